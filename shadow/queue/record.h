@@ -1,0 +1,44 @@
+/*
+ * record: one Kafka record, copied out of the log into a single allocation.
+ *
+ * Invariants  Immutable once built. A null key, value or header value has data == NULL; an empty
+ *             one does not.
+ * Ownership   Counted references; record_new() returns the first.
+ * Threads     The count is not atomic: a record stays on one thread.
+ */
+#ifndef HOLDFAST_SHADOW_QUEUE_RECORD_H
+#define HOLDFAST_SHADOW_QUEUE_RECORD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/slice.h"
+
+struct record_header {
+    struct slice name;
+    struct slice value;
+};
+
+struct record {
+    int32_t partition;
+    int64_t offset;
+    int64_t timestamp_ms; /* -1 when the record has none */
+    struct slice key;
+    struct slice value;
+    const struct record_header *headers;
+    size_t header_count;
+
+    /* Set by record_new(). */
+    size_t size; /* bytes of memory; more than the record takes on the wire */
+    unsigned references;
+};
+
+/* Copies `parts` and all that it points to. */
+struct record *record_new(const struct record *parts);
+struct record *record_ref(struct record *record);
+void record_unref(struct record *record); /* takes NULL */
+
+/* Tells a record from another that took its offset. Stored, so it must never change. */
+uint64_t record_fingerprint(const struct record *record);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * The words that the queue engine shares with the doors in front of it.
+ */
+#ifndef HOLDFAST_SHADOW_QUEUE_TYPES_H
+#define HOLDFAST_SHADOW_QUEUE_TYPES_H
+
+#include <stdint.h>
+
+#include "shadow/queue/record.h"
+
+struct queue_entry;
+
+/* One record in one holder's hands. Both pointers last until it is settled or the holder goes. */
+struct queue_delivery {
+    struct queue_entry *entry; /* names the delivery to a verb */
+    struct record *record;
+    uint32_t deliveries; /* 1 the first time */
+};
+
+enum queue_verb {
+    QUEUE_ACCEPT,  /* done */
+    QUEUE_RELEASE, /* failed: deliver again after the back-off, or dead-letter at the limit */
+    QUEUE_REJECT,  /* hopeless: dead-letter now */
+    QUEUE_RENEW,   /* still working: restart the holder's lease. The delivery stays held. */
+};
+
+/* Why a holder goes, which decides what counts against the records that it still holds. */
+enum queue_parting {
+    QUEUE_RECALLED, /* holdfast's own doing: nothing counts */
+    QUEUE_LEFT,     /* it said goodbye: its oldest record may be why, and is retried alone */
+    QUEUE_DIED,     /* it vanished: a lone record has failed, several are retried apart */
+    QUEUE_EXPIRED,  /* its lease ran out: as QUEUE_DIED */
+};
+
+/*
+ * A lease covers a holder, because workers commit in batches. It starts when a record becomes the
+ * holder's oldest, restarts on a renewal, and lasts
+ *
+ *     grace_ms + the queue's lease x min(most records held since it started, max_leases).
+ */
+struct queue_lease_shape {
+    uint32_t grace_ms;
+    uint32_t max_leases;
+};
+
+#endif

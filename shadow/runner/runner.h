@@ -1,0 +1,123 @@
+/*
+ * runner: drives the queues on a thread of their own, and is all that a door sees of them.
+ *
+ * A door keeps its groups on that thread too, so nothing here takes a lock. The store and
+ * blocking look-ups in Kafka have further threads, and never delay a heartbeat or a fetch.
+ *
+ * Invariants  No callback runs from inside a call that a door makes, and any function below may
+ *             be called from any callback, except the four that start and end the runner.
+ * Ownership   A door frees what it made: timers, holders, waits and queues.
+ * Threads     Only the runner's thread may call in, except where a function says otherwise. After
+ *             runner_stop() no callback runs, and the thread that stopped it may free things.
+ */
+#ifndef HOLDFAST_SHADOW_RUNNER_RUNNER_H
+#define HOLDFAST_SHADOW_RUNNER_RUNNER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "shadow/queue/types.h"
+
+struct failure;
+struct mailbox;
+struct runner;
+struct runner_holder;
+struct runner_queue;
+struct runner_timer;
+struct runner_wait;
+struct settings;
+
+/* Life cycle: called by the runner's owner. */
+
+/* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
+struct runner *runner_new(void);
+/* Call once the state folder is locked. Takes its own reference to `settings`. */
+bool runner_start(struct runner *runner, struct settings *settings, struct failure *failure);
+/* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
+void runner_stop(struct runner *runner);
+void runner_free(struct runner *runner);
+
+/* Any thread: tasks posted here run on the runner's thread. */
+struct mailbox *runner_mailbox(struct runner *runner);
+
+/* Time. */
+
+/* Monotonic, and stands still while holdfast itself is stalled, so no worker is blamed for that. */
+uint64_t runner_now_ms(struct runner *runner);
+
+struct runner_timer *runner_timer_new(struct runner *runner, void (*fire)(void *context),
+                                      void *context);
+/* Fires once, `delay_ms` from now by runner_now_ms(). Replaces an earlier setting. */
+void runner_timer_set(struct runner_timer *timer, uint64_t delay_ms);
+void runner_timer_cancel(struct runner_timer *timer);
+void runner_timer_free(struct runner_timer *timer); /* takes NULL */
+
+/* Queues. */
+
+enum runner_trouble {
+    RUNNER_UNAVAILABLE, /* the store or the cluster failed, or the queue is being reloaded */
+    RUNNER_NO_TOPIC,    /* the topic does not exist */
+    RUNNER_REFUSED,     /* needs an operator: a limit, missing rights, a second store, bad state */
+};
+
+struct runner_queue_events {
+    /* The queue serves: holders may join. Follows runner_open(), and each `down` that heals. */
+    void (*ready)(void *context);
+    /*
+     * The queue could not be loaded, or has dropped its memory (a failed commit, a rewound log).
+     * Every delivery is void already, and every wait has been failed. Its holders acquire nothing
+     * more and should be given to runner_leave(). The runner has logged the cause, and keeps
+     * trying for as long as the queue is open; each failed try calls this again.
+     */
+    void (*down)(void *context, enum runner_trouble trouble, const char *cause);
+    /* A runner_acquire() that found nothing may now succeed. */
+    void (*work)(void *context);
+};
+
+/*
+ * Opens the queue of `group` on the real topic `topic`; `ready` or `down` follows. Several opens
+ * share one queue, which is unloaded a while after the last one closes. `events` must outlive it.
+ */
+struct runner_queue *runner_open(struct runner *runner, const char *group, const char *topic,
+                                 const struct runner_queue_events *events, void *context);
+/* Its holders must have left. Its waits are cancelled. */
+void runner_close(struct runner_queue *queue);
+
+bool runner_is_ready(const struct runner_queue *queue);
+/* False when no holder could acquire anything: lets `work` stop going through parked fetches. */
+bool runner_has_work(const struct runner_queue *queue);
+
+/* Holders: one for each worker. */
+
+/*
+ * Only while the queue is ready. `expired` is called when the lease runs out, and each second
+ * after that until the holder makes progress. The records stay held until the door calls
+ * runner_leave(), so it may recall the worker softly first, and a late ack has one outcome.
+ */
+struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
+                                  void (*expired)(void *context), void *context);
+/* Frees the holder, and takes back what it holds. */
+void runner_leave(struct runner_holder *holder, enum queue_parting parting);
+
+/*
+ * Takes the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of a
+ * response). The window is the door's business. This may find nothing for one holder while others
+ * are served: records that are suspected of killing a worker go only to empty hands, and their
+ * holder gets nothing else meanwhile.
+ */
+bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out);
+
+/* Applies a verb to a delivery that this holder holds. Confirm it only after runner_sync(). */
+void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum queue_verb verb);
+
+/*
+ * Calls `done` once, when every verb so far is in the store (true) or may never be (false; `down`
+ * follows). Waits on one queue end in the order in which they began. The result is only for
+ * runner_wait_cancel(), and is void once `done` is called.
+ */
+struct runner_wait *runner_sync(struct runner_queue *queue,
+                                void (*done)(void *context, bool durable), void *context);
+void runner_wait_cancel(struct runner_wait *wait);
+
+#endif
