@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.25)
+project(holdfast VERSION 0.1.0 LANGUAGES C)
+
+option(HOLDFAST_SANITIZE "Build with ASan and UBSan, and build the unit tests" OFF)
+option(HOLDFAST_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Werror)
+add_compile_definitions(_GNU_SOURCE)
+include_directories(${PROJECT_SOURCE_DIR})
+
+if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)
+    add_compile_options(-Og -g -fno-omit-frame-pointer -fsanitize=address,undefined
+                        -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+else()
+    if(NOT CMAKE_BUILD_TYPE)
+        set(CMAKE_BUILD_TYPE RelWithDebInfo)
+    endif()
+    add_compile_options(-fstack-protector-strong
+                        "$<$<NOT:$<CONFIG:Debug>>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+    add_link_options(-pie LINKER:-z,relro,-z,now)
+endif()
+if(HOLDFAST_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
+                  libevent>=2.1 openssl>=3.0 rdkafka>=2.0 sqlite3 yaml-0.1 jansson libisal)
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS base/*.[ch] policy/*.[ch] shadow/*.[ch] proxy/*.[ch])
+add_custom_command(
+    OUTPUT layers.checked
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/layers.cmake
+    COMMAND ${CMAKE_COMMAND} -E touch layers.checked
+    DEPENDS ${SOURCES} cmake/layers.cmake
+    COMMENT "Checking that includes point one way")
+add_custom_target(layers DEPENDS layers.checked)
+
+list(FILTER SOURCES EXCLUDE REGEX "proxy/cli/main\\.c$")
+add_library(holdfast_core STATIC ${SOURCES})
+target_compile_definitions(holdfast_core PUBLIC HOLDFAST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(holdfast_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+
+add_executable(holdfast proxy/cli/main.c)
+target_link_libraries(holdfast PRIVATE holdfast_core)
+add_dependencies(holdfast layers)
+
+if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,23 @@
+/*
+ * arena: many allocations that are freed together, such as the parts of one decoded message.
+ *
+ * A zeroed arena is empty. Memory is zeroed, aligned for any type, and never NULL.
+ */
+#pragma once
+
+#include "base/mem.h"
+#include "base/slice.h"
+
+struct arena {
+    struct arena_block *blocks;
+};
+
+void arena_fini(struct arena *a);
+
+MEM_RESULT void *arena_array(struct arena *a, size_t count, size_t size);
+
+/* A NUL-terminated copy. */
+MEM_RESULT char *arena_string(struct arena *a, struct slice text);
+
+/* A copy; null stays null. */
+struct slice arena_slice(struct arena *a, struct slice bytes);

@@ -1,0 +1,17 @@
+/*
+ * check: assertions that stay in release builds, and a few compiler helpers.
+ *
+ * CHECK is for our own invariants. A peer's bytes are never asserted on.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : check_fail(#condition, __FILE__, __LINE__))
+
+#define MUST_USE __attribute__((warn_unused_result))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+_Noreturn void check_fail(const char *condition, const char *file, int line);

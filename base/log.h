@@ -1,0 +1,61 @@
+/*
+ * log: one line for each decision, as logfmt.
+ *
+ *     log_warn(log, "closed a connection", log_text("cause", cause), log_number("node", id));
+ *
+ * The message is a string literal. All that varies goes in fields, which are quoted and escaped,
+ * so a user's text cannot forge a line.
+ *
+ * Limits   Each message may burst to 100 lines and then gets 10 a second; the next line that is
+ *          written counts those left out. A value is cut at 1,024 bytes.
+ * Threads  Any.
+ */
+#pragma once
+
+#include "base/check.h"
+#include "base/slice.h"
+
+enum log_level {
+    LEVEL_DEBUG,
+    LEVEL_INFO,
+    LEVEL_WARN,
+    LEVEL_ERROR,
+};
+
+struct log_field {
+    const char *name;
+    bool is_number;
+    int64_t number;
+    struct slice text;
+};
+
+/* Writes to `fd`, which stays the caller's, at LEVEL_INFO and above. */
+struct log *log_new(int fd);
+void log_free(struct log *log);
+void log_set_level(struct log *log, enum log_level level);
+
+/* `fields` ends with one that has no name. A field whose text is null is left out. */
+void log_write(struct log *log, enum log_level level, const char *message,
+               const struct log_field *fields);
+
+#define log_at(log, level, message, ...) \
+    log_write(log, level, "" message, (struct log_field[]){__VA_ARGS__})
+#define log_debug(log, ...) log_at(log, LEVEL_DEBUG, __VA_ARGS__, {0})
+#define log_info(log, ...) log_at(log, LEVEL_INFO, __VA_ARGS__, {0})
+#define log_warn(log, ...) log_at(log, LEVEL_WARN, __VA_ARGS__, {0})
+#define log_error(log, ...) log_at(log, LEVEL_ERROR, __VA_ARGS__, {0})
+
+static inline struct log_field log_slice(const char *name, struct slice text)
+{
+    return (struct log_field){.name = name, .text = text};
+}
+
+static inline struct log_field log_text(const char *name, const char *text)
+{
+    return log_slice(name, slice_of(text));
+}
+
+static inline struct log_field log_number(const char *name, int64_t number)
+{
+    return (struct log_field){.name = name, .is_number = true, .number = number};
+}

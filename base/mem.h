@@ -1,0 +1,24 @@
+/*
+ * mem: heap allocation that never returns NULL. Release with free().
+ *
+ * All that a peer can make holdfast hold has a cap, so a failed allocation means that the
+ * machine is out of memory. The process then aborts: whatever it confirmed is already durable.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "base/check.h"
+
+#define MEM_RESULT MUST_USE __attribute__((returns_nonnull))
+
+/* Zeroed. */
+MEM_RESULT void *mem_alloc(size_t size);
+MEM_RESULT void *mem_array(size_t count, size_t size);
+
+/* Like reallocarray: new bytes are not zeroed, and `old` may be NULL. */
+MEM_RESULT void *mem_resize(void *old, size_t count, size_t size);
+
+MEM_RESULT char *mem_string(const char *text);
+MEM_RESULT PRINTF_LIKE(1) char *mem_format(const char *format, ...);

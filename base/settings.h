@@ -1,0 +1,115 @@
+/*
+ * settings: the configuration, validated and with its defaults filled in.
+ *
+ * A snapshot never changes once it is published. A reload publishes a new one, and the old one
+ * lives until its last reader releases it.
+ *
+ * Ownership  Counted references. Every string and array lives in the snapshot's arena.
+ * Threads    Any.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/log.h"
+#include "base/policy_settings.h"
+#include "base/queue_settings.h"
+
+struct property {
+    const char *name;
+    const char *value;
+};
+
+struct port_setting {
+    int32_t node_id;
+    uint16_t port;
+};
+
+enum tls_version {
+    TLS_VERSION_1_2,
+    TLS_VERSION_1_3,
+};
+
+enum client_auth {
+    CLIENT_AUTH_REQUIRED,
+    CLIENT_AUTH_OPTIONAL,
+};
+
+/* TLS from clients: on when `certificate` is set. Paths name PEM files; unset ones are NULL. */
+struct listener_tls_settings {
+    const char *certificate;
+    const char *key;
+    const char *client_ca; /* when set, clients are asked for a certificate */
+    enum client_auth client_auth;
+    enum tls_version min_version;
+    const char *sni; /* such as "b{id}.kafka.example": all brokers share the listen port */
+};
+
+/* TLS to brokers, on relayed connections. */
+struct upstream_tls_settings {
+    bool enabled;
+    const char *ca;          /* NULL for the system's */
+    const char *certificate; /* the relay certificate, whose principal all clients share */
+    const char *key;
+    bool verify_hostname;
+    enum tls_version min_version;
+};
+
+struct upstream_settings {
+    struct address *bootstrap;
+    size_t bootstrap_count;
+    const char *expect_cluster_id;
+    struct upstream_tls_settings tls;
+    struct property *credentials; /* holdfast's own, under librdkafka's names; never logged */
+    size_t credential_count;
+};
+
+struct limit_settings {
+    uint64_t frame_bytes;
+    uint64_t memory_bytes; /* of all connections together */
+    uint64_t connections;
+    uint64_t requests_in_flight; /* on one connection */
+    uint64_t frame_timeout_ms;
+    uint64_t handshake_timeout_ms;
+    uint64_t connect_timeout_ms;
+    uint64_t drain_timeout_ms;
+};
+
+struct settings {
+    struct address listen;
+    struct address advertise; /* host and port are both filled in */
+    struct address admin;
+    const char *state_dir;
+    uint64_t threads;
+    bool proxy_protocol;
+    struct port_setting *ports;
+    size_t port_count;
+    enum log_level log_level;
+
+    struct listener_tls_settings tls;
+    struct upstream_settings upstream;
+    struct limit_settings limits;
+    struct policy_settings policy;
+    struct queue_settings queues;
+
+    struct arena arena;
+    atomic_uint references;
+};
+
+/* Zeroed, with one reference. */
+struct settings *settings_new(void);
+const struct settings *settings_retain(const struct settings *s);
+void settings_release(const struct settings *s);
+
+/* The value of one of holdfast's own credentials, or NULL. */
+const char *settings_credential(const struct settings *s, const char *name);
+
+/* Where the newest snapshot is found. `_new` and `_publish` take over the caller's reference. */
+struct settings_source *settings_source_new(const struct settings *first);
+void settings_source_free(struct settings_source *source);
+void settings_publish(struct settings_source *source, const struct settings *next);
+
+/* The newest snapshot, which the caller releases. */
+MUST_USE const struct settings *settings_acquire(struct settings_source *source);
