@@ -1,0 +1,30 @@
+/*
+ * tls: OpenSSL contexts for each side of the relay, and the checks that go with them.
+ *
+ * Ownership  Contexts are counted by OpenSSL. A session keeps its own, so one that a reload
+ *            replaces lives until its last connection closes. Release with SSL_CTX_free.
+ * Threads    Any.
+ */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "base/failure.h"
+#include "base/settings.h"
+
+MUST_USE SSL_CTX *tls_listener_context(const struct listener_tls_settings *settings,
+                                       struct failure *failure);
+MUST_USE SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings,
+                                       struct failure *failure);
+
+/* Sets the server name to send and, with `verify`, the name or IP that the certificate must have.
+ */
+MUST_USE bool tls_expect_host(SSL *session, const char *host, bool verify);
+
+/* The subject of a verified client certificate as Kafka writes it (RFC 2253), or NULL. The
+ * caller frees it. */
+MUST_USE char *tls_peer_subject(const SSL *session);
+
+/* Empties this thread's OpenSSL error queue into `failure`, and returns false. `session` may be
+ * NULL. */
+bool tls_failure(const SSL *session, struct failure *failure);
