@@ -6,8 +6,7 @@
  * Ownership   Counted references; record_new() returns the first.
  * Threads     The count is not atomic: a record stays on one thread.
  */
-#ifndef HOLDFAST_SHADOW_QUEUE_RECORD_H
-#define HOLDFAST_SHADOW_QUEUE_RECORD_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -33,6 +32,9 @@ struct record {
     unsigned references;
 };
 
+/* The `size` that a copy of `parts` would have. */
+size_t record_size(const struct record *parts);
+
 /* Copies `parts` and all that it points to. */
 struct record *record_new(const struct record *parts);
 struct record *record_ref(struct record *record);
@@ -40,5 +42,3 @@ void record_unref(struct record *record); /* takes NULL */
 
 /* Tells a record from another that took its offset. Stored, so it must never change. */
 uint64_t record_fingerprint(const struct record *record);
-
-#endif

@@ -1,8 +1,7 @@
 /*
  * The words that the queue engine shares with the doors in front of it.
  */
-#ifndef HOLDFAST_SHADOW_QUEUE_TYPES_H
-#define HOLDFAST_SHADOW_QUEUE_TYPES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -42,5 +41,3 @@ struct queue_lease_shape {
     uint32_t grace_ms;
     uint32_t max_leases;
 };
-
-#endif

@@ -10,30 +10,31 @@
  * Threads     Only the runner's thread may call in, except where a function says otherwise. After
  *             runner_stop() no callback runs, and the thread that stopped it may free things.
  */
-#ifndef HOLDFAST_SHADOW_RUNNER_RUNNER_H
-#define HOLDFAST_SHADOW_RUNNER_RUNNER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/environment.h"
+#include "base/failure.h"
+#include "shadow/cluster/topology.h"
 #include "shadow/queue/types.h"
 
-struct failure;
 struct mailbox;
 struct runner;
 struct runner_holder;
 struct runner_queue;
 struct runner_timer;
 struct runner_wait;
-struct settings;
 
 /* Life cycle: called by the runner's owner. */
 
 /* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
-struct runner *runner_new(void);
-/* Call once the state folder is locked. Takes its own reference to `settings`. */
-bool runner_start(struct runner *runner, struct settings *settings, struct failure *failure);
+struct runner *runner_new(const struct environment *env);
+/* Call once the state folder is locked. `topology` must answer until runner_stop() returns. */
+MUST_USE bool runner_start(struct runner *runner, const struct topology *topology,
+                           struct failure *failure);
 /* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
 void runner_stop(struct runner *runner);
 void runner_free(struct runner *runner);
@@ -119,5 +120,3 @@ void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum
 struct runner_wait *runner_sync(struct runner_queue *queue,
                                 void (*done)(void *context, bool durable), void *context);
 void runner_wait_cancel(struct runner_wait *wait);
-
-#endif

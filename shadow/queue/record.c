@@ -1,0 +1,77 @@
+#include "shadow/queue/record.h"
+
+#include "base/hash.h"
+#include "base/mem.h"
+
+enum {
+    FINGERPRINT_BYTES = 256 /* of the key and of the value: the cost stays flat for large records */
+};
+
+static struct slice copy_to(uint8_t **next, struct slice bytes)
+{
+    if (bytes.data == NULL) {
+        return SLICE_NULL;
+    }
+    struct slice copy = {memcpy(*next, bytes.data, bytes.size), bytes.size};
+    *next += bytes.size;
+    return copy;
+}
+
+size_t record_size(const struct record *parts)
+{
+    size_t size = sizeof *parts + parts->key.size + parts->value.size;
+    for (size_t i = 0; i < parts->header_count; i++) {
+        const struct record_header *header = &parts->headers[i];
+        size += sizeof *header + header->name.size + header->value.size;
+    }
+    return size;
+}
+
+struct record *record_new(const struct record *parts)
+{
+    size_t size = record_size(parts);
+    struct record *record = mem_resize(NULL, 1, size);
+    struct record_header *headers = (struct record_header *)(record + 1);
+    uint8_t *next = (uint8_t *)(headers + parts->header_count);
+
+    *record = *parts;
+    record->size = size;
+    record->references = 1;
+    record->headers = headers;
+    record->key = copy_to(&next, parts->key);
+    record->value = copy_to(&next, parts->value);
+    for (size_t i = 0; i < parts->header_count; i++) {
+        headers[i].name = copy_to(&next, parts->headers[i].name);
+        headers[i].value = copy_to(&next, parts->headers[i].value);
+    }
+    return record;
+}
+
+struct record *record_ref(struct record *record)
+{
+    record->references++;
+    return record;
+}
+
+void record_unref(struct record *record)
+{
+    if (record != NULL && --record->references == 0) {
+        free(record);
+    }
+}
+
+static uint64_t mix(uint64_t sum, struct slice bytes)
+{
+    uint8_t key[16];
+    for (size_t i = 0; i < 8; i++) {
+        key[i] = (uint8_t)(sum >> (8 * i));
+        key[8 + i] = (uint8_t)((uint64_t)bytes.size >> (8 * i));
+    }
+    return hash_keyed(key, bytes.size > 0 ? bytes.data : key,
+                      bytes.size < FINGERPRINT_BYTES ? bytes.size : FINGERPRINT_BYTES);
+}
+
+uint64_t record_fingerprint(const struct record *record)
+{
+    return mix(mix((uint64_t)record->timestamp_ms, record->key), record->value);
+}
