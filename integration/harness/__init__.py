@@ -1,0 +1,34 @@
+"""What the integration tests stand on: real Kafka, a holdfast process, and ways to talk to both."""
+
+from harness.certificates import Authority, Certificate
+from harness.cluster import Cluster, kafka_classpath, kafka_tool, run_kafka_tool
+from harness.holdfast import Holdfast, holdfast_binary, run_holdfast
+from harness.java import java_command, run_java
+from harness.ports import PortBlock
+from harness.secure import SecureCluster
+from harness.support import ROOT, cache_folder, locked, run, unique, wait_until
+from harness.telemetry import LogLine, Metrics
+
+__all__ = [
+    "ROOT",
+    "Authority",
+    "Certificate",
+    "Cluster",
+    "Holdfast",
+    "LogLine",
+    "Metrics",
+    "PortBlock",
+    "SecureCluster",
+    "cache_folder",
+    "holdfast_binary",
+    "java_command",
+    "kafka_classpath",
+    "kafka_tool",
+    "locked",
+    "run",
+    "run_holdfast",
+    "run_java",
+    "run_kafka_tool",
+    "unique",
+    "wait_until",
+]

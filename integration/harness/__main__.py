@@ -1,0 +1,16 @@
+"""Starts a cluster for several test runs to share: python -m harness (plain | secure) FOLDER."""
+
+import sys
+from pathlib import Path
+
+from harness import Cluster, PortBlock, SecureCluster
+
+kind, folder = sys.argv[1], Path(sys.argv[2]).resolve()
+# The claim ends with this process. Kafka holds some of the ports by then, which keeps the block.
+with PortBlock() as ports:
+    if kind == "secure":
+        cluster: Cluster = SecureCluster.start_secured(folder, ports[0])
+    else:
+        cluster = Cluster.start(folder, ports[0], brokers=3)
+    print(cluster.bootstrap)
+    cluster.close()

@@ -1,0 +1,52 @@
+"""A certificate authority for tests, by way of the openssl command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.support import run, unique
+
+LOOPBACK = ("DNS:localhost", "IP:127.0.0.1", "IP:::1")
+NEW_KEY = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes")
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """PEM files. `bundle` holds the key and then the certificate, as a Java key store wants."""
+
+    cert: Path
+    key: Path
+    bundle: Path
+
+
+class Authority:
+    """The authority kept in `folder`, which is made if it is not there. Peers trust `cert`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.cert = folder / "ca.pem"
+        self._key = folder / "ca.key"
+        if not self.cert.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            run(
+                ["openssl", "req", "-x509", *NEW_KEY, "-days", 30, "-subj", f"/CN={unique('ca')}"]
+                + ["-addext", "keyUsage=critical,keyCertSign"]
+                + ["-keyout", self._key, "-out", self.cert]
+            )
+
+    def issue(self, name: str, hosts: Sequence[str] = LOOPBACK, days: int = 30) -> Certificate:
+        """A certificate for CN=`name`, as server or client. With `days=-1` it has expired."""
+        stem = self.folder / unique("leaf")
+        issued = Certificate(*(stem.with_suffix(end) for end in (".pem", ".key", ".bundle")))
+        names = ["-addext", f"subjectAltName={','.join(hosts)}"] if hosts else []
+        request = run(
+            ["openssl", "req", "-new", *NEW_KEY, "-subj", f"/CN={name}", "-keyout", issued.key]
+            + ["-addext", "extendedKeyUsage=serverAuth,clientAuth", *names]
+        )
+        run(
+            ["openssl", "x509", "-req", "-CA", self.cert, "-CAkey", self._key, "-days", days]
+            + ["-copy_extensions", "copy", "-out", issued.cert],
+            stdin=request.stdout,
+        )
+        issued.bundle.write_text(issued.key.read_text() + issued.cert.read_text())
+        return issued

@@ -1,0 +1,245 @@
+"""A real Kafka cluster, run by scripts/kafka, and the chores that tests do on it directly."""
+
+import functools
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, PartitionMetadata
+from confluent_kafka.cimpl import NewTopic
+
+from harness import messages, raw
+from harness.support import ROOT, run, unique, wait_until
+
+SCRIPT = ROOT / "scripts" / "kafka"
+VERSION = "4.4.0"
+
+# These only take waiting and memory out of a test; none changes what a client may do.
+QUICK_SETTINGS: Mapping[str, object] = {
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.num.partitions": 3,
+    "share.coordinator.state.topic.num.partitions": 3,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.index.size.max.bytes": 1 << 20,
+}
+
+
+@functools.cache
+def kafka_classpath(jars: str = "clients", version: str = VERSION) -> str:
+    """`jars` is clients, streams, connect, or broker (which has the tools)."""
+    return run([SCRIPT, "classpath", "--version", version, jars], timeout=900).stdout.strip()
+
+
+def kafka_tool(name: str, *arguments: object, version: str = VERSION) -> list[str]:
+    """The command line of kafka-`name`.sh."""
+    return [str(word) for word in (SCRIPT, "tool", "--version", version, name, *arguments)]
+
+
+def run_kafka_tool(
+    name: str, *arguments: object, version: str = VERSION, stdin: str = "", check: bool = True
+) -> subprocess.CompletedProcess[str]:
+    return run(kafka_tool(name, *arguments, version=version), stdin=stdin, check=check)
+
+
+def assignments(settings: Mapping[str, object] | None) -> list[str]:
+    return [
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        for key, value in (settings or {}).items()
+    ]
+
+
+class Cluster:
+    """Everything here goes straight to the brokers, never through holdfast."""
+
+    def __init__(self, bootstrap: str, folder: Path | None = None) -> None:
+        self.bootstrap = bootstrap
+        self.folder = folder
+
+    @classmethod
+    def start(
+        cls,
+        folder: Path,
+        port: int,
+        *,
+        brokers: int = 1,
+        ids: Sequence[int] = (),
+        version: str = VERSION,
+        settings: Mapping[str, object] | None = None,
+        options: Sequence[str] = (),
+    ) -> Self:
+        nodes = ",".join(str(node) for node in ids or range(1, brokers + 1))
+        run(
+            [SCRIPT, "start", "--dir", folder, "--port", port, "--ids", nodes, "--version", version]
+            + [*options, *assignments({**QUICK_SETTINGS, **(settings or {})})],
+            timeout=900,
+        )
+        cluster = cls.attach(str(folder))
+        cluster.wait_for_brokers(nodes.count(",") + 1)
+        return cluster
+
+    @classmethod
+    def attach(cls, where: str) -> Self:
+        """A cluster that already runs, by its folder or as HOST:PORT."""
+        if not Path(where).is_dir():
+            return cls(where)
+        ports = sorted(int(file.read_text()) for file in Path(where).glob("broker-*/port"))
+        return cls(",".join(f"127.0.0.1:{port}" for port in ports), Path(where))
+
+    def _script(self, command: str, *arguments: object) -> None:
+        assert self.folder, "a cluster that is known only by its address cannot be controlled"
+        run([SCRIPT, command, "--dir", self.folder, *arguments], timeout=300)
+
+    def stop_broker(self, node: int) -> None:
+        self._script("stop", "--broker", node)
+
+    def kill_broker(self, node: int) -> None:
+        self._script("kill", "--broker", node)
+
+    def start_broker(
+        self, node: int, port: int | None = None, settings: Mapping[str, object] | None = None
+    ) -> None:
+        """Starts a stopped broker, moves it to `port`, or adds one with a new id."""
+        moved = ["--port", port] if port else []
+        self._script("start", "--broker", node, *moved, *assignments(settings))
+
+    def kill(self) -> None:
+        self.close()
+        self._script("kill")
+
+    def close(self) -> None:
+        """Drops the admin client, which would otherwise keep dialling the cluster's ports."""
+        self.__dict__.pop("admin", None)
+
+    def client_config(self) -> dict[str, Any]:
+        """librdkafka properties for a client that may do everything."""
+        return {"bootstrap.servers": self.bootstrap}
+
+    @functools.cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(
+            {**self.client_config(), "allow.auto.create.topics": False, "log_level": 0}
+        )
+
+    def brokers(self) -> dict[int, str]:
+        """HOST:PORT by node id, of the brokers that are alive."""
+        nodes = self.admin.describe_cluster(request_timeout=30).result().nodes
+        return {node.id: f"{node.host}:{node.port}" for node in nodes}
+
+    def wait_for_brokers(self, count: int) -> None:
+        wait_until(lambda: len(self.brokers()) == count, f"{count} brokers")
+
+    def _every_broker(self, topic: str) -> list[messages.TopicMetadata]:
+        """Brokers learn of a change one by one, and a test may ask any of them next."""
+        views = []
+        for address in self.brokers().values():
+            with raw.Connection(address) as connection:
+                views.append(connection.metadata([topic]).topics[0])
+        return views
+
+    def create_topic(
+        self,
+        name: str | None = None,
+        *,
+        partitions: int = 1,
+        replicas: int = -1,
+        config: Mapping[str, object] | None = None,
+        assignment: Sequence[Sequence[int]] = (),
+    ) -> str:
+        """Returns the name once every broker knows the topic's leaders.
+
+        `assignment` lists each partition's brokers, leader first.
+        """
+        name = name or unique()
+        settings = dict(setting.split("=", 1) for setting in assignments(config))
+        if assignment:
+            layout = [list(nodes) for nodes in assignment]
+            topic = NewTopic(name, len(layout), replica_assignment=layout, config=settings)
+        else:
+            topic = NewTopic(name, partitions, replicas, config=settings)
+        self.admin.create_topics([topic], request_timeout=60)[name].result()
+        wait_until(
+            lambda: all(
+                view.partitions and all(partition.leader >= 0 for partition in view.partitions)
+                for view in self._every_broker(topic.topic)
+            ),
+            f"leaders for {name}",
+            ignore=(OSError,),
+        )
+        return name
+
+    def delete_topic(self, name: str) -> None:
+        self.admin.delete_topics([name], request_timeout=60)[name].result()
+        wait_until(
+            lambda: not any(view.partitions for view in self._every_broker(name)),
+            f"{name} to go",
+            ignore=(OSError,),
+        )
+
+    def partitions(self, topic: str) -> dict[int, PartitionMetadata]:
+        """Each has `leader`, `replicas` and `isrs`."""
+        return dict(self.admin.list_topics(topic, timeout=30).topics[topic].partitions)
+
+    def produce(self, topic: str, values: Sequence[bytes], partition: int = -1) -> None:
+        """Returns once every value is acknowledged."""
+        producer = Producer(
+            {
+                **self.client_config(),
+                "enable.idempotence": True,
+                "queue.buffering.max.messages": max(len(values), 1),
+            }
+        )
+        errors: list[object] = []
+        for value in values:
+            producer.produce(
+                topic, value, partition=partition, on_delivery=lambda error, _: errors.append(error)
+            )
+        assert producer.flush(120) == 0, f"records for {topic} were not acknowledged in time"
+        assert not any(errors), next(error for error in errors if error)
+
+    def read_all(self, topic: str) -> list[Message]:
+        """Every committed record that the topic holds now."""
+        consumer = Consumer(
+            {
+                **self.client_config(),
+                "group.id": unique("reader"),
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
+                "fetch.wait.max.ms": 10,
+            }
+        )
+        unread = set(self.partitions(topic))
+        assert unread, f"there is no topic {topic}"
+        records: list[Message] = []
+
+        def finished() -> bool:
+            while batch := consumer.consume(10000, 0.02):
+                for message in batch:
+                    error = message.error()
+                    if error is None:
+                        records.append(message)
+                    elif error.name() == "_PARTITION_EOF":
+                        unread.difference_update({message.partition()})
+                    else:
+                        raise KafkaException(error)
+                if not unread:
+                    break
+            return not unread
+
+        try:
+            consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in unread])
+            wait_until(finished, f"the end of {topic}", timeout=120, interval=0)
+        finally:
+            consumer.close()
+        return records

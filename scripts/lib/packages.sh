@@ -1,0 +1,10 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the scripts that source this file use these
+# The Debian packages that each job needs.
+
+build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev libssl-dev
+    librdkafka-dev libsqlite3-dev libyaml-dev libjansson-dev libisal-dev libhiredis-dev uthash-dev)
+unit_test_packages=(libcmocka-dev)
+fuzz_packages=(clang libclang-rt-dev llvm)
+lint_packages=(clang-format clang-tidy shellcheck git)
+integration_packages=(ca-certificates openssl kcat iproute2 haproxy procps)
