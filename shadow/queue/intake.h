@@ -1,0 +1,75 @@
+/*
+ * intake: feeds a queue from the log, and checks that the log is still the one that it was reading.
+ *
+ * A partition has one stream of records. It normally runs at the cursor, and goes back for a sweep
+ * over records whose payloads are needed again. The caller starts and stops it as it is told, and
+ * reports all that it yields, in order.
+ *
+ * librdkafka 2.0 shows no leader epochs, so a log that was truncated and has regrown looks like any
+ * other. Hence the anchor: the offset and fingerprint of the last record read. A stream that
+ * restarts must show the anchor again before anything new is admitted. Where it cannot, the
+ * partition is in doubt, and waits for facts from its leader.
+ *
+ * Invariants  The caller stops a stream whenever it may have changed logs: on a new leader, and
+ *             after a lost connection.
+ *             A record is gone only when a stream steps over it, or the log starts past it.
+ */
+#pragma once
+
+#include "shadow/queue/queue.h"
+
+enum {
+    QUEUE_NO_OFFSET = -1,
+    QUEUE_NO_EPOCH = -1,
+};
+
+struct queue_position {
+    int64_t floor;        /* the lowest unfinished offset, or else the cursor */
+    int64_t cursor;       /* the next offset to read */
+    int32_t leader_epoch; /* under which the log below the cursor was last checked */
+};
+
+/* What a partition's leader said while the partition was in doubt. */
+struct queue_log_facts {
+    int64_t start;
+    int64_t end;
+    int32_t leader_epoch;
+    /* Needed only when that is not the position's epoch: where the position's epoch ends
+     * (QUEUE_NO_OFFSET if unknown), and whether the leader has that very epoch. */
+    int64_t epoch_end;
+    bool knows_epoch;
+};
+
+/* Adds the next partition, in doubt. With cursor 0 and no epoch, it begins at the log's start. */
+void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epoch);
+int32_t queue_partition_count(const struct queue *queue);
+struct queue_position queue_position(const struct queue *queue, int32_t partition);
+
+/* Streams. When a call returns false, the caller stops the stream and says so. */
+
+/* Where a stopped stream should start, or QUEUE_NO_OFFSET. */
+int64_t queue_stream_wanted(const struct queue *queue, int32_t partition);
+/* False when a running stream is past what is needed. */
+bool queue_stream_is_useful(const struct queue *queue, int32_t partition);
+void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset);
+void queue_stream_stopped(struct queue *queue, int32_t partition);
+
+/* The next record, which is copied if it is needed. */
+MUST_USE bool queue_stream_record(struct queue *queue, const struct record *parts);
+/* The stream has yielded all that is committed, up to `offset`. */
+MUST_USE bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset);
+/* The leader does not have the stream's offset. The caller stops the stream. */
+void queue_stream_out_of_range(struct queue *queue, int32_t partition);
+/* The partition's epoch according to the cluster's metadata. */
+MUST_USE bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_epoch);
+/* The log's first offset, according to its leader. */
+void queue_observe_start(struct queue *queue, int32_t partition, int64_t start);
+
+/* Doubt. Facts must have been asked for after it began. */
+
+bool queue_in_doubt(const struct queue *queue, int32_t partition);
+/* Where these facts would take the cursor back to, or QUEUE_NO_OFFSET. */
+int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
+                            const struct queue_log_facts *facts);
+/* Ends the doubt. Before a rewind, every holder must have left and every dead letter be done. */
+void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_facts *facts);

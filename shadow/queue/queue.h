@@ -1,0 +1,130 @@
+/*
+ * queue: what one group has still to do with one topic. Pure: it is told the time, and does no I/O.
+ *
+ * Each partition has a cursor, and a sparse table of the records below it that are unfinished.
+ * So state grows with unfinished work and not with distance, and a stuck record stalls nothing.
+ * Payloads are only a cache: what does not fit is dropped, and read from the log when it is due.
+ *
+ * This header has the workers' side. intake.h feeds a queue from the log, and state.h stores it.
+ *
+ * Invariants  A record leaves the table only when it is accepted, when its dead letter has been
+ *             acknowledged, or when the log is proven not to have it. Each is counted.
+ *             A record has at most one holder.
+ * Time        `now_ms` never goes back.
+ * Threads     One.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/queue_settings.h"
+#include "base/uuid.h"
+#include "shadow/queue/types.h"
+
+#define QUEUE_NEVER UINT64_MAX
+
+enum {
+    QUEUE_PARTITIONS_MAX = 100000,
+    QUEUE_CLUSTER_ID_SIZE = 128,
+};
+
+/* The log that a queue's offsets belong to. */
+struct queue_identity {
+    char cluster_id[QUEUE_CLUSTER_ID_SIZE];
+    struct uuid topic_id;
+};
+
+/* Each may be passed by one record, so that no record is too large to flow. */
+struct queue_limits {
+    size_t unfinished;       /* records; at the cap, no new ones are read */
+    size_t read_ahead_bytes; /* never yet delivered; at the cap, reading stops until half is left */
+    size_t held_bytes;       /* with workers; from half on only modest holders get more */
+    size_t cache_bytes;      /* each of: retries, back-offs, dead letters; more are read again */
+};
+
+struct queue_config {
+    struct queue_rule rule; /* its names are not used */
+    struct queue_limits limits;
+};
+
+/* How records have ended, over the queue's whole life. */
+struct queue_totals {
+    uint64_t accepted;
+    uint64_t dead_lettered;
+    uint64_t gone;
+};
+
+struct queue_stats {
+    struct queue_totals totals;
+    uint64_t deliveries; /* since it was loaded, like the next */
+    uint64_t failures;
+    size_t ready;   /* the next four add up to `unfinished` */
+    size_t held;    /* by workers */
+    size_t waiting; /* in back-off */
+    size_t dying;   /* bound for the dead-letter topic */
+    size_t unfinished;
+    size_t memory_bytes;
+    bool table_is_full;
+    bool hands_are_full;
+};
+
+/* Why a record is dead-lettered. Stored, so only append. */
+enum queue_cause {
+    QUEUE_CAUSE_NONE,
+    QUEUE_CAUSE_REJECTED,
+    QUEUE_CAUSE_RELEASED,
+    QUEUE_CAUSE_WORKER_LEFT,
+    QUEUE_CAUSE_WORKER_DIED,
+    QUEUE_CAUSE_LEASE_EXPIRED,
+    QUEUE_CAUSE_COUNT,
+};
+
+struct queue_dead_letter {
+    struct queue_delivery delivery;
+    enum queue_cause cause;
+    bool has_failed; /* an earlier write of it */
+};
+
+/* Limits under which a queue stays near `memory_bytes`, or below it when that is plenty. */
+struct queue_limits queue_limits_within(size_t memory_bytes);
+
+/* A queue with no partitions yet. `seed` drives the jitter. */
+struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,
+                        uint64_t seed);
+/* Frees its holders too. Takes NULL. */
+void queue_free(struct queue *queue);
+
+void queue_configure(struct queue *queue, const struct queue_config *config);
+const struct queue_identity *queue_identity(const struct queue *queue);
+struct queue_stats queue_stats(const struct queue *queue);
+
+/* Ends back-offs and plans re-reads. Call after any change, and again at the time it returns. */
+uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
+
+/* Holders. The runner's functions of the same names say more. */
+
+struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
+void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64_t now_ms);
+bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
+                   struct queue_delivery *out);
+void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
+                  uint64_t now_ms);
+
+bool queue_has_work(const struct queue *queue);
+/* Whether an acquire that found nothing might succeed now. Asking resets the answer. */
+bool queue_take_news(struct queue *queue);
+
+/* The owner of a holder whose lease has run out, or NULL. It is named again a second later. */
+void *queue_take_expired(struct queue *queue, uint64_t now_ms);
+uint64_t queue_next_expiry(const struct queue *queue);
+
+/* holdfast has kept its workers waiting. Restarts every lease, and until a holder next makes
+ * progress its death counts against no record: it may only have given up on us. */
+void queue_excuse(struct queue *queue, uint64_t now_ms);
+
+/* Dead letters. A record that was taken stays unfinished until its write is reported. */
+
+bool queue_take_dead_letter(struct queue *queue, struct queue_dead_letter *out);
+void queue_dead_letter_done(struct queue *queue, struct queue_entry *entry, bool written,
+                            uint64_t now_ms);
+const char *queue_cause_name(enum queue_cause cause);

@@ -1,0 +1,248 @@
+#include "shadow/queue/table.h"
+
+#include <utlist.h>
+
+#include "base/mem.h"
+
+enum {
+    CACHED_WAIT_MS = 5000 /* through a longer back-off, the payload is not worth its memory */
+};
+
+struct partition *table_partition(const struct queue *queue, int32_t index)
+{
+    CHECK(index >= 0 && index < queue->partition_count);
+    return queue->partitions[index];
+}
+
+void table_touch_partition(struct queue *queue, struct partition *partition)
+{
+    if (!partition->is_changed) {
+        partition->is_changed = true;
+        LL_PREPEND2(queue->changed_partitions, partition, next_changed);
+    }
+}
+
+void table_touch(struct queue *queue, struct queue_entry *entry)
+{
+    struct page *page = entry->page;
+    if (!page->is_changed) {
+        page->is_changed = true;
+        LL_PREPEND2(queue->changed_pages, page, next_changed);
+    }
+}
+
+void table_free_page(struct queue *queue, struct page *page)
+{
+    DL_DELETE(page->partition->pages, page);
+    queue->page_count--;
+    free(page);
+}
+
+static void free_entry(struct queue_entry *entry)
+{
+    record_unref(entry->record);
+    free(entry);
+}
+
+static void free_partition(struct partition *partition)
+{
+    struct page *page, *next_page;
+    DL_FOREACH_SAFE (partition->pages, page, next_page) {
+        struct queue_entry *entry, *next;
+        DL_FOREACH_SAFE2 (page->entries, entry, next, page_next) {
+            free_entry(entry);
+        }
+        free(page);
+    }
+    heap_fini(&partition->sweep);
+    free(partition);
+}
+
+void table_clear(struct queue *queue)
+{
+    for (int32_t i = 0; i < queue->partition_count; i++) {
+        free_partition(queue->partitions[i]);
+    }
+    free(queue->partitions);
+    heap_fini(&queue->waiting);
+    *queue = (struct queue){
+        .identity = queue->identity,
+        .config = queue->config,
+        .totals = queue->totals,
+        .prng = queue->prng,
+        .obsolete = queue->obsolete,
+    };
+}
+
+/* The page is the last one or a new one, unless a rewind has left empty pages above it. */
+static struct page *page_for(struct queue *queue, struct partition *partition, int64_t offset)
+{
+    int64_t first_offset = offset - offset % PAGE_OFFSETS;
+    struct page *below = partition->pages != NULL ? partition->pages->prev : NULL;
+    while (below != NULL && below->first_offset > first_offset) {
+        CHECK(below->entries == NULL);
+        below = below != partition->pages ? below->prev : NULL;
+    }
+    if (below != NULL && below->first_offset == first_offset) {
+        return below;
+    }
+    struct page *page = mem_alloc(sizeof *page);
+    page->partition = partition;
+    page->first_offset = first_offset;
+    DL_APPEND_ELEM(partition->pages, below, page);
+    queue->page_count++;
+    return page;
+}
+
+struct queue_entry *table_add(struct queue *queue, struct partition *partition, int64_t offset,
+                              struct history history)
+{
+    struct page *page = page_for(queue, partition, offset);
+    CHECK(page->entries == NULL || page->entries->page_prev->offset < offset);
+
+    struct queue_entry *entry = mem_alloc(sizeof *entry);
+    entry->offset = offset;
+    entry->history = history;
+    entry->page = page;
+    DL_APPEND2(page->entries, entry, page_prev, page_next);
+    queue->unfinished++;
+    queue->dying += history.cause != QUEUE_CAUSE_NONE;
+    return entry;
+}
+
+void table_remove(struct queue *queue, struct queue_entry *entry)
+{
+    table_lift(queue, entry);
+    table_touch(queue, entry);
+    DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
+    queue->unfinished--;
+    queue->dying -= entry->history.cause != QUEUE_CAUSE_NONE;
+    queue->head_is_changed = true;
+    free_entry(entry);
+}
+
+void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
+{
+    CHECK(entry->place == PLACE_NONE && entry->history.cause == QUEUE_CAUSE_NONE);
+    entry->history.cause = cause;
+    queue->dying++;
+    table_touch(queue, entry);
+}
+
+enum errand table_errand(const struct queue_entry *entry)
+{
+    return entry->history.cause == QUEUE_CAUSE_NONE ? ERRAND_WORKER : ERRAND_DEAD_LETTER;
+}
+
+size_t table_errand_bytes(const struct queue *queue, enum errand errand)
+{
+    return errand == ERRAND_WORKER ? queue->bytes[PLACE_RETRY] + queue->bytes[PLACE_SUSPECT]
+                                   : queue->bytes[PLACE_DEAD] + queue->bytes[PLACE_WRITING];
+}
+
+/* NULL for WAITING, which has only a heap. */
+static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
+{
+    switch (entry->place) {
+    case PLACE_HELD:
+        return &entry->holder->entries;
+    case PLACE_WAITING:
+        return NULL;
+    case PLACE_COLD:
+        return &entry->page->partition->cold[table_errand(entry)];
+    case PLACE_WANTED:
+        return &entry->page->partition->wanted[table_errand(entry)];
+    default:
+        return &queue->lists[entry->place];
+    }
+}
+
+static size_t payload_bytes(const struct queue_entry *entry)
+{
+    return entry->record != NULL ? entry->record->size : 0;
+}
+
+static void count_in(struct queue *queue, struct queue_entry *entry, enum place place)
+{
+    CHECK(entry->place == PLACE_NONE);
+    entry->place = (uint8_t)place;
+    queue->counts[place]++;
+    queue->bytes[place] += payload_bytes(entry);
+}
+
+void table_lift(struct queue *queue, struct queue_entry *entry)
+{
+    if (entry->place == PLACE_NONE) {
+        return;
+    }
+    struct queue_entry **list = list_of(queue, entry);
+    if (list != NULL) {
+        DL_DELETE(*list, entry);
+    }
+    if (entry->place == PLACE_WAITING) {
+        heap_remove(&queue->waiting, &entry->node);
+        queue->waiting_to_die -= entry->history.cause != QUEUE_CAUSE_NONE;
+    } else if (entry->place == PLACE_WANTED) {
+        heap_remove(&entry->page->partition->sweep, &entry->node);
+    }
+    queue->counts[entry->place]--;
+    queue->bytes[entry->place] -= payload_bytes(entry);
+    entry->place = PLACE_NONE;
+}
+
+void table_put(struct queue *queue, struct queue_entry *entry, enum place place)
+{
+    CHECK(place != PLACE_NONE && place != PLACE_WAITING);
+    CHECK((entry->record == NULL) == (place == PLACE_COLD || place == PLACE_WANTED));
+    count_in(queue, entry, place);
+    struct queue_entry **list = list_of(queue, entry);
+    DL_APPEND(*list, entry);
+    if (place == PLACE_WANTED) {
+        heap_set(&entry->page->partition->sweep, &entry->node, (uint64_t)entry->offset);
+    }
+    queue->has_news |= place == PLACE_FRESH || place == PLACE_RETRY || place == PLACE_SUSPECT;
+}
+
+static void drop_payload(struct queue_entry *entry)
+{
+    record_unref(entry->record);
+    entry->record = NULL;
+}
+
+void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
+                       uint64_t delay_ms)
+{
+    if (delay_ms > CACHED_WAIT_MS ||
+        queue->bytes[PLACE_WAITING] >= queue->config.limits.cache_bytes) {
+        drop_payload(entry);
+    }
+    count_in(queue, entry, PLACE_WAITING);
+    queue->waiting_to_die += entry->history.cause != QUEUE_CAUSE_NONE;
+    heap_set(&queue->waiting, &entry->node, now_ms + delay_ms);
+}
+
+void table_put_due(struct queue *queue, struct queue_entry *entry)
+{
+    enum errand errand = table_errand(entry);
+    if (table_errand_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
+        drop_payload(entry);
+    }
+    if (entry->record == NULL) {
+        table_put(queue, entry, PLACE_COLD);
+    } else if (errand == ERRAND_DEAD_LETTER) {
+        table_put(queue, entry, PLACE_DEAD);
+    } else {
+        table_put(queue, entry, entry->history.company > 0 ? PLACE_SUSPECT : PLACE_RETRY);
+    }
+}
+
+void table_cool(struct queue *queue, struct partition *partition, enum errand errand)
+{
+    /* Last first and to the front, so that they keep their turn. */
+    while (partition->wanted[errand] != NULL) {
+        struct queue_entry *entry = partition->wanted[errand]->prev;
+        table_lift(queue, entry);
+        count_in(queue, entry, PLACE_COLD);
+        DL_PREPEND(partition->cold[errand], entry);
+    }
+}
