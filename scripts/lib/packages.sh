@@ -3,8 +3,8 @@
 # The Debian packages that each job needs.
 
 build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev libssl-dev
-    librdkafka-dev libsqlite3-dev libyaml-dev libjansson-dev libisal-dev libhiredis-dev uthash-dev)
+    librdkafka-dev libsqlite3-dev libyaml-dev libjansson-dev libisal-dev uthash-dev)
 unit_test_packages=(libcmocka-dev)
 fuzz_packages=(clang libclang-rt-dev llvm)
-lint_packages=(clang-format clang-tidy shellcheck git)
-integration_packages=(ca-certificates openssl kcat iproute2 haproxy procps)
+lint_packages=(clang-format clang-tidy shellcheck)
+integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps)
