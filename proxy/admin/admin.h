@@ -1,0 +1,55 @@
+/*
+ * admin: the HTTP port for health, metrics and the JSON API under /api/v1.
+ *
+ * It serves /healthz, /readyz, /metrics and /api/v1/status itself. Other modules add routes and
+ * sections of the status; request.h is what their handlers see.
+ *
+ * Invariants  A POST needs the token. So does all but health, unless both the peer and the Host
+ *             header are loopback.
+ * Limits      16 KiB of headers; peers.h has the others.
+ * Threads     The thread that runs `base`. Handlers and callbacks are called on it, and must not
+ *             block.
+ */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/environment.h"
+#include "proxy/admin/request.h"
+
+enum admin_method {
+    ADMIN_GET,  /* changes nothing */
+    ADMIN_POST, /* takes a JSON object */
+};
+
+struct admin_route {
+    enum admin_method method;
+    const char *path; /* whole, such as "/api/v1/queues/pause": names go in the query or body */
+    void (*handle)(void *context, struct admin_request *request);
+};
+
+/* Whether clients can connect. When they cannot, it fills in the cause. */
+typedef bool admin_readiness(void *context, struct failure *cause);
+
+/* A new JSON object for one section of `holdfast status`, which prints each member on a line.
+ * A member named "warnings" is an array of sentences, and is printed last and stands out. */
+typedef json_t *admin_status_reader(void *context);
+
+struct admin *admin_new(const struct environment *env, struct event_base *base,
+                        admin_readiness *is_ready, void *context);
+
+/* Every request must have been answered, so stop the services first. */
+void admin_free(struct admin *admin);
+
+/* `routes` and `name` are borrowed. */
+void admin_add_routes(struct admin *admin, const struct admin_route *routes, size_t count,
+                      void *context);
+void admin_add_status(struct admin *admin, const char *name, admin_status_reader *read,
+                      void *context);
+
+/* Reads or creates admin.token in the state folder, which must exist, and accepts on `fd`: a
+ * listening, non-blocking socket that stays the caller's. */
+MUST_USE bool admin_start(struct admin *admin, int fd, struct failure *failure);
+
+/* The caller may then close the socket. Requests under way are still answered. */
+void admin_stop_accepting(struct admin *admin);

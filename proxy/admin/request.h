@@ -1,0 +1,45 @@
+/*
+ * request: one call of the admin API, as its handler sees it.
+ *
+ * Invariants  Each request is answered exactly once, at once or later, even if its peer has gone.
+ * Ownership   It and all that it lends live until it is answered.
+ * Threads     Any, one at a time.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/failure.h"
+#include "base/slice.h"
+
+enum admin_status {
+    ADMIN_OK = 200,
+    ADMIN_BAD_REQUEST = 400,
+    ADMIN_UNAUTHORIZED = 401,
+    ADMIN_NOT_FOUND = 404,
+    ADMIN_WRONG_METHOD = 405,
+    ADMIN_CONFLICT = 409,    /* well formed, but not possible as things stand */
+    ADMIN_UNAVAILABLE = 503, /* the store or the cluster failed; try again */
+};
+
+struct admin_request;
+
+/* A decoded query parameter, or NULL. */
+const char *admin_query(const struct admin_request *request, const char *name);
+
+/* The body of a POST: always an object, and empty if none was sent. Its strings hold no NUL. */
+json_t *admin_body(const struct admin_request *request);
+
+/* The caller's IP address, for the audit log. */
+const char *admin_peer(const struct admin_request *request);
+
+/* Answers 200, and takes over `body`. */
+void admin_answer(struct admin_request *request, json_t *body);
+
+/* Answers {"error": "..."}, which commands print. */
+PRINTF_LIKE(3)
+void admin_refuse(struct admin_request *request, enum admin_status status, const char *format, ...);
+
+/* A JSON string of a user's text, with U+FFFD for each byte that is NUL or not UTF-8, where
+ * json_string would fail. Null gives JSON's null. */
+MUST_USE json_t *admin_text(struct slice text);

@@ -1,0 +1,76 @@
+/*
+ * command: describes a sub-command, so that parsing, --help and docs/commands.md come from a table.
+ *
+ * A file of commands exports a command_set, which is listed in commands.c. `run` is called once the
+ * arguments have been counted and the flags checked. It prints with terminal.h, and reaches a
+ * running holdfast with remote.h.
+ */
+#pragma once
+
+#include "base/settings.h"
+
+enum exit_code {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,      /* refused, or a check did not pass */
+    EXIT_MISTAKE = 2,     /* in the command line or the configuration */
+    EXIT_UNREACHABLE = 3, /* no running holdfast answered */
+};
+
+enum command_kind {
+    COMMAND_REMOTE,     /* also takes --admin, --state-dir, --config and --json */
+    COMMAND_CONFIGURED, /* also takes --config, and a flag for each setting */
+};
+
+struct command_flag {
+    const char *name; /* without its dashes */
+    const char *form; /* such as "TEXT"; NULL for a flag that takes no value */
+    const char *help;
+    bool required;
+    bool repeats;
+};
+
+#define COMMAND_FLAGS(...) ((const struct command_flag[]){__VA_ARGS__, {0}})
+
+/* One run of a command. */
+struct call {
+    const struct command *command;
+    const char **arguments; /* the words that are not flags, after the command's name */
+    size_t argument_count;
+    struct property *flags; /* in the order given; read them with call_flag */
+    size_t flag_count;
+    enum exit_code failure; /* why the last call in remote.h failed */
+    struct arena arena;     /* freed when `run` has returned */
+};
+
+struct command {
+    const char *name;      /* one word or two, such as "queue pause" */
+    const char *arguments; /* such as "GROUP [TOPIC]", from which they are counted; or NULL */
+    enum command_kind kind;
+    const char *summary;              /* a few words, with no full stop */
+    const char *details;              /* whole sentences, wrapped when printed; or NULL */
+    const struct command_flag *flags; /* from COMMAND_FLAGS; or NULL */
+    const char *examples;             /* whole command lines, separated by newlines */
+    enum exit_code (*run)(struct call *call);
+};
+
+struct command_set {
+    const struct command *commands;
+    size_t count;
+};
+
+/* Every set, in the order of --help. Ends with NULL. */
+extern const struct command_set *const command_sets[];
+
+/* A flag's value, "" for one that takes none, or NULL when it was not given. */
+const char *call_flag(const struct call *call, const char *name);
+
+/* The same for a flag that repeats: NULL past its last value. */
+const char *call_flag_at(const struct call *call, const char *name, size_t index);
+
+/* These leave the value alone when the flag was not given. On false they have printed the mistake:
+ * return EXIT_MISTAKE. */
+MUST_USE bool call_duration(const struct call *call, const char *name, uint64_t *ms);
+MUST_USE bool call_number(const struct call *call, const char *name, uint64_t *number);
+
+/* Prints a mistake in the command line and where to find help. Returns EXIT_MISTAKE. */
+PRINTF_LIKE(2) enum exit_code call_mistake(const struct call *call, const char *format, ...);

@@ -1,0 +1,27 @@
+/*
+ * remote: a command's calls to the admin API of a running holdfast.
+ *
+ * The address and the token's folder come from the flags, the environment and --config, as they do
+ * for `serve`. Calls block, for two minutes at most.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "proxy/cli/command.h"
+
+/* These return the answer, which the caller releases. On NULL they have printed the cause: return
+ * `call->failure`.
+ *
+ * `query` ends with a NULL name and may be NULL; a parameter whose value is NULL is left out.
+ * `body` is taken over; NULL, which json_pack gives for text that is not UTF-8, is a mistake. */
+MUST_USE json_t *remote_get(struct call *call, const char *path, const struct property *query);
+MUST_USE json_t *remote_post(struct call *call, const char *path, json_t *body);
+
+/* Ends most commands: prints `answer` as JSON under --json and with `print` otherwise, releases it,
+ * and returns the exit code. `answer` may be NULL, from a call that failed. */
+enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json_t *answer));
+
+/* A member of an object, or "" and 0 when it is missing or of another type. */
+const char *remote_text(const json_t *object, const char *key);
+int64_t remote_number(const json_t *object, const char *key);
