@@ -9,7 +9,10 @@
  *             It lands only if the space still has the owner's token and the number of the
  *             owner's previous commit. So a stale owner, a delayed write and a store that was
  *             rolled back all end in STORE_CONFLICT: drop the copy and claim again.
- *             After STORE_FAILED a commit may or may not have landed; claim again too.
+ *             After STORE_FAILED a commit may or may not have landed: close the handle, open
+ *             another and claim again. The new handle may reach another store; see store_id().
+ * Limits      A space's name and a key have 1 to STORE_KEY_MAX bytes, a value up to
+ *             STORE_VALUE_MAX. A call waits ten seconds for other handles, and then fails.
  * Threads     Calls block. A handle belongs to one thread; any number may be open.
  */
 #pragma once
@@ -17,6 +20,11 @@
 #include "base/failure.h"
 #include "base/settings.h"
 #include "base/slice.h"
+
+enum {
+    STORE_KEY_MAX = 64 * 1024,
+    STORE_VALUE_MAX = 64 * 1024 * 1024,
+};
 
 enum store_result {
     STORE_OK,
@@ -35,12 +43,13 @@ struct store_change {
     struct slice value;
 };
 
-/* Is shown entries in key order, valid during the call. Returns false to stop. */
+/* Is shown entries in key order, valid during the call, and must not use the handle. Returns
+ * false to stop. */
 typedef bool store_visit_fn(void *context, struct slice key, struct slice value);
 
-/* Creates the store if there is none. Refuses one written in a newer format. */
+/* Creates the store if there is none. Refuses a foreign or newer one, and leaves it untouched. */
 MUST_USE struct store *store_open(const struct settings *settings, struct failure *failure);
-void store_close(struct store *store);
+void store_close(struct store *store); /* takes NULL */
 
 /* A random text, fixed when the store was created. */
 const char *store_id(const struct store *store);
@@ -59,5 +68,14 @@ MUST_USE enum store_result store_commit(struct store *store, struct slice space,
 
 /* Visits the entries from key `first` on, without owning the space. A missing space is empty. */
 MUST_USE enum store_result store_read(struct store *store, struct slice space, struct slice first,
+                                      store_visit_fn *visit, void *context,
+                                      struct failure *failure);
+
+/* Removes the space with all its entries, on the same condition as a commit. */
+MUST_USE enum store_result store_erase(struct store *store, struct slice space,
+                                       const struct store_claim *claim, struct failure *failure);
+
+/* Visits the names of the spaces that start with `prefix`, as keys with empty values. */
+MUST_USE enum store_result store_list(struct store *store, struct slice prefix,
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);

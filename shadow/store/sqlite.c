@@ -1,0 +1,265 @@
+/*
+ * sqlite: the embedded store. Each call is one transaction.
+ *
+ * SQLite notices a damaged tree but not a damaged value, so each entry carries a checksum.
+ */
+#include <isa-l/crc.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "shadow/store/sqlite_file.h"
+
+enum statement {
+    BEGIN_READ,
+    BEGIN_WRITE,
+    COMMIT,
+    ROLLBACK,
+    FIND_SPACE,
+    SET_CLAIM,
+    LIST_SPACES,
+    DELETE_SPACE,
+    READ_ENTRIES,
+    PUT_ENTRY,
+    DELETE_ENTRY,
+    DELETE_ENTRIES,
+    STATEMENT_COUNT,
+};
+
+static const char *const statement_text[STATEMENT_COUNT] = {
+    [BEGIN_READ] = "BEGIN",
+    [BEGIN_WRITE] = "BEGIN IMMEDIATE",
+    [COMMIT] = "COMMIT",
+    [ROLLBACK] = "ROLLBACK",
+    [FIND_SPACE] = "SELECT number, token, commits FROM spaces WHERE name = ?1",
+    [SET_CLAIM] = ("INSERT INTO spaces (name, token, commits) VALUES (?1, ?2, ?3)"
+                   " ON CONFLICT (name) DO UPDATE SET token = ?2, commits = ?3"),
+    [LIST_SPACES] = "SELECT name FROM spaces WHERE name >= ?1 ORDER BY name",
+    [DELETE_SPACE] = "DELETE FROM spaces WHERE number = ?1",
+    [READ_ENTRIES] =
+        "SELECT key, value, checksum FROM entries WHERE space = ?1 AND key >= ?2 ORDER BY key",
+    [PUT_ENTRY] = "REPLACE INTO entries (space, key, value, checksum) VALUES (?1, ?2, ?3, ?4)",
+    [DELETE_ENTRY] = "DELETE FROM entries WHERE space = ?1 AND key = ?2",
+    [DELETE_ENTRIES] = "DELETE FROM entries WHERE space = ?1",
+};
+
+struct sqlite_store {
+    struct store store;
+    sqlite3 *db;
+    sqlite3_stmt *statements[STATEMENT_COUNT];
+};
+
+/* A transaction whose first error sticks: later steps do nothing, and `finish` rolls back. */
+struct transaction {
+    sqlite3 *db;
+    sqlite3_stmt **statements;
+    enum store_result result;
+    struct failure *failure;
+};
+
+static void bind_bytes(sqlite3_stmt *statement, int index, struct slice bytes)
+{
+    /* A null pointer would bind NULL instead of an empty blob. */
+    const void *data = bytes.data != NULL ? (const void *)bytes.data : "";
+    CHECK(sqlite3_bind_blob64(statement, index, data, bytes.size, SQLITE_STATIC) == SQLITE_OK);
+}
+
+static struct slice column_bytes(sqlite3_stmt *row, int index)
+{
+    const uint8_t *data = sqlite3_column_blob(row, index);
+    return data != NULL ? (struct slice){data, (size_t)sqlite3_column_bytes(row, index)}
+                        : slice_of("");
+}
+
+static uint32_t checksum(struct slice key, struct slice value)
+{
+    uint32_t sum = crc32_iscsi((uint8_t *)key.data, (int)key.size, UINT32_MAX);
+    return crc32_iscsi((uint8_t *)value.data, (int)value.size, sum);
+}
+
+/* Returns whether the statement is on a row. Whoever leaves it on one resets it. */
+static bool step(struct transaction *t, sqlite3_stmt *statement)
+{
+    int code = t->result == STORE_OK ? sqlite3_step(statement) : SQLITE_DONE;
+    if (code == SQLITE_ROW) {
+        return true;
+    }
+    if (code != SQLITE_DONE) {
+        sqlite_file_fail(t->db, t->failure);
+        t->result = STORE_FAILED;
+    }
+    sqlite3_reset(statement);
+    return false;
+}
+
+static struct transaction begin(struct store *store, enum statement how, struct failure *failure)
+{
+    struct sqlite_store *s = CONTAINER_OF(store, struct sqlite_store, store);
+    struct transaction t = {s->db, s->statements, STORE_OK, failure};
+    if (!sqlite_file_check_in_place(s->db, failure)) {
+        t.result = STORE_FAILED;
+    }
+    step(&t, t.statements[how]);
+    return t;
+}
+
+static enum store_result finish(struct transaction *t)
+{
+    step(t, t->statements[COMMIT]);
+    if (!sqlite3_get_autocommit(t->db)) {
+        sqlite3_step(t->statements[ROLLBACK]);
+        sqlite3_reset(t->statements[ROLLBACK]);
+    }
+    return t->result;
+}
+
+/* Returns the space's number, or 0, which no space has. `claim` may be NULL. */
+static int64_t find_space(struct transaction *t, struct slice space,
+                          const struct store_claim *claim)
+{
+    sqlite3_stmt *find = t->statements[FIND_SPACE];
+    int64_t number = 0;
+    bool is_owner = false;
+    bind_bytes(find, 1, space);
+    if (step(t, find)) {
+        number = sqlite3_column_int64(find, 0);
+        is_owner = claim != NULL && (uint64_t)sqlite3_column_int64(find, 1) == claim->token &&
+                   (uint64_t)sqlite3_column_int64(find, 2) == claim->commit_number;
+        sqlite3_reset(find);
+    }
+    if (t->result == STORE_OK && claim != NULL && !is_owner) {
+        t->result = STORE_CONFLICT;
+    }
+    return number;
+}
+
+static void set_claim(struct transaction *t, struct slice space, struct store_claim claim)
+{
+    sqlite3_stmt *set = t->statements[SET_CLAIM];
+    bind_bytes(set, 1, space);
+    sqlite3_bind_int64(set, 2, (int64_t)claim.token);
+    sqlite3_bind_int64(set, 3, (int64_t)claim.commit_number);
+    step(t, set);
+}
+
+static enum store_result take(struct store *store, struct slice space,
+                              const struct store_claim *claim, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_WRITE, failure);
+    set_claim(&t, space, *claim);
+    return finish(&t);
+}
+
+static enum store_result commit(struct store *store, struct slice space,
+                                const struct store_claim *claim, const struct store_change *changes,
+                                size_t count, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_WRITE, failure);
+    int64_t number = find_space(&t, space, claim);
+    for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
+        bool deletes = changes[i].value.data == NULL;
+        sqlite3_stmt *change = t.statements[deletes ? DELETE_ENTRY : PUT_ENTRY];
+        sqlite3_bind_int64(change, 1, number);
+        bind_bytes(change, 2, changes[i].key);
+        if (!deletes) {
+            bind_bytes(change, 3, changes[i].value);
+            sqlite3_bind_int64(change, 4, checksum(changes[i].key, changes[i].value));
+        }
+        step(&t, change);
+    }
+    set_claim(&t, space, (struct store_claim){claim->token, claim->commit_number + 1});
+    return finish(&t);
+}
+
+static enum store_result erase(struct store *store, struct slice space,
+                               const struct store_claim *claim, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_WRITE, failure);
+    int64_t number = find_space(&t, space, claim);
+    sqlite3_bind_int64(t.statements[DELETE_ENTRIES], 1, number);
+    step(&t, t.statements[DELETE_ENTRIES]);
+    sqlite3_bind_int64(t.statements[DELETE_SPACE], 1, number);
+    step(&t, t.statements[DELETE_SPACE]);
+    return finish(&t);
+}
+
+static enum store_result read_entries(struct store *store, struct slice space,
+                                      const struct store_claim *claim, struct slice first,
+                                      struct store_visitor visitor, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_READ, failure);
+    sqlite3_stmt *row = t.statements[READ_ENTRIES];
+    sqlite3_bind_int64(row, 1, find_space(&t, space, claim));
+    bind_bytes(row, 2, first);
+    while (step(&t, row)) {
+        struct slice key = column_bytes(row, 0);
+        struct slice value = column_bytes(row, 1);
+        if (sqlite3_column_int64(row, 2) != checksum(key, value)) {
+            sqlite_file_damaged(t.db, "an entry fails its checksum", failure);
+            t.result = STORE_FAILED;
+        } else if (!visitor.visit(visitor.context, key, value)) {
+            break;
+        }
+    }
+    sqlite3_reset(row);
+    return finish(&t);
+}
+
+static enum store_result list(struct store *store, struct slice prefix,
+                              struct store_visitor visitor, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_READ, failure);
+    sqlite3_stmt *row = t.statements[LIST_SPACES];
+    bind_bytes(row, 1, prefix);
+    while (step(&t, row)) {
+        struct slice name = column_bytes(row, 0);
+        if (!slice_starts_with(name, prefix) ||
+            !visitor.visit(visitor.context, name, slice_of(""))) {
+            break;
+        }
+    }
+    sqlite3_reset(row);
+    return finish(&t);
+}
+
+static void close_store(struct store *store)
+{
+    struct sqlite_store *s = CONTAINER_OF(store, struct sqlite_store, store);
+    for (size_t i = 0; i < STATEMENT_COUNT; i++) {
+        sqlite3_finalize(s->statements[i]);
+    }
+    sqlite3_close(s->db);
+    free(s);
+}
+
+static const struct store_backend backend = {
+    .close = close_store,
+    .take = take,
+    .commit = commit,
+    .erase = erase,
+    .read = read_entries,
+    .list = list,
+};
+
+struct store *store_open_sqlite(const char *folder, struct failure *failure)
+{
+    if (!file_make_folder(folder, failure)) {
+        return NULL;
+    }
+    struct sqlite_store *s = mem_alloc(sizeof *s);
+    char *path = mem_format("%s/store.db", folder);
+    s->store.backend = &backend;
+    s->db = sqlite_file_open(path, s->store.id, failure);
+    free(path);
+
+    bool ok = s->db != NULL;
+    for (size_t i = 0; ok && i < STATEMENT_COUNT; i++) {
+        ok = sqlite3_prepare_v3(s->db, statement_text[i], -1, SQLITE_PREPARE_PERSISTENT,
+                                &s->statements[i], NULL) == SQLITE_OK ||
+             sqlite_file_fail(s->db, failure);
+    }
+    if (!ok) {
+        close_store(&s->store);
+        return NULL;
+    }
+    return &s->store;
+}

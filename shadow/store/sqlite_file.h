@@ -1,0 +1,24 @@
+/*
+ * sqlite_file: opens the embedded store's file, creating it if need be, and words SQLite's errors.
+ *
+ * Invariants  The application id and the format are written by the transaction that creates the
+ *             tables, and are checked before anything else is written.
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "shadow/store/backend.h"
+
+/* Returns a connection whose commits are durable, and fills in the store's id. */
+MUST_USE sqlite3 *sqlite_file_open(const char *path, char id[STORE_ID_SIZE],
+                                   struct failure *failure);
+
+/* Explains the connection's latest error. Returns false. */
+bool sqlite_file_fail(sqlite3 *db, struct failure *failure);
+
+/* Returns false. */
+bool sqlite_file_damaged(sqlite3 *db, const char *symptom, struct failure *failure);
+
+/* Fails once the file is deleted or replaced: SQLite would go on writing to the old one. */
+MUST_USE bool sqlite_file_check_in_place(sqlite3 *db, struct failure *failure);

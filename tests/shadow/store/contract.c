@@ -1,0 +1,277 @@
+#include "tests/shadow/store/contract.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+struct store *contract_open(const struct settings *settings)
+{
+    struct failure failure;
+    struct store *store = store_open(settings, &failure);
+    if (store == NULL) {
+        fail_msg("%s", failure.cause);
+    }
+    return store;
+}
+
+struct store_claim contract_claim(struct store *store, const char *space)
+{
+    struct failure failure;
+    struct store_claim claim;
+    assert_int_equal(store_claim(store, slice_of(space), &claim, NULL, NULL, &failure), STORE_OK);
+    return claim;
+}
+
+enum store_result contract_put(struct store *store, const char *space, struct store_claim *claim,
+                               const char *key, const char *value)
+{
+    struct failure failure;
+    struct store_change change = {slice_of(key), slice_of(value)};
+    return store_commit(store, slice_of(space), claim, &change, 1, &failure);
+}
+
+bool contract_collect(void *buffer, struct slice key, struct slice value)
+{
+    buffer_append(buffer, key);
+    buffer_append_byte(buffer, '=');
+    buffer_append(buffer, value);
+    buffer_append_byte(buffer, ';');
+    return value.data != NULL && !slice_is(value, "stop");
+}
+
+static void assert_reads(struct store *store, const char *space, const char *first,
+                         struct slice expected)
+{
+    struct failure failure;
+    struct buffer seen = {0};
+    assert_int_equal(
+        store_read(store, slice_of(space), slice_of(first), contract_collect, &seen, &failure),
+        STORE_OK);
+    assert_slices_equal(buffer_slice(&seen), expected);
+    buffer_fini(&seen);
+}
+
+void contract_assert_holds(struct store *store, const char *space, const char *expected)
+{
+    assert_reads(store, space, NULL, slice_of(expected));
+}
+
+static void commits_and_the_id_outlive_the_handle(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    char *id = mem_string(store_id(store));
+    struct store_claim claim = contract_claim(store, "s");
+    const struct store_change changes[] = {
+        {slice_of("b"), slice_of("old")}, {slice_of("gone"), slice_of("1")},
+        {slice_of("a"), slice_of("")},    {slice_of("b"), slice_of("new")},
+        {slice_of("gone"), SLICE_NULL},   {slice_of("never"), SLICE_NULL},
+    };
+    assert_int_equal(
+        store_commit(store, slice_of("s"), &claim, changes, COUNT_OF(changes), &failure), STORE_OK);
+    store_close(store);
+
+    struct buffer seen = {0};
+    store = contract_open(*state);
+    assert_string_equal(store_id(store), id);
+    assert_int_equal(store_claim(store, slice_of("s"), &claim, contract_collect, &seen, &failure),
+                     STORE_OK);
+    assert_string_equal(buffer_string(&seen), "a=;b=new;");
+    buffer_fini(&seen);
+    free(id);
+    store_close(store);
+}
+
+static void keys_are_bytes_in_order(void **state)
+{
+    static const uint8_t expected[] = "'=;a=;a\0=;a\0b=;\xff=;";
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store_claim claim = contract_claim(store, "s");
+    const struct store_change changes[] = {
+        {slice_of("\xff"), slice_of("")}, {{(const uint8_t *)"a\0b", 3}, slice_of("")},
+        {slice_of("a"), slice_of("")},    {{(const uint8_t *)"a\0", 2}, slice_of("")},
+        {slice_of("'"), slice_of("")},
+    };
+    assert_int_equal(
+        store_commit(store, slice_of("s"), &claim, changes, COUNT_OF(changes), &failure), STORE_OK);
+    assert_reads(store, "s", NULL, (struct slice){expected, sizeof expected - 1});
+    assert_reads(store, "s", "b", slice_of("\xff=;"));
+    assert_int_equal(contract_put(store, "s", &claim, "a", "stop"), STORE_OK);
+    assert_reads(store, "s", "a", slice_of("a=stop;"));
+    contract_assert_holds(store, "missing", "");
+    store_close(store);
+}
+
+static void a_stale_owner_or_a_delayed_write_changes_nothing(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store *other = contract_open(*state);
+    struct store_claim stale = contract_claim(store, "s");
+    struct store_claim owner = contract_claim(other, "s");
+    struct store_claim delayed = owner;
+    assert_int_equal(contract_put(store, "s", &stale, "k", "stale"), STORE_CONFLICT);
+    assert_int_equal(contract_put(other, "s", &owner, "k", "owner"), STORE_OK);
+    assert_int_equal(contract_put(other, "s", &delayed, "k", "delayed"), STORE_CONFLICT);
+    struct store_claim ahead = {owner.token, owner.commit_number + 1};
+    assert_int_equal(contract_put(other, "s", &ahead, "k", "after a gap"), STORE_CONFLICT);
+    assert_int_equal(contract_put(other, "unclaimed", &owner, "k", "v"), STORE_CONFLICT);
+    assert_int_equal(store_erase(store, slice_of("s"), &stale, &failure), STORE_CONFLICT);
+    assert_contains(failure.cause, "another owner");
+    contract_assert_holds(store, "s", "k=owner;");
+    store_close(other);
+    store_close(store);
+}
+
+static void spaces_are_apart_and_can_be_listed_and_erased(void **state)
+{
+    static const char *const names[] = {"p", "q/a", "r", "q/b"};
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store_claim claim;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        claim = contract_claim(store, names[i]);
+        assert_int_equal(contract_put(store, names[i], &claim, "k", names[i]), STORE_OK);
+    }
+    struct buffer seen = {0};
+    assert_int_equal(store_list(store, slice_of("q/"), contract_collect, &seen, &failure),
+                     STORE_OK);
+    assert_int_equal(store_erase(store, slice_of("q/b"), &claim, &failure), STORE_OK);
+    assert_int_equal(store_list(store, SLICE_NULL, contract_collect, &seen, &failure), STORE_OK);
+    assert_string_equal(buffer_string(&seen), "q/a=;q/b=;p=;q/a=;r=;");
+    assert_int_equal(contract_put(store, "q/b", &claim, "k", "v"), STORE_CONFLICT);
+    contract_claim(store, "q/b");
+    contract_assert_holds(store, "q/b", "");
+    contract_assert_holds(store, "q/a", "k=q/a;");
+    buffer_fini(&seen);
+    store_close(store);
+}
+
+static void a_commit_past_a_limit_is_refused_whole(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store_claim claim = contract_claim(store, "s");
+    uint8_t *key = mem_alloc(STORE_KEY_MAX + 1);
+    struct store_change changes[] = {
+        {slice_of("a"), slice_of("1")},
+        {{key, STORE_KEY_MAX + 1}, slice_of("2")},
+    };
+    assert_int_equal(store_commit(store, slice_of("s"), &claim, changes, 2, &failure),
+                     STORE_FAILED);
+    assert_contains(failure.cause, "65537 bytes");
+    contract_assert_holds(store, "s", "");
+    changes[1].key.size = STORE_KEY_MAX;
+    assert_int_equal(store_commit(store, slice_of("s"), &claim, changes, 2, &failure), STORE_OK);
+    free(key);
+    store_close(store);
+}
+
+struct writer {
+    pthread_t thread;
+    const struct settings *settings;
+    char space[2];
+    char *id;
+    int commits;
+    struct failure failure;
+};
+
+/* Commits "a" and "b" as one, both with the commit's number, and writes each number to `fd`. */
+static void write_pairs(struct writer *w, int count, int fd)
+{
+    struct store *store = store_open(w->settings, &w->failure);
+    struct store_claim claim;
+    struct slice space = slice_of(w->space);
+    bool ok =
+        store != NULL && store_claim(store, space, &claim, NULL, NULL, &w->failure) == STORE_OK;
+    w->id = ok ? mem_string(store_id(store)) : NULL;
+    while (ok && w->commits < count) {
+        char text[16];
+        (void)snprintf(text, sizeof text, "%d", w->commits + 1);
+        struct store_change pair[] = {{slice_of("a"), slice_of(text)},
+                                      {slice_of("b"), slice_of(text)}};
+        ok = store_commit(store, space, &claim, pair, 2, &w->failure) == STORE_OK;
+        w->commits += ok;
+        ok = ok && (fd < 0 || write(fd, &w->commits, sizeof w->commits) > 0);
+    }
+    store_close(store);
+}
+
+static void *run_writer(void *writer)
+{
+    write_pairs(writer, 25, -1);
+    return NULL;
+}
+
+static void threads_create_and_share_one_store(void **state)
+{
+    struct writer writers[6];
+    for (size_t i = 0; i < COUNT_OF(writers); i++) {
+        writers[i] = (struct writer){.settings = *state, .space = {(char)('0' + i)}};
+        assert_int_equal(pthread_create(&writers[i].thread, NULL, run_writer, &writers[i]), 0);
+    }
+    struct store *store = contract_open(*state);
+    for (size_t i = 0; i < COUNT_OF(writers); i++) {
+        pthread_join(writers[i].thread, NULL);
+        assert_string_equal(writers[i].failure.cause, "");
+        assert_string_equal(writers[i].id, store_id(store));
+        contract_assert_holds(store, writers[i].space, "a=25;b=25;");
+        free(writers[i].id);
+    }
+    store_close(store);
+}
+
+static void a_killed_writer_keeps_what_was_confirmed(void **state)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        write_pairs(&(struct writer){.settings = *state, .space = "s"}, 100000, ends[1]);
+        _exit(1);
+    }
+    close(ends[1]);
+    int confirmed = 0;
+    while (read(ends[0], &confirmed, sizeof confirmed) > 0) {
+        if (confirmed == 20) {
+            kill(child, SIGKILL);
+        }
+    }
+    close(ends[0]);
+    waitpid(child, NULL, 0);
+    assert_true(confirmed >= 20);
+
+    struct failure failure;
+    struct buffer seen = {0};
+    struct store *store = contract_open(*state);
+    assert_int_equal(
+        store_read(store, slice_of("s"), SLICE_NULL, contract_collect, &seen, &failure), STORE_OK);
+    char *last = mem_format("a=%d;b=%d;", confirmed, confirmed);
+    char *next = mem_format("a=%d;b=%d;", confirmed + 1, confirmed + 1);
+    assert_true(slice_is(buffer_slice(&seen), last) || slice_is(buffer_slice(&seen), next));
+    free(next);
+    free(last);
+    buffer_fini(&seen);
+    store_close(store);
+}
+
+int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction teardown)
+{
+#define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
+    const struct CMUnitTest tests[] = {
+        CASE(commits_and_the_id_outlive_the_handle),
+        CASE(keys_are_bytes_in_order),
+        CASE(a_stale_owner_or_a_delayed_write_changes_nothing),
+        CASE(spaces_are_apart_and_can_be_listed_and_erased),
+        CASE(a_commit_past_a_limit_is_refused_whole),
+        CASE(threads_create_and_share_one_store),
+        CASE(a_killed_writer_keeps_what_was_confirmed),
+    };
+    return cmocka_run_group_tests_name(backend, tests, NULL, NULL);
+}

@@ -1,0 +1,21 @@
+/* contract: what every backend of the store must do, and helpers for its own tests. */
+#pragma once
+
+#include "shadow/store/store.h"
+#include "tests/support/unit.h"
+
+/* `setup` leaves settings that name an empty store as the state. Returns the failures. */
+int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction teardown);
+
+struct store *contract_open(const struct settings *settings);
+struct store_claim contract_claim(struct store *store, const char *space);
+
+/* A NULL value deletes. */
+enum store_result contract_put(struct store *store, const char *space, struct store_claim *claim,
+                               const char *key, const char *value);
+
+/* `expected` reads "key=value;" for each entry. */
+void contract_assert_holds(struct store *store, const char *space, const char *expected);
+
+/* A store_visit_fn that appends "key=value;" to a buffer. */
+bool contract_collect(void *buffer, struct slice key, struct slice value);
