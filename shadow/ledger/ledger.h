@@ -1,0 +1,137 @@
+/*
+ * ledger: each topic's recorded configuration, the approvals and overrides, and the audit log.
+ *
+ * The guard takes a request's changes through a hearing: ledger_open, then perhaps
+ * ledger_reserve, then always ledger_close. From open to close it holds the guard lock, so guarded
+ * changes are judged one after the other.
+ *
+ * Invariants  A change that the broker made is in the record before ledger_close comes back.
+ *             An approval is durably spent before ledger_reserve comes back.
+ * Limits      Each step comes back within about 20 s, if need be with a failure, and also before
+ *             the ledger has started. A lock that is held for over a minute passes to the next.
+ * Threads     Any may call, and no call here waits for the store or the cluster.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "base/mailbox.h"
+#include "policy/permit.h"
+#include "shadow/cluster/topology.h"
+
+struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
+MUST_USE bool ledger_start(struct ledger *l, struct failure *failure);
+void ledger_stop(struct ledger *l);
+void ledger_free(struct ledger *l);
+
+/* Who asked. No text is NULL: an unknown one is empty. */
+struct actor {
+    const char *principal;
+    const char *client_id;
+    const char *address;
+};
+
+enum change_result {
+    RESULT_NOT_SENT, /* refused, or only validated */
+    RESULT_DONE,
+    RESULT_FAILED,  /* the broker certainly did not make it */
+    RESULT_UNKNOWN, /* no answer, or a timeout */
+};
+
+/* What became of one change. Each finding above DECISION_ALLOWED is a line of the audit log. */
+struct ruling {
+    const struct change *change;
+    const struct verdict *verdict;
+    const char *api;     /* such as "AlterConfigs" */
+    const char *command; /* that would let a refused change through; else empty */
+    bool validate_only;
+    enum change_result result;
+    struct uuid topic_id; /* of a topic that was created, if the answer had it */
+};
+
+/* The caller owns this and all that it points to, and leaves both alone during a step. */
+struct hearing {
+    struct task task; /* each step ends by posting this to `mailbox`, to run `resume` */
+    struct mailbox *mailbox;
+    void (*resume)(struct task *task);
+    struct arena arena; /* for what the ledger fills in; the caller frees it after the close */
+    void *ledger_state;
+
+    /* For ledger_open: what to look up. */
+    const char *const *topics; /* may repeat, and may be names that no topic can have */
+    size_t topic_count;
+    const struct uuid *topic_ids;
+    size_t topic_id_count;
+    bool all_topics;
+    bool needs_cluster; /* else `live.cluster` may be left empty */
+    bool needs_offsets;
+    bool needs_no_facts; /* only the lock and the approvals */
+
+    /*
+     * From ledger_open. A topic that does not exist is missing from `live`; one that holdfast may
+     * not describe makes the step fail. A look-up that contradicts a change recorded moments ago
+     * is repeated for a second or two, since brokers lag.
+     */
+    bool ok; /* of the latest step */
+    struct failure failure;
+    struct view live;
+    struct view recorded; /* the same topics, those that are gone included */
+    struct approval *approvals;
+    size_t approval_count;
+
+    /* For ledger_reserve, which spends all of them or none. */
+    const struct approval_use *uses;
+    size_t use_count;
+
+    /* For ledger_close. */
+    struct actor actor;
+    const struct ruling *rulings;
+    size_t ruling_count;
+    const struct approval_use *returns; /* reserved for changes that certainly failed */
+    size_t return_count;
+};
+
+/* Takes the lock and gathers facts. It fails if the store could not record the outcome. */
+void ledger_open(struct ledger *l, struct hearing *h);
+void ledger_reserve(struct ledger *l, struct hearing *h);
+
+/* Records the changes that were done, writes the audit log and frees the lock. After an open that
+ * failed it does what it can, at once: an override or observe mode may have let changes pass. */
+void ledger_close(struct ledger *l, struct hearing *h);
+
+/* Copies a ruling that needed no hearing into the audit log. Repeats of one become a count. */
+void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruling *ruling);
+
+/* The overrides in force, copied into the arena. They need neither the store nor the cluster. */
+size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides);
+
+enum tally_kind {
+    TALLY_ACKS_FORCED,
+    TALLY_ACKS_WOULD_FORCE,
+    TALLY_WRITES_REFUSED, /* by `acks: reject`, or below a floor */
+    TALLY_WRITES_WOULD_REFUSE,
+    TALLY_KIND_COUNT,
+};
+
+/* A counter of Produce requests, which the ledger moves into the audit log from time to time. It
+ * lives as long as the ledger; past a limit, further actors share one. */
+struct metric *ledger_tally(struct ledger *l, enum tally_kind kind, const struct actor *actor);
+
+/* What the ledger has in memory, copied into the arena, for paths that cannot wait. */
+enum peek_result {
+    PEEK_FOUND,
+    PEEK_NO_RECORD,
+    PEEK_NOT_READY, /* the records are not loaded, or there has never been a scan */
+};
+
+/* The record, with `partitions` as the watcher last saw them. */
+enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct arena *arena,
+                                   struct topic_facts *topic);
+
+/* The name of a live topic, or NULL. */
+const char *ledger_peek_name(struct ledger *l, struct uuid id, struct arena *arena);
+
+MUST_USE bool ledger_peek_cluster(struct ledger *l, struct arena *arena,
+                                  struct cluster_facts *cluster);
+
+/* Passing traffic suggests that this topic has changed or appeared: look at it soon. */
+void ledger_notice(struct ledger *l, struct slice topic);
