@@ -7,4 +7,5 @@ build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev lib
 unit_test_packages=(libcmocka-dev)
 fuzz_packages=(clang libclang-rt-dev llvm)
 lint_packages=(clang-format clang-tidy shellcheck)
-integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps)
+integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps strace
+    python3-confluent-kafka)
