@@ -1,0 +1,183 @@
+#include "proxy/net/side.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum {
+    PIPE_BYTES = 1024 * 1024
+};
+
+static void close_pipe(struct pipe *p)
+{
+    if (p->is_open) {
+        close(p->ends[0]);
+        close(p->ends[1]);
+    }
+    *p = (struct pipe){0};
+}
+
+void commons_fini(struct commons *commons)
+{
+    for (size_t i = 0; i < PIPES_MAX; i++) {
+        close_pipe(&commons->pipes[i]);
+    }
+}
+
+/* NULL when all are held by slow peers, or there is no descriptor for another. */
+static struct pipe *borrow_pipe(struct commons *commons)
+{
+    for (struct pipe *p = commons->pipes; p < commons->pipes + PIPES_MAX; p++) {
+        if (p->in_use) {
+            continue;
+        }
+        if (!p->is_open) {
+            if (pipe2(p->ends, O_NONBLOCK | O_CLOEXEC) != 0) {
+                return NULL;
+            }
+            (void)fcntl(p->ends[0], F_SETPIPE_SZ, PIPE_BYTES); /* a smaller one works too */
+            p->is_open = true;
+        }
+        p->in_use = true;
+        return p;
+    }
+    return NULL;
+}
+
+static void return_pipe(struct side *s)
+{
+    if (s->pipe->held > 0) {
+        close_pipe(s->pipe); /* or its bytes would reach another client */
+    }
+    s->pipe->in_use = false;
+    s->pipe = NULL;
+}
+
+static void go_deaf(struct side *s)
+{
+    s->deaf = true;
+    s->transport.writable = true;
+    s->lent = SLICE_NULL;
+    backlog_fini(&s->output, s->commons->budget);
+    if (s->pipe != NULL) {
+        return_pipe(s);
+    }
+}
+
+void side_close(struct side *s)
+{
+    go_deaf(s);
+    backlog_fini(&s->input, s->commons->budget);
+    transport_close(&s->transport);
+    s->ended = true;
+}
+
+static void keep_lent(struct side *s)
+{
+    backlog_append(&s->output, s->commons->budget, s->lent);
+    s->lent = SLICE_NULL;
+}
+
+void side_lend(struct side *s, struct slice bytes)
+{
+    if (s->deaf) {
+        return;
+    }
+    if (s->lent.size > 0 && s->lent.data + s->lent.size == bytes.data) {
+        s->lent.size += bytes.size;
+    } else {
+        keep_lent(s);
+        s->lent = bytes;
+    }
+}
+
+void side_send(struct side *s, struct slice bytes)
+{
+    side_lend(s, bytes);
+    keep_lent(s);
+}
+
+void side_give(struct side *s, struct backlog *bytes)
+{
+    if (!s->deaf && s->output.data == NULL && s->lent.size == 0) {
+        s->output = backlog_move(bytes);
+    } else {
+        side_send(s, backlog_slice(bytes));
+        backlog_fini(bytes, s->commons->budget);
+    }
+}
+
+static bool can_write(const struct side *s)
+{
+    return s->connected && !s->deaf && s->transport.writable;
+}
+
+static void empty_pipe(struct side *s, bool more)
+{
+    ssize_t sent = splice(s->pipe->ends[0], NULL, s->transport.fd, NULL, s->pipe->held,
+                          SPLICE_F_MOVE | SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
+    if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+        go_deaf(s);
+        return;
+    }
+    if (sent > 0) {
+        s->pipe->held -= (size_t)sent;
+        s->stalled_ms = 0;
+    }
+    s->transport.writable = s->pipe->held == 0;
+    if (s->pipe->held == 0) {
+        return_pipe(s);
+    }
+}
+
+static size_t write_some(struct side *s, struct slice bytes, bool more)
+{
+    size_t written = 0;
+    if (!transport_write(&s->transport, bytes, more, &written)) {
+        go_deaf(s);
+        return 0;
+    }
+    if (written > 0) {
+        s->stalled_ms = 0;
+    }
+    return written;
+}
+
+void side_flush(struct side *s, bool more)
+{
+    if (s->pipe != NULL && can_write(s)) {
+        empty_pipe(s, more);
+    }
+    if (s->pipe == NULL && s->output.data == NULL && s->lent.size > 0 && can_write(s)) {
+        size_t written = write_some(s, s->lent, more);
+        s->lent = slice_skip(s->lent, written);
+    }
+    keep_lent(s);
+    if (s->pipe == NULL && s->output.data != NULL && can_write(s)) {
+        size_t written = write_some(s, backlog_slice(&s->output), more);
+        backlog_consume(&s->output, s->commons->budget, written);
+    }
+}
+
+bool side_splice(struct side *from, struct side *to, size_t size, size_t *moved)
+{
+    if (from->transport.tls != NULL || to->transport.tls != NULL || !can_write(to) ||
+        !side_is_flushed(to)) {
+        return false;
+    }
+    to->pipe = borrow_pipe(to->commons);
+    if (to->pipe == NULL) {
+        return false;
+    }
+    ssize_t got = splice(from->transport.fd, NULL, to->pipe->ends[1], NULL, size,
+                         SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    if (got <= 0) {
+        /* Even EAGAIN is left to the read: urgent data makes splice say so for ever. */
+        return_pipe(to);
+        return false;
+    }
+    *moved = (size_t)got;
+    to->pipe->held = *moved;
+    from->transport.readable = false;
+    return true;
+}
