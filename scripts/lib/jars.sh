@@ -50,7 +50,7 @@ classpath() {
     broker) artifacts=(kafka_2.13 kafka-tools kafka-clients) ;;
     clients) artifacts=(kafka-clients) ;;
     streams) artifacts=(kafka-streams) ;;
-    connect) artifacts=(connect-runtime connect-json connect-file) ;;
+    connect) artifacts=(connect-runtime connect-json) ;;
     *) die "no classpath is named '$2'; choose broker, clients, streams or connect" ;;
     esac
     [[ -d $folder ]] || locked maven download_jars "$folder" "$1" "${artifacts[@]}" || exit
