@@ -42,6 +42,9 @@ struct policy_rule {
     uint64_t min_in_sync;
     uint64_t min_retention_ms;
     bool refuse_writes_below_floor;
+
+    bool has_recovery_time; /* in place of the section's */
+    uint64_t recovery_time_ms;
 };
 
 struct policy_settings {

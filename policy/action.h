@@ -25,6 +25,9 @@ static inline uint32_t action_bit(enum action action)
 const char *action_name(enum action action);
 MUST_USE bool action_parse(struct slice name, enum action *action);
 
+/* Indexed by action, and ending with NULL. */
+extern const char *const action_names[ACTION_COUNT + 1];
+
 /* Appends all names, with commas between, for a message that lists the choices. */
 void action_list_names(struct buffer *out);
 

@@ -14,7 +14,6 @@ enum change_kind {
     CHANGE_ADD_PARTITIONS,
     CHANGE_DELETE_RECORDS,
     CHANGE_REASSIGN,
-    CHANGE_ELECT_UNCLEAN,
     CHANGE_PLAIN, /* is its action whatever the facts are, such as deleting a group */
 };
 

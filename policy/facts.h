@@ -57,6 +57,13 @@ struct view {
 const struct topic_facts *view_find(const struct view *v, const char *name);
 const struct topic_facts *view_find_id(const struct view *v, struct uuid id);
 
+/* Brokers may differ, and a look-up hears from any one of them. This gives each setting that the
+ * topic inherits its weakest value on any broker, so that a record does not depend on which. */
+void facts_resolve(const struct cluster_facts *cluster, struct topic_facts *topic);
+
+/* How many records it holds at most, or -1 if some partition's offsets are not known. */
+int64_t facts_record_count(const struct topic_facts *topic);
+
 /* What a topic without an override gets on that broker. */
 int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker_facts *broker,
                         enum setting s);

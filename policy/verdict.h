@@ -28,6 +28,7 @@ struct finding {
     const char *old_value;
     const char *new_value;
     const char *text; /* all of it in words: "retention.ms would go from 604800000 (7 d) to ..." */
+    const char *detail; /* for the audit log only, since it names other resources */
     const char *rule; /* "the default policy", or "rule 2 (payments.*)" */
     enum decision decision;
     bool unverified;       /* for want of facts; no approval covers that, only an override */
@@ -40,7 +41,8 @@ struct findings {
 };
 
 enum {
-    REFUSAL_ID_SIZE = 13
+    REFUSAL_ID_SIZE = 13,
+    REFUSAL_KEY_SIZE = 16,
 };
 
 struct verdict {
@@ -48,6 +50,16 @@ struct verdict {
     struct findings findings;
 
     /* A digest of the resource and of the findings that need approval, and empty if none does. The
-     * same change to the same state always has the same id. */
+     * same change to the same state always has the same id. It has a secret key, or a client
+     * could search for a mild change and a grave one that share an id. */
     char id[REFUSAL_ID_SIZE];
 };
+
+/* The finding about that action and key, or NULL. */
+struct finding *findings_find(const struct findings *list, enum action action, const char *key);
+
+/* Appends a copy, with empty texts in place of NULL. */
+void findings_add(struct findings *list, struct finding finding, struct arena *arena);
+
+/* Sets the verdict's decision from its findings. */
+void verdict_conclude(struct verdict *v);

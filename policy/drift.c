@@ -1,0 +1,156 @@
+#include "policy/drift.h"
+
+#include "policy/setting_table.h"
+#include "policy/terms.h"
+#include "policy/words.h"
+
+struct drift {
+    struct terms terms;
+    uint32_t settings;
+    bool records_lost; /* the topic is gone, or is another of the same name */
+    bool partitions;
+    enum action partitions_action;
+    bool replicas;
+};
+
+static bool refuses(const struct terms *t, enum action action, bool grave)
+{
+    return terms_decide(t, action, grave) == DECISION_REFUSED;
+}
+
+static uint32_t drifted_settings(const struct terms *t, const struct topic_facts *recorded,
+                                 const struct topic_facts *live)
+{
+    struct arena scratch = {0};
+    uint32_t weakened =
+        config_weakened(&recorded->config, &live->config, recorded->overridden | live->overridden);
+    uint32_t drifted = 0;
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((weakened & setting_bit(s)) != 0 && !setting_row(s)->minor &&
+            (refuses(t, setting_action(s), false) ||
+             terms_broken_floor(t, &live->config, s, &scratch) != NULL)) {
+            drifted |= setting_bit(s);
+        }
+    }
+    arena_fini(&scratch);
+    return drifted;
+}
+
+static struct drift compare(const struct policy_settings *policy,
+                            const struct topic_facts *recorded, const struct topic_facts *live)
+{
+    struct drift d = {.terms = terms_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
+    const struct terms *t = &d.terms;
+    bool replaced = live == NULL || recorded->gone ||
+                    (!uuid_is_zero(recorded->id) && !uuid_is_zero(live->id) &&
+                     !uuid_equal(recorded->id, live->id));
+    d.records_lost = replaced && !recorded->gone && facts_record_count(recorded) != 0 &&
+                     refuses(t, ACTION_DELETE_TOPIC, false);
+    if (live == NULL) {
+        return d;
+    }
+
+    bool grew = !replaced && live->partition_count > recorded->partition_count;
+    bool compacted = (config_get(&live->config, SETTING_CLEANUP_POLICY) & CLEANUP_COMPACT) != 0;
+    d.partitions_action = grew ? ACTION_ADD_PARTITIONS : ACTION_RECREATE_TOPIC;
+    d.partitions = live->partition_count != recorded->partition_count &&
+                   refuses(t, d.partitions_action, compacted);
+
+    /* The guard would not have held a new topic to the settings of one that was duly deleted. */
+    if (!recorded->gone && !(replaced && !refuses(t, ACTION_DELETE_TOPIC, false))) {
+        d.settings = drifted_settings(t, recorded, live);
+        d.replicas = live->replicas < recorded->replicas &&
+                     (refuses(t, ACTION_WEAKEN_REPLICATION, false) ||
+                      live->replicas < (int64_t)t->rule->min_replicas);
+    }
+    return d;
+}
+
+static void add(struct findings *list, const struct drift *d, struct finding f, struct arena *arena)
+{
+    if (f.text == NULL) {
+        f.text = words_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
+    }
+    f.rule = terms_label(&d->terms, arena);
+    f.decision = DECISION_REFUSED;
+    findings_add(list, f, arena);
+}
+
+static struct finding count_finding(enum action action, const char *key, int32_t before,
+                                    int32_t after, struct arena *arena)
+{
+    return (struct finding){action, key, .old_value = words_number(arena, before),
+                            .new_value = words_number(arena, after)};
+}
+
+struct findings drift_find(const struct policy_settings *policy, const struct topic_facts *recorded,
+                           const struct topic_facts *live, struct arena *arena)
+{
+    struct drift d = compare(policy, recorded, live);
+    struct findings list = {0};
+    char id[UUID_TEXT_SIZE];
+    if (d.records_lost) {
+        struct finding f = {ACTION_DELETE_TOPIC, "topic", .new_value = "deleted",
+                            .text = "the topic was deleted"};
+        f.old_value = arena_string(arena, slice_of(uuid_format(recorded->id, id)));
+        if (live != NULL) {
+            f.new_value = arena_string(arena, slice_of(uuid_format(live->id, id)));
+            f.text = "the topic was deleted and created again";
+        }
+        add(&list, &d, f, arena);
+    }
+    if (live == NULL) {
+        return list;
+    }
+    if (d.partitions) {
+        add(&list, &d,
+            count_finding(d.partitions_action, "partitions", recorded->partition_count,
+                          live->partition_count, arena),
+            arena);
+    }
+    if (d.replicas) {
+        add(&list, &d,
+            count_finding(ACTION_WEAKEN_REPLICATION, "replicas", recorded->replicas, live->replicas,
+                          arena),
+            arena);
+    }
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((d.settings & setting_bit(s)) == 0) {
+            continue;
+        }
+        int64_t before = config_get(&recorded->config, s);
+        int64_t after = config_get(&live->config, s);
+        struct finding f = {setting_action(s), setting_key(s),
+                            .old_value = words_value(arena, s, before),
+                            .new_value = words_value(arena, s, after)};
+        f.text = words_format(arena, "%s went from %s to %s", f.key,
+                              words_setting(arena, s, before), words_setting(arena, s, after));
+        add(&list, &d, f, arena);
+    }
+    return list;
+}
+
+struct topic_facts drift_keep_stronger(const struct policy_settings *policy,
+                                       const struct topic_facts *recorded,
+                                       const struct topic_facts *live)
+{
+    struct drift d = compare(policy, recorded, live);
+    struct topic_facts next = *live;
+    if (d.records_lost) {
+        next.id = recorded->id;
+    }
+    if (d.partitions) {
+        next.partition_count = recorded->partition_count;
+        next.partitions = NULL;
+    }
+    if (d.replicas) {
+        next.replicas = recorded->replicas;
+    }
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((d.settings & setting_bit(s)) != 0) {
+            config_set(&next.config, s, config_get(&recorded->config, s));
+        }
+    }
+    next.overridden = (live->overridden & ~d.settings) | (recorded->overridden & d.settings);
+    return next;
+}

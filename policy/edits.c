@@ -1,0 +1,93 @@
+#include "policy/edits.h"
+
+#include <stdio.h>
+
+#include "policy/setting_table.h"
+
+/* The controller compares the words without trimming them, so " delete" takes nothing away. */
+static int64_t subtract_words(int64_t cleanup, struct slice words)
+{
+    while (words.data != NULL) {
+        struct slice word = slice_split(&words, ',');
+        cleanup &= ~(slice_is(word, "delete") ? CLEANUP_DELETE : 0);
+        cleanup &= ~(slice_is(word, "compact") ? CLEANUP_COMPACT : 0);
+    }
+    return cleanup;
+}
+
+/* With nothing set at this level, APPEND and SUBTRACT start from Kafka's built-in default, not
+ * from what was inherited. */
+static bool apply_edit(struct config *level, enum setting s, const struct config_edit *edit)
+{
+    bool is_list = setting_row(s)->type == TYPE_CLEANUP;
+    int64_t value = 0;
+    if (edit->operation == EDIT_DELETE) {
+        level->present &= ~setting_bit(s);
+    } else if (edit->operation == EDIT_SET && setting_parse(s, edit->value, &value)) {
+        config_set(level, s, value);
+    } else if (edit->operation == EDIT_APPEND && is_list && setting_parse(s, edit->value, &value)) {
+        config_set(level, s, config_get(level, s) | value);
+    } else if (edit->operation == EDIT_SUBTRACT && is_list && edit->value.data != NULL) {
+        config_set(level, s, subtract_words(config_get(level, s), edit->value));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void apply_named(const struct change *c, const struct config_edit *edit, struct edited *e)
+{
+    enum setting s = 0;
+    int64_t unit_ms = 1;
+    bool on_topic = c->resource.kind == RESOURCE_TOPIC;
+    if (on_topic ? !setting_find(edit->key, &s) : !setting_find_on_broker(edit->key, &s, &unit_ms)) {
+        return;
+    }
+    e->touched |= setting_bit(s);
+
+    bool readable = true;
+    if (on_topic || slice_is(edit->key, setting_row(s)->broker_keys[0])) {
+        readable = apply_edit(&e->level, s, edit);
+    } else if (edit->operation != EDIT_DELETE) {
+        /* Apache Kafka refuses such a synonym. Should a broker take it, it yields to the first. */
+        readable = config_read_broker_entry(&e->level, edit->key, edit->value);
+    }
+    e->unreadable |= readable ? 0 : setting_bit(s);
+}
+
+struct edited edits_apply(const struct change *c, const struct config *level)
+{
+    struct edited e = {.level = *level};
+    if (c->kind == CHANGE_REPLACE_CONFIG) {
+        e = (struct edited){.touched = level->present};
+    }
+    for (size_t i = 0; i < c->edit_count; i++) {
+        apply_named(c, &c->edits[i], &e);
+    }
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((e.unreadable & level->present & setting_bit(s)) != 0) {
+            config_set(&e.level, s, level->values[s]);
+        }
+    }
+    e.removed = level->present & ~e.level.present;
+    return e;
+}
+
+struct config edits_topic_level(const struct topic_facts *topic)
+{
+    struct config level = topic->config;
+    level.present &= topic->overridden;
+    return level;
+}
+
+struct broker_facts *edits_broker(const struct change *c, const struct cluster_facts *cluster)
+{
+    for (size_t i = 0; i < cluster->broker_count && c->resource.kind == RESOURCE_BROKER; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", cluster->brokers[i].node_id);
+        if (strcmp(name, c->resource.name) == 0) {
+            return &cluster->brokers[i];
+        }
+    }
+    return NULL;
+}

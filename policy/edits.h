@@ -1,0 +1,19 @@
+/* edits: what a change's config edits leave at the level (topic, broker or cluster) they name. */
+#pragma once
+
+#include "policy/change.h"
+
+struct edited {
+    struct config level;
+    uint32_t touched;    /* named by an edit, or erased by being omitted */
+    uint32_t removed;    /* no longer set at this level, so the next one shows through */
+    uint32_t unreadable; /* named by an edit whose result is not certain; left as they were */
+};
+
+struct edited edits_apply(const struct change *c, const struct config *level);
+
+/* The settings that are made on the topic itself. */
+struct config edits_topic_level(const struct topic_facts *topic);
+
+/* The broker that a change names, or NULL. */
+struct broker_facts *edits_broker(const struct change *c, const struct cluster_facts *cluster);

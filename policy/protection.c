@@ -1,0 +1,133 @@
+#include "policy/protection.h"
+
+#include "base/units.h"
+#include "policy/terms.h"
+#include "policy/words.h"
+
+enum {
+    CONCERNS_MAX = 10
+};
+
+struct assessment {
+    struct protection result;
+    const struct topic_facts *topic;
+    struct terms terms;
+    struct arena *arena;
+    unsigned weight; /* of the next concern; it halves each time, so earlier ones outrank later */
+};
+
+const char *protection_level_name(enum protection_level level)
+{
+    static const char *const names[] = {"sound", "weak", "below-floor", "at-risk"};
+    CHECK(level < COUNT_OF(names));
+    return names[level];
+}
+
+/* Concerns are raised worst first. `text` is NULL when this one does not apply. */
+static void consider(struct assessment *a, enum protection_level level, const char *text)
+{
+    CHECK(a->weight > 0);
+    if (text != NULL) {
+        a->result.concerns[a->result.concern_count++] = text;
+        a->result.level = level > a->result.level ? level : a->result.level;
+        a->result.rank += a->weight;
+    }
+    a->weight /= 2;
+}
+
+static int64_t must_confirm(const struct topic_facts *topic)
+{
+    int64_t wanted = config_get(&topic->config, SETTING_MIN_IN_SYNC);
+    return wanted < topic->replicas ? wanted : topic->replicas;
+}
+
+static const char *kept(const struct topic_facts *topic, struct arena *arena)
+{
+    int64_t cleanup = config_get(&topic->config, SETTING_CLEANUP_POLICY);
+    int64_t ms = config_get(&topic->config, SETTING_RETENTION_MS);
+    int64_t bytes = config_get(&topic->config, SETTING_RETENTION_BYTES);
+    const char *compacted = (cleanup & CLEANUP_COMPACT) != 0 ? "compacted, " : "";
+    if ((cleanup & CLEANUP_DELETE) == 0 || (ms == CONFIG_UNLIMITED && bytes == CONFIG_UNLIMITED)) {
+        return words_format(arena, "%skept for ever", compacted);
+    }
+    if (bytes == CONFIG_UNLIMITED) {
+        return words_format(arena, "%skept %s", compacted, words_duration(arena, ms));
+    }
+    char size[UNITS_TEXT_SIZE];
+    return words_format(arena, "%skept %s%sup to %s a partition", compacted,
+                        ms != CONFIG_UNLIMITED ? words_duration(arena, ms) : "",
+                        ms != CONFIG_UNLIMITED ? " and " : "",
+                        units_format_size((uint64_t)bytes, size));
+}
+
+static const char *of_partitions(const struct assessment *a, int32_t count, const char *what)
+{
+    return count == 0 ? NULL
+                      : words_format(a->arena, "%d of %d partitions %s", count,
+                                     a->topic->partition_count, what);
+}
+
+static const char *with_floor(const struct assessment *a, const char *fact, const char *floor)
+{
+    return floor == NULL ? NULL : words_format(a->arena, "%s, %s", fact, floor);
+}
+
+static void consider_floors(struct assessment *a, const char *replicas)
+{
+    const struct config *config = &a->topic->config;
+    struct arena *arena = a->arena;
+    const char *time = words_duration(arena, config_get(config, SETTING_RETENTION_MS));
+    consider(a, PROTECTION_BELOW_FLOOR,
+             with_floor(a, replicas,
+                        terms_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
+    consider(a, PROTECTION_BELOW_FLOOR,
+             with_floor(a, words_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
+                        terms_broken_floor(&a->terms, config, SETTING_MIN_IN_SYNC, arena)));
+    consider(a, PROTECTION_BELOW_FLOOR,
+             with_floor(a, words_format(arena, "kept %s", time),
+                        terms_broken_floor(&a->terms, config, SETTING_RETENTION_MS, arena)));
+}
+
+struct protection protection_assess(const struct policy_settings *policy,
+                                    const struct topic_facts *topic, struct arena *arena)
+{
+    struct assessment a = {
+        .result.concerns = arena_array(arena, CONCERNS_MAX, sizeof(const char *)),
+        .topic = topic,
+        .terms = terms_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
+        .arena = arena,
+        .weight = 1U << (CONCERNS_MAX - 1),
+    };
+    int32_t leaderless = 0;
+    int32_t alone = 0;
+    for (int32_t i = 0; topic->partitions != NULL && i < topic->partition_count; i++) {
+        const struct partition_facts *p = &topic->partitions[i];
+        leaderless += p->has_leader ? 0 : 1;
+        alone += p->has_leader && p->replicas > 1 && p->in_sync <= 1 ? 1 : 0;
+    }
+    bool single = topic->replicas == 1;
+    const char *replicas =
+        single ? "one replica" : words_format(arena, "%d replicas", topic->replicas);
+
+    consider(&a, PROTECTION_AT_RISK, of_partitions(&a, leaderless, "have no leader"));
+    consider(&a, PROTECTION_AT_RISK,
+             config_keeps_nothing(&topic->config)
+                 ? "retention.bytes keeps next to nothing: records are deleted within minutes"
+                 : NULL);
+    consider_floors(&a, replicas);
+    consider(&a, PROTECTION_WEAK, single ? "one replica: lost with its broker" : NULL);
+    consider(&a, PROTECTION_WEAK, of_partitions(&a, alone, "have one copy in sync"));
+    consider(&a, PROTECTION_WEAK,
+             !single && config_get(&topic->config, SETTING_UNCLEAN_ELECTION) != 0
+                 ? "unclean election: a stale replica may lead, and erase records"
+                 : NULL);
+    consider(&a, PROTECTION_WEAK,
+             !single && must_confirm(topic) <= 1
+                 ? "min.insync.replicas is 1: one copy may confirm a write"
+                 : NULL);
+
+    a.result.summary = single ? words_format(arena, "%s, %s", replicas, kept(topic, arena))
+                              : words_format(arena, "%s, %d must confirm, %s", replicas,
+                                             (int)must_confirm(topic), kept(topic, arena));
+    return a.result;
+}

@@ -1,0 +1,43 @@
+/* terms: what the rules, and the defaults behind them, say for one resource and one principal. */
+#pragma once
+
+#include "base/policy_settings.h"
+#include "policy/facts.h"
+#include "policy/verdict.h"
+
+struct terms {
+    const struct policy_rule *rule; /* never NULL: the defaults are a rule that sets nothing */
+    size_t rule_number;             /* from 1; 0 for the defaults */
+    bool observe;
+    bool transient;
+    uint64_t recovery_time_ms;
+};
+
+bool glob_match(const char *glob, struct slice text);
+
+/* `principal` is NULL when the client has none. */
+struct terms terms_find(const struct policy_settings *policy, enum resource_kind kind,
+                        struct slice name, const char *principal);
+
+/* Steps through all the terms that some topic could have for this principal, from `*cursor` = 0. */
+bool terms_next(const struct policy_settings *policy, const char *principal, size_t *cursor,
+                struct terms *t);
+
+/* Allowed, audited or refused, whatever the mode. `grave` raises an audited default to refused. */
+enum decision terms_decide(const struct terms *t, enum action action, bool grave);
+
+/* "the default policy" or "rule 2 (payments.*)". */
+const char *terms_label(const struct terms *t, struct arena *arena);
+
+bool terms_have_floor(const struct terms *t, enum action action);
+
+/* The floor that this setting of an effective configuration is below, in words, or NULL. */
+const char *terms_broken_floor(const struct terms *t, const struct config *config, enum setting s,
+                               struct arena *arena);
+
+/* The same for a number of replicas. */
+const char *terms_broken_replica_floor(const struct terms *t, int32_t replicas,
+                                       struct arena *arena);
+
+/* Whether a size limit deletes each segment almost as soon as it is written. */
+bool config_keeps_nothing(const struct config *config);

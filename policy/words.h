@@ -1,0 +1,21 @@
+/* words: values and findings as an operator would say them. Results live in the arena. */
+#pragma once
+
+#include "policy/config.h"
+#include "policy/verdict.h"
+
+PRINTF_LIKE(2) const char *words_format(struct arena *arena, const char *format, ...);
+
+/* "7 d", "90 min", "1500 ms". */
+const char *words_duration(struct arena *arena, int64_t ms);
+
+/* As Kafka takes it: "604800000". */
+const char *words_value(struct arena *arena, enum setting s, int64_t value);
+
+/* With its meaning, where that helps: "604800000 (7 d)", "-1 (unlimited)". */
+const char *words_setting(struct arena *arena, enum setting s, int64_t value);
+
+const char *words_number(struct arena *arena, int64_t number);
+
+/* "topic orders", "the cluster". */
+const char *words_resource(struct arena *arena, struct resource resource);
