@@ -70,11 +70,22 @@ bool address_equal(const struct address *a, const struct address *b)
     return a->port == b->port && strcasecmp(a->host, b->host) == 0;
 }
 
+/* An IPv4 address, also in its IPv6 form, which sockets treat alike. */
+static bool read_ipv4(const char *host, struct in_addr *v4)
+{
+    struct in6_addr v6;
+    if (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_V4MAPPED(&v6)) {
+        v4->s_addr = v6.s6_addr32[3];
+        return true;
+    }
+    return inet_aton(host, v4) != 0;
+}
+
 bool address_is_wildcard(const struct address *a)
 {
     struct in_addr v4;
     struct in6_addr v6;
-    return (inet_aton(a->host, &v4) != 0 && v4.s_addr == INADDR_ANY) ||
+    return (read_ipv4(a->host, &v4) && v4.s_addr == INADDR_ANY) ||
            (inet_pton(AF_INET6, a->host, &v6) == 1 && IN6_IS_ADDR_UNSPECIFIED(&v6));
 }
 
@@ -83,6 +94,6 @@ bool address_is_loopback(const struct address *a)
     struct in_addr v4;
     struct in6_addr v6;
     return strcasecmp(a->host, "localhost") == 0 ||
-           (inet_aton(a->host, &v4) != 0 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
+           (read_ipv4(a->host, &v4) && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
            (inet_pton(AF_INET6, a->host, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
 }

@@ -75,13 +75,29 @@ bool file_replace(const char *path, struct slice contents, struct failure *failu
     return ok;
 }
 
+static bool make_one_folder(const char *path)
+{
+    struct stat status;
+    if (mkdir(path, S_IRWXU) == 0) {
+        return true;
+    }
+    if (errno != EEXIST || stat(path, &status) != 0) {
+        return false;
+    }
+    errno = ENOTDIR;
+    return S_ISDIR(status.st_mode);
+}
+
 bool file_make_folder(const char *path, struct failure *failure)
 {
+    if (path[0] == '\0') {
+        return failure_set(failure, "cannot create a folder whose name is empty");
+    }
     char *partial = mem_format("%s/", path);
     bool ok = true;
     for (char *end = strchr(partial + 1, '/'); ok && end != NULL; end = strchr(end + 1, '/')) {
         *end = '\0';
-        if (mkdir(partial, S_IRWXU) != 0 && errno != EEXIST) {
+        if (!make_one_folder(partial)) {
             ok = failure_set(failure, "cannot create %s: %s", partial, strerror(errno));
         }
         *end = '/';

@@ -77,7 +77,7 @@ uint32_t reader_uvarint(struct reader *r)
         uint64_t byte = big_endian(r, 1);
         value |= (byte & 0x7f) << shift;
         if (byte < 0x80 && value <= UINT32_MAX) {
-            return (uint32_t)value;
+            return reader_ok(r) ? (uint32_t)value : 0;
         }
     }
     reader_fail(r, "a varint is longer than 32 bits");

@@ -1,0 +1,138 @@
+#include "base/log.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "tests/support/unit.h"
+
+struct capture {
+    int fd;
+    struct log *log;
+    off_t taken;
+    char text[64 * 1024];
+};
+
+static void capture_init(struct capture *c)
+{
+    c->fd = memfd_create("log", 0);
+    c->log = log_new(c->fd);
+    c->taken = 0;
+}
+
+static void capture_fini(struct capture *c)
+{
+    log_free(c->log);
+    close(c->fd);
+}
+
+/* What was written since the last call, from the first line's level on. */
+static const char *news(struct capture *c)
+{
+    ssize_t size = pread(c->fd, c->text, sizeof c->text - 1, c->taken);
+    assert_true(size >= 0);
+    c->taken += size;
+    c->text[size] = '\0';
+    return size > 0 ? c->text + strlen("time=2026-01-31T08:15:00.250Z ") : "";
+}
+
+static void a_line_has_its_time_level_message_and_fields(void **state)
+{
+    (void)state;
+    struct capture c;
+    capture_init(&c);
+    log_warn(c.log, "closed a connection", log_text("topic", "orders"), log_number("node", -1),
+             log_text("absent", NULL), log_text("empty", ""));
+    assert_string_equal(news(&c),
+                        "level=warn msg=\"closed a connection\" topic=orders node=-1 empty=\"\"\n");
+    assert_memory_equal(c.text, "time=2", 6);
+    capture_fini(&c);
+}
+
+static void levels_below_the_chosen_one_are_dropped(void **state)
+{
+    (void)state;
+    struct capture c;
+    capture_init(&c);
+    log_debug(c.log, "hidden");
+    assert_string_equal(news(&c), "");
+    log_set_level(c.log, LEVEL_DEBUG);
+    log_debug(c.log, "shown");
+    assert_string_equal(news(&c), "level=debug msg=shown\n");
+    log_set_level(c.log, LEVEL_ERROR);
+    log_warn(c.log, "hidden");
+    log_error(c.log, "shown");
+    assert_string_equal(news(&c), "level=error msg=shown\n");
+    capture_fini(&c);
+}
+
+static void a_users_text_cannot_forge_a_line_or_a_field(void **state)
+{
+    (void)state;
+    static const char forged[] = "a\nlevel=error \"\\\x1b[2J\0\xff%s";
+    struct capture c;
+    capture_init(&c);
+    log_info(c.log, "m", log_slice("a", (struct slice){(const uint8_t *)forged, sizeof forged - 1}),
+             log_text("b", "x=y"));
+    assert_string_equal(
+        news(&c),
+        "level=info msg=m a=\"a\\x0alevel=error \\\"\\\\\\x1b[2J\\x00\\xff%s\" b=\"x=y\"\n");
+    capture_fini(&c);
+}
+
+static void a_long_value_is_cut(void **state)
+{
+    (void)state;
+    uint8_t value[1025];
+    memset(value, 'x', sizeof value);
+    struct capture c;
+    capture_init(&c);
+    log_info(c.log, "m", log_slice("v", (struct slice){value, 1024}));
+    assert_int_equal(strlen(news(&c)), strlen("level=info msg=m v=\n") + 1024);
+    log_info(c.log, "m", log_slice("v", (struct slice){value, 1025}));
+    assert_int_equal(strlen(news(&c)), strlen("level=info msg=m v=\"...\"\n") + 1024);
+    capture_fini(&c);
+}
+
+static void a_flood_is_thinned_and_every_line_is_accounted_for(void **state)
+{
+    (void)state;
+    struct capture c;
+    capture_init(&c);
+    uint64_t start_ms = clock_monotonic_ms();
+    uint64_t calls = 0;
+    uint64_t written = 0;
+    uint64_t suppressed = 0;
+    bool hushed = false;
+    while (suppressed == 0) {
+        log_info(c.log, "flood");
+        calls++;
+        const char *line = news(&c);
+        const char *count = strstr(line, "suppressed=");
+        written += *line != '\0';
+        suppressed = count != NULL ? strtoull(strchr(count, '=') + 1, NULL, 10) : 0;
+        if (*line == '\0' && !hushed) {
+            hushed = true;
+            log_info(c.log, "another");
+            assert_contains(news(&c), "another");
+        }
+        assert_true(clock_monotonic_ms() - start_ms < 60000);
+    }
+    assert_int_equal(written + suppressed, calls);
+    assert_in_range(written, 101, 101 + (clock_monotonic_ms() - start_ms) / 100);
+    capture_fini(&c);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_line_has_its_time_level_message_and_fields),
+        cmocka_unit_test(levels_below_the_chosen_one_are_dropped),
+        cmocka_unit_test(a_users_text_cannot_forge_a_line_or_a_field),
+        cmocka_unit_test(a_long_value_is_cut),
+        cmocka_unit_test(a_flood_is_thinned_and_every_line_is_accounted_for),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
