@@ -39,7 +39,7 @@ struct metrics *metrics_new(void);
 void metrics_free(struct metrics *m);
 
 /* Finds or makes a series. `values` has one text for each label; NULL for a family without. */
-struct metric *metrics_series(struct metrics *m, const struct metric_family *family,
+struct metric *metrics_series(struct metrics *m, const struct metric_family *description,
                               const char *const *values);
 
 void metrics_render(struct metrics *m, struct buffer *out);
