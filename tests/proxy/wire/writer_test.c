@@ -34,6 +34,9 @@ static void every_number_is_read_back(void **state)
     struct prng prng = {1};
     for (int round = 0; round < 2000; round++) {
         int64_t value = (int64_t)prng_next(&prng) >> round % 64;
+        if (round < 128) { /* either side of each power of two */
+            value = (int64_t)((UINT64_C(1) << round / 2) - (uint64_t)round % 2);
+        }
         struct uuid id = {{(uint8_t)value, [15] = 1}};
         struct buffer out = {0};
         struct writer w = {&out, true};
