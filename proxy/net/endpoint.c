@@ -89,6 +89,17 @@ bool endpoints_look_up(const char *host, struct endpoints *found, struct failure
                        result == EAI_SYSTEM ? strerror(errno) : gai_strerror(result));
 }
 
+bool endpoint_of_address(const struct address *address, union endpoint *e, struct failure *failure)
+{
+    struct endpoints found;
+    if (!endpoints_look_up(address->host, &found, failure)) {
+        return false;
+    }
+    *e = found.items[0];
+    endpoint_set_port(e, address->port);
+    return true;
+}
+
 static void set_option(int fd, int level, int name, int value)
 {
     (void)setsockopt(fd, level, name, &value, sizeof value);

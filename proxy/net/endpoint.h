@@ -32,6 +32,10 @@ const char *endpoint_format(const union endpoint *e, char text[ENDPOINT_TEXT_SIZ
 MUST_USE bool endpoints_of_literal(const char *host, struct endpoints *found);
 MUST_USE bool endpoints_look_up(const char *host, struct endpoints *found, struct failure *failure);
 
+/* The first IP of an address, with its port. May block. */
+MUST_USE bool endpoint_of_address(const struct address *address, union endpoint *e,
+                                  struct failure *failure);
+
 /* Both return a non-blocking socket, or -1. A dialled one turns writable when the try has ended. */
 MUST_USE int endpoint_listen(const union endpoint *e, struct failure *failure);
 MUST_USE int endpoint_dial(const union endpoint *e, struct failure *failure);

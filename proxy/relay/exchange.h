@@ -26,6 +26,7 @@ struct exchange;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
+    STAGES_MAX = 3,
     BOOTSTRAP_NODE = -1
 };
 
@@ -61,12 +62,16 @@ struct stage {
     enum api_handling handles; /* API_DOORS or API_GUARDED */
     void (*on_request)(void *context, struct exchange *e);
 
-    /* Optional; one stage at most has it. This is the hot path: it sees the head of each Produce.
-     */
+    /* Optional, and for one stage at most. The hot path: it sees the head of each Produce. */
     enum produce_plan (*plan_produce)(void *context, const struct produce_question *question);
 
-    /* Optional. A connection whose state is not NULL is gone, and its last exchange has ended. */
-    void (*on_close)(void *context, void *connection_state);
+    /* Optional. Sees a Produce answer in which a topic is unknown, and returns true after
+     * appending another body to `out`. */
+    bool (*amend_produce)(void *context, int16_t version, struct slice body, struct buffer *out);
+
+    /* Optional. A connection whose state is not NULL is gone, and its last exchange has ended.
+     * `by_client` is false when the broker or holdfast was the first to end it. */
+    void (*on_close)(void *context, void *connection_state, bool by_client);
 };
 
 /* The request and its bytes stay where they are until the exchange ends. */
@@ -97,6 +102,9 @@ void exchange_answer(struct exchange *e, struct slice body);
 
 /* Ends by closing the connection, with a log line that has the cause. */
 void exchange_abort(struct exchange *e, const char *cause);
+
+/* The same for a request that `r` has failed to decode. */
+void exchange_abort_malformed(struct exchange *e, const struct reader *r);
 
 /* `body` has its addresses rewritten and is valid during the call. It is NULL when no answer will
  * come, and then the request may or may not have taken effect. */

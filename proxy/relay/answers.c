@@ -1,0 +1,330 @@
+/* answers: the rules for frames that a broker sends. */
+#include "proxy/relay/connection.h"
+#include "proxy/relay/directory.h"
+#include "proxy/wire/addresses.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/sasl.h"
+
+/* An answer that has been read whole. */
+struct answer {
+    struct expected expected;
+    enum api_key key;
+    struct reader reader; /* at the body */
+    struct buffer edited;
+    bool is_edited;
+};
+
+static struct slice body_of(const struct answer *a)
+{
+    return a->is_edited ? buffer_slice(&a->edited) : a->reader.rest;
+}
+
+struct unheard {
+    struct connection *connection;
+    bool metadata_is_stale;
+};
+
+static bool means_unknown_topic(int16_t error_code)
+{
+    return error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION || error_code == ERROR_UNKNOWN_TOPIC_ID;
+}
+
+static void report_outcome(void *context, const struct produce_outcome *outcome)
+{
+    struct unheard *unheard = context;
+    struct connection *c = unheard->connection;
+    int16_t code = outcome->error_code;
+    if (code == ERROR_NONE) {
+        return;
+    }
+    unheard->metadata_is_stale |= means_unknown_topic(code) || code == ERROR_LEADER_NOT_AVAILABLE ||
+                                  code == ERROR_NOT_LEADER_OR_FOLLOWER ||
+                                  code == ERROR_KAFKA_STORAGE_ERROR ||
+                                  code == ERROR_FENCED_LEADER_EPOCH;
+    char id[UUID_TEXT_SIZE];
+    tally_unheard(&c->worker->shared->tally, error_name(code), 1);
+    log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
+             log_text("error", error_name(code)), log_number("code", code),
+             log_slice("cause", outcome->error_message),
+             outcome->topic.data != NULL ? log_slice("topic", outcome->topic)
+                                         : log_text("topic_id", uuid_format(outcome->topic_id, id)),
+             log_number("partition", outcome->partition), log_text("client", c->peer.address),
+             log_text("principal", c->peer.principal));
+}
+
+void answers_report_unheard(struct connection *c, int16_t version, struct slice body)
+{
+    struct unheard unheard = {.connection = c};
+    struct reader r = api_reader(API_PRODUCE, version, body);
+    /* A closed connection is the only thing that makes such a producer look for the new leader,
+     * which is why a broker closes it too. */
+    if (!produce_response_scan(&r, version, report_outcome, &unheard) ||
+        unheard.metadata_is_stale) {
+        connection_part(c);
+    }
+}
+
+void answers_report_lost(struct connection *c, size_t count)
+{
+    if (count > 0) {
+        tally_unheard(&c->worker->shared->tally, "DISCONNECTED", count);
+        log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
+                 log_text("error", "DISCONNECTED"), log_number("requests", (int64_t)count),
+                 log_text("cause", "the broker's connection ended before it confirmed them"),
+                 log_text("client", c->peer.address), log_text("principal", c->peer.principal));
+    }
+}
+
+static bool advertise(void *context, const struct broker_entry *broker, struct address *address)
+{
+    struct address real;
+    return address_init(&real, broker->host, broker->port) &&
+           directory_advertise(context, broker->node_id, &real, address);
+}
+
+static void rewrite_addresses(struct connection *c, struct answer *a, struct reader *r)
+{
+    if (addresses_possible(a->key, a->expected.version)) {
+        const struct address_map map = {c->worker->shared->directory, advertise};
+        *r = a->reader;
+        a->is_edited =
+            addresses_rewrite(r, a->key, a->expected.version, &map, &a->edited) == REWRITE_CHANGED;
+    }
+}
+
+static void note_unknown_topic(void *context, const struct produce_outcome *outcome)
+{
+    *(bool *)context |= means_unknown_topic(outcome->error_code);
+}
+
+static void edit_produce(struct connection *c, struct answer *a, struct reader *r)
+{
+    const struct shared *shared = c->worker->shared;
+    int16_t version = a->expected.version;
+    bool has_unknown_topic = false;
+    if (!produce_response_scan(r, version, note_unknown_topic, &has_unknown_topic)) {
+        return;
+    }
+    if (reader_tag_count(r) > 0) {
+        rewrite_addresses(c, a, r);
+    }
+    for (size_t i = 0; has_unknown_topic && reader_ok(r) && i < shared->stage_count; i++) {
+        const struct stage *stage = &shared->stages[i];
+        struct buffer amended = {0};
+        if (stage->amend_produce != NULL &&
+            stage->amend_produce(stage->context, version, body_of(a), &amended)) {
+            struct buffer replaced = a->edited;
+            a->edited = amended;
+            a->is_edited = true;
+            amended = replaced;
+        }
+        buffer_fini(&amended);
+    }
+}
+
+static void see_broker_token(struct connection *c, struct slice token)
+{
+    char *principal = NULL;
+    if (login_see_broker_token(&c->login, token, &principal)) {
+        free(c->peer.principal);
+        c->peer.principal = principal;
+        probe_forget(c);
+        log_debug(connection_log(c), "logged in", log_text("principal", principal),
+                  log_text("client", c->peer.address));
+    }
+}
+
+static void follow_login(struct connection *c, const struct answer *a, struct reader *r)
+{
+    struct sasl_answer step = {.token = r->rest};
+    c->awaits_login_step = false;
+    if (a->expected.fate == FATE_TOKEN) {
+        see_broker_token(c, step.token);
+    } else if (a->key == API_SASL_HANDSHAKE) {
+        login_begin(&c->login,
+                    sasl_handshake_response_decode(r, &step) && step.error_code == ERROR_NONE);
+    } else if (sasl_authenticate_response_decode(r, &step) && step.error_code == ERROR_NONE) {
+        see_broker_token(c, step.token);
+    } else {
+        login_fini(&c->login);
+    }
+}
+
+static bool is_login_step(struct expected e)
+{
+    return e.fate == FATE_TOKEN || e.api_key == API_SASL_HANDSHAKE ||
+           e.api_key == API_SASL_AUTHENTICATE;
+}
+
+/* Learns from the answer and changes what must change. Returns why it is malformed, or NULL. */
+static const char *digest(struct connection *c, struct answer *a)
+{
+    struct reader r = a->reader;
+    if (is_login_step(a->expected)) {
+        follow_login(c, a, &r);
+    } else if (a->key == API_PRODUCE) {
+        edit_produce(c, a, &r);
+    } else if (a->key == API_API_VERSIONS) {
+        a->is_edited = api_versions_cut(&r, &c->versions, &a->edited);
+        if (versions_newest(&c->versions, API_METADATA) >= 0) {
+            c->worker->last_versions = c->versions;
+        }
+    } else {
+        rewrite_addresses(c, a, &r);
+    }
+    return r.error;
+}
+
+static enum frame_action dispatch(struct connection *c, const struct answer *a)
+{
+    struct slice body = body_of(a);
+    if (a->expected.fate == FATE_SWALLOW) {
+        answers_report_unheard(c, a->expected.version, body);
+    } else if (a->expected.fate == FATE_EXCHANGE) {
+        exchange_deliver(c, &body);
+    } else if (a->is_edited) {
+        const struct request_header request = {a->key, a->expected.version,
+                                               a->expected.correlation_id, SLICE_NULL};
+        struct buffer head = {0};
+        response_head_encode(&request, body.size, &head);
+        side_send(&c->client, buffer_slice(&head));
+        side_send(&c->client, body);
+        buffer_fini(&head);
+    } else {
+        return FRAME_STREAM;
+    }
+    return FRAME_DROP;
+}
+
+static void take_off_ring(struct connection *c)
+{
+    (void)inflight_pop_oldest(&c->inflight);
+    c->closing_ms = 0;
+}
+
+static enum frame_action take_whole(struct connection *c, struct expected expected,
+                                    struct slice content)
+{
+    struct answer a = {expected, expected.api_key, reader_of(content, false), {0}, false};
+    if (expected.fate != FATE_TOKEN) {
+        (void)response_header_decode(&a.reader, a.key, expected.version);
+    }
+    const char *error = reader_ok(&a.reader) ? digest(c, &a) : a.reader.error;
+    enum frame_action action = FRAME_DROP;
+    if (error != NULL) {
+        connection_lose_broker(c, CLOSE_MALFORMED, "the broker's answer to %s is malformed: %s",
+                               api_find((int)a.key)->name, error);
+    } else {
+        take_off_ring(c);
+        action = dispatch(c, &a);
+    }
+    buffer_fini(&a.edited);
+    return action;
+}
+
+static bool must_be_whole(struct expected e)
+{
+    return e.fate != FATE_RELAY || e.api_key == API_PRODUCE || e.api_key == API_API_VERSIONS ||
+           is_login_step(e) || addresses_possible(e.api_key, e.version);
+}
+
+/* Returns why this cannot be the start of the expected answer, or NULL. */
+static const char *check_start(const struct connection *c, struct slice start)
+{
+    static const uint8_t tls_alert[] = {0x15, 0x03};
+    if (c->inflight.count == 0) {
+        return "the broker sent an answer to no request";
+    }
+    struct expected expected = inflight_oldest(&c->inflight);
+    if (expected.api_key != API_FETCH &&
+        slice_starts_with(start, (struct slice){tls_alert, sizeof tls_alert})) {
+        return "the broker speaks TLS; set upstream.tls.enabled";
+    }
+    struct reader r = reader_of(start, false);
+    int32_t size = reader_int32(&r);
+    if (size < (expected.fate == FATE_TOKEN ? 0 : (int32_t)sizeof expected.correlation_id)) {
+        return "the broker's answer has an impossible size";
+    }
+    int32_t correlation_id = reader_int32(&r);
+    if (expected.fate != FATE_TOKEN && reader_ok(&r) && correlation_id != expected.correlation_id) {
+        return "the answer's correlation id is not that of the oldest request; is this a broker?";
+    }
+    return NULL;
+}
+
+static struct frame_plan plan_answer(struct connection *c, uint8_t *bytes, size_t available)
+{
+    struct slice start = {bytes, available};
+    struct reader r = reader_of(start, false);
+    size_t size = FRAME_PREFIX_BYTES + (uint32_t)reader_int32(&r);
+    if (!reader_ok(&r)) {
+        return (struct frame_plan){FRAME_WAIT, 0};
+    }
+    const char *error = check_start(c, start);
+    if (error != NULL) {
+        connection_lose_broker(c, CLOSE_MALFORMED, "%s", error);
+        return (struct frame_plan){FRAME_DROP, available};
+    }
+    struct expected expected = inflight_oldest(&c->inflight);
+    if (available < size && r.rest.size < sizeof expected.correlation_id) {
+        return (struct frame_plan){FRAME_WAIT, size};
+    }
+    if (!must_be_whole(expected)) {
+        take_off_ring(c);
+        return (struct frame_plan){FRAME_STREAM, size};
+    }
+    if (available < size) {
+        return (struct frame_plan){FRAME_HOLD, size};
+    }
+    return (struct frame_plan){
+        take_whole(c, expected, slice_head(r.rest, size - FRAME_PREFIX_BYTES)), size};
+}
+
+static bool is_paused(const struct connection *c)
+{
+    (void)c;
+    return false;
+}
+
+/* A stage may hold a lock while it waits, so a client that does not read must not delay it. */
+static bool is_urgent(const struct connection *c)
+{
+    return c->answers.body_left == 0 && c->inflight.count > 0 &&
+           inflight_oldest(&c->inflight).fate == FATE_EXCHANGE;
+}
+
+static enum claim claim_for(size_t frame_size)
+{
+    (void)frame_size;
+    return CLAIM_ANSWER;
+}
+
+static void on_end(struct connection *c, enum io_result how, const char *cause)
+{
+    if (how == IO_FAILED) {
+        connection_lose_broker(c, CLOSE_BROKER_CLOSED, "the broker's connection failed: %s", cause);
+    } else if (c->inflight.count > 0) {
+        struct expected oldest = inflight_oldest(&c->inflight);
+        connection_lose_broker(c, CLOSE_BROKER_CLOSED,
+                               "the broker closed the connection without answering %s",
+                               is_login_step(oldest) ? "a login" : api_find(oldest.api_key)->name);
+    } else {
+        connection_lose_broker(c, CLOSE_BROKER_CLOSED, "the broker closed the connection");
+    }
+}
+
+static void on_too_large(struct connection *c, size_t frame_size, size_t ceiling)
+{
+    connection_lose_broker(c, CLOSE_MEMORY,
+                           "an answer of %zu bytes must be read whole, and limits.memory is %zu",
+                           frame_size, ceiling);
+}
+
+const struct flow_rules answer_rules = {
+    .is_paused = is_paused,
+    .is_urgent = is_urgent,
+    .plan = plan_answer,
+    .claim_for = claim_for,
+    .on_end = on_end,
+    .on_too_large = on_too_large,
+};

@@ -1,0 +1,321 @@
+#include "proxy/relay/connection.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    ROUNDS_PER_RUN = 4,
+    SILENCE_MS = 10 * 60 * 1000, /* before the first request; the broker's own limit rules after */
+    FAREWELL_QUIET_MS = 2000,
+    /* A drain spares a new connection for a moment, so that its client sees no refusal. */
+    DRAIN_GRACE_MS = 1000,
+    DRAIN_SILENT_GRACE_MS = 3000,
+};
+
+static void on_ready(void *context)
+{
+    connection_run(context);
+}
+
+void connection_open(struct worker *w, int fd, const struct peer *peer)
+{
+    struct connection *c = mem_alloc(sizeof *c);
+    c->worker = w;
+    c->peer = *peer;
+    c->client.commons = c->broker.commons = &w->commons;
+    c->requests = (struct flow){
+        .connection = c, .rules = &request_rules, .from = &c->client, .to = &c->broker};
+    c->answers = (struct flow){
+        .connection = c, .rules = &answer_rules, .from = &c->broker, .to = &c->client};
+    list_append(&w->connections, &c->all);
+    transport_open(&c->client.transport, w->loop.base, fd, on_ready, c);
+    c->client.transport.writable = true;
+    greeting_begin(c);
+    connection_run(c);
+}
+
+static void connection_free(struct connection *c)
+{
+    struct shared *shared = c->worker->shared;
+    for (size_t i = 0; i < shared->stage_count; i++) {
+        const struct stage *stage = &shared->stages[i];
+        if (c->stage_states[i] != NULL && stage->on_close != NULL) {
+            stage->on_close(stage->context, c->stage_states[i], c->client_left_first);
+        }
+    }
+    link_remove(&c->all);
+    link_remove(&c->woken);
+    backlog_fini(&c->reply, connection_budget(c));
+    probe_forget(c);
+    login_fini(&c->login);
+    free(c->peer.principal);
+    free(c);
+    metric_add(shared->tally.connections, -1);
+}
+
+void connection_wake(struct connection *c)
+{
+    if (c->is_running) {
+        c->runs_again = true;
+    } else {
+        worker_wake(c->worker, &c->woken);
+    }
+}
+
+static void narrow_intake(struct connection *c, enum intake intake)
+{
+    if (intake > c->intake) {
+        c->intake = intake;
+        connection_wake(c);
+    }
+}
+
+void connection_part(struct connection *c)
+{
+    narrow_intake(c, INTAKE_PARTING);
+}
+
+static void report(struct connection *c, enum log_level level, enum close_reason reason,
+                   const char *format, va_list arguments)
+{
+    struct failure failure;
+    (void)vsnprintf(failure.cause, sizeof failure.cause, format, arguments);
+    tally_close(&c->worker->shared->tally, level, &c->peer, reason, failure.cause);
+}
+
+void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(c, LEVEL_WARN, reason, format, arguments);
+    va_end(arguments);
+    c->client_left_first |= c->intake == INTAKE_OPEN;
+    narrow_intake(c, INTAKE_DISCARDING);
+}
+
+void connection_lose_broker(struct connection *c, enum close_reason reason, const char *format, ...)
+{
+    /* Brokers close idle connections as a matter of course. */
+    bool is_routine =
+        reason == CLOSE_BROKER_CLOSED && c->inflight.count == 0 && c->answers.body_left == 0;
+    va_list arguments;
+    va_start(arguments, format);
+    report(c, is_routine ? LEVEL_DEBUG : LEVEL_WARN, reason, format, arguments);
+    va_end(arguments);
+    c->broker.ended = true;
+    connection_part(c);
+    connection_wake(c);
+}
+
+void connection_cut(struct connection *c, enum close_reason reason, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(c, LEVEL_WARN, reason, format, arguments);
+    va_end(arguments);
+    c->phase = PHASE_CLOSED;
+    connection_wake(c);
+}
+
+static void close_broker(struct connection *c)
+{
+    dial_end(c);
+    flow_abandon(&c->answers);
+    side_close(&c->broker);
+    c->answers_are_cut |= c->answers.body_left > 0 || c->inflight.owed > 0;
+    c->answers.body_left = 0;
+    c->awaits_login_step = false;
+
+    size_t unheard = 0;
+    bool was_asked = false;
+    while (c->inflight.count > 0) {
+        enum fate fate = inflight_pop_oldest(&c->inflight).fate;
+        unheard += fate == FATE_SWALLOW;
+        was_asked |= fate == FATE_EXCHANGE;
+    }
+    answers_report_lost(c, unheard);
+    if (was_asked) {
+        exchange_deliver(c, NULL);
+    }
+}
+
+/* The broker will never answer the part of a request that it has been sent. */
+static void abandon_request(struct connection *c)
+{
+    struct flow *f = &c->requests;
+    if (f->body_left > 0 && !f->drops_body && c->expects_streamed && c->inflight.count > 0) {
+        (void)inflight_pop_newest(&c->inflight);
+    }
+    f->body_left = 0;
+    flow_abandon(f);
+}
+
+static bool owes_client(const struct connection *c)
+{
+    return c->exchange != NULL || c->reply.data != NULL || c->inflight.owed > 0 ||
+           c->answers.body_left > 0 || c->requests.wanted > 0 || !side_is_flushed(&c->client);
+}
+
+static bool has_finished(const struct connection *c)
+{
+    return c->client.ended && !owes_client(c) && c->inflight.count == 0 &&
+           side_is_flushed(&c->broker);
+}
+
+static void heed_stopping(struct connection *c)
+{
+    enum stopping stopping = c->worker->stopping;
+    if (stopping == STOPPING_NOW && c->phase != PHASE_CLOSED) {
+        connection_cut(c, CLOSE_TIMEOUT, "holdfast is stopping, and limits.drain_timeout is over");
+    } else if (stopping == STOPPING_DRAIN &&
+               c->age_ms > (c->has_spoken ? DRAIN_GRACE_MS : DRAIN_SILENT_GRACE_MS)) {
+        connection_part(c);
+    }
+}
+
+static void settle(struct connection *c)
+{
+    heed_stopping(c);
+    if (c->broker.ended) {
+        close_broker(c);
+    }
+    if (c->client.ended || c->intake == INTAKE_DISCARDING) {
+        abandon_request(c);
+    }
+    if (c->phase == PHASE_RELAYING && has_finished(c)) {
+        c->phase = PHASE_CLOSED;
+    } else if (c->phase == PHASE_RELAYING && c->intake != INTAKE_OPEN && !c->farewell_is_said &&
+               !owes_client(c)) {
+        transport_shut(&c->client.transport);
+        c->client.deaf = c->farewell_is_said = true;
+        c->closing_ms = 0;
+    }
+    if (c->phase == PHASE_CLOSED) {
+        c->intake = INTAKE_DISCARDING;
+        side_close(&c->client);
+        abandon_request(c);
+        close_broker(c);
+    }
+}
+
+static void step(struct connection *c)
+{
+    if (c->phase < PHASE_RELAYING) {
+        greeting_step(c);
+    }
+    if (c->phase == PHASE_RELAYING) {
+        if (c->dial != NULL) {
+            dial_step(c);
+        }
+        side_flush(&c->broker, false);
+        side_flush(&c->client, false);
+        flow_run(&c->answers);
+        flow_run(&c->requests);
+    }
+    settle(c);
+    exchange_step(c);
+}
+
+void connection_run(struct connection *c)
+{
+    link_remove(&c->woken);
+    c->is_running = c->runs_again = true;
+    for (int round = 0; round < ROUNDS_PER_RUN && c->runs_again; round++) {
+        c->runs_again = false;
+        step(c);
+    }
+    c->is_running = false;
+    if (c->runs_again) {
+        connection_wake(c);
+    } else if (c->phase == PHASE_CLOSED && c->exchange == NULL) {
+        connection_free(c);
+        return;
+    }
+    /* An ended socket is readable for ever, which must not keep the loop awake. */
+    c->client.transport.readable |= c->client.ended;
+    transport_watch(&c->client.transport);
+    transport_watch(&c->broker.transport);
+}
+
+/* Counts a tick on a clock that is running, and returns whether it has passed its limit. */
+static bool expires(uint32_t *clock_ms, bool is_running, uint64_t limit_ms)
+{
+    if (is_running && *clock_ms < UINT32_MAX - TICK_MS) {
+        *clock_ms += TICK_MS;
+    }
+    return is_running && *clock_ms > limit_ms;
+}
+
+static bool tick_flow(struct connection *c, struct flow *f)
+{
+    bool lacks_memory = link_is_listed(&f->waiting);
+    if (!expires(&f->waited_ms, lacks_memory || flow_awaits_peer(f),
+                 connection_limits(c)->frame_timeout_ms)) {
+        return false;
+    }
+    enum close_reason reason = lacks_memory ? CLOSE_MEMORY : CLOSE_TIMEOUT;
+    const char *cause = lacks_memory ? "found no room in limits.memory" : "was not finished";
+    if (f == &c->requests) {
+        connection_refuse(c, reason, "a request %s within limits.frame_timeout", cause);
+    } else {
+        connection_lose_broker(c, reason, "the broker's answer %s within limits.frame_timeout",
+                               cause);
+    }
+    return true;
+}
+
+/* A peer may stop reading for as long as it likes, unless others want the memory that it holds. */
+static bool tick_writes(struct connection *c, struct side *s)
+{
+    if (expires(&s->stalled_ms, s->connected && !side_is_flushed(s),
+                connection_limits(c)->frame_timeout_ms) &&
+        worker_is_pressed(c->worker)) {
+        connection_cut(c, CLOSE_MEMORY, "the %s has stopped reading, and limits.memory is short",
+                       s == &c->client ? "client" : "broker");
+    }
+    return c->phase == PHASE_CLOSED;
+}
+
+static void tick_closing(struct connection *c)
+{
+    uint64_t limit_ms = connection_limits(c)->frame_timeout_ms;
+    bool is_listening = c->farewell_is_said && !c->client.ended;
+    bool is_quiet = c->intake == INTAKE_DISCARDING || !c->client.transport.readable;
+    if (expires(&c->farewell_ms, is_listening, limit_ms) ||
+        expires(&c->closing_ms, is_listening && is_quiet, FAREWELL_QUIET_MS)) {
+        c->client.ended = true;
+        c->closing_ms = 0;
+        connection_wake(c);
+    } else if (expires(&c->closing_ms,
+                       !is_listening && (c->client.ended || c->intake != INTAKE_OPEN), limit_ms)) {
+        connection_cut(c, CLOSE_TIMEOUT,
+                       "it was closing, and made no progress within limits.frame_timeout");
+    }
+}
+
+void connection_tick(struct connection *c)
+{
+    if (c->phase == PHASE_CLOSED) {
+        return;
+    }
+    bool is_greeting = c->phase < PHASE_RELAYING;
+    if (expires(&c->age_ms, true,
+                is_greeting ? connection_limits(c)->handshake_timeout_ms : SILENCE_MS) &&
+        !c->has_spoken) {
+        connection_cut(c, CLOSE_TIMEOUT, "%s",
+                       c->phase == PHASE_PROXY_HEADER
+                           ? "no PROXY header came within limits.handshake_timeout"
+                       : c->phase == PHASE_TLS
+                           ? "the TLS handshake did not end within limits.handshake_timeout"
+                           : "the client sent no request in ten minutes");
+        return;
+    }
+    heed_stopping(c);
+    if (c->dial != NULL) {
+        dial_tick(c);
+    }
+    if (!is_greeting && !tick_flow(c, &c->requests) && !tick_flow(c, &c->answers) &&
+        !tick_writes(c, &c->client) && !tick_writes(c, &c->broker)) {
+        tick_closing(c);
+    }
+}

@@ -1,0 +1,156 @@
+/*
+ * connection: one client, paired with one connection to the broker that it dialled.
+ *
+ * This header is private to the relay, whose files each take one part of the job:
+ *
+ *     greeting   the PROXY header and TLS, up to the client's first request
+ *     dial       reaching the broker
+ *     flow       moves frames one way; asks requests or answers what to do with each
+ *     exchange   requests in the hands of a stage
+ *     connection runs the others, and decides when and how to close
+ *
+ * All work happens in connection_run. Anything else only changes state and calls connection_wake,
+ * so no function is ever re-entered, and only connection_run frees a connection.
+ *
+ * Closing loses nothing that either peer has sent. Requests that were read reach the broker, and
+ * their answers the client; then the client is told, and is heard out until it closes too.
+ * Closing a socket with unread bytes would reset it, and wipe answers on their way.
+ *
+ * Threads  Only its worker's loop.
+ */
+#pragma once
+
+#include "proxy/net/side.h"
+#include "proxy/relay/exchange.h"
+#include "proxy/relay/flow.h"
+#include "proxy/relay/inflight.h"
+#include "proxy/relay/login.h"
+#include "proxy/relay/worker.h"
+
+enum phase {
+    PHASE_PROXY_HEADER,
+    PHASE_TLS,
+    PHASE_RELAYING,
+    PHASE_CLOSED, /* both sockets; a stage may still hold an exchange */
+};
+
+/* It only ever moves down this list. */
+enum intake {
+    INTAKE_OPEN,
+    INTAKE_PARTING, /* takes only acks=0 writes: any other request will be sent again */
+    INTAKE_DISCARDING,
+};
+
+struct connection {
+    struct worker *worker;
+    struct link all;
+    struct link woken;
+
+    enum phase phase;
+    enum intake intake;
+    struct peer peer;
+    struct side client;
+    struct side broker;
+    struct flow requests;
+    struct flow answers;
+    struct inflight inflight;
+
+    struct dial *dial;         /* while the broker is being reached */
+    struct exchange *exchange; /* the innermost one that is open */
+    struct backlog reply;      /* a stage's answer, which waits for all earlier ones */
+    void *stage_states[STAGES_MAX];
+
+    struct login login;
+    struct right *rights; /* what probes have shown the client to have */
+    struct versions versions;
+
+    uint32_t age_ms;
+    uint32_t closing_ms;  /* since a closing connection last made progress */
+    uint32_t farewell_ms; /* since the client was told */
+    bool has_spoken;
+    bool awaits_login_step;
+    bool expects_streamed; /* the newest in flight is the request that is being streamed */
+    bool answers_are_cut;  /* one was lost, so no later one may be sent */
+    bool farewell_is_said;
+    bool client_left_first;
+    bool is_running;
+    bool runs_again;
+};
+
+/* Takes over `fd`. */
+void connection_open(struct worker *w, int fd, const struct peer *peer);
+
+/* Does all that can be done now, and may free the connection. */
+void connection_run(struct connection *c);
+
+/* Has connection_run called soon. */
+void connection_wake(struct connection *c);
+
+/* Counts TICK_MS against every deadline that is running. */
+void connection_tick(struct connection *c);
+
+/* Asks the client to reconnect, once it has its answers. */
+void connection_part(struct connection *c);
+
+/* These three count and log a close. The first ends a client that broke the protocol, the second
+ * gives up on the broker, and the third closes both sockets with no courtesy. */
+PRINTF_LIKE(3)
+void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...);
+PRINTF_LIKE(3)
+void connection_lose_broker(struct connection *c, enum close_reason reason, const char *format, ...);
+PRINTF_LIKE(3)
+void connection_cut(struct connection *c, enum close_reason reason, const char *format, ...);
+
+static inline const struct limit_settings *connection_limits(const struct connection *c)
+{
+    return &c->worker->setup.settings->limits;
+}
+
+static inline struct log *connection_log(const struct connection *c)
+{
+    return c->worker->shared->env->log;
+}
+
+static inline struct budget *connection_budget(const struct connection *c)
+{
+    return c->worker->commons.budget;
+}
+
+/* greeting.c */
+void greeting_begin(struct connection *c);
+void greeting_step(struct connection *c);
+
+/* dial.c */
+void dial_begin(struct connection *c);
+void dial_step(struct connection *c);
+void dial_tick(struct connection *c);
+void dial_end(struct connection *c);
+
+/* requests.c */
+extern const struct flow_rules request_rules;
+
+/* answers.c */
+extern const struct flow_rules answer_rules;
+
+/* Counts and logs what went wrong in a Produce answer that the client will not get. */
+void answers_report_unheard(struct connection *c, int16_t version, struct slice body);
+
+/* Counts and logs acks=0 requests whose outcome nobody will learn. */
+void answers_report_lost(struct connection *c, size_t count);
+
+/* exchange.c */
+bool exchange_is_wanted(const struct connection *c, enum api_key key);
+
+/* Takes over a whole frame, whose header has been checked. */
+void exchange_open(struct connection *c, struct backlog frame);
+
+/* Gives the open exchange the answer to its question, or NULL. */
+void exchange_deliver(struct connection *c, const struct slice *body);
+
+/* Makes the callbacks that have fallen due, and sends a reply whose turn has come. */
+void exchange_step(struct connection *c);
+
+struct connection *exchange_connection(const struct exchange *e);
+
+/* probe.c */
+void probe_forget(struct connection *c);

@@ -1,0 +1,233 @@
+#include <unistd.h>
+
+#include "proxy/net/resolver.h"
+#include "proxy/net/tls.h"
+#include "proxy/relay/connection.h"
+#include "proxy/relay/directory.h"
+
+enum dial_phase {
+    DIAL_CHOOSING, /* the next address */
+    DIAL_RESOLVING,
+    DIAL_TRYING, /* the next IP of that address */
+    DIAL_CONNECTING,
+    DIAL_SECURING,
+};
+
+/* A broker has one address, and the bootstrap any number. Each can have several IPs. */
+struct dial {
+    enum dial_phase phase;
+    size_t first_bootstrap;
+    size_t addresses_tried;
+    struct address address;
+    struct lookup *lookup;
+    struct endpoints endpoints;
+    size_t endpoints_tried;
+    uint64_t waited_ms; /* in this phase */
+    enum close_reason reason;
+    struct failure failure; /* of the last try */
+};
+
+void dial_begin(struct connection *c)
+{
+    c->dial = mem_alloc(sizeof *c->dial);
+    c->dial->first_bootstrap = atomic_load(&c->worker->shared->bootstrap_to_try);
+    c->dial->reason = CLOSE_UNREACHABLE;
+    connection_wake(c);
+}
+
+static void cancel_lookup(struct connection *c)
+{
+    if (c->dial->lookup != NULL) {
+        resolver_cancel(c->worker->shared->resolver, c->dial->lookup);
+        c->dial->lookup = NULL;
+    }
+}
+
+void dial_end(struct connection *c)
+{
+    if (c->dial != NULL) {
+        cancel_lookup(c);
+        free(c->dial);
+        c->dial = NULL;
+    }
+}
+
+static void enter(struct dial *d, enum dial_phase phase)
+{
+    d->phase = phase;
+    d->waited_ms = 0;
+}
+
+/* The cause is in the dial's failure. */
+static void fail_try(struct connection *c, enum close_reason reason)
+{
+    cancel_lookup(c);
+    transport_close(&c->broker.transport);
+    c->dial->reason = reason;
+    enter(c->dial, DIAL_TRYING);
+}
+
+static void on_resolved(void *context, const struct endpoints *found, const struct failure *failure)
+{
+    struct connection *c = context;
+    c->dial->lookup = NULL;
+    if (found != NULL) {
+        c->dial->endpoints = *found;
+    } else {
+        c->dial->failure = *failure;
+    }
+    enter(c->dial, DIAL_TRYING);
+    connection_wake(c);
+}
+
+static bool next_address(struct connection *c)
+{
+    struct dial *d = c->dial;
+    struct shared *shared = c->worker->shared;
+    if (c->peer.node_id != BOOTSTRAP_NODE) {
+        return d->addresses_tried == 0 &&
+               directory_locate(shared->directory, c->peer.node_id, &d->address);
+    }
+    const struct upstream_settings *upstream = &c->worker->setup.settings->upstream;
+    if (d->addresses_tried >= upstream->bootstrap_count) {
+        return false;
+    }
+    size_t index = d->first_bootstrap + d->addresses_tried;
+    if (d->addresses_tried > 0) {
+        atomic_store(&shared->bootstrap_to_try, index);
+    }
+    d->address = upstream->bootstrap[index % upstream->bootstrap_count];
+    return true;
+}
+
+static void give_up(struct connection *c)
+{
+    struct dial *d = c->dial;
+    char text[ADDRESS_TEXT_SIZE];
+    scout_hurry(c->worker->shared->scout);
+    if (d->addresses_tried == 0) {
+        connection_lose_broker(c, CLOSE_UNREACHABLE, "the cluster has no broker with this id");
+    } else {
+        connection_lose_broker(c, d->reason, "cannot reach the broker at %s: %s",
+                               address_format(&d->address, text), d->failure.cause);
+    }
+}
+
+static void choose(struct connection *c)
+{
+    struct dial *d = c->dial;
+    if (!next_address(c)) {
+        give_up(c);
+        return;
+    }
+    d->addresses_tried++;
+    d->endpoints_tried = 0;
+    if (endpoints_of_literal(d->address.host, &d->endpoints)) {
+        enter(d, DIAL_TRYING);
+        return;
+    }
+    enter(d, DIAL_RESOLVING);
+    d->lookup = resolver_look_up(c->worker->shared->resolver, d->address.host,
+                                 c->worker->loop.mailbox, on_resolved, c);
+}
+
+static void try_endpoint(struct connection *c)
+{
+    struct dial *d = c->dial;
+    if (d->endpoints_tried == d->endpoints.count) {
+        enter(d, DIAL_CHOOSING);
+        return;
+    }
+    union endpoint *at = &d->endpoints.items[d->endpoints_tried++];
+    endpoint_set_port(at, d->address.port);
+    int fd = endpoint_dial(at, &d->failure);
+    if (fd < 0) {
+        fail_try(c, CLOSE_UNREACHABLE);
+    } else if (fd >= c->worker->shared->descriptor_limit) {
+        close(fd);
+        connection_lose_broker(c, CLOSE_LIMIT, "out of file descriptors; raise ulimit -n");
+    } else {
+        const struct transport *client = &c->client.transport;
+        transport_open(&c->broker.transport, c->worker->loop.base, fd, client->on_ready, c);
+        enter(d, DIAL_CONNECTING);
+    }
+}
+
+static void succeed(struct connection *c)
+{
+    dial_end(c);
+    c->broker.connected = true;
+}
+
+static void finish_connecting(struct connection *c)
+{
+    struct dial *d = c->dial;
+    struct transport *t = &c->broker.transport;
+    const struct setup *setup = &c->worker->setup;
+    if (!endpoint_dial_succeeded(t->fd, &d->failure)) {
+        fail_try(c, CLOSE_UNREACHABLE);
+        return;
+    }
+    if (setup->upstream_tls == NULL) {
+        succeed(c);
+        return;
+    }
+    transport_secure(t, setup->upstream_tls);
+    if (!tls_expect_host(t->tls, d->address.host, setup->settings->upstream.tls.verify_hostname)) {
+        tls_failure(NULL, &d->failure);
+        fail_try(c, CLOSE_TLS);
+        return;
+    }
+    t->readable = true;
+    enter(d, DIAL_SECURING);
+}
+
+static void shake_hands(struct connection *c)
+{
+    struct transport *t = &c->broker.transport;
+    enum io_result result = transport_handshake(t, &c->dial->failure);
+    if (result == IO_DONE) {
+        succeed(c);
+    } else if (result == IO_BLOCKED) {
+        t->readable = false;
+    } else {
+        failure_wrap(&c->dial->failure, "TLS handshake");
+        fail_try(c, CLOSE_TLS);
+    }
+}
+
+void dial_step(struct connection *c)
+{
+    const struct transport *t = &c->broker.transport;
+    while (c->dial != NULL && !c->broker.ended) {
+        enum dial_phase phase = c->dial->phase;
+        if (phase == DIAL_CHOOSING) {
+            choose(c);
+        } else if (phase == DIAL_TRYING) {
+            try_endpoint(c);
+        } else if (phase == DIAL_CONNECTING && t->writable) {
+            finish_connecting(c);
+        } else if (phase == DIAL_SECURING && t->readable) {
+            shake_hands(c);
+        } else {
+            return;
+        }
+    }
+}
+
+void dial_tick(struct connection *c)
+{
+    struct dial *d = c->dial;
+    const struct limit_settings *limits = connection_limits(c);
+    d->waited_ms += TICK_MS;
+    if (d->phase == DIAL_SECURING && d->waited_ms > limits->handshake_timeout_ms) {
+        failure_set(&d->failure, "the TLS handshake did not end within limits.handshake_timeout");
+        fail_try(c, CLOSE_TIMEOUT);
+        connection_wake(c);
+    } else if (d->phase != DIAL_SECURING && d->waited_ms > limits->connect_timeout_ms) {
+        failure_set(&d->failure, "%s within limits.connect_timeout",
+                    d->phase == DIAL_RESOLVING ? "its name was not resolved" : "no answer came");
+        fail_try(c, CLOSE_UNREACHABLE);
+        connection_wake(c);
+    }
+}

@@ -1,0 +1,343 @@
+#include "proxy/relay/exchange.h"
+
+#include "proxy/relay/connection.h"
+
+struct callback {
+    exchange_event_fn *call;
+    void *context;
+};
+
+struct exchange {
+    struct connection *connection;
+    struct exchange *asker; /* the one that forwarded this request; NULL for the client's own */
+    size_t stage;
+    const struct settings *settings;
+    struct backlog frame;
+    struct request request;
+    struct produce_head produce;
+    struct arena arena;
+
+    exchange_answer_fn *done; /* while a question is open */
+    void *done_context;
+    struct callback turn;
+    struct callback crowded;
+};
+
+static bool stage_wants(const struct stage *stage, enum api_key key)
+{
+    return key == API_PRODUCE ? stage->plan_produce != NULL
+                              : (api_find((int)key)->handling & stage->handles) != 0;
+}
+
+/* The number of stages when none from `first` on wants it. */
+static size_t next_stage(const struct connection *c, size_t first, enum api_key key)
+{
+    const struct shared *shared = c->worker->shared;
+    while (first < shared->stage_count && !stage_wants(&shared->stages[first], key)) {
+        first++;
+    }
+    return first;
+}
+
+bool exchange_is_wanted(const struct connection *c, enum api_key key)
+{
+    return next_stage(c, 0, key) < c->worker->shared->stage_count;
+}
+
+static bool is_unheard(const struct exchange *e)
+{
+    return e->request.header.api_key == API_PRODUCE && e->produce.acks == ACKS_NONE;
+}
+
+static struct exchange *begin(struct connection *c, struct backlog frame)
+{
+    struct exchange *e = mem_alloc(sizeof *e);
+    e->connection = c;
+    e->asker = c->exchange;
+    e->settings = settings_retain(e->asker != NULL ? e->asker->settings : c->worker->setup.settings);
+    e->frame = frame;
+    c->exchange = e;
+
+    struct request_header *header = &e->request.header;
+    struct reader r = reader_of(slice_skip(backlog_slice(&frame), FRAME_PREFIX_BYTES), false);
+    request_header_decode_start(&r, header);
+    request_header_decode_rest(&r, header);
+    e->request.body = r.rest;
+    CHECK(header->api_key == API_PRODUCE ? produce_head_decode(&r, header->version, &e->produce)
+                                         : reader_ok(&r));
+    return e;
+}
+
+/* After this the connection has moved on, but the exchange's memory lasts until `release`. */
+static void detach(struct exchange *e)
+{
+    CHECK(e->connection->exchange == e && e->done == NULL);
+    e->connection->exchange = e->asker;
+    connection_wake(e->connection);
+}
+
+static void release(struct exchange *e)
+{
+    backlog_fini(&e->frame, connection_budget(e->connection));
+    settings_release(e->settings);
+    arena_fini(&e->arena);
+    free(e);
+}
+
+void exchange_deliver(struct connection *c, const struct slice *body)
+{
+    struct exchange *e = c->exchange;
+    CHECK(e != NULL && e->done != NULL);
+    exchange_answer_fn *done = e->done;
+    e->done = NULL;
+    done(e->done_context, body);
+}
+
+static void expect(struct connection *c, const struct request_header *header, enum fate fate)
+{
+    inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
+                                                  (uint8_t)header->api_key, (uint8_t)fate});
+}
+
+static void send_to_broker(struct exchange *e, bool forced)
+{
+    struct connection *c = e->connection;
+    bool is_question = e->asker != NULL;
+    bool unheard = is_unheard(e);
+    detach(e);
+    if (!c->broker.ended) {
+        if (!unheard || forced) {
+            expect(c, &e->request.header,
+                   is_question ? FATE_EXCHANGE : unheard ? FATE_SWALLOW : FATE_RELAY);
+        }
+        side_give(&c->broker, &e->frame);
+    }
+    release(e);
+    if (c->broker.ended && is_question) {
+        exchange_deliver(c, NULL);
+    } else if (c->broker.ended && unheard) {
+        answers_report_lost(c, 1);
+    }
+}
+
+static void offer(struct exchange *e, size_t first_stage)
+{
+    const struct shared *shared = e->connection->worker->shared;
+    e->stage = next_stage(e->connection, first_stage, e->request.header.api_key);
+    e->turn = e->crowded = (struct callback){0};
+    if (e->stage == shared->stage_count) {
+        send_to_broker(e, false);
+    } else {
+        shared->stages[e->stage].on_request(shared->stages[e->stage].context, e);
+    }
+}
+
+void exchange_open(struct connection *c, struct backlog frame)
+{
+    CHECK(c->exchange == NULL);
+    offer(begin(c, frame), 0);
+}
+
+void exchange_pass(struct exchange *e)
+{
+    offer(e, e->stage + 1);
+}
+
+void exchange_pass_forced(struct exchange *e)
+{
+    CHECK(e->request.header.api_key == API_PRODUCE);
+    produce_force_acks(e->frame.data + e->frame.end - e->request.body.size, &e->produce);
+    send_to_broker(e, true);
+}
+
+static struct backlog frame_of(struct connection *c, struct buffer *head, struct slice body)
+{
+    struct backlog frame = {0};
+    backlog_resize(&frame, connection_budget(c), head->size + body.size);
+    backlog_append(&frame, connection_budget(c), buffer_slice(head));
+    backlog_append(&frame, connection_budget(c), body);
+    buffer_fini(head);
+    return frame;
+}
+
+static struct backlog request_frame(const struct exchange *e, const struct request_header *header,
+                                    struct slice body)
+{
+    struct buffer head = {0};
+    request_head_encode(header, body.size, &head);
+    return frame_of(e->connection, &head, body);
+}
+
+void exchange_answer(struct exchange *e, struct slice body)
+{
+    struct connection *c = e->connection;
+    detach(e);
+    if (e->asker != NULL) {
+        exchange_deliver(c, &body);
+    } else if (is_unheard(e)) {
+        answers_report_unheard(c, e->request.header.version, body);
+    } else {
+        struct buffer head = {0};
+        response_head_encode(&e->request.header, body.size, &head);
+        c->reply = frame_of(c, &head, body);
+    }
+    release(e);
+}
+
+static void end_by_closing(struct exchange *e, enum close_reason reason, const char *cause)
+{
+    struct connection *c = e->connection;
+    detach(e);
+    if (c->intake != INTAKE_DISCARDING && !c->broker.ended) {
+        connection_refuse(c, reason, "%s", cause);
+    }
+    c->intake = INTAKE_DISCARDING;
+    if (e->asker != NULL) {
+        exchange_deliver(c, NULL);
+    }
+    release(e);
+}
+
+void exchange_abort(struct exchange *e, const char *cause)
+{
+    end_by_closing(e, CLOSE_REFUSED, cause);
+}
+
+void exchange_abort_malformed(struct exchange *e, const struct reader *r)
+{
+    struct failure failure;
+    failure_set(&failure, "a %s request is malformed: %s",
+                api_find((int)e->request.header.api_key)->name, r->error);
+    end_by_closing(e, CLOSE_MALFORMED, failure.cause);
+}
+
+static void ask(struct exchange *e, exchange_answer_fn *done, void *context)
+{
+    CHECK(e->connection->exchange == e && e->done == NULL);
+    e->done = done;
+    e->done_context = context;
+}
+
+void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn *done,
+                      void *context)
+{
+    ask(e, done, context);
+    struct exchange *inner = begin(e->connection, request_frame(e, &e->request.header, body));
+    CHECK(!is_unheard(inner));
+    offer(inner, e->stage + 1);
+}
+
+void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,
+                    exchange_answer_fn *done, void *context)
+{
+    struct connection *c = e->connection;
+    ask(e, done, context);
+    if (c->broker.ended) {
+        exchange_deliver(c, NULL);
+        return;
+    }
+    struct request_header header = e->request.header;
+    header.api_key = key;
+    header.version = version;
+    struct backlog frame = request_frame(e, &header, body);
+    expect(c, &header, FATE_EXCHANGE);
+    side_give(&c->broker, &frame);
+    connection_wake(c);
+}
+
+static bool has_turn(const struct connection *c)
+{
+    return c->inflight.count == 0 && c->answers.body_left == 0;
+}
+
+void exchange_await_turn(struct exchange *e, exchange_event_fn *ready, void *context)
+{
+    if (has_turn(e->connection)) {
+        ready(context);
+    } else {
+        e->turn = (struct callback){ready, context};
+    }
+}
+
+void exchange_on_crowded(struct exchange *e, exchange_event_fn *crowded, void *context)
+{
+    e->crowded = (struct callback){crowded, context};
+    connection_wake(e->connection);
+}
+
+static void call_once(struct connection *c, struct callback *slot)
+{
+    struct callback callback = *slot;
+    *slot = (struct callback){0};
+    connection_wake(c);
+    callback.call(callback.context);
+}
+
+static bool is_crowded(struct connection *c)
+{
+    return c->intake != INTAKE_OPEN || c->worker->stopping != STOPPING_NO ||
+           flow_peek(&c->requests);
+}
+
+void exchange_step(struct connection *c)
+{
+    struct exchange *e = c->exchange;
+    if (e != NULL && e->turn.call != NULL && has_turn(c)) {
+        call_once(c, &e->turn);
+    } else if (e != NULL && e->crowded.call != NULL && is_crowded(c)) {
+        call_once(c, &e->crowded);
+    } else if (c->reply.data != NULL && has_turn(c) && side_is_flushed(&c->client)) {
+        if (!c->answers_are_cut) {
+            side_give(&c->client, &c->reply);
+        }
+        backlog_fini(&c->reply, connection_budget(c));
+        connection_wake(c);
+    }
+}
+
+struct connection *exchange_connection(const struct exchange *e)
+{
+    return e->connection;
+}
+
+const struct request *exchange_request(const struct exchange *e)
+{
+    return &e->request;
+}
+
+struct reader exchange_reader(const struct exchange *e)
+{
+    return api_reader(e->request.header.api_key, e->request.header.version, e->request.body);
+}
+
+struct arena *exchange_arena(struct exchange *e)
+{
+    return &e->arena;
+}
+
+const struct peer *exchange_peer(const struct exchange *e)
+{
+    return &e->connection->peer;
+}
+
+const struct settings *exchange_settings(const struct exchange *e)
+{
+    return e->settings;
+}
+
+struct mailbox *exchange_mailbox(const struct exchange *e)
+{
+    return e->connection->worker->loop.mailbox;
+}
+
+void **exchange_connection_state(struct exchange *e)
+{
+    return &e->connection->stage_states[e->stage];
+}
+
+int16_t exchange_broker_version(const struct exchange *e, enum api_key key)
+{
+    const struct connection *c = e->connection;
+    bool has_asked = versions_newest(&c->versions, API_METADATA) >= 0;
+    return versions_newest(has_asked ? &c->versions : &c->worker->last_versions, key);
+}

@@ -1,0 +1,245 @@
+#include "proxy/relay/flow.h"
+
+#include "proxy/relay/connection.h"
+
+enum {
+    READS_PER_RUN = 4,
+    SPLICE_BYTES_MIN = 32 * 1024, /* below this, copying is cheaper */
+    LONG_FRAME_BYTES = 2 * SPLICE_BYTES_MIN,
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static struct budget *budget_of(const struct flow *f)
+{
+    return f->from->commons->budget;
+}
+
+static bool can_take(const struct flow *f)
+{
+    return !f->from->ended && (f->body_left > 0 || !f->rules->is_paused(f->connection));
+}
+
+static bool body_is_long(const struct flow *f)
+{
+    return f->body_left >= SPLICE_BYTES_MIN && !f->drops_body;
+}
+
+/* Returns how many bytes it is done with. */
+static size_t take(struct flow *f, uint8_t *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size && can_take(f)) {
+        if (f->body_left == 0) {
+            struct frame_plan plan = f->rules->plan(f->connection, bytes + done, size - done);
+            if (plan.action == FRAME_WAIT || plan.action == FRAME_HOLD) {
+                f->wanted = plan.action == FRAME_HOLD ? plan.size : 0;
+                break;
+            }
+            f->body_left = plan.size;
+            f->drops_body = plan.action == FRAME_DROP;
+            f->was_long = plan.size >= LONG_FRAME_BYTES && !f->drops_body;
+        }
+        size_t part = smaller(f->body_left, size - done);
+        if (!f->drops_body) {
+            side_lend(f->to, (struct slice){bytes + done, part});
+        }
+        done += part;
+        f->body_left -= part;
+        if (f->body_left == 0) {
+            f->waited_ms = 0;
+        }
+    }
+    side_flush(f->to, body_is_long(f));
+    return done;
+}
+
+bool flow_admit(struct flow *f)
+{
+    size_t held = f->from->input.capacity;
+    size_t more = f->wanted > held ? f->wanted - held : 0;
+    if (!budget_admit(budget_of(f), f->rules->claim_for(f->wanted), more)) {
+        return false;
+    }
+    backlog_resize(&f->from->input, budget_of(f), f->wanted);
+    budget_refund(budget_of(f), more); /* the backlog has charged it too */
+    if (link_is_listed(&f->waiting)) {
+        link_remove(&f->waiting);
+        f->waited_ms = 0;
+    }
+    return true;
+}
+
+static void reserve_wanted(struct flow *f)
+{
+    struct worker *w = f->connection->worker;
+    enum claim claim = f->rules->claim_for(f->wanted);
+    size_t ceiling = budget_ceiling(budget_of(f), claim);
+    if (f->wanted > ceiling) {
+        f->rules->on_too_large(f->connection, f->wanted, ceiling);
+        flow_abandon(f);
+        return;
+    }
+    bool must_queue = f->wanted > BUDGET_ALLOWANCE_BYTES && worker_has_waiting(w, claim);
+    if (must_queue || !flow_admit(f)) {
+        worker_await_memory(w, claim, &f->waiting);
+    }
+}
+
+static void take_input(struct flow *f)
+{
+    struct backlog *input = &f->from->input;
+    backlog_consume(input, budget_of(f), take(f, input->data + input->start, backlog_size(input)));
+    if (f->wanted > 0) {
+        reserve_wanted(f);
+    }
+}
+
+static void take_collected(struct flow *f)
+{
+    struct backlog whole = backlog_move(&f->from->input);
+    size_t size = backlog_size(&whole);
+    f->wanted = 0;
+    f->whole = &whole;
+    CHECK(take(f, whole.data, size) == size);
+    f->whole = NULL;
+    backlog_fini(&whole, budget_of(f));
+}
+
+struct backlog flow_keep(struct flow *f, struct slice frame)
+{
+    if (f->whole != NULL) {
+        return backlog_move(f->whole);
+    }
+    struct backlog copy = {0};
+    backlog_append(&copy, budget_of(f), frame);
+    return copy;
+}
+
+static size_t read_some(struct flow *f, uint8_t *room, size_t room_size)
+{
+    size_t size = 0;
+    struct failure failure;
+    enum io_result result = transport_read(&f->from->transport, room, room_size, &size, &failure);
+    if (result == IO_ENDED || result == IO_FAILED) {
+        f->rules->on_end(f->connection, result, failure.cause);
+        f->from->ended = true;
+    }
+    return size;
+}
+
+static void collect(struct flow *f)
+{
+    struct backlog *input = &f->from->input;
+    input->end += read_some(f, input->data + input->end, f->wanted - input->end);
+}
+
+static size_t read_size(const struct flow *f)
+{
+    bool expects_pipe = f->was_long && f->body_left < SPLICE_BYTES_MIN &&
+                        f->from->transport.tls == NULL && f->to->transport.tls == NULL;
+    if (budget_is_tight(budget_of(f)) || !f->to->connected) {
+        return BUDGET_ALLOWANCE_BYTES;
+    }
+    return expects_pipe ? f->body_left + HEAD_BYTES_MAX : SCRATCH_BYTES;
+}
+
+static void read_and_take(struct flow *f)
+{
+    uint8_t *scratch = f->from->commons->scratch;
+    struct backlog *input = &f->from->input;
+    size_t kept = backlog_size(input);
+    CHECK(kept < HEAD_BYTES_MAX);
+    size_t size = kept + read_some(f, scratch + kept, smaller(read_size(f), SCRATCH_BYTES - kept));
+    if (size == kept) {
+        return;
+    }
+    if (kept > 0) {
+        memcpy(scratch, backlog_slice(input).data, kept);
+        backlog_fini(input, budget_of(f));
+    }
+    size_t done = take(f, scratch, size);
+    backlog_append(input, budget_of(f), (struct slice){scratch + done, size - done});
+    if (f->wanted > 0) {
+        reserve_wanted(f);
+    }
+}
+
+static bool splice_body(struct flow *f)
+{
+    size_t moved = 0;
+    if (!body_is_long(f) || !side_splice(f->from, f->to, f->body_left, &moved)) {
+        return false;
+    }
+    f->body_left -= moved;
+    if (f->body_left == 0) {
+        f->waited_ms = 0;
+    }
+    side_flush(f->to, body_is_long(f));
+    return true;
+}
+
+static bool has_room(const struct flow *f)
+{
+    return side_is_flushed(f->to) || f->rules->is_urgent(f->connection);
+}
+
+static bool can_read(const struct flow *f)
+{
+    return f->from->connected && can_take(f) && !link_is_listed(&f->waiting) && has_room(f);
+}
+
+void flow_run(struct flow *f)
+{
+    struct transport *t = &f->from->transport;
+    for (int reads = 0;; reads++) {
+        if (f->wanted > 0 && f->wanted == backlog_size(&f->from->input) && can_take(f)) {
+            take_collected(f);
+        } else if (f->wanted == 0 && f->from->input.data != NULL && can_take(f)) {
+            take_input(f);
+        }
+        if (!t->readable || !can_read(f)) {
+            return;
+        }
+        if (reads == READS_PER_RUN) {
+            break;
+        }
+        if (f->wanted > 0) {
+            collect(f);
+        } else if (!splice_body(f)) {
+            read_and_take(f);
+        }
+    }
+    if (transport_has_buffered(t)) {
+        worker_wake(f->connection->worker, &f->connection->woken);
+    } else {
+        t->readable = false; /* the loop will say so again, after the others have had a turn */
+    }
+}
+
+bool flow_peek(struct flow *f)
+{
+    struct side *from = f->from;
+    if (from->input.data == NULL && !from->ended && from->transport.readable) {
+        uint8_t *scratch = from->commons->scratch;
+        size_t size = read_some(f, scratch, HEAD_BYTES_MAX);
+        backlog_append(&from->input, budget_of(f), (struct slice){scratch, size});
+    }
+    return from->input.data != NULL || from->ended;
+}
+
+bool flow_awaits_peer(const struct flow *f)
+{
+    return (f->body_left > 0 || f->from->input.data != NULL) && can_read(f);
+}
+
+void flow_abandon(struct flow *f)
+{
+    link_remove(&f->waiting);
+    backlog_fini(&f->from->input, budget_of(f));
+    f->wanted = 0;
+    f->waited_ms = 0;
+}

@@ -1,0 +1,44 @@
+/*
+ * inflight: what each of the broker's coming answers is for.
+ *
+ * An answer names neither its API nor its version, so only its request says how to read it. The
+ * broker answers in order, which makes this a ring.
+ *
+ * Invariants  A zeroed ring is empty, and an empty ring holds no memory.
+ * Limits      None here: the connection stops reading at limits.requests_in_flight.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "proxy/wire/api.h"
+
+enum fate {
+    FATE_RELAY,    /* the client waits for it */
+    FATE_SWALLOW,  /* the client sent acks=0, and expects nothing */
+    FATE_EXCHANGE, /* a stage asked */
+    FATE_TOKEN,    /* a bare SASL token, with no header, that the client waits for */
+};
+
+struct expected {
+    int32_t correlation_id;
+    int16_t version;
+    uint8_t api_key;
+    uint8_t fate;
+};
+
+struct inflight {
+    struct expected *items;
+    uint32_t capacity;
+    uint32_t first;
+    uint32_t count;
+    uint32_t owed; /* how many of them the client waits for */
+};
+
+void inflight_fini(struct inflight *ring);
+void inflight_push(struct inflight *ring, struct expected item);
+
+/* These three need a ring that is not empty. */
+struct expected inflight_oldest(const struct inflight *ring);
+struct expected inflight_pop_oldest(struct inflight *ring);
+struct expected inflight_pop_newest(struct inflight *ring);

@@ -1,0 +1,246 @@
+#include "proxy/relay/relay.h"
+
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "proxy/net/resolver.h"
+#include "proxy/net/tls.h"
+#include "proxy/relay/directory.h"
+#include "proxy/relay/worker.h"
+
+enum {
+    DESCRIPTORS_SPARED = 256 /* for the store, the admin port and holdfast's own clients */
+};
+
+struct relay {
+    struct shared shared;
+    struct setup setup;
+    struct listeners *listeners;
+    struct worker **workers;
+    size_t worker_count;
+    uint64_t connections_accepted;
+
+    pthread_mutex_t lock; /* over what the scout has said */
+    enum scout_state cluster_state;
+    struct failure cluster_trouble;
+    bool cluster_is_doubted; /* it may not be the one that upstream.expect_cluster_id names */
+};
+
+static bool setup_init(struct setup *setup, const struct settings *s, struct failure *failure)
+{
+    *setup = (struct setup){.settings = settings_retain(s)};
+    bool loaded = true;
+    if (s->tls.certificate != NULL) {
+        setup->listener_tls = tls_listener_context(&s->tls, failure);
+        loaded = setup->listener_tls != NULL || failure_wrap(failure, "tls");
+    }
+    if (loaded && s->upstream.tls.enabled) {
+        setup->upstream_tls = tls_upstream_context(&s->upstream.tls, failure);
+        loaded = setup->upstream_tls != NULL || failure_wrap(failure, "upstream.tls");
+    }
+    if (!loaded) {
+        setup_release(setup);
+    }
+    return loaded;
+}
+
+/* Takes all the descriptors that the process may have, and returns how many connections get. */
+static int raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+    }
+    int total = limit.rlim_cur < INT32_MAX ? (int)limit.rlim_cur : INT32_MAX;
+    return total - (total / 4 < DESCRIPTORS_SPARED ? total / 4 : DESCRIPTORS_SPARED);
+}
+
+struct relay *relay_new(const struct environment *env, struct loop *main_loop,
+                        struct listeners *listeners, struct failure *failure)
+{
+    struct setup setup;
+    const struct settings *s = settings_acquire(env->settings);
+    bool loaded = setup_init(&setup, s, failure);
+    settings_release(s);
+    if (!loaded) {
+        return NULL;
+    }
+    union endpoint listen_at;
+    if (!endpoint_of_address(&setup.settings->listen, &listen_at, failure) ||
+        !listeners_open(listeners, &listen_at, failure)) {
+        setup_release(&setup);
+        return NULL;
+    }
+
+    struct relay *r = mem_alloc(sizeof *r);
+    r->setup = setup;
+    r->listeners = listeners;
+    pthread_mutex_init(&r->lock, NULL);
+    failure_set(&r->cluster_trouble, "the cluster has not answered yet");
+    r->cluster_is_doubted = setup.settings->upstream.expect_cluster_id != NULL;
+
+    r->shared.env = env;
+    r->shared.descriptor_limit = raise_descriptor_limit();
+    r->shared.resolver = resolver_new();
+    budget_init(&r->shared.budget, env->metrics);
+    budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
+    tally_init(&r->shared.tally, env);
+    r->shared.directory = directory_new(env, main_loop, listeners, &listen_at);
+    directory_load(r->shared.directory);
+    return r;
+}
+
+void relay_free(struct relay *r)
+{
+    for (size_t i = 0; i < r->worker_count; i++) {
+        worker_free(r->workers[i]);
+    }
+    free(r->workers);
+    directory_free(r->shared.directory);
+    resolver_free(r->shared.resolver);
+    setup_release(&r->setup);
+    pthread_mutex_destroy(&r->lock);
+    free(r);
+}
+
+void relay_add_stage(struct relay *r, struct stage stage)
+{
+    CHECK(r->workers == NULL && r->shared.stage_count < STAGES_MAX);
+    r->shared.stages[r->shared.stage_count++] = stage;
+}
+
+void relay_keep_state(struct relay *r)
+{
+    directory_keep(r->shared.directory);
+}
+
+void relay_hear_scout(void *relay, const struct scout_report *report)
+{
+    struct relay *r = relay;
+    if (report->state == SCOUT_CONNECTED) {
+        directory_list(r->shared.directory, report->brokers, report->broker_count);
+    }
+    pthread_mutex_lock(&r->lock);
+    r->cluster_state = report->state;
+    failure_set(&r->cluster_trouble, "%s", report->cause != NULL ? report->cause : "");
+    if (report->state != SCOUT_UNREACHABLE) {
+        r->cluster_is_doubted = report->state == SCOUT_WRONG_CLUSTER;
+    }
+    pthread_mutex_unlock(&r->lock);
+}
+
+bool relay_is_ready(struct relay *r, struct failure *cause)
+{
+    pthread_mutex_lock(&r->lock);
+    bool is_ready = r->cluster_state == SCOUT_CONNECTED || r->cluster_state == SCOUT_LOCKED_OUT;
+    *cause = r->cluster_trouble;
+    pthread_mutex_unlock(&r->lock);
+    return is_ready;
+}
+
+static bool admit(struct relay *r, int fd, enum close_reason *reason, struct failure *failure)
+{
+    uint64_t limit = r->setup.settings->limits.connections;
+    *reason = CLOSE_LIMIT;
+    if (relay_connections(r) >= limit) {
+        return failure_set(failure, "limits.connections, %" PRIu64 ", is reached", limit);
+    }
+    if (fd >= r->shared.descriptor_limit) {
+        return failure_set(failure, "out of file descriptors; raise ulimit -n");
+    }
+    *reason = CLOSE_REFUSED;
+    pthread_mutex_lock(&r->lock);
+    bool admitted = !r->cluster_is_doubted ||
+                    failure_set(failure, "upstream.expect_cluster_id is not confirmed: %s",
+                                r->cluster_trouble.cause);
+    pthread_mutex_unlock(&r->lock);
+    return admitted;
+}
+
+static void on_accepted(void *context, int fd, uint16_t port, const union endpoint *from)
+{
+    struct relay *r = context;
+    struct peer peer = {.connection_id = ++r->connections_accepted,
+                        .node_id = directory_route_port(r->shared.directory, port)};
+    (void)endpoint_format(from, peer.address);
+    enum close_reason reason;
+    struct failure failure;
+    if (!admit(r, fd, &reason, &failure)) {
+        tally_close(&r->shared.tally, LEVEL_WARN, &peer, reason, failure.cause);
+        close(fd);
+        return;
+    }
+    metric_add(r->shared.tally.connections, 1);
+    worker_adopt(r->workers[peer.connection_id % r->worker_count], fd, &peer);
+}
+
+void relay_start(struct relay *r, struct scout *scout)
+{
+    r->shared.scout = scout;
+    r->worker_count = r->setup.settings->threads;
+    r->workers = mem_array(r->worker_count, sizeof *r->workers);
+    for (size_t i = 0; i < r->worker_count; i++) {
+        r->workers[i] = worker_new(&r->shared, &r->setup);
+    }
+    listeners_start(r->listeners, on_accepted, r);
+}
+
+bool relay_reload(struct relay *r, const struct settings *settings, struct failure *failure)
+{
+    struct setup setup;
+    if (!setup_init(&setup, settings, failure)) {
+        return false;
+    }
+    setup_release(&r->setup);
+    r->setup = setup;
+    budget_set_limit(&r->shared.budget, settings->limits.memory_bytes);
+    for (size_t i = 0; i < r->worker_count; i++) {
+        worker_reload(r->workers[i], &r->setup);
+    }
+    return true;
+}
+
+static void stop_workers(struct relay *r, enum stopping how)
+{
+    listeners_stop(r->listeners);
+    for (size_t i = 0; i < r->worker_count; i++) {
+        worker_stop(r->workers[i], how);
+    }
+}
+
+void relay_drain(struct relay *r)
+{
+    stop_workers(r, STOPPING_DRAIN);
+}
+
+void relay_cut(struct relay *r)
+{
+    stop_workers(r, STOPPING_NOW);
+}
+
+size_t relay_connections(const struct relay *r)
+{
+    return tally_connections(&r->shared.tally);
+}
+
+json_t *relay_status(void *relay)
+{
+    struct relay *r = relay;
+    char text[ADDRESS_TEXT_SIZE];
+    json_t *warnings = json_array();
+    json_t *section =
+        json_pack("{s:s, s:b, s:I, s:I}", "bootstrap",
+                  address_format(&r->setup.settings->advertise, text), "tls",
+                  r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
+                  "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
+    directory_status(r->shared.directory, section, warnings);
+    if (budget_is_tight(&r->shared.budget)) {
+        json_array_append_new(warnings,
+                              json_string("Connections hold more than half of limits.memory, so "
+                                          "reads are small. Raise it, or find the stalled peer."));
+    }
+    json_object_set_new(section, "warnings", warnings);
+    return section;
+}

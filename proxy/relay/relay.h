@@ -1,0 +1,49 @@
+/*
+ * relay: takes clients' connections and spreads them over the workers that carry them.
+ *
+ * Threads  The main loop, except where a function says otherwise.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/environment.h"
+#include "proxy/net/listeners.h"
+#include "proxy/relay/exchange.h"
+#include "proxy/scout/scout.h"
+
+/* Loads the certificates, and binds the listen port and those of the brokers that it remembers. */
+MUST_USE struct relay *relay_new(const struct environment *env, struct loop *main_loop,
+                                 struct listeners *listeners, struct failure *failure);
+
+/* No connection may be left, and the scout must have stopped. */
+void relay_free(struct relay *r);
+
+/* Requests pass the stages in the order in which they are added. */
+void relay_add_stage(struct relay *r, struct stage stage);
+
+/* Starts the workers, and accepts connections. */
+void relay_start(struct relay *r, struct scout *scout);
+
+/* Lets the relay write to the state folder, which this process has locked. */
+void relay_keep_state(struct relay *r);
+
+/* The scout's listener, with the relay as its context. The scout's thread. */
+void relay_hear_scout(void *relay, const struct scout_report *report);
+
+/* Whether clients can get through to the cluster. */
+MUST_USE bool relay_is_ready(struct relay *r, struct failure *cause);
+
+/* Loads the certificates of new settings and, if that works, goes over to both. Open connections
+ * keep the certificates that they began with. */
+MUST_USE bool relay_reload(struct relay *r, const struct settings *settings,
+                           struct failure *failure);
+
+/* Stops accepting, and closes each connection once it has its answers; or cuts them all. */
+void relay_drain(struct relay *r);
+void relay_cut(struct relay *r);
+
+size_t relay_connections(const struct relay *r);
+
+/* The "relay" section of the status: an admin_status_reader. */
+json_t *relay_status(void *relay);

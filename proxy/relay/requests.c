@@ -1,0 +1,297 @@
+/* requests: the rules for frames that a client sends. */
+#include <inttypes.h>
+
+#include "proxy/relay/connection.h"
+#include "proxy/wire/sasl.h"
+
+/* A request of which at least the size has been read. */
+struct frame {
+    uint8_t *bytes;
+    size_t size;
+    size_t available; /* no more than `size` */
+    struct request_header header;
+    struct reader reader;
+};
+
+static bool is_whole(const struct frame *f)
+{
+    return f->available == f->size;
+}
+
+static struct frame_plan act(const struct frame *f, enum frame_action action)
+{
+    return (struct frame_plan){action, f->size};
+}
+
+/* What a size that no request has is likely to be the start of. */
+static const char *mistaken_protocol(struct slice start)
+{
+    static const struct {
+        const char *start;
+        const char *advice;
+    } known[] = {
+        {"\x16\x03", "the client speaks TLS, and this port is plaintext"},
+        {"PROX", "the peer sent a PROXY header, and proxy_protocol is off"},
+        {"\r\n\r\n", "the peer sent a PROXY header, and proxy_protocol is off"},
+        {"GET ", "the client speaks HTTP, which belongs on the admin port"},
+        {"HEAD", "the client speaks HTTP, which belongs on the admin port"},
+        {"POST", "the client speaks HTTP, which belongs on the admin port"},
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (slice_starts_with(start, slice_of(known[i].start))) {
+            return known[i].advice;
+        }
+    }
+    return NULL;
+}
+
+static bool check_size(struct connection *c, int32_t size, struct slice start)
+{
+    uint64_t limit = connection_limits(c)->frame_bytes;
+    bool fits = size >= 0 && (uint64_t)size <= limit;
+    const char *advice = !fits || !c->has_spoken ? mistaken_protocol(start) : NULL;
+    if (advice != NULL) {
+        connection_refuse(c, CLOSE_MALFORMED, "%s", advice);
+    } else if (size < 0) {
+        connection_refuse(c, CLOSE_MALFORMED, "a request has a negative size");
+    } else if (!fits) {
+        connection_refuse(c, CLOSE_OVERSIZED,
+                          "a request of %d bytes is larger than limits.frame, %" PRIu64 " bytes",
+                          size, limit);
+    }
+    return c->intake != INTAKE_DISCARDING;
+}
+
+static bool is_too_new(const struct request_header *header)
+{
+    return header->version > api_find((int)header->api_key)->max_version;
+}
+
+static bool check_api(struct connection *c, const struct request_header *header)
+{
+    const struct api *api = api_find((int)header->api_key);
+    if (api == NULL) {
+        connection_refuse(c, CLOSE_UNSUPPORTED, "API key %d is unknown to this holdfast",
+                          (int16_t)header->api_key);
+    } else if ((api->handling & API_REFUSED) != 0) {
+        connection_refuse(c, CLOSE_UNSUPPORTED,
+                          "%s is for brokers and controllers, and is not relayed", api->name);
+    } else if (header->version < 0 || (is_too_new(header) && header->api_key != API_API_VERSIONS)) {
+        connection_refuse(c, CLOSE_UNSUPPORTED, "%s v%d is not offered; the newest is v%d",
+                          api->name, header->version, api->max_version);
+    }
+    return c->intake != INTAKE_DISCARDING;
+}
+
+/* The reader has failed, perhaps only because the rest is still to come. */
+static struct frame_plan plan_unreadable(struct connection *c, const struct frame *f)
+{
+    if (!is_whole(f)) {
+        return act(f, f->available < HEAD_BYTES_MAX ? FRAME_WAIT : FRAME_HOLD);
+    }
+    connection_refuse(c, CLOSE_MALFORMED, "a request is malformed: %s", f->reader.error);
+    return act(f, FRAME_DROP);
+}
+
+static struct frame_plan stream(struct connection *c, const struct frame *f, enum fate fate)
+{
+    const struct request_header *header = &f->header;
+    inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
+                                                  (uint8_t)header->api_key, (uint8_t)fate});
+    c->expects_streamed = true;
+    metric_add(c->worker->shared->tally.requests, 1);
+    return act(f, FRAME_STREAM);
+}
+
+static struct frame_plan hand_to_stages(struct connection *c, const struct frame *f)
+{
+    if (!is_whole(f)) {
+        return act(f, FRAME_HOLD);
+    }
+    metric_add(c->worker->shared->tally.requests, 1);
+    exchange_open(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
+    return act(f, FRAME_DROP);
+}
+
+/* A request that was being collected when the parting began is still served. */
+static bool is_turned_away(const struct connection *c)
+{
+    return c->broker.ended || (c->intake == INTAKE_PARTING && c->requests.whole == NULL);
+}
+
+static enum produce_plan ask_stage(struct connection *c, const struct frame *f,
+                                   const struct produce_head *head)
+{
+    const struct shared *shared = c->worker->shared;
+    for (size_t i = 0; i < shared->stage_count; i++) {
+        const struct stage *stage = &shared->stages[i];
+        if (stage->plan_produce != NULL) {
+            const struct produce_question question = {c->worker->setup.settings, &c->peer,
+                                                      &f->header, head, &c->stage_states[i]};
+            return stage->plan_produce(stage->context, &question);
+        }
+    }
+    return PRODUCE_KEEP;
+}
+
+static struct frame_plan plan_produce(struct connection *c, struct frame *f)
+{
+    uint8_t *body = f->bytes + f->available - f->reader.rest.size;
+    struct produce_head head;
+    if (!produce_head_decode(&f->reader, f->header.version, &head)) {
+        return plan_unreadable(c, f);
+    }
+    bool is_unheard = head.acks == ACKS_NONE;
+    if (is_unheard && c->broker.ended) {
+        answers_report_lost(c, 1);
+        return act(f, FRAME_DROP);
+    }
+    if (!is_unheard && is_turned_away(c)) {
+        return act(f, FRAME_DROP);
+    }
+    if (is_unheard && c->farewell_is_said) {
+        c->closing_ms = 0;
+    }
+    switch (ask_stage(c, f, &head)) {
+    case PRODUCE_HOLD:
+        return hand_to_stages(c, f);
+    case PRODUCE_FORCE:
+        produce_force_acks(body, &head);
+        return stream(c, f, is_unheard ? FATE_SWALLOW : FATE_RELAY);
+    case PRODUCE_KEEP:
+        break;
+    }
+    if (!is_unheard) {
+        return stream(c, f, FATE_RELAY);
+    }
+    c->expects_streamed = false;
+    metric_add(c->worker->shared->tally.requests, 1);
+    return act(f, FRAME_STREAM);
+}
+
+/* What the next frame is depends on the broker's answer, so reading pauses until then. */
+static struct frame_plan plan_login_step(struct connection *c, struct frame *f, enum fate fate)
+{
+    if (!is_whole(f)) {
+        return act(f, FRAME_HOLD);
+    }
+    struct slice text = f->reader.rest;
+    bool is_handshake = fate != FATE_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
+    if (fate != FATE_TOKEN && !(is_handshake ? sasl_handshake_request_decode(&f->reader, &text)
+                                             : sasl_authenticate_request_decode(&f->reader, &text))) {
+        return plan_unreadable(c, f);
+    }
+    struct failure failure;
+    if (!is_handshake) {
+        login_see_client_token(&c->login, text);
+    } else if (!login_propose(&c->login, text, f->header.version, &failure)) {
+        connection_refuse(c, CLOSE_UNSUPPORTED, "%s", failure.cause);
+        return act(f, FRAME_DROP);
+    }
+    c->awaits_login_step = true;
+    return stream(c, f, fate);
+}
+
+static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
+{
+    enum api_key key = f->header.api_key;
+    if (key != API_PRODUCE && is_turned_away(c)) {
+        return act(f, FRAME_DROP);
+    }
+    if (is_too_new(&f->header)) {
+        /* No broker has this version of ApiVersions, so each one answers with its range. */
+        f->header.version = INT16_MAX;
+        request_patch_version(f->bytes, f->header.version);
+        return stream(c, f, FATE_RELAY);
+    }
+    request_header_decode_rest(&f->reader, &f->header);
+    if (!reader_ok(&f->reader)) {
+        return plan_unreadable(c, f);
+    }
+    if (key == API_PRODUCE) {
+        return plan_produce(c, f);
+    }
+    if (key == API_SASL_HANDSHAKE || key == API_SASL_AUTHENTICATE) {
+        return plan_login_step(c, f, FATE_RELAY);
+    }
+    return exchange_is_wanted(c, key) ? hand_to_stages(c, f) : stream(c, f, FATE_RELAY);
+}
+
+static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size_t available)
+{
+    const struct frame_plan discard = {FRAME_DROP, available};
+    if (c->intake == INTAKE_DISCARDING) {
+        return discard;
+    }
+    struct slice start = {bytes, available};
+    struct frame f = {.bytes = bytes, .reader = reader_of(start, false)};
+    int32_t size = reader_int32(&f.reader);
+    if (!reader_ok(&f.reader)) {
+        return (struct frame_plan){FRAME_WAIT, 0};
+    }
+    if (!check_size(c, size, start)) {
+        return discard;
+    }
+    f.size = FRAME_PREFIX_BYTES + (size_t)size;
+    f.available = available < f.size ? available : f.size;
+    f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
+
+    if (login_expects_bare_token(&c->login)) {
+        return is_turned_away(c) ? act(&f, FRAME_DROP) : plan_login_step(c, &f, FATE_TOKEN);
+    }
+    request_header_decode_start(&f.reader, &f.header);
+    if (!reader_ok(&f.reader)) {
+        return plan_unreadable(c, &f);
+    }
+    if (!check_api(c, &f.header)) {
+        return discard;
+    }
+    if (!c->has_spoken) {
+        c->has_spoken = true;
+        dial_begin(c);
+    }
+    return plan_by_api(c, &f);
+}
+
+static bool is_discarding(const struct connection *c)
+{
+    return c->intake == INTAKE_DISCARDING;
+}
+
+static bool is_paused(const struct connection *c)
+{
+    return !is_discarding(c) &&
+           (c->exchange != NULL || c->reply.data != NULL || c->awaits_login_step ||
+            c->inflight.count >= connection_limits(c)->requests_in_flight);
+}
+
+static enum claim claim_for(size_t frame_size)
+{
+    return frame_size <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
+}
+
+static void on_end(struct connection *c, enum io_result how, const char *cause)
+{
+    c->client_left_first |= c->intake == INTAKE_OPEN;
+    c->closing_ms = 0;
+    if (how == IO_FAILED) {
+        log_debug(connection_log(c), "lost a client", log_text("cause", cause),
+                  log_text("client", c->peer.address));
+    }
+}
+
+static void on_too_large(struct connection *c, size_t frame_size, size_t ceiling)
+{
+    connection_refuse(c, CLOSE_MEMORY,
+                      "a request of %zu bytes must be read whole, and limits.memory leaves %zu",
+                      frame_size, ceiling);
+}
+
+const struct flow_rules request_rules = {
+    .is_paused = is_paused,
+    .is_urgent = is_discarding,
+    .plan = plan_request,
+    .claim_for = claim_for,
+    .on_end = on_end,
+    .on_too_large = on_too_large,
+};

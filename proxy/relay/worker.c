@@ -1,0 +1,198 @@
+#include "proxy/relay/worker.h"
+
+#include "base/mem.h"
+#include "proxy/relay/connection.h"
+
+enum {
+    MEMORY_POLL_MS = 5 /* any thread may free memory, and none should pay to announce it */
+};
+
+/* What the main loop asks of a worker. */
+struct order {
+    struct task task;
+    struct worker *worker;
+    int fd;
+    struct peer peer;
+    struct setup setup;
+    enum stopping stopping;
+};
+
+struct setup setup_retain(const struct setup *setup)
+{
+    (void)settings_retain(setup->settings);
+    CHECK(setup->listener_tls == NULL || SSL_CTX_up_ref(setup->listener_tls) == 1);
+    CHECK(setup->upstream_tls == NULL || SSL_CTX_up_ref(setup->upstream_tls) == 1);
+    return *setup;
+}
+
+void setup_release(struct setup *setup)
+{
+    settings_release(setup->settings);
+    SSL_CTX_free(setup->listener_tls);
+    SSL_CTX_free(setup->upstream_tls);
+    *setup = (struct setup){0};
+}
+
+static void on_tick(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct worker *w = context;
+    for (struct link *link = w->connections.next; link != &w->connections; link = link->next) {
+        connection_tick(CONTAINER_OF(link, struct connection, all));
+    }
+    if (list_is_empty(&w->connections)) {
+        event_del(w->tick);
+    }
+}
+
+static void on_wake(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct worker *w = context;
+    struct link end; /* those that are woken from here on wait for the next round */
+    list_append(&w->woken, &end);
+    while (w->woken.next != &end) {
+        connection_run(CONTAINER_OF(w->woken.next, struct connection, woken));
+    }
+    link_remove(&end);
+}
+
+void worker_wake(struct worker *w, struct link *woken)
+{
+    if (!link_is_listed(woken)) {
+        list_append(&w->woken, woken);
+        loop_timer_set(w->wake, 0);
+    }
+}
+
+bool worker_has_waiting(const struct worker *w, enum claim claim)
+{
+    return !list_is_empty(&w->waiting[claim]);
+}
+
+static bool anyone_waits(const struct worker *w)
+{
+    return worker_has_waiting(w, CLAIM_ANSWER) || worker_has_waiting(w, CLAIM_SMALL_REQUEST) ||
+           worker_has_waiting(w, CLAIM_LARGE_REQUEST);
+}
+
+bool worker_is_pressed(const struct worker *w)
+{
+    return budget_is_tight(&w->shared->budget) || anyone_waits(w);
+}
+
+static void on_memory_poll(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct worker *w = context;
+    for (enum claim claim = 0; claim < CLAIM_COUNT; claim++) {
+        while (worker_has_waiting(w, claim)) {
+            struct flow *oldest = CONTAINER_OF(w->waiting[claim].next, struct flow, waiting);
+            if (!flow_admit(oldest)) {
+                break;
+            }
+            connection_wake(oldest->connection);
+        }
+    }
+    if (!anyone_waits(w)) {
+        event_del(w->memory_poll);
+    }
+}
+
+void worker_await_memory(struct worker *w, enum claim claim, struct link *waiting)
+{
+    if (!evtimer_pending(w->memory_poll, NULL)) {
+        loop_timer_set(w->memory_poll, MEMORY_POLL_MS);
+    }
+    list_append(&w->waiting[claim], waiting);
+    metric_add(w->shared->tally.memory_waits, 1);
+}
+
+struct worker *worker_new(struct shared *shared, const struct setup *setup)
+{
+    struct worker *w = mem_alloc(sizeof *w);
+    w->shared = shared;
+    w->setup = setup_retain(setup);
+    w->commons.budget = &shared->budget;
+    list_init(&w->connections);
+    list_init(&w->woken);
+    for (enum claim claim = 0; claim < CLAIM_COUNT; claim++) {
+        list_init(&w->waiting[claim]);
+    }
+    loop_init(&w->loop);
+    w->tick = loop_timer(&w->loop, EV_PERSIST, on_tick, w);
+    w->wake = loop_timer(&w->loop, 0, on_wake, w);
+    w->memory_poll = loop_timer(&w->loop, EV_PERSIST, on_memory_poll, w);
+    loop_start(&w->loop, "relay");
+    return w;
+}
+
+void worker_free(struct worker *w)
+{
+    loop_stop(&w->loop);
+    CHECK(list_is_empty(&w->connections));
+    event_free(w->tick);
+    event_free(w->wake);
+    event_free(w->memory_poll);
+    loop_fini(&w->loop);
+    commons_fini(&w->commons);
+    setup_release(&w->setup);
+    free(w);
+}
+
+static void post(struct worker *w, struct order order, void (*run)(struct task *task))
+{
+    struct order *posted = mem_alloc(sizeof *posted);
+    *posted = order;
+    posted->worker = w;
+    mailbox_post(w->loop.mailbox, &posted->task, run);
+}
+
+static struct order receive(struct task *task)
+{
+    struct order *posted = CONTAINER_OF(task, struct order, task);
+    struct order order = *posted;
+    free(posted);
+    return order;
+}
+
+static void on_adopt(struct task *task)
+{
+    struct order order = receive(task);
+    if (!evtimer_pending(order.worker->tick, NULL)) {
+        loop_timer_set(order.worker->tick, TICK_MS);
+    }
+    connection_open(order.worker, order.fd, &order.peer);
+}
+
+void worker_adopt(struct worker *w, int fd, const struct peer *peer)
+{
+    post(w, (struct order){.fd = fd, .peer = *peer}, on_adopt);
+}
+
+static void on_reload(struct task *task)
+{
+    struct order order = receive(task);
+    setup_release(&order.worker->setup);
+    order.worker->setup = order.setup;
+}
+
+void worker_reload(struct worker *w, const struct setup *setup)
+{
+    post(w, (struct order){.setup = setup_retain(setup)}, on_reload);
+}
+
+static void on_stop(struct task *task)
+{
+    struct order order = receive(task);
+    struct worker *w = order.worker;
+    w->stopping = order.stopping;
+    for (struct link *link = w->connections.next; link != &w->connections; link = link->next) {
+        connection_wake(CONTAINER_OF(link, struct connection, all));
+    }
+}
+
+void worker_stop(struct worker *w, enum stopping how)
+{
+    post(w, (struct order){.stopping = how}, on_stop);
+}

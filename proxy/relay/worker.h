@@ -1,0 +1,83 @@
+/*
+ * worker: one relay thread, with its loop and its connections.
+ *
+ * Workers share only what is in `struct shared`, and the hot path takes no lock.
+ *
+ * Threads  Functions that say so are for the main loop; the rest for the worker's own.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "proxy/net/loop.h"
+#include "proxy/net/side.h"
+#include "proxy/relay/exchange.h"
+#include "proxy/relay/link.h"
+#include "proxy/relay/tally.h"
+#include "proxy/wire/api_versions.h"
+
+enum {
+    TICK_MS = 250 /* deadlines are counted in ticks, so a stall of ours expires nothing */
+};
+
+/* What a reload replaces. */
+struct setup {
+    const struct settings *settings;
+    SSL_CTX *listener_tls; /* NULL for plaintext */
+    SSL_CTX *upstream_tls;
+};
+
+struct shared {
+    const struct environment *env;
+    struct directory *directory;
+    struct resolver *resolver;
+    struct scout *scout;
+    struct budget budget;
+    struct tally tally;
+    struct stage stages[STAGES_MAX];
+    size_t stage_count;
+    int descriptor_limit;            /* connections leave the ones from here up to the rest */
+    atomic_size_t bootstrap_to_try; /* moves on when a bootstrap address fails */
+};
+
+enum stopping {
+    STOPPING_NO,
+    STOPPING_DRAIN, /* connections part when they can */
+    STOPPING_NOW,
+};
+
+struct worker {
+    struct shared *shared;
+    struct setup setup;
+    struct loop loop;
+    enum stopping stopping;
+    struct versions last_versions; /* for a client that never asks for them */
+
+    struct link connections;
+    struct link woken;
+    struct link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
+    struct event *tick;
+    struct event *wake;
+    struct event *memory_poll;
+
+    struct commons commons;
+};
+
+/* Adds a reference to each part, or drops one. */
+struct setup setup_retain(const struct setup *setup);
+void setup_release(struct setup *setup);
+
+/* Main loop. The worker must have no connection left when it is freed. */
+struct worker *worker_new(struct shared *shared, const struct setup *setup);
+void worker_free(struct worker *w);
+void worker_adopt(struct worker *w, int fd, const struct peer *peer);
+void worker_reload(struct worker *w, const struct setup *setup);
+void worker_stop(struct worker *w, enum stopping how);
+
+/* Runs that connection after the loop's next poll. */
+void worker_wake(struct worker *w, struct link *woken);
+
+bool worker_has_waiting(const struct worker *w, enum claim claim);
+void worker_await_memory(struct worker *w, enum claim claim, struct link *waiting);
+
+/* Whether memory that a stalled peer holds is wanted by others. */
+bool worker_is_pressed(const struct worker *w);
