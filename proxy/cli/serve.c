@@ -1,0 +1,369 @@
+#include "proxy/cli/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "proxy/cli/serve_services.h"
+#include "proxy/net/handover.h"
+
+enum {
+    POLL_MS = 10,
+    TAKE_OVER_MS = 30 * 1000, /* for the new process to reach the cluster */
+    LAST_WAIT_MS = 60 * 1000, /* for stages to let go of connections that have been cut */
+};
+
+/* A process that takes over goes through all of these; any other starts at SERVING. */
+enum state {
+    STATE_PREPARING,  /* has the ports, and accepts nothing until it can reach the cluster */
+    STATE_INHERITING, /* relays, while the old process drains and keeps the state folder */
+    STATE_SERVING,
+    STATE_DRAINING,
+    STATE_CUTTING,
+};
+
+struct server {
+    const struct serve_options *options;
+    const struct settings *settings; /* as at the start */
+    struct environment env;
+    struct loop loop;
+    struct event *signals;
+    struct event *poll;
+    int lock;
+    int predecessor; /* the channel to the old process, or -1 */
+    int admin_socket;
+
+    struct listeners *listeners;
+    struct relay *relay;
+    struct scout *scout;
+    struct admin *admin;
+    struct services *services;
+    struct handover *handover;
+
+    enum state state;
+    uint64_t deadline_ms;
+    bool is_replaced;
+    bool has_failed;
+    struct failure *failure;
+};
+
+static void enter(struct server *s, enum state state, uint64_t limit_ms)
+{
+    s->state = state;
+    s->deadline_ms = clock_monotonic_ms() + limit_ms;
+    if (state == STATE_SERVING) {
+        event_del(s->poll);
+    } else {
+        loop_timer_set(s->poll, POLL_MS);
+    }
+}
+
+static void begin_stopping(struct server *s)
+{
+    handover_free(s->handover);
+    s->handover = NULL;
+    relay_drain(s->relay);
+    const struct settings *settings = settings_acquire(s->env.settings);
+    enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
+    settings_release(settings);
+}
+
+static void cut_connections(struct server *s)
+{
+    relay_cut(s->relay);
+    enter(s, STATE_CUTTING, LAST_WAIT_MS);
+}
+
+static void fail(struct server *s)
+{
+    s->has_failed = true;
+    begin_stopping(s);
+}
+
+static void on_replaced(void *context)
+{
+    struct server *s = context;
+    log_info(s->env.log, "a new process has taken over; stopping",
+             log_number("connections", (int64_t)relay_connections(s->relay)));
+    s->is_replaced = true;
+    admin_stop_accepting(s->admin);
+    begin_stopping(s);
+}
+
+static void reload(struct server *s)
+{
+    struct failure failure;
+    const struct settings *next = s->options->reload(s->options->context, &failure);
+    if (next == NULL || !relay_reload(s->relay, next, &failure)) {
+        settings_release(next);
+        log_error(s->env.log, "kept the old configuration", log_text("cause", failure.cause));
+        return;
+    }
+    enum log_level level = next->log_level;
+    settings_publish(s->env.settings, next);
+    scout_hurry(s->scout);
+    log_info(s->env.log, "reloaded the configuration");
+    log_set_level(s->env.log, level);
+}
+
+static void on_signal(evutil_socket_t fd, short events, void *context)
+{
+    (void)events;
+    struct server *s = context;
+    struct signalfd_siginfo info;
+    if (read(fd, &info, sizeof info) != sizeof info) {
+        return;
+    }
+    if (info.ssi_signo == SIGHUP) {
+        reload(s);
+    } else if (s->state < STATE_DRAINING) {
+        log_info(s->env.log, "stopping",
+                 log_number("connections", (int64_t)relay_connections(s->relay)));
+        begin_stopping(s);
+    } else if (s->state == STATE_DRAINING && info.ssi_signo == SIGINT) {
+        cut_connections(s); /* a second Ctrl-C */
+    }
+}
+
+/* Threads inherit the mask, so this comes before any is started. */
+static int catch_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    CHECK(pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
+    (void)signal(SIGPIPE, SIG_IGN);
+    int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    CHECK(fd >= 0);
+    return fd;
+}
+
+static bool is_ready(void *context, struct failure *cause)
+{
+    struct server *s = context;
+    if (s->is_replaced) {
+        return true; /* asked on a connection from before: the ports are being served */
+    }
+    return s->state < STATE_DRAINING ? relay_is_ready(s->relay, cause)
+                                     : failure_set(cause, "holdfast is stopping");
+}
+
+static bool open_lock(struct server *s)
+{
+    if (!file_make_folder(s->settings->state_dir, s->failure)) {
+        return false;
+    }
+    char *path = mem_format("%s/lock", s->settings->state_dir);
+    s->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    bool opened =
+        s->lock >= 0 || failure_set(s->failure, "cannot open %s: %s", path, strerror(errno));
+    free(path);
+    return opened;
+}
+
+static bool try_lock(const struct server *s)
+{
+    return flock(s->lock, LOCK_EX | LOCK_NB) == 0;
+}
+
+static bool meet_predecessor(struct server *s)
+{
+    const char *folder = s->settings->state_dir;
+    if (errno != EWOULDBLOCK) {
+        return failure_set(s->failure, "cannot lock the state folder %s: %s", folder,
+                           strerror(errno));
+    }
+    if (!s->options->take_over) {
+        return failure_set(s->failure,
+                           "the state folder %s is locked by another holdfast; give this one its "
+                           "own --state-dir, or replace that one with --take-over",
+                           folder);
+    }
+    s->predecessor = handover_request(folder, s->listeners, s->failure);
+    return s->predecessor >= 0 || failure_wrap(s->failure, "cannot take over");
+}
+
+static bool assemble(struct server *s)
+{
+    union endpoint admin_at;
+    if (!endpoint_of_address(&s->settings->admin, &admin_at, s->failure)) {
+        return failure_wrap(s->failure, "admin");
+    }
+    s->admin_socket = listeners_lend(s->listeners, &admin_at, s->failure);
+    if (s->admin_socket < 0) {
+        return failure_wrap(s->failure, "admin");
+    }
+    s->relay = relay_new(&s->env, &s->loop, s->listeners, s->failure);
+    if (s->relay == NULL) {
+        return false;
+    }
+    s->scout = scout_new(&s->env, relay_hear_scout, s->relay);
+    s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
+    admin_add_status(s->admin, "cluster", scout_status, s->scout);
+    admin_add_status(s->admin, "relay", relay_status, s->relay);
+    s->services = services_new(&s->env, scout_topology(s->scout), s->relay, s->admin);
+    scout_start(s->scout);
+    return true;
+}
+
+static bool begin_accepting(struct server *s)
+{
+    if (!admin_start(s->admin, s->admin_socket, s->failure)) {
+        return false;
+    }
+    relay_start(s->relay, s->scout);
+    char listen[ADDRESS_TEXT_SIZE];
+    char advertise[ADDRESS_TEXT_SIZE];
+    char admin[ADDRESS_TEXT_SIZE];
+    log_info(s->env.log, "listening", log_text("version", HOLDFAST_VERSION),
+             log_text("listen", address_format(&s->settings->listen, listen)),
+             log_text("advertise", address_format(&s->settings->advertise, advertise)),
+             log_text("admin", address_format(&s->settings->admin, admin)),
+             log_text("state_dir", s->settings->state_dir));
+    return true;
+}
+
+static bool own_state_folder(struct server *s)
+{
+    if (!services_start(s->services, s->failure)) {
+        return false;
+    }
+    relay_keep_state(s->relay);
+    struct failure failure;
+    s->handover = handover_offer(s->settings->state_dir, &s->loop, s->listeners, s->env.log,
+                                 on_replaced, s, &failure);
+    if (s->handover == NULL) {
+        log_warn(s->env.log, "no process will be able to take over from this one",
+                 log_text("cause", failure.cause));
+    }
+    enter(s, STATE_SERVING, 0);
+    return true;
+}
+
+static void prepare(struct server *s, bool is_late)
+{
+    if (!relay_is_ready(s->relay, s->failure)) {
+        if (is_late) {
+            failure_wrap(s->failure, "did not take over, and the old process goes on serving");
+            fail(s);
+        }
+    } else if (begin_accepting(s)) {
+        handover_confirm(s->predecessor);
+        s->predecessor = -1;
+        log_info(s->env.log, "took over the ports");
+        enter(s, STATE_INHERITING, 0);
+    } else {
+        fail(s);
+    }
+}
+
+static void inherit(struct server *s)
+{
+    if (!try_lock(s)) {
+        return;
+    }
+    if (own_state_folder(s)) {
+        log_info(s->env.log, "took over the state folder");
+    } else {
+        fail(s);
+    }
+}
+
+static void on_poll(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct server *s = context;
+    bool is_late = clock_monotonic_ms() > s->deadline_ms;
+    if (s->state == STATE_PREPARING) {
+        prepare(s, is_late);
+    } else if (s->state == STATE_INHERITING) {
+        inherit(s);
+    } else if (relay_connections(s->relay) == 0) {
+        loop_break(&s->loop);
+    } else if (is_late && s->state == STATE_DRAINING) {
+        cut_connections(s);
+    } else if (is_late) {
+        /* All that was confirmed is durable, so this costs no more than being killed. */
+        log_error(s->env.log, "gave up waiting for requests that are stuck inside holdfast");
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static bool start(struct server *s)
+{
+    if (!open_lock(s) || !(try_lock(s) || meet_predecessor(s)) || !assemble(s)) {
+        return false;
+    }
+    if (s->predecessor < 0) {
+        return own_state_folder(s) && begin_accepting(s);
+    }
+    enter(s, STATE_PREPARING, TAKE_OVER_MS);
+    return true;
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0) {
+        close(fd);
+    }
+}
+
+static void dismantle(struct server *s)
+{
+    close_if_open(s->predecessor);
+    handover_free(s->handover);
+    if (s->relay != NULL) {
+        services_stop(s->services);
+        scout_stop(s->scout);
+        admin_free(s->admin);
+        relay_free(s->relay);
+        services_free(s->services);
+        scout_free(s->scout);
+    }
+    listeners_free(s->listeners);
+    close_if_open(s->lock);
+}
+
+bool serve_run(const struct serve_options *options, struct failure *failure)
+{
+    int signals = catch_signals();
+    struct server s = {
+        .options = options,
+        .settings = settings_retain(options->settings),
+        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings)},
+        .lock = -1,
+        .predecessor = -1,
+        .failure = failure,
+    };
+    log_set_level(s.env.log, s.settings->log_level);
+    loop_init(&s.loop);
+    s.signals = loop_watch(&s.loop, signals, on_signal, &s);
+    s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
+    s.listeners = listeners_new(&s.loop, s.env.log);
+
+    bool started = start(&s);
+    if (started) {
+        loop_run(&s.loop);
+    }
+    dismantle(&s);
+    if (started && !s.has_failed) {
+        log_info(s.env.log, "stopped");
+    }
+
+    event_free(s.poll);
+    event_free(s.signals);
+    close(signals);
+    loop_fini(&s.loop);
+    settings_release(s.settings);
+    settings_source_free(s.env.settings);
+    metrics_free(s.env.metrics);
+    log_free(s.env.log);
+    return started && !s.has_failed;
+}

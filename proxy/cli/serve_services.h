@@ -1,0 +1,20 @@
+/*
+ * serve_services: the services behind the relay, and how they are joined to it and each other.
+ *
+ * They are made before the state folder is locked and started after, because a process that takes
+ * over relays for a while before the old one lets go of the folder.
+ *
+ * Threads  The main loop.
+ */
+#pragma once
+
+#include "proxy/admin/admin.h"
+#include "proxy/relay/relay.h"
+
+struct services *services_new(const struct environment *env, const struct topology *topology,
+                              struct relay *relay, struct admin *admin);
+MUST_USE bool services_start(struct services *s, struct failure *failure);
+
+/* Call when no connection is left, whether or not they were started. */
+void services_stop(struct services *s);
+void services_free(struct services *s);
