@@ -42,8 +42,8 @@ BAD_FRAMES = {
     "transactional id past the frame": (Request(PRODUCE, 7, b"\x7f\0abc").frame(), "malformed", ""),
     "one byte over 100 MiB": ((100 * MIB + 1).to_bytes(4) + bytes(20), "oversized", "limits.frame"),
     "HTTP": (b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", "malformed", "HTTP"),
-    "PROXY v1": (b"PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n", "proxy_protocol", "proxy_protocol"),
-    "PROXY v2": (b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0", "proxy_protocol", "proxy_protocol"),
+    "PROXY v1": (b"PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n", "malformed", "proxy_protocol"),
+    "PROXY v2": (b"\r\n\r\n\0\r\nQUIT\n\x20\0\0\0", "malformed", "proxy_protocol"),
 }
 
 # Whether holdfast or the broker finds these depends on the policy, so no reason is expected.

@@ -291,6 +291,25 @@ def test_held_requests_share_the_budget_and_starve_nothing(broker, start_holdfas
     wait_for_metric(relay, MEMORY, 0)
 
 
+def test_those_who_wait_for_memory_do_not_keep_it_from_the_first_in_line(broker, start_holdfast):
+    limits = {"memory": "16MiB", "frame": "10MiB", "frame_timeout": "5m"}
+    relay = start_holdfast(broker.address, {"threads": 1, "policy": HOLDING, "limits": limits})
+    with ExitStack() as stack, ThreadPoolExecutor(151) as pool:
+        holder, first, *others = (
+            stack.enter_context(raw.Connection(relay.bootstrap, timeout=30)) for _ in range(152)
+        )
+        assert all(map(echoes, [holder, first, *others]))
+        frame = holder.encode(write_of(3 * MIB))
+        holder.send_bytes(frame[:-1])
+        wait_until(lambda: relay.metric(MEMORY) >= 3 * MIB)
+        answers = [pool.submit(first.call, write_of(10 * MIB))]
+        wait_for_metric(relay, WAITS, 1)
+        answers += [pool.submit(other.call, write_of(300_000)) for other in others]
+        wait_for_metric(relay, WAITS, 151)
+        holder.send_bytes(frame[-1:])
+        assert all(answer.result() for answer in answers)
+
+
 def test_clients_that_stop_reading_do_not_use_up_the_budget_of_others(broker, start_holdfast):
     config = {"limits": {"memory": "8MiB", "frame": "2MiB"}}
     relay = start_holdfast(broker.address, config, env=MEASURABLE)

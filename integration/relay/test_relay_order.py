@@ -1,5 +1,6 @@
 """Every request that expects an answer gets one, in order, and every byte arrives."""
 
+import contextlib
 import random
 import socket
 import time
@@ -193,6 +194,26 @@ def test_a_close_for_a_bad_request_waits_behind_a_slow_fetch(kafka, relays):
         connection.send_bytes(fetch + messages.Request(999, 0, b"").frame())
         assert messages.parse_fetch(connection.receive()).error == 0
         assert connection.wait_closed() == b""
+
+
+def test_no_answer_follows_a_request_that_a_close_left_unanswered(kafka, relays):
+    """A write to the wrong broker begins a close. A long header must not slip past it."""
+    astray, topic = kafka.create_topic(assignment=[[2, 1]]), topic_on_first_broker(kafka)
+    relay = relays["streamed"]
+    before = relay.metric(UNHEARD)
+    with raw.Connection(relay.broker_address(1)) as connection:
+        connection.send_bytes(unanswered_writes(connection, astray, [b"x"]))
+        connection.send(fetch_request(topic, max_wait_ms=2000))
+        wait_for_metric(relay, UNHEARD, before + 1)
+        connection.send(metadata_request())
+        connection.client_id = "x" * 20_000
+        last = connection.encode(metadata_request())
+        connection.send_bytes(last[:10_000])
+        time.sleep(0.2)
+        connection.send_bytes(last[10_000:])
+        with contextlib.suppress(ConnectionError):
+            for _ in range(3):
+                connection.receive()  # which checks the order
 
 
 def test_a_client_that_has_finished_writing_still_gets_its_answers(kafka, relay):

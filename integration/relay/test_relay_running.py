@@ -14,7 +14,7 @@ import pytest
 
 from harness import messages, raw, run_holdfast, wait_until
 from harness.load import Load
-from harness.observe import MIB, closing_for, reload, wait_for_metric
+from harness.observe import MIB, client_tls, closing_for, reload, serving, wait_for_metric
 from harness.scripted import echoes, opaque_request
 
 
@@ -47,6 +47,12 @@ def take_over(relay):
     relay.process, relay.flags = None, ["--take-over"]
     relay.start()
     return old
+
+
+def listening_socket(port):
+    """Its inode."""
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    return next(row[9] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A")
 
 
 def wakeups(relay):
@@ -164,19 +170,26 @@ def test_a_last_answer_survives_requests_that_are_left_unread(broker, start_hold
     relay.wait_exit()
 
 
-def test_sigterm_delivers_the_unanswered_writes_that_were_already_sent(broker, start_holdfast):
-    gate, writes = Gate(broker), []
-    gate.behave = lambda *asked: (writes.append(asked[1].key), broker.behave(*asked))
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "TLS"])
+def test_sigterm_delivers_unanswered_writes_however_slow_the_broker(
+    broker, start_holdfast, authority, secure
+):
+    resumed, arrived = threading.Event(), []
+    broker.script = lambda *asked: (resumed.wait(120), arrived.append(1), broker.behave(*asked))
     config = {"limits": {"requests_in_flight": 8, "drain_timeout": "5m"}}
+    if secure:
+        config["tls"] = serving(authority.issue("relay"))
     relay = start_holdfast(broker.address, config)
-    with raw.Connection(relay.bootstrap) as connection:
-        gate.hold(connection)
-        connection.send_bytes(messages.produce_request("t", [bytes(200)], acks=0).frame() * 100)
+    write = messages.produce_request("t", [b"x"], acks=0).frame()
+    with raw.Connection(relay.bootstrap, tls=client_tls(authority) if secure else None) as early:
+        early.send_bytes(write * 20)
+        wait_for_metric(relay, "holdfast_requests_total", 8)
         begin_drain(relay)
-        gate.opened.set()
-        connection.wait_closed()
+        time.sleep(4.5)  # longer than holdfast listens to a client that has gone quiet
+        early.send_bytes(write * 20)
+    resumed.set()
     relay.wait_exit()
-    assert writes.count(messages.PRODUCE) == 100
+    assert len(arrived) == 40
 
 
 def test_a_client_that_never_pauses_does_not_hold_up_the_exit(broker, start_holdfast):
@@ -253,6 +266,14 @@ def test_the_new_process_serves_while_the_old_one_finishes(broker, start_holdfas
         gate.opened.set()
         assert waiting.receive().raw(4) == b"wait"
     old.wait_exit()
+
+
+def test_ports_stay_open_when_the_successor_has_other_bootstrap_addresses(broker, start_holdfast):
+    relay = start_holdfast(broker.address)
+    inode = listening_socket(relay.port + 2)
+    relay.upstream = f"{broker.address},localhost:{broker.port}"
+    take_over(relay).wait_exit()
+    assert listening_socket(relay.port + 2) == inode
 
 
 def test_a_successor_that_cannot_start_leaves_the_old_process_serving(broker, start_holdfast):

@@ -9,7 +9,7 @@ import pytest
 from harness import raw, run, wait_until
 from harness.holdfast import SANITIZER_OPTIONS
 from harness.observe import closing_for, reload
-from harness.scripted import ScriptedBroker, echoes, opaque_request
+from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
 
 
 @contextmanager
@@ -72,6 +72,23 @@ def test_any_bootstrap_address_may_be_dead(kafka, start_holdfast, ports, names):
         for _ in range(6):
             assert len(brokers_at(relay)) == 3
         assert relay.logs("closed a connection") == []
+
+
+@pytest.mark.parametrize("manner", ["frozen", "hangs up"])
+def test_a_bootstrap_address_that_accepts_and_never_answers_is_passed_over(
+    broker, start_holdfast, manner
+):
+    """A client has one address, holdfast's, so its retries must lead somewhere else."""
+
+    def retry():
+        with raw.Connection(relay.bootstrap, timeout=2) as connection:
+            return echoes(connection)
+
+    with ScriptedBroker() as sick:
+        sick.brokers = broker.brokers
+        sick.script = lambda session, _: manner == "frozen" or session.hang_up()
+        relay = start_holdfast(f"{sick.address},{broker.address}")
+        wait_until(retry, "a healthy broker", timeout=20, ignore=(OSError,))
 
 
 def test_bootstrap_outlives_the_broker_that_was_named(broker, start_holdfast):
@@ -138,6 +155,13 @@ def test_the_same_node_keeps_a_contested_port_whatever_the_order(start_holdfast)
             relay.wait_for_log("a broker has no port")
             winners.append(list(brokers_at(relay)))
     assert winners == [[1], [1]]
+
+
+def test_also_when_only_a_client_can_list_the_brokers(broker, start_holdfast):
+    relay = start_holdfast(broker.address)
+    listed = broker.brokers | dict.fromkeys([1005, 5], broker.brokers[1])
+    broker.script = lambda session, asked: session.send(asked.answer(metadata_answer(12, listed)))
+    assert set(brokers_at(relay)) == {1, 5}
 
 
 def test_a_broker_that_left_gives_up_its_port_to_its_successor(broker, start_holdfast):

@@ -35,8 +35,8 @@ def ask(address, tls, **options):
         return connection.api_versions()
 
 
-def assert_refused(relay, cause, tls, **options):
-    with closing_for(relay, "tls", cause), pytest.raises((ssl.SSLError, ConnectionError)):
+def assert_refused(relay, cause, tls, reason="tls", **options):
+    with closing_for(relay, reason, cause), pytest.raises((ssl.SSLError, ConnectionError)):
         ask(relay.bootstrap, tls, **options)
 
 
@@ -74,7 +74,7 @@ def test_plaintext_to_a_tls_port_is_named(relay):
 @pytest.mark.parametrize("limits", [{}, {"frame": "1GiB", "memory": "4GiB"}])
 def test_tls_to_a_plaintext_port_is_named(kafka, start_holdfast, authority, limits):
     """A hello's first bytes read as a length of 369 MB, which a limit may allow."""
-    assert_refused(start_holdfast(kafka, {"limits": limits}), "TLS", client_tls(authority))
+    assert_refused(start_holdfast(kafka, {"limits": limits}), "TLS", client_tls(authority), "malformed")
 
 
 def test_a_client_that_does_not_trust_holdfast_is_named(relay, stranger):
@@ -224,7 +224,7 @@ def test_an_unknown_sni_name_is_named(one_port, authority, name):
 
 
 def test_the_name_of_a_broker_that_does_not_exist_reaches_none(one_port, authority):
-    with closing_for(one_port, "unreachable", "77"), pytest.raises((ssl.SSLError, ConnectionError)):
+    with closing_for(one_port, "unreachable", "no broker"), pytest.raises((ssl.SSLError, ConnectionError)):
         ask(one_port.bootstrap, client_tls(authority), server_name="b77.kafka.example")
 
 
@@ -236,8 +236,8 @@ def test_tls_to_kafka_alone(secure_kafka, start_holdfast):
     load.check_log(secure_kafka)
 
 
-def assert_no_way_through(relay, cause):
-    with closing_for(relay, "unreachable", cause), raw.Connection(relay.bootstrap) as connection:
+def assert_no_way_through(relay, cause, reason="tls"):
+    with closing_for(relay, reason, cause), raw.Connection(relay.bootstrap) as connection:
         connection.send(messages.api_versions_request())
         assert connection.wait_closed() == b""
     assert relay.http("/readyz")[0] == 503
@@ -250,9 +250,8 @@ def assert_no_way_through(relay, cause):
 )
 def test_a_mismatch_with_kafka_is_named(secure_kafka, start_holdfast, listener, enabled, cause):
     config = {"upstream": {"tls": {"enabled": enabled}}}
-    assert_no_way_through(
-        start_holdfast(secure_kafka.address(listener), config, ready=False), cause
-    )
+    relay = start_holdfast(secure_kafka.address(listener), config, ready=False)
+    assert_no_way_through(relay, cause, "tls" if enabled else "malformed")
 
 
 @pytest.mark.parametrize(
@@ -294,7 +293,7 @@ def test_each_broker_is_checked_against_its_own_name(start_holdfast, authority):
         with raw.Connection(relay.broker_address(1)) as connection:
             assert echoes(connection)
         with (
-            closing_for(relay, "unreachable", "mismatch"),
+            closing_for(relay, "tls", "mismatch"),
             raw.Connection(relay.broker_address(2)) as connection,
         ):
             connection.send(opaque_request())
