@@ -5,6 +5,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/holdfast
 mkdir -p "$cache"
+# Debian keeps haproxy and others here, on no PATH but root's.
+[[ :$PATH: == *:/usr/sbin:* ]] || PATH+=:/usr/sbin
 
 say() {
     echo "${0##*/}: $*" >&2

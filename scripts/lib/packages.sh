@@ -9,3 +9,7 @@ fuzz_packages=(clang libclang-rt-dev llvm)
 lint_packages=(clang-format clang-tidy shellcheck)
 integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps strace
     python3-confluent-kafka)
+# These will do from any source.
+command -v javac >/dev/null || integration_packages+=(default-jdk-headless)
+command -v mvn >/dev/null || integration_packages+=(maven)
+command -v npm >/dev/null || integration_packages+=(nodejs npm)
