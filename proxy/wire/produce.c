@@ -24,6 +24,7 @@ void produce_force_acks(uint8_t *body, const struct produce_head *head)
 
 static void read_partition(struct reader *r, int16_t version, struct produce_outcome *outcome)
 {
+    struct slice start = r->rest;
     outcome->partition = reader_int32(r);
     outcome->error_code = reader_int16(r);
     (void)reader_int64(r); /* BaseOffset */
@@ -42,6 +43,7 @@ static void read_partition(struct reader *r, int16_t version, struct produce_out
         outcome->error_message = reader_nullable_string(r);
     }
     reader_tags(r);
+    outcome->wire_bytes = reader_since(r, start).size;
 }
 
 bool produce_response_scan(struct reader *r, int16_t version, produce_outcome_fn *visit,

@@ -29,6 +29,7 @@ struct produce_outcome {
     int32_t partition;
     int16_t error_code;
     struct slice error_message;
+    size_t wire_bytes; /* of this partition's entry, which the reader has just passed */
 };
 
 typedef void produce_outcome_fn(void *context, const struct produce_outcome *outcome);

@@ -1,0 +1,16 @@
+/* describe_partitions: DescribeTopicPartitions, version 0, which Java's admin client prefers. */
+#pragma once
+
+#include "proxy/wire/metadata.h"
+
+/* Reads only the topics' names. */
+MUST_USE bool describe_partitions_request_decode(struct reader *r, struct arena *arena,
+                                                 struct topic_ref **topics, size_t *count);
+
+/* Returns true once it has filled in `topic`, which comes with its name, to replace the broker's.
+ */
+typedef bool topic_replace_fn(void *context, struct metadata_topic *topic);
+
+/* Copies an answer from `r` to `out`, and offers `replace` each topic that has an error. */
+MUST_USE bool describe_partitions_response_amend(struct reader *r, topic_replace_fn *replace,
+                                                 void *context, struct buffer *out);

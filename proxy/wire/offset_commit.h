@@ -1,0 +1,22 @@
+/* offset_commit: OffsetCommit, versions 0-10, and TxnOffsetCommit, versions 0-6. */
+#pragma once
+
+#include "proxy/wire/partitions.h"
+
+struct offset_commit_request {
+    struct slice group_id;
+    int32_t generation_id_or_member_epoch;
+    struct slice member_id;
+    struct slice group_instance_id;
+    struct topic_list list;
+};
+
+MUST_USE bool offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
+                                           struct offset_commit_request *m);
+void offset_commit_response_encode(const struct topic_list *m, int16_t version, struct buffer *out);
+
+MUST_USE bool txn_offset_commit_request_decode(struct reader *r, int16_t version,
+                                               struct arena *arena,
+                                               struct offset_commit_request *m);
+void txn_offset_commit_response_encode(const struct topic_list *m, int16_t version,
+                                       struct buffer *out);
