@@ -1,0 +1,7 @@
+/* shell: users' text inside a command that holdfast prints for someone to paste. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Appends `word` so that a POSIX shell reads it back as one word, and expands nothing in it. */
+void shell_quote(struct buffer *out, const char *word);

@@ -1,0 +1,277 @@
+#include "policy/judge.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "policy/charges.h"
+#include "policy/edits.h"
+#include "policy/words.h"
+
+enum {
+    DAY_MS = 24 * 60 * 60 * 1000
+};
+
+/* The topic that a change names. */
+struct subject {
+    const struct topic_facts *live;
+    const struct topic_facts *recorded; /* NULL if it is gone */
+    const struct topic_facts *last;     /* the record, gone or not */
+};
+
+static struct subject find_subject(const struct trial *t)
+{
+    struct subject s = {.live = view_find(t->court->live, t->change->resource.name),
+                        .last = view_find(t->court->recorded, t->change->resource.name)};
+    s.recorded = s.last != NULL && !s.last->gone ? s.last : NULL;
+    return s;
+}
+
+static const struct partition_facts *find_partition(const struct topic_facts *topic, int32_t index)
+{
+    bool known =
+        topic != NULL && topic->partitions != NULL && index >= 0 && index < topic->partition_count;
+    return known ? &topic->partitions[index] : NULL;
+}
+
+static struct charge count_charge(const struct trial *t, enum action action, const char *key,
+                                  int64_t before, int64_t after)
+{
+    return (struct charge){.finding = {action, key, .old_value = words_number(t->arena, before),
+                                       .new_value = words_number(t->arena, after)}};
+}
+
+static void judge_partition_count(struct trial *t, const struct subject *s, int32_t count)
+{
+    const struct topic_facts *earlier = s->last != NULL ? s->last : s->live;
+    if (earlier == NULL || count == earlier->partition_count) {
+        return;
+    }
+    if (count == 0) {
+        trial_charge_unverified(t, ACTION_RECREATE_TOPIC, false,
+                                "the cluster's default partition count is not known; give a count");
+        return;
+    }
+    struct charge c =
+        count_charge(t, ACTION_RECREATE_TOPIC, "partitions", earlier->partition_count, count);
+    c.finding.text = words_format(t->arena,
+                                  "it had %d partitions and would be re-created with %d, which "
+                                  "sends keys to other partitions",
+                                  earlier->partition_count, count);
+    trial_charge(t, c);
+}
+
+static void judge_create(struct trial *t, const struct subject *s)
+{
+    const struct change *change = t->change;
+    const struct cluster_facts *cluster = &t->court->live->cluster;
+    judge_partition_count(t, s,
+                          change->partition_count == CLUSTER_DEFAULT ? cluster->default_partitions
+                                                                     : change->partition_count);
+    judge_new_config(t, cluster);
+
+    int32_t replicas =
+        change->replicas == CLUSTER_DEFAULT ? cluster->default_replicas : change->replicas;
+    const char *floor = terms_broken_replica_floor(&t->terms, replicas, t->arena);
+    if (floor != NULL && replicas == 0) {
+        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                "the cluster's default replication factor is not known; give one");
+    } else if (floor != NULL) {
+        struct charge c = {.finding = {ACTION_WEAKEN_REPLICATION, .key = "replicas"},
+                           .floor = floor};
+        c.finding.new_value = words_number(t->arena, replicas);
+        c.finding.text = words_format(t->arena, "its replication factor would be %d", replicas);
+        trial_charge(t, c);
+    }
+}
+
+static void judge_delete(struct trial *t, const struct subject *s)
+{
+    int64_t records = s->live != NULL ? facts_record_count(s->live) : -1;
+    if (records == 0 || (s->live == NULL && s->recorded == NULL)) {
+        return;
+    }
+    /* The count is left out of the values, so that the refusal's id outlasts further writes. */
+    char id[UUID_TEXT_SIZE];
+    uuid_format((s->live != NULL ? s->live : s->recorded)->id, id);
+    struct charge c = {.finding = {ACTION_DELETE_TOPIC, "topic", .new_value = "deleted"}};
+    c.finding.old_value = arena_string(t->arena, slice_of(id));
+    c.finding.text = records < 0 ? "it may hold records, which would be deleted"
+                                 : words_format(t->arena,
+                                                "it holds %" PRId64 " record%s, which would be "
+                                                "deleted",
+                                                records, records == 1 ? "" : "s");
+    trial_charge(t, c);
+}
+
+static bool is_compacted(const struct topic_facts *topic)
+{
+    return topic != NULL &&
+           (config_get(&topic->config, SETTING_CLEANUP_POLICY) & CLEANUP_COMPACT) != 0;
+}
+
+static void judge_growth(struct trial *t, const struct subject *s)
+{
+    const struct topic_facts *topic = s->live != NULL ? s->live : s->recorded;
+    int32_t count = t->change->partition_count;
+    if (topic == NULL || count <= topic->partition_count) {
+        return;
+    }
+    const char *worry = NULL;
+    if (s->last != NULL && s->last->partition_count == count) {
+        worry = NULL; /* it returns to the shape on record */
+    } else if (is_compacted(s->live) || is_compacted(s->recorded)) {
+        worry = " on a compacted topic, where a key's old value would outlive its new one";
+    } else if (s->last != NULL &&
+               (s->last->gone || (s->last->recreated_at_ms != 0 &&
+                                  t->court->now_ms - s->last->recreated_at_ms < DAY_MS))) {
+        worry = " within a day of the topic's re-creation";
+    }
+    struct charge c =
+        count_charge(t, ACTION_ADD_PARTITIONS, "partitions", topic->partition_count, count);
+    c.finding.text = words_format(t->arena, "partitions would go from %d to %d%s",
+                                  topic->partition_count, count, worry != NULL ? worry : "");
+    c.grave = worry != NULL;
+    trial_charge(t, c);
+}
+
+static void judge_truncation(struct trial *t, const struct subject *s)
+{
+    const struct change *change = t->change;
+    const struct partition_facts *p = find_partition(s->live, change->partition);
+    bool known = p != NULL && p->start_offset >= 0 && p->end_offset >= 0;
+    int64_t offset = change->offset == -1 && known ? p->end_offset : change->offset;
+    if ((known && offset <= p->start_offset) || change->offset == 0) {
+        return;
+    }
+    struct charge c = {.finding = {ACTION_DELETE_RECORDS, .key = "start_offset"}};
+    c.finding.old_value = known ? words_number(t->arena, p->start_offset) : "unknown";
+    c.finding.new_value = words_number(t->arena, change->offset);
+    c.finding.text = words_format(t->arena, "the start of partition %d would go from %s to %s",
+                                  change->partition, c.finding.old_value,
+                                  offset == -1 ? "its end" : words_number(t->arena, offset));
+    trial_charge(t, c);
+}
+
+static void judge_reassignment(struct trial *t, const struct subject *s)
+{
+    const struct change *change = t->change;
+    const struct partition_facts *p = find_partition(s->live, change->partition);
+    int32_t before = p != NULL ? p->replicas - change->adding_replicas : 0;
+    if (s->recorded != NULL && s->recorded->replicas > before) {
+        before = s->recorded->replicas;
+    }
+    if (change->replicas >= before) {
+        return;
+    }
+    struct charge c =
+        count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
+    c.floor = terms_broken_replica_floor(&t->terms, change->replicas, t->arena);
+    c.finding.text = words_format(t->arena, "the replicas of partition %d would go from %d to %d",
+                                  change->partition, before, change->replicas);
+    trial_charge(t, c);
+}
+
+static void judge_plain(struct trial *t)
+{
+    const struct change *change = t->change;
+    struct charge c = {.finding = {change->action, change->key, .new_value = change->value}};
+    c.finding.text = words_format(t->arena, "%s would be %s", change->key, change->value);
+    if (change->resource.kind == RESOURCE_CLUSTER && change->action == ACTION_WEAKEN_REPLICATION) {
+        trial_charge_any_topic(t, c);
+    } else {
+        trial_charge(t, c);
+    }
+}
+
+/* The kinds of change that are about one topic's shape or records. */
+static const struct {
+    void (*judge)(struct trial *t, const struct subject *s);
+    enum action action;
+} topic_changes[] = {
+    [CHANGE_CREATE_TOPIC] = {judge_create, ACTION_RECREATE_TOPIC},
+    [CHANGE_DELETE_TOPIC] = {judge_delete, ACTION_DELETE_TOPIC},
+    [CHANGE_ADD_PARTITIONS] = {judge_growth, ACTION_ADD_PARTITIONS},
+    [CHANGE_DELETE_RECORDS] = {judge_truncation, ACTION_DELETE_RECORDS},
+    [CHANGE_REASSIGN] = {judge_reassignment, ACTION_WEAKEN_REPLICATION},
+};
+
+static void judge_topic_change(struct trial *t)
+{
+    enum change_kind kind = t->change->kind;
+    CHECK(kind < COUNT_OF(topic_changes) && topic_changes[kind].judge != NULL);
+    if (t->court->live != NULL) {
+        struct subject s = find_subject(t);
+        topic_changes[kind].judge(t, &s);
+        return;
+    }
+    trial_charge_unverified(t, topic_changes[kind].action, false, t->court->no_facts);
+    for (enum action a = 0; a < ACTION_COUNT && kind == CHANGE_CREATE_TOPIC; a++) {
+        if (terms_have_floor(&t->terms, a)) {
+            trial_charge_unverified(t, a, false, t->court->no_facts);
+        }
+    }
+}
+
+static void digest_text(struct buffer *b, const char *text)
+{
+    buffer_append(b, slice_of(text));
+    buffer_append_byte(b, 0);
+}
+
+/* Findings are summed, so that the id does not depend on the order in which they came up. */
+static void name_refusal(const struct trial *t, struct verdict *v)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < v->findings.count; i++) {
+        const struct finding *f = &v->findings.items[i];
+        if (f->decision < DECISION_OBSERVED) {
+            continue;
+        }
+        if (f->unverified) {
+            return;
+        }
+        struct buffer b = {0};
+        buffer_format(&b, "%d %d %d ", (int)t->change->resource.kind, t->change->partition,
+                      (int)f->action);
+        digest_text(&b, t->change->resource.name);
+        digest_text(&b, f->key);
+        digest_text(&b, f->old_value);
+        digest_text(&b, f->new_value);
+        sum += hash_keyed(t->court->id_key, b.data, b.size);
+        buffer_fini(&b);
+    }
+    (void)snprintf(v->id, sizeof v->id, "%012" PRIx64, sum >> 16);
+}
+
+struct verdict judge(const struct court *court, const struct change *c)
+{
+    struct trial t = {.court = court, .change = c, .arena = court->arena};
+    trial_turn_to(&t, c->resource);
+    if (c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG) {
+        judge_config(&t);
+    } else if (c->kind == CHANGE_PLAIN) {
+        judge_plain(&t);
+    } else {
+        judge_topic_change(&t);
+    }
+    struct verdict v = {.findings = t.findings};
+    verdict_conclude(&v);
+    if (v.decision >= DECISION_OBSERVED && court->id_key != NULL) {
+        name_refusal(&t, &v);
+    }
+    return v;
+}
+
+bool change_needs_facts(const struct court *court, const struct change *c)
+{
+    if (c->kind == CHANGE_EDIT_CONFIG) {
+        return edits_apply(c, &(struct config){0}).touched != 0;
+    }
+    if (c->kind == CHANGE_DELETE_RECORDS) {
+        struct terms terms =
+            terms_find(court->policy, RESOURCE_TOPIC, slice_of(c->resource.name), court->principal);
+        return terms_decide(&terms, ACTION_DELETE_RECORDS, false) != DECISION_ALLOWED;
+    }
+    return c->kind != CHANGE_PLAIN;
+}

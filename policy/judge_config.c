@@ -1,0 +1,314 @@
+/*
+ * Judges changes of configuration. Each is turned into pairs of effective configurations, before
+ * and after, one for each topic that it reaches on each kind of broker.
+ */
+#include "policy/charges.h"
+#include "policy/edits.h"
+#include "policy/setting_table.h"
+#include "policy/words.h"
+
+struct transition {
+    struct config before;
+    struct config after;
+    uint32_t explicit; /* changed on the topic itself */
+    uint32_t removed;
+};
+
+static bool has(uint32_t settings, enum setting s)
+{
+    return (settings & setting_bit(s)) != 0;
+}
+
+static const char *how(const struct trial *t, const struct transition *tr, enum setting s)
+{
+    if (!has(tr->removed, s)) {
+        return "";
+    }
+    return t->change->kind == CHANGE_REPLACE_CONFIG
+               ? ", since AlterConfigs erases every key that it omits"
+               : ", since the key is deleted";
+}
+
+/* Adding `delete` puts the retention settings into effect, so their floors are checked then too. */
+static const char *broken_floor(const struct trial *t, const struct transition *tr, enum setting s)
+{
+    if (s != SETTING_CLEANUP_POLICY) {
+        return terms_broken_floor(&t->terms, &tr->after, s, t->arena);
+    }
+    if ((config_get(&tr->before, s) & CLEANUP_DELETE) != 0) {
+        return NULL;
+    }
+    const char *floor = terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_MS, t->arena);
+    return floor != NULL
+               ? floor
+               : terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_BYTES, t->arena);
+}
+
+static void charge_setting(struct trial *t, const struct transition *tr, enum setting s)
+{
+    struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
+                       .floor = broken_floor(t, tr, s),
+                       .minor = setting_row(s)->minor};
+    if (trial_has(t, &c)) {
+        return;
+    }
+    struct arena *arena = t->arena;
+    int64_t before = config_get(&tr->before, s);
+    int64_t after = config_get(&tr->after, s);
+    bool inherited = t->change->resource.kind != RESOURCE_TOPIC;
+    const char *expiry = "";
+    if (s == SETTING_CLEANUP_POLICY && (after & ~before & CLEANUP_DELETE) != 0) {
+        expiry = words_format(arena, " with retention.ms at %s",
+                              words_setting(arena, SETTING_RETENTION_MS,
+                                            config_get(&tr->after, SETTING_RETENTION_MS)));
+    }
+    c.finding.old_value = words_value(arena, s, before);
+    c.finding.new_value = words_value(arena, s, after);
+    c.finding.text =
+        words_format(arena, "%s would go from %s to %s%s%s%s", setting_key(s),
+                     words_setting(arena, s, before), words_setting(arena, s, after), expiry,
+                     inherited ? " on topics that inherit it" : "", how(t, tr, s));
+    c.finding.detail = inherited ? words_format(arena, "such as %s", t->harmed.name) : "";
+    trial_charge(t, c);
+}
+
+static void charge_transition(struct trial *t, const struct topic_facts *topic,
+                              const struct transition *tr)
+{
+    uint32_t weakened = config_weakened(&tr->before, &tr->after, tr->explicit);
+    if (weakened != 0 && t->harmed.name != topic->name) {
+        trial_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
+    }
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (has(weakened, s)) {
+            charge_setting(t, tr, s);
+        }
+    }
+}
+
+static void charge_unverified(struct trial *t, uint32_t settings, const char *cause)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (has(settings, s)) {
+            trial_charge_unverified(t, setting_action(s), setting_row(s)->minor, cause);
+        }
+    }
+}
+
+static void charge_unreadable(struct trial *t, uint32_t settings)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (has(settings, s)) {
+            charge_unverified(t, setting_bit(s),
+                              words_format(t->arena,
+                                           "the value of %s cannot be read with certainty; write "
+                                           "it in plain ASCII, as Kafka's documentation does",
+                                           setting_key(s)));
+        }
+    }
+}
+
+static int64_t uncovered(const struct trial *t, enum setting s, int64_t inherited)
+{
+    const struct config *exposed = &t->court->exposed;
+    return config_has(exposed, s) ? setting_weakest(s, inherited, exposed->values[s]) : inherited;
+}
+
+static bool same_settings(const struct config *a, const struct config *b)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (config_get(a, s) != config_get(b, s)) {
+            return false;
+        }
+    }
+    return a->present == b->present;
+}
+
+/* Most clusters have one kind of broker, which keeps the cost at one pass over the topics. */
+static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index)
+{
+    const struct broker_facts *b = cluster->brokers;
+    for (size_t i = 0; i < index; i++) {
+        if (same_settings(&b[i].dynamic, &b[index].dynamic) &&
+            same_settings(&b[i].fixed, &b[index].fixed)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* `broker` is NULL for the topic as the view reports it. */
+static void judge_topic_on(struct trial *t, const struct topic_facts *topic, const struct edited *e,
+                           const struct cluster_facts *cluster, const struct broker_facts *broker)
+{
+    struct transition tr = {topic->config, topic->config, e->touched, e->removed};
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (broker != NULL && !has(topic->overridden, s)) {
+            config_set(&tr.before, s, facts_inherited(cluster, broker, s));
+        }
+        int64_t after = config_get(config_has(&e->level, s) ? &e->level : &tr.before, s);
+        if (broker != NULL && has(e->removed, s)) {
+            after = uncovered(t, s, facts_inherited(cluster, broker, s));
+        }
+        config_set(&tr.after, s, after);
+    }
+    charge_transition(t, topic, &tr);
+}
+
+static void judge_topic(struct trial *t, const struct view *view)
+{
+    const struct topic_facts *topic = view_find(view, t->change->resource.name);
+    if (topic == NULL || topic->gone) {
+        return;
+    }
+    struct config level = edits_topic_level(topic);
+    struct edited e = edits_apply(t->change, &level);
+    const struct cluster_facts *cluster = &view->cluster;
+    if (cluster->broker_count == 0 && view == t->court->live) {
+        charge_unverified(t, e.removed, "the brokers' own configuration could not be read");
+    }
+    judge_topic_on(t, topic, &e, cluster, NULL);
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        if (!is_like_an_earlier(cluster, i)) {
+            judge_topic_on(t, topic, &e, cluster, &cluster->brokers[i]);
+        }
+    }
+}
+
+/* What a topic with no overrides has on one broker, before and after a change of defaults. */
+static struct transition inherit(const struct trial *t, const struct cluster_facts *cluster,
+                                 const struct broker_facts *broker)
+{
+    bool on_broker = t->change->resource.kind == RESOURCE_BROKER;
+    struct cluster_facts next_cluster = *cluster;
+    struct broker_facts next_broker = *broker;
+    struct config *level = on_broker ? &next_broker.dynamic : &next_cluster.defaults;
+    struct edited e = edits_apply(t->change, level);
+    *level = e.level;
+
+    struct transition tr = {.removed = e.removed};
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        int64_t after = facts_inherited(&next_cluster, &next_broker, s);
+        config_set(&tr.before, s, facts_inherited(cluster, broker, s));
+        config_set(&tr.after, s, on_broker && has(e.removed, s) ? uncovered(t, s, after) : after);
+    }
+    return tr;
+}
+
+static void judge_defaults_on(struct trial *t, const struct view *view,
+                              const struct broker_facts *broker)
+{
+    struct transition bare = inherit(t, &view->cluster, broker);
+    for (size_t i = 0; i < view->topic_count; i++) {
+        const struct topic_facts *topic = &view->topics[i];
+        struct transition tr = bare;
+        for (enum setting s = 0; s < SETTING_COUNT; s++) {
+            if (has(topic->overridden, s)) {
+                tr.before.values[s] = tr.after.values[s] = config_get(&topic->config, s);
+            }
+        }
+        if (!topic->gone) {
+            charge_transition(t, topic, &tr);
+        }
+    }
+}
+
+static void judge_defaults(struct trial *t, const struct view *view, uint32_t possible)
+{
+    const struct cluster_facts *cluster = &view->cluster;
+    const struct broker_facts *named = edits_broker(t->change, cluster);
+    if (named != NULL) {
+        judge_defaults_on(t, view, named);
+    } else if (t->change->resource.kind == RESOURCE_CLUSTER && cluster->broker_count > 0) {
+        for (size_t i = 0; i < cluster->broker_count; i++) {
+            if (!is_like_an_earlier(cluster, i)) {
+                judge_defaults_on(t, view, &cluster->brokers[i]);
+            }
+        }
+    } else if (view == t->court->live) {
+        charge_unverified(t, possible, "the broker's own configuration could not be read");
+    }
+}
+
+void judge_config(struct trial *t)
+{
+    const struct court *court = t->court;
+    struct edited alone = edits_apply(t->change, &(struct config){0});
+    uint32_t possible =
+        t->change->kind == CHANGE_REPLACE_CONFIG ? setting_bit(SETTING_COUNT) - 1 : alone.touched;
+    charge_unreadable(t, alone.unreadable);
+    if (court->live == NULL) {
+        charge_unverified(t, possible, court->no_facts);
+        return;
+    }
+    const struct view *views[] = {court->recorded, court->live};
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (t->change->resource.kind == RESOURCE_TOPIC) {
+            judge_topic(t, views[i]);
+        } else {
+            judge_defaults(t, views[i], possible);
+        }
+    }
+}
+
+void court_expose(struct court *court, const struct change *c)
+{
+    bool is_config = c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG;
+    if (!is_config || c->resource.kind == RESOURCE_TOPIC || court->live == NULL) {
+        return;
+    }
+    const struct trial t = {.court = court, .change = c};
+    const struct view *views[] = {court->recorded, court->live};
+    for (size_t v = 0; v < COUNT_OF(views); v++) {
+        const struct cluster_facts *cluster = &views[v]->cluster;
+        const struct broker_facts *named = edits_broker(c, cluster);
+        for (size_t i = 0; i < cluster->broker_count; i++) {
+            struct broker_facts broker = cluster->brokers[i];
+            if (c->resource.kind == RESOURCE_CLUSTER) {
+                broker.dynamic.present = 0; /* another item may take those away */
+            } else if (named != &cluster->brokers[i]) {
+                continue;
+            }
+            struct transition tr = inherit(&t, cluster, &broker);
+            for (enum setting s = 0; s < SETTING_COUNT; s++) {
+                if (setting_is_weaker(s, tr.before.values[s], tr.after.values[s])) {
+                    config_set(&court->exposed, s, uncovered(&t, s, tr.after.values[s]));
+                }
+            }
+        }
+    }
+}
+
+void judge_new_config(struct trial *t, const struct cluster_facts *cluster)
+{
+    struct edited e = edits_apply(t->change, &(struct config){0});
+    struct topic_facts topic = {.config = e.level, .overridden = e.level.present};
+    facts_resolve(cluster, &topic);
+
+    static const enum setting floored[] = {SETTING_CLEANUP_POLICY, SETTING_RETENTION_MS,
+                                           SETTING_RETENTION_BYTES, SETTING_MIN_IN_SYNC};
+    for (size_t i = 0; i < COUNT_OF(floored); i++) {
+        enum setting s = floored[i];
+        if (terms_have_floor(&t->terms, setting_action(s))) {
+            charge_unreadable(t, e.unreadable & setting_bit(s));
+            if (!config_has(&topic.config, s)) {
+                charge_unverified(t, setting_bit(s), "the brokers' defaults could not be read");
+                continue;
+            }
+        }
+        const char *floor = terms_broken_floor(&t->terms, &topic.config, s, t->arena);
+        bool keeps_nothing = s == SETTING_RETENTION_BYTES && config_keeps_nothing(&topic.config);
+        if (floor == NULL && !keeps_nothing) {
+            continue;
+        }
+        int64_t value = config_get(&topic.config, s);
+        struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
+                           .floor = floor,
+                           .minor = floor == NULL};
+        c.finding.new_value = words_value(t->arena, s, value);
+        c.finding.text = words_format(
+            t->arena, "%s would be %s%s", setting_key(s), words_setting(t->arena, s, value),
+            keeps_nothing ? ", which keeps next to nothing (-1 is no limit)" : "");
+        trial_charge(t, c);
+    }
+}
