@@ -18,7 +18,8 @@ enum admin_status {
     ADMIN_UNAUTHORIZED = 401,
     ADMIN_NOT_FOUND = 404,
     ADMIN_WRONG_METHOD = 405,
-    ADMIN_CONFLICT = 409,    /* well formed, but not possible as things stand */
+    ADMIN_CONFLICT = 409, /* well formed, but not possible as things stand */
+    ADMIN_INTERNAL_ERROR = 500,
     ADMIN_UNAVAILABLE = 503, /* the store or the cluster failed; try again */
 };
 
@@ -43,3 +44,18 @@ void admin_refuse(struct admin_request *request, enum admin_status status, const
 /* A JSON string of a user's text, with U+FFFD for each byte that is NUL or not UTF-8, where
  * json_string would fail. Null gives JSON's null. */
 MUST_USE json_t *admin_text(struct slice text);
+
+/* The rest is for admin.c. The answer travels through `mailbox`, to be sent on its thread. */
+
+struct evhttp_request;
+struct mailbox;
+struct peers;
+
+struct admin_request *request_new(struct evhttp_request *http, struct peers *peers,
+                                  struct mailbox *mailbox);
+
+/* Reads the query and the body. On false the request has been refused. */
+MUST_USE bool request_parse(struct admin_request *request);
+
+void request_answer_text(struct admin_request *request, enum admin_status status,
+                         const char *content_type, struct slice text);

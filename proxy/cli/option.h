@@ -37,7 +37,8 @@ struct option {
     const char *form;     /* what a value looks like, such as "HOST:PORT"; default: by type */
     const char *flag;     /* a shorter name for the flag and the variable */
     bool required;
-    bool needs_restart; /* a reload that changes it is refused */
+    bool keeps_commas;  /* a single value is not split into several */
+    bool needs_restart; /* a reload that changes it is refused; not for arrays */
 
     uint64_t min, max;          /* of a number, duration or size; a `max` of 0 is INT64_MAX */
     const char *const *choices; /* ends with NULL */
@@ -82,6 +83,14 @@ void option_mistake(struct option_scope *scope, const char *name, const char *fo
 /* The arena of the settings being made. */
 struct arena *option_arena(struct option_scope *scope);
 
-extern const struct option_table settings_options; /* struct settings, the two below included */
+/* An environment variable; NULL when it is unset or empty. */
+const char *option_variable(const struct option_scope *scope, const char *name);
+
+/* False when the files that the configuration names are not expected to be here. */
+bool option_reads_files(const struct option_scope *scope);
+
+extern const struct option_table settings_options; /* struct settings, with all the tables below */
+extern const struct option_table location_options; /* struct settings: where holdfast is found */
+extern const struct option_table upstream_options; /* struct settings */
 extern const struct option_table policy_options;   /* struct policy_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */

@@ -54,4 +54,4 @@ void scout_hurry(struct scout *scout);
 const struct topology *scout_topology(struct scout *scout);
 
 /* The "cluster" section of the status: an admin_status_reader whose context is the scout. */
-json_t *scout_status(void *scout);
+json_t *scout_status(void *context);

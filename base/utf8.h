@@ -1,0 +1,10 @@
+/* utf8: reads text that may not be well formed. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* The length of the character that `text` starts with, or 0 if it is not UTF-8. */
+size_t utf8_decode(struct slice text, uint32_t *character);
+
+/* Appends `text`, with U+FFFD for each byte that is NUL or not UTF-8. */
+void utf8_append_repaired(struct buffer *out, struct slice text);

@@ -1,0 +1,220 @@
+#include "proxy/admin/peers.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+
+enum {
+    PEERS_MAX = 128,
+    HEADER_BYTES_MAX = 16 * 1024,
+    BODY_BYTES_MAX = 32 * 1024 * 1024,
+    HELD_BYTES_MAX = 2 * BODY_BYTES_MAX,
+    TRANSFER_MS = 30 * 1000,
+};
+
+static const uint64_t NO_DEADLINE = UINT64_MAX;
+
+static const struct metric_family cut_family = {
+    .name = "holdfast_admin_connections_cut_total",
+    .type = METRIC_COUNTER,
+    .help = "Admin connections closed at a limit.",
+    .labels = {"limit"},
+};
+
+struct peer {
+    struct peers *peers;
+    struct bufferevent *stream;
+    struct evhttp_connection *connection; /* NULL until adopted */
+    size_t received_bytes;
+    uint64_t deadline_ms;
+    struct peer *prev, *next;
+};
+
+struct peers {
+    const struct environment *env;
+    struct event_base *base;
+    struct evhttp *http;
+    struct evhttp_bound_socket *socket;
+    struct event *sweep;
+    struct peer *list; /* oldest first */
+    size_t count;
+    size_t held_bytes;
+};
+
+static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
+{
+    (void)input;
+    struct peer *peer = context;
+    peer->received_bytes += change->n_added;
+    peer->peers->held_bytes += change->n_added;
+    if (peer->peers->held_bytes > HELD_BYTES_MAX) {
+        event_active(peer->peers->sweep, EV_TIMEOUT, 0);
+    }
+}
+
+static void forget(struct evhttp_connection *connection, void *context)
+{
+    (void)connection;
+    struct peer *peer = context;
+    struct peers *peers = peer->peers;
+    DL_DELETE(peers->list, peer);
+    peers->count--;
+    peers->held_bytes -= peer->received_bytes;
+    evbuffer_remove_cb(bufferevent_get_input(peer->stream), on_bytes, peer);
+    bufferevent_decref(peer->stream);
+    free(peer);
+}
+
+static struct bufferevent *on_accept(struct event_base *base, void *context)
+{
+    struct peers *peers = context;
+    struct peer *peer = mem_alloc(sizeof *peer);
+    peer->peers = peers;
+    peer->deadline_ms = clock_monotonic_ms() + TRANSFER_MS;
+    peer->stream = bufferevent_socket_new(base, -1, 0);
+    CHECK(peer->stream != NULL);
+    bufferevent_incref(peer->stream);
+    evbuffer_add_cb(bufferevent_get_input(peer->stream), on_bytes, peer);
+    DL_APPEND(peers->list, peer);
+    peers->count++;
+    event_active(peers->sweep, EV_TIMEOUT, 0);
+    return peer->stream;
+}
+
+/* libevent 2.1 shows a connection only once it has a whole request. But as soon as on_accept has
+ * returned, the connection is the context of its stream's callbacks. */
+static void adopt(struct peer *peer)
+{
+    void *connection = NULL;
+    bufferevent_getcb(peer->stream, NULL, NULL, NULL, &connection);
+    peer->connection = connection;
+    if (connection != NULL) {
+        evhttp_connection_set_closecb(connection, forget, peer);
+    } else {
+        forget(NULL, peer);
+    }
+}
+
+/* The limit that this peer must give way to, or NULL. */
+static const char *limit_passed(const struct peers *peers, const struct peer *peer, uint64_t now_ms)
+{
+    if (peer->deadline_ms == NO_DEADLINE) {
+        return NULL;
+    }
+    if (peers->count > PEERS_MAX) {
+        return "connections";
+    }
+    if (peers->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
+        return "memory";
+    }
+    return now_ms >= peer->deadline_ms ? "time" : NULL;
+}
+
+static void on_sweep(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct peers *peers = context;
+    uint64_t now_ms = clock_monotonic_ms();
+    struct peer *peer, *next;
+    DL_FOREACH_SAFE (peers->list, peer, next) {
+        if (peer->connection == NULL) {
+            adopt(peer);
+        }
+    }
+    DL_FOREACH_SAFE (peers->list, peer, next) {
+        const char *limit = limit_passed(peers, peer, now_ms);
+        if (limit != NULL) {
+            log_warn(peers->env->log, "closed an admin connection", log_text("limit", limit));
+            metric_add(metrics_series(peers->env->metrics, &cut_family, &limit), 1);
+            evhttp_connection_free(peer->connection);
+        }
+    }
+    if (peers->socket != NULL) {
+        evconnlistener_enable(evhttp_bound_socket_get_listener(peers->socket));
+    }
+}
+
+/* Out of descriptors, accepting again at once would spin. The next sweep resumes. */
+static void on_accept_error(struct evconnlistener *listener, void *context)
+{
+    (void)context;
+    evconnlistener_disable(listener);
+}
+
+struct peers *peers_new(const struct environment *env, struct event_base *base, struct evhttp *http)
+{
+    struct peers *peers = mem_alloc(sizeof *peers);
+    *peers = (struct peers){.env = env, .base = base, .http = http};
+    peers->sweep = event_new(base, -1, EV_PERSIST, on_sweep, peers);
+    CHECK(peers->sweep != NULL && event_add(peers->sweep, &(struct timeval){.tv_sec = 1}) == 0);
+    evhttp_set_bevcb(http, on_accept, peers);
+    evhttp_set_max_headers_size(http, HEADER_BYTES_MAX);
+    evhttp_set_max_body_size(http, BODY_BYTES_MAX);
+    return peers;
+}
+
+void peers_free(struct peers *peers)
+{
+    struct peer *peer, *next;
+    DL_FOREACH_SAFE (peers->list, peer, next) {
+        forget(NULL, peer);
+    }
+    event_free(peers->sweep);
+    free(peers);
+}
+
+void peers_accept(struct peers *peers, int fd)
+{
+    CHECK(peers->socket == NULL);
+    struct evconnlistener *listener =
+        evconnlistener_new(peers->base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    CHECK(listener != NULL);
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    peers->socket = evhttp_bind_listener(peers->http, listener);
+    CHECK(peers->socket != NULL);
+}
+
+void peers_stop_accepting(struct peers *peers)
+{
+    if (peers->socket != NULL) {
+        evhttp_del_accept_socket(peers->http, peers->socket);
+        peers->socket = NULL;
+    }
+}
+
+static void set_deadline(struct peers *peers, struct evhttp_request *request, uint64_t deadline_ms)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    struct peer *peer = NULL;
+    DL_SEARCH_SCALAR(peers->list, peer, connection, connection);
+    if (connection != NULL && peer != NULL) {
+        peer->deadline_ms = deadline_ms;
+    }
+}
+
+void peers_hold(struct peers *peers, struct evhttp_request *request)
+{
+    set_deadline(peers, request, NO_DEADLINE);
+}
+
+void peers_answer(struct peers *peers, struct evhttp_request *request, int status,
+                  const char *content_type, struct slice body)
+{
+    set_deadline(peers, request, clock_monotonic_ms() + TRANSFER_MS);
+    /* evhttp keeps an HTTP/1.0 connection alive when asked to, whatever the answer says. */
+    while (evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection") == 0) {
+    }
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Connection", "close");
+    evhttp_add_header(headers, "Content-Type", content_type);
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
+    }
+    evhttp_send_reply(request, status, NULL, NULL);
+}

@@ -1,0 +1,32 @@
+/*
+ * peers: accepts the admin port's connections, and bounds what they can make it hold.
+ *
+ * evhttp limits one request's size and one silence, but neither the number of connections nor a
+ * peer that trickles. Each connection carries one request.
+ *
+ * Limits   128 connections: one more closes the oldest that is not waiting for its handler, so idle
+ *          ones cannot keep a health check out. 32 MiB in a body, and twice that in all requests
+ *          together. 30 s to send a request, and 30 s to read its answer.
+ * Threads  The one that runs `base`.
+ */
+#pragma once
+
+#include <event2/http.h>
+
+#include "base/environment.h"
+
+/* Free `http` first. */
+struct peers *peers_new(const struct environment *env, struct event_base *base,
+                        struct evhttp *http);
+void peers_free(struct peers *peers);
+
+/* `fd` stays the caller's. */
+void peers_accept(struct peers *peers, int fd);
+void peers_stop_accepting(struct peers *peers);
+
+/* Keeps a request's connection open, with no deadline, until peers_answer. */
+void peers_hold(struct peers *peers, struct evhttp_request *request);
+
+/* Sends the answer, after which the request is gone and its connection closes. */
+void peers_answer(struct peers *peers, struct evhttp_request *request, int status,
+                  const char *content_type, struct slice body);

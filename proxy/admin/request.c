@@ -1,0 +1,159 @@
+#include "proxy/admin/request.h"
+
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/queue.h>
+
+#include "base/mailbox.h"
+#include "base/utf8.h"
+#include "proxy/admin/peers.h"
+
+enum {
+    REFUSAL_BYTES_MAX = 4096
+};
+
+struct admin_request {
+    struct task task;
+    struct mailbox *mailbox;
+    struct peers *peers;
+    struct evhttp_request *http; /* only the mailbox's thread touches it */
+    char *peer;
+    struct evkeyvalq query;
+    json_t *body;
+
+    enum admin_status status;
+    const char *content_type;
+    struct buffer answer;
+};
+
+struct admin_request *request_new(struct evhttp_request *http, struct peers *peers,
+                                  struct mailbox *mailbox)
+{
+    char *host = NULL;
+    uint16_t port = 0;
+    evhttp_connection_get_peer(evhttp_request_get_connection(http), &host, &port);
+    const char *mapped = "::ffff:"; /* how a socket on [::] shows an IPv4 peer */
+    bool is_mapped = slice_starts_with(slice_of(host), slice_of(mapped));
+
+    struct admin_request *request = mem_alloc(sizeof *request);
+    *request = (struct admin_request){.mailbox = mailbox, .peers = peers, .http = http};
+    request->peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
+    TAILQ_INIT(&request->query);
+    peers_hold(peers, http);
+    return request;
+}
+
+bool request_parse(struct admin_request *request)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->http));
+    /* A NUL would silently cut a name short. */
+    if (query != NULL &&
+        (strstr(query, "%00") != NULL || evhttp_parse_query_str(query, &request->query) != 0)) {
+        admin_refuse(request, ADMIN_BAD_REQUEST, "the query is not NAME=VALUE&NAME=VALUE");
+        return false;
+    }
+
+    struct evbuffer *input = evhttp_request_get_input_buffer(request->http);
+    size_t size = evbuffer_get_length(input);
+    if (size == 0 || evhttp_request_get_command(request->http) != EVHTTP_REQ_POST) {
+        request->body = json_object();
+        return true;
+    }
+    json_error_t error;
+    request->body =
+        json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, &error);
+    evbuffer_drain(input, size);
+    if (!json_is_object(request->body)) {
+        admin_refuse(request, ADMIN_BAD_REQUEST, "the body is not a JSON object: %s",
+                     request->body == NULL ? error.text : "it is an array");
+        return false;
+    }
+    return true;
+}
+
+const char *admin_query(const struct admin_request *request, const char *name)
+{
+    return evhttp_find_header(&request->query, name);
+}
+
+json_t *admin_body(const struct admin_request *request)
+{
+    return request->body;
+}
+
+const char *admin_peer(const struct admin_request *request)
+{
+    return request->peer;
+}
+
+static void send_answer(struct task *task)
+{
+    struct admin_request *request = CONTAINER_OF(task, struct admin_request, task);
+    if (request->status == ADMIN_UNAUTHORIZED) {
+        evhttp_add_header(evhttp_request_get_output_headers(request->http), "WWW-Authenticate",
+                          "Bearer");
+    }
+    peers_answer(request->peers, request->http, (int)request->status, request->content_type,
+                 buffer_slice(&request->answer));
+    evhttp_clear_headers(&request->query);
+    json_decref(request->body);
+    buffer_fini(&request->answer);
+    free(request->peer);
+    free(request);
+}
+
+void request_answer_text(struct admin_request *request, enum admin_status status,
+                         const char *content_type, struct slice text)
+{
+    request->status = status;
+    request->content_type = content_type;
+    buffer_append(&request->answer, text);
+    mailbox_post(request->mailbox, &request->task, send_answer);
+}
+
+static int append_json(const char *text, size_t size, void *out)
+{
+    buffer_append(out, (struct slice){(const uint8_t *)text, size});
+    return 0;
+}
+
+static void answer_json(struct admin_request *request, enum admin_status status, json_t *body)
+{
+    /* json_pack gives NULL for text that is not UTF-8, which must not take the process down. */
+    if (json_dump_callback(body, append_json, &request->answer, JSON_COMPACT) != 0) {
+        status = ADMIN_INTERNAL_ERROR;
+        buffer_fini(&request->answer);
+        buffer_format(&request->answer, "{\"error\":\"the answer cannot be written as JSON\"}");
+    }
+    json_decref(body);
+    request_answer_text(request, status, "application/json", slice_of("\n"));
+}
+
+void admin_answer(struct admin_request *request, json_t *body)
+{
+    answer_json(request, ADMIN_OK, body);
+}
+
+void admin_refuse(struct admin_request *request, enum admin_status status, const char *format, ...)
+{
+    char cause[REFUSAL_BYTES_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    answer_json(request, status, json_pack("{s:o}", "error", admin_text(slice_of(cause))));
+}
+
+json_t *admin_text(struct slice text)
+{
+    if (text.data == NULL) {
+        return json_null();
+    }
+    struct buffer clean = {0};
+    utf8_append_repaired(&clean, text);
+    json_t *string = json_string_nocheck(buffer_string(&clean));
+    buffer_fini(&clean);
+    return string;
+}

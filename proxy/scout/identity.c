@@ -1,0 +1,245 @@
+#include "proxy/scout/identity.h"
+
+#include <openssl/err.h>
+#include <openssl/pkcs12.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "proxy/net/tls.h"
+#include "proxy/scout/scram.h"
+#include "shadow/cluster/client.h"
+
+static bool property_is(const struct settings *settings, const char *name, const char *value)
+{
+    const char *actual = client_property(settings, name);
+    return actual != NULL && strcasecmp(actual, value) == 0;
+}
+
+static bool verifies_certificate(const struct settings *settings)
+{
+    const char *name = "enable.ssl.certificate.verification";
+    return !property_is(settings, name, "false") && !property_is(settings, name, "f") &&
+           !property_is(settings, name, "0");
+}
+
+struct identity identity_of(const struct settings *settings)
+{
+    bool sasl_ssl = property_is(settings, "security.protocol", "sasl_ssl");
+    struct identity identity = {
+        .uses_tls = sasl_ssl || property_is(settings, "security.protocol", "ssl"),
+        .verifies_host = verifies_certificate(settings) &&
+                         !property_is(settings, "ssl.endpoint.identification.algorithm", "none"),
+    };
+    if (sasl_ssl || property_is(settings, "security.protocol", "sasl_plaintext")) {
+        const char *mechanism = client_property(settings, "sasl.mechanism");
+        identity.mechanism = mechanism != NULL ? mechanism : "";
+        identity.username = client_property(settings, "sasl.username");
+        identity.password = client_property(settings, "sasl.password");
+    }
+    return identity;
+}
+
+static bool check_sasl(const struct identity *identity, struct failure *failure)
+{
+    const char *known = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
+    if (identity->mechanism[0] == '\0') {
+        return failure_set(failure, "sasl.mechanism is missing; set it to %s", known);
+    }
+    if (strcmp(identity->mechanism, "PLAIN") != 0 && !scram_knows(identity->mechanism)) {
+        return failure_set(failure,
+                           "holdfast itself cannot log in with %s, though its clients can; "
+                           "give it %s, or a certificate",
+                           identity->mechanism, known);
+    }
+    if (identity->username == NULL || identity->password == NULL) {
+        return failure_set(failure, "%s is missing, and %s needs it",
+                           identity->username == NULL ? "sasl.username" : "sasl.password",
+                           identity->mechanism);
+    }
+    return true;
+}
+
+bool identity_check(const struct settings *settings, struct failure *failure)
+{
+    struct identity identity = identity_of(settings);
+    if (identity.mechanism != NULL && !check_sasl(&identity, failure)) {
+        return false;
+    }
+    if (identity.mechanism == NULL && client_property(settings, "sasl.username") != NULL) {
+        return failure_set(failure, "sasl.username would not be used; set sasl.mechanism, and "
+                                    "leave out security.protocol or make it a SASL one");
+    }
+    if (identity.uses_tls != settings->upstream.tls.enabled) {
+        return failure_set(failure,
+                           "security.protocol is %s, but upstream.tls.enabled is %s; "
+                           "holdfast and its clients reach the same ports, so they must agree",
+                           client_property(settings, "security.protocol"),
+                           identity.uses_tls ? "false" : "true");
+    }
+    if (!identity.uses_tls) {
+        return true;
+    }
+    SSL_CTX *context = identity_tls_context(settings, failure);
+    SSL_CTX_free(context);
+    return context != NULL;
+}
+
+static bool use_ca_location(SSL_CTX *context, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "probe") == 0) {
+        return SSL_CTX_set_default_verify_paths(context) == 1;
+    }
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode)
+               ? SSL_CTX_load_verify_dir(context, path) == 1
+               : SSL_CTX_load_verify_file(context, path) == 1;
+}
+
+/* Hands each certificate of a PEM text to `use`, and fails if there is none. */
+static bool each_certificate(SSL_CTX *context, const char *pem, bool (*use)(SSL_CTX *, X509 *))
+{
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    X509 *certificate = PEM_read_bio_X509(text, NULL, NULL, "");
+    bool ok = certificate != NULL;
+    while (certificate != NULL) {
+        ok = ok && use(context, certificate);
+        X509_free(certificate);
+        certificate = PEM_read_bio_X509(text, NULL, NULL, "");
+    }
+    BIO_free(text);
+    return ok;
+}
+
+static bool trust(SSL_CTX *context, X509 *certificate)
+{
+    return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate) == 1;
+}
+
+static bool present(SSL_CTX *context, X509 *certificate)
+{
+    return SSL_CTX_get0_certificate(context) == NULL
+               ? SSL_CTX_use_certificate(context, certificate) == 1
+               : SSL_CTX_add1_chain_cert(context, certificate) == 1;
+}
+
+static bool use_ca_pem(SSL_CTX *context, const char *pem)
+{
+    return each_certificate(context, pem, trust);
+}
+
+static bool use_crl_location(SSL_CTX *context, const char *path)
+{
+    return SSL_CTX_load_verify_file(context, path) == 1 &&
+           X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_CRL_CHECK) == 1;
+}
+
+static bool use_certificate_location(SSL_CTX *context, const char *path)
+{
+    return SSL_CTX_use_certificate_chain_file(context, path) == 1;
+}
+
+static bool use_certificate_pem(SSL_CTX *context, const char *pem)
+{
+    return each_certificate(context, pem, present);
+}
+
+static bool use_key_location(SSL_CTX *context, const char *path)
+{
+    return SSL_CTX_use_PrivateKey_file(context, path, SSL_FILETYPE_PEM) == 1;
+}
+
+static bool use_key_pem(SSL_CTX *context, const char *pem)
+{
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    EVP_PKEY *key =
+        PEM_read_bio_PrivateKey(text, NULL, NULL, SSL_CTX_get_default_passwd_cb_userdata(context));
+    bool ok = key != NULL && SSL_CTX_use_PrivateKey(context, key) == 1;
+    EVP_PKEY_free(key);
+    BIO_free(text);
+    return ok;
+}
+
+static bool use_keystore(SSL_CTX *context, const char *path)
+{
+    BIO *file = BIO_new_file(path, "rb");
+    PKCS12 *store = file != NULL ? d2i_PKCS12_bio(file, NULL) : NULL;
+    const char *password = SSL_CTX_get_default_passwd_cb_userdata(context);
+    EVP_PKEY *key = NULL;
+    X509 *certificate = NULL;
+    STACK_OF(X509) *chain = NULL;
+    bool ok = store != NULL && PKCS12_parse(store, password, &key, &certificate, &chain) == 1 &&
+              certificate != NULL &&
+              SSL_CTX_use_cert_and_key(context, certificate, key, chain, 1) == 1;
+    sk_X509_pop_free(chain, X509_free);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+    PKCS12_free(store);
+    BIO_free(file);
+    return ok;
+}
+
+static const struct {
+    const char *name;
+    bool (*use)(SSL_CTX *context, const char *value);
+    const char *password_name;
+} materials[] = {
+    {"ssl.ca.location", use_ca_location, NULL},
+    {"ssl.ca.pem", use_ca_pem, NULL},
+    {"ssl.crl.location", use_crl_location, NULL},
+    {"ssl.certificate.location", use_certificate_location, NULL},
+    {"ssl.certificate.pem", use_certificate_pem, NULL},
+    {"ssl.key.location", use_key_location, "ssl.key.password"},
+    {"ssl.key.pem", use_key_pem, "ssl.key.password"},
+    {"ssl.keystore.location", use_keystore, "ssl.keystore.password"},
+};
+
+static bool use_materials(SSL_CTX *context, const struct settings *settings,
+                          struct failure *failure)
+{
+    for (size_t i = 0; i < COUNT_OF(materials); i++) {
+        const char *name = materials[i].name;
+        const char *value = client_property(settings, name);
+        const char *password = materials[i].password_name != NULL
+                                   ? client_property(settings, materials[i].password_name)
+                                   : NULL;
+        SSL_CTX_set_default_passwd_cb_userdata(context, password != NULL ? (char *)password : "");
+        ERR_clear_error();
+        if (value != NULL && !materials[i].use(context, value)) {
+            bool is_path = slice_ends_with(slice_of(name), slice_of(".location"));
+            tls_failure(NULL, failure);
+            return failure_wrap(failure, "cannot load %s%s%s", name, is_path ? " " : "",
+                                is_path ? value : "");
+        }
+    }
+    return (SSL_CTX_get0_certificate(context) == NULL &&
+            SSL_CTX_get0_privatekey(context) == NULL) ||
+           SSL_CTX_check_private_key(context) == 1 ||
+           failure_set(failure, "ssl.certificate.location and ssl.key.location must both be set, "
+                                "and belong together");
+}
+
+SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *failure)
+{
+    /* This is the relay's context without the relay's certificate. */
+    struct upstream_tls_settings shared = settings->upstream.tls;
+    shared.certificate = shared.key = NULL;
+    SSL_CTX *context = tls_upstream_context(&shared, failure);
+    if (context == NULL) {
+        return NULL;
+    }
+    if (client_property(settings, "ssl.ca.location") != NULL ||
+        client_property(settings, "ssl.ca.pem") != NULL) {
+        SSL_CTX_set_cert_store(context, X509_STORE_new());
+    }
+    if (!verifies_certificate(settings)) {
+        SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL);
+    }
+    bool ok = use_materials(context, settings, failure);
+    SSL_CTX_set_default_passwd_cb_userdata(context, "");
+    ERR_clear_error();
+    if (!ok) {
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    return context;
+}

@@ -1,0 +1,26 @@
+/*
+ * identity: how holdfast's own connections are secured, read from `upstream.credentials` as
+ * librdkafka reads it, so that the scout and librdkafka are one principal.
+ */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "base/settings.h"
+
+struct identity {
+    bool uses_tls;
+    bool verifies_host;
+    const char *mechanism; /* NULL without SASL */
+    const char *username;
+    const char *password;
+};
+
+/* Its strings are the settings'. */
+struct identity identity_of(const struct settings *settings);
+
+/* Whether the credentials are complete, of a kind that the scout has, and their files load. */
+MUST_USE bool identity_check(const struct settings *settings, struct failure *failure);
+
+/* A context with holdfast's own certificate, if it has one. Release with SSL_CTX_free. */
+MUST_USE SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *failure);

@@ -1,0 +1,31 @@
+/*
+ * link: one blocking connection to a broker, carrying one request at a time.
+ *
+ * Invariants  After a failure a link is only closed.
+ * Limits      An answer has at most 128 MiB.
+ * Threads     One at a time, and never a relay loop.
+ */
+#pragma once
+
+#include "base/settings.h"
+#include "proxy/scout/dial.h"
+#include "proxy/wire/api.h"
+
+/* Connects, with TLS where the settings say so, and learns the broker's versions. login.h does the
+ * rest. */
+MUST_USE struct link *link_open(const struct settings *settings, const struct address *address,
+                                struct attempt *attempt);
+
+/* `link` may be NULL. */
+void link_close(struct link *link);
+
+/* The newest version that both sides have, or -1 with the cause if that is below `oldest`. */
+MUST_USE int16_t link_version(const struct link *link, enum api_key key, int16_t oldest,
+                              struct attempt *attempt);
+
+/* Sends a request and frees `body`. Leaves `answer` at the start of a body that is in `arena`. */
+MUST_USE bool link_ask(struct link *link, enum api_key key, int16_t version, struct buffer *body,
+                       struct arena *arena, struct reader *answer, struct attempt *attempt);
+
+/* For an answer that did not decode: sets the cause, and returns false. */
+bool link_malformed(const struct reader *answer, struct attempt *attempt);

@@ -1,0 +1,13 @@
+/* login: SASL with holdfast's own credentials: PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512. */
+#pragma once
+
+#include "proxy/scout/link.h"
+
+/* A link that is ready for any request. The settings have passed identity_check. */
+MUST_USE struct link *login_open(const struct settings *settings, const struct address *address,
+                                 struct attempt *attempt);
+
+/* A broker that wants SASL closes a connection without it, and says nothing. After such a close,
+ * this asks whether that was the reason, and if so changes the fault to FAULT_LOCKED_OUT. */
+void login_explain_close(const struct settings *settings, const struct address *address,
+                         struct attempt *attempt);

@@ -1,0 +1,242 @@
+#include "proxy/scout/pool.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "proxy/scout/login.h"
+
+enum {
+    IDLE_MAX = 8,
+    FIRST_TRY_MS = 1500,
+};
+
+struct idle {
+    struct address address;
+    struct link *link;
+};
+
+struct pool {
+    struct settings_source *source;
+
+    pthread_mutex_t lock;            /* over all below */
+    const struct settings *settings; /* those that the idle links were opened with */
+    struct idle idle[IDLE_MAX];      /* oldest first */
+    size_t idle_count;
+    struct address answered_last;
+    struct address *brokers;
+    size_t broker_count;
+};
+
+/* One question on its way round the brokers. */
+struct round {
+    struct pool *pool;
+    const struct settings *settings;
+    pool_question *question;
+    void *context;
+    struct candidate {
+        struct address address;
+        struct attempt attempt;
+        bool was_tried;
+    } * candidates;
+    size_t count;
+};
+
+static struct link *remove_idle(struct pool *pool, size_t index)
+{
+    struct link *link = pool->idle[index].link;
+    pool->idle_count--;
+    memmove(&pool->idle[index], &pool->idle[index + 1],
+            (pool->idle_count - index) * sizeof *pool->idle);
+    return link;
+}
+
+static void start_afresh(struct pool *pool)
+{
+    while (pool->idle_count > 0) {
+        link_close(remove_idle(pool, 0));
+    }
+    pool->answered_last = (struct address){0};
+}
+
+struct pool *pool_new(struct settings_source *settings)
+{
+    struct pool *pool = mem_alloc(sizeof *pool);
+    pool->source = settings;
+    pool->settings = settings_acquire(settings);
+    pthread_mutex_init(&pool->lock, NULL);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    start_afresh(pool);
+    settings_release(pool->settings);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool->brokers);
+    free(pool);
+}
+
+void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t count)
+{
+    pthread_mutex_lock(&pool->lock);
+    free(pool->brokers);
+    pool->brokers = mem_array(count, sizeof *brokers);
+    pool->broker_count = count;
+    if (count > 0) {
+        memcpy(pool->brokers, brokers, count * sizeof *brokers);
+    } else {
+        start_afresh(pool);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static struct link *take_idle(struct pool *pool, const struct address *address)
+{
+    struct link *link = NULL;
+    pthread_mutex_lock(&pool->lock);
+    for (size_t i = pool->idle_count; link == NULL && i-- > 0;) {
+        link = address_equal(&pool->idle[i].address, address) ? remove_idle(pool, i) : NULL;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return link;
+}
+
+static void keep_idle(const struct round *round, const struct address *address, struct link *link)
+{
+    struct pool *pool = round->pool;
+    pthread_mutex_lock(&pool->lock);
+    if (pool->settings != round->settings) {
+        link_close(link);
+    } else {
+        link_close(pool->idle_count == IDLE_MAX ? remove_idle(pool, 0) : NULL);
+        pool->idle[pool->idle_count++] = (struct idle){*address, link};
+        if (round->count > 1) {
+            pool->answered_last = *address;
+        }
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool ask_over(const struct round *round, struct candidate *candidate, struct link *link)
+{
+    if (!round->question(link, round->context, &candidate->attempt)) {
+        link_close(link);
+        return false;
+    }
+    keep_idle(round, &candidate->address, link);
+    return true;
+}
+
+static bool ask_one(const struct round *round, struct candidate *candidate)
+{
+    struct attempt *attempt = &candidate->attempt;
+    struct link *link = take_idle(round->pool, &candidate->address);
+    if (link != NULL) {
+        bool ok = ask_over(round, candidate, link);
+        /* Brokers close links that idle or outlive their login, which says nothing of a new one. */
+        if (ok || attempt->fault != FAULT_CLOSED) {
+            return ok;
+        }
+    }
+    link = login_open(round->settings, &candidate->address, attempt);
+    if (link == NULL) {
+        return false;
+    }
+    if (!ask_over(round, candidate, link)) {
+        login_explain_close(round->settings, &candidate->address, attempt);
+        return false;
+    }
+    return true;
+}
+
+static void add_candidates(struct round *round, const struct address *addresses, size_t count)
+{
+    round->candidates =
+        mem_resize(round->candidates, round->count + count, sizeof *round->candidates);
+    size_t earlier = round->count;
+    for (size_t i = 0; i < count; i++) {
+        bool is_new = addresses[i].port != 0;
+        for (size_t j = 0; is_new && j < earlier; j++) {
+            is_new = !address_equal(&round->candidates[j].address, &addresses[i]);
+        }
+        if (is_new) {
+            round->candidates[round->count++] = (struct candidate){.address = addresses[i]};
+        }
+    }
+}
+
+static void begin_round(struct round *round, const struct address *only)
+{
+    struct pool *pool = round->pool;
+    pthread_mutex_lock(&pool->lock);
+    round->settings = settings_acquire(pool->source);
+    const struct upstream_settings *upstream = &round->settings->upstream;
+    if (round->settings != pool->settings) {
+        start_afresh(pool);
+        pool->broker_count = 0;
+        settings_release(pool->settings);
+        pool->settings = settings_retain(round->settings);
+    }
+    add_candidates(round, only != NULL ? only : &pool->answered_last, 1);
+    if (only == NULL) {
+        add_candidates(round, upstream->bootstrap, upstream->bootstrap_count);
+        add_candidates(round, pool->brokers, pool->broker_count);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* Tries each candidate that has not failed outright, for at most `patience_ms`. */
+static bool go_round(struct round *round, uint64_t patience_ms, const struct attempt *whole)
+{
+    for (size_t i = 0; i < round->count; i++) {
+        struct candidate *candidate = &round->candidates[i];
+        uint64_t now_ms = clock_monotonic_ms();
+        if (now_ms >= whole->deadline_ms ||
+            (candidate->was_tried && candidate->attempt.fault != FAULT_TIMED_OUT)) {
+            continue;
+        }
+        candidate->was_tried = true;
+        candidate->attempt = *whole;
+        if (patience_ms < whole->deadline_ms - now_ms) {
+            candidate->attempt.deadline_ms = now_ms + patience_ms;
+        }
+        if (ask_one(round, candidate)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A refusal is the whole story, since it shows that the cluster is there. */
+static bool explain(const struct round *round, struct attempt *whole)
+{
+    struct buffer causes = {0};
+    enum fault fault = FAULT_OTHER;
+    for (size_t i = 0; i < round->count && fault == FAULT_OTHER; i++) {
+        const struct candidate *c = &round->candidates[i];
+        if (c->attempt.fault == FAULT_LOCKED_OUT || c->attempt.fault == FAULT_CALLED_OFF) {
+            fault = c->attempt.fault;
+            causes.size = 0;
+        }
+        char text[ADDRESS_TEXT_SIZE];
+        if (c->was_tried) {
+            buffer_format(&causes, "%s%s: %s", causes.size > 0 ? "; " : "",
+                          address_format(&c->address, text), c->attempt.failure.cause);
+        }
+    }
+    attempt_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
+    buffer_fini(&causes);
+    return false;
+}
+
+bool pool_ask(struct pool *pool, const struct address *address, pool_question *question,
+              void *context, struct attempt *attempt)
+{
+    struct round round = {.pool = pool, .question = question, .context = context};
+    begin_round(&round, address);
+    bool ok = (round.count > 1 && go_round(&round, FIRST_TRY_MS, attempt)) ||
+              go_round(&round, UINT64_MAX, attempt) || explain(&round, attempt);
+    settings_release(round.settings);
+    free(round.candidates);
+    return ok;
+}

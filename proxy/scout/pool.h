@@ -1,0 +1,27 @@
+/*
+ * pool: finds a broker that answers, and keeps a few links open between questions.
+ *
+ * A question for any broker goes to the one that answered last, then to the bootstrap addresses,
+ * then to the brokers last listed. Each gets a short time at first, so that a silent one does not
+ * hide the rest.
+ *
+ * Limits   Eight idle links. A reload closes them.
+ * Threads  Any but a relay loop. No lock is held while waiting.
+ */
+#pragma once
+
+#include "proxy/scout/link.h"
+
+/* May be called more than once, and so must change nothing in the cluster. */
+typedef bool pool_question(struct link *link, void *context, struct attempt *attempt);
+
+struct pool *pool_new(struct settings_source *settings);
+void pool_free(struct pool *pool);
+
+/* Asks the broker at `address`, or any when that is NULL. The cause names each that failed. */
+MUST_USE bool pool_ask(struct pool *pool, const struct address *address, pool_question *question,
+                       void *context, struct attempt *attempt);
+
+/* Replaces the brokers to fall back on. With none, the next question starts from the bootstrap
+ * addresses, on a new link. */
+void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t count);

@@ -1,0 +1,191 @@
+#include "proxy/scout/survey.h"
+
+#include "proxy/wire/errors.h"
+#include "proxy/wire/leader_epoch.h"
+
+struct metadata_question {
+    const struct metadata_request *request;
+    struct arena *arena;
+    struct metadata_response *response;
+};
+
+struct epoch_question {
+    struct leader_epoch_request request;
+    struct leader_epoch_response response;
+};
+
+static bool ask_metadata(struct link *link, void *context, struct attempt *attempt)
+{
+    struct metadata_question *q = context;
+    int16_t version = link_version(link, API_METADATA, METADATA_NO_AUTO_CREATE_VERSION, attempt);
+    if (version < 0) {
+        return false;
+    }
+    struct buffer body = {0};
+    struct reader answer;
+    metadata_request_encode(q->request, version, &body);
+    if (!link_ask(link, API_METADATA, version, &body, q->arena, &answer, attempt)) {
+        return false;
+    }
+    if (!metadata_response_decode(&answer, version, q->arena, q->response)) {
+        return link_malformed(&answer, attempt);
+    }
+    if (q->response->error_code != ERROR_NONE) {
+        return attempt_fail(attempt, FAULT_OTHER, "Metadata failed with %s",
+                            error_name(q->response->error_code));
+    }
+    return q->response->broker_count > 0 ||
+           attempt_fail(attempt, FAULT_OTHER, "the cluster lists no live broker");
+}
+
+bool survey_metadata(struct pool *pool, const struct address *address,
+                     const struct metadata_request *request, struct arena *arena,
+                     struct metadata_response *response, struct attempt *attempt)
+{
+    struct metadata_question question = {request, arena, response};
+    return pool_ask(pool, address, ask_metadata, &question, attempt);
+}
+
+bool survey_check_cluster(const struct metadata_response *response, const char *expected,
+                          struct failure *failure)
+{
+    return expected == NULL || slice_is(response->cluster_id, expected) ||
+           failure_set(failure,
+                       "the cluster's id is \"%.*s\", but upstream.expect_cluster_id is \"%s\"",
+                       SLICE_ARGS(response->cluster_id), expected);
+}
+
+static bool view_topic(const struct metadata_topic *topic, struct arena *arena,
+                       struct topic_view *view, struct failure *failure)
+{
+    if (topic == NULL || topic->error_code != ERROR_NONE) {
+        bool is_absent = topic != NULL && topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION;
+        view->presence = is_absent ? TOPIC_ABSENT : TOPIC_UNKNOWN;
+        return true;
+    }
+    view->presence = TOPIC_PRESENT;
+    view->id = topic->topic_id;
+    view->is_internal = topic->is_internal;
+    view->partition_count = topic->partition_count;
+    view->partitions = arena_array(arena, topic->partition_count, sizeof *view->partitions);
+    bool *seen = arena_array(arena, topic->partition_count, sizeof *seen);
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        const struct metadata_partition *p = &topic->partitions[i];
+        size_t index = (size_t)p->partition_index;
+        if (index >= topic->partition_count || seen[index]) {
+            return failure_set(failure, "the broker's list of the partitions of %s has a gap",
+                               view->name);
+        }
+        seen[index] = true;
+        view->partitions[index] = (struct partition_view){
+            .leader = p->leader_id,
+            .leader_epoch = p->leader_epoch,
+            .replica_count = int32_list_count(p->replica_nodes),
+            .in_sync_count = int32_list_count(p->isr_nodes),
+        };
+    }
+    return true;
+}
+
+static int compare_topics(const void *a, const void *b)
+{
+    return slice_compare(((const struct metadata_topic *)a)->name,
+                         ((const struct metadata_topic *)b)->name);
+}
+
+bool survey_view(const struct metadata_request *request, struct metadata_response *response,
+                 struct arena *arena, struct cluster_view *view, struct failure *failure)
+{
+    size_t count = request->all_topics ? response->topic_count : request->topic_count;
+    *view = (struct cluster_view){
+        .cluster_id = arena_string(arena, response->cluster_id),
+        .node_ids = arena_array(arena, response->broker_count, sizeof *view->node_ids),
+        .node_count = response->broker_count,
+        .topics = arena_array(arena, count, sizeof *view->topics),
+        .topic_count = count,
+    };
+    for (size_t i = 0; i < response->broker_count; i++) {
+        view->node_ids[i] = response->brokers[i].node_id;
+    }
+    qsort(response->topics, response->topic_count, sizeof *response->topics, compare_topics);
+    for (size_t i = 0; i < count; i++) {
+        struct metadata_topic key = {.name = request->all_topics ? response->topics[i].name
+                                                                 : request->topics[i].name};
+        view->topics[i].name = arena_string(arena, key.name);
+        if (!view_topic(
+                bsearch(&key, response->topics, response->topic_count, sizeof key, compare_topics),
+                arena, &view->topics[i], failure)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool ask_epoch_end(struct link *link, void *context, struct attempt *attempt)
+{
+    struct epoch_question *q = context;
+    enum api_key key = API_OFFSET_FOR_LEADER_EPOCH;
+    int16_t version = link_version(link, key, LEADER_EPOCH_OLDEST_VERSION, attempt);
+    if (version < 0) {
+        return false;
+    }
+    struct arena arena = {0};
+    struct buffer body = {0};
+    struct reader answer;
+    leader_epoch_request_encode(&q->request, version, &body);
+    bool ok =
+        link_ask(link, key, version, &body, &arena, &answer, attempt) &&
+        (leader_epoch_response_decode(&answer, &q->response) || link_malformed(&answer, attempt));
+    arena_fini(&arena);
+    return ok;
+}
+
+static const struct metadata_partition *find_partition(const struct metadata_topic *topic,
+                                                       int32_t index)
+{
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        if (topic->partitions[i].partition_index == index) {
+            return &topic->partitions[i];
+        }
+    }
+    return NULL;
+}
+
+static bool find_broker(const struct metadata_response *response, int32_t node_id,
+                        struct address *address)
+{
+    for (size_t i = 0; i < response->broker_count; i++) {
+        if (response->brokers[i].node_id == node_id) {
+            return address_init(address, response->brokers[i].host, response->brokers[i].port);
+        }
+    }
+    return false;
+}
+
+bool survey_epoch_end(struct pool *pool, const struct metadata_response *response,
+                      int32_t partition, int32_t leader_epoch, struct epoch_end *end,
+                      struct attempt *attempt)
+{
+    if (response->topic_count != 1) {
+        return attempt_fail(attempt, FAULT_OTHER, "the broker did not describe the topic");
+    }
+    const struct metadata_topic *topic = &response->topics[0];
+    if (topic->error_code != ERROR_NONE) {
+        return attempt_fail(attempt, FAULT_OTHER, "%s", error_name(topic->error_code));
+    }
+    const struct metadata_partition *found = find_partition(topic, partition);
+    struct address leader;
+    if (found == NULL || !find_broker(response, found->leader_id, &leader)) {
+        return attempt_fail(attempt, FAULT_OTHER, "the partition %s",
+                            found == NULL ? "does not exist" : "has no leader");
+    }
+    /* With the current epoch in the request, a leader that has been replaced cannot answer. */
+    struct epoch_question q = {
+        .request = {topic->name, partition, found->leader_epoch, leader_epoch}};
+    if (!pool_ask(pool, &leader, ask_epoch_end, &q, attempt)) {
+        return false;
+    }
+    *end = (struct epoch_end){q.response.leader_epoch, q.response.end_offset};
+    return q.response.error_code == ERROR_NONE ||
+           attempt_fail(attempt, FAULT_OTHER, "%s", error_name(q.response.error_code));
+}

@@ -1,0 +1,25 @@
+/* survey: the scout's questions, and their answers in the shape that topology.h gives them. */
+#pragma once
+
+#include "proxy/scout/pool.h"
+#include "proxy/wire/metadata.h"
+#include "shadow/cluster/topology.h"
+
+/* Asks the broker at `address`, or any. The answer lists at least one broker. */
+MUST_USE bool survey_metadata(struct pool *pool, const struct address *address,
+                              const struct metadata_request *request, struct arena *arena,
+                              struct metadata_response *response, struct attempt *attempt);
+
+/* Fails when `expected` is set, and is not the id in the answer. */
+MUST_USE bool survey_check_cluster(const struct metadata_response *response, const char *expected,
+                                   struct failure *failure);
+
+/* `request` is what was asked, and gives the order of the topics. */
+MUST_USE bool survey_view(const struct metadata_request *request,
+                          struct metadata_response *response, struct arena *arena,
+                          struct cluster_view *view, struct failure *failure);
+
+/* `response` describes the partition's topic, and no other. */
+MUST_USE bool survey_epoch_end(struct pool *pool, const struct metadata_response *response,
+                               int32_t partition, int32_t leader_epoch, struct epoch_end *end,
+                               struct attempt *attempt);
