@@ -43,7 +43,7 @@ download_jars() {
     mv "$work" "$folder"
 }
 
-# classpath VERSION SET: prints the jars of broker (with the tools), clients, streams or connect.
+# classpath VERSION SET: prints the jars of one of the sets below; broker has the tools.
 classpath() {
     local folder=$cache/kafka/$1/$2 artifacts jars
     case $2 in
@@ -51,7 +51,8 @@ classpath() {
     clients) artifacts=(kafka-clients) ;;
     streams) artifacts=(kafka-streams) ;;
     connect) artifacts=(connect-runtime connect-json) ;;
-    *) die "no classpath is named '$2'; choose broker, clients, streams or connect" ;;
+    mirror) artifacts=(connect-mirror connect-runtime connect-json) ;;
+    *) die "no classpath is named '$2'; choose broker, clients, streams, connect or mirror" ;;
     esac
     [[ -d $folder ]] || locked maven download_jars "$folder" "$1" "${artifacts[@]}" || exit
     jars=("$folder"/*.jar)
