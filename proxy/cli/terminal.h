@@ -18,9 +18,6 @@ PRINTF_LIKE(1) void terminal_error(const char *format, ...);
 /* One line of JSON, in ASCII. */
 void terminal_json(const json_t *value);
 
-/* Appends `word` so that a POSIX shell reads it back as one word, for a command to paste. */
-void terminal_quote(struct buffer *out, const char *word);
-
 /* Aligned columns. `headings` are separated by tabs; one that starts with '>' aligns right. Cells
  * are added row by row. */
 struct grid *grid_new(const char *headings);

@@ -5,13 +5,13 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/mem.h"
 
 /* getaddrinfo cannot be interrupted, so it runs on a thread that may outlive its asker. */
@@ -25,10 +25,9 @@ struct lookup {
 
 bool attempt_fail(struct attempt *attempt, enum fault fault, const char *format, ...)
 {
-    struct failure next; /* an argument may be the last cause */
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(next.cause, sizeof next.cause, format, arguments);
+    struct failure next = failure_of(format, arguments);
     va_end(arguments);
     attempt->fault = fault;
     attempt->failure = next;

@@ -76,12 +76,7 @@ bool identity_check(const struct settings *settings, struct failure *failure)
                            client_property(settings, "security.protocol"),
                            identity.uses_tls ? "false" : "true");
     }
-    if (!identity.uses_tls) {
-        return true;
-    }
-    SSL_CTX *context = identity_tls_context(settings, failure);
-    SSL_CTX_free(context);
-    return context != NULL;
+    return true;
 }
 
 static bool use_ca_location(SSL_CTX *context, const char *path)

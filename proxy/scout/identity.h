@@ -19,7 +19,7 @@ struct identity {
 /* Its strings are the settings'. */
 struct identity identity_of(const struct settings *settings);
 
-/* Whether the credentials are complete, of a kind that the scout has, and their files load. */
+/* Whether the credentials are complete, and of a kind that the scout has. Opens no file. */
 MUST_USE bool identity_check(const struct settings *settings, struct failure *failure);
 
 /* A context with holdfast's own certificate, if it has one. Release with SSL_CTX_free. */

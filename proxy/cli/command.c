@@ -1,0 +1,54 @@
+#include "proxy/cli/command.h"
+
+#include "base/format.h"
+#include "proxy/cli/terminal.h"
+#include "proxy/cli/value.h"
+
+const char *call_flag_at(const struct call *call, const char *name, size_t index)
+{
+    for (size_t i = 0; i < call->flag_count; i++) {
+        if (strcmp(call->flags[i].name, name) == 0 && index-- == 0) {
+            return call->flags[i].value;
+        }
+    }
+    return NULL;
+}
+
+const char *call_flag(const struct call *call, const char *name)
+{
+    return call_flag_at(call, name, 0);
+}
+
+static bool read_amount(const struct call *call, const char *name, enum option_type type,
+                        uint64_t *amount)
+{
+    const char *text = call_flag(call, name);
+    struct failure failure;
+    struct option row = {.type = type, .size = sizeof *amount};
+    if (text != NULL && !value_parse(&row, text, amount, NULL, &failure)) {
+        call_mistake(call, "--%s: %s", name, failure.cause);
+        return false;
+    }
+    return true;
+}
+
+bool call_duration(const struct call *call, const char *name, uint64_t *ms)
+{
+    return read_amount(call, name, OPTION_DURATION, ms);
+}
+
+bool call_number(const struct call *call, const char *name, uint64_t *number)
+{
+    return read_amount(call, name, OPTION_NUMBER, number);
+}
+
+enum exit_code call_mistake(const struct call *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct failure failure = failure_of(format, arguments);
+    va_end(arguments);
+    terminal_error("%s", failure.cause);
+    terminal_error("see holdfast %s --help", call->command->name);
+    return EXIT_MISTAKE;
+}

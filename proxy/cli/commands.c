@@ -1,0 +1,100 @@
+/* The commands that run and check holdfast itself, and the list of all sets of commands. */
+#include "proxy/cli/config.h"
+#include "proxy/cli/serve.h"
+#include "proxy/cli/status.h"
+#include "proxy/cli/terminal.h"
+
+struct origin {
+    const struct call *call;
+    const struct settings *first;
+};
+
+static const struct settings *reload(void *context, struct failure *failure)
+{
+    const struct origin *origin = context;
+    struct mistakes mistakes = {0};
+    const struct settings *next = config_reload(origin->call, origin->first, &mistakes);
+    if (next == NULL) {
+        mistakes_summarise(&mistakes, failure);
+    }
+    mistakes_fini(&mistakes);
+    return next;
+}
+
+static enum exit_code run_serve(struct call *call)
+{
+    struct origin origin = {call, config_load_or_print(call)};
+    if (origin.first == NULL) {
+        return EXIT_MISTAKE;
+    }
+    struct serve_options options = {
+        .settings = settings_retain(origin.first),
+        .take_over = call_flag(call, "take-over") != NULL,
+        .reload = reload,
+        .context = &origin,
+    };
+    struct failure failure;
+    bool ok = serve_run(&options, &failure);
+    settings_release(origin.first);
+    if (!ok) {
+        terminal_error("%s", failure.cause);
+    }
+    return ok ? EXIT_OK : EXIT_FAILED;
+}
+
+static enum exit_code run_check(struct call *call)
+{
+    const struct settings *settings = config_load_or_print(call);
+    if (settings == NULL) {
+        return EXIT_MISTAKE;
+    }
+    const char *path = config_path(call);
+    terminal_line("%s is valid", path != NULL ? path : "the configuration");
+    settings_release(settings);
+    return EXIT_OK;
+}
+
+static const struct command commands[] = {
+    {
+        .name = "serve",
+        .kind = COMMAND_CONFIGURED,
+        .summary = "Relay clients to a cluster, guard it, and serve queues",
+        .details =
+            "SIGHUP reads the configuration again, and keeps the old one if the new one has a "
+            "mistake. SIGTERM lets requests in flight finish, and exits.",
+        .flags =
+            COMMAND_FLAGS({"take-over", .help = "Takes the ports from the holdfast that is using "
+                                                "the same state folder, which then exits."}),
+        .examples =
+            "holdfast serve --upstream kafka-1:9092,kafka-2:9092\n"
+            "holdfast serve --upstream kafka:9092 --listen 0.0.0.0:9092 --advertise gateway\n"
+            "holdfast serve --config /etc/holdfast/holdfast.yaml --take-over",
+        .run = run_serve,
+    },
+    {
+        .name = "check",
+        .kind = COMMAND_CONFIGURED,
+        .summary = "Find the mistakes in a configuration",
+        .details = "It reads the file, the environment and the flags as serve would, and connects "
+                   "to nothing.",
+        .flags = COMMAND_FLAGS({"skip-files", .help = "Opens none of the certificates and secrets "
+                                                      "that the configuration names."}),
+        .examples = "holdfast check --config /etc/holdfast/holdfast.yaml",
+        .run = run_check,
+    },
+    {
+        .name = "status",
+        .kind = COMMAND_REMOTE,
+        .summary = "Show how a running holdfast is doing",
+        .examples = "holdfast status\n"
+                    "holdfast status --admin 127.0.0.1:9091 --json",
+        .run = status_run,
+    },
+};
+
+static const struct command_set own_commands = {commands, COUNT_OF(commands)};
+
+const struct command_set *const command_sets[] = {
+    &own_commands,
+    NULL,
+};

@@ -1,0 +1,27 @@
+/*
+ * config: makes settings from a command's flags, the environment and the file that --config or
+ * HOLDFAST_CONFIG names.
+ *
+ * Limits  The file has at most 4 MiB.
+ */
+#pragma once
+
+#include "proxy/cli/command.h"
+#include "proxy/cli/mistakes.h"
+
+/* The file's path, or NULL. */
+const char *config_path(const struct call *call);
+
+/* These return a new reference, or NULL when they have added mistakes. */
+MUST_USE const struct settings *config_load(const struct call *call, struct mistakes *mistakes);
+
+/* The same, but a change to a setting that needs a restart is a mistake. */
+MUST_USE const struct settings *
+config_reload(const struct call *call, const struct settings *running, struct mistakes *mistakes);
+
+/* Only `admin` and `state_dir` (which may be NULL), so that a command needs none of serve's
+ * secrets. */
+MUST_USE const struct settings *config_locate(const struct call *call, struct mistakes *mistakes);
+
+/* config_load, for a command: prints the mistakes. */
+MUST_USE const struct settings *config_load_or_print(const struct call *call);

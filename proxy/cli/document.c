@@ -1,0 +1,350 @@
+#include "proxy/cli/document.h"
+
+#include <yaml.h>
+
+#include "base/hash.h"
+
+enum {
+    DEPTH_MAX = 32,
+    ALIAS_BYTES_MAX = 4 * 1024 * 1024,
+    NODE_BYTES = 16, /* what a node weighs besides its text */
+};
+
+struct anchor {
+    const struct node *node;
+    size_t weight;
+    size_t height;
+    UT_hash_handle hh;
+};
+
+struct parse {
+    yaml_parser_t parser;
+    yaml_event_t event;
+    struct slice text;
+    const char *source;
+    struct arena *arena;
+    struct mistakes *mistakes;
+    struct anchor *anchors;
+    size_t weight;       /* of all nodes so far, as if aliases were copies */
+    size_t alias_weight; /* the aliases' part of that */
+    size_t deepest;      /* within the node being read */
+};
+
+struct ranked_entry {
+    struct entry *entry;
+    size_t rank;
+};
+
+static struct place here(const struct parse *p)
+{
+    return (struct place){p->source, (uint32_t)p->event.start_mark.line + 1};
+}
+
+static struct slice line_at(struct slice text, size_t index)
+{
+    struct slice line = SLICE_NULL;
+    for (size_t i = 0; i <= index; i++) {
+        line = text.data != NULL ? slice_split(&text, '\n') : SLICE_NULL;
+    }
+    return line;
+}
+
+static bool report_syntax(const struct parse *p)
+{
+    const yaml_parser_t *parser = &p->parser;
+    struct place place = {p->source, (uint32_t)parser->problem_mark.line + 1};
+    CHECK(parser->error != YAML_MEMORY_ERROR);
+    if (parser->error == YAML_READER_ERROR) {
+        for (size_t i = 0; i < parser->problem_offset && i < p->text.size; i++) {
+            place.line += p->text.data[i] == '\n';
+        }
+        return mistakes_add(p->mistakes, place, "%s; save the file as UTF-8 text", parser->problem);
+    }
+    struct slice line = line_at(p->text, parser->problem_mark.line);
+    size_t indent = 0;
+    while (indent < line.size && line.data[indent] == ' ') {
+        indent++;
+    }
+    if (indent < line.size && line.data[indent] == '\t') {
+        return mistakes_add(p->mistakes, place, "YAML is indented with spaces, and this is a tab");
+    }
+    if (parser->context == NULL) {
+        return mistakes_add(p->mistakes, place, "not YAML: %s; check the indentation and quotes",
+                            parser->problem);
+    }
+    return mistakes_add(p->mistakes, place,
+                        "not YAML: %s, %s from line %zu; check the indentation and quotes",
+                        parser->problem, parser->context, parser->context_mark.line + 1);
+}
+
+static bool advance(struct parse *p)
+{
+    yaml_event_delete(&p->event);
+    return yaml_parser_parse(&p->parser, &p->event) == 1 || report_syntax(p);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const struct ranked_entry *left = a;
+    const struct ranked_entry *right = b;
+    int order = strcmp(left->entry->key, right->entry->key);
+    return order != 0 ? order : (left->rank > right->rank) - (left->rank < right->rank);
+}
+
+/* Keeps the first entry for each key. Only the first `own_count` are the map's own, not merged. */
+static void drop_repeats(struct parse *p, struct node *map, size_t own_count)
+{
+    struct ranked_entry *sorted = mem_array(map->count, sizeof *sorted);
+    size_t count = 0;
+    for (struct entry *entry = map->first; entry != NULL; entry = entry->next, count++) {
+        sorted[count] = (struct ranked_entry){entry, count};
+    }
+    qsort(sorted, count, sizeof *sorted, compare_entries);
+    for (size_t i = 1, first = 0; i < count; i++) {
+        struct entry *entry = sorted[i].entry;
+        if (strcmp(entry->key, sorted[first].entry->key) != 0) {
+            first = i;
+            continue;
+        }
+        if (sorted[i].rank < own_count) {
+            mistakes_add(p->mistakes, (struct place){p->source, entry->line},
+                         "\"%s\" is repeated; it was first on line %u", entry->key,
+                         sorted[first].entry->line);
+        }
+        entry->value = NULL;
+    }
+    free(sorted);
+    for (struct entry **link = &map->first; *link != NULL;) {
+        if ((*link)->value == NULL) {
+            *link = (*link)->next;
+            map->count--;
+        } else {
+            link = &(*link)->next;
+        }
+    }
+}
+
+static void append(struct parse *p, struct node *node, struct entry ***end, struct entry entry)
+{
+    entry.next = NULL;
+    **end = arena_array(p->arena, 1, sizeof entry);
+    ***end = entry;
+    *end = &(**end)->next;
+    node->count++;
+}
+
+/* `merged` is a map, or a list of them. */
+static bool merge(struct parse *p, struct node *map, struct entry **end, const struct node *merged)
+{
+    const struct entry only = {.value = merged};
+    for (const struct entry *from = merged->kind == NODE_LIST ? merged->first : &only; from != NULL;
+         from = from->next) {
+        if (from->value->kind != NODE_MAP) {
+            return mistakes_add(p->mistakes, (struct place){p->source, map->line},
+                                "\"<<\" merges only maps");
+        }
+        for (const struct entry *entry = from->value->first; entry != NULL; entry = entry->next) {
+            append(p, map, &end, *entry);
+        }
+    }
+    return true;
+}
+
+static const struct node *read_node(struct parse *p, size_t depth);
+
+static bool read_list(struct parse *p, struct node *list, size_t depth)
+{
+    struct entry **end = &list->first;
+    while (advance(p)) {
+        if (p->event.type == YAML_SEQUENCE_END_EVENT) {
+            return true;
+        }
+        struct entry item = {.line = here(p).line};
+        item.value = read_node(p, depth + 1);
+        if (item.value == NULL) {
+            break;
+        }
+        append(p, list, &end, item);
+    }
+    return false;
+}
+
+static bool read_entry(struct parse *p, struct entry *entry, size_t depth)
+{
+    struct place place = here(p);
+    const struct node *key = read_node(p, depth + 1);
+    if (key == NULL) {
+        return false;
+    }
+    if (key->text == NULL) {
+        return mistakes_add(p->mistakes, place, "a key must be a word, not a list or a map");
+    }
+    *entry = (struct entry){.key = key->text, .line = place.line};
+    entry->value = advance(p) ? read_node(p, depth + 1) : NULL;
+    return entry->value != NULL;
+}
+
+static bool read_map(struct parse *p, struct node *map, size_t depth)
+{
+    struct entry **end = &map->first;
+    const struct node *merged = NULL;
+    for (;;) {
+        struct entry entry = {0};
+        if (!advance(p)) {
+            return false;
+        }
+        if (p->event.type == YAML_MAPPING_END_EVENT) {
+            break;
+        }
+        if (!read_entry(p, &entry, depth) || entry.key == NULL) {
+            return false;
+        }
+        if (strcmp(entry.key, "<<") != 0) {
+            append(p, map, &end, entry);
+        } else if (merged == NULL) {
+            merged = entry.value;
+        } else {
+            return mistakes_add(p->mistakes, (struct place){p->source, entry.line},
+                                "\"<<\" is repeated; write <<: [*first, *second]");
+        }
+    }
+    size_t own_count = map->count;
+    if (merged != NULL && !merge(p, map, end, merged)) {
+        return false;
+    }
+    drop_repeats(p, map, own_count);
+    return true;
+}
+
+static bool read_scalar(struct parse *p, struct node *node)
+{
+    struct slice text = {p->event.data.scalar.value, p->event.data.scalar.length};
+    if (slice_contains(text, '\0')) {
+        return mistakes_add(p->mistakes, here(p), "a value may not hold a NUL character");
+    }
+    bool is_null = p->event.data.scalar.plain_implicit &&
+                   (text.size == 0 || slice_is(text, "~") || slice_is(text, "null") ||
+                    slice_is(text, "Null") || slice_is(text, "NULL"));
+    node->kind = is_null ? NODE_NULL : NODE_TEXT;
+    node->text = arena_string(p->arena, text);
+    p->weight += text.size;
+    return true;
+}
+
+static bool reach(struct parse *p, size_t depth)
+{
+    p->deepest = depth > p->deepest ? depth : p->deepest;
+    return depth <= DEPTH_MAX ||
+           mistakes_add(p->mistakes, here(p), "nested deeper than the limit of %d", DEPTH_MAX);
+}
+
+static const struct node *read_alias(struct parse *p, size_t depth)
+{
+    const char *name = (const char *)p->event.data.alias.anchor;
+    struct anchor *anchor = NULL;
+    HASH_FIND_STR(p->anchors, name, anchor);
+    if (anchor == NULL) {
+        /* The name stays out of the message: it may be a password that starts with a star. */
+        mistakes_add(p->mistakes, here(p),
+                     "this alias has no anchor before it; quote a value that starts with *");
+        return NULL;
+    }
+    p->weight += anchor->weight;
+    p->alias_weight += anchor->weight;
+    if (p->alias_weight > ALIAS_BYTES_MAX) {
+        mistakes_add(p->mistakes, here(p), "aliases repeat more than the limit of %d bytes",
+                     ALIAS_BYTES_MAX);
+        return NULL;
+    }
+    return reach(p, depth + anchor->height) ? anchor->node : NULL;
+}
+
+static void set_anchor(struct parse *p, const char *name, struct anchor value)
+{
+    struct anchor *anchor = arena_array(p->arena, 1, sizeof *anchor);
+    struct anchor *old = NULL;
+    *anchor = value;
+    HASH_FIND_STR(p->anchors, name, old);
+    if (old != NULL) {
+        HASH_DEL(p->anchors, old);
+    }
+    HASH_ADD_KEYPTR(hh, p->anchors, name, strlen(name), anchor);
+}
+
+/* Reads the node that the current event starts. */
+static const struct node *read_node(struct parse *p, size_t depth)
+{
+    yaml_event_type_t type = p->event.type;
+    if (type == YAML_ALIAS_EVENT) {
+        return read_alias(p, depth);
+    }
+    /* The events that start a scalar, a list and a map all begin with these two members. */
+    const char *anchor = (const char *)p->event.data.scalar.anchor;
+    const char *tag = (const char *)p->event.data.scalar.tag;
+    if (tag != NULL && strcmp(tag, YAML_STR_TAG) != 0) {
+        mistakes_add(p->mistakes, here(p), "tags are not read; quote a value that starts with !");
+        return NULL;
+    }
+    anchor = anchor != NULL ? arena_string(p->arena, slice_of(anchor)) : NULL;
+    size_t weight_before = p->weight;
+    size_t deepest_before = p->deepest;
+    p->weight += NODE_BYTES;
+    p->deepest = 0;
+
+    struct node *node = arena_array(p->arena, 1, sizeof *node);
+    node->line = here(p).line;
+    node->kind = type == YAML_SEQUENCE_START_EVENT ? NODE_LIST : NODE_MAP;
+    if (!reach(p, depth) || !(type == YAML_SCALAR_EVENT ? read_scalar(p, node)
+                              : node->kind == NODE_LIST ? read_list(p, node, depth)
+                                                        : read_map(p, node, depth))) {
+        return NULL;
+    }
+    if (anchor != NULL) {
+        set_anchor(p, anchor,
+                   (struct anchor){.node = node,
+                                   .weight = p->weight - weight_before,
+                                   .height = p->deepest - depth});
+    }
+    p->deepest = deepest_before > p->deepest ? deepest_before : p->deepest;
+    return node;
+}
+
+/* Templates leave empty documents around the real one, and those do no harm. */
+static const struct node *read_stream(struct parse *p)
+{
+    const struct node *root = arena_array(p->arena, 1, sizeof *root);
+    while (advance(p)) {
+        if (p->event.type == YAML_STREAM_END_EVENT) {
+            return root;
+        }
+        if (p->event.type != YAML_DOCUMENT_START_EVENT) {
+            continue;
+        }
+        struct place start = here(p);
+        const struct node *node = advance(p) ? read_node(p, 0) : NULL;
+        if (node == NULL) {
+            break;
+        }
+        if (node->kind != NODE_NULL && root->kind != NODE_NULL) {
+            mistakes_add(p->mistakes, start,
+                         "a second document starts here; there may be only one");
+            break;
+        }
+        root = node->kind != NODE_NULL ? node : root;
+    }
+    return NULL;
+}
+
+const struct node *document_parse(struct slice text, const char *source, struct arena *arena,
+                                  struct mistakes *mistakes)
+{
+    struct parse p = {.text = text, .source = source, .arena = arena, .mistakes = mistakes};
+    CHECK(yaml_parser_initialize(&p.parser) == 1);
+    yaml_parser_set_input_string(&p.parser, text.size > 0 ? text.data : (const uint8_t *)"",
+                                 text.size);
+    const struct node *root = read_stream(&p);
+    HASH_CLEAR(hh, p.anchors);
+    yaml_event_delete(&p.event);
+    yaml_parser_delete(&p.parser);
+    return root;
+}

@@ -1,0 +1,72 @@
+#include "proxy/cli/mistakes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "proxy/cli/terminal.h"
+
+enum {
+    TEXT_BYTES_MAX = 1024
+};
+
+static size_t kept_count(const struct mistakes *m)
+{
+    return m->count < MISTAKES_KEPT_MAX ? m->count : MISTAKES_KEPT_MAX;
+}
+
+void mistakes_fini(struct mistakes *m)
+{
+    for (size_t i = 0; i < kept_count(m); i++) {
+        free(m->kept[i].text);
+    }
+    m->count = 0;
+}
+
+bool mistakes_add(struct mistakes *m, struct place place, const char *format, ...)
+{
+    size_t at = m->count++;
+    if (at >= MISTAKES_KEPT_MAX) {
+        return false;
+    }
+    char text[TEXT_BYTES_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    for (; at > 0 && m->kept[at - 1].line > place.line; at--) {
+        m->kept[at] = m->kept[at - 1];
+    }
+    m->kept[at].line = place.line;
+    if (place.source == NULL) {
+        m->kept[at].text = mem_string(text);
+    } else if (place.line == 0) {
+        m->kept[at].text = mem_format("%s: %s", place.source, text);
+    } else {
+        m->kept[at].text = mem_format("%s:%u: %s", place.source, place.line, text);
+    }
+    return false;
+}
+
+void mistakes_print(const struct mistakes *m)
+{
+    for (size_t i = 0; i < kept_count(m); i++) {
+        terminal_error("%s", m->kept[i].text);
+    }
+    if (m->count > MISTAKES_KEPT_MAX) {
+        terminal_error("and %zu more mistakes", m->count - MISTAKES_KEPT_MAX);
+    }
+}
+
+void mistakes_summarise(const struct mistakes *m, struct failure *failure)
+{
+    CHECK(m->count > 0);
+    failure_set(failure, "%s", m->kept[0].text);
+    for (size_t i = 1; i < kept_count(m); i++) {
+        failure_set(failure, "%s; %s", failure->cause, m->kept[i].text);
+    }
+    if (m->count > 1) {
+        failure_wrap(failure, "%zu mistakes", m->count);
+    }
+}

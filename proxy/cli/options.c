@@ -1,0 +1,255 @@
+/* The rows of the configuration that have no file of their own, and the table of all rows. */
+#include "base/format.h"
+#include "base/units.h"
+#include "proxy/cli/option.h"
+#include "proxy/net/tls.h"
+
+#define SETTING(member) OPTION_FIELD(struct settings, member)
+#define TLS(member) OPTION_FIELD(struct listener_tls_settings, member)
+#define LIMIT(member) OPTION_FIELD(struct limit_settings, member)
+
+enum {
+    THREADS_MAX = 256,
+    FRAME_BYTES_MIN = 1024,
+    FRAME_BYTES_MAX = 1024 * 1024 * 1024,
+    CONNECTIONS_MAX = 10 * 1000 * 1000,
+    REQUESTS_IN_FLIGHT_MAX = 1000 * 1000,
+    TIMEOUT_MAX_MS = 24 * 60 * 60 * 1000,
+};
+
+static bool parse_address(const char *text, void *field, struct arena *arena,
+                          struct failure *failure)
+{
+    (void)arena;
+    return address_parse(field, text, false, failure);
+}
+
+static bool parse_advertised(const char *text, void *field, struct arena *arena,
+                             struct failure *failure)
+{
+    (void)arena;
+    return address_parse(field, text, true, failure) &&
+           (!address_is_wildcard(field) ||
+            failure_set(failure, "clients cannot dial \"%s\"; give this machine's name", text));
+}
+
+static bool parse_port(struct property entry, void *item, struct failure *failure)
+{
+    int64_t node_id = 0;
+    int64_t port = 0;
+    if (!slice_to_int64(slice_of(entry.name), &node_id) || node_id < 0 || node_id > INT32_MAX) {
+        return failure_set(failure, "the key is not a broker's node id");
+    }
+    if (!slice_to_int64(slice_of(entry.value), &port) || port < 1 || port > UINT16_MAX) {
+        return failure_set(failure, "\"%s\" is not a port from 1 to 65535", entry.value);
+    }
+    *(struct port_setting *)item = (struct port_setting){(int32_t)node_id, (uint16_t)port};
+    return true;
+}
+
+static const struct option location_rows[] = {
+    {"listen", OPTION_CUSTOM, SETTING(listen), .parse = parse_address, .form = "HOST:PORT",
+     .fallback = "127.0.0.1:17092", .needs_restart = true,
+     .help = "Where clients bootstrap. Each broker gets this port + 1 + its node id mod 1000."},
+    {"admin", OPTION_CUSTOM, SETTING(admin), .parse = parse_address, .form = "HOST:PORT",
+     .needs_restart = true,
+     .help = "The HTTP port for health, metrics and commands. Without it, 127.0.0.1 and the port "
+             "below listen's."},
+    {"state_dir", OPTION_TEXT, SETTING(state_dir), .form = "DIR", .needs_restart = true,
+     .help = "Holds the ledger, the queues and admin.token. Without it, holdfast under "
+             "$XDG_STATE_HOME or ~/.local/state."},
+};
+
+static void check_location(void *target, struct option_scope *scope)
+{
+    struct settings *s = target;
+    if (s->admin.port == 0 && !address_init(&s->admin, slice_of("127.0.0.1"), s->listen.port - 1)) {
+        option_mistake(scope, "listen", "there is no port below this one for admin; set admin");
+    }
+    if (s->state_dir != NULL) {
+        return;
+    }
+    const char *xdg = option_variable(scope, "XDG_STATE_HOME");
+    const char *home = option_variable(scope, "HOME");
+    if (xdg != NULL && xdg[0] == '/') {
+        s->state_dir = arena_format(option_arena(scope), "%s/holdfast", xdg);
+    } else if (home != NULL) {
+        s->state_dir = arena_format(option_arena(scope), "%s/.local/state/holdfast", home);
+    }
+}
+
+const struct option_table location_options = {location_rows, COUNT_OF(location_rows),
+                                              check_location};
+
+static const struct option address_rows[] = {
+    {"", OPTION_GROUP, .table = &location_options},
+    {"advertise", OPTION_CUSTOM, SETTING(advertise), .parse = parse_advertised,
+     .form = "HOST[:PORT]",
+     .help = "What clients are told to dial in place of listen. Needed when that is a wildcard."},
+    {"ports", OPTION_MAP, OPTION_ARRAY(struct settings, ports, port_count),
+     .parse_entry = parse_port, .form = "NODE: PORT",
+     .help = "A port of your choice for each broker named here."},
+};
+
+static int compare_by_node(const void *a, const void *b)
+{
+    return ((const struct port_setting *)a)->node_id - ((const struct port_setting *)b)->node_id;
+}
+
+static void check_ports(struct settings *s, struct option_scope *scope)
+{
+    const struct port_setting **owners = mem_array(UINT16_MAX + 1, sizeof *owners);
+    qsort(s->ports, s->port_count, sizeof *s->ports, compare_by_node);
+    for (size_t i = 0; i < s->port_count; i++) {
+        const struct port_setting *p = &s->ports[i];
+        if (i > 0 && p->node_id == p[-1].node_id) {
+            option_mistake(scope, "ports", "node %d is repeated", p->node_id);
+        } else if (p->port == s->listen.port || p->port == s->admin.port) {
+            option_mistake(scope, "ports", "node %d has port %u, which is the %s port", p->node_id,
+                           p->port, p->port == s->listen.port ? "listen" : "admin");
+        } else if (owners[p->port] != NULL) {
+            option_mistake(scope, "ports", "nodes %d and %d both have port %u",
+                           owners[p->port]->node_id, p->node_id, p->port);
+        }
+        owners[p->port] = p;
+    }
+    free(owners);
+}
+
+static void check_addresses(void *target, struct option_scope *scope)
+{
+    struct settings *s = target;
+    if (s->state_dir == NULL) {
+        option_mistake(scope, "state_dir", "this is required when HOME is not set");
+    }
+    if (s->admin.port == s->listen.port) {
+        option_mistake(scope, "admin", "port %u is the listen port", s->admin.port);
+    }
+    if (!option_given(scope, "advertise")) {
+        s->advertise = s->listen;
+        if (address_is_wildcard(&s->listen)) {
+            option_mistake(scope, "listen",
+                           "a wildcard address needs --advertise HOST, the name that clients dial");
+        }
+    } else if (s->advertise.port == 0) {
+        s->advertise.port = s->listen.port;
+    }
+    if (s->port_count > 0) {
+        check_ports(s, scope);
+    }
+}
+
+static const struct option_table address_table = {address_rows, COUNT_OF(address_rows),
+                                                  check_addresses};
+
+static bool parse_sni(const char *text, void *field, struct arena *arena, struct failure *failure)
+{
+    const char *mark = strstr(text, "{id}");
+    if (mark == NULL) {
+        return failure_set(failure, "\"%s\" needs {id} for the node id, as in b{id}.kafka.example",
+                           text);
+    }
+    const char *longest =
+        arena_format(arena, "%.*s%d%s", (int)(mark - text), text, INT32_MAX, mark + strlen("{id}"));
+    struct address address;
+    *(const char **)field = text;
+    return (strchr(text, ':') == NULL && address_init(&address, slice_of(longest), 1)) ||
+           failure_set(failure, "\"%s\" is not a host name with one {id} in it", text);
+}
+
+static const struct option tls_rows[] = {
+    {"certificate", OPTION_TEXT, TLS(certificate), .form = "FILE",
+     .help = "The PEM chain that clients are shown. Setting it turns TLS on."},
+    {"key", OPTION_TEXT, TLS(key), .form = "FILE",
+     .help = "Its private key, unless that is in the same file."},
+    {"client_ca", OPTION_TEXT, TLS(client_ca), .form = "FILE",
+     .help = "Asks clients for a certificate that one of these authorities signed."},
+    {"client_auth", OPTION_CHOICE, TLS(client_auth),
+     .choices = OPTION_WORDS("required", "optional"), .fallback = "required",
+     .help = "Whether a client may then connect without a certificate."},
+    {"min_version", OPTION_CHOICE, TLS(min_version), .choices = OPTION_WORDS("1.2", "1.3"),
+     .fallback = "1.2", .help = "The oldest TLS that clients may use."},
+    {"sni", OPTION_TEXT, TLS(sni), .parse = parse_sni, .form = "NAME",
+     .help = "Puts all brokers on the listen port, under names such as b{id}.kafka.example."},
+};
+
+static void check_tls(void *target, struct option_scope *scope)
+{
+    const struct listener_tls_settings *tls = target;
+    struct failure failure;
+    if (tls->certificate == NULL) {
+        for (const char *const *name = OPTION_WORDS("key", "client_ca", "sni"); *name != NULL;
+             name++) {
+            if (option_given(scope, *name)) {
+                option_mistake(scope, *name,
+                               "this needs tls.certificate, without which TLS is off");
+            }
+        }
+    } else if (option_reads_files(scope)) {
+        SSL_CTX *context = tls_listener_context(tls, &failure);
+        if (context == NULL) {
+            option_mistake(scope, "certificate", "%s", failure.cause);
+        }
+        SSL_CTX_free(context);
+    }
+    if (option_given(scope, "client_auth") && tls->client_auth == CLIENT_AUTH_REQUIRED &&
+        tls->client_ca == NULL) {
+        option_mistake(scope, "client_auth", "this needs tls.client_ca to check clients against");
+    }
+}
+
+static const struct option_table tls_table = {tls_rows, COUNT_OF(tls_rows), check_tls};
+
+static const struct option limit_rows[] = {
+    {"frame", OPTION_SIZE, LIMIT(frame_bytes), .fallback = "100MiB", .min = FRAME_BYTES_MIN,
+     .max = FRAME_BYTES_MAX, .help = "The largest request. A larger one closes its connection."},
+    {"memory", OPTION_SIZE, LIMIT(memory_bytes), .fallback = "512MiB",
+     .help = "The buffers of all connections together. At least twice limits.frame."},
+    {"connections", OPTION_NUMBER, LIMIT(connections), .fallback = "50000", .min = 1,
+     .max = CONNECTIONS_MAX, .help = "Client connections at once."},
+    {"requests_in_flight", OPTION_NUMBER, LIMIT(requests_in_flight), .fallback = "1024", .min = 1,
+     .max = REQUESTS_IN_FLIGHT_MAX,
+     .help = "Unanswered requests on one connection, at which holdfast stops reading from it."},
+    {"frame_timeout", OPTION_DURATION, LIMIT(frame_timeout_ms), .fallback = "60s", .min = 1,
+     .max = TIMEOUT_MAX_MS, .help = "The time to finish a frame that has begun."},
+    {"handshake_timeout", OPTION_DURATION, LIMIT(handshake_timeout_ms), .fallback = "10s", .min = 1,
+     .max = TIMEOUT_MAX_MS, .help = "The time for a client's PROXY header and TLS handshake."},
+    {"connect_timeout", OPTION_DURATION, LIMIT(connect_timeout_ms), .fallback = "10s", .min = 1,
+     .max = TIMEOUT_MAX_MS, .help = "The time to reach a broker."},
+    {"drain_timeout", OPTION_DURATION, LIMIT(drain_timeout_ms), .fallback = "30s",
+     .max = TIMEOUT_MAX_MS,
+     .help = "How long requests in flight may take after SIGTERM or an upgrade."},
+};
+
+static void check_limits(void *target, struct option_scope *scope)
+{
+    const struct limit_settings *limits = target;
+    char memory[UNITS_TEXT_SIZE];
+    char frame[UNITS_TEXT_SIZE];
+    if (limits->memory_bytes < 2 * limits->frame_bytes) {
+        option_mistake(scope, option_given(scope, "memory") ? "memory" : "frame",
+                       "limits.memory (%s) must be at least twice limits.frame (%s)",
+                       units_format_size(limits->memory_bytes, memory),
+                       units_format_size(limits->frame_bytes, frame));
+    }
+}
+
+static const struct option_table limit_table = {limit_rows, COUNT_OF(limit_rows), check_limits};
+
+static const struct option rows[] = {
+    {"", OPTION_GROUP, .table = &address_table},
+    {"threads", OPTION_NUMBER, SETTING(threads), .fallback = "1", .min = 1, .max = THREADS_MAX,
+     .needs_restart = true, .help = "Event loops that relay."},
+    {"proxy_protocol", OPTION_BOOL, SETTING(proxy_protocol), .fallback = "false",
+     .help = "Every connection starts with a load balancer's PROXY header, v1 or v2."},
+    {"log.level", OPTION_CHOICE, SETTING(log_level), .fallback = "info",
+     .choices = OPTION_WORDS("debug", "info", "warn", "error"),
+     .help = "The least severe lines that are written to standard error."},
+    {"", OPTION_GROUP, .table = &upstream_options},
+    {"tls", OPTION_GROUP, SETTING(tls), .table = &tls_table},
+    {"limits", OPTION_GROUP, SETTING(limits), .table = &limit_table},
+    {"", OPTION_GROUP, SETTING(policy), .table = &policy_options},
+    {"", OPTION_GROUP, SETTING(queues), .table = &queue_options},
+};
+
+const struct option_table settings_options = {.rows = rows, .count = COUNT_OF(rows)};

@@ -1,0 +1,149 @@
+/* The rows of the `upstream:` section. */
+#include <strings.h>
+
+#include "proxy/cli/option.h"
+#include "proxy/cli/suggest.h"
+#include "proxy/net/tls.h"
+#include "proxy/scout/identity.h"
+#include "shadow/cluster/client.h"
+
+#define UPSTREAM(member) OPTION_FIELD(struct settings, upstream.member)
+
+enum {
+    BOOTSTRAP_MAX = 1000
+};
+
+static bool parse_bootstrap(const char *text, void *field, struct arena *arena,
+                            struct failure *failure)
+{
+    (void)arena;
+    for (const char *const *scheme = OPTION_WORDS("PLAINTEXT://", "SASL_PLAINTEXT://");
+         *scheme != NULL; scheme++) {
+        text += strncasecmp(text, *scheme, strlen(*scheme)) == 0 ? strlen(*scheme) : 0;
+    }
+    if (strcasestr(text, "SSL://") != NULL) {
+        return failure_set(failure, "leave the scheme out of \"%s\", and set upstream.tls.enabled",
+                           text);
+    }
+    return address_parse(field, text, false, failure);
+}
+
+/* The rest of librdkafka's properties steer delivery, which is holdfast's to get right. */
+static bool is_about_connecting(const char *name)
+{
+    for (const char *const *start = OPTION_WORDS("security.", "sasl.", "ssl.", "enable.ssl.",
+                                                 "socket.", "client.", "broker.address.");
+         *start != NULL; start++) {
+        if (slice_starts_with(slice_of(name), slice_of(*start))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_credential(struct property entry, void *item, struct failure *failure)
+{
+    static const char *const usual[] = {
+        "security.protocol", "sasl.mechanism",           "sasl.username",    "sasl.password",
+        "ssl.ca.location",   "ssl.certificate.location", "ssl.key.location", "ssl.key.password",
+    };
+    *(struct property *)item = entry;
+    if (entry.value[0] == '\0') {
+        return failure_set(failure, "the value is empty");
+    }
+    if (strcmp(entry.name, "sasl.jaas.config") == 0) {
+        return failure_set(failure, "this is Java's; set sasl.username and sasl.password");
+    }
+    if (!is_about_connecting(entry.name)) {
+        failure_set(failure, "this is not one of librdkafka's security, sasl or ssl properties");
+    } else if (client_check_property(&entry, failure)) {
+        return true;
+    }
+    struct suggestion suggestion = {.typed = entry.name};
+    for (size_t i = 0; i < COUNT_OF(usual); i++) {
+        suggest_consider(&suggestion, usual[i]);
+    }
+    bool is_known = suggestion.best != NULL && strcmp(suggestion.best, entry.name) == 0;
+    return failure_set(failure, "%s%s", failure->cause,
+                       is_known ? "" : suggest_text(&suggestion, ""));
+}
+
+static const struct option rows[] = {
+    {"upstream.bootstrap", OPTION_VALUES,
+     OPTION_ARRAY(struct settings, upstream.bootstrap, upstream.bootstrap_count),
+     .parse = parse_bootstrap, .form = "HOST:PORT,...", .flag = "upstream", .required = true,
+     .help = "Some of the cluster's brokers. Any but one may be down."},
+    {"upstream.expect_cluster_id", OPTION_TEXT, UPSTREAM(expect_cluster_id), .form = "ID",
+     .help = "With another id, holdfast stays unready, so that it cannot take an empty cluster for "
+             "the real one."},
+    {"upstream.credentials", OPTION_MAP,
+     OPTION_ARRAY(struct settings, upstream.credentials, upstream.credential_count),
+     .parse_entry = parse_credential, .form = "PROPERTY: VALUE",
+     .help = "holdfast's own login, under librdkafka's property names. Never used for a client."},
+    {"upstream.tls.enabled", OPTION_BOOL, UPSTREAM(tls.enabled),
+     .help = "TLS to the brokers. Without it, on if ca or certificate is set."},
+    {"upstream.tls.ca", OPTION_TEXT, UPSTREAM(tls.ca), .form = "FILE",
+     .help = "The authorities that sign the brokers' certificates. Without it, the system's."},
+    {"upstream.tls.certificate", OPTION_TEXT, UPSTREAM(tls.certificate), .form = "FILE",
+     .help = "Shown to brokers on relayed connections, so all clients share its principal."},
+    {"upstream.tls.key", OPTION_TEXT, UPSTREAM(tls.key), .form = "FILE",
+     .help = "Its private key, unless that is in the same file."},
+    {"upstream.tls.verify_hostname", OPTION_BOOL, UPSTREAM(tls.verify_hostname), .fallback = "true",
+     .help = "A broker's certificate must hold the name that was dialled."},
+    {"upstream.tls.min_version", OPTION_CHOICE, UPSTREAM(tls.min_version),
+     .choices = OPTION_WORDS("1.2", "1.3"), .fallback = "1.2",
+     .help = "The oldest TLS that brokers may use."},
+};
+
+static void check_bootstrap(const struct settings *s, struct option_scope *scope)
+{
+    if (s->upstream.bootstrap_count > BOOTSTRAP_MAX) {
+        option_mistake(scope, "upstream.bootstrap", "there are more than the limit of %d addresses",
+                       BOOTSTRAP_MAX);
+    }
+    for (size_t i = 0; i < s->upstream.bootstrap_count; i++) {
+        char text[ADDRESS_TEXT_SIZE];
+        if (address_equal(&s->upstream.bootstrap[i], &s->listen)) {
+            option_mistake(scope, "upstream.bootstrap", "%s is holdfast's own listen address",
+                           address_format(&s->listen, text));
+        }
+    }
+}
+
+static bool check_files(const struct upstream_tls_settings *tls, struct option_scope *scope)
+{
+    struct failure failure;
+    SSL_CTX *context = tls_upstream_context(tls, &failure);
+    if (context == NULL) {
+        option_mistake(scope, tls->ca != NULL ? "upstream.tls.ca" : "upstream.tls.certificate",
+                       "%s", failure.cause);
+    }
+    SSL_CTX_free(context);
+    return context != NULL;
+}
+
+static void check_upstream(void *target, struct option_scope *scope)
+{
+    struct settings *s = target;
+    struct upstream_tls_settings *tls = &s->upstream.tls;
+    check_bootstrap(s, scope);
+    if (!option_given(scope, "upstream.tls.enabled")) {
+        tls->enabled = tls->ca != NULL || tls->certificate != NULL;
+    }
+    if (tls->key != NULL && tls->certificate == NULL) {
+        option_mistake(scope, "upstream.tls.key", "this needs upstream.tls.certificate");
+    }
+
+    struct failure failure;
+    bool ok = identity_check(s, &failure);
+    if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, scope)) {
+        SSL_CTX *own = identity_tls_context(s, &failure);
+        ok = own != NULL;
+        SSL_CTX_free(own);
+    }
+    if (!ok) {
+        option_mistake(scope, "upstream.credentials", "%s", failure.cause);
+    }
+}
+
+const struct option_table upstream_options = {rows, COUNT_OF(rows), check_upstream};

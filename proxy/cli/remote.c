@@ -1,0 +1,212 @@
+#include "proxy/cli/remote.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <unistd.h>
+
+#include "base/format.h"
+#include "proxy/admin/request.h"
+#include "proxy/admin/token.h"
+#include "proxy/cli/config.h"
+#include "proxy/cli/terminal.h"
+#include "proxy/cli/value.h"
+
+enum {
+    TIMEOUT_S = 120,
+    ANSWER_BYTES_MAX = 1024 * 1024 * 1024,
+    TOO_LARGE = 413,
+};
+
+struct round_trip {
+    struct address address;
+    char address_text[ADDRESS_TEXT_SIZE];
+    const char *token; /* or NULL */
+    struct failure why_no_token;
+    struct event_base *base;
+
+    bool timed_out;
+    int status; /* 0 when nothing answered */
+    json_t *answer;
+};
+
+static bool locate(struct call *call, struct round_trip *trip)
+{
+    struct mistakes mistakes = {0};
+    const struct settings *settings = config_locate(call, &mistakes);
+    mistakes_print(&mistakes);
+    mistakes_fini(&mistakes);
+    if (settings == NULL) {
+        return false;
+    }
+    trip->address = settings->admin;
+    if (address_is_wildcard(&trip->address)) {
+        const char *loopback = strchr(trip->address.host, ':') != NULL ? "::1" : "127.0.0.1";
+        CHECK(address_init(&trip->address, slice_of(loopback), settings->admin.port));
+    }
+    address_format(&trip->address, trip->address_text);
+
+    struct token token;
+    trip->token = value_of_variable(environ, "HOLDFAST_TOKEN");
+    failure_set(&trip->why_no_token, "HOME is not set");
+    if (trip->token == NULL && settings->state_dir != NULL &&
+        token_read(&token, settings->state_dir, &trip->why_no_token)) {
+        trip->token = arena_string(&call->arena, slice_of(token.text));
+    }
+    settings_release(settings);
+    return true;
+}
+
+static void on_error(enum evhttp_request_error error, void *context)
+{
+    struct round_trip *trip = context;
+    trip->timed_out = error == EVREQ_HTTP_TIMEOUT;
+}
+
+static void on_answer(struct evhttp_request *request, void *context)
+{
+    struct round_trip *trip = context;
+    if (request != NULL) {
+        struct evbuffer *body = evhttp_request_get_input_buffer(request);
+        trip->status = evhttp_request_get_response_code(request);
+        trip->answer = json_loadb((const char *)evbuffer_pullup(body, -1),
+                                  evbuffer_get_length(body), JSON_ALLOW_NUL, NULL);
+    }
+    event_base_loopexit(trip->base, NULL);
+}
+
+/* `body` is NULL for a GET. */
+static void travel(struct round_trip *trip, const char *target, const char *body,
+                   struct arena *arena)
+{
+    trip->base = event_base_new();
+    CHECK(trip->base != NULL);
+    struct evhttp_connection *connection =
+        evhttp_connection_base_new(trip->base, NULL, trip->address.host, trip->address.port);
+    struct evhttp_request *request = evhttp_request_new(on_answer, trip);
+    CHECK(connection != NULL && request != NULL);
+    evhttp_connection_set_timeout(connection, TIMEOUT_S);
+    evhttp_connection_set_max_body_size(connection, ANSWER_BYTES_MAX);
+    evhttp_connection_set_flags(connection, EVHTTP_CON_READ_ON_WRITE_ERROR);
+    evhttp_request_set_error_cb(request, on_error);
+
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Host", trip->address_text);
+    if (trip->token != NULL) {
+        evhttp_add_header(headers, "Authorization", arena_format(arena, "Bearer %s", trip->token));
+    }
+    if (body != NULL) {
+        evhttp_add_header(headers, "Content-Type", "application/json");
+        evbuffer_add(evhttp_request_get_output_buffer(request), body, strlen(body));
+    }
+    if (evhttp_make_request(connection, request, body != NULL ? EVHTTP_REQ_POST : EVHTTP_REQ_GET,
+                            target) == 0) {
+        event_base_dispatch(trip->base);
+    }
+    evhttp_connection_free(connection);
+    event_base_free(trip->base);
+}
+
+static enum exit_code explain(const struct round_trip *trip, bool is_change)
+{
+    const char *address = trip->address_text;
+    const char *error = remote_text(trip->answer, "error");
+    if (trip->timed_out) {
+        terminal_error("%s did not answer within %d s%s", address, TIMEOUT_S,
+                       is_change ? "; the change may still take effect" : "");
+        return EXIT_UNREACHABLE;
+    }
+    if (trip->status == 0) {
+        terminal_error("no holdfast answers at %s; is it running, and is --admin its admin port?",
+                       address);
+        return EXIT_UNREACHABLE;
+    }
+    if (trip->status == TOO_LARGE) {
+        terminal_error("the request is larger than the admin port's limit");
+    } else if (error[0] == '\0') {
+        terminal_error("%s answered with HTTP status %d, and not as holdfast does; check --admin",
+                       address, trip->status);
+        return EXIT_UNREACHABLE;
+    } else if (trip->status == ADMIN_UNAUTHORIZED) {
+        terminal_error("%s: give that folder as --state-dir, or the token as HOLDFAST_TOKEN",
+                       error);
+        if (trip->token == NULL) {
+            terminal_error("%s", trip->why_no_token.cause);
+        }
+    } else {
+        terminal_error("%s", error);
+    }
+    return EXIT_FAILED;
+}
+
+static json_t *ask(struct call *call, const char *target, const char *body)
+{
+    struct round_trip trip = {0};
+    if (!locate(call, &trip)) {
+        call->failure = EXIT_MISTAKE;
+        return NULL;
+    }
+    travel(&trip, target, body, &call->arena);
+    if (trip.status == ADMIN_OK && trip.answer != NULL) {
+        return trip.answer;
+    }
+    call->failure = explain(&trip, body != NULL);
+    json_decref(trip.answer);
+    return NULL;
+}
+
+json_t *remote_get(struct call *call, const char *path, const struct property *query)
+{
+    struct buffer target = {0};
+    buffer_format(&target, "%s", path);
+    for (char separator = '?'; query != NULL && query->name != NULL; query++) {
+        if (query->value != NULL) {
+            char *value = evhttp_uriencode(query->value, -1, false);
+            CHECK(value != NULL);
+            buffer_format(&target, "%c%s=%s", separator, query->name, value);
+            separator = '&';
+            free(value);
+        }
+    }
+    json_t *answer = ask(call, buffer_string(&target), NULL);
+    buffer_fini(&target);
+    return answer;
+}
+
+json_t *remote_post(struct call *call, const char *path, json_t *body)
+{
+    char *text = json_dumps(body, JSON_COMPACT);
+    json_decref(body);
+    if (text == NULL) {
+        call->failure = call_mistake(call, "an argument is not UTF-8 text");
+        return NULL;
+    }
+    json_t *answer = ask(call, path, text);
+    free(text);
+    return answer;
+}
+
+enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json_t *answer))
+{
+    if (answer == NULL) {
+        return call->failure;
+    }
+    if (call_flag(call, "json") != NULL) {
+        terminal_json(answer);
+    } else {
+        print(answer);
+    }
+    json_decref(answer);
+    return EXIT_OK;
+}
+
+const char *remote_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text != NULL ? text : "";
+}
+
+int64_t remote_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}

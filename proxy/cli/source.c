@@ -1,0 +1,172 @@
+#include "proxy/cli/source.h"
+
+#include <ctype.h>
+
+#include "base/format.h"
+#include "proxy/cli/suggest.h"
+#include "proxy/cli/value.h"
+
+struct match {
+    const struct sources *sources;
+    const struct layout *layout;
+    const char *path;
+    struct given *given;
+};
+
+static bool is_section(const struct layout *layout, const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < layout->count; i++) {
+        if (strncmp(layout->slots[i].name, name, length) == 0 &&
+            layout->slots[i].name[length] == '.') {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void report_unknown(const struct match *m, const char *prefix, const struct entry *entry)
+{
+    const struct sources *sources = m->sources;
+    struct place place = {sources->path, entry->line};
+    int length = (int)strcspn(entry->key, ":="); /* what follows may be a secret */
+    if (entry->key[length] != '\0' || sources->mistakes->count >= MISTAKES_KEPT_MAX) {
+        mistakes_add(sources->mistakes, place, "%s%s%.*s: write KEY: VALUE, with the space",
+                     m->path, prefix, length, entry->key);
+        return;
+    }
+    struct suggestion suggestion = {.typed = entry->key};
+    const char *elsewhere = NULL;
+    for (size_t i = 0; i < m->layout->count; i++) {
+        const char *name = m->layout->slots[i].name;
+        if (slice_starts_with(slice_of(name), slice_of(prefix))) {
+            struct slice rest = slice_of(name + strlen(prefix));
+            suggest_consider(&suggestion,
+                             strchr(entry->key, '.') != NULL
+                                 ? name + strlen(prefix)
+                                 : arena_string(sources->scratch, slice_split(&rest, '.')));
+        }
+        const char *last = strrchr(name, '.') != NULL ? strrchr(name, '.') + 1 : name;
+        elsewhere = elsewhere == NULL && strcmp(last, entry->key) == 0 ? name : elsewhere;
+    }
+    if (elsewhere != NULL && (suggestion.best == NULL || suggestion.distance > 1)) {
+        mistakes_add(sources->mistakes, place,
+                     "unknown key \"%s%s%s\"; did you mean \"%s%s\"? Check the indentation",
+                     m->path, prefix, entry->key, m->path, elsewhere);
+    } else {
+        mistakes_add(sources->mistakes, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
+                     entry->key, suggest_text(&suggestion, ""));
+    }
+}
+
+static void match_map(const struct match *m, const struct node *map, const char *prefix)
+{
+    const struct sources *sources = m->sources;
+    for (const struct entry *entry = map->first; entry != NULL; entry = entry->next) {
+        const char *name = arena_format(sources->scratch, "%s%s", prefix, entry->key);
+        struct place place = {sources->path, entry->line};
+        size_t index = layout_find(m->layout, name);
+        if (index < m->layout->count && m->given[index].node != NULL) {
+            mistakes_add(sources->mistakes, place, "\"%s%s\" is repeated; it was first on line %u",
+                         m->path, name, m->given[index].place.line);
+        } else if (index < m->layout->count) {
+            m->given[index] = (struct given){entry->value, place};
+        } else if (!is_section(m->layout, name)) {
+            /* As in Compose files, a key that starts with x- is a place for anchors. */
+            if (!sources->skips_unknown_keys && strncmp(name, "x-", 2) != 0) {
+                report_unknown(m, prefix, entry);
+            }
+        } else if (entry->value->kind == NODE_MAP) {
+            match_map(m, entry->value, arena_format(sources->scratch, "%s.", name));
+        } else if (entry->value->kind != NODE_NULL) {
+            mistakes_add(sources->mistakes, place,
+                         "%s%s: this is a section; put KEY: VALUE lines under it", m->path, name);
+        }
+    }
+}
+
+void source_match_file(const struct sources *sources, const struct layout *layout,
+                       const struct node *map, const char *path, struct given *given)
+{
+    match_map(&(struct match){sources, layout, path, given}, map, "");
+}
+
+static const struct node *text_node(const struct sources *sources, const char *text)
+{
+    struct node *node = arena_array(sources->scratch, 1, sizeof *node);
+    *node = (struct node){.kind = NODE_TEXT, .text = text};
+    return node;
+}
+
+static void match_variable(const struct sources *sources, const char *name, struct given *given)
+{
+    const char *variable = layout_variable(name, sources->scratch);
+    const char *text = value_of_variable(sources->environment, variable);
+    if (text != NULL) {
+        *given = (struct given){text_node(sources, text), {.source = variable}};
+    }
+}
+
+/* Nodes may be shared by aliases, so the map is copied. */
+static void replace_entry(const struct sources *sources, struct given *given, struct entry added)
+{
+    struct node *map = arena_array(sources->scratch, 1, sizeof *map);
+    struct entry *entries = arena_array(
+        sources->scratch, given->node != NULL ? given->node->count + 1 : 1, sizeof *entries);
+    *map = (struct node){.kind = NODE_MAP, .first = entries};
+    for (const struct entry *entry = given->node != NULL ? given->node->first : NULL; entry != NULL;
+         entry = entry->next) {
+        if (strcmp(entry->key, added.key) != 0) {
+            entries[map->count] = *entry;
+            entries[map->count].next = &entries[map->count + 1];
+            map->count++;
+        }
+    }
+    entries[map->count++] = added;
+    given->node = map;
+}
+
+static void match_entries(const struct sources *sources, const char *name, struct given *given)
+{
+    if (given->node != NULL && given->node->kind != NODE_MAP && given->node->kind != NODE_NULL) {
+        return;
+    }
+    struct slice prefix =
+        slice_of(layout_variable(arena_format(sources->scratch, "%s.", name), sources->scratch));
+    for (char *const *item = sources->environment; item != NULL && *item != NULL; item++) {
+        struct slice value = slice_of(*item);
+        struct slice variable = slice_split(&value, '=');
+        if (value.size == 0 || !slice_starts_with(variable, prefix)) {
+            continue;
+        }
+        char *key = arena_string(sources->scratch, slice_skip(variable, prefix.size));
+        for (char *c = key; *c != '\0'; c++) {
+            *c = *c == '_' ? '.' : (char)tolower((unsigned char)*c);
+        }
+        const struct node *node = text_node(sources, (const char *)value.data);
+        replace_entry(sources, given, (struct entry){.key = key, .value = node});
+    }
+}
+
+void source_match_outside(const struct sources *sources, const struct layout *layout,
+                          struct given *given)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct slot *slot = &layout->slots[i];
+        const char *flag = slot_flag(slot, sources->scratch);
+        if (slot->row->type == OPTION_MAP) {
+            match_entries(sources, slot->name, &given[i]);
+        }
+        if (flag == NULL) {
+            continue;
+        }
+        match_variable(sources, slot->name, &given[i]);
+        match_variable(sources, flag, &given[i]);
+        for (size_t j = 0; j < sources->flag_count; j++) {
+            if (strcmp(sources->flags[j].name, flag) == 0) {
+                given[i] = (struct given){text_node(sources, sources->flags[j].value),
+                                          {.source = arena_format(sources->scratch, "--%s", flag)}};
+            }
+        }
+    }
+}

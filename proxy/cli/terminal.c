@@ -1,0 +1,183 @@
+#include "proxy/cli/terminal.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <wchar.h>
+
+#include "base/arena.h"
+#include "base/utf8.h"
+
+enum {
+    COLUMNS_MAX = 16,
+    COLUMN_GAP = 2,
+    PADDED_WIDTH_MAX = 64, /* one long cell must not widen every row */
+};
+
+struct cell {
+    const char *text;
+    size_t width;
+};
+
+struct grid {
+    struct arena arena;
+    locale_t locale; /* for wcwidth; 0 on a system without C.UTF-8 */
+    size_t column_count;
+    bool aligns_right[COLUMNS_MAX];
+    bool has_headings;
+    struct buffer cells; /* of struct cell, the headings first */
+};
+
+/* Besides controls: spaces that pass for the ordinary one, marks with no width, and those that
+ * change the direction of text. */
+static bool is_deceptive(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c <= 0xa0) || c == 0xad || c == 0x61c ||
+           (c >= 0x2000 && c <= 0x200f) || (c >= 0x2028 && c <= 0x202f) ||
+           (c >= 0x205f && c <= 0x206f) || c == 0xfeff;
+}
+
+static void append_escaped(struct buffer *out, struct slice text)
+{
+    while (text.size > 0) {
+        uint32_t character = 0;
+        size_t length = utf8_decode(text, &character);
+        if (length > 0 && !is_deceptive(character)) {
+            buffer_append(out, slice_head(text, length));
+        } else if (length > 1) {
+            buffer_format(out, "\\u%04x", character);
+        } else {
+            buffer_format(out, "\\x%02x", text.data[0]);
+        }
+        text = slice_skip(text, length > 0 ? length : 1);
+    }
+}
+
+static void format_escaped(struct buffer *out, const char *format, va_list arguments)
+{
+    char *text = NULL;
+    int size = vasprintf(&text, format, arguments);
+    CHECK(size >= 0);
+    append_escaped(out, (struct slice){(uint8_t *)text, (size_t)size});
+    free(text);
+}
+
+static void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
+{
+    struct buffer line = {0};
+    format_escaped(&line, format, arguments);
+    fprintf(stream, "%s%s\n", prefix, buffer_string(&line));
+    fflush(stream); /* a command that follows a log is read as it goes, also through a pipe */
+    buffer_fini(&line);
+}
+
+void terminal_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stdout, "", format, arguments);
+    va_end(arguments);
+}
+
+void terminal_blank_line(void)
+{
+    putchar('\n');
+}
+
+void terminal_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stderr, "holdfast: ", format, arguments);
+    va_end(arguments);
+}
+
+void terminal_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    putchar('\n');
+    fflush(stdout);
+}
+
+static size_t width_of(const struct grid *grid, struct slice text)
+{
+    locale_t before = uselocale(grid->locale);
+    size_t width = 0;
+    while (text.size > 0) {
+        uint32_t character = 0;
+        text = slice_skip(text, utf8_decode(text, &character));
+        int columns = wcwidth((wchar_t)character);
+        width += columns >= 0 ? (size_t)columns : 1;
+    }
+    uselocale(before);
+    return width;
+}
+
+struct grid *grid_new(const char *headings)
+{
+    struct grid *grid = mem_alloc(sizeof *grid);
+    grid->locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    for (struct slice rest = slice_of(headings); rest.data != NULL; grid->column_count++) {
+        CHECK(grid->column_count < COLUMNS_MAX);
+        struct slice heading = slice_split(&rest, '\t');
+        bool aligns_right = slice_starts_with(heading, slice_of(">"));
+        heading = slice_skip(heading, aligns_right ? 1 : 0);
+        grid->aligns_right[grid->column_count] = aligns_right;
+        grid->has_headings |= heading.size > 0;
+        grid_cell(grid, "%.*s", SLICE_ARGS(heading));
+    }
+    return grid;
+}
+
+void grid_cell(struct grid *grid, const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    format_escaped(&text, format, arguments);
+    va_end(arguments);
+    struct cell cell = {arena_string(&grid->arena, buffer_slice(&text)),
+                        width_of(grid, buffer_slice(&text))};
+    buffer_append(&grid->cells, (struct slice){(const uint8_t *)&cell, sizeof cell});
+    buffer_fini(&text);
+}
+
+static void print_row(const struct grid *grid, const struct cell *row, const size_t *widths)
+{
+    size_t owed = 0; /* spaces wait for text, so that no line ends in them */
+    for (size_t i = 0; i < grid->column_count; i++) {
+        size_t padding = widths[i] > row[i].width ? widths[i] - row[i].width : 0;
+        owed += grid->aligns_right[i] ? padding : 0;
+        if (row[i].text[0] != '\0') {
+            printf("%*s%s", (int)owed, "", row[i].text);
+            owed = 0;
+        }
+        owed += COLUMN_GAP + (grid->aligns_right[i] ? 0 : padding);
+    }
+    putchar('\n');
+}
+
+void grid_print(struct grid *grid)
+{
+    const struct cell *cells = (const struct cell *)grid->cells.data;
+    size_t count = grid->cells.size / sizeof *cells;
+    size_t widths[COLUMNS_MAX] = {0};
+    CHECK(grid->column_count > 0 && count % grid->column_count == 0);
+    for (size_t i = 0; i < count; i++) {
+        size_t *width = &widths[i % grid->column_count];
+        if (cells[i].width > *width && cells[i].width <= PADDED_WIDTH_MAX) {
+            *width = cells[i].width;
+        }
+    }
+    for (size_t i = grid->has_headings ? 0 : grid->column_count; i < count;
+         i += grid->column_count) {
+        print_row(grid, &cells[i], widths);
+    }
+    fflush(stdout);
+    if (grid->locale != (locale_t)0) {
+        freelocale(grid->locale);
+    }
+    buffer_fini(&grid->cells);
+    arena_fini(&grid->arena);
+    free(grid);
+}

@@ -1,0 +1,21 @@
+/* value: turns one piece of text into a setting, strictly. */
+#pragma once
+
+#include "base/buffer.h"
+#include "proxy/cli/option.h"
+
+/* For a row that holds several values, `field` is one item of its array, or its set of bits. */
+MUST_USE bool value_parse(const struct option *row, const char *text, void *field,
+                          struct arena *arena, struct failure *failure);
+
+/* Whether two fields of a row that holds one value are the same. */
+bool value_equal(const struct option *row, const void *a, const void *b);
+
+/* The variable's value in `environment`, which is like `environ`; NULL if it is unset or empty. */
+const char *value_of_variable(char *const *environment, const char *name);
+
+/* Appends `text` with each ${NAME}, ${NAME:-DEFAULT} and ${file:PATH} replaced. "$${" stands for
+ * "${". Unless `reads_files`, a file's path stands for its contents. The result has at most 1 MiB,
+ * and the failure holds none of it. */
+MUST_USE bool value_expand(const char *text, char *const *environment, bool reads_files,
+                           struct buffer *out, struct failure *failure);
