@@ -206,15 +206,16 @@ def test_a_client_that_never_pauses_does_not_hold_up_the_exit(broker, start_hold
     relay.wait_exit()
 
 
-@pytest.mark.parametrize("ending", ["drain_timeout", "second signal"])
+@pytest.mark.parametrize("ending", ["drain_timeout", "Ctrl-C"])
 def test_a_stuck_request_does_not_hold_up_the_exit(broker, start_holdfast, ending):
     gate, patience = Gate(broker), "500ms" if ending == "drain_timeout" else "5m"
     relay = start_holdfast(broker.address, {"limits": {"drain_timeout": patience}})
     with raw.Connection(relay.bootstrap) as connection:
         gate.hold(connection)
-        if ending == "second signal":
-            begin_drain(relay)
         relay.send_signal(signal.SIGTERM)
+        if ending == "Ctrl-C":
+            relay.wait_for_log(msg="stopping")
+            relay.send_signal(signal.SIGINT)
         relay.wait_exit()
         assert connection.wait_closed() == b""
     gate.opened.set()
@@ -242,7 +243,9 @@ def test_an_upgrade_under_load_refuses_loses_and_duplicates_nothing(kafka, start
         try:
             for _ in range(3):
                 load.wait_for_progress()
+                since = len(relay.logs())
                 take_over(relay).wait_exit()
+                relay.wait_for_log("took over the state folder", since=since)
             load.wait_for_progress()
         finally:
             done.set()
