@@ -7,9 +7,9 @@
  *
  * Invariants  A change that the broker made is in the record before ledger_close comes back.
  *             An approval is durably spent before ledger_reserve comes back.
- * Limits      Each step comes back within about 20 s, if need be with a failure, and also before
- *             the ledger has started. A lock that is held for over a minute passes to the next.
- * Threads     Any may call, and no call here waits for the store or the cluster.
+ * Limits      An open waits 15 s for the lock, and each look-up has a timeout. Before the start
+ *             and after the stop, steps fail at once. A lock held for a minute passes to the next.
+ * Threads     Any may call. Only ledger_start and ledger_stop wait for the store or the cluster.
  */
 #pragma once
 
@@ -19,7 +19,11 @@
 #include "shadow/cluster/topology.h"
 
 struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
+
+/* Loads the records. A store that cannot be used is no reason to fail: it is tried again. */
 MUST_USE bool ledger_start(struct ledger *l, struct failure *failure);
+
+/* Ends every step and errand under way. It is prompt if the topology has been stopped. */
 void ledger_stop(struct ledger *l);
 void ledger_free(struct ledger *l);
 
@@ -77,12 +81,13 @@ struct hearing {
     struct view recorded; /* the same topics, those that are gone included */
     struct approval *approvals;
     size_t approval_count;
+    uint8_t id_key[REFUSAL_KEY_SIZE]; /* a secret that lasts as long as the store */
 
     /* For ledger_reserve, which spends all of them or none. */
     const struct approval_use *uses;
     size_t use_count;
 
-    /* For ledger_close. */
+    /* For ledger_close; the actor for ledger_reserve too. */
     struct actor actor;
     const struct ruling *rulings;
     size_t ruling_count;

@@ -1,0 +1,122 @@
+#include "proxy/admin/ledger_routes.h"
+
+#include "shadow/ledger/errand.h"
+
+static const char *const parameters[] = {
+    "fresh", "match", "weak", "deleted", "verdict", "action",   "principal", "client",
+    "topic", "group", "id",   "after",   "before",  "since_ms", "limit",
+};
+
+static const enum admin_status statuses[] = {
+    [ERRAND_MISTAKE] = ADMIN_BAD_REQUEST,
+    [ERRAND_NOT_FOUND] = ADMIN_NOT_FOUND,
+    [ERRAND_CONFLICT] = ADMIN_CONFLICT,
+    [ERRAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+};
+
+static void on_done(void *request, json_t *answer, enum errand_trouble trouble, const char *cause)
+{
+    if (answer != NULL) {
+        admin_answer(request, answer);
+    } else {
+        admin_refuse(request, statuses[trouble], "%s", cause);
+    }
+}
+
+static void get(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
+{
+    json_t *query = json_object();
+    for (size_t i = 0; i < COUNT_OF(parameters); i++) {
+        const char *value = admin_query(request, parameters[i]);
+        if (value != NULL) {
+            json_object_set_new(query, parameters[i], admin_text(slice_of(value)));
+        }
+    }
+    errand_send(ledger, kind, query, admin_peer(request), on_done, request);
+}
+
+static void post(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
+{
+    errand_send(ledger, kind, json_incref(admin_body(request)), admin_peer(request), on_done,
+                request);
+}
+
+static void on_topics(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_TOPICS);
+}
+
+static void on_drift(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_DRIFT);
+}
+
+static void on_export(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_EXPORT);
+}
+
+static void on_audit(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_AUDIT);
+}
+
+static void on_summary(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_SUMMARY);
+}
+
+static void on_permits(void *ledger, struct admin_request *request)
+{
+    get(ledger, request, ERRAND_PERMITS);
+}
+
+static void on_approve(void *ledger, struct admin_request *request)
+{
+    post(ledger, request, ERRAND_APPROVE);
+}
+
+static void on_override(void *ledger, struct admin_request *request)
+{
+    post(ledger, request, ERRAND_OVERRIDE);
+}
+
+static void on_revoke(void *ledger, struct admin_request *request)
+{
+    post(ledger, request, ERRAND_REVOKE);
+}
+
+static void on_accept(void *ledger, struct admin_request *request)
+{
+    post(ledger, request, ERRAND_ACCEPT);
+}
+
+static void on_import(void *ledger, struct admin_request *request)
+{
+    post(ledger, request, ERRAND_IMPORT);
+}
+
+static const struct admin_route routes[] = {
+    {ADMIN_GET, "/api/v1/topics", on_topics},
+    {ADMIN_GET, "/api/v1/drift", on_drift},
+    {ADMIN_GET, "/api/v1/ledger", on_export},
+    {ADMIN_GET, "/api/v1/audit", on_audit},
+    {ADMIN_GET, "/api/v1/audit/summary", on_summary},
+    {ADMIN_GET, "/api/v1/permits", on_permits},
+    {ADMIN_POST, "/api/v1/approve", on_approve},
+    {ADMIN_POST, "/api/v1/override", on_override},
+    {ADMIN_POST, "/api/v1/revoke", on_revoke},
+    {ADMIN_POST, "/api/v1/drift/accept", on_accept},
+    {ADMIN_POST, "/api/v1/ledger/import", on_import},
+};
+
+static json_t *read_status(void *ledger)
+{
+    return errand_status(ledger);
+}
+
+void ledger_routes_add(struct admin *admin, struct ledger *ledger)
+{
+    admin_add_routes(admin, routes, COUNT_OF(routes), ledger);
+    admin_add_status(admin, "ledger", read_status, ledger);
+}

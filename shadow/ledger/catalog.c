@@ -1,0 +1,248 @@
+#include "shadow/ledger/catalog.h"
+
+#include "policy/drift.h"
+
+void catalog_fini(struct catalog *c)
+{
+    while (c->entries != NULL) {
+        catalog_remove(c, c->entries);
+    }
+    for (size_t i = 0; i < c->unsaved_count; i++) {
+        free(c->unsaved[i]);
+    }
+    free(c->unsaved);
+    free(c->cluster_id);
+    free(c->live_cluster_id);
+    free(c->cluster.brokers);
+    free(c->broker_seen_at_ms);
+}
+
+struct entry *catalog_find(const struct catalog *c, struct slice name)
+{
+    struct entry *e = NULL;
+    if (name.size > 0) {
+        HASH_FIND(by_name, c->entries, name.data, name.size, e);
+    }
+    return e;
+}
+
+struct entry *catalog_find_id(const struct catalog *c, struct uuid id)
+{
+    struct entry *e = NULL;
+    HASH_FIND(by_id, c->entries_by_id, &id, sizeof id, e);
+    return e;
+}
+
+struct entry *catalog_find_or_add(struct catalog *c, const char *name)
+{
+    struct entry *e = catalog_find(c, slice_of(name));
+    if (e == NULL) {
+        e = mem_alloc(sizeof *e);
+        e->name = mem_string(name);
+        HASH_ADD_KEYPTR(by_name, c->entries, e->name, strlen(e->name), e);
+    }
+    return e;
+}
+
+static void index_by_id(struct catalog *c, struct entry *e, struct uuid id)
+{
+    if (uuid_equal(id, e->indexed_id)) {
+        return;
+    }
+    if (!uuid_is_zero(e->indexed_id)) {
+        HASH_DELETE(by_id, c->entries_by_id, e);
+    }
+    e->indexed_id = id;
+    if (!uuid_is_zero(id)) {
+        HASH_ADD(by_id, c->entries_by_id, indexed_id, sizeof id, e);
+    }
+}
+
+void catalog_mark_unsaved(struct catalog *c, struct entry *e)
+{
+    if (e->is_unsaved) {
+        return;
+    }
+    if (c->unsaved_count == c->unsaved_capacity) {
+        c->unsaved_capacity = 2 * c->unsaved_capacity + 16;
+        c->unsaved = mem_resize(c->unsaved, c->unsaved_capacity, sizeof *c->unsaved);
+    }
+    c->unsaved[c->unsaved_count++] = mem_string(e->name);
+    e->is_unsaved = true;
+}
+
+void catalog_remove(struct catalog *c, struct entry *e)
+{
+    if (entry_has_record(e)) {
+        catalog_mark_unsaved(c, e);
+    }
+    index_by_id(c, e, (struct uuid){0});
+    HASH_DELETE(by_name, c->entries, e);
+    record_fini(&e->record);
+    record_free_facts(&e->seen);
+    json_decref(e->seen_others);
+    free(e->name);
+    free(e);
+}
+
+void catalog_load(struct catalog *c, struct record *record)
+{
+    struct entry *e = catalog_find_or_add(c, record->facts.name);
+    if (entry_has_record(e)) {
+        record_fini(record);
+        return;
+    }
+    e->record = *record;
+    if (e->state == ENTRY_UNSEEN && !record->facts.gone) {
+        index_by_id(c, e, record->facts.id);
+    }
+}
+
+struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
+                              struct arena *arena)
+{
+    if (!entry_has_record(e) || e->state == ENTRY_UNSEEN ||
+        (e->state == ENTRY_ABSENT && e->record.facts.gone)) {
+        return (struct findings){0};
+    }
+    struct topic_facts baseline = record_baseline(&e->record);
+    return drift_find(policy, &baseline, e->state == ENTRY_LIVE ? &e->seen : NULL, arena);
+}
+
+bool catalog_is_foreign(const struct catalog *c)
+{
+    return c->cluster_id != NULL && c->live_cluster_id != NULL &&
+           strcmp(c->cluster_id, c->live_cluster_id) != 0;
+}
+
+struct findings catalog_cluster_drift(const struct catalog *c, struct arena *arena)
+{
+    if (!catalog_is_foreign(c)) {
+        return (struct findings){0};
+    }
+    char *text = mem_format("this is another cluster: its id is %s, and the ledger's is %s",
+                            c->live_cluster_id, c->cluster_id);
+    struct finding *finding = arena_array(arena, 1, sizeof *finding);
+    *finding = (struct finding){
+        .action = ACTION_ALTER_CLUSTER,
+        .key = "cluster.id",
+        .old_value = arena_string(arena, slice_of(c->cluster_id)),
+        .new_value = arena_string(arena, slice_of(c->live_cluster_id)),
+        .text = arena_string(arena, slice_of(text)),
+        .detail = "",
+        .rule = "",
+        .permit_id = "",
+    };
+    free(text);
+    return (struct findings){finding, 1};
+}
+
+/* Under a fixed key, since it is stored. Never 0 for drift, and always 0 for none. */
+static int64_t digest_of(struct findings findings)
+{
+    static const uint8_t key[16] = {0};
+    uint64_t digest = 0;
+    for (size_t i = 0; i < findings.count; i++) {
+        const struct finding *f = &findings.items[i];
+        char *text = mem_format("%s %s %s", action_name(f->action), f->key, f->new_value);
+        digest += hash_keyed(key, text, strlen(text));
+        free(text);
+    }
+    return findings.count > 0 ? (int64_t)(digest >> 1 | 1) : 0;
+}
+
+void catalog_review(struct catalog *c, struct entry *e, const struct moment *m)
+{
+    if (e->state == ENTRY_UNSEEN) {
+        return;
+    }
+    struct arena arena = {0};
+    index_by_id(c, e, e->state == ENTRY_LIVE ? e->seen.id : (struct uuid){0});
+    if (e->state == ENTRY_LIVE) {
+        e->level = protection_assess(m->policy, &e->seen, &arena).level;
+    }
+    struct findings drift = catalog_drift(e, m->policy, &arena);
+    int64_t digest = digest_of(drift);
+    struct record *r = &e->record;
+    if (digest != r->drift_digest) {
+        r->drift_digest = digest;
+        if (digest == 0 || r->drift_since_ms == 0) {
+            r->drift_since_ms = digest != 0 ? m->unix_ms : 0;
+        }
+        catalog_mark_unsaved(c, e);
+        if (digest != 0 && c->report_drift != NULL) {
+            c->report_drift(c->context, (struct resource){RESOURCE_TOPIC, e->name}, drift);
+        }
+    }
+    arena_fini(&arena);
+}
+
+struct topic_facts catalog_lend_record(const struct entry *e, struct arena *arena)
+{
+    struct topic_facts lent = record_lend_facts(&e->record.facts, arena);
+    lent.gone = lent.gone || e->state == ENTRY_ABSENT;
+    bool has_health = e->state == ENTRY_LIVE && e->seen.partitions != NULL;
+    for (int32_t i = 0; lent.partitions != NULL && i < lent.partition_count; i++) {
+        bool known = has_health && i < e->seen.partition_count;
+        lent.partitions[i].replicas = known ? e->seen.partitions[i].replicas : lent.replicas;
+        lent.partitions[i].in_sync = known ? e->seen.partitions[i].in_sync : lent.replicas;
+        lent.partitions[i].has_leader = !known || e->seen.partitions[i].has_leader;
+    }
+    return lent;
+}
+
+struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena *arena)
+{
+    struct cluster_facts lent = c->cluster;
+    lent.brokers = arena_array(arena, lent.broker_count, sizeof *lent.brokers);
+    for (size_t i = 0; i < lent.broker_count; i++) {
+        lent.brokers[i] = c->cluster.brokers[i];
+    }
+    return lent;
+}
+
+static bool is_gone(const struct entry *e)
+{
+    return e->record.facts.gone && e->state != ENTRY_LIVE;
+}
+
+struct catalog_counts catalog_count(const struct catalog *c)
+{
+    struct catalog_counts counts = {0};
+    for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+        counts.live += e->state == ENTRY_LIVE;
+        counts.by_level[e->level] += e->state == ENTRY_LIVE;
+        counts.gone += is_gone(e);
+        counts.drifted += e->record.drift_digest != 0;
+        counts.unreadable += e->is_unreadable;
+    }
+    return counts;
+}
+
+static int compare_departures(const void *a, const void *b)
+{
+    int64_t left = (*(struct entry *const *)a)->record.gone_at_ms;
+    int64_t right = (*(struct entry *const *)b)->record.gone_at_ms;
+    return (left > right) - (left < right);
+}
+
+void catalog_trim(struct catalog *c, size_t gone_max)
+{
+    size_t count = HASH_CNT(by_name, c->entries) > gone_max ? catalog_count(c).gone : 0;
+    if (count <= gone_max) {
+        return;
+    }
+    struct entry **gone = mem_array(count, sizeof *gone);
+    count = 0;
+    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+        if (is_gone(e)) {
+            gone[count++] = e;
+        }
+    }
+    qsort(gone, count, sizeof *gone, compare_departures);
+    /* Go well below the limit, so that this sort is rare. */
+    for (size_t i = 0; i < count - (gone_max - gone_max / 10); i++) {
+        catalog_remove(c, gone[i]);
+    }
+    free(gone);
+}

@@ -1,0 +1,155 @@
+/*
+ * catalog: the records in memory, each beside what the cluster last showed of its topic.
+ *
+ * A record follows its topic when that gets stronger, and when a change passes the guard. Any other
+ * weakening is drift, and leaves the record as it was.
+ *
+ * Brokers learn of a change one by one. So for CATALOG_SETTLE_MS after a change that passed the
+ * guard, a sighting that contradicts it is taken for a lagging broker's, and ignored.
+ *
+ * Invariants  Every change to a record puts its name in `unsaved`.
+ *             While the cluster's id is not the recorded one, no sighting changes a record.
+ * Limits      CATALOG_GONE_MAX records of topics that are gone; the oldest make room.
+ * Threads     One at a time. It does no I/O, and is told the time.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "policy/protection.h"
+#include "shadow/cluster/lookup.h"
+#include "shadow/ledger/ledger.h"
+#include "shadow/ledger/record.h"
+
+enum {
+    CATALOG_SETTLE_MS = 10 * 1000,
+    CATALOG_GONE_MAX = 100 * 1000,
+};
+
+/* What a step of the catalog is told. */
+struct moment {
+    const struct policy_settings *policy;
+    uint64_t now_ms; /* monotonic, above 0; for a sighting, when its look-up began */
+    int64_t unix_ms;
+};
+
+enum entry_state {
+    ENTRY_UNSEEN, /* since holdfast started */
+    ENTRY_LIVE,
+    ENTRY_ABSENT,
+};
+
+struct entry {
+    char *name;
+    struct record record; /* see entry_has_record */
+    enum entry_state state;
+    struct topic_facts seen; /* while live: the last sighting, and the guard's changes since */
+    json_t *seen_others;
+    bool is_unreadable; /* at the last look */
+    enum protection_level level;
+
+    uint64_t changed_at_ms; /* by the guard; 0 if never */
+    struct uuid deleted_id; /* of the topic that such a change deleted */
+    uint64_t looked_at_ms;
+    uint64_t listed_at_ms; /* the last glance that showed it */
+    uint64_t look_due_ms;  /* a look that begins from then on is wanted; or 0 */
+
+    bool is_unsaved;
+    struct uuid indexed_id;
+    UT_hash_handle by_name;
+    UT_hash_handle by_id;
+};
+
+/* A topic whose configuration has never been readable has an entry, but no record. */
+static inline bool entry_has_record(const struct entry *e)
+{
+    return e->record.facts.partition_count > 0;
+}
+
+static inline struct entry *entry_next(const struct entry *e)
+{
+    return e->by_name.next;
+}
+
+struct catalog {
+    struct entry *entries;
+    struct entry *entries_by_id;
+    char **unsaved; /* names, whose entries may have been removed since */
+    size_t unsaved_count;
+    size_t unsaved_capacity;
+
+    char *cluster_id;      /* as recorded; NULL before the first sighting */
+    char *live_cluster_id; /* NULL before the first sighting since holdfast started */
+    bool was_scanned;      /* every topic has been looked at, at some time */
+    bool head_is_unsaved;  /* `cluster_id` or `was_scanned` */
+
+    struct cluster_facts cluster; /* with the brokers that were seen in the last day */
+    uint64_t *broker_seen_at_ms;
+    uint64_t cluster_changed_at_ms;
+    uint64_t cluster_looked_at_ms;
+
+    /* Told of drift that has not been reported yet. */
+    void (*report_drift)(void *context, struct resource resource, struct findings findings);
+    void *context;
+};
+
+/* catalog.c: the table. A zeroed catalog is empty. */
+
+void catalog_fini(struct catalog *c);
+struct entry *catalog_find(const struct catalog *c, struct slice name);
+struct entry *catalog_find_id(const struct catalog *c, struct uuid id);
+struct entry *catalog_find_or_add(struct catalog *c, const char *name);
+void catalog_remove(struct catalog *c, struct entry *e);
+void catalog_mark_unsaved(struct catalog *c, struct entry *e);
+
+/* Takes over a record from the store, unless there is one of that name already. */
+void catalog_load(struct catalog *c, struct record *record);
+
+/* Call after any change to an entry: brings its index, level and drift up to date. */
+void catalog_review(struct catalog *c, struct entry *e, const struct moment *m);
+
+struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
+                              struct arena *arena);
+
+/* One finding if the cluster is not the recorded one. */
+struct findings catalog_cluster_drift(const struct catalog *c, struct arena *arena);
+bool catalog_is_foreign(const struct catalog *c);
+
+/* Copies for the guard. A topic that has vanished is `gone` too. */
+struct topic_facts catalog_lend_record(const struct entry *e, struct arena *arena);
+struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena *arena);
+
+struct catalog_counts {
+    size_t live;
+    size_t gone;
+    size_t drifted;
+    size_t unreadable;
+    size_t by_level[PROTECTION_AT_RISK + 1];
+};
+
+struct catalog_counts catalog_count(const struct catalog *c);
+void catalog_trim(struct catalog *c, size_t gone_max);
+
+/* catalog_observe.c: what the cluster shows. */
+
+/* `cluster` is NULL if the brokers' configuration was not looked up. */
+void catalog_observe(struct catalog *c, const struct survey *survey,
+                     const struct cluster_facts *cluster, const struct moment *m);
+
+/* Whether some of that contradicts a change that passed the guard moments ago. */
+bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
+                         const struct cluster_facts *cluster, uint64_t now_ms);
+
+/* Takes leaders and in-sync counts from a survey of shapes, and makes a look due for each topic
+ * that has changed shape or appeared. */
+void catalog_glance(struct catalog *c, const struct sighting *shape, const struct moment *m);
+
+/* After a glance at every topic. A pass looks once at all but those that are duly gone; with
+ * `pass_began_ms` 0, only what cannot wait for one is wanted. */
+bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t pass_began_ms);
+
+/* The record that says of the topic just what was last seen, drift and all. */
+struct record catalog_as_seen(const struct entry *e, int64_t unix_ms);
+
+/* catalog_apply.c: what passed the guard. */
+
+void catalog_apply(struct catalog *c, const struct ruling *done, const struct moment *m);

@@ -1,0 +1,109 @@
+/* How the catalog takes in a change that passed the guard, without waiting to see it. */
+#include "shadow/ledger/catalog.h"
+
+struct levels {
+    const struct cluster_facts *before;
+    const struct cluster_facts *after;
+};
+
+static void note_change(struct catalog *c, struct entry *e, const struct moment *m)
+{
+    e->changed_at_ms = m->now_ms;
+    catalog_mark_unsaved(c, e);
+    catalog_review(c, e, m);
+}
+
+/* Changes the record and the sighting alike, so that drift between them stays as it is. Returns
+ * whether either changed. */
+static bool apply_to_both(struct entry *e, const struct change *change, struct levels levels)
+{
+    struct topic_facts next = e->record.facts;
+    change_apply_to_topic(change, levels.before, levels.after, &next);
+    bool changed =
+        !record_same_settings(&next, &e->record.facts) || next.replicas != e->record.facts.replicas;
+    if (changed) {
+        record_revise(&e->record, &next, true);
+    }
+    if (e->state == ENTRY_LIVE) {
+        next = e->seen;
+        change_apply_to_topic(change, levels.before, levels.after, &next);
+        changed = changed || !record_same_settings(&next, &e->seen);
+        record_assign_facts(&e->seen, &next);
+    }
+    return changed;
+}
+
+static void apply_to_brokers(struct catalog *c, const struct change *change, const struct moment *m)
+{
+    if (change->kind != CHANGE_EDIT_CONFIG && change->kind != CHANGE_REPLACE_CONFIG) {
+        return;
+    }
+    struct arena arena = {0};
+    struct cluster_facts before = catalog_lend_cluster(c, &arena);
+    change_apply_to_cluster(change, &c->cluster);
+    c->cluster_changed_at_ms = m->now_ms;
+    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+        if (entry_has_record(e) && !e->record.facts.gone && e->state != ENTRY_ABSENT &&
+            apply_to_both(e, change, (struct levels){&before, &c->cluster})) {
+            note_change(c, e, m);
+        }
+    }
+    arena_fini(&arena);
+}
+
+static void create(struct catalog *c, const struct ruling *done, const struct moment *m)
+{
+    struct topic_facts facts = {.name = done->change->resource.name, .id = done->topic_id};
+    change_apply_to_topic(done->change, &c->cluster, &c->cluster, &facts);
+    if (facts.partition_count < 1 || facts.partition_count > RECORD_PARTITIONS_MAX) {
+        return; /* the default is not known; the watcher will see what it was */
+    }
+    struct entry *e = catalog_find_or_add(c, facts.name);
+    facts.replicas = facts.replicas > 0 ? facts.replicas : 1;
+    facts.recreated_at_ms = entry_has_record(e) ? m->unix_ms : 0;
+    record_fini(&e->record);
+    record_assign_facts(&e->record.facts, &facts);
+    record_assign_facts(&e->seen, &facts);
+    e->state = ENTRY_LIVE;
+    e->look_due_ms = m->now_ms + 1;
+    note_change(c, e, m);
+}
+
+static void delete_topic(struct entry *e, const struct moment *m)
+{
+    e->deleted_id = e->state == ENTRY_LIVE ? e->seen.id : e->record.facts.id;
+    e->state = ENTRY_ABSENT;
+    record_free_facts(&e->seen);
+    e->record.facts.gone = true;
+    e->record.gone_at_ms = m->unix_ms;
+}
+
+void catalog_apply(struct catalog *c, const struct ruling *done, const struct moment *m)
+{
+    const struct change *change = done->change;
+    if (change->resource.kind == RESOURCE_BROKER || change->resource.kind == RESOURCE_CLUSTER) {
+        apply_to_brokers(c, change, m);
+        return;
+    }
+    if (change->resource.kind != RESOURCE_TOPIC ||
+        !lookup_is_topic_name(slice_of(change->resource.name))) {
+        return;
+    }
+    if (change->kind == CHANGE_CREATE_TOPIC) {
+        create(c, done, m);
+        return;
+    }
+    struct entry *e = catalog_find(c, slice_of(change->resource.name));
+    if (e == NULL || !entry_has_record(e)) {
+        return;
+    }
+    if (change->kind == CHANGE_DELETE_TOPIC) {
+        delete_topic(e, m);
+        note_change(c, e, m);
+        return;
+    }
+    e->look_due_ms = m->now_ms + 1;
+    if (apply_to_both(e, change, (struct levels){&c->cluster, &c->cluster})) {
+        note_change(c, e, m);
+    }
+}

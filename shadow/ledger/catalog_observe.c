@@ -1,0 +1,343 @@
+/* How the catalog follows what the cluster shows. */
+#include "policy/drift.h"
+#include "shadow/ledger/catalog.h"
+#include "shadow/ledger/field.h"
+
+enum {
+    /* A broker that is restarting still counts, or inherited values would change with it. */
+    BROKER_KEPT_MS = 24 * 60 * 60 * 1000,
+};
+
+static bool is_settling(uint64_t changed_at_ms, uint64_t now_ms)
+{
+    return changed_at_ms != 0 && now_ms < changed_at_ms + CATALOG_SETTLE_MS;
+}
+
+/* A zero id is an unknown one, and differs from none. */
+static bool ids_differ(struct uuid a, struct uuid b)
+{
+    return !uuid_is_zero(a) && !uuid_is_zero(b) && !uuid_equal(a, b);
+}
+
+static bool same_level(const struct config *a, const struct config *b)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (config_get(a, s) != config_get(b, s)) {
+            return false;
+        }
+    }
+    return a->present == b->present;
+}
+
+static const struct broker_facts *find_broker(const struct cluster_facts *cluster, int32_t node_id)
+{
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        if (cluster->brokers[i].node_id == node_id) {
+            return &cluster->brokers[i];
+        }
+    }
+    return NULL;
+}
+
+static bool same_dynamic_levels(const struct cluster_facts *known, const struct cluster_facts *live)
+{
+    for (size_t i = 0; i < live->broker_count; i++) {
+        const struct broker_facts *broker = find_broker(known, live->brokers[i].node_id);
+        if (broker != NULL && !same_level(&broker->dynamic, &live->brokers[i].dynamic)) {
+            return false;
+        }
+    }
+    return same_level(&known->defaults, &live->defaults);
+}
+
+static bool cluster_lags(const struct catalog *c, const struct cluster_facts *live, uint64_t now_ms)
+{
+    return is_settling(c->cluster_changed_at_ms, now_ms) && !same_dynamic_levels(&c->cluster, live);
+}
+
+static bool topic_lags(const struct catalog *c, const struct entry *e, const struct sighting *s,
+                       uint64_t now_ms)
+{
+    if (!is_settling(e->changed_at_ms, now_ms) || s->presence == TOPIC_UNKNOWN) {
+        return false;
+    }
+    if (s->presence == TOPIC_ABSENT) {
+        return e->state == ENTRY_LIVE;
+    }
+    if (e->state != ENTRY_LIVE) {
+        return !ids_differ(s->facts.id, e->deleted_id);
+    }
+    struct topic_facts live = s->facts;
+    facts_resolve(&c->cluster, &live);
+    return (!uuid_is_zero(live.id) && uuid_equal(live.id, e->deleted_id)) ||
+           ids_differ(live.id, e->seen.id) || !record_same_settings(&live, &e->seen);
+}
+
+bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
+                         const struct cluster_facts *cluster, uint64_t now_ms)
+{
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        const struct entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
+        if (e != NULL && topic_lags(c, e, &survey->topics[i], now_ms)) {
+            return true;
+        }
+    }
+    return cluster != NULL && cluster_lags(c, cluster, now_ms);
+}
+
+static void observe_brokers(struct catalog *c, const struct cluster_facts *live, uint64_t now_ms)
+{
+    struct cluster_facts next = *live;
+    size_t room = live->broker_count + c->cluster.broker_count;
+    uint64_t *seen_at_ms = mem_array(room, sizeof *seen_at_ms);
+    next.brokers = mem_array(room, sizeof *next.brokers);
+    for (size_t i = 0; i < live->broker_count; i++) {
+        next.brokers[i] = live->brokers[i];
+        seen_at_ms[i] = now_ms;
+    }
+    for (size_t i = 0; i < c->cluster.broker_count; i++) {
+        if (find_broker(live, c->cluster.brokers[i].node_id) == NULL &&
+            now_ms < c->broker_seen_at_ms[i] + BROKER_KEPT_MS) {
+            seen_at_ms[next.broker_count] = c->broker_seen_at_ms[i];
+            next.brokers[next.broker_count++] = c->cluster.brokers[i];
+        }
+    }
+    free(c->cluster.brokers);
+    free(c->broker_seen_at_ms);
+    c->cluster = next;
+    c->broker_seen_at_ms = seen_at_ms;
+}
+
+static void observe_cluster_id(struct catalog *c, const char *id)
+{
+    if (id[0] == '\0' || (c->live_cluster_id != NULL && strcmp(c->live_cluster_id, id) == 0)) {
+        return;
+    }
+    free(c->live_cluster_id);
+    c->live_cluster_id = mem_string(id);
+    c->cluster.broker_count = 0;
+    c->cluster_changed_at_ms = 0;
+    if (c->cluster_id == NULL) {
+        c->cluster_id = mem_string(id);
+        c->head_is_unsaved = true;
+    }
+    struct arena arena = {0};
+    if (catalog_is_foreign(c) && c->report_drift != NULL) {
+        c->report_drift(c->context, (struct resource){RESOURCE_CLUSTER, ""},
+                        catalog_cluster_drift(c, &arena));
+    }
+    arena_fini(&arena);
+}
+
+static bool same_others(const json_t *a, const json_t *b)
+{
+    return a == b || json_equal(a, b);
+}
+
+static void see_others(struct entry *e, const struct sighting *s)
+{
+    json_t *others = s->other_count > 0 ? json_object() : NULL;
+    for (size_t i = 0; i < s->other_count; i++) {
+        /* jansson leaves out what is not UTF-8, which a broker never sends. */
+        json_object_set_new(others, s->others[i].name, json_string(s->others[i].value));
+    }
+    json_decref(e->seen_others);
+    e->seen_others = others;
+}
+
+static void adopt_others(struct record *r, const struct entry *e)
+{
+    json_decref(r->others);
+    r->others = json_incref(e->seen_others);
+}
+
+struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
+{
+    struct record next = record_copy(&e->record);
+    if (e->state == ENTRY_LIVE) {
+        record_revise(&next, &e->seen, !next.facts.gone && !ids_differ(next.facts.id, e->seen.id));
+        record_take_offsets(&next, &e->seen, unix_ms);
+        adopt_others(&next, e);
+        next.gone_at_ms = 0;
+    } else if (!next.facts.gone) {
+        next.facts.gone = true;
+        next.gone_at_ms = unix_ms;
+    }
+    return next;
+}
+
+static int64_t recreated_at(const struct entry *e, struct uuid id, int64_t unix_ms)
+{
+    if (e->state == ENTRY_LIVE && !ids_differ(e->seen.id, id)) {
+        return e->seen.recreated_at_ms;
+    }
+    const struct topic_facts *recorded = &e->record.facts;
+    bool is_another = ids_differ(recorded->id, id) ||
+                      (recorded->gone && (uuid_is_zero(id) || uuid_is_zero(recorded->id)));
+    return is_another ? unix_ms : recorded->recreated_at_ms;
+}
+
+/* While partitions move, Metadata lists their old and their new replicas together. */
+static bool replicas_are_steady(const struct entry *e, const struct topic_facts *live,
+                                uint64_t now_ms)
+{
+    for (int32_t i = 0; i < live->partition_count; i++) {
+        if (live->partitions[i].in_sync < live->partitions[i].replicas) {
+            return false;
+        }
+    }
+    return e->state == ENTRY_LIVE && e->seen.replicas == live->replicas &&
+           !is_settling(e->changed_at_ms, now_ms);
+}
+
+/* Returns whether the record changed. */
+static bool follow_live(struct entry *e, bool may_add_replicas, const struct moment *m)
+{
+    struct record *r = &e->record;
+    struct topic_facts next = e->seen;
+    bool is_same_log = entry_has_record(e) && !r->facts.gone;
+    if (entry_has_record(e)) {
+        struct topic_facts baseline = record_baseline(r);
+        next = drift_keep_stronger(m->policy, &baseline, &e->seen);
+        if (baseline.gone && next.partition_count != e->seen.partition_count) {
+            return false; /* it is back in another shape: the last record stands */
+        }
+        is_same_log = is_same_log && !ids_differ(next.id, baseline.id);
+        if (is_same_log && next.replicas > baseline.replicas && !may_add_replicas) {
+            next.replicas = baseline.replicas;
+        }
+    }
+    bool changed = !is_same_log || !uuid_equal(next.id, r->facts.id) ||
+                   next.replicas != r->facts.replicas || !record_same_settings(&next, &r->facts) ||
+                   next.recreated_at_ms != r->facts.recreated_at_ms;
+    if (changed) {
+        record_revise(r, &next, is_same_log);
+        r->gone_at_ms = 0;
+    }
+    if (ids_differ(r->facts.id, e->seen.id)) {
+        return changed; /* the rest would be about an impostor */
+    }
+    changed = record_take_offsets(r, &e->seen, m->unix_ms) || changed;
+    changed = !same_others(r->others, e->seen_others) || changed;
+    adopt_others(r, e);
+    return changed;
+}
+
+static void observe_present(struct catalog *c, struct entry *e, const struct sighting *s,
+                            const struct moment *m)
+{
+    struct topic_facts live = s->facts;
+    facts_resolve(&c->cluster, &live);
+    live.recreated_at_ms = recreated_at(e, live.id, m->unix_ms);
+    bool may_add_replicas = replicas_are_steady(e, &live, m->now_ms);
+    record_assign_facts(&e->seen, &live);
+    see_others(e, s);
+    e->state = ENTRY_LIVE;
+    e->record.is_internal = s->is_internal;
+    if ((!catalog_is_foreign(c) || !entry_has_record(e)) && follow_live(e, may_add_replicas, m)) {
+        catalog_mark_unsaved(c, e);
+    }
+}
+
+static void observe_absent(struct catalog *c, struct entry *e, const struct moment *m)
+{
+    struct arena arena = {0};
+    e->state = ENTRY_ABSENT;
+    record_free_facts(&e->seen);
+    if (!e->record.facts.gone && !catalog_is_foreign(c) &&
+        catalog_drift(e, m->policy, &arena).count == 0) {
+        e->record.facts.gone = true;
+        e->record.gone_at_ms = m->unix_ms;
+        catalog_mark_unsaved(c, e);
+    }
+    arena_fini(&arena);
+}
+
+static void observe_topic(struct catalog *c, const struct sighting *s, const struct moment *m)
+{
+    /* Only a topic that exists gets an entry: a client may ask about any name. */
+    struct entry *e = s->facts.partition_count > 0 ? catalog_find_or_add(c, s->facts.name)
+                                                   : catalog_find(c, slice_of(s->facts.name));
+    if (e == NULL || m->now_ms < e->looked_at_ms || m->now_ms <= e->changed_at_ms) {
+        return; /* something newer is known */
+    }
+    e->looked_at_ms = m->now_ms;
+    e->look_due_ms = e->look_due_ms > m->now_ms ? e->look_due_ms : 0;
+    e->is_unreadable = s->presence == TOPIC_UNKNOWN;
+    if (topic_lags(c, e, s, m->now_ms)) {
+        e->look_due_ms = m->now_ms + 1;
+    } else if (s->presence == TOPIC_PRESENT) {
+        observe_present(c, e, s, m);
+        catalog_review(c, e, m);
+    } else if (s->presence == TOPIC_ABSENT && entry_has_record(e)) {
+        observe_absent(c, e, m);
+        catalog_review(c, e, m);
+    } else if (s->presence == TOPIC_ABSENT) {
+        catalog_remove(c, e);
+    }
+}
+
+void catalog_observe(struct catalog *c, const struct survey *survey,
+                     const struct cluster_facts *cluster, const struct moment *m)
+{
+    observe_cluster_id(c, survey->cluster_id);
+    if (cluster != NULL && m->now_ms >= c->cluster_looked_at_ms &&
+        !cluster_lags(c, cluster, m->now_ms)) {
+        c->cluster_looked_at_ms = m->now_ms;
+        observe_brokers(c, cluster, m->now_ms);
+    }
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        observe_topic(c, &survey->topics[i], m);
+    }
+}
+
+/* Returns whether anything differed. */
+static bool take_health(struct topic_facts *seen, const struct topic_facts *shape)
+{
+    bool differed = false;
+    for (int32_t i = 0; i < seen->partition_count; i++) {
+        struct partition_facts *p = &seen->partitions[i];
+        const struct partition_facts *now = &shape->partitions[i];
+        differed = differed || p->replicas != now->replicas || p->in_sync != now->in_sync ||
+                   p->has_leader != now->has_leader;
+        p->replicas = now->replicas;
+        p->in_sync = now->in_sync;
+        p->has_leader = now->has_leader;
+    }
+    return differed;
+}
+
+void catalog_glance(struct catalog *c, const struct sighting *shape, const struct moment *m)
+{
+    struct entry *e = catalog_find_or_add(c, shape->facts.name);
+    const struct topic_facts *seen = &e->seen;
+    e->listed_at_ms = m->now_ms;
+    if (e->is_unreadable || shape->presence != TOPIC_PRESENT) {
+        return; /* left to the routine looks */
+    }
+    bool is_known = e->state == ENTRY_LIVE && uuid_equal(seen->id, shape->facts.id) &&
+                    seen->partition_count == shape->facts.partition_count &&
+                    seen->partitions != NULL;
+    if (is_known && take_health(&e->seen, &shape->facts)) {
+        catalog_review(c, e, m);
+    }
+    if (!is_known || seen->replicas != shape->facts.replicas) {
+        e->look_due_ms = m->now_ms;
+    }
+}
+
+bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t pass_began_ms)
+{
+    if (e->look_due_ms != 0) {
+        return true;
+    }
+    if (e->listed_at_ms != glanced_at_ms) {
+        if (e->state == ENTRY_LIVE && !e->is_unreadable) {
+            return true; /* it seems to have vanished */
+        }
+        if (e->record.facts.gone && e->state != ENTRY_LIVE && e->record.drift_digest == 0) {
+            return false;
+        }
+    }
+    return e->looked_at_ms < pass_began_ms;
+}

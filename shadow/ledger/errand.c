@@ -1,0 +1,121 @@
+#include "shadow/ledger/errand.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "shadow/ledger/field.h"
+#include "shadow/ledger/handlers.h"
+
+static const struct {
+    json_t *(*handle)(struct errand *e);
+    bool may_want_scan; /* first, when the request says "fresh" */
+    bool needs_lock;
+} kinds[ERRAND_KIND_COUNT] = {
+    [ERRAND_TOPICS] = {handle_topics, .may_want_scan = true},
+    [ERRAND_DRIFT] = {handle_drift, .may_want_scan = true},
+    [ERRAND_EXPORT] = {handle_export, .may_want_scan = true},
+    [ERRAND_AUDIT] = {.handle = handle_audit},
+    [ERRAND_SUMMARY] = {.handle = handle_summary},
+    [ERRAND_PERMITS] = {.handle = handle_permits},
+    [ERRAND_APPROVE] = {.handle = handle_approve},
+    [ERRAND_OVERRIDE] = {.handle = handle_override},
+    [ERRAND_REVOKE] = {.handle = handle_revoke},
+    [ERRAND_ACCEPT] = {handle_accept, .needs_lock = true},
+    [ERRAND_IMPORT] = {handle_import, .needs_lock = true},
+};
+
+struct trip {
+    struct errand errand;
+    enum errand_kind kind;
+    errand_done *done;
+    void *context;
+    struct turn turn;
+    struct scan_wait scan;
+};
+
+json_t *errand_fail(struct errand *e, enum errand_trouble trouble)
+{
+    e->trouble = trouble;
+    return NULL;
+}
+
+json_t *errand_refuse(struct errand *e, enum errand_trouble trouble, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(e->failure.cause, sizeof e->failure.cause, format, arguments);
+    va_end(arguments);
+    return errand_fail(e, trouble);
+}
+
+bool errand_flag(const struct errand *e, const char *key)
+{
+    return field_flag(e->request, key) || strcmp(field_text(e->request, key), "true") == 0;
+}
+
+json_t *errand_line(const struct errand *e, const char *verdict)
+{
+    const char *name = field_text(e->request, "operator");
+    json_t *line = audit_line(verdict);
+    field_set_text(line, "operator", name[0] != '\0' ? name : "unknown", AUDIT_NAME_MAX);
+    field_set_word(line, "address", e->address);
+    field_set_text(line, "reason", field_text(e->request, "reason"), AUDIT_TEXT_MAX);
+    return line;
+}
+
+static void end_trip(struct trip *t, json_t *answer)
+{
+    json_decref(t->errand.request);
+    t->done(t->context, answer, t->errand.trouble, t->errand.failure.cause);
+    free(t);
+}
+
+static void refuse_turn(struct turn *turn, const struct failure *failure)
+{
+    struct trip *t = CONTAINER_OF(turn, struct trip, turn);
+    end_trip(t, errand_refuse(&t->errand, ERRAND_UNAVAILABLE, "%s", failure->cause));
+}
+
+static void run(struct task *task)
+{
+    struct trip *t = CONTAINER_OF(task, struct trip, turn.task);
+    end_trip(t, kinds[t->kind].handle(&t->errand));
+}
+
+static bool take_turn(struct turn *turn)
+{
+    run(&turn->task);
+    return false;
+}
+
+static void go_to_desk(struct scan_wait *scan)
+{
+    struct trip *t = CONTAINER_OF(scan, struct trip, scan);
+    struct ledger *l = t->errand.ledger;
+    struct failure failure;
+    if (!ledger_post(l, desk_mailbox(l->desk), &t->turn.task, run)) {
+        ledger_not_running(&failure);
+        refuse_turn(&t->turn, &failure);
+    }
+}
+
+void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const char *address,
+                 errand_done *done, void *context)
+{
+    struct trip *t = mem_alloc(sizeof *t);
+    *t = (struct trip){
+        .errand = {.ledger = l, .request = request, .address = address},
+        .kind = kind,
+        .done = done,
+        .context = context,
+        .turn = {.take = take_turn, .refuse = refuse_turn},
+        .scan = {.done = go_to_desk},
+    };
+    if (kinds[kind].needs_lock) {
+        clerk_queue(l, &t->turn);
+    } else if (kinds[kind].may_want_scan && errand_flag(&t->errand, "fresh")) {
+        watcher_await_scan(l->watcher, &t->scan);
+    } else {
+        go_to_desk(&t->scan);
+    }
+}

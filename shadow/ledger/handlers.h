@@ -1,0 +1,47 @@
+/* handlers: one function for each kind of errand. Each returns its answer, or errand_fail(). */
+#pragma once
+
+#include "shadow/ledger/state.h"
+
+struct errand {
+    struct ledger *ledger;
+    json_t *request;
+    const char *address;
+    enum errand_trouble trouble;
+    struct failure failure;
+};
+
+/* errand.c */
+
+/* Both return NULL. For the first, the cause is in `e->failure` already. */
+json_t *errand_fail(struct errand *e, enum errand_trouble trouble);
+PRINTF_LIKE(3)
+json_t *errand_refuse(struct errand *e, enum errand_trouble trouble, const char *format, ...);
+
+/* A member that is true, or the text "true" as it comes from a query. */
+bool errand_flag(const struct errand *e, const char *key);
+
+/* A line for the audit log, with who did it and why. */
+MUST_USE json_t *errand_line(const struct errand *e, const char *verdict);
+
+/* reports.c */
+json_t *handle_topics(struct errand *e);
+json_t *handle_drift(struct errand *e);
+json_t *handle_export(struct errand *e);
+
+/* audit_search.c */
+json_t *handle_audit(struct errand *e);
+json_t *handle_summary(struct errand *e);
+
+/* The newest lines of a refusal, as an array; NULL if the store failed. */
+MUST_USE json_t *audit_search_refusal(struct errand *e, const char *id);
+
+/* grants.c */
+json_t *handle_permits(struct errand *e);
+json_t *handle_approve(struct errand *e);
+json_t *handle_override(struct errand *e);
+json_t *handle_revoke(struct errand *e);
+
+/* revisions.c: these two run with the guard lock. */
+json_t *handle_accept(struct errand *e);
+json_t *handle_import(struct errand *e);

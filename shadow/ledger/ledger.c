@@ -1,0 +1,242 @@
+#include "shadow/ledger/ledger.h"
+
+#include "base/clock.h"
+#include "shadow/ledger/field.h"
+#include "shadow/ledger/journal.h"
+#include "shadow/ledger/lines.h"
+#include "shadow/ledger/permits.h"
+#include "shadow/ledger/state.h"
+#include "shadow/ledger/tallies.h"
+
+static void report_drift(void *context, struct resource resource, struct findings findings)
+{
+    struct ledger *l = context;
+    for (size_t i = 0; i < findings.count; i++) {
+        json_t *line = audit_line("drift");
+        field_set_resource(line, resource);
+        lines_set_finding(line, &findings.items[i]);
+        audit_add(l->audit, (struct audit_note){line, .ring = RING_CHANGES}, clock_unix_ms());
+        log_warn(l->env->log, "found drift: see holdfast drift list",
+                 log_text("topic", resource.kind == RESOURCE_TOPIC ? resource.name : NULL),
+                 log_text("change", findings.items[i].text));
+    }
+}
+
+struct ledger *ledger_new(const struct environment *env, const struct topology *topology)
+{
+    struct ledger *l = mem_alloc(sizeof *l);
+    pthread_mutex_init(&l->memory, NULL);
+    pthread_mutex_init(&l->journal_lock, NULL);
+    l->env = env;
+    l->audit = audit_new();
+    l->tallies = tallies_new();
+    l->book = book_new();
+    l->clerk = clerk_new(l, topology);
+    l->watcher = watcher_new(l, topology);
+    l->desk = desk_new(l);
+    l->catalog = (struct catalog){.report_drift = report_drift, .context = l};
+    l->approvals = json_array();
+    l->overrides = json_array();
+    return l;
+}
+
+static void replay(void *context, json_t *line)
+{
+    struct ledger *l = context;
+    const char *verdict = field_text(line, "verdict");
+    audit_replay(l->audit, line);
+    pthread_mutex_lock(&l->memory);
+    if (strcmp(verdict, "override-granted") == 0 && permits_is_usable(line, clock_unix_ms())) {
+        json_array_append(l->overrides, line);
+    } else if (strcmp(verdict, "override-revoked") == 0) {
+        permits_remove(l->overrides, field_text(line, "permit"));
+    }
+    pthread_mutex_unlock(&l->memory);
+}
+
+static void set_running(struct ledger *l, bool is_running)
+{
+    pthread_mutex_lock(&l->memory);
+    l->is_running = is_running;
+    pthread_mutex_unlock(&l->memory);
+}
+
+bool ledger_start(struct ledger *l, struct failure *failure)
+{
+    (void)failure;
+    const struct settings *settings = settings_acquire(l->env->settings);
+    struct journal *journal = journal_open(settings->state_dir, replay, l);
+    settings_release(settings);
+    pthread_mutex_lock(&l->journal_lock);
+    l->journal = journal;
+    pthread_mutex_unlock(&l->journal_lock);
+
+    book_catch_up(l, true);
+    status_publish_metrics(l);
+    set_running(l, true);
+    l->was_started = true;
+    clerk_start(l->clerk);
+    desk_start(l->desk);
+    watcher_start(l->watcher);
+    return true;
+}
+
+void ledger_stop(struct ledger *l)
+{
+    if (!l->was_started) {
+        return;
+    }
+    l->was_started = false;
+    set_running(l, false);
+    clerk_stop(l->clerk); /* first, since the watcher may be waiting for its turn */
+    watcher_stop(l->watcher);
+    desk_stop(l->desk);
+    tallies_drain(l->tallies, l->audit, clock_unix_ms());
+    ledger_write_journal(l);
+    book_catch_up(l, true);
+    book_close(l->book);
+}
+
+void ledger_free(struct ledger *l)
+{
+    desk_free(l->desk);
+    watcher_free(l->watcher);
+    clerk_free(l->clerk);
+    book_free(l->book);
+    journal_close(l->journal);
+    tallies_free(l->tallies);
+    audit_free(l->audit);
+    catalog_fini(&l->catalog);
+    json_decref(l->approvals);
+    json_decref(l->overrides);
+    pthread_mutex_destroy(&l->journal_lock);
+    pthread_mutex_destroy(&l->memory);
+    free(l);
+}
+
+bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
+                 void (*run)(struct task *task))
+{
+    pthread_mutex_lock(&l->memory);
+    bool is_running = l->is_running;
+    if (is_running) {
+        mailbox_post(mailbox, task, run);
+    }
+    pthread_mutex_unlock(&l->memory);
+    return is_running;
+}
+
+bool ledger_is_running(struct ledger *l)
+{
+    pthread_mutex_lock(&l->memory);
+    bool is_running = l->is_running;
+    pthread_mutex_unlock(&l->memory);
+    return is_running;
+}
+
+bool ledger_not_running(struct failure *failure)
+{
+    return failure_set(failure, "holdfast is starting, being upgraded or stopping: try again soon");
+}
+
+pthread_t ledger_spawn(void *(*run)(void *context), void *context, const char *name)
+{
+    pthread_t thread = 0;
+    CHECK(pthread_create(&thread, NULL, run, context) == 0);
+    (void)pthread_setname_np(thread, name);
+    return thread;
+}
+
+bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now)
+{
+    pthread_mutex_lock(&l->memory);
+    bool was_troubled = trouble->cause[0] != '\0';
+    *trouble = now != NULL ? *now : (struct failure){""};
+    pthread_mutex_unlock(&l->memory);
+    return was_troubled != (now != NULL);
+}
+
+bool ledger_write_journal(struct ledger *l)
+{
+    struct failure failure;
+    struct buffer lines = {0};
+    pthread_mutex_lock(&l->journal_lock);
+    if (l->journal != NULL) {
+        audit_take_journaled(l->audit, &lines);
+    }
+    bool ok = lines.size == 0 || journal_append(l->journal, buffer_slice(&lines), &failure);
+    pthread_mutex_unlock(&l->journal_lock);
+    if (!ok) {
+        log_error(l->env->log, "could not write the local record of overrides",
+                  log_text("cause", failure.cause), log_slice("lines", buffer_slice(&lines)));
+    }
+    buffer_fini(&lines);
+    return ok;
+}
+
+const struct settings *ledger_moment(struct ledger *l, struct moment *m)
+{
+    const struct settings *settings = settings_acquire(l->env->settings);
+    *m = (struct moment){&settings->policy, clock_monotonic_ms(), clock_unix_ms()};
+    return settings;
+}
+
+size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides)
+{
+    pthread_mutex_lock(&l->memory);
+    size_t count = permits_overrides(l->overrides, clock_unix_ms(), arena, overrides);
+    pthread_mutex_unlock(&l->memory);
+    return count;
+}
+
+struct metric *ledger_tally(struct ledger *l, enum tally_kind kind, const struct actor *actor)
+{
+    return tallies_find(l->tallies, kind, actor);
+}
+
+enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct arena *arena,
+                                   struct topic_facts *topic)
+{
+    pthread_mutex_lock(&l->memory);
+    const struct entry *e = catalog_find(&l->catalog, name);
+    enum peek_result result =
+        l->is_loaded && l->catalog.was_scanned ? PEEK_NO_RECORD : PEEK_NOT_READY;
+    if (l->is_loaded && e != NULL && entry_has_record(e)) {
+        struct topic_facts facts = e->record.facts;
+        facts.gone = facts.gone || e->state == ENTRY_ABSENT;
+        facts.partitions =
+            e->seen.partition_count == facts.partition_count ? e->seen.partitions : NULL;
+        *topic = record_lend_facts(&facts, arena);
+        result = PEEK_FOUND;
+    }
+    pthread_mutex_unlock(&l->memory);
+    return result;
+}
+
+const char *ledger_peek_name(struct ledger *l, struct uuid id, struct arena *arena)
+{
+    pthread_mutex_lock(&l->memory);
+    const struct entry *e = catalog_find_id(&l->catalog, id);
+    const char *name = e != NULL ? arena_string(arena, slice_of(e->name)) : NULL;
+    pthread_mutex_unlock(&l->memory);
+    return name;
+}
+
+bool ledger_peek_cluster(struct ledger *l, struct arena *arena, struct cluster_facts *cluster)
+{
+    pthread_mutex_lock(&l->memory);
+    *cluster = catalog_lend_cluster(&l->catalog, arena);
+    pthread_mutex_unlock(&l->memory);
+    return cluster->broker_count > 0;
+}
+
+void ledger_notice(struct ledger *l, struct slice topic)
+{
+    pthread_mutex_lock(&l->memory);
+    struct entry *e = catalog_find(&l->catalog, topic);
+    if (e != NULL) { /* else the watcher's next glance finds it */
+        e->look_due_ms = clock_monotonic_ms();
+    }
+    pthread_mutex_unlock(&l->memory);
+    watcher_hurry(l->watcher);
+}

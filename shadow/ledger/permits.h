@@ -1,0 +1,49 @@
+/*
+ * permits: lists of approvals and of overrides, kept as the JSON in which they are stored and
+ * shown.
+ *
+ * A permit is an object with "permit" (its id), "expires_ms", and what it covers. An approval that
+ * is spent stays in its list until it expires, so that it can be returned.
+ *
+ * Threads  One at a time for each list. Nothing here does I/O.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/failure.h"
+#include "policy/permit.h"
+
+enum {
+    PERMIT_ID_SIZE = 9,
+    PERMIT_REASON_MAX = 1000,
+    APPROVALS_MAX = 1000,
+    OVERRIDES_MAX = 100,
+};
+
+/* These make a permit from an operator's request, or name its mistake. */
+MUST_USE json_t *permits_new_approval(const json_t *request, int64_t unix_ms,
+                                      struct failure *failure);
+MUST_USE json_t *permits_new_override(const json_t *request, int64_t unix_ms,
+                                      struct failure *failure);
+
+/* Checks the reason that every deed of an operator needs. */
+MUST_USE bool permits_check_reason(const json_t *request, struct failure *failure);
+
+json_t *permits_find(const json_t *list, const char *id);
+bool permits_remove(json_t *list, const char *id);
+bool permits_is_usable(const json_t *permit, int64_t unix_ms);
+int64_t permits_count(const json_t *list, int64_t unix_ms); /* of the usable ones */
+
+/* Drops what has expired; and the oldest spent approval, if that leaves room for one more. */
+void permits_tidy(json_t *list, int64_t unix_ms);
+
+/* Copies of the usable ones. */
+size_t permits_approvals(const json_t *list, int64_t unix_ms, struct arena *arena,
+                         struct approval **approvals);
+size_t permits_overrides(const json_t *list, int64_t unix_ms, struct arena *arena,
+                         struct override **overrides);
+
+/* Fails if it has been revoked or spent. One that has expired since it was judged still counts. */
+MUST_USE bool permits_spend(json_t *list, struct approval_use use, struct failure *failure);
+void permits_return(json_t *list, struct approval_use use);

@@ -1,0 +1,350 @@
+/*
+ * watcher: the thread that keeps the catalog fresh.
+ *
+ * Each tick starts with a glance: one Metadata request, which shows every topic's shape and health.
+ * Reading a topic's configuration and offsets, a look, costs far more. So a tick looks at the
+ * topics that the glance or passing traffic made suspect, and at one batch of the others. A pass
+ * is the run of ticks that looks at all of them; a scan is a pass without pauses.
+ */
+#include <semaphore.h>
+
+#include "base/clock.h"
+#include "shadow/ledger/state.h"
+
+enum {
+    TICK_MS = 5 * 1000,
+    FLOOR_TICK_MS = 2 * 1000, /* when a rule refuses writes by the count of in-sync replicas */
+    RETRY_MS = 2 * 1000,
+    HURRY_MS = 250,            /* gives what was noticed the time to happen */
+    PARTITIONS_PER_MS = 4,     /* glances at a large cluster are spaced out to this rate */
+    PASS_MS = 10 * 1000 - 100, /* the least from one pass to the next: every second tick */
+    CLUSTER_MS_PER_BROKER = 1000,
+    BATCH = 200,
+};
+
+struct watcher {
+    struct ledger *ledger;
+    struct mailbox *mailbox;
+    struct lookup *lookup;
+    pthread_t thread;
+    struct task stop;
+    bool is_stopping;
+    struct task hurry;
+    atomic_bool is_hurried;
+    struct scan_wait *waits;
+
+    uint64_t next_tick_ms;
+    uint64_t earliest_tick_ms;
+    uint64_t pass_began_ms;
+    int64_t pass_began_unix_ms;
+    bool pass_is_over;
+    bool has_scanned;
+    uint64_t cluster_due_ms;
+    struct failure brokers_trouble; /* why their configuration could not be read; or empty */
+};
+
+/* What the watcher saw, on its way to the catalog under the guard lock. */
+struct report {
+    struct turn turn;
+    struct survey survey;
+    const struct cluster_facts *cluster;
+    uint64_t began_ms;
+    sem_t done;
+    bool was_taken;
+    struct failure *failure;
+};
+
+struct plan {
+    const char **names;
+    size_t count;
+    bool has_suspects;
+    bool ends_pass;
+};
+
+struct watcher *watcher_new(struct ledger *l, const struct topology *topology)
+{
+    struct watcher *w = mem_alloc(sizeof *w);
+    w->ledger = l;
+    w->mailbox = mailbox_new();
+    w->lookup = lookup_new(l->env, topology);
+    w->pass_is_over = true;
+    return w;
+}
+
+void watcher_free(struct watcher *w)
+{
+    lookup_free(w->lookup);
+    mailbox_free(w->mailbox);
+    free(w);
+}
+
+static bool take_report(struct turn *turn)
+{
+    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    struct ledger *l = turn->ledger;
+    struct moment m;
+    const struct settings *settings = ledger_moment(l, &m);
+    m.now_ms = r->began_ms;
+    pthread_mutex_lock(&l->memory);
+    catalog_observe(&l->catalog, &r->survey, r->cluster, &m);
+    catalog_trim(&l->catalog, CATALOG_GONE_MAX);
+    pthread_mutex_unlock(&l->memory);
+    settings_release(settings);
+    r->was_taken = true;
+    sem_post(&r->done);
+    return false;
+}
+
+static void refuse_report(struct turn *turn, const struct failure *failure)
+{
+    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    *r->failure = *failure;
+    sem_post(&r->done);
+}
+
+/* Between a change's forwarding and its answer, its effect would be taken for drift. */
+static bool hand_in(struct watcher *w, struct report *r)
+{
+    r->turn = (struct turn){.take = take_report, .refuse = refuse_report};
+    sem_init(&r->done, 0, 0);
+    clerk_queue(w->ledger, &r->turn);
+    while (sem_wait(&r->done) != 0) {
+        /* a signal */
+    }
+    sem_destroy(&r->done);
+    return r->was_taken;
+}
+
+static bool look(struct watcher *w, const char *const *names, size_t count, bool with_cluster,
+                 struct failure *failure)
+{
+    struct arena arena = {0};
+    struct cluster_facts cluster;
+    struct report r = {.began_ms = clock_monotonic_ms(), .failure = failure};
+    bool ok = lookup_shapes(w->lookup, names, count, &arena, &r.survey, failure) &&
+              lookup_configs(w->lookup, &r.survey, &arena, failure);
+    if (ok && with_cluster) {
+        w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
+        if (lookup_cluster(w->lookup, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
+            w->brokers_trouble.cause[0] = '\0';
+            r.cluster = &cluster;
+        }
+    }
+    if (ok) {
+        lookup_offsets(w->lookup, &r.survey); /* those that are missing keep their last record */
+        ok = hand_in(w, &r);
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
+{
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        if (policy->rules[i].refuse_writes_below_floor) {
+            return FLOOR_TICK_MS;
+        }
+    }
+    return partitions / PARTITIONS_PER_MS > TICK_MS ? partitions / PARTITIONS_PER_MS : TICK_MS;
+}
+
+static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure)
+{
+    struct ledger *l = w->ledger;
+    struct arena arena = {0};
+    struct survey all;
+    bool ok = lookup_shapes(w->lookup, NULL, 0, &arena, &all, failure);
+    if (ok) {
+        struct moment m;
+        const struct settings *settings = ledger_moment(l, &m);
+        size_t partitions = 0;
+        m.now_ms = began_ms;
+        for (size_t i = 0; i < all.topic_count; i++) {
+            if (lookup_is_topic_name(slice_of(all.topics[i].facts.name))) {
+                pthread_mutex_lock(&l->memory);
+                catalog_glance(&l->catalog, &all.topics[i], &m);
+                pthread_mutex_unlock(&l->memory);
+            }
+            partitions += (size_t)all.topics[i].facts.partition_count;
+        }
+        w->next_tick_ms = began_ms + tick_ms(m.policy, partitions);
+        w->earliest_tick_ms = began_ms + partitions / PARTITIONS_PER_MS;
+        settings_release(settings);
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+static struct plan make_plan(struct watcher *w, uint64_t glanced_at_ms, size_t routine_max,
+                             struct arena *arena)
+{
+    struct ledger *l = w->ledger;
+    struct plan plan = {.ends_pass = !w->pass_is_over};
+    pthread_mutex_lock(&l->memory);
+    plan.names = arena_array(arena, HASH_CNT(by_name, l->catalog.entries) + 1, sizeof *plan.names);
+    for (const struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+        if (catalog_wants_look(e, glanced_at_ms, 0)) {
+            plan.has_suspects = true;
+        } else if (w->pass_is_over || !catalog_wants_look(e, glanced_at_ms, w->pass_began_ms)) {
+            continue;
+        } else if (routine_max == 0) {
+            plan.ends_pass = false;
+            continue;
+        } else {
+            routine_max--;
+        }
+        plan.names[plan.count++] = arena_string(arena, slice_of(e->name));
+    }
+    pthread_mutex_unlock(&l->memory);
+    return plan;
+}
+
+static void end_pass(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    pthread_mutex_lock(&l->memory);
+    l->pass_began_at_ms = w->pass_began_unix_ms;
+    l->catalog.head_is_unsaved = l->catalog.head_is_unsaved || !l->catalog.was_scanned;
+    l->catalog.was_scanned = true;
+    struct catalog_counts counts = catalog_count(&l->catalog);
+    pthread_mutex_unlock(&l->memory);
+    if (!w->has_scanned) {
+        book_catch_up(l, false);
+        log_info(l->env->log, "scanned the cluster", log_number("topics", (int64_t)counts.live),
+                 log_number("drifted", (int64_t)counts.drifted),
+                 log_number("ms", (int64_t)(clock_monotonic_ms() - w->pass_began_ms)));
+    }
+    w->pass_is_over = w->has_scanned = true;
+}
+
+static bool watch(struct watcher *w, bool is_awaited, struct failure *failure)
+{
+    uint64_t began_ms = clock_monotonic_ms();
+    if (!glance(w, began_ms, failure)) {
+        return false;
+    }
+    if (is_awaited ||
+        (w->pass_is_over && (!w->has_scanned || began_ms >= w->pass_began_ms + PASS_MS))) {
+        w->pass_began_ms = began_ms;
+        w->pass_began_unix_ms = clock_unix_ms() - (int64_t)(clock_monotonic_ms() - began_ms);
+        w->pass_is_over = false;
+    }
+    struct arena arena = {0};
+    bool is_scan = is_awaited || !w->has_scanned;
+    struct plan plan = make_plan(w, began_ms, is_scan ? SIZE_MAX : BATCH, &arena);
+
+    /* A new topic's inherited values come from the brokers', which must then be fresh. */
+    bool with_cluster = is_scan || plan.has_suspects || began_ms >= w->cluster_due_ms;
+    bool ok = true;
+    for (size_t done = 0; ok && (done < plan.count || (done == 0 && plan.ends_pass));
+         done += BATCH) {
+        size_t count = plan.count - done < BATCH ? plan.count - done : BATCH;
+        ok = look(w, plan.names + done, count, with_cluster && done == 0, failure);
+    }
+    arena_fini(&arena);
+    if (ok && plan.ends_pass) {
+        end_pass(w);
+    }
+    return ok;
+}
+
+static void end_waits(struct watcher *w)
+{
+    while (w->waits != NULL) {
+        struct scan_wait *wait = w->waits;
+        w->waits = wait->next;
+        wait->done(wait);
+    }
+}
+
+static void tick(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    struct failure failure;
+    pthread_mutex_lock(&l->memory);
+    bool is_loaded = l->is_loaded;
+    pthread_mutex_unlock(&l->memory);
+
+    /* Without the records, what the cluster shows would take their place. */
+    bool ok = is_loaded && watch(w, w->waits != NULL, &failure);
+    if (!ok) {
+        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    }
+    const struct failure *trouble = !ok ? &failure : &w->brokers_trouble;
+    if (is_loaded && ledger_is_running(l) &&
+        ledger_set_trouble(l, &l->cluster_trouble, trouble->cause[0] != '\0' ? trouble : NULL)) {
+        if (trouble->cause[0] != '\0') {
+            log_warn(l->env->log, "cannot keep the ledger fresh",
+                     log_text("cause", trouble->cause));
+        } else {
+            log_info(l->env->log, "the ledger is kept fresh again");
+        }
+    }
+    status_publish_metrics(l);
+    end_waits(w);
+}
+
+static void *run(void *context)
+{
+    struct watcher *w = context;
+    while (!w->is_stopping) {
+        uint64_t now_ms = clock_monotonic_ms();
+        if (w->waits != NULL || now_ms >= w->next_tick_ms) {
+            tick(w);
+            mailbox_run(w->mailbox);
+        } else {
+            mailbox_wait(w->mailbox, (int)(w->next_tick_ms - now_ms));
+        }
+    }
+    end_waits(w);
+    return NULL;
+}
+
+void watcher_start(struct watcher *w)
+{
+    w->thread = ledger_spawn(run, w, "ledger-watcher");
+}
+
+static void on_stop(struct task *task)
+{
+    CONTAINER_OF(task, struct watcher, stop)->is_stopping = true;
+}
+
+void watcher_stop(struct watcher *w)
+{
+    lookup_abort(w->lookup);
+    mailbox_post(w->mailbox, &w->stop, on_stop);
+    pthread_join(w->thread, NULL);
+}
+
+static void on_hurry(struct task *task)
+{
+    struct watcher *w = CONTAINER_OF(task, struct watcher, hurry);
+    uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
+    soon_ms = soon_ms > w->earliest_tick_ms ? soon_ms : w->earliest_tick_ms;
+    w->next_tick_ms = soon_ms < w->next_tick_ms ? soon_ms : w->next_tick_ms;
+    w->is_hurried = false;
+}
+
+void watcher_hurry(struct watcher *w)
+{
+    if (!atomic_exchange(&w->is_hurried, true) &&
+        !ledger_post(w->ledger, w->mailbox, &w->hurry, on_hurry)) {
+        w->is_hurried = false;
+    }
+}
+
+static void on_wait(struct task *task)
+{
+    struct scan_wait *wait = CONTAINER_OF(task, struct scan_wait, task);
+    wait->next = wait->watcher->waits;
+    wait->watcher->waits = wait;
+}
+
+void watcher_await_scan(struct watcher *w, struct scan_wait *wait)
+{
+    wait->watcher = w;
+    if (!ledger_post(w->ledger, w->mailbox, &wait->task, on_wait)) {
+        wait->done(wait);
+    }
+}
