@@ -46,7 +46,9 @@ def prototypes() -> Mapping[str, list[str]]:
 
 
 def is_message_function(name: str) -> bool:
-    return bool(re.search(r"_(request|response)_(de|en)code$", name))
+    """Whether it decodes or encodes one API's request or response."""
+    any_api = "enum api_key key" in prototypes()[name]
+    return bool(re.search(r"_(request|response)_(de|en)code$", name)) and not any_api
 
 
 def payload_struct(function: str) -> str:
@@ -97,6 +99,9 @@ class Wire:
             row = self.lib.api_find(key)
             yield Api(key, self.ffi.string(row.name).decode(), range(row.max_version + 1))
 
+    def offered(self) -> list[tuple[Api, int]]:
+        return [(api, version) for api in self.apis() for version in api.versions]
+
     def api(self, name: str) -> Api:
         return next(api for api in self.apis() if api.name == name)
 
@@ -138,19 +143,23 @@ class Wire:
         if not isinstance(data, self.ffi.CData):
             return data
         kind = self.ffi.typeof(data)
+        if kind.kind == "array":
+            return list(data)
         if kind.cname == "struct slice":
             return bytes(self.ffi.buffer(data.data, data.size)) if data.data else None
         if kind.cname == "struct uuid":
             return bytes(data.bytes)
         if kind.cname == "struct int32_list":
-            return [self.lib.int32_list_at(data, i) for i in range(self.lib.int32_list_count(data))]
+            count = self.lib.int32_list_count(data)
+            numbers = [self.lib.int32_list_at(data, index) for index in range(count)]
+            return numbers if data.packed.data else None
         made = {}
-        for name, _, count in members(kind):
+        for name, _, counter in members(kind):
             member = getattr(data, name)
-            if not count:
+            if not counter:
                 made[name] = self.value(member)
             else:
-                items = [self.value(member[index]) for index in range(getattr(data, count))]
+                items = [self.value(member[index]) for index in range(getattr(data, counter))]
                 made[name] = items if member else None
         return made
 

@@ -55,9 +55,8 @@ def convert(value: Any, layout: Layout) -> Any:
 class Sampler:
     """Writes a random message of a layout. Small numbers are common, so that they can matter."""
 
-    def __init__(self, seed: int, nulls: bool) -> None:
+    def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self.nulls = nulls
         self.full = seed == 0  # no null, no empty array and every tagged field
 
     def chance(self, likelihood: float) -> bool:
@@ -69,7 +68,7 @@ class Sampler:
         return self.random.randbytes(size)
 
     def write(self, out: Writer, layout: Layout) -> None:
-        null = layout["nullable"] and self.nulls and self.chance(0.25)
+        null = layout["nullable"] and self.chance(0.25)
         if "fields" in layout:
             if layout["nullable"]:
                 out.int8(-1 if null else 1)
@@ -152,11 +151,11 @@ class Message:
     def read(self, data: bytes) -> Node:
         return self._read(data)[1]
 
-    def samples(self, count: int = 12, nulls: bool = True) -> Iterator[tuple[bytes, Node]]:
+    def samples(self, count: int = 12) -> Iterator[tuple[bytes, Node]]:
         """Random messages, always the same ones, as Kafka writes them and with what they hold."""
         for seed in range(count):
             draft = Writer(self.flexible)
-            Sampler(seed, nulls).write(draft, self.layout)
+            Sampler(seed).write(draft, self.layout)
             yield self._read(bytes(draft))
 
 

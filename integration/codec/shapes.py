@@ -1,15 +1,47 @@
 """Where holdfast's structs differ from Kafka's messages. views.py has the rules.
 
-A key is a function of proxy/wire, or the start of the names of several.
+A key is a function of proxy/wire, or the start of the names of several; the longest key wins.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from oracle import Node
-from views import Shape
+from views import Absent, Shape, Source
 
 # Where a function's name does not start with its API's.
-APIS: Mapping[str, str] = {}
+APIS: Mapping[str, str] = {
+    "describe_partitions": "DescribeTopicPartitions",
+    "leader_epoch": "OffsetForLeaderEpoch",
+}
+
+
+def at(*path: str | int) -> Callable[[Node], Any]:
+    """The field at the end of a path, if this version has it."""
+
+    def find(node: Any) -> Any:
+        for step in path:
+            if isinstance(step, str) and step not in node.present:
+                return Absent
+            node = node.take(step) if isinstance(step, str) else node[step]
+        return node
+
+    return find
+
+
+def first_of(*sources: Callable[[Node], Any]) -> Callable[[Node], Any]:
+    return lambda node: next((v for s in sources if (v := s(node)) is not Absent), Absent)
+
+
+def named(field: str) -> Callable[[Node], Any]:
+    """Strings that holdfast keeps as topic_refs."""
+
+    def find(node: Node) -> Any:
+        names = node.take(field)
+        return None if names is None else [{"name": name} for name in names]
+
+    return find
 
 
 def asks_for_all_topics(request: Node) -> bool:
@@ -17,10 +49,135 @@ def asks_for_all_topics(request: Node) -> bool:
     return topics is None or not (topics or request.present["topics"]["nullable"])
 
 
+def partitions(**used: Source) -> dict[str, Source]:
+    """For the topic_list of partitions.h, of which each message uses a part."""
+    unused = ("offset", "max_bytes", "metadata", "error_code", "high_watermark", "records")
+    return {
+        "name": "topic",
+        "id": at("topic_id"),
+        "index": "partition partition_index",
+        "topics": "responses",
+        **{f"partition_entry.{member}": used.get(member) for member in unused},
+    }
+
+
+COMMIT = partitions(offset="committed_offset", metadata="committed_metadata")
+OFFSET_FETCH: Mapping[str, Source] = {
+    "group_id": first_of(at("groups", 0, "group_id"), at("group_id")),
+    "topics": first_of(at("groups", 0, "topics"), at("topics")),
+}
+
+
+def about_one_group(message: Node) -> bool:
+    return "groups" not in message.present or len(message["groups"]) == 1
+
+
+def leaving_members(request: Node) -> Any:
+    return (
+        request["members"]
+        if "members" in request.present
+        else [{"member_id": request["member_id"]}]
+    )
+
+
+def left_members(answer: Node) -> Any:
+    return answer.take("members") if "members" in answer.present else [{}]
+
+
+def listed_offset(partition: Node) -> Any:
+    return first_of(at("old_style_offsets", 0), at("offset"))(partition)
+
+
+def has_offsets(answer: Node) -> bool:
+    found = (partition for topic in answer["topics"] for partition in topic["partitions"])
+    return all(partition.get("old_style_offsets", True) for partition in found)
+
+
+def one_partition(message: Node) -> bool:
+    return [len(topic["partitions"]) for topic in message["topics"]] == [1]
+
+
+def of_only_partition(*fields: str) -> dict[str, Source]:
+    return {field: at("topics", 0, "partitions", 0, field) for field in fields}
+
+
+LEADER_EPOCH = Shape(versions=range(2, 5), applies=one_partition)
+
 SHAPES: Mapping[str, Shape] = {
+    "consumer_group_describe_response": Shape(
+        {"member_count": lambda group: len(group["members"]), "rest": None}, opaque=True
+    ),
+    "consumer_group_heartbeat_request": Shape(
+        {
+            "subscription.topics": named("subscribed_topic_names"),
+            "assignment.topics": "topic_partitions",
+            "name": None,
+            "id": "topic_id",
+        }
+    ),
+    "consumer_group_heartbeat_response": Shape(
+        {
+            "assignment": lambda answer: answer.take("assignment") or {"topics": None},
+            "topics": "topic_partitions",
+            "name": None,
+            "id": "topic_id",
+        }
+    ),
+    "describe_partitions_request": Shape({"id": None}),
+    "fetch_request": Shape(partitions(offset="fetch_offset", max_bytes="partition_max_bytes")),
+    "fetch_response": Shape(
+        partitions(error_code="", high_watermark="", records=""),
+        constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
+        null_is_empty=["records"],
+    ),
+    "leader_epoch_request": replace(
+        LEADER_EPOCH,
+        sources={
+            "topic": at("topics", 0, "topic"),
+            **of_only_partition("partition", "current_leader_epoch", "leader_epoch"),
+        },
+        constants={"replica_id": -1},
+    ),
+    "leader_epoch_response": replace(
+        LEADER_EPOCH, sources=of_only_partition("error_code", "leader_epoch", "end_offset")
+    ),
+    "leave_group_request": Shape({"members": leaving_members, "error_code": None}),
+    "leave_group_response": Shape(
+        {"members": left_members, "group_id": None},
+        applies=lambda answer: not (answer["error_code"] and answer["members"]),
+    ),
+    "list_offsets_request": Shape(partitions()),
+    "list_offsets_response": Shape(
+        partitions(error_code="", offset=listed_offset), applies=has_offsets
+    ),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),
+    "offset_commit_request": Shape(COMMIT),
+    "offset_commit_response": Shape(partitions(error_code="")),
+    "offset_fetch_request": Shape(
+        {
+            **partitions(),
+            **OFFSET_FETCH,
+            "partitions": lambda topic: [{"index": i} for i in topic["partition_indexes"]],
+            "error_code": None,
+        },
+        applies=about_one_group,
+        null_is_empty=["topics"],
+    ),
+    "offset_fetch_response": Shape(
+        {
+            **partitions(offset="committed_offset", metadata="", error_code=""),
+            **OFFSET_FETCH,
+            "error_code": first_of(at("groups", 0, "error_code"), at("error_code")),
+        },
+        null_is_empty=["metadata"],
+        applies=about_one_group,
+    ),
     "sasl_authenticate": Shape({"token": "auth_bytes"}),
     "sasl_handshake_response": Shape({"error_message": None, "token": None}),
+    "txn_offset_commit_request": Shape(
+        {**COMMIT, "generation_id_or_member_epoch": "generation_id"}
+    ),
+    "txn_offset_commit_response": Shape(partitions(error_code="")),
 }

@@ -29,10 +29,10 @@ class Absent:
 @dataclass(frozen=True)
 class Shape:
     sources: Mapping[str, Source] = field(default_factory=dict)  # by member, or by struct.member
-    constants: Mapping[str, object] = field(default_factory=dict)  # which an encoder always writes
+    constants: Mapping[str, object] = field(default_factory=dict)  # which an encoder adds by itself
     versions: Collection[int] | None = None  # if not all that holdfast offers
     applies: Callable[[Node], bool] = lambda _: True  # to this sample
-    nulls: bool = True  # whether samples have any
+    opaque: bool = False  # keeps bytes in wire form, so the encoder needs what the decoder gave
     null_is_empty: Collection[str] = ()  # members that do not tell the two apart
 
     def find(self, struct: str, member: str, node: Node) -> Any:
@@ -90,6 +90,7 @@ class Shape:
         elif isinstance(value, Node):
             for name in value.present:
                 usual = self.constants.get(name, value.defaults[name])
+                usual = usual(value) if callable(usual) else usual
                 if name in value.consulted:
                     yield from self.surprises(value[name], f"{path}.{name}")
                 elif value[name] != usual and {repr(value[name]), repr(usual)} - NOTHING:
