@@ -12,6 +12,7 @@ static size_t value_of(const struct metric *gauge)
 
 void budget_init(struct budget *b, struct metrics *metrics)
 {
+    b->stuck_bytes = 0;
     b->used_bytes = metrics_series(metrics, &used_family, NULL);
     b->limit_bytes = metrics_series(metrics, &limit_family, NULL);
 }
@@ -40,7 +41,7 @@ size_t budget_ceiling(const struct budget *b, enum claim claim)
 
 bool budget_admit(struct budget *b, enum claim claim, size_t bytes)
 {
-    size_t ceiling = budget_ceiling(b, claim);
+    size_t ceiling = budget_ceiling(b, claim) + atomic_load(&b->stuck_bytes);
     int64_t used = atomic_load(&b->used_bytes->value);
     do {
         if (bytes > BUDGET_ALLOWANCE_BYTES && (size_t)used + bytes > ceiling) {

@@ -32,6 +32,7 @@ enum claim {
 struct budget {
     struct metric *used_bytes;
     struct metric *limit_bytes;
+    atomic_size_t stuck_bytes; /* the starts of frames that wait, which only admission can free */
 };
 
 void budget_init(struct budget *b, struct metrics *metrics);

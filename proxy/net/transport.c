@@ -89,7 +89,7 @@ static enum io_result tls_outcome(struct transport *t, int returned, struct fail
         return IO_FAILED;
     default:
         tls_failure(t->tls, failure);
-        return IO_FAILED;
+        return IO_TLS_FAILED;
     }
 }
 

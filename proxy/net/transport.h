@@ -20,6 +20,7 @@ enum io_result {
     IO_BLOCKED,
     IO_ENDED, /* the peer has closed its end in good order */
     IO_FAILED,
+    IO_TLS_FAILED,
 };
 
 struct transport {

@@ -200,6 +200,7 @@ static void take_off_ring(struct connection *c)
 {
     (void)inflight_pop_oldest(&c->inflight);
     c->closing_ms = 0;
+    c->has_heard = true;
 }
 
 static enum frame_action take_whole(struct connection *c, struct expected expected,
@@ -301,7 +302,9 @@ static enum claim claim_for(size_t frame_size)
 
 static void on_end(struct connection *c, enum io_result how, const char *cause)
 {
-    if (how == IO_FAILED) {
+    if (how == IO_TLS_FAILED) {
+        connection_lose_broker(c, CLOSE_TLS, "TLS with the broker: %s", cause);
+    } else if (how == IO_FAILED) {
         connection_lose_broker(c, CLOSE_BROKER_CLOSED, "the broker's connection failed: %s", cause);
     } else if (c->inflight.count > 0) {
         struct expected oldest = inflight_oldest(&c->inflight);

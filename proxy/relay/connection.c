@@ -72,6 +72,7 @@ static void narrow_intake(struct connection *c, enum intake intake)
 
 void connection_part(struct connection *c)
 {
+    c->spares_collected |= c->intake == INTAKE_OPEN && c->requests.wanted > 0;
     narrow_intake(c, INTAKE_PARTING);
 }
 
@@ -176,6 +177,9 @@ static void heed_stopping(struct connection *c)
 static void settle(struct connection *c)
 {
     heed_stopping(c);
+    if (c->broker.ended || c->client.ended) {
+        dial_doubt(c);
+    }
     if (c->broker.ended) {
         close_broker(c);
     }
@@ -192,8 +196,8 @@ static void settle(struct connection *c)
     }
     if (c->phase == PHASE_CLOSED) {
         c->intake = INTAKE_DISCARDING;
-        side_close(&c->client);
         abandon_request(c);
+        side_close(&c->client);
         close_broker(c);
     }
 }
@@ -279,10 +283,10 @@ static bool tick_writes(struct connection *c, struct side *s)
 static void tick_closing(struct connection *c)
 {
     uint64_t limit_ms = connection_limits(c)->frame_timeout_ms;
-    bool is_listening = c->farewell_is_said && !c->client.ended;
-    bool is_quiet = c->intake == INTAKE_DISCARDING || !c->client.transport.readable;
+    bool is_listening = c->farewell_is_said && flow_can_read(&c->requests);
+    bool is_quiet = c->intake == INTAKE_DISCARDING || c->requests.body_left == 0;
     if (expires(&c->farewell_ms, is_listening, limit_ms) ||
-        expires(&c->closing_ms, is_listening && is_quiet, FAREWELL_QUIET_MS)) {
+        expires(&c->quiet_ms, is_listening && is_quiet, FAREWELL_QUIET_MS)) {
         c->client.ended = true;
         c->closing_ms = 0;
         connection_wake(c);

@@ -65,11 +65,15 @@ struct connection {
     struct versions versions;
 
     uint32_t age_ms;
-    uint32_t closing_ms;  /* since a closing connection last made progress */
-    uint32_t farewell_ms; /* since the client was told */
+    uint32_t closing_ms;      /* since a closing connection last made progress */
+    uint32_t farewell_ms;     /* spent listening, since the client was told */
+    uint32_t quiet_ms;        /* of that, since its last acks=0 write */
+    uint32_t bootstrap_index; /* which address was dialled */
     bool has_spoken;
+    bool has_heard;
     bool awaits_login_step;
     bool expects_streamed; /* the newest in flight is the request that is being streamed */
+    bool spares_collected; /* a request was being collected when the parting began */
     bool answers_are_cut;  /* one was lost, so no later one may be sent */
     bool farewell_is_said;
     bool client_left_first;
@@ -97,7 +101,8 @@ void connection_part(struct connection *c);
 PRINTF_LIKE(3)
 void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...);
 PRINTF_LIKE(3)
-void connection_lose_broker(struct connection *c, enum close_reason reason, const char *format, ...);
+void connection_lose_broker(struct connection *c, enum close_reason reason, const char *format,
+                            ...);
 PRINTF_LIKE(3)
 void connection_cut(struct connection *c, enum close_reason reason, const char *format, ...);
 
@@ -125,6 +130,9 @@ void dial_begin(struct connection *c);
 void dial_step(struct connection *c);
 void dial_tick(struct connection *c);
 void dial_end(struct connection *c);
+
+/* If a bootstrap address has left this connection unanswered, the next one starts at another. */
+void dial_doubt(struct connection *c);
 
 /* requests.c */
 extern const struct flow_rules request_rules;

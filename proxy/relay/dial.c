@@ -13,10 +13,10 @@ enum dial_phase {
     DIAL_SECURING,
 };
 
-/* A broker has one address, and the bootstrap any number. Each can have several IPs. */
+/* A broker has one address. For the bootstrap, each that is configured is tried, and then those
+ * of the known brokers. Any address can have several IPs. */
 struct dial {
     enum dial_phase phase;
-    size_t first_bootstrap;
     size_t addresses_tried;
     struct address address;
     struct lookup *lookup;
@@ -30,7 +30,7 @@ struct dial {
 void dial_begin(struct connection *c)
 {
     c->dial = mem_alloc(sizeof *c->dial);
-    c->dial->first_bootstrap = atomic_load(&c->worker->shared->bootstrap_to_try);
+    c->bootstrap_index = atomic_load(&c->worker->shared->bootstrap_to_try);
     c->dial->reason = CLOSE_UNREACHABLE;
     connection_wake(c);
 }
@@ -49,6 +49,15 @@ void dial_end(struct connection *c)
         cancel_lookup(c);
         free(c->dial);
         c->dial = NULL;
+    }
+}
+
+void dial_doubt(struct connection *c)
+{
+    uint32_t index = c->bootstrap_index;
+    if (c->peer.node_id == BOOTSTRAP_NODE && c->has_spoken && !c->has_heard) {
+        (void)atomic_compare_exchange_strong(&c->worker->shared->bootstrap_to_try, &index,
+                                             index + 1);
     }
 }
 
@@ -89,14 +98,15 @@ static bool next_address(struct connection *c)
                directory_locate(shared->directory, c->peer.node_id, &d->address);
     }
     const struct upstream_settings *upstream = &c->worker->setup.settings->upstream;
-    if (d->addresses_tried >= upstream->bootstrap_count) {
-        return false;
-    }
-    size_t index = d->first_bootstrap + d->addresses_tried;
     if (d->addresses_tried > 0) {
-        atomic_store(&shared->bootstrap_to_try, index);
+        dial_doubt(c);
+        c->bootstrap_index++;
     }
-    d->address = upstream->bootstrap[index % upstream->bootstrap_count];
+    if (d->addresses_tried >= upstream->bootstrap_count) {
+        return directory_pick(shared->directory, d->addresses_tried - upstream->bootstrap_count,
+                              &d->address);
+    }
+    d->address = upstream->bootstrap[c->bootstrap_index % upstream->bootstrap_count];
     return true;
 }
 

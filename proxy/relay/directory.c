@@ -146,14 +146,28 @@ void directory_keep(struct directory *d)
     pthread_mutex_unlock(&d->lock);
 }
 
-static int32_t port_for(const struct settings *s, uint16_t base, int32_t node_id)
+static uint16_t named_port(const struct settings *s, int32_t node_id)
 {
     for (size_t i = 0; i < s->port_count; i++) {
         if (s->ports[i].node_id == node_id) {
             return s->ports[i].port;
         }
     }
-    return base + 1 + node_id % PORT_SPAN;
+    return 0;
+}
+
+static int32_t port_for(const struct settings *s, uint16_t base, int32_t node_id)
+{
+    uint16_t named = named_port(s, node_id);
+    return named != 0 ? named : base + 1 + node_id % PORT_SPAN;
+}
+
+/* Whichever came first, every instance must choose the same: one named in `ports:`, or else the
+ * lower id. */
+static bool outranks(const struct settings *s, int32_t node_id, int32_t other_id)
+{
+    bool is_named = named_port(s, node_id) != 0;
+    return is_named != (named_port(s, other_id) != 0) ? is_named : node_id < other_id;
 }
 
 static bool claim_port(struct directory *d, struct broker *b, struct failure *failure)
@@ -176,7 +190,7 @@ static bool claim_port(struct directory *d, struct broker *b, struct failure *fa
         HASH_ADD(hh, d->ports, number, sizeof number, port);
     } else {
         struct broker *holder = find(d, port->node_id);
-        if (holder != NULL && holder != b && holder->is_present) {
+        if (holder != NULL && holder->is_present && outranks(s, holder->node_id, b->node_id)) {
             return failure_set(failure, "its port %d collides with that of broker %d", number,
                                holder->node_id);
         }
@@ -244,7 +258,6 @@ static int by_node_id(const void *a, const void *b)
 
 void directory_list(struct directory *d, const struct scout_broker *brokers, size_t count)
 {
-    /* In order of id, so that every instance gives a contested port to the same broker. */
     struct scout_broker *sorted = mem_array(count + 1, sizeof *sorted);
     for (size_t i = 0; i < count; i++) {
         sorted[i] = brokers[i];
@@ -317,6 +330,20 @@ bool directory_locate(struct directory *d, int32_t node_id, struct address *real
     return b != NULL;
 }
 
+bool directory_pick(struct directory *d, size_t index, struct address *real)
+{
+    pthread_mutex_lock(&d->lock);
+    const struct broker *b = d->brokers;
+    while (b != NULL && (!b->is_present || index-- > 0)) {
+        b = b->hh.next;
+    }
+    if (b != NULL) {
+        *real = b->real;
+    }
+    pthread_mutex_unlock(&d->lock);
+    return b != NULL;
+}
+
 int32_t directory_route_port(struct directory *d, uint16_t port)
 {
     int32_t number = port;
@@ -358,12 +385,12 @@ void directory_status(struct directory *d, json_t *section, json_t *warnings)
         struct address address;
         char text[ADDRESS_TEXT_SIZE];
         if (b->trouble != NULL) {
-            json_array_append_new(warnings,
-                                  json_sprintf("Broker %d has no port: %s.", b->node_id, b->trouble));
+            json_array_append_new(
+                warnings, json_sprintf("Broker %d has no port: %s.", b->node_id, b->trouble));
         } else if (b->is_present) {
             advertised_address(d->settings, b->node_id, &address);
-            json_array_append_new(brokers,
-                                  json_sprintf("%d at %s", b->node_id, address_format(&address, text)));
+            json_array_append_new(
+                brokers, json_sprintf("%d at %s", b->node_id, address_format(&address, text)));
         }
     }
     pthread_mutex_unlock(&d->lock);

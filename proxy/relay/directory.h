@@ -40,10 +40,14 @@ MUST_USE bool directory_advertise(struct directory *d, int32_t node_id, const st
 
 MUST_USE bool directory_locate(struct directory *d, int32_t node_id, struct address *real);
 
+/* The real address of the cluster's first broker, second, and so on; false past the last. */
+MUST_USE bool directory_pick(struct directory *d, size_t index, struct address *real);
+
 /* Which broker a client wants, from the port that it dialled; or BOOTSTRAP_NODE. */
 int32_t directory_route_port(struct directory *d, uint16_t port);
 
-/* The same from the TLS server name, which may be NULL; `node_id` is kept unless `tls.sni` is set. */
+/* The same from the TLS server name, which may be NULL; `node_id` is kept unless `tls.sni` is set.
+ */
 MUST_USE bool directory_route_name(const struct directory *d, const char *name, int32_t *node_id);
 
 /* Adds "brokers" to a section of the status, and a warning for each one without a port. */

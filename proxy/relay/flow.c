@@ -4,6 +4,7 @@
 
 enum {
     READS_PER_RUN = 4,
+    WAITING_HEAD_BYTES = 512,     /* read of a frame that may have to join a line for memory */
     SPLICE_BYTES_MIN = 32 * 1024, /* below this, copying is cheaper */
     LONG_FRAME_BYTES = 2 * SPLICE_BYTES_MIN,
 };
@@ -57,6 +58,15 @@ static size_t take(struct flow *f, uint8_t *bytes, size_t size)
     return done;
 }
 
+static void stop_waiting(struct flow *f)
+{
+    if (link_is_listed(&f->waiting)) {
+        atomic_fetch_sub(&budget_of(f)->stuck_bytes, f->from->input.capacity);
+        link_remove(&f->waiting);
+        f->waited_ms = 0;
+    }
+}
+
 bool flow_admit(struct flow *f)
 {
     size_t held = f->from->input.capacity;
@@ -64,12 +74,9 @@ bool flow_admit(struct flow *f)
     if (!budget_admit(budget_of(f), f->rules->claim_for(f->wanted), more)) {
         return false;
     }
+    stop_waiting(f);
     backlog_resize(&f->from->input, budget_of(f), f->wanted);
     budget_refund(budget_of(f), more); /* the backlog has charged it too */
-    if (link_is_listed(&f->waiting)) {
-        link_remove(&f->waiting);
-        f->waited_ms = 0;
-    }
     return true;
 }
 
@@ -85,6 +92,7 @@ static void reserve_wanted(struct flow *f)
     }
     bool must_queue = f->wanted > BUDGET_ALLOWANCE_BYTES && worker_has_waiting(w, claim);
     if (must_queue || !flow_admit(f)) {
+        atomic_fetch_add(&budget_of(f)->stuck_bytes, f->from->input.capacity);
         worker_await_memory(w, claim, &f->waiting);
     }
 }
@@ -124,7 +132,7 @@ static size_t read_some(struct flow *f, uint8_t *room, size_t room_size)
     size_t size = 0;
     struct failure failure;
     enum io_result result = transport_read(&f->from->transport, room, room_size, &size, &failure);
-    if (result == IO_ENDED || result == IO_FAILED) {
+    if (result != IO_DONE && result != IO_BLOCKED) {
         f->rules->on_end(f->connection, result, failure.cause);
         f->from->ended = true;
     }
@@ -141,6 +149,10 @@ static size_t read_size(const struct flow *f)
 {
     bool expects_pipe = f->was_long && f->body_left < SPLICE_BYTES_MIN &&
                         f->from->transport.tls == NULL && f->to->transport.tls == NULL;
+    if (f->body_left == 0 &&
+        worker_has_waiting(f->connection->worker, f->rules->claim_for(SIZE_MAX))) {
+        return WAITING_HEAD_BYTES;
+    }
     if (budget_is_tight(budget_of(f)) || !f->to->connected) {
         return BUDGET_ALLOWANCE_BYTES;
     }
@@ -187,7 +199,7 @@ static bool has_room(const struct flow *f)
     return side_is_flushed(f->to) || f->rules->is_urgent(f->connection);
 }
 
-static bool can_read(const struct flow *f)
+bool flow_can_read(const struct flow *f)
 {
     return f->from->connected && can_take(f) && !link_is_listed(&f->waiting) && has_room(f);
 }
@@ -201,7 +213,7 @@ void flow_run(struct flow *f)
         } else if (f->wanted == 0 && f->from->input.data != NULL && can_take(f)) {
             take_input(f);
         }
-        if (!t->readable || !can_read(f)) {
+        if (!t->readable || !flow_can_read(f)) {
             return;
         }
         if (reads == READS_PER_RUN) {
@@ -233,12 +245,13 @@ bool flow_peek(struct flow *f)
 
 bool flow_awaits_peer(const struct flow *f)
 {
-    return (f->body_left > 0 || f->from->input.data != NULL) && can_read(f);
+    return flow_can_read(f) && (f->body_left > 0 || f->from->input.data != NULL ||
+                                transport_has_buffered(&f->from->transport));
 }
 
 void flow_abandon(struct flow *f)
 {
-    link_remove(&f->waiting);
+    stop_waiting(f);
     backlog_fini(&f->from->input, budget_of(f));
     f->wanted = 0;
     f->waited_ms = 0;

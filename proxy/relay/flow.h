@@ -72,6 +72,9 @@ bool flow_peek(struct flow *f);
 /* For the rules: a frame that they have been shown whole, as memory of their own. */
 struct backlog flow_keep(struct flow *f, struct slice frame);
 
+/* Whether it would read, if the peer sent anything. */
+bool flow_can_read(const struct flow *f);
+
 /* Whether a frame has begun, and only the peer keeps it from ending. */
 bool flow_awaits_peer(const struct flow *f);
 

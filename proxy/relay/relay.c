@@ -95,6 +95,7 @@ struct relay *relay_new(const struct environment *env, struct loop *main_loop,
 void relay_free(struct relay *r)
 {
     for (size_t i = 0; i < r->worker_count; i++) {
+        loop_stop(&r->workers[i]->loop);
         worker_free(r->workers[i]);
     }
     free(r->workers);
@@ -183,6 +184,7 @@ void relay_start(struct relay *r, struct scout *scout)
     r->workers = mem_array(r->worker_count, sizeof *r->workers);
     for (size_t i = 0; i < r->worker_count; i++) {
         r->workers[i] = worker_new(&r->shared, &r->setup);
+        loop_start(&r->workers[i]->loop, "relay");
     }
     listeners_start(r->listeners, on_accepted, r);
 }
@@ -230,11 +232,10 @@ json_t *relay_status(void *relay)
     struct relay *r = relay;
     char text[ADDRESS_TEXT_SIZE];
     json_t *warnings = json_array();
-    json_t *section =
-        json_pack("{s:s, s:b, s:I, s:I}", "bootstrap",
-                  address_format(&r->setup.settings->advertise, text), "tls",
-                  r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
-                  "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
+    json_t *section = json_pack(
+        "{s:s, s:b, s:I, s:I}", "bootstrap", address_format(&r->setup.settings->advertise, text),
+        "tls", r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
+        "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
     directory_status(r->shared.directory, section, warnings);
     if (budget_is_tight(&r->shared.budget)) {
         json_array_append_new(warnings,

@@ -11,6 +11,7 @@ struct frame {
     size_t available; /* no more than `size` */
     struct request_header header;
     struct reader reader;
+    bool is_spared;
 };
 
 static bool is_whole(const struct frame *f)
@@ -113,10 +114,9 @@ static struct frame_plan hand_to_stages(struct connection *c, const struct frame
     return act(f, FRAME_DROP);
 }
 
-/* A request that was being collected when the parting began is still served. */
-static bool is_turned_away(const struct connection *c)
+static bool is_turned_away(const struct connection *c, const struct frame *f)
 {
-    return c->broker.ended || (c->intake == INTAKE_PARTING && c->requests.whole == NULL);
+    return c->broker.ended || (c->intake == INTAKE_PARTING && !f->is_spared);
 }
 
 static enum produce_plan ask_stage(struct connection *c, const struct frame *f,
@@ -146,12 +146,10 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
         answers_report_lost(c, 1);
         return act(f, FRAME_DROP);
     }
-    if (!is_unheard && is_turned_away(c)) {
+    if (!is_unheard && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
-    if (is_unheard && c->farewell_is_said) {
-        c->closing_ms = 0;
-    }
+    c->closing_ms = c->quiet_ms = 0;
     switch (ask_stage(c, f, &head)) {
     case PRODUCE_HOLD:
         return hand_to_stages(c, f);
@@ -177,8 +175,9 @@ static struct frame_plan plan_login_step(struct connection *c, struct frame *f, 
     }
     struct slice text = f->reader.rest;
     bool is_handshake = fate != FATE_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
-    if (fate != FATE_TOKEN && !(is_handshake ? sasl_handshake_request_decode(&f->reader, &text)
-                                             : sasl_authenticate_request_decode(&f->reader, &text))) {
+    if (fate != FATE_TOKEN &&
+        !(is_handshake ? sasl_handshake_request_decode(&f->reader, &text)
+                       : sasl_authenticate_request_decode(&f->reader, &text))) {
         return plan_unreadable(c, f);
     }
     struct failure failure;
@@ -195,7 +194,7 @@ static struct frame_plan plan_login_step(struct connection *c, struct frame *f, 
 static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
 {
     enum api_key key = f->header.api_key;
-    if (key != API_PRODUCE && is_turned_away(c)) {
+    if (key != API_PRODUCE && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
     if (is_too_new(&f->header)) {
@@ -224,7 +223,9 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
         return discard;
     }
     struct slice start = {bytes, available};
-    struct frame f = {.bytes = bytes, .reader = reader_of(start, false)};
+    struct frame f = {
+        .bytes = bytes, .reader = reader_of(start, false), .is_spared = c->spares_collected};
+    c->spares_collected = false;
     int32_t size = reader_int32(&f.reader);
     if (!reader_ok(&f.reader)) {
         return (struct frame_plan){FRAME_WAIT, 0};
@@ -237,7 +238,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
 
     if (login_expects_bare_token(&c->login)) {
-        return is_turned_away(c) ? act(&f, FRAME_DROP) : plan_login_step(c, &f, FATE_TOKEN);
+        return is_turned_away(c, &f) ? act(&f, FRAME_DROP) : plan_login_step(c, &f, FATE_TOKEN);
     }
     request_header_decode_start(&f.reader, &f.header);
     if (!reader_ok(&f.reader)) {
@@ -274,7 +275,9 @@ static void on_end(struct connection *c, enum io_result how, const char *cause)
 {
     c->client_left_first |= c->intake == INTAKE_OPEN;
     c->closing_ms = 0;
-    if (how == IO_FAILED) {
+    if (how == IO_TLS_FAILED) {
+        connection_refuse(c, CLOSE_TLS, "TLS with the client: %s", cause);
+    } else if (how == IO_FAILED) {
         log_debug(connection_log(c), "lost a client", log_text("cause", cause),
                   log_text("client", c->peer.address));
     }

@@ -49,12 +49,11 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
     struct worker *w = context;
-    struct link end; /* those that are woken from here on wait for the next round */
-    list_append(&w->woken, &end);
-    while (w->woken.next != &end) {
+    list_append(&w->woken, &w->end_of_round);
+    while (w->woken.next != &w->end_of_round) {
         connection_run(CONTAINER_OF(w->woken.next, struct connection, woken));
     }
-    link_remove(&end);
+    link_remove(&w->end_of_round);
 }
 
 void worker_wake(struct worker *w, struct link *woken)
@@ -123,13 +122,11 @@ struct worker *worker_new(struct shared *shared, const struct setup *setup)
     w->tick = loop_timer(&w->loop, EV_PERSIST, on_tick, w);
     w->wake = loop_timer(&w->loop, 0, on_wake, w);
     w->memory_poll = loop_timer(&w->loop, EV_PERSIST, on_memory_poll, w);
-    loop_start(&w->loop, "relay");
     return w;
 }
 
 void worker_free(struct worker *w)
 {
-    loop_stop(&w->loop);
     CHECK(list_is_empty(&w->connections));
     event_free(w->tick);
     event_free(w->wake);

@@ -35,8 +35,8 @@ struct shared {
     struct tally tally;
     struct stage stages[STAGES_MAX];
     size_t stage_count;
-    int descriptor_limit;            /* connections leave the ones from here up to the rest */
-    atomic_size_t bootstrap_to_try; /* moves on when a bootstrap address fails */
+    int descriptor_limit;              /* connections leave the ones from here up to the rest */
+    _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
 };
 
 enum stopping {
@@ -54,6 +54,7 @@ struct worker {
 
     struct link connections;
     struct link woken;
+    struct link end_of_round;         /* those that are woken behind it wait for the next poll */
     struct link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
     struct event *tick;
     struct event *wake;
@@ -66,7 +67,7 @@ struct worker {
 struct setup setup_retain(const struct setup *setup);
 void setup_release(struct setup *setup);
 
-/* Main loop. The worker must have no connection left when it is freed. */
+/* Main loop. The caller starts and stops the loop, and frees it with no connection left. */
 struct worker *worker_new(struct shared *shared, const struct setup *setup);
 void worker_free(struct worker *w);
 void worker_adopt(struct worker *w, int fd, const struct peer *peer);

@@ -1,0 +1,65 @@
+/* What the relay reads besides Kafka's messages: PROXY headers, SASL tokens and its own file. */
+#include "proxy/net/proxy_protocol.h"
+#include "proxy/relay/directory_file.h"
+#include "proxy/relay/login.h"
+
+static void check_proxy_header(struct slice bytes)
+{
+    struct proxy_header header;
+    struct failure failure;
+    size_t taken = 0;
+    while (taken <= bytes.size &&
+           proxy_header_decode(slice_head(bytes, taken), &header, &failure)) {
+        if (header.missing == 0) {
+            char text[ENDPOINT_TEXT_SIZE];
+            CHECK(!header.has_source || strchr(endpoint_format(&header.source, text), ':') != NULL);
+            return;
+        }
+        taken += header.missing;
+        CHECK(taken <= PROXY_HEADER_BYTES_MAX);
+    }
+}
+
+static void check_login(const char *mechanism, struct slice token)
+{
+    struct login login = {0};
+    struct failure failure;
+    char *principal = NULL;
+    CHECK(login_propose(&login, slice_of(mechanism), 0, &failure));
+    login_begin(&login, true);
+    do {
+        login_see_client_token(&login, token);
+    } while (!login_see_broker_token(&login, slice_of(""), &principal));
+    CHECK(principal == NULL || (principal[0] != '\0' && strlen(principal) <= token.size));
+    free(principal);
+}
+
+static void check_directory_file(struct slice bytes)
+{
+    struct buffer text = {0};
+    buffer_format(&text, "holdfast brokers 1\nbootstrap\n");
+    buffer_append(&text, bytes);
+    struct arena arena = {0};
+    struct scout_broker *brokers = NULL;
+    size_t count = 0;
+    struct failure failure;
+    const struct settings settings = {0};
+    if (directory_file_decode(&settings, buffer_slice(&text), &arena, &brokers, &count, &failure)) {
+        for (size_t i = 0; i < count; i++) {
+            CHECK(brokers[i].node_id >= 0 && brokers[i].address.port != 0);
+        }
+    }
+    arena_fini(&arena);
+    buffer_fini(&text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice bytes = {data, size};
+    check_proxy_header(bytes);
+    check_login("PLAIN", bytes);
+    check_login("SCRAM-SHA-256", bytes);
+    check_login("OAUTHBEARER", bytes);
+    check_directory_file(bytes);
+    return 0;
+}

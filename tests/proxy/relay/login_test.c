@@ -1,0 +1,95 @@
+#include "proxy/relay/login.h"
+
+#include <stdlib.h>
+
+#include "tests/support/unit.h"
+
+#define BYTES(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})
+
+/* The payloads are {"sub":"ann"} and {"sub":"b>?~"}; the second needs base64url's own digits. */
+#define BEARER_ANN "auth=Bearer e30.eyJzdWIiOiJhbm4ifQ.c2ln"
+#define BEARER_ODD "auth=Bearer e30.eyJzdWIiOiJiPj9-In0."
+
+static struct login begun(const char *mechanism, int16_t version)
+{
+    struct login login = {0};
+    struct failure failure;
+    assert_true(login_propose(&login, slice_of(mechanism), version, &failure));
+    login_begin(&login, true);
+    return login;
+}
+
+static void assert_logs_in(const char *mechanism, struct slice token, const char *expected)
+{
+    struct login login = begun(mechanism, 1);
+    char *principal = NULL;
+    login_see_client_token(&login, token);
+    while (!login_see_broker_token(&login, slice_of(""), &principal)) {
+        login_see_client_token(&login, slice_of("n,,n=mallory,r=x"));
+    }
+    assert_string_equal(principal != NULL ? principal : "(none)", expected);
+    free(principal);
+}
+
+static void names_are_read_as_the_broker_reads_them(void **state)
+{
+    (void)state;
+    assert_logs_in("PLAIN", BYTES("\0ann\0secret"), "ann");
+    assert_logs_in("SCRAM-SHA-512", BYTES("n,,n=a=2Cb=3Dc,r=nonce"), "a,b=c");
+    assert_logs_in("OAUTHBEARER", BYTES("n,,\1" BEARER_ANN "\1\1"), "ann");
+    assert_logs_in("OAUTHBEARER", BYTES("n,a=x,\1" BEARER_ODD "\1k=v\1\1"), "b>?~");
+}
+
+static void a_name_in_doubt_is_no_name(void **state)
+{
+    (void)state;
+    assert_logs_in("PLAIN", BYTES("\0secret"), "(none)");
+    assert_logs_in("SCRAM-SHA-256", BYTES("n,,n=admin,r=nonce,tokenauth=TRUE"), "(none)");
+    assert_logs_in("OAUTHBEARER", BYTES("n,,\1auth=Bearer opaque\1\1"), "(none)");
+    assert_logs_in("OAUTHBEARER", BYTES("n,,\1" BEARER_ANN "\1" BEARER_ODD "\1\1"), "(none)");
+    assert_logs_in("GSSAPI", BYTES("\0ann\0secret"), "(none)");
+}
+
+static void bare_tokens_last_until_the_broker_accepts(void **state)
+{
+    (void)state;
+    char *principal = NULL;
+    struct login login = begun("SCRAM-SHA-256", 0);
+    assert_false(login_see_broker_token(&login, slice_of("r=x"), &principal));
+    assert_true(login_expects_bare_token(&login));
+    assert_true(login_see_broker_token(&login, slice_of("v=x"), &principal));
+    assert_false(login_expects_bare_token(&login));
+
+    login = begun("OAUTHBEARER", 0);
+    login_see_client_token(&login, BYTES("n,,\1" BEARER_ANN "\1\1"));
+    assert_false(login_see_broker_token(&login, slice_of("{\"status\":\"bad\"}"), &principal));
+    assert_true(login_expects_bare_token(&login));
+    assert_null(principal);
+    login_fini(&login);
+}
+
+static void a_handshake_that_fails_begins_nothing(void **state)
+{
+    (void)state;
+    struct login login = begun("PLAIN", 0);
+    login_begin(&login, false);
+    char *principal = NULL;
+    login_see_client_token(&login, BYTES("\0ann\0secret"));
+    assert_false(login_expects_bare_token(&login));
+    assert_false(login_see_broker_token(&login, slice_of(""), &principal));
+
+    struct failure failure;
+    assert_false(login_propose(&login, slice_of("GSSAPI"), 0, &failure));
+    assert_contains(failure.cause, "use v1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_read_as_the_broker_reads_them),
+        cmocka_unit_test(a_name_in_doubt_is_no_name),
+        cmocka_unit_test(bare_tokens_last_until_the_broker_accepts),
+        cmocka_unit_test(a_handshake_that_fails_begins_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,419 @@
+#include "tests/proxy/relay/rig.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proxy/relay/connection.h"
+#include "proxy/relay/directory.h"
+
+enum {
+    REQUESTS_MAX = 48,
+    PRODUCE_VERSION = 3,
+    QUIET_ROUNDS = 3
+};
+
+/* A request's kind travels as the last byte of its client id. */
+enum kind {
+    KIND_RELAYED,
+    KIND_FORCED,
+    KIND_UNHEARD,
+    KIND_HELD_UNHEARD,
+    KIND_PASSED,
+    KIND_ANSWERED,
+    KIND_FORWARDED,
+    KIND_PROBED,
+    KIND_PARKED,
+    KIND_COUNT,
+};
+
+struct end {
+    int fd;
+    struct buffer to_send;
+    size_t sent;
+    struct buffer received;
+};
+
+struct rig {
+    struct reader script;
+    struct rig_totals *totals;
+    struct worker *worker;
+    struct end client;
+    struct end broker;
+    struct exchange *pending; /* the stage is taking its time over it */
+
+    enum kind kinds[REQUESTS_MAX];
+    int32_t asked;
+    int32_t next_answer;
+    int32_t last_seen_by_broker;
+    size_t unheard_left;
+    bool is_faulty;
+    bool is_garbled; /* nothing can be said of the bytes any more */
+};
+
+static size_t choose_size(struct rig *r)
+{
+    static const size_t scales[] = {1, 1, 40, 700};
+    size_t scale = scales[(uint8_t)reader_int8(&r->script) % COUNT_OF(scales)];
+    return scale * (uint8_t)reader_int8(&r->script);
+}
+
+static void write_payload(struct buffer *out, int32_t id, size_t size)
+{
+    memset(buffer_reserve(out, size), id + 1, size);
+    out->size += size;
+}
+
+static void check_payload(struct slice payload, int32_t id)
+{
+    CHECK(payload.size == 0 || (payload.data[0] == id + 1 &&
+                                memcmp(payload.data, payload.data + 1, payload.size - 1) == 0));
+}
+
+static bool is_unheard(enum kind kind)
+{
+    return kind == KIND_UNHEARD || kind == KIND_HELD_UNHEARD;
+}
+
+static bool is_produce(enum kind kind)
+{
+    return kind == KIND_FORCED || is_unheard(kind);
+}
+
+static enum kind kind_of(const struct request_header *header)
+{
+    return header->client_id.size == 1 ? header->client_id.data[0] % KIND_COUNT : KIND_RELAYED;
+}
+
+static void ask(struct rig *r)
+{
+    uint8_t kind = (uint8_t)reader_int8(&r->script) % KIND_COUNT;
+    if (r->asked == REQUESTS_MAX) {
+        return;
+    }
+    struct request_header header = {
+        kind == KIND_RELAYED ? API_END_TXN : API_LIST_OFFSETS, 1, r->asked, {&kind, 1}};
+    struct buffer body = {0};
+    struct writer w = {&body, false};
+    if (is_produce(kind)) {
+        header.api_key = API_PRODUCE;
+        header.version = PRODUCE_VERSION;
+        writer_nullable_string(&w, SLICE_NULL);
+        writer_int16(&w, is_unheard(kind) ? ACKS_NONE : ACKS_LEADER);
+        writer_int32(&w, 0);
+    }
+    write_payload(&body, r->asked, choose_size(r));
+    request_head_encode(&header, body.size, &r->client.to_send);
+    buffer_append(&r->client.to_send, buffer_slice(&body));
+    buffer_fini(&body);
+    r->unheard_left += is_unheard(kind);
+    r->kinds[r->asked++] = kind;
+}
+
+static void skip_unheard(struct rig *r)
+{
+    while (r->next_answer < r->asked && is_unheard(r->kinds[r->next_answer])) {
+        r->next_answer++;
+    }
+}
+
+static void client_sees(struct rig *r, struct reader *frame)
+{
+    skip_unheard(r);
+    int32_t id = reader_int32(frame);
+    CHECK(id == r->next_answer++ && id < r->asked);
+    if (!is_produce(r->kinds[id])) {
+        check_payload(frame->rest, id);
+    }
+    r->totals->answers++;
+}
+
+/* Its answers are as long as the requests, so that both directions see every size. */
+static void broker_sees(struct rig *r, struct reader *frame)
+{
+    static const uint8_t no_topics[8] = {0};
+    struct request_header header;
+    request_header_decode_start(frame, &header);
+    request_header_decode_rest(frame, &header);
+    CHECK(header.correlation_id >= r->last_seen_by_broker);
+    r->last_seen_by_broker = header.correlation_id;
+    struct slice answer = frame->rest;
+    if (header.api_key == API_PRODUCE) {
+        struct produce_head head;
+        CHECK(produce_head_decode(frame, header.version, &head) && head.acks == ACKS_ALL);
+        answer = (struct slice){no_topics, sizeof no_topics};
+        r->unheard_left -= is_unheard(kind_of(&header));
+        r->totals->swallowed += is_unheard(kind_of(&header));
+    }
+    check_payload(frame->rest, header.correlation_id);
+    response_head_encode(&header, answer.size, &r->broker.to_send);
+    buffer_append(&r->broker.to_send, answer);
+}
+
+static bool receive(struct rig *r, struct end *end, size_t size)
+{
+    ssize_t got = read(end->fd, buffer_reserve(&end->received, size), size);
+    end->received.size += got > 0 && !r->is_garbled ? (size_t)got : 0;
+    struct slice rest = buffer_slice(&end->received);
+    for (struct reader stream = reader_of(rest, false); !r->is_garbled; rest = stream.rest) {
+        struct reader frame = reader_of(reader_bytes(&stream), false);
+        if (!reader_ok(&stream)) {
+            break;
+        }
+        (end == &r->client ? client_sees : broker_sees)(r, &frame);
+    }
+    memmove(end->received.data, rest.data, rest.size);
+    end->received.size = rest.size;
+    return got > 0;
+}
+
+static bool transmit(struct end *end, size_t size)
+{
+    struct slice rest = slice_skip(buffer_slice(&end->to_send), end->sent);
+    ssize_t sent = write(end->fd, rest.data, size < rest.size ? size : rest.size);
+    end->sent += sent > 0 ? (size_t)sent : 0;
+    return sent > 0;
+}
+
+static struct exchange *take_pending(struct rig *r)
+{
+    struct exchange *e = r->pending;
+    r->pending = NULL;
+    return e;
+}
+
+static void echo(struct exchange *e)
+{
+    exchange_answer(e, exchange_request(e)->body);
+}
+
+static void on_forwarded(void *context, const struct slice *body)
+{
+    if (body != NULL) {
+        exchange_answer(context, *body);
+    } else {
+        exchange_abort(context, "no answer came");
+    }
+}
+
+static void on_probed(void *context, const struct slice *body)
+{
+    (void)body;
+    exchange_pass(context);
+}
+
+static void on_turn(void *context)
+{
+    exchange_probe(context, API_HEARTBEAT, 0, SLICE_NULL, on_probed, context);
+}
+
+static void on_crowded(void *context)
+{
+    echo(take_pending(context));
+}
+
+static void deal_with(struct exchange *e)
+{
+    const struct request *request = exchange_request(e);
+    enum kind kind = kind_of(&request->header);
+    if (request->header.api_key == API_PRODUCE) {
+        exchange_pass_forced(e);
+    } else if (kind == KIND_ANSWERED || kind == KIND_PARKED) {
+        echo(e);
+    } else if (kind == KIND_FORWARDED) {
+        exchange_forward(e, request->body, on_forwarded, e);
+    } else if (kind == KIND_PROBED) {
+        exchange_await_turn(e, on_turn, e);
+    } else {
+        exchange_pass(e);
+    }
+}
+
+static void on_request(void *context, struct exchange *e)
+{
+    struct rig *r = context;
+    const struct request *request = exchange_request(e);
+    bool parks = kind_of(&request->header) == KIND_PARKED && request->header.api_key != API_PRODUCE;
+    if (!parks && request->body.size % 2 == 0) {
+        deal_with(e);
+        return;
+    }
+    CHECK(r->pending == NULL);
+    r->pending = e;
+    if (parks) {
+        exchange_on_crowded(e, on_crowded, r);
+    }
+}
+
+static enum produce_plan plan_produce(void *context, const struct produce_question *question)
+{
+    (void)context;
+    return kind_of(question->header) == KIND_HELD_UNHEARD ? PRODUCE_HOLD : PRODUCE_FORCE;
+}
+
+static bool resume(struct rig *r)
+{
+    struct exchange *e = take_pending(r);
+    if (e != NULL) {
+        deal_with(e);
+    }
+    return e != NULL;
+}
+
+static void run_relay(struct rig *r)
+{
+    CHECK(event_base_loop(r->worker->loop.base, EVLOOP_ONCE | EVLOOP_NONBLOCK) == 0);
+}
+
+static struct connection *connection_of(struct rig *r)
+{
+    struct link *list = &r->worker->connections;
+    return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct connection, all);
+}
+
+static void close_end(struct end *end)
+{
+    if (end->fd >= 0) {
+        close(end->fd);
+        end->fd = -1;
+    }
+}
+
+static void cause_fault(struct rig *r)
+{
+    uint8_t fault = (uint8_t)reader_int8(&r->script);
+    struct end *end = fault & 0x80 ? &r->client : &r->broker;
+    r->is_faulty = true;
+    if (fault % 8 == 0) {
+        close_end(end);
+    } else if (fault % 8 == 1) {
+        (void)shutdown(end->fd, SHUT_WR);
+    } else if (fault % 8 == 2) {
+        worker_stop(r->worker, r->worker->stopping == STOPPING_NO ? STOPPING_DRAIN : STOPPING_NOW);
+    } else if (fault % 8 < 7 && connection_of(r) != NULL) {
+        connection_tick(connection_of(r));
+    } else if (fault % 8 == 7) {
+        r->is_garbled = true;
+        buffer_append(&end->to_send, reader_take(&r->script, (uint8_t)reader_int8(&r->script)));
+    }
+}
+
+static void play_step(struct rig *r, bool has_faults)
+{
+    uint8_t step = (uint8_t)reader_int8(&r->script);
+    struct end *end = step & 0x80 ? &r->client : &r->broker;
+    if (step % 16 < 2) {
+        ask(r);
+    } else if (step % 16 < 6) {
+        (void)transmit(end, 1 + choose_size(r));
+    } else if (step % 16 < 9) {
+        (void)receive(r, end, 1 + choose_size(r));
+    } else if (step % 16 == 9) {
+        (void)resume(r);
+    } else if (step % 64 == 10 && has_faults) {
+        cause_fault(r);
+    } else {
+        run_relay(r);
+    }
+}
+
+static void run_until_quiet(struct rig *r)
+{
+    for (int quiet = 0; quiet < QUIET_ROUNDS;) {
+        bool moved = transmit(&r->client, SCRATCH_BYTES);
+        moved |= transmit(&r->broker, SCRATCH_BYTES);
+        run_relay(r);
+        moved |= receive(r, &r->client, SCRATCH_BYTES);
+        moved |= receive(r, &r->broker, SCRATCH_BYTES);
+        moved |= resume(r) || !list_is_empty(&r->worker->woken);
+        quiet = moved ? 0 : quiet + 1;
+    }
+}
+
+static void finish(struct rig *r)
+{
+    run_until_quiet(r);
+    skip_unheard(r);
+    CHECK(r->is_faulty || (r->next_answer == r->asked && r->unheard_left == 0));
+    CHECK(r->is_faulty || atomic_load(&r->worker->shared->budget.used_bytes->value) == 0);
+    r->totals->closed_early += r->next_answer < r->asked;
+
+    close_end(&r->client);
+    close_end(&r->broker);
+    run_until_quiet(r);
+    CHECK(connection_of(r) == NULL);
+    CHECK(atomic_load(&r->worker->shared->budget.used_bytes->value) == 0);
+}
+
+static int connect_end(struct end *end)
+{
+    int pair[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
+    CHECK(setsockopt(pair[1], SOL_SOCKET, SO_SNDBUF, &(int){20000}, sizeof(int)) == 0);
+    end->fd = pair[0];
+    return pair[1];
+}
+
+static void connect_all(struct rig *r)
+{
+    connection_open(r->worker, connect_end(&r->client), &(struct peer){.node_id = BOOTSTRAP_NODE});
+    struct connection *c = connection_of(r);
+    transport_open(&c->broker.transport, r->worker->loop.base, connect_end(&r->broker),
+                   c->client.transport.on_ready, c);
+    c->has_spoken = c->broker.connected = true;
+    connection_wake(c);
+}
+
+static struct settings *new_settings(void)
+{
+    struct settings *s = settings_new();
+    s->tls.sni = "b{id}.example"; /* so that a garbled answer binds no port */
+    s->limits = (struct limit_settings){
+        .frame_bytes = 1 << 20, .requests_in_flight = 4, .frame_timeout_ms = 2 * TICK_MS};
+    return s;
+}
+
+void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
+{
+    (void)signal(SIGPIPE, SIG_IGN);
+    const struct setup setup = {.settings = new_settings()};
+    int nowhere = open("/dev/null", O_WRONLY);
+    const struct environment env = {log_new(nowhere), metrics_new(),
+                                    settings_source_new(setup.settings)};
+    struct loop main_loop;
+    loop_init(&main_loop);
+    struct rig r = {.script = reader_of(script, false), .totals = totals};
+    struct shared shared = {
+        .env = &env,
+        .directory = directory_new(&env, &main_loop, NULL, &(union endpoint){0}),
+        .stages = {{.context = &r,
+                    .handles = API_DOORS,
+                    .on_request = on_request,
+                    .plan_produce = plan_produce}},
+        .stage_count = 1,
+    };
+    budget_init(&shared.budget, env.metrics);
+    budget_set_limit(&shared.budget, 4 << 20);
+    tally_init(&shared.tally, &env);
+    r.worker = worker_new(&shared, &setup);
+
+    connect_all(&r);
+    while (r.script.rest.size > 0 && reader_ok(&r.script)) {
+        play_step(&r, has_faults);
+    }
+    finish(&r);
+
+    struct buffer *buffers[] = {&r.client.to_send, &r.client.received, &r.broker.to_send,
+                                &r.broker.received};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        buffer_fini(buffers[i]);
+    }
+    worker_free(r.worker);
+    directory_free(shared.directory);
+    loop_fini(&main_loop);
+    settings_source_free(env.settings);
+    metrics_free(env.metrics);
+    log_free(env.log);
+    close(nowhere);
+}
