@@ -139,7 +139,6 @@ static int catch_signals(void)
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGTERM);
     CHECK(pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
-    (void)signal(SIGPIPE, SIG_IGN);
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     CHECK(fd >= 0);
     return fd;
@@ -320,8 +319,8 @@ static void dismantle(struct server *s)
     close_if_open(s->predecessor);
     handover_free(s->handover);
     if (s->relay != NULL) {
+        scout_stop(s->scout); /* first, so that no service waits for a cluster that is down */
         services_stop(s->services);
-        scout_stop(s->scout);
         admin_free(s->admin);
         relay_free(s->relay);
         services_free(s->services);

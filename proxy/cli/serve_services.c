@@ -1,7 +1,12 @@
 #include "proxy/cli/serve_services.h"
 
+#include "proxy/admin/ledger_routes.h"
+
+#include "shadow/ledger/ledger.h"
+
 struct services {
     const struct topology *topology;
+    struct ledger *ledger;
 };
 
 struct services *services_new(const struct environment *env, const struct topology *topology,
@@ -9,22 +14,28 @@ struct services *services_new(const struct environment *env, const struct topolo
 {
     struct services *s = mem_alloc(sizeof *s);
     s->topology = topology;
-    (void)env, (void)relay, (void)admin;
+    s->ledger = ledger_new(env, topology);
+
+    (void)relay;
+    ledger_routes_add(admin, s->ledger);
     return s;
 }
 
 bool services_start(struct services *s, struct failure *failure)
 {
-    (void)s, (void)failure;
+    if (!ledger_start(s->ledger, failure)) {
+        return false;
+    }
     return true;
 }
 
 void services_stop(struct services *s)
 {
-    (void)s;
+    ledger_stop(s->ledger);
 }
 
 void services_free(struct services *s)
 {
+    ledger_free(s->ledger);
     free(s);
 }

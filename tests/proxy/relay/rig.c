@@ -384,9 +384,10 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     struct loop main_loop;
     loop_init(&main_loop);
     struct rig r = {.script = reader_of(script, false), .totals = totals};
+    const union endpoint unused = {0};
     struct shared shared = {
         .env = &env,
-        .directory = directory_new(&env, &main_loop, NULL, &(union endpoint){0}),
+        .directory = directory_new(&env, &main_loop, NULL, &unused),
         .stages = {{.context = &r,
                     .handles = API_DOORS,
                     .on_request = on_request,
