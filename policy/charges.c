@@ -53,7 +53,7 @@ void trial_charge(struct trial *t, struct charge c)
     f.decision = trial_decide(t, &c, &f.permit_id);
     f.rule = terms_label(&t->terms, t->arena);
     if (c.floor != NULL) {
-        f.text = words_format(t->arena, "%s, but %s", f.text, c.floor);
+        f.text = arena_format(t->arena, "%s, but %s", f.text, c.floor);
     }
     struct finding *milder = findings_find(&t->findings, f.action, f.key);
     if (milder != NULL) {
@@ -75,7 +75,7 @@ void trial_charge_unverified(struct trial *t, enum action action, bool minor, co
 {
     struct charge c = {
         .finding = {action, "", .unverified = true,
-                    .text = words_format(t->arena, "its effect cannot be checked: %s", cause)},
+                    .text = arena_format(t->arena, "its effect cannot be checked: %s", cause)},
         .grave = true,
         .minor = minor,
     };

@@ -69,7 +69,7 @@ static struct drift compare(const struct policy_settings *policy,
 static void add(struct findings *list, const struct drift *d, struct finding f, struct arena *arena)
 {
     if (f.text == NULL) {
-        f.text = words_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
+        f.text = arena_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
     }
     f.rule = terms_label(&d->terms, arena);
     f.decision = DECISION_REFUSED;
@@ -123,7 +123,7 @@ struct findings drift_find(const struct policy_settings *policy, const struct to
         struct finding f = {setting_action(s), setting_key(s),
                             .old_value = words_value(arena, s, before),
                             .new_value = words_value(arena, s, after)};
-        f.text = words_format(arena, "%s went from %s to %s", f.key,
+        f.text = arena_format(arena, "%s went from %s to %s", f.key,
                               words_setting(arena, s, before), words_setting(arena, s, after));
         add(&list, &d, f, arena);
     }

@@ -54,7 +54,7 @@ static void judge_partition_count(struct trial *t, const struct subject *s, int3
     }
     struct charge c =
         count_charge(t, ACTION_RECREATE_TOPIC, "partitions", earlier->partition_count, count);
-    c.finding.text = words_format(t->arena,
+    c.finding.text = arena_format(t->arena,
                                   "it had %d partitions and would be re-created with %d, which "
                                   "sends keys to other partitions",
                                   earlier->partition_count, count);
@@ -80,7 +80,7 @@ static void judge_create(struct trial *t, const struct subject *s)
         struct charge c = {.finding = {ACTION_WEAKEN_REPLICATION, .key = "replicas"},
                            .floor = floor};
         c.finding.new_value = words_number(t->arena, replicas);
-        c.finding.text = words_format(t->arena, "its replication factor would be %d", replicas);
+        c.finding.text = arena_format(t->arena, "its replication factor would be %d", replicas);
         trial_charge(t, c);
     }
 }
@@ -97,7 +97,7 @@ static void judge_delete(struct trial *t, const struct subject *s)
     struct charge c = {.finding = {ACTION_DELETE_TOPIC, "topic", .new_value = "deleted"}};
     c.finding.old_value = arena_string(t->arena, slice_of(id));
     c.finding.text = records < 0 ? "it may hold records, which would be deleted"
-                                 : words_format(t->arena,
+                                 : arena_format(t->arena,
                                                 "it holds %" PRId64 " record%s, which would be "
                                                 "deleted",
                                                 records, records == 1 ? "" : "s");
@@ -129,7 +129,7 @@ static void judge_growth(struct trial *t, const struct subject *s)
     }
     struct charge c =
         count_charge(t, ACTION_ADD_PARTITIONS, "partitions", topic->partition_count, count);
-    c.finding.text = words_format(t->arena, "partitions would go from %d to %d%s",
+    c.finding.text = arena_format(t->arena, "partitions would go from %d to %d%s",
                                   topic->partition_count, count, worry != NULL ? worry : "");
     c.grave = worry != NULL;
     trial_charge(t, c);
@@ -147,7 +147,7 @@ static void judge_truncation(struct trial *t, const struct subject *s)
     struct charge c = {.finding = {ACTION_DELETE_RECORDS, .key = "start_offset"}};
     c.finding.old_value = known ? words_number(t->arena, p->start_offset) : "unknown";
     c.finding.new_value = words_number(t->arena, change->offset);
-    c.finding.text = words_format(t->arena, "the start of partition %d would go from %s to %s",
+    c.finding.text = arena_format(t->arena, "the start of partition %d would go from %s to %s",
                                   change->partition, c.finding.old_value,
                                   offset == -1 ? "its end" : words_number(t->arena, offset));
     trial_charge(t, c);
@@ -167,7 +167,7 @@ static void judge_reassignment(struct trial *t, const struct subject *s)
     struct charge c =
         count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
     c.floor = terms_broken_replica_floor(&t->terms, change->replicas, t->arena);
-    c.finding.text = words_format(t->arena, "the replicas of partition %d would go from %d to %d",
+    c.finding.text = arena_format(t->arena, "the replicas of partition %d would go from %d to %d",
                                   change->partition, before, change->replicas);
     trial_charge(t, c);
 }
@@ -176,7 +176,7 @@ static void judge_plain(struct trial *t)
 {
     const struct change *change = t->change;
     struct charge c = {.finding = {change->action, change->key, .new_value = change->value}};
-    c.finding.text = words_format(t->arena, "%s would be %s", change->key, change->value);
+    c.finding.text = arena_format(t->arena, "%s would be %s", change->key, change->value);
     if (change->resource.kind == RESOURCE_CLUSTER && change->action == ACTION_WEAKEN_REPLICATION) {
         trial_charge_any_topic(t, c);
     } else {

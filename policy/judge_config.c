@@ -58,17 +58,17 @@ static void charge_setting(struct trial *t, const struct transition *tr, enum se
     bool inherited = t->change->resource.kind != RESOURCE_TOPIC;
     const char *expiry = "";
     if (s == SETTING_CLEANUP_POLICY && (after & ~before & CLEANUP_DELETE) != 0) {
-        expiry = words_format(arena, " with retention.ms at %s",
+        expiry = arena_format(arena, " with retention.ms at %s",
                               words_setting(arena, SETTING_RETENTION_MS,
                                             config_get(&tr->after, SETTING_RETENTION_MS)));
     }
     c.finding.old_value = words_value(arena, s, before);
     c.finding.new_value = words_value(arena, s, after);
     c.finding.text =
-        words_format(arena, "%s would go from %s to %s%s%s%s", setting_key(s),
+        arena_format(arena, "%s would go from %s to %s%s%s%s", setting_key(s),
                      words_setting(arena, s, before), words_setting(arena, s, after), expiry,
                      inherited ? " on topics that inherit it" : "", how(t, tr, s));
-    c.finding.detail = inherited ? words_format(arena, "such as %s", t->harmed.name) : "";
+    c.finding.detail = inherited ? arena_format(arena, "such as %s", t->harmed.name) : "";
     trial_charge(t, c);
 }
 
@@ -100,7 +100,7 @@ static void charge_unreadable(struct trial *t, uint32_t settings)
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
             charge_unverified(t, setting_bit(s),
-                              words_format(t->arena,
+                              arena_format(t->arena,
                                            "the value of %s cannot be read with certainty; write "
                                            "it in plain ASCII, as Kafka's documentation does",
                                            setting_key(s)));
@@ -306,7 +306,7 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster)
                            .floor = floor,
                            .minor = floor == NULL};
         c.finding.new_value = words_value(t->arena, s, value);
-        c.finding.text = words_format(
+        c.finding.text = arena_format(
             t->arena, "%s would be %s%s", setting_key(s), words_setting(t->arena, s, value),
             keeps_nothing ? ", which keeps next to nothing (-1 is no limit)" : "");
         trial_charge(t, c);

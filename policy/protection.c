@@ -48,13 +48,13 @@ static const char *kept(const struct topic_facts *topic, struct arena *arena)
     int64_t bytes = config_get(&topic->config, SETTING_RETENTION_BYTES);
     const char *compacted = (cleanup & CLEANUP_COMPACT) != 0 ? "compacted, " : "";
     if ((cleanup & CLEANUP_DELETE) == 0 || (ms == CONFIG_UNLIMITED && bytes == CONFIG_UNLIMITED)) {
-        return words_format(arena, "%skept for ever", compacted);
+        return arena_format(arena, "%skept for ever", compacted);
     }
     if (bytes == CONFIG_UNLIMITED) {
-        return words_format(arena, "%skept %s", compacted, words_duration(arena, ms));
+        return arena_format(arena, "%skept %s", compacted, words_duration(arena, ms));
     }
     char size[UNITS_TEXT_SIZE];
-    return words_format(arena, "%skept %s%sup to %s a partition", compacted,
+    return arena_format(arena, "%skept %s%sup to %s a partition", compacted,
                         ms != CONFIG_UNLIMITED ? words_duration(arena, ms) : "",
                         ms != CONFIG_UNLIMITED ? " and " : "",
                         units_format_size((uint64_t)bytes, size));
@@ -63,13 +63,13 @@ static const char *kept(const struct topic_facts *topic, struct arena *arena)
 static const char *of_partitions(const struct assessment *a, int32_t count, const char *what)
 {
     return count == 0 ? NULL
-                      : words_format(a->arena, "%d of %d partitions %s", count,
+                      : arena_format(a->arena, "%d of %d partitions %s", count,
                                      a->topic->partition_count, what);
 }
 
 static const char *with_floor(const struct assessment *a, const char *fact, const char *floor)
 {
-    return floor == NULL ? NULL : words_format(a->arena, "%s, %s", fact, floor);
+    return floor == NULL ? NULL : arena_format(a->arena, "%s, %s", fact, floor);
 }
 
 static void consider_floors(struct assessment *a, const char *replicas)
@@ -77,14 +77,14 @@ static void consider_floors(struct assessment *a, const char *replicas)
     const struct config *config = &a->topic->config;
     struct arena *arena = a->arena;
     const char *time = words_duration(arena, config_get(config, SETTING_RETENTION_MS));
+    consider(
+        a, PROTECTION_BELOW_FLOOR,
+        with_floor(a, replicas, terms_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
     consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, replicas,
-                        terms_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
-    consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, words_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
+             with_floor(a, arena_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
                         terms_broken_floor(&a->terms, config, SETTING_MIN_IN_SYNC, arena)));
     consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, words_format(arena, "kept %s", time),
+             with_floor(a, arena_format(arena, "kept %s", time),
                         terms_broken_floor(&a->terms, config, SETTING_RETENTION_MS, arena)));
 }
 
@@ -107,7 +107,7 @@ struct protection protection_assess(const struct policy_settings *policy,
     }
     bool single = topic->replicas == 1;
     const char *replicas =
-        single ? "one replica" : words_format(arena, "%d replicas", topic->replicas);
+        single ? "one replica" : arena_format(arena, "%d replicas", topic->replicas);
 
     consider(&a, PROTECTION_AT_RISK, of_partitions(&a, leaderless, "have no leader"));
     consider(&a, PROTECTION_AT_RISK,
@@ -126,8 +126,8 @@ struct protection protection_assess(const struct policy_settings *policy,
                  ? "min.insync.replicas is 1: one copy may confirm a write"
                  : NULL);
 
-    a.result.summary = single ? words_format(arena, "%s, %s", replicas, kept(topic, arena))
-                              : words_format(arena, "%s, %d must confirm, %s", replicas,
+    a.result.summary = single ? arena_format(arena, "%s, %s", replicas, kept(topic, arena))
+                              : arena_format(arena, "%s, %d must confirm, %s", replicas,
                                              (int)must_confirm(topic), kept(topic, arena));
     return a.result;
 }

@@ -24,7 +24,7 @@ static uint32_t refused_actions(const struct verdict *v)
 const char *refusal_command(const struct verdict *v, const struct change *c, struct arena *arena)
 {
     if (v->id[0] != '\0') {
-        return words_format(arena, "holdfast approve %s --reason TEXT", v->id);
+        return arena_format(arena, "holdfast approve %s --reason TEXT", v->id);
     }
     bool named = c->resource.kind == RESOURCE_TOPIC || c->resource.kind == RESOURCE_GROUP;
     struct buffer text = {0};

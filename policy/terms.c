@@ -93,10 +93,10 @@ struct terms terms_find(const struct policy_settings *policy, enum resource_kind
     }
     struct terms t = terms_at(policy, index);
     const struct glob_list *listed = &policy->transient_topics;
-    t.transient = kind == RESOURCE_TOPIC &&
-                  (listed->globs != NULL
-                       ? any_match(listed->globs, listed->count, name)
-                       : any_match(streams_topics, COUNT_OF(streams_topics), name));
+    t.transient =
+        kind == RESOURCE_TOPIC &&
+        (listed->globs != NULL ? any_match(listed->globs, listed->count, name)
+                               : any_match(streams_topics, COUNT_OF(streams_topics), name));
     return t;
 }
 
@@ -160,11 +160,11 @@ const char *terms_label(const struct terms *t, struct arena *arena)
     const struct glob_list *lists[] = {&t->rule->topics, &t->rule->groups, &t->rule->principals};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         if (lists[i]->count > 0) {
-            return words_format(arena, "rule %zu (%s%s)", t->rule_number, lists[i]->globs[0],
+            return arena_format(arena, "rule %zu (%s%s)", t->rule_number, lists[i]->globs[0],
                                 lists[i]->count > 1 ? ", ..." : "");
         }
     }
-    return t->rule_number > 0 ? words_format(arena, "rule %zu", t->rule_number)
+    return t->rule_number > 0 ? arena_format(arena, "rule %zu", t->rule_number)
                               : "the default policy";
 }
 
@@ -191,11 +191,11 @@ static const char *broken_retention_floor(const struct terms *t, int64_t kept_ms
                                           struct arena *arena)
 {
     if (kept_ms < (int64_t)t->rule->min_retention_ms) {
-        return words_format(arena, "min_retention is %s",
+        return arena_format(arena, "min_retention is %s",
                             words_duration(arena, (int64_t)t->rule->min_retention_ms));
     }
     if (t->recovery_time_ms > 0 && kept_ms <= (int64_t)t->recovery_time_ms) {
-        return words_format(arena, "recovery takes %s",
+        return arena_format(arena, "recovery takes %s",
                             words_duration(arena, (int64_t)t->recovery_time_ms));
     }
     return NULL;
@@ -205,7 +205,7 @@ const char *terms_broken_floor(const struct terms *t, const struct config *confi
                                struct arena *arena)
 {
     if (s == SETTING_MIN_IN_SYNC && config_get(config, s) < (int64_t)t->rule->min_in_sync) {
-        return words_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
+        return arena_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
     }
     if (s == SETTING_RETENTION_MS && expires(config)) {
         return broken_retention_floor(t, config_get(config, s), arena);
@@ -220,10 +220,10 @@ const char *terms_broken_floor(const struct terms *t, const struct config *confi
 const char *terms_broken_replica_floor(const struct terms *t, int32_t replicas, struct arena *arena)
 {
     if (replicas < (int64_t)t->rule->min_replicas) {
-        return words_format(arena, "min_replicas is %" PRIu64, t->rule->min_replicas);
+        return arena_format(arena, "min_replicas is %" PRIu64, t->rule->min_replicas);
     }
     if (replicas < (int64_t)t->rule->min_in_sync) {
-        return words_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
+        return arena_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
     }
     return NULL;
 }

@@ -1,23 +1,9 @@
 #include "policy/words.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "base/units.h"
 #include "policy/setting_table.h"
-
-const char *words_format(struct arena *arena, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = NULL;
-    CHECK(vasprintf(&text, format, arguments) >= 0);
-    va_end(arguments);
-    const char *copy = arena_string(arena, slice_of(text));
-    free(text);
-    return copy;
-}
 
 const char *words_duration(struct arena *arena, int64_t ms)
 {
@@ -27,14 +13,15 @@ const char *words_duration(struct arena *arena, int64_t ms)
     } units[] = {{86400000, "d"}, {3600000, "h"}, {60000, "min"}, {1000, "s"}};
     for (size_t i = 0; i < COUNT_OF(units) && ms > 0; i++) {
         if (ms % units[i].ms == 0) {
-            return words_format(arena, "%" PRId64 " %s", ms / units[i].ms, units[i].name);
+            return arena_format(arena, "%" PRId64 " %s", ms / units[i].ms, units[i].name);
         }
     }
     if (ms > units[1].ms) {
         size_t i = ms > units[0].ms ? 0 : 1;
-        return words_format(arena, "about %.1f %s", (double)ms / (double)units[i].ms, units[i].name);
+        return arena_format(arena, "about %.1f %s", (double)ms / (double)units[i].ms,
+                            units[i].name);
     }
-    return words_format(arena, "%" PRId64 " ms", ms);
+    return arena_format(arena, "%" PRId64 " ms", ms);
 }
 
 const char *words_value(struct arena *arena, enum setting s, int64_t value)
@@ -49,20 +36,20 @@ const char *words_setting(struct arena *arena, enum setting s, int64_t value)
     enum setting_type type = setting_row(s)->type;
     char size[UNITS_TEXT_SIZE];
     if (value == CONFIG_UNLIMITED) {
-        return words_format(arena, "%s (unlimited)", plain);
+        return arena_format(arena, "%s (unlimited)", plain);
     }
     if (type == TYPE_MS && value >= 1000) {
-        return words_format(arena, "%s (%s)", plain, words_duration(arena, value));
+        return arena_format(arena, "%s (%s)", plain, words_duration(arena, value));
     }
     if (type == TYPE_BYTES && value > 0 && value % 1024 == 0) {
-        return words_format(arena, "%s (%s)", plain, units_format_size((uint64_t)value, size));
+        return arena_format(arena, "%s (%s)", plain, units_format_size((uint64_t)value, size));
     }
     return plain[0] != '\0' ? plain : "none";
 }
 
 const char *words_number(struct arena *arena, int64_t number)
 {
-    return words_format(arena, "%" PRId64, number);
+    return arena_format(arena, "%" PRId64, number);
 }
 
 const char *words_resource(struct arena *arena, struct resource resource)
@@ -70,5 +57,5 @@ const char *words_resource(struct arena *arena, struct resource resource)
     if (resource.kind == RESOURCE_CLUSTER) {
         return "the cluster";
     }
-    return words_format(arena, "%s %s", resource_kind_name(resource.kind), resource.name);
+    return arena_format(arena, "%s %s", resource_kind_name(resource.kind), resource.name);
 }

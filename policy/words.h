@@ -1,10 +1,9 @@
 /* words: values and findings as an operator would say them. Results live in the arena. */
 #pragma once
 
+#include "base/format.h"
 #include "policy/config.h"
 #include "policy/verdict.h"
-
-PRINTF_LIKE(2) const char *words_format(struct arena *arena, const char *format, ...);
 
 /* "7 d", "90 min", "1500 ms". */
 const char *words_duration(struct arena *arena, int64_t ms);

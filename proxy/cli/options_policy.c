@@ -48,9 +48,10 @@ static const struct option rule_rows[] = {
     {"topics", OPTION_VALUES, RULE_GLOBS(topics), .parse = parse_topic_glob, .form = "GLOB,...",
      .help = "The topics that the rule is for. * stands for any text and ? for one character."},
     {"groups", OPTION_VALUES, RULE_GLOBS(groups), .form = "GLOB,...",
-     .help = "The groups that the rule is for. With neither these nor topics, it is for everything."},
+     .help =
+         "The groups that the rule is for. With neither these nor topics, it is for everything."},
     {"principal", OPTION_VALUES, RULE_GLOBS(principals), .parse = parse_principal,
-     .form = "GLOB,...",
+     .keeps_commas = true, .form = "GLOB,...",
      .help = "The clients that the rule is for, by SASL name or certificate subject."},
     {"mode", OPTION_CUSTOM, RULE(mode), .parse = parse_mode, .form = "enforce | observe",
      .help = "In place of policy.mode."},

@@ -2,11 +2,13 @@
 
 #include "proxy/admin/ledger_routes.h"
 
+#include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
 
 struct services {
     const struct topology *topology;
     struct ledger *ledger;
+    struct guard *guard;
 };
 
 struct services *services_new(const struct environment *env, const struct topology *topology,
@@ -15,8 +17,9 @@ struct services *services_new(const struct environment *env, const struct topolo
     struct services *s = mem_alloc(sizeof *s);
     s->topology = topology;
     s->ledger = ledger_new(env, topology);
+    s->guard = guard_new(env, s->ledger);
 
-    (void)relay;
+    relay_add_stage(relay, guard_stage(s->guard));
     ledger_routes_add(admin, s->ledger);
     return s;
 }
@@ -36,6 +39,7 @@ void services_stop(struct services *s)
 
 void services_free(struct services *s)
 {
+    guard_free(s->guard);
     ledger_free(s->ledger);
     free(s);
 }

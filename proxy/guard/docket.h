@@ -1,0 +1,69 @@
+/*
+ * docket: the items of one request, each of which is sent on or withheld on its own.
+ *
+ * An item is the whole request, one of its entries, or one partition of an entry. The docket
+ * writes the request with some items left out, finds each item's row in an answer, and writes an
+ * answer that has a row for the withheld ones too.
+ *
+ * Invariants  Items that name the same thing are twins, and share one fate: without its twin, the
+ *             broker might accept an item that it would have refused as a duplicate.
+ * Ownership   Everything lives in the arena, and points into the request.
+ */
+#pragma once
+
+#include "proxy/wire/admin.h"
+
+enum {
+    DOCKET_ITEMS_MAX = 50000
+};
+
+enum item_depth {
+    DEPTH_REQUEST,
+    DEPTH_ENTRY,
+    DEPTH_PARTITION,
+};
+
+struct item {
+    struct admin_part *part;
+    struct admin_part *entry; /* that has its name: `part`, or the topic above a partition */
+    struct item *lead;        /* the first of its twins, which alone has the members below */
+
+    bool selected;                /* for docket_encode */
+    const struct admin_part *row; /* from docket_read_answer; NULL if the answer had none */
+    int16_t error_code;           /* other than zero once it is withheld */
+    struct slice error_message;
+};
+
+struct docket {
+    enum api_key key;
+    enum item_depth depth;
+    struct admin_part request;
+    struct admin_part answer; /* the latest that was read */
+    struct item *items;       /* in the request's order */
+    size_t count;
+    struct item **sorted;
+    struct arena *arena;
+};
+
+/* Takes `request` as decoded. False if it has more than DOCKET_ITEMS_MAX items. */
+MUST_USE bool docket_init(struct docket *d, enum api_key key, const struct admin_part *request,
+                          enum item_depth depth, struct arena *arena);
+
+void docket_withhold(struct item *item, int16_t error_code, struct slice message);
+
+/* Selects the items that are not withheld, and returns how many those are. */
+size_t docket_select_passing(struct docket *d);
+
+/* The request with only its selected items. */
+void docket_encode(struct docket *d, int16_t version, bool validate_only, struct buffer *out);
+
+/* Copies and decodes an answer, and sets each item's row. `key` differs from the docket's own for
+ * an answer of the same shape. False, with no rows, if `body` is NULL or malformed. */
+MUST_USE bool docket_read_answer(struct docket *d, enum api_key key, int16_t version,
+                                 const struct slice *body);
+
+/* Forgets the latest answer and its rows. */
+void docket_forget_answer(struct docket *d);
+
+/* The latest answer, with rows for the withheld items. */
+void docket_encode_answer(struct docket *d, int16_t version, struct buffer *out);

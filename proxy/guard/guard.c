@@ -1,0 +1,117 @@
+#include "proxy/guard/guard.h"
+
+#include "base/clock.h"
+#include "proxy/guard/parts.h"
+#include "proxy/guard/routes.h"
+
+static const struct metric_family writes_family = {
+    "holdfast_guard_writes_total",
+    METRIC_COUNTER,
+    "Produce requests whose acks were forced or that were refused, or that would have been.",
+    {"verdict"},
+};
+
+static const struct metric_family findings_family = {
+    "holdfast_guard_findings_total",
+    METRIC_COUNTER,
+    "Harmful effects found in admin requests, by what was done about them.",
+    {"action", "verdict"},
+};
+
+struct guard *guard_new(const struct environment *env, struct ledger *ledger)
+{
+    static const char *const verdicts[TALLY_KIND_COUNT] = {
+        [TALLY_ACKS_FORCED] = "forced",
+        [TALLY_ACKS_WOULD_FORCE] = "would-force",
+        [TALLY_WRITES_REFUSED] = "refused",
+        [TALLY_WRITES_WOULD_REFUSE] = "would-refuse",
+    };
+    struct guard *g = mem_alloc(sizeof *g);
+    *g = (struct guard){.env = env, .ledger = ledger};
+    for (size_t i = 0; i < TALLY_KIND_COUNT; i++) {
+        g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);
+    }
+    return g;
+}
+
+void guard_free(struct guard *g)
+{
+    free(g);
+}
+
+static void on_request(void *context, struct exchange *e)
+{
+    switch (exchange_request(e)->header.api_key) {
+    case API_PRODUCE:
+        writes_request(context, e);
+        break;
+    case API_METADATA:
+        auto_create_request(context, e);
+        break;
+    default:
+        review_request(context, e);
+    }
+}
+
+struct stage guard_stage(struct guard *g)
+{
+    return (struct stage){.context = g,
+                          .handles = API_GUARDED,
+                          .on_request = on_request,
+                          .plan_produce = writes_plan,
+                          .on_close = writes_close};
+}
+
+struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena)
+{
+    struct address address;
+    struct failure failure;
+    bool has_port = address_parse(&address, peer->address, false, &failure);
+    return (struct actor){
+        .principal = peer->principal != NULL ? peer->principal : "",
+        .client_id = route_name(arena, client_id),
+        .address = arena_string(arena, slice_of(has_port ? address.host : peer->address)),
+    };
+}
+
+struct court guard_court(const struct guard *g, struct exchange *e)
+{
+    struct court court = {
+        .policy = &exchange_settings(e)->policy,
+        .principal = exchange_peer(e)->principal,
+        .now_ms = clock_unix_ms(),
+        .no_facts = "",
+        .arena = exchange_arena(e),
+    };
+    struct override *overrides = NULL;
+    court.override_count = ledger_overrides(g->ledger, court.arena, &overrides);
+    court.overrides = overrides;
+    return court;
+}
+
+void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling)
+{
+    const struct resource *resource = &ruling->change->resource;
+    for (size_t i = 0; i < ruling->verdict->findings.count; i++) {
+        const struct finding *f = &ruling->verdict->findings.items[i];
+        const char *labels[] = {action_name(f->action), decision_name(f->decision)};
+        metric_add(metrics_series(g->env->metrics, &findings_family, labels), 1);
+        if (f->decision == DECISION_ALLOWED) {
+            continue;
+        }
+        log_at(g->env->log, f->decision >= DECISION_OVERRIDDEN ? LEVEL_WARN : LEVEL_INFO,
+               "judged a change", log_text("verdict", labels[1]), log_text("action", labels[0]),
+               log_text(resource_kind_name(resource->kind), resource->name),
+               log_text("effect", f->text), log_text("rule", f->rule),
+               log_text("principal", actor->principal[0] != '\0' ? actor->principal : NULL),
+               log_text("client_id", actor->client_id),
+               log_text("command", f->decision == DECISION_REFUSED ? ruling->command : NULL), {0});
+    }
+}
+
+struct slice guard_keep(struct exchange *e, struct buffer *body)
+{
+    struct slice kept = arena_slice(exchange_arena(e), buffer_slice(body));
+    buffer_fini(body);
+    return kept;
+}

@@ -1,0 +1,30 @@
+/* parts: what the files of the guard share. */
+#pragma once
+
+#include "policy/judge.h"
+#include "proxy/guard/guard.h"
+
+struct guard {
+    const struct environment *env;
+    struct ledger *ledger;
+    struct metric *writes[TALLY_KIND_COUNT];
+};
+
+struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena);
+
+/* A court for this exchange, with the overrides in force and no facts yet. */
+struct court guard_court(const struct guard *g, struct exchange *e);
+
+/* Counts and logs a ruling. The audit log is the caller's to write. */
+void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling);
+
+/* Moves a message that was just encoded to the exchange's arena, so that nothing is left to free
+ * after the call that sends it, within which the exchange may end. */
+struct slice guard_keep(struct exchange *e, struct buffer *body);
+
+void review_request(const struct guard *g, struct exchange *e);
+void auto_create_request(const struct guard *g, struct exchange *e);
+
+enum produce_plan writes_plan(void *guard, const struct produce_question *question);
+void writes_request(const struct guard *g, struct exchange *e);
+void writes_close(void *guard, void *connection_state, bool by_client);

@@ -1,0 +1,374 @@
+/* The steps of a review stand here in reverse: each calls, or waits for, the one above it. */
+#include "proxy/guard/review.h"
+
+#include "policy/refusal.h"
+#include "policy/words.h"
+#include "proxy/wire/errors.h"
+
+static bool is_withheld(const struct review *r, size_t i)
+{
+    return r->docket.items[i].lead->error_code != ERROR_NONE;
+}
+
+static struct review *review_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct review, hearing.task);
+}
+
+static void answer(struct review *r)
+{
+    struct slice body = r->broker_answer;
+    bool whole = docket_select_passing(&r->docket) == r->docket.count;
+    if (!whole && (body.data != NULL || !r->forwarded)) {
+        struct buffer merged = {0};
+        docket_encode_answer(&r->docket, r->version, &merged);
+        body = guard_keep(r->exchange, &merged);
+    }
+    arena_fini(&r->hearing.arena);
+    if (body.data != NULL) {
+        exchange_answer(r->exchange, body);
+    } else {
+        exchange_abort(r->exchange,
+                       "the broker's answer to a guarded request was lost or malformed");
+    }
+}
+
+static void on_closed(struct task *task)
+{
+    answer(review_of(task));
+}
+
+/* After any other error, such as a timeout or a change of controller, the change may have landed.
+ */
+static bool is_definite(int64_t error_code)
+{
+    switch (error_code) {
+    case ERROR_OFFSET_OUT_OF_RANGE:
+    case ERROR_UNKNOWN_TOPIC_OR_PARTITION:
+    case ERROR_COORDINATOR_LOAD_IN_PROGRESS:
+    case ERROR_INVALID_TOPIC_EXCEPTION:
+    case ERROR_TOPIC_AUTHORIZATION_FAILED:
+    case ERROR_GROUP_AUTHORIZATION_FAILED:
+    case ERROR_CLUSTER_AUTHORIZATION_FAILED:
+    case ERROR_UNSUPPORTED_VERSION:
+    case ERROR_TOPIC_ALREADY_EXISTS:
+    case ERROR_INVALID_PARTITIONS:
+    case ERROR_INVALID_REPLICATION_FACTOR:
+    case ERROR_INVALID_REPLICA_ASSIGNMENT:
+    case ERROR_INVALID_CONFIG:
+    case ERROR_INVALID_REQUEST:
+    case ERROR_POLICY_VIOLATION:
+    case ERROR_NON_EMPTY_GROUP:
+    case ERROR_GROUP_ID_NOT_FOUND:
+    case ERROR_TOPIC_DELETION_DISABLED:
+    case ERROR_ELIGIBLE_LEADERS_NOT_AVAILABLE:
+    case ERROR_ELECTION_NOT_NEEDED:
+    case ERROR_THROTTLING_QUOTA_EXCEEDED:
+    case ERROR_UNKNOWN_TOPIC_ID:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static enum change_result result_of(const struct review *r, size_t i)
+{
+    const struct admin_part *row = r->docket.items[i].lead->row;
+    if (is_withheld(r, i) || r->docket.request.validate_only != 0) {
+        return RESULT_NOT_SENT;
+    }
+    int64_t error_code = row != NULL ? row->error_code : r->docket.answer.error_code;
+    if (row != NULL && error_code == ERROR_NONE) {
+        return RESULT_DONE;
+    }
+    return is_definite(error_code) ? RESULT_FAILED : RESULT_UNKNOWN;
+}
+
+static struct ruling rule(struct review *r, size_t i)
+{
+    struct matter *m = &r->matters[i];
+    const struct admin_part *row = r->docket.items[i].lead->row;
+    struct ruling ruling = {
+        .change = &m->change,
+        .verdict = &m->verdict,
+        .api = api_find((int)r->docket.key)->name,
+        .command = m->verdict.decision >= DECISION_OBSERVED
+                       ? refusal_command(&m->verdict, &m->change, r->arena)
+                       : "",
+        .validate_only = r->docket.request.validate_only != 0,
+        .result = result_of(r, i),
+    };
+    if (ruling.result == RESULT_DONE && m->change.kind == CHANGE_CREATE_TOPIC && row->count > 0 &&
+        row->replication_factor > 0) {
+        m->change.partition_count = (int32_t)row->count;
+        m->change.replicas = (int32_t)row->replication_factor;
+    }
+    if (ruling.result == RESULT_DONE) {
+        ruling.topic_id = row->id;
+    }
+    return ruling;
+}
+
+static void record(struct review *r)
+{
+    struct hearing *h = &r->hearing;
+    struct ruling *rulings = arena_array(r->arena, r->docket.count, sizeof *rulings);
+    struct approval_use *returns = arena_array(r->arena, h->use_count, sizeof *returns);
+    for (size_t i = 0; i < r->docket.count; i++) {
+        const struct matter *m = &r->matters[i];
+        if (!m->guarded || m->denied) {
+            continue;
+        }
+        struct ruling *ruling = &rulings[h->ruling_count++];
+        *ruling = rule(r, i);
+        guard_report(r->guard, &h->actor, ruling);
+        for (size_t k = 0; m->reserved && ruling->result == RESULT_FAILED && k < m->use_count;
+             k++) {
+            returns[h->return_count++] = m->uses[k];
+        }
+        if (!r->heard && m->verdict.decision > DECISION_ALLOWED) {
+            ledger_audit(r->guard->ledger, &h->actor, ruling);
+        }
+        if (!r->heard && ruling->result == RESULT_DONE && m->change.kind == CHANGE_EDIT_CONFIG &&
+            m->change.resource.kind == RESOURCE_TOPIC) {
+            ledger_notice(r->guard->ledger, slice_of(m->change.resource.name));
+        }
+    }
+    if (!r->heard) {
+        answer(r);
+        return;
+    }
+    h->rulings = rulings;
+    h->returns = returns;
+    h->resume = on_closed;
+    ledger_close(r->guard->ledger, h);
+}
+
+static void on_forwarded(void *context, const struct slice *body)
+{
+    struct review *r = context;
+    if (docket_read_answer(&r->docket, r->docket.key, r->version, body)) {
+        r->broker_answer = arena_slice(r->arena, *body);
+    }
+    record(r);
+}
+
+static void forward(struct review *r)
+{
+    size_t passing = docket_select_passing(&r->docket);
+    if (passing == 0) {
+        docket_forget_answer(&r->docket);
+        record(r);
+        return;
+    }
+    struct slice body = exchange_request(r->exchange)->body;
+    if (passing < r->docket.count) {
+        struct buffer rest = {0};
+        docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
+        body = guard_keep(r->exchange, &rest);
+    }
+    r->forwarded = true;
+    exchange_forward(r->exchange, body, on_forwarded, r);
+}
+
+static void refuse(struct review *r, size_t i)
+{
+    const struct matter *m = &r->matters[i];
+    docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION,
+                    slice_of(refusal_message(&m->verdict, &m->change, r->arena)));
+}
+
+static void revoke_approval(struct review *r, size_t i, const char *cause)
+{
+    struct verdict *v = &r->matters[i].verdict;
+    for (struct finding *f = v->findings.items; f < v->findings.items + v->findings.count; f++) {
+        if (f->decision == DECISION_APPROVED) {
+            f->decision = DECISION_REFUSED;
+            f->permit_id = "";
+            f->text =
+                arena_format(r->arena, "%s, and its approval was not used: %s", f->text, cause);
+        }
+    }
+    verdict_conclude(v);
+    r->matters[i].reserved = false;
+    refuse(r, i);
+}
+
+static void on_reserved(struct task *task)
+{
+    struct review *r = review_of(task);
+    for (size_t i = 0; i < r->docket.count && !r->hearing.ok; i++) {
+        if (r->matters[i].reserved) {
+            revoke_approval(r, i, r->hearing.failure.cause);
+        }
+    }
+    forward(r);
+}
+
+static void reserve(struct review *r)
+{
+    struct hearing *h = &r->hearing;
+    size_t wanted = 0;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        wanted += r->matters[i].use_count;
+    }
+    struct approval_use *uses = arena_array(r->arena, wanted, sizeof *uses);
+    for (size_t i = 0; i < r->docket.count; i++) {
+        struct matter *m = &r->matters[i];
+        if (m->use_count > 0 && is_withheld(r, i)) {
+            revoke_approval(r, i, "the request names the same thing twice");
+        }
+        m->reserved =
+            m->use_count > 0 && !is_withheld(r, i) && r->docket.request.validate_only == 0;
+        for (size_t k = 0; m->reserved && k < m->use_count; k++) {
+            uses[h->use_count++] = m->uses[k];
+        }
+    }
+    if (h->use_count == 0) {
+        forward(r);
+        return;
+    }
+    h->uses = uses;
+    h->resume = on_reserved;
+    ledger_reserve(r->guard->ledger, h);
+}
+
+static void on_rights_known(void *context)
+{
+    struct review *r = context;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        r->matters[i].denied = is_withheld(r, i);
+    }
+    for (size_t i = 0; i < r->docket.count; i++) {
+        if (!r->matters[i].denied && r->matters[i].verdict.decision == DECISION_REFUSED) {
+            refuse(r, i);
+        }
+    }
+    reserve(r);
+}
+
+static void judge_matter(struct review *r, size_t i)
+{
+    struct matter *m = &r->matters[i];
+    struct court court = r->court;
+    if (m->unresolved && court.live != NULL) {
+        court.live = court.recorded = NULL;
+        court.no_facts = "no topic that holdfast can see has this id";
+    }
+    m->verdict = judge(&court, &m->change);
+    if (r->hearing.ok && r->docket.items[i].lead == &r->docket.items[i]) {
+        m->use_count = permit_approve(&m->verdict, &m->change, r->hearing.approvals,
+                                      r->hearing.approval_count, r->arena, &m->uses);
+    }
+    if (m->verdict.decision != DECISION_REFUSED) {
+        court_expose(&r->court, &m->change);
+    }
+}
+
+void review_judge(struct review *r)
+{
+    static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
+                                               RESOURCE_GROUP};
+    struct docket *d = &r->docket;
+    for (size_t k = 0; k < COUNT_OF(order); k++) {
+        for (size_t i = 0; i < d->count; i++) {
+            if (r->matters[i].guarded && r->matters[i].change.resource.kind == order[k]) {
+                judge_matter(r, i);
+            }
+        }
+    }
+
+    const char **names = arena_array(r->arena, d->count, sizeof *names);
+    bool any = false;
+    for (size_t i = 0; i < d->count; i++) {
+        const struct matter *m = &r->matters[i];
+        bool stopped = m->verdict.decision == DECISION_REFUSED;
+        names[i] = m->change.resource.name;
+        d->items[i].selected = false;
+        if (m->unresolved && stopped && r->hearing.ok) {
+            docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
+        } else if (!m->unresolved && (stopped || m->use_count > 0)) {
+            d->items[i].lead->selected = any = true;
+        }
+    }
+    if (!any) {
+        on_rights_known(r);
+        return;
+    }
+    r->rights =
+        (struct rights_question){r->exchange, d, names, r->route->right, on_rights_known, r};
+    rights_ask(&r->rights);
+}
+
+static void on_opened(struct task *task)
+{
+    struct review *r = review_of(task);
+    struct hearing *h = &r->hearing;
+    r->court = guard_court(r->guard, r->exchange);
+    if (h->ok) {
+        r->court.live = &h->live;
+        r->court.recorded = &h->recorded;
+        r->court.id_key = h->id_key;
+    } else {
+        r->court.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
+    }
+    review_resolve(r);
+}
+
+/* The lock is taken only now, so that it is not held while this client's long Fetch waits. */
+static void on_turn(void *context)
+{
+    struct review *r = context;
+    r->heard = true;
+    r->hearing.mailbox = exchange_mailbox(r->exchange);
+    r->hearing.resume = on_opened;
+    ledger_open(r->guard->ledger, &r->hearing);
+}
+
+/* False once it has ended the exchange. */
+static bool read_request(struct review *r)
+{
+    enum api_key key = exchange_request(r->exchange)->header.api_key;
+    struct reader reader = exchange_reader(r->exchange);
+    struct admin_part request;
+    r->route = route_find(key);
+    CHECK(r->route != NULL);
+    if (!admin_request_decode(&reader, key, r->version, r->arena, &request)) {
+        exchange_abort_malformed(r->exchange, &reader);
+        return false;
+    }
+    if (!docket_init(&r->docket, key, &request, route_depth(r->route, &request), r->arena)) {
+        exchange_abort(r->exchange, "an admin request has more than 50,000 items");
+        return false;
+    }
+    r->matters = arena_array(r->arena, r->docket.count, sizeof *r->matters);
+    for (size_t i = 0; i < r->docket.count; i++) {
+        r->matters[i].guarded =
+            r->route->read(&r->docket, &r->docket.items[i], &r->matters[i].change);
+    }
+    return true;
+}
+
+void review_request(const struct guard *g, struct exchange *e)
+{
+    const struct request_header *header = &exchange_request(e)->header;
+    struct review *r = arena_array(exchange_arena(e), 1, sizeof *r);
+    r->guard = g;
+    r->exchange = e;
+    r->arena = exchange_arena(e);
+    r->version = header->version;
+    if (!read_request(r)) {
+        return;
+    }
+    if (r->docket.count == 0) {
+        exchange_pass(e);
+        return;
+    }
+    r->court = guard_court(g, e);
+    r->hearing.actor = guard_actor(exchange_peer(e), header->client_id, r->arena);
+    if (review_list_needs(r)) {
+        exchange_await_turn(e, on_turn, r);
+    } else {
+        review_judge(r);
+    }
+}

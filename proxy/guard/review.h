@@ -1,0 +1,56 @@
+/*
+ * review: one admin request on its way through the guard.
+ *
+ *     read its changes -> take the lock and get facts -> ask the broker what only it can resolve
+ *     -> judge -> probe the client's rights -> spend approvals -> forward what passes
+ *     -> record the outcome and free the lock -> answer
+ *
+ * Invariants  A request from which nothing is withheld reaches the broker byte for byte, and so
+ *             does its answer the client.
+ *             A hearing that was opened is closed, whatever becomes of the connection.
+ * Ownership   A review lives in its exchange's arena.
+ */
+#pragma once
+
+#include "proxy/guard/parts.h"
+#include "proxy/guard/rights.h"
+
+/* What is known and decided about the docket's item of the same index. */
+struct matter {
+    bool guarded;    /* else the rest is unset, and the item passes */
+    bool unresolved; /* named by an id that no known topic has */
+    bool denied;     /* by the broker, which has then had the last word */
+    struct change change;
+    struct verdict verdict;
+    struct approval_use *uses;
+    size_t use_count;
+    bool reserved;
+};
+
+struct review {
+    const struct guard *guard;
+    struct exchange *exchange;
+    struct arena *arena;
+    const struct route *route;
+    int16_t version;
+    struct docket docket;
+    struct matter *matters;
+
+    struct hearing hearing;
+    bool heard; /* ledger_open was called */
+    struct court court;
+    struct rights_question rights;
+
+    bool forwarded;
+    struct slice broker_answer; /* null if there is none */
+};
+
+/* review_facts.c: fills in what the hearing is to look up. False if it need not be held at all. */
+bool review_list_needs(struct review *r);
+
+/* Completes the changes, once the hearing is open: names for ids, the counts behind "default",
+ * reassignments under way. Then calls review_judge. */
+void review_resolve(struct review *r);
+
+/* review.c */
+void review_judge(struct review *r);

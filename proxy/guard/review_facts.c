@@ -1,0 +1,145 @@
+/* What a review must find out before its changes can be judged. */
+#include "policy/terms.h"
+#include "proxy/guard/review.h"
+#include "proxy/wire/errors.h"
+
+enum {
+    RESOLVED_COUNTS_VERSION = 5, /* of CreateTopics */
+    LISTING_TIMEOUT_MS = 10000,
+};
+
+static bool is_named_by_id(const struct review *r, size_t i)
+{
+    return r->docket.key == API_DELETE_TOPICS && r->docket.items[i].part->name.data == NULL;
+}
+
+bool review_list_needs(struct review *r)
+{
+    struct hearing *h = &r->hearing;
+    const char **topics = arena_array(r->arena, r->docket.count, sizeof *topics);
+    struct uuid *ids = arena_array(r->arena, r->docket.count, sizeof *ids);
+    h->topics = topics;
+    h->topic_ids = ids;
+    h->needs_no_facts = true;
+
+    bool needs_approvals = false;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        const struct change *c = &r->matters[i].change;
+        if (!r->matters[i].guarded) {
+            continue;
+        }
+        if (!change_needs_facts(&r->court, c)) {
+            needs_approvals |= judge(&r->court, c).decision >= DECISION_OBSERVED;
+            continue;
+        }
+        h->needs_no_facts = false;
+        h->needs_offsets |= c->kind == CHANGE_DELETE_TOPIC || c->kind == CHANGE_DELETE_RECORDS;
+        h->needs_cluster |= c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG ||
+                            c->kind == CHANGE_CREATE_TOPIC;
+        if (c->resource.kind != RESOURCE_TOPIC) {
+            h->all_topics = true;
+        } else if (is_named_by_id(r, i)) {
+            ids[h->topic_id_count++] = r->docket.items[i].part->id;
+        } else if (h->topic_count == 0 ||
+                   strcmp(topics[h->topic_count - 1], c->resource.name) != 0) {
+            topics[h->topic_count++] = c->resource.name;
+        }
+    }
+    return needs_approvals || !h->needs_no_facts;
+}
+
+static void name_topics(struct review *r)
+{
+    for (size_t i = 0; i < r->docket.count; i++) {
+        if (!is_named_by_id(r, i)) {
+            continue;
+        }
+        struct uuid id = r->docket.items[i].part->id;
+        const struct topic_facts *live = r->hearing.ok ? view_find_id(&r->hearing.live, id) : NULL;
+        const char *name =
+            live != NULL ? live->name : ledger_peek_name(r->guard->ledger, id, r->arena);
+        r->matters[i].unresolved = name == NULL;
+        if (name != NULL) {
+            r->matters[i].change.resource.name = name;
+        }
+    }
+}
+
+static int16_t creation_version(const struct review *r)
+{
+    return r->version > RESOLVED_COUNTS_VERSION ? r->version : RESOLVED_COUNTS_VERSION;
+}
+
+static void on_default_counts(void *context, const struct slice *body)
+{
+    struct review *r = context;
+    bool answered = docket_read_answer(&r->docket, API_CREATE_TOPICS, creation_version(r), body);
+    for (size_t i = 0; answered && i < r->docket.count; i++) {
+        const struct admin_part *row = r->docket.items[i].row;
+        if (row != NULL && row->error_code == ERROR_NONE && row->count > 0 &&
+            row->replication_factor > 0) {
+            r->matters[i].change.partition_count = (int32_t)row->count;
+            r->matters[i].change.replicas = (int32_t)row->replication_factor;
+        }
+    }
+    review_judge(r);
+}
+
+/* "Default" means the controller's, which may differ from the brokers' that the ledger reads. A
+ * trial run reveals it, to a client that may describe the topic's configuration. */
+static bool ask_for_default_counts(struct review *r)
+{
+    bool any = false;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        const struct change *c = &r->matters[i].change;
+        struct terms terms = terms_find(r->court.policy, RESOURCE_TOPIC, slice_of(c->resource.name),
+                                        r->court.principal);
+        r->docket.items[i].selected =
+            (c->partition_count == CLUSTER_DEFAULT &&
+             view_find(&r->hearing.recorded, c->resource.name) != NULL) ||
+            (c->replicas == CLUSTER_DEFAULT && terms_have_floor(&terms, ACTION_WEAKEN_REPLICATION));
+        any |= r->docket.items[i].selected;
+    }
+    if (!any || exchange_broker_version(r->exchange, API_CREATE_TOPICS) < creation_version(r)) {
+        return false;
+    }
+    struct buffer body = {0};
+    docket_encode(&r->docket, creation_version(r), true, &body);
+    exchange_probe(r->exchange, API_CREATE_TOPICS, creation_version(r),
+                   guard_keep(r->exchange, &body), on_default_counts, r);
+    return true;
+}
+
+static void on_reassignments(void *context, const struct slice *body)
+{
+    struct review *r = context;
+    bool answered = docket_read_answer(&r->docket, API_LIST_PARTITION_REASSIGNMENTS, 0, body);
+    for (size_t i = 0; answered && i < r->docket.count; i++) {
+        const struct admin_part *row = r->docket.items[i].lead->row;
+        if (row != NULL) {
+            r->matters[i].change.adding_replicas = (int32_t)int32_list_count(row->adding);
+        }
+    }
+    review_judge(r);
+}
+
+/* While a partition moves, Metadata lists its old and its new replicas together. */
+static void ask_for_reassignments(struct review *r)
+{
+    struct admin_part request = {.timeout_ms = LISTING_TIMEOUT_MS,
+                                 .items = r->docket.request.items};
+    struct buffer body = {0};
+    admin_request_encode(&request, API_LIST_PARTITION_REASSIGNMENTS, 0, &body);
+    exchange_probe(r->exchange, API_LIST_PARTITION_REASSIGNMENTS, 0, guard_keep(r->exchange, &body),
+                   on_reassignments, r);
+}
+
+void review_resolve(struct review *r)
+{
+    name_topics(r);
+    if (r->hearing.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {
+        ask_for_reassignments(r);
+    } else if (!r->hearing.ok || r->docket.key != API_CREATE_TOPICS || !ask_for_default_counts(r)) {
+        review_judge(r);
+    }
+}

@@ -1,0 +1,33 @@
+/* routes: for each guarded admin API, the change that an item asks for and who may ask for it. */
+#pragma once
+
+#include "policy/change.h"
+#include "proxy/guard/docket.h"
+
+/* How to learn whether the broker would let this client make the change. */
+enum right_check {
+    RIGHT_BY_VALIDATING,
+    RIGHT_TO_DELETE_TOPIC,
+    RIGHT_TO_ALTER_CLUSTER,
+    RIGHT_TO_DELETE_GROUP,
+    RIGHT_TO_READ_GROUP,
+};
+
+struct route {
+    /* False for an item that can do no harm. A topic named by id has the id's text as its name. */
+    bool (*read)(const struct docket *d, const struct item *item, struct change *c);
+    enum item_depth depth;
+    enum right_check right;
+};
+
+/* NULL for an API that has none. */
+const struct route *route_find(enum api_key key);
+
+/* The route's depth, unless the request names everything by naming nothing. */
+enum item_depth route_depth(const struct route *route, const struct admin_part *request);
+
+/* A name from the wire as C text. A NUL becomes DEL, so that no name can pass for a shorter one. */
+const char *route_name(struct arena *arena, struct slice name);
+
+/* Whether this is one of the topics in which coordinators keep offsets and transactions. */
+bool route_is_internal(struct slice topic);

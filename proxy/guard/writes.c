@@ -1,0 +1,397 @@
+/*
+ * Produce. A request is streamed when its fate follows from its head, and held whole only when the
+ * rules make it depend on its topics. Acks belong to the request, so one topic that is forced
+ * forces the others in it.
+ *
+ * The ledger's counts of in-sync replicas only raise a suspicion. A write is refused on a fresh
+ * answer from the broker, which also says whether the client may write at all.
+ */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "policy/words.h"
+#include "proxy/guard/producer.h"
+#include "proxy/guard/rights.h"
+#include "proxy/wire/errors.h"
+
+enum {
+    SOUND_FOR_MS = 1000,
+    TOPIC_ID_VERSION = 13,
+    TOPIC_NAME_BYTES_MAX = 249,
+};
+
+struct write {
+    const struct guard *guard;
+    struct exchange *exchange;
+    struct producer *producer;
+    struct produce_head head;
+    int16_t version;
+    uint64_t now_ms;
+    struct admin_part request;
+    struct docket docket; /* made only when something may be refused */
+    bool counts[TALLY_KIND_COUNT];
+};
+
+static bool is_weak(int16_t acks)
+{
+    return acks == ACKS_NONE || acks == ACKS_LEADER;
+}
+
+/* The broker lets this client id write to the topics that hold offsets and transactions. */
+static bool unlocks_internal_topics(const struct request_header *header)
+{
+    return slice_is(header->client_id, "__admin_client");
+}
+
+enum produce_plan writes_plan(void *guard, const struct produce_question *question)
+{
+    bool weak = is_weak(question->head->acks);
+    if (unlocks_internal_topics(question->header)) {
+        return PRODUCE_HOLD;
+    }
+    if (!weak && question->settings->policy.rule_count == 0) {
+        return PRODUCE_KEEP;
+    }
+    struct producer *p = producer_of(question);
+    if (p->has_floors) {
+        return PRODUCE_HOLD;
+    }
+    switch (weak ? p->treatment : TREAT_KEEP) {
+    case TREAT_KEEP:
+        return PRODUCE_KEEP;
+    case TREAT_FORCE:
+        producer_count(p, guard, TALLY_ACKS_FORCED);
+        return PRODUCE_FORCE;
+    case TREAT_WOULD_FORCE:
+        producer_count(p, guard, TALLY_ACKS_WOULD_FORCE);
+        return PRODUCE_KEEP;
+    case TREAT_WOULD_REJECT:
+        producer_count(p, guard, TALLY_WRITES_WOULD_REFUSE);
+        return PRODUCE_KEEP;
+    default:
+        return PRODUCE_HOLD;
+    }
+}
+
+void writes_close(void *guard, void *connection_state, bool by_client)
+{
+    (void)by_client;
+    (void)guard;
+    producer_free(connection_state);
+}
+
+static struct topic_ref ref_of(const struct admin_part *topic)
+{
+    return (struct topic_ref){topic->name, topic->id};
+}
+
+static struct known_topic *find_topic(struct write *w, const struct admin_part *topic)
+{
+    if (topic->name.size > TOPIC_NAME_BYTES_MAX) {
+        return NULL;
+    }
+    struct known_topic *t = producer_find(w->producer, ref_of(topic));
+    if (t == NULL) {
+        const char *name =
+            ledger_peek_name(w->guard->ledger, topic->id, exchange_arena(w->exchange));
+        t = name != NULL ? producer_learn(w->producer, slice_of(name), topic->id) : NULL;
+    }
+    return t;
+}
+
+static bool is_below_floor(const struct terms *terms, size_t replicas, size_t in_sync)
+{
+    return terms->rule->refuse_writes_below_floor &&
+           (replicas < terms->rule->min_replicas || in_sync < terms->rule->min_in_sync);
+}
+
+static bool may_be_below_floor(struct write *w, struct known_topic *t, struct admin_list written)
+{
+    if (!t->terms.rule->refuse_writes_below_floor || w->now_ms < t->sound_until_ms) {
+        return false;
+    }
+    struct topic_facts facts;
+    if (ledger_peek_topic(w->guard->ledger, slice_of(t->name), exchange_arena(w->exchange),
+                          &facts) != PEEK_FOUND ||
+        facts.partitions == NULL) {
+        return true;
+    }
+    for (size_t i = 0; i < written.count; i++) {
+        int64_t index = written.parts[i].index;
+        if (index < 0 || index >= facts.partition_count ||
+            is_below_floor(&t->terms, (size_t)facts.partitions[index].replicas,
+                           (size_t)facts.partitions[index].in_sync)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_rejected(const struct write *w, const struct known_topic *t)
+{
+    return is_weak(w->head.acks) && t->terms.rule->acks == ACKS_RULE_REJECT;
+}
+
+static bool is_forbidden_internal(const struct write *w, const struct known_topic *t)
+{
+    return unlocks_internal_topics(&exchange_request(w->exchange)->header) &&
+           route_is_internal(slice_of(t->name)) &&
+           terms_decide(&t->terms, ACTION_ALTER_CLUSTER, false) == DECISION_REFUSED;
+}
+
+static bool is_suspect(struct write *w, const struct admin_part *topic)
+{
+    struct known_topic *t = find_topic(w, topic);
+    if (t == NULL) {
+        return topic->name.data == NULL;
+    }
+    for (size_t i = 0; i < topic->items.count && t->refused_count > 0; i++) {
+        const struct admin_part *p = &topic->items.parts[i];
+        if (producer_overtakes(t, (int32_t)p->index, p->value, w->now_ms)) {
+            return true;
+        }
+    }
+    return (is_rejected(w, t) && !t->terms.observe) || is_forbidden_internal(w, t) ||
+           may_be_below_floor(w, t, topic->items);
+}
+
+/* Notes what the acks of one topic that is sent on call for. An unknown topic is forced. */
+static void treat_acks(struct write *w, const struct admin_part *topic)
+{
+    if (!is_weak(w->head.acks)) {
+        return;
+    }
+    const struct known_topic *t = find_topic(w, topic);
+    enum treatment treatment = t != NULL ? producer_treatment(&t->terms) : w->producer->treatment;
+    w->counts[TALLY_ACKS_WOULD_FORCE] |= treatment == TREAT_WOULD_FORCE;
+    w->counts[TALLY_WRITES_WOULD_REFUSE] |= treatment == TREAT_WOULD_REJECT;
+    w->counts[TALLY_ACKS_FORCED] |=
+        treatment == TREAT_FORCE || treatment == TREAT_REJECT || treatment == TREAT_BY_TOPIC;
+}
+
+static void count_request(struct write *w)
+{
+    for (enum tally_kind kind = 0; kind < TALLY_KIND_COUNT; kind++) {
+        if (w->counts[kind]) {
+            producer_count(w->producer, w->guard, kind);
+        }
+    }
+}
+
+static void pass_whole(struct write *w)
+{
+    for (size_t i = 0; i < w->request.items.count; i++) {
+        treat_acks(w, &w->request.items.parts[i]);
+    }
+    count_request(w);
+    if (w->counts[TALLY_ACKS_FORCED]) {
+        exchange_pass_forced(w->exchange);
+    } else {
+        exchange_pass(w->exchange);
+    }
+}
+
+static void answer(struct write *w)
+{
+    struct buffer body = {0};
+    docket_encode_answer(&w->docket, w->version, &body);
+    exchange_answer(w->exchange, guard_keep(w->exchange, &body));
+}
+
+static void on_rest_written(void *context, const struct slice *body)
+{
+    struct write *w = context;
+    if (docket_read_answer(&w->docket, API_PRODUCE, w->version, body)) {
+        answer(w);
+    } else {
+        exchange_abort(w->exchange, "the broker's answer to a write was lost or malformed");
+    }
+}
+
+static void write_the_rest(struct write *w)
+{
+    struct docket *d = &w->docket;
+    size_t passing = docket_select_passing(d);
+    if (passing == d->count) {
+        pass_whole(w);
+        return;
+    }
+    for (size_t i = 0; i < d->count; i++) {
+        if (d->items[i].selected) {
+            treat_acks(w, d->items[i].entry);
+        }
+    }
+    count_request(w);
+    if (passing == 0) {
+        answer(w);
+        return;
+    }
+    /* The rows of the rest are needed, and acks=0 would bring none. */
+    d->request.type = w->head.acks == ACKS_NONE ? ACKS_LEADER : w->head.acks;
+    struct buffer body = {0};
+    docket_encode(d, w->version, false, &body);
+    if (w->counts[TALLY_ACKS_FORCED]) {
+        struct reader r = api_reader(API_PRODUCE, w->version, buffer_slice(&body));
+        struct produce_head head;
+        CHECK(produce_head_decode(&r, w->version, &head));
+        produce_force_acks(body.data, &head);
+    }
+    exchange_forward(w->exchange, guard_keep(w->exchange, &body), on_rest_written, w);
+}
+
+static const struct metadata_partition *find_partition(const struct metadata_topic *topic,
+                                                       int64_t index)
+{
+    if (index >= 0 && (size_t)index < topic->partition_count &&
+        topic->partitions[index].partition_index == index) {
+        return &topic->partitions[index];
+    }
+    for (size_t i = 0; i < topic->partition_count && (size_t)index < topic->partition_count; i++) {
+        if (topic->partitions[i].partition_index == index) {
+            return &topic->partitions[i];
+        }
+    }
+    return NULL;
+}
+
+static bool is_weak_partition(const struct known_topic *t, const struct metadata_partition *p)
+{
+    return is_below_floor(&t->terms, int32_list_count(p->replica_nodes),
+                          int32_list_count(p->isr_nodes));
+}
+
+/* Returns why the item cannot be written, with its error; or NULL. */
+static const char *find_fault(struct write *w, struct known_topic *t, const struct item *item,
+                              const struct metadata_partition *p, int16_t *error_code)
+{
+    struct arena *arena = exchange_arena(w->exchange);
+    *error_code = ERROR_POLICY_VIOLATION;
+    if (is_forbidden_internal(w, t)) {
+        return "only a coordinator may write to it";
+    }
+    if (is_rejected(w, t)) {
+        return arena_format(arena, "acks is %d; set acks=all in the producer", w->head.acks);
+    }
+    *error_code = ERROR_NOT_ENOUGH_REPLICAS;
+    if (p != NULL && is_weak_partition(t, p)) {
+        return arena_format(arena,
+                            "partition %d has %zu replicas, %zu in sync, but min_replicas is "
+                            "%" PRIu64 " and min_in_sync is %" PRIu64,
+                            p->partition_index, int32_list_count(p->replica_nodes),
+                            int32_list_count(p->isr_nodes), t->terms.rule->min_replicas,
+                            t->terms.rule->min_in_sync);
+    }
+    if (p != NULL && producer_overtakes(t, p->partition_index, item->part->value, w->now_ms)) {
+        return "it would overtake an earlier batch that was refused";
+    }
+    return NULL;
+}
+
+static void judge_item(struct write *w, struct item *item, const struct metadata_topic *seen)
+{
+    struct known_topic *t = find_topic(w, item->entry);
+    int16_t denial = rights_topic_error(seen, ACL_WRITE);
+    if (t == NULL || denial != ERROR_NONE) {
+        /* Passing it on would race with the topic's creation, or with a new right. */
+        if (denial != ERROR_NONE && (t == NULL || !t->terms.observe)) {
+            docket_withhold(item, denial, SLICE_NULL);
+        }
+        return;
+    }
+    const struct metadata_partition *p = find_partition(seen, item->part->index);
+    int16_t error_code = ERROR_NONE;
+    const char *fault = find_fault(w, t, item, p, &error_code);
+    if (fault == NULL) {
+        return;
+    }
+    w->counts[t->terms.observe ? TALLY_WRITES_WOULD_REFUSE : TALLY_WRITES_REFUSED] = true;
+    if (t->terms.observe) {
+        return;
+    }
+    struct arena *arena = exchange_arena(w->exchange);
+    const char *rule = terms_label(&t->terms, arena);
+    log_warn(w->guard->env->log, "refused a write", log_text("topic", t->name),
+             log_text("cause", fault), log_text("rule", rule),
+             log_text("client_id", w->producer->actor.client_id));
+    docket_withhold(
+        item, error_code,
+        slice_of(arena_format(arena, "holdfast refused a write to topic %s: %s [under %s]", t->name,
+                              fault, rule)));
+    if (error_code == ERROR_NOT_ENOUGH_REPLICAS) {
+        producer_note_refusal(t, p->partition_index, item->part->value, w->now_ms);
+    }
+}
+
+static void learn_topic(struct write *w, const struct metadata_topic *seen)
+{
+    if (seen->error_code != ERROR_NONE || seen->name.data == NULL) {
+        return;
+    }
+    struct known_topic *t = producer_learn(w->producer, seen->name, seen->topic_id);
+    bool sound = true;
+    for (size_t i = 0; i < seen->partition_count && sound; i++) {
+        sound = !is_weak_partition(t, &seen->partitions[i]);
+    }
+    t->sound_until_ms = sound ? w->now_ms + SOUND_FOR_MS : 0;
+}
+
+static void on_probed(void *context, const struct metadata_response *seen)
+{
+    struct write *w = context;
+    struct arena *arena = exchange_arena(w->exchange);
+    if (seen == NULL) {
+        exchange_abort(w->exchange, "the broker did not describe the topics of a write");
+        return;
+    }
+    if (!docket_init(&w->docket, API_PRODUCE, &w->request, DEPTH_PARTITION, arena)) {
+        exchange_abort(w->exchange, "a write has more than 50,000 partitions");
+        return;
+    }
+    w->now_ms = clock_monotonic_ms();
+    for (size_t i = 0; i < seen->topic_count; i++) {
+        learn_topic(w, &seen->topics[i]);
+    }
+    struct topic_index index = rights_index(seen, w->version >= TOPIC_ID_VERSION, arena);
+    for (size_t i = 0; i < w->docket.count; i++) {
+        struct item *item = &w->docket.items[i];
+        const struct metadata_topic *topic = rights_find_topic(&index, ref_of(item->entry));
+        if (topic != NULL) {
+            judge_item(w, item, topic);
+        }
+    }
+    write_the_rest(w);
+}
+
+void writes_request(const struct guard *g, struct exchange *e)
+{
+    const struct request_header *header = &exchange_request(e)->header;
+    struct arena *arena = exchange_arena(e);
+    struct write *w = arena_array(arena, 1, sizeof *w);
+    w->guard = g;
+    w->exchange = e;
+    w->version = header->version;
+    w->now_ms = clock_monotonic_ms();
+    struct reader r = exchange_reader(e);
+    if (!admin_request_decode(&r, API_PRODUCE, w->version, arena, &w->request)) {
+        exchange_abort_malformed(e, &r);
+        return;
+    }
+    w->head.acks = (int16_t)w->request.type;
+    w->producer = producer_of(&(struct produce_question){
+        exchange_settings(e), exchange_peer(e), header, &w->head, exchange_connection_state(e)});
+    producer_trim(w->producer);
+
+    struct admin_list topics = w->request.items;
+    struct topic_ref *suspects = arena_array(arena, topics.count, sizeof *suspects);
+    size_t count = 0;
+    for (size_t i = 0; i < topics.count; i++) {
+        if (is_suspect(w, &topics.parts[i])) {
+            suspects[count++] = ref_of(&topics.parts[i]);
+        }
+    }
+    if (count > 0) {
+        probe_topics(e, suspects, count, on_probed, w);
+    } else {
+        pass_whole(w);
+    }
+}
