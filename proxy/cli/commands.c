@@ -1,5 +1,6 @@
 /* The commands that run and check holdfast itself, and the list of all sets of commands. */
 #include "proxy/cli/config.h"
+#include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/serve.h"
 #include "proxy/cli/status.h"
 #include "proxy/cli/terminal.h"
@@ -95,6 +96,5 @@ static const struct command commands[] = {
 static const struct command_set own_commands = {commands, COUNT_OF(commands)};
 
 const struct command_set *const command_sets[] = {
-    &own_commands,
-    NULL,
+    &own_commands, &ledger_commands, &audit_commands, &permit_commands, NULL,
 };

@@ -1,0 +1,201 @@
+/* holdfast audit. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/format.h"
+#include "proxy/cli/ledger_commands.h"
+#include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
+
+enum {
+    FOLLOW_PAUSE_US = 500 * 1000,
+};
+
+static const char *const follow_limit = "10000";
+
+static void append_part(struct buffer *out, const json_t *line, const char *label, const char *key)
+{
+    if (remote_text(line, key)[0] != '\0') {
+        buffer_format(out, "%s%s", label, remote_text(line, key));
+    }
+}
+
+static void append_what(struct buffer *out, const json_t *line)
+{
+    char *resource = ledger_command_resource(line);
+    char *actions = ledger_command_join(json_object_get(line, "actions"), ",");
+    append_part(out, line, " ", "action");
+    buffer_format(out, "%s%s%s%s", actions[0] != '\0' ? " " : "", actions,
+                  resource[0] != '\0' ? " " : "", resource);
+    append_part(out, line, " matching ", "match");
+    append_part(out, line, " to ", "to");
+    append_part(out, line, ": ", "text");
+    append_part(out, line, "; ", "detail");
+    free(actions);
+    free(resource);
+}
+
+static void print_line(const json_t *line)
+{
+    struct buffer text = {0};
+    buffer_format(&text, "%s %s", remote_text(line, "time"), remote_text(line, "verdict"));
+    append_what(&text, line);
+    if (remote_number(line, "count") > 1) {
+        buffer_format(&text, " | %lld times", (long long)remote_number(line, "count"));
+        append_part(&text, line, " until ", "last_time");
+    }
+    append_part(&text, line, " | operator ", "operator");
+    append_part(&text, line, " | principal ", "principal");
+    append_part(&text, line, " | client ", "client");
+    append_part(&text, line, " | from ", "address");
+    append_part(&text, line, " | result ", "result");
+    append_part(&text, line, " | id ", "id");
+    append_part(&text, line, " | permit ", "permit");
+    append_part(&text, line, " | reason ", "reason");
+    terminal_line("%s", buffer_string(&text));
+    buffer_fini(&text);
+}
+
+static void print_lines(json_t *answer)
+{
+    const json_t *lines = json_object_get(answer, "lines");
+    if (field_flag(answer, "more")) {
+        terminal_error("older lines match too: raise --limit, or filter");
+    }
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        print_line(json_array_get(lines, i));
+    }
+}
+
+static void print_summary(json_t *answer)
+{
+    const json_t *rows = json_object_get(answer, "summary");
+    if (json_array_size(rows) == 0) {
+        terminal_line("The audit log has no such verdicts.");
+        return;
+    }
+    struct grid *grid = grid_new("PRINCIPAL\tVERDICT\tACTION\t>COUNT\tLAST\tCLIENTS\tRESOURCES");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        ledger_command_cell(grid, mem_string(remote_text(row, "principal")));
+        grid_cell(grid, "%s", remote_text(row, "verdict"));
+        ledger_command_cell(grid, mem_string(remote_text(row, "action")));
+        grid_cell(grid, "%lld", (long long)remote_number(row, "count"));
+        grid_cell(grid, "%s", remote_text(row, "last_time"));
+        ledger_command_cell(grid, ledger_command_join(json_object_get(row, "clients"), ", "));
+        ledger_command_cell(grid, ledger_command_join(json_object_get(row, "resources"), ", "));
+    }
+    grid_print(grid);
+}
+
+static json_t *search(struct call *call, const char *path, const char *since_ms, const char *limit,
+                      const char *after)
+{
+    const struct property query[] = {
+        {"verdict", call_flag(call, "verdict")},
+        {"action", call_flag(call, "action")},
+        {"topic", call_flag(call, "topic")},
+        {"group", call_flag(call, "group")},
+        {"principal", call_flag(call, "principal")},
+        {"client", call_flag(call, "client")},
+        {"id", call_flag(call, "id")},
+        {"since_ms", since_ms},
+        {"limit", limit},
+        {"after", after},
+        {NULL, NULL},
+    };
+    return remote_get(call, path, query);
+}
+
+static enum exit_code follow(struct call *call, json_t *answer)
+{
+    bool was_warned = false;
+    bool is_first = true;
+    while (answer != NULL) {
+        const json_t *lines = json_object_get(answer, "lines");
+        if (!was_warned) {
+            ledger_command_warn(answer);
+        }
+        was_warned = json_array_size(json_object_get(answer, "warnings")) > 0;
+        if (!is_first && field_flag(answer, "more")) {
+            terminal_error("warning: lines came too fast, and some are not shown");
+        }
+        for (size_t i = 0; i < json_array_size(lines); i++) {
+            (call_flag(call, "json") != NULL ? terminal_json
+                                             : print_line)(json_array_get(lines, i));
+        }
+        char after[24];
+        (void)snprintf(after, sizeof after, "%lld", (long long)remote_number(answer, "seq"));
+        json_decref(answer);
+        if (fflush(stdout) != 0) {
+            return EXIT_FAILED;
+        }
+        usleep(FOLLOW_PAUSE_US);
+        answer = search(call, "/api/v1/audit", NULL, follow_limit, after);
+        is_first = false;
+    }
+    return call->failure;
+}
+
+static enum exit_code run_audit(struct call *call)
+{
+    uint64_t since_ms = 0;
+    uint64_t limit = 0;
+    enum action action = ACTION_COUNT;
+    const char *action_text = call_flag(call, "action");
+    bool follows = call_flag(call, "follow") != NULL;
+    if (!call_duration(call, "since", &since_ms) || !call_number(call, "limit", &limit)) {
+        return EXIT_MISTAKE;
+    }
+    if (action_text != NULL && !action_parse(slice_of(action_text), &action)) {
+        return call_mistake(call, "\"%s\" is not an action", action_text);
+    }
+    const char *since = call_flag(call, "since") != NULL
+                            ? arena_format(&call->arena, "%llu", (unsigned long long)since_ms)
+                            : NULL;
+    if (call_flag(call, "summary") != NULL) {
+        if (follows || call_flag(call, "limit") != NULL) {
+            return call_mistake(call, "--summary goes with neither --follow nor --limit");
+        }
+        return ledger_command_show(call, search(call, "/api/v1/audit/summary", since, NULL, NULL),
+                                   print_summary);
+    }
+    json_t *answer = search(call, "/api/v1/audit", since, call_flag(call, "limit"), NULL);
+    return follows ? follow(call, answer) : ledger_command_show(call, answer, print_lines);
+}
+
+static const struct command commands[] = {
+    {
+        .name = "audit",
+        .kind = COMMAND_REMOTE,
+        .summary = "Show what was refused, let through and approved",
+        .details = "It prints the newest lines that pass every filter, oldest first. Repeats of "
+                   "one event are one "
+                   "line with a count.",
+        .flags = COMMAND_FLAGS(
+            {.name = "verdict",
+             .form = "GLOB",
+             .help = "Such as refused, would-refuse, approved, drift or acks-forced."},
+            {.name = "action", .form = "ACTION", .help = "Only lines about this action."},
+            {.name = "topic", .form = "GLOB", .help = "Only lines about these topics."},
+            {.name = "group", .form = "GLOB", .help = "Only lines about these groups."},
+            {.name = "principal", .form = "GLOB", .help = "Only what these principals did."},
+            {.name = "client", .form = "GLOB", .help = "Only what clients with these ids did."},
+            {.name = "id", .form = "ID", .help = "Only lines about this refusal or permit."},
+            {.name = "since",
+             .form = "DURATION",
+             .help = "Only what happened in the last 2h, say."},
+            {.name = "limit", .form = "N", .help = "How many lines: 100, and at most 10000."},
+            {.name = "follow",
+             .help = "Keep printing new lines. With --json, each is an object on a line."},
+            {.name = "summary",
+             .help = "Count by principal instead: what observe mode would refuse, and whose acks "
+                     "are forced."}),
+        .examples = "holdfast audit --verdict refused --since 1h\n"
+                    "holdfast audit --topic 'payments.*' --follow\n"
+                    "holdfast audit --summary --since 7d",
+        .run = run_audit,
+    },
+};
+
+const struct command_set audit_commands = {commands, COUNT_OF(commands)};

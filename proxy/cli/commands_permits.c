@@ -1,0 +1,208 @@
+/* holdfast approve, override, permits and revoke. */
+#include "policy/verdict.h"
+#include "proxy/cli/ledger_commands.h"
+#include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
+
+static char *coverage(const json_t *permit)
+{
+    if (json_object_get(permit, "match") != NULL) {
+        char *actions = ledger_command_join(json_object_get(permit, "actions"), ", ");
+        char *text = mem_format("%s on all that matches %s", actions, remote_text(permit, "match"));
+        free(actions);
+        return text;
+    }
+    const char *limit = remote_text(permit, json_object_get(permit, "id") != NULL ? "text" : "to");
+    char *resource = ledger_command_resource(permit);
+    char *text = mem_format("%s on %s%s%s", remote_text(permit, "action"), resource,
+                            limit[0] != '\0' ? ": " : "", limit);
+    free(resource);
+    return text;
+}
+
+static void print_granted(json_t *permit)
+{
+    bool is_override = json_object_get(permit, "match") != NULL;
+    char *covers = coverage(permit);
+    terminal_line("%s %s", is_override ? "Letting through" : "Approved, once:", covers);
+    terminal_line("It ends at %s, or with: holdfast revoke %s", remote_text(permit, "expires"),
+                  remote_text(permit, "permit"));
+    if (!is_override) {
+        terminal_line("Now make the change.");
+    }
+    free(covers);
+}
+
+static enum exit_code grant(struct call *call, const char *path, json_t *body)
+{
+    uint64_t ttl_ms = 0;
+    if (!call_duration(call, "ttl", &ttl_ms)) {
+        json_decref(body);
+        return EXIT_MISTAKE;
+    }
+    if (body != NULL && call_flag(call, "ttl") != NULL) {
+        field_set_number(body, "ttl_ms", ttl_ms < INT64_MAX ? (int64_t)ttl_ms : INT64_MAX);
+    }
+    return ledger_command_show(call, ledger_command_post(call, path, body), print_granted);
+}
+
+static bool is_refusal_id(const char *word)
+{
+    return strlen(word) == REFUSAL_ID_SIZE - 1 && word[strspn(word, "0123456789abcdef")] == '\0';
+}
+
+static enum exit_code run_approve(struct call *call)
+{
+    const char *word = call->arguments[0];
+    const char *to = call_flag(call, "to");
+    const char *kind = NULL;
+    size_t resources = 0;
+    for (enum resource_kind k = RESOURCE_TOPIC; k <= RESOURCE_CLUSTER; k++) {
+        if (call_flag(call, resource_kind_name(k)) != NULL) {
+            kind = resource_kind_name(k);
+            resources++;
+        }
+    }
+    if (is_refusal_id(word)) {
+        if (resources > 0 || to != NULL) {
+            return call_mistake(
+                call, "an id says exactly what is approved: give no resource and no --to with it");
+        }
+        return grant(call, "/api/v1/approve", json_pack("{s:s}", "id", word));
+    }
+    enum action action = ACTION_COUNT;
+    if (!action_parse(slice_of(word), &action)) {
+        struct buffer choices = {0};
+        action_list_names(&choices);
+        call_mistake(call, "\"%s\" is neither a refusal's id nor one of %s", word,
+                     buffer_string(&choices));
+        buffer_fini(&choices);
+        return EXIT_MISTAKE;
+    }
+    if (resources != 1) {
+        return call_mistake(call, "give one of --topic, --group, --broker and --cluster");
+    }
+    return grant(call, "/api/v1/approve",
+                 json_pack("{s:s,s:s,s:s,s:s*}", "action", word, "kind", kind, "resource",
+                           call_flag(call, kind), "to", to));
+}
+
+static enum exit_code run_override(struct call *call)
+{
+    json_t *actions = json_array();
+    for (struct slice rest = slice_of(call_flag(call, "actions")); rest.data != NULL;) {
+        json_array_append_new(
+            actions, field_string(arena_string(&call->arena, slice_split(&rest, ',')), SIZE_MAX));
+    }
+    return grant(call, "/api/v1/override",
+                 json_pack("{s:o,s:s}", "actions", actions, "match", call_flag(call, "match")));
+}
+
+static void add_permits(struct grid *grid, const char *kind, const json_t *permits)
+{
+    for (size_t i = 0; i < json_array_size(permits); i++) {
+        const json_t *permit = json_array_get(permits, i);
+        grid_cell(grid, "%s", remote_text(permit, "permit"));
+        grid_cell(grid, "%s", kind);
+        grid_cell(grid, "%s", remote_text(permit, "expires"));
+        grid_cell(grid, "%s", remote_text(permit, "operator"));
+        ledger_command_cell(grid, coverage(permit));
+        grid_cell(grid, "%s", remote_text(permit, "reason"));
+    }
+}
+
+static void print_permits(json_t *answer)
+{
+    const json_t *overrides = json_object_get(answer, "overrides");
+    const json_t *approvals = json_object_get(answer, "approvals");
+    if (json_array_size(overrides) + json_array_size(approvals) == 0) {
+        terminal_line("No approval or override is in force.");
+        return;
+    }
+    struct grid *grid = grid_new("PERMIT\tKIND\tENDS\tBY\tCOVERS\tREASON");
+    add_permits(grid, "override", overrides);
+    add_permits(grid, "approval", approvals);
+    grid_print(grid);
+}
+
+static enum exit_code run_permits(struct call *call)
+{
+    return ledger_command_show(call, remote_get(call, "/api/v1/permits", NULL), print_permits);
+}
+
+static void print_revoked(json_t *answer)
+{
+    terminal_line("Revoked %s %s.", remote_text(answer, "revoked"), remote_text(answer, "permit"));
+}
+
+static enum exit_code run_revoke(struct call *call)
+{
+    json_t *body = json_pack("{s:s}", "permit", call->arguments[0]);
+    return ledger_command_show(call, ledger_command_post(call, "/api/v1/revoke", body),
+                               print_revoked);
+}
+
+static const struct command commands[] = {
+    {
+        .name = "approve",
+        .arguments = "ID|ACTION",
+        .kind = COMMAND_REMOTE,
+        .summary = "Let one refused change through",
+        .details = "With the id from a refusal, it approves exactly that change. With an action "
+                   "and a resource, it "
+                   "approves a change before it is tried. The change spends the approval, which "
+                   "comes back only "
+                   "if the broker certainly did not make it.",
+        .flags = COMMAND_FLAGS(
+            {.name = "topic", .form = "NAME", .help = "The topic that the action is on."},
+            {.name = "group", .form = "NAME", .help = "The group that the action is on."},
+            {.name = "broker", .form = "ID", .help = "The broker that the action is on."},
+            {.name = "cluster", .help = "The action is on the cluster or its defaults."},
+            {.name = "to", .form = "KEY=VALUE", .help = "Approve only this new value."},
+            {"reason", "TEXT", "Why, for the audit log.", .required = true},
+            {.name = "ttl",
+             .form = "DURATION",
+             .help = "How long it waits to be used: 10m, and at most 7d."}),
+        .examples = "holdfast approve 3f9a1c27be04 --reason 'agreed with billing'\n"
+                    "holdfast approve shrink-retention --topic clicks --to retention.ms=1d "
+                    "--reason 'too big'",
+        .run = run_approve,
+    },
+    {
+        .name = "override",
+        .kind = COMMAND_REMOTE,
+        .summary = "Let all changes of some kinds through, for a while",
+        .details = "It is for emergencies, and works with the store down, the disk full and no "
+                   "facts about the "
+                   "cluster. All that it lets through is audited.",
+        .flags = COMMAND_FLAGS(
+            {"match", "GLOB",
+             "The topics and groups that it covers. Only '*' covers brokers and the cluster too.",
+             .required = true},
+            {"actions", "A,B", "The actions that it covers.", .required = true},
+            {"reason", "TEXT", "Why, for the audit log.", .required = true},
+            {.name = "ttl", .form = "DURATION", .help = "How long it lasts: 30m, and at most 1d."}),
+        .examples = "holdfast override --match 'logs.*' --actions shrink-retention,delete-records "
+                    "--reason 'disk full'",
+        .run = run_override,
+    },
+    {
+        .name = "permits",
+        .kind = COMMAND_REMOTE,
+        .summary = "Show the approvals and overrides that are in force",
+        .examples = "holdfast permits",
+        .run = run_permits,
+    },
+    {
+        .name = "revoke",
+        .arguments = "PERMIT",
+        .kind = COMMAND_REMOTE,
+        .summary = "End an approval or an override now",
+        .flags =
+            COMMAND_FLAGS({.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
+        .examples = "holdfast revoke 7c01d9e2",
+        .run = run_revoke,
+    },
+};
+
+const struct command_set permit_commands = {commands, COUNT_OF(commands)};

@@ -1,0 +1,70 @@
+#include "proxy/cli/ledger_commands.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include "base/format.h"
+#include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
+
+json_t *ledger_command_post(struct call *call, const char *path, json_t *body)
+{
+    if (body != NULL) {
+        const struct passwd *user = getpwuid(getuid());
+        const char *name = getenv("SUDO_USER");
+        if (name == NULL) {
+            name = user != NULL ? user->pw_name : arena_format(&call->arena, "uid %u", getuid());
+        }
+        field_set_word(body, "operator", name);
+        field_set_word(body, "reason", call_flag(call, "reason"));
+    }
+    return remote_post(call, path, body);
+}
+
+void ledger_command_warn(const json_t *answer)
+{
+    const json_t *warnings = json_object_get(answer, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        terminal_error("warning: %s", text != NULL ? text : "");
+    }
+}
+
+enum exit_code ledger_command_show(struct call *call, json_t *answer, void (*print)(json_t *answer))
+{
+    if (call_flag(call, "json") == NULL) {
+        ledger_command_warn(answer);
+    }
+    return remote_show(call, answer, print);
+}
+
+char *ledger_command_resource(const json_t *item)
+{
+    const char *kind = remote_text(item, "kind");
+    if (kind[0] == '\0' || strcmp(kind, "cluster") == 0) {
+        return mem_string(kind[0] != '\0' ? "the cluster" : "");
+    }
+    if (json_object_get(item, "partition") != NULL) {
+        return mem_format("%s %s partition %lld", kind, remote_text(item, "resource"),
+                          (long long)remote_number(item, "partition"));
+    }
+    return mem_format("%s %s", kind, remote_text(item, "resource"));
+}
+
+char *ledger_command_join(const json_t *texts, const char *separator)
+{
+    struct buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const char *text = json_string_value(json_array_get(texts, i));
+        buffer_format(&joined, "%s%s", i > 0 ? separator : "", text != NULL ? text : "");
+    }
+    char *result = mem_string(buffer_string(&joined));
+    buffer_fini(&joined);
+    return result;
+}
+
+void ledger_command_cell(struct grid *grid, char *text)
+{
+    grid_cell(grid, "%s", text[0] != '\0' ? text : "-");
+    free(text);
+}

@@ -1,0 +1,27 @@
+/* ledger_commands: the commands about the ledger, permits and the audit log, and what they share.
+ */
+#pragma once
+
+#include "proxy/cli/remote.h"
+
+extern const struct command_set ledger_commands;
+extern const struct command_set permit_commands;
+extern const struct command_set audit_commands;
+
+/* remote_post, with the user's name and --reason added for the audit log. */
+MUST_USE json_t *ledger_command_post(struct call *call, const char *path, json_t *body);
+
+/* remote_show, after the answer's warnings have gone to standard error. */
+enum exit_code ledger_command_show(struct call *call, json_t *answer,
+                                   void (*print)(json_t *answer));
+void ledger_command_warn(const json_t *answer);
+
+/* "topic orders", "topic orders partition 3" or "the cluster"; or "". The caller frees it. */
+MUST_USE char *ledger_command_resource(const json_t *item);
+
+/* The texts of an array with `separator` between them. The caller frees it. */
+MUST_USE char *ledger_command_join(const json_t *texts, const char *separator);
+
+/* Adds a cell, and frees its text. */
+struct grid;
+void ledger_command_cell(struct grid *grid, char *text);

@@ -1,0 +1,153 @@
+#include "proxy/cli/ledger_yaml.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+#include <yaml.h>
+
+#include "proxy/cli/document.h"
+#include "shadow/ledger/record.h"
+
+static int append_output(void *out, unsigned char *bytes, size_t size)
+{
+    buffer_append(out, (struct slice){bytes, size});
+    return 1;
+}
+
+/* Whether every YAML reader takes it for this very text. A topic may be named `no`, or `010`. */
+static bool is_plain_word(const char *text)
+{
+    static const char *const reserved[] = {"null", "true", "false", "yes", "no",
+                                           "on",   "off",  "y",     "n"};
+    for (size_t i = 0; i < COUNT_OF(reserved); i++) {
+        if (strcasecmp(text, reserved[i]) == 0) {
+            return false;
+        }
+    }
+    return isalpha((unsigned char)text[0]) || (text[0] == '_' && !isdigit((unsigned char)text[1]));
+}
+
+/* Kafka's settings are all text, and mean the same to it when a tool takes them for more. */
+static bool is_plain_setting(const char *text)
+{
+    const char *digits = text + (text[0] == '-');
+    int64_t number = 0;
+    return strcmp(text, "true") == 0 || strcmp(text, "false") == 0 || strcmp(text, "0") == 0 ||
+           (digits[0] != '0' && slice_to_int64(slice_of(text), &number));
+}
+
+static void emit_scalar(yaml_emitter_t *emitter, const char *text, bool is_plain)
+{
+    yaml_event_t event;
+    CHECK(yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text, -1, 1, 1,
+                                       is_plain ? YAML_ANY_SCALAR_STYLE
+                                                : YAML_DOUBLE_QUOTED_SCALAR_STYLE));
+    CHECK(yaml_emitter_emit(emitter, &event));
+}
+
+static void emit(yaml_emitter_t *emitter, json_t *value, bool is_setting)
+{
+    yaml_event_t event;
+    if (json_is_object(value)) {
+        yaml_mapping_start_event_initialize(&event, NULL, NULL, 1, YAML_BLOCK_MAPPING_STYLE);
+        CHECK(yaml_emitter_emit(emitter, &event));
+        for (void *at = json_object_iter(value); at != NULL;
+             at = json_object_iter_next(value, at)) {
+            const char *key = json_object_iter_key(at);
+            emit_scalar(emitter, key, is_plain_word(key));
+            emit(emitter, json_object_iter_value(at),
+                 is_setting || json_is_object(json_object_iter_value(at)));
+        }
+        yaml_mapping_end_event_initialize(&event);
+        CHECK(yaml_emitter_emit(emitter, &event));
+    } else if (json_is_array(value)) {
+        yaml_sequence_start_event_initialize(&event, NULL, NULL, 1, YAML_BLOCK_SEQUENCE_STYLE);
+        CHECK(yaml_emitter_emit(emitter, &event));
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            emit(emitter, json_array_get(value, i), false);
+        }
+        yaml_sequence_end_event_initialize(&event);
+        CHECK(yaml_emitter_emit(emitter, &event));
+    } else if (json_is_string(value)) {
+        const char *text = json_string_value(value);
+        emit_scalar(emitter, text, is_plain_word(text) || (is_setting && is_plain_setting(text)));
+    } else {
+        char *text = json_dumps(value, JSON_ENCODE_ANY);
+        emit_scalar(emitter, text != NULL ? text : "null", true);
+        free(text);
+    }
+}
+
+void ledger_yaml_write(json_t *document, struct buffer *out)
+{
+    yaml_emitter_t emitter;
+    yaml_event_t event;
+    CHECK(yaml_emitter_initialize(&emitter));
+    yaml_emitter_set_output(&emitter, append_output, out);
+    yaml_emitter_set_width(&emitter, -1);
+    yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING);
+    CHECK(yaml_emitter_emit(&emitter, &event));
+    yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1);
+    CHECK(yaml_emitter_emit(&emitter, &event));
+    emit(&emitter, document, false);
+    yaml_document_end_event_initialize(&event, 1);
+    CHECK(yaml_emitter_emit(&emitter, &event));
+    yaml_emitter_delete(&emitter);
+}
+
+static json_t *to_json(const struct node *node)
+{
+    if (node->kind == NODE_TEXT) {
+        return json_string(node->text);
+    }
+    if (node->kind == NODE_NULL) {
+        /* Nothing may be null. jansson has one null for all, which could not be traced to a line.
+         */
+        return json_real(0);
+    }
+    json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
+    for (const struct entry *e = node->first; e != NULL; e = e->next) {
+        if (node->kind == NODE_LIST) {
+            json_array_append_new(value, to_json(e->value));
+        } else {
+            json_object_set_new(value, e->key, to_json(e->value));
+        }
+    }
+    return value;
+}
+
+/* The line of `wanted` inside `value`, which was made from `node`; or 0. */
+static uint32_t line_of(const json_t *wanted, const json_t *value, const struct node *node)
+{
+    size_t index = 0;
+    for (const struct entry *e = node->first; e != NULL; e = e->next) {
+        const json_t *member = node->kind == NODE_LIST ? json_array_get(value, index++)
+                                                       : json_object_get(value, e->key);
+        uint32_t line = member == wanted ? e->line : line_of(wanted, member, e->value);
+        if (line != 0) {
+            return line;
+        }
+    }
+    return 0;
+}
+
+json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes *mistakes)
+{
+    struct arena arena = {0};
+    const struct node *root = document_parse(text, source, &arena, mistakes);
+    json_t *document = root != NULL && mistakes->count == 0 ? to_json(root) : NULL;
+    struct record_list list;
+    struct record_mistake mistake;
+    if (document != NULL && record_list_read(document, &list, &mistake)) {
+        record_list_fini(&list);
+    } else if (document != NULL) {
+        uint32_t line = line_of(mistake.where, document, root);
+        line = line != 0 ? line : root->line;
+        mistakes_add(mistakes, (struct place){source, line != 0 ? line : 1}, "%s",
+                     mistake.failure.cause);
+        json_decref(document);
+        document = NULL;
+    }
+    arena_fini(&arena);
+    return document;
+}
