@@ -1,8 +1,14 @@
 /* The `queues:` and `lanes:` sections of the configuration. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+enum queue_order {
+    QUEUE_ORDER_NONE,
+    QUEUE_ORDER_KEY,
+};
 
 struct queue_rule {
     const char *group;
@@ -11,11 +17,31 @@ struct queue_rule {
     uint64_t max_deliveries;
     uint64_t backoff_first_ms;
     uint64_t backoff_max_ms;
+    uint64_t prefetch; /* records on one lane; 0 to adapt to the worker */
+    uint64_t read_ahead_bytes;
+    uint64_t delay_ms;
+    uint64_t expire_after_ms; /* 0 for never */
+    bool dead_letter_expired;
+    uint64_t priority; /* among the group's topics */
+    enum queue_order order;
+    uint64_t deduplicate_ms; /* 0 for off */
+
+    /* Patterns that a record must all match. */
+    const char *match_key;
+    struct property *match_headers;
+    size_t match_header_count;
 };
 
 struct queue_settings {
     struct queue_rule defaults;
     struct queue_rule *rules; /* with the defaults filled in; the first match wins */
     size_t rule_count;
+    uint64_t count_max;
+    uint64_t memory_bytes;   /* of all queues together */
     const char *lane_suffix; /* NULL when the lanes door is off */
+    uint64_t lane_count;
 };
+
+/* The first rule that names this group and topic, or else the defaults. */
+const struct queue_rule *queue_rule_find(const struct queue_settings *settings, const char *group,
+                                         const char *topic);

@@ -17,6 +17,24 @@ static const struct option behaviour_rows[] = {
      .help = "The wait before a record's first retry."},
     {"backoff.max", OPTION_DURATION, RULE(backoff_max_ms), .fallback = "5m",
      .help = "The longest wait between retries."},
+    {"prefetch", OPTION_NUMBER, RULE(prefetch), .fallback = "auto", .none = "auto", .min = 1,
+     .max = 50000, .help = "Records that a worker on a lane may hold. `auto` follows its pace."},
+    {"read_ahead", OPTION_SIZE, RULE(read_ahead_bytes), .fallback = "8MiB", .min = 64 * 1024,
+     .help = "Records kept ready for workers. `holdfast-priority` reorders only these."},
+    {"delay", OPTION_DURATION, RULE(delay_ms), .fallback = "0",
+     .help = "How long after its timestamp a record is first delivered, unless it has "
+             "`holdfast-deliver-at`."},
+    {"expire_after", OPTION_DURATION, RULE(expire_after_ms), .fallback = "never", .none = "never",
+     .min = 1, .help = "How long after its timestamp a record is no longer delivered."},
+    {"dead_letter_expired", OPTION_BOOL, RULE(dead_letter_expired), .fallback = "false",
+     .help = "Whether expired records are dead-lettered as well as counted."},
+    {"order", OPTION_CHOICE, RULE(order), .fallback = "none",
+     .choices = OPTION_WORDS("none", "key"),
+     .help = "With `key`, the records of a key are delivered one at a time, in log order."},
+    {"deduplicate", OPTION_DURATION, RULE(deduplicate_ms), .fallback = "10m", .none = "off",
+     .min = 1,
+     .help =
+         "A record is dropped when one with the same `holdfast-id` has a timestamp this close."},
 };
 
 static void check_behaviour(void *target, struct option_scope *scope)
@@ -24,6 +42,9 @@ static void check_behaviour(void *target, struct option_scope *scope)
     const struct queue_rule *filled = target;
     if (filled->backoff_max_ms < filled->backoff_first_ms) {
         option_mistake(scope, "backoff.first", "must not be longer than backoff.max");
+    }
+    if (filled->expire_after_ms > 0 && filled->expire_after_ms <= filled->delay_ms) {
+        option_mistake(scope, "expire_after", "must be longer than delay, or every record expires");
     }
 }
 
@@ -33,6 +54,13 @@ static const struct option_table behaviour = {behaviour_rows, COUNT_OF(behaviour
 static const struct option rule_rows[] = {
     {"group", OPTION_TEXT, RULE(group), .required = true, .help = "The workers' group."},
     {"topic", OPTION_TEXT, RULE(topic), .help = "One topic. Without it, all of the group's."},
+    {"priority", OPTION_NUMBER, RULE(priority), .max = 9,
+     .help = "Of a group's topics, those with the highest priority are served first."},
+    {"match.key", OPTION_TEXT, RULE(match_key), .form = "PATTERN",
+     .help = "Takes only records whose key fits. `*` stands for anything."},
+    {"match.headers", OPTION_MAP,
+     OPTION_ARRAY(struct queue_rule, match_headers, match_header_count),
+     .help = "Takes only records that have all these headers, with values that fit."},
     {"", OPTION_GROUP, .table = &behaviour},
 };
 
@@ -44,9 +72,18 @@ static const struct option rows[] = {
     {"queues", OPTION_LIST, OPTION_ARRAY(struct queue_settings, rules, rule_count),
      OPTION_INHERIT(struct queue_settings, defaults), .table = &rule,
      .help = "Settings for particular queues. The first match wins."},
+    {"queue_limits.count", OPTION_NUMBER, OPTION_FIELD(struct queue_settings, count_max),
+     .fallback = "256", .min = 1, .max = 1000,
+     .help = "Queues that may exist. A further one is refused."},
+    {"queue_limits.memory", OPTION_SIZE, OPTION_FIELD(struct queue_settings, memory_bytes),
+     .fallback = "1GiB", .min = 1024 * 1024,
+     .help = "Memory for the unfinished records of all queues. At the limit, reading waits."},
     {"lanes.suffix", OPTION_TEXT, OPTION_FIELD(struct queue_settings, lane_suffix),
-     .fallback = ".queue", .none = "off",
+     .fallback = ".queue", .none = "off", .needs_restart = true,
      .help = "A consumer that subscribes to a topic's name with this ending becomes a worker."},
+    {"lanes.count", OPTION_NUMBER, OPTION_FIELD(struct queue_settings, lane_count),
+     .fallback = "2048", .min = 1, .max = 16384, .needs_restart = true,
+     .help = "Lanes of each queue topic. Each worker, of whichever group, takes one."},
 };
 
 const struct option_table queue_options = {.rows = rows, .count = COUNT_OF(rows)};

@@ -14,10 +14,10 @@
 
 enum {
     SUSPECT_PARTS = 16,
-    /* Two of the usual auto-commit intervals. Hands that take longer to empty are not waited for.
-     */
+    /* Two usual auto-commit intervals. Hands that take longer to empty are not waited for. */
     DRAIN_PATIENCE_MS = 10000,
     EXPIRY_REMINDER_MS = 1000,
+    COURTESY_TURN = 8, /* one delivery in so many goes to a lower priority, so that none starves */
 };
 
 static void count_up(uint32_t *count)
@@ -61,8 +61,9 @@ struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape sh
 
 bool queue_has_work(const struct queue *queue)
 {
-    return queue->lists[PLACE_FRESH] != NULL || queue->lists[PLACE_RETRY] != NULL ||
-           queue->lists[PLACE_SUSPECT] != NULL;
+    const size_t *counts = queue->counts;
+    return !queue->is_paused &&
+           counts[PLACE_FRESH] + counts[PLACE_RETRY] + counts[PLACE_SUSPECT] > 0;
 }
 
 bool queue_take_news(struct queue *queue)
@@ -88,10 +89,34 @@ static bool has_room(const struct queue_holder *holder)
     return held < limit && (held < limit / 2 || holder->bytes <= limit / 2 / queue->holder_count);
 }
 
+static struct queue_entry *first_at(const struct queue *queue, size_t level)
+{
+    return queue->retries[level] != NULL ? queue->retries[level] : queue->fresh[level];
+}
+
+static bool is_courtesy_turn(const struct queue *queue)
+{
+    return queue->totals[QUEUE_TOTAL_DELIVERIES] % COURTESY_TURN == COURTESY_TURN - 1;
+}
+
+static struct queue_entry *next_by_priority(const struct queue *queue)
+{
+    size_t top = PRIORITY_LEVELS - 1;
+    while (top > 0 && first_at(queue, top) == NULL) {
+        top--;
+    }
+    for (size_t step = 1; is_courtesy_turn(queue) && step <= PRIORITY_LEVELS; step++) {
+        size_t level = (queue->courtesy_level + step) % PRIORITY_LEVELS;
+        if (level < top && first_at(queue, level) != NULL) {
+            return first_at(queue, level);
+        }
+    }
+    return first_at(queue, top);
+}
+
 static struct queue_entry *choose(const struct queue_holder *holder, uint64_t now_ms)
 {
-    struct queue_entry *const *lists = holder->queue->lists;
-    struct queue_entry *suspect = lists[PLACE_SUSPECT];
+    struct queue_entry *suspect = holder->queue->suspects;
     if (holder->company > 0) {
         bool fits = suspect != NULL && holder->count < holder->company &&
                     holder->count < suspect->history.company;
@@ -104,7 +129,7 @@ static struct queue_entry *choose(const struct queue_holder *holder, uint64_t no
     if (suspect != NULL && now_ms - holder->oldest_since_ms < DRAIN_PATIENCE_MS) {
         return NULL;
     }
-    return lists[PLACE_RETRY] != NULL ? lists[PLACE_RETRY] : lists[PLACE_FRESH];
+    return next_by_priority(holder->queue);
 }
 
 static void hand_over(struct queue_holder *holder, struct queue_entry *entry, uint64_t now_ms)
@@ -116,12 +141,15 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
     table_put(queue, entry, PLACE_HELD);
     count_up(&entry->history.deliveries);
     table_touch(queue, entry);
-    queue->deliveries++;
+    if (is_courtesy_turn(queue)) {
+        queue->courtesy_level = entry->priority;
+    }
+    table_count(queue, QUEUE_TOTAL_DELIVERIES, 1);
 
     if (company > 0 && (holder->company == 0 || company < holder->company)) {
         holder->company = company;
     }
-    if (company > 0 && queue->lists[PLACE_SUSPECT] == NULL) {
+    if (company > 0 && queue->suspects == NULL) {
         reconsider_refusals(queue);
     }
     holder->bytes += entry->record->size;
@@ -136,7 +164,12 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
 bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
                    struct queue_delivery *out)
 {
-    struct queue_entry *entry = has_room(holder) ? choose(holder, now_ms) : NULL;
+    struct queue_entry *entry = NULL;
+    if (!holder->queue->is_paused && has_room(holder)) {
+        do {
+            entry = choose(holder, now_ms);
+        } while (entry != NULL && table_expire(holder->queue, entry));
+    }
     if (entry == NULL) {
         holder->queue->has_refused |= queue_has_work(holder->queue);
         return false;
@@ -147,6 +180,15 @@ bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_m
     hand_over(holder, entry, now_ms);
     *out = (struct queue_delivery){entry, entry->record, entry->history.deliveries};
     return true;
+}
+
+size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most)
+{
+    struct queue_entry *entry = holder->entries;
+    for (size_t i = 0; i < most && entry != NULL; i++, entry = entry->next) {
+        out[i] = (struct queue_delivery){entry, entry->record, entry->history.deliveries};
+    }
+    return holder->count;
 }
 
 static void take_back(struct queue_holder *holder, struct queue_entry *entry)
@@ -178,7 +220,7 @@ static void charge(struct queue *queue, struct queue_entry *entry, enum queue_ca
                    uint64_t now_ms)
 {
     count_up(&entry->history.failures);
-    queue->failures++;
+    table_count(queue, QUEUE_TOTAL_FAILURES, 1);
     table_touch(queue, entry);
     if (cause == QUEUE_CAUSE_REJECTED ||
         entry->history.failures >= queue->config.rule.max_deliveries) {
@@ -210,7 +252,7 @@ void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum q
         restart_lease(holder, now_ms);
     }
     if (verb == QUEUE_ACCEPT) {
-        queue->totals.accepted++;
+        table_count(queue, QUEUE_TOTAL_ACCEPTED, 1);
         table_remove(queue, entry);
         return;
     }

@@ -6,33 +6,15 @@
 #include "shadow/queue/table.h"
 
 enum {
-    SWEEP_RECORDS = 16384,
-    SWEEP_PAUSE_MS =
-        250, /* between two sweeps, so that a trickle of retries cannot starve reading */
+    /* Between two sweeps, so that a trickle of retries cannot starve reading. */
+    SWEEP_PAUSE_MS = 250,
     SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */
 };
 
 void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epoch)
 {
     CHECK(cursor >= 0 && queue->partition_count < QUEUE_PARTITIONS_MAX);
-    struct partition *partition = mem_alloc(sizeof *partition);
-    *partition = (struct partition){
-        .index = queue->partition_count,
-        .cursor = cursor,
-        .leader_epoch = leader_epoch,
-        .anchor = QUEUE_NO_OFFSET,
-        .trust = TRUST_DOUBTED,
-        .observed_epoch = leader_epoch,
-        .stream = QUEUE_NO_OFFSET,
-    };
-    size_t count = (size_t)queue->partition_count++;
-    if ((count & (count - 1)) == 0) {
-        queue->partitions =
-            mem_resize(queue->partitions, 2 * count + 1, sizeof(struct partition *));
-    }
-    queue->partitions[count] = partition;
-    queue->head_is_changed = true;
-    table_touch_partition(queue, partition);
+    table_add_partition(queue, queue->partition_count, cursor, leader_epoch);
 }
 
 int32_t queue_partition_count(const struct queue *queue)
@@ -43,15 +25,25 @@ int32_t queue_partition_count(const struct queue *queue)
 struct queue_position queue_position(const struct queue *queue, int32_t partition)
 {
     const struct partition *p = table_partition(queue, partition);
-    const struct page *page = p->pages;
-    while (page != NULL && page->entries == NULL) {
-        page = page->next;
-    }
+    const struct queue_entry *first = table_first(p);
     return (struct queue_position){
-        .floor = page != NULL ? page->entries->offset : p->cursor,
+        .floor = first != NULL ? first->offset : p->cursor,
         .cursor = p->cursor,
         .leader_epoch = p->leader_epoch,
     };
+}
+
+size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int64_t offset)
+{
+    size_t count = 0;
+    const struct page *page = table_partition(queue, partition)->pages;
+    for (; page != NULL && page->first_offset < offset; page = page->next) {
+        const struct queue_entry *entry;
+        DL_FOREACH2 (page->entries, entry, page_next) {
+            count += entry->offset < offset;
+        }
+    }
+    return count;
 }
 
 /* Planning. */
@@ -59,6 +51,16 @@ struct queue_position queue_position(const struct queue *queue, int32_t partitio
 static bool has_room(const struct queue *queue)
 {
     return !queue->read_ahead_is_full && queue->unfinished < queue->config.limits.unfinished;
+}
+
+static bool has_more(const struct queue *queue, const struct partition *p)
+{
+    return p->index != QUEUE_RETURNS || p->cursor < queue->returns.end;
+}
+
+bool queue_wants_records(const struct queue *queue)
+{
+    return has_room(queue) || queue->counts[PLACE_WANTED] > 0;
 }
 
 static bool errand_has_room(const struct queue *queue, enum errand errand)
@@ -99,8 +101,8 @@ uint64_t intake_plan(struct queue *queue, uint64_t now_ms)
         queue->read_ahead_is_full = false;
     }
     uint64_t next_ms = QUEUE_NEVER;
-    for (int32_t i = 0; i < queue->partition_count; i++) {
-        uint64_t due_ms = plan_sweep(queue, queue->partitions[i], now_ms);
+    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+        uint64_t due_ms = plan_sweep(queue, table_partition(queue, i), now_ms);
         next_ms = due_ms < next_ms ? due_ms : next_ms;
     }
     return next_ms;
@@ -131,13 +133,15 @@ static bool is_useful(const struct partition *p)
 int64_t queue_stream_wanted(const struct queue *queue, int32_t partition)
 {
     const struct partition *p = table_partition(queue, partition);
-    bool is_wanted = p->trust < TRUST_DOUBTED && (p->sweep.count > 0 || has_room(queue));
+    bool is_wanted =
+        p->trust < TRUST_DOUBTED && (p->sweep.count > 0 || (has_room(queue) && has_more(queue, p)));
     return is_wanted ? next_needed(p) : QUEUE_NO_OFFSET;
 }
 
 bool queue_stream_is_useful(const struct queue *queue, int32_t partition)
 {
-    return is_useful(table_partition(queue, partition));
+    const struct partition *p = table_partition(queue, partition);
+    return is_useful(p) && (p->sweep.count > 0 || has_more(queue, p));
 }
 
 void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset)
@@ -187,7 +191,7 @@ bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_
 
 static void count_gone(struct queue *queue, struct queue_entry *entry)
 {
-    queue->totals.gone++;
+    table_count(queue, QUEUE_TOTAL_GONE, 1);
     table_remove(queue, entry);
 }
 
@@ -225,18 +229,20 @@ static void refill(struct queue *queue, struct partition *p, const struct record
         table_cool(queue, p, errand);
         return;
     }
+    struct record record;
+    if (!admission_unwrap(queue, parts, &record)) {
+        count_gone(queue, entry);
+        return;
+    }
     table_lift(queue, entry);
-    entry->record = record_new(parts);
+    table_fill(queue, entry, &record);
     table_put_due(queue, entry);
     p->skipped_bytes = 0;
 }
 
 static void admit(struct queue *queue, struct partition *p, const struct record *parts)
 {
-    struct queue_entry *entry = table_add(queue, p, parts->offset, (struct history){0});
-    entry->record = record_new(parts);
-    table_put(queue, entry, PLACE_FRESH);
-    table_touch(queue, entry);
+    admission_offer(queue, p, parts);
     queue->read_ahead_is_full = queue->bytes[PLACE_FRESH] >= queue->config.limits.read_ahead_bytes;
 
     p->cursor = parts->offset + 1;
@@ -262,7 +268,7 @@ bool queue_stream_record(struct queue *queue, const struct record *parts)
     }
     p->stream++;
     if (parts->offset >= p->cursor) {
-        if (p->trust != TRUST_FULL || !has_room(queue)) {
+        if (p->trust != TRUST_FULL || !has_room(queue) || !has_more(queue, p)) {
             return false;
         }
         admit(queue, p, parts);
@@ -271,7 +277,7 @@ bool queue_stream_record(struct queue *queue, const struct record *parts)
     } else if (parts->offset != p->anchor) {
         p->skipped_bytes += record_size(parts);
     }
-    return p->skipped_bytes <= SKIP_BYTES && (p->sweep.count > 0 || has_room(queue));
+    return p->skipped_bytes <= SKIP_BYTES;
 }
 
 bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset)
@@ -348,11 +354,24 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
     struct page *page;
     DL_FOREACH (p->pages, page) {
         while (page->entries != NULL && page->entries->page_prev->offset >= target) {
-            queue->totals.gone += are_gone;
+            table_count(queue, QUEUE_TOTAL_GONE, are_gone);
             table_remove(queue, page->entries->page_prev);
         }
     }
     p->cursor = target;
+    if (p->index == QUEUE_RETURNS) {
+        queue->returns.end = target;
+    } else {
+        admission_forget_ids(queue);
+    }
+    queue->head_is_changed = true;
+}
+
+static void drop_anchor(struct queue *queue, struct partition *p)
+{
+    p->anchor = QUEUE_NO_OFFSET;
+    p->anchor_fingerprint = 0;
+    table_touch_partition(queue, p);
 }
 
 void queue_observe_start(struct queue *queue, int32_t partition, int64_t start)
@@ -368,14 +387,16 @@ void queue_observe_start(struct queue *queue, int32_t partition, int64_t start)
             }
         }
     }
+    if (p->cursor < start && p->stream == QUEUE_NO_OFFSET) {
+        queue_stream_out_of_range(queue, partition);
+    }
 }
 
 static void skip_to(struct queue *queue, struct partition *p, int64_t start)
 {
     bool is_new = p->cursor == 0 && p->leader_epoch == QUEUE_NO_EPOCH;
-    if (!is_new) {
-        queue->totals.gone += (uint64_t)(start - p->cursor);
-        queue->head_is_changed = true;
+    if (!is_new && p->index != QUEUE_RETURNS) {
+        table_count(queue, QUEUE_TOTAL_GONE, (uint64_t)(start - p->cursor));
     }
     p->cursor = start;
 }
@@ -388,6 +409,7 @@ void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_
     bool keeps_anchor = target == QUEUE_NO_OFFSET && can_check_anchor(p, facts);
     if (target != QUEUE_NO_OFFSET) {
         rewind_to(queue, p, target, fork_offset(p, facts) != QUEUE_NO_OFFSET);
+        table_count(queue, QUEUE_TOTAL_REWINDS, 1);
     }
     queue_observe_start(queue, partition, facts->start);
     if (p->cursor < facts->start) {
@@ -398,9 +420,65 @@ void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_
     p->observed_epoch = metadata_lags ? p->leader_epoch : facts->leader_epoch;
     p->trust = keeps_anchor ? TRUST_UNCHECKED : TRUST_FULL;
     if (!keeps_anchor) {
-        p->anchor = QUEUE_NO_OFFSET;
-        p->anchor_fingerprint = 0;
+        drop_anchor(queue, p);
         adopt_epoch(queue, p);
-        table_touch_partition(queue, p);
     }
+}
+
+/* Orders. */
+
+static void start_again(struct queue *queue, struct partition *p, int64_t offset, bool are_gone)
+{
+    CHECK(p->stream == QUEUE_NO_OFFSET);
+    rewind_to(queue, p, offset, are_gone);
+    drop_anchor(queue, p);
+    p->trust = TRUST_DOUBTED;
+}
+
+void queue_replay(struct queue *queue, int32_t partition, int64_t offset)
+{
+    struct partition *p = table_partition(queue, partition);
+    CHECK(partition != QUEUE_RETURNS && offset >= 0);
+    if (offset < p->cursor) {
+        start_again(queue, p, offset, false);
+        queue->era++;
+    }
+}
+
+void queue_reset_returns(struct queue *queue, struct uuid topic_id)
+{
+    struct partition *p = table_partition(queue, QUEUE_RETURNS);
+    if (p->cursor > 0) {
+        start_again(queue, p, 0, true);
+    }
+    queue->returns = (struct queue_returns){.topic_id = topic_id};
+    queue->head_is_changed = true;
+}
+
+void queue_redrive(struct queue *queue, int64_t end)
+{
+    queue->returns.end = end;
+    queue->head_is_changed = true;
+}
+
+struct queue_returns queue_returns(const struct queue *queue)
+{
+    return queue->returns;
+}
+
+bool queue_is_redriving(const struct queue *queue)
+{
+    const struct partition *p = table_partition(queue, QUEUE_RETURNS);
+    return has_more(queue, p) || table_first(p) != NULL;
+}
+
+uint64_t queue_era(const struct queue *queue)
+{
+    return queue->era;
+}
+
+void queue_set_era(struct queue *queue, uint64_t era)
+{
+    queue->era = era;
+    queue->head_is_changed = true;
 }

@@ -21,6 +21,13 @@
 enum {
     QUEUE_NO_OFFSET = -1,
     QUEUE_NO_EPOCH = -1,
+    /* A partition that every queue has: the dead-letter topic, as far as it has been redriven. */
+    QUEUE_RETURNS = -1,
+};
+
+struct queue_returns {
+    struct uuid topic_id; /* of the dead-letter topic */
+    int64_t end;          /* nothing from here on has been redriven */
 };
 
 struct queue_position {
@@ -45,8 +52,29 @@ void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epo
 int32_t queue_partition_count(const struct queue *queue);
 struct queue_position queue_position(const struct queue *queue, int32_t partition);
 
+/* Unfinished records below `offset`. The cost grows with the result. */
+size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int64_t offset);
+
+/* Operators' orders. Before either, every holder must have left and every dead letter be done. */
+
+/* Delivers again from `offset` on. A cursor never moves forward this way. */
+void queue_replay(struct queue *queue, int32_t partition, int64_t offset);
+/* The dead-letter topic was replaced: what was being redriven from the old one is gone. */
+void queue_reset_returns(struct queue *queue, struct uuid topic_id);
+
+/* Takes back this queue's dead letters below `end`. */
+void queue_redrive(struct queue *queue, int64_t end);
+struct queue_returns queue_returns(const struct queue *queue);
+bool queue_is_redriving(const struct queue *queue);
+
+/* Grows with each replay, so that state from before one can be told from its mirror. */
+uint64_t queue_era(const struct queue *queue);
+void queue_set_era(struct queue *queue, uint64_t era);
+
 /* Streams. When a call returns false, the caller stops the stream and says so. */
 
+/* While this is false, running streams are best left unread. */
+bool queue_wants_records(const struct queue *queue);
 /* Where a stopped stream should start, or QUEUE_NO_OFFSET. */
 int64_t queue_stream_wanted(const struct queue *queue, int32_t partition);
 /* False when a running stream is past what is needed. */

@@ -9,7 +9,7 @@
 enum {
     MIB = 1024 * 1024,
     UNFINISHED_MAX = 2000000,
-    READ_AHEAD_BYTES_MAX = 8 * MIB,
+    IDS_MAX = 1000000,
     HELD_BYTES_MAX = 128 * MIB,
     CACHE_BYTES_MAX = 8 * MIB,
 
@@ -22,13 +22,15 @@ static size_t within(size_t share, size_t most)
     return share < 1 ? 1 : share < most ? share : most;
 }
 
-struct queue_limits queue_limits_within(size_t memory_bytes)
+struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
+                                        const struct queue_rule *rule)
 {
     return (struct queue_limits){
-        .unfinished = within(memory_bytes / 2 / sizeof(struct queue_entry), UNFINISHED_MAX),
-        .read_ahead_bytes = within(memory_bytes / 10, READ_AHEAD_BYTES_MAX),
-        .held_bytes = within(memory_bytes / 4, HELD_BYTES_MAX),
-        .cache_bytes = within(memory_bytes / 20, CACHE_BYTES_MAX),
+        .unfinished = within(table_bytes / TABLE_ENTRY_BYTES, UNFINISHED_MAX),
+        .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
+        .held_bytes = within(other_bytes / 4, HELD_BYTES_MAX),
+        .cache_bytes = within(other_bytes / 16, CACHE_BYTES_MAX),
+        .ids = within(other_bytes / 4 / sizeof(struct seen_id), IDS_MAX),
     };
 }
 
@@ -38,7 +40,7 @@ struct queue *queue_new(const struct queue_identity *identity, const struct queu
     struct queue *queue = mem_alloc(sizeof *queue);
     queue->identity = *identity;
     queue->prng.state = seed;
-    queue->head_is_changed = true;
+    table_add_partition(queue, QUEUE_RETURNS, 0, QUEUE_NO_EPOCH);
     queue_configure(queue, config);
     return queue;
 }
@@ -62,8 +64,6 @@ void queue_configure(struct queue *queue, const struct queue_config *config)
 {
     queue->has_news |= config->limits.held_bytes > queue->config.limits.held_bytes;
     queue->config = *config;
-    queue->config.rule.group = NULL;
-    queue->config.rule.topic = NULL;
 }
 
 const struct queue_identity *queue_identity(const struct queue *queue)
@@ -74,42 +74,113 @@ const struct queue_identity *queue_identity(const struct queue *queue)
 struct queue_stats queue_stats(const struct queue *queue)
 {
     struct queue_stats stats = {
-        .totals = queue->totals,
-        .deliveries = queue->deliveries,
-        .failures = queue->failures,
         .held = queue->counts[PLACE_HELD],
         .waiting = queue->counts[PLACE_WAITING] - queue->waiting_to_die,
+        .delayed = queue->counts[PLACE_DELAYED],
+        .blocked = queue->blocked,
         .dying = queue->dying,
+        .is_paused = queue->is_paused,
         .unfinished = queue->unfinished,
-        .memory_bytes = queue->unfinished * sizeof(struct queue_entry) +
-                        queue->page_count * sizeof(struct page) +
-                        (size_t)queue->partition_count * sizeof(struct partition),
+        .table_bytes = queue->unfinished * TABLE_ENTRY_BYTES + keys_memory_bytes(queue) +
+                       queue->page_count * sizeof(struct page) +
+                       (size_t)queue->partition_count * sizeof(struct partition),
         .table_is_full = queue->unfinished >= queue->config.limits.unfinished,
         .hands_are_full = queue->bytes[PLACE_HELD] >= queue->config.limits.held_bytes,
     };
-    stats.ready = stats.unfinished - stats.held - stats.waiting - stats.dying;
+    memcpy(stats.totals, queue->totals, sizeof stats.totals);
+    stats.ready =
+        stats.unfinished - stats.held - stats.waiting - stats.delayed - stats.blocked - stats.dying;
+    stats.memory_bytes = stats.table_bytes + queue->seen.chunk_count * sizeof(struct seen_chunk);
     for (size_t place = 0; place < PLACE_COUNT; place++) {
         stats.memory_bytes += queue->bytes[place];
     }
     return stats;
 }
 
-uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
+int64_t queue_oldest_timestamp(const struct queue *queue)
 {
-    while (heap_first_key(&queue->waiting) <= now_ms) {
-        struct queue_entry *entry =
-            CONTAINER_OF(heap_first(&queue->waiting), struct queue_entry, node);
+    int64_t oldest_ms = -1;
+    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+        const struct queue_entry *first = table_first(table_partition(queue, i));
+        if (first != NULL && first->timestamp_ms > 0 &&
+            (oldest_ms < 0 || first->timestamp_ms < oldest_ms)) {
+            oldest_ms = first->timestamp_ms;
+        }
+    }
+    return oldest_ms;
+}
+
+const char *queue_total_name(enum queue_total total)
+{
+    static const char *const names[QUEUE_TOTAL_COUNT] = {
+        [QUEUE_TOTAL_ACCEPTED] = "accepted",
+        [QUEUE_TOTAL_DEAD_LETTERED] = "dead_lettered",
+        [QUEUE_TOTAL_GONE] = "gone",
+        [QUEUE_TOTAL_EXPIRED] = "expired",
+        [QUEUE_TOTAL_FILTERED] = "filtered",
+        [QUEUE_TOTAL_DUPLICATES] = "duplicates",
+        [QUEUE_TOTAL_REDRIVEN] = "redriven",
+        [QUEUE_TOTAL_DELIVERIES] = "deliveries",
+        [QUEUE_TOTAL_FAILURES] = "failures",
+        [QUEUE_TOTAL_MALFORMED] = "malformed_headers",
+        [QUEUE_TOTAL_IDS_EVICTED] = "ids_evicted",
+        [QUEUE_TOTAL_REWINDS] = "rewinds",
+    };
+    return names[total];
+}
+
+void queue_pause(struct queue *queue, bool is_paused)
+{
+    queue->is_paused = is_paused;
+    queue->head_is_changed = true;
+    queue->has_news = true;
+}
+
+void queue_tell_time(struct queue *queue, int64_t unix_ms)
+{
+    queue->unix_ms = unix_ms > 0 ? unix_ms : 0;
+}
+
+static void end_waits(struct queue *queue, struct heap *heap, uint64_t until_ms)
+{
+    while (heap_first_key(heap) <= until_ms) {
+        struct queue_entry *entry = CONTAINER_OF(heap_first(heap), struct queue_entry, node);
         table_lift(queue, entry);
         table_put_due(queue, entry);
     }
-    uint64_t plan_ms = intake_plan(queue, now_ms);
+}
+
+/* Each record is checked as it is acquired. This lets them expire with no worker there, too. */
+static void expire_front(struct queue *queue, struct queue_entry *const *list)
+{
+    while (*list != NULL && table_expire(queue, *list)) {
+    }
+}
+
+uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
+{
+    end_waits(queue, &queue->waiting, now_ms);
+    end_waits(queue, &queue->delayed, (uint64_t)queue->unix_ms);
+    expire_front(queue, &queue->suspects);
+    for (size_t level = 0; level < PRIORITY_LEVELS; level++) {
+        expire_front(queue, &queue->fresh[level]);
+        expire_front(queue, &queue->retries[level]);
+    }
+    admission_trim_ids(queue);
+
+    uint64_t next_ms = intake_plan(queue, now_ms);
     uint64_t due_ms = heap_first_key(&queue->waiting);
-    return plan_ms < due_ms ? plan_ms : due_ms;
+    next_ms = due_ms < next_ms ? due_ms : next_ms;
+    if (queue->delayed.count > 0) {
+        due_ms = now_ms + (heap_first_key(&queue->delayed) - (uint64_t)queue->unix_ms);
+        next_ms = due_ms < next_ms ? due_ms : next_ms;
+    }
+    return next_ms;
 }
 
 bool queue_take_dead_letter(struct queue *queue, struct queue_dead_letter *out)
 {
-    struct queue_entry *entry = queue->lists[PLACE_DEAD];
+    struct queue_entry *entry = queue->dead;
     if (entry == NULL) {
         return false;
     }
@@ -128,7 +199,7 @@ void queue_dead_letter_done(struct queue *queue, struct queue_entry *entry, bool
 {
     CHECK(entry->place == PLACE_WRITING);
     if (written) {
-        queue->totals.dead_lettered++;
+        table_count(queue, QUEUE_TOTAL_DEAD_LETTERED, 1);
         table_remove(queue, entry);
         return;
     }
@@ -148,6 +219,7 @@ const char *queue_cause_name(enum queue_cause cause)
         [QUEUE_CAUSE_WORKER_LEFT] = "worker-left",
         [QUEUE_CAUSE_WORKER_DIED] = "worker-died",
         [QUEUE_CAUSE_LEASE_EXPIRED] = "lease-expired",
+        [QUEUE_CAUSE_EXPIRED] = "expired",
     };
     return names[cause];
 }

@@ -8,9 +8,11 @@
  * This header has the workers' side. intake.h feeds a queue from the log, and state.h stores it.
  *
  * Invariants  A record leaves the table only when it is accepted, when its dead letter has been
- *             acknowledged, or when the log is proven not to have it. Each is counted.
+ *             acknowledged, when it expires, or when the log is proven not to have it. Each is
+ *             counted, and so is each record that a filter or its id keeps out.
  *             A record has at most one holder.
- * Time        `now_ms` never goes back.
+ * Time        Leases and back-offs run on `now_ms`, which never goes back. Delays and expiry run
+ *             on the wall clock, as last told.
  * Threads     One.
  */
 #pragma once
@@ -39,33 +41,46 @@ struct queue_limits {
     size_t unfinished;       /* records; at the cap, no new ones are read */
     size_t read_ahead_bytes; /* never yet delivered; at the cap, reading stops until half is left */
     size_t held_bytes;       /* with workers; from half on only modest holders get more */
-    size_t cache_bytes;      /* each of: retries, back-offs, dead letters; more are read again */
+    size_t cache_bytes;      /* each of: retries, waits, blocked, dead; more are read again */
+    size_t ids;              /* for deduplication; at the cap, the oldest are forgotten */
 };
 
 struct queue_config {
-    struct queue_rule rule; /* its names are not used */
+    struct queue_rule rule; /* with the queue's own names. What it points to is borrowed. */
     struct queue_limits limits;
 };
 
-/* How records have ended, over the queue's whole life. */
-struct queue_totals {
-    uint64_t accepted;
-    uint64_t dead_lettered;
-    uint64_t gone;
+/* Counts over the queue's whole life. Stored, so only append. */
+enum queue_total {
+    QUEUE_TOTAL_ACCEPTED,
+    QUEUE_TOTAL_DEAD_LETTERED,
+    QUEUE_TOTAL_GONE,
+    QUEUE_TOTAL_EXPIRED,
+    QUEUE_TOTAL_FILTERED,
+    QUEUE_TOTAL_DUPLICATES,
+    QUEUE_TOTAL_REDRIVEN,
+    QUEUE_TOTAL_DELIVERIES,
+    QUEUE_TOTAL_FAILURES,
+    QUEUE_TOTAL_MALFORMED,
+    QUEUE_TOTAL_IDS_EVICTED,
+    QUEUE_TOTAL_REWINDS,
+    QUEUE_TOTAL_COUNT,
 };
 
 struct queue_stats {
-    struct queue_totals totals;
-    uint64_t deliveries; /* since it was loaded, like the next */
-    uint64_t failures;
-    size_t ready;   /* the next four add up to `unfinished` */
+    uint64_t totals[QUEUE_TOTAL_COUNT];
+    size_t ready;   /* this and the next five add up to `unfinished` */
     size_t held;    /* by workers */
     size_t waiting; /* in back-off */
+    size_t delayed;
+    size_t blocked; /* behind another record of their key */
     size_t dying;   /* bound for the dead-letter topic */
     size_t unfinished;
-    size_t memory_bytes;
+    size_t table_bytes;
+    size_t memory_bytes; /* the table included */
     bool table_is_full;
     bool hands_are_full;
+    bool is_paused;
 };
 
 /* Why a record is dead-lettered. Stored, so only append. */
@@ -76,6 +91,7 @@ enum queue_cause {
     QUEUE_CAUSE_WORKER_LEFT,
     QUEUE_CAUSE_WORKER_DIED,
     QUEUE_CAUSE_LEASE_EXPIRED,
+    QUEUE_CAUSE_EXPIRED,
     QUEUE_CAUSE_COUNT,
 };
 
@@ -85,8 +101,9 @@ struct queue_dead_letter {
     bool has_failed; /* an earlier write of it */
 };
 
-/* Limits under which a queue stays near `memory_bytes`, or below it when that is plenty. */
-struct queue_limits queue_limits_within(size_t memory_bytes);
+/* Limits that keep the table within `table_bytes`, and payloads and ids within `other_bytes`. */
+struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
+                                        const struct queue_rule *rule);
 
 /* A queue with no partitions yet. `seed` drives the jitter. */
 struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,
@@ -98,7 +115,17 @@ void queue_configure(struct queue *queue, const struct queue_config *config);
 const struct queue_identity *queue_identity(const struct queue *queue);
 struct queue_stats queue_stats(const struct queue *queue);
 
-/* Ends back-offs and plans re-reads. Call after any change, and again at the time it returns. */
+/* The earliest timestamp among the partitions' first unfinished records, or -1. */
+int64_t queue_oldest_timestamp(const struct queue *queue);
+/* Such as "dead_lettered". */
+const char *queue_total_name(enum queue_total total);
+
+/* A paused queue hands out nothing. This is stored. */
+void queue_pause(struct queue *queue, bool is_paused);
+
+void queue_tell_time(struct queue *queue, int64_t unix_ms);
+/* Ends waits, expires records and plans re-reads. Call after any change, and again at the time it
+ * returns. */
 uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 
 /* Holders. The runner's functions of the same names say more. */
@@ -109,6 +136,9 @@ bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_m
                    struct queue_delivery *out);
 void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
                   uint64_t now_ms);
+
+/* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */
+size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most);
 
 bool queue_has_work(const struct queue *queue);
 /* Whether an acquire that found nothing might succeed now. Asking resets the answer. */

@@ -60,6 +60,17 @@ void record_unref(struct record *record)
     }
 }
 
+const struct record_header *record_header(const struct record *record, const char *name)
+{
+    struct slice wanted = slice_of(name);
+    for (size_t i = record->header_count; i-- > 0;) {
+        if (slice_equal(record->headers[i].name, wanted)) {
+            return &record->headers[i];
+        }
+    }
+    return NULL;
+}
+
 static uint64_t mix(uint64_t sum, struct slice bytes)
 {
     uint8_t key[16];

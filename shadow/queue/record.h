@@ -40,5 +40,8 @@ struct record *record_new(const struct record *parts);
 struct record *record_ref(struct record *record);
 void record_unref(struct record *record); /* takes NULL */
 
+/* The last header of that name, or NULL. */
+const struct record_header *record_header(const struct record *record, const char *name);
+
 /* Tells a record from another that took its offset. Stored, so it must never change. */
 uint64_t record_fingerprint(const struct record *record);

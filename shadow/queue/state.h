@@ -40,6 +40,6 @@ MUST_USE struct queue *queue_load(const struct queue_rows *rows, const struct qu
                                   uint64_t seed, struct queue_moment moment,
                                   struct failure *failure);
 
-/* The log was replaced. Counts all that is unfinished as gone, and leaves the queue with no
- * partitions. Only for a queue that has just been loaded. */
-void queue_start_over(struct queue *queue, const struct queue_identity *identity);
+/* Leaves a queue that has just been loaded with no partitions: its log was replaced, so that its
+ * unfinished records `are_gone`, or its state is out of date. */
+void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool are_gone);

@@ -10,8 +10,45 @@ enum {
 
 struct partition *table_partition(const struct queue *queue, int32_t index)
 {
-    CHECK(index >= 0 && index < queue->partition_count);
-    return queue->partitions[index];
+    CHECK(index >= QUEUE_RETURNS && index < queue->partition_count);
+    return queue->partitions[index - QUEUE_RETURNS];
+}
+
+void table_add_partition(struct queue *queue, int32_t index, int64_t cursor, int32_t leader_epoch)
+{
+    struct partition *partition = mem_alloc(sizeof *partition);
+    *partition = (struct partition){
+        .index = index,
+        .cursor = cursor,
+        .leader_epoch = leader_epoch,
+        .anchor = QUEUE_NO_OFFSET,
+        .trust = TRUST_DOUBTED,
+        .observed_epoch = leader_epoch,
+        .stream = QUEUE_NO_OFFSET,
+    };
+    size_t slot = (size_t)(index - QUEUE_RETURNS);
+    if ((slot & (slot - 1)) == 0) {
+        queue->partitions = mem_resize(queue->partitions, 2 * slot + 1, sizeof(struct partition *));
+    }
+    queue->partitions[slot] = partition;
+    queue->partition_count = index + 1;
+    queue->head_is_changed = true;
+    table_touch_partition(queue, partition);
+}
+
+struct queue_entry *table_first(const struct partition *partition)
+{
+    const struct page *page = partition->pages;
+    while (page != NULL && page->entries == NULL) {
+        page = page->next;
+    }
+    return page != NULL ? page->entries : NULL;
+}
+
+void table_count(struct queue *queue, enum queue_total total, uint64_t amount)
+{
+    queue->totals[total] += amount;
+    queue->head_is_changed |= amount > 0;
 }
 
 void table_touch_partition(struct queue *queue, struct partition *partition)
@@ -60,18 +97,25 @@ static void free_partition(struct partition *partition)
 
 void table_clear(struct queue *queue)
 {
-    for (int32_t i = 0; i < queue->partition_count; i++) {
-        free_partition(queue->partitions[i]);
+    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+        free_partition(table_partition(queue, i));
     }
+    keys_clear(queue);
+    seen_fini(&queue->seen);
+    heap_fini(&queue->delayed);
     free(queue->partitions);
     heap_fini(&queue->waiting);
-    *queue = (struct queue){
+    struct queue kept = {
         .identity = queue->identity,
         .config = queue->config,
-        .totals = queue->totals,
+        .era = queue->era,
+        .is_paused = queue->is_paused,
+        .unix_ms = queue->unix_ms,
         .prng = queue->prng,
         .obsolete = queue->obsolete,
     };
+    memcpy(kept.totals, queue->totals, sizeof kept.totals);
+    *queue = kept;
 }
 
 /* The page is the last one or a new one, unless a rewind has left empty pages above it. */
@@ -113,11 +157,11 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
 void table_remove(struct queue *queue, struct queue_entry *entry)
 {
     table_lift(queue, entry);
+    keys_leave(queue, entry);
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
     queue->unfinished--;
     queue->dying -= entry->history.cause != QUEUE_CAUSE_NONE;
-    queue->head_is_changed = true;
     free_entry(entry);
 }
 
@@ -126,34 +170,73 @@ void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_ca
     CHECK(entry->place == PLACE_NONE && entry->history.cause == QUEUE_CAUSE_NONE);
     entry->history.cause = cause;
     queue->dying++;
+    keys_leave(queue, entry);
     table_touch(queue, entry);
+}
+
+/* An operator has asked for a redriven record, so its own times no longer count. */
+static bool is_steered(const struct queue_entry *entry)
+{
+    return entry->page->partition->index != QUEUE_RETURNS;
+}
+
+bool table_expire(struct queue *queue, struct queue_entry *entry)
+{
+    const struct queue_rule *rule = &queue->config.rule;
+    if (!is_steered(entry) || steering_of(entry->record, rule).expires_at_ms > queue->unix_ms) {
+        return false;
+    }
+    table_count(queue, QUEUE_TOTAL_EXPIRED, 1);
+    if (rule->dead_letter_expired) {
+        table_lift(queue, entry);
+        table_condemn(queue, entry, QUEUE_CAUSE_EXPIRED);
+        table_put_due(queue, entry);
+    } else {
+        table_remove(queue, entry);
+    }
+    return true;
 }
 
 enum errand table_errand(const struct queue_entry *entry)
 {
+    if (entry->is_blocked) {
+        return ERRAND_BLOCKED;
+    }
     return entry->history.cause == QUEUE_CAUSE_NONE ? ERRAND_WORKER : ERRAND_DEAD_LETTER;
 }
 
 size_t table_errand_bytes(const struct queue *queue, enum errand errand)
 {
-    return errand == ERRAND_WORKER ? queue->bytes[PLACE_RETRY] + queue->bytes[PLACE_SUSPECT]
-                                   : queue->bytes[PLACE_DEAD] + queue->bytes[PLACE_WRITING];
+    switch (errand) {
+    case ERRAND_WORKER:
+        return queue->bytes[PLACE_RETRY] + queue->bytes[PLACE_SUSPECT];
+    case ERRAND_DEAD_LETTER:
+        return queue->bytes[PLACE_DEAD] + queue->bytes[PLACE_WRITING];
+    default:
+        return queue->bytes[PLACE_BLOCKED];
+    }
 }
 
-/* NULL for WAITING, which has only a heap. */
+/* NULL for the places that need no list. */
 static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
 {
     switch (entry->place) {
+    case PLACE_FRESH:
+        return &queue->fresh[entry->priority];
+    case PLACE_RETRY:
+        return &queue->retries[entry->priority];
+    case PLACE_SUSPECT:
+        return &queue->suspects;
+    case PLACE_DEAD:
+        return &queue->dead;
     case PLACE_HELD:
         return &entry->holder->entries;
-    case PLACE_WAITING:
-        return NULL;
     case PLACE_COLD:
         return &entry->page->partition->cold[table_errand(entry)];
     case PLACE_WANTED:
         return &entry->page->partition->wanted[table_errand(entry)];
     default:
-        return &queue->lists[entry->place];
+        return NULL;
     }
 }
 
@@ -179,7 +262,9 @@ void table_lift(struct queue *queue, struct queue_entry *entry)
     if (list != NULL) {
         DL_DELETE(*list, entry);
     }
-    if (entry->place == PLACE_WAITING) {
+    if (entry->place == PLACE_DELAYED) {
+        heap_remove(&queue->delayed, &entry->node);
+    } else if (entry->place == PLACE_WAITING) {
         heap_remove(&queue->waiting, &entry->node);
         queue->waiting_to_die -= entry->history.cause != QUEUE_CAUSE_NONE;
     } else if (entry->place == PLACE_WANTED) {
@@ -192,11 +277,14 @@ void table_lift(struct queue *queue, struct queue_entry *entry)
 
 void table_put(struct queue *queue, struct queue_entry *entry, enum place place)
 {
-    CHECK(place != PLACE_NONE && place != PLACE_WAITING);
-    CHECK((entry->record == NULL) == (place == PLACE_COLD || place == PLACE_WANTED));
+    CHECK(place != PLACE_NONE && place != PLACE_WAITING && place != PLACE_DELAYED);
+    CHECK(place == PLACE_BLOCKED ||
+          (entry->record == NULL) == (place == PLACE_COLD || place == PLACE_WANTED));
     count_in(queue, entry, place);
     struct queue_entry **list = list_of(queue, entry);
-    DL_APPEND(*list, entry);
+    if (list != NULL) {
+        DL_APPEND(*list, entry);
+    }
     if (place == PLACE_WANTED) {
         heap_set(&entry->page->partition->sweep, &entry->node, (uint64_t)entry->offset);
     }
@@ -209,25 +297,81 @@ static void drop_payload(struct queue_entry *entry)
     entry->record = NULL;
 }
 
+void table_fill(struct queue *queue, struct queue_entry *entry, const struct record *parts)
+{
+    CHECK(entry->place == PLACE_NONE && entry->record == NULL);
+    entry->record = record_new(parts);
+    entry->timestamp_ms = parts->timestamp_ms;
+    entry->priority = steering_of(parts, &queue->config.rule).priority;
+}
+
+static void pack_for_wait(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms)
+{
+    size_t cached = queue->bytes[PLACE_WAITING] + queue->bytes[PLACE_DELAYED];
+    if (wait_ms > CACHED_WAIT_MS || cached >= queue->config.limits.cache_bytes) {
+        drop_payload(entry);
+    }
+}
+
 void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
                        uint64_t delay_ms)
 {
-    if (delay_ms > CACHED_WAIT_MS ||
-        queue->bytes[PLACE_WAITING] >= queue->config.limits.cache_bytes) {
-        drop_payload(entry);
-    }
+    pack_for_wait(queue, entry, delay_ms);
     count_in(queue, entry, PLACE_WAITING);
     queue->waiting_to_die += entry->history.cause != QUEUE_CAUSE_NONE;
     heap_set(&queue->waiting, &entry->node, now_ms + delay_ms);
 }
 
+void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms)
+{
+    pack_for_wait(queue, entry, (uint64_t)(due_unix_ms - queue->unix_ms));
+    count_in(queue, entry, PLACE_DELAYED);
+    heap_set(&queue->delayed, &entry->node, (uint64_t)due_unix_ms);
+}
+
+/* Every payload passes here on its way to a first delivery, so a record is never early, whatever
+ * was stored about it. */
+static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
+{
+    if (entry->record == NULL || entry->history.deliveries > 0 || !is_steered(entry)) {
+        return false;
+    }
+    int64_t due_unix_ms = steering_of(entry->record, &queue->config.rule).deliver_at_ms;
+    if (due_unix_ms <= queue->unix_ms) {
+        return false;
+    }
+    table_put_delayed(queue, entry, due_unix_ms);
+    table_touch(queue, entry);
+    return true;
+}
+
+void table_put_new(struct queue *queue, struct queue_entry *entry)
+{
+    if (entry->is_blocked) {
+        /* Most of this room is kept for the fronts of the lines, and a new record is at the back.
+         */
+        if (queue->bytes[PLACE_BLOCKED] + entry->record->size >
+            queue->config.limits.cache_bytes / 4) {
+            drop_payload(entry);
+        }
+        table_put(queue, entry, PLACE_BLOCKED);
+    } else if (!delay_if_early(queue, entry)) {
+        table_put(queue, entry, PLACE_FRESH);
+    }
+}
+
 void table_put_due(struct queue *queue, struct queue_entry *entry)
 {
     enum errand errand = table_errand(entry);
+    if (errand == ERRAND_WORKER && delay_if_early(queue, entry)) {
+        return;
+    }
     if (table_errand_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
         drop_payload(entry);
     }
-    if (entry->record == NULL) {
+    if (errand == ERRAND_BLOCKED) {
+        table_put(queue, entry, PLACE_BLOCKED);
+    } else if (entry->record == NULL) {
         table_put(queue, entry, PLACE_COLD);
     } else if (errand == ERRAND_DEAD_LETTER) {
         table_put(queue, entry, PLACE_DEAD);

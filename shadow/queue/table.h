@@ -7,6 +7,8 @@
  *            RETRY, SUSPECT -> HELD -> WAITING -> RETRY, SUSPECT
  *                              HELD -> DEAD -> WRITING -> dead-lettered, or WAITING -> DEAD
  *
+ *     log -> BLOCKED, DELAYED -> RETRY
+ *
  * Without its payload it reaches RETRY, SUSPECT or DEAD by way of COLD and WANTED.
  */
 #pragma once
@@ -14,30 +16,37 @@
 #include "base/random.h"
 #include "shadow/queue/heap.h"
 #include "shadow/queue/intake.h"
+#include "shadow/queue/seen.h"
 #include "shadow/queue/state.h"
+#include "shadow/queue/steering.h"
 
 enum {
-    PAGE_OFFSETS = 512
+    PAGE_OFFSETS = 512,
+    SWEEP_RECORDS = 16384,
+    TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of malloc's overhead */
 };
 
 enum place {
     PLACE_NONE,    /* between two places */
     PLACE_FRESH,   /* read, and never delivered */
-    PLACE_RETRY,   /* to be delivered again */
+    PLACE_RETRY,   /* to be delivered again, or after a wait */
     PLACE_SUSPECT, /* the same, but in limited company */
     PLACE_DEAD,    /* to be written to the dead-letter topic */
     PLACE_WRITING, /* being written there */
     PLACE_HELD,
-    PLACE_WAITING, /* until its due time */
+    PLACE_WAITING, /* until its back-off ends */
+    PLACE_DELAYED, /* until its time on the wall clock */
+    PLACE_BLOCKED, /* until it is first of its key */
     PLACE_COLD,    /* due, without its payload */
     PLACE_WANTED,  /* the same, and part of the sweep that is under way */
     PLACE_COUNT,
 };
 
-/* Who a payload is read again for. Each has its own room, so neither can block the other. */
+/* Who a payload is read again for. Each has its own room, so none can block another. */
 enum errand {
     ERRAND_WORKER,
     ERRAND_DEAD_LETTER,
+    ERRAND_BLOCKED,
     ERRAND_COUNT,
 };
 
@@ -51,14 +60,19 @@ struct history {
 
 struct queue_entry {
     int64_t offset;
+    int64_t timestamp_ms; /* until its payload is read, that of its page's first entry */
     struct history history;
     struct record *record;
     struct page *page;
     struct queue_entry *page_prev, *page_next;
     struct queue_entry *prev, *next; /* in its place */
     struct queue_holder *holder;
-    struct heap_node node; /* WAITING: by due time. WANTED: by offset. */
+    struct key_line *line; /* NULL unless it is ordered by key */
+    struct queue_entry *line_prev, *line_next;
+    struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
     uint8_t place;
+    uint8_t priority;
+    bool is_blocked;
     uint8_t failed_writes;
 };
 
@@ -120,19 +134,30 @@ struct queue_holder {
 struct queue {
     struct queue_identity identity;
     struct queue_config config;
-    struct queue_totals totals;
-    uint64_t deliveries;
-    uint64_t failures;
+    uint64_t totals[QUEUE_TOTAL_COUNT];
+    uint64_t era;
+    bool is_paused;
+    int64_t unix_ms;
     struct prng prng;
 
-    struct partition **partitions;
+    struct partition **partitions; /* QUEUE_RETURNS comes first, and is not counted */
+    struct queue_returns returns;
     int32_t partition_count;
     size_t page_count;
     size_t unfinished;
     size_t dying;
 
-    struct queue_entry *lists[PLACE_HELD]; /* of the places that have one list for the queue */
+    size_t blocked;
+    struct key_line *lines;
+    struct seen seen;
+
+    struct queue_entry *fresh[PRIORITY_LEVELS];
+    struct queue_entry *retries[PRIORITY_LEVELS];
+    struct queue_entry *suspects;
+    struct queue_entry *dead;
+    uint8_t courtesy_level; /* the priority that last went out of turn */
     struct heap waiting;
+    struct heap delayed;
     size_t waiting_to_die;
     size_t counts[PLACE_COUNT];
     size_t bytes[PLACE_COUNT];
@@ -153,6 +178,10 @@ struct queue {
 /* table.c */
 
 struct partition *table_partition(const struct queue *queue, int32_t index);
+void table_add_partition(struct queue *queue, int32_t index, int64_t cursor, int32_t leader_epoch);
+/* NULL when the partition has nothing unfinished. */
+struct queue_entry *table_first(const struct partition *partition);
+void table_count(struct queue *queue, enum queue_total total, uint64_t amount);
 void table_touch_partition(struct queue *queue, struct partition *partition);
 void table_touch(struct queue *queue, struct queue_entry *entry);
 void table_free_page(struct queue *queue, struct page *page);
@@ -168,6 +197,9 @@ void table_remove(struct queue *queue, struct queue_entry *entry);
 /* An entry's payload, holder and cause may change only while it is in no place. */
 void table_lift(struct queue *queue, struct queue_entry *entry);
 void table_put(struct queue *queue, struct queue_entry *entry, enum place place);
+void table_fill(struct queue *queue, struct queue_entry *entry, const struct record *parts);
+void table_put_new(struct queue *queue, struct queue_entry *entry);
+void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms);
 void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
                        uint64_t delay_ms);
 /* Puts it where its history says that it goes next. */
@@ -176,8 +208,34 @@ void table_put_due(struct queue *queue, struct queue_entry *entry);
 void table_cool(struct queue *queue, struct partition *partition, enum errand errand);
 
 void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
+/* For an entry with its payload. If its time is up, counts it and removes or condemns it. */
+bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum errand table_errand(const struct queue_entry *entry);
 size_t table_errand_bytes(const struct queue *queue, enum errand errand);
+
+/* admission.c */
+
+/* The record that a worker would get. False for another queue's dead letter. */
+MUST_USE bool admission_unwrap(const struct queue *queue, const struct record *parts,
+                               struct record *out);
+void admission_offer(struct queue *queue, struct partition *partition, const struct record *parts);
+void admission_trim_ids(struct queue *queue);
+void admission_forget_ids(struct queue *queue);
+
+/* keys.c */
+
+/* 0 for a record that is not ordered. */
+uint64_t keys_hash(const struct queue *queue, struct slice key);
+uint64_t keys_hash_of(const struct queue_entry *entry);
+/* Both take an entry that is in no place. */
+void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash);
+void keys_leave(struct queue *queue, struct queue_entry *entry);
+void keys_clear(struct queue *queue);
+size_t keys_memory_bytes(const struct queue *queue);
+
+/* state.c */
+
+void state_forget_ids(struct queue *queue, uint64_t chunk_number);
 
 /* intake.c */
 

@@ -1,0 +1,91 @@
+#include "shadow/queue/letter.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum label {
+    LABEL_GROUP,
+    LABEL_TOPIC,
+    LABEL_PARTITION,
+    LABEL_OFFSET,
+    LABEL_TIMESTAMP,
+    LABEL_DELIVERIES,
+    LABEL_CAUSE,
+    LABEL_COUNT,
+};
+
+static const char *const names[LABEL_COUNT] = {
+    [LABEL_GROUP] = "holdfast-group",
+    [LABEL_TOPIC] = "holdfast-origin-topic",
+    [LABEL_PARTITION] = "holdfast-origin-partition",
+    [LABEL_OFFSET] = "holdfast-origin-offset",
+    [LABEL_TIMESTAMP] = "holdfast-origin-timestamp",
+    [LABEL_DELIVERIES] = "holdfast-origin-deliveries",
+    [LABEL_CAUSE] = "holdfast-cause",
+};
+
+static struct slice number_text(struct arena *arena, int64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    return arena_slice(arena, slice_of(text));
+}
+
+struct record letter_seal(const struct letter *letter, struct arena *arena)
+{
+    const struct record *original = &letter->original;
+    const struct slice values[LABEL_COUNT] = {
+        [LABEL_GROUP] = letter->group,
+        [LABEL_TOPIC] = letter->topic,
+        [LABEL_PARTITION] = number_text(arena, original->partition),
+        [LABEL_OFFSET] = number_text(arena, original->offset),
+        [LABEL_TIMESTAMP] = number_text(arena, original->timestamp_ms),
+        [LABEL_DELIVERIES] = number_text(arena, letter->deliveries),
+        [LABEL_CAUSE] = letter->cause,
+    };
+    size_t own = original->header_count;
+    struct record_header *headers = arena_array(arena, own + LABEL_COUNT, sizeof *headers);
+    for (size_t i = 0; i < own; i++) {
+        headers[i] = original->headers[i];
+    }
+    for (size_t i = 0; i < LABEL_COUNT; i++) {
+        headers[own + i] = (struct record_header){slice_of(names[i]), values[i]};
+    }
+    return (struct record){
+        .key = original->key,
+        .value = original->value,
+        .headers = headers,
+        .header_count = own + LABEL_COUNT,
+    };
+}
+
+bool letter_open(const struct record *sealed, const char *group, const char *topic,
+                 struct letter *letter)
+{
+    if (sealed->header_count < LABEL_COUNT) {
+        return false;
+    }
+    const struct record_header *labels = &sealed->headers[sealed->header_count - LABEL_COUNT];
+    for (size_t i = 0; i < LABEL_COUNT; i++) {
+        if (!slice_is(labels[i].name, names[i])) {
+            return false;
+        }
+    }
+    *letter = (struct letter){
+        .original = *sealed,
+        .group = labels[LABEL_GROUP].value,
+        .topic = labels[LABEL_TOPIC].value,
+        .cause = labels[LABEL_CAUSE].value,
+    };
+    struct record *original = &letter->original;
+    original->header_count -= LABEL_COUNT;
+    int64_t partition = 0;
+    bool ok = slice_is(letter->group, group) && slice_is(letter->topic, topic) &&
+              slice_to_int64(labels[LABEL_PARTITION].value, &partition) &&
+              slice_to_int64(labels[LABEL_OFFSET].value, &original->offset) &&
+              slice_to_int64(labels[LABEL_TIMESTAMP].value, &original->timestamp_ms) &&
+              slice_to_int64(labels[LABEL_DELIVERIES].value, &letter->deliveries);
+    original->partition = (int32_t)partition;
+    return ok && partition >= 0 && partition <= INT32_MAX && original->offset >= 0 &&
+           original->offset < INT64_MAX;
+}

@@ -1,0 +1,27 @@
+/*
+ * letter: a record as it stands in the dead-letter topic.
+ *
+ * It has the record's key, value and headers, and then seven headers that say whose it is, where
+ * it came from and why it is there. They come last, so they can be taken off again.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "shadow/queue/record.h"
+
+#define LETTER_SUFFIX ".dlq"
+
+struct letter {
+    struct record original; /* with its own partition, offset and timestamp */
+    struct slice group;
+    struct slice topic;
+    struct slice cause;
+    int64_t deliveries;
+};
+
+/* The record to write. It borrows from the letter and the arena. */
+struct record letter_seal(const struct letter *letter, struct arena *arena);
+
+/* False for a record that is not a dead letter of this queue. The letter borrows from `sealed`. */
+MUST_USE bool letter_open(const struct record *sealed, const char *group, const char *topic,
+                          struct letter *letter);

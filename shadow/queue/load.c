@@ -1,0 +1,232 @@
+/* Reads a queue's stored rows. They may be damaged, so nothing in them is trusted. */
+#include <inttypes.h>
+#include <utlist.h>
+
+#include "shadow/queue/format.h"
+
+/* Its first error sticks, and it then yields zeros. */
+struct input {
+    struct slice rest;
+    const char *error;
+};
+
+static void require(struct input *in, bool condition, const char *error)
+{
+    if (!condition && in->error == NULL) {
+        in->error = error;
+    }
+}
+
+static void get_bytes(struct input *in, void *bytes, size_t size)
+{
+    require(in, size <= in->rest.size, "it is cut short");
+    if (in->error == NULL && size > 0) {
+        memcpy(bytes, in->rest.data, size);
+        in->rest = slice_skip(in->rest, size);
+    }
+}
+
+static uint64_t get_fixed(struct input *in, size_t size)
+{
+    uint64_t number = 0;
+    while (size-- > 0) {
+        uint8_t byte = 0;
+        get_bytes(in, &byte, 1);
+        number = number << 8 | byte;
+    }
+    return number;
+}
+
+static uint64_t get(struct input *in, uint64_t most)
+{
+    uint64_t number = 0;
+    uint64_t byte = 0x80;
+    for (unsigned shift = 0; byte >= 0x80 && in->error == NULL; shift += 7) {
+        byte = get_fixed(in, 1);
+        require(in, shift < 63 || byte <= 1, "a number is too long");
+        number |= (byte & 0x7f) << shift;
+    }
+    require(in, number <= most, "a number is out of range");
+    return in->error == NULL ? number : 0;
+}
+
+struct load {
+    struct queue *queue;
+    struct queue_moment moment;
+    int32_t partition_count; /* as the head has it */
+    uint64_t partition_rows;
+};
+
+static void decode_head(struct load *load, struct input *in)
+{
+    struct queue *queue = load->queue;
+    struct queue_identity *identity = &queue->identity;
+    get_bytes(in, identity->cluster_id, get(in, sizeof identity->cluster_id - 1));
+    get_bytes(in, identity->topic_id.bytes, sizeof identity->topic_id.bytes);
+    load->partition_count = (int32_t)get(in, QUEUE_PARTITIONS_MAX);
+    queue->era = get(in, INT64_MAX);
+    queue->is_paused = get(in, 1) == 1;
+    get_bytes(in, queue->returns.topic_id.bytes, sizeof queue->returns.topic_id.bytes);
+    queue->returns.end = (int64_t)get(in, INT64_MAX);
+    uint64_t total_count = get(in, QUEUE_TOTAL_COUNT);
+    for (size_t i = 0; i < total_count; i++) {
+        queue->totals[i] = get(in, UINT64_MAX);
+    }
+}
+
+static void decode_ids(struct load *load, uint64_t number, struct input *in)
+{
+    struct seen *seen = &load->queue->seen;
+    require(in, number <= INT64_MAX, "its number is out of range");
+    seen_add_chunk(seen, number, (int64_t)get(in, INT64_MAX));
+    while (in->error == NULL && in->rest.size > 0 && seen->chunks->prev->count < SEEN_CHUNK_IDS) {
+        uint64_t hash[2];
+        hash[0] = get(in, UINT64_MAX);
+        hash[1] = get(in, UINT64_MAX);
+        seen_add_id(seen, hash, (int64_t)get(in, INT64_MAX));
+    }
+}
+
+/* In a key, partitions are counted from QUEUE_RETURNS. */
+static struct partition *partition_at(const struct load *load, uint64_t slot)
+{
+    return table_partition(load->queue, (int32_t)slot + QUEUE_RETURNS);
+}
+
+static void decode_partition(struct load *load, uint64_t slot, struct input *in)
+{
+    require(in, slot == load->partition_rows && slot <= (uint64_t)load->partition_count,
+            "its partition is out of sequence");
+    uint64_t cursor = get(in, INT64_MAX);
+    int32_t leader_epoch = (int32_t)((int64_t)get(in, (uint64_t)INT32_MAX + 1) - 1);
+    int64_t anchor = (int64_t)get(in, cursor) - 1;
+    uint64_t fingerprint = get(in, UINT64_MAX);
+    if (in->error != NULL) {
+        return;
+    }
+    if (load->partition_rows++ > 0) {
+        queue_add_partition(load->queue, 0, leader_epoch);
+    }
+    struct partition *partition = partition_at(load, slot);
+    partition->cursor = (int64_t)cursor;
+    partition->anchor = anchor;
+    partition->anchor_fingerprint = fingerprint;
+}
+
+static void put_restored(struct load *load, struct queue_entry *entry, uint64_t due_unix_ms)
+{
+    struct queue *queue = load->queue;
+    if (entry->is_blocked || due_unix_ms <= (uint64_t)queue->unix_ms ||
+        entry->history.cause != QUEUE_CAUSE_NONE) {
+        table_put_due(queue, entry);
+    } else if (entry->history.deliveries == 0) {
+        table_put_delayed(queue, entry, (int64_t)due_unix_ms);
+    } else {
+        /* The wall clock may have been set back. */
+        uint64_t delay_ms = due_unix_ms - (uint64_t)queue->unix_ms;
+        uint64_t most_ms = queue->config.rule.backoff_max_ms;
+        table_put_waiting(queue, entry, load->moment.now_ms,
+                          delay_ms < most_ms ? delay_ms : most_ms);
+    }
+}
+
+static void restore(struct load *load, struct partition *partition, const struct range *range,
+                    int64_t timestamp_ms)
+{
+    struct queue *queue = load->queue;
+    bool is_ordered =
+        queue->config.rule.order == QUEUE_ORDER_KEY && range->history.cause == QUEUE_CAUSE_NONE;
+    for (int64_t i = 0; i < range->count; i++) {
+        struct queue_entry *entry = table_add(queue, partition, range->first + i, range->history);
+        entry->page->is_stored = true;
+        entry->timestamp_ms = timestamp_ms;
+        keys_enter(queue, entry, is_ordered ? range->key_hash : 0);
+        put_restored(load, entry, range->due_unix_ms);
+    }
+}
+
+static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct input *in)
+{
+    require(in, slot < load->partition_rows, "its partition is missing");
+    require(in, first % PAGE_OFFSETS == 0 && first <= INT64_MAX, "it does not start a page");
+    int64_t timestamp_ms = (int64_t)get(in, INT64_MAX);
+    require(in, in->rest.size > 0, "it is empty");
+    for (uint64_t used = 0; in->error == NULL && in->rest.size > 0;) {
+        struct partition *partition = partition_at(load, slot);
+        uint64_t start = used + get(in, PAGE_OFFSETS - used);
+        used = start + get(in, PAGE_OFFSETS - start);
+        require(in, used > start, "a range is empty");
+        require(in, first + used <= (uint64_t)partition->cursor, "a range is past the cursor");
+
+        struct range range = {.first = (int64_t)(first + start), .count = (int64_t)(used - start)};
+        range.history.deliveries = (uint32_t)get(in, UINT32_MAX);
+        range.history.failures = (uint32_t)get(in, UINT32_MAX);
+        range.history.company = (uint32_t)get(in, UINT32_MAX);
+        range.history.cause = (enum queue_cause)get(in, QUEUE_CAUSE_COUNT - 1);
+        range.due_unix_ms = get(in, UINT64_MAX);
+        range.due_unix_ms =
+            range.due_unix_ms < STEERING_TIME_MAX ? range.due_unix_ms : STEERING_TIME_MAX;
+        range.key_hash = get(in, UINT64_MAX);
+        if (in->error == NULL) {
+            restore(load, partition, &range, timestamp_ms);
+        }
+    }
+}
+
+static bool decode_row(struct load *load, const struct queue_rows *rows, size_t i,
+                       struct failure *failure)
+{
+    struct input key = {.rest = rows->items[i].key};
+    struct input in = {.rest = rows->items[i].value};
+    uint64_t version = get(&in, UINT64_MAX);
+    if (version > FORMAT_VERSION) {
+        return failure_set(failure,
+                           "the queue's state has format %" PRIu64
+                           ", and this holdfast reads only up to %d: upgrade holdfast",
+                           version, FORMAT_VERSION);
+    }
+    uint64_t kind = get_fixed(&key, 1);
+    uint64_t partition =
+        kind == KEY_PARTITION || kind == KEY_PAGE ? get_fixed(&key, PARTITION_BYTES) : 0;
+    uint64_t first = kind == KEY_PAGE || kind == KEY_IDS ? get_fixed(&key, OFFSET_BYTES) : 0;
+    require(&in, version == FORMAT_VERSION, "it has no version");
+    require(&in, key.error == NULL && key.rest.size == 0, "its key is malformed");
+    require(&in, (kind == KEY_HEAD) == (i == 0), "the head does not come first");
+    require(&in, i == 0 || slice_compare(rows->items[i - 1].key, rows->items[i].key) < 0,
+            "it is out of order");
+
+    if (kind == KEY_HEAD) {
+        decode_head(load, &in);
+    } else if (kind == KEY_IDS) {
+        decode_ids(load, first, &in);
+    } else if (kind == KEY_PARTITION) {
+        decode_partition(load, partition, &in);
+    } else {
+        require(&in, kind == KEY_PAGE, "its key is of no known kind");
+        decode_page(load, partition, first, &in);
+    }
+    require(&in, in.rest.size == 0, "it has bytes left over");
+    return in.error == NULL ||
+           failure_set(failure, "row %zu of the queue's state is corrupt: %s", i + 1, in.error);
+}
+
+struct queue *queue_load(const struct queue_rows *rows, const struct queue_config *config,
+                         uint64_t seed, struct queue_moment moment, struct failure *failure)
+{
+    struct load load = {queue_new(&(struct queue_identity){.cluster_id = ""}, config, seed),
+                        .moment = moment};
+    queue_tell_time(load.queue, moment.unix_ms);
+    bool ok = true;
+    for (size_t i = 0; ok && i < rows->count; i++) {
+        ok = decode_row(&load, rows, i, failure);
+    }
+    if (ok && load.partition_rows != (uint64_t)load.partition_count + 1) {
+        ok = failure_set(failure, "the queue's state is corrupt: rows are missing");
+    }
+    if (!ok) {
+        queue_free(load.queue);
+        return NULL;
+    }
+    state_mark_stored(load.queue);
+    return load.queue;
+}
