@@ -4,11 +4,13 @@
 
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
+#include "shadow/runner/runner.h"
 
 struct services {
     const struct topology *topology;
     struct ledger *ledger;
     struct guard *guard;
+    struct runner *runner;
 };
 
 struct services *services_new(const struct environment *env, const struct topology *topology,
@@ -18,6 +20,7 @@ struct services *services_new(const struct environment *env, const struct topolo
     s->topology = topology;
     s->ledger = ledger_new(env, topology);
     s->guard = guard_new(env, s->ledger);
+    s->runner = runner_new(env);
 
     relay_add_stage(relay, guard_stage(s->guard));
     ledger_routes_add(admin, s->ledger);
@@ -26,7 +29,7 @@ struct services *services_new(const struct environment *env, const struct topolo
 
 bool services_start(struct services *s, struct failure *failure)
 {
-    if (!ledger_start(s->ledger, failure)) {
+    if (!ledger_start(s->ledger, failure) || !runner_start(s->runner, s->topology, failure)) {
         return false;
     }
     return true;
@@ -34,11 +37,13 @@ bool services_start(struct services *s, struct failure *failure)
 
 void services_stop(struct services *s)
 {
+    runner_stop(s->runner);
     ledger_stop(s->ledger);
 }
 
 void services_free(struct services *s)
 {
+    runner_free(s->runner);
     guard_free(s->guard);
     ledger_free(s->ledger);
     free(s);

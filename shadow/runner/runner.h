@@ -32,7 +32,7 @@ struct runner_wait;
 
 /* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
 struct runner *runner_new(const struct environment *env);
-/* Call once the state folder is locked. `topology` must answer until runner_stop() returns. */
+/* Call once the state folder is locked. `topology` must last until runner_stop() returns. */
 MUST_USE bool runner_start(struct runner *runner, const struct topology *topology,
                            struct failure *failure);
 /* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
@@ -78,7 +78,7 @@ struct runner_queue_events {
 
 /*
  * Opens the queue of `group` on the real topic `topic`; `ready` or `down` follows. Several opens
- * share one queue, which is unloaded a while after the last one closes. `events` must outlive it.
+ * share one queue, which lasts until an operator deletes it. `events` must outlive the open.
  */
 struct runner_queue *runner_open(struct runner *runner, const char *group, const char *topic,
                                  const struct runner_queue_events *events, void *context);
@@ -98,6 +98,8 @@ bool runner_has_work(const struct runner_queue *queue);
  */
 struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
                                   void (*expired)(void *context), void *context);
+/* What `holdfast queue show` calls the worker. The text is copied. */
+void runner_name(struct runner_holder *holder, const char *name);
 /* Frees the holder, and takes back what it holds. */
 void runner_leave(struct runner_holder *holder, enum queue_parting parting);
 

@@ -1,0 +1,53 @@
+/*
+ * inquiry: what a queue asks of the cluster, as one consumer group that never joins.
+ *
+ * It has a client of its own, because librdkafka 2.0's admin calls for group offsets do not follow
+ * a coordinator that moves. The client is opened when needed and closed after any failure, which
+ * also ends a write that would otherwise land late.
+ *
+ * Threads  One at a time. Calls block: each request may take five seconds.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "base/failure.h"
+
+enum {
+    INQUIRY_SKIP = -3, /* as a time: ask nothing about this partition */
+    INQUIRY_START = -2,
+    INQUIRY_END = -1, /* the high watermark, whatever transactions are open */
+};
+
+struct group_offset {
+    int64_t offset; /* negative for none */
+    struct slice metadata;
+};
+
+/* Does no I/O, and copies the name. */
+struct inquiry *inquiry_new(const struct environment *env, const char *group);
+void inquiry_free(struct inquiry *inquiry);
+/* Whether the last failure was for want of a right. */
+bool inquiry_was_denied(const struct inquiry *inquiry);
+
+/* These three cover partitions 0 to count - 1. */
+MUST_USE bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
+                                 struct group_offset *offsets, struct arena *arena,
+                                 struct failure *failure);
+/* Fails while the group has members. */
+MUST_USE bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
+                                  const struct group_offset *offsets, struct failure *failure);
+MUST_USE bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
+                                  struct failure *failure);
+
+/* Replaces each partition's time by the offset of its first record from then on, or by -1. */
+MUST_USE bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count,
+                                   int64_t *times, struct failure *failure);
+
+/* Fills in the value of each setting that the topic has. The list ends with a NULL name. */
+MUST_USE bool inquiry_read_settings(struct inquiry *inquiry, const char *topic,
+                                    struct property *settings, struct arena *arena,
+                                    struct failure *failure);
+
+/* With one partition, and those of the settings that have a value. It may exist already. */
+MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
+                                   const struct property *settings, struct failure *failure);

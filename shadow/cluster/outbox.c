@@ -1,0 +1,107 @@
+#include "shadow/cluster/outbox.h"
+
+#include "shadow/cluster/client.h"
+
+enum {
+    CLOSE_POLL_MS = 100
+};
+
+struct outbox {
+    rd_kafka_t *client;
+    rd_kafka_queue_t *events;
+    size_t outstanding;
+    outbox_answer *answer;
+    void (*wake)(void *context);
+    void *context;
+};
+
+static void on_arrival(rd_kafka_t *client, void *context)
+{
+    (void)client;
+    struct outbox *outbox = context;
+    outbox->wake(outbox->context);
+}
+
+struct outbox *outbox_open(const struct environment *env, enum outbox_style style,
+                           outbox_answer *answer, void (*wake)(void *context), void *context,
+                           struct failure *failure)
+{
+    const struct property tuning[] = {
+        {"acks", "all"},
+        {"message.timeout.ms", "15000"},
+        {"request.timeout.ms", "10000"},
+        {"message.max.bytes", "1000000000"},
+        {"queue.buffering.max.messages", "10000000"},
+        {"topic.metadata.refresh.interval.ms", "10000"},
+        {"batch.num.messages", style == OUTBOX_SINGLE ? "1" : "10000"},
+        {"compression.codec", style == OUTBOX_SINGLE ? "gzip" : "none"},
+        {NULL, NULL},
+    };
+    rd_kafka_conf_t *conf = client_configure(env, tuning, failure);
+    if (conf != NULL) {
+        rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
+    }
+    rd_kafka_t *client = client_open(RD_KAFKA_PRODUCER, conf, failure);
+    if (client == NULL) {
+        return NULL;
+    }
+    struct outbox *outbox = mem_alloc(sizeof *outbox);
+    *outbox = (struct outbox){client, rd_kafka_queue_get_main(client), 0, answer, wake, context};
+    rd_kafka_queue_cb_event_enable(outbox->events, on_arrival, outbox);
+    return outbox;
+}
+
+static void take_answers(struct outbox *outbox, int timeout_ms)
+{
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(outbox->events, timeout_ms)) != NULL;
+         timeout_ms = 0) {
+        for (const rd_kafka_message_t *m; (m = rd_kafka_event_message_next(event)) != NULL;) {
+            outbox->outstanding--;
+            outbox->answer(m->_private, m->err != 0 ? rd_kafka_err2str(m->err) : NULL);
+        }
+        rd_kafka_event_destroy(event);
+    }
+}
+
+void outbox_poll(struct outbox *outbox)
+{
+    take_answers(outbox, 0);
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    if (outbox == NULL) {
+        return;
+    }
+    rd_kafka_queue_cb_event_enable(outbox->events, NULL, NULL);
+    while (outbox->outstanding > 0) {
+        rd_kafka_purge(outbox->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+        take_answers(outbox, CLOSE_POLL_MS);
+    }
+    rd_kafka_queue_destroy(outbox->events);
+    rd_kafka_destroy(outbox->client);
+    free(outbox);
+}
+
+bool outbox_send(struct outbox *outbox, const char *topic, const struct record *record,
+                 void *ticket, struct failure *failure)
+{
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
+    for (size_t i = 0; i < record->header_count; i++) {
+        const struct record_header *h = &record->headers[i];
+        rd_kafka_header_add(headers, (const char *)h->name.data, (ssize_t)h->name.size,
+                            h->value.data, (ssize_t)h->value.size);
+    }
+    rd_kafka_resp_err_t error =
+        rd_kafka_producev(outbox->client, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_PARTITION(0),
+                          RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+                          RD_KAFKA_V_KEY(record->key.data, record->key.size),
+                          RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size),
+                          RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(ticket), RD_KAFKA_V_END);
+    if (error != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        rd_kafka_headers_destroy(headers);
+        return failure_set(failure, "%s", rd_kafka_err2str(error));
+    }
+    outbox->outstanding++;
+    return true;
+}

@@ -1,0 +1,138 @@
+/* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
+#include "shadow/runner/station.h"
+
+static void *serve(void *context)
+{
+    struct crew *crew = context;
+    while (!crew->is_dismissed) {
+        mailbox_wait(crew->mailbox, -1);
+    }
+    return NULL;
+}
+
+void crew_start(struct crew *crew, const char *name)
+{
+    crew->mailbox = mailbox_new();
+    CHECK(pthread_create(&crew->thread, NULL, serve, crew) == 0);
+    pthread_setname_np(crew->thread, name);
+}
+
+static void dismiss(struct task *task)
+{
+    CONTAINER_OF(task, struct crew, last)->is_dismissed = true;
+}
+
+void crew_stop(struct crew *crew)
+{
+    mailbox_post(crew->mailbox, &crew->last, dismiss);
+    pthread_join(crew->thread, NULL);
+    mailbox_free(crew->mailbox);
+    crew->mailbox = NULL;
+}
+
+void *job_new(struct runner *runner, struct station *station, size_t size)
+{
+    struct job *job = mem_alloc(size);
+    job->runner = runner;
+    job->station = station;
+    return job;
+}
+
+static void finish(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    job->is_running = false;
+    job->runner->jobs--;
+    if (job->station != NULL) {
+        job->station->jobs--;
+        station_stir(job->station);
+    }
+    if (job->done != NULL) {
+        job->done(job);
+    }
+    if (!job->is_running) {
+        arena_fini(&job->arena);
+        free(job);
+    }
+}
+
+static void carry_out(struct task *task)
+{
+    struct job *job = CONTAINER_OF(task, struct job, task);
+    job->trouble = RUNNER_UNAVAILABLE;
+    job->ok = job->runner->is_stopping && !job->outlasts_stop
+                  ? failure_set(&job->failure, "holdfast is stopping")
+                  : job->work(job);
+    mailbox_post(job->runner->mailbox, task, finish);
+}
+
+void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
+             void (*done)(struct job *job))
+{
+    job->work = work;
+    job->done = done;
+    if (crew->mailbox == NULL) {
+        /* The runner has stopped, and only closes things. */
+        CHECK(done == NULL);
+        work(job);
+        free(job);
+        return;
+    }
+    job->is_running = true;
+    job->runner->jobs++;
+    if (job->station != NULL) {
+        job->station->jobs++;
+    }
+    mailbox_post(crew->mailbox, &job->task, carry_out);
+}
+
+struct store *job_store(struct job *job)
+{
+    struct runner *runner = job->runner;
+    if (runner->store == NULL) {
+        const struct settings *settings = settings_acquire(runner->env->settings);
+        runner->store = store_open(settings, &job->failure);
+        settings_release(settings);
+    }
+    return runner->store;
+}
+
+bool job_check_store(struct job *job, enum store_result result)
+{
+    if (result == STORE_FAILED) {
+        store_close(job->runner->store);
+        job->runner->store = NULL;
+    } else if (result == STORE_CONFLICT) {
+        failure_set(&job->failure, "the store was rolled back, replaced or taken over");
+    }
+    return result == STORE_OK;
+}
+
+bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
+{
+    const struct topology *topology = job->runner->topology;
+    if (!topology->describe(topology->context, &topic, 1, &job->arena, view, &job->failure)) {
+        return failure_wrap(&job->failure, "cannot describe %s", topic);
+    }
+    const struct topic_view *found = &view->topics[0];
+    if (found->presence == TOPIC_UNKNOWN ||
+        (found->presence == TOPIC_PRESENT && found->partition_count == 0)) {
+        return failure_set(&job->failure,
+                           "the broker would not describe %s: it may be new, or the user in "
+                           "upstream.credentials may lack Describe on it",
+                           topic);
+    }
+    if (found->partition_count > QUEUE_PARTITIONS_MAX) {
+        job->trouble = RUNNER_REFUSED;
+        return failure_set(&job->failure, "%s has more than %d partitions", topic,
+                           QUEUE_PARTITIONS_MAX);
+    }
+    view->cluster_id = view->cluster_id != NULL ? view->cluster_id : "";
+    return true;
+}
+
+bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt)
+{
+    job->trouble = inquiry_was_denied(inquiry) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
+    return failure_wrap(&job->failure, "cannot %s", attempt);
+}

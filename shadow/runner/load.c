@@ -1,0 +1,276 @@
+/*
+ * Loading a queue. The cluster is asked first, so that a topic that does not exist, or a queue
+ * that another instance serves, leaves no trace in the store.
+ */
+#include <stdio.h>
+
+#include "base/random.h"
+#include "shadow/runner/station.h"
+
+enum {
+    DISCOVERY_RETRY_MS = 2000,
+    MARK_FRESH_MS = 30000, /* three mirror intervals */
+};
+
+struct discovery {
+    struct job job;
+    struct queue_rows spaces;
+};
+
+static bool keep_row(void *context, struct slice key, struct slice value)
+{
+    queue_rows_add(context, key, value.data != NULL ? value : slice_of(""));
+    return true;
+}
+
+static bool list_spaces(struct job *job)
+{
+    struct store *store = job_store(job);
+    return store != NULL &&
+           job_check_store(job, store_list(store, slice_of(SPACE_PREFIX), keep_row,
+                                           &((struct discovery *)job)->spaces, &job->failure));
+}
+
+static void spaces_listed(struct job *job)
+{
+    struct runner *runner = job->runner;
+    struct queue_rows *spaces = &((struct discovery *)job)->spaces;
+    for (size_t i = 0; job->ok && i < spaces->count; i++) {
+        struct slice group = slice_skip(spaces->items[i].key, strlen(SPACE_PREFIX));
+        const char *topic = arena_string(&job->arena, slice_split(&group, '/'));
+        station_get(runner, arena_string(&job->arena, group), topic)->is_stored = true;
+    }
+    queue_rows_fini(spaces);
+    runner->is_discovered = job->ok;
+    if (!job->ok && !runner->is_stopping) {
+        log_debug(runner->env->log, "cannot list the queues",
+                  log_text("cause", job->failure.cause));
+        runner_timer_set(runner->discovery, DISCOVERY_RETRY_MS);
+    }
+}
+
+void load_discover(void *runner)
+{
+    struct job *job = job_new(runner, NULL, sizeof(struct discovery));
+    job_run(job, &job->runner->store_crew, list_spaces, spaces_listed);
+}
+
+struct loading {
+    struct job job;
+    struct cluster_view view;
+    struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
+    bool has_mirror;
+    struct mark mark; /* zeroed when the mirror has none */
+    bool is_mark_fresh;
+
+    char store_id[MARK_STORE_SIZE];
+    struct store_claim claim;
+    struct queue_rows rows;
+};
+
+/* An offset with no mark was set by an operator, and counts. */
+static void sift_mirror(struct loading *l)
+{
+    const struct topic_view *topic = &l->view.topics[0];
+    for (size_t i = topic->partition_count; i-- > 0;) {
+        struct mark mark;
+        if (mark_parse(l->starts[i].metadata, &mark)) {
+            if (uuid_equal(mark.topic_id, topic->id)) {
+                l->mark = mark;
+            } else {
+                l->starts[i].offset = QUEUE_NO_OFFSET;
+            }
+        }
+        l->has_mirror |= l->starts[i].offset >= 0;
+    }
+}
+
+static bool ask_cluster(struct job *job)
+{
+    struct loading *l = (struct loading *)job;
+    struct station *s = job->station;
+    if (!job_describe(job, s->topic, &l->view)) {
+        return false;
+    }
+    if (l->view.topics[0].presence == TOPIC_ABSENT) {
+        job->trouble = RUNNER_NO_TOPIC;
+        return failure_set(&job->failure, "the topic %s does not exist", s->topic);
+    }
+    size_t count = l->view.topics[0].partition_count;
+    l->starts = arena_array(&job->arena, count, sizeof *l->starts);
+    if (!inquiry_read_group(s->inquiry, s->topic, count, l->starts, &job->arena, &job->failure)) {
+        return job_blame(job, s->inquiry,
+                         "read the offsets of the queue's " MIRROR_PREFIX "* group");
+    }
+    sift_mirror(l);
+    if (l->has_mirror) {
+        return true;
+    }
+    struct inquiry *plain = inquiry_new(job->runner->env, s->group);
+    bool ok = inquiry_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
+              job_blame(job, plain, "read the offsets of the queue's plain group");
+    inquiry_free(plain);
+    return ok;
+}
+
+static bool ask_store(struct job *job)
+{
+    struct loading *l = (struct loading *)job;
+    struct store *store = job_store(job);
+    if (store == NULL) {
+        return false;
+    }
+    snprintf(l->store_id, sizeof l->store_id, "%s", store_id(store));
+    if (l->is_mark_fresh && strcmp(l->mark.store, l->store_id) != 0) {
+        job->trouble = RUNNER_REFUSED;
+        return failure_set(&job->failure,
+                           "another holdfast, with store %s, serves this queue. Point all of the "
+                           "group's workers at one instance. If that one is gone, this one takes "
+                           "over within %d s",
+                           l->mark.store, MARK_FRESH_MS / 1000);
+    }
+    return job_check_store(job, store_claim(store, slice_of(job->station->space), &l->claim,
+                                            keep_row, &l->rows, &job->failure));
+}
+
+static void add_partitions(const struct loading *l, struct queue *queue)
+{
+    for (size_t i = 0; i < l->view.topics[0].partition_count; i++) {
+        struct mark mark = {.leader_epoch = QUEUE_NO_EPOCH};
+        bool has_start = l->starts[i].offset > 0;
+        if (has_start && !mark_parse(l->starts[i].metadata, &mark)) {
+            mark.leader_epoch = QUEUE_NO_EPOCH;
+        }
+        queue_add_partition(queue, has_start ? l->starts[i].offset : 0, (int32_t)mark.leader_epoch);
+    }
+    queue_set_era(queue, (uint64_t)l->mark.era);
+}
+
+/* The store was rolled back past a replay, or another store has since taken the queue further. */
+static bool is_outdated(const struct loading *l, const struct queue *queue)
+{
+    if ((uint64_t)l->mark.era > queue_era(queue)) {
+        return true;
+    }
+    bool is_foreign = l->mark.store[0] != '\0' && strcmp(l->mark.store, l->store_id) != 0;
+    size_t count = l->view.topics[0].partition_count;
+    for (int32_t i = 0; is_foreign && i < queue_partition_count(queue) && (size_t)i < count; i++) {
+        if (l->starts[i].offset > queue_position(queue, i).cursor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct queue *build(struct loading *l)
+{
+    struct station *s = l->job.station;
+    struct queue_config config = station_config(s);
+    struct queue_identity identity = {.topic_id = l->view.topics[0].id};
+    snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", l->view.cluster_id);
+    const char *start = l->has_mirror ? "its mirror" : "the plain group's offsets, or the start";
+
+    struct queue *queue = NULL;
+    if (l->rows.count == 0) {
+        queue = queue_new(&identity, &config, random_u64());
+        log_info(s->runner->env->log, "started a queue", log_text("group", s->group),
+                 log_text("topic", s->topic), log_text("at", start));
+    } else {
+        struct queue_moment moment = {station_now_ms(s), s->runner->time.unix_ms};
+        queue = queue_load(&l->rows, &config, random_u64(), moment, &l->job.failure);
+        if (queue == NULL) {
+            return NULL;
+        }
+        s->reported_gone = queue_stats(queue).totals[QUEUE_TOTAL_GONE];
+        bool is_replaced = !station_is_same_log(queue, &l->view);
+        if (!is_replaced && !is_outdated(l, queue)) {
+            return queue;
+        }
+        log_warn(s->runner->env->log, "rewound a queue", log_text("group", s->group),
+                 log_text("topic", s->topic), log_text("to", start),
+                 log_text("cause", is_replaced ? "the topic or the cluster was replaced"
+                                               : "the store is older than the mirror"));
+        queue_start_over(queue, &identity, is_replaced);
+    }
+    add_partitions(l, queue);
+    return queue;
+}
+
+static void install(struct loading *l, struct queue *queue)
+{
+    struct station *s = l->job.station;
+    s->queue = queue;
+    s->runner->loaded_count++;
+    station_add_tracks(s, QUEUE_RETURNS);
+    s->saving.claim = l->claim;
+    memcpy(s->saving.store_id, l->store_id, sizeof l->store_id);
+    s->saving.landed = s->saving.begun;
+    s->saving.term++;
+    s->saving.mirror_ms = 0;
+    s->survey.ended_ms = 0;
+    s->survey.retention_ms = 0;
+}
+
+static void store_answered(struct job *job)
+{
+    struct loading *l = (struct loading *)job;
+    struct station *s = job->station;
+    if (!job->ok) {
+        station_fail(s, job->trouble, job->failure.cause);
+    } else if (l->rows.count == 0 && s->doors.all == NULL && !l->has_mirror) {
+        s->is_stored = false;
+    } else {
+        s->is_stored = true;
+        struct queue *queue = build(l);
+        if (queue != NULL) {
+            install(l, queue);
+        } else {
+            station_fail(s, RUNNER_REFUSED, job->failure.cause);
+        }
+    }
+    queue_rows_fini(&l->rows);
+}
+
+static void cluster_answered(struct job *job)
+{
+    struct loading *l = (struct loading *)job;
+    struct station *s = job->station;
+    const struct timekeeper *time = &s->runner->time;
+    if (!job->ok) {
+        station_fail(s, job->trouble, job->failure.cause);
+        return;
+    }
+    if (!mark_is_same(&l->mark, &s->saving.predecessor)) {
+        s->saving.predecessor = l->mark;
+        s->saving.predecessor_since_ms = time->now_ms;
+    }
+    /* The writer's clock may be ahead of ours, so a mark that stays the same goes stale too. And
+     * one of our own is no rival, even if its store has since been lost. */
+    l->is_mark_fresh = l->mark.is_serving && l->mark.written_ms > time->unix_ms - MARK_FRESH_MS &&
+                       time->now_ms - s->saving.predecessor_since_ms < MARK_FRESH_MS &&
+                       strcmp(l->mark.store, s->saving.store_id) != 0;
+    job_run(job, &s->runner->store_crew, ask_store, store_answered);
+}
+
+static bool is_one_too_many(const struct station *s)
+{
+    size_t count = 0;
+    for (const struct station *other = s->runner->stations; other != NULL; other = other->hh.next) {
+        count += other->is_stored || other->jobs > 0;
+    }
+    return !s->is_stored && count >= s->runner->settings->queues.count_max;
+}
+
+void load_step(struct station *s)
+{
+    if (s->jobs > 0 || s->is_held || s->runner->is_stopping || !station_is_due(s, s->load_ms)) {
+        return;
+    }
+    if (is_one_too_many(s)) {
+        station_fail(s, RUNNER_REFUSED,
+                     "there are too many queues: remove one with `holdfast queue delete`, or "
+                     "raise queue_limits.count");
+        return;
+    }
+    job_run(job_new(s->runner, s, sizeof(struct loading)), s->crew, ask_cluster, cluster_answered);
+}

@@ -1,0 +1,56 @@
+#include "shadow/runner/mark.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAGIC "holdfast/1"
+
+struct slice mark_format(const struct mark *mark, struct arena *arena)
+{
+    char id[UUID_TEXT_SIZE];
+    char text[256];
+    snprintf(text, sizeof text,
+             MAGIC " topic=%s store=%s era=%" PRId64 " epoch=%" PRId64 " at=%" PRId64 " serving=%d",
+             uuid_format(mark->topic_id, id), mark->store, mark->era, mark->leader_epoch,
+             mark->written_ms, mark->is_serving);
+    return arena_slice(arena, slice_of(text));
+}
+
+/* The value of the next word, which must have this name; or else null. */
+static struct slice field(struct slice *rest, const char *name)
+{
+    struct slice word = slice_split(rest, ' ');
+    return slice_is(slice_split(&word, '='), name) ? word : SLICE_NULL;
+}
+
+static bool number(struct slice *rest, const char *name, int64_t least, int64_t most, int64_t *out)
+{
+    return slice_to_int64(field(rest, name), out) && *out >= least && *out <= most;
+}
+
+bool mark_parse(struct slice text, struct mark *mark)
+{
+    struct mark found = {.era = 0};
+    if (!slice_is(slice_split(&text, ' '), MAGIC) ||
+        !uuid_parse(field(&text, "topic"), &found.topic_id)) {
+        return false;
+    }
+    struct slice store = field(&text, "store");
+    int64_t serving = 0;
+    if (store.size == 0 || store.size >= sizeof found.store || slice_contains(store, '\0') ||
+        !number(&text, "era", 0, INT64_MAX / 2, &found.era) ||
+        !number(&text, "epoch", -1, INT32_MAX, &found.leader_epoch) ||
+        !number(&text, "at", 0, INT64_MAX, &found.written_ms) ||
+        !number(&text, "serving", 0, 1, &serving)) {
+        return false;
+    }
+    memcpy(found.store, store.data, store.size);
+    found.is_serving = serving == 1;
+    *mark = found;
+    return true;
+}
+
+bool mark_is_same(const struct mark *a, const struct mark *b)
+{
+    return a->written_ms == b->written_ms && strcmp(a->store, b->store) == 0;
+}

@@ -1,0 +1,30 @@
+/*
+ * mark: the metadata of a mirrored offset. It says which log the offset belongs to, and which
+ * store wrote it and when, so that a second instance can tell that the queue is taken.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/uuid.h"
+
+#define MIRROR_PREFIX "holdfast."
+
+enum {
+    MARK_STORE_SIZE = 64
+};
+
+struct mark {
+    struct uuid topic_id;
+    char store[MARK_STORE_SIZE];
+    int64_t era;
+    int64_t leader_epoch;
+    int64_t written_ms;
+    bool is_serving; /* false without workers, and after a clean stop */
+};
+
+struct slice mark_format(const struct mark *mark, struct arena *arena);
+/* False for metadata that holdfast did not write. */
+MUST_USE bool mark_parse(struct slice text, struct mark *mark);
+
+/* Whether both come from one write. */
+bool mark_is_same(const struct mark *a, const struct mark *b);

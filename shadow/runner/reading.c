@@ -1,0 +1,172 @@
+/* Runs the streams that a queue asks for, and tells it what they yield. intake.h has the rules. */
+#include <inttypes.h>
+
+#include "shadow/cluster/feed.h"
+#include "shadow/runner/station.h"
+
+enum {
+    ITEMS_PER_STEP = 2000, /* then the doors get their turn */
+    RETRY_MS = 2000,
+    REOPEN_MS = 500,
+    UNWANTED_MS = 5000, /* after so long without room, the feed's memory and threads go */
+};
+
+_Static_assert((int)FEED_SIDE == (int)QUEUE_RETURNS, "the feed's side topic holds the returns");
+
+void reading_stop(struct station *s, int32_t partition)
+{
+    struct track *track = station_track(s, partition);
+    if (track->is_running) {
+        track->is_running = false;
+        s->reading.running--;
+        feed_stop(s->reading.feed, partition);
+        queue_stream_stopped(s->queue, partition);
+    }
+}
+
+static void stop_all(struct station *s)
+{
+    for (int32_t i = QUEUE_RETURNS; s->reading.running > 0; i++) {
+        reading_stop(s, i);
+    }
+}
+
+struct closing {
+    struct job job;
+    struct feed *feed;
+};
+
+static bool close_feed(struct job *job)
+{
+    feed_close(((struct closing *)job)->feed);
+    return true;
+}
+
+void reading_close(struct station *s)
+{
+    if (s->reading.feed == NULL) {
+        return;
+    }
+    stop_all(s);
+    feed_mute(s->reading.feed);
+    struct closing *closing = job_new(s->runner, NULL, sizeof *closing);
+    closing->job.outlasts_stop = true;
+    closing->feed = s->reading.feed;
+    s->reading.feed = NULL;
+    job_run(&closing->job, s->crew, close_feed, NULL);
+}
+
+static void on_news(void *context)
+{
+    struct station *s = context;
+    s->reading.has_news = true;
+    runner_wake(s->runner);
+}
+
+static bool open_feed(struct station *s)
+{
+    if (s->reading.feed == NULL && station_is_due(s, s->reading.open_ms)) {
+        struct failure failure;
+        s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
+        s->reading.feed =
+            feed_open(s->runner->env, s->topic, s->letter_topic, on_news, s, &failure);
+        if (s->reading.feed == NULL) {
+            summary_alarm(s, ALARM_READING, failure.cause);
+        }
+    }
+    return s->reading.feed != NULL;
+}
+
+static void steer_streams(struct station *s)
+{
+    bool is_stuck = false;
+    for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(s->queue); i++) {
+        struct track *track = station_track(s, i);
+        is_stuck |= track->stuck_at != QUEUE_NO_OFFSET;
+        if (track->is_running && !queue_stream_is_useful(s->queue, i)) {
+            reading_stop(s, i);
+        }
+        int64_t offset = track->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
+        if (offset != QUEUE_NO_OFFSET && station_is_due(s, track->retry_ms) && open_feed(s)) {
+            track->is_running = true;
+            track->broker = -1;
+            s->reading.running++;
+            feed_start(s->reading.feed, i, offset);
+            queue_stream_started(s->queue, i, offset);
+        }
+    }
+    if (!is_stuck && s->reading.feed != NULL) {
+        summary_alarm(s, ALARM_READING, NULL);
+    }
+}
+
+static void report_stuck(struct station *s, struct track *track, const struct feed_item *item)
+{
+    int32_t partition = item->record.partition;
+    bool is_returns = partition == QUEUE_RETURNS;
+    track->stuck_at = item->record.offset > 0 ? item->record.offset : 0;
+    track->retry_ms = s->runner->time.now_ms + RETRY_MS;
+    struct failure failure;
+    failure_set(&failure, "partition %" PRId32 " of %s is stopped at offset %" PRId64 ": %s",
+                is_returns ? 0 : partition, is_returns ? s->letter_topic : s->topic,
+                track->stuck_at, item->cause);
+    summary_alarm(s, ALARM_READING, failure.cause);
+}
+
+/* Returns whether the stream goes on. */
+static bool pass_on(struct station *s, struct track *track, const struct feed_item *item)
+{
+    const struct record *record = &item->record;
+    if (item->event == FEED_ERROR) {
+        report_stuck(s, track, item);
+        return false;
+    }
+    if (item->event == FEED_OUT_OF_RANGE) {
+        queue_stream_out_of_range(s->queue, record->partition);
+        return false;
+    }
+    /* librdkafka follows a new leader without a word, and that may have another log. */
+    if (track->broker >= 0 && item->broker >= 0 && item->broker != track->broker) {
+        return false;
+    }
+    track->broker = item->broker >= 0 ? item->broker : track->broker;
+    if (record->offset >= track->stuck_at) {
+        track->stuck_at = QUEUE_NO_OFFSET;
+    }
+    return item->event == FEED_END ? queue_stream_end(s->queue, record->partition, record->offset)
+                                   : queue_stream_record(s->queue, record);
+}
+
+static void take(struct station *s, const struct feed_item *item)
+{
+    if (item->event == FEED_DISCONNECTED) {
+        stop_all(s);
+    } else if (item->event == FEED_LOST) {
+        reading_close(s);
+    } else {
+        struct track *track = station_track(s, item->record.partition);
+        if (track->is_running && !pass_on(s, track, item)) {
+            reading_stop(s, item->record.partition);
+        }
+    }
+}
+
+void reading_step(struct station *s)
+{
+    steer_streams(s);
+    size_t taken = 0;
+    struct feed_item item;
+    while (taken < ITEMS_PER_STEP && s->reading.feed != NULL && queue_wants_records(s->queue) &&
+           feed_next(s->reading.feed, &item)) {
+        take(s, &item);
+        taken++;
+    }
+    if (taken > 0) {
+        station_stir(s);
+    }
+    if (queue_wants_records(s->queue)) {
+        s->reading.wanted_ms = s->runner->time.now_ms;
+    } else if (s->runner->time.now_ms - s->reading.wanted_ms > UNWANTED_MS) {
+        reading_close(s);
+    }
+}

@@ -1,0 +1,188 @@
+/*
+ * Commits and the mirror. One commit is under way at a time, and the next takes all that has
+ * changed meanwhile. Now and then a commit carries the floors as of its own moment on to the
+ * mirror, so the mirror is never ahead of the store, and is written only by the store's owner.
+ */
+#include "shadow/runner/station.h"
+
+enum {
+    UNHURRIED_MS = 250, /* between commits that nobody waits for */
+    EXCUSED_OVERDUE_MS = 4000,
+    MIRROR_INTERVAL_MS = 10000,
+    MIRROR_RETRY_MS = 1000,
+    PARTING_LETTERS_MS = 1000,
+    PARTING_MIRROR_MS = 3000,
+};
+
+struct commit {
+    struct job job;
+    struct store_claim claim;
+    struct queue_rows rows;
+
+    struct group_offset *floors; /* NULL unless it goes on to the mirror */
+    size_t floor_count;
+    uint64_t term;
+    struct mark mark;
+    struct mark predecessor;
+    bool has_rival;
+};
+
+bool save_is_settled(const struct station *s)
+{
+    return s->queue != NULL && s->saving.mirrored_term == s->saving.term;
+}
+
+static bool write_mirror(struct job *job)
+{
+    struct commit *c = (struct commit *)job;
+    struct station *s = job->station;
+    if (runner_stopping_ms(job->runner) > PARTING_MIRROR_MS) {
+        return failure_set(&job->failure, "holdfast is stopping");
+    }
+    struct group_offset first;
+    if (!inquiry_read_group(s->inquiry, s->topic, 1, &first, &job->arena, &job->failure)) {
+        return job_blame(job, s->inquiry,
+                         "read the offsets of the queue's " MIRROR_PREFIX "* group");
+    }
+    struct mark found;
+    if (mark_parse(first.metadata, &found) && uuid_equal(found.topic_id, c->mark.topic_id) &&
+        strcmp(found.store, c->mark.store) != 0) {
+        c->has_rival = !mark_is_same(&found, &c->predecessor);
+        if (c->has_rival) {
+            return failure_set(&job->failure,
+                               "another holdfast, with store %s, has taken this queue",
+                               found.store);
+        }
+        if (!c->mark.is_serving && c->mark.era == found.era) {
+            return true; /* with no worker here, the queue stays the other's */
+        }
+    }
+    return inquiry_write_group(s->inquiry, s->topic, c->floor_count, c->floors, &job->failure) ||
+           job_blame(job, s->inquiry, "commit offsets for the queue's " MIRROR_PREFIX "* group");
+}
+
+static void mirror_ended(struct job *job)
+{
+    struct commit *c = (struct commit *)job;
+    struct station *s = job->station;
+    s->saving.is_mirroring = false;
+    if (s->queue == NULL || c->term != s->saving.term || s->runner->is_stopping) {
+        return;
+    }
+    bool doors_wait = s->doors.all != NULL && !s->saving.is_marked_serving;
+    if (!job->ok && (c->has_rival || doors_wait || !save_is_settled(s))) {
+        station_fail(s, job->trouble, job->failure.cause);
+        return;
+    }
+    summary_alarm(s, ALARM_MIRROR, job->ok ? NULL : job->failure.cause);
+    s->saving.mirror_ms = s->runner->time.now_ms + (job->ok ? MIRROR_INTERVAL_MS : MIRROR_RETRY_MS);
+    if (job->ok) {
+        s->saving.mirrored_term = c->term;
+        s->saving.is_marked_serving = c->mark.is_serving;
+        s->saving.mirror_ms = doors_wait && !c->mark.is_serving ? 0 : s->saving.mirror_ms;
+        s->failed_loads = 0;
+        summary_alarm(s, ALARM_DOWN, NULL);
+    }
+}
+
+static bool write_rows(struct job *job)
+{
+    struct commit *c = (struct commit *)job;
+    struct store *store = job_store(job);
+    bool ok = store != NULL &&
+              job_check_store(job, store_commit(store, slice_of(job->station->space), &c->claim,
+                                                c->rows.items, c->rows.count, &job->failure));
+    queue_rows_fini(&c->rows);
+    return ok || failure_wrap(&job->failure, "cannot save the queue");
+}
+
+static void commit_ended(struct job *job)
+{
+    struct commit *c = (struct commit *)job;
+    struct station *s = job->station;
+    if (s->queue != NULL && !job->ok) {
+        station_fail(s, RUNNER_UNAVAILABLE, job->failure.cause);
+    }
+    if (s->queue == NULL) {
+        s->saving.is_mirroring &= c->floors == NULL;
+        return;
+    }
+    uint64_t now_ms = station_now_ms(s);
+    s->saving.claim = c->claim;
+    s->saving.landed = s->saving.begun;
+    uint64_t overdue_ms = station_now_ms(s) - now_ms;
+    s->saving.overdue_ms += overdue_ms;
+    if (overdue_ms > EXCUSED_OVERDUE_MS) {
+        log_warn(s->runner->env->log, "the store kept a queue waiting", log_text("group", s->group),
+                 log_text("topic", s->topic), log_number("ms", (int64_t)overdue_ms));
+        queue_excuse(s->queue, now_ms);
+    }
+    if (c->floors != NULL) {
+        job_run(job, s->crew, write_mirror, mirror_ended);
+    }
+}
+
+static void add_floors(struct station *s, struct commit *c)
+{
+    int64_t unix_ms = s->runner->time.unix_ms;
+    c->term = s->saving.term;
+    c->predecessor = s->saving.predecessor;
+    c->mark = (struct mark){
+        .topic_id = queue_identity(s->queue)->topic_id,
+        .era = (int64_t)queue_era(s->queue),
+        .written_ms = unix_ms > 0 ? unix_ms : 0,
+        .is_serving = s->doors.all != NULL && !s->runner->is_stopping,
+    };
+    memcpy(c->mark.store, s->saving.store_id, sizeof c->mark.store);
+    c->floor_count = (size_t)queue_partition_count(s->queue);
+    c->floors = arena_array(&c->job.arena, c->floor_count, sizeof *c->floors);
+    for (size_t i = 0; i < c->floor_count; i++) {
+        struct queue_position position = queue_position(s->queue, (int32_t)i);
+        c->mark.leader_epoch = position.leader_epoch;
+        c->floors[i] = (struct group_offset){position.floor, mark_format(&c->mark, &c->job.arena)};
+    }
+    s->saving.is_mirroring = true;
+    s->saving.is_marked_serving &= c->mark.is_serving;
+}
+
+static void begin_commit(struct station *s, bool mirrors)
+{
+    struct commit *c = job_new(s->runner, s, sizeof *c);
+    c->job.outlasts_stop = true;
+    c->claim = s->saving.claim;
+    queue_take_changes(s->queue, (struct queue_moment){station_now_ms(s), s->runner->time.unix_ms},
+                       &c->rows);
+    if (mirrors) {
+        add_floors(s, c);
+    }
+    s->saving.begun++;
+    s->saving.begun_ms = s->runner->time.now_ms;
+    job_run(&c->job, &s->runner->store_crew, write_rows, commit_ended);
+}
+
+static void part(struct station *s)
+{
+    bool awaits_letters =
+        s->letters.postings != NULL && runner_stopping_ms(s->runner) < PARTING_LETTERS_MS;
+    if (!s->saving.has_parted && !s->saving.is_mirroring && !awaits_letters) {
+        s->saving.has_parted = true;
+        begin_commit(s, true);
+    }
+}
+
+void save_step(struct station *s)
+{
+    if (s->saving.landed < s->saving.begun) {
+        return;
+    }
+    if (s->runner->is_stopping) {
+        part(s);
+        return;
+    }
+    bool mirrors = !s->saving.is_mirroring && station_is_due(s, s->saving.mirror_ms);
+    bool is_awaited = s->doors.waits != NULL || s->orders != NULL;
+    if (mirrors || (queue_has_changes(s->queue) &&
+                    (is_awaited || station_is_due(s, s->saving.begun_ms + UNHURRIED_MS)))) {
+        begin_commit(s, mirrors);
+    }
+}

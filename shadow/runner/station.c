@@ -1,0 +1,296 @@
+#include "shadow/runner/station.h"
+
+#include <utlist.h>
+
+#include "shadow/queue/letter.h"
+
+enum {
+    STEP_MAX_MS = 1000,
+    COMMIT_PATIENCE_MS = 1000,
+    RELOAD_FIRST_MS = 250,
+    RELOAD_DOUBLINGS = 4,
+    /* With no worker, a queue reads only enough to know what it has and how old that is. */
+    IDLE_READ_AHEAD_BYTES = 64 * 1024,
+};
+
+static char *space_of(const char *group, const char *topic)
+{
+    return mem_format(SPACE_PREFIX "%s/%s", topic, group); /* no topic has a slash in its name */
+}
+
+struct station *station_find(struct runner *runner, const char *group, const char *topic)
+{
+    char *space = space_of(group, topic);
+    struct station *s = NULL;
+    HASH_FIND_STR(runner->stations, space, s);
+    free(space);
+    return s;
+}
+
+static void on_timer(void *context)
+{
+    station_stir(context);
+}
+
+static void join_siblings(struct station *s)
+{
+    struct station *other = s->runner->stations;
+    while (other != NULL && strcmp(other->group, s->group) != 0) {
+        other = other->hh.next;
+    }
+    s->sibling = other != NULL ? other->sibling : s;
+    if (other != NULL) {
+        other->sibling = s;
+    }
+}
+
+struct station *station_get(struct runner *runner, const char *group, const char *topic)
+{
+    struct station *s = station_find(runner, group, topic);
+    if (s != NULL) {
+        return s;
+    }
+    s = mem_alloc(sizeof *s);
+    s->runner = runner;
+    s->summary.group = s->group = mem_string(group);
+    s->summary.topic = s->topic = mem_string(topic);
+    s->space = space_of(group, topic);
+    s->letter_topic = mem_format("%s" LETTER_SUFFIX, topic);
+    s->timer = runner_timer_new(runner, on_timer, s);
+    s->crew = &runner->cluster_crews[runner->crew_turn++ % CLUSTER_CREWS];
+    char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
+    s->inquiry = inquiry_new(runner->env, mirror_group);
+    free(mirror_group);
+    join_siblings(s);
+
+    pthread_mutex_lock(&runner->lock);
+    HASH_ADD_KEYPTR(hh, runner->stations, s->space, strlen(s->space), s);
+    pthread_mutex_unlock(&runner->lock);
+    station_stir(s);
+    return s;
+}
+
+static void drop_queue(struct station *s)
+{
+    if (s->queue == NULL) {
+        return;
+    }
+    queue_free(s->queue);
+    s->queue = NULL;
+    free(s->tracks);
+    s->tracks = NULL;
+    s->runner->loaded_count--;
+    s->runner->table_bytes -= s->table_bytes;
+    s->table_bytes = 0;
+}
+
+struct closing {
+    struct job job;
+    struct inquiry *inquiry;
+};
+
+static bool close_inquiry(struct job *job)
+{
+    inquiry_free(((struct closing *)job)->inquiry);
+    return true;
+}
+
+static void calm(struct station *s)
+{
+    if (s->is_stirred) {
+        DL_DELETE2(s->runner->stirred, s, stirred_prev, stirred_next);
+        s->is_stirred = false;
+    }
+}
+
+void station_free(struct station *s)
+{
+    struct runner *runner = s->runner;
+    CHECK(s->jobs == 0 && s->doors.all == NULL && s->orders == NULL);
+    pthread_mutex_lock(&runner->lock);
+    HASH_DEL(runner->stations, s);
+    pthread_mutex_unlock(&runner->lock);
+    struct station *before = s;
+    while (before->sibling != s) {
+        before = before->sibling;
+    }
+    before->sibling = s->sibling;
+
+    reading_close(s);
+    letters_abandon(s);
+    drop_queue(s);
+    struct closing *closing = job_new(runner, NULL, sizeof *closing);
+    closing->job.outlasts_stop = true;
+    closing->inquiry = s->inquiry;
+    job_run(&closing->job, s->crew, close_inquiry, NULL);
+
+    calm(s);
+    summary_clear(s);
+    if (s->settings != NULL) {
+        settings_release(s->settings);
+    }
+    runner_timer_free(s->timer);
+    free(s->group);
+    free(s->topic);
+    free(s->space);
+    free(s->letter_topic);
+    free(s);
+}
+
+void station_stir(struct station *s)
+{
+    if (!s->is_stirred) {
+        s->is_stirred = true;
+        DL_APPEND2(s->runner->stirred, s, stirred_prev, stirred_next);
+    }
+}
+
+void station_wake_by(struct station *s, uint64_t ms)
+{
+    s->wake_ms = ms < s->wake_ms ? ms : s->wake_ms;
+}
+
+bool station_is_due(struct station *s, uint64_t ms)
+{
+    if (ms > s->runner->time.now_ms) {
+        station_wake_by(s, ms);
+        return false;
+    }
+    return true;
+}
+
+uint64_t station_now_ms(struct station *s)
+{
+    uint64_t now_ms = s->runner->time.now_ms;
+    uint64_t overdue_from_ms = s->saving.begun_ms + COMMIT_PATIENCE_MS;
+    bool is_overdue = s->saving.landed < s->saving.begun && now_ms > overdue_from_ms;
+    return (is_overdue ? overdue_from_ms : now_ms) - s->saving.overdue_ms;
+}
+
+/* Half of the memory is a pool for the tables, since one queue may need most of it. The rest is
+ * shared evenly. The last quarter of the pool is too, so that no queue is left with nothing. */
+struct queue_config station_config(struct station *s)
+{
+    struct runner *runner = s->runner;
+    if (s->settings != runner->settings) {
+        if (s->settings != NULL) {
+            settings_release(s->settings);
+        }
+        s->settings = settings_retain(runner->settings);
+        s->rule = queue_rule_find(&s->settings->queues, s->group, s->topic);
+    }
+    size_t half = s->settings->queues.memory_bytes / 2;
+    size_t share = half / (runner->loaded_count > 0 ? runner->loaded_count : 1);
+    size_t pool = half - half / 4;
+    size_t others = runner->table_bytes - s->table_bytes;
+    size_t table_bytes = others + share / 4 < pool ? pool - others : share / 4;
+
+    struct queue_config config = {*s->rule, queue_limits_within(table_bytes, share, s->rule)};
+    config.rule.group = s->group;
+    config.rule.topic = s->topic;
+    if (s->doors.all == NULL && config.limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
+        config.limits.read_ahead_bytes = IDLE_READ_AHEAD_BYTES;
+    }
+    return config;
+}
+
+struct track *station_track(struct station *s, int32_t partition)
+{
+    CHECK(partition >= QUEUE_RETURNS && partition < queue_partition_count(s->queue));
+    return &s->tracks[partition - QUEUE_RETURNS];
+}
+
+void station_add_tracks(struct station *s, int32_t first)
+{
+    int32_t count = queue_partition_count(s->queue);
+    s->tracks = mem_resize(s->tracks, (size_t)(count - QUEUE_RETURNS), sizeof *s->tracks);
+    for (int32_t i = first; i < count; i++) {
+        *station_track(s, i) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
+    }
+}
+
+bool station_is_same_log(const struct queue *queue, const struct cluster_view *view)
+{
+    const struct queue_identity *identity = queue_identity(queue);
+    struct uuid id = view->topics[0].id;
+    return strncmp(identity->cluster_id, view->cluster_id, sizeof identity->cluster_id - 1) == 0 &&
+           (uuid_is_zero(id) || uuid_is_zero(identity->topic_id) ||
+            uuid_equal(id, identity->topic_id));
+}
+
+void station_recall(struct station *s, enum runner_trouble trouble, const char *cause)
+{
+    s->saving.term++;
+    s->saving.mirror_ms = 0;
+    opens_recall(s, trouble, cause);
+    letters_abandon(s);
+    reading_close(s);
+    station_stir(s);
+}
+
+void station_fail(struct station *s, enum runner_trouble trouble, const char *cause)
+{
+    if (!s->runner->is_stopping && !s->is_held) {
+        summary_alarm(s, ALARM_DOWN, cause);
+    }
+    station_recall(s, trouble, cause);
+    drop_queue(s);
+    s->load_ms = s->runner->time.now_ms + ((uint64_t)RELOAD_FIRST_MS << s->failed_loads);
+    s->failed_loads += s->failed_loads < RELOAD_DOUBLINGS;
+}
+
+static void wake_by_queue_time(struct station *s, uint64_t due_ms)
+{
+    uint64_t now_ms = station_now_ms(s);
+    if (due_ms != QUEUE_NEVER) {
+        station_wake_by(s, s->runner->time.now_ms + (due_ms > now_ms ? due_ms - now_ms : 0));
+    }
+}
+
+static void serve(struct station *s)
+{
+    struct queue_config config = station_config(s);
+    queue_configure(s->queue, &config);
+    queue_tell_time(s->queue, s->runner->time.unix_ms);
+    wake_by_queue_time(s, queue_advance(s->queue, station_now_ms(s)));
+    reading_step(s);
+    survey_step(s);
+    letters_step(s);
+    opens_step(s);
+    wake_by_queue_time(s, queue_next_expiry(s->queue));
+
+    size_t table_bytes = queue_stats(s->queue).table_bytes;
+    s->runner->table_bytes += table_bytes - s->table_bytes;
+    s->table_bytes = table_bytes;
+}
+
+static bool is_needed(const struct station *s)
+{
+    return s->queue != NULL || s->is_stored || s->jobs > 0 || s->doors.all != NULL ||
+           s->orders != NULL;
+}
+
+void station_step(struct station *s)
+{
+    calm(s);
+    uint64_t now_ms = runner_now_ms(s->runner);
+    s->wake_ms = now_ms + STEP_MAX_MS;
+    opens_answer_waits(s);
+    if (!is_needed(s)) {
+        station_free(s);
+        return;
+    }
+    if (s->queue == NULL) {
+        load_step(s);
+    } else {
+        if (s->runner->is_stopping) {
+            reading_close(s);
+        } else {
+            serve(s);
+        }
+        save_step(s);
+    }
+    summary_step(s);
+    now_ms = s->runner->time.now_ms;
+    runner_timer_set(s->timer, s->wake_ms > now_ms ? s->wake_ms - now_ms : 0);
+}

@@ -1,0 +1,260 @@
+/*
+ * station: one queue with all its I/O. Only shadow/runner includes this.
+ *
+ * Everything that happens to a station merely changes its state and stirs it. Its next step then
+ * looks at that state, starts what is missing and calls the doors. So no callback nests in another.
+ *
+ *     load.c     cluster + store -> a queue       reading.c  the log -> the queue
+ *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
+ *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
+ *     orders.c   the operators' side              summary.c  figures, metrics and alarms
+ *
+ * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
+ *             A queue is loaded only when no job of its predecessor is left, so a job that ends
+ *             finds either the queue that started it or none.
+ * Threads     The runner's. A job's `work` runs on another, and may use only the job, the
+ *             station's names, and its `inquiry` or the runner's `store`.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/mailbox.h"
+#include "shadow/cluster/inquiry.h"
+#include "shadow/cluster/outbox.h"
+#include "shadow/queue/heap.h"
+#include "shadow/queue/intake.h"
+#include "shadow/queue/state.h"
+#include "shadow/runner/mark.h"
+#include "shadow/runner/summary.h"
+#include "shadow/runner/timekeeper.h"
+
+#define SPACE_PREFIX "queue/"
+
+enum {
+    CLUSTER_CREWS = 4,
+    GAUGES_MAX = 32,
+};
+
+/* A thread for calls that block. */
+struct crew {
+    struct mailbox *mailbox;
+    pthread_t thread;
+    struct task last;
+    bool is_dismissed;
+};
+
+struct runner {
+    const struct environment *env;
+    const struct topology *topology;
+    const struct settings *settings;
+    struct mailbox *mailbox;
+    int wake_fd; /* librdkafka has something */
+    pthread_t thread;
+    bool is_started;
+    struct task stop_task;
+    atomic_bool is_stopping;
+    _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
+
+    struct timekeeper time;
+    struct heap timers;
+    struct runner_timer *discovery; /* of the queues that the store has */
+    atomic_bool is_discovered;
+
+    struct crew store_crew;
+    struct store *store; /* or NULL */
+    struct crew cluster_crews[CLUSTER_CREWS];
+    size_t crew_turn;
+    size_t jobs;
+    struct outbox *outboxes[OUTBOX_STYLE_COUNT];
+
+    pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
+    struct station *stations;
+    struct station *stirred;
+    size_t loaded_count;
+    size_t table_bytes; /* of all queues */
+};
+
+/* The runner's side of one partition. */
+struct track {
+    bool is_running;
+    int32_t broker;    /* that the stream's records have come from; -1 before the first */
+    uint64_t retry_ms; /* after an error, when the stream may start again */
+    int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
+    int64_t start;     /* of the log, as last seen */
+    int64_t end;
+};
+
+struct station {
+    struct runner *runner;
+    char *group;
+    char *topic;
+    char *space;
+    char *letter_topic;
+    UT_hash_handle hh;       /* by space */
+    struct station *sibling; /* a ring of the group's stations */
+    struct station *stirred_prev, *stirred_next;
+    bool is_stirred;
+    struct runner_timer *timer;
+    uint64_t wake_ms;
+    struct crew *crew;
+    struct inquiry *inquiry; /* as the mirror's group */
+    size_t jobs;
+
+    struct queue *queue;             /* NULL while it is down */
+    bool is_stored;                  /* then it stays, with or without a door */
+    const struct settings *settings; /* that `rule` points into */
+    const struct queue_rule *rule;
+    struct track *tracks; /* QUEUE_RETURNS first */
+    uint64_t load_ms;
+    unsigned failed_loads;
+
+    struct {
+        struct runner_queue *all, *cursor;
+        struct runner_holder *holders;
+        size_t holder_count;
+        struct runner_wait *waits;
+        bool is_yielding; /* a worker was turned away for a topic of higher priority */
+        unsigned credit;
+        uint64_t served_ms;
+    } doors;
+
+    struct {
+        struct store_claim claim;
+        char store_id[MARK_STORE_SIZE];
+        uint64_t begun, landed; /* commits */
+        uint64_t begun_ms;
+        uint64_t overdue_ms; /* in all: the queue's clock leaves it out */
+        uint64_t term;       /* grows whenever the doors must wait for a new mirror */
+        uint64_t mirrored_term;
+        bool is_marked_serving;
+        bool is_mirroring;
+        uint64_t mirror_ms;
+        struct mark predecessor; /* what the mirror had at the load */
+        uint64_t predecessor_since_ms;
+        bool has_parted;
+    } saving;
+
+    struct {
+        struct feed *feed; /* or NULL */
+        atomic_bool has_news;
+        size_t running;
+        uint64_t open_ms;
+        uint64_t wanted_ms; /* when the queue last wanted records */
+    } reading;
+
+    struct {
+        bool is_running;
+        uint64_t ended_ms;
+        uint64_t retention_ms;
+        uint64_t at_risk;
+    } survey;
+
+    struct {
+        struct posting *postings;
+        bool has_topic;
+        bool is_preparing;
+        uint64_t prepare_ms;
+    } letters;
+
+    struct runner_order *orders; /* the first is being carried out */
+    bool is_held;                /* by that order: nothing is loaded meanwhile */
+
+    struct queue_summary summary;
+    uint64_t summary_ms;
+    size_t table_bytes;
+    uint64_t reported_gone;
+    struct metric *gauges[GAUGES_MAX];
+};
+
+/* The first member of a larger struct, which is freed after `done` unless that runs it again. */
+struct job {
+    struct task task;
+    struct runner *runner;
+    struct station *station; /* or NULL */
+    bool (*work)(struct job *job);
+    void (*done)(struct job *job);
+    bool is_running;
+    bool outlasts_stop; /* other jobs fail unstarted once the runner is stopping */
+    bool ok;
+    enum runner_trouble trouble;
+    struct failure failure;
+    struct arena arena;
+};
+
+/* runner.c */
+
+void runner_wake(void *runner);
+/* How long the runner has been stopping. */
+uint64_t runner_stopping_ms(struct runner *runner);
+
+/* job.c */
+
+void crew_start(struct crew *crew, const char *name);
+void crew_stop(struct crew *crew);
+void *job_new(struct runner *runner, struct station *station, size_t size);
+void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
+             void (*done)(struct job *job));
+/* On the store's thread. A store that has failed is opened afresh. */
+MUST_USE struct store *job_store(struct job *job);
+MUST_USE bool job_check_store(struct job *job, enum store_result result);
+/* On a cluster thread. Fails when holdfast may not see the topic, but not when there is none. */
+MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
+/* Returns false, with the trouble and cause of a failed inquiry. */
+bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt);
+
+/* station.c */
+
+struct station *station_find(struct runner *runner, const char *group, const char *topic);
+struct station *station_get(struct runner *runner, const char *group, const char *topic);
+void station_free(struct station *s);
+void station_stir(struct station *s);
+void station_step(struct station *s);
+/* Within a step: asks for the next one no later than this, by runner_now_ms(). */
+void station_wake_by(struct station *s, uint64_t ms);
+/* The same, and says whether that time has come. */
+bool station_is_due(struct station *s, uint64_t ms);
+/* The queue's own clock, which also stands still while its store keeps workers waiting. */
+uint64_t station_now_ms(struct station *s);
+struct queue_config station_config(struct station *s);
+struct track *station_track(struct station *s, int32_t partition);
+void station_add_tracks(struct station *s, int32_t first);
+/* Takes back every delivery and stops every stream, but keeps the queue. */
+void station_recall(struct station *s, enum runner_trouble trouble, const char *cause);
+/* The same, and drops the queue, to be loaded again. */
+void station_fail(struct station *s, enum runner_trouble trouble, const char *cause);
+/* Whether a topic that was described is the log that the queue's offsets belong to. */
+bool station_is_same_log(const struct queue *queue, const struct cluster_view *view);
+
+void load_discover(void *runner);
+void load_step(struct station *s);
+
+void opens_step(struct station *s);
+void opens_answer_waits(struct station *s);
+void opens_recall(struct station *s, enum runner_trouble trouble, const char *cause);
+void opens_visit_holders(struct station *s,
+                         void (*show)(void *context, const char *name,
+                                      const struct queue_holder *holder),
+                         void *context);
+
+void save_step(struct station *s);
+/* Whether the store and the mirror both have the last load, rewind or replay. */
+bool save_is_settled(const struct station *s);
+
+void reading_step(struct station *s);
+void reading_stop(struct station *s, int32_t partition);
+void reading_close(struct station *s);
+
+void survey_step(struct station *s);
+
+void letters_step(struct station *s);
+void letters_abandon(struct station *s);
+
+void orders_step(struct station *s);
+
+void summary_step(struct station *s);
+void summary_publish(struct station *s);
+void summary_clear(struct station *s);
+/* Raises an alarm, or ends it when `cause` is NULL. Logs each change. */
+void summary_alarm(struct station *s, enum alarm alarm, const char *cause);

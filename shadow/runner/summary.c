@@ -1,0 +1,235 @@
+/* A station's figures, as a summary for other threads and as metrics; and its alarms. */
+#include "shadow/runner/station.h"
+
+enum {
+    PUBLISH_INTERVAL_MS = 200
+};
+
+enum gauge {
+    GAUGE_READY = QUEUE_TOTAL_COUNT,
+    GAUGE_IN_FLIGHT,
+    GAUGE_RETRYING,
+    GAUGE_DELAYED,
+    GAUGE_BLOCKED,
+    GAUGE_DYING,
+    GAUGE_AT_RISK,
+    GAUGE_OLDEST_AGE,
+    GAUGE_WORKERS,
+    GAUGE_MEMORY,
+    GAUGE_FULL,
+    GAUGE_PAUSED,
+    GAUGE_UP,
+    GAUGE_ALARMS,
+    GAUGE_COUNT,
+};
+
+_Static_assert((int)GAUGE_COUNT <= (int)GAUGES_MAX, "a station has room for every series");
+
+#define FAMILY(name, type, help)            \
+    {                                       \
+        "holdfast_queue_" name, type, help, \
+        {                                   \
+            "group", "topic"                \
+        }                                   \
+    }
+#define TOTAL(name, help) FAMILY(name "_total", METRIC_COUNTER, help)
+#define GAUGE(name, help) FAMILY(name, METRIC_GAUGE, help)
+
+static const struct metric_family families[GAUGE_COUNT] = {
+    [QUEUE_TOTAL_ACCEPTED] = TOTAL("accepted", "Records that a worker accepted."),
+    [QUEUE_TOTAL_DEAD_LETTERED] = TOTAL("dead_lettered", "Records written as dead letters."),
+    [QUEUE_TOTAL_GONE] = TOTAL("gone", "Unfinished records that the log no longer had."),
+    [QUEUE_TOTAL_EXPIRED] = TOTAL("expired", "Records whose time ran out."),
+    [QUEUE_TOTAL_FILTERED] = TOTAL("filtered", "Records that did not match the queue."),
+    [QUEUE_TOTAL_DUPLICATES] = TOTAL("duplicates", "Records dropped for their holdfast-id."),
+    [QUEUE_TOTAL_REDRIVEN] = TOTAL("redriven", "Dead letters that were taken back."),
+    [QUEUE_TOTAL_DELIVERIES] = TOTAL("deliveries", "Deliveries, first and repeated."),
+    [QUEUE_TOTAL_FAILURES] = TOTAL("failures", "Deliveries that counted as failed."),
+    [QUEUE_TOTAL_MALFORMED] = TOTAL("malformed_headers", "Steering headers that were ignored."),
+    [QUEUE_TOTAL_IDS_EVICTED] = TOTAL("ids_evicted", "Ids forgotten early, for want of memory."),
+    [QUEUE_TOTAL_REWINDS] = TOTAL("rewinds", "Times that the log was truncated or replaced."),
+    [GAUGE_READY] = GAUGE("ready", "Records that wait for a worker, the unread included."),
+    [GAUGE_IN_FLIGHT] = GAUGE("in_flight", "Records that workers hold."),
+    [GAUGE_RETRYING] = GAUGE("retrying", "Records in back-off."),
+    [GAUGE_DELAYED] = GAUGE("delayed", "Records whose time has not come."),
+    [GAUGE_BLOCKED] = GAUGE("blocked", "Records behind another of their key."),
+    [GAUGE_DYING] = GAUGE("dead_letters_unwritten", "Records bound for the dead-letter topic."),
+    [GAUGE_AT_RISK] = GAUGE("at_risk", "Unfinished records that retention will soon delete."),
+    [GAUGE_OLDEST_AGE] = GAUGE("oldest_age_seconds", "Age of the oldest unfinished record."),
+    [GAUGE_WORKERS] = GAUGE("workers", "Workers that have joined."),
+    [GAUGE_MEMORY] = GAUGE("memory_bytes", "Memory for the table, payloads and ids."),
+    [GAUGE_FULL] = GAUGE("full", "1 while a memory limit holds up reading or delivery."),
+    [GAUGE_PAUSED] = GAUGE("paused", "1 while the queue is paused."),
+    [GAUGE_UP] = GAUGE("up", "1 while the queue is loaded."),
+    [GAUGE_ALARMS] = GAUGE("alarms", "Warnings that `holdfast queue show` has for it."),
+};
+
+void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
+{
+    char *old = s->summary.alarms[alarm];
+    if (cause == NULL ? old == NULL : old != NULL && strcmp(old, cause) == 0) {
+        return;
+    }
+    struct log *log = s->runner->env->log;
+    struct log_field group = log_text("group", s->group);
+    struct log_field topic = log_text("topic", s->topic);
+    if (cause == NULL) {
+        log_info(log, "a queue's trouble is over", group, topic, log_text("was", old));
+    } else if (alarm == ALARM_DOWN) {
+        log_warn(log, "a queue is down", group, topic, log_text("cause", cause));
+    } else {
+        log_warn(log, "a queue needs attention", group, topic, log_text("cause", cause));
+    }
+    pthread_mutex_lock(&s->runner->lock);
+    s->summary.alarms[alarm] = cause != NULL ? mem_string(cause) : NULL;
+    pthread_mutex_unlock(&s->runner->lock);
+    free(old);
+}
+
+static uint64_t count_unread(struct station *s)
+{
+    uint64_t count = 0;
+    for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
+        const struct track *track = station_track(s, i);
+        int64_t cursor = queue_position(s->queue, i).cursor;
+        int64_t from = cursor > track->start ? cursor : track->start;
+        count += track->end > from ? (uint64_t)(track->end - from) : 0;
+    }
+    return count;
+}
+
+static void report(struct station *s, const struct queue_stats *stats)
+{
+    uint64_t gone = stats->totals[QUEUE_TOTAL_GONE];
+    if (gone > s->reported_gone) {
+        log_error(s->runner->env->log, "unfinished records are gone from the log",
+                  log_text("group", s->group), log_text("topic", s->topic),
+                  log_number("count", (int64_t)(gone - s->reported_gone)));
+    }
+    s->reported_gone = gone;
+    summary_alarm(s, ALARM_FULL,
+                  stats->table_is_full ? "reading waits, because the queue has as many unfinished "
+                                         "records as its limit or queue_limits.memory allows"
+                                       : NULL);
+}
+
+static void set_metrics(struct station *s)
+{
+    const struct queue_summary *summary = &s->summary;
+    const struct queue_stats *stats = &summary->stats;
+    uint64_t values[GAUGE_COUNT] = {
+        [GAUGE_READY] = stats->ready + summary->unread,
+        [GAUGE_IN_FLIGHT] = summary->is_loaded ? stats->held : 0,
+        [GAUGE_RETRYING] = stats->waiting,
+        [GAUGE_DELAYED] = stats->delayed,
+        [GAUGE_BLOCKED] = stats->blocked,
+        [GAUGE_DYING] = stats->dying,
+        [GAUGE_AT_RISK] = summary->at_risk,
+        [GAUGE_OLDEST_AGE] = summary->oldest_age_ms / 1000,
+        [GAUGE_WORKERS] = summary->workers,
+        [GAUGE_MEMORY] = summary->is_loaded ? stats->memory_bytes : 0,
+        [GAUGE_FULL] = stats->table_is_full || stats->hands_are_full,
+        [GAUGE_PAUSED] = stats->is_paused,
+        [GAUGE_UP] = summary->is_loaded,
+    };
+    memcpy(values, stats->totals, sizeof stats->totals);
+    for (size_t i = 0; i < ALARM_COUNT; i++) {
+        values[GAUGE_ALARMS] += summary->alarms[i] != NULL;
+    }
+    for (size_t i = 0; i < GAUGE_COUNT; i++) {
+        if (s->gauges[i] == NULL) {
+            s->gauges[i] = metrics_series(s->runner->env->metrics, &families[i],
+                                          (const char *const[]){s->group, s->topic});
+        }
+        metric_set(s->gauges[i], (int64_t)values[i]);
+    }
+}
+
+void summary_publish(struct station *s)
+{
+    if (s->queue != NULL) {
+        struct queue_stats stats = queue_stats(s->queue);
+        report(s, &stats);
+    }
+    struct queue_summary next = s->summary;
+    next.is_loaded = s->queue != NULL;
+    next.workers = s->doors.holder_count;
+    if (s->queue != NULL) {
+        int64_t oldest_ms = queue_oldest_timestamp(s->queue);
+        int64_t unix_ms = s->runner->time.unix_ms;
+        next.stats = queue_stats(s->queue);
+        next.unread = count_unread(s);
+        next.at_risk = s->survey.at_risk;
+        next.oldest_age_ms =
+            oldest_ms > 0 && unix_ms > oldest_ms ? (uint64_t)(unix_ms - oldest_ms) : 0;
+    }
+    pthread_mutex_lock(&s->runner->lock);
+    s->summary = next;
+    pthread_mutex_unlock(&s->runner->lock);
+    /* Series last for ever, so a name that a client merely tried gets none. */
+    if (s->is_stored) {
+        set_metrics(s);
+    }
+}
+
+void summary_step(struct station *s)
+{
+    if (station_is_due(s, s->summary_ms)) {
+        s->summary_ms = s->runner->time.now_ms + PUBLISH_INTERVAL_MS;
+        summary_publish(s);
+    }
+}
+
+void summary_clear(struct station *s)
+{
+    for (size_t i = 0; i < GAUGE_COUNT && s->gauges[i] != NULL; i++) {
+        metric_set(s->gauges[i], 0);
+    }
+    for (size_t i = 0; i < ALARM_COUNT; i++) {
+        free(s->summary.alarms[i]);
+    }
+}
+
+void runner_summarise(struct runner *runner,
+                      void (*visit)(void *context, const struct queue_summary *summary),
+                      void *context)
+{
+    pthread_mutex_lock(&runner->lock);
+    for (const struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+        visit(context, &s->summary);
+    }
+    pthread_mutex_unlock(&runner->lock);
+}
+
+struct search {
+    struct slice name;
+    uint64_t count;
+};
+
+static void add_unfinished(void *context, const struct queue_summary *summary)
+{
+    struct search *search = context;
+    if (slice_is(search->name, summary->topic)) {
+        search->count += summary->stats.unfinished + summary->unread;
+    }
+}
+
+uint64_t runner_unfinished(struct runner *runner, struct slice topic)
+{
+    struct search search = {topic, 0};
+    runner_summarise(runner, add_unfinished, &search);
+    return search.count;
+}
+
+static void count_of_group(void *context, const struct queue_summary *summary)
+{
+    struct search *search = context;
+    search->count += slice_is(search->name, summary->group);
+}
+
+bool runner_knows_group(struct runner *runner, struct slice group)
+{
+    struct search search = {group, 0};
+    runner_summarise(runner, count_of_group, &search);
+    return search.count > 0;
+}

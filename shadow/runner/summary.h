@@ -1,0 +1,43 @@
+/*
+ * summary: the queues' figures, for other threads. They are at most a second old.
+ *
+ * Threads  Any, from runner_new() to runner_free(). These calls wait for no I/O.
+ */
+#pragma once
+
+#include "shadow/queue/queue.h"
+#include "shadow/runner/runner.h"
+
+enum alarm {
+    ALARM_DOWN,
+    ALARM_READING,
+    ALARM_DEAD_LETTERS,
+    ALARM_MIRROR,
+    ALARM_CLUSTER,
+    ALARM_RETENTION,
+    ALARM_FULL,
+    ALARM_COUNT,
+};
+
+struct queue_summary {
+    const char *group;
+    const char *topic;
+    struct queue_stats stats; /* while it is down, the last that were known */
+    uint64_t unread;          /* offsets past the cursors */
+    uint64_t at_risk;         /* of the unfinished and the unread: soon deleted by retention */
+    uint64_t oldest_age_ms;
+    size_t workers;
+    bool is_loaded;
+    char *alarms[ALARM_COUNT]; /* each a sentence, or NULL */
+};
+
+/* `visit` runs under a lock that the runner needs, and may keep no pointer. */
+void runner_summarise(struct runner *runner,
+                      void (*visit)(void *context, const struct queue_summary *summary),
+                      void *context);
+
+/* Records of the topic that its queues have yet to finish, summed over their groups. */
+uint64_t runner_unfinished(struct runner *runner, struct slice topic);
+
+/* Whether the group has a queue here. */
+bool runner_knows_group(struct runner *runner, struct slice group);
