@@ -20,3 +20,10 @@ uint64_t hash_bytes(const void *data, size_t size);
 #define uthash_malloc(size) mem_alloc(size)
 
 #include <uthash.h>
+
+/* HASH_DEL, with a fact about the head that the static analyser cannot see for itself. */
+#define HASH_REMOVE(head, item)                                 \
+    do {                                                        \
+        CHECK(((item) == (head)) == ((item)->hh.prev == NULL)); \
+        HASH_DEL(head, item);                                   \
+    } while (0)

@@ -123,6 +123,11 @@ char *tls_peer_subject(const SSL *session)
     if (certificate == NULL || SSL_get_verify_result(session) != X509_V_OK) {
         return NULL;
     }
+    return tls_subject(certificate);
+}
+
+char *tls_subject(const X509 *certificate)
+{
     BIO *text = BIO_new(BIO_s_mem());
     CHECK(text != NULL);
     X509_NAME_print_ex(text, X509_get_subject_name(certificate), 0,

@@ -24,6 +24,7 @@ MUST_USE bool tls_expect_host(SSL *session, const char *host, bool verify);
 /* The subject of a verified client certificate as Kafka writes it (RFC 2253), or NULL. The
  * caller frees it. */
 MUST_USE char *tls_peer_subject(const SSL *session);
+MUST_USE char *tls_subject(const X509 *certificate);
 
 /* Empties this thread's OpenSSL error queue into `failure`, and returns false. `session` may be
  * NULL. */

@@ -1,7 +1,8 @@
 #include "proxy/relay/connection.h"
 
 #include <stdarg.h>
-#include <stdio.h>
+
+#include "base/format.h"
 
 enum {
     ROUNDS_PER_RUN = 4,
@@ -79,8 +80,7 @@ void connection_part(struct connection *c)
 static void report(struct connection *c, enum log_level level, enum close_reason reason,
                    const char *format, va_list arguments)
 {
-    struct failure failure;
-    (void)vsnprintf(failure.cause, sizeof failure.cause, format, arguments);
+    struct failure failure = failure_of(format, arguments);
     tally_close(&c->worker->shared->tally, level, &c->peer, reason, failure.cause);
 }
 

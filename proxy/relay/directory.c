@@ -87,7 +87,7 @@ static void set_trouble(struct directory *d, struct broker *b, const char *cause
 static void forget(struct directory *d, struct broker *b)
 {
     set_trouble(d, b, NULL);
-    HASH_DEL(d->brokers, b);
+    HASH_REMOVE(d->brokers, b);
     free(b);
 }
 

@@ -54,7 +54,8 @@ static struct exchange *begin(struct connection *c, struct backlog frame)
     struct exchange *e = mem_alloc(sizeof *e);
     e->connection = c;
     e->asker = c->exchange;
-    e->settings = settings_retain(e->asker != NULL ? e->asker->settings : c->worker->setup.settings);
+    e->settings =
+        settings_retain(e->asker != NULL ? e->asker->settings : c->worker->setup.settings);
     e->frame = frame;
     c->exchange = e;
 
@@ -108,7 +109,9 @@ static void send_to_broker(struct exchange *e, bool forced)
     if (!c->broker.ended) {
         if (!unheard || forced) {
             expect(c, &e->request.header,
-                   is_question ? FATE_EXCHANGE : unheard ? FATE_SWALLOW : FATE_RELAY);
+                   is_question ? FATE_EXCHANGE
+                   : unheard   ? FATE_SWALLOW
+                               : FATE_RELAY);
         }
         side_give(&c->broker, &e->frame);
     }

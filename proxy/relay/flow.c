@@ -170,7 +170,7 @@ static void read_and_take(struct flow *f)
         return;
     }
     if (kept > 0) {
-        memcpy(scratch, backlog_slice(input).data, kept);
+        memcpy(scratch, input->data + input->start, kept);
         backlog_fini(input, budget_of(f));
     }
     size_t done = take(f, scratch, size);

@@ -92,7 +92,7 @@ void probe_topics(struct exchange *e, const struct topic_ref *topics, size_t cou
 
 static void forget_right(struct connection *c, struct right *right)
 {
-    HASH_DEL(c->rights, right);
+    HASH_REMOVE(c->rights, right);
     free(right);
 }
 

@@ -9,11 +9,10 @@ static const struct metric_family memory_waits_family = {
     METRIC_COUNTER,
     "Frames that had to wait for room in limits.memory.",
     {NULL}};
-static const struct metric_family closed_family = {
-    "holdfast_connections_closed_total",
-    METRIC_COUNTER,
-    "Connections that holdfast or a broker ended.",
-    {"reason"}};
+static const struct metric_family closed_family = {"holdfast_connections_closed_total",
+                                                   METRIC_COUNTER,
+                                                   "Connections that holdfast or a broker ended.",
+                                                   {"reason"}};
 static const struct metric_family unheard_family = {
     "holdfast_unheard_failures_total",
     METRIC_COUNTER,
