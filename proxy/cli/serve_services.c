@@ -1,7 +1,7 @@
 #include "proxy/cli/serve_services.h"
 
 #include "proxy/admin/ledger_routes.h"
-
+#include "proxy/doors/doors.h"
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/runner.h"
@@ -11,6 +11,7 @@ struct services {
     struct ledger *ledger;
     struct guard *guard;
     struct runner *runner;
+    struct doors *doors;
 };
 
 struct services *services_new(const struct environment *env, const struct topology *topology,
@@ -21,7 +22,9 @@ struct services *services_new(const struct environment *env, const struct topolo
     s->ledger = ledger_new(env, topology);
     s->guard = guard_new(env, s->ledger);
     s->runner = runner_new(env);
+    s->doors = doors_new(env, s->runner);
 
+    relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, guard_stage(s->guard));
     ledger_routes_add(admin, s->ledger);
     return s;
@@ -32,6 +35,7 @@ bool services_start(struct services *s, struct failure *failure)
     if (!ledger_start(s->ledger, failure) || !runner_start(s->runner, s->topology, failure)) {
         return false;
     }
+    doors_start(s->doors);
     return true;
 }
 
@@ -43,6 +47,7 @@ void services_stop(struct services *s)
 
 void services_free(struct services *s)
 {
+    doors_free(s->doors);
     runner_free(s->runner);
     guard_free(s->guard);
     ledger_free(s->ledger);

@@ -1,0 +1,31 @@
+/*
+ * batch: writes queue records as one uncompressed Kafka record batch.
+ *
+ * Start one with batch_start, add records in rising order of offset, and end it with batch_finish.
+ * A batch without records takes no bytes, because some clients advance on an empty one.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "shadow/queue/record.h"
+
+struct batch {
+    struct buffer *out;
+    size_t start;
+    int32_t count;
+    int64_t first_offset;
+    int64_t last_offset;
+    int64_t first_timestamp_ms;
+    int64_t max_timestamp_ms;
+};
+
+struct batch batch_start(struct buffer *out);
+
+/* False when `offset` is too far from the batch's first to be written in it. */
+bool batch_reaches(const struct batch *batch, int64_t offset);
+
+/* `added` follow the record's own headers, and replace those that have their names. */
+void batch_add(struct batch *batch, int64_t offset, const struct record *record,
+               const struct record_header *added, size_t added_count);
+
+void batch_finish(struct batch *batch);

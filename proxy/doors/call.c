@@ -1,0 +1,164 @@
+#include "proxy/doors/call.h"
+
+#include "proxy/relay/probe.h"
+
+enum {
+    /* Kafka allows 32,767, but a group's name is part of every key that its queues store. */
+    GROUP_ID_BYTES_MAX = 255
+};
+
+void call_init(struct call *call, struct doorway *doorway, struct exchange *e)
+{
+    void **state = exchange_connection_state(e);
+    if (*state == NULL) {
+        *state = mem_alloc(sizeof(struct caller));
+    }
+    *call = (struct call){
+        .doorway = doorway,
+        .exchange = e,
+        .header = &exchange_request(e)->header,
+        .peer = exchange_peer(e),
+        .caller = *state,
+        .home = exchange_mailbox(e),
+    };
+}
+
+static void on_verdict(void *context, enum probe_verdict verdict)
+{
+    struct call *call = context;
+    if (verdict == PROBE_UNANSWERED) {
+        call_abort(call, "the broker did not say whether the client may read its group");
+        return;
+    }
+    if (verdict == PROBE_DENIED) {
+        call->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
+    }
+    call->next(call);
+}
+
+void call_admit(struct call *call, struct slice group, call_fn *next)
+{
+    if (group.size == 0 || group.size > GROUP_ID_BYTES_MAX || slice_contains(group, '\0')) {
+        call->error_code = ERROR_INVALID_GROUP_ID;
+        next(call);
+    } else if (!call->doorway->is_open) {
+        call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+        next(call);
+    } else {
+        call->next = next;
+        probe_group_read(call->exchange, group, on_verdict, call);
+    }
+}
+
+static void run_serve(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, task);
+    call->has_returned = false;
+    call->serve(call);
+}
+
+void call_visit(struct call *call, call_fn *serve, call_fn *next)
+{
+    if (call->error_code != ERROR_NONE) {
+        next(call);
+        return;
+    }
+    CHECK(call->doorway->is_open);
+    call->serve = serve;
+    call->next = next;
+    call->tasks_away++;
+    call->caller->has_visited = true;
+    mailbox_post(runner_mailbox(call->doorway->runner), &call->task, run_serve);
+}
+
+static void visit_once_admitted(struct call *call)
+{
+    call_visit(call, call->serve, call->after_visit);
+}
+
+void call_visit_group(struct call *call, struct slice group, call_fn *serve, call_fn *next)
+{
+    call->serve = serve;
+    call->after_visit = next;
+    call_admit(call, group, visit_once_admitted);
+}
+
+/* The call may end only when no task of its own is in a mailbox. */
+static void come_home(struct call *call)
+{
+    if (--call->tasks_away == 0) {
+        call->next(call);
+    }
+}
+
+static void run_return(struct task *task)
+{
+    come_home(CONTAINER_OF(task, struct call, task));
+}
+
+void call_return(struct call *call)
+{
+    call->has_returned = true;
+    mailbox_post(call->home, &call->task, run_return);
+}
+
+static void run_hurried(struct task *task)
+{
+    come_home(CONTAINER_OF(task, struct call, hurry_task));
+}
+
+static void run_hurry(struct task *task)
+{
+    struct call *call = CONTAINER_OF(task, struct call, hurry_task);
+    if (!call->has_returned) {
+        call->hurry(call);
+    }
+    mailbox_post(call->home, task, run_hurried);
+}
+
+static void on_crowded(void *context)
+{
+    struct call *call = context;
+    if (call->tasks_away > 0) {
+        call->tasks_away++;
+        mailbox_post(runner_mailbox(call->doorway->runner), &call->hurry_task, run_hurry);
+    }
+}
+
+void call_on_crowded(struct call *call, call_fn *hurry)
+{
+    call->hurry = hurry;
+    exchange_on_crowded(call->exchange, on_crowded, call);
+}
+
+void call_answer(struct call *call)
+{
+    struct buffer answer = call->answer; /* the call goes with its exchange */
+    arena_fini(&call->arena);
+    exchange_answer(call->exchange, buffer_slice(&answer));
+    buffer_fini(&answer);
+}
+
+void call_pass(struct call *call)
+{
+    buffer_fini(&call->answer);
+    arena_fini(&call->arena);
+    exchange_pass(call->exchange);
+}
+
+void call_abort(struct call *call, const char *cause)
+{
+    buffer_fini(&call->answer);
+    arena_fini(&call->arena);
+    exchange_abort(call->exchange, cause);
+}
+
+bool call_read_answer(struct call *call, const struct slice *body, struct reader *r)
+{
+    if (body == NULL) {
+        call_abort(call, "the broker did not answer");
+        return false;
+    }
+    *r = api_reader(call->header->api_key, call->header->version, arena_slice(&call->arena, *body));
+    return true;
+}

@@ -1,0 +1,77 @@
+/*
+ * call: one exchange on its way through a door: authorised on the connection's loop, served on
+ * the runner's thread, and answered on the loop again.
+ *
+ * Ownership  A door embeds a call in its own struct, in the exchange's arena, and ends it exactly
+ *            once with call_answer, call_pass or call_abort. That frees both.
+ * Threads    The loop, except where a function says otherwise. From call_visit to call_return the
+ *            call and all that it points to belong to the runner's thread.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "proxy/doors/caller.h"
+#include "proxy/relay/exchange.h"
+#include "proxy/wire/errors.h"
+#include "shadow/runner/runner.h"
+
+/* What all doors stand on. */
+struct doorway {
+    const struct environment *env;
+    struct runner *runner;
+    atomic_bool is_open; /* the runner has started */
+};
+
+struct call;
+
+typedef void call_fn(struct call *call);
+
+struct call {
+    struct doorway *doorway;
+    struct exchange *exchange;
+    const struct request_header *header;
+    const struct peer *peer;
+    struct caller *caller;
+
+    int16_t error_code;   /* why the whole request is refused */
+    struct arena arena;   /* unlike the exchange's, also for the runner's thread */
+    struct buffer answer; /* the body that call_answer sends */
+
+    struct mailbox *home;
+    struct task task;
+    struct task hurry_task;
+    call_fn *serve;
+    call_fn *hurry;
+    call_fn *next;
+    call_fn *after_visit;
+    unsigned tasks_away; /* the loop's */
+    bool has_returned;   /* the runner's */
+};
+
+void call_init(struct call *call, struct doorway *doorway, struct exchange *e);
+
+/* Sets the call's error unless the doors are open and the client may read the group, then calls
+ * `next`. If the broker does not say, the call is aborted instead. */
+void call_admit(struct call *call, struct slice group, call_fn *next);
+
+/* Runs `serve` on the runner's thread, and `next` here once that has led to call_return. A call
+ * that has an error goes straight to `next`. The doors must be open. */
+void call_visit(struct call *call, call_fn *serve, call_fn *next);
+
+/* call_admit, then call_visit. */
+void call_visit_group(struct call *call, struct slice group, call_fn *serve, call_fn *next);
+
+/* Before a visit that may be long: `hurry` runs on the runner's thread if the connection has
+ * something better to do than wait, and the call has not returned. */
+void call_on_crowded(struct call *call, call_fn *hurry);
+
+/* The runner's thread. */
+void call_return(struct call *call);
+
+void call_answer(struct call *call);
+void call_pass(struct call *call);
+void call_abort(struct call *call, const char *cause);
+
+/* Opens a reader on a broker's answer to the call's own API. Without one, it aborts the call and
+ * returns false. */
+MUST_USE bool call_read_answer(struct call *call, const struct slice *body, struct reader *r);

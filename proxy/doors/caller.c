@@ -1,0 +1,42 @@
+#include "proxy/doors/caller.h"
+
+#include <utlist.h>
+
+#include "base/mem.h"
+
+void tie_move(struct tie *tie, struct caller *caller)
+{
+    if (tie->caller == caller) {
+        return;
+    }
+    if (tie->caller != NULL) {
+        DL_DELETE(tie->caller->ties, tie);
+    }
+    tie->caller = caller;
+    if (caller != NULL) {
+        DL_APPEND(caller->ties, tie);
+    }
+}
+
+static void cut_and_free(struct task *task)
+{
+    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    while (caller->ties != NULL) {
+        struct tie *tie = caller->ties;
+        DL_DELETE(caller->ties, tie);
+        tie->caller = NULL;
+        tie->cut(tie->context, caller->was_closed_by_client);
+    }
+    free(caller->lanes_memo);
+    free(caller);
+}
+
+void caller_close(struct caller *caller, bool by_client, struct mailbox *runner_mailbox)
+{
+    caller->was_closed_by_client = by_client;
+    if (caller->has_visited) {
+        mailbox_post(runner_mailbox, &caller->task, cut_and_free);
+    } else {
+        cut_and_free(&caller->task);
+    }
+}

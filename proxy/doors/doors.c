@@ -1,0 +1,62 @@
+#include "proxy/doors/doors.h"
+
+#include "proxy/doors/call.h"
+#include "proxy/doors/lanes/lanes.h"
+
+struct doors {
+    struct doorway doorway;
+    struct lanes *lanes; /* NULL when that door is off */
+};
+
+struct doors *doors_new(const struct environment *env, struct runner *runner)
+{
+    struct doors *doors = mem_alloc(sizeof *doors);
+    doors->doorway.env = env;
+    doors->doorway.runner = runner;
+    doors->lanes = lanes_new(&doors->doorway);
+    return doors;
+}
+
+void doors_start(struct doors *doors)
+{
+    doors->doorway.is_open = true;
+}
+
+void doors_free(struct doors *doors)
+{
+    if (doors != NULL) {
+        lanes_free(doors->lanes);
+        free(doors);
+    }
+}
+
+static void on_request(void *context, struct exchange *e)
+{
+    struct doors *doors = context;
+    if (doors->lanes == NULL || !lanes_take(doors->lanes, e)) {
+        exchange_pass(e);
+    }
+}
+
+static bool amend_produce(void *context, int16_t version, struct slice body, struct buffer *out)
+{
+    struct doors *doors = context;
+    return doors->lanes != NULL && lanes_amend_produce(doors->lanes, version, body, out);
+}
+
+static void on_close(void *context, void *connection_state, bool by_client)
+{
+    struct doors *doors = context;
+    caller_close(connection_state, by_client, runner_mailbox(doors->doorway.runner));
+}
+
+struct stage doors_stage(struct doors *doors)
+{
+    return (struct stage){
+        .context = doors,
+        .handles = API_DOORS,
+        .on_request = on_request,
+        .amend_produce = amend_produce,
+        .on_close = on_close,
+    };
+}

@@ -1,0 +1,25 @@
+/*
+ * doors: the relay stage through which workers reach the queues.
+ *
+ * Each door is shown a request in turn, and decides on the connection's loop whether it is its
+ * own. Everything else goes on to the broker without having left that thread.
+ *
+ * Ownership  `env` and `runner` outlive the doors.
+ * Threads    One thread makes, starts and frees them. The stage runs on every relay loop.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "proxy/relay/exchange.h"
+
+struct runner;
+
+struct doors *doors_new(const struct environment *env, struct runner *runner);
+
+/* Call after runner_start(). Until then, workers are told to try again. */
+void doors_start(struct doors *doors);
+
+/* Call when every connection has ended, after runner_stop() and before runner_free(). */
+void doors_free(struct doors *doors);
+
+struct stage doors_stage(struct doors *doors);

@@ -1,0 +1,289 @@
+/*
+ * The classic group protocol. A join is answered at once, naming a leader that does not exist, so
+ * every member behaves as a follower and waits for no other. A lane is replaced by asking its one
+ * member to rejoin. Generations are not checked: the member's id and its lane's offsets say more.
+ */
+#include "proxy/doors/lanes/door.h"
+#include "proxy/wire/classic_group.h"
+
+#define LEADER_ID "holdfast"
+
+enum {
+    SESSION_MS_MIN = 1000,
+    SESSION_MS_MAX = 30 * 60 * 1000, /* as a broker's default limit */
+    PROTOCOL_NAME_BYTES_MAX = 255,
+};
+
+static bool is_ours(struct slice member_id)
+{
+    return slice_ends_with(member_id, slice_of(MEMBER_ID_MARK));
+}
+
+/* JoinGroup. */
+
+struct joining {
+    struct lane_call c;
+    struct join_group_request request;
+    struct subscription subscription;
+    struct join_group_response response;
+};
+
+static struct member *member_for(struct joining *j)
+{
+    const struct join_group_request *request = &j->request;
+    struct roster *roster = &j->c.lanes->roster;
+    struct entrance entrance = {
+        .group_id = request->group_id,
+        .instance_id = request->group_instance_id,
+    };
+    struct member *member = NULL;
+    if (request->member_id.size > 0) {
+        member = roster_identify(roster, &j->c.call, request->group_id, request->member_id,
+                                 request->group_instance_id);
+        if (member == NULL) {
+            return NULL;
+        }
+        member_yield(member, &j->subscription.owned);
+    }
+    if (names_are_ordinary(&j->c)) {
+        j->c.call.error_code = ERROR_UNKNOWN_MEMBER_ID; /* it then joins afresh, at the broker */
+    }
+    if (j->c.call.error_code != ERROR_NONE || !entrance_check(&j->c, &entrance)) {
+        if (member != NULL) {
+            member_free(member, QUEUE_RECALLED);
+        }
+        return NULL;
+    }
+    if (member == NULL) {
+        struct member *former = roster_instance(roster, request->group_id, entrance.instance_id);
+        if (former != NULL) {
+            member_free(former, QUEUE_DIED);
+        }
+        member =
+            member_new(roster, &j->c.call, request->group_id, SLICE_NULL, entrance.instance_id);
+    }
+    member->session_ms = (uint64_t)request->session_timeout_ms;
+    free(member->protocol);
+    member->protocol = slice_to_string(request->protocols[0].name);
+    return entrance_seat(&j->c, &entrance, member, &j->subscription.owned) ? member : NULL;
+}
+
+static void serve_join(struct call *call)
+{
+    struct joining *j = CONTAINER_OF(call, struct joining, c.call);
+    struct member *member = member_for(j);
+    if (member != NULL) {
+        member_advance_epoch(member);
+        j->response = (struct join_group_response){
+            .generation_id = member->epoch - MEMBER_EPOCH_MARK,
+            .protocol_type = j->request.protocol_type,
+            .protocol_name = j->request.protocols[0].name,
+            .leader = slice_of(LEADER_ID),
+            .member_id = arena_slice(&call->arena, slice_of(member->id)),
+        };
+    }
+    call_return(call);
+}
+
+static void answer_join(struct call *call)
+{
+    struct joining *j = CONTAINER_OF(call, struct joining, c.call);
+    j->response.error_code = call->error_code;
+    join_group_response_encode(&j->response, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+static void route_join(struct call *call)
+{
+    struct joining *j = CONTAINER_OF(call, struct joining, c.call);
+    const struct join_group_request *request = &j->request;
+    if (names_are_ordinary(&j->c) && !is_ours(request->member_id)) {
+        call_pass(call);
+        return;
+    }
+    if (request->session_timeout_ms < SESSION_MS_MIN ||
+        request->session_timeout_ms > SESSION_MS_MAX) {
+        call->error_code = ERROR_INVALID_SESSION_TIMEOUT;
+    } else if (request->protocols[0].name.size > PROTOCOL_NAME_BYTES_MAX) {
+        call->error_code = ERROR_INCONSISTENT_GROUP_PROTOCOL;
+    }
+    call_visit_group(call, request->group_id, serve_join, answer_join);
+}
+
+bool lanes_join(struct lanes *lanes, struct exchange *e)
+{
+    struct join_group_request request;
+    struct subscription subscription;
+    struct reader r = exchange_reader(e);
+    if (!join_group_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+                                   &request)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    if (!slice_is(request.protocol_type, CONSUMER_PROTOCOL_TYPE) || request.protocol_count == 0) {
+        return false;
+    }
+    r = reader_of(request.protocols[0].metadata, false);
+    if (!subscription_decode(&r, exchange_arena(e), &subscription)) {
+        return false; /* these bytes are the clients' own affair */
+    }
+    struct joining *j = lane_call_new(lanes, e, sizeof *j);
+    j->request = request;
+    j->subscription = subscription;
+    j->response.generation_id = -1;
+    names_resolve(&j->c, subscription.topics, subscription.topic_count, NAMES_FRESH, route_join);
+    return true;
+}
+
+/* SyncGroup and Heartbeat. */
+
+struct beating {
+    struct lane_call c;
+    struct heartbeat_request request;
+    struct sync_group_response sync;
+    struct subscription to_review;
+};
+
+static struct member *hear(struct beating *b)
+{
+    struct member *member = roster_identify(&b->c.lanes->roster, &b->c.call, b->request.group_id,
+                                            b->request.member_id, b->request.group_instance_id);
+    if (member != NULL) {
+        member_heard(member, b->c.call.caller);
+    }
+    return member;
+}
+
+static bool take_beat(struct lanes *lanes, struct exchange *e, call_fn *serve, call_fn *answer)
+{
+    struct heartbeat_request request;
+    struct reader r = exchange_reader(e);
+    if (!heartbeat_request_decode(&r, exchange_request(e)->header.version, &request)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    if (!is_ours(request.member_id)) {
+        return false;
+    }
+    struct beating *b = lane_call_new(lanes, e, sizeof *b);
+    b->request = request;
+    call_visit_group(&b->c.call, request.group_id, serve, answer);
+    return true;
+}
+
+static void serve_sync(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct member *member = hear(b);
+    if (member != NULL) {
+        b->sync = (struct sync_group_response){
+            .protocol_type = slice_of(CONSUMER_PROTOCOL_TYPE),
+            .protocol_name = arena_slice(&call->arena, slice_of(member->protocol)),
+            .assignment = member_assignment_bytes(member, &call->arena),
+        };
+    }
+    call_return(call);
+}
+
+static void answer_sync(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    b->sync.error_code = call->error_code;
+    sync_group_response_encode(&b->sync, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+bool lanes_sync(struct lanes *lanes, struct exchange *e)
+{
+    return take_beat(lanes, e, serve_sync, answer_sync);
+}
+
+static void serve_heartbeat(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct member *member = hear(b);
+    bool is_reviewed = b->c.names != NULL;
+    if (member != NULL && (!is_reviewed || entrance_review(&b->c, member))) {
+        if (!member_is_settled(member)) {
+            call->error_code = ERROR_REBALANCE_IN_PROGRESS;
+        } else if (!is_reviewed && member_is_due_for_review(member)) {
+            b->to_review = member_subscription(member, &call->arena);
+        }
+    }
+    call_return(call);
+}
+
+static void answer_heartbeat(struct call *call)
+{
+    heartbeat_response_encode(call->error_code, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+static void revisit(struct call *call)
+{
+    call_visit(call, serve_heartbeat, answer_heartbeat);
+}
+
+static void review_or_answer(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    if (b->to_review.topics != NULL) {
+        names_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, NAMES_FRESH, revisit);
+    } else {
+        answer_heartbeat(call);
+    }
+}
+
+bool lanes_heartbeat(struct lanes *lanes, struct exchange *e)
+{
+    return take_beat(lanes, e, serve_heartbeat, review_or_answer);
+}
+
+/* LeaveGroup. */
+
+struct leaving {
+    struct lane_call c;
+    struct leave_group message;
+};
+
+static void serve_leave(struct call *call)
+{
+    struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
+    for (size_t i = 0; i < l->message.member_count; i++) {
+        struct leaving_member *entry = &l->message.members[i];
+        struct member *member = roster_identify(&l->c.lanes->roster, call, l->message.group_id,
+                                                entry->member_id, entry->group_instance_id);
+        if (member != NULL) {
+            member_free(member, QUEUE_LEFT);
+        }
+        entry->error_code = call->error_code;
+        call->error_code = ERROR_NONE;
+    }
+    call_return(call);
+}
+
+static void answer_leave(struct call *call)
+{
+    struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
+    l->message.error_code = call->error_code;
+    leave_group_response_encode(&l->message, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+bool lanes_leave(struct lanes *lanes, struct exchange *e)
+{
+    struct leave_group message;
+    struct reader r = exchange_reader(e);
+    if (!leave_group_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+                                    &message)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    if (message.member_count == 0 || !is_ours(message.members[0].member_id)) {
+        return false;
+    }
+    struct leaving *l = lane_call_new(lanes, e, sizeof *l);
+    l->message = message;
+    call_visit_group(&l->c.call, message.group_id, serve_leave, answer_leave);
+    return true;
+}

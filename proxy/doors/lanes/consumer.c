@@ -1,0 +1,201 @@
+/* The consumer group protocol of KIP-848, in which one heartbeat joins, assigns and leaves. */
+#include "proxy/doors/lanes/door.h"
+
+enum {
+    HEARTBEAT_INTERVAL_MS = 2000, /* also the longest that a worker waits for a new lane */
+    SESSION_MS = 45000,           /* as a broker's default */
+};
+
+struct beating {
+    struct lane_call c;
+    struct consumer_group_heartbeat_request request;
+    struct consumer_group_heartbeat_response response;
+    struct subscription to_review;
+};
+
+static void tell(struct beating *b, const struct member *member)
+{
+    struct arena *arena = &b->c.call.arena;
+    b->response.member_id = arena_slice(arena, slice_of(member->id));
+    b->response.member_epoch = member->epoch;
+    if (member->epoch != b->request.member_epoch) {
+        b->response.assignment = member_assignment(member, arena);
+    }
+}
+
+static void answer(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    /* Clients show the message of only some errors under this protocol. */
+    b->response.error_code = call->error_code;
+    if (call->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
+        b->response.error_code = ERROR_INVALID_REQUEST;
+    }
+    b->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
+    consumer_group_heartbeat_response_encode(&b->response, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+/* Joining. */
+
+static void enter(struct beating *b, struct entrance *entrance)
+{
+    struct roster *roster = &b->c.lanes->roster;
+    struct member *former = roster_member(roster, entrance->group_id, entrance->member_id);
+    if (former != NULL) {
+        member_free(former, QUEUE_LEFT);
+    }
+    if (!entrance_check(&b->c, entrance)) {
+        return;
+    }
+    former = roster_instance(roster, entrance->group_id, entrance->instance_id);
+    if (former != NULL && former->coordinator.caller != NULL) {
+        b->c.call.error_code = ERROR_UNRELEASED_INSTANCE_ID;
+        entrance->cause = "another worker with this group.instance.id is still connected";
+        return;
+    }
+    if (former != NULL) {
+        member_free(former, QUEUE_DIED);
+    }
+    struct member *member = member_new(roster, &b->c.call, entrance->group_id, entrance->member_id,
+                                       entrance->instance_id);
+    member->session_ms = SESSION_MS;
+    if (entrance_seat(&b->c, entrance, member, &b->request.subscription.owned)) {
+        tell(b, member);
+    }
+}
+
+static void serve_join(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct entrance entrance = {
+        .group_id = b->request.group_id,
+        .member_id = b->request.member_id,
+        .instance_id = b->request.instance_id,
+        .has_pattern = b->request.subscribed_topic_regex.size > 0,
+    };
+    enter(b, &entrance);
+    b->response.error_message = slice_of(entrance.cause);
+    call_return(call);
+}
+
+static void route_newcomer(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    bool is_pattern_only = b->c.queue_count == 0 && b->request.subscribed_topic_regex.size > 0;
+    if (names_are_ordinary(&b->c) || is_pattern_only) {
+        call_pass(call);
+        return;
+    }
+    if (b->request.member_epoch != MEMBER_EPOCH_JOIN) {
+        call->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
+    }
+    call_visit_group(call, b->request.group_id, serve_join, answer);
+}
+
+/* Staying. */
+
+static void stay(struct beating *b, struct member *member)
+{
+    struct call *call = &b->c.call;
+    member_heard(member, call->caller);
+    if (b->request.subscribed_topic_regex.size > 0) {
+        member_free(member, QUEUE_RECALLED);
+        call->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
+    } else if (b->c.names == NULL && member_is_due_for_review(member)) {
+        b->to_review = member_subscription(member, &call->arena);
+    } else if (b->c.names == NULL || entrance_review(&b->c, member)) {
+        /* If lanes have run out, it gets one with a later heartbeat. */
+        (void)member_reconcile(member, &b->request.subscription.owned);
+        tell(b, member);
+    }
+}
+
+static void serve_heartbeat(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct member *member = roster_identify(&b->c.lanes->roster, call, b->request.group_id,
+                                            b->request.member_id, b->request.instance_id);
+    if (member != NULL) {
+        stay(b, member);
+    }
+    call_return(call);
+}
+
+static void visit_with_names(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    call_visit_group(call, b->request.group_id, serve_heartbeat, answer);
+}
+
+static void review_or_answer(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    if (b->to_review.topics != NULL) {
+        names_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, NAMES_FRESH,
+                      visit_with_names);
+    } else {
+        answer(call);
+    }
+}
+
+/* Leaving. */
+
+static void serve_leave(struct call *call)
+{
+    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct member *member = roster_identify(&b->c.lanes->roster, call, b->request.group_id,
+                                            b->request.member_id, SLICE_NULL);
+    if (member != NULL) {
+        member_free(member, QUEUE_LEFT);
+        b->response.member_id = b->request.member_id;
+        b->response.member_epoch = b->request.member_epoch;
+    }
+    call_return(call);
+}
+
+static void answer_or_pass(struct call *call)
+{
+    if (call->error_code == ERROR_NONE) {
+        answer(call);
+    } else {
+        call_pass(call);
+    }
+}
+
+/* A goodbye bears no mark, so it is taken for ours only on a connection that has been here. */
+static bool may_be_ours(const struct consumer_group_heartbeat_request *request, struct exchange *e)
+{
+    if (request->member_epoch < MEMBER_EPOCH_JOIN) {
+        const struct caller *caller = *exchange_connection_state(e);
+        return caller != NULL && caller->has_visited;
+    }
+    return request->member_epoch >= MEMBER_EPOCH_MARK || request->subscription.topics != NULL;
+}
+
+bool lanes_consumer_heartbeat(struct lanes *lanes, struct exchange *e)
+{
+    struct consumer_group_heartbeat_request request;
+    struct reader r = exchange_reader(e);
+    if (!consumer_group_heartbeat_request_decode(&r, exchange_request(e)->header.version,
+                                                 exchange_arena(e), &request)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    if (!may_be_ours(&request, e)) {
+        return false;
+    }
+    struct beating *b = lane_call_new(lanes, e, sizeof *b);
+    b->request = request;
+    const struct subscription *s = &request.subscription;
+    if (request.member_epoch < MEMBER_EPOCH_JOIN) {
+        call_visit_group(&b->c.call, request.group_id, serve_leave, answer_or_pass);
+    } else if (request.member_epoch < MEMBER_EPOCH_MARK) {
+        names_resolve(&b->c, s->topics, s->topic_count, NAMES_FRESH, route_newcomer);
+    } else if (s->topics != NULL) {
+        names_resolve(&b->c, s->topics, s->topic_count, NAMES_FRESH, visit_with_names);
+    } else {
+        call_visit_group(&b->c.call, request.group_id, serve_heartbeat, review_or_answer);
+    }
+    return true;
+}

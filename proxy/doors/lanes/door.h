@@ -1,0 +1,57 @@
+/*
+ * door: what the lanes door's handlers share.
+ *
+ * A handler has the contract of lanes_take. It runs on the connection's loop, apart from its
+ * functions named `serve_`, which call_visit runs on the runner's thread.
+ */
+#pragma once
+
+#include "proxy/doors/lanes/lanes.h"
+#include "proxy/doors/lanes/seats.h"
+#include "proxy/doors/lanes/topic_ids.h"
+
+struct lanes {
+    struct doorway *doorway;
+    char *suffix;
+    size_t lane_count;
+    struct topic_ids *topic_ids;
+    struct roster roster;
+};
+
+typedef bool lanes_handler(struct lanes *lanes, struct exchange *e);
+
+lanes_handler lanes_metadata, lanes_describe_partitions;                          /* metadata.c */
+lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave;               /* classic.c */
+lanes_handler lanes_consumer_heartbeat;                                           /* consumer.c */
+lanes_handler lanes_fetch;                                                        /* fetch.c */
+lanes_handler lanes_commit;                                                       /* commit.c */
+lanes_handler lanes_offset_fetch, lanes_list_offsets;                             /* position.c */
+lanes_handler lanes_describe_groups, lanes_describe_consumers, lanes_list_groups; /* describe.c */
+
+/* A handler's own struct of `size` bytes, zeroed, which must begin with a lane_call. */
+void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size);
+
+/* Any thread. Logs and counts a refusal whose cause the protocol has no room for. `cause` is a
+ * literal, and `group` and `topic` may be null. */
+void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
+                  struct slice topic);
+
+/* A request to enter a group, under either protocol. */
+struct entrance {
+    struct slice group_id;
+    struct slice member_id;
+    struct slice instance_id;
+    bool has_pattern;  /* it also subscribes by regular expression */
+    const char *cause; /* of the call's error */
+};
+
+/* The runner's thread. Each returns false once it has given the call an error and the entrance its
+ * cause. The first judges the call's names as a subscription. The second subscribes a member to
+ * them and gives it lanes, or frees it. */
+bool entrance_check(struct lane_call *c, struct entrance *entrance);
+bool entrance_seat(struct lane_call *c, struct entrance *entrance, struct member *member,
+                   const struct assignment *owned);
+
+/* The runner's thread. Takes up the call's names as a member's subscription. If they are no longer
+ * all queue topics it frees the member, which must join again, and returns false. */
+bool entrance_review(struct lane_call *c, struct member *member);

@@ -1,0 +1,85 @@
+/* The rules for entering a group, which both group protocols share. */
+#include "proxy/doors/lanes/door.h"
+
+enum {
+    ID_BYTES_MAX = 255
+};
+
+static bool refuse(struct lane_call *c, struct entrance *entrance, enum kafka_error error,
+                   const char *cause, struct slice topic)
+{
+    c->call.error_code = (int16_t)error;
+    entrance->cause = cause;
+    lanes_report(c, cause, entrance->group_id, topic);
+    return false;
+}
+
+static bool is_usable(struct slice id)
+{
+    return id.size <= ID_BYTES_MAX && !slice_contains(id, '\0');
+}
+
+bool entrance_check(struct lane_call *c, struct entrance *entrance)
+{
+    static const char mixed[] = "a consumer cannot subscribe to both queue topics and other topics";
+    if (!is_usable(entrance->member_id) || !is_usable(entrance->instance_id)) {
+        return refuse(c, entrance, ERROR_INVALID_REQUEST,
+                      "a member or instance id is longer than 255 bytes, or holds a NUL",
+                      SLICE_NULL);
+    }
+    if (entrance->has_pattern) {
+        return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION, mixed, SLICE_NULL);
+    }
+    if (c->name_count > QUEUE_TOPICS_MAX) {
+        return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION,
+                      "a worker subscribes to more than 256 topics", SLICE_NULL);
+    }
+    for (size_t i = 0; i < c->name_count; i++) {
+        const struct name *name = &c->names[i];
+        if (name->kind == NAME_ORDINARY) {
+            return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION, mixed, name->text);
+        }
+        if (name->error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+            return refuse(c, entrance, ERROR_TOPIC_AUTHORIZATION_FAILED,
+                          "a worker needs READ on the topic behind its queue topic", name->topic);
+        }
+    }
+    return true;
+}
+
+static struct slice topic_without_lane(const struct member *member)
+{
+    const struct seat *seat = member->seats;
+    while (seat != NULL && (!seat->is_open || seat->grant != NULL)) {
+        seat = seat->next;
+    }
+    return seat != NULL ? slice_of(seat->name) : SLICE_NULL;
+}
+
+bool entrance_seat(struct lane_call *c, struct entrance *entrance, struct member *member,
+                   const struct assignment *owned)
+{
+    if (!member_subscribe(member, c)) {
+        refuse(c, entrance, ERROR_GROUP_MAX_SIZE_REACHED,
+               "workers have more than 65,536 subscriptions in all", SLICE_NULL);
+    } else if (!member_reconcile(member, owned)) {
+        refuse(c, entrance, ERROR_GROUP_MAX_SIZE_REACHED,
+               "every lane of the topic is taken: raise lanes.count", topic_without_lane(member));
+    } else {
+        member_heard(member, c->call.caller);
+        return true;
+    }
+    member_free(member, QUEUE_RECALLED);
+    return false;
+}
+
+bool entrance_review(struct lane_call *c, struct member *member)
+{
+    if (c->ordinary_count == 0 && c->name_count > 0 && c->name_count <= QUEUE_TOPICS_MAX &&
+        member_subscribe(member, c)) {
+        return true;
+    }
+    member_free(member, QUEUE_RECALLED);
+    c->call.error_code = ERROR_UNKNOWN_MEMBER_ID;
+    return false;
+}

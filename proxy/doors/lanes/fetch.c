@@ -1,0 +1,307 @@
+/*
+ * Fetches. One below a lane's end is served the same deliveries again, because a lost answer, a
+ * seek and a resumed pause all look alike. One with nothing to serve is parked.
+ *
+ * Limits  An answer holds 8 MiB, or one larger record. A fetch is parked for 5 s at most.
+ */
+#include "proxy/wire/fetch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "proxy/doors/batch.h"
+#include "proxy/doors/lanes/door.h"
+
+enum {
+    ANSWER_BYTES_MAX = 8 << 20,
+    ORIGIN_BYTES = 128, /* what the origin headers add to a record, at most */
+    NUMBER_TEXT_SIZE = 24,
+
+    LANES_PER_TOPIC_MAX = 2, /* a worker's own, and one that it is giving up */
+    LANES_MAX = LANES_PER_TOPIC_MAX * QUEUE_TOPICS_MAX,
+
+    PARK_MS_MAX = 5000,
+    LANELESS_PARK_MS_MAX = 500, /* some clients rejoin only once their fetch has ended */
+    SHARED_PARK_MS_MAX = 100,
+    CROWDED_PARK_MS = 5, /* not 0, or two fetchers on one connection would chase each other */
+    STRAY_MS = 5000,
+};
+
+struct want {
+    struct waiter waiter;
+    struct fetching *fetching;
+    struct uuid id;
+    struct partition_entry *entry;
+    struct buffer records;
+};
+
+struct fetching {
+    struct lane_call c;
+    struct fetch_request request;
+    int16_t session_error;
+    struct want *wants;
+    size_t want_count;
+    struct runner_timer *timer;
+    uint64_t start_ms;
+    uint64_t park_ms;
+};
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t at_least_zero(int32_t value)
+{
+    return value > 0 ? (uint64_t)value : 0;
+}
+
+static struct grant *lane_owner(const struct want *want)
+{
+    return grant_find(&want->fetching->c.lanes->roster.grants, want->id, want->entry->index);
+}
+
+/* An offset of an earlier grant comes from the lane's former owner, which gets nothing. An error
+ * would make it reset its position, and run the new owner's records. Far smaller offsets are a
+ * worker's way to say "from the start". */
+static bool is_stray(const struct want *want, const struct grant *grant)
+{
+    return want->entry->offset >= GRANT_DEAD_OFFSET && want->entry->offset < grant->lane.base;
+}
+
+static struct grant *grant_of(const struct want *want)
+{
+    struct grant *grant = want->entry->error_code == ERROR_NONE ? lane_owner(want) : NULL;
+    return grant != NULL && !is_stray(want, grant) ? grant : NULL;
+}
+
+static struct record_header number_header(const char *name, int64_t value,
+                                          char text[NUMBER_TEXT_SIZE])
+{
+    snprintf(text, NUMBER_TEXT_SIZE, "%" PRId64, value);
+    return (struct record_header){slice_of(name), slice_of(text)};
+}
+
+static void add_delivery(struct batch *batch, const struct delivery *delivery)
+{
+    const struct record *record = delivery->held.record;
+    char texts[3][NUMBER_TEXT_SIZE];
+    const struct record_header origin[] = {
+        number_header("holdfast-partition", record->partition, texts[0]),
+        number_header("holdfast-offset", record->offset, texts[1]),
+        number_header("holdfast-deliveries", delivery->held.deliveries, texts[2]),
+    };
+    batch_add(batch, delivery->offset, record, origin, COUNT_OF(origin));
+}
+
+static size_t room_for(const struct want *want, size_t answer_bytes)
+{
+    size_t limit = smaller(at_least_zero(want->fetching->request.max_bytes), ANSWER_BYTES_MAX);
+    return smaller(at_least_zero(want->entry->max_bytes), limit - smaller(answer_bytes, limit));
+}
+
+/* As at a broker, the first record of an answer goes whatever its size. */
+static void fill(struct want *want, struct grant *grant, size_t answer_bytes)
+{
+    struct batch batch = batch_start(&want->records);
+    size_t room = room_for(want, answer_bytes);
+    for (int64_t offset = want->entry->offset; offset <= grant->lane.end;) {
+        size_t max_bytes = room - smaller(want->records.size + ORIGIN_BYTES, room);
+        max_bytes = answer_bytes + want->records.size == 0 ? SIZE_MAX : max_bytes;
+        const struct delivery *delivery = lane_seek(&grant->lane, offset);
+        delivery = delivery != NULL ? delivery : grant_take(grant, max_bytes);
+        if (delivery == NULL || delivery->held.record->size > max_bytes ||
+            !batch_reaches(&batch, delivery->offset)) {
+            break;
+        }
+        add_delivery(&batch, delivery);
+        offset = delivery->offset + 1;
+    }
+    batch_finish(&batch);
+}
+
+/* Returns whether there is anything to tell. */
+static bool collect(struct fetching *f)
+{
+    size_t answer_bytes = 0;
+    bool has_error = false;
+    for (size_t i = 0; i < f->want_count; i++) {
+        struct want *want = &f->wants[i];
+        struct partition_entry *entry = want->entry;
+        struct grant *grant = grant_of(want);
+        entry->high_watermark = entry->offset;
+        if (grant != NULL) {
+            fill(want, grant, answer_bytes);
+            answer_bytes += want->records.size;
+            entry->records = buffer_slice(&want->records);
+            entry->high_watermark = grant->lane.end;
+        }
+        has_error |= entry->error_code != ERROR_NONE;
+    }
+    return answer_bytes > 0 || has_error;
+}
+
+static void unpark(void *context)
+{
+    struct fetching *f = context;
+    runner_timer_free(f->timer);
+    for (size_t i = 0; i < f->want_count; i++) {
+        waiter_cancel(&f->wants[i].waiter);
+    }
+    (void)collect(f);
+    call_return(&f->c.call);
+}
+
+static void on_wake(struct waiter *waiter)
+{
+    unpark(CONTAINER_OF(waiter, struct want, waiter)->fetching);
+}
+
+static void serve_hurry(struct call *call)
+{
+    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    uint64_t parked_ms = runner_now_ms(call->doorway->runner) - f->start_ms;
+    uint64_t park_ms = smaller(f->park_ms, CROWDED_PARK_MS);
+    runner_timer_set(f->timer, park_ms - smaller(parked_ms, park_ms));
+}
+
+/* A client that fetches and commits on one connection may not send the commit until the fetch has
+ * ended. It is then kept waiting for a small part of the time that its job has taken. */
+static uint64_t park_limit_ms(const struct fetching *f, const struct grant *grant)
+{
+    if (grant == NULL || grant->state != GRANT_ACTIVE) {
+        return LANELESS_PARK_MS_MAX;
+    }
+    if (grant->coordinator->caller == f->c.call.caller && grant->lane.held > 0) {
+        return smaller(1 + (f->start_ms - grant->sent_ms) / 8, SHARED_PARK_MS_MAX);
+    }
+    return PARK_MS_MAX;
+}
+
+static void park(struct fetching *f)
+{
+    f->park_ms = smaller(at_least_zero(f->request.max_wait_ms), PARK_MS_MAX);
+    for (size_t i = 0; i < f->want_count; i++) {
+        struct want *want = &f->wants[i];
+        struct grant *grant = grant_of(want);
+        f->park_ms = smaller(f->park_ms, park_limit_ms(f, grant));
+        if (grant != NULL) {
+            want->waiter = (struct waiter){.wake = on_wake, .room_bytes = room_for(want, 0)};
+            grant_wait(grant, &want->waiter);
+        }
+    }
+    f->timer = runner_timer_new(f->c.call.doorway->runner, unpark, f);
+    runner_timer_set(f->timer, f->park_ms);
+}
+
+static void check_position(struct fetching *f, struct want *want)
+{
+    struct grant *grant = want->entry->error_code == ERROR_NONE ? lane_owner(want) : NULL;
+    if (grant == NULL) {
+        return;
+    }
+    if (want->entry->offset > grant->lane.end) {
+        want->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
+    } else if (!is_stray(want, grant)) {
+        grant->was_fetched = true;
+        tie_move(&grant->fetcher, f->c.call.caller);
+    } else if (!grant->was_fetched && f->start_ms - grant->start_ms > STRAY_MS) {
+        /* The owner itself may have kept its position from an earlier grant of this lane. */
+        grant_recall(grant, "the worker fetches from an old position");
+    }
+}
+
+static void serve_fetch(struct call *call)
+{
+    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    f->start_ms = runner_now_ms(call->doorway->runner);
+    for (size_t i = 0; i < f->want_count; i++) {
+        check_position(f, &f->wants[i]);
+    }
+    if (collect(f) || f->request.max_wait_ms <= 0) {
+        call_return(call);
+    } else {
+        park(f);
+    }
+}
+
+static void answer(struct call *call)
+{
+    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    struct fetch_response response = {.error_code = f->session_error};
+    if (f->session_error == ERROR_NONE) {
+        topic_list_fail(&f->request.list, call->error_code);
+        response.list = f->request.list;
+    }
+    fetch_response_encode(&response, call->header->version, &call->answer);
+    for (size_t i = 0; i < f->want_count; i++) {
+        buffer_fini(&f->wants[i].records);
+    }
+    call_answer(call);
+}
+
+/* Returns false for a client that reads lanes as it would partitions, without a group. */
+static bool list_wants(struct fetching *f)
+{
+    struct topic_list *list = &f->request.list;
+    size_t count = 0;
+    for (size_t i = 0; i < list->topic_count; i++) {
+        count += list->topics[i].partition_count;
+        if (list->topics[i].partition_count > LANES_PER_TOPIC_MAX || count > LANES_MAX) {
+            lanes_report(&f->c, "a queue topic must be read by subscribing to it in a group",
+                         SLICE_NULL, f->c.names[i].text);
+            return false;
+        }
+    }
+    f->wants = arena_array(&f->c.call.arena, count, sizeof *f->wants);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        for (size_t j = 0; j < list->topics[i].partition_count; j++) {
+            f->wants[f->want_count++] = (struct want){
+                .fetching = f,
+                .id = f->c.names[i].id,
+                .entry = &list->topics[i].partitions[j],
+            };
+        }
+    }
+    return true;
+}
+
+static void route(struct call *call)
+{
+    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    if (!names_are_queues(&f->c)) {
+        call_pass(call);
+        return;
+    }
+    if (f->request.session_epoch > 0) {
+        /* The broker's session, from an earlier subscription. The client then asks in full. */
+        f->session_error = ERROR_FETCH_SESSION_ID_NOT_FOUND;
+        call->error_code = f->session_error;
+    } else if (call->header->version < FETCH_RECORD_BATCH_VERSION) {
+        lanes_report(&f->c, "a worker must speak the protocol of Kafka 0.11 or later", SLICE_NULL,
+                     f->c.names[0].text);
+        call->error_code = ERROR_UNSUPPORTED_VERSION;
+    } else if (!call->doorway->is_open) {
+        call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
+    } else if (!list_wants(f)) {
+        call->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
+    } else {
+        call_on_crowded(call, serve_hurry);
+    }
+    call_visit(call, serve_fetch, answer);
+}
+
+bool lanes_fetch(struct lanes *lanes, struct exchange *e)
+{
+    struct fetch_request request;
+    struct reader r = exchange_reader(e);
+    if (!fetch_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+                              &request)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    struct fetching *f = lane_call_new(lanes, e, sizeof *f);
+    f->request = request;
+    names_resolve_list(&f->c, &f->request.list, NAMES_UNTIL_ORDINARY, route);
+    return true;
+}

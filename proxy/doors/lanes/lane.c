@@ -1,0 +1,172 @@
+#include "proxy/doors/lanes/lane.h"
+
+#include "base/mem.h"
+
+enum {
+    CAPACITY_MIN = 8,
+    FAILED_MAX = VERBS_LISTED_MAX, /* enough to know any one commit when it is repeated */
+};
+
+void lane_init(struct lane *lane, int64_t base)
+{
+    *lane = (struct lane){.base = base, .end = base};
+}
+
+void lane_fini(struct lane *lane)
+{
+    free(lane->items);
+    free(lane->failed);
+    *lane = (struct lane){0};
+}
+
+static void make_room(struct lane *lane)
+{
+    size_t kept = 0;
+    for (size_t i = lane->first; i < lane->used; i++) {
+        if (lane->items[i].held.entry != NULL) {
+            lane->items[kept++] = lane->items[i];
+        }
+    }
+    lane->first = 0;
+    lane->used = kept;
+    lane->capacity = CAPACITY_MIN + 2 * kept;
+    lane->items = mem_resize(lane->items, lane->capacity, sizeof *lane->items);
+}
+
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint64_t now_ms)
+{
+    if (lane->used == lane->capacity) {
+        make_room(lane);
+    }
+    lane->held++;
+    lane->items[lane->used] = (struct delivery){lane->end++, now_ms, held};
+    return &lane->items[lane->used++];
+}
+
+/* The index of the first item, settled or not, at or after `offset`. */
+static size_t position(const struct lane *lane, int64_t offset)
+{
+    size_t low = lane->first;
+    size_t high = lane->used;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (lane->items[middle].offset < offset) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+const struct delivery *lane_seek(const struct lane *lane, int64_t offset)
+{
+    for (size_t i = position(lane, offset); i < lane->used; i++) {
+        if (lane->items[i].held.entry != NULL) {
+            return &lane->items[i];
+        }
+    }
+    return NULL;
+}
+
+int64_t lane_ack_point(const struct lane *lane)
+{
+    return lane->held > 0 ? lane->items[lane->first].offset : lane->end;
+}
+
+static struct delivery *find_held(const struct lane *lane, int64_t offset)
+{
+    size_t i = position(lane, offset);
+    bool is_held =
+        i < lane->used && lane->items[i].offset == offset && lane->items[i].held.entry != NULL;
+    return is_held ? &lane->items[i] : NULL;
+}
+
+static bool is_failure(enum queue_verb verb)
+{
+    return verb == QUEUE_RELEASE || verb == QUEUE_REJECT;
+}
+
+static bool has_failed(const struct lane *lane, int64_t offset)
+{
+    for (size_t i = 0; i < lane->failed_count && i < FAILED_MAX; i++) {
+        if (lane->failed[i] == offset) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum commit_verdict judge(const struct lane *lane, struct listed_verb v)
+{
+    if (v.offset < lane->base) {
+        return COMMIT_STALE;
+    }
+    if (v.offset >= lane->end) {
+        return COMMIT_UNSERVED;
+    }
+    /* Auto-commit was left on, most likely. The worker must not think that it will see it again. */
+    if (is_failure(v.verb) && find_held(lane, v.offset) == NULL && !has_failed(lane, v.offset)) {
+        return COMMIT_TOO_LATE;
+    }
+    return COMMIT_APPLIED;
+}
+
+static void apply(struct lane *lane, struct listed_verb v, lane_settle_fn *settle, void *context)
+{
+    struct delivery *delivery = find_held(lane, v.offset);
+    if (delivery == NULL) {
+        return;
+    }
+    settle(context, delivery, v.verb);
+    if (v.verb == QUEUE_RENEW) {
+        return;
+    }
+    if (is_failure(v.verb)) {
+        if (lane->failed == NULL) {
+            lane->failed = mem_array(FAILED_MAX, sizeof *lane->failed);
+        }
+        lane->failed[lane->failed_count++ % FAILED_MAX] = v.offset;
+    }
+    delivery->held = (struct queue_delivery){0};
+    lane->held--;
+    while (lane->first < lane->used && lane->items[lane->first].held.entry == NULL) {
+        lane->first++;
+    }
+}
+
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct verbs *verbs,
+                                lane_settle_fn *settle, void *context)
+{
+    if (verbs->form == VERBS_MALFORMED) {
+        return COMMIT_MALFORMED;
+    }
+    const struct listed_verb *listed = verbs->listed;
+    size_t count = verbs->count;
+    int64_t accept_below = lane->base;
+    struct listed_verb last = {0};
+    if (verbs->form != VERBS_LISTED) {
+        if (offset < lane->base || offset > lane->end) {
+            return offset < lane->base ? COMMIT_STALE : COMMIT_UNSERVED;
+        }
+        accept_below = offset;
+    }
+    if (verbs->form == VERBS_LAST) {
+        last = (struct listed_verb){--accept_below, verbs->last};
+        listed = &last;
+        count = 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        enum commit_verdict verdict = judge(lane, listed[i]);
+        if (verdict != COMMIT_APPLIED) {
+            return verdict;
+        }
+    }
+    while (lane_ack_point(lane) < accept_below) {
+        apply(lane, (struct listed_verb){lane_ack_point(lane), QUEUE_ACCEPT}, settle, context);
+    }
+    for (size_t i = 0; i < count; i++) {
+        apply(lane, listed[i], settle, context);
+    }
+    return COMMIT_APPLIED;
+}

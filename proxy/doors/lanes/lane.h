@@ -1,0 +1,55 @@
+/*
+ * lane: the deliveries that one worker has been sent and has not settled, numbered as the offsets
+ * of a partition, and what a commit does to them. Pure.
+ *
+ * Invariants  A commit is applied whole or not at all, and repeating one changes nothing.
+ *             Memory follows what is held, not how far apart it lies.
+ */
+#pragma once
+
+#include "proxy/doors/lanes/verbs.h"
+
+struct delivery {
+    int64_t offset;
+    uint64_t sent_ms;
+    struct queue_delivery held; /* its entry is NULL once it is settled */
+};
+
+struct lane {
+    int64_t base; /* the first delivery's offset */
+    int64_t end;  /* the next one's */
+    size_t held;
+
+    struct delivery *items; /* by offset; those before `first` are settled, and others may be */
+    size_t first;
+    size_t used;
+    size_t capacity;
+
+    int64_t *failed; /* a ring of the latest offsets that were released or rejected */
+    size_t failed_count;
+};
+
+enum commit_verdict {
+    COMMIT_APPLIED,
+    COMMIT_STALE,     /* it names an offset from before this lane was granted */
+    COMMIT_UNSERVED,  /* or one that has not been delivered */
+    COMMIT_TOO_LATE,  /* it fails a delivery that has been accepted */
+    COMMIT_MALFORMED, /* its verb */
+};
+
+void lane_init(struct lane *lane, int64_t base);
+void lane_fini(struct lane *lane);
+
+/* Results last until the lane is next changed. */
+const struct delivery *lane_append(struct lane *lane, struct queue_delivery held, uint64_t now_ms);
+/* The first that is held at or after `offset`, or NULL. */
+const struct delivery *lane_seek(const struct lane *lane, int64_t offset);
+
+/* Where a worker that starts afresh must fetch from. */
+int64_t lane_ack_point(const struct lane *lane);
+
+typedef void lane_settle_fn(void *context, const struct delivery *delivery, enum queue_verb verb);
+
+/* Calls `settle` for each delivery that the commit touches, in rising order. */
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct verbs *verbs,
+                                lane_settle_fn *settle, void *context);

@@ -1,0 +1,140 @@
+#include "proxy/doors/lanes/door.h"
+#include "proxy/wire/produce_amend.h"
+
+static const struct metric_family refusals = {
+    "holdfast_lane_refusals_total",
+    METRIC_COUNTER,
+    "Requests that the lanes door refused for a mistake of the client's, or at a limit.",
+    {"cause"},
+};
+
+enum screen {
+    SCREEN_NONE,
+    SCREEN_MARKS,   /* it cannot be ours unless its bytes hold the suffix or an id of ours */
+    SCREEN_MEMBERS, /* nor while the door has no members */
+};
+
+static const struct route {
+    lanes_handler *handler;
+    enum screen screen;
+} routes[API_KEY_COUNT] = {
+    [API_METADATA] = {lanes_metadata, SCREEN_MARKS},
+    [API_DESCRIBE_TOPIC_PARTITIONS] = {lanes_describe_partitions, SCREEN_MARKS},
+    [API_JOIN_GROUP] = {lanes_join, SCREEN_MARKS},
+    [API_SYNC_GROUP] = {lanes_sync, SCREEN_MARKS},
+    [API_HEARTBEAT] = {lanes_heartbeat, SCREEN_MARKS},
+    [API_LEAVE_GROUP] = {lanes_leave, SCREEN_MARKS},
+    [API_CONSUMER_GROUP_HEARTBEAT] = {lanes_consumer_heartbeat, SCREEN_NONE},
+    [API_FETCH] = {lanes_fetch, SCREEN_MARKS},
+    [API_OFFSET_COMMIT] = {lanes_commit, SCREEN_MARKS},
+    [API_TXN_OFFSET_COMMIT] = {lanes_commit, SCREEN_MARKS},
+    [API_OFFSET_FETCH] = {lanes_offset_fetch, SCREEN_MARKS},
+    [API_LIST_OFFSETS] = {lanes_list_offsets, SCREEN_MARKS},
+    [API_DESCRIBE_GROUPS] = {lanes_describe_groups, SCREEN_MEMBERS},
+    [API_CONSUMER_GROUP_DESCRIBE] = {lanes_describe_consumers, SCREEN_MEMBERS},
+    [API_LIST_GROUPS] = {lanes_list_groups, SCREEN_MEMBERS},
+};
+
+struct lanes *lanes_new(struct doorway *doorway)
+{
+    const struct settings *settings = settings_acquire(doorway->env->settings);
+    struct lanes *lanes = NULL;
+    if (settings->queues.lane_suffix != NULL) {
+        lanes = mem_alloc(sizeof *lanes);
+        lanes->doorway = doorway;
+        lanes->suffix = mem_string(settings->queues.lane_suffix);
+        lanes->lane_count = settings->queues.lane_count;
+        lanes->topic_ids = topic_ids_new();
+        roster_init(&lanes->roster, doorway, lanes->lane_count);
+    }
+    settings_release(settings);
+    return lanes;
+}
+
+void lanes_free(struct lanes *lanes)
+{
+    if (lanes != NULL) {
+        roster_fini(&lanes->roster);
+        topic_ids_free(lanes->topic_ids);
+        free(lanes->suffix);
+        free(lanes);
+    }
+}
+
+static bool holds(struct slice body, const char *text)
+{
+    return body.size > 0 && memmem(body.data, body.size, text, strlen(text)) != NULL;
+}
+
+bool lanes_take(struct lanes *lanes, struct exchange *e)
+{
+    const struct request *request = exchange_request(e);
+    const struct route *route = &routes[request->header.api_key];
+    if (route->handler == NULL) {
+        return false;
+    }
+    /* MEMBER_ID_MARK contains the other mark. */
+    if (route->screen == SCREEN_MARKS && !holds(request->body, lanes->suffix) &&
+        !holds(request->body, QUEUE_TOPIC_ID_MARK)) {
+        return false;
+    }
+    if (route->screen == SCREEN_MEMBERS && lanes->roster.member_count == 0) {
+        return false;
+    }
+    return route->handler(lanes, e);
+}
+
+void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size)
+{
+    struct lane_call *c = arena_array(exchange_arena(e), 1, size);
+    call_init(&c->call, lanes->doorway, e);
+    c->lanes = lanes;
+    return c;
+}
+
+static void count_refusal(const struct lanes *lanes, const char *cause)
+{
+    metric_add(metrics_series(lanes->doorway->env->metrics, &refusals, &cause), 1);
+}
+
+void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
+                  struct slice topic)
+{
+    count_refusal(c->lanes, cause);
+    log_warn(c->lanes->doorway->env->log, "refused a worker's request", log_text("cause", cause),
+             log_slice("group", group), log_slice("topic", topic),
+             log_slice("client", c->call.header->client_id),
+             log_text("address", c->call.peer->address));
+}
+
+static bool refuse_produce(void *context, struct produce_outcome *outcome)
+{
+    static const char cause[] =
+        "a queue topic is only read: produce to the name without its suffix";
+    struct lanes *lanes = context;
+    if (outcome->error_code != ERROR_UNKNOWN_TOPIC_OR_PARTITION &&
+        outcome->error_code != ERROR_UNKNOWN_TOPIC_ID) {
+        return false;
+    }
+    /* A real topic is also unknown for a moment when it is new, but has no id of ours. */
+    struct arena arena = {0};
+    struct uuid id =
+        outcome->topic.data != NULL ? queue_topic_id(outcome->topic) : outcome->topic_id;
+    struct slice name = topic_ids_name(lanes->topic_ids, id, &arena);
+    if (name.data != NULL) {
+        outcome->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
+        outcome->error_message = slice_of(cause);
+        count_refusal(lanes, cause);
+        log_warn(lanes->doorway->env->log, "refused a write", log_text("cause", cause),
+                 log_slice("topic", name));
+    }
+    arena_fini(&arena);
+    return outcome->error_code == ERROR_INVALID_TOPIC_EXCEPTION;
+}
+
+bool lanes_amend_produce(struct lanes *lanes, int16_t version, struct slice body,
+                         struct buffer *out)
+{
+    struct reader r = api_reader(API_PRODUCE, version, body);
+    return produce_response_amend(&r, version, refuse_produce, lanes, out);
+}

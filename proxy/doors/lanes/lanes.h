@@ -1,0 +1,28 @@
+/*
+ * lanes: the door through which any ordinary consumer becomes a worker, by subscribing to
+ * `<topic>.queue`.
+ *
+ * holdfast coordinates the group, and assigns each member one private partition of that virtual
+ * topic: its lane. A lane's offsets number deliveries, and a commit settles them.
+ *
+ *     door.h      the handlers, one file for each family of requests
+ *     names.h     which names are queue topics, and what the client may do with them
+ *     roster.h    groups and members; seats.h has their subscriptions
+ *     grant.h     a member's lane, fed from the queue; lane.h and window.h are its pure parts
+ *
+ * Threads  As doors.h.
+ */
+#pragma once
+
+#include "proxy/doors/call.h"
+
+/* NULL when the settings turn this door off. */
+struct lanes *lanes_new(struct doorway *doorway);
+void lanes_free(struct lanes *lanes); /* takes NULL */
+
+/* Returns false, with the exchange untouched, when the request is plainly none of this door's. */
+bool lanes_take(struct lanes *lanes, struct exchange *e);
+
+/* The stage's `amend_produce`: turns a retriable "unknown topic" into a clear refusal. */
+bool lanes_amend_produce(struct lanes *lanes, int16_t version, struct slice body,
+                         struct buffer *out);

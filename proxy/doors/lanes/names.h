@@ -1,0 +1,77 @@
+/*
+ * names: finds out which of a request's topics are queue topics, and whether its client may read
+ * them.
+ *
+ * `orders.queue` is a queue topic when the broker, asked with the client's rights, shows that
+ * client `orders` and no real `orders.queue`. The rights on it are those on `orders`.
+ *
+ * Limits   What allows a request is remembered on its connection for 20 s, for up to 256 names.
+ * Threads  The connection's loop. The results may be read on the runner's thread.
+ */
+#pragma once
+
+#include "proxy/doors/call.h"
+#include "proxy/doors/lanes/pool.h"
+#include "proxy/wire/partitions.h"
+
+enum {
+    QUEUE_TOPICS_MAX = 256 /* in one subscription, or one Metadata answer */
+};
+
+enum name_kind {
+    NAME_ORDINARY,
+    NAME_QUEUE,
+    NAME_ABSENT, /* has the suffix, but the client sees neither topic */
+};
+
+struct name {
+    enum name_kind kind;
+    struct slice text;  /* orders.queue; null for an id that is not known */
+    struct slice topic; /* orders */
+    struct uuid id;
+    bool was_given_by_id;
+    int16_t error_code; /* why the client cannot read it as a queue */
+    int32_t operations;
+};
+
+/* A call to the lanes door. */
+struct lane_call {
+    struct call call;
+    struct lanes *lanes;
+
+    struct name *names; /* in the order given */
+    size_t name_count;
+    size_t queue_count;
+    size_t ordinary_count;
+
+    /* Set when the broker was asked, which NAMES_FRESH does if any name has the suffix. */
+    int32_t *node_ids; /* sorted */
+    struct lane_layout layout;
+};
+
+enum names_mode {
+    NAMES_FRESH,
+    NAMES_REMEMBERED,
+    NAMES_UNTIL_ORDINARY, /* the same, for a caller that wants none of them if one is ordinary */
+};
+
+/* Fills in the call's names and calls `next`, or aborts the call if the broker does not answer. */
+void names_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
+                   enum names_mode mode, call_fn *next);
+
+/* The same for a request that lists partitions, each of which gets its topic's error. */
+void names_resolve_list(struct lane_call *c, struct topic_list *list, enum names_mode mode,
+                        call_fn *next);
+
+/* Whether a request that lists partitions is ours. One that mixes in ordinary topics goes to the
+ * broker, which serves those and knows no others. */
+static inline bool names_are_queues(const struct lane_call *c)
+{
+    return c->queue_count > 0 && c->ordinary_count == 0;
+}
+
+/* Whether a subscription is the broker's. One to a queue whose topic is yet to be made is not. */
+static inline bool names_are_ordinary(const struct lane_call *c)
+{
+    return c->queue_count == 0 && (c->ordinary_count > 0 || c->name_count == 0);
+}

@@ -1,0 +1,49 @@
+#include "proxy/doors/lanes/pool.h"
+
+#include <stdbool.h>
+
+#include "base/mem.h"
+
+void pool_init(struct pool *pool, size_t count, uint64_t start)
+{
+    CHECK(count > 0 && count <= INT32_MAX);
+    *pool = (struct pool){.lanes = mem_array(count, sizeof *pool->lanes), .count = count};
+    for (size_t i = 0; i < count; i++) {
+        pool->lanes[(start % count + i) % count].freed_turn = pool->turn++;
+    }
+}
+
+void pool_fini(struct pool *pool)
+{
+    free(pool->lanes);
+}
+
+int32_t pool_take(struct pool *pool, struct lane_layout layout, void *owner)
+{
+    int32_t best = -1;
+    uint64_t best_rank = UINT64_MAX;
+    for (size_t i = 0; i < pool->count; i++) {
+        bool is_last_resort =
+            layout.broker_count > 1 && i % layout.broker_count == layout.coordinator;
+        uint64_t rank = pool->lanes[i].freed_turn + (is_last_resort ? pool->turn : 0);
+        if (pool->lanes[i].owner == NULL && rank < best_rank) {
+            best = (int32_t)i;
+            best_rank = rank;
+        }
+    }
+    if (best >= 0) {
+        pool->lanes[best].owner = owner;
+    }
+    return best;
+}
+
+void pool_give_back(struct pool *pool, int32_t lane)
+{
+    CHECK(pool_owner(pool, lane) != NULL);
+    pool->lanes[lane] = (struct pool_lane){.freed_turn = pool->turn++};
+}
+
+void *pool_owner(const struct pool *pool, int32_t lane)
+{
+    return lane >= 0 && (size_t)lane < pool->count ? pool->lanes[lane].owner : NULL;
+}

@@ -1,0 +1,114 @@
+/*
+ * Tells a worker where to fetch from. Its committed offset, and the earliest and the latest, are
+ * all the lane's ack point: from any later offset it would skip records, and then accept them.
+ */
+#include "proxy/doors/lanes/door.h"
+#include "proxy/wire/list_offsets.h"
+#include "proxy/wire/offset_fetch.h"
+
+struct locating {
+    struct lane_call c;
+    struct offset_fetch message; /* of which ListOffsets uses the list */
+};
+
+static int64_t position(const struct locating *l, const struct name *name, int32_t lane)
+{
+    const struct grant *grant = grant_find(&l->c.lanes->roster.grants, name->id, lane);
+    struct slice group = l->message.group_id;
+    if (grant == NULL || (group.data != NULL && !slice_is(group, grant_group(grant)))) {
+        return GRANT_DEAD_OFFSET;
+    }
+    return lane_ack_point(&grant->lane);
+}
+
+static void serve_positions(struct call *call)
+{
+    struct locating *l = CONTAINER_OF(call, struct locating, c.call);
+    for (size_t i = 0; i < l->message.list.topic_count; i++) {
+        struct topic_entry *topic = &l->message.list.topics[i];
+        for (size_t j = 0; j < topic->partition_count; j++) {
+            struct partition_entry *p = &topic->partitions[j];
+            if (p->error_code == ERROR_NONE) {
+                p->offset = position(l, &l->c.names[i], p->index);
+            }
+        }
+    }
+    call_return(call);
+}
+
+static void answer_offset_fetch(struct call *call)
+{
+    struct locating *l = CONTAINER_OF(call, struct locating, c.call);
+    l->message.error_code = call->error_code;
+    topic_list_fail(&l->message.list, call->error_code);
+    offset_fetch_response_encode(&l->message, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+static void route_offset_fetch(struct call *call)
+{
+    struct locating *l = CONTAINER_OF(call, struct locating, c.call);
+    if (names_are_queues(&l->c)) {
+        call_visit_group(call, l->message.group_id, serve_positions, answer_offset_fetch);
+    } else {
+        call_pass(call);
+    }
+}
+
+bool lanes_offset_fetch(struct lanes *lanes, struct exchange *e)
+{
+    struct offset_fetch message;
+    struct reader r = exchange_reader(e);
+    if (!offset_fetch_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+                                     &message)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    struct locating *l = lane_call_new(lanes, e, sizeof *l);
+    l->message = message;
+    names_resolve_list(&l->c, &l->message.list, NAMES_UNTIL_ORDINARY, route_offset_fetch);
+    return true;
+}
+
+static void answer_list_offsets(struct call *call)
+{
+    struct locating *l = CONTAINER_OF(call, struct locating, c.call);
+    topic_list_fail(&l->message.list, call->error_code);
+    list_offsets_response_encode(&l->message.list, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+static void route_list_offsets(struct call *call)
+{
+    struct locating *l = CONTAINER_OF(call, struct locating, c.call);
+    if (!names_are_queues(&l->c)) {
+        call_pass(call);
+        return;
+    }
+    /* DESCRIBE is enough here, as at a broker: monitoring tools often have no more. */
+    for (size_t i = 0; i < l->message.list.topic_count; i++) {
+        struct topic_entry *topic = &l->message.list.topics[i];
+        for (size_t j = 0; l->c.names[i].kind == NAME_QUEUE && j < topic->partition_count; j++) {
+            topic->partitions[j].error_code = ERROR_NONE;
+        }
+    }
+    if (!call->doorway->is_open) {
+        call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
+    }
+    call_visit(call, serve_positions, answer_list_offsets);
+}
+
+bool lanes_list_offsets(struct lanes *lanes, struct exchange *e)
+{
+    struct topic_list list;
+    struct reader r = exchange_reader(e);
+    if (!list_offsets_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+                                     &list)) {
+        exchange_abort_malformed(e, &r);
+        return true;
+    }
+    struct locating *l = lane_call_new(lanes, e, sizeof *l);
+    l->message.list = list;
+    names_resolve_list(&l->c, &l->message.list, NAMES_UNTIL_ORDINARY, route_list_offsets);
+    return true;
+}

@@ -1,0 +1,87 @@
+/*
+ * roster: the groups and members that the lanes door coordinates, under either group protocol.
+ *
+ * Members are independent of each other, so no join or death disturbs the rest. A member is dead
+ * when its session ends, or soon after it has closed all its connections.
+ *
+ * Limits   Every member has a seat, and seats.h limits those.
+ * Threads  The runner's, but any may read `member_count`.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "proxy/doors/lanes/grant.h"
+
+/* These let a loop tell our members from a broker's, whose ids end in a UUID and whose epochs count
+ * from 1. Under KIP-848 the client chooses its id. */
+#define MEMBER_ID_MARK "@holdfast"
+#define MEMBER_EPOCH_MARK (INT32_C(1) << 30)
+
+struct member {
+    struct group *group;
+    char *id;
+    char *instance_id; /* NULL unless it is static */
+    char *client_id;
+    char host[PEER_ADDRESS_SIZE];
+    char *label;    /* both, for operators */
+    char *protocol; /* the classic protocol's assignor; NULL under KIP-848 */
+    int32_t epoch;  /* under KIP-848, it rises with each change of the assignment */
+    struct seat *seats;
+    struct lane_layout layout;
+
+    struct tie coordinator;
+    struct runner_timer *timer;
+    uint64_t session_ms;
+    uint64_t heard_ms;
+    uint64_t cut_ms;
+    uint64_t reviewed_ms;
+    bool is_excused; /* its silence follows a connection that it did not close */
+    UT_hash_handle hh;
+    UT_hash_handle by_instance;
+};
+
+struct group {
+    struct roster *roster;
+    char *id;
+    struct member *members;
+    struct member *instances;
+    UT_hash_handle hh;
+};
+
+struct roster {
+    struct grants grants;
+    struct group *groups;
+    size_t seat_count;
+    atomic_size_t member_count;
+    struct metric *workers;
+};
+
+void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_count);
+void roster_fini(struct roster *roster);
+
+struct group *roster_group(const struct roster *roster, struct slice group_id);
+struct member *roster_member(const struct roster *roster, struct slice group_id,
+                             struct slice member_id);
+/* Takes a null `instance_id`. */
+struct member *roster_instance(const struct roster *roster, struct slice group_id,
+                               struct slice instance_id);
+
+/* The member that a request speaks for. Otherwise NULL, and the call has an error. */
+struct member *roster_identify(const struct roster *roster, struct call *call,
+                               struct slice group_id, struct slice member_id,
+                               struct slice instance_id);
+
+/* Neither id may be in use. An empty `member_id` is made up. */
+struct member *member_new(struct roster *roster, const struct call *call, struct slice group_id,
+                          struct slice member_id, struct slice instance_id);
+void member_free(struct member *member, enum queue_parting parting);
+
+/* Restarts its session, which must have been set. */
+void member_heard(struct member *member, struct caller *caller);
+
+void member_advance_epoch(struct member *member);
+
+static inline uint64_t member_now_ms(const struct member *member)
+{
+    return runner_now_ms(member->group->roster->grants.doorway->runner);
+}

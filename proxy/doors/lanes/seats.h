@@ -1,0 +1,53 @@
+/*
+ * seats: what a member subscribes to, and the lanes that it is assigned for that.
+ *
+ * A member has a seat for each of its queue topics, and a seat has one grant at a time.
+ *
+ * Limits   65,536 seats in all. Lanes run out first, unless the topics do not exist.
+ * Threads  The runner's.
+ */
+#pragma once
+
+#include "proxy/doors/lanes/names.h"
+#include "proxy/doors/lanes/roster.h"
+#include "proxy/wire/consumer_group.h"
+
+struct seat {
+    char *name;  /* orders.queue */
+    char *topic; /* orders */
+    struct uuid id;
+    bool is_subscribed; /* else it stays only until its grant is given up */
+    bool is_open;       /* the topic exists, and the member may read it */
+    bool is_assigned;   /* the member's assignment has its lane */
+    struct grant *grant;
+    struct seat *prev;
+    struct seat *next;
+};
+
+void seat_free(struct member *member, struct seat *seat, enum queue_parting parting);
+
+struct seat *member_seat(const struct member *member, struct uuid id);
+
+/* Replaces the subscription, and recalls lanes that it no longer covers. False past the limit. */
+MUST_USE bool member_subscribe(struct member *member, const struct lane_call *c);
+
+/* Whether it is time to look its topics up again, and to subscribe it to the result. */
+bool member_is_due_for_review(const struct member *member);
+
+/* Whether the member's assignment is what it should be. */
+bool member_is_settled(const struct member *member);
+
+/*
+ * Ends the grants that are over, and fills the open seats. `owned` is what the member says that it
+ * has: a recalled lane ends once it is not among them. Returns false if lanes have run out.
+ */
+bool member_reconcile(struct member *member, const struct assignment *owned);
+
+/* A classic member is rejoining: it has given up whatever is not among `owned`. */
+void member_yield(struct member *member, const struct assignment *owned);
+
+struct assignment member_assignment(const struct member *member, struct arena *arena);
+struct subscription member_subscription(const struct member *member, struct arena *arena);
+
+/* The assignment as the classic protocol wraps it. */
+struct slice member_assignment_bytes(const struct member *member, struct arena *arena);

@@ -1,0 +1,39 @@
+/*
+ * source: one group's queue on one topic, as the lanes door holds it open. Private to the grants.
+ *
+ * Ownership  Counted references. A queue topic lasts as long as it has a source.
+ * Threads    The runner's.
+ */
+#pragma once
+
+#include "base/hash.h"
+#include "proxy/doors/lanes/grant.h"
+
+struct queue_topic {
+    struct uuid id;
+    char *name; /* of the real topic */
+    struct pool pool;
+    struct source *sources;
+    UT_hash_handle hh;
+};
+
+struct source {
+    struct grants *all;
+    struct queue_topic *topic;
+    char *group;
+    struct runner_queue *queue;
+    size_t references;
+    struct grant *grants;
+
+    /* Those with a parked fetch and an open window, by whether they hold anything. */
+    struct grant *idle;
+    struct grant *busy;
+    UT_hash_handle hh;
+};
+
+/* Finds or opens one, and takes a reference. `events` are called with the source. */
+struct source *source_acquire(struct grants *all, const struct grant_terms *terms,
+                              const struct runner_queue_events *events);
+void source_release(struct source *source);
+
+struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id);

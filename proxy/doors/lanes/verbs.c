@@ -1,0 +1,98 @@
+#include "proxy/doors/lanes/verbs.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define PREFIX "holdfast:"
+
+static const char *const verb_names[] = {
+    [QUEUE_ACCEPT] = "accept",
+    [QUEUE_RELEASE] = "release",
+    [QUEUE_REJECT] = "reject",
+    [QUEUE_RENEW] = "renew",
+};
+
+/* Control characters go too: librdkafka's bindings count the NUL at the end. */
+static struct slice trim(struct slice text)
+{
+    while (text.size > 0 && text.data[0] <= ' ') {
+        text = slice_skip(text, 1);
+    }
+    while (text.size > 0 && text.data[text.size - 1] <= ' ') {
+        text.size--;
+    }
+    return text;
+}
+
+static bool read_verb(struct slice name, enum queue_verb *verb)
+{
+    for (size_t i = 0; i < COUNT_OF(verb_names); i++) {
+        if (slice_is(trim(name), verb_names[i])) {
+            *verb = (enum queue_verb)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_clause(struct slice clause, struct verbs *verbs)
+{
+    enum queue_verb verb = QUEUE_ACCEPT;
+    if (!read_verb(slice_split(&clause, '='), &verb) || clause.data == NULL) {
+        return false;
+    }
+    while (clause.data != NULL) {
+        int64_t offset = 0;
+        if (verbs->count == VERBS_LISTED_MAX ||
+            !slice_to_int64(trim(slice_split(&clause, ',')), &offset)) {
+            return false;
+        }
+        verbs->listed[verbs->count++] = (struct listed_verb){offset, verb};
+    }
+    return true;
+}
+
+static int by_offset(const void *left, const void *right)
+{
+    const struct listed_verb *a = left;
+    const struct listed_verb *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static bool read_list(struct slice text, struct verbs *verbs)
+{
+    while (text.data != NULL) {
+        if (!read_clause(slice_split(&text, ';'), verbs)) {
+            return false;
+        }
+    }
+    qsort(verbs->listed, verbs->count, sizeof *verbs->listed, by_offset);
+    for (size_t i = 1; i < verbs->count; i++) {
+        if (verbs->listed[i].offset == verbs->listed[i - 1].offset) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void verbs_parse(struct slice metadata, struct verbs *verbs)
+{
+    const size_t prefix_size = strlen(PREFIX);
+    struct slice text = trim(metadata);
+    verbs->last = QUEUE_ACCEPT;
+    verbs->count = 0;
+    if (text.size < prefix_size || strncasecmp((const char *)text.data, PREFIX, prefix_size) != 0) {
+        verbs->form = VERBS_NONE;
+        return;
+    }
+    verbs->form = VERBS_MALFORMED;
+    if (!slice_starts_with(text, slice_of(PREFIX))) {
+        return;
+    }
+    text = slice_skip(text, prefix_size);
+    if (read_verb(text, &verbs->last)) {
+        verbs->form = VERBS_LAST;
+    } else if (read_list(text, verbs)) {
+        verbs->form = VERBS_LISTED;
+    }
+}

@@ -1,0 +1,138 @@
+#include "proxy/doors/lanes/lane.h"
+
+#include <inttypes.h>
+
+#include "base/buffer.h"
+#include "tests/support/unit.h"
+
+enum {
+    BASE = 100
+};
+
+static void deliver(struct lane *lane, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        /* A lane never looks inside an entry. */
+        (void)lane_append(lane, (struct queue_delivery){.entry = (struct queue_entry *)lane}, 0);
+    }
+}
+
+static void note(void *context, const struct delivery *delivery, enum queue_verb verb)
+{
+    static const char *const names[] = {"accept", "release", "reject", "renew"};
+    buffer_format(context, "%s %" PRId64 ";", names[verb], delivery->offset);
+}
+
+static void commit(struct lane *lane, int64_t offset, const char *metadata,
+                   enum commit_verdict verdict, const char *settled)
+{
+    struct buffer trace = {0};
+    struct verbs verbs;
+    verbs_parse(slice_of(metadata), &verbs);
+    assert_int_equal(lane_commit(lane, offset, &verbs, note, &trace), verdict);
+    if (settled != NULL) {
+        assert_string_equal(buffer_string(&trace), settled);
+    }
+    buffer_fini(&trace);
+}
+
+static int set_up(void **state)
+{
+    struct lane *lane = test_malloc(sizeof *lane);
+    lane_init(lane, BASE);
+    deliver(lane, 4);
+    *state = lane;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    lane_fini(*state);
+    test_free(*state);
+    return 0;
+}
+
+static void a_commit_accepts_what_is_below_it_once(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 100, "", COMMIT_APPLIED, "");
+    commit(lane, 102, "", COMMIT_APPLIED, "accept 100;accept 101;");
+    commit(lane, 102, "", COMMIT_APPLIED, "");
+    commit(lane, 101, "", COMMIT_APPLIED, "");
+    assert_int_equal(lane_ack_point(lane), 102);
+    commit(lane, 104, NULL, COMMIT_APPLIED, "accept 102;accept 103;");
+    assert_int_equal(lane_ack_point(lane), 104);
+}
+
+static void a_bare_verb_accepts_those_before_it(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 102, "holdfast:release", COMMIT_APPLIED, "accept 100;release 101;");
+    commit(lane, 102, "holdfast:release", COMMIT_APPLIED, "");
+    commit(lane, 104, "holdfast:renew", COMMIT_APPLIED, "accept 102;renew 103;");
+    assert_int_equal(lane_ack_point(lane), 103);
+    commit(lane, 104, "", COMMIT_APPLIED, "accept 103;");
+    commit(lane, 104, "holdfast:renew", COMMIT_APPLIED, "");
+}
+
+static void a_list_touches_only_what_it_names(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 104, "holdfast:accept=103;reject=101", COMMIT_APPLIED, "reject 101;accept 103;");
+    assert_int_equal(lane_ack_point(lane), 100);
+    assert_int_equal(lane_seek(lane, 101)->offset, 102);
+    assert_null(lane_seek(lane, 103));
+    commit(lane, 104, "", COMMIT_APPLIED, "accept 100;accept 102;");
+}
+
+static void a_commit_that_fails_does_nothing(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 99, "", COMMIT_STALE, "");
+    commit(lane, INT64_MIN, "holdfast:release", COMMIT_STALE, "");
+    commit(lane, 100, "holdfast:release", COMMIT_STALE, "");
+    commit(lane, 105, "", COMMIT_UNSERVED, "");
+    commit(lane, 101, "holdfast:accept=100,104", COMMIT_UNSERVED, "");
+    commit(lane, 101, "holdfast:accept=99,100", COMMIT_STALE, "");
+    commit(lane, 103, "holdfast:later", COMMIT_MALFORMED, "");
+    assert_int_equal(lane->held, 4);
+}
+
+static void what_was_accepted_cannot_be_released(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 102, "", COMMIT_APPLIED, NULL);
+    commit(lane, 102, "holdfast:release", COMMIT_TOO_LATE, "");
+    commit(lane, 102, "holdfast:reject=100;accept=103", COMMIT_TOO_LATE, "");
+}
+
+static void one_stuck_delivery_costs_no_memory(void **state)
+{
+    struct lane *lane = *state;
+    commit(lane, 0, "holdfast:accept=101,102,103", COMMIT_APPLIED, NULL);
+    struct buffer metadata = {0};
+    for (int i = 0; i < 20000; i++) {
+        metadata.size = 0;
+        buffer_format(&metadata, "holdfast:accept=%" PRId64, lane->end);
+        deliver(lane, 1);
+        commit(lane, 0, buffer_string(&metadata), COMMIT_APPLIED, NULL);
+    }
+    buffer_fini(&metadata);
+    assert_in_range(lane->capacity, 1, 16);
+    commit(lane, lane->end, "", COMMIT_APPLIED, "accept 100;");
+}
+
+#define LANE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        LANE_TEST(a_commit_accepts_what_is_below_it_once),
+        LANE_TEST(a_bare_verb_accepts_those_before_it),
+        LANE_TEST(a_list_touches_only_what_it_names),
+        LANE_TEST(a_commit_that_fails_does_nothing),
+        LANE_TEST(what_was_accepted_cannot_be_released),
+        LANE_TEST(one_stuck_delivery_costs_no_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

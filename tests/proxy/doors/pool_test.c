@@ -1,0 +1,45 @@
+#include "proxy/doors/lanes/pool.h"
+
+#include "tests/support/unit.h"
+
+static void the_lane_that_has_been_free_longest_goes_first(void **state)
+{
+    const struct lane_layout anywhere = {0};
+    struct pool pool;
+    pool_init(&pool, 3, 7);
+    assert_int_equal(pool_take(&pool, anywhere, state), 1);
+    assert_int_equal(pool_take(&pool, anywhere, state), 2);
+    pool_give_back(&pool, 2);
+    pool_give_back(&pool, 1);
+    assert_int_equal(pool_take(&pool, anywhere, state), 0);
+    assert_int_equal(pool_take(&pool, anywhere, state), 2);
+    assert_null(pool_owner(&pool, 1));
+    assert_int_equal(pool_take(&pool, anywhere, state), 1);
+    assert_int_equal(pool_take(&pool, anywhere, state), -1);
+
+    assert_ptr_equal(pool_owner(&pool, 1), state);
+    assert_null(pool_owner(&pool, -1));
+    assert_null(pool_owner(&pool, 3));
+    pool_fini(&pool);
+}
+
+static void the_lanes_of_the_coordinator_go_last(void **state)
+{
+    const struct lane_layout layout = {.broker_count = 3, .coordinator = 1};
+    const int32_t expected[] = {0, 2, 3, 5, 1, 4};
+    struct pool pool;
+    pool_init(&pool, COUNT_OF(expected), 0);
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_int_equal(pool_take(&pool, layout, state), expected[i]);
+    }
+    pool_fini(&pool);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_lane_that_has_been_free_longest_goes_first),
+        cmocka_unit_test(the_lanes_of_the_coordinator_go_last),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
