@@ -37,7 +37,7 @@ QUICK_SETTINGS: Mapping[str, object] = {
 
 @functools.cache
 def kafka_classpath(jars: str = "clients", version: str = VERSION) -> str:
-    """`jars` is clients, streams, connect, mirror, or broker (which has the tools)."""
+    """`jars` is clients, streams, connect, mirror, spring, or broker (which has the tools)."""
     return run([SCRIPT, "classpath", "--version", version, jars], timeout=900).stdout.strip()
 
 

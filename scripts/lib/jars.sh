@@ -16,9 +16,10 @@ dependency() {
 XML
 }
 
-# download_jars FOLDER VERSION ARTIFACT...: FOLDER appears only once it is complete.
+# download_jars FOLDER VERSION ARTIFACT...: FOLDER appears only once it is complete. An artifact
+# is the name of one of Kafka's, or GROUP:NAME:VERSION.
 download_jars() {
-    local folder=$1 version=$2 artifact work=$1.partial
+    local folder=$1 version=$2 artifact coordinates work=$1.partial
     shift 2
     [[ ! -d $folder ]] || return 0
     need_command mvn maven
@@ -29,7 +30,9 @@ download_jars() {
         echo '<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>'
         echo '<artifactId>jars</artifactId><version>1</version><dependencies>'
         for artifact; do
-            dependency org.apache.kafka "$artifact" "$version"
+            [[ $artifact == *:* ]] || artifact=org.apache.kafka:$artifact:$version
+            IFS=: read -ra coordinates <<<"$artifact"
+            dependency "${coordinates[@]}"
         done
         dependency org.slf4j slf4j-simple 1.7.36
         dependency org.slf4j slf4j-api 1.7.36
@@ -52,7 +55,8 @@ classpath() {
     streams) artifacts=(kafka-streams) ;;
     connect) artifacts=(connect-runtime connect-json) ;;
     mirror) artifacts=(connect-mirror connect-runtime connect-json) ;;
-    *) die "no classpath is named '$2'; choose broker, clients, streams, connect or mirror" ;;
+    spring) artifacts=(kafka-clients org.springframework.kafka:spring-kafka:4.1.3) ;;
+    *) die "no classpath is named '$2'; choose broker, clients, streams, connect, mirror or spring" ;;
     esac
     [[ -d $folder ]] || locked maven download_jars "$folder" "$1" "${artifacts[@]}" || exit
     jars=("$folder"/*.jar)
