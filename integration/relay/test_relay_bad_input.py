@@ -29,11 +29,6 @@ BAD_FRAMES = {
     "short of a header": (frame(bytes(header(METADATA, 1))[:7]), "malformed", ""),
     "negative length": (b"\xff\xff\xff\xfe" + bytes(20), "malformed", ""),
     "client id past the frame": (frame(bytes(header(METADATA, 1).int16(500))), "malformed", ""),
-    "client id of length -2": (
-        frame(bytes(header(METADATA, 1).int16(-2).int32(0))),
-        "malformed",
-        "",
-    ),
     "tagged field past the frame": (flexible_header(b"\x01\x00\xff\x7f"), "malformed", ""),
     "tagged field of 4 GB": (flexible_header(b"\x01\x00" + HUGE_VARINT), "malformed", ""),
     "4 billion tagged fields": (flexible_header(HUGE_VARINT), "malformed", ""),

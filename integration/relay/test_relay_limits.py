@@ -292,20 +292,20 @@ def test_held_requests_share_the_budget_and_starve_nothing(broker, start_holdfas
 
 
 def test_those_who_wait_for_memory_do_not_keep_it_from_the_first_in_line(broker, start_holdfast):
-    limits = {"memory": "16MiB", "frame": "10MiB", "frame_timeout": "5m"}
+    limits = {"memory": "20MiB", "frame": "10MiB", "frame_timeout": "5m"}
     relay = start_holdfast(broker.address, {"threads": 1, "policy": HOLDING, "limits": limits})
-    with ExitStack() as stack, ThreadPoolExecutor(151) as pool:
+    with ExitStack() as stack, ThreadPoolExecutor(251) as pool:
         holder, first, *others = (
-            stack.enter_context(raw.Connection(relay.bootstrap, timeout=30)) for _ in range(152)
+            stack.enter_context(raw.Connection(relay.bootstrap, timeout=30)) for _ in range(252)
         )
         assert all(map(echoes, [holder, first, *others]))
-        frame = holder.encode(write_of(3 * MIB))
+        frame = holder.encode(write_of(5 * MIB + 20_000))
         holder.send_bytes(frame[:-1])
-        wait_until(lambda: relay.metric(MEMORY) >= 3 * MIB)
+        wait_until(lambda: relay.metric(MEMORY) >= 5 * MIB)
         answers = [pool.submit(first.call, write_of(10 * MIB))]
         wait_for_metric(relay, WAITS, 1)
         answers += [pool.submit(other.call, write_of(300_000)) for other in others]
-        wait_for_metric(relay, WAITS, 151)
+        wait_for_metric(relay, WAITS, 251)
         holder.send_bytes(frame[-1:])
         assert all(answer.result() for answer in answers)
 
@@ -347,7 +347,7 @@ def test_an_answer_that_could_never_fit_is_refused_at_once(broker, start_holdfas
         assert connection.wait_closed() == b""
 
 
-@pytest.mark.parametrize("descriptors", [150, 151])
+@pytest.mark.parametrize("descriptors", [150, 251])
 def test_running_out_of_descriptors_neither_spins_nor_crashes(broker, start_holdfast, descriptors):
     relay = start_holdfast(broker.address, prefix=["prlimit", f"--nofile={descriptors}"])
     with ExitStack() as stack:

@@ -61,7 +61,8 @@ def any_size(chance, largest_power=20):
 
 class Conversation:
     def __init__(self, seed, length, real, advertised, held):
-        self.name = f"{TEST_CLIENT}-{seed}-" + "x" * (seed * 37 % 300)
+        self.name = f"seed {seed}"
+        self.client_id = f"{TEST_CLIENT}-{seed}-" + "x" * (seed * 37 % 300 if seed % 6 else 5000)
         self.chance = random.Random(seed)
         self.broker_chance = random.Random(-seed)
         self.real, self.advertised, self.held = real, advertised, held
@@ -119,7 +120,7 @@ class Conversation:
             data = data[size:]
 
     def play_client(self, address, tls):
-        frames = [step.sent.frame(number, self.name) for number, step in enumerate(self.steps)]
+        frames = [step.sent.frame(number, self.client_id) for number, step in enumerate(self.steps)]
         expected = b"".join(
             Received.parse(frame[4:]).answer(step.returns)
             for frame, step in zip(frames, self.steps, strict=True)
@@ -185,9 +186,9 @@ def converse(start_holdfast, authority, setup, seeds, length):
 
         def play(seed):
             conversation = Conversation(seed, length, broker.brokers, advertised, setup.get("held"))
-            playing[conversation.name] = conversation
+            playing[conversation.client_id] = conversation
             conversation.play_client(address, tls)
-            del playing[conversation.name]
+            del playing[conversation.client_id]
 
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(play, seeds))

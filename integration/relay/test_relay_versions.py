@@ -73,7 +73,7 @@ def test_the_retry_suits_both_the_broker_and_holdfast(
         assert echoes(connection)
 
 
-@pytest.mark.parametrize(("broker_knows", "offered"), [(99, 13), (9, 9), (1, 1)])
+@pytest.mark.parametrize(("broker_knows", "offered"), [(99, 13), (9, 9), (4, 4)])
 def test_metadata_is_offered_as_far_as_both_know_it(broker, start_holdfast, broker_knows, offered):
     broker.versions[METADATA] = (0, broker_knows)
     relay = start_holdfast(broker.address)
