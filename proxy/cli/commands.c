@@ -1,5 +1,6 @@
 /* The commands that run and check holdfast itself, and the list of all sets of commands. */
 #include "proxy/cli/config.h"
+#include "proxy/cli/doctor.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/serve.h"
 #include "proxy/cli/status.h"
@@ -78,10 +79,32 @@ static const struct command commands[] = {
         .summary = "Find the mistakes in a configuration",
         .details = "It reads the file, the environment and the flags as serve would, and connects "
                    "to nothing.",
-        .flags = COMMAND_FLAGS({"skip-files", .help = "Opens none of the certificates and secrets "
-                                                      "that the configuration names."}),
+        .flags = COMMAND_FLAGS(
+            {"print",
+             .help =
+                 "Shows each value that was given, as it is understood, and where it came from."},
+            {"skip-files", .help = "Opens none of the certificates and secrets "
+                                   "that the configuration names."}),
         .examples = "holdfast check --config /etc/holdfast/holdfast.yaml",
         .run = run_check,
+    },
+    {
+        .name = "doctor",
+        .kind = COMMAND_CONFIGURED,
+        .summary = "Find what holdfast cannot reach, log in to or read",
+        .details =
+            "It uses holdfast's own credentials, changes nothing, and prints the missing ACLs "
+            "as kafka-acls commands. holdfast need not be running.",
+        .flags = COMMAND_FLAGS(
+            {"queue-topic", "TOPIC", .repeats = true,
+             .help = "Asks for the rights of queues on this topic, not on all. May be repeated."},
+            {"no-queues", .help = "Asks for none of the rights that only queues need."},
+            {"principal", "NAME",
+             .help = "The name to grant ACLs to, where brokers map holdfast's to another."},
+            {"json", .help = "Prints JSON."}),
+        .examples = "holdfast doctor --config /etc/holdfast/holdfast.yaml\n"
+                    "holdfast doctor --upstream kafka:9092 --queue-topic orders",
+        .run = doctor_run,
     },
     {
         .name = "status",

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "proxy/cli/fill.h"
+#include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
 
 enum {
@@ -52,6 +53,9 @@ static const struct settings *load(const struct option_table *table, const struc
         .environment = environ,
         .skips_files = call_flag(call, "skip-files") != NULL,
         .skips_unknown_keys = table != &settings_options,
+        .echo = table == &settings_options && call_flag(call, "print") != NULL
+                    ? grid_new("SETTING\tVALUE\tFROM")
+                    : NULL,
         .scratch = &scratch,
         .mistakes = mistakes,
     };
@@ -59,6 +63,9 @@ static const struct settings *load(const struct option_table *table, const struc
     const struct node *root = sources.path != NULL ? read_tree(&sources) : NULL;
     if (sources.path == NULL || root != NULL) {
         fill(table, &sources, root, settings, &settings->arena);
+    }
+    if (sources.echo != NULL) {
+        grid_print(sources.echo);
     }
     arena_fini(&scratch);
     return unless_mistaken(settings, mistakes);
@@ -82,9 +89,8 @@ const struct settings *config_reload(const struct call *call, const struct setti
     struct layout layout = layout_of(&settings_options, &scratch);
     for (size_t i = 0; next != NULL && i < layout.count; i++) {
         const struct slot *slot = &layout.slots[i];
-        size_t offset = slot->base + slot->row->offset;
-        if (slot->row->needs_restart &&
-            !value_equal(slot->row, (const char *)running + offset, (const char *)next + offset)) {
+        if (slot->row->needs_restart && !value_equal(slot->row, (const char *)running + slot->base,
+                                                     (const char *)next + slot->base)) {
             mistakes_add(mistakes, (struct place){.source = config_path(call)},
                          "%s cannot change without a restart", slot->name);
         }

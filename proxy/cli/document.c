@@ -266,7 +266,7 @@ static void set_anchor(struct parse *p, const char *name, struct anchor value)
     *anchor = value;
     HASH_FIND_STR(p->anchors, name, old);
     if (old != NULL) {
-        HASH_DEL(p->anchors, old);
+        HASH_REMOVE(p->anchors, old);
     }
     HASH_ADD_KEYPTR(hh, p->anchors, name, strlen(name), anchor);
 }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/format.h"
+#include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */
@@ -38,6 +39,16 @@ static bool report(const struct option_scope *scope, const char *name, struct pl
     return mistakes_add(mistakes, place, "%.*s%s%s", length, whole, length > 0 ? ": " : "", cause);
 }
 
+static void echo(const struct option_scope *scope, const char *name, struct piece piece)
+{
+    struct grid *grid = scope->sources->echo;
+    if (grid != NULL && piece.place.source != NULL) {
+        grid_cell(grid, "%s%s", scope->path, name);
+        grid_cell(grid, "%s", piece.text);
+        grid_cell(grid, "%s", piece.place.source);
+    }
+}
+
 /* Only the file's text is expanded: a shell has already had its turn at flags and variables. */
 static bool read_text(const struct option_scope *scope, const char *name, const struct node *node,
                       struct piece *piece)
@@ -67,7 +78,10 @@ static void parse_piece(const struct option_scope *scope, const struct slot *slo
     struct failure failure;
     if (!value_parse(slot->row, piece.text, field, scope->arena, &failure)) {
         report(scope, slot->name, piece.place, failure.cause);
+        return;
     }
+    piece.text = value_format(slot->row, piece.text, field, scope->sources->scratch);
+    echo(scope, slot->name, piece);
 }
 
 static char *field_of(const struct option_scope *scope, const struct slot *slot)
@@ -146,6 +160,7 @@ static void fill_value(const struct option_scope *scope, const struct slot *slot
         return;
     } else if (row->none != NULL && strcasecmp(piece.text, row->none) == 0) {
         clear(scope, slot);
+        echo(scope, slot->name, (struct piece){row->none, piece.place});
     } else if (takes_several && row->keeps_commas) {
         fill_pieces(scope, slot, &piece, 1);
     } else if (takes_several) {
@@ -176,6 +191,7 @@ static void fill_entry(const struct option_scope *scope, const struct slot *slot
     } else if (!slot->row->parse_entry(property, item, &failure)) {
         report(scope, name, piece.place, failure.cause);
     }
+    echo(scope, name, (struct piece){slot->row->is_secret ? "(hidden)" : piece.text, piece.place});
 }
 
 static void fill_map(const struct option_scope *scope, const struct slot *slot, struct given given)

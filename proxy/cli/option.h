@@ -37,8 +37,9 @@ struct option {
     const char *form;     /* what a value looks like, such as "HOST:PORT"; default: by type */
     const char *flag;     /* a shorter name for the flag and the variable */
     bool required;
+    bool is_secret;     /* of a map: its values are never shown */
     bool keeps_commas;  /* a single value is not split into several */
-    bool needs_restart; /* a reload that changes it is refused; not for arrays */
+    bool needs_restart; /* a reload that changes it is refused; not for arrays with pointers */
 
     uint64_t min, max;          /* of a number, duration or size; a `max` of 0 is INT64_MAX */
     const char *const *choices; /* ends with NULL */

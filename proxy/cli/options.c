@@ -43,7 +43,9 @@ static bool parse_port(struct property entry, void *item, struct failure *failur
     if (!slice_to_int64(slice_of(entry.value), &port) || port < 1 || port > UINT16_MAX) {
         return failure_set(failure, "\"%s\" is not a port from 1 to 65535", entry.value);
     }
-    *(struct port_setting *)item = (struct port_setting){(int32_t)node_id, (uint16_t)port};
+    struct port_setting *setting = item; /* member by member, so that its padding stays zero */
+    setting->node_id = (int32_t)node_id;
+    setting->port = (uint16_t)port;
     return true;
 }
 
@@ -84,10 +86,10 @@ const struct option_table location_options = {location_rows, COUNT_OF(location_r
 static const struct option address_rows[] = {
     {"", OPTION_GROUP, .table = &location_options},
     {"advertise", OPTION_CUSTOM, SETTING(advertise), .parse = parse_advertised,
-     .form = "HOST[:PORT]",
+     .form = "HOST[:PORT]", .needs_restart = true,
      .help = "What clients are told to dial in place of listen. Needed when that is a wildcard."},
     {"ports", OPTION_MAP, OPTION_ARRAY(struct settings, ports, port_count),
-     .parse_entry = parse_port, .form = "NODE: PORT",
+     .parse_entry = parse_port, .form = "NODE: PORT", .needs_restart = true,
      .help = "A port of your choice for each broker named here."},
 };
 
@@ -169,7 +171,7 @@ static const struct option tls_rows[] = {
      .help = "Whether a client may then connect without a certificate."},
     {"min_version", OPTION_CHOICE, TLS(min_version), .choices = OPTION_WORDS("1.2", "1.3"),
      .fallback = "1.2", .help = "The oldest TLS that clients may use."},
-    {"sni", OPTION_TEXT, TLS(sni), .parse = parse_sni, .form = "NAME",
+    {"sni", OPTION_TEXT, TLS(sni), .parse = parse_sni, .form = "NAME", .needs_restart = true,
      .help = "Puts all brokers on the listen port, under names such as b{id}.kafka.example."},
 };
 

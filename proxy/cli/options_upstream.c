@@ -78,7 +78,7 @@ static const struct option rows[] = {
              "the real one."},
     {"upstream.credentials", OPTION_MAP,
      OPTION_ARRAY(struct settings, upstream.credentials, upstream.credential_count),
-     .parse_entry = parse_credential, .form = "PROPERTY: VALUE",
+     .parse_entry = parse_credential, .form = "PROPERTY: VALUE", .is_secret = true,
      .help = "holdfast's own login, under librdkafka's property names. Never used for a client."},
     {"upstream.tls.enabled", OPTION_BOOL, UPSTREAM(tls.enabled),
      .help = "TLS to the brokers. Without it, on if ca or certificate is set."},

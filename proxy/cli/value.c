@@ -127,13 +127,40 @@ bool value_parse(const struct option *row, const char *text, void *field, struct
     }
 }
 
-bool value_equal(const struct option *row, const void *a, const void *b)
+const char *value_format(const struct option *row, const char *text, const void *field,
+                         struct arena *arena)
 {
-    CHECK(row->item_size == 0);
-    if (row->type == OPTION_TEXT) {
-        return slice_equal(slice_of(*(const char *const *)a), slice_of(*(const char *const *)b));
+    switch (row->type) {
+    case OPTION_BOOL:
+        return *(const bool *)field ? "true" : "false";
+    case OPTION_NUMBER:
+    case OPTION_DURATION:
+    case OPTION_SIZE:
+        return amounts[row->type].format(*(const uint64_t *)field,
+                                         arena_array(arena, UNITS_TEXT_SIZE, 1));
+    case OPTION_CHOICE:
+    case OPTION_CHOICES:
+        return row->choices[find_word(row->choices, text)];
+    default:
+        return text;
     }
-    return memcmp(a, b, row->size) == 0;
+}
+
+/* What a row holds, wherever that lives. */
+static struct slice contents_of(const struct option *row, const char *holder)
+{
+    const char *field = holder + row->offset;
+    if (row->item_size > 0) {
+        size_t count = *(const size_t *)(holder + row->count_offset);
+        return (struct slice){*(const uint8_t *const *)field, count * row->item_size};
+    }
+    return row->type == OPTION_TEXT ? slice_of(*(const char *const *)field)
+                                    : (struct slice){(const uint8_t *)field, row->size};
+}
+
+bool value_equal(const struct option *row, const char *a, const char *b)
+{
+    return slice_equal(contents_of(row, a), contents_of(row, b));
 }
 
 const char *value_of_variable(char *const *environment, const char *name)

@@ -8,8 +8,12 @@
 MUST_USE bool value_parse(const struct option *row, const char *text, void *field,
                           struct arena *arena, struct failure *failure);
 
-/* Whether two fields of a row that holds one value are the same. */
-bool value_equal(const struct option *row, const void *a, const void *b);
+/* What value_parse made of `text`, written in one way however it was given. */
+const char *value_format(const struct option *row, const char *text, const void *field,
+                         struct arena *arena);
+
+/* Whether a row is the same in two structs. Arrays are compared byte for byte. */
+bool value_equal(const struct option *row, const char *a, const char *b);
 
 /* The variable's value in `environment`, which is like `environ`; NULL if it is unset or empty. */
 const char *value_of_variable(char *const *environment, const char *name);

@@ -238,3 +238,17 @@ SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *f
     }
     return context;
 }
+
+char *identity_principal(const struct settings *settings)
+{
+    struct identity identity = identity_of(settings);
+    if (identity.mechanism != NULL) {
+        return mem_string(identity.username);
+    }
+    struct failure ignored;
+    SSL_CTX *context = identity.uses_tls ? identity_tls_context(settings, &ignored) : NULL;
+    X509 *certificate = context != NULL ? SSL_CTX_get0_certificate(context) : NULL;
+    char *subject = certificate != NULL ? tls_subject(certificate) : NULL;
+    SSL_CTX_free(context);
+    return subject != NULL ? subject : mem_string("ANONYMOUS");
+}

@@ -22,5 +22,9 @@ struct identity identity_of(const struct settings *settings);
 /* Whether the credentials are complete, and of a kind that the scout has. Opens no file. */
 MUST_USE bool identity_check(const struct settings *settings, struct failure *failure);
 
+/* The name that ACLs know holdfast by, unless the brokers map it: its SASL user, else its
+ * certificate's subject, else ANONYMOUS. The caller frees it. */
+MUST_USE char *identity_principal(const struct settings *settings);
+
 /* A context with holdfast's own certificate, if it has one. Release with SSL_CTX_free. */
 MUST_USE SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *failure);

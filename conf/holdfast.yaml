@@ -1,0 +1,108 @@
+# holdfast's configuration. Only upstream.bootstrap is required: every other value that is not
+# commented out is the default, and every commented one is an example. docs/configuration.md is the
+# reference.
+#
+#   holdfast check --config holdfast.yaml      finds mistakes
+#   holdfast doctor --config holdfast.yaml     tries the cluster, and prints the ACLs that are missing
+#   holdfast serve --config holdfast.yaml      runs; SIGHUP reads this file again
+#
+# A value may hold ${NAME} from the environment, or ${file:PATH}. Durations need a unit: ms, s, m, h
+# or d. Sizes take KiB, MiB and GiB.
+
+upstream:
+  bootstrap: [kafka-1:9092, kafka-2:9092]
+
+  # Keeps a new holdfast from taking an empty cluster at the same address for the real one.
+  # expect_cluster_id: 4L6g3nShT-eMCtK--X86sw
+
+  # holdfast's own login, with which it reads topics' configuration and serves queues. Clients log in
+  # as themselves, through it. The names are librdkafka's.
+  # credentials:
+  #   sasl.mechanism: SCRAM-SHA-512
+  #   sasl.username: holdfast
+  #   sasl.password: ${file:/run/secrets/kafka-password}
+
+  # TLS to the brokers.
+  # tls:
+  #   enabled: true
+  #   ca: /etc/holdfast/kafka-ca.pem
+  #   verify_hostname: true
+  #   min_version: 1.2
+  #   # A client's certificate ends at holdfast. Brokers that ask for one get this, so all clients
+  #   # that do not use SASL share its principal.
+  #   certificate: /etc/holdfast/relay.pem
+  #   key: /etc/holdfast/relay.key
+
+# Clients bootstrap here. Broker N is at this port + 1 + (N mod 1000): 17094 for broker 1.
+listen: 127.0.0.1:17092
+
+# What clients are told to dial. A listen address of 0.0.0.0 or [::] needs it.
+# advertise: gateway.example
+
+# Ports of your own choice, by node id.
+# ports: {1001: 19001, 2001: 19002}
+
+# Health, metrics and commands. Beyond loopback, all but health needs the token.
+# admin: 127.0.0.1:17091
+
+# The ledger, the queues and admin.token. Put it on a disk that outlives the cluster's.
+# state_dir: /var/lib/holdfast
+
+threads: 1
+proxy_protocol: false
+
+log:
+  level: info
+
+# TLS from clients.
+# tls:
+#   certificate: /etc/holdfast/server.pem
+#   key: /etc/holdfast/server.key
+#   min_version: 1.2
+#   client_ca: /etc/holdfast/clients-ca.pem
+#   client_auth: required
+#   # All brokers on the listen port, told apart by name. The certificate must cover these names.
+#   sni: b{id}.kafka.example
+
+limits:
+  frame: 100MiB
+  memory: 512MiB
+  connections: 50000
+  requests_in_flight: 1024
+  frame_timeout: 60s
+  handshake_timeout: 10s
+  connect_timeout: 10s
+  drain_timeout: 30s
+
+# With no rules, holdfast forces acks=all and refuses changes that would lose data. docs/policy.md
+# lists them.
+policy:
+  # Start with observe on a live cluster: it changes nothing, and records what it would have done.
+  mode: enforce
+
+  # Retention must outlast the time that recovery from a disaster takes.
+  # recovery_time: 3d
+
+  # The first match wins. What a rule does not name keeps its default.
+  # rules:
+  #   - {topics: "payments.*", min_replicas: 3, min_in_sync: 2, min_retention: 14d}
+  #   - {topics: "metrics.*", acks: keep}
+  #   - {topics: "team-a.*", mode: observe}
+  #   - {principal: mm2, allow: [add-partitions, shrink-retention]}
+
+# A consumer that subscribes to orders.queue becomes a worker on the topic orders. Queues need no
+# entry here. docs/queues.md shows workers.
+lanes:
+  suffix: .queue
+
+queue_defaults:
+  lease: 30s
+  max_deliveries: 5
+  backoff: {first: 1s, max: 5m}
+
+# Each entry starts from queue_defaults. The first match wins.
+# queues:
+#   - group: mailers
+#     topic: emails
+#     lease: 2m
+#     max_deliveries: 10

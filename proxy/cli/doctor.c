@@ -1,0 +1,316 @@
+#include "proxy/cli/doctor.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "base/random.h"
+#include "proxy/admin/request.h"
+#include "proxy/cli/config.h"
+#include "proxy/cli/grant.h"
+#include "proxy/cli/remote.h"
+#include "proxy/cli/terminal.h"
+#include "proxy/scout/identity.h"
+#include "proxy/scout/scout.h"
+#include "shadow/cluster/lookup.h"
+
+enum {
+    NAMES_SHOWN_MAX = 5
+};
+
+enum outcome {
+    OUTCOME_OK,
+    OUTCOME_WARNING,
+    OUTCOME_FAILED,
+};
+
+struct doctor {
+    struct call *call;
+    struct arena *arena;
+    const struct settings *settings;
+    struct environment env;
+    struct pool *pool;
+    const char *principal;
+    struct address broker; /* one that answered */
+    json_t *checks;
+    json_t *commands;
+    bool has_failed;
+};
+
+static void note(struct doctor *d, enum outcome outcome, const char *subject, const char *detail)
+{
+    static const char *const names[] = {"ok", "warning", "failed"};
+    d->has_failed |= outcome == OUTCOME_FAILED;
+    json_array_append_new(d->checks, json_pack("{s:s, s:o, s:o}", "outcome", names[outcome],
+                                               "subject", admin_text(slice_of(subject)), "detail",
+                                               admin_text(slice_of(detail))));
+}
+
+static struct attempt new_attempt(const struct doctor *d)
+{
+    return (struct attempt){.deadline_ms =
+                                clock_monotonic_ms() + d->settings->limits.connect_timeout_ms,
+                            .stop_fd = -1};
+}
+
+/* Reaches one address and logs in. `first` is what another address answered, or NULL. */
+static bool visit(struct doctor *d, const char *subject, const struct address *address,
+                  enum outcome if_unreachable, const struct metadata_response *first,
+                  struct metadata_response *response)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    struct attempt attempt = new_attempt(d);
+    if (!survey_metadata(d->pool, address, &(struct metadata_request){0}, d->arena, response,
+                         &attempt)) {
+        note(d, attempt.fault == FAULT_LOCKED_OUT ? OUTCOME_FAILED : if_unreachable, subject,
+             attempt.failure.cause);
+        return false;
+    }
+    address_format(address, text);
+    if (first != NULL && !slice_equal(first->cluster_id, response->cluster_id)) {
+        note(d, OUTCOME_FAILED, subject,
+             arena_format(d->arena, "%s belongs to another cluster, %.*s", text,
+                          SLICE_ARGS(response->cluster_id)));
+        return false;
+    }
+    note(d, OUTCOME_OK, subject, text);
+    return true;
+}
+
+static bool check_bootstrap(struct doctor *d, struct metadata_response *first)
+{
+    const struct upstream_settings *upstream = &d->settings->upstream;
+    bool is_in = false;
+    for (size_t i = 0; i < upstream->bootstrap_count; i++) {
+        struct metadata_response response;
+        if (visit(d, "bootstrap", &upstream->bootstrap[i], OUTCOME_WARNING, is_in ? first : NULL,
+                  &response) &&
+            !is_in) {
+            is_in = true;
+            *first = response;
+            d->broker = upstream->bootstrap[i];
+        }
+    }
+    struct failure failure = {"no bootstrap address let holdfast in, so the rest is not checked"};
+    if (!is_in || !survey_check_cluster(first, upstream->expect_cluster_id, &failure)) {
+        note(d, OUTCOME_FAILED, "cluster", failure.cause);
+        return false;
+    }
+    note(d, OUTCOME_OK, "cluster",
+         arena_format(d->arena, "%.*s, as %s", SLICE_ARGS(first->cluster_id), d->principal));
+    return true;
+}
+
+static void check_brokers(struct doctor *d, const struct metadata_response *cluster)
+{
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        const struct broker_entry *broker = &cluster->brokers[i];
+        const char *subject = arena_format(d->arena, "broker %d", broker->node_id);
+        struct address address;
+        struct metadata_response response;
+        if (address_init(&address, broker->host, broker->port)) {
+            visit(d, subject, &address, OUTCOME_FAILED, cluster, &response);
+        } else {
+            note(d, OUTCOME_FAILED, subject, "what it advertises is not a host and a port");
+        }
+    }
+}
+
+/* Notes whether the grant is held, and adds the command for what is not. */
+static void judge(struct doctor *d, struct grant grant, uint32_t allowed)
+{
+    struct buffer text = {0};
+    uint32_t missing = grant.rights & ~allowed;
+    grant.rights = missing != 0 ? missing : grant.rights;
+    buffer_format(&text, missing != 0 ? "lacks " : "has ");
+    grant_describe(&grant, &text);
+    note(d, missing != 0 ? OUTCOME_FAILED : OUTCOME_OK, grant.purpose, buffer_string(&text));
+    buffer_fini(&text);
+    if (missing != 0) {
+        grant_command(&grant, &d->broker, d->principal, &text);
+        json_array_append_new(d->commands, admin_text(buffer_slice(&text)));
+        buffer_fini(&text);
+    }
+}
+
+static void check_grant(struct doctor *d, struct grant grant)
+{
+    char unused[17];
+    random_hex(unused, sizeof unused);
+    const char *name = grant.name;
+    if (grant.is_prefix || strcmp(name, "*") == 0) {
+        name = arena_format(d->arena, "%s%s", grant.is_prefix ? name : "", unused);
+    }
+    uint32_t allowed = 0;
+    struct attempt attempt = new_attempt(d);
+    if (rights_ask(d->pool, grant.kind, name, &allowed, &attempt)) {
+        judge(d, grant, allowed);
+    } else {
+        note(d, OUTCOME_FAILED, grant.purpose, attempt.failure.cause);
+    }
+}
+
+/* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
+static void check_reading(struct doctor *d, struct lookup *lookup)
+{
+    struct survey survey;
+    struct cluster_facts cluster;
+    struct failure failure;
+    if (!lookup_shapes(lookup, NULL, 0, d->arena, &survey, &failure) ||
+        !lookup_configs(lookup, &survey, d->arena, &failure)) {
+        note(d, OUTCOME_FAILED, "topics", failure.cause);
+        return;
+    }
+    struct buffer names = {0};
+    size_t unread = 0;
+    for (size_t i = 0; i < survey.topic_count; i++) {
+        if (survey.topics[i].presence == TOPIC_UNKNOWN &&
+            survey.topics[i].facts.partition_count > 0 && unread++ < NAMES_SHOWN_MAX) {
+            buffer_format(&names, "%s%s", unread > 1 ? ", " : ": ", survey.topics[i].facts.name);
+        }
+    }
+    note(d, unread > 0 ? OUTCOME_WARNING : OUTCOME_OK, "topics",
+         unread > 0
+             ? arena_format(d->arena, "sees %zu, and cannot read the configuration of %zu%s%s",
+                            survey.topic_count, unread, buffer_string(&names),
+                            unread > NAMES_SHOWN_MAX ? ", ..." : "")
+             : arena_format(d->arena, "sees %zu", survey.topic_count));
+    buffer_fini(&names);
+
+    /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
+     */
+    struct grant grant = {"guard", RIGHT(ACL_DESCRIBE_CONFIGS), .kind = RESOURCE_KIND_CLUSTER};
+    bool is_read = lookup_cluster(lookup, &survey, d->arena, &cluster, &failure);
+    if (!is_read) {
+        note(d, OUTCOME_FAILED, "brokers", failure.cause);
+    }
+    judge(d, grant, is_read ? grant.rights : 0);
+}
+
+static void check_guard(struct doctor *d)
+{
+    struct scout *scout = scout_new(&d->env, NULL, NULL);
+    struct lookup *lookup = lookup_new(&d->env, scout_topology(scout));
+    check_reading(d, lookup);
+    lookup_free(lookup);
+    scout_free(scout);
+    check_grant(d, (struct grant){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                                  RESOURCE_KIND_TOPIC, .name = "*"});
+}
+
+static void check_queues(struct doctor *d)
+{
+    const uint32_t dead_letters = RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE);
+    const char *topic = NULL;
+    for (size_t i = 0; (topic = call_flag_at(d->call, "queue-topic", i)) != NULL; i++) {
+        check_grant(d,
+                    (struct grant){"queues", RIGHT(ACL_READ), RESOURCE_KIND_TOPIC, .name = topic});
+        check_grant(d, (struct grant){"queues", dead_letters, RESOURCE_KIND_TOPIC,
+                                      .name = arena_format(d->arena, "%s.dlq", topic)});
+    }
+    if (call_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
+        check_grant(d, (struct grant){"queues", dead_letters, RESOURCE_KIND_TOPIC, .name = "*"});
+    }
+    check_grant(d,
+                (struct grant){"queues", RIGHT(ACL_READ), RESOURCE_KIND_GROUP, "holdfast.", true});
+    check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), RESOURCE_KIND_GROUP, .name = "*"});
+}
+
+static void print_report(json_t *report)
+{
+    struct grid *grid = grid_new("\t\t");
+    size_t index = 0;
+    json_t *item = NULL;
+    json_array_foreach(json_object_get(report, "checks"), index, item)
+    {
+        const char *outcome = remote_text(item, "outcome");
+        grid_cell(grid, "%s", strcmp(outcome, "failed") == 0 ? "FAILED" : outcome);
+        grid_cell(grid, "%s", remote_text(item, "subject"));
+        grid_cell(grid, "%s", remote_text(item, "detail"));
+    }
+    grid_print(grid);
+
+    json_t *commands = json_object_get(report, "commands");
+    if (json_array_size(commands) == 0) {
+        return;
+    }
+    terminal_blank_line();
+    terminal_line("To grant what is missing, with an administrator's login in admin.properties:");
+    terminal_blank_line();
+    json_array_foreach(commands, index, item)
+    {
+        terminal_line("%s", json_string_value(item));
+    }
+    terminal_blank_line();
+    terminal_line(
+        "--queue-topic TOPIC and --no-queues ask for less. If the brokers know holdfast by");
+    terminal_line("another name than %s, give it as --principal.",
+                  remote_text(report, "principal"));
+}
+
+static const char *principal_of(struct call *call, const struct settings *settings)
+{
+    const char *given = call_flag(call, "principal");
+    if (slice_starts_with(slice_of(given), slice_of("User:"))) {
+        return given;
+    }
+    char *own = identity_principal(settings);
+    const char *principal = arena_format(&call->arena, "User:%s", given != NULL ? given : own);
+    free(own);
+    return principal;
+}
+
+static bool check_flags(const struct call *call)
+{
+    const char *topic = NULL;
+    for (size_t i = 0; (topic = call_flag_at(call, "queue-topic", i)) != NULL; i++) {
+        if (!lookup_is_topic_name(slice_of(topic))) {
+            call_mistake(call, "--queue-topic: \"%s\" is not a topic's name", topic);
+            return false;
+        }
+        if (call_flag(call, "no-queues") != NULL) {
+            call_mistake(call, "give --queue-topic or --no-queues, not both");
+            return false;
+        }
+    }
+    return true;
+}
+
+enum exit_code doctor_run(struct call *call)
+{
+    const struct settings *settings = check_flags(call) ? config_load_or_print(call) : NULL;
+    if (settings == NULL) {
+        return EXIT_MISTAKE;
+    }
+    struct doctor d = {
+        .call = call,
+        .arena = &call->arena,
+        .settings = settings,
+        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(settings)},
+        .principal = principal_of(call, settings),
+        .checks = json_array(),
+        .commands = json_array(),
+    };
+    log_set_level(d.env.log, settings->log_level);
+    d.pool = pool_new(d.env.settings);
+
+    struct metadata_response cluster = {0};
+    if (check_bootstrap(&d, &cluster)) {
+        check_brokers(&d, &cluster);
+        check_guard(&d);
+        if (call_flag(call, "no-queues") == NULL) {
+            check_queues(&d);
+        }
+    }
+    remote_show(call,
+                json_pack("{s:b, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                          admin_text(slice_of(d.principal)), "checks", d.checks, "commands",
+                          d.commands),
+                print_report);
+
+    pool_free(d.pool);
+    settings_source_free(d.env.settings);
+    metrics_free(d.env.metrics);
+    log_free(d.env.log);
+    return d.has_failed ? EXIT_FAILED : EXIT_OK;
+}

@@ -1,0 +1,55 @@
+#include "proxy/cli/grant.h"
+
+#include "base/shell.h"
+
+static const char *const operation_names[] = {
+    [ACL_READ] = "Read",
+    [ACL_WRITE] = "Write",
+    [ACL_CREATE] = "Create",
+    [ACL_DESCRIBE] = "Describe",
+    [ACL_DESCRIBE_CONFIGS] = "DescribeConfigs",
+};
+
+static const char *const kind_names[] = {
+    [RESOURCE_KIND_TOPIC] = "topic",
+    [RESOURCE_KIND_GROUP] = "group",
+    [RESOURCE_KIND_CLUSTER] = "cluster",
+};
+
+void grant_describe(const struct grant *grant, struct buffer *out)
+{
+    for (uint32_t left = grant->rights; left != 0; left &= left - 1) {
+        bool is_last = (left & (left - 1)) == 0;
+        const char *separator = left == grant->rights ? "" : is_last ? " and " : ", ";
+        buffer_format(out, "%s%s", separator, operation_names[__builtin_ctz(left)]);
+    }
+    const char *kind = kind_names[grant->kind];
+    if (grant->name == NULL) {
+        buffer_format(out, " on the %s", kind);
+    } else if (strcmp(grant->name, "*") == 0) {
+        buffer_format(out, " on every %s", kind);
+    } else {
+        buffer_format(out, " on %s %s%s", kind, grant->name, grant->is_prefix ? "*" : "");
+    }
+}
+
+void grant_command(const struct grant *grant, const struct address *broker, const char *principal,
+                   struct buffer *out)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    buffer_format(out, "kafka-acls.sh --bootstrap-server ");
+    shell_quote(out, address_format(broker, text));
+    buffer_format(out, " --command-config admin.properties --add --allow-principal ");
+    shell_quote(out, principal);
+    for (uint32_t left = grant->rights; left != 0; left &= left - 1) {
+        buffer_format(out, " --operation %s", operation_names[__builtin_ctz(left)]);
+    }
+    buffer_format(out, " --%s", kind_names[grant->kind]);
+    if (grant->name != NULL) {
+        buffer_append_byte(out, ' ');
+        shell_quote(out, grant->name);
+    }
+    if (grant->is_prefix) {
+        buffer_format(out, " --resource-pattern-type prefixed");
+    }
+}

@@ -1,0 +1,23 @@
+/*
+ * rights: asks a broker what holdfast's own user may do, with requests that change nothing.
+ *
+ * Brokers check a right before they look for the resource, so a name that does not exist shows
+ * what the ACLs on wildcards and prefixes allow.
+ */
+#pragma once
+
+#include "proxy/scout/survey.h"
+
+enum resource_kind {
+    RESOURCE_KIND_TOPIC,
+    RESOURCE_KIND_GROUP,
+    RESOURCE_KIND_CLUSTER,
+};
+
+/* One bit for each enum acl_operation. */
+#define RIGHT(operation) (UINT32_C(1) << (operation))
+
+/* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
+ * topic that may not be described shows none. */
+MUST_USE bool rights_ask(struct pool *pool, enum resource_kind kind, const char *name,
+                         uint32_t *allowed, struct attempt *attempt);

@@ -1,0 +1,39 @@
+#include "tests/proxy/cli/loading.h"
+
+#include "proxy/cli/fill.h"
+
+bool loading_read(struct loading *l, struct slice text)
+{
+    static char *const home[] = {"HOME=/home/me", NULL};
+    struct arena scratch = {0};
+    struct mistakes mistakes = {0};
+    struct sources sources = {
+        .path = "f",
+        .flags = l->flags,
+        .flag_count = l->flag_count,
+        .environment = l->environment != NULL ? l->environment : home,
+        .skips_files = true,
+        .scratch = &scratch,
+        .mistakes = &mistakes,
+    };
+    loading_fini(l);
+    l->settings = settings_new();
+    const struct node *root = document_parse(text, sources.path, &scratch, &mistakes);
+    CHECK(root != NULL || mistakes.count > 0);
+    if (root != NULL) {
+        fill(&settings_options, &sources, root, l->settings, &l->settings->arena);
+    }
+    for (size_t i = 0; i < mistakes.count && i < MISTAKES_KEPT_MAX; i++) {
+        buffer_format(&l->mistakes, "%s\n", mistakes.kept[i].text);
+    }
+    mistakes_fini(&mistakes);
+    arena_fini(&scratch);
+    return l->mistakes.size == 0;
+}
+
+void loading_fini(struct loading *l)
+{
+    settings_release(l->settings);
+    l->settings = NULL;
+    buffer_fini(&l->mistakes);
+}

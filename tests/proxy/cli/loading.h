@@ -1,0 +1,19 @@
+/* loading: reads a configuration from text, and opens none of the files that it names. */
+#pragma once
+
+#include "base/buffer.h"
+#include "proxy/cli/source.h"
+
+struct loading {
+    /* Optional. */
+    char *const *environment;
+    const struct property *flags;
+    size_t flag_count;
+
+    struct settings *settings;
+    struct buffer mistakes; /* a line for each */
+};
+
+/* Whether there was no mistake. The file is named "f". Replaces the last reading. */
+bool loading_read(struct loading *l, struct slice text);
+void loading_fini(struct loading *l);
