@@ -143,7 +143,7 @@ static void check_grant(struct doctor *d, struct grant grant)
     }
     uint32_t allowed = 0;
     struct attempt attempt = new_attempt(d);
-    if (rights_ask(d->pool, grant.kind, name, &allowed, &attempt)) {
+    if (acls_ask(d->pool, grant.kind, name, &allowed, &attempt)) {
         judge(d, grant, allowed);
     } else {
         note(d, OUTCOME_FAILED, grant.purpose, attempt.failure.cause);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "proxy/scout/rights.h"
+#include "proxy/scout/acls.h"
 
 struct grant {
     const char *purpose;

@@ -1,5 +1,5 @@
 /*
- * rights: asks a broker what holdfast's own user may do, with requests that change nothing.
+ * acls: asks a broker what holdfast's own user may do, with requests that change nothing.
  *
  * Brokers check a right before they look for the resource, so a name that does not exist shows
  * what the ACLs on wildcards and prefixes allow.
@@ -19,5 +19,5 @@ enum resource_kind {
 
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
-MUST_USE bool rights_ask(struct pool *pool, enum resource_kind kind, const char *name,
+MUST_USE bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name,
                          uint32_t *allowed, struct attempt *attempt);

@@ -1,4 +1,4 @@
-#include "proxy/scout/rights.h"
+#include "proxy/scout/acls.h"
 
 #include "proxy/wire/errors.h"
 #include "proxy/wire/probes.h"
@@ -60,7 +60,7 @@ static bool ask_topic(struct pool *pool, const char *name, uint32_t *allowed,
     return ok;
 }
 
-bool rights_ask(struct pool *pool, enum resource_kind kind, const char *name, uint32_t *allowed,
+bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name, uint32_t *allowed,
                 struct attempt *attempt)
 {
     if (kind == RESOURCE_KIND_TOPIC) {
