@@ -90,10 +90,11 @@ struct queue_stats queue_stats(const struct queue *queue)
     memcpy(stats.totals, queue->totals, sizeof stats.totals);
     stats.ready =
         stats.unfinished - stats.held - stats.waiting - stats.delayed - stats.blocked - stats.dying;
-    stats.memory_bytes = stats.table_bytes + queue->seen.chunk_count * sizeof(struct seen_chunk);
     for (size_t place = 0; place < PLACE_COUNT; place++) {
-        stats.memory_bytes += queue->bytes[place];
+        stats.payload_bytes += queue->bytes[place];
     }
+    stats.memory_bytes = stats.table_bytes + stats.payload_bytes +
+                         queue->seen.chunk_count * sizeof(struct seen_chunk);
     return stats;
 }
 

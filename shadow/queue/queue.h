@@ -77,7 +77,8 @@ struct queue_stats {
     size_t dying;   /* bound for the dead-letter topic */
     size_t unfinished;
     size_t table_bytes;
-    size_t memory_bytes; /* the table included */
+    size_t payload_bytes;
+    size_t memory_bytes; /* those two, and the ids */
     bool table_is_full;
     bool hands_are_full;
     bool is_paused;

@@ -329,11 +329,11 @@ void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t d
     heap_set(&queue->delayed, &entry->node, (uint64_t)due_unix_ms);
 }
 
-/* Every payload passes here on its way to a first delivery, so a record is never early, whatever
+/* Every payload passes here on its way to a worker, so a record is never early, whatever
  * was stored about it. */
 static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
 {
-    if (entry->record == NULL || entry->history.deliveries > 0 || !is_steered(entry)) {
+    if (entry->record == NULL || !is_steered(entry)) {
         return false;
     }
     int64_t due_unix_ms = steering_of(entry->record, &queue->config.rule).deliver_at_ms;

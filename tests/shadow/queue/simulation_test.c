@@ -1,0 +1,43 @@
+/* Runs the simulator: simulation_test [FIRST_SEED [COUNT]]. A failure names its seed. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tests/shadow/queue/simulator.h"
+#include "tests/support/unit.h"
+
+enum {
+    USUAL_SEEDS = 1000
+};
+
+struct seeds {
+    uint64_t first;
+    uint64_t count;
+};
+
+static void promises_hold_under_faults(void **state)
+{
+    const struct seeds *seeds = *state;
+    uint64_t totals[QUEUE_TOTAL_COUNT] = {0};
+    for (uint64_t i = 0; i < seeds->count; i++) {
+        sim_run(seeds->first + i, totals);
+    }
+    for (enum queue_total total = 0; total < QUEUE_TOTAL_COUNT; total++) {
+        printf("%20s %" PRIu64 "\n", queue_total_name(total), totals[total]);
+        /* An ending that no run reaches has not been checked. */
+        assert_true(totals[total] > 0 || seeds->count < USUAL_SEEDS ||
+                    total == QUEUE_TOTAL_IDS_EVICTED);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct seeds seeds = {1, USUAL_SEEDS};
+    if (argc > 1) {
+        seeds.first = strtoull(argv[1], NULL, 10);
+        seeds.count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(promises_hold_under_faults, &seeds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,109 @@
+/*
+ * simulator: one seeded run of a queue among producers, workers and faults.
+ *
+ * A seed chooses the queue's settings, its limits and which kinds of fault occur, and then every
+ * step. simulator.c acts; simulator_checks.c keeps its own account of each record, and aborts with
+ * the seed when the queue breaks a promise.
+ */
+#pragma once
+
+#include "base/random.h"
+#include "tests/shadow/queue/world.h"
+
+enum {
+    SIM_RECORDS_MAX = 400,
+    SIM_KEYS = 5,
+    SIM_WORKERS = 4,
+    SIM_WINDOW_MAX = 40,
+    SIM_LETTERS_MAX = 8,
+};
+
+enum sim_fault {
+    FAULT_CRASH = 1 << 0, /* and failed commits */
+    FAULT_ROLLBACK = 1 << 1,
+    FAULT_STORE_LOSS = 1 << 2,
+    FAULT_WORKERS = 1 << 3,
+    FAULT_POISON = 1 << 4,
+    FAULT_ELECTION = 1 << 5,
+    FAULT_TRUNCATION = 1 << 6,
+    FAULT_COMPACTION = 1 << 7,
+    FAULT_RETENTION = 1 << 8,
+    FAULT_CLOCK = 1 << 9,
+    FAULT_LETTERS = 1 << 10,
+    FAULT_REPLAY = 1 << 11,
+    FAULT_REDRIVE = 1 << 12,
+    FAULT_END = 1 << 13,
+};
+
+/* A record's value is its index among these. */
+struct sim_record {
+    int32_t partition;
+    int64_t offset;
+    int key; /* -1 for none, like the next */
+    int id;
+    int64_t deliver_at_ms;
+    int64_t expires_at_ms;
+    bool is_filtered;
+    bool is_poison;
+
+    bool is_held;
+    bool is_accepted;
+    bool is_rejected;
+    bool is_dead_lettered;
+    bool may_return;      /* it has been redriven */
+    unsigned failures;    /* that the queue may have counted */
+    uint64_t accepted_in; /* the commit that carries its accept; 0 for none */
+    bool is_confirmed;
+};
+
+struct sim_worker {
+    struct queue_holder *holder; /* NULL until it joins */
+    struct queue_delivery held[SIM_WINDOW_MAX];
+    size_t count;
+    size_t window;
+};
+
+struct sim {
+    struct world world;
+    uint64_t seed;
+    struct prng prng;
+    unsigned faults;
+    unsigned suffered; /* those that have occurred */
+    bool is_steered;   /* records have headers */
+    int64_t latest_unix_ms;
+
+    struct sim_record records[SIM_RECORDS_MAX];
+    size_t record_count;
+    struct sim_worker workers[SIM_WORKERS];
+    struct queue_dead_letter letters[SIM_LETTERS_MAX]; /* being written */
+    size_t letter_count;
+
+    uint64_t commits;
+    bool is_committing;
+    struct queue_rows commit;
+    struct queue_position commit_floors[WORLD_PARTITIONS_MAX];
+    struct queue_position mirror[WORLD_PARTITIONS_MAX];
+    struct queue_rows backup;
+
+    /* For each key: no record of it below this offset may be delivered any more. */
+    int64_t delivered_to[WORLD_PARTITIONS_MAX][SIM_KEYS];
+    int64_t confirmed_to[WORLD_PARTITIONS_MAX][SIM_KEYS];
+};
+
+/* Adds the queue's final totals to `totals`. */
+void sim_run(uint64_t seed, uint64_t totals[QUEUE_TOTAL_COUNT]);
+
+/* simulator_checks.c */
+
+struct sim_record *sim_record_of(struct sim *sim, const struct record *record);
+void sim_require(const struct sim *sim, bool condition, const char *promise);
+void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery);
+void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead);
+void sim_check_limits(const struct sim *sim);
+void sim_check_end(struct sim *sim);
+/* The commit under way has landed, and the workers have been told. */
+void sim_confirm(struct sim *sim);
+/* The queue's memory is lost. */
+void sim_forget_unconfirmed(struct sim *sim);
+/* From now on, the partition's records may rightly come again. */
+void sim_forgive(struct sim *sim, int32_t partition);

@@ -1,0 +1,176 @@
+/* The simulator's own account of each record, against which the queue is held. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tests/shadow/queue/simulator.h"
+
+enum {
+    RECORD_BYTES_MAX = 1024
+};
+
+void sim_require(const struct sim *sim, bool condition, const char *promise)
+{
+    if (!condition) {
+        fprintf(stderr, "seed %" PRIu64 " (faults %#x) breaks: %s\n", sim->seed, sim->suffered,
+                promise);
+        abort();
+    }
+}
+
+struct sim_record *sim_record_of(struct sim *sim, const struct record *record)
+{
+    int64_t index = -1;
+    sim_require(sim, slice_to_int64(record->value, &index) && (size_t)index < sim->record_count,
+                "a record comes as it was produced");
+    struct sim_record *r = &sim->records[index];
+    sim_require(sim, r->partition == record->partition && r->offset == record->offset,
+                "a record names its origin");
+    return r;
+}
+
+static void check_order(struct sim *sim, const struct sim_record *r)
+{
+    for (size_t i = 0; i < sim->record_count; i++) {
+        sim_require(sim, !sim->records[i].is_held || sim->records[i].key != r->key,
+                    "one record of a key is held at a time");
+    }
+    if (!r->may_return) {
+        sim_require(sim, r->offset >= sim->delivered_to[r->partition][r->key],
+                    "a key's records come in log order");
+        sim->delivered_to[r->partition][r->key] = r->offset;
+    }
+}
+
+void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
+{
+    struct sim_record *r = sim_record_of(sim, delivery->record);
+    /* Until a truncation is noticed, a re-read may bring another record than was asked for. */
+    bool is_forked = (sim->suffered & FAULT_TRUNCATION) != 0;
+    if (!r->may_return) {
+        sim_require(sim, !r->is_confirmed, "P7: a confirmed ack is not redelivered");
+        sim_require(sim, !r->is_held, "a record has one holder");
+        sim_require(sim, r->deliver_at_ms <= sim->latest_unix_ms, "no record comes early");
+        sim_require(sim, r->expires_at_ms > sim->world.time.unix_ms, "no record comes late");
+        sim_require(sim, !r->is_filtered || is_forked, "the filter holds");
+    }
+    if (sim->world.config.rule.order == QUEUE_ORDER_KEY && r->key >= 0 && !is_forked) {
+        check_order(sim, r);
+    }
+    r->is_held = true;
+}
+
+void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead)
+{
+    const struct sim_record *r = sim_record_of(sim, dead->delivery.record);
+    bool has_earned_it = dead->cause == QUEUE_CAUSE_EXPIRED
+                             ? r->expires_at_ms <= sim->latest_unix_ms
+                         : dead->cause == QUEUE_CAUSE_REJECTED
+                             ? r->is_rejected
+                             : r->failures >= sim->world.config.rule.max_deliveries;
+    sim_require(sim, has_earned_it || (sim->suffered & FAULT_TRUNCATION) != 0,
+                "no record is dead-lettered for its neighbour");
+}
+
+void sim_check_limits(const struct sim *sim)
+{
+    const struct queue_limits *limits = &sim->world.config.limits;
+    struct queue_stats stats = queue_stats(sim->world.queue);
+    size_t held = 0;
+    for (size_t i = 0; i < SIM_WORKERS; i++) {
+        held += sim->workers[i].count;
+    }
+    sim_require(sim, stats.held == held && stats.ready <= stats.unfinished, "the figures add up");
+    sim_require(sim, stats.unfinished <= limits->unfinished, "P8: the table is bounded");
+    size_t allowed = limits->read_ahead_bytes + limits->held_bytes + 4 * limits->cache_bytes +
+                     6 * RECORD_BYTES_MAX;
+    sim_require(sim, stats.payload_bytes <= allowed, "P8: payloads are bounded");
+}
+
+void sim_confirm(struct sim *sim)
+{
+    for (size_t i = 0; i < sim->record_count; i++) {
+        struct sim_record *r = &sim->records[i];
+        if (r->accepted_in == 0 || r->accepted_in > sim->commits) {
+            continue;
+        }
+        r->accepted_in = 0;
+        r->is_confirmed = true;
+        if (r->key >= 0 && !r->may_return && r->offset > sim->confirmed_to[r->partition][r->key]) {
+            sim->confirmed_to[r->partition][r->key] = r->offset;
+        }
+    }
+}
+
+void sim_forget_unconfirmed(struct sim *sim)
+{
+    for (size_t i = 0; i < sim->record_count; i++) {
+        sim->records[i].accepted_in = 0;
+    }
+    memcpy(sim->delivered_to, sim->confirmed_to, sizeof sim->delivered_to);
+}
+
+void sim_forgive(struct sim *sim, int32_t partition)
+{
+    for (size_t i = 0; i < sim->record_count; i++) {
+        if (sim->records[i].partition == partition) {
+            sim->records[i].accepted_in = 0;
+            sim->records[i].is_confirmed = false;
+        }
+    }
+    memset(sim->delivered_to[partition], 0, sizeof sim->delivered_to[0]);
+    memset(sim->confirmed_to[partition], 0, sizeof sim->confirmed_to[0]);
+}
+
+static bool is_in_log(struct sim *sim, const struct sim_record *r)
+{
+    const struct world_log *log = world_log(&sim->world, r->partition);
+    return r->offset < log->end && log->records[r->offset] != NULL &&
+           sim_record_of(sim, log->records[r->offset]) == r;
+}
+
+static bool has_ended(struct sim *sim, const struct sim_record *r)
+{
+    return r->is_accepted || r->is_dead_lettered || r->expires_at_ms <= sim->latest_unix_ms ||
+           !is_in_log(sim, r);
+}
+
+static bool has_twin_that_ended(struct sim *sim, const struct sim_record *r)
+{
+    for (size_t i = 0; r->id >= 0 && i < sim->record_count; i++) {
+        const struct sim_record *twin = &sim->records[i];
+        if (twin->id == r->id && !twin->is_filtered && has_ended(sim, twin)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The totals are stored with the table, so even a rollback leaves them exact. */
+static void check_totals(const struct sim *sim)
+{
+    struct queue_stats stats = queue_stats(sim->world.queue);
+    const uint64_t *totals = stats.totals;
+    uint64_t ended = totals[QUEUE_TOTAL_ACCEPTED] + totals[QUEUE_TOTAL_DEAD_LETTERED] +
+                     totals[QUEUE_TOTAL_GONE] + totals[QUEUE_TOTAL_FILTERED] +
+                     totals[QUEUE_TOTAL_DUPLICATES];
+    ended += sim->world.config.rule.dead_letter_expired ? 0 : totals[QUEUE_TOTAL_EXPIRED];
+    unsigned blurring = FAULT_STORE_LOSS | FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_REPLAY;
+    sim_require(sim,
+                (sim->suffered & blurring) != 0 ||
+                    ended == sim->record_count + totals[QUEUE_TOTAL_REDRIVEN],
+                "P6: each record is counted once");
+}
+
+void sim_check_end(struct sim *sim)
+{
+    for (size_t i = 0; i < sim->record_count; i++) {
+        const struct sim_record *r = &sim->records[i];
+        sim_require(sim, r->is_filtered || has_ended(sim, r) || has_twin_that_ended(sim, r),
+                    "P6: no record is lost");
+    }
+    check_totals(sim);
+    for (size_t i = 0; i < sim->world.store.count; i++) {
+        sim_require(sim, sim->world.store.items[i].key.data[0] != 'u',
+                    "a drained queue stores no page");
+    }
+}

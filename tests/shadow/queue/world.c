@@ -1,0 +1,307 @@
+#include "tests/shadow/queue/world.h"
+
+#include "shadow/queue/letter.h"
+
+enum {
+    HEADERS_MAX = 8
+};
+
+struct queue_config world_config(void)
+{
+    struct queue_config config = {.rule = {
+                                      .group = "workers",
+                                      .topic = "jobs",
+                                      .lease_ms = 30000,
+                                      .max_deliveries = 3,
+                                      .backoff_first_ms = 1000,
+                                      .backoff_max_ms = 60000,
+                                      .read_ahead_bytes = 1 << 20,
+                                      .deduplicate_ms = 600000,
+                                  }};
+    config.limits = queue_limits_within(1 << 29, 1 << 27, &config.rule);
+    return config;
+}
+
+struct world_log *world_log(struct world *w, int32_t partition)
+{
+    return &w->logs[partition - QUEUE_RETURNS];
+}
+
+void world_init(struct world *w, int32_t partition_count, struct queue_config config)
+{
+    *w = (struct world){
+        .config = config, .time = {1000, WORLD_BEGINS_MS}, .partition_count = partition_count};
+    struct queue_position starts[WORLD_PARTITIONS_MAX];
+    for (size_t i = 0; i < WORLD_PARTITIONS_MAX; i++) {
+        starts[i] = (struct queue_position){.leader_epoch = QUEUE_NO_EPOCH};
+    }
+    world_restart(w, starts);
+}
+
+static void erase(struct world_log *log, int64_t from, int64_t to)
+{
+    for (int64_t offset = from; offset < to; offset++) {
+        record_unref(log->records[offset]);
+        log->records[offset] = NULL;
+    }
+}
+
+void world_fini(struct world *w)
+{
+    queue_free(w->queue);
+    queue_rows_fini(&w->store);
+    for (size_t i = 0; i < COUNT_OF(w->logs); i++) {
+        erase(&w->logs[i], 0, w->logs[i].end);
+        free(w->logs[i].records);
+    }
+}
+
+static void append(struct world *w, int32_t partition, struct record parts)
+{
+    struct world_log *log = world_log(w, partition);
+    if ((size_t)log->end == log->capacity) {
+        log->capacity = 2 * log->capacity + 64;
+        log->records = mem_resize(log->records, log->capacity, sizeof(struct record *));
+    }
+    parts.partition = partition;
+    parts.offset = log->end;
+    parts.timestamp_ms = w->time.unix_ms;
+    log->records[log->end++] = record_new(&parts);
+    log->has_told_end = false;
+}
+
+void world_append(struct world *w, int32_t partition, const char *key, const char *value,
+                  const char *headers)
+{
+    struct record_header list[HEADERS_MAX];
+    struct record parts = {.key = slice_of(key), .value = slice_of(value), .headers = list};
+    for (struct slice rest = slice_of(headers); rest.size > 0;) {
+        struct slice header = slice_split(&rest, ',');
+        struct slice name = slice_split(&header, '=');
+        CHECK(parts.header_count < HEADERS_MAX);
+        list[parts.header_count++] = (struct record_header){name, header};
+    }
+    append(w, partition, parts);
+}
+
+void world_write_letter(struct world *w, const struct queue_dead_letter *dead)
+{
+    struct arena arena = {0};
+    struct letter letter = {*dead->delivery.record, slice_of(w->config.rule.group),
+                            slice_of(w->config.rule.topic), slice_of(queue_cause_name(dead->cause)),
+                            dead->delivery.deliveries};
+    append(w, QUEUE_RETURNS, letter_seal(&letter, &arena));
+    arena_fini(&arena);
+}
+
+void world_compact(struct world *w, int32_t partition, int64_t offset)
+{
+    erase(world_log(w, partition), offset, offset + 1);
+}
+
+void world_delete_below(struct world *w, int32_t partition, int64_t offset)
+{
+    struct world_log *log = world_log(w, partition);
+    erase(log, log->start, offset);
+    log->start = offset;
+}
+
+void world_elect(struct world *w, int32_t partition, int64_t end)
+{
+    struct world_log *log = world_log(w, partition);
+    CHECK(log->epoch + 1 < WORLD_EPOCHS_MAX && end >= log->start);
+    erase(log, end, log->end);
+    log->end = end;
+    for (int32_t epoch = 0; epoch <= log->epoch; epoch++) {
+        log->epoch_starts[epoch] = log->epoch_starts[epoch] < end ? log->epoch_starts[epoch] : -1;
+    }
+    log->epoch_starts[++log->epoch] = end;
+    world_stop_stream(w, partition);
+}
+
+void world_stop_stream(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    if (log->stream != QUEUE_NO_OFFSET) {
+        log->stream = QUEUE_NO_OFFSET;
+        queue_stream_stopped(w->queue, partition);
+    }
+}
+
+/* Returns whether the stream goes on. */
+static bool yield(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    if (log->stream < log->start || log->stream > log->end) {
+        queue_stream_out_of_range(w->queue, partition);
+        return false;
+    }
+    while (log->stream < log->end && log->records[log->stream] == NULL) {
+        log->stream++;
+    }
+    if (log->stream == log->end) {
+        log->has_told_end = true;
+        return queue_stream_end(w->queue, partition, log->end);
+    }
+    w->records_read++;
+    return queue_stream_record(w->queue, log->records[log->stream++]);
+}
+
+bool world_read_one(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    if (log->stream != QUEUE_NO_OFFSET && !queue_stream_is_useful(w->queue, partition)) {
+        world_stop_stream(w, partition);
+    }
+    if (log->stream == QUEUE_NO_OFFSET) {
+        log->stream = queue_stream_wanted(w->queue, partition);
+        if (log->stream == QUEUE_NO_OFFSET) {
+            return false;
+        }
+        log->has_told_end = false;
+        queue_stream_started(w->queue, partition, log->stream);
+    }
+    if (log->has_told_end || !queue_wants_records(w->queue)) {
+        return false;
+    }
+    if (!yield(w, partition)) {
+        world_stop_stream(w, partition);
+    }
+    return true;
+}
+
+/* As a broker answers OffsetForLeaderEpoch: from the epochs that have left a trace in its log. */
+static struct queue_log_facts facts_for(const struct world_log *log, int32_t epoch)
+{
+    struct queue_log_facts facts = {log->start, log->end, log->epoch, QUEUE_NO_OFFSET, false};
+    if (epoch == QUEUE_NO_EPOCH || epoch >= log->epoch) {
+        return facts;
+    }
+    bool has_floor = false;
+    for (int32_t lower = 0; lower <= epoch; lower++) {
+        has_floor |= log->epoch_starts[lower] >= 0;
+    }
+    facts.knows_epoch = log->epoch_starts[epoch] >= 0 || !has_floor;
+    for (int32_t higher = epoch + 1; facts.epoch_end < 0; higher++) {
+        facts.epoch_end = log->epoch_starts[higher];
+    }
+    return facts;
+}
+
+bool world_answer_doubt(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    if (!queue_in_doubt(w->queue, partition)) {
+        return false;
+    }
+    log->has_facts = !log->has_facts;
+    if (log->has_facts) {
+        log->facts = facts_for(log, queue_position(w->queue, partition).leader_epoch);
+        return true;
+    }
+    world_stop_stream(w, partition);
+    if (w->recall != NULL &&
+        queue_rewind_target(w->queue, partition, &log->facts) != QUEUE_NO_OFFSET) {
+        w->recall(w, partition);
+    }
+    queue_learn(w->queue, partition, &log->facts);
+    return true;
+}
+
+void world_survey(struct world *w, int32_t partition)
+{
+    const struct world_log *log = world_log(w, partition);
+    if (!queue_in_doubt(w->queue, partition)) {
+        queue_observe_start(w->queue, partition, log->start);
+    }
+    if (!queue_observe_epoch(w->queue, partition, log->epoch)) {
+        world_stop_stream(w, partition);
+    }
+}
+
+void world_settle(struct world *w)
+{
+    for (bool is_busy = true; is_busy;) {
+        is_busy = false;
+        queue_advance(w->queue, w->time.now_ms);
+        for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(w->queue); i++) {
+            while (world_answer_doubt(w, i) || world_read_one(w, i)) {
+                is_busy = true;
+            }
+        }
+    }
+}
+
+void world_tick(struct world *w, uint64_t ms)
+{
+    w->time.now_ms += ms;
+    w->time.unix_ms += (int64_t)ms;
+    queue_tell_time(w->queue, w->time.unix_ms);
+}
+
+void world_pass(struct world *w, uint64_t ms)
+{
+    uint64_t end_ms = w->time.now_ms + ms;
+    world_settle(w);
+    while (w->time.now_ms < end_ms) {
+        uint64_t next_ms = queue_advance(w->queue, w->time.now_ms);
+        CHECK(next_ms > w->time.now_ms);
+        world_tick(w, (next_ms < end_ms ? next_ms : end_ms) - w->time.now_ms);
+        world_settle(w);
+    }
+}
+
+static void apply_one(struct queue_rows *store, const struct store_change *change)
+{
+    size_t at = store->count;
+    while (at > 0 && slice_compare(store->items[at - 1].key, change->key) >= 0) {
+        at--;
+    }
+    if (at < store->count && slice_equal(store->items[at].key, change->key)) {
+        store->count--;
+        memmove(&store->items[at], &store->items[at + 1], (store->count - at) * sizeof *change);
+    }
+    if (change->value.data != NULL) {
+        queue_rows_add(store, change->key, change->value);
+        struct store_change added = store->items[store->count - 1];
+        memmove(&store->items[at + 1], &store->items[at], (store->count - 1 - at) * sizeof added);
+        store->items[at] = added;
+    }
+}
+
+void world_apply(struct queue_rows *store, const struct queue_rows *changes)
+{
+    for (size_t i = 0; i < changes->count; i++) {
+        apply_one(store, &changes->items[i]);
+    }
+}
+
+void world_commit(struct world *w)
+{
+    struct queue_rows changes = {0};
+    queue_take_changes(w->queue, w->time, &changes);
+    world_apply(&w->store, &changes);
+    queue_rows_fini(&changes);
+}
+
+void world_restart(struct world *w, const struct queue_position *starts)
+{
+    queue_free(w->queue);
+    for (size_t i = 0; i < COUNT_OF(w->logs); i++) {
+        w->logs[i].stream = QUEUE_NO_OFFSET;
+        w->logs[i].has_facts = false;
+    }
+    if (starts == NULL) {
+        struct failure failure;
+        w->queue = queue_load(&w->store, &w->config, w->time.now_ms, w->time, &failure);
+        CHECK(w->queue != NULL);
+        return;
+    }
+    queue_rows_fini(&w->store);
+    w->queue = queue_new(&(struct queue_identity){"cluster", {{7}}}, &w->config, w->time.now_ms);
+    queue_tell_time(w->queue, w->time.unix_ms);
+    for (int32_t i = 0; i < w->partition_count; i++) {
+        queue_add_partition(w->queue, starts[i].floor, starts[i].leader_epoch);
+    }
+    world_commit(w);
+}
