@@ -25,6 +25,7 @@ FEATURES = (
     "delete-records",
     "group-offsets",
     "delete-groups",
+    "error-messages",  # shows the text that comes with a refused change of configuration
 )
 
 

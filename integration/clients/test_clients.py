@@ -2,9 +2,13 @@
 
 import pytest
 
+import chores
 from catalog import CLIENTS
 from comparison import cases, compare
+from driver import Admin, Driver
 from scenarios import ON_THREE_BROKERS
+
+POLICY_VIOLATION = 44
 
 
 @pytest.fixture(scope="module")
@@ -24,3 +28,18 @@ def comparison(request, kafka, relay, tmp_path_factory):
 )
 def test_same_results(comparison, scenario):
     comparison.run(scenario)
+
+
+@pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
+def test_refusals_reach_the_application(client, kafka, relay, tmp_path):
+    """The one intended difference: what the default policy refuses."""
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"payment"])
+    with Driver(client, relay.bootstrap, tmp_path) as driver, Admin(driver) as admin:
+        shrinking = admin.failure("set_config", topic=topic, key="retention.ms", value="1000")
+        refusals = [shrinking, admin.failure("delete_topic", topic=topic)]
+        if client.has("delete-records"):
+            refusals.append(admin.failure("delete_records", topic=topic, offset=1))
+    assert {refusal.code for refusal in refusals} == {POLICY_VIOLATION}, refusals
+    assert ("holdfast approve" in str(shrinking)) == client.has("error-messages"), shrinking
+    assert chores.values(kafka, topic) == ["payment"]
