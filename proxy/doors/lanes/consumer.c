@@ -16,7 +16,11 @@ struct beating {
 static void tell(struct beating *b, const struct member *member)
 {
     struct arena *arena = &b->c.call.arena;
-    b->response.member_id = arena_slice(arena, slice_of(member->id));
+    /* From version 1 the client has chosen its id. librdkafka would read an echo of it on into the
+     * epoch that follows, whose first byte is zero only at a broker. */
+    if (b->c.call.header->version == 0 || b->request.member_id.size == 0) {
+        b->response.member_id = arena_slice(arena, slice_of(member->id));
+    }
     b->response.member_epoch = member->epoch;
     if (member->epoch != b->request.member_epoch) {
         b->response.assignment = member_assignment(member, arena);
@@ -148,7 +152,6 @@ static void serve_leave(struct call *call)
                                             b->request.member_id, SLICE_NULL);
     if (member != NULL) {
         member_free(member, QUEUE_LEFT);
-        b->response.member_id = b->request.member_id;
         b->response.member_epoch = b->request.member_epoch;
     }
     call_return(call);
