@@ -9,7 +9,6 @@ import pytest
 import routing
 from harness import messages, raw, unique, wait_until
 from harness.load import Load
-from harness.observe import reload
 from harness.wire import Writer
 from routing import NOT_LEADER_OR_FOLLOWER, Redirect
 
@@ -194,12 +193,6 @@ def test_advertise(kafka, start_holdfast, advertise, host, port):
     relay = start_holdfast(kafka, flags=["--advertise", advertise])
     expected = {node: f"{host}:{(port or relay.port) + 1 + node}" for node in NODES}
     assert brokers_at(relay.broker_address(3)) == expected
-
-
-def test_advertise_can_be_reloaded(kafka, start_holdfast):
-    relay = start_holdfast(kafka, {"advertise": "old.example"})
-    assert "reloaded" in reload(relay, {"advertise": "new.example"}).text
-    assert brokers_at(relay.bootstrap)[1] == f"new.example:{relay.port + 2}"
 
 
 def test_clients_may_use_ipv6(kafka, start_holdfast):

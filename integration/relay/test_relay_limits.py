@@ -232,7 +232,7 @@ def test_a_client_that_stops_reading_costs_no_more_than_its_cap(kafka, start_hol
     ):
         for _ in range(100):
             deaf.send(messages.fetch_request(topic))
-        wait_until(lambda: relay.metric(MEMORY) > 0, "holdfast to be left holding something")
+        assert select.select([deaf.socket], [], [], 60)[0]
         for _ in range(20):
             assert other.fetch(topic).values == [value]
             assert relay.metric(MEMORY) <= 2 * MIB
@@ -299,7 +299,7 @@ def test_those_who_wait_for_memory_do_not_keep_it_from_the_first_in_line(broker,
             stack.enter_context(raw.Connection(relay.bootstrap, timeout=30)) for _ in range(252)
         )
         assert all(map(echoes, [holder, first, *others]))
-        frame = holder.encode(write_of(5 * MIB + 20_000))
+        frame = holder.encode(write_of(5 * MIB + 500_000))
         holder.send_bytes(frame[:-1])
         wait_until(lambda: relay.metric(MEMORY) >= 5 * MIB)
         answers = [pool.submit(first.call, write_of(10 * MIB))]

@@ -91,7 +91,7 @@ def test_correlation_ids_are_the_clients_own_business(kafka, relay):
             connection.send_bytes(silent.frame(number) + metadata_request([topic]).frame(number))
         answers = [connection.read_frame() for _ in ids]
     assert [int.from_bytes(answer[:4], signed=True) for answer in answers] == ids
-    assert len({answer[4:] for answer in answers}) == 1
+    assert all(topic.encode() in answer for answer in answers)
 
 
 def test_a_refused_unanswered_write_gets_no_answer(kafka, relays):

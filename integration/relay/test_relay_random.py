@@ -92,7 +92,7 @@ class Conversation:
         transactional_id = self.chance.choice([None, None, "i" * any_size(self.chance, 14)])
 
         def request(acks):
-            body = Writer(version >= 9).string(transactional_id).int16(acks).int32(1000)
+            body = Writer(version >= 9).string(transactional_id).int16(acks).int32(30000)
             body.count(1).string(topic).count(1).int32(0).blob(records).tags().tags().tags()
             return messages.request(messages.PRODUCE, version, body)
 
@@ -110,7 +110,7 @@ class Conversation:
         intact = (
             Request(request.key, request.version, request.body, request.flexible) == step.arrives
         )
-        assert intact, f"{self.name}: request {self.arrived} changed on its way"
+        assert intact, f"{self.name}: request {self.arrived} changed: {request.body[:80]!r}"
         self.arrived += 1
         session.read_size = lambda: dawdle(chance)
         data = memoryview(b"" if step.answered is None else request.answer(step.answered))

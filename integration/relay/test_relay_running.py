@@ -90,22 +90,23 @@ def test_a_reload_reaches_open_connections_and_drops_none(broker, start_holdfast
 
 
 def test_a_bad_configuration_is_refused_whole(broker, start_holdfast, tmp_path):
-    relay = start_holdfast(broker.address, {"advertise": "old.example"})
+    relay = start_holdfast(broker.address, {"proxy_protocol": False})
     for text, cause in [
         ("limits:\n  frmae: 1MiB\n", "holdfast.yaml:3.*frmae"),
         ("limits: {frame: lots}\n", "holdfast.yaml:2.*lots"),
         ("limits: [\n", "holdfast.yaml:"),
         (f"tls: {{certificate: {tmp_path}/gone.pem, key: {tmp_path}/gone.key}}\n", "gone.pem"),
+        ("advertise: new.example\n", "advertise.*restart"),
         ("threads: 7\n", "threads.*restart"),
         ("ports: {1: 19999}\n", "ports.*restart"),
     ]:
-        line = reload(relay, "advertise: new.example\n" + text)
-        assert line["msg"] == "kept the old configuration"
+        line = reload(relay, "proxy_protocol: true\n" + text)
+        assert line["msg"] == "kept the old configuration", text
         assert re.search(cause, line["cause"]), line
     relay.config_file.unlink()
     assert "No such file" in reload(relay)["cause"]
     with raw.Connection(relay.bootstrap) as connection:
-        assert connection.metadata().brokers[1].startswith("old.example:")
+        assert echoes(connection)
 
 
 def test_a_reload_without_a_file_changes_nothing(broker, start_holdfast):

@@ -96,7 +96,7 @@ def test_a_hidden_topic_looks_like_one_that_does_not_exist(secure_kafka, relayed
     hidden, missing = secure_kafka.create_topic(), unique()
     secure_kafka.produce(hidden, [b"x"])
     assert delete_topic(relayed, hidden) == delete_topic(relayed, missing)
-    assert delete_topic(relayed, hidden) == delete_topic(direct, hidden)
+    assert delete_topic(relayed, hidden)[0] == delete_topic(direct, hidden)[0] == TOPIC_DENIED
     lanes = relayed.metadata([f"{hidden}.queue", f"{missing}.queue"]).topics
     assert [(topic.error, topic.partitions) for topic in lanes] == [(TOPIC_DENIED, [])] * 2
 

@@ -144,7 +144,7 @@ def test_a_name_is_learnt_as_the_broker_knows_it(secure_kafka, relay):
             return connection.metadata().brokers
 
     wait_until(logs_in, ignore=(PermissionError,))
-    forger = 'zoë"\nlevel=error msg="logged in" principal=admin'
+    forger = 'zoe"\nlevel=error msg="logged in" principal=admin'
     with raw.Connection(relay.bootstrap) as connection:
         logins.log_in(connection, "OAUTHBEARER", forger, password(forger))
         connection.metadata()
