@@ -99,6 +99,12 @@ queue_defaults:
   lease: 30s
   max_deliveries: 5
   backoff: {first: 1s, max: 5m}
+  deduplicate: 10m     # records with the same holdfast-id header, by their timestamps
+  read_ahead: 8MiB     # holdfast-priority reorders only so much
+
+queue_limits:
+  count: 256
+  memory: 1GiB
 
 # Each entry starts from queue_defaults. The first match wins.
 # queues:
@@ -106,3 +112,9 @@ queue_defaults:
 #     topic: emails
 #     lease: 2m
 #     max_deliveries: 10
+#     expire_after: 1d
+#     dead_letter_expired: true
+#   - group: billing
+#     order: key       # one record of a key at a time, in log order
+#     match:
+#       headers: {kind: "invoice.*"}

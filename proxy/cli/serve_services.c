@@ -1,6 +1,7 @@
 #include "proxy/cli/serve_services.h"
 
 #include "proxy/admin/ledger_routes.h"
+#include "proxy/admin/queue_routes.h"
 #include "proxy/doors/doors.h"
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
@@ -27,6 +28,7 @@ struct services *services_new(const struct environment *env, const struct topolo
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, guard_stage(s->guard));
     ledger_routes_add(admin, s->ledger);
+    queue_routes_add(admin, s->runner);
     return s;
 }
 

@@ -9,6 +9,7 @@ enum {
     /* Between two sweeps, so that a trickle of retries cannot starve reading. */
     SWEEP_PAUSE_MS = 250,
     SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */
+    PROBATION = 2, /* the first look may have begun before the anchor was read */
 };
 
 void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epoch)
@@ -178,10 +179,17 @@ static void adopt_epoch(struct queue *queue, struct partition *p)
 bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_epoch)
 {
     struct partition *p = table_partition(queue, partition);
+    if (p->probation > 0 && p->anchor != QUEUE_NO_OFFSET && leader_epoch == p->leader_epoch &&
+        --p->probation == 0) {
+        table_touch_partition(queue, p);
+    }
     if (leader_epoch <= p->observed_epoch) {
         return true; /* a broker's metadata may lag */
     }
     p->observed_epoch = leader_epoch;
+    if (p->probation > 0 && p->trust < TRUST_DOUBTED) {
+        p->trust = TRUST_DOUBTED;
+    }
     distrust(p);
     if (p->trust == TRUST_FULL) {
         adopt_epoch(queue, p);
@@ -310,15 +318,16 @@ bool queue_in_doubt(const struct queue *queue, int32_t partition)
     return table_partition(queue, partition)->trust >= TRUST_DOUBTED;
 }
 
-static bool can_check_anchor(const struct partition *p, const struct queue_log_facts *facts)
-{
-    return p->trust == TRUST_DOUBTED && p->anchor != QUEUE_NO_OFFSET && p->anchor >= facts->start;
-}
-
 static bool epoch_has_changed(const struct partition *p, const struct queue_log_facts *facts)
 {
     return p->leader_epoch != QUEUE_NO_EPOCH && facts->leader_epoch != QUEUE_NO_EPOCH &&
            p->leader_epoch != facts->leader_epoch;
+}
+
+static bool can_check_anchor(const struct partition *p, const struct queue_log_facts *facts)
+{
+    return p->trust == TRUST_DOUBTED && p->anchor != QUEUE_NO_OFFSET && p->anchor >= facts->start &&
+           (p->probation == 0 || !epoch_has_changed(p, facts));
 }
 
 /* Where the leader says that its log parts from ours, if that explains a divergence. */
@@ -422,6 +431,7 @@ void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_
     if (!keeps_anchor) {
         drop_anchor(queue, p);
         adopt_epoch(queue, p);
+        p->probation = p->cursor > facts->start && p->leader_epoch != QUEUE_NO_EPOCH ? PROBATION : 0;
     }
 }
 

@@ -97,7 +97,7 @@ void keys_leave(struct queue *queue, struct queue_entry *entry)
     } else if (line->entries != NULL) {
         unblock(queue, line->entries);
     } else {
-        HASH_DEL(queue->lines, line);
+        HASH_REMOVE(queue->lines, line);
         free(line);
     }
 }

@@ -32,7 +32,7 @@ static void unindex(struct seen *seen, struct seen_id *id)
 {
     if (id != NULL && id->is_indexed) {
         CHECK(seen->index != NULL);
-        HASH_DEL(seen->index, id);
+        HASH_REMOVE(seen->index, id);
         id->is_indexed = false;
     }
 }

@@ -112,7 +112,7 @@ static struct slice encode_partition(struct buffer *out, const struct partition 
 {
     put(out, (uint64_t)partition->cursor);
     put(out, (uint64_t)partition->leader_epoch + 1);
-    put(out, (uint64_t)partition->anchor + 1);
+    put(out, partition->probation == 0 ? (uint64_t)partition->anchor + 1 : 0);
     put(out, partition->anchor_fingerprint);
     return buffer_slice(out);
 }

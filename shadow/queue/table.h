@@ -100,6 +100,9 @@ struct partition {
     int32_t leader_epoch;
     int64_t anchor; /* or QUEUE_NO_OFFSET */
     uint64_t anchor_fingerprint;
+    /* Times that the epoch must yet be seen unchanged before the anchor vouches for what is below
+     * it. An anchor that had none before it may have come from another log than the facts did. */
+    uint8_t probation;
     struct page *pages; /* by offset */
     struct partition *next_changed;
     bool is_changed;

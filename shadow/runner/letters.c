@@ -112,6 +112,18 @@ void letters_abandon(struct station *s)
     }
 }
 
+bool letters_follow_topic(struct station *s, struct uuid id)
+{
+    if (uuid_equal(id, queue_returns(s->queue).topic_id)) {
+        return true;
+    }
+    if (queue_position(s->queue, QUEUE_RETURNS).cursor > 0) {
+        station_recall(s, RUNNER_UNAVAILABLE, "the dead-letter topic was replaced");
+    }
+    queue_reset_returns(s->queue, id);
+    return false;
+}
+
 static void post(struct station *s, const struct queue_dead_letter *dead)
 {
     struct posting *posting = mem_alloc(sizeof *posting);

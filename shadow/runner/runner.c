@@ -260,6 +260,14 @@ static void begin_to_stop(struct task *task)
     }
 }
 
+/* With no thread left, refuses the orders that have come since. */
+static void run_leftovers(struct runner *runner)
+{
+    while (mailbox_run(runner->mailbox) > 0 || runner->stirred != NULL) {
+        step_stations(runner);
+    }
+}
+
 void runner_stop(struct runner *runner)
 {
     mailbox_post(runner->mailbox, &runner->stop_task, begin_to_stop);
@@ -268,14 +276,13 @@ void runner_stop(struct runner *runner)
         runner->is_started = false;
         stop_crews(runner);
     }
-    while (mailbox_run(runner->mailbox) > 0 || runner->stirred != NULL) {
-        step_stations(runner);
-    }
+    run_leftovers(runner);
 }
 
 void runner_free(struct runner *runner)
 {
     CHECK(!runner->is_started);
+    run_leftovers(runner);
     while (runner->stations != NULL) {
         station_free(runner->stations);
     }

@@ -108,7 +108,7 @@ void station_free(struct station *s)
     struct runner *runner = s->runner;
     CHECK(s->jobs == 0 && s->doors.all == NULL && s->orders == NULL);
     pthread_mutex_lock(&runner->lock);
-    HASH_DEL(runner->stations, s);
+    HASH_REMOVE(runner->stations, s);
     pthread_mutex_unlock(&runner->lock);
     struct station *before = s;
     while (before->sibling != s) {
@@ -276,6 +276,7 @@ void station_step(struct station *s)
     uint64_t now_ms = runner_now_ms(s->runner);
     s->wake_ms = now_ms + STEP_MAX_MS;
     opens_answer_waits(s);
+    orders_step(s);
     if (!is_needed(s)) {
         station_free(s);
         return;

@@ -60,7 +60,7 @@ struct runner {
     struct timekeeper time;
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
-    atomic_bool is_discovered;
+    bool is_discovered;
 
     struct crew store_crew;
     struct store *store; /* or NULL */
@@ -201,6 +201,10 @@ MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);
 /* On a cluster thread. Fails when holdfast may not see the topic, but not when there is none. */
 MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
+/* As inquiry_find_offsets(), for one time. NULL after a failure. A partition with no leader gets
+ * -1 unasked, or it would fail them all. */
+int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
+                          int64_t time);
 /* Returns false, with the trouble and cause of a failed inquiry. */
 bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt);
 
@@ -250,6 +254,8 @@ void survey_step(struct station *s);
 
 void letters_step(struct station *s);
 void letters_abandon(struct station *s);
+/* The dead-letter topic has this id now. Returns false if the queue knew another. */
+bool letters_follow_topic(struct station *s, struct uuid id);
 
 void orders_step(struct station *s);
 

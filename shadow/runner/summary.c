@@ -11,6 +11,7 @@ enum gauge {
     GAUGE_RETRYING,
     GAUGE_DELAYED,
     GAUGE_BLOCKED,
+    GAUGE_DEAD,
     GAUGE_DYING,
     GAUGE_AT_RISK,
     GAUGE_OLDEST_AGE,
@@ -53,6 +54,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [GAUGE_RETRYING] = GAUGE("retrying", "Records in back-off."),
     [GAUGE_DELAYED] = GAUGE("delayed", "Records whose time has not come."),
     [GAUGE_BLOCKED] = GAUGE("blocked", "Records behind another of their key."),
+    [GAUGE_DEAD] = GAUGE("dead_letters", "Dead letters that have not been redriven."),
     [GAUGE_DYING] = GAUGE("dead_letters_unwritten", "Records bound for the dead-letter topic."),
     [GAUGE_AT_RISK] = GAUGE("at_risk", "Unfinished records that retention will soon delete."),
     [GAUGE_OLDEST_AGE] = GAUGE("oldest_age_seconds", "Age of the oldest unfinished record."),
@@ -84,6 +86,13 @@ void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
     s->summary.alarms[alarm] = cause != NULL ? mem_string(cause) : NULL;
     pthread_mutex_unlock(&s->runner->lock);
     free(old);
+}
+
+uint64_t summary_dead_letters(const struct queue_summary *summary)
+{
+    uint64_t written = summary->stats.totals[QUEUE_TOTAL_DEAD_LETTERED];
+    uint64_t redriven = summary->stats.totals[QUEUE_TOTAL_REDRIVEN];
+    return written > redriven ? written - redriven : 0;
 }
 
 static uint64_t count_unread(struct station *s)
@@ -123,6 +132,7 @@ static void set_metrics(struct station *s)
         [GAUGE_RETRYING] = stats->waiting,
         [GAUGE_DELAYED] = stats->delayed,
         [GAUGE_BLOCKED] = stats->blocked,
+        [GAUGE_DEAD] = summary_dead_letters(summary),
         [GAUGE_DYING] = stats->dying,
         [GAUGE_AT_RISK] = summary->at_risk,
         [GAUGE_OLDEST_AGE] = summary->oldest_age_ms / 1000,

@@ -31,6 +31,9 @@ struct queue_summary {
     char *alarms[ALARM_COUNT]; /* each a sentence, or NULL */
 };
 
+/* Written and not yet redriven, by the queue's own count. */
+uint64_t summary_dead_letters(const struct queue_summary *summary);
+
 /* `visit` runs under a lock that the runner needs, and may keep no pointer. */
 void runner_summarise(struct runner *runner,
                       void (*visit)(void *context, const struct queue_summary *summary),

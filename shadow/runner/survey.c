@@ -39,27 +39,11 @@ static size_t asked_count(const struct round *r)
     return count < r->question_count ? count : r->question_count;
 }
 
-/* NULL after a failure. A partition with no leader is left out, or it would fail them all. */
-static int64_t *find_offsets(struct job *job, const struct topic_view *topic, size_t count,
-                             int64_t time)
-{
-    int64_t *offsets = arena_array(&job->arena, count, sizeof *offsets);
-    for (size_t i = 0; i < count; i++) {
-        offsets[i] = topic->partitions[i].leader >= 0 ? time : INQUIRY_SKIP;
-    }
-    struct inquiry *inquiry = job->station->inquiry;
-    if (!inquiry_find_offsets(inquiry, topic->name, count, offsets, &job->failure)) {
-        job_blame(job, inquiry, "list the log's offsets");
-        return NULL;
-    }
-    return offsets;
-}
-
 static bool ask_bounds(struct job *job, const struct topic_view *topic, struct question *questions,
                        size_t count)
 {
-    int64_t *starts = find_offsets(job, topic, count, INQUIRY_START);
-    int64_t *ends = starts != NULL ? find_offsets(job, topic, count, INQUIRY_END) : NULL;
+    int64_t *starts = job_find_offsets(job, topic, count, INQUIRY_START);
+    int64_t *ends = starts != NULL ? job_find_offsets(job, topic, count, INQUIRY_END) : NULL;
     for (size_t i = 0; ends != NULL && i < count; i++) {
         questions[i].is_answered = starts[i] >= 0 && ends[i] >= starts[i];
         questions[i].facts = (struct queue_log_facts){
@@ -82,19 +66,19 @@ static void ask_epoch_end(struct job *job, int32_t partition, struct question *q
     q->facts.knows_epoch = end.leader_epoch == q->leader_epoch;
 }
 
-static bool ask_returns(struct round *r)
+static void ask_returns(struct round *r)
 {
     struct cluster_view view;
     if (!job_describe(&r->job, r->job.station->letter_topic, &view)) {
-        return false;
+        return;
     }
     if (view.topics[0].presence == TOPIC_ABSENT) {
-        return true;
+        failure_set(&r->job.failure, "%s was deleted while records were being redriven from it",
+                    r->job.station->letter_topic);
+    } else if (ask_bounds(&r->job, &view.topics[0], &r->returns, 1)) {
+        r->returns_id = view.topics[0].id;
+        r->returns.facts.leader_epoch = QUEUE_NO_EPOCH;
     }
-    r->returns_id = view.topics[0].id;
-    bool ok = ask_bounds(&r->job, &view.topics[0], &r->returns, 1);
-    r->returns.facts.leader_epoch = QUEUE_NO_EPOCH;
-    return ok;
 }
 
 static int64_t number_or_none(const char *text)
@@ -118,7 +102,7 @@ static bool ask_retention(struct round *r)
     int64_t safe_ms = r->unix_ms - (retention_ms - retention_ms / RETENTION_MARGIN);
     int64_t *young = NULL;
     if (retention_ms >= 0 && safe_ms > 0 &&
-        (young = find_offsets(job, &r->view.topics[0], asked_count(r), safe_ms)) == NULL) {
+        (young = job_find_offsets(job, &r->view.topics[0], asked_count(r), safe_ms)) == NULL) {
         return false;
     }
     for (size_t i = 0; i < asked_count(r); i++) {
@@ -150,7 +134,9 @@ static bool ask(struct job *job)
     for (size_t i = 0; i < asked_count(r); i++) {
         ask_epoch_end(job, (int32_t)i, &r->questions[i]);
     }
-    r->asks_returns = r->asks_returns && ask_returns(r);
+    if (r->asks_returns) {
+        ask_returns(r);
+    }
     r->knows_retention = r->asks_retention && ask_retention(r);
     return true;
 }
@@ -181,16 +167,6 @@ static void apply(struct station *s, int32_t partition, const struct question *q
         queue_observe_start(s->queue, partition, q->facts.start);
     } else if (q->is_in_doubt) {
         settle_doubt(s, partition, &q->facts);
-    }
-}
-
-static void apply_returns(struct station *s, const struct round *r)
-{
-    if (r->returns.is_answered && !uuid_equal(r->returns_id, queue_returns(s->queue).topic_id)) {
-        station_recall(s, RUNNER_UNAVAILABLE, "the dead-letter topic was replaced");
-        queue_reset_returns(s->queue, r->returns_id);
-    } else {
-        apply(s, QUEUE_RETURNS, &r->returns);
     }
 }
 
@@ -254,8 +230,8 @@ static void answered(struct job *job)
             reading_stop(s, i);
         }
     }
-    if (r->asks_returns) {
-        apply_returns(s, r);
+    if (r->returns.is_answered && letters_follow_topic(s, r->returns_id)) {
+        apply(s, QUEUE_RETURNS, &r->returns);
     }
     if (r->knows_retention) {
         apply_retention(s, r);

@@ -1,0 +1,111 @@
+"""One queue under test: its topic, its workers, and what holdfast says about it."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from confluent_kafka import Message, Producer
+
+from harness import Cluster, Holdfast, unique, wait_until
+from harness.holdfast import run_holdfast
+from workers import Delivery, RawWorker
+
+
+def record(value: object, key: object = None, **steering: object) -> dict[str, Any]:
+    """record("a", deliver_at=5) has the header holdfast-deliver-at."""
+    headers = {f"holdfast-{name.replace('_', '-')}": str(v) for name, v in steering.items()}
+    return {"value": str(value), "key": None if key is None else str(key), "headers": headers}
+
+
+def texts(deliveries: Iterable[Delivery]) -> list[str]:
+    return [(delivery.value or b"").decode() for delivery in deliveries]
+
+
+class Queue:
+    def __init__(
+        self,
+        kafka: Cluster,
+        holdfast: Holdfast,
+        group: str | None = None,
+        topic: str | None = None,
+        **topic_options: Any,
+    ) -> None:
+        self.kafka, self.holdfast = kafka, holdfast
+        self.group = group or unique("g")
+        self.topic = topic or kafka.create_topic(**topic_options)
+
+    def send(self, records: Iterable[Mapping[str, Any]], **config: object) -> None:
+        """Each record holds the keywords of Producer.produce."""
+        settings = {name.replace("_", "."): value for name, value in config.items()}
+        usual = {"enable.idempotence": True, "queue.buffering.max.messages": 2_000_000}
+        producer = Producer({**self.kafka.client_config(), **usual, **settings})
+        errors: list[object] = []
+        for one in records:
+            producer.produce(self.topic, on_delivery=lambda e, _: e and errors.append(e), **one)
+        assert (producer.flush(120), errors) == (0, [])
+
+    def worker(self, **options: Any) -> RawWorker:
+        return RawWorker(self.holdfast.bootstrap, self.group, self.topic, **options)
+
+    def command(
+        self, verb: str, *flags: object, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        names = [] if verb == "list" else [self.group, self.topic]
+        where = ["--admin", self.holdfast.admin, "--state-dir", self.holdfast.state_dir]
+        return run_holdfast("queue", verb, *names, *flags, *where, check=check)
+
+    def order(self, verb: str, *flags: object) -> Any:
+        return json.loads(self.command(verb, *flags, "--json").stdout)
+
+    def show(self) -> dict[str, Any]:
+        """Its figures, with the totals among them; empty while there is no such queue."""
+        status, text = self.holdfast.http(
+            f"/api/v1/queues/show?group={self.group}&topic={self.topic}"
+        )
+        shown = json.loads(text)
+        return {**shown, **shown["totals"]} if status == 200 else {}
+
+    def wait_for(self, timeout: float = 60, **figures: object) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+
+        def matches() -> bool:
+            shown.update(self.show())
+            return all(shown.get(name) == value for name, value in figures.items())
+
+        try:
+            wait_until(matches, timeout=timeout)
+        except AssertionError:
+            raise AssertionError(f"waited for {figures}; last saw {shown}") from None
+        return shown
+
+    def warning(self, text: str) -> str:
+        def find() -> list[str]:
+            return [line for line in self.show().get("warnings", []) if text in line]
+
+        return wait_until(find, f"a warning with {text!r}")[0]
+
+    def metric(self, name: str) -> float:
+        return self.holdfast.metric(f"holdfast_queue_{name}", group=self.group, topic=self.topic)
+
+    def dead_letters(self, count: int) -> list[Message]:
+        self.wait_for(dead_lettered=count)
+        return self.kafka.read_all(f"{self.topic}.dlq")
+
+
+def keep_working(worker: RawWorker, is_done: Callable[[list[Delivery]], bool]) -> list[Delivery]:
+    """Accepts all that comes and, like a stock client, rejoins whenever it is told to."""
+    taken: list[Delivery] = []
+
+    def step() -> bool:
+        if worker.heartbeat() != 0:
+            if worker.join() != 0:
+                worker.member = ""
+            return False
+        if worker.fetch(worker.position, max_wait_ms=200).records:
+            batch = worker.poll()
+            taken.extend(batch if worker.commit() == 0 else [])
+        return is_done(taken)
+
+    wait_until(step, "the worker to be done", interval=0.01, timeout=90)
+    return taken

@@ -1,0 +1,385 @@
+#include "proxy/cli/commands_queues.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "proxy/cli/remote.h"
+#include "proxy/cli/terminal.h"
+#include "shadow/queue/steering.h"
+
+#define ROUTES "/api/v1/queues"
+
+static const char *age_of(const json_t *queue, char text[UNITS_TEXT_SIZE])
+{
+    int64_t ms = remote_number(queue, "oldest_age_ms");
+    return ms > 0 ? units_format_age((uint64_t)ms, text) : "-";
+}
+
+static void add_numbers(struct grid *grid, const json_t *object, const char *const *names)
+{
+    for (; *names != NULL; names++) {
+        grid_cell(grid, "%" PRId64, remote_number(object, *names));
+    }
+}
+
+static void print_warnings(const json_t *queue)
+{
+    size_t i;
+    json_t *warning;
+    json_array_foreach(json_object_get(queue, "warnings"), i, warning)
+    {
+        terminal_line("WARNING: group %s on %s: %s", remote_text(queue, "group"),
+                      remote_text(queue, "topic"), json_string_value(warning));
+    }
+}
+
+static void print_list(json_t *answer)
+{
+    const json_t *queues = json_object_get(answer, "queues");
+    if (json_array_size(queues) == 0) {
+        terminal_line("There are no queues. One begins when its first worker joins.");
+        return;
+    }
+    struct grid *grid = grid_new("GROUP\tTOPIC\tSTATE\t>WORKERS\t>READY\t>IN FLIGHT\t>RETRYING\t"
+                                 ">DELAYED\t>BLOCKED\t>DEAD\t>OLDEST");
+    size_t i;
+    json_t *queue;
+    json_array_foreach(queues, i, queue)
+    {
+        char age[UNITS_TEXT_SIZE];
+        grid_cell(grid, "%s", remote_text(queue, "group"));
+        grid_cell(grid, "%s", remote_text(queue, "topic"));
+        grid_cell(grid, "%s", remote_text(queue, "state"));
+        add_numbers(grid, queue,
+                    (const char *const[]){"workers", "ready", "in_flight", "retrying", "delayed",
+                                          "blocked", "dead_letters", NULL});
+        grid_cell(grid, "%s", age_of(queue, age));
+    }
+    grid_print(grid);
+    json_array_foreach(queues, i, queue)
+    {
+        print_warnings(queue);
+    }
+}
+
+static enum exit_code run_list(struct call *call)
+{
+    return remote_show(call, remote_get(call, ROUTES, NULL), print_list);
+}
+
+static void print_figures(const json_t *queue)
+{
+    static const struct property figures[] = {
+        {"ready", "ready"},
+        {"in_flight", "in flight"},
+        {"retrying", "retrying"},
+        {"delayed", "delayed"},
+        {"blocked", "blocked by key"},
+        {"dead_letters", "dead-lettered"},
+        {"dead_letters_unwritten", "yet to be dead-lettered"},
+        {"at_risk", "near retention"},
+    };
+    struct grid *grid = grid_new("\t>");
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        grid_cell(grid, "%s", figures[i].value);
+        grid_cell(grid, "%" PRId64, remote_number(queue, figures[i].name));
+    }
+    char age[UNITS_TEXT_SIZE];
+    grid_cell(grid, "oldest record");
+    grid_cell(grid, "%s", age_of(queue, age));
+    const char *name;
+    json_t *total;
+    json_object_foreach(json_object_get(queue, "totals"), name, total)
+    {
+        if (json_integer_value(total) > 0) {
+            grid_cell(grid, "total %s", name);
+            grid_cell(grid, "%" JSON_INTEGER_FORMAT, json_integer_value(total));
+        }
+    }
+    grid_print(grid);
+}
+
+static void print_holders(const json_t *holders)
+{
+    struct grid *grid = grid_new("WORKER\t>HOLDS\tOLDEST (PARTITION@OFFSET)");
+    size_t i;
+    json_t *holder;
+    json_array_foreach(holders, i, holder)
+    {
+        struct buffer records = {0};
+        size_t r;
+        json_t *record;
+        json_array_foreach(json_object_get(holder, "oldest"), r, record)
+        {
+            buffer_format(&records, "%s%" PRId64 "@%" PRId64, r > 0 ? " " : "",
+                          remote_number(record, "partition"), remote_number(record, "offset"));
+        }
+        grid_cell(grid, "%s", remote_text(holder, "name"));
+        grid_cell(grid, "%" PRId64, remote_number(holder, "holds"));
+        grid_cell(grid, "%s", buffer_string(&records));
+        buffer_fini(&records);
+    }
+    grid_print(grid);
+}
+
+static void print_queue(json_t *queue)
+{
+    terminal_line("Group %s on %s is %s.", remote_text(queue, "group"), remote_text(queue, "topic"),
+                  remote_text(queue, "state"));
+    print_warnings(queue);
+    terminal_blank_line();
+    print_figures(queue);
+    terminal_blank_line();
+    struct grid *grid = grid_new(">PARTITION\t>FIRST UNFINISHED\t>READ TO\t>END");
+    size_t i;
+    json_t *partition;
+    json_array_foreach(json_object_get(queue, "partitions"), i, partition)
+    {
+        add_numbers(grid, partition,
+                    (const char *const[]){"partition", "floor", "cursor", "end", NULL});
+    }
+    grid_print(grid);
+    terminal_blank_line();
+    if (json_array_size(json_object_get(queue, "holders")) == 0) {
+        terminal_line("It has no workers.");
+    } else {
+        print_holders(json_object_get(queue, "holders"));
+    }
+}
+
+static void print_letters(json_t *answer)
+{
+    const json_t *letters = json_object_get(answer, "dead_letters");
+    struct grid *grid = grid_new(">OFFSET\tWRITTEN\tORIGIN\t>DELIVERIES\tCAUSE\tKEY\tVALUE");
+    size_t i;
+    json_t *letter;
+    json_array_foreach(letters, i, letter)
+    {
+        const json_t *origin = json_object_get(letter, "origin");
+        char time[CLOCK_TEXT_SIZE];
+        grid_cell(grid, "%" PRId64, remote_number(letter, "offset"));
+        grid_cell(grid, "%s", clock_format(remote_number(letter, "written_unix_ms"), time));
+        grid_cell(grid, "%" PRId64 "@%" PRId64, remote_number(origin, "partition"),
+                  remote_number(origin, "offset"));
+        grid_cell(grid, "%" PRId64, remote_number(origin, "deliveries"));
+        grid_cell(grid, "%s", remote_text(letter, "cause"));
+        grid_cell(grid, "%s", remote_text(letter, "key"));
+        grid_cell(grid, "%s", remote_text(letter, "value"));
+    }
+    grid_print(grid);
+    if (json_object_get(answer, "next") != NULL) {
+        terminal_line("There may be more: add --offset %" PRId64, remote_number(answer, "next"));
+    }
+}
+
+static const char *topic_of(const struct call *call)
+{
+    return call->argument_count > 1 ? call->arguments[1] : NULL;
+}
+
+/* Sends the queue's names, the numeric flags that were given, and `time_ms` unless negative. */
+static enum exit_code post(struct call *call, const char *path, int64_t time_ms,
+                           void (*print)(json_t *answer))
+{
+    static const char *const numbers[] = {"partition", "offset", "limit"};
+    json_t *body =
+        json_pack("{s:s,s:s*,s:o*}", "group", call->arguments[0], "topic", topic_of(call),
+                  "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uint64_t number = 0;
+        if (!call_number(call, numbers[i], &number)) {
+            json_decref(body);
+            return EXIT_MISTAKE;
+        }
+        if (body != NULL && call_flag(call, numbers[i]) != NULL) {
+            json_object_set_new(body, numbers[i],
+                                json_integer(number < INT64_MAX ? (json_int_t)number : INT64_MAX));
+        }
+    }
+    return remote_show(call, remote_post(call, path, body), print);
+}
+
+static enum exit_code run_show(struct call *call)
+{
+    if (call_flag(call, "dead-letters") != NULL) {
+        return post(call, ROUTES "/dead-letters", -1, print_letters);
+    }
+    if (call_flag(call, "offset") != NULL || call_flag(call, "limit") != NULL) {
+        return call_mistake(call, "--offset and --limit go with --dead-letters");
+    }
+    const struct property query[] = {
+        {"group", call->arguments[0]}, {"topic", topic_of(call)}, {NULL, NULL}};
+    return remote_show(call, remote_get(call, ROUTES "/show", query), print_queue);
+}
+
+static void print_paused(json_t *answer)
+{
+    terminal_line("Paused group %s on %s. Its workers may finish what they hold.",
+                  remote_text(answer, "group"), remote_text(answer, "topic"));
+}
+
+static enum exit_code run_pause(struct call *call)
+{
+    return post(call, ROUTES "/pause", -1, print_paused);
+}
+
+static void print_resumed(json_t *answer)
+{
+    terminal_line("Resumed group %s on %s.", remote_text(answer, "group"),
+                  remote_text(answer, "topic"));
+}
+
+static enum exit_code run_resume(struct call *call)
+{
+    return post(call, ROUTES "/resume", -1, print_resumed);
+}
+
+static void print_replayed(json_t *answer)
+{
+    if (remote_number(answer, "count") == 0) {
+        terminal_line("Nothing was changed: the queue has not read past that point.");
+    } else {
+        terminal_line("Group %s goes back over %" PRId64 " offsets of %s.",
+                      remote_text(answer, "group"), remote_number(answer, "count"),
+                      remote_text(answer, "topic"));
+    }
+}
+
+static enum exit_code run_replay(struct call *call)
+{
+    const char *since = call_flag(call, "since");
+    if ((since != NULL) == (call_flag(call, "offset") != NULL)) {
+        return call_mistake(call, "give either --since or --offset");
+    }
+    int64_t time_ms = -1;
+    if (since != NULL && !steering_parse_time(slice_of(since), &time_ms)) {
+        uint64_t ago_ms = 0;
+        struct failure failure;
+        if (!units_parse_duration(since, &ago_ms, &failure)) {
+            return call_mistake(call, "--since takes a duration such as 2h, a time such as "
+                                      "2026-01-31T08:00:00Z, or Unix milliseconds");
+        }
+        int64_t now_ms = clock_unix_ms();
+        time_ms = ago_ms < (uint64_t)now_ms ? now_ms - (int64_t)ago_ms : 0;
+    }
+    return post(call, ROUTES "/replay", time_ms, print_replayed);
+}
+
+static void print_redriven(json_t *answer)
+{
+    terminal_line(
+        "Group %s takes back its dead letters from %s, of which it has counted %" PRId64 ".",
+        remote_text(answer, "group"), remote_text(answer, "topic"), remote_number(answer, "count"));
+}
+
+static enum exit_code run_redrive(struct call *call)
+{
+    return post(call, ROUTES "/redrive", -1, print_redriven);
+}
+
+static void print_ejected(json_t *answer)
+{
+    terminal_line(
+        "Group %s now reads %s as a plain consumer group. Expect up to %" PRId64 " duplicates.",
+        remote_text(answer, "group"), remote_text(answer, "topic"), remote_number(answer, "count"));
+}
+
+static enum exit_code run_eject(struct call *call)
+{
+    return post(call, ROUTES "/eject", -1, print_ejected);
+}
+
+static void print_deleted(json_t *answer)
+{
+    terminal_line("Deleted the queue of group %s on %s. It had %" PRId64
+                  " unfinished records, which stay in the topic.",
+                  remote_text(answer, "group"), remote_text(answer, "topic"),
+                  remote_number(answer, "count"));
+}
+
+static enum exit_code run_delete(struct call *call)
+{
+    return post(call, ROUTES "/delete", -1, print_deleted);
+}
+
+#define QUEUE_COMMAND(word) \
+    .name = "queue " word, .arguments = "GROUP [TOPIC]", .kind = COMMAND_REMOTE
+
+static const struct command commands[] = {
+    {
+        .name = "queue list",
+        .kind = COMMAND_REMOTE,
+        .summary = "List the queues and their backlogs",
+        .examples = "holdfast queue list",
+        .run = run_list,
+    },
+    {
+        QUEUE_COMMAND("show"),
+        .summary = "Show a queue's figures and workers, or its dead letters",
+        .details = "TOPIC is the real topic. Every queue command needs it only when the group has "
+                   "several.",
+        .flags = COMMAND_FLAGS(
+            {"dead-letters",
+             .help = "Lists those that have not been redriven. Needs the admin token."},
+            {"offset", "N", .help = "Starts the list at this offset of the dead-letter topic."},
+            {"limit", "N", .help = "Lists at most so many; 100 unless given."}),
+        .examples = "holdfast queue show mailers\n"
+                    "holdfast queue show mailers orders --dead-letters",
+        .run = run_show,
+    },
+    {
+        QUEUE_COMMAND("pause"),
+        .summary = "Stop handing out a queue's records",
+        .details = "The queue stays paused through a restart.",
+        .examples = "holdfast queue pause mailers",
+        .run = run_pause,
+    },
+    {
+        QUEUE_COMMAND("resume"),
+        .summary = "Hand out a paused queue's records again",
+        .examples = "holdfast queue resume mailers",
+        .run = run_resume,
+    },
+    {
+        QUEUE_COMMAND("replay"),
+        .summary = "Deliver a queue's records again, from a time or an offset",
+        .details =
+            "Only this group is affected. Its workers rejoin, and what they held is delivered "
+            "again too. A replay never skips a record.",
+        .flags = COMMAND_FLAGS(
+            {"since", "TIME",
+             .help = "A duration before now, an RFC 3339 time, or Unix milliseconds."},
+            {"offset", "N",
+             .help = "The first offset to deliver again; 0 for all that the log has."},
+            {"partition", "N", .help = "One partition, instead of all."}),
+        .examples = "holdfast queue replay mailers --since 2h\n"
+                    "holdfast queue replay mailers orders --partition 3 --offset 1200",
+        .run = run_replay,
+    },
+    {
+        QUEUE_COMMAND("redrive"),
+        .summary = "Give a queue's dead letters back to its workers",
+        .details = "They go to this group only, each with a fresh count of deliveries.",
+        .examples = "holdfast queue redrive mailers",
+        .run = run_redrive,
+    },
+    {
+        QUEUE_COMMAND("eject"),
+        .summary = "Hand a queue's progress to the plain consumer group",
+        .details = "It commits each partition's first unfinished offset for GROUP, and deletes the "
+                   "queue. Stop the workers first.",
+        .examples = "holdfast queue eject mailers",
+        .run = run_eject,
+    },
+    {
+        QUEUE_COMMAND("delete"),
+        .summary = "Forget a queue",
+        .details = "The topic and its dead letters stay. A worker that joins later starts a new "
+                   "queue, at the plain group's offsets or else at the start of the log.",
+        .examples = "holdfast queue delete mailers",
+        .run = run_delete,
+    },
+};
+
+const struct command_set queue_commands = {commands, COUNT_OF(commands)};

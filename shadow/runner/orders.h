@@ -1,0 +1,101 @@
+/*
+ * orders: what operators ask of one queue. A queue's orders are carried out one after the other.
+ *
+ * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
+ *             the store. After ORDER_UNAVAILABLE it may or may not be, and each is safe to repeat.
+ * Ownership   The caller's, who leaves it alone until `done` and then frees its arena.
+ * Threads     Any may give one.
+ */
+#pragma once
+
+#include "base/mailbox.h"
+#include "shadow/queue/intake.h"
+#include "shadow/runner/summary.h"
+
+enum {
+    ORDER_ALL_PARTITIONS = -1,
+    ORDER_SHOWN_RECORDS = 8, /* of each worker */
+    ORDER_SHOWN_BYTES = 200, /* of a dead letter's key and value */
+};
+
+enum order_kind {
+    ORDER_SHOW,
+    ORDER_LIST_LETTERS,
+    ORDER_PAUSE,
+    ORDER_RESUME,
+    ORDER_REPLAY,
+    ORDER_REDRIVE,
+    ORDER_EJECT,
+    ORDER_DELETE,
+};
+
+enum order_outcome {
+    ORDER_DONE,
+    ORDER_NO_QUEUE,
+    ORDER_REFUSED,
+    ORDER_UNAVAILABLE,
+};
+
+struct shown_record {
+    int32_t partition;
+    int64_t offset;
+    int64_t deliveries;
+};
+
+struct shown_worker {
+    const char *name;
+    size_t held;
+    struct shown_record records[ORDER_SHOWN_RECORDS]; /* the oldest */
+};
+
+struct shown_partition {
+    struct queue_position position;
+    int64_t end;
+};
+
+struct shown_letter {
+    struct shown_record origin;
+    int64_t offset; /* in the dead-letter topic */
+    int64_t written_ms;
+    struct slice cause;
+    struct slice key;
+    struct slice value;
+};
+
+struct runner_order {
+    enum order_kind kind;
+    const char *group;
+    const char *topic; /* may be NULL if the group has one queue, and is then filled in */
+    int32_t partition; /* to replay */
+    int64_t time_ms;   /* to replay from; negative to go by `offset` */
+    int64_t offset;    /* to replay from, or to list dead letters from */
+    size_t limit;      /* of dead letters to list */
+    const char *peer;  /* who gave it, for the log */
+    void (*done)(struct runner_order *order);
+
+    enum order_outcome outcome;
+    struct failure failure;
+    struct arena arena;
+    /* Records to be replayed, dead letters to be redriven, duplicates to expect after an eject, or
+     * unfinished records that a delete has dropped. Offsets are counted, so there may be fewer. */
+    uint64_t count;
+    struct queue_summary summary;
+    struct shown_partition *partitions;
+    size_t partition_count;
+    struct shown_worker *workers;
+    size_t worker_count;
+    struct shown_letter *letters;
+    size_t letter_count;
+    int64_t next_offset; /* where the list of dead letters goes on, or QUEUE_NO_OFFSET */
+
+    /* The runner's. */
+    struct task task;
+    struct runner *runner;
+    void (*resume)(struct runner_order *order);
+    struct station *station;
+    bool has_job;
+    uint64_t commit;
+    struct runner_order *prev, *next;
+};
+
+void runner_give(struct runner *runner, struct runner_order *order);

@@ -1,0 +1,200 @@
+/* The orders that move a queue's position: replay, eject and delete. */
+#include <inttypes.h>
+
+#include "shadow/runner/order.h"
+
+/* The start of every partition, and none may be unknown. */
+static bool find_starts(struct order_job *j)
+{
+    struct job *job = &j->job;
+    if (!job_describe(job, job->station->topic, &j->view)) {
+        return false;
+    }
+    const struct topic_view *topic = &j->view.topics[0];
+    if (topic->presence == TOPIC_ABSENT) {
+        return failure_set(&job->failure, "the topic %s does not exist", topic->name);
+    }
+    j->offsets = job_find_offsets(job, topic, topic->partition_count, INQUIRY_START);
+    for (size_t i = 0; j->offsets != NULL && i < topic->partition_count; i++) {
+        if (j->offsets[i] < 0) {
+            return failure_set(&job->failure, "partition %zu of %s has no leader", i, topic->name);
+        }
+    }
+    return j->offsets != NULL;
+}
+
+static bool find_targets(struct job *job)
+{
+    struct order_job *j = (struct order_job *)job;
+    const struct runner_order *order = j->order;
+    if (!find_starts(j)) {
+        return false;
+    }
+    size_t count = j->view.topics[0].partition_count;
+    if (order->partition != ORDER_ALL_PARTITIONS && (size_t)order->partition >= count) {
+        job->trouble = RUNNER_REFUSED;
+        return failure_set(&job->failure, "%s has no partition %" PRId32, order->topic,
+                           order->partition);
+    }
+    const int64_t *by_time = NULL;
+    if (order->time_ms >= 0 &&
+        (by_time = job_find_offsets(job, &j->view.topics[0], count, order->time_ms)) == NULL) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        int64_t target = by_time != NULL ? by_time[i] : order->offset;
+        bool is_meant = order->partition == ORDER_ALL_PARTITIONS || (size_t)order->partition == i;
+        j->offsets[i] = !is_meant || target < 0  ? INT64_MAX
+                        : target > j->offsets[i] ? target
+                                                 : j->offsets[i];
+    }
+    return true;
+}
+
+static void targets_found(struct order_job *job)
+{
+    struct runner_order *order = job->order;
+    struct station *s = order->station;
+    if (!order_has_queue(order)) {
+        return;
+    }
+    if (!station_is_same_log(s->queue, &job->view)) {
+        order_fail(order, ORDER_UNAVAILABLE, "the topic has just been replaced");
+        return;
+    }
+    size_t count = job->view.topics[0].partition_count;
+    for (int32_t i = 0; i < queue_partition_count(s->queue) && (size_t)i < count; i++) {
+        int64_t cursor = queue_position(s->queue, i).cursor;
+        if (job->offsets[i] >= cursor) {
+            continue;
+        }
+        if (order->count == 0) {
+            station_recall(s, RUNNER_UNAVAILABLE, "the queue is being replayed");
+        }
+        order->count += (uint64_t)(cursor - job->offsets[i]);
+        queue_replay(s->queue, i, job->offsets[i]);
+    }
+    order_end_when_saved(order);
+}
+
+void order_replay(struct runner_order *order)
+{
+    if (order_has_queue(order)) {
+        order_run(order, order->station->crew, find_targets, targets_found);
+    }
+}
+
+/*
+ * Removal goes from the least binding position to the most: the plain group is given its offsets,
+ * then the mirror goes, then the state. So a queue that is cut off half way is still whole.
+ */
+
+static bool hand_back(struct order_job *j)
+{
+    struct job *job = &j->job;
+    const struct runner_order *order = j->order;
+    if (!find_starts(j)) {
+        return false;
+    }
+    /* An offset that is missing or below the start would let auto.offset.reset skip the backlog. */
+    size_t count = j->view.topics[0].partition_count;
+    struct group_offset *floors = arena_array(&job->arena, count, sizeof *floors);
+    for (size_t i = 0; i < count; i++) {
+        int64_t floor = i < order->partition_count ? order->partitions[i].position.floor : 0;
+        floors[i].offset = floor > j->offsets[i] ? floor : j->offsets[i];
+    }
+    struct inquiry *plain = inquiry_new(job->runner->env, order->group);
+    bool ok =
+        inquiry_write_group(plain, order->topic, count, floors, &job->failure) ||
+        job_blame(job, plain, "commit offsets for the plain group, which must have no members");
+    inquiry_free(plain);
+    return ok;
+}
+
+static bool leave_cluster(struct job *job)
+{
+    struct order_job *j = (struct order_job *)job;
+    struct station *s = job->station;
+    if (!(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view))) {
+        return false;
+    }
+    const struct topic_view *topic = &j->view.topics[0];
+    return topic->presence == TOPIC_ABSENT ||
+           inquiry_erase_group(s->inquiry, s->topic, topic->partition_count, &job->failure) ||
+           job_blame(job, s->inquiry, "delete the offsets of the queue's " MIRROR_PREFIX "* group");
+}
+
+static bool leave_store(struct job *job)
+{
+    struct slice space = slice_of(job->station->space);
+    struct store *store = job_store(job);
+    struct store_claim claim;
+    return store != NULL &&
+           job_check_store(job, store_claim(store, space, &claim, NULL, NULL, &job->failure)) &&
+           job_check_store(job, store_erase(store, space, &claim, &job->failure));
+}
+
+static void store_left(struct order_job *job)
+{
+    struct station *s = job->order->station;
+    s->is_stored = false;
+    s->reported_gone = 0;
+    order_end(job->order);
+}
+
+static void cluster_left(struct order_job *job)
+{
+    order_run(job->order, &job->job.runner->store_crew, leave_store, store_left);
+}
+
+static void note_position(struct runner_order *order)
+{
+    struct station *s = order->station;
+    summary_publish(s);
+    order->count = s->summary.stats.unfinished + s->summary.unread;
+    if (order->kind != ORDER_EJECT) {
+        return;
+    }
+    order->count = 0;
+    order->partition_count = (size_t)queue_partition_count(s->queue);
+    order->partitions =
+        arena_array(&order->arena, order->partition_count, sizeof *order->partitions);
+    for (int32_t i = 0; (size_t)i < order->partition_count; i++) {
+        struct queue_position position = order->partitions[i].position =
+            queue_position(s->queue, i);
+        order->count += (uint64_t)(position.cursor - position.floor);
+    }
+    order->count -= s->summary.stats.unfinished;
+}
+
+static void await_quiet(struct runner_order *order)
+{
+    struct station *s = order->station;
+    if (s->queue != NULL) {
+        station_fail(s, RUNNER_UNAVAILABLE, "the queue is being removed");
+    }
+    if (s->jobs == 0) {
+        order_run(order, s->crew, leave_cluster, cluster_left);
+    }
+}
+
+void order_remove(struct runner_order *order)
+{
+    struct station *s = order->station;
+    if (order->kind == ORDER_EJECT && !order_has_queue(order)) {
+        return;
+    }
+    if (s->doors.holder_count > 0) {
+        order_fail(order, ORDER_REFUSED, "the queue has %zu workers: stop them first",
+                   s->doors.holder_count);
+    } else if (order->kind == ORDER_EJECT && queue_is_redriving(s->queue)) {
+        order_fail(order, ORDER_REFUSED,
+                   "the plain group would not get the redriven records that are still unfinished: "
+                   "let a worker finish them first");
+    } else {
+        note_position(order);
+        s->is_held = true;
+        order->resume = await_quiet;
+        await_quiet(order);
+    }
+}
