@@ -72,3 +72,11 @@ need_command() {
     command -v "$1" >/dev/null || need_packages "$2"
     command -v "$1" >/dev/null || die "$1 is not on PATH (Debian has it in $2)"
 }
+
+# build_quietly ARGUMENT...: scripts/build, with nothing printed but its errors.
+build_quietly() {
+    local output
+    output=$("$root/scripts/build" "$@") && return
+    grep -v '^\[[0-9]*/[0-9]*\] ' <<<"$output" >&2 || true
+    die "the build failed"
+}
