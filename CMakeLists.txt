@@ -49,7 +49,8 @@ target_compile_definitions(holdfast_core PUBLIC HOLDFAST_VERSION="${PROJECT_VERS
 target_link_libraries(holdfast_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
 add_executable(holdfast proxy/cli/main.c)
-target_link_libraries(holdfast PRIVATE holdfast_core)
+# Whole, so that a name which two modules define is an error and not a silent choice.
+target_link_libraries(holdfast PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,holdfast_core>")
 add_dependencies(holdfast layers)
 
 if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)

@@ -141,8 +141,12 @@ static void follow_login(struct connection *c, const struct answer *a, struct re
     if (a->expected.fate == FATE_TOKEN) {
         see_broker_token(c, step.token);
     } else if (a->key == API_SASL_HANDSHAKE) {
-        login_begin(&c->login,
-                    sasl_handshake_response_decode(r, &step) && step.error_code == ERROR_NONE);
+        bool accepted = sasl_handshake_response_decode(r, &step) && step.error_code == ERROR_NONE;
+        if (!login_begin(&c->login, accepted)) {
+            connection_refuse(c, CLOSE_UNSUPPORTED,
+                              "SaslHandshake v0 works with PLAIN, SCRAM and OAUTHBEARER; set the "
+                              "client to use v1 for any other mechanism");
+        }
     } else if (sasl_authenticate_response_decode(r, &step) && step.error_code == ERROR_NONE) {
         see_broker_token(c, step.token);
     } else {

@@ -19,8 +19,7 @@ void login_fini(struct login *l)
     *l = (struct login){0};
 }
 
-bool login_propose(struct login *l, struct slice mechanism, int16_t version,
-                   struct failure *failure)
+void login_propose(struct login *l, struct slice mechanism, int16_t version)
 {
     login_fini(l);
     l->wants_bare_tokens = version == 0;
@@ -31,14 +30,12 @@ bool login_propose(struct login *l, struct slice mechanism, int16_t version,
     } else if (slice_is(mechanism, "OAUTHBEARER")) {
         l->mechanism = MECHANISM_OAUTHBEARER;
     }
-    return version > 0 || l->mechanism != MECHANISM_OTHER ||
-           failure_set(failure, "SaslHandshake v0 works with PLAIN, SCRAM and OAUTHBEARER; set "
-                                "the client to use v1 for any other mechanism");
 }
 
-void login_begin(struct login *l, bool accepted)
+bool login_begin(struct login *l, bool accepted)
 {
     l->under_way = accepted;
+    return !login_expects_bare_token(l) || l->mechanism != MECHANISM_OTHER;
 }
 
 static char *name_of(struct slice text)

@@ -10,7 +10,6 @@
  */
 #pragma once
 
-#include "base/failure.h"
 #include "base/slice.h"
 
 enum mechanism {
@@ -30,12 +29,10 @@ struct login {
 
 void login_fini(struct login *l);
 
-/* The client names its mechanism. Fails on one that cannot be followed in this version. */
-MUST_USE bool login_propose(struct login *l, struct slice mechanism, int16_t version,
-                            struct failure *failure);
+void login_propose(struct login *l, struct slice mechanism, int16_t version);
 
-/* The broker has answered the handshake. */
-void login_begin(struct login *l, bool accepted);
+/* The broker has answered the handshake. False if it has accepted what cannot be followed. */
+MUST_USE bool login_begin(struct login *l, bool accepted);
 
 void login_see_client_token(struct login *l, struct slice token);
 

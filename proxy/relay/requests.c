@@ -180,12 +180,10 @@ static struct frame_plan plan_login_step(struct connection *c, struct frame *f, 
                        : sasl_authenticate_request_decode(&f->reader, &text))) {
         return plan_unreadable(c, f);
     }
-    struct failure failure;
-    if (!is_handshake) {
+    if (is_handshake) {
+        login_propose(&c->login, text, f->header.version);
+    } else {
         login_see_client_token(&c->login, text);
-    } else if (!login_propose(&c->login, text, f->header.version, &failure)) {
-        connection_refuse(c, CLOSE_UNSUPPORTED, "%s", failure.cause);
-        return act(f, FRAME_DROP);
     }
     c->awaits_login_step = true;
     return stream(c, f, fate);

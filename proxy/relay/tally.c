@@ -42,6 +42,13 @@ void tally_init(struct tally *t, const struct environment *env)
     for (enum close_reason reason = 0; reason < CLOSE_REASON_COUNT; reason++) {
         t->closed[reason] = metrics_series(env->metrics, &closed_family, &reason_names[reason]);
     }
+    /* A series that appears with its first failure hides that one from increase(). */
+    static const char *const usual_errors[] = {"DISCONNECTED", "NOT_ENOUGH_REPLICAS",
+                                               "NOT_LEADER_OR_FOLLOWER", "POLICY_VIOLATION",
+                                               "REQUEST_TIMED_OUT"};
+    for (size_t i = 0; i < COUNT_OF(usual_errors); i++) {
+        tally_unheard(t, usual_errors[i], 0);
+    }
 }
 
 void tally_close(struct tally *t, enum log_level level, const struct peer *peer,

@@ -23,10 +23,9 @@ static void check_proxy_header(struct slice bytes)
 static void check_login(const char *mechanism, struct slice token)
 {
     struct login login = {0};
-    struct failure failure;
     char *principal = NULL;
-    CHECK(login_propose(&login, slice_of(mechanism), 0, &failure));
-    login_begin(&login, true);
+    login_propose(&login, slice_of(mechanism), 0);
+    CHECK(login_begin(&login, true));
     do {
         login_see_client_token(&login, token);
     } while (!login_see_broker_token(&login, slice_of(""), &principal));

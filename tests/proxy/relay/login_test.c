@@ -13,9 +13,8 @@
 static struct login begun(const char *mechanism, int16_t version)
 {
     struct login login = {0};
-    struct failure failure;
-    assert_true(login_propose(&login, slice_of(mechanism), version, &failure));
-    login_begin(&login, true);
+    login_propose(&login, slice_of(mechanism), version);
+    assert_true(login_begin(&login, true));
     return login;
 }
 
@@ -72,15 +71,15 @@ static void a_handshake_that_fails_begins_nothing(void **state)
 {
     (void)state;
     struct login login = begun("PLAIN", 0);
-    login_begin(&login, false);
+    assert_true(login_begin(&login, false));
     char *principal = NULL;
     login_see_client_token(&login, BYTES("\0ann\0secret"));
     assert_false(login_expects_bare_token(&login));
     assert_false(login_see_broker_token(&login, slice_of(""), &principal));
 
-    struct failure failure;
-    assert_false(login_propose(&login, slice_of("GSSAPI"), 0, &failure));
-    assert_contains(failure.cause, "use v1");
+    login_propose(&login, slice_of("GSSAPI"), 0);
+    assert_true(login_begin(&login, false));
+    assert_false(login_begin(&login, true));
 }
 
 int main(void)
