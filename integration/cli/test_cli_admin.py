@@ -138,16 +138,17 @@ def test_status_shows_the_cluster(served, broker):
 
 
 def test_a_command_finds_the_token_without_serves_secrets(served, tmp_path):
-    accept = ("drift", "accept", "--all", "--reason", "test", "--admin", served.admin)
-    result = run_holdfast(*accept, "--state-dir", tmp_path, check=False)
+    change = ["override", "--match", "t", "--actions", "delete-topic", "--reason", "test"]
+    change += ["--admin", served.admin]
+    result = run_holdfast(*change, "--state-dir", tmp_path, check=False)
     assert result.returncode == 1
     assert "--state-dir" in result.stderr and f"{tmp_path}/admin.token" in result.stderr
 
     path = tmp_path / "holdfast.yaml"
     path.write_text(f"state_dir: {served.state_dir}\nupstream:\n  bootstrap: ${{UNSET}}\n")
-    run_holdfast(*accept, "--config", path)
+    run_holdfast(*change, "--config", path)
     token = bearer(served)["Authorization"].split()[1]
-    run_holdfast(*accept, "--state-dir", tmp_path, env={"HOLDFAST_TOKEN": token})
+    run_holdfast(*change, "--state-dir", tmp_path, env={"HOLDFAST_TOKEN": token})
 
 
 def test_a_command_says_when_no_holdfast_answers(served, ports):

@@ -1,11 +1,14 @@
 """holdfast's own login, and what `doctor` says of it, on a cluster with ACLs."""
 
 import json
+import os
 import shlex
 import socket
+from contextlib import closing
 
 import pytest
 import yaml
+from confluent_kafka import Consumer, TopicPartition
 
 from harness import run, run_holdfast, run_kafka_tool, unique, wait_until
 from harness.holdfast import plain
@@ -53,10 +56,28 @@ def test_holdfast_logs_in_as_itself(secure_kafka, start_holdfast, listener, mech
     topic = secure_kafka.create_topic()
     own = sasl(mechanism) if mechanism else certified(secure_kafka.authority.issue("holdfast"))
     config = settings(secure_kafka, listener, own) | {"log": {"level": "debug"}}
+    if not mechanism:
+        relay = secure_kafka.authority.issue("admin")
+        config["upstream"]["tls"] |= {"certificate": relay.cert, "key": relay.key}
     holdfast = start_holdfast(None, config)
     assert cluster_status(holdfast)["state"] == "connected"
-    # The ledger holds a topic only once both the scout and librdkafka have read it.
     wait_until(lambda: topic in holdfast.http("/api/v1/topics")[1], "the ledger's scan")
+
+    # A queue reads the topic and writes a dead letter, both through librdkafka.
+    value = os.urandom(900_000)
+    secure_kafka.produce(topic, [value])
+    login = secure_kafka.credentials("admin", "SASL_PLAINTEXT", "PLAIN") if mechanism else {}
+    group = {"group.id": unique("workers"), "enable.auto.commit": False}
+    with closing(Consumer({"bootstrap.servers": holdfast.bootstrap} | login | group)) as worker:
+        worker.subscribe([f"{topic}.queue"])
+        delivery = wait_until(lambda: worker.consume(1, 0.2), "a delivery")[0]
+        assert delivery.value() == value
+        after = (delivery.topic(), delivery.partition(), delivery.offset() + 1)
+        worker.commit(offsets=[TopicPartition(*after, "holdfast:reject")], asynchronous=False)
+    letters = wait_until(
+        lambda: secure_kafka.read_all(f"{topic}.dlq"), "a dead letter", ignore=(AssertionError,)
+    )
+    assert letters[0].value() == value
     assert "holdfast-secret" not in holdfast.log_text()
 
 

@@ -12,6 +12,8 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/scout/identity.h"
 #include "proxy/scout/scout.h"
+#include "proxy/scout/tunnel.h"
+#include "shadow/cluster/client.h"
 #include "shadow/cluster/lookup.h"
 
 enum {
@@ -198,6 +200,35 @@ static void check_guard(struct doctor *d)
                                   RESOURCE_KIND_TOPIC, .name = "*"});
 }
 
+/* Queues read and write through librdkafka, which takes the credentials in its own way. */
+static void check_librdkafka(struct doctor *d)
+{
+    struct tunnels *tunnels = tunnels_new(&d->env);
+    d->env.tunnels = tunnels;
+    struct failure failure;
+    rd_kafka_t *client =
+        client_open(RD_KAFKA_PRODUCER, client_configure(&d->env, NULL, &failure), &failure);
+    const struct rd_kafka_metadata *metadata = NULL;
+    if (client != NULL) {
+        rd_kafka_resp_err_t error = rd_kafka_metadata(client, false, NULL, &metadata,
+                                                      (int)d->settings->limits.connect_timeout_ms);
+        failure_set(&failure, "librdkafka cannot connect (%s); --log-level debug shows why",
+                    rd_kafka_err2str(error));
+    }
+    if (metadata != NULL) {
+        note(d, OUTCOME_OK, "queues",
+             arena_format(d->arena, "librdkafka %s connects", rd_kafka_version_str()));
+        rd_kafka_metadata_destroy(metadata);
+    } else {
+        note(d, OUTCOME_FAILED, "queues", failure.cause);
+    }
+    if (client != NULL) {
+        rd_kafka_destroy(client);
+    }
+    d->env.tunnels = NULL;
+    tunnels_free(tunnels);
+}
+
 static void check_queues(struct doctor *d)
 {
     const uint32_t dead_letters = RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE);
@@ -286,7 +317,7 @@ enum exit_code doctor_run(struct call *call)
         .call = call,
         .arena = &call->arena,
         .settings = settings,
-        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(settings)},
+        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(settings), NULL},
         .principal = principal_of(call, settings),
         .checks = json_array(),
         .commands = json_array(),
@@ -299,6 +330,7 @@ enum exit_code doctor_run(struct call *call)
         check_brokers(&d, &cluster);
         check_guard(&d);
         if (call_flag(call, "no-queues") == NULL) {
+            check_librdkafka(&d);
             check_queues(&d);
         }
     }

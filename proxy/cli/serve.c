@@ -204,6 +204,7 @@ static bool assemble(struct server *s)
         return false;
     }
     s->scout = scout_new(&s->env, relay_hear_scout, s->relay);
+    s->env.tunnels = scout_tunnels(s->scout);
     s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
     admin_add_status(s->admin, "cluster", scout_status, s->scout);
     admin_add_status(s->admin, "relay", relay_status, s->relay);
@@ -336,7 +337,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     struct server s = {
         .options = options,
         .settings = settings_retain(options->settings),
-        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings)},
+        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings), NULL},
         .lock = -1,
         .predecessor = -1,
         .failure = failure,

@@ -16,11 +16,6 @@ enum {
     TLS_ALERT_START = 0x1503, /* a record's type and major version, where a frame's size belongs */
 };
 
-enum direction {
-    RECEIVING,
-    SENDING,
-};
-
 struct link {
     int fd;
     SSL *tls;
@@ -29,60 +24,73 @@ struct link {
     struct versions versions;
 };
 
-/* After an OpenSSL call that did not succeed: waits until it is worth repeating, or fails. */
-static bool await_tls(struct link *link, int result, const char *awaited, struct attempt *attempt)
+/* After an OpenSSL call that did not succeed: the events after which it is worth repeating, or 0
+ * with the cause. */
+static short tls_wants(struct link *link, int result, struct attempt *attempt)
 {
     int error = SSL_get_error(link->tls, result);
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) {
-        return attempt_wait(attempt, link->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT,
-                            awaited);
+        return error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
     }
     bool distrusted = !SSL_is_init_finished(link->tls) && error == SSL_ERROR_SSL &&
                       SSL_get_verify_result(link->tls) != X509_V_OK;
     attempt->fault = distrusted ? FAULT_OTHER : FAULT_CLOSED;
-    return tls_failure(distrusted ? link->tls : NULL, &attempt->failure);
+    tls_failure(distrusted ? link->tls : NULL, &attempt->failure);
+    return 0;
 }
 
-/* The same after a call on the bare socket. */
-static bool await_socket(struct link *link, ssize_t result, enum direction direction,
-                         struct attempt *attempt)
+struct motion link_move_plain(int fd, enum link_direction direction, uint8_t *bytes, size_t size,
+                              struct attempt *attempt)
 {
+    ssize_t result =
+        direction == LINK_SENDING ? send(fd, bytes, size, MSG_NOSIGNAL) : recv(fd, bytes, size, 0);
+    if (result > 0) {
+        return (struct motion){.size = (size_t)result};
+    }
+    if (result < 0 && (errno == EAGAIN || errno == EINTR)) {
+        return (struct motion){.fd = fd, .events = direction == LINK_SENDING ? POLLOUT : POLLIN};
+    }
     if (result == 0 || errno == ECONNRESET || errno == EPIPE) {
-        return attempt_fail(attempt, FAULT_CLOSED, "the peer closed the connection");
+        attempt_fail(attempt, FAULT_CLOSED, "the peer closed the connection");
+    } else {
+        attempt_fail(attempt, FAULT_OTHER, "%s", strerror(errno));
     }
-    if (errno != EAGAIN && errno != EINTR) {
-        return attempt_fail(attempt, FAULT_OTHER, "%s", strerror(errno));
-    }
-    return attempt_wait(attempt, link->fd, direction == SENDING ? POLLOUT : POLLIN, "an answer");
+    return (struct motion){0};
 }
 
-static bool transfer(struct link *link, enum direction direction, uint8_t *bytes, size_t size,
+struct motion link_move(struct link *link, enum link_direction direction, uint8_t *bytes,
+                        size_t size, struct attempt *attempt)
+{
+    if (link->tls == NULL) {
+        return link_move_plain(link->fd, direction, bytes, size, attempt);
+    }
+    size_t moved = 0;
+    ERR_clear_error();
+    int result = direction == LINK_SENDING ? SSL_write_ex(link->tls, bytes, size, &moved)
+                                           : SSL_read_ex(link->tls, bytes, size, &moved);
+    return result == 1 ? (struct motion){.size = moved}
+                       : (struct motion){.fd = link->fd, .events = tls_wants(link, result, attempt)};
+}
+
+static bool transfer(struct link *link, enum link_direction direction, uint8_t *bytes, size_t size,
                      struct attempt *attempt)
 {
-    bool ok = true;
-    for (size_t done = 0, moved = 0; ok && done < size; done += moved, moved = 0) {
-        if (link->tls != NULL) {
-            ERR_clear_error();
-            int result = direction == SENDING
-                             ? SSL_write_ex(link->tls, bytes + done, size - done, &moved)
-                             : SSL_read_ex(link->tls, bytes + done, size - done, &moved);
-            ok = result == 1 || await_tls(link, result, "an answer", attempt);
-        } else {
-            ssize_t result = direction == SENDING
-                                 ? send(link->fd, bytes + done, size - done, MSG_NOSIGNAL)
-                                 : recv(link->fd, bytes + done, size - done, 0);
-            moved = result > 0 ? (size_t)result : 0;
-            ok = result > 0 || await_socket(link, result, direction, attempt);
+    for (size_t done = 0; done < size;) {
+        struct motion motion = link_move(link, direction, bytes + done, size - done, attempt);
+        done += motion.size;
+        if (motion.size == 0 &&
+            (motion.events == 0 || !attempt_wait(attempt, motion.fd, motion.events, "an answer"))) {
+            return false;
         }
     }
-    return ok;
+    return true;
 }
 
 static bool receive_frame(struct link *link, struct arena *arena, struct reader *frame,
                           struct attempt *attempt)
 {
     uint8_t prefix[FRAME_PREFIX_BYTES];
-    if (!transfer(link, RECEIVING, prefix, sizeof prefix, attempt)) {
+    if (!transfer(link, LINK_RECEIVING, prefix, sizeof prefix, attempt)) {
         return false;
     }
     *frame = reader_of((struct slice){prefix, sizeof prefix}, false);
@@ -99,7 +107,7 @@ static bool receive_frame(struct link *link, struct arena *arena, struct reader 
     }
     uint8_t *bytes = arena_array(arena, size, 1);
     *frame = reader_of((struct slice){bytes, size}, false);
-    return transfer(link, RECEIVING, bytes, size, attempt);
+    return transfer(link, LINK_RECEIVING, bytes, size, attempt);
 }
 
 bool link_ask(struct link *link, enum api_key key, int16_t version, struct buffer *body,
@@ -109,7 +117,7 @@ bool link_ask(struct link *link, enum api_key key, int16_t version, struct buffe
     struct buffer frame = {0};
     request_head_encode(&header, body->size, &frame);
     buffer_append(&frame, buffer_slice(body));
-    bool ok = transfer(link, SENDING, frame.data, frame.size, attempt) &&
+    bool ok = transfer(link, LINK_SENDING, frame.data, frame.size, attempt) &&
               receive_frame(link, arena, answer, attempt);
     buffer_fini(&frame);
     buffer_fini(body);
@@ -147,18 +155,22 @@ static bool start_tls(struct link *link, const struct settings *settings, const 
     if (!tls_expect_host(link->tls, host, identity_of(settings).verifies_host)) {
         return attempt_fail(attempt, FAULT_OTHER, "TLS cannot check this host name");
     }
-    for (int result = 0; result != 1;) {
+    for (;;) {
         ERR_clear_error();
-        result = SSL_connect(link->tls);
-        if (result != 1 && !await_tls(link, result, "the TLS handshake", attempt)) {
-            return attempt->fault == FAULT_CLOSED && !link->was_asked_for_certificate
-                       ? attempt_fail(attempt, FAULT_OTHER,
-                                      "TLS failed: %s; is upstream.tls right for this port?",
-                                      attempt->failure.cause)
-                       : false;
+        int result = SSL_connect(link->tls);
+        if (result == 1) {
+            return true;
+        }
+        short events = tls_wants(link, result, attempt);
+        if (events == 0 || !attempt_wait(attempt, link->fd, events, "the TLS handshake")) {
+            break;
         }
     }
-    return true;
+    if (attempt->fault == FAULT_CLOSED && !link->was_asked_for_certificate) {
+        attempt_fail(attempt, FAULT_OTHER, "TLS failed: %s; is upstream.tls right for this port?",
+                     attempt->failure.cause);
+    }
+    return false;
 }
 
 static bool learn_versions(struct link *link, struct attempt *attempt)

@@ -29,3 +29,21 @@ MUST_USE bool link_ask(struct link *link, enum api_key key, int16_t version, str
 
 /* For an answer that did not decode: sets the cause, and returns false. */
 bool link_malformed(const struct reader *answer, struct attempt *attempt);
+
+enum link_direction {
+    LINK_RECEIVING,
+    LINK_SENDING,
+};
+
+/* What a move that does not wait came to. With neither a size nor events, it failed. */
+struct motion {
+    size_t size;
+    int fd;
+    short events; /* what to poll `fd` for before the next try */
+};
+
+/* For a caller that speaks the protocol itself. `_plain` is the same on a bare socket. */
+struct motion link_move(struct link *link, enum link_direction direction, uint8_t *bytes,
+                        size_t size, struct attempt *attempt);
+struct motion link_move_plain(int fd, enum link_direction direction, uint8_t *bytes, size_t size,
+                              struct attempt *attempt);

@@ -23,6 +23,7 @@ struct pool {
     struct idle idle[IDLE_MAX];      /* oldest first */
     size_t idle_count;
     struct address answered_last;
+    size_t turn; /* rounds that have failed since */
     struct address *brokers;
     size_t broker_count;
 };
@@ -37,7 +38,8 @@ struct round {
         struct address address;
         struct attempt attempt;
         bool was_tried;
-    } * candidates;
+    } *candidates;
+    size_t first;
     size_t count;
 };
 
@@ -112,6 +114,7 @@ static void keep_idle(const struct round *round, const struct address *address, 
         pool->idle[pool->idle_count++] = (struct idle){*address, link};
         if (round->count > 1) {
             pool->answered_last = *address;
+            pool->turn = 0;
         }
     }
     pthread_mutex_unlock(&pool->lock);
@@ -127,7 +130,8 @@ static bool ask_over(const struct round *round, struct candidate *candidate, str
     return true;
 }
 
-static bool ask_one(const struct round *round, struct candidate *candidate)
+/* A new link must be logged in by `greeted_ms`, if that is before the attempt's deadline. */
+static bool ask_one(const struct round *round, struct candidate *candidate, uint64_t greeted_ms)
 {
     struct attempt *attempt = &candidate->attempt;
     struct link *link = take_idle(round->pool, &candidate->address);
@@ -138,7 +142,10 @@ static bool ask_one(const struct round *round, struct candidate *candidate)
             return ok;
         }
     }
+    uint64_t deadline_ms = attempt->deadline_ms;
+    attempt->deadline_ms = greeted_ms < deadline_ms ? greeted_ms : deadline_ms;
     link = login_open(round->settings, &candidate->address, attempt);
+    attempt->deadline_ms = deadline_ms;
     if (link == NULL) {
         return false;
     }
@@ -181,15 +188,17 @@ static void begin_round(struct round *round, const struct address *only)
     if (only == NULL) {
         add_candidates(round, upstream->bootstrap, upstream->bootstrap_count);
         add_candidates(round, pool->brokers, pool->broker_count);
+        round->first = pool->turn;
     }
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* Tries each candidate that has not failed outright, for at most `patience_ms`. */
-static bool go_round(struct round *round, uint64_t patience_ms, const struct attempt *whole)
+/* Tries each candidate that has not failed outright. In haste, none gets more than half of the time
+ * that is left. */
+static bool go_round(struct round *round, bool in_haste, const struct attempt *whole)
 {
     for (size_t i = 0; i < round->count; i++) {
-        struct candidate *candidate = &round->candidates[i];
+        struct candidate *candidate = &round->candidates[(round->first + i) % round->count];
         uint64_t now_ms = clock_monotonic_ms();
         if (now_ms >= whole->deadline_ms ||
             (candidate->was_tried && candidate->attempt.fault != FAULT_TIMED_OUT)) {
@@ -197,18 +206,24 @@ static bool go_round(struct round *round, uint64_t patience_ms, const struct att
         }
         candidate->was_tried = true;
         candidate->attempt = *whole;
-        if (patience_ms < whole->deadline_ms - now_ms) {
-            candidate->attempt.deadline_ms = now_ms + patience_ms;
-        }
-        if (ask_one(round, candidate)) {
+        candidate->attempt.deadline_ms -= in_haste ? (whole->deadline_ms - now_ms) / 2 : 0;
+        if (ask_one(round, candidate, in_haste ? now_ms + FIRST_TRY_MS : UINT64_MAX)) {
             return true;
         }
     }
     return false;
 }
 
+/* Those at the end of a round get little time or none, so the next starts elsewhere. */
+static void pass_turn(const struct round *round)
+{
+    pthread_mutex_lock(&round->pool->lock);
+    round->pool->turn += round->count > 1;
+    pthread_mutex_unlock(&round->pool->lock);
+}
+
 /* A refusal is the whole story, since it shows that the cluster is there. */
-static bool explain(const struct round *round, struct attempt *whole)
+static void explain(const struct round *round, struct attempt *whole)
 {
     struct buffer causes = {0};
     enum fault fault = FAULT_OTHER;
@@ -226,7 +241,6 @@ static bool explain(const struct round *round, struct attempt *whole)
     }
     attempt_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
     buffer_fini(&causes);
-    return false;
 }
 
 bool pool_ask(struct pool *pool, const struct address *address, pool_question *question,
@@ -234,8 +248,11 @@ bool pool_ask(struct pool *pool, const struct address *address, pool_question *q
 {
     struct round round = {.pool = pool, .question = question, .context = context};
     begin_round(&round, address);
-    bool ok = (round.count > 1 && go_round(&round, FIRST_TRY_MS, attempt)) ||
-              go_round(&round, UINT64_MAX, attempt) || explain(&round, attempt);
+    bool ok = (round.count > 1 && go_round(&round, true, attempt)) || go_round(&round, false, attempt);
+    if (!ok) {
+        pass_turn(&round);
+        explain(&round, attempt);
+    }
     settings_release(round.settings);
     free(round.candidates);
     return ok;

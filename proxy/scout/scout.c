@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "proxy/admin/request.h"
 #include "proxy/scout/survey.h"
+#include "proxy/scout/tunnel.h"
 
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,
@@ -42,6 +43,7 @@ struct scout {
     void *context;
     struct topology topology;
     struct pool *pool;
+    struct tunnels *tunnels;
     struct metric *connected;
     int stop_fd; /* stays readable once written */
     int hurry_fd;
@@ -235,6 +237,7 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
         .context = context,
         .topology = {.context = scout, .describe = describe, .epoch_end = epoch_end},
         .pool = pool_new(env->settings),
+        .tunnels = tunnels_new(env),
         .connected = metrics_series(env->metrics, &connected_family, NULL),
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .hurry_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -248,6 +251,7 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
 void scout_free(struct scout *scout)
 {
     CHECK(!scout->is_running);
+    tunnels_free(scout->tunnels);
     pool_free(scout->pool);
     close(scout->stop_fd);
     close(scout->hurry_fd);
@@ -281,6 +285,11 @@ void scout_hurry(struct scout *scout)
 const struct topology *scout_topology(struct scout *scout)
 {
     return &scout->topology;
+}
+
+const struct tunnels *scout_tunnels(struct scout *scout)
+{
+    return scout->tunnels;
 }
 
 json_t *scout_status(void *context)

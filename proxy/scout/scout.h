@@ -53,5 +53,8 @@ void scout_hurry(struct scout *scout);
 /* Works from `_new` on, and is valid until `_free`. */
 const struct topology *scout_topology(struct scout *scout);
 
+/* For the environment. Valid until `_free`, and not ended by `_stop`. */
+const struct tunnels *scout_tunnels(struct scout *scout);
+
 /* The "cluster" section of the status: an admin_status_reader whose context is the scout. */
 json_t *scout_status(void *context);

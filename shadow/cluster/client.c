@@ -1,6 +1,14 @@
 #include "shadow/cluster/client.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/buffer.h"
+
+enum {
+    SCRAM_MENDED_VERSION = 0x02060100
+};
 
 /* What client_property derives when the credentials leave it out. */
 static const char *const derived[] = {
@@ -59,7 +67,8 @@ bool client_check_property(const struct property *property, struct failure *fail
 static void forward_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     (void)level;
-    log_debug((struct log *)rd_kafka_opaque(client), "librdkafka", log_text("facility", facility),
+    const struct environment *env = rd_kafka_opaque(client);
+    log_debug(env->log, "librdkafka", log_text("facility", facility),
               log_text("text", text));
 }
 
@@ -77,13 +86,43 @@ static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings 
     return ok;
 }
 
+/* Before 2.6.1 librdkafka repeats its nonce in SCRAM's last message, which Kafka 4 refuses. */
+static bool needs_tunnel(const struct settings *settings)
+{
+    return rd_kafka_version() < SCRAM_MENDED_VERSION &&
+           slice_starts_with(slice_of(client_property(settings, "sasl.mechanism")),
+                             slice_of("SCRAM-"));
+}
+
+/* Puts a tunnel in the place of librdkafka's socket. `name` is HOST:PORT, with no brackets. */
+static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, const char *name,
+                             void *context)
+{
+    (void)resolved, (void)size;
+    const struct environment *env = context;
+    const char *colon = strrchr(name, ':');
+    struct address broker;
+    int64_t port = 0;
+    if (colon == NULL || !slice_to_int64(slice_of(colon + 1), &port) ||
+        !address_init(&broker, slice_head(slice_of(name), (size_t)(colon - name)), port)) {
+        return EINVAL;
+    }
+    int tunnel = env->tunnels->open(env->tunnels, &broker);
+    if (tunnel < 0) {
+        return errno;
+    }
+    int error = dup3(tunnel, fd, O_CLOEXEC) < 0 ? errno : 0;
+    close(tunnel);
+    return error;
+}
+
 rd_kafka_conf_t *client_configure(const struct environment *env, const struct property *extra,
                                   struct failure *failure)
 {
     const struct settings *settings = settings_acquire(env->settings);
     const struct upstream_settings *upstream = &settings->upstream;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_conf_set_opaque(conf, env->log);
+    rd_kafka_conf_set_opaque(conf, (void *)env);
     rd_kafka_conf_set_log_cb(conf, forward_log);
 
     bool ok = set_bootstrap(conf, upstream, failure) &&
@@ -97,6 +136,10 @@ rd_kafka_conf_t *client_configure(const struct environment *env, const struct pr
     }
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
         ok = set(conf, upstream->credentials[i].name, upstream->credentials[i].value, failure);
+    }
+    if (ok && env->tunnels != NULL && needs_tunnel(settings)) {
+        rd_kafka_conf_set_connect_cb(conf, connect_by_tunnel);
+        ok = set(conf, "security.protocol", "plaintext", failure);
     }
     for (; ok && extra != NULL && extra->name != NULL; extra++) {
         ok = set(conf, extra->name, extra->value, failure);

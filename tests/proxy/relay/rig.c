@@ -380,7 +380,7 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     const struct setup setup = {.settings = new_settings()};
     int nowhere = open("/dev/null", O_WRONLY);
     const struct environment env = {log_new(nowhere), metrics_new(),
-                                    settings_source_new(setup.settings)};
+                                    settings_source_new(setup.settings), NULL};
     struct loop main_loop;
     loop_init(&main_loop);
     struct rig r = {.script = reader_of(script, false), .totals = totals};

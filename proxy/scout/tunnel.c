@@ -1,0 +1,161 @@
+#include "proxy/scout/tunnel.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "proxy/scout/login.h"
+
+enum {
+    FLOW_BYTES = 64 * 1024
+};
+
+/* Bytes on their way in one direction. It is filled only when empty. */
+struct flow {
+    uint8_t bytes[FLOW_BYTES];
+    size_t start, end;
+};
+
+struct tunnel {
+    const struct keeper *keeper;
+    struct address broker;
+    int near_fd;
+    pthread_t thread;
+    struct tunnel *next;
+};
+
+struct keeper {
+    struct tunnels tunnels;
+    const struct environment *env;
+    int stop_fd;
+    pthread_mutex_t lock;
+    struct tunnel *unjoined;
+};
+
+/* Moves the flow's bytes on if it has any, and else takes more in. */
+static struct motion advance(struct flow *flow, bool is_outward, int near_fd, struct link *far,
+                             struct attempt *attempt)
+{
+    bool is_empty = flow->start == flow->end;
+    if (is_empty) {
+        flow->start = flow->end = 0;
+    }
+    enum link_direction direction = is_empty ? LINK_RECEIVING : LINK_SENDING;
+    uint8_t *bytes = flow->bytes + flow->start;
+    size_t size = is_empty ? FLOW_BYTES : flow->end - flow->start;
+    struct motion motion = is_empty == is_outward
+                               ? link_move_plain(near_fd, direction, bytes, size, attempt)
+                               : link_move(far, direction, bytes, size, attempt);
+    *(is_empty ? &flow->end : &flow->start) += motion.size;
+    return motion;
+}
+
+static void copy(const struct tunnel *t, struct link *far, struct attempt *attempt)
+{
+    struct flow *flows = mem_array(2, sizeof *flows);
+    for (;;) {
+        struct motion out = advance(&flows[0], true, t->near_fd, far, attempt);
+        struct motion in = advance(&flows[1], false, t->near_fd, far, attempt);
+        if ((out.size == 0 && out.events == 0) || (in.size == 0 && in.events == 0)) {
+            break;
+        }
+        if (out.size > 0 || in.size > 0) {
+            continue;
+        }
+        struct pollfd fds[] = {
+            {.fd = t->keeper->stop_fd, .events = POLLIN},
+            {.fd = t->near_fd}, /* for its closing, even while the broker takes nothing */
+            {.fd = out.fd, .events = out.events},
+            {.fd = in.fd, .events = in.events},
+        };
+        if ((poll(fds, COUNT_OF(fds), -1) < 0 && errno != EINTR) || fds[0].revents != 0 ||
+            fds[1].revents != 0) {
+            break;
+        }
+    }
+    free(flows);
+}
+
+static void *run(void *context)
+{
+    struct tunnel *t = context;
+    const struct environment *env = t->keeper->env;
+    const struct settings *settings = settings_acquire(env->settings);
+    struct attempt attempt = {
+        .deadline_ms = clock_monotonic_ms() + settings->limits.connect_timeout_ms,
+        .stop_fd = t->keeper->stop_fd,
+    };
+    struct link *far = login_open(settings, &t->broker, &attempt);
+    settings_release(settings);
+    if (far != NULL) {
+        copy(t, far, &attempt);
+    } else { /* the scout meets the same trouble, and says so once */
+        log_debug(env->log, "cannot open a tunnel", log_text("host", t->broker.host),
+                  log_text("cause", attempt.failure.cause));
+    }
+    link_close(far);
+    close(t->near_fd);
+    return NULL;
+}
+
+static void join(struct keeper *keeper, int (*join_thread)(pthread_t, void **))
+{
+    for (struct tunnel **link = &keeper->unjoined; *link != NULL;) {
+        struct tunnel *t = *link;
+        if (join_thread(t->thread, NULL) == 0) {
+            *link = t->next;
+            free(t);
+        } else {
+            link = &t->next;
+        }
+    }
+}
+
+static int open_tunnel(const struct tunnels *tunnels, const struct address *broker)
+{
+    struct keeper *keeper = CONTAINER_OF(tunnels, struct keeper, tunnels);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+        return -1;
+    }
+    struct tunnel *t = mem_alloc(sizeof *t);
+    *t = (struct tunnel){.keeper = keeper, .broker = *broker, .near_fd = ends[1]};
+    int error = pthread_create(&t->thread, NULL, run, t);
+    if (error != 0) {
+        free(t);
+        close(ends[0]);
+        close(ends[1]);
+        errno = error;
+        return -1;
+    }
+    pthread_mutex_lock(&keeper->lock);
+    join(keeper, pthread_tryjoin_np);
+    t->next = keeper->unjoined;
+    keeper->unjoined = t;
+    pthread_mutex_unlock(&keeper->lock);
+    return ends[0];
+}
+
+struct tunnels *tunnels_new(const struct environment *env)
+{
+    struct keeper *keeper = mem_alloc(sizeof *keeper);
+    *keeper =
+        (struct keeper){.tunnels = {open_tunnel}, .env = env, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    CHECK(keeper->stop_fd >= 0);
+    pthread_mutex_init(&keeper->lock, NULL);
+    return &keeper->tunnels;
+}
+
+void tunnels_free(struct tunnels *tunnels)
+{
+    struct keeper *keeper = CONTAINER_OF(tunnels, struct keeper, tunnels);
+    eventfd_write(keeper->stop_fd, 1);
+    join(keeper, pthread_join);
+    close(keeper->stop_fd);
+    pthread_mutex_destroy(&keeper->lock);
+    free(keeper);
+}

@@ -1,0 +1,17 @@
+/*
+ * tunnel: lends the scout's TLS and login to librdkafka, where its own cannot log in.
+ *
+ * librdkafka speaks plaintext into one end of a socket pair. A thread opens a link, logs in, and
+ * copies bytes between the two until either closes.
+ *
+ * Limits   A thread and 128 KiB for each connection, of which librdkafka has one for each broker.
+ * Threads  Any may open one.
+ */
+#pragma once
+
+#include "base/environment.h"
+
+struct tunnels *tunnels_new(const struct environment *env);
+
+/* Ends those that are still open, promptly. */
+void tunnels_free(struct tunnels *tunnels);
