@@ -1,24 +1,24 @@
 """Ten thousand clients at once.
 
 A connection that has reached a broker takes two of holdfast's descriptors. Where the limit on them
-is too low for all 10,000 to do so, as many as fit do, and the others connect and stay silent.
+is too low for all 10,000 to do so, as many as fit do, and the others stay silent or are refused.
 """
 
 import multiprocessing
 import resource
 import selectors
 import socket
-import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from harness import messages, raw, wait_until
 from harness.load import Load
 from harness.observe import MEASURABLE, MIB, resident_bytes, wait_for_metric
-from harness.scripted import ScriptedBroker, echoes
+from harness.scripted import Received, ScriptedBroker, Session, echoes
 
 CROWD = 10_000
+BYTES_EACH = 10_000  # with the padding that ASan adds
 PATIENT = {"handshake_timeout": "10m", "frame_timeout": "10m", "connect_timeout": "2m"}
 
 
@@ -31,11 +31,35 @@ def active():
     return min(CROWD, most - CROWD - 1000)
 
 
+class CrowdedBroker(ScriptedBroker):
+    """Serves every connection from one thread."""
+
+    def _accept(self):
+        selector = selectors.DefaultSelector()
+        selector.register(self._listener, selectors.EVENT_READ)
+        while True:
+            for key, _ in selector.select():
+                peer, unread = key.fileobj, key.data
+                if unread is None:
+                    selector.register(peer.accept()[0], selectors.EVENT_READ, bytearray())
+                elif not self._take(peer, unread):
+                    selector.unregister(peer)
+                    peer.close()
+
+    def _take(self, peer, unread):
+        with suppress(OSError):
+            piece = peer.recv(1 << 18)
+            unread += piece
+            while len(unread) >= (end := 4 + int.from_bytes(unread[:4])):
+                self.behave(Session(peer), Received.parse(bytes(unread[4:end])))
+                del unread[:end]
+            return bool(piece)
+        return False
+
+
 def serve_scripted_broker(pipe):
-    threading.stack_size(256 << 10)
-    with ScriptedBroker() as broker:
-        pipe.send(broker.address)
-        pipe.recv()
+    pipe.send(CrowdedBroker().address)
+    pipe.recv()
 
 
 @pytest.fixture
@@ -72,7 +96,7 @@ def test_idle_connections_are_held_while_traffic_flows(
         wait_for_metric(relay, "holdfast_memory_bytes", 0)
         each = (resident_bytes(relay) - before) // CROWD
         record_property("bytes_per_idle_connection", each)
-        assert each < 6000
+        assert each < BYTES_EACH
 
         with Load(relay.bootstrap, topic) as load:
             load.wait_for_progress()
@@ -102,27 +126,35 @@ def test_everyone_starts_a_megabyte(
     relay = start_holdfast(distant_broker, config, env=MEASURABLE)
     frame = memoryview(messages.produce_request("t", [bytes(10**6)], acks=1).frame())
     begun, before = 20_000, resident_bytes(relay)
-    with ExitStack() as stack:
-        crowd = []
-        for _ in range(active if path == "streamed" else CROWD):
-            crowd.append(stack.enter_context(raw.Connection(relay.bootstrap)))
-            crowd[-1].send_bytes(frame[:begun])
-        wait_for_metric(relay, "holdfast_connections", len(crowd))
-        if path == "held":
-            waits = "holdfast_memory_waits_total"
-            wait_until(lambda: relay.metric(waits) >= CROWD - 100, "the budget to run out")
-        with raw.Connection(relay.bootstrap) as other:
-            assert other.metadata().brokers
-            assert echoes(other, bytes(MIB))
-        assert relay.metric("holdfast_memory_bytes") <= budget
+    started = "holdfast_memory_waits_total" if path == "held" else "holdfast_requests_total"
 
-        finishers = crowd[:: max(1, len(crowd) // finishing)]
+    def refused():
+        return relay.metric("holdfast_connections_closed_total", reason="limit")
+
+    with ExitStack() as stack:
+        other = stack.enter_context(raw.Connection(relay.bootstrap))
+        assert echoes(other)
+        crowd = []
+        for number in range(CROWD):
+            if number == active:
+                wait_until(lambda: relay.metric(started) >= active - 100, "those that fit")
+            crowd.append(stack.enter_context(raw.Connection(relay.bootstrap)))
+            with suppress(ConnectionError):
+                crowd[-1].send_bytes(frame[:begun])
+        wait_until(lambda: relay.metric(started) + refused() >= CROWD - 100, "everyone")
+        assert other.metadata().brokers
+        assert echoes(other, bytes(MIB))
+        assert relay.metric("holdfast_memory_bytes") <= budget
+        record_property("held_bytes", relay.metric("holdfast_memory_bytes"))
+        record_property("refused_for_descriptors", refused())
+
+        finishers = crowd[: active : max(1, active // finishing)]
         for connection in set(crowd) - set(finishers):
             connection.close()
         finish_together(finishers, frame[begun:])
     grown = resident_bytes(relay, peak=True) - before
     record_property("peak_growth_bytes", grown)
-    assert grown < budget * 1.5 + CROWD * 6000
+    assert grown < budget * 1.5 + CROWD * BYTES_EACH
     wait_for_metric(relay, "holdfast_connections", 0)
     wait_for_metric(relay, "holdfast_memory_bytes", 0)
 

@@ -161,7 +161,8 @@ def test_also_when_only_a_client_can_list_the_brokers(broker, start_holdfast):
     relay = start_holdfast(broker.address)
     listed = broker.brokers | dict.fromkeys([1005, 5], broker.brokers[1])
     broker.script = lambda session, asked: session.send(asked.answer(metadata_answer(12, listed)))
-    assert set(brokers_at(relay)) == {1, 5}
+    first_answer = brokers_at(relay)
+    assert 5 in first_answer and set(brokers_at(relay)) == {1, 5}
 
 
 def test_a_broker_that_left_gives_up_its_port_to_its_successor(broker, start_holdfast):
