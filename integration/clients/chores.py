@@ -1,8 +1,10 @@
 """What the client tests do straight on a cluster, to set a scene or to see the outcome."""
 
 import struct
+from concurrent.futures import wait
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any, Self
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import (
@@ -23,6 +25,25 @@ ALTER_PARTITION_REASSIGNMENTS = 45
 class Batch:
     codec: int
     idempotent: bool
+
+
+class Topics:
+    """Makes topics, and deletes them in the end: hundreds would slow every later test."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.names: list[str] = []
+
+    def create(self, name: str, **options: Any) -> str:
+        self.names.append(name)
+        return self.cluster.create_topic(name, **options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.names:
+            wait(self.cluster.admin.delete_topics(self.names, request_timeout=60).values())
 
 
 def batches(cluster: Cluster, topic: str, partition: int) -> set[Batch]:

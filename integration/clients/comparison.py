@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from catalog import CLIENTS, Client
+from chores import Topics
 from driver import Driver
 from harness import Cluster, Holdfast
 from scenarios import Route, Scenario
@@ -49,10 +50,11 @@ def compare(
     brokers = brokers or cluster.brokers()
     relays = {node: holdfast.broker_address(node) for node in brokers}
     with (
+        Topics(cluster) as topics,
         Driver(client, ",".join(brokers.values()), folder / "direct", login) as direct,
         Driver(client, holdfast.bootstrap, folder / "relayed", login) as relayed,
     ):
-        yield Comparison(Route(direct, cluster, brokers), Route(relayed, cluster, relays), holdfast)
+        yield Comparison(Route(direct, cluster, brokers, topics), Route(relayed, cluster, relays, topics), holdfast)
 
 
 def cases(

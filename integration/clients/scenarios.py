@@ -26,12 +26,13 @@ class Route:
     driver: Driver
     cluster: Cluster
     brokers: Mapping[int, str]
+    topics: chores.Topics
 
     def has(self, feature: str) -> bool:
         return self.driver.client.has(feature)
 
     def topic(self, partitions: int = 1, suffix: str = "") -> str:
-        return self.cluster.create_topic(name() + suffix, partitions=partitions)
+        return self.topics.create(name() + suffix, partitions=partitions)
 
 
 def name() -> str:
@@ -190,7 +191,7 @@ def sharing(route: Route) -> object:
 
 def moving_leader(route: Route, protocol: str) -> object:
     """A former leader's refusals carry the address of the new one."""
-    topic, group = route.cluster.create_topic(name(), replicas=3), name()
+    topic, group = route.topics.create(name(), replicas=3), name()
     if protocol == "share":
         chores.share_from_start(route.cluster, group)
     sent: list[str | None] = []
@@ -276,7 +277,7 @@ def deleting_records(route: Route) -> object:
 
 def denied(route: Route) -> object:
     """On a cluster with ACLs, a topic outside the user's prefix."""
-    topic = route.cluster.create_topic(unique("foreign"))
+    topic = route.topics.create(unique("foreign"))
     with Admin(route.driver) as admin:
         failures = [
             admin.failure("create_topic", topic=unique("foreign"), partitions=1),

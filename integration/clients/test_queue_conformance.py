@@ -83,7 +83,13 @@ def jobs(count):
 
 
 @pytest.fixture(scope="module")
-def relay(kafka, module_holdfast):
+def topics(kafka):
+    with chores.Topics(kafka) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def relay(kafka, topics, module_holdfast):
     return module_holdfast(kafka, CONFIG)
 
 
@@ -108,10 +114,10 @@ def driver(request, running):
 
 
 @pytest.fixture
-def queue(driver, protocol, kafka, relay):
-    queue = Queue(driver, protocol, kafka, relay, kafka.create_topic(name()), name())
+def queue(driver, protocol, kafka, relay, topics):
+    queue = Queue(driver, protocol, kafka, relay, topics.create(name()), name())
     yield queue
-    driver.assert_dialled_only(holdfast_addresses(relay, kafka))
+    assert driver.dialled() <= holdfast_addresses(relay, kafka)
     assert not kafka.partitions(f"{queue.topic}.queue"), "the queue's name became a real topic"
 
 
@@ -159,7 +165,7 @@ def test_leaving_gives_back_what_was_not_committed(queue):
 
 
 @workers("commit-metadata")
-def test_release_renew_and_reject(queue):
+def test_release_renew_and_reject(queue, topics):
     queue.add("hard")
     with queue.worker() as worker:
         (first,) = worker.take(1)
@@ -169,6 +175,7 @@ def test_release_renew_and_reject(queue):
         worker.commit(second, "holdfast:reject")
     assert [header(received, "deliveries") for received in (first, second)] == ["1", "2"]
     dead = f"{queue.topic}.dlq"
+    topics.names.append(dead)
     letters = wait_until(
         lambda: queue.cluster.partitions(dead) and chores.values(queue.cluster, dead), dead
     )
@@ -203,14 +210,15 @@ def test_auto_commit_drains_a_queue(queue):
     queue.add(*jobs(200))
     with queue.worker(auto_commit=True) as worker:
         done = work_until(worker, *jobs(200), step=Consumer.poll)
+        done += worker.poll()  # franz-go commits a batch only once the next is asked for
     assert texts(done) == jobs(200)
     assert queue.left_over() == []
 
 
 @pytest.mark.campaign
 @workers()
-def test_one_subscription_takes_two_queues(queue):
-    other = replace(queue, topic=queue.cluster.create_topic(name(), partitions=2))
+def test_one_subscription_takes_two_queues(queue, topics):
+    other = replace(queue, topic=topics.create(name(), partitions=2))
     queue.add("here 1", "here 2", "here 3")
     other.add("there 1", "there 2", "there 3")
     expected = [f"{place} {number}" for place in ("here", "there") for number in (1, 2, 3)]
@@ -273,9 +281,9 @@ def test_producing_to_a_queues_name_fails(queue):
 
 @pytest.mark.campaign
 @workers()
-def test_mixing_a_queue_with_a_topic_is_refused(queue):
+def test_mixing_a_queue_with_a_topic_is_refused(queue, topics):
     queue.add("job")
-    topics = (f"{queue.topic}.queue", queue.cluster.create_topic(name()))
+    mixed = (f"{queue.topic}.queue", topics.create(name()))
     with ExitStack() as stack:
         received = []
 
@@ -285,7 +293,7 @@ def test_mixing_a_queue_with_a_topic_is_refused(queue):
 
         # Some clients raise the error, and others log it and ask again.
         with suppress(ClientError):
-            worker = Consumer(queue.driver, queue.group, *topics, protocol=queue.protocol)
+            worker = Consumer(queue.driver, queue.group, *mixed, protocol=queue.protocol)
             stack.enter_context(worker)
             wait_until(refused, "a refusal", interval=0)
     assert not received

@@ -103,14 +103,21 @@ func (s saramaLibrary) consumer(c call) any {
 		group:      get(sarama.NewConsumerGroup(s.seeds(), c.Group, config)),
 		autoCommit: c.AutoCommit,
 		messages:   make(chan *sarama.ConsumerMessage),
-		failures:   make(chan error, 1),
+		failures:   make(chan error),
 	}
 	go func() {
-		var err error
-		for err == nil {
-			err = consumer.group.Consume(context.Background(), c.Topics, consumer)
+		for {
+			err := consumer.group.Consume(context.Background(), c.Topics, consumer)
+			if errors.Is(err, sarama.ErrClosedConsumerGroup) {
+				return
+			}
+			if err != nil {
+				select {
+				case consumer.failures <- err:
+				case <-time.After(time.Second):
+				}
+			}
 		}
-		consumer.failures <- err
 	}()
 	return consumer
 }
