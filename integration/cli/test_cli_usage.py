@@ -1,11 +1,14 @@
 """The command line and the configuration, as a person meets them."""
 
+import os
 import re
 import shlex
+import signal
+import subprocess
 
 import pytest
 
-from harness import ROOT, run_holdfast
+from harness import ROOT, holdfast_binary, run_holdfast
 
 
 def rows(text):
@@ -30,6 +33,15 @@ def test_every_command_has_help_and_examples_that_use_its_own_flags():
 
 def test_version():
     assert re.fullmatch(r"holdfast \d+\.\d+\.\d+\n", run_holdfast("--version").stdout)
+
+
+def test_output_that_cannot_be_written_ends_the_command():
+    command = [holdfast_binary(), "--version"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, open("/dev/full", "w") as full:
+        assert subprocess.run(command, stdout=pipe).returncode == -signal.SIGPIPE
+        assert subprocess.run(command, stdout=full, stderr=full).returncode == 1
 
 
 @pytest.mark.parametrize(

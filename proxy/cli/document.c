@@ -10,6 +10,9 @@ enum {
     NODE_BYTES = 16, /* what a node weighs besides its text */
 };
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define PASTED "as text that is copied from a web page can have"
+
 struct anchor {
     const struct node *node;
     size_t weight;
@@ -67,6 +70,16 @@ static bool report_syntax(const struct parse *p)
     }
     if (indent < line.size && line.data[indent] == '\t') {
         return mistakes_add(p->mistakes, place, "YAML is indented with spaces, and this is a tab");
+    }
+    if (slice_starts_with(line, slice_of("```"))) {
+        return mistakes_add(p->mistakes, place, "this is a Markdown code fence; remove it");
+    }
+    size_t first = parser->context != NULL ? parser->context_mark.line : parser->problem_mark.line;
+    line = line_at(p->text, first);
+    if (line.size > 0 && memmem(line.data, line.size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE))) {
+        place.line = (uint32_t)first + 1;
+        return mistakes_add(p->mistakes, place,
+                            "not YAML: this line has a no-break space, " PASTED);
     }
     if (parser->context == NULL) {
         return mistakes_add(p->mistakes, place, "not YAML: %s; check the indentation and quotes",
@@ -216,11 +229,24 @@ static bool read_map(struct parse *p, struct node *map, size_t depth)
     return true;
 }
 
+/* YAML takes these for part of the word, which then names another group or file than was meant. */
+static bool looks_pasted(struct slice text)
+{
+    return slice_starts_with(text, slice_of(NO_BREAK_SPACE)) ||
+           slice_ends_with(text, slice_of(NO_BREAK_SPACE)) ||
+           slice_starts_with(text, slice_of("“")) || slice_starts_with(text, slice_of("‘"));
+}
+
 static bool read_scalar(struct parse *p, struct node *node)
 {
     struct slice text = {p->event.data.scalar.value, p->event.data.scalar.length};
     if (slice_contains(text, '\0')) {
         return mistakes_add(p->mistakes, here(p), "a value may not hold a NUL character");
+    }
+    if (p->event.data.scalar.plain_implicit && looks_pasted(text)) {
+        return mistakes_add(p->mistakes, here(p),
+                            "a no-break space or a curly quote, " PASTED
+                            "; retype it, or put straight quotes around it");
     }
     bool is_null = p->event.data.scalar.plain_implicit &&
                    (text.size == 0 || slice_is(text, "~") || slice_is(text, "null") ||

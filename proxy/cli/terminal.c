@@ -1,6 +1,8 @@
 #include "proxy/cli/terminal.h"
 
+#include <errno.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <wchar.h>
@@ -62,12 +64,22 @@ static void format_escaped(struct buffer *out, const char *format, va_list argum
     free(text);
 }
 
+/* A command that follows a log is read as it goes, and must end when its reader does. SIGPIPE,
+ * which would see to that, is ignored for the sake of sockets. */
+static void flush(FILE *stream)
+{
+    if ((fflush(stream) != 0 || ferror(stream)) && errno == EPIPE) {
+        signal(SIGPIPE, SIG_DFL);
+        raise(SIGPIPE);
+    }
+}
+
 static void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
 {
     struct buffer line = {0};
     format_escaped(&line, format, arguments);
     fprintf(stream, "%s%s\n", prefix, buffer_string(&line));
-    fflush(stream); /* a command that follows a log is read as it goes, also through a pipe */
+    flush(stream);
     buffer_fini(&line);
 }
 
@@ -96,7 +108,7 @@ void terminal_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
     putchar('\n');
-    fflush(stdout);
+    flush(stdout);
 }
 
 static size_t width_of(const struct grid *grid, struct slice text)
@@ -173,7 +185,7 @@ void grid_print(struct grid *grid)
          i += grid->column_count) {
         print_row(grid, &cells[i], widths);
     }
-    fflush(stdout);
+    flush(stdout);
     if (grid->locale != (locale_t)0) {
         freelocale(grid->locale);
     }
