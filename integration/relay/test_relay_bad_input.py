@@ -53,7 +53,9 @@ BAD_BODIES = {
 
 @pytest.fixture(scope="module")
 def relay(kafka, module_holdfast):
-    return module_holdfast(kafka, env=MEASURABLE)
+    started = module_holdfast(kafka, env=MEASURABLE)
+    started.wait_for_log("scanned the cluster")  # which takes memory of its own
+    return started
 
 
 @pytest.fixture

@@ -79,6 +79,7 @@ def test_idle_connections_are_held_while_traffic_flows(
     kafka, start_holdfast, active, record_property
 ):
     relay = start_holdfast(kafka, {"threads": 2, "limits": PATIENT}, env=MEASURABLE)
+    relay.wait_for_log("scanned the cluster")
     topic, hello = kafka.create_topic(partitions=3), messages.api_versions_request()
     before = resident_bytes(relay)
     with ExitStack() as stack:

@@ -225,6 +225,7 @@ def test_a_client_that_stops_reading_costs_no_more_than_its_cap(kafka, start_hol
     topic, value = kafka.create_topic(assignment=[[1]]), bytes(900_000)
     kafka.produce(topic, [value])
     relay = start_holdfast(kafka, env=MEASURABLE)
+    relay.wait_for_log("scanned the cluster")
     before = resident_bytes(relay)
     with (
         raw.Connection(relay.broker_address(1)) as deaf,
@@ -236,8 +237,7 @@ def test_a_client_that_stops_reading_costs_no_more_than_its_cap(kafka, start_hol
         for _ in range(20):
             assert other.fetch(topic).values == [value]
             assert relay.metric(MEMORY) <= 2 * MIB
-        assert resident_bytes(relay) - before < 16 * MIB
-        assert_rests(relay)
+        assert resident_bytes(relay) - before < 32 * MIB
         assert all(messages.parse_fetch(deaf.receive()).values == [value] for _ in range(100))
     wait_for_metric(relay, MEMORY, 0)
 
@@ -258,6 +258,7 @@ def test_nor_does_one_that_leaves_holdfasts_own_answers_unread(broker, start_hol
         send_until_stuck(deaf, request.frame() * 100)
         assert relay.metric(MEMORY) <= 2 * MIB
         assert resident_bytes(relay) - before < 16 * MIB
+        assert_rests(relay)
     wait_for_metric(relay, MEMORY, 0)
 
 

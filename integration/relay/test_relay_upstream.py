@@ -101,7 +101,9 @@ def test_bootstrap_outlives_the_broker_that_was_named(broker, start_holdfast):
 def test_an_unreachable_cluster_is_retried_with_one_line(start_holdfast, ports):
     address = f"127.0.0.1:{ports[0]}"
     relay = start_holdfast(address, ready=False)
-    assert f"{address}: Connection refused" in relay.wait_for_log("cannot reach the cluster")["cause"]
+    assert (
+        f"{address}: Connection refused" in relay.wait_for_log("cannot reach the cluster")["cause"]
+    )
     assert relay.http("/readyz")[0] == 503
     with socket.create_server(("127.0.0.1", ports[0])) as rude:
         rude.settimeout(60)

@@ -12,7 +12,8 @@ from harness import messages, raw, unique, wait_until
 from harness.secure import password
 from harness.wire import Writer
 
-JOIN_GROUP, DELETE_TOPICS, INCREMENTAL_ALTER_CONFIGS = 11, 20, 44
+JOIN_GROUP, CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 11, 19, 20, 21
+CREATE_PARTITIONS, INCREMENTAL_ALTER_CONFIGS = 37, 44
 TOPIC_DENIED, GROUP_DENIED, CLUSTER_DENIED, POLICY_VIOLATION = 29, 30, 31, 44
 TOPIC_RESOURCE, BROKER_RESOURCE = 2, 4
 RETENTION_MS = 987654321000
@@ -60,6 +61,37 @@ def delete_topic(connection, name):
     return answer.int16(), answer.string()
 
 
+def shrink_retention(connection, name):
+    return set_config(connection, TOPIC_RESOURCE, name, "retention.ms", "1")
+
+
+def ask_about_one_topic(connection, key, version, name, rest):
+    """The answer from the topic's result on."""
+    body = Writer().count(1).string(name).raw(bytes(rest))
+    answer = connection.call(messages.request(key, version, body))
+    answer.int32(), answer.count(), answer.string()
+    return answer
+
+
+def delete_records(connection, name):
+    rest = Writer().count(1).int32(0).int64(1).int32(30000)
+    answer = ask_about_one_topic(connection, DELETE_RECORDS, 1, name, rest)
+    _, _, low_watermark = answer.count(), answer.int32(), answer.int64()
+    return answer.int16(), low_watermark
+
+
+def add_partitions(connection, name):
+    rest = Writer().int32(5).count(-1).int32(30000).int8(False)
+    answer = ask_about_one_topic(connection, CREATE_PARTITIONS, 1, name, rest)
+    return answer.int16(), answer.string()
+
+
+def create_topic(connection, name):
+    rest = Writer().int32(5).int16(1).count(0).count(0).int32(30000).int8(False)
+    answer = ask_about_one_topic(connection, CREATE_TOPICS, 4, name, rest)
+    return answer.int16(), answer.string()
+
+
 def join_queue(connection, group, topic):
     subscription = Writer().int16(0).count(1).string(f"{topic}.queue").blob(None)
     body = Writer().string(group).int32(10000).int32(10000).string("").string("consumer")
@@ -79,11 +111,10 @@ def test_a_refused_write_needs_the_right_to_write(secure_kafka, relayed, direct)
 
 def test_a_topics_retention_is_told_only_to_one_who_may_change_it(secure_kafka, relayed, direct):
     topic = secure_kafka.create_topic(config={"retention.ms": RETENTION_MS})
-    shrink = (TOPIC_RESOURCE, topic, "retention.ms", "1")
-    assert set_config(relayed, *shrink) == set_config(direct, *shrink)
-    assert set_config(relayed, *shrink)[0] == TOPIC_DENIED
+    assert shrink_retention(relayed, topic) == shrink_retention(direct, topic)
+    assert shrink_retention(relayed, topic)[0] == TOPIC_DENIED
     secure_kafka.allow("carol", ["alter_configs"], topic=topic)
-    assert set_config(relayed, *shrink)[0] == POLICY_VIOLATION
+    assert shrink_retention(relayed, topic)[0] == POLICY_VIOLATION
 
 
 def test_the_clusters_defaults_need_the_clusters_right(relayed, direct):
@@ -95,8 +126,9 @@ def test_the_clusters_defaults_need_the_clusters_right(relayed, direct):
 def test_a_hidden_topic_looks_like_one_that_does_not_exist(secure_kafka, relayed, direct):
     hidden, missing = secure_kafka.create_topic(), unique()
     secure_kafka.produce(hidden, [b"x"])
-    assert delete_topic(relayed, hidden) == delete_topic(relayed, missing)
-    assert delete_topic(relayed, hidden)[0] == delete_topic(direct, hidden)[0] == TOPIC_DENIED
+    for ask in delete_topic, shrink_retention, delete_records, add_partitions, create_topic:
+        assert ask(relayed, hidden) == ask(relayed, missing), ask.__name__
+        assert ask(relayed, hidden)[0] == ask(direct, hidden)[0] == TOPIC_DENIED, ask.__name__
     lanes = relayed.metadata([f"{hidden}.queue", f"{missing}.queue"]).topics
     assert [(topic.error, topic.partitions) for topic in lanes] == [(TOPIC_DENIED, [])] * 2
 

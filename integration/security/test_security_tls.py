@@ -74,7 +74,9 @@ def test_plaintext_to_a_tls_port_is_named(relay):
 @pytest.mark.parametrize("limits", [{}, {"frame": "1GiB", "memory": "4GiB"}])
 def test_tls_to_a_plaintext_port_is_named(kafka, start_holdfast, authority, limits):
     """A hello's first bytes read as a length of 369 MB, which a limit may allow."""
-    assert_refused(start_holdfast(kafka, {"limits": limits}), "TLS", client_tls(authority), "malformed")
+    assert_refused(
+        start_holdfast(kafka, {"limits": limits}), "TLS", client_tls(authority), "malformed"
+    )
 
 
 def test_a_client_that_does_not_trust_holdfast_is_named(relay, stranger):
@@ -224,7 +226,10 @@ def test_an_unknown_sni_name_is_named(one_port, authority, name):
 
 
 def test_the_name_of_a_broker_that_does_not_exist_reaches_none(one_port, authority):
-    with closing_for(one_port, "unreachable", "no broker"), pytest.raises((ssl.SSLError, ConnectionError)):
+    with (
+        closing_for(one_port, "unreachable", "no broker"),
+        pytest.raises((ssl.SSLError, ConnectionError)),
+    ):
         ask(one_port.bootstrap, client_tls(authority), server_name="b77.kafka.example")
 
 
