@@ -6,6 +6,7 @@ enum {
     MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
     MEMO_NAMES_MAX = QUEUE_TOPICS_MAX,
     TOPIC_NAME_BYTES_MAX = 249,
+    NAMES_MAX = 250000,
 };
 
 struct memo {
@@ -211,6 +212,10 @@ static void resolve(struct inquiry question, const struct topic_ref *topics, siz
                     enum names_mode mode)
 {
     struct lane_call *c = question.c;
+    if (count > NAMES_MAX) {
+        call_abort(&c->call, "a request that may be for a queue names more than 250,000 topics");
+        return;
+    }
     struct arena *arena = &c->call.arena;
     struct inquiry *q = arena_array(arena, 1, sizeof *q);
     *q = question;

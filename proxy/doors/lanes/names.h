@@ -6,6 +6,7 @@
  * client `orders` and no real `orders.queue`. The rights on it are those on `orders`.
  *
  * Limits   What allows a request is remembered on its connection for 20 s, for up to 256 names.
+ *          A request may name 250,000 topics.
  * Threads  The connection's loop. The results may be read on the runner's thread.
  */
 #pragma once

@@ -4,6 +4,7 @@
 
 enum {
     SEATS_MAX = 65536,
+    OWNED_TOPICS_MAX = 2 * QUEUE_TOPICS_MAX, /* an old subscription's and a new one's */
 
     /* Only a group's leader rejoins when a topic comes or goes, and no member here is one. */
     REVIEW_MS = 20000,
@@ -113,7 +114,7 @@ bool member_is_settled(const struct member *member)
 
 static bool is_owned(const struct seat *seat, const struct assignment *owned)
 {
-    for (size_t i = 0; i < owned->topic_count; i++) {
+    for (size_t i = 0; i < owned->topic_count && i < OWNED_TOPICS_MAX; i++) {
         const struct topic_partitions *t = &owned->topics[i];
         if (!uuid_equal(t->ref.id, seat->id) && !slice_is(t->ref.name, seat->name)) {
             continue;

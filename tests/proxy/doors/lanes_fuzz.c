@@ -223,7 +223,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     size_t choice = data[0] % COUNT_OF(parsers);
     enum api_key key = parsers[choice].key;
-    struct trial t = {.version = (int16_t)(data[1] % (api_find(key)->max_version + 1))};
+    struct trial t = {.version = (int16_t)(data[1] % (api_find((int)key)->max_version + 1))};
     t.r = api_reader(key, t.version, slice_skip((struct slice){data, size}, 2));
     parsers[choice].run(&t);
     buffer_fini(&t.out);
