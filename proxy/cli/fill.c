@@ -153,7 +153,7 @@ static void fill_value(const struct option_scope *scope, const struct slot *slot
 {
     const struct option *row = slot->row;
     bool takes_several = row->type == OPTION_VALUES || row->type == OPTION_CHOICES;
-    struct piece piece = {.place = given.place};
+    struct piece piece = {"", given.place};
     if (takes_several && given.node->kind == NODE_LIST) {
         fill_from_list(scope, slot, given);
     } else if (!read_text(scope, slot->name, given.node, &piece)) {

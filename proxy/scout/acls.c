@@ -61,7 +61,7 @@ static bool ask_topic(struct pool *pool, const char *name, uint32_t *allowed,
 }
 
 bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name, uint32_t *allowed,
-                struct attempt *attempt)
+              struct attempt *attempt)
 {
     if (kind == RESOURCE_KIND_TOPIC) {
         return ask_topic(pool, name, allowed, attempt);

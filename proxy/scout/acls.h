@@ -20,4 +20,4 @@ enum resource_kind {
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
 MUST_USE bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name,
-                         uint32_t *allowed, struct attempt *attempt);
+                       uint32_t *allowed, struct attempt *attempt);

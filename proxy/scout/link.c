@@ -68,8 +68,9 @@ struct motion link_move(struct link *link, enum link_direction direction, uint8_
     ERR_clear_error();
     int result = direction == LINK_SENDING ? SSL_write_ex(link->tls, bytes, size, &moved)
                                            : SSL_read_ex(link->tls, bytes, size, &moved);
-    return result == 1 ? (struct motion){.size = moved}
-                       : (struct motion){.fd = link->fd, .events = tls_wants(link, result, attempt)};
+    return result == 1
+               ? (struct motion){.size = moved}
+               : (struct motion){.fd = link->fd, .events = tls_wants(link, result, attempt)};
 }
 
 static bool transfer(struct link *link, enum link_direction direction, uint8_t *bytes, size_t size,

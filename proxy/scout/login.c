@@ -96,7 +96,7 @@ static bool exchange(struct login *l, struct buffer *token, struct slice *reply)
 static bool log_in_plain(struct login *l)
 {
     struct buffer token = {0};
-    struct slice reply;
+    struct slice reply = SLICE_NULL;
     buffer_format(&token, "%c%s%c%s", '\0', l->identity.username, '\0', l->identity.password);
     bool ok = exchange(l, &token, &reply);
     buffer_fini(&token);
@@ -108,7 +108,7 @@ static bool log_in_scram(struct login *l)
     char nonce[NONCE_SIZE];
     random_hex(nonce, sizeof nonce);
     struct buffer token = {0};
-    struct slice reply;
+    struct slice reply = SLICE_NULL;
     struct failure failure;
     struct scram scram;
     scram_init(&scram, l->identity.mechanism, l->identity.username, nonce, &token);

@@ -38,7 +38,7 @@ struct round {
         struct address address;
         struct attempt attempt;
         bool was_tried;
-    } *candidates;
+    } * candidates;
     size_t first;
     size_t count;
 };
@@ -248,7 +248,8 @@ bool pool_ask(struct pool *pool, const struct address *address, pool_question *q
 {
     struct round round = {.pool = pool, .question = question, .context = context};
     begin_round(&round, address);
-    bool ok = (round.count > 1 && go_round(&round, true, attempt)) || go_round(&round, false, attempt);
+    bool ok =
+        (round.count > 1 && go_round(&round, true, attempt)) || go_round(&round, false, attempt);
     if (!ok) {
         pass_turn(&round);
         explain(&round, attempt);

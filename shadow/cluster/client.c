@@ -68,8 +68,7 @@ static void forward_log(const rd_kafka_t *client, int level, const char *facilit
 {
     (void)level;
     const struct environment *env = rd_kafka_opaque(client);
-    log_debug(env->log, "librdkafka", log_text("facility", facility),
-              log_text("text", text));
+    log_debug(env->log, "librdkafka", log_text("facility", facility), log_text("text", text));
 }
 
 static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings *upstream,
