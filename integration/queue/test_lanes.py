@@ -1,10 +1,12 @@
 """What a lane does, one request at a time."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import messages, unique, wait_until
+from harness.raw import Connection
 from workers import (
     FENCED_INSTANCE_ID,
     ILLEGAL_GENERATION,
@@ -20,10 +22,15 @@ from workers import (
     parse_deliveries,
 )
 
-BRIEF, WIDE = unique("brief"), unique("wide")
+DESCRIBE_ACLS = 29
+BRIEF, WIDE, PATIENT = unique("brief"), unique("wide"), unique("patient")
 CONFIG = {
     "queue_defaults": {"prefetch": 4, "max_deliveries": 3, "backoff": {"first": "10ms"}},
-    "queues": [{"group": BRIEF, "lease": "1s", "prefetch": 1}, {"group": WIDE, "prefetch": 100}],
+    "queues": [
+        {"group": BRIEF, "lease": "1s", "prefetch": 1},
+        {"group": WIDE, "prefetch": 100},
+        {"group": PATIENT, "prefetch": 2, "backoff": {"first": "1h", "max": "1h"}},
+    ],
 }
 STALE = {RawWorker: ILLEGAL_GENERATION, RawConsumerWorker: STALE_MEMBER_EPOCH}
 
@@ -195,8 +202,8 @@ def test_a_worker_whose_connections_close_is_lost_long_before_its_session_ends(d
 
 
 def test_a_silent_worker_is_lost_when_its_session_ends(hire):
-    with hire(session_ms=3000) as frozen, hire() as heir:
-        frozen.take(4)
+    with hire(session_ms=5000) as frozen, hire() as heir:
+        wait_until(lambda: frozen.heartbeat() == 0 and frozen.poll())
         assert values(heir.drain(4)) == numbered(4)
         assert frozen.heartbeat() == UNKNOWN_MEMBER_ID
 
@@ -216,6 +223,67 @@ def test_a_lease_ends_unless_it_is_renewed(kafka, hire):
         assert stuck.commit() == ILLEGAL_GENERATION
         assert busy.commit() == 0
         get_new_lane(stuck)
+
+
+def test_an_ack_at_the_moment_of_expiry_has_one_outcome(kafka, hire):
+    topic = kafka.create_topic()
+    # The lease and its grace end after 6 s. The first and last ack are sure of their outcomes.
+    delays = [0, *(6 + step / 500 for step in range(-10, 10)), None]
+    kafka.produce(topic, numbered(len(delays)))
+
+    def race(delay):
+        with hire(topic=topic, group=BRIEF) as worker:
+            (job,) = worker.take(1)
+            if delay is None:
+                wait_until(worker.heartbeat)
+            else:
+                time.sleep(delay)
+            return job.value, worker.commit()
+
+    with ThreadPoolExecutor(len(delays)) as pool:
+        outcomes = list(pool.map(race, delays))
+    accepted = [value for value, error in outcomes if error == 0]
+    assert {error for _, error in outcomes} == {0, ILLEGAL_GENERATION}
+    with hire(topic=topic, group=BRIEF) as heir:
+        rest = values(heir.drain(len(delays) - len(accepted)))
+        assert heir.poll() == []
+    assert sorted(accepted + rest) == sorted(numbered(len(delays)))
+
+
+def test_released_records_take_no_room_in_the_window(hire):
+    with hire(group=PATIENT) as worker:
+        assert worker.settle(release=worker.take(2)) == 0
+        assert values(worker.take(2)) == [b"2", b"3"]
+
+
+def test_workers_come_and_go_with_commits_pending(kafka, hire):
+    topic = kafka.create_topic()
+    kafka.produce(topic, numbered(600))
+    seen = set()
+
+    def churn(slot):
+        while len(seen) < 600:
+            # Its successor replaces it, whether or not the commit has been stored by then.
+            with hire(topic=topic, instance=f"pod-{slot}") as worker:
+                seen.update(values(worker.poll()))
+                worker.connection.send(worker.commit_request(worker.position))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(churn, range(4)))
+    assert seen == set(numbered(600))
+
+
+def test_a_connection_that_the_broker_closes_costs_its_worker_nothing(door, hire):
+    with hire() as worker:
+        worker.take(4)
+        worker.connection.send(messages.Request(DESCRIBE_ACLS, 1, b""))
+        worker.connection.wait_closed()
+        with hire() as killed:
+            pass
+        door.wait_for_log("lost a worker", member=killed.member)
+        worker.connection.close()
+        worker.connection = Connection(door.bootstrap)
+        assert worker.commit() == 0
 
 
 def test_a_cooperative_rejoin_keeps_its_lane_and_an_eager_one_does_not(hire):

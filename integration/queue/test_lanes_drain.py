@@ -74,9 +74,7 @@ def test_nothing_is_lost_and_no_confirmed_ack_is_redelivered(kafka, start_holdfa
                 workers[slot] = start(slot)
         wait_until(lambda: len(journal.catch_up().ran) == RECORDS - len(rejected), timeout=120)
         wait_until(lambda: dead_letters() >= rejected, "the dead letters", interval=0.5)
-        wait_until(
-            lambda: backlog() == 0, "an empty queue"
-        )
+        wait_until(lambda: backlog() == 0, "an empty queue")
     finally:
         for worker in workers:
             worker.kill()

@@ -1,11 +1,18 @@
 """Workers across a restart of holdfast, and lanes that change hands."""
 
+import copy
 import shutil
+import signal
+import time
 
-from harness import unique, wait_until
+from harness import messages, unique, wait_until
+from harness.raw import Connection
 from workers import (
+    COORDINATOR_LOAD_IN_PROGRESS,
     GROUP_MAX_SIZE_REACHED,
     ILLEGAL_GENERATION,
+    LEADER_NOT_AVAILABLE,
+    NOT_LEADER_OR_FOLLOWER,
     REBALANCE_IN_PROGRESS,
     UNKNOWN_MEMBER_ID,
     RawConsumerWorker,
@@ -73,6 +80,38 @@ def test_an_owner_that_keeps_an_old_position_is_given_a_new_start(kafka, holdfas
             return worker.heartbeat() == REBALANCE_IN_PROGRESS
 
         wait_until(recalled, interval=0)
+
+
+def test_a_pause_of_holdfast_ends_no_session_and_no_lease(kafka, start_holdfast):
+    topic = kafka.create_topic()
+    kafka.produce(topic, numbered(1))
+    holdfast = start_holdfast(kafka, {"queue_defaults": {"lease": "1s"}})
+    with RawWorker(holdfast.bootstrap, unique("g"), topic, session_ms=7000) as worker:
+        wait_until(lambda: worker.heartbeat() == 0 and worker.poll())
+        holdfast.send_signal(signal.SIGSTOP)
+        time.sleep(8)
+        holdfast.send_signal(signal.SIGCONT)
+        assert (worker.poll(), worker.heartbeat(), worker.commit()) == ([], 0, 0)
+
+
+def test_during_an_upgrade_workers_are_told_to_wait_for_the_state_folder(kafka, holdfast):
+    topic = kafka.create_topic()
+    kafka.produce(topic, numbered(1))
+    old = copy.copy(holdfast)
+    with Connection(holdfast.bootstrap) as unfinished:
+        unfinished.api_versions()
+        unfinished.send_bytes(messages.metadata_request().frame()[:-1])
+        holdfast.process, holdfast.flags = None, ["--take-over"]
+        holdfast.start()
+        holdfast.wait_for_log("a new process has taken over")
+        worker = RawWorker(holdfast.bootstrap, unique("g"), topic)
+        assert worker.connection.metadata([worker.queue]).topics[0].error == LEADER_NOT_AVAILABLE
+        assert worker.join() == COORDINATOR_LOAD_IN_PROGRESS
+        assert worker.fetch(0).error == NOT_LEADER_OR_FOLLOWER
+    old.wait_exit()
+    with worker.connection:
+        wait_until(lambda: worker.join() == 0)
+        assert worker.take(1)[0].value == b"0"
 
 
 def test_a_stock_worker_carries_on_after_a_graceful_restart(kafka, start_holdfast):

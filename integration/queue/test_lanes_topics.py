@@ -50,7 +50,9 @@ def test_a_queue_topic_is_described_and_nothing_is_auto_created(kafka, door, ver
 
     # The controller makes topics in order, so these would be there by the time that this one is.
     ordinary = unique()
-    wait_until(lambda: ask(door.bootstrap, [f"{topic}.queue", ordinary], version)[ordinary].partitions)
+    wait_until(
+        lambda: ask(door.bootstrap, [f"{topic}.queue", ordinary], version)[ordinary].partitions
+    )
     listed = set(ask(door.bootstrap, None))
     assert topic in listed
     assert listed.isdisjoint({f"{topic}.queue", missing, f"{missing}.queue"})
@@ -83,6 +85,21 @@ def test_a_worker_may_start_before_its_topic_exists(kafka, door, kind):
 
         wait_until(has_lane)
         assert worker.take(1)[0].value == b"first"
+
+
+def test_running_workers_notice_a_real_topic_and_the_loss_of_theirs(kafka, door):
+    shadowed, deleted, group = kafka.create_topic(), kafka.create_topic(), unique("g")
+    with (
+        RawWorker(door.bootstrap, group, shadowed) as first,
+        RawConsumerWorker(door.bootstrap, group, deleted) as second,
+    ):
+        kafka.create_topic(first.queue)
+        kafka.delete_topic(deleted)
+        wait_until(lambda: second.heartbeat() == 0 and not second.lanes, interval=0.5)
+        assert wait_until(first.heartbeat, interval=0.5) == UNKNOWN_MEMBER_ID
+
+        kafka.produce(kafka.create_topic(deleted), [b"again"])
+        wait_until(lambda: second.heartbeat() == 0 and second.lanes and second.poll())
 
 
 def test_the_suffix_can_be_renamed_and_the_door_closed(kafka, start_holdfast):
@@ -132,7 +149,9 @@ def test_reading_lanes_without_a_group_is_refused(kafka, door):
 
 def test_mixing_queue_topics_with_others_is_refused(kafka, door):
     topic, group = kafka.create_topic(), unique("g")
-    classic, modern = (kind(door.bootstrap, group, topic) for kind in (RawWorker, RawConsumerWorker))
+    classic, modern = (
+        kind(door.bootstrap, group, topic) for kind in (RawWorker, RawConsumerWorker)
+    )
     with classic.connection, modern.connection:
         assert classic.join([classic.queue, topic]) == INVALID_TOPIC
         assert door.wait_for_log("both queue topics and other topics", group=group, topic=topic)
@@ -198,7 +217,9 @@ def test_admin_clients_see_the_workers(kafka, door):
 
         modern.heartbeat()
         tool = ("--bootstrap-server", door.bootstrap, "--describe", "--group", group)
-        rows = [line.split() for line in run_kafka_tool("consumer-groups", *tool).stdout.split("\n")]
+        rows = [
+            line.split() for line in run_kafka_tool("consumer-groups", *tool).stdout.split("\n")
+        ]
         shown = {(row[1], int(row[2]), row[6]) for row in rows if row[1:2] == [classic.queue]}
         assert shown == {(w.queue, w.lane, w.member) for w in (classic, modern)}
 

@@ -20,6 +20,9 @@ TXN_OFFSET_COMMIT, CONSUMER_GROUP_HEARTBEAT = 28, 68
 
 OFFSET_OUT_OF_RANGE = 1
 UNKNOWN_TOPIC_OR_PARTITION = 3
+LEADER_NOT_AVAILABLE = 5
+NOT_LEADER_OR_FOLLOWER = 6
+COORDINATOR_LOAD_IN_PROGRESS = 14
 INVALID_TOPIC = 17
 ILLEGAL_GENERATION = 22
 INVALID_GROUP_ID = 24
@@ -154,7 +157,11 @@ class RawWorker:
         assert answer.int16() == 0
         given = Reader(answer.blob() or b"")
         given.int16()
-        self._take_up(dict(given.array(lambda: (given.string() or "", *given.array(given.int32)))))
+        lanes = {}
+        for _ in range(given.count()):
+            name = given.string() or ""
+            (lanes[name],) = given.array(given.int32)
+        self._take_up(lanes)
         return 0
 
     def heartbeat(self) -> int:
@@ -196,11 +203,16 @@ class RawWorker:
         wait_until(enough, f"{count} deliveries", interval=0)
         return taken
 
+    def commit_request(self, offset: int, metadata: str | None = None) -> messages.Request:
+        body = self._for_lane(self._as_member()).int64(offset).int32(-1).string(metadata)
+        return messages.request(OFFSET_COMMIT, 7, body)
+
     def commit(self, offset: int | None = None, metadata: str | None = None) -> int:
         """Commits its position, unless it is given another offset."""
-        body = self._for_lane(self._as_member())
-        body.int64(self.position if offset is None else offset).int32(-1).string(metadata)
-        return self._of_lane(self.call(OFFSET_COMMIT, 7, body)).int16()
+        request = self.commit_request(self.position if offset is None else offset, metadata)
+        answer = self.connection.call(request)
+        answer.int32()  # throttle_time_ms
+        return self._of_lane(answer).int16()
 
     def commit_in_transaction(self) -> int:
         body = self._for_lane(Writer().string("txn").string(self.group).int64(1).int16(0))
