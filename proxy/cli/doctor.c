@@ -153,13 +153,13 @@ static void check_grant(struct doctor *d, struct grant grant)
 }
 
 /* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
-static void check_reading(struct doctor *d, struct lookup *lookup)
+static void check_reading(struct doctor *d, const struct topology *topology)
 {
     struct survey survey;
     struct cluster_facts cluster;
     struct failure failure;
-    if (!lookup_shapes(lookup, NULL, 0, d->arena, &survey, &failure) ||
-        !lookup_configs(lookup, &survey, d->arena, &failure)) {
+    if (!lookup_shapes(topology, NULL, 0, d->arena, &survey, &failure) ||
+        !lookup_configs(topology, &survey, d->arena, &failure)) {
         note(d, OUTCOME_FAILED, "topics", failure.cause);
         return;
     }
@@ -182,7 +182,7 @@ static void check_reading(struct doctor *d, struct lookup *lookup)
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */
     struct grant grant = {"guard", RIGHT(ACL_DESCRIBE_CONFIGS), .kind = RESOURCE_KIND_CLUSTER};
-    bool is_read = lookup_cluster(lookup, &survey, d->arena, &cluster, &failure);
+    bool is_read = lookup_cluster(topology, &survey, d->arena, &cluster, &failure);
     if (!is_read) {
         note(d, OUTCOME_FAILED, "brokers", failure.cause);
     }
@@ -192,9 +192,7 @@ static void check_reading(struct doctor *d, struct lookup *lookup)
 static void check_guard(struct doctor *d)
 {
     struct scout *scout = scout_new(&d->env, NULL, NULL);
-    struct lookup *lookup = lookup_new(&d->env, scout_topology(scout));
-    check_reading(d, lookup);
-    lookup_free(lookup);
+    check_reading(d, scout_topology(scout));
     scout_free(scout);
     check_grant(d, (struct grant){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
                                   RESOURCE_KIND_TOPIC, .name = "*"});

@@ -6,7 +6,7 @@
 #include "proxy/scout/login.h"
 
 enum {
-    IDLE_MAX = 8,
+    IDLE_MAX = 64,
     FIRST_TRY_MS = 1500,
 };
 

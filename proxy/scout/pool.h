@@ -5,7 +5,7 @@
  * then to the brokers last listed. Each gets a short time at first, so that a silent one does not
  * hide the rest.
  *
- * Limits   Eight idle links. A reload closes them.
+ * Limits   64 idle links. A reload closes them.
  * Threads  Any but a relay loop. No lock is held while waiting.
  */
 #pragma once

@@ -1,4 +1,5 @@
 #include "proxy/scout/scout.h"
+#include "proxy/scout/inquiry.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -228,6 +229,25 @@ static bool epoch_end(void *context, const char *topic, int32_t partition, int32
                              topic, partition, attempt.failure.cause);
 }
 
+static bool configs(void *context, const struct address *address, enum config_owner owner,
+                    struct config_view *views, size_t count, struct arena *arena,
+                    struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
+    return inquiry_configs(scout->pool, address, owner, views, count, arena, &attempt) ||
+           failure_set(failure, "DescribeConfigs failed: %s", attempt.failure.cause);
+}
+
+static bool bounds(void *context, const struct address *leader, struct log_bounds *logs,
+                   size_t count, struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
+    return inquiry_bounds(scout->pool, leader, logs, count, &attempt) ||
+           failure_set(failure, "ListOffsets failed: %s", attempt.failure.cause);
+}
+
 struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context)
 {
     struct scout *scout = mem_alloc(sizeof *scout);
@@ -235,7 +255,11 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
         .env = env,
         .listener = listener,
         .context = context,
-        .topology = {.context = scout, .describe = describe, .epoch_end = epoch_end},
+        .topology = {.context = scout,
+                     .describe = describe,
+                     .epoch_end = epoch_end,
+                     .configs = configs,
+                     .bounds = bounds},
         .pool = pool_new(env->settings),
         .tunnels = tunnels_new(env),
         .connected = metrics_series(env->metrics, &connected_family, NULL),

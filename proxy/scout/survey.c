@@ -100,12 +100,17 @@ bool survey_view(const struct metadata_request *request, struct metadata_respons
     *view = (struct cluster_view){
         .cluster_id = arena_string(arena, response->cluster_id),
         .node_ids = arena_array(arena, response->broker_count, sizeof *view->node_ids),
+        .node_addresses = arena_array(arena, response->broker_count, sizeof *view->node_addresses),
         .node_count = response->broker_count,
         .topics = arena_array(arena, count, sizeof *view->topics),
         .topic_count = count,
     };
     for (size_t i = 0; i < response->broker_count; i++) {
         view->node_ids[i] = response->brokers[i].node_id;
+        if (!address_init(&view->node_addresses[i], response->brokers[i].host,
+                          response->brokers[i].port)) {
+            view->node_addresses[i] = (struct address){0};
+        }
     }
     qsort(response->topics, response->topic_count, sizeof *response->topics, compare_topics);
     for (size_t i = 0; i < count; i++) {

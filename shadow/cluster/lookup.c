@@ -1,75 +1,11 @@
-#include <ctype.h>
+#include "shadow/cluster/lookup.h"
 
-#include "base/hash.h"
-#include "shadow/cluster/lookup_client.h"
+#include <ctype.h>
 
 enum {
     TOPIC_NAME_MAX = 249,
-    /* librdkafka's work on a list of partitions grows with the square of its length. */
-    OFFSETS_PER_REQUEST = 500,
+    OFFSETS_PER_REQUEST = 2000,
 };
-
-static const struct property tuning[] = {
-    {"isolation.level", "read_uncommitted"}, /* the high watermark, not the last stable offset */
-    {"topic.metadata.refresh.interval.ms", "-1"},
-    {"metadata.max.age.ms", "1000"}, /* forget leaders soon: a topic may be re-created */
-    {NULL, NULL},
-};
-
-struct lookup *lookup_new(const struct environment *env, const struct topology *topology)
-{
-    struct lookup *l = mem_alloc(sizeof *l);
-    l->env = env;
-    l->topology = topology;
-    return l;
-}
-
-void lookup_free(struct lookup *l)
-{
-    lookup_rest(l);
-    free(l);
-}
-
-void lookup_abort(struct lookup *l)
-{
-    l->aborted = true;
-}
-
-void lookup_rest(struct lookup *l)
-{
-    if (l->client != NULL) {
-        rd_kafka_destroy(l->client);
-        settings_release(l->settings);
-        l->client = NULL;
-    }
-}
-
-rd_kafka_t *lookup_client(struct lookup *l, const struct survey *survey, struct failure *failure)
-{
-    if (l->aborted) {
-        failure_set(failure, "holdfast is stopping");
-        return NULL;
-    }
-    uint64_t digest = 0;
-    for (size_t i = 0; i < survey->node_count; i++) {
-        digest += hash_bytes(&survey->node_ids[i], sizeof survey->node_ids[i]);
-    }
-    const struct settings *settings = settings_acquire(l->env->settings);
-    if (settings != l->settings || digest != l->nodes_digest) {
-        lookup_rest(l);
-    }
-    if (l->client == NULL) {
-        l->client =
-            client_open(RD_KAFKA_PRODUCER, client_configure(l->env, tuning, failure), failure);
-        l->settings = l->client != NULL ? settings_retain(settings) : NULL;
-        l->nodes_digest = digest;
-    }
-    settings_release(settings);
-    if (l->client != NULL) {
-        rd_kafka_poll(l->client, 0); /* renews an OAUTHBEARER token that is due */
-    }
-    return l->client;
-}
 
 bool lookup_is_topic_name(struct slice name)
 {
@@ -100,7 +36,9 @@ static struct sighting sighting_of(const struct topic_view *view, struct arena *
     s.facts.id = view->id;
     s.facts.partition_count = (int32_t)view->partition_count;
     s.facts.partitions = arena_array(arena, view->partition_count, sizeof *s.facts.partitions);
+    s.leaders = arena_array(arena, view->partition_count, sizeof *s.leaders);
     for (size_t i = 0; i < view->partition_count; i++) {
+        s.leaders[i] = view->partitions[i].leader;
         int32_t replicas = (int32_t)view->partitions[i].replica_count;
         s.facts.partitions[i] = (struct partition_facts){
             .replicas = replicas,
@@ -114,116 +52,81 @@ static struct sighting sighting_of(const struct topic_view *view, struct arena *
     return s;
 }
 
-static bool check_cluster_id(struct lookup *l, const char *id, struct failure *failure)
-{
-    const struct settings *settings = settings_acquire(l->env->settings);
-    const char *expected = settings->upstream.expect_cluster_id;
-    bool ok = expected == NULL || strcmp(id, expected) == 0 ||
-              failure_set(failure, "the cluster's id is %s, but upstream.expect_cluster_id is %s",
-                          id, expected);
-    settings_release(settings);
-    return ok;
-}
-
-bool lookup_shapes(struct lookup *l, const char *const *names, size_t count, struct arena *arena,
-                   struct survey *survey, struct failure *failure)
+bool lookup_shapes(const struct topology *t, const char *const *names, size_t count,
+                   struct arena *arena, struct survey *survey, struct failure *failure)
 {
     struct cluster_view view = {0};
-    if (l->aborted) {
-        return failure_set(failure, "holdfast is stopping");
-    }
-    if (!l->topology->describe(l->topology->context, names, count, arena, &view, failure)) {
+    if (!t->describe(t->context, names, count, arena, &view, failure)) {
         return false;
     }
     *survey = (struct survey){
         .cluster_id = view.cluster_id != NULL ? view.cluster_id : "",
         .node_ids = view.node_ids,
+        .node_addresses = view.node_addresses,
         .node_count = view.node_count,
         .topics = arena_array(arena, view.topic_count, sizeof *survey->topics),
         .topic_count = view.topic_count,
     };
     for (size_t i = 0; i < view.topic_count; i++) {
         survey->topics[i] = sighting_of(&view.topics[i], arena);
-        survey->topics[i].facts.name = arena_string(arena, slice_of(view.topics[i].name));
     }
-    if (view.node_count == 0) {
-        return failure_set(failure, "the cluster lists no brokers");
-    }
-    return check_cluster_id(l, survey->cluster_id, failure);
+    return true;
 }
 
 struct offsets_request {
-    const char *topics[OFFSETS_PER_REQUEST];
-    int32_t indexes[OFFSETS_PER_REQUEST];
+    const struct address *leader;
+    struct log_bounds logs[OFFSETS_PER_REQUEST];
     struct partition_facts *partitions[OFFSETS_PER_REQUEST];
     size_t count;
+    bool is_complete; /* so far, of all leaders */
 };
 
-/* Leaves -1 for each offset that it cannot get. */
-static void list_offsets(rd_kafka_t *client, const struct offsets_request *request, int64_t which,
-                         int64_t *offsets)
-{
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)request->count);
-    for (size_t i = 0; i < request->count; i++) {
-        rd_kafka_topic_partition_list_add(list, request->topics[i], request->indexes[i])->offset =
-            which;
-    }
-    rd_kafka_resp_err_t error = rd_kafka_offsets_for_times(client, list, LOOKUP_TIMEOUT_MS);
-    for (size_t i = 0; i < request->count; i++) {
-        const rd_kafka_topic_partition_t *item = &list->elems[i];
-        offsets[i] = error == 0 && item->err == 0 && item->offset >= 0 ? item->offset : -1;
-    }
-    rd_kafka_topic_partition_list_destroy(list);
-}
-
-static bool send_offsets_request(struct lookup *l, const struct survey *survey,
-                                 struct offsets_request *request)
+/* Returns whether the leader answered. */
+static bool send_request(const struct topology *t, struct offsets_request *r)
 {
     struct failure ignored;
-    rd_kafka_t *client = lookup_client(l, survey, &ignored);
-    if (client == NULL) {
-        return false;
-    }
-    /* In this order, a record that arrives in between cannot make a log look empty. */
-    int64_t starts[OFFSETS_PER_REQUEST] = {0};
-    int64_t ends[OFFSETS_PER_REQUEST] = {0};
-    list_offsets(client, request, RD_KAFKA_OFFSET_BEGINNING, starts);
-    if (starts[0] < 0 && starts[request->count - 1] < 0) {
-        return false;
-    }
-    list_offsets(client, request, RD_KAFKA_OFFSET_END, ends);
-
-    bool complete = true;
-    for (size_t i = 0; i < request->count; i++) {
-        if (starts[i] >= 0 && ends[i] >= starts[i]) {
-            request->partitions[i]->start_offset = starts[i];
-            request->partitions[i]->end_offset = ends[i];
+    bool ok = r->count == 0 || t->bounds(t->context, r->leader, r->logs, r->count, &ignored);
+    for (size_t i = 0; i < r->count; i++) {
+        if (ok && r->logs[i].start_offset >= 0 &&
+            r->logs[i].end_offset >= r->logs[i].start_offset) {
+            r->partitions[i]->start_offset = r->logs[i].start_offset;
+            r->partitions[i]->end_offset = r->logs[i].end_offset;
         } else {
-            complete = false;
+            r->is_complete = false;
         }
     }
-    request->count = 0;
-    return complete;
+    r->count = 0;
+    return ok;
 }
 
-bool lookup_offsets(struct lookup *l, struct survey *survey)
+static void ask_leader(const struct topology *t, struct survey *survey, int32_t node_id,
+                       struct offsets_request *r)
 {
-    struct offsets_request request = {.count = 0};
     for (size_t i = 0; i < survey->topic_count; i++) {
-        struct topic_facts *topic = &survey->topics[i].facts;
-        for (int32_t p = 0;
-             survey->topics[i].presence == TOPIC_PRESENT && p < topic->partition_count; p++) {
-            if (!topic->partitions[p].has_leader || topic->partitions[p].end_offset >= 0) {
+        struct sighting *s = &survey->topics[i];
+        for (int32_t p = 0; s->presence == TOPIC_PRESENT && p < s->facts.partition_count; p++) {
+            if (s->leaders[p] != node_id || s->facts.partitions[p].end_offset >= 0) {
                 continue;
             }
-            request.topics[request.count] = topic->name;
-            request.indexes[request.count] = p;
-            request.partitions[request.count++] = &topic->partitions[p];
-            if (request.count == OFFSETS_PER_REQUEST &&
-                !send_offsets_request(l, survey, &request)) {
-                return false;
+            r->logs[r->count] = (struct log_bounds){s->facts.name, p, -1, -1};
+            r->partitions[r->count++] = &s->facts.partitions[p];
+            if (r->count == OFFSETS_PER_REQUEST && !send_request(t, r)) {
+                return;
             }
         }
     }
-    return request.count == 0 || send_offsets_request(l, survey, &request);
+    send_request(t, r);
+}
+
+bool lookup_offsets(const struct topology *t, struct survey *survey)
+{
+    struct offsets_request *r = mem_alloc(sizeof *r);
+    r->is_complete = true;
+    for (size_t i = 0; i < survey->node_count; i++) {
+        r->leader = &survey->node_addresses[i];
+        ask_leader(t, survey, survey->node_ids[i], r);
+    }
+    bool is_complete = r->is_complete;
+    free(r);
+    return is_complete;
 }

@@ -1,13 +1,15 @@
 /*
- * topology: the facts about a cluster that librdkafka 2.0 cannot read: topic ids and leader epochs.
+ * topology: the facts about a cluster that holdfast reads with its own codec. librdkafka 2.0 has
+ * no topic ids or leader epochs, and cannot log in to Kafka 4 with SCRAM.
  *
- * Reading them takes our own codec, which lives a layer above, so the scout fills in this
- * interface and the services below are handed it.
+ * The codec lives a layer above, so the scout fills in this interface and the services below are
+ * handed it.
  *
  * Threads  Any thread but a relay loop may call. Calls block, for about ten seconds at most.
  */
 #pragma once
 
+#include "base/address.h"
 #include "base/arena.h"
 #include "base/failure.h"
 #include "base/uuid.h"
@@ -37,6 +39,7 @@ struct topic_view {
 struct cluster_view {
     const char *cluster_id;
     int32_t *node_ids;
+    struct address *node_addresses; /* in the same order; one that is unusable has port 0 */
     size_t node_count;
     struct topic_view *topics; /* in the order asked */
     size_t topic_count;
@@ -45,6 +48,43 @@ struct cluster_view {
 struct epoch_end {
     int32_t leader_epoch; /* the largest that is not above the one asked for; -1 if none is */
     int64_t end_offset;   /* -1 if the leader cannot tell */
+};
+
+/* Kafka's numbers, here and in the next. */
+enum config_owner {
+    OWNER_TOPIC = 2,
+    OWNER_BROKER = 4,
+};
+
+enum config_source {
+    SOURCE_TOPIC = 1,
+    SOURCE_DYNAMIC_BROKER = 2,
+    SOURCE_DYNAMIC_DEFAULT = 3,
+    SOURCE_STATIC_BROKER = 4,
+    SOURCE_BUILT_IN = 5,
+};
+
+struct config_value {
+    struct slice key;
+    struct slice value; /* may be null */
+    int8_t source;
+    struct config_value *synonyms; /* a broker's values at every level, the one in effect first */
+    size_t synonym_count;
+};
+
+struct config_view {
+    struct slice name;
+    const char *error; /* Kafka's name for it, or NULL */
+    bool is_forbidden;
+    struct config_value *values;
+    size_t value_count;
+};
+
+struct log_bounds {
+    const char *topic;
+    int32_t partition;
+    int64_t start_offset; /* either is -1 if the broker would not tell */
+    int64_t end_offset;   /* the high watermark, whatever transactions are open */
 };
 
 struct topology {
@@ -57,4 +97,14 @@ struct topology {
     /* Asks a partition's leader where an epoch's records end. */
     bool (*epoch_end)(void *context, const char *topic, int32_t partition, int32_t leader_epoch,
                       struct epoch_end *end, struct failure *failure);
+
+    /* Fills in views of which only the names, all different, are set. It asks the broker at
+     * `address`, or any when that is NULL; a broker describes no other broker. */
+    bool (*configs)(void *context, const struct address *address, enum config_owner owner,
+                    struct config_view *views, size_t count, struct arena *arena,
+                    struct failure *failure);
+
+    /* Asks a leader for the offsets of partitions. A topic's must be next to each other. */
+    bool (*bounds)(void *context, const struct address *leader, struct log_bounds *logs,
+                   size_t count, struct failure *failure);
 };

@@ -197,17 +197,10 @@ static bool connect_store(struct ledger *l, struct failure *failure)
     const struct settings *settings = settings_acquire(l->env->settings);
     b->store = store_open(settings, failure);
     settings_release(settings);
-    if (b->store == NULL) {
-        return false;
-    }
-    if (store_claim(b->store, LEDGER_SPACE, &b->claim, NULL, NULL, failure) == STORE_OK) {
-        return load(l, failure);
-    }
-    struct failure ignored;
-    if (!l->is_loaded) { /* a full disk can still be read, and the records keep their use */
-        load(l, &ignored);
-    }
-    return false;
+    /* Reading comes first: it leaves a damaged store untouched, and works on a full disk. */
+    return b->store != NULL && (l->is_loaded || load(l, failure)) &&
+           store_claim(b->store, LEDGER_SPACE, &b->claim, NULL, NULL, failure) == STORE_OK &&
+           load(l, failure);
 }
 
 bool book_begin(struct ledger *l, struct failure *failure)

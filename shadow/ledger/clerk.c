@@ -5,14 +5,12 @@
 enum {
     WAIT_MS = 15 * 1000,
     HOLD_MS = 60 * 1000,
-    REST_MS = 60 * 1000, /* without a hearing, after which its connections are closed */
     BUSY_TICK_MS = 250,
 };
 
 struct clerk {
     struct ledger *ledger;
     struct mailbox *mailbox;
-    struct lookup *lookup;
     pthread_t thread;
     struct task stop;
     bool is_stopping;
@@ -21,22 +19,19 @@ struct clerk {
     struct turn **end;
     const struct turn *holder; /* only ever compared: after its time is up it may be freed */
     uint64_t held_until_ms;
-    uint64_t rest_at_ms; /* 0 while resting */
 };
 
-struct clerk *clerk_new(struct ledger *l, const struct topology *topology)
+struct clerk *clerk_new(struct ledger *l)
 {
     struct clerk *c = mem_alloc(sizeof *c);
     c->ledger = l;
     c->mailbox = mailbox_new();
-    c->lookup = lookup_new(l->env, topology);
     c->end = &c->first;
     return c;
 }
 
 void clerk_free(struct clerk *c)
 {
-    lookup_free(c->lookup);
     mailbox_free(c->mailbox);
     free(c);
 }
@@ -44,12 +39,6 @@ void clerk_free(struct clerk *c)
 struct mailbox *clerk_mailbox(struct clerk *c)
 {
     return c->mailbox;
-}
-
-struct lookup *clerk_lookup(struct clerk *c)
-{
-    c->rest_at_ms = clock_monotonic_ms() + REST_MS;
-    return c->lookup;
 }
 
 bool clerk_is_held_by(const struct clerk *c, const struct turn *turn)
@@ -122,9 +111,6 @@ static void step(struct clerk *c)
         struct turn *turn = dequeue(c);
         c->holder = turn->take(turn) ? turn : NULL;
         c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
-    } else if (c->rest_at_ms != 0 && c->rest_at_ms <= now_ms) {
-        lookup_rest(c->lookup);
-        c->rest_at_ms = 0;
     }
 }
 
@@ -133,7 +119,7 @@ static int patience_ms(const struct clerk *c)
     if (c->holder != NULL) {
         return BUSY_TICK_MS;
     }
-    return c->first != NULL ? 0 : REST_MS;
+    return c->first != NULL ? 0 : -1;
 }
 
 static void *run(void *context)
@@ -164,7 +150,6 @@ static void on_stop(struct task *task)
 
 void clerk_stop(struct clerk *c)
 {
-    lookup_abort(c->lookup);
     mailbox_post(c->mailbox, &c->stop, on_stop);
     pthread_join(c->thread, NULL);
 }

@@ -64,7 +64,7 @@ static bool choose_names(struct ledger *l, struct hearing *h, struct names *name
 {
     struct survey all = {0};
     if ((h->all_topics || h->topic_id_count > 0) &&
-        !lookup_shapes(clerk_lookup(l->clerk), NULL, 0, &h->arena, &all, &h->failure)) {
+        !lookup_shapes(l->topology, NULL, 0, &h->arena, &all, &h->failure)) {
         return false;
     }
     names->items = arena_array(&h->arena, h->topic_count + h->topic_id_count + all.topic_count + 1,
@@ -87,13 +87,14 @@ static bool choose_names(struct ledger *l, struct hearing *h, struct names *name
     return true;
 }
 
-static bool look(struct lookup *lookup, struct hearing *h, struct names names, struct evidence *e)
+static bool look(const struct topology *t, struct hearing *h, struct names names,
+                 struct evidence *e)
 {
     e->began_ms = clock_monotonic_ms();
-    return lookup_shapes(lookup, names.items, names.count, &h->arena, &e->survey, &h->failure) &&
-           lookup_configs(lookup, &e->survey, &h->arena, &h->failure) &&
+    return lookup_shapes(t, names.items, names.count, &h->arena, &e->survey, &h->failure) &&
+           lookup_configs(t, &e->survey, &h->arena, &h->failure) &&
            (!h->needs_cluster ||
-            lookup_cluster(lookup, &e->survey, &h->arena, &e->cluster, &h->failure));
+            lookup_cluster(t, &e->survey, &h->arena, &e->cluster, &h->failure));
 }
 
 static const struct sighting *first_unknown(const struct survey *survey)
@@ -109,10 +110,9 @@ static const struct sighting *first_unknown(const struct survey *survey)
 static bool look_until_settled(struct ledger *l, struct hearing *h, struct names names,
                                struct evidence *e)
 {
-    struct lookup *lookup = clerk_lookup(l->clerk);
     uint64_t began_ms = clock_monotonic_ms();
     for (unsigned pause_ms = PAUSE_MS;; pause_ms += PAUSE_MS) {
-        if (!look(lookup, h, names, e)) {
+        if (!look(l->topology, h, names, e)) {
             return false;
         }
         pthread_mutex_lock(&l->memory);
@@ -128,7 +128,7 @@ static bool look_until_settled(struct ledger *l, struct hearing *h, struct names
     }
     /* A new leader needs a moment. Offsets that stay unknown are for the policy to judge. */
     began_ms = clock_monotonic_ms();
-    while (h->needs_offsets && !lookup_offsets(lookup, &e->survey) &&
+    while (h->needs_offsets && !lookup_offsets(l->topology, &e->survey) &&
            clock_monotonic_ms() < began_ms + LAG_MS && ledger_is_running(l)) {
         usleep(4 * PAUSE_MS * 1000);
     }
@@ -178,7 +178,7 @@ bool evidence_gather(struct ledger *l, struct hearing *h)
     struct names names = {0};
     struct evidence e = {0};
     if (!choose_names(l, h, &names) || !look_until_settled(l, h, names, &e)) {
-        return failure_wrap(&h->failure, "cannot look at the cluster");
+        return false;
     }
     const struct sighting *unknown = first_unknown(&e.survey);
     if (unknown != NULL) {

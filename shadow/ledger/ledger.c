@@ -28,11 +28,12 @@ struct ledger *ledger_new(const struct environment *env, const struct topology *
     pthread_mutex_init(&l->memory, NULL);
     pthread_mutex_init(&l->journal_lock, NULL);
     l->env = env;
+    l->topology = topology;
     l->audit = audit_new();
     l->tallies = tallies_new();
     l->book = book_new();
-    l->clerk = clerk_new(l, topology);
-    l->watcher = watcher_new(l, topology);
+    l->clerk = clerk_new(l);
+    l->watcher = watcher_new(l);
     l->desk = desk_new(l);
     l->catalog = (struct catalog){.report_drift = report_drift, .context = l};
     l->approvals = json_array();

@@ -22,6 +22,7 @@
 
 struct ledger {
     const struct environment *env;
+    const struct topology *topology;
     struct audit *audit;
     struct tallies *tallies;
     struct book *book;
@@ -101,7 +102,7 @@ struct turn {
     void (*refuse)(struct turn *turn, const struct failure *failure);
 };
 
-struct clerk *clerk_new(struct ledger *l, const struct topology *topology);
+struct clerk *clerk_new(struct ledger *l);
 void clerk_start(struct clerk *c);
 void clerk_stop(struct clerk *c);
 void clerk_free(struct clerk *c);
@@ -109,7 +110,6 @@ void clerk_queue(struct ledger *l, struct turn *turn);
 struct mailbox *clerk_mailbox(struct clerk *c);
 
 /* Only on the clerk's thread. */
-struct lookup *clerk_lookup(struct clerk *c);
 bool clerk_is_held_by(const struct clerk *c, const struct turn *turn);
 void clerk_release(struct clerk *c, const struct turn *turn);
 
@@ -118,7 +118,7 @@ MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);
 
 /* watcher.c */
 
-struct watcher *watcher_new(struct ledger *l, const struct topology *topology);
+struct watcher *watcher_new(struct ledger *l);
 void watcher_start(struct watcher *w);
 void watcher_stop(struct watcher *w);
 void watcher_free(struct watcher *w);

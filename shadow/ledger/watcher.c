@@ -25,7 +25,6 @@ enum {
 struct watcher {
     struct ledger *ledger;
     struct mailbox *mailbox;
-    struct lookup *lookup;
     pthread_t thread;
     struct task stop;
     bool is_stopping;
@@ -61,19 +60,17 @@ struct plan {
     bool ends_pass;
 };
 
-struct watcher *watcher_new(struct ledger *l, const struct topology *topology)
+struct watcher *watcher_new(struct ledger *l)
 {
     struct watcher *w = mem_alloc(sizeof *w);
     w->ledger = l;
     w->mailbox = mailbox_new();
-    w->lookup = lookup_new(l->env, topology);
     w->pass_is_over = true;
     return w;
 }
 
 void watcher_free(struct watcher *w)
 {
-    lookup_free(w->lookup);
     mailbox_free(w->mailbox);
     free(w);
 }
@@ -118,20 +115,21 @@ static bool hand_in(struct watcher *w, struct report *r)
 static bool look(struct watcher *w, const char *const *names, size_t count, bool with_cluster,
                  struct failure *failure)
 {
+    const struct topology *topology = w->ledger->topology;
     struct arena arena = {0};
     struct cluster_facts cluster;
     struct report r = {.began_ms = clock_monotonic_ms(), .failure = failure};
-    bool ok = lookup_shapes(w->lookup, names, count, &arena, &r.survey, failure) &&
-              lookup_configs(w->lookup, &r.survey, &arena, failure);
+    bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
+              lookup_configs(topology, &r.survey, &arena, failure);
     if (ok && with_cluster) {
         w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
-        if (lookup_cluster(w->lookup, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
+        if (lookup_cluster(topology, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
             w->brokers_trouble.cause[0] = '\0';
             r.cluster = &cluster;
         }
     }
     if (ok) {
-        lookup_offsets(w->lookup, &r.survey); /* those that are missing keep their last record */
+        lookup_offsets(topology, &r.survey); /* those that are missing keep their last record */
         ok = hand_in(w, &r);
     }
     arena_fini(&arena);
@@ -153,7 +151,7 @@ static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure
     struct ledger *l = w->ledger;
     struct arena arena = {0};
     struct survey all;
-    bool ok = lookup_shapes(w->lookup, NULL, 0, &arena, &all, failure);
+    bool ok = lookup_shapes(l->topology, NULL, 0, &arena, &all, failure);
     if (ok) {
         struct moment m;
         const struct settings *settings = ledger_moment(l, &m);
@@ -312,7 +310,6 @@ static void on_stop(struct task *task)
 
 void watcher_stop(struct watcher *w)
 {
-    lookup_abort(w->lookup);
     mailbox_post(w->mailbox, &w->stop, on_stop);
     pthread_join(w->thread, NULL);
 }

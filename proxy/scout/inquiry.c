@@ -1,0 +1,155 @@
+#include "proxy/scout/inquiry.h"
+
+#include "proxy/wire/describe_configs.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/log_bounds.h"
+
+struct configs_question {
+    enum config_owner owner;
+    const struct config_view *asked;
+    size_t asked_count;
+    struct arena *arena;
+    struct config_view *answered;
+    size_t answered_count;
+};
+
+struct bounds_question {
+    struct log_bounds *logs;
+    size_t count;
+    struct arena arena;
+};
+
+static bool ask_configs(struct link *link, void *context, struct attempt *attempt)
+{
+    struct configs_question *q = context;
+    int16_t version =
+        link_version(link, API_DESCRIBE_CONFIGS, DESCRIBE_CONFIGS_OLDEST_VERSION, attempt);
+    if (version < 0) {
+        return false;
+    }
+    struct buffer body = {0};
+    struct reader answer;
+    describe_configs_request_encode(q->owner, q->asked, q->asked_count, version, &body);
+    return link_ask(link, API_DESCRIBE_CONFIGS, version, &body, q->arena, &answer, attempt) &&
+           (describe_configs_response_decode(&answer, version, q->arena, &q->answered,
+                                             &q->answered_count) ||
+            link_malformed(&answer, attempt));
+}
+
+static int compare_views(const void *a, const void *b)
+{
+    return slice_compare(((const struct config_view *)a)->name,
+                         ((const struct config_view *)b)->name);
+}
+
+bool inquiry_configs(struct pool *pool, const struct address *address, enum config_owner owner,
+                     struct config_view *views, size_t count, struct arena *arena,
+                     struct attempt *attempt)
+{
+    struct configs_question q = {owner, views, count, .arena = arena};
+    if (!pool_ask(pool, address, ask_configs, &q, attempt)) {
+        return false;
+    }
+    qsort(q.answered, q.answered_count, sizeof *q.answered, compare_views);
+    for (size_t i = 0; i < count; i++) {
+        const struct config_view *found =
+            bsearch(&views[i], q.answered, q.answered_count, sizeof *q.answered, compare_views);
+        if (found == NULL) {
+            return attempt_fail(attempt, FAULT_OTHER, "the broker's answer is not complete");
+        }
+        views[i] = *found;
+    }
+    return true;
+}
+
+static struct topic_list list_of(struct bounds_question *q, int64_t bound)
+{
+    struct topic_list list = {arena_array(&q->arena, q->count, sizeof *list.topics), 0};
+    struct partition_entry *partitions = arena_array(&q->arena, q->count, sizeof *partitions);
+    for (size_t i = 0; i < q->count; i++) {
+        if (i == 0 || strcmp(q->logs[i].topic, q->logs[i - 1].topic) != 0) {
+            list.topics[list.topic_count++] = (struct topic_entry){
+                .ref.name = slice_of(q->logs[i].topic), .partitions = &partitions[i]};
+        }
+        partitions[i] = (struct partition_entry){.index = q->logs[i].partition, .offset = bound};
+        list.topics[list.topic_count - 1].partition_count++;
+    }
+    return list;
+}
+
+static int compare_topics(const void *a, const void *b)
+{
+    return slice_compare(((const struct topic_entry *)a)->ref.name,
+                         ((const struct topic_entry *)b)->ref.name);
+}
+
+static int compare_partitions(const void *a, const void *b)
+{
+    int32_t left = ((const struct partition_entry *)a)->index;
+    int32_t right = ((const struct partition_entry *)b)->index;
+    return (left > right) - (left < right);
+}
+
+static void sort_list(struct topic_list *list)
+{
+    qsort(list->topics, list->topic_count, sizeof *list->topics, compare_topics);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        struct topic_entry *topic = &list->topics[i];
+        qsort(topic->partitions, topic->partition_count, sizeof *topic->partitions,
+              compare_partitions);
+    }
+}
+
+static int64_t offset_of(const struct topic_list *sorted, const struct log_bounds *log)
+{
+    struct topic_entry name = {.ref.name = slice_of(log->topic)};
+    struct partition_entry index = {.index = log->partition};
+    const struct topic_entry *topic =
+        bsearch(&name, sorted->topics, sorted->topic_count, sizeof name, compare_topics);
+    const struct partition_entry *p =
+        topic != NULL ? bsearch(&index, topic->partitions, topic->partition_count, sizeof index,
+                                compare_partitions)
+                      : NULL;
+    return p != NULL && p->error_code == ERROR_NONE && p->offset >= 0 ? p->offset : -1;
+}
+
+static bool ask_bound(struct link *link, struct bounds_question *q, int64_t bound,
+                      struct attempt *attempt)
+{
+    int16_t version = link_version(link, API_LIST_OFFSETS, LOG_BOUNDS_OLDEST_VERSION, attempt);
+    if (version < 0) {
+        return false;
+    }
+    struct topic_list list = list_of(q, bound);
+    struct buffer body = {0};
+    struct reader answer;
+    log_bounds_request_encode(&list, version, &body);
+    if (!link_ask(link, API_LIST_OFFSETS, version, &body, &q->arena, &answer, attempt)) {
+        return false;
+    }
+    if (!log_bounds_response_decode(&answer, version, &q->arena, &list)) {
+        return link_malformed(&answer, attempt);
+    }
+    sort_list(&list);
+    for (size_t i = 0; i < q->count; i++) {
+        struct log_bounds *log = &q->logs[i];
+        *(bound == LOG_BOUND_START ? &log->start_offset : &log->end_offset) = offset_of(&list, log);
+    }
+    return true;
+}
+
+/* In this order, a record that arrives in between cannot make a log look empty. */
+static bool ask_bounds(struct link *link, void *question, struct attempt *attempt)
+{
+    return ask_bound(link, question, LOG_BOUND_START, attempt) &&
+           ask_bound(link, question, LOG_BOUND_END, attempt);
+}
+
+bool inquiry_bounds(struct pool *pool, const struct address *leader, struct log_bounds *logs,
+                    size_t count, struct attempt *attempt)
+{
+    struct bounds_question q = {logs, count, {0}};
+    bool ok = pool_ask(pool, leader, ask_bounds, &q, attempt);
+    arena_fini(&q.arena);
+    return ok;
+}

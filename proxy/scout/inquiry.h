@@ -1,0 +1,12 @@
+/* inquiry: the scout's questions about configuration and offsets. topology.h says what they do. */
+#pragma once
+
+#include "proxy/scout/pool.h"
+#include "shadow/cluster/topology.h"
+
+MUST_USE bool inquiry_configs(struct pool *pool, const struct address *address,
+                              enum config_owner owner, struct config_view *views, size_t count,
+                              struct arena *arena, struct attempt *attempt);
+
+MUST_USE bool inquiry_bounds(struct pool *pool, const struct address *leader,
+                             struct log_bounds *logs, size_t count, struct attempt *attempt);
