@@ -396,6 +396,9 @@ static void drain(struct sim *sim)
         }
         write_letters(sim);
         pass_time(sim, 300);
+        for (int32_t i = 0; i < sim->world.partition_count; i++) {
+            world_survey(&sim->world, i);
+        }
         world_settle(&sim->world);
     }
     end_commit(sim, true);

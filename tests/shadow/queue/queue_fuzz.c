@@ -1,0 +1,133 @@
+/*
+ * All that the queues parse. The input is applied as changes to a sound queue's stored rows; what
+ * then loads must run, and must load again from what it stores. It is also tried as a record's
+ * headers and as a mirror's mark.
+ */
+#include "shadow/queue/letter.h"
+#include "shadow/queue/steering.h"
+#include "shadow/runner/mark.h"
+#include "tests/shadow/queue/world.h"
+
+enum {
+    EDITS_MAX = 8,
+    HEADERS_MAX = 12,
+};
+
+static uint8_t next_byte(struct slice *rest)
+{
+    uint8_t byte = rest->size > 0 ? rest->data[0] : 0;
+    *rest = slice_skip(*rest, rest->size > 0);
+    return byte;
+}
+
+static struct slice next_piece(struct slice *rest)
+{
+    size_t size = next_byte(rest);
+    struct slice piece = slice_head(*rest, size < rest->size ? size : rest->size);
+    *rest = slice_skip(*rest, piece.size);
+    return piece;
+}
+
+static void edit(struct queue_rows *store, struct slice *rest)
+{
+    uint8_t choice = next_byte(rest);
+    struct store_change *row = &store->items[next_byte(rest) % store->count];
+    struct slice *target = choice % 2 == 0 ? &row->value : &row->key;
+    if (choice / 2 % 3 == 0) {
+        *target = arena_slice(&store->arena, next_piece(rest));
+    } else if (choice / 2 % 3 == 1 && target->size > 0) {
+        size_t at = next_byte(rest) % target->size;
+        ((uint8_t *)target->data)[at] = next_byte(rest);
+    } else {
+        struct slice key = next_piece(rest);
+        queue_rows_add(store, key, next_piece(rest));
+    }
+}
+
+static void run(struct world *w)
+{
+    struct queue_holder *holder = queue_join(w->queue, (struct queue_lease_shape){0, 1}, w);
+    for (int round = 0; round < 3; round++) {
+        queue_advance(w->queue, w->time.now_ms);
+        for (int32_t i = QUEUE_RETURNS; i < 1 && i < queue_partition_count(w->queue); i++) {
+            for (int steps = 0; steps < 8; steps++) {
+                (void)(round == 0 ? world_answer_doubt(w, i) : world_read_one(w, i));
+            }
+        }
+        struct queue_delivery delivery;
+        while (queue_acquire(holder, SIZE_MAX, w->time.now_ms, &delivery)) {
+            queue_settle(holder, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
+        }
+        world_tick(w, 60000);
+    }
+    world_commit(w);
+    world_restart(w, NULL);
+}
+
+static void try_state(struct slice rest)
+{
+    struct queue_config config = world_config();
+    config.rule.order = QUEUE_ORDER_KEY;
+    struct world w;
+    world_init(&w, 1, config);
+    world_append(&w, 0, "k", "a", "holdfast-id=1");
+    world_append(&w, 0, "k", "b", NULL);
+    world_append(&w, 0, NULL, "c", "holdfast-deliver-at=1800000009000");
+    world_settle(&w);
+    world_commit(&w);
+    for (int i = 0; i < EDITS_MAX && rest.size > 0; i++) {
+        edit(&w.store, &rest);
+    }
+    struct failure failure;
+    struct queue *queue = queue_load(&w.store, &config, 1, w.time, &failure);
+    if (queue != NULL) {
+        queue_free(queue);
+        world_restart(&w, NULL);
+        run(&w);
+    }
+    world_fini(&w);
+}
+
+static void try_headers(struct slice rest)
+{
+    static const char *const names[] = {"holdfast-deliver-at", "holdfast-expires-at",
+                                        "holdfast-priority", "holdfast-id"};
+    struct record_header headers[HEADERS_MAX];
+    struct record record = {.key = rest, .headers = headers, .timestamp_ms = INT64_MAX};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        headers[record.header_count++] =
+            (struct record_header){slice_of(names[i]), next_piece(&rest)};
+    }
+    struct queue_rule rule = {.delay_ms = 1, .match_key = "a*b*a"};
+    struct steering steering = steering_of(&record, &rule);
+    CHECK(steering.deliver_at_ms >= 0 && steering.deliver_at_ms <= STEERING_TIME_MAX);
+    CHECK(steering.priority < PRIORITY_LEVELS);
+    (void)steering_matches(&record, &rule);
+
+    struct arena arena = {0};
+    struct letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"), 1};
+    struct record sealed = letter_seal(&letter, &arena);
+    size_t at = next_byte(&rest) % sealed.header_count;
+    ((struct record_header *)sealed.headers)[at].value = rest;
+    CHECK(!letter_open(&sealed, "g", "t", &letter) ||
+          (letter.original.partition >= 0 && letter.original.offset >= 0));
+    arena_fini(&arena);
+}
+
+static void try_mark(struct slice text)
+{
+    struct mark mark, again;
+    struct arena arena = {0};
+    CHECK(!mark_parse(text, &mark) ||
+          (mark_parse(mark_format(&mark, &arena), &again) && mark_is_same(&mark, &again)));
+    arena_fini(&arena);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct slice input = {data, size};
+    try_state(input);
+    try_headers(input);
+    try_mark(input);
+    return 0;
+}

@@ -1,0 +1,259 @@
+/* Delay, expiry, priority, key order, filters and deduplication. */
+#include <stdio.h>
+#include <time.h>
+
+#include "base/random.h"
+#include "base/settings.h"
+#include "shadow/queue/steering.h"
+#include "tests/shadow/queue/trace.h"
+
+static int64_t parsed(const char *text)
+{
+    int64_t ms = 0;
+    return steering_parse_time(slice_of(text), &ms) ? ms : -1;
+}
+
+static void times_are_read_strictly_and_rounded_up(void **state)
+{
+    (void)state;
+    assert_int_equal(parsed("1800000000000"), WORLD_BEGINS_MS);
+    assert_int_equal(parsed("2027-01-15T08:00:00Z"), WORLD_BEGINS_MS);
+    assert_int_equal(parsed("2027-01-15 13:30:00.25+05:30"), WORLD_BEGINS_MS + 250);
+    assert_int_equal(parsed("2027-01-14t23:00:00.000001-09:00"), WORLD_BEGINS_MS + 1);
+    const char *const bad[] = {
+        "",
+        "1800000000",
+        "-5",
+        "99999999999999999",
+        "2027-01-15",
+        "2027-01-15T08:00:00",
+        "2027-02-29T08:00:00Z",
+        "2027-13-01T08:00:00Z",
+        "2027-01-15T24:00:00Z",
+        "2027-01-15T08:00:00.Z",
+        "2027-01-15T08:00:00Z ",
+        "1970-01-01T00:00:00+01:00",
+    };
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        assert_int_equal(parsed(bad[i]), -1);
+    }
+}
+
+static void dates_agree_with_the_c_library(void **state)
+{
+    (void)state;
+    struct prng prng = {1};
+    for (int i = 0; i < 20000; i++) {
+        time_t seconds = (time_t)prng_below(&prng, STEERING_TIME_MAX / 1000);
+        struct tm parts;
+        char text[32];
+        strftime(text, sizeof text, "%FT%TZ", gmtime_r(&seconds, &parts));
+        assert_int_equal(parsed(text), seconds * 1000);
+    }
+}
+
+static bool key_fits(const char *pattern, const char *key)
+{
+    return steering_matches(&(struct record){.key = slice_of(key)},
+                            &(struct queue_rule){.match_key = pattern});
+}
+
+static void a_star_stands_for_anything_but_null(void **state)
+{
+    (void)state;
+    assert_true(key_fits("*", "") && key_fits("a", "a") && key_fits("a*", "a") &&
+                key_fits("a**c", "ac"));
+    assert_true(key_fits("*.b.*", "a.b.b.c") && key_fits("a*ab", "aaab"));
+    assert_false(key_fits("*", NULL) || key_fits("a", "ab") || key_fits("a*a", "a") ||
+                 key_fits("*b*c", "cb"));
+}
+
+static void a_filter_needs_every_header_and_counts_the_rest(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.match_headers = (struct property[]){{"kind", "order.*"}, {"site", "eu"}};
+    w->config.rule.match_header_count = 2;
+    reconfigure(w);
+    world_append(w, 0, NULL, "half", "kind=order.paid");
+    world_append(w, 0, NULL, "both", "site=us,kind=order.paid,site=eu");
+    struct trace_worker a;
+    hire(&a, w);
+    assert_takes(&a, 9, "both");
+    assert_total(w, FILTERED, 1);
+}
+
+static void a_delay_ends_on_time_through_a_restart(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.delay_ms = 1000;
+    reconfigure(w);
+    world_append(w, 0, NULL, "header", "holdfast-deliver-at=2027-01-15T09:00:00Z");
+    world_append(w, 0, NULL, "rule", "holdfast-deliver-at=soon");
+    world_pass(w, 999);
+    assert_figure(w, delayed, 2);
+    assert_total(w, MALFORMED, 1);
+    restart(w);
+    struct trace_worker a;
+    hire(&a, w);
+    world_pass(w, 3600000 - 1000);
+    assert_takes(&a, 9, "rule");
+    world_pass(w, 1);
+    assert_takes(&a, 9, "header");
+}
+
+static void a_record_expires_in_line_or_in_back_off_but_not_in_hand(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.expire_after_ms = 500;
+    reconfigure(w);
+    struct trace_worker a;
+    hire(&a, w);
+    produce(w, "held retried unseen");
+    take(&a, 2);
+    settle(&a, QUEUE_RELEASE, "retried");
+    world_pass(w, 600);
+    assert_total(w, EXPIRED, 1);
+
+    w->config.rule.dead_letter_expired = true;
+    reconfigure(w);
+    world_pass(w, 1000);
+    expect_letter(w, "retried", QUEUE_CAUSE_EXPIRED, true);
+    settle(&a, QUEUE_ACCEPT, "held");
+    assert_total(w, EXPIRED, 2);
+}
+
+static void every_eighth_delivery_goes_to_the_lower_priorities_in_turn(void **state)
+{
+    struct world *w = *state;
+    produce(w, "0 0");
+    world_append(w, 0, NULL, "5", "holdfast-priority=5");
+    world_append(w, 0, NULL, "5", "holdfast-priority=5");
+    for (int i = 0; i < 16; i++) {
+        world_append(w, 0, NULL, "9", "holdfast-priority=9");
+    }
+    struct trace_worker a;
+    hire(&a, w);
+    assert_takes(&a, 20, "9 9 9 9 9 9 9 5 9 9 9 9 9 9 9 0 9 9 5 0");
+}
+
+static void a_key_waits_through_retries_departures_and_restarts(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.order = QUEUE_ORDER_KEY;
+    reconfigure(w);
+    produce(w, "a1 a2 b1 a3 b2");
+    struct trace_worker x;
+    hire(&x, w);
+    assert_takes(&x, 9, "a1 b1");
+    settle(&x, QUEUE_RELEASE, "a1");
+    settle(&x, QUEUE_ACCEPT, "b1");
+    assert_takes(&x, 9, "b2");
+    settle(&x, QUEUE_ACCEPT, "b2");
+    restart(w);
+    hire(&x, w);
+    assert_takes(&x, 9, "");
+    world_pass(w, 2000);
+    assert_takes(&x, 9, "a1");
+    part(&x, QUEUE_LEFT);
+    assert_takes(&x, 9, "a1");
+    settle(&x, QUEUE_REJECT, "a1");
+    world_pass(w, 1000);
+    assert_takes(&x, 9, "a2");
+    assert_figure(w, blocked, 1);
+}
+
+static void a_long_line_of_one_key_is_read_again_in_few_sweeps(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.order = QUEUE_ORDER_KEY;
+    reconfigure(w);
+    for (int i = 0; i < 10000; i++) {
+        produce(w, "key");
+    }
+    world_settle(w);
+    restart(w);
+    struct trace_worker a;
+    hire(&a, w);
+    int pauses = 0;
+    while (queue_stats(w->queue).unfinished > 0) {
+        if (take(&a, 1)[0] == '\0') {
+            world_pass(w, 250);
+            pauses++;
+        } else {
+            settle(&a, QUEUE_ACCEPT, "key");
+        }
+    }
+    assert_in_range(pauses, 1, 5);
+    assert_in_range(w->records_read, 20000, 30000);
+}
+
+static void the_window_for_an_id_is_between_timestamps_and_survives_a_restart(void **state)
+{
+    struct world *w = *state;
+    world_append(w, 0, NULL, "first", "holdfast-id=x");
+    world_settle(w);
+    world_commit(w);
+    world_tick(w, 600000);
+    world_append(w, 0, NULL, "within", "holdfast-id=x");
+    world_tick(w, 1);
+    world_append(w, 0, NULL, "beyond", "holdfast-id=x");
+    world_append(w, 0, NULL, "other", "holdfast-id=y");
+    world_tick(w, 86400000);
+    world_restart(w, NULL);
+    struct trace_worker a;
+    hire(&a, w);
+    assert_takes(&a, 9, "first beyond other");
+    assert_total(w, DUPLICATES, 1);
+}
+
+static void add_ids(struct world *w, int first, int count)
+{
+    for (int i = first; i < first + count; i++) {
+        char header[32];
+        snprintf(header, sizeof header, "holdfast-id=%d", i);
+        world_append(w, 0, NULL, "job", header);
+    }
+    world_settle(w);
+    restart(w);
+}
+
+static size_t id_rows(const struct world *w)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < w->store.count; i++) {
+        count += w->store.items[i].key.data[0] == 'i';
+    }
+    return count;
+}
+
+static void ids_are_forgotten_when_stale_and_counted_when_crowded_out(void **state)
+{
+    struct world *w = *state;
+    w->config.limits.ids = 256;
+    reconfigure(w);
+    add_ids(w, 0, 640);
+    assert_int_equal(id_rows(w), 3);
+    assert_total(w, IDS_EVICTED, 256);
+    world_tick(w, 600001);
+    add_ids(w, 1000, 1);
+    assert_int_equal(id_rows(w), 1);
+    assert_total(w, IDS_EVICTED, 256);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(times_are_read_strictly_and_rounded_up),
+        cmocka_unit_test(dates_agree_with_the_c_library),
+        cmocka_unit_test(a_star_stands_for_anything_but_null),
+        TRACE(a_filter_needs_every_header_and_counts_the_rest),
+        TRACE(a_delay_ends_on_time_through_a_restart),
+        TRACE(a_record_expires_in_line_or_in_back_off_but_not_in_hand),
+        TRACE(every_eighth_delivery_goes_to_the_lower_priorities_in_turn),
+        TRACE(a_key_waits_through_retries_departures_and_restarts),
+        TRACE(a_long_line_of_one_key_is_read_again_in_few_sweeps),
+        TRACE(the_window_for_an_id_is_between_timestamps_and_survives_a_restart),
+        TRACE(ids_are_forgotten_when_stale_and_counted_when_crowded_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
