@@ -28,8 +28,8 @@ def test_one_record_stays_unacked_while_all_behind_it_are_accepted(queue, count)
     queue.send({"value": b"%d" % n} for n in range(count + 1))
     with queue.worker() as stuck, queue.worker() as worker:
         first, *rest = stuck.take(1)
-        for start in range(0, len(rest), 1000):
-            assert stuck.settle(accept=rest[start : start + 1000]) == 0
+        for start in range(0, len(rest), 200):
+            assert stuck.settle(accept=rest[start : start + 200]) == 0
         done, resident = len(rest), []
         while done < count:
             done += len(worker.drain(1))
@@ -52,8 +52,8 @@ def test_scattered_acks_survive_a_kill(queue, count):
             taken = worker.take(1)
             seen += len(taken)
             odd = [delivery for delivery in taken if int(delivery.value) % 2]
-            for start in range(0, len(odd), 1000):
-                assert worker.settle(release=odd[start : start + 1000]) == 0
+            for start in range(0, len(odd), 200):
+                assert worker.settle(release=odd[start : start + 200]) == 0
             assert worker.commit() == 0
         queue.holdfast.kill()
     queue.holdfast.write_config({"queue_defaults": {"prefetch": 5000, "backoff": {"max": "1s"}}})

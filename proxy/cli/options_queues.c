@@ -8,6 +8,8 @@ enum {
     LEASE_MAX_MS = 12 * 60 * 60 * SECOND_MS,
 };
 
+#define BACKOFF_MAX_MS (UINT64_C(365) * 24 * 60 * 60 * SECOND_MS)
+
 static const struct option behaviour_rows[] = {
     {"lease", OPTION_DURATION, RULE(lease_ms), .fallback = "30s", .min = SECOND_MS,
      .max = LEASE_MAX_MS, .help = "How long a worker may hold a record without a word."},
@@ -15,7 +17,7 @@ static const struct option behaviour_rows[] = {
      .help = "Deliveries before a record is dead-lettered."},
     {"backoff.first", OPTION_DURATION, RULE(backoff_first_ms), .fallback = "1s",
      .help = "The wait before a record's first retry."},
-    {"backoff.max", OPTION_DURATION, RULE(backoff_max_ms), .fallback = "5m",
+    {"backoff.max", OPTION_DURATION, RULE(backoff_max_ms), .fallback = "5m", .max = BACKOFF_MAX_MS,
      .help = "The longest wait between retries."},
     {"prefetch", OPTION_NUMBER, RULE(prefetch), .fallback = "auto", .none = "auto", .min = 1,
      .max = 50000, .help = "Records that a worker on a lane may hold. `auto` follows its pace."},

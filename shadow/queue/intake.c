@@ -9,7 +9,7 @@ enum {
     /* Between two sweeps, so that a trickle of retries cannot starve reading. */
     SWEEP_PAUSE_MS = 250,
     SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */
-    PROBATION = 2, /* the first look may have begun before the anchor was read */
+    PROBATION = 2,                /* the first look may have begun before the anchor was read */
 };
 
 void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epoch)
@@ -69,6 +69,37 @@ static bool errand_has_room(const struct queue *queue, enum errand errand)
     return table_errand_bytes(queue, errand) <= queue->config.limits.cache_bytes / 2;
 }
 
+static void want(struct queue *queue, struct queue_entry *entry)
+{
+    table_lift(queue, entry);
+    table_put(queue, entry, PLACE_WANTED);
+}
+
+/* When more are due than one sweep takes, those that have waited longest may lie all over the log,
+ * and every sweep would read it whole. So it takes the first of them and its neighbours. */
+static void choose_wanted(struct queue *queue, struct partition *p, enum errand errand)
+{
+    size_t count = 0;
+    struct queue_entry *entry = p->cold[errand];
+    for (; entry != NULL && count < SWEEP_RECORDS; entry = entry->next) {
+        count++;
+    }
+    if (entry == NULL) {
+        while (p->cold[errand] != NULL) {
+            want(queue, p->cold[errand]);
+        }
+        return;
+    }
+    for (struct page *page = p->cold[errand]->page; page != NULL && count > 0; page = page->next) {
+        for (entry = page->entries; entry != NULL && count > 0; entry = entry->page_next) {
+            if (entry->place == PLACE_COLD && table_errand(entry) == errand) {
+                want(queue, entry);
+                count--;
+            }
+        }
+    }
+}
+
 static uint64_t plan_sweep(struct queue *queue, struct partition *p, uint64_t now_ms)
 {
     if (p->sweep.count > 0) {
@@ -84,11 +115,7 @@ static uint64_t plan_sweep(struct queue *queue, struct partition *p, uint64_t no
         if (now_ms < p->next_sweep_ms) {
             return p->next_sweep_ms;
         }
-        for (size_t i = 0; i < SWEEP_RECORDS && p->cold[errand] != NULL; i++) {
-            struct queue_entry *entry = p->cold[errand];
-            table_lift(queue, entry);
-            table_put(queue, entry, PLACE_WANTED);
-        }
+        choose_wanted(queue, p, errand);
     }
     if (p->sweep.count > 0) {
         p->next_sweep_ms = QUEUE_NEVER;
@@ -431,7 +458,8 @@ void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_
     if (!keeps_anchor) {
         drop_anchor(queue, p);
         adopt_epoch(queue, p);
-        p->probation = p->cursor > facts->start && p->leader_epoch != QUEUE_NO_EPOCH ? PROBATION : 0;
+        p->probation =
+            p->cursor > facts->start && p->leader_epoch != QUEUE_NO_EPOCH ? PROBATION : 0;
     }
 }
 

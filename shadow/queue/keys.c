@@ -115,5 +115,5 @@ void keys_clear(struct queue *queue)
 
 size_t keys_memory_bytes(const struct queue *queue)
 {
-    return HASH_COUNT(queue->lines) * sizeof(struct key_line);
+    return HASH_COUNT(queue->lines) * KEY_LINE_BYTES;
 }

@@ -25,8 +25,9 @@ static size_t within(size_t share, size_t most)
 struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
                                         const struct queue_rule *rule)
 {
+    size_t entry_bytes = TABLE_ENTRY_BYTES + (rule->order == QUEUE_ORDER_KEY ? KEY_LINE_BYTES : 0);
     return (struct queue_limits){
-        .unfinished = within(table_bytes / TABLE_ENTRY_BYTES, UNFINISHED_MAX),
+        .unfinished = within(table_bytes / entry_bytes, UNFINISHED_MAX),
         .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
         .held_bytes = within(other_bytes / 4, HELD_BYTES_MAX),
         .cache_bytes = within(other_bytes / 16, CACHE_BYTES_MAX),

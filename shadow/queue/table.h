@@ -24,6 +24,7 @@ enum {
     PAGE_OFFSETS = 512,
     SWEEP_RECORDS = 16384,
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of malloc's overhead */
+    KEY_LINE_BYTES = 96,
 };
 
 enum place {

@@ -146,6 +146,7 @@ struct station {
 
     struct {
         bool is_running;
+        bool is_stumped; /* the last round left a doubt unanswered */
         uint64_t ended_ms;
         uint64_t retention_ms;
         uint64_t at_risk;

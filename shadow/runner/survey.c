@@ -159,6 +159,7 @@ static void settle_doubt(struct station *s, int32_t partition, const struct queu
 static void apply(struct station *s, int32_t partition, const struct question *q)
 {
     if (!q->is_answered) {
+        s->survey.is_stumped |= q->is_in_doubt;
         return;
     }
     station_track(s, partition)->start = q->facts.start;
@@ -211,7 +212,9 @@ static void answered(struct job *job)
     if (s->queue == NULL || s->runner->is_stopping) {
         return;
     }
-    summary_alarm(s, ALARM_CLUSTER, job->failure.cause[0] != '\0' ? job->failure.cause : NULL);
+    bool has_failed = job->failure.cause[0] != '\0';
+    s->survey.is_stumped = has_failed;
+    summary_alarm(s, ALARM_CLUSTER, has_failed ? job->failure.cause : NULL);
     if (!job->ok) {
         return;
     }
@@ -247,7 +250,7 @@ static uint64_t interval_ms(struct station *s)
     int32_t first = queue_is_redriving(s->queue) ? QUEUE_RETURNS : 0;
     for (int32_t i = first; i < queue_partition_count(s->queue); i++) {
         if (queue_in_doubt(s->queue, i)) {
-            return s->summary.alarms[ALARM_CLUSTER] == NULL ? DOUBT_INTERVAL_MS : BUSY_INTERVAL_MS;
+            return s->survey.is_stumped ? BUSY_INTERVAL_MS : DOUBT_INTERVAL_MS;
         }
     }
     return s->doors.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS;

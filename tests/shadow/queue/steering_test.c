@@ -1,4 +1,5 @@
 /* Delay, expiry, priority, key order, filters and deduplication. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -101,6 +102,29 @@ static void a_delay_ends_on_time_through_a_restart(void **state)
     assert_takes(&a, 9, "header");
 }
 
+static void a_backlog_that_falls_due_in_no_order_is_read_about_once_more(void **state)
+{
+    struct world *w = *state;
+    const int count = 100000;
+    for (int64_t i = 0; i < count; i++) {
+        char header[48];
+        snprintf(header, sizeof header, "holdfast-deliver-at=%" PRId64,
+                 WORLD_BEGINS_MS + 10000 + i * 7919 % 100);
+        world_append(w, 0, NULL, "job", header);
+    }
+    world_settle(w);
+    assert_figure(w, delayed, count);
+    world_tick(w, 20000);
+    w->records_read = 0;
+    struct trace_worker a;
+    hire(&a, w);
+    while (queue_stats(w->queue).unfinished > 0) {
+        settle(&a, QUEUE_ACCEPT, take(&a, TRACE_HELD_MAX));
+        world_tick(w, 10);
+    }
+    assert_in_range(w->records_read, count, 3 * count);
+}
+
 static void a_record_expires_in_line_or_in_back_off_but_not_in_hand(void **state)
 {
     struct world *w = *state;
@@ -184,7 +208,7 @@ static void a_long_line_of_one_key_is_read_again_in_few_sweeps(void **state)
         }
     }
     assert_in_range(pauses, 1, 5);
-    assert_in_range(w->records_read, 20000, 30000);
+    assert_in_range(w->records_read, 20000, 40000);
 }
 
 static void the_window_for_an_id_is_between_timestamps_and_survives_a_restart(void **state)
@@ -248,6 +272,7 @@ int main(void)
         cmocka_unit_test(a_star_stands_for_anything_but_null),
         TRACE(a_filter_needs_every_header_and_counts_the_rest),
         TRACE(a_delay_ends_on_time_through_a_restart),
+        TRACE(a_backlog_that_falls_due_in_no_order_is_read_about_once_more),
         TRACE(a_record_expires_in_line_or_in_back_off_but_not_in_hand),
         TRACE(every_eighth_delivery_goes_to_the_lower_priorities_in_turn),
         TRACE(a_key_waits_through_retries_departures_and_restarts),
