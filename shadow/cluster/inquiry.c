@@ -52,6 +52,22 @@ bool inquiry_was_denied(const struct inquiry *inquiry)
     return inquiry->was_denied;
 }
 
+/* Keeps the last of the connections' errors, such as a login that failed. */
+static bool take_errors(struct inquiry *inquiry, struct failure *last)
+{
+    bool found = false;
+    rd_kafka_queue_t *events = rd_kafka_queue_get_main(inquiry->client);
+    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(events, 0)) != NULL;) {
+        if (rd_kafka_event_error(event) != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN) {
+            found = true;
+            failure_set(last, "%s", rd_kafka_err2str(rd_kafka_event_error(event)));
+        }
+        rd_kafka_event_destroy(event);
+    }
+    rd_kafka_queue_destroy(events);
+    return found;
+}
+
 static bool open_client(struct inquiry *inquiry, struct failure *failure)
 {
     inquiry->was_denied = false;
@@ -61,7 +77,8 @@ static bool open_client(struct inquiry *inquiry, struct failure *failure)
     }
     settings_release(newest);
     if (inquiry->client != NULL) {
-        rd_kafka_poll(inquiry->client, 0);
+        struct failure past;
+        take_errors(inquiry, &past);
         return true;
     }
     const struct property tuning[] = {
@@ -72,8 +89,11 @@ static bool open_client(struct inquiry *inquiry, struct failure *failure)
         {"session.timeout.ms", "5000"}, /* how long a commit waits for a coordinator */
         {NULL, NULL},
     };
-    inquiry->client =
-        client_open(RD_KAFKA_CONSUMER, client_configure(inquiry->env, tuning, failure), failure);
+    rd_kafka_conf_t *conf = client_configure(inquiry->env, tuning, failure);
+    if (conf != NULL) {
+        rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR);
+    }
+    inquiry->client = client_open(RD_KAFKA_CONSUMER, conf, failure);
     if (inquiry->client == NULL) {
         return false;
     }
@@ -106,7 +126,11 @@ static bool conclude(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct 
     }
     inquiry->was_denied = error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
                           error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    bool has_deeper_cause = error < RD_KAFKA_RESP_ERR__END && take_errors(inquiry, failure);
     close_client(inquiry);
+    if (has_deeper_cause) {
+        return failure_wrap(failure, "%s", rd_kafka_err2str(error));
+    }
     return failure_set(failure, "%s%s", rd_kafka_err2str(error),
                        inquiry->was_denied ? " (for the user in upstream.credentials)" : "");
 }

@@ -254,6 +254,11 @@ static void check_anchor(struct queue *queue, struct partition *p, const struct 
     }
     p->trust = TRUST_FULL;
     adopt_epoch(queue, p);
+    /* The anchor cannot vouch for a gap above it, where another log may have records. */
+    if (p->cursor > p->anchor + 1) {
+        p->cursor = p->anchor + 1;
+        table_touch_partition(queue, p);
+    }
 }
 
 static void refill(struct queue *queue, struct partition *p, const struct record *parts)

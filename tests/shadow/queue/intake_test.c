@@ -82,6 +82,17 @@ static void a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork(void 
     assert_total(w, REWINDS, 1);
 }
 
+static void a_gap_above_the_anchor_is_read_again(void **state)
+{
+    struct world *w = *state;
+    produce(w, "a marker");
+    world_compact(w, 0, 1);
+    finish(w, "a");
+    world_elect(w, 0, 1);
+    produce(w, "x y");
+    finish(w, "x y");
+}
+
 static void an_anchor_with_none_before_it_does_not_vouch_for_the_log(void **state)
 {
     struct world *w = *state;
@@ -186,6 +197,7 @@ int main(void)
         TRACE(retention_takes_the_unfinished_and_the_unread_and_both_are_counted),
         TRACE(a_clean_election_repeats_nothing),
         TRACE(a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork),
+        TRACE(a_gap_above_the_anchor_is_read_again),
         TRACE(an_anchor_with_none_before_it_does_not_vouch_for_the_log),
         TRACE(a_replay_goes_back_but_never_forward_and_forgets_ids),
         TRACE(a_redrive_takes_its_own_letters_once_and_survives_a_restart),
