@@ -113,7 +113,7 @@ def test_idle_connections_are_held_while_traffic_flows(
     ("path", "finishing"),
     [
         ("held", 200),
-        pytest.param("streamed", 200, marks=pytest.mark.campaign),
+        ("streamed", 200),
         pytest.param("held", CROWD, marks=[pytest.mark.campaign, pytest.mark.timeout(1200)]),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from harness import raw, run, wait_until
 from harness.holdfast import SANITIZER_OPTIONS
-from harness.observe import closing_for, reload
+from harness.observe import closing_for, reload, serving
 from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
 
 
@@ -223,6 +223,23 @@ def test_a_slow_name_times_out(broker, start_holdfast, names):
         assert connection.wait_closed() == b""
     names.set("slow.test", "127.0.0.1")
     relay.stop()
+
+
+def test_a_real_client_reaches_every_broker_by_name_on_one_port(
+    kafka, start_holdfast, authority, names
+):
+    hosts = ["kafka.test", *(f"b{node}.kafka.test" for node in (1, 2, 3))]
+    for host in hosts:
+        names.set(host, "127.0.0.1")
+    certificate = authority.issue("relay", [f"DNS:{host}" for host in hosts])
+    tls = {**serving(certificate), "sni": "b{id}.kafka.test"}
+    relay = start_holdfast(kafka, {"advertise": "kafka.test", "tls": tls})
+    topic = kafka.create_topic(assignment=[[1], [2], [3]])
+    kcat = ["kcat", "-b", f"kafka.test:{relay.port}", "-t", topic]
+    kcat += ["-X", "security.protocol=SSL", "-X", f"ssl.ca.location={authority.cert}"]
+    for partition in range(3):
+        run([*kcat, "-P", "-p", partition], stdin=f"{partition}\n", env=names.env)
+    assert sorted(run([*kcat, "-C", "-e"], env=names.env).stdout.split()) == ["0", "1", "2"]
 
 
 def test_bootstrap_addresses_can_be_reloaded(broker, start_holdfast, ports):

@@ -161,6 +161,12 @@ def test_without_credentials_of_its_own_holdfast_still_relays(secure_kafka, star
     load.check_log(secure_kafka)
     relay.wait_for_log("upstream.credentials")
 
+    # Clients come back to the broker's port, which only they have told holdfast of.
+    relay.restart(kill=True)
+    with raw.Connection(relay.broker_address(1)) as connection:
+        connection.log_in("alice", password("alice"))
+        assert broker_sees(connection, topics) == ["alice"]
+
 
 def test_reauthentication_drops_no_connection(secure_kafka, start_holdfast, authority):
     """For 30 s, over TLS, by each mechanism; and one client pipelines writes around its logins."""
