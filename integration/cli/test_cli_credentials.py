@@ -61,6 +61,7 @@ def test_holdfast_logs_in_as_itself(secure_kafka, start_holdfast, listener, mech
         config["upstream"]["tls"] |= {"certificate": relay.cert, "key": relay.key}
     holdfast = start_holdfast(None, config)
     assert cluster_status(holdfast)["state"] == "connected"
+    run_holdfast("doctor", "--config", holdfast.config_file)
     wait_until(lambda: topic in holdfast.http("/api/v1/topics")[1], "the ledger's scan")
 
     # A queue reads the topic and writes a dead letter, both through librdkafka.

@@ -201,8 +201,6 @@ static void check_guard(struct doctor *d)
 /* Queues read and write through librdkafka, which takes the credentials in its own way. */
 static void check_librdkafka(struct doctor *d)
 {
-    struct tunnels *tunnels = tunnels_new(&d->env);
-    d->env.tunnels = tunnels;
     struct failure failure;
     rd_kafka_t *client =
         client_open(RD_KAFKA_PRODUCER, client_configure(&d->env, NULL, &failure), &failure);
@@ -223,8 +221,6 @@ static void check_librdkafka(struct doctor *d)
     if (client != NULL) {
         rd_kafka_destroy(client);
     }
-    d->env.tunnels = NULL;
-    tunnels_free(tunnels);
 }
 
 static void check_queues(struct doctor *d)
@@ -321,6 +317,8 @@ enum exit_code doctor_run(struct call *call)
         .commands = json_array(),
     };
     log_set_level(d.env.log, settings->log_level);
+    struct tunnels *tunnels = tunnels_new(&d.env);
+    d.env.tunnels = tunnels;
     d.pool = pool_new(d.env.settings);
 
     struct metadata_response cluster = {0};
@@ -339,6 +337,7 @@ enum exit_code doctor_run(struct call *call)
                 print_report);
 
     pool_free(d.pool);
+    tunnels_free(tunnels);
     settings_source_free(d.env.settings);
     metrics_free(d.env.metrics);
     log_free(d.env.log);
