@@ -123,7 +123,7 @@ def test_without_a_cluster_commands_answer_and_say_so(start_holdfast, ports):
 def test_without_credentials_a_refusal_names_the_setting(secure_kafka, start_holdfast):
     topic = secure_kafka.create_topic()
     address = secure_kafka.address("SASL_PLAINTEXT")
-    holdfast = start_holdfast(address)
+    holdfast = start_holdfast(address, {"policy": {"mode": "enforce"}})
     admin = admin_of(holdfast, **secure_kafka.credentials("admin", "SASL_PLAINTEXT"))
     assert "upstream.credentials" in set_config(admin, topic, {"retention.ms": DAY})
 

@@ -263,8 +263,9 @@ static void observe_topic(struct catalog *c, const struct sighting *s, const str
     }
     e->looked_at_ms = m->now_ms;
     e->look_due_ms = e->look_due_ms > m->now_ms ? e->look_due_ms : 0;
+    bool is_newly_unreadable = s->presence == TOPIC_UNKNOWN && !e->is_unreadable;
     e->is_unreadable = s->presence == TOPIC_UNKNOWN;
-    if (topic_lags(c, e, s, m->now_ms)) {
+    if (is_newly_unreadable || topic_lags(c, e, s, m->now_ms)) {
         e->look_due_ms = m->now_ms + 1;
     } else if (s->presence == TOPIC_PRESENT) {
         observe_present(c, e, s, m);

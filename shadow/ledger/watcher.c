@@ -38,6 +38,7 @@ struct watcher {
     int64_t pass_began_unix_ms;
     bool pass_is_over;
     bool has_scanned;
+    bool has_logged_trouble;
     uint64_t cluster_due_ms;
     struct failure brokers_trouble; /* why their configuration could not be read; or empty */
 };
@@ -215,12 +216,10 @@ static void end_pass(struct watcher *w)
     w->pass_is_over = w->has_scanned = true;
 }
 
-static bool watch(struct watcher *w, bool is_awaited, struct failure *failure)
+/* After a glance that began at `began_ms`. */
+static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *failure)
 {
-    uint64_t began_ms = clock_monotonic_ms();
-    if (!glance(w, began_ms, failure)) {
-        return false;
-    }
+    bool is_awaited = w->waits != NULL;
     if (is_awaited ||
         (w->pass_is_over && (!w->has_scanned || began_ms >= w->pass_began_ms + PASS_MS))) {
         w->pass_began_ms = began_ms;
@@ -255,28 +254,45 @@ static void end_waits(struct watcher *w)
     }
 }
 
-static void tick(struct watcher *w)
+static void log_trouble(struct watcher *w, const struct failure *trouble)
+{
+    if (trouble != NULL && !w->has_logged_trouble) {
+        log_warn(w->ledger->env->log, "cannot keep the ledger fresh",
+                 log_text("cause", trouble->cause));
+    } else if (trouble == NULL && w->has_logged_trouble) {
+        log_info(w->ledger->env->log, "the ledger is kept fresh again");
+    }
+    w->has_logged_trouble = trouble != NULL;
+}
+
+static void watch(struct watcher *w)
 {
     struct ledger *l = w->ledger;
     struct failure failure;
+    uint64_t began_ms = clock_monotonic_ms();
+    bool is_reachable = glance(w, began_ms, &failure);
+    const struct failure *trouble = &failure;
+    if (is_reachable && look_as_due(w, began_ms, &failure)) {
+        trouble = w->brokers_trouble.cause[0] != '\0' ? &w->brokers_trouble : NULL;
+    } else {
+        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    }
+    ledger_set_trouble(l, &l->cluster_trouble, trouble);
+    if (is_reachable && ledger_is_running(l)) { /* else the scout has said why */
+        log_trouble(w, trouble);
+    }
+}
+
+static void tick(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
     pthread_mutex_lock(&l->memory);
     bool is_loaded = l->is_loaded;
     pthread_mutex_unlock(&l->memory);
-
-    /* Without the records, what the cluster shows would take their place. */
-    bool ok = is_loaded && watch(w, w->waits != NULL, &failure);
-    if (!ok) {
+    if (is_loaded) {
+        watch(w);
+    } else { /* what the cluster shows would take the place of the records */
         w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
-    }
-    const struct failure *trouble = !ok ? &failure : &w->brokers_trouble;
-    if (is_loaded && ledger_is_running(l) &&
-        ledger_set_trouble(l, &l->cluster_trouble, trouble->cause[0] != '\0' ? trouble : NULL)) {
-        if (trouble->cause[0] != '\0') {
-            log_warn(l->env->log, "cannot keep the ledger fresh",
-                     log_text("cause", trouble->cause));
-        } else {
-            log_info(l->env->log, "the ledger is kept fresh again");
-        }
     }
     status_publish_metrics(l);
     end_waits(w);

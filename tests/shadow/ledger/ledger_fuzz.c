@@ -1,0 +1,104 @@
+/* A byte that picks a reader, then what that reads: all that reaches the ledger from outside. */
+#include "proxy/cli/ledger_yaml.h"
+#include "proxy/wire/describe_configs.h"
+#include "proxy/wire/log_bounds.h"
+#include "shadow/ledger/field.h"
+#include "shadow/ledger/permits.h"
+#include "shadow/ledger/record.h"
+
+static void read_stored_record(json_t *stored)
+{
+    struct record record;
+    struct record_mistake mistake;
+    if (record_read(stored, RECORD_STORED, &record, &mistake)) {
+        json_t *written = record_write(&record, RECORD_STORED);
+        record_fini(&record);
+        CHECK(record_read(written, RECORD_STORED, &record, &mistake));
+        json_t *again = record_write(&record, RECORD_STORED);
+        CHECK(json_equal(written, again));
+        json_decref(again);
+        json_decref(written);
+        record_fini(&record);
+    }
+}
+
+/* A file is refused with a line, or it survives an export and another import. */
+static void read_import(struct slice text)
+{
+    struct mistakes mistakes = {0};
+    json_t *document = ledger_yaml_read(text, "f", &mistakes);
+    CHECK((document == NULL) == (mistakes.count > 0));
+    if (document != NULL) {
+        struct buffer exported = {0};
+        ledger_yaml_write(document, &exported);
+        json_t *again = ledger_yaml_read(buffer_slice(&exported), "f", &mistakes);
+        CHECK(json_equal(document, again));
+        json_decref(again);
+        json_decref(document);
+        buffer_fini(&exported);
+    }
+    mistakes_fini(&mistakes);
+}
+
+/* As an operator's request, and as a stored permit. What is granted must be usable. */
+static void read_permit(json_t *object, struct arena *arena)
+{
+    struct failure failure;
+    struct approval *approvals = NULL;
+    struct override *overrides = NULL;
+    json_t *list = json_array();
+    if (json_array_append_new(list, permits_new_approval(object, 0, &failure)) == 0) {
+        CHECK(permits_approvals(list, 0, arena, &approvals) == 1);
+    }
+    if (json_array_append_new(list, permits_new_override(object, 0, &failure)) == 0) {
+        CHECK(permits_overrides(list, 0, arena, &overrides) == 1);
+    }
+    json_array_append(list, object);
+    permits_overrides(list, 0, arena, &overrides);
+    size_t count = permits_approvals(list, 0, arena, &approvals);
+    for (size_t i = 0; i < count; i++) {
+        struct approval_use use = {approvals[i].id, (int32_t)i - 1};
+        if (permits_spend(list, use, &failure)) {
+            CHECK(!permits_spend(list, use, &failure));
+            permits_return(list, use);
+        }
+    }
+    permits_tidy(list, 1);
+    json_decref(list);
+}
+
+static void read_answers(struct slice body, int16_t version, struct arena *arena)
+{
+    struct config_view *views = NULL;
+    size_t count = 0;
+    struct topic_list list;
+    int16_t configs_version = (int16_t)(1 + version % 4);
+    struct reader r = api_reader(API_DESCRIBE_CONFIGS, configs_version, body);
+    CHECK(!describe_configs_response_decode(&r, configs_version, arena, &views, &count) ||
+          count <= body.size);
+    r = api_reader(API_LIST_OFFSETS, version, body);
+    CHECK(!log_bounds_response_decode(&r, version, arena, &list) || list.topic_count <= body.size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0) {
+        return 0;
+    }
+    struct arena arena = {0};
+    struct slice input = {data + 1, size - 1};
+    if (data[0] == 'j') {
+        json_t *object = field_decode(input);
+        if (object != NULL) {
+            read_stored_record(object);
+            read_permit(object, &arena);
+        }
+        json_decref(object);
+    } else if (data[0] == 'y') {
+        read_import(input);
+    } else {
+        read_answers(input, (int16_t)(1 + data[0] % 11), &arena);
+    }
+    arena_fini(&arena);
+    return 0;
+}
