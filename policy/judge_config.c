@@ -137,7 +137,8 @@ static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index
     return false;
 }
 
-/* `broker` is NULL for the topic as the view reports it. */
+/* `broker` is NULL for the topic as the view reports it: a record may be stronger than what any
+ * broker gives it now. */
 static void judge_topic_on(struct trial *t, const struct topic_facts *topic, const struct edited *e,
                            const struct cluster_facts *cluster, const struct broker_facts *broker)
 {
@@ -147,8 +148,9 @@ static void judge_topic_on(struct trial *t, const struct topic_facts *topic, con
             config_set(&tr.before, s, facts_inherited(cluster, broker, s));
         }
         int64_t after = config_get(config_has(&e->level, s) ? &e->level : &tr.before, s);
-        if (broker != NULL && has(e->removed, s)) {
-            after = uncovered(t, s, facts_inherited(cluster, broker, s));
+        if (cluster->broker_count > 0 && has(e->removed, s)) {
+            const struct broker_facts *any = broker != NULL ? broker : &cluster->brokers[0];
+            after = uncovered(t, s, facts_inherited(cluster, any, s));
         }
         config_set(&tr.after, s, after);
     }

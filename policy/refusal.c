@@ -1,5 +1,7 @@
 #include "policy/refusal.h"
 
+#include <inttypes.h>
+
 #include "base/shell.h"
 #include "policy/words.h"
 
@@ -42,7 +44,8 @@ const char *refusal_command(const struct verdict *v, const struct change *c, str
     return finish(&text, arena);
 }
 
-const char *refusal_message(const struct verdict *v, const struct change *c, struct arena *arena)
+const char *refusal_message(const struct verdict *v, const struct change *c, uint64_t unfinished,
+                            struct arena *arena)
 {
     struct buffer text = {0};
     buffer_format(&text, "holdfast refused this change to %s", words_resource(arena, c->resource));
@@ -54,6 +57,12 @@ const char *refusal_message(const struct verdict *v, const struct change *c, str
                           f->rule);
             separator = "; ";
         }
+    }
+    uint32_t destructive = action_bit(ACTION_SHRINK_RETENTION) | action_bit(ACTION_DELETE_TOPIC) |
+                           action_bit(ACTION_DELETE_RECORDS);
+    if (unfinished > 0 && (refused_actions(v) & destructive) != 0) {
+        buffer_format(&text, ". Its queues have %" PRIu64 " unfinished record%s", unfinished,
+                      unfinished == 1 ? "" : "s");
     }
     buffer_format(&text, ". To let it through, run `%s` and try again.",
                   refusal_command(v, c, arena));

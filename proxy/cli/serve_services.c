@@ -21,8 +21,8 @@ struct services *services_new(const struct environment *env, const struct topolo
     struct services *s = mem_alloc(sizeof *s);
     s->topology = topology;
     s->ledger = ledger_new(env, topology);
-    s->guard = guard_new(env, s->ledger);
     s->runner = runner_new(env);
+    s->guard = guard_new(env, s->ledger, s->runner);
     s->doors = doors_new(env, s->runner);
 
     relay_add_stage(relay, doors_stage(s->doors));

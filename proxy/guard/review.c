@@ -174,8 +174,12 @@ static void forward(struct review *r)
 static void refuse(struct review *r, size_t i)
 {
     const struct matter *m = &r->matters[i];
+    struct resource resource = m->change.resource;
+    uint64_t unfinished = resource.kind == RESOURCE_TOPIC
+                              ? runner_unfinished(r->guard->runner, slice_of(resource.name))
+                              : 0;
     docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION,
-                    slice_of(refusal_message(&m->verdict, &m->change, r->arena)));
+                    slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }
 
 static void revoke_approval(struct review *r, size_t i, const char *cause)
@@ -265,6 +269,21 @@ static void judge_matter(struct review *r, size_t i)
     }
 }
 
+/* The broker denies a reassignment as a whole, and holdfast by the partition. That form must not
+ * tell a stranger how many replicas a partition has, so it does not depend on the verdict. */
+static bool needs_right(const struct review *r, const struct matter *m)
+{
+    if (m->verdict.decision == DECISION_REFUSED || m->use_count > 0) {
+        return true;
+    }
+    if (!m->guarded || m->change.kind != CHANGE_REASSIGN) {
+        return false;
+    }
+    struct court blind = r->court;
+    blind.live = blind.recorded = NULL;
+    return judge(&blind, &m->change).decision == DECISION_REFUSED;
+}
+
 void review_judge(struct review *r)
 {
     static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
@@ -287,7 +306,7 @@ void review_judge(struct review *r)
         d->items[i].selected = false;
         if (m->unresolved && stopped && r->hearing.ok) {
             docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
-        } else if (!m->unresolved && (stopped || m->use_count > 0)) {
+        } else if (!m->unresolved && needs_right(r, m)) {
             d->items[i].lead->selected = any = true;
         }
     }

@@ -115,6 +115,10 @@ static void on_topics(void *context, const struct metadata_response *answer)
             rights_find_topic(&index, (struct topic_ref){.name = slice_of(q->names[i])});
         if (topic == NULL) {
             deny_unanswered(item);
+        } else if (rights_topic_error(topic, ACL_DELETE) == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+            /* The broker's own words, or they would show that a hidden topic exists. */
+            docket_withhold(item, ERROR_TOPIC_AUTHORIZATION_FAILED,
+                            slice_of("Topic authorization failed."));
         } else if (rights_topic_error(topic, ACL_DELETE) != ERROR_NONE) {
             docket_withhold(item, rights_topic_error(topic, ACL_DELETE), SLICE_NULL);
         }

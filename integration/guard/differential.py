@@ -1,0 +1,313 @@
+"""Random admin requests through holdfast, judged by what Kafka then really shows.
+
+Nothing here predicts a request's effect. A request that passes must leave no topic weaker. One
+that is refused must change nothing, and is then approved and sent again, which must make some topic
+weaker: else it was harmless, and should have passed.
+"""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from admin_calls import (
+    APPEND,
+    BROKER,
+    CLUSTER,
+    DELETE,
+    OK,
+    ON_TOPIC,
+    REFUSED,
+    SET,
+    SUBTRACT,
+    TOPIC,
+    Admin,
+    Edit,
+    NewTopic,
+    Resource,
+    Row,
+)
+from guard_chores import DAY, HOUR, catch_up, follow_advice, latest_refusal, log_range
+from harness import Cluster, Holdfast, unique, wait_until
+
+# Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.
+KEYS: dict[str, tuple[str, Sequence[object]]] = {
+    "retention.ms": ("log.retention.ms", [HOUR, DAY, 7 * DAY, 7 * DAY + 1, 30 * DAY, -1]),
+    "retention.bytes": ("log.retention.bytes", [1 << 24, 1 << 32, -1, -7]),
+    "cleanup.policy": ("log.cleanup.policy", ["delete", "compact", "compact,delete"]),
+    "min.insync.replicas": ("min.insync.replicas", [1, 2]),
+    "unclean.leader.election.enable": ("unclean.leader.election.enable", ["true", "FALSE"]),
+    "flush.messages": ("log.flush.interval.messages", [1000, 2**63 - 1]),
+    "delete.retention.ms": ("log.cleaner.delete.retention.ms", [HOUR, DAY, 2 * DAY]),
+    "min.compaction.lag.ms": ("log.cleaner.min.compaction.lag.ms", [0, HOUR]),
+    "message.timestamp.type": ("log.message.timestamp.type", ["CreateTime", "LogAppendTime"]),
+    "segment.ms": ("log.roll.ms", [DAY, 9 * DAY]),
+    "compression.type": ("compression.type", ["producer", "lz4"]),
+}
+WEIGHTS = [6, 2, 4] + [1] * (len(KEYS) - 3)
+
+Config = dict[str, tuple[str, int]]
+
+
+@dataclass
+class Topic:
+    topic_id: bytes
+    configs: list[Config]  # as each broker has it
+    replicas: list[int]
+    starts: list[int]
+    records: int
+
+
+def policies(config: Config) -> set[str]:
+    return {word.strip() for word in config["cleanup.policy"][0].split(",")} - {""}
+
+
+def weaker_settings(before: Config, after: Config) -> Iterator[str]:
+    def number(config: Config, key: str) -> float:
+        return math.inf if int(config[key][0]) < 0 else int(config[key][0])
+
+    def fell(key: str) -> bool:
+        return number(after, key) < number(before, key)
+
+    def became(key: str, word: str) -> bool:
+        return before[key][0].lower() != word == after[key][0].lower()
+
+    harms = {
+        "cleanup.policy": bool(policies(after) - policies(before)),
+        "min.insync.replicas": fell("min.insync.replicas"),
+        "unclean election": became("unclean.leader.election.enable", "true"),
+        "flush.messages": number(after, "flush.messages") > number(before, "flush.messages"),
+        "timestamps": became("message.timestamp.type", "createtime"),
+    }
+    for key in ("retention.ms", "retention.bytes"):
+        on_topic = ON_TOPIC in (before[key][1], after[key][1])
+        harms[key] = fell(key) and (on_topic or "delete" in policies(after))
+    for key in ("delete.retention.ms", "min.compaction.lag.ms"):
+        harms[key] = fell(key) and "compact" in policies(after)
+    return (key for key, harmed in harms.items() if harmed)
+
+
+class Oracle:
+    """Reads the cluster directly, and says how it got weaker since the last look."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.brokers = [Admin(address) for address in cluster.brokers().values()]
+        self.last_count: dict[str, int] = {}
+        self.recreated: set[str] = set()
+        self.topics = self.read()
+
+    def close(self) -> None:
+        for broker in self.brokers:
+            broker.close()
+
+    def read(self) -> dict[str, Topic]:
+        wait_until(self.brokers[0].is_at_rest, "reassignments to end", interval=0.02)
+        catch_up(self.cluster)
+        listed = self.brokers[0].metadata(None).topics
+        resources = [(TOPIC, topic.name or "") for topic in listed]
+        configs = [broker.describe(*resources) for broker in self.brokers]
+        topics = {}
+        for (_, name), topic in zip(resources, listed, strict=True):
+            partitions = sorted(topic.partitions, key=lambda partition: partition.index)
+            ranges = [log_range(self.cluster, name, partition.index) for partition in partitions]
+            topics[name] = Topic(
+                topic.topic_id,
+                [each[TOPIC, name] for each in configs],
+                [len(partition.replicas) for partition in partitions],
+                [start for start, _ in ranges],
+                sum(end - start for start, end in ranges),
+            )
+        return topics
+
+    def _compare(self, name: str, old: Topic | None, new: Topic | None) -> Iterator[str]:
+        if old and new:
+            for before, after in zip(old.configs, new.configs, strict=True):
+                yield from weaker_settings(before, after)
+            if any(now < was for was, now in zip(old.replicas, new.replicas, strict=False)):
+                yield "replicas"
+            if any(now > was for was, now in zip(old.starts, new.starts, strict=False)):
+                yield "records deleted"
+            compacted = any("compact" in policies(config) for config in old.configs)
+            if len(new.replicas) > len(old.replicas) and (compacted or name in self.recreated):
+                yield "keys moved"
+        elif old and old.records:
+            yield "topic deleted"
+        elif new and name in self.last_count:
+            self.recreated.add(name)
+            if len(new.replicas) != self.last_count[name]:
+                yield "re-created"
+
+    def harm(self) -> set[str]:
+        old, self.topics = self.topics, self.read()
+        found = {
+            harm
+            for name in {*old, *self.topics}
+            for harm in self._compare(name, old.get(name), self.topics.get(name))
+        }
+        self.last_count |= {name: len(topic.replicas) for name, topic in self.topics.items()}
+        return found
+
+
+Call = Callable[[Admin], Row]
+
+
+class Walk:
+    def __init__(self, cluster: Cluster, holdfast: Holdfast, seed: int) -> None:
+        self.random = random.Random(seed)
+        self.holdfast = holdfast
+        self.oracle = Oracle(cluster)
+        self.nodes = sorted(cluster.brokers())
+        self.names = [unique(f"walk{index}") for index in range(3)]
+        self.outcomes: Counter[str] = Counter()
+        self.trace: list[str] = []
+
+    def send(self, call: Call, node: int | None = None) -> Row:
+        with Admin(self.holdfast.broker_address(node or self.random.choice(self.nodes))) as admin:
+            return call(admin)
+
+    def expect(self, holds: object, what: object) -> None:
+        assert holds, "\n".join([str(what), "after:", *self.trace[-12:]])
+
+    def judge(self, what: object, call: Call, node: int | None = None) -> None:
+        row = self.send(call, node)
+        self.trace.append(f"{what} -> {row}")
+        harm = self.oracle.harm()
+        self.expect(not harm, f"weaker without an approval: {harm}")
+        if row.error != REFUSED:
+            self.outcomes["passed" if row.error == OK else "failed at the broker"] += 1
+            return
+        # An answer with no room for a message leaves the advice to the audit log.
+        follow_advice(self.holdfast, row if row.message else latest_refusal(self.holdfast))
+        again = self.send(call, node)
+        self.expect(again.error == OK, f"an approved change failed: {again}")
+        harm = self.oracle.harm()
+        self.expect(harm, "a harmless change was refused")
+        self.outcomes.update(["refused", *harm])
+
+    def spell(self, value: object) -> str:
+        plain = isinstance(value, str) or value == -7 or value == -1
+        return self.random.choice(["{}", " {} "] + ([] if plain else ["+{}", "00{}"])).format(value)
+
+    def edits(self, on_topic: bool, legacy: bool) -> list[Edit]:
+        edits: list[Edit] = []
+        chosen = self.random.choices(list(KEYS), WEIGHTS, k=self.random.randint(1, 3))
+        for key in dict.fromkeys(chosen):
+            broker_key, values = KEYS[key]
+            operations = [SET, SET, DELETE] + [APPEND, SUBTRACT] * (key == "cleanup.policy")
+            operation = SET if legacy else self.random.choice(operations)
+            value = None if operation == DELETE else self.spell(self.random.choice(values))
+            edits.append((key if on_topic else broker_key, operation, value))
+        return edits
+
+    def config_change(self, resource: Resource, legacy: bool) -> tuple[Resource, list[Edit]]:
+        edits = self.edits(resource[0] == TOPIC, legacy)
+        if (
+            legacy
+            and resource == CLUSTER
+            and all(edit[0] != "min.insync.replicas" for edit in edits)
+        ):
+            edits.append(("min.insync.replicas", SET, 1))  # the controller insists on one
+        return resource, edits
+
+    def configure(self, name: str) -> None:
+        node = self.random.choice(self.nodes)
+        levels = [(TOPIC, name)] * 3 + [CLUSTER, (BROKER, str(node))]
+        legacy = self.random.random() < 0.3
+        how = {"legacy": legacy, "version": self.random.randrange(3 if legacy else 2)}
+        resource, edits = self.config_change(self.random.choice(levels), legacy)
+        self.judge((resource, edits, how), lambda admin: admin.edit(resource, *edits, **how), node)
+
+    def configure_several(self, name: str) -> None:
+        """Items that are each harmless may be harmful together."""
+        node = self.random.choice(self.nodes)
+        key = self.random.choice(["retention.ms", "retention.bytes", "cleanup.policy"])
+        changes = []
+        for resource in self.random.sample([(TOPIC, name), CLUSTER, (BROKER, str(node))], 3):
+            value = self.random.choice([None, self.random.choice(KEYS[key][1])])
+            named = key if resource[0] == TOPIC else KEYS[key][0]
+            changes.append((resource, [(named, DELETE if value is None else SET, value)]))
+        with Admin(self.holdfast.broker_address(node)) as admin:
+            self.trace.append(f"{changes} -> {admin.configure(changes)}")
+        self.expect(not (harm := self.oracle.harm()), f"weaker without an approval: {harm}")
+        self.outcomes["several at once"] += 1
+
+    def create(self, name: str) -> None:
+        count, version = self.random.randint(1, 3), self.random.randint(4, 7)
+        config = {
+            key: value for key, _, value in self.edits(True, True)[: self.random.randrange(3)]
+        }
+        topic = self.random.choice(
+            [
+                NewTopic(name, count, self.random.randint(1, 2), config),
+                NewTopic(name, config=config),
+                NewTopic(name, config=config, assignment=[self.nodes] * count),
+            ]
+        )
+        self.judge(topic, lambda admin: admin.create_all([topic], version=version)[name])
+
+    def auto_create(self, name: str) -> None:
+        version = self.random.randrange(14)
+        self.trace.append(f"auto-create {name} at version {version}")
+        with Admin(self.holdfast.bootstrap) as admin:
+            admin.auto_create([name], version)
+            if self.oracle.last_count.get(name, 1) == 1:
+                wait_until(lambda: admin.metadata([name]).topics[0].partitions, "auto-creation")
+        self.expect(not (harm := self.oracle.harm()), f"weaker without an approval: {harm}")
+        self.outcomes["auto-created" if name in self.oracle.topics else "not auto-created"] += 1
+
+    def delete(self, name: str) -> None:
+        topic = self.random.choice([name, self.oracle.topics[name].topic_id])
+        version = 6 if isinstance(topic, bytes) else self.random.randint(5, 6)
+        self.judge(("delete", name), lambda admin: admin.delete(topic, version))
+
+    def grow(self, name: str) -> None:
+        count, version = len(self.oracle.topics[name].replicas) + 1, self.random.randrange(4)
+        if count <= 4:
+            self.judge(("grow", name, count), lambda admin: admin.grow(name, count, version))
+
+    def pick_partition(self, name: str) -> tuple[tuple[str, int], int]:
+        partitions = self.oracle.brokers[0].metadata([name]).topics[0].partitions
+        chosen = self.random.choice(sorted(partitions, key=lambda partition: partition.index))
+        return (name, chosen.index), chosen.leader
+
+    def reassign(self, name: str) -> None:
+        partition, _ = self.pick_partition(name)
+        moves = {partition: self.random.sample(self.nodes, self.random.randint(1, 2))}
+        self.judge(moves, lambda admin: admin.reassign(moves)[partition])
+
+    def write(self, name: str) -> None:
+        (_, index), leader = self.pick_partition(name)
+        with Admin(self.holdfast.broker_address(leader)) as admin:
+            admin.produce(name, [b"record"] * 3, partition=index)
+        self.expect(not self.oracle.harm(), "a write did harm")
+
+    def truncate(self, name: str) -> None:
+        partition, leader = self.pick_partition(name)
+        start, end = log_range(self.oracle.cluster, *partition)
+        offsets = {partition: self.random.choice([-1, 0, start, end, (start + end) // 2])}
+        # The broker refuses this on a topic that is only compacted, with the guard's own error.
+        if all("delete" in policies(config) for config in self.oracle.topics[name].configs):
+            self.judge(
+                ("truncate", name, offsets), lambda a: a.truncate(offsets)[partition], leader
+            )
+
+    def step(self) -> None:
+        name = self.random.choice(self.names)
+        moves = {self.create: 3, self.auto_create: 1}
+        if name in self.oracle.topics:
+            moves = {self.configure: 12, self.configure_several: 3, self.write: 4}
+            moves |= {self.truncate: 3, self.delete: 2, self.grow: 1, self.reassign: 2}
+        self.random.choices(list(moves), list(moves.values()))[0](name)
+
+
+def walk(cluster: Cluster, holdfast: Holdfast, seed: int, steps: int) -> Counter[str]:
+    """Returns how often each outcome, and each kind of harm, came up."""
+    walker = Walk(cluster, holdfast, seed)
+    try:
+        for _ in range(steps):
+            walker.step()
+    finally:
+        walker.oracle.close()
+    return walker.outcomes

@@ -1,0 +1,146 @@
+"""No facts, no pass: guarded changes stop when the store or the cluster fails, and data flows on."""
+
+import socket
+import sqlite3
+import threading
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+
+from admin_calls import OK, SET, TOPIC, UNKNOWN_TOPIC, Admin, config_request
+from guard_chores import (
+    DAY,
+    assert_passed,
+    assert_refused,
+    assert_setting,
+    audited,
+    follow_advice,
+    leader_of,
+    partition_count,
+)
+from harness import raw, unique, wait_until
+
+
+@pytest.fixture
+def topic(kafka):
+    return kafka.create_topic(config={"retention.ms": 14 * DAY}, replicas=1)
+
+
+def assert_only_data_flows(kafka, holdfast, topic, cause):
+    with leader_of(holdfast.bootstrap, topic) as admin:
+        refusal = admin.set(topic, "retention.ms", 20 * DAY)
+        assert_refused(refusal, "cannot be checked", cause)
+        assert_refused(admin.delete(topic), cause)
+        assert_setting(kafka, topic, "retention.ms", 14 * DAY)
+
+        assert admin.produce(topic, [b"flows"], acks=1).error == OK
+        assert holdfast.metric("holdfast_guard_writes_total", verdict="forced") == 1
+        assert admin.fetch(topic).values == [b"flows"]
+        assert admin.auto_create([topic]) == {topic: OK}
+        assert_passed(admin.set(topic, "compression.type", "lz4"))
+
+        follow_advice(holdfast, refusal)
+        assert_passed(admin.set(topic, "retention.ms", DAY))
+        assert_setting(kafka, topic, "retention.ms", DAY)
+
+
+def test_with_the_store_locked(kafka, holdfast, topic):
+    with Admin(holdfast.bootstrap) as admin:
+        assert_passed(admin.set(topic, "retention.ms", 14 * DAY))
+    [file] = holdfast.state_dir.glob("*.db")
+    with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as store:
+        store.execute("BEGIN EXCLUSIVE")
+        assert_only_data_flows(kafka, holdfast, topic, "locked")
+    audited(holdfast, resource=topic, verdict="overridden")
+
+
+def test_with_the_disk_full(kafka, start_holdfast, topic):
+    holdfast = start_holdfast(kafka, start=False)
+    holdfast.state_dir.mkdir(mode=0o700)
+    mount = 'mount -t tmpfs -o size=64m,mode=0700 tmpfs "$0" && exec "$@"'
+    holdfast.prefix = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        mount,
+        holdfast.state_dir,
+    ]
+    holdfast.start()
+    holdfast.state_dir = type(holdfast.state_dir)(f"/proc/{holdfast.pid}/root{holdfast.state_dir}")
+    with Admin(holdfast.bootstrap) as admin:
+        assert_passed(admin.set(topic, "retention.ms", 14 * DAY))
+        with pytest.raises(OSError, match="No space"):
+            (holdfast.state_dir / "ballast").write_bytes(bytes(65 << 20))
+        # The store may first use up room that it already has.
+        wait_until(lambda: admin.set(topic, "retention.ms", 14 * DAY).error != OK, interval=0)
+    assert_only_data_flows(kafka, holdfast, topic, "full")
+
+
+def test_when_holdfast_s_own_client_cannot_reach_the_cluster(kafka, start_holdfast, topic):
+    credentials = {"security.protocol": "SSL"}  # which these brokers do not speak
+    holdfast = start_holdfast(kafka, {"upstream": {"credentials": credentials}})
+    assert_only_data_flows(kafka, holdfast, topic, "cannot look at the cluster")
+    with Admin(holdfast.bootstrap) as admin:
+        missing = unique()
+        assert admin.auto_create([missing]) == {missing: UNKNOWN_TOPIC}
+        assert partition_count(kafka, missing) == 0
+
+
+@contextmanager
+def tap(target, fatal):
+    """Carries connections to a broker, but drops all answers after a request that is `fatal`."""
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def carry(source, sink, cut, watching):
+        with source, suppress(OSError):
+            while data := source.recv(1 << 16):
+                if watching and fatal(data):
+                    cut.set()
+                if watching or not cut.is_set():
+                    sink.sendall(data)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                near, far = (
+                    listener.accept()[0],
+                    socket.create_connection(raw.split_address(target)),
+                )
+                cut = threading.Event()
+                for ends in ((near, far, cut, True), (far, near, cut, False)):
+                    threading.Thread(target=carry, args=ends, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    with listener:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_crash_after_forwarding_does_not_bring_the_approval_back(kafka, start_holdfast, topic):
+    change = config_request(44, 1, [((TOPIC, topic), [("retention.ms", SET, 7 * DAY)])], False)
+    with tap(kafka.brokers()[1], lambda data: data.endswith(change.body)) as upstream:
+        holdfast = start_holdfast(upstream)
+        with Admin(holdfast.bootstrap) as admin, Admin(kafka.bootstrap) as direct:
+            follow_advice(holdfast, admin.set(topic, "retention.ms", 7 * DAY))
+            admin.send(change)
+            described = (TOPIC, topic)
+            wait_until(
+                lambda: direct.describe(described)[described]["retention.ms"][0] == str(7 * DAY)
+            )
+            holdfast.kill()
+            assert_passed(direct.set(topic, "retention.ms", 14 * DAY))
+        holdfast.start()
+        with Admin(holdfast.broker_address(2)) as admin:
+            assert_refused(admin.set(topic, "retention.ms", 7 * DAY), "would go from")
+        audited(holdfast, resource=topic, verdict="approval-spent")
+
+
+def test_a_client_that_hangs_up_leaves_the_lock_free(kafka, holdfast, topic):
+    for days in (1, 20, 1, 21):
+        with Admin(holdfast.bootstrap) as admin:
+            edit = ("retention.ms", SET, days * DAY)
+            admin.send(config_request(44, 1, [((TOPIC, topic), [edit])], False))
+    with Admin(holdfast.bootstrap) as admin:
+        assert_passed(admin.set(topic, "retention.ms", -1))

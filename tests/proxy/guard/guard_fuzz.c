@@ -1,0 +1,109 @@
+/*
+ * The first byte picks an admin API, or a setting; the second a version. The rest is that API's
+ * request, taken all the way to a verdict and an answer, and also its response; or the value.
+ */
+#include "policy/refusal.h"
+#include "proxy/guard/routes.h"
+#include "proxy/wire/errors.h"
+#include "tests/policy/scene.h"
+
+static void check_value(enum setting s, struct slice text)
+{
+    int64_t value = 0;
+    int64_t again = 0;
+    char plain[SETTING_TEXT_SIZE];
+    if (setting_parse(s, text, &value)) {
+        CHECK(setting_parse(s, slice_of(setting_format(s, value, plain)), &again) && again == value);
+    }
+}
+
+static void judge_items(struct scene *s, struct docket *d, const struct route *route)
+{
+    for (size_t i = 0; i < d->count; i++) {
+        struct change c;
+        if (!route->read(d, &d->items[i], &c)) {
+            continue;
+        }
+        struct verdict v = judge(&s->court, &c);
+        if (v.decision == DECISION_REFUSED) {
+            docket_withhold(&d->items[i], ERROR_POLICY_VIOLATION,
+                            slice_of(refusal_message(&v, &c, 1, &s->arena)));
+        } else {
+            court_expose(&s->court, &c);
+            scene_apply_to(&s->recorded, c);
+        }
+    }
+}
+
+/* What is sent on has exactly the items that passed, and the answer has a row for each other. */
+static void check_parting(struct docket *d, int16_t version)
+{
+    struct buffer out = {0};
+    size_t passing = docket_select_passing(d);
+    if (passing > 0) {
+        struct admin_part rest;
+        struct docket sent;
+        docket_encode(d, version, false, &out);
+        struct reader r = api_reader(d->key, version, buffer_slice(&out));
+        CHECK(admin_request_decode(&r, d->key, version, d->arena, &rest) && r.rest.size == 0);
+        CHECK(docket_init(&sent, d->key, &rest, d->depth, d->arena) && sent.count == passing);
+    }
+    out.size = 0;
+    if (passing < d->count) {
+        docket_encode_answer(d, version, &out);
+        struct slice answer = buffer_slice(&out);
+        CHECK(docket_read_answer(d, d->key, version, &answer));
+    }
+    for (size_t i = 0; i < d->count; i++) {
+        CHECK(d->items[i].error_code == ERROR_NONE || d->items[i].row != NULL);
+    }
+    buffer_fini(&out);
+}
+
+static void check_message(struct scene *s, enum api_key key, int16_t version, struct slice body)
+{
+    struct admin_part m;
+    struct reader r = api_reader(key, version, body);
+    if (admin_response_decode(&r, key, version, &s->arena, &m)) {
+        struct buffer out = {0};
+        admin_response_encode(&m, key, version, &out);
+        r = api_reader(key, version, buffer_slice(&out));
+        CHECK(admin_response_decode(&r, key, version, &s->arena, &m) && r.rest.size == 0);
+        buffer_fini(&out);
+    }
+
+    const struct route *route = route_find(key);
+    struct docket d;
+    r = api_reader(key, version, body);
+    if (admin_request_decode(&r, key, version, &s->arena, &m) && route != NULL &&
+        docket_init(&d, key, &m, route_depth(route, &m), &s->arena)) {
+        struct slice as_answer = r.rest;
+        bool answered = docket_read_answer(&d, key, version, &as_answer);
+        CHECK(answered || d.answer.items.count == 0);
+        judge_items(s, &d, route);
+        check_parting(&d, version);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < 2) {
+        return 0;
+    }
+    struct slice rest = {data + 2, size - 2};
+    if (data[0] >= API_KEY_COUNT || !admin_knows(data[0])) {
+        check_value((enum setting)(data[1] % SETTING_COUNT), rest);
+        return 0;
+    }
+    void *state = NULL;
+    scene_setup(&state);
+    struct scene *s = state;
+    struct policy_rule rule = {.topics = GLOBS("f*"), .min_replicas = 2, .min_retention_ms = DAY};
+    s->policy = (struct policy_settings){.rules = &rule, .rule_count = 1};
+    scene_topic(s, "a", "");
+    scene_topic(s, "c", "cleanup.policy=compact;remote.storage.enable=true");
+    scene_topic(s, "f", "retention.ms=-1");
+    check_message(s, data[0], (int16_t)(data[1] % (api_find(data[0])->max_version + 1)), rest);
+    scene_teardown(&state);
+    return 0;
+}
