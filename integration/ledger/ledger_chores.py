@@ -141,7 +141,11 @@ class SmallDisk:
         self._filler = folder / "filler"
 
     def fill(self) -> None:
-        result = run([*self.prefix, "dd", "if=/dev/zero", f"of={self._filler}", "bs=4k", "count=2048"], check=False, env={"LC_ALL": "C"})
+        result = run(
+            [*self.prefix, "dd", "if=/dev/zero", f"of={self._filler}", "bs=4k", "count=2048"],
+            check=False,
+            env={"LC_ALL": "C"},
+        )
         assert "No space left" in result.stderr, result.stderr
 
     def free(self) -> None:

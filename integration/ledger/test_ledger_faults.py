@@ -73,7 +73,9 @@ def damage_a_record(file):
 @pytest.mark.parametrize(
     ("spoil", "cause"), [(make_newer, "has format 2"), (damage_a_record, "is damaged")]
 )
-def test_holdfast_relays_without_a_usable_store_and_takes_it_back(kafka, start_holdfast, spoil, cause):
+def test_holdfast_relays_without_a_usable_store_and_takes_it_back(
+    kafka, start_holdfast, spoil, cause
+):
     topic = kafka.create_topic(partitions=3)
     holdfast = start_holdfast(kafka)
     holdfast.wait_for_log("scanned the cluster")
@@ -129,7 +131,9 @@ def test_without_credentials_a_refusal_names_the_setting(secure_kafka, start_hol
 
     def reload_as(user):
         since = len(holdfast.logs())
-        holdfast.reload({"upstream": {"credentials": secure_kafka.credentials(user, "SASL_PLAINTEXT")}})
+        holdfast.reload(
+            {"upstream": {"credentials": secure_kafka.credentials(user, "SASL_PLAINTEXT")}}
+        )
         holdfast.wait_for_log("reloaded", since=since)
 
     reload_as("nobody")
@@ -138,7 +142,9 @@ def test_without_credentials_a_refusal_names_the_setting(secure_kafka, start_hol
     wait_until(lambda: "holdfast approve" in set_config(admin, topic, {"retention.ms": DAY}))
 
 
-def test_an_empty_cluster_at_the_same_address_changes_no_record(disposable_kafka, start_holdfast, ports):
+def test_an_empty_cluster_at_the_same_address_changes_no_record(
+    disposable_kafka, start_holdfast, ports
+):
     first = disposable_kafka(port=ports[0], settings={"log.retention.hours": 240})
     topic = first.create_topic(partitions=3)
     operator = Operator(start_holdfast(first))
@@ -149,7 +155,12 @@ def test_an_empty_cluster_at_the_same_address_changes_no_record(disposable_kafka
 
     second = disposable_kafka(port=ports[0])
     second.create_topic(topic, partitions=1, config={"retention.ms": 99 * DAY})
-    operator.wait_for_drift(topic, ("alter-cluster", "cluster.id"), ("delete-topic", "topic"), ("recreate-topic", "partitions"))
+    operator.wait_for_drift(
+        topic,
+        ("alter-cluster", "cluster.id"),
+        ("delete-topic", "topic"),
+        ("recreate-topic", "partitions"),
+    )
     assert operator.run("ledger", "export").stdout == before
     assert operator.holdfast.metric("holdfast_cluster_id_changed") == 1
 

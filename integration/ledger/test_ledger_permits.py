@@ -47,14 +47,28 @@ def test_an_approval_covers_one_change_once_and_survives_a_kill(kafka, start_hol
     assert refusal_id(set_config(admin_of(holdfast), topic, {"retention.ms": 7 * DAY})) == refused
     lines = operator.json("audit", "--topic", topic)["lines"]
     assert [line["verdict"] for line in lines] == [
-        "refused", "approval-granted", "refused", "approval-spent", "approved", "refused",
+        "refused",
+        "approval-granted",
+        "refused",
+        "approval-spent",
+        "approved",
+        "refused",
     ]
-    expected = {"old": str(14 * DAY), "new": str(7 * DAY), "reason": "agreed", "result": "done", "client": "rdkafka", "address": "127.0.0.1"}
+    expected = {
+        "old": str(14 * DAY),
+        "new": str(7 * DAY),
+        "reason": "agreed",
+        "result": "done",
+        "client": "rdkafka",
+        "address": "127.0.0.1",
+    }
     assert {key: lines[4][key] for key in expected} == expected
 
 
 def test_an_approval_comes_back_when_the_broker_refuses_the_change(operator, admin, topic):
-    permit = operator.json("approve", "shrink-retention", "--topic", topic, "--to", "retention.ms=1d", "--reason", "r")["permit"]
+    permit = operator.json(
+        "approve", "shrink-retention", "--topic", topic, "--to", "retention.ms=1d", "--reason", "r"
+    )["permit"]
     assert "INVALID_CONFIG" in set_config(admin, topic, {"retention.ms": DAY, "no.such.key": 1})
     assert permit in operator.run("permits").stdout
     assert "POLICY_VIOLATION" in set_config(admin, topic, {"retention.ms": 2 * DAY})
@@ -86,7 +100,9 @@ def test_permits_end_with_their_time_or_when_revoked(operator, admin, topic):
     permit = operator.json(*override)["permit"]
     assert set_config(admin, topic, {"retention.ms": 2 * DAY}) == ""
     assert set_config(admin, topic, {"retention.ms": DAY}) == ""
-    assert "POLICY_VIOLATION" in set_config(admin, topic, {"retention.bytes": 1, "unclean.leader.election.enable": "true"})
+    assert "POLICY_VIOLATION" in set_config(
+        admin, topic, {"retention.bytes": 1, "unclean.leader.election.enable": "true"}
+    )
     assert operator.holdfast.metric("holdfast_permits", kind="override") == 1
     operator.run("revoke", permit)
     assert operator.drift(topic) == []
@@ -114,8 +130,20 @@ def test_nothing_is_granted_without_the_token(operator, tmp_path):
     body = json.dumps({"match": "*", "actions": ["delete-topic"], "reason": "r"})
     for path in ("approve", "override", "revoke", "drift/accept", "ledger/import"):
         assert operator.holdfast.http(f"/api/v1/{path}", "POST", body)[0] == 401
-    result = run_holdfast("override", "--match", "*", "--actions", "delete-topic", "--reason", "r",
-                          "--admin", operator.holdfast.admin, "--state-dir", tmp_path, check=False)
+    result = run_holdfast(
+        "override",
+        "--match",
+        "*",
+        "--actions",
+        "delete-topic",
+        "--reason",
+        "r",
+        "--admin",
+        operator.holdfast.admin,
+        "--state-dir",
+        tmp_path,
+        check=False,
+    )
     assert result.returncode != 0
     assert operator.get("permits")["overrides"] == []
 
@@ -133,7 +161,10 @@ def test_floods_become_counts_that_outlive_a_restart(kafka, start_holdfast, topi
     assert refusal["count"] == 30 and refusal["last_time"] > refusal["time"]
     assert [line["count"] for line in operator.audit("verdict=acks-forced")] == [200]
     rows = [line.split() for line in operator.run("audit", "--summary").stdout.splitlines()]
-    assert [(row[1], row[3], row[5]) for row in rows[1:]] == [("acks-forced", "200", "raw"), ("refused", "30", "raw")]
+    assert [(row[1], row[3], row[5]) for row in rows[1:]] == [
+        ("acks-forced", "200", "raw"),
+        ("refused", "30", "raw"),
+    ]
 
 
 def test_the_summary_shows_by_principal_what_observe_mode_would_do(secure_kafka, start_holdfast):
@@ -147,8 +178,12 @@ def test_the_summary_shows_by_principal_what_observe_mode_would_do(secure_kafka,
         assert connection.produce(topic, [b"x"], acks=1).error == 0
 
     operator = Operator(holdfast)
-    summary = operator.json("audit", "--summary", "--principal", "*admin", "--since", "1h")["summary"]
-    assert [(row["verdict"], row["count"], row["clients"], row["resources"]) for row in summary] == [
+    summary = operator.json("audit", "--summary", "--principal", "*admin", "--since", "1h")[
+        "summary"
+    ]
+    assert [
+        (row["verdict"], row["count"], row["clients"], row["resources"]) for row in summary
+    ] == [
         ("would-force-acks", 1, ["cleanup"], []),
         ("would-refuse", 1, ["cleanup"], [topic]),
     ]
@@ -160,7 +195,10 @@ def test_follow_prints_each_new_line_once(operator, admin, topic, tmp_path):
     set_config(admin, topic, {"retention.ms": 1})
     output = tmp_path / "followed"
     command = [holdfast_binary(), "audit", "--follow", "--json", "--topic", topic, *operator.flags]
-    with output.open("w") as file, subprocess.Popen(command, stdout=file, env=environment({})) as process:
+    with (
+        output.open("w") as file,
+        subprocess.Popen(command, stdout=file, env=environment({})) as process,
+    ):
         try:
             for value in (2, 3, 4):
                 wait_until(lambda seen=value - 1: output.read_text().count("\n") >= seen)
@@ -168,7 +206,12 @@ def test_follow_prints_each_new_line_once(operator, admin, topic, tmp_path):
             wait_until(lambda: output.read_text().count("\n") >= 4)
         finally:
             process.terminate()
-    assert [json.loads(line)["new"] for line in output.read_text().splitlines()] == ["1", "2", "3", "4"]
+    assert [json.loads(line)["new"] for line in output.read_text().splitlines()] == [
+        "1",
+        "2",
+        "3",
+        "4",
+    ]
 
 
 def test_hostile_names_and_reasons_stay_text(operator, topic):
@@ -179,7 +222,9 @@ def test_hostile_names_and_reasons_stay_text(operator, topic):
         connection.send_bytes(plain.replace(b"x" * len(client), client))
         assert struct.unpack_from(">h", connection.read_frame(), 12) == (POLICY_VIOLATION,)
     group = unique() + HOSTILE
-    permit = operator.json("approve", "reset-offsets", "--group", group, "--reason", HOSTILE)["permit"]
+    permit = operator.json("approve", "reset-offsets", "--group", group, "--reason", HOSTILE)[
+        "permit"
+    ]
 
     assert operator.audit(f"topic={topic}")[0]["client"] == HOSTILE + "\ufffd\ufffd"
     [granted] = operator.audit(f"id={permit}")

@@ -23,7 +23,9 @@ def test_a_topic_older_than_holdfast_keeps_its_shape_across_a_kill(kafka, start_
 
     operator, admin = Operator(holdfast), admin_of(holdfast)
     assert "POLICY_VIOLATION" in create(admin, topic, 2)
-    assert [(t["name"], t["partitions"]) for t in operator.json("topics", topic, "--deleted")["topics"]] == [(topic, 5)]
+    assert [
+        (t["name"], t["partitions"]) for t in operator.json("topics", topic, "--deleted")["topics"]
+    ] == [(topic, 5)]
     assert operator.drift(topic) == []
     assert create(admin, topic, 5) == ""
     assert "gone" not in operator.record(topic)
@@ -67,7 +69,11 @@ def test_the_watcher_finds_drift_which_stays_until_it_is_accepted(kafka, operato
     assert operator.drift(topic) == []
     assert operator.record(topic)["config"]["retention.ms"] == str(DAY)
     [line] = operator.audit(f"verdict=drift-accepted&topic={topic}")
-    assert (line["old"], line["new"], line["reason"]) == (str(30 * DAY), str(DAY), "the disk was full")
+    assert (line["old"], line["new"], line["reason"]) == (
+        str(30 * DAY),
+        str(DAY),
+        "the disk was full",
+    )
     assert "no such drift" in operator.run(*accept, check=False).stderr
 
 
@@ -85,7 +91,10 @@ def test_a_record_follows_what_is_stronger_and_drift_ends_when_it_is_undone(kafk
 def test_a_topic_created_again_in_another_shape_does_not_replace_its_record(kafka, operator):
     topic = kafka.create_topic(partitions=4)
     kafka.produce(topic, [b"x"] * 7)
-    wait_until(lambda: operator.get(f"topics?fresh=true&match={topic}")["topics"][0].get("records") == 7, interval=1)
+    wait_until(
+        lambda: operator.get(f"topics?fresh=true&match={topic}")["topics"][0].get("records") == 7,
+        interval=1,
+    )
     before = operator.record(topic)
     kafka.delete_topic(topic)
     kafka.create_topic(topic, partitions=2)
@@ -122,7 +131,9 @@ def test_topics_shows_the_worst_first(kafka, operator):
     assert operator.holdfast.metric("holdfast_topics", protection="weak") >= 1
 
 
-def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(kafka, operator, start_holdfast, tmp_path):
+def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(
+    kafka, operator, start_holdfast, tmp_path
+):
     prefix = unique()
     settings = {"retention.ms": 30 * DAY, "cleanup.policy": "delete", "compression.type": "zstd"}
     kept = kafka.create_topic(f"{prefix}.kept", partitions=3, config=settings)
@@ -145,7 +156,10 @@ def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(kafka, oper
     assert "1 added, 1 changed, 0 dropped" in other.run("ledger", "import", file).stdout
     other.holdfast.restart(kill=True)
     assert other.run("ledger", "export", f"{prefix}.*").stdout == text
-    assert other.drift(f"{prefix}.*") == [("shrink-retention", "retention.ms"), ("delete-topic", "topic")]
+    assert other.drift(f"{prefix}.*") == [
+        ("shrink-retention", "retention.ms"),
+        ("delete-topic", "topic"),
+    ]
     assert "POLICY_VIOLATION" in create(admin_of(other.holdfast), lost, 9)
 
     other.run("drift", "accept", "--topic", lost, "--reason", "not needed")
@@ -162,10 +176,14 @@ def test_an_export_is_stable_and_carries_the_ledger_to_a_new_sidecar(kafka, oper
         ("{name: b, partitions: 1, replicas: 1, config: {retention.ms: 7d}}", "retention.ms"),
     ],
 )
-def test_an_import_with_a_mistake_changes_nothing_and_names_the_line(operator, tmp_path, mistake, words):
+def test_an_import_with_a_mistake_changes_nothing_and_names_the_line(
+    operator, tmp_path, mistake, words
+):
     good = unique()
     file = tmp_path / "ledger.yaml"
-    file.write_text(f"format: 1\ntopics:\n- {{name: {good}, partitions: 1, replicas: 1}}\n- {mistake}\n")
+    file.write_text(
+        f"format: 1\ntopics:\n- {{name: {good}, partitions: 1, replicas: 1}}\n- {mistake}\n"
+    )
     result = operator.run("ledger", "import", file, check=False)
     assert result.returncode == 2
     assert f"{file}:4: " in result.stderr and words in result.stderr

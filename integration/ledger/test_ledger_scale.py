@@ -73,7 +73,9 @@ def test_ten_thousand_topics(disposable_kafka, start_holdfast, tmp_path):
 
     with raw.Connection(holdfast.bootstrap) as connection:
         began = time.monotonic()
-        assert {set_retention(connection, "topic-00042", DAY) for _ in range(20)} == {POLICY_VIOLATION}
+        assert {set_retention(connection, "topic-00042", DAY) for _ in range(20)} == {
+            POLICY_VIOLATION
+        }
         print(f"a refusal takes {(time.monotonic() - began) * 1000 / 20:.1f} ms")
 
     set_behind_back(cluster, "topic-05000", {"retention.ms": DAY})

@@ -77,6 +77,7 @@ void catalog_remove(struct catalog *c, struct entry *e)
         catalog_mark_unsaved(c, e);
     }
     index_by_id(c, e, (struct uuid){0});
+    CHECK((e == c->entries) == (e->by_name.prev == NULL)); /* for the static analyser */
     HASH_DELETE(by_name, c->entries, e);
     record_fini(&e->record);
     record_free_facts(&e->seen);
