@@ -278,10 +278,10 @@ def test_a_connection_that_the_broker_closes_costs_its_worker_nothing(door, hire
         worker.take(4)
         worker.connection.send(messages.Request(DESCRIBE_ACLS, 1, b""))
         worker.connection.wait_closed()
+        worker.connection.close()
         with hire() as killed:
             pass
         door.wait_for_log("lost a worker", member=killed.member)
-        worker.connection.close()
         worker.connection = Connection(door.bootstrap)
         assert worker.commit() == 0
 

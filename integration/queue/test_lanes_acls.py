@@ -89,6 +89,8 @@ def test_a_stranger_learns_nothing_and_changes_nothing(secure_kafka, door, hire,
         refused = (stranger.commit(), stranger.commit(0, "holdfast:?"), stranger.leave())
         assert set(refused) == {GROUP_AUTHORIZATION_FAILED}
         assert (worker.heartbeat(), worker.committed()) == (0, start)
+        secure_kafka.allow("nobody", ["read"], topic=topic)
+        assert (stranger.fetch(start).error, stranger.fetch(start).records) == (0, b"")
 
         def is_listed_for(user):
             config = secure_kafka.credentials(user, LISTENER)

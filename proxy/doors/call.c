@@ -1,5 +1,6 @@
 #include "proxy/doors/call.h"
 
+#include "base/hash.h"
 #include "proxy/relay/probe.h"
 
 enum {
@@ -13,12 +14,14 @@ void call_init(struct call *call, struct doorway *doorway, struct exchange *e)
     if (*state == NULL) {
         *state = mem_alloc(sizeof(struct caller));
     }
+    const char *principal = exchange_peer(e)->principal;
     *call = (struct call){
         .doorway = doorway,
         .exchange = e,
         .header = &exchange_request(e)->header,
         .peer = exchange_peer(e),
         .caller = *state,
+        .principal = principal != NULL ? hash_bytes(principal, strlen(principal)) : 0,
         .home = exchange_mailbox(e),
     };
 }

@@ -32,6 +32,7 @@ struct call {
     const struct request_header *header;
     const struct peer *peer;
     struct caller *caller;
+    uint64_t principal; /* a keyed hash of the peer's, or 0 when that is not known */
 
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */

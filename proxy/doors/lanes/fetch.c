@@ -56,9 +56,14 @@ static uint64_t at_least_zero(int32_t value)
     return value > 0 ? (uint64_t)value : 0;
 }
 
+/* Fetch names no group to check a right on, so a lane looks free to all but its worker's principal.
+ */
 static struct grant *lane_owner(const struct want *want)
 {
-    return grant_find(&want->fetching->c.lanes->roster.grants, want->id, want->entry->index);
+    const struct lane_call *c = &want->fetching->c;
+    struct grant *grant = grant_find(&c->lanes->roster.grants, want->id, want->entry->index);
+    bool is_open = want->entry->error_code == ERROR_NONE;
+    return is_open && grant != NULL && grant->principal == c->call.principal ? grant : NULL;
 }
 
 /* An offset of an earlier grant comes from the lane's former owner, which gets nothing. An error
@@ -71,7 +76,7 @@ static bool is_stray(const struct want *want, const struct grant *grant)
 
 static struct grant *grant_of(const struct want *want)
 {
-    struct grant *grant = want->entry->error_code == ERROR_NONE ? lane_owner(want) : NULL;
+    struct grant *grant = lane_owner(want);
     return grant != NULL && !is_stray(want, grant) ? grant : NULL;
 }
 
@@ -196,7 +201,7 @@ static void park(struct fetching *f)
 
 static void check_position(struct fetching *f, struct want *want)
 {
-    struct grant *grant = want->entry->error_code == ERROR_NONE ? lane_owner(want) : NULL;
+    struct grant *grant = lane_owner(want);
     if (grant == NULL) {
         return;
     }

@@ -295,6 +295,7 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
         return NULL;
     }
     grant->worker = terms->worker;
+    grant->principal = terms->principal;
     grant->source = source;
     DL_APPEND(source->grants, grant);
     grant->coordinator = terms->coordinator;

@@ -47,6 +47,7 @@ struct grant {
     struct lane lane;
     struct tie fetcher;
     const struct tie *coordinator; /* its member's */
+    uint64_t principal;
     uint64_t start_ms;
     uint64_t sent_ms; /* of the newest delivery */
     bool was_fetched;
@@ -70,6 +71,7 @@ struct grant_terms {
     const char *worker; /* what `holdfast queue show` calls it; outlives the grant */
     const char *topic;  /* the real one */
     struct uuid id;     /* the queue topic's */
+    uint64_t principal;
     struct lane_layout layout;
     const struct tie *coordinator; /* the fetcher's tie reports to the same place */
 };

@@ -171,6 +171,7 @@ struct member *member_new(struct roster *roster, const struct call *call, struct
                                             : client_id);
     snprintf(member->host, sizeof member->host, "%s", call->peer->address);
     member->label = mem_format("%s@%s", member->client_id, member->host);
+    member->principal = call->principal;
     member->coordinator = (struct tie){.cut = on_cut, .context = member};
     member->timer = runner_timer_new(call->doorway->runner, on_timer, member);
     metric_set(roster->workers, (int64_t)++roster->member_count);

@@ -23,7 +23,8 @@ struct member {
     char *instance_id; /* NULL unless it is static */
     char *client_id;
     char host[PEER_ADDRESS_SIZE];
-    char *label;    /* both, for operators */
+    char *label; /* both, for operators */
+    uint64_t principal;
     char *protocol; /* the classic protocol's assignor; NULL under KIP-848 */
     int32_t epoch;  /* under KIP-848, it rises with each change of the assignment */
     struct seat *seats;

@@ -159,6 +159,7 @@ static struct grant *grant_for(struct member *member, const struct seat *seat)
         .worker = member->label,
         .topic = seat->topic,
         .id = seat->id,
+        .principal = member->principal,
         .layout = member->layout,
         .coordinator = &member->coordinator,
     };
