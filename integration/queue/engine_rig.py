@@ -40,10 +40,10 @@ class Queue:
         settings = {name.replace("_", "."): value for name, value in config.items()}
         usual = {"enable.idempotence": True, "queue.buffering.max.messages": 2_000_000}
         producer = Producer({**self.kafka.client_config(), **usual, **settings})
-        errors: list[object] = []
+        errors: set[str] = set()
         for one in records:
-            producer.produce(self.topic, on_delivery=lambda e, _: e and errors.append(e), **one)
-        assert (producer.flush(120), errors) == (0, [])
+            producer.produce(self.topic, on_delivery=lambda error, _: errors.add(str(error)), **one)
+        assert (producer.flush(120), errors) == (0, {"None"})
 
     def worker(self, **options: Any) -> RawWorker:
         return RawWorker(self.holdfast.bootstrap, self.group, self.topic, **options)

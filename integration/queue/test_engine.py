@@ -171,7 +171,9 @@ def test_a_key_is_served_in_order_through_retries_and_changes_of_worker(make):
 def test_other_keys_flow_past_one_that_is_stuck(make):
     queue = make("ordered")
     padding = "x" * 10_000  # more than the cache keeps
-    queue.send([record(f"{n:03}{padding}", "stuck") for n in range(400)] + [record("free", "other")])
+    queue.send(
+        [record(f"{n:03}{padding}", "stuck") for n in range(400)] + [record("free", "other")]
+    )
     with queue.worker() as worker:
         assert [text[:4] for text in texts(worker.take(2))] == ["000x", "free"]
         queue.wait_for(blocked=399)
@@ -182,7 +184,9 @@ def test_other_keys_flow_past_one_that_is_stuck(make):
 def test_a_queue_takes_only_what_matches_and_another_group_takes_all(make):
     queue = make("routed")
     cases = [("eu-1", "order.paid"), ("us-1", "order.paid"), ("eu-2", "refund"), (None, "order.")]
-    queue.send({"value": str(n), "key": k, "headers": {"kind": v}} for n, (k, v) in enumerate(cases))
+    queue.send(
+        {"value": str(n), "key": k, "headers": {"kind": v}} for n, (k, v) in enumerate(cases)
+    )
     queue.send([record(4, "eu-3")])
     with queue.worker() as worker, make(topic=queue.topic).worker() as other:
         assert texts(worker.drain(1)) == ["0"]

@@ -40,7 +40,9 @@ def test_show_and_metrics_agree_and_stay_right_without_a_worker(kafka, start_hol
         assert worker.settle(release=[first], reject=[second], accept=[third]) == 0
         figures = {"ready": 6, "in_flight": 1, "retrying": 1, "delayed": 1, "dead_letters": 1}
         (holder,) = queue.wait_for(**figures)["holders"]
-        assert holder["name"] and holder["oldest"] == [{"partition": 0, "offset": 3, "deliveries": 1}]
+        assert holder["name"] and holder["oldest"] == [
+            {"partition": 0, "offset": 3, "deliveries": 1}
+        ]
         wait_until(lambda: {name: queue.metric(name) for name in figures} == figures)
         assert "0@3" in queue.command("show").stdout
         row = queue.command("list").stdout.splitlines()[1].split()
@@ -65,7 +67,9 @@ def test_a_pause_outlasts_a_crash(kafka, start_holdfast):
         queue.holdfast.restart(kill=True)
     queue.send([record("waits")])
     with queue.worker() as worker:
-        queue.wait_for(state="paused", partitions=[{"partition": 0, "floor": 1, "cursor": 2, "end": 2}])
+        queue.wait_for(
+            state="paused", partitions=[{"partition": 0, "floor": 1, "cursor": 2, "end": 2}]
+        )
         assert worker.poll() == []
         queue.command("resume")
         assert texts(worker.take(1)) == ["waits"]
@@ -100,7 +104,9 @@ def test_dead_letters_are_listed_and_redriven_to_their_group_only(kafka, queue):
 
         page = queue.order("show", "--dead-letters", "--limit", 2)
         rest = queue.order("show", "--dead-letters", "--offset", page["next"])
-        listed = [(d["origin"]["offset"], d["cause"]) for d in page["dead_letters"] + rest["dead_letters"]]
+        listed = [
+            (d["origin"]["offset"], d["cause"]) for d in page["dead_letters"] + rest["dead_letters"]
+        ]
         assert listed == [(n, "rejected") for n in range(3)] and "next" not in rest
         assert "\x1b" not in queue.command("show", "--dead-letters").stdout
 
@@ -160,7 +166,9 @@ def test_mistakes_are_named(kafka, queue):
     with queue.worker(), sibling.worker():
         sibling.wait_for(state="up")
         queue.wait_for(state="up")
-        result = run_holdfast("queue", "show", queue.group, "--admin", queue.holdfast.admin, check=False)
+        result = run_holdfast(
+            "queue", "show", queue.group, "--admin", queue.holdfast.admin, check=False
+        )
         assert (result.returncode, "name the topic" in result.stderr) == (1, True)
     for flags, cause in [
         ([], "either --since or --offset"),

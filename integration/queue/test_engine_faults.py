@@ -158,7 +158,9 @@ def test_damaged_state_is_refused_and_can_be_deleted(make):
 
 
 @pytest.mark.parametrize("is_running", [True, False], ids=["running", "down"])
-def test_a_topic_that_is_re_created_and_regrows_is_delivered_from_its_start(kafka, make, is_running):
+def test_a_topic_that_is_re_created_and_regrows_is_delivered_from_its_start(
+    kafka, make, is_running
+):
     queue = make()
     queue.send(record("old") for _ in range(3))
     with queue.worker() as worker:

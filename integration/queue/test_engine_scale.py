@@ -13,7 +13,9 @@ SIZES = [20_000, pytest.param(1_000_000, marks=pytest.mark.campaign)]
 
 @pytest.fixture
 def queue(kafka, start_holdfast):
-    queue = Queue(kafka, start_holdfast(kafka, CONFIG), replicas=1, config={"min.insync.replicas": 1})
+    queue = Queue(
+        kafka, start_holdfast(kafka, CONFIG), replicas=1, config={"min.insync.replicas": 1}
+    )
     yield queue
     kafka.delete_topic(queue.topic)
 
@@ -37,7 +39,9 @@ def test_one_record_stays_unacked_while_all_behind_it_are_accepted(queue, count)
             assert queue.show()["memory_bytes"] < 32 * 2**20
             resident.append(resident_mib(queue))
         shown = queue.wait_for(accepted=count, in_flight=1, ready=0)
-    assert shown["partitions"] == [{"partition": 0, "floor": 0, "cursor": count + 1, "end": count + 1}]
+    assert shown["partitions"] == [
+        {"partition": 0, "floor": 0, "cursor": count + 1, "end": count + 1}
+    ]
     assert shown["memory_bytes"] < 2000
     print("resident MiB:", resident[:: len(resident) // 10 + 1])
 

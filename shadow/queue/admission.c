@@ -69,7 +69,8 @@ void admission_trim_ids(struct queue *queue)
            (window_ms == 0 || seen_oldest_is_stale(seen, window_ms, queue->unix_ms))) {
         forget_oldest_ids(queue);
     }
-    while (seen->chunk_count > queue->config.limits.ids / SEEN_CHUNK_IDS + 1) {
+    while (seen->chunks != NULL &&
+           seen->chunk_count > queue->config.limits.ids / SEEN_CHUNK_IDS + 1) {
         table_count(queue, QUEUE_TOTAL_IDS_EVICTED, seen->chunks->count);
         forget_oldest_ids(queue);
     }

@@ -55,7 +55,9 @@ void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash)
 /* A sweep for each record would let a long line move at a few records a second. */
 static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
-    size_t count = SWEEP_RECORDS / HASH_COUNT(queue->lines);
+    size_t lines = HASH_COUNT(queue->lines);
+    CHECK(lines > 0);
+    size_t count = SWEEP_RECORDS / lines;
     count = count < REREAD_PER_KEY_MAX ? count : REREAD_PER_KEY_MAX;
     for (struct queue_entry *entry = first->line_next; entry != NULL && count > 0;
          entry = entry->line_next, count--) {

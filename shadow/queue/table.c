@@ -217,7 +217,11 @@ size_t table_errand_bytes(const struct queue *queue, enum errand errand)
     }
 }
 
-/* NULL for the places that need no list. */
+static bool has_list(enum place place)
+{
+    return place != PLACE_WAITING && place != PLACE_DELAYED && place != PLACE_BLOCKED;
+}
+
 static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
 {
     switch (entry->place) {
@@ -233,10 +237,9 @@ static struct queue_entry **list_of(struct queue *queue, const struct queue_entr
         return &entry->holder->entries;
     case PLACE_COLD:
         return &entry->page->partition->cold[table_errand(entry)];
-    case PLACE_WANTED:
-        return &entry->page->partition->wanted[table_errand(entry)];
     default:
-        return NULL;
+        CHECK(entry->place == PLACE_WANTED);
+        return &entry->page->partition->wanted[table_errand(entry)];
     }
 }
 
@@ -258,8 +261,8 @@ void table_lift(struct queue *queue, struct queue_entry *entry)
     if (entry->place == PLACE_NONE) {
         return;
     }
-    struct queue_entry **list = list_of(queue, entry);
-    if (list != NULL) {
+    if (has_list(entry->place)) {
+        struct queue_entry **list = list_of(queue, entry);
         DL_DELETE(*list, entry);
     }
     if (entry->place == PLACE_DELAYED) {
@@ -281,8 +284,8 @@ void table_put(struct queue *queue, struct queue_entry *entry, enum place place)
     CHECK(place == PLACE_BLOCKED ||
           (entry->record == NULL) == (place == PLACE_COLD || place == PLACE_WANTED));
     count_in(queue, entry, place);
-    struct queue_entry **list = list_of(queue, entry);
-    if (list != NULL) {
+    if (has_list(place)) {
+        struct queue_entry **list = list_of(queue, entry);
         DL_APPEND(*list, entry);
     }
     if (place == PLACE_WANTED) {

@@ -83,9 +83,8 @@ static void topic_prepared(struct job *job)
     }
 }
 
-static void end_posting(struct posting *posting, bool written)
+static void end_posting(struct station *s, struct posting *posting, bool written)
 {
-    struct station *s = posting->station;
     DL_DELETE(s->letters.postings, posting);
     posting->station = NULL;
     queue_dead_letter_done(s->queue, posting->entry, written, station_now_ms(s));
@@ -96,7 +95,7 @@ static void on_answer(void *ticket, const char *error)
     struct posting *posting = ticket;
     struct station *s = posting->station;
     if (s != NULL) {
-        end_posting(posting, error == NULL);
+        end_posting(s, posting, error == NULL);
         station_stir(s);
         if (error != NULL) {
             report_trouble(s, error);
@@ -108,7 +107,7 @@ static void on_answer(void *ticket, const char *error)
 void letters_abandon(struct station *s)
 {
     while (s->letters.postings != NULL) {
-        end_posting(s->letters.postings, false);
+        end_posting(s, s->letters.postings, false);
     }
 }
 

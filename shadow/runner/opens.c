@@ -212,7 +212,8 @@ void opens_answer_waits(struct station *s)
     while (count-- > 0 && (wait = s->doors.waits) != NULL &&
            (wait->is_doomed || wait->commit <= s->saving.landed)) {
         struct runner_wait ended = *wait;
-        runner_wait_cancel(wait);
+        DL_DELETE(s->doors.waits, wait);
+        free(wait);
         ended.done(ended.context, !ended.is_doomed);
     }
 }
