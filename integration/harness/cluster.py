@@ -156,7 +156,7 @@ class Cluster:
         config: Mapping[str, object] | None = None,
         assignment: Sequence[Sequence[int]] = (),
     ) -> str:
-        """Returns the name once every broker knows the topic's leaders.
+        """Returns the name once every broker knows the topic's leaders, and they serve.
 
         `assignment` lists each partition's brokers, leader first.
         """
@@ -176,7 +176,20 @@ class Cluster:
             f"leaders for {name}",
             ignore=(OSError,),
         )
+        wait_until(
+            lambda: self._leaders_serve(topic.topic), f"{name} to serve", ignore=(OSError, KeyError)
+        )
         return name
+
+    def _leaders_serve(self, topic: str) -> bool:
+        """A broker names itself as leader a moment before it acts as one."""
+        addresses = self.brokers()
+        last_led = {found.leader: found.id for found in self.partitions(topic).values()}
+        for leader, partition in last_led.items():
+            with raw.Connection(addresses[leader]) as connection:
+                if connection.fetch(topic, partition=partition, version=11, max_bytes=1).error:
+                    return False
+        return True
 
     def delete_topic(self, name: str) -> None:
         self.admin.delete_topics([name], request_timeout=60)[name].result()

@@ -19,7 +19,7 @@ from harness.observe import (
     resident_bytes,
     wait_for_metric,
 )
-from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
+from harness.scripted import OPAQUE, ScriptedBroker, echoes, metadata_answer, opaque_request
 
 HOLDING = {"rules": [{"topics": "other", "acks": "keep"}]}
 MEMORY = "holdfast_memory_bytes"
@@ -260,6 +260,26 @@ def test_nor_does_one_that_leaves_holdfasts_own_answers_unread(broker, start_hol
         assert resident_bytes(relay) - before < 16 * MIB
         assert_rests(relay)
     wait_for_metric(relay, MEMORY, 0)
+
+
+def test_a_client_that_is_gone_has_its_unanswered_writes_relayed_and_little_else(
+    broker, start_holdfast
+):
+    gone, arrived = threading.Event(), []
+    broker.script = lambda *asked: (
+        gone.wait(),
+        arrived.append(asked[1].key),
+        broker.behave(*asked),
+    )
+    relay = start_holdfast(broker.address, {"limits": {"requests_in_flight": 2}})
+    write = messages.produce_request("t", [b"x"], acks=0)
+    with raw.Connection(relay.bootstrap) as connection:
+        connection.send_bytes((opaque_request().frame() + write.frame()) * 200)
+        wait_for_metric(relay, "holdfast_requests_total", 2)
+    gone.set()
+    wait_for_metric(relay, "holdfast_connections", 0)
+    assert arrived.count(messages.PRODUCE) == 200
+    assert arrived.count(OPAQUE) < 20
 
 
 def test_held_requests_share_the_budget_and_starve_nothing(broker, start_holdfast):

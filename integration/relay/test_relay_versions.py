@@ -10,6 +10,7 @@ from harness.wire import Writer
 
 REBOOTSTRAP_REQUIRED = 129
 LEADER_AND_ISR, ENVELOPE = 4, 58
+SHARE_STATE_KEYS = range(83, 88)
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +36,15 @@ def retry_version(connection, version):
 
 
 @pytest.mark.parametrize("version", range(6))
-def test_kafka_loses_only_the_fetch_versions_that_end_in_addresses(kafka, relay, version):
+def test_kafka_loses_only_late_addresses_and_what_brokers_ask_each_other(kafka, relay, version):
     with raw.Connection(kafka.brokers()[1]) as direct:
         real = direct.call(api_versions(version))
     with raw.Connection(relay.broker_address(1)) as connection:
         told = connection.call(api_versions(version))
-    assert messages.parse_api_versions(told) == messages.parse_api_versions(real) | {FETCH: (4, 15)}
+    expected = messages.parse_api_versions(real) | {FETCH: (4, 15)}
+    for key in SHARE_STATE_KEYS:
+        del expected[key]
+    assert messages.parse_api_versions(told) == expected
     if version >= 3:
         assert told.int32() == real.int32()
         features, real_features = told.tags(), real.tags()
