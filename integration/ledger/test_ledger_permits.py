@@ -1,6 +1,7 @@
 """Approvals, overrides and the audit log."""
 
 import json
+import re
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -229,9 +230,10 @@ def test_hostile_names_and_reasons_stay_text(operator, topic):
     assert operator.audit(f"topic={topic}")[0]["client"] == HOSTILE + "\ufffd\ufffd"
     [granted] = operator.audit(f"id={permit}")
     assert (granted["resource"], granted["reason"]) == (group, HOSTILE)
-    for words in (["audit"], ["audit", "--summary"], ["permits"]):
+    for words in (["audit", "--topic", topic], ["audit", "--summary"], ["permits"]):
         shown = operator.run(*words).stdout
         assert "DROP TABLE" in shown
         assert "\x1b" not in shown and "\u202e" not in shown and "\n2030" not in shown
+    assert re.search(r" \| client \$?'x", operator.run("audit", "--topic", topic).stdout)
     log = operator.holdfast.log_text()
     assert "\x1b" not in log and "\n2030" not in log

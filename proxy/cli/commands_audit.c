@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/format.h"
+#include "base/shell.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/field.h"
@@ -17,6 +18,15 @@ static void append_part(struct buffer *out, const json_t *line, const char *labe
 {
     if (remote_text(line, key)[0] != '\0') {
         buffer_format(out, "%s%s", label, remote_text(line, key));
+    }
+}
+
+/* A client chooses its own id, and must not be able to pass a part of it off as another field. */
+static void append_field(struct buffer *out, const json_t *line, const char *label, const char *key)
+{
+    if (remote_text(line, key)[0] != '\0') {
+        buffer_format(out, " | %s ", label);
+        shell_quote(out, remote_text(line, key));
     }
 }
 
@@ -44,14 +54,14 @@ static void print_line(const json_t *line)
         buffer_format(&text, " | %lld times", (long long)remote_number(line, "count"));
         append_part(&text, line, " until ", "last_time");
     }
-    append_part(&text, line, " | operator ", "operator");
-    append_part(&text, line, " | principal ", "principal");
-    append_part(&text, line, " | client ", "client");
-    append_part(&text, line, " | from ", "address");
-    append_part(&text, line, " | result ", "result");
-    append_part(&text, line, " | id ", "id");
-    append_part(&text, line, " | permit ", "permit");
-    append_part(&text, line, " | reason ", "reason");
+    append_field(&text, line, "operator", "operator");
+    append_field(&text, line, "principal", "principal");
+    append_field(&text, line, "client", "client");
+    append_field(&text, line, "from", "address");
+    append_field(&text, line, "result", "result");
+    append_field(&text, line, "id", "id");
+    append_field(&text, line, "permit", "permit");
+    append_field(&text, line, "reason", "reason");
     terminal_line("%s", buffer_string(&text));
     buffer_fini(&text);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/format.h"
+#include "base/shell.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/field.h"
 
@@ -44,11 +45,15 @@ char *ledger_command_resource(const json_t *item)
     if (kind[0] == '\0' || strcmp(kind, "cluster") == 0) {
         return mem_string(kind[0] != '\0' ? "the cluster" : "");
     }
+    struct buffer words = {0};
+    buffer_format(&words, "%s ", kind);
+    shell_quote(&words, remote_text(item, "resource"));
     if (json_object_get(item, "partition") != NULL) {
-        return mem_format("%s %s partition %lld", kind, remote_text(item, "resource"),
-                          (long long)remote_number(item, "partition"));
+        buffer_format(&words, " partition %lld", (long long)remote_number(item, "partition"));
     }
-    return mem_format("%s %s", kind, remote_text(item, "resource"));
+    char *result = mem_string(buffer_string(&words));
+    buffer_fini(&words);
+    return result;
 }
 
 char *ledger_command_join(const json_t *texts, const char *separator)
