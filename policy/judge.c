@@ -158,7 +158,7 @@ static void judge_reassignment(struct trial *t, const struct subject *s)
     const struct change *change = t->change;
     const struct partition_facts *p = find_partition(s->live, change->partition);
     int32_t before = p != NULL ? p->replicas - change->adding_replicas : 0;
-    if (s->recorded != NULL && s->recorded->replicas > before) {
+    if (s->recorded != NULL && s->recorded->replicas > before && change->adding_replicas == 0) {
         before = s->recorded->replicas;
     }
     if (change->replicas >= before) {

@@ -28,7 +28,7 @@ from admin_calls import (
     Resource,
     Row,
 )
-from guard_chores import DAY, HOUR, catch_up, follow_advice, latest_refusal, log_range
+from guard_chores import DAY, HOUR, catch_up, follow_advice, refusal_in_audit, log_range
 from harness import Cluster, Holdfast, unique, wait_until
 
 # Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.
@@ -93,7 +93,8 @@ class Oracle:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.brokers = [Admin(address) for address in cluster.brokers().values()]
+        self.by_node = {node: Admin(address) for node, address in cluster.brokers().items()}
+        self.brokers = list(self.by_node.values())
         self.last_count: dict[str, int] = {}
         self.recreated: set[str] = set()
         self.topics = self.read()
@@ -111,7 +112,11 @@ class Oracle:
         topics = {}
         for (_, name), topic in zip(resources, listed, strict=True):
             partitions = sorted(topic.partitions, key=lambda partition: partition.index)
-            ranges = [log_range(self.cluster, name, partition.index) for partition in partitions]
+            ranges = [
+                self.by_node[each.leader].offsets(name, each.index)
+                or log_range(self.cluster, name, each.index)
+                for each in partitions
+            ]
             topics[name] = Topic(
                 topic.topic_id,
                 [each[TOPIC, name] for each in configs],
@@ -170,7 +175,7 @@ class Walk:
     def expect(self, holds: object, what: object) -> None:
         assert holds, "\n".join([str(what), "after:", *self.trace[-12:]])
 
-    def judge(self, what: object, call: Call, node: int | None = None) -> None:
+    def judge(self, what: object, call: Call, node: int | None = None, **line: object) -> None:
         row = self.send(call, node)
         self.trace.append(f"{what} -> {row}")
         harm = self.oracle.harm()
@@ -179,7 +184,9 @@ class Walk:
             self.outcomes["passed" if row.error == OK else "failed at the broker"] += 1
             return
         # An answer with no room for a message leaves the advice to the audit log.
-        follow_advice(self.holdfast, row if row.message else latest_refusal(self.holdfast))
+        follow_advice(
+            self.holdfast, row if row.message else refusal_in_audit(self.holdfast, **line)
+        )
         again = self.send(call, node)
         self.expect(again.error == OK, f"an approved change failed: {again}")
         harm = self.oracle.harm()
@@ -289,8 +296,13 @@ class Walk:
         offsets = {partition: self.random.choice([-1, 0, start, end, (start + end) // 2])}
         # The broker refuses this on a topic that is only compacted, with the guard's own error.
         if all("delete" in policies(config) for config in self.oracle.topics[name].configs):
+            line = {"resource": name, "old": str(start), "new": str(offsets[partition])}
             self.judge(
-                ("truncate", name, offsets), lambda a: a.truncate(offsets)[partition], leader
+                offsets,
+                lambda admin: admin.truncate(offsets)[partition],
+                leader,
+                partition=partition[1],
+                **line,
             )
 
     def step(self) -> None:

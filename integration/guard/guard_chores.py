@@ -53,8 +53,8 @@ def audited(holdfast: Holdfast, **wanted: object) -> dict[str, Any]:
     return lines[-1]
 
 
-def latest_refusal(holdfast: Holdfast) -> Row:
-    return Row(REFUSED, f"`{audited(holdfast, verdict='refused')['command']}`")
+def refusal_in_audit(holdfast: Holdfast, **wanted: object) -> Row:
+    return Row(REFUSED, f"`{audited(holdfast, verdict='refused', **wanted)['command']}`")
 
 
 def assert_refused(row: Row, *words: object) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from admin_calls import Admin
-from guard_chores import assert_refused, audit, example, log_range, partition_count
+from guard_chores import assert_refused, audit, audited, example, log_range, partition_count
 from harness import java_command, kafka_classpath, run_kafka_tool, unique, wait_until
 from harness.cluster import assignments
 from harness.java import QUICK_JVM
@@ -99,4 +99,4 @@ def test_mirror_maker_follows_a_partition_increase(kafka, holdfast, tmp_path):
             lambda: log_range(kafka, mirrored, 2) == (0, 1), "the record", timeout=120, interval=1
         )
     assert not audit(holdfast, verdict="refused")
-    assert audit(holdfast, resource=mirrored, action="add-partitions", verdict="audited")
+    audited(holdfast, resource=mirrored, action="add-partitions", verdict="audited")

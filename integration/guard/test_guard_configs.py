@@ -133,7 +133,9 @@ def test_what_loses_nothing_passes(guarded, admin, topic):
     assert_passed(admin.set(topic, "compression.type", "zstd"))
     assert_passed(admin.set(topic, "delete.retention.ms", 1))  # the topic is not compacted
     assert_passed(admin.set(topic, "segment.ms", 600_000))
-    assert [line["verdict"] for line in audit(guarded, resource=topic)] == ["audited"]
+    assert [audited(guarded, resource=topic, key="segment.ms", verdict="audited")] == audit(
+        guarded, resource=topic
+    )
 
 
 def test_append_and_subtract(kafka, admin):

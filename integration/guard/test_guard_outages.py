@@ -1,4 +1,4 @@
-"""No facts, no pass: guarded changes stop when the store or the cluster fails, and data flows on."""
+"""No facts, no pass: when the store or the cluster fails, guarded changes stop and data flows."""
 
 import socket
 import sqlite3
