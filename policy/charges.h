@@ -40,4 +40,7 @@ void trial_charge_unverified(struct trial *t, enum action action, bool minor, co
 
 /* judge_config.c */
 void judge_config(struct trial *t);
-void judge_new_config(struct trial *t, const struct cluster_facts *cluster);
+
+/* `last` is the record of an earlier topic of the same name, or NULL. */
+void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
+                      const struct topic_facts *last);

@@ -40,7 +40,8 @@ static void apply_named(const struct change *c, const struct config_edit *edit, 
     enum setting s = 0;
     int64_t unit_ms = 1;
     bool on_topic = c->resource.kind == RESOURCE_TOPIC;
-    if (on_topic ? !setting_find(edit->key, &s) : !setting_find_on_broker(edit->key, &s, &unit_ms)) {
+    if (on_topic ? !setting_find(edit->key, &s)
+                 : !setting_find_on_broker(edit->key, &s, &unit_ms)) {
         return;
     }
     e->touched |= setting_bit(s);

@@ -17,16 +17,6 @@ const struct topic_facts *view_find(const struct view *v, const char *name)
     return bsearch(name, v->topics, v->topic_count, sizeof *v->topics, compare_name);
 }
 
-const struct topic_facts *view_find_id(const struct view *v, struct uuid id)
-{
-    for (size_t i = 0; i < v->topic_count && !uuid_is_zero(id); i++) {
-        if (uuid_equal(v->topics[i].id, id)) {
-            return &v->topics[i];
-        }
-    }
-    return NULL;
-}
-
 int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker_facts *broker,
                         enum setting s)
 {
@@ -44,7 +34,8 @@ void facts_resolve(const struct cluster_facts *cluster, struct topic_facts *topi
         }
         int64_t weakest = facts_inherited(cluster, &cluster->brokers[0], s);
         for (size_t i = 1; i < cluster->broker_count; i++) {
-            weakest = setting_weakest(s, weakest, facts_inherited(cluster, &cluster->brokers[i], s));
+            weakest =
+                setting_weakest(s, weakest, facts_inherited(cluster, &cluster->brokers[i], s));
         }
         config_set(&topic->config, s, weakest);
     }

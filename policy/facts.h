@@ -53,9 +53,8 @@ struct view {
     size_t topic_count;
 };
 
-/* NULL when the view has no such topic. The search by id is linear. */
+/* NULL when the view has no such topic. */
 const struct topic_facts *view_find(const struct view *v, const char *name);
-const struct topic_facts *view_find_id(const struct view *v, struct uuid id);
 
 /* Brokers may differ, and a look-up hears from any one of them. This gives each setting that the
  * topic inherits its weakest value on any broker, so that a record does not depend on which. */

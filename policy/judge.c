@@ -68,7 +68,7 @@ static void judge_create(struct trial *t, const struct subject *s)
     judge_partition_count(t, s,
                           change->partition_count == CLUSTER_DEFAULT ? cluster->default_partitions
                                                                      : change->partition_count);
-    judge_new_config(t, cluster);
+    judge_new_config(t, cluster, s->live == NULL ? s->last : NULL);
 
     int32_t replicas =
         change->replicas == CLUSTER_DEFAULT ? cluster->default_replicas : change->replicas;

@@ -12,6 +12,7 @@ struct transition {
     struct config after;
     uint32_t explicit; /* changed on the topic itself */
     uint32_t removed;
+    bool harmless; /* audited at most */
 };
 
 static bool has(uint32_t settings, enum setting s)
@@ -47,8 +48,8 @@ static const char *broken_floor(const struct trial *t, const struct transition *
 static void charge_setting(struct trial *t, const struct transition *tr, enum setting s)
 {
     struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
-                       .floor = broken_floor(t, tr, s),
-                       .minor = setting_row(s)->minor};
+                       .floor = tr->harmless ? NULL : broken_floor(t, tr, s),
+                       .minor = tr->harmless || setting_row(s)->minor};
     if (trial_has(t, &c)) {
         return;
     }
@@ -142,7 +143,7 @@ static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index
 static void judge_topic_on(struct trial *t, const struct topic_facts *topic, const struct edited *e,
                            const struct cluster_facts *cluster, const struct broker_facts *broker)
 {
-    struct transition tr = {topic->config, topic->config, e->touched, e->removed};
+    struct transition tr = {topic->config, topic->config, e->touched, .removed = e->removed};
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (broker != NULL && !has(topic->overridden, s)) {
             config_set(&tr.before, s, facts_inherited(cluster, broker, s));
@@ -281,7 +282,21 @@ void court_expose(struct court *court, const struct change *c)
     }
 }
 
-void judge_new_config(struct trial *t, const struct cluster_facts *cluster)
+/* No record is lost when a new topic is weaker than the last of its name, but someone may want to
+ * know. It comes after the floors, whose findings about the same keys stand. */
+static void compare_with_last(struct trial *t, const struct config *last, const struct config *next)
+{
+    struct transition tr = {.before = *last, .after = *next, .harmless = true};
+    uint32_t weakened = config_weakened(last, next, 0);
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (has(weakened, s) && !setting_row(s)->minor) {
+            charge_setting(t, &tr, s);
+        }
+    }
+}
+
+void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
+                      const struct topic_facts *last)
 {
     struct edited e = edits_apply(t->change, &(struct config){0});
     struct topic_facts topic = {.config = e.level, .overridden = e.level.present};
@@ -312,5 +327,8 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster)
             t->arena, "%s would be %s%s", setting_key(s), words_setting(t->arena, s, value),
             keeps_nothing ? ", which keeps next to nothing (-1 is no limit)" : "");
         trial_charge(t, c);
+    }
+    if (last != NULL) {
+        compare_with_last(t, &last->config, &topic.config);
     }
 }

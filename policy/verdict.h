@@ -29,7 +29,7 @@ struct finding {
     const char *new_value;
     const char *text; /* all of it in words: "retention.ms would go from 604800000 (7 d) to ..." */
     const char *detail; /* for the audit log only, since it names other resources */
-    const char *rule; /* "the default policy", or "rule 2 (payments.*)" */
+    const char *rule;   /* "the default policy", or "rule 2 (payments.*)" */
     enum decision decision;
     bool unverified;       /* for want of facts; no approval covers that, only an override */
     const char *permit_id; /* of the approval or override that lets it pass; else empty */

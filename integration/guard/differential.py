@@ -265,7 +265,7 @@ class Walk:
         self.outcomes["auto-created" if name in self.oracle.topics else "not auto-created"] += 1
 
     def delete(self, name: str) -> None:
-        topic = self.random.choice([name, self.oracle.topics[name].topic_id])
+        topic = name if self.random.random() < 0.5 else self.oracle.topics[name].topic_id
         version = 6 if isinstance(topic, bytes) else self.random.randint(5, 6)
         self.judge(("delete", name), lambda admin: admin.delete(topic, version))
 

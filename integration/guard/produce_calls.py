@@ -41,5 +41,6 @@ def produce(
             rows[topic, index] = row
             answer.tags()
         answer.tags()
-    answer.int32(), answer.tags(), answer.end()
+    answer.int32(), answer.tags()
+    answer.end()
     return rows

@@ -153,6 +153,18 @@ def test_seeded_walk(cluster, guarded):
     assert outcomes["passed"] >= 30 and outcomes["refused"] >= 20, outcomes
 
 
+@pytest.mark.parametrize(
+    ("policy", "complaint"),
+    [
+        ({"mode": "observe"}, "weaker without an approval"),
+        ({"recovery_time": "60d"}, "a harmless change was refused"),
+    ],
+)
+def test_the_walk_can_fail(cluster, start_holdfast, policy, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        differential.walk(cluster, start_holdfast(cluster, {"policy": policy}), seed=1, steps=50)
+
+
 @pytest.mark.campaign
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("seed", range(2, 8))

@@ -78,8 +78,9 @@ def test_with_the_disk_full(kafka, start_holdfast, topic):
     assert_only_data_flows(kafka, holdfast, topic, "full")
 
 
-def test_when_holdfast_s_own_client_cannot_reach_the_cluster(kafka, start_holdfast, topic):
-    credentials = {"security.protocol": "SSL"}  # which these brokers do not speak
+def test_when_holdfast_cannot_look_at_the_cluster(kafka, start_holdfast, topic):
+    # These brokers take no logins.
+    credentials = {"sasl.mechanism": "PLAIN", "sasl.username": "a", "sasl.password": "b"}
     holdfast = start_holdfast(kafka, {"upstream": {"credentials": credentials}})
     assert_only_data_flows(kafka, holdfast, topic, "cannot look at the cluster")
     with Admin(holdfast.bootstrap) as admin:

@@ -4,6 +4,7 @@ import pytest
 
 import produce_calls
 from admin_calls import (
+    ALREADY_EXISTS,
     NOT_ENOUGH_REPLICAS,
     OK,
     REFUSED,
@@ -217,6 +218,8 @@ def test_from_observe_to_enforce(kafka, start_holdfast):
         assert_setting(kafka, topic, "retention.ms", DAY)
         assert admin.produce(topic, [b"x"], acks=1).error == OK
         assert audited(holdfast, resource=topic, verdict="would-refuse")["new"] == str(DAY)
+        assert admin.create(topic, 9).error == ALREADY_EXISTS
+        assert holdfast.metric("holdfast_guard_findings_total", action="recreate-topic") == 0
         assert holdfast.metric(WRITES, verdict="would-force") == 1
         assert holdfast.metric(WRITES, verdict="forced") == 0
 

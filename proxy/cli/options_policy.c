@@ -3,7 +3,7 @@
 #include "proxy/cli/option.h"
 
 #define RULE(member) OPTION_FIELD(struct policy_rule, member)
-#define RULE_GLOBS(member) OPTION_ARRAY(struct policy_rule, member.globs, member.count)
+#define RULE_ARRAY(member, count) OPTION_ARRAY(struct policy_rule, member, count)
 
 enum {
     REPLICAS_MAX = INT16_MAX
@@ -45,12 +45,12 @@ static bool parse_principal(const char *text, void *field, struct arena *arena,
 }
 
 static const struct option rule_rows[] = {
-    {"topics", OPTION_VALUES, RULE_GLOBS(topics), .parse = parse_topic_glob, .form = "GLOB,...",
+    {"topics", OPTION_VALUES, RULE_ARRAY(topics.globs, topics.count), .parse = parse_topic_glob, .form = "GLOB,...",
      .help = "The topics that the rule is for. * stands for any text and ? for one character."},
-    {"groups", OPTION_VALUES, RULE_GLOBS(groups), .form = "GLOB,...",
+    {"groups", OPTION_VALUES, RULE_ARRAY(groups.globs, groups.count), .form = "GLOB,...",
      .help =
          "The groups that the rule is for. With neither these nor topics, it is for everything."},
-    {"principal", OPTION_VALUES, RULE_GLOBS(principals), .parse = parse_principal,
+    {"principal", OPTION_VALUES, RULE_ARRAY(principals.globs, principals.count), .parse = parse_principal,
      .keeps_commas = true, .form = "GLOB,...",
      .help = "The clients that the rule is for, by SASL name or certificate subject."},
     {"mode", OPTION_CUSTOM, RULE(mode), .parse = parse_mode, .form = "enforce | observe",

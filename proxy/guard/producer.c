@@ -58,10 +58,14 @@ static void adopt_settings(struct producer *p, const struct settings *settings)
     }
 }
 
-/* A broker takes no write before a login, and lets no later login change the principal. */
 struct producer *producer_of(const struct produce_question *question)
 {
     struct producer *p = *question->connection_state;
+    const char *principal = question->peer->principal;
+    if (p != NULL && principal != NULL && strcmp(principal, p->actor.principal) != 0) {
+        producer_free(p);
+        p = NULL;
+    }
     if (p == NULL) {
         p = *question->connection_state = mem_alloc(sizeof *p);
         p->actor = guard_actor(question->peer, question->header->client_id, &p->arena);

@@ -5,6 +5,8 @@
 #include "policy/words.h"
 #include "proxy/wire/errors.h"
 
+static const char named_twice[] = "the request names the same thing twice";
+
 static bool is_withheld(const struct review *r, size_t i)
 {
     return r->docket.items[i].lead->error_code != ERROR_NONE;
@@ -119,8 +121,12 @@ static void record(struct review *r)
         if (!m->guarded || m->denied) {
             continue;
         }
-        struct ruling *ruling = &rulings[h->ruling_count++];
+        struct ruling *ruling = &rulings[h->ruling_count];
         *ruling = rule(r, i);
+        if (ruling->result == RESULT_FAILED && !m->reserved) {
+            continue; /* it did no harm, and the broker's error would have come before a refusal */
+        }
+        h->ruling_count++;
         guard_report(r->guard, &h->actor, ruling);
         for (size_t k = 0; m->reserved && ruling->result == RESULT_FAILED && k < m->use_count;
              k++) {
@@ -220,7 +226,7 @@ static void reserve(struct review *r)
     for (size_t i = 0; i < r->docket.count; i++) {
         struct matter *m = &r->matters[i];
         if (m->use_count > 0 && is_withheld(r, i)) {
-            revoke_approval(r, i, "the request names the same thing twice");
+            revoke_approval(r, i, named_twice);
         }
         m->reserved =
             m->use_count > 0 && !is_withheld(r, i) && r->docket.request.validate_only == 0;
@@ -255,12 +261,17 @@ static void judge_matter(struct review *r, size_t i)
 {
     struct matter *m = &r->matters[i];
     struct court court = r->court;
+    bool is_lead = r->docket.items[i].lead == &r->docket.items[i];
     if (m->unresolved && court.live != NULL) {
         court.live = court.recorded = NULL;
         court.no_facts = "no topic that holdfast can see has this id";
+    } else if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
+        /* The broker will refuse it, and judging a default takes a pass over every topic. */
+        court.live = court.recorded = NULL;
+        court.no_facts = named_twice;
     }
     m->verdict = judge(&court, &m->change);
-    if (r->hearing.ok && r->docket.items[i].lead == &r->docket.items[i]) {
+    if (r->hearing.ok && is_lead) {
         m->use_count = permit_approve(&m->verdict, &m->change, r->hearing.approvals,
                                       r->hearing.approval_count, r->arena, &m->uses);
     }

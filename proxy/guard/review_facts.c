@@ -54,10 +54,8 @@ static void name_topics(struct review *r)
         if (!is_named_by_id(r, i)) {
             continue;
         }
-        struct uuid id = r->docket.items[i].part->id;
-        const struct topic_facts *live = r->hearing.ok ? view_find_id(&r->hearing.live, id) : NULL;
         const char *name =
-            live != NULL ? live->name : ledger_peek_name(r->guard->ledger, id, r->arena);
+            ledger_peek_name(r->guard->ledger, r->docket.items[i].part->id, r->arena);
         r->matters[i].unresolved = name == NULL;
         if (name != NULL) {
             r->matters[i].change.resource.name = name;

@@ -105,6 +105,14 @@ static bool is_below_floor(const struct terms *terms, size_t replicas, size_t in
            (replicas < terms->rule->min_replicas || in_sync < terms->rule->min_in_sync);
 }
 
+static bool was_below_floor(const struct known_topic *t, const struct topic_facts *facts,
+                            int64_t partition)
+{
+    return partition < 0 || partition >= facts->partition_count ||
+           is_below_floor(&t->terms, (size_t)facts->partitions[partition].replicas,
+                          (size_t)facts->partitions[partition].in_sync);
+}
+
 static bool may_be_below_floor(struct write *w, struct known_topic *t, struct admin_list written)
 {
     if (!t->terms.rule->refuse_writes_below_floor || w->now_ms < t->sound_until_ms) {
@@ -116,11 +124,13 @@ static bool may_be_below_floor(struct write *w, struct known_topic *t, struct ad
         facts.partitions == NULL) {
         return true;
     }
+    bool sound = true;
+    for (int32_t i = 0; i < facts.partition_count && sound; i++) {
+        sound = !was_below_floor(t, &facts, i);
+    }
+    t->sound_until_ms = sound ? w->now_ms + SOUND_FOR_MS : 0;
     for (size_t i = 0; i < written.count; i++) {
-        int64_t index = written.parts[i].index;
-        if (index < 0 || index >= facts.partition_count ||
-            is_below_floor(&t->terms, (size_t)facts.partitions[index].replicas,
-                           (size_t)facts.partitions[index].in_sync)) {
+        if (was_below_floor(t, &facts, written.parts[i].index)) {
             return true;
         }
     }

@@ -204,6 +204,8 @@ static void a_topic_s_shape_is_remembered(void **state)
     assert_contains(scene_refusal(s, create), "give a count");
     s->live.cluster.default_partitions = 3;
     assert_int_equal(scene_decide(s, create), DECISION_ALLOWED);
+    config_set(&s->recorded.topics[0].config, SETTING_RETENTION_MS, 30 * DAY);
+    assert_int_equal(scene_decide(s, create), DECISION_AUDITED);
 }
 
 static void replicas_that_are_being_added_do_not_count(void **state)

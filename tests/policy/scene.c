@@ -4,9 +4,8 @@
 
 static struct view empty_view(struct arena *arena)
 {
-    struct view v = {.cluster = {.broker_count = SCENE_BROKERS,
-                                 .default_partitions = 1,
-                                 .default_replicas = 1}};
+    struct view v = {
+        .cluster = {.broker_count = SCENE_BROKERS, .default_partitions = 1, .default_replicas = 1}};
     v.topics = arena_array(arena, SCENE_TOPICS_MAX, sizeof *v.topics);
     v.cluster.brokers = arena_array(arena, SCENE_BROKERS, sizeof *v.cluster.brokers);
     for (int32_t i = 0; i < SCENE_BROKERS; i++) {
@@ -91,7 +90,8 @@ void scene_apply_to(struct view *view, struct change c)
     before.brokers = memcpy(brokers, before.brokers, sizeof brokers);
     change_apply_to_cluster(&c, &view->cluster);
     for (size_t i = 0; i < view->topic_count; i++) {
-        if (c.resource.kind != RESOURCE_TOPIC || strcmp(c.resource.name, view->topics[i].name) == 0) {
+        if (c.resource.kind != RESOURCE_TOPIC ||
+            strcmp(c.resource.name, view->topics[i].name) == 0) {
             change_apply_to_topic(&c, &before, &view->cluster, &view->topics[i]);
         }
     }

@@ -5,8 +5,11 @@
 #include "tests/support/unit.h"
 
 #define DAY 86400000LL
-#define GLOBS(...) \
-    {(const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *)}
+#define GLOBS(...)                                                       \
+    {                                                                    \
+        (const char *[]){__VA_ARGS__},                                   \
+            sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *) \
+    }
 
 enum {
     SCENE_TOPICS_MAX = 4,
@@ -31,7 +34,8 @@ int scene_teardown(void **state);
 struct change scene_edit(struct scene *s, const char *resource, const char *edits);
 struct change scene_change(enum change_kind kind, const char *topic);
 
-/* Three partitions of three replicas with 10 records each, in both views. Add them in name order. */
+/* Three partitions of three replicas with 10 records each, in both views. Add them in name order.
+ */
 void scene_topic(struct scene *s, const char *name, const char *config);
 
 /* Makes a change in one view, or in both. */

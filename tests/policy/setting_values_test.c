@@ -36,14 +36,22 @@ static void anything_else_is_not_read(void **state)
         enum setting setting;
         const char *text;
     } cases[] = {
-        {SETTING_RETENTION_MS, NULL},          {SETTING_RETENTION_MS, ""},
-        {SETTING_RETENTION_MS, "+"},           {SETTING_RETENTION_MS, "+-1"},
-        {SETTING_RETENTION_MS, "1e3"},         {SETTING_RETENTION_MS, "١٠٠٠"},
-        {SETTING_RETENTION_MS, "\u00a01"},     {SETTING_RETENTION_MS, "9223372036854775808"},
-        {SETTING_RETENTION_MS, "${env:X}"},    {SETTING_UNCLEAN_ELECTION, "falſe"},
-        {SETTING_MIN_DIRTY_RATIO, "0x1p-9"},   {SETTING_MIN_DIRTY_RATIO, "0.5d"},
-        {SETTING_MIN_DIRTY_RATIO, "NaN"},      {SETTING_MIN_DIRTY_RATIO, "1e999"},
-        {SETTING_CLEANUP_POLICY, "Delete"},    {SETTING_CLEANUP_POLICY, "compact,"},
+        {SETTING_RETENTION_MS, NULL},
+        {SETTING_RETENTION_MS, ""},
+        {SETTING_RETENTION_MS, "+"},
+        {SETTING_RETENTION_MS, "+-1"},
+        {SETTING_RETENTION_MS, "1e3"},
+        {SETTING_RETENTION_MS, "١٠٠٠"},
+        {SETTING_RETENTION_MS, "\u00a01"},
+        {SETTING_RETENTION_MS, "9223372036854775808"},
+        {SETTING_RETENTION_MS, "${env:X}"},
+        {SETTING_UNCLEAN_ELECTION, "falſe"},
+        {SETTING_MIN_DIRTY_RATIO, "0x1p-9"},
+        {SETTING_MIN_DIRTY_RATIO, "0.5d"},
+        {SETTING_MIN_DIRTY_RATIO, "NaN"},
+        {SETTING_MIN_DIRTY_RATIO, "1e999"},
+        {SETTING_CLEANUP_POLICY, "Delete"},
+        {SETTING_CLEANUP_POLICY, "compact,"},
         {SETTING_TIMESTAMP_TYPE, "createtime"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

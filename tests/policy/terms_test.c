@@ -14,8 +14,9 @@ static void globs(void **state)
     assert_false(glob_match("payments.*", slice_of("paymentsX")));
     assert_false(glob_match("*a", slice_of("ab")));
     assert_false(glob_match("a", (struct slice){(const uint8_t *)"a\0", 2}));
-    assert_false(glob_match("*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b",
-                            slice_of("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa")));
+    assert_false(
+        glob_match("*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b",
+                   slice_of("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa")));
 }
 
 static void the_first_rule_that_matches_wins(void **state)

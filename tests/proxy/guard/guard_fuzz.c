@@ -13,7 +13,8 @@ static void check_value(enum setting s, struct slice text)
     int64_t again = 0;
     char plain[SETTING_TEXT_SIZE];
     if (setting_parse(s, text, &value)) {
-        CHECK(setting_parse(s, slice_of(setting_format(s, value, plain)), &again) && again == value);
+        CHECK(setting_parse(s, slice_of(setting_format(s, value, plain)), &again) &&
+              again == value);
     }
 }
 

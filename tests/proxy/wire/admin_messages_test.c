@@ -75,10 +75,11 @@ static void a_null_list_is_not_an_empty_one(void **state)
     struct arena arena = {0};
     struct admin_part m;
     enum api_key key = API_ALTER_PARTITION_REASSIGNMENTS;
-    struct reader r = api_reader(key, 0, LITERAL_BYTES("\0\0\0\0\2\2t\3"
-                                                       "\0\0\0\0\0\0"
-                                                       "\0\0\0\1\1\0"
-                                                       "\0\0"));
+    struct reader r = api_reader(key, 0,
+                                 LITERAL_BYTES("\0\0\0\0\2\2t\3"
+                                               "\0\0\0\0\0\0"
+                                               "\0\0\0\1\1\0"
+                                               "\0\0"));
     assert_true(admin_request_decode(&r, key, 0, &arena, &m));
     assert_null(m.items.parts[0].items.parts[0].brokers.packed.data);
     assert_non_null(m.items.parts[0].items.parts[1].brokers.packed.data);
