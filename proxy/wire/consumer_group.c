@@ -37,8 +37,7 @@ bool subscription_decode(struct reader *r, struct arena *arena, struct subscript
     int16_t version = reader_int16(r);
     m->topics = topic_names_read(r, arena, &m->topic_count);
 
-    /* Brokers read no further than the topics, so some clients send less than their version says.
-     */
+    /* The topics alone decide whose request this is, so a flaw past them only voids the rest. */
     struct reader rest = *r;
     (void)reader_nullable_bytes(&rest); /* UserData */
     if (version >= 1) {

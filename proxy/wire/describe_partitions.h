@@ -7,8 +7,7 @@
 MUST_USE bool describe_partitions_request_decode(struct reader *r, struct arena *arena,
                                                  struct topic_ref **topics, size_t *count);
 
-/* Returns true once it has filled in `topic`, which comes with its name, to replace the broker's.
- */
+/* `topic` comes with its name. Returns true once it is filled in, to replace the broker's. */
 typedef bool topic_replace_fn(void *context, struct metadata_topic *topic);
 
 /* Copies an answer from `r` to `out`, and offers `replace` each topic that has an error. */

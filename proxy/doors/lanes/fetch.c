@@ -56,8 +56,7 @@ static uint64_t at_least_zero(int32_t value)
     return value > 0 ? (uint64_t)value : 0;
 }
 
-/* Fetch names no group to check a right on, so a lane looks free to all but its worker's principal.
- */
+/* Fetch names no group to check a right on, so a lane serves only its worker's principal. */
 static struct grant *lane_owner(const struct want *want)
 {
     const struct lane_call *c = &want->fetching->c;
