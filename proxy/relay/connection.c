@@ -177,6 +177,10 @@ static void heed_stopping(struct connection *c)
 static void settle(struct connection *c)
 {
     heed_stopping(c);
+    if (c->client.deaf && c->intake == INTAKE_OPEN) {
+        c->client_left_first = true;
+        connection_part(c); /* the broker need not work on answers that nobody will get */
+    }
     if (c->broker.ended || c->client.ended) {
         dial_doubt(c);
     }
