@@ -8,7 +8,7 @@ import pytest
 from engine_rig import Queue, record
 
 CONFIG = {"queue_defaults": {"prefetch": 5000, "backoff": {"first": "1h", "max": "1h"}}}
-SIZES = [20_000, pytest.param(1_000_000, marks=pytest.mark.campaign)]
+SIZES = [20_000, pytest.param(1_000_000, marks=[pytest.mark.campaign, pytest.mark.timeout(1800)])]
 
 
 @pytest.fixture
@@ -61,9 +61,11 @@ def test_scattered_acks_survive_a_kill(queue, count):
             assert worker.commit() == 0
         queue.holdfast.kill()
     queue.holdfast.write_config({"queue_defaults": {"prefetch": 5000, "backoff": {"max": "1s"}}})
+    killed = time.monotonic()
     queue.holdfast.start()
     with queue.worker() as worker:
         again = sorted(int(delivery.value) for delivery in worker.drain(count // 2))
+    print(f"restarted and drained in {time.monotonic() - killed:.0f} s")
     assert again == [*range(1, count, 2)]
     queue.wait_for(accepted=count, ready=0, retrying=0, in_flight=0)
 

@@ -219,7 +219,8 @@ size_t table_errand_bytes(const struct queue *queue, enum errand errand)
 
 static bool has_list(enum place place)
 {
-    return place != PLACE_WAITING && place != PLACE_DELAYED && place != PLACE_BLOCKED;
+    return place != PLACE_WAITING && place != PLACE_DELAYED && place != PLACE_BLOCKED &&
+           place != PLACE_WRITING;
 }
 
 static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
