@@ -33,7 +33,8 @@ def running(command, log_file):
             process.kill()
 
 
-def test_streams_purges_and_can_be_reset(kafka, holdfast, tmp_path):
+def test_streams_purges_and_can_be_reset(kafka, start_holdfast, tmp_path):
+    holdfast = start_holdfast(kafka, {"policy": {"mode": "enforce"}})
     application, source = unique("app"), kafka.create_topic(replicas=1)
 
     def internal_topics():

@@ -82,7 +82,7 @@ def test_when_holdfast_cannot_look_at_the_cluster(kafka, start_holdfast, topic):
     # These brokers take no logins.
     credentials = {"sasl.mechanism": "PLAIN", "sasl.username": "a", "sasl.password": "b"}
     holdfast = start_holdfast(kafka, {"upstream": {"credentials": credentials}})
-    assert_only_data_flows(kafka, holdfast, topic, "cannot look at the cluster")
+    assert_only_data_flows(kafka, holdfast, topic, "takes no SASL")
     with Admin(holdfast.bootstrap) as admin:
         missing = unique()
         assert admin.auto_create([missing]) == {missing: UNKNOWN_TOPIC}
