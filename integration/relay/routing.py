@@ -14,6 +14,11 @@ NOT_LEADER_OR_FOLLOWER = 6
 GROUP, TRANSACTION = 0, 1
 
 
+def brokers_at(address: str) -> dict[int, str]:
+    with raw.Connection(address) as connection:
+        return connection.metadata().brokers
+
+
 def read_endpoints(answer: Reader, *, fenced_flag: bool = False) -> dict[int, str]:
     endpoints = {}
     for _ in range(answer.count()):

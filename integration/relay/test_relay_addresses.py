@@ -10,7 +10,7 @@ import routing
 from harness import messages, raw, unique, wait_until
 from harness.load import Load
 from harness.wire import Writer
-from routing import NOT_LEADER_OR_FOLLOWER, Redirect
+from routing import NOT_LEADER_OR_FOLLOWER, Redirect, brokers_at
 
 NODES = (1, 2, 3)
 COORDINATOR_NOT_AVAILABLE = 15
@@ -41,11 +41,6 @@ def relayed(relay):
 
 def mapped(relay, nodes=NODES):
     return {node: relay.broker_address(node) for node in nodes}
-
-
-def brokers_at(address):
-    with raw.Connection(address) as connection:
-        return connection.metadata().brokers
 
 
 def settled_coordinators(direct, keys, version, key_type=routing.GROUP):

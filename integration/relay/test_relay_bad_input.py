@@ -131,7 +131,7 @@ def test_mangled_and_abandoned_requests_leave_nothing_behind(broker, start_holdf
     ]
     for _ in range(400):
         frames = [bytearray(request.frame()) for request in chance.choices(requests, k=3)]
-        # The scripted broker is not written to survive a header that holdfast would let by.
+        # From byte 17 on: the scripted broker knows its clients by the id before that.
         frames[1][chance.randrange(17, min(len(frames[1]), 60))] = chance.choice([0, 127, 255])
         data = b"".join(frames)
         with raw.Connection(relay.bootstrap) as connection, contextlib.suppress(ConnectionError):

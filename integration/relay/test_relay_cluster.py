@@ -4,6 +4,7 @@ import pytest
 
 from harness import raw, wait_until
 from harness.load import Load
+from routing import brokers_at
 
 NODES = (1, 100, 1001)
 SETTINGS = {"default.replication.factor": 3, "min.insync.replicas": 2}
@@ -28,8 +29,7 @@ def start_instance(cluster, start_holdfast):
 
 def offsets(relay):
     """How far above the listen port each broker is advertised."""
-    with raw.Connection(relay.bootstrap) as connection:
-        brokers = connection.metadata().brokers
+    brokers = brokers_at(relay.bootstrap)
     return {node: raw.split_address(address)[1] - relay.port for node, address in brokers.items()}
 
 

@@ -10,6 +10,7 @@ from harness import raw, run, wait_until
 from harness.holdfast import SANITIZER_OPTIONS
 from harness.observe import closing_for, reload, serving
 from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
+from routing import brokers_at
 
 
 @contextmanager
@@ -25,11 +26,6 @@ def black_hole():
 def reaches(address):
     with raw.Connection(address) as connection:
         return echoes(connection)
-
-
-def brokers_at(relay):
-    with raw.Connection(relay.bootstrap) as connection:
-        return connection.metadata().brokers
 
 
 class Names:
@@ -70,7 +66,7 @@ def test_any_bootstrap_address_may_be_dead(kafka, start_holdfast, ports, names):
             env=names.env,
         )
         for _ in range(6):
-            assert len(brokers_at(relay)) == 3
+            assert len(brokers_at(relay.bootstrap)) == 3
         assert relay.logs("closed a connection") == []
 
 
@@ -144,7 +140,7 @@ def test_a_broker_can_be_dialled_as_soon_as_a_client_hears_of_it(broker, start_h
         with ScriptedBroker(node=node) as new:
             new.script = lambda session, request: session.send(request.answer(b"new"))
             broker.brokers = new.brokers = broker.brokers | new.brokers
-            with raw.Connection(brokers_at(relay)[node]) as connection:
+            with raw.Connection(brokers_at(relay.bootstrap)[node]) as connection:
                 assert connection.call(opaque_request()).raw(3) == b"new"
 
 
@@ -155,7 +151,7 @@ def test_the_same_node_keeps_a_contested_port_whatever_the_order(start_holdfast)
             broker.brokers = dict.fromkeys(order, broker.brokers[1])
             relay = start_holdfast(broker.address, ready=False)
             relay.wait_for_log("a broker has no port")
-            winners.append(list(brokers_at(relay)))
+            winners.append(list(brokers_at(relay.bootstrap)))
     assert winners == [[1], [1]]
 
 
@@ -163,14 +159,16 @@ def test_also_when_only_a_client_can_list_the_brokers(broker, start_holdfast):
     relay = start_holdfast(broker.address)
     listed = broker.brokers | dict.fromkeys([1005, 5], broker.brokers[1])
     broker.script = lambda session, asked: session.send(asked.answer(metadata_answer(12, listed)))
-    first_answer = brokers_at(relay)
-    assert 5 in first_answer and set(brokers_at(relay)) == {1, 5}
+    first_answer = brokers_at(relay.bootstrap)
+    assert 5 in first_answer and set(brokers_at(relay.bootstrap)) == {1, 5}
 
 
 def test_a_broker_that_left_gives_up_its_port_to_its_successor(broker, start_holdfast):
     relay = start_holdfast(broker.address)
     broker.brokers = {1001: broker.brokers[1]}
-    wait_until(lambda: brokers_at(relay) == {1001: relay.broker_address(1001)}, interval=0.2)
+    wait_until(
+        lambda: brokers_at(relay.bootstrap) == {1001: relay.broker_address(1001)}, interval=0.2
+    )
     assert reaches(relay.broker_address(1001))
 
 
@@ -217,7 +215,7 @@ def test_a_slow_name_times_out(broker, start_holdfast, names):
     broker.brokers |= {2: ("slow.test", broker.port)}
     with (
         closing_for(relay, "unreachable", "slow.test"),
-        raw.Connection(brokers_at(relay)[2]) as connection,
+        raw.Connection(brokers_at(relay.bootstrap)[2]) as connection,
     ):
         connection.send(opaque_request())
         assert connection.wait_closed() == b""
