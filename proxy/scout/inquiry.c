@@ -1,8 +1,13 @@
 #include "proxy/scout/inquiry.h"
 
+#include "proxy/wire/admin.h"
 #include "proxy/wire/describe_configs.h"
 #include "proxy/wire/errors.h"
 #include "proxy/wire/log_bounds.h"
+
+enum {
+    CONTROLLER_TIMEOUT_MS = 5000,
+};
 
 struct configs_question {
     enum config_owner owner;
@@ -17,6 +22,11 @@ struct bounds_question {
     struct log_bounds *logs;
     size_t count;
     struct arena arena;
+};
+
+struct moves_question {
+    struct arena *arena;
+    struct admin_part response;
 };
 
 static bool ask_configs(struct link *link, void *context, struct attempt *attempt)
@@ -152,4 +162,49 @@ bool inquiry_bounds(struct pool *pool, const struct address *leader, struct log_
     bool ok = pool_ask(pool, leader, ask_bounds, &q, attempt);
     arena_fini(&q.arena);
     return ok;
+}
+
+static bool ask_moves(struct link *link, void *context, struct attempt *attempt)
+{
+    struct moves_question *q = context;
+    enum api_key key = API_LIST_PARTITION_REASSIGNMENTS;
+    int16_t version = link_version(link, key, 0, attempt);
+    if (version < 0) {
+        return false;
+    }
+    struct buffer body = {0};
+    struct reader answer;
+    admin_request_encode(&(struct admin_part){.timeout_ms = CONTROLLER_TIMEOUT_MS}, key, version,
+                         &body);
+    return link_ask(link, key, version, &body, q->arena, &answer, attempt) &&
+           (admin_response_decode(&answer, key, version, q->arena, &q->response) ||
+            link_malformed(&answer, attempt));
+}
+
+bool inquiry_moves(struct pool *pool, struct arena *arena, struct partition_move **moves,
+                   size_t *count, struct attempt *attempt)
+{
+    struct moves_question q = {.arena = arena};
+    if (!pool_ask(pool, NULL, ask_moves, &q, attempt)) {
+        return false;
+    }
+    if (q.response.error_code != ERROR_NONE) {
+        return attempt_fail(attempt, FAULT_OTHER, "%s", error_name((int16_t)q.response.error_code));
+    }
+    const struct admin_list *topics = &q.response.items;
+    size_t room = 0;
+    for (size_t i = 0; i < topics->count; i++) {
+        room += topics->parts[i].items.count;
+    }
+    *moves = arena_array(arena, room, sizeof **moves);
+    *count = 0;
+    for (size_t i = 0; i < topics->count; i++) {
+        for (size_t j = 0; j < topics->parts[i].items.count; j++) {
+            const struct admin_part *p = &topics->parts[i].items.parts[j];
+            (*moves)[(*count)++] = (struct partition_move){
+                topics->parts[i].name,
+                (int32_t)int32_list_count(p->brokers) - (int32_t)int32_list_count(p->adding)};
+        }
+    }
+    return true;
 }

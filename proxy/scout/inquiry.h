@@ -1,4 +1,4 @@
-/* inquiry: the scout's questions about configuration and offsets. topology.h says what they do. */
+/* inquiry: the scout's questions about configuration, offsets and reassignments; see topology.h. */
 #pragma once
 
 #include "proxy/scout/pool.h"
@@ -10,3 +10,6 @@ MUST_USE bool inquiry_configs(struct pool *pool, const struct address *address,
 
 MUST_USE bool inquiry_bounds(struct pool *pool, const struct address *leader,
                              struct log_bounds *logs, size_t count, struct attempt *attempt);
+
+MUST_USE bool inquiry_moves(struct pool *pool, struct arena *arena, struct partition_move **moves,
+                            size_t *count, struct attempt *attempt);

@@ -248,6 +248,15 @@ static bool bounds(void *context, const struct address *leader, struct log_bound
            failure_set(failure, "ListOffsets failed: %s", attempt.failure.cause);
 }
 
+static bool moves(void *context, struct arena *arena, struct partition_move **found, size_t *count,
+                  struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
+    return inquiry_moves(scout->pool, arena, found, count, &attempt) ||
+           failure_set(failure, "ListPartitionReassignments failed: %s", attempt.failure.cause);
+}
+
 struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context)
 {
     struct scout *scout = mem_alloc(sizeof *scout);
@@ -259,7 +268,8 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
                      .describe = describe,
                      .epoch_end = epoch_end,
                      .configs = configs,
-                     .bounds = bounds},
+                     .bounds = bounds,
+                     .moves = moves},
         .pool = pool_new(env->settings),
         .tunnels = tunnels_new(env),
         .connected = metrics_series(env->metrics, &connected_family, NULL),

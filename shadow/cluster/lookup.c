@@ -73,6 +73,59 @@ bool lookup_shapes(const struct topology *t, const char *const *names, size_t co
     return true;
 }
 
+/* A replica that is being added is not in sync, so most surveys need not ask. */
+static bool may_be_moving(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        const struct topic_facts *topic = &survey->topics[i].facts;
+        for (int32_t p = 0; p < topic->partition_count; p++) {
+            if (topic->partitions[p].in_sync < topic->partitions[p].replicas) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return slice_compare(((const struct partition_move *)a)->topic,
+                         ((const struct partition_move *)b)->topic);
+}
+
+static int compare_moves(const void *a, const void *b)
+{
+    int order = compare_names(a, b);
+    int32_t left = ((const struct partition_move *)a)->old_replicas;
+    int32_t right = ((const struct partition_move *)b)->old_replicas;
+    return order != 0 ? order : (left > right) - (left < right);
+}
+
+void lookup_moves(const struct topology *t, struct survey *survey)
+{
+    struct arena arena = {0};
+    struct failure ignored;
+    struct partition_move *moves = NULL;
+    size_t count = 0;
+    if (may_be_moving(survey) && t->moves(t->context, &arena, &moves, &count, &ignored)) {
+        qsort(moves, count, sizeof *moves, compare_moves);
+        for (size_t i = 0; i < survey->topic_count; i++) {
+            struct topic_facts *topic = &survey->topics[i].facts;
+            struct partition_move name = {.topic = slice_of(topic->name)};
+            const struct partition_move *fewest =
+                bsearch(&name, moves, count, sizeof name, compare_names);
+            while (fewest != NULL && fewest > moves && compare_names(fewest - 1, &name) == 0) {
+                fewest--;
+            }
+            if (fewest != NULL && fewest->old_replicas > 0 &&
+                fewest->old_replicas < topic->replicas) {
+                topic->replicas = fewest->old_replicas;
+            }
+        }
+    }
+    arena_fini(&arena);
+}
+
 struct offsets_request {
     const struct address *leader;
     struct log_bounds logs[OFFSETS_PER_REQUEST];

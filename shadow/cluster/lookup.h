@@ -43,6 +43,10 @@ MUST_USE bool lookup_shapes(const struct topology *t, const char *const *names, 
 MUST_USE bool lookup_configs(const struct topology *t, struct survey *survey, struct arena *arena,
                              struct failure *failure);
 
+/* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
+ * will tell. Those of its partitions stay as Metadata has them. */
+void lookup_moves(const struct topology *t, struct survey *survey);
+
 /* Adds the log offsets that are still missing. Returns false if a partition that has a leader is
  * left without; that may be worth another try. */
 bool lookup_offsets(const struct topology *t, struct survey *survey);

@@ -87,6 +87,12 @@ struct log_bounds {
     int64_t end_offset;   /* the high watermark, whatever transactions are open */
 };
 
+/* A partition that is being reassigned. Metadata lists its old and its new replicas together. */
+struct partition_move {
+    struct slice topic;
+    int32_t old_replicas;
+};
+
 struct topology {
     void *context;
 
@@ -107,4 +113,8 @@ struct topology {
     /* Asks a leader for the offsets of partitions. A topic's must be next to each other. */
     bool (*bounds)(void *context, const struct address *leader, struct log_bounds *logs,
                    size_t count, struct failure *failure);
+
+    /* Lists the reassignments under way. */
+    bool (*moves)(void *context, struct arena *arena, struct partition_move **moves, size_t *count,
+                  struct failure *failure);
 };

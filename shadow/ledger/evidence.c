@@ -126,6 +126,8 @@ static bool look_until_settled(struct ledger *l, struct hearing *h, struct names
         }
         usleep(pause_ms * 1000);
     }
+    lookup_moves(l->topology, &e->survey);
+
     /* A new leader needs a moment. Offsets that stay unknown are for the policy to judge. */
     began_ms = clock_monotonic_ms();
     while (h->needs_offsets && !lookup_offsets(l->topology, &e->survey) &&

@@ -130,6 +130,7 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
         }
     }
     if (ok) {
+        lookup_moves(topology, &r.survey);
         lookup_offsets(topology, &r.survey); /* those that are missing keep their last record */
         ok = hand_in(w, &r);
     }
