@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from harness import raw, wait_until
+from harness import messages, raw, wait_until
+from harness.wire import Writer
 from ledger_chores import (
     DAY,
     Operator,
@@ -15,6 +16,8 @@ from ledger_chores import (
     set_config,
     small_disk,
 )
+
+ALTER_PARTITION_REASSIGNMENTS = 45
 
 
 def assert_relays(holdfast, topic):
@@ -168,3 +171,24 @@ def test_an_empty_cluster_at_the_same_address_changes_no_record(
     operator.holdfast.restart(kill=True)
     operator.run("drift", "list", "--check")
     assert operator.record(topic)["partitions"] == 1
+
+
+@pytest.mark.campaign
+def test_a_topic_first_seen_while_it_moves_is_recorded_with_its_old_replicas(
+    disposable_kafka, start_holdfast
+):
+    cluster = disposable_kafka(brokers=2)
+    topic = cluster.create_topic(assignment=[[1]])
+    cluster.stop_broker(2)
+    move = Writer(True).int32(30000).count(1).string(topic).count(1).int32(0).count(1).int32(2)
+    with raw.Connection(cluster.bootstrap) as connection:
+        connection.call(
+            messages.request(ALTER_PARTITION_REASSIGNMENTS, 0, move.tags().tags().tags())
+        )
+    wait_until(lambda: len(cluster.partitions(topic)[0].replicas) == 2)
+
+    operator = Operator(start_holdfast(cluster))
+    assert operator.record(topic)["replicas"] == 1
+    cluster.start_broker(2)
+    wait_until(lambda: cluster.partitions(topic)[0].replicas == [2])
+    assert operator.drift(topic) == []
