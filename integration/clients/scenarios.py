@@ -227,10 +227,16 @@ def eventually(admin: Admin, expected: object, op: str, **arguments: object) -> 
     )
 
 
+def listing_brokers(route: Route) -> object:
+    with Admin(route.driver) as admin:
+        listed = admin.call("brokers")
+    assert listed == {str(node): address for node, address in route.brokers.items()}
+    return sorted(listed)
+
+
 def topic_admin(route: Route) -> object:
     topic, week_ms = name(), 7 * 24 * 3600 * 1000
     with Admin(route.driver) as admin:
-        assert admin.call("brokers") == {str(node): at for node, at in route.brokers.items()}
         admin.call("create_topic", topic=topic, partitions=2)
         wait_until(lambda: len(route.cluster.partitions(topic)) == 2, "the topic")
         eventually(admin, 2, "count_partitions", topic=topic)
@@ -311,6 +317,7 @@ ON_ANY_CLUSTER: Mapping[str, Scenario] = {
     "rebalancing-classic": Scenario(partial(rebalancing, protocol="classic")),
     "rebalancing-848": Scenario(partial(rebalancing, protocol="consumer"), "consumer"),
     "sharing": Scenario(sharing, "share"),
+    "listing-brokers": Scenario(listing_brokers),
     "topic-admin": Scenario(topic_admin),
     "group-admin": Scenario(group_admin),
     "deleting-records": Scenario(deleting_records, "delete-records"),

@@ -1,26 +1,42 @@
 """The client suite against older releases of Kafka."""
 
-import pytest
+from contextlib import ExitStack
+from functools import lru_cache
 
+import pytest
 from catalog import CLIENTS, NEW_GROUPS
 from comparison import cases, compare
+from driver import ClientError
 from scenarios import ON_THREE_BROKERS
 
 pytestmark = pytest.mark.campaign
 
-RELEASES = ("3.9.1", "3.6.2")
 
-
-@pytest.fixture(scope="module", params=RELEASES)
-def old(request, module_kafka, module_holdfast):
+@pytest.fixture(scope="module", params=["3.6.2", "3.9.1"])
+def comparisons(request, module_kafka, module_holdfast, tmp_path_factory):
+    """Starts one release's cluster, and keeps one client's drivers running against it."""
     cluster = module_kafka(brokers=3, version=request.param)
     relay = module_holdfast(cluster)
-    yield cluster, relay
+    with ExitStack() as drivers:
+
+        @lru_cache(maxsize=1)
+        def of(client):
+            drivers.close()
+            folder = tmp_path_factory.mktemp(client)
+            return drivers.enter_context(compare(CLIENTS[client], cluster, relay, folder))
+
+        yield of
     relay.stop()
     cluster.kill()
 
 
 @pytest.mark.parametrize(("client", "scenario"), cases(ON_THREE_BROKERS, broker_lacks=NEW_GROUPS))
-def test_same_results(old, client, scenario, tmp_path):
-    with compare(CLIENTS[client], *old, tmp_path) as both:
+def test_same_results(comparisons, client, scenario, request):
+    both = comparisons(client)
+    if request.node.callspec.id == "3.6.2-kafka-python-listing-brokers":
+        # kafka-python looks for a field that DescribeCluster gained in 3.7.
+        for route in (both.direct, both.relayed):
+            with pytest.raises(ClientError, match="endpoint_type"):
+                scenario.run(route)
+    else:
         both.run(scenario)

@@ -73,6 +73,9 @@ class Consumer:
             fetch_max_wait_ms=POLL_WAIT_MS,
             **config(),
         )
+        # A consumer that joins before it knows its topics joins twice, and never takes up its
+        # assignment if a poll times out during the second join. It does so without holdfast too.
+        self.client.bootstrap(refresh=True)
 
     def poll(self) -> list[Json]:
         return [
@@ -90,7 +93,7 @@ class Consumer:
 
 
 def check(outcome: str) -> None:
-    """Some calls give a failure as text that begins with the error's name, or as `[Error N]`."""
+    """Some calls return a failure, as text with the error's name in it."""
     if outcome != "OK":
         kinds = kafka.errors.kafka_errors.values()
         raise next(kind for kind in kinds if kind.__name__ in outcome)(outcome)
