@@ -19,6 +19,7 @@ RULES = {
     "doubling": {"max_deliveries": 4, "backoff": {"first": "200ms", "max": "10s"}},
     "delayed": {"delay": "2s"},
     "expiring": {"expire_after": "1h", "dead_letter_expired": True},
+    "batched": {"prefetch": 10, "lease": "2s", "max_deliveries": 1},
     "narrow": {"prefetch": 1},
     "ordered": {"order": "key"},
     "routed": {"match": {"key": "eu-*", "headers": {"kind": "order.*"}}},
@@ -63,6 +64,16 @@ def test_records_in_back_off_take_no_room_in_a_window_of_two(make):
         assert worker.settle(release=worker.take(2)) == 0
         assert texts(worker.drain(8)) == [str(n) for n in range(2, 10)]
     queue.wait_for(retrying=2, accepted=8, ready=0)
+
+
+def test_a_batch_of_ten_jobs_of_half_a_lease_each_is_not_taken_back(make):
+    queue = make("batched")
+    queue.send(record(n) for n in range(10))
+    with queue.worker() as worker:
+        for _ in worker.take(10):
+            time.sleep(1)
+        assert worker.commit() == 0
+    queue.wait_for(accepted=10, deliveries=10, failures=0)
 
 
 def test_a_dead_letter_is_the_record_with_its_cause_in_a_topic_that_keeps_it(kafka, make):

@@ -185,6 +185,21 @@ static void a_greedy_worker_leaves_room_for_the_others(void **state)
     assert_takes(&modest, 10, "4 5 6");
 }
 
+static void retries_beyond_the_cache_are_read_again(void **state)
+{
+    struct world *w = *state;
+    produce(w, "0 1 2 3");
+    size_t size = w->config.limits.cache_bytes = 2 * world_log(w, 0)->records[0]->size;
+    reconfigure(w);
+    struct trace_worker a;
+    hire(&a, w);
+    take(&a, 4);
+    part(&a, QUEUE_RECALLED);
+    assert_figure(w, payload_bytes, size);
+    assert_takes(&a, 4, "0 1");
+    assert_takes(&a, 4, "2 3");
+}
+
 static void a_pause_is_stored_and_lets_workers_finish(void **state)
 {
     struct world *w = *state;
@@ -216,6 +231,7 @@ int main(void)
         TRACE(a_recall_and_an_excused_death_count_against_nothing),
         TRACE(a_dead_letter_is_unfinished_until_it_is_written),
         TRACE(a_greedy_worker_leaves_room_for_the_others),
+        TRACE(retries_beyond_the_cache_are_read_again),
         TRACE(a_pause_is_stored_and_lets_workers_finish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
