@@ -75,6 +75,18 @@ static void want(struct queue *queue, struct queue_entry *entry)
     table_put(queue, entry, PLACE_WANTED);
 }
 
+static size_t want_page(struct queue *queue, struct page *page, enum errand errand, size_t most)
+{
+    size_t count = 0;
+    for (struct queue_entry *e = page->entries; e != NULL && count < most; e = e->page_next) {
+        if (e->place == PLACE_COLD && table_errand(e) == errand) {
+            want(queue, e);
+            count++;
+        }
+    }
+    return count;
+}
+
 /* When more are due than one sweep takes, those that have waited longest may lie all over the log,
  * and every sweep would read it whole. So it takes the first of them and its neighbours. */
 static void choose_wanted(struct queue *queue, struct partition *p, enum errand errand)
@@ -90,13 +102,13 @@ static void choose_wanted(struct queue *queue, struct partition *p, enum errand 
         }
         return;
     }
-    for (struct page *page = p->cold[errand]->page; page != NULL && count > 0; page = page->next) {
-        for (entry = page->entries; entry != NULL && count > 0; entry = entry->page_next) {
-            if (entry->place == PLACE_COLD && table_errand(entry) == errand) {
-                want(queue, entry);
-                count--;
-            }
-        }
+    struct page *first = p->cold[errand]->page;
+    for (struct page *page = first; page != NULL && count > 0; page = page->next) {
+        count -= want_page(queue, page, errand, count);
+    }
+    for (struct page *page = first; page != p->pages && count > 0;) {
+        page = page->prev;
+        count -= want_page(queue, page, errand, count);
     }
 }
 

@@ -102,27 +102,38 @@ static void a_delay_ends_on_time_through_a_restart(void **state)
     assert_takes(&a, 9, "header");
 }
 
-static void a_backlog_that_falls_due_in_no_order_is_read_about_once_more(void **state)
+/* Record i is due after i * stride milliseconds, modulo `spread`. */
+static void drain_delayed_backlog(struct world *w, int64_t stride, int64_t spread)
 {
-    struct world *w = *state;
     const int count = 100000;
     for (int64_t i = 0; i < count; i++) {
         char header[48];
         snprintf(header, sizeof header, "holdfast-deliver-at=%" PRId64,
-                 WORLD_BEGINS_MS + 10000 + i * 7919 % 100);
+                 w->time.unix_ms + 10000 + i * stride % spread);
         world_append(w, 0, NULL, "job", header);
     }
     world_settle(w);
     assert_figure(w, delayed, count);
-    world_tick(w, 20000);
+    world_tick(w, 10000 + (uint64_t)spread);
     w->records_read = 0;
     struct trace_worker a;
     hire(&a, w);
+    int pauses = 0;
     while (queue_stats(w->queue).unfinished > 0) {
-        settle(&a, QUEUE_ACCEPT, take(&a, TRACE_HELD_MAX));
-        world_tick(w, 10);
+        if (take(&a, TRACE_HELD_MAX)[0] == '\0') {
+            world_tick(w, 250);
+            pauses++;
+        }
+        settle(&a, QUEUE_ACCEPT, a.taken);
     }
     assert_in_range(w->records_read, count, 3 * count);
+    assert_in_range(pauses, 1, 10);
+}
+
+static void a_backlog_that_falls_due_out_of_order_takes_few_sweeps(void **state)
+{
+    drain_delayed_backlog(*state, 7919, 100);
+    drain_delayed_backlog(*state, 999999, 1000000); /* the last first */
 }
 
 static void a_record_expires_in_line_or_in_back_off_but_not_in_hand(void **state)
@@ -272,7 +283,7 @@ int main(void)
         cmocka_unit_test(a_star_stands_for_anything_but_null),
         TRACE(a_filter_needs_every_header_and_counts_the_rest),
         TRACE(a_delay_ends_on_time_through_a_restart),
-        TRACE(a_backlog_that_falls_due_in_no_order_is_read_about_once_more),
+        TRACE(a_backlog_that_falls_due_out_of_order_takes_few_sweeps),
         TRACE(a_record_expires_in_line_or_in_back_off_but_not_in_hand),
         TRACE(every_eighth_delivery_goes_to_the_lower_priorities_in_turn),
         TRACE(a_key_waits_through_retries_departures_and_restarts),
