@@ -4,7 +4,6 @@
 #include "shadow/ledger/record.h"
 
 enum {
-    CONFIG_KEY_MAX = 255,
     CONFIG_VALUE_MAX = 32767, /* Kafka's own limit */
     CLUSTER_ID_MAX = 255,
 };
@@ -90,12 +89,6 @@ static bool read_identity(const json_t *object, struct topic_facts *facts,
            failure_set(at(mistake, id), "id must be a topic id as Kafka shows it, or be left out");
 }
 
-static bool is_config_key(const char *key)
-{
-    size_t size = strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
-    return size > 0 && size <= CONFIG_KEY_MAX && key[size] == '\0';
-}
-
 static bool read_setting(struct record *r, const char *key, json_t *value, bool is_override,
                          struct record_mistake *mistake)
 {
@@ -111,8 +104,8 @@ static bool read_setting(struct record *r, const char *key, json_t *value, bool 
             return failure_set(at(mistake, value),
                                "\"%.80s\" is not a setting that holdfast guards", key);
         }
-        if (!is_config_key(key)) {
-            return failure_set(at(mistake, value), "\"%.80s\" is not the name of a setting", key);
+        if (key[0] == '\0') { /* any other may be a vendor's, which the ledger must read back */
+            return failure_set(at(mistake, value), "a setting needs a name");
         }
         r->others = r->others != NULL ? r->others : json_object();
         return json_object_set(r->others, key, value) == 0;

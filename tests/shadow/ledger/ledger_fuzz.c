@@ -22,6 +22,23 @@ static void read_stored_record(json_t *stored)
     }
 }
 
+/* Whatever value the ledger takes from a broker, it must be able to load again. */
+static void read_broker_value(struct slice value)
+{
+    struct slice key = slice_split(&value, '=');
+    struct record record = {.facts = {.name = "t", .partition_count = 1, .replicas = 1}};
+    struct record_mistake mistake;
+    if (config_read_broker_entry(&record.facts.config, key, value) &&
+        config_read_topic_entry(&record.facts.config, key, value)) {
+        struct record loaded;
+        json_t *written = record_write(&record, RECORD_STORED);
+        CHECK(record_read(written, RECORD_STORED, &loaded, &mistake));
+        CHECK(record_same_settings(&loaded.facts, &record.facts));
+        record_fini(&loaded);
+        json_decref(written);
+    }
+}
+
 /* A file is refused with a line, or it survives an export and another import. */
 static void read_import(struct slice text)
 {
@@ -94,6 +111,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             read_permit(object, &arena);
         }
         json_decref(object);
+    } else if (data[0] == 'b') {
+        read_broker_value(input);
     } else if (data[0] == 'y') {
         read_import(input);
     } else {
