@@ -74,7 +74,8 @@ def members(struct: Any) -> Iterator[tuple[str, Any, str | None]]:
     fields = list(struct.fields)
     while fields:
         name, field = fields.pop(0)
-        yield name, field.type, fields.pop(0)[0] if field.type.kind == "pointer" else None
+        is_array = field.type.kind == "pointer" and field.type.cname != "char *"
+        yield name, field.type, fields.pop(0)[0] if is_array else None
 
 
 class Wire:
@@ -143,6 +144,8 @@ class Wire:
         if not isinstance(data, self.ffi.CData):
             return data
         kind = self.ffi.typeof(data)
+        if kind.cname == "char *":
+            return self.ffi.string(data) if data else None
         if kind.kind == "array":
             return list(data)
         if kind.cname == "struct slice":

@@ -64,7 +64,7 @@ class Sampler:
 
     def number(self, size: int) -> bytes:
         if self.chance(0.4):
-            return self.random.choice([-1, 0, 0, 1, 1, 2]).to_bytes(size, signed=True)
+            return self.random.choice([-1, 0, 0, 1, 1, 2, 4]).to_bytes(size, signed=True)
         return self.random.randbytes(size)
 
     def write(self, out: Writer, layout: Layout) -> None:

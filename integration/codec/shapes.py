@@ -14,6 +14,7 @@ from views import Absent, Shape, Source
 APIS: Mapping[str, str] = {
     "describe_partitions": "DescribeTopicPartitions",
     "leader_epoch": "OffsetForLeaderEpoch",
+    "log_bounds": "ListOffsets",
 }
 
 
@@ -93,6 +94,10 @@ def has_offsets(answer: Node) -> bool:
     return all(partition.get("old_style_offsets", True) for partition in found)
 
 
+def about_topics_or_brokers(request: Node) -> bool:
+    return [resource["resource_type"] for resource in request["resources"]] in ([2], [4])
+
+
 def one_partition(message: Node) -> bool:
     return [len(topic["partitions"]) for topic in message["topics"]] == [1]
 
@@ -123,6 +128,30 @@ SHAPES: Mapping[str, Shape] = {
             "id": "topic_id",
         }
     ),
+    "describe_configs_request": Shape(
+        {
+            "owner": at("resources", 0, "resource_type"),
+            "views": "resources",
+            "name": "resource_name",
+            **dict.fromkeys(["error", "is_forbidden", "values"]),
+        },
+        constants={"include_synonyms": lambda asked: asked["resources"][0]["resource_type"] == 4},
+        versions=range(1, 5),
+        applies=about_topics_or_brokers,
+    ),
+    "describe_configs_response": Shape(
+        {
+            "views": "results",
+            "name": "resource_name",
+            "error": lambda result: Absent if result["error_code"] else None,
+            "is_forbidden": lambda result: result["error_code"] in (29, 31),
+            "values": "configs",
+            "key": "name",
+            "synonyms": at("synonyms"),
+            "source": "config_source",
+        },
+        versions=range(1, 5),
+    ),
     "describe_partitions_request": Shape({"id": None}),
     "fetch_request": Shape(partitions(offset="fetch_offset", max_bytes="partition_max_bytes")),
     "fetch_response": Shape(
@@ -150,6 +179,12 @@ SHAPES: Mapping[str, Shape] = {
     "list_offsets_response": Shape(
         partitions(error_code="", offset=listed_offset), applies=has_offsets
     ),
+    "log_bounds_request": Shape(
+        partitions(offset="timestamp"),
+        constants={"replica_id": -1, "timeout_ms": 5000},
+        versions=range(1, 12),
+    ),
+    "log_bounds_response": Shape(partitions(offset="", error_code=""), versions=range(1, 12)),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),

@@ -25,7 +25,7 @@ def cases(wire, oracle, function):
     shape = next((SHAPES[key] for key in sorted(SHAPES)[::-1] if function.startswith(key)), Shape())
     for version in shape.versions or api.versions:
         message = oracle.message(api.name, direction, version)
-        samples = list(islice((one for one in message.samples(99) if shape.applies(one[1])), 12))
+        samples = list(islice((one for one in message.samples(300) if shape.applies(one[1])), 12))
         assert samples, f"no sample of version {version} applies"
         for data, node in samples:
             yield api, message, shape, data, node
