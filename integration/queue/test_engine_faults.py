@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from engine_rig import Queue, keep_working, record, texts
-from harness import wait_until
+from harness import unique, wait_until
 from harness.secure import password
 
 DEFAULTS = {"prefetch": 100, "backoff": {"first": "1h", "max": "1h"}}
@@ -41,6 +41,12 @@ def back_up(queue):
 def roll_back(queue, copy):
     with store_of(queue) as store, closing(copy):
         copy.backup(store)
+
+
+def configure(kafka, topic, name, value):
+    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", topic, incremental_configs=[entry])
+    kafka.admin.incremental_alter_configs([resource])[resource].result()
 
 
 def test_back_offs_delays_ids_and_key_order_survive_a_crash(make):
@@ -172,6 +178,9 @@ def test_a_topic_that_is_re_created_and_regrows_is_delivered_from_its_start(
     kafka.create_topic(queue.topic)
     queue.send(record(n) for n in range(5))
     if not is_running:
+        plain = Consumer({**kafka.client_config(), "group.id": queue.group})
+        plain.commit(offsets=[TopicPartition(queue.topic, 0, 4)], asynchronous=False)
+        plain.close()
         queue.holdfast.start()
     queue.holdfast.wait_for_log("rewound a queue", group=queue.group)
     with queue.worker() as worker:
@@ -209,11 +218,23 @@ def test_a_dead_letter_that_does_not_fit_waits_while_the_rest_flows(kafka, make)
         queue.holdfast.restart(kill=True)
     assert queue.wait_for(dead_letters_unwritten=1)["partitions"][0]["floor"] == 0
 
-    entry = ConfigEntry("max.message.bytes", "100000", incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", letters, incremental_configs=[entry])
-    kafka.admin.incremental_alter_configs([resource])[resource].result()
+    configure(kafka, letters, "max.message.bytes", "100000")
     assert {letter.value().decode() for letter in queue.dead_letters(2)} == {"small", large}
     queue.wait_for(warnings=[])
+
+
+def test_dead_letters_wait_for_a_topic_that_is_compacted_or_cannot_be_named(kafka, make):
+    compacted = make()
+    kafka.create_topic(f"{compacted.topic}.dlq", config={"cleanup.policy": "compact"})
+    long = Queue(kafka, compacted.holdfast, topic=kafka.create_topic(unique().ljust(246, "x")))
+    for queue, cause in [(compacted, "it is compacted"), (long, "so long a name")]:
+        queue.send([record("bad", "key")])
+        with queue.worker() as worker:
+            assert worker.settle(reject=worker.take(1)) == 0
+        queue.warning(cause)
+        queue.wait_for(dead_letters_unwritten=1, dead_lettered=0)
+    configure(kafka, f"{compacted.topic}.dlq", "cleanup.policy", "delete")
+    assert len(compacted.dead_letters(1)) == 1
 
 
 def test_each_right_that_holdfast_lacks_is_named_and_costs_nothing(secure_kafka, start_holdfast):

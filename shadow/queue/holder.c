@@ -182,6 +182,11 @@ bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_m
     return true;
 }
 
+bool queue_is_on_trial(const struct queue_holder *holder)
+{
+    return holder->company == 1;
+}
+
 size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most)
 {
     struct queue_entry *entry = holder->entries;

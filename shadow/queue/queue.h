@@ -138,6 +138,7 @@ bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_m
 void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
                   uint64_t now_ms);
 
+bool queue_is_on_trial(const struct queue_holder *holder);
 /* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */
 size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most);
 

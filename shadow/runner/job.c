@@ -71,19 +71,38 @@ void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
 {
     job->work = work;
     job->done = done;
-    if (crew->mailbox == NULL) {
-        /* The runner has stopped, and only closes things. */
-        CHECK(done == NULL);
-        work(job);
-        free(job);
-        return;
-    }
     job->is_running = true;
     job->runner->jobs++;
     if (job->station != NULL) {
         job->station->jobs++;
     }
     mailbox_post(crew->mailbox, &job->task, carry_out);
+}
+
+struct disposal {
+    struct job job;
+    void (*dispose)(void *object);
+    void *object;
+};
+
+static bool dispose_of(struct job *job)
+{
+    const struct disposal *disposal = (struct disposal *)job;
+    disposal->dispose(disposal->object);
+    return true;
+}
+
+void job_dispose(struct station *s, void (*dispose)(void *object), void *object)
+{
+    if (s->crew->mailbox == NULL) {
+        dispose(object); /* the runner has stopped */
+        return;
+    }
+    struct disposal *disposal = job_new(s->runner, NULL, sizeof *disposal);
+    disposal->job.outlasts_stop = true;
+    disposal->dispose = dispose;
+    disposal->object = object;
+    job_run(&disposal->job, s->crew, dispose_of, NULL);
 }
 
 struct store *job_store(struct job *job)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
+#include "shadow/cluster/lookup.h"
 #include "shadow/queue/letter.h"
 #include "shadow/runner/station.h"
 
@@ -57,11 +58,29 @@ static bool create_topic(struct job *job)
     return true;
 }
 
+/* One whose configuration holdfast may not read is trusted. */
+static bool check_topic(struct job *job)
+{
+    struct station *s = job->station;
+    struct property settings[] = {{"cleanup.policy", NULL}, {NULL, NULL}};
+    if (!inquiry_read_settings(s->inquiry, s->letter_topic, settings, &job->arena, &job->failure)) {
+        return inquiry_was_denied(s->inquiry) ||
+               job_blame(job, s->inquiry, "read its configuration");
+    }
+    return settings[0].value == NULL || strstr(settings[0].value, "compact") == NULL ||
+           failure_set(&job->failure, "it is compacted, so letters of one key would erase each "
+                                      "other: set its cleanup.policy to delete");
+}
+
 static bool prepare_topic(struct job *job)
 {
+    const char *name = job->station->letter_topic;
+    if (!lookup_is_topic_name(slice_of(name))) {
+        return failure_set(&job->failure, "Kafka allows no topic so long a name");
+    }
     struct cluster_view view;
-    return job_describe(job, job->station->letter_topic, &view) &&
-           (view.topics[0].presence == TOPIC_PRESENT || create_topic(job));
+    return job_describe(job, name, &view) &&
+           (view.topics[0].presence == TOPIC_PRESENT ? check_topic(job) : create_topic(job));
 }
 
 static void report_trouble(struct station *s, const char *cause)

@@ -186,6 +186,11 @@ static struct queue *build(struct loading *l)
         if (!is_replaced && !is_outdated(l, queue)) {
             return queue;
         }
+        if (is_replaced && !l->has_mirror) {
+            /* What plain consumers have done with the new log is not this queue's work. */
+            memset(l->starts, 0, l->view.topics[0].partition_count * sizeof *l->starts);
+            start = "the start";
+        }
         log_warn(s->runner->env->log, "rewound a queue", log_text("group", s->group),
                  log_text("topic", s->topic), log_text("to", start),
                  log_text("cause", is_replaced ? "the topic or the cluster was replaced"
@@ -204,7 +209,6 @@ static void install(struct loading *l, struct queue *queue)
     station_add_tracks(s, QUEUE_RETURNS);
     s->saving.claim = l->claim;
     memcpy(s->saving.store_id, l->store_id, sizeof l->store_id);
-    s->saving.landed = s->saving.begun;
     s->saving.term++;
     s->saving.mirror_ms = 0;
     s->survey.ended_ms = 0;
@@ -221,6 +225,7 @@ static void store_answered(struct job *job)
         s->is_stored = false;
     } else {
         s->is_stored = true;
+        s->saving.landed = s->saving.begun; /* a commit that failed has stopped the queue's clock */
         struct queue *queue = build(l);
         if (queue != NULL) {
             install(l, queue);

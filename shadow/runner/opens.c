@@ -176,6 +176,11 @@ bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue
     return true;
 }
 
+bool runner_is_on_trial(const struct runner_holder *holder)
+{
+    return holder->hands != NULL && queue_is_on_trial(holder->hands);
+}
+
 void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum queue_verb verb)
 {
     struct station *s = holder->open->station;

@@ -31,15 +31,9 @@ static void stop_all(struct station *s)
     }
 }
 
-struct closing {
-    struct job job;
-    struct feed *feed;
-};
-
-static bool close_feed(struct job *job)
+static void close_feed(void *feed)
 {
-    feed_close(((struct closing *)job)->feed);
-    return true;
+    feed_close(feed);
 }
 
 void reading_close(struct station *s)
@@ -49,11 +43,8 @@ void reading_close(struct station *s)
     }
     stop_all(s);
     feed_mute(s->reading.feed);
-    struct closing *closing = job_new(s->runner, NULL, sizeof *closing);
-    closing->job.outlasts_stop = true;
-    closing->feed = s->reading.feed;
+    job_dispose(s, close_feed, s->reading.feed);
     s->reading.feed = NULL;
-    job_run(&closing->job, s->crew, close_feed, NULL);
 }
 
 static void on_news(void *context)

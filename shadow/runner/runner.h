@@ -111,6 +111,9 @@ void runner_leave(struct runner_holder *holder, enum queue_parting parting);
  */
 bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out);
 
+/* Whether it holds a suspect that is being tried alone, so that its death would be charged. */
+bool runner_is_on_trial(const struct runner_holder *holder);
+
 /* Applies a verb to a delivery that this holder holds. Confirm it only after runner_sync(). */
 void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum queue_verb verb);
 

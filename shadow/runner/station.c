@@ -84,15 +84,9 @@ static void drop_queue(struct station *s)
     s->table_bytes = 0;
 }
 
-struct closing {
-    struct job job;
-    struct inquiry *inquiry;
-};
-
-static bool close_inquiry(struct job *job)
+static void close_inquiry(void *inquiry)
 {
-    inquiry_free(((struct closing *)job)->inquiry);
-    return true;
+    inquiry_free(inquiry);
 }
 
 static void calm(struct station *s)
@@ -119,10 +113,7 @@ void station_free(struct station *s)
     reading_close(s);
     letters_abandon(s);
     drop_queue(s);
-    struct closing *closing = job_new(runner, NULL, sizeof *closing);
-    closing->job.outlasts_stop = true;
-    closing->inquiry = s->inquiry;
-    job_run(&closing->job, s->crew, close_inquiry, NULL);
+    job_dispose(s, close_inquiry, s->inquiry);
 
     calm(s);
     summary_clear(s);

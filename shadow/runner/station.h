@@ -197,6 +197,8 @@ void crew_stop(struct crew *crew);
 void *job_new(struct runner *runner, struct station *station, size_t size);
 void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
              void (*done)(struct job *job));
+/* Closes a client on the station's crew, since that waits for threads. The station may go. */
+void job_dispose(struct station *s, void (*dispose)(void *object), void *object);
 /* On the store's thread. A store that has failed is opened afresh. */
 MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);

@@ -124,10 +124,12 @@ static void only_the_record_that_kills_alone_is_charged(void **state)
     hire(&a, w);
     produce(w, "a poison b");
     assert_takes(&a, 9, "a poison b");
+    assert_false(queue_is_on_trial(a.holder));
     part(&a, QUEUE_DIED);
     assert_total(w, FAILURES, 0);
 
     assert_takes(&a, 9, "a");
+    assert_true(queue_is_on_trial(a.holder));
     settle(&a, QUEUE_ACCEPT, "a");
     assert_takes(&a, 9, "poison");
     part(&a, QUEUE_DIED);
