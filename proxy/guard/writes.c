@@ -179,8 +179,10 @@ static void treat_acks(struct write *w, const struct admin_part *topic)
         treatment == TREAT_FORCE || treatment == TREAT_REJECT || treatment == TREAT_BY_TOPIC;
 }
 
+/* The last use of the connection's topics for this request. */
 static void count_request(struct write *w)
 {
+    producer_trim(w->producer);
     for (enum tally_kind kind = 0; kind < TALLY_KIND_COUNT; kind++) {
         if (w->counts[kind]) {
             producer_count(w->producer, w->guard, kind);
@@ -389,7 +391,6 @@ void writes_request(const struct guard *g, struct exchange *e)
     w->head.acks = (int16_t)w->request.type;
     w->producer = producer_of(&(struct produce_question){
         exchange_settings(e), exchange_peer(e), header, &w->head, exchange_connection_state(e)});
-    producer_trim(w->producer);
 
     struct admin_list topics = w->request.items;
     struct topic_ref *suspects = arena_array(arena, topics.count, sizeof *suspects);
