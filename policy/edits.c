@@ -74,6 +74,19 @@ struct edited edits_apply(const struct change *c, const struct config *level)
     return e;
 }
 
+struct edited edits_apply_at_worst(const struct change *c, const struct config *level)
+{
+    const enum setting s = SETTING_CLEANUP_POLICY;
+    struct edited e = edits_apply(c, level);
+    for (size_t i = 0; i < c->edit_count && config_has(level, s); i++) {
+        if (c->edits[i].operation == EDIT_SUBTRACT && config_has(&e.level, s) &&
+            slice_ends_with(c->edits[i].key, slice_of(setting_key(s)))) {
+            e.level.values[s] |= level->values[s];
+        }
+    }
+    return e;
+}
+
 struct config edits_topic_level(const struct topic_facts *topic)
 {
     struct config level = topic->config;

@@ -12,6 +12,10 @@ struct edited {
 
 struct edited edits_apply(const struct change *c, const struct config *level);
 
+/* The same, for judging. SUBTRACT takes nothing from a value that was stored with spaces in it,
+ * which no look-up shows, so this does not count on it. */
+struct edited edits_apply_at_worst(const struct change *c, const struct config *level);
+
 /* The settings that are made on the topic itself. */
 struct config edits_topic_level(const struct topic_facts *topic);
 

@@ -165,7 +165,7 @@ static void judge_topic(struct trial *t, const struct view *view)
         return;
     }
     struct config level = edits_topic_level(topic);
-    struct edited e = edits_apply(t->change, &level);
+    struct edited e = edits_apply_at_worst(t->change, &level);
     const struct cluster_facts *cluster = &view->cluster;
     if (cluster->broker_count == 0 && view == t->court->live) {
         charge_unverified(t, e.removed, "the brokers' own configuration could not be read");
@@ -186,7 +186,7 @@ static struct transition inherit(const struct trial *t, const struct cluster_fac
     struct cluster_facts next_cluster = *cluster;
     struct broker_facts next_broker = *broker;
     struct config *level = on_broker ? &next_broker.dynamic : &next_cluster.defaults;
-    struct edited e = edits_apply(t->change, level);
+    struct edited e = edits_apply_at_worst(t->change, level);
     *level = e.level;
 
     struct transition tr = {.removed = e.removed};

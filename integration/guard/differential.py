@@ -194,6 +194,8 @@ class Walk:
         self.outcomes.update(["refused", *harm])
 
     def spell(self, value: object) -> str:
+        if value in KEYS["cleanup.policy"][1]:
+            return str(value)  # with spaces, SUBTRACT fails silently, and that is reported as drift
         plain = isinstance(value, str) or value == -7 or value == -1
         return self.random.choice(["{}", " {} "] + ([] if plain else ["+{}", "00{}"])).format(value)
 

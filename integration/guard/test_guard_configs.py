@@ -146,6 +146,15 @@ def test_append_and_subtract(kafka, admin):
     assert_setting(kafka, topic, "cleanup.policy", "compact")
 
 
+def test_subtract_takes_nothing_from_a_value_spelt_with_spaces(kafka, guarded, admin):
+    topic = kafka.create_topic(config={"cleanup.policy": "delete, compact"}, replicas=1)
+    edits = [("cleanup.policy", SUBTRACT, "compact"), ("delete.retention.ms", SET, 1)]
+    assert_refused(admin.edit(topic, *edits), "delete.retention.ms")
+    assert_passed(admin.edit(topic, edits[0]))
+    assert_setting(kafka, topic, "cleanup.policy", "delete,compact")
+    assert audited(guarded, resource=topic, verdict="drift")["new"] == "compact,delete"
+
+
 @pytest.mark.parametrize("spelling", ["+1000", "0001000", " 1000\t", "\x001000", "-0"])
 def test_a_value_is_read_as_the_broker_reads_it(admin, topic, spelling):
     assert_refused(admin.set(topic, "retention.ms", spelling), "would go from")

@@ -18,6 +18,8 @@ static void settings_are_judged_by_their_effect(void **state)
         {"", "cleanup.policy=", DECISION_ALLOWED},
         {"", "cleanup.policy+=compact", DECISION_REFUSED},
         {"cleanup.policy=compact,delete", "cleanup.policy-=compact", DECISION_ALLOWED},
+        {"cleanup.policy=compact", "cleanup.policy-=compact;delete.retention.ms=1",
+         DECISION_REFUSED},
         {"cleanup.policy=compact", "retention.ms=1", DECISION_REFUSED},
         {"", "min.cleanable.dirty.ratio=0.1", DECISION_ALLOWED},
         {"cleanup.policy=compact,delete", "cleanup.policy;delete.retention.ms=1", DECISION_ALLOWED},
