@@ -75,6 +75,20 @@ def test_a_pause_outlasts_a_crash(kafka, start_holdfast):
         assert texts(worker.take(1)) == ["waits"]
 
 
+def test_a_reload_changes_a_running_queue(kafka, start_holdfast):
+    queue = Queue(kafka, start_holdfast(kafka, CONFIG))
+    queue.send([record("first", "a")])
+    with queue.worker() as worker:
+        assert worker.settle(reject=worker.take(1)) == 0
+        queue.wait_for(dead_lettered=1)
+        rule = {"group": queue.group, "max_deliveries": 1, "match": {"key": "b"}}
+        queue.holdfast.reload({**CONFIG, "queues": [rule]})
+        queue.holdfast.wait_for_log("reloaded")
+        queue.send([record("filtered", "a"), record("second", "b")])
+        assert worker.settle(release=worker.take(1)) == 0
+        assert [letter.value() for letter in queue.dead_letters(2)] == [b"first", b"second"]
+
+
 def test_replay_goes_back_for_one_group_by_offset_or_time(kafka, queue):
     base_ms = int(time.time() - 3600) * 1000
     queue.send({**record(n, id=n), "timestamp": base_ms + 600_000 * n} for n in range(6))
