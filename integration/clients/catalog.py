@@ -93,6 +93,7 @@ CLIENTS: Mapping[str, Client] = {
             "librdkafka-debian",
             python("librdkafka_driver.py", "/usr/bin/python3"),
             (*NEW_GROUPS, "commit-metadata", "delete-records", "group-offsets", "delete-groups"),
+            "PLAIN",  # Kafka 4 refuses this release's SCRAM
         ),
         Client("franz-go", go),
         # sarama and kafka-go leave SCRAM to another library.
