@@ -241,6 +241,11 @@ size_t keys_memory_bytes(const struct queue *queue);
 
 void state_forget_ids(struct queue *queue, uint64_t chunk_number);
 
+/* sweep.c */
+
+/* Returns when to call again. */
+uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
+
 /* intake.c */
 
 /* Returns when to call again. */

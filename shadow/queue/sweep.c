@@ -1,0 +1,78 @@
+/* Chooses the records whose payloads a partition's next sweep reads again. */
+#include "shadow/queue/table.h"
+
+enum {
+    /* Between two sweeps, so that a trickle of retries cannot starve reading. */
+    SWEEP_PAUSE_MS = 250,
+};
+
+static bool errand_has_room(const struct queue *queue, enum errand errand)
+{
+    return table_errand_bytes(queue, errand) <= queue->config.limits.cache_bytes / 2;
+}
+
+static void want(struct queue *queue, struct queue_entry *entry)
+{
+    table_lift(queue, entry);
+    table_put(queue, entry, PLACE_WANTED);
+}
+
+static size_t want_page(struct queue *queue, struct page *page, enum errand errand, size_t most)
+{
+    size_t count = 0;
+    for (struct queue_entry *e = page->entries; e != NULL && count < most; e = e->page_next) {
+        if (e->place == PLACE_COLD && table_errand(e) == errand) {
+            want(queue, e);
+            count++;
+        }
+    }
+    return count;
+}
+
+/* When more are due than one sweep takes, those that have waited longest may lie all over the log,
+ * and every sweep would read it whole. So it takes the first of them and its neighbours. */
+static void choose_wanted(struct queue *queue, struct partition *p, enum errand errand)
+{
+    size_t count = 0;
+    struct queue_entry *entry = p->cold[errand];
+    for (; entry != NULL && count < SWEEP_RECORDS; entry = entry->next) {
+        count++;
+    }
+    if (entry == NULL) {
+        while (p->cold[errand] != NULL) {
+            want(queue, p->cold[errand]);
+        }
+        return;
+    }
+    struct page *first = p->cold[errand]->page;
+    for (struct page *page = first; page != NULL && count > 0; page = page->next) {
+        count -= want_page(queue, page, errand, count);
+    }
+    for (struct page *page = first; page != p->pages && count > 0;) {
+        page = page->prev;
+        count -= want_page(queue, page, errand, count);
+    }
+}
+
+uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms)
+{
+    if (p->sweep.count > 0) {
+        return QUEUE_NEVER;
+    }
+    if (p->next_sweep_ms == QUEUE_NEVER) {
+        p->next_sweep_ms = now_ms + SWEEP_PAUSE_MS;
+    }
+    for (enum errand errand = 0; errand < ERRAND_COUNT; errand++) {
+        if (p->cold[errand] == NULL || !errand_has_room(queue, errand)) {
+            continue;
+        }
+        if (now_ms < p->next_sweep_ms) {
+            return p->next_sweep_ms;
+        }
+        choose_wanted(queue, p, errand);
+    }
+    if (p->sweep.count > 0) {
+        p->next_sweep_ms = QUEUE_NEVER;
+    }
+    return QUEUE_NEVER;
+}
