@@ -51,6 +51,22 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
     arena_fini(&arena);
 }
 
+/* Whether the record is of an earlier topic of this name, whose loss nobody has accepted. It is
+ * then the only proof of what that topic held, and outlasts whatever befalls a namesake. */
+static bool proves_loss(const struct entry *e, const struct moment *m)
+{
+    struct arena arena = {0};
+    struct findings drift = catalog_drift(e, m->policy, &arena);
+    bool is_lost = findings_find(&drift, ACTION_DELETE_TOPIC, "topic") != NULL;
+    arena_fini(&arena);
+    return is_lost;
+}
+
+static bool is_sealed(const struct catalog *c, const struct entry *e)
+{
+    return catalog_is_foreign(c) && entry_has_record(e) && !e->record.facts.gone;
+}
+
 static void create(struct catalog *c, const struct ruling *done, const struct moment *m)
 {
     struct topic_facts facts = {.name = done->change->resource.name, .id = done->topic_id};
@@ -59,6 +75,12 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
         return; /* the default is not known; the watcher will see what it was */
     }
     struct entry *e = catalog_find_or_add(c, facts.name);
+    /* Another count has passed the guard only by an operator's leave. */
+    if (is_sealed(c, e) ||
+        (proves_loss(e, m) && facts.partition_count == e->record.facts.partition_count)) {
+        e->look_due_ms = m->now_ms + 1;
+        return;
+    }
     facts.replicas = facts.replicas > 0 ? facts.replicas : 1;
     facts.recreated_at_ms = entry_has_record(e) ? m->unix_ms : 0;
     record_fini(&e->record);
@@ -69,13 +91,15 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
     note_change(c, e, m);
 }
 
-static void delete_topic(struct entry *e, const struct moment *m)
+static void delete_topic(const struct catalog *c, struct entry *e, const struct moment *m)
 {
+    if (!is_sealed(c, e) && !proves_loss(e, m)) {
+        e->record.facts.gone = true;
+        e->record.gone_at_ms = m->unix_ms;
+    }
     e->deleted_id = e->state == ENTRY_LIVE ? e->seen.id : e->record.facts.id;
     e->state = ENTRY_ABSENT;
     record_free_facts(&e->seen);
-    e->record.facts.gone = true;
-    e->record.gone_at_ms = m->unix_ms;
 }
 
 void catalog_apply(struct catalog *c, const struct ruling *done, const struct moment *m)
@@ -98,7 +122,7 @@ void catalog_apply(struct catalog *c, const struct ruling *done, const struct mo
         return;
     }
     if (change->kind == CHANGE_DELETE_TOPIC) {
-        delete_topic(e, m);
+        delete_topic(c, e, m);
         note_change(c, e, m);
         return;
     }

@@ -216,6 +216,26 @@ static void a_vanished_topic_is_drift_even_if_it_was_last_seen_empty(void **stat
     assert_true(catalog_lend_record(entry(w), &w->arena).gone);
 }
 
+static void neither_creating_nor_deleting_a_namesake_accepts_a_loss(void **state)
+{
+    struct world *w = *state;
+    SEE(w, 1, 2, 30, .end_offset = 50);
+    SEE(w, .partitions = 0);
+    pass(w, (struct change){CHANGE_CREATE_TOPIC, .partition_count = 2, .replicas = 3});
+    assert_int_equal(drift(w), 1);
+    SEE(w, 2, .partitions = 2);
+    assert_int_equal(drift(w), 2); /* the records, and the retention */
+    pass(w, (struct change){.kind = CHANGE_DELETE_TOPIC});
+    assert_int_equal(drift(w), 1);
+    assert_int_equal(recorded_days(w), 30);
+    assert_int_equal(facts_record_count(&entry(w)->record.facts), 100);
+
+    /* Another count passes the guard only by an operator's leave, and is the new shape. */
+    pass(w, (struct change){CHANGE_CREATE_TOPIC, .partition_count = 5, .replicas = 3});
+    assert_int_equal(drift(w), 0);
+    assert_int_equal(entry(w)->record.facts.partition_count, 5);
+}
+
 static void replicas_in_motion_are_not_recorded(void **state)
 {
     struct world *w = *state;
@@ -263,9 +283,12 @@ static void another_cluster_changes_no_record(void **state)
     SEE(w, 1, 2, .retention_days = 5);
     w->cluster_id = "two";
     SEE(w, 1, 2, 90, .end_offset = 9);
+    pass(w, (struct change){.kind = CHANGE_DELETE_TOPIC});
+    pass(w, (struct change){CHANGE_CREATE_TOPIC, .partition_count = 7, .replicas = 3});
+    assert_false(entry(w)->record.facts.gone);
     assert_int_equal(recorded_days(w), 5);
     assert_int_equal(facts_record_count(&entry(w)->record.facts), 0);
-    assert_int_equal(w->reports, 1);
+    assert_int_equal(w->reports, 2); /* the cluster, and the topic that it lacks */
 }
 
 static void inherited_values_follow_the_weakest_broker_even_while_it_is_away(void **state)
@@ -313,6 +336,7 @@ int main(void)
         CASE(a_lagging_broker_does_not_bring_a_deleted_topic_back),
         CASE(a_deleted_topic_that_returns_in_another_shape_stays_drift),
         CASE(a_vanished_topic_is_drift_even_if_it_was_last_seen_empty),
+        CASE(neither_creating_nor_deleting_a_namesake_accepts_a_loss),
         CASE(replicas_in_motion_are_not_recorded),
         CASE(offsets_never_go_back_and_belong_to_one_log),
         CASE(an_unchanged_topic_is_not_saved_again),
