@@ -172,6 +172,8 @@ def test_doctor_asks_for_no_more_than_the_named_queues_need(secure_kafka, doctor
     config = settings(secure_kafka, "MTLS", certified(secure_kafka.authority.issue(user)))
     secure_kafka.allow(user, ["describe", "describe_configs"], topic="*")
     secure_kafka.allow(user, ["describe_configs"], cluster=True)
+    assert "lacks Describe on the cluster" in doctor(config, "--no-queues").stdout
+    secure_kafka.allow(user, ["describe"], cluster=True)
     assert doctor(config, "--no-queues").returncode == 0
 
     secure_kafka.allow(user, ["read"], topic=topic, prefixed=True)

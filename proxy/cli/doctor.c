@@ -13,6 +13,7 @@
 #include "proxy/scout/identity.h"
 #include "proxy/scout/scout.h"
 #include "proxy/scout/tunnel.h"
+#include "proxy/wire/errors.h"
 #include "shadow/cluster/client.h"
 #include "shadow/cluster/lookup.h"
 
@@ -152,6 +153,16 @@ static void check_grant(struct doctor *d, struct grant grant)
     }
 }
 
+/* Any other failure, such as a cluster too old to list them, is not for want of a right. */
+static bool may_list_moves(const struct topology *topology, struct arena *arena)
+{
+    struct partition_move *moves = NULL;
+    size_t count = 0;
+    struct failure failure;
+    return topology->moves(topology->context, arena, &moves, &count, &failure) ||
+           strstr(failure.cause, error_name(ERROR_CLUSTER_AUTHORIZATION_FAILED)) == NULL;
+}
+
 /* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
 static void check_reading(struct doctor *d, const struct topology *topology)
 {
@@ -181,12 +192,15 @@ static void check_reading(struct doctor *d, const struct topology *topology)
 
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */
-    struct grant grant = {"guard", RIGHT(ACL_DESCRIBE_CONFIGS), .kind = RESOURCE_KIND_CLUSTER};
-    bool is_read = lookup_cluster(topology, &survey, d->arena, &cluster, &failure);
-    if (!is_read) {
+    struct grant grant = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                          .kind = RESOURCE_KIND_CLUSTER};
+    uint32_t allowed = may_list_moves(topology, d->arena) ? RIGHT(ACL_DESCRIBE) : 0;
+    if (lookup_cluster(topology, &survey, d->arena, &cluster, &failure)) {
+        allowed |= RIGHT(ACL_DESCRIBE_CONFIGS);
+    } else {
         note(d, OUTCOME_FAILED, "brokers", failure.cause);
     }
-    judge(d, grant, is_read ? grant.rights : 0);
+    judge(d, grant, allowed);
 }
 
 static void check_guard(struct doctor *d)
