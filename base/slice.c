@@ -24,6 +24,17 @@ int slice_compare(struct slice a, struct slice b)
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+struct slice slice_trim(struct slice s)
+{
+    while (s.size > 0 && s.data[0] <= ' ') {
+        s = slice_skip(s, 1);
+    }
+    while (s.size > 0 && s.data[s.size - 1] <= ' ') {
+        s.size--;
+    }
+    return s;
+}
+
 struct slice slice_split(struct slice *rest, uint8_t separator)
 {
     struct slice all = *rest;

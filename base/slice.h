@@ -62,6 +62,9 @@ int slice_compare(struct slice a, struct slice b);
  * separator it returns everything, and `rest` becomes null. */
 struct slice slice_split(struct slice *rest, uint8_t separator);
 
+/* Without the spaces and control characters at either end, as Java's String.trim. */
+struct slice slice_trim(struct slice s);
+
 /* Reads an optional minus sign and ASCII digits, and nothing else. */
 MUST_USE bool slice_to_int64(struct slice s, int64_t *value);
 

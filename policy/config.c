@@ -27,18 +27,6 @@ int64_t config_get(const struct config *c, enum setting s)
     return config_has(c, s) ? c->values[s] : setting_row(s)->built_in;
 }
 
-/* As Java's String.trim, which takes control characters too. */
-static struct slice trim(struct slice text)
-{
-    while (text.size > 0 && text.data[0] <= ' ') {
-        text = slice_skip(text, 1);
-    }
-    while (text.size > 0 && text.data[text.size - 1] <= ' ') {
-        text.size--;
-    }
-    return text;
-}
-
 static bool parse_integer(struct slice text, enum negative_means negative, int64_t *value)
 {
     if (text.size > 1 && text.data[0] == '+' && text.data[1] != '-') {
@@ -86,7 +74,7 @@ static bool parse_cleanup(struct slice text, int64_t *value)
 {
     *value = 0;
     for (struct slice rest = text; text.size > 0 && rest.data != NULL;) {
-        struct slice word = trim(slice_split(&rest, ','));
+        struct slice word = slice_trim(slice_split(&rest, ','));
         if (slice_is(word, cleanup_words[CLEANUP_DELETE])) {
             *value |= CLEANUP_DELETE;
         } else if (slice_is(word, cleanup_words[CLEANUP_COMPACT])) {
@@ -103,7 +91,7 @@ bool setting_parse(enum setting s, struct slice text, int64_t *value)
     if (text.data == NULL) {
         return false;
     }
-    text = trim(text);
+    text = slice_trim(text);
     switch (setting_row(s)->type) {
     case TYPE_FLAG:
         return parse_flag(text, value);

@@ -122,12 +122,21 @@ static void a_part_cannot_exceed_the_whole(void **state)
     assert_aborts(skip_too_much, "broken invariant");
 }
 
+static void trimming_takes_only_the_ends(void **state)
+{
+    (void)state;
+    assert_true(slice_is(slice_trim((struct slice){(const uint8_t *)"\t a b\n", 7}), "a b"));
+    assert_int_equal(slice_trim(slice_of("  ")).size, 0);
+    assert_null(slice_trim(SLICE_NULL).data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(comparisons_agree_with_the_c_library),
         cmocka_unit_test(null_acts_as_empty),
         cmocka_unit_test(splitting_keeps_empty_parts),
+        cmocka_unit_test(trimming_takes_only_the_ends),
         cmocka_unit_test(every_int64_is_read_back),
         cmocka_unit_test(only_plain_decimal_numbers_are_read),
         cmocka_unit_test(a_part_cannot_exceed_the_whole),

@@ -12,22 +12,10 @@ static const char *const verb_names[] = {
     [QUEUE_RENEW] = "renew",
 };
 
-/* Control characters go too: librdkafka's bindings count the NUL at the end. */
-static struct slice trim(struct slice text)
-{
-    while (text.size > 0 && text.data[0] <= ' ') {
-        text = slice_skip(text, 1);
-    }
-    while (text.size > 0 && text.data[text.size - 1] <= ' ') {
-        text.size--;
-    }
-    return text;
-}
-
 static bool read_verb(struct slice name, enum queue_verb *verb)
 {
     for (size_t i = 0; i < COUNT_OF(verb_names); i++) {
-        if (slice_is(trim(name), verb_names[i])) {
+        if (slice_is(slice_trim(name), verb_names[i])) {
             *verb = (enum queue_verb)i;
             return true;
         }
@@ -44,7 +32,7 @@ static bool read_clause(struct slice clause, struct verbs *verbs)
     while (clause.data != NULL) {
         int64_t offset = 0;
         if (verbs->count == VERBS_LISTED_MAX ||
-            !slice_to_int64(trim(slice_split(&clause, ',')), &offset)) {
+            !slice_to_int64(slice_trim(slice_split(&clause, ',')), &offset)) {
             return false;
         }
         verbs->listed[verbs->count++] = (struct listed_verb){offset, verb};
@@ -78,7 +66,7 @@ static bool read_list(struct slice text, struct verbs *verbs)
 void verbs_parse(struct slice metadata, struct verbs *verbs)
 {
     const size_t prefix_size = strlen(PREFIX);
-    struct slice text = trim(metadata);
+    struct slice text = slice_trim(metadata); /* librdkafka's bindings send a NUL too */
     verbs->last = QUEUE_ACCEPT;
     verbs->count = 0;
     if (text.size < prefix_size || strncasecmp((const char *)text.data, PREFIX, prefix_size) != 0) {
