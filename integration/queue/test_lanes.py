@@ -2,15 +2,18 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from harness import messages, unique, wait_until
 from harness.raw import Connection
+from harness.wire import Writer
 from workers import (
     FENCED_INSTANCE_ID,
     ILLEGAL_GENERATION,
     INVALID_REQUEST,
+    LEAVE_GROUP,
     OFFSET_OUT_OF_RANGE,
     REBALANCE_IN_PROGRESS,
     STALE_MEMBER_EPOCH,
@@ -304,6 +307,26 @@ def test_a_static_member_replaces_its_former_self_at_once(hire):
             assert (old.heartbeat(), old.commit(), old.join()) == (FENCED_INSTANCE_ID,) * 3
 
 
+@either_protocol
+def test_an_admin_client_removes_a_static_member_by_its_instance_id(hire, kind):
+    with hire(kind, instance="pod-1") as worker, hire() as heir:
+        worker.take(4)
+
+        def remove(instance):
+            body = Writer().string(worker.group).count(1).string("").string(instance)
+            answer = heir.call(LEAVE_GROUP, 3, body)
+            if error := answer.int16():
+                return error
+            assert (answer.count(), answer.string(), answer.string()) == (1, "", instance)
+            return answer.int16()
+
+        assert remove("pod-2") != 0
+        assert worker.heartbeat() == 0
+        assert remove("pod-1") == 0
+        assert worker.heartbeat() == UNKNOWN_MEMBER_ID
+        assert values(heir.drain(4)) == numbered(4)
+
+
 def test_under_kip_848_an_instance_id_is_free_once_its_connection_closes(hire):
     twin = hire(RawConsumerWorker, instance="pod-1")
     with hire(RawConsumerWorker, instance="pod-1") as old:
@@ -352,6 +375,27 @@ def test_an_answer_keeps_to_its_size_but_for_one_large_record(kafka, hire):
         while sum(sizes) < 30:
             sizes.append(len(worker.poll(max_bytes=5000)))
         assert max(sizes) == 4
+
+
+def test_answers_that_are_not_read_stay_within_the_memory_limit(kafka, start_holdfast):
+    topic, limit = kafka.create_topic(), 32 << 20
+    kafka.produce(topic, [b"x" * 900_000] * 8)
+    config = {"limits": {"memory": "32MiB", "frame": "8MiB"}, "queue_defaults": {"prefetch": 8}}
+    holdfast = start_holdfast(kafka, config)
+    with RawWorker(holdfast.bootstrap, unique("g"), topic) as worker:
+        start = worker.position
+        worker.take(8)
+        options = {"partition": worker.lane, "max_bytes": limit, "max_wait_ms": 0}
+        with ExitStack() as stack:
+            for _ in range(24):
+                deaf = stack.enter_context(Connection(holdfast.bootstrap))
+                deaf.send(messages.fetch_request(worker.queue, start, **options))
+                deaf.read_exactly(4)
+                assert holdfast.metric("holdfast_memory_bytes") <= limit
+            assert holdfast.metric("holdfast_memory_bytes") > limit / 2
+            assert worker.heartbeat() == 0
+        worker.position = start
+        assert len(worker.drain(8)) == 8
 
 
 def test_one_record_in_500_kills_its_worker_and_only_that_one_is_dead_lettered(kafka, hire):

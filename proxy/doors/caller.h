@@ -28,6 +28,7 @@ struct caller {
     bool has_visited; /* the runner's thread has seen it */
 
     struct tie *ties;
+    bool awaits_store; /* so its heartbeats cannot get through; the runner's, as the ties are */
     struct task task;
     bool was_closed_by_client;
 };

@@ -51,6 +51,11 @@ bool budget_admit(struct budget *b, enum claim claim, size_t bytes)
     return true;
 }
 
+bool budget_has_room(const struct budget *b, enum claim claim)
+{
+    return value_of(b->used_bytes) < budget_ceiling(b, claim) + atomic_load(&b->stuck_bytes);
+}
+
 bool budget_is_tight(const struct budget *b)
 {
     return value_of(b->used_bytes) > value_of(b->limit_bytes) / 2;

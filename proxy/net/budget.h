@@ -48,4 +48,5 @@ MUST_USE bool budget_admit(struct budget *b, enum claim claim, size_t bytes);
 /* How full the budget may be once such a claim is admitted. */
 size_t budget_ceiling(const struct budget *b, enum claim claim);
 
+bool budget_has_room(const struct budget *b, enum claim claim);
 bool budget_is_tight(const struct budget *b);

@@ -338,6 +338,11 @@ void **exchange_connection_state(struct exchange *e)
     return &e->connection->stage_states[e->stage];
 }
 
+bool exchange_has_room(const struct exchange *e)
+{
+    return budget_has_room(connection_budget(e->connection), CLAIM_LARGE_REQUEST);
+}
+
 int16_t exchange_broker_version(const struct exchange *e, enum api_key key)
 {
     const struct connection *c = e->connection;

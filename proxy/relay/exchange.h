@@ -90,6 +90,8 @@ void **exchange_connection_state(struct exchange *e);
 
 /* The newest version that the broker and holdfast share; -1 if none, or if not yet known. */
 int16_t exchange_broker_version(const struct exchange *e, enum api_key key);
+/* Whether limits.memory has room for a large answer. A stage that can put one off asks first. */
+bool exchange_has_room(const struct exchange *e);
 
 /* Ends: the request goes on unchanged, and its answer goes to whoever asked. */
 void exchange_pass(struct exchange *e);

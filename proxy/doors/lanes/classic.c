@@ -244,16 +244,30 @@ bool lanes_heartbeat(struct lanes *lanes, struct exchange *e)
 struct leaving {
     struct lane_call c;
     struct leave_group message;
+    bool is_ours;
 };
+
+/* An admin client may name a static member by its instance id alone. */
+static struct member *leaver(struct leaving *l, const struct leaving_member *entry)
+{
+    const struct roster *roster = &l->c.lanes->roster;
+    struct member *instance =
+        roster_instance(roster, l->message.group_id, entry->group_instance_id);
+    if (instance != NULL && entry->member_id.size == 0) {
+        return instance;
+    }
+    return roster_identify(roster, &l->c.call, l->message.group_id, entry->member_id,
+                           entry->group_instance_id);
+}
 
 static void serve_leave(struct call *call)
 {
     struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
     for (size_t i = 0; i < l->message.member_count; i++) {
         struct leaving_member *entry = &l->message.members[i];
-        struct member *member = roster_identify(&l->c.lanes->roster, call, l->message.group_id,
-                                                entry->member_id, entry->group_instance_id);
+        struct member *member = leaver(l, entry);
         if (member != NULL) {
+            l->is_ours = true;
             member_free(member, QUEUE_LEFT);
         }
         entry->error_code = call->error_code;
@@ -265,6 +279,10 @@ static void serve_leave(struct call *call)
 static void answer_leave(struct call *call)
 {
     struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
+    if (!l->is_ours) {
+        call_pass(call);
+        return;
+    }
     l->message.error_code = call->error_code;
     leave_group_response_encode(&l->message, call->header->version, &call->answer);
     call_answer(call);
@@ -279,11 +297,17 @@ bool lanes_leave(struct lanes *lanes, struct exchange *e)
         exchange_abort_malformed(e, &r);
         return true;
     }
-    if (message.member_count == 0 || !is_ours(message.members[0].member_id)) {
+    bool has_mark = false;
+    for (size_t i = 0; i < message.member_count; i++) {
+        has_mark |= is_ours(message.members[i].member_id);
+    }
+    /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
+    if (!has_mark && lanes->roster.member_count == 0) {
         return false;
     }
     struct leaving *l = lane_call_new(lanes, e, sizeof *l);
     l->message = message;
+    l->is_ours = has_mark;
     call_visit_group(&l->c.call, message.group_id, serve_leave, answer_leave);
     return true;
 }

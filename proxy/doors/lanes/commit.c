@@ -27,9 +27,19 @@ static int16_t stale_error(const struct committing *m)
 
 static void end_wait(struct committing *m)
 {
-    if (--m->waits == 0) {
-        call_return(&m->c.call);
+    struct call *call = &m->c.call;
+    if (--m->waits > 0) {
+        return;
     }
+    if (call->caller->awaits_store) {
+        call->caller->awaits_store = false;
+        struct member *member =
+            roster_member(&m->c.lanes->roster, m->request.group_id, m->request.member_id);
+        if (member != NULL && member->coordinator.caller == call->caller) {
+            member_heard(member, call->caller);
+        }
+    }
+    call_return(call);
 }
 
 static void on_synced(struct grant_sync *sync, bool durable)
@@ -123,6 +133,7 @@ static void serve_commit(struct call *call)
             commit_lane(m, member, &m->c.names[i], &list->topics[i].partitions[j]);
         }
     }
+    call->caller->awaits_store = m->waits > 1;
     end_wait(m);
 }
 

@@ -3,6 +3,7 @@
  * seek and a resumed pause all look alike. One with nothing to serve is parked.
  *
  * Limits  An answer holds 8 MiB, or one larger record. A fetch is parked for 5 s at most.
+ *         While limits.memory has no room, answers are empty and deliveries wait in their lanes.
  */
 #include "proxy/wire/fetch.h"
 
@@ -39,6 +40,7 @@ struct fetching {
     struct lane_call c;
     struct fetch_request request;
     int16_t session_error;
+    bool has_room;
     struct want *wants;
     size_t want_count;
     struct runner_timer *timer;
@@ -134,10 +136,12 @@ static bool collect(struct fetching *f)
         struct partition_entry *entry = want->entry;
         struct grant *grant = grant_of(want);
         entry->high_watermark = entry->offset;
-        if (grant != NULL) {
+        if (grant != NULL && f->has_room) {
             fill(want, grant, answer_bytes);
             answer_bytes += want->records.size;
             entry->records = buffer_slice(&want->records);
+        }
+        if (grant != NULL) {
             entry->high_watermark = grant->lane.end;
         }
         has_error |= entry->error_code != ERROR_NONE;
@@ -188,6 +192,7 @@ static void park(struct fetching *f)
     for (size_t i = 0; i < f->want_count; i++) {
         struct want *want = &f->wants[i];
         struct grant *grant = grant_of(want);
+        grant = f->has_room ? grant : NULL;
         f->park_ms = smaller(f->park_ms, park_limit_ms(f, grant));
         if (grant != NULL) {
             want->waiter = (struct waiter){.wake = on_wake, .room_bytes = room_for(want, 0)};
@@ -236,6 +241,10 @@ static void answer(struct call *call)
     if (f->session_error == ERROR_NONE) {
         topic_list_fail(&f->request.list, call->error_code);
         response.list = f->request.list;
+    }
+    /* Other answers may have taken the room since this one was begun. */
+    for (size_t i = 0; i < f->want_count && !exchange_has_room(call->exchange); i++) {
+        f->wants[i].entry->records = slice_of("");
     }
     fetch_response_encode(&response, call->header->version, &call->answer);
     for (size_t i = 0; i < f->want_count; i++) {
@@ -290,6 +299,7 @@ static void route(struct call *call)
     } else if (!list_wants(f)) {
         call->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
     } else {
+        f->has_room = exchange_has_room(call->exchange);
         call_on_crowded(call, serve_hurry);
     }
     call_visit(call, serve_fetch, answer);

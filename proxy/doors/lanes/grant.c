@@ -28,11 +28,27 @@ static uint64_t now_ms(const struct grant *grant)
     return runner_now_ms(grant->source->all->doorway->runner);
 }
 
+struct pace {
+    size_t prefetch;
+    uint64_t lease_ms;
+};
+
+static struct pace pace_of(const struct source *source)
+{
+    const struct settings *settings = settings_acquire(source->all->doorway->env->settings);
+    const struct queue_rule *rule =
+        queue_rule_find(&settings->queues, source->group, source->topic->name);
+    struct pace pace = {rule->prefetch, rule->lease_ms};
+    settings_release(settings);
+    return pace;
+}
+
 /* Dealing. */
 
 static bool may_take(const struct grant *grant)
 {
     return grant->state == GRANT_ACTIVE && grant->holder != NULL &&
+           portion_may_grow(&grant->portion) &&
            grant->lane.held < window_limit(&grant->window, now_ms(grant));
 }
 
@@ -46,6 +62,7 @@ const struct delivery *grant_take(struct grant *grant, size_t max_bytes)
     if (all->highest_offset <= grant->lane.end) {
         all->highest_offset = grant->lane.end + 1;
     }
+    portion_add(&grant->portion, runner_is_on_trial(grant->holder));
     grant->sent_ms = now_ms(grant);
     return lane_append(&grant->lane, held, grant->sent_ms);
 }
@@ -166,7 +183,8 @@ static void end(struct grant *grant, enum queue_parting parting)
 {
     struct source *source = grant->source;
     grant->state = GRANT_ENDED;
-    drop_holder(grant, parting);
+    drop_holder(grant, portion_parting(&grant->portion, parting));
+    portion_remove(&grant->portion, grant->lane.held);
     lane_fini(&grant->lane);
     pool_give_back(&source->topic->pool, grant->number);
     wake(grant);
@@ -222,7 +240,11 @@ void grant_free(struct grant *grant, enum queue_parting parting)
 
 static void on_expired(void *context)
 {
-    grant_revoke(context, QUEUE_EXPIRED, "the lease ran out");
+    struct grant *grant = context;
+    if (portion_has_expired(&grant->portion, pace_of(grant->source).lease_ms,
+                            lease_shape.max_leases, now_ms(grant))) {
+        grant_revoke(grant, QUEUE_EXPIRED, "the lease ran out");
+    }
 }
 
 static void join_queue(struct grant *grant)
@@ -267,15 +289,6 @@ static const struct runner_queue_events queue_events = {on_ready, on_down, deal}
 
 /* Beginnings. */
 
-static size_t configured_prefetch(const struct source *source)
-{
-    const struct settings *settings = settings_acquire(source->all->doorway->env->settings);
-    size_t prefetch =
-        queue_rule_find(&settings->queues, source->group, source->topic->name)->prefetch;
-    settings_release(settings);
-    return prefetch;
-}
-
 static void schedule_probe(struct grant *grant)
 {
     uint64_t now = now_ms(grant);
@@ -296,6 +309,7 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
     }
     grant->worker = terms->worker;
     grant->principal = terms->principal;
+    grant->portion.workload = terms->workload;
     grant->source = source;
     DL_APPEND(source->grants, grant);
     grant->coordinator = terms->coordinator;
@@ -307,7 +321,7 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
     lane_init(&grant->lane, grants->highest_offset);
 
     grant->start_ms = now_ms(grant);
-    window_init(&grant->window, configured_prefetch(source), grant->start_ms);
+    window_init(&grant->window, pace_of(source).prefetch, grant->start_ms);
     grant->probe_timer = runner_timer_new(grants->doorway->runner, offer, grant);
     schedule_probe(grant);
     join_queue(grant);
@@ -317,7 +331,7 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
 void grant_configure(struct grant *grant)
 {
     if (grant->state == GRANT_ACTIVE) {
-        grant->window.fixed = configured_prefetch(grant->source);
+        grant->window.fixed = pace_of(grant->source).prefetch;
         offer(grant);
     }
 }
@@ -340,6 +354,7 @@ struct settling {
     uint64_t *sent_ms;
     size_t count;
     size_t capacity;
+    bool has_renewed;
 };
 
 static void settle(void *context, const struct delivery *delivery, enum queue_verb verb)
@@ -347,6 +362,7 @@ static void settle(void *context, const struct delivery *delivery, enum queue_ve
     struct settling *s = context;
     runner_settle(s->holder, delivery->held.entry, verb);
     if (verb == QUEUE_RENEW) {
+        s->has_renewed = true;
         return;
     }
     if (s->count == s->capacity) {
@@ -367,7 +383,12 @@ enum commit_verdict grant_commit(struct grant *grant, int64_t offset, const stru
 {
     CHECK(grant->state != GRANT_ENDED);
     struct settling s = {.holder = grant->holder};
+    int64_t oldest = lane_ack_point(&grant->lane);
     enum commit_verdict verdict = lane_commit(&grant->lane, offset, verbs, settle, &s);
+    portion_remove(&grant->portion, s.count);
+    if (s.has_renewed || lane_ack_point(&grant->lane) != oldest) {
+        portion_restart_lease(&grant->portion);
+    }
     if (s.count > 0) {
         window_commit(&grant->window, s.sent_ms, s.count, grant->lane.held == 0, now_ms(grant));
         schedule_probe(grant);

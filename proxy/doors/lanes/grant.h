@@ -16,6 +16,7 @@
 #include "proxy/doors/lanes/lane.h"
 #include "proxy/doors/lanes/pool.h"
 #include "proxy/doors/lanes/window.h"
+#include "proxy/doors/lanes/workload.h"
 
 /* Below every grant: where a lane without an owner starts and ends. */
 #define GRANT_DEAD_OFFSET INT64_C(1000000000000000)
@@ -45,6 +46,7 @@ struct grant {
     enum grant_state state;
     int32_t number; /* of its lane */
     struct lane lane;
+    struct portion portion;
     struct tie fetcher;
     const struct tie *coordinator; /* its member's */
     uint64_t principal;
@@ -73,6 +75,7 @@ struct grant_terms {
     struct uuid id;     /* the queue topic's */
     uint64_t principal;
     struct lane_layout layout;
+    struct workload *workload;     /* its member's */
     const struct tie *coordinator; /* the fetcher's tie reports to the same place */
 };
 

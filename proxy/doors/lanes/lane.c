@@ -4,6 +4,7 @@
 
 enum {
     CAPACITY_MIN = 8,
+    CAPACITY_KEPT = 64,            /* a lane with more gives back what a burst has left it */
     FAILED_MAX = VERBS_LISTED_MAX, /* enough to know any one commit when it is repeated */
 };
 
@@ -167,6 +168,9 @@ enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct 
     }
     for (size_t i = 0; i < count; i++) {
         apply(lane, listed[i], settle, context);
+    }
+    if (lane->capacity > CAPACITY_KEPT && lane->held < lane->capacity / 8) {
+        make_room(lane);
     }
     return COMMIT_APPLIED;
 }

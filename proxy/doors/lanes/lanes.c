@@ -23,7 +23,7 @@ static const struct route {
     [API_JOIN_GROUP] = {lanes_join, SCREEN_MARKS},
     [API_SYNC_GROUP] = {lanes_sync, SCREEN_MARKS},
     [API_HEARTBEAT] = {lanes_heartbeat, SCREEN_MARKS},
-    [API_LEAVE_GROUP] = {lanes_leave, SCREEN_MARKS},
+    [API_LEAVE_GROUP] = {lanes_leave, SCREEN_NONE},
     [API_CONSUMER_GROUP_HEARTBEAT] = {lanes_consumer_heartbeat, SCREEN_NONE},
     [API_FETCH] = {lanes_fetch, SCREEN_MARKS},
     [API_OFFSET_COMMIT] = {lanes_commit, SCREEN_MARKS},

@@ -8,6 +8,7 @@
  *     door.h      the handlers, one file for each family of requests
  *     names.h     which names are queue topics, and what the client may do with them
  *     roster.h    groups and members; seats.h has their subscriptions
+ *     workload.h  what a member holds over all of its lanes
  *     grant.h     a member's lane, fed from the queue; lane.h and window.h are its pure parts
  *
  * Threads  As doors.h.

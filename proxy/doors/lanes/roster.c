@@ -105,6 +105,9 @@ static void schedule(struct member *member)
 static void on_timer(void *context)
 {
     struct member *member = context;
+    if (member->coordinator.caller != NULL && member->coordinator.caller->awaits_store) {
+        member->heard_ms = member_now_ms(member);
+    }
     if (member_now_ms(member) < deadline_ms(member)) {
         schedule(member);
         return;
@@ -182,6 +185,7 @@ void member_free(struct member *member, enum queue_parting parting)
 {
     struct group *group = member->group;
     struct roster *roster = group->roster;
+    member->workload.is_shut = true;
     while (member->seats != NULL) {
         seat_free(member, member->seats, parting);
     }

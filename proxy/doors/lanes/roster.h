@@ -28,6 +28,7 @@ struct member {
     char *protocol; /* the classic protocol's assignor; NULL under KIP-848 */
     int32_t epoch;  /* under KIP-848, it rises with each change of the assignment */
     struct seat *seats;
+    struct workload workload;
     struct lane_layout layout;
 
     struct tie coordinator;

@@ -133,12 +133,14 @@ void member_yield(struct member *member, const struct assignment *owned)
     /* Some clients rejoin of their own accord when a handler fails. */
     enum queue_parting parting = member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
     struct seat *seat;
+    member->workload.is_shut = true;
     DL_FOREACH (member->seats, seat) {
         if (seat->grant != NULL && !is_owned(seat, owned)) {
             grant_free(seat->grant, parting);
             seat->grant = NULL;
         }
     }
+    member->workload.is_shut = false;
 }
 
 static bool is_over(const struct seat *seat, const struct assignment *owned)
@@ -161,6 +163,7 @@ static struct grant *grant_for(struct member *member, const struct seat *seat)
         .id = seat->id,
         .principal = member->principal,
         .layout = member->layout,
+        .workload = &member->workload,
         .coordinator = &member->coordinator,
     };
     return grant_new(&member->group->roster->grants, &terms);

@@ -122,6 +122,15 @@ static void one_stuck_delivery_costs_no_memory(void **state)
     commit(lane, lane->end, "", COMMIT_APPLIED, "accept 100;");
 }
 
+static void a_burst_leaves_no_memory_behind(void **state)
+{
+    struct lane *lane = *state;
+    deliver(lane, 50000);
+    commit(lane, lane->end - 1, "", COMMIT_APPLIED, NULL);
+    assert_in_range(lane->capacity, 1, 16);
+    commit(lane, lane->end, "", COMMIT_APPLIED, "accept 50103;");
+}
+
 #define LANE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -133,6 +142,7 @@ int main(void)
         LANE_TEST(a_commit_that_fails_does_nothing),
         LANE_TEST(what_was_accepted_cannot_be_released),
         LANE_TEST(one_stuck_delivery_costs_no_memory),
+        LANE_TEST(a_burst_leaves_no_memory_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

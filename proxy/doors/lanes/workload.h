@@ -1,0 +1,41 @@
+/*
+ * workload: what one worker holds over all of its lanes. Pure.
+ *
+ * Each queue sees only its own lane. Left at that, a record that waits while its worker runs
+ * another topic's jobs would outlast its lease, and one that lay beside another topic's poison
+ * would be taken for the cause. Either could be dead-lettered without ever having been run.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "shadow/queue/types.h"
+
+/* Zeroed, it is empty. */
+struct workload {
+    size_t held;
+    uint64_t finished;
+    const struct portion *on_trial; /* it holds a record that is being tried alone */
+    bool is_shut; /* lanes are ending, and that must not feed those that are about to */
+};
+
+/* One lane's part. Zeroed but for its workload, it is empty. */
+struct portion {
+    struct workload *workload;
+    size_t held;
+    uint64_t finished_mark; /* the workload's count is ahead by what other lanes have finished */
+    bool is_overdue;
+    uint64_t overdue_since_ms;
+};
+
+/* False while the workload is shut, or another lane has a record on trial. */
+bool portion_may_grow(const struct portion *portion);
+void portion_add(struct portion *portion, bool is_on_trial);
+void portion_remove(struct portion *portion, size_t count);
+void portion_restart_lease(struct portion *portion);
+
+/* The queue says that the lease has run out. It is still good for `lease_ms` more for each record
+ * that the worker has had on other lanes meanwhile, up to `most`. */
+bool portion_has_expired(struct portion *portion, uint64_t lease_ms, size_t most, uint64_t now_ms);
+/* What to tell the queue, so that it blames a lone record only if it was alone. */
+enum queue_parting portion_parting(const struct portion *portion, enum queue_parting parting);
