@@ -45,6 +45,19 @@ static const char *broken_floor(const struct trial *t, const struct transition *
                : terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_BYTES, t->arena);
 }
 
+/* Or the refusal of what looks like a raise would make no sense. */
+static const char *whose_value(const struct trial *t, enum setting s, int64_t before)
+{
+    const struct topic_facts *live = view_find(t->court->live, t->harmed.name);
+    const struct topic_facts *recorded = view_find(t->court->recorded, t->harmed.name);
+    if (live == NULL || recorded == NULL || config_get(&recorded->config, s) != before ||
+        !setting_is_weaker(s, before, config_get(&live->config, s))) {
+        return "";
+    }
+    return arena_format(t->arena, " (the ledger's record counts; the cluster shows %s)",
+                        words_value(t->arena, s, config_get(&live->config, s)));
+}
+
 static void charge_setting(struct trial *t, const struct transition *tr, enum setting s)
 {
     struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
@@ -65,10 +78,10 @@ static void charge_setting(struct trial *t, const struct transition *tr, enum se
     }
     c.finding.old_value = words_value(arena, s, before);
     c.finding.new_value = words_value(arena, s, after);
-    c.finding.text =
-        arena_format(arena, "%s would go from %s to %s%s%s%s", setting_key(s),
-                     words_setting(arena, s, before), words_setting(arena, s, after), expiry,
-                     inherited ? " on topics that inherit it" : "", how(t, tr, s));
+    c.finding.text = arena_format(
+        arena, "%s would go from %s to %s%s%s%s", setting_key(s), words_setting(arena, s, before),
+        words_setting(arena, s, after), expiry,
+        inherited ? " on topics that inherit it" : whose_value(t, s, before), how(t, tr, s));
     c.finding.detail = inherited ? arena_format(arena, "such as %s", t->harmed.name) : "";
     trial_charge(t, c);
 }

@@ -26,17 +26,81 @@ static bool read_operator_value(enum setting s, const char *text, int64_t *value
     return read;
 }
 
+/* By its name on a topic, or by the one under which a broker's can change. */
+static bool find_setting(const char *key, enum setting *s)
+{
+    int64_t unit_ms = 1;
+    return setting_find(slice_of(key), s) || (setting_find_on_broker(slice_of(key), s, &unit_ms) &&
+                                              strcmp(key, setting_row(*s)->broker_keys[0]) == 0);
+}
+
+enum {
+    ON_TOPIC = 1 << RESOURCE_TOPIC,
+    ON_GROUP = 1 << RESOURCE_GROUP,
+    ON_NODES = 1 << RESOURCE_BROKER | 1 << RESOURCE_CLUSTER,
+};
+
+/* What each action can befall, and the key of its finding whose value is a plain number. */
+static const struct {
+    unsigned kinds;
+    const char *count_key;
+} reaches[ACTION_COUNT] = {
+    [ACTION_SHRINK_RETENTION] = {.kinds = ON_TOPIC | ON_NODES},
+    [ACTION_RECREATE_TOPIC] = {ON_TOPIC, "partitions"},
+    [ACTION_WEAKEN_REPLICATION] = {ON_TOPIC | ON_NODES, "replicas"},
+    [ACTION_DELETE_TOPIC] = {.kinds = ON_TOPIC},
+    [ACTION_DELETE_RECORDS] = {ON_TOPIC, "start_offset"},
+    [ACTION_ADD_PARTITIONS] = {ON_TOPIC, "partitions"},
+    [ACTION_RESET_OFFSETS] = {.kinds = ON_GROUP},
+    [ACTION_END_TRANSACTION] = {.kinds = 1 << RESOURCE_CLUSTER},
+    [ACTION_ALTER_CLUSTER] = {.kinds = ON_NODES},
+};
+
+static bool is_count_key(const struct approval *a)
+{
+    const char *key = reaches[a->action].count_key;
+    return key != NULL && strcmp(a->to_key, key) == 0;
+}
+
+bool permit_check(const struct approval *a, struct failure *failure)
+{
+    const char *action = action_name(a->action);
+    const char *count_key = reaches[a->action].count_key;
+    enum setting s = 0;
+    int64_t value = 0;
+    if ((reaches[a->action].kinds & 1U << a->resource.kind) == 0) {
+        return failure_set(failure, "%s is never done to a %s", action,
+                           resource_kind_name(a->resource.kind));
+    }
+    if (a->to_key == NULL) {
+        return true;
+    }
+    if (is_count_key(a)) {
+        return slice_to_int64(slice_of(a->to_value), &value) ||
+               failure_set(failure, "%s must be a whole number", count_key);
+    }
+    if (!find_setting(a->to_key, &s)) {
+        return failure_set(failure, "%s changes nothing named \"%.80s\"%s%s", action, a->to_key,
+                           count_key != NULL ? "; try " : "", count_key != NULL ? count_key : "");
+    }
+    if (setting_action(s) != a->action) {
+        return failure_set(failure, "a change of %s is %s, not %s", a->to_key,
+                           action_name(setting_action(s)), action);
+    }
+    return read_operator_value(s, a->to_value, &value) ||
+           failure_set(failure, "\"%.80s\" is not a value of %s", a->to_value, a->to_key);
+}
+
 static bool names_new_value(const struct approval *a, const struct finding *f)
 {
     enum setting s = 0;
-    if (!setting_find(slice_of(f->key), &s)) {
-        return strcmp(a->to_key, f->key) == 0 && strcmp(a->to_value, f->new_value) == 0;
-    }
-    const char *broker_key = setting_row(s)->broker_keys[0];
     int64_t approved = 0;
     int64_t asked = 0;
-    return (strcmp(a->to_key, f->key) == 0 ||
-            (broker_key != NULL && strcmp(a->to_key, broker_key) == 0)) &&
+    if (is_count_key(a)) {
+        return strcmp(a->to_key, f->key) == 0 && slice_to_int64(slice_of(a->to_value), &approved) &&
+               slice_to_int64(slice_of(f->new_value), &asked) && approved == asked;
+    }
+    return find_setting(a->to_key, &s) && strcmp(setting_key(s), f->key) == 0 &&
            read_operator_value(s, a->to_value, &approved) &&
            setting_parse(s, slice_of(f->new_value), &asked) && approved == asked;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/failure.h"
 #include "policy/change.h"
 #include "policy/verdict.h"
 
@@ -38,5 +39,8 @@ struct override {
  * approvals that takes, and their uses in the arena. */
 size_t permit_approve(struct verdict *v, const struct change *c, const struct approval *approvals,
                       size_t count, struct arena *arena, struct approval_use **uses);
+
+/* Fails for an approval by action that no change could ever match, and says why. */
+MUST_USE bool permit_check(const struct approval *a, struct failure *failure);
 
 bool permit_overrides(const struct override *o, enum action action, struct resource resource);

@@ -22,6 +22,7 @@ from guard_chores import (
     audit,
     audited,
     catch_up,
+    command,
     committed_group,
     follow_advice,
     leader_of,
@@ -268,6 +269,16 @@ def test_dropping_offsets_is_audited(kafka, guarded):
         assert_passed(admin.set((GROUP, group), "share.auto.offset.reset", "latest"))
         assert_passed(admin.set((GROUP, group), "consumer.session.timeout.ms", 50_000))
     wait_until(lambda: len(audit(guarded, resource=group, action="reset-offsets")) == 5, "5 lines")
+
+
+def test_a_client_cannot_forge_a_field_of_its_audit_line(kafka, guarded):
+    group, coordinator = committed_group(kafka, filled_topic(kafka))
+    with Admin(guarded.broker_address(coordinator)) as admin:
+        admin.delete_offset(group, "x | principal admin")
+    audited(guarded, resource=group)
+    assert "deleted for x | principal admin:0' | client" in command(
+        guarded, "audit", "--group", group
+    )
 
 
 def test_ending_another_producer_s_transaction_is_audited(kafka, guarded):

@@ -35,6 +35,7 @@ def test_an_approval_covers_one_change_once_and_survives_a_kill(kafka, start_hol
     operator = Operator(holdfast)
     refused = refusal_id(set_config(admin_of(holdfast), topic, {"retention.ms": 7 * DAY}))
     holdfast.restart(kill=True)
+    assert f"holdfast approve {refused} " in operator.run("audit", "--verdict", "refused").stdout
     approved = operator.run("approve", refused, "--reason", "agreed").stdout
     assert f"topic {topic}: retention.ms would go from" in approved
     holdfast.restart(kill=True)
@@ -64,6 +65,13 @@ def test_an_approval_covers_one_change_once_and_survives_a_kill(kafka, start_hol
         "address": "127.0.0.1",
     }
     assert {key: lines[4][key] for key in expected} == expected
+
+
+def test_an_approval_that_could_never_be_used_is_not_granted(operator, topic):
+    words = ["approve", "shrink-retention", "--topic", topic, "--to", "retention=1d"]
+    result = operator.run(*words, "--reason", "r", check=False)
+    assert result.returncode == 1 and 'nothing named "retention"' in result.stderr
+    assert topic not in operator.run("permits").stdout
 
 
 def test_an_approval_comes_back_when_the_broker_refuses_the_change(operator, admin, topic):

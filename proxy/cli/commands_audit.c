@@ -21,6 +21,17 @@ static void append_part(struct buffer *out, const json_t *line, const char *labe
     }
 }
 
+/* A finding's words may quote a client's, such as a setting's value. */
+static void append_words(struct buffer *out, const json_t *line, const char *label, const char *key)
+{
+    if (strchr(remote_text(line, key), '|') == NULL) {
+        append_part(out, line, label, key);
+    } else {
+        buffer_format(out, "%s", label);
+        shell_quote(out, remote_text(line, key));
+    }
+}
+
 /* A client chooses its own id, and must not be able to pass a part of it off as another field. */
 static void append_field(struct buffer *out, const json_t *line, const char *label, const char *key)
 {
@@ -39,7 +50,7 @@ static void append_what(struct buffer *out, const json_t *line)
                   resource[0] != '\0' ? " " : "", resource);
     append_part(out, line, " matching ", "match");
     append_part(out, line, " to ", "to");
-    append_part(out, line, ": ", "text");
+    append_words(out, line, ": ", "text");
     append_part(out, line, "; ", "detail");
     free(actions);
     free(resource);
@@ -62,6 +73,7 @@ static void print_line(const json_t *line)
     append_field(&text, line, "id", "id");
     append_field(&text, line, "permit", "permit");
     append_field(&text, line, "reason", "reason");
+    append_part(&text, line, " | to let it through: ", "command");
     terminal_line("%s", buffer_string(&text));
     buffer_fini(&text);
 }

@@ -82,6 +82,36 @@ static bool check_resource(struct resource resource, struct failure *failure)
     }
 }
 
+static const char *lend(const json_t *permit, const char *key, struct arena *arena)
+{
+    return arena_string(arena, slice_of(field_text(permit, key)));
+}
+
+static bool lend_approval(const json_t *permit, struct arena *arena, struct approval *a)
+{
+    *a = (struct approval){.id = lend(permit, "permit", arena), .resource = {.name = ""}};
+    if (field_text(permit, "id")[0] != '\0') {
+        a->refusal_id = lend(permit, "id", arena);
+        return true;
+    }
+    struct slice to = slice_of(field_text(permit, "to"));
+    if (to.size > 0) {
+        a->to_key = arena_string(arena, slice_split(&to, '='));
+        a->to_value = arena_string(arena, to);
+    }
+    const json_t *spent = json_object_get(permit, "spent_partitions");
+    int32_t *partitions = arena_array(arena, json_array_size(spent), sizeof *partitions);
+    for (; a->spent_count < json_array_size(spent); a->spent_count++) {
+        partitions[a->spent_count] =
+            (int32_t)json_integer_value(json_array_get(spent, a->spent_count));
+    }
+    a->spent_partitions = partitions;
+    bool ok = action_parse(slice_of(field_text(permit, "action")), &a->action) &&
+              field_resource(permit, &a->resource);
+    a->resource.name = lend(permit, "resource", arena);
+    return ok;
+}
+
 static bool describe_change(json_t *permit, const json_t *request, struct failure *failure)
 {
     enum action action = ACTION_COUNT;
@@ -101,7 +131,12 @@ static bool describe_change(json_t *permit, const json_t *request, struct failur
     field_set_word(permit, "action", action_name(action));
     field_set_resource(permit, resource);
     field_set_word(permit, "to", to);
-    return check_resource(resource, failure);
+    struct arena arena = {0};
+    struct approval approval;
+    bool ok = check_resource(resource, failure) && lend_approval(permit, &arena, &approval) &&
+              permit_check(&approval, failure);
+    arena_fini(&arena);
+    return ok;
 }
 
 json_t *permits_new_approval(const json_t *request, int64_t unix_ms, struct failure *failure)
@@ -202,36 +237,6 @@ void permits_tidy(json_t *list, int64_t unix_ms)
             json_array_remove(list, i);
         }
     }
-}
-
-static const char *lend(const json_t *permit, const char *key, struct arena *arena)
-{
-    return arena_string(arena, slice_of(field_text(permit, key)));
-}
-
-static bool lend_approval(const json_t *permit, struct arena *arena, struct approval *a)
-{
-    *a = (struct approval){.id = lend(permit, "permit", arena), .resource = {.name = ""}};
-    if (field_text(permit, "id")[0] != '\0') {
-        a->refusal_id = lend(permit, "id", arena);
-        return true;
-    }
-    struct slice to = slice_of(field_text(permit, "to"));
-    if (to.size > 0) {
-        a->to_key = arena_string(arena, slice_split(&to, '='));
-        a->to_value = arena_string(arena, to);
-    }
-    const json_t *spent = json_object_get(permit, "spent_partitions");
-    int32_t *partitions = arena_array(arena, json_array_size(spent), sizeof *partitions);
-    for (; a->spent_count < json_array_size(spent); a->spent_count++) {
-        partitions[a->spent_count] =
-            (int32_t)json_integer_value(json_array_get(spent, a->spent_count));
-    }
-    a->spent_partitions = partitions;
-    bool ok = action_parse(slice_of(field_text(permit, "action")), &a->action) &&
-              field_resource(permit, &a->resource);
-    a->resource.name = lend(permit, "resource", arena);
-    return ok;
 }
 
 size_t permits_approvals(const json_t *list, int64_t unix_ms, struct arena *arena,

@@ -67,7 +67,8 @@ static void whatever_either_view_shows_to_be_weaker_counts(void **state)
     scene_topic(s, "b", "retention.ms=100");
     scene_apply_to(&s->recorded, scene_edit(s, "a", "retention.ms=300"));
     scene_apply_to(&s->live, scene_edit(s, "b", "retention.ms=300"));
-    assert_contains(scene_refusal(s, scene_edit(s, "a", "retention.ms=200")), "from 300 to 200");
+    assert_contains(scene_refusal(s, scene_edit(s, "a", "retention.ms=200")),
+                    "from 300 to 200 (the ledger's record counts; the cluster shows 100)");
     assert_contains(scene_refusal(s, scene_edit(s, "b", "retention.ms=200")), "from 300 to 200");
 
     struct change lower = scene_edit(s, "", "log.retention.ms=1");
@@ -232,6 +233,37 @@ static size_t approve(struct scene *s, struct change c, const struct approval *l
     return used;
 }
 
+static void an_approval_that_nothing_could_match_is_a_mistake(void **state)
+{
+    (void)state;
+    static const struct {
+        enum action action;
+        enum resource_kind kind;
+        const char *key;
+        const char *value;
+        const char *complaint;
+    } cases[] = {
+        {ACTION_SHRINK_RETENTION, RESOURCE_CLUSTER, "log.retention.ms", "7d", ""},
+        {ACTION_DELETE_RECORDS, RESOURCE_TOPIC, "start_offset", "-1", ""},
+        {ACTION_DELETE_TOPIC, RESOURCE_GROUP, NULL, NULL, "never done to a group"},
+        {ACTION_SHRINK_RETENTION, RESOURCE_TOPIC, "retention", "7d", "nothing named"},
+        {ACTION_SHRINK_RETENTION, RESOURCE_BROKER, "log.retention.hours", "1", "nothing named"},
+        {ACTION_SHRINK_RETENTION, RESOURCE_TOPIC, "retention.ms", "soon", "not a value of"},
+        {ACTION_SHRINK_RETENTION, RESOURCE_TOPIC, "flush.ms", "1", "is weaken-replication"},
+        {ACTION_RECREATE_TOPIC, RESOURCE_TOPIC, "count", "3", "try partitions"},
+        {ACTION_RECREATE_TOPIC, RESOURCE_TOPIC, "partitions", "three", "whole number"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct approval a = {.action = cases[i].action,
+                             .resource = {cases[i].kind, ""},
+                             .to_key = cases[i].key,
+                             .to_value = cases[i].value};
+        struct failure failure = {""};
+        assert_int_equal(permit_check(&a, &failure), cases[i].complaint[0] == '\0');
+        assert_contains(failure.cause, cases[i].complaint);
+    }
+}
+
 static void an_id_approves_one_change_to_one_state(void **state)
 {
     struct scene *s = *state;
@@ -284,6 +316,7 @@ int main(void)
         SCENE_TEST(only_an_empty_topic_may_be_deleted),
         SCENE_TEST(a_topic_s_shape_is_remembered),
         SCENE_TEST(replicas_that_are_being_added_do_not_count),
+        cmocka_unit_test(an_approval_that_nothing_could_match_is_a_mistake),
         SCENE_TEST(an_id_approves_one_change_to_one_state),
         SCENE_TEST(approvals_must_cover_every_finding),
     };
