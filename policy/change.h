@@ -39,13 +39,14 @@ enum {
 struct change {
     enum change_kind kind;
     struct resource resource;
+    bool name_unknown; /* a topic given by an id that no known topic has; its name is the id */
     int32_t partition; /* or NO_PARTITION */
 
     const struct config_edit *edits; /* of a config change or a new topic, unguarded keys too */
     size_t edit_count;
     int32_t partition_count; /* of a new or growing topic; or CLUSTER_DEFAULT */
     int32_t replicas;        /* of a new topic or a reassigned partition; or CLUSTER_DEFAULT */
-    int32_t adding_replicas; /* how many a reassignment under way is adding to the partition */
+    int32_t moving_from;     /* its replicas before a reassignment that is under way; else 0 */
     int64_t offset;          /* records below it are deleted; -1 for all */
 
     enum action action; /* CHANGE_PLAIN: what it is, */

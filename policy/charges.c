@@ -64,7 +64,7 @@ void trial_charge(struct trial *t, struct charge c)
 
 void trial_charge_any_topic(struct trial *t, struct charge c)
 {
-    t->harmed = t->change->resource;
+    t->harmed = (struct resource){RESOURCE_CLUSTER, ""};
     for (size_t cursor = 0;
          terms_next(t->court->policy, t->court->principal, &cursor, &t->terms);) {
         trial_charge(t, c);
@@ -80,7 +80,7 @@ void trial_charge_unverified(struct trial *t, enum action action, bool minor, co
         .minor = minor,
     };
     enum resource_kind kind = t->change->resource.kind;
-    if (kind == RESOURCE_BROKER || kind == RESOURCE_CLUSTER) {
+    if (kind == RESOURCE_BROKER || kind == RESOURCE_CLUSTER || t->change->name_unknown) {
         trial_charge_any_topic(t, c);
     } else {
         trial_charge(t, c);

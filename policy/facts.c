@@ -17,6 +17,17 @@ const struct topic_facts *view_find(const struct view *v, const char *name)
     return bsearch(name, v->topics, v->topic_count, sizeof *v->topics, compare_name);
 }
 
+static int compare_text(const void *name, const void *member)
+{
+    return strcmp(name, *(const char *const *)member);
+}
+
+bool view_is_blind_to(const struct view *v, const char *name)
+{
+    return v->unseen_count > 0 &&
+           bsearch(name, v->unseen, v->unseen_count, sizeof *v->unseen, compare_text) != NULL;
+}
+
 int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker_facts *broker,
                         enum setting s)
 {

@@ -51,10 +51,15 @@ struct view {
     struct cluster_facts cluster;
     struct topic_facts *topics; /* sorted by strcmp of their names */
     size_t topic_count;
+    const char **unseen; /* topics that could not be looked at, sorted likewise */
+    size_t unseen_count;
+    const char *unseen_cause;
 };
 
 /* NULL when the view has no such topic. */
 const struct topic_facts *view_find(const struct view *v, const char *name);
+
+bool view_is_blind_to(const struct view *v, const char *name);
 
 /* Brokers may differ, and a look-up hears from any one of them. This gives each setting that the
  * topic inherits its weakest value on any broker, so that a record does not depend on which. */

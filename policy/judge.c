@@ -87,7 +87,10 @@ static void judge_create(struct trial *t, const struct subject *s)
 
 static void judge_delete(struct trial *t, const struct subject *s)
 {
-    int64_t records = s->live != NULL ? facts_record_count(s->live) : -1;
+    bool lags =
+        s->live == NULL || (s->recorded != NULL && uuid_equal(s->recorded->id, s->live->id) &&
+                            s->recorded->partition_count > s->live->partition_count);
+    int64_t records = lags ? -1 : facts_record_count(s->live);
     if (records == 0 || (s->live == NULL && s->recorded == NULL)) {
         return;
     }
@@ -157,8 +160,8 @@ static void judge_reassignment(struct trial *t, const struct subject *s)
 {
     const struct change *change = t->change;
     const struct partition_facts *p = find_partition(s->live, change->partition);
-    int32_t before = p != NULL ? p->replicas - change->adding_replicas : 0;
-    if (s->recorded != NULL && s->recorded->replicas > before && change->adding_replicas == 0) {
+    int32_t before = change->moving_from == 0 && p != NULL ? p->replicas : change->moving_from;
+    if (s->recorded != NULL && s->recorded->replicas > before) {
         before = s->recorded->replicas;
     }
     if (change->replicas >= before) {
@@ -244,9 +247,26 @@ static void name_refusal(const struct trial *t, struct verdict *v)
     (void)snprintf(v->id, sizeof v->id, "%012" PRIx64, sum >> 16);
 }
 
+/* Why the facts that there are do not reach this change, or NULL. */
+static const char *blind_spot(const struct view *live, const struct change *c)
+{
+    if (c->name_unknown) {
+        return "no topic that holdfast can see has this id";
+    }
+    bool blind = c->resource.kind == RESOURCE_TOPIC ? view_is_blind_to(live, c->resource.name)
+                                                    : live->unseen_count > 0;
+    return blind ? live->unseen_cause : NULL;
+}
+
 struct verdict judge(const struct court *court, const struct change *c)
 {
-    struct trial t = {.court = court, .change = c, .arena = court->arena};
+    struct court own = *court;
+    const char *cause = court->live != NULL ? blind_spot(court->live, c) : NULL;
+    if (cause != NULL) {
+        own.live = own.recorded = NULL;
+        own.no_facts = cause;
+    }
+    struct trial t = {.court = &own, .change = c, .arena = court->arena};
     trial_turn_to(&t, c->resource);
     if (c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG) {
         judge_config(&t);

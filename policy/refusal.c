@@ -31,7 +31,7 @@ const char *refusal_command(const struct verdict *v, const struct change *c, str
     bool named = c->resource.kind == RESOURCE_TOPIC || c->resource.kind == RESOURCE_GROUP;
     struct buffer text = {0};
     buffer_format(&text, "holdfast override --match ");
-    shell_quote(&text, named ? c->resource.name : "*");
+    shell_quote(&text, named && !c->name_unknown ? c->resource.name : "*");
     const char *separator = " --actions ";
     uint32_t actions = refused_actions(v);
     for (enum action a = 0; a < ACTION_COUNT; a++) {

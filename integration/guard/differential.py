@@ -28,7 +28,7 @@ from admin_calls import (
     Resource,
     Row,
 )
-from guard_chores import DAY, HOUR, catch_up, follow_advice, refusal_in_audit, log_range
+from guard_chores import DAY, HOUR, catch_up, follow_advice, log_range, refusal_in_audit
 from harness import Cluster, Holdfast, unique, wait_until
 
 # Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.

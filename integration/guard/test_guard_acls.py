@@ -3,6 +3,13 @@
 from contextlib import ExitStack
 
 import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
 
 from admin_calls import (
     CLUSTER,
@@ -23,6 +30,7 @@ from guard_chores import (
     assert_setting,
     audit,
     audited,
+    catch_up,
     committed_group,
     example,
     log_range,
@@ -119,6 +127,40 @@ def test_a_stranger_does_not_learn_a_deleted_topic_s_shape(log_in):
     assert stranger.create(topic, 2) == stranger.create(topic, 7)
     assert stranger.create(topic, 2).error == TOPIC_DENIED
     assert stranger.auto_create([topic]) == {topic: TOPIC_DENIED}
+
+
+def test_auto_creation_keeps_the_broker_s_own_denial(secure_kafka, log_in):
+    prefix = unique()
+    secure_kafka.allow("bob", ["describe"], topic=prefix, prefixed=True)
+    there, missing = secure_kafka.create_topic(f"{prefix}-a", partitions=2), f"{prefix}-b"
+    assert_passed(log_in("admin").set(there, "retention.ms", -1))  # now it is in the ledger
+    for version in (1, 12):
+        assert log_in("bob").auto_create([there, missing], version) == {
+            there: OK,
+            missing: TOPIC_DENIED,
+        }
+
+
+def test_a_topic_that_holdfast_may_not_see_spoils_no_other_item(secure_kafka, log_in):
+    hidden, seen = make_topic(secure_kafka), make_topic(secure_kafka)
+    deny = AclBinding(
+        ResourceType.TOPIC,
+        hidden,
+        ResourcePatternType.LITERAL,
+        "User:holdfast",
+        "*",
+        AclOperation.DESCRIBE_CONFIGS,
+        AclPermissionType.DENY,
+    )
+    secure_kafka.admin.create_acls([deny])[deny].result()
+    try:
+        catch_up(secure_kafka)
+        changes = [((TOPIC, name), [("retention.ms", SET, -1)]) for name in (hidden, seen)]
+        rows = log_in("admin").configure(changes)
+    finally:
+        secure_kafka.delete_topic(hidden)
+    assert_refused(rows[TOPIC, hidden], "cannot look at a topic")
+    assert_passed(rows[TOPIC, seen])
 
 
 def test_cluster_rights(secure_kafka, log_in):

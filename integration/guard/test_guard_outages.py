@@ -138,6 +138,16 @@ def test_a_crash_after_forwarding_does_not_bring_the_approval_back(kafka, start_
         audited(holdfast, resource=topic, verdict="approval-spent")
 
 
+def test_decoded_items_count_against_the_memory_budget(kafka, start_holdfast):
+    holdfast = start_holdfast(kafka, {"limits": {"memory": "16MiB", "frame": "1MiB"}})
+    with Admin(holdfast.bootstrap) as admin, pytest.raises(ConnectionError):
+        admin.delete_groups([""] * 40_000)
+    holdfast.wait_for_log("limits.memory has no room")
+    with Admin(holdfast.bootstrap) as admin:
+        for _ in range(20):
+            assert admin.delete_groups([""] * 4_000)
+
+
 def test_a_client_that_hangs_up_leaves_the_lock_free(kafka, holdfast, topic):
     for days in (1, 20, 1, 21):
         with Admin(holdfast.bootstrap) as admin:

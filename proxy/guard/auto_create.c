@@ -9,8 +9,7 @@
  */
 #include "policy/refusal.h"
 #include "proxy/guard/parts.h"
-#include "proxy/guard/routes.h"
-#include "proxy/relay/probe.h"
+#include "proxy/guard/rights.h"
 #include "proxy/wire/errors.h"
 
 struct auto_create {
@@ -20,7 +19,7 @@ struct auto_create {
     struct metadata_request request;
     struct court court;
     struct cluster_facts cluster;
-    struct slice answer;
+    struct metadata_response seen; /* with creation off */
 };
 
 /* The change and the verdict live in `arena`. */
@@ -38,7 +37,7 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
     struct topic_facts record;
     enum peek_result found = ledger_peek_topic(a->guard->ledger, name, arena, &record);
     struct view live = {.cluster = a->cluster};
-    struct view recorded = {a->cluster, &record, found == PEEK_FOUND ? 1 : 0};
+    struct view recorded = {a->cluster, &record, .topic_count = found == PEEK_FOUND ? 1 : 0};
     struct court court = a->court;
     court.arena = arena;
     if (found != PEEK_NOT_READY) {
@@ -87,40 +86,67 @@ static bool may_create(const struct auto_create *a, struct slice name)
     return allowed;
 }
 
-static void on_others_created(void *context, const struct slice *body)
+static void answer_as_seen(struct auto_create *a)
 {
-    (void)body;
-    struct auto_create *a = context;
-    exchange_answer(a->exchange, a->answer);
+    struct buffer body = {0};
+    metadata_response_encode(&a->seen, a->version, &body);
+    exchange_answer(a->exchange, guard_keep(a->exchange, &body));
 }
 
-/* `a->answer` is set, and `seen` is that answer. */
-static void settle(struct auto_create *a, const struct metadata_response *seen)
+/* False once it has ended the exchange. */
+static bool read_answer(struct auto_create *a, const struct slice *body,
+                        struct metadata_response *answer)
+{
+    struct arena *arena = exchange_arena(a->exchange);
+    struct reader r =
+        api_reader(API_METADATA, a->version, arena_slice(arena, body != NULL ? *body : SLICE_NULL));
+    if (!metadata_response_decode(&r, a->version, arena, answer)) {
+        exchange_abort(a->exchange, "the broker's answer to Metadata was lost or malformed");
+        return false;
+    }
+    return true;
+}
+
+static void on_others_created(void *context, const struct slice *body)
+{
+    struct auto_create *a = context;
+    struct metadata_response others;
+    if (!read_answer(a, body, &others)) {
+        return;
+    }
+    struct topic_index index = rights_index(&others, false, exchange_arena(a->exchange));
+    for (size_t i = 0; i < a->seen.topic_count; i++) {
+        struct metadata_topic *topic = &a->seen.topics[i];
+        const struct metadata_topic *newer =
+            rights_find_topic(&index, (struct topic_ref){.name = topic->name});
+        if (newer != NULL) {
+            *topic = *newer;
+        }
+    }
+    answer_as_seen(a);
+}
+
+/* Only the missing topics go out with creation on: one that exists now may be gone by then. Returns
+ * false if there are none to create. */
+static bool create_others(struct auto_create *a)
 {
     struct exchange *e = a->exchange;
-    struct metadata_request others = {.allow_auto_topic_creation = true};
-    others.topics = arena_array(exchange_arena(e), seen->topic_count, sizeof *others.topics);
-    bool refused = false;
-    for (size_t i = 0; i < seen->topic_count; i++) {
-        const struct metadata_topic *topic = &seen->topics[i];
-        if (topic->error_code != ERROR_UNKNOWN_TOPIC_OR_PARTITION) {
-            continue;
-        }
-        if (may_create(a, topic->name)) {
+    struct metadata_request others = a->request;
+    others.topics = arena_array(exchange_arena(e), a->seen.topic_count, sizeof *others.topics);
+    others.topic_count = 0;
+    for (size_t i = 0; i < a->seen.topic_count; i++) {
+        const struct metadata_topic *topic = &a->seen.topics[i];
+        if (topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION && may_create(a, topic->name)) {
             others.topics[others.topic_count++].name = topic->name;
-        } else {
-            refused = true;
         }
     }
-    if (!refused && (others.topic_count > 0 || a->version < METADATA_NO_AUTO_CREATE_VERSION)) {
-        exchange_pass(e);
-    } else if (others.topic_count == 0) {
-        exchange_answer(e, a->answer);
-    } else {
-        struct buffer body = {0};
-        metadata_request_encode(&others, a->version, &body);
-        exchange_forward(e, guard_keep(e, &body), on_others_created, a);
+    if (others.topic_count == 0) {
+        return false;
     }
+    struct buffer body = {0};
+    metadata_request_encode(&others, a->version, &body);
+    exchange_forward(e, guard_keep(e, &body), on_others_created, a);
+    return true;
 }
 
 static void on_probed(void *context, const struct metadata_response *seen)
@@ -130,27 +156,17 @@ static void on_probed(void *context, const struct metadata_response *seen)
         exchange_abort(a->exchange, "the broker did not say which topics exist");
         return;
     }
-    struct buffer body = {0};
-    metadata_response_encode(seen, a->version, &body);
-    a->answer = guard_keep(a->exchange, &body);
-    settle(a, seen);
+    a->seen = *seen;
+    if (!create_others(a)) {
+        answer_as_seen(a);
+    }
 }
 
 static void on_forwarded(void *context, const struct slice *body)
 {
     struct auto_create *a = context;
-    if (body == NULL) {
-        exchange_abort(a->exchange, "the broker did not answer a Metadata request");
-        return;
-    }
-    struct arena *arena = exchange_arena(a->exchange);
-    a->answer = arena_slice(arena, *body);
-    struct reader r = api_reader(API_METADATA, a->version, a->answer);
-    struct metadata_response seen;
-    if (metadata_response_decode(&r, a->version, arena, &seen)) {
-        settle(a, &seen);
-    } else {
-        exchange_abort(a->exchange, r.error);
+    if (read_answer(a, body, &a->seen) && !create_others(a)) {
+        exchange_answer(a->exchange, *body);
     }
 }
 
@@ -174,7 +190,12 @@ void auto_create_request(const struct guard *g, struct exchange *e)
     a->court = guard_court(g, e);
     if (a->cluster.auto_create_disabled || !is_risky(a)) {
         exchange_pass(e);
-    } else if (a->version < METADATA_NO_AUTO_CREATE_VERSION) {
+        return;
+    }
+    if (!guard_charge(e, r.allocated_bytes)) {
+        return;
+    }
+    if (a->version < METADATA_NO_AUTO_CREATE_VERSION) {
         probe_topics(e, a->request.topics, a->request.topic_count, on_probed, a);
     } else {
         struct metadata_request harmless = a->request;

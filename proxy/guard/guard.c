@@ -89,6 +89,15 @@ struct court guard_court(const struct guard *g, struct exchange *e)
     return court;
 }
 
+bool guard_charge(struct exchange *e, size_t bytes)
+{
+    if (!exchange_charge(e, bytes)) {
+        exchange_abort(e, "limits.memory has no room for the items of a guarded request");
+        return false;
+    }
+    return true;
+}
+
 void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling)
 {
     const struct resource *resource = &ruling->change->resource;

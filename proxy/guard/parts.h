@@ -16,6 +16,10 @@ struct actor guard_actor(const struct peer *peer, struct slice client_id, struct
 /* A court for this exchange, with the overrides in force and no facts yet. */
 struct court guard_court(const struct guard *g, struct exchange *e);
 
+/* Takes room in the memory budget for a request that will wait. False once it has ended the
+ * exchange for want of it. */
+MUST_USE bool guard_charge(struct exchange *e, size_t bytes);
+
 /* Counts and logs a ruling. The audit log is the caller's to write. */
 void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling);
 

@@ -262,10 +262,7 @@ static void judge_matter(struct review *r, size_t i)
     struct matter *m = &r->matters[i];
     struct court court = r->court;
     bool is_lead = r->docket.items[i].lead == &r->docket.items[i];
-    if (m->unresolved && court.live != NULL) {
-        court.live = court.recorded = NULL;
-        court.no_facts = "no topic that holdfast can see has this id";
-    } else if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
+    if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
         /* The broker will refuse it, and judging a default takes a pass over every topic. */
         court.live = court.recorded = NULL;
         court.no_facts = named_twice;
@@ -315,9 +312,9 @@ void review_judge(struct review *r)
         bool stopped = m->verdict.decision == DECISION_REFUSED;
         names[i] = m->change.resource.name;
         d->items[i].selected = false;
-        if (m->unresolved && stopped && r->hearing.ok) {
+        if (m->change.name_unknown && stopped && r->hearing.ok) {
             docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
-        } else if (!m->unresolved && needs_right(r, m)) {
+        } else if (!m->change.name_unknown && needs_right(r, m)) {
             d->items[i].lead->selected = any = true;
         }
     }
@@ -369,6 +366,10 @@ static bool read_request(struct review *r)
     }
     if (!docket_init(&r->docket, key, &request, route_depth(r->route, &request), r->arena)) {
         exchange_abort(r->exchange, "an admin request has more than 50,000 items");
+        return false;
+    }
+    size_t item_bytes = sizeof(struct item) + sizeof(struct matter) + sizeof(struct ruling);
+    if (!guard_charge(r->exchange, reader.allocated_bytes + r->docket.count * item_bytes)) {
         return false;
     }
     r->matters = arena_array(r->arena, r->docket.count, sizeof *r->matters);

@@ -17,9 +17,8 @@
 
 /* What is known and decided about the docket's item of the same index. */
 struct matter {
-    bool guarded;    /* else the rest is unset, and the item passes */
-    bool unresolved; /* named by an id that no known topic has */
-    bool denied;     /* by the broker, which has then had the last word */
+    bool guarded; /* else the rest is unset, and the item passes */
+    bool denied;  /* by the broker, which has then had the last word */
     struct change change;
     struct verdict verdict;
     struct approval_use *uses;

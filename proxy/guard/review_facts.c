@@ -56,7 +56,7 @@ static void name_topics(struct review *r)
         }
         const char *name =
             ledger_peek_name(r->guard->ledger, r->docket.items[i].part->id, r->arena);
-        r->matters[i].unresolved = name == NULL;
+        r->matters[i].change.name_unknown = name == NULL;
         if (name != NULL) {
             r->matters[i].change.resource.name = name;
         }
@@ -115,7 +115,8 @@ static void on_reassignments(void *context, const struct slice *body)
     for (size_t i = 0; answered && i < r->docket.count; i++) {
         const struct admin_part *row = r->docket.items[i].lead->row;
         if (row != NULL) {
-            r->matters[i].change.adding_replicas = (int32_t)int32_list_count(row->adding);
+            r->matters[i].change.moving_from =
+                (int32_t)int32_list_count(row->brokers) - (int32_t)int32_list_count(row->adding);
         }
     }
     review_judge(r);

@@ -400,9 +400,12 @@ void writes_request(const struct guard *g, struct exchange *e)
             suspects[count++] = ref_of(&topics.parts[i]);
         }
     }
-    if (count > 0) {
-        probe_topics(e, suspects, count, on_probed, w);
-    } else {
+    if (count == 0) {
         pass_whole(w);
+        return;
+    }
+    producer_trim(w->producer);
+    if (guard_charge(e, r.allocated_bytes)) {
+        probe_topics(e, suspects, count, on_probed, w);
     }
 }

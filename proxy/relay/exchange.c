@@ -16,6 +16,7 @@ struct exchange {
     struct request request;
     struct produce_head produce;
     struct arena arena;
+    size_t charged_bytes;
 
     exchange_answer_fn *done; /* while a question is open */
     void *done_context;
@@ -80,6 +81,7 @@ static void detach(struct exchange *e)
 static void release(struct exchange *e)
 {
     backlog_fini(&e->frame, connection_budget(e->connection));
+    budget_refund(connection_budget(e->connection), e->charged_bytes);
     settings_release(e->settings);
     arena_fini(&e->arena);
     free(e);
@@ -316,6 +318,20 @@ struct reader exchange_reader(const struct exchange *e)
 struct arena *exchange_arena(struct exchange *e)
 {
     return &e->arena;
+}
+
+bool exchange_charge(struct exchange *e, size_t bytes)
+{
+    struct budget *budget = connection_budget(e->connection);
+    enum claim claim =
+        bytes <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
+    if (bytes <= BUDGET_ALLOWANCE_BYTES) {
+        budget_charge(budget, bytes);
+    } else if (!budget_admit(budget, claim, bytes)) {
+        return false;
+    }
+    e->charged_bytes += bytes;
+    return true;
 }
 
 const struct peer *exchange_peer(const struct exchange *e)

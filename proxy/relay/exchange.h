@@ -81,6 +81,11 @@ struct reader exchange_reader(const struct exchange *e);
 /* Freed when the exchange ends. */
 struct arena *exchange_arena(struct exchange *e);
 
+/* Counts what a stage has decoded, which can be far larger than the frame, against the memory
+ * budget until the exchange ends. False if there is no room: the stage must not then wait with it.
+ */
+MUST_USE bool exchange_charge(struct exchange *e, size_t bytes);
+
 const struct peer *exchange_peer(const struct exchange *e);
 const struct settings *exchange_settings(const struct exchange *e);
 struct mailbox *exchange_mailbox(const struct exchange *e);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "shadow/ledger/state.h"
 
 enum {
@@ -175,6 +176,26 @@ static void fill_live(const struct catalog *catalog, struct hearing *h, const st
     }
 }
 
+static void list_unseen(struct ledger *l, struct hearing *h, const struct survey *survey)
+{
+    const struct sighting *first = first_unknown(survey);
+    if (first == NULL) {
+        return;
+    }
+    /* Only the log names it, since the client may have no right to know of it. */
+    log_warn(l->env->log, "cannot look at a topic", log_text("topic", first->facts.name),
+             log_text("cause", first->cause));
+    struct view *live = &h->live;
+    live->unseen_cause = arena_format(&h->arena, "cannot look at a topic: %s", first->cause);
+    live->unseen = arena_array(&h->arena, survey->topic_count, sizeof *live->unseen);
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        if (survey->topics[i].presence == TOPIC_UNKNOWN) {
+            live->unseen[live->unseen_count++] = survey->topics[i].facts.name;
+        }
+    }
+    qsort(live->unseen, live->unseen_count, sizeof *live->unseen, compare_names);
+}
+
 bool evidence_gather(struct ledger *l, struct hearing *h)
 {
     struct names names = {0};
@@ -182,13 +203,7 @@ bool evidence_gather(struct ledger *l, struct hearing *h)
     if (!choose_names(l, h, &names) || !look_until_settled(l, h, names, &e)) {
         return false;
     }
-    const struct sighting *unknown = first_unknown(&e.survey);
-    if (unknown != NULL) {
-        /* It goes unnamed, since the client may have no right to know of it. */
-        log_warn(l->env->log, "cannot look at a topic", log_text("topic", unknown->facts.name),
-                 log_text("cause", unknown->cause));
-        return failure_set(&h->failure, "cannot look at a topic: %s", unknown->cause);
-    }
+    list_unseen(l, h, &e.survey);
 
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);

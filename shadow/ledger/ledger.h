@@ -72,7 +72,7 @@ struct hearing {
 
     /*
      * From ledger_open. A topic that does not exist is missing from `live`; one that holdfast may
-     * not describe makes the step fail. A look-up that contradicts a change recorded moments ago
+     * not describe is in `live.unseen`. A look-up that contradicts a change recorded moments ago
      * is repeated for a second or two, since brokers lag.
      */
     bool ok; /* of the latest step */

@@ -170,6 +170,26 @@ static void without_facts_only_an_override_or_a_rule_helps(void **state)
     assert_int_equal(scene_decide(s, scene_edit(s, "", "log.retention.ms=1")), DECISION_REFUSED);
 }
 
+static void a_topic_that_cannot_be_seen_stops_only_what_may_reach_it(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "");
+    s->live.unseen = (const char *[]){"hidden"};
+    s->live.unseen_count = 1;
+    s->live.unseen_cause = "no right";
+    assert_int_equal(scene_decide(s, scene_edit(s, "t", "retention.ms=-1")), DECISION_ALLOWED);
+    assert_contains(scene_refusal(s, scene_edit(s, "hidden", "retention.ms=-1")), "no right");
+    assert_contains(scene_refusal(s, scene_edit(s, "", "log.retention.ms=-1")), "no right");
+
+    struct policy_rule rule = {.topics = GLOBS("p"), .mode = MODE_ENFORCE};
+    s->policy = (struct policy_settings){MODE_OBSERVE, .rules = &rule, .rule_count = 1};
+    s->court.overrides = &(struct override){"o", "A*", action_bit(ACTION_DELETE_TOPIC)};
+    s->court.override_count = 1;
+    struct change by_id = scene_change(CHANGE_DELETE_TOPIC, "AAAAAAAAAAAAAAAAAAAAAQ");
+    by_id.name_unknown = true;
+    assert_contains(scene_refusal(s, by_id), "--match '*'");
+}
+
 static void only_an_empty_topic_may_be_deleted(void **state)
 {
     struct scene *s = *state;
@@ -181,6 +201,9 @@ static void only_an_empty_topic_may_be_deleted(void **state)
         partitions[i].start_offset = partitions[i].end_offset;
     }
     assert_int_equal(scene_decide(s, c), DECISION_ALLOWED);
+    s->recorded.topics[0].partition_count = 4;
+    assert_contains(scene_refusal(s, c), "may hold records");
+    s->recorded.topics[0].partition_count = 3;
     partitions[2].start_offset = partitions[2].end_offset = -1;
     assert_contains(scene_refusal(s, c), "may hold records");
     s->live.topic_count = 0;
@@ -220,8 +243,12 @@ static void replicas_that_are_being_added_do_not_count(void **state)
     c.partition = 1;
     c.replicas = 3;
     assert_int_equal(scene_decide(s, c), DECISION_REFUSED);
-    c.adding_replicas = 2;
+    c.moving_from = 3;
     assert_int_equal(scene_decide(s, c), DECISION_ALLOWED);
+
+    s->live.topics[0].partitions[1].replicas = s->recorded.topics[0].replicas = 1;
+    c.replicas = 2;
+    assert_int_equal(scene_decide(s, c), DECISION_REFUSED);
 }
 
 static size_t approve(struct scene *s, struct change c, const struct approval *list, size_t count)
@@ -313,6 +340,7 @@ int main(void)
         SCENE_TEST(a_default_is_judged_by_each_heir_s_own_rule),
         SCENE_TEST(floors_bind_what_a_rule_allows),
         SCENE_TEST(without_facts_only_an_override_or_a_rule_helps),
+        SCENE_TEST(a_topic_that_cannot_be_seen_stops_only_what_may_reach_it),
         SCENE_TEST(only_an_empty_topic_may_be_deleted),
         SCENE_TEST(a_topic_s_shape_is_remembered),
         SCENE_TEST(replicas_that_are_being_added_do_not_count),
