@@ -9,7 +9,9 @@ void trial_turn_to(struct trial *t, struct resource harmed)
         terms_find(t->court->policy, harmed.kind, slice_of(harmed.name), t->court->principal);
 }
 
-enum decision trial_decide(const struct trial *t, const struct charge *c, const char **permit_id)
+/* The decision that a charge would get; `permit_id` is set if that is DECISION_OVERRIDDEN. */
+static enum decision trial_decide(const struct trial *t, const struct charge *c,
+                                  const char **permit_id)
 {
     enum action action = c->finding.action;
     enum decision decision = terms_decide(&t->terms, action, c->grave);

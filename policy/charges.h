@@ -23,9 +23,6 @@ struct charge {
 /* Sets what the following charges are about. */
 void trial_turn_to(struct trial *t, struct resource harmed);
 
-/* The decision that a charge would get; `permit_id` is set if that is DECISION_OVERRIDDEN. */
-enum decision trial_decide(const struct trial *t, const struct charge *c, const char **permit_id);
-
 /* Whether the findings already have that action and key, with a decision at least as severe. */
 bool trial_has(const struct trial *t, const struct charge *c);
 

@@ -27,6 +27,16 @@ int64_t config_get(const struct config *c, enum setting s)
     return config_has(c, s) ? c->values[s] : setting_row(s)->built_in;
 }
 
+bool config_equal(const struct config *a, const struct config *b)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (config_get(a, s) != config_get(b, s)) {
+            return false;
+        }
+    }
+    return a->present == b->present;
+}
+
 static bool parse_integer(struct slice text, enum negative_means negative, int64_t *value)
 {
     if (text.size > 1 && text.data[0] == '+' && text.data[1] != '-') {

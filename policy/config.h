@@ -68,6 +68,8 @@ void config_set(struct config *c, enum setting s, int64_t value);
 /* Its value there, or else Kafka's built-in default. */
 int64_t config_get(const struct config *c, enum setting s);
 
+bool config_equal(const struct config *a, const struct config *b);
+
 /* Its name on a topic. */
 const char *setting_key(enum setting s);
 

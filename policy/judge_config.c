@@ -128,23 +128,13 @@ static int64_t uncovered(const struct trial *t, enum setting s, int64_t inherite
     return config_has(exposed, s) ? setting_weakest(s, inherited, exposed->values[s]) : inherited;
 }
 
-static bool same_settings(const struct config *a, const struct config *b)
-{
-    for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        if (config_get(a, s) != config_get(b, s)) {
-            return false;
-        }
-    }
-    return a->present == b->present;
-}
-
 /* Most clusters have one kind of broker, which keeps the cost at one pass over the topics. */
 static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index)
 {
     const struct broker_facts *b = cluster->brokers;
     for (size_t i = 0; i < index; i++) {
-        if (same_settings(&b[i].dynamic, &b[index].dynamic) &&
-            same_settings(&b[i].fixed, &b[index].fixed)) {
+        if (config_equal(&b[i].dynamic, &b[index].dynamic) &&
+            config_equal(&b[i].fixed, &b[index].fixed)) {
             return true;
         }
     }

@@ -19,16 +19,6 @@ static bool ids_differ(struct uuid a, struct uuid b)
     return !uuid_is_zero(a) && !uuid_is_zero(b) && !uuid_equal(a, b);
 }
 
-static bool same_level(const struct config *a, const struct config *b)
-{
-    for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        if (config_get(a, s) != config_get(b, s)) {
-            return false;
-        }
-    }
-    return a->present == b->present;
-}
-
 static const struct broker_facts *find_broker(const struct cluster_facts *cluster, int32_t node_id)
 {
     for (size_t i = 0; i < cluster->broker_count; i++) {
@@ -43,11 +33,11 @@ static bool same_dynamic_levels(const struct cluster_facts *known, const struct 
 {
     for (size_t i = 0; i < live->broker_count; i++) {
         const struct broker_facts *broker = find_broker(known, live->brokers[i].node_id);
-        if (broker != NULL && !same_level(&broker->dynamic, &live->brokers[i].dynamic)) {
+        if (broker != NULL && !config_equal(&broker->dynamic, &live->brokers[i].dynamic)) {
             return false;
         }
     }
-    return same_level(&known->defaults, &live->defaults);
+    return config_equal(&known->defaults, &live->defaults);
 }
 
 static bool cluster_lags(const struct catalog *c, const struct cluster_facts *live, uint64_t now_ms)

@@ -2,15 +2,15 @@
  * state: the inside of the ledger, which its files share.
  *
  * Three threads, so that no kind of waiting holds up another kind of work:
- *   the clerk    keeps the guard lock. It takes hearings, and all else that changes records, in
- * turn. the watcher  looks at the cluster, and hands what it saw to the clerk. the desk     answers
- * operators and saves the audit log. It never waits for the cluster.
+ *   the clerk    keeps the guard lock, and takes hearings and all else that changes records.
+ *   the watcher  looks at the cluster, and hands what it saw to the clerk.
+ *   the desk     answers operators and saves the audit log. It never waits for the cluster.
  *
  * Memory is the working copy, and the book is its copy in the store.
  *
  * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
- *             `memory` is never held while waiting for the store or the cluster: relay loops take
- * it. Only the clerk removes entries of the catalog.
+ *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
+ *             Only the clerk removes entries of the catalog.
  */
 #pragma once
 
