@@ -131,7 +131,9 @@ def test_an_ack_at_expiry_that_the_store_fails_locks_no_record(kafka, start_hold
             held = worker.take(1)
             renewals.append(time.monotonic())
             assert worker.settle(renew=held) == 0
-        store.execute("CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, ''); END")
+        store.execute(
+            "CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, ''); END"
+        )
         assert set(pool.map(race, workers, renewals, delays)) == {ILLEGAL_GENERATION}
 
         store.execute("DROP TRIGGER full")
