@@ -45,13 +45,14 @@ static bool parse_principal(const char *text, void *field, struct arena *arena,
 }
 
 static const struct option rule_rows[] = {
-    {"topics", OPTION_VALUES, RULE_ARRAY(topics.globs, topics.count), .parse = parse_topic_glob, .form = "GLOB,...",
+    {"topics", OPTION_VALUES, RULE_ARRAY(topics.globs, topics.count), .parse = parse_topic_glob,
+     .form = "GLOB,...",
      .help = "The topics that the rule is for. * stands for any text and ? for one character."},
     {"groups", OPTION_VALUES, RULE_ARRAY(groups.globs, groups.count), .form = "GLOB,...",
      .help =
          "The groups that the rule is for. With neither these nor topics, it is for everything."},
-    {"principal", OPTION_VALUES, RULE_ARRAY(principals.globs, principals.count), .parse = parse_principal,
-     .keeps_commas = true, .form = "GLOB,...",
+    {"principal", OPTION_VALUES, RULE_ARRAY(principals.globs, principals.count),
+     .parse = parse_principal, .keeps_commas = true, .form = "GLOB,...",
      .help = "The clients that the rule is for, by SASL name or certificate subject."},
     {"mode", OPTION_CUSTOM, RULE(mode), .parse = parse_mode, .form = "enforce | observe",
      .help = "In place of policy.mode."},
