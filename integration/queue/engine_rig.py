@@ -1,8 +1,10 @@
 """One queue under test: its topic, its workers, and what holdfast says about it."""
 
 import json
+import sqlite3
 import subprocess
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import Message, Producer
@@ -91,6 +93,10 @@ class Queue:
     def dead_letters(self, count: int) -> list[Message]:
         self.wait_for(dead_lettered=count)
         return self.kafka.read_all(f"{self.topic}.dlq")
+
+
+def store_of(queue: Queue) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(queue.holdfast.state_dir / "store.db", 30, isolation_level=None))
 
 
 def keep_working(worker: RawWorker, is_done: Callable[[list[Delivery]], bool]) -> list[Delivery]:

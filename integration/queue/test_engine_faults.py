@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from engine_rig import Queue, keep_working, record, texts
+from engine_rig import Queue, keep_working, record, store_of, texts
 from harness import unique, wait_until
 from harness.secure import password
 
@@ -25,10 +25,6 @@ def make(kafka, start_holdfast):
         return Queue(kafka, start_holdfast(kafka, config), **options)
 
     return start
-
-
-def store_of(queue):
-    return closing(sqlite3.connect(queue.holdfast.state_dir / "store.db", 30, isolation_level=None))
 
 
 def back_up(queue):
@@ -133,6 +129,23 @@ def test_acks_wait_for_a_slow_store_and_no_lease_runs_meanwhile(make):
     queue.wait_for(failures=0)
 
 
+def test_an_outage_of_the_store_does_not_shorten_a_back_off(make):
+    queue = make({"backoff": {"first": "8s", "max": "8s"}})
+    queue.send([record("released"), record("accepted")])
+    with queue.worker() as worker, store_of(queue) as store:
+        first, second = worker.take(2)
+        released = time.monotonic()
+        assert worker.settle(release=[first]) == 0
+        store.execute(
+            "CREATE TRIGGER out BEFORE UPDATE ON spaces BEGIN SELECT RAISE(FAIL, ''); END"
+        )
+        assert worker.settle(accept=[second]) != 0
+        time.sleep(3)
+        store.execute("DROP TRIGGER out")
+        keep_working(worker, lambda taken: "released" in texts(taken))
+        assert time.monotonic() - released > 7.9
+
+
 def test_a_pause_of_holdfast_past_every_lease_costs_no_record(make):
     queue = make({"lease": "1s", "max_deliveries": 1})
     queue.send([record("healthy")])
@@ -203,6 +216,16 @@ def test_retention_is_announced_and_what_it_takes_is_counted(kafka, make):
         queue.send([record("next")])
         assert texts(worker.drain(1)) == ["next"]
     queue.wait_for(gone=3, retrying=1)
+
+
+def test_the_first_fifth_of_a_log_that_is_trimmed_by_size_is_at_risk(kafka, make):
+    queue = make(config={"retention.bytes": 1 << 30})
+    queue.send(record(n) for n in range(11))
+    (future,) = kafka.admin.delete_records([TopicPartition(queue.topic, 0, 1)]).values()
+    future.result()
+    with queue.worker():
+        queue.warning("retention is about to delete")
+        queue.wait_for(at_risk=2, gone=0)
 
 
 def test_a_dead_letter_that_does_not_fit_waits_while_the_rest_flows(kafka, make):

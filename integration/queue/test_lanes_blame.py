@@ -1,14 +1,13 @@
 """No record pays for what another topic's jobs, or the store, did to its worker."""
 
 import copy
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
-from engine_rig import Queue, keep_working, record, texts
+from engine_rig import Queue, keep_working, record, store_of, texts
 from harness import messages, wait_until
 from harness.raw import Connection
 from harness.wire import Writer
@@ -39,10 +38,6 @@ def join_both(stack, queues, **options):
         view.lane = member.lanes[view.queue]
         view.position = view.committed()
     return views
-
-
-def store_of(holdfast):
-    return closing(sqlite3.connect(holdfast.state_dir / "store.db", 30, isolation_level=None))
 
 
 def test_poison_in_one_topic_takes_no_record_of_another_with_it(kafka, door):
@@ -96,7 +91,7 @@ def test_a_session_does_not_end_while_its_heartbeats_wait_behind_the_store(kafka
     witness = queue.worker(session_ms=2000)
     with queue.worker() as worker, witness.connection, ThreadPoolExecutor() as pool:
         worker.take(1)
-        with store_of(door) as store:
+        with store_of(queue) as store:
             store.execute("BEGIN IMMEDIATE")
             worker.session_ms = 1500
             assert worker.join(keeping=True) == 0
@@ -122,7 +117,11 @@ def test_an_ack_at_expiry_that_the_store_fails_locks_no_record(kafka, start_hold
             time.sleep(max(0, renewed + delay - time.monotonic()))
         return worker.commit()
 
-    with ExitStack() as stack, store_of(holdfast) as store, ThreadPoolExecutor(len(delays)) as pool:
+    with (
+        ExitStack() as stack,
+        store_of(queues[0]) as store,
+        ThreadPoolExecutor(len(delays)) as pool,
+    ):
         workers = [stack.enter_context(queue.worker()) for queue in queues]
         for queue in queues:
             queue.wait_for(workers=1)
