@@ -210,6 +210,17 @@ def test_a_rule_by_principal(secure_kafka, log_in):
     assert_setting(secure_kafka, mirrored, "retention.ms", DAY)
 
 
+def test_a_topic_named_by_an_unknown_id_has_the_strictest_rule(
+    secure_kafka, start_holdfast, log_in
+):
+    holdfast = start_holdfast(secure_kafka.address(LISTENER), example("observe"))
+    topic = make_topic(secure_kafka, "payments.t")
+    admin = log_in("admin", holdfast.bootstrap)
+    topic_id = admin.metadata([topic]).topics[0].topic_id
+    assert_refused(admin.delete(topic_id), "payments.*", "upstream.credentials", "--match '*'")
+    assert log_range(secure_kafka, topic) == (0, 3)
+
+
 def test_without_credentials_of_its_own(secure_kafka, start_holdfast, log_in):
     holdfast = start_holdfast(secure_kafka.address(LISTENER))
     topic = make_topic(secure_kafka)

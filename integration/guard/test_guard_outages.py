@@ -18,7 +18,7 @@ from guard_chores import (
     leader_of,
     partition_count,
 )
-from harness import raw, unique, wait_until
+from harness import messages, raw, unique, wait_until
 
 
 @pytest.fixture
@@ -146,6 +146,43 @@ def test_decoded_items_count_against_the_memory_budget(kafka, start_holdfast):
     with Admin(holdfast.bootstrap) as admin:
         for _ in range(20):
             assert admin.delete_groups([""] * 4_000)
+
+
+@pytest.mark.parametrize("version", [1, 12])
+def test_a_topic_that_must_not_be_auto_created_never_goes_out_with_creation_on(
+    kafka, start_holdfast, version
+):
+    """It exists, but could be deleted before a second request reached the broker."""
+    wide, new = kafka.create_topic(partitions=3, replicas=1), unique()
+    sent: list[bytes] = []
+    with tap(kafka.brokers()[1], sent.append) as upstream:
+        holdfast = start_holdfast(upstream)
+        holdfast.wait_for_log("scanned the cluster")
+        with Admin(holdfast.bootstrap) as admin:
+            rows = admin.auto_create([wide, new], version)
+    assert rows[wide] == OK and set(rows) == {wide, new}
+    wait_until(lambda: partition_count(kafka, new) == 1, "the new topic")
+    both, alone = (
+        messages.metadata_request(topics, version, auto_create=True).body
+        for topics in ([wide, new], [new])
+    )
+    assert [data.endswith(alone) for data in sent if data.endswith((both, alone))] == [True]
+
+
+@pytest.mark.campaign
+def test_a_change_that_is_never_answered_keeps_the_lock_for_a_while(kafka, start_holdfast, topic):
+    change = config_request(44, 1, [((TOPIC, topic), [("retention.ms", SET, 20 * DAY)])], False)
+    with tap(kafka.brokers()[1], lambda data: data.endswith(change.body)) as upstream:
+        holdfast = start_holdfast(upstream)
+        with Admin(holdfast.bootstrap) as stuck, Admin(holdfast.bootstrap) as admin:
+            stuck.send(change)
+            resource = (TOPIC, topic)
+            wait_until(
+                lambda: admin.describe(resource)[resource]["retention.ms"][0] == str(20 * DAY)
+            )
+            assert_refused(admin.set(topic, "retention.ms", -1), "kept the lock for 15 s")
+            wait_until(lambda: admin.set(topic, "retention.ms", -1).error == OK, timeout=180)
+            holdfast.wait_for_log("no answer for a minute")
 
 
 def test_a_client_that_hangs_up_leaves_the_lock_free(kafka, holdfast, topic):
