@@ -105,7 +105,11 @@ CLIENTS: Mapping[str, Client] = {
             + ("static-members", "commit-metadata", "delete-records"),
             "PLAIN",
         ),
-        Client("kafkajs", node, (*NEW_GROUPS, "snappy", "lz4", "zstd", "static-members", "error-messages")),
+        Client(
+            "kafkajs",
+            node,
+            (*NEW_GROUPS, "snappy", "lz4", "zstd", "static-members", "error-messages"),
+        ),
         Client("kafka-python", python("kafka_python_driver.py"), NEW_GROUPS),
         Client("aiokafka", python("aiokafka_driver.py"), (*NEW_GROUPS, "delete-groups")),
     )

@@ -54,7 +54,11 @@ def compare(
         Driver(client, ",".join(brokers.values()), folder / "direct", login) as direct,
         Driver(client, holdfast.bootstrap, folder / "relayed", login) as relayed,
     ):
-        yield Comparison(Route(direct, cluster, brokers, topics), Route(relayed, cluster, relays, topics), holdfast)
+        yield Comparison(
+            Route(direct, cluster, brokers, topics),
+            Route(relayed, cluster, relays, topics),
+            holdfast,
+        )
 
 
 def cases(

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 
 import pytest
+
 from catalog import CLIENTS, NEW_GROUPS
 from comparison import cases, compare
 from driver import ClientError

@@ -12,7 +12,7 @@ from typing import Any, Self
 from harness import Cluster, Holdfast
 
 # With the filter, a thread stops only at the calls that are traced, but at every call until it has
-# made one of them. So the list has one that each new thread makes at once, under glibc and under Go.
+# made one of them. So the list has one that each new thread makes at once, under glibc and Go.
 TRACED = "connect,set_robust_list,sigaltstack"
 STRACE = ("strace", "--follow-forks", "--seccomp-bpf", "-qq", f"--trace={TRACED}", "--signal=none")
 DIALLED = re.compile(r'sin6?_port=htons\((\d+)\).*?"(?:::ffff:)?([^"]+)"')
