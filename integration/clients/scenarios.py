@@ -145,26 +145,35 @@ def rebalancing(route: Route, protocol: str) -> object:
     sent: list[str] = []
     seen: set[str | None] = set()
 
-    def owners(producer: Producer, *members: Consumer) -> list[list[int]]:
-        """The partitions on which each member has just been given the newest record."""
-        sent.append(str(len(sent)))
-        producer.send(topic, [Record(sent[-1], partition) for partition in range(2)])
+    def await_split(expected: list[list[int]], *members: Consumer) -> None:
+        """Until some new pair of records has gone to the members like this, however late."""
+        first_new = len(sent)
         polled: list[list[Received]] = [[] for _ in members]
-        for _ in range(3):
-            for found, more in zip(polled, threads.map(Consumer.poll, members), strict=True):
-                found += more
-        seen.update(*map(texts, polled))
-        newest = [[r.record.partition for r in got if r.record.value == sent[-1]] for got in polled]
-        return sorted(map(sorted, newest))
+
+        def split(text: str) -> list[list[int]]:
+            found = ({r.record.partition for r in got if r.record.value == text} for got in polled)
+            return sorted(map(sorted, found))
+
+        def reached() -> bool:
+            sent.append(str(len(sent)))
+            producer.send(topic, [Record(sent[-1], partition) for partition in range(2)])
+            for _ in range(3):
+                for got, more in zip(polled, threads.map(Consumer.poll, members), strict=True):
+                    got += more
+            seen.update(*map(texts, polled))
+            return expected in map(split, sent[first_new:])
+
+        wait_until(reached, f"the partitions to be split {expected}")
 
     with ThreadPoolExecutor() as threads, Producer(route.driver) as producer:
         first = Consumer(route.driver, group, topic, protocol=protocol)
-        wait_until(lambda: owners(producer, first) == [[0, 1]], "the first member")
+        await_split([[0, 1]], first)
         with Consumer(route.driver, group, topic, protocol=protocol) as second:
             with first:
-                wait_until(lambda: owners(producer, first, second) == [[0], [1]], "a split")
-            wait_until(lambda: owners(producer, second) == [[0, 1]], "a takeover")
-    assert seen == set(sent)
+                await_split([[0], [1]], first, second)
+            await_split([[0, 1]], second)
+            while seen != set(sent):
+                seen.update(texts(second.take(1)))
     return None
 
 
