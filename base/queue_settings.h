@@ -1,4 +1,4 @@
-/* The `queues:` and `lanes:` sections of the configuration. */
+/* The `queues:`, `lanes:` and `share:` sections of the configuration. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,12 @@
 enum queue_order {
     QUEUE_ORDER_NONE,
     QUEUE_ORDER_KEY,
+};
+
+enum share_mode {
+    SHARE_AUTO,
+    SHARE_SERVE,
+    SHARE_RELAY,
 };
 
 struct queue_rule {
@@ -40,6 +46,7 @@ struct queue_settings {
     uint64_t memory_bytes;   /* of all queues together */
     const char *lane_suffix; /* NULL when the lanes door is off */
     uint64_t lane_count;
+    enum share_mode share;
 };
 
 /* The first rule that names this group and topic, or else the defaults. */

@@ -107,6 +107,11 @@ def of_only_partition(*fields: str) -> dict[str, Source]:
 
 
 LEADER_EPOCH = Shape(versions=range(2, 5), applies=one_partition)
+SHARE_VERSIONS = range(1, 3)
+NO_LEADER_HINT = {"current_leader": {"leader_id": -1, "leader_epoch": -1, "$unknown": {}}}
+ACKNOWLEDGEMENTS: Mapping[str, Source] = {
+    "acknowledge_types": lambda batch: bytes(kind & 0xFF for kind in batch["acknowledge_types"])
+}
 
 SHAPES: Mapping[str, Shape] = {
     "consumer_group_describe_response": Shape(
@@ -211,6 +216,36 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "sasl_authenticate": Shape({"token": "auth_bytes"}),
     "sasl_handshake_response": Shape({"error_message": None, "token": None}),
+    "share_acknowledge_request": Shape(
+        {
+            **ACKNOWLEDGEMENTS,
+            **dict.fromkeys(["max_wait_ms", "min_bytes", "max_bytes", "max_records"]),
+            "forgotten_topics_data": None,
+        },
+        versions=SHARE_VERSIONS,
+    ),
+    "share_acknowledge_response": Shape(
+        {
+            "acknowledge_error_code": "error_code",
+            "acknowledge_error_message": "error_message",
+            **dict.fromkeys(["share_partition_answer.error_code", "records", "acquired_records"]),
+        },
+        constants=NO_LEADER_HINT,
+        versions=SHARE_VERSIONS,
+    ),
+    "share_fetch_request": Shape(ACKNOWLEDGEMENTS, versions=SHARE_VERSIONS),
+    "share_fetch_response": Shape(constants=NO_LEADER_HINT, versions=SHARE_VERSIONS),
+    "share_group_describe": Shape(versions=[1]),
+    "share_group_heartbeat_request": Shape(
+        {"topics": named("subscribed_topic_names")}, versions=[1]
+    ),
+    "share_group_heartbeat_response": Shape(
+        {
+            "assignment": lambda answer: answer.take("assignment") or {"topic_partitions": None},
+            "topic_name": None,
+        },
+        versions=[1],
+    ),
     "txn_offset_commit_request": Shape(
         {**COMMIT, "generation_id_or_member_epoch": "generation_id"}
     ),

@@ -146,6 +146,17 @@ def test_the_classic_protocols_own_bytes(wire, oracle):
         assert message.read(written[2:])["assigned_partitions"] == node["assigned_partitions"]
 
 
+@pytest.mark.parametrize("name", ["ShareGroupDescribe", "DescribeShareGroupOffsets"])
+def test_two_answers_about_share_groups_become_one(wire, oracle, name):
+    message = oracle.message(name, "response", 1)
+    samples = list(message.samples())
+    ours, our_node = next(one for one in samples if one[1]["groups"] and not one[1]["$unknown"])
+    for theirs, node in samples:
+        with wire.output() as (buffer, written):
+            assert wire.lib.share_answers_join(wire.slice(ours), wire.slice(theirs), buffer)
+        assert message.read(written) == {**node, "groups": our_node["groups"] + node["groups"]}
+
+
 def test_no_function_is_left_out():
     """Whatever reads or writes a message for the rest of holdfast needs a test in this folder."""
     callers = " ".join(

@@ -9,6 +9,7 @@ from harness.scripted import OPAQUE, UNSUPPORTED_VERSION, echoes
 from harness.wire import Writer
 
 REBOOTSTRAP_REQUIRED = 129
+SHARE_KEYS = {76, 77, 78, 79, 90, 91, 92}  # which holdfast serves itself
 LEADER_AND_ISR, ENVELOPE = 4, 58
 SHARE_STATE_KEYS = range(83, 88)
 
@@ -90,7 +91,7 @@ def test_what_holdfast_cannot_vouch_for_is_neither_offered_nor_carried(broker, s
     broker.versions |= {999: (0, 1), ENVELOPE: (0, 0), LEADER_AND_ISR: (0, 7), PRODUCE: (20, 30)}
     relay = start_holdfast(broker.address)
     with raw.Connection(relay.bootstrap) as connection:
-        assert set(connection.api_versions()) == {FETCH, METADATA, API_VERSIONS, OPAQUE}
+        assert set(connection.api_versions()) == {FETCH, METADATA, API_VERSIONS, OPAQUE} | SHARE_KEYS
 
     reached = []
     broker.script = lambda _, request: reached.append(request)

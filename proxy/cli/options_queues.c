@@ -86,6 +86,10 @@ static const struct option rows[] = {
     {"lanes.count", OPTION_NUMBER, OPTION_FIELD(struct queue_settings, lane_count),
      .fallback = "2048", .min = 1, .max = 16384, .needs_restart = true,
      .help = "Lanes of each queue topic. Each worker, of whichever group, takes one."},
+    {"share", OPTION_CHOICE, OPTION_FIELD(struct queue_settings, share), .fallback = "auto",
+     .choices = OPTION_WORDS("auto", "serve", "relay"),
+     .help = "Who runs share groups. With `auto`, holdfast does if the cluster has none, or if the "
+             "group is listed under `queues` or already has a queue here."},
 };
 
 const struct option_table queue_options = {.rows = rows, .count = COUNT_OF(rows)};

@@ -27,6 +27,7 @@ struct services *services_new(const struct environment *env, const struct topolo
 
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, guard_stage(s->guard));
+    relay_add_stage(relay, doors_share_stage(s->doors));
     ledger_routes_add(admin, s->ledger);
     queue_routes_add(admin, s->runner);
     return s;

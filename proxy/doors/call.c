@@ -39,9 +39,14 @@ static void on_verdict(void *context, enum probe_verdict verdict)
     call->next(call);
 }
 
+bool call_group_is_usable(struct slice group)
+{
+    return group.size > 0 && group.size <= GROUP_ID_BYTES_MAX && !slice_contains(group, '\0');
+}
+
 void call_admit(struct call *call, struct slice group, call_fn *next)
 {
-    if (group.size == 0 || group.size > GROUP_ID_BYTES_MAX || slice_contains(group, '\0')) {
+    if (!call_group_is_usable(group)) {
         call->error_code = ERROR_INVALID_GROUP_ID;
         next(call);
     } else if (!call->doorway->is_open) {
@@ -163,5 +168,22 @@ bool call_read_answer(struct call *call, const struct slice *body, struct reader
         return false;
     }
     *r = api_reader(call->header->api_key, call->header->version, arena_slice(&call->arena, *body));
+    return true;
+}
+
+bool call_read_listing(struct call *call, const struct slice *body,
+                       struct list_groups_request *request, struct list_groups_response *listing)
+{
+    int16_t version = call->header->version;
+    struct reader r;
+    if (!call_read_answer(call, body, &r)) {
+        return false;
+    }
+    struct reader asked = exchange_reader(call->exchange);
+    if (!list_groups_request_decode(&asked, version, &call->arena, request) ||
+        !list_groups_response_decode(&r, version, &call->arena, listing)) {
+        call_abort(call, reader_ok(&asked) ? r.error : asked.error);
+        return false;
+    }
     return true;
 }

@@ -12,6 +12,7 @@
 #include "base/environment.h"
 #include "proxy/doors/caller.h"
 #include "proxy/relay/exchange.h"
+#include "proxy/wire/describe_groups.h"
 #include "proxy/wire/errors.h"
 #include "shadow/runner/runner.h"
 
@@ -51,6 +52,8 @@ struct call {
 
 void call_init(struct call *call, struct doorway *doorway, struct exchange *e);
 
+bool call_group_is_usable(struct slice group);
+
 /* Sets the call's error unless the doors are open and the client may read the group, then calls
  * `next`. If the broker does not say, the call is aborted instead. */
 void call_admit(struct call *call, struct slice group, call_fn *next);
@@ -76,3 +79,8 @@ void call_abort(struct call *call, const char *cause);
 /* Opens a reader on a broker's answer to the call's own API. Without one, it aborts the call and
  * returns false. */
 MUST_USE bool call_read_answer(struct call *call, const struct slice *body, struct reader *r);
+
+/* The same for ListGroups, whose request and answer it decodes. */
+MUST_USE bool call_read_listing(struct call *call, const struct slice *body,
+                                struct list_groups_request *request,
+                                struct list_groups_response *listing);

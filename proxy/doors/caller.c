@@ -27,7 +27,7 @@ static void cut_and_free(struct task *task)
         tie->caller = NULL;
         tie->cut(tie->context, caller->was_closed_by_client);
     }
-    free(caller->lanes_memo);
+    free(caller->memo);
     free(caller);
 }
 

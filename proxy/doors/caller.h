@@ -24,7 +24,7 @@ struct tie {
 };
 
 struct caller {
-    void *lanes_memo; /* one allocation, freed with the caller */
+    void *memo;       /* one allocation, freed with the caller */
     bool has_visited; /* the runner's thread has seen it */
 
     struct tie *ties;

@@ -2,10 +2,12 @@
 
 #include "proxy/doors/call.h"
 #include "proxy/doors/lanes/lanes.h"
+#include "proxy/doors/share/share.h"
 
 struct doors {
     struct doorway doorway;
     struct lanes *lanes; /* NULL when that door is off */
+    struct share *share;
 };
 
 struct doors *doors_new(const struct environment *env, struct runner *runner)
@@ -14,6 +16,7 @@ struct doors *doors_new(const struct environment *env, struct runner *runner)
     doors->doorway.env = env;
     doors->doorway.runner = runner;
     doors->lanes = lanes_new(&doors->doorway);
+    doors->share = share_new(&doors->doorway);
     return doors;
 }
 
@@ -26,6 +29,7 @@ void doors_free(struct doors *doors)
 {
     if (doors != NULL) {
         lanes_free(doors->lanes);
+        share_free(doors->share);
         free(doors);
     }
 }
@@ -57,6 +61,21 @@ struct stage doors_stage(struct doors *doors)
         .handles = API_DOORS,
         .on_request = on_request,
         .amend_produce = amend_produce,
+        .on_close = on_close,
+    };
+}
+
+static void on_share_request(void *context, struct exchange *e)
+{
+    share_take(((struct doors *)context)->share, e);
+}
+
+struct stage doors_share_stage(struct doors *doors)
+{
+    return (struct stage){
+        .context = doors,
+        .handles = API_SHARED,
+        .on_request = on_share_request,
         .on_close = on_close,
     };
 }

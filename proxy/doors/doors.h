@@ -23,3 +23,6 @@ void doors_start(struct doors *doors);
 void doors_free(struct doors *doors);
 
 struct stage doors_stage(struct doors *doors);
+
+/* Goes behind the guard, which then judges a change of offsets whoever carries it out. */
+struct stage doors_share_stage(struct doors *doors);

@@ -160,6 +160,33 @@ static bool is_login_step(struct expected e)
            e.api_key == API_SASL_AUTHENTICATE;
 }
 
+/* A cluster that has share groups keeps its own rows, since some groups will be relayed to it. The
+ * door checks rights by topic id, which an older Metadata cannot be asked for. */
+static bool offers_share(const struct connection *c)
+{
+    enum share_mode mode = c->worker->setup.settings->queues.share;
+    return exchange_is_wanted(c, API_SHARE_FETCH) &&
+           versions_newest(&c->versions, API_METADATA) >= METADATA_BY_ID_VERSION &&
+           (mode == SHARE_SERVE ||
+            (mode == SHARE_AUTO && c->versions.share_groups == SHARE_SUPPORT_OFF));
+}
+
+static void edit_versions(struct connection *c, struct answer *a, struct reader *r)
+{
+    struct reader start = *r;
+    a->is_edited = api_versions_cut(r, &c->versions, &a->edited);
+    if (versions_newest(&c->versions, API_METADATA) >= 0) {
+        c->worker->last_versions = c->versions;
+    }
+    if (a->is_edited && reader_int16(&start) == ERROR_NONE && offers_share(c)) {
+        struct buffer cut = a->edited;
+        struct reader again = reader_of(buffer_slice(&cut), r->flexible);
+        a->edited = (struct buffer){0};
+        api_versions_offer_share(&again, &a->edited);
+        buffer_fini(&cut);
+    }
+}
+
 /* Learns from the answer and changes what must change. Returns why it is malformed, or NULL. */
 static const char *digest(struct connection *c, struct answer *a)
 {
@@ -169,10 +196,7 @@ static const char *digest(struct connection *c, struct answer *a)
     } else if (a->key == API_PRODUCE) {
         edit_produce(c, a, &r);
     } else if (a->key == API_API_VERSIONS) {
-        a->is_edited = api_versions_cut(&r, &c->versions, &a->edited);
-        if (versions_newest(&c->versions, API_METADATA) >= 0) {
-            c->worker->last_versions = c->versions;
-        }
+        edit_versions(c, a, &r);
     } else {
         rewrite_addresses(c, a, &r);
     }

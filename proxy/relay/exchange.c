@@ -365,3 +365,8 @@ int16_t exchange_broker_version(const struct exchange *e, enum api_key key)
     bool has_asked = versions_newest(&c->versions, API_METADATA) >= 0;
     return versions_newest(has_asked ? &c->versions : &c->worker->last_versions, key);
 }
+
+enum share_support exchange_share_support(const struct exchange *e)
+{
+    return e->connection->versions.share_groups;
+}

@@ -19,6 +19,7 @@
 
 #include "base/mailbox.h"
 #include "base/settings.h"
+#include "proxy/wire/api_versions.h"
 #include "proxy/wire/header.h"
 #include "proxy/wire/produce.h"
 
@@ -26,7 +27,7 @@ struct exchange;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
-    STAGES_MAX = 3,
+    STAGES_MAX = 4,
     BOOTSTRAP_NODE = -1
 };
 
@@ -59,7 +60,7 @@ struct produce_question {
 /* Its functions are called on every relay loop, so `context` is shared between threads. */
 struct stage {
     void *context;
-    enum api_handling handles; /* API_DOORS or API_GUARDED */
+    enum api_handling handles; /* API_DOORS, API_GUARDED or API_SHARED */
     void (*on_request)(void *context, struct exchange *e);
 
     /* Optional, and for one stage at most. The hot path: it sees the head of each Produce. */
@@ -97,6 +98,9 @@ void **exchange_connection_state(struct exchange *e);
 int16_t exchange_broker_version(const struct exchange *e, enum api_key key);
 /* Whether limits.memory has room for a large answer. A stage that can put one off asks first. */
 bool exchange_has_room(const struct exchange *e);
+
+/* What the broker has told this very connection, which an ApiVersions probe brings up to date. */
+enum share_support exchange_share_support(const struct exchange *e);
 
 /* Ends: the request goes on unchanged, and its answer goes to whoever asked. */
 void exchange_pass(struct exchange *e);

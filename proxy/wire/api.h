@@ -117,6 +117,7 @@ enum api_handling {
     API_ADDRESSES = 1 << 1, /* its answer can hold a broker's address */
     API_DOORS = 1 << 2,     /* the queue doors see the request first */
     API_GUARDED = 1 << 3,   /* the guard sees the request first */
+    API_SHARED = 1 << 4,    /* the share door sees the request last */
 };
 
 struct api {

@@ -2,6 +2,46 @@
 
 #include "proxy/wire/errors.h"
 
+enum {
+    TAG_FINALIZED_FEATURES = 2
+};
+
+static void write_row(struct writer *w, int16_t key, int16_t oldest, int16_t newest)
+{
+    writer_int16(w, key);
+    writer_int16(w, oldest);
+    writer_int16(w, newest);
+    writer_tags(w);
+}
+
+/* A broker lists the keys even while the feature is off. `r` stands after the rows. */
+static enum share_support find_share_support(struct reader r, const struct versions *found)
+{
+    if (versions_newest(found, API_SHARE_GROUP_HEARTBEAT) < 0) {
+        return SHARE_SUPPORT_OFF;
+    }
+    if (!r.flexible) {
+        return SHARE_SUPPORT_UNKNOWN;
+    }
+    struct reader features = {0};
+    (void)reader_int32(&r); /* ThrottleTimeMs */
+    for (size_t left = reader_tag_count(&r); left > 0 && reader_ok(&r); left--) {
+        uint32_t tag = 0;
+        struct slice field = reader_tag(&r, &tag);
+        features = tag == TAG_FINALIZED_FEATURES ? reader_of(field, true) : features;
+    }
+    for (size_t left = reader_array(&features); left > 0 && reader_ok(&features); left--) {
+        struct slice name = reader_string(&features);
+        int16_t level = reader_int16(&features);
+        (void)reader_int16(&features); /* MinVersionLevel */
+        reader_tags(&features);
+        if (slice_is(name, "share.version") && level > 0) {
+            return SHARE_SUPPORT_ON;
+        }
+    }
+    return SHARE_SUPPORT_OFF;
+}
+
 bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *out)
 {
     int16_t error_code = reader_int16(r);
@@ -24,10 +64,7 @@ bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *
             newest = api->max_version;
         }
         if (api != NULL && oldest >= 0 && oldest <= newest) {
-            writer_int16(&row, key);
-            writer_int16(&row, oldest);
-            writer_int16(&row, newest);
-            writer_tags(&row);
+            write_row(&row, key, oldest, newest);
             found.above_newest[key] = (uint8_t)(newest + 1);
             kept++;
         }
@@ -40,7 +77,56 @@ bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *
     writer_raw(&w, r->rest);
     buffer_fini(&rows);
     if (reader_ok(r) && error_code == ERROR_NONE) {
+        found.share_groups = find_share_support(*r, &found);
         *common = found;
     }
     return reader_ok(r);
+}
+
+int16_t share_oldest_version(enum api_key key)
+{
+    switch (key) {
+    case API_SHARE_GROUP_HEARTBEAT:
+    case API_SHARE_GROUP_DESCRIBE:
+    case API_SHARE_FETCH:
+    case API_SHARE_ACKNOWLEDGE:
+        return 1; /* version 0 was Kafka 4.0's early access */
+    case API_DESCRIBE_SHARE_GROUP_OFFSETS:
+    case API_ALTER_SHARE_GROUP_OFFSETS:
+    case API_DELETE_SHARE_GROUP_OFFSETS:
+        return 0;
+    default:
+        return -1;
+    }
+}
+
+void api_versions_offer_share(struct reader *r, struct buffer *out)
+{
+    struct buffer rows = {0};
+    struct writer row = {&rows, r->flexible};
+    size_t count = 0;
+    int16_t error_code = reader_int16(r);
+    for (size_t left = reader_array(r); left > 0 && reader_ok(r); left--) {
+        int16_t key = reader_int16(r);
+        int16_t oldest = reader_int16(r);
+        int16_t newest = reader_int16(r);
+        reader_tags(r);
+        if (share_oldest_version((enum api_key)key) < 0) {
+            write_row(&row, key, oldest, newest);
+            count++;
+        }
+    }
+    for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
+        if (share_oldest_version(key) >= 0) {
+            write_row(&row, (int16_t)key, share_oldest_version(key),
+                      api_find((int)key)->max_version);
+            count++;
+        }
+    }
+    struct writer w = {out, r->flexible};
+    writer_int16(&w, error_code);
+    writer_array(&w, count);
+    writer_raw(&w, buffer_slice(&rows));
+    writer_raw(&w, r->rest);
+    buffer_fini(&rows);
 }

@@ -1,5 +1,7 @@
 #include "proxy/wire/describe_groups.h"
 
+#include <strings.h>
+
 #include "proxy/wire/metadata.h"
 
 void describe_groups_request_encode(const struct slice *groups, size_t count, int16_t version,
@@ -230,4 +232,21 @@ void consumer_group_describe_response_encode(const struct consumer_group_describ
         writer_raw(&w, m->groups[i].rest);
     }
     writer_tags(&w);
+}
+
+static bool passes(const struct slice *filter, size_t count, const char *value)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (filter[i].size == strlen(value) &&
+            strncasecmp((const char *)filter[i].data, value, filter[i].size) == 0) {
+            return true;
+        }
+    }
+    return count == 0;
+}
+
+bool list_groups_wants(const struct list_groups_request *m, const char *state, const char *type)
+{
+    return passes(m->states_filter, m->state_count, state) &&
+           passes(m->types_filter, m->type_count, type);
 }

@@ -65,6 +65,7 @@ struct list_groups_response {
 
 MUST_USE bool list_groups_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                          struct list_groups_request *m);
+bool list_groups_wants(const struct list_groups_request *m, const char *state, const char *type);
 MUST_USE bool list_groups_response_decode(struct reader *r, int16_t version, struct arena *arena,
                                           struct list_groups_response *m);
 void list_groups_response_encode(const struct list_groups_response *m, int16_t version,

@@ -89,9 +89,26 @@ static bool has_room(const struct queue_holder *holder)
     return held < limit && (held < limit / 2 || holder->bytes <= limit / 2 / queue->holder_count);
 }
 
-static struct queue_entry *first_at(const struct queue *queue, size_t level)
+static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_sieve *sieve,
+                                        struct queue_entry **skipped)
 {
-    return queue->retries[level] != NULL ? queue->retries[level] : queue->fresh[level];
+    struct queue_entry *entry = *skipped != NULL ? (*skipped)->next : list;
+    while (entry != NULL && sieve->wants != NULL && !sieve->wants(sieve->context, entry->record)) {
+        if (sieve->skips_left == 0) {
+            return NULL;
+        }
+        sieve->skips_left--;
+        *skipped = entry;
+        entry = entry->next;
+    }
+    return entry;
+}
+
+static struct queue_entry *first_at(const struct queue *queue, struct queue_sieve *sieve,
+                                    size_t level)
+{
+    struct queue_entry *retry = first_wanted(queue->retries[level], sieve, &sieve->retries[level]);
+    return retry != NULL ? retry : first_wanted(queue->fresh[level], sieve, &sieve->fresh[level]);
 }
 
 static bool is_courtesy_turn(const struct queue *queue)
@@ -99,24 +116,25 @@ static bool is_courtesy_turn(const struct queue *queue)
     return queue->totals[QUEUE_TOTAL_DELIVERIES] % COURTESY_TURN == COURTESY_TURN - 1;
 }
 
-static struct queue_entry *next_by_priority(const struct queue *queue)
+static struct queue_entry *next_by_priority(const struct queue *queue, struct queue_sieve *sieve)
 {
     size_t top = PRIORITY_LEVELS - 1;
-    while (top > 0 && first_at(queue, top) == NULL) {
+    while (top > 0 && first_at(queue, sieve, top) == NULL) {
         top--;
     }
     for (size_t step = 1; is_courtesy_turn(queue) && step <= PRIORITY_LEVELS; step++) {
         size_t level = (queue->courtesy_level + step) % PRIORITY_LEVELS;
-        if (level < top && first_at(queue, level) != NULL) {
-            return first_at(queue, level);
+        if (level < top && first_at(queue, sieve, level) != NULL) {
+            return first_at(queue, sieve, level);
         }
     }
-    return first_at(queue, top);
+    return first_at(queue, sieve, top);
 }
 
-static struct queue_entry *choose(const struct queue_holder *holder, uint64_t now_ms)
+static struct queue_entry *choose(const struct queue_holder *holder, struct queue_sieve *sieve,
+                                  uint64_t now_ms)
 {
-    struct queue_entry *suspect = holder->queue->suspects;
+    struct queue_entry *suspect = first_wanted(holder->queue->suspects, sieve, &sieve->suspects);
     if (holder->company > 0) {
         bool fits = suspect != NULL && holder->count < holder->company &&
                     holder->count < suspect->history.company;
@@ -125,11 +143,13 @@ static struct queue_entry *choose(const struct queue_holder *holder, uint64_t no
     if (suspect != NULL && holder->count == 0) {
         return suspect;
     }
-    /* A busy worker's hands are never empty unless they are left to drain. */
-    if (suspect != NULL && now_ms - holder->oldest_since_ms < DRAIN_PATIENCE_MS) {
+    /* A busy worker's hands are never empty unless they are left to drain, whichever sieve it
+     * holds out: a share consumer has one for each broker. */
+    if (holder->queue->suspects != NULL && holder->count > 0 &&
+        now_ms - holder->oldest_since_ms < DRAIN_PATIENCE_MS) {
         return NULL;
     }
-    return next_by_priority(holder->queue);
+    return next_by_priority(holder->queue, sieve);
 }
 
 static void hand_over(struct queue_holder *holder, struct queue_entry *entry, uint64_t now_ms)
@@ -164,10 +184,16 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
 bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
                    struct queue_delivery *out)
 {
+    return queue_acquire_through(holder, &(struct queue_sieve){0}, max_bytes, now_ms, out);
+}
+
+bool queue_acquire_through(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+                           uint64_t now_ms, struct queue_delivery *out)
+{
     struct queue_entry *entry = NULL;
     if (!holder->queue->is_paused && has_room(holder)) {
         do {
-            entry = choose(holder, now_ms);
+            entry = choose(holder, sieve, now_ms);
         } while (entry != NULL && table_expire(holder->queue, entry));
     }
     if (entry == NULL) {

@@ -34,8 +34,12 @@ struct queue_position queue_position(const struct queue *queue, int32_t partitio
 
 size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int64_t offset)
 {
+    const struct partition *p = table_partition(queue, partition);
+    if (offset >= p->cursor) {
+        return p->unfinished;
+    }
     size_t count = 0;
-    const struct page *page = table_partition(queue, partition)->pages;
+    const struct page *page = p->pages;
     for (; page != NULL && page->first_offset < offset; page = page->next) {
         const struct queue_entry *entry;
         DL_FOREACH2 (page->entries, entry, page_next) {
@@ -425,6 +429,19 @@ void queue_replay(struct queue *queue, int32_t partition, int64_t offset)
         start_again(queue, p, offset, false);
         queue->era++;
     }
+}
+
+void queue_seek(struct queue *queue, int32_t partition, int64_t offset)
+{
+    struct partition *p = table_partition(queue, partition);
+    CHECK(partition != QUEUE_RETURNS && offset >= 0);
+    table_count(queue, QUEUE_TOTAL_SKIPPED,
+                queue_unfinished_below(queue, partition, offset) +
+                    (uint64_t)(offset > p->cursor ? offset - p->cursor : 0));
+    start_again(queue, p, 0, false);
+    p->cursor = offset;
+    p->leader_epoch = QUEUE_NO_EPOCH; /* the new position may lie in a later one */
+    queue->era++;
 }
 
 void queue_reset_returns(struct queue *queue, struct uuid topic_id)

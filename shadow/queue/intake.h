@@ -55,10 +55,12 @@ struct queue_position queue_position(const struct queue *queue, int32_t partitio
 /* Unfinished records below `offset`. The cost grows with the result. */
 size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int64_t offset);
 
-/* Operators' orders. Before either, every holder must have left and every dead letter be done. */
+/* Operators' orders. Before any, every holder must have left and every dead letter be done. */
 
 /* Delivers again from `offset` on. A cursor never moves forward this way. */
 void queue_replay(struct queue *queue, int32_t partition, int64_t offset);
+/* The same in either direction, and all below `offset` is finished. It must be within the log. */
+void queue_seek(struct queue *queue, int32_t partition, int64_t offset);
 /* The dead-letter topic was replaced: what was being redriven from the old one is gone. */
 void queue_reset_returns(struct queue *queue, struct uuid topic_id);
 

@@ -127,6 +127,7 @@ const char *queue_total_name(enum queue_total total)
         [QUEUE_TOTAL_MALFORMED] = "malformed_headers",
         [QUEUE_TOTAL_IDS_EVICTED] = "ids_evicted",
         [QUEUE_TOTAL_REWINDS] = "rewinds",
+        [QUEUE_TOTAL_SKIPPED] = "skipped",
     };
     return names[total];
 }

@@ -64,6 +64,7 @@ enum queue_total {
     QUEUE_TOTAL_MALFORMED,
     QUEUE_TOTAL_IDS_EVICTED,
     QUEUE_TOTAL_REWINDS,
+    QUEUE_TOTAL_SKIPPED,
     QUEUE_TOTAL_COUNT,
 };
 
@@ -135,6 +136,8 @@ struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape sh
 void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64_t now_ms);
 bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
                    struct queue_delivery *out);
+bool queue_acquire_through(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+                           uint64_t now_ms, struct queue_delivery *out);
 void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
                   uint64_t now_ms);
 

@@ -150,6 +150,7 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
     entry->page = page;
     DL_APPEND2(page->entries, entry, page_prev, page_next);
     queue->unfinished++;
+    page->partition->unfinished++;
     queue->dying += history.cause != QUEUE_CAUSE_NONE;
     return entry;
 }
@@ -161,6 +162,7 @@ void table_remove(struct queue *queue, struct queue_entry *entry)
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
     queue->unfinished--;
+    entry->page->partition->unfinished--;
     queue->dying -= entry->history.cause != QUEUE_CAUSE_NONE;
     free_entry(entry);
 }

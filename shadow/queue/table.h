@@ -105,6 +105,7 @@ struct partition {
      * it. An anchor that had none before it may have come from another log than the facts did. */
     uint8_t probation;
     struct page *pages; /* by offset */
+    size_t unfinished;
     struct partition *next_changed;
     bool is_changed;
 

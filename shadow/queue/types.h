@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "shadow/queue/record.h"
+#include "shadow/queue/steering.h"
 
 struct queue_entry;
 
@@ -14,6 +15,21 @@ struct queue_delivery {
     struct queue_entry *entry; /* names the delivery to a verb */
     struct record *record;
     uint32_t deliveries; /* 1 the first time */
+};
+
+/*
+ * Narrows a run of acquisitions to the records that a door can deliver just now. It remembers what
+ * it has stepped over, so nothing else may touch the queue during the run.
+ */
+struct queue_sieve {
+    bool (*wants)(void *context, const struct record *record);
+    void *context;
+    size_t skips_left;
+
+    /* The last that was stepped over in each list. They start as NULL. */
+    struct queue_entry *fresh[PRIORITY_LEVELS];
+    struct queue_entry *retries[PRIORITY_LEVELS];
+    struct queue_entry *suspects;
 };
 
 enum queue_verb {

@@ -159,6 +159,12 @@ void runner_leave(struct runner_holder *holder, enum queue_parting parting)
 
 bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out)
 {
+    return runner_acquire_through(holder, &(struct queue_sieve){0}, max_bytes, out);
+}
+
+bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *sieve,
+                            size_t max_bytes, struct queue_delivery *out)
+{
     struct station *s = holder->open->station;
     if (holder->is_recalled || s->runner->is_stopping) {
         return false;
@@ -169,7 +175,7 @@ bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue
         return false;
     }
     queue_tell_time(s->queue, s->runner->time.unix_ms);
-    if (!queue_acquire(holder->hands, max_bytes, station_now_ms(s), out)) {
+    if (!queue_acquire_through(holder->hands, sieve, max_bytes, station_now_ms(s), out)) {
         return false;
     }
     account_for_delivery(s);

@@ -36,4 +36,5 @@ void order_redrive(struct runner_order *order);
 
 /* orders_position.c */
 void order_replay(struct runner_order *order);
+void order_seek(struct runner_order *order);
 void order_remove(struct runner_order *order);

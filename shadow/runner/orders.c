@@ -20,6 +20,7 @@ static const struct {
     [ORDER_PAUSE] = {pause_or_resume, "pause"},
     [ORDER_RESUME] = {pause_or_resume, "resume"},
     [ORDER_REPLAY] = {order_replay, "replay"},
+    [ORDER_SEEK] = {order_seek, "seek"},
     [ORDER_REDRIVE] = {order_redrive, "redrive"},
     [ORDER_EJECT] = {order_remove, "eject"},
     [ORDER_DELETE] = {order_remove, "delete"},
@@ -150,7 +151,8 @@ static void show(struct runner_order *order)
         struct queue_position position = queue_position(s->queue, i);
         int64_t end = station_track(s, i)->end;
         order->partitions[i] =
-            (struct shown_partition){position, end > position.cursor ? end : position.cursor};
+            (struct shown_partition){position, end > position.cursor ? end : position.cursor,
+                                     queue_unfinished_below(s->queue, i, position.cursor)};
     }
     order->workers = arena_array(&order->arena, s->doors.holder_count, sizeof *order->workers);
     opens_visit_holders(s, show_worker, order);

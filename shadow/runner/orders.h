@@ -24,6 +24,7 @@ enum order_kind {
     ORDER_PAUSE,
     ORDER_RESUME,
     ORDER_REPLAY,
+    ORDER_SEEK,
     ORDER_REDRIVE,
     ORDER_EJECT,
     ORDER_DELETE,
@@ -51,6 +52,7 @@ struct shown_worker {
 struct shown_partition {
     struct queue_position position;
     int64_t end;
+    uint64_t unfinished; /* below the cursor */
 };
 
 struct shown_letter {
@@ -65,12 +67,14 @@ struct shown_letter {
 struct runner_order {
     enum order_kind kind;
     const char *group;
-    const char *topic; /* may be NULL if the group has one queue, and is then filled in */
-    int32_t partition; /* to replay */
-    int64_t time_ms;   /* to replay from; negative to go by `offset` */
-    int64_t offset;    /* to replay from, or to list dead letters from */
-    size_t limit;      /* of dead letters to list */
-    const char *peer;  /* who gave it, for the log */
+    const char *topic;      /* may be NULL if the group has one queue, and is then filled in */
+    int32_t partition;      /* to replay */
+    int64_t time_ms;        /* to replay from; negative to go by `offset` */
+    int64_t offset;         /* to replay from, or to list dead letters from */
+    const int64_t *targets; /* to seek to, by partition; a negative one leaves it alone */
+    size_t target_count;
+    size_t limit;     /* of dead letters to list */
+    const char *peer; /* who gave it, for the log */
     void (*done)(struct runner_order *order);
 
     enum order_outcome outcome;

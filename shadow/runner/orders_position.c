@@ -1,4 +1,4 @@
-/* The orders that move a queue's position: replay, eject and delete. */
+/* The orders that move a queue's position: replay, seek, eject and delete. */
 #include <inttypes.h>
 
 #include "shadow/runner/order.h"
@@ -51,15 +51,24 @@ static bool find_targets(struct job *job)
     return true;
 }
 
+/* If not, the order has been failed, or will look again once the queue is loaded. */
+static bool is_still_apt(struct order_job *job)
+{
+    if (!order_has_queue(job->order)) {
+        return false;
+    }
+    if (!station_is_same_log(job->order->station->queue, &job->view)) {
+        order_fail(job->order, ORDER_UNAVAILABLE, "the topic has just been replaced");
+        return false;
+    }
+    return true;
+}
+
 static void targets_found(struct order_job *job)
 {
     struct runner_order *order = job->order;
     struct station *s = order->station;
-    if (!order_has_queue(order)) {
-        return;
-    }
-    if (!station_is_same_log(s->queue, &job->view)) {
-        order_fail(order, ORDER_UNAVAILABLE, "the topic has just been replaced");
+    if (!is_still_apt(job)) {
         return;
     }
     size_t count = job->view.topics[0].partition_count;
@@ -81,6 +90,62 @@ void order_replay(struct runner_order *order)
 {
     if (order_has_queue(order)) {
         order_run(order, order->station->crew, find_targets, targets_found);
+    }
+}
+
+/* A position past the log's end would be taken for a truncation, so targets stay within the log. */
+static bool bound_targets(struct job *job)
+{
+    struct order_job *j = (struct order_job *)job;
+    const struct runner_order *order = j->order;
+    if (!find_starts(j)) {
+        return false;
+    }
+    size_t count = j->view.topics[0].partition_count;
+    const int64_t *ends = job_find_offsets(job, &j->view.topics[0], count, INQUIRY_END);
+    for (size_t i = 0; ends != NULL && i < count; i++) {
+        int64_t target = i < order->target_count ? order->targets[i] : QUEUE_NO_OFFSET;
+        if (ends[i] < 0) {
+            return failure_set(&job->failure, "partition %zu of %s has no leader", i, order->topic);
+        }
+        if (target < 0 || target > j->offsets[i]) {
+            j->offsets[i] = target < ends[i] ? target : ends[i];
+        }
+    }
+    return ends != NULL;
+}
+
+static void targets_bounded(struct order_job *job)
+{
+    struct runner_order *order = job->order;
+    struct station *s = order->station;
+    if (!is_still_apt(job)) {
+        return;
+    }
+    size_t count = job->view.topics[0].partition_count;
+    if (s->doors.holder_count > 0) {
+        order_fail(order, ORDER_REFUSED, "the queue has %zu workers: stop them first",
+                   s->doors.holder_count);
+        return;
+    }
+    if (count > (size_t)queue_partition_count(s->queue)) {
+        order_fail(order, ORDER_UNAVAILABLE, "the topic has just been given more partitions");
+        return;
+    }
+    station_recall(s, RUNNER_UNAVAILABLE, "the queue is being moved");
+    for (int32_t i = 0; (size_t)i < count; i++) {
+        if (job->offsets[i] >= 0) {
+            queue_seek(s->queue, i, job->offsets[i]);
+            order->count++;
+        }
+    }
+    order_end_when_saved(order);
+}
+
+void order_seek(struct runner_order *order)
+{
+    if (order_has_queue(order)) {
+        order_run(order, order->station->crew, bound_targets, targets_bounded);
     }
 }
 

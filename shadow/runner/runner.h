@@ -110,6 +110,8 @@ void runner_leave(struct runner_holder *holder, enum queue_parting parting);
  * holder gets nothing else meanwhile.
  */
 bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out);
+bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *sieve,
+                            size_t max_bytes, struct queue_delivery *out);
 
 /* Whether it holds a suspect that is being tried alone, so that its death would be charged. */
 bool runner_is_on_trial(const struct runner_holder *holder);

@@ -60,7 +60,7 @@ struct runner {
     struct timekeeper time;
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
-    bool is_discovered;
+    atomic_bool is_discovered;
 
     struct crew store_crew;
     struct store *store; /* or NULL */

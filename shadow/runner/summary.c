@@ -49,6 +49,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [QUEUE_TOTAL_MALFORMED] = TOTAL("malformed_headers", "Steering headers that were ignored."),
     [QUEUE_TOTAL_IDS_EVICTED] = TOTAL("ids_evicted", "Ids forgotten early, for want of memory."),
     [QUEUE_TOTAL_REWINDS] = TOTAL("rewinds", "Times that the log was truncated or replaced."),
+    [QUEUE_TOTAL_SKIPPED] = TOTAL("skipped", "Offsets that an operator moved the queue past."),
     [GAUGE_READY] = GAUGE("ready", "Records that wait for a worker, the unread included."),
     [GAUGE_IN_FLIGHT] = GAUGE("in_flight", "Records that workers hold."),
     [GAUGE_RETRYING] = GAUGE("retrying", "Records in back-off."),
@@ -242,4 +243,9 @@ bool runner_knows_group(struct runner *runner, struct slice group)
     struct search search = {group, 0};
     runner_summarise(runner, count_of_group, &search);
     return search.count > 0;
+}
+
+bool runner_has_discovered(const struct runner *runner)
+{
+    return runner->is_discovered;
 }

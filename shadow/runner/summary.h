@@ -44,3 +44,6 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic);
 
 /* Whether the group has a queue here. */
 bool runner_knows_group(struct runner *runner, struct slice group);
+
+/* Until the store has listed its queues, the functions above know none of them. */
+bool runner_has_discovered(const struct runner *runner);

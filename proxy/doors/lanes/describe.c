@@ -4,8 +4,6 @@
  */
 #include "proxy/wire/describe_groups.h"
 
-#include <strings.h>
-
 #include "proxy/doors/lanes/door.h"
 
 #define GROUP_STATE "Stable"
@@ -168,17 +166,6 @@ bool lanes_describe_consumers(struct lanes *lanes, struct exchange *e)
 
 /* ListGroups. Clients ask every broker, and each lists the groups that it would coordinate. */
 
-static bool passes(const struct slice *filter, size_t count, const char *value)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (filter[i].size == strlen(value) &&
-            strncasecmp((const char *)filter[i].data, value, filter[i].size) == 0) {
-            return true;
-        }
-    }
-    return count == 0;
-}
-
 static int by_text(const void *left, const void *right)
 {
     return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
@@ -196,8 +183,7 @@ static void merge_listing(struct showing *s, const struct list_groups_request *r
             groups[count++] = listing->groups[i];
         }
     }
-    bool is_wanted = passes(request->states_filter, request->state_count, GROUP_STATE) &&
-                     passes(request->types_filter, request->type_count, GROUP_TYPE);
+    bool is_wanted = list_groups_wants(request, GROUP_STATE, GROUP_TYPE);
     for (size_t i = 0; is_wanted && i < s->id_count; i++) {
         groups[count++] = (struct listed_group){s->ids[i], slice_of(CONSUMER_PROTOCOL_TYPE),
                                                 slice_of(GROUP_STATE), slice_of(GROUP_TYPE)};
@@ -213,14 +199,7 @@ static void on_listed(void *context, const struct slice *body)
     int16_t version = call->header->version;
     struct list_groups_request request;
     struct list_groups_response listing;
-    struct reader r;
-    if (!call_read_answer(call, body, &r)) {
-        return;
-    }
-    struct reader asked = exchange_reader(call->exchange);
-    if (!list_groups_request_decode(&asked, version, &call->arena, &request) ||
-        !list_groups_response_decode(&r, version, &call->arena, &listing)) {
-        call_abort(call, reader_ok(&asked) ? r.error : asked.error);
+    if (!call_read_listing(call, body, &request, &listing)) {
         return;
     }
     if (listing.error_code == ERROR_NONE) {

@@ -16,7 +16,7 @@
 #include "proxy/doors/lanes/lane.h"
 #include "proxy/doors/lanes/pool.h"
 #include "proxy/doors/lanes/window.h"
-#include "proxy/doors/lanes/workload.h"
+#include "proxy/doors/workload.h"
 
 /* Below every grant: where a lane without an owner starts and ends. */
 #define GRANT_DEAD_OFFSET INT64_C(1000000000000000)

@@ -20,7 +20,7 @@ struct memo {
 
 static struct memo_entry *memo_find(const struct caller *caller, struct uuid id)
 {
-    struct memo *memo = caller->lanes_memo;
+    struct memo *memo = caller->memo;
     for (size_t i = 0; memo != NULL && i < memo->count; i++) {
         if (uuid_equal(memo->entries[i].id, id)) {
             return &memo->entries[i];
@@ -31,11 +31,11 @@ static struct memo_entry *memo_find(const struct caller *caller, struct uuid id)
 
 static struct memo_entry *memo_add(struct caller *caller)
 {
-    struct memo *memo = caller->lanes_memo;
+    struct memo *memo = caller->memo;
     size_t count = memo != NULL && memo->count < MEMO_NAMES_MAX ? memo->count : 0;
     memo = mem_resize(memo, 1, sizeof *memo + (count + 1) * sizeof *memo->entries);
     memo->count = count + 1;
-    caller->lanes_memo = memo;
+    caller->memo = memo;
     return &memo->entries[count];
 }
 

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/workload.h"
+#include "proxy/doors/workload.h"
 
 #include "tests/support/unit.h"
 

@@ -24,8 +24,8 @@ static void promises_hold_under_faults(void **state)
     for (enum queue_total total = 0; total < QUEUE_TOTAL_COUNT; total++) {
         printf("%20s %" PRIu64 "\n", queue_total_name(total), totals[total]);
         /* An ending that no run reaches has not been checked. */
-        assert_true(totals[total] > 0 || seeds->count < USUAL_SEEDS ||
-                    total == QUEUE_TOTAL_IDS_EVICTED);
+        assert_true(totals[total] > 0 || total == QUEUE_TOTAL_SKIPPED ||
+                    seeds->count < USUAL_SEEDS || total == QUEUE_TOTAL_IDS_EVICTED);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/workload.h"
+#include "proxy/doors/workload.h"
 
 bool portion_may_grow(const struct portion *portion)
 {

@@ -1,0 +1,65 @@
+#include "proxy/doors/share/acks.h"
+
+/* A client reports a gap where it was told of a record and found none. That record exists, so it
+ * is to be delivered again. */
+static const enum queue_verb verbs[] = {
+    [ACKNOWLEDGE_GAP] = QUEUE_RELEASE,     [ACKNOWLEDGE_ACCEPT] = QUEUE_ACCEPT,
+    [ACKNOWLEDGE_RELEASE] = QUEUE_RELEASE, [ACKNOWLEDGE_REJECT] = QUEUE_REJECT,
+    [ACKNOWLEDGE_RENEW] = QUEUE_RENEW,
+};
+
+static uint64_t count_offsets(const struct acknowledgement_batch *batch)
+{
+    return (uint64_t)(batch->last_offset - batch->first_offset) + 1;
+}
+
+const char *acks_find_mistake(const struct share_partition *partition, bool may_renew,
+                              size_t *budget)
+{
+    int64_t previous = -1;
+    for (size_t i = 0; i < partition->batch_count; i++) {
+        const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
+        struct slice types = batch->acknowledge_types;
+        if (batch->first_offset <= previous || batch->last_offset < batch->first_offset) {
+            return "ranges of offsets must rise, and not overlap";
+        }
+        if (types.size != 1 && types.size != count_offsets(batch)) {
+            return "a range needs one type of acknowledgement, or one for each offset";
+        }
+        if (count_offsets(batch) > *budget) {
+            return "a request acknowledges more than 1,048,576 offsets";
+        }
+        for (size_t k = 0; k < types.size; k++) {
+            if (types.data[k] > (may_renew ? ACKNOWLEDGE_RENEW : ACKNOWLEDGE_REJECT)) {
+                return "a type of acknowledgement is unknown, or a renewal lacks IsRenewAck";
+            }
+        }
+        *budget -= count_offsets(batch);
+        previous = batch->last_offset;
+    }
+    return NULL;
+}
+
+static bool walk(const struct share_partition *partition, struct hand *hand, bool settles)
+{
+    for (size_t i = 0; i < partition->batch_count; i++) {
+        const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
+        struct slice types = batch->acknowledge_types;
+        for (uint64_t k = 0; k < count_offsets(batch); k++) {
+            struct holding *holding =
+                hand_find(hand, partition->partition_index, batch->first_offset + (int64_t)k);
+            if (holding == NULL) {
+                return false;
+            }
+            if (settles) {
+                hand_settle(hand, holding, verbs[types.data[types.size > 1 ? k : 0]]);
+            }
+        }
+    }
+    return true;
+}
+
+bool acks_apply(const struct share_partition *partition, struct hand *hand)
+{
+    return hand != NULL && walk(partition, hand, false) && walk(partition, hand, true);
+}

@@ -1,0 +1,17 @@
+/*
+ * acks: one partition's acknowledgements, which are applied all together or not at all.
+ *
+ * Threads  The runner's.
+ */
+#pragma once
+
+#include "proxy/doors/share/hand.h"
+#include "proxy/wire/share_fetch.h"
+
+/* Why they are malformed, or NULL. Each offset is taken from `budget`, which is the request's. */
+const char *acks_find_mistake(const struct share_partition *partition, bool may_renew,
+                              size_t *budget);
+
+/* Takes well-formed ones and a NULL hand. False, with none applied, unless it holds every offset.
+ */
+MUST_USE bool acks_apply(const struct share_partition *partition, struct hand *hand);

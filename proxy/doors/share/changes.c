@@ -1,0 +1,227 @@
+/* AlterShareGroupOffsets, DeleteShareGroupOffsets and DeleteGroups. The guard has seen them. */
+#include <utlist.h>
+
+#include "proxy/doors/share/inquest.h"
+
+struct changing {
+    struct inquest q;
+    struct admin_part request;
+    struct admin_part answer;
+};
+
+static struct changing *changing_of(struct call *call)
+{
+    return CONTAINER_OF(call, struct changing, q.c.call);
+}
+
+static void fail_row(struct admin_part *row, int16_t error_code, struct slice message)
+{
+    if (row->error_code == ERROR_NONE) {
+        row->error_code = error_code;
+        row->error_message = message;
+    }
+}
+
+static void answer(struct call *call)
+{
+    struct changing *c = changing_of(call);
+    struct errand *errand;
+    LL_FOREACH (c->q.errands, errand) {
+        struct admin_part *row = errand->subject;
+        struct slice message;
+        int16_t error_code = errand_conclude(errand, &message);
+        fail_row(row, error_code, message);
+        for (size_t i = 0; i < row->items.count; i++) {
+            fail_row(&row->items.parts[i], error_code, message);
+        }
+    }
+    admin_response_encode(&c->answer, call->header->api_key, call->header->version, &call->answer);
+    call_answer(call);
+}
+
+/* The offsets of some topics. */
+
+static void plan_seek(struct changing *c, const struct admin_part *asked, struct admin_part *row,
+                      size_t partition_count)
+{
+    int64_t *targets = arena_array(&c->q.c.call.arena, partition_count, sizeof *targets);
+    bool has_target = false;
+    for (size_t i = 0; i < partition_count; i++) {
+        targets[i] = QUEUE_NO_OFFSET;
+    }
+    for (size_t i = 0; i < asked->items.count; i++) {
+        const struct admin_part *p = &asked->items.parts[i];
+        if (p->index < 0 || (size_t)p->index >= partition_count) {
+            fail_row(&row->items.parts[i], ERROR_UNKNOWN_TOPIC_OR_PARTITION, SLICE_NULL);
+        } else if (p->offset < 0) {
+            fail_row(&row->items.parts[i], ERROR_INVALID_REQUEST,
+                     slice_of("the offset is negative"));
+        } else {
+            targets[p->index] = p->offset;
+            has_target = true;
+        }
+    }
+    if (has_target) {
+        struct runner_order *order =
+            inquest_order(&c->q, ORDER_SEEK, c->request.name, asked->name, row);
+        order->targets = targets;
+        order->target_count = partition_count;
+    }
+}
+
+static void plan_topics(struct changing *c)
+{
+    struct call *call = &c->q.c.call;
+    c->answer.items.count = c->request.items.count;
+    for (size_t i = 0; i < c->request.items.count; i++) {
+        const struct admin_part *asked = &c->request.items.parts[i];
+        const struct metadata_topic *facts = inquest_topic(&c->q, asked->name);
+        struct admin_part *row = &c->answer.items.parts[i];
+        *row =
+            admin_failed_row(asked, rights_topic_error(facts, ACL_READ), SLICE_NULL, &call->arena);
+        if (row->error_code != ERROR_NONE) {
+            continue;
+        }
+        row->id = facts->topic_id;
+        if (call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS) {
+            plan_seek(c, asked, row, facts->partition_count);
+        } else {
+            (void)inquest_order(&c->q, ORDER_DELETE, c->request.name, asked->name, row);
+        }
+    }
+}
+
+static void serve_topics(struct call *call)
+{
+    struct changing *c = changing_of(call);
+    if (teams_find_active(&c->q.c.share->teams, c->request.name) != NULL) {
+        fail_row(&c->answer, ERROR_NON_EMPTY_GROUP,
+                 slice_of("the group has members: stop them first"));
+    } else if (call->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
+               !runner_knows_group(call->doorway->runner, c->request.name)) {
+        fail_row(&c->answer, ERROR_GROUP_ID_NOT_FOUND,
+                 slice_of("holdfast has no such share group"));
+    } else {
+        plan_topics(c);
+    }
+    inquest_serve_orders(call);
+}
+
+static void on_topics(struct call *call)
+{
+    call_visit(call, serve_topics, answer);
+}
+
+static void on_group(struct call *call)
+{
+    struct changing *c = changing_of(call);
+    struct admin_list asked = c->request.items;
+    bool alters = call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS;
+    c->answer.error_code =
+        inquest_group_error(&c->q, c->request.name, alters ? ACL_READ : ACL_DELETE);
+    if (asked.count > SHARE_TOPICS_MAX) {
+        fail_row(&c->answer, ERROR_INVALID_REQUEST, slice_of("it names more than 256 topics"));
+    }
+    c->answer.items.parts = arena_array(&call->arena, SHARE_TOPICS_MAX, sizeof c->answer);
+    if (c->answer.error_code != ERROR_NONE) {
+        answer(call);
+        return;
+    }
+    struct name_list topics = {0};
+    for (size_t i = 0; i < asked.count; i++) {
+        name_list_add(&topics, asked.parts[i].name, &call->arena);
+    }
+    inquest_ask_topics(&c->q, &topics, on_topics);
+}
+
+/* False once it has ended the exchange. */
+static bool read_request(struct exchange *e, struct admin_part *request)
+{
+    const struct request_header *header = &exchange_request(e)->header;
+    struct reader r = exchange_reader(e);
+    if (!admin_request_decode(&r, header->api_key, header->version, exchange_arena(e), request)) {
+        exchange_abort_malformed(e, &r);
+        return false;
+    }
+    return true;
+}
+
+void share_change_offsets(struct share *share, struct exchange *e)
+{
+    struct admin_part request;
+    if (!read_request(e, &request)) {
+        return;
+    }
+    if (share_keeper(share, e, request.name) == KEEPER_BROKER) {
+        share_relay(e);
+        return;
+    }
+    struct changing *c = share_call_new(share, e, sizeof *c);
+    c->request = request;
+    inquest_ask_groups(&c->q, &(struct name_list){&c->request.name, 1, 1}, on_group);
+}
+
+/*
+ * Whole groups. The broker goes first. "Not found" shows that the client may delete the group, and
+ * that it did not mean an ordinary group of the same id.
+ */
+
+static void plan_deletion(struct changing *c, struct admin_part *row)
+{
+    struct group_queues found = inquest_queues(&c->q, row->name);
+    struct name_list queues = found.topics;
+    if (teams_find_active(&c->q.c.share->teams, row->name) != NULL || found.worker_count > 0) {
+        row->error_code = ERROR_NON_EMPTY_GROUP;
+    } else if (c->q.errand_count + queues.count > INQUEST_ORDERS_MAX) {
+        row->error_code = ERROR_INVALID_REQUEST;
+    } else if (queues.count > 0) {
+        row->error_code = ERROR_NONE;
+    } else {
+        return;
+    }
+    row->error_message = SLICE_NULL;
+    for (size_t i = 0; row->error_code == ERROR_NONE && i < queues.count; i++) {
+        (void)inquest_order(&c->q, ORDER_DELETE, row->name, queues.items[i], row);
+    }
+}
+
+static void serve_groups(struct call *call)
+{
+    struct changing *c = changing_of(call);
+    size_t count = 0;
+    for (size_t i = 0; i < c->answer.items.count; i++) {
+        struct admin_part *row = &c->answer.items.parts[i];
+        if (row->error_code == ERROR_GROUP_ID_NOT_FOUND && count++ < INQUEST_GROUPS_MAX) {
+            plan_deletion(c, row);
+        } else if (row->error_code == ERROR_GROUP_ID_NOT_FOUND) {
+            row->error_code = ERROR_INVALID_REQUEST;
+        }
+    }
+    inquest_serve_orders(call);
+}
+
+static void on_deleted(void *context, const struct slice *body)
+{
+    struct changing *c = context;
+    struct call *call = &c->q.c.call;
+    struct reader r;
+    if (!call_read_answer(call, body, &r)) {
+        return;
+    }
+    if (admin_response_decode(&r, API_DELETE_GROUPS, call->header->version, &call->arena,
+                              &c->answer)) {
+        call_visit(call, serve_groups, answer);
+    } else {
+        call_abort(call, r.error);
+    }
+}
+
+void share_delete_groups(struct share *share, struct exchange *e)
+{
+    if (exchange_settings(e)->queues.share == SHARE_RELAY || !share_is_open(share)) {
+        exchange_pass(e);
+    } else {
+        exchange_forward(e, exchange_request(e)->body, on_deleted,
+                         share_call_new(share, e, sizeof(struct changing)));
+    }
+}

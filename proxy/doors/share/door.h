@@ -1,0 +1,46 @@
+/*
+ * door: what the share door's handlers have in common.
+ *
+ * A handler ends its exchange. It runs on the connection's loop, apart from its functions named
+ * `serve_`, which call_visit runs on the runner's thread.
+ */
+#pragma once
+
+#include "proxy/doors/share/share.h"
+#include "proxy/doors/share/team.h"
+
+struct share {
+    struct doorway *doorway;
+    struct teams teams;
+};
+
+struct share_call {
+    struct call call;
+    struct share *share;
+};
+
+typedef void share_handler(struct share *share, struct exchange *e);
+
+share_handler share_heartbeat;                           /* heartbeat.c */
+share_handler share_fetch;                               /* fetch.c */
+share_handler share_describe, share_list_groups;         /* describe.c */
+share_handler share_describe_offsets;                    /* offsets.c */
+share_handler share_change_offsets, share_delete_groups; /* changes.c */
+
+/* A handler's own struct of `size` bytes, zeroed, which must begin with a share_call. */
+void *share_call_new(struct share *share, struct exchange *e, size_t size);
+
+enum keeper {
+    KEEPER_HOLDFAST,
+    KEEPER_BROKER,
+    KEEPER_UNKNOWN, /* the store has yet to say whether the group has a queue */
+};
+
+/* Who runs this share group. */
+enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group);
+
+/* Whether the queues can be asked about. */
+bool share_is_open(const struct share *share);
+
+/* exchange_pass, unless the broker would not understand the request. */
+void share_relay(struct exchange *e);

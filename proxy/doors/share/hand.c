@@ -1,0 +1,110 @@
+#include "proxy/doors/share/hand.h"
+
+#include <utlist.h>
+
+/* A share consumer is told its lease, and acknowledges or renews within it. */
+static const struct queue_lease_shape lease_shape = {.grace_ms = 0, .max_leases = 1};
+
+struct hand *hand_new(struct supply *supply, const char *label, struct workload *workload)
+{
+    struct hand *hand = mem_alloc(sizeof *hand);
+    *hand = (struct hand){.supply = supply, .label = label, .references = 1};
+    hand->portion.workload = workload;
+    DL_APPEND(supply->hands, hand);
+    hand_join(hand);
+    return hand;
+}
+
+void hand_release(struct hand *hand)
+{
+    if (--hand->references > 0) {
+        return;
+    }
+    CHECK(hand->holdings == NULL);
+    if (hand->holder != NULL) {
+        runner_leave(hand->holder, QUEUE_RECALLED);
+    }
+    DL_DELETE(hand->supply->hands, hand);
+    supply_release(hand->supply);
+    free(hand);
+}
+
+static void on_expired(void *context)
+{
+    hand_empty(context, QUEUE_EXPIRED);
+}
+
+void hand_join(struct hand *hand)
+{
+    if (hand->holder == NULL && runner_is_ready(hand->supply->queue)) {
+        hand->holder = runner_join(hand->supply->queue, lease_shape, on_expired, hand);
+        runner_name(hand->holder, hand->label);
+    }
+}
+
+static void forget(struct hand *hand, struct holding *holding)
+{
+    hand->abandoned_count -= holding->taker == NULL;
+    portion_remove(&hand->portion, 1);
+    HASH_REMOVE(hand->holdings, holding);
+    free(holding);
+}
+
+void hand_empty(struct hand *hand, enum queue_parting parting)
+{
+    if (hand->holder != NULL) {
+        runner_leave(hand->holder, portion_parting(&hand->portion, parting));
+        hand->holder = NULL;
+    }
+    while (hand->holdings != NULL) {
+        forget(hand, hand->holdings);
+    }
+    hand_join(hand);
+}
+
+struct holding *hand_find(const struct hand *hand, int32_t partition, int64_t offset)
+{
+    const struct holding_key key = {partition, offset};
+    struct holding *holding = NULL;
+    HASH_FIND(hh, hand->holdings, &key, sizeof key, holding);
+    return holding;
+}
+
+bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
+               struct queue_delivery *out)
+{
+    if (hand->holder == NULL || hand->abandoned_count > 0 || !portion_may_grow(&hand->portion) ||
+        !runner_acquire_through(hand->holder, sieve, max_bytes, out)) {
+        return false;
+    }
+    struct holding *holding = mem_alloc(sizeof *holding);
+    holding->key = (struct holding_key){out->record->partition, out->record->offset};
+    holding->entry = out->entry;
+    holding->taker = taker;
+    HASH_ADD(hh, hand->holdings, key, sizeof holding->key, holding);
+    portion_add(&hand->portion, runner_is_on_trial(hand->holder));
+    return true;
+}
+
+void hand_settle(struct hand *hand, struct holding *holding, enum queue_verb verb)
+{
+    runner_settle(hand->holder, holding->entry, verb);
+    if (verb != QUEUE_RENEW) {
+        forget(hand, holding);
+    }
+}
+
+void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting parting)
+{
+    if (hand->abandoned_count++ == 0 || parting > hand->parting) {
+        hand->parting = parting;
+    }
+    holding->taker = NULL;
+}
+
+void hand_tidy(struct hand *hand)
+{
+    if (hand->abandoned_count > 0 && hand->abandoned_count == HASH_COUNT(hand->holdings)) {
+        hand_empty(hand, hand->parting);
+    }
+}

@@ -1,0 +1,59 @@
+/*
+ * hand: the records that one member holds of one queue, through whichever of its sessions.
+ *
+ * The queue sees one holder for the member, because it blames a death on all that died together.
+ * It also takes back only a whole hand. So when one session ends and others go on, its records are
+ * abandoned: the hand takes nothing more, and is emptied once it holds nothing else.
+ *
+ * Ownership  Counted references, one for each session that fetches the topic.
+ * Threads    The runner's.
+ */
+#pragma once
+
+#include "proxy/doors/share/supply.h"
+#include "proxy/doors/workload.h"
+
+struct holding_key {
+    int64_t partition;
+    int64_t offset;
+};
+
+struct holding {
+    struct holding_key key;
+    struct queue_entry *entry;
+    const void *taker; /* NULL once it is abandoned */
+    UT_hash_handle hh;
+};
+
+struct hand {
+    struct supply *supply;
+    const char *label;
+    size_t references;
+    struct runner_holder *holder; /* NULL while the queue is not ready */
+    struct holding *holdings;
+    struct portion portion;
+    size_t abandoned_count;
+    enum queue_parting parting; /* the gravest reason why any was abandoned */
+    struct hand *prev;
+    struct hand *next;
+};
+
+/* Takes over a reference to `supply`. `label` is what operators see. It and `workload` are the
+ * member's, and outlive the hand. */
+struct hand *hand_new(struct supply *supply, const char *label, struct workload *workload);
+/* All that it holds must have been abandoned. */
+void hand_release(struct hand *hand);
+
+void hand_join(struct hand *hand);
+void hand_empty(struct hand *hand, enum queue_parting parting);
+
+struct holding *hand_find(const struct hand *hand, int32_t partition, int64_t offset);
+
+/* The sieve must not want a record whose partition and offset the hand has. */
+bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
+               struct queue_delivery *out);
+
+/* These two leave abandoned records where they are. Call hand_tidy after a run of them. */
+void hand_settle(struct hand *hand, struct holding *holding, enum queue_verb verb);
+void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting parting);
+void hand_tidy(struct hand *hand);

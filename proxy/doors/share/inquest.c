@@ -1,0 +1,292 @@
+#include "proxy/doors/share/inquest.h"
+
+#include <utlist.h>
+
+enum {
+    /* Of DescribeGroups: the last that lists the operations on a group that does not exist. */
+    GROUPS_VERSION = 5
+};
+
+static struct inquest *inquest_of(struct call *call)
+{
+    return CONTAINER_OF(call, struct inquest, c.call);
+}
+
+void name_list_add(struct name_list *list, struct slice name, struct arena *arena)
+{
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 8;
+        struct slice *items = arena_array(arena, list->capacity, sizeof *items);
+        for (size_t i = 0; i < list->count; i++) {
+            items[i] = list->items[i];
+        }
+        list->items = items;
+    }
+    list->items[list->count++] = arena_slice(arena, name);
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
+}
+
+void name_list_settle(struct name_list *list)
+{
+    if (list->count == 0) {
+        return;
+    }
+    qsort(list->items, list->count, sizeof *list->items, by_text);
+    size_t kept = 1;
+    for (size_t i = 1; i < list->count; i++) {
+        if (!slice_equal(list->items[i], list->items[kept - 1])) {
+            list->items[kept++] = list->items[i];
+        }
+    }
+    list->count = kept;
+}
+
+bool name_list_has(const struct name_list *settled, struct slice name)
+{
+    return settled->count > 0 &&
+           bsearch(&name, settled->items, settled->count, sizeof name, by_text) != NULL;
+}
+
+/* Rights. */
+
+static void give_up(struct inquest *q, const char *cause)
+{
+    buffer_fini(&q->relayed);
+    call_abort(&q->c.call, cause);
+}
+
+bool inquest_is_possible(const struct exchange *e)
+{
+    return exchange_broker_version(e, API_METADATA) >= METADATA_BY_ID_VERSION &&
+           exchange_broker_version(e, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
+}
+
+bool inquest_takes(struct exchange *e, size_t our_count, size_t their_count)
+{
+    if (our_count > INQUEST_GROUPS_MAX) {
+        exchange_abort(e, "a request describes more than 1,000 of holdfast's share groups");
+        return false;
+    }
+    if (our_count == 0 && their_count > 0) {
+        share_relay(e);
+        return false;
+    }
+    return true;
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return slice_compare(((const struct admin_part *)left)->name,
+                         ((const struct admin_part *)right)->name);
+}
+
+static void on_groups(void *context, const struct slice *body)
+{
+    struct inquest *q = context;
+    struct call *call = &q->c.call;
+    struct admin_part answer;
+    struct reader r = api_reader(API_DESCRIBE_GROUPS, GROUPS_VERSION,
+                                 arena_slice(&call->arena, body != NULL ? *body : SLICE_NULL));
+    if (!admin_response_decode(&r, API_DESCRIBE_GROUPS, GROUPS_VERSION, &call->arena, &answer)) {
+        give_up(q, "the broker did not say which groups the client may see");
+        return;
+    }
+    q->groups = answer.items;
+    qsort(q->groups.parts, q->groups.count, sizeof *q->groups.parts, by_name);
+    call->next(call);
+}
+
+void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_fn *next)
+{
+    struct call *call = &q->c.call;
+    struct admin_part request = {
+        .flag = true,
+        .items = {arena_array(&call->arena, groups->count, sizeof request), groups->count},
+    };
+    for (size_t i = 0; i < groups->count; i++) {
+        request.items.parts[i].name = groups->items[i];
+    }
+    struct buffer body = {0};
+    admin_request_encode(&request, API_DESCRIBE_GROUPS, GROUPS_VERSION, &body);
+    call->next = next;
+    exchange_probe(call->exchange, API_DESCRIBE_GROUPS, GROUPS_VERSION, buffer_slice(&body),
+                   on_groups, q);
+    buffer_fini(&body);
+}
+
+static const struct admin_part *find_group(const struct inquest *q, struct slice group)
+{
+    return bsearch(&(struct admin_part){.name = group}, q->groups.parts, q->groups.count,
+                   sizeof *q->groups.parts, by_name);
+}
+
+int16_t inquest_group_error(const struct inquest *q, struct slice group, enum acl_operation needed)
+{
+    const struct admin_part *row = find_group(q, group);
+    if (row != NULL && row->error_code != ERROR_NONE) {
+        return (int16_t)row->error_code;
+    }
+    if (row == NULL || !acl_allows((int32_t)row->operations, needed)) {
+        return ERROR_GROUP_AUTHORIZATION_FAILED;
+    }
+    if (!call_group_is_usable(group)) {
+        return ERROR_INVALID_GROUP_ID;
+    }
+    return share_is_open(q->c.share) ? ERROR_NONE : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+}
+
+int32_t inquest_group_operations(const struct inquest *q, struct slice group)
+{
+    const struct admin_part *row = find_group(q, group);
+    return row != NULL ? (int32_t)row->operations : OPERATIONS_OMITTED;
+}
+
+static void on_topics(void *context, const struct metadata_response *answer)
+{
+    struct inquest *q = context;
+    if (answer == NULL) {
+        give_up(q, "the broker did not say which topics the client may see");
+        return;
+    }
+    q->topics = rights_index(answer, false, &q->c.call.arena);
+    q->c.call.next(&q->c.call);
+}
+
+void inquest_ask_topics(struct inquest *q, struct name_list *topics, call_fn *next)
+{
+    struct call *call = &q->c.call;
+    name_list_settle(topics);
+    struct topic_ref *refs = arena_array(&call->arena, topics->count, sizeof *refs);
+    for (size_t i = 0; i < topics->count; i++) {
+        refs[i].name = topics->items[i];
+    }
+    call->next = next;
+    probe_topics(call->exchange, refs, topics->count, on_topics, q);
+}
+
+const struct metadata_topic *inquest_topic(const struct inquest *q, struct slice name)
+{
+    static const struct metadata_topic unanswered = {.error_code =
+                                                         ERROR_TOPIC_AUTHORIZATION_FAILED};
+    const struct metadata_topic *topic =
+        rights_find_topic(&q->topics, (struct topic_ref){.name = name});
+    return topic != NULL ? topic : &unanswered;
+}
+
+/* Queues and orders. */
+
+static void gather(void *context, const struct queue_summary *summary)
+{
+    struct group_queues *g = context;
+    if (slice_is(g->group, summary->group)) {
+        name_list_add(&g->topics, slice_of(summary->topic), g->arena);
+        g->worker_count += summary->workers;
+    }
+}
+
+struct group_queues inquest_queues(struct inquest *q, struct slice group)
+{
+    struct group_queues g = {.group = group, .arena = &q->c.call.arena};
+    runner_summarise(q->c.call.doorway->runner, gather, &g);
+    name_list_settle(&g.topics);
+    return g;
+}
+
+static void on_order_done(struct runner_order *order)
+{
+    struct errand *errand = CONTAINER_OF(order, struct errand, order);
+    if (errand->supply != NULL) {
+        supply_release(errand->supply);
+    }
+    if (--errand->inquest->errands_open == 0) {
+        call_return(&errand->inquest->c.call);
+    }
+}
+
+struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, struct slice group,
+                                   struct slice topic, void *subject)
+{
+    if (q->errand_count == INQUEST_ORDERS_MAX) {
+        return NULL;
+    }
+    struct arena *arena = &q->c.call.arena;
+    struct errand *errand = arena_array(arena, 1, sizeof *errand);
+    errand->inquest = q;
+    errand->subject = subject;
+    errand->order.kind = kind;
+    errand->order.group = arena_string(arena, group);
+    errand->order.topic = arena_string(arena, topic);
+    errand->order.peer = q->c.call.peer->address;
+    errand->order.done = on_order_done;
+    LL_PREPEND(q->errands, errand);
+    q->errand_count++;
+    return &errand->order;
+}
+
+void inquest_serve_orders(struct call *call)
+{
+    struct inquest *q = inquest_of(call);
+    q->errands_open = q->errand_count;
+    struct errand *errand;
+    LL_FOREACH (q->errands, errand) {
+        struct runner_order *order = &errand->order;
+        if (order->kind == ORDER_SEEK) { /* which makes the queue if there is none */
+            errand->supply =
+                supply_acquire(&q->c.share->teams.supplies, order->group, order->topic);
+        }
+        runner_give(call->doorway->runner, order);
+    }
+    if (q->errand_count == 0) {
+        call_return(call);
+    }
+}
+
+int16_t errand_conclude(struct errand *errand, struct slice *message)
+{
+    static const int16_t errors[] = {
+        [ORDER_DONE] = ERROR_NONE,
+        [ORDER_NO_QUEUE] = ERROR_UNKNOWN_TOPIC_OR_PARTITION,
+        [ORDER_REFUSED] = ERROR_INVALID_REQUEST,
+        [ORDER_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
+    };
+    struct runner_order *order = &errand->order;
+    arena_fini(&order->arena);
+    *message = order->outcome != ORDER_DONE ? slice_of(order->failure.cause) : SLICE_NULL;
+    return errors[order->outcome];
+}
+
+/* The answer. */
+
+static void on_relayed(void *context, const struct slice *body)
+{
+    struct call *call = context;
+    struct buffer ours = call->answer;
+    call->answer = (struct buffer){0};
+    bool is_joined = body != NULL && share_answers_join(buffer_slice(&ours), *body, &call->answer);
+    buffer_fini(&ours);
+    if (is_joined) {
+        call_answer(call);
+    } else {
+        call_abort(call, "the broker did not describe its share groups");
+    }
+}
+
+void inquest_answer(struct inquest *q)
+{
+    struct buffer relayed = q->relayed;
+    if (relayed.size == 0) {
+        call_answer(&q->c.call);
+        return;
+    }
+    const struct request_header *header = q->c.call.header;
+    if (exchange_broker_version(q->c.call.exchange, header->api_key) < header->version) {
+        give_up(q, "a share group is to be relayed, and the broker lacks this request");
+        return;
+    }
+    exchange_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);
+    buffer_fini(&relayed);
+}

@@ -1,0 +1,88 @@
+/*
+ * inquest: an admin call on its way through the share door.
+ *
+ * The broker is asked about each group and topic first, with the client's rights, and holdfast
+ * shows or changes only what the broker would. It also says whether it is the group's coordinator,
+ * so that one broker's port answers for each group.
+ *
+ * Limits   A request may name 1,000 groups, 4,096 topics and 262,144 partitions.
+ * Threads  As call.h.
+ */
+#pragma once
+
+#include "proxy/doors/share/door.h"
+#include "proxy/guard/rights.h"
+#include "shadow/runner/orders.h"
+
+enum {
+    INQUEST_GROUPS_MAX = 1000,
+    INQUEST_ORDERS_MAX = 4096,
+    INQUEST_PARTITIONS_MAX = 1 << 18,
+};
+
+/* Texts in an arena. A zeroed list is empty. */
+struct name_list {
+    struct slice *items;
+    size_t count;
+    size_t capacity;
+};
+
+void name_list_add(struct name_list *list, struct slice name, struct arena *arena);
+/* Sorts it, and drops repeats. */
+void name_list_settle(struct name_list *list);
+bool name_list_has(const struct name_list *settled, struct slice name);
+
+struct errand {
+    struct runner_order order;
+    struct inquest *inquest;
+    struct supply *supply;
+    void *subject; /* the handler's */
+    struct errand *next;
+};
+
+struct inquest {
+    struct share_call c;
+    struct admin_list groups;
+    struct topic_index topics;
+    struct errand *errands;
+    size_t errand_count;
+    size_t errands_open;
+    struct buffer relayed; /* a request for the groups that are the broker's, if there are any */
+};
+
+/* Whether this broker can be asked about groups, and so whether it could have been offered ours. */
+bool inquest_is_possible(const struct exchange *e);
+
+/* For a request about so many of our groups and of the broker's. False once it has ended the
+ * exchange, because none of it is ours or too much is. */
+MUST_USE bool inquest_takes(struct exchange *e, size_t our_count, size_t their_count);
+
+/* These ask the broker and call `next`, or abort the call if it does not answer. */
+void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_fn *next);
+void inquest_ask_topics(struct inquest *q, struct name_list *topics, call_fn *next);
+
+/* Why the client cannot do that with the group here and now, or ERROR_NONE. */
+int16_t inquest_group_error(const struct inquest *q, struct slice group, enum acl_operation needed);
+int32_t inquest_group_operations(const struct inquest *q, struct slice group);
+/* A topic that was asked about. */
+const struct metadata_topic *inquest_topic(const struct inquest *q, struct slice name);
+
+struct group_queues {
+    struct slice group;
+    struct name_list topics;
+    size_t worker_count; /* of either door, up to a second ago */
+    struct arena *arena;
+};
+
+struct group_queues inquest_queues(struct inquest *q, struct slice group);
+
+/* Adds an order, whose other members the caller fills in. NULL at the limit. */
+struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, struct slice group,
+                                   struct slice topic, void *subject);
+/* The runner's thread: gives the orders, and returns the call when the last has ended. */
+void inquest_serve_orders(struct call *call);
+/* Frees an errand's order once its outcome is read. Returns its error, and sets its message. */
+int16_t errand_conclude(struct errand *errand, struct slice *message);
+
+/* call_answer, with the broker's answer to `relayed` joined in. */
+void inquest_answer(struct inquest *q);

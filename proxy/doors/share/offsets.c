@@ -1,0 +1,186 @@
+/* DescribeShareGroupOffsets. A partition starts at its lowest unfinished offset. */
+#include <utlist.h>
+
+#include "proxy/doors/share/inquest.h"
+#include "proxy/wire/share_offsets.h"
+
+struct telling {
+    struct inquest q;
+    struct offsets_asked_group *asked;
+    struct offsets_group *groups; /* one for each */
+    size_t group_count;
+    size_t partition_count; /* in the answer so far */
+};
+
+static struct telling *telling_of(struct call *call)
+{
+    return CONTAINER_OF(call, struct telling, q.c.call);
+}
+
+static void fill_in(struct offsets_topic *topic, struct errand *errand)
+{
+    const struct runner_order *order = &errand->order;
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        struct offsets_partition *p = &topic->partitions[i];
+        if (order->outcome == ORDER_DONE && !order->summary.is_loaded) {
+            p->error_code = ERROR_KAFKA_STORAGE_ERROR;
+            p->error_message = slice_of("the queue is down: `holdfast queue show` says why");
+        } else if ((size_t)p->partition_index < order->partition_count) {
+            const struct shown_partition *shown = &order->partitions[p->partition_index];
+            p->start_offset = shown->position.floor;
+            p->leader_epoch = shown->position.leader_epoch;
+            p->lag = shown->end - shown->position.cursor + (int64_t)shown->unfinished;
+        }
+    }
+    struct slice message;
+    int16_t error_code = errand_conclude(errand, &message);
+    for (size_t i = 0; error_code != ERROR_NONE && i < topic->partition_count; i++) {
+        topic->partitions[i].error_code = error_code;
+        topic->partitions[i].error_message = message;
+    }
+}
+
+static void answer(struct call *call)
+{
+    struct telling *t = telling_of(call);
+    struct errand *errand;
+    LL_FOREACH (t->q.errands, errand) {
+        fill_in(errand->subject, errand);
+    }
+    describe_share_group_offsets_response_encode(t->groups, t->group_count, call->header->version,
+                                                 &call->answer);
+    inquest_answer(&t->q);
+}
+
+/* With no list of partitions, it is about all of them. */
+static struct offsets_topic blank_row(const struct offsets_asked_topic *asked,
+                                      const struct metadata_topic *facts, struct arena *arena)
+{
+    bool is_listed = asked->partitions.packed.data != NULL;
+    struct offsets_topic row = {
+        .topic_name = asked->topic_name,
+        .topic_id = facts->topic_id,
+        .partition_count = is_listed ? int32_list_count(asked->partitions) : facts->partition_count,
+    };
+    row.partitions = arena_array(arena, row.partition_count, sizeof *row.partitions);
+    for (size_t i = 0; i < row.partition_count; i++) {
+        row.partitions[i] = (struct offsets_partition){
+            .partition_index = is_listed ? int32_list_at(asked->partitions, i) : (int32_t)i,
+            .start_offset = -1,
+            .lag = -1,
+        };
+        if (facts->error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+            row.partitions[i].error_code = ERROR_TOPIC_AUTHORIZATION_FAILED;
+        }
+    }
+    return row;
+}
+
+static void plan_group(struct telling *t, const struct offsets_asked_group *asked,
+                       struct offsets_group *group)
+{
+    struct arena *arena = &t->q.c.call.arena;
+    struct name_list queues = inquest_queues(&t->q, group->group_id).topics;
+    group->topics = arena_array(arena, asked->topic_count, sizeof *group->topics);
+    for (size_t i = 0; i < asked->topic_count; i++) {
+        struct slice name = asked->topics[i].topic_name;
+        const struct metadata_topic *facts = inquest_topic(&t->q, name);
+        struct offsets_topic *row = &group->topics[group->topic_count];
+        *row = blank_row(&asked->topics[i], facts, arena);
+        t->partition_count += row->partition_count;
+        if (row->partition_count == 0) {
+            continue; /* which keeps a hidden topic's name hidden */
+        }
+        group->topic_count++;
+        if (facts->error_code == ERROR_NONE && name_list_has(&queues, name)) {
+            CHECK(inquest_order(&t->q, ORDER_SHOW, group->group_id, name, row) != NULL);
+        }
+    }
+}
+
+static void on_topics(struct call *call)
+{
+    struct telling *t = telling_of(call);
+    for (size_t i = 0; i < t->group_count; i++) {
+        if (t->groups[i].error_code == ERROR_NONE && t->partition_count > INQUEST_PARTITIONS_MAX) {
+            t->groups[i].error_code = ERROR_INVALID_REQUEST;
+        } else if (t->groups[i].error_code == ERROR_NONE) {
+            plan_group(t, &t->asked[i], &t->groups[i]);
+        }
+    }
+    if (t->q.errand_count > 0) {
+        call_visit(call, inquest_serve_orders, answer);
+    } else {
+        answer(call);
+    }
+}
+
+static void ask_for_all(struct telling *t, struct offsets_asked_group *asked)
+{
+    struct name_list queues = inquest_queues(&t->q, asked->group_id).topics;
+    asked->topic_count = queues.count;
+    asked->topics = arena_array(&t->q.c.call.arena, queues.count, sizeof *asked->topics);
+    for (size_t i = 0; i < queues.count; i++) {
+        asked->topics[i].topic_name = queues.items[i];
+    }
+}
+
+static void on_groups(struct call *call)
+{
+    struct telling *t = telling_of(call);
+    struct name_list topics = {0};
+    size_t partition_count = 0;
+    t->groups = arena_array(&call->arena, t->group_count, sizeof *t->groups);
+    for (size_t i = 0; i < t->group_count; i++) {
+        struct offsets_asked_group *asked = &t->asked[i];
+        struct offsets_group *group = &t->groups[i];
+        group->group_id = asked->group_id;
+        group->error_code = inquest_group_error(&t->q, asked->group_id, ACL_DESCRIBE);
+        if (group->error_code == ERROR_NONE && asked->topics == NULL) {
+            ask_for_all(t, asked);
+        }
+        for (size_t k = 0; group->error_code == ERROR_NONE && k < asked->topic_count; k++) {
+            partition_count += int32_list_count(asked->topics[k].partitions);
+            if (topics.count == INQUEST_ORDERS_MAX || partition_count > INQUEST_PARTITIONS_MAX) {
+                group->error_code = ERROR_INVALID_REQUEST;
+            } else {
+                name_list_add(&topics, asked->topics[k].topic_name, &call->arena);
+            }
+        }
+    }
+    inquest_ask_topics(&t->q, &topics, on_topics);
+}
+
+void share_describe_offsets(struct share *share, struct exchange *e)
+{
+    struct share_offsets_request request;
+    struct arena *arena = exchange_arena(e);
+    struct reader r = exchange_reader(e);
+    if (!describe_share_group_offsets_request_decode(&r, arena, &request)) {
+        exchange_abort_malformed(e, &r);
+        return;
+    }
+    struct name_list ids = {0};
+    size_t asked_count = request.group_count;
+    struct offsets_asked_group *ours = arena_array(arena, asked_count, sizeof *ours);
+    request.group_count = 0;
+    for (size_t i = 0; i < asked_count && ids.count <= INQUEST_GROUPS_MAX; i++) {
+        if (share_keeper(share, e, request.groups[i].group_id) == KEEPER_BROKER) {
+            request.groups[request.group_count++] = request.groups[i];
+        } else {
+            ours[ids.count] = request.groups[i];
+            name_list_add(&ids, request.groups[i].group_id, arena);
+        }
+    }
+    if (!inquest_takes(e, ids.count, request.group_count)) {
+        return;
+    }
+    struct telling *t = share_call_new(share, e, sizeof *t);
+    t->asked = ours;
+    t->group_count = ids.count;
+    if (request.group_count > 0) {
+        describe_share_group_offsets_request_encode(&request, t->q.c.call.header->version,
+                                                    &t->q.relayed);
+    }
+    inquest_ask_groups(&t->q, &ids, on_groups);
+}

@@ -1,0 +1,31 @@
+/*
+ * parcel: gathers the answer to a ShareFetch or ShareAcknowledge, in any order, and writes it.
+ *
+ * Invariants  The answer lists as acquired exactly the offsets whose records it holds, because a
+ *             client acknowledges any other as a gap.
+ * Ownership   A zeroed parcel is empty. Its records must last until it is written.
+ */
+#pragma once
+
+#include "proxy/wire/share_fetch.h"
+#include "shadow/queue/types.h"
+
+/* Something to say about a partition: an outcome, or one record. */
+struct parcel_item {
+    struct uuid topic_id;
+    struct share_partition_answer outcome;
+    struct queue_delivery delivery;
+};
+
+struct parcel {
+    struct parcel_item *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* The result lasts until the next call. */
+struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition);
+
+/* Appends `head`, with the items as its topics, as the answer of that API. Empties the parcel. */
+void parcel_write(struct parcel *parcel, struct share_response head, enum api_key key,
+                  int16_t version, struct buffer *out);

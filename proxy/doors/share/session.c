@@ -1,0 +1,280 @@
+#include "proxy/doors/share/session.h"
+
+#include <utlist.h>
+
+enum {
+    SESSIONS_MAX = 1 << 16,
+    PARTITIONS_IN_ALL_MAX = 1 << 22,
+    /* How far a fetch looks past records of other brokers' partitions. */
+    SKIPS_MAX = 4096,
+};
+
+static struct teams *teams_of(const struct share_session *session)
+{
+    return session->sharer->team->teams;
+}
+
+static int by_index(const void *left, const void *right)
+{
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static int32_t *find_partition(const struct interest *interest, int32_t index)
+{
+    return bsearch(&index, interest->partitions, interest->partition_count, sizeof index, by_index);
+}
+
+static struct interest *find_interest(const struct share_session *session, struct uuid topic_id)
+{
+    struct interest *interest = session->interests;
+    while (interest != NULL && !uuid_equal(interest->topic_id, topic_id)) {
+        interest = interest->next;
+    }
+    return interest;
+}
+
+struct hand *session_find_hand(const struct share_session *session, struct uuid topic_id)
+{
+    const struct share_session *each;
+    DL_FOREACH (session->sharer->sessions, each) {
+        const struct interest *interest = find_interest(each, topic_id);
+        if (interest != NULL && interest->hand != NULL) {
+            return interest->hand;
+        }
+    }
+    return NULL;
+}
+
+void interest_attach(struct interest *interest, const char *topic)
+{
+    const struct share_session *session = interest->session;
+    interest->hand = session_find_hand(session, interest->topic_id);
+    if (interest->hand != NULL) {
+        interest->hand->references++;
+    } else {
+        struct sharer *sharer = session->sharer;
+        interest->hand =
+            hand_new(supply_acquire(&teams_of(session)->supplies, sharer->team->id, topic),
+                     sharer->label, &sharer->workload);
+    }
+}
+
+static void abandon(struct interest *interest, bool all, enum queue_parting parting)
+{
+    struct hand *hand = interest->hand;
+    for (struct holding *h = hand->holdings; h != NULL; h = h->hh.next) {
+        if (h->taker == interest &&
+            (all || find_partition(interest, (int32_t)h->key.partition) == NULL)) {
+            hand_abandon(hand, h, parting);
+        }
+    }
+    hand_tidy(hand);
+}
+
+void interest_detach(struct interest *interest, enum queue_parting parting)
+{
+    if (interest->hand != NULL) {
+        abandon(interest, true, parting);
+        hand_release(interest->hand);
+        interest->hand = NULL;
+    }
+}
+
+/* A redriven record has its original's offset, and an acknowledgement could not tell them apart. */
+static bool wants(void *context, const struct record *record)
+{
+    const struct interest *interest = context;
+    return find_partition(interest, record->partition) != NULL &&
+           hand_find(interest->hand, record->partition, record->offset) == NULL;
+}
+
+struct queue_sieve interest_sieve(struct interest *interest)
+{
+    return (struct queue_sieve){.wants = wants, .context = interest, .skips_left = SKIPS_MAX};
+}
+
+static void set_partition_count(struct interest *interest, size_t count)
+{
+    interest->session->partition_count += count - interest->partition_count;
+    teams_of(interest->session)->partition_count += count - interest->partition_count;
+    interest->partition_count = count;
+}
+
+static void interest_free(struct interest *interest, enum queue_parting parting)
+{
+    interest_detach(interest, parting);
+    set_partition_count(interest, 0);
+    teams_of(interest->session)->topic_count--;
+    DL_DELETE(interest->session->interests, interest);
+    free(interest->partitions);
+    free(interest);
+}
+
+static void add_partitions(struct share_session *session, const struct share_topic *topic)
+{
+    struct interest *interest = find_interest(session, topic->topic_id);
+    if (interest == NULL) {
+        interest = mem_alloc(sizeof *interest);
+        interest->session = session;
+        interest->topic_id = topic->topic_id;
+        interest->partitions = mem_alloc(sizeof *interest->partitions);
+        DL_APPEND(session->interests, interest);
+        teams_of(session)->topic_count++;
+    }
+    size_t count = interest->partition_count;
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        int32_t index = topic->partitions[i].partition_index;
+        if (find_partition(interest, index) != NULL) {
+            continue;
+        }
+        if (count == interest->partition_count) {
+            interest->partitions =
+                mem_resize(interest->partitions, count + topic->partition_count - i, sizeof index);
+        }
+        interest->partitions[count++] = index;
+    }
+    if (count > interest->partition_count) {
+        qsort(interest->partitions, count, sizeof(int32_t), by_index);
+        size_t kept = 1;
+        for (size_t i = 1; i < count; i++) {
+            if (interest->partitions[i] != interest->partitions[kept - 1]) {
+                interest->partitions[kept++] = interest->partitions[i];
+            }
+        }
+        interest->partitions = mem_resize(interest->partitions, kept, sizeof(int32_t));
+        set_partition_count(interest, kept);
+    }
+}
+
+static void forget_partitions(struct interest *interest, struct int32_list forgotten)
+{
+    bool *is_forgotten = mem_array(interest->partition_count + 1, sizeof *is_forgotten);
+    for (size_t i = 0; i < int32_list_count(forgotten); i++) {
+        const int32_t *found = find_partition(interest, int32_list_at(forgotten, i));
+        if (found != NULL) {
+            is_forgotten[found - interest->partitions] = true;
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < interest->partition_count; i++) {
+        if (!is_forgotten[i]) {
+            interest->partitions[kept++] = interest->partitions[i];
+        }
+    }
+    free(is_forgotten);
+    set_partition_count(interest, kept);
+    if (kept == 0) {
+        interest_free(interest, QUEUE_RECALLED);
+        return;
+    }
+    interest->partitions = mem_resize(interest->partitions, kept, sizeof(int32_t));
+    if (interest->hand != NULL) {
+        abandon(interest, false, QUEUE_RECALLED);
+    }
+}
+
+bool session_update(struct share_session *session, const struct share_request *request)
+{
+    for (size_t i = 0; i < request->topic_count; i++) {
+        add_partitions(session, &request->topics[i]);
+    }
+    for (size_t i = 0; i < request->forgotten_count; i++) {
+        const struct forgotten_topic *topic = &request->forgotten_topics_data[i];
+        struct interest *interest = find_interest(session, topic->topic_id);
+        if (interest != NULL) {
+            forget_partitions(interest, topic->partitions);
+        }
+    }
+    const struct teams *teams = teams_of(session);
+    return session->partition_count <= SESSION_PARTITIONS_MAX &&
+           teams->partition_count <= PARTITIONS_IN_ALL_MAX &&
+           teams->topic_count <= SHARE_TOPICS_IN_ALL_MAX;
+}
+
+void session_see_off(struct share_session *session)
+{
+    struct interest *interest;
+    DL_FOREACH (session->interests, interest) {
+        spot_move(&interest->spot, NULL);
+    }
+    session->guest = NULL;
+}
+
+static void dismiss_guest(struct share_session *session)
+{
+    struct guest *guest = session->guest;
+    if (guest != NULL) {
+        session_see_off(session);
+        guest->dismiss(guest);
+    }
+}
+
+void session_close(struct share_session *session, enum queue_parting parting)
+{
+    dismiss_guest(session);
+    while (session->interests != NULL) {
+        interest_free(session->interests, parting);
+    }
+    tie_move(&session->tie, NULL);
+    teams_of(session)->session_count--;
+    DL_DELETE(session->sharer->sessions, session);
+    sharer_let_go(session->sharer);
+    free(session);
+}
+
+static void on_cut(void *context, bool by_client)
+{
+    session_close(context, by_client ? QUEUE_DIED : QUEUE_RECALLED);
+}
+
+static struct share_session *session_open(struct teams *teams, struct call *call,
+                                          const struct share_request *request)
+{
+    struct sharer *sharer = teams->session_count < SESSIONS_MAX
+                                ? sharer_get(teams, call, request->group_id, request->member_id)
+                                : NULL;
+    if (sharer == NULL) {
+        metric_add(teams->refusals, 1);
+        call->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
+        return NULL;
+    }
+    struct share_session *session = mem_alloc(sizeof *session);
+    session->sharer = sharer;
+    session->node_id = call->peer->node_id;
+    session->next_epoch = 1;
+    session->tie = (struct tie){.cut = on_cut, .context = session};
+    tie_move(&session->tie, call->caller);
+    DL_APPEND(sharer->sessions, session);
+    teams->session_count++;
+    return session;
+}
+
+struct share_session *session_enter(struct teams *teams, struct call *call,
+                                    const struct share_request *request)
+{
+    const struct sharer *sharer = teams_find_sharer(teams, request->group_id, request->member_id);
+    struct share_session *session = NULL;
+    if (sharer != NULL) {
+        DL_SEARCH_SCALAR(sharer->sessions, session, node_id, call->peer->node_id);
+    }
+    int32_t epoch = request->share_session_epoch;
+    if (epoch == SHARE_EPOCH_OPEN && call->header->api_key == API_SHARE_FETCH) {
+        if (session != NULL) {
+            session_close(session, QUEUE_RECALLED);
+        }
+        return session_open(teams, call, request);
+    }
+    if (session == NULL && epoch != SHARE_EPOCH_OPEN) {
+        call->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
+        return NULL;
+    }
+    if (session == NULL || (epoch != session->next_epoch && epoch != SHARE_EPOCH_CLOSE)) {
+        call->error_code = ERROR_INVALID_SHARE_SESSION_EPOCH;
+        return NULL;
+    }
+    session->next_epoch = session->next_epoch < INT32_MAX ? session->next_epoch + 1 : 1;
+    dismiss_guest(session);
+    return session;
+}

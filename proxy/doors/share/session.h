@@ -1,0 +1,67 @@
+/*
+ * session: the partitions that one member fetches at one broker, and the records taken that way.
+ *
+ * Ownership  A session ends when it is closed or replaced, or with the connection that opened it.
+ * Limits     65,536 sessions, of 65,536 partitions each and 4,194,304 together.
+ * Threads    The runner's.
+ */
+#pragma once
+
+#include "proxy/doors/share/hand.h"
+#include "proxy/doors/share/team.h"
+#include "proxy/wire/share_fetch.h"
+
+enum {
+    SESSION_PARTITIONS_MAX = 1 << 16
+};
+
+/* One topic of a session. */
+struct interest {
+    struct share_session *session;
+    struct uuid topic_id;
+    int32_t *partitions; /* sorted */
+    size_t partition_count;
+    struct hand *hand; /* NULL unless the client may read the topic */
+    struct spot spot;
+    struct interest *prev;
+    struct interest *next;
+};
+
+/* The request that a session is serving. */
+struct guest {
+    void (*dismiss)(struct guest *guest); /* the session has ended, or has a newer request */
+};
+
+struct share_session {
+    struct sharer *sharer;
+    int32_t node_id;
+    int32_t next_epoch;
+    struct interest *interests;
+    size_t partition_count;
+    struct guest *guest;
+    struct tie tie;
+    struct share_session *prev;
+    struct share_session *next;
+};
+
+/* The session that a request opens or continues, with no guest. Otherwise NULL, and the call has
+ * an error. */
+struct share_session *session_enter(struct teams *teams, struct call *call,
+                                    const struct share_request *request);
+void session_close(struct share_session *session, enum queue_parting parting);
+
+/* Takes up the partitions that a ShareFetch adds and forgets. False at a limit. */
+MUST_USE bool session_update(struct share_session *session, const struct share_request *request);
+
+/* Has the guest leave every line, and the session. */
+void session_see_off(struct share_session *session);
+
+/* The member's hand for a topic, from any of its sessions, or NULL. */
+struct hand *session_find_hand(const struct share_session *session, struct uuid topic_id);
+
+/* Opens the queue of the topic that has this name. */
+void interest_attach(struct interest *interest, const char *topic);
+void interest_detach(struct interest *interest, enum queue_parting parting);
+
+/* A sieve for the records that this interest can be sent. */
+struct queue_sieve interest_sieve(struct interest *interest);

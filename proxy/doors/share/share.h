@@ -1,0 +1,24 @@
+/*
+ * share: the door through which Kafka's share consumers (KIP-932) become workers.
+ *
+ * Every member is assigned every partition, and fetches each from its leader, as it would from
+ * Kafka. All those ports lead here, so one queue serves all of a member's sessions.
+ *
+ *     door.h      the handlers, and whose group a request is about
+ *     sights.h    which topics a connection may read
+ *     team.h      groups and their members
+ *     session.h   what a member fetches at one broker
+ *     hand.h      what a member holds of one queue; supply.h is the queue
+ *     inquest.h   what the admin calls have in common
+ *
+ * Threads  As doors.h.
+ */
+#pragma once
+
+#include "proxy/doors/call.h"
+
+struct share *share_new(struct doorway *doorway);
+void share_free(struct share *share);
+
+/* Serves the request, or passes it on to the broker. */
+void share_take(struct share *share, struct exchange *e);

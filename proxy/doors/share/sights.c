@@ -1,0 +1,110 @@
+#include "proxy/doors/share/sights.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "proxy/guard/rights.h"
+
+enum {
+    ALLOWED_MS = 20000,
+    DENIED_MS = 2000,
+};
+
+struct sights {
+    uint64_t principal;
+    uint64_t asked_ms;
+    size_t count;
+    struct sight items[];
+};
+
+static struct sight *find(struct sights *sights, struct uuid id)
+{
+    for (size_t i = 0; i < sights->count; i++) {
+        if (uuid_equal(sights->items[i].id, id)) {
+            return &sights->items[i];
+        }
+    }
+    return NULL;
+}
+
+const struct sight *sights_find(const struct call *call, struct uuid id)
+{
+    return find(call->caller->memo, id);
+}
+
+/* False when they do not all fit. */
+static bool add_topics(struct caller *caller, const struct share_request *request)
+{
+    for (size_t i = 0; i < request->topic_count; i++) {
+        struct sights *sights = caller->memo;
+        struct uuid id = request->topics[i].topic_id;
+        if (find(sights, id) != NULL) {
+            continue;
+        }
+        if (sights->count == SHARE_TOPICS_MAX) {
+            return false;
+        }
+        caller->memo = sights =
+            mem_resize(sights, 1, sizeof *sights + (sights->count + 1) * sizeof *sights->items);
+        /* Metadata takes an id of zero for none, so that one is never asked about. */
+        sights->items[sights->count++] =
+            (struct sight){id, ERROR_UNKNOWN_TOPIC_ID, uuid_is_zero(id) ? UINT64_MAX : 0, ""};
+    }
+    return true;
+}
+
+static void on_topics(void *context, const struct metadata_response *answer)
+{
+    struct call *call = context;
+    struct sights *sights = call->caller->memo;
+    if (answer == NULL) {
+        call_abort(call, "the broker did not say whether the client may read its topics");
+        return;
+    }
+    struct topic_index index = rights_index(answer, true, &call->arena);
+    for (struct sight *s = sights->items; s < sights->items + sights->count; s++) {
+        if (s->until_ms > sights->asked_ms) {
+            continue;
+        }
+        const struct metadata_topic *topic =
+            rights_find_topic(&index, (struct topic_ref){.id = s->id});
+        int16_t error_code = ERROR_UNKNOWN_TOPIC_ID;
+        if (topic != NULL) {
+            error_code = rights_topic_error(topic, ACL_READ);
+            snprintf(s->name, sizeof s->name, "%.*s", SLICE_ARGS(topic->name));
+        }
+        /* Java's consumer throws on most other errors, however briefly they last. */
+        bool is_plain = error_code == ERROR_NONE || error_code == ERROR_TOPIC_AUTHORIZATION_FAILED;
+        s->error_code = is_plain ? error_code : (int16_t)ERROR_UNKNOWN_TOPIC_ID;
+        s->until_ms = sights->asked_ms + (error_code == ERROR_NONE ? ALLOWED_MS : DENIED_MS);
+    }
+    call->next(call);
+}
+
+void sights_renew(struct call *call, const struct share_request *request, call_fn *next)
+{
+    struct caller *caller = call->caller;
+    const struct sights *old = caller->memo;
+    if (old == NULL || old->principal != call->principal || !add_topics(caller, request)) {
+        free(caller->memo);
+        caller->memo = mem_alloc(sizeof(struct sights));
+        CHECK(add_topics(caller, request));
+    }
+    struct sights *sights = caller->memo;
+    sights->principal = call->principal;
+    sights->asked_ms = clock_monotonic_ms();
+
+    struct topic_ref stale[SHARE_TOPICS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < sights->count; i++) {
+        if (sights->items[i].until_ms <= sights->asked_ms) {
+            stale[count++] = (struct topic_ref){.id = sights->items[i].id};
+        }
+    }
+    call->next = next;
+    if (count > 0) {
+        probe_topics(call->exchange, stale, count, on_topics, call);
+    } else {
+        next(call);
+    }
+}

@@ -1,0 +1,27 @@
+/*
+ * sights: the names behind the topic ids that a connection fetches, and whether it may read them.
+ *
+ * A session's later requests need not name its topics again, so each request renews all that its
+ * connection has named.
+ *
+ * Limits   A right is remembered for 20 s. At 256 topics all are forgotten, and their sessions end.
+ * Threads  The connection's loop. A visiting call may read them on the runner's thread.
+ */
+#pragma once
+
+#include "proxy/doors/share/team.h"
+#include "proxy/wire/share_fetch.h"
+
+struct sight {
+    struct uuid id;
+    int16_t error_code; /* why the client cannot read it */
+    uint64_t until_ms;
+    char name[SHARE_TOPIC_NAME_BYTES_MAX + 1];
+};
+
+/* Calls `next`, or aborts the call if the broker does not answer. The request has no more than
+ * SHARE_TOPICS_MAX topics. */
+void sights_renew(struct call *call, const struct share_request *request, call_fn *next);
+
+/* NULL for an id that this connection has not named. */
+const struct sight *sights_find(const struct call *call, struct uuid id);

@@ -1,0 +1,207 @@
+#include "proxy/doors/share/team.h"
+
+enum {
+    SHARERS_MAX = 1 << 16,
+    CLIENT_ID_BYTES_MAX = 255,
+    MEMBER_TIMEOUT_MS = 45000,
+};
+
+static const struct metric_family members = {
+    .name = "holdfast_share_members",
+    .type = METRIC_GAUGE,
+    .help = "Members of the share groups that holdfast runs.",
+};
+
+static const struct metric_family refusals = {
+    .name = "holdfast_share_limit_refusals_total",
+    .type = METRIC_COUNTER,
+    .help = "Members and sessions that the share door had no room for.",
+};
+
+void teams_init(struct teams *teams, const struct doorway *doorway)
+{
+    teams->supplies.runner = doorway->runner;
+    teams->members = metrics_series(doorway->env->metrics, &members, NULL);
+    teams->refusals = metrics_series(doorway->env->metrics, &refusals, NULL);
+}
+
+void teams_fini(struct teams *teams)
+{
+    CHECK(teams->session_count == 0);
+    while (teams->all != NULL) {
+        sharer_resign(teams->all->sharers);
+    }
+}
+
+static struct team *find_team(const struct teams *teams, struct slice group_id)
+{
+    struct team *team = NULL;
+    HASH_FIND(hh, teams->all, group_id.data, group_id.size, team);
+    return team;
+}
+
+const struct team *teams_find_active(const struct teams *teams, struct slice group_id)
+{
+    const struct team *team = find_team(teams, group_id);
+    return team != NULL && team->member_count > 0 ? team : NULL;
+}
+
+struct sharer *teams_find_sharer(const struct teams *teams, struct slice group_id,
+                                 struct slice member_id)
+{
+    struct team *team = find_team(teams, group_id);
+    struct sharer *sharer = NULL;
+    if (team != NULL) {
+        HASH_FIND(hh, team->sharers, member_id.data, member_id.size, sharer);
+    }
+    return sharer;
+}
+
+bool sharer_id_is_usable(struct slice member_id)
+{
+    return member_id.size > 0 && member_id.size <= SHARER_ID_BYTES_MAX &&
+           !slice_contains(member_id, '\0');
+}
+
+static void on_silence(void *context)
+{
+    sharer_resign(context);
+}
+
+struct sharer *sharer_get(struct teams *teams, const struct call *call, struct slice group_id,
+                          struct slice member_id)
+{
+    struct sharer *sharer = teams_find_sharer(teams, group_id, member_id);
+    if (sharer != NULL || teams->sharer_count >= SHARERS_MAX) {
+        return sharer;
+    }
+    struct team *team = find_team(teams, group_id);
+    if (team == NULL) {
+        team = mem_alloc(sizeof *team);
+        team->teams = teams;
+        team->id = slice_to_string(group_id);
+        HASH_ADD_STR(teams->all, id, team);
+    }
+    struct slice client_id = call->header->client_id;
+    client_id.size = client_id.size < CLIENT_ID_BYTES_MAX ? client_id.size : CLIENT_ID_BYTES_MAX;
+    sharer = mem_alloc(sizeof *sharer);
+    sharer->team = team;
+    sharer->id = slice_to_string(member_id);
+    sharer->client_id = slice_to_string(client_id);
+    memcpy(sharer->host, call->peer->address, sizeof sharer->host);
+    sharer->label = mem_format("%s at %s", sharer->client_id, sharer->host);
+    sharer->timer = runner_timer_new(teams->supplies.runner, on_silence, sharer);
+    HASH_ADD_STR(team->sharers, id, sharer);
+    teams->sharer_count++;
+    return sharer;
+}
+
+void sharer_let_go(struct sharer *sharer)
+{
+    if (sharer->epoch != 0 || sharer->sessions != NULL) {
+        return;
+    }
+    struct team *team = sharer->team;
+    team->teams->sharer_count--;
+    HASH_REMOVE(team->sharers, sharer);
+    if (team->sharers == NULL) {
+        HASH_REMOVE(team->teams->all, team);
+        free(team->id);
+        free(team);
+    }
+    runner_timer_free(sharer->timer);
+    free(sharer->id);
+    free(sharer->client_id);
+    free(sharer->label);
+    free(sharer);
+}
+
+static void unsubscribe(struct sharer *sharer)
+{
+    sharer->team->teams->topic_count -= sharer->topic_count;
+    for (size_t i = 0; i < sharer->topic_count; i++) {
+        free(sharer->topics[i].name);
+    }
+    free(sharer->topics);
+    sharer->topics = NULL;
+    sharer->topic_count = 0;
+}
+
+static bool is_subscribed(const struct sharer *sharer, const struct metadata_topic *const *topics,
+                          size_t count)
+{
+    bool is_same = sharer->epoch != 0 && sharer->topic_count == count;
+    for (size_t i = 0; is_same && i < count; i++) {
+        const struct subscribed *had = &sharer->topics[i];
+        is_same = slice_is(topics[i]->name, had->name) &&
+                  uuid_equal(topics[i]->topic_id, had->id) &&
+                  topics[i]->partition_count == had->partition_count;
+    }
+    return is_same;
+}
+
+bool sharer_subscribe(struct sharer *sharer, const struct metadata_topic *const *topics,
+                      size_t count)
+{
+    struct teams *teams = sharer->team->teams;
+    sharer->reviewed_ms = runner_now_ms(teams->supplies.runner);
+    if (is_subscribed(sharer, topics, count)) {
+        return true;
+    }
+    if (teams->topic_count - sharer->topic_count + count > SHARE_TOPICS_IN_ALL_MAX) {
+        return false;
+    }
+    unsubscribe(sharer);
+    sharer->topics = mem_array(count, sizeof *sharer->topics);
+    sharer->topic_count = count;
+    teams->topic_count += count;
+    for (size_t i = 0; i < count; i++) {
+        sharer->topics[i] = (struct subscribed){slice_to_string(topics[i]->name),
+                                                topics[i]->topic_id, topics[i]->partition_count};
+    }
+    if (sharer->epoch == 0) {
+        sharer->team->member_count++;
+        metric_add(teams->members, 1);
+    }
+    bool starts_over = sharer->epoch == 0 || sharer->epoch == SHARER_EPOCH_LAST;
+    sharer->epoch = starts_over ? SHARER_EPOCH_FIRST : sharer->epoch + 1;
+    return true;
+}
+
+void sharer_resign(struct sharer *sharer)
+{
+    if (sharer->epoch != 0) {
+        sharer->team->member_count--;
+        metric_add(sharer->team->teams->members, -1);
+    }
+    sharer->epoch = 0;
+    unsubscribe(sharer);
+    runner_timer_cancel(sharer->timer);
+    sharer_let_go(sharer);
+}
+
+void sharer_heard(struct sharer *sharer)
+{
+    runner_timer_set(sharer->timer, MEMBER_TIMEOUT_MS);
+}
+
+struct share_assignment sharer_assignment(const struct sharer *sharer, struct arena *arena)
+{
+    struct share_assignment assignment = {
+        arena_array(arena, sharer->topic_count, sizeof *assignment.topic_partitions), 0};
+    for (const struct subscribed *t = sharer->topics; t < sharer->topics + sharer->topic_count;
+         t++) {
+        if (t->partition_count == 0) {
+            continue;
+        }
+        int32_t *indexes = mem_array(t->partition_count, sizeof *indexes);
+        for (size_t i = 0; i < t->partition_count; i++) {
+            indexes[i] = (int32_t)i;
+        }
+        assignment.topic_partitions[assignment.topic_count++] =
+            (struct share_assigned_topic){t->id, arena_slice(arena, slice_of(t->name)),
+                                          int32_list_of(arena, indexes, t->partition_count)};
+        free(indexes);
+    }
+    return assignment;
+}
