@@ -95,6 +95,9 @@ policy:
 lanes:
   suffix: .queue
 
+# Who runs share groups: auto, serve or relay. See docs/share-groups.md.
+share: auto
+
 queue_defaults:
   lease: 30s
   max_deliveries: 5

@@ -1,5 +1,7 @@
-/* All that the lanes door parses. The first byte picks the parser, and the second its version. */
+/* All that the doors parse. The first byte picks the parser, and the second its version. */
 #include "proxy/doors/lanes/lane.h"
+#include "proxy/doors/share/acks.h"
+#include "proxy/doors/share/parcel.h"
 #include "proxy/wire/classic_group.h"
 #include "proxy/wire/consumer_group.h"
 #include "proxy/wire/describe_groups.h"
@@ -10,6 +12,8 @@
 #include "proxy/wire/offset_commit.h"
 #include "proxy/wire/offset_fetch.h"
 #include "proxy/wire/produce_amend.h"
+#include "proxy/wire/share_group.h"
+#include "proxy/wire/share_offsets.h"
 
 struct trial {
     struct reader r;
@@ -195,6 +199,67 @@ static void commits(struct trial *t)
     lane_fini(&lane);
 }
 
+static void answer_acks(struct trial *t, const struct share_request *m, enum api_key key)
+{
+    struct parcel parcel = {0};
+    size_t budget = 1000;
+    for (const struct share_topic *topic = m->topics; topic < m->topics + m->topic_count; topic++) {
+        for (size_t i = 0; i < topic->partition_count; i++) {
+            const struct share_partition *p = &topic->partitions[i];
+            parcel_add(&parcel, topic->topic_id, p->partition_index)
+                ->outcome.acknowledge_error_message =
+                slice_of(acks_find_mistake(p, m->is_renew_ack, &budget));
+            CHECK(budget <= 1000);
+        }
+    }
+    parcel_write(&parcel, (struct share_response){0}, key, t->version, &t->out);
+}
+
+static void share_fetch(struct trial *t)
+{
+    struct share_request m;
+    if (share_fetch_request_decode(&t->r, t->version, &t->arena, &m)) {
+        answer_acks(t, &m, API_SHARE_FETCH);
+    }
+}
+
+static void share_acknowledge(struct trial *t)
+{
+    struct share_request m;
+    if (share_acknowledge_request_decode(&t->r, t->version, &t->arena, &m)) {
+        answer_acks(t, &m, API_SHARE_ACKNOWLEDGE);
+    }
+}
+
+static void share_heartbeat(struct trial *t)
+{
+    struct share_heartbeat_request m;
+    CHECK(!share_group_heartbeat_request_decode(&t->r, &t->arena, &m) || m.member_id.data != NULL);
+}
+
+static void share_describe(struct trial *t)
+{
+    struct share_describe_request m;
+    share_group_describe_response_encode(NULL, 0, t->version, &t->out);
+    struct slice empty = arena_slice(&t->arena, buffer_slice(&t->out));
+    if (share_answers_join(empty, t->r.rest, &t->out) &&
+        share_group_describe_request_decode(&t->r, &t->arena, &m)) {
+        share_group_describe_request_encode(&m, t->version, &t->out);
+    }
+}
+
+static void share_offsets(struct trial *t)
+{
+    struct share_offsets_request m;
+    struct share_offsets_request again;
+    if (describe_share_group_offsets_request_decode(&t->r, &t->arena, &m)) {
+        describe_share_group_offsets_request_encode(&m, t->version, &t->out);
+        struct reader r = reader_of(buffer_slice(&t->out), true);
+        CHECK(describe_share_group_offsets_request_decode(&r, &t->arena, &again));
+        CHECK(again.group_count == m.group_count && r.rest.size == 0);
+    }
+}
+
 static const struct {
     enum api_key key;
     void (*run)(struct trial *t);
@@ -214,6 +279,11 @@ static const struct {
     {API_DESCRIBE_TOPIC_PARTITIONS, describe_partitions},
     {API_PRODUCE, produce},
     {API_OFFSET_COMMIT, commits},
+    {API_SHARE_FETCH, share_fetch},
+    {API_SHARE_ACKNOWLEDGE, share_acknowledge},
+    {API_SHARE_GROUP_HEARTBEAT, share_heartbeat},
+    {API_SHARE_GROUP_DESCRIBE, share_describe},
+    {API_DESCRIBE_SHARE_GROUP_OFFSETS, share_offsets},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

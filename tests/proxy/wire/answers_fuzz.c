@@ -64,6 +64,9 @@ static void check_api_versions(struct reader *r, int16_t version)
         *r = api_reader(API_API_VERSIONS, version, buffer_slice(&written[0]));
         CHECK(api_versions_cut(r, &common, &written[1]));
         CHECK(slice_equal(buffer_slice(&written[0]), buffer_slice(&written[1])));
+        struct reader cut = reader_of(buffer_slice(&written[0]), r->flexible);
+        api_versions_offer_share(&cut, &written[1]);
+        CHECK(reader_ok(&cut));
     }
     buffer_fini(&written[0]);
     buffer_fini(&written[1]);

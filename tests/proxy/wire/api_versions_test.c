@@ -90,11 +90,57 @@ static void a_truncated_answer_is_refused_and_teaches_nothing(void **state)
     buffer_fini(&whole);
 }
 
+static enum share_support support_of(int16_t version, size_t row_count, const char *feature,
+                                     int16_t level)
+{
+    struct buffer given = {0};
+    struct buffer features = {0};
+    struct writer w = {&features, true};
+    writer_array(&w, 1);
+    writer_string(&w, slice_of(feature));
+    writer_int16(&w, level);
+    writer_int16(&w, level);
+    writer_tags(&w);
+
+    w = api_writer(API_API_VERSIONS, version, &given);
+    writer_int16(&w, ERROR_NONE);
+    writer_array(&w, row_count);
+    for (size_t i = 0; i < row_count; i++) {
+        writer_int16(&w, API_SHARE_GROUP_HEARTBEAT);
+        writer_int16(&w, 1);
+        writer_int16(&w, 1);
+        writer_tags(&w);
+    }
+    writer_int32(&w, 0);
+    writer_uvarint(&w, 1);
+    writer_uvarint(&w, 2); /* FinalizedFeatures */
+    writer_uvarint(&w, (uint32_t)features.size);
+    writer_raw(&w, buffer_slice(&features));
+
+    struct versions common = {0};
+    struct reader r = api_reader(API_API_VERSIONS, version, buffer_slice(&given));
+    assert_true(api_versions_cut(&r, &common, &features));
+    buffer_fini(&given);
+    buffer_fini(&features);
+    return common.share_groups;
+}
+
+static void share_groups_need_both_the_keys_and_the_feature(void **state)
+{
+    (void)state;
+    assert_int_equal(support_of(3, 1, "share.version", 1), SHARE_SUPPORT_ON);
+    assert_int_equal(support_of(3, 1, "share.version", 0), SHARE_SUPPORT_OFF);
+    assert_int_equal(support_of(3, 1, "group.version", 1), SHARE_SUPPORT_OFF);
+    assert_int_equal(support_of(3, 0, "share.version", 1), SHARE_SUPPORT_OFF);
+    assert_int_equal(support_of(2, 1, "share.version", 1), SHARE_SUPPORT_UNKNOWN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_both_know_is_offered),
         cmocka_unit_test(unsupported_version_comes_in_the_oldest_layout_and_teaches_nothing),
+        cmocka_unit_test(share_groups_need_both_the_keys_and_the_feature),
         cmocka_unit_test(a_truncated_answer_is_refused_and_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

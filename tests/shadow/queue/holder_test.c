@@ -220,9 +220,34 @@ static void a_pause_is_stored_and_lets_workers_finish(void **state)
     assert_takes(&a, 1, "b");
 }
 
+static bool is_odd(void *context, const struct record *record)
+{
+    (void)context;
+    return record->offset % 2 == 1;
+}
+
+static void a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order(void **state)
+{
+    struct world *w = *state;
+    struct trace_worker picky, other;
+    struct queue_sieve sieve = {.wants = is_odd, .skips_left = 2};
+    struct queue_delivery taken;
+    hire(&picky, w);
+    hire(&other, w);
+    produce(w, "a b c d e f");
+    world_settle(w);
+    for (int64_t offset = 1; offset <= 3; offset += 2) {
+        assert_true(queue_acquire_through(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+        assert_int_equal(taken.record->offset, offset);
+    }
+    assert_false(queue_acquire_through(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+    assert_takes(&other, 9, "a c e f");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TRACE(a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order),
         TRACE(a_stuck_record_holds_the_floor_and_nothing_else),
         TRACE(back_off_doubles_until_the_record_is_dead_lettered),
         TRACE(jitter_spreads_records_that_failed_together),

@@ -123,6 +123,24 @@ static void a_replay_goes_back_but_never_forward_and_forgets_ids(void **state)
     finish(w, "b c");
 }
 
+static void a_seek_goes_either_way_and_counts_what_it_skips(void **state)
+{
+    struct world *w = *state;
+    produce(w, "a b");
+    world_settle(w);
+    produce(w, "c d");
+    world_stop_stream(w, 0);
+    queue_seek(w->queue, 0, 3);
+    restart(w);
+    assert_total(w, SKIPPED, 3);
+    assert_int_equal(queue_era(w->queue), 1);
+    finish(w, "d");
+    world_stop_stream(w, 0);
+    queue_seek(w->queue, 0, 2);
+    assert_total(w, SKIPPED, 3);
+    finish(w, "c d");
+}
+
 static void a_redrive_takes_its_own_letters_once_and_survives_a_restart(void **state)
 {
     struct world *w = *state;
@@ -200,6 +218,7 @@ int main(void)
         TRACE(a_gap_above_the_anchor_is_read_again),
         TRACE(an_anchor_with_none_before_it_does_not_vouch_for_the_log),
         TRACE(a_replay_goes_back_but_never_forward_and_forgets_ids),
+        TRACE(a_seek_goes_either_way_and_counts_what_it_skips),
         TRACE(a_redrive_takes_its_own_letters_once_and_survives_a_restart),
         TRACE(starting_over_leaves_no_old_row),
         TRACE(damaged_or_newer_state_is_refused),

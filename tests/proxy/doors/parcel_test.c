@@ -1,0 +1,84 @@
+#include "proxy/doors/share/parcel.h"
+
+#include "proxy/doors/batch.h"
+#include "proxy/doors/share/acks.h"
+#include "proxy/wire/errors.h"
+#include "tests/support/unit.h"
+
+static const struct uuid first_id = {{1}};
+static const struct uuid second_id = {{2}};
+
+static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
+{
+    (void)state;
+    const int64_t far = INT64_C(1) << 40;
+    struct record records[] = {
+        {.offset = 3}, {.offset = 4}, {.offset = 5}, {.offset = 7}, {.offset = far}};
+    static const uint32_t deliveries[] = {1, 1, 2, 2, 100000};
+    struct parcel parcel = {0};
+    parcel_add(&parcel, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
+    for (size_t i = COUNT_OF(records); i-- > 0;) {
+        parcel_add(&parcel, first_id, 9)->delivery =
+            (struct queue_delivery){.record = &records[i], .deliveries = deliveries[i]};
+    }
+    parcel_add(&parcel, first_id, 9)->outcome.acknowledge_error_code = ERROR_INVALID_RECORD_STATE;
+    (void)parcel_add(&parcel, first_id, 9);
+    struct buffer written = {0};
+    parcel_write(&parcel, (struct share_response){0}, API_SHARE_FETCH, 2, &written);
+
+    struct buffer batches = {0};
+    struct batch batch = batch_start(&batches);
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        if (records[i].offset == far) {
+            batch_finish(&batch);
+            batch = batch_start(&batches);
+        }
+        batch_add(&batch, records[i].offset, &records[i], NULL, 0);
+    }
+    batch_finish(&batch);
+    struct acquired_records acquired[] = {{3, 4, 1}, {5, 5, 2}, {7, 7, 2}, {far, far, INT16_MAX}};
+    struct share_partition_answer partitions[] = {
+        {.partition_index = 9,
+         .acknowledge_error_code = ERROR_INVALID_RECORD_STATE,
+         .records = buffer_slice(&batches),
+         .acquired_records = acquired,
+         .acquired_count = COUNT_OF(acquired)},
+        {.error_code = ERROR_UNKNOWN_TOPIC_ID},
+    };
+    struct share_topic_answer topics[] = {{first_id, &partitions[0], 1},
+                                          {second_id, &partitions[1], 1}};
+    struct buffer expected = {0};
+    share_fetch_response_encode(&(struct share_response){.responses = topics, .response_count = 2},
+                                2, &expected);
+    assert_slices_equal(buffer_slice(&written), buffer_slice(&expected));
+    buffer_fini(&written);
+    buffer_fini(&batches);
+    buffer_fini(&expected);
+}
+
+static void a_request_may_acknowledge_only_so_many_offsets(void **state)
+{
+    (void)state;
+    struct acknowledgement_batch batches[] = {{0, 5, slice_of("\1")}, {6, 9, slice_of("\1\2\3\4")}};
+    const struct share_partition partition = {0, batches, COUNT_OF(batches)};
+    size_t budget = 19;
+    assert_null(acks_find_mistake(&partition, true, &budget));
+    assert_int_equal(budget, 9);
+    assert_non_null(acks_find_mistake(&partition, true, &budget));
+
+    budget = 100;
+    assert_non_null(acks_find_mistake(&partition, false, &budget));
+    batches[1] = (struct acknowledgement_batch){6, INT64_MAX, slice_of("\1")};
+    assert_non_null(acks_find_mistake(&partition, true, &budget));
+    batches[1] = (struct acknowledgement_batch){5, 5, slice_of("\1")};
+    assert_non_null(acks_find_mistake(&partition, true, &budget));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_parcel_lists_as_acquired_exactly_what_it_holds),
+        cmocka_unit_test(a_request_may_acknowledge_only_so_many_offsets),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
