@@ -70,7 +70,7 @@ void answers_report_lost(struct connection *c, size_t count)
         tally_unheard(&c->worker->shared->tally, "DISCONNECTED", count);
         log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
                  log_text("error", "DISCONNECTED"), log_number("requests", (int64_t)count),
-                 log_text("cause", "the broker's connection ended before it confirmed them"),
+                 log_text("cause", "the connection ended before the broker confirmed them"),
                  log_text("client", c->peer.address), log_text("principal", c->peer.principal));
     }
 }

@@ -193,12 +193,16 @@ static void end_by_closing(struct exchange *e, enum close_reason reason, const c
 {
     struct connection *c = e->connection;
     detach(e);
-    if (c->intake != INTAKE_DISCARDING && !c->broker.ended) {
+    if (reason == CLOSE_MALFORMED) {
         connection_refuse(c, reason, "%s", cause);
+    } else if (c->intake == INTAKE_OPEN) {
+        tally_close(&c->worker->shared->tally, LEVEL_WARN, &c->peer, reason, cause);
+        connection_part(c); /* the client did no wrong, so its later acks=0 writes still count */
     }
-    c->intake = INTAKE_DISCARDING;
     if (e->asker != NULL) {
         exchange_deliver(c, NULL);
+    } else if (is_unheard(e)) {
+        answers_report_lost(c, 1);
     }
     release(e);
 }
