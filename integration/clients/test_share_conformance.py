@@ -3,6 +3,7 @@
 Where they differ on purpose, a test says so with `is_kafka`, and so does docs/share-groups.md.
 """
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import pytest
 import chores
 from catalog import CLIENTS, CODECS
 from driver import ClientError, Consumer, Driver, Producer, Record
-from harness import Cluster, Holdfast, kafka_tool, wait_until
+from harness import Cluster, Holdfast, kafka_tool, run_kafka_tool, wait_until
 from scenarios import awkward_records, name, texts
 from tracing import Traced, holdfast_addresses
 
@@ -164,7 +165,9 @@ def test_accept_reject_and_release_up_to_the_limit(queue):
     else:
         queue.site.topics.names.append(dead)
         wait_until(
-            lambda: cluster.partitions(dead) and chores.values(cluster, dead) == ["reject", "release"],
+            lambda: (
+                cluster.partitions(dead) and chores.values(cluster, dead) == ["reject", "release"]
+            ),
             "the dead letters",
         )
 
@@ -224,12 +227,16 @@ def test_compacted_gaps(queue, running):
 
 @pytest.mark.campaign
 def test_a_killed_workers_records_go_to_another(queue, tmp_path):
-    queue = queue.on()
-    queue.add("not done")
+    queue = queue.on(partitions=3)
+    jobs = [f"job {number}" for number in range(6000)]
+    for partition in range(3):
+        queue.add(*jobs[partition::3], partition=partition)
     with Driver(queue.driver.client, queue.site.bootstrap, tmp_path) as doomed:
-        replace(queue, driver=doomed).worker().take(1)
+        held = set(texts(replace(queue, driver=doomed).worker().take(1)))
     with queue.worker() as heir:
-        assert [received.deliveries for received in work_until(heir, "not done")] == [2]
+        done = work_until(heir, *jobs)
+    assert len(done) == len(jobs)
+    assert {received.deliveries for received in done if received.record.value in held} == {2}
 
 
 @pytest.mark.campaign
@@ -243,7 +250,10 @@ def test_a_worker_outlives_holdfast(kafka, start_holdfast, tmp_path, client):
             return settle_some(worker)
         return []
 
-    with chores.Topics(kafka) as topics, Driver(CLIENTS[client], holdfast.bootstrap, tmp_path) as own:
+    with (
+        chores.Topics(kafka) as topics,
+        Driver(CLIENTS[client], holdfast.bootstrap, tmp_path) as own,
+    ):
         queue = Queue(Site(kafka, topics, holdfast), own, name()).on()
         with queue.worker() as worker:
             queue.add("done")
@@ -258,6 +268,41 @@ def test_a_worker_outlives_holdfast(kafka, start_holdfast, tmp_path, client):
 
 
 @pytest.mark.campaign
+def test_javas_consumer_renews_a_lease(kafka, start_holdfast, tmp_path):
+    group = name()
+    holdfast = start_holdfast(kafka, CONFIG | {"queues": [{"group": group, "lease": "5s"}]})
+    with (
+        chores.Topics(kafka) as topics,
+        Driver(CLIENTS["java"], holdfast.bootstrap, tmp_path) as own,
+    ):
+        queue = Queue(Site(kafka, topics, holdfast), own, group).on()
+        queue.add("long job")
+        with queue.worker() as worker:
+            worker.take(1)
+            end = time.monotonic() + 12
+            while time.monotonic() < end:
+                worker.acknowledge(["renew"])
+                assert [received.deliveries for received in worker.take(1)] == [1]
+                time.sleep(0.2)
+            worker.acknowledge(["accept"])
+            assert queue.left_over(worker) == []
+
+
+@pytest.mark.campaign
+def test_a_cluster_that_has_share_groups_switched_off(disposable_kafka, start_holdfast, tmp_path):
+    cluster = disposable_kafka()
+    switch_off = ("disable", "--feature", "share.version")
+    run_kafka_tool("features", "--bootstrap-server", cluster.bootstrap, *switch_off)
+    holdfast = start_holdfast(cluster, CONFIG)
+    for client in SHARERS:
+        with Driver(CLIENTS[client], holdfast.bootstrap, tmp_path / client) as driver:
+            queue = Queue(Site(cluster, chores.Topics(cluster), holdfast), driver, name()).on()
+            queue.add("job")
+            with queue.worker() as worker:
+                assert queue.left_over(worker) == ["job"]
+
+
+@pytest.mark.campaign
 def test_kafkas_own_tools(site, tmp_path):
     group, topic = site.new_group(), site.topics.create(name())
     site.cluster.produce(topic, [b"first", b"second", b"third"])
@@ -267,8 +312,9 @@ def test_kafkas_own_tools(site, tmp_path):
         with Traced(command, tmp_path / name()) as program:
             return program.finish("")
 
-    def consume(count):
-        words = ("--topic", topic, "--group", group, "--max-messages", count)
+    def consume(count, *properties):
+        words = ["--topic", topic, "--group", group, "--max-messages", count]
+        words += [word for setting in properties for word in ("--command-property", setting)]
         return tool("console-share-consumer", *words).split()
 
     def groups(*arguments):
@@ -279,8 +325,13 @@ def test_kafkas_own_tools(site, tmp_path):
     assert "Empty" in groups("--describe", "--state")
     groups("--reset-offsets", "--topic", topic, "--to-earliest", "--execute")
     row = next(line.split() for line in groups("--describe").splitlines() if topic in line)
-    assert (row[2], row[-2], row[-1]) == ("0", "0", "3") or site.is_kafka
-    assert consume(3) == ["first", "second", "third"]
+    assert (row[2], row[-2], row[-1]) == (
+        "0",
+        "0",
+        "3",
+    ) or site.is_kafka  # whose lag may be unknown
+    strict = ("share.acquire.mode=record_limit", "max.poll.records=1")
+    assert consume(3, *strict) == ["first", "second", "third"]
     assert "Successful" in groups("--delete-offsets", "--topic", topic)
     groups("--reset-offsets", "--topic", topic, "--to-latest", "--execute")
     assert "was successful" in groups("--delete")

@@ -91,7 +91,9 @@ def test_what_holdfast_cannot_vouch_for_is_neither_offered_nor_carried(broker, s
     broker.versions |= {999: (0, 1), ENVELOPE: (0, 0), LEADER_AND_ISR: (0, 7), PRODUCE: (20, 30)}
     relay = start_holdfast(broker.address)
     with raw.Connection(relay.bootstrap) as connection:
-        assert set(connection.api_versions()) == {FETCH, METADATA, API_VERSIONS, OPAQUE} | SHARE_KEYS
+        assert (
+            set(connection.api_versions()) == {FETCH, METADATA, API_VERSIONS, OPAQUE} | SHARE_KEYS
+        )
 
     reached = []
     broker.script = lambda _, request: reached.append(request)

@@ -1,27 +1,30 @@
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 import pytest
 
-from harness import unique
+from harness import Cluster, Holdfast, unique
 
 # With no back-off, whatever is to come again comes before any later record.
 SERVE = {"share": "serve", "queue_defaults": {"backoff": {"first": "0"}}}
 
 
 @pytest.fixture(scope="module")
-def door(kafka, module_holdfast):
+def door(kafka: Cluster, module_holdfast: Callable[..., Holdfast]) -> Holdfast:
     return module_holdfast(kafka, SERVE)
 
 
 @pytest.fixture
-def own_door(kafka, start_holdfast):
+def own_door(kafka: Cluster, start_holdfast: Callable[..., Holdfast]) -> Callable[..., Holdfast]:
     """Starts a holdfast that serves every share group, with more settings."""
     return lambda **more: start_holdfast(kafka, SERVE | more)
 
 
 @pytest.fixture
-def new_topic(kafka):
-    names = []
+def new_topic(kafka: Cluster) -> Iterator[Callable[..., str]]:
+    names: list[str] = []
 
-    def create(values=(), **options):
+    def create(values: Sequence[bytes] = (), **options: Any) -> str:
         names.append(kafka.create_topic(**options))
         if values:
             kafka.produce(names[-1], values, partition=0)
@@ -34,5 +37,5 @@ def new_topic(kafka):
 
 
 @pytest.fixture
-def group():
+def group() -> str:
     return unique("g")

@@ -234,7 +234,12 @@ class Coordinator:
 
         groups = {}
         for _ in range(answer.count()):
-            error, _, name, state = answer.int16(), answer.string(), answer.string(), answer.string()
+            error, _, name, state = (
+                answer.int16(),
+                answer.string(),
+                answer.string(),
+                answer.string(),
+            )
             answer.raw(8), answer.string()
             groups[name] = (error, state, answer.array(member))
             answer.int32(), answer.tags()
@@ -244,7 +249,9 @@ class Coordinator:
 
     def listed(self) -> str | None:
         """The group's state, if it is listed as a share group."""
-        answer = call(self.connection, LIST_GROUPS, 5, Writer(True).count(0).count(1).string("share"))
+        answer = call(
+            self.connection, LIST_GROUPS, 5, Writer(True).count(0).count(1).string("share")
+        )
         assert answer.int16() == 0
         rows = answer.array(lambda: ([answer.string() for _ in range(4)], answer.tags())[0])
         return next((state for name, _, state, _ in rows if name == self.group), None)
@@ -258,7 +265,12 @@ class Coordinator:
         for _ in range(answer.count()):
             topic, _ = answer.string(), answer.raw(16)
             for _ in range(answer.count()):
-                index, start, _, lag = answer.int32(), answer.int64(), answer.int32(), answer.int64()
+                index, start, _, lag = (
+                    answer.int32(),
+                    answer.int64(),
+                    answer.int32(),
+                    answer.int64(),
+                )
                 found[topic, index] = (start, lag)
                 answer.int16(), answer.string(), answer.tags()
             answer.tags()
@@ -272,7 +284,9 @@ class Coordinator:
         if error:
             return error
         answer.count(), answer.string(), answer.raw(16)
-        rows = answer.array(lambda: (answer.int32(), answer.int16(), answer.string(), answer.tags()))
+        rows = answer.array(
+            lambda: (answer.int32(), answer.int16(), answer.string(), answer.tags())
+        )
         return max(row[1] for row in rows)
 
     def delete_offsets(self, topic: str) -> int:

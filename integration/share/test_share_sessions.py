@@ -95,7 +95,10 @@ def test_a_parked_fetch_gets_a_new_record(kafka, door, new_topic, group):
 def test_a_renewed_record_is_kept_and_a_silent_members_is_not(own_door, new_topic, group):
     door = own_door(queues=[{"group": group, "lease": "3s"}])
     topic = new_topic([b"job"])
-    with Session(door.bootstrap, group, topic) as slow, Session(door.bootstrap, group, topic) as idle:
+    with (
+        Session(door.bootstrap, group, topic) as slow,
+        Session(door.bootstrap, group, topic) as idle,
+    ):
         slow.take(1)
         slow.keep(0, seconds=4)
         waiting = idle.fetch(wait_ms=0)

@@ -214,8 +214,9 @@ static void dismiss_guest(struct share_session *session)
 void session_close(struct share_session *session, enum queue_parting parting)
 {
     dismiss_guest(session);
-    while (session->interests != NULL) {
-        interest_free(session->interests, parting);
+    struct interest *interest, *next;
+    DL_FOREACH_SAFE (session->interests, interest, next) {
+        interest_free(interest, parting);
     }
     tie_move(&session->tie, NULL);
     teams_of(session)->session_count--;

@@ -28,8 +28,12 @@ void teams_init(struct teams *teams, const struct doorway *doorway)
 void teams_fini(struct teams *teams)
 {
     CHECK(teams->session_count == 0);
-    while (teams->all != NULL) {
-        sharer_resign(teams->all->sharers);
+    struct team *team, *next_team;
+    HASH_ITER (hh, teams->all, team, next_team) {
+        struct sharer *sharer, *next;
+        HASH_ITER (hh, team->sharers, sharer, next) {
+            sharer_resign(sharer);
+        }
     }
 }
 
