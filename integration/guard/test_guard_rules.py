@@ -182,6 +182,19 @@ def test_a_refused_write_with_acks_0_gets_no_answer(kafka, guarded, one_of_each)
     assert log_range(kafka, rejected)[1] == ends[0]
 
 
+def test_an_acks_0_write_that_cannot_be_judged_is_counted(kafka, guarded, one_of_each):
+    rejected, kept, _ = one_of_each
+    end = log_range(kafka, kept)[1]
+    lost = guarded.metric("holdfast_unheard_failures_total", error="DISCONNECTED")
+    too_wide = {(rejected, index): b"" for index in range(50_001)}
+    with Admin(guarded.broker_address(1)) as leader:
+        for batches in (too_wide, {(kept, 0): record_batch([b"behind it"])}):
+            leader.send(produce_calls.request(batches, 0, 9), answered=False)
+        assert leader.wait_closed() == b""
+    wait_until(lambda: log_range(kafka, kept)[1] == end + 1, "the write behind it")
+    assert guarded.metric("holdfast_unheard_failures_total", error="DISCONNECTED") == lost + 1
+
+
 def test_a_write_to_an_unknown_id(guarded):
     with Admin(guarded.broker_address(1)) as leader:
         assert leader.produce(b"\7" * 16, [b"x"], version=13, acks=1).error == UNKNOWN_TOPIC_ID
