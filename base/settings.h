@@ -77,6 +77,17 @@ struct limit_settings {
     uint64_t drain_timeout_ms;
 };
 
+enum auto_hold {
+    AUTO_HOLD_ON,
+    AUTO_HOLD_ALERT, /* what would close the gate is only reported */
+};
+
+struct gate_settings {
+    enum auto_hold auto_hold;
+    struct glob_list connector_client_ids;
+    struct glob_list connector_principals;
+};
+
 struct settings {
     struct address listen;
     struct address advertise; /* host and port are both filled in */
@@ -93,6 +104,7 @@ struct settings {
     struct limit_settings limits;
     struct policy_settings policy;
     struct queue_settings queues;
+    struct gate_settings gate;
 
     struct arena arena;
     atomic_uint references;

@@ -90,6 +90,13 @@ policy:
   #   - {topics: "team-a.*", mode: observe}
   #   - {principal: mm2, allow: [add-partitions, shrink-retention]}
 
+# The recovery gate; docs/recovery.md is its runbook.
+gate:
+  auto_hold: hold      # or alert, to only report a replaced cluster or a misshapen topic
+  connectors:          # the clients that are let in last
+    # client_ids: ["connector-*"]
+    # principals: [connect]
+
 # A consumer that subscribes to orders.queue becomes a worker on the topic orders. Queues need no
 # entry here. docs/queues.md shows workers.
 lanes:

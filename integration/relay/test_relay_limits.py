@@ -274,8 +274,11 @@ def test_a_client_that_is_gone_has_its_unanswered_writes_relayed_and_little_else
     relay = start_holdfast(broker.address, {"limits": {"requests_in_flight": 2}})
     write = messages.produce_request("t", [b"x"], acks=0)
     with raw.Connection(relay.bootstrap) as connection:
+        gone.set()
+        connection.metadata()  # or the first write would wait for the broker to name its cluster
+        gone.clear()
         connection.send_bytes((opaque_request().frame() + write.frame()) * 200)
-        wait_for_metric(relay, "holdfast_requests_total", 2)
+        wait_for_metric(relay, "holdfast_requests_total", 3)
     gone.set()
     wait_for_metric(relay, "holdfast_connections", 0)
     assert arrived.count(messages.PRODUCE) == 200

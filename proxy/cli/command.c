@@ -1,8 +1,11 @@
 #include "proxy/cli/command.h"
 
+#include "base/clock.h"
 #include "base/format.h"
+#include "base/units.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
+#include "shadow/queue/steering.h"
 
 const char *call_flag_at(const struct call *call, const char *name, size_t index)
 {
@@ -51,4 +54,24 @@ enum exit_code call_mistake(const struct call *call, const char *format, ...)
     terminal_error("%s", failure.cause);
     terminal_error("see holdfast %s --help", call->command->name);
     return EXIT_MISTAKE;
+}
+
+bool call_time(const struct call *call, const char *name, int64_t *unix_ms)
+{
+    const char *text = call_flag(call, name);
+    if (text == NULL || steering_parse_time(slice_of(text), unix_ms)) {
+        return true;
+    }
+    uint64_t ago_ms = 0;
+    struct failure failure;
+    if (!units_parse_duration(text, &ago_ms, &failure)) {
+        call_mistake(call,
+                     "--%s takes a duration such as 2h, a time such as "
+                     "2026-01-31T08:00:00Z, or Unix milliseconds",
+                     name);
+        return false;
+    }
+    int64_t now_ms = clock_unix_ms();
+    *unix_ms = ago_ms < (uint64_t)now_ms ? now_ms - (int64_t)ago_ms : 0;
+    return true;
 }

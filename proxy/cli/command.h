@@ -72,5 +72,8 @@ const char *call_flag_at(const struct call *call, const char *name, size_t index
 MUST_USE bool call_duration(const struct call *call, const char *name, uint64_t *ms);
 MUST_USE bool call_number(const struct call *call, const char *name, uint64_t *number);
 
+/* The same for a Unix time, which may be given as a duration before now. */
+MUST_USE bool call_time(const struct call *call, const char *name, int64_t *unix_ms);
+
 /* Prints a mistake in the command line and where to find help. Returns EXIT_MISTAKE. */
 PRINTF_LIKE(2) enum exit_code call_mistake(const struct call *call, const char *format, ...);

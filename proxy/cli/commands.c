@@ -1,4 +1,5 @@
 /* The commands that run and check holdfast itself, and the list of all sets of commands. */
+#include "proxy/cli/commands_gate.h"
 #include "proxy/cli/commands_queues.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/doctor.h"
@@ -120,5 +121,11 @@ static const struct command commands[] = {
 static const struct command_set own_commands = {commands, COUNT_OF(commands)};
 
 const struct command_set *const command_sets[] = {
-    &own_commands, &ledger_commands, &audit_commands, &permit_commands, &queue_commands, NULL,
+    &own_commands,
+    &ledger_commands,
+    &audit_commands,
+    &permit_commands,
+    &queue_commands,
+    &gate_commands,
+    NULL,
 };

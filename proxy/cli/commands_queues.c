@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/queue/steering.h"
 
 #define ROUTES "/api/v1/queues"
 
@@ -253,15 +252,8 @@ static enum exit_code run_replay(struct call *call)
         return call_mistake(call, "give either --since or --offset");
     }
     int64_t time_ms = -1;
-    if (since != NULL && !steering_parse_time(slice_of(since), &time_ms)) {
-        uint64_t ago_ms = 0;
-        struct failure failure;
-        if (!units_parse_duration(since, &ago_ms, &failure)) {
-            return call_mistake(call, "--since takes a duration such as 2h, a time such as "
-                                      "2026-01-31T08:00:00Z, or Unix milliseconds");
-        }
-        int64_t now_ms = clock_unix_ms();
-        time_ms = ago_ms < (uint64_t)now_ms ? now_ms - (int64_t)ago_ms : 0;
+    if (!call_time(call, "since", &time_ms)) {
+        return EXIT_MISTAKE;
     }
     return post(call, ROUTES "/replay", time_ms, print_replayed);
 }

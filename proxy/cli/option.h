@@ -90,8 +90,13 @@ const char *option_variable(const struct option_scope *scope, const char *name);
 /* False when the files that the configuration names are not expected to be here. */
 bool option_reads_files(const struct option_scope *scope);
 
+/* A `parse` for a principal, with or without "User:". */
+bool option_parse_principal(const char *text, void *field, struct arena *arena,
+                            struct failure *failure);
+
 extern const struct option_table settings_options; /* struct settings, with all the tables below */
 extern const struct option_table location_options; /* struct settings: where holdfast is found */
 extern const struct option_table upstream_options; /* struct settings */
 extern const struct option_table policy_options;   /* struct policy_settings */
+extern const struct option_table gate_options;     /* struct gate_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */

@@ -252,6 +252,7 @@ static const struct option rows[] = {
     {"limits", OPTION_GROUP, SETTING(limits), .table = &limit_table},
     {"", OPTION_GROUP, SETTING(policy), .table = &policy_options},
     {"", OPTION_GROUP, SETTING(queues), .table = &queue_options},
+    {"gate", OPTION_GROUP, SETTING(gate), .table = &gate_options},
 };
 
 const struct option_table settings_options = {.rows = rows, .count = COUNT_OF(rows)};

@@ -34,7 +34,7 @@ static bool parse_topic_glob(const char *text, void *field, struct arena *arena,
 }
 
 /* Kafka's ACLs put "User:" before the names that clients log in with. */
-static bool parse_principal(const char *text, void *field, struct arena *arena,
+bool option_parse_principal(const char *text, void *field, struct arena *arena,
                             struct failure *failure)
 {
     (void)arena;
@@ -52,7 +52,7 @@ static const struct option rule_rows[] = {
      .help =
          "The groups that the rule is for. With neither these nor topics, it is for everything."},
     {"principal", OPTION_VALUES, RULE_ARRAY(principals.globs, principals.count),
-     .parse = parse_principal, .keeps_commas = true, .form = "GLOB,...",
+     .parse = option_parse_principal, .keeps_commas = true, .form = "GLOB,...",
      .help = "The clients that the rule is for, by SASL name or certificate subject."},
     {"mode", OPTION_CUSTOM, RULE(mode), .parse = parse_mode, .form = "enforce | observe",
      .help = "In place of policy.mode."},

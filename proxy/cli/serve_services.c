@@ -3,6 +3,8 @@
 #include "proxy/admin/ledger_routes.h"
 #include "proxy/admin/queue_routes.h"
 #include "proxy/doors/doors.h"
+#include "proxy/gate/office.h"
+#include "proxy/gate/screen.h"
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/runner.h"
@@ -10,6 +12,9 @@
 struct services {
     const struct topology *topology;
     struct ledger *ledger;
+    struct gate *gate;
+    struct screen *screen;
+    struct office *office;
     struct guard *guard;
     struct runner *runner;
     struct doors *doors;
@@ -21,10 +26,15 @@ struct services *services_new(const struct environment *env, const struct topolo
     struct services *s = mem_alloc(sizeof *s);
     s->topology = topology;
     s->ledger = ledger_new(env, topology);
+    s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
+    s->screen = screen_new(env, s->gate);
+    s->office = office_new(env, topology, s->gate, s->ledger, admin);
     s->runner = runner_new(env);
+    runner_obey(s->runner, s->gate);
     s->guard = guard_new(env, s->ledger, s->runner);
     s->doors = doors_new(env, s->runner);
 
+    relay_add_checkpoint(relay, screen_checkpoint(s->screen));
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, guard_stage(s->guard));
     relay_add_stage(relay, doors_share_stage(s->doors));
@@ -35,16 +45,20 @@ struct services *services_new(const struct environment *env, const struct topolo
 
 bool services_start(struct services *s, struct failure *failure)
 {
+    gate_start(s->gate);
     if (!ledger_start(s->ledger, failure) || !runner_start(s->runner, s->topology, failure)) {
         return false;
     }
     doors_start(s->doors);
+    office_start(s->office);
     return true;
 }
 
 void services_stop(struct services *s)
 {
+    office_stop(s->office);
     runner_stop(s->runner);
+    gate_stop(s->gate);
     ledger_stop(s->ledger);
 }
 
@@ -53,6 +67,9 @@ void services_free(struct services *s)
     doors_free(s->doors);
     runner_free(s->runner);
     guard_free(s->guard);
+    office_free(s->office);
+    screen_free(s->screen);
+    gate_free(s->gate);
     ledger_free(s->ledger);
     free(s);
 }

@@ -319,6 +319,8 @@ void connection_tick(struct connection *c)
         return;
     }
     heed_stopping(c);
+    checkpoint_heed(c);
+    exchange_tick(c);
     if (c->dial != NULL) {
         dial_tick(c);
     }

@@ -6,6 +6,7 @@
  *     greeting   the PROXY header and TLS, up to the client's first request
  *     dial       reaching the broker
  *     flow       moves frames one way; asks requests or answers what to do with each
+ *     checkpoint asks the recovery gate, and tells it which cluster the broker is of
  *     exchange   requests in the hands of a stage
  *     connection runs the others, and decides when and how to close
  *
@@ -59,6 +60,11 @@ struct connection {
     struct exchange *exchange; /* the innermost one that is open */
     struct backlog reply;      /* a stage's answer, which waits for all earlier ones */
     void *stage_states[STAGES_MAX];
+
+    /* Each is a value that its counterpart in `struct shared` has had. */
+    uint64_t gate_cleared;    /* when the gate was wholly open to this connection */
+    uint64_t gate_identified; /* when its broker last named its cluster */
+    uint64_t gate_closings;
 
     struct login login;
     struct right *rights; /* what probes have shown the client to have */
@@ -152,6 +158,15 @@ bool exchange_is_wanted(const struct connection *c, enum api_key key);
 /* Takes over a whole frame, whose header has been checked. */
 void exchange_open(struct connection *c, struct backlog frame);
 
+/* The same, for the first stage whether it wants the request or not. */
+void exchange_open_first(struct connection *c, struct backlog frame);
+
+/* An exchange with no request of the client's, in which the relay may probe for itself. */
+struct exchange *exchange_open_own(struct connection *c, const struct request_header *header);
+void exchange_end_own(struct exchange *e);
+
+void exchange_tick(struct connection *c);
+
 /* Gives the open exchange the answer to its question, or NULL. */
 void exchange_deliver(struct connection *c, const struct slice *body);
 
@@ -159,6 +174,22 @@ void exchange_deliver(struct connection *c, const struct slice *body);
 void exchange_step(struct connection *c);
 
 struct connection *exchange_connection(const struct exchange *e);
+
+/* checkpoint.c */
+
+/* The hot path: whether the gate has nothing to say about this connection's requests. */
+static inline bool checkpoint_is_clear(const struct connection *c)
+{
+    return c->gate_cleared ==
+           atomic_load_explicit(&c->worker->shared->gate_changes, memory_order_acquire);
+}
+
+/* Parts a connection that is older than the gate's last closing. */
+void checkpoint_heed(struct connection *c);
+
+/* Returns true after asking the broker for its cluster's id: the request must then wait. */
+bool checkpoint_identify(struct connection *c, const struct request_header *header);
+enum passage checkpoint_screen(struct connection *c, const struct request_header *header);
 
 /* probe.c */
 void probe_forget(struct connection *c);

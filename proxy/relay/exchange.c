@@ -22,6 +22,8 @@ struct exchange {
     void *done_context;
     struct callback turn;
     struct callback crowded;
+    bool lingers;
+    bool has_lingered;
 };
 
 static bool stage_wants(const struct stage *stage, enum api_key key)
@@ -130,6 +132,7 @@ static void offer(struct exchange *e, size_t first_stage)
     const struct shared *shared = e->connection->worker->shared;
     e->stage = next_stage(e->connection, first_stage, e->request.header.api_key);
     e->turn = e->crowded = (struct callback){0};
+    e->lingers = e->has_lingered = false;
     if (e->stage == shared->stage_count) {
         send_to_broker(e, false);
     } else {
@@ -141,6 +144,13 @@ void exchange_open(struct connection *c, struct backlog frame)
 {
     CHECK(c->exchange == NULL);
     offer(begin(c, frame), 0);
+}
+
+void exchange_open_first(struct connection *c, struct backlog frame)
+{
+    CHECK(c->exchange == NULL);
+    const struct stage *first = &c->worker->shared->stages[0];
+    first->on_request(first->context, begin(c, frame));
 }
 
 void exchange_pass(struct exchange *e)
@@ -171,6 +181,20 @@ static struct backlog request_frame(const struct exchange *e, const struct reque
     struct buffer head = {0};
     request_head_encode(header, body.size, &head);
     return frame_of(e->connection, &head, body);
+}
+
+struct exchange *exchange_open_own(struct connection *c, const struct request_header *header)
+{
+    CHECK(c->exchange == NULL);
+    struct buffer head = {0};
+    request_head_encode(header, 0, &head);
+    return begin(c, frame_of(c, &head, slice_of("")));
+}
+
+void exchange_end_own(struct exchange *e)
+{
+    detach(e);
+    release(e);
 }
 
 void exchange_answer(struct exchange *e, struct slice body)
@@ -274,6 +298,20 @@ void exchange_on_crowded(struct exchange *e, exchange_event_fn *crowded, void *c
     connection_wake(e->connection);
 }
 
+void exchange_linger(struct exchange *e, exchange_event_fn *done, void *context)
+{
+    e->lingers = true;
+    exchange_on_crowded(e, done, context);
+}
+
+void exchange_tick(struct connection *c)
+{
+    if (c->exchange != NULL && c->exchange->lingers) {
+        c->exchange->has_lingered = true;
+        connection_wake(c);
+    }
+}
+
 static void call_once(struct connection *c, struct callback *slot)
 {
     struct callback callback = *slot;
@@ -293,7 +331,7 @@ void exchange_step(struct connection *c)
     struct exchange *e = c->exchange;
     if (e != NULL && e->turn.call != NULL && has_turn(c)) {
         call_once(c, &e->turn);
-    } else if (e != NULL && e->crowded.call != NULL && is_crowded(c)) {
+    } else if (e != NULL && e->crowded.call != NULL && (e->has_lingered || is_crowded(c))) {
         call_once(c, &e->crowded);
     } else if (c->reply.data != NULL && has_turn(c) && side_is_flushed(&c->client)) {
         if (!c->answers_are_cut) {

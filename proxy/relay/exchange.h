@@ -138,3 +138,7 @@ void exchange_await_turn(struct exchange *e, exchange_event_fn *ready, void *con
 /* For a stage that parks a request: calls back, once at most and never from within this call,
  * when another request waits behind it, the client has gone, or holdfast is stopping. */
 void exchange_on_crowded(struct exchange *e, exchange_event_fn *crowded, void *context);
+
+/* The same, but a quarter of a second later at most: for an answer that the client would otherwise
+ * ask for again at once. */
+void exchange_linger(struct exchange *e, exchange_event_fn *done, void *context);

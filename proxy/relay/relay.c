@@ -112,6 +112,22 @@ void relay_add_stage(struct relay *r, struct stage stage)
     r->shared.stages[r->shared.stage_count++] = stage;
 }
 
+void relay_add_checkpoint(struct relay *r, struct checkpoint checkpoint)
+{
+    CHECK(r->shared.stage_count == 0);
+    r->shared.checkpoint = checkpoint;
+    relay_add_stage(
+        r, (struct stage){.context = checkpoint.context, .on_request = checkpoint.on_request});
+    relay_hear_gate(r, false);
+}
+
+void relay_hear_gate(void *relay, bool has_closed)
+{
+    struct relay *r = relay;
+    atomic_fetch_add(&r->shared.gate_changes, 1);
+    atomic_fetch_add(&r->shared.gate_closings, has_closed);
+}
+
 void relay_keep_state(struct relay *r)
 {
     directory_keep(r->shared.directory);

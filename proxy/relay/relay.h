@@ -9,7 +9,7 @@
 
 #include "base/environment.h"
 #include "proxy/net/listeners.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/checkpoint.h"
 #include "proxy/scout/scout.h"
 
 /* Loads the certificates, and binds the listen port and those of the brokers that it remembers. */
@@ -21,6 +21,12 @@ void relay_free(struct relay *r);
 
 /* Requests pass the stages in the order in which they are added. */
 void relay_add_stage(struct relay *r, struct stage stage);
+
+/* Before any other stage. */
+void relay_add_checkpoint(struct relay *r, struct checkpoint checkpoint);
+
+/* The gate has changed. Any thread. */
+void relay_hear_gate(void *relay, bool has_closed);
 
 /* Starts the workers, and accepts connections. */
 void relay_start(struct relay *r, struct scout *scout);

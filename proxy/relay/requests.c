@@ -4,6 +4,10 @@
 #include "proxy/relay/connection.h"
 #include "proxy/wire/sasl.h"
 
+enum {
+    HELD_PRODUCE_BYTES_MAX = 2 * 1024 * 1024 /* above what clients send unless told to */
+};
+
 /* A request of which at least the size has been read. */
 struct frame {
     uint8_t *bytes;
@@ -114,6 +118,36 @@ static struct frame_plan hand_to_stages(struct connection *c, const struct frame
     return act(f, FRAME_DROP);
 }
 
+static bool is_stopped(enum passage passage)
+{
+    return passage == PASSAGE_SCREENED || passage == PASSAGE_HELD;
+}
+
+static enum passage passage_of(struct connection *c, const struct frame *f)
+{
+    return checkpoint_is_clear(c) ? PASSAGE_OPEN : checkpoint_screen(c, &f->header);
+}
+
+static struct frame_plan hand_to_gate(struct connection *c, const struct frame *f)
+{
+    if (!is_whole(f)) {
+        return act(f, FRAME_HOLD);
+    }
+    metric_add(c->worker->shared->tally.requests, 1);
+    exchange_open_first(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
+    return act(f, FRAME_DROP);
+}
+
+/* An answer would take reading all of it. A closed connection makes a producer retry just as well.
+ */
+static struct frame_plan drop_held(struct connection *c, const struct frame *f, bool is_unheard)
+{
+    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    checkpoint->on_dropped(checkpoint->context, is_unheard);
+    connection_part(c);
+    return act(f, FRAME_DROP);
+}
+
 static bool is_turned_away(const struct connection *c, const struct frame *f)
 {
     return c->broker.ended || (c->intake == INTAKE_PARTING && !f->is_spared);
@@ -150,6 +184,13 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
         return act(f, FRAME_DROP);
     }
     c->closing_ms = c->quiet_ms = 0;
+    enum passage passage = passage_of(c, f);
+    if (passage == PASSAGE_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
+        return drop_held(c, f, is_unheard);
+    }
+    if (is_stopped(passage)) {
+        return hand_to_gate(c, f);
+    }
     switch (ask_stage(c, f, &head)) {
     case PRODUCE_HOLD:
         return hand_to_stages(c, f);
@@ -195,6 +236,11 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (key != API_PRODUCE && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
+    /* A frame that has been collected came this way when it began, and cannot wait now. */
+    if (!checkpoint_is_clear(c) && c->requests.whole == NULL &&
+        checkpoint_identify(c, &f->header)) {
+        return act(f, FRAME_WAIT);
+    }
     if (is_too_new(&f->header)) {
         /* No broker has this version of ApiVersions, so each one answers with its range. */
         f->header.version = INT16_MAX;
@@ -210,6 +256,9 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     }
     if (key == API_SASL_HANDSHAKE || key == API_SASL_AUTHENTICATE) {
         return plan_login_step(c, f, FATE_RELAY);
+    }
+    if (is_stopped(passage_of(c, f))) {
+        return hand_to_gate(c, f);
     }
     return exchange_is_wanted(c, key) ? hand_to_stages(c, f) : stream(c, f, FATE_RELAY);
 }
@@ -246,6 +295,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
         return discard;
     }
     if (!c->has_spoken) {
+        checkpoint_heed(c);
         c->has_spoken = true;
         dial_begin(c);
     }

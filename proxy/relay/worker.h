@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "proxy/net/loop.h"
 #include "proxy/net/side.h"
+#include "proxy/relay/checkpoint.h"
 #include "proxy/relay/exchange.h"
 #include "proxy/relay/link.h"
 #include "proxy/relay/tally.h"
@@ -35,6 +36,9 @@ struct shared {
     struct tally tally;
     struct stage stages[STAGES_MAX];
     size_t stage_count;
+    struct checkpoint checkpoint;
+    _Atomic uint64_t gate_changes;     /* stays 0 without a checkpoint */
+    _Atomic uint64_t gate_closings;    /* those of them that end all connections */
     int descriptor_limit;              /* connections leave the ones from here up to the rest */
     _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
 };

@@ -74,7 +74,7 @@ bool inquiry_configs(struct pool *pool, const struct address *address, enum conf
 
 static struct topic_list list_of(struct bounds_question *q, int64_t bound)
 {
-    struct topic_list list = {arena_array(&q->arena, q->count, sizeof *list.topics), 0};
+    struct topic_list list = {.topics = arena_array(&q->arena, q->count, sizeof *list.topics)};
     struct partition_entry *partitions = arena_array(&q->arena, q->count, sizeof *partitions);
     for (size_t i = 0; i < q->count; i++) {
         if (i == 0 || strcmp(q->logs[i].topic, q->logs[i - 1].topic) != 0) {

@@ -5,9 +5,11 @@
 void topic_list_read(struct reader *r, int16_t version, const struct partition_format *format,
                      struct arena *arena, struct topic_list *list)
 {
+    struct slice list_mark = r->rest;
     list->topics = reader_nullable_items(r, arena, sizeof *list->topics, &list->topic_count);
     for (size_t i = 0; i < list->topic_count && reader_ok(r); i++) {
         struct topic_entry *t = &list->topics[i];
+        struct slice mark = r->rest;
         if (version >= format->topic_id_version) {
             t->ref.id = reader_uuid(r);
         } else {
@@ -19,7 +21,9 @@ void topic_list_read(struct reader *r, int16_t version, const struct partition_f
             format->read(r, version, &t->partitions[j]);
         }
         reader_tags(r);
+        t->wire = reader_since(r, mark);
     }
+    list->wire = reader_since(r, list_mark);
 }
 
 void topic_list_write(struct writer *w, int16_t version, const struct partition_format *format,

@@ -24,11 +24,13 @@ struct topic_entry {
     struct topic_ref ref;
     struct partition_entry *partitions;
     size_t partition_count;
+    struct slice wire; /* all of the entry, in the message that it was read from */
 };
 
 struct topic_list {
     struct topic_entry *topics;
     size_t topic_count;
+    struct slice wire; /* the same, with the count */
 };
 
 /* How one message lays its list out. Each function handles all of a partition but its index. */

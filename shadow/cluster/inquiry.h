@@ -18,6 +18,11 @@ enum {
     INQUIRY_END = -1, /* the high watermark, whatever transactions are open */
 };
 
+enum {
+    GROUP_OFFSET_UNCHANGED =
+        -1001 /* in a write; it is librdkafka's "invalid", which it leaves out */
+};
+
 struct group_offset {
     int64_t offset; /* negative for none */
     struct slice metadata;

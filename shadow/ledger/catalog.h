@@ -8,7 +8,8 @@
  * guard, a sighting that contradicts it is taken for a lagging broker's, and ignored.
  *
  * Invariants  Every change to a record puts its name in `unsaved`.
- *             While the cluster's id is not the recorded one, no sighting changes a record.
+ *             While the cluster's id is not the recorded one, or the recovery gate is held, no
+ *             sighting changes a record.
  * Limits      CATALOG_GONE_MAX records of topics that are gone; the oldest make room.
  * Threads     One at a time. It does no I/O, and is told the time.
  */
@@ -80,6 +81,7 @@ struct catalog {
     char *cluster_id;      /* as recorded; NULL before the first sighting */
     char *live_cluster_id; /* NULL before the first sighting since holdfast started */
     bool was_scanned;      /* every topic has been looked at, at some time */
+    bool is_frozen;        /* by the recovery gate */
     bool head_is_unsaved;  /* `cluster_id` or `was_scanned` */
 
     struct cluster_facts cluster; /* with the brokers that were seen in the last day */
@@ -113,6 +115,11 @@ struct findings catalog_drift(const struct entry *e, const struct policy_setting
 /* One finding if the cluster is not the recorded one. */
 struct findings catalog_cluster_drift(const struct catalog *c, struct arena *arena);
 bool catalog_is_foreign(const struct catalog *c);
+
+static inline bool catalog_is_frozen(const struct catalog *c)
+{
+    return c->is_frozen || catalog_is_foreign(c);
+}
 
 /* Copies for the guard. A topic that has vanished is `gone` too. */
 struct topic_facts catalog_lend_record(const struct entry *e, struct arena *arena);

@@ -64,7 +64,7 @@ static bool proves_loss(const struct entry *e, const struct moment *m)
 
 static bool is_sealed(const struct catalog *c, const struct entry *e)
 {
-    return catalog_is_foreign(c) && entry_has_record(e) && !e->record.facts.gone;
+    return catalog_is_frozen(c) && entry_has_record(e) && !e->record.facts.gone;
 }
 
 static void create(struct catalog *c, const struct ruling *done, const struct moment *m)

@@ -224,7 +224,7 @@ static void observe_present(struct catalog *c, struct entry *e, const struct sig
     see_others(e, s);
     e->state = ENTRY_LIVE;
     e->record.is_internal = s->is_internal;
-    if ((!catalog_is_foreign(c) || !entry_has_record(e)) && follow_live(e, may_add_replicas, m)) {
+    if ((!catalog_is_frozen(c) || !entry_has_record(e)) && follow_live(e, may_add_replicas, m)) {
         catalog_mark_unsaved(c, e);
     }
 }
@@ -234,7 +234,7 @@ static void observe_absent(struct catalog *c, struct entry *e, const struct mome
     struct arena arena = {0};
     e->state = ENTRY_ABSENT;
     record_free_facts(&e->seen);
-    if (!e->record.facts.gone && !catalog_is_foreign(c) &&
+    if (!e->record.facts.gone && !catalog_is_frozen(c) &&
         catalog_drift(e, m->policy, &arena).count == 0) {
         e->record.facts.gone = true;
         e->record.gone_at_ms = m->unix_ms;

@@ -22,6 +22,7 @@ static const struct {
     [ERRAND_REVOKE] = {.handle = handle_revoke},
     [ERRAND_ACCEPT] = {handle_accept, .needs_lock = true},
     [ERRAND_IMPORT] = {handle_import, .needs_lock = true},
+    [ERRAND_ADOPT] = {handle_adopt, .needs_lock = true},
 };
 
 struct trip {

@@ -22,6 +22,7 @@ enum errand_kind {
     ERRAND_REVOKE,
     ERRAND_ACCEPT,
     ERRAND_IMPORT,
+    ERRAND_ADOPT,
     ERRAND_KIND_COUNT,
 };
 

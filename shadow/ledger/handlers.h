@@ -42,6 +42,7 @@ json_t *handle_approve(struct errand *e);
 json_t *handle_override(struct errand *e);
 json_t *handle_revoke(struct errand *e);
 
-/* revisions.c: these two run with the guard lock. */
+/* revisions.c: these run with the guard lock. */
 json_t *handle_accept(struct errand *e);
 json_t *handle_import(struct errand *e);
+json_t *handle_adopt(struct errand *e);

@@ -185,6 +185,57 @@ json_t *handle_accept(struct errand *e)
     return answer;
 }
 
+/* Unlike accepted drift, this lets recorded offsets go back. */
+static struct record adopted(const struct entry *e, int64_t unix_ms)
+{
+    if (e->record.is_internal && e->state == ENTRY_ABSENT) {
+        return (struct record){0}; /* the brokers will make it as they see fit */
+    }
+    struct record next = catalog_as_seen(e, unix_ms);
+    next.drift_digest = next.drift_since_ms = 0;
+    bool has_offsets =
+        e->state == ENTRY_LIVE && e->seen.partitions != NULL && next.facts.partitions != NULL;
+    for (int32_t i = 0; has_offsets && i < next.facts.partition_count; i++) {
+        if (e->seen.partitions[i].end_offset >= 0) {
+            next.facts.partitions[i] = e->seen.partitions[i];
+        }
+    }
+    return next;
+}
+
+/* The request has the "cluster_id" that was checked, "topics" or "all", and a "text". */
+json_t *handle_adopt(struct errand *e)
+{
+    struct ledger *l = e->ledger;
+    struct revision r = {.lines = json_array()};
+    json_t *answer = NULL;
+    e->trouble = ERRAND_UNAVAILABLE;
+    if (book_begin(l, &e->failure)) {
+        pthread_mutex_lock(&l->memory);
+        const char *id = field_text(e->request, "cluster_id");
+        bool is_seen = slice_is(slice_of(l->catalog.live_cluster_id), id) &&
+                       l->pass_began_at_ms >= field_number(e->request, "began_ms");
+        for (struct entry *entry = l->catalog.entries; entry != NULL; entry = entry_next(entry)) {
+            if (entry_has_record(entry) && entry->state != ENTRY_UNSEEN && !entry->is_unreadable &&
+                !(entry->record.facts.gone && entry->state == ENTRY_ABSENT) &&
+                is_chosen(e, entry->name)) {
+                revision_add(&r, entry, adopted(entry, clock_unix_ms()));
+            }
+        }
+        pthread_mutex_unlock(&l->memory);
+        r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
+        if (!is_seen) {
+            errand_refuse(e, ERRAND_UNAVAILABLE,
+                          "the ledger could not read the cluster: try again");
+        } else if (commit(e, &r, "gate-adopted", mem_string(field_text(e->request, "text")))) {
+            answer = json_object();
+        }
+    }
+    book_end(l);
+    revision_fini(&r);
+    return answer;
+}
+
 /* An imported record says nothing of offsets and dates, so those of the same log carry over. */
 static struct record merge(const struct record *old, const struct record *imported, int64_t unix_ms)
 {

@@ -1,4 +1,5 @@
 /* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
+#include "shadow/ledger/gate.h"
 #include "shadow/runner/station.h"
 
 static void *serve(void *context)
@@ -132,6 +133,13 @@ bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
     const struct topology *topology = job->runner->topology;
     if (!topology->describe(topology->context, &topic, 1, &job->arena, view, &job->failure)) {
         return failure_wrap(&job->failure, "cannot describe %s", topic);
+    }
+    struct gate *gate = job->runner->gate;
+    if (gate != NULL) {
+        gate_see_cluster(gate, slice_of(view->cluster_id));
+        if (gate_posture(gate).stage == GATE_HELD) {
+            return failure_set(&job->failure, "the recovery gate holds it: see holdfast status");
+        }
     }
     const struct topic_view *found = &view->topics[0];
     if (found->presence == TOPIC_UNKNOWN ||

@@ -228,6 +228,11 @@ static void stop_crews(struct runner *runner)
     }
 }
 
+void runner_obey(struct runner *runner, struct gate *gate)
+{
+    runner->gate = gate;
+}
+
 bool runner_start(struct runner *runner, const struct topology *topology, struct failure *failure)
 {
     runner->topology = topology;

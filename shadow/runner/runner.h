@@ -21,6 +21,7 @@
 #include "shadow/cluster/topology.h"
 #include "shadow/queue/types.h"
 
+struct gate;
 struct mailbox;
 struct runner;
 struct runner_holder;
@@ -32,6 +33,8 @@ struct runner_wait;
 
 /* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
 struct runner *runner_new(const struct environment *env);
+/* Before the start: queues that this gate holds are frozen. */
+void runner_obey(struct runner *runner, struct gate *gate);
 /* Call once the state folder is locked. `topology` must last until runner_stop() returns. */
 MUST_USE bool runner_start(struct runner *runner, const struct topology *topology,
                            struct failure *failure);

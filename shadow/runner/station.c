@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "shadow/ledger/gate.h"
 #include "shadow/queue/letter.h"
 
 enum {
@@ -261,6 +262,23 @@ static bool is_needed(const struct station *s)
            s->orders != NULL;
 }
 
+static bool is_gated(const struct station *s)
+{
+    struct gate *gate = s->runner->gate;
+    return gate != NULL && (gate_holds_group(gate, slice_of(s->group)) ||
+                            gate_holds_topic(gate, slice_of(s->topic), (struct uuid){0}));
+}
+
+/* A queue that is down reads, mirrors and dead-letters nothing, and no lease of it runs. When it is
+ * loaded again, it doubts its log like any other. */
+static void freeze(struct station *s)
+{
+    if (s->queue != NULL || station_is_due(s, s->load_ms)) {
+        s->failed_loads = 1;
+        station_fail(s, RUNNER_UNAVAILABLE, "the recovery gate holds it: see holdfast status");
+    }
+}
+
 void station_step(struct station *s)
 {
     calm(s);
@@ -272,7 +290,9 @@ void station_step(struct station *s)
         station_free(s);
         return;
     }
-    if (s->queue == NULL) {
+    if (!s->runner->is_stopping && is_gated(s)) {
+        freeze(s);
+    } else if (s->queue == NULL) {
         load_step(s);
     } else {
         if (s->runner->is_stopping) {

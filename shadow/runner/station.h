@@ -48,6 +48,7 @@ struct crew {
 struct runner {
     const struct environment *env;
     const struct topology *topology;
+    struct gate *gate; /* or NULL */
     const struct settings *settings;
     struct mailbox *mailbox;
     int wake_fd; /* librdkafka has something */

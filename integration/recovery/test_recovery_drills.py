@@ -1,0 +1,304 @@
+"""Disasters, one after the other, under the same applications, none of which is restarted."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import ConfigResource, ResourceType
+
+from drill import AS_SHIPPED, GROUPS, PATIENCE, QUEUE, Applications, Operator, stored_values
+from harness import ROOT, Cluster, Holdfast, holdfast_binary, run, wait_until
+from harness.holdfast import SANITIZER_OPTIONS
+from harness.scripted import ScriptedBroker
+
+MONTH = 30 * 24 * 3600 * 1000
+SETTINGS = {
+    "group.consumer.heartbeat.interval.ms": 1000,
+    "group.consumer.min.heartbeat.interval.ms": 1000,
+}
+
+
+@dataclass
+class Site:
+    cluster: Cluster
+    holdfast: Holdfast
+    operator: Operator
+    apps: Applications
+
+
+@pytest.fixture(scope="module")
+def running(
+    module_kafka: Callable[..., Cluster], module_holdfast: Callable[..., Holdfast]
+) -> Iterator[Site]:
+    cluster = module_kafka(settings=SETTINGS)
+    config = {"retention.ms": MONTH, "max.message.bytes": 2000000}
+    cluster.create_topic("orders", partitions=5, config=config)
+    # As the brokers would auto-create it, so that only the gate stands in the way of that.
+    cluster.create_topic("clicks", partitions=1)
+    holdfast = module_holdfast(cluster, env=AS_SHIPPED)
+    operator = Operator(holdfast)
+    operator.scan()
+    apps = Applications(holdfast, ["orders", "clicks"])
+    yield Site(cluster, holdfast, operator, apps)
+    apps.close()
+
+
+@pytest.fixture
+def site(running: Site) -> Site:
+    assert running.operator.status()["stage"] == "all", "an earlier drill did not finish"
+    running.apps.wait_to_flow()
+    running.operator.scan()
+    return running
+
+
+def committed(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
+    asked = [ConsumerGroupTopicPartitions(group)]
+    answer = cluster.admin.list_consumer_group_offsets(asked, request_timeout=60)[group].result()
+    return {(p.topic, p.partition): p.offset for p in answer.topic_partitions}
+
+
+def hold(site: Site) -> int:
+    """Returns a mark from which nothing more can be in flight."""
+    site.operator.run("gate", "hold", "--reason", "a drill")
+    site.operator.wait_to_turn_away("Produce", "ConsumerGroupHeartbeat", "JoinGroup")
+    admin = site.cluster.admin
+    wait_until(
+        lambda: (
+            not any(
+                group.result().members
+                for group in admin.describe_consumer_groups([*GROUPS]).values()
+            )
+        ),
+        "the groups to be empty",
+        interval=0.5,
+    )
+    return site.apps.mark()
+
+
+def test_stages_open_in_order_and_consumers_resume(site: Site) -> None:
+    operator, apps = site.operator, site.apps
+    before = apps.values("acked", topic="orders")
+    held = hold(site)
+    site.cluster.produce("orders", [b"backlog"])
+    assert "an operator closed it: a drill" in operator.run("status").stdout
+
+    opened = operator.run("gate", "open", "consumers").stdout
+    assert all(group in opened for group in (*GROUPS, QUEUE))
+    operator.wait_to_turn_away("Produce", "JoinGroup", "ConsumerGroupHeartbeat")
+    assert apps.events[held:] == []
+
+    operator.run("gate", "decide", "java-c?assic", "replay", "--reason", "idempotent")
+    apps.wait_to_read("java-classic", before | {"backlog"}, since=held)
+    assert {event.who for event in apps.events[held:]} == {"java-classic"}
+    assert "it is a queue" in operator.refused("gate", "decide", QUEUE, "skip", "--reason", "no")
+
+    time_ms = int(time.time() * 1000) + 1
+    operator.run("gate", "decide", "java-consumer", "skip", "--reason", "stale")
+    site.cluster.produce("orders", [b"later"])
+    operator.run("gate", "decide", "rdkafka", "replay", "--since", time_ms, "--reason", "recent")
+    for group in ("java-consumer", "rdkafka"):
+        apps.wait_to_read(group, {"later"})
+        assert apps.values("read", group, since=held) == {"later"}
+    assert apps.seen("acked", since=held) == []
+
+    operator.run("gate", "open", "producers")
+    written = apps.wait_to_write("orders", held)
+    assert apps.seen("read", QUEUE, since=held) == []
+    assert "open to producers already" in operator.refused("gate", "open", "consumers")
+
+    assert operator.run("gate", "open", "all").stdout.endswith(f"resume:\n  {QUEUE}\n")
+    apps.wait_to_read(QUEUE, written | {"backlog", "later"})
+    reasons = {line["reason"] for line in operator.get("audit")["lines"] if "reason" in line}
+    assert {"a drill", "idempotent", "stale", "recent"} <= reasons
+
+
+def test_a_topic_that_is_back_in_another_shape_is_held_alone(site: Site) -> None:
+    operator, apps, cluster = site.operator, site.apps, site.cluster
+    # Stopped, so that no client can auto-create the topic between the two steps.
+    site.holdfast.stop()
+    cluster.delete_topic("clicks")
+    cluster.create_topic("clicks", partitions=3)
+    site.holdfast.start()
+    line = site.holdfast.wait_for_log("the recovery gate holds a topic", topic="clicks")
+    assert "came back with 3 partitions, and had 1" in line["cause"]
+    assert operator.status()["stage"] == "all"
+
+    apps.wait_to_flow("orders")
+    cluster.produce("clicks", [b"unread"], partition=0)
+    stored, held = stored_values(cluster, "clicks"), apps.mark()
+    offsets = committed(cluster, "java-classic")
+    operator.wait_to_turn_away("Produce", "Fetch")
+    apps.wait_to_flow("orders")
+    wait_until(lambda: committed(cluster, "java-classic") != offsets, "commits for orders")
+    assert stored_values(cluster, "clicks") == stored
+    assert [event for event in apps.events[held:] if event.topic == "clicks"] == []
+    assert operator.problems()["topic clicks"]["codes"] >= {"replaced", "partitions"}
+    assert "topic clicks" in operator.refused("gate", "open", "all")
+    assert "exists with 3 partitions" in operator.refused("restore")
+
+    cluster.delete_topic("clicks")
+    operator.run("restore")
+    wait_until(lambda: operator.problems()["topic clicks"]["codes"] == {"replaced"}, interval=1)
+    operator.run("gate", "adopt", "--reason", "its records are gone")
+    operator.run("gate", "open", "all")
+    apps.wait_to_write("clicks", apps.mark())
+    assert len(cluster.partitions("clicks")) == 1
+    # Consumers that kept a position in the old topic start from their committed offsets again.
+    hold(site)
+    operator.run("gate", "adopt", "--reason", "offsets in the old topic")
+    operator.run("gate", "open", "all")
+
+
+def test_brokers_come_back_with_their_data(site: Site) -> None:
+    operator, apps = site.operator, site.apps
+    site.cluster.kill()
+    operator.run("gate", "hold")
+    assert {verdict["verdict"] for verdict in operator.problems().values()} == {"unchecked"}
+    assert "does not pass" in operator.refused("gate", "open", "all")
+    site.cluster.start_broker(1)
+    operator.wait_to_pass()
+    operator.run("gate", "open", "all")
+    apps.wait_to_flow()
+    assert apps.values("acked", topic="orders") <= stored_values(site.cluster, "orders")
+
+
+def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> None:
+    operator, apps, cluster = site.operator, site.apps, site.cluster
+    assert cluster.folder
+    data = cluster.folder / "broker-1" / "data"
+    hold(site)
+    run(["cp", "-a", data, tmp_path / "copy"])
+    in_copy = len(cluster.read_all("orders"))
+    operator.run("gate", "open", "all")
+    apps.wait_to_flow()
+    wait_until(
+        lambda: all(
+            sum(at for (topic, _), at in committed(cluster, group).items() if topic == "orders")
+            > in_copy
+            for group in (*GROUPS, f"holdfast.{QUEUE}")
+        ),
+        "commits past the copy",
+        timeout=PATIENCE,
+        interval=0.5,
+    )
+    recorded = len(cluster.read_all("orders"))
+    operator.scan()
+    hold(site)
+    at_the_end = len(cluster.read_all("orders"))
+    cluster.kill()
+    # As when disks are copied at different times: the groups' offsets are newer than the topics.
+    for partition in data.glob("__consumer_offsets-*"):
+        shutil.rmtree(tmp_path / "copy" / partition.name)
+        partition.rename(tmp_path / "copy" / partition.name)
+    shutil.rmtree(data)
+    shutil.move(tmp_path / "copy", data)
+    cluster.start_broker(1)
+
+    def settled() -> bool:
+        verdicts = {verdict["verdict"] for verdict in operator.problems().values()}
+        return not verdicts & {"unchecked", "unready"}
+
+    wait_until(settled, "the broker to serve", timeout=PATIENCE, interval=1)
+    problems = operator.problems()
+    assert problems["topic orders"]["codes"] == {"truncated"}
+    assert recorded <= in_copy + problems["topic orders"]["lost_records"] <= at_the_end
+    for reader in (*(f"group {group}" for group in GROUPS), f"queue {QUEUE}"):
+        assert problems[reader]["codes"] == {"past-end"}
+    assert "records are missing" in operator.refused("gate", "open", "consumers")
+
+    operator.run("gate", "adopt", "--reason", "the copy is all that we have")
+    since = apps.mark()
+    operator.run("gate", "open", "producers")
+    # The log grows past every old position before any of those readers is let in.
+    cluster.produce("orders", [f"after-{n}".encode() for n in range(1000)])
+    operator.run("gate", "open", "all")
+    apps.wait_to_flow("orders", since=since)
+    for reader in (*GROUPS, QUEUE):
+        apps.wait_to_read(reader, {f"after-{n}" for n in range(1000)})
+    operator.wait_to_pass()
+
+
+def runbook(heading: str) -> list[str]:
+    page = (ROOT / "docs" / "recovery.md").read_text()
+    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).splitlines()
+
+
+def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
+    operator, apps, cluster = site.operator, site.apps, site.cluster
+    assert cluster.folder
+    places = {(event.who, event.key): event.partition for event in apps.seen("acked", "", "orders")}
+    cluster.kill()
+    shutil.rmtree(cluster.folder / "broker-1" / "data")
+    (cluster.folder / "cluster-id").unlink()
+    since = len(site.holdfast.logs())
+    cluster.start_broker(1)
+    replaced = apps.mark()
+
+    line = site.holdfast.wait_for_log("the recovery gate is closed", since=since)
+    assert "another cluster" in line["cause"] and "test cluster" in line["next"]
+    operator.wait_to_turn_away("JoinGroup", "ConsumerGroupHeartbeat")
+    assert set(cluster.admin.list_topics(timeout=30).topics) <= {"__consumer_offsets"}
+    assert "holdfast restore first" in operator.refused("gate", "adopt", "--reason", "too soon")
+
+    shell = {
+        **SANITIZER_OPTIONS,
+        "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
+        "HOLDFAST_ADMIN": site.holdfast.admin,
+        "HOLDFAST_STATE_DIR": str(site.holdfast.state_dir),
+    }
+    commands = runbook("The cluster is empty")
+    assert commands[-1] == "holdfast gate open all"
+    for command in commands:
+        if command.startswith("holdfast gate adopt"):
+            operator.wait_to_turn_away("Produce", "JoinGroup")
+            assert cluster.read_all("orders") == cluster.read_all("clicks") == []
+            assert not any(committed(cluster, group) for group in (*GROUPS, f"holdfast.{QUEUE}"))
+            assert apps.seen("acked", since=replaced) == []
+        result = run(["env", "-u", "HOLDFAST_BINARY", "sh", "-c", command], check=False, env=shell)
+        assert result.returncode == (1 if "# fails" in command else 0), result
+
+    apps.wait_to_flow(since=replaced)
+    after = apps.seen("acked", topic="orders", since=replaced)
+    assert len({event.partition for event in after}) > 1
+    assert [event for event in after if places[event.who, event.key] != event.partition] == []
+    resource = ConfigResource(ResourceType.TOPIC, "orders")
+    config = cluster.admin.describe_configs([resource])[resource].result()
+    assert (config["retention.ms"].value, config["max.message.bytes"].value) == (
+        str(MONTH),
+        "2000000",
+    )
+    assert operator.run("restore").stdout.startswith("0 created")
+    operator.wait_to_pass()
+
+
+def test_a_standby_is_checked_against_the_ledger(
+    running: Site, start_holdfast: Callable[..., Holdfast]
+) -> None:
+    with ScriptedBroker() as primary:
+        operator = Operator(start_holdfast(primary.address))
+        export = operator.holdfast.folder / "ledger.yaml"
+        export.write_text("format: 1\ntopics: [{name: orders, partitions: 4, replicas: 1}]\n")
+        operator.scan()
+        operator.run("gate", "hold")
+        operator.run("ledger", "import", export)
+        problems = operator.problems("--against", running.cluster.bootstrap)
+    assert problems["topic orders"]["codes"] == {"partitions"}
+    assert any(verdict["codes"] == {"identity"} for verdict in problems.values())
+
+
+def test_restore_does_not_lower_the_replica_count(
+    running: Site, start_holdfast: Callable[..., Holdfast]
+) -> None:
+    operator = Operator(start_holdfast(running.cluster))
+    export = operator.holdfast.folder / "ledger.yaml"
+    export.write_text("format: 1\ntopics: [{name: wide, partitions: 2, replicas: 3}]\n")
+    operator.run("ledger", "import", export)
+    assert "it needs 3 brokers and the cluster has 1" in operator.refused("restore")
+    assert "wide" not in running.cluster.admin.list_topics(timeout=30).topics

@@ -1,0 +1,174 @@
+"""The gate's state and its answers on the wire, which need no disaster."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from drill import AS_SHIPPED, PATIENCE, Applications, Operator, stored_values
+from harness import Cluster, Holdfast, messages, raw, scripted, unique, wait_until
+from harness.scripted import Received, ScriptedBroker, Session
+
+Start = Callable[..., Holdfast]
+
+UNKNOWN_TOPIC, NOT_LEADER, NOT_ENOUGH_REPLICAS = 3, 6, 19
+
+
+@pytest.fixture
+def topic(kafka: Cluster) -> Iterator[str]:
+    name = kafka.create_topic(replicas=1)
+    yield name
+    kafka.delete_topic(name)
+
+
+@pytest.fixture
+def broker() -> Iterator[ScriptedBroker]:
+    with ScriptedBroker() as running:
+        yield running
+
+
+def write(holdfast: Holdfast, client_id: str = "raw") -> int:
+    with raw.Connection(holdfast.bootstrap, client_id=client_id) as connection:
+        return connection.produce("t", [b"v"]).error
+
+
+def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: str) -> None:
+    with raw.connect_to_leader(holdfast.bootstrap, topic) as earlier:
+        assert earlier.produce(topic, [b"before"]).error == 0
+        Operator(holdfast).run("gate", "hold")
+        assert earlier.wait_closed() == b""
+
+    with raw.connect_to_leader(holdfast.bootstrap, topic) as client:
+        topic_id = client.metadata([topic]).topics[0].topic_id
+        client.send(messages.produce_request(topic, [b"unheard"], acks=0), answered=False)
+        for version in (3, 8, 9, 13):
+            produced = client.produce(topic_id if version == 13 else topic, [b"x"], version=version)
+            assert produced.error == NOT_ENOUGH_REPLICAS
+        for version in (11, 12, 15):
+            fetched = client.fetch(topic_id if version == 15 else topic, version=version)
+            assert (fetched.error, fetched.values) == (NOT_LEADER, [])
+        missing = unique()
+        for version in (1, 4, 12):
+            answer = client.call(messages.metadata_request([missing], version, auto_create=True))
+            assert messages.parse_metadata(answer, version).topics[0].error == UNKNOWN_TOPIC
+        client.send(messages.produce_request(topic, [bytes(20 << 20)]))
+        assert client.wait_closed() == b""
+
+    assert stored_values(kafka, topic) == {"before"}
+    assert missing not in kafka.admin.list_topics(timeout=30).topics
+    assert holdfast.metric("holdfast_gate_lost_writes_total") == 1
+    assert holdfast.metric("holdfast_gate_held_requests_total", api="Produce") == 6
+
+
+def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: Start) -> None:
+    holdfast = start_holdfast(broker.address)
+    store, local = holdfast.state_dir / "store.db", holdfast.state_dir / "gate.json"
+    older = holdfast.folder / "older.db"
+    holdfast.stop()
+    shutil.copy(store, older)
+    holdfast.start()
+    assert write(holdfast) == 0
+    Operator(holdfast).run("gate", "hold", "--reason", "a <drill>")
+    holdfast.stop()
+    held = store.read_bytes()
+
+    def lose_store() -> None:
+        for file in holdfast.state_dir.glob("store.db*"):
+            file.unlink()
+
+    def lose_local_copy() -> None:
+        store.write_bytes(held)
+        local.unlink()
+
+    harms: list[tuple[Callable[[], object], str]] = [
+        (lambda: store.write_bytes(b"not a database" * 100), "a <drill>"),
+        (lambda: None, "a <drill>"),
+        (lambda: shutil.copy(older, store), "a <drill>"),
+        (lose_local_copy, "a <drill>"),
+        (lambda: local.write_text('{"stage": "all"'), "cannot be read"),
+    ]
+    for harm, cause in harms:
+        lose_store()
+        harm()
+        holdfast.start()
+        assert write(holdfast) == NOT_ENOUGH_REPLICAS
+        assert cause in Operator(holdfast).status()["warnings"][0]
+        holdfast.kill()
+
+
+def test_no_write_reaches_another_cluster(
+    broker: ScriptedBroker, start_holdfast: Start, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """The id changes between two connections, faster than any watcher could see it."""
+    writes: list[Received] = []
+
+    def script(session: Session, request: Received) -> None:
+        writes.append(request)
+        broker.behave(session, request)
+
+    broker.script = script
+    holding = start_holdfast(broker.address, env=AS_SHIPPED)
+    others = [
+        start_holdfast(broker.address, config, env=AS_SHIPPED)
+        for config in ({"gate": {"auto_hold": "alert"}}, {"policy": {"mode": "observe"}})
+    ]
+    for holdfast in (holding, *others):
+        Operator(holdfast).scan()
+        assert write(holdfast) == 0
+    monkeypatch.setattr(scripted, "CLUSTER_ID", "another-cluster-000000")
+
+    with raw.Connection(holding.bootstrap) as connection:
+        connection.send(messages.produce_request("t", [b"v"]))
+        connection.wait_closed()
+    assert write(holding) == NOT_ENOUGH_REPLICAS
+    assert len(writes) == 3
+    for holdfast in others:
+        holdfast.wait_for_log("the recovery gate would close")
+        assert write(holdfast) == 0
+    assert "observe" in Operator(others[1]).refused("gate", "hold")
+
+    operator = Operator(holding)
+    assert "not the recorded cluster" in operator.refused("gate", "open", "all")
+    operator.run("gate", "adopt", "--drop-missing", "--reason", "test")
+    operator.run("gate", "open", "consumers")
+    assert write(holding) == NOT_ENOUGH_REPLICAS
+    operator.run("gate", "open", "producers")
+    assert (write(holding), write(holding, "connector-producer-a-0")) == (0, NOT_ENOUGH_REPLICAS)
+    operator.run("gate", "open", "all")
+    holding.restart(kill=True)
+    assert write(holding, "connector-producer-a-0") == 0
+
+
+@pytest.mark.campaign
+def test_the_check_waits_for_leaders_and_replicas(
+    disposable_kafka: Callable[..., Cluster], start_holdfast: Start
+) -> None:
+    cluster = disposable_kafka(brokers=3)
+    cluster.create_topic("orders", partitions=3, replicas=3, config={"min.insync.replicas": 3})
+    cluster.create_topic("lone", assignment=[[3]])
+    holdfast = start_holdfast(cluster)
+    operator = Operator(holdfast)
+    with ExitStack() as stack:
+        apps = Applications(holdfast, ["orders"])
+        stack.callback(apps.close)
+        apps.wait_to_flow()
+        operator.scan()
+        cluster.kill()
+        operator.run("gate", "hold")
+        with ThreadPoolExecutor() as pool:  # neither serves without the other's vote
+            list(pool.map(cluster.start_broker, (1, 2)))
+
+        def shows_the_missing_broker() -> bool:
+            problems = operator.problems()
+            codes = [problems.get(f"topic {name}", {}).get("codes") for name in ("orders", "lone")]
+            return codes[1] == {"leader"} and "in-sync" in (codes[0] or ())
+
+        wait_until(shows_the_missing_broker, timeout=PATIENCE, interval=1)
+        assert "does not pass" in operator.refused("gate", "open", "all")
+        cluster.start_broker(3)
+        operator.wait_to_pass()
+        operator.run("gate", "open", "all")
+        apps.wait_to_flow()
+        assert apps.values("acked") <= stored_values(cluster, "orders")

@@ -1,0 +1,385 @@
+#include "policy/gate_check.h"
+
+#include <inttypes.h>
+
+#include "base/shell.h"
+#include "policy/drift.h"
+#include "policy/setting_table.h"
+#include "policy/terms.h"
+#include "policy/words.h"
+
+#define ADOPT "holdfast gate adopt --reason TEXT"
+
+struct check {
+    struct gate_verdict verdict;
+    struct arena *arena;
+};
+
+/* The partitions that have one kind of problem. */
+struct tally {
+    int64_t count;
+    int64_t records;
+    const char *topic; /* of the first, like the next */
+    int32_t partition;
+};
+
+const char *subject_kind_name(enum subject_kind kind)
+{
+    static const char *const names[] = {"cluster", "topic", "group", "queue"};
+    return names[kind];
+}
+
+const char *grade_name(enum grade grade)
+{
+    static const char *const names[] = {"pass", "unchecked", "unready", "wrong", "lost"};
+    return names[grade];
+}
+
+static void add(struct check *c, enum grade grade, struct problem problem)
+{
+    struct gate_verdict *v = &c->verdict;
+    if (v->problems == NULL) {
+        v->problems = arena_array(c->arena, PROBLEMS_MAX, sizeof *v->problems);
+    }
+    CHECK(v->problem_count < PROBLEMS_MAX);
+    v->problems[v->problem_count++] = problem;
+    v->grade = grade > v->grade ? grade : v->grade;
+}
+
+static int64_t saturated_sum(int64_t a, int64_t b)
+{
+    return b > INT64_MAX - a ? INT64_MAX : a + b;
+}
+
+static void count(struct tally *t, const char *topic, int32_t partition, int64_t records)
+{
+    if (t->count++ == 0) {
+        t->topic = topic;
+        t->partition = partition;
+    }
+    t->records = saturated_sum(t->records, records);
+}
+
+static const char *where(const struct check *c, const struct tally *t)
+{
+    const char *first = arena_format(c->arena, "%s-%" PRId32, t->topic, t->partition);
+    return t->count == 1 ? first
+                         : arena_format(c->arena, "%s and %" PRId64 " more", first, t->count - 1);
+}
+
+struct gate_verdict gate_unchecked(enum subject_kind kind, const char *name, const char *cause,
+                                   struct arena *arena)
+{
+    struct check c = {{.kind = kind, .name = name}, arena};
+    add(&c, GRADE_UNCHECKED,
+        (struct problem){"unchecked", arena_string(arena, slice_of(cause)),
+                         "check again; if this lasts, run holdfast doctor"});
+    return c.verdict;
+}
+
+struct gate_verdict gate_check_cluster(const char *recorded_id, const char *live_id,
+                                       struct arena *arena)
+{
+    if (recorded_id[0] == '\0' || live_id[0] == '\0') {
+        return gate_unchecked(SUBJECT_CLUSTER, live_id,
+                              live_id[0] == '\0' ? "the brokers do not give the cluster's id"
+                                                 : "no cluster id has been recorded",
+                              arena);
+    }
+    struct check c = {{.kind = SUBJECT_CLUSTER, .name = live_id}, arena};
+    if (strcmp(recorded_id, live_id) != 0) {
+        add(&c, GRADE_WRONG,
+            (struct problem){
+                "identity",
+                arena_format(arena, "this is not the recorded cluster, %s", recorded_id),
+                "bring that one back; or accept this one: holdfast restore, then " ADOPT});
+    }
+    return c.verdict;
+}
+
+static bool is_looked_up(const struct topic_facts *t, int32_t i)
+{
+    return t->partitions != NULL && i >= 0 && i < t->partition_count &&
+           t->partitions[i].end_offset >= 0;
+}
+
+/* Of the partitions whose offsets are known. */
+static int64_t known_records(const struct topic_facts *t)
+{
+    int64_t records = 0;
+    for (int32_t i = 0; i < t->partition_count; i++) {
+        if (is_looked_up(t, i) && t->partitions[i].start_offset >= 0 &&
+            t->partitions[i].end_offset > t->partitions[i].start_offset) {
+            records =
+                saturated_sum(records, t->partitions[i].end_offset - t->partitions[i].start_offset);
+        }
+    }
+    return records;
+}
+
+static void check_health(struct check *c, const struct terms *terms, const struct topic_facts *live)
+{
+    int64_t wanted = config_get(&live->config, SETTING_MIN_IN_SYNC);
+    wanted =
+        wanted > (int64_t)terms->rule->min_in_sync ? wanted : (int64_t)terms->rule->min_in_sync;
+    struct tally leaderless = {0};
+    struct tally thin = {0};
+    struct tally silent = {0};
+    for (int32_t i = 0; i < live->partition_count; i++) {
+        const struct partition_facts *p = &live->partitions[i];
+        if (!p->has_leader) {
+            count(&leaderless, live->name, i, 0);
+        } else if (p->in_sync < wanted && p->in_sync < p->replicas) {
+            count(&thin, live->name, i, 0);
+        }
+        if (p->has_leader && p->end_offset < 0) {
+            count(&silent, live->name, i, 0);
+        }
+    }
+    const char *wait = "start the brokers that are down, and check again";
+    if (leaderless.count > 0) {
+        add(c, GRADE_UNREADY,
+            (struct problem){
+                "leader", arena_format(c->arena, "no leader for %s", where(c, &leaderless)), wait});
+    }
+    if (thin.count > 0) {
+        add(c, GRADE_UNREADY,
+            (struct problem){"in-sync",
+                             arena_format(c->arena,
+                                          "fewer than %" PRId64 " replicas in sync for %s", wanted,
+                                          where(c, &thin)),
+                             wait});
+    }
+    if (silent.count > 0) {
+        add(c, GRADE_UNCHECKED,
+            (struct problem){"offsets",
+                             arena_format(c->arena, "no offsets came for %s", where(c, &silent)),
+                             "check again"});
+    }
+}
+
+static void check_same_log(struct check *c, const struct terms *terms,
+                           const struct topic_facts *recorded, const struct topic_facts *live)
+{
+    struct tally shorter = {0};
+    for (int32_t i = 0; i < recorded->partition_count; i++) {
+        if (is_looked_up(recorded, i) && is_looked_up(live, i) &&
+            live->partitions[i].end_offset < recorded->partitions[i].end_offset) {
+            count(&shorter, live->name, i,
+                  recorded->partitions[i].end_offset - live->partitions[i].end_offset);
+        }
+    }
+    const char *next = "bring back a newer copy of the log; or accept the loss: " ADOPT;
+    int64_t held = known_records(recorded);
+    if (shorter.count > 0) {
+        c->verdict.lost_records = shorter.records;
+        add(c, GRADE_LOST,
+            (struct problem){"truncated",
+                             arena_format(c->arena,
+                                          "%" PRId64 " records are missing from the end of %s",
+                                          shorter.records, where(c, &shorter)),
+                             next});
+    } else if (held > 0 && facts_record_count(live) == 0 && !terms->transient) {
+        c->verdict.lost_records = held;
+        add(c, GRADE_LOST,
+            (struct problem){
+                "empty", arena_format(c->arena, "it is empty, and held %" PRId64 " records", held),
+                next});
+    }
+}
+
+static void check_other_log(struct check *c, const struct topic_facts *recorded,
+                            const struct topic_facts *live)
+{
+    int64_t held = known_records(recorded);
+    int64_t holds = facts_record_count(live);
+    c->verdict.lost_records = holds >= 0 && held > holds ? held - holds : 0;
+    add(c, c->verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG,
+        (struct problem){
+            "replaced",
+            arena_format(c->arena,
+                         "it is another topic of that name: the recorded one held %" PRId64
+                         " records, and this one holds %s",
+                         held, holds >= 0 ? words_number(c->arena, holds) : "an unknown number"),
+            "copy its records back if you have them; then " ADOPT});
+}
+
+static void check_shape(struct check *c, const struct policy_settings *policy,
+                        const struct topic_facts *recorded, const struct topic_facts *live)
+{
+    if (live->partition_count != recorded->partition_count) {
+        add(c, GRADE_WRONG,
+            (struct problem){"partitions",
+                             arena_format(c->arena,
+                                          "it has %" PRId32 " partitions and had %" PRId32
+                                          ", so keys would move",
+                                          live->partition_count, recorded->partition_count),
+                             "delete it and run holdfast restore; or keep it: " ADOPT});
+    }
+    struct findings drift = drift_find(policy, recorded, live, c->arena);
+    const char *text = NULL;
+    for (size_t i = 0; i < drift.count; i++) {
+        const struct finding *f = &drift.items[i];
+        if (f->action == ACTION_SHRINK_RETENTION || f->action == ACTION_WEAKEN_REPLICATION) {
+            text = text == NULL ? f->text : arena_format(c->arena, "%s; %s", text, f->text);
+        }
+    }
+    if (text != NULL) {
+        add(c, GRADE_WRONG, (struct problem){"weaker", text, "set it back; or keep it: " ADOPT});
+    }
+}
+
+static void check_retention(struct check *c, const struct terms *terms,
+                            const struct topic_facts *live)
+{
+    int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
+    bool expires = (config_get(&live->config, SETTING_CLEANUP_POLICY) & CLEANUP_DELETE) != 0;
+    if (expires && terms->recovery_time_ms > 0 && !terms->transient &&
+        kept_ms <= (int64_t)terms->recovery_time_ms) {
+        add(c, GRADE_WRONG,
+            (struct problem){
+                "retention",
+                arena_format(c->arena, "it keeps records for %s, and recovery takes %s",
+                             words_duration(c->arena, kept_ms),
+                             words_duration(c->arena, (int64_t)terms->recovery_time_ms)),
+                "raise its retention.ms, before records expire unread"});
+    }
+}
+
+struct gate_verdict gate_check_topic(const struct policy_settings *policy,
+                                     const struct topic_facts *recorded,
+                                     const struct topic_facts *live, struct arena *arena)
+{
+    const char *name = live != NULL ? live->name : recorded->name;
+    struct check c = {{.kind = SUBJECT_TOPIC, .name = name}, arena};
+    if (live == NULL) {
+        c.verdict.lost_records = known_records(recorded);
+        add(&c, c.verdict.lost_records > 0 ? GRADE_LOST : GRADE_WRONG,
+            (struct problem){"missing",
+                             arena_format(arena, "it is missing, and held %" PRId64 " records",
+                                          c.verdict.lost_records),
+                             "holdfast restore brings back its shape, but not its records"});
+        return c.verdict;
+    }
+    struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
+    if (recorded != NULL) {
+        bool is_another = !uuid_is_zero(recorded->id) && !uuid_is_zero(live->id) &&
+                          !uuid_equal(recorded->id, live->id);
+        if (is_another && !recorded->gone) {
+            check_other_log(&c, recorded, live);
+        } else if (!recorded->gone) {
+            check_same_log(&c, &terms, recorded, live);
+        }
+        check_shape(&c, policy, recorded, live);
+    }
+    check_retention(&c, &terms, live);
+    check_health(&c, &terms, live);
+    return c.verdict;
+}
+
+const struct partition_facts *gate_find_log(const struct view *live, const char *topic,
+                                            int32_t partition)
+{
+    const struct topic_facts *t = view_find(live, topic);
+    return t != NULL && is_looked_up(t, partition) ? &t->partitions[partition] : NULL;
+}
+
+static const char *advice_for(const struct group_facts *group, struct arena *arena)
+{
+    if (group->is_queue) {
+        return "accept it: " ADOPT "; the queue then moves back inside the log by itself";
+    }
+    struct buffer word = {0};
+    shell_quote(&word, group->name);
+    const char *advice =
+        arena_format(arena, "holdfast gate decide %s resume --reason TEXT (or replay, or skip)",
+                     buffer_string(&word));
+    buffer_fini(&word);
+    return advice;
+}
+
+struct gate_verdict gate_check_group(const struct group_facts *group, const struct view *live,
+                                     struct arena *arena)
+{
+    enum subject_kind kind = group->is_queue ? SUBJECT_QUEUE : SUBJECT_GROUP;
+    if (group->trouble != NULL) {
+        return gate_unchecked(kind, group->name, group->trouble, arena);
+    }
+    struct check c = {{.kind = kind, .name = group->name}, arena};
+    struct tally past = {0};
+    struct tally behind = {0};
+    struct tally unknown = {0};
+    for (size_t i = 0; i < group->position_count; i++) {
+        const struct group_position *p = &group->positions[i];
+        const struct partition_facts *log = gate_find_log(live, p->topic, p->partition);
+        if (log == NULL) {
+            count(&unknown, p->topic, p->partition, 0);
+        } else if (p->offset > log->end_offset) {
+            count(&past, p->topic, p->partition, p->offset - log->end_offset);
+        } else if (p->offset < log->start_offset) {
+            count(&behind, p->topic, p->partition, log->start_offset - p->offset);
+        }
+    }
+    if (past.count > 0) {
+        add(&c, GRADE_WRONG,
+            (struct problem){"past-end",
+                             arena_format(arena, "it is %" PRId64 " records past the end of %s",
+                                          past.records, where(&c, &past)),
+                             advice_for(group, arena)});
+    }
+    if (behind.count > 0) {
+        add(&c, GRADE_WRONG,
+            (struct problem){"before-start",
+                             arena_format(arena,
+                                          "%" PRId64 " records that it had not read are gone "
+                                          "from %s",
+                                          behind.records, where(&c, &behind)),
+                             advice_for(group, arena)});
+    }
+    if (unknown.count > 0) {
+        add(&c, GRADE_UNCHECKED,
+            (struct problem){"no-log",
+                             arena_format(arena,
+                                          "it has a position in %s, whose log is not to be had",
+                                          where(&c, &unknown)),
+                             "see to that topic first"});
+    }
+    return c.verdict;
+}
+
+static int compare_verdicts(const void *left, const void *right)
+{
+    const struct gate_verdict *a = left;
+    const struct gate_verdict *b = right;
+    if (a->grade != b->grade) {
+        return a->grade > b->grade ? -1 : 1;
+    }
+    if (a->lost_records != b->lost_records) {
+        return a->lost_records > b->lost_records ? -1 : 1;
+    }
+    if (a->kind != b->kind) {
+        return a->kind < b->kind ? -1 : 1;
+    }
+    return strcmp(a->name, b->name);
+}
+
+void gate_sort_verdicts(struct gate_verdict *verdicts, size_t count)
+{
+    qsort(verdicts, count, sizeof *verdicts, compare_verdicts);
+}
+
+uint32_t gate_settings_to_restore(const struct topic_facts *recorded,
+                                  const struct cluster_facts *cluster)
+{
+    uint32_t needed = recorded->overridden;
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        for (size_t i = 0; i < cluster->broker_count; i++) {
+            if (config_has(&recorded->config, s) &&
+                setting_is_weaker(s, config_get(&recorded->config, s),
+                                  facts_inherited(cluster, &cluster->brokers[i], s))) {
+                needed |= setting_bit(s);
+            }
+        }
+    }
+    return needed;
+}

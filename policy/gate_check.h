@@ -1,0 +1,91 @@
+/*
+ * gate_check: whether a cluster is fit to let applications back in, as one verdict for the cluster
+ * and for each topic, group and queue.
+ *
+ * Invariants  What could not be looked up is a problem, never a pass.
+ * Ownership   Results live in the arena, and borrow their names.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/policy_settings.h"
+#include "policy/facts.h"
+
+enum subject_kind {
+    SUBJECT_CLUSTER,
+    SUBJECT_TOPIC,
+    SUBJECT_GROUP,
+    SUBJECT_QUEUE,
+};
+
+/* In rising order of concern. */
+enum grade {
+    GRADE_PASS,
+    GRADE_UNCHECKED,
+    GRADE_UNREADY, /* may heal by itself, as brokers come back */
+    GRADE_WRONG,
+    GRADE_LOST,
+};
+
+enum {
+    PROBLEMS_MAX = 12
+};
+
+struct problem {
+    const char *code; /* one word, which stays the same while the figures in `text` move */
+    const char *text;
+    const char *next; /* what to do about it */
+};
+
+struct gate_verdict {
+    enum subject_kind kind;
+    const char *name;
+    enum grade grade;
+    int64_t lost_records; /* at least; offsets are counted */
+    struct problem *problems;
+    size_t problem_count;
+};
+
+struct group_position {
+    const char *topic;
+    int32_t partition;
+    int64_t offset; /* of the next record to read */
+};
+
+struct group_facts {
+    const char *name;
+    bool is_queue;
+    const char *trouble; /* why its positions are not known; or NULL */
+    struct group_position *positions;
+    size_t position_count;
+};
+
+const char *subject_kind_name(enum subject_kind kind);
+const char *grade_name(enum grade grade);
+
+struct gate_verdict gate_unchecked(enum subject_kind kind, const char *name, const char *cause,
+                                   struct arena *arena);
+
+/* `recorded_id` is empty when there is none. */
+struct gate_verdict gate_check_cluster(const char *recorded_id, const char *live_id,
+                                       struct arena *arena);
+
+/* `recorded` is NULL for a topic that the ledger lacks, or `live` for one that is missing. */
+struct gate_verdict gate_check_topic(const struct policy_settings *policy,
+                                     const struct topic_facts *recorded,
+                                     const struct topic_facts *live, struct arena *arena);
+
+struct gate_verdict gate_check_group(const struct group_facts *group, const struct view *live,
+                                     struct arena *arena);
+
+/* The log that a position is in; NULL if it is missing, or its offsets are not known. */
+const struct partition_facts *gate_find_log(const struct view *live, const char *topic,
+                                            int32_t partition);
+
+/* Worst first. */
+void gate_sort_verdicts(struct gate_verdict *verdicts, size_t count);
+
+/* The guarded settings, as setting_bit, that a new topic must be given to be no weaker than its
+ * record: its own, and those that it inherited and this cluster would give it less of. */
+uint32_t gate_settings_to_restore(const struct topic_facts *recorded,
+                                  const struct cluster_facts *cluster);

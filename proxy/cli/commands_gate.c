@@ -1,0 +1,322 @@
+#include "proxy/cli/commands_gate.h"
+
+#include <stdio.h>
+
+#include "proxy/cli/ledger_commands.h"
+#include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
+
+#define ROUTES "/api/v1/gate"
+
+enum {
+    RESTORED_PER_CALL = 8 /* few enough to show progress, and to stay within a call's time */
+};
+
+/* The same, and fails unless `passed`. */
+static enum exit_code show_judged(struct call *call, json_t *answer, void (*print)(json_t *answer),
+                                  bool passed)
+{
+    enum exit_code code = remote_show(call, answer, print);
+    return code == EXIT_OK && !passed ? EXIT_FAILED : code;
+}
+
+static bool has_errors(const json_t *outcomes)
+{
+    for (size_t i = 0; i < json_array_size(outcomes); i++) {
+        if (json_object_get(json_array_get(outcomes, i), "error") != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void print_verdicts(const json_t *answer, bool with_next)
+{
+    const json_t *verdicts = json_object_get(answer, "verdicts");
+    for (size_t i = 0; i < json_array_size(verdicts); i++) {
+        const json_t *verdict = json_array_get(verdicts, i);
+        const json_t *problems = json_object_get(verdict, "problems");
+        bool is_accepted = field_flag(verdict, "accepted");
+        terminal_line("%-10s %s %s%s", remote_text(verdict, "verdict"),
+                      remote_text(verdict, "kind"), remote_text(verdict, "name"),
+                      is_accepted ? " (accepted)" : "");
+        for (size_t k = 0; k < json_array_size(problems); k++) {
+            terminal_line("           %s", remote_text(json_array_get(problems, k), "text"));
+            if (with_next && !is_accepted) {
+                terminal_line("           next: %s",
+                              remote_text(json_array_get(problems, k), "next"));
+            }
+        }
+    }
+}
+
+static void print_check(json_t *answer)
+{
+    print_verdicts(answer, true);
+    terminal_blank_line();
+    size_t count = json_array_size(json_object_get(answer, "verdicts"));
+    if (!field_flag(answer, "passed")) {
+        terminal_line("%lld of %zu do not pass.", (long long)remote_number(answer, "failed"),
+                      count);
+    } else if (strcmp(remote_text(answer, "stage"), "held") == 0) {
+        terminal_line("All %zu pass. Next: holdfast gate open consumers", count);
+    } else {
+        terminal_line("All %zu pass.", count);
+    }
+}
+
+static enum exit_code run_check(struct call *call)
+{
+    json_t *body = json_object();
+    if (call_flag(call, "against") != NULL) {
+        json_object_set_new(body, "against",
+                            field_string(call_flag(call, "against"), SIZE_MAX / 2));
+    }
+    json_t *answer = remote_post(call, ROUTES "/check", body);
+    return show_judged(call, answer, print_check, field_flag(answer, "passed"));
+}
+
+static void print_held(json_t *answer)
+{
+    (void)answer;
+    terminal_line("All applications are held. Next: holdfast gate check");
+}
+
+static enum exit_code run_hold(struct call *call)
+{
+    return remote_show(call, ledger_command_post(call, ROUTES "/hold", json_object()), print_held);
+}
+
+static void print_opened(json_t *answer)
+{
+    const json_t *undecided = json_object_get(answer, "undecided");
+    bool is_open = strcmp(remote_text(answer, "stage"), "all") == 0;
+    terminal_line("The gate is open to %s.", remote_text(answer, "stage"));
+    if (json_array_size(undecided) > 0) {
+        terminal_line(is_open ? "These groups were undecided, and resume:"
+                              : "These groups stay held until they are decided:");
+    }
+    for (size_t i = 0; i < json_array_size(undecided); i++) {
+        const char *name = json_string_value(json_array_get(undecided, i));
+        terminal_line("  %s", name != NULL ? name : "");
+    }
+    if (!is_open) {
+        terminal_line("Next, %s.", remote_text(answer, "next"));
+    }
+}
+
+static enum exit_code run_open(struct call *call)
+{
+    json_t *body = json_pack("{s:s}", "stage", call->arguments[0]);
+    return remote_show(call, ledger_command_post(call, ROUTES "/open", body), print_opened);
+}
+
+static void print_decided(json_t *answer)
+{
+    const json_t *groups = json_object_get(answer, "groups");
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        const json_t *group = json_array_get(groups, i);
+        if (json_object_get(group, "error") != NULL) {
+            terminal_line("failed  %s: %s", remote_text(group, "group"),
+                          remote_text(group, "error"));
+        } else {
+            terminal_line("%-7s %s: %lld offsets were set", remote_text(answer, "decision"),
+                          remote_text(group, "group"), (long long)remote_number(group, "moved"));
+        }
+    }
+}
+
+static enum exit_code run_decide(struct call *call)
+{
+    int64_t time_ms = -1;
+    if (!call_time(call, "since", &time_ms)) {
+        return EXIT_MISTAKE;
+    }
+    json_t *topics = json_array();
+    for (size_t i = 0; call_flag_at(call, "topic", i) != NULL; i++) {
+        json_array_append_new(topics, field_string(call_flag_at(call, "topic", i), SIZE_MAX / 2));
+    }
+    json_t *body =
+        json_pack("{s:s,s:s,s:o,s:o*}", "group", call->arguments[0], "decision", call->arguments[1],
+                  "topics", topics, "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
+    json_t *answer = ledger_command_post(call, ROUTES "/decide", body);
+    return show_judged(call, answer, print_decided, !has_errors(json_object_get(answer, "groups")));
+}
+
+static void print_adopted(json_t *answer)
+{
+    print_verdicts(answer, false);
+    terminal_line("Accepted as it is, with at least %lld records lost. The audit log has the list.",
+                  (long long)remote_number(answer, "lost_records"));
+    if (field_flag(answer, "is_holding")) {
+        terminal_line("Next: holdfast gate open %s",
+                      strcmp(remote_text(answer, "stage"), "held") == 0 ? "consumers" : "all");
+    }
+}
+
+static enum exit_code run_adopt(struct call *call)
+{
+    json_t *body = json_pack("{s:b}", "drop_missing", call_flag(call, "drop-missing") != NULL);
+    return remote_show(call, ledger_command_post(call, ROUTES "/adopt", body), print_adopted);
+}
+
+static bool has_result(const json_t *topic, const char *result)
+{
+    return strcmp(remote_text(topic, "result"), result) == 0;
+}
+
+static void print_topic(const json_t *topic, size_t number, size_t count)
+{
+    struct buffer line = {0};
+    json_t *config = json_object_get(topic, "config");
+    buffer_format(&line, "[%zu/%zu] %-8s %s: %lld partitions, %lld replicas", number, count,
+                  remote_text(topic, "result"), remote_text(topic, "name"),
+                  (long long)remote_number(topic, "partitions"),
+                  (long long)remote_number(topic, "replicas"));
+    for (void *i = json_object_iter(config); i != NULL; i = json_object_iter_next(config, i)) {
+        buffer_format(&line, ", %s=%s", json_object_iter_key(i),
+                      remote_text(config, json_object_iter_key(i)));
+    }
+    terminal_line("%s", buffer_string(&line));
+    if (json_object_get(topic, "error") != NULL) {
+        terminal_line("      %s", remote_text(topic, "error"));
+    }
+    buffer_fini(&line);
+    (void)fflush(stdout);
+}
+
+static void print_restored(json_t *answer)
+{
+    const json_t *topics = json_object_get(answer, "topics");
+    size_t created = 0;
+    size_t missing = 0;
+    size_t existing = 0;
+    for (size_t i = 0; i < json_array_size(topics); i++) {
+        created += has_result(json_array_get(topics, i), "created");
+        missing += has_result(json_array_get(topics, i), "missing");
+        existing += has_result(json_array_get(topics, i), "exists");
+    }
+    terminal_line("%zu %s, %zu there already, %zu could not be restored.", created + missing,
+                  field_flag(answer, "dry_run") ? "would be created" : "created", existing,
+                  json_array_size(topics) - created - missing - existing);
+    terminal_line("This restores the shape of topics, not their data: those that it creates are "
+                  "empty. Next: holdfast gate check");
+}
+
+/* Creates the next few missing topics from `first` on, and puts their outcomes in their place. */
+static bool restore_some(struct call *call, json_t *topics, size_t first)
+{
+    json_t *places = json_object();
+    for (size_t i = first;
+         i < json_array_size(topics) && json_object_size(places) < RESTORED_PER_CALL; i++) {
+        if (has_result(json_array_get(topics, i), "missing")) {
+            field_set_number(places, remote_text(json_array_get(topics, i), "name"), (int64_t)i);
+        }
+    }
+    json_t *answer =
+        ledger_command_post(call, "/api/v1/restore", json_pack("{s:O}", "topics", places));
+    const json_t *outcomes = json_object_get(answer, "topics");
+    for (size_t i = 0; i < json_array_size(outcomes); i++) {
+        json_t *outcome = json_array_get(outcomes, i);
+        json_array_set(topics, (size_t)field_number(places, remote_text(outcome, "name")), outcome);
+    }
+    bool ok = answer != NULL;
+    json_decref(answer);
+    json_decref(places);
+    return ok;
+}
+
+static enum exit_code run_restore(struct call *call)
+{
+    bool is_dry = call_flag(call, "dry-run") != NULL;
+    json_t *plan = remote_post(call, "/api/v1/restore", json_pack("{s:b}", "dry_run", true));
+    json_t *topics = json_object_get(plan, "topics");
+    for (size_t i = 0; i < json_array_size(topics); i++) {
+        if (!is_dry && has_result(json_array_get(topics, i), "missing") &&
+            !restore_some(call, topics, i)) {
+            json_decref(plan);
+            return call->failure;
+        }
+        if (call_flag(call, "json") == NULL && !has_result(json_array_get(topics, i), "exists")) {
+            print_topic(json_array_get(topics, i), i + 1, json_array_size(topics));
+        }
+    }
+    json_object_set_new(plan, "dry_run", json_boolean(is_dry));
+    return show_judged(call, plan, print_restored, !has_errors(topics));
+}
+
+static const struct command commands[] = {
+    {
+        .name = "gate check",
+        .kind = COMMAND_REMOTE,
+        .summary = "Compare the cluster with the ledger, worst first",
+        .details = "It changes nothing, and exits with 1 unless everything was checked and passes.",
+        .flags = COMMAND_FLAGS(
+            {"against", "HOST:PORT", .help = "Checks another cluster, with the same credentials."}),
+        .examples = "holdfast gate check\n"
+                    "holdfast gate check --against standby-1:9092",
+        .run = run_check,
+    },
+    {
+        .name = "gate hold",
+        .kind = COMMAND_REMOTE,
+        .summary = "Keep all applications off the log",
+        .flags =
+            COMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the status and the audit log."}),
+        .examples = "holdfast gate hold --reason 'restoring from snapshots'",
+        .run = run_hold,
+    },
+    {
+        .name = "gate open",
+        .arguments = "STAGE",
+        .kind = COMMAND_REMOTE,
+        .summary = "Let in consumers, then producers, then all",
+        .details =
+            "It needs a check that passes, or whose findings were adopted. The stage `all` "
+            "also lets in connectors, resumes the undecided groups and releases held topics.",
+        .flags = COMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the audit log."}),
+        .examples = "holdfast gate open consumers\n"
+                    "holdfast gate open all",
+        .run = run_open,
+    },
+    {
+        .name = "gate decide",
+        .arguments = "GROUP DECISION",
+        .kind = COMMAND_REMOTE,
+        .summary = "Have a held group resume, replay or skip",
+        .details = "GROUP may have the wildcards * and ?, and then stands for the undecided groups "
+                   "that match. The group's offsets are set at once.",
+        .flags = COMMAND_FLAGS(
+            {"since", "TIME",
+             .help = "Replays from a duration before now, an RFC 3339 time, or Unix milliseconds."},
+            {"topic", "TOPIC", .repeats = true, .help = "Replays or skips only this topic."},
+            {"reason", "TEXT", "Why, for the audit log.", .required = true}),
+        .examples = "holdfast gate decide billing replay --since 2h --reason 'it is idempotent'\n"
+                    "holdfast gate decide '*' resume --reason 'nothing was lost'",
+        .run = run_decide,
+    },
+    {
+        .name = "gate adopt",
+        .kind = COMMAND_REMOTE,
+        .summary = "Accept the cluster as it is, and record what was lost",
+        .details =
+            "The ledger takes it for the new truth. The gate stays as it is, until it is opened.",
+        .flags = COMMAND_FLAGS(
+            {"drop-missing", .help = "Takes missing topics for deleted, instead of refusing."},
+            {"reason", "TEXT", "Why, for the audit log.", .required = true}),
+        .examples = "holdfast gate adopt --reason 'rebuilt after the fire; no copy of the data'",
+        .run = run_adopt,
+    },
+    {
+        .name = "restore",
+        .kind = COMMAND_REMOTE,
+        .summary = "Re-create the missing topics from the ledger, empty",
+        .details = "It restores partitions, replicas and configuration, but no records. It changes "
+                   "no topic that exists, and is safe to repeat.",
+        .flags = COMMAND_FLAGS({"dry-run", .help = "Only shows what would be created."}),
+        .examples = "holdfast restore --dry-run",
+        .run = run_restore,
+    },
+};
+
+const struct command_set gate_commands = {commands, COUNT_OF(commands)};

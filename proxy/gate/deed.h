@@ -1,0 +1,48 @@
+/*
+ * deed: one request of an operator, on the office's thread.
+ *
+ * Each handler returns its answer, or deed_refuse().
+ */
+#pragma once
+
+#include "proxy/admin/request.h"
+#include "proxy/gate/inspection.h"
+#include "shadow/ledger/handlers.h"
+
+struct deed {
+    const struct environment *env;
+    const struct settings *settings;
+    struct gate *gate;
+    struct site site;
+    struct errand errand; /* has the request, and takes the cause of a refusal */
+    json_t *state;        /* a copy, to edit and give to gate_replace */
+    struct inspection inspection;
+    bool was_inspected;
+};
+
+#define deed_refuse(d, ...) errand_refuse(&(d)->errand, __VA_ARGS__)
+
+/* office.c */
+
+const struct inspection *deed_inspect(struct deed *d);
+
+/* Waits, and returns false if holdfast is stopping. */
+bool deed_pause(const struct deed *d, int ms);
+
+/* Writes the log and the audit log. Frees `text`. */
+void deed_record(struct deed *d, const char *verdict, const char *group, char *text);
+
+/* opening.c */
+json_t *deed_check(struct deed *d);
+json_t *deed_open(struct deed *d);
+json_t *deed_adopt(struct deed *d);
+
+/* decisions.c */
+json_t *deed_decide(struct deed *d);
+
+/* Moves the offsets of undecided groups inside their logs, and lists all such groups. On false the
+ * deed has been refused. */
+MUST_USE bool deed_resume_undecided(struct deed *d, json_t *names);
+
+/* restore.c */
+json_t *deed_restore(struct deed *d);

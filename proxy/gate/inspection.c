@@ -1,0 +1,195 @@
+#include "proxy/gate/inspection.h"
+
+#include "base/format.h"
+#include "shadow/ledger/audit.h"
+#include "shadow/ledger/field.h"
+#include "shadow/runner/mark.h"
+#include "shadow/runner/positions.h"
+
+enum {
+    CONFIGS_PER_REQUEST = 200
+};
+
+static void add_verdict(struct inspection *in, struct gate_verdict verdict)
+{
+    if (in->verdict_count == in->verdict_capacity) {
+        in->verdict_capacity = 2 * in->verdict_capacity + 16;
+        in->verdicts = mem_resize(in->verdicts, in->verdict_capacity, sizeof *in->verdicts);
+    }
+    in->verdicts[in->verdict_count++] = verdict;
+}
+
+static void add_unchecked(struct inspection *in, const char *what, const char *cause)
+{
+    add_verdict(in, gate_unchecked(SUBJECT_CLUSTER, what, cause, &in->arena));
+}
+
+static void add_group(void *inspection, const struct group_facts *group)
+{
+    struct inspection *in = inspection;
+    if (!group->is_queue && slice_starts_with(slice_of(group->name), slice_of(MIRROR_PREFIX))) {
+        return; /* the queue's own state says more than its mirror */
+    }
+    if (in->group_count == in->group_capacity) {
+        in->group_capacity = 2 * in->group_capacity + 16;
+        in->groups = mem_resize(in->groups, in->group_capacity, sizeof *in->groups);
+    }
+    in->groups[in->group_count++] = *group;
+}
+
+static int compare_records(const void *a, const void *b)
+{
+    return strcmp(((const struct record *)a)->facts.name, ((const struct record *)b)->facts.name);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static const struct record *find_record(const struct inspection *in, const char *name)
+{
+    struct record key = {.facts.name = name};
+    return bsearch(&key, in->recorded.records, in->recorded.count, sizeof key, compare_records);
+}
+
+/* Recorded topics are asked for by name: a list of all leaves out those that holdfast may not see,
+ * which would pass for missing. */
+static bool survey_topics(struct inspection *in, const struct site *site, struct failure *failure)
+{
+    const struct survey *all = &in->survey;
+    const char **names =
+        arena_array(&in->arena, all->topic_count + in->recorded.count, sizeof *names);
+    size_t count = 0;
+    for (size_t i = 0; i < all->topic_count; i++) {
+        const struct record *r = find_record(in, all->topics[i].facts.name);
+        if (r == NULL || r->facts.gone) {
+            names[count++] = all->topics[i].facts.name;
+        }
+    }
+    for (size_t i = 0; i < in->recorded.count; i++) {
+        if (!in->recorded.records[i].facts.gone) {
+            names[count++] = in->recorded.records[i].facts.name;
+        }
+    }
+    qsort(names, count, sizeof *names, compare_names);
+    const char *cluster_id = all->cluster_id;
+    if (!lookup_shapes(site->topology, names, count, &in->arena, &in->survey, failure)) {
+        return false;
+    }
+    if (strcmp(cluster_id, in->survey.cluster_id) != 0) {
+        return failure_set(failure, "brokers of two clusters answer at its addresses");
+    }
+    for (size_t done = 0; done < count; done += CONFIGS_PER_REQUEST) {
+        struct survey part = in->survey;
+        part.topics += done;
+        part.topic_count = count - done < CONFIGS_PER_REQUEST ? count - done : CONFIGS_PER_REQUEST;
+        if (!lookup_configs(site->topology, &part, &in->arena, failure)) {
+            return false;
+        }
+    }
+    lookup_offsets(site->topology, &in->survey); /* those that are missing are reported */
+    return true;
+}
+
+static void read_positions(struct inspection *in, struct site *site,
+                           const struct settings *settings)
+{
+    struct failure failure;
+    for (size_t i = 0; i < in->survey.node_count; i++) {
+        if (!site_read_groups(site, &in->survey.node_addresses[i], add_group, in, &in->arena,
+                              &failure)) {
+            add_unchecked(in,
+                          arena_format(&in->arena, "groups of broker %d", in->survey.node_ids[i]),
+                          failure.cause);
+        }
+    }
+    if (!positions_read(settings, add_group, in, &in->arena, &failure)) {
+        add_unchecked(in, "queues", failure.cause);
+    }
+}
+
+static void judge_topics(struct inspection *in, const struct policy_settings *policy)
+{
+    in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
+    for (size_t i = 0; i < in->survey.topic_count; i++) {
+        struct sighting *s = &in->survey.topics[i];
+        const struct record *r = find_record(in, s->facts.name);
+        const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
+        if (s->presence == TOPIC_UNKNOWN) {
+            add_verdict(in, gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &in->arena));
+        } else if (s->presence == TOPIC_PRESENT) {
+            facts_resolve(&in->live.cluster, &s->facts);
+            in->live.topics[in->live.topic_count++] = s->facts;
+            add_verdict(in, gate_check_topic(policy, recorded, &s->facts, &in->arena));
+        } else if (r != NULL && !r->facts.gone && !r->is_internal) {
+            add_verdict(in, gate_check_topic(policy, recorded, NULL, &in->arena));
+        }
+    }
+}
+
+/* The gate and the ledger each keep an id, and either may have been lost. */
+static void judge_cluster(struct inspection *in, struct gate *gate)
+{
+    json_t *state = gate_copy_state(gate);
+    const char *accepted_id = field_text(state, "cluster_id");
+    const char *live_id = in->survey.cluster_id;
+    bool asks_ledger = in->recorded.cluster_id[0] != '\0' &&
+                       (accepted_id[0] == '\0' || strcmp(accepted_id, live_id) == 0);
+    add_verdict(in, gate_check_cluster(asks_ledger ? in->recorded.cluster_id : accepted_id, live_id,
+                                       &in->arena));
+    json_decref(state);
+}
+
+void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
+                    const struct settings *settings)
+{
+    struct failure failure;
+    *in = (struct inspection){0};
+    in->has_records = gate_copy_records(gate, &in->recorded, &in->arena, &failure);
+    if (!in->has_records) {
+        add_unchecked(in, "ledger", failure.cause);
+    }
+    qsort(in->recorded.records, in->recorded.count, sizeof *in->recorded.records, compare_records);
+    if (lookup_shapes(site->topology, NULL, 0, &in->arena, &in->survey, &failure)) {
+        read_positions(in, site, settings);
+        in->is_reached = survey_topics(in, site, &failure);
+    }
+    if (!in->is_reached) {
+        add_unchecked(in, "topics and groups", failure.cause);
+        return;
+    }
+    if (!lookup_cluster(site->topology, &in->survey, &in->arena, &in->live.cluster, &failure)) {
+        in->live.cluster = (struct cluster_facts){0};
+        add_unchecked(in, "brokers' settings", failure.cause);
+    }
+    judge_cluster(in, gate);
+    judge_topics(in, &settings->policy);
+    for (size_t i = 0; i < in->group_count; i++) {
+        add_verdict(in, gate_check_group(&in->groups[i], &in->live, &in->arena));
+    }
+    gate_sort_verdicts(in->verdicts, in->verdict_count);
+}
+
+void inspection_fini(struct inspection *in)
+{
+    record_list_fini(&in->recorded);
+    free(in->groups);
+    free(in->verdicts);
+    arena_fini(&in->arena);
+}
+
+json_t *inspection_describe(const struct gate_verdict *verdict)
+{
+    json_t *problems = json_array();
+    for (size_t i = 0; i < verdict->problem_count; i++) {
+        const struct problem *p = &verdict->problems[i];
+        json_array_append_new(problems, json_pack("{s:s,s:o,s:o}", "code", p->code, "text",
+                                                  field_string(p->text, AUDIT_TEXT_MAX), "next",
+                                                  field_string(p->next, 2 * AUDIT_TEXT_MAX)));
+    }
+    return json_pack("{s:s,s:o,s:s,s:I,s:o}", "kind", subject_kind_name(verdict->kind), "name",
+                     field_string(verdict->name, AUDIT_TEXT_MAX), "verdict",
+                     grade_name(verdict->grade), "lost_records", (json_int_t)verdict->lost_records,
+                     "problems", problems);
+}

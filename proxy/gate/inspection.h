@@ -1,0 +1,36 @@
+/*
+ * inspection: gathers what the gate's check needs from a cluster, the ledger and the queues' store,
+ * and has it judged. It changes nothing.
+ *
+ * Invariants  Records and positions are read before the logs' ends, so that traffic in between
+ *             cannot look like a loss.
+ * Threads     As site.h.
+ */
+#pragma once
+
+#include "proxy/gate/site.h"
+#include "shadow/ledger/gate.h"
+#include "shadow/ledger/record.h"
+
+struct inspection {
+    struct arena arena;
+    struct record_list recorded; /* sorted by name */
+    bool has_records;
+    bool is_reached; /* the cluster described its topics */
+    struct survey survey;
+    struct view live;
+
+    struct group_facts *groups;
+    size_t group_count;
+    size_t group_capacity;
+
+    struct gate_verdict *verdicts; /* worst first */
+    size_t verdict_count;
+    size_t verdict_capacity;
+};
+
+void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
+                    const struct settings *settings);
+void inspection_fini(struct inspection *in);
+
+MUST_USE json_t *inspection_describe(const struct gate_verdict *verdict);

@@ -1,0 +1,246 @@
+#include "proxy/gate/office.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "proxy/gate/deed.h"
+#include "shadow/ledger/field.h"
+
+enum {
+    WAITING_MAX = 16
+};
+
+typedef json_t *deed_fn(struct deed *d);
+
+struct office {
+    const struct environment *env;
+    const struct topology *topology;
+    struct gate *gate;
+    struct ledger *ledger;
+    struct mailbox *mailbox;
+    int stop_fd;
+    pthread_t thread;
+    bool is_running;
+    atomic_int waiting;
+    struct task stop;
+    bool is_stopping;
+};
+
+struct order {
+    struct task task;
+    struct office *office;
+    struct admin_request *request;
+    deed_fn *handle;
+};
+
+static const enum admin_status statuses[] = {
+    [ERRAND_MISTAKE] = ADMIN_BAD_REQUEST,
+    [ERRAND_NOT_FOUND] = ADMIN_NOT_FOUND,
+    [ERRAND_CONFLICT] = ADMIN_CONFLICT,
+    [ERRAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+};
+
+const struct inspection *deed_inspect(struct deed *d)
+{
+    if (!d->was_inspected) {
+        inspection_run(&d->inspection, d->gate, &d->site, d->settings);
+        d->was_inspected = true;
+    }
+    return &d->inspection;
+}
+
+bool deed_pause(const struct deed *d, int ms)
+{
+    return poll(&(struct pollfd){.fd = d->site.stop_fd, .events = POLLIN}, 1, ms) <= 0;
+}
+
+void deed_record(struct deed *d, const char *verdict, const char *group, char *text)
+{
+    json_t *line = errand_line(&d->errand, verdict);
+    if (group != NULL) {
+        field_set_resource(line, (struct resource){RESOURCE_GROUP, group});
+    }
+    field_set_text(line, "text", text, AUDIT_TEXT_MAX);
+    log_info(d->env->log, "an operator worked the recovery gate", log_text("event", verdict),
+             log_text("group", group), log_text("text", text),
+             log_text("reason", json_string_value(json_object_get(line, "reason"))));
+    gate_audit(d->gate, line);
+    free(text);
+}
+
+static json_t *confirm_hold(struct deed *d)
+{
+    deed_record(d, "gate-held", NULL, mem_string("held all applications"));
+    if (!gate_save(d->gate, &d->errand.failure)) {
+        failure_wrap(&d->errand.failure, "the gate is held, but a restart would forget that");
+        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+    }
+    return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
+}
+
+static void carry_out(struct task *task)
+{
+    struct order *order = CONTAINER_OF(task, struct order, task);
+    struct office *o = order->office;
+    struct deed d = {
+        .env = o->env,
+        .settings = settings_acquire(o->env->settings),
+        .gate = o->gate,
+        .errand = {.ledger = o->ledger,
+                   .request = admin_body(order->request),
+                   .address = admin_peer(order->request)},
+        .state = gate_copy_state(o->gate),
+    };
+    struct address other;
+    const json_t *against = json_object_get(d.errand.request, "against");
+    json_t *answer = NULL;
+    if (against != NULL && order->handle != deed_check) {
+        deed_refuse(&d, ERRAND_MISTAKE, "only a check can be made against another cluster");
+    } else if (against != NULL && !address_parse(&other, field_text(d.errand.request, "against"),
+                                                 false, &d.errand.failure)) {
+        errand_fail(&d.errand, ERRAND_MISTAKE);
+    } else {
+        site_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL, o->stop_fd);
+        answer = order->handle(&d);
+        site_fini(&d.site);
+    }
+    inspection_fini(&d.inspection);
+    json_decref(d.state);
+    settings_release(d.settings);
+    if (answer != NULL) {
+        admin_answer(order->request, answer);
+    } else {
+        admin_refuse(order->request, statuses[d.errand.trouble], "%s", d.errand.failure.cause);
+    }
+    o->waiting--;
+    free(order);
+}
+
+static bool is_turned_away(const struct office *o, struct admin_request *request)
+{
+    struct failure failure;
+    if (!o->is_running) {
+        ledger_not_running(&failure);
+        admin_refuse(request, ADMIN_UNAVAILABLE, "%s", failure.cause);
+    }
+    return !o->is_running;
+}
+
+static void enqueue(struct office *o, struct admin_request *request, deed_fn *handle)
+{
+    if (is_turned_away(o, request)) {
+        return;
+    }
+    if (o->waiting >= WAITING_MAX && handle != confirm_hold) {
+        admin_refuse(request, ADMIN_UNAVAILABLE, "%d commands are waiting for the gate already",
+                     WAITING_MAX);
+        return;
+    }
+    struct order *order = mem_alloc(sizeof *order);
+    *order = (struct order){.office = o, .request = request, .handle = handle};
+    o->waiting++;
+    mailbox_post(o->mailbox, &order->task, carry_out);
+}
+
+static void on_hold(void *office, struct admin_request *request)
+{
+    struct office *o = office;
+    if (is_turned_away(o, request)) {
+        return;
+    }
+    const char *reason = field_text(admin_body(request), "reason");
+    char *cause = mem_format("an operator closed it%s%s", reason[0] != '\0' ? ": " : "", reason);
+    struct failure failure;
+    if (gate_hold(o->gate, cause, &failure)) {
+        enqueue(o, request, confirm_hold);
+    } else {
+        admin_refuse(request, ADMIN_CONFLICT, "%s", failure.cause);
+    }
+    free(cause);
+}
+
+static void on_check(void *office, struct admin_request *request)
+{
+    enqueue(office, request, deed_check);
+}
+
+static void on_open(void *office, struct admin_request *request)
+{
+    enqueue(office, request, deed_open);
+}
+
+static void on_decide(void *office, struct admin_request *request)
+{
+    enqueue(office, request, deed_decide);
+}
+
+static void on_adopt(void *office, struct admin_request *request)
+{
+    enqueue(office, request, deed_adopt);
+}
+
+static void on_restore(void *office, struct admin_request *request)
+{
+    enqueue(office, request, deed_restore);
+}
+
+/* A check needs the token too: it can take holdfast's credentials to an address of one's choice. */
+static const struct admin_route routes[] = {
+    {ADMIN_POST, "/api/v1/gate/check", on_check}, {ADMIN_POST, "/api/v1/gate/hold", on_hold},
+    {ADMIN_POST, "/api/v1/gate/open", on_open},   {ADMIN_POST, "/api/v1/gate/decide", on_decide},
+    {ADMIN_POST, "/api/v1/gate/adopt", on_adopt}, {ADMIN_POST, "/api/v1/restore", on_restore},
+};
+
+struct office *office_new(const struct environment *env, const struct topology *topology,
+                          struct gate *gate, struct ledger *ledger, struct admin *admin)
+{
+    struct office *o = mem_alloc(sizeof *o);
+    *o = (struct office){.env = env,
+                         .topology = topology,
+                         .gate = gate,
+                         .ledger = ledger,
+                         .mailbox = mailbox_new(),
+                         .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    CHECK(o->stop_fd >= 0);
+    admin_add_routes(admin, routes, COUNT_OF(routes), o);
+    admin_add_status(admin, "gate", gate_status, gate);
+    return o;
+}
+
+static void *run(void *office)
+{
+    struct office *o = office;
+    while (!o->is_stopping) {
+        mailbox_wait(o->mailbox, -1);
+    }
+    return NULL;
+}
+
+void office_start(struct office *o)
+{
+    o->thread = ledger_spawn(run, o, "gate-office");
+    o->is_running = true;
+}
+
+static void on_stop(struct task *task)
+{
+    CONTAINER_OF(task, struct office, stop)->is_stopping = true;
+}
+
+void office_stop(struct office *o)
+{
+    if (o->is_running) {
+        o->is_running = false;
+        eventfd_write(o->stop_fd, 1);
+        mailbox_post(o->mailbox, &o->stop, on_stop);
+        pthread_join(o->thread, NULL);
+    }
+}
+
+void office_free(struct office *o)
+{
+    mailbox_free(o->mailbox);
+    close(o->stop_fd);
+    free(o);
+}

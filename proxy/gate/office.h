@@ -1,0 +1,20 @@
+/*
+ * office: the gate's admin routes, and the thread that carries them out one after the other.
+ * docs/recovery.md lists their requests and answers.
+ *
+ * Invariants  A hold takes effect as it arrives, whatever the thread is busy with.
+ * Limits      16 requests wait; a further one is refused.
+ * Threads     The main loop.
+ */
+#pragma once
+
+#include "proxy/admin/admin.h"
+#include "shadow/ledger/gate.h"
+
+struct office *office_new(const struct environment *env, const struct topology *topology,
+                          struct gate *gate, struct ledger *ledger, struct admin *admin);
+void office_start(struct office *o);
+
+/* Answers all that waits. Call it while the ledger still runs. */
+void office_stop(struct office *o);
+void office_free(struct office *o);

@@ -1,0 +1,260 @@
+/*
+ * The deeds that turn on the check: checking, opening, and adopting what is there.
+ *
+ * While only topics are held, opening and adopting are about those topics alone.
+ */
+#include <inttypes.h>
+#include <semaphore.h>
+
+#include "base/clock.h"
+#include "proxy/gate/deed.h"
+#include "shadow/ledger/field.h"
+#include "shadow/ledger/permits.h"
+
+struct adoption {
+    sem_t done;
+    struct errand *errand;
+    bool ok;
+};
+
+static bool is_about_topics(const struct deed *d)
+{
+    return gate_state_stage(d->state) == GATE_OPEN && gate_state_holds(d->state);
+}
+
+static bool matters(const struct deed *d, const struct gate_verdict *v)
+{
+    return v->grade != GRADE_PASS &&
+           (!is_about_topics(d) || v->kind == SUBJECT_CLUSTER ||
+            (v->kind == SUBJECT_TOPIC &&
+             json_object_get(json_object_get(d->state, "topics"), v->name) != NULL));
+}
+
+/* Adopting writes these into the ledger. If one comes up afterwards, it is a new disaster. */
+static bool is_revised_away(const struct problem *p)
+{
+    static const char *const codes[] = {"identity", "missing",    "replaced", "truncated",
+                                        "empty",    "partitions", "weaker"};
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (strcmp(p->code, codes[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static json_t *key_of(const struct gate_verdict *v, const struct problem *p)
+{
+    char *text = mem_format("%s %s %s", p->code, subject_kind_name(v->kind), v->name);
+    json_t *key = field_string(text, AUDIT_TEXT_MAX);
+    free(text);
+    return key;
+}
+
+/* The first problem that has not been accepted, or NULL. */
+static const struct problem *obstacle(const struct deed *d, const struct gate_verdict *v)
+{
+    for (size_t i = 0; i < v->problem_count; i++) {
+        json_t *key = key_of(v, &v->problems[i]);
+        bool is_accepted =
+            json_object_get(json_object_get(d->state, "accepted"), json_string_value(key)) != NULL;
+        json_decref(key);
+        if (!is_accepted) {
+            return &v->problems[i];
+        }
+    }
+    return NULL;
+}
+
+json_t *deed_check(struct deed *d)
+{
+    const struct inspection *in = deed_inspect(d);
+    bool is_own = d->site.scout == NULL;
+    json_t *verdicts = json_array();
+    int64_t failed = 0;
+    for (size_t i = 0; i < in->verdict_count; i++) {
+        const struct gate_verdict *v = &in->verdicts[i];
+        json_t *verdict = inspection_describe(v);
+        json_object_set_new(
+            verdict, "accepted",
+            json_boolean(is_own && v->grade != GRADE_PASS && obstacle(d, v) == NULL));
+        json_array_append_new(verdicts, verdict);
+        failed += v->grade != GRADE_PASS;
+    }
+    return json_pack("{s:b,s:I,s:s,s:o}", "passed", failed == 0, "failed", (json_int_t)failed,
+                     "stage", gate_stage_name(gate_posture(d->gate).stage), "verdicts", verdicts);
+}
+
+static bool passes(struct deed *d)
+{
+    gate_refresh_ledger(d->gate); /* or an old sighting would close the gate again */
+    const struct inspection *in = deed_inspect(d);
+    for (size_t i = 0; i < in->verdict_count; i++) {
+        const struct gate_verdict *v = &in->verdicts[i];
+        const struct problem *p = matters(d, v) ? obstacle(d, v) : NULL;
+        if (p != NULL) {
+            deed_refuse(d, ERRAND_CONFLICT,
+                        "the check does not pass: see holdfast gate check, or accept the loss with "
+                        "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
+                        subject_kind_name(v->kind), v->name, p->text);
+            return false;
+        }
+    }
+    return true;
+}
+
+json_t *deed_open(struct deed *d)
+{
+    enum gate_stage from = gate_state_stage(d->state);
+    enum gate_stage to = GATE_HELD;
+    if (!gate_stage_find(field_text(d->errand.request, "stage"), &to) || to == GATE_HELD) {
+        return deed_refuse(d, ERRAND_MISTAKE, "the stages are consumers, producers and all");
+    }
+    if (to < from) {
+        return deed_refuse(d, ERRAND_CONFLICT,
+                           "the gate is open to %s already: to go back, run holdfast gate hold",
+                           gate_stage_name(from));
+    }
+    json_t *undecided = json_array();
+    json_t *answer = json_pack("{s:s,s:o}", "stage", gate_stage_name(to), "undecided", undecided);
+    if (!gate_state_holds(d->state)) {
+        return answer;
+    }
+    /* Offsets past the end must be back before anything is written, or records would be skipped. */
+    bool ok = passes(d) && (from == GATE_OPEN || deed_resume_undecided(d, undecided));
+    if (ok) {
+        gate_state_open(d->state, to);
+        d->errand.trouble = ERRAND_UNAVAILABLE;
+        ok = gate_replace(d->gate, d->state, &d->errand.failure);
+    }
+    if (!ok) {
+        json_decref(answer);
+        return NULL;
+    }
+    deed_record(d, "gate-opened", NULL, mem_format("opened the gate to %s", gate_stage_name(to)));
+    for (size_t i = 0; to == GATE_OPEN && i < json_array_size(undecided); i++) {
+        deed_record(d, "gate-decided", json_string_value(json_array_get(undecided, i)),
+                    mem_string("resume, since the gate opened to all"));
+    }
+    field_set_word(answer, "next", to != GATE_OPEN ? gate_next_step(d->state) : NULL);
+    return answer;
+}
+
+static void on_revised(void *context, json_t *answer, enum errand_trouble trouble,
+                       const char *cause)
+{
+    struct adoption *a = context;
+    a->ok = answer != NULL;
+    if (!a->ok) {
+        errand_refuse(a->errand, trouble, "%s", cause);
+    }
+    json_decref(answer);
+    sem_post(&a->done);
+}
+
+static bool revise_ledger(struct deed *d, int64_t lost_records)
+{
+    const char *id = d->inspection.survey.cluster_id;
+    json_t *request = json_copy(d->errand.request);
+    json_t *names = json_array();
+    json_t *held = json_object_get(d->state, "topics");
+    for (void *i = json_object_iter(held); i != NULL; i = json_object_iter_next(held, i)) {
+        json_array_append_new(names, json_string(json_object_iter_key(i)));
+    }
+    char *text =
+        mem_format("adopted %s cluster %s, with %" PRId64 " records lost",
+                   is_about_topics(d) ? "the held topics of" : "the whole of", id, lost_records);
+    json_object_set_new(request, "topics", names);
+    json_object_set_new(request, "all", json_boolean(!is_about_topics(d)));
+    json_object_set_new(request, "cluster_id", field_string(id, AUDIT_NAME_MAX));
+    field_set_word(request, "text", text);
+    field_set_number(request, "began_ms", clock_unix_ms() - 2); /* for the rounding of clocks */
+    free(text);
+
+    struct adoption a = {.errand = &d->errand};
+    gate_refresh_ledger(d->gate);
+    sem_init(&a.done, 0, 0);
+    errand_send(d->errand.ledger, ERRAND_ADOPT, request, d->errand.address, on_revised, &a);
+    while (sem_wait(&a.done) != 0) {
+        /* a signal */
+    }
+    sem_destroy(&a.done);
+    return a.ok;
+}
+
+static void record_acceptance(struct deed *d, const struct gate_verdict *v)
+{
+    for (size_t i = 0; i < v->problem_count; i++) {
+        const struct problem *p = &v->problems[i];
+        json_t *line = errand_line(&d->errand, "gate-accepted");
+        enum resource_kind kind = v->kind == SUBJECT_CLUSTER ? RESOURCE_CLUSTER
+                                  : v->kind == SUBJECT_TOPIC ? RESOURCE_TOPIC
+                                                             : RESOURCE_GROUP;
+        field_set_resource(line, (struct resource){kind, kind == RESOURCE_CLUSTER ? "" : v->name});
+        field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
+        gate_audit(d->gate, line);
+        if (!is_revised_away(p) && gate_state_holds(d->state)) {
+            json_t *key = key_of(v, p);
+            json_object_set_new(json_object_get(d->state, "accepted"), json_string_value(key),
+                                json_true());
+            json_decref(key);
+        }
+    }
+}
+
+/* Without credentials of its own, holdfast knows the cluster only through its clients. */
+static bool take_cluster_id(struct deed *d)
+{
+    const struct inspection *in = &d->inspection;
+    char *seen_id = gate_copy_seen_cluster(d->gate);
+    bool is_blind = in->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
+    if (in->is_reached || is_blind) {
+        field_set_text(d->state, "cluster_id", in->is_reached ? in->survey.cluster_id : seen_id,
+                       AUDIT_NAME_MAX);
+    } else {
+        deed_refuse(d, ERRAND_UNAVAILABLE, "there is nothing to adopt: %s",
+                    in->verdicts[in->verdict_count - 1].problems[0].text);
+    }
+    free(seen_id);
+    return in->is_reached || is_blind;
+}
+
+json_t *deed_adopt(struct deed *d)
+{
+    if (!permits_check_reason(d->errand.request, &d->errand.failure)) {
+        return errand_fail(&d->errand, ERRAND_MISTAKE);
+    }
+    const struct inspection *in = deed_inspect(d);
+    int64_t lost_records = 0;
+    for (size_t i = 0; i < in->verdict_count; i++) {
+        const struct gate_verdict *v = &in->verdicts[i];
+        if (!matters(d, v)) {
+            continue;
+        }
+        if (strcmp(v->problems[0].code, "missing") == 0 &&
+            !errand_flag(&d->errand, "drop_missing")) {
+            return deed_refuse(d, ERRAND_CONFLICT,
+                               "topics are missing, such as %s: run holdfast restore first, or add "
+                               "--drop-missing to do without them",
+                               v->name);
+        }
+        lost_records += v->lost_records < INT64_MAX - lost_records ? v->lost_records : 0;
+    }
+    if (!take_cluster_id(d) || (in->is_reached && !revise_ledger(d, lost_records))) {
+        return NULL;
+    }
+    json_t *accepted = json_array();
+    for (size_t i = 0; i < in->verdict_count; i++) {
+        if (matters(d, &in->verdicts[i])) {
+            record_acceptance(d, &in->verdicts[i]);
+            json_array_append_new(accepted, inspection_describe(&in->verdicts[i]));
+        }
+    }
+    if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
+        json_decref(accepted);
+        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+    }
+    return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
+                     (json_int_t)lost_records, "stage", field_text(d->state, "stage"), "is_holding",
+                     gate_state_holds(d->state));
+}

@@ -1,0 +1,156 @@
+/* Re-creating the topics that the ledger has and the cluster lacks. It only ever creates. */
+#include "base/clock.h"
+#include "base/format.h"
+#include "policy/words.h"
+#include "proxy/gate/deed.h"
+#include "shadow/ledger/field.h"
+
+enum {
+    SERVED_WITHIN_MS = 3000,
+    POLL_MS = 50,
+};
+
+struct restoration {
+    struct deed *deed;
+    struct arena arena;
+    struct record_list recorded;
+    const struct record **wanted;
+    struct survey survey; /* of the wanted topics, in their order */
+    struct cluster_facts cluster;
+};
+
+static int compare_wanted(const void *a, const void *b)
+{
+    return strcmp((*(const struct record *const *)a)->facts.name,
+                  (*(const struct record *const *)b)->facts.name);
+}
+
+static bool look(struct restoration *r, struct failure *failure)
+{
+    const json_t *chosen = json_object_get(r->deed->errand.request, "topics");
+    const struct topology *topology = r->deed->site.topology;
+    if (!gate_copy_records(r->deed->gate, &r->recorded, &r->arena, failure)) {
+        return false;
+    }
+    size_t count = 0;
+    r->wanted = arena_array(&r->arena, r->recorded.count, sizeof(struct record *));
+    for (size_t i = 0; i < r->recorded.count; i++) {
+        const struct record *record = &r->recorded.records[i];
+        if (!record->facts.gone && !record->is_internal &&
+            (chosen == NULL || json_object_get(chosen, record->facts.name) != NULL)) {
+            r->wanted[count++] = record;
+        }
+    }
+    qsort(r->wanted, count, sizeof(struct record *), compare_wanted);
+    const char **names = arena_array(&r->arena, count, sizeof *names);
+    for (size_t i = 0; i < count; i++) {
+        names[i] = r->wanted[i]->facts.name;
+    }
+    return lookup_shapes(topology, names, count, &r->arena, &r->survey, failure) &&
+           lookup_cluster(topology, &r->survey, &r->arena, &r->cluster, failure);
+}
+
+static json_t *config_of(struct restoration *r, const struct record *record)
+{
+    json_t *config = record->others != NULL ? json_deep_copy(record->others) : json_object();
+    uint32_t needed = gate_settings_to_restore(&record->facts, &r->cluster);
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((needed & setting_bit(s)) != 0) {
+            const char *value = words_value(&r->arena, s, config_get(&record->facts.config, s));
+            json_object_set_new(config, setting_key(s), json_string(value));
+        }
+    }
+    return config;
+}
+
+static bool is_served(struct restoration *r, const char *name)
+{
+    struct survey survey;
+    struct failure ignored;
+    if (!lookup_shapes(r->deed->site.topology, &name, 1, &r->arena, &survey, &ignored) ||
+        survey.topics[0].presence != TOPIC_PRESENT) {
+        return false;
+    }
+    lookup_offsets(r->deed->site.topology, &survey);
+    return facts_record_count(&survey.topics[0].facts) >= 0;
+}
+
+static bool create(struct restoration *r, const struct topic_facts *facts, json_t *config,
+                   struct failure *failure)
+{
+    struct admin_part topic = {
+        .name = slice_of(facts->name),
+        .count = facts->partition_count,
+        .replication_factor = facts->replicas,
+        .assignments.parts = arena_array(&r->arena, 1, sizeof topic),
+        .configs.parts = arena_array(&r->arena, json_object_size(config), sizeof topic),
+    };
+    for (void *i = json_object_iter(config); i != NULL; i = json_object_iter_next(config, i)) {
+        topic.configs.parts[topic.configs.count++] =
+            (struct admin_part){.name = slice_of(json_object_iter_key(i)),
+                                .value = slice_of(json_string_value(json_object_iter_value(i)))};
+    }
+    if (!site_create_topic(&r->deed->site, &r->survey, &topic, failure)) {
+        return false;
+    }
+    /* Brokers hear of it a moment later, and a check that followed at once would miss it. */
+    uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
+    while (!is_served(r, facts->name) && clock_monotonic_ms() < deadline_ms &&
+           deed_pause(r->deed, POLL_MS)) {
+        /* the check will say so if it never is */
+    }
+    deed_record(r->deed, "restored", NULL,
+                mem_format("created %s, empty, with %d partitions of %d replicas", facts->name,
+                           facts->partition_count, facts->replicas));
+    return true;
+}
+
+static json_t *restore_topic(struct restoration *r, const struct record *record,
+                             const struct sighting *seen)
+{
+    const struct topic_facts *facts = &record->facts;
+    json_t *config = config_of(r, record);
+    struct failure failure = {""};
+    const char *result = "failed";
+    if (seen->presence == TOPIC_UNKNOWN) {
+        failure_set(&failure, "%s", seen->cause);
+    } else if (seen->presence == TOPIC_PRESENT) {
+        result = seen->facts.partition_count == facts->partition_count ? "exists" : "differs";
+        if (seen->facts.partition_count != facts->partition_count) {
+            failure_set(&failure, "it exists with %d partitions, and is left alone",
+                        seen->facts.partition_count);
+        }
+    } else if ((size_t)facts->replicas > r->survey.node_count) {
+        failure_set(&failure,
+                    "it needs %d brokers and the cluster has %zu: start more, since its replicas "
+                    "are not lowered",
+                    facts->replicas, r->survey.node_count);
+    } else if (errand_flag(&r->deed->errand, "dry_run")) {
+        result = "missing";
+    } else if (create(r, facts, config, &failure)) {
+        result = "created";
+        failure = (struct failure){""}; /* of brokers that were tried first */
+    }
+    json_t *outcome =
+        json_pack("{s:s,s:s,s:i,s:i,s:o}", "name", facts->name, "result", result, "partitions",
+                  facts->partition_count, "replicas", facts->replicas, "config", config);
+    field_set_text(outcome, "error", failure.cause, AUDIT_TEXT_MAX);
+    return outcome;
+}
+
+json_t *deed_restore(struct deed *d)
+{
+    struct restoration r = {.deed = d};
+    json_t *answer = NULL;
+    d->errand.trouble = ERRAND_UNAVAILABLE;
+    if (look(&r, &d->errand.failure)) {
+        json_t *outcomes = json_array();
+        for (size_t i = 0; i < r.survey.topic_count; i++) {
+            json_array_append_new(outcomes, restore_topic(&r, r.wanted[i], &r.survey.topics[i]));
+        }
+        answer = json_pack("{s:o}", "topics", outcomes);
+    }
+    record_list_fini(&r.recorded);
+    arena_fini(&r.arena);
+    return answer;
+}

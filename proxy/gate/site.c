@@ -1,0 +1,175 @@
+#include "proxy/gate/site.h"
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "proxy/scout/pool.h"
+#include "proxy/scout/scout.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/group_offsets.h"
+
+enum {
+    TIMEOUT_MS = 15 * 1000,
+    CREATE_TIMEOUT_MS = 10 * 1000,
+    CREATE_TOPICS_VERSION = 2, /* the oldest that Kafka 4 has */
+};
+
+struct question {
+    enum api_key key;
+    int16_t version;
+    struct buffer body;
+    struct arena *arena;
+    struct reader answer;
+};
+
+void site_init(struct site *s, const struct environment *env, const struct topology *own,
+               struct address *other, int stop_fd)
+{
+    *s = (struct site){.topology = own, .stop_fd = stop_fd, .env = *env};
+    if (other != NULL) {
+        s->borrowed = settings_acquire(env->settings);
+        struct settings *aimed = settings_new();
+        aimed->limits = s->borrowed->limits;
+        aimed->upstream = s->borrowed->upstream;
+        aimed->upstream.bootstrap = other;
+        aimed->upstream.bootstrap_count = 1;
+        aimed->upstream.expect_cluster_id = NULL;
+        s->env.settings = settings_source_new(aimed);
+        s->scout = scout_new(&s->env, NULL, NULL);
+        s->topology = scout_topology(s->scout);
+    }
+    s->pool = pool_new(s->env.settings);
+}
+
+void site_fini(struct site *s)
+{
+    pool_free(s->pool);
+    if (s->scout != NULL) {
+        scout_stop(s->scout);
+        scout_free(s->scout);
+        settings_source_free(s->env.settings);
+        settings_release(s->borrowed);
+    }
+}
+
+static bool put(struct link *link, void *question, struct attempt *attempt)
+{
+    struct question *q = question;
+    if (link_version(link, q->key, q->version, attempt) < 0) {
+        return false;
+    }
+    struct buffer body = {0};
+    buffer_append(&body, buffer_slice(&q->body));
+    return link_ask(link, q->key, q->version, &body, q->arena, &q->answer, attempt);
+}
+
+/* Frees the question's body. */
+static bool ask(struct site *s, const struct address *broker, struct question *q,
+                struct failure *failure)
+{
+    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
+                              .stop_fd = s->stop_fd};
+    bool ok = pool_ask(s->pool, broker, put, q, &attempt);
+    buffer_fini(&q->body);
+    return ok || failure_set(failure, "%s failed: %s", api_find((int)q->key)->name,
+                             attempt.failure.cause);
+}
+
+static bool malformed(const struct question *q, struct failure *failure)
+{
+    return failure_set(failure, "the answer to %s is malformed: %s", api_find((int)q->key)->name,
+                       q->answer.error);
+}
+
+static void take_positions(struct group_facts *group, const struct topic_list *list,
+                           struct arena *arena)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < list->topic_count; i++) {
+        count += list->topics[i].partition_count;
+    }
+    group->positions = arena_array(arena, count, sizeof *group->positions);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        const char *topic = arena_string(arena, list->topics[i].ref.name);
+        for (size_t k = 0; k < list->topics[i].partition_count; k++) {
+            const struct partition_entry *p = &list->topics[i].partitions[k];
+            if (p->offset >= 0) {
+                group->positions[group->position_count++] =
+                    (struct group_position){topic, p->index, p->offset};
+            }
+        }
+    }
+}
+
+static bool read_group(struct site *s, const struct address *broker, struct slice name,
+                       struct group_facts *group, struct arena *arena, struct failure *failure)
+{
+    struct arena scratch = {0};
+    struct question q = {API_OFFSET_FETCH, GROUP_OFFSETS_VERSION, .arena = &scratch};
+    struct topic_list list = {0};
+    int16_t error_code = ERROR_NONE;
+    group_offsets_encode(name, &q.body);
+    bool ok =
+        ask(s, broker, &q, failure) &&
+        (group_offsets_decode(&q.answer, &scratch, &list, &error_code) || malformed(&q, failure));
+    *group = (struct group_facts){.name = arena_string(arena, name)};
+    if (ok && error_code != ERROR_NONE) {
+        group->trouble =
+            arena_format(arena, "its offsets are not to be had: %s", error_name(error_code));
+    } else if (ok) {
+        take_positions(group, &list, arena);
+    }
+    arena_fini(&scratch);
+    return ok;
+}
+
+bool site_read_groups(struct site *s, const struct address *broker, site_group_fn *visit,
+                      void *context, struct arena *arena, struct failure *failure)
+{
+    struct question q = {API_LIST_GROUPS, GROUP_LIST_VERSION, .arena = arena};
+    struct group_list list;
+    if (!ask(s, broker, &q, failure)) {
+        return false;
+    }
+    if (!group_list_decode(&q.answer, arena, &list)) {
+        return malformed(&q, failure);
+    }
+    for (size_t i = 0; i < list.count; i++) {
+        struct group_facts group;
+        if (!read_group(s, broker, list.names[i], &group, arena, failure)) {
+            return false;
+        }
+        visit(context, &group);
+    }
+    return list.error_code == ERROR_NONE ||
+           failure_set(failure, "ListGroups failed: %s", error_name(list.error_code));
+}
+
+/* With ZooKeeper only the controller creates topics, so each broker is tried. */
+bool site_create_topic(struct site *s, const struct survey *survey, struct admin_part *topic,
+                       struct failure *failure)
+{
+    struct arena arena = {0};
+    struct admin_part request = {.items = {topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS};
+    bool ok = failure_set(failure, "the cluster lists no broker");
+    bool tries_next = true;
+    for (size_t i = 0; i < survey->node_count && tries_next; i++) {
+        struct question q = {API_CREATE_TOPICS, CREATE_TOPICS_VERSION, .arena = &arena};
+        struct admin_part answer;
+        admin_request_encode(&request, q.key, q.version, &q.body);
+        if (!ask(s, &survey->node_addresses[i], &q, failure)) {
+            continue;
+        }
+        if (!admin_response_decode(&q.answer, q.key, q.version, &arena, &answer) ||
+            answer.items.count != 1) {
+            failure_set(failure, "the answer to CreateTopics is malformed");
+            continue;
+        }
+        const struct admin_part *row = &answer.items.parts[0];
+        ok = row->error_code == ERROR_NONE || row->error_code == ERROR_TOPIC_ALREADY_EXISTS ||
+             failure_set(failure, "%s: %.*s", error_name((int16_t)row->error_code),
+                         SLICE_ARGS(row->error_message));
+        tries_next = row->error_code == ERROR_NOT_CONTROLLER;
+    }
+    arena_fini(&arena);
+    return ok;
+}

@@ -1,0 +1,37 @@
+/*
+ * site: a cluster under inspection, which is holdfast's own or another, reached as holdfast itself.
+ *
+ * Threads  One, and never a relay loop. Calls block, and fail once `stop_fd` is readable.
+ */
+#pragma once
+
+#include "base/environment.h"
+#include "policy/gate_check.h"
+#include "proxy/wire/admin.h"
+#include "shadow/cluster/lookup.h"
+
+struct site {
+    const struct topology *topology;
+    struct pool *pool;
+    int stop_fd;
+
+    /* For another cluster. */
+    struct environment env;
+    const struct settings *borrowed;
+    struct scout *scout;
+};
+
+/* `other` is NULL for holdfast's own cluster, and else is borrowed. */
+void site_init(struct site *s, const struct environment *env, const struct topology *own,
+               struct address *other, int stop_fd);
+void site_fini(struct site *s);
+
+typedef void site_group_fn(void *context, const struct group_facts *group);
+
+/* Shows each group that one broker coordinates. Its texts live in the arena. */
+MUST_USE bool site_read_groups(struct site *s, const struct address *broker, site_group_fn *visit,
+                               void *context, struct arena *arena, struct failure *failure);
+
+/* `topic` is an entry of a CreateTopics request. That it exists already is no failure. */
+MUST_USE bool site_create_topic(struct site *s, const struct survey *survey,
+                                struct admin_part *topic, struct failure *failure);

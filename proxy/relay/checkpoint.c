@@ -1,0 +1,86 @@
+#include "proxy/relay/checkpoint.h"
+
+#include "proxy/relay/connection.h"
+#include "proxy/wire/metadata.h"
+
+enum {
+    CLUSTER_ID_VERSION = 2
+};
+
+struct identification {
+    struct exchange *exchange;
+    int16_t version;
+    uint64_t changes; /* as it was asked */
+};
+
+void checkpoint_heed(struct connection *c)
+{
+    uint64_t closings = atomic_load(&c->worker->shared->gate_closings);
+    if (c->gate_closings != closings && c->has_spoken) {
+        connection_part(c);
+    }
+    c->gate_closings = closings;
+}
+
+static void on_identified(void *context, const struct slice *body)
+{
+    const struct identification *asked = context;
+    struct exchange *e = asked->exchange;
+    struct connection *c = exchange_connection(e);
+    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    if (body != NULL) { /* else the broker has gone, and no request will reach it */
+        struct reader r = api_reader(API_METADATA, asked->version, *body);
+        struct metadata_response answer;
+        if (!metadata_response_decode(&r, asked->version, exchange_arena(e), &answer)) {
+            exchange_abort(e, "the broker's answer does not say which cluster it is of");
+            return;
+        }
+        checkpoint->see_cluster_id(checkpoint->context, answer.cluster_id);
+        c->gate_identified = asked->changes;
+    }
+    exchange_end_own(e);
+}
+
+bool checkpoint_identify(struct connection *c, const struct request_header *header)
+{
+    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    uint64_t changes = atomic_load(&c->worker->shared->gate_changes);
+    if (c->gate_identified == changes || c->broker.ended || !checkpoint->screens(header->api_key)) {
+        return false;
+    }
+    c->stage_states[0] = NULL;
+    int16_t newest = versions_newest(&c->versions, API_METADATA);
+    if ((newest >= 0 && newest < CLUSTER_ID_VERSION) ||
+        !checkpoint->wants_cluster_id(checkpoint->context)) {
+        c->gate_identified = changes;
+        return false;
+    }
+    bool is_old = newest >= 0 && newest < METADATA_NO_AUTO_CREATE_VERSION;
+    struct request_header own = {API_METADATA, METADATA_NO_AUTO_CREATE_VERSION,
+                                 header->correlation_id, slice_of("holdfast")};
+    if (is_old) {
+        own.version = newest;
+    }
+    struct exchange *e = exchange_open_own(c, &own);
+    struct identification *asked = arena_array(exchange_arena(e), 1, sizeof *asked);
+    *asked = (struct identification){e, own.version, changes};
+    struct buffer body = {0};
+    metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
+    exchange_probe(e, API_METADATA, own.version, buffer_slice(&body), on_identified, asked);
+    buffer_fini(&body);
+    return true;
+}
+
+enum passage checkpoint_screen(struct connection *c, const struct request_header *header)
+{
+    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    if (!checkpoint->screens(header->api_key)) {
+        return PASSAGE_FREE;
+    }
+    enum passage passage =
+        checkpoint->passage(checkpoint->context, c->worker->setup.settings, &c->peer, header);
+    if (passage == PASSAGE_OPEN) {
+        c->gate_cleared = c->gate_identified;
+    }
+    return passage;
+}

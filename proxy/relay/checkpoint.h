@@ -1,0 +1,35 @@
+/*
+ * checkpoint: what the relay asks of the recovery gate.
+ *
+ * While the gate is wholly open, a request costs one comparison. Otherwise, and on each new
+ * connection, the first request that the gate screens waits, unread, until that connection's own
+ * broker has named its cluster. A client sends no such request before it has logged in, so the
+ * question never disturbs SASL.
+ *
+ * Threads  Its functions are called on every relay loop.
+ */
+#pragma once
+
+#include "proxy/relay/exchange.h"
+
+enum passage {
+    PASSAGE_OPEN,     /* and so is that of every other request, until the gate changes */
+    PASSAGE_FREE,     /* for this request */
+    PASSAGE_SCREENED, /* the gate's stage must see all of it */
+    PASSAGE_HELD,     /* the same, but the stage will refuse it, whatever is in it */
+};
+
+struct checkpoint {
+    void *context;
+    bool (*screens)(enum api_key key);
+    bool (*wants_cluster_id)(void *context);
+    void (*see_cluster_id)(void *context, struct slice id);
+    enum passage (*passage)(void *context, const struct settings *settings, const struct peer *peer,
+                            const struct request_header *header);
+
+    /* As a stage's. Its state for the connection is forgotten whenever the gate changes. */
+    void (*on_request)(void *context, struct exchange *e);
+
+    /* A held Produce was too large to be worth reading, and its connection is being closed. */
+    void (*on_dropped)(void *context, bool is_unheard);
+};

@@ -1,0 +1,45 @@
+#include "proxy/wire/group_offsets.h"
+
+#include "proxy/wire/errors.h"
+
+bool group_list_decode(struct reader *r, struct arena *arena, struct group_list *m)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    m->error_code = reader_int16(r);
+    m->names = reader_items(r, arena, sizeof *m->names, &m->count);
+    for (size_t i = 0; i < m->count && reader_ok(r); i++) {
+        m->names[i] = reader_string(r);
+        (void)reader_string(r); /* ProtocolType */
+    }
+    return reader_ok(r);
+}
+
+void group_offsets_encode(struct slice group_id, struct buffer *out)
+{
+    struct writer w = api_writer(API_OFFSET_FETCH, GROUP_OFFSETS_VERSION, out);
+    writer_string(&w, group_id);
+    writer_null_array(&w);
+}
+
+static void read_offset(struct reader *r, int16_t version, struct partition_entry *p)
+{
+    (void)version;
+    p->offset = reader_int64(r);
+    p->metadata = reader_nullable_string(r);
+    p->error_code = reader_int16(r);
+}
+
+bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                          int16_t *error_code)
+{
+    static const struct partition_format format = {INT16_MAX, read_offset, NULL};
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    topic_list_read(r, GROUP_OFFSETS_VERSION, &format, arena, m);
+    *error_code = reader_int16(r);
+    for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
+        for (size_t k = 0; k < m->topics[i].partition_count && *error_code == ERROR_NONE; k++) {
+            *error_code = m->topics[i].partitions[k].error_code;
+        }
+    }
+    return reader_ok(r);
+}

@@ -1,0 +1,82 @@
+/*
+ * gate: whom the recovery gate holds now. It closes by itself, and keeps its state.
+ *
+ * Invariants  A hold takes effect before it is saved, and an opening after.
+ *             Of the copies in memory, the state folder and the store, the newest counts. So a
+ *             store that is missing or older opens nothing, and a damaged copy holds.
+ *             In observe mode nothing is held, whatever the state says.
+ * Limits      GATE_WAITING_MAX groups, and topics of each, are remembered as waiting.
+ * Threads     Any. Only those that say so wait for the disk, the store or the cluster.
+ */
+#pragma once
+
+#include "shadow/ledger/gate_state.h"
+#include "shadow/ledger/ledger.h"
+
+struct record_list;
+
+enum {
+    GATE_WAITING_MAX = 10 * 1000
+};
+
+/* Called after every change, on any thread, with the gate's lock held. */
+typedef void gate_listener(void *context, bool has_closed);
+
+/* Reads the local copy, since a process that takes over relays before it is started. */
+struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate_listener *listener,
+                      void *context);
+
+/* Before the ledger's start. It tries the store once, and its own thread goes on from there. */
+void gate_start(struct gate *g);
+void gate_stop(struct gate *g);
+void gate_free(struct gate *g);
+
+struct gate_posture {
+    enum gate_stage stage;
+    bool holds_topics;
+    bool closes_by_itself;
+    bool is_observing;
+};
+
+struct gate_posture gate_posture(struct gate *g);
+
+/* A topic is given by its name or, when that is null, by its id. */
+bool gate_holds_topic(struct gate *g, struct slice name, struct uuid id);
+bool gate_holds_group(struct gate *g, struct slice group);
+
+/* A broker has named its cluster. Another than the accepted one closes the gate. */
+void gate_see_cluster(struct gate *g, struct slice id);
+
+/* A member of a held group has come. `topic` is one that it subscribes to, or null. */
+void gate_note_waiting(struct gate *g, struct slice group, struct slice topic);
+
+/* The caller's own copies: of the state; of {group: {topic: {}}}; of the id last seen, or "". */
+MUST_USE json_t *gate_copy_state(struct gate *g);
+MUST_USE json_t *gate_copy_waiting(struct gate *g);
+MUST_USE char *gate_copy_seen_cluster(struct gate *g);
+
+/* Fails only in observe mode. */
+MUST_USE bool gate_hold(struct gate *g, const char *cause, struct failure *failure);
+
+/* Writes the local copy if it is behind, and waits for the disk. */
+MUST_USE bool gate_save(struct gate *g, struct failure *failure);
+
+/* Saves an edited copy of the state and goes over to it, unless the gate has changed since the copy
+ * was taken. It waits for the disk. */
+MUST_USE bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure);
+
+/* Takes over a line for the audit log. */
+void gate_audit(struct gate *g, json_t *line);
+
+/* Copies the ledger's records, with a cluster id that lives in the arena. */
+MUST_USE bool gate_copy_records(struct gate *g, struct record_list *list, struct arena *arena,
+                                struct failure *failure);
+
+/* Waits until the ledger has looked at every topic afresh, or has failed to. */
+void gate_refresh_ledger(struct gate *g);
+
+/* The "gate" section of the status: an admin_status_reader. */
+json_t *gate_status(void *gate);
+
+/* The command that moves a recovery on from that state, in a sentence. */
+const char *gate_next_step(const json_t *state);

@@ -1,0 +1,59 @@
+#include "shadow/runner/positions.h"
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "shadow/runner/station.h"
+
+static bool add_row(void *rows, struct slice key, struct slice value)
+{
+    queue_rows_add(rows, key, value);
+    return true;
+}
+
+static struct group_facts read_queue(const struct settings *settings, struct store *store,
+                                     struct slice space, struct arena *arena)
+{
+    struct slice rest = slice_skip(space, strlen(SPACE_PREFIX));
+    const char *topic = arena_string(arena, slice_split(&rest, '/'));
+    struct group_facts facts = {.name = arena_string(arena, rest), .is_queue = true};
+    const struct queue_rule *rule = queue_rule_find(&settings->queues, facts.name, topic);
+    size_t half = settings->queues.memory_bytes / 2;
+    struct queue_config config = {*rule, queue_limits_within(half, half, rule)};
+    config.rule.group = facts.name;
+    config.rule.topic = topic;
+
+    struct failure failure;
+    struct queue_rows rows = {0};
+    struct queue *queue = NULL;
+    if (store_read(store, space, slice_of(""), add_row, &rows, &failure) != STORE_OK ||
+        (rows.count > 0 &&
+         (queue = queue_load(&rows, &config, 0, (struct queue_moment){1, clock_unix_ms()},
+                             &failure)) == NULL)) {
+        facts.trouble = arena_format(arena, "its state for %s: %s", topic, failure.cause);
+    } else if (queue != NULL) {
+        facts.position_count = (size_t)queue_partition_count(queue);
+        facts.positions = arena_array(arena, facts.position_count, sizeof *facts.positions);
+        for (int32_t i = 0; i < queue_partition_count(queue); i++) {
+            facts.positions[i] = (struct group_position){topic, i, queue_position(queue, i).cursor};
+        }
+        queue_free(queue);
+    }
+    queue_rows_fini(&rows);
+    return facts;
+}
+
+bool positions_read(const struct settings *settings, positions_visit_fn *visit, void *context,
+                    struct arena *arena, struct failure *failure)
+{
+    struct queue_rows spaces = {0};
+    struct store *store = store_open(settings, failure);
+    bool ok = store != NULL &&
+              store_list(store, slice_of(SPACE_PREFIX), add_row, &spaces, failure) == STORE_OK;
+    for (size_t i = 0; ok && i < spaces.count; i++) {
+        struct group_facts facts = read_queue(settings, store, spaces.items[i].key, arena);
+        visit(context, &facts);
+    }
+    store_close(store);
+    queue_rows_fini(&spaces);
+    return ok;
+}

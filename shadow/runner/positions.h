@@ -1,0 +1,16 @@
+/*
+ * positions: how far each queue has read, from the store, whether or not the queue is loaded.
+ *
+ * Threads  Any but a relay loop. It waits for the store, and claims nothing there.
+ */
+#pragma once
+
+#include "base/failure.h"
+#include "base/settings.h"
+#include "policy/gate_check.h"
+
+/* Is shown one queue, whose texts live in the arena. */
+typedef void positions_visit_fn(void *context, const struct group_facts *queue);
+
+MUST_USE bool positions_read(const struct settings *settings, positions_visit_fn *visit,
+                             void *context, struct arena *arena, struct failure *failure);

@@ -1,0 +1,162 @@
+#include "policy/gate_check.h"
+#include "policy/gate_stage.h"
+#include "tests/policy/scene.h"
+
+static struct gate_verdict check(struct scene *s)
+{
+    return gate_check_topic(&s->policy, &s->recorded.topics[0], &s->live.topics[0], &s->arena);
+}
+
+static void assert_only(struct gate_verdict v, enum grade grade, const char *code, const char *text)
+{
+    assert_int_equal(v.grade, grade);
+    assert_int_equal(v.problem_count, 1);
+    assert_string_equal(v.problems[0].code, code);
+    assert_contains(v.problems[0].text, text);
+}
+
+static void stages_only_ever_let_more_in(void **state)
+{
+    (void)state;
+    static const bool expected[GATE_STAGE_COUNT][5] = {
+        /* read, write, connector, decided group, undecided group */
+        [GATE_HELD] = {0, 0, 0, 0, 0},
+        [GATE_CONSUMERS] = {1, 0, 0, 1, 0},
+        [GATE_PRODUCERS] = {1, 1, 0, 1, 0},
+        [GATE_OPEN] = {1, 1, 1, 1, 1},
+    };
+    for (enum gate_stage s = 0; s < GATE_STAGE_COUNT; s++) {
+        const bool actual[] = {gate_stage_lets(s, TRAFFIC_READ, false),
+                               gate_stage_lets(s, TRAFFIC_WRITE, false),
+                               gate_stage_lets(s, TRAFFIC_READ, true),
+                               gate_stage_lets_group(s, true), gate_stage_lets_group(s, false)};
+        assert_memory_equal(actual, expected[s], sizeof actual);
+    }
+    struct gate_settings settings = {.connector_client_ids = GLOBS("connector-*"),
+                                     .connector_principals = GLOBS("*")};
+    assert_true(gate_is_connector(&settings, slice_of("connector-a"), NULL));
+    assert_true(gate_is_connector(&settings, SLICE_NULL, "anyone"));
+    assert_false(gate_is_connector(&settings, slice_of("shop"), NULL));
+}
+
+static void a_short_log_has_lost_records(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=-1");
+    struct partition_facts *live = s->live.topics[0].partitions;
+    live[0].end_offset = 1000;
+    assert_int_equal(check(s).grade, GRADE_PASS);
+    live[1].end_offset = 11;
+    live[2].end_offset = 14;
+    assert_only(check(s), GRADE_LOST, "truncated",
+                "5 records are missing from the end of t-1 and 1");
+    assert_int_equal(check(s).lost_records, 5);
+}
+
+static void an_emptied_topic_fails_unless_it_was_empty(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=-1");
+    for (size_t i = 0; i < 3; i++) {
+        s->live.topics[0].partitions[i].start_offset = 15;
+    }
+    assert_only(check(s), GRADE_LOST, "empty", "held 30 records");
+    for (size_t i = 0; i < 3; i++) {
+        s->recorded.topics[0].partitions[i].start_offset = 15;
+    }
+    assert_int_equal(check(s).grade, GRADE_PASS);
+}
+
+static void identity_and_shape_must_match(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=-1");
+    assert_only(gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, &s->arena), GRADE_LOST,
+                "missing", "held 30");
+    s->live.topics[0].partition_count = 2;
+    assert_only(check(s), GRADE_WRONG, "partitions", "has 2 partitions and had 3");
+    s->live.topics[0].partition_count = 3;
+    s->live.topics[0].id.bytes[9] = 1;
+    assert_only(check(s), GRADE_WRONG, "replaced", "this one holds 30");
+    assert_only(gate_check_cluster("a", "b", &s->arena), GRADE_WRONG, "identity", "cluster, a");
+    assert_int_equal(gate_check_cluster("a", "a", &s->arena).grade, GRADE_PASS);
+    assert_int_equal(gate_check_cluster("", "a", &s->arena).grade, GRADE_UNCHECKED);
+}
+
+static void retention_must_be_as_recorded_and_outlast_recovery(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=259200000");
+    s->policy.recovery_time_ms = 3 * DAY;
+    assert_only(check(s), GRADE_WRONG, "retention", "recovery takes 3 d");
+    s->policy.recovery_time_ms = 0;
+    scene_apply_to(&s->live, scene_edit(s, "t", "retention.ms=1000"));
+    assert_only(check(s), GRADE_WRONG, "weaker", "retention.ms went from");
+}
+
+static void partitions_must_be_served_and_seen(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "min.insync.replicas=2");
+    struct partition_facts *p = &s->live.topics[0].partitions[1];
+    p->in_sync = 2;
+    assert_int_equal(check(s).grade, GRADE_PASS);
+    p->in_sync = 1;
+    assert_only(check(s), GRADE_UNREADY, "in-sync", "fewer than 2 replicas in sync for t-1");
+    *p = (struct partition_facts){3, 3, true, -1, -1};
+    assert_only(check(s), GRADE_UNCHECKED, "offsets", "t-1");
+    p->has_leader = false;
+    assert_only(check(s), GRADE_UNREADY, "leader", "t-1");
+}
+
+static void positions_must_be_inside_the_log(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=-1");
+    struct group_position at[] = {{"t", 0, 5}, {"t", 2, 15}};
+    struct group_facts g = {.name = "a b;", .positions = at, .position_count = 2};
+    struct gate_verdict v[4] = {gate_check_group(&g, &s->live, &s->arena)};
+    assert_int_equal(v[0].grade, GRADE_PASS);
+    at[1].offset = 16;
+    v[1] = gate_check_group(&g, &s->live, &s->arena);
+    assert_only(v[1], GRADE_WRONG, "past-end", "1 records past the end of t-2");
+    assert_contains(v[1].problems[0].next, "decide 'a b;' resume");
+    at[1].offset = 4;
+    assert_only(gate_check_group(&g, &s->live, &s->arena), GRADE_WRONG, "before-start", "t-2");
+    at[1].partition = 3;
+    v[2] = gate_check_group(&g, &s->live, &s->arena);
+    assert_only(v[2], GRADE_UNCHECKED, "no-log", "t-3");
+
+    v[3] = gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, &s->arena);
+    gate_sort_verdicts(v, COUNT_OF(v));
+    assert_true(v[0].grade == GRADE_LOST && v[1].grade == GRADE_WRONG &&
+                v[2].grade == GRADE_UNCHECKED && v[3].grade == GRADE_PASS);
+}
+
+static void a_weaker_default_is_overridden_on_restore(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "min.insync.replicas=2");
+    const struct topic_facts *t = &s->recorded.topics[0];
+    uint32_t own = setting_bit(SETTING_MIN_IN_SYNC);
+    scene_apply_to(&s->live, scene_edit(s, "", "log.retention.ms=-1"));
+    assert_int_equal(gate_settings_to_restore(t, &s->live.cluster), own);
+    scene_apply_to(&s->live, scene_edit(s, "2", "log.retention.ms=1000"));
+    assert_int_equal(gate_settings_to_restore(t, &s->live.cluster),
+                     own | setting_bit(SETTING_RETENTION_MS));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stages_only_ever_let_more_in),
+        SCENE_TEST(a_short_log_has_lost_records),
+        SCENE_TEST(an_emptied_topic_fails_unless_it_was_empty),
+        SCENE_TEST(identity_and_shape_must_match),
+        SCENE_TEST(retention_must_be_as_recorded_and_outlast_recovery),
+        SCENE_TEST(partitions_must_be_served_and_seen),
+        SCENE_TEST(positions_must_be_inside_the_log),
+        SCENE_TEST(a_weaker_default_is_overridden_on_restore),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
