@@ -337,7 +337,8 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     struct server s = {
         .options = options,
         .settings = settings_retain(options->settings),
-        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings), NULL},
+        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings),
+                NULL},
         .lock = -1,
         .predecessor = -1,
         .failure = failure,
