@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from drill import AS_SHIPPED, PATIENCE, Applications, Operator, stored_values
-from harness import Cluster, Holdfast, messages, raw, scripted, unique, wait_until
+from harness import Cluster, Holdfast, SecureCluster, messages, raw, scripted, unique, wait_until
 from harness.scripted import Received, ScriptedBroker, Session
 
 Start = Callable[..., Holdfast]
@@ -139,6 +139,31 @@ def test_no_write_reaches_another_cluster(
     operator.run("gate", "open", "all")
     holding.restart(kill=True)
     assert write(holding, "connector-producer-a-0") == 0
+
+
+def test_a_gate_without_credentials_can_be_held_and_opened(
+    secure_kafka: SecureCluster, start_holdfast: Start
+) -> None:
+    name = secure_kafka.create_topic()
+    holdfast = start_holdfast(secure_kafka.address("SASL_PLAINTEXT"), env=AS_SHIPPED)
+    operator = Operator(holdfast)
+    login = secure_kafka.credentials("admin", "SASL_PLAINTEXT")
+
+    def write_as_admin() -> int:
+        with raw.Connection(holdfast.bootstrap) as connection:
+            assert connection.log_in(login["sasl.username"], login["sasl.password"]) == 0
+            return connection.produce(name, [b"v"]).error
+
+    operator.run("gate", "hold")
+    assert write_as_admin() == NOT_ENOUGH_REPLICAS
+    with raw.Connection(holdfast.bootstrap) as stranger:
+        stranger.send(messages.produce_request(name, [b"v"]))
+        assert stranger.wait_closed() == b""
+    assert "does not pass" in operator.refused("gate", "open", "all")
+    operator.run("gate", "adopt", "--reason", "checked by other means")
+    operator.run("gate", "open", "all")
+    assert write_as_admin() == 0
+    secure_kafka.delete_topic(name)
 
 
 @pytest.mark.campaign

@@ -1,18 +1,19 @@
 /* The rows of the `gate:` section. */
 #include "proxy/cli/option.h"
 
-#define GLOBS(member) OPTION_ARRAY(struct gate_settings, member.globs, member.count)
-
 static const struct option rows[] = {
     {"auto_hold", OPTION_CHOICE, OPTION_FIELD(struct gate_settings, auto_hold), .fallback = "hold",
      .choices = OPTION_WORDS("hold", "alert"),
      .help = "What the recovery gate does when the cluster's id changes, or a topic comes back "
              "with another partition count."},
-    {"connectors.client_ids", OPTION_VALUES, GLOBS(connector_client_ids), .form = "GLOB,...",
+    {"connectors.client_ids", OPTION_VALUES,
+     OPTION_ARRAY(struct gate_settings, connector_client_ids.globs, connector_client_ids.count),
+     .form = "GLOB,...",
      .help = "The clients that the gate lets in last. Without it, `connector-*`, which are "
              "the tasks of Kafka Connect."},
-    {"connectors.principals", OPTION_VALUES, GLOBS(connector_principals), .form = "GLOB,...",
-     .parse = option_parse_principal, .keeps_commas = true,
+    {"connectors.principals", OPTION_VALUES,
+     OPTION_ARRAY(struct gate_settings, connector_principals.globs, connector_principals.count),
+     .form = "GLOB,...", .parse = option_parse_principal, .keeps_commas = true,
      .help = "The same, by SASL name or certificate subject."},
 };
 

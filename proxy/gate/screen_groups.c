@@ -6,6 +6,7 @@
 #include "proxy/wire/held.h"
 #include "proxy/wire/offset_commit.h"
 #include "proxy/wire/offset_fetch.h"
+#include "proxy/wire/share_fetch.h"
 
 #define HELD_MESSAGE "held by holdfast's recovery gate"
 
@@ -139,10 +140,13 @@ void screen_other_group(struct visit *v)
         exchange_linger(v->exchange, hang_up, v);
         return;
     }
+    const struct share_response no_session = {.error_code = ERROR_SHARE_SESSION_NOT_FOUND};
     if (v->key == API_SHARE_GROUP_HEARTBEAT) {
         encode_heartbeat_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
+    } else if (v->key == API_SHARE_FETCH) {
+        share_fetch_response_encode(&no_session, v->version, &body);
     } else {
-        share_refusal_encode(v->key, v->version, &body);
+        share_acknowledge_response_encode(&no_session, v->version, &body);
     }
     visit_refuse(v, &body);
 }

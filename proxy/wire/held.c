@@ -1,7 +1,6 @@
 #include "proxy/wire/held.h"
 
 enum {
-    SHARE_SESSION_NOT_FOUND = 122,
     FETCH_SESSION_VERSION = 7,
     NO_SESSION_ID = 0,
     NO_SESSION_EPOCH = -1,
@@ -51,20 +50,6 @@ void epoch_refusal_encode(const struct topic_list *m, int16_t version, struct bu
         }
         writer_tags(&w);
     }
-    writer_tags(&w);
-}
-
-void share_refusal_encode(enum api_key key, int16_t version, struct buffer *out)
-{
-    struct writer w = api_writer(key, version, out);
-    writer_int32(&w, 0); /* ThrottleTimeMs */
-    writer_int16(&w, SHARE_SESSION_NOT_FOUND);
-    writer_nullable_string(&w, SLICE_NULL);
-    if (version >= (key == API_SHARE_FETCH ? 1 : 2)) {
-        writer_int32(&w, 0); /* AcquisitionLockTimeoutMs */
-    }
-    writer_array(&w, 0); /* Responses */
-    writer_array(&w, 0); /* NodeEndpoints */
     writer_tags(&w);
 }
 

@@ -10,9 +10,6 @@ MUST_USE bool epoch_query_decode(struct reader *r, int16_t version, struct arena
                                  struct topic_list *m);
 void epoch_refusal_encode(const struct topic_list *m, int16_t version, struct buffer *out);
 
-/* The answer to a ShareFetch or ShareAcknowledge whose session must start again. */
-void share_refusal_encode(enum api_key key, int16_t version, struct buffer *out);
-
 /* Version 0 of a request by which a member leaves: LeaveGroup, or ConsumerGroupHeartbeat. */
 void departure_encode(enum api_key key, struct slice group_id, struct slice member_id,
                       struct buffer *out);
