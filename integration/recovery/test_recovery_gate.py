@@ -188,7 +188,8 @@ def test_the_check_waits_for_leaders_and_replicas(
         def shows_the_missing_broker() -> bool:
             problems = operator.problems()
             codes = [problems.get(f"topic {name}", {}).get("codes") for name in ("orders", "lone")]
-            return codes[1] == {"leader"} and "in-sync" in (codes[0] or ())
+            # After an unclean stop, Kafka may elect no leader until the last one is back.
+            return codes[1] == {"leader"} and bool({"leader", "in-sync"} & (codes[0] or set()))
 
         wait_until(shows_the_missing_broker, timeout=PATIENCE, interval=1)
         assert "does not pass" in operator.refused("gate", "open", "all")
