@@ -58,6 +58,7 @@ def partitions(**used: Source) -> dict[str, Source]:
         "id": at("topic_id"),
         "index": "partition partition_index",
         "topics": "responses",
+        "wire": None,  # test_codec_gate.py checks it, through fetch_keep
         **{f"partition_entry.{member}": used.get(member) for member in unused},
     }
 

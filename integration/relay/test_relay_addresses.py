@@ -108,7 +108,7 @@ def test_so_does_one_that_refuses_an_acknowledgement(broker, start_holdfast):
     body = Writer(True).int32(0).int16(0).string(None).int32(30000).count(0)
     body.count(1).int32(1).string("127.0.0.1").int32(broker.port).string(None).tags().tags()
     broker.script = lambda session, request: session.send(request.answer(b"\0" + bytes(body)))
-    relay = start_holdfast(broker.address)
+    relay = start_holdfast(broker.address, {"share": "relay"})
     with raw.Connection(relay.bootstrap) as connection:
         session = routing.ShareSession(connection, bytes(16), 2)
         assert session.acknowledge().endpoints == mapped(relay, [1])

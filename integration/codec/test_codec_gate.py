@@ -1,0 +1,98 @@
+"""The messages that the recovery gate asks, refuses or edits agree with kafka-clients."""
+
+import pytest
+
+
+def partition_lists(topics, name, member):
+    return [(topic[name], [p[member] for p in topic["partitions"]]) for topic in topics]
+
+
+def our_partition_lists(topics, member):
+    named = [{**topic, "name": topic["ref"]["name"]} for topic in topics]
+    return partition_lists(named, "name", member)
+
+
+def test_the_list_of_groups(wire, oracle):
+    version = wire.lib.GROUP_LIST_VERSION
+    oracle.message("ListGroups", "request", version).read(b"")
+    for data, node in oracle.message("ListGroups", "response", version).samples():
+        found = wire.new("struct group_list", {})
+        assert wire.lib.group_list_decode(wire.reader(data, False), wire.arena, found)
+        assert found.error_code == node["error_code"]
+        names = [wire.value(found.names[index]) for index in range(found.count)]
+        assert names == [group["group_id"] for group in node["groups"]]
+
+
+def test_the_offsets_of_a_group(wire, oracle):
+    version = wire.lib.GROUP_OFFSETS_VERSION
+    with wire.output() as (buffer, written):
+        wire.lib.group_offsets_encode(wire.slice(b"mailers"), buffer)
+    asked = oracle.message("OffsetFetch", "request", version).read(written)
+    assert (asked["group_id"], asked["topics"]) == (b"mailers", None)
+
+    for data, node in oracle.message("OffsetFetch", "response", version).samples():
+        found, error = wire.new("struct topic_list", {}), wire.ffi.new("int16_t *")
+        assert wire.lib.group_offsets_decode(wire.reader(data, False), wire.arena, found, error)
+        assert our_partition_lists(wire.value(found[0])["topics"], "offset") == partition_lists(
+            node["topics"], "name", "committed_offset"
+        )
+        errors = [p["error_code"] for topic in node["topics"] for p in topic["partitions"]]
+        assert error[0] == next(filter(None, [node["error_code"], *errors]), 0)
+
+
+def test_a_refusal_to_tell_where_an_epoch_ends(wire, oracle):
+    api = wire.api("OffsetForLeaderEpoch")
+    for version in api.versions:
+        for data, node in oracle.message(api.name, "request", version).samples():
+            asked, reader = wire.new("struct topic_list", {}), wire.body_reader(api, version, data)
+            assert wire.lib.epoch_query_decode(reader, version, wire.arena, asked)
+            for topic in asked.topics[0 : asked.topic_count]:
+                for partition in topic.partitions[0 : topic.partition_count]:
+                    partition.error_code = wire.lib.ERROR_NOT_LEADER_OR_FOLLOWER
+            with wire.output() as (buffer, written):
+                wire.lib.epoch_refusal_encode(asked, version, buffer)
+            topics = oracle.message(api.name, "response", version).read(written)["topics"]
+            assert partition_lists(topics, "topic", "partition") == partition_lists(
+                node["topics"], "topic", "partition"
+            )
+            rows = {(p["error_code"], p["end_offset"]) for t in topics for p in t["partitions"]}
+            assert rows <= {(wire.lib.ERROR_NOT_LEADER_OR_FOLLOWER, -1)}
+
+
+@pytest.mark.parametrize("name", ["LeaveGroup", "ConsumerGroupHeartbeat"])
+def test_a_member_is_taken_out_of_its_group(wire, oracle, name):
+    with wire.output() as (buffer, written):
+        wire.lib.departure_encode(wire.api(name).key, wire.slice(b"g"), wire.slice(b"m"), buffer)
+    read = oracle.message(name, "request", 0).read(written)
+    assert (read["group_id"], read["member_id"]) == (b"g", b"m")
+    assert name == "LeaveGroup" or read["member_epoch"] == -1
+
+
+def test_a_fetch_loses_its_first_topic_and_its_session(wire, oracle):
+    api = wire.api("Fetch")
+    for version in api.versions:
+        message = oracle.message(api.name, "request", version)
+        for data, node in (one for one in message.samples() if one[1]["topics"]):
+            reader = wire.body_reader(api, version, data)
+            body = (reader.rest.data, reader.rest.size)
+            fetch = wire.new("struct fetch_request", {})
+            assert wire.lib.fetch_request_decode(reader, version, wire.arena, fetch)
+            read = wire.ffi.addressof(fetch[0], "list")
+            kept = wire.ffi.new("struct topic_list *", [read.topics + 1, read.topic_count - 1])
+            with wire.output() as (buffer, written):
+                wire.lib.fetch_keep(version, body, read, kept, buffer)
+            changes = {"topics": node["topics"][1:], "session_id": 0, "session_epoch": -1}
+            assert message.read(written) == {**node, **changes}
+
+
+def test_two_answers_to_a_fetch_become_one(wire, oracle):
+    api = wire.api("Fetch")
+    for version in api.versions:
+        message = oracle.message(api.name, "response", version)
+        samples = list(message.samples())
+        ours, our = next(one for one in samples if one[1]["responses"] and not one[1]["$unknown"])
+        for theirs, node in samples:
+            with wire.output() as (buffer, written):
+                assert wire.lib.fetch_merge(version, wire.slice(theirs), wire.slice(ours), buffer)
+            both = our["responses"] + node["responses"]
+            assert message.read(written) == {**node, "responses": both}
