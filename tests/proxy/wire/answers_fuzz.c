@@ -2,6 +2,7 @@
 #include "proxy/wire/addresses.h"
 #include "proxy/wire/api_versions.h"
 #include "proxy/wire/header.h"
+#include "proxy/wire/probes.h"
 #include "proxy/wire/produce.h"
 #include "proxy/wire/sasl.h"
 
@@ -92,6 +93,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
 
     struct sasl_answer answer;
+    int32_t operations = 0;
     switch (key) {
     case API_PRODUCE:
         CHECK(produce_response_scan(&r, version, check_outcome, &version) == reader_ok(&r));
@@ -107,6 +109,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         break;
     case API_SASL_AUTHENTICATE:
         CHECK(sasl_authenticate_response_decode(&r, &answer) == (answer.token.data != NULL));
+        break;
+    case API_DESCRIBE_CLUSTER:
+        CHECK(cluster_probe_decode(&r, &answer.error_code, &operations) || operations == 0);
+        break;
+    case API_HEARTBEAT:
+        CHECK(group_probe_decode(&r, &answer.error_code) || answer.error_code == 0);
         break;
     default:
         break;
