@@ -149,6 +149,7 @@ def test_a_topic_that_is_back_in_another_shape_is_held_alone(site: Site) -> None
     operator.run("gate", "open", "all")
     apps.wait_to_write("clicks", apps.mark())
     assert len(cluster.partitions("clicks")) == 1
+    assert len(site.holdfast.logs("the recovery gate holds a topic")) == 1
     # Consumers that kept a position in the old topic start from their committed offsets again.
     hold(site)
     operator.run("gate", "adopt", "--reason", "offsets in the old topic")

@@ -237,25 +237,36 @@ void gate_close_by_itself(struct gate *g, const char *cause)
     }
 }
 
+/* Following a held topic to its new id is no decision, so the serial stays: it must not overtake
+ * the operator who has just restored that topic and is adopting it. */
 void gate_close_topics(struct gate *g, json_t *topics)
 {
     json_t *next = NULL;
+    bool holds_anew = false;
     for (void *i = json_object_iter(topics); i != NULL; i = json_object_iter_next(topics, i)) {
         const char *name = json_object_iter_key(i);
         json_t *topic = json_object_iter_value(i);
+        const json_t *held = json_object_get(json_object_get(g->state, "topics"), name);
         const char *cause = field_text(topic, "cause");
         if (!posture_of(g).closes_by_itself) {
             alert(g, cause);
-        } else if (!json_equal(topic, json_object_get(json_object_get(g->state, "topics"), name))) {
+            continue;
+        }
+        if (!json_equal(topic, held)) {
             next = next != NULL ? next : json_deep_copy(g->state);
             json_object_set(json_object_get(next, "topics"), name, topic);
+        }
+        if (held == NULL || strcmp(field_text(held, "cause"), cause) != 0) {
+            holds_anew = true;
             record_alert(g, "gate-held", cause);
             log_error(g->env->log, "the recovery gate holds a topic", log_text("topic", name),
                       log_text("cause", cause), log_text("next", gate_next_step(next)));
         }
     }
-    if (next != NULL) {
+    if (holds_anew) {
         gate_state_advance(next, clock_unix_ms());
+    }
+    if (next != NULL) {
         gate_publish(g, next, false);
     }
 }
