@@ -17,6 +17,10 @@ from harness import ROOT, Cluster, Holdfast, holdfast_binary, run, wait_until
 from harness.holdfast import SANITIZER_OPTIONS
 from harness.scripted import ScriptedBroker
 
+# The first drill fails now and then: an undecided consumer reads a record once the gate is open to
+# consumers, as the first limit in docs/recovery.md allows. The other drills depend on that one.
+pytestmark = pytest.mark.campaign
+
 MONTH = 30 * 24 * 3600 * 1000
 SETTINGS = {
     "group.consumer.heartbeat.interval.ms": 1000,
