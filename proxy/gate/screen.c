@@ -140,13 +140,6 @@ void visit_count(const struct visit *v, bool is_unheard)
     metric_add(v->screen->lost, is_unheard);
 }
 
-struct slice visit_keep(struct visit *v, struct buffer *body)
-{
-    struct slice kept = arena_slice(v->arena, buffer_slice(body));
-    buffer_fini(body);
-    return kept;
-}
-
 static void answer(void *visit)
 {
     struct visit *v = visit;
@@ -161,7 +154,7 @@ void visit_answer_late(struct visit *v)
 void visit_refuse(struct visit *v, struct buffer *body)
 {
     visit_count(v, false);
-    v->answer = visit_keep(v, body);
+    v->answer = exchange_keep(v->exchange, body);
     visit_answer_late(v);
 }
 

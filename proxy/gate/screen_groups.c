@@ -43,9 +43,9 @@ static void evict(struct visit *v, enum api_key by, struct slice group, struct s
 {
     struct buffer departure = {0};
     visit_count(v, false);
-    v->answer = visit_keep(v, answer);
+    v->answer = exchange_keep(v->exchange, answer);
     departure_encode(by, group, member, &departure);
-    exchange_probe(v->exchange, by, 0, visit_keep(v, &departure), on_departed, v);
+    exchange_probe(v->exchange, by, 0, exchange_keep(v->exchange, &departure), on_departed, v);
 }
 
 void screen_join(struct visit *v)

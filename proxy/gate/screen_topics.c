@@ -59,9 +59,9 @@ static void send_the_rest(struct visit *v, const struct topic_list *list, const 
     }
     struct buffer rest = {0};
     visit_count(v, false);
-    v->answer = visit_keep(v, refusal);
+    v->answer = exchange_keep(v->exchange, refusal);
     fetch_keep(v->version, exchange_request(v->exchange)->body, list, &s->kept, &rest);
-    exchange_forward(v->exchange, visit_keep(v, &rest), on_rest_answered, v);
+    exchange_forward(v->exchange, exchange_keep(v->exchange, &rest), on_rest_answered, v);
 }
 
 /* A session's later requests need not name its topics. So a session goes on only if it began on
@@ -112,7 +112,7 @@ static void answer_write(struct write *w)
 {
     struct buffer body = {0};
     docket_encode_answer(&w->docket, w->visit->version, &body);
-    exchange_answer(w->visit->exchange, visit_keep(w->visit, &body));
+    exchange_answer(w->visit->exchange, exchange_keep(w->visit->exchange, &body));
 }
 
 static void on_rest_written(void *write, const struct slice *body)
@@ -158,7 +158,7 @@ void screen_produce(struct visit *v)
     d->request.type = request.type == ACKS_NONE ? ACKS_LEADER : request.type;
     struct buffer body = {0};
     docket_encode(d, v->version, false, &body);
-    exchange_forward(v->exchange, visit_keep(v, &body), on_rest_written, w);
+    exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_rest_written, w);
 }
 
 static void on_described(void *visit, const struct slice *body)
@@ -180,7 +180,7 @@ static void on_probed(void *visit, const struct metadata_response *seen)
     }
     struct buffer body = {0};
     metadata_response_encode(seen, v->version, &body);
-    exchange_answer(v->exchange, visit_keep(v, &body));
+    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
 }
 
 /* Whoever may not write may not auto-create either. */
@@ -202,6 +202,6 @@ void screen_metadata(struct visit *v)
         struct buffer body = {0};
         m.allow_auto_topic_creation = false;
         metadata_request_encode(&m, v->version, &body);
-        exchange_forward(v->exchange, visit_keep(v, &body), on_described, v);
+        exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_described, v);
     }
 }

@@ -21,9 +21,6 @@ struct visit {
 
 void visit_count(const struct visit *v, bool is_unheard);
 
-/* Moves a message that was just encoded to the arena. */
-struct slice visit_keep(struct visit *v, struct buffer *body);
-
 /* Counts the request, and answers with `body`, which it frees. The second sends `v->answer`. Both
  * wait a moment, since some clients ask again at once. */
 void visit_refuse(struct visit *v, struct buffer *body);

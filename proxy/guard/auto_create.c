@@ -90,7 +90,7 @@ static void answer_as_seen(struct auto_create *a)
 {
     struct buffer body = {0};
     metadata_response_encode(&a->seen, a->version, &body);
-    exchange_answer(a->exchange, guard_keep(a->exchange, &body));
+    exchange_answer(a->exchange, exchange_keep(a->exchange, &body));
 }
 
 /* False once it has ended the exchange. */
@@ -145,7 +145,7 @@ static bool create_others(struct auto_create *a)
     }
     struct buffer body = {0};
     metadata_request_encode(&others, a->version, &body);
-    exchange_forward(e, guard_keep(e, &body), on_others_created, a);
+    exchange_forward(e, exchange_keep(e, &body), on_others_created, a);
     return true;
 }
 
@@ -202,6 +202,6 @@ void auto_create_request(const struct guard *g, struct exchange *e)
         harmless.allow_auto_topic_creation = false;
         struct buffer body = {0};
         metadata_request_encode(&harmless, a->version, &body);
-        exchange_forward(e, guard_keep(e, &body), on_forwarded, a);
+        exchange_forward(e, exchange_keep(e, &body), on_forwarded, a);
     }
 }

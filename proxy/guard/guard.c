@@ -117,10 +117,3 @@ void guard_report(const struct guard *g, const struct actor *actor, const struct
                log_text("command", f->decision == DECISION_REFUSED ? ruling->command : NULL), {0});
     }
 }
-
-struct slice guard_keep(struct exchange *e, struct buffer *body)
-{
-    struct slice kept = arena_slice(exchange_arena(e), buffer_slice(body));
-    buffer_fini(body);
-    return kept;
-}

@@ -23,10 +23,6 @@ MUST_USE bool guard_charge(struct exchange *e, size_t bytes);
 /* Counts and logs a ruling. The audit log is the caller's to write. */
 void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling);
 
-/* Moves a message that was just encoded to the exchange's arena, so that nothing is left to free
- * after the call that sends it, within which the exchange may end. */
-struct slice guard_keep(struct exchange *e, struct buffer *body);
-
 void review_request(const struct guard *g, struct exchange *e);
 void auto_create_request(const struct guard *g, struct exchange *e);
 

@@ -24,7 +24,7 @@ static void answer(struct review *r)
     if (!whole && (body.data != NULL || !r->forwarded)) {
         struct buffer merged = {0};
         docket_encode_answer(&r->docket, r->version, &merged);
-        body = guard_keep(r->exchange, &merged);
+        body = exchange_keep(r->exchange, &merged);
     }
     arena_fini(&r->hearing.arena);
     if (body.data != NULL) {
@@ -171,7 +171,7 @@ static void forward(struct review *r)
     if (passing < r->docket.count) {
         struct buffer rest = {0};
         docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
-        body = guard_keep(r->exchange, &rest);
+        body = exchange_keep(r->exchange, &rest);
     }
     r->forwarded = true;
     exchange_forward(r->exchange, body, on_forwarded, r);

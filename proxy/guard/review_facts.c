@@ -104,7 +104,7 @@ static bool ask_for_default_counts(struct review *r)
     struct buffer body = {0};
     docket_encode(&r->docket, creation_version(r), true, &body);
     exchange_probe(r->exchange, API_CREATE_TOPICS, creation_version(r),
-                   guard_keep(r->exchange, &body), on_default_counts, r);
+                   exchange_keep(r->exchange, &body), on_default_counts, r);
     return true;
 }
 
@@ -129,8 +129,8 @@ static void ask_for_reassignments(struct review *r)
                                  .items = r->docket.request.items};
     struct buffer body = {0};
     admin_request_encode(&request, API_LIST_PARTITION_REASSIGNMENTS, 0, &body);
-    exchange_probe(r->exchange, API_LIST_PARTITION_REASSIGNMENTS, 0, guard_keep(r->exchange, &body),
-                   on_reassignments, r);
+    exchange_probe(r->exchange, API_LIST_PARTITION_REASSIGNMENTS, 0,
+                   exchange_keep(r->exchange, &body), on_reassignments, r);
 }
 
 void review_resolve(struct review *r)

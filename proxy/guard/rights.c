@@ -51,7 +51,7 @@ static void ask_by_validating(struct rights_question *q)
     struct buffer body = {0};
     int16_t version = validating_version(q);
     docket_encode(q->docket, version, true, &body);
-    exchange_probe(q->exchange, q->docket->key, version, guard_keep(q->exchange, &body),
+    exchange_probe(q->exchange, q->docket->key, version, exchange_keep(q->exchange, &body),
                    on_validated, q);
 }
 
@@ -198,7 +198,7 @@ static void ask_about_groups(struct rights_question *q)
     struct buffer body = {0};
     admin_request_encode(&request, API_DESCRIBE_GROUPS, describing_version(q), &body);
     exchange_probe(q->exchange, API_DESCRIBE_GROUPS, describing_version(q),
-                   guard_keep(q->exchange, &body), on_groups, q);
+                   exchange_keep(q->exchange, &body), on_groups, q);
 }
 
 void rights_ask(struct rights_question *q)

@@ -207,7 +207,7 @@ static void answer(struct write *w)
 {
     struct buffer body = {0};
     docket_encode_answer(&w->docket, w->version, &body);
-    exchange_answer(w->exchange, guard_keep(w->exchange, &body));
+    exchange_answer(w->exchange, exchange_keep(w->exchange, &body));
 }
 
 static void on_rest_written(void *context, const struct slice *body)
@@ -248,7 +248,7 @@ static void write_the_rest(struct write *w)
         CHECK(produce_head_decode(&r, w->version, &head));
         produce_force_acks(body.data, &head);
     }
-    exchange_forward(w->exchange, guard_keep(w->exchange, &body), on_rest_written, w);
+    exchange_forward(w->exchange, exchange_keep(w->exchange, &body), on_rest_written, w);
 }
 
 static const struct metadata_partition *find_partition(const struct metadata_topic *topic,

@@ -362,6 +362,13 @@ struct arena *exchange_arena(struct exchange *e)
     return &e->arena;
 }
 
+struct slice exchange_keep(struct exchange *e, struct buffer *body)
+{
+    struct slice kept = arena_slice(exchange_arena(e), buffer_slice(body));
+    buffer_fini(body);
+    return kept;
+}
+
 bool exchange_charge(struct exchange *e, size_t bytes)
 {
     struct budget *budget = connection_budget(e->connection);

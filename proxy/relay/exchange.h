@@ -82,6 +82,10 @@ struct reader exchange_reader(const struct exchange *e);
 /* Freed when the exchange ends. */
 struct arena *exchange_arena(struct exchange *e);
 
+/* Moves a message that was just encoded to the exchange's arena, so that nothing is left to free
+ * after the call that sends it, within which the exchange may end. */
+struct slice exchange_keep(struct exchange *e, struct buffer *body);
+
 /* Counts what a stage has decoded, which can be far larger than the frame, against the memory
  * budget until the exchange ends. False if there is no room: the stage must not then wait with it.
  */
