@@ -51,6 +51,7 @@ struct listener_tls_settings {
 struct upstream_tls_settings {
     bool enabled;
     const char *ca;          /* NULL for the system's */
+    const char *ca_pem;      /* in place of `ca`, the certificates themselves */
     const char *certificate; /* the relay certificate, whose principal all clients share */
     const char *key;
     bool verify_hostname;
@@ -62,7 +63,8 @@ struct upstream_settings {
     size_t bootstrap_count;
     const char *expect_cluster_id;
     struct upstream_tls_settings tls;
-    struct property *credentials; /* holdfast's own, under librdkafka's names; never logged */
+    const char *client_properties; /* a file, whose contents are in `tls` and `credentials` */
+    struct property *credentials;  /* holdfast's own, under librdkafka's names; never logged */
     size_t credential_count;
 };
 

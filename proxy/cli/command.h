@@ -19,6 +19,7 @@ enum exit_code {
 enum command_kind {
     COMMAND_REMOTE,     /* also takes --admin, --state-dir, --config and --json */
     COMMAND_CONFIGURED, /* also takes --config, and a flag for each setting */
+    COMMAND_ALONE,      /* takes only its own flags */
 };
 
 struct command_flag {

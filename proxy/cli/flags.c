@@ -37,9 +37,12 @@ static void add_flags(struct flag_list *list, const struct command_flag *flags)
 
 struct flag_list flags_of(const struct command *command, struct arena *arena)
 {
-    bool is_remote = command->kind == COMMAND_REMOTE;
-    const struct command_flag *shared = is_remote ? remote_flags : configured_flags;
-    struct layout settings = is_remote ? (struct layout){0} : layout_of(&settings_options, arena);
+    bool is_configured = command->kind == COMMAND_CONFIGURED;
+    const struct command_flag *shared = is_configured                     ? configured_flags
+                                        : command->kind == COMMAND_REMOTE ? remote_flags
+                                                                          : NULL;
+    struct layout settings =
+        is_configured ? layout_of(&settings_options, arena) : (struct layout){0};
     struct flag_list list = {
         .items =
             arena_array(arena, count_flags(command->flags) + count_flags(shared) + settings.count,

@@ -4,7 +4,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <stdio.h>
+#include <unistd.h>
 #include <wchar.h>
 
 #include "base/arena.h"
@@ -19,6 +19,7 @@ enum {
 struct cell {
     const char *text;
     size_t width;
+    enum tone tone;
 };
 
 struct grid {
@@ -74,11 +75,38 @@ static void flush(FILE *stream)
     }
 }
 
-static void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
+bool terminal_is_screen(FILE *stream)
+{
+    const char *kind = getenv("TERM");
+    return isatty(fileno(stream)) == 1 && kind != NULL && strcmp(kind, "dumb") != 0;
+}
+
+static void put(FILE *stream, enum tone tone, const char *text)
+{
+    static const char *const codes[] = {
+        [TONE_HEADING] = "1", [TONE_GOOD] = "32", [TONE_WARNING] = "33", [TONE_BAD] = "31"};
+    if (tone != TONE_PLAIN && slice_of(getenv("NO_COLOR")).size == 0 &&
+        terminal_is_screen(stream)) {
+        fprintf(stream, "\x1b[%sm%s\x1b[0m", codes[tone], text);
+    } else {
+        fputs(text, stream);
+    }
+}
+
+/* A progress bar may stand where the line goes. */
+static void begin_line(FILE *stream)
+{
+    if (terminal_is_screen(stream)) {
+        fputs(TERMINAL_ERASE, stream);
+    }
+}
+
+static void finish_line(FILE *stream, enum tone tone, const char *format, va_list arguments)
 {
     struct buffer line = {0};
     format_escaped(&line, format, arguments);
-    fprintf(stream, "%s%s\n", prefix, buffer_string(&line));
+    put(stream, tone, buffer_string(&line));
+    fputc('\n', stream);
     flush(stream);
     buffer_fini(&line);
 }
@@ -87,12 +115,23 @@ void terminal_line(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stdout, "", format, arguments);
+    begin_line(stdout);
+    finish_line(stdout, TONE_PLAIN, format, arguments);
+    va_end(arguments);
+}
+
+void terminal_toned_line(enum tone tone, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    begin_line(stdout);
+    finish_line(stdout, tone, format, arguments);
     va_end(arguments);
 }
 
 void terminal_blank_line(void)
 {
+    begin_line(stdout);
     putchar('\n');
 }
 
@@ -100,12 +139,15 @@ void terminal_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stderr, "holdfast: ", format, arguments);
+    begin_line(stderr);
+    put(stderr, TONE_BAD, "holdfast: ");
+    finish_line(stderr, TONE_PLAIN, format, arguments);
     va_end(arguments);
 }
 
 void terminal_json(const json_t *value)
 {
+    begin_line(stdout);
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
     putchar('\n');
     flush(stdout);
@@ -137,6 +179,7 @@ struct grid *grid_new(const char *headings)
         grid->aligns_right[grid->column_count] = aligns_right;
         grid->has_headings |= heading.size > 0;
         grid_cell(grid, "%.*s", SLICE_ARGS(heading));
+        grid_tone(grid, TONE_HEADING);
     }
     return grid;
 }
@@ -149,19 +192,27 @@ void grid_cell(struct grid *grid, const char *format, ...)
     format_escaped(&text, format, arguments);
     va_end(arguments);
     struct cell cell = {arena_string(&grid->arena, buffer_slice(&text)),
-                        width_of(grid, buffer_slice(&text))};
+                        width_of(grid, buffer_slice(&text)), TONE_PLAIN};
     buffer_append(&grid->cells, (struct slice){(const uint8_t *)&cell, sizeof cell});
     buffer_fini(&text);
+}
+
+void grid_tone(struct grid *grid, enum tone tone)
+{
+    CHECK(grid->cells.size > 0);
+    ((struct cell *)(grid->cells.data + grid->cells.size))[-1].tone = tone;
 }
 
 static void print_row(const struct grid *grid, const struct cell *row, const size_t *widths)
 {
     size_t owed = 0; /* spaces wait for text, so that no line ends in them */
+    begin_line(stdout);
     for (size_t i = 0; i < grid->column_count; i++) {
         size_t padding = widths[i] > row[i].width ? widths[i] - row[i].width : 0;
         owed += grid->aligns_right[i] ? padding : 0;
         if (row[i].text[0] != '\0') {
-            printf("%*s%s", (int)owed, "", row[i].text);
+            printf("%*s", (int)owed, "");
+            put(stdout, row[i].tone, row[i].text);
             owed = 0;
         }
         owed += COLUMN_GAP + (grid->aligns_right[i] ? 0 : padding);
