@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/utf8.h"
 
 enum {
     BURST_LINES = 100,
@@ -26,7 +27,10 @@ struct allowance {
 struct log {
     int fd;
     _Atomic enum log_level level;
-    pthread_mutex_t lock;
+    _Atomic enum log_format format;
+    _Atomic uint64_t suppressed;
+    pthread_mutex_t writing;
+    pthread_mutex_t lock; /* of the allowances */
     struct allowance *allowances;
 };
 
@@ -35,6 +39,7 @@ struct log *log_new(int fd)
     struct log *log = mem_alloc(sizeof *log);
     log->fd = fd;
     log->level = LEVEL_INFO;
+    pthread_mutex_init(&log->writing, NULL);
     pthread_mutex_init(&log->lock, NULL);
     return log;
 }
@@ -49,12 +54,23 @@ void log_free(struct log *log)
         allowance = next;
     }
     pthread_mutex_destroy(&log->lock);
+    pthread_mutex_destroy(&log->writing);
     free(log);
 }
 
 void log_set_level(struct log *log, enum log_level level)
 {
     log->level = level;
+}
+
+void log_set_format(struct log *log, enum log_format format)
+{
+    log->format = format;
+}
+
+uint64_t log_suppressed(const struct log *log)
+{
+    return log->suppressed;
 }
 
 static bool spend_allowance(struct log *log, const char *message, uint64_t *suppressed)
@@ -76,6 +92,7 @@ static bool spend_allowance(struct log *log, const char *message, uint64_t *supp
         a->suppressed = 0;
     } else {
         a->suppressed++;
+        log->suppressed++;
     }
     pthread_mutex_unlock(&log->lock);
     return allowed;
@@ -92,7 +109,7 @@ static bool needs_quotes(struct slice text)
     return text.size == 0;
 }
 
-static void append_value(struct buffer *line, struct slice text)
+static void append_logfmt_value(struct buffer *line, struct slice text)
 {
     bool cut = text.size > VALUE_BYTES_MAX;
     if (!cut && !needs_quotes(text)) {
@@ -113,6 +130,47 @@ static void append_value(struct buffer *line, struct slice text)
     buffer_append(line, slice_of(cut ? "...\"" : "\""));
 }
 
+/* JSON cannot hold a byte that is not UTF-8, so each becomes U+FFFD. */
+static void append_json_value(struct buffer *line, struct slice text)
+{
+    buffer_append_byte(line, '"');
+    size_t at = 0;
+    while (at < text.size && at < VALUE_BYTES_MAX) {
+        uint32_t character = 0;
+        size_t size = utf8_decode((struct slice){text.data + at, text.size - at}, &character);
+        if (size == 0) {
+            buffer_append(line, slice_of("\\ufffd"));
+        } else if (utf8_is_control(character)) {
+            buffer_format(line, "\\u%04" PRIx32, character);
+        } else if (character == '"' || character == '\\') {
+            buffer_format(line, "\\%c", text.data[at]);
+        } else {
+            buffer_append(line, (struct slice){text.data + at, size});
+        }
+        at += size > 0 ? size : 1;
+    }
+    buffer_append(line, slice_of(at < text.size ? "...\"" : "\""));
+}
+
+static void append_field(struct buffer *line, enum log_format format, struct log_field field)
+{
+    if (!field.is_number && field.text.data == NULL) {
+        return;
+    }
+    if (format == LOG_FORMAT_JSON) {
+        buffer_format(line, "%c\"%s\":", line->size == 0 ? '{' : ',', field.name);
+    } else {
+        buffer_format(line, "%s%s=", line->size == 0 ? "" : " ", field.name);
+    }
+    if (field.is_number) {
+        buffer_format(line, "%" PRId64, field.number);
+    } else if (format == LOG_FORMAT_JSON) {
+        append_json_value(line, field.text);
+    } else {
+        append_logfmt_value(line, field.text);
+    }
+}
+
 void log_write(struct log *log, enum log_level level, const char *message,
                const struct log_field *fields)
 {
@@ -122,23 +180,23 @@ void log_write(struct log *log, enum log_level level, const char *message,
         return;
     }
 
+    enum log_format format = log->format;
     struct buffer line = {0};
     char time[CLOCK_TEXT_SIZE];
-    buffer_format(&line, "time=%s level=%s msg=", clock_format(clock_unix_ms(), time),
-                  level_names[level]);
-    append_value(&line, slice_of(message));
+    append_field(&line, format, log_text("time", clock_format(clock_unix_ms(), time)));
+    append_field(&line, format, log_text("level", level_names[level]));
+    append_field(&line, format, log_text("msg", message));
     for (const struct log_field *field = fields; field->name != NULL; field++) {
-        if (field->is_number) {
-            buffer_format(&line, " %s=%" PRId64, field->name, field->number);
-        } else if (field->text.data != NULL) {
-            buffer_format(&line, " %s=", field->name);
-            append_value(&line, field->text);
-        }
+        append_field(&line, format, *field);
     }
     if (suppressed > 0) {
-        buffer_format(&line, " suppressed=%" PRIu64, suppressed);
+        append_field(&line, format, log_number("suppressed", (int64_t)suppressed));
     }
-    buffer_append_byte(&line, '\n');
+    buffer_append(&line, slice_of(format == LOG_FORMAT_JSON ? "}\n" : "\n"));
+
+    /* A pipe keeps only short writes whole, and another thread's line could land inside this. */
+    pthread_mutex_lock(&log->writing);
     (void)file_write_all(log->fd, buffer_slice(&line)); /* there is nowhere to report a failure */
+    pthread_mutex_unlock(&log->writing);
     buffer_fini(&line);
 }

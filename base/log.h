@@ -1,5 +1,5 @@
 /*
- * log: one line for each decision, as logfmt.
+ * log: one line for each decision, as logfmt or as JSON.
  *
  *     log_warn(log, "closed a connection", log_text("cause", cause), log_number("node", id));
  *
@@ -22,6 +22,11 @@ enum log_level {
     LEVEL_ERROR,
 };
 
+enum log_format {
+    LOG_FORMAT_TEXT,
+    LOG_FORMAT_JSON,
+};
+
 struct log_field {
     const char *name;
     bool is_number;
@@ -29,10 +34,14 @@ struct log_field {
     struct slice text;
 };
 
-/* Writes to `fd`, which stays the caller's, at LEVEL_INFO and above. */
+/* Writes to `fd`, which stays the caller's, as text, at LEVEL_INFO and above. */
 struct log *log_new(int fd);
 void log_free(struct log *log);
 void log_set_level(struct log *log, enum log_level level);
+void log_set_format(struct log *log, enum log_format format);
+
+/* How many lines have been left out for their rate. */
+uint64_t log_suppressed(const struct log *log);
 
 /* `fields` ends with one that has no name. A field whose text is null is left out. */
 void log_write(struct log *log, enum log_level level, const char *message,

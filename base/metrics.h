@@ -1,11 +1,14 @@
 /*
- * metrics: counters and gauges, rendered in Prometheus's text format.
+ * metrics: counters, gauges and histograms, rendered in Prometheus's text format.
  *
  * A module describes its families as static constants and looks each series up once; updating a
- * series is then one atomic operation.
+ * series then takes no lock. Look a counter up at the start, even if it may never count: a series
+ * that appears with its first event hides that one from increase(). Every family has a row in
+ * docs/monitoring.md.
  *
- * Ownership  Series live as long as the registry.
- * Limits     1,000 series a family. Further ones share a series whose labels are all "_other".
+ * Ownership  A series lives as long as the registry, or until each look-up has been released.
+ * Limits     2,000 series a family. Further ones share a series whose labels are all "_other".
+ *            A label's value is cut at 255 bytes, and then ends in a digest of the whole.
  * Threads    Any.
  */
 #pragma once
@@ -16,12 +19,16 @@
 #include "base/buffer.h"
 
 enum {
-    METRIC_LABELS_MAX = 3
+    METRIC_LABELS_MAX = 3,
+    METRIC_LABEL_BYTES_MAX = 255,
+    METRIC_SERIES_MAX = 2000,
 };
 
 enum metric_type {
     METRIC_COUNTER,
     METRIC_GAUGE,
+    METRIC_TIME_COUNTER, /* counts microseconds, and is shown in seconds */
+    METRIC_HISTOGRAM,    /* of durations, in buckets from 100 microseconds to 30 s */
 };
 
 struct metric_family {
@@ -41,6 +48,21 @@ void metrics_free(struct metrics *m);
 /* Finds or makes a series. `values` has one text for each label; NULL for a family without. */
 struct metric *metrics_series(struct metrics *m, const struct metric_family *description,
                               const char *const *values);
+
+/* For a series of something that is gone. It leaves the page once nobody else holds it. */
+void metrics_release(struct metrics *m, struct metric *metric);
+
+/* The series of holdfast_limit_hits_total for one cap, which counts each time that the cap
+ * refuses, cuts or delays something. `limit` is its setting's key, or a like name if it is fixed.
+ */
+struct metric *metrics_limit(struct metrics *m, const char *limit);
+
+/* Like metrics_series, for a METRIC_HISTOGRAM. Each costs 20 lines on the page. */
+struct histogram *metrics_histogram(struct metrics *m, const struct metric_family *description,
+                                    const char *const *values);
+
+/* Two atomic additions. */
+void histogram_observe(struct histogram *histogram, uint64_t duration_us);
 
 void metrics_render(struct metrics *m, struct buffer *out);
 

@@ -100,6 +100,7 @@ struct settings {
     struct port_setting *ports;
     size_t port_count;
     enum log_level log_level;
+    enum log_format log_format;
 
     struct listener_tls_settings tls;
     struct upstream_settings upstream;

@@ -53,6 +53,8 @@ proxy_protocol: false
 
 log:
   level: info
+  # text (logfmt) or json.
+  format: text
 
 # TLS from clients.
 # tls:

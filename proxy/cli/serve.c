@@ -105,6 +105,7 @@ static void reload(struct server *s)
         return;
     }
     enum log_level level = next->log_level;
+    log_set_format(s->env.log, next->log_format);
     settings_publish(s->env.settings, next);
     scout_hurry(s->scout);
     log_info(s->env.log, "reloaded the configuration");
@@ -344,6 +345,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
         .failure = failure,
     };
     log_set_level(s.env.log, s.settings->log_level);
+    log_set_format(s.env.log, s.settings->log_format);
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -96,6 +97,41 @@ static void a_long_value_is_cut(void **state)
     capture_fini(&c);
 }
 
+static void json_has_the_same_fields_whatever_their_bytes(void **state)
+{
+    (void)state;
+    static const char forged[] = "\",\"level\":\"\n\\\x1b\0\xff\xc3\xb6\xe2\x80\xa8";
+    static const char parsed[] = "\",\"level\":\"\n\\\x1b\0\xef\xbf\xbd\xc3\xb6\xe2\x80\xa8";
+    uint8_t wide[1200]; /* the cut at 1,024 falls inside a character */
+    for (size_t i = 0; i < sizeof wide; i++) {
+        wide[i] = (uint8_t) "\xe2\x82\xac"[i % 3];
+    }
+    struct capture c;
+    capture_init(&c);
+    log_set_format(c.log, LOG_FORMAT_JSON);
+    log_warn(c.log, "closed it", log_number("node", -1), log_text("absent", NULL),
+             log_slice("a", (struct slice){(const uint8_t *)forged, sizeof forged - 1}),
+             log_slice("b", (struct slice){wide, sizeof wide}));
+    news(&c);
+    assert_ptr_equal(strpbrk(c.text, "\n\x1b"), c.text + strlen(c.text) - 1);
+
+    json_t *line = json_loads(c.text, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL);
+    const char *time, *level, *message, *a, *b;
+    size_t a_size;
+    int node;
+    assert_int_equal(json_unpack(line, "{s:s,s:s,s:s,s:i,s:s%,s:s!}", "time", &time, "level",
+                                 &level, "msg", &message, "node", &node, "a", &a, &a_size, "b", &b),
+                     0);
+    assert_string_equal(level, "warn");
+    assert_string_equal(message, "closed it");
+    assert_int_equal(node, -1);
+    assert_int_equal(a_size, sizeof parsed - 1);
+    assert_memory_equal(a, parsed, a_size);
+    assert_string_equal(b + 1023, "\xe2\x82\xac...");
+    json_decref(line);
+    capture_fini(&c);
+}
+
 static void a_flood_is_thinned_and_every_line_is_accounted_for(void **state)
 {
     (void)state;
@@ -121,6 +157,7 @@ static void a_flood_is_thinned_and_every_line_is_accounted_for(void **state)
         assert_true(clock_monotonic_ms() - start_ms < 60000);
     }
     assert_int_equal(written + suppressed, calls);
+    assert_int_equal(log_suppressed(c.log), suppressed);
     assert_in_range(written, 101, 101 + (clock_monotonic_ms() - start_ms) / 100);
     capture_fini(&c);
 }
@@ -132,6 +169,7 @@ int main(void)
         cmocka_unit_test(levels_below_the_chosen_one_are_dropped),
         cmocka_unit_test(a_users_text_cannot_forge_a_line_or_a_field),
         cmocka_unit_test(a_long_value_is_cut),
+        cmocka_unit_test(json_has_the_same_fields_whatever_their_bytes),
         cmocka_unit_test(a_flood_is_thinned_and_every_line_is_accounted_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
