@@ -11,9 +11,17 @@ struct tunnels {
     int (*open)(const struct tunnels *tunnels, const struct address *broker);
 };
 
+enum {
+    INSTANCE_ID_SIZE = 64
+};
+
 struct environment {
     struct log *log;
     struct metrics *metrics;
     struct settings_source *settings;
-    const struct tunnels *tunnels; /* may be NULL */
+    const struct tunnels *tunnels;      /* may be NULL */
+    struct store_health *store_health;  /* what the store's handles share; may be NULL */
+    char instance_id[INSTANCE_ID_SIZE]; /* "HOST-RANDOM" in ASCII, new at each start */
 };
+
+void environment_draw_instance_id(struct environment *env);

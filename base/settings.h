@@ -90,6 +90,31 @@ struct gate_settings {
     struct glob_list connector_principals;
 };
 
+enum {
+    STORE_ADDRESSES_MAX = 9
+};
+
+/* Without an address, the store is the embedded one. Unset texts are NULL. */
+struct store_settings {
+    struct redis_url {
+        struct address addresses[STORE_ADDRESSES_MAX]; /* of Redis, or of its Sentinels */
+        uint32_t address_count;
+        uint32_t database;
+        uint32_t uses_tls;
+    } redis;
+    const char *url; /* as it was typed, perhaps with a password: never shown */
+    const char *username;
+    const char *password;
+    const char *prefix;
+    uint64_t timeout_ms;
+    const char *sentinel_master;
+    const char *sentinel_username;
+    const char *sentinel_password;
+    const char *tls_ca;
+    const char *tls_certificate;
+    const char *tls_key;
+};
+
 struct settings {
     struct address listen;
     struct address advertise; /* host and port are both filled in */
@@ -104,6 +129,7 @@ struct settings {
 
     struct listener_tls_settings tls;
     struct upstream_settings upstream;
+    struct store_settings store;
     struct limit_settings limits;
     struct policy_settings policy;
     struct queue_settings queues;

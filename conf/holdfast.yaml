@@ -48,6 +48,14 @@ listen: 127.0.0.1:17092
 # The ledger, the queues and admin.token. Put it on a disk that outlives the cluster's.
 # state_dir: /var/lib/holdfast
 
+# With a url, instances share the ledger, the gate and the queues in Redis. See docs/store.md.
+store:
+  # url: redis://redis.example:6379
+  # username: holdfast
+  # password: ${file:/run/secrets/redis-password}
+  prefix: holdfast
+  timeout: 3s
+
 threads: 1
 proxy_protocol: false
 

@@ -80,7 +80,9 @@ static void parse_piece(const struct option_scope *scope, const struct slot *slo
         report(scope, slot->name, piece.place, failure.cause);
         return;
     }
-    piece.text = value_format(slot->row, piece.text, field, scope->sources->scratch);
+    piece.text = slot->row->is_secret
+                     ? "(hidden)"
+                     : value_format(slot->row, piece.text, field, scope->sources->scratch);
     echo(scope, slot->name, piece);
 }
 

@@ -37,7 +37,7 @@ struct option {
     const char *form;     /* what a value looks like, such as "HOST:PORT"; default: by type */
     const char *flag;     /* a shorter name for the flag and the variable */
     bool required;
-    bool is_secret;     /* of a map: its values are never shown */
+    bool is_secret;     /* its value, or those of a map, are never shown */
     bool keeps_commas;  /* a single value is not split into several */
     bool needs_restart; /* a reload that changes it is refused; not for arrays with pointers */
 
@@ -97,6 +97,7 @@ bool option_parse_principal(const char *text, void *field, struct arena *arena,
 extern const struct option_table settings_options; /* struct settings, with all the tables below */
 extern const struct option_table location_options; /* struct settings: where holdfast is found */
 extern const struct option_table upstream_options; /* struct settings */
+extern const struct option_table store_options;    /* struct store_settings */
 extern const struct option_table policy_options;   /* struct policy_settings */
 extern const struct option_table gate_options;     /* struct gate_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */

@@ -252,6 +252,7 @@ static const struct option rows[] = {
      .help = "Each line is logfmt, or one JSON object with the same fields."},
     {"", OPTION_GROUP, .table = &upstream_options},
     {"tls", OPTION_GROUP, SETTING(tls), .table = &tls_table},
+    {"store", OPTION_GROUP, SETTING(store), .table = &store_options},
     {"limits", OPTION_GROUP, SETTING(limits), .table = &limit_table},
     {"", OPTION_GROUP, SETTING(policy), .table = &policy_options},
     {"", OPTION_GROUP, SETTING(queues), .table = &queue_options},

@@ -338,12 +338,14 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     struct server s = {
         .options = options,
         .settings = settings_retain(options->settings),
-        .env = {log_new(STDERR_FILENO), metrics_new(), settings_source_new(options->settings),
-                NULL},
+        .env = {.log = log_new(STDERR_FILENO),
+                .metrics = metrics_new(),
+                .settings = settings_source_new(options->settings)},
         .lock = -1,
         .predecessor = -1,
         .failure = failure,
     };
+    environment_draw_instance_id(&s.env);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
     loop_init(&s.loop);

@@ -3,8 +3,8 @@
 # The Debian packages that each job needs.
 
 build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev libssl-dev
-    librdkafka-dev libsqlite3-dev libyaml-dev libjansson-dev libisal-dev uthash-dev)
-unit_test_packages=(libcmocka-dev)
+    librdkafka-dev libsqlite3-dev libhiredis-dev libyaml-dev libjansson-dev libisal-dev uthash-dev)
+unit_test_packages=(libcmocka-dev redis-server)
 fuzz_packages=(clang libclang-rt-dev llvm)
 lint_packages=(clang-format clang-tidy shellcheck)
 integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps strace

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "shadow/store/sqlite_file.h"
+#include "shadow/store/sqlite_leases.h"
 
 enum statement {
     BEGIN_READ,
@@ -45,6 +46,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
 struct sqlite_store {
     struct store store;
     sqlite3 *db;
+    struct sqlite_leases *leases;
     sqlite3_stmt *statements[STATEMENT_COUNT];
 };
 
@@ -55,20 +57,6 @@ struct transaction {
     enum store_result result;
     struct failure *failure;
 };
-
-static void bind_bytes(sqlite3_stmt *statement, int index, struct slice bytes)
-{
-    /* A null pointer would bind NULL instead of an empty blob. */
-    const void *data = bytes.data != NULL ? (const void *)bytes.data : "";
-    CHECK(sqlite3_bind_blob64(statement, index, data, bytes.size, SQLITE_STATIC) == SQLITE_OK);
-}
-
-static struct slice column_bytes(sqlite3_stmt *row, int index)
-{
-    const uint8_t *data = sqlite3_column_blob(row, index);
-    return data != NULL ? (struct slice){data, (size_t)sqlite3_column_bytes(row, index)}
-                        : slice_of("");
-}
 
 static uint32_t checksum(struct slice key, struct slice value)
 {
@@ -112,21 +100,28 @@ static enum store_result finish(struct transaction *t)
     return t->result;
 }
 
-/* Returns the space's number, or 0, which no space has. `claim` may be NULL. */
-static int64_t find_space(struct transaction *t, struct slice space,
-                          const struct store_claim *claim)
+/* Returns the space's number, or 0, which no space has. */
+static int64_t look_up(struct transaction *t, struct slice space, struct store_claim *found)
 {
     sqlite3_stmt *find = t->statements[FIND_SPACE];
     int64_t number = 0;
-    bool is_owner = false;
-    bind_bytes(find, 1, space);
+    *found = (struct store_claim){0};
+    sqlite_bind(find, 1, space);
     if (step(t, find)) {
         number = sqlite3_column_int64(find, 0);
-        is_owner = claim != NULL && (uint64_t)sqlite3_column_int64(find, 1) == claim->token &&
-                   (uint64_t)sqlite3_column_int64(find, 2) == claim->commit_number;
+        found->token = (uint64_t)sqlite3_column_int64(find, 1);
+        found->commit_number = (uint64_t)sqlite3_column_int64(find, 2);
         sqlite3_reset(find);
     }
-    if (t->result == STORE_OK && claim != NULL && !is_owner) {
+    return number;
+}
+
+/* The same, in a transaction that goes on only if the space has `claim`, or that is NULL. */
+static int64_t find_space(struct transaction *t, struct slice space,
+                          const struct store_claim *claim, struct store_claim *found)
+{
+    int64_t number = look_up(t, space, found);
+    if (t->result == STORE_OK && claim != NULL && !store_claims_equal(*claim, *found)) {
         t->result = STORE_CONFLICT;
     }
     return number;
@@ -135,7 +130,7 @@ static int64_t find_space(struct transaction *t, struct slice space,
 static void set_claim(struct transaction *t, struct slice space, struct store_claim claim)
 {
     sqlite3_stmt *set = t->statements[SET_CLAIM];
-    bind_bytes(set, 1, space);
+    sqlite_bind(set, 1, space);
     sqlite3_bind_int64(set, 2, (int64_t)claim.token);
     sqlite3_bind_int64(set, 3, (int64_t)claim.commit_number);
     step(t, set);
@@ -150,23 +145,26 @@ static enum store_result take(struct store *store, struct slice space,
 }
 
 static enum store_result commit(struct store *store, struct slice space,
-                                const struct store_claim *claim, const struct store_change *changes,
-                                size_t count, struct failure *failure)
+                                const struct store_claim *claim, const struct store_claim *next,
+                                const struct store_change *changes, size_t count,
+                                struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_space(&t, space, claim);
+    struct store_claim found;
+    int64_t number = find_space(&t, space, claim, &found);
+    set_claim(&t, space, *next);
+    number = number != 0 ? number : sqlite3_last_insert_rowid(t.db);
     for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
         bool deletes = changes[i].value.data == NULL;
         sqlite3_stmt *change = t.statements[deletes ? DELETE_ENTRY : PUT_ENTRY];
         sqlite3_bind_int64(change, 1, number);
-        bind_bytes(change, 2, changes[i].key);
+        sqlite_bind(change, 2, changes[i].key);
         if (!deletes) {
-            bind_bytes(change, 3, changes[i].value);
+            sqlite_bind(change, 3, changes[i].value);
             sqlite3_bind_int64(change, 4, checksum(changes[i].key, changes[i].value));
         }
         step(&t, change);
     }
-    set_claim(&t, space, (struct store_claim){claim->token, claim->commit_number + 1});
     return finish(&t);
 }
 
@@ -174,7 +172,8 @@ static enum store_result erase(struct store *store, struct slice space,
                                const struct store_claim *claim, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    int64_t number = find_space(&t, space, claim);
+    struct store_claim found;
+    int64_t number = find_space(&t, space, claim, &found);
     sqlite3_bind_int64(t.statements[DELETE_ENTRIES], 1, number);
     step(&t, t.statements[DELETE_ENTRIES]);
     sqlite3_bind_int64(t.statements[DELETE_SPACE], 1, number);
@@ -183,16 +182,17 @@ static enum store_result erase(struct store *store, struct slice space,
 }
 
 static enum store_result read_entries(struct store *store, struct slice space,
-                                      const struct store_claim *claim, struct slice first,
-                                      struct store_visitor visitor, struct failure *failure)
+                                      const struct store_claim *claim, struct store_claim *found,
+                                      struct slice first, struct store_visitor visitor,
+                                      struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
     sqlite3_stmt *row = t.statements[READ_ENTRIES];
-    sqlite3_bind_int64(row, 1, find_space(&t, space, claim));
-    bind_bytes(row, 2, first);
+    sqlite3_bind_int64(row, 1, find_space(&t, space, claim, found));
+    sqlite_bind(row, 2, first);
     while (step(&t, row)) {
-        struct slice key = column_bytes(row, 0);
-        struct slice value = column_bytes(row, 1);
+        struct slice key = sqlite_column(row, 0);
+        struct slice value = sqlite_column(row, 1);
         if (sqlite3_column_int64(row, 2) != checksum(key, value)) {
             sqlite_file_damaged(t.db, "an entry fails its checksum", failure);
             t.result = STORE_FAILED;
@@ -209,9 +209,9 @@ static enum store_result list(struct store *store, struct slice prefix,
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
     sqlite3_stmt *row = t.statements[LIST_SPACES];
-    bind_bytes(row, 1, prefix);
+    sqlite_bind(row, 1, prefix);
     while (step(&t, row)) {
-        struct slice name = column_bytes(row, 0);
+        struct slice name = sqlite_column(row, 0);
         if (!slice_starts_with(name, prefix) ||
             !visitor.visit(visitor.context, name, slice_of(""))) {
             break;
@@ -221,12 +221,47 @@ static enum store_result list(struct store *store, struct slice prefix,
     return finish(&t);
 }
 
+static enum store_result peek(struct store *store, const struct slice *spaces,
+                              struct store_claim *claims, size_t count, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_READ, failure);
+    for (size_t i = 0; i < count; i++) {
+        look_up(&t, spaces[i], &claims[i]);
+    }
+    return finish(&t);
+}
+
+static struct sqlite_leases *leases_of(struct store *store)
+{
+    return CONTAINER_OF(store, struct sqlite_store, store)->leases;
+}
+
+static enum store_result lease_take(struct store *store, const char *holder, struct store_bid *bids,
+                                    size_t count, struct failure *failure)
+{
+    return sqlite_leases_take(leases_of(store), holder, bids, count, failure);
+}
+
+static enum store_result lease_release(struct store *store, const char *holder,
+                                       const struct slice *names, size_t count,
+                                       struct failure *failure)
+{
+    return sqlite_leases_release(leases_of(store), holder, names, count, failure);
+}
+
+static enum store_result lease_list(struct store *store, struct slice prefix, bool is_exact,
+                                    store_lease_fn *visit, void *context, struct failure *failure)
+{
+    return sqlite_leases_list(leases_of(store), prefix, is_exact, visit, context, failure);
+}
+
 static void close_store(struct store *store)
 {
     struct sqlite_store *s = CONTAINER_OF(store, struct sqlite_store, store);
     for (size_t i = 0; i < STATEMENT_COUNT; i++) {
         sqlite3_finalize(s->statements[i]);
     }
+    sqlite_leases_close(s->leases);
     sqlite3_close(s->db);
     free(s);
 }
@@ -238,6 +273,10 @@ static const struct store_backend backend = {
     .erase = erase,
     .read = read_entries,
     .list = list,
+    .peek = peek,
+    .lease_take = lease_take,
+    .lease_release = lease_release,
+    .lease_list = lease_list,
 };
 
 struct store *store_open_sqlite(const char *folder, struct failure *failure)
@@ -251,7 +290,8 @@ struct store *store_open_sqlite(const char *folder, struct failure *failure)
     s->db = sqlite_file_open(path, s->store.id, failure);
     free(path);
 
-    bool ok = s->db != NULL;
+    s->leases = s->db != NULL ? sqlite_leases_open(s->store.id, failure) : NULL;
+    bool ok = s->leases != NULL;
     for (size_t i = 0; ok && i < STATEMENT_COUNT; i++) {
         ok = sqlite3_prepare_v3(s->db, statement_text[i], -1, SQLITE_PREPARE_PERSISTENT,
                                 &s->statements[i], NULL) == SQLITE_OK ||

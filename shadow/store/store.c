@@ -1,11 +1,30 @@
 #include "shadow/store/store.h"
 
+#include <stdio.h>
+
 #include "base/random.h"
 #include "shadow/store/backend.h"
 
 struct store *store_open(const struct settings *settings, struct failure *failure)
 {
+    if (store_is_shared(settings)) {
+        failure_set(failure, "this build has no Redis store");
+        return NULL;
+    }
     return store_open_sqlite(settings->state_dir, failure);
+}
+
+struct store *store_connect(const struct environment *env, struct failure *failure)
+{
+    const struct settings *settings = settings_acquire(env->settings);
+    struct store *store = store_open(settings, failure);
+    settings_release(settings);
+    return store;
+}
+
+bool store_is_shared(const struct settings *settings)
+{
+    return settings->store.redis.address_count > 0;
 }
 
 void store_close(struct store *store)
@@ -38,6 +57,29 @@ static bool check_change(const struct store_change *change, struct failure *fail
     return check_key("a key", change->key, failure);
 }
 
+static bool check_count(size_t count, struct failure *failure)
+{
+    return count <= STORE_BATCH_MAX ||
+           failure_set(failure, "%zu names in one call are above the store's limit of %d", count,
+                       STORE_BATCH_MAX);
+}
+
+static bool check_names(const struct slice *names, size_t count, struct failure *failure)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!check_key("a name", names[i], failure)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Never zero, which stands for a space that does not exist. */
+static uint64_t draw_token(void)
+{
+    return random_u64() | 1;
+}
+
 static enum store_result explained(enum store_result result, struct failure *failure)
 {
     if (result == STORE_CONFLICT) {
@@ -52,10 +94,11 @@ enum store_result store_claim(struct store *store, struct slice space, struct st
     if (!check_key("a name", space, failure)) {
         return STORE_FAILED;
     }
-    *claim = (struct store_claim){.token = random_u64()};
+    *claim = (struct store_claim){.token = draw_token()};
     enum store_result result = store->backend->take(store, space, claim, failure);
     if (result == STORE_OK && visit != NULL) {
-        result = store->backend->read(store, space, claim, SLICE_NULL,
+        struct store_claim found;
+        result = store->backend->read(store, space, claim, &found, SLICE_NULL,
                                       (struct store_visitor){visit, context}, failure);
     }
     return explained(result, failure);
@@ -65,14 +108,19 @@ enum store_result store_commit(struct store *store, struct slice space, struct s
                                const struct store_change *changes, size_t count,
                                struct failure *failure)
 {
+    if (!check_key("a name", space, failure)) {
+        return STORE_FAILED;
+    }
     for (size_t i = 0; i < count; i++) {
         if (!check_change(&changes[i], failure)) {
             return STORE_FAILED;
         }
     }
-    enum store_result result = store->backend->commit(store, space, claim, changes, count, failure);
+    struct store_claim next = {draw_token(), claim->commit_number + 1};
+    enum store_result result =
+        store->backend->commit(store, space, claim, &next, changes, count, failure);
     if (result == STORE_OK) {
-        claim->commit_number++;
+        *claim = next;
     }
     return explained(result, failure);
 }
@@ -80,8 +128,25 @@ enum store_result store_commit(struct store *store, struct slice space, struct s
 enum store_result store_read(struct store *store, struct slice space, struct slice first,
                              store_visit_fn *visit, void *context, struct failure *failure)
 {
-    return store->backend->read(store, space, NULL, first, (struct store_visitor){visit, context},
-                                failure);
+    struct store_claim found;
+    return store_snapshot(store, space, first, &found, visit, context, failure);
+}
+
+enum store_result store_snapshot(struct store *store, struct slice space, struct slice first,
+                                 struct store_claim *claim, store_visit_fn *visit, void *context,
+                                 struct failure *failure)
+{
+    return store->backend->read(store, space, NULL, claim, first,
+                                (struct store_visitor){visit, context}, failure);
+}
+
+enum store_result store_peek(struct store *store, const struct slice *spaces,
+                             struct store_claim *claims, size_t count, struct failure *failure)
+{
+    if (!check_count(count, failure) || !check_names(spaces, count, failure)) {
+        return STORE_FAILED;
+    }
+    return store->backend->peek(store, spaces, claims, count, failure);
 }
 
 enum store_result store_erase(struct store *store, struct slice space,
@@ -94,4 +159,80 @@ enum store_result store_list(struct store *store, struct slice prefix, store_vis
                              void *context, struct failure *failure)
 {
     return store->backend->list(store, prefix, (struct store_visitor){visit, context}, failure);
+}
+
+static bool check_bid(const struct store_bid *bid, struct failure *failure)
+{
+    if (bid->ttl_ms == 0 || bid->ttl_ms > STORE_TTL_MAX_MS) {
+        return failure_set(failure, "a lease must last from 1 to %d ms", STORE_TTL_MAX_MS);
+    }
+    if (slice_of(bid->note).size >= STORE_NOTE_SIZE) {
+        return failure_set(failure, "a lease's note must be under %d bytes", STORE_NOTE_SIZE);
+    }
+    return check_key("a name", bid->name, failure);
+}
+
+static bool check_holder(const char *holder, struct failure *failure)
+{
+    return (holder[0] != '\0' && strlen(holder) < INSTANCE_ID_SIZE) ||
+           failure_set(failure, "a lease's holder must have 1 to %d bytes", INSTANCE_ID_SIZE - 1);
+}
+
+enum store_result store_lease_take(struct store *store, const char *holder, struct store_bid *bids,
+                                   size_t count, struct failure *failure)
+{
+    bool ok = check_count(count, failure) && check_holder(holder, failure);
+    for (size_t i = 0; i < count; i++) {
+        bids[i].award = STORE_REFUSED;
+        bids[i].lease = (struct store_lease){0};
+        ok = ok && check_bid(&bids[i], failure);
+    }
+    return ok ? store->backend->lease_take(store, holder, bids, count, failure) : STORE_FAILED;
+}
+
+enum store_result store_lease_release(struct store *store, const char *holder,
+                                      const struct slice *names, size_t count,
+                                      struct failure *failure)
+{
+    if (!check_count(count, failure) || !check_holder(holder, failure) ||
+        !check_names(names, count, failure)) {
+        return STORE_FAILED;
+    }
+    return store->backend->lease_release(store, holder, names, count, failure);
+}
+
+static bool keep_lease(void *kept, struct slice name, const struct store_lease *lease)
+{
+    (void)name;
+    *(struct store_lease *)kept = *lease;
+    return false;
+}
+
+enum store_result store_lease_find(struct store *store, struct slice name,
+                                   struct store_lease *lease, struct failure *failure)
+{
+    *lease = (struct store_lease){0};
+    return store->backend->lease_list(store, name, true, keep_lease, lease, failure);
+}
+
+enum store_result store_lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
+                                   void *context, struct failure *failure)
+{
+    return store->backend->lease_list(store, prefix, false, visit, context, failure);
+}
+
+enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
+                                struct failure *failure)
+{
+    warnings->count = 0;
+    return store->backend->inspect != NULL ? store->backend->inspect(store, warnings, failure)
+                                           : STORE_OK;
+}
+
+struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms)
+{
+    struct store_lease lease = {.left_ms = left_ms};
+    (void)snprintf(lease.holder, sizeof lease.holder, "%.*s", SLICE_ARGS(holder));
+    (void)snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(note));
+    return lease;
 }

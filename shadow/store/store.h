@@ -2,28 +2,37 @@
  * store: durable state, behind one interface for every backend.
  *
  * State is divided into named spaces, such as the ledger or one queue. A space is an ordered map
- * from bytes to bytes with one owner at a time. The owner keeps a copy in memory and sends its
- * changes as commits.
+ * from bytes to bytes. A writer keeps a copy in memory, with the claim that names the copy's
+ * version, and sends its changes as commits. A sole owner gets its claim from store_claim(), which
+ * fences everyone else out. Writers that share a space get theirs from store_snapshot(), and of
+ * those with the same claim only the first to commit succeeds.
  *
  * Invariants  A commit is atomic, and durable when it returns STORE_OK.
- *             It lands only if the space still has the owner's token and the number of the
- *             owner's previous commit. So a stale owner, a delayed write and a store that was
- *             rolled back all end in STORE_CONFLICT: drop the copy and claim again.
+ *             It lands only if the space still has the writer's claim. Each commit draws a new
+ *             token, so no claim ever names two versions, even across a rollback. A stale owner, a
+ *             delayed write and a store that was rolled back all end in STORE_CONFLICT: drop the
+ *             copy and read again.
  *             After STORE_FAILED a commit may or may not have landed: close the handle, open
- *             another and claim again. The new handle may reach another store; see store_id().
+ *             another and read again. The new handle may reach another store; see store_id(). A
+ *             handle whose store was wiped or replaced only fails.
  * Limits      A space's name and a key have 1 to STORE_KEY_MAX bytes, a value up to
- *             STORE_VALUE_MAX. A call waits ten seconds for other handles, and then fails.
+ *             STORE_VALUE_MAX. A call fails after waiting ten seconds for other handles of the
+ *             embedded store, or store.timeout for an answer from Redis.
  * Threads     Calls block. A handle belongs to one thread; any number may be open.
  */
 #pragma once
 
+#include "base/environment.h"
 #include "base/failure.h"
-#include "base/settings.h"
 #include "base/slice.h"
 
 enum {
     STORE_KEY_MAX = 64 * 1024,
     STORE_VALUE_MAX = 64 * 1024 * 1024,
+    STORE_BATCH_MAX = 4096, /* spaces or leases in one call */
+    STORE_NOTE_SIZE = 512,
+    STORE_TTL_MAX_MS = 24 * 60 * 60 * 1000,
+    STORE_WARNINGS_MAX = 8,
 };
 
 enum store_result {
@@ -32,10 +41,16 @@ enum store_result {
     STORE_FAILED,
 };
 
+/* All zero for a space that does not exist. A commit on that creates the space. */
 struct store_claim {
     uint64_t token;
-    uint64_t commit_number;
+    uint64_t commit_number; /* since the space was created or last claimed */
 };
+
+static inline bool store_claims_equal(struct store_claim a, struct store_claim b)
+{
+    return a.token == b.token && a.commit_number == b.commit_number;
+}
 
 /* A null value deletes the key. */
 struct store_change {
@@ -49,7 +64,15 @@ typedef bool store_visit_fn(void *context, struct slice key, struct slice value)
 
 /* Creates the store if there is none. Refuses a foreign or newer one, and leaves it untouched. */
 MUST_USE struct store *store_open(const struct settings *settings, struct failure *failure);
+
+/* The same for a service. The handle counts in the metrics, and while Redis cannot be reached the
+ * process backs off as a whole: most calls then fail at once, with the last cause. */
+MUST_USE struct store *store_connect(const struct environment *env, struct failure *failure);
+
 void store_close(struct store *store); /* takes NULL */
+
+/* Whether other processes may be using the same store. */
+bool store_is_shared(const struct settings *settings);
 
 /* A random text, fixed when the store was created. */
 const char *store_id(const struct store *store);
@@ -71,6 +94,19 @@ MUST_USE enum store_result store_read(struct store *store, struct slice space, s
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);
 
+/* The same, and gives the claim of the version that was visited, on which the caller may commit.
+ * It takes nothing from anyone. */
+MUST_USE enum store_result store_snapshot(struct store *store, struct slice space,
+                                          struct slice first, struct store_claim *claim,
+                                          store_visit_fn *visit, void *context,
+                                          struct failure *failure);
+
+/* Gives the claim that each space has now, in one round trip. A space is unchanged for as long as
+ * its claim is. */
+MUST_USE enum store_result store_peek(struct store *store, const struct slice *spaces,
+                                      struct store_claim *claims, size_t count,
+                                      struct failure *failure);
+
 /* Removes the space with all its entries, on the same condition as a commit. */
 MUST_USE enum store_result store_erase(struct store *store, struct slice space,
                                        const struct store_claim *claim, struct failure *failure);
@@ -79,3 +115,62 @@ MUST_USE enum store_result store_erase(struct store *store, struct slice space,
 MUST_USE enum store_result store_list(struct store *store, struct slice prefix,
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);
+
+/*
+ * Leases say who should do a job, for a time on the store's clock. They do not fence: a clock step,
+ * a pause or a failover can leave two that believe they hold one, and only claims make that safe.
+ * A holder counts a lease's time on its own monotonic clock, from before it asked. The embedded
+ * store serves one process, so its leases end when that process closes its last handle.
+ */
+struct store_lease {
+    char holder[INSTANCE_ID_SIZE]; /* empty if nobody holds it */
+    char note[STORE_NOTE_SIZE];
+    uint64_t left_ms;
+};
+
+enum store_award {
+    STORE_REFUSED,
+    STORE_TAKEN,   /* it was free, so another may have held it since this holder last did */
+    STORE_RENEWED, /* this holder still had it */
+};
+
+struct store_bid {
+    struct slice name;
+    const char *note; /* for others to see, such as an address; may be NULL */
+    uint64_t ttl_ms;
+    bool only_renews; /* a free lease is refused too */
+
+    enum store_award award;   /* the result */
+    struct store_lease lease; /* as it is afterwards, whoever holds it */
+};
+
+/* Must not use the handle. Returns false to stop. */
+typedef bool store_lease_fn(void *context, struct slice name, const struct store_lease *lease);
+
+/* Takes or renews each lease that is free or the holder's, in one round trip. A refusal is still
+ * STORE_OK. */
+MUST_USE enum store_result store_lease_take(struct store *store, const char *holder,
+                                            struct store_bid *bids, size_t count,
+                                            struct failure *failure);
+
+/* Frees those of the leases that the holder has, in one round trip. */
+MUST_USE enum store_result store_lease_release(struct store *store, const char *holder,
+                                               const struct slice *names, size_t count,
+                                               struct failure *failure);
+
+MUST_USE enum store_result store_lease_find(struct store *store, struct slice name,
+                                            struct store_lease *lease, struct failure *failure);
+
+/* Visits the held leases whose names start with `prefix`, in name order. */
+MUST_USE enum store_result store_lease_list(struct store *store, struct slice prefix,
+                                            store_lease_fn *visit, void *context,
+                                            struct failure *failure);
+
+/* How the store is set up in ways that could lose what it confirmed. */
+struct store_warnings {
+    struct failure items[STORE_WARNINGS_MAX];
+    size_t count;
+};
+
+MUST_USE enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
+                                         struct failure *failure);

@@ -34,7 +34,9 @@ static void rig_init(struct rig *rig, const struct settings *settings)
 {
     static const struct admin_route route = {ADMIN_GET, "/api/v1/late", hold};
     *rig = (struct rig){
-        .env = {log_new(-1), metrics_new(), settings_source_new(settings_retain(settings)), NULL},
+        .env = {.log = log_new(-1),
+                .metrics = metrics_new(),
+                .settings = settings_source_new(settings_retain(settings))},
         .base = event_base_new(),
         .listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0),
         .address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)},

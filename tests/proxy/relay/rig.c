@@ -379,8 +379,9 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     (void)signal(SIGPIPE, SIG_IGN);
     const struct setup setup = {.settings = new_settings()};
     int nowhere = open("/dev/null", O_WRONLY);
-    const struct environment env = {log_new(nowhere), metrics_new(),
-                                    settings_source_new(setup.settings), NULL};
+    const struct environment env = {.log = log_new(nowhere),
+                                    .metrics = metrics_new(),
+                                    .settings = settings_source_new(setup.settings)};
     struct loop main_loop;
     loop_init(&main_loop);
     struct rig r = {.script = reader_of(script, false), .totals = totals};

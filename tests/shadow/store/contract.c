@@ -172,6 +172,111 @@ static void a_commit_past_a_limit_is_refused_whole(void **state)
     store_close(store);
 }
 
+static struct store_claim snapshot_of(struct store *store, const char *space)
+{
+    struct failure failure;
+    struct buffer seen = {0};
+    struct store_claim claim;
+    assert_int_equal(store_snapshot(store, slice_of(space), SLICE_NULL, &claim, contract_collect,
+                                    &seen, &failure),
+                     STORE_OK);
+    buffer_fini(&seen);
+    return claim;
+}
+
+static void of_writers_with_one_snapshot_only_the_first_commits(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    for (uint64_t round = 0; round < 2; round++) {
+        struct store_claim first = snapshot_of(store, "s");
+        struct store_claim second = snapshot_of(store, "s");
+        assert_int_equal(first.token == 0, round == 0);
+        assert_int_equal(contract_put(store, "s", &first, "k", "first"), STORE_OK);
+        assert_int_equal(contract_put(store, "s", &second, "k", "second"), STORE_CONFLICT);
+        assert_int_not_equal(first.token, second.token);
+        assert_int_equal(first.commit_number, round + 1);
+
+        const struct slice spaces[] = {slice_of("missing"), slice_of("s")};
+        struct store_claim claims[2] = {{1, 1}, {1, 1}};
+        assert_int_equal(store_peek(store, spaces, claims, 2, &failure), STORE_OK);
+        assert_true(store_claims_equal(claims[0], (struct store_claim){0}));
+        assert_true(store_claims_equal(claims[1], first));
+    }
+    contract_assert_holds(store, "s", "k=first;");
+    store_close(store);
+}
+
+static bool collect_lease(void *buffer, struct slice name, const struct store_lease *lease)
+{
+    buffer_format(buffer, "%.*s=%s,%s;", SLICE_ARGS(name), lease->holder, lease->note);
+    return true;
+}
+
+static void assert_leases(struct store *store, const char *prefix, const char *expected)
+{
+    struct failure failure;
+    struct buffer seen = {0};
+    assert_int_equal(store_lease_list(store, slice_of(prefix), collect_lease, &seen, &failure),
+                     STORE_OK);
+    assert_string_equal(buffer_string(&seen), expected);
+    buffer_fini(&seen);
+}
+
+static void a_lease_has_one_holder_until_it_is_released(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store *other = contract_open(*state);
+    struct store_bid bids[] = {
+        {.name = slice_of("q/b"), .note = "host:1", .ttl_ms = 600000},
+        {.name = slice_of("r"), .ttl_ms = 600000},
+        {.name = slice_of("q/a"), .ttl_ms = 600000, .only_renews = true},
+    };
+    assert_int_equal(store_lease_take(store, "one", bids, 3, &failure), STORE_OK);
+    assert_int_equal(bids[0].award, STORE_TAKEN);
+    assert_int_equal(bids[2].award, STORE_REFUSED);
+    assert_string_equal(bids[2].lease.holder, "");
+    assert_int_equal(store_lease_take(store, "one", bids, 1, &failure), STORE_OK);
+    assert_int_equal(bids[0].award, STORE_RENEWED);
+
+    bids[0].note = "host:2";
+    bids[2].only_renews = false;
+    assert_int_equal(store_lease_take(other, "two", bids, 3, &failure), STORE_OK);
+    assert_int_equal(bids[0].award, STORE_REFUSED);
+    assert_string_equal(bids[0].lease.holder, "one");
+    assert_string_equal(bids[0].lease.note, "host:1");
+    assert_in_range(bids[0].lease.left_ms, 1, 600000);
+    assert_leases(other, "q/", "q/a=two,;q/b=one,host:1;");
+
+    const struct slice names[] = {slice_of("q/a"), slice_of("q/b")};
+    assert_int_equal(store_lease_release(store, "one", names, 2, &failure), STORE_OK);
+    assert_leases(other, "", "q/a=two,;r=one,;");
+    struct store_lease lease;
+    assert_int_equal(store_lease_find(store, slice_of("q/a"), &lease, &failure), STORE_OK);
+    assert_string_equal(lease.holder, "two");
+    assert_int_equal(store_lease_find(store, slice_of("q/"), &lease, &failure), STORE_OK);
+    assert_string_equal(lease.holder, "");
+    store_close(other);
+    store_close(store);
+}
+
+static void a_lease_that_is_not_renewed_ends(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct store_bid bid = {.name = slice_of("l"), .ttl_ms = 1};
+    assert_int_equal(store_lease_take(store, "one", &bid, 1, &failure), STORE_OK);
+    usleep(5000);
+    assert_leases(store, "", "");
+    assert_int_equal(store_lease_take(store, "one", &bid, 1, &failure), STORE_OK);
+    assert_int_equal(bid.award, STORE_TAKEN);
+    usleep(5000);
+    assert_int_equal(store_lease_take(store, "two", &bid, 1, &failure), STORE_OK);
+    assert_int_equal(bid.award, STORE_TAKEN);
+    store_close(store);
+}
+
 struct writer {
     pthread_t thread;
     const struct settings *settings;
@@ -270,6 +375,9 @@ int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction
         CASE(a_stale_owner_or_a_delayed_write_changes_nothing),
         CASE(spaces_are_apart_and_can_be_listed_and_erased),
         CASE(a_commit_past_a_limit_is_refused_whole),
+        CASE(of_writers_with_one_snapshot_only_the_first_commits),
+        CASE(a_lease_has_one_holder_until_it_is_released),
+        CASE(a_lease_that_is_not_renewed_ends),
         CASE(threads_create_and_share_one_store),
         CASE(a_killed_writer_keeps_what_was_confirmed),
     };
