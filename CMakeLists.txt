@@ -45,7 +45,14 @@ add_custom_command(
 add_custom_target(layers DEPENDS layers.checked)
 
 list(FILTER SOURCES EXCLUDE REGEX "proxy/cli/main\\.c$")
-add_library(holdfast_core STATIC ${SOURCES})
+file(GLOB ASSETS CONFIGURE_DEPENDS proxy/admin/page/* proxy/admin/*.yaml)
+add_custom_command(
+    OUTPUT assets.c
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=assets.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${ASSETS} cmake/embed.cmake
+    COMMENT "Embedding the status page")
+add_library(holdfast_core STATIC ${SOURCES} assets.c)
 target_compile_definitions(holdfast_core PUBLIC HOLDFAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(holdfast_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 

@@ -206,6 +206,19 @@ void histogram_observe(struct histogram *histogram, uint64_t duration_us)
     atomic_fetch_add_explicit(&histogram->sum_us, duration_us, memory_order_relaxed);
 }
 
+int64_t metrics_sum(struct metrics *m, const char *name, const char *label)
+{
+    int64_t sum = 0;
+    pthread_mutex_lock(&m->lock);
+    struct family *family = NULL;
+    HASH_FIND_STR(m->families, name, family);
+    for (struct series *s = family != NULL ? family->series : NULL; s != NULL; s = s->hh.next) {
+        sum += strstr(s->labels, label) != NULL ? atomic_load(&s->metric.value) : 0;
+    }
+    pthread_mutex_unlock(&m->lock);
+    return sum;
+}
+
 static void begin_sample(struct buffer *out, const struct series *series, const char *suffix)
 {
     bool has_labels = series->labels[0] != '\0';

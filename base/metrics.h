@@ -64,6 +64,9 @@ struct histogram *metrics_histogram(struct metrics *m, const struct metric_famil
 /* Two atomic additions. */
 void histogram_observe(struct histogram *histogram, uint64_t duration_us);
 
+/* Over the family's series whose rendered labels contain `label`, such as "" or topic="orders". */
+int64_t metrics_sum(struct metrics *m, const char *name, const char *label);
+
 void metrics_render(struct metrics *m, struct buffer *out);
 
 static inline void metric_add(struct metric *metric, int64_t amount)

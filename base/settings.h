@@ -120,6 +120,7 @@ struct settings {
     struct address advertise; /* host and port are both filled in */
     struct address admin;
     const char *state_dir;
+    const char *admin_token_file;
     uint64_t threads;
     bool proxy_protocol;
     struct port_setting *ports;

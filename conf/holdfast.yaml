@@ -48,6 +48,9 @@ listen: 127.0.0.1:17092
 # The ledger, the queues and admin.token. Put it on a disk that outlives the cluster's.
 # state_dir: /var/lib/holdfast
 
+# One admin token for several instances: a word of 16 to 256 characters.
+# admin_token_file: /run/secrets/holdfast-token
+
 # With a url, instances share the ledger, the gate and the queues in Redis. See docs/store.md.
 store:
   # url: redis://redis.example:6379

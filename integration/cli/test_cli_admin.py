@@ -106,7 +106,7 @@ def test_an_oversized_request_is_refused_at_once(served, header):
 
 def test_idle_and_heavy_peers_cannot_keep_health_out(served):
     def cut(limit):
-        return served.logs("closed an admin connection", limit=limit)
+        return served.logs("closed an admin connection", limit=f"admin.{limit}")
 
     with contextlib.ExitStack() as stack:
         for _ in range(140):
@@ -126,7 +126,7 @@ def test_idle_and_heavy_peers_cannot_keep_health_out(served):
 def test_a_request_that_trickles_is_cut(served):
     with connect(served) as peer, pytest.raises(ConnectionError):
         wait_until(lambda: peer.send(b"x") == 0, interval=1)
-    served.wait_for_log("closed an admin connection", limit="time")
+    served.wait_for_log("closed an admin connection", limit="admin.time")
 
 
 def test_status_shows_the_cluster(served, broker):

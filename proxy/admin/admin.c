@@ -1,13 +1,19 @@
 #include "proxy/admin/admin.h"
 
-#include <strings.h>
-
 #include "base/clock.h"
 #include "base/mailbox.h"
+#include "proxy/admin/access.h"
+#include "proxy/admin/assets.h"
 #include "proxy/admin/peers.h"
-#include "proxy/admin/token.h"
+#include "proxy/admin/vitals.h"
 
 static const char TEXT[] = "text/plain; charset=utf-8";
+
+static const struct metric_family denied_family = {
+    "holdfast_admin_denied_requests_total",
+    METRIC_COUNTER,
+    "Admin requests that lacked the token, or came from another site's page.",
+    {NULL}};
 
 struct binding {
     const struct admin_route *route;
@@ -25,7 +31,9 @@ struct admin {
     admin_readiness *is_ready;
     void *context;
     uint64_t started_ms;
+    int64_t started_unix_ms;
     struct token token;
+    struct metric *denied;
 
     struct evhttp *http;
     struct peers *peers;
@@ -57,6 +65,8 @@ static void get_readiness(void *context, struct admin_request *request)
 static void get_metrics(void *context, struct admin_request *request)
 {
     struct admin *admin = context;
+    struct failure unready = {""};
+    vitals_measure(admin->env, admin->started_unix_ms, admin->is_ready(admin->context, &unready));
     struct buffer text = {0};
     metrics_render(admin->env->metrics, &text);
     request_answer_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
@@ -75,7 +85,8 @@ static void get_status(void *context, struct admin_request *request)
     if (!is_ready) {
         json_object_set_new(own, "cause", admin_text(slice_of(unready.cause)));
     }
-    json_t *status = json_pack("{s:o}", "holdfast", own);
+    json_t *status =
+        json_pack("{s:o,s:o}", "holdfast", own, "traffic", vitals_traffic(admin->env->metrics));
     for (size_t i = 0; i < admin->section_count; i++) {
         const struct section *section = &admin->sections[i];
         json_object_set_new(status, section->name, section->read(section->context));
@@ -90,39 +101,53 @@ static const struct admin_route own_routes[] = {
     {ADMIN_GET, "/api/v1/status", get_status},
 };
 
-/* The Host header counts because a loopback peer may be acting for someone else: a service mesh's
- * proxy, or a browser that a page has pointed here through its own DNS name. */
-static bool is_local(const struct admin_request *request, const struct evkeyvalq *headers)
-{
-    const char *host = evhttp_find_header(headers, "Host");
-    struct address address;
-    struct failure ignored;
-    return address_init(&address, slice_of(admin_peer(request)), 1) &&
-           address_is_loopback(&address) &&
-           (host == NULL ||
-            (address_parse(&address, host, true, &ignored) && address_is_loopback(&address)));
-}
-
 /* On false the request has been refused. */
 static bool authorise(struct admin *admin, struct admin_request *request,
-                      const struct evkeyvalq *headers, enum admin_method method, const char *path)
+                      struct evhttp_request *http, enum admin_method method, const char *path)
 {
-    bool is_health = strcmp(path, "/healthz") == 0 || strcmp(path, "/readyz") == 0;
-    if (method == ADMIN_GET && (is_health || is_local(request, headers))) {
+    static const char *const causes[] = {
+        [ACCESS_NO_TOKEN] = "the admin token is missing",
+        [ACCESS_WRONG_TOKEN] = "the admin token is wrong",
+        [ACCESS_FOREIGN_PAGE] = "a page from another origin may not use the admin port",
+    };
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
+    const struct access_request asked = {
+        .is_change = method == ADMIN_POST,
+        .path = path,
+        .peer = admin_peer(request),
+        .host = evhttp_find_header(headers, "Host"),
+        .authorization = evhttp_find_header(headers, "Authorization"),
+        .origin = evhttp_find_header(headers, "Origin"),
+        .fetch_site = evhttp_find_header(headers, "Sec-Fetch-Site"),
+        .fetch_dest = evhttp_find_header(headers, "Sec-Fetch-Dest"),
+    };
+    enum access access = access_decide(&asked, &admin->token);
+    if (access == ACCESS_GRANTED) {
         return true;
     }
-    const char *scheme = "Bearer ";
-    const char *offered = evhttp_find_header(headers, "Authorization");
-    if (offered != NULL && strncasecmp(offered, scheme, strlen(scheme)) == 0 &&
-        token_matches(&admin->token, offered + strlen(scheme))) {
-        return true;
+    metric_add(admin->denied, 1);
+    log_warn(admin->env->log, "refused an admin request", log_text("cause", causes[access]),
+             log_text("peer", asked.peer), log_text("path", path),
+             log_text("origin", asked.origin));
+    if (access == ACCESS_FOREIGN_PAGE) {
+        admin_refuse(request, ADMIN_FORBIDDEN, "%s", causes[access]);
+        return false;
     }
-    const char *cause = offered == NULL ? "the admin token is missing" : "the admin token is wrong";
-    log_warn(admin->env->log, "refused an admin request", log_text("cause", cause),
-             log_text("peer", admin_peer(request)), log_text("path", path));
+    /* Basic makes a browser ask for the token, which is wanted only when it opens the page. */
+    evhttp_add_header(evhttp_request_get_output_headers(http), "WWW-Authenticate",
+                      strcmp(path, "/") == 0 ? "Basic realm=\"holdfast\"" : "Bearer");
     admin_refuse(request, ADMIN_UNAUTHORIZED, "%s; it is in admin.token in holdfast's state folder",
-                 cause);
+                 causes[access]);
     return false;
+}
+
+static const struct asset *find_asset(const char *path)
+{
+    const struct asset *asset = assets;
+    while (asset->path != NULL && strcmp(asset->path, path) != 0) {
+        asset++;
+    }
+    return asset->path != NULL ? asset : NULL;
 }
 
 static void on_request(struct evhttp_request *http, void *context)
@@ -133,11 +158,16 @@ static void on_request(struct evhttp_request *http, void *context)
         evhttp_request_get_command(http) == EVHTTP_REQ_POST ? ADMIN_POST : ADMIN_GET;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
     path = path != NULL ? path : "";
-    if (!authorise(admin, request, evhttp_request_get_input_headers(http), method, path)) {
+    if (!authorise(admin, request, http, method, path)) {
+        return;
+    }
+    const struct asset *asset = find_asset(path);
+    if (asset != NULL && method == ADMIN_GET) {
+        request_answer_text(request, ADMIN_OK, asset->content_type, asset->bytes);
         return;
     }
 
-    bool path_exists = false;
+    bool path_exists = asset != NULL;
     for (size_t i = 0; i < admin->binding_count; i++) {
         const struct binding *binding = &admin->bindings[i];
         if (strcmp(binding->route->path, path) != 0) {
@@ -176,6 +206,8 @@ struct admin *admin_new(const struct environment *env, struct event_base *base,
         .is_ready = is_ready,
         .context = context,
         .started_ms = clock_monotonic_ms(),
+        .started_unix_ms = clock_unix_ms(),
+        .denied = metrics_series(env->metrics, &denied_family, NULL),
         .http = evhttp_new(base),
         .answers = mailbox_new(),
     };
@@ -223,7 +255,9 @@ void admin_add_status(struct admin *admin, const char *name, admin_status_reader
 bool admin_start(struct admin *admin, int fd, struct failure *failure)
 {
     const struct settings *settings = settings_acquire(admin->env->settings);
-    bool ok = token_ensure(&admin->token, settings->state_dir, failure);
+    const char *given = settings->admin_token_file;
+    bool ok = given != NULL ? token_adopt(&admin->token, given, settings->state_dir, failure)
+                            : token_ensure(&admin->token, settings->state_dir, failure);
     settings_release(settings);
     if (ok) {
         peers_accept(admin->peers, fd);

@@ -1,11 +1,11 @@
 /*
  * admin: the HTTP port for health, metrics and the JSON API under /api/v1.
  *
- * It serves /healthz, /readyz, /metrics and /api/v1/status itself. Other modules add routes and
- * sections of the status; request.h is what their handlers see.
+ * It serves /healthz, /readyz, /metrics, /api/v1/status and the status page itself. Other modules
+ * add routes and sections of the status; request.h is what their handlers see.
  *
- * Invariants  A POST needs the token. So does all but health, unless both the peer and the Host
- *             header are loopback.
+ * Invariants  No handler sees a request that access.h has not granted. openapi.yaml describes
+ *             every route.
  * Limits      16 KiB of headers; peers.h has the others.
  * Threads     The thread that runs `base`. Handlers and callbacks are called on it, and must not
  *             block.

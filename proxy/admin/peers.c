@@ -18,11 +18,31 @@ enum {
 
 static const uint64_t NO_DEADLINE = UINT64_MAX;
 
-static const struct metric_family cut_family = {
-    .name = "holdfast_admin_connections_cut_total",
-    .type = METRIC_COUNTER,
-    .help = "Admin connections closed at a limit.",
-    .labels = {"limit"},
+enum limit {
+    LIMIT_CONNECTIONS,
+    LIMIT_MEMORY,
+    LIMIT_TIME,
+    LIMIT_NONE,
+};
+
+static const char *const limit_names[LIMIT_NONE] = {
+    [LIMIT_CONNECTIONS] = "admin.connections",
+    [LIMIT_MEMORY] = "admin.memory",
+    [LIMIT_TIME] = "admin.time",
+};
+
+/* The status page runs its own files and no others, writes no markup from text, and is shown in no
+ * frame; and no other origin may load an answer, even as an image or a script. */
+static const struct property answer_headers[] = {
+    {"Connection", "close"},
+    {"Cache-Control", "no-store"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"Content-Security-Policy",
+     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+     "require-trusted-types-for 'script'"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Referrer-Policy", "no-referrer"},
 };
 
 struct peer {
@@ -43,6 +63,7 @@ struct peers {
     struct peer *list; /* oldest first */
     size_t count;
     size_t held_bytes;
+    struct metric *hits[LIMIT_NONE];
 };
 
 static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
@@ -99,19 +120,19 @@ static void adopt(struct peer *peer)
     }
 }
 
-/* The limit that this peer must give way to, or NULL. */
-static const char *limit_passed(const struct peers *peers, const struct peer *peer, uint64_t now_ms)
+/* The limit that this peer must give way to. */
+static enum limit limit_passed(const struct peers *peers, const struct peer *peer, uint64_t now_ms)
 {
     if (peer->deadline_ms == NO_DEADLINE) {
-        return NULL;
+        return LIMIT_NONE;
     }
     if (peers->count > PEERS_MAX) {
-        return "connections";
+        return LIMIT_CONNECTIONS;
     }
     if (peers->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
-        return "memory";
+        return LIMIT_MEMORY;
     }
-    return now_ms >= peer->deadline_ms ? "time" : NULL;
+    return now_ms >= peer->deadline_ms ? LIMIT_TIME : LIMIT_NONE;
 }
 
 static void on_sweep(evutil_socket_t fd, short what, void *context)
@@ -126,10 +147,11 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
         }
     }
     DL_FOREACH_SAFE (peers->list, peer, next) {
-        const char *limit = limit_passed(peers, peer, now_ms);
-        if (limit != NULL) {
-            log_warn(peers->env->log, "closed an admin connection", log_text("limit", limit));
-            metric_add(metrics_series(peers->env->metrics, &cut_family, &limit), 1);
+        enum limit limit = limit_passed(peers, peer, now_ms);
+        if (limit != LIMIT_NONE) {
+            log_warn(peers->env->log, "closed an admin connection",
+                     log_text("limit", limit_names[limit]));
+            metric_add(peers->hits[limit], 1);
             evhttp_connection_free(peer->connection);
         }
     }
@@ -149,6 +171,9 @@ struct peers *peers_new(const struct environment *env, struct event_base *base, 
 {
     struct peers *peers = mem_alloc(sizeof *peers);
     *peers = (struct peers){.env = env, .base = base, .http = http};
+    for (enum limit limit = 0; limit < LIMIT_NONE; limit++) {
+        peers->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
+    }
     peers->sweep = event_new(base, -1, EV_PERSIST, on_sweep, peers);
     CHECK(peers->sweep != NULL && event_add(peers->sweep, &(struct timeval){.tv_sec = 1}) == 0);
     evhttp_set_bevcb(http, on_accept, peers);
@@ -209,10 +234,10 @@ void peers_answer(struct peers *peers, struct evhttp_request *request, int statu
     while (evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection") == 0) {
     }
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Connection", "close");
     evhttp_add_header(headers, "Content-Type", content_type);
-    evhttp_add_header(headers, "Cache-Control", "no-store");
-    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    for (size_t i = 0; i < COUNT_OF(answer_headers); i++) {
+        evhttp_add_header(headers, answer_headers[i].name, answer_headers[i].value);
+    }
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD) {
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
     }

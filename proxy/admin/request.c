@@ -91,10 +91,6 @@ const char *admin_peer(const struct admin_request *request)
 static void send_answer(struct task *task)
 {
     struct admin_request *request = CONTAINER_OF(task, struct admin_request, task);
-    if (request->status == ADMIN_UNAUTHORIZED) {
-        evhttp_add_header(evhttp_request_get_output_headers(request->http), "WWW-Authenticate",
-                          "Bearer");
-    }
     peers_answer(request->peers, request->http, (int)request->status, request->content_type,
                  buffer_slice(&request->answer));
     evhttp_clear_headers(&request->query);

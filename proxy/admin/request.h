@@ -16,6 +16,7 @@ enum admin_status {
     ADMIN_OK = 200,
     ADMIN_BAD_REQUEST = 400,
     ADMIN_UNAUTHORIZED = 401,
+    ADMIN_FORBIDDEN = 403,
     ADMIN_NOT_FOUND = 404,
     ADMIN_WRONG_METHOD = 405,
     ADMIN_CONFLICT = 409, /* well formed, but not possible as things stand */

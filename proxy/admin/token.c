@@ -20,9 +20,9 @@ static char *path_in(const char *state_dir)
     return mem_format("%s/admin.token", state_dir);
 }
 
-bool token_read(struct token *token, const char *state_dir, struct failure *failure)
+static bool read_file(struct token *token, const char *path, const char *advice,
+                      struct failure *failure)
 {
-    char *path = path_in(state_dir);
     struct buffer file = {0};
     bool ok = file_read(path, FILE_BYTES_MAX, &file, failure);
     const char *text = buffer_string(&file);
@@ -32,15 +32,34 @@ bool token_read(struct token *token, const char *state_dir, struct failure *fail
     }
     bool is_one_word = length + strspn(text + length, " \r\n") == file.size;
     if (ok && (!is_one_word || length < LENGTH_MIN || length >= TOKEN_SIZE)) {
-        ok = failure_set(failure,
-                         "%s must hold one word of %d to %d characters; "
-                         "if it is deleted, serve makes a new one",
-                         path, LENGTH_MIN, TOKEN_SIZE - 1);
+        ok = failure_set(failure, "%s must hold one word of %d to %d characters; %s", path,
+                         LENGTH_MIN, TOKEN_SIZE - 1, advice);
     }
     *token = (struct token){0};
     memcpy(token->text, text, ok ? length : 0);
     buffer_fini(&file);
+    return ok;
+}
+
+bool token_read(struct token *token, const char *state_dir, struct failure *failure)
+{
+    char *path = path_in(state_dir);
+    bool ok = read_file(token, path, "if it is deleted, serve makes a new one", failure);
     free(path);
+    return ok;
+}
+
+bool token_adopt(struct token *token, const char *path, const char *state_dir,
+                 struct failure *failure)
+{
+    if (!read_file(token, path, "openssl rand -hex 32 makes one", failure)) {
+        return failure_wrap(failure, "admin_token_file");
+    }
+    char *copy = path_in(state_dir);
+    char *line = mem_format("%s\n", token->text);
+    bool ok = file_replace(copy, slice_of(line), failure);
+    free(line);
+    free(copy);
     return ok;
 }
 

@@ -240,6 +240,10 @@ static const struct option_table limit_table = {limit_rows, COUNT_OF(limit_rows)
 
 static const struct option rows[] = {
     {"", OPTION_GROUP, .table = &address_table},
+    {"admin_token_file", OPTION_TEXT, SETTING(admin_token_file), .form = "FILE",
+     .needs_restart = true,
+     .help = "Holds the admin token, for instances that share one. It is copied to admin.token. "
+             "Without it, each makes its own."},
     {"threads", OPTION_NUMBER, SETTING(threads), .fallback = "1", .min = 1, .max = THREADS_MAX,
      .needs_restart = true, .help = "Event loops that relay."},
     {"proxy_protocol", OPTION_BOOL, SETTING(proxy_protocol), .fallback = "false",
