@@ -115,6 +115,19 @@ struct store_settings {
     const char *tls_key;
 };
 
+/* How the instances of a shared store reach each other. What is unset is zero or NULL. */
+struct fleet_settings {
+    struct address peer;
+    struct address advertise;
+    bool owns_queues;
+    uint64_t lease_ms;
+    const char *secret;
+    const char *other_secret;
+    const char *tls_certificate;
+    const char *tls_key;
+    const char *tls_ca;
+};
+
 struct settings {
     struct address listen;
     struct address advertise; /* host and port are both filled in */
@@ -131,6 +144,7 @@ struct settings {
     struct listener_tls_settings tls;
     struct upstream_settings upstream;
     struct store_settings store;
+    struct fleet_settings fleet;
     struct limit_settings limits;
     struct policy_settings policy;
     struct queue_settings queues;

@@ -59,6 +59,14 @@ store:
   prefix: holdfast
   timeout: 3s
 
+# Where instances that share a store pass calls to a queue's owner. See docs/fleet.md.
+# peer: 0.0.0.0:17090
+fleet:
+  # advertise: holdfast-1.example
+  # secret: the same long random text on every instance
+  own_queues: true
+  lease: 5s
+
 threads: 1
 proxy_protocol: false
 

@@ -99,5 +99,6 @@ extern const struct option_table location_options; /* struct settings: where hol
 extern const struct option_table upstream_options; /* struct settings */
 extern const struct option_table store_options;    /* struct store_settings */
 extern const struct option_table policy_options;   /* struct policy_settings */
+extern const struct option_table fleet_options;    /* struct fleet_settings */
 extern const struct option_table gate_options;     /* struct gate_settings */
 extern const struct option_table queue_options;    /* struct queue_settings */

@@ -257,6 +257,7 @@ static const struct option rows[] = {
     {"", OPTION_GROUP, .table = &upstream_options},
     {"tls", OPTION_GROUP, SETTING(tls), .table = &tls_table},
     {"store", OPTION_GROUP, SETTING(store), .table = &store_options},
+    {"", OPTION_GROUP, SETTING(fleet), .table = &fleet_options},
     {"limits", OPTION_GROUP, SETTING(limits), .table = &limit_table},
     {"", OPTION_GROUP, SETTING(policy), .table = &policy_options},
     {"", OPTION_GROUP, SETTING(queues), .table = &queue_options},
