@@ -43,7 +43,8 @@ def test_show_and_metrics_agree_and_stay_right_without_a_worker(kafka, start_hol
         assert holder["name"] and holder["oldest"] == [
             {"partition": 0, "offset": 3, "deliveries": 1}
         ]
-        wait_until(lambda: {name: queue.metric(name) for name in figures} == figures)
+        gauges = {name: f"{name}_records" for name in figures} | {"dead_letters": "dead_letters"}
+        wait_until(lambda: {name: queue.metric(gauges[name]) for name in figures} == figures)
         assert "0@3" in queue.command("show").stdout
         row = queue.command("list").stdout.splitlines()[1].split()
         assert row[:10] == [queue.group, queue.topic, "up", "1", "6", "1", "1", "1", "0", "1"]
@@ -51,7 +52,7 @@ def test_show_and_metrics_agree_and_stay_right_without_a_worker(kafka, start_hol
 
     queue.send(record("x" * 100) for _ in range(5000))
     queue.wait_for(ready=5007, workers=0, retrying=1, delayed=1)
-    wait_until(lambda: queue.metric("ready") == 5007)
+    wait_until(lambda: queue.metric("ready_records") == 5007)
     assert 600 <= queue.metric("oldest_age_seconds") < 900
     assert queue.metric("accepted_total") == 1
     assert queue.metric("memory_bytes") < 500_000

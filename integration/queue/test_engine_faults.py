@@ -208,7 +208,7 @@ def test_retention_is_announced_and_what_it_takes_is_counted(kafka, make):
     with queue.worker() as worker:
         assert worker.settle(release=worker.take(4)) == 0
         queue.warning("retention is about to delete")
-        wait_until(lambda: queue.metric("at_risk") == 3)
+        wait_until(lambda: queue.metric("at_risk_records") == 3)
 
         (future,) = kafka.admin.delete_records([TopicPartition(queue.topic, 0, 3)]).values()
         future.result()

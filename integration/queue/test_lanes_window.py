@@ -39,7 +39,7 @@ def test_a_2_s_worker_never_holds_more_than_8(kafka, holdfast):
 
         def watch():
             for name, labels, held in holdfast.metrics().samples:
-                if name == "holdfast_queue_in_flight":
+                if name == "holdfast_queue_in_flight_records":
                     most[labels["group"]] = max(most[labels["group"]], held)
             return all(future.done() for future in runs)
 

@@ -272,6 +272,7 @@ void load_step(struct station *s)
         return;
     }
     if (is_one_too_many(s)) {
+        metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
         station_fail(s, RUNNER_REFUSED,
                      "there are too many queues: remove one with `holdfast queue delete`, or "
                      "raise queue_limits.count");

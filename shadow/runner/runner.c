@@ -205,6 +205,7 @@ struct runner *runner_new(const struct environment *env)
 {
     struct runner *runner = mem_alloc(sizeof *runner);
     runner->env = env;
+    metrics_limit(env->metrics, "queue_limits.count");
     runner->mailbox = mailbox_new();
     runner->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     CHECK(runner->wake_fd >= 0);

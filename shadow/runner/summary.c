@@ -26,45 +26,66 @@ enum gauge {
 
 _Static_assert((int)GAUGE_COUNT <= (int)GAUGES_MAX, "a station has room for every series");
 
-#define FAMILY(name, type, help)            \
-    {                                       \
-        "holdfast_queue_" name, type, help, \
-        {                                   \
-            "group", "topic"                \
-        }                                   \
+#define FAMILY(name, type, help) \
+    {                            \
+        name, type, help,        \
+        {                        \
+            "group", "topic"     \
+        }                        \
     }
-#define TOTAL(name, help) FAMILY(name "_total", METRIC_COUNTER, help)
+#define TOTAL(name, help) FAMILY(name, METRIC_COUNTER, help)
 #define GAUGE(name, help) FAMILY(name, METRIC_GAUGE, help)
 
 static const struct metric_family families[GAUGE_COUNT] = {
-    [QUEUE_TOTAL_ACCEPTED] = TOTAL("accepted", "Records that a worker accepted."),
-    [QUEUE_TOTAL_DEAD_LETTERED] = TOTAL("dead_lettered", "Records written as dead letters."),
-    [QUEUE_TOTAL_GONE] = TOTAL("gone", "Unfinished records that the log no longer had."),
-    [QUEUE_TOTAL_EXPIRED] = TOTAL("expired", "Records whose time ran out."),
-    [QUEUE_TOTAL_FILTERED] = TOTAL("filtered", "Records that did not match the queue."),
-    [QUEUE_TOTAL_DUPLICATES] = TOTAL("duplicates", "Records dropped for their holdfast-id."),
-    [QUEUE_TOTAL_REDRIVEN] = TOTAL("redriven", "Dead letters that were taken back."),
-    [QUEUE_TOTAL_DELIVERIES] = TOTAL("deliveries", "Deliveries, first and repeated."),
-    [QUEUE_TOTAL_FAILURES] = TOTAL("failures", "Deliveries that counted as failed."),
-    [QUEUE_TOTAL_MALFORMED] = TOTAL("malformed_headers", "Steering headers that were ignored."),
-    [QUEUE_TOTAL_IDS_EVICTED] = TOTAL("ids_evicted", "Ids forgotten early, for want of memory."),
-    [QUEUE_TOTAL_REWINDS] = TOTAL("rewinds", "Times that the log was truncated or replaced."),
-    [QUEUE_TOTAL_SKIPPED] = TOTAL("skipped", "Offsets that an operator moved the queue past."),
-    [GAUGE_READY] = GAUGE("ready", "Records that wait for a worker, the unread included."),
-    [GAUGE_IN_FLIGHT] = GAUGE("in_flight", "Records that workers hold."),
-    [GAUGE_RETRYING] = GAUGE("retrying", "Records in back-off."),
-    [GAUGE_DELAYED] = GAUGE("delayed", "Records whose time has not come."),
-    [GAUGE_BLOCKED] = GAUGE("blocked", "Records behind another of their key."),
-    [GAUGE_DEAD] = GAUGE("dead_letters", "Dead letters that have not been redriven."),
-    [GAUGE_DYING] = GAUGE("dead_letters_unwritten", "Records bound for the dead-letter topic."),
-    [GAUGE_AT_RISK] = GAUGE("at_risk", "Unfinished records that retention will soon delete."),
-    [GAUGE_OLDEST_AGE] = GAUGE("oldest_age_seconds", "Age of the oldest unfinished record."),
-    [GAUGE_WORKERS] = GAUGE("workers", "Workers that have joined."),
-    [GAUGE_MEMORY] = GAUGE("memory_bytes", "Memory for the table, payloads and ids."),
-    [GAUGE_FULL] = GAUGE("full", "1 while a memory limit holds up reading or delivery."),
-    [GAUGE_PAUSED] = GAUGE("paused", "1 while the queue is paused."),
-    [GAUGE_UP] = GAUGE("up", "1 while the queue is loaded."),
-    [GAUGE_ALARMS] = GAUGE("alarms", "Warnings that `holdfast queue show` has for it."),
+    [QUEUE_TOTAL_ACCEPTED] =
+        TOTAL("holdfast_queue_accepted_total", "Records that a worker accepted."),
+    [QUEUE_TOTAL_DEAD_LETTERED] =
+        TOTAL("holdfast_queue_dead_lettered_total", "Records written as dead letters."),
+    [QUEUE_TOTAL_GONE] =
+        TOTAL("holdfast_queue_gone_total", "Unfinished records that the log no longer had."),
+    [QUEUE_TOTAL_EXPIRED] = TOTAL("holdfast_queue_expired_total", "Records whose time ran out."),
+    [QUEUE_TOTAL_FILTERED] =
+        TOTAL("holdfast_queue_filtered_total", "Records that did not match the queue."),
+    [QUEUE_TOTAL_DUPLICATES] =
+        TOTAL("holdfast_queue_duplicates_total", "Records dropped for their holdfast-id."),
+    [QUEUE_TOTAL_REDRIVEN] =
+        TOTAL("holdfast_queue_redriven_total", "Dead letters that were taken back."),
+    [QUEUE_TOTAL_DELIVERIES] =
+        TOTAL("holdfast_queue_deliveries_total", "Deliveries, first and repeated."),
+    [QUEUE_TOTAL_FAILURES] =
+        TOTAL("holdfast_queue_failures_total", "Deliveries that counted as failed."),
+    [QUEUE_TOTAL_MALFORMED] =
+        TOTAL("holdfast_queue_malformed_headers_total", "Steering headers that were ignored."),
+    [QUEUE_TOTAL_IDS_EVICTED] =
+        TOTAL("holdfast_queue_ids_evicted_total", "Ids forgotten early, for want of memory."),
+    [QUEUE_TOTAL_REWINDS] =
+        TOTAL("holdfast_queue_rewinds_total", "Times that the log was truncated or replaced."),
+    [QUEUE_TOTAL_SKIPPED] =
+        TOTAL("holdfast_queue_skipped_total", "Offsets that an operator moved the queue past."),
+    [GAUGE_READY] = GAUGE("holdfast_queue_ready_records",
+                          "Records that wait for a worker, the unread included."),
+    [GAUGE_IN_FLIGHT] = GAUGE("holdfast_queue_in_flight_records", "Records that workers hold."),
+    [GAUGE_RETRYING] = GAUGE("holdfast_queue_retrying_records", "Records in back-off."),
+    [GAUGE_DELAYED] = GAUGE("holdfast_queue_delayed_records", "Records whose time has not come."),
+    [GAUGE_BLOCKED] =
+        GAUGE("holdfast_queue_blocked_records", "Records behind another of their key."),
+    [GAUGE_DEAD] =
+        GAUGE("holdfast_queue_dead_letters", "Dead letters that have not been redriven."),
+    [GAUGE_DYING] =
+        GAUGE("holdfast_queue_dead_letters_unwritten", "Records bound for the dead-letter topic."),
+    [GAUGE_AT_RISK] = GAUGE("holdfast_queue_at_risk_records",
+                            "Unfinished records that retention will soon delete."),
+    [GAUGE_OLDEST_AGE] =
+        GAUGE("holdfast_queue_oldest_age_seconds", "Age of the oldest unfinished record."),
+    [GAUGE_WORKERS] = GAUGE("holdfast_queue_workers", "Workers that have joined."),
+    [GAUGE_MEMORY] =
+        GAUGE("holdfast_queue_memory_bytes", "Memory for the table, payloads and ids."),
+    [GAUGE_FULL] =
+        GAUGE("holdfast_queue_full", "1 while a memory limit holds up reading or delivery."),
+    [GAUGE_PAUSED] = GAUGE("holdfast_queue_paused", "1 while the queue is paused."),
+    [GAUGE_UP] = GAUGE("holdfast_queue_up", "1 while the queue is loaded."),
+    [GAUGE_ALARMS] =
+        GAUGE("holdfast_queue_warnings", "Warnings that `holdfast queue show` has for it."),
 };
 
 void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
@@ -177,7 +198,7 @@ void summary_publish(struct station *s)
     pthread_mutex_lock(&s->runner->lock);
     s->summary = next;
     pthread_mutex_unlock(&s->runner->lock);
-    /* Series last for ever, so a name that a client merely tried gets none. */
+    /* A name that a client merely tried gets no series. */
     if (s->is_stored) {
         set_metrics(s);
     }
@@ -194,7 +215,8 @@ void summary_step(struct station *s)
 void summary_clear(struct station *s)
 {
     for (size_t i = 0; i < GAUGE_COUNT && s->gauges[i] != NULL; i++) {
-        metric_set(s->gauges[i], 0);
+        metrics_release(s->runner->env->metrics, s->gauges[i]);
+        s->gauges[i] = NULL;
     }
     for (size_t i = 0; i < ALARM_COUNT; i++) {
         free(s->summary.alarms[i]);

@@ -1,5 +1,6 @@
 /* base's text parsers, and its two writers of text that users choose. Each sees every input. */
 #include <errno.h>
+#include <jansson.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "base/mem.h"
 #include "base/metrics.h"
 #include "base/units.h"
+#include "base/utf8.h"
 #include "base/uuid.h"
 
 static void check_address(const char *text)
@@ -67,6 +69,19 @@ static void check_printable_lines(struct slice text, size_t expected)
     CHECK(lines == expected);
 }
 
+static void check_utf8_lines(struct slice text, size_t expected)
+{
+    size_t lines = 0;
+    while (text.size > 0) {
+        uint32_t character = 0;
+        size_t size = utf8_decode(text, &character);
+        CHECK(size > 0 && (character == '\n' || !utf8_is_control(character)));
+        lines += character == '\n';
+        text = slice_skip(text, size);
+    }
+    CHECK(lines == expected);
+}
+
 static void check_log(struct slice bytes)
 {
     uint8_t line[8192];
@@ -76,6 +91,14 @@ static void check_log(struct slice bytes)
     ssize_t size = pread(fd, line, sizeof line, 0);
     CHECK(size > 0);
     check_printable_lines((struct slice){line, (size_t)size}, 1);
+
+    log_set_format(log, LOG_FORMAT_JSON);
+    log_info(log, "fuzzed", log_slice("value", bytes));
+    size = pread(fd, line, sizeof line, size);
+    check_utf8_lines((struct slice){line, (size_t)size}, 1);
+    json_t *parsed = json_loadb((const char *)line, (size_t)size, JSON_ALLOW_NUL, NULL);
+    CHECK(json_object_size(parsed) == 4);
+    json_decref(parsed);
     log_free(log);
     close(fd);
 }
@@ -87,7 +110,7 @@ static void check_metrics(const char *text)
     struct buffer page = {0};
     metric_add(metrics_series(metrics, &family, &text), 1);
     metrics_render(metrics, &page);
-    check_printable_lines(buffer_slice(&page), 3);
+    check_utf8_lines(buffer_slice(&page), 3);
     buffer_fini(&page);
     metrics_free(metrics);
 }

@@ -20,7 +20,7 @@ static const struct metric_family recalls = {
     "holdfast_lane_recalls_total",
     METRIC_COUNTER,
     "Lanes that were taken back from a worker that had not left.",
-    {"cause"},
+    {NULL},
 };
 
 static uint64_t now_ms(const struct grant *grant)
@@ -198,7 +198,7 @@ static void report(const struct grant *grant, const char *cause)
 {
     const struct source *source = grant->source;
     const struct environment *env = source->all->doorway->env;
-    metric_add(metrics_series(env->metrics, &recalls, &cause), 1);
+    metric_add(metrics_series(env->metrics, &recalls, NULL), 1);
     log_warn(env->log, "took a lane back", log_text("group", source->group),
              log_text("topic", source->topic->name), log_text("worker", grant->worker),
              log_number("lane", grant->number), log_number("held", (int64_t)grant->lane.held),

@@ -1,13 +1,6 @@
 #include "proxy/doors/lanes/door.h"
 #include "proxy/wire/produce_amend.h"
 
-static const struct metric_family refusals = {
-    "holdfast_lane_refusals_total",
-    METRIC_COUNTER,
-    "Requests that the lanes door refused for a mistake of the client's, or at a limit.",
-    {"cause"},
-};
-
 enum screen {
     SCREEN_NONE,
     SCREEN_MARKS,   /* it cannot be ours unless its bytes hold the suffix or an id of ours */
@@ -92,15 +85,10 @@ void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size)
     return c;
 }
 
-static void count_refusal(const struct lanes *lanes, const char *cause)
-{
-    metric_add(metrics_series(lanes->doorway->env->metrics, &refusals, &cause), 1);
-}
-
 void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
                   struct slice topic)
 {
-    count_refusal(c->lanes, cause);
+    metric_add(c->lanes->roster.refusals, 1);
     log_warn(c->lanes->doorway->env->log, "refused a worker's request", log_text("cause", cause),
              log_slice("group", group), log_slice("topic", topic),
              log_slice("client", c->call.header->client_id),
@@ -124,7 +112,7 @@ static bool refuse_produce(void *context, struct produce_outcome *outcome)
     if (name.data != NULL) {
         outcome->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
         outcome->error_message = slice_of(cause);
-        count_refusal(lanes, cause);
+        metric_add(lanes->roster.refusals, 1);
         log_warn(lanes->doorway->env->log, "refused a write", log_text("cause", cause),
                  log_slice("topic", name));
     }

@@ -15,6 +15,12 @@ enum {
 static const struct metric_family workers = {
     "holdfast_lane_workers", METRIC_GAUGE, "Members of groups on the lanes door.", {NULL}};
 
+static const struct metric_family refusals = {
+    "holdfast_lane_refusals_total",
+    METRIC_COUNTER,
+    "Requests that the lanes door refused for a mistake of the client's, or at a limit.",
+    {NULL}};
+
 void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_count)
 {
     roster->grants = (struct grants){
@@ -23,6 +29,7 @@ void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_cou
         .highest_offset = GRANT_DEAD_OFFSET,
     };
     roster->workers = metrics_series(doorway->env->metrics, &workers, NULL);
+    roster->refusals = metrics_series(doorway->env->metrics, &refusals, NULL);
 }
 
 void roster_fini(struct roster *roster)

@@ -56,6 +56,7 @@ struct roster {
     size_t seat_count;
     atomic_size_t member_count;
     struct metric *workers;
+    struct metric *refusals;
 };
 
 void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_count);

@@ -12,17 +12,11 @@ static const struct metric_family members = {
     .help = "Members of the share groups that holdfast runs.",
 };
 
-static const struct metric_family refusals = {
-    .name = "holdfast_share_limit_refusals_total",
-    .type = METRIC_COUNTER,
-    .help = "Members and sessions that the share door had no room for.",
-};
-
 void teams_init(struct teams *teams, const struct doorway *doorway)
 {
     teams->supplies.runner = doorway->runner;
     teams->members = metrics_series(doorway->env->metrics, &members, NULL);
-    teams->refusals = metrics_series(doorway->env->metrics, &refusals, NULL);
+    teams->refusals = metrics_limit(doorway->env->metrics, "share.members");
 }
 
 void teams_fini(struct teams *teams)
