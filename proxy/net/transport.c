@@ -1,11 +1,17 @@
 #include "proxy/net/transport.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "proxy/net/tls.h"
+
+enum {
+    TLS_READ_AHEAD_BYTES = 64 * 1024
+};
 
 static void on_event(evutil_socket_t fd, short events, void *context)
 {
@@ -112,6 +118,9 @@ bool transport_has_buffered(const struct transport *t)
 static enum io_result read_tls(struct transport *t, uint8_t *room, size_t room_size, size_t *size,
                                struct failure *failure)
 {
+    /* What OpenSSL reads ahead is outside the budget, so it is kept to a part of what is asked. */
+    SSL_set_default_read_buffer_len(
+        t->tls, room_size / 2 >= TLS_READ_AHEAD_BYTES ? TLS_READ_AHEAD_BYTES : 0);
     while (*size < room_size) {
         size_t got = 0;
         int returned = SSL_read_ex(t->tls, room + *size, room_size - *size, &got);
@@ -150,7 +159,7 @@ enum io_result transport_read(struct transport *t, uint8_t *room, size_t room_si
     return got == 0 ? IO_ENDED : IO_FAILED;
 }
 
-static bool write_tls(struct transport *t, struct slice bytes, size_t *written)
+static bool write_records(struct transport *t, struct slice bytes, size_t *written)
 {
     while (*written < bytes.size) {
         size_t sent = 0;
@@ -162,6 +171,23 @@ static bool write_tls(struct transport *t, struct slice bytes, size_t *written)
         *written += sent;
     }
     return true;
+}
+
+static void cork(const struct transport *t, int is_corked)
+{
+    (void)setsockopt(t->fd, IPPROTO_TCP, TCP_CORK, &is_corked, sizeof is_corked);
+}
+
+/* OpenSSL writes each record by itself, which would cost a packet and a wake-up for each. */
+static bool write_tls(struct transport *t, struct slice bytes, size_t *written)
+{
+    if (bytes.size <= SSL3_RT_MAX_PLAIN_LENGTH) {
+        return write_records(t, bytes, written);
+    }
+    cork(t, 1);
+    bool is_alive = write_records(t, bytes, written);
+    cork(t, 0);
+    return is_alive;
 }
 
 bool transport_write(struct transport *t, struct slice bytes, bool more, size_t *written)

@@ -33,15 +33,14 @@ void setup_release(struct setup *setup)
     *setup = (struct setup){0};
 }
 
-static void on_tick(evutil_socket_t fd, short events, void *context)
+static void on_tick(void *context)
 {
-    (void)fd, (void)events;
     struct worker *w = context;
     for (struct link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_tick(CONTAINER_OF(link, struct connection, all));
     }
     if (list_is_empty(&w->connections)) {
-        event_del(w->tick);
+        ticker_stop(&w->tick);
     }
 }
 
@@ -119,7 +118,7 @@ struct worker *worker_new(struct shared *shared, const struct setup *setup)
         list_init(&w->waiting[claim]);
     }
     loop_init(&w->loop);
-    w->tick = loop_timer(&w->loop, EV_PERSIST, on_tick, w);
+    ticker_init(&w->tick, &w->loop, on_tick, w);
     w->wake = loop_timer(&w->loop, 0, on_wake, w);
     w->memory_poll = loop_timer(&w->loop, EV_PERSIST, on_memory_poll, w);
     return w;
@@ -128,7 +127,7 @@ struct worker *worker_new(struct shared *shared, const struct setup *setup)
 void worker_free(struct worker *w)
 {
     CHECK(list_is_empty(&w->connections));
-    event_free(w->tick);
+    ticker_fini(&w->tick);
     event_free(w->wake);
     event_free(w->memory_poll);
     loop_fini(&w->loop);
@@ -156,9 +155,7 @@ static struct order receive(struct task *task)
 static void on_adopt(struct task *task)
 {
     struct order order = receive(task);
-    if (!evtimer_pending(order.worker->tick, NULL)) {
-        loop_timer_set(order.worker->tick, TICK_MS);
-    }
+    ticker_start(&order.worker->tick, TICK_MS);
     connection_open(order.worker, order.fd, &order.peer);
 }
 

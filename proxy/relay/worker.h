@@ -10,6 +10,7 @@
 #include "base/environment.h"
 #include "proxy/net/loop.h"
 #include "proxy/net/side.h"
+#include "proxy/net/ticker.h"
 #include "proxy/relay/checkpoint.h"
 #include "proxy/relay/exchange.h"
 #include "proxy/relay/link.h"
@@ -60,7 +61,7 @@ struct worker {
     struct link woken;
     struct link end_of_round;         /* those that are woken behind it wait for the next poll */
     struct link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
-    struct event *tick;
+    struct ticker tick;
     struct event *wake;
     struct event *memory_poll;
 
