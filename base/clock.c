@@ -14,7 +14,12 @@ static int64_t read_us(clockid_t clock)
 
 uint64_t clock_monotonic_ms(void)
 {
-    return (uint64_t)read_us(CLOCK_MONOTONIC) / 1000;
+    return clock_monotonic_us() / 1000;
+}
+
+uint64_t clock_monotonic_us(void)
+{
+    return (uint64_t)read_us(CLOCK_MONOTONIC);
 }
 
 int64_t clock_unix_ms(void)

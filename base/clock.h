@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 uint64_t clock_monotonic_ms(void);
+uint64_t clock_monotonic_us(void);
 int64_t clock_unix_ms(void);
 int64_t clock_unix_us(void);
 

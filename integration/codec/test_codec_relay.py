@@ -146,6 +146,23 @@ def test_forcing_acks_changes_nothing_else(wire, oracle):
             assert message.read(body) == {**node, "acks": -1, "timeout_ms": timeout_ms}
 
 
+def test_the_first_topic_of_a_write_is_found(wire, oracle):
+    api = wire.api("Produce")
+    for version in api.versions:
+        for data, node in oracle.message(api.name, "request", version).samples():
+            reader, lead = wire.body_reader(api, version, data), wire.new("struct produce_lead", {})
+            assert wire.lib.produce_head_decode(
+                reader, version, wire.new("struct produce_head", {})
+            )
+            topics = node["topic_data"]
+            assert wire.lib.produce_lead_decode(reader, version, lead) == bool(topics)
+            if topics:
+                found = wire.value(lead[0])
+                assert found["topic_count"] == len(topics)
+                ours, theirs = ("topic_id", "topic_id") if version >= 13 else ("topic", "name")
+                assert found[ours] == topics[0][theirs]
+
+
 def test_produce_outcomes_are_all_found(wire, oracle):
     api, seen = wire.api("Produce"), []
     visit = wire.ffi.callback("produce_outcome_fn", lambda _, one: seen.append(wire.value(one[0])))

@@ -197,8 +197,12 @@ def produce_request(
     acks: int = -1,
     version: int = 9,
     timeout_ms: int = 30000,
+    after: str | None = None,
 ) -> Request:
-    body = Writer(version >= 9).string(None).int16(acks).int32(timeout_ms).count(1)
+    """`after` is a topic that is named first, with no partitions."""
+    body = Writer(version >= 9).string(None).int16(acks).int32(timeout_ms).count(2 if after else 1)
+    if after:
+        body.string(after).count(0).tags()
     write_topic(body, topic)
     body.count(1).int32(partition).blob(record_batch(values))
     return request(PRODUCE, version, body.tags().tags().tags())

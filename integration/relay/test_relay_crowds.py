@@ -125,9 +125,13 @@ def test_everyone_starts_a_megabyte(
     if path == "held":
         config["policy"] = {"rules": [{"topics": "other", "acks": "keep"}]}
     relay = start_holdfast(distant_broker, config, env=MEASURABLE)
-    frame = memoryview(messages.produce_request("t", [bytes(10**6)], acks=1).frame())
+    frame = memoryview(messages.produce_request("t", [bytes(10**6)], acks=1, after="other").frame())
     begun, before = 20_000, resident_bytes(relay)
-    started = "holdfast_memory_waits_total" if path == "held" else "holdfast_requests_total"
+
+    def started():
+        if path == "held":
+            return relay.metric("holdfast_limit_hits_total", limit="limits.memory")
+        return relay.metric("holdfast_requests_total")
 
     def refused():
         return relay.metric("holdfast_connections_closed_total", reason="limit")
@@ -138,11 +142,11 @@ def test_everyone_starts_a_megabyte(
         crowd = []
         for number in range(CROWD):
             if number == active:
-                wait_until(lambda: relay.metric(started) >= active - 100, "those that fit")
+                wait_until(lambda: started() >= active - 100, "those that fit")
             crowd.append(stack.enter_context(raw.Connection(relay.bootstrap)))
             with suppress(ConnectionError):
                 crowd[-1].send_bytes(frame[:begun])
-        wait_until(lambda: relay.metric(started) + refused() >= CROWD - 100, "everyone")
+        wait_until(lambda: started() + refused() >= CROWD - 100, "everyone")
         assert other.metadata().brokers
         assert echoes(other, bytes(MIB))
         assert relay.metric("holdfast_memory_bytes") <= budget

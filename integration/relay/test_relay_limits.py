@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -21,15 +22,18 @@ from harness.observe import (
 )
 from harness.scripted import OPAQUE, ScriptedBroker, echoes, metadata_answer, opaque_request
 
+# A write that names "other" first must be read whole, since a later topic may force its acks.
 HOLDING = {"rules": [{"topics": "other", "acks": "keep"}]}
 MEMORY = "holdfast_memory_bytes"
-WAITS = "holdfast_memory_waits_total"
+RELAYED = "holdfast_relayed_bytes_total"
+HITS = "holdfast_limit_hits_total"
 
 
 def write_of(size):
     """A Produce whose frame is `size` bytes after its length, on a `raw.Connection`."""
-    overhead = len(messages.produce_request("t", [bytes(size)], version=8).frame()) - 4 - size
-    request = messages.produce_request("t", [bytes(size - overhead)], version=8, acks=1)
+    write = partial(messages.produce_request, "t", version=8, acks=1, after="other")
+    overhead = len(write([bytes(size)]).frame()) - 4 - size
+    request = write([bytes(size - overhead)])
     assert len(request.frame()) == size + 4
     return request
 
@@ -301,7 +305,7 @@ def test_held_requests_share_the_budget_and_starve_nothing(broker, start_holdfas
     with ThreadPoolExecutor(30) as pool:
         errors = pool.map(hesitant_client, range(30))
         try:
-            wait_until(lambda: relay.metric(WAITS) >= 25, "most clients to wait for memory")
+            wait_until(lambda: relay.metric(HITS, limit="limits.memory") >= 25, "most to wait")
             assert relay.metric(MEMORY) <= 16 * MIB
             with raw.Connection(relay.bootstrap, timeout=20) as other:
                 assert other.metadata().brokers
@@ -313,6 +317,30 @@ def test_held_requests_share_the_budget_and_starve_nothing(broker, start_holdfas
         assert list(errors) == [0] * 30
     assert resident_bytes(relay, peak=True) - before < 48 * MIB
     wait_for_metric(relay, MEMORY, 0)
+
+
+@pytest.mark.parametrize(
+    ("topic", "after", "is_streamed"),
+    [("t", None, True), ("other", None, True), ("other", "t", True), ("t", "other", False)],
+)
+def test_a_write_is_streamed_when_its_first_topic_settles_it(
+    broker, start_holdfast, topic, after, is_streamed
+):
+    relay = start_holdfast(broker.address, {"policy": HOLDING})
+    write = messages.produce_request(topic, [bytes(3 * MIB)], acks=1, after=after)
+    with raw.Connection(relay.bootstrap) as connection:
+        frame = connection.encode(write)
+        connection.send_bytes(frame[:-1])
+        if is_streamed:
+            wait_until(lambda: relay.metric(RELAYED, direction="to_broker") >= len(frame) - 1)
+        else:
+            wait_until(lambda: relay.metric(MEMORY) >= 3 * MIB)
+        connection.send_bytes(frame[-1:])
+        assert messages.parse_produce(connection.receive()).error == 0
+    is_forced = "t" in (topic, after)
+    assert relay.metric("holdfast_guard_writes_total", verdict="forced") == is_forced
+    assert relay.metric("holdfast_requests_total", api="Produce") == 1
+    assert relay.metric("holdfast_request_duration_seconds_count", api="Produce") == 1
 
 
 def test_those_who_wait_for_memory_do_not_keep_it_from_the_first_in_line(broker, start_holdfast):
@@ -327,9 +355,9 @@ def test_those_who_wait_for_memory_do_not_keep_it_from_the_first_in_line(broker,
         holder.send_bytes(frame[:-1])
         wait_until(lambda: relay.metric(MEMORY) >= 5 * MIB)
         answers = [pool.submit(first.call, write_of(10 * MIB))]
-        wait_for_metric(relay, WAITS, 1)
+        wait_for_metric(relay, HITS, 1, limit="limits.memory")
         answers += [pool.submit(other.call, write_of(300_000)) for other in others]
-        wait_for_metric(relay, WAITS, 251)
+        wait_for_metric(relay, HITS, 251, limit="limits.memory")
         holder.send_bytes(frame[-1:])
         assert all(answer.result() for answer in answers)
 

@@ -17,7 +17,7 @@ POLICY_VIOLATION = 44
 UNHEARD = "holdfast_unheard_failures_total"
 UNHEARD_LINE = "a write failed, and its acks=0 producer cannot be told"
 
-# How a Produce travels: patched as it streams by, or held whole because its topic decides.
+# How a Produce travels: patched as it streams by, or held whole when a later topic decides.
 POLICIES = {
     "streamed": {},
     "held": {
@@ -48,7 +48,12 @@ def values_in(kafka, topic, count):
 
 
 def unanswered_writes(connection, topic, values, version=9):
-    requests = (produce_request(topic, [value], acks=0, version=version) for value in values)
+    requests = (
+        produce_request(
+            topic, [value], acks=0, version=version, after="keep-nothing" if number % 2 else None
+        )
+        for number, value in enumerate(values)
+    )
     return b"".join(connection.encode(request, answered=False) for request in requests)
 
 

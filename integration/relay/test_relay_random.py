@@ -89,11 +89,15 @@ class Conversation:
     def produce(self):
         version, acks = self.chance.choice([8, 9, 12]), self.chance.choice([0, 1, -1])
         topic, records = self.chance.choice(["t", "keep"]), self.noise()
+        is_second = self.chance.random() < 0.5
         transactional_id = self.chance.choice([None, None, "i" * any_size(self.chance, 14)])
 
         def request(acks):
             body = Writer(version >= 9).string(transactional_id).int16(acks).int32(30000)
-            body.count(1).string(topic).count(1).int32(0).blob(records).tags().tags().tags()
+            body.count(2 if is_second else 1)
+            if is_second:  # which has a held policy read it whole
+                body.string("keep").count(0).tags()
+            body.string(topic).count(1).int32(0).blob(records).tags().tags().tags()
             return messages.request(messages.PRODUCE, version, body)
 
         forwarded = acks if self.held and topic == "keep" else -1

@@ -47,15 +47,38 @@ static void adopt_settings(struct producer *p, const struct settings *settings)
         settings_release(p->settings);
     }
     p->settings = settings_retain(settings);
-    p->has_floors = false;
+    p->has_floors = p->has_rejections = false;
     struct terms terms;
     bool first = true;
     for (size_t cursor = 0; terms_next(&settings->policy, principal_of(p), &cursor, &terms);) {
         enum treatment treatment = producer_treatment(&terms);
         p->treatment = first || treatment == p->treatment ? treatment : TREAT_BY_TOPIC;
         p->has_floors |= terms.rule->refuse_writes_below_floor;
+        p->has_rejections |= terms.rule->acks == ACKS_RULE_REJECT;
         first = false;
     }
+}
+
+/* One allocation of just the right size, since every idle producer has one. */
+static struct producer *producer_new(const struct produce_question *question)
+{
+    struct arena arena = {0};
+    struct actor actor = guard_actor(question->peer, question->header->client_id, &arena);
+    const char **texts[] = {&actor.principal, &actor.client_id, &actor.address};
+    size_t size = 0;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        size += strlen(*texts[i]) + 1;
+    }
+    struct producer *p = mem_alloc(sizeof *p + size);
+    char *next = p->names;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        size = strlen(*texts[i]) + 1;
+        *texts[i] = memcpy(next, *texts[i], size);
+        next += size;
+    }
+    p->actor = actor;
+    arena_fini(&arena);
+    return p;
 }
 
 struct producer *producer_of(const struct produce_question *question)
@@ -67,9 +90,7 @@ struct producer *producer_of(const struct produce_question *question)
         p = NULL;
     }
     if (p == NULL) {
-        p = *question->connection_state = mem_alloc(sizeof *p);
-        p->actor = guard_actor(question->peer, question->header->client_id, &p->arena);
-        p->actor.principal = arena_string(&p->arena, slice_of(p->actor.principal));
+        p = *question->connection_state = producer_new(question);
     }
     if (p->settings != question->settings) {
         adopt_settings(p, question->settings);
@@ -81,7 +102,6 @@ void producer_free(struct producer *p)
 {
     forget_topics(p);
     settings_release(p->settings);
-    arena_fini(&p->arena);
     free(p);
 }
 

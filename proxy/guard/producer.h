@@ -44,12 +44,13 @@ struct known_topic {
 struct producer {
     const struct settings *settings;
     enum treatment treatment;
-    bool has_floors; /* some topic's writes may be refused below a floor */
-    struct actor actor;
+    bool has_floors;     /* some topic's writes may be refused below a floor */
+    bool has_rejections; /* or for their acks, if only in observe mode */
+    struct actor actor;  /* its texts are in `names` */
     struct metric *tallies[TALLY_KIND_COUNT];
     struct known_topic *by_name;
     struct known_topic *by_id;
-    struct arena arena;
+    char names[];
 };
 
 /* Finds or makes the connection's state, and brings it up to date with the settings. */

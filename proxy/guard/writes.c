@@ -1,6 +1,6 @@
 /*
- * Produce. A request is streamed when its fate follows from its head, and held whole only when the
- * rules make it depend on its topics. Acks belong to the request, so one topic that is forced
+ * Produce. A request is streamed when its fate follows from its head and its first topic, and held
+ * whole only when it depends on the rest. Acks belong to the request, so one topic that is forced
  * forces the others in it.
  *
  * The ledger's counts of in-sync replicas only raise a suspicion. A write is refused on a fresh
@@ -43,6 +43,32 @@ static bool unlocks_internal_topics(const struct request_header *header)
     return slice_is(header->client_id, "__admin_client");
 }
 
+static bool may_refuse(const struct known_topic *t)
+{
+    return t->refused_count > 0 ||
+           (t->terms.rule->refuse_writes_below_floor && clock_monotonic_ms() >= t->sound_until_ms);
+}
+
+/* TREAT_BY_TOPIC unless the request's first topic, which comes before any record, settles it. */
+static enum treatment treat_by_lead(struct producer *p, const struct produce_question *question)
+{
+    struct reader r = *question->topics;
+    struct produce_lead lead;
+    if (!produce_lead_decode(&r, question->header->version, &lead) ||
+        lead.topic.size > TOPIC_NAME_BYTES_MAX) {
+        return TREAT_BY_TOPIC;
+    }
+    producer_trim(p);
+    const struct known_topic *t = producer_find(p, (struct topic_ref){lead.topic, lead.topic_id});
+    if (t == NULL || may_refuse(t)) {
+        return TREAT_BY_TOPIC;
+    }
+    enum treatment treatment =
+        is_weak(question->head->acks) ? producer_treatment(&t->terms) : TREAT_KEEP;
+    bool binds_the_rest = treatment == TREAT_FORCE && !p->has_floors && !p->has_rejections;
+    return lead.topic_count == 1 || binds_the_rest ? treatment : TREAT_BY_TOPIC;
+}
+
 enum produce_plan writes_plan(void *guard, const struct produce_question *question)
 {
     bool weak = is_weak(question->head->acks);
@@ -53,10 +79,11 @@ enum produce_plan writes_plan(void *guard, const struct produce_question *questi
         return PRODUCE_KEEP;
     }
     struct producer *p = producer_of(question);
-    if (p->has_floors) {
-        return PRODUCE_HOLD;
+    enum treatment treatment = weak ? p->treatment : TREAT_KEEP;
+    if (p->has_floors || treatment == TREAT_BY_TOPIC) {
+        treatment = treat_by_lead(p, question);
     }
-    switch (weak ? p->treatment : TREAT_KEEP) {
+    switch (treatment) {
     case TREAT_KEEP:
         return PRODUCE_KEEP;
     case TREAT_FORCE:
@@ -389,8 +416,9 @@ void writes_request(const struct guard *g, struct exchange *e)
         return;
     }
     w->head.acks = (int16_t)w->request.type;
-    w->producer = producer_of(&(struct produce_question){
-        exchange_settings(e), exchange_peer(e), header, &w->head, exchange_connection_state(e)});
+    w->producer =
+        producer_of(&(struct produce_question){exchange_settings(e), exchange_peer(e), header,
+                                               &w->head, exchange_connection_state(e), NULL});
 
     struct admin_list topics = w->request.items;
     struct topic_ref *suspects = arena_array(arena, topics.count, sizeof *suspects);

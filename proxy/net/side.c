@@ -112,6 +112,12 @@ static bool can_write(const struct side *s)
     return s->connected && !s->deaf && s->transport.writable;
 }
 
+static void note_progress(struct side *s, size_t written)
+{
+    s->stalled_ms = 0;
+    metric_add(s->written_bytes, (int64_t)written);
+}
+
 static void empty_pipe(struct side *s, bool more)
 {
     ssize_t sent = splice(s->pipe->ends[0], NULL, s->transport.fd, NULL, s->pipe->held,
@@ -122,7 +128,7 @@ static void empty_pipe(struct side *s, bool more)
     }
     if (sent > 0) {
         s->pipe->held -= (size_t)sent;
-        s->stalled_ms = 0;
+        note_progress(s, (size_t)sent);
     }
     s->transport.writable = s->pipe->held == 0;
     if (s->pipe->held == 0) {
@@ -138,7 +144,7 @@ static size_t write_some(struct side *s, struct slice bytes, bool more)
         return 0;
     }
     if (written > 0) {
-        s->stalled_ms = 0;
+        note_progress(s, written);
     }
     return written;
 }

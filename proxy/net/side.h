@@ -37,6 +37,7 @@ struct commons {
 struct side {
     struct transport transport;
     struct commons *commons;
+    struct metric *written_bytes;
     struct backlog input;
     struct backlog output;
     struct slice lent;

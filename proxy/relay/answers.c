@@ -1,4 +1,5 @@
 /* answers: the rules for frames that a broker sends. */
+#include "base/clock.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/directory.h"
 #include "proxy/wire/addresses.h"
@@ -226,7 +227,9 @@ static enum frame_action dispatch(struct connection *c, const struct answer *a)
 
 static void take_off_ring(struct connection *c)
 {
-    (void)inflight_pop_oldest(&c->inflight);
+    struct expected e = inflight_pop_oldest(&c->inflight);
+    histogram_observe(c->worker->shared->tally.durations[e.api_key],
+                      (uint32_t)clock_monotonic_us() - e.sent_us);
     c->closing_ms = 0;
     c->has_heard = true;
 }

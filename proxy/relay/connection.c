@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "base/clock.h"
 #include "base/format.h"
 
 enum {
@@ -24,6 +25,8 @@ void connection_open(struct worker *w, int fd, const struct peer *peer)
     c->worker = w;
     c->peer = *peer;
     c->client.commons = c->broker.commons = &w->commons;
+    c->client.written_bytes = w->shared->tally.to_clients;
+    c->broker.written_bytes = w->shared->tally.to_brokers;
     c->requests = (struct flow){
         .connection = c, .rules = &request_rules, .from = &c->client, .to = &c->broker};
     c->answers = (struct flow){
@@ -60,6 +63,16 @@ void connection_wake(struct connection *c)
         c->runs_again = true;
     } else {
         worker_wake(c->worker, &c->woken);
+    }
+}
+
+void connection_expect(struct connection *c, const struct request_header *header, enum fate fate)
+{
+    inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
+                                                  (uint8_t)header->api_key, (uint8_t)fate,
+                                                  (uint32_t)clock_monotonic_us()});
+    if (c->inflight.count == connection_limits(c)->requests_in_flight) {
+        metric_add(c->worker->shared->tally.pipeline_waits, 1);
     }
 }
 

@@ -99,6 +99,9 @@ void connection_wake(struct connection *c);
 /* Counts TICK_MS against every deadline that is running. */
 void connection_tick(struct connection *c);
 
+/* Notes that the broker is being sent this request, and will answer it. */
+void connection_expect(struct connection *c, const struct request_header *header, enum fate fate);
+
 /* Asks the client to reconnect, once it has its answers. */
 void connection_part(struct connection *c);
 

@@ -98,12 +98,6 @@ void exchange_deliver(struct connection *c, const struct slice *body)
     done(e->done_context, body);
 }
 
-static void expect(struct connection *c, const struct request_header *header, enum fate fate)
-{
-    inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
-                                                  (uint8_t)header->api_key, (uint8_t)fate});
-}
-
 static void send_to_broker(struct exchange *e, bool forced)
 {
     struct connection *c = e->connection;
@@ -112,10 +106,10 @@ static void send_to_broker(struct exchange *e, bool forced)
     detach(e);
     if (!c->broker.ended) {
         if (!unheard || forced) {
-            expect(c, &e->request.header,
-                   is_question ? FATE_EXCHANGE
-                   : unheard   ? FATE_SWALLOW
-                               : FATE_RELAY);
+            connection_expect(c, &e->request.header,
+                              is_question ? FATE_EXCHANGE
+                              : unheard   ? FATE_SWALLOW
+                                          : FATE_RELAY);
         }
         side_give(&c->broker, &e->frame);
     }
@@ -273,7 +267,7 @@ void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struc
     header.api_key = key;
     header.version = version;
     struct backlog frame = request_frame(e, &header, body);
-    expect(c, &header, FATE_EXCHANGE);
+    connection_expect(c, &header, FATE_EXCHANGE);
     side_give(&c->broker, &frame);
     connection_wake(c);
 }

@@ -55,6 +55,7 @@ struct produce_question {
     const struct request_header *header;
     const struct produce_head *head;
     void **connection_state;
+    const struct reader *topics; /* at as much of them as has come */
 };
 
 /* Its functions are called on every relay loop, so `context` is shared between threads. */

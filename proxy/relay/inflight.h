@@ -25,6 +25,7 @@ struct expected {
     int16_t version;
     uint8_t api_key;
     uint8_t fate;
+    uint32_t sent_us; /* the monotonic clock's low bits */
 };
 
 struct inflight {

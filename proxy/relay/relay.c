@@ -87,6 +87,7 @@ struct relay *relay_new(const struct environment *env, struct loop *main_loop,
     budget_init(&r->shared.budget, env->metrics);
     budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
     tally_init(&r->shared.tally, env);
+    metric_set(r->shared.tally.connections_limit, (int64_t)setup.settings->limits.connections);
     r->shared.directory = directory_new(env, main_loop, listeners, &listen_at);
     directory_load(r->shared.directory);
     return r;
@@ -190,6 +191,7 @@ static void on_accepted(void *context, int fd, uint16_t port, const union endpoi
         return;
     }
     metric_add(r->shared.tally.connections, 1);
+    metric_add(r->shared.tally.accepted, 1);
     worker_adopt(r->workers[peer.connection_id % r->worker_count], fd, &peer);
 }
 
@@ -214,6 +216,7 @@ bool relay_reload(struct relay *r, const struct settings *settings, struct failu
     setup_release(&r->setup);
     r->setup = setup;
     budget_set_limit(&r->shared.budget, settings->limits.memory_bytes);
+    metric_set(r->shared.tally.connections_limit, (int64_t)settings->limits.connections);
     for (size_t i = 0; i < r->worker_count; i++) {
         worker_reload(r->workers[i], &r->setup);
     }

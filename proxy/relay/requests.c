@@ -98,13 +98,16 @@ static struct frame_plan plan_unreadable(struct connection *c, const struct fram
     return act(f, FRAME_DROP);
 }
 
+static void count(const struct connection *c, const struct frame *f)
+{
+    metric_add(c->worker->shared->tally.requests[f->header.api_key], 1);
+}
+
 static struct frame_plan stream(struct connection *c, const struct frame *f, enum fate fate)
 {
-    const struct request_header *header = &f->header;
-    inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
-                                                  (uint8_t)header->api_key, (uint8_t)fate});
+    connection_expect(c, &f->header, fate);
     c->expects_streamed = true;
-    metric_add(c->worker->shared->tally.requests, 1);
+    count(c, f);
     return act(f, FRAME_STREAM);
 }
 
@@ -113,7 +116,7 @@ static struct frame_plan hand_to_stages(struct connection *c, const struct frame
     if (!is_whole(f)) {
         return act(f, FRAME_HOLD);
     }
-    metric_add(c->worker->shared->tally.requests, 1);
+    count(c, f);
     exchange_open(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
     return act(f, FRAME_DROP);
 }
@@ -133,7 +136,7 @@ static struct frame_plan hand_to_gate(struct connection *c, const struct frame *
     if (!is_whole(f)) {
         return act(f, FRAME_HOLD);
     }
-    metric_add(c->worker->shared->tally.requests, 1);
+    count(c, f);
     exchange_open_first(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
     return act(f, FRAME_DROP);
 }
@@ -160,8 +163,9 @@ static enum produce_plan ask_stage(struct connection *c, const struct frame *f,
     for (size_t i = 0; i < shared->stage_count; i++) {
         const struct stage *stage = &shared->stages[i];
         if (stage->plan_produce != NULL) {
-            const struct produce_question question = {c->worker->setup.settings, &c->peer,
-                                                      &f->header, head, &c->stage_states[i]};
+            const struct produce_question question = {
+                c->worker->setup.settings, &c->peer,  &f->header, head,
+                &c->stage_states[i],       &f->reader};
             return stage->plan_produce(stage->context, &question);
         }
     }
@@ -204,7 +208,7 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
         return stream(c, f, FATE_RELAY);
     }
     c->expects_streamed = false;
-    metric_add(c->worker->shared->tally.requests, 1);
+    count(c, f);
     return act(f, FRAME_STREAM);
 }
 
@@ -285,6 +289,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
 
     if (login_expects_bare_token(&c->login)) {
+        f.header.api_key = API_SASL_AUTHENTICATE;
         return is_turned_away(c, &f) ? act(&f, FRAME_DROP) : plan_login_step(c, &f, FATE_TOKEN);
     }
     request_header_decode_start(&f.reader, &f.header);

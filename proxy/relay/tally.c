@@ -2,13 +2,21 @@
 
 static const struct metric_family connections_family = {
     "holdfast_connections", METRIC_GAUGE, "Open client connections.", {NULL}};
+static const struct metric_family connections_limit_family = {
+    "holdfast_connections_limit", METRIC_GAUGE, "The value of limits.connections.", {NULL}};
+static const struct metric_family accepted_family = {
+    "holdfast_connections_accepted_total", METRIC_COUNTER, "Client connections taken.", {NULL}};
 static const struct metric_family requests_family = {
-    "holdfast_requests_total", METRIC_COUNTER, "Requests taken from clients.", {NULL}};
-static const struct metric_family memory_waits_family = {
-    "holdfast_memory_waits_total",
-    METRIC_COUNTER,
-    "Frames that had to wait for room in limits.memory.",
-    {NULL}};
+    "holdfast_requests_total", METRIC_COUNTER, "Requests taken from clients.", {"api"}};
+static const struct metric_family bytes_family = {"holdfast_relayed_bytes_total",
+                                                  METRIC_COUNTER,
+                                                  "Bytes of Kafka frames written.",
+                                                  {"direction"}};
+static const struct metric_family duration_family = {
+    "holdfast_request_duration_seconds",
+    METRIC_HISTOGRAM,
+    "Time from the start of a request to a broker until the start of its answer.",
+    {"api"}};
 static const struct metric_family closed_family = {"holdfast_connections_closed_total",
                                                    METRIC_COUNTER,
                                                    "Connections that holdfast or a broker ended.",
@@ -33,12 +41,32 @@ static const char *const reason_names[CLOSE_REASON_COUNT] = {
     [CLOSE_REFUSED] = "refused",
 };
 
+static void init_by_api(struct tally *t)
+{
+    struct metrics *metrics = t->env->metrics;
+    for (int key = 0; key < API_KEY_COUNT; key++) {
+        const struct api *api = api_find(key);
+        if (api != NULL && (api->handling & API_REFUSED) == 0) {
+            const char *kind = key == API_PRODUCE || key == API_FETCH ? api->name : "other";
+            t->requests[key] = metrics_series(metrics, &requests_family, &api->name);
+            t->durations[key] = metrics_histogram(metrics, &duration_family, &kind);
+        }
+    }
+}
+
 void tally_init(struct tally *t, const struct environment *env)
 {
     t->env = env;
     t->connections = metrics_series(env->metrics, &connections_family, NULL);
-    t->requests = metrics_series(env->metrics, &requests_family, NULL);
-    t->memory_waits = metrics_series(env->metrics, &memory_waits_family, NULL);
+    t->connections_limit = metrics_series(env->metrics, &connections_limit_family, NULL);
+    t->accepted = metrics_series(env->metrics, &accepted_family, NULL);
+    t->to_brokers = metrics_series(env->metrics, &bytes_family, &(const char *){"to_broker"});
+    t->to_clients = metrics_series(env->metrics, &bytes_family, &(const char *){"to_client"});
+    t->memory_waits = metrics_limit(env->metrics, "limits.memory");
+    t->pipeline_waits = metrics_limit(env->metrics, "limits.requests_in_flight");
+    t->limit_of[CLOSE_LIMIT] = metrics_limit(env->metrics, "limits.connections");
+    t->limit_of[CLOSE_OVERSIZED] = metrics_limit(env->metrics, "limits.frame");
+    init_by_api(t);
     for (enum close_reason reason = 0; reason < CLOSE_REASON_COUNT; reason++) {
         t->closed[reason] = metrics_series(env->metrics, &closed_family, &reason_names[reason]);
     }
@@ -55,6 +83,9 @@ void tally_close(struct tally *t, enum log_level level, const struct peer *peer,
                  enum close_reason reason, const char *cause)
 {
     metric_add(t->closed[reason], 1);
+    if (t->limit_of[reason] != NULL) {
+        metric_add(t->limit_of[reason], 1);
+    }
     struct log_field node = peer->node_id == BOOTSTRAP_NODE ? log_text("node", "bootstrap")
                                                             : log_number("node", peer->node_id);
     log_at(t->env->log, level, "closed a connection", log_text("reason", reason_names[reason]),

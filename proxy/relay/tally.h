@@ -22,8 +22,15 @@ enum close_reason {
 struct tally {
     const struct environment *env;
     struct metric *connections; /* also what limits.connections and draining go by */
-    struct metric *requests;
+    struct metric *connections_limit;
+    struct metric *accepted;
+    struct metric *requests[API_KEY_COUNT]; /* NULL for those that are not relayed */
+    struct histogram *durations[API_KEY_COUNT];
+    struct metric *to_brokers;
+    struct metric *to_clients;
     struct metric *memory_waits;
+    struct metric *pipeline_waits;
+    struct metric *limit_of[CLOSE_REASON_COUNT]; /* NULL unless a cap is the reason */
     struct metric *closed[CLOSE_REASON_COUNT];
 };
 

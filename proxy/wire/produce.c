@@ -14,6 +14,17 @@ bool produce_head_decode(struct reader *r, int16_t version, struct produce_head 
     return reader_ok(r);
 }
 
+bool produce_lead_decode(struct reader *r, int16_t version, struct produce_lead *lead)
+{
+    *lead = (struct produce_lead){.topic_count = reader_array(r)};
+    if (version >= 13) {
+        lead->topic_id = reader_uuid(r);
+    } else {
+        lead->topic = reader_string(r);
+    }
+    return reader_ok(r) && lead->topic_count > 0;
+}
+
 void produce_force_acks(uint8_t *body, const struct produce_head *head)
 {
     writer_patch_int16(body, head->acks_offset, ACKS_ALL);

@@ -19,6 +19,15 @@ struct produce_head {
 /* Needs only the start of the body, and leaves `r` at the topics. */
 MUST_USE bool produce_head_decode(struct reader *r, int16_t version, struct produce_head *head);
 
+struct produce_lead {
+    size_t topic_count;
+    struct slice topic; /* the first; null from version 13 */
+    struct uuid topic_id;
+};
+
+/* Goes on from the head. False also when there is no topic. */
+MUST_USE bool produce_lead_decode(struct reader *r, int16_t version, struct produce_lead *lead);
+
 /* Sets acks to all, in place; no checksum covers it. The broker ignores the timeout unless acks
  * is all, so a client may have sent any: one below five seconds is raised to that. */
 void produce_force_acks(uint8_t *body, const struct produce_head *head);
