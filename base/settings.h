@@ -86,6 +86,7 @@ enum auto_hold {
 
 struct gate_settings {
     enum auto_hold auto_hold;
+    uint64_t settle_time_ms;
     struct glob_list connector_client_ids;
     struct glob_list connector_principals;
 };

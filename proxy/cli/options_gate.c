@@ -1,11 +1,19 @@
 /* The rows of the `gate:` section. */
 #include "proxy/cli/option.h"
 
+enum {
+    SETTLE_TIME_MAX_MS = 24 * 60 * 60 * 1000
+};
+
 static const struct option rows[] = {
     {"auto_hold", OPTION_CHOICE, OPTION_FIELD(struct gate_settings, auto_hold), .fallback = "hold",
      .choices = OPTION_WORDS("hold", "alert"),
      .help = "What the recovery gate does when the cluster's id changes, or a topic comes back "
              "with another partition count."},
+    {"settle_time", OPTION_DURATION, OPTION_FIELD(struct gate_settings, settle_time_ms),
+     .fallback = "45s", .max = SETTLE_TIME_MAX_MS,
+     .help = "For how long after the gate has opened to consumers only the clients of decided "
+             "groups may read. Make it no shorter than your consumers' session timeout."},
     {"connectors.client_ids", OPTION_VALUES,
      OPTION_ARRAY(struct gate_settings, connector_client_ids.globs, connector_client_ids.count),
      .form = "GLOB,...",

@@ -1,5 +1,9 @@
 #include "proxy/gate/screen.h"
 
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
 #include "proxy/gate/visit.h"
 
 struct screen {
@@ -7,6 +11,10 @@ struct screen {
     struct gate *gate;
     struct metric *held[API_KEY_COUNT];
     struct metric *lost;
+
+    pthread_mutex_t lock; /* for the next two */
+    struct gate_roll roll;
+    uint64_t closings; /* the one that the roll is of */
 };
 
 static const struct {
@@ -14,20 +22,26 @@ static const struct {
     enum gate_traffic traffic;
 } apis[API_KEY_COUNT] = {
     [API_PRODUCE] = {screen_produce, TRAFFIC_WRITE},
+    [API_INIT_PRODUCER_ID] = {screen_transaction, TRAFFIC_WRITE},
+    [API_ADD_PARTITIONS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE},
+    [API_ADD_OFFSETS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE},
+    [API_END_TXN] = {screen_transaction, TRAFFIC_WRITE},
     [API_METADATA] = {screen_metadata, TRAFFIC_WRITE},
     [API_FETCH] = {screen_fetch, TRAFFIC_READ},
+    [API_LIST_OFFSETS] = {screen_list_offsets, TRAFFIC_READ},
     [API_OFFSET_FOR_LEADER_EPOCH] = {screen_epochs, TRAFFIC_READ},
     [API_OFFSET_COMMIT] = {screen_commit, TRAFFIC_READ},
-    [API_TXN_OFFSET_COMMIT] = {screen_commit, TRAFFIC_READ},
+    [API_TXN_OFFSET_COMMIT] = {screen_commit, TRAFFIC_WRITE},
     [API_OFFSET_FETCH] = {screen_offset_fetch, TRAFFIC_READ},
     [API_JOIN_GROUP] = {screen_join, TRAFFIC_READ},
     [API_SYNC_GROUP] = {screen_member, TRAFFIC_READ},
     [API_HEARTBEAT] = {screen_member, TRAFFIC_READ},
     [API_CONSUMER_GROUP_HEARTBEAT] = {screen_heartbeat, TRAFFIC_READ},
-    [API_SHARE_GROUP_HEARTBEAT] = {screen_other_group, TRAFFIC_READ},
-    [API_SHARE_FETCH] = {screen_other_group, TRAFFIC_READ},
-    [API_SHARE_ACKNOWLEDGE] = {screen_other_group, TRAFFIC_READ},
-    [API_STREAMS_GROUP_HEARTBEAT] = {screen_other_group, TRAFFIC_READ},
+    [API_SHARE_GROUP_HEARTBEAT] = {screen_share_heartbeat, TRAFFIC_READ},
+    [API_SHARE_FETCH] = {screen_share_fetch, TRAFFIC_READ},
+    [API_SHARE_ACKNOWLEDGE] = {screen_share_acknowledge, TRAFFIC_READ},
+    /* It makes the broker create the application's internal topics. */
+    [API_STREAMS_GROUP_HEARTBEAT] = {screen_streams_heartbeat, TRAFFIC_WRITE},
 };
 
 static const struct metric_family held_family = {"holdfast_gate_held_requests_total",
@@ -45,6 +59,7 @@ struct screen *screen_new(const struct environment *env, struct gate *gate)
     struct screen *s = mem_alloc(sizeof *s);
     s->env = env;
     s->gate = gate;
+    pthread_mutex_init(&s->lock, NULL);
     s->lost = metrics_series(env->metrics, &lost_family, NULL);
     for (int key = 0; key < API_KEY_COUNT; key++) {
         if (apis[key].screen != NULL) {
@@ -56,6 +71,8 @@ struct screen *screen_new(const struct environment *env, struct gate *gate)
 
 void screen_free(struct screen *s)
 {
+    gate_roll_clear(&s->roll);
+    pthread_mutex_destroy(&s->lock);
     free(s);
 }
 
@@ -92,14 +109,48 @@ static enum passage passage(void *screen, const struct settings *settings, const
     if (is_held(posture, settings, peer, header)) {
         return PASSAGE_HELD;
     }
-    bool names_no_group = header->api_key == API_PRODUCE || header->api_key == API_FETCH;
-    return names_no_group && !posture.holds_topics ? PASSAGE_FREE : PASSAGE_SCREENED;
+    return header->api_key == API_PRODUCE && !posture.holds_topics ? PASSAGE_FREE
+                                                                   : PASSAGE_SCREENED;
+}
+
+/* What all of a consumer's connections have in common. */
+static uint64_t client_of(const struct exchange *e)
+{
+    const struct peer *peer = exchange_peer(e);
+    const char *port = strrchr(peer->address, ':');
+    const struct slice marks[] = {
+        {(const uint8_t *)peer->address, port != NULL ? (size_t)(port - peer->address) : 0},
+        slice_of(peer->principal),
+        exchange_request(e)->header.client_id,
+    };
+    uint64_t digests[COUNT_OF(marks)] = {0};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        digests[i] = marks[i].size > 0 ? hash_bytes(marks[i].data, marks[i].size) : 0;
+    }
+    return hash_bytes(digests, sizeof digests);
+}
+
+bool visit_ask_roll(const struct visit *v, bool (*ask)(struct gate_roll *, struct roll_call))
+{
+    struct screen *s = v->screen;
+    struct roll_call call = {client_of(v->exchange), clock_monotonic_ms(),
+                             exchange_settings(v->exchange)->gate.settle_time_ms, !v->is_held};
+    pthread_mutex_lock(&s->lock);
+    if (v->closings > s->closings) {
+        s->closings = v->closings;
+        gate_roll_clear(&s->roll);
+    }
+    call.is_let_in &= v->closings == s->closings;
+    bool answer = ask(&s->roll, call);
+    pthread_mutex_unlock(&s->lock);
+    return answer;
 }
 
 static void on_request(void *screen, struct exchange *e)
 {
     struct screen *s = screen;
     const struct request_header *header = &exchange_request(e)->header;
+    uint64_t closings = checkpoint_closings(e); /* first, so that the posture is no older */
     struct gate_posture posture = gate_posture(s->gate);
     struct visit *v = arena_array(exchange_arena(e), 1, sizeof *v);
     *v = (struct visit){
@@ -112,7 +163,10 @@ static void on_request(void *screen, struct exchange *e)
         .arena = exchange_arena(e),
         .is_held = is_held(posture, exchange_settings(e), exchange_peer(e), header),
         .holds_topics = posture.holds_topics,
+        .holds_groups = posture.stage != GATE_OPEN,
+        .closings = closings,
     };
+    v->is_waiting = v->holds_groups && visit_ask_roll(v, gate_roll_is_waiting);
     apis[v->key].screen(v);
 }
 
@@ -146,22 +200,22 @@ static void answer(void *visit)
     exchange_answer(v->exchange, v->answer);
 }
 
-void visit_answer_late(struct visit *v)
-{
-    exchange_linger(v->exchange, answer, v);
-}
-
 void visit_refuse(struct visit *v, struct buffer *body)
 {
     visit_count(v, false);
     v->answer = exchange_keep(v->exchange, body);
-    visit_answer_late(v);
+    exchange_linger(v->exchange, answer, v);
 }
 
 bool visit_is_sound(struct visit *v, bool is_decoded)
 {
     if (!is_decoded) {
         exchange_abort_malformed(v->exchange, &v->reader);
+        return false;
     }
-    return is_decoded;
+    if (!exchange_charge(v->exchange, v->reader.allocated_bytes)) {
+        exchange_abort(v->exchange, "limits.memory has no room for a request at the gate");
+        return false;
+    }
+    return true;
 }

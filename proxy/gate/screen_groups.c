@@ -7,170 +7,264 @@
 #include "proxy/wire/offset_commit.h"
 #include "proxy/wire/offset_fetch.h"
 #include "proxy/wire/share_fetch.h"
+#include "proxy/wire/share_group.h"
 
-#define HELD_MESSAGE "held by holdfast's recovery gate"
+/* What a refusal needs of any of them. */
+struct plea {
+    struct slice group;
+    struct slice member; /* empty unless it is to be taken out of the group */
+    const struct topic_ref *topics;
+    size_t topic_count;
+    struct topic_list list;
+    bool is_unattached; /* a commit from no member */
+};
 
-/* Passes the request on, or ends it as malformed, unless its group is held. */
-static bool stops(struct visit *v, bool is_decoded, const struct slice *group)
+static bool is_share(enum api_key key)
 {
-    if (!visit_is_sound(v, is_decoded)) {
-        return false;
-    }
-    if (!v->is_held && !gate_holds_group(v->gate, *group)) {
-        exchange_pass(v->exchange);
-        return false;
-    }
-    gate_note_waiting(v->gate, *group, SLICE_NULL);
-    return true;
+    return key == API_SHARE_GROUP_HEARTBEAT || key == API_SHARE_FETCH ||
+           key == API_SHARE_ACKNOWLEDGE;
 }
 
-static void note_topics(const struct visit *v, struct slice group, const struct subscription *s)
+static void encode_share_refusal(const struct visit *v, int16_t error_code, struct buffer *out)
 {
-    for (size_t i = 0; i < s->topic_count; i++) {
-        gate_note_waiting(v->gate, group, s->topics[i].name);
+    struct share_response m = {.error_code = error_code};
+    if (error_code != ERROR_GROUP_AUTHORIZATION_FAILED) {
+        m.error_code = ERROR_SHARE_SESSION_NOT_FOUND;
     }
+    if (v->key == API_SHARE_FETCH) {
+        share_fetch_response_encode(&m, v->version, out);
+    } else {
+        share_acknowledge_response_encode(&m, v->version, out);
+    }
+}
+
+static void encode_refusal(const struct visit *v, int16_t error_code, struct buffer *out)
+{
+    struct plea *p = v->message;
+    struct slice message =
+        error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? slice_of(HELD_MESSAGE) : SLICE_NULL;
+    topic_list_fail(&p->list, error_code);
+    switch (v->key) {
+    case API_JOIN_GROUP:
+        join_group_response_encode(
+            &(struct join_group_response){.error_code = error_code, .generation_id = -1},
+            v->version, out);
+        break;
+    case API_SYNC_GROUP:
+        sync_group_response_encode(&(struct sync_group_response){.error_code = error_code},
+                                   v->version, out);
+        break;
+    case API_HEARTBEAT:
+        heartbeat_response_encode(error_code, v->version, out);
+        break;
+    case API_CONSUMER_GROUP_HEARTBEAT:
+    case API_SHARE_GROUP_HEARTBEAT: /* whose answer has the same layout */
+        consumer_group_heartbeat_response_encode(
+            &(struct consumer_group_heartbeat_response){.error_code = error_code,
+                                                        .error_message = message},
+            v->version, out);
+        break;
+    case API_STREAMS_GROUP_HEARTBEAT:
+        streams_refusal_encode(error_code, message, v->version, out);
+        break;
+    case API_OFFSET_FETCH:
+        offset_fetch_response_encode(&(struct offset_fetch){p->group, p->list, error_code},
+                                     v->version, out);
+        break;
+    case API_OFFSET_COMMIT:
+        offset_commit_response_encode(&p->list, v->version, out);
+        break;
+    case API_TXN_OFFSET_COMMIT:
+        txn_offset_commit_response_encode(&p->list, v->version, out);
+        break;
+    default:
+        encode_share_refusal(v, error_code, out);
+    }
+}
+
+static void answer_now(struct visit *v, int16_t error_code)
+{
+    struct buffer body = {0};
+    encode_refusal(v, error_code, &body);
+    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
 }
 
 static void on_departed(void *visit, const struct slice *body)
 {
     (void)body; /* if that failed, the member's session runs out instead */
-    visit_answer_late(visit);
+    answer_now(visit, ERROR_UNKNOWN_MEMBER_ID);
 }
 
 /* The broker lets nobody else set a group's offsets while it has members. */
-static void evict(struct visit *v, enum api_key by, struct slice group, struct slice member,
-                  struct buffer *answer)
+static void evict(struct visit *v, const struct plea *p)
 {
-    struct buffer departure = {0};
+    bool is_classic = v->key == API_JOIN_GROUP || v->key == API_SYNC_GROUP || v->key == API_HEARTBEAT;
+    enum api_key by = is_classic ? API_LEAVE_GROUP : v->key;
     visit_count(v, false);
-    v->answer = exchange_keep(v->exchange, answer);
-    departure_encode(by, group, member, &departure);
-    exchange_probe(v->exchange, by, 0, exchange_keep(v->exchange, &departure), on_departed, v);
+    if (is_share(by) && exchange_broker_version(v->exchange, by) < departure_version(by)) {
+        on_departed(v, NULL); /* the share door's, on a broker that would hang up */
+        return;
+    }
+    struct buffer departure = {0};
+    departure_encode(by, p->group, p->member, &departure);
+    exchange_probe(v->exchange, by, departure_version(by), exchange_keep(v->exchange, &departure),
+                   on_departed, v);
+}
+
+static void note_waiting(const struct visit *v, const struct plea *p)
+{
+    gate_note_waiting(v->gate, p->group, is_share(v->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
+    for (size_t i = 0; i < p->topic_count; i++) {
+        gate_note_waiting(v->gate, p->group, p->topics[i].name);
+    }
+    for (size_t i = 0; v->key == API_OFFSET_FETCH && i < p->list.topic_count; i++) {
+        gate_note_waiting(v->gate, p->group, p->list.topics[i].ref.name);
+    }
+    if (p->is_unattached) {
+        visit_ask_roll(v, gate_roll_defer);
+    }
+}
+
+static void on_rights(void *visit, enum probe_verdict verdict)
+{
+    struct visit *v = visit;
+    const struct plea *p = v->message;
+    if (verdict == PROBE_DENIED && v->key == API_OFFSET_FETCH) {
+        exchange_pass(v->exchange); /* it is no consumer, and Describe is all that this takes */
+        return;
+    }
+    if (verdict == PROBE_DENIED) {
+        answer_now(v, ERROR_GROUP_AUTHORIZATION_FAILED);
+        return;
+    }
+    if (verdict == PROBE_ALLOWED) {
+        note_waiting(v, p);
+    }
+    if (p->member.size > 0) {
+        evict(v, p);
+        return;
+    }
+    struct buffer body = {0};
+    encode_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
+    visit_refuse(v, &body);
+}
+
+/* `ask` is for a request by which a consumer gets or keeps partitions; else it is NULL. */
+static bool stops(struct visit *v, struct plea p, bool (*ask)(struct gate_roll *, struct roll_call))
+{
+    if (!v->is_held && !gate_holds_group(v->gate, p.group) &&
+        (ask == NULL || !v->holds_groups || visit_ask_roll(v, ask))) {
+        return false;
+    }
+    struct plea *kept = v->message = arena_array(v->arena, 1, sizeof p);
+    *kept = p;
+    probe_group_read(v->exchange, p.group, on_rights, v);
+    return true;
+}
+
+static void screen_plea(struct visit *v, struct plea p,
+                        bool (*ask)(struct gate_roll *, struct roll_call))
+{
+    if (!stops(v, p, ask)) {
+        exchange_pass(v->exchange);
+    }
+}
+
+static void screen_membership(struct visit *v, struct plea p)
+{
+    screen_plea(v, p, p.member.size > 0 ? gate_roll_keeps : gate_roll_start);
 }
 
 void screen_join(struct visit *v)
 {
     struct join_group_request m;
-    if (!stops(v, join_group_request_decode(&v->reader, v->version, v->arena, &m), &m.group_id)) {
+    if (!visit_is_sound(v, join_group_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
+    struct subscription s = {0};
     if (m.protocol_count > 0 && slice_is(m.protocol_type, CONSUMER_PROTOCOL_TYPE)) {
         struct reader r = reader_of(m.protocols[0].metadata, false);
-        struct subscription subscription;
-        if (subscription_decode(&r, v->arena, &subscription)) {
-            note_topics(v, m.group_id, &subscription);
+        if (!subscription_decode(&r, v->arena, &s)) {
+            s = (struct subscription){0};
         }
     }
-    /* A member that joins again must not stay in the group at the broker either. */
-    bool is_member = m.member_id.size > 0;
-    struct join_group_response refusal = {
-        .error_code = is_member ? ERROR_UNKNOWN_MEMBER_ID : ERROR_COORDINATOR_LOAD_IN_PROGRESS,
-        .generation_id = -1};
-    struct buffer body = {0};
-    join_group_response_encode(&refusal, v->version, &body);
-    if (is_member) {
-        evict(v, API_LEAVE_GROUP, m.group_id, m.member_id, &body);
-    } else {
-        visit_refuse(v, &body);
-    }
+    screen_membership(v, (struct plea){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
 }
 
 void screen_member(struct visit *v)
 {
     struct heartbeat_request m;
-    if (!stops(v, heartbeat_request_decode(&v->reader, v->version, &m), &m.group_id)) {
-        return;
+    if (visit_is_sound(v, heartbeat_request_decode(&v->reader, v->version, &m))) {
+        screen_plea(v, (struct plea){m.group_id, .member = m.member_id}, gate_roll_keeps);
     }
-    struct buffer body = {0};
-    if (v->key == API_HEARTBEAT) {
-        heartbeat_response_encode(ERROR_UNKNOWN_MEMBER_ID, v->version, &body);
-    } else {
-        sync_group_response_encode(
-            &(struct sync_group_response){.error_code = ERROR_UNKNOWN_MEMBER_ID}, v->version,
-            &body);
-    }
-    evict(v, API_LEAVE_GROUP, m.group_id, m.member_id, &body);
 }
 
-/* ShareGroupHeartbeat's answer has the same layout. */
-static void encode_heartbeat_refusal(const struct visit *v, int16_t error_code, struct buffer *out)
+/* In the three protocols that have only a heartbeat, its epoch says whether it joins or leaves. */
+static void screen_beat(struct visit *v, struct plea p, int32_t member_epoch)
 {
-    struct consumer_group_heartbeat_response refusal = {.error_code = error_code,
-                                                        .error_message = slice_of(HELD_MESSAGE)};
-    consumer_group_heartbeat_response_encode(&refusal, v->version, out);
+    p.member = member_epoch > MEMBER_EPOCH_JOIN ? p.member : SLICE_NULL;
+    if (member_epoch < MEMBER_EPOCH_JOIN) {
+        exchange_pass(v->exchange);
+    } else if (is_share(v->key)) {
+        screen_plea(v, p, NULL); /* a ShareFetch names its group */
+    } else {
+        screen_membership(v, p);
+    }
 }
 
 void screen_heartbeat(struct visit *v)
 {
     struct consumer_group_heartbeat_request m;
-    bool is_decoded = consumer_group_heartbeat_request_decode(&v->reader, v->version, v->arena, &m);
-    if (is_decoded && m.member_epoch < MEMBER_EPOCH_JOIN) {
-        exchange_pass(v->exchange);
-        return;
-    }
-    if (!stops(v, is_decoded, &m.group_id)) {
-        return;
-    }
-    struct buffer body = {0};
-    note_topics(v, m.group_id, &m.subscription);
-    if (m.member_epoch == MEMBER_EPOCH_JOIN) {
-        encode_heartbeat_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
-        visit_refuse(v, &body);
-    } else {
-        encode_heartbeat_refusal(v, ERROR_UNKNOWN_MEMBER_ID, &body);
-        evict(v, API_CONSUMER_GROUP_HEARTBEAT, m.group_id, m.member_id, &body);
+    if (visit_is_sound(
+            v, consumer_group_heartbeat_request_decode(&v->reader, v->version, v->arena, &m))) {
+        struct plea p = {m.group_id, m.member_id, m.subscription.topics,
+                         .topic_count = m.subscription.topic_count};
+        screen_beat(v, p, m.member_epoch);
     }
 }
 
-static void hang_up(void *visit)
+void screen_streams_heartbeat(struct visit *v)
 {
-    exchange_abort(((struct visit *)visit)->exchange, "a streams group is " HELD_MESSAGE);
+    struct streams_beat m;
+    if (visit_is_sound(v, streams_beat_decode(&v->reader, &m))) {
+        screen_beat(v, (struct plea){m.group_id, .member = m.member_id}, m.member_epoch);
+    }
 }
 
-/* All of these requests start with their group. */
-void screen_other_group(struct visit *v)
+void screen_share_heartbeat(struct visit *v)
+{
+    struct share_heartbeat_request m;
+    if (visit_is_sound(v, share_group_heartbeat_request_decode(&v->reader, v->arena, &m))) {
+        struct plea p = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
+        screen_beat(v, p, m.member_epoch);
+    }
+}
+
+bool visit_stops_share(struct visit *v, struct slice group)
+{
+    return stops(v, (struct plea){.group = group}, NULL);
+}
+
+void screen_share_acknowledge(struct visit *v)
 {
     struct slice group = reader_nullable_string(&v->reader);
-    if (!stops(v, reader_ok(&v->reader), &group)) {
-        return;
+    if (visit_is_sound(v, reader_ok(&v->reader))) {
+        screen_plea(v, (struct plea){.group = group}, NULL);
     }
-    struct buffer body = {0};
-    if (v->key == API_STREAMS_GROUP_HEARTBEAT) {
-        visit_count(v, false);
-        exchange_linger(v->exchange, hang_up, v);
-        return;
-    }
-    const struct share_response no_session = {.error_code = ERROR_SHARE_SESSION_NOT_FOUND};
-    if (v->key == API_SHARE_GROUP_HEARTBEAT) {
-        encode_heartbeat_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
-    } else if (v->key == API_SHARE_FETCH) {
-        share_fetch_response_encode(&no_session, v->version, &body);
-    } else {
-        share_acknowledge_response_encode(&no_session, v->version, &body);
-    }
-    visit_refuse(v, &body);
 }
 
 /* A consumer that found no offset would reset its position. Tools ask for all topics, and pass. */
 void screen_offset_fetch(struct visit *v)
 {
     struct offset_fetch m;
-    bool is_decoded = offset_fetch_request_decode(&v->reader, v->version, v->arena, &m);
-    if (is_decoded && m.list.topic_count == 0) {
+    if (!visit_is_sound(v, offset_fetch_request_decode(&v->reader, v->version, v->arena, &m))) {
+        return;
+    }
+    if (m.list.topic_count == 0) {
         exchange_pass(v->exchange);
-        return;
+    } else {
+        screen_plea(v, (struct plea){m.group_id, .list = m.list}, gate_roll_start);
     }
-    if (!stops(v, is_decoded, &m.group_id)) {
-        return;
-    }
-    for (size_t i = 0; i < m.list.topic_count; i++) {
-        gate_note_waiting(v->gate, m.group_id, m.list.topics[i].ref.name);
-    }
-    struct buffer body = {0};
-    m.error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-    topic_list_fail(&m.list, m.error_code);
-    offset_fetch_response_encode(&m, v->version, &body);
-    visit_refuse(v, &body);
 }
 
 /* A topic that is held on its own stops no commit: Java's consumers retry one before a rebalance
@@ -182,15 +276,9 @@ void screen_commit(struct visit *v)
     bool is_decoded = is_plain
                           ? offset_commit_request_decode(&v->reader, v->version, v->arena, &m)
                           : txn_offset_commit_request_decode(&v->reader, v->version, v->arena, &m);
-    if (!stops(v, is_decoded, &m.group_id)) {
-        return;
+    if (visit_is_sound(v, is_decoded)) {
+        struct plea p = {m.group_id, .list = m.list,
+                         .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
+        screen_plea(v, p, NULL);
     }
-    struct buffer body = {0};
-    topic_list_fail(&m.list, ERROR_COORDINATOR_LOAD_IN_PROGRESS);
-    if (is_plain) {
-        offset_commit_response_encode(&m.list, v->version, &body);
-    } else {
-        txn_offset_commit_response_encode(&m.list, v->version, &body);
-    }
-    visit_refuse(v, &body);
 }

@@ -1,7 +1,15 @@
 /* visit: one request at the gate, and what the files of the screen share. */
 #pragma once
 
+#include "policy/gate_roll.h"
 #include "proxy/gate/screen.h"
+#include "proxy/guard/rights.h"
+
+#define HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"
+
+struct visit;
+
+typedef void visit_fn(struct visit *v);
 
 /* It lives in the exchange's arena. */
 struct visit {
@@ -12,8 +20,15 @@ struct visit {
     int16_t version;
     struct reader reader;
     struct arena *arena;
+    uint64_t closings;
     bool is_held; /* whatever its group and its topics are */
     bool holds_topics;
+    bool holds_groups;
+    bool is_waiting; /* its client has tried to read, and still may not */
+
+    void *message; /* decoded, for a step that follows a probe */
+    visit_fn *next;
+    struct topic_index rights;
     struct slice answer;
 };
 
@@ -21,24 +36,43 @@ struct visit {
 
 void visit_count(const struct visit *v, bool is_unheard);
 
-/* Counts the request, and answers with `body`, which it frees. The second sends `v->answer`. Both
- * wait a moment, since some clients ask again at once. */
+/* Counts the request, and answers with `body`, which it frees. It waits a moment, since some
+ * clients ask again at once. */
 void visit_refuse(struct visit *v, struct buffer *body);
-void visit_answer_late(struct visit *v);
 
-/* Ends the exchange and returns false, unless the request has been decoded. */
+/* Ends the exchange and returns false, unless the request has been decoded and has room. */
 bool visit_is_sound(struct visit *v, bool is_decoded);
+
+/* Only while groups are held. */
+bool visit_ask_roll(const struct visit *v, bool (*ask)(struct gate_roll *, struct roll_call));
+
+/* screen_reads.c */
+
+bool visit_holds_topic(const struct visit *v, struct topic_ref topic);
+
+/* Asks the broker about the client's rights on these topics, for visit_is_denied. */
+void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t count, visit_fn *next);
+bool visit_is_denied(const struct visit *v, struct topic_ref topic, enum acl_operation operation);
+
+void screen_fetch(struct visit *v);
+void screen_epochs(struct visit *v);
+void screen_list_offsets(struct visit *v);
+void screen_share_fetch(struct visit *v);
+
+/* screen_writes.c */
+void screen_produce(struct visit *v);
+void screen_transaction(struct visit *v);
+void screen_metadata(struct visit *v);
 
 /* screen_groups.c */
 void screen_join(struct visit *v);
 void screen_member(struct visit *v);
 void screen_heartbeat(struct visit *v);
-void screen_other_group(struct visit *v);
+void screen_streams_heartbeat(struct visit *v);
+void screen_share_heartbeat(struct visit *v);
+void screen_share_acknowledge(struct visit *v);
 void screen_offset_fetch(struct visit *v);
 void screen_commit(struct visit *v);
 
-/* screen_topics.c */
-void screen_produce(struct visit *v);
-void screen_fetch(struct visit *v);
-void screen_epochs(struct visit *v);
-void screen_metadata(struct visit *v);
+/* Refuses a ShareFetch or ShareAcknowledge and returns true, if its group is held. */
+bool visit_stops_share(struct visit *v, struct slice group);

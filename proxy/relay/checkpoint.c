@@ -13,10 +13,31 @@ struct identification {
     uint64_t changes; /* as it was asked */
 };
 
+uint64_t checkpoint_closings(const struct exchange *e)
+{
+    return atomic_load(&exchange_connection(e)->worker->shared->gate_closings);
+}
+
+void checkpoint_bind(struct exchange *e)
+{
+    struct connection *c = exchange_connection(e);
+    c->gate_bound = c->gate_bound != 0 ? c->gate_bound : c->gate_identified;
+}
+
+static bool has_lapsed(const struct connection *c)
+{
+    return c->gate_bound != 0 && c->gate_bound != atomic_load(&c->worker->shared->gate_changes);
+}
+
+bool checkpoint_has_lapsed(const struct exchange *e)
+{
+    return has_lapsed(exchange_connection(e));
+}
+
 void checkpoint_heed(struct connection *c)
 {
     uint64_t closings = atomic_load(&c->worker->shared->gate_closings);
-    if (c->gate_closings != closings && c->has_spoken) {
+    if ((c->gate_closings != closings && c->has_spoken) || has_lapsed(c)) {
         connection_part(c);
     }
     c->gate_closings = closings;
@@ -79,6 +100,10 @@ enum passage checkpoint_screen(struct connection *c, const struct request_header
     }
     enum passage passage =
         checkpoint->passage(checkpoint->context, c->worker->setup.settings, &c->peer, header);
+    if (c->gate_bound != 0) {
+        return header->api_key == API_PRODUCE && passage != PASSAGE_HELD ? PASSAGE_SCREENED
+                                                                         : passage;
+    }
     if (passage == PASSAGE_OPEN) {
         c->gate_cleared = c->gate_identified;
     }

@@ -33,3 +33,13 @@ struct checkpoint {
     /* A held Produce was too large to be worth reading, and its connection is being closed. */
     void (*on_dropped)(void *context, bool is_unheard);
 };
+
+/* For the gate's stage. */
+
+/* How often the gate has closed. */
+uint64_t checkpoint_closings(const struct exchange *e);
+
+/* The connection must not outlast the gate as it is now. Once that changes it has lapsed, and is
+ * closed within a tick. Until then the stage sees each of its Produce requests. */
+void checkpoint_bind(struct exchange *e);
+bool checkpoint_has_lapsed(const struct exchange *e);

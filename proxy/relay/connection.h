@@ -64,6 +64,7 @@ struct connection {
     /* Each is a value that its counterpart in `struct shared` has had. */
     uint64_t gate_cleared;    /* when the gate was wholly open to this connection */
     uint64_t gate_identified; /* when its broker last named its cluster */
+    uint64_t gate_bound;      /* when checkpoint_bind was first called; or 0 */
     uint64_t gate_closings;
 
     struct login login;
@@ -187,7 +188,7 @@ static inline bool checkpoint_is_clear(const struct connection *c)
            atomic_load_explicit(&c->worker->shared->gate_changes, memory_order_acquire);
 }
 
-/* Parts a connection that is older than the gate's last closing. */
+/* Parts a connection that is older than the gate's last closing, or has lapsed. */
 void checkpoint_heed(struct connection *c);
 
 /* Returns true after asking the broker for its cluster's id: the request must then wait. */

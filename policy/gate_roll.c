@@ -1,0 +1,113 @@
+#include "policy/gate_roll.h"
+
+#include <stdlib.h>
+
+#include "base/check.h"
+#include "base/hash.h"
+
+struct roll_entry {
+    uint64_t client;
+    uint64_t fetched_ms; /* in vain; 0 if never, like the next */
+    uint64_t deferred_ms;
+    bool has_started;
+    UT_hash_handle hh;
+};
+
+void gate_roll_clear(struct gate_roll *roll)
+{
+    struct roll_entry *entry = roll->entries;
+    HASH_CLEAR(hh, roll->entries);
+    while (entry != NULL) {
+        struct roll_entry *next = entry->hh.next;
+        free(entry);
+        entry = next;
+    }
+    *roll = (struct gate_roll){0};
+}
+
+static struct roll_entry *find(struct gate_roll *roll, struct roll_call call)
+{
+    if (call.is_let_in && roll->opened_ms == 0) {
+        roll->opened_ms = call.now_ms;
+    }
+    struct roll_entry *entry = NULL;
+    HASH_FIND(hh, roll->entries, &call.client, sizeof call.client, entry);
+    return entry;
+}
+
+/* NULL when there is no room. */
+static struct roll_entry *find_or_add(struct gate_roll *roll, struct roll_call call)
+{
+    struct roll_entry *entry = find(roll, call);
+    if (entry == NULL && HASH_COUNT(roll->entries) < GATE_ROLL_MAX) {
+        entry = mem_alloc(sizeof *entry);
+        entry->client = call.client;
+        HASH_ADD(hh, roll->entries, client, sizeof entry->client, entry);
+    }
+    return entry;
+}
+
+static bool has_lasted(uint64_t since_ms, uint64_t ms, struct roll_call call)
+{
+    return call.now_ms >= since_ms + ms;
+}
+
+static bool is_settled(const struct gate_roll *roll, struct roll_call call)
+{
+    return call.is_let_in && has_lasted(roll->opened_ms, call.settle_time_ms, call);
+}
+
+static bool may_read(const struct gate_roll *roll, const struct roll_entry *entry,
+                     struct roll_call call)
+{
+    if (entry != NULL && entry->has_started) {
+        return call.is_let_in;
+    }
+    return is_settled(roll, call) && (entry == NULL || entry->deferred_ms == 0 ||
+                                      has_lasted(entry->deferred_ms, call.settle_time_ms, call));
+}
+
+bool gate_roll_fetch(struct gate_roll *roll, struct roll_call call)
+{
+    const struct roll_entry *known = find(roll, call);
+    if (may_read(roll, known, call)) {
+        return true;
+    }
+    struct roll_entry *entry = find_or_add(roll, call);
+    if (entry != NULL) {
+        entry->fetched_ms = call.now_ms;
+    }
+    return false;
+}
+
+bool gate_roll_start(struct gate_roll *roll, struct roll_call call)
+{
+    struct roll_entry *entry = find_or_add(roll, call);
+    if (entry == NULL || !call.is_let_in) {
+        return is_settled(roll, call);
+    }
+    uint64_t quiet_ms = entry->fetched_ms > roll->opened_ms ? entry->fetched_ms : roll->opened_ms;
+    entry->has_started |= is_settled(roll, call) || has_lasted(quiet_ms, GATE_QUIET_MS, call);
+    return entry->has_started;
+}
+
+bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call)
+{
+    const struct roll_entry *entry = find(roll, call);
+    return is_settled(roll, call) || may_read(roll, entry, call);
+}
+
+bool gate_roll_defer(struct gate_roll *roll, struct roll_call call)
+{
+    struct roll_entry *entry = find_or_add(roll, call);
+    if (entry != NULL) {
+        entry->deferred_ms = call.now_ms;
+    }
+    return entry != NULL;
+}
+
+bool gate_roll_is_waiting(struct gate_roll *roll, struct roll_call call)
+{
+    const struct roll_entry *entry = find(roll, call);
+    return entry != NULL && entry->fetched_ms != 0 && !may_read(roll, entry, call);
+}

@@ -1,0 +1,57 @@
+/*
+ * gate_roll: which clients may read while the gate is open to some groups and not to others.
+ *
+ * A Fetch names no group. And a member hears that it has lost its partitions only at its next
+ * heartbeat: until then it reads on, from a position that it had before the gate closed. So from
+ * the opening until the settle time is over, by when every member has heard or its session has run
+ * out, only a client that has started afresh in a decided group may read.
+ *
+ * Clients are told apart by host, principal and client id, which many consumers share. So a client
+ * starts afresh only once no Fetch has come under its name for GATE_QUIET_MS: a consumer that is
+ * joining fetches nothing, and one that has yet to hear never stops trying.
+ *
+ * Limits   GATE_ROLL_MAX clients. Any further one waits for the settle time.
+ * Threads  One at a time. It is told the time, which is above 0.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    GATE_QUIET_MS = 3000, /* stock clients try a refused Fetch again within about a second */
+    GATE_ROLL_MAX = 100 * 1000,
+};
+
+/* Zeroed as the gate closes. */
+struct gate_roll {
+    struct roll_entry *entries;
+    uint64_t opened_ms; /* 0 until it has seen the gate open */
+};
+
+struct roll_call {
+    uint64_t client; /* a digest of what it is known by */
+    uint64_t now_ms;
+    uint64_t settle_time_ms;
+    bool is_let_in; /* by the gate's stage */
+};
+
+/* Leaves it zeroed. */
+void gate_roll_clear(struct gate_roll *roll);
+
+/* A Fetch has come. Returns whether it may pass. */
+bool gate_roll_fetch(struct gate_roll *roll, struct roll_call call);
+
+/* A consumer with no position asks to join a decided group, or for its offsets. Returns whether it
+ * may; its client may then read. */
+bool gate_roll_start(struct gate_roll *roll, struct roll_call call);
+
+/* Whether a member of a decided group may stay one. If not, it has to start afresh. */
+bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call);
+
+/* A consumer that assigns itself partitions has tried to commit for a held group. It has no session
+ * that could run out, so its settle time starts again. Returns false if there is no room for that. */
+bool gate_roll_defer(struct gate_roll *roll, struct roll_call call);
+
+/* Whether this client has tried to read, and still may not. */
+bool gate_roll_is_waiting(struct gate_roll *roll, struct roll_call call);

@@ -1,0 +1,158 @@
+/* The requests that write: records, transaction markers, and topics by auto-creation. */
+#include "proxy/gate/visit.h"
+#include "proxy/guard/docket.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/held.h"
+
+struct write {
+    struct visit *visit;
+    struct docket docket;
+};
+
+static void answer_write(struct write *w)
+{
+    struct buffer body = {0};
+    docket_encode_answer(&w->docket, w->visit->version, &body);
+    exchange_answer(w->visit->exchange, exchange_keep(w->visit->exchange, &body));
+}
+
+static void on_rest_written(void *write, const struct slice *body)
+{
+    struct write *w = write;
+    if (docket_read_answer(&w->docket, API_PRODUCE, w->visit->version, body)) {
+        answer_write(w);
+    } else {
+        exchange_abort(w->visit->exchange, "the broker did not answer a Produce request");
+    }
+}
+
+static struct topic_ref topic_of(const struct admin_part *entry)
+{
+    return (struct topic_ref){entry->name, entry->id};
+}
+
+static void refuse_write(struct visit *v)
+{
+    struct write *w = v->message;
+    struct docket *d = &w->docket;
+    for (size_t i = 0; i < d->count; i++) {
+        struct item *item = d->items[i].lead;
+        if (item->error_code != ERROR_NONE && visit_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
+            item->error_code = ERROR_TOPIC_AUTHORIZATION_FAILED;
+            item->error_message = SLICE_NULL;
+        }
+    }
+    visit_count(v, d->request.type == ACKS_NONE);
+    if (docket_select_passing(d) == 0) {
+        answer_write(w);
+        return;
+    }
+    /* The rows of the rest are needed, and acks=0 would bring none. */
+    d->request.type = d->request.type == ACKS_NONE ? ACKS_LEADER : d->request.type;
+    struct buffer body = {0};
+    docket_encode(d, v->version, false, &body);
+    exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_rest_written, w);
+}
+
+/* Producers send several batches without waiting. If the gate opened between two, a broker that has
+ * lost the producer's state would take the second, and then the first as a duplicate or not at all.
+ * A new connection makes the producer send both again, in order. */
+void screen_produce(struct visit *v)
+{
+    struct admin_part request;
+    if (!visit_is_sound(
+            v, admin_request_decode(&v->reader, API_PRODUCE, v->version, v->arena, &request))) {
+        return;
+    }
+    struct write *w = v->message = arena_array(v->arena, 1, sizeof *w);
+    struct docket *d = &w->docket;
+    w->visit = v;
+    if (!docket_init(d, API_PRODUCE, &request, DEPTH_PARTITION, v->arena)) {
+        exchange_abort(v->exchange, "a Produce request has too many partitions");
+        return;
+    }
+    struct topic_ref *held = arena_array(v->arena, request.items.count, sizeof *held);
+    size_t held_count = 0;
+    for (size_t i = 0; i < d->count; i++) {
+        struct item *item = &d->items[i];
+        if (!visit_holds_topic(v, topic_of(item->entry))) {
+            continue;
+        }
+        docket_withhold(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
+        if (i == 0 || item->entry != d->items[i - 1].entry) {
+            held[held_count++] = topic_of(item->entry);
+        }
+        if (records_have_sequence(item->part->value)) {
+            checkpoint_bind(v->exchange);
+        }
+    }
+    if (checkpoint_has_lapsed(v->exchange)) {
+        exchange_abort(v->exchange, "a write would overtake one that the recovery gate held");
+    } else if (docket_select_passing(d) == d->count) {
+        exchange_pass(v->exchange);
+    } else {
+        visit_ask_rights(v, held, held_count, refuse_write);
+    }
+}
+
+/* Each of these ends a transaction, or leads to that. Its markers would go into a log that may have
+ * lost the records, and would commit its offsets. The answer is the same for every id. */
+void screen_transaction(struct visit *v)
+{
+    struct transaction_step m;
+    if (!visit_is_sound(v, transaction_step_decode(&v->reader, v->key, v->version, v->arena, &m))) {
+        return;
+    }
+    if (!v->is_held || (v->key == API_INIT_PRODUCER_ID && m.transactional_id.data == NULL)) {
+        exchange_pass(v->exchange);
+        return;
+    }
+    struct buffer body = {0};
+    transaction_refusal_encode(&m, v->key, v->version, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
+    visit_refuse(v, &body);
+}
+
+static void on_described(void *visit, const struct slice *body)
+{
+    struct visit *v = visit;
+    if (body != NULL) {
+        exchange_answer(v->exchange, *body);
+    } else {
+        exchange_abort(v->exchange, "the broker did not answer a Metadata request");
+    }
+}
+
+static void on_probed(void *visit, const struct metadata_response *seen)
+{
+    struct visit *v = visit;
+    if (seen == NULL) {
+        on_described(v, NULL);
+        return;
+    }
+    struct buffer body = {0};
+    metadata_response_encode(seen, v->version, &body);
+    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
+}
+
+/* Whoever may not write may not auto-create either. */
+void screen_metadata(struct visit *v)
+{
+    struct metadata_request m;
+    if (!visit_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
+        return;
+    }
+    bool is_risky = false;
+    for (size_t i = 0; i < m.topic_count && m.allow_auto_topic_creation && !is_risky; i++) {
+        is_risky = visit_holds_topic(v, m.topics[i]);
+    }
+    if (!is_risky) {
+        exchange_pass(v->exchange);
+    } else if (v->version < METADATA_NO_AUTO_CREATE_VERSION) {
+        probe_topics(v->exchange, m.topics, m.topic_count, on_probed, v);
+    } else {
+        struct buffer body = {0};
+        m.allow_auto_topic_creation = false;
+        metadata_request_encode(&m, v->version, &body);
+        exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_described, v);
+    }
+}
