@@ -23,6 +23,16 @@ size_t utf8_decode(struct slice text, uint32_t *character)
     return value < smallest[length] || value > 0x10ffff || is_surrogate ? 0 : length;
 }
 
+void utf8_append(struct buffer *out, uint32_t character)
+{
+    static const uint8_t marks[] = {0, 0xc0, 0xe0, 0xf0};
+    unsigned more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+    buffer_append_byte(out, (uint8_t)(marks[more] | character >> 6 * more));
+    while (more-- > 0) {
+        buffer_append_byte(out, (uint8_t)(0x80 | (character >> 6 * more & 0x3f)));
+    }
+}
+
 void utf8_append_repaired(struct buffer *out, struct slice text)
 {
     while (text.size > 0) {

@@ -13,5 +13,7 @@ static inline bool utf8_is_control(uint32_t character)
            character == 0x2029;
 }
 
+void utf8_append(struct buffer *out, uint32_t character);
+
 /* Appends `text`, with U+FFFD for each byte that is NUL or not UTF-8. */
 void utf8_append_repaired(struct buffer *out, struct slice text);

@@ -22,6 +22,9 @@ upstream:
   #   sasl.username: holdfast
   #   sasl.password: ${file:/run/secrets/kafka-password}
 
+  # Or take that login, and TLS, from the file that Kafka's own tools use.
+  # client_properties: /etc/holdfast/client.properties
+
   # TLS to the brokers.
   # tls:
   #   enabled: true

@@ -7,6 +7,15 @@
 #include "proxy/cli/value.h"
 #include "shadow/queue/steering.h"
 
+const struct command *command_at(size_t index)
+{
+    const struct command_set *const *set = command_sets;
+    for (; *set != NULL && index >= (*set)->count; set++) {
+        index -= (*set)->count;
+    }
+    return *set != NULL ? &(*set)->commands[index] : NULL;
+}
+
 const char *call_flag_at(const struct call *call, const char *name, size_t index)
 {
     for (size_t i = 0; i < call->flag_count; i++) {

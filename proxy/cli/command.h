@@ -62,6 +62,9 @@ struct command_set {
 /* Every set, in the order of --help. Ends with NULL. */
 extern const struct command_set *const command_sets[];
 
+/* The commands of all sets, one after the other; NULL past the last. */
+const struct command *command_at(size_t index);
+
 /* A flag's value, "" for one that takes none, or NULL when it was not given. */
 const char *call_flag(const struct call *call, const char *name);
 

@@ -1,6 +1,8 @@
 /* The commands that run and check holdfast itself, and the list of all sets of commands. */
+#include "proxy/cli/check.h"
 #include "proxy/cli/commands_gate.h"
 #include "proxy/cli/commands_queues.h"
+#include "proxy/cli/completion.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/doctor.h"
 #include "proxy/cli/ledger_commands.h"
@@ -46,18 +48,6 @@ static enum exit_code run_serve(struct call *call)
     return ok ? EXIT_OK : EXIT_FAILED;
 }
 
-static enum exit_code run_check(struct call *call)
-{
-    const struct settings *settings = config_load_or_print(call);
-    if (settings == NULL) {
-        return EXIT_MISTAKE;
-    }
-    const char *path = config_path(call);
-    terminal_line("%s is valid", path != NULL ? path : "the configuration");
-    settings_release(settings);
-    return EXIT_OK;
-}
-
 static const struct command commands[] = {
     {
         .name = "serve",
@@ -86,9 +76,10 @@ static const struct command commands[] = {
              .help =
                  "Shows each value that was given, as it is understood, and where it came from."},
             {"skip-files", .help = "Opens none of the certificates and secrets "
-                                   "that the configuration names."}),
+                                   "that the configuration names."},
+            {"json", .help = "Prints JSON."}),
         .examples = "holdfast check --config /etc/holdfast/holdfast.yaml",
-        .run = run_check,
+        .run = check_run,
     },
     {
         .name = "doctor",
@@ -115,6 +106,27 @@ static const struct command commands[] = {
         .examples = "holdfast status\n"
                     "holdfast status --admin 127.0.0.1:9091 --json",
         .run = status_run,
+    },
+    {
+        .name = "ready",
+        .kind = COMMAND_REMOTE,
+        .summary = "Succeed if clients can connect to a running holdfast",
+        .details = "It asks /readyz, for health checks and start-up scripts, and needs no token.",
+        .flags = COMMAND_FLAGS(
+            {"wait", "DURATION", .help = "Keeps asking for so long, also while holdfast starts."}),
+        .examples = "holdfast ready --wait 30s",
+        .run = status_ready,
+    },
+    {
+        .name = "completion",
+        .arguments = "SHELL [WORD...]",
+        .kind = COMMAND_ALONE,
+        .summary = "Print the completion script for bash, zsh or fish",
+        .details = "An installed holdfast has them in place already. The script gives the words "
+                   "of a line, and gets the ways to go on.",
+        .examples =
+            "holdfast completion bash > ~/.local/share/bash-completion/completions/holdfast",
+        .run = completion_run,
     },
 };
 

@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "proxy/cli/fill.h"
-#include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
 
 enum {
@@ -43,7 +42,7 @@ static const struct settings *unless_mistaken(const struct settings *settings,
 }
 
 static const struct settings *load(const struct option_table *table, const struct call *call,
-                                   struct mistakes *mistakes)
+                                   struct mistakes *mistakes, json_t *given)
 {
     struct arena scratch = {0};
     struct sources sources = {
@@ -53,9 +52,7 @@ static const struct settings *load(const struct option_table *table, const struc
         .environment = environ,
         .skips_files = call_flag(call, "skip-files") != NULL,
         .skips_unknown_keys = table != &settings_options,
-        .echo = table == &settings_options && call_flag(call, "print") != NULL
-                    ? grid_new("SETTING\tVALUE\tFROM")
-                    : NULL,
+        .echo = given,
         .scratch = &scratch,
         .mistakes = mistakes,
     };
@@ -64,21 +61,24 @@ static const struct settings *load(const struct option_table *table, const struc
     if (sources.path == NULL || root != NULL) {
         fill(table, &sources, root, settings, &settings->arena);
     }
-    if (sources.echo != NULL) {
-        grid_print(sources.echo);
-    }
     arena_fini(&scratch);
     return unless_mistaken(settings, mistakes);
 }
 
 const struct settings *config_load(const struct call *call, struct mistakes *mistakes)
 {
-    return load(&settings_options, call, mistakes);
+    return load(&settings_options, call, mistakes, NULL);
+}
+
+const struct settings *config_explain(const struct call *call, struct mistakes *mistakes,
+                                      json_t *given)
+{
+    return load(&settings_options, call, mistakes, given);
 }
 
 const struct settings *config_locate(const struct call *call, struct mistakes *mistakes)
 {
-    return load(&location_options, call, mistakes);
+    return load(&location_options, call, mistakes, NULL);
 }
 
 const struct settings *config_reload(const struct call *call, const struct settings *running,

@@ -15,6 +15,10 @@ const char *config_path(const struct call *call);
 /* These return a new reference, or NULL when they have added mistakes. */
 MUST_USE const struct settings *config_load(const struct call *call, struct mistakes *mistakes);
 
+/* The same. `given` is NULL, or an array for each value that was given: see `echo` in source.h. */
+MUST_USE const struct settings *config_explain(const struct call *call, struct mistakes *mistakes,
+                                               json_t *given);
+
 /* The same, but a change to a setting that needs a restart is a mistake. */
 MUST_USE const struct settings *
 config_reload(const struct call *call, const struct settings *running, struct mistakes *mistakes);

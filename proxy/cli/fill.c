@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "base/format.h"
-#include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
+#include "shadow/ledger/field.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */
 struct option_scope {
@@ -41,11 +41,13 @@ static bool report(const struct option_scope *scope, const char *name, struct pl
 
 static void echo(const struct option_scope *scope, const char *name, struct piece piece)
 {
-    struct grid *grid = scope->sources->echo;
-    if (grid != NULL && piece.place.source != NULL) {
-        grid_cell(grid, "%s%s", scope->path, name);
-        grid_cell(grid, "%s", piece.text);
-        grid_cell(grid, "%s", piece.place.source);
+    const struct sources *sources = scope->sources;
+    if (sources->echo != NULL && piece.place.source != NULL) {
+        name = arena_format(sources->scratch, "%s%s", scope->path, name);
+        json_array_append_new(
+            sources->echo, json_pack("{s:o,s:o,s:o}", "setting", field_string(name, SIZE_MAX / 2),
+                                     "value", field_string(piece.text, SIZE_MAX / 2), "from",
+                                     field_string(piece.place.source, SIZE_MAX / 2)));
     }
 }
 

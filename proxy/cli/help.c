@@ -44,13 +44,11 @@ void help_overview(const char *prefix, struct buffer *out)
                            "topics.\n\n");
     }
     buffer_format(out, "Usage: holdfast %sCOMMAND [flags]\n\nCommands:\n", prefix);
-    for (const struct command_set *const *set = command_sets; *set != NULL; set++) {
-        for (size_t i = 0; i < (*set)->count; i++) {
-            const struct command *command = &(*set)->commands[i];
-            if (slice_starts_with(slice_of(command->name), slice_of(prefix))) {
-                buffer_format(out, "  %s", command->name);
-                wrap(out, command->summary, 2 + strlen(command->name), NAME_WIDTH);
-            }
+    const struct command *command = NULL;
+    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+        if (slice_starts_with(slice_of(command->name), slice_of(prefix))) {
+            buffer_format(out, "  %s", command->name);
+            wrap(out, command->summary, 2 + strlen(command->name), NAME_WIDTH);
         }
     }
     if (prefix[0] == '\0') {
@@ -75,7 +73,8 @@ void help_usage(const struct command *command, struct buffer *out)
             buffer_format(out, " --%s %s", flag->name, flag->form);
         }
     }
-    buffer_format(out, " [flags]");
+    bool has_flags = command->kind != COMMAND_ALONE || command->flags != NULL;
+    buffer_format(out, "%s", has_flags ? " [flags]" : "");
 }
 
 static void add_flag(struct buffer *out, const struct flag *flag, struct arena *arena)
@@ -105,8 +104,8 @@ void help_command(const struct command *command, struct buffer *out)
          0, 0);
     add_examples(out, command->examples);
 
-    buffer_format(out, "\nFlags:\n");
     struct flag_list flags = flags_of(command, &arena);
+    buffer_format(out, "%s", flags.count > 0 ? "\nFlags:\n" : "");
     for (size_t i = 0; i < flags.count; i++) {
         if (i > 0 && flags.items[i].is_setting && !flags.items[i - 1].is_setting) {
             if (strcmp(command->name, "serve") != 0) {

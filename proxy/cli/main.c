@@ -37,21 +37,19 @@ static struct choice choose(const char *first, const char *second, struct arena 
     struct choice choice = {.family = ""};
     struct suggestion for_first = {.typed = first};
     struct suggestion for_second = {.typed = second};
-    for (const struct command_set *const *set = command_sets; *set != NULL; set++) {
-        for (size_t i = 0; i < (*set)->count; i++) {
-            const struct command *command = &(*set)->commands[i];
-            struct slice tail = slice_of(command->name);
-            const char *head = arena_string(arena, slice_split(&tail, ' '));
-            suggest_consider(&for_first, head);
-            if (strcmp(head, first) != 0) {
-                continue;
-            }
-            if (tail.data == NULL || slice_is(tail, second)) {
-                return (struct choice){.command = command, .word_count = tail.data == NULL ? 1 : 2};
-            }
-            choice.family = family;
-            suggest_consider(&for_second, (const char *)tail.data);
+    const struct command *command = NULL;
+    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+        struct slice tail = slice_of(command->name);
+        const char *head = arena_string(arena, slice_split(&tail, ' '));
+        suggest_consider(&for_first, head);
+        if (strcmp(head, first) != 0) {
+            continue;
         }
+        if (tail.data == NULL || slice_is(tail, second)) {
+            return (struct choice){.command = command, .word_count = tail.data == NULL ? 1 : 2};
+        }
+        choice.family = family;
+        suggest_consider(&for_second, (const char *)tail.data);
     }
     choice.suggestion = choice.family[0] != '\0' ? for_second : for_first;
     return choice;

@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
 
 enum {
     TEXT_BYTES_MAX = 1024
@@ -57,6 +58,15 @@ void mistakes_print(const struct mistakes *m)
     if (m->count > MISTAKES_KEPT_MAX) {
         terminal_error("and %zu more mistakes", m->count - MISTAKES_KEPT_MAX);
     }
+}
+
+json_t *mistakes_json(const struct mistakes *m)
+{
+    json_t *all = json_array();
+    for (size_t i = 0; i < kept_count(m); i++) {
+        json_array_append_new(all, field_string(m->kept[i].text, SIZE_MAX / 2));
+    }
+    return all;
 }
 
 void mistakes_summarise(const struct mistakes *m, struct failure *failure)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "base/failure.h"
@@ -35,6 +36,9 @@ PRINTF_LIKE(3) bool mistakes_add(struct mistakes *m, struct place place, const c
 
 /* A line for each on standard error. */
 void mistakes_print(const struct mistakes *m);
+
+/* Those that were kept, as an array of their lines of text. */
+MUST_USE json_t *mistakes_json(const struct mistakes *m);
 
 /* As many as fit, in one line. */
 void mistakes_summarise(const struct mistakes *m, struct failure *failure);

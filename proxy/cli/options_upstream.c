@@ -1,6 +1,8 @@
 /* The rows of the `upstream:` section. */
 #include <strings.h>
 
+#include "base/file.h"
+#include "proxy/cli/credentials/client_file.h"
 #include "proxy/cli/option.h"
 #include "proxy/cli/suggest.h"
 #include "proxy/net/tls.h"
@@ -52,7 +54,8 @@ static bool parse_credential(struct property entry, void *item, struct failure *
         return failure_set(failure, "the value is empty");
     }
     if (strcmp(entry.name, "sasl.jaas.config") == 0) {
-        return failure_set(failure, "this is Java's; set sasl.username and sasl.password");
+        return failure_set(failure, "this is Java's; set sasl.username and sasl.password, or name "
+                                    "Java's file as upstream.client_properties");
     }
     if (!is_about_connecting(entry.name)) {
         failure_set(failure, "this is not one of librdkafka's security, sasl or ssl properties");
@@ -80,6 +83,9 @@ static const struct option rows[] = {
      OPTION_ARRAY(struct settings, upstream.credentials, upstream.credential_count),
      .parse_entry = parse_credential, .form = "PROPERTY: VALUE", .is_secret = true,
      .help = "holdfast's own login, under librdkafka's property names. Never used for a client."},
+    {"upstream.client_properties", OPTION_TEXT, UPSTREAM(client_properties), .form = "FILE",
+     .flag = "client-properties",
+     .help = "A Kafka client's properties, for what credentials and upstream.tls leave unset."},
     {"upstream.tls.enabled", OPTION_BOOL, UPSTREAM(tls.enabled),
      .help = "TLS to the brokers. Without it, on if ca or certificate is set."},
     {"upstream.tls.ca", OPTION_TEXT, UPSTREAM(tls.ca), .form = "FILE",
@@ -110,12 +116,16 @@ static void check_bootstrap(const struct settings *s, struct option_scope *scope
     }
 }
 
-static bool check_files(const struct upstream_tls_settings *tls, struct option_scope *scope)
+static bool check_files(const struct upstream_tls_settings *tls, const char *source,
+                        struct option_scope *scope)
 {
     struct failure failure;
     SSL_CTX *context = tls_upstream_context(tls, &failure);
     if (context == NULL) {
-        option_mistake(scope, tls->ca != NULL ? "upstream.tls.ca" : "upstream.tls.certificate",
+        option_mistake(scope,
+                       option_given(scope, "upstream.tls.ca") ? "upstream.tls.ca"
+                       : tls->certificate != NULL             ? "upstream.tls.certificate"
+                                                              : source,
                        "%s", failure.cause);
     }
     SSL_CTX_free(context);
@@ -134,15 +144,26 @@ static void check_upstream(void *target, struct option_scope *scope)
         option_mistake(scope, "upstream.tls.key", "this needs upstream.tls.certificate");
     }
 
+    bool has_file = s->upstream.client_properties != NULL;
+    if (has_file && !option_reads_files(scope)) {
+        return; /* only a part of the login is known */
+    }
+    const char *source = has_file ? "upstream.client_properties" : "upstream.credentials";
+    struct client_file_use use = {
+        .keeps_enabled = option_given(scope, "upstream.tls.enabled"),
+        .keeps_verify_hostname = option_given(scope, "upstream.tls.verify_hostname"),
+        .keeps_min_version = option_given(scope, "upstream.tls.min_version"),
+        .read = file_read,
+    };
     struct failure failure;
-    bool ok = identity_check(s, &failure);
-    if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, scope)) {
+    bool ok = (!has_file || client_file_apply(s, &use, &failure)) && identity_check(s, &failure);
+    if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, source, scope)) {
         SSL_CTX *own = identity_tls_context(s, &failure);
         ok = own != NULL;
         SSL_CTX_free(own);
     }
     if (!ok) {
-        option_mistake(scope, "upstream.credentials", "%s", failure.cause);
+        option_mistake(scope, source, "%s", failure.cause);
     }
 }
 

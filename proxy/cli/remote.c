@@ -5,15 +5,21 @@
 #include <event2/http.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/format.h"
 #include "proxy/admin/request.h"
 #include "proxy/admin/token.h"
 #include "proxy/cli/config.h"
+#include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
 
+#define SERVICE_STATE_DIR "/var/lib/holdfast"
+
 enum {
     TIMEOUT_S = 120,
+    PATIENCE_MS = 1000, /* before a wait is shown */
+    TICK_MS = 200,
     ANSWER_BYTES_MAX = 1024 * 1024 * 1024,
     TOO_LARGE = 413,
 };
@@ -24,10 +30,13 @@ struct round_trip {
     const char *token; /* or NULL */
     struct failure why_no_token;
     struct event_base *base;
+    uint64_t start_ms;
+    bool shows_wait;
 
     bool timed_out;
     int status; /* 0 when nothing answered */
     json_t *answer;
+    struct failure text; /* the start of the body, for one that is not JSON */
 };
 
 static bool locate(struct call *call, struct round_trip *trip)
@@ -53,8 +62,25 @@ static bool locate(struct call *call, struct round_trip *trip)
         token_read(&token, settings->state_dir, &trip->why_no_token)) {
         trip->token = arena_string(&call->arena, slice_of(token.text));
     }
+    /* So that the command in a refusal works as it is printed, beside the installed service. */
+    struct failure ignored;
+    if (trip->token == NULL && call_flag(call, "state-dir") == NULL &&
+        address_is_loopback(&trip->address) && token_read(&token, SERVICE_STATE_DIR, &ignored)) {
+        trip->token = arena_string(&call->arena, slice_of(token.text));
+    }
     settings_release(settings);
     return true;
+}
+
+static void on_tick(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    struct round_trip *trip = context;
+    uint64_t elapsed_ms = clock_monotonic_ms() - trip->start_ms;
+    if (elapsed_ms >= PATIENCE_MS) {
+        progress_show_waiting("working", elapsed_ms);
+        trip->shows_wait = true;
+    }
 }
 
 static void on_error(enum evhttp_request_error error, void *context)
@@ -71,6 +97,7 @@ static void on_answer(struct evhttp_request *request, void *context)
         trip->status = evhttp_request_get_response_code(request);
         trip->answer = json_loadb((const char *)evbuffer_pullup(body, -1),
                                   evbuffer_get_length(body), JSON_ALLOW_NUL, NULL);
+        evbuffer_copyout(body, trip->text.cause, sizeof trip->text.cause - 1);
     }
     event_base_loopexit(trip->base, NULL);
 }
@@ -99,10 +126,17 @@ static void travel(struct round_trip *trip, const char *target, const char *body
         evhttp_add_header(headers, "Content-Type", "application/json");
         evbuffer_add(evhttp_request_get_output_buffer(request), body, strlen(body));
     }
+    trip->start_ms = clock_monotonic_ms();
+    struct event *tick = event_new(trip->base, -1, EV_PERSIST, on_tick, trip);
+    CHECK(tick != NULL && event_add(tick, &(struct timeval){.tv_usec = TICK_MS * 1000L}) == 0);
     if (evhttp_make_request(connection, request, body != NULL ? EVHTTP_REQ_POST : EVHTTP_REQ_GET,
                             target) == 0) {
         event_base_dispatch(trip->base);
     }
+    if (trip->shows_wait) {
+        progress_end();
+    }
+    event_free(tick);
     evhttp_connection_free(connection);
     event_base_free(trip->base);
 }
@@ -153,6 +187,34 @@ static json_t *ask(struct call *call, const char *target, const char *body)
     call->failure = explain(&trip, body != NULL);
     json_decref(trip.answer);
     return NULL;
+}
+
+enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct failure *cause)
+{
+    struct round_trip found = {0};
+    if (!locate(call, &found)) {
+        return EXIT_MISTAKE;
+    }
+    found.token = NULL;
+    uint64_t start_ms = clock_monotonic_ms();
+    struct round_trip trip;
+    for (;;) {
+        trip = found;
+        travel(&trip, "/readyz", NULL, &call->arena);
+        json_decref(trip.answer);
+        trip.answer = NULL;
+        uint64_t elapsed_ms = clock_monotonic_ms() - start_ms;
+        if (trip.status == ADMIN_OK || elapsed_ms >= wait_ms) {
+            break;
+        }
+        progress_show_waiting("waiting", elapsed_ms);
+        usleep(TICK_MS * 1000);
+    }
+    progress_end();
+    failure_set(cause, "%.*s", SLICE_ARGS(slice_trim(slice_of(trip.text.cause))));
+    return trip.status == ADMIN_OK            ? EXIT_OK
+           : trip.status == ADMIN_UNAVAILABLE ? EXIT_FAILED
+                                              : explain(&trip, false);
 }
 
 json_t *remote_get(struct call *call, const char *path, const struct property *query)

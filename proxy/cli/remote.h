@@ -2,7 +2,7 @@
  * remote: a command's calls to the admin API of a running holdfast.
  *
  * The address and the token's folder come from the flags, the environment and --config, as they do
- * for `serve`. Calls block, for two minutes at most.
+ * for `serve`. Calls block, for two minutes at most, and a terminal shows a long wait.
  */
 #pragma once
 
@@ -17,6 +17,10 @@
  * `body` is taken over; NULL, which json_pack gives for text that is not UTF-8, is a mistake. */
 MUST_USE json_t *remote_get(struct call *call, const char *path, const struct property *query);
 MUST_USE json_t *remote_post(struct call *call, const char *path, json_t *body);
+
+/* Asks /readyz until it passes or the time is up. With EXIT_FAILED, `cause` is holdfast's; any
+ * other failure has been printed. */
+enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct failure *cause);
 
 /* Ends most commands: prints `answer` as JSON under --json and with `print` otherwise, releases it,
  * and returns the exit code. `answer` may be NULL, from a call that failed. */

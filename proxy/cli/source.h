@@ -15,7 +15,7 @@ struct sources {
     char *const *environment; /* like `environ`; may be NULL */
     bool skips_files;         /* those that the configuration names are not opened */
     bool skips_unknown_keys;
-    struct grid *echo; /* or NULL: gets the name, value and origin of each value that is given */
+    json_t *echo; /* or NULL: gets {"setting", "value", "from"} for each value that is given */
     struct arena *scratch;
     struct mistakes *mistakes;
 };

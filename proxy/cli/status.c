@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
 
 static bool ends_with(const char *key, const char *suffix)
 {
@@ -78,6 +79,7 @@ static void add_rows(struct grid *grid, const char **heading, const char *key, j
         append_label(&label, i == 0 ? key : "");
         append_value(&text, key, count > 0 ? json_array_get(value, i) : value);
         grid_cell(grid, "%s", *heading);
+        grid_tone(grid, TONE_HEADING);
         grid_cell(grid, "%s", buffer_string(&label));
         grid_cell(grid, "%s", buffer_string(&text));
         *heading = "";
@@ -116,8 +118,8 @@ static void print_status(json_t *status)
                 terminal_blank_line();
             }
             is_first = false;
-            terminal_line("WARNING %s: %s", name,
-                          json_is_string(warning) ? json_string_value(warning) : "");
+            terminal_toned_line(TONE_WARNING, "WARNING %s: %s", name,
+                                json_is_string(warning) ? json_string_value(warning) : "");
         }
     }
 }
@@ -125,4 +127,28 @@ static void print_status(json_t *status)
 enum exit_code status_run(struct call *call)
 {
     return remote_show(call, remote_get(call, "/api/v1/status", NULL), print_status);
+}
+
+enum exit_code status_ready(struct call *call)
+{
+    uint64_t wait_ms = 0;
+    struct failure why;
+    enum exit_code code = call_duration(call, "wait", &wait_ms)
+                              ? remote_await_ready(call, wait_ms, &why)
+                              : EXIT_MISTAKE;
+    if (code != EXIT_OK && code != EXIT_FAILED) {
+        return code;
+    }
+    if (call_flag(call, "json") != NULL) {
+        json_t *report =
+            json_pack("{s:b,s:o*}", "ready", code == EXIT_OK, "cause",
+                      code == EXIT_OK ? NULL : field_string(why.cause, sizeof why.cause));
+        terminal_json(report);
+        json_decref(report);
+    } else if (code == EXIT_OK) {
+        terminal_toned_line(TONE_GOOD, "ready");
+    } else {
+        terminal_toned_line(TONE_BAD, "%s", why.cause);
+    }
+    return code;
 }

@@ -1,6 +1,7 @@
-/* status: `holdfast status`, which prints whatever sections the running holdfast has. */
+/* status: `holdfast status`, which prints whatever sections a running holdfast has, and `ready`. */
 #pragma once
 
 #include "proxy/cli/command.h"
 
 enum exit_code status_run(struct call *call);
+enum exit_code status_ready(struct call *call);

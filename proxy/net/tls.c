@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
+#include <sys/stat.h>
 
 bool tls_failure(const SSL *session, struct failure *failure)
 {
@@ -86,6 +87,54 @@ SSL_CTX *tls_listener_context(const struct listener_tls_settings *settings, stru
     return context;
 }
 
+bool tls_trust_location(SSL_CTX *context, const char *path)
+{
+    struct stat status;
+    if (strcmp(path, "probe") == 0) {
+        return SSL_CTX_set_default_verify_paths(context) == 1;
+    }
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode)
+               ? SSL_CTX_load_verify_dir(context, path) == 1
+               : SSL_CTX_load_verify_file(context, path) == 1;
+}
+
+/* Hands each certificate of a PEM text to `use`, and fails if there is none. */
+static bool each_certificate(SSL_CTX *context, const char *pem, bool (*use)(SSL_CTX *, X509 *))
+{
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    X509 *certificate = PEM_read_bio_X509(text, NULL, NULL, "");
+    bool ok = certificate != NULL;
+    while (certificate != NULL) {
+        ok = ok && use(context, certificate);
+        X509_free(certificate);
+        certificate = PEM_read_bio_X509(text, NULL, NULL, "");
+    }
+    BIO_free(text);
+    return ok;
+}
+
+static bool trust(SSL_CTX *context, X509 *certificate)
+{
+    return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate) == 1;
+}
+
+static bool present(SSL_CTX *context, X509 *certificate)
+{
+    return SSL_CTX_get0_certificate(context) == NULL
+               ? SSL_CTX_use_certificate(context, certificate) == 1
+               : SSL_CTX_add1_chain_cert(context, certificate) == 1;
+}
+
+bool tls_trust_pem(SSL_CTX *context, const char *pem)
+{
+    return each_certificate(context, pem, trust);
+}
+
+bool tls_present_pem(SSL_CTX *context, const char *pem)
+{
+    return each_certificate(context, pem, present);
+}
+
 SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings, struct failure *failure)
 {
     SSL_CTX *context = new_context(TLS_client_method(), settings->min_version,
@@ -94,9 +143,12 @@ SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings, stru
         return NULL;
     }
     const char *ca = settings->ca;
-    if (!loaded(ca != NULL ? SSL_CTX_load_verify_file(context, ca)
-                           : SSL_CTX_set_default_verify_paths(context),
-                "CA", ca != NULL ? ca : "of the system", failure)) {
+    const char *pem = settings->ca_pem;
+    bool ok = pem != NULL ? loaded(tls_trust_pem(context, pem), "CA", "of the trust store", failure)
+              : ca != NULL ? loaded(tls_trust_location(context, ca), "CA", ca, failure)
+                           : loaded(SSL_CTX_set_default_verify_paths(context), "CA",
+                                    "of the system", failure);
+    if (!ok) {
         SSL_CTX_free(context);
         return NULL;
     }

@@ -17,6 +17,12 @@ MUST_USE SSL_CTX *tls_listener_context(const struct listener_tls_settings *setti
 MUST_USE SSL_CTX *tls_upstream_context(const struct upstream_tls_settings *settings,
                                        struct failure *failure);
 
+/* These add to a context. A location is a PEM file, a folder of them, or "probe" for the system's,
+ * as in librdkafka. On false, tls_failure has the cause. */
+MUST_USE bool tls_trust_location(SSL_CTX *context, const char *path);
+MUST_USE bool tls_trust_pem(SSL_CTX *context, const char *pem);
+MUST_USE bool tls_present_pem(SSL_CTX *context, const char *pem);
+
 /* Sets the server name to send and, with `verify`, the name or IP that the certificate must have.
  */
 MUST_USE bool tls_expect_host(SSL *session, const char *host, bool verify);

@@ -3,7 +3,6 @@
 #include <openssl/err.h>
 #include <openssl/pkcs12.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "proxy/net/tls.h"
 #include "proxy/scout/scram.h"
@@ -79,49 +78,6 @@ bool identity_check(const struct settings *settings, struct failure *failure)
     return true;
 }
 
-static bool use_ca_location(SSL_CTX *context, const char *path)
-{
-    struct stat status;
-    if (strcmp(path, "probe") == 0) {
-        return SSL_CTX_set_default_verify_paths(context) == 1;
-    }
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode)
-               ? SSL_CTX_load_verify_dir(context, path) == 1
-               : SSL_CTX_load_verify_file(context, path) == 1;
-}
-
-/* Hands each certificate of a PEM text to `use`, and fails if there is none. */
-static bool each_certificate(SSL_CTX *context, const char *pem, bool (*use)(SSL_CTX *, X509 *))
-{
-    BIO *text = BIO_new_mem_buf(pem, -1);
-    X509 *certificate = PEM_read_bio_X509(text, NULL, NULL, "");
-    bool ok = certificate != NULL;
-    while (certificate != NULL) {
-        ok = ok && use(context, certificate);
-        X509_free(certificate);
-        certificate = PEM_read_bio_X509(text, NULL, NULL, "");
-    }
-    BIO_free(text);
-    return ok;
-}
-
-static bool trust(SSL_CTX *context, X509 *certificate)
-{
-    return X509_STORE_add_cert(SSL_CTX_get_cert_store(context), certificate) == 1;
-}
-
-static bool present(SSL_CTX *context, X509 *certificate)
-{
-    return SSL_CTX_get0_certificate(context) == NULL
-               ? SSL_CTX_use_certificate(context, certificate) == 1
-               : SSL_CTX_add1_chain_cert(context, certificate) == 1;
-}
-
-static bool use_ca_pem(SSL_CTX *context, const char *pem)
-{
-    return each_certificate(context, pem, trust);
-}
-
 static bool use_crl_location(SSL_CTX *context, const char *path)
 {
     return SSL_CTX_load_verify_file(context, path) == 1 &&
@@ -131,11 +87,6 @@ static bool use_crl_location(SSL_CTX *context, const char *path)
 static bool use_certificate_location(SSL_CTX *context, const char *path)
 {
     return SSL_CTX_use_certificate_chain_file(context, path) == 1;
-}
-
-static bool use_certificate_pem(SSL_CTX *context, const char *pem)
-{
-    return each_certificate(context, pem, present);
 }
 
 static bool use_key_location(SSL_CTX *context, const char *path)
@@ -178,11 +129,11 @@ static const struct {
     bool (*use)(SSL_CTX *context, const char *value);
     const char *password_name;
 } materials[] = {
-    {"ssl.ca.location", use_ca_location, NULL},
-    {"ssl.ca.pem", use_ca_pem, NULL},
+    {"ssl.ca.location", tls_trust_location, NULL},
+    {"ssl.ca.pem", tls_trust_pem, NULL},
     {"ssl.crl.location", use_crl_location, NULL},
     {"ssl.certificate.location", use_certificate_location, NULL},
-    {"ssl.certificate.pem", use_certificate_pem, NULL},
+    {"ssl.certificate.pem", tls_present_pem, NULL},
     {"ssl.key.location", use_key_location, "ssl.key.password"},
     {"ssl.key.pem", use_key_pem, "ssl.key.password"},
     {"ssl.keystore.location", use_keystore, "ssl.keystore.password"},

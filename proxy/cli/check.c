@@ -1,0 +1,45 @@
+#include "proxy/cli/check.h"
+
+#include "proxy/cli/config.h"
+#include "proxy/cli/remote.h"
+#include "proxy/cli/terminal.h"
+
+static void print_given(const json_t *given)
+{
+    struct grid *grid = grid_new("SETTING\tVALUE\tFROM");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const json_t *row = json_array_get(given, i);
+        grid_cell(grid, "%s", remote_text(row, "setting"));
+        grid_cell(grid, "%s", remote_text(row, "value"));
+        grid_cell(grid, "%s", remote_text(row, "from"));
+    }
+    grid_print(grid);
+}
+
+enum exit_code check_run(struct call *call)
+{
+    struct mistakes mistakes = {0};
+    json_t *given = call_flag(call, "print") != NULL ? json_array() : NULL;
+    const struct settings *settings = config_explain(call, &mistakes, given);
+    bool is_valid = settings != NULL;
+    if (call_flag(call, "json") != NULL) {
+        json_t *report = json_pack("{s:b,s:o,s:O*}", "valid", is_valid, "mistakes",
+                                   mistakes_json(&mistakes), "settings", given);
+        terminal_json(report);
+        json_decref(report);
+    } else {
+        if (given != NULL) {
+            print_given(given);
+        }
+        mistakes_print(&mistakes);
+        const char *path = config_path(call);
+        if (is_valid) {
+            terminal_toned_line(TONE_GOOD, "%s is valid",
+                                path != NULL ? path : "the configuration");
+        }
+    }
+    json_decref(given);
+    settings_release(settings);
+    mistakes_fini(&mistakes);
+    return is_valid ? EXIT_OK : EXIT_MISTAKE;
+}
