@@ -1,6 +1,5 @@
 """The commands that the README gives, run as a newcomer would run them."""
 
-import json
 import os
 import re
 import signal
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Cluster, holdfast_binary, raw, run, wait_until
+from harness import ROOT, Cluster, raw, run, wait_until
 from harness.holdfast import environment
 from harness.ports import is_free
 
@@ -172,20 +171,3 @@ def test_a_cluster_keeps_its_data_from_stop_to_start(tmp_path, ports, version):
         cluster.close()
     finally:
         Cluster("", tmp_path).kill()
-
-
-@pytest.mark.parametrize("backend", ["sink", pytest.param("kafka", marks=pytest.mark.campaign)])
-def test_the_benchmark_measures_every_case(tmp_path, backend):
-    brief = ["--rounds", 1, "--seconds", 0.01, "--idle", 10, "--output", tmp_path]
-    result = run(
-        [SCRIPTS / "bench", "--backend", backend, *brief],
-        env={"HOLDFAST_BINARY": str(holdfast_binary())},
-        timeout=1100,
-    )
-    cases = json.loads((tmp_path / "samples.json").read_text())["samples"]
-    assert len(cases) == 8
-    for case, by_peer in cases.items():
-        assert re.search(rf"^\| {case} .* \d+\.\d\d +\|$", result.stdout, re.MULTILINE)
-        assert {"direct", "holdfast", "HAProxy default"} < by_peer.keys()
-        for name, (sample,) in by_peer.items():
-            assert sample["requests"] > 0 and (sample["cpu_seconds"] > 0) == (name != "direct")

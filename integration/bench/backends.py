@@ -1,10 +1,11 @@
 """What stands behind the relays: real Kafka, or a sink that cannot hide a relay's cost."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from harness import Cluster, PortBlock
+from harness import Cluster, PortBlock, unique
 from rig import Rig, server
 
 NODE_ID = 1
@@ -16,40 +17,55 @@ SHORT_LIVED = {"retention.bytes": 128 << 20, "segment.bytes": 128 << 20, "file.d
 @dataclass(frozen=True)
 class Backend:
     ports: Mapping[str, int]  # by transport
-    new_topic: Callable[[], str]
+    new_topic: Callable[[Mapping[str, object]], str]  # from its configuration
 
 
 @contextmanager
-def sink(rig: Rig) -> Iterator[Backend]:
-    with (
-        PortBlock() as ports,
-        server([rig.sink, ports[0]], ports[0]),
-        server([rig.sink, ports[1], rig.certificate.bundle], ports[1]),
-    ):
-        yield Backend({"plain": ports[0], "tls": ports[1]}, lambda: "bench")
-
-
-@contextmanager
-def kafka(rig: Rig) -> Iterator[Backend]:
+def cluster(
+    rig: Rig,
+    port: int | None = None,
+    brokers: int = 1,
+    settings: Mapping[str, object] | None = None,
+) -> Iterator[Cluster]:
     with ExitStack() as stack:
-        ports = stack.enter_context(PortBlock())
-        folder = rig.folder / "kafka"
+        port = port or stack.enter_context(PortBlock())[0]
+        folder = rig.folder / unique("kafka")
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(Cluster("", folder).kill)
+        prompt = {"log.retention.check.interval.ms": 1000, "log.initial.task.delay.ms": 0}
+        started = Cluster.start(
+            folder,
+            port,
+            brokers=brokers,
+            settings={**prompt, **(settings or {})},
+            options=["--full-jit"],
+        )
+        stack.callback(started.close)
+        yield started
+
+
+@contextmanager
+def sink(rig: Rig, port: int | None = None) -> Iterator[Backend]:
+    with PortBlock() as block:
+        plain, tls = port or block[0], block[1]
+        with server([rig.sink, plain], plain), server([rig.sink, tls, rig.certificate.bundle], tls):
+            yield Backend({"plain": plain, "tls": tls}, lambda _: "bench")
+
+
+@contextmanager
+def kafka(rig: Rig, port: int | None = None) -> Iterator[Backend]:
+    with PortBlock() as block:
+        plain, tls = port or block[0], block[1]
         settings = {
-            "listeners": f"PLAINTEXT://127.0.0.1:{ports[0]},SSL://127.0.0.1:{ports[1]}",
+            "listeners": f"PLAINTEXT://127.0.0.1:{plain},SSL://127.0.0.1:{tls}",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": rig.certificate.bundle,
-            "log.retention.check.interval.ms": 1000,
-            "log.initial.task.delay.ms": 0,
         }
-        cluster = Cluster.start(folder, ports[0], settings=settings, options=["--full-jit"])
-        stack.callback(cluster.close)
-        yield Backend(
-            {"plain": ports[0], "tls": ports[1]}, lambda: cluster.create_topic(config=SHORT_LIVED)
-        )
+        with cluster(rig, plain, settings=settings) as started:
+            yield Backend(
+                {"plain": plain, "tls": tls},
+                lambda config: started.create_topic(unique("bench"), config=config),
+            )
 
 
-BACKENDS: Mapping[str, Callable[[Rig], AbstractContextManager[Backend]]] = {
-    "sink": sink,
-    "kafka": kafka,
-}
+BACKENDS = {"sink": sink, "kafka": kafka}

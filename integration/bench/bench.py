@@ -1,119 +1,124 @@
-"""Measures what holdfast costs beside HAProxy, in one run. docs/performance.md has the method."""
+"""Measures what holdfast costs beside its peers. docs/performance.md has the method."""
 
 import argparse
 import dataclasses
 import json
-import os
-import random
 import resource
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+import time
 from pathlib import Path
 
+import chart
+import footprint
+import relays
 import tables
-from backends import BACKENDS, Backend
 from harness import ROOT
-from loads import LOADS, WARM_CONNECTIONS, Sample, drive, frame_file, idle_bytes, request_for
-from peers import CONNECTIONS_MAX, launchers
-from rig import TRANSPORTS, Rig
+from results import Comparison, Plan
+
+PARTS = {**relays.PARTS, **footprint.PARTS}
+
+
+def named_address(text: str) -> tuple[str, str]:
+    name, _, address = text.partition("=")
+    host, _, port = address.rpartition(":")
+    if not (name and host and port.isdigit()) or name.startswith(
+        ("direct", "holdfast", "HAProxy ")
+    ):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=HOST:PORT with a name of its own")
+    return name, address
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    choices = {"backend": list(BACKENDS), "transport": list(TRANSPORTS), "load": list(LOADS)}
-    for name, values in choices.items():
-        parser.add_argument(f"--{name}", nargs="+", choices=values, default=values)
-    parser.add_argument("--rounds", type=int, default=7, help="samples of each peer (%(default)s)")
-    parser.add_argument("--seconds", type=float, default=1, help="of a sample (%(default)s)")
-    parser.add_argument(
-        "--idle", type=int, default=1000, help="connections to weigh; 0 for none (%(default)s)"
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (all)")
+    add("--only", action="append", default=[], metavar="WORD", help="only cases with this word")
+    add("--rounds", type=int, default=5, help="turns of each peer (%(default)s)")
+    add("--effort", type=float, default=1, help="multiplies each sample's size (%(default)s)")
+    add(
+        "--peer",
+        action="append",
+        default=[],
+        type=named_address,
+        metavar="NAME=HOST:PORT",
+        help="a plaintext proxy that you run, in front of --backend-port",
     )
-    parser.add_argument(
+    add("--backend-port", type=int, help="the relay parts' backend listens here, on loopback")
+    add(
         "--output",
         type=Path,
         default=ROOT / "build" / "bench",
-        help="the folder for report.md and samples.json (build/bench)",
+        help="the folder for the samples, report.md and chart.svg (build/bench)",
     )
     options = parser.parse_args()
-    if options.rounds < 1 or not 0 < options.seconds <= 600:
-        parser.error("--rounds must be at least 1, and --seconds above 0 and at most 600")
-    if not 0 <= options.idle <= CONNECTIONS_MAX - WARM_CONNECTIONS:
-        parser.error(f"--idle takes 0 to {CONNECTIONS_MAX - WARM_CONNECTIONS}")
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no part is named {min(unknown)}; choose from {', '.join(PARTS)}")
+    if options.rounds < 1 or not 0 < options.effort <= 100:
+        parser.error("--rounds must be at least 1, and --effort above 0 and at most 100")
+    if options.peer and not options.backend_port:
+        parser.error("--peer needs --backend-port, the port to which that proxy forwards")
     return options
 
 
-def say(text: str) -> None:
-    print(f"bench: {text}", file=sys.stderr)
+def run_part(name: str, options: argparse.Namespace) -> None:
+    machine, began = tables.machine(), time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="holdfast-bench.") as folder:
+        plan = Plan(
+            Path(folder),
+            options.rounds,
+            options.effort,
+            dict(options.peer),
+            options.only,
+            options.backend_port,
+        )
+        comparisons = list(PARTS[name](plan))
+    if comparisons:
+        method = f"{machine}; {plan.rounds} rounds at effort {plan.effort:g}"
+        record = json.dumps(
+            {"method": method, "comparisons": comparisons}, default=dataclasses.asdict
+        )
+        (options.output / f"{name}.json").write_text(record)
+        print(
+            f"{name} ({time.monotonic() - began:.0f} s): {method}",
+            tables.ratios(comparisons),
+            sep="\n\n",
+            end="\n\n",
+            flush=True,
+        )
 
 
-def compare_cpu(
-    rig: Rig, backend: Backend, transport: str, options: argparse.Namespace
-) -> Iterator[tuple[str, dict[str, list[Sample]]]]:
-    """Each round gives every peer a turn, so that a slow spell of the machine touches all."""
-    order = random.Random(0)
-    with ExitStack() as stack:
-        peers = {
-            name: stack.enter_context(launch(rig, backend.ports[transport], transport))
-            for name, launch in launchers(transport).items()
-        }
-        for load_name in options.load:
-            load = LOADS[load_name]
-            frame = frame_file(rig, request_for(rig, backend, load))
-            samples: dict[str, list[Sample]] = {name: [] for name in peers}
-            for _ in range(1 + options.rounds):
-                for name in order.sample(list(peers), len(peers)):
-                    sample = drive(rig, peers[name], transport, load, frame, options.seconds)
-                    samples[name].append(sample)
-            # The first round only warms up the relays and the broker's JIT.
-            yield load_name, {name: taken[1:] for name, taken in samples.items()}
-
-
-def compare_memory(rig: Rig, options: argparse.Namespace) -> dict[str, dict[str, float]]:
-    costs: dict[str, dict[str, float]] = {transport: {} for transport in options.transport}
-    with BACKENDS["sink"](rig) as backend:
-        request = request_for(rig, backend, LOADS["produce-16KB"])
-        for transport in costs:
-            for name, launch in launchers(transport).items():
-                with launch(rig, backend.ports[transport], transport) as peer:
-                    if peer.pid:
-                        cost = idle_bytes(rig, peer, transport, request, options.idle)
-                        costs[transport][name] = cost
-    return costs
+def write_report(output: Path) -> None:
+    """It has the latest run of each part."""
+    sections = ["Each figure is a median, with the middle half of its samples.", "![](chart.svg)"]
+    everything = []
+    for name in PARTS:
+        if (file := output / f"{name}.json").exists():
+            record = json.loads(file.read_text())
+            found = [Comparison(**fields) for fields in record["comparisons"]]
+            sections += [
+                f"## {name}",
+                record["method"],
+                tables.ratios(found),
+                tables.details(found),
+            ]
+            everything += found
+    (output / "report.md").write_text("\n\n".join(sections) + "\n")
+    (output / "chart.svg").write_text(chart.draw(everything))
 
 
 def main() -> None:
     options = parse_options()
     options.output.mkdir(parents=True, exist_ok=True)
-    machine = tables.machine(len(os.sched_getaffinity(0)))
     descriptors_max = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors_max, descriptors_max))
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-
-    results = {}
-    with tempfile.TemporaryDirectory(prefix="holdfast-bench.") as folder:
-        rig = Rig(Path(folder))
-        for name in options.backend:
-            with BACKENDS[name](rig) as backend:
-                for transport in options.transport:
-                    for load, samples in compare_cpu(rig, backend, transport, options):
-                        case = f"{name}, {transport}, {load}"
-                        results[case] = samples
-                        say(f"measured {case}")
-        memory = compare_memory(rig, options) if options.idle else {}
-
-    method = f"Median (lowest-highest) of {options.rounds} samples of {options.seconds:g} s."
-    parts = [machine, method, tables.ratios(results)]
-    if memory:
-        parts.append(tables.idle_memory(memory))
-    print(*parts, sep="\n\n")
-    (options.output / "report.md").write_text("\n\n".join([*parts, tables.details(results)]) + "\n")
-    everything = {"machine": machine, "samples": results, "idle_bytes": memory}
-    (options.output / "samples.json").write_text(json.dumps(everything, default=dataclasses.asdict))
-    say(f"every peer's throughput and latency are in {options.output / 'report.md'}")
+    for name in options.parts or PARTS:
+        run_part(name, options)
+        write_report(options.output)
+    print(f"bench: every peer's figures are in {options.output / 'report.md'}", file=sys.stderr)
 
 
 if __name__ == "__main__":

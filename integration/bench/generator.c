@@ -1,11 +1,12 @@
 /*
- * generator PORT plain|tls FRAME_FILE IN_FLIGHT MILLISECONDS
+ * generator HOST PORT plain|tls FRAME_FILE IN_FLIGHT MILLISECONDS
  *
- * Sends one request over and over to a loopback port, and prints what it moved as JSON. The
+ * Sends one request over and over, and prints what it moved as JSON. The
  * request is a Produce v13 or a Fetch v15 for one partition. An answer that is out of order or has
  * an error ends the run, so that a relay cannot look cheap by failing.
  */
 #include <err.h>
+#include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/time.h>
@@ -106,15 +107,20 @@ static void print_result(struct run *run, int64_t elapsed_ns)
            count, run->bytes, (double)elapsed_ns / 1e9, (double)p50_ns / 1e3, (double)p99_ns / 1e3);
 }
 
-static struct link *dial(const char *port, bool tls)
+static struct link *dial(const char *host, const char *port, bool tls)
 {
-    struct sockaddr_in address = link_loopback(port);
-    struct timeval patience = {.tv_sec = PATIENCE_S};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
-        connect(fd, (struct sockaddr *)&address, sizeof address) != 0) {
-        err(1, "cannot connect to port %s", port);
+    struct addrinfo *found = NULL;
+    int error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (error != 0) {
+        errx(1, "cannot resolve %s: %s", host, gai_strerror(error));
     }
+    struct timeval patience = {.tv_sec = PATIENCE_S};
+    int fd = socket(found->ai_family, SOCK_STREAM, 0);
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+        connect(fd, found->ai_addr, found->ai_addrlen) != 0) {
+        err(1, "cannot connect to %s, port %s", host, port);
+    }
+    freeaddrinfo(found);
     return link_new(fd, tls ? SSL_CTX_new(TLS_client_method()) : NULL);
 }
 
@@ -122,19 +128,19 @@ int main(int count, char **arguments)
 {
     int64_t in_flight = 0;
     int64_t duration_ms = 0;
-    if (count != 6 || !slice_to_int64(slice_of(arguments[4]), &in_flight) || in_flight < 1 ||
-        in_flight > IN_FLIGHT_MAX || !slice_to_int64(slice_of(arguments[5]), &duration_ms)) {
-        errx(2, "usage: generator PORT plain|tls FRAME_FILE IN_FLIGHT MILLISECONDS");
+    if (count != 7 || !slice_to_int64(slice_of(arguments[5]), &in_flight) || in_flight < 1 ||
+        in_flight > IN_FLIGHT_MAX || !slice_to_int64(slice_of(arguments[6]), &duration_ms)) {
+        errx(2, "usage: generator HOST PORT plain|tls FRAME_FILE IN_FLIGHT MILLISECONDS");
     }
     struct run run = {0};
     struct failure failure;
-    if (!file_read(arguments[3], INT32_MAX, &run.frame, &failure)) {
+    if (!file_read(arguments[4], INT32_MAX, &run.frame, &failure)) {
         errx(1, "%s", failure.cause);
     }
     struct reader r = reader_of(slice_skip(buffer_slice(&run.frame), FRAME_PREFIX_BYTES), false);
     request_header_decode_start(&r, &run.header);
     signal(SIGPIPE, SIG_IGN);
-    run.link = dial(arguments[1], strcmp(arguments[2], "tls") == 0);
+    run.link = dial(arguments[1], arguments[2], strcmp(arguments[3], "tls") == 0);
 
     int64_t start_ns = now_ns();
     while (run.sent < in_flight) {

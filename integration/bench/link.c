@@ -7,15 +7,6 @@
 #include "base/mem.h"
 #include "proxy/wire/header.h"
 
-struct sockaddr_in link_loopback(const char *port)
-{
-    int64_t number = 0;
-    CHECK(slice_to_int64(slice_of(port), &number));
-    return (struct sockaddr_in){.sin_family = AF_INET,
-                                .sin_port = htons((uint16_t)number),
-                                .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-}
-
 struct link *link_new(int fd, SSL_CTX *context)
 {
     struct link *link = mem_alloc(sizeof *link);

@@ -24,8 +24,6 @@ struct link {
     uint8_t input[LINK_READ_BYTES];
 };
 
-struct sockaddr_in link_loopback(const char *port);
-
 /* Takes over `fd`. With a context, the handshake happens on first use. */
 struct link *link_new(int fd, SSL_CTX *context);
 void link_free(struct link *link);

@@ -1,19 +1,17 @@
 """The work that relays are given, and one measurement of each kind."""
 
 import json
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from backends import Backend
+from backends import SHORT_LIVED, Backend
 from harness import messages, run, unique
 from peers import Peer
 from rig import Rig
 
 # The newest versions that holdfast offers, which the generator and the sink are written for.
 PRODUCE_VERSION, FETCH_VERSION = 13, 15
-WARM_CONNECTIONS = 50
 
 
 @dataclass(frozen=True)
@@ -40,12 +38,16 @@ class Sample:
     p99_us: float
     cpu_seconds: float
 
+    @property
+    def cpu_per_gb(self) -> float:
+        return self.cpu_seconds / self.bytes * 1e9
+
 
 def request_for(rig: Rig, backend: Backend, load: Load) -> messages.Request:
     """Makes the load's topic. A Produce asks for acks=1, which gives the default policy work."""
     values = [bytes(load.record_bytes)]
     with rig.connect(backend.ports["plain"], "plain") as connection:
-        topic_id = connection.metadata([backend.new_topic()]).topics[0].topic_id
+        topic_id = connection.metadata([backend.new_topic(SHORT_LIVED)]).topics[0].topic_id
         assert connection.produce(topic_id, values, version=PRODUCE_VERSION).error == 0
     if load.fetch:
         return messages.fetch_request(topic_id, version=FETCH_VERSION, max_bytes=load.record_bytes)
@@ -58,26 +60,24 @@ def frame_file(rig: Rig, request: messages.Request) -> Path:
     return file
 
 
-def drive(rig: Rig, peer: Peer, transport: str, load: Load, frame: Path, seconds: float) -> Sample:
-    command = [rig.generator, peer.port, transport, frame, load.in_flight, round(seconds * 1000)]
+def measure(peer: Peer, command: Sequence[object], seconds: float) -> Sample:
     before = peer.cpu_seconds()
-    output = run(command, timeout=seconds + 120).stdout
-    sample = Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)
+    output = run(command, timeout=seconds + 150).stdout
+    return Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)
+
+
+def drive(rig: Rig, peer: Peer, transport: str, load: Load, frame: Path, seconds: float) -> Sample:
+    target = [peer.host, peer.port, transport]
+    sample = measure(
+        peer, [rig.generator, *target, frame, load.in_flight, round(seconds * 1000)], seconds
+    )
     assert sample.bytes >= sample.requests * load.record_bytes, "the answers lacked their records"
     return sample
 
 
-def idle_bytes(
-    rig: Rig, peer: Peer, transport: str, request: messages.Request, connections: int
-) -> float:
-    """How much a fresh relay grows by, for each connection that it has served and still holds."""
-    with ExitStack() as stack:
-
-        def after_opening(count: int) -> int:
-            for _ in range(count):
-                answer = stack.enter_context(rig.connect(peer.port, transport)).call(request)
-                assert messages.parse_produce(answer, PRODUCE_VERSION).error == 0
-            return peer.private_bytes()
-
-        before = after_opening(WARM_CONNECTIONS)
-        return (after_opening(connections) - before) / connections
+def drive_stock(rig: Rig, peer: Peer, seconds: float, **flags: object) -> Sample:
+    """Its `requests` are records."""
+    flags |= {"address": f"{peer.host}:{peer.port}", "duration": f"{seconds:f}s"}
+    return measure(
+        peer, [rig.stock_client, *(f"-{name}={value}" for name, value in flags.items())], seconds
+    )

@@ -17,6 +17,7 @@ class Plan:
     effort: float  # multiplies the length or size of each sample
     peers: Mapping[str, str] = field(default_factory=dict)  # from --peer: HOST:PORT by name
     only: Sequence[str] = ()
+    backend_port: int | None = None  # where those peers expect the broker or the sink
 
     def wants(self, title: str) -> bool:
         """Whether the title has every word of --only."""

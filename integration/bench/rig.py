@@ -1,5 +1,6 @@
 """What every measurement shares: a scratch folder, the C tools, certificates and the cores."""
 
+import functools
 import os
 import socket
 import ssl
@@ -8,24 +9,40 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import ROOT, Authority, raw, run, wait_until
+from harness import ROOT, Authority, raw, run, unique, wait_until
 
 TRANSPORTS = ("plain", "tls")
 
 
 class Rig:
-    """Relays get the last core to themselves. This process and all else take the others."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, scratch: Path) -> None:
+        self.folder = folder = scratch / unique("relays")
+        folder.mkdir()
         self.authority = Authority(folder / "authority")
         self.certificate = self.authority.issue("bench")
         self._client_tls = ssl.create_default_context(cafile=self.authority.cert)
         self.generator = self._compile("generator")
         self.sink = self._compile("sink")
-        *others, last = sorted(os.sched_getaffinity(0))
+        self.on_relay_core: list[str] = []
+
+    @functools.cached_property
+    def stock_client(self) -> Path:
+        program = self.folder / "stock_client"
+        source = Path(__file__).with_name("stock_client")
+        run(["go", "build", "-buildvcs=false", "-o", program], cwd=source, timeout=1200)
+        return program
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Relays get the last core to themselves. This process and all else take the others."""
+        *others, last = cores = sorted(os.sched_getaffinity(0))
         self.on_relay_core = ["taskset", "--cpu-list", str(last)]
         os.sched_setaffinity(0, others or [last])
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, cores)
+            self.on_relay_core = []
 
     def _compile(self, name: str) -> Path:
         sources = [Path(__file__).with_name(f"{stem}.c") for stem in (name, "link")]

@@ -51,7 +51,8 @@ static void write_metadata(struct buffer *out, int16_t version, const struct lin
     struct metadata_topic topic = {.name = slice_of("bench"),
                                    .topic_id = topic_id,
                                    .partitions = &partition,
-                                   .partition_count = 1};
+                                   .partition_count = 1,
+                                   .topic_authorized_operations = INT32_MAX};
     struct broker_entry broker = {NODE_ID, slice_of("127.0.0.1"), ntohs(own.sin_port), SLICE_NULL};
     struct metadata_response response = {.brokers = &broker,
                                          .broker_count = 1,
@@ -164,6 +165,15 @@ static void *serve(void *link)
     return NULL;
 }
 
+static struct sockaddr_in loopback(const char *port)
+{
+    int64_t number = 0;
+    CHECK(slice_to_int64(slice_of(port), &number));
+    return (struct sockaddr_in){.sin_family = AF_INET,
+                                .sin_port = htons((uint16_t)number),
+                                .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+}
+
 int main(int count, char **arguments)
 {
     if (count != 2 && count != 3) {
@@ -174,7 +184,7 @@ int main(int count, char **arguments)
                        SSL_CTX_use_PrivateKey_file(context, arguments[2], SSL_FILETYPE_PEM) != 1)) {
         errx(1, "%s lacks a certificate or its key", arguments[2]);
     }
-    struct sockaddr_in address = link_loopback(arguments[1]);
+    struct sockaddr_in address = loopback(arguments[1]);
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(listener, (struct sockaddr *)&address, sizeof address) != 0 ||

@@ -1,16 +1,13 @@
-"""Samples as Markdown tables."""
+"""Comparisons as Markdown tables."""
 
 import os
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from harness import run, run_holdfast
-from loads import Sample
-
-# Samples by case, such as "sink, tls, fetch-1MB", and then by peer.
-Results = Mapping[str, Mapping[str, Sequence[Sample]]]
+from results import Comparison
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -20,22 +17,18 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
 def spread(values: Sequence[float]) -> str:
-    return f"{figure(median(values))} ({figure(min(values))}-{figure(max(values))})"
+    """The median, and the middle half."""
+    if len(values) == 1:
+        return figure(values[0])
+    low, _, high = quantiles(values, method="inclusive")
+    return f"{figure(median(values))} ({figure(low)}-{figure(high)})"
 
 
-def cpu_per_gb(samples: Sequence[Sample]) -> list[float]:
-    return [sample.cpu_seconds / sample.bytes * 1e9 for sample in samples]
-
-
-def best_haproxy(costs: Mapping[str, float]) -> str:
-    return min((name for name in costs if name.startswith("HAProxy ")), key=costs.__getitem__)
-
-
-def machine(cores: int) -> str:
+def machine() -> str:
     models = [
         line for line in Path("/proc/cpuinfo").read_text().split("\n") if "model name" in line
     ]
@@ -43,42 +36,39 @@ def machine(cores: int) -> str:
     congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
         f"{run_holdfast('--version').stdout.strip()}; "
-        f"HAProxy {run(['haproxy', '-v']).stdout.split()[2]}; {processor}, {cores} cores, "
+        f"HAProxy {run(['haproxy', '-v']).stdout.split()[2]}; "
+        f"{processor}, {len(os.sched_getaffinity(0))} cores, "
         f"load {os.getloadavg()[0]:.1f} at the start; Linux {platform.release()}, {congestion}"
     )
 
 
-def ratios(results: Results) -> str:
-    rows = []
-    for case, by_peer in results.items():
-        costs = {name: cpu_per_gb(samples) for name, samples in by_peer.items()}
-        medians = {name: median(values) for name, values in costs.items()}
-        best = best_haproxy(medians)
-        ratio = f"{medians['holdfast'] / medians[best]:.2f}"
-        rows.append([case, spread(costs["holdfast"]), spread(costs[best]), best.split()[1], ratio])
-    return table(["CPU s/GB", "holdfast", "best HAProxy", "its setting", "ratio"], rows)
+def verdict(found: Comparison) -> str:
+    if found.at_most is None and found.at_least is None:
+        return ""
+    target = f"≤ {found.at_most:g}" if found.at_most is not None else f"≥ {found.at_least:g}"
+    return f"{target}: {({True: 'met', False: '**missed**', None: 'unclear'})[found.is_met]}"
 
 
-def details(results: Results) -> str:
-    columns: Mapping[str, Callable[[Sample], float]] = {
-        "CPU µs/request": lambda sample: sample.cpu_seconds / sample.requests * 1e6,
-        "MB/s": lambda sample: sample.bytes / sample.seconds / 1e6,
-        "p50 µs": lambda sample: sample.p50_us,
-        "p99 µs": lambda sample: sample.p99_us,
-    }
-    rows = []
-    for case, by_peer in results.items():
-        for name, samples in by_peer.items():
-            values = [list(map(column, samples)) for column in columns.values()]
-            rows.append([case, name, *(spread(found) if any(found) else "" for found in values)])
-    return table(["case", "peer", *columns], rows)
+def ratios(comparisons: Sequence[Comparison]) -> str:
+    rows = [
+        [
+            found.title,
+            found.unit,
+            spread(found.samples[found.subject]),
+            found.rival,
+            spread(found.samples[found.rival]),
+            f"{found.ratio:.2f}" if found.ratio is not None else "",
+            verdict(found),
+        ]
+        for found in comparisons
+    ]
+    return table(["work", "unit", "holdfast", "beside", "its figure", "ratio", "target"], rows)
 
 
-def idle_memory(by_transport: Mapping[str, Mapping[str, float]]) -> str:
-    rows = []
-    for transport, costs in by_transport.items():
-        best = best_haproxy(costs)
-        ours, theirs = costs["holdfast"] / 1024, costs[best] / 1024
-        ratio = f"{ours / theirs:.2f}" if theirs > 0 else ""
-        rows.append([transport, figure(ours), figure(theirs), best.split()[1], ratio])
-    return table(["KiB/idle connection", "holdfast", "best HAProxy", "its setting", "ratio"], rows)
+def details(comparisons: Sequence[Comparison]) -> str:
+    rows = [
+        [found.title, peer, spread(values), found.unit]
+        for found in comparisons
+        for peer, values in found.samples.items()
+    ]
+    return table(["work", "peer", "figure", "unit"], rows)
