@@ -80,7 +80,7 @@ def test_a_fetch_loses_its_first_topic_and_its_session(wire, oracle):
             read = wire.ffi.addressof(fetch[0], "list")
             kept = wire.ffi.new("struct topic_list *", [read.topics + 1, read.topic_count - 1])
             with wire.output() as (buffer, written):
-                wire.lib.fetch_keep(version, body, read, kept, buffer)
+                wire.lib.held_keep(api.key, version, body, read, kept, buffer)
             changes = {"topics": node["topics"][1:], "session_id": 0, "session_epoch": -1}
             assert message.read(written) == {**node, **changes}
 
@@ -93,6 +93,6 @@ def test_two_answers_to_a_fetch_become_one(wire, oracle):
         ours, our = next(one for one in samples if one[1]["responses"] and not one[1]["$unknown"])
         for theirs, node in samples:
             with wire.output() as (buffer, written):
-                assert wire.lib.fetch_merge(version, wire.slice(theirs), wire.slice(ours), buffer)
+                assert wire.lib.held_merge(api.key, version, wire.slice(theirs), wire.slice(ours), buffer)
             both = our["responses"] + node["responses"]
             assert message.read(written) == {**node, "responses": both}

@@ -98,7 +98,8 @@ static void on_departed(void *visit, const struct slice *body)
 /* The broker lets nobody else set a group's offsets while it has members. */
 static void evict(struct visit *v, const struct plea *p)
 {
-    bool is_classic = v->key == API_JOIN_GROUP || v->key == API_SYNC_GROUP || v->key == API_HEARTBEAT;
+    bool is_classic =
+        v->key == API_JOIN_GROUP || v->key == API_SYNC_GROUP || v->key == API_HEARTBEAT;
     enum api_key by = is_classic ? API_LEAVE_GROUP : v->key;
     visit_count(v, false);
     if (is_share(by) && exchange_broker_version(v->exchange, by) < departure_version(by)) {
@@ -113,7 +114,8 @@ static void evict(struct visit *v, const struct plea *p)
 
 static void note_waiting(const struct visit *v, const struct plea *p)
 {
-    gate_note_waiting(v->gate, p->group, is_share(v->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
+    gate_note_waiting(v->gate, p->group,
+                      is_share(v->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
     for (size_t i = 0; i < p->topic_count; i++) {
         gate_note_waiting(v->gate, p->group, p->topics[i].name);
     }
@@ -188,7 +190,8 @@ void screen_join(struct visit *v)
             s = (struct subscription){0};
         }
     }
-    screen_membership(v, (struct plea){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
+    screen_membership(
+        v, (struct plea){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
 }
 
 void screen_member(struct visit *v)

@@ -165,7 +165,8 @@ void screen_epochs(struct visit *v)
     }
 }
 
-/* So do those that look up the log's ends when a Fetch has failed. Tools fetch nothing, and pass. */
+/* So do those that look up the log's ends when a Fetch has failed. Tools fetch nothing, and pass.
+ */
 void screen_list_offsets(struct visit *v)
 {
     struct topic_list list;
@@ -186,7 +187,8 @@ static void encode_no_session(const struct visit *v, struct buffer *out)
 }
 
 /* The client takes the held topics to be in its session, and will never add them again. So the
- * session must end when they are released. Those that it may not read are the broker's to refuse. */
+ * session must end when they are released. Those that it may not read are the broker's to refuse.
+ */
 static void leave_out_held(struct visit *v)
 {
     struct split *s = v->message;

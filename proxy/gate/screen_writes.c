@@ -37,7 +37,8 @@ static void refuse_write(struct visit *v)
     struct docket *d = &w->docket;
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = d->items[i].lead;
-        if (item->error_code != ERROR_NONE && visit_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
+        if (item->error_code != ERROR_NONE &&
+            visit_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
             item->error_code = ERROR_TOPIC_AUTHORIZATION_FAILED;
             item->error_message = SLICE_NULL;
         }

@@ -51,7 +51,8 @@ bool visit_ask_roll(const struct visit *v, bool (*ask)(struct gate_roll *, struc
 bool visit_holds_topic(const struct visit *v, struct topic_ref topic);
 
 /* Asks the broker about the client's rights on these topics, for visit_is_denied. */
-void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t count, visit_fn *next);
+void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t count,
+                      visit_fn *next);
 bool visit_is_denied(const struct visit *v, struct topic_ref topic, enum acl_operation operation);
 
 void screen_fetch(struct visit *v);

@@ -75,7 +75,7 @@ bool share_query_decode(struct reader *r, int16_t version, struct arena *arena,
     m->group_id = reader_nullable_string(r);
     (void)reader_nullable_string(r); /* MemberId */
     m->share_session_epoch = reader_int32(r);
-    (void)reader_take(r, 5 * sizeof(int32_t)); /* MaxWaitMs to BatchSize */
+    (void)reader_take(r, 5 * sizeof(int32_t));  /* MaxWaitMs to BatchSize */
     (void)reader_take(r, version >= 2 ? 2 : 0); /* ShareAcquireMode, IsRenewAck */
     topic_list_read(r, version, &format, arena, &m->list);
     return reader_ok(r);
@@ -258,7 +258,8 @@ static struct slice take_answer_head(struct reader *r, enum api_key key, int16_t
     return reader_take(r, size);
 }
 
-bool held_merge(enum api_key key, int16_t version, struct slice theirs, struct slice ours, struct buffer *out)
+bool held_merge(enum api_key key, int16_t version, struct slice theirs, struct slice ours,
+                struct buffer *out)
 {
     struct reader their = api_reader(key, version, theirs);
     struct reader our = api_reader(key, version, ours);

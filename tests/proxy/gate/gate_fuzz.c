@@ -43,14 +43,14 @@ static void split_fetch(struct slice body, int16_t version, struct arena *arena)
     }
     struct topic_list kept = {.topics = m.list.topics + 1, .topic_count = m.list.topic_count - 1};
     struct buffer out = {0};
-    fetch_keep(version, body, &m.list, &kept, &out);
+    held_keep(API_FETCH, version, body, &m.list, &kept, &out);
     r = api_reader(API_FETCH, version, buffer_slice(&out));
     CHECK(fetch_request_decode(&r, version, arena, &rest));
     CHECK(rest.list.topic_count == kept.topic_count && rest.session_epoch == -1);
 
     struct buffer ours = {0};
     fetch_response_encode(&(struct fetch_response){.list = m.list}, version, &ours);
-    (void)!fetch_merge(version, body, buffer_slice(&ours), &out);
+    (void)!held_merge(API_FETCH, version, body, buffer_slice(&ours), &out);
     buffer_fini(&ours);
     buffer_fini(&out);
 }
