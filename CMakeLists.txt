@@ -52,7 +52,13 @@ add_custom_command(
             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
     DEPENDS ${ASSETS} cmake/embed.cmake
     COMMENT "Embedding the status page")
-add_library(holdfast_core STATIC ${SOURCES} assets.c)
+add_custom_command(
+    OUTPUT redis_script.c
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=redis_script.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/redis_script.cmake
+    DEPENDS shadow/store/redis.lua cmake/redis_script.cmake
+    COMMENT "Embedding the Redis store's script")
+add_library(holdfast_core STATIC ${SOURCES} assets.c redis_script.c)
 target_compile_definitions(holdfast_core PUBLIC HOLDFAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(holdfast_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from harness import Authority, Cluster, Holdfast, PortBlock, SecureCluster
+from harness import Authority, Cluster, Holdfast, PortBlock, Redis, SecureCluster, SentinelRedis
 
 STARTED = pytest.StashKey[list[Holdfast]]()
 
@@ -109,6 +109,28 @@ def module_holdfast(
 def holdfast(kafka: Cluster, start_holdfast: Callable[..., Holdfast]) -> Holdfast:
     """A ready holdfast with its default settings, in front of `kafka`."""
     return start_holdfast(kafka)
+
+
+@pytest.fixture
+def start_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Redis]]:
+    """Starts Redis: (config, and the keywords of `Redis`). Ask for it before `start_holdfast`."""
+    with ExitStack() as stack:
+        yield lambda *config, **options: stack.enter_context(
+            Redis(tmp_path_factory.mktemp("redis"), *config, **options)
+        ).start()
+
+
+@pytest.fixture
+def redis(start_redis: Callable[..., Redis]) -> Redis:
+    """A durable Redis of the test's own. `{"store": redis.settings}` configures holdfast."""
+    return start_redis()
+
+
+@pytest.fixture
+def sentinel_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SentinelRedis]:
+    """A master, a replica and a Sentinel of the test's own."""
+    with SentinelRedis(tmp_path_factory.mktemp("redis")) as group:
+        yield group.start()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from harness.cluster import Cluster, kafka_classpath, kafka_tool, run_kafka_tool
 from harness.holdfast import Holdfast, holdfast_binary, run_holdfast
 from harness.java import java_command, run_java
 from harness.ports import PortBlock
+from harness.redis import Redis, SentinelRedis
 from harness.secure import SecureCluster
 from harness.support import ROOT, cache_folder, locked, run, unique, wait_until
 from harness.telemetry import LogLine, Metrics
@@ -18,7 +19,9 @@ __all__ = [
     "LogLine",
     "Metrics",
     "PortBlock",
+    "Redis",
     "SecureCluster",
+    "SentinelRedis",
     "cache_folder",
     "holdfast_binary",
     "java_command",

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "proxy/cli/option.h"
+#include "shadow/store/redis_tls.h"
 #include "shadow/store/redis_url.h"
 
 #define STORE(member) OPTION_FIELD(struct store_settings, member)
@@ -92,6 +93,9 @@ static void check_store(void *target, struct option_scope *scope)
     require(scope, "tls.ca", s->redis.uses_tls, "a rediss:// URL");
     require(scope, "tls.certificate", s->redis.uses_tls, "a rediss:// URL");
     require(scope, "tls.key", s->tls_certificate != NULL, "store.tls.certificate");
+    if (s->redis.uses_tls && option_reads_files(scope) && !redis_tls_check(s, &failure)) {
+        option_mistake(scope, "", "%s", failure.cause);
+    }
 }
 
 const struct option_table store_options = {rows, COUNT_OF(rows), check_store};

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "proxy/cli/serve_services.h"
 #include "proxy/net/handover.h"
+#include "shadow/store/health.h"
 
 enum {
     POLL_MS = 10,
@@ -346,6 +347,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
         .failure = failure,
     };
     environment_draw_instance_id(&s.env);
+    s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
     loop_init(&s.loop);
@@ -368,6 +370,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     loop_fini(&s.loop);
     settings_release(s.settings);
     settings_source_free(s.env.settings);
+    store_health_free(s.env.store_health);
     metrics_free(s.env.metrics);
     log_free(s.env.log);
     return started && !s.has_failed;

@@ -8,9 +8,11 @@
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/runner.h"
+#include "shadow/store/monitor.h"
 
 struct services {
     const struct topology *topology;
+    struct store_monitor *store_monitor;
     struct ledger *ledger;
     struct gate *gate;
     struct screen *screen;
@@ -25,6 +27,8 @@ struct services *services_new(const struct environment *env, const struct topolo
 {
     struct services *s = mem_alloc(sizeof *s);
     s->topology = topology;
+    s->store_monitor = store_monitor_new(env);
+    admin_add_status(admin, "store", store_monitor_status, s->store_monitor);
     s->ledger = ledger_new(env, topology);
     s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
     s->screen = screen_new(env, s->gate);
@@ -45,6 +49,7 @@ struct services *services_new(const struct environment *env, const struct topolo
 
 bool services_start(struct services *s, struct failure *failure)
 {
+    store_monitor_start(s->store_monitor);
     gate_start(s->gate);
     if (!ledger_start(s->ledger, failure) || !runner_start(s->runner, s->topology, failure)) {
         return false;
@@ -71,5 +76,6 @@ void services_free(struct services *s)
     screen_free(s->screen);
     gate_free(s->gate);
     ledger_free(s->ledger);
+    store_monitor_free(s->store_monitor);
     free(s);
 }

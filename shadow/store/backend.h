@@ -8,6 +8,8 @@
 
 #include "shadow/store/store.h"
 
+#define STORE_FILE "store.db"
+
 enum {
     STORE_FORMAT = 1, /* raised when an older holdfast could no longer use the store safely */
     STORE_ID_SIZE = 33,
@@ -19,58 +21,97 @@ struct store_visitor {
     void *context;
 };
 
+/* Makes `claim` the space's token and commit number, whatever they were. */
+typedef enum store_result backend_take_fn(struct store *store, struct slice space,
+                                          const struct store_claim *claim, struct failure *failure);
+
+/* If the space still has `claim`, applies the changes and gives it `next`. */
+typedef enum store_result backend_commit_fn(struct store *store, struct slice space,
+                                            const struct store_claim *claim,
+                                            const struct store_claim *next,
+                                            const struct store_change *changes, size_t count,
+                                            struct failure *failure);
+
+typedef enum store_result backend_erase_fn(struct store *store, struct slice space,
+                                           const struct store_claim *claim,
+                                           struct failure *failure);
+
+/* Visits one snapshot, whose claim is `found`. With a `claim`, only if that is the same. */
+typedef enum store_result backend_read_fn(struct store *store, struct slice space,
+                                          const struct store_claim *claim,
+                                          struct store_claim *found, struct slice first,
+                                          struct store_visitor visitor, struct failure *failure);
+
+typedef enum store_result backend_list_fn(struct store *store, struct slice prefix,
+                                          struct store_visitor visitor, struct failure *failure);
+
+typedef enum store_result backend_peek_fn(struct store *store, const struct slice *spaces,
+                                          struct store_claim *claims, size_t count,
+                                          struct failure *failure);
+
+typedef enum store_result backend_lease_take_fn(struct store *store, const char *holder,
+                                                struct store_bid *bids, size_t count,
+                                                struct failure *failure);
+
+typedef enum store_result backend_lease_release_fn(struct store *store, const char *holder,
+                                                   const struct slice *names, size_t count,
+                                                   struct failure *failure);
+
+/* With `is_exact`, visits only the lease that is named `prefix`. */
+typedef enum store_result backend_lease_list_fn(struct store *store, struct slice prefix,
+                                                bool is_exact, store_lease_fn *visit, void *context,
+                                                struct failure *failure);
+
+typedef enum store_result backend_inspect_fn(struct store *store, struct store_warnings *warnings,
+                                             struct failure *failure);
+
 struct store_backend {
     void (*close)(struct store *store);
-
-    /* Makes `claim` the space's token and commit number, whatever they were. */
-    enum store_result (*take)(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct failure *failure);
-
-    /* If the space still has `claim`, applies the changes and gives it `next`. */
-    enum store_result (*commit)(struct store *store, struct slice space,
-                                const struct store_claim *claim, const struct store_claim *next,
-                                const struct store_change *changes, size_t count,
-                                struct failure *failure);
-
-    enum store_result (*erase)(struct store *store, struct slice space,
-                               const struct store_claim *claim, struct failure *failure);
-
-    /* Visits one snapshot. With a `claim`, only if the space has it in that snapshot. */
-    enum store_result (*read)(struct store *store, struct slice space,
-                              const struct store_claim *claim, struct store_claim *found,
-                              struct slice first, struct store_visitor visitor,
-                              struct failure *failure);
-
-    enum store_result (*list)(struct store *store, struct slice prefix,
-                              struct store_visitor visitor, struct failure *failure);
-
-    enum store_result (*peek)(struct store *store, const struct slice *spaces,
-                              struct store_claim *claims, size_t count, struct failure *failure);
-
-    enum store_result (*lease_take)(struct store *store, const char *holder, struct store_bid *bids,
-                                    size_t count, struct failure *failure);
-
-    enum store_result (*lease_release)(struct store *store, const char *holder,
-                                       const struct slice *names, size_t count,
-                                       struct failure *failure);
-
-    /* With `is_exact`, visits only the lease that is named `prefix`. */
-    enum store_result (*lease_list)(struct store *store, struct slice prefix, bool is_exact,
-                                    store_lease_fn *visit, void *context, struct failure *failure);
-
-    /* NULL if there is never anything to warn of. */
-    enum store_result (*inspect)(struct store *store, struct store_warnings *warnings,
-                                 struct failure *failure);
+    backend_take_fn *take;
+    backend_commit_fn *commit;
+    backend_erase_fn *erase;
+    backend_read_fn *read;
+    backend_list_fn *list;
+    backend_peek_fn *peek;
+    backend_lease_take_fn *lease_take;
+    backend_lease_release_fn *lease_release;
+    backend_lease_list_fn *lease_list;
+    backend_inspect_fn *inspect; /* NULL if there is never anything to warn of */
 };
 
 /* A backend's handle starts with this. */
 struct store {
     const struct store_backend *backend;
     char id[STORE_ID_SIZE];
+
+    /* The embedded store has been moved to Redis, or the one in Redis is still being filled.
+     * Either way only a move may use it. */
+    bool is_in_move;
+
+    struct store_health *health; /* NULL for a command's handle */
+    struct address master;       /* the Redis that it reached */
 };
 
-/* The embedded store: the file store.db in `folder`. */
+/* The embedded store: STORE_FILE in `folder`. */
 MUST_USE struct store *store_open_sqlite(const char *folder, struct failure *failure);
+
+/* Marks it as moved. */
+MUST_USE bool store_retire_sqlite(struct store *store, struct failure *failure);
+
+/* `master` is where Redis is; with NULL, the settings or their Sentinels say. */
+MUST_USE struct store *store_open_redis(const struct store_settings *settings,
+                                        const struct address *master, struct failure *failure);
+
+/* Gives it an id, and marks it as being filled or not. Another id than its own is a conflict,
+ * unless the store is empty. */
+MUST_USE enum store_result store_restamp_redis(struct store *store, const char *id, bool is_moving,
+                                               struct failure *failure);
+
+/* Closes a store that is in a move, and says why. Takes NULL. */
+MUST_USE struct store *store_unless_in_move(struct store *store, struct failure *failure);
 
 /* Cuts what is too long. */
 struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms);
+
+/* Of an entry. Neither SQLite nor Redis notices a damaged value. */
+uint32_t store_checksum(struct slice key, struct slice value);

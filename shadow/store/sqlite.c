@@ -1,10 +1,4 @@
-/*
- * sqlite: the embedded store. Each call is one transaction.
- *
- * SQLite notices a damaged tree but not a damaged value, so each entry carries a checksum.
- */
-#include <isa-l/crc.h>
-
+/* sqlite: the embedded store. Each call is one transaction. */
 #include "base/file.h"
 #include "base/mem.h"
 #include "shadow/store/sqlite_file.h"
@@ -23,6 +17,7 @@ enum statement {
     PUT_ENTRY,
     DELETE_ENTRY,
     DELETE_ENTRIES,
+    RETIRE,
     STATEMENT_COUNT,
 };
 
@@ -41,6 +36,7 @@ static const char *const statement_text[STATEMENT_COUNT] = {
     [PUT_ENTRY] = "REPLACE INTO entries (space, key, value, checksum) VALUES (?1, ?2, ?3, ?4)",
     [DELETE_ENTRY] = "DELETE FROM entries WHERE space = ?1 AND key = ?2",
     [DELETE_ENTRIES] = "DELETE FROM entries WHERE space = ?1",
+    [RETIRE] = "UPDATE store SET is_moved = 1",
 };
 
 struct sqlite_store {
@@ -57,12 +53,6 @@ struct transaction {
     enum store_result result;
     struct failure *failure;
 };
-
-static uint32_t checksum(struct slice key, struct slice value)
-{
-    uint32_t sum = crc32_iscsi((uint8_t *)key.data, (int)key.size, UINT32_MAX);
-    return crc32_iscsi((uint8_t *)value.data, (int)value.size, sum);
-}
 
 /* Returns whether the statement is on a row. Whoever leaves it on one resets it. */
 static bool step(struct transaction *t, sqlite3_stmt *statement)
@@ -161,7 +151,7 @@ static enum store_result commit(struct store *store, struct slice space,
         sqlite_bind(change, 2, changes[i].key);
         if (!deletes) {
             sqlite_bind(change, 3, changes[i].value);
-            sqlite3_bind_int64(change, 4, checksum(changes[i].key, changes[i].value));
+            sqlite3_bind_int64(change, 4, store_checksum(changes[i].key, changes[i].value));
         }
         step(&t, change);
     }
@@ -193,7 +183,7 @@ static enum store_result read_entries(struct store *store, struct slice space,
     while (step(&t, row)) {
         struct slice key = sqlite_column(row, 0);
         struct slice value = sqlite_column(row, 1);
-        if (sqlite3_column_int64(row, 2) != checksum(key, value)) {
+        if (sqlite3_column_int64(row, 2) != store_checksum(key, value)) {
             sqlite_file_damaged(t.db, "an entry fails its checksum", failure);
             t.result = STORE_FAILED;
         } else if (!visitor.visit(visitor.context, key, value)) {
@@ -229,6 +219,13 @@ static enum store_result peek(struct store *store, const struct slice *spaces,
         look_up(&t, spaces[i], &claims[i]);
     }
     return finish(&t);
+}
+
+bool store_retire_sqlite(struct store *store, struct failure *failure)
+{
+    struct transaction t = begin(store, BEGIN_WRITE, failure);
+    step(&t, t.statements[RETIRE]);
+    return finish(&t) == STORE_OK;
 }
 
 static struct sqlite_leases *leases_of(struct store *store)
@@ -285,9 +282,9 @@ struct store *store_open_sqlite(const char *folder, struct failure *failure)
         return NULL;
     }
     struct sqlite_store *s = mem_alloc(sizeof *s);
-    char *path = mem_format("%s/store.db", folder);
+    char *path = mem_format("%s/" STORE_FILE, folder);
     s->store.backend = &backend;
-    s->db = sqlite_file_open(path, s->store.id, failure);
+    s->db = sqlite_file_open(path, &s->store, failure);
     free(path);
 
     s->leases = s->db != NULL ? sqlite_leases_open(s->store.id, failure) : NULL;

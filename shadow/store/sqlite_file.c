@@ -12,7 +12,7 @@ enum {
 };
 
 static const char schema[] =
-    "CREATE TABLE store (id TEXT NOT NULL);"
+    "CREATE TABLE store (id TEXT NOT NULL, is_moved INTEGER NOT NULL);"
     "CREATE TABLE spaces (number INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE,"
     " token INTEGER NOT NULL, commits INTEGER NOT NULL);"
     "CREATE TABLE entries (space INTEGER NOT NULL, key BLOB NOT NULL, checksum INTEGER NOT NULL,"
@@ -145,7 +145,7 @@ static bool create(sqlite3 *db, struct failure *failure)
         char id[STORE_ID_SIZE];
         random_hex(id, sizeof id);
         char *sql = mem_format("PRAGMA application_id = %d; PRAGMA user_version = %d; %s"
-                               "INSERT INTO store VALUES ('%s');",
+                               "INSERT INTO store VALUES ('%s', 0);",
                                APPLICATION_ID, STORE_FORMAT, schema, id);
         ok = run(db, sql, failure);
         free(sql);
@@ -164,19 +164,20 @@ static bool use_write_ahead_log(sqlite3 *db, struct failure *failure)
     return true;
 }
 
-static bool read_id(sqlite3 *db, char id[STORE_ID_SIZE], struct failure *failure)
+static bool read_identity(sqlite3 *db, struct store *store, struct failure *failure)
 {
-    sqlite3_stmt *row = first_row(db, "SELECT id FROM store", failure);
+    sqlite3_stmt *row = first_row(db, "SELECT id, is_moved FROM store", failure);
     if (row == NULL) {
         return false;
     }
     const char *text = (const char *)sqlite3_column_text(row, 0);
-    bool ok = text != NULL && snprintf(id, STORE_ID_SIZE, "%s", text) == STORE_ID_SIZE - 1;
+    bool ok = text != NULL && snprintf(store->id, STORE_ID_SIZE, "%s", text) == STORE_ID_SIZE - 1;
+    store->is_in_move = sqlite3_column_int(row, 1) != 0;
     sqlite3_finalize(row);
     return ok || sqlite_file_damaged(db, "its id is malformed", failure);
 }
 
-sqlite3 *sqlite_file_open(const char *path, char id[STORE_ID_SIZE], struct failure *failure)
+sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure *failure)
 {
     /* For its owner only. Not open(): closing any descriptor drops this process's locks on it. */
     (void)mknod(path, S_IFREG | S_IRUSR | S_IWUSR, 0);
@@ -194,7 +195,7 @@ sqlite3 *sqlite_file_open(const char *path, char id[STORE_ID_SIZE], struct failu
     bool is_empty = false;
     if (check_format(db, &is_empty, failure) && run(db, tuning, failure) &&
         (!is_empty || create(db, failure)) && use_write_ahead_log(db, failure) &&
-        read_id(db, id, failure)) {
+        read_identity(db, store, failure)) {
         return db;
     }
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL); /* leave it untouched */

@@ -10,9 +10,8 @@
 
 #include "shadow/store/backend.h"
 
-/* Returns a connection whose commits are durable, and fills in the store's id. */
-MUST_USE sqlite3 *sqlite_file_open(const char *path, char id[STORE_ID_SIZE],
-                                   struct failure *failure);
+/* Returns a connection whose commits are durable, and fills in the store's id and mark. */
+MUST_USE sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure *failure);
 
 /* Explains the connection's latest error. Returns false. */
 bool sqlite_file_fail(sqlite3 *db, struct failure *failure);

@@ -1,24 +1,46 @@
 #include "shadow/store/store.h"
 
+#include <isa-l/crc.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "shadow/store/backend.h"
+#include "shadow/store/health.h"
+
+struct store *store_unless_in_move(struct store *store, struct failure *failure)
+{
+    if (store == NULL || !store->is_in_move) {
+        return store;
+    }
+    failure_set(failure, "%s",
+                store->master.port != 0
+                    ? "the store in Redis is not complete: let holdfast store move finish, or run "
+                      "it again"
+                    : "the embedded store was moved to Redis: give that as --store");
+    store_close(store);
+    return NULL;
+}
 
 struct store *store_open(const struct settings *settings, struct failure *failure)
 {
-    if (store_is_shared(settings)) {
-        failure_set(failure, "this build has no Redis store");
-        return NULL;
-    }
-    return store_open_sqlite(settings->state_dir, failure);
+    return store_unless_in_move(store_is_shared(settings)
+                                    ? store_open_redis(&settings->store, NULL, failure)
+                                    : store_open_sqlite(settings->state_dir, failure),
+                                failure);
 }
 
 struct store *store_connect(const struct environment *env, struct failure *failure)
 {
     const struct settings *settings = settings_acquire(env->settings);
-    struct store *store = store_open(settings, failure);
+    struct store_health *health = env->store_health;
+    struct store *store = health != NULL && store_is_shared(settings)
+                              ? health_open_redis(health, &settings->store, failure)
+                              : store_open(settings, failure);
     settings_release(settings);
+    if (health != NULL) {
+        health_note_open(health, store, failure);
+    }
     return store;
 }
 
@@ -80,8 +102,14 @@ static uint64_t draw_token(void)
     return random_u64() | 1;
 }
 
-static enum store_result explained(enum store_result result, struct failure *failure)
+/* Every call to the backend ends here. What a replaced master said counts for nothing. */
+static enum store_result concluded(const struct store *store, enum store_result result,
+                                   struct failure *failure)
 {
+    if (!health_allows(store, failure)) {
+        result = STORE_FAILED;
+    }
+    health_note_call(store, result, failure);
     if (result == STORE_CONFLICT) {
         failure_set(failure, "another owner took this state over, or the store was rolled back");
     }
@@ -101,7 +129,7 @@ enum store_result store_claim(struct store *store, struct slice space, struct st
         result = store->backend->read(store, space, claim, &found, SLICE_NULL,
                                       (struct store_visitor){visit, context}, failure);
     }
-    return explained(result, failure);
+    return concluded(store, result, failure);
 }
 
 enum store_result store_commit(struct store *store, struct slice space, struct store_claim *claim,
@@ -117,12 +145,15 @@ enum store_result store_commit(struct store *store, struct slice space, struct s
         }
     }
     struct store_claim next = {draw_token(), claim->commit_number + 1};
-    enum store_result result =
-        store->backend->commit(store, space, claim, &next, changes, count, failure);
+    uint64_t start_us = clock_monotonic_us();
+    enum store_result result = concluded(
+        store, store->backend->commit(store, space, claim, &next, changes, count, failure),
+        failure);
+    health_note_commit(store, result, clock_monotonic_us() - start_us, failure);
     if (result == STORE_OK) {
         *claim = next;
     }
-    return explained(result, failure);
+    return result;
 }
 
 enum store_result store_read(struct store *store, struct slice space, struct slice first,
@@ -136,8 +167,13 @@ enum store_result store_snapshot(struct store *store, struct slice space, struct
                                  struct store_claim *claim, store_visit_fn *visit, void *context,
                                  struct failure *failure)
 {
-    return store->backend->read(store, space, NULL, claim, first,
-                                (struct store_visitor){visit, context}, failure);
+    if (visit == NULL) {
+        return store_peek(store, &space, claim, 1, failure);
+    }
+    return concluded(store,
+                     store->backend->read(store, space, NULL, claim, first,
+                                          (struct store_visitor){visit, context}, failure),
+                     failure);
 }
 
 enum store_result store_peek(struct store *store, const struct slice *spaces,
@@ -146,19 +182,21 @@ enum store_result store_peek(struct store *store, const struct slice *spaces,
     if (!check_count(count, failure) || !check_names(spaces, count, failure)) {
         return STORE_FAILED;
     }
-    return store->backend->peek(store, spaces, claims, count, failure);
+    return concluded(store, store->backend->peek(store, spaces, claims, count, failure), failure);
 }
 
 enum store_result store_erase(struct store *store, struct slice space,
                               const struct store_claim *claim, struct failure *failure)
 {
-    return explained(store->backend->erase(store, space, claim, failure), failure);
+    return concluded(store, store->backend->erase(store, space, claim, failure), failure);
 }
 
 enum store_result store_list(struct store *store, struct slice prefix, store_visit_fn *visit,
                              void *context, struct failure *failure)
 {
-    return store->backend->list(store, prefix, (struct store_visitor){visit, context}, failure);
+    return concluded(
+        store, store->backend->list(store, prefix, (struct store_visitor){visit, context}, failure),
+        failure);
 }
 
 static bool check_bid(const struct store_bid *bid, struct failure *failure)
@@ -187,7 +225,11 @@ enum store_result store_lease_take(struct store *store, const char *holder, stru
         bids[i].lease = (struct store_lease){0};
         ok = ok && check_bid(&bids[i], failure);
     }
-    return ok ? store->backend->lease_take(store, holder, bids, count, failure) : STORE_FAILED;
+    if (!ok) {
+        return STORE_FAILED;
+    }
+    return concluded(store, store->backend->lease_take(store, holder, bids, count, failure),
+                     failure);
 }
 
 enum store_result store_lease_release(struct store *store, const char *holder,
@@ -198,7 +240,8 @@ enum store_result store_lease_release(struct store *store, const char *holder,
         !check_names(names, count, failure)) {
         return STORE_FAILED;
     }
-    return store->backend->lease_release(store, holder, names, count, failure);
+    return concluded(store, store->backend->lease_release(store, holder, names, count, failure),
+                     failure);
 }
 
 static bool keep_lease(void *kept, struct slice name, const struct store_lease *lease)
@@ -212,21 +255,25 @@ enum store_result store_lease_find(struct store *store, struct slice name,
                                    struct store_lease *lease, struct failure *failure)
 {
     *lease = (struct store_lease){0};
-    return store->backend->lease_list(store, name, true, keep_lease, lease, failure);
+    return concluded(
+        store, store->backend->lease_list(store, name, true, keep_lease, lease, failure), failure);
 }
 
 enum store_result store_lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
                                    void *context, struct failure *failure)
 {
-    return store->backend->lease_list(store, prefix, false, visit, context, failure);
+    return concluded(
+        store, store->backend->lease_list(store, prefix, false, visit, context, failure), failure);
 }
 
 enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
                                 struct failure *failure)
 {
     warnings->count = 0;
-    return store->backend->inspect != NULL ? store->backend->inspect(store, warnings, failure)
-                                           : STORE_OK;
+    if (store->backend->inspect == NULL) {
+        return STORE_OK;
+    }
+    return concluded(store, store->backend->inspect(store, warnings, failure), failure);
 }
 
 struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms)
@@ -235,4 +282,10 @@ struct store_lease store_lease_of(struct slice holder, struct slice note, uint64
     (void)snprintf(lease.holder, sizeof lease.holder, "%.*s", SLICE_ARGS(holder));
     (void)snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(note));
     return lease;
+}
+
+uint32_t store_checksum(struct slice key, struct slice value)
+{
+    uint32_t sum = crc32_iscsi((uint8_t *)key.data, (int)key.size, UINT32_MAX);
+    return crc32_iscsi((uint8_t *)value.data, (int)value.size, sum);
 }

@@ -18,6 +18,8 @@
  * Limits      A space's name and a key have 1 to STORE_KEY_MAX bytes, a value up to
  *             STORE_VALUE_MAX. A call fails after waiting ten seconds for other handles of the
  *             embedded store, or store.timeout for an answer from Redis.
+ *             A read of Redis can end in STORE_CONFLICT too: when its space is erased meanwhile,
+ *             or is being read in more than 32 versions at once.
  * Threads     Calls block. A handle belongs to one thread; any number may be open.
  */
 #pragma once
@@ -95,7 +97,7 @@ MUST_USE enum store_result store_read(struct store *store, struct slice space, s
                                       struct failure *failure);
 
 /* The same, and gives the claim of the version that was visited, on which the caller may commit.
- * It takes nothing from anyone. */
+ * It takes nothing from anyone. `visit` may be NULL. */
 MUST_USE enum store_result store_snapshot(struct store *store, struct slice space,
                                           struct slice first, struct store_claim *claim,
                                           store_visit_fn *visit, void *context,

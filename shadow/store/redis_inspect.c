@@ -1,0 +1,72 @@
+/* Whether Redis is set up to keep what it confirms. */
+#include "shadow/store/redis.h"
+
+/* INFO answers with lines of NAME:VALUE. */
+static struct slice info_field(struct slice info, const char *name)
+{
+    while (info.data != NULL) {
+        struct slice value = slice_split(&info, '\n');
+        if (slice_is(slice_split(&value, ':'), name)) {
+            return slice_trim(value);
+        }
+    }
+    return SLICE_NULL;
+}
+
+static struct failure *next_warning(struct store_warnings *warnings)
+{
+    CHECK(warnings->count < STORE_WARNINGS_MAX);
+    return &warnings->items[warnings->count++];
+}
+
+static void judge_disk(struct slice info, struct slice appendfsync, struct store_warnings *warnings)
+{
+    if (!slice_is(info_field(info, "aof_enabled"), "1")) {
+        failure_set(next_warning(warnings),
+                    "Redis has appendonly off, so a restart loses confirmed acks and recorded "
+                    "changes: set appendonly yes and appendfsync always");
+    } else if (appendfsync.data == NULL) {
+        failure_set(next_warning(warnings),
+                    "Redis does not tell its appendfsync, which must be always: allow holdfast's "
+                    "user CONFIG GET");
+    } else if (!slice_is(appendfsync, "always")) {
+        failure_set(next_warning(warnings),
+                    "Redis has appendfsync %s, so a crash loses the last confirmed acks: set "
+                    "appendfsync always",
+                    slice_is(appendfsync, "no") ? "no" : "everysec");
+    }
+}
+
+void redis_judge(struct slice info, struct slice appendfsync, struct store_warnings *warnings)
+{
+    judge_disk(info, appendfsync, warnings);
+    if (!slice_is(info_field(info, "maxmemory_policy"), "noeviction")) {
+        failure_set(next_warning(warnings), "Redis may evict holdfast's keys when it is short of "
+                                            "memory: set maxmemory-policy noeviction");
+    }
+}
+
+enum store_result redis_inspect(struct store *store, struct store_warnings *warnings,
+                                struct failure *failure)
+{
+    struct redis_link *link = CONTAINER_OF(store, struct redis_store, store)->link;
+    redisReply *info = redis_link_ask(link, REDIS_WORDS("INFO"), failure);
+    if (info == NULL) {
+        return STORE_FAILED;
+    }
+    /* Hosted services often refuse CONFIG, which is a warning and not a failure. */
+    struct redis_words words = {0};
+    redis_word_text(&words, "CONFIG");
+    redis_word_text(&words, "GET");
+    redis_word_text(&words, "appendfsync");
+    redisReply *config = redis_link_send(link, &words, failure);
+    enum store_result result = config != NULL ? STORE_OK : STORE_FAILED;
+    if (result == STORE_OK) {
+        redis_judge((struct slice){(const uint8_t *)info->str, info->len},
+                    redis_field(config, "appendfsync"), warnings);
+    }
+    redis_words_fini(&words);
+    freeReplyObject(config);
+    freeReplyObject(info);
+    return result;
+}

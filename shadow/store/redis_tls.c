@@ -1,0 +1,102 @@
+#include "shadow/store/redis_tls.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+static const char *take_reason(void)
+{
+    unsigned long error = ERR_get_error();
+    const char *reason =
+        ERR_SYSTEM_ERROR(error) ? strerror(ERR_GET_REASON(error)) : ERR_reason_error_string(error);
+    ERR_clear_error();
+    return reason != NULL ? reason : "the connection was closed";
+}
+
+static bool unusable(const char *path, struct failure *failure)
+{
+    return failure_set(failure, "cannot use %s: %s", path, take_reason());
+}
+
+static bool load_files(SSL_CTX *context, const struct store_settings *s, struct failure *failure)
+{
+    if (s->tls_ca != NULL ? !SSL_CTX_load_verify_file(context, s->tls_ca)
+                          : !SSL_CTX_set_default_verify_paths(context)) {
+        return unusable(s->tls_ca != NULL ? s->tls_ca : "the system's authorities", failure);
+    }
+    if (s->tls_certificate == NULL) {
+        return true;
+    }
+    const char *key = s->tls_key != NULL ? s->tls_key : s->tls_certificate;
+    if (!SSL_CTX_use_certificate_chain_file(context, s->tls_certificate)) {
+        return unusable(s->tls_certificate, failure);
+    }
+    return (SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) &&
+            SSL_CTX_check_private_key(context)) ||
+           unusable(key, failure);
+}
+
+static SSL_CTX *new_context(const struct store_settings *settings, struct failure *failure)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    CHECK(context != NULL && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION));
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF); /* answers carry their length */
+    SSL_CTX_set_default_passwd_cb_userdata(context, "");        /* or OpenSSL asks the terminal */
+    if (!load_files(context, settings, failure)) {
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    return context;
+}
+
+bool redis_tls_check(const struct store_settings *settings, struct failure *failure)
+{
+    SSL_CTX *context = new_context(settings, failure);
+    bool ok = context != NULL;
+    SSL_CTX_free(context);
+    return ok;
+}
+
+SSL *redis_tls_start(const struct store_settings *settings, int fd, const char *host,
+                     struct failure *failure)
+{
+    SSL_CTX *context = new_context(settings, failure);
+    if (context == NULL) {
+        return NULL;
+    }
+    SSL *tls = SSL_new(context);
+    SSL_CTX_free(context);
+    CHECK(tls != NULL && SSL_set_fd(tls, fd));
+    if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)) {
+        CHECK(SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host));
+    }
+    ERR_clear_error();
+    int result = SSL_connect(tls);
+    if (result == 1) {
+        return tls;
+    }
+    long verdict = SSL_get_verify_result(tls);
+    bool is_late = SSL_get_error(tls, result) == SSL_ERROR_WANT_READ;
+    const char *reason = take_reason();
+    failure_set(failure, "%s",
+                verdict != X509_V_OK ? X509_verify_cert_error_string(verdict)
+                : is_late            ? "no answer to the handshake; is this its TLS port?"
+                                     : reason);
+    SSL_free(tls);
+    return NULL;
+}
+
+ssize_t redis_tls_transfer(SSL *tls, bool sends, char *bytes, size_t size, struct failure *failure)
+{
+    size_t moved = 0;
+    ERR_clear_error();
+    if (sends ? SSL_write_ex(tls, bytes, size, &moved) : SSL_read_ex(tls, bytes, size, &moved)) {
+        return (ssize_t)moved;
+    }
+    if (SSL_get_error(tls, 0) == SSL_ERROR_SSL) {
+        failure_set(failure, "%s", take_reason());
+        errno = EPROTO;
+    }
+    return -1;
+}
