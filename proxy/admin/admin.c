@@ -82,6 +82,10 @@ static void get_status(void *context, struct admin_request *request)
     json_t *own =
         json_pack("{s:s, s:I, s:b}", "version", HOLDFAST_VERSION, "uptime_ms",
                   (json_int_t)(clock_monotonic_ms() - admin->started_ms), "ready", is_ready);
+    const struct settings *settings = settings_acquire(admin->env->settings);
+    json_object_set_new(own, "mode",
+                        json_string(settings->policy.mode == MODE_OBSERVE ? "observe" : "enforce"));
+    settings_release(settings);
     if (!is_ready) {
         json_object_set_new(own, "cause", admin_text(slice_of(unready.cause)));
     }

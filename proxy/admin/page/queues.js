@@ -1,0 +1,83 @@
+// The queues, those that need care first.
+
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { feeds, queueHistory, queueKey } from "./feeds.js";
+import { capital, compact, duration, number, rate } from "./format.js";
+import { showLetters } from "./letters.js";
+import { badge, button, empty, Listing, panel, problem, table, whenLoaded } from "./parts.js";
+import { queueState } from "./verdict.js";
+
+// Not by backlog, or rows would trade places under the pointer.
+export function inOrder(queues) {
+  const rank = (queue) => ({ bad: 0, warn: 1 })[queueState(queue).tone] ?? 2;
+  return [...queues].sort(
+    (a, b) => rank(a) - rank(b) || a.group.localeCompare(b.group) || a.topic.localeCompare(b.topic),
+  );
+}
+
+function name(queue) {
+  const { tone, word } = queueState(queue);
+  return [
+    h("div.name", queue.group, " ", badge(tone, word)),
+    h("div.note", `on ${queue.topic}`, queue.owner && `, served by ${queue.owner}`),
+    queue.warnings.map((text) => h("div.note.warn", capital(text))),
+  ];
+}
+
+function backlog(queue) {
+  const points = queueHistory.levels(queueKey(queue), "ready");
+  return h("div.figure", h("span", compact(queue.ready)), chart(points, "Ready", number));
+}
+
+function throughput(queue) {
+  const points = queueHistory.rates(queueKey(queue), "accepted");
+  return h("div.figure", h("span", rate(points.at(-1)?.value)), chart(points, "Accepted/s", rate));
+}
+
+function deadLetters(queue) {
+  if (queue.dead_letters === 0) {
+    return h("span.note", "0");
+  }
+  const label = `Show the ${number(queue.dead_letters)} dead letters of ${queue.group}`;
+  return button(compact(queue.dead_letters), () => showLetters(queue), { "aria-label": label });
+}
+
+function figure(title, read) {
+  const cell = (queue) => (read(queue) === 0 ? h("span.note", "0") : compact(read(queue)));
+  return { title, cell, style: "number" };
+}
+
+const COLUMNS = [
+  { title: "Group", cell: name, style: "lead" },
+  { title: "Ready", cell: backlog, style: "charted" },
+  { title: "Accepted/s", cell: throughput, style: "charted" },
+  figure("Workers", (queue) => queue.workers),
+  { ...figure("In flight", (queue) => queue.in_flight), isDetail: true },
+  { ...figure("Retrying", (queue) => queue.retrying), isDetail: true },
+  { ...figure("Not due", (queue) => queue.delayed + queue.blocked), isDetail: true },
+  {
+    title: "Oldest",
+    cell: ({ oldest_age_ms: ms }) => (ms > 0 ? duration(ms) : h("span.note", "–")),
+    style: "number",
+  },
+  { title: "Dead letters", cell: deadLetters, style: "number" },
+];
+
+export function queueTable(queues, { isBrief = false } = {}) {
+  if (queues.length === 0) {
+    const how = ["A consumer that subscribes to ", h("code", "TOPIC.queue"), " makes one."];
+    return empty("No queues yet", how);
+  }
+  const columns = COLUMNS.filter(({ isDetail }) => !(isBrief && isDetail));
+  return table(columns, queues, queueKey);
+}
+
+export function queuesView(redraw) {
+  const listing = new Listing(redraw);
+  const list = ({ queues, warnings = [] }) => [
+    warnings.map((text) => problem(text, "warn")),
+    queues.length === 0 ? queueTable([]) : listing.show(inOrder(queues), queueKey, queueTable),
+  ];
+  return () => panel("Queues", listing.search("Search queues"), whenLoaded(feeds.queues, list));
+}
