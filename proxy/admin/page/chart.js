@@ -15,7 +15,8 @@ export function chart(points, name, format) {
   const age = last ? last.at - points[0].at : 0;
   const span = Math.max(age, SHORTEST_SPAN_MS);
   const x = ({ at }) => (WIDTH * (1 - (last.at - at) / span)).toFixed(1);
-  const y = ({ value }) => (HEIGHT - MARGIN - (HEIGHT - 2 * MARGIN) * (value / peak || 0)).toFixed(1);
+  const y = ({ value }) =>
+    (HEIGHT - MARGIN - (HEIGHT - 2 * MARGIN) * (value / peak || 0)).toFixed(1);
   const line = points.map((point) => `${x(point)},${y(point)}`).join(" ");
   const floor = HEIGHT - MARGIN;
   return h(

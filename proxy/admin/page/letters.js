@@ -83,12 +83,18 @@ export async function showLetters(queue) {
     errand.problem(),
     h(
       "div.actions",
-      (errand.error || next !== undefined) && button(errand.error ? "Try again" : "Show more", load),
+      (errand.error || next !== undefined) &&
+        button(errand.error ? "Try again" : "Show more", load),
       button("Close", dialog.close, { autofocus: true }),
       letters?.length > 0 && errand.submit("Redrive all…"),
     ),
   ];
-  const dialog = new Dialog("Dead letters", draw, () => confirmRedrive(queue, dialog.close), "wide");
+  const dialog = new Dialog(
+    "Dead letters",
+    draw,
+    () => confirmRedrive(queue, dialog.close),
+    "wide",
+  );
   dialog.open();
   await load();
 }

@@ -50,7 +50,11 @@ function tiles(status) {
   return h(
     "div.tiles",
     tile("Data", "topics", dataVerdict(status)),
-    tile("Refusals", "refusals", refusals.data ? refusalsVerdict(refusals.data) : unknown(refusals)),
+    tile(
+      "Refusals",
+      "refusals",
+      refusals.data ? refusalsVerdict(refusals.data) : unknown(refusals),
+    ),
     tile("Queues", "queues", queues.data ? queuesVerdict(queues.data.queues) : unknown(queues)),
     tile("Recovery gate", "system", gateVerdict(status)),
   );
@@ -130,7 +134,11 @@ export function overviewView() {
       tiles(status),
       attention(status),
       panel("Queues", more("queues", "All queues"), whenLoaded(feeds.queues, queues)),
-      panel("Refused lately", more("refusals", "All refusals"), whenLoaded(feeds.refusals, refusals)),
+      panel(
+        "Refused lately",
+        more("refusals", "All refusals"),
+        whenLoaded(feeds.refusals, refusals),
+      ),
       weakest(status),
       footing(status),
     ];

@@ -63,7 +63,8 @@ export function whenLoaded(feed, show) {
 // A column is {title, cell(row), style}. On a narrow screen each row becomes a card.
 export function table(columns, rows, keyOf) {
   const tag = (name, { style }) => (style ? `${name}.${style}` : name);
-  const cell = (column, row) => h(tag("td", column), { "data-title": column.title }, column.cell(row));
+  const cell = (column, row) =>
+    h(tag("td", column), { "data-title": column.title }, column.cell(row));
   const heading = (column) => h(tag("th", column), { scope: "col" }, h("span", column.title));
   return h(
     "table",
@@ -120,7 +121,12 @@ export class Listing {
     return [
       draw(shown),
       pages > 1 &&
-        h("div.pager", h("span", range), this.#turn("Previous", -1, pages), this.#turn("Next", 1, pages)),
+        h(
+          "div.pager",
+          h("span", range),
+          this.#turn("Previous", -1, pages),
+          this.#turn("Next", 1, pages),
+        ),
     ];
   }
 

@@ -84,7 +84,10 @@ const COLUMNS = [
 
 export function refusalTable(rows) {
   if (rows.length === 0) {
-    return empty("Nothing was refused in the last day", "A change that would lose data shows here.");
+    return empty(
+      "Nothing was refused in the last day",
+      "A change that would lose data shows here.",
+    );
   }
   return table(COLUMNS, rows, (row) => row.key);
 }
@@ -129,8 +132,11 @@ export function refusalsView(redraw) {
   const textOf = (row) => [row.subject, row.action, row.principal, row.client, row.id].join(" ");
   const list = (data) => [
     data.warnings.map((text) => problem(text, "warn")),
-    data.lines.length === 0 ? refusalTable([]) : listing.show(refusalsOf(data), textOf, refusalTable),
-    data.more && h("p.footnote", "These are the newest. ", h("code", "holdfast audit"), " has all."),
+    data.lines.length === 0
+      ? refusalTable([])
+      : listing.show(refusalsOf(data), textOf, refusalTable),
+    data.more &&
+      h("p.footnote", "These are the newest. ", h("code", "holdfast audit"), " has all."),
   ];
   return () => [
     panel(

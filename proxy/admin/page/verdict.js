@@ -114,7 +114,8 @@ export function overallVerdict(status, queues) {
     return answer("bad", "The store is down", detail);
   }
   if (data.tone === "bad") {
-    const headline = data.headline === "Unknown" ? "The cluster is out of sight" : "Data is at risk";
+    const headline =
+      data.headline === "Unknown" ? "The cluster is out of sight" : "Data is at risk";
     return answer("bad", headline, "The cause is below.");
   }
   const tone = worst([data.tone, queuesTone, warningsOf(status).length > 0 ? "warn" : "good"]);

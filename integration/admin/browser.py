@@ -1,0 +1,22 @@
+"""Debian's headless Chromium, driven by Playwright."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playwright.sync_api import Browser, expect, sync_playwright
+
+PATIENCE_MS = 60_000
+
+# Names under .test are loopback, as a site's own name is after DNS rebinding; no other resolves.
+RESOLVER_RULES = "MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    assert path, "Chromium is not on PATH"
+    expect.set_options(timeout=PATIENCE_MS)
+    flags = ["--disable-gpu", "--no-proxy-server", f"--host-resolver-rules={RESOLVER_RULES}"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
