@@ -86,7 +86,7 @@ async function readRefusals() {
     get("permits"),
   ]);
   const oldest = refused.lines.find((line) => line.id);
-  const sequel = oldest && (await get(`audit?verdict=approv*&after=${oldest.seq}&limit=1000`));
+  const sequel = oldest && (await get(`audit?verdict=approval-*&after=${oldest.seq}&limit=1000`));
   return { ...refused, permits, sequel: sequel?.lines ?? [] };
 }
 

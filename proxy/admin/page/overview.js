@@ -116,7 +116,7 @@ function weakest(status) {
 function footing({ cluster, store, fleet, holdfast }) {
   const facts = [
     ["Cluster", cluster.id && `${cluster.id}, ${count(cluster.brokers.length, "broker")}`],
-    ["Store", store?.kind],
+    ["Store", store.kind],
     ["Fleet", fleet?.instances && count(fleet.instances.length, "instance")],
     ["Version", holdfast.version],
   ];

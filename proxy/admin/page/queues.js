@@ -39,8 +39,9 @@ function deadLetters(queue) {
   if (queue.dead_letters === 0) {
     return h("span.note", "0");
   }
-  const label = `Show the ${number(queue.dead_letters)} dead letters of ${queue.group}`;
-  return button(compact(queue.dead_letters), () => showLetters(queue), { "aria-label": label });
+  const text = `View ${compact(queue.dead_letters)}`;
+  const label = `${text} dead letters of ${queue.group}`;
+  return button(text, () => showLetters(queue), { "aria-label": label });
 }
 
 function figure(title, read) {

@@ -18,10 +18,8 @@ function fateOf(refusal, { permits, sequel }) {
   if (permits.approvals.some(({ id }) => id === refusal.id)) {
     return "approved";
   }
-  const granted = sequel.filter(({ id }) => id === refusal.id).map(({ permit }) => permit);
-  const wasUsed = (line) =>
-    line.verdict === "approved" && granted.includes(line.permit) && line.time >= refusal.last;
-  return sequel.some(wasUsed) ? "used" : "open";
+  const latest = sequel.findLast(({ id }) => id === refusal.id);
+  return latest?.verdict === "approval-spent" && latest.time >= refusal.last ? "used" : "open";
 }
 
 // The audit log has a line for each effect of a change, and more when it is tried again. This gives
@@ -71,7 +69,7 @@ function outcome(row) {
     const label = `Approve ${row.action} on ${row.subject}`;
     return button("Approve…", () => approve(row), { "aria-label": label });
   }
-  const badges = { approved: badge("good", "approved"), used: badge("plain", "went through") };
+  const badges = { approved: badge("good", "approved"), used: badge("plain", "approval used") };
   return badges[row.fate] ?? badge("plain", "refused");
 }
 

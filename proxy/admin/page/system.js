@@ -9,7 +9,8 @@ import { panel, problem, time } from "./parts.js";
 const TIMESTAMP = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
 
 function label(name) {
-  return capital(name.replace(/(_unix)?_ms$|_bytes$/, "").replaceAll("_", " "));
+  const words = name.replace(/(_unix)?_ms$|_bytes$/, "").replaceAll("_", " ");
+  return name === "tls" ? "TLS" : capital(words);
 }
 
 function figure(name, value) {
@@ -31,9 +32,7 @@ function show(name, value) {
   }
   switch (typeof value) {
     case "object":
-      return Object.entries(value).map(([key, member]) =>
-        h("span.member", h("span.note", label(key).toLowerCase()), " ", show(key, member)),
-      );
+      return Object.entries(value).map(([key, member], i) => [i > 0 && ", ", phrase(key, member)]);
     case "boolean":
       return value ? "yes" : "no";
     case "number":
@@ -41,6 +40,12 @@ function show(name, value) {
     default:
       return TIMESTAMP.test(value) ? time(value) : value;
   }
+}
+
+// A member of a list's item: a name or an address speaks for itself.
+function phrase(name, value) {
+  const caption = typeof value !== "string" && h("span.note", label(name).toLowerCase(), " ");
+  return [caption, show(name, value)];
 }
 
 function section([name, { warnings = [], ...members }]) {

@@ -109,7 +109,7 @@ export function overallVerdict(status, queues) {
   if (status.gate.stage !== "all" || status.gate.held_topics > 0) {
     return answer(gate.tone, "The recovery gate holds applications", gate.detail);
   }
-  if (status.ledger.store === "down") {
+  if (status.ledger.store === "down" || status.store.up === false) {
     const detail = "Records still flow. Guarded changes are refused, and queues wait.";
     return answer("bad", "The store is down", detail);
   }
