@@ -54,7 +54,7 @@ def growth(what: str, samples: Mapping[str, Sequence[Figures]]) -> Iterator[Comp
 
 
 def idle_connections(plan: Plan) -> Iterator[Comparison]:
-    rig, count = Rig(plan.folder), max(1, min(round(1000 * plan.effort), 4000))
+    rig, count = Rig(plan.folder), max(1, min(round(500 * plan.effort), 4000))
     with sink(rig) as backend:
         request = request_for(rig, backend, LOADS["produce-16KB"])
 
