@@ -2,6 +2,7 @@
 #include "proxy/cli/check.h"
 #include "proxy/cli/commands_gate.h"
 #include "proxy/cli/commands_queues.h"
+#include "proxy/cli/commands_store.h"
 #include "proxy/cli/completion.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/doctor.h"
@@ -133,11 +134,6 @@ static const struct command commands[] = {
 static const struct command_set own_commands = {commands, COUNT_OF(commands)};
 
 const struct command_set *const command_sets[] = {
-    &own_commands,
-    &ledger_commands,
-    &audit_commands,
-    &permit_commands,
-    &queue_commands,
-    &gate_commands,
-    NULL,
+    &own_commands,   &ledger_commands, &audit_commands, &permit_commands,
+    &queue_commands, &gate_commands,   &store_commands, NULL,
 };

@@ -16,6 +16,7 @@
 #include "proxy/wire/errors.h"
 #include "shadow/cluster/client.h"
 #include "shadow/cluster/lookup.h"
+#include "shadow/store/store.h"
 
 enum {
     NAMES_SHOWN_MAX = 5
@@ -255,6 +256,20 @@ static void check_queues(struct doctor *d)
     check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), RESOURCE_KIND_GROUP, .name = "*"});
 }
 
+static void check_store(struct doctor *d)
+{
+    struct store_warnings warnings;
+    struct failure failure;
+    if (!store_examine(d->settings, &warnings, &failure)) {
+        note(d, OUTCOME_FAILED, "store", failure.cause);
+        return;
+    }
+    note(d, OUTCOME_OK, "store", store_is_shared(d->settings) ? "Redis" : "embedded");
+    for (size_t i = 0; i < warnings.count; i++) {
+        note(d, OUTCOME_WARNING, "store", warnings.items[i].cause);
+    }
+}
+
 static void print_report(json_t *report)
 {
     struct grid *grid = grid_new("\t\t");
@@ -346,6 +361,7 @@ enum exit_code doctor_run(struct call *call)
             check_queues(&d);
         }
     }
+    check_store(&d);
     remote_show(call,
                 json_pack("{s:b, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
                           admin_text(slice_of(d.principal)), "checks", d.checks, "commands",

@@ -102,6 +102,10 @@ MUST_USE bool store_retire_sqlite(struct store *store, struct failure *failure);
 MUST_USE struct store *store_open_redis(const struct store_settings *settings,
                                         const struct address *master, struct failure *failure);
 
+/* The same, but where there is no store it creates none, and the handle can only be inspected. */
+MUST_USE struct store *store_look_at_redis(const struct store_settings *settings,
+                                           struct failure *failure);
+
 /* Gives it an id, and marks it as being filled or not. Another id than its own is a conflict,
  * unless the store is empty. */
 MUST_USE enum store_result store_restamp_redis(struct store *store, const char *id, bool is_moving,

@@ -1,7 +1,6 @@
 #include "shadow/store/move.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "shadow/store/backend.h"
 
@@ -154,19 +153,8 @@ static bool carry_out(struct store *from, struct store *to, struct store_move *m
             failure_wrap(failure, "the move is unfinished, and can be run again"));
 }
 
-bool store_has_file(const struct settings *settings)
-{
-    char *path = mem_format("%s/" STORE_FILE, settings->state_dir);
-    bool exists = access(path, F_OK) == 0;
-    free(path);
-    return exists;
-}
-
 bool store_move(const struct settings *settings, struct store_move *move, struct failure *failure)
 {
-    if (!store_has_file(settings)) {
-        return failure_set(failure, "there is no embedded store in %s", settings->state_dir);
-    }
     struct store *from = store_open_sqlite(settings->state_dir, failure);
     struct store *to = from != NULL ? store_open_redis(&settings->store, NULL, failure) : NULL;
     bool ok = to != NULL && carry_out(from, to, move, failure);

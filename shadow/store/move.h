@@ -23,12 +23,9 @@ struct store_move {
     uint64_t bytes;
 };
 
-/* Blocks. No holdfast may be running on the state folder. */
+/* Blocks. The state folder must have a store, and no holdfast running on it. */
 MUST_USE bool store_move(const struct settings *settings, struct store_move *move,
                          struct failure *failure);
 
 /* Whether the state folder has an embedded store that was not moved, and a warning if so. */
 bool store_is_left_behind(const struct settings *settings, struct failure *warning);
-
-/* Whether the state folder has an embedded store at all. */
-bool store_has_file(const struct settings *settings);

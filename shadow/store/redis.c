@@ -141,6 +141,12 @@ static enum store_result judge_status(const struct redis_call *call, struct fail
         is_foreign(failure);
         return fail_as_store(r, failure);
     }
+    if (has_status(call, "forbidden")) {
+        failure_set(failure, "holdfast's user on %s needs the ACL rules ~%.*s:*%.*s",
+                    redis_link_name(r->link), prefix_size(r), r->stamp_key,
+                    SLICE_ARGS(redis_text(call->answer, 1)));
+        return STORE_FAILED;
+    }
     if (has_status(call, "replaced")) {
         failure_set(failure, "was wiped or replaced while in use");
         return fail_as_store(r, failure);
@@ -270,11 +276,12 @@ static const struct store_backend backend = {
 };
 
 /* Offers a fresh stamp, and takes the one that the store then has. */
-static bool agree_on_stamp(struct redis_store *r, struct failure *failure)
+static bool agree_on_stamp(struct redis_store *r, bool creates, struct failure *failure)
 {
     random_hex(r->store.id, sizeof r->store.id);
     write_stamp(r->stamp, r->store.id, false);
     struct redis_call call = redis_call_start(&r->store, "open");
+    redis_word_number(&call.words, creates);
     bool ok = redis_call_run(&call, failure) == STORE_OK;
     struct slice stamp = redis_text(call.answer, 1);
     if (ok && !redis_stamp_read(stamp, r->store.id, &r->store.is_in_move, failure)) {
@@ -297,8 +304,8 @@ static bool find_master(const struct store_settings *settings, struct address *m
     return ok;
 }
 
-struct store *store_open_redis(const struct store_settings *settings, const struct address *master,
-                               struct failure *failure)
+static struct store *open_store(const struct store_settings *settings, const struct address *master,
+                                bool creates, struct failure *failure)
 {
     struct address found;
     if (master == NULL && !find_master(settings, &found, failure)) {
@@ -309,9 +316,20 @@ struct store *store_open_redis(const struct store_settings *settings, const stru
     r->stamp_key = mem_format("%s:store", settings->prefix);
     r->store.master = master != NULL ? *master : found;
     r->link = redis_link_open(settings, &r->store.master, PEER_REDIS, failure);
-    if (r->link == NULL || !load_script(r, failure) || !agree_on_stamp(r, failure)) {
+    if (r->link == NULL || !load_script(r, failure) || !agree_on_stamp(r, creates, failure)) {
         close_store(&r->store);
         return NULL;
     }
     return &r->store;
+}
+
+struct store *store_open_redis(const struct store_settings *settings, const struct address *master,
+                               struct failure *failure)
+{
+    return open_store(settings, master, true, failure);
+}
+
+struct store *store_look_at_redis(const struct store_settings *settings, struct failure *failure)
+{
+    return open_store(settings, NULL, false, failure);
 }

@@ -409,7 +409,26 @@ local function read_stamp()
   return call('GETRANGE', KEYS[1], 0, 127)
 end
 
-local function open(fresh_stamp)
+-- Those of the commands above that the user may not run. Before Redis 7 a script cannot ask.
+local function missing_rights()
+  local missing = ''
+  for _, words in ipairs({
+    {'exists'}, {'get'}, {'getrange', 0, 0}, {'hdel', 0}, {'hexists', 0}, {'hget', 0},
+    {'hincrby', 0, 0}, {'hlen'}, {'hmget', 0}, {'hset', 0, 0}, {'pexpire', 0}, {'pttl'},
+    {'sadd', 0}, {'set', 0}, {'sismember', 0}, {'smembers'}, {'srem', 0}, {'type'}, {'unlink'},
+    {'zadd', 0, 0}, {'zcard'}, {'zrangebylex', 0, 0}, {'zrem', 0}, {'zscore', 0},
+  }) do
+    if redis.acl_check_cmd and not redis.acl_check_cmd(words[1], spaces, unpack(words, 2)) then
+      missing = missing .. ' +' .. words[1]
+    end
+  end
+  return missing
+end
+
+local function open(fresh_stamp, creates)
+  if missing_rights() ~= '' then
+    return {'forbidden', missing_rights()}
+  end
   local stamp_type, index_type = call('TYPE', KEYS[1]).ok, call('TYPE', spaces).ok
   local is_our_index = index_type == 'none' or index_type == 'zset' and call('ZSCORE', spaces, '')
   if call('INFO', 'cluster'):find('cluster_enabled:1', 1, true) then
@@ -420,9 +439,10 @@ local function open(fresh_stamp)
     return {'foreign'}
   elseif call('ZCARD', spaces) > 1 then
     return {'damaged'}
+  elseif creates == '1' then
+    call('ZADD', spaces, 0, '')
+    call('SET', KEYS[1], fresh_stamp)
   end
-  call('ZADD', spaces, 0, '')
-  call('SET', KEYS[1], fresh_stamp)
   return {'ok', fresh_stamp}
 end
 
@@ -438,7 +458,7 @@ end
 if not call('INFO', 'replication'):find('\nrole:master', 1, true) then
   return {'replica'}
 elseif ARGV[1] == 'open' then
-  return open(ARGV[2])
+  return open(ARGV[2], ARGV[3])
 elseif read_stamp() ~= ARGV[2] then
   return {'replaced'}
 end

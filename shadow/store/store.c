@@ -2,6 +2,7 @@
 
 #include <isa-l/crc.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/random.h"
@@ -47,6 +48,14 @@ struct store *store_connect(const struct environment *env, struct failure *failu
 bool store_is_shared(const struct settings *settings)
 {
     return settings->store.redis.address_count > 0;
+}
+
+bool store_has_file(const struct settings *settings)
+{
+    char *path = mem_format("%s/" STORE_FILE, settings->state_dir);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
 }
 
 void store_close(struct store *store)
@@ -274,6 +283,22 @@ enum store_result store_inspect(struct store *store, struct store_warnings *warn
         return STORE_OK;
     }
     return concluded(store, store->backend->inspect(store, warnings, failure), failure);
+}
+
+bool store_examine(const struct settings *settings, struct store_warnings *warnings,
+                   struct failure *failure)
+{
+    warnings->count = 0;
+    if (!store_is_shared(settings) && !store_has_file(settings)) {
+        return true;
+    }
+    struct store *store =
+        store_is_shared(settings)
+            ? store_unless_in_move(store_look_at_redis(&settings->store, failure), failure)
+            : store_open(settings, failure);
+    bool ok = store != NULL && store_inspect(store, warnings, failure) == STORE_OK;
+    store_close(store);
+    return ok;
 }
 
 struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms)

@@ -76,6 +76,9 @@ void store_close(struct store *store); /* takes NULL */
 /* Whether other processes may be using the same store. */
 bool store_is_shared(const struct settings *settings);
 
+/* Whether the state folder has an embedded store, in use or not. */
+bool store_has_file(const struct settings *settings);
+
 /* A random text, fixed when the store was created. */
 const char *store_id(const struct store *store);
 
@@ -176,3 +179,7 @@ struct store_warnings {
 
 MUST_USE enum store_result store_inspect(struct store *store, struct store_warnings *warnings,
                                          struct failure *failure);
+
+/* Whether the store could be opened, and its warnings. It creates none where there is none. */
+MUST_USE bool store_examine(const struct settings *settings, struct store_warnings *warnings,
+                            struct failure *failure);

@@ -1,12 +1,13 @@
 #include "tests/shadow/store/contract.h"
 
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/format.h"
 
 struct store *contract_open(const struct settings *settings)
 {
@@ -277,6 +278,135 @@ static void a_lease_that_is_not_renewed_ends(void **state)
     store_close(store);
 }
 
+enum {
+    MANY = 3500 /* several pieces, and several pages */
+};
+
+enum store_result contract_put_many(struct store *store, struct store_claim *claim, size_t step,
+                                    const char *value)
+{
+    struct failure failure;
+    struct arena arena = {0};
+    struct store_change *changes = arena_array(&arena, MANY, sizeof *changes);
+    size_t count = 0;
+    for (size_t i = 0; i < MANY; i += step) {
+        changes[count++] =
+            (struct store_change){slice_of(arena_format(&arena, "%05zu", i)), slice_of(value)};
+    }
+    enum store_result result = store_commit(store, slice_of("s"), claim, changes, count, &failure);
+    arena_fini(&arena);
+    return result;
+}
+
+void contract_assert_holds_many(struct store *store, const char *value)
+{
+    struct buffer expected = {0};
+    for (size_t i = 0; i < MANY; i++) {
+        buffer_format(&expected, "%05zu=%s;", i, value);
+    }
+    contract_assert_holds(store, "s", buffer_string(&expected));
+    buffer_fini(&expected);
+}
+
+struct meddler {
+    struct store *store;
+    struct store_claim claim;
+    struct buffer seen;
+    size_t visits;
+};
+
+static bool collect_and_meddle(void *context, struct slice key, struct slice value)
+{
+    struct meddler *m = context;
+    if (m->visits++ % 700 == 0) {
+        size_t round = m->visits / 700;
+        const char *written = round % 2 == 0 ? NULL : "new";
+        assert_int_equal(contract_put_many(m->store, &m->claim, round + 3, written), STORE_OK);
+        assert_int_equal(contract_put(m->store, "s", &m->claim, "\xff", written), STORE_OK);
+        assert_int_equal(contract_put(m->store, "s", &m->claim, "03499", written), STORE_OK);
+    }
+    return contract_collect(&m->seen, key, value);
+}
+
+static void a_long_read_sees_one_version_while_another_commits(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    struct meddler meddler = {.store = contract_open(*state)};
+    for (const char *const *first = (const char *[]){"", "0", NULL}; *first != NULL; first++) {
+        struct buffer before = {0};
+        struct store_claim read;
+        assert_int_equal(contract_put_many(store, &meddler.claim, 1, "old"), STORE_OK);
+        assert_int_equal(contract_put_many(store, &meddler.claim, 8, NULL), STORE_OK);
+        assert_int_equal(
+            store_read(store, slice_of("s"), SLICE_NULL, contract_collect, &before, &failure),
+            STORE_OK);
+        struct store_claim version = meddler.claim;
+        assert_int_equal(store_snapshot(store, slice_of("s"), slice_of(*first), &read,
+                                        collect_and_meddle, &meddler, &failure),
+                         STORE_OK);
+        assert_true(store_claims_equal(read, version) && !store_claims_equal(read, meddler.claim));
+        assert_slices_equal(buffer_slice(&meddler.seen), buffer_slice(&before));
+        buffer_fini(&meddler.seen);
+        buffer_fini(&before);
+    }
+    store_close(meddler.store);
+    store_close(store);
+}
+
+static void large_values_and_empty_commits_are_kept(void **state)
+{
+    struct store *store = contract_open(*state);
+    struct store_claim claim = {0};
+    struct failure failure;
+    assert_int_equal(store_commit(store, slice_of("s"), &claim, NULL, 0, &failure), STORE_OK);
+    assert_true(store_claims_equal(claim, snapshot_of(store, "s")));
+
+    char *value = mem_format("%*s", 700 * 1000, "end");
+    char *expected = mem_format("a=%s;b=%s;c=%s;", value, value, value);
+    const struct store_change changes[] = {{slice_of("c"), slice_of(value)},
+                                           {slice_of("b"), slice_of(value)},
+                                           {slice_of("a"), slice_of(value)}};
+    assert_int_equal(store_commit(store, slice_of("s"), &claim, changes, 3, &failure), STORE_OK);
+    contract_assert_holds(store, "s", expected);
+    free(expected);
+    free(value);
+    store_close(store);
+}
+
+static bool count_lease(void *count, struct slice name, const struct store_lease *lease)
+{
+    (void)lease;
+    uint16_t number = htons((uint16_t)(*(size_t *)count)++);
+    return slice_equal(name, (struct slice){(const uint8_t *)&number, sizeof number});
+}
+
+static void a_full_batch_of_leases_with_any_names_goes_in_one_call(void **state)
+{
+    struct failure failure;
+    struct store *store = contract_open(*state);
+    uint16_t numbers[STORE_BATCH_MAX];
+    struct slice names[STORE_BATCH_MAX];
+    struct store_bid *bids = mem_array(STORE_BATCH_MAX + 1, sizeof *bids);
+    for (size_t i = 0; i < STORE_BATCH_MAX; i++) {
+        numbers[i] = htons((uint16_t)i);
+        names[i] = (struct slice){(const uint8_t *)&numbers[i], sizeof *numbers};
+        bids[i] = (struct store_bid){.name = names[i], .ttl_ms = 600000};
+    }
+    assert_int_equal(store_lease_take(store, "one", bids, STORE_BATCH_MAX + 1, &failure),
+                     STORE_FAILED);
+    assert_contains(failure.cause, "limit of 4096");
+    assert_int_equal(store_lease_take(store, "one", bids, STORE_BATCH_MAX, &failure), STORE_OK);
+    assert_int_equal(bids[STORE_BATCH_MAX - 1].award, STORE_TAKEN);
+    size_t count = 0;
+    assert_int_equal(store_lease_list(store, SLICE_NULL, count_lease, &count, &failure), STORE_OK);
+    assert_int_equal(count, STORE_BATCH_MAX);
+    assert_int_equal(store_lease_release(store, "one", names, count, &failure), STORE_OK);
+    assert_leases(store, "", "");
+    free(bids);
+    store_close(store);
+}
+
 struct writer {
     pthread_t thread;
     const struct settings *settings;
@@ -378,6 +508,9 @@ int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction
         CASE(of_writers_with_one_snapshot_only_the_first_commits),
         CASE(a_lease_has_one_holder_until_it_is_released),
         CASE(a_lease_that_is_not_renewed_ends),
+        CASE(a_long_read_sees_one_version_while_another_commits),
+        CASE(large_values_and_empty_commits_are_kept),
+        CASE(a_full_batch_of_leases_with_any_names_goes_in_one_call),
         CASE(threads_create_and_share_one_store),
         CASE(a_killed_writer_keeps_what_was_confirmed),
     };

@@ -19,3 +19,8 @@ void contract_assert_holds(struct store *store, const char *space, const char *e
 
 /* A store_visit_fn that appends "key=value;" to a buffer. */
 bool contract_collect(void *buffer, struct slice key, struct slice value);
+
+/* In the space "s", gives each `step`th of some thousand keys the value, which may be NULL. */
+enum store_result contract_put_many(struct store *store, struct store_claim *claim, size_t step,
+                                    const char *value);
+void contract_assert_holds_many(struct store *store, const char *value);
