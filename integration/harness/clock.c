@@ -20,10 +20,12 @@ enum {
     LONGEST_UPTIME_S = 1000000000 /* a later deadline is on the wall clock */
 };
 
+/* NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): libc passes no context */
 static const volatile int64_t *step_s;
 static int (*true_clock_gettime)(clockid_t, struct timespec *);
 static int (*true_cond_timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 static int (*true_cnd_timedwait)(cnd_t *, mtx_t *, const struct timespec *);
+/* NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables) */
 
 /* Another library's constructor may ask for the time first. */
 __attribute__((constructor)) static void prepare(void)
@@ -43,6 +45,7 @@ __attribute__((constructor)) static void prepare(void)
     close(file);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     prepare();
@@ -98,3 +101,4 @@ int cnd_timedwait(cnd_t *restrict condition, mtx_t *restrict mutex,
     struct timespec until = true_deadline(*deadline);
     return true_cnd_timedwait(condition, mutex, &until);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
