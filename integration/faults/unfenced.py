@@ -1,0 +1,31 @@
+"""A negative control: holdfast built from a copy of the source, with its fencing cut out."""
+
+import shutil
+from pathlib import Path
+
+from harness import ROOT, run
+
+# The file, the text that it has once, and what replaces that.
+CUTS = [
+    # The store takes a commit from anyone.
+    ("shadow/store/redis.lua", "claim ~= '' and claim ~= s.claim", "false"),
+]
+
+
+def cut(file: str, source: str) -> str:
+    for name, old, new in CUTS:
+        if name == file:
+            assert source.count(old) == 1, f"{file} has changed; bring {__file__} up to date"
+            source = source.replace(old, new)
+    return source
+
+
+def build_unfenced(folder: Path) -> Path:
+    copy = folder / "unfenced"
+    for name in run(["git", "ls-files"], cwd=ROOT).stdout.splitlines():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(ROOT / name, copy / name)
+    for name, _, _ in CUTS:
+        (copy / name).write_text(cut(name, (ROOT / name).read_text()))
+    run([copy / "scripts" / "build", "holdfast"], timeout=1800)
+    return copy / "build" / "holdfast"
