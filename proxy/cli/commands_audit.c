@@ -69,6 +69,7 @@ static void print_line(const json_t *line)
     append_field(&text, line, "principal", "principal");
     append_field(&text, line, "client", "client");
     append_field(&text, line, "from", "address");
+    append_field(&text, line, "instance", "instance");
     append_field(&text, line, "result", "result");
     append_field(&text, line, "id", "id");
     append_field(&text, line, "permit", "permit");
@@ -120,6 +121,7 @@ static json_t *search(struct call *call, const char *path, const char *since_ms,
         {"group", call_flag(call, "group")},
         {"principal", call_flag(call, "principal")},
         {"client", call_flag(call, "client")},
+        {"instance", call_flag(call, "instance")},
         {"id", call_flag(call, "id")},
         {"since_ms", since_ms},
         {"limit", limit},
@@ -203,6 +205,7 @@ static const struct command commands[] = {
             {.name = "group", .form = "GLOB", .help = "Only lines about these groups."},
             {.name = "principal", .form = "GLOB", .help = "Only what these principals did."},
             {.name = "client", .form = "GLOB", .help = "Only what clients with these ids did."},
+            {.name = "instance", .form = "GLOB", .help = "Only what went through these instances."},
             {.name = "id", .form = "ID", .help = "Only lines about this refusal or permit."},
             {.name = "since",
              .form = "DURATION",

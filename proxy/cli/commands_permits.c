@@ -20,6 +20,13 @@ static char *coverage(const json_t *permit)
     return text;
 }
 
+static char *reach(const json_t *permit)
+{
+    return strcmp(remote_text(permit, "binds"), "instance") == 0
+               ? mem_format("only instance %s", remote_text(permit, "instance"))
+               : mem_string("every instance on this store");
+}
+
 static void print_granted(json_t *permit)
 {
     bool is_override = json_object_get(permit, "match") != NULL;
@@ -27,7 +34,11 @@ static void print_granted(json_t *permit)
     terminal_line("%s %s", is_override ? "Letting through" : "Approved, once:", covers);
     terminal_line("It ends at %s, or with: holdfast revoke %s", remote_text(permit, "expires"),
                   remote_text(permit, "permit"));
-    if (!is_override) {
+    if (is_override) {
+        char *whom = reach(permit);
+        terminal_line("It binds %s.", whom);
+        free(whom);
+    } else {
         terminal_line("Now make the change.");
     }
     free(covers);
@@ -107,6 +118,7 @@ static void add_permits(struct grid *grid, const char *kind, const json_t *permi
         grid_cell(grid, "%s", remote_text(permit, "expires"));
         grid_cell(grid, "%s", remote_text(permit, "operator"));
         ledger_command_cell(grid, coverage(permit));
+        ledger_command_cell(grid, reach(permit));
         grid_cell(grid, "%s", remote_text(permit, "reason"));
     }
 }
@@ -119,7 +131,7 @@ static void print_permits(json_t *answer)
         terminal_line("No approval or override is in force.");
         return;
     }
-    struct grid *grid = grid_new("PERMIT\tKIND\tENDS\tBY\tCOVERS\tREASON");
+    struct grid *grid = grid_new("PERMIT\tKIND\tENDS\tBY\tCOVERS\tBINDS\tREASON");
     add_permits(grid, "override", overrides);
     add_permits(grid, "approval", approvals);
     grid_print(grid);
@@ -174,7 +186,8 @@ static const struct command commands[] = {
         .summary = "Let all changes of some kinds through, for a while",
         .details = "It is for emergencies, and works with the store down, the disk full and no "
                    "facts about the "
-                   "cluster. All that it lets through is audited.",
+                   "cluster. All that it lets through is audited. It binds the whole fleet once a "
+                   "shared store has it, and until then only the instance that was asked.",
         .flags = COMMAND_FLAGS(
             {"match", "GLOB",
              "The topics and groups that it covers. Only '*' covers brokers and the cluster too.",

@@ -31,6 +31,14 @@ struct guard *guard_new(const struct environment *env, struct ledger *ledger, st
     for (size_t i = 0; i < TALLY_KIND_COUNT; i++) {
         g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);
     }
+    static const enum decision alarming[] = {DECISION_REFUSED, DECISION_OBSERVED,
+                                             DECISION_OVERRIDDEN};
+    for (enum action action = 0; action < ACTION_COUNT; action++) {
+        for (size_t i = 0; i < COUNT_OF(alarming); i++) {
+            const char *labels[] = {action_name(action), decision_name(alarming[i])};
+            metrics_series(env->metrics, &findings_family, labels);
+        }
+    }
     return g;
 }
 

@@ -1,6 +1,7 @@
 /* The steps of a review stand here in reverse: each calls, or waits for, the one above it. */
 #include "proxy/guard/review.h"
 
+#include "base/clock.h"
 #include "policy/refusal.h"
 #include "policy/words.h"
 #include "proxy/wire/errors.h"
@@ -204,15 +205,41 @@ static void revoke_approval(struct review *r, size_t i, const char *cause)
     refuse(r, i);
 }
 
+static void take_facts(struct review *r)
+{
+    struct hearing *h = &r->hearing;
+    r->court = guard_court(r->guard, r->exchange);
+    if (h->ok) {
+        r->court.live = &h->live;
+        r->court.recorded = &h->recorded;
+        r->court.id_key = h->id_key;
+    } else {
+        r->court.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
+    }
+}
+
+/* Without the lock, another change may have been judged on the same facts. So they are none. */
 static void on_reserved(struct task *task)
 {
     struct review *r = review_of(task);
-    for (size_t i = 0; i < r->docket.count && !r->hearing.ok; i++) {
-        if (r->matters[i].reserved) {
-            revoke_approval(r, i, r->hearing.failure.cause);
-        }
+    struct hearing *h = &r->hearing;
+    if (h->ok && clock_monotonic_ms() <= h->forward_by_ms) {
+        forward(r);
+        return;
     }
-    forward(r);
+    if (h->ok) {
+        h->ok = failure_set(&h->failure, "holdfast stalled after judging the change: try again");
+    }
+    for (size_t i = 0; i < r->docket.count; i++) {
+        if (r->matters[i].reserved) {
+            revoke_approval(r, i, h->failure.cause);
+        }
+        r->matters[i].use_count = 0;
+        r->matters[i].settled = is_withheld(r, i);
+    }
+    h->use_count = 0;
+    take_facts(r);
+    review_judge(r);
 }
 
 static void reserve(struct review *r)
@@ -234,7 +261,7 @@ static void reserve(struct review *r)
             uses[h->use_count++] = m->uses[k];
         }
     }
-    if (h->use_count == 0) {
+    if (!h->ok || r->docket.request.validate_only != 0 || docket_select_passing(&r->docket) == 0) {
         forward(r);
         return;
     }
@@ -247,10 +274,11 @@ static void on_rights_known(void *context)
 {
     struct review *r = context;
     for (size_t i = 0; i < r->docket.count; i++) {
-        r->matters[i].denied = is_withheld(r, i);
+        r->matters[i].denied |= !r->matters[i].settled && is_withheld(r, i);
     }
     for (size_t i = 0; i < r->docket.count; i++) {
-        if (!r->matters[i].denied && r->matters[i].verdict.decision == DECISION_REFUSED) {
+        const struct matter *m = &r->matters[i];
+        if (!m->denied && !m->settled && m->verdict.decision == DECISION_REFUSED) {
             refuse(r, i);
         }
     }
@@ -299,7 +327,8 @@ void review_judge(struct review *r)
     struct docket *d = &r->docket;
     for (size_t k = 0; k < COUNT_OF(order); k++) {
         for (size_t i = 0; i < d->count; i++) {
-            if (r->matters[i].guarded && r->matters[i].change.resource.kind == order[k]) {
+            const struct matter *m = &r->matters[i];
+            if (m->guarded && !m->settled && m->change.resource.kind == order[k]) {
                 judge_matter(r, i);
             }
         }
@@ -314,7 +343,7 @@ void review_judge(struct review *r)
         d->items[i].selected = false;
         if (m->change.name_unknown && stopped && r->hearing.ok) {
             docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
-        } else if (!m->change.name_unknown && needs_right(r, m)) {
+        } else if (!m->change.name_unknown && !m->settled && needs_right(r, m)) {
             d->items[i].lead->selected = any = true;
         }
     }
@@ -330,15 +359,7 @@ void review_judge(struct review *r)
 static void on_opened(struct task *task)
 {
     struct review *r = review_of(task);
-    struct hearing *h = &r->hearing;
-    r->court = guard_court(r->guard, r->exchange);
-    if (h->ok) {
-        r->court.live = &h->live;
-        r->court.recorded = &h->recorded;
-        r->court.id_key = h->id_key;
-    } else {
-        r->court.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
-    }
+    take_facts(r);
     review_resolve(r);
 }
 

@@ -2,7 +2,8 @@
  * review: one admin request on its way through the guard.
  *
  *     read its changes -> take the lock and get facts -> ask the broker what only it can resolve
- *     -> judge -> probe the client's rights -> spend approvals -> forward what passes
+ *     -> judge -> probe the client's rights -> confirm the lock and spend approvals -> forward what
+ * passes
  *     -> record the outcome and free the lock -> answer
  *
  * Invariants  A request from which nothing is withheld reaches the broker byte for byte, and so
@@ -24,6 +25,7 @@ struct matter {
     struct approval_use *uses;
     size_t use_count;
     bool reserved;
+    bool settled; /* it was withheld before the lock was lost, and is not judged again */
 };
 
 struct review {

@@ -7,7 +7,10 @@
 
 enum {
     REPEAT_GAP_MS = 60 * 1000,
+    JOURNALS_MAX = 64,
 };
+
+#define OTHER_JOURNALS "*"
 
 struct line {
     json_t *json;
@@ -16,8 +19,10 @@ struct line {
     int64_t last_ms;
     int64_t count;
     int64_t saved_count;
-    int64_t saving_count; /* in the save under way; or 0 */
-    int64_t position;     /* in its ring, from 1; 0 until it is saved */
+    int64_t saving_count;   /* in the save under way; or 0 */
+    int64_t position;       /* in its ring, from 1; 0 until it is saved */
+    int64_t tried_position; /* in a save that failed, and may yet have landed; or 0 */
+    int64_t journal_seq;    /* its `seq` in the journal; 0 if it is not there */
     bool is_provisional;
     bool is_replayed;
 
@@ -27,6 +32,8 @@ struct line {
 };
 
 struct audit {
+    const char *instance;
+    struct metric *lumped;
     pthread_mutex_t lock;
     struct line *first; /* in the order of `seq` */
     struct line **end;
@@ -38,10 +45,12 @@ struct audit {
     struct buffer journaled;
 };
 
-struct audit *audit_new(void)
+struct audit *audit_new(const char *instance, struct metrics *metrics)
 {
     struct audit *a = mem_alloc(sizeof *a);
     pthread_mutex_init(&a->lock, NULL);
+    a->instance = instance;
+    a->lumped = metrics_limit(metrics, "audit.lines_per_minute");
     a->end = &a->first;
     return a;
 }
@@ -71,6 +80,8 @@ void audit_free(struct audit *a)
     while (a->first != NULL) {
         remove_line(a, &a->first);
     }
+    json_decref(a->saved.journals);
+    json_decref(a->saving.journals);
     buffer_fini(&a->journaled);
     pthread_mutex_destroy(&a->lock);
     free(a);
@@ -144,7 +155,8 @@ static void add_new(struct audit *a, struct audit_note note, char *sameness, int
     field_set_number(json, "seq", a->seq);
     field_set_time(json, "time", unix_ms);
     field_set_number(json, "count", note.count);
-    json_object_update(json, note.line);
+    field_set_word(json, "instance", a->instance);
+    json_object_update_missing(json, note.line);
 
     struct line *line = append(a, note.ring, json, note.count);
     line->first_ms = line->last_ms = unix_ms;
@@ -154,6 +166,7 @@ static void add_new(struct audit *a, struct audit_note note, char *sameness, int
         HASH_ADD_KEYPTR(hh, a->by_sameness, sameness, strlen(sameness), line);
     }
     if (note.is_journaled) {
+        line->journal_seq = a->seq;
         char *text = field_encode(json);
         buffer_format(&a->journaled, "%s\n", text);
         free(text);
@@ -170,6 +183,7 @@ void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms)
     pthread_mutex_lock(&a->lock);
     bool is_repeat = !is_deed && count_repeat(a, sameness, note.count, unix_ms);
     if (!is_deed && !is_repeat && a->held[note.ring] >= AUDIT_OPEN_MAX) {
+        metric_add(a->lumped, 1);
         note.line = lumped(note.line);
         free(sameness);
         sameness = field_encode(note.line);
@@ -184,33 +198,90 @@ void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms)
     json_decref(note.line);
 }
 
-void audit_replay(struct audit *a, json_t *line)
+static bool is_replay_of_stored(const struct audit *a, const struct line *line)
 {
-    int64_t seq = field_number(line, "seq");
+    const json_t *journals = a->saved.journals;
+    const char *instance = field_text(line->json, "instance");
+    return line->is_replayed && line->position == 0 &&
+           line->journal_seq <= field_number(journals, json_object_get(journals, instance) != NULL
+                                                           ? instance
+                                                           : OTHER_JOURNALS);
+}
+
+void audit_replay(struct audit *a, json_t *json)
+{
+    int64_t seq = field_stamp(json, "seq");
     pthread_mutex_lock(&a->lock);
-    if (seq > a->saved.seq && seq < INT64_MAX / 2) {
-        append(a, RING_PERMITS, json_deep_copy(line), 1)->is_replayed = true;
+    if (seq != 0) {
+        struct line *line = append(a, RING_PERMITS, json_deep_copy(json), 1);
+        line->is_replayed = true;
+        line->journal_seq = seq;
         a->seq = seq > a->seq ? seq : a->seq;
     }
     pthread_mutex_unlock(&a->lock);
 }
 
+static void set_saved(struct audit *a, struct audit_head head)
+{
+    json_incref(head.journals);
+    json_decref(a->saved.journals);
+    a->saved = head;
+}
+
 void audit_load(struct audit *a, struct audit_head head)
 {
     pthread_mutex_lock(&a->lock);
-    a->saved = head;
+    set_saved(a, head);
     a->seq = head.seq > a->seq ? head.seq : a->seq;
     for (struct line **link = &a->first; *link != NULL;) {
-        struct line *line = *link;
-        bool is_stored = field_number(line->json, "seq") <= head.seq;
-        if (is_stored && (line->is_replayed || line->position != 0)) {
+        if (is_replay_of_stored(a, *link)) {
             remove_line(a, link);
         } else {
-            line->position = line->saved_count = 0;
-            link = &line->next;
+            link = &(*link)->next;
         }
     }
     pthread_mutex_unlock(&a->lock);
+}
+
+struct probe {
+    struct slice key;
+    json_t *line;
+};
+
+static bool on_probed(void *context, struct slice key, struct slice value)
+{
+    struct probe *p = context;
+    p->line = slice_equal(key, p->key) ? field_decode(value) : NULL;
+    return false;
+}
+
+/* Lines are only added meanwhile, so the walk can let go of the lock. */
+bool audit_verify(struct audit *a, struct store *store, struct failure *failure)
+{
+    bool ok = true;
+    pthread_mutex_lock(&a->lock);
+    for (struct line *line = a->first; ok && line != NULL; line = line->next) {
+        int64_t position = line->position != 0 ? line->position : line->tried_position;
+        if (position == 0) {
+            continue;
+        }
+        uint8_t key[AUDIT_KEY_SIZE];
+        struct probe p = {.key = audit_key(line->ring, position, key)};
+        pthread_mutex_unlock(&a->lock);
+        ok = store_read(store, LEDGER_SPACE, p.key, on_probed, &p, failure) == STORE_OK;
+        pthread_mutex_lock(&a->lock);
+        bool is_there =
+            field_number(p.line, "seq") == field_number(line->json, "seq") &&
+            strcmp(field_text(p.line, "instance"), field_text(line->json, "instance")) == 0;
+        if (ok) {
+            line->position = is_there ? position : 0;
+            line->saved_count = is_there ? field_number(p.line, "count") : 0;
+            line->tried_position = 0;
+        }
+        json_decref(p.line);
+    }
+    pthread_mutex_unlock(&a->lock);
+    return ok;
 }
 
 bool audit_is_unsaved(struct audit *a, bool or_counts)
@@ -233,29 +304,63 @@ static const json_t *up_to_date(struct line *line)
     return line->json;
 }
 
+static void mark_journal(json_t *journals, const struct line *line)
+{
+    const char *instance = field_text(line->json, "instance");
+    if (line->journal_seq > field_number(journals, instance)) {
+        field_set_number(journals, instance, line->journal_seq);
+    }
+    if (json_object_size(journals) <= JOURNALS_MAX) {
+        return;
+    }
+    const char *oldest = NULL;
+    for (void *i = json_object_iter(journals); i != NULL; i = json_object_iter_next(journals, i)) {
+        const char *name = json_object_iter_key(i);
+        if (strcmp(name, OTHER_JOURNALS) != 0 &&
+            (oldest == NULL || field_number(journals, name) < field_number(journals, oldest))) {
+            oldest = name;
+        }
+    }
+    field_set_number(journals, OTHER_JOURNALS, field_number(journals, oldest));
+    json_object_del(journals, oldest);
+}
+
+static void place(struct line *line, struct audit_head *head, struct batch *batch)
+{
+    uint8_t key[AUDIT_KEY_SIZE];
+    int64_t seq = field_number(line->json, "seq");
+    head->seq = seq > head->seq ? seq : head->seq + 1;
+    field_set_number(line->json, "seq", head->seq);
+    line->position = ++head->ends[line->ring];
+    if (line->position > AUDIT_RING_LINES) {
+        batch_put(batch, audit_key(line->ring, line->position - AUDIT_RING_LINES, key), NULL);
+    }
+    if (line->journal_seq != 0) {
+        mark_journal(head->journals, line);
+    }
+}
+
 struct audit_head audit_collect(struct audit *a, struct batch *batch)
 {
     uint8_t key[AUDIT_KEY_SIZE];
     pthread_mutex_lock(&a->lock);
     struct audit_head head = a->saved;
-    head.seq = a->seq;
+    head.journals = head.journals != NULL ? json_copy(head.journals) : json_object();
     for (struct line *line = a->first; line != NULL; line = line->next) {
         if (line->count == line->saved_count) {
             continue;
         }
-        int64_t *end = &head.ends[line->ring];
         if (line->position == 0) {
-            line->position = ++*end;
-            if (*end > AUDIT_RING_LINES) {
-                batch_put(batch, audit_key(line->ring, *end - AUDIT_RING_LINES, key), NULL);
-            }
+            place(line, &head, batch);
         }
-        if (line->position > *end - AUDIT_RING_LINES) {
+        if (line->position > head.ends[line->ring] - AUDIT_RING_LINES) {
             batch_put(batch, audit_key(line->ring, line->position, key), up_to_date(line));
         }
         line->saving_count = line->count;
     }
+    json_decref(a->saving.journals);
     a->saving = head;
+    a->seq = head.seq > a->seq ? head.seq : a->seq;
     pthread_mutex_unlock(&a->lock);
     return head;
 }
@@ -263,12 +368,15 @@ struct audit_head audit_collect(struct audit *a, struct batch *batch)
 void audit_saved(struct audit *a, bool is_durable)
 {
     pthread_mutex_lock(&a->lock);
-    a->saved = is_durable ? a->saving : a->saved;
+    if (is_durable) {
+        set_saved(a, a->saving);
+    }
     for (struct line **link = &a->first; *link != NULL;) {
         struct line *line = *link;
         if (is_durable && line->saving_count != 0) {
             line->saved_count = line->saving_count;
         } else if (line->saved_count == 0) {
+            line->tried_position = line->position;
             line->position = 0;
         }
         line->saving_count = 0;
@@ -302,6 +410,14 @@ void audit_take_journaled(struct audit *a, struct buffer *lines)
     *lines = a->journaled;
     a->journaled = (struct buffer){0};
     pthread_mutex_unlock(&a->lock);
+}
+
+int64_t audit_saved_seq(struct audit *a)
+{
+    pthread_mutex_lock(&a->lock);
+    int64_t seq = a->saved.seq;
+    pthread_mutex_unlock(&a->lock);
+    return seq;
 }
 
 json_t *audit_unsaved(struct audit *a, int64_t *seq)

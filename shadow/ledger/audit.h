@@ -4,11 +4,13 @@
  * A line is a JSON object with a rising `seq`. One that repeats within a minute is not added again:
  * the first one's `count` and `last_time` grow, for up to an hour. The store keeps the log in three
  * rings, so that no flood of refusals or forced acks can push out the record of an approval.
+ * Instances share the log. A line gets its place when it is saved, and then a higher `seq` if
+ * another instance has gone past its own.
  *
  * Invariants  A line stays here until it is saved, also while the store is down.
  * Limits      AUDIT_RING_LINES a ring. AUDIT_OPEN_MAX different lines a ring are open for repeats
  *             or unsaved; further ones are counted together, by verdict and action.
- * Threads     Any, but saves (from audit_collect to audit_saved) come one at a time.
+ * Threads     Any. What loads, saves, verifies or expires lines runs under the book's lock.
  */
 #pragma once
 
@@ -36,6 +38,10 @@ enum {
 struct audit_head {
     int64_t seq;
     int64_t ends[RING_COUNT]; /* how many lines each ring has ever had */
+
+    /* {instance: seq}: how far each one's journal is in the log; or NULL. Those that have made room
+     * for others are under "*". */
+    json_t *journals;
 };
 
 struct audit_note {
@@ -46,7 +52,8 @@ struct audit_note {
     bool is_journaled;   /* goes to the journal as well */
 };
 
-struct audit *audit_new(void);
+/* Lines will name that instance. The name is borrowed. */
+struct audit *audit_new(const char *instance, struct metrics *metrics);
 void audit_free(struct audit *a);
 
 /* A line to fill in. */
@@ -57,13 +64,17 @@ void audit_add(struct audit *a, struct audit_note note, int64_t unix_ms);
 /* Adds a line from the journal, unless the store has it. */
 void audit_replay(struct audit *a, json_t *line);
 
-/* Goes on from where a store's log ends: at the start, or when the store has been replaced. */
+/* Goes on from where the store's log ends. */
 void audit_load(struct audit *a, struct audit_head head);
+
+/* Finds out which of the lines in memory the store has, after a commit whose fate is unknown or
+ * when the store may have lost some. Nothing else tells whose line is at a position. */
+MUST_USE bool audit_verify(struct audit *a, struct store *store, struct failure *failure);
 
 /* Whether a save would add a line; with `or_counts`, whether it would write anything. */
 bool audit_is_unsaved(struct audit *a, bool or_counts);
 
-/* Adds what is unsaved to a commit, and returns the head that goes with it. */
+/* Adds what is unsaved to a commit, and returns the head that goes with it, borrowed. */
 struct audit_head audit_collect(struct audit *a, struct batch *batch);
 void audit_saved(struct audit *a, bool is_durable);
 
@@ -75,6 +86,7 @@ void audit_take_journaled(struct audit *a, struct buffer *lines);
 
 /* An array of copies of the unsaved lines. `seq` gets the newest line's, saved or not. */
 MUST_USE json_t *audit_unsaved(struct audit *a, int64_t *seq);
+int64_t audit_saved_seq(struct audit *a);
 
 /* The key of a ring's line. Newer lines sort first, and position 0 sorts before all of them. */
 struct slice audit_key(enum audit_ring ring, int64_t position, uint8_t key[AUDIT_KEY_SIZE]);

@@ -58,7 +58,7 @@ static const char *last_time(const json_t *line)
 
 static bool matches(const struct search *s, const json_t *line)
 {
-    static const char *const plain[] = {"verdict", "action", "principal", "client"};
+    static const char *const plain[] = {"verdict", "action", "principal", "client", "instance"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         if (!matches_glob(s, plain[i], field_text(line, plain[i]))) {
             return false;
@@ -105,10 +105,13 @@ static void search_unsaved(struct ledger *l, struct search *s)
     /* The book's lock keeps out lines that a failing commit is about to take back. */
     struct failure failure;
     tallies_drain(l->tallies, l->audit, clock_unix_ms());
-    bool is_open = book_begin(l, &failure);
+    bool is_open = book_begin(l, &failure) && book_save(l, false, &failure);
     json_t *lines = audit_unsaved(l->audit, &s->newest_seq);
+    int64_t saved_seq = audit_saved_seq(l->audit);
     book_end(l);
-    if (!is_open) {
+    if (is_open) {
+        s->newest_seq = saved_seq; /* a later line's `seq` is not final */
+    } else {
         s->store_trouble = failure;
     }
     for (size_t i = 0; i < json_array_size(lines); i++) {
@@ -127,9 +130,7 @@ static void search(struct ledger *l, struct search *s)
 {
     s->unsaved = json_object();
     search_unsaved(l, s);
-    const struct settings *settings = settings_acquire(l->env->settings);
-    struct store *store = store_open(settings, &s->store_trouble);
-    settings_release(settings);
+    struct store *store = store_connect(l->env, &s->store_trouble);
     for (enum audit_ring ring = 0; store != NULL && ring < RING_COUNT; ring++) {
         uint8_t bytes[AUDIT_KEY_SIZE];
         struct slice first = audit_key(ring, 0, bytes);
@@ -144,23 +145,15 @@ static void search(struct ledger *l, struct search *s)
     json_decref(s->unsaved);
 }
 
-static bool read_number(struct errand *e, const char *key, int64_t most, int64_t *number)
-{
-    const char *text = field_text(e->request, key);
-    return text[0] == '\0' ||
-           (slice_to_int64(slice_of(text), number) && *number >= 0 && *number <= most) ||
-           failure_set(&e->failure, "%s must be a number from 0 to %lld", key, (long long)most);
-}
-
 static bool read_filters(struct errand *e, struct search *s)
 {
     int64_t age_ms = -1;
     s->filters = e->request;
     s->id = field_text(e->request, "id");
     s->before = INT64_MAX;
-    if (!read_number(e, "after", INT64_MAX, &s->after) ||
-        !read_number(e, "before", INT64_MAX, &s->before) ||
-        !read_number(e, "since_ms", INT64_MAX, &age_ms)) {
+    if (!errand_number(e, "after", INT64_MAX, &s->after) ||
+        !errand_number(e, "before", INT64_MAX, &s->before) ||
+        !errand_number(e, "since_ms", INT64_MAX, &age_ms)) {
         return false;
     }
     s->horizon = s->after;
@@ -220,7 +213,7 @@ json_t *handle_audit(struct errand *e)
 {
     struct search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
-    if (!read_filters(e, &s) || !read_number(e, "limit", LINES_MAX, &limit)) {
+    if (!read_filters(e, &s) || !errand_number(e, "limit", LINES_MAX, &limit)) {
         return errand_fail(e, ERRAND_MISTAKE);
     }
     s.result = json_array();

@@ -1,6 +1,16 @@
 #include "shadow/ledger/catalog.h"
 
 #include "policy/drift.h"
+#include "shadow/ledger/field.h"
+
+void entry_fini(struct entry *e)
+{
+    record_fini(&e->record);
+    record_free_facts(&e->seen);
+    json_decref(e->seen_others);
+    e->seen_others = NULL;
+    e->state = ENTRY_UNSEEN;
+}
 
 void catalog_fini(struct catalog *c)
 {
@@ -11,6 +21,7 @@ void catalog_fini(struct catalog *c)
         free(c->unsaved[i]);
     }
     free(c->unsaved);
+    json_decref(c->dropped);
     free(c->cluster_id);
     free(c->live_cluster_id);
     free(c->cluster.brokers);
@@ -71,32 +82,23 @@ void catalog_mark_unsaved(struct catalog *c, struct entry *e)
     e->is_unsaved = true;
 }
 
+void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision)
+{
+    c->dropped = c->dropped != NULL ? c->dropped : json_object();
+    field_set_number(c->dropped, name, revision);
+}
+
 void catalog_remove(struct catalog *c, struct entry *e)
 {
-    if (entry_has_record(e)) {
-        catalog_mark_unsaved(c, e);
+    if (e->revision != 0) {
+        catalog_note_dropped(c, e->name, e->revision);
     }
     index_by_id(c, e, (struct uuid){0});
     CHECK((e == c->entries) == (e->by_name.prev == NULL)); /* for the static analyser */
     HASH_DELETE(by_name, c->entries, e);
-    record_fini(&e->record);
-    record_free_facts(&e->seen);
-    json_decref(e->seen_others);
+    entry_fini(e);
     free(e->name);
     free(e);
-}
-
-void catalog_load(struct catalog *c, struct record *record)
-{
-    struct entry *e = catalog_find_or_add(c, record->facts.name);
-    if (entry_has_record(e)) {
-        record_fini(record);
-        return;
-    }
-    e->record = *record;
-    if (e->state == ENTRY_UNSEEN && !record->facts.gone) {
-        index_by_id(c, e, record->facts.id);
-    }
 }
 
 struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
@@ -152,16 +154,27 @@ static int64_t digest_of(struct findings findings)
     return findings.count > 0 ? (int64_t)(digest >> 1 | 1) : 0;
 }
 
+void catalog_classify(struct catalog *c, struct entry *e, const struct policy_settings *policy)
+{
+    if (e->state != ENTRY_LIVE) {
+        bool may_exist = e->state == ENTRY_UNSEEN && !e->record.facts.gone;
+        index_by_id(c, e, may_exist ? e->record.facts.id : (struct uuid){0});
+        return;
+    }
+    struct arena arena = {0};
+    index_by_id(c, e, e->seen.id);
+    e->level = protection_assess(policy, &e->seen, &arena).level;
+    c->may_be_misshapen |= entry_differs_in_shape(e);
+    arena_fini(&arena);
+}
+
 void catalog_review(struct catalog *c, struct entry *e, const struct moment *m)
 {
+    catalog_classify(c, e, m->policy);
     if (e->state == ENTRY_UNSEEN) {
         return;
     }
     struct arena arena = {0};
-    index_by_id(c, e, e->state == ENTRY_LIVE ? e->seen.id : (struct uuid){0});
-    if (e->state == ENTRY_LIVE) {
-        e->level = protection_assess(m->policy, &e->seen, &arena).level;
-    }
     struct findings drift = catalog_drift(e, m->policy, &arena);
     int64_t digest = digest_of(drift);
     struct record *r = &e->record;

@@ -7,7 +7,8 @@
  * Brokers learn of a change one by one. So for CATALOG_SETTLE_MS after a change that passed the
  * guard, a sighting that contradicts it is taken for a lagging broker's, and ignored.
  *
- * Invariants  Every change to a record puts its name in `unsaved`.
+ * Invariants  Every change to a record puts its name in `unsaved`. With `shares_sightings` so does
+ *             every change to what was seen, but for its offsets.
  *             While the cluster's id is not the recorded one, or the recovery gate is held, no
  *             sighting changes a record.
  * Limits      CATALOG_GONE_MAX records of topics that are gone; the oldest make room.
@@ -55,6 +56,7 @@ struct entry {
     uint64_t look_due_ms;  /* a look that begins from then on is wanted; or 0 */
 
     bool is_unsaved;
+    int64_t revision; /* under which the store has it; or 0 */
     struct uuid indexed_id;
     UT_hash_handle by_name;
     UT_hash_handle by_id;
@@ -64,6 +66,12 @@ struct entry {
 static inline bool entry_has_record(const struct entry *e)
 {
     return e->record.facts.partition_count > 0;
+}
+
+static inline bool entry_differs_in_shape(const struct entry *e)
+{
+    return e->state == ENTRY_LIVE && entry_has_record(e) &&
+           e->seen.partition_count != e->record.facts.partition_count;
 }
 
 static inline struct entry *entry_next(const struct entry *e)
@@ -77,17 +85,23 @@ struct catalog {
     char **unsaved; /* names, whose entries may have been removed since */
     size_t unsaved_count;
     size_t unsaved_capacity;
+    json_t *dropped;       /* {name: revision}: removed entries that the store still has; or NULL */
+    bool shares_sightings; /* with other instances, which do not look for themselves */
 
-    char *cluster_id;      /* as recorded; NULL before the first sighting */
-    char *live_cluster_id; /* NULL before the first sighting since holdfast started */
-    bool was_scanned;      /* every topic has been looked at, at some time */
-    bool is_frozen;        /* by the recovery gate */
-    bool head_is_unsaved;  /* `cluster_id` or `was_scanned` */
+    char *cluster_id;             /* as recorded; NULL before the first sighting */
+    char *live_cluster_id;        /* NULL before the first sighting since holdfast started */
+    bool was_scanned;             /* every topic has been looked at, at some time */
+    bool is_frozen;               /* by the recovery gate */
+    bool head_is_unsaved;         /* `cluster_id` or `was_scanned` */
+    int64_t cluster_id_set_at_ms; /* by an operator, as a record's stamp; or 0 */
+    bool may_be_misshapen;        /* false only while no entry differs in shape */
 
     struct cluster_facts cluster; /* with the brokers that were seen in the last day */
     uint64_t *broker_seen_at_ms;
     uint64_t cluster_changed_at_ms;
     uint64_t cluster_looked_at_ms;
+    int64_t cluster_stamp_ms; /* of the last change to the brokers that passed the guard */
+    bool cluster_is_unsaved;  /* `cluster` or `live_cluster_id` */
 
     /* Told of drift that has not been reported yet. */
     void (*report_drift)(void *context, struct resource resource, struct findings findings);
@@ -96,17 +110,19 @@ struct catalog {
 
 /* catalog.c: the table. A zeroed catalog is empty. */
 
+void entry_fini(struct entry *e);
 void catalog_fini(struct catalog *c);
 struct entry *catalog_find(const struct catalog *c, struct slice name);
 struct entry *catalog_find_id(const struct catalog *c, struct uuid id);
 struct entry *catalog_find_or_add(struct catalog *c, const char *name);
 void catalog_remove(struct catalog *c, struct entry *e);
+void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision);
 void catalog_mark_unsaved(struct catalog *c, struct entry *e);
 
-/* Takes over a record from the store, unless there is one of that name already. */
-void catalog_load(struct catalog *c, struct record *record);
+/* Brings an entry's index and level up to date. */
+void catalog_classify(struct catalog *c, struct entry *e, const struct policy_settings *policy);
 
-/* Call after any change to an entry: brings its index, level and drift up to date. */
+/* Call after any change to an entry: classifies it, and brings its drift up to date. */
 void catalog_review(struct catalog *c, struct entry *e, const struct moment *m);
 
 struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
@@ -156,6 +172,31 @@ bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t 
 
 /* The record that says of the topic just what was last seen, drift and all. */
 struct record catalog_as_seen(const struct entry *e, int64_t unix_ms);
+
+/* catalog_form.c: entries and the brokers, as the store has them. */
+
+MUST_USE json_t *catalog_write_entry(const struct entry *e, bool with_sighting);
+
+/* Fills in `record`, `state`, `seen`, `seen_others` and `deleted_id`, for entry_fini. */
+MUST_USE bool catalog_read_entry(json_t *object, struct entry *e, struct failure *failure);
+
+MUST_USE json_t *catalog_write_cluster(const struct catalog *c);
+
+/* Takes in what another instance saw of the brokers, unless what is known here is newer. */
+void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment *m);
+
+/* catalog_merge.c: what other instances saved. */
+
+/* One record from two that were kept apart. Of two with the same birth, the one that was eased
+ * last holds a decision that the other missed, and wins. Otherwise nobody decided on the
+ * difference, and `later` counts only where it is not drift from the other. */
+struct record record_reconcile(const struct policy_settings *policy, const struct record *earlier,
+                               const struct record *later);
+
+/* Takes in a stored entry. It replaces the one here, unless that is unsaved or the store is
+ * `in_doubt`: then the two are reconciled, and the result is unsaved if the store's falls short. */
+MUST_USE bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, bool in_doubt,
+                                 const struct moment *m, struct failure *failure);
 
 /* catalog_apply.c: what passed the guard. */
 

@@ -1,4 +1,5 @@
 /* How the catalog takes in a change that passed the guard, without waiting to see it. */
+#include "policy/setting_table.h"
 #include "shadow/ledger/catalog.h"
 
 struct levels {
@@ -9,18 +10,36 @@ struct levels {
 static void note_change(struct catalog *c, struct entry *e, const struct moment *m)
 {
     e->changed_at_ms = m->now_ms;
+    e->record.changed_at_ms = record_stamp(e->record.changed_at_ms, m->unix_ms);
     catalog_mark_unsaved(c, e);
     catalog_review(c, e, m);
 }
 
+static void note_easing(struct entry *e, const struct moment *m)
+{
+    e->record.eased_at_ms = record_stamp(e->record.eased_at_ms, m->unix_ms);
+}
+
+static bool may_be_drift(const struct topic_facts *before, const struct topic_facts *after)
+{
+    return after->replicas < before->replicas ||
+           after->partition_count != before->partition_count ||
+           config_weakened(&before->config, &after->config,
+                           before->overridden | after->overridden) != 0;
+}
+
 /* Changes the record and the sighting alike, so that drift between them stays as it is. Returns
  * whether either changed. */
-static bool apply_to_both(struct entry *e, const struct change *change, struct levels levels)
+static bool apply_to_both(struct entry *e, const struct change *change, struct levels levels,
+                          const struct moment *m)
 {
     struct topic_facts next = e->record.facts;
     change_apply_to_topic(change, levels.before, levels.after, &next);
     bool changed =
         !record_same_settings(&next, &e->record.facts) || next.replicas != e->record.facts.replicas;
+    if (may_be_drift(&e->record.facts, &next)) {
+        note_easing(e, m);
+    }
     if (changed) {
         record_revise(&e->record, &next, true);
     }
@@ -42,9 +61,11 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
     struct cluster_facts before = catalog_lend_cluster(c, &arena);
     change_apply_to_cluster(change, &c->cluster);
     c->cluster_changed_at_ms = m->now_ms;
+    c->cluster_stamp_ms = record_stamp(c->cluster_stamp_ms, m->unix_ms);
+    c->cluster_is_unsaved = c->shares_sightings;
     for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
         if (entry_has_record(e) && !e->record.facts.gone && e->state != ENTRY_ABSENT &&
-            apply_to_both(e, change, (struct levels){&before, &c->cluster})) {
+            apply_to_both(e, change, (struct levels){&before, &c->cluster}, m)) {
             note_change(c, e, m);
         }
     }
@@ -83,7 +104,12 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
     }
     facts.replicas = facts.replicas > 0 ? facts.replicas : 1;
     facts.recreated_at_ms = entry_has_record(e) ? m->unix_ms : 0;
-    record_fini(&e->record);
+    struct record old = e->record;
+    e->record = (struct record){.born_at_ms = old.born_at_ms,
+                                .changed_at_ms = old.changed_at_ms,
+                                .eased_at_ms = old.eased_at_ms};
+    record_fini(&old);
+    note_easing(e, m);
     record_assign_facts(&e->record.facts, &facts);
     record_assign_facts(&e->seen, &facts);
     e->state = ENTRY_LIVE;
@@ -96,6 +122,7 @@ static void delete_topic(const struct catalog *c, struct entry *e, const struct 
     if (!is_sealed(c, e) && !proves_loss(e, m)) {
         e->record.facts.gone = true;
         e->record.gone_at_ms = m->unix_ms;
+        note_easing(e, m);
     }
     e->deleted_id = e->state == ENTRY_LIVE ? e->seen.id : e->record.facts.id;
     e->state = ENTRY_ABSENT;
@@ -127,7 +154,7 @@ void catalog_apply(struct catalog *c, const struct ruling *done, const struct mo
         return;
     }
     e->look_due_ms = m->now_ms + 1;
-    if (apply_to_both(e, change, (struct levels){&c->cluster, &c->cluster})) {
+    if (apply_to_both(e, change, (struct levels){&c->cluster, &c->cluster}, m)) {
         note_change(c, e, m);
     }
 }

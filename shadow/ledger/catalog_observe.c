@@ -75,6 +75,20 @@ bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
     return cluster != NULL && cluster_lags(c, cluster, now_ms);
 }
 
+static bool same_brokers(const struct cluster_facts *a, const struct cluster_facts *b)
+{
+    for (size_t i = 0; i < a->broker_count; i++) {
+        const struct broker_facts *broker = find_broker(b, a->brokers[i].node_id);
+        if (broker == NULL || !config_equal(&broker->fixed, &a->brokers[i].fixed)) {
+            return false;
+        }
+    }
+    return a->broker_count == b->broker_count && same_dynamic_levels(a, b) &&
+           a->default_partitions == b->default_partitions &&
+           a->default_replicas == b->default_replicas &&
+           a->auto_create_disabled == b->auto_create_disabled;
+}
+
 static void observe_brokers(struct catalog *c, const struct cluster_facts *live, uint64_t now_ms)
 {
     struct cluster_facts next = *live;
@@ -92,6 +106,7 @@ static void observe_brokers(struct catalog *c, const struct cluster_facts *live,
             next.brokers[next.broker_count++] = c->cluster.brokers[i];
         }
     }
+    c->cluster_is_unsaved |= c->shares_sightings && !same_brokers(&next, &c->cluster);
     free(c->cluster.brokers);
     free(c->broker_seen_at_ms);
     c->cluster = next;
@@ -107,6 +122,7 @@ static void observe_cluster_id(struct catalog *c, const char *id)
     c->live_cluster_id = mem_string(id);
     c->cluster.broker_count = 0;
     c->cluster_changed_at_ms = 0;
+    c->cluster_is_unsaved = c->shares_sightings;
     if (c->cluster_id == NULL) {
         c->cluster_id = mem_string(id);
         c->head_is_unsaved = true;
@@ -213,6 +229,33 @@ static bool follow_live(struct entry *e, bool may_add_replicas, const struct mom
     return changed;
 }
 
+static bool same_health(const struct partition_facts *a, const struct partition_facts *b)
+{
+    return a->replicas == b->replicas && a->in_sync == b->in_sync && a->has_leader == b->has_leader;
+}
+
+static bool is_news(const struct entry *e, const struct topic_facts *live)
+{
+    const struct topic_facts *seen = &e->seen;
+    if (e->state != ENTRY_LIVE || seen->partitions == NULL || !uuid_equal(seen->id, live->id) ||
+        seen->replicas != live->replicas || !record_same_settings(seen, live)) {
+        return true;
+    }
+    for (int32_t i = 0; i < live->partition_count; i++) {
+        if (!same_health(&seen->partitions[i], &live->partitions[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void share_sighting(struct catalog *c, struct entry *e)
+{
+    if (c->shares_sightings) {
+        catalog_mark_unsaved(c, e);
+    }
+}
+
 static void observe_present(struct catalog *c, struct entry *e, const struct sighting *s,
                             const struct moment *m)
 {
@@ -220,6 +263,9 @@ static void observe_present(struct catalog *c, struct entry *e, const struct sig
     facts_resolve(&c->cluster, &live);
     live.recreated_at_ms = recreated_at(e, live.id, m->unix_ms);
     bool may_add_replicas = replicas_are_steady(e, &live, m->now_ms);
+    if (is_news(e, &live)) {
+        share_sighting(c, e);
+    }
     record_assign_facts(&e->seen, &live);
     see_others(e, s);
     e->state = ENTRY_LIVE;
@@ -232,6 +278,9 @@ static void observe_present(struct catalog *c, struct entry *e, const struct sig
 static void observe_absent(struct catalog *c, struct entry *e, const struct moment *m)
 {
     struct arena arena = {0};
+    if (e->state != ENTRY_ABSENT) {
+        share_sighting(c, e);
+    }
     e->state = ENTRY_ABSENT;
     record_free_facts(&e->seen);
     if (!e->record.facts.gone && !catalog_is_frozen(c) &&
@@ -289,8 +338,7 @@ static bool take_health(struct topic_facts *seen, const struct topic_facts *shap
     for (int32_t i = 0; i < seen->partition_count; i++) {
         struct partition_facts *p = &seen->partitions[i];
         const struct partition_facts *now = &shape->partitions[i];
-        differed = differed || p->replicas != now->replicas || p->in_sync != now->in_sync ||
-                   p->has_leader != now->has_leader;
+        differed = differed || !same_health(p, now);
         p->replicas = now->replicas;
         p->in_sync = now->in_sync;
         p->has_leader = now->has_leader;
@@ -310,6 +358,7 @@ void catalog_glance(struct catalog *c, const struct sighting *shape, const struc
                     seen->partition_count == shape->facts.partition_count &&
                     seen->partitions != NULL;
     if (is_known && take_health(&e->seen, &shape->facts)) {
+        share_sighting(c, e);
         catalog_review(c, e, m);
     }
     if (!is_known || seen->replicas != shape->facts.replicas) {

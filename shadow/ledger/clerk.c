@@ -1,16 +1,19 @@
 /* clerk: the thread that keeps the guard lock, and gives it to one turn after another. */
 #include "base/clock.h"
+#include "base/random.h"
 #include "shadow/ledger/state.h"
 
 enum {
     WAIT_MS = 15 * 1000,
     HOLD_MS = 60 * 1000,
     BUSY_TICK_MS = 250,
+    ASK_AGAIN_MS = 40, /* on average, while another instance has the lock */
 };
 
 struct clerk {
     struct ledger *ledger;
     struct mailbox *mailbox;
+    struct metric *overdue;
     pthread_t thread;
     struct task stop;
     bool is_stopping;
@@ -19,6 +22,7 @@ struct clerk {
     struct turn **end;
     const struct turn *holder; /* only ever compared: after its time is up it may be freed */
     uint64_t held_until_ms;
+    struct failure busy; /* why the store's lock was not to be had at the last try; or empty */
 };
 
 struct clerk *clerk_new(struct ledger *l)
@@ -26,6 +30,7 @@ struct clerk *clerk_new(struct ledger *l)
     struct clerk *c = mem_alloc(sizeof *c);
     c->ledger = l;
     c->mailbox = mailbox_new();
+    c->overdue = metrics_limit(l->env->metrics, "guard.wait");
     c->end = &c->first;
     return c;
 }
@@ -50,6 +55,7 @@ void clerk_release(struct clerk *c, const struct turn *turn)
 {
     if (c->holder == turn) {
         c->holder = NULL;
+        guard_lock_let_go(c->ledger);
     }
 }
 
@@ -88,13 +94,34 @@ static void refuse_overdue(struct clerk *c, uint64_t now_ms)
     while (c->first != NULL && c->first->deadline_ms <= now_ms) {
         struct failure failure;
         pthread_mutex_lock(&l->memory);
-        const char *trouble =
-            l->store_trouble.cause[0] != '\0' ? l->store_trouble.cause : l->cluster_trouble.cause;
+        const char *trouble = c->busy.cause[0] != '\0' ? c->busy.cause : l->store_trouble.cause;
+        trouble = trouble[0] != '\0' ? trouble : l->cluster_trouble.cause;
         failure_set(&failure, "other guarded changes kept the lock for %d s%s%s", WAIT_MS / 1000,
                     trouble[0] != '\0' ? ": " : "", trouble);
         pthread_mutex_unlock(&l->memory);
+        metric_add(c->overdue, 1);
         struct turn *turn = dequeue(c);
         turn->refuse(turn, &failure);
+    }
+}
+
+static void serve_first(struct clerk *c)
+{
+    struct failure failure;
+    bool only_looks = c->first->only_looks;
+    enum lock_answer answer = guard_lock_ask(c->ledger, only_looks, &failure);
+    c->busy = answer == LOCK_BUSY ? failure : (struct failure){""};
+    if (answer == LOCK_BUSY) {
+        return;
+    }
+    struct turn *turn = dequeue(c);
+    if (answer == LOCK_FAILED && !only_looks) {
+        turn->refuse(turn, &failure);
+    } else if (turn->take(turn)) {
+        c->holder = turn;
+        c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
+    } else if (!only_looks) {
+        guard_lock_release(c->ledger);
     }
 }
 
@@ -105,12 +132,11 @@ static void step(struct clerk *c)
         log_warn(c->ledger->env->log,
                  "a guarded change had no answer for a minute: the next one is judged without it");
         c->holder = NULL;
+        guard_lock_release(c->ledger);
     }
     refuse_overdue(c, now_ms);
     if (c->holder == NULL && c->first != NULL) {
-        struct turn *turn = dequeue(c);
-        c->holder = turn->take(turn) ? turn : NULL;
-        c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
+        serve_first(c);
     }
 }
 
@@ -119,7 +145,10 @@ static int patience_ms(const struct clerk *c)
     if (c->holder != NULL) {
         return BUSY_TICK_MS;
     }
-    return c->first != NULL ? 0 : -1;
+    if (c->first == NULL) {
+        return -1;
+    }
+    return c->busy.cause[0] != '\0' ? (int)(random_u64() % (2 * ASK_AGAIN_MS)) : 0;
 }
 
 static void *run(void *context)

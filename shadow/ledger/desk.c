@@ -1,11 +1,8 @@
-/* desk: the thread that answers operators, and that saves what nobody is waiting to see saved. */
-#include "base/clock.h"
+/* desk: the thread that answers operators, and keeps the journal up. */
 #include "shadow/ledger/state.h"
-#include "shadow/ledger/tallies.h"
 
 enum {
     TICK_MS = 1000,
-    COUNTS_MS = 10 * 1000, /* a flood costs one commit in this time */
 };
 
 struct desk {
@@ -35,30 +32,12 @@ struct mailbox *desk_mailbox(struct desk *d)
     return d->mailbox;
 }
 
-static void tick(struct ledger *l, bool with_counts)
-{
-    if (with_counts) {
-        tallies_drain(l->tallies, l->audit, clock_unix_ms());
-    }
-    ledger_write_journal(l);
-    book_catch_up(l, with_counts);
-    audit_expire(l->audit, clock_unix_ms());
-}
-
 static void *run(void *context)
 {
     struct desk *d = context;
-    uint64_t tick_at_ms = 0;
-    uint64_t counts_at_ms = 0;
     while (!d->is_stopping) {
-        uint64_t now_ms = clock_monotonic_ms();
-        if (now_ms < tick_at_ms) {
-            mailbox_wait(d->mailbox, (int)(tick_at_ms - now_ms));
-            continue;
-        }
-        tick(d->ledger, now_ms >= counts_at_ms);
-        counts_at_ms = now_ms >= counts_at_ms ? now_ms + COUNTS_MS : counts_at_ms;
-        tick_at_ms = clock_monotonic_ms() + TICK_MS;
+        ledger_write_journal(d->ledger);
+        mailbox_wait(d->mailbox, TICK_MS);
     }
     return NULL;
 }

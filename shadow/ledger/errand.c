@@ -10,13 +10,14 @@ static const struct {
     json_t *(*handle)(struct errand *e);
     bool may_want_scan; /* first, when the request says "fresh" */
     bool needs_lock;
+    bool reads_memory; /* which should have what other instances did a moment ago */
 } kinds[ERRAND_KIND_COUNT] = {
-    [ERRAND_TOPICS] = {handle_topics, .may_want_scan = true},
-    [ERRAND_DRIFT] = {handle_drift, .may_want_scan = true},
-    [ERRAND_EXPORT] = {handle_export, .may_want_scan = true},
+    [ERRAND_TOPICS] = {handle_topics, .may_want_scan = true, .reads_memory = true},
+    [ERRAND_DRIFT] = {handle_drift, .may_want_scan = true, .reads_memory = true},
+    [ERRAND_EXPORT] = {handle_export, .may_want_scan = true, .reads_memory = true},
     [ERRAND_AUDIT] = {.handle = handle_audit},
     [ERRAND_SUMMARY] = {.handle = handle_summary},
-    [ERRAND_PERMITS] = {.handle = handle_permits},
+    [ERRAND_PERMITS] = {handle_permits, .reads_memory = true},
     [ERRAND_APPROVE] = {.handle = handle_approve},
     [ERRAND_OVERRIDE] = {.handle = handle_override},
     [ERRAND_REVOKE] = {.handle = handle_revoke},
@@ -54,6 +55,14 @@ bool errand_flag(const struct errand *e, const char *key)
     return field_flag(e->request, key) || strcmp(field_text(e->request, key), "true") == 0;
 }
 
+bool errand_number(struct errand *e, const char *key, int64_t most, int64_t *number)
+{
+    const char *text = field_text(e->request, key);
+    return text[0] == '\0' ||
+           (slice_to_int64(slice_of(text), number) && *number >= 0 && *number <= most) ||
+           failure_set(&e->failure, "%s must be a number from 0 to %lld", key, (long long)most);
+}
+
 json_t *errand_line(const struct errand *e, const char *verdict)
 {
     const char *name = field_text(e->request, "operator");
@@ -80,6 +89,9 @@ static void refuse_turn(struct turn *turn, const struct failure *failure)
 static void run(struct task *task)
 {
     struct trip *t = CONTAINER_OF(task, struct trip, turn.task);
+    if (kinds[t->kind].reads_memory && t->errand.ledger->is_shared) {
+        book_follow(t->errand.ledger);
+    }
     end_trip(t, kinds[t->kind].handle(&t->errand));
 }
 

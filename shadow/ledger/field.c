@@ -71,6 +71,12 @@ int64_t field_number(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
+int64_t field_stamp(const json_t *object, const char *key)
+{
+    int64_t number = field_number(object, key);
+    return number > 0 && number < INT64_MAX / 2 ? number : 0;
+}
+
 bool field_flag(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));

@@ -26,6 +26,9 @@ const char *field_text(const json_t *object, const char *key);
 int64_t field_number(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
 
+/* A time or a count that is safe to add to: 0 if it is negative or absurdly large. */
+int64_t field_stamp(const json_t *object, const char *key);
+
 /* Compact text, which the caller frees. */
 MUST_USE char *field_encode(const json_t *value);
 

@@ -31,6 +31,7 @@ struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate
     g->path = mem_format("%s/gate.json", settings->state_dir);
     settings_release(settings);
     pthread_mutex_init(&g->file_lock, NULL);
+    pthread_mutex_init(&g->store_lock, NULL);
     pthread_mutex_init(&g->lock, NULL);
     pthread_cond_init(&g->changed, NULL);
     g->waiting = json_object();
@@ -40,11 +41,13 @@ struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate
     gate_publish(g, gate_state_new(), false);
     gate_follow_settings(g);
     gate_read_file(g);
+    (void)!gate_share(g, &(struct failure){""});
     return g;
 }
 
 void gate_free(struct gate *g)
 {
+    store_close(g->store);
     json_decref(g->in_file);
     json_decref(g->in_store);
     json_decref(g->state);
@@ -54,6 +57,7 @@ void gate_free(struct gate *g)
     pthread_cond_destroy(&g->changed);
     pthread_mutex_destroy(&g->lock);
     pthread_mutex_destroy(&g->file_lock);
+    pthread_mutex_destroy(&g->store_lock);
     free(g->seen_cluster_id);
     free(g->path);
     free(g);
@@ -188,11 +192,11 @@ const char *gate_next_step(const json_t *state)
     }
 }
 
-static void hold(struct gate *g, const char *cause)
+static void hold(struct gate *g, const char *cause, bool is_automatic)
 {
     json_t *next = json_deep_copy(g->state);
     gate_state_hold(next, cause, clock_unix_ms());
-    gate_state_advance(next, clock_unix_ms());
+    gate_state_note_hold(next, is_automatic ? cause : NULL, clock_unix_ms());
     gate_publish(g, next, true);
     log_error(g->env->log, "the recovery gate is closed: applications are held",
               log_text("cause", cause), log_text("next", gate_next_step(next)));
@@ -203,7 +207,7 @@ bool gate_hold(struct gate *g, const char *cause, struct failure *failure)
     pthread_mutex_lock(&g->lock);
     bool may_hold = !g->is_observing;
     if (may_hold) {
-        hold(g, cause);
+        hold(g, cause, false);
     }
     pthread_mutex_unlock(&g->lock);
     return may_hold || failure_set(failure, "policy.mode is observe, in which nothing is held");
@@ -232,7 +236,7 @@ void gate_close_by_itself(struct gate *g, const char *cause)
     if (!posture_of(g).closes_by_itself) {
         alert(g, cause);
     } else if (gate_state_stage(g->state) != GATE_HELD) {
-        hold(g, cause);
+        hold(g, cause, true);
         record_alert(g, "gate-held", cause);
     }
 }
@@ -242,7 +246,6 @@ void gate_close_by_itself(struct gate *g, const char *cause)
 void gate_close_topics(struct gate *g, json_t *topics)
 {
     json_t *next = NULL;
-    bool holds_anew = false;
     for (void *i = json_object_iter(topics); i != NULL; i = json_object_iter_next(topics, i)) {
         const char *name = json_object_iter_key(i);
         json_t *topic = json_object_iter_value(i);
@@ -257,14 +260,11 @@ void gate_close_topics(struct gate *g, json_t *topics)
             json_object_set(json_object_get(next, "topics"), name, topic);
         }
         if (held == NULL || strcmp(field_text(held, "cause"), cause) != 0) {
-            holds_anew = true;
+            gate_state_note_hold(next, cause, clock_unix_ms());
             record_alert(g, "gate-held", cause);
             log_error(g->env->log, "the recovery gate holds a topic", log_text("topic", name),
                       log_text("cause", cause), log_text("next", gate_next_step(next)));
         }
-    }
-    if (holds_anew) {
-        gate_state_advance(next, clock_unix_ms());
     }
     if (next != NULL) {
         gate_publish(g, next, false);
@@ -313,16 +313,9 @@ void gate_see_cluster(struct gate *g, struct slice id)
 
 json_t *gate_copy_state(struct gate *g)
 {
+    (void)!gate_share(g, &(struct failure){""});
     pthread_mutex_lock(&g->lock);
     json_t *copy = json_deep_copy(g->state);
-    pthread_mutex_unlock(&g->lock);
-    return copy;
-}
-
-json_t *gate_copy_waiting(struct gate *g)
-{
-    pthread_mutex_lock(&g->lock);
-    json_t *copy = json_deep_copy(g->waiting);
     pthread_mutex_unlock(&g->lock);
     return copy;
 }
@@ -362,7 +355,10 @@ static void add_warnings(const struct gate *g, json_t *warnings)
     if (g->file_trouble.cause[0] != '\0') {
         warn(warnings, mem_format("Its state is not saved: %s.", g->file_trouble.cause));
     }
-    if (g->store_trouble.cause[0] != '\0' && gate_state_holds(g->state)) {
+    if (g->store_trouble.cause[0] != '\0' && g->ledger->is_shared) {
+        warn(warnings, mem_format("It neither follows nor reaches the other instances: %s.",
+                                  g->store_trouble.cause));
+    } else if (g->store_trouble.cause[0] != '\0' && gate_state_holds(g->state)) {
         warn(warnings, mem_format("Its state is not in the store: %s.", g->store_trouble.cause));
     }
 }

@@ -2,9 +2,9 @@
  * gate: whom the recovery gate holds now. It closes by itself, and keeps its state.
  *
  * Invariants  A hold takes effect before it is saved, and an opening after.
- *             Of the copies in memory, the state folder and the store, the newest counts. So a
- *             store that is missing or older opens nothing, and a damaged copy holds.
- *             In observe mode nothing is held, whatever the state says.
+ *             The copies in memory, the state folder and the store are joined (gate_state.h). So a
+ *             store that is missing or older opens nothing, and a damaged copy holds. Instances
+ * that share the store share the gate. In observe mode nothing is held, whatever the state says.
  * Limits      GATE_WAITING_MAX groups, and topics of each, are remembered as waiting.
  * Threads     Any. Only those that say so wait for the disk, the store or the cluster.
  */
@@ -22,7 +22,7 @@ enum {
 /* Called after every change, on any thread, with the gate's lock held. */
 typedef void gate_listener(void *context, bool has_closed);
 
-/* Reads the local copy, since a process that takes over relays before it is started. */
+/* Reads the local copy, and waits for a shared store's, since the relay starts before the gate. */
 struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate_listener *listener,
                       void *context);
 
@@ -50,7 +50,8 @@ void gate_see_cluster(struct gate *g, struct slice id);
 /* A member of a held group has come. `topic` is one that it subscribes to, or null. */
 void gate_note_waiting(struct gate *g, struct slice group, struct slice topic);
 
-/* The caller's own copies: of the state; of {group: {topic: {}}}; of the id last seen, or "". */
+/* The caller's own copies: of the state; of {group: {topic: {}}}; of the id last seen, or "". The
+ * first two wait for a shared store, so as to have what every instance knows. */
 MUST_USE json_t *gate_copy_state(struct gate *g);
 MUST_USE json_t *gate_copy_waiting(struct gate *g);
 MUST_USE char *gate_copy_seen_cluster(struct gate *g);
@@ -61,8 +62,12 @@ MUST_USE bool gate_hold(struct gate *g, const char *cause, struct failure *failu
 /* Writes the local copy if it is behind, and waits for the disk. */
 MUST_USE bool gate_save(struct gate *g, struct failure *failure);
 
+/* Waits until a shared store has the state. On false, the other instances have not been told yet.
+ */
+MUST_USE bool gate_share(struct gate *g, struct failure *failure);
+
 /* Saves an edited copy of the state and goes over to it, unless the gate has changed since the copy
- * was taken. It waits for the disk. */
+ * was taken. It waits for the disk, and tries to share the state. */
 MUST_USE bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure);
 
 /* Takes over a line for the audit log. */

@@ -1,8 +1,8 @@
 /*
  * gate_inside: what the files of the gate share.
  *
- * Invariants  Locks are taken in this order: `file_lock`, `lock`, the ledger's `memory`.
- *             `lock` is never held while waiting: relay loops take it.
+ * Invariants  Locks are taken in this order: `store_lock`, `file_lock`, `lock`, the ledger's
+ * `memory`. `lock` is never held while waiting: relay loops take it.
  */
 #pragma once
 
@@ -19,10 +19,14 @@ struct gate {
     pthread_mutex_t file_lock;
     json_t *in_file; /* the state that is known to be there, or NULL */
 
-    /* The keeper's own. */
     pthread_t keeper;
     bool was_started;
-    json_t *in_store;
+
+    pthread_mutex_t store_lock; /* for these */
+    struct store *store;        /* kept open only if it is shared */
+    struct store_claim claim;
+    json_t *in_store;        /* the state as of `claim`; NULL if that is not known */
+    size_t waiting_in_store; /* `waiting_count` when `waiting` was last put there */
 
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t changed;
@@ -53,8 +57,17 @@ void gate_close_topics(struct gate *g, json_t *topics);
 /* Takes in the newest settings. */
 void gate_follow_settings(struct gate *g);
 
-/* gate_keeper.c: goes over to the local copy, if that is newer. */
+/* gate_keeper.c */
+
+MUST_USE json_t *gate_current_state(struct gate *g); /* a reference */
+void gate_set_trouble(struct gate *g, struct failure *trouble, const struct failure *now);
+
+/* Joins a saved copy, which it takes over. NULL is one that cannot be read, for that cause. */
+void gate_take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure);
 void gate_read_file(struct gate *g);
+
+/* gate_store.c: takes in the store's copy, and writes back what that lacks. */
+MUST_USE bool gate_sync_store(struct gate *g, struct failure *failure);
 
 /* gate_ledger.c: closes the gate for what the ledger has seen. */
 void gate_watch_ledger(struct gate *g);

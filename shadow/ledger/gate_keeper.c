@@ -1,4 +1,4 @@
-/* The gate's two saved copies, and the thread that keeps them up and watches the ledger. */
+/* The gate's local copy, and the thread that keeps both saved copies up and watches the ledger. */
 #include <errno.h>
 #include <time.h>
 #include <unistd.h>
@@ -7,18 +7,14 @@
 #include "base/file.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/gate_inside.h"
-#include "shadow/store/store.h"
-
-#define GATE_SPACE slice_of("gate")
-#define STATE_KEY slice_of("state")
 
 enum {
     TICK_NS = 500 * 1000 * 1000,
     SECOND_NS = 1000 * 1000 * 1000,
-    STORE_RETRY_MS = 2000,
+    STORE_RETRY_MS = 1000,
 };
 
-static json_t *current_state(struct gate *g)
+json_t *gate_current_state(struct gate *g)
 {
     pthread_mutex_lock(&g->lock);
     json_t *state = json_incref(g->state);
@@ -32,30 +28,51 @@ static void replace(json_t **slot, json_t *state)
     *slot = state;
 }
 
-/* Takes over `saved`. A copy that cannot be read may have been a hold. */
-static void take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure)
+static bool is_blank(const json_t *state)
+{
+    return field_number(state, "serial") == 0 && field_text(state, "cluster_id")[0] == '\0';
+}
+
+static void log_news(struct gate *g, const json_t *next, const char *place)
+{
+    bool is_whole = gate_state_stage(next) != GATE_OPEN;
+    if (gate_state_holds(next) && !g->is_observing) {
+        log_error(g->env->log, "the recovery gate is still closed",
+                  log_text("stage", field_text(next, "stage")),
+                  log_text("cause", is_whole ? field_text(next, "cause") : "topics are held"),
+                  log_text("next", gate_next_step(next)));
+    } else if (gate_state_holds(g->state) && !gate_state_holds(next)) {
+        log_info(g->env->log, "the recovery gate has been opened", log_text("seen_in", place));
+    }
+}
+
+/* A hold may have come and partly gone since this instance last looked. */
+static bool closes(const json_t *before, const json_t *next)
+{
+    return gate_state_stage(next) < gate_state_stage(before) ||
+           (gate_state_stage(before) != GATE_HELD &&
+            field_number(next, "since_ms") != field_number(before, "since_ms"));
+}
+
+void gate_take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure)
 {
     pthread_mutex_lock(&g->lock);
-    if (saved == NULL && gate_state_stage(g->state) != GATE_HELD) {
+    if (saved == NULL && gate_state_stage(g->state) != GATE_HELD) { /* it may have been a hold */
         char *cause = mem_format("its state in %s cannot be read: %s", place, failure->cause);
         saved = json_deep_copy(g->state);
         gate_state_hold(saved, cause, clock_unix_ms());
-        gate_state_advance(saved, clock_unix_ms());
+        gate_state_note_hold(saved, NULL, clock_unix_ms());
         free(cause);
     }
-    bool knows_nothing =
-        field_number(g->state, "serial") == 0 && field_text(g->state, "cluster_id")[0] == '\0';
-    if (saved != NULL && (knows_nothing || gate_state_is_newer(saved, g->state))) {
-        gate_publish(g, json_incref(saved), true);
-        if (gate_state_holds(saved) && !g->is_observing) {
-            bool is_whole = gate_state_stage(saved) != GATE_OPEN;
-            log_error(g->env->log, "the recovery gate is still closed",
-                      log_text("stage", field_text(saved, "stage")),
-                      log_text("cause", is_whole ? field_text(saved, "cause") : "topics are held"),
-                      log_text("next", gate_next_step(saved)));
-        }
+    json_t *next =
+        saved == NULL || is_blank(g->state) ? json_incref(saved) : gate_state_join(g->state, saved);
+    if (next != NULL && next != g->state) {
+        log_news(g, next, place);
+        json_object_clear(g->alerts);
+        gate_publish(g, json_incref(next), closes(g->state, next));
     }
     pthread_mutex_unlock(&g->lock);
+    json_decref(next);
     json_decref(saved);
 }
 
@@ -71,10 +88,10 @@ void gate_read_file(struct gate *g)
                         : NULL;
     buffer_fini(&bytes);
     replace(&g->in_file, json_incref(saved));
-    take_in(g, saved, g->path, &failure);
+    gate_take_in(g, saved, g->path, &failure);
 }
 
-static void set_trouble(struct gate *g, struct failure *trouble, const struct failure *now)
+void gate_set_trouble(struct gate *g, struct failure *trouble, const struct failure *now)
 {
     pthread_mutex_lock(&g->lock);
     *trouble = now != NULL ? *now : (struct failure){""};
@@ -98,28 +115,28 @@ static bool write_file(struct gate *g, json_t *state, struct failure *failure)
 bool gate_save(struct gate *g, struct failure *failure)
 {
     pthread_mutex_lock(&g->file_lock);
-    json_t *state = current_state(g);
-    bool is_blank =
-        field_number(state, "serial") == 0 && field_text(state, "cluster_id")[0] == '\0';
-    bool ok = is_blank || write_file(g, state, failure);
+    json_t *state = gate_current_state(g);
+    bool ok = is_blank(state) || write_file(g, state, failure);
     json_decref(state);
-    set_trouble(g, &g->file_trouble, ok ? NULL : failure);
+    gate_set_trouble(g, &g->file_trouble, ok ? NULL : failure);
     pthread_mutex_unlock(&g->file_lock);
     return ok;
 }
 
 static bool is_overtaken(const json_t *edited, const json_t *state, struct failure *failure)
 {
-    failure_set(failure, "the gate closed again meanwhile: see holdfast status");
+    failure_set(failure, "the gate was closed or worked by another meanwhile: see holdfast status");
     return field_number(edited, "serial") != field_number(state, "serial");
 }
 
 bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure)
 {
+    struct failure unshared; /* the status tells of that */
+    (void)!gate_share(g, &unshared);
     json_t *next = json_deep_copy(edited);
     gate_state_advance(next, clock_unix_ms());
     pthread_mutex_lock(&g->file_lock);
-    json_t *before = current_state(g);
+    json_t *before = gate_current_state(g);
     bool ok = !is_overtaken(edited, before, failure) && write_file(g, next, failure);
     pthread_mutex_lock(&g->lock);
     ok = ok && !is_overtaken(edited, g->state, failure);
@@ -134,57 +151,7 @@ bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure)
     if (!ok) { /* the file may have what memory has turned down */
         (void)!gate_save(g, &(struct failure){""});
     }
-    return ok;
-}
-
-static bool on_stored(void *gate, struct slice key, struct slice value)
-{
-    struct gate *g = gate;
-    if (slice_equal(key, STATE_KEY)) {
-        struct failure failure;
-        json_t *saved = gate_state_decode(value, &failure);
-        replace(&g->in_store, json_incref(saved));
-        take_in(g, saved, "the store", &failure);
-    }
-    return false;
-}
-
-static bool write_store(struct gate *g, struct store *store, struct failure *failure)
-{
-    json_t *state = current_state(g);
-    bool ok = true;
-    if (gate_state_is_newer(state, g->in_store)) {
-        char *text = field_encode(state);
-        struct store_change change = {STATE_KEY, slice_of(text)};
-        struct store_claim claim;
-        ok = store_claim(store, GATE_SPACE, &claim, NULL, NULL, failure) == STORE_OK &&
-             store_commit(store, GATE_SPACE, &claim, &change, 1, failure) == STORE_OK;
-        free(text);
-    }
-    replace(&g->in_store, ok ? json_incref(state) : NULL);
-    json_decref(state);
-    return ok;
-}
-
-/* The store is opened only when there is something to do, which is seldom. */
-static bool sync_store(struct gate *g)
-{
-    json_t *state = current_state(g);
-    bool is_behind = g->in_store == NULL || gate_state_is_newer(state, g->in_store);
-    json_decref(state);
-    if (!is_behind) {
-        return true;
-    }
-    struct failure failure;
-    const struct settings *settings = settings_acquire(g->env->settings);
-    struct store *store = store_open(settings, &failure);
-    settings_release(settings);
-    replace(&g->in_store, NULL);
-    bool ok = store != NULL &&
-              store_read(store, GATE_SPACE, STATE_KEY, on_stored, g, &failure) == STORE_OK &&
-              write_store(g, store, &failure);
-    store_close(store);
-    set_trouble(g, &g->store_trouble, ok ? NULL : &failure);
+    (void)!gate_share(g, &unshared);
     return ok;
 }
 
@@ -210,7 +177,7 @@ static void *keep(void *gate)
     uint64_t store_due_ms = 0;
     bool was_saved = true;
     for (bool goes_on = true; goes_on;) {
-        json_t *handled = current_state(g);
+        json_t *handled = gate_current_state(g);
         struct failure failure;
         bool is_saved = gate_save(g, &failure);
         if (was_saved && !is_saved) {
@@ -218,7 +185,7 @@ static void *keep(void *gate)
                       log_text("cause", failure.cause));
         }
         was_saved = is_saved;
-        if (clock_monotonic_ms() >= store_due_ms && !sync_store(g)) {
+        if (clock_monotonic_ms() >= store_due_ms && !gate_sync_store(g, &failure)) {
             store_due_ms = clock_monotonic_ms() + STORE_RETRY_MS;
         }
         gate_follow_settings(g);
@@ -231,8 +198,10 @@ static void *keep(void *gate)
 
 void gate_start(struct gate *g)
 {
-    gate_read_file(g); /* a predecessor may have written it since */
-    sync_store(g);
+    gate_read_file(g);           /* a predecessor may have written it since */
+    if (!g->ledger->is_shared) { /* else gate_new has */
+        (void)!gate_sync_store(g, &(struct failure){""});
+    }
     g->keeper = ledger_spawn(keep, g, "gate-keeper");
     g->was_started = true;
 }
@@ -250,6 +219,6 @@ void gate_stop(struct gate *g)
     g->was_started = false;
     (void)!gate_save(g, &(struct failure){""});
     if (g->store_trouble.cause[0] == '\0') {
-        sync_store(g);
+        (void)!gate_sync_store(g, &(struct failure){""});
     }
 }

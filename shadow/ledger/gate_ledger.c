@@ -14,8 +14,7 @@ struct refresh {
 static bool is_misshapen(const struct entry *e, const struct policy_settings *policy,
                          struct arena *arena)
 {
-    if (e->state != ENTRY_LIVE || !entry_has_record(e) || e->record.is_internal ||
-        e->seen.partition_count == e->record.facts.partition_count ||
+    if (!entry_differs_in_shape(e) || e->record.is_internal ||
         (policy->mode != MODE_OBSERVE &&
          terms_find(policy, RESOURCE_TOPIC, slice_of(e->name), NULL).observe)) {
         return false;
@@ -29,11 +28,14 @@ static bool is_misshapen(const struct entry *e, const struct policy_settings *po
     return false;
 }
 
-static json_t *find_misshapen(const struct catalog *c, const struct policy_settings *policy,
+static json_t *find_misshapen(struct catalog *c, const struct policy_settings *policy,
                               struct arena *arena)
 {
     json_t *topics = json_object();
-    for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+    const struct entry *first = c->may_be_misshapen ? c->entries : NULL;
+    c->may_be_misshapen = false;
+    for (const struct entry *e = first; e != NULL; e = entry_next(e)) {
+        c->may_be_misshapen |= entry_differs_in_shape(e);
         if (is_misshapen(e, policy, arena)) {
             char id[UUID_TEXT_SIZE];
             const char *cause =

@@ -2,7 +2,9 @@
  * gate_state: the recovery gate's state, which is the same JSON object in memory, in the state
  * folder and in the store.
  *
- *     serial      rises with each decision, and follows the clock; 0 before the first
+ *     serial      changes with each decision, and follows the clock; 0 before the first
+ *     holds       the ids of the last GATE_HOLDS_MAX holds that it has been through, oldest first
+ *     steps       how many decisions operators have made since the last of those
  *     stage       as gate_stage_name
  *     cause       why it closed
  *     since_ms    when
@@ -10,6 +12,9 @@
  *     topics      {name: {id, cause}}, held on their own
  *     groups      {name: decision}
  *     accepted    {problem: true}, that `gate adopt` accepted and could not make go away
+ *
+ * Copies are compared by their holds, not by any clock. So a hold is ended only by an opening that
+ * knew of it, whichever instance made either and whatever the store has lost.
  */
 #pragma once
 
@@ -17,6 +22,10 @@
 
 #include "base/failure.h"
 #include "policy/gate_stage.h"
+
+enum {
+    GATE_HOLDS_MAX = 100
+};
 
 /* Open, and older than any other. */
 MUST_USE json_t *gate_state_new(void);
@@ -35,7 +44,16 @@ void gate_state_hold(json_t *state, const char *cause, int64_t unix_ms);
 /* Also releases the topics. */
 void gate_state_open(json_t *state, enum gate_stage stage);
 
-/* Makes it newer than it was, and than any copy that was lost. */
+/* Makes it newer than it was, by an operator's decision. */
 void gate_state_advance(json_t *state, int64_t unix_ms);
 
-bool gate_state_is_newer(const json_t *state, const json_t *than);
+/* The same by a hold. Instances that hold for one `cause` from one state make the same hold; with
+ * NULL it is like no other. */
+void gate_state_note_hold(json_t *state, const char *cause, int64_t unix_ms);
+
+/* Whether the two are at the same point of the same recovery. */
+bool gate_state_is_level(const json_t *a, const json_t *b);
+
+/* A state that is behind neither: the later one if it follows from the other, or else one that
+ * holds all that either holds. It is a new reference to `own` if that lacks nothing. */
+MUST_USE json_t *gate_state_join(json_t *own, json_t *other);

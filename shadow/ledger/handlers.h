@@ -21,6 +21,9 @@ json_t *errand_refuse(struct errand *e, enum errand_trouble trouble, const char 
 /* A member that is true, or the text "true" as it comes from a query. */
 bool errand_flag(const struct errand *e, const char *key);
 
+/* A number from a query. One that is missing leaves `number` as it is. */
+MUST_USE bool errand_number(struct errand *e, const char *key, int64_t most, int64_t *number);
+
 /* A line for the audit log, with who did it and why. */
 MUST_USE json_t *errand_line(const struct errand *e, const char *verdict);
 

@@ -30,15 +30,7 @@ static bool take_turn(struct turn *turn)
     struct ledger *l = turn->ledger;
     struct hearing *h = s->hearing;
 
-    /* The commit comes second, so that a topic's record is durable before the topic is deleted. */
-    bool ok = book_begin(l, &h->failure);
-    book_end(l);
-    if (ok && (h->needs_no_facts || evidence_gather(l, h))) {
-        ok = book_begin(l, &h->failure) && book_commit(l, &h->failure);
-        book_end(l);
-    } else {
-        ok = false;
-    }
+    bool ok = h->needs_no_facts || evidence_gather(l, h);
     pthread_mutex_lock(&l->memory);
     memcpy(h->id_key, l->id_key, sizeof h->id_key);
     if (ok) {
@@ -84,22 +76,48 @@ static struct audit_note note_of_use(const struct hearing *h, const char *verdic
     return (struct audit_note){line, .ring = RING_PERMITS};
 }
 
-static bool spend(struct ledger *l, struct hearing *h)
+struct reservation {
+    struct book_edit edit;
+    struct hearing *hearing;
+    json_t *approvals; /* those that are not in force at the moment; or NULL */
+};
+
+/* This commit also makes a topic's record durable before the topic is deleted. */
+static bool reserve(struct ledger *l, struct book_edit *edit, struct failure *failure)
 {
-    json_t *approvals = json_deep_copy(l->approvals);
+    struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
+    struct hearing *h = r->hearing;
+    if (!guard_lock_check(l, failure)) {
+        return false;
+    }
+    json_decref(r->approvals);
+    r->approvals = h->use_count > 0 ? json_deep_copy(l->approvals) : NULL;
     for (size_t i = 0; i < h->use_count; i++) {
-        if (!permits_spend(approvals, h->uses[i], &h->failure)) {
-            json_decref(approvals);
+        if (!permits_spend(r->approvals, h->uses[i], failure)) {
             return false;
         }
     }
     /* If holdfast dies before the close, these lines are all that tells of the change. */
     for (size_t i = 0; i < h->use_count; i++) {
-        struct audit_note note = note_of_use(h, "approval-spent", approvals, h->uses[i]);
+        struct audit_note note = note_of_use(h, "approval-spent", r->approvals, h->uses[i]);
         note.is_provisional = true;
         audit_add(l->audit, note, clock_unix_ms());
     }
-    return book_commit_approvals(l, approvals, &h->failure);
+    if (r->approvals != NULL) {
+        book_swap_approvals(l, &r->approvals);
+    }
+    guard_lock_set_forwarding(l, true);
+    h->forward_by_ms = clock_monotonic_ms() + HEARING_FORWARD_MS;
+    return true;
+}
+
+static void unreserve(struct ledger *l, struct book_edit *edit)
+{
+    struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
+    if (r->approvals != NULL) {
+        book_swap_approvals(l, &r->approvals);
+    }
+    guard_lock_set_forwarding(l, false);
 }
 
 static void on_reserve(struct task *task)
@@ -111,8 +129,10 @@ static void on_reserve(struct task *task)
         hand_back(h, failure_set(&h->failure, "the change lost the guard's lock: try again"));
         return;
     }
-    bool ok = book_begin(l, &h->failure) && spend(l, h);
+    struct reservation r = {{reserve, unreserve}, .hearing = h};
+    bool ok = book_begin(l, &h->failure) && book_commit(l, &r.edit, &h->failure);
     book_end(l);
+    json_decref(r.approvals);
     hand_back(h, ok);
 }
 
@@ -151,9 +171,9 @@ static void return_approvals(struct ledger *l, const struct hearing *h)
         pthread_mutex_lock(&l->memory);
         permits_return(l->approvals, h->returns[i]);
         struct audit_note note = note_of_use(h, "approval-returned", l->approvals, h->returns[i]);
+        l->permits_are_unsaved = true;
         pthread_mutex_unlock(&l->memory);
         audit_add(l->audit, note, clock_unix_ms());
-        l->approvals_are_unsaved = true;
     }
 }
 
@@ -211,11 +231,11 @@ static void on_close(struct task *task)
     bool ok = book_begin(l, &h->failure);
     return_approvals(l, h);
     apply_rulings(l, h);
-    ok = ok && (!book_is_behind(l, false) || book_commit(l, &h->failure));
-    book_end(l);
     if (s->was_opened) {
         clerk_release(l->clerk, &s->turn);
     }
+    ok = ok && book_save(l, false, &h->failure);
+    book_end(l);
     end_sitting(s, ok);
 }
 

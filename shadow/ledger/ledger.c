@@ -1,6 +1,7 @@
 #include "shadow/ledger/ledger.h"
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/journal.h"
 #include "shadow/ledger/lines.h"
@@ -29,13 +30,21 @@ struct ledger *ledger_new(const struct environment *env, const struct topology *
     pthread_mutex_init(&l->journal_lock, NULL);
     l->env = env;
     l->topology = topology;
-    l->audit = audit_new();
-    l->tallies = tallies_new();
-    l->book = book_new();
+    l->audit = audit_new(env->instance_id, env->metrics);
+    l->tallies = tallies_new(env->metrics);
+    l->book = book_new(env->metrics);
     l->clerk = clerk_new(l);
     l->watcher = watcher_new(l);
     l->desk = desk_new(l);
-    l->catalog = (struct catalog){.report_drift = report_drift, .context = l};
+    l->courier = courier_new(l);
+    const struct settings *settings = settings_acquire(env->settings);
+    l->is_shared = store_is_shared(settings);
+    settings_release(settings);
+    l->catalog = (struct catalog){
+        .shares_sightings = l->is_shared, .report_drift = report_drift, .context = l};
+    random_fill(l->id_key, sizeof l->id_key); /* unless the store has one */
+    l->too_many_approvals = metrics_limit(env->metrics, "permits.approvals");
+    l->too_many_overrides = metrics_limit(env->metrics, "permits.overrides");
     l->approvals = json_array();
     l->overrides = json_array();
     return l;
@@ -47,10 +56,17 @@ static void replay(void *context, json_t *line)
     const char *verdict = field_text(line, "verdict");
     audit_replay(l->audit, line);
     pthread_mutex_lock(&l->memory);
-    if (strcmp(verdict, "override-granted") == 0 && permits_is_usable(line, clock_unix_ms())) {
-        json_array_append(l->overrides, line);
-    } else if (strcmp(verdict, "override-revoked") == 0) {
-        permits_remove(l->overrides, field_text(line, "permit"));
+    bool is_revocation = strcmp(verdict, "override-revoked") == 0;
+    if ((is_revocation || strcmp(verdict, "override-granted") == 0) &&
+        permits_is_usable(line, clock_unix_ms())) {
+        const char *id = field_text(line, "permit");
+        if (permits_find(l->overrides, id) == NULL) {
+            json_array_append(l->overrides, line);
+        }
+        if (is_revocation) {
+            permits_revoke(l->overrides, id);
+        }
+        l->permits_are_unsaved = true;
     }
     pthread_mutex_unlock(&l->memory);
 }
@@ -72,10 +88,13 @@ bool ledger_start(struct ledger *l, struct failure *failure)
     l->journal = journal;
     pthread_mutex_unlock(&l->journal_lock);
 
-    book_catch_up(l, true);
+    if (!l->is_shared) { /* else the courier does: the caller's loop must not wait for Redis */
+        book_connect(l);
+    }
     status_publish_metrics(l);
     set_running(l, true);
     l->was_started = true;
+    courier_start(l->courier);
     clerk_start(l->clerk);
     desk_start(l->desk);
     watcher_start(l->watcher);
@@ -92,14 +111,13 @@ void ledger_stop(struct ledger *l)
     clerk_stop(l->clerk); /* first, since the watcher may be waiting for its turn */
     watcher_stop(l->watcher);
     desk_stop(l->desk);
-    tallies_drain(l->tallies, l->audit, clock_unix_ms());
     ledger_write_journal(l);
-    book_catch_up(l, true);
-    book_close(l->book);
+    courier_stop(l->courier);
 }
 
 void ledger_free(struct ledger *l)
 {
+    courier_free(l->courier);
     desk_free(l->desk);
     watcher_free(l->watcher);
     clerk_free(l->clerk);
@@ -110,6 +128,7 @@ void ledger_free(struct ledger *l)
     catalog_fini(&l->catalog);
     json_decref(l->approvals);
     json_decref(l->overrides);
+    json_decref(l->stored_overrides);
     pthread_mutex_destroy(&l->journal_lock);
     pthread_mutex_destroy(&l->memory);
     free(l);
@@ -133,6 +152,12 @@ bool ledger_is_running(struct ledger *l)
     bool is_running = l->is_running;
     pthread_mutex_unlock(&l->memory);
     return is_running;
+}
+
+bool ledger_is_watching(const struct ledger *l)
+{
+    return !l->is_shared ||
+           (clock_monotonic_ms() < l->watches_until_ms && l->store_trouble.cause[0] == '\0');
 }
 
 bool ledger_not_running(struct failure *failure)

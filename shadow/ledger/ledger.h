@@ -1,9 +1,9 @@
 /*
  * ledger: each topic's recorded configuration, the approvals and overrides, and the audit log.
  *
- * The guard takes a request's changes through a hearing: ledger_open, then perhaps
- * ledger_reserve, then always ledger_close. From open to close it holds the guard lock, so guarded
- * changes are judged one after the other.
+ * The guard takes a request's changes through a hearing: ledger_open, then ledger_reserve if any is
+ * to be forwarded, then always ledger_close. From open to close it holds the guard lock, so guarded
+ * changes are judged one after the other, by all instances that share the store.
  *
  * Invariants  A change that the broker made is in the record before ledger_close comes back.
  *             An approval is durably spent before ledger_reserve comes back.
@@ -20,7 +20,8 @@
 
 struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
 
-/* Loads the records. A store that cannot be used is no reason to fail: it is tried again. */
+/* Loads the records, or from a shared store begins to. A store that cannot be used is no reason to
+ * fail: it is tried again. */
 MUST_USE bool ledger_start(struct ledger *l, struct failure *failure);
 
 /* Ends every step and errand under way. It is prompt if the topology has been stopped. */
@@ -50,6 +51,10 @@ struct ruling {
     bool validate_only;
     enum change_result result;
     struct uuid topic_id; /* of a topic that was created, if the answer had it */
+};
+
+enum {
+    HEARING_FORWARD_MS = 20 * 1000,
 };
 
 /* The caller owns this and all that it points to, and leaves both alone during a step. */
@@ -86,6 +91,7 @@ struct hearing {
     /* For ledger_reserve, which spends all of them or none. */
     const struct approval_use *uses;
     size_t use_count;
+    uint64_t forward_by_ms; /* from it: after this monotonic time, the verdicts no longer hold */
 
     /* For ledger_close; the actor for ledger_reserve too. */
     struct actor actor;
@@ -97,6 +103,8 @@ struct hearing {
 
 /* Takes the lock and gathers facts. It fails if the store could not record the outcome. */
 void ledger_open(struct ledger *l, struct hearing *h);
+
+/* Says in the store that changes are about to be forwarded. It fails if the lock has been lost. */
 void ledger_reserve(struct ledger *l, struct hearing *h);
 
 /* Records the changes that were done, writes the audit log and frees the lock. After an open that

@@ -3,7 +3,8 @@
  * shown.
  *
  * A permit is an object with "permit" (its id), "expires_ms", and what it covers. An approval that
- * is spent stays in its list until it expires, so that it can be returned.
+ * is spent stays in its list until it expires, so that it can be returned. So does a permit that is
+ * "revoked", so that no older copy brings it back. "changes" counts its spends and returns.
  *
  * Threads  One at a time for each list. Nothing here does I/O.
  */
@@ -31,7 +32,14 @@ MUST_USE json_t *permits_new_override(const json_t *request, int64_t unix_ms,
 MUST_USE bool permits_check_reason(const json_t *request, struct failure *failure);
 
 json_t *permits_find(const json_t *list, const char *id);
-bool permits_remove(json_t *list, const char *id);
+
+/* False if there is no such permit, or it has been revoked already. */
+bool permits_revoke(json_t *list, const char *id);
+
+/* Adds to a stored list what `known` knows better. An approval that the store has lost stays lost
+ * while it is usable, since some other instance may have spent it. */
+void permits_merge(json_t *stored, const json_t *known, bool are_approvals);
+
 bool permits_is_usable(const json_t *permit, int64_t unix_ms);
 int64_t permits_count(const json_t *list, int64_t unix_ms); /* of the usable ones */
 

@@ -166,7 +166,8 @@ static void write_history(const struct record *r, json_t *object)
     } numbers[] = {
         {"offsets_at", r->offsets_at_ms},  {"recreated_at", r->facts.recreated_at_ms},
         {"gone_at", r->gone_at_ms},        {"drift_since", r->drift_since_ms},
-        {"drift_digest", r->drift_digest},
+        {"drift_digest", r->drift_digest}, {"born_at", r->born_at_ms},
+        {"changed_at", r->changed_at_ms},  {"eased_at", r->eased_at_ms},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         if (numbers[i].value != 0) {

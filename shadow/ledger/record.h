@@ -27,6 +27,11 @@ struct record {
     int64_t gone_at_ms;
     int64_t drift_since_ms; /* 0 without drift */
     int64_t drift_digest;   /* of the drift that has been reported */
+
+    /* What decides between two instances' versions: see record_reconcile. */
+    int64_t born_at_ms;    /* when the name was first recorded; 0 until that is saved */
+    int64_t changed_at_ms; /* the last change that passed the guard */
+    int64_t eased_at_ms;   /* the last such change, or operator's revision, that may be weaker */
 };
 
 void record_fini(struct record *r);
@@ -52,6 +57,12 @@ struct topic_facts record_baseline(const struct record *r);
 /* Takes in offsets seen of the same log, and returns whether any moved. Offsets never go back:
  * a log that ends before its recorded end has lost records, and the record is the proof. */
 bool record_take_offsets(struct record *r, const struct topic_facts *live, int64_t unix_ms);
+
+/* The next value of one of a record's stamps. It follows the clock, but never back. */
+static inline int64_t record_stamp(int64_t last_ms, int64_t unix_ms)
+{
+    return unix_ms > last_ms ? unix_ms : last_ms + 1;
+}
 
 enum record_form {
     RECORD_PORTABLE,

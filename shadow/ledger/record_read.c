@@ -147,6 +147,9 @@ static bool read_history(const json_t *object, struct record *r, struct record_m
     r->gone_at_ms = field_number(object, "gone_at");
     r->drift_since_ms = field_number(object, "drift_since");
     r->drift_digest = field_number(object, "drift_digest");
+    r->born_at_ms = field_stamp(object, "born_at");
+    r->changed_at_ms = field_stamp(object, "changed_at");
+    r->eased_at_ms = field_stamp(object, "eased_at");
 
     const json_t *offsets = json_object_get(object, "offsets");
     size_t count = (size_t)r->facts.partition_count;

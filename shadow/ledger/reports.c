@@ -143,6 +143,10 @@ static json_t *describe_topic(const struct row *row)
 json_t *handle_topics(struct errand *e)
 {
     struct report r;
+    int64_t limit = INT64_MAX;
+    if (!errand_number(e, "limit", INT64_MAX, &limit)) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
     if (!report_begin(e, &r)) {
         return errand_fail(e, ERRAND_UNAVAILABLE);
     }
@@ -155,13 +159,14 @@ json_t *handle_topics(struct errand *e)
     json_t *topics = json_array();
     bool wants_deleted = errand_flag(e, "deleted");
     bool wants_weak = errand_flag(e, "weak");
+    int64_t total = 0;
     for (size_t i = 0; i < r.count; i++) {
         if (exists(&r.rows[i].entry) != wants_deleted &&
-            (!wants_weak || r.rows[i].protection.level != PROTECTION_SOUND)) {
+            (!wants_weak || r.rows[i].protection.level != PROTECTION_SOUND) && total++ < limit) {
             json_array_append_new(topics, describe_topic(&r.rows[i]));
         }
     }
-    return report_end(e, &r, json_pack("{s:o}", "topics", topics));
+    return report_end(e, &r, json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
 }
 
 static void add_drift(json_t *list, struct resource resource, struct findings findings,

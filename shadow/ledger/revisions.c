@@ -12,11 +12,15 @@ struct replacement {
 };
 
 struct revision {
+    struct book_edit edit;
     struct replacement *items;
     size_t count;
     size_t capacity;
     char *cluster_id; /* NULL leaves it */
-    json_t *lines;    /* about single topics, for the audit log */
+    bool sets_cluster_id;
+    int64_t cluster_id_set_at_ms;
+    json_t *lines;   /* about single topics, for the audit log */
+    json_t *summary; /* its own line */
 };
 
 static void revision_add(struct revision *r, struct entry *entry, struct record record)
@@ -36,11 +40,13 @@ static void revision_fini(struct revision *r)
     free(r->items);
     free(r->cluster_id);
     json_decref(r->lines);
+    json_decref(r->summary);
 }
 
 /* Doing this twice puts everything back. */
-static void swap(struct ledger *l, struct revision *r, bool with_cluster_id)
+static void swap(struct ledger *l, struct book_edit *edit)
 {
+    struct revision *r = CONTAINER_OF(edit, struct revision, edit);
     pthread_mutex_lock(&l->memory);
     for (size_t i = 0; i < r->count; i++) {
         struct record old = r->items[i].entry->record;
@@ -48,10 +54,14 @@ static void swap(struct ledger *l, struct revision *r, bool with_cluster_id)
         r->items[i].record = old;
         catalog_mark_unsaved(&l->catalog, r->items[i].entry);
     }
-    if (with_cluster_id) {
+    if (r->sets_cluster_id) {
         char *old = l->catalog.cluster_id;
+        int64_t old_ms = l->catalog.cluster_id_set_at_ms;
         l->catalog.cluster_id = r->cluster_id;
+        l->catalog.cluster_id_set_at_ms = r->cluster_id_set_at_ms;
+        l->catalog.head_is_unsaved = true;
         r->cluster_id = old;
+        r->cluster_id_set_at_ms = old_ms;
     }
     pthread_mutex_unlock(&l->memory);
 }
@@ -76,29 +86,57 @@ static void review(struct ledger *l, const struct revision *r)
     status_publish_metrics(l);
 }
 
+/* So that no instance that missed the revision takes its own records for the better ones. */
+static void stamp(struct ledger *l, struct revision *r)
+{
+    int64_t unix_ms = clock_unix_ms();
+    pthread_mutex_lock(&l->memory);
+    for (size_t i = 0; i < r->count; i++) {
+        const struct record *old = &r->items[i].entry->record;
+        struct record *next = &r->items[i].record;
+        next->born_at_ms = old->born_at_ms;
+        next->changed_at_ms = old->changed_at_ms;
+        next->eased_at_ms = record_stamp(old->eased_at_ms, unix_ms);
+    }
+    r->cluster_id_set_at_ms = record_stamp(l->catalog.cluster_id_set_at_ms, unix_ms);
+    pthread_mutex_unlock(&l->memory);
+}
+
+static void add_line(struct ledger *l, const json_t *line, enum audit_ring ring)
+{
+    audit_add(l->audit, (struct audit_note){json_deep_copy(line), ring, .is_provisional = true},
+              clock_unix_ms());
+}
+
+static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
+{
+    struct revision *r = CONTAINER_OF(edit, struct revision, edit);
+    if (!guard_lock_check(l, failure)) {
+        return false;
+    }
+    for (size_t i = 0; i < json_array_size(r->lines); i++) {
+        add_line(l, json_array_get(r->lines, i), RING_CHANGES);
+    }
+    add_line(l, r->summary, RING_PERMITS);
+    stamp(l, r);
+    swap(l, edit);
+    return true;
+}
+
 /* With the book begun. `summary` is taken over. */
 static bool commit(struct errand *e, struct revision *r, const char *verdict, char *summary)
 {
     struct ledger *l = e->ledger;
-    bool with_cluster_id = r->cluster_id != NULL;
-    for (size_t i = 0; i < json_array_size(r->lines); i++) {
-        json_t *line = json_deep_copy(json_array_get(r->lines, i));
-        audit_add(l->audit, (struct audit_note){line, RING_CHANGES, .is_provisional = true},
-                  clock_unix_ms());
-    }
-    json_t *line = errand_line(e, verdict);
-    field_set_word(line, "text", summary);
-    audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_provisional = true},
-              clock_unix_ms());
-
-    swap(l, r, with_cluster_id);
-    bool ok = book_commit(l, &e->failure);
+    r->edit = (struct book_edit){make, swap};
+    r->sets_cluster_id = r->cluster_id != NULL;
+    r->summary = errand_line(e, verdict);
+    field_set_word(r->summary, "text", summary);
+    bool ok = book_commit(l, &r->edit, &e->failure);
     if (ok) {
         review(l, r);
         log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
                  log_text("text", summary), log_text("reason", field_text(e->request, "reason")));
     } else {
-        swap(l, r, with_cluster_id);
         e->trouble = ERRAND_UNAVAILABLE;
     }
     free(summary);

@@ -1,16 +1,19 @@
 /*
  * state: the inside of the ledger, which its files share.
  *
- * Three threads, so that no kind of waiting holds up another kind of work:
+ * Four threads, so that no kind of waiting holds up another kind of work:
  *   the clerk    keeps the guard lock, and takes hearings and all else that changes records.
  *   the watcher  looks at the cluster, and hands what it saw to the clerk.
- *   the desk     answers operators and saves the audit log. It never waits for the cluster.
+ *   the desk     answers operators. It never waits for the cluster.
+ *   the courier  follows the store, and saves what nobody waits for.
  *
- * Memory is the working copy, and the book is its copy in the store.
+ * Memory is the working copy, and the book is its copy in the store, which other instances may
+ * write as well.
  *
  * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
  *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
- *             Only the clerk removes entries of the catalog.
+ *             While this instance has the guard lock, only the clerk removes entries of the
+ * catalog.
  */
 #pragma once
 
@@ -29,8 +32,11 @@ struct ledger {
     struct clerk *clerk;
     struct watcher *watcher;
     struct desk *desk;
+    struct courier *courier;
+    struct metric *too_many_approvals;
+    struct metric *too_many_overrides;
     bool was_started;
-    bool approvals_are_unsaved; /* under the book's lock */
+    bool is_shared; /* the store */
 
     pthread_mutex_t journal_lock;
     struct journal *journal;
@@ -41,18 +47,26 @@ struct ledger {
     struct catalog catalog;
     json_t *approvals; /* changed only with the book's lock held too */
     json_t *overrides;
+    json_t *stored_overrides; /* as the store last had them; or NULL */
+    bool permits_are_unsaved;
     uint8_t id_key[REFUSAL_KEY_SIZE];
     struct failure store_trouble;   /* empty while all is well */
     struct failure cluster_trouble; /* the same */
     int64_t pass_began_at_ms;       /* Unix time since which every topic has been looked at */
+
+    /* With a shared store. */
+    char watcher_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
+    uint64_t watches_until_ms;         /* if that is this instance; else 0 */
+    bool is_blind;                     /* its last glance at the cluster failed */
 };
 
 /* ledger.c */
 
-/* Posts to one of the three threads, unless they are not running. */
+/* Posts to one of the threads, unless they are not running. */
 MUST_USE bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
                           void (*run)(struct task *task));
 bool ledger_is_running(struct ledger *l);
+bool ledger_is_watching(const struct ledger *l); /* with `memory` */
 bool ledger_not_running(struct failure *failure);
 pthread_t ledger_spawn(void *(*run)(void *context), void *context, const char *name);
 
@@ -67,34 +81,66 @@ MUST_USE const struct settings *ledger_moment(struct ledger *l, struct moment *m
 
 /* book.c: loading and saving. */
 
-struct book *book_new(void);
-void book_close(struct book *b); /* so that a successor may open the store */
+struct book *book_new(struct metrics *metrics);
+void book_close(struct book *b);
 void book_free(struct book *b);
 
-/* Takes the book's lock, whatever it returns, and says whether the store is open and loaded. */
+/* Opens and loads the store, unless it is open. Like the others, it logs when the store fails. */
+void book_connect(struct ledger *l);
+
+/* Takes the book's lock, whatever it returns. On true, memory has all that is in the store. It
+ * waits for the first book_connect. */
 MUST_USE bool book_begin(struct ledger *l, struct failure *failure);
-
-/* Saves all that is unsaved, atomically; even nothing, which proves that the store takes writes.
- * What fails to be saved stays unsaved. */
-MUST_USE bool book_commit(struct ledger *l, struct failure *failure);
-
-/* Commits other approvals, which it takes over. On false the old ones are back. */
-MUST_USE bool book_commit_approvals(struct ledger *l, json_t *approvals, struct failure *failure);
-
-/* Whether anything is unsaved. A mere rise in the counts of audit lines is only `with_counts`. */
-bool book_is_behind(struct ledger *l, bool with_counts);
 void book_end(struct ledger *l);
 
-/* Begins, commits if it is behind, and ends. Like the others, it logs when the store goes down. */
-bool book_catch_up(struct ledger *l, bool with_counts);
+/* Saves all that is unsaved, and what fails to be saved stays so. A mere rise in the counts of
+ * audit lines is worth a commit only `with_counts`. */
+MUST_USE bool book_save(struct ledger *l, bool with_counts, struct failure *failure);
 
-/* clerk.c: the guard lock. */
+/* A change to memory that counts only if it is committed on the very state that it was made on.
+ * When another instance commits first, it is undone, and made again on the newer state. */
+struct book_edit {
+    bool (*make)(struct ledger *l, struct book_edit *edit, struct failure *failure);
+    void (*undo)(struct ledger *l, struct book_edit *edit);
+};
+
+/* On false the edit is undone, though a commit that the store left unanswered may yet show up. */
+MUST_USE bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failure);
+
+/* For an edit: doing this twice puts the approvals back. */
+void book_swap_approvals(struct ledger *l, json_t **approvals);
+
+/* Both begin and end the book, and the first saves between. */
+bool book_catch_up(struct ledger *l, bool with_counts);
+bool book_follow(struct ledger *l);
+
+/* guard_lock.c: the guard lock in the store. Only the clerk calls these. */
+
+enum lock_answer {
+    LOCK_GRANTED,
+    LOCK_BUSY,
+    LOCK_FAILED, /* the store is down */
+};
+
+/* These two begin and end the book. */
+enum lock_answer guard_lock_ask(struct ledger *l, bool only_looks, struct failure *failure);
+void guard_lock_release(struct ledger *l);
+
+/* These need it begun, and take effect with its next commit. */
+MUST_USE bool guard_lock_check(struct ledger *l, struct failure *failure);
+void guard_lock_set_forwarding(struct ledger *l, bool is_forwarding);
+void guard_lock_let_go(struct ledger *l);
+
+/* clerk.c: turns at the guard lock. */
 
 struct turn {
     struct task task;
     struct ledger *ledger;
     struct turn *next;
     uint64_t deadline_ms;
+
+    /* It needs only a moment at which nobody has the lock, and goes ahead if the store is down. */
+    bool only_looks;
 
     /* One of these is called, once. `take` runs on the clerk's thread with the guard lock, and
      * returns whether it keeps that until clerk_release. */
@@ -111,6 +157,8 @@ struct mailbox *clerk_mailbox(struct clerk *c);
 
 /* Only on the clerk's thread. */
 bool clerk_is_held_by(const struct clerk *c, const struct turn *turn);
+
+/* With the book begun: the next save frees the lock in the store. */
 void clerk_release(struct clerk *c, const struct turn *turn);
 
 /* evidence.c: fills in a hearing's two views. */
@@ -142,6 +190,13 @@ void desk_start(struct desk *d);
 void desk_stop(struct desk *d);
 void desk_free(struct desk *d);
 struct mailbox *desk_mailbox(struct desk *d);
+
+/* courier.c */
+
+struct courier *courier_new(struct ledger *l);
+void courier_start(struct courier *c);
+void courier_stop(struct courier *c); /* saves, and closes the store for a successor */
+void courier_free(struct courier *c);
 
 /* status.c */
 

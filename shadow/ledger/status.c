@@ -32,7 +32,16 @@ static const struct metric_family fresh_since = {
 static const struct metric_family permits = {
     "holdfast_permits", METRIC_GAUGE, "Approvals and overrides that are in force.", {"kind"}};
 
+static const struct metric_family watching = {
+    "holdfast_ledger_watching",
+    METRIC_GAUGE,
+    "Whether this instance is the one that watches the cluster.",
+    {0}};
+
 struct snapshot {
+    bool is_shared;
+    bool is_watching;
+    char watcher_id[INSTANCE_ID_SIZE];
     bool is_running;
     bool is_loaded;
     bool is_foreign;
@@ -49,6 +58,8 @@ static struct snapshot take_snapshot(struct ledger *l)
     int64_t unix_ms = clock_unix_ms();
     pthread_mutex_lock(&l->memory);
     struct snapshot s = {
+        .is_shared = l->is_shared,
+        .is_watching = ledger_is_watching(l),
         .is_running = l->is_running,
         .is_loaded = l->is_loaded,
         .is_foreign = catalog_is_foreign(&l->catalog),
@@ -59,6 +70,7 @@ static struct snapshot take_snapshot(struct ledger *l)
         .store_trouble = l->store_trouble,
         .cluster_trouble = l->cluster_trouble,
     };
+    memcpy(s.watcher_id, l->watcher_id, sizeof s.watcher_id);
     pthread_mutex_unlock(&l->memory);
     return s;
 }
@@ -76,6 +88,7 @@ void status_publish_metrics(struct ledger *l)
         publish(l, &topics, protection_level_name(level), (int64_t)s.counts.by_level[level]);
     }
     publish(l, &drifted, NULL, (int64_t)s.counts.drifted);
+    publish(l, &watching, NULL, s.is_watching);
     publish(l, &foreign, NULL, s.is_foreign);
     publish(l, &unreadable, NULL, (int64_t)s.counts.unreadable);
     publish(l, &fresh_since, NULL, s.pass_began_at_ms / 1000);
@@ -95,7 +108,9 @@ static json_t *doubts(const struct snapshot *s)
     if (s->store_trouble.cause[0] != '\0') {
         warn(warnings, mem_format("Guarded changes are refused: %s.", s->store_trouble.cause));
     }
-    if (s->cluster_trouble.cause[0] != '\0') {
+    if (s->is_shared && s->store_trouble.cause[0] != '\0') {
+        warn(warnings, mem_string("The ledger is not being kept fresh without the store."));
+    } else if (s->cluster_trouble.cause[0] != '\0') {
         warn(warnings,
              mem_format("The ledger is not being kept fresh: %s.", s->cluster_trouble.cause));
     } else if (s->is_loaded && s->pass_began_at_ms == 0) {
@@ -125,9 +140,11 @@ json_t *errand_status(struct ledger *l)
     json_t *warnings = doubts(&s);
     const char *store = s.store_trouble.cause[0] != '\0' ? "down" : "ok";
     field_set_word(status, "store", s.is_running ? store : "not open");
+    field_set_word(status, "watcher", s.watcher_id);
     field_set_number(status, "topics", (int64_t)s.counts.live);
     field_set_number(status, "weak_topics",
                      (int64_t)(s.counts.live - s.counts.by_level[PROTECTION_SOUND]));
+    field_set_number(status, "at_risk_topics", (int64_t)s.counts.by_level[PROTECTION_AT_RISK]);
     field_set_number(status, "drifted_topics", (int64_t)s.counts.drifted);
     field_set_number(status, "deleted_topics", (int64_t)s.counts.gone);
     field_set_number(status, "approvals", s.approvals);

@@ -26,12 +26,14 @@ struct tally {
 struct tallies {
     pthread_mutex_t lock;
     struct tally *all;
+    struct metric *crowded;
 };
 
-struct tallies *tallies_new(void)
+struct tallies *tallies_new(struct metrics *metrics)
 {
     struct tallies *t = mem_alloc(sizeof *t);
     pthread_mutex_init(&t->lock, NULL);
+    t->crowded = metrics_limit(metrics, "audit.clients");
     return t;
 }
 
@@ -74,6 +76,7 @@ struct metric *tallies_find(struct tallies *t, enum tally_kind kind, const struc
 {
     struct tally *tally = find(t, kind, *actor, CLIENTS_MAX);
     if (tally == NULL) {
+        metric_add(t->crowded, 1);
         tally = find(t, kind, (struct actor){actor->principal, "(others)", ""}, 2 * CLIENTS_MAX);
     }
     if (tally == NULL) {

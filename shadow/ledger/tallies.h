@@ -10,7 +10,7 @@
 #include "shadow/ledger/audit.h"
 #include "shadow/ledger/ledger.h"
 
-struct tallies *tallies_new(void);
+struct tallies *tallies_new(struct metrics *metrics);
 void tallies_free(struct tallies *t);
 
 /* The counter lives until tallies_free. */

@@ -5,6 +5,9 @@
  * Reading a topic's configuration and offsets, a look, costs far more. So a tick looks at the
  * topics that the glance or passing traffic made suspect, and at one batch of the others. A pass
  * is the run of ticks that looks at all of them; a scan is a pass without pauses.
+ *
+ * Of the instances that share a store, only the one with the lease does that. The others read what
+ * it saves, look at the topics that they have changed themselves, and scan when an operator asks.
  */
 #include <semaphore.h>
 
@@ -21,6 +24,17 @@ enum {
     CLUSTER_MS_PER_BROKER = 1000,
     BATCH = 200,
 };
+
+static const struct metric_family glances = {
+    "holdfast_ledger_glances_total",
+    METRIC_COUNTER,
+    "Times that this instance's watcher asked the cluster for all its topics.",
+    {0}};
+static const struct metric_family looks = {
+    "holdfast_ledger_looks_total",
+    METRIC_COUNTER,
+    "Topics whose configuration and offsets this instance's watcher asked for.",
+    {0}};
 
 struct watcher {
     struct ledger *ledger;
@@ -39,6 +53,7 @@ struct watcher {
     bool pass_is_over;
     bool has_scanned;
     bool has_logged_trouble;
+    bool may_have_due; /* entries whose look is due */
     uint64_t cluster_due_ms;
     struct failure brokers_trouble; /* why their configuration could not be read; or empty */
 };
@@ -67,6 +82,8 @@ struct watcher *watcher_new(struct ledger *l)
     w->ledger = l;
     w->mailbox = mailbox_new();
     w->pass_is_over = true;
+    metrics_series(l->env->metrics, &glances, NULL);
+    metrics_series(l->env->metrics, &looks, NULL);
     return w;
 }
 
@@ -88,6 +105,7 @@ static bool take_report(struct turn *turn)
     catalog_trim(&l->catalog, CATALOG_GONE_MAX);
     pthread_mutex_unlock(&l->memory);
     settings_release(settings);
+    book_catch_up(l, false);
     r->was_taken = true;
     sem_post(&r->done);
     return false;
@@ -103,7 +121,7 @@ static void refuse_report(struct turn *turn, const struct failure *failure)
 /* Between a change's forwarding and its answer, its effect would be taken for drift. */
 static bool hand_in(struct watcher *w, struct report *r)
 {
-    r->turn = (struct turn){.take = take_report, .refuse = refuse_report};
+    r->turn = (struct turn){.only_looks = true, .take = take_report, .refuse = refuse_report};
     sem_init(&r->done, 0, 0);
     clerk_queue(w->ledger, &r->turn);
     while (sem_wait(&r->done) != 0) {
@@ -120,6 +138,7 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
     struct arena arena = {0};
     struct cluster_facts cluster;
     struct report r = {.began_ms = clock_monotonic_ms(), .failure = failure};
+    metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
     bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
               lookup_configs(topology, &r.survey, &arena, failure);
     if (ok && with_cluster) {
@@ -138,12 +157,20 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
     return ok;
 }
 
-static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
+static bool refuses_by_health(const struct policy_settings *policy)
 {
     for (size_t i = 0; i < policy->rule_count; i++) {
         if (policy->rules[i].refuse_writes_below_floor) {
-            return FLOOR_TICK_MS;
+            return true;
         }
+    }
+    return false;
+}
+
+static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
+{
+    if (refuses_by_health(policy)) {
+        return FLOOR_TICK_MS;
     }
     return partitions / PARTITIONS_PER_MS > TICK_MS ? partitions / PARTITIONS_PER_MS : TICK_MS;
 }
@@ -154,6 +181,7 @@ static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure
     struct arena arena = {0};
     struct survey all;
     bool ok = lookup_shapes(l->topology, NULL, 0, &arena, &all, failure);
+    metric_add(metrics_series(l->env->metrics, &glances, NULL), 1);
     if (ok) {
         struct moment m;
         const struct settings *settings = ledger_moment(l, &m);
@@ -278,9 +306,50 @@ static void watch(struct watcher *w)
     } else {
         w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
     }
+    pthread_mutex_lock(&l->memory);
+    l->is_blind = !is_reachable;
+    pthread_mutex_unlock(&l->memory);
     ledger_set_trouble(l, &l->cluster_trouble, trouble);
     if (is_reachable && ledger_is_running(l)) { /* else the scout has said why */
         log_trouble(w, trouble);
+    }
+}
+
+static void look_at_due(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    struct arena arena = {0};
+    struct failure failure;
+    const char *names[BATCH];
+    size_t count = 0;
+    pthread_mutex_lock(&l->memory);
+    for (const struct entry *e = l->catalog.entries; e != NULL && count < BATCH;
+         e = entry_next(e)) {
+        if (e->look_due_ms != 0) {
+            names[count++] = arena_string(&arena, slice_of(e->name));
+        }
+    }
+    pthread_mutex_unlock(&l->memory);
+    w->may_have_due = count > 0;
+    if (count > 0) {
+        look(w, names, count, true, &failure); /* if it fails, they stay due */
+    }
+    arena_fini(&arena);
+}
+
+/* Cut off from the store, an instance would take the others' approved changes for drift. It then
+ * keeps up only the counts of in-sync replicas, and only if writes are refused by them. */
+static void follow(struct watcher *w, bool has_store)
+{
+    struct failure failure;
+    const struct settings *settings = settings_acquire(w->ledger->env->settings);
+    bool needs_health = refuses_by_health(&settings->policy);
+    settings_release(settings);
+    w->next_tick_ms = clock_monotonic_ms() + TICK_MS;
+    if (has_store && w->may_have_due) {
+        look_at_due(w);
+    } else if (!has_store && needs_health) {
+        glance(w, clock_monotonic_ms(), &failure);
     }
 }
 
@@ -289,11 +358,15 @@ static void tick(struct watcher *w)
     struct ledger *l = w->ledger;
     pthread_mutex_lock(&l->memory);
     bool is_loaded = l->is_loaded;
+    bool has_store = l->store_trouble.cause[0] == '\0';
+    bool is_watching = ledger_is_watching(l);
     pthread_mutex_unlock(&l->memory);
-    if (is_loaded) {
-        watch(w);
-    } else { /* what the cluster shows would take the place of the records */
+    if (!is_loaded) { /* what the cluster shows would take the place of the records */
         w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    } else if (is_watching || w->waits != NULL) {
+        watch(w);
+    } else {
+        follow(w, has_store);
     }
     status_publish_metrics(l);
     end_waits(w);
@@ -302,6 +375,7 @@ static void tick(struct watcher *w)
 static void *run(void *context)
 {
     struct watcher *w = context;
+    book_follow(w->ledger); /* waits for the records */
     while (!w->is_stopping) {
         uint64_t now_ms = clock_monotonic_ms();
         if (w->waits != NULL || now_ms >= w->next_tick_ms) {
@@ -337,6 +411,7 @@ static void on_hurry(struct task *task)
     uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
     soon_ms = soon_ms > w->earliest_tick_ms ? soon_ms : w->earliest_tick_ms;
     w->next_tick_ms = soon_ms < w->next_tick_ms ? soon_ms : w->next_tick_ms;
+    w->may_have_due = true;
     w->is_hurried = false;
 }
 

@@ -20,8 +20,10 @@ static void read_state(struct slice bytes)
     }
     json_t *held = json_deep_copy(state);
     gate_state_hold(held, "a cause", 1);
-    gate_state_advance(held, 1);
-    CHECK(gate_state_holds(held) && gate_state_is_newer(held, state));
+    gate_state_note_hold(held, NULL, 1);
+    json_t *joined = gate_state_join(state, held);
+    CHECK(gate_state_stage(joined) == GATE_HELD);
+    json_decref(joined);
     gate_state_open(state, GATE_OPEN);
     char *text = field_encode(state);
     json_t *again = gate_state_decode(slice_of(text), &failure);

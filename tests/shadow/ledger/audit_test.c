@@ -9,15 +9,19 @@ enum {
     MINUTE = 60 * SECOND,
 };
 
+static struct metrics *metrics;
+
 static int setup(void **state)
 {
-    *state = audit_new();
+    metrics = metrics_new();
+    *state = audit_new("here", metrics);
     return 0;
 }
 
 static int teardown(void **state)
 {
     audit_free(*state);
+    metrics_free(metrics);
     return 0;
 }
 
@@ -122,16 +126,22 @@ static void the_journal_adds_only_what_the_store_lacks(void **state)
     for (int64_t seq = 1; seq <= 5; seq++) {
         json_t *line = audit_line("overridden");
         field_set_number(line, "seq", seq);
+        field_set_word(line, "instance", "before");
         audit_replay(*state, line);
         json_decref(line);
     }
-    audit_load(*state, (struct audit_head){.seq = 3});
+    json_t *journals = json_pack("{s:i,s:i}", "before", 3, "another", 9);
+    audit_load(*state, (struct audit_head){.seq = 9, .journals = journals});
+    json_decref(journals);
     assert_int_equal(unsaved(*state).lines, 2);
+    struct audit_head head = save(*state, true);
+    assert_int_equal(head.seq, 11); /* after the other instance's lines, for those who follow */
+    assert_int_equal(field_number(head.journals, "before"), 5);
 }
 
 static void no_count_is_lost_past_the_limit_on_clients(void **state)
 {
-    struct tallies *tallies = tallies_new();
+    struct tallies *tallies = tallies_new(metrics);
     for (int i = 0; i < 4500; i++) {
         char *name = mem_format("%d", i);
         metric_add(tallies_find(tallies, TALLY_ACKS_FORCED, &(struct actor){name, name, ""}), 2);

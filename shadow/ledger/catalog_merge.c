@@ -1,0 +1,148 @@
+/* How the catalog takes in what the store has, which other instances write to as well. */
+#include "policy/drift.h"
+#include "shadow/ledger/catalog.h"
+
+/* One that has not been saved yet is the youngest. */
+static int64_t birth_of(const struct record *r)
+{
+    return r->born_at_ms != 0 ? r->born_at_ms : INT64_MAX;
+}
+
+static bool is_same_log(const struct topic_facts *a, const struct topic_facts *b)
+{
+    return !a->gone && !b->gone && uuid_equal(a->id, b->id);
+}
+
+static struct record keep_stronger(const struct policy_settings *policy, const struct record *base,
+                                   const struct record *later)
+{
+    struct topic_facts baseline = record_baseline(base);
+    struct topic_facts next = drift_keep_stronger(policy, &baseline, &later->facts);
+    struct record result = record_copy(base);
+    if (later->facts.gone ||
+        (baseline.gone && next.partition_count != later->facts.partition_count)) {
+        return result; /* if that is out of date, the watcher will see it */
+    }
+    record_revise(&result, &next, is_same_log(&baseline, &next));
+    result.gone_at_ms = 0;
+    result.drift_digest = later->drift_digest;
+    result.drift_since_ms = later->drift_since_ms;
+    if (is_same_log(&next, &later->facts)) {
+        record_take_offsets(&result, &later->facts, later->offsets_at_ms);
+        json_decref(result.others);
+        result.others = json_incref(later->others);
+    }
+    return result;
+}
+
+static int64_t greater(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+struct record record_reconcile(const struct policy_settings *policy, const struct record *earlier,
+                               const struct record *later)
+{
+    struct record result;
+    if (birth_of(later) < birth_of(earlier)) {
+        result = keep_stronger(policy, later, earlier);
+    } else if (birth_of(later) > birth_of(earlier) || later->eased_at_ms == earlier->eased_at_ms) {
+        result = keep_stronger(policy, earlier, later);
+    } else {
+        result = record_copy(later->eased_at_ms > earlier->eased_at_ms ? later : earlier);
+    }
+    result.changed_at_ms = greater(earlier->changed_at_ms, later->changed_at_ms);
+    return result;
+}
+
+/* A sighting in the store has no offsets, so those that were seen here stay. */
+static void take_sighting(struct entry *e, struct entry *stored)
+{
+    struct topic_facts *seen = &stored->seen;
+    if (e->seen.partitions != NULL && seen->partitions != NULL && is_same_log(&e->seen, seen)) {
+        for (int32_t i = 0; i < seen->partition_count && i < e->seen.partition_count; i++) {
+            seen->partitions[i].start_offset = e->seen.partitions[i].start_offset;
+            seen->partitions[i].end_offset = e->seen.partitions[i].end_offset;
+        }
+    }
+    record_free_facts(&e->seen);
+    json_decref(e->seen_others);
+    e->seen = *seen;
+    e->seen_others = stored->seen_others;
+    e->state = stored->state;
+    e->deleted_id = stored->deleted_id;
+    e->is_unreadable = false;
+    *seen = (struct topic_facts){0};
+    stored->seen_others = NULL;
+}
+
+/* Looks that began before another instance's decision or discovery are out of date. */
+static void note_news(struct entry *e, const struct entry *stored, const struct moment *m)
+{
+    const struct record *theirs = &stored->record;
+    bool is_first = !entry_has_record(e);
+    if (theirs->changed_at_ms > e->record.changed_at_ms &&
+        (!is_first || theirs->changed_at_ms > m->unix_ms - CATALOG_SETTLE_MS)) {
+        e->changed_at_ms = m->now_ms - 1;
+    }
+    if (!is_first && (theirs->eased_at_ms > e->record.eased_at_ms ||
+                      theirs->drift_digest != e->record.drift_digest)) {
+        e->looked_at_ms = m->now_ms;
+    }
+}
+
+static void reconcile(struct catalog *c, struct entry *e, struct entry *stored,
+                      const struct moment *m)
+{
+    json_t *theirs = catalog_write_entry(stored, c->shares_sightings);
+    int64_t lead_ms = e->record.changed_at_ms - stored->record.changed_at_ms;
+    bool is_ahead = lead_ms > 0 || (lead_ms == 0 && e->is_unsaved);
+    struct record next = is_ahead ? record_reconcile(m->policy, &stored->record, &e->record)
+                                  : record_reconcile(m->policy, &e->record, &stored->record);
+    record_fini(&e->record);
+    e->record = next;
+    if (stored->state != ENTRY_UNSEEN && (!is_ahead || e->state == ENTRY_UNSEEN)) {
+        take_sighting(e, stored);
+    }
+    json_t *ours = catalog_write_entry(e, c->shares_sightings);
+    if (json_equal(ours, theirs)) {
+        e->is_unsaved = false;
+        catalog_classify(c, e, m->policy);
+    } else {
+        catalog_mark_unsaved(c, e);
+        catalog_review(c, e, m);
+    }
+    json_decref(ours);
+    json_decref(theirs);
+}
+
+bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, bool in_doubt,
+                        const struct moment *m, struct failure *failure)
+{
+    struct entry stored;
+    if (!catalog_read_entry(object, &stored, failure)) {
+        return false;
+    }
+    struct entry *e = catalog_find_or_add(c, stored.record.facts.name);
+    json_object_del(c->dropped, e->name);
+    e->revision = revision;
+    if (c->shares_sightings) {
+        note_news(e, &stored, m);
+    } else {
+        stored.state = ENTRY_UNSEEN;
+    }
+    if (entry_has_record(e) && (in_doubt || e->is_unsaved)) {
+        reconcile(c, e, &stored, m);
+    } else {
+        record_fini(&e->record);
+        e->record = stored.record;
+        stored.record = (struct record){0};
+        if (stored.state != ENTRY_UNSEEN) {
+            take_sighting(e, &stored);
+        }
+        /* No review: instances whose rules differ would each correct the other's drift. */
+        catalog_classify(c, e, m->policy);
+    }
+    entry_fini(&stored);
+    return true;
+}
