@@ -1,0 +1,296 @@
+"""The status page in Chromium, against a real holdfast."""
+
+import functools
+import http.server
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from browser import PATIENCE_MS, chromium
+from harness import unique, wait_until
+from scene import MARKUP, api, cut_retention, token_of, wait_for_queue, work
+
+PHONE = {"width": 320, "height": 640}
+VIEWS = ("Overview", "Topics", "Queues", "Refusals", "System")
+
+# The worst contrast of any text on the page against what is behind it, as WCAG defines it.
+WORST_CONTRAST = """() => {
+  const paint = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
+  const light = (colours) => {
+    for (const colour of colours) { paint.fillStyle = colour; paint.fillRect(0, 0, 1, 1); }
+    const [r, g, b] = [...paint.getImageData(0, 0, 1, 1).data].map((v) => v / 255)
+      .map((v) => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const behind = (e) => e ? [...behind(e.parentElement), getComputedStyle(e).backgroundColor] : [];
+  const texts = [...document.body.querySelectorAll("*")].filter((e) =>
+    !e.closest("svg") && [...e.childNodes].some((node) => node.nodeType === Node.TEXT_NODE));
+  return Math.min(...texts.map((e) => {
+    const ratio = light(behind(e)) / light([getComputedStyle(e).color]);
+    return Math.max(ratio, 1 / ratio);
+  }));
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens the page. It may then throw nothing, break no CSP rule and load nothing from outside."""
+    pages, faults = [], []
+
+    def open_page(holdfast, host="127.0.0.1", **options):
+        url = f"http://{host}:{holdfast.admin_port}/"
+        page = browser.new_page(**options)
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
+        page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
+        pages.append(page)
+        page.goto(url)
+        return page
+
+    yield open_page
+    for page in pages:
+        assert page.locator("main img, dialog img").count() == 0, "a name was taken for markup"
+        page.close()
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def served(kafka, module_holdfast):
+    return module_holdfast(kafka)
+
+
+@pytest.fixture(scope="module")
+def letters(kafka, served):
+    """A group whose name has markup, and its topic: it has rejected two records, and one waits."""
+    group, topic = unique(MARKUP), kafka.create_topic()
+    kafka.produce(topic, [MARKUP.encode(), "\u202egnp.exe".encode(), b"third"])
+    work(served, group, topic, 2, "reject")
+    wait_for_queue(served, group, dead_letters=2, ready=1, workers=0)
+    return group, topic
+
+
+def go(page, view):
+    page.get_by_role("navigation").get_by_role("link", name=view).click()
+    expect(page).to_have_title(f"{view} · holdfast")
+
+
+def row_of(page, text):
+    return page.get_by_role("row").filter(has_text=text)
+
+
+def headline(page):
+    return page.get_by_role("heading", level=1)
+
+
+def tile(page, name):
+    return page.locator(".tile").filter(has=page.get_by_role("heading", name=name))
+
+
+def type_token(page, token):
+    expect(page.get_by_label(re.compile("^Token"))).to_be_focused()
+    page.keyboard.insert_text(token)
+    page.keyboard.press("Enter")
+
+
+def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
+    topic = kafka.create_topic()
+    page = visit(served)
+    expect(page.get_by_text("Nothing was refused")).to_be_visible()
+    refusal = cut_retention(served, topic, MARKUP)
+    row = page.get_by_role("region", name="Refused lately").get_by_role("row").last
+    expect(row).to_contain_text(re.compile(rf"{topic}.*\(7 d\).*\(1 d\){re.escape(MARKUP)}"))
+    expect(tile(page, "Refusals")).to_contain_text("1 refused")
+
+    button = row.get_by_role("button")
+
+    def tab():
+        page.keyboard.press("Tab")
+        return button.evaluate("button => button === document.activeElement")
+
+    assert any(tab() for _ in range(30))
+    with page.expect_response("**/status"):
+        pass
+    expect(button).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    expect(button).to_be_focused()
+    page.keyboard.press("Enter")
+    for text, key in (MARKUP, "Tab"), ("ada", "Enter"):
+        page.keyboard.insert_text(text)
+        page.keyboard.press(key)
+    type_token(page, "x" * 64)
+    expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
+    assert api(served, "permits")["approvals"] == []
+    type_token(page, token_of(served))
+
+    expect(row).to_contain_text("approved")
+    (approval,) = api(served, "permits")["approvals"]
+    assert (approval["id"], approval["reason"], approval["operator"]) == (refusal, MARKUP, "ada")
+    assert cut_retention(served, topic) == ""
+    expect(row).to_contain_text("approval used")
+    assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+
+
+def test_it_fits_a_phone_and_is_legible_in_light_and_dark(kafka, served, letters, visit):
+    cut_retention(served, kafka.create_topic(unique("x" * 230)), MARKUP)
+    page = visit(served, viewport=PHONE)
+    expect(row_of(page, letters[0])).to_contain_text("no workers")
+    backgrounds = set()
+    for view in VIEWS:
+        go(page, view)
+        expect(page.get_by_text("Loading")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], view
+        for scheme in "light", "dark":
+            page.emulate_media(color_scheme=scheme)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+            assert page.evaluate(WORST_CONTRAST) >= 4.5, (view, scheme)
+    assert len(backgrounds) == 2
+
+
+def test_dead_letters_are_shown_and_redriven(served, letters, visit):
+    group, topic = letters
+    page = visit(served)
+    go(page, "Queues")
+    view = row_of(page, group).get_by_role("button", name="View 2")
+    view.click()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    view.click()
+    type_token(page, token_of(served))
+    expect(page.locator(".payload")).to_have_text([MARKUP, r"\u{202e}gnp.exe"])
+    page.get_by_role("button", name="Redrive all").click()
+    page.get_by_role("button", name="Redrive", exact=True).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+    ready = row_of(page, group).locator("[data-title=Ready]")
+    expect(ready.locator("span")).to_have_text("3")
+    assert MARKUP.encode() in work(served, group, topic, 3, "accept")
+    expect(ready.locator("span")).to_have_text("0")
+    expect(ready.get_by_role("img")).to_have_accessible_name(re.compile("^Ready: at most 3 "))
+    heights = re.findall(r",(\S+)", ready.locator("polyline").get_attribute("points"))
+    assert len(set(heights)) >= 3
+
+
+def test_a_closed_gate_and_a_silent_holdfast_are_plain_to_see(holdfast, visit):
+    page = visit(holdfast)
+    expect(tile(page, "Recovery gate")).to_contain_text("Open")
+    expect(page.get_by_text("No queues yet")).to_be_visible()
+    api(holdfast, "gate/hold", {"reason": MARKUP})
+    expect(headline(page)).to_have_text("The recovery gate holds applications")
+    expect(tile(page, "Recovery gate")).to_contain_text("Closed")
+    expect(page.get_by_role("region", name="Needs attention")).to_contain_text(MARKUP)
+
+    holdfast.stop()
+    expect(page.get_by_role("alert")).to_contain_text("holdfast does not answer")
+    expect(page.locator(".stale")).to_be_visible()
+    holdfast.start()
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
+    """A real status, with one thing changed at a time."""
+    status = api(served, "status")
+    status["ledger"] |= {"weak_topics": 0, "at_risk_topics": 0, "drifted_topics": 0}
+    status["ledger"] |= {"fresh_since": "2026-01-31T08:15:00.250Z", "warnings": []}
+    attention = "Some things need attention"
+    cases = [
+        ("gate", {}, "All is well"),
+        ("ledger", {"fresh_since": None}, "Looking at the cluster"),
+        ("ledger", {"weak_topics": 1}, attention),
+        ("ledger", {"drifted_topics": 1}, attention),
+        ("ledger", {"at_risk_topics": 1}, "Data is at risk"),
+        ("store", {"up": False}, "The store is down"),
+        ("store", {"warnings": ["appendfsync is everysec"]}, attention),
+        ("holdfast", {"mode": "observe"}, attention),
+        ("cluster", {"state": "locked out"}, "The cluster is out of sight"),
+        ("gate", {"held_topics": 1}, "The recovery gate holds applications"),
+        ("traffic", {"unheard_failures": 1}, attention),
+    ]
+    found = visit(served).evaluate(
+        """async (statuses) => {
+          const { overallVerdict } = await import("/page/verdict.js");
+          return statuses.map((status) => overallVerdict(status, []).headline);
+        }""",
+        [status | {section: status[section] | change} for section, change, _ in cases],
+    )
+    assert found == [expected for *_, expected in cases]
+
+
+def test_ten_thousand_topics_and_no_cluster(start_holdfast, ports, visit):
+    holdfast = start_holdfast(f"127.0.0.1:{ports[0]}", ready=False)
+    page = visit(holdfast)
+    expect(headline(page)).to_have_text("Clients cannot connect")
+    expect(tile(page, "Data")).to_contain_text("Unknown")
+    go(page, "Topics")
+    expect(page.get_by_text("No topics")).to_be_visible()
+
+    sound = {"partitions": 3, "replicas": 3, "config": {"min.insync.replicas": "2"}}
+    topics = [{"name": f"topic-{number:05}", **sound} for number in range(10_000)]
+    topics[7777] |= {"replicas": 1, "config": {}}
+    api(holdfast, "ledger/import", {"ledger": {"format": 1, "topics": topics}, "reason": "test"})
+    page.reload()
+    names = page.locator("tbody .name")
+    expect(page.get_by_text("1–50 of 10,000")).to_be_visible()
+    expect(names.first).to_have_text("topic-07777")
+    page.get_by_role("button", name="Next").click()
+    expect(names.first).to_have_text("topic-00049")
+    page.get_by_label("Search topics").press_sequentially("C-0999")
+    expect(names).to_have_text([f"topic-0999{digit}" for digit in range(10)])
+    page.get_by_label("Which topics").select_option("Not sound")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_a_browser_elsewhere_gives_the_token_as_a_password(served, visit):
+    login = {"username": "", "password": token_of(served)}
+    page = visit(served, "holdfast.test", http_credentials=login)
+    expect(tile(page, "Recovery gate")).to_contain_text("Open")
+
+
+@pytest.fixture
+def other_site(tmp_path, ports):
+    (tmp_path / "index.html").write_text("<!doctype html><body>")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", ports[0]), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{ports[0]}/"
+        server.shutdown()
+
+
+def test_another_sites_page_can_neither_read_nor_drive_the_port(browser, served, other_site):
+    admin, since = f"http://{served.admin}", len(served.logs())
+    page = browser.new_page()
+    page.goto(other_site)
+    answers = page.evaluate(
+        """async (admin) => {
+          const add = (tag, src) => document.body.append(
+            Object.assign(document.createElement(tag), { src }));
+          add("img", `${admin}/api/v1/topics?fresh=true`);
+          add("script", `${admin}/metrics`);
+          add("iframe", `${admin}/`);
+          await fetch(`${admin}/api/v1/gate/hold`, { method: "POST", mode: "no-cors" })
+            .catch(() => {});
+          return fetch(`${admin}/api/v1/audit`).then((answer) => answer.text(), () => "nothing");
+        }""",
+        admin,
+    )
+    assert answers == "nothing"
+    tried = {"/api/v1/topics", "/metrics", "/", "/api/v1/gate/hold", "/api/v1/audit"}
+    wait_until(lambda: {n["path"] for n in served.logs("another origin", since=since)} == tried)
+
+    page.evaluate("admin => { location.href = admin }", admin)  # but a link to the page works
+    expect(tile(page, "Recovery gate")).to_contain_text("Open")
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>'")
+
+    rebound = page.goto(f"http://site.test:{served.admin_port}/api/v1/audit")
+    assert rebound.status == 401
+    page.close()

@@ -1,0 +1,1020 @@
+openapi: 3.1.0
+info:
+  title: holdfast admin API
+  version: "1"
+  description: |
+    What the `holdfast` commands and the status page call. With `--json`, a command prints the answer
+    of its route. Later releases add members and routes, and remove none.
+
+    Every POST needs the admin token. So does every GET but health, unless it comes from loopback and
+    names a loopback host. Durations are in milliseconds. In a pattern, `*` stands for any text and `?`
+    for one byte. A body may have 32 MiB.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:17091
+security:
+  - token: []
+tags:
+  - {name: instance, description: This process.}
+  - {name: ledger, description: "Topics, drift and the audit log."}
+  - {name: permits, description: Letting refused changes through.}
+  - {name: queues, description: Work queues.}
+  - {name: recovery, description: The recovery gate.}
+
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [instance]
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": {description: It does., content: {text/plain: {schema: {type: string}}}}
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [instance]
+      summary: Whether clients can connect
+      security: []
+      responses:
+        "200": {description: They can., content: {text/plain: {schema: {type: string}}}}
+        "503": {description: Why they cannot., content: {text/plain: {schema: {type: string}}}}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [instance]
+      summary: Metrics, in Prometheus's text format
+      responses:
+        "200": {description: The metrics., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /:
+    get:
+      operationId: getStatusPage
+      tags: [instance]
+      summary: The status page, whose files are under /page/
+      security: [{token: []}, {browser: []}]
+      responses:
+        "200": {description: The page., content: {text/html: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getDescription
+      tags: [instance]
+      summary: This description
+      responses:
+        "200": {description: OpenAPI 3.1., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/status:
+    get:
+      operationId: getStatus
+      tags: [instance]
+      summary: The state of each part, with its warnings
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/topics:
+    get:
+      operationId: listTopics
+      tags: [ledger]
+      summary: How well each topic is kept, the worst first
+      parameters:
+        - {$ref: "#/components/parameters/match"}
+        - {$ref: "#/components/parameters/fresh"}
+        - {name: weak, in: query, description: Only those that are not sound., schema: {type: boolean}}
+        - {name: deleted, in: query, description: Deleted ones instead., schema: {type: boolean}}
+        - {name: limit, in: query, description: "By default, all.", schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TopicList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/drift:
+    get:
+      operationId: listDrift
+      tags: [ledger]
+      summary: What was weakened behind holdfast's back
+      parameters:
+        - {$ref: "#/components/parameters/match"}
+        - {$ref: "#/components/parameters/fresh"}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/DriftList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/drift/accept:
+    post:
+      operationId: acceptDrift
+      tags: [ledger]
+      summary: Make drift the new record
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DriftChoice"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AcceptedDrift"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/ledger:
+    get:
+      operationId: exportLedger
+      tags: [ledger]
+      summary: The records, in the form that an import takes
+      parameters:
+        - {$ref: "#/components/parameters/match"}
+        - {$ref: "#/components/parameters/fresh"}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Export"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/ledger/import:
+    post:
+      operationId: importLedger
+      tags: [ledger]
+      summary: Replace the records that are listed, all or none
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/audit:
+    get:
+      operationId: searchAudit
+      tags: [ledger]
+      summary: The newest lines of the audit log that match, oldest first
+      parameters:
+        - {$ref: "#/components/parameters/verdict"}
+        - {$ref: "#/components/parameters/action"}
+        - {$ref: "#/components/parameters/topic"}
+        - {$ref: "#/components/parameters/group"}
+        - {$ref: "#/components/parameters/principal"}
+        - {$ref: "#/components/parameters/client"}
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/since_ms"}
+        - {$ref: "#/components/parameters/after"}
+        - {$ref: "#/components/parameters/before"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 10000, default: 100}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/audit/summary:
+    get:
+      operationId: summariseAudit
+      tags: [ledger]
+      summary: The lines that match, counted by principal, verdict and action
+      parameters:
+        - {$ref: "#/components/parameters/verdict"}
+        - {$ref: "#/components/parameters/action"}
+        - {$ref: "#/components/parameters/topic"}
+        - {$ref: "#/components/parameters/group"}
+        - {$ref: "#/components/parameters/principal"}
+        - {$ref: "#/components/parameters/client"}
+        - {$ref: "#/components/parameters/id"}
+        - {$ref: "#/components/parameters/since_ms"}
+        - {$ref: "#/components/parameters/after"}
+        - {$ref: "#/components/parameters/before"}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AuditSummary"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/permits:
+    get:
+      operationId: listPermits
+      tags: [permits]
+      summary: The approvals and overrides that are in force
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/PermitList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/approve:
+    post:
+      operationId: approve
+      tags: [permits]
+      summary: Let one change through, once
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/ApprovalRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Permit"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/override:
+    post:
+      operationId: override
+      tags: [permits]
+      summary: Let changes through for a while, even with no store
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/OverrideRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Permit"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/revoke:
+    post:
+      operationId: revoke
+      tags: [permits]
+      summary: End an approval or an override
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Revoked"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/queues:
+    get:
+      operationId: listQueues
+      tags: [queues]
+      summary: Each queue's figures
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/show:
+    get:
+      operationId: showQueue
+      tags: [queues]
+      summary: One queue, with its partitions and workers
+      parameters:
+        - {name: group, in: query, required: true, schema: {type: string}}
+        - {name: topic, in: query, description: Needed if the group has several., schema: {type: string}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/dead-letters:
+    post:
+      operationId: listDeadLetters
+      tags: [queues]
+      summary: Dead letters that have not been redriven
+      description: It changes nothing. It is a POST because it shows records, and so needs the token.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/DeadLetterList"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/pause:
+    post:
+      operationId: pauseQueue
+      tags: [queues]
+      summary: Deliver nothing more
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/resume:
+    post:
+      operationId: resumeQueue
+      tags: [queues]
+      summary: Deliver again
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/replay:
+    post:
+      operationId: replayQueue
+      tags: [queues]
+      summary: Go back to a time or an offset
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/ReplayRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/redrive:
+    post:
+      operationId: redriveQueue
+      tags: [queues]
+      summary: Return all dead letters to this group
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/eject:
+    post:
+      operationId: ejectQueue
+      tags: [queues]
+      summary: Hand the group over to plain consumers
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/queues/delete:
+    post:
+      operationId: deleteQueue
+      tags: [queues]
+      summary: Forget the queue and its unfinished records
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/QueueName"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/gate/check:
+    post:
+      operationId: checkGate
+      tags: [recovery]
+      summary: Compare the cluster with the ledger and the policy
+      description: It changes nothing, but can take holdfast's credentials to another address.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/CheckRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Check"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/gate/hold:
+    post:
+      operationId: holdGate
+      tags: [recovery]
+      summary: Keep all applications out
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/HoldRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/GateChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/gate/open:
+    post:
+      operationId: openGate
+      tags: [recovery]
+      summary: Let the next applications in
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/OpenRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/GateChange"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/gate/decide:
+    post:
+      operationId: decideGroups
+      tags: [recovery]
+      summary: Set where held groups go on from
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DecisionRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/gate/adopt:
+    post:
+      operationId: adoptCluster
+      tags: [recovery]
+      summary: Accept the cluster as it is, and record what was lost
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/AdoptionRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Adoption"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/restore:
+    post:
+      operationId: restoreTopics
+      tags: [recovery]
+      summary: Create the missing topics, in their recorded shape
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RestoreRequest"}}}
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Restored"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The word in admin.token in the state folder.}
+    browser: {type: http, scheme: basic, description: "Any user, and the token as password. It only reads."}
+
+  parameters:
+    match: {name: match, in: query, description: A pattern for topics' names., schema: {type: string}}
+    fresh: {name: fresh, in: query, description: Scan the cluster first., schema: {type: boolean}}
+    verdict: {name: verdict, in: query, description: A pattern., schema: {type: string}}
+    action: {name: action, in: query, description: A pattern., schema: {type: string}}
+    topic: {name: topic, in: query, description: A pattern., schema: {type: string}}
+    group: {name: group, in: query, description: A pattern., schema: {type: string}}
+    principal: {name: principal, in: query, description: A pattern., schema: {type: string}}
+    client: {name: client, in: query, description: A pattern for client ids., schema: {type: string}}
+    id: {name: id, in: query, description: Of a refusal or a permit., schema: {type: string}}
+    since_ms: {name: since_ms, in: query, description: The greatest age., schema: {type: integer}}
+    after: {name: after, in: query, description: Only lines with a higher seq., schema: {type: integer}}
+    before: {name: before, in: query, description: Only lines with a lower seq., schema: {type: integer}}
+
+  responses:
+    Error:
+      description: |
+        400, a mistake in the request; 401, no token or a wrong one; 403, sent by another origin's page;
+        404, no such thing; 405, another method; 409, not possible as things stand; 503, the store or the
+        cluster failed, so try again.
+      content:
+        application/json:
+          schema: {type: object, required: [error], properties: {error: {type: string}}}
+
+  schemas:
+    Time: {type: string, format: date-time}
+    Names: {type: array, items: {type: string}}
+    Warnings: {type: array, items: {type: string}, description: Sentences for an operator.}
+    Settings: {type: object, additionalProperties: {type: string}, description: In Kafka's own units.}
+    Reason: {type: string, description: For the audit log; up to 1000 bytes.}
+    Operator: {type: string, description: "The caller's own claim, for the audit log."}
+    Kind: {enum: [topic, group, broker, cluster]}
+    Stage: {enum: [held, consumers, producers, all]}
+    Action:
+      enum: [shrink-retention, recreate-topic, weaken-replication, delete-topic, delete-records,
+             add-partitions, reset-offsets, end-transaction, alter-cluster]
+
+    Status:
+      type: object
+      required: [holdfast, traffic, cluster, relay, store, gate, ledger, queues]
+      properties:
+        holdfast: {$ref: "#/components/schemas/InstanceStatus"}
+        traffic: {$ref: "#/components/schemas/TrafficStatus"}
+        cluster: {$ref: "#/components/schemas/ClusterStatus"}
+        relay: {$ref: "#/components/schemas/RelayStatus"}
+        store: {$ref: "#/components/schemas/StoreStatus"}
+        gate: {$ref: "#/components/schemas/GateStatus"}
+        ledger: {$ref: "#/components/schemas/LedgerStatus"}
+        queues: {$ref: "#/components/schemas/QueuesStatus"}
+    InstanceStatus:
+      type: object
+      required: [version, uptime_ms, ready, mode]
+      properties:
+        version: {type: string}
+        uptime_ms: {type: integer}
+        ready: {type: boolean}
+        cause: {type: string, description: Why it is not ready.}
+        mode: {enum: [enforce, observe]}
+    TrafficStatus:
+      type: object
+      description: Counts since the start.
+      required: [requests, bytes_to_brokers, bytes_to_clients, forced_writes, refused_writes,
+                 unheard_failures, refused_changes]
+      properties:
+        requests: {type: integer}
+        bytes_to_brokers: {type: integer}
+        bytes_to_clients: {type: integer}
+        forced_writes: {type: integer, description: Produce requests whose acks were raised.}
+        refused_writes: {type: integer}
+        unheard_failures: {type: integer, description: Failed writes with acks=0.}
+        refused_changes: {type: integer}
+    ClusterStatus:
+      type: object
+      required: [state, id, brokers, warnings]
+      properties:
+        state: {enum: [connected, unreachable, wrong cluster, locked out]}
+        id: {type: [string, "null"]}
+        brokers: {type: array, items: {$ref: "#/components/schemas/Broker"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Broker:
+      type: object
+      required: [node, address]
+      properties:
+        node: {type: integer}
+        address: {type: string}
+    RelayStatus:
+      type: object
+      required: [bootstrap, tls, connections, memory_bytes, brokers, warnings]
+      properties:
+        bootstrap: {type: string}
+        tls: {type: boolean}
+        connections: {type: integer}
+        memory_bytes: {type: integer}
+        brokers: {$ref: "#/components/schemas/Names"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    StoreStatus:
+      type: object
+      required: [kind, warnings]
+      properties:
+        kind: {type: string}
+        address: {type: string}
+        prefix: {type: string}
+        id: {type: string}
+        up: {type: boolean}
+        durable: {type: boolean}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    GateStatus:
+      type: object
+      required: [stage, warnings]
+      properties:
+        stage: {$ref: "#/components/schemas/Stage"}
+        closed_unix_ms: {type: integer}
+        decided_groups: {type: integer}
+        waiting_groups: {type: integer}
+        held_topics: {type: integer}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    LedgerStatus:
+      type: object
+      required: [store, topics, weak_topics, drifted_topics, deleted_topics, approvals, overrides,
+                 warnings]
+      properties:
+        store: {enum: [ok, down, not open]}
+        topics: {type: integer}
+        weak_topics: {type: integer, description: All that are not sound.}
+        at_risk_topics: {type: integer}
+        drifted_topics: {type: integer}
+        deleted_topics: {type: integer}
+        approvals: {type: integer}
+        overrides: {type: integer}
+        fresh_since: {$ref: "#/components/schemas/Time"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    QueuesStatus:
+      type: object
+      required: [queues, workers, unfinished, warnings]
+      properties:
+        queues: {type: integer}
+        workers: {type: integer}
+        unfinished: {type: integer}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+
+    TopicList:
+      type: object
+      required: [topics, warnings]
+      properties:
+        topics: {type: array, items: {$ref: "#/components/schemas/Topic"}}
+        total: {type: integer, description: How many there are without the limit.}
+        fresh_since: {$ref: "#/components/schemas/Time"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Topic:
+      type: object
+      required: [name, protection, summary, concerns, partitions, replicas, drifted]
+      properties:
+        name: {type: string}
+        id: {type: string}
+        protection: {enum: [sound, weak, below-floor, at-risk]}
+        summary: {type: string}
+        concerns: {$ref: "#/components/schemas/Names"}
+        partitions: {type: integer}
+        replicas: {type: integer, description: The fewest of any partition.}
+        records: {type: integer, description: By the recorded offsets.}
+        drifted: {type: boolean}
+        deleted: {$ref: "#/components/schemas/Time"}
+    DriftList:
+      type: object
+      required: [drift, warnings]
+      properties:
+        drift: {type: array, items: {$ref: "#/components/schemas/Drift"}}
+        fresh_since: {$ref: "#/components/schemas/Time"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Drift:
+      type: object
+      required: [kind, action, text]
+      properties:
+        kind: {$ref: "#/components/schemas/Kind"}
+        resource: {type: string}
+        action: {$ref: "#/components/schemas/Action"}
+        key: {type: string}
+        old: {type: string}
+        new: {type: string}
+        text: {type: string}
+        detail: {type: string}
+        rule: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+    DriftChoice:
+      type: object
+      required: [reason]
+      properties:
+        topics: {$ref: "#/components/schemas/Names"}
+        cluster: {type: boolean, description: Accept another cluster id.}
+        all: {type: boolean}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    AcceptedDrift:
+      type: object
+      required: [accepted]
+      properties:
+        accepted: {type: array, items: {$ref: "#/components/schemas/AuditLine"}}
+    Export:
+      type: object
+      required: [ledger, warnings]
+      properties:
+        ledger: {$ref: "#/components/schemas/Ledger"}
+        fresh_since: {$ref: "#/components/schemas/Time"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Ledger:
+      type: object
+      required: [format, topics]
+      properties:
+        format: {type: integer}
+        cluster_id: {type: string}
+        topics: {type: array, items: {$ref: "#/components/schemas/Record"}}
+    Record:
+      type: object
+      required: [name, partitions, replicas]
+      properties:
+        name: {type: string}
+        id: {type: string}
+        gone: {type: boolean}
+        internal: {type: boolean}
+        partitions: {type: integer}
+        replicas: {type: integer}
+        config: {$ref: "#/components/schemas/Settings"}
+        inherited: {$ref: "#/components/schemas/Settings"}
+    Import:
+      type: object
+      required: [ledger]
+      properties:
+        ledger: {$ref: "#/components/schemas/Ledger"}
+        dry_run: {type: boolean}
+        prune: {type: boolean, description: Also forget the deleted topics that are not listed.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Imported:
+      type: object
+      required: [dry_run, added, changed, dropped, unchanged]
+      properties:
+        dry_run: {type: boolean}
+        added: {$ref: "#/components/schemas/Names"}
+        changed: {$ref: "#/components/schemas/Names"}
+        dropped: {$ref: "#/components/schemas/Names"}
+        unchanged: {type: integer}
+        cluster_id: {type: string, description: If it changed.}
+    AuditPage:
+      type: object
+      required: [lines, more, seq, warnings]
+      properties:
+        lines: {type: array, items: {$ref: "#/components/schemas/AuditLine"}}
+        more: {type: boolean, description: Whether older lines match too.}
+        seq: {type: integer, description: Of the newest line of the log.}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    AuditLine:
+      type: object
+      description: It has those members that apply. docs/ledger.md lists the verdicts.
+      required: [verdict]
+      properties:
+        seq: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        last_time: {$ref: "#/components/schemas/Time"}
+        count: {type: integer}
+        verdict: {type: string}
+        principal: {type: string}
+        client: {type: string}
+        address: {type: string}
+        operator: {$ref: "#/components/schemas/Operator"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        kind: {$ref: "#/components/schemas/Kind"}
+        resource: {type: string}
+        partition: {type: integer}
+        action: {type: string}
+        key: {type: string}
+        old: {type: string}
+        new: {type: string}
+        text: {type: string}
+        detail: {type: string}
+        rule: {type: string}
+        api: {type: string}
+        result: {enum: [done, failed, unknown, validated]}
+        id: {type: string, description: Of the refusal.}
+        command: {type: string, description: What would let it through.}
+        permit: {type: string}
+        to: {type: string}
+        match: {type: string}
+        actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+        expires: {$ref: "#/components/schemas/Time"}
+        expires_ms: {type: integer}
+    AuditSummary:
+      type: object
+      required: [summary, warnings]
+      properties:
+        summary: {type: array, items: {$ref: "#/components/schemas/AuditCount"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    AuditCount:
+      type: object
+      required: [principal, verdict, action, count, clients, resources]
+      properties:
+        principal: {type: string}
+        verdict: {type: string}
+        action: {type: string}
+        count: {type: integer}
+        last_time: {$ref: "#/components/schemas/Time"}
+        clients: {$ref: "#/components/schemas/Names"}
+        resources: {$ref: "#/components/schemas/Names"}
+
+    PermitList:
+      type: object
+      required: [approvals, overrides, warnings]
+      properties:
+        approvals: {type: array, items: {$ref: "#/components/schemas/Permit"}}
+        overrides: {type: array, items: {$ref: "#/components/schemas/Permit"}}
+        fresh_since: {$ref: "#/components/schemas/Time"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Permit:
+      type: object
+      description: An override has match and actions. An approval has action and kind.
+      required: [permit, reason, operator, expires, expires_ms]
+      properties:
+        permit: {type: string}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+        address: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        expires: {$ref: "#/components/schemas/Time"}
+        expires_ms: {type: integer, description: Unix time.}
+        id: {type: string, description: Of the refusal.}
+        action: {$ref: "#/components/schemas/Action"}
+        kind: {$ref: "#/components/schemas/Kind"}
+        resource: {type: string}
+        to: {type: string}
+        text: {type: string}
+        spent_partitions: {type: array, items: {type: integer}}
+        match: {type: string}
+        actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    ApprovalRequest:
+      type: object
+      description: Either id, or action with kind and resource.
+      required: [reason]
+      properties:
+        id: {type: string, description: Of the refusal.}
+        action: {$ref: "#/components/schemas/Action"}
+        kind: {$ref: "#/components/schemas/Kind"}
+        resource: {type: string}
+        to: {type: string, description: "KEY=VALUE: only this new value."}
+        ttl_ms: {type: integer, description: By default 10 minutes; at most 7 days.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    OverrideRequest:
+      type: object
+      required: [match, actions, reason]
+      properties:
+        match: {type: string, description: A pattern.}
+        actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+        ttl_ms: {type: integer, description: By default 30 minutes; at most a day.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Revocation:
+      type: object
+      required: [permit]
+      properties:
+        permit: {type: string}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Revoked:
+      type: object
+      required: [permit, revoked]
+      properties:
+        permit: {type: string}
+        revoked: {enum: [approval, override]}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+
+    QueueList:
+      type: object
+      required: [queues]
+      properties:
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+    Queue:
+      type: object
+      description: Only showQueue gives partitions and holders.
+      required: [group, topic, state, workers, ready, in_flight, retrying, delayed, blocked,
+                 dead_letters, dead_letters_unwritten, at_risk, oldest_age_ms, memory_bytes, totals,
+                 warnings]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        state: {enum: [up, paused, down]}
+        workers: {type: integer}
+        ready: {type: integer, description: Records that wait for a worker.}
+        in_flight: {type: integer}
+        retrying: {type: integer}
+        delayed: {type: integer}
+        blocked: {type: integer, description: Behind another record of their key.}
+        dead_letters: {type: integer}
+        dead_letters_unwritten: {type: integer}
+        at_risk: {type: integer, description: Soon deleted by retention.}
+        oldest_age_ms: {type: integer}
+        memory_bytes: {type: integer}
+        totals: {$ref: "#/components/schemas/QueueTotals"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+        partitions: {type: array, items: {$ref: "#/components/schemas/QueuePartition"}}
+        holders: {type: array, items: {$ref: "#/components/schemas/Holder"}}
+    QueueTotals:
+      type: object
+      description: Counts over the queue's life.
+      required: [accepted, dead_lettered, redriven, gone, expired, filtered, duplicates, deliveries,
+                 failures, malformed_headers, ids_evicted, rewinds, skipped]
+      properties:
+        accepted: {type: integer}
+        dead_lettered: {type: integer}
+        redriven: {type: integer}
+        gone: {type: integer}
+        expired: {type: integer}
+        filtered: {type: integer}
+        duplicates: {type: integer}
+        deliveries: {type: integer}
+        failures: {type: integer}
+        malformed_headers: {type: integer}
+        ids_evicted: {type: integer}
+        rewinds: {type: integer}
+        skipped: {type: integer}
+    QueuePartition:
+      type: object
+      required: [partition, floor, cursor, end]
+      properties:
+        partition: {type: integer}
+        floor: {type: integer, description: The lowest unfinished offset.}
+        cursor: {type: integer, description: The next offset to read.}
+        end: {type: integer}
+    Holder:
+      type: object
+      required: [name, holds, oldest]
+      properties:
+        name: {type: string}
+        holds: {type: integer}
+        oldest: {type: array, items: {$ref: "#/components/schemas/Origin"}}
+    Origin:
+      type: object
+      required: [partition, offset, deliveries]
+      properties:
+        partition: {type: integer}
+        offset: {type: integer}
+        deliveries: {type: integer}
+    QueueName:
+      type: object
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string, description: Needed if the group has several.}
+    QueueChange:
+      type: object
+      required: [group, topic, count]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        count: {type: integer, description: "At most this many records are replayed, redriven, repeated after an eject, or dropped."}
+    ReplayRequest:
+      type: object
+      description: Either time_ms or offset.
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        partition: {type: integer, description: "By default, all."}
+        time_ms: {type: integer, description: Unix time.}
+        offset: {type: integer}
+    DeadLetterRequest:
+      type: object
+      required: [group]
+      properties:
+        group: {type: string}
+        topic: {type: string}
+        offset: {type: integer, description: The next of an earlier answer.}
+        limit: {type: integer, description: By default 100; at most 10000.}
+    DeadLetterList:
+      type: object
+      required: [dead_letters]
+      properties:
+        dead_letters: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}
+        next: {type: integer, description: Absent at the end.}
+    DeadLetter:
+      type: object
+      description: Key and value are cut at 200 bytes, with U+FFFD for bytes that are not text.
+      required: [offset, written_unix_ms, origin, cause, key, value]
+      properties:
+        offset: {type: integer, description: In the dead-letter topic.}
+        written_unix_ms: {type: integer}
+        origin: {$ref: "#/components/schemas/Origin"}
+        cause: {type: [string, "null"]}
+        key: {type: [string, "null"]}
+        value: {type: [string, "null"]}
+
+    CheckRequest:
+      type: object
+      properties:
+        against: {type: string, description: "HOST:PORT of another cluster."}
+    Check:
+      type: object
+      required: [passed, failed, stage, verdicts]
+      properties:
+        passed: {type: boolean}
+        failed: {type: integer}
+        stage: {$ref: "#/components/schemas/Stage"}
+        verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}}
+    Verdict:
+      type: object
+      required: [kind, name, verdict, lost_records, problems]
+      properties:
+        kind: {enum: [cluster, topic, group, queue]}
+        name: {type: string}
+        verdict: {enum: [pass, unchecked, unready, wrong, lost]}
+        lost_records: {type: integer}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        accepted: {type: boolean, description: Whether an adoption has accepted its problems.}
+    Problem:
+      type: object
+      required: [code, text, next]
+      properties:
+        code: {type: string}
+        text: {type: string}
+        next: {type: string}
+    HoldRequest:
+      type: object
+      properties:
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    OpenRequest:
+      type: object
+      required: [stage]
+      properties:
+        stage: {enum: [consumers, producers, all]}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    GateChange:
+      type: object
+      required: [stage]
+      properties:
+        stage: {$ref: "#/components/schemas/Stage"}
+        undecided: {$ref: "#/components/schemas/Names"}
+        next: {type: string}
+    DecisionRequest:
+      type: object
+      required: [group, decision, reason]
+      properties:
+        group: {type: string, description: A pattern.}
+        decision: {enum: [resume, replay, skip]}
+        time_ms: {type: integer, description: Unix time to replay from.}
+        topics: {$ref: "#/components/schemas/Names"}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Decision:
+      type: object
+      required: [decision, groups]
+      properties:
+        decision: {enum: [resume, replay, skip]}
+        groups: {type: array, items: {$ref: "#/components/schemas/DecidedGroup"}}
+    DecidedGroup:
+      type: object
+      required: [group, moved]
+      properties:
+        group: {type: string}
+        moved: {type: integer, description: Offsets that were changed.}
+        error: {type: string}
+    AdoptionRequest:
+      type: object
+      required: [reason]
+      properties:
+        drop_missing: {type: boolean}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Adoption:
+      type: object
+      required: [verdicts, lost_records, stage, is_holding]
+      properties:
+        verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}}
+        lost_records: {type: integer}
+        stage: {$ref: "#/components/schemas/Stage"}
+        is_holding: {type: boolean}
+    RestoreRequest:
+      type: object
+      properties:
+        dry_run: {type: boolean}
+        topics: {type: object, description: Only the topics that are its keys.}
+        reason: {$ref: "#/components/schemas/Reason"}
+        operator: {$ref: "#/components/schemas/Operator"}
+    Restored:
+      type: object
+      required: [topics]
+      properties:
+        topics: {type: array, items: {$ref: "#/components/schemas/RestoredTopic"}}
+    RestoredTopic:
+      type: object
+      required: [name, result, partitions, replicas, config]
+      properties:
+        name: {type: string}
+        result: {enum: [created, missing, exists, differs, failed]}
+        partitions: {type: integer}
+        replicas: {type: integer}
+        config: {$ref: "#/components/schemas/Settings"}
+        error: {type: string}
