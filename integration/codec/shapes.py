@@ -15,6 +15,7 @@ APIS: Mapping[str, str] = {
     "describe_partitions": "DescribeTopicPartitions",
     "leader_epoch": "OffsetForLeaderEpoch",
     "log_bounds": "ListOffsets",
+    "log_read": "Fetch",
 }
 
 
@@ -191,6 +192,10 @@ SHAPES: Mapping[str, Shape] = {
         versions=range(1, 12),
     ),
     "log_bounds_response": Shape(partitions(offset="", error_code=""), versions=range(1, 12)),
+    "log_read_request": Shape(
+        constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
+    ),
+    "log_read_response": Shape(versions=range(4, 13)),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "proxy/admin/request.h"
 #include "proxy/scout/survey.h"
+#include "proxy/scout/tap.h"
 #include "proxy/scout/tunnel.h"
 
 enum {
@@ -265,6 +266,7 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
         .listener = listener,
         .context = context,
         .topology = {.context = scout,
+                     .taps = &scout_taps,
                      .describe = describe,
                      .epoch_end = epoch_end,
                      .configs = configs,

@@ -3,7 +3,8 @@
 # The Debian packages that each job needs.
 
 build_packages=(gcc libc6-dev cmake make ninja-build pkg-config libevent-dev libssl-dev
-    librdkafka-dev libsqlite3-dev libhiredis-dev libyaml-dev libjansson-dev libisal-dev uthash-dev)
+    librdkafka-dev libsqlite3-dev libhiredis-dev libyaml-dev libjansson-dev libisal-dev uthash-dev
+    zlib1g-dev liblz4-dev libzstd-dev)
 unit_test_packages=(libcmocka-dev redis-server)
 fuzz_packages=(clang libclang-rt-dev llvm)
 lint_packages=(clang-format clang-tidy shellcheck)

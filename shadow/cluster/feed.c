@@ -1,257 +1,275 @@
+/* The owner's side of a feed, and the thread that routes its streams to their leaders. */
 #include "shadow/cluster/feed.h"
 
-#include "shadow/cluster/client.h"
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/clock.h"
+#include "shadow/cluster/fetcher.h"
 
 enum {
-    /* As in `tuning`. */
-    QUEUED_BYTES = 4096 * 1000,
-    QUEUED_RECORDS = 50000,
-    PLACES = 16,
+    /* Between look-ups. It doubles while they follow each other closely. */
+    PAUSE_FIRST_MS = 25,
+    PAUSE_MAX_MS = 1000,
 };
 
-static const struct property tuning[] = {
-    {"isolation.level", "read_committed"},
-    {"check.crcs", "true"},
-    {"auto.offset.reset", "error"},
-    {"enable.partition.eof", "true"},
-    {"auto.commit.enable", "false"},
-    {"enable.auto.offset.store", "false"},
-    /* A partition that is started waits for the fetch that its broker is holding. */
-    {"fetch.wait.max.ms", "100"},
-    {"fetch.max.bytes", "1048576"},
-    {"receive.message.max.bytes", "2147483647"},
-    {"queued.max.messages.kbytes", "4096"},
-    {"queued.min.messages", "50000"},
-    {"socket.timeout.ms", "15000"},
-    {NULL, NULL},
-};
+/* Routing. All of it runs with the lock, but for the look-up and the pause. */
 
-/* Where the last record from one broker was. */
-struct place {
-    bool is_set;
-    int32_t partition;
-    int64_t offset;
-};
-
-struct feed {
-    rd_kafka_t *client;
-    rd_kafka_topic_t *topic;
-    rd_kafka_topic_t *side; /* NULL until it is needed */
-    char *side_name;
-    rd_kafka_queue_t *messages;
-    rd_kafka_queue_t *events;
-    void (*wake)(void *context);
-    void *context;
-
-    rd_kafka_message_t *message; /* that the last item borrows from */
-    struct record_header *headers;
-    size_t header_capacity;
-    struct failure last_error;
-
-    /* Since `messages` was last found empty. */
-    size_t run_bytes;
-    size_t run_records;
-    struct place places[PLACES];
-};
-
-static void on_arrival(rd_kafka_t *client, void *context)
+static bool needs_route(const struct feed *feed, bool is_side)
 {
-    (void)client;
-    struct feed *feed = context;
-    feed->wake(feed->context);
+    size_t end = is_side ? 1 : feed->stream_count;
+    for (size_t i = is_side ? 0 : 1; i < end; i++) {
+        if (feed->streams[i].is_wanted && feed->streams[i].fetcher == NULL) {
+            return true;
+        }
+    }
+    return false;
 }
 
-struct feed *feed_open(const struct environment *env, const char *topic, const char *side_topic,
-                       void (*wake)(void *context), void *context, struct failure *failure)
+static struct fetcher *fetcher_for(struct feed *feed, const struct cluster_view *view,
+                                   int32_t leader, bool is_side)
 {
-    rd_kafka_conf_t *conf = client_configure(env, tuning, failure);
-    if (conf != NULL) {
-        rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR);
+    size_t node = 0;
+    while (node < view->node_count && view->node_ids[node] != leader) {
+        node++;
     }
-    rd_kafka_t *client = client_open(RD_KAFKA_CONSUMER, conf, failure);
-    if (client == NULL) {
+    if (node == view->node_count || view->node_addresses[node].port == 0) {
         return NULL;
     }
-    struct feed *feed = mem_alloc(sizeof *feed);
-    *feed = (struct feed){
-        .client = client,
-        .topic = rd_kafka_topic_new(client, topic, NULL),
-        .side_name = mem_string(side_topic),
-        .messages = rd_kafka_queue_new(client),
-        .events = rd_kafka_queue_get_main(client),
-        .wake = wake,
-        .context = context,
-    };
-    CHECK(feed->topic != NULL);
-    rd_kafka_queue_cb_event_enable(feed->messages, on_arrival, feed);
-    rd_kafka_queue_cb_event_enable(feed->events, on_arrival, feed);
-    return feed;
+    struct fetcher *f;
+    LL_FOREACH (feed->fetchers, f) {
+        if (!f->has_ended && f->is_side == is_side &&
+            address_equal(&f->address, &view->node_addresses[node])) {
+            return f;
+        }
+    }
+    return fetcher_start(feed, &view->node_addresses[node], is_side);
 }
 
-static void drop_message(struct feed *feed)
+/* A partition that has no leader stays as it is. The queue's survey says why. */
+static void route(struct feed *feed, bool is_side)
 {
-    if (feed->message != NULL) {
-        rd_kafka_message_destroy(feed->message);
-        feed->message = NULL;
+    const struct topology *topology = feed->topology;
+    const char *topic = feed->topics[is_side];
+    struct arena arena = {0};
+    struct cluster_view view;
+    struct failure failure;
+    pthread_mutex_unlock(&feed->lock);
+    bool ok = topology->describe(topology->context, &topic, 1, &arena, &view, &failure);
+    pthread_mutex_lock(&feed->lock);
+    size_t count = is_side ? 1 : feed->stream_count - 1;
+    for (size_t i = 0; ok && i < count && i < view.topics[0].partition_count; i++) {
+        const struct partition_view *partition = &view.topics[0].partitions[i];
+        struct stream *stream = feed_stream(feed, is_side ? FEED_SIDE : (int32_t)i);
+        if (stream->is_wanted && stream->fetcher == NULL) {
+            stream->fetcher = fetcher_for(feed, &view, partition->leader, is_side);
+            stream->leader_epoch = partition->leader_epoch;
+        }
     }
+    arena_fini(&arena);
+    pthread_cond_broadcast(&feed->fetches_wanted);
+}
+
+/* One that has ended takes the lock no more. For the others, the caller must not hold it. */
+static void join_fetchers(struct feed *feed, bool all)
+{
+    for (struct fetcher **link = &feed->fetchers; *link != NULL;) {
+        struct fetcher *f = *link;
+        if (all || f->has_ended) {
+            pthread_join(f->thread, NULL);
+            *link = f->next;
+            free(f);
+        } else {
+            link = &f->next;
+        }
+    }
+}
+
+static void *run_router(void *context)
+{
+    struct feed *feed = context;
+    pthread_setname_np(pthread_self(), "queue-route");
+    int pause_ms = 0;
+    uint64_t calm_ms = 0;
+    pthread_mutex_lock(&feed->lock);
+    while (!feed->is_closing) {
+        if (!needs_route(feed, false) && !needs_route(feed, true)) {
+            pthread_cond_wait(&feed->routes_wanted, &feed->lock);
+            continue;
+        }
+        pause_ms = clock_monotonic_ms() >= calm_ms ? PAUSE_FIRST_MS : 2 * pause_ms;
+        pause_ms = pause_ms < PAUSE_MAX_MS ? pause_ms : PAUSE_MAX_MS;
+        join_fetchers(feed, false);
+        for (int side = 0; side < 2; side++) {
+            if (needs_route(feed, side)) {
+                route(feed, side);
+            }
+        }
+        pthread_mutex_unlock(&feed->lock);
+        (void)poll(&(struct pollfd){.fd = feed->stop_fd, .events = POLLIN}, 1, pause_ms);
+        calm_ms = clock_monotonic_ms() + PAUSE_MAX_MS;
+        pthread_mutex_lock(&feed->lock);
+    }
+    pthread_mutex_unlock(&feed->lock);
+    return NULL;
+}
+
+/* The owner. */
+
+static void free_feed(struct feed *feed)
+{
+    struct haul *haul, *next;
+    DL_FOREACH_SAFE (feed->hauls, haul, next) {
+        haul_free(haul);
+    }
+    haul_free(feed->haul);
+    if (feed->stop_fd >= 0) {
+        close(feed->stop_fd);
+    }
+    pthread_cond_destroy(&feed->routes_wanted);
+    pthread_cond_destroy(&feed->fetches_wanted);
+    pthread_mutex_destroy(&feed->lock);
+    free(feed->topics[0]);
+    free(feed->topics[1]);
+    free(feed->streams);
+    free(feed->headers.items);
+    free(feed);
+}
+
+struct feed *feed_open(const struct environment *env, const struct topology *topology,
+                       const char *topic, const char *side_topic, void (*wake)(void *context),
+                       void *context, struct failure *failure)
+{
+    struct feed *feed = mem_alloc(sizeof *feed);
+    *feed = (struct feed){
+        .env = env,
+        .topology = topology,
+        .topics = {mem_string(topic), mem_string(side_topic)},
+        .wake = wake,
+        .context = context,
+        .streams = mem_alloc(sizeof *feed->streams),
+        .stream_count = 1,
+    };
+    pthread_mutex_init(&feed->lock, NULL);
+    pthread_cond_init(&feed->routes_wanted, NULL);
+    pthread_cond_init(&feed->fetches_wanted, NULL);
+    feed->stop_fd = eventfd(0, EFD_CLOEXEC);
+    int error = feed->stop_fd < 0 ? errno : pthread_create(&feed->router, NULL, run_router, feed);
+    if (error != 0) {
+        failure_set(failure, "cannot start to read %s: %s", topic, strerror(error));
+        free_feed(feed);
+        return NULL;
+    }
+    return feed;
 }
 
 void feed_mute(struct feed *feed)
 {
-    rd_kafka_queue_cb_event_enable(feed->messages, NULL, NULL);
-    rd_kafka_queue_cb_event_enable(feed->events, NULL, NULL);
+    pthread_mutex_lock(&feed->lock);
+    feed->wake = NULL;
+    pthread_mutex_unlock(&feed->lock);
 }
 
 void feed_close(struct feed *feed)
 {
-    feed_mute(feed);
-    drop_message(feed);
-    rd_kafka_queue_destroy(feed->messages);
-    rd_kafka_queue_destroy(feed->events);
-    rd_kafka_topic_destroy(feed->topic);
-    if (feed->side != NULL) {
-        rd_kafka_topic_destroy(feed->side);
-    }
-    rd_kafka_destroy(feed->client);
-    free(feed->side_name);
-    free(feed->headers);
-    free(feed);
+    pthread_mutex_lock(&feed->lock);
+    feed->wake = NULL;
+    feed->is_closing = true;
+    pthread_cond_signal(&feed->routes_wanted);
+    pthread_cond_broadcast(&feed->fetches_wanted);
+    pthread_mutex_unlock(&feed->lock);
+    (void)eventfd_write(feed->stop_fd, 1);
+    pthread_join(feed->router, NULL);
+    join_fetchers(feed, true);
+    free_feed(feed);
 }
 
 void feed_start(struct feed *feed, int32_t partition, int64_t offset)
 {
-    bool is_side = partition == FEED_SIDE;
-    if (is_side && feed->side == NULL) {
-        feed->side = rd_kafka_topic_new(feed->client, feed->side_name, NULL);
-        CHECK(feed->side != NULL);
+    CHECK(partition >= FEED_SIDE);
+    size_t slot = (size_t)(partition - FEED_SIDE);
+    pthread_mutex_lock(&feed->lock);
+    if (slot >= feed->stream_count) {
+        feed->streams = mem_resize(feed->streams, 2 * slot, sizeof *feed->streams);
+        while (feed->stream_count < 2 * slot) {
+            feed->streams[feed->stream_count++] = (struct stream){0};
+        }
     }
-    CHECK(rd_kafka_consume_start_queue(is_side ? feed->side : feed->topic, is_side ? 0 : partition,
-                                       offset, feed->messages) == 0);
+    struct stream *stream = &feed->streams[slot];
+    CHECK(!stream->is_wanted);
+    stream->is_wanted = true;
+    stream->offset = offset;
+    stream->has_told_end = false;
+    pthread_cond_broadcast(stream->fetcher != NULL ? &feed->fetches_wanted : &feed->routes_wanted);
+    pthread_mutex_unlock(&feed->lock);
 }
 
 void feed_stop(struct feed *feed, int32_t partition)
 {
-    bool is_side = partition == FEED_SIDE;
-    /* This fails only for a partition that librdkafka has dropped already. */
-    (void)rd_kafka_consume_stop(is_side ? feed->side : feed->topic, is_side ? 0 : partition);
-    for (size_t i = 0; i < PLACES; i++) {
-        feed->places[i].is_set &= feed->places[i].partition != partition;
-    }
+    pthread_mutex_lock(&feed->lock);
+    feed_stream(feed, partition)->is_wanted = false;
+    feed_stream(feed, partition)->run++;
+    pthread_mutex_unlock(&feed->lock);
 }
 
-/* Once its queue has been full, librdkafka 2.0 takes up to a second to see that it has emptied.
- * Restarting one partition on each broker makes it look now. */
-static void end_run(struct feed *feed)
+static bool take_haul(struct feed *feed)
 {
-    bool was_full = feed->run_bytes >= QUEUED_BYTES || feed->run_records >= QUEUED_RECORDS;
-    for (size_t i = 0; i < PLACES; i++) {
-        struct place place = feed->places[i];
-        feed->places[i].is_set = false;
-        if (place.is_set && was_full) {
-            feed_stop(feed, place.partition);
-            feed_start(feed, place.partition, place.offset + 1);
+    haul_free(feed->haul);
+    pthread_mutex_lock(&feed->lock);
+    struct haul *haul = feed->haul = feed->hauls;
+    if (haul != NULL) {
+        bool was_full = feed->queued_bytes >= FEED_QUEUED_BYTES;
+        DL_DELETE(feed->hauls, haul);
+        feed->queued_bytes -= haul->bytes;
+        if (was_full && feed->queued_bytes < FEED_QUEUED_BYTES) {
+            pthread_cond_broadcast(&feed->fetches_wanted);
         }
     }
-    feed->run_bytes = 0;
-    feed->run_records = 0;
+    pthread_mutex_unlock(&feed->lock);
+    return haul != NULL;
 }
 
-static bool read_headers(struct feed *feed, struct record *record)
+static bool next_record(struct feed *feed, struct yield *yield, struct feed_item *item)
 {
-    rd_kafka_headers_t *headers = NULL;
-    rd_kafka_resp_err_t error = rd_kafka_message_headers(feed->message, &headers);
-    if (error != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return error == RD_KAFKA_RESP_ERR__NOENT;
+    while (yield->batches != NULL) {
+        struct log_batch *batch = yield->batches;
+        if (batch->rest.size == 0) {
+            yield->batches = batch->next;
+        } else if (!unpack_record(batch, &feed->headers, &item->record)) {
+            yield->batches = NULL;
+            yield->next_offset = yield->first_offset;
+            yield->event = FEED_ERROR;
+            yield->cause = "a record is malformed, or has more than 100,000 headers";
+        } else if (item->record.offset >= yield->first_offset) {
+            yield->first_offset = item->record.offset + 1;
+            item->event = FEED_RECORD;
+            item->record.partition = yield->partition;
+            return true;
+        }
     }
-    record->header_count = rd_kafka_header_cnt(headers);
-    if (record->header_count > feed->header_capacity) {
-        feed->header_capacity = record->header_count;
-        feed->headers = mem_resize(feed->headers, feed->header_capacity, sizeof *feed->headers);
-    }
-    for (size_t i = 0; i < record->header_count; i++) {
-        const char *name = NULL;
-        const void *value = NULL;
-        size_t size = 0;
-        CHECK(rd_kafka_header_get_all(headers, i, &name, &value, &size) == 0);
-        feed->headers[i] =
-            (struct record_header){slice_of(name), {value, value != NULL ? size : 0}};
-    }
-    record->headers = feed->headers;
-    return true;
-}
-
-static void read_record(struct feed *feed, struct feed_item *item)
-{
-    const rd_kafka_message_t *message = feed->message;
-    struct record *record = &item->record;
-    if (!read_headers(feed, record)) {
-        item->event = FEED_ERROR;
-        item->cause = "the record's headers are malformed, or more than 100,000";
-        return;
-    }
-    item->event = FEED_RECORD;
-    record->timestamp_ms = rd_kafka_message_timestamp(message, NULL);
-    record->key = (struct slice){message->key, message->key_len};
-    record->value = (struct slice){message->payload, message->len};
-
-    feed->run_bytes += message->len;
-    feed->run_records++;
-    feed->places[(uint32_t)item->broker % PLACES] =
-        (struct place){true, record->partition, record->offset};
-}
-
-static enum feed_event event_of(rd_kafka_resp_err_t error)
-{
-    switch (error) {
-    case RD_KAFKA_RESP_ERR__PARTITION_EOF:
-        return FEED_END;
-    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
-        return FEED_OUT_OF_RANGE;
-    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
-    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
-    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
-        return FEED_LOST;
-    default:
-        return FEED_ERROR;
-    }
-}
-
-static bool next_disconnection(struct feed *feed, struct feed_item *item)
-{
-    bool found = false;
-    for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(feed->events, 0)) != NULL;) {
-        found = true;
-        failure_set(&feed->last_error, "%s", rd_kafka_event_error_string(event));
-        rd_kafka_event_destroy(event);
-    }
-    *item = (struct feed_item){.event = FEED_DISCONNECTED, .cause = feed->last_error.cause};
-    return found;
+    return false;
 }
 
 bool feed_next(struct feed *feed, struct feed_item *item)
 {
-    drop_message(feed);
-    /* A disconnection must not be overtaken by a record that came after it. */
-    if (rd_kafka_queue_length(feed->events) > 0 && next_disconnection(feed, item)) {
-        return true;
+    while ((feed->haul != NULL && feed->haul->yields != NULL) || take_haul(feed)) {
+        struct yield *yield = feed->haul->yields;
+        bool is_current = feed_stream(feed, yield->partition)->run == yield->run;
+        if (is_current && next_record(feed, yield, item)) {
+            return true;
+        }
+        feed->haul->yields = yield->next;
+        if (is_current && yield->event != FEED_RECORD) {
+            *item = (struct feed_item){
+                .event = yield->event,
+                .record = {.partition = yield->partition, .offset = yield->next_offset},
+                .cause = yield->cause,
+            };
+            return true;
+        }
     }
-    const rd_kafka_message_t *message = feed->message = rd_kafka_consume_queue(feed->messages, 0);
-    if (message == NULL) {
-        end_run(feed);
-        return next_disconnection(feed, item);
-    }
-    bool is_side = message->rkt != NULL && message->rkt == feed->side;
-    *item = (struct feed_item){
-        .record = {.partition = is_side ? FEED_SIDE : message->partition,
-                   .offset = message->offset},
-        .broker = rd_kafka_message_broker_id(message),
-    };
-    if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        read_record(feed, item);
-    } else {
-        bool has_partition = message->rkt != NULL && message->partition >= 0;
-        item->event = has_partition ? event_of(message->err) : FEED_LOST;
-        item->cause = rd_kafka_message_errstr(message);
-    }
-    return true;
+    return false;
 }

@@ -1,17 +1,20 @@
 /*
  * feed: reads a topic's partitions from given offsets, without a group and without blocking.
  *
- * It yields committed records only, checks CRCs, and never moves to another offset by itself.
- * After an error a partition must be stopped: librdkafka would go on behind a corrupt batch.
+ * It yields committed records only, checks CRCs, and never moves to another offset by itself. One
+ * thread looks leaders up, and each leader has a thread and a connection of its own, so that a slow
+ * broker delays only its own partitions.
  *
- * Limits   It fetches until it holds 4 MiB or 50,000 records, plus one response from each broker:
- *          1 MiB before decompression, or one batch if that is larger.
- * Threads  One at a time. feed_close() waits for librdkafka's threads.
+ * Invariants  From its start on, a stream comes over one connection, from one leader in one epoch.
+ *             After any event but a record or the end, it yields nothing more and must be stopped.
+ * Limits      It fetches until it holds 4 MiB, plus one answer from each broker: 1 MiB that may
+ *             grow to 16 MiB by decompression, or one batch if that is larger.
+ * Threads     One at a time. feed_close() waits for the feed's own.
  */
 #pragma once
 
 #include "base/environment.h"
-#include "base/failure.h"
+#include "shadow/cluster/topology.h"
 #include "shadow/queue/record.h"
 
 enum {
@@ -23,25 +26,24 @@ enum feed_event {
     FEED_END,          /* all that is committed has been yielded, up to the offset */
     FEED_OUT_OF_RANGE, /* the leader does not have the offset */
     FEED_ERROR,        /* the partition cannot be read at the offset */
-    FEED_LOST,         /* the feed does not know the partition, and must be opened again */
-    FEED_DISCONNECTED, /* from some broker. It has no partition. */
+    FEED_BROKEN,       /* its leader or its connection is lost. It may be started again at once. */
 };
 
 /* Valid until the next call. Of `record`, only the partition and offset are always set. */
 struct feed_item {
     enum feed_event event;
     struct record record;
-    int32_t broker;
     const char *cause;
 };
 
-/* `wake` is called, on any thread, when feed_next() has something again. The names are copied. */
-MUST_USE struct feed *feed_open(const struct environment *env, const char *topic,
-                                const char *side_topic, void (*wake)(void *context), void *context,
+/* `wake` is called, on any thread, when feed_next() has something again. It may be NULL. The names
+ * are copied. */
+MUST_USE struct feed *feed_open(const struct environment *env, const struct topology *topology,
+                                const char *topic, const char *side_topic,
+                                void (*wake)(void *context), void *context,
                                 struct failure *failure);
 /* From now on `wake` is not called. */
 void feed_mute(struct feed *feed);
-/* Every partition must have been stopped. */
 void feed_close(struct feed *feed);
 
 void feed_start(struct feed *feed, int32_t partition, int64_t offset);

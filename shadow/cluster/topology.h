@@ -117,4 +117,6 @@ struct topology {
     /* Lists the reassignments under way. */
     bool (*moves)(void *context, struct arena *arena, struct partition_move **moves, size_t *count,
                   struct failure *failure);
+
+    const struct taps *taps; /* see taps.h */
 };

@@ -5,7 +5,7 @@
  * over records whose payloads are needed again. The caller starts and stops it as it is told, and
  * reports all that it yields, in order.
  *
- * librdkafka 2.0 shows no leader epochs, so a log that was truncated and has regrown looks like any
+ * A log that was truncated or restored, and has regrown, may look like any
  * other. Hence the anchor: the offset and fingerprint of the last record read. A stream that
  * restarts must show the anchor again before anything new is admitted. Where it cannot, the
  * partition is in doubt, and waits for facts from its leader.

@@ -61,7 +61,10 @@ static bool scan(struct job *job, struct feed *feed, struct runner_order *order)
         } else if (item.event == FEED_END || item.event == FEED_OUT_OF_RANGE) {
             order->next_offset = QUEUE_NO_OFFSET;
             break;
-        } else if (item.event != FEED_DISCONNECTED) {
+        } else if (item.event == FEED_BROKEN) {
+            feed_stop(feed, 0);
+            feed_start(feed, 0, order->next_offset);
+        } else {
             return failure_set(&job->failure, "cannot read %s: %s", job->station->letter_topic,
                                item.cause);
         }
@@ -86,16 +89,14 @@ static bool read_letters(struct job *job)
     }
     const char *topic = job->station->letter_topic;
     struct feed *feed =
-        feed_open(job->runner->env, topic, topic, runner_wake, job->runner, &job->failure);
+        feed_open(job->runner->env, job->runner->topology, topic, topic, NULL, NULL, &job->failure);
     if (feed == NULL) {
         return false;
     }
     order->letters = arena_array(&order->arena, order->limit, sizeof *order->letters);
     order->next_offset = from;
-    feed_mute(feed);
     feed_start(feed, 0, from);
     bool ok = scan(job, feed, order);
-    feed_stop(feed, 0);
     feed_close(feed);
     return ok;
 }

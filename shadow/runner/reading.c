@@ -59,8 +59,8 @@ static bool open_feed(struct station *s)
     if (s->reading.feed == NULL && station_is_due(s, s->reading.open_ms)) {
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
-        s->reading.feed =
-            feed_open(s->runner->env, s->topic, s->letter_topic, on_news, s, &failure);
+        s->reading.feed = feed_open(s->runner->env, s->runner->topology, s->topic, s->letter_topic,
+                                    on_news, s, &failure);
         if (s->reading.feed == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);
         }
@@ -80,7 +80,6 @@ static void steer_streams(struct station *s)
         int64_t offset = track->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
         if (offset != QUEUE_NO_OFFSET && station_is_due(s, track->retry_ms) && open_feed(s)) {
             track->is_running = true;
-            track->broker = -1;
             s->reading.running++;
             feed_start(s->reading.feed, i, offset);
             queue_stream_started(s->queue, i, offset);
@@ -116,11 +115,9 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
         queue_stream_out_of_range(s->queue, record->partition);
         return false;
     }
-    /* librdkafka follows a new leader without a word, and that may have another log. */
-    if (track->broker >= 0 && item->broker >= 0 && item->broker != track->broker) {
+    if (item->event == FEED_BROKEN) {
         return false;
     }
-    track->broker = item->broker >= 0 ? item->broker : track->broker;
     if (record->offset >= track->stuck_at) {
         track->stuck_at = QUEUE_NO_OFFSET;
     }
@@ -130,15 +127,9 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
 
 static void take(struct station *s, const struct feed_item *item)
 {
-    if (item->event == FEED_DISCONNECTED) {
-        stop_all(s);
-    } else if (item->event == FEED_LOST) {
-        reading_close(s);
-    } else {
-        struct track *track = station_track(s, item->record.partition);
-        if (track->is_running && !pass_on(s, track, item)) {
-            reading_stop(s, item->record.partition);
-        }
+    struct track *track = station_track(s, item->record.partition);
+    if (!pass_on(s, track, item)) {
+        reading_stop(s, item->record.partition);
     }
 }
 

@@ -51,7 +51,7 @@ struct runner {
     struct gate *gate; /* or NULL */
     const struct settings *settings;
     struct mailbox *mailbox;
-    int wake_fd; /* librdkafka has something */
+    int wake_fd; /* a feed or an outbox has something */
     pthread_t thread;
     bool is_started;
     struct task stop_task;
@@ -80,7 +80,6 @@ struct runner {
 /* The runner's side of one partition. */
 struct track {
     bool is_running;
-    int32_t broker;    /* that the stream's records have come from; -1 before the first */
     uint64_t retry_ms; /* after an error, when the stream may start again */
     int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
     int64_t start;     /* of the log, as last seen */

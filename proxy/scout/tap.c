@@ -1,0 +1,158 @@
+#include "proxy/scout/tap.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "proxy/scout/login.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/log_read.h"
+
+enum {
+    TIMEOUT_MS = 15000,
+    ANSWER_BYTES = 1024 * 1024,
+    CAUSE_SIZE = 96,
+};
+
+struct tap {
+    struct link *link;
+    int16_t version;
+    int stop_fd;
+    uint64_t throttle_ms; /* for so long, the broker will not read the next request */
+};
+
+static struct tap *open_tap(const struct environment *env, const struct address *broker,
+                            int stop_fd, struct failure *failure)
+{
+    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS, .stop_fd = stop_fd};
+    const struct settings *settings = settings_acquire(env->settings);
+    struct link *link = login_open(settings, broker, &attempt);
+    settings_release(settings);
+    int version =
+        link != NULL ? link_version(link, API_FETCH, LOG_READ_OLDEST_VERSION, &attempt) : -1;
+    if (version < 0) {
+        link_close(link);
+        *failure = attempt.failure;
+        return NULL;
+    }
+    version = version < LOG_READ_NEWEST_VERSION ? version : LOG_READ_NEWEST_VERSION;
+    struct tap *tap = mem_alloc(sizeof *tap);
+    *tap = (struct tap){.link = link, .version = (int16_t)version, .stop_fd = stop_fd};
+    return tap;
+}
+
+static void close_tap(struct tap *tap)
+{
+    link_close(tap->link);
+    free(tap);
+}
+
+static enum tap_outcome outcome_of(int16_t error_code)
+{
+    switch (error_code) {
+    case ERROR_NONE:
+        return TAP_READ;
+    case ERROR_OFFSET_OUT_OF_RANGE:
+        return TAP_OUT_OF_RANGE;
+    case ERROR_UNKNOWN_TOPIC_OR_PARTITION:
+    case ERROR_LEADER_NOT_AVAILABLE:
+    case ERROR_NOT_LEADER_OR_FOLLOWER:
+    case ERROR_REPLICA_NOT_AVAILABLE:
+    case ERROR_KAFKA_STORAGE_ERROR:
+    case ERROR_FENCED_LEADER_EPOCH:
+    case ERROR_UNKNOWN_LEADER_EPOCH:
+    case ERROR_OFFSET_NOT_AVAILABLE:
+        return TAP_MOVED;
+    default:
+        return TAP_REFUSED;
+    }
+}
+
+static void take_yield(struct tap_read *read, const struct log_read_yield *yield,
+                       struct arena *arena)
+{
+    read->outcome = outcome_of(yield->error_code);
+    if (read->outcome != TAP_READ) {
+        char *cause = arena_array(arena, CAUSE_SIZE, 1);
+        snprintf(cause, CAUSE_SIZE, "the broker answered with error %d (%s)", yield->error_code,
+                 error_name(yield->error_code));
+        read->cause = cause;
+        return;
+    }
+    read->stable_end = yield->last_stable_offset;
+    read->records = yield->records;
+    read->aborted_count = yield->aborted_count;
+    read->aborted = arena_array(arena, yield->aborted_count, sizeof *read->aborted);
+    for (size_t i = 0; i < yield->aborted_count; i++) {
+        read->aborted[i].producer_id = yield->aborted_transactions[i].producer_id;
+        read->aborted[i].first_offset = yield->aborted_transactions[i].first_offset;
+    }
+}
+
+static int by_partition(const void *left, const void *right)
+{
+    int32_t a = ((const struct log_read_yield *)left)->partition_index;
+    int32_t b = ((const struct log_read_yield *)right)->partition_index;
+    return (a > b) - (a < b);
+}
+
+/* A broker that throttles leaves partitions out, and they count as having nothing yet. */
+static void take_answer(struct log_read_answer *answer, struct tap_read *reads, size_t count,
+                        struct arena *arena)
+{
+    qsort(answer->partitions, answer->partition_count, sizeof *answer->partitions, by_partition);
+    for (size_t i = 0; i < count; i++) {
+        const struct log_read_yield key = {.partition_index = reads[i].partition};
+        const struct log_read_yield *yield =
+            bsearch(&key, answer->partitions, answer->partition_count, sizeof key, by_partition);
+        if (yield != NULL) {
+            take_yield(&reads[i], yield, arena);
+        }
+    }
+}
+
+static bool ask(struct tap *tap, const struct log_read_request *request, struct arena *arena,
+                struct log_read_response *response, struct attempt *attempt)
+{
+    struct buffer body = {0};
+    struct reader answer;
+    log_read_request_encode(request, tap->version, &body);
+    if (!link_ask(tap->link, API_FETCH, tap->version, &body, arena, &answer, attempt)) {
+        return false;
+    }
+    if (!log_read_response_decode(&answer, tap->version, arena, response)) {
+        return link_malformed(&answer, attempt);
+    }
+    tap->throttle_ms = response->throttle_time_ms > 0 ? (uint64_t)response->throttle_time_ms : 0;
+    return response->error_code == ERROR_NONE ||
+           attempt_fail(attempt, FAULT_OTHER, "Fetch failed: %s", error_name(response->error_code));
+}
+
+static bool read_tap(struct tap *tap, const char *topic, struct tap_read *reads, size_t count,
+                     int32_t wait_ms, struct arena *arena, struct failure *failure)
+{
+    struct log_read_topic asked = {slice_of(topic),
+                                   arena_array(arena, count, sizeof *asked.partitions), count};
+    for (size_t i = 0; i < count; i++) {
+        asked.partitions[i] = (struct log_read_place){reads[i].partition, reads[i].leader_epoch,
+                                                      reads[i].offset, ANSWER_BYTES};
+        reads[i].outcome = TAP_READ;
+        reads[i].stable_end = -1;
+    }
+    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
+                              .stop_fd = tap->stop_fd};
+    struct log_read_response response = {0};
+    if (!ask(tap, &(struct log_read_request){wait_ms, ANSWER_BYTES, &asked, 1}, arena, &response,
+             &attempt)) {
+        *failure = attempt.failure;
+        return false;
+    }
+    for (size_t i = 0; i < response.response_count; i++) {
+        if (slice_equal(response.responses[i].topic, asked.topic)) {
+            take_answer(&response.responses[i], reads, count, arena);
+        }
+    }
+    return true;
+}
+
+const struct taps scout_taps = {open_tap, read_tap, close_tap};

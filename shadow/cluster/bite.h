@@ -1,0 +1,63 @@
+/*
+ * bite: takes the fields of a record batch off the front of its bytes, with every bound checked.
+ *
+ * The first error sticks, and later fields are zero or empty. It is inline because it runs several
+ * times for each record.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+struct bite {
+    struct slice rest;
+    bool is_bad;
+};
+
+static inline struct slice bite_take(struct bite *b, uint64_t size)
+{
+    if (b->is_bad || size > b->rest.size) {
+        b->is_bad = true;
+        b->rest.size = 0;
+        return b->rest;
+    }
+    struct slice taken = {b->rest.data, size};
+    b->rest = slice_skip(b->rest, size);
+    return taken;
+}
+
+/* Big-endian, of up to 8 bytes. */
+static inline uint64_t bite_number(struct bite *b, size_t size)
+{
+    struct slice bytes = bite_take(b, size);
+    uint64_t number = 0;
+    for (size_t i = 0; i < bytes.size; i++) {
+        number = number << 8 | bytes.data[i];
+    }
+    return number;
+}
+
+static inline uint64_t bite_uvarint(struct bite *b)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < b->rest.size && i < 10; i++) {
+        number |= (uint64_t)(b->rest.data[i] & 0x7f) << (7 * i);
+        if (b->rest.data[i] < 0x80) {
+            b->rest = slice_skip(b->rest, i + 1);
+            return number;
+        }
+    }
+    (void)bite_take(b, UINT64_MAX);
+    return 0;
+}
+
+static inline int64_t bite_varint(struct bite *b)
+{
+    uint64_t zigzag = bite_uvarint(b);
+    return (int64_t)(zigzag >> 1 ^ -(zigzag & 1));
+}
+
+/* A size of -1 means null. */
+static inline struct slice bite_nullable(struct bite *b, int64_t size)
+{
+    return size == -1 ? SLICE_NULL : bite_take(b, (uint64_t)size);
+}

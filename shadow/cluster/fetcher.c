@@ -1,0 +1,229 @@
+#include "shadow/cluster/fetcher.h"
+
+#include <utlist.h>
+
+enum {
+    WAIT_MS = 100, /* a stream that is started waits for the fetch that its broker is holding */
+    GROWN_BYTES = 16 << 20,
+};
+
+/* One fetch. The two arrays have an item for each stream. */
+struct trip {
+    struct haul *haul;
+    struct tap_read *reads;
+    struct yield *yields;
+    size_t count;
+};
+
+void haul_free(struct haul *haul)
+{
+    if (haul != NULL) {
+        arena_fini(&haul->arena);
+        free(haul);
+    }
+}
+
+/* With the lock, like the next. Takes the haul over. */
+static void hand_in(struct feed *feed, struct haul *haul)
+{
+    if (haul->yields == NULL) {
+        haul_free(haul);
+        return;
+    }
+    bool was_empty = feed->hauls == NULL;
+    DL_APPEND(feed->hauls, haul);
+    feed->queued_bytes += haul->bytes;
+    if (was_empty && feed->wake != NULL) {
+        feed->wake(feed->context);
+    }
+}
+
+/* Returns how many streams to fetch, or 0 when the fetcher is to end. */
+static size_t await_streams(struct fetcher *f)
+{
+    struct feed *feed = f->feed;
+    while (!feed->is_closing) {
+        size_t routed = 0;
+        size_t wanted = 0;
+        for (size_t i = 0; i < feed->stream_count; i++) {
+            routed += feed->streams[i].fetcher == f;
+            wanted += feed->streams[i].fetcher == f && feed->streams[i].is_wanted;
+        }
+        if (routed == 0 || (wanted > 0 && feed->queued_bytes < FEED_QUEUED_BYTES)) {
+            return wanted;
+        }
+        pthread_cond_wait(&feed->fetches_wanted, &feed->lock);
+    }
+    return 0;
+}
+
+static struct trip plan_trip(struct fetcher *f, size_t count)
+{
+    const struct feed *feed = f->feed;
+    struct trip trip = {.haul = mem_alloc(sizeof *trip.haul)};
+    trip.reads = arena_array(&trip.haul->arena, count, sizeof *trip.reads);
+    trip.yields = arena_array(&trip.haul->arena, count, sizeof *trip.yields);
+    trip.haul->bytes = count * (sizeof *trip.reads + sizeof *trip.yields);
+    for (size_t i = 0; i < feed->stream_count; i++) {
+        int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + FEED_SIDE;
+        const struct stream *stream = feed_stream(feed, partition);
+        if (stream->fetcher == f && stream->is_wanted) {
+            trip.reads[trip.count] = (struct tap_read){.partition = f->is_side ? 0 : partition,
+                                                       .leader_epoch = stream->leader_epoch,
+                                                       .offset = stream->offset};
+            trip.yields[trip.count++] = (struct yield){.partition = partition,
+                                                       .run = stream->run,
+                                                       .first_offset = stream->offset,
+                                                       .next_offset = stream->offset};
+        }
+    }
+    return trip;
+}
+
+static enum feed_event event_of(const struct tap_read *read, const struct unpacked *unpacked)
+{
+    if (read->outcome == TAP_MOVED || read->outcome == TAP_OUT_OF_RANGE) {
+        return read->outcome == TAP_MOVED ? FEED_BROKEN : FEED_OUT_OF_RANGE;
+    }
+    if (read->outcome == TAP_REFUSED || unpacked->error != NULL) {
+        return FEED_ERROR;
+    }
+    return unpacked->next_offset == read->stable_end ? FEED_END : FEED_RECORD;
+}
+
+/* Only the first partition that has anything is sure of a whole batch, so each gets to be that. */
+static void unpack_trip(struct fetcher *f, struct trip *trip)
+{
+    size_t room_bytes = GROWN_BYTES;
+    bool is_first = true;
+    for (size_t i = 0; i < trip->count; i++) {
+        struct tap_read *read = &trip->reads[i];
+        struct yield *yield = &trip->yields[i];
+        struct unpacked unpacked =
+            unpack_batches(read, room_bytes, &f->decompressor, &trip->haul->arena);
+        room_bytes -= unpacked.grown_bytes < room_bytes ? unpacked.grown_bytes : room_bytes;
+        trip->haul->bytes += read->records.size + unpacked.grown_bytes;
+        if (is_first && read->records.size > 0) {
+            is_first = false;
+            f->turn = (size_t)(yield->partition - FEED_SIDE) + 1;
+            if (unpacked.error == NULL && unpacked.next_offset == read->offset) {
+                unpacked.error = "the batch is cut short";
+            }
+        }
+        yield->batches = unpacked.batches;
+        yield->next_offset = unpacked.next_offset;
+        yield->event = event_of(read, &unpacked);
+        yield->cause = unpacked.error != NULL ? unpacked.error : read->cause;
+    }
+}
+
+/* With the lock. A stream that was stopped meanwhile gets nothing. */
+static void end_trip(struct feed *feed, struct trip *trip)
+{
+    for (size_t i = trip->count; i-- > 0;) {
+        struct yield *yield = &trip->yields[i];
+        struct stream *stream = feed_stream(feed, yield->partition);
+        if (stream->run != yield->run) {
+            continue;
+        }
+        stream->has_told_end &= yield->next_offset == stream->offset;
+        stream->offset = yield->next_offset;
+        if (yield->event == FEED_END && stream->has_told_end) {
+            continue;
+        }
+        stream->has_told_end |= yield->event == FEED_END;
+        stream->is_wanted = yield->event == FEED_RECORD || yield->event == FEED_END;
+        stream->fetcher = yield->event == FEED_BROKEN ? NULL : stream->fetcher;
+        if (yield->batches != NULL || yield->event != FEED_RECORD) {
+            LL_PREPEND(trip->haul->yields, yield);
+        }
+    }
+    hand_in(feed, trip->haul);
+}
+
+/* With the lock, which it lets go meanwhile. Returns false when the fetcher is to end. */
+static bool make_trip(struct fetcher *f, struct tap *tap, struct failure *failure)
+{
+    struct feed *feed = f->feed;
+    size_t count = await_streams(f);
+    if (count == 0) {
+        return false;
+    }
+    struct trip trip = plan_trip(f, count);
+    pthread_mutex_unlock(&feed->lock);
+    bool ok = feed->topology->taps->read(tap, feed->topics[f->is_side], trip.reads, trip.count,
+                                         WAIT_MS, &trip.haul->arena, failure);
+    if (ok) {
+        unpack_trip(f, &trip);
+    }
+    pthread_mutex_lock(&feed->lock);
+    if (ok) {
+        end_trip(feed, &trip);
+    } else {
+        haul_free(trip.haul);
+    }
+    return ok;
+}
+
+/* With the lock. */
+static void break_streams(struct fetcher *f, const char *cause)
+{
+    struct feed *feed = f->feed;
+    struct haul *haul = mem_alloc(sizeof *haul);
+    cause = arena_string(&haul->arena, slice_of(cause));
+    for (size_t i = 0; i < feed->stream_count; i++) {
+        struct stream *stream = &feed->streams[i];
+        if (stream->fetcher == f && stream->is_wanted) {
+            struct yield *yield = arena_array(&haul->arena, 1, sizeof *yield);
+            *yield = (struct yield){.partition = (int32_t)i + FEED_SIDE,
+                                    .run = stream->run,
+                                    .next_offset = stream->offset,
+                                    .event = FEED_BROKEN,
+                                    .cause = cause};
+            LL_PREPEND(haul->yields, yield);
+            stream->is_wanted = false;
+        }
+        stream->fetcher = stream->fetcher == f ? NULL : stream->fetcher;
+    }
+    hand_in(feed, haul);
+}
+
+static void *run(void *context)
+{
+    struct fetcher *f = context;
+    struct feed *feed = f->feed;
+    const struct taps *taps = feed->topology->taps;
+    struct failure failure = {""};
+    pthread_setname_np(pthread_self(), "queue-fetch");
+    struct tap *tap = taps->open(feed->env, &f->address, feed->stop_fd, &failure);
+
+    pthread_mutex_lock(&feed->lock);
+    while (tap != NULL && make_trip(f, tap, &failure)) {
+    }
+    break_streams(f, failure.cause);
+    f->has_ended = true;
+    bool has_failed = !feed->is_closing && failure.cause[0] != '\0';
+    pthread_mutex_unlock(&feed->lock);
+
+    if (has_failed) { /* the queue's survey meets the same trouble, and raises the alarm */
+        log_debug(feed->env->log, "lost a queue's connection", log_text("host", f->address.host),
+                  log_text("cause", failure.cause));
+    }
+    if (tap != NULL) {
+        taps->close(tap);
+    }
+    decompressor_fini(&f->decompressor);
+    return NULL;
+}
+
+struct fetcher *fetcher_start(struct feed *feed, const struct address *address, bool is_side)
+{
+    struct fetcher *f = mem_alloc(sizeof *f);
+    *f = (struct fetcher){.feed = feed, .address = *address, .is_side = is_side};
+    if (pthread_create(&f->thread, NULL, run, f) != 0) {
+        free(f);
+        return NULL;
+    }
+    LL_PREPEND(feed->fetchers, f);
+    return f;
+}

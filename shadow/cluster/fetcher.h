@@ -1,0 +1,92 @@
+/*
+ * fetcher: the thread that reads a feed's streams from one leader, and what it shares with feed.c.
+ *
+ * A fetcher lasts as long as its connection, and while any stream is routed to it.
+ *
+ * Threads  The feed's lock covers all that is not said to be one thread's.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "shadow/cluster/feed.h"
+#include "shadow/cluster/unpack.h"
+
+enum {
+    FEED_QUEUED_BYTES = 4 << 20
+};
+
+struct stream {
+    uint64_t run;   /* counts stops. Only the owner writes it, and so may read it unlocked. */
+    bool is_wanted; /* started, and not ended by an event */
+    int64_t offset; /* of the next fetch */
+    bool has_told_end;
+    struct fetcher *fetcher; /* NULL until its leader is known */
+    int32_t leader_epoch;
+};
+
+/* What one fetch gave one stream: records, and then perhaps an event. */
+struct yield {
+    int32_t partition;
+    uint64_t run;
+    int64_t first_offset;
+    int64_t next_offset;
+    struct log_batch *batches;
+    enum feed_event event; /* FEED_RECORD for none */
+    const char *cause;
+    struct yield *next;
+};
+
+/* One fetch's yields, and the memory behind them. */
+struct haul {
+    struct arena arena;
+    size_t bytes;
+    struct yield *yields;
+    struct haul *prev, *next;
+};
+
+struct fetcher {
+    struct feed *feed;
+    struct address address;
+    bool is_side;
+    pthread_t thread;
+    bool has_ended;
+    struct fetcher *next;
+
+    /* Its own thread's. */
+    size_t turn; /* the stream that has the first claim on the next answer */
+    struct decompressor decompressor;
+};
+
+struct feed {
+    const struct environment *env;
+    const struct topology *topology;
+    char *topics[2]; /* the main one, and the side one */
+    int stop_fd;
+    pthread_t router;
+
+    pthread_mutex_t lock;
+    pthread_cond_t routes_wanted;
+    pthread_cond_t fetches_wanted;
+    bool is_closing;
+    void (*wake)(void *context); /* NULL once it is muted */
+    void *context;
+    struct stream *streams; /* FEED_SIDE first. Only the owner resizes it. */
+    size_t stream_count;
+    struct fetcher *fetchers;
+    struct haul *hauls;
+    size_t queued_bytes;
+
+    /* The owner's. */
+    struct haul *haul; /* that the last item borrows from */
+    struct header_room headers;
+};
+
+static inline struct stream *feed_stream(const struct feed *feed, int32_t partition)
+{
+    return &feed->streams[partition - FEED_SIDE];
+}
+
+/* With the lock. The caller routes a stream to it before letting go. NULL without a thread. */
+struct fetcher *fetcher_start(struct feed *feed, const struct address *address, bool is_side);
+void haul_free(struct haul *haul); /* takes NULL */

@@ -1,0 +1,51 @@
+/*
+ * taps: connections of holdfast's own on which it fetches from the log. Like the topology, this
+ * interface is filled in by the scout, a layer above.
+ *
+ * Invariants  A tap is one connection, and never reconnects. After a failure it is only closed.
+ * Limits      An answer has 1 MiB of records, or one larger batch of up to 128 MiB.
+ * Threads     One at a time for each tap, and never a relay loop. Calls block for up to 15 s.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+
+struct environment;
+struct tap;
+
+struct aborted_transaction {
+    int64_t producer_id;
+    int64_t first_offset;
+    bool has_ended; /* for the reader of the records */
+};
+
+enum tap_outcome {
+    TAP_READ,
+    TAP_MOVED, /* this broker does not lead the partition in that epoch, or not yet */
+    TAP_OUT_OF_RANGE,
+    TAP_REFUSED,
+};
+
+struct tap_read {
+    int32_t partition;
+    int32_t leader_epoch; /* or -1 for any */
+    int64_t offset;
+
+    enum tap_outcome outcome;
+    const char *cause;  /* of a refusal */
+    int64_t stable_end; /* where the committed log ends, or -1 */
+    struct slice records;
+    struct aborted_transaction *aborted;
+    size_t aborted_count;
+};
+
+struct taps {
+    /* This and later calls are called off once `stop_fd` is readable. NULL after a failure. */
+    struct tap *(*open)(const struct environment *env, const struct address *broker, int stop_fd,
+                        struct failure *failure);
+    /* Waits up to `wait_ms` for records. The first in `reads` have the first claim on the room. */
+    bool (*read)(struct tap *tap, const char *topic, struct tap_read *reads, size_t count,
+                 int32_t wait_ms, struct arena *arena, struct failure *failure);
+    void (*close)(struct tap *tap);
+};

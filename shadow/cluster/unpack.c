@@ -1,0 +1,283 @@
+#include "shadow/cluster/unpack.h"
+
+#include <isa-l/crc.h>
+
+#include "shadow/cluster/bite.h"
+
+enum {
+    MAGIC_AT = 4, /* in every format, counted from the end of the length */
+    MAGIC_TIMESTAMPS = 1,
+    MAGIC_BATCHES = 2,
+
+    ATTRIBUTE_CODEC = 0x07,
+    ATTRIBUTE_STAMPED = 0x08,
+    ATTRIBUTE_TRANSACTIONAL = 0x10,
+    ATTRIBUTE_CONTROL = 0x20,
+
+    MARKER_ABORT = 0,
+    HEADERS_MAX = 100000,
+};
+
+static const char malformed[] = "the batch is malformed";
+
+struct unpacking {
+    struct tap_read *read;
+    struct decompressor *decompressor;
+    struct arena *arena;
+    struct unpacked result;
+};
+
+/* One message of the old formats. When it is compressed, its value holds others. */
+struct message {
+    int64_t offset;
+    uint32_t crc;
+    struct slice checked;
+    uint8_t magic;
+    uint64_t attributes;
+    int64_t timestamp_ms;
+    struct slice key;
+    struct slice value;
+};
+
+static bool take_message(struct slice *rest, struct message *m)
+{
+    struct bite outer = {.rest = *rest};
+    m->offset = (int64_t)bite_number(&outer, 8);
+    struct bite b = {.rest = bite_take(&outer, bite_number(&outer, 4))};
+    *rest = outer.rest;
+    m->crc = (uint32_t)bite_number(&b, 4);
+    m->checked = b.rest;
+    m->magic = (uint8_t)bite_number(&b, 1);
+    m->attributes = bite_number(&b, 1);
+    m->timestamp_ms = m->magic == MAGIC_TIMESTAMPS ? (int64_t)bite_number(&b, 8) : -1;
+    m->key = bite_nullable(&b, (int32_t)bite_number(&b, 4));
+    m->value = bite_nullable(&b, (int32_t)bite_number(&b, 4));
+    return !b.is_bad && m->magic < MAGIC_BATCHES && m->offset >= 0;
+}
+
+/* Records. */
+
+static bool take_headers(struct bite *b, struct header_room *room, struct record *out)
+{
+    uint64_t count = (uint64_t)bite_varint(b);
+    if (count > b->rest.size || count > HEADERS_MAX) {
+        return false;
+    }
+    if (count > room->capacity) {
+        room->capacity = count;
+        room->items = mem_resize(room->items, count, sizeof *room->items);
+    }
+    for (size_t i = 0; i < count; i++) {
+        room->items[i].name = bite_take(b, (uint64_t)bite_varint(b));
+        room->items[i].value = bite_nullable(b, bite_varint(b));
+    }
+    out->headers = room->items;
+    out->header_count = count;
+    return !b->is_bad;
+}
+
+/* Leaves the record's offset as it is written. */
+static bool take_record(struct log_batch *batch, struct header_room *room, struct record *out)
+{
+    if (batch->magic < MAGIC_BATCHES) {
+        struct message m;
+        bool ok = take_message(&batch->rest, &m) && (m.attributes & ATTRIBUTE_CODEC) == 0;
+        *out = (struct record){
+            .offset = m.offset, .timestamp_ms = m.timestamp_ms, .key = m.key, .value = m.value};
+        return ok;
+    }
+    struct bite outer = {.rest = batch->rest};
+    struct bite b = {.rest = bite_take(&outer, (uint64_t)bite_varint(&outer))};
+    batch->rest = outer.rest;
+    (void)bite_take(&b, 1); /* attributes */
+    out->timestamp_ms = (int64_t)((uint64_t)batch->timestamp_ms + (uint64_t)bite_varint(&b));
+    out->offset = bite_varint(&b);
+    out->key = bite_nullable(&b, bite_varint(&b));
+    out->value = bite_nullable(&b, bite_varint(&b));
+    return take_headers(&b, room, out);
+}
+
+bool unpack_record(struct log_batch *batch, struct header_room *room, struct record *out)
+{
+    if (!take_record(batch, room, out) ||
+        __builtin_add_overflow(out->offset, batch->base_offset, &out->offset) ||
+        out->offset < batch->next_offset || out->offset > batch->last_offset) {
+        return false;
+    }
+    batch->next_offset = out->offset + 1;
+    out->timestamp_ms = batch->is_stamped ? batch->timestamp_ms : out->timestamp_ms;
+    return true;
+}
+
+/* Transactions. */
+
+static int by_producer(const void *left, const void *right)
+{
+    const struct aborted_transaction *a = left;
+    const struct aborted_transaction *b = right;
+    if (a->producer_id != b->producer_id) {
+        return a->producer_id < b->producer_id ? -1 : 1;
+    }
+    return (a->first_offset > b->first_offset) - (a->first_offset < b->first_offset);
+}
+
+/* The producer's aborted transaction that is open at this offset, or NULL. */
+static struct aborted_transaction *find_aborted(const struct tap_read *read, int64_t producer_id,
+                                                int64_t offset)
+{
+    const struct aborted_transaction key = {.producer_id = producer_id, .first_offset = offset};
+    size_t low = 0;
+    size_t high = read->aborted_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (by_producer(&read->aborted[middle], &key) <= 0) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    struct aborted_transaction *last = low > 0 ? &read->aborted[low - 1] : NULL;
+    return last != NULL && last->producer_id == producer_id && !last->has_ended ? last : NULL;
+}
+
+/* Compaction may have left a control batch empty. */
+static const char *follow_marker(struct log_batch *batch, struct aborted_transaction *aborted)
+{
+    if (aborted == NULL || batch->rest.size == 0) {
+        return NULL;
+    }
+    struct header_room room = {0};
+    struct record marker = {0};
+    bool ok = unpack_record(batch, &room, &marker);
+    free(room.items);
+    struct bite key = {.rest = marker.key};
+    (void)bite_number(&key, 2); /* its version */
+    aborted->has_ended = bite_number(&key, 2) == MARKER_ABORT;
+    return ok && !key.is_bad ? NULL : malformed;
+}
+
+/* Batches. These return NULL or an error, and leave a batch that has nothing for us empty. */
+
+static const char *expand(struct unpacking *u, uint64_t attributes, struct slice *bytes)
+{
+    unsigned codec = attributes & ATTRIBUTE_CODEC;
+    if (codec == CODEC_NONE || bytes->size == 0) {
+        return NULL;
+    }
+    struct buffer plain = {0};
+    const char *error = decompress(u->decompressor, codec, *bytes, &plain);
+    if (error == NULL) {
+        *bytes = arena_slice(u->arena, buffer_slice(&plain));
+        u->result.grown_bytes += plain.size;
+    }
+    buffer_fini(&plain);
+    return error;
+}
+
+static const char *open_batch(struct unpacking *u, struct slice body, struct log_batch *batch)
+{
+    struct bite b = {.rest = body};
+    (void)bite_take(&b, MAGIC_AT + 1);
+    uint32_t crc = (uint32_t)bite_number(&b, 4);
+    /* ISA-L only reads the bytes. */
+    if (crc != ~crc32_iscsi((uint8_t *)b.rest.data, (int)b.rest.size, UINT32_MAX)) {
+        return "the batch fails its CRC32C";
+    }
+    uint64_t attributes = bite_number(&b, 2);
+    int32_t last_delta = (int32_t)bite_number(&b, 4);
+    int64_t first_ms = (int64_t)bite_number(&b, 8);
+    int64_t max_ms = (int64_t)bite_number(&b, 8);
+    int64_t producer_id = (int64_t)bite_number(&b, 8);
+    (void)bite_take(&b, 2 + 4 + 4); /* the producer's epoch, its sequence and the count */
+    if (b.is_bad || last_delta < 0 || batch->base_offset < 0 ||
+        batch->base_offset >= INT64_MAX - last_delta) {
+        return malformed;
+    }
+    batch->next_offset = batch->base_offset;
+    batch->last_offset = batch->base_offset + last_delta;
+    batch->is_stamped = (attributes & ATTRIBUTE_STAMPED) != 0;
+    batch->timestamp_ms = batch->is_stamped ? max_ms : first_ms;
+
+    struct aborted_transaction *aborted = find_aborted(u->read, producer_id, batch->last_offset);
+    if ((attributes & ATTRIBUTE_CONTROL) != 0) {
+        struct log_batch control = *batch;
+        control.rest = b.rest;
+        const char *error = expand(u, attributes, &control.rest);
+        return error != NULL ? error : follow_marker(&control, aborted);
+    }
+    if (aborted == NULL || (attributes & ATTRIBUTE_TRANSACTIONAL) == 0) {
+        batch->rest = b.rest;
+    }
+    return expand(u, attributes, &batch->rest);
+}
+
+static const char *open_message(struct unpacking *u, struct slice whole, struct log_batch *batch)
+{
+    struct message m;
+    batch->rest = whole;
+    if (!take_message(&whole, &m) || m.offset == INT64_MAX) {
+        return malformed;
+    }
+    if (m.crc != crc32_gzip_refl(0, m.checked.data, m.checked.size)) {
+        return "the message fails its CRC32";
+    }
+    batch->base_offset = 0;
+    batch->last_offset = m.offset;
+    batch->is_stamped = m.magic == MAGIC_TIMESTAMPS && (m.attributes & ATTRIBUTE_STAMPED) != 0;
+    batch->timestamp_ms = m.timestamp_ms;
+    if ((m.attributes & ATTRIBUTE_CODEC) == CODEC_NONE) {
+        return NULL;
+    }
+    batch->rest = m.value;
+    const char *error = expand(u, m.attributes, &batch->rest);
+    /* With timestamps came relative offsets. The wrapper has the true one of the last message. */
+    for (struct slice rest = batch->rest;
+         error == NULL && m.magic == MAGIC_TIMESTAMPS && rest.size > 0;) {
+        struct message inner;
+        if (!take_message(&rest, &inner)) {
+            return malformed;
+        }
+        batch->base_offset = m.offset - inner.offset;
+    }
+    return error;
+}
+
+struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct decompressor *d,
+                               struct arena *arena)
+{
+    struct unpacking u = {read, d, arena, {.next_offset = read->offset}};
+    struct log_batch **last = &u.result.batches;
+    if (read->aborted_count > 0) {
+        qsort(read->aborted, read->aborted_count, sizeof *read->aborted, by_producer);
+    }
+    struct bite b = {.rest = read->records};
+    while (u.result.grown_bytes < room_bytes) {
+        struct slice start = b.rest;
+        struct log_batch batch = {.base_offset = (int64_t)bite_number(&b, 8)};
+        struct slice body = bite_take(&b, bite_number(&b, 4));
+        if (b.is_bad) {
+            break;
+        }
+        batch.magic = body.size > MAGIC_AT ? body.data[MAGIC_AT] : UINT8_MAX;
+        u.result.error =
+            batch.magic == MAGIC_BATCHES
+                ? open_batch(&u, body, &batch)
+                : open_message(&u, slice_head(start, start.size - b.rest.size), &batch);
+        if (u.result.error == NULL && batch.last_offset < u.result.next_offset) {
+            if (u.result.next_offset == read->offset) {
+                continue;
+            }
+            u.result.error = "the batch is out of order";
+        }
+        if (u.result.error != NULL) {
+            break;
+        }
+        u.result.next_offset = batch.last_offset + 1;
+        if (batch.rest.size > 0) {
+            *last = arena_array(arena, 1, sizeof **last);
+            **last = batch;
+            last = &(*last)->next;
+        }
+    }
+    return u.result;
+}

@@ -1,0 +1,45 @@
+/*
+ * unpack: turns the bytes that a leader sent for a partition into committed records. No I/O.
+ *
+ * It has two steps, for two threads. The first checks and decompresses whole batches, and drops
+ * markers and aborted transactions. The second takes one record at a time, and copies nothing.
+ * Both also read the two formats from before Kafka 0.11, which an old log may still hold.
+ *
+ * Limits  A record may have 100,000 headers.
+ */
+#pragma once
+
+#include "shadow/cluster/decompress.h"
+#include "shadow/cluster/taps.h"
+#include "shadow/queue/record.h"
+
+struct log_batch {
+    struct slice rest; /* the records that are yet to be taken */
+    uint8_t magic;
+    int64_t base_offset; /* what the records' own offsets count from */
+    int64_t next_offset; /* the least that the next record may have */
+    int64_t last_offset;
+    int64_t timestamp_ms; /* what theirs count from; or theirs, if the broker stamped them */
+    bool is_stamped;
+    struct log_batch *next;
+};
+
+struct unpacked {
+    struct log_batch *batches; /* the first may have records below the offset that was read */
+    int64_t next_offset;       /* to read from, or where the error is */
+    size_t grown_bytes;        /* by decompression */
+    const char *error;         /* or NULL */
+};
+
+/* Stops before a batch that is cut short, or once the batches have grown by `room_bytes`. */
+struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct decompressor *d,
+                               struct arena *arena);
+
+/* Room for one record's headers. Zeroed, it is empty; free `items`. */
+struct header_room {
+    struct record_header *items;
+    size_t capacity;
+};
+
+/* While the batch has a rest. Sets all but the partition, or returns false for a malformed one. */
+MUST_USE bool unpack_record(struct log_batch *batch, struct header_room *room, struct record *out);

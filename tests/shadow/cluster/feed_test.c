@@ -1,0 +1,169 @@
+/* A feed's threads against a made-up leader, which has an endless log of one batch a read. */
+#include "shadow/cluster/feed.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "shadow/cluster/taps.h"
+#include "tests/shadow/cluster/log_bytes.h"
+#include "tests/support/unit.h"
+
+enum {
+    PARTITIONS = 3,
+    BATCH_RECORDS = 4,
+    VALUE_BYTES = 64 * 1024,
+};
+
+struct tap {
+    struct environment env;
+    struct topology topology;
+    atomic_int epoch;
+    atomic_int opens;
+    atomic_int reads;
+    struct feed *feed;
+};
+
+static bool describe(void *context, const char *const *topics, size_t count, struct arena *arena,
+                     struct cluster_view *view, struct failure *failure)
+{
+    (void)topics, (void)count, (void)failure;
+    struct tap *leader = context;
+    *view = (struct cluster_view){
+        .node_ids = arena_array(arena, 1, sizeof *view->node_ids),
+        .node_addresses = arena_array(arena, 1, sizeof *view->node_addresses),
+        .node_count = 1,
+        .topics = arena_array(arena, 1, sizeof *view->topics),
+    };
+    view->node_addresses->port = 1;
+    view->topics->partitions = arena_array(arena, PARTITIONS, sizeof(struct partition_view));
+    view->topics->partition_count = PARTITIONS;
+    for (size_t i = 0; i < PARTITIONS; i++) {
+        view->topics->partitions[i].leader_epoch = leader->epoch;
+    }
+    return true;
+}
+
+static struct tap *open_tap(const struct environment *env, const struct address *broker,
+                            int stop_fd, struct failure *failure)
+{
+    (void)broker, (void)stop_fd, (void)failure;
+    struct tap *leader = CONTAINER_OF(env, struct tap, env);
+    leader->opens++;
+    return leader;
+}
+
+/* Like a broker whose answer is full, it serves only the first partition. */
+static bool read_tap(struct tap *leader, const char *topic, struct tap_read *reads, size_t count,
+                     int32_t wait_ms, struct arena *arena, struct failure *failure)
+{
+    (void)topic, (void)wait_ms, (void)failure;
+    leader->reads++;
+    for (size_t i = 0; i < count; i++) {
+        reads[i].outcome = reads[i].leader_epoch == leader->epoch ? TAP_READ : TAP_MOVED;
+        reads[i].stable_end = INT64_MAX;
+    }
+    if (reads->outcome == TAP_READ) {
+        struct buffer log = {0};
+        log_bytes_add(&log, (struct log_entry){
+                                .offset = reads->offset - reads->offset % BATCH_RECORDS,
+                                .count = BATCH_RECORDS,
+                                .value = {arena_array(arena, VALUE_BYTES, 1), VALUE_BYTES},
+                            });
+        reads->records = arena_slice(arena, buffer_slice(&log));
+        buffer_fini(&log);
+    }
+    return true;
+}
+
+static void close_tap(struct tap *leader)
+{
+    (void)leader;
+}
+
+static int set_up(void **state)
+{
+    static const struct taps taps = {open_tap, read_tap, close_tap};
+    struct tap *leader = *state = mem_alloc(sizeof *leader);
+    struct failure failure;
+    leader->topology = (struct topology){.context = leader, .describe = describe, .taps = &taps};
+    leader->feed = feed_open(&leader->env, &leader->topology, "t", "t.dlq", NULL, NULL, &failure);
+    return leader->feed == NULL;
+}
+
+static int tear_down(void **state)
+{
+    struct tap *leader = *state;
+    feed_close(leader->feed);
+    free(leader);
+    return 0;
+}
+
+static struct feed_item next(struct feed *feed)
+{
+    struct feed_item item;
+    for (int waits = 0; !feed_next(feed, &item); waits++) {
+        assert_true(waits < 60000);
+        (void)poll(NULL, 0, 1);
+    }
+    return item;
+}
+
+static void every_partition_has_its_turn_from_its_own_offset(void **state)
+{
+    struct feed *feed = ((struct tap *)*state)->feed;
+    int64_t offsets[PARTITIONS] = {0, 6, 13};
+    for (int32_t i = 0; i < PARTITIONS; i++) {
+        feed_start(feed, i, offsets[i]);
+    }
+    for (int count = 0; offsets[0] < 40 || offsets[1] < 40 || offsets[2] < 40; count++) {
+        struct feed_item item = next(feed);
+        assert_true(item.event == FEED_RECORD && count < 100000);
+        assert_int_equal(item.record.offset, offsets[item.record.partition]++);
+    }
+}
+
+static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void **state)
+{
+    struct tap *leader = *state;
+    const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
+    feed_start(leader->feed, 0, 0);
+    while (leader->reads < enough) {
+        (void)poll(NULL, 0, 1);
+    }
+    (void)poll(NULL, 0, 50);
+    assert_int_equal(leader->reads, enough);
+    assert_int_equal(next(leader->feed).record.offset, 0);
+    feed_stop(leader->feed, 0);
+    feed_start(leader->feed, 0, 1001);
+    assert_int_equal(next(leader->feed).record.offset, 1001);
+    assert_int_equal(leader->opens, 1);
+}
+
+static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
+{
+    struct tap *leader = *state;
+    feed_start(leader->feed, 2, 0);
+    struct feed_item item = next(leader->feed);
+    leader->epoch++;
+    int64_t count = 0;
+    for (; item.event == FEED_RECORD; item = next(leader->feed)) {
+        assert_true(item.record.offset == count++ && count < 1000);
+    }
+    assert_int_equal(item.event, FEED_BROKEN);
+    feed_stop(leader->feed, 2);
+    feed_start(leader->feed, 2, count);
+    item = next(leader->feed);
+    assert_true(item.event == FEED_RECORD && item.record.offset == count);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(every_partition_has_its_turn_from_its_own_offset),
+        TEST(an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds),
+        TEST(a_new_epoch_breaks_the_stream_after_what_came_before),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,52 @@
+/*
+ * What a queue reads from a leader. The first byte chooses: a Fetch answer, a compressed payload,
+ * or record batches. The first of those has its checksum mended, or no input would get past it.
+ */
+#include "proxy/wire/log_read.h"
+#include "shadow/cluster/unpack.h"
+#include "tests/shadow/cluster/log_bytes.h"
+
+static void read_batches(struct slice input, struct decompressor *d, struct arena *arena)
+{
+    struct aborted_transaction aborted[] = {{0, 0, false}, {1, 2, false}};
+    struct tap_read read = {
+        .records = arena_slice(arena, input), .aborted = aborted, .aborted_count = 2};
+    log_bytes_seal((uint8_t *)read.records.data, input.size);
+    struct unpacked unpacked = unpack_batches(&read, 1 << 20, d, arena);
+    struct header_room room = {0};
+    for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
+        struct record record;
+        while (batch->rest.size > 0 && unpack_record(batch, &room, &record)) {
+            CHECK(record.offset >= 0 && record.offset < unpacked.next_offset);
+            record_unref(record_new(&record));
+        }
+    }
+    free(room.items);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0) {
+        return 0;
+    }
+    struct slice input = {data + 1, size - 1};
+    struct arena arena = {0};
+    struct decompressor d = {0};
+    if (data[0] <= CODEC_ZSTD) {
+        struct buffer plain = {0};
+        CHECK(decompress(&d, data[0], input, &plain) != NULL ||
+              plain.size <= DECOMPRESSED_BYTES_MAX);
+        buffer_fini(&plain);
+    } else if (data[0] <= LOG_READ_NEWEST_VERSION + 1) {
+        int16_t version = (int16_t)(data[0] - 1);
+        struct reader r = api_reader(API_FETCH, version, input);
+        struct log_read_response response;
+        CHECK(!log_read_response_decode(&r, version, &arena, &response) ||
+              response.response_count <= size);
+    } else {
+        read_batches(input, &d, &arena);
+    }
+    decompressor_fini(&d);
+    arena_fini(&arena);
+    return 0;
+}

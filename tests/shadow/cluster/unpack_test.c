@@ -1,0 +1,156 @@
+#include "shadow/cluster/unpack.h"
+
+#include <inttypes.h>
+#include <zstd.h>
+
+#include "tests/shadow/cluster/log_bytes.h"
+#include "tests/support/unit.h"
+
+#define BYTES(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})
+
+/* As "offset@timestamp ... >next_offset error". Frees the log. */
+static void expect(struct buffer *log, struct tap_read read, const char *expected)
+{
+    struct arena arena = {0};
+    struct decompressor d = {0};
+    struct header_room room = {0};
+    struct buffer text = {0};
+    read.records = buffer_slice(log);
+    struct unpacked unpacked = unpack_batches(&read, SIZE_MAX, &d, &arena);
+    for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
+        while (batch->rest.size > 0) {
+            struct record record;
+            assert_true(unpack_record(batch, &room, &record));
+            buffer_format(&text, "%" PRId64 "@%" PRId64 " ", record.offset, record.timestamp_ms);
+        }
+    }
+    buffer_format(&text, ">%" PRId64 " %s", unpacked.next_offset,
+                  unpacked.error != NULL ? unpacked.error : "ok");
+    assert_string_equal(buffer_string(&text), expected);
+    buffer_fini(&text);
+    buffer_fini(log);
+    free(room.items);
+    arena_fini(&arena);
+}
+
+static void a_batch_that_is_cut_short_is_left_for_the_next_read(void **state)
+{
+    (void)state;
+    for (size_t cut = 1; cut <= 68; cut++) {
+        struct buffer log = {0};
+        log_bytes_add(&log, (struct log_entry){.offset = 5, .count = 2});
+        log_bytes_add(&log, (struct log_entry){.offset = 9, .count = 1});
+        log.size -= cut;
+        expect(&log, (struct tap_read){.offset = 5}, "5@5 6@6 >7 ok");
+    }
+}
+
+static void reading_stops_at_a_batch_that_is_damaged_or_out_of_order(void **state)
+{
+    (void)state;
+    struct buffer log = {0};
+    log_bytes_add(&log, (struct log_entry){.offset = 0, .count = 1});
+    log_bytes_add(&log, (struct log_entry){.offset = 1, .count = 1});
+    log.data[log.size - 1] ^= 1;
+    log_bytes_add(&log, (struct log_entry){.offset = 2, .count = 1});
+    expect(&log, (struct tap_read){0}, "0@0 >1 the batch fails its CRC32C");
+
+    log_bytes_add(&log, (struct log_entry){.offset = 1, .count = 1});
+    log_bytes_add(&log, (struct log_entry){.offset = 7, .count = 1});
+    log_bytes_add(&log, (struct log_entry){.offset = 6, .count = 1});
+    expect(&log, (struct tap_read){.offset = 3}, "7@7 >8 the batch is out of order");
+}
+
+static void a_broker_s_timestamp_replaces_the_producer_s(void **state)
+{
+    (void)state;
+    struct buffer log = {0};
+    log_bytes_add(&log, (struct log_entry){.offset = 3, .count = 3, .attributes = LOG_STAMPED});
+    expect(&log, (struct tap_read){.offset = 3}, "3@5 4@5 5@5 >6 ok");
+}
+
+static void only_aborted_transactions_and_markers_are_left_out(void **state)
+{
+    (void)state;
+    const struct slice abort = BYTES("\0\0\0\0");
+    const struct slice commit = BYTES("\0\0\0\1");
+    const struct {
+        int64_t producer_id;
+        uint8_t attributes;
+        struct slice key;
+    } story[] = {
+        {7, LOG_TRANSACTIONAL, {0}}, /* aborted, and begun before this read */
+        {8, LOG_TRANSACTIONAL, {0}}, {7, LOG_CONTROL, abort},
+        {7, LOG_TRANSACTIONAL, {0}}, {8, LOG_CONTROL, commit},
+        {7, LOG_CONTROL, commit},    {8, LOG_TRANSACTIONAL, {0}},
+        {7, LOG_TRANSACTIONAL, {0}}, {9, 0, {0}},
+        {8, LOG_CONTROL, abort},     {7, LOG_TRANSACTIONAL, {0}},
+        {8, LOG_TRANSACTIONAL, {0}}, {7, LOG_CONTROL, abort},
+    };
+    struct aborted_transaction aborted[] = {{8, 16, false}, {7, 17, false}, {7, 2, false}};
+    struct buffer log = {0};
+    for (size_t i = 0; i < COUNT_OF(story); i++) {
+        log_bytes_add(&log, (struct log_entry){10 + (int64_t)i, 1, story[i].attributes,
+                                               story[i].producer_id, story[i].key, SLICE_NULL});
+    }
+    expect(&log, (struct tap_read){.offset = 10, .aborted = aborted, .aborted_count = 3},
+           "11@11 13@13 18@18 21@21 >23 ok");
+}
+
+static void expect_plain(unsigned codec, struct slice packed, const char *expected)
+{
+    struct decompressor d = {0};
+    struct buffer out = {0};
+    const char *error = decompress(&d, codec, packed, &out);
+    assert_string_equal(error != NULL ? error : buffer_string(&out), expected);
+    buffer_fini(&out);
+    decompressor_fini(&d);
+}
+
+static void snappy_has_literals_and_three_kinds_of_copy(void **state)
+{
+    (void)state;
+    static const char damaged[] = "the batch cannot be decompressed";
+    expect_plain(CODEC_SNAPPY, BYTES("\x0c\x04xy\x05\x02\x06\x01\0\x0b\x09\0\0\0"), "xyxyxyxxxxyx");
+    expect_plain(CODEC_SNAPPY, BYTES("\x02\xf0\x01xy"), "xy");
+    expect_plain(CODEC_SNAPPY, BYTES("\x06\x04xy\x01\x03"), damaged); /* from before the start */
+    expect_plain(CODEC_SNAPPY, BYTES("\x05\x04xy\x01\x02"), damaged); /* past the end */
+    expect_plain(CODEC_SNAPPY, BYTES("\x03\x04xy"), damaged);
+    expect_plain(CODEC_SNAPPY, BYTES("\x82SNAPPY\0\0\0\0\1\0\0\0\1\0\0\0\3\1\0x\0\0\0\3\1\0y"),
+                 "xy");
+}
+
+static void a_frame_must_be_whole_and_may_grow_only_so_far(void **state)
+{
+    (void)state;
+    enum {
+        PLAIN_BYTES = 16 << 20
+    };
+    uint8_t *zeros = mem_alloc(PLAIN_BYTES);
+    uint8_t frame[4096];
+    size_t size = ZSTD_compress(frame, sizeof frame, zeros, PLAIN_BYTES, 1);
+    struct buffer frames = {0};
+    for (size_t i = 0; i <= DECOMPRESSED_BYTES_MAX / PLAIN_BYTES; i++) {
+        buffer_append(&frames, (struct slice){frame, size});
+    }
+    expect_plain(CODEC_ZSTD, (struct slice){frame, size}, "");
+    expect_plain(CODEC_ZSTD, (struct slice){frame, size - 1}, "the batch cannot be decompressed");
+    expect_plain(CODEC_ZSTD, buffer_slice(&frames),
+                 "the batch has more than 256 MiB once it is decompressed");
+    expect_plain(7, (struct slice){frame, size}, "the batch has an unknown compression");
+    buffer_fini(&frames);
+    free(zeros);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_batch_that_is_cut_short_is_left_for_the_next_read),
+        cmocka_unit_test(reading_stops_at_a_batch_that_is_damaged_or_out_of_order),
+        cmocka_unit_test(a_broker_s_timestamp_replaces_the_producer_s),
+        cmocka_unit_test(only_aborted_transactions_and_markers_are_left_out),
+        cmocka_unit_test(snappy_has_literals_and_three_kinds_of_copy),
+        cmocka_unit_test(a_frame_must_be_whole_and_may_grow_only_so_far),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
