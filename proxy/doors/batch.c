@@ -17,36 +17,32 @@ static uint64_t zigzag(int64_t value)
     return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;
 }
 
-/* These return the bytes that a field takes, and write it unless `out` is NULL. */
+/* A record starts with its size, so it is measured first, and then written with no more checks. */
 
-static size_t put_varint(struct buffer *out, int64_t value)
+static size_t varint_size(int64_t value)
 {
-    uint8_t bytes[10];
-    size_t size = 0;
+    return (size_t)(63 - __builtin_clzll(zigzag(value) | 1)) / 7 + 1;
+}
+
+static uint8_t *put_varint(uint8_t *at, int64_t value)
+{
     uint64_t rest = zigzag(value);
     for (; rest >= 0x80; rest >>= 7) {
-        bytes[size++] = (uint8_t)(rest | 0x80);
+        *at++ = (uint8_t)(rest | 0x80);
     }
-    bytes[size++] = (uint8_t)rest;
-    if (out != NULL) {
-        buffer_append(out, (struct slice){bytes, size});
-    }
-    return size;
+    *at = (uint8_t)rest;
+    return at + 1;
 }
 
-static size_t put_bytes(struct buffer *out, struct slice bytes)
+static size_t bytes_size(struct slice bytes)
 {
-    size_t size = put_varint(out, bytes.data != NULL ? (int64_t)bytes.size : -1);
-    if (out != NULL) {
-        buffer_append(out, bytes);
-    }
-    return size + bytes.size;
+    return varint_size((int64_t)bytes.size) + bytes.size; /* null's -1 takes as much as 0 */
 }
 
-static size_t put_header(struct buffer *out, const struct record_header *header)
+static uint8_t *put_bytes(uint8_t *at, struct slice bytes)
 {
-    size_t size = put_bytes(out, header->name);
-    return size + put_bytes(out, header->value);
+    at = put_varint(at, bytes.data != NULL ? (int64_t)bytes.size : -1);
+    return bytes.data != NULL ? mempcpy(at, bytes.data, bytes.size) : at;
 }
 
 struct addition {
@@ -57,36 +53,47 @@ struct addition {
     int64_t timestamp_delta_ms;
 };
 
-static bool is_replaced(const struct addition *a, const struct record_header *header)
+/* The record's own headers and then the added ones. NULL for one that is replaced. */
+static const struct record_header *header_at(const struct addition *a, size_t index)
 {
+    if (index >= a->record->header_count) {
+        return &a->added[index - a->record->header_count];
+    }
     for (size_t i = 0; i < a->added_count; i++) {
-        if (slice_equal(a->added[i].name, header->name)) {
-            return true;
+        if (slice_equal(a->added[i].name, a->record->headers[index].name)) {
+            return NULL;
         }
     }
-    return false;
+    return &a->record->headers[index];
 }
 
-static size_t put_record(struct buffer *out, const struct addition *a)
+static void put_record(struct buffer *out, const struct addition *a)
 {
     const struct record *record = a->record;
-    size_t header_count = a->added_count;
-    for (size_t i = 0; i < record->header_count; i++) {
-        header_count += !is_replaced(a, &record->headers[i]);
+    size_t size = 1 + varint_size(a->timestamp_delta_ms) + varint_size(a->offset_delta) +
+                  bytes_size(record->key) + bytes_size(record->value);
+    int64_t header_count = 0;
+    for (size_t i = 0; i < record->header_count + a->added_count; i++) {
+        const struct record_header *header = header_at(a, i);
+        header_count += header != NULL;
+        size += header != NULL ? bytes_size(header->name) + bytes_size(header->value) : 0;
     }
-    size_t size = put_varint(out, 0); /* attributes: one zero byte */
-    size += put_varint(out, a->timestamp_delta_ms);
-    size += put_varint(out, a->offset_delta);
-    size += put_bytes(out, record->key);
-    size += put_bytes(out, record->value);
-    size += put_varint(out, (int64_t)header_count);
-    for (size_t i = 0; i < record->header_count; i++) {
-        size += is_replaced(a, &record->headers[i]) ? 0 : put_header(out, &record->headers[i]);
+    size += varint_size(header_count);
+
+    size_t whole = varint_size((int64_t)size) + size;
+    uint8_t *at = put_varint(buffer_reserve(out, whole), (int64_t)size);
+    *at++ = 0; /* attributes */
+    at = put_varint(at, a->timestamp_delta_ms);
+    at = put_varint(at, a->offset_delta);
+    at = put_bytes(at, record->key);
+    at = put_bytes(at, record->value);
+    at = put_varint(at, header_count);
+    for (size_t i = 0; i < record->header_count + a->added_count; i++) {
+        const struct record_header *header = header_at(a, i);
+        at = header != NULL ? put_bytes(put_bytes(at, header->name), header->value) : at;
     }
-    for (size_t i = 0; i < a->added_count; i++) {
-        size += put_header(out, &a->added[i]);
-    }
-    return size;
+    out->size += whole;
+    CHECK(at == &out->data[out->size]);
 }
 
 struct batch batch_start(struct buffer *out)
@@ -123,8 +130,7 @@ void batch_add(struct batch *batch, int64_t offset, const struct record *record,
         .timestamp_delta_ms =
             (int64_t)((uint64_t)record->timestamp_ms - (uint64_t)batch->first_timestamp_ms),
     };
-    (void)put_varint(batch->out, (int64_t)put_record(NULL, &addition));
-    (void)put_record(batch->out, &addition);
+    put_record(batch->out, &addition);
 }
 
 void batch_finish(struct batch *batch)

@@ -118,17 +118,18 @@ static bool is_courtesy_turn(const struct queue *queue)
 
 static struct queue_entry *next_by_priority(const struct queue *queue, struct queue_sieve *sieve)
 {
-    size_t top = PRIORITY_LEVELS - 1;
-    while (top > 0 && first_at(queue, sieve, top) == NULL) {
-        top--;
+    size_t top = queue->top_priority;
+    struct queue_entry *first = first_at(queue, sieve, top);
+    while (first == NULL && top > 0) {
+        first = first_at(queue, sieve, --top);
     }
-    for (size_t step = 1; is_courtesy_turn(queue) && step <= PRIORITY_LEVELS; step++) {
+    for (size_t step = 1; top > 0 && is_courtesy_turn(queue) && step <= PRIORITY_LEVELS; step++) {
         size_t level = (queue->courtesy_level + step) % PRIORITY_LEVELS;
         if (level < top && first_at(queue, sieve, level) != NULL) {
             return first_at(queue, sieve, level);
         }
     }
-    return first_at(queue, sieve, top);
+    return first;
 }
 
 static struct queue_entry *choose(const struct queue_holder *holder, struct queue_sieve *sieve,

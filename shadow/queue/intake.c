@@ -189,8 +189,17 @@ static void step_over(struct queue *queue, struct partition *p, int64_t offset)
     p->stream = offset;
 }
 
+void intake_seal_anchor(struct queue *queue)
+{
+    if (queue->unsealed != NULL) {
+        queue->unsealed->anchor_fingerprint = record_gist_fingerprint(&queue->unsealed_gist);
+        queue->unsealed = NULL;
+    }
+}
+
 static void check_anchor(struct queue *queue, struct partition *p, const struct record *parts)
 {
+    intake_seal_anchor(queue);
     if (record_fingerprint(parts) != p->anchor_fingerprint) {
         p->trust = TRUST_ANCHOR_REPLACED;
         return;
@@ -230,7 +239,11 @@ static void admit(struct queue *queue, struct partition *p, const struct record 
 
     p->cursor = parts->offset + 1;
     p->anchor = parts->offset;
-    p->anchor_fingerprint = record_fingerprint(parts);
+    if (queue->unsealed != p) {
+        intake_seal_anchor(queue);
+        queue->unsealed = p;
+    }
+    record_take_gist(parts, &queue->unsealed_gist);
     p->skipped_bytes = 0;
     table_touch_partition(queue, p);
 }
@@ -353,6 +366,7 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
 
 static void drop_anchor(struct queue *queue, struct partition *p)
 {
+    intake_seal_anchor(queue);
     p->anchor = QUEUE_NO_OFFSET;
     p->anchor_fingerprint = 0;
     table_touch_partition(queue, p);

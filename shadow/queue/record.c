@@ -3,10 +3,6 @@
 #include "base/hash.h"
 #include "base/mem.h"
 
-enum {
-    FINGERPRINT_BYTES = 256 /* of the key and of the value: the cost stays flat for large records */
-};
-
 static struct slice copy_to(uint8_t **next, struct slice bytes)
 {
     if (bytes.data == NULL) {
@@ -71,18 +67,44 @@ const struct record_header *record_header(const struct record *record, const cha
     return NULL;
 }
 
-static uint64_t mix(uint64_t sum, struct slice bytes)
+static size_t gist_size(size_t size)
+{
+    return size < GIST_BYTES ? size : GIST_BYTES;
+}
+
+static void take_part(struct slice bytes, struct gist_part *part)
+{
+    part->size = bytes.size;
+    if (bytes.size > 0) {
+        memcpy(part->start, bytes.data, gist_size(bytes.size));
+    }
+}
+
+void record_take_gist(const struct record *record, struct record_gist *gist)
+{
+    gist->timestamp_ms = record->timestamp_ms;
+    take_part(record->key, &gist->key);
+    take_part(record->value, &gist->value);
+}
+
+static uint64_t mix(uint64_t sum, const struct gist_part *part)
 {
     uint8_t key[16];
     for (size_t i = 0; i < 8; i++) {
         key[i] = (uint8_t)(sum >> (8 * i));
-        key[8 + i] = (uint8_t)((uint64_t)bytes.size >> (8 * i));
+        key[8 + i] = (uint8_t)((uint64_t)part->size >> (8 * i));
     }
-    return hash_keyed(key, bytes.size > 0 ? bytes.data : key,
-                      bytes.size < FINGERPRINT_BYTES ? bytes.size : FINGERPRINT_BYTES);
+    return hash_keyed(key, part->start, gist_size(part->size));
+}
+
+uint64_t record_gist_fingerprint(const struct record_gist *gist)
+{
+    return mix(mix((uint64_t)gist->timestamp_ms, &gist->key), &gist->value);
 }
 
 uint64_t record_fingerprint(const struct record *record)
 {
-    return mix(mix((uint64_t)record->timestamp_ms, record->key), record->value);
+    struct record_gist gist;
+    record_take_gist(record, &gist);
+    return record_gist_fingerprint(&gist);
 }

@@ -45,3 +45,19 @@ const struct record_header *record_header(const struct record *record, const cha
 
 /* Tells a record from another that took its offset. Stored, so it must never change. */
 uint64_t record_fingerprint(const struct record *record);
+
+enum {
+    GIST_BYTES = 256 /* of the key and of the value: the cost stays flat for large records */
+};
+
+/* All that a fingerprint is made of. It is far quicker to copy than to hash. */
+struct record_gist {
+    int64_t timestamp_ms;
+    struct gist_part {
+        size_t size; /* of the whole */
+        uint8_t start[GIST_BYTES];
+    } key, value;
+};
+
+void record_take_gist(const struct record *record, struct record_gist *gist);
+uint64_t record_gist_fingerprint(const struct record_gist *gist);

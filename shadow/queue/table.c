@@ -309,6 +309,9 @@ void table_fill(struct queue *queue, struct queue_entry *entry, const struct rec
     entry->record = record_new(parts);
     entry->timestamp_ms = parts->timestamp_ms;
     entry->priority = steering_of(parts, &queue->config.rule).priority;
+    if (entry->priority > queue->top_priority) {
+        queue->top_priority = entry->priority;
+    }
 }
 
 static void pack_for_wait(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms)

@@ -147,6 +147,10 @@ struct queue {
 
     struct partition **partitions; /* QUEUE_RETURNS comes first, and is not counted */
     struct queue_returns returns;
+    /* Each record is an anchor until the next is read, and most are never asked for. So the last
+     * one's fingerprint is worked out only by intake_seal_anchor(). */
+    struct partition *unsealed;
+    struct record_gist unsealed_gist;
     int32_t partition_count;
     size_t page_count;
     size_t unfinished;
@@ -160,6 +164,7 @@ struct queue {
     struct queue_entry *retries[PRIORITY_LEVELS];
     struct queue_entry *suspects;
     struct queue_entry *dead;
+    uint8_t top_priority;   /* no record has had a higher one */
     uint8_t courtesy_level; /* the priority that last went out of turn */
     struct heap waiting;
     struct heap delayed;
@@ -251,3 +256,5 @@ uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
 
 /* Returns when to call again. */
 uint64_t intake_plan(struct queue *queue, uint64_t now_ms);
+/* Before any use of an `anchor_fingerprint`. */
+void intake_seal_anchor(struct queue *queue);

@@ -40,6 +40,11 @@ uint64_t runner_now_ms(struct runner *runner)
     return runner->time.now_ms;
 }
 
+uint64_t runner_recent_ms(const struct runner *runner)
+{
+    return runner->time.now_ms;
+}
+
 struct runner_timer *runner_timer_new(struct runner *runner, void (*fire)(void *context),
                                       void *context)
 {

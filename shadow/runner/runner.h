@@ -49,6 +49,8 @@ struct mailbox *runner_mailbox(struct runner *runner);
 
 /* Monotonic, and stands still while holdfast itself is stalled, so no worker is blamed for that. */
 uint64_t runner_now_ms(struct runner *runner);
+/* The same as it was last read, in this turn of the loop. For what is done for each record. */
+uint64_t runner_recent_ms(const struct runner *runner);
 
 struct runner_timer *runner_timer_new(struct runner *runner, void (*fire)(void *context),
                                       void *context);

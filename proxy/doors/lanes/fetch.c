@@ -7,9 +7,6 @@
  */
 #include "proxy/wire/fetch.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "proxy/doors/batch.h"
 #include "proxy/doors/lanes/door.h"
 
@@ -81,17 +78,25 @@ static struct grant *grant_of(const struct want *want)
     return grant != NULL && !is_stray(want, grant) ? grant : NULL;
 }
 
-static struct record_header number_header(const char *name, int64_t value,
-                                          char text[NUMBER_TEXT_SIZE])
+/* snprintf would take as long as all the rest of a delivery. */
+static inline struct record_header number_header(const char *name, int64_t value,
+                                                 uint8_t text[NUMBER_TEXT_SIZE])
 {
-    snprintf(text, NUMBER_TEXT_SIZE, "%" PRId64, value);
-    return (struct record_header){slice_of(name), slice_of(text)};
+    size_t at = NUMBER_TEXT_SIZE;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do {
+        text[--at] = (uint8_t)('0' + rest % 10);
+    } while ((rest /= 10) > 0);
+    if (value < 0) {
+        text[--at] = '-';
+    }
+    return (struct record_header){slice_of(name), {&text[at], NUMBER_TEXT_SIZE - at}};
 }
 
 static void add_delivery(struct batch *batch, const struct delivery *delivery)
 {
     const struct record *record = delivery->held.record;
-    char texts[3][NUMBER_TEXT_SIZE];
+    uint8_t texts[3][NUMBER_TEXT_SIZE];
     const struct record_header origin[] = {
         number_header("holdfast-partition", record->partition, texts[0]),
         number_header("holdfast-offset", record->offset, texts[1]),

@@ -25,7 +25,7 @@ static const struct metric_family recalls = {
 
 static uint64_t now_ms(const struct grant *grant)
 {
-    return runner_now_ms(grant->source->all->doorway->runner);
+    return runner_recent_ms(grant->source->all->doorway->runner);
 }
 
 struct pace {

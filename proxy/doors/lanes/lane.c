@@ -49,6 +49,10 @@ static size_t position(const struct lane *lane, int64_t offset)
 {
     size_t low = lane->first;
     size_t high = lane->used;
+    /* A fetch mostly asks for the end, and a commit for the start. */
+    if (offset >= lane->end || low == high || offset <= lane->items[low].offset) {
+        return offset >= lane->end ? high : low;
+    }
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         if (lane->items[middle].offset < offset) {

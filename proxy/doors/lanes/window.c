@@ -80,7 +80,9 @@ void window_commit(struct window *window, const uint64_t *sent_ms, size_t count,
 
     double rate = 0;
     for (size_t i = 0; i < count; i++) {
-        rate = fmax(rate, rate_per_ms(count - i, sent_ms[i], now_ms));
+        if (i == 0 || sent_ms[i] != sent_ms[i - 1]) {
+            rate = fmax(rate, rate_per_ms(count - i, sent_ms[i], now_ms));
+        }
     }
     for (size_t i = 0; i < smaller(window->commits + 1, WINDOW_MARKS); i++) {
         const struct window_mark *mark = &window->marks[i];

@@ -46,13 +46,12 @@ static bool walk(const struct share_partition *partition, struct hand *hand, boo
         const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
         struct slice types = batch->acknowledge_types;
         for (uint64_t k = 0; k < count_offsets(batch); k++) {
-            struct holding *holding =
-                hand_find(hand, partition->partition_index, batch->first_offset + (int64_t)k);
-            if (holding == NULL) {
-                return false;
-            }
+            int64_t offset = batch->first_offset + (int64_t)k;
             if (settles) {
-                hand_settle(hand, holding, verbs[types.data[types.size > 1 ? k : 0]]);
+                hand_settle(hand, partition->partition_index, offset,
+                            verbs[types.data[types.size > 1 ? k : 0]]);
+            } else if (holdings_find(&hand->holdings, partition->partition_index, offset) == NULL) {
+                return false;
             }
         }
     }

@@ -109,7 +109,7 @@ static bool take_records(struct fetching *f)
         struct queue_delivery taken;
         while (interest->hand != NULL && count < most &&
                hand_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {
-            parcel_add(&f->parcel, interest->topic_id, taken.record->partition)->delivery = taken;
+            parcel_deliver(&f->parcel, interest->topic_id, &taken);
             room -= taken.record->size < room ? taken.record->size : room;
             first = count++ == 0 ? interest : first;
         }

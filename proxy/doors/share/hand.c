@@ -20,7 +20,7 @@ void hand_release(struct hand *hand)
     if (--hand->references > 0) {
         return;
     }
-    CHECK(hand->holdings == NULL);
+    CHECK(hand->holdings.count == 0);
     if (hand->holder != NULL) {
         runner_leave(hand->holder, QUEUE_RECALLED);
     }
@@ -42,32 +42,16 @@ void hand_join(struct hand *hand)
     }
 }
 
-static void forget(struct hand *hand, struct holding *holding)
-{
-    hand->abandoned_count -= holding->taker == NULL;
-    portion_remove(&hand->portion, 1);
-    HASH_REMOVE(hand->holdings, holding);
-    free(holding);
-}
-
 void hand_empty(struct hand *hand, enum queue_parting parting)
 {
     if (hand->holder != NULL) {
         runner_leave(hand->holder, portion_parting(&hand->portion, parting));
         hand->holder = NULL;
     }
-    while (hand->holdings != NULL) {
-        forget(hand, hand->holdings);
-    }
+    portion_remove(&hand->portion, hand->holdings.count);
+    holdings_clear(&hand->holdings);
+    hand->abandoned_count = 0;
     hand_join(hand);
-}
-
-struct holding *hand_find(const struct hand *hand, int32_t partition, int64_t offset)
-{
-    const struct holding_key key = {partition, offset};
-    struct holding *holding = NULL;
-    HASH_FIND(hh, hand->holdings, &key, sizeof key, holding);
-    return holding;
 }
 
 bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
@@ -77,20 +61,20 @@ bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, 
         !runner_acquire_through(hand->holder, sieve, max_bytes, out)) {
         return false;
     }
-    struct holding *holding = mem_alloc(sizeof *holding);
-    holding->key = (struct holding_key){out->record->partition, out->record->offset};
-    holding->entry = out->entry;
-    holding->taker = taker;
-    HASH_ADD(hh, hand->holdings, key, sizeof holding->key, holding);
+    holdings_add(&hand->holdings, out->record->partition, out->record->offset,
+                 (struct holding){out->entry, taker});
     portion_add(&hand->portion, runner_is_on_trial(hand->holder));
     return true;
 }
 
-void hand_settle(struct hand *hand, struct holding *holding, enum queue_verb verb)
+void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_verb verb)
 {
+    const struct holding *holding = holdings_find(&hand->holdings, partition, offset);
     runner_settle(hand->holder, holding->entry, verb);
     if (verb != QUEUE_RENEW) {
-        forget(hand, holding);
+        hand->abandoned_count -= holding->taker == NULL;
+        portion_remove(&hand->portion, 1);
+        holdings_remove(&hand->holdings, partition, offset);
     }
 }
 
@@ -104,7 +88,7 @@ void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting
 
 void hand_tidy(struct hand *hand)
 {
-    if (hand->abandoned_count > 0 && hand->abandoned_count == HASH_COUNT(hand->holdings)) {
+    if (hand->abandoned_count > 0 && hand->abandoned_count == hand->holdings.count) {
         hand_empty(hand, hand->parting);
     }
 }

@@ -10,27 +10,16 @@
  */
 #pragma once
 
+#include "proxy/doors/share/holdings.h"
 #include "proxy/doors/share/supply.h"
 #include "proxy/doors/workload.h"
-
-struct holding_key {
-    int64_t partition;
-    int64_t offset;
-};
-
-struct holding {
-    struct holding_key key;
-    struct queue_entry *entry;
-    const void *taker; /* NULL once it is abandoned */
-    UT_hash_handle hh;
-};
 
 struct hand {
     struct supply *supply;
     const char *label;
     size_t references;
     struct runner_holder *holder; /* NULL while the queue is not ready */
-    struct holding *holdings;
+    struct holdings holdings;
     struct portion portion;
     size_t abandoned_count;
     enum queue_parting parting; /* the gravest reason why any was abandoned */
@@ -47,13 +36,11 @@ void hand_release(struct hand *hand);
 void hand_join(struct hand *hand);
 void hand_empty(struct hand *hand, enum queue_parting parting);
 
-struct holding *hand_find(const struct hand *hand, int32_t partition, int64_t offset);
-
 /* The sieve must not want a record whose partition and offset the hand has. */
 bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
                struct queue_delivery *out);
 
 /* These two leave abandoned records where they are. Call hand_tidy after a run of them. */
-void hand_settle(struct hand *hand, struct holding *holding, enum queue_verb verb);
+void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_verb verb);
 void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting parting);
 void hand_tidy(struct hand *hand);

@@ -3,6 +3,10 @@
 #include "proxy/doors/batch.h"
 #include "proxy/wire/errors.h"
 
+enum {
+    ITEM_BYTES = 96 /* in an answer, as a rule: then its buffer is not moved */
+};
+
 struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition)
 {
     if (parcel->count == parcel->capacity) {
@@ -12,6 +16,30 @@ struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int3
     struct parcel_item *item = &parcel->items[parcel->count++];
     *item = (struct parcel_item){.topic_id = topic_id, .outcome.partition_index = partition};
     return item;
+}
+
+void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
+                    const struct queue_delivery *delivery)
+{
+    const struct record *record = delivery->record;
+    int16_t count = (int16_t)(delivery->deliveries < INT16_MAX ? delivery->deliveries : INT16_MAX);
+    struct parcel_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
+    if (item == NULL || item->record_count == 0 || item->run.last_offset != record->offset - 1 ||
+        item->run.delivery_count != count || item->outcome.partition_index != record->partition ||
+        !uuid_equal(item->topic_id, topic_id)) {
+        item = parcel_add(parcel, topic_id, record->partition);
+        item->run = (struct acquired_records){record->offset, record->offset, count};
+        item->first_record = parcel->record_count;
+    }
+    item->run.last_offset = record->offset;
+    item->record_count++;
+    parcel->record_bytes += record->size;
+    if (parcel->record_count == parcel->record_capacity) {
+        parcel->record_capacity = 2 * parcel->record_capacity + 8;
+        parcel->records =
+            mem_resize(parcel->records, parcel->record_capacity, sizeof(struct record *));
+    }
+    parcel->records[parcel->record_count++] = record;
 }
 
 static int compare_numbers(int64_t a, int64_t b)
@@ -28,7 +56,7 @@ static int by_partition(const struct parcel_item *a, const struct parcel_item *b
 
 static int64_t offset_of(const struct parcel_item *item)
 {
-    return item->delivery.record != NULL ? item->delivery.record->offset : -1;
+    return item->record_count > 0 ? item->run.first_offset : -1;
 }
 
 static int by_offset(const void *left, const void *right)
@@ -37,31 +65,41 @@ static int by_offset(const void *left, const void *right)
     return order != 0 ? order : compare_numbers(offset_of(left), offset_of(right));
 }
 
-static void add_acquired(struct share_partition_answer *p, const struct queue_delivery *delivery)
+static void add_acquired(struct share_partition_answer *p, struct acquired_records run)
 {
-    int64_t offset = delivery->record->offset;
-    int16_t count = (int16_t)(delivery->deliveries < INT16_MAX ? delivery->deliveries : INT16_MAX);
     struct acquired_records *next = &p->acquired_records[p->acquired_count];
-    if (p->acquired_count > 0 && next[-1].last_offset == offset - 1 &&
-        next[-1].delivery_count == count) {
-        next[-1].last_offset = offset;
+    if (p->acquired_count > 0 && next[-1].last_offset == run.first_offset - 1 &&
+        next[-1].delivery_count == run.delivery_count) {
+        next[-1].last_offset = run.last_offset;
     } else {
-        *next = (struct acquired_records){offset, offset, count};
+        *next = run;
         p->acquired_count++;
     }
 }
 
-static struct share_partition_answer merge(const struct parcel_item *items, size_t count,
-                                           struct arena *arena)
+static void add_run(struct batch *batch, const struct record *const *records, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!batch_reaches(batch, records[i]->offset)) {
+            batch_finish(batch);
+            *batch = batch_start(batch->out);
+        }
+        batch_add(batch, records[i]->offset, records[i], NULL, 0);
+    }
+}
+
+/* Appends the records to `out`, which may yet move. So the result has only their size. */
+static struct share_partition_answer merge(const struct parcel *parcel, size_t first, size_t end,
+                                           struct buffer *out, struct arena *arena)
 {
     struct share_partition_answer p = {
-        .partition_index = items->outcome.partition_index,
-        .acquired_records = arena_array(arena, count, sizeof *p.acquired_records),
+        .partition_index = parcel->items[first].outcome.partition_index,
+        .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
     };
-    struct buffer records = {0};
-    struct batch batch = batch_start(&records);
-    for (const struct parcel_item *item = items; item < items + count; item++) {
-        const struct record *record = item->delivery.record;
+    size_t start = out->size;
+    struct batch batch = batch_start(out);
+    for (const struct parcel_item *item = &parcel->items[first]; item < &parcel->items[end];
+         item++) {
         if (item->outcome.error_code != ERROR_NONE) {
             p.error_code = item->outcome.error_code;
         }
@@ -69,19 +107,13 @@ static struct share_partition_answer merge(const struct parcel_item *items, size
             p.acknowledge_error_code = item->outcome.acknowledge_error_code;
             p.acknowledge_error_message = item->outcome.acknowledge_error_message;
         }
-        if (record == NULL) {
-            continue;
+        if (item->record_count > 0) {
+            add_run(&batch, &parcel->records[item->first_record], item->record_count);
+            add_acquired(&p, item->run);
         }
-        if (!batch_reaches(&batch, record->offset)) {
-            batch_finish(&batch);
-            batch = batch_start(&records);
-        }
-        batch_add(&batch, record->offset, record, NULL, 0);
-        add_acquired(&p, &item->delivery);
     }
     batch_finish(&batch);
-    p.records = arena_slice(arena, buffer_slice(&records));
-    buffer_fini(&records);
+    p.records.size = out->size - start;
     return p;
 }
 
@@ -90,12 +122,15 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
 {
     struct arena arena = {0};
     const struct parcel_item *items = parcel->items;
-    struct share_partition_answer *next = arena_array(&arena, parcel->count, sizeof *next);
+    struct share_partition_answer *all = arena_array(&arena, parcel->count, sizeof *all);
+    struct share_partition_answer *next = all;
     struct share_topic_answer *topic = NULL;
     head.responses = arena_array(&arena, parcel->count, sizeof *head.responses);
     if (parcel->count > 0) {
         qsort(parcel->items, parcel->count, sizeof *items, by_offset);
     }
+    struct buffer batches = {0};
+    (void)buffer_reserve(&batches, parcel->record_bytes);
     for (size_t first = 0, end = 0; first < parcel->count; first = end) {
         while (end < parcel->count && by_partition(&items[first], &items[end]) == 0) {
             end++;
@@ -104,15 +139,22 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
             topic = &head.responses[head.response_count++];
             *topic = (struct share_topic_answer){items[first].topic_id, next, 0};
         }
-        *next++ = merge(&items[first], end - first, &arena);
+        *next++ = merge(parcel, first, end, &batches, &arena);
         topic->partition_count++;
     }
+    for (struct slice rest = buffer_slice(&batches); all < next; all++) {
+        all->records = slice_head(rest, all->records.size);
+        rest = slice_skip(rest, all->records.size);
+    }
+    (void)buffer_reserve(out, batches.size + (parcel->count + 1) * ITEM_BYTES);
     if (key == API_SHARE_FETCH) {
         share_fetch_response_encode(&head, version, out);
     } else {
         share_acknowledge_response_encode(&head, version, out);
     }
     arena_fini(&arena);
+    buffer_fini(&batches);
     free(parcel->items);
+    free(parcel->records);
     *parcel = (struct parcel){0};
 }

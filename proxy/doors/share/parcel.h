@@ -10,21 +10,29 @@
 #include "proxy/wire/share_fetch.h"
 #include "shadow/queue/types.h"
 
-/* Something to say about a partition: an outcome, or one record. */
+/* Something to say about a partition: an outcome, or a run of consecutive records. */
 struct parcel_item {
     struct uuid topic_id;
     struct share_partition_answer outcome;
-    struct queue_delivery delivery;
+    struct acquired_records run;
+    size_t first_record; /* in the parcel's */
+    size_t record_count;
 };
 
 struct parcel {
     struct parcel_item *items;
     size_t count;
     size_t capacity;
+    const struct record **records;
+    size_t record_count;
+    size_t record_capacity;
+    size_t record_bytes;
 };
 
 /* The result lasts until the next call. */
 struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition);
+void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
+                    const struct queue_delivery *delivery);
 
 /* Appends `head`, with the items as its topics, as the answer of that API. Empties the parcel. */
 void parcel_write(struct parcel *parcel, struct share_response head, enum api_key key,

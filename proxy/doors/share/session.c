@@ -64,10 +64,12 @@ void interest_attach(struct interest *interest, const char *topic)
 static void abandon(struct interest *interest, bool all, enum queue_parting parting)
 {
     struct hand *hand = interest->hand;
-    for (struct holding *h = hand->holdings; h != NULL; h = h->hh.next) {
-        if (h->taker == interest &&
-            (all || find_partition(interest, (int32_t)h->key.partition) == NULL)) {
-            hand_abandon(hand, h, parting);
+    for (struct card *card = hand->holdings.cards; card != NULL; card = card->hh.next) {
+        bool is_lost = all || find_partition(interest, (int32_t)card->key.partition) == NULL;
+        for (size_t i = 0; is_lost && i < CARD_OFFSETS; i++) {
+            if (card->places[i].taker == interest) {
+                hand_abandon(hand, &card->places[i], parting);
+            }
         }
     }
     hand_tidy(hand);
@@ -87,7 +89,7 @@ static bool wants(void *context, const struct record *record)
 {
     const struct interest *interest = context;
     return find_partition(interest, record->partition) != NULL &&
-           hand_find(interest->hand, record->partition, record->offset) == NULL;
+           holdings_find(&interest->hand->holdings, record->partition, record->offset) == NULL;
 }
 
 struct queue_sieve interest_sieve(struct interest *interest)

@@ -12,14 +12,15 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
 {
     (void)state;
     const int64_t far = INT64_C(1) << 40;
-    struct record records[] = {
-        {.offset = 3}, {.offset = 4}, {.offset = 5}, {.offset = 7}, {.offset = far}};
-    static const uint32_t deliveries[] = {1, 1, 2, 2, 100000};
+    struct record records[] = {{9, .offset = 2}, {9, .offset = 3}, {9, .offset = 4},
+                               {9, .offset = 5}, {9, .offset = 7}, {9, .offset = far}};
+    static const uint32_t deliveries[] = {1, 1, 1, 2, 2, 100000};
+    static const size_t order[] = {5, 1, 2, 3, 4, 0};
     struct parcel parcel = {0};
     parcel_add(&parcel, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
-    for (size_t i = COUNT_OF(records); i-- > 0;) {
-        parcel_add(&parcel, first_id, 9)->delivery =
-            (struct queue_delivery){.record = &records[i], .deliveries = deliveries[i]};
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        parcel_deliver(&parcel, first_id,
+                       &(struct queue_delivery){NULL, &records[order[i]], deliveries[order[i]]});
     }
     parcel_add(&parcel, first_id, 9)->outcome.acknowledge_error_code = ERROR_INVALID_RECORD_STATE;
     (void)parcel_add(&parcel, first_id, 9);
@@ -36,7 +37,7 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
         batch_add(&batch, records[i].offset, &records[i], NULL, 0);
     }
     batch_finish(&batch);
-    struct acquired_records acquired[] = {{3, 4, 1}, {5, 5, 2}, {7, 7, 2}, {far, far, INT16_MAX}};
+    struct acquired_records acquired[] = {{2, 4, 1}, {5, 5, 2}, {7, 7, 2}, {far, far, INT16_MAX}};
     struct share_partition_answer partitions[] = {
         {.partition_index = 9,
          .acknowledge_error_code = ERROR_INVALID_RECORD_STATE,
