@@ -1,5 +1,6 @@
 """The command line and the configuration, as a person meets them."""
 
+import json
 import os
 import re
 import shlex
@@ -23,7 +24,8 @@ def test_every_command_has_help_and_examples_that_use_its_own_flags():
     settings = run_holdfast("help", "serve").stdout.split("Settings:")[1]
     for name in names:
         text = run_holdfast(*name.split(), "--help").stdout
-        examples, flags = text.split("Examples:\n")[1].split("\nFlags:\n")
+        examples, flags = text.split("Examples:\n")[1].partition("\nFlags:\n")[::2]
+        assert "--json" in flags or name in ("serve", "completion")
         assert f"holdfast {name}" in examples
         known = set(re.findall(r"^  (--[\w-]+)", flags + settings, re.MULTILINE))
         for line in examples.splitlines():
@@ -120,3 +122,12 @@ def test_the_annotated_file_reads_alike_however_it_is_saved(tmp_path):
     assert understood(text.replace("\n", "\r\n").encode("utf-8-sig")) == clean
     assert understood(text.encode("utf-16")) == clean
     assert understood(text.replace("50000", '"50000"').replace("60s", "1m").encode()) == clean
+
+
+def test_check_answers_in_json_too():
+    good = json.loads(run_holdfast("check", "--json", "--print", "--upstream", "a:1").stdout)
+    given = {"setting": "upstream.bootstrap", "value": "a:1", "from": "--upstream"}
+    assert good == {"valid": True, "mistakes": [], "settings": [given]}
+    bad = run_holdfast("check", "--json", "--upstream", "a:1", "--threads", "\udcff", check=False)
+    (mistake,) = json.loads(bad.stdout)["mistakes"]
+    assert (bad.returncode, bad.stderr) == (2, "") and mistake.startswith("--threads: ")

@@ -7,7 +7,8 @@
 #include "base/buffer.h"
 
 enum {
-    SCRAM_MENDED_VERSION = 0x02060100
+    SCRAM_MENDED_VERSION = 0x02060100,
+    CHAIN_MENDED_VERSION = 0x02080000,
 };
 
 /* What client_property derives when the credentials leave it out. */
@@ -85,12 +86,18 @@ static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings 
     return ok;
 }
 
-/* Before 2.6.1 librdkafka repeats its nonce in SCRAM's last message, which Kafka 4 refuses. */
+/* Before 2.6.1 librdkafka repeats its nonce in SCRAM's last message, which Kafka 4 refuses. Before
+ * 2.8 it sends a certificate's chain only when that is in a PEM file. */
 static bool needs_tunnel(const struct settings *settings)
 {
-    return rd_kafka_version() < SCRAM_MENDED_VERSION &&
-           slice_starts_with(slice_of(client_property(settings, "sasl.mechanism")),
-                             slice_of("SCRAM-"));
+    const char *pem = client_property(settings, "ssl.certificate.pem");
+    const char *first_end = pem != NULL ? strstr(pem, "-----END") : NULL;
+    bool may_have_chain = (first_end != NULL && strstr(first_end, "-----BEGIN") != NULL) ||
+                          client_property(settings, "ssl.keystore.location") != NULL;
+    bool uses_scram = slice_starts_with(slice_of(client_property(settings, "sasl.mechanism")),
+                                        slice_of("SCRAM-"));
+    return (uses_scram && rd_kafka_version() < SCRAM_MENDED_VERSION) ||
+           (may_have_chain && rd_kafka_version() < CHAIN_MENDED_VERSION);
 }
 
 /* Puts a tunnel in the place of librdkafka's socket. `name` is HOST:PORT, with no brackets. */

@@ -1,0 +1,128 @@
+"""holdfast's own login from a client.properties, against a secured broker."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from confluent_kafka.admin import AdminClient
+
+from harness import Authority, run, run_holdfast, run_java, wait_until
+from harness.secure import LOGIN_MODULES
+
+EXPORT = ["openssl", "pkcs12", "-export", "-passout", "pass:changeit"]
+
+
+def write(folder, properties):
+    path = folder / "client.properties"
+    path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+    return path
+
+
+def ask(command, cluster, listener, path, *flags):
+    where = ["--upstream", cluster.address(listener), "--client-properties", path]
+    return run_holdfast(command, *where, *flags, check=False)
+
+
+def assert_logs_in(cluster, listener, path, principal):
+    result = ask("doctor", cluster, listener, path)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"as User:{principal}" in result.stdout
+
+
+def continued(path):
+    """As Kafka's documentation writes PEM into a property."""
+    return " \\\n    ".join(path.read_text().splitlines())
+
+
+@pytest.mark.parametrize("dialect", ["java_credentials", "credentials"])
+@pytest.mark.parametrize(
+    ("listener", "mechanism"),
+    [("SASL_PLAINTEXT", "PLAIN"), ("SASL_SSL", "SCRAM-SHA-512"), ("MTLS", "")],
+)
+def test_a_clients_file_is_enough(secure_kafka, tmp_path, dialect, listener, mechanism):
+    login = getattr(secure_kafka, dialect)("holdfast", listener, mechanism)
+    path = write(tmp_path, {"acks": 1, "client.dns.lookup": "use_all_dns_ips"} | login)
+    assert_logs_in(secure_kafka, listener, path, "holdfast" if mechanism else "CN=holdfast")
+
+
+@pytest.mark.parametrize("form", ["PKCS12", "PKCS12 of Java 8", "encrypted text", "chain"])
+def test_stores_in_other_forms(secure_kafka, tmp_path, form):
+    authority = secure_kafka.authority
+    own = by_an_intermediate(authority, tmp_path) if form == "chain" else authority.issue("holdfast")
+    keys, trust = tmp_path / "keys", tmp_path / "trust"
+    if form == "encrypted text":
+        run(["openssl", "pkey", "-in", own.key, "-aes128", "-passout", "pass:word", "-out", keys])
+        stores = {
+            "ssl.truststore.certificates": continued(authority.cert),
+            "ssl.keystore.certificate.chain": continued(own.cert),
+            "ssl.keystore.key": continued(keys),
+            "ssl.key.password": "word",
+        }
+    else:
+        export = EXPORT + ["-legacy"] * ("Java 8" in form)
+        run([*export, "-in", own.bundle, "-out", keys])
+        run([*export, "-nokeys", "-in", authority.cert, "-out", trust])
+        stores = {"ssl.keystore.location": keys, "ssl.truststore.location": trust}
+        stores |= {"ssl.keystore.password": "changeit", "ssl.truststore.password": "changeit"}
+    path = write(tmp_path, {"security.protocol": "SSL"} | stores)
+    assert_logs_in(secure_kafka, "MTLS", path, "CN=holdfast")
+
+
+def by_an_intermediate(root, folder):
+    middle = Authority(folder / "intermediate")
+    signer = ["-CA", root.cert, "-CAkey", root.folder / "ca.key"]
+    extensions = folder / "extensions"
+    extensions.write_text("basicConstraints=critical,CA:TRUE\nkeyUsage=keyCertSign\n")
+    signed = run(
+        ["openssl", "x509", "-in", middle.cert, *signer, "-clrext", "-extfile", extensions]
+    ).stdout
+    own = middle.issue("holdfast")
+    own.bundle.write_text(own.bundle.read_text() + signed)
+    return own
+
+
+def test_a_jks_store_is_refused_with_the_command_that_converts_it(
+    secure_kafka, start_holdfast, tmp_path
+):
+    store = tmp_path / "it's trust.jks"
+    run(
+        ["keytool", "-importcert", "-noprompt", "-file", secure_kafka.authority.cert]
+        + ["-keystore", store, "-storetype", "JKS", "-storepass", "changeit"]
+    )
+    login = secure_kafka.java_credentials("holdfast")
+    login |= {"ssl.truststore.type": "JKS", "ssl.truststore.location": store}
+    refusal = ask("check", secure_kafka, "SASL_SSL", write(tmp_path, login))
+    assert refusal.returncode == 2
+    assert "client.properties:3: ssl.truststore.location: only Java reads" in refusal.stderr
+    command = shlex.split(refusal.stderr[refusal.stderr.index("keytool") :])
+    run([*command, "-srcstorepass", "changeit", "-deststorepass", "changeit"])
+
+    login["ssl.truststore.location"] = f"{store}.p12"
+    for password, cause in (("", "password is missing"), ("hunter2", "password is wrong")):
+        path = write(tmp_path, login | {"ssl.truststore.password": password})
+        assert cause in ask("check", secure_kafka, "SASL_SSL", path).stderr
+
+    # Relayed connections trust the store too, and carry the client's own login.
+    path = write(tmp_path, login | {"ssl.truststore.password": "changeit"})
+    holdfast = start_holdfast(secure_kafka.address("SASL_SSL"), flags=["--client-properties", path])
+    topic = secure_kafka.create_topic()
+    wait_until(lambda: topic in holdfast.http("/api/v1/topics")[1], "the ledger's scan")
+    for user, sees in (("admin", True), ("nobody", False)):
+        own = secure_kafka.credentials(user, "SASL_PLAINTEXT", "PLAIN")
+        client = AdminClient({"bootstrap.servers": holdfast.bootstrap} | own)
+        assert (topic in client.list_topics(timeout=60).topics) == sees
+
+
+def test_escapes_mean_what_they_mean_to_kafkas_client(secure_kafka, tmp_path):
+    users = [rb'"a\\"b\\\\c"', rb"'\u00e9 \: \\101;'", b'"caf\xe9"', b"a\\\r\n  -b$ /* c */"]
+    start = "security.protocol: SASL_PLAINTEXT\r\nsasl.mechanism PLAIN\r\nsasl.jaas.config = "
+    start += f"{LOGIN_MODULES['PLAIN']} required password=x username="
+    paths = [tmp_path / str(index) for index in range(len(users))]
+    for path, user in zip(paths, users, strict=True):
+        path.write_bytes(start.encode() + user + b";\r\n")
+    understood = run_java(Path(__file__).with_name("ReadLogins.java"), *paths).stdout.split()
+    for path, user in zip(paths, understood, strict=True):
+        report = json.loads(ask("doctor", secure_kafka, "SASL_PLAINTEXT", path, "--json").stdout)
+        details = " ".join(check["detail"] for check in report["checks"])
+        assert f"the login of {bytes.fromhex(user).decode()} failed" in details
