@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "proxy/relay/stand_in.h"
 
 enum {
     ROUNDS_PER_RUN = 4,
@@ -38,15 +39,21 @@ void connection_open(struct worker *w, int fd, const struct peer *peer)
     connection_run(c);
 }
 
-static void connection_free(struct connection *c)
+void connection_leave_stages(struct connection *c)
 {
-    struct shared *shared = c->worker->shared;
+    const struct shared *shared = c->worker->shared;
     for (size_t i = 0; i < shared->stage_count; i++) {
         const struct stage *stage = &shared->stages[i];
         if (c->stage_states[i] != NULL && stage->on_close != NULL) {
             stage->on_close(stage->context, c->stage_states[i], c->client_left_first);
         }
     }
+}
+
+static void connection_free(struct connection *c)
+{
+    struct shared *shared = c->worker->shared;
+    connection_leave_stages(c);
     link_remove(&c->all);
     link_remove(&c->woken);
     backlog_fini(&c->reply, connection_budget(c));
@@ -240,6 +247,10 @@ static void step(struct connection *c)
 void connection_run(struct connection *c)
 {
     link_remove(&c->woken);
+    if (c->stand_in != NULL) {
+        stand_in_run(c->stand_in);
+        return;
+    }
     c->is_running = c->runs_again = true;
     for (int round = 0; round < ROUNDS_PER_RUN && c->runs_again; round++) {
         c->runs_again = false;

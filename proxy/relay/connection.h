@@ -8,6 +8,7 @@
  *     flow       moves frames one way; asks requests or answers what to do with each
  *     checkpoint asks the recovery gate, and tells it which cluster the broker is of
  *     exchange   requests in the hands of a stage
+ *     stand_in   a connection whose client and broker are on another instance
  *     connection runs the others, and decides when and how to close
  *
  * All work happens in connection_run. Anything else only changes state and calls connection_wake,
@@ -56,6 +57,7 @@ struct connection {
     struct flow answers;
     struct inflight inflight;
 
+    struct stand_in *stand_in; /* NULL for a connection with sockets */
     struct dial *dial;         /* while the broker is being reached */
     struct exchange *exchange; /* the innermost one that is open */
     struct backlog reply;      /* a stage's answer, which waits for all earlier ones */
@@ -93,6 +95,9 @@ void connection_open(struct worker *w, int fd, const struct peer *peer);
 
 /* Does all that can be done now, and may free the connection. */
 void connection_run(struct connection *c);
+
+/* Tells the stages that it is gone. */
+void connection_leave_stages(struct connection *c);
 
 /* Has connection_run called soon. */
 void connection_wake(struct connection *c);
@@ -162,7 +167,11 @@ bool exchange_is_wanted(const struct connection *c, enum api_key key);
 /* Takes over a whole frame, whose header has been checked. */
 void exchange_open(struct connection *c, struct backlog frame);
 
-/* The same, for the first stage whether it wants the request or not. */
+/* The same for a request that is not yet in a frame. */
+void exchange_open_body(struct connection *c, const struct request_header *header,
+                        struct slice body);
+
+/* As exchange_open, for the first stage whether it wants the request or not. */
 void exchange_open_first(struct connection *c, struct backlog frame);
 
 /* An exchange with no request of the client's, in which the relay may probe for itself. */

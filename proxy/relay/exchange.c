@@ -1,6 +1,7 @@
 #include "proxy/relay/exchange.h"
 
 #include "proxy/relay/connection.h"
+#include "proxy/relay/stand_in.h"
 
 struct callback {
     exchange_event_fn *call;
@@ -104,7 +105,10 @@ static void send_to_broker(struct exchange *e, bool forced)
     bool is_question = e->asker != NULL;
     bool unheard = is_unheard(e);
     detach(e);
-    if (!c->broker.ended) {
+    if (c->stand_in != NULL) {
+        stand_in_tell(c->stand_in, is_question ? STAND_IN_FORWARD : STAND_IN_PASS,
+                      &e->request.header, e->request.body);
+    } else if (!c->broker.ended) {
         if (!unheard || forced) {
             connection_expect(c, &e->request.header,
                               is_question ? FATE_EXCHANGE
@@ -177,6 +181,14 @@ static struct backlog request_frame(const struct exchange *e, const struct reque
     return frame_of(e->connection, &head, body);
 }
 
+void exchange_open_body(struct connection *c, const struct request_header *header,
+                        struct slice body)
+{
+    struct buffer head = {0};
+    request_head_encode(header, body.size, &head);
+    exchange_open(c, frame_of(c, &head, body));
+}
+
 struct exchange *exchange_open_own(struct connection *c, const struct request_header *header)
 {
     CHECK(c->exchange == NULL);
@@ -197,6 +209,8 @@ void exchange_answer(struct exchange *e, struct slice body)
     detach(e);
     if (e->asker != NULL) {
         exchange_deliver(c, &body);
+    } else if (c->stand_in != NULL) {
+        stand_in_tell(c->stand_in, STAND_IN_ANSWER, &e->request.header, body);
     } else if (is_unheard(e)) {
         answers_report_unheard(c, e->request.header.version, body);
     } else {
@@ -211,7 +225,11 @@ static void end_by_closing(struct exchange *e, enum close_reason reason, const c
 {
     struct connection *c = e->connection;
     detach(e);
-    if (reason == CLOSE_MALFORMED) {
+    if (c->stand_in != NULL) {
+        if (e->asker == NULL) {
+            stand_in_tell(c->stand_in, STAND_IN_ABORT, &e->request.header, slice_of(cause));
+        }
+    } else if (reason == CLOSE_MALFORMED) {
         connection_refuse(c, reason, "%s", cause);
     } else if (c->intake == INTAKE_OPEN) {
         tally_close(&c->worker->shared->tally, LEVEL_WARN, &c->peer, reason, cause);
@@ -266,6 +284,10 @@ void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struc
     struct request_header header = e->request.header;
     header.api_key = key;
     header.version = version;
+    if (c->stand_in != NULL) {
+        stand_in_tell(c->stand_in, STAND_IN_PROBE, &header, body);
+        return;
+    }
     struct backlog frame = request_frame(e, &header, body);
     connection_expect(c, &header, FATE_EXCHANGE);
     side_give(&c->broker, &frame);
@@ -316,6 +338,9 @@ static void call_once(struct connection *c, struct callback *slot)
 
 static bool is_crowded(struct connection *c)
 {
+    if (c->stand_in != NULL) {
+        return stand_in_is_crowded(c->stand_in);
+    }
     return c->intake != INTAKE_OPEN || c->worker->stopping != STOPPING_NO ||
            flow_peek(&c->requests);
 }
@@ -399,7 +424,9 @@ void **exchange_connection_state(struct exchange *e)
 
 bool exchange_has_room(const struct exchange *e)
 {
-    return budget_has_room(connection_budget(e->connection), CLAIM_LARGE_REQUEST);
+    const struct connection *c = e->connection;
+    return budget_has_room(connection_budget(c), CLAIM_LARGE_REQUEST) &&
+           (c->stand_in == NULL || stand_in_has_room(c->stand_in));
 }
 
 int16_t exchange_broker_version(const struct exchange *e, enum api_key key)

@@ -27,7 +27,7 @@ struct exchange;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
-    STAGES_MAX = 4,
+    STAGES_MAX = 5,
     BOOTSTRAP_NODE = -1
 };
 

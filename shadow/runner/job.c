@@ -110,9 +110,7 @@ struct store *job_store(struct job *job)
 {
     struct runner *runner = job->runner;
     if (runner->store == NULL) {
-        const struct settings *settings = settings_acquire(runner->env->settings);
-        runner->store = store_open(settings, &job->failure);
-        settings_release(settings);
+        runner->store = store_connect(runner->env, &job->failure);
     }
     return runner->store;
 }

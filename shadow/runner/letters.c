@@ -180,7 +180,7 @@ void letters_step(struct station *s)
     }
     struct queue_dead_letter dead;
     for (size_t i = 0; i < LETTERS_PER_STEP && s->letters.has_topic && save_is_settled(s) &&
-                       queue_take_dead_letter(s->queue, &dead);
+                       tenure_holds(s) && queue_take_dead_letter(s->queue, &dead);
          i++) {
         post(s, &dead);
         station_stir(s);

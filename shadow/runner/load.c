@@ -23,12 +23,18 @@ static bool keep_row(void *context, struct slice key, struct slice value)
     return true;
 }
 
+static void keep_queue(void *context, struct slice group, struct slice topic)
+{
+    queue_rows_add(context, group, topic);
+}
+
 static bool list_spaces(struct job *job)
 {
     struct store *store = job_store(job);
     return store != NULL &&
-           job_check_store(job, store_list(store, slice_of(SPACE_PREFIX), keep_row,
-                                           &((struct discovery *)job)->spaces, &job->failure));
+           job_check_store(job,
+                           tenure_list_queues(store, keep_queue, &((struct discovery *)job)->spaces,
+                                              &job->failure));
 }
 
 static void spaces_listed(struct job *job)
@@ -36,9 +42,8 @@ static void spaces_listed(struct job *job)
     struct runner *runner = job->runner;
     struct queue_rows *spaces = &((struct discovery *)job)->spaces;
     for (size_t i = 0; job->ok && i < spaces->count; i++) {
-        struct slice group = slice_skip(spaces->items[i].key, strlen(SPACE_PREFIX));
-        const char *topic = arena_string(&job->arena, slice_split(&group, '/'));
-        station_get(runner, arena_string(&job->arena, group), topic)->is_stored = true;
+        runner_adopt(runner, arena_string(&job->arena, spaces->items[i].key),
+                     arena_string(&job->arena, spaces->items[i].value));
     }
     queue_rows_fini(spaces);
     runner->is_discovered = job->ok;
@@ -129,8 +134,10 @@ static bool ask_store(struct job *job)
                            "over within %d s",
                            l->mark.store, MARK_FRESH_MS / 1000);
     }
-    return job_check_store(job, store_claim(store, slice_of(job->station->space), &l->claim,
-                                            keep_row, &l->rows, &job->failure));
+    /* Reading takes nothing from another owner. The first commit does, unless that one has
+     * committed since: so an instance that was paused in between cannot take the queue back. */
+    return job_check_store(job, store_snapshot(store, slice_of(job->station->space), slice_of(""),
+                                               &l->claim, keep_row, &l->rows, &job->failure));
 }
 
 static void add_partitions(const struct loading *l, struct queue *queue)
@@ -253,7 +260,8 @@ static void cluster_answered(struct job *job)
      * one of our own is no rival, even if its store has since been lost. */
     l->is_mark_fresh = l->mark.is_serving && l->mark.written_ms > time->unix_ms - MARK_FRESH_MS &&
                        time->now_ms - s->saving.predecessor_since_ms < MARK_FRESH_MS &&
-                       strcmp(l->mark.store, s->saving.store_id) != 0;
+                       strcmp(l->mark.store, s->saving.store_id) != 0 &&
+                       !tenure_knows_store(s->runner, l->mark.store);
     job_run(job, &s->runner->store_crew, ask_store, store_answered);
 }
 

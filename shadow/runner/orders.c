@@ -175,6 +175,8 @@ void orders_step(struct station *s)
     }
     if (s->runner->is_stopping) {
         order_fail(order, ORDER_UNAVAILABLE, "holdfast is stopping");
+    } else if (s->tenure.is_away) {
+        order_fail(order, ORDER_UNAVAILABLE, "the queue is going to another instance: try again");
     } else {
         order->resume(order);
     }

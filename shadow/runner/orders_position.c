@@ -180,7 +180,9 @@ static bool leave_cluster(struct job *job)
 {
     struct order_job *j = (struct order_job *)job;
     struct station *s = job->station;
-    if (!(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view))) {
+    if (!tenure_check(job) ||
+        !(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view)) ||
+        !tenure_check(job)) {
         return false;
     }
     const struct topic_view *topic = &j->view.topics[0];
@@ -195,8 +197,10 @@ static bool leave_store(struct job *job)
     struct store *store = job_store(job);
     struct store_claim claim;
     return store != NULL &&
-           job_check_store(job, store_claim(store, space, &claim, NULL, NULL, &job->failure)) &&
-           job_check_store(job, store_erase(store, space, &claim, &job->failure));
+           job_check_store(job, store_peek(store, &space, &claim, 1, &job->failure)) &&
+           tenure_check(job) &&
+           (claim.token == 0 ||
+            job_check_store(job, store_erase(store, space, &claim, &job->failure)));
 }
 
 static void store_left(struct order_job *job)

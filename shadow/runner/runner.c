@@ -187,7 +187,9 @@ static void *run(void *context)
     struct runner *runner = context;
     pthread_setname_np(pthread_self(), "queues");
     timekeeper_init(&runner->time, read_clocks());
-    runner_timer_set(runner->discovery, 0);
+    if (!runner->is_discovered) {
+        runner_timer_set(runner->discovery, 0);
+    }
     while (!has_ended(runner)) {
         struct pollfd fds[] = {{.fd = mailbox_fd(runner->mailbox), .events = POLLIN},
                                {.fd = runner->wake_fd, .events = POLLIN}};

@@ -57,6 +57,9 @@ static bool write_mirror(struct job *job)
             return true; /* with no worker here, the queue stays the other's */
         }
     }
+    if (!tenure_check(job)) {
+        return false;
+    }
     return inquiry_write_group(s->inquiry, s->topic, c->floor_count, c->floors, &job->failure) ||
            job_blame(job, s->inquiry, "commit offsets for the queue's " MIRROR_PREFIX "* group");
 }
@@ -89,7 +92,7 @@ static bool write_rows(struct job *job)
 {
     struct commit *c = (struct commit *)job;
     struct store *store = job_store(job);
-    bool ok = store != NULL &&
+    bool ok = store != NULL && tenure_check(job) &&
               job_check_store(job, store_commit(store, slice_of(job->station->space), &c->claim,
                                                 c->rows.items, c->rows.count, &job->failure));
     queue_rows_fini(&c->rows);
@@ -180,7 +183,7 @@ void save_step(struct station *s)
         return;
     }
     bool mirrors = !s->saving.is_mirroring && station_is_due(s, s->saving.mirror_ms);
-    bool is_awaited = s->doors.waits != NULL || s->orders != NULL;
+    bool is_awaited = s->doors.waits != NULL || s->orders != NULL || s->tenure.is_away;
     if (mirrors || (queue_has_changes(s->queue) &&
                     (is_awaited || station_is_due(s, s->saving.begun_ms + UNHURRIED_MS)))) {
         begin_commit(s, mirrors);

@@ -222,7 +222,7 @@ void station_recall(struct station *s, enum runner_trouble trouble, const char *
 
 void station_fail(struct station *s, enum runner_trouble trouble, const char *cause)
 {
-    if (!s->runner->is_stopping && !s->is_held) {
+    if (!s->runner->is_stopping && !s->is_held && tenure_holds(s) && !s->tenure.is_away) {
         summary_alarm(s, ALARM_DOWN, cause);
     }
     station_recall(s, trouble, cause);
@@ -285,12 +285,15 @@ void station_step(struct station *s)
     uint64_t now_ms = runner_now_ms(s->runner);
     s->wake_ms = now_ms + STEP_MAX_MS;
     opens_answer_waits(s);
+    tenure_step(s);
     orders_step(s);
     if (!is_needed(s)) {
         station_free(s);
         return;
     }
-    if (!s->runner->is_stopping && is_gated(s)) {
+    if (s->tenure.is_away) {
+        reading_close(s);
+    } else if (!s->runner->is_stopping && is_gated(s)) {
         freeze(s);
     } else if (s->queue == NULL) {
         load_step(s);

@@ -8,6 +8,7 @@
  *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
  *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
  *     orders.c   the operators' side              summary.c  figures, metrics and alarms
+ *     tenure.c   is it still this instance's?
  *
  * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
  *             A queue is loaded only when no job of its predecessor is left, so a job that ends
@@ -28,6 +29,7 @@
 #include "shadow/queue/state.h"
 #include "shadow/runner/mark.h"
 #include "shadow/runner/summary.h"
+#include "shadow/runner/tenure.h"
 #include "shadow/runner/timekeeper.h"
 
 #define SPACE_PREFIX "queue/"
@@ -48,7 +50,9 @@ struct crew {
 struct runner {
     const struct environment *env;
     const struct topology *topology;
-    struct gate *gate; /* or NULL */
+    struct gate *gate;                  /* or NULL */
+    struct tenure tenure;               /* zeroed unless the store is shared */
+    char store_ids[2][MARK_STORE_SIZE]; /* of that store, and of the one that it replaced */
     const struct settings *settings;
     struct mailbox *mailbox;
     int wake_fd; /* a feed or an outbox has something */
@@ -109,6 +113,11 @@ struct station {
     struct track *tracks; /* QUEUE_RETURNS first */
     uint64_t load_ms;
     unsigned failed_loads;
+
+    struct {
+        uint64_t term;
+        bool is_away; /* its group is another instance's, or is about to be */
+    } tenure;
 
     struct {
         struct runner_queue *all, *cursor;
@@ -236,6 +245,12 @@ bool station_is_same_log(const struct queue *queue, const struct cluster_view *v
 
 void load_discover(void *runner);
 void load_step(struct station *s);
+
+void tenure_step(struct station *s);
+/* Any thread: whether the term in which the queue was loaded still lasts. */
+bool tenure_holds(const struct station *s);
+MUST_USE bool tenure_check(struct job *job);
+bool tenure_knows_store(const struct runner *runner, const char *id);
 
 void opens_step(struct station *s);
 void opens_answer_waits(struct station *s);

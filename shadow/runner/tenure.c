@@ -1,0 +1,117 @@
+#include "shadow/runner/tenure.h"
+
+#include <stdio.h>
+
+#include "shadow/runner/station.h"
+
+void runner_share(struct runner *runner, struct tenure tenure)
+{
+    runner->tenure = tenure;
+    runner->is_discovered = true;
+}
+
+struct listing {
+    void (*visit)(void *context, struct slice group, struct slice topic);
+    void *context;
+};
+
+static bool list_space(void *context, struct slice space, struct slice value)
+{
+    (void)value;
+    const struct listing *listing = context;
+    struct slice group = slice_skip(space, strlen(SPACE_PREFIX));
+    struct slice topic = slice_split(&group, '/');
+    if (group.size > 0) {
+        listing->visit(listing->context, group, topic);
+    }
+    return true;
+}
+
+enum store_result tenure_list_queues(struct store *store,
+                                     void (*visit)(void *context, struct slice group,
+                                                   struct slice topic),
+                                     void *context, struct failure *failure)
+{
+    return store_list(store, slice_of(SPACE_PREFIX), list_space, &(struct listing){visit, context},
+                      failure);
+}
+
+void runner_adopt(struct runner *runner, const char *group, const char *topic)
+{
+    struct station *s = station_get(runner, group, topic);
+    s->is_stored = true;
+    station_stir(s);
+}
+
+void runner_review(struct runner *runner, const char *group)
+{
+    for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+        if (strcmp(s->group, group) == 0) {
+            station_stir(s);
+        }
+    }
+}
+
+void runner_know_store(struct runner *runner, const char *id)
+{
+    if (strcmp(runner->store_ids[0], id) != 0) {
+        memcpy(runner->store_ids[1], runner->store_ids[0], MARK_STORE_SIZE);
+        snprintf(runner->store_ids[0], MARK_STORE_SIZE, "%s", id);
+    }
+}
+
+bool tenure_knows_store(const struct runner *runner, const char *id)
+{
+    return strcmp(runner->store_ids[0], id) == 0 || strcmp(runner->store_ids[1], id) == 0;
+}
+
+static struct term term_of(const struct station *s)
+{
+    const struct tenure *tenure = &s->runner->tenure;
+    return tenure->term_of(tenure->context, s->group);
+}
+
+bool tenure_holds(const struct station *s)
+{
+    return s->runner->tenure.term_of == NULL ||
+           (s->tenure.term != 0 && term_of(s).number == s->tenure.term);
+}
+
+bool tenure_check(struct job *job)
+{
+    return tenure_holds(job->station) ||
+           failure_set(&job->failure, "this instance no longer owns the queue's group");
+}
+
+static bool has_business(const struct station *s)
+{
+    return s->doors.all != NULL || s->letters.postings != NULL ||
+           s->saving.landed < s->saving.begun || queue_has_changes(s->queue);
+}
+
+void tenure_step(struct station *s)
+{
+    if (s->runner->tenure.term_of == NULL) {
+        return;
+    }
+    struct term term = term_of(s);
+    bool is_same = term.number != 0 && term.number == s->tenure.term;
+    s->tenure.is_away = !is_same || term.is_ending;
+    if (!s->tenure.is_away) {
+        return;
+    }
+    if (s->queue != NULL && is_same && has_business(s)) {
+        save_step(s);
+        return;
+    }
+    if (s->queue != NULL) {
+        station_fail(s, RUNNER_UNAVAILABLE, "its group is going to another instance");
+    }
+    if (term.number == 0 || term.is_ending) {
+        s->is_stored = false;
+    } else if (s->jobs == 0) { /* which read the term on their own threads */
+        s->tenure.term = term.number;
+        s->tenure.is_away = false;
+        s->load_ms = 0;
+    }
+}

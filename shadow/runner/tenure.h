@@ -1,0 +1,40 @@
+/*
+ * tenure: which groups' queues a runner may run, when it shares its store with other instances.
+ *
+ * Invariants  A queue is loaded, saved, mirrored and dead-lettered only within the term in which
+ *             its group was gained. That is checked just before each of these. What a pause lets
+ *             slip past the check is still fenced in the store, by the queue's claim.
+ * Threads     Any, except where a function says otherwise.
+ */
+#pragma once
+
+#include "shadow/runner/runner.h"
+#include "shadow/store/store.h"
+
+struct term {
+    uint64_t number; /* new each time that the group is gained; 0 unless it is owned now */
+    bool is_ending;  /* its queues are to be saved and let go */
+};
+
+struct tenure {
+    void *context;
+    struct term (*term_of)(void *context, const char *group); /* called on several threads */
+};
+
+/* Before the start. The runner then finds no queues by itself, and must be told of them. */
+void runner_share(struct runner *runner, struct tenure tenure);
+
+/* Visits each queue that the store has. `visit` must not use the handle. */
+MUST_USE enum store_result tenure_list_queues(struct store *store,
+                                              void (*visit)(void *context, struct slice group,
+                                                            struct slice topic),
+                                              void *context, struct failure *failure);
+
+/* The runner's thread: the store has this queue. */
+void runner_adopt(struct runner *runner, const char *group, const char *topic);
+
+/* The runner's thread: this group's term has changed. */
+void runner_review(struct runner *runner, const char *group);
+
+/* The runner's thread: this instance's fleet uses the store with this id. */
+void runner_know_store(struct runner *runner, const char *id);
