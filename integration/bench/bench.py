@@ -12,12 +12,13 @@ from pathlib import Path
 
 import chart
 import footprint
+import queues
 import relays
 import tables
 from harness import ROOT
 from results import Comparison, Plan
 
-PARTS = {**relays.PARTS, **footprint.PARTS}
+PARTS = {**relays.PARTS, **footprint.PARTS, **queues.PARTS}
 
 
 def named_address(text: str) -> tuple[str, str]:
