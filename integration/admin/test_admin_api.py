@@ -92,16 +92,16 @@ def use_queues(api, kafka):
     assert api.get("queues")["queues"] and api.get("queues/show", **queue)["partitions"]
     assert api.post("queues/dead-letters", limit=1, **queue)["dead_letters"]
     api.post("queues/replay", offset=0, partition=0, **queue)
-    for verb in "pause", "resume", "redrive", "eject":
+    for verb in "pause", "resume", "redrive", "delete":
         api.post(f"queues/{verb}", **queue)
     api.post("queues/delete", 404, **queue)
     queue["group"] = unique()
     work(api.holdfast, *queue.values(), 1, "accept")
     wait_for_queue(api.holdfast, queue["group"], workers=0)
-    api.post("queues/delete", **queue)
+    api.post("queues/eject", **queue)
 
 
-def use_gate(api, kafka, topic):
+def use_gate(api, topic):
     group = unique()
     api.post("gate/hold", **WHY)
     assert api.get("status")["gate"]["closed_unix_ms"]
@@ -121,6 +121,6 @@ def test_real_answers_match_the_description(disposable_kafka, start_holdfast):
     use_permits(api, topic)
     use_ledger(api, kafka, topic)
     use_queues(api, kafka)
-    use_gate(api, kafka, topic)
+    use_gate(api, topic)
     assert api.get("audit", since_ms=DAY, limit=1000)["lines"] and api.get("audit/summary")["summary"]
     assert api.succeeded == routes_in_source() - HEALTH - {("get", "/metrics")}

@@ -170,6 +170,10 @@ static void set_metrics(struct station *s)
     }
     for (size_t i = 0; i < GAUGE_COUNT; i++) {
         if (s->gauges[i] == NULL) {
+            /* A total that leapt from 0 to its stored value would look like a burst of work. */
+            if (!summary->is_loaded && i != GAUGE_UP && i != GAUGE_ALARMS) {
+                continue;
+            }
             s->gauges[i] = metrics_series(s->runner->env->metrics, &families[i],
                                           (const char *const[]){s->group, s->topic});
         }
@@ -214,9 +218,11 @@ void summary_step(struct station *s)
 
 void summary_clear(struct station *s)
 {
-    for (size_t i = 0; i < GAUGE_COUNT && s->gauges[i] != NULL; i++) {
-        metrics_release(s->runner->env->metrics, s->gauges[i]);
-        s->gauges[i] = NULL;
+    for (size_t i = 0; i < GAUGE_COUNT; i++) {
+        if (s->gauges[i] != NULL) {
+            metrics_release(s->runner->env->metrics, s->gauges[i]);
+            s->gauges[i] = NULL;
+        }
     }
     for (size_t i = 0; i < ALARM_COUNT; i++) {
         free(s->summary.alarms[i]);

@@ -21,6 +21,7 @@ class Feed {
   #askedAt = Number.NEGATIVE_INFINITY;
   #isAsking = false;
   #lastSign = "";
+  #hurriedReads = 0;
 
   // `sign` picks the figures of the status that say when this feed has news.
   constructor(read, everyMs, sign = () => []) {
@@ -29,20 +30,26 @@ class Feed {
     this.sign = sign;
   }
 
+  // Reads now, and once more: the status and the feed do not change in the same instant.
   expire() {
     this.#askedAt = Number.NEGATIVE_INFINITY;
+    this.#hurriedReads = 2;
   }
 
   // Resolves to whether it asked.
   async poll(status) {
     const sign = String(status && this.sign(status));
-    const waitMs = this.error || sign !== this.#lastSign ? LIVE_MS : this.everyMs;
+    if (sign !== this.#lastSign) {
+      this.#hurriedReads = this.data ? 2 : 1;
+      this.#lastSign = sign;
+    }
+    const waitMs = this.error || this.#hurriedReads > 0 ? LIVE_MS : this.everyMs;
     if (this.#isAsking || performance.now() - this.#askedAt < waitMs) {
       return false;
     }
     this.#isAsking = true;
     this.#askedAt = performance.now();
-    this.#lastSign = sign;
+    this.#hurriedReads -= 1;
     try {
       this.data = await this.read();
       this.error = undefined;
