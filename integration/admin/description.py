@@ -35,6 +35,7 @@ class Description:
         self.document = yaml.safe_load(holdfast.http("/api/v1/openapi.yaml")[1])
         self._closed = closed(self.document)
         self.succeeded: set[tuple[str, str]] = set()
+        self.mismatches: set[str] = set()
 
     def routes(self) -> set[tuple[str, str]]:
         return {(method, path) for path, item in self.document["paths"].items() for method in item}
@@ -47,7 +48,9 @@ class Description:
 
     def _check(self, value: object, holder: Any) -> None:
         schema = self._follow(holder)["content"]["application/json"]["schema"]
-        Draft202012Validator({**schema, "components": self._closed["components"]}).validate(value)
+        validator = Draft202012Validator({**schema, "components": self._closed["components"]})
+        for error in validator.iter_errors(value):
+            self.mismatches.add(f"{schema['$ref']} at {error.json_path}: {error.message}")
 
     def _call(self, method: str, path: str, fields: Mapping[str, Any], expected: int) -> Any:
         route = method, f"/api/v1/{path}"

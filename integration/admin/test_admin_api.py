@@ -123,4 +123,5 @@ def test_real_answers_match_the_description(disposable_kafka, start_holdfast):
     use_queues(api, kafka)
     use_gate(api, topic)
     assert api.get("audit", since_ms=DAY, limit=1000)["lines"] and api.get("audit/summary")["summary"]
+    assert not api.mismatches, "\n".join(sorted(api.mismatches))
     assert api.succeeded == routes_in_source() - HEALTH - {("get", "/metrics")}
