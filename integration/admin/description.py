@@ -50,7 +50,8 @@ class Description:
         schema = self._follow(holder)["content"]["application/json"]["schema"]
         validator = Draft202012Validator({**schema, "components": self._closed["components"]})
         for error in validator.iter_errors(value):
-            self.mismatches.add(f"{schema['$ref']} at {error.json_path}: {error.message}")
+            place = re.sub(r"\[\d+\]", "[]", error.json_path)
+            self.mismatches.add(f"{schema['$ref']} at {place}: {error.message}")
 
     def _call(self, method: str, path: str, fields: Mapping[str, Any], expected: int) -> Any:
         route = method, f"/api/v1/{path}"

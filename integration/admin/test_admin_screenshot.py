@@ -1,4 +1,7 @@
-"""The README's picture: a small shop at work. With UPDATE_DOCS=1 it replaces the one in docs/."""
+"""The README's picture: a small shop at work. With UPDATE_DOCS=1 it replaces the one in docs/:
+
+    UPDATE_DOCS=1 scripts/pytest -m campaign integration/admin
+"""
 
 import itertools
 import math

@@ -72,6 +72,13 @@ def test_the_manual_lists_the_metrics_that_exist(busy):
     assert all(f'"{limit}"' in SOURCE for limit in LIMITS)
 
 
+def test_no_page_or_manifest_names_a_metric_that_does_not_exist():
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("conf/**/*.yaml")]
+    for path in files:
+        named = re.findall(r"\bholdfast_[a-z_]*[a-z]\b", path.read_text())
+        assert {family_of(name) for name in named} <= LABELS.keys(), path
+
+
 def test_metrics_count_what_happened(busy, group):
     scrape = busy.metrics()
     assert scrape.value("holdfast_guard_writes_total", verdict="forced") == 1

@@ -153,6 +153,7 @@ paths:
         - {$ref: "#/components/parameters/group"}
         - {$ref: "#/components/parameters/principal"}
         - {$ref: "#/components/parameters/client"}
+        - {$ref: "#/components/parameters/instance"}
         - {$ref: "#/components/parameters/id"}
         - {$ref: "#/components/parameters/since_ms"}
         - {$ref: "#/components/parameters/after"}
@@ -175,6 +176,7 @@ paths:
         - {$ref: "#/components/parameters/group"}
         - {$ref: "#/components/parameters/principal"}
         - {$ref: "#/components/parameters/client"}
+        - {$ref: "#/components/parameters/instance"}
         - {$ref: "#/components/parameters/id"}
         - {$ref: "#/components/parameters/since_ms"}
         - {$ref: "#/components/parameters/after"}
@@ -429,6 +431,7 @@ components:
     group: {name: group, in: query, description: A pattern., schema: {type: string}}
     principal: {name: principal, in: query, description: A pattern., schema: {type: string}}
     client: {name: client, in: query, description: A pattern for client ids., schema: {type: string}}
+    instance: {name: instance, in: query, description: A pattern., schema: {type: string}}
     id: {name: id, in: query, description: Of a refusal or a permit., schema: {type: string}}
     since_ms: {name: since_ms, in: query, description: The greatest age., schema: {type: integer}}
     after: {name: after, in: query, description: Only lines with a higher seq., schema: {type: integer}}
@@ -705,6 +708,7 @@ components:
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
         expires: {$ref: "#/components/schemas/Time"}
         expires_ms: {type: integer}
+        instance: {type: string, description: That wrote the line.}
     AuditSummary:
       type: object
       required: [summary, warnings]
@@ -753,6 +757,8 @@ components:
         match: {type: string}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        instance: {type: string, description: That granted the override.}
+        binds: {enum: [fleet, instance], description: "Of an override: instance, until it is in the store."}
     ApprovalRequest:
       type: object
       description: Either id, or action with kind and resource.
@@ -789,6 +795,8 @@ components:
         permit: {type: string}
         revoked: {enum: [approval, override]}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        instance: {type: string}
+        binds: {enum: [fleet, instance], description: Who knows of the revocation.}
 
     QueueList:
       type: object
