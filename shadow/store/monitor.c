@@ -164,6 +164,9 @@ void store_monitor_start(struct store_monitor *m)
         }
         m->mailbox = mailbox_new();
         CHECK(pthread_create(&m->thread, NULL, run, m) == 0);
+    } else {
+        struct failure noted; /* in the health, which the status shows */
+        store_close(store_connect(m->env, &noted));
     }
     settings_release(settings);
 }

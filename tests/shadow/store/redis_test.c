@@ -1,4 +1,8 @@
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "base/format.h"
+#include "shadow/store/health.h"
 #include "tests/shadow/store/contract.h"
 #include "tests/shadow/store/server.h"
 
@@ -282,6 +286,66 @@ static void a_late_answer_is_taken_for_no_other(void **state)
     assert_put_fails(store, claim, "did not answer within 1000 ms");
 }
 
+static struct environment environment_of(struct settings *settings)
+{
+    struct environment env = {.metrics = metrics_new(),
+                              .settings = settings_source_new(settings_retain(settings))};
+    env.store_health = store_health_new(env.metrics);
+    return env;
+}
+
+static void environment_fini(struct environment *env)
+{
+    store_health_free(env->store_health);
+    settings_source_free(env->settings);
+    metrics_free(env->metrics);
+}
+
+static long connections_so_far(struct settings *settings)
+{
+    static const char name[] = "total_connections_received:";
+    return strtol(strstr(SERVER_RUN(settings, "INFO", "stats"), name) + strlen(name), NULL, 10);
+}
+
+static void a_process_backs_off_as_a_whole_and_comes_back(void **state)
+{
+    struct environment env = environment_of(*state);
+    struct failure failure;
+    SERVER_RUN(*state, "SET", "hf:store", "in the way");
+    long before = connections_so_far(*state);
+    uint64_t start_ms = clock_monotonic_ms();
+    for (int i = 0; i < 1000; i++) {
+        assert_null(store_connect(&env, &failure));
+        assert_contains(failure.cause, "another program's keys");
+    }
+    uint64_t allowed = 2 + (clock_monotonic_ms() - start_ms) / 25;
+    assert_in_range(connections_so_far(*state) - before, 2, allowed);
+    assert_false(store_health_report(env.store_health).is_up);
+
+    SERVER_RUN(*state, "FLUSHALL");
+    struct store *store = NULL;
+    while ((store = store_connect(&env, &failure)) == NULL) {
+        assert_true(clock_monotonic_ms() < start_ms + 60000);
+        usleep(10000);
+    }
+    assert_true(store_health_report(env.store_health).is_up);
+    store_close(store);
+    environment_fini(&env);
+}
+
+static void nothing_is_confirmed_by_a_master_that_was_replaced(void **state)
+{
+    struct settings *settings = *state;
+    struct environment env = environment_of(settings);
+    struct failure failure;
+    struct store *store = store_connect(&env, &failure);
+    assert_true(store_health_set_master(env.store_health, settings->store.redis.addresses));
+    struct store_claim claim = contract_claim(store, "s");
+    assert_true(store_health_set_master(env.store_health, &(struct address){"127.0.0.1", 1}));
+    assert_put_fails(store, claim, "named another Redis");
+    environment_fini(&env);
+}
+
 static void warns_of_each_setting_that_could_lose_a_commit(void **state)
 {
     static const char *const cases[][3] = {
@@ -318,6 +382,8 @@ int main(void)
         CASE(a_read_leaves_no_key_and_writes_nothing_to_disk),
         CASE(prefixes_and_databases_keep_stores_apart),
         CASE(a_late_answer_is_taken_for_no_other),
+        CASE(a_process_backs_off_as_a_whole_and_comes_back),
+        CASE(nothing_is_confirmed_by_a_master_that_was_replaced),
         CASE(warns_of_each_setting_that_could_lose_a_commit),
     };
     return contract_run("redis", server_setup, server_teardown) +
