@@ -157,6 +157,7 @@ class QueueRig:
             wait_until(
                 lambda: tuple(holdfast.metric(name) for name in names) == counts,
                 f"holdfast to count {counts} records as accepted and delayed",
+                ignore=(AssertionError,),  # a young queue has no metrics yet
             )
         shutil.rmtree(folder)
         return sample

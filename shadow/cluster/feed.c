@@ -247,6 +247,7 @@ static bool next_record(struct feed *feed, struct yield *yield, struct feed_item
             yield->first_offset = item->record.offset + 1;
             item->event = FEED_RECORD;
             item->record.partition = yield->partition;
+            item->leader_epoch = yield->leader_epoch;
             return true;
         }
     }
@@ -266,6 +267,7 @@ bool feed_next(struct feed *feed, struct feed_item *item)
             *item = (struct feed_item){
                 .event = yield->event,
                 .record = {.partition = yield->partition, .offset = yield->next_offset},
+                .leader_epoch = yield->leader_epoch,
                 .cause = yield->cause,
             };
             return true;

@@ -33,6 +33,7 @@ enum feed_event {
 struct feed_item {
     enum feed_event event;
     struct record record;
+    int32_t leader_epoch; /* the stream's, or -1 if the cluster has none */
     const char *cause;
 };
 

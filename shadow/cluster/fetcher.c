@@ -73,6 +73,7 @@ static struct trip plan_trip(struct fetcher *f, size_t count)
                                                        .offset = stream->offset};
             trip.yields[trip.count++] = (struct yield){.partition = partition,
                                                        .run = stream->run,
+                                                       .leader_epoch = stream->leader_epoch,
                                                        .first_offset = stream->offset,
                                                        .next_offset = stream->offset};
         }

@@ -29,6 +29,7 @@ struct stream {
 struct yield {
     int32_t partition;
     uint64_t run;
+    int32_t leader_epoch;
     int64_t first_offset;
     int64_t next_offset;
     struct log_batch *batches;

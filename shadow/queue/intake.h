@@ -5,13 +5,15 @@
  * over records whose payloads are needed again. The caller starts and stops it as it is told, and
  * reports all that it yields, in order.
  *
- * A log that was truncated or restored, and has regrown, may look like any
- * other. Hence the anchor: the offset and fingerprint of the last record read. A stream that
- * restarts must show the anchor again before anything new is admitted. Where it cannot, the
- * partition is in doubt, and waits for facts from its leader.
+ * A log that was truncated or restored, and has regrown, may look like any other. Hence the anchor:
+ * the offset and fingerprint of the last record read. A stream that restarts must show the anchor
+ * again before anything new is admitted. Where it cannot, the partition is in doubt, and waits for
+ * facts from its leader.
  *
  * Invariants  The caller stops a stream whenever it may have changed logs: on a new leader, and
  *             after a lost connection.
+ *             It tells a stream's epoch before its first record. Or the cursor could pass the end
+ *             of the position's epoch, and a clean election would look like a truncation.
  *             A record is gone only when a stream steps over it, or the log starts past it.
  */
 #pragma once
@@ -90,7 +92,7 @@ MUST_USE bool queue_stream_record(struct queue *queue, const struct record *part
 MUST_USE bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset);
 /* The leader does not have the stream's offset. The caller stops the stream. */
 void queue_stream_out_of_range(struct queue *queue, int32_t partition);
-/* The partition's epoch according to the cluster's metadata. */
+/* The partition's epoch according to the cluster's metadata, or to a stream's leader. */
 MUST_USE bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_epoch);
 /* The log's first offset, according to its leader. */
 void queue_observe_start(struct queue *queue, int32_t partition, int64_t start);

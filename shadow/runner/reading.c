@@ -80,6 +80,7 @@ static void steer_streams(struct station *s)
         int64_t offset = track->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
         if (offset != QUEUE_NO_OFFSET && station_is_due(s, track->retry_ms) && open_feed(s)) {
             track->is_running = true;
+            track->has_told_epoch = i == QUEUE_RETURNS; /* which goes by its anchor alone */
             s->reading.running++;
             feed_start(s->reading.feed, i, offset);
             queue_stream_started(s->queue, i, offset);
@@ -117,6 +118,12 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
     }
     if (item->event == FEED_BROKEN) {
         return false;
+    }
+    if (!track->has_told_epoch) {
+        track->has_told_epoch = true;
+        if (!queue_observe_epoch(s->queue, record->partition, item->leader_epoch)) {
+            return false;
+        }
     }
     if (record->offset >= track->stuck_at) {
         track->stuck_at = QUEUE_NO_OFFSET;

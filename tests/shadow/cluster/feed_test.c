@@ -154,6 +154,7 @@ static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
     feed_start(leader->feed, 2, count);
     item = next(leader->feed);
     assert_true(item.event == FEED_RECORD && item.record.offset == count);
+    assert_int_equal(item.leader_epoch, 1);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -70,6 +70,20 @@ static void a_clean_election_repeats_nothing(void **state)
     assert_int_equal(queue_position(w->queue, 0).leader_epoch, 1);
 }
 
+static void a_clean_election_repeats_nothing_while_the_anchor_is_new(void **state)
+{
+    struct world *w = *state;
+    produce(w, "a b");
+    world_restart(w, &(struct queue_position){.floor = 1});
+    finish(w, "b");
+    world_elect(w, 0, 2);
+    produce(w, "c");
+    finish(w, "c");
+    world_survey(w, 0);
+    finish(w, "");
+    assert_total(w, REWINDS, 0);
+}
+
 static void a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork(void **state)
 {
     struct world *w = *state;
@@ -102,9 +116,9 @@ static void an_anchor_with_none_before_it_does_not_vouch_for_the_log(void **stat
     }
     world_elect(w, 0, 1);
     produce(w, "x y z");
-    finish(w, "z");
-    world_survey(w, 0);
     finish(w, "x y z");
+    world_survey(w, 0);
+    finish(w, "");
 }
 
 static void a_replay_goes_back_but_never_forward_and_forgets_ids(void **state)
@@ -214,6 +228,7 @@ int main(void)
         TRACE(a_record_is_gone_only_when_a_read_steps_over_it),
         TRACE(retention_takes_the_unfinished_and_the_unread_and_both_are_counted),
         TRACE(a_clean_election_repeats_nothing),
+        TRACE(a_clean_election_repeats_nothing_while_the_anchor_is_new),
         TRACE(a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork),
         TRACE(a_gap_above_the_anchor_is_read_again),
         TRACE(an_anchor_with_none_before_it_does_not_vouch_for_the_log),

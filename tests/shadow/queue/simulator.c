@@ -190,7 +190,7 @@ static void recall(struct sim *sim)
 static void before_rewind(struct world *world, int32_t partition)
 {
     struct sim *sim = CONTAINER_OF(world, struct sim, world);
-    unsigned reasons = FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_STORE_LOSS | FAULT_REPLAY;
+    unsigned reasons = FAULT_TRUNCATION | FAULT_COMPACTION;
     sim_require(sim, (sim->suffered & reasons) != 0, "a log that is intact is not rewound");
     recall(sim);
     sim_forgive(sim, partition);

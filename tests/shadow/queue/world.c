@@ -136,6 +136,12 @@ static bool yield(struct world *w, int32_t partition)
         queue_stream_out_of_range(w->queue, partition);
         return false;
     }
+    if (!log->has_told_epoch) {
+        log->has_told_epoch = true;
+        if (!queue_observe_epoch(w->queue, partition, log->epoch)) {
+            return false;
+        }
+    }
     while (log->stream < log->end && log->records[log->stream] == NULL) {
         log->stream++;
     }
@@ -158,7 +164,7 @@ bool world_read_one(struct world *w, int32_t partition)
         if (log->stream == QUEUE_NO_OFFSET) {
             return false;
         }
-        log->has_told_end = false;
+        log->has_told_epoch = log->has_told_end = false;
         queue_stream_started(w->queue, partition, log->stream);
     }
     if (log->has_told_end || !queue_wants_records(w->queue)) {

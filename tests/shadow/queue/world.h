@@ -23,6 +23,7 @@ struct world_log {
     int64_t epoch_starts[WORLD_EPOCHS_MAX]; /* -1 for an epoch that was truncated away */
 
     int64_t stream; /* or QUEUE_NO_OFFSET */
+    bool has_told_epoch;
     bool has_told_end;
     bool has_facts; /* asked for, and on their way */
     struct queue_log_facts facts;
