@@ -1,16 +1,19 @@
 """The status page in Chromium, against a real holdfast."""
 
+import contextlib
 import functools
 import http.server
 import re
 import threading
+import time
 
 import pytest
+from confluent_kafka import Producer
 from playwright.sync_api import expect
 
 from browser import PATIENCE_MS, chromium
 from harness import unique, wait_until
-from scene import MARKUP, api, cut_retention, token_of, wait_for_queue, work
+from scene import MARKUP, api, cut_retention, open_worker, token_of, wait_for_queue, work
 
 PHONE = {"width": 320, "height": 640}
 VIEWS = ("Overview", "Topics", "Queues", "Refusals", "System")
@@ -218,11 +221,28 @@ def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
     found = visit(served).evaluate(
         """async (statuses) => {
           const { overallVerdict } = await import("/page/verdict.js");
-          return statuses.map((status) => overallVerdict(status, []).headline);
+          return statuses.map((status) => overallVerdict(status, "good").headline);
         }""",
         [status | {section: status[section] | change} for section, change, _ in cases],
     )
     assert found == [expected for *_, expected in cases]
+
+
+def test_a_queue_whose_workers_accept_nothing_is_called_stalled(kafka, served, visit):
+    group, topic = unique(), kafka.create_topic()
+    producer = Producer(kafka.client_config())
+    for _ in range(200):  # more than a new worker is handed
+        producer.produce(topic, b"x", timestamp=int(time.time() - 600) * 1000)
+    assert producer.flush(60) == 0
+    with contextlib.closing(open_worker(served, group, topic)) as worker:
+        wait_until(lambda: worker.consume(1, 0.1))
+        page = visit(served)
+        page.clock.install()
+        page.reload()
+        go(page, "Queues")
+        expect(row_of(page, group)).to_contain_text("flowing")
+        page.clock.fast_forward(90_000)
+        expect(row_of(page, group)).to_contain_text("stalled")
 
 
 def test_ten_thousand_topics_and_no_cluster(start_holdfast, ports, visit):

@@ -22,6 +22,7 @@ class Feed {
   #isAsking = false;
   #lastSign = "";
   #hurriedReads = 0;
+  #restMs = 0; // so that a large answer or a busy holdfast is asked for less often
 
   // `sign` picks the figures of the status that say when this feed has news.
   constructor(read, everyMs, sign = () => []) {
@@ -44,7 +45,7 @@ class Feed {
       this.#lastSign = sign;
     }
     const waitMs = this.error || this.#hurriedReads > 0 ? LIVE_MS : this.everyMs;
-    if (this.#isAsking || performance.now() - this.#askedAt < waitMs) {
+    if (this.#isAsking || performance.now() - this.#askedAt < Math.max(waitMs, this.#restMs)) {
       return false;
     }
     this.#isAsking = true;
@@ -57,6 +58,7 @@ class Feed {
     } catch (error) {
       this.error = error;
     }
+    this.#restMs = Math.min(5 * (performance.now() - this.#askedAt), SELDOM_MS);
     this.#isAsking = false;
     return true;
   }
@@ -83,6 +85,9 @@ async function readQueues() {
       { ready: queue.ready, accepted: queue.totals.accepted },
     ]),
   );
+  for (const queue of answer.queues) {
+    queue.stillMs = queueHistory.stillMs(queueKey(queue), "accepted");
+  }
   return answer;
 }
 

@@ -16,6 +16,13 @@ export class History {
     return (this.#samples.get(key) ?? []).map((sample) => ({ at: sample.at, value: sample[name] }));
   }
 
+  // For how long a figure has been seen to stay as it is.
+  stillMs(key, name) {
+    const levels = this.levels(key, name);
+    const last = levels.at(-1);
+    return last.at - levels[levels.findLastIndex(({ value }) => value !== last.value) + 1].at;
+  }
+
   // Per second. A counter that falls has been reset, and says nothing of that interval.
   rates(key, name) {
     const levels = this.levels(key, name);

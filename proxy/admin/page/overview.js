@@ -16,10 +16,16 @@ const ROWS = 5;
 const COMMAND =
   /(holdfast (?:gate (?:check|adopt|decide|open \w+)|drift list|doctor|permits|restore))/;
 
-function unknown(feed) {
-  return feed.error
-    ? { tone: "warn", headline: "Unknown", detail: capital(feed.error.message) }
-    : { tone: "plain", headline: "…", detail: "Loading" };
+// An answer from before an error is not judged.
+function verdictOn(feed, judge) {
+  if (feed.error) {
+    return { tone: "warn", headline: "Unknown", detail: capital(feed.error.message) };
+  }
+  return feed.data ? judge(feed.data) : { tone: "plain", headline: "…", detail: "Loading" };
+}
+
+function ofQueues({ queues }) {
+  return queuesVerdict(queues);
 }
 
 function refusalsVerdict(data) {
@@ -46,16 +52,11 @@ function tile(question, view, { tone, headline, detail }) {
 }
 
 function tiles(status) {
-  const { refusals, queues } = feeds;
   return h(
     "div.tiles",
     tile("Data", "topics", dataVerdict(status)),
-    tile(
-      "Refusals",
-      "refusals",
-      refusals.data ? refusalsVerdict(refusals.data) : unknown(refusals),
-    ),
-    tile("Queues", "queues", queues.data ? queuesVerdict(queues.data.queues) : unknown(queues)),
+    tile("Refusals", "refusals", verdictOn(feeds.refusals, refusalsVerdict)),
+    tile("Queues", "queues", verdictOn(feeds.queues, ofQueues)),
     tile("Recovery gate", "system", gateVerdict(status)),
   );
 }
@@ -71,7 +72,7 @@ function meter(title, member, format) {
 }
 
 function hero(status) {
-  const { tone, headline, detail } = overallVerdict(status, feeds.queues.data?.queues ?? []);
+  const { tone, headline, detail } = overallVerdict(status, verdictOn(feeds.queues, ofQueues).tone);
   return h(
     "div.hero",
     h("div.verdict", { role: "status" }, icon(tone), h("div", h("h1", headline), h("p", detail))),

@@ -3,6 +3,7 @@
 
 import { ago, capital, compact, count, number } from "./format.js";
 
+const STALL_MS = 60_000;
 const TONES = ["good", "plain", "warn", "bad"];
 
 export function worst(tones) {
@@ -66,6 +67,7 @@ export function queueState(queue) {
     [queue.warnings.length > 0, "warn", "warning"],
     [queue.state === "paused", "warn", "paused"],
     [queue.workers === 0 && queue.ready > 0, "warn", "no workers"],
+    [queue.ready > 0 && Math.min(queue.stillMs, queue.oldest_age_ms) > STALL_MS, "warn", "stalled"],
     [queue.ready + queue.in_flight > 0, "good", "flowing"],
   ];
   const [, tone, word] = states.find(([applies]) => applies) ?? [true, "plain", "idle"];
@@ -99,10 +101,9 @@ export function warningsOf(status) {
   return found;
 }
 
-export function overallVerdict(status, queues) {
+export function overallVerdict(status, queuesTone) {
   const data = dataVerdict(status);
   const gate = gateVerdict(status);
-  const queuesTone = queuesVerdict(queues).tone;
   if (!status.holdfast.ready) {
     return answer("bad", "Clients cannot connect", capital(status.holdfast.cause));
   }
