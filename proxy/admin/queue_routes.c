@@ -1,154 +1,76 @@
 #include "proxy/admin/queue_routes.h"
 
-#include "shadow/runner/orders.h"
+#include "proxy/admin/queue_json.h"
+#include "proxy/fleet/errand.h"
 
 enum {
-    LETTERS_USUAL = 100,
-    LETTERS_MAX = 10000,
+    LETTERS_USUAL = 100
 };
 
-static json_t *count(uint64_t number)
+static void answer_list(void *request, json_t *listing)
 {
-    return json_integer(number < INT64_MAX ? (json_int_t)number : INT64_MAX);
+    admin_answer(request, listing);
 }
 
-static json_t *text(const char *value)
+static void list(void *fleet, struct admin_request *request)
 {
-    return admin_text(slice_of(value));
+    fleet_list_queues(fleet, answer_list, request);
 }
 
-static json_t *summary_json(const struct queue_summary *summary)
+static void show_fleet(void *fleet, struct admin_request *request)
 {
-    const struct queue_stats *stats = &summary->stats;
-    const char *state = !summary->is_loaded ? "down" : stats->is_paused ? "paused" : "up";
-    json_t *json = json_pack("{s:o,s:o,s:s,s:{},s:[]}", "group", text(summary->group), "topic",
-                             text(summary->topic), "state", state, "totals", "warnings");
-    const struct {
-        const char *name;
-        uint64_t value;
-    } figures[] = {
-        {"workers", summary->workers},
-        {"ready", stats->ready + summary->unread},
-        {"in_flight", summary->is_loaded ? stats->held : 0},
-        {"retrying", stats->waiting},
-        {"delayed", stats->delayed},
-        {"blocked", stats->blocked},
-        {"dead_letters", summary_dead_letters(summary)},
-        {"dead_letters_unwritten", stats->dying},
-        {"at_risk", summary->at_risk},
-        {"oldest_age_ms", summary->oldest_age_ms},
-        {"memory_bytes", stats->memory_bytes},
-    };
-    for (size_t i = 0; i < COUNT_OF(figures); i++) {
-        json_object_set_new(json, figures[i].name, count(figures[i].value));
+    if (!fleet_is_shared(fleet)) {
+        admin_refuse(request, ADMIN_NOT_FOUND, "there is no fleet: the store is the embedded one");
+        return;
     }
-    for (enum queue_total i = 0; i < QUEUE_TOTAL_COUNT; i++) {
-        json_object_set_new(json_object_get(json, "totals"), queue_total_name(i),
-                            count(stats->totals[i]));
-    }
-    for (size_t i = 0; i < ALARM_COUNT; i++) {
-        if (summary->alarms[i] != NULL) {
-            json_array_append_new(json_object_get(json, "warnings"), text(summary->alarms[i]));
-        }
-    }
-    return json;
-}
-
-static void add_to_list(void *list, const struct queue_summary *summary)
-{
-    json_array_append_new(list, summary_json(summary));
-}
-
-static void list(void *runner, struct admin_request *request)
-{
-    json_t *queues = json_array();
-    runner_summarise(runner, add_to_list, queues);
-    admin_answer(request, json_pack("{s:o}", "queues", queues));
+    json_t *answer = fleet_status(fleet);
+    json_object_set_new(answer, "groups", fleet_groups(fleet));
+    admin_answer(request, answer);
 }
 
 struct tally {
-    uint64_t queues;
-    uint64_t workers;
-    uint64_t unfinished;
+    struct figures figures;
     json_t *warnings;
 };
 
 static void add_to_tally(void *context, const struct queue_summary *summary)
 {
     struct tally *tally = context;
-    tally->queues++;
-    tally->workers += summary->workers;
-    tally->unfinished += summary->stats.unfinished + summary->unread;
+    tally->figures.queues++;
+    tally->figures.workers += summary->workers;
+    tally->figures.unfinished += summary->stats.unfinished + summary->unread;
     for (size_t i = 0; i < ALARM_COUNT; i++) {
         if (summary->alarms[i] != NULL) {
             char *line = mem_format("group %s on %s: %s", summary->group, summary->topic,
                                     summary->alarms[i]);
-            json_array_append_new(tally->warnings, text(line));
+            json_array_append_new(tally->warnings, admin_text(slice_of(line)));
             free(line);
         }
     }
 }
 
-static json_t *read_status(void *runner)
+static json_t *read_status(void *fleet)
 {
     struct tally tally = {.warnings = json_array()};
-    runner_summarise(runner, add_to_tally, &tally);
-    return json_pack("{s:o,s:o,s:o,s:o}", "queues", count(tally.queues), "workers",
-                     count(tally.workers), "unfinished", count(tally.unfinished), "warnings",
+    if (fleet_is_shared(fleet)) {
+        tally.figures = fleet_figures_elsewhere(fleet);
+    }
+    if (tally.figures.warnings > 0) {
+        json_array_append_new(tally.warnings,
+                              json_string("queues that other instances own need attention: see "
+                                          "`holdfast queue list`"));
+    }
+    runner_summarise(fleet_runner(fleet), add_to_tally, &tally);
+    const struct figures *f = &tally.figures;
+    return json_pack("{s:I,s:I,s:I,s:o}", "queues", (json_int_t)f->queues, "workers",
+                     (json_int_t)f->workers, "unfinished", (json_int_t)f->unfinished, "warnings",
                      tally.warnings);
-}
-
-static json_t *record_json(const struct shown_record *record)
-{
-    return json_pack("{s:i,s:I,s:I}", "partition", record->partition, "offset",
-                     (json_int_t)record->offset, "deliveries", (json_int_t)record->deliveries);
-}
-
-static json_t *shown_json(const struct runner_order *order)
-{
-    json_t *partitions = json_array();
-    for (size_t i = 0; i < order->partition_count; i++) {
-        const struct shown_partition *p = &order->partitions[i];
-        json_array_append_new(partitions,
-                              json_pack("{s:o,s:I,s:I,s:I}", "partition", count(i), "floor",
-                                        (json_int_t)p->position.floor, "cursor",
-                                        (json_int_t)p->position.cursor, "end", (json_int_t)p->end));
-    }
-    json_t *holders = json_array();
-    for (size_t i = 0; i < order->worker_count; i++) {
-        const struct shown_worker *worker = &order->workers[i];
-        json_t *oldest = json_array();
-        for (size_t r = 0; r < worker->held && r < ORDER_SHOWN_RECORDS; r++) {
-            json_array_append_new(oldest, record_json(&worker->records[r]));
-        }
-        json_array_append_new(holders, json_pack("{s:o,s:o,s:o}", "name", text(worker->name),
-                                                 "holds", count(worker->held), "oldest", oldest));
-    }
-    json_t *json = summary_json(&order->summary);
-    json_object_set_new(json, "partitions", partitions);
-    json_object_set_new(json, "holders", holders);
-    return json;
-}
-
-static json_t *letters_json(const struct runner_order *order)
-{
-    json_t *letters = json_array();
-    for (size_t i = 0; i < order->letter_count; i++) {
-        const struct shown_letter *letter = &order->letters[i];
-        json_array_append_new(
-            letters, json_pack("{s:I,s:I,s:o,s:o,s:o,s:o}", "offset", (json_int_t)letter->offset,
-                               "written_unix_ms", (json_int_t)letter->written_ms, "origin",
-                               record_json(&letter->origin), "cause", admin_text(letter->cause),
-                               "key", admin_text(letter->key), "value", admin_text(letter->value)));
-    }
-    return json_pack("{s:o,s:o*}", "dead_letters", letters, "next",
-                     order->next_offset != QUEUE_NO_OFFSET ? json_integer(order->next_offset)
-                                                           : NULL);
 }
 
 struct pending {
     struct runner_order order;
     struct admin_request *request;
+    struct fleet *fleet;
 };
 
 static void answer(struct runner_order *order)
@@ -161,41 +83,35 @@ static void answer(struct runner_order *order)
     struct pending *pending = CONTAINER_OF(order, struct pending, order);
     if (order->outcome != ORDER_DONE) {
         admin_refuse(pending->request, statuses[order->outcome], "%s", order->failure.cause);
-    } else if (order->kind == ORDER_SHOW) {
-        admin_answer(pending->request, shown_json(order));
-    } else if (order->kind == ORDER_LIST_LETTERS) {
-        admin_answer(pending->request, letters_json(order));
     } else {
-        admin_answer(pending->request,
-                     json_pack("{s:o,s:o,s:o}", "group", text(order->group), "topic",
-                               text(order->topic), "count", count(order->count)));
+        admin_answer(pending->request, order_json(order, fleet_instance(pending->fleet)));
     }
     arena_fini(&order->arena);
     free(pending);
 }
 
-static void give(void *runner, struct admin_request *request, struct runner_order order)
+static void give(void *fleet, struct admin_request *request, struct runner_order order)
 {
     if (order.group == NULL) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"group\" is missing");
         return;
     }
     struct pending *pending = mem_alloc(sizeof *pending);
-    *pending = (struct pending){order, request};
+    *pending = (struct pending){order, request, fleet};
     pending->order.done = answer;
     pending->order.peer = admin_peer(request);
-    runner_give(runner, &pending->order);
+    fleet_give(fleet, &pending->order);
 }
 
-static void show(void *runner, struct admin_request *request)
+static void show(void *fleet, struct admin_request *request)
 {
-    give(runner, request,
+    give(fleet, request,
          (struct runner_order){ORDER_SHOW, .group = admin_query(request, "group"),
                                .topic = admin_query(request, "topic")});
 }
 
 /* A member that is misspelt is refused: a replay without its partition would cover them all. */
-static void post(void *runner, struct admin_request *request, enum order_kind kind)
+static void post(void *fleet, struct admin_request *request, enum order_kind kind)
 {
     struct runner_order order = {.kind = kind};
     json_int_t partition = ORDER_ALL_PARTITIONS;
@@ -209,8 +125,9 @@ static void post(void *runner, struct admin_request *request, enum order_kind ki
         admin_refuse(request, ADMIN_BAD_REQUEST, "%s", error.text);
     } else if (partition < ORDER_ALL_PARTITIONS || partition > INT32_MAX) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"partition\" is out of range");
-    } else if (limit < 1 || limit > LETTERS_MAX) {
-        admin_refuse(request, ADMIN_BAD_REQUEST, "\"limit\" must be from 1 to %d", LETTERS_MAX);
+    } else if (limit < 1 || limit > ORDER_LETTERS_MAX) {
+        admin_refuse(request, ADMIN_BAD_REQUEST, "\"limit\" must be from 1 to %d",
+                     ORDER_LETTERS_MAX);
     } else if (kind == ORDER_REPLAY && (time_ms >= 0) == (offset >= 0)) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "give either \"time_ms\" or \"offset\"");
     } else {
@@ -218,48 +135,49 @@ static void post(void *runner, struct admin_request *request, enum order_kind ki
         order.time_ms = time_ms;
         order.offset = offset;
         order.limit = (size_t)limit;
-        give(runner, request, order);
+        give(fleet, request, order);
     }
 }
 
-static void list_letters(void *runner, struct admin_request *request)
+static void list_letters(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_LIST_LETTERS);
+    post(fleet, request, ORDER_LIST_LETTERS);
 }
 
-static void pause_queue(void *runner, struct admin_request *request)
+static void pause_queue(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_PAUSE);
+    post(fleet, request, ORDER_PAUSE);
 }
 
-static void resume_queue(void *runner, struct admin_request *request)
+static void resume_queue(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_RESUME);
+    post(fleet, request, ORDER_RESUME);
 }
 
-static void replay(void *runner, struct admin_request *request)
+static void replay(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_REPLAY);
+    post(fleet, request, ORDER_REPLAY);
 }
 
-static void redrive(void *runner, struct admin_request *request)
+static void redrive(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_REDRIVE);
+    post(fleet, request, ORDER_REDRIVE);
 }
 
-static void eject(void *runner, struct admin_request *request)
+static void eject(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_EJECT);
+    post(fleet, request, ORDER_EJECT);
 }
 
-static void delete_queue(void *runner, struct admin_request *request)
+static void delete_queue(void *fleet, struct admin_request *request)
 {
-    post(runner, request, ORDER_DELETE);
+    post(fleet, request, ORDER_DELETE);
 }
 
-void queue_routes_add(struct admin *admin, struct runner *runner)
+void queue_routes_add(struct admin *admin, struct fleet *fleet)
 {
     static const struct admin_route routes[] = {
+        {ADMIN_GET, "/api/v1/fleet", show_fleet},
         {ADMIN_GET, "/api/v1/queues", list},
         {ADMIN_GET, "/api/v1/queues/show", show},
         /* It changes nothing, but shows records, and so must need the token. */
@@ -271,6 +189,9 @@ void queue_routes_add(struct admin *admin, struct runner *runner)
         {ADMIN_POST, "/api/v1/queues/eject", eject},
         {ADMIN_POST, "/api/v1/queues/delete", delete_queue},
     };
-    admin_add_routes(admin, routes, COUNT_OF(routes), runner);
-    admin_add_status(admin, "queues", read_status, runner);
+    admin_add_routes(admin, routes, COUNT_OF(routes), fleet);
+    admin_add_status(admin, "queues", read_status, fleet);
+    if (fleet_is_shared(fleet)) {
+        admin_add_status(admin, "fleet", fleet_status, fleet);
+    }
 }

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "proxy/admin/admin.h"
-#include "shadow/runner/runner.h"
+#include "proxy/fleet/fleet.h"
 
-void queue_routes_add(struct admin *admin, struct runner *runner);
+void queue_routes_add(struct admin *admin, struct fleet *fleet);

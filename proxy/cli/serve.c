@@ -69,6 +69,7 @@ static void begin_stopping(struct server *s)
     handover_free(s->handover);
     s->handover = NULL;
     relay_drain(s->relay);
+    services_drain(s->services);
     const struct settings *settings = settings_acquire(s->env.settings);
     enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
     settings_release(settings);

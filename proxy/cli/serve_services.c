@@ -3,6 +3,8 @@
 #include "proxy/admin/ledger_routes.h"
 #include "proxy/admin/queue_routes.h"
 #include "proxy/doors/doors.h"
+#include "proxy/doors/tour.h"
+#include "proxy/fleet/fleet.h"
 #include "proxy/gate/office.h"
 #include "proxy/gate/screen.h"
 #include "proxy/guard/guard.h"
@@ -19,6 +21,7 @@ struct services {
     struct office *office;
     struct guard *guard;
     struct runner *runner;
+    struct fleet *fleet;
     struct doors *doors;
 };
 
@@ -34,16 +37,20 @@ struct services *services_new(const struct environment *env, const struct topolo
     s->screen = screen_new(env, s->gate);
     s->office = office_new(env, topology, s->gate, s->ledger, admin);
     s->runner = runner_new(env);
+    s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
     s->guard = guard_new(env, s->ledger, s->runner);
-    s->doors = doors_new(env, s->runner);
+    s->doors = doors_new(env, s->fleet);
 
     relay_add_checkpoint(relay, screen_checkpoint(s->screen));
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, guard_stage(s->guard));
     relay_add_stage(relay, doors_share_stage(s->doors));
+    if (fleet_is_shared(s->fleet)) {
+        relay_add_stage(relay, tour_stage(s->fleet));
+    }
     ledger_routes_add(admin, s->ledger);
-    queue_routes_add(admin, s->runner);
+    queue_routes_add(admin, s->fleet);
     return s;
 }
 
@@ -56,13 +63,20 @@ bool services_start(struct services *s, struct failure *failure)
     }
     doors_start(s->doors);
     office_start(s->office);
-    return true;
+    return fleet_start(s->fleet, failure);
+}
+
+void services_drain(struct services *s)
+{
+    fleet_drain(s->fleet);
 }
 
 void services_stop(struct services *s)
 {
     office_stop(s->office);
+    fleet_close(s->fleet);
     runner_stop(s->runner);
+    fleet_stop(s->fleet);
     gate_stop(s->gate);
     ledger_stop(s->ledger);
 }
@@ -71,6 +85,7 @@ void services_free(struct services *s)
 {
     doors_free(s->doors);
     runner_free(s->runner);
+    fleet_free(s->fleet);
     guard_free(s->guard);
     office_free(s->office);
     screen_free(s->screen);

@@ -15,6 +15,9 @@ struct services *services_new(const struct environment *env, const struct topolo
                               struct relay *relay, struct admin *admin);
 MUST_USE bool services_start(struct services *s, struct failure *failure);
 
+/* holdfast is stopping: they hand over what another instance can do. */
+void services_drain(struct services *s);
+
 /* Call when no connection is left, whether or not they were started. */
 void services_stop(struct services *s);
 void services_free(struct services *s);

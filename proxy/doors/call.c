@@ -36,7 +36,7 @@ static void on_verdict(void *context, enum probe_verdict verdict)
     if (verdict == PROBE_DENIED) {
         call->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
     }
-    call->next(call);
+    call_place(call, (struct quarry){QUARRY_GROUP, .group = call->group}, call->next);
 }
 
 bool call_group_is_usable(struct slice group)
@@ -54,6 +54,7 @@ void call_admit(struct call *call, struct slice group, call_fn *next)
         next(call);
     } else {
         call->next = next;
+        call->group = group;
         probe_group_read(call->exchange, group, on_verdict, call);
     }
 }
@@ -145,6 +146,13 @@ void call_answer(struct call *call)
     arena_fini(&call->arena);
     exchange_answer(call->exchange, buffer_slice(&answer));
     buffer_fini(&answer);
+}
+
+void call_answer_with(struct call *call, struct slice body)
+{
+    buffer_fini(&call->answer);
+    arena_fini(&call->arena);
+    exchange_answer(call->exchange, body);
 }
 
 void call_pass(struct call *call)

@@ -11,6 +11,7 @@
 
 #include "base/environment.h"
 #include "proxy/doors/caller.h"
+#include "proxy/fleet/pursuit.h"
 #include "proxy/relay/exchange.h"
 #include "proxy/wire/describe_groups.h"
 #include "proxy/wire/errors.h"
@@ -20,6 +21,7 @@
 struct doorway {
     const struct environment *env;
     struct runner *runner;
+    struct fleet *fleet; /* NULL unless the store is shared */
     atomic_bool is_open; /* the runner has started */
 };
 
@@ -35,10 +37,14 @@ struct call {
     struct caller *caller;
     uint64_t principal; /* a keyed hash of the peer's, or 0 when that is not known */
 
+    bool founds;      /* it may begin a group, which must then be given an owner */
+    bool needs_owner; /* if its owner is out of reach, it fails rather than find nothing here */
+
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */
     struct buffer answer; /* the body that call_answer sends */
 
+    struct slice group; /* that it is being admitted to */
     struct mailbox *home;
     struct task task;
     struct task hurry_task;
@@ -55,8 +61,16 @@ void call_init(struct call *call, struct doorway *doorway, struct exchange *e);
 bool call_group_is_usable(struct slice group);
 
 /* Sets the call's error unless the doors are open and the client may read the group, then calls
- * `next`. If the broker does not say, the call is aborted instead. */
+ * `next` by way of call_place. If the broker does not say, the call is aborted instead. */
 void call_admit(struct call *call, struct slice group, call_fn *next);
+
+/* Calls `next` unless another instance owns what the call is about. That one's doors then get the
+ * whole request, and end the call. A call that has an error stays here. One that founds, or needs
+ * its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had. */
+void call_place(struct call *call, struct quarry quarry, call_fn *next);
+
+/* PLACE_HERE without a fleet. */
+enum place doorway_find_group(const struct doorway *doorway, struct slice group);
 
 /* Runs `serve` on the runner's thread, and `next` here once that has led to call_return. A call
  * that has an error goes straight to `next`. The doors must be open. */
@@ -73,6 +87,7 @@ void call_on_crowded(struct call *call, call_fn *hurry);
 void call_return(struct call *call);
 
 void call_answer(struct call *call);
+void call_answer_with(struct call *call, struct slice body); /* which is not the call's own */
 void call_pass(struct call *call);
 void call_abort(struct call *call, const char *cause);
 

@@ -24,8 +24,9 @@ struct tie {
 };
 
 struct caller {
-    void *memo;       /* one allocation, freed with the caller */
-    bool has_visited; /* the runner's thread has seen it */
+    void *memo;                /* one allocation, freed with the caller */
+    bool has_visited;          /* the runner's thread has seen it, here or on another instance */
+    struct couriers *couriers; /* to the instances that own its groups; or NULL */
 
     struct tie *ties;
     bool awaits_store; /* so its heartbeats cannot get through; the runner's, as the ties are */

@@ -10,11 +10,26 @@ struct doors {
     struct share *share;
 };
 
-struct doors *doors_new(const struct environment *env, struct runner *runner)
+static void evict(void *context, const char *group)
+{
+    struct doors *doors = context;
+    if (doors->lanes != NULL) {
+        lanes_evict(doors->lanes, slice_of(group));
+    }
+    share_evict(doors->share, slice_of(group));
+}
+
+struct doors *doors_new(const struct environment *env, struct fleet *fleet)
 {
     struct doors *doors = mem_alloc(sizeof *doors);
     doors->doorway.env = env;
-    doors->doorway.runner = runner;
+    doors->doorway.runner = fleet_runner(fleet);
+    if (fleet_is_shared(fleet)) {
+        doors->doorway.fleet = fleet;
+        fleet_add_stage(fleet, doors_stage(doors));
+        fleet_add_stage(fleet, doors_share_stage(doors));
+        fleet_on_loss(fleet, evict, doors);
+    }
     doors->lanes = lanes_new(&doors->doorway);
     doors->share = share_new(&doors->doorway);
     return doors;

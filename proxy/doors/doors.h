@@ -4,7 +4,7 @@
  * Each door is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.
  *
- * Ownership  `env` and `runner` outlive the doors.
+ * Ownership  `env`, the fleet and its runner outlive the doors.
  * Threads    One thread makes, starts and frees them. The stage runs on every relay loop.
  */
 #pragma once
@@ -12,9 +12,10 @@
 #include "base/environment.h"
 #include "proxy/relay/exchange.h"
 
-struct runner;
+struct fleet;
 
-struct doors *doors_new(const struct environment *env, struct runner *runner);
+/* Also opens the doors to the fleet's other instances. */
+struct doors *doors_new(const struct environment *env, struct fleet *fleet);
 
 /* Call after runner_start(). Until then, workers are told to try again. */
 void doors_start(struct doors *doors);

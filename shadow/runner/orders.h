@@ -14,8 +14,9 @@
 
 enum {
     ORDER_ALL_PARTITIONS = -1,
-    ORDER_SHOWN_RECORDS = 8, /* of each worker */
-    ORDER_SHOWN_BYTES = 200, /* of a dead letter's key and value */
+    ORDER_LETTERS_MAX = 10000, /* in one list */
+    ORDER_SHOWN_RECORDS = 8,   /* of each worker */
+    ORDER_SHOWN_BYTES = 200,   /* of a dead letter's key and value */
 };
 
 enum order_kind {
@@ -91,6 +92,7 @@ struct runner_order {
     struct shown_letter *letters;
     size_t letter_count;
     int64_t next_offset; /* where the list of dead letters goes on, or QUEUE_NO_OFFSET */
+    const char *report;  /* from another instance: JSON, in place of all that follows `count` */
 
     /* The runner's. */
     struct task task;

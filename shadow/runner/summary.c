@@ -257,6 +257,10 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic)
 {
     struct search search = {topic, 0};
     runner_summarise(runner, add_unfinished, &search);
+    const struct tenure *tenure = &runner->tenure;
+    if (tenure->unfinished_elsewhere != NULL) {
+        search.count += tenure->unfinished_elsewhere(tenure->context, topic);
+    }
     return search.count;
 }
 

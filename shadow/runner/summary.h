@@ -39,7 +39,7 @@ void runner_summarise(struct runner *runner,
                       void (*visit)(void *context, const struct queue_summary *summary),
                       void *context);
 
-/* Records of the topic that its queues have yet to finish, summed over their groups. */
+/* Records of the topic that its queues have yet to finish, summed over all groups and owners. */
 uint64_t runner_unfinished(struct runner *runner, struct slice topic);
 
 /* Whether the group has a queue here. */

@@ -16,9 +16,11 @@ struct term {
     bool is_ending;  /* its queues are to be saved and let go */
 };
 
+/* Its functions are called on several threads. */
 struct tenure {
     void *context;
-    struct term (*term_of)(void *context, const char *group); /* called on several threads */
+    struct term (*term_of)(void *context, const char *group);
+    uint64_t (*unfinished_elsewhere)(void *context, struct slice topic);
 };
 
 /* Before the start. The runner then finds no queues by itself, and must be told of them. */

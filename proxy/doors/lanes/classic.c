@@ -71,6 +71,9 @@ static struct member *member_for(struct joining *j)
 static void serve_join(struct call *call)
 {
     struct joining *j = CONTAINER_OF(call, struct joining, c.call);
+    if (entrance_awaits_lanes(&j->c)) {
+        return;
+    }
     struct member *member = member_for(j);
     if (member != NULL) {
         member_advance_epoch(member);
@@ -107,6 +110,7 @@ static void route_join(struct call *call)
     } else if (request->protocols[0].name.size > PROTOCOL_NAME_BYTES_MAX) {
         call->error_code = ERROR_INCONSISTENT_GROUP_PROTOCOL;
     }
+    call->founds = true;
     call_visit_group(call, request->group_id, serve_join, answer_join);
 }
 
@@ -302,7 +306,9 @@ bool lanes_leave(struct lanes *lanes, struct exchange *e)
         has_mark |= is_ours(message.members[i].member_id);
     }
     /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
-    if (!has_mark && lanes->roster.member_count == 0) {
+    enum place place = doorway_find_group(lanes->doorway, message.group_id);
+    if (!has_mark && place != PLACE_THERE &&
+        (place != PLACE_HERE || lanes->roster.member_count == 0)) {
         return false;
     }
     struct leaving *l = lane_call_new(lanes, e, sizeof *l);

@@ -149,6 +149,11 @@ static void answer(struct call *call)
     call_answer(call);
 }
 
+static void serve_here(struct call *call)
+{
+    call_visit(call, serve_commit, answer);
+}
+
 static void visit(struct call *call)
 {
     struct committing *m = CONTAINER_OF(call, struct committing, c.call);
@@ -156,7 +161,11 @@ static void visit(struct call *call)
         m->refusal = call->error_code;
         call->error_code = ERROR_NONE;
     }
-    call_visit(call, serve_commit, answer);
+    if (m->refusal != ERROR_NONE && call->caller->has_visited) {
+        call_place(call, (struct quarry){QUARRY_GROUP, .group = m->request.group_id}, serve_here);
+    } else {
+        serve_here(call);
+    }
 }
 
 static void route(struct call *call)

@@ -72,6 +72,9 @@ static void enter(struct beating *b, struct entrance *entrance)
 static void serve_join(struct call *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    if (entrance_awaits_lanes(&b->c)) {
+        return;
+    }
     struct entrance entrance = {
         .group_id = b->request.group_id,
         .member_id = b->request.member_id,
@@ -94,6 +97,7 @@ static void route_newcomer(struct call *call)
     if (b->request.member_epoch != MEMBER_EPOCH_JOIN) {
         call->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
     }
+    call->founds = true;
     call_visit_group(call, b->request.group_id, serve_join, answer);
 }
 

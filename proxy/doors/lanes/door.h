@@ -36,6 +36,14 @@ void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size);
 void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
                   struct slice topic);
 
+/* call_place, for a request that lists lanes and names no group. */
+void lanes_place(struct lane_call *c, const struct topic_list *list, struct quarry quarry,
+                 call_fn *next);
+
+/* The runner's thread. False when the call's topics each have a lane to give, or will not get one.
+ * Otherwise the call is served again once the fleet has supplied some, or returns with an error. */
+MUST_USE bool entrance_awaits_lanes(struct lane_call *c);
+
 /* A request to enter a group, under either protocol. */
 struct entrance {
     struct slice group_id;

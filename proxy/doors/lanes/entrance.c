@@ -1,8 +1,12 @@
 /* The rules for entering a group, which both group protocols share. */
+#include "base/clock.h"
 #include "proxy/doors/lanes/door.h"
+#include "proxy/fleet/stock.h"
 
 enum {
-    ID_BYTES_MAX = 255
+    ID_BYTES_MAX = 255,
+    STOCK_POLL_MS = 5,
+    STOCK_PATIENCE_MS = 3000,
 };
 
 static bool refuse(struct lane_call *c, struct entrance *entrance, enum kafka_error error,
@@ -43,6 +47,44 @@ bool entrance_check(struct lane_call *c, struct entrance *entrance)
             return refuse(c, entrance, ERROR_TOPIC_AUTHORIZATION_FAILED,
                           "a worker needs READ on the topic behind its queue topic", name->topic);
         }
+    }
+    return true;
+}
+
+static bool are_lanes_coming(const struct lane_call *c, uint64_t now_ms)
+{
+    bool are_coming = false;
+    for (size_t i = 0; i < c->name_count && c->name_count <= QUEUE_TOPICS_MAX; i++) {
+        const struct name *name = &c->names[i];
+        are_coming |= name->kind == NAME_QUEUE && name->error_code == ERROR_NONE &&
+                      stock_ask(fleet_stock(c->call.doorway->fleet), name->id, name->text,
+                                c->stock_since_ms, now_ms) == LANES_COMING;
+    }
+    return are_coming;
+}
+
+static void serve_again(void *context)
+{
+    struct lane_call *c = context;
+    runner_timer_free(c->stock_timer);
+    c->call.serve(&c->call);
+}
+
+bool entrance_awaits_lanes(struct lane_call *c)
+{
+    const struct doorway *doorway = c->call.doorway;
+    uint64_t now_ms = clock_monotonic_ms();
+    c->stock_since_ms = c->stock_since_ms != 0 ? c->stock_since_ms : now_ms;
+    if (doorway->fleet == NULL || !are_lanes_coming(c, now_ms)) {
+        return false;
+    }
+    if (now_ms - c->stock_since_ms > STOCK_PATIENCE_MS) {
+        c->call.error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+        call_return(&c->call);
+    } else {
+        fleet_hurry(doorway->fleet);
+        c->stock_timer = runner_timer_new(doorway->runner, serve_again, c);
+        runner_timer_set(c->stock_timer, STOCK_POLL_MS);
     }
     return true;
 }

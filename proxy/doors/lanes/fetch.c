@@ -284,6 +284,15 @@ static bool list_wants(struct fetching *f)
     return true;
 }
 
+static void visit(struct call *call)
+{
+    if (call->error_code == ERROR_NONE) {
+        CONTAINER_OF(call, struct fetching, c.call)->has_room = exchange_has_room(call->exchange);
+        call_on_crowded(call, serve_hurry);
+    }
+    call_visit(call, serve_fetch, answer);
+}
+
 static void route(struct call *call)
 {
     struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
@@ -303,11 +312,8 @@ static void route(struct call *call)
         call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
     } else if (!list_wants(f)) {
         call->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
-    } else {
-        f->has_room = exchange_has_room(call->exchange);
-        call_on_crowded(call, serve_hurry);
     }
-    call_visit(call, serve_fetch, answer);
+    lanes_place(&f->c, &f->request.list, (struct quarry){0}, visit);
 }
 
 bool lanes_fetch(struct lanes *lanes, struct exchange *e)

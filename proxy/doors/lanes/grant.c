@@ -186,7 +186,7 @@ static void end(struct grant *grant, enum queue_parting parting)
     drop_holder(grant, portion_parting(&grant->portion, parting));
     portion_remove(&grant->portion, grant->lane.held);
     lane_fini(&grant->lane);
-    pool_give_back(&source->topic->pool, grant->number);
+    source_give_back(source, grant->number);
     wake(grant);
     runner_timer_free(grant->probe_timer);
     DL_DELETE(source->grants, grant);
@@ -301,7 +301,7 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
 {
     struct grant *grant = mem_alloc(sizeof *grant);
     struct source *source = source_acquire(grants, terms, &queue_events);
-    grant->number = pool_take(&source->topic->pool, terms->layout, grant);
+    grant->number = source_take_lane(source, terms, grant);
     if (grant->number < 0) {
         source_release(source);
         free(grant);

@@ -72,6 +72,7 @@ struct grant_terms {
     const char *group;
     const char *worker; /* what `holdfast queue show` calls it; outlives the grant */
     const char *topic;  /* the real one */
+    const char *name;   /* the queue topic's */
     struct uuid id;     /* the queue topic's */
     uint64_t principal;
     struct lane_layout layout;

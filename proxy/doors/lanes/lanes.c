@@ -54,6 +54,13 @@ void lanes_free(struct lanes *lanes)
     }
 }
 
+void lanes_evict(struct lanes *lanes, struct slice group_id)
+{
+    for (struct group *group; (group = roster_group(&lanes->roster, group_id)) != NULL;) {
+        member_free(group->members, QUEUE_RECALLED);
+    }
+}
+
 static bool holds(struct slice body, const char *text)
 {
     return body.size > 0 && memmem(body.data, body.size, text, strlen(text)) != NULL;
@@ -83,6 +90,23 @@ void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size)
     call_init(&c->call, lanes->doorway, e);
     c->lanes = lanes;
     return c;
+}
+
+/* A worker's lanes all have one owner, so the first that it may read stands for the rest. */
+void lanes_place(struct lane_call *c, const struct topic_list *list, struct quarry quarry,
+                 call_fn *next)
+{
+    for (size_t i = 0; i < list->topic_count; i++) {
+        const struct topic_entry *topic = &list->topics[i];
+        if (topic->partition_count > 0 && topic->partitions[0].error_code == ERROR_NONE) {
+            quarry.kind = QUARRY_LANE;
+            quarry.id = c->names[i].id;
+            quarry.lane = topic->partitions[0].index;
+            call_place(&c->call, quarry, next);
+            return;
+        }
+    }
+    next(&c->call);
 }
 
 void lanes_report(const struct lane_call *c, const char *cause, struct slice group,

@@ -21,6 +21,9 @@
 struct lanes *lanes_new(struct doorway *doorway);
 void lanes_free(struct lanes *lanes); /* takes NULL */
 
+/* The runner's thread: frees a group's members, who must then join again. */
+void lanes_evict(struct lanes *lanes, struct slice group_id);
+
 /* Returns false, with the exchange untouched, when the request is plainly none of this door's. */
 bool lanes_take(struct lanes *lanes, struct exchange *e);
 

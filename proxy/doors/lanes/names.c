@@ -64,6 +64,17 @@ static void set_queue(struct name *name, bool may_read)
     name->error_code = may_read ? ERROR_NONE : ERROR_TOPIC_AUTHORIZATION_FAILED;
 }
 
+/* The client may have learnt the id through another instance. */
+static struct slice name_in_fleet(struct lane_call *c, struct uuid id)
+{
+    struct fleet *fleet = c->call.doorway->fleet;
+    struct slice name = fleet_topic_name(fleet, id, &c->call.arena);
+    if (name.data == NULL) {
+        fleet_hurry(fleet);
+    }
+    return slice_ends_with(name, slice_of(c->lanes->suffix)) ? name : SLICE_NULL;
+}
+
 /* All that can be told without the broker. Returns whether it must be asked. */
 static bool read_name(struct lane_call *c, struct topic_ref ref, enum names_mode mode,
                       struct name *name)
@@ -73,6 +84,9 @@ static bool read_name(struct lane_call *c, struct topic_ref ref, enum names_mode
     if (is_queue_topic_id(ref.id)) {
         name->id = ref.id;
         name->text = topic_ids_name(c->lanes->topic_ids, ref.id, &c->call.arena);
+        if (name->text.data == NULL && c->call.doorway->fleet != NULL) {
+            name->text = name_in_fleet(c, ref.id);
+        }
         name->was_given_by_id = true;
         name->error_code = ERROR_UNKNOWN_TOPIC_ID;
     } else if (uuid_is_zero(ref.id) && slice_ends_with(ref.name, suffix) &&

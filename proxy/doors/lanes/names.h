@@ -48,6 +48,9 @@ struct lane_call {
     /* Set when the broker was asked, which NAMES_FRESH does if any name has the suffix. */
     int32_t *node_ids; /* sorted */
     struct lane_layout layout;
+
+    struct runner_timer *stock_timer; /* while it waits for lanes */
+    uint64_t stock_since_ms;
 };
 
 enum names_mode {

@@ -1,7 +1,5 @@
 #include "proxy/doors/lanes/pool.h"
 
-#include <stdbool.h>
-
 #include "base/mem.h"
 
 void pool_init(struct pool *pool, size_t count, uint64_t start)
@@ -20,13 +18,20 @@ void pool_fini(struct pool *pool)
 
 int32_t pool_take(struct pool *pool, struct lane_layout layout, void *owner)
 {
+    return pool_take_among(pool, layout, NULL, owner);
+}
+
+int32_t pool_take_among(struct pool *pool, struct lane_layout layout, const bool *is_offered,
+                        void *owner)
+{
     int32_t best = -1;
     uint64_t best_rank = UINT64_MAX;
     for (size_t i = 0; i < pool->count; i++) {
         bool is_last_resort =
             layout.broker_count > 1 && i % layout.broker_count == layout.coordinator;
         uint64_t rank = pool->lanes[i].freed_turn + (is_last_resort ? pool->turn : 0);
-        if (pool->lanes[i].owner == NULL && rank < best_rank) {
+        if (pool->lanes[i].owner == NULL && rank < best_rank &&
+            (is_offered == NULL || is_offered[i])) {
             best = (int32_t)i;
             best_rank = rank;
         }

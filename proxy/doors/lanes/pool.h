@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -32,6 +33,9 @@ void pool_fini(struct pool *pool);
 
 /* -1 when none is free. */
 int32_t pool_take(struct pool *pool, struct lane_layout layout, void *owner);
+/* The same, of the lanes for which `is_offered` is true. */
+int32_t pool_take_among(struct pool *pool, struct lane_layout layout, const bool *is_offered,
+                        void *owner);
 void pool_give_back(struct pool *pool, int32_t lane);
 
 /* NULL for a lane that is free, or that does not exist. */

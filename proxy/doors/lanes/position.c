@@ -15,6 +15,11 @@ static int64_t position(const struct locating *l, const struct name *name, int32
 {
     const struct grant *grant = grant_find(&l->c.lanes->roster.grants, name->id, lane);
     struct slice group = l->message.group_id;
+    struct fleet *fleet = l->c.call.doorway->fleet;
+    if (grant == NULL && group.data == NULL && fleet != NULL &&
+        fleet_find_lane(fleet, name->id, lane, NULL) == PLACE_THERE) {
+        return 0; /* which the lane's owner takes for its ack point */
+    }
     if (grant == NULL || (group.data != NULL && !slice_is(group, grant_group(grant)))) {
         return GRANT_DEAD_OFFSET;
     }
@@ -49,6 +54,7 @@ static void route_offset_fetch(struct call *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
     if (names_are_queues(&l->c)) {
+        call->needs_owner = true;
         call_visit_group(call, l->message.group_id, serve_positions, answer_offset_fetch);
     } else {
         call_pass(call);
@@ -78,6 +84,14 @@ static void answer_list_offsets(struct call *call)
     call_answer(call);
 }
 
+static void visit_for_offsets(struct call *call)
+{
+    if (call->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
+        call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
+    }
+    call_visit(call, serve_positions, answer_list_offsets);
+}
+
 static void route_list_offsets(struct call *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
@@ -85,9 +99,12 @@ static void route_list_offsets(struct call *call)
         call_pass(call);
         return;
     }
+    /* Some clients ask about all lanes, of whichever owner. */
+    struct quarry quarry = {.is_doubtful = true};
     /* DESCRIBE is enough here, as at a broker: monitoring tools often have no more. */
     for (size_t i = 0; i < l->message.list.topic_count; i++) {
         struct topic_entry *topic = &l->message.list.topics[i];
+        quarry.stays |= topic->partition_count > 1;
         for (size_t j = 0; l->c.names[i].kind == NAME_QUEUE && j < topic->partition_count; j++) {
             topic->partitions[j].error_code = ERROR_NONE;
         }
@@ -95,7 +112,8 @@ static void route_list_offsets(struct call *call)
     if (!call->doorway->is_open) {
         call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
     }
-    call_visit(call, serve_positions, answer_list_offsets);
+    call->needs_owner = true;
+    lanes_place(&l->c, &l->message.list, quarry, visit_for_offsets);
 }
 
 bool lanes_list_offsets(struct lanes *lanes, struct exchange *e)

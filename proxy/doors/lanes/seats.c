@@ -160,6 +160,7 @@ static struct grant *grant_for(struct member *member, const struct seat *seat)
         .group = member->group->id,
         .worker = member->label,
         .topic = seat->topic,
+        .name = seat->name,
         .id = seat->id,
         .principal = member->principal,
         .layout = member->layout,

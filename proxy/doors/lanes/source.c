@@ -1,6 +1,8 @@
 #include "proxy/doors/lanes/source.h"
 
+#include "base/clock.h"
 #include "base/random.h"
+#include "proxy/fleet/stock.h"
 
 struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id)
 {
@@ -51,4 +53,39 @@ void source_release(struct source *source)
     }
     free(source->group);
     free(source);
+}
+
+struct choice {
+    struct pool *pool;
+    struct lane_layout layout;
+    struct grant *grant;
+};
+
+static int32_t choose(void *context, const bool *is_spare)
+{
+    const struct choice *choice = context;
+    return pool_take_among(choice->pool, choice->layout, is_spare, choice->grant);
+}
+
+int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
+                         struct grant *grant)
+{
+    struct fleet *fleet = source->all->doorway->fleet;
+    struct choice choice = {&source->topic->pool, terms->layout, grant};
+    if (fleet == NULL) {
+        return pool_take(choice.pool, choice.layout, grant);
+    }
+    /* If there is none, this has some got for the member's next heartbeat. */
+    uint64_t now_ms = clock_monotonic_ms();
+    (void)stock_ask(fleet_stock(fleet), terms->id, slice_of(terms->name), now_ms, now_ms);
+    return stock_take(fleet_stock(fleet), terms->id, choose, &choice);
+}
+
+void source_give_back(struct source *source, int32_t lane)
+{
+    struct fleet *fleet = source->all->doorway->fleet;
+    pool_give_back(&source->topic->pool, lane);
+    if (fleet != NULL) {
+        stock_give_back(fleet_stock(fleet), source->topic->id, lane);
+    }
 }

@@ -36,4 +36,9 @@ struct source *source_acquire(struct grants *all, const struct grant_terms *term
                               const struct runner_queue_events *events);
 void source_release(struct source *source);
 
+/* A lane of the source's topic, or -1. In a fleet, it is one that this instance has in stock. */
+int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
+                         struct grant *grant);
+void source_give_back(struct source *source, int32_t lane);
+
 struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id);

@@ -112,6 +112,21 @@ static void on_topics(struct call *call)
     call_visit(call, serve_topics, answer);
 }
 
+static void on_placed(struct call *call)
+{
+    struct changing *c = changing_of(call);
+    if (call->error_code != ERROR_NONE) {
+        fail_row(&c->answer, call->error_code, SLICE_NULL);
+        answer(call);
+        return;
+    }
+    struct name_list topics = {0};
+    for (size_t i = 0; i < c->request.items.count; i++) {
+        name_list_add(&topics, c->request.items.parts[i].name, &call->arena);
+    }
+    inquest_ask_topics(&c->q, &topics, on_topics);
+}
+
 static void on_group(struct call *call)
 {
     struct changing *c = changing_of(call);
@@ -123,15 +138,10 @@ static void on_group(struct call *call)
         fail_row(&c->answer, ERROR_INVALID_REQUEST, slice_of("it names more than 256 topics"));
     }
     c->answer.items.parts = arena_array(&call->arena, SHARE_TOPICS_MAX, sizeof c->answer);
-    if (c->answer.error_code != ERROR_NONE) {
-        answer(call);
-        return;
-    }
-    struct name_list topics = {0};
-    for (size_t i = 0; i < asked.count; i++) {
-        name_list_add(&topics, asked.parts[i].name, &call->arena);
-    }
-    inquest_ask_topics(&c->q, &topics, on_topics);
+    call->error_code = (int16_t)c->answer.error_code;
+    call->founds = alters;
+    call->needs_owner = true;
+    call_place(call, (struct quarry){QUARRY_GROUP, .group = c->request.name}, on_placed);
 }
 
 /* False once it has ended the exchange. */

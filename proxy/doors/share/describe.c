@@ -136,7 +136,7 @@ void share_describe(struct share *share, struct exchange *e)
     size_t asked_count = request.group_count;
     request.group_count = 0;
     for (size_t i = 0; i < asked_count && ours.count <= INQUEST_GROUPS_MAX; i++) {
-        if (share_keeper(share, e, request.group_ids[i]) == KEEPER_BROKER) {
+        if (share_is_for_another(share, e, request.group_ids[i])) {
             request.group_ids[request.group_count++] = request.group_ids[i];
         } else {
             name_list_add(&ours, request.group_ids[i], exchange_arena(e));

@@ -39,6 +39,9 @@ enum keeper {
 /* Who runs this share group. */
 enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group);
 
+/* Whether the broker or another instance is to describe the group. */
+bool share_is_for_another(const struct share *share, const struct exchange *e, struct slice group);
+
 /* Whether the queues can be asked about. */
 bool share_is_open(const struct share *share);
 

@@ -380,5 +380,6 @@ void share_fetch(struct share *share, struct exchange *e)
     }
     struct fetching *f = share_call_new(share, e, sizeof *f);
     f->request = request;
+    f->c.call.founds = true;
     call_admit(&f->c.call, request.group_id, on_admitted);
 }

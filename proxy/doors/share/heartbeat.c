@@ -184,6 +184,7 @@ void share_heartbeat(struct share *share, struct exchange *e)
     struct beating *b = share_call_new(share, e, sizeof *b);
     b->request = request;
     if (keeper == KEEPER_HOLDFAST) {
+        b->c.call.founds = true;
         call_admit(&b->c.call, request.group_id, on_admitted);
         return;
     }

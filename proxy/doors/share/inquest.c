@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "proxy/doors/tour.h"
+
 enum {
     /* Of DescribeGroups: the last that lists the operations on a group that does not exist. */
     GROUPS_VERSION = 5
@@ -136,7 +138,9 @@ int16_t inquest_group_error(const struct inquest *q, struct slice group, enum ac
     if (!call_group_is_usable(group)) {
         return ERROR_INVALID_GROUP_ID;
     }
-    return share_is_open(q->c.share) ? ERROR_NONE : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+    bool is_in_transit = doorway_find_group(q->c.call.doorway, group) == PLACE_IN_TRANSIT;
+    return share_is_open(q->c.share) && !is_in_transit ? ERROR_NONE
+                                                       : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
 }
 
 int32_t inquest_group_operations(const struct inquest *q, struct slice group)
@@ -282,8 +286,7 @@ void inquest_answer(struct inquest *q)
         call_answer(&q->c.call);
         return;
     }
-    const struct request_header *header = q->c.call.header;
-    if (exchange_broker_version(q->c.call.exchange, header->api_key) < header->version) {
+    if (!tour_may_relay(q->c.call.exchange)) {
         give_up(q, "a share group is to be relayed, and the broker lacks this request");
         return;
     }

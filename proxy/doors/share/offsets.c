@@ -165,7 +165,7 @@ void share_describe_offsets(struct share *share, struct exchange *e)
     struct offsets_asked_group *ours = arena_array(arena, asked_count, sizeof *ours);
     request.group_count = 0;
     for (size_t i = 0; i < asked_count && ids.count <= INQUEST_GROUPS_MAX; i++) {
-        if (share_keeper(share, e, request.groups[i].group_id) == KEEPER_BROKER) {
+        if (share_is_for_another(share, e, request.groups[i].group_id)) {
             request.groups[request.group_count++] = request.groups[i];
         } else {
             ours[ids.count] = request.groups[i];

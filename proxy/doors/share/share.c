@@ -1,4 +1,6 @@
 #include "proxy/doors/share/door.h"
+#include "proxy/doors/share/session.h"
+#include "proxy/doors/tour.h"
 #include "shadow/runner/summary.h"
 
 enum {
@@ -31,6 +33,17 @@ void share_free(struct share *share)
     free(share);
 }
 
+void share_evict(struct share *share, struct slice group_id)
+{
+    for (const struct team *team; (team = teams_find(&share->teams, group_id)) != NULL;) {
+        if (team->sharers->sessions != NULL) {
+            session_close(team->sharers->sessions, QUEUE_RECALLED);
+        } else {
+            sharer_resign(team->sharers);
+        }
+    }
+}
+
 void *share_call_new(struct share *share, struct exchange *e, size_t size)
 {
     struct share_call *c = arena_array(exchange_arena(e), 1, size);
@@ -41,7 +54,9 @@ void *share_call_new(struct share *share, struct exchange *e, size_t size)
 
 bool share_is_open(const struct share *share)
 {
-    return share->doorway->is_open && runner_has_discovered(share->doorway->runner);
+    const struct doorway *doorway = share->doorway;
+    return doorway->is_open && (doorway->fleet != NULL ? fleet_has_chart(doorway->fleet)
+                                                       : runner_has_discovered(doorway->runner));
 }
 
 enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group)
@@ -61,14 +76,21 @@ enum keeper share_keeper(const struct share *share, const struct exchange *e, st
     if (!share_is_open(share)) {
         return KEEPER_UNKNOWN;
     }
-    return runner_knows_group(share->doorway->runner, group) ? KEEPER_HOLDFAST : KEEPER_BROKER;
+    const struct doorway *doorway = share->doorway;
+    bool is_known = doorway->fleet != NULL ? doorway_find_group(doorway, group) != PLACE_NOWHERE
+                                           : runner_knows_group(doorway->runner, group);
+    return is_known ? KEEPER_HOLDFAST : KEEPER_BROKER;
+}
+
+bool share_is_for_another(const struct share *share, const struct exchange *e, struct slice group)
+{
+    return share_keeper(share, e, group) == KEEPER_BROKER ||
+           doorway_find_group(share->doorway, group) == PLACE_THERE;
 }
 
 void share_relay(struct exchange *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    if (exchange_broker_version(e, API_METADATA) >= 0 &&
-        exchange_broker_version(e, header->api_key) < header->version) {
+    if (!tour_may_relay(e)) {
         exchange_abort(e, "a share group is to be relayed, and the broker lacks this request");
     } else {
         exchange_pass(e);

@@ -20,5 +20,8 @@
 struct share *share_new(struct doorway *doorway);
 void share_free(struct share *share);
 
+/* The runner's thread: ends a group's sessions and frees its members, who must then join again. */
+void share_evict(struct share *share, struct slice group_id);
+
 /* Serves the request, or passes it on to the broker. */
 void share_take(struct share *share, struct exchange *e);

@@ -31,7 +31,7 @@ void teams_fini(struct teams *teams)
     }
 }
 
-static struct team *find_team(const struct teams *teams, struct slice group_id)
+struct team *teams_find(const struct teams *teams, struct slice group_id)
 {
     struct team *team = NULL;
     HASH_FIND(hh, teams->all, group_id.data, group_id.size, team);
@@ -40,14 +40,14 @@ static struct team *find_team(const struct teams *teams, struct slice group_id)
 
 const struct team *teams_find_active(const struct teams *teams, struct slice group_id)
 {
-    const struct team *team = find_team(teams, group_id);
+    const struct team *team = teams_find(teams, group_id);
     return team != NULL && team->member_count > 0 ? team : NULL;
 }
 
 struct sharer *teams_find_sharer(const struct teams *teams, struct slice group_id,
                                  struct slice member_id)
 {
-    struct team *team = find_team(teams, group_id);
+    struct team *team = teams_find(teams, group_id);
     struct sharer *sharer = NULL;
     if (team != NULL) {
         HASH_FIND(hh, team->sharers, member_id.data, member_id.size, sharer);
@@ -73,7 +73,7 @@ struct sharer *sharer_get(struct teams *teams, const struct call *call, struct s
     if (sharer != NULL || teams->sharer_count >= SHARERS_MAX) {
         return sharer;
     }
-    struct team *team = find_team(teams, group_id);
+    struct team *team = teams_find(teams, group_id);
     if (team == NULL) {
         team = mem_alloc(sizeof *team);
         team->teams = teams;

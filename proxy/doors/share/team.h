@@ -75,6 +75,7 @@ void teams_init(struct teams *teams, const struct doorway *doorway);
 /* Every session must have closed. */
 void teams_fini(struct teams *teams);
 
+struct team *teams_find(const struct teams *teams, struct slice group_id);
 /* NULL unless the group has a member. */
 const struct team *teams_find_active(const struct teams *teams, struct slice group_id);
 struct sharer *teams_find_sharer(const struct teams *teams, struct slice group_id,

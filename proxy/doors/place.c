@@ -1,0 +1,75 @@
+/* Sends a call to the instance that owns its group or its lane. call.h has the contract. */
+#include "proxy/doors/call.h"
+#include "proxy/fleet/trip.h"
+
+struct placing {
+    struct trip trip;
+    struct call *call;
+    call_fn *next;
+};
+
+enum place doorway_find_group(const struct doorway *doorway, struct slice group)
+{
+    return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL) : PLACE_HERE;
+}
+
+/* A call that stays without an owner finds no member, so its client is told to join again. A failed
+ * commit needs just that, or the worker's next one could turn its release into an accept. */
+static void keep(const struct placing *placing, enum trip_end end)
+{
+    struct call *call = placing->call;
+    bool is_ours = end == TRIP_HERE ||
+                   (end == TRIP_NOWHERE && placing->trip.pursuit.quarry.kind == QUARRY_LANE);
+    if (!is_ours && exchange_is_stood_in(call->exchange)) {
+        exchange_disown(call->exchange);
+        call_abort(call, "this instance is not the owner");
+        return;
+    }
+    if (end == TRIP_FAILED && (call->founds || call->needs_owner)) {
+        call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+    }
+    placing->next(call);
+}
+
+static void on_end(struct trip *trip, enum trip_end end, struct slice text)
+{
+    const struct placing *placing = CONTAINER_OF(trip, struct placing, trip);
+    struct call *call = placing->call;
+    if (end == TRIP_ANSWERED) {
+        call->caller->has_visited = true;
+        call_answer_with(call, text);
+    } else if (end == TRIP_PASSED) {
+        call_pass(call);
+    } else if (end == TRIP_ABORTED) {
+        struct failure failure;
+        failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
+        call_abort(call, failure.cause);
+    } else {
+        keep(placing, end);
+    }
+}
+
+static bool is_plainly_here(struct fleet *fleet, const struct quarry *quarry)
+{
+    return !quarry->is_doubtful &&
+           (quarry->kind == QUARRY_GROUP
+                ? fleet_find_group(fleet, quarry->group, NULL)
+                : fleet_find_lane(fleet, quarry->id, quarry->lane, NULL)) == PLACE_HERE;
+}
+
+void call_place(struct call *call, struct quarry quarry, call_fn *next)
+{
+    struct fleet *fleet = call->doorway->fleet;
+    if (fleet == NULL || call->error_code != ERROR_NONE || is_plainly_here(fleet, &quarry)) {
+        next(call);
+        return;
+    }
+    struct exchange *e = call->exchange;
+    struct caller *caller = call->caller;
+    caller->couriers = caller->couriers != NULL ? caller->couriers : couriers_new();
+    quarry.stays |= exchange_is_stood_in(e); /* only a client's own instance looks for the owner */
+    quarry.founds = call->founds && !quarry.stays;
+    struct placing *placing = arena_array(exchange_arena(e), 1, sizeof *placing);
+    *placing = (struct placing){{e, exchange_request(e)->body, .done = on_end}, call, next};
+    trip_begin(&placing->trip, fleet, caller->couriers, quarry);
+}

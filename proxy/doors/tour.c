@@ -1,0 +1,160 @@
+#include "proxy/doors/tour.h"
+
+#include "proxy/fleet/trip.h"
+#include "proxy/wire/share_offsets.h"
+
+struct tour {
+    struct fleet *fleet;
+    struct exchange *exchange;
+    struct uuid *owners;
+    size_t owner_count;
+};
+
+struct stop {
+    struct trip trip;
+    struct tour *tour;
+    size_t index;       /* of its owner */
+    struct stop *asker; /* NULL for the exchange itself */
+    bool has_asked;
+};
+
+static bool is_share_description(enum api_key key)
+{
+    return key == API_SHARE_GROUP_DESCRIBE || key == API_DESCRIBE_SHARE_GROUP_OFFSETS;
+}
+
+static bool broker_may_know(const struct exchange *e)
+{
+    const struct request_header *header = &exchange_request(e)->header;
+    return exchange_broker_version(e, API_METADATA) < 0 ||
+           exchange_broker_version(e, header->api_key) >= header->version;
+}
+
+bool tour_may_relay(const struct exchange *e)
+{
+    return broker_may_know(e) || (store_is_shared(exchange_settings(e)) &&
+                                  is_share_description(exchange_request(e)->header.api_key));
+}
+
+static void give_up(const struct tour *tour, struct stop *asker, const char *cause)
+{
+    if (asker != NULL) {
+        trip_reply(&asker->trip, NULL);
+    } else {
+        exchange_abort(tour->exchange, cause);
+    }
+}
+
+static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body);
+
+static void on_forward(struct trip *trip, struct slice body)
+{
+    struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
+    stop->has_asked = true;
+    go_on(stop->tour, stop->index + 1, stop, arena_slice(exchange_arena(trip->exchange), body));
+}
+
+static void on_end(struct trip *trip, enum trip_end end, struct slice text)
+{
+    struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
+    bool is_listing = exchange_request(trip->exchange)->header.api_key == API_LIST_GROUPS;
+    if (end == TRIP_ANSWERED && stop->asker != NULL) {
+        trip_reply(&stop->asker->trip, &text);
+    } else if (end == TRIP_ANSWERED) {
+        exchange_answer(trip->exchange, text);
+    } else if (!stop->has_asked && (end == TRIP_PASSED || is_listing)) {
+        go_on(stop->tour, stop->index + 1, stop->asker, trip->body);
+    } else {
+        struct failure failure;
+        failure_set(&failure, "%.*s", SLICE_ARGS(text));
+        give_up(stop->tour, stop->asker, failure.cause);
+    }
+}
+
+static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body)
+{
+    struct exchange *e = tour->exchange;
+    if (index < tour->owner_count) {
+        void **couriers = exchange_connection_state(e);
+        *couriers = *couriers != NULL ? *couriers : couriers_new();
+        struct stop *stop = arena_array(exchange_arena(e), 1, sizeof *stop);
+        *stop = (struct stop){{e, body, on_end, .forward = on_forward}, tour, index, asker, false};
+        trip_begin(&stop->trip, tour->fleet, *couriers,
+                   (struct quarry){QUARRY_INSTANCE, .id = tour->owners[index]});
+    } else if (is_share_description(exchange_request(e)->header.api_key) && !broker_may_know(e)) {
+        give_up(tour, asker, "a share group is to be relayed, and the broker lacks this request");
+    } else if (asker != NULL) {
+        exchange_forward(e, body, trip_reply, &asker->trip);
+    } else {
+        exchange_pass(e);
+    }
+}
+
+/* `tour` lists all other owners, of which the first `*kept` are wanted. */
+static void keep_owner(struct tour *tour, struct slice group, size_t *kept)
+{
+    struct badge owner;
+    if (fleet_find_group(tour->fleet, group, &owner) != PLACE_THERE) {
+        return;
+    }
+    for (size_t i = *kept; i < tour->owner_count; i++) {
+        if (uuid_equal(tour->owners[i], owner.id)) {
+            tour->owners[i] = tour->owners[*kept];
+            tour->owners[(*kept)++] = owner.id;
+            return;
+        }
+    }
+}
+
+/* A malformed request names no group, and is the broker's to refuse. */
+static size_t keep_named_owners(struct tour *tour)
+{
+    struct exchange *e = tour->exchange;
+    struct reader r = exchange_reader(e);
+    struct share_offsets_request request;
+    size_t kept = 0;
+    if (exchange_request(e)->header.api_key != API_DESCRIBE_SHARE_GROUP_OFFSETS) {
+        for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
+            keep_owner(tour, reader_string(&r), &kept);
+        }
+    } else if (describe_share_group_offsets_request_decode(&r, exchange_arena(e), &request)) {
+        for (size_t i = 0; i < request.group_count; i++) {
+            keep_owner(tour, request.groups[i].group_id, &kept);
+        }
+    }
+    return reader_ok(&r) ? kept : 0;
+}
+
+static void on_request(void *fleet, struct exchange *e)
+{
+    enum api_key key = exchange_request(e)->header.api_key;
+    if (key != API_LIST_GROUPS && key != API_DESCRIBE_GROUPS &&
+        key != API_CONSUMER_GROUP_DESCRIBE && key != API_DELETE_GROUPS &&
+        !is_share_description(key)) {
+        exchange_pass(e);
+        return;
+    }
+    struct tour *tour = arena_array(exchange_arena(e), 1, sizeof *tour);
+    *tour = (struct tour){.fleet = fleet, .exchange = e};
+    tour->owners = fleet_other_owners(fleet, exchange_arena(e), &tour->owner_count);
+    if (key != API_LIST_GROUPS && tour->owner_count > 0) {
+        tour->owner_count = keep_named_owners(tour);
+    }
+    go_on(tour, 0, NULL, exchange_request(e)->body);
+}
+
+static void on_close(void *fleet, void *couriers, bool by_client)
+{
+    (void)fleet;
+    couriers_free(couriers, by_client);
+}
+
+struct stage tour_stage(struct fleet *fleet)
+{
+    return (struct stage){
+        .context = fleet,
+        .handles = API_DOORS | API_SHARED,
+        .on_request = on_request,
+        .on_close = on_close,
+    };
+}

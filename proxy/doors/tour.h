@@ -1,0 +1,19 @@
+/*
+ * tour: the last stage in a fleet, for admin requests whose groups may have several owners.
+ *
+ * A door answers these by asking onward and adding its own groups to the answer. So the request
+ * goes through each owner's doors in turn, and then to the broker, and gathers its answer on the
+ * way back.
+ *
+ * Invariants  A listing leaves out an owner that cannot be reached. Any other request fails.
+ * Threads     As doors.h.
+ */
+#pragma once
+
+#include "proxy/fleet/fleet.h"
+
+struct stage tour_stage(struct fleet *fleet);
+
+/* Whether anyone behind the share door may understand this request: another owner, or the broker.
+ */
+bool tour_may_relay(const struct exchange *e);

@@ -1,0 +1,302 @@
+#include "proxy/fleet/channel.h"
+
+#include "proxy/fleet/inside.h"
+#include "proxy/net/resolver.h"
+#include "proxy/net/transport.h"
+
+enum {
+    HELLO_BYTES_MAX = 1024,
+    ENVELOPE_BYTES_MAX = 256 * 1024, /* what a message adds to a Kafka request */
+    ANSWER_BYTES_MAX = 128 << 20,    /* one record may be larger than limits.frame */
+    READ_BYTES_MIN = 4096,
+    READ_BYTES_MAX = 256 * 1024,
+    READS_PER_WAKE = 8,
+    DIAL_MS = 3000,
+};
+
+enum channel_phase {
+    CHANNEL_LOOKING_UP,
+    CHANNEL_DIALLING,
+    CHANNEL_SECURING,
+    CHANNEL_OPEN,
+    CHANNEL_LOST,
+};
+
+struct channel {
+    struct fleet *fleet;
+    struct loop *loop;
+    const struct channel_events *events; /* NULL once it is to be freed */
+    void *context;
+    enum channel_phase phase;
+    bool is_running;
+
+    struct uuid pass;
+    uint16_t port;
+    struct lookup *lookup;
+    struct event *deadline; /* of a dial */
+    struct trust_keys keys;
+    struct transport transport;
+
+    size_t frame_bytes_max;
+    struct buffer in;
+    struct buffer out;
+    size_t sent; /* of `out` */
+    size_t charged_bytes;
+};
+
+static void account(struct channel *ch)
+{
+    if (ch->sent == ch->out.size) {
+        buffer_fini(&ch->out);
+        ch->sent = 0;
+    }
+    if (ch->in.size == 0 && !ch->is_running) {
+        buffer_fini(&ch->in);
+    }
+    size_t bytes = ch->in.capacity + ch->out.capacity;
+    if (bytes != ch->charged_bytes) {
+        budget_charge(&ch->fleet->budget, bytes);
+        budget_refund(&ch->fleet->budget, ch->charged_bytes);
+        ch->charged_bytes = bytes;
+    }
+}
+
+static void stop_dialling(struct channel *ch)
+{
+    if (ch->lookup != NULL) {
+        resolver_cancel(ch->fleet->resolver, ch->lookup);
+        ch->lookup = NULL;
+    }
+    if (ch->deadline != NULL) {
+        event_free(ch->deadline);
+        ch->deadline = NULL;
+    }
+}
+
+void channel_free(struct channel *ch)
+{
+    ch->events = NULL;
+    if (!ch->is_running) {
+        stop_dialling(ch);
+        transport_close(&ch->transport);
+        buffer_fini(&ch->in);
+        buffer_fini(&ch->out);
+        budget_refund(&ch->fleet->budget, ch->charged_bytes);
+        free(ch);
+    }
+}
+
+static void lose(struct channel *ch, const char *cause)
+{
+    ch->phase = CHANNEL_LOST;
+    ch->events->lost(ch->context, cause);
+}
+
+/* A write that fails is not reported here: the next read says why. */
+static void flush(struct channel *ch)
+{
+    size_t written = 0;
+    if (ch->phase == CHANNEL_OPEN && ch->transport.writable && ch->sent < ch->out.size) {
+        bool is_alive = transport_write(
+            &ch->transport, slice_skip(buffer_slice(&ch->out), ch->sent), false, &written);
+        ch->sent = is_alive ? ch->sent + written : ch->out.size;
+    }
+}
+
+void channel_send(struct channel *ch, const struct message *m)
+{
+    message_encode(m, &ch->out);
+    flush(ch);
+    account(ch);
+    if (!ch->is_running) {
+        transport_watch(&ch->transport);
+    }
+}
+
+bool channel_is_flushed(const struct channel *ch)
+{
+    return ch->out.size == 0;
+}
+
+static bool is_open(const struct channel *ch)
+{
+    return ch->phase == CHANNEL_OPEN && ch->events != NULL;
+}
+
+/* Hands on each whole frame, and returns how many bytes the next one lacks. */
+static size_t take_frames(struct channel *ch)
+{
+    struct slice rest = buffer_slice(&ch->in);
+    size_t lacking = 0;
+    while (is_open(ch) && rest.size >= FRAME_PREFIX_BYTES && lacking == 0) {
+        struct reader r = reader_of(rest, false);
+        size_t size = (uint32_t)reader_int32(&r);
+        struct message m;
+        if (size > ch->frame_bytes_max) {
+            lose(ch, "a message is too large");
+        } else if (size > r.rest.size) {
+            lacking = size - r.rest.size;
+        } else {
+            struct reader frame = reader_of(reader_take(&r, size), true);
+            rest = r.rest;
+            if (message_decode(&frame, &m)) {
+                ch->events->message(ch->context, &m);
+            } else {
+                lose(ch, frame.error);
+            }
+        }
+    }
+    if (rest.size < ch->in.size) {
+        memmove(ch->in.data, rest.data, rest.size);
+        ch->in.size = rest.size;
+    }
+    return lacking;
+}
+
+static void receive(struct channel *ch)
+{
+    struct transport *t = &ch->transport;
+    size_t lacking = take_frames(ch);
+    for (size_t reads = 1; is_open(ch) && t->readable; reads++) {
+        size_t room = lacking < READ_BYTES_MIN   ? READ_BYTES_MIN
+                      : lacking > READ_BYTES_MAX ? READ_BYTES_MAX
+                                                 : lacking;
+        size_t size = 0;
+        struct failure failure;
+        enum io_result result =
+            transport_read(t, buffer_reserve(&ch->in, room), room, &size, &failure);
+        ch->in.size += size;
+        if (result == IO_DONE) {
+            lacking = take_frames(ch);
+            t->readable &= reads < READS_PER_WAKE || transport_has_buffered(t);
+        } else if (result != IO_BLOCKED) {
+            lose(ch, failure.cause);
+        }
+    }
+}
+
+static void secure(struct channel *ch, enum trust_role role)
+{
+    struct trust *trust = fleet_trust(ch->fleet);
+    transport_secure(&ch->transport, trust_context(trust, role));
+    trust_prepare(trust, ch->transport.tls, ch->pass, &ch->keys);
+    trust_release(trust);
+    ch->phase = CHANNEL_SECURING;
+}
+
+static void establish(struct channel *ch)
+{
+    struct failure failure;
+    if (ch->phase == CHANNEL_DIALLING) {
+        if (!endpoint_dial_succeeded(ch->transport.fd, &failure)) {
+            lose(ch, failure.cause);
+            return;
+        }
+        ch->transport.writable = true;
+        secure(ch, TRUST_DIALLER);
+    }
+    enum io_result result = transport_handshake(&ch->transport, &failure);
+    if (result == IO_DONE) {
+        stop_dialling(ch);
+        ch->phase = CHANNEL_OPEN;
+    } else if (result == IO_TLS_FAILED) {
+        failure_wrap(&failure, "the two ends differ in fleet.secret, fleet.tls or their store");
+        lose(ch, failure.cause);
+    } else if (result != IO_BLOCKED) {
+        lose(ch, failure.cause);
+    }
+}
+
+static void on_ready(void *context)
+{
+    struct channel *ch = context;
+    ch->is_running = true;
+    if (ch->phase < CHANNEL_OPEN) {
+        establish(ch);
+    }
+    flush(ch);
+    account(ch);
+    receive(ch);
+    ch->is_running = false;
+    if (ch->events == NULL) {
+        channel_free(ch);
+    } else {
+        account(ch);
+        transport_watch(&ch->transport);
+    }
+}
+
+static struct channel *channel_new(struct fleet *fleet, struct loop *loop, struct uuid pass,
+                                   const struct channel_events *events, void *context)
+{
+    struct channel *ch = mem_alloc(sizeof *ch);
+    *ch = (struct channel){
+        .fleet = fleet,
+        .loop = loop,
+        .events = events,
+        .context = context,
+        .pass = pass,
+        .frame_bytes_max = HELLO_BYTES_MAX,
+    };
+    return ch;
+}
+
+void channel_allow_all_sizes(struct channel *ch)
+{
+    const struct settings *settings = settings_acquire(ch->fleet->env->settings);
+    size_t frame_bytes = settings->limits.frame_bytes;
+    settings_release(settings);
+    ch->frame_bytes_max =
+        ENVELOPE_BYTES_MAX + (frame_bytes > ANSWER_BYTES_MAX ? frame_bytes : ANSWER_BYTES_MAX);
+}
+
+struct channel *channel_accept(struct fleet *fleet, struct loop *loop, int fd,
+                               const struct channel_events *events, void *context)
+{
+    struct channel *ch = channel_new(fleet, loop, fleet->pass, events, context);
+    transport_open(&ch->transport, loop->base, fd, on_ready, ch);
+    ch->transport.writable = true;
+    secure(ch, TRUST_LISTENER);
+    transport_watch(&ch->transport);
+    return ch;
+}
+
+static void on_looked_up(void *context, const struct endpoints *found,
+                         const struct failure *failure)
+{
+    struct channel *ch = context;
+    ch->lookup = NULL;
+    if (found == NULL) {
+        lose(ch, failure->cause);
+        return;
+    }
+    union endpoint at = found->items[0];
+    endpoint_set_port(&at, ch->port);
+    struct failure refusal;
+    int fd = endpoint_dial(&at, &refusal);
+    if (fd < 0) {
+        lose(ch, refusal.cause);
+        return;
+    }
+    ch->phase = CHANNEL_DIALLING;
+    transport_open(&ch->transport, ch->loop->base, fd, on_ready, ch);
+    transport_watch(&ch->transport);
+}
+
+static void on_deadline(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    lose(context, "it did not accept a connection within 3 s");
+}
+
+struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,
+                             struct uuid pass, const struct channel_events *events, void *context)
+{
+    struct channel *ch = channel_new(fleet, loop, pass, events, context);
+    channel_allow_all_sizes(ch);
+    ch->port = address->port;
+    ch->lookup = resolver_look_up(fleet->resolver, address->host, loop->mailbox, on_looked_up, ch);
+    ch->deadline = loop_timer(loop, 0, on_deadline, ch);
+    loop_timer_set(ch->deadline, DIAL_MS);
+    return ch;
+}

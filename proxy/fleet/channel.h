@@ -1,0 +1,37 @@
+/*
+ * channel: one TLS connection between two instances, which carries messages.
+ *
+ * Each client connection has its own, so a large answer delays no other client's heartbeat.
+ *
+ * Limits   A frame has at most the size that its owner allows. Buffers count against limits.memory,
+ *          and an idle channel has none.
+ * Threads  Its loop. Events come from there, never from within a call, and may free the channel.
+ */
+#pragma once
+
+#include "proxy/fleet/message.h"
+#include "proxy/net/endpoint.h"
+
+struct fleet;
+
+struct channel_events {
+    /* The message's slices are valid during the call. */
+    void (*message)(void *context, const struct message *m);
+    /* It is the last event, and the owner frees the channel. */
+    void (*lost)(void *context, const char *cause);
+};
+
+/* Messages may be sent at once, and go when the connection is there. */
+struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,
+                             struct uuid pass, const struct channel_events *events, void *context);
+
+/* Takes over `fd`. At first it takes only frames that are as small as a HELLO. */
+struct channel *channel_accept(struct fleet *fleet, struct loop *loop, int fd,
+                               const struct channel_events *events, void *context);
+void channel_allow_all_sizes(struct channel *ch);
+
+void channel_send(struct channel *ch, const struct message *m);
+bool channel_is_flushed(const struct channel *ch);
+
+/* What the socket has not taken is dropped. */
+void channel_free(struct channel *ch);

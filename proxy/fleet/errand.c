@@ -1,0 +1,265 @@
+#include "proxy/fleet/errand.h"
+
+#include "proxy/admin/queue_json.h"
+#include "proxy/fleet/inside.h"
+#include "proxy/fleet/order_text.h"
+#include "proxy/fleet/pursuit.h"
+
+#define LIST_ORDER "{\"order\":\"list\"}"
+
+static struct loop *loop_of(const struct fleet *fleet)
+{
+    return stand_ins_loop(fleet->stand_ins);
+}
+
+/* Takes over `json`. */
+static const char *text_of(json_t *json, struct arena *arena)
+{
+    char *dump = json_dumps(json, JSON_COMPACT);
+    const char *text = arena_string(arena, slice_of(dump != NULL ? dump : "{}"));
+    free(dump);
+    json_decref(json);
+    return text;
+}
+
+static json_t *json_of(struct slice text)
+{
+    return json_loadb((const char *)text.data, text.size, 0, NULL);
+}
+
+static json_t *own_queues(struct fleet *fleet)
+{
+    return queues_json(fleet->runner, fleet->env->instance_id);
+}
+
+/* Sending. */
+
+struct errand {
+    struct pursuit pursuit;
+    struct task task;
+    struct arena arena;
+    const char *text;
+    void *subject;
+    /* `report` is NULL if there is none, and then `end` says why. */
+    void (*done)(struct errand *errand, json_t *report, enum pursuit_end end);
+};
+
+static struct errand *errand_of(struct pursuit *p)
+{
+    return CONTAINER_OF(p, struct errand, pursuit);
+}
+
+static void errand_end(struct errand *errand, json_t *report, enum pursuit_end end)
+{
+    struct fleet *fleet = errand->pursuit.fleet;
+    errand->done(errand, report, end);
+    json_decref(report);
+    couriers_free(errand->pursuit.couriers, false);
+    arena_fini(&errand->arena);
+    free(errand);
+    fleet->errand_count--;
+}
+
+static void send_order(struct pursuit *p)
+{
+    pursuit_send(p, &(struct message){MESSAGE_ORDER, .body = slice_of(errand_of(p)->text)});
+}
+
+static bool hear_report(struct pursuit *p, const struct message *m)
+{
+    json_t *report = m->kind == MESSAGE_REPORT ? json_of(m->body) : NULL;
+    if (report != NULL) {
+        pursuit_finish(p);
+        errand_end(errand_of(p), report, PURSUIT_ELSEWHERE);
+    }
+    return report != NULL;
+}
+
+static void end_unsent(struct pursuit *p, enum pursuit_end end)
+{
+    errand_end(errand_of(p), NULL, end);
+}
+
+static void set_out(struct task *task)
+{
+    pursuit_begin(&CONTAINER_OF(task, struct errand, task)->pursuit);
+}
+
+static void errand_begin(struct errand *errand, struct fleet *fleet, struct quarry quarry)
+{
+    errand->pursuit = (struct pursuit){fleet,      loop_of(fleet), couriers_new(),   quarry,
+                                       send_order, hear_report,    .end = end_unsent};
+    fleet->errand_count++;
+    mailbox_post(loop_of(fleet)->mailbox, &errand->task, set_out);
+}
+
+static void order_returned(struct errand *errand, json_t *report, enum pursuit_end end)
+{
+    struct runner_order *order = errand->subject;
+    if (report != NULL) {
+        order_read_report(order, report);
+    } else if (end == PURSUIT_FAILED) {
+        order->outcome = ORDER_UNAVAILABLE;
+        order->failure = errand->pursuit.failure;
+    } else {
+        runner_give(errand->pursuit.fleet->runner, order); /* which knows of no such queue either */
+        return;
+    }
+    order->done(order);
+}
+
+void fleet_give(struct fleet *fleet, struct runner_order *order)
+{
+    if (!fleet->is_shared) {
+        runner_give(fleet->runner, order);
+        return;
+    }
+    struct errand *errand = mem_alloc(sizeof *errand);
+    errand->text = text_of(order_request_json(order), &errand->arena);
+    errand->subject = order;
+    errand->done = order_returned;
+    errand_begin(errand, fleet, (struct quarry){QUARRY_GROUP, .group = slice_of(order->group)});
+}
+
+struct gathering {
+    struct task task;
+    struct fleet *fleet;
+    json_t *listing;
+    size_t open_count;
+    void (*done)(void *context, json_t *listing);
+    void *context;
+};
+
+static void end_part(struct gathering *g)
+{
+    if (--g->open_count == 0) {
+        g->done(g->context, g->listing);
+        free(g);
+    }
+}
+
+static void list_returned(struct errand *errand, json_t *report, enum pursuit_end end)
+{
+    struct gathering *g = errand->subject;
+    json_array_extend(json_object_get(g->listing, "queues"), json_object_get(report, "queues"));
+    if (end == PURSUIT_FAILED) {
+        failure_wrap(&errand->pursuit.failure, "some queues are missing");
+        json_array_append_new(json_object_get(g->listing, "warnings"),
+                              admin_text(slice_of(errand->pursuit.failure.cause)));
+    }
+    end_part(g);
+}
+
+static void gather(struct task *task)
+{
+    struct gathering *g = CONTAINER_OF(task, struct gathering, task);
+    struct fleet *fleet = g->fleet;
+    struct arena arena = {0};
+    size_t count = 0;
+    const struct uuid *owners = fleet_other_owners(fleet, &arena, &count);
+    g->open_count += count;
+    for (size_t i = 0; i < count; i++) {
+        struct errand *errand = mem_alloc(sizeof *errand);
+        *errand = (struct errand){.text = LIST_ORDER, .subject = g, .done = list_returned};
+        errand_begin(errand, fleet, (struct quarry){QUARRY_INSTANCE, .id = owners[i]});
+    }
+    arena_fini(&arena);
+    end_part(g);
+    fleet->errand_count--;
+}
+
+void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *listing),
+                       void *context)
+{
+    json_t *listing = json_pack("{s:o,s:o}", "queues", own_queues(fleet), "warnings",
+                                fleet->is_shared ? fleet_gaps(fleet) : json_array());
+    if (!fleet->is_shared) {
+        done(context, listing);
+        return;
+    }
+    struct gathering *g = mem_alloc(sizeof *g);
+    *g = (struct gathering){{0}, fleet, listing, 1, done, context};
+    fleet->errand_count++;
+    mailbox_post(loop_of(fleet)->mailbox, &g->task, gather);
+}
+
+/* Receiving. */
+
+struct duty {
+    struct pursuit pursuit;
+    struct runner_order order;
+    struct task task;
+    struct message message;
+    void (*report)(void *context, const struct message *m); /* NULL once it is abandoned */
+    void *context;
+};
+
+static void deliver(struct task *task)
+{
+    struct duty *duty = CONTAINER_OF(task, struct duty, task);
+    if (duty->report != NULL) {
+        duty->report(duty->context, &duty->message);
+    }
+    arena_fini(&duty->order.arena);
+    free(duty);
+}
+
+/* Any thread. Takes over `report`, which is NULL for a group that is not here. */
+static void duty_end(struct duty *duty, json_t *report)
+{
+    duty->message.kind = report != NULL ? MESSAGE_REPORT : MESSAGE_MOVED;
+    if (report != NULL) {
+        duty->message.body = slice_of(text_of(report, &duty->order.arena));
+    }
+    mailbox_post(duty->pursuit.loop->mailbox, &duty->task, deliver);
+}
+
+static void order_done(struct runner_order *order)
+{
+    struct duty *duty = CONTAINER_OF(order, struct duty, order);
+    duty_end(duty, order_report_json(order, duty->pursuit.fleet->env->instance_id));
+}
+
+static void group_found(struct pursuit *p, enum pursuit_end end)
+{
+    struct duty *duty = CONTAINER_OF(p, struct duty, pursuit);
+    struct fleet *fleet = p->fleet;
+    if (end == PURSUIT_HERE) {
+        duty->order.done = order_done;
+        runner_give(fleet->runner, &duty->order);
+    } else {
+        duty_end(duty, NULL);
+    }
+    fleet->errand_count--;
+}
+
+struct duty *duty_begin(struct fleet *fleet, struct slice text,
+                        void (*report)(void *context, const struct message *m), void *context)
+{
+    json_t *request = json_of(text);
+    if (!json_is_object(request)) {
+        json_decref(request);
+        return NULL;
+    }
+    struct duty *duty = mem_alloc(sizeof *duty);
+    duty->pursuit = (struct pursuit){fleet, loop_of(fleet), .end = group_found};
+    duty->report = report;
+    duty->context = context;
+    if (slice_is(slice_of(json_string_value(json_object_get(request, "order"))), "list")) {
+        duty_end(duty, json_pack("{s:o}", "queues", own_queues(fleet)));
+    } else if (!order_read_request(&duty->order, request)) {
+        order_done(&duty->order);
+    } else {
+        duty->pursuit.quarry =
+            (struct quarry){QUARRY_GROUP, .group = slice_of(duty->order.group), .stays = true};
+        fleet->errand_count++;
+        pursuit_begin(&duty->pursuit);
+    }
+    json_decref(request);
+    return duty;
+}
+
+void duty_abandon(struct duty *duty)
+{
+    duty->report = NULL;
+}

@@ -1,0 +1,389 @@
+/* The fleet's life cycle, and the look-ups in its state. */
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "proxy/fleet/inside.h"
+#include "proxy/net/resolver.h"
+#include "shadow/runner/tenure.h"
+
+enum {
+    CLOSING_POLL_US = 2000
+};
+
+static struct metric *series(struct fleet *fleet, const struct metric_family *family)
+{
+    return metrics_series(fleet->env->metrics, family, NULL);
+}
+
+static void find_metrics(struct fleet *fleet)
+{
+    static const struct metric_family families[] = {
+        {"holdfast_fleet_instances", METRIC_GAUGE, "Instances that can own queues.", {NULL}},
+        {"holdfast_fleet_owned_groups",
+         METRIC_GAUGE,
+         "Queue groups that this instance owns.",
+         {NULL}},
+        {"holdfast_fleet_unowned_groups",
+         METRIC_GAUGE,
+         "Queue groups whose owner has gone.",
+         {NULL}},
+        {"holdfast_fleet_takeovers_total",
+         METRIC_COUNTER,
+         "Groups that this instance came to own.",
+         {NULL}},
+        {"holdfast_fleet_handovers_total",
+         METRIC_COUNTER,
+         "Groups that this instance began to hand to another.",
+         {NULL}},
+        {"holdfast_fleet_lease_lapses_total",
+         METRIC_COUNTER,
+         "Times that this instance lost its lease, and so all its groups.",
+         {NULL}},
+        {"holdfast_fleet_passed_calls_total",
+         METRIC_COUNTER,
+         "Requests and orders that were passed to another instance.",
+         {NULL}},
+        {"holdfast_fleet_peer_connections", METRIC_GAUGE, "Connections on the peer port.", {NULL}},
+        {"holdfast_fleet_peer_failures_total",
+         METRIC_COUNTER,
+         "Times that another instance could not be reached, or did not answer.",
+         {NULL}},
+        {"holdfast_fleet_peer_refusals_total",
+         METRIC_COUNTER,
+         "Connections that the peer port turned away.",
+         {NULL}},
+    };
+    const struct metric_family *family = families;
+    struct fleet_metrics *m = &fleet->metrics;
+    m->instances = series(fleet, family++);
+    m->owned_groups = series(fleet, family++);
+    m->unowned_groups = series(fleet, family++);
+    m->takeovers = series(fleet, family++);
+    m->handovers = series(fleet, family++);
+    m->lapses = series(fleet, family++);
+    m->passed_calls = series(fleet, family++);
+    m->peer_connections = series(fleet, family++);
+    m->peer_failures = series(fleet, family++);
+    m->peer_refusals = series(fleet, family);
+    m->group_limit = metrics_limit(fleet->env->metrics, "fleet.groups");
+}
+
+struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group)
+{
+    struct tenancy *tenancy = NULL;
+    HASH_FIND(hh, fleet->tenancies, group.data, group.size, tenancy);
+    return tenancy;
+}
+
+static struct term term_of(void *context, const char *group)
+{
+    struct fleet *fleet = context;
+    struct term term = {0};
+    pthread_mutex_lock(&fleet->lock);
+    const struct tenancy *tenancy = tenancy_find(fleet, slice_of(group));
+    if (tenancy != NULL && clock_monotonic_ms() < fleet->lease_end_ms) {
+        term = (struct term){tenancy->term, tenancy->state != TENANCY_KEPT};
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return term;
+}
+
+static uint64_t unfinished_elsewhere(void *context, struct slice topic)
+{
+    struct fleet *fleet = context;
+    struct backlog_row *row = NULL;
+    pthread_mutex_lock(&fleet->lock);
+    HASH_FIND(hh, fleet->backlogs, topic.data, topic.size, row);
+    uint64_t unfinished = row != NULL ? row->unfinished : 0;
+    pthread_mutex_unlock(&fleet->lock);
+    return unfinished;
+}
+
+struct fleet *fleet_new(const struct environment *env, struct runner *runner)
+{
+    struct fleet *fleet = mem_alloc(sizeof *fleet);
+    const struct settings *settings = settings_acquire(env->settings);
+    fleet->env = env;
+    fleet->runner = runner;
+    fleet->is_shared = store_is_shared(settings);
+    if (fleet->is_shared) {
+        fleet->owns_queues = settings->fleet.owns_queues;
+        fleet->lease_ms = settings->fleet.lease_ms;
+        random_fill(&fleet->pass, sizeof fleet->pass);
+        pthread_mutex_init(&fleet->lock, NULL);
+        fleet->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+        CHECK(fleet->wake_fd >= 0);
+        find_metrics(fleet);
+        budget_init(&fleet->budget, env->metrics);
+        fleet->stock = stock_new(settings->queues.lane_count);
+        fleet->resolver = resolver_new();
+        fleet->stand_ins = stand_ins_new(env);
+        loop_start(stand_ins_loop(fleet->stand_ins), "peers");
+        runner_share(runner, (struct tenure){fleet, term_of, unfinished_elsewhere});
+    }
+    settings_release(settings);
+    return fleet;
+}
+
+bool fleet_is_shared(const struct fleet *fleet)
+{
+    return fleet->is_shared;
+}
+
+void fleet_add_stage(struct fleet *fleet, struct stage stage)
+{
+    stand_ins_add_stage(fleet->stand_ins, stage);
+}
+
+void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char *group),
+                   void *context)
+{
+    fleet->evict = evict;
+    fleet->evict_context = context;
+}
+
+static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
+                  struct failure *failure)
+{
+    fleet->trust = trust_new(settings, failure);
+    if (fleet->trust == NULL) {
+        return failure_wrap(failure, "fleet.tls");
+    }
+    struct address at =
+        settings->peer.port != 0 ? settings->peer : (struct address){"127.0.0.1", 0};
+    struct address advertised = settings->advertise.host[0] != '\0' ? settings->advertise : at;
+    if (fleet->owns_queues) {
+        fleet->port = port_open(fleet, &at, &at.port, failure);
+        if (fleet->port == NULL) {
+            return failure_wrap(failure, "peer");
+        }
+        advertised.port = advertised.port != 0 ? advertised.port : at.port;
+    }
+    fleet->steward = steward_start(fleet, &advertised);
+    return true;
+}
+
+bool fleet_start(struct fleet *fleet, struct failure *failure)
+{
+    const struct settings *settings = settings_acquire(fleet->env->settings);
+    bool ok = !fleet->is_shared || begin(fleet, &settings->fleet, failure);
+    settings_release(settings);
+    return ok;
+}
+
+void fleet_drain(struct fleet *fleet)
+{
+    if (fleet->is_shared) {
+        fleet->is_draining = true;
+        fleet_hurry(fleet);
+    }
+}
+
+static bool is_handing_over(struct fleet *fleet, uint64_t round)
+{
+    pthread_mutex_lock(&fleet->lock);
+    bool has_heir = badges_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
+    bool is_busy = fleet->tenancies != NULL && has_heir && fleet->round_failed <= round;
+    pthread_mutex_unlock(&fleet->lock);
+    return is_busy;
+}
+
+void fleet_close(struct fleet *fleet)
+{
+    if (!fleet->is_shared) {
+        return;
+    }
+    /* With no client of its own, an instance comes here before its handover has begun. */
+    pthread_mutex_lock(&fleet->lock);
+    uint64_t round = fleet->round_begun;
+    pthread_mutex_unlock(&fleet->lock);
+    fleet_drain(fleet);
+    uint64_t deadline_ms = clock_monotonic_ms() + fleet->lease_ms;
+    while (is_handing_over(fleet, round) && clock_monotonic_ms() < deadline_ms) {
+        usleep(CLOSING_POLL_US);
+    }
+
+    pthread_mutex_lock(&fleet->lock);
+    fleet->is_closed = true;
+    pthread_mutex_unlock(&fleet->lock);
+    if (fleet->port != NULL) {
+        port_close(fleet->port);
+    }
+    while (fleet->errand_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
+        usleep(CLOSING_POLL_US);
+    }
+}
+
+void fleet_stop(struct fleet *fleet)
+{
+    if (fleet->steward != NULL) {
+        steward_stop(fleet->steward);
+    }
+    if (fleet->is_shared) {
+        loop_stop(stand_ins_loop(fleet->stand_ins));
+    }
+}
+
+void fleet_free(struct fleet *fleet)
+{
+    if (fleet->is_shared) {
+        stand_ins_free(fleet->stand_ins);
+        resolver_free(fleet->resolver);
+        stock_free(fleet->stock);
+        trust_release(fleet->trust);
+        chart_fini(&fleet->chart);
+        free(fleet->badges.items);
+        while (fleet->wishes != NULL) {
+            struct wish *wish = fleet->wishes;
+            HASH_REMOVE(fleet->wishes, wish);
+            free(wish);
+        }
+        backlog_rows_free(&fleet->backlogs);
+        close(fleet->wake_fd);
+        pthread_mutex_destroy(&fleet->lock);
+    }
+    free(fleet);
+}
+
+struct runner *fleet_runner(const struct fleet *fleet)
+{
+    return fleet->runner;
+}
+
+const char *fleet_instance(const struct fleet *fleet)
+{
+    return fleet->env->instance_id;
+}
+
+struct stock *fleet_stock(struct fleet *fleet)
+{
+    return fleet->stock;
+}
+
+struct trust *fleet_trust(struct fleet *fleet)
+{
+    pthread_mutex_lock(&fleet->lock);
+    struct trust *trust = trust_retain(fleet->trust);
+    pthread_mutex_unlock(&fleet->lock);
+    return trust;
+}
+
+void fleet_hurry(struct fleet *fleet)
+{
+    if (!atomic_exchange(&fleet->is_hurried, true)) {
+        (void)eventfd_write(fleet->wake_fd, 1);
+    }
+}
+
+void fleet_wish(struct fleet *fleet, struct slice group)
+{
+    struct wish *wish = NULL;
+    pthread_mutex_lock(&fleet->lock);
+    HASH_FIND(hh, fleet->wishes, group.data, group.size, wish);
+    if (wish == NULL && HASH_COUNT(fleet->wishes) < CHART_GROUPS_MAX) {
+        wish = mem_alloc(sizeof *wish + group.size + 1);
+        memcpy(wish->group, group.data, group.size);
+        HASH_ADD_KEYPTR(hh, fleet->wishes, wish->group, group.size, wish);
+    }
+    pthread_mutex_unlock(&fleet->lock);
+}
+
+struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic)
+{
+    struct backlog_row *row = NULL;
+    HASH_FIND(hh, *rows, topic.data, topic.size, row);
+    if (row == NULL) {
+        row = mem_alloc(sizeof *row + topic.size + 1);
+        memcpy(row->topic, topic.data, topic.size);
+        HASH_ADD_KEYPTR(hh, *rows, row->topic, topic.size, row);
+    }
+    return row;
+}
+
+void backlog_rows_free(struct backlog_row **rows)
+{
+    while (*rows != NULL) {
+        struct backlog_row *row = *rows;
+        HASH_REMOVE(*rows, row);
+        free(row);
+    }
+}
+
+/* Look-ups. */
+
+bool fleet_has_chart(struct fleet *fleet)
+{
+    pthread_mutex_lock(&fleet->lock);
+    bool has_chart = fleet->round_read > 0;
+    pthread_mutex_unlock(&fleet->lock);
+    return has_chart;
+}
+
+static enum place there(const struct badge *badge, struct badge *owner)
+{
+    if (owner != NULL) {
+        *owner = *badge;
+    }
+    return PLACE_THERE;
+}
+
+enum place fleet_find_group(struct fleet *fleet, struct slice group, struct badge *owner)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    enum place place = PLACE_IN_TRANSIT;
+    pthread_mutex_lock(&fleet->lock);
+    struct tenancy *tenancy = group.size > 0 ? tenancy_find(fleet, group) : NULL;
+    if (tenancy == NULL) {
+        const struct deed *deed = chart_deed(&fleet->chart, group);
+        const struct badge *badge = deed != NULL ? badges_find(&fleet->badges, deed->owner) : NULL;
+        if (deed == NULL) {
+            place = PLACE_NOWHERE;
+        } else if (badge != NULL && !uuid_equal(badge->pass, fleet->pass)) {
+            place = there(badge, owner);
+        }
+    } else if (tenancy->state == TENANCY_KEPT && now_ms < fleet->lease_end_ms) {
+        tenancy->called_ms = now_ms;
+        place = PLACE_HERE;
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return place;
+}
+
+enum place fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
+                           struct badge *owner)
+{
+    pthread_mutex_lock(&fleet->lock);
+    const struct badge *badge = chart_lane_owner(&fleet->chart, &fleet->badges, topic, lane);
+    enum place place = badge == NULL                          ? PLACE_NOWHERE
+                       : uuid_equal(badge->pass, fleet->pass) ? PLACE_HERE
+                                                              : there(badge, owner);
+    pthread_mutex_unlock(&fleet->lock);
+    return place;
+}
+
+struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t *count)
+{
+    pthread_mutex_lock(&fleet->lock);
+    struct uuid *ids = arena_array(arena, fleet->badges.count, sizeof *ids);
+    *count = 0;
+    for (size_t i = 0; i < fleet->badges.count; i++) {
+        const struct badge *badge = &fleet->badges.items[i];
+        if (badge->group_count > 0 && !uuid_equal(badge->pass, fleet->pass)) {
+            ids[(*count)++] = badge->id;
+        }
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return ids;
+}
+
+struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct arena *arena)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&fleet->lock);
+    const struct plot *plot = chart_plots(&fleet->chart, topic, &count);
+    struct slice name = plot != NULL ? arena_slice(arena, plot->name) : SLICE_NULL;
+    pthread_mutex_unlock(&fleet->lock);
+    return name;
+}

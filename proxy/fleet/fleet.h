@@ -1,0 +1,88 @@
+/*
+ * fleet: instances that share a store, and give each queue group one owner.
+ *
+ * The owner runs the group's queues and keeps its members. Any other instance authorises its own
+ * clients, and then passes their requests whole to the owner's doors, which ask the broker through
+ * the client's own connection as they always do.
+ *
+ *     chart.h    who owns what, as the store has it      stock.h    this instance's lanes
+ *     steward.c  keeps the lease and reads the chart     plan.c     decides what changes hands
+ *     pursuit.h  finds an owner and reaches it           trip.h     passes it a Kafka request
+ *     errand.h   passes it an operator's order           port.c     the other end of both
+ *     channel.h  one connection; message.h is what it carries, and trust.h who may be on it
+ *
+ * With the embedded store there is no fleet: this has no thread, and every group is here.
+ *
+ * Invariants  Two instances may both believe that they own a group, as after a failover of the
+ *             store. Only one can commit, so that costs redelivery and never a record.
+ * Threads     The life cycle is the main loop's. The rest is for any, and waits for no I/O.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "proxy/fleet/chart.h"
+#include "proxy/relay/exchange.h"
+#include "shadow/runner/runner.h"
+
+/* Before the runner starts. */
+struct fleet *fleet_new(const struct environment *env, struct runner *runner);
+bool fleet_is_shared(const struct fleet *fleet);
+
+/* Requests from other instances pass these stages in the order in which they are added. */
+void fleet_add_stage(struct fleet *fleet, struct stage stage);
+
+/* `evict` runs on the runner's thread, and must send a group's members away. */
+void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char *group),
+                   void *context);
+
+/* After the runner and the doors have started. */
+MUST_USE bool fleet_start(struct fleet *fleet, struct failure *failure);
+
+/* Hands this instance's groups to the others, if there are any. */
+void fleet_drain(struct fleet *fleet);
+
+/* Before runner_stop(): ends all traffic with other instances. After it: gives up the lease. */
+void fleet_close(struct fleet *fleet);
+void fleet_stop(struct fleet *fleet);
+void fleet_free(struct fleet *fleet);
+
+struct runner *fleet_runner(const struct fleet *fleet);
+const char *fleet_instance(const struct fleet *fleet); /* this one's name */
+
+/* The rest is only for a fleet that is shared. Its knowledge may be a second old. */
+
+enum place {
+    PLACE_HERE,
+    PLACE_THERE,
+    PLACE_NOWHERE,
+    PLACE_IN_TRANSIT, /* its owner has gone, or is handing it over */
+};
+
+/* Until it has, every group is nowhere. */
+bool fleet_has_chart(struct fleet *fleet);
+
+/* For PLACE_THERE, these fill in `owner` unless it is NULL. */
+enum place fleet_find_group(struct fleet *fleet, struct slice group, struct badge *owner);
+enum place fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
+                           struct badge *owner);
+
+/* The other instances that own any group. */
+struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t *count);
+
+/* The name of a queue topic of which any instance has lanes, or null. */
+struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct arena *arena);
+
+struct stock *fleet_stock(struct fleet *fleet);
+
+/* Has the chart read again, and changed if need be, at once. */
+void fleet_hurry(struct fleet *fleet);
+
+/* What the other instances have in all. */
+struct figures fleet_figures_elsewhere(struct fleet *fleet);
+
+/* The "fleet" section of the status: an admin_status_reader. */
+json_t *fleet_status(void *fleet);
+
+/* Each group with its owner's name, which is null while it has none. */
+json_t *fleet_groups(struct fleet *fleet);

@@ -1,0 +1,154 @@
+/*
+ * The fleet's state. Only proxy/fleet includes this.
+ *
+ * Threads  `lock` is over all that follows it. Only the steward changes the chart, the badges and
+ *          the tenancies, so it reads them without. The lock is never held during I/O, nor while
+ *          the runner's is taken.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "proxy/fleet/fleet.h"
+#include "proxy/fleet/stock.h"
+#include "proxy/fleet/trust.h"
+#include "proxy/net/budget.h"
+#include "proxy/relay/stand_in.h"
+
+enum tenancy_state {
+    TENANCY_KEPT,
+    TENANCY_YIELDED, /* goes to another instance once its queues are saved */
+    TENANCY_UNUSED,  /* has no queue, and goes from the chart */
+};
+
+/* A group that this instance owns. */
+struct tenancy {
+    char *group;
+    uint64_t term;
+    enum tenancy_state state;
+    uint64_t called_ms;
+    UT_hash_handle hh;
+
+    /* The steward's. */
+    uint64_t ending_ms; /* when it stopped being kept */
+    bool has_queue;
+    bool had_queue;
+    size_t workers;
+    struct metric *gauge;
+};
+
+/* A group that should be given an owner. */
+struct wish {
+    UT_hash_handle hh;
+    char group[];
+};
+
+struct backlog_row {
+    UT_hash_handle hh;
+    uint64_t unfinished;
+    char topic[];
+};
+
+struct fleet_metrics {
+    struct metric *instances;
+    struct metric *owned_groups;
+    struct metric *unowned_groups;
+    struct metric *takeovers;
+    struct metric *handovers;
+    struct metric *lapses;
+    struct metric *passed_calls;
+    struct metric *peer_connections;
+    struct metric *peer_failures;
+    struct metric *peer_refusals;
+    struct metric *group_limit;
+};
+
+struct fleet {
+    const struct environment *env;
+    struct runner *runner;
+    bool is_shared;
+    bool owns_queues;
+    uint64_t lease_ms;
+    struct uuid pass;
+    void (*evict)(void *context, const char *group);
+    void *evict_context;
+
+    struct stock *stock;
+    struct stand_ins *stand_ins; /* their loop also runs the port and the errands */
+    struct resolver *resolver;
+    struct budget budget;
+    struct fleet_metrics metrics;
+    struct port *port;       /* or NULL */
+    struct steward *steward; /* or NULL */
+    int wake_fd;             /* the steward's */
+    atomic_bool is_hurried;
+    atomic_bool is_draining;
+    atomic_bool is_closed;
+    atomic_size_t errand_count;
+
+    pthread_mutex_t lock;
+    struct trust *trust;
+    struct uuid id; /* zero while it has no lease */
+    uint64_t lease_end_ms;
+    struct chart chart;
+    struct badges badges;
+    struct tenancy *tenancies;
+    struct wish *wishes;
+    struct backlog_row *backlogs; /* of the other instances */
+
+    /* The steward's rounds are numbered. A negative answer counts only from a round that began
+     * after the question. */
+    uint64_t round_begun;
+    uint64_t round_read;
+    uint64_t round_failed;
+    struct failure store_trouble;
+    struct failure peer_trouble;
+    struct uuid troubled_peer;
+    uint64_t peer_trouble_ms;
+};
+
+/* fleet.c */
+
+/* With a reference. */
+struct trust *fleet_trust(struct fleet *fleet);
+void fleet_wish(struct fleet *fleet, struct slice group);
+/* Both hold the lock, or are the steward. */
+struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group);
+struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic);
+void backlog_rows_free(struct backlog_row **rows);
+
+/* steward.c */
+
+struct steward *steward_start(struct fleet *fleet, const struct address *address);
+void steward_stop(struct steward *s);
+
+/* tenancies.c: the steward's. */
+
+/* Takes up the groups that the chart gives to this instance, and lets go of the others. With
+ * `surveys`, also wishes for an owner for each stored queue that has none. */
+MUST_USE enum store_result tenancies_follow(struct fleet *fleet, struct store *store, bool surveys,
+                                            struct failure *failure);
+void tenancies_drop_all(struct fleet *fleet, const char *cause);
+void tenancy_end(struct fleet *fleet, struct tenancy *tenancy, enum tenancy_state state);
+void tenancy_drop(struct fleet *fleet, struct tenancy *tenancy, const char *cause);
+void tenancies_tell_store(struct fleet *fleet, const char *store_id);
+/* Looks at the runner's queues, and adds what each topic has unfinished to `backlogs`. */
+struct figures tenancies_count(struct fleet *fleet, struct backlog_row **backlogs);
+
+/* plan.c: the steward's. Returns whether a handover is under way. */
+
+bool plan_changes(struct fleet *fleet, struct amendment *amendment);
+
+/* port.c */
+
+/* `bound` gets the port that it listens on. */
+MUST_USE struct port *port_open(struct fleet *fleet, const struct address *at, uint16_t *bound,
+                                struct failure *failure);
+/* Any thread: has the loop close it with all its connections, and free it. */
+void port_close(struct port *port);
+
+/* status.c */
+
+/* Sentences that say why some queues are served by no instance. */
+json_t *fleet_gaps(struct fleet *fleet);

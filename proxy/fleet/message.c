@@ -1,0 +1,143 @@
+#include "proxy/fleet/message.h"
+
+enum field {
+    FIELD_GREETING = 1 << 0,
+    FIELD_HEADER = 1 << 1,
+    FIELD_ORIGIN = 1 << 2,
+    FIELD_BY_CLIENT = 1 << 3,
+    FIELD_BODY = 1 << 4,
+};
+
+static const unsigned fields[MESSAGE_KIND_COUNT] = {
+    [MESSAGE_HELLO] = FIELD_GREETING,
+    [MESSAGE_CALL] = FIELD_HEADER | FIELD_ORIGIN | FIELD_BODY,
+    [MESSAGE_PROBE] = FIELD_HEADER | FIELD_BODY,
+    [MESSAGE_FORWARD] = FIELD_BODY,
+    [MESSAGE_REPLY] = FIELD_BODY,
+    [MESSAGE_ANSWER] = FIELD_BODY,
+    [MESSAGE_ABORT] = FIELD_BODY,
+    [MESSAGE_BYE] = FIELD_BY_CLIENT,
+    [MESSAGE_ORDER] = FIELD_BODY,
+    [MESSAGE_REPORT] = FIELD_BODY,
+};
+
+static void write_origin(struct writer *w, const struct origin *origin)
+{
+    const struct versions *versions = &origin->versions;
+    writer_int32(w, origin->node_id);
+    writer_string(w, origin->address);
+    writer_nullable_string(w, origin->principal);
+    writer_bytes(w, (struct slice){versions->above_newest, sizeof versions->above_newest});
+    writer_int8(w, (int8_t)versions->share_groups);
+    writer_bool(w, origin->has_room);
+}
+
+void message_encode(const struct message *m, struct buffer *out)
+{
+    struct writer w = {out, true};
+    size_t start = out->size;
+    unsigned present = fields[m->kind];
+    writer_int32(&w, 0);
+    writer_int8(&w, (int8_t)m->kind);
+    if (present & FIELD_GREETING) {
+        writer_int16(&w, m->version);
+        writer_uuid(&w, m->pass);
+    }
+    if (present & FIELD_HEADER) {
+        writer_int16(&w, (int16_t)m->header.api_key);
+        writer_int16(&w, m->header.version);
+        writer_nullable_string(&w, m->header.client_id);
+    }
+    if (present & FIELD_ORIGIN) {
+        write_origin(&w, &m->origin);
+    }
+    if (present & FIELD_BY_CLIENT) {
+        writer_bool(&w, m->by_client);
+    }
+    if (present & FIELD_BODY) {
+        (m->kind == MESSAGE_REPLY ? writer_nullable_bytes : writer_bytes)(&w, m->body);
+    }
+    writer_patch_int32(out->data, start, (int32_t)(out->size - start - FRAME_PREFIX_BYTES));
+}
+
+/* An owner has no other use for a client's connection than these questions about its rights. */
+static bool is_probe(int key)
+{
+    return key == API_METADATA || key == API_HEARTBEAT || key == API_DESCRIBE_GROUPS ||
+           key == API_API_VERSIONS;
+}
+
+static void read_header(struct reader *r, struct message *m)
+{
+    int16_t key = reader_int16(r);
+    m->header.version = reader_int16(r);
+    m->header.client_id = reader_nullable_string(r);
+    const struct api *api = api_find(key);
+    if (api == NULL || m->header.version < 0 || m->header.version > api->max_version) {
+        reader_fail(r, "a Kafka request that this release does not know");
+    } else if (m->kind == MESSAGE_PROBE ? !is_probe(key)
+                                        : (api->handling & (API_DOORS | API_SHARED)) == 0) {
+        reader_fail(r, "a Kafka request that has nothing to do with queues");
+    } else {
+        m->header.api_key = (enum api_key)key;
+    }
+}
+
+static void read_origin(struct reader *r, struct origin *origin)
+{
+    origin->node_id = reader_int32(r);
+    origin->address = reader_string(r);
+    origin->principal = reader_nullable_string(r);
+    struct slice versions = reader_bytes(r);
+    int8_t share_groups = reader_int8(r);
+    origin->has_room = reader_bool(r);
+    if (share_groups < SHARE_SUPPORT_UNKNOWN || share_groups > SHARE_SUPPORT_ON ||
+        origin->address.size >= PEER_ADDRESS_SIZE) {
+        reader_fail(r, "a call's origin is out of range");
+        return;
+    }
+    origin->versions.share_groups = (enum share_support)share_groups;
+    /* The other release may know more keys, or newer versions of them. */
+    for (size_t key = 0; key < versions.size && key < API_KEY_COUNT; key++) {
+        const struct api *api = api_find((int)key);
+        int most = api != NULL ? api->max_version + 1 : 0;
+        origin->versions.above_newest[key] =
+            (uint8_t)(versions.data[key] < most ? versions.data[key] : most);
+    }
+}
+
+bool message_decode(struct reader *r, struct message *m)
+{
+    *m = (struct message){0};
+    r->flexible = true;
+    int8_t kind = reader_int8(r);
+    if (kind < 0 || kind >= MESSAGE_KIND_COUNT) {
+        reader_fail(r, "a kind of message that this release does not know");
+        return false;
+    }
+    m->kind = (enum message_kind)kind;
+    unsigned present = fields[m->kind];
+    if (present & FIELD_GREETING) {
+        m->version = reader_int16(r);
+        m->pass = reader_uuid(r);
+    }
+    if (present & FIELD_HEADER) {
+        read_header(r, m);
+    }
+    if (present & FIELD_ORIGIN) {
+        read_origin(r, &m->origin);
+    }
+    if (present & FIELD_BY_CLIENT) {
+        m->by_client = reader_bool(r);
+    }
+    if (present & FIELD_BODY) {
+        m->body = m->kind == MESSAGE_REPLY ? reader_nullable_bytes(r) : reader_bytes(r);
+    }
+    return reader_ok(r);
+}
+
+int16_t message_common_version(int16_t oldest, int16_t newest)
+{
+    int version = newest < PEER_VERSION_NEWEST ? newest : PEER_VERSION_NEWEST;
+    return (int16_t)(version >= oldest && version >= PEER_VERSION_OLDEST ? version : -1);
+}

@@ -1,0 +1,131 @@
+#include "proxy/fleet/order_text.h"
+
+#include "proxy/admin/queue_json.h"
+
+static const char *const kinds[] = {
+    [ORDER_SHOW] = "show",       [ORDER_LIST_LETTERS] = "dead-letters",
+    [ORDER_PAUSE] = "pause",     [ORDER_RESUME] = "resume",
+    [ORDER_REPLAY] = "replay",   [ORDER_SEEK] = "seek",
+    [ORDER_REDRIVE] = "redrive", [ORDER_EJECT] = "eject",
+    [ORDER_DELETE] = "delete",
+};
+
+static const char *const outcomes[] = {
+    [ORDER_DONE] = "done",
+    [ORDER_NO_QUEUE] = "no-queue",
+    [ORDER_REFUSED] = "refused",
+    [ORDER_UNAVAILABLE] = "unavailable",
+};
+
+/* `count` if there is no such word. */
+static size_t index_of(const char *word, const char *const *words, size_t count)
+{
+    size_t i = 0;
+    while (i < count && !slice_is(slice_of(word), words[i])) {
+        i++;
+    }
+    return i;
+}
+
+/* A group's name is any bytes but NUL, and JSON has only UTF-8. */
+static json_t *bytes_json(const char *text)
+{
+    json_t *bytes = json_array();
+    for (size_t i = 0; text[i] != '\0'; i++) {
+        json_array_append_new(bytes, json_integer((uint8_t)text[i]));
+    }
+    return bytes;
+}
+
+static const char *read_bytes(json_t *bytes, struct arena *arena)
+{
+    uint8_t *text = arena_array(arena, json_array_size(bytes) + 1, 1);
+    for (size_t i = 0; i < json_array_size(bytes); i++) {
+        text[i] = (uint8_t)json_integer_value(json_array_get(bytes, i));
+    }
+    return (const char *)text;
+}
+
+json_t *order_request_json(const struct runner_order *order)
+{
+    json_t *targets = json_array();
+    for (size_t i = 0; i < order->target_count; i++) {
+        json_array_append_new(targets, json_integer(order->targets[i]));
+    }
+    return json_pack("{s:s,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[order->kind], "group",
+                     bytes_json(order->group), "topic", admin_text(slice_of(order->topic)), "peer",
+                     admin_text(slice_of(order->peer)), "partition", order->partition, "time_ms",
+                     (json_int_t)order->time_ms, "offset", (json_int_t)order->offset, "limit",
+                     (json_int_t)order->limit, "targets", targets);
+}
+
+static const char *text_at(json_t *object, const char *name, struct arena *arena)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text != NULL ? arena_string(arena, slice_of(text)) : NULL;
+}
+
+static int64_t number_at(json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+bool order_read_request(struct runner_order *order, json_t *request)
+{
+    struct arena *arena = &order->arena;
+    const char *name = text_at(request, "order", arena);
+    size_t kind = index_of(name, kinds, COUNT_OF(kinds));
+    int64_t partition = number_at(request, "partition");
+    int64_t limit = number_at(request, "limit");
+    if (kind == COUNT_OF(kinds) || partition < ORDER_ALL_PARTITIONS || partition > INT32_MAX ||
+        limit < 0 || limit > ORDER_LETTERS_MAX) {
+        order->outcome = ORDER_REFUSED;
+        return failure_set(&order->failure,
+                           "the queue's owner does not know this form of \"%s\": upgrade it first",
+                           name != NULL ? name : "");
+    }
+    order->kind = (enum order_kind)kind;
+    order->group = read_bytes(json_object_get(request, "group"), arena);
+    order->topic = text_at(request, "topic", arena);
+    order->peer = text_at(request, "peer", arena);
+    order->partition = (int32_t)partition;
+    order->time_ms = number_at(request, "time_ms");
+    order->offset = number_at(request, "offset");
+    order->limit = (size_t)limit;
+
+    json_t *list = json_object_get(request, "targets");
+    int64_t *targets = arena_array(arena, json_array_size(list), sizeof *targets);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *target = json_array_get(list, i);
+        targets[i] = json_is_integer(target) ? json_integer_value(target) : QUEUE_NO_OFFSET;
+    }
+    order->targets = targets;
+    order->target_count = json_array_size(list);
+    return true;
+}
+
+json_t *order_report_json(const struct runner_order *order, const char *owner)
+{
+    bool is_done = order->outcome == ORDER_DONE;
+    return json_pack("{s:s,s:o,s:I,s:o}", "outcome", outcomes[order->outcome], "topic",
+                     admin_text(slice_of(order->topic)), "count", (json_int_t)order->count,
+                     is_done ? "result" : "cause",
+                     is_done ? order_json(order, owner)
+                             : admin_text(slice_of(order->failure.cause)));
+}
+
+void order_read_report(struct runner_order *order, json_t *report)
+{
+    struct arena *arena = &order->arena;
+    size_t outcome = index_of(text_at(report, "outcome", arena), outcomes, COUNT_OF(outcomes));
+    const char *cause = text_at(report, "cause", arena);
+    const char *topic = text_at(report, "topic", arena);
+    char *result = json_dumps(json_object_get(report, "result"), JSON_COMPACT);
+    bool is_known = outcome < COUNT_OF(outcomes) && (outcome != ORDER_DONE || result != NULL);
+    order->outcome = is_known ? (enum order_outcome)outcome : ORDER_UNAVAILABLE;
+    failure_set(&order->failure, "%s", cause != NULL ? cause : "the queue's owner gave no reason");
+    order->topic = topic != NULL ? topic : order->topic;
+    order->count = (uint64_t)number_at(report, "count");
+    order->report = arena_string(arena, slice_of(result));
+    free(result);
+}

@@ -1,0 +1,110 @@
+/* What operators are shown of the fleet. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "proxy/admin/request.h"
+#include "proxy/fleet/inside.h"
+#include "proxy/fleet/message.h"
+
+enum {
+    TROUBLE_SHOWN_MS = 30000
+};
+
+static void add_figures(struct figures *sum, const struct figures *more)
+{
+    sum->queues += more->queues;
+    sum->workers += more->workers;
+    sum->unfinished += more->unfinished;
+    sum->warnings += more->warnings;
+}
+
+struct figures fleet_figures_elsewhere(struct fleet *fleet)
+{
+    struct figures sum = {0};
+    pthread_mutex_lock(&fleet->lock);
+    for (size_t i = 0; i < fleet->badges.count; i++) {
+        if (!uuid_equal(fleet->badges.items[i].pass, fleet->pass)) {
+            add_figures(&sum, &fleet->badges.items[i].figures);
+        }
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return sum;
+}
+
+PRINTF_LIKE(2) static void warn(json_t *warnings, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct failure failure = failure_of(format, arguments);
+    va_end(arguments);
+    json_array_append_new(warnings, admin_text(slice_of(failure.cause)));
+}
+
+json_t *fleet_gaps(struct fleet *fleet)
+{
+    json_t *warnings = json_array();
+    pthread_mutex_lock(&fleet->lock);
+    int64_t unowned = fleet->metrics.unowned_groups->value;
+    if (fleet->round_failed > fleet->round_read) {
+        warn(warnings, "queues wait, because the store cannot say who owns them: %s",
+             fleet->store_trouble.cause);
+    } else if (fleet->round_read == 0) {
+        warn(warnings, "the store has yet to say who owns the queues");
+    } else if (fleet->badges.count == 0 && !fleet->owns_queues) {
+        warn(warnings, "no instance that can own queues is running: start one without "
+                       "fleet.own_queues: false");
+    } else if (unowned > 0) {
+        warn(warnings, "%" PRId64 " queue groups wait for a new owner", unowned);
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return warnings;
+}
+
+static json_t *badge_json(const struct badge *badge)
+{
+    char address[ADDRESS_TEXT_SIZE];
+    return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", admin_text(slice_of(badge->name)),
+                     "address", admin_text(slice_of(address_format(&badge->address, address))),
+                     "state", badge->is_leaving ? "stopping" : "up", "groups",
+                     (json_int_t)badge->group_count, "queues", (json_int_t)badge->figures.queues,
+                     "workers", (json_int_t)badge->figures.workers);
+}
+
+json_t *fleet_status(void *context)
+{
+    struct fleet *fleet = context;
+    json_t *warnings = fleet_gaps(fleet);
+    json_t *instances = json_array();
+    pthread_mutex_lock(&fleet->lock);
+    for (size_t i = 0; i < fleet->badges.count; i++) {
+        const struct badge *badge = &fleet->badges.items[i];
+        json_array_append_new(instances, badge_json(badge));
+        if (message_common_version(badge->oldest_version, badge->newest_version) < 0) {
+            warn(warnings, "the release of %s is too far from this one's for them to talk",
+                 badge->name);
+        }
+    }
+    if (clock_monotonic_ms() - fleet->peer_trouble_ms < TROUBLE_SHOWN_MS &&
+        badges_find(&fleet->badges, fleet->troubled_peer) != NULL) {
+        warn(warnings, "%s", fleet->peer_trouble.cause);
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return json_pack("{s:s,s:b,s:o,s:o}", "instance", fleet->env->instance_id, "owns_queues",
+                     fleet->owns_queues, "instances", instances, "warnings", warnings);
+}
+
+json_t *fleet_groups(struct fleet *fleet)
+{
+    json_t *groups = json_array();
+    pthread_mutex_lock(&fleet->lock);
+    for (size_t i = 0; i < fleet->chart.deed_count; i++) {
+        const struct deed *deed = &fleet->chart.deeds[i];
+        const struct badge *badge = badges_find(&fleet->badges, deed->owner);
+        json_array_append_new(groups,
+                              json_pack("{s:o,s:o}", "group", admin_text(deed->group), "owner",
+                                        admin_text(slice_of(badge != NULL ? badge->name : NULL))));
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return groups;
+}
