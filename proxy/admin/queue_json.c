@@ -15,7 +15,7 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
     const struct queue_stats *stats = &summary->stats;
     const char *state = !summary->is_loaded ? "down" : stats->is_paused ? "paused" : "up";
     json_t *json =
-        json_pack("{s:o,s:o,s:s,s:s,s:{},s:[]}", "group", text(summary->group), "topic",
+        json_pack("{s:o,s:o,s:s?,s:s,s:{},s:[]}", "group", text(summary->group), "topic",
                   text(summary->topic), "owner", owner, "state", state, "totals", "warnings");
     const struct {
         const char *name;

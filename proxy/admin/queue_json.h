@@ -4,7 +4,7 @@
 #include "proxy/admin/request.h"
 #include "shadow/runner/orders.h"
 
-/* `owner` is the name of this instance. */
+/* `owner` is the name of this instance, or NULL when it is alone. */
 json_t *queues_json(struct runner *runner, const char *owner);
 
 /* For an order that was done. */

@@ -8,6 +8,9 @@
 #include "proxy/cli/terminal.h"
 
 #define ROUTES "/api/v1/queues"
+#define LIST_COLUMNS                              \
+    "GROUP\tTOPIC\tSTATE\t>WORKERS\t>READY\t>IN " \
+    "FLIGHT\t>RETRYING\t>DELAYED\t>BLOCKED\t>DEAD\t>OLDEST"
 
 static const char *age_of(const json_t *queue, char text[UNITS_TEXT_SIZE])
 {
@@ -33,15 +36,16 @@ static void print_warnings(const json_t *queue)
     }
 }
 
-static void print_list(json_t *answer)
+/* NULL for an instance that is alone. */
+static const char *owner_of(const json_t *queue)
 {
-    const json_t *queues = json_object_get(answer, "queues");
-    if (json_array_size(queues) == 0) {
-        terminal_line("There are no queues. One begins when its first worker joins.");
-        return;
-    }
-    struct grid *grid = grid_new("GROUP\tTOPIC\tSTATE\t>WORKERS\t>READY\t>IN FLIGHT\t>RETRYING\t"
-                                 ">DELAYED\t>BLOCKED\t>DEAD\t>OLDEST");
+    return json_string_value(json_object_get(queue, "owner"));
+}
+
+static void print_queues(const json_t *queues)
+{
+    bool has_owners = owner_of(json_array_get(queues, 0)) != NULL;
+    struct grid *grid = grid_new(has_owners ? LIST_COLUMNS "\tOWNER" : LIST_COLUMNS);
     size_t i;
     json_t *queue;
     json_array_foreach(queues, i, queue)
@@ -54,11 +58,28 @@ static void print_list(json_t *answer)
                     (const char *const[]){"workers", "ready", "in_flight", "retrying", "delayed",
                                           "blocked", "dead_letters", NULL});
         grid_cell(grid, "%s", age_of(queue, age));
+        if (has_owners) {
+            grid_cell(grid, "%s", remote_text(queue, "owner"));
+        }
     }
     grid_print(grid);
     json_array_foreach(queues, i, queue)
     {
         print_warnings(queue);
+    }
+}
+
+static void print_list(json_t *answer)
+{
+    const json_t *queues = json_object_get(answer, "queues");
+    const json_t *gaps = json_object_get(answer, "warnings");
+    if (json_array_size(queues) > 0) {
+        print_queues(queues);
+    } else if (json_array_size(gaps) == 0) {
+        terminal_line("There are no queues. One begins when its first worker joins.");
+    }
+    for (size_t i = 0; i < json_array_size(gaps); i++) {
+        terminal_line("WARNING: %s", json_string_value(json_array_get(gaps, i)));
     }
 }
 
@@ -126,6 +147,9 @@ static void print_queue(json_t *queue)
 {
     terminal_line("Group %s on %s is %s.", remote_text(queue, "group"), remote_text(queue, "topic"),
                   remote_text(queue, "state"));
+    if (owner_of(queue) != NULL) {
+        terminal_line("The instance %s owns it.", owner_of(queue));
+    }
     print_warnings(queue);
     terminal_blank_line();
     print_figures(queue);

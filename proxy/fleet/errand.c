@@ -29,7 +29,7 @@ static json_t *json_of(struct slice text)
 
 static json_t *own_queues(struct fleet *fleet)
 {
-    return queues_json(fleet->runner, fleet->env->instance_id);
+    return queues_json(fleet->runner, fleet_instance(fleet));
 }
 
 /* Sending. */

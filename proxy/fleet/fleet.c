@@ -254,7 +254,7 @@ struct runner *fleet_runner(const struct fleet *fleet)
 
 const char *fleet_instance(const struct fleet *fleet)
 {
-    return fleet->env->instance_id;
+    return fleet->is_shared ? fleet->env->instance_id : NULL;
 }
 
 struct stock *fleet_stock(struct fleet *fleet)

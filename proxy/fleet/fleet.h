@@ -48,7 +48,7 @@ void fleet_stop(struct fleet *fleet);
 void fleet_free(struct fleet *fleet);
 
 struct runner *fleet_runner(const struct fleet *fleet);
-const char *fleet_instance(const struct fleet *fleet); /* this one's name */
+const char *fleet_instance(const struct fleet *fleet); /* this one's name; NULL when it is alone */
 
 /* The rest is only for a fleet that is shared. Its knowledge may be a second old. */
 
