@@ -6,10 +6,10 @@ import socket
 from urllib.parse import quote
 
 import pytest
-from store_chores import PAGE, store_status, wait_for_store, wait_for_warning
 
 from harness import Authority, run_holdfast, unique
 from harness.redis import LEAST_ACL
+from store_chores import PAGE, store_status, wait_for_store, wait_for_warning
 
 SECRET = "s3cr3t/p@ss:%w0rd"
 
@@ -62,6 +62,16 @@ def test_the_documented_acl_is_enough_and_a_missing_right_is_named(redis):
     assert "needs the ACL rules ~holdfast:* +pttl +zrem" in examine(url)
     redis.add_user("app", "s3cr3t", f"{LEAST_ACL} -config")
     assert "warning: Redis does not tell its appendfsync" in examine(url)
+
+
+def test_so_is_the_one_for_sentinels(redis, start_redis):
+    sentinel = start_redis({"sentinel monitor m": f"{redis.host} {redis.port} 1"}, sentinel=True)
+    sentinel.add_user("app", "s3cr3t", re.search(r"a user needs `(.*?)`", PAGE.read_text())[1])
+    login = ("--store-sentinel-username", "app", "--store-sentinel-password", "s3cr3t")
+    assert examine(sentinel.url, "--store-sentinel-master", "m", *login) == "ok: Redis"
+    unknown = examine(sentinel.url, "--store-sentinel-master", "other", *login)
+    assert "no Sentinel names the master other" in unknown
+    assert "is a Sentinel: set store.sentinel.master" in examine(sentinel.url)
 
 
 @pytest.fixture

@@ -4,16 +4,19 @@ import json
 import re
 import shutil
 
+from harness import raw, run_holdfast, unique, wait_until
 from ledger_chores import DAY, POLICY_VIOLATION, Operator, set_retention
 from store_chores import PAGE, store_status, wait_for_store, wait_for_warning
 from workers import RawWorker, numbered
 
-from harness import raw, run_holdfast, unique, wait_until
-
 
 def configure(holdfast, kafka, store):
     holdfast.write_config(
-        {"upstream": {"bootstrap": kafka.bootstrap}, "state_dir": holdfast.state_dir, "store": store}
+        {
+            "upstream": {"bootstrap": kafka.bootstrap},
+            "state_dir": holdfast.state_dir,
+            "store": store,
+        }
     )
 
 
@@ -71,7 +74,9 @@ def test_the_documented_move_keeps_the_ledger_approvals_audit_and_queues(
     wait_for_warning(old.start(), "the embedded store was moved to Redis")
 
 
-def test_a_move_that_cannot_finish_harms_nothing_and_a_held_gate_moves_too(kafka, redis, start_holdfast):
+def test_a_move_that_cannot_finish_harms_nothing_and_a_held_gate_moves_too(
+    kafka, redis, start_holdfast
+):
     holdfast = start_holdfast(kafka)
     Operator(holdfast).scan()
     Operator(holdfast).run("gate", "hold", "--reason", "moving house")

@@ -58,12 +58,16 @@ enum store_result redis_inspect(struct store *store, struct store_warnings *warn
     struct redis_words words = {0};
     redis_word_text(&words, "CONFIG");
     redis_word_text(&words, "GET");
-    redis_word_text(&words, "appendfsync");
+    redis_word_text(&words, "*appendfsync*");
     redisReply *config = redis_link_send(link, &words, failure);
     enum store_result result = config != NULL ? STORE_OK : STORE_FAILED;
     if (result == STORE_OK) {
         redis_judge((struct slice){(const uint8_t *)info->str, info->len},
                     redis_field(config, "appendfsync"), warnings);
+    }
+    if (slice_is(redis_field(config, "no-appendfsync-on-rewrite"), "yes")) {
+        failure_set(next_warning(warnings), "Redis does not sync while it rewrites its file: set "
+                                            "no-appendfsync-on-rewrite no");
     }
     redis_words_fini(&words);
     freeReplyObject(config);

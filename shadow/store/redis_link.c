@@ -36,6 +36,7 @@ static const struct {
     {"NOREPLICAS ", "has fewer replicas than its min-replicas-to-write"},
     {"CLUSTERDOWN ", "is part of a Redis Cluster, which holdfast cannot use"},
     {"MOVED ", "is part of a Redis Cluster, which holdfast cannot use"},
+    {"unknown command 'SCRIPT'", "runs no scripts, or is a Sentinel: set store.sentinel.master"},
     {"WRONGTYPE ", "has another program's key under store.prefix"},
 };
 

@@ -352,6 +352,7 @@ static void warns_of_each_setting_that_could_lose_a_commit(void **state)
         {"appendfsync", "everysec", "appendfsync everysec"},
         {"appendonly", "no", "appendonly off"},
         {"maxmemory-policy", "volatile-lru", "noeviction"},
+        {"no-appendfsync-on-rewrite", "yes", "while it rewrites"},
     };
     struct failure failure;
     struct store_warnings warnings;
