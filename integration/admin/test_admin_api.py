@@ -122,6 +122,8 @@ def test_real_answers_match_the_description(disposable_kafka, start_holdfast):
     use_ledger(api, kafka, topic)
     use_queues(api, kafka)
     use_gate(api, topic)
-    assert api.get("audit", since_ms=DAY, limit=1000)["lines"] and api.get("audit/summary")["summary"]
+    assert (
+        api.get("audit", since_ms=DAY, limit=1000)["lines"] and api.get("audit/summary")["summary"]
+    )
     assert not api.mismatches, "\n".join(sorted(api.mismatches))
     assert api.succeeded == routes_in_source() - HEALTH - {("get", "/metrics")}

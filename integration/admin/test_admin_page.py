@@ -45,7 +45,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens the page. It may then throw nothing, break no CSP rule and load nothing from outside."""
+    """Opens the page, which may throw nothing, break no CSP rule and load nothing from outside."""
     pages, faults = [], []
 
     def open_page(holdfast, host="127.0.0.1", **options):
@@ -140,7 +140,9 @@ def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
     assert (approval["id"], approval["reason"], approval["operator"]) == (refusal, MARKUP, "ada")
     assert cut_retention(served, topic) == ""
     expect(row).to_contain_text("approval used")
-    assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+    assert (
+        page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+    )
 
 
 def test_it_fits_a_phone_and_is_legible_in_light_and_dark(kafka, served, letters, visit):

@@ -1,6 +1,6 @@
 """The README's picture: a small shop at work. With UPDATE_DOCS=1 it replaces the one in docs/:
 
-    UPDATE_DOCS=1 scripts/pytest -m campaign integration/admin
+UPDATE_DOCS=1 scripts/pytest -m campaign integration/admin
 """
 
 import itertools

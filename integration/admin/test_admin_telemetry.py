@@ -25,7 +25,9 @@ def first_cells(section):
     return re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE)))
 
 
-LABELS = {name: set(rest) for name, *rest in (re.findall(r"\w+", c) for c in first_cells("Metrics"))}
+LABELS = {
+    name: set(rest) for name, *rest in (re.findall(r"\w+", c) for c in first_cells("Metrics"))
+}
 LIMITS = set(first_cells("Limits")) - {"limit"}
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 TARGETS = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
@@ -104,7 +106,9 @@ def test_a_deleted_queue_leaves_the_metrics(kafka, busy):
 
 def test_logs_are_json_with_a_line_for_a_decision_and_no_secrets(busy):
     wrong = token_of(busy)[:-1]
-    assert busy.http("/api/v1/revoke", "POST", headers={"Authorization": f"Bearer {wrong}"})[0] == 401
+    assert (
+        busy.http("/api/v1/revoke", "POST", headers={"Authorization": f"Bearer {wrong}"})[0] == 401
+    )
     text = busy.log_text()
     lines = [json.loads(line) for line in text.split("\n")[:-1]]
     assert all(list(line)[:3] == ["time", "level", "msg"] for line in lines)
