@@ -43,6 +43,11 @@ bool address_parse(struct address *a, const char *text, bool port_optional, stru
         return failure_set(failure,
                            "\"%s\" needs brackets around its IPv6 address, as in [::1]:9092", text);
     }
+    const char *digits = text + (text[0] == ':');
+    if (!port_optional && digits[0] != '\0' && digits[strspn(digits, "0123456789")] == '\0') {
+        return failure_set(failure, "\"%s\" has no host name; write 127.0.0.1:%s for this machine",
+                           text, digits);
+    }
     struct slice host = slice_of(text);
     if (!set_host(a, colon != NULL ? slice_head(host, (size_t)(colon - text)) : host)) {
         return failure_set(failure, "\"%s\" does not start with a host name or IP address", text);

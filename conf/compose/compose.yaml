@@ -29,7 +29,7 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 40s # longer than limits.drain_timeout
+    stop_grace_period: 50s # longer than limits.drain_timeout
 
   kafka:
     image: apache/kafka:4.1.0

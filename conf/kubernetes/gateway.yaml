@@ -69,7 +69,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45 # the sleep below, and then limits.drain_timeout
+      terminationGracePeriodSeconds: 55 # longer than the sleep below and limits.drain_timeout
       securityContext:
         runAsNonRoot: true
         fsGroup: 10001

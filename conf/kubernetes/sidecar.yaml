@@ -29,7 +29,7 @@ spec:
     metadata:
       labels: {app: shop}
     spec:
-      terminationGracePeriodSeconds: 70 # the application's time, and then limits.drain_timeout
+      terminationGracePeriodSeconds: 80 # longer than the application's time and limits.drain_timeout
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

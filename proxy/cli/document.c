@@ -52,6 +52,11 @@ static struct slice line_at(struct slice text, size_t index)
     return line;
 }
 
+static bool line_has(struct slice line, const char *text)
+{
+    return line.size > 0 && memmem(line.data, line.size, text, strlen(text)) != NULL;
+}
+
 static bool report_syntax(const struct parse *p)
 {
     const yaml_parser_t *parser = &p->parser;
@@ -74,12 +79,19 @@ static bool report_syntax(const struct parse *p)
     if (slice_starts_with(line, slice_of("```"))) {
         return mistakes_add(p->mistakes, place, "this is a Markdown code fence; remove it");
     }
+    /* A key with one after its colon is taken for a value, and the next line gets the blame. */
     size_t first = parser->context != NULL ? parser->context_mark.line : parser->problem_mark.line;
-    line = line_at(p->text, first);
-    if (line.size > 0 && memmem(line.data, line.size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE))) {
-        place.line = (uint32_t)first + 1;
+    for (size_t i = first > 0 ? first - 1 : 0; i <= first; i++) {
+        if (line_has(line_at(p->text, i), NO_BREAK_SPACE)) {
+            place.line = (uint32_t)i + 1;
+            return mistakes_add(p->mistakes, place,
+                                "not YAML: this line has a no-break space, " PASTED);
+        }
+    }
+    if (line_has(line, "${") && parser->context != NULL &&
+        strstr(parser->context, "flow") != NULL) {
         return mistakes_add(p->mistakes, place,
-                            "not YAML: this line has a no-break space, " PASTED);
+                            "not YAML: inside [...] or {...}, put quotes around a value with ${");
     }
     if (parser->context == NULL) {
         return mistakes_add(p->mistakes, place, "not YAML: %s; check the indentation and quotes",

@@ -79,6 +79,9 @@ static void parse_piece(const struct option_scope *scope, const struct slot *slo
 {
     struct failure failure;
     if (!value_parse(slot->row, piece.text, field, scope->arena, &failure)) {
+        if (piece.place.line > 0 && piece.text[0] == '$' && piece.text[1] != '{') {
+            failure_set(&failure, "%s; a variable is written ${NAME}", failure.cause);
+        }
         report(scope, slot->name, piece.place, failure.cause);
         return;
     }
@@ -120,36 +123,48 @@ static void fill_pieces(const struct option_scope *scope, const struct slot *slo
     }
 }
 
+static void add_piece(struct buffer *pieces, struct piece piece)
+{
+    buffer_append(pieces, (struct slice){(const uint8_t *)&piece, sizeof piece});
+}
+
+/* A comma at the end starts no further piece. */
+static void add_between_commas(const struct option_scope *scope, struct buffer *pieces,
+                               struct piece whole)
+{
+    struct slice rest = slice_of(whole.text);
+    do {
+        struct slice text = slice_trim(slice_split(&rest, ','));
+        add_piece(pieces, (struct piece){arena_string(scope->sources->scratch, text), whole.place});
+    } while (slice_trim(rest).size > 0);
+}
+
 static void fill_from_list(const struct option_scope *scope, const struct slot *slot,
                            struct given given)
 {
-    struct piece *pieces = arena_array(scope->sources->scratch, given.node->count, sizeof *pieces);
-    size_t count = 0;
+    struct buffer pieces = {0};
     for (const struct entry *item = given.node->first; item != NULL; item = item->next) {
-        pieces[count].place = (struct place){given.place.source, item->line};
-        count += read_text(scope, slot->name, item->value, &pieces[count]);
+        struct piece piece = {.place = {given.place.source, item->line}};
+        if (!read_text(scope, slot->name, item->value, &piece)) {
+            continue;
+        }
+        if (slot->row->splits_items) {
+            add_between_commas(scope, &pieces, piece);
+        } else {
+            add_piece(&pieces, piece);
+        }
     }
-    fill_pieces(scope, slot, pieces, count);
+    fill_pieces(scope, slot, (const struct piece *)pieces.data, pieces.size / sizeof(struct piece));
+    buffer_fini(&pieces);
 }
 
 static void fill_from_commas(const struct option_scope *scope, const struct slot *slot,
                              struct piece whole)
 {
-    size_t count = 1;
-    for (const char *c = whole.text; *c != '\0'; c++) {
-        count += *c == ',';
-    }
-    struct piece *pieces = arena_array(scope->sources->scratch, count, sizeof *pieces);
-    struct slice rest = slice_of(whole.text);
-    for (size_t i = 0; i < count; i++) {
-        char *text = arena_string(scope->sources->scratch, slice_split(&rest, ','));
-        for (size_t end = strlen(text); end > 0 && strchr(" \n", text[end - 1]) != NULL; end--) {
-            text[end - 1] = '\0';
-        }
-        pieces[i] = (struct piece){text + strspn(text, " \n"), whole.place};
-    }
-    bool ends_with_comma = count > 1 && pieces[count - 1].text[0] == '\0';
-    fill_pieces(scope, slot, pieces, count - ends_with_comma);
+    struct buffer pieces = {0};
+    add_between_commas(scope, &pieces, whole);
+    fill_pieces(scope, slot, (const struct piece *)pieces.data, pieces.size / sizeof(struct piece));
+    buffer_fini(&pieces);
 }
 
 static void fill_value(const struct option_scope *scope, const struct slot *slot,

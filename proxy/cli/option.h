@@ -39,6 +39,7 @@ struct option {
     bool required;
     bool is_secret;     /* its value, or those of a map, are never shown */
     bool keeps_commas;  /* a single value is not split into several */
+    bool splits_items;  /* an item of a list is split at its commas too */
     bool needs_restart; /* a reload that changes it is refused; not for arrays with pointers */
 
     uint64_t min, max;          /* of a number, duration or size; a `max` of 0 is INT64_MAX */

@@ -1,4 +1,5 @@
 /* The rows of the `upstream:` section. */
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/file.h"
@@ -26,6 +27,9 @@ static bool parse_bootstrap(const char *text, void *field, struct arena *arena,
     if (strcasestr(text, "SSL://") != NULL) {
         return failure_set(failure, "leave the scheme out of \"%s\", and set upstream.tls.enabled",
                            text);
+    }
+    if (strpbrk(text, " ;\n") != NULL) {
+        return failure_set(failure, "\"%s\" is not one address; put commas between several", text);
     }
     return address_parse(field, text, false, failure);
 }
@@ -75,7 +79,7 @@ static const struct option rows[] = {
     {"upstream.bootstrap", OPTION_VALUES,
      OPTION_ARRAY(struct settings, upstream.bootstrap, upstream.bootstrap_count),
      .parse = parse_bootstrap, .form = "HOST:PORT,...", .flag = "upstream", .required = true,
-     .help = "Some of the cluster's brokers. Any but one may be down."},
+     .splits_items = true, .help = "Some of the cluster's brokers. Any but one may be down."},
     {"upstream.expect_cluster_id", OPTION_TEXT, UPSTREAM(expect_cluster_id), .form = "ID",
      .help = "With another id, holdfast stays unready, so that it cannot take an empty cluster for "
              "the real one."},
@@ -132,6 +136,21 @@ static bool check_files(const struct upstream_tls_settings *tls, const char *sou
     return context != NULL;
 }
 
+/* Brokers know a mechanism only in capitals. */
+static void capitalise_mechanism(struct settings *s)
+{
+    for (size_t i = 0; i < s->upstream.credential_count; i++) {
+        struct property *credential = &s->upstream.credentials[i];
+        if (slice_starts_with(slice_of(credential->name), slice_of("sasl.mechanism"))) {
+            char *value = arena_string(&s->arena, slice_of(credential->value));
+            for (char *c = value; *c != '\0'; c++) {
+                *c = (char)toupper((unsigned char)*c);
+            }
+            credential->value = value;
+        }
+    }
+}
+
 static void check_upstream(void *target, struct option_scope *scope)
 {
     struct settings *s = target;
@@ -156,7 +175,9 @@ static void check_upstream(void *target, struct option_scope *scope)
         .read = file_read,
     };
     struct failure failure;
-    bool ok = (!has_file || client_file_apply(s, &use, &failure)) && identity_check(s, &failure);
+    bool ok = !has_file || client_file_apply(s, &use, &failure);
+    capitalise_mechanism(s);
+    ok = ok && identity_check(s, &failure);
     if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, source, scope)) {
         SSL_CTX *own = identity_tls_context(s, &failure);
         ok = own != NULL;

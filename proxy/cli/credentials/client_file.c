@@ -178,7 +178,10 @@ static bool take_login(struct reading *r)
     give(r, "sasl.password", login.password);
     pass_on(r, "sasl.username");
     pass_on(r, "sasl.password");
-    return true;
+    return is_set(r, "sasl.username") || is_set(r, "sasl.password") ||
+           refuse(r, "security.protocol",
+                  "holdfast itself logs in with PLAIN or SCRAM, and needs a user in "
+                  "sasl.jaas.config or sasl.username");
 }
 
 /* Leaves `store` empty when the file is PEM, which can be used where it is. */

@@ -73,6 +73,8 @@ static void mistakes_name_their_line(void **state)
     assert_reads("a: &a [*a]", "f:1: this alias has no anchor");
     assert_reads("```yaml\na: 1", "f:1: this is a Markdown code fence");
     assert_reads("a: 1\nb:\u00a02\n\nc: 3", "f:2: not YAML: this line has a no-break space");
+    assert_reads("a:\n b:\u00a02\n c: 3", "f:2: not YAML: this line has a no-break space");
+    assert_reads("a: 1\nb: [${B}]", "f:2: not YAML: inside [...] or {...}, put quotes");
     assert_reads("a: 1\nb: x\u00a0", "f:2: a no-break space or a curly quote");
     assert_reads("a: “x”", "f:1: a no-break space or a curly quote");
     assert_reads("a: '“x”'", "{a@1='“x”'}");

@@ -84,6 +84,7 @@ static void a_list_of_brokers_may_be_written_in_many_ways(void **state)
         "upstream: {bootstrap: [a:1, '[::1]:2']}",
         "upstream:\n  bootstrap:\n  - a:1\n  - \"[::1]:2\"",
         "upstream.bootstrap: a:1 , [::1]:2,",
+        "upstream.bootstrap: ['a:1,[::1]:2']",
         "upstream.bootstrap: PLAINTEXT://a:1,plaintext://[::1]:2",
         "upstream.bootstrap: ${FIRST}:${PORT:-1},[::1]:2",
     };
@@ -94,6 +95,26 @@ static void a_list_of_brokers_may_be_written_in_many_ways(void **state)
         assert_address(&upstream->bootstrap[0], "a:1");
         assert_address(&upstream->bootstrap[1], "[::1]:2");
     }
+    loading_fini(&l);
+}
+
+static void a_near_miss_is_understood_or_told_what_to_write(void **state)
+{
+    (void)state;
+    static const struct property cases[] = {
+        {"upstream.bootstrap: a:1 b:2", "put commas between several"},
+        {"upstream.bootstrap: $BROKERS", "a variable is written ${NAME}"},
+        {UPSTREAM "listen: 9092", "write 127.0.0.1:9092"},
+        {UPSTREAM "listen: :9092", "write 127.0.0.1:9092"},
+    };
+    struct loading l = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_false(loading_read(&l, slice_of(cases[i].name)));
+        assert_non_null(strstr(buffer_string(&l.mistakes), cases[i].value));
+    }
+    const struct settings *s = read_well(
+        &l, CREDENTIALS "  {sasl.mechanism: scram-sha-512, sasl.username: u, sasl.password: p}");
+    assert_string_equal(settings_credential(s, "sasl.mechanism"), "SCRAM-SHA-512");
     loading_fini(&l);
 }
 
@@ -186,6 +207,7 @@ int main(void)
         cmocka_unit_test(one_address_is_enough),
         cmocka_unit_test(flags_beat_variables_which_beat_the_file),
         cmocka_unit_test(a_list_of_brokers_may_be_written_in_many_ways),
+        cmocka_unit_test(a_near_miss_is_understood_or_told_what_to_write),
         cmocka_unit_test(items_inherit_defaults_wherever_those_stand),
         cmocka_unit_test(each_mistake_is_reported_once_with_its_place),
     };

@@ -151,6 +151,7 @@ static void what_cannot_be_used_is_named_and_no_secret_is(void **state)
         {SASL "sasl.jaas.config=" PLAIN " password=hunter2;", "\"required\" is missing"},
         {SASL "sasl.jaas.config=\"" PLAIN " required password='hunter2';\"", "a login module"},
         {SASL "sasl.jaas.config=a.b.IAMLoginModule required;", "cannot log in with IAMLoginModule"},
+        {SASL, "f:1: security.protocol: holdfast itself logs in with PLAIN or SCRAM, and needs"},
         {SASL "sasl.pasword=hunter2", "f:3: sasl.pasword: unknown key; did you mean \"sasl.passw"},
         {"sasl.username=u\nsasl.password=hunter2", "f:1: sasl.username: no client uses this"},
         {"\nsecurity.protocol=\"SSL\"", "f:2: security.protocol: this must be"},
