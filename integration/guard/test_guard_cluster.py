@@ -103,18 +103,29 @@ def test_append_starts_from_kafka_s_default_and_not_the_cluster_s(cluster, admin
     assert_setting(cluster, topic, "cleanup.policy", "compact")
 
 
-def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, guarded, admin):
+@pytest.fixture(params=["one instance", "two instances"])
+def two_doors(request, cluster, start_redis, start_holdfast):
+    """An address for each of the two brokers."""
+    if request.param == "one instance":
+        instances = [start_holdfast(cluster)] * 2
+    else:
+        config = {"store": start_redis().settings}
+        instances = [start_holdfast(cluster, config) for _ in range(2)]
+    return [each.broker_address(node) for node, each in enumerate(instances, 1)]
+
+
+def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, two_doors):
     topic = cluster.create_topic()
     changes = [
         ((TOPIC, topic), [("retention.ms", DELETE, None)]),
         (CLUSTER, [("log.retention.ms", SET, DAY)]),
     ]
 
-    def send(change, node):
-        with Admin(guarded.broker_address(node)) as own:
+    def send(change, address):
+        with Admin(address) as own:
             return own.configure([change])[change[0]]
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2) as pool, Admin(two_doors[0]) as admin:
         for attempt in range(8):
             assert_passed(admin.set(CLUSTER, "log.retention.ms", 2 * DAY))
             assert_passed(admin.set(topic, "retention.ms", 2 * DAY))
@@ -123,7 +134,7 @@ def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, g
             rows = (
                 admin.configure(changes).values()
                 if in_one_request
-                else pool.map(send, changes, [1, 2])
+                else pool.map(send, changes, two_doors)
             )
             assert sorted(row.error for row in rows) == [OK, REFUSED]
             assert_setting(cluster, topic, "retention.ms", 2 * DAY)

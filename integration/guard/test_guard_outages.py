@@ -1,9 +1,7 @@
 """No facts, no pass: when the store or the cluster fails, guarded changes stop and data flows."""
 
-import socket
 import sqlite3
-import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 
 import pytest
 
@@ -19,6 +17,7 @@ from guard_chores import (
     partition_count,
 )
 from harness import messages, raw, unique, wait_until
+from harness.tap import tap
 
 
 @pytest.fixture
@@ -87,36 +86,6 @@ def test_when_holdfast_cannot_look_at_the_cluster(kafka, start_holdfast, topic):
         missing = unique()
         assert admin.auto_create([missing]) == {missing: UNKNOWN_TOPIC}
         assert partition_count(kafka, missing) == 0
-
-
-@contextmanager
-def tap(target, fatal):
-    """Carries connections to a broker, but drops all answers after a request that is `fatal`."""
-    listener = socket.create_server(("127.0.0.1", 0))
-
-    def carry(source, sink, cut, watching):
-        with source, suppress(OSError):
-            while data := source.recv(1 << 16):
-                if watching and fatal(data):
-                    cut.set()
-                if watching or not cut.is_set():
-                    sink.sendall(data)
-
-    def accept():
-        with suppress(OSError):
-            while True:
-                near, far = (
-                    listener.accept()[0],
-                    socket.create_connection(raw.split_address(target)),
-                )
-                cut = threading.Event()
-                for ends in ((near, far, cut, True), (far, near, cut, False)):
-                    threading.Thread(target=carry, args=ends, daemon=True).start()
-
-    threading.Thread(target=accept, daemon=True).start()
-    with listener:
-        yield f"127.0.0.1:{listener.getsockname()[1]}"
-        listener.shutdown(socket.SHUT_RDWR)
 
 
 def test_a_crash_after_forwarding_does_not_bring_the_approval_back(kafka, start_holdfast, topic):

@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +19,7 @@ from confluent_kafka.admin import (
 )
 from confluent_kafka.cimpl import NewTopic
 
-from harness import Cluster, Holdfast, messages, raw, run, run_holdfast, wait_until
+from harness import Cluster, Holdfast, Redis, messages, raw, run, run_holdfast, wait_until
 from harness.wire import Writer
 
 DAY = 24 * 3600 * 1000
@@ -64,8 +64,38 @@ class Operator:
     def wait_for_drift(self, topic: str, *expected: tuple[str, str]) -> None:
         wait_until(lambda: self.drift(topic) == list(expected), f"{expected}", interval=0.5)
 
+    def cached_record(self, topic: str) -> Any:
+        records = self.get(f"ledger?match={topic}")["ledger"]["topics"]
+        return records[0] if records else None
+
+    def cached_drift(self, topic: str) -> list[str]:
+        return [item["key"] for item in self.get(f"drift?match={topic}")["drift"]]
+
+    def set_days(self, topic: str, days: int) -> str:
+        """Asks for that retention as a client. The words of a failure, or nothing."""
+        with raw.Connection(self.holdfast.bootstrap) as connection:
+            answer = connection.call(retention_request(topic, days * DAY))
+        answer.int32()
+        answer.int32()
+        code, words = answer.int16(), answer.string()
+        name = "POLICY_VIOLATION" if code == POLICY_VIOLATION else code
+        return f"{name}: {words}" if code else ""
+
+    def approve(self, refusal: str) -> None:
+        self.run("approve", refusal_id(refusal), "--reason", "a test")
+
     def audit(self, query: str) -> list[Any]:
         return list(self.get(f"audit?{query}")["lines"])
+
+
+def start_fleet(
+    start: Callable[..., Holdfast], upstream: object, redis: Redis, count: int, **config: Any
+) -> list[Operator]:
+    """The first is the watcher, and has scanned the cluster."""
+    settings = {"store": redis.settings, **config}
+    first = start(upstream, settings)
+    first.wait_for_log("scanned the cluster")
+    return [Operator(first), *(Operator(start(upstream, settings)) for _ in range(count - 1))]
 
 
 def admin_of(holdfast: Holdfast, **config: Any) -> AdminClient:
