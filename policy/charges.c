@@ -9,6 +9,11 @@ void trial_turn_to(struct trial *t, struct resource harmed)
         terms_find(t->court->policy, harmed.kind, slice_of(harmed.name), t->court->principal);
 }
 
+bool trial_may_recreate(const struct trial *t)
+{
+    return terms_decide(&t->terms, ACTION_RECREATE_TOPIC, false) != DECISION_REFUSED;
+}
+
 /* The decision that a charge would get; `permit_id` is set if that is DECISION_OVERRIDDEN. */
 static enum decision trial_decide(const struct trial *t, const struct charge *c,
                                   const char **permit_id)

@@ -23,6 +23,9 @@ struct charge {
 /* Sets what the following charges are about. */
 void trial_turn_to(struct trial *t, struct resource harmed);
 
+/* Whether the rules let a new topic differ from the last of its name. */
+bool trial_may_recreate(const struct trial *t);
+
 /* Whether the findings already have that action and key, with a decision at least as severe. */
 bool trial_has(const struct trial *t, const struct charge *c);
 

@@ -22,8 +22,8 @@ static uint32_t drifted_settings(const struct terms *t, const struct topic_facts
                                  const struct topic_facts *live)
 {
     struct arena scratch = {0};
-    uint32_t weakened =
-        config_weakened(&recorded->config, &live->config, recorded->overridden | live->overridden);
+    uint32_t explicit = recorded->gone ? 0 : recorded->overridden | live->overridden;
+    uint32_t weakened = config_weakened(&recorded->config, &live->config, explicit);
     uint32_t drifted = 0;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((weakened & setting_bit(s)) != 0 && !setting_row(s)->minor &&
@@ -56,8 +56,9 @@ static struct drift compare(const struct policy_settings *policy,
     d.partitions = live->partition_count != recorded->partition_count &&
                    refuses(t, d.partitions_action, compacted);
 
-    /* The guard would not have held a new topic to the settings of one that was duly deleted. */
-    if (!recorded->gone && !(replaced && !refuses(t, ACTION_DELETE_TOPIC, false))) {
+    /* Where re-creation is routine, a new topic is not held to one that was duly deleted. */
+    bool was_duly_deleted = recorded->gone || (replaced && !refuses(t, ACTION_DELETE_TOPIC, false));
+    if (!was_duly_deleted || refuses(t, ACTION_RECREATE_TOPIC, false)) {
         d.settings = drifted_settings(t, recorded, live);
         d.replicas = live->replicas < recorded->replicas &&
                      (refuses(t, ACTION_WEAKEN_REPLICATION, false) ||

@@ -73,7 +73,9 @@ static void judge_create(struct trial *t, const struct subject *s)
     int32_t replicas =
         change->replicas == CLUSTER_DEFAULT ? cluster->default_replicas : change->replicas;
     const char *floor = terms_broken_replica_floor(&t->terms, replicas, t->arena);
-    if (floor != NULL && replicas == 0) {
+    int32_t before = s->live == NULL && s->last != NULL ? s->last->replicas : 0;
+    bool must_keep = before > 1 && !trial_may_recreate(t);
+    if ((floor != NULL || must_keep) && replicas == 0) {
         trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
                                 "the cluster's default replication factor is not known; give one");
     } else if (floor != NULL) {
@@ -81,6 +83,11 @@ static void judge_create(struct trial *t, const struct subject *s)
                            .floor = floor};
         c.finding.new_value = words_number(t->arena, replicas);
         c.finding.text = arena_format(t->arena, "its replication factor would be %d", replicas);
+        trial_charge(t, c);
+    } else if (must_keep && replicas < before) {
+        struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, replicas);
+        c.finding.text = arena_format(
+            t->arena, "it had %d replicas and would be re-created with %d", before, replicas);
         trial_charge(t, c);
     }
 }

@@ -22,6 +22,9 @@ static bool has(uint32_t settings, enum setting s)
 
 static const char *how(const struct trial *t, const struct transition *tr, enum setting s)
 {
+    if (t->change->kind == CHANGE_CREATE_TOPIC) {
+        return ", compared with the last topic of this name";
+    }
     if (!has(tr->removed, s)) {
         return "";
     }
@@ -285,12 +288,14 @@ void court_expose(struct court *court, const struct change *c)
     }
 }
 
-/* No record is lost when a new topic is weaker than the last of its name, but someone may want to
- * know. It comes after the floors, whose findings about the same keys stand. */
-static void compare_with_last(struct trial *t, const struct config *last, const struct config *next)
+/* Deleting a topic while it is empty must be no way to weaken it. Where re-creation is routine,
+ * that is only audited. It comes after the floors, whose findings about the same keys stand. */
+static void compare_with_last(struct trial *t, const struct config *last, const struct config *next,
+                              uint32_t unreadable)
 {
-    struct transition tr = {.before = *last, .after = *next, .harmless = true};
+    struct transition tr = {.before = *last, .after = *next, .harmless = trial_may_recreate(t)};
     uint32_t weakened = config_weakened(last, next, 0);
+    charge_unreadable(t, tr.harmless ? 0 : unreadable);
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(weakened, s) && !setting_row(s)->minor) {
             charge_setting(t, &tr, s);
@@ -332,6 +337,6 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
         trial_charge(t, c);
     }
     if (last != NULL) {
-        compare_with_last(t, &last->config, &topic.config);
+        compare_with_last(t, &last->config, &topic.config, e.unreadable);
     }
 }

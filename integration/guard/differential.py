@@ -63,7 +63,7 @@ def policies(config: Config) -> set[str]:
     return {word.strip() for word in config["cleanup.policy"][0].split(",")} - {""}
 
 
-def weaker_settings(before: Config, after: Config) -> Iterator[str]:
+def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> Iterator[str]:
     def number(config: Config, key: str) -> float:
         return math.inf if int(config[key][0]) < 0 else int(config[key][0])
 
@@ -81,7 +81,7 @@ def weaker_settings(before: Config, after: Config) -> Iterator[str]:
         "timestamps": became("message.timestamp.type", "createtime"),
     }
     for key in ("retention.ms", "retention.bytes"):
-        on_topic = ON_TOPIC in (before[key][1], after[key][1])
+        on_topic = same_topic and ON_TOPIC in (before[key][1], after[key][1])
         harms[key] = fell(key) and (on_topic or "delete" in policies(after))
     for key in ("delete.retention.ms", "min.compaction.lag.ms"):
         harms[key] = fell(key) and "compact" in policies(after)
@@ -95,7 +95,7 @@ class Oracle:
         self.cluster = cluster
         self.by_node = {node: Admin(address) for node, address in cluster.brokers().items()}
         self.brokers = list(self.by_node.values())
-        self.last_count: dict[str, int] = {}
+        self.last: dict[str, Topic] = {}
         self.recreated: set[str] = set()
         self.topics = self.read()
 
@@ -139,10 +139,17 @@ class Oracle:
                 yield "keys moved"
         elif old and old.records:
             yield "topic deleted"
-        elif new and name in self.last_count:
+        elif new and (last := self.last.get(name)):
             self.recreated.add(name)
-            if len(new.replicas) != self.last_count[name]:
+            if len(new.replicas) != len(last.replicas):
                 yield "re-created"
+            # Its partitions may be on any broker, so the weakest counts on each side.
+            weakened = [
+                {key for after in new.configs for key in weaker_settings(before, after, False)}
+                for before in last.configs
+            ]
+            if set.intersection(*weakened) or min(new.replicas) < min(last.replicas):
+                yield "re-created weaker"
 
     def harm(self) -> set[str]:
         old, self.topics = self.topics, self.read()
@@ -151,7 +158,7 @@ class Oracle:
             for name in {*old, *self.topics}
             for harm in self._compare(name, old.get(name), self.topics.get(name))
         }
-        self.last_count |= {name: len(topic.replicas) for name, topic in self.topics.items()}
+        self.last |= self.topics
         return found
 
 
@@ -256,12 +263,16 @@ class Walk:
         )
         self.judge(topic, lambda admin: admin.create_all([topic], version=version)[name])
 
+    def refusals(self) -> float:
+        return self.holdfast.metric("holdfast_guard_findings_total", verdict="refused")
+
     def auto_create(self, name: str) -> None:
         version = self.random.randrange(14)
         self.trace.append(f"auto-create {name} at version {version}")
+        before = self.refusals()
         with Admin(self.holdfast.bootstrap) as admin:
             admin.auto_create([name], version)
-            if self.oracle.last_count.get(name, 1) == 1:
+            if self.refusals() == before:
                 wait_until(lambda: admin.metadata([name]).topics[0].partitions, "auto-creation")
         self.expect(not (harm := self.oracle.harm()), f"weaker without an approval: {harm}")
         self.outcomes["auto-created" if name in self.oracle.topics else "not auto-created"] += 1

@@ -106,6 +106,26 @@ def test_a_stranger_gets_the_broker_s_error_and_spends_no_approval(
     assert not audit(guarded, principal="nobody")
 
 
+def test_a_stranger_does_not_get_the_guard_lock(secure_kafka, start_holdfast, log_in):
+    topic = make_topic(secure_kafka)
+    config = {"upstream": {"credentials": secure_kafka.credentials("holdfast", LISTENER)}}
+    holdfast = start_holdfast(secure_kafka.address(LISTENER), config)
+    admin, stranger = log_in("admin", holdfast.bootstrap), log_in("nobody", holdfast.bootstrap)
+    direct = log_in("nobody", secure_kafka.address(LISTENER))
+    topic_id = admin.metadata([topic]).topics[0].topic_id
+    calls = [call for _, call in ROUTES.values()] + [
+        lambda a, t, _: a.create(t, 2),
+        lambda a, t, _: a.grow(t, 2),
+        lambda a, *_: a.delete(b"no such topic id"),
+        lambda a, *_: a.set(CLUSTER, "log.retention.ms", DAY),
+    ]
+    for call in calls:
+        assert call(stranger, topic, topic_id) == call(direct, topic, topic_id)
+    assert holdfast.metric("holdfast_guard_lock_turns_total") == 0
+    assert_refused(admin.delete(topic_id))
+    assert holdfast.metric("holdfast_guard_lock_turns_total") == 1
+
+
 def test_a_right_to_one_topic_reveals_nothing_of_another(secure_kafka, log_in):
     own, other = make_topic(secure_kafka), make_topic(secure_kafka)
     secure_kafka.allow("alice", ["alter_configs"], topic=own)

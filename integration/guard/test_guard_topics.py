@@ -16,6 +16,7 @@ from admin_calls import (
     NewTopic,
 )
 from guard_chores import (
+    DAY,
     approve,
     assert_passed,
     assert_refused,
@@ -132,6 +133,23 @@ def test_an_approved_recreation_becomes_the_record(kafka, guarded, admin):
     catch_up(kafka)
     assert_passed(admin.delete(topic))
     assert_refused(admin.create(topic, 3, 1), "had 2")
+
+
+def test_deleting_an_empty_topic_is_no_way_to_weaken_it(kafka, guarded, admin):
+    topic, strong = unique(), {"retention.ms": 30 * DAY, "min.insync.replicas": 2}
+    assert_passed(admin.create_all([NewTopic(topic, 1, 2, strong)])[topic])
+    assert_passed(admin.delete(topic))
+    for replicas, config, words in [
+        (2, {"min.insync.replicas": 2}, "(30 d) to"),
+        (2, {"retention.ms": 30 * DAY}, "min.insync.replicas would go from 2 to 1"),
+        (1, strong, "had 2 replicas"),
+        (2, {**strong, "retention.ms": "\uff11"}, "cannot be read"),
+    ]:
+        assert_refused(admin.create_all([NewTopic(topic, 1, replicas, config)])[topic], words)
+    assert admin.auto_create([topic])[topic] != OK
+    assert partition_count(kafka, topic) == 0
+    follow_advice(guarded, admin.create(topic, 1, 1))
+    assert_passed(admin.create(topic, 1, 1))
 
 
 def test_recreating_and_then_growing_is_no_way_round(kafka, admin):

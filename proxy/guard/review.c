@@ -363,14 +363,24 @@ static void on_opened(struct task *task)
     review_resolve(r);
 }
 
-/* The lock is taken only now, so that it is not held while this client's long Fetch waits. */
-static void on_turn(void *context)
+void review_hear(struct review *r)
 {
-    struct review *r = context;
     r->heard = true;
     r->hearing.mailbox = exchange_mailbox(r->exchange);
     r->hearing.resume = on_opened;
     ledger_open(r->guard->ledger, &r->hearing);
+}
+
+/* The lock is taken only now, so that it is not held while this client's long Fetch waits. Where
+ * clients do not log in, none is a stranger. */
+static void on_turn(void *context)
+{
+    struct review *r = context;
+    if (r->court.principal != NULL) {
+        review_check_at_door(r);
+    } else {
+        review_hear(r);
+    }
 }
 
 /* False once it has ended the exchange. */

@@ -1,7 +1,8 @@
 /*
  * review: one admin request on its way through the guard.
  *
- *     read its changes -> take the lock and get facts -> ask the broker what only it can resolve
+ *     read its changes -> turn a stranger away -> take the lock and get facts -> ask the broker
+ * what only it can resolve
  *     -> judge -> probe the client's rights -> confirm the lock and spend approvals -> forward what
  * passes
  *     -> record the outcome and free the lock -> answer
@@ -25,7 +26,8 @@ struct matter {
     struct approval_use *uses;
     size_t use_count;
     bool reserved;
-    bool settled; /* it was withheld before the lock was lost, and is not judged again */
+    bool settled; /* it was withheld at the door or before the lock was lost, and is not judged */
+    int64_t count_aside; /* its number of partitions, during a probe that asks for none */
 };
 
 struct review {
@@ -53,5 +55,11 @@ bool review_list_needs(struct review *r);
  * reassignments under way. Then calls review_judge. */
 void review_resolve(struct review *r);
 
+bool review_is_named_by_id(const struct review *r, size_t i);
+
+/* review_door.c: calls review_hear, or review_judge if the client may make none of the changes. */
+void review_check_at_door(struct review *r);
+
 /* review.c */
+void review_hear(struct review *r);
 void review_judge(struct review *r);

@@ -8,7 +8,7 @@ enum {
     LISTING_TIMEOUT_MS = 10000,
 };
 
-static bool is_named_by_id(const struct review *r, size_t i)
+bool review_is_named_by_id(const struct review *r, size_t i)
 {
     return r->docket.key == API_DELETE_TOPICS && r->docket.items[i].part->name.data == NULL;
 }
@@ -38,7 +38,7 @@ bool review_list_needs(struct review *r)
                             c->kind == CHANGE_CREATE_TOPIC;
         if (c->resource.kind != RESOURCE_TOPIC) {
             h->all_topics = true;
-        } else if (is_named_by_id(r, i)) {
+        } else if (review_is_named_by_id(r, i)) {
             ids[h->topic_id_count++] = r->docket.items[i].part->id;
         } else if (h->topic_count == 0 ||
                    strcmp(topics[h->topic_count - 1], c->resource.name) != 0) {
@@ -51,7 +51,7 @@ bool review_list_needs(struct review *r)
 static void name_topics(struct review *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
-        if (!is_named_by_id(r, i)) {
+        if (!review_is_named_by_id(r, i)) {
             continue;
         }
         const char *name =
@@ -93,7 +93,7 @@ static bool ask_for_default_counts(struct review *r)
         struct terms terms = terms_find(r->court.policy, RESOURCE_TOPIC, slice_of(c->resource.name),
                                         r->court.principal);
         r->docket.items[i].selected =
-            (c->partition_count == CLUSTER_DEFAULT &&
+            ((c->partition_count == CLUSTER_DEFAULT || c->replicas == CLUSTER_DEFAULT) &&
              view_find(&r->hearing.recorded, c->resource.name) != NULL) ||
             (c->replicas == CLUSTER_DEFAULT && terms_have_floor(&terms, ACTION_WEAKEN_REPLICATION));
         any |= r->docket.items[i].selected;

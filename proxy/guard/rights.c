@@ -101,6 +101,19 @@ int16_t rights_topic_error(const struct metadata_topic *topic, enum acl_operatio
                : ERROR_TOPIC_AUTHORIZATION_FAILED;
 }
 
+void rights_check_deletion(struct item *item, const struct metadata_topic *topic)
+{
+    int16_t error_code = rights_topic_error(topic, ACL_DELETE);
+    if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+        /* The broker's own words, or they would show that a hidden topic exists. */
+        docket_withhold(item, error_code, slice_of("Topic authorization failed."));
+    } else if (error_code == ERROR_UNKNOWN_TOPIC_ID) {
+        docket_withhold(item, error_code, slice_of("This server does not host this topic ID."));
+    } else if (error_code != ERROR_NONE) {
+        docket_withhold(item, error_code, SLICE_NULL);
+    }
+}
+
 static void on_topics(void *context, const struct metadata_response *answer)
 {
     struct rights_question *q = context;
@@ -115,12 +128,8 @@ static void on_topics(void *context, const struct metadata_response *answer)
             rights_find_topic(&index, (struct topic_ref){.name = slice_of(q->names[i])});
         if (topic == NULL) {
             deny_unanswered(item);
-        } else if (rights_topic_error(topic, ACL_DELETE) == ERROR_TOPIC_AUTHORIZATION_FAILED) {
-            /* The broker's own words, or they would show that a hidden topic exists. */
-            docket_withhold(item, ERROR_TOPIC_AUTHORIZATION_FAILED,
-                            slice_of("Topic authorization failed."));
-        } else if (rights_topic_error(topic, ACL_DELETE) != ERROR_NONE) {
-            docket_withhold(item, rights_topic_error(topic, ACL_DELETE), SLICE_NULL);
+        } else {
+            rights_check_deletion(item, topic);
         }
     }
     q->done(q->context);

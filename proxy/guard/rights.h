@@ -36,3 +36,6 @@ const struct metadata_topic *rights_find_topic(const struct topic_index *index,
 
 /* What the broker would answer to that operation on the topic; ERROR_NONE if it is allowed. */
 int16_t rights_topic_error(const struct metadata_topic *topic, enum acl_operation operation);
+
+/* Withholds the item unless the client may delete that topic, or records of it. */
+void rights_check_deletion(struct item *item, const struct metadata_topic *topic);

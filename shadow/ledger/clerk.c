@@ -10,9 +10,16 @@ enum {
     ASK_AGAIN_MS = 40, /* on average, while another instance has the lock */
 };
 
+static const struct metric_family turns_family = {
+    "holdfast_guard_lock_turns_total",
+    METRIC_COUNTER,
+    "Times that this instance took the guard lock, for a client's change or an operator's.",
+    {0}};
+
 struct clerk {
     struct ledger *ledger;
     struct mailbox *mailbox;
+    struct metric *turns;
     struct metric *overdue;
     pthread_t thread;
     struct task stop;
@@ -30,6 +37,7 @@ struct clerk *clerk_new(struct ledger *l)
     struct clerk *c = mem_alloc(sizeof *c);
     c->ledger = l;
     c->mailbox = mailbox_new();
+    c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
     c->overdue = metrics_limit(l->env->metrics, "guard.wait");
     c->end = &c->first;
     return c;
@@ -115,6 +123,7 @@ static void serve_first(struct clerk *c)
         return;
     }
     struct turn *turn = dequeue(c);
+    metric_add(c->turns, answer == LOCK_GRANTED && !only_looks);
     if (answer == LOCK_FAILED && !only_looks) {
         turn->refuse(turn, &failure);
     } else if (turn->take(turn)) {

@@ -229,8 +229,15 @@ static void a_topic_s_shape_is_remembered(void **state)
     s->live.cluster.default_partitions = 0;
     assert_contains(scene_refusal(s, create), "give a count");
     s->live.cluster.default_partitions = 3;
+    s->live.cluster.default_replicas = 2;
+    assert_contains(scene_refusal(s, create), "had 3 replicas and would be re-created with 2");
+    s->live.cluster.default_replicas = 0;
+    assert_contains(scene_refusal(s, create), "replication factor is not known");
+    s->live.cluster.default_replicas = 3;
     assert_int_equal(scene_decide(s, create), DECISION_ALLOWED);
     config_set(&s->recorded.topics[0].config, SETTING_RETENTION_MS, 30 * DAY);
+    assert_contains(scene_refusal(s, create), "(7 d), compared with the last topic of this name");
+    s->policy.transient_topics = (struct glob_list)GLOBS("t");
     assert_int_equal(scene_decide(s, create), DECISION_AUDITED);
 }
 

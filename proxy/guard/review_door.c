@@ -1,0 +1,136 @@
+/*
+ * Turns a stranger away before the guard lock is taken, so that it delays nobody.
+ *
+ * This only saves work: a request of which the broker might let any guarded item through goes on,
+ * and its rights are asked for again where the verdict needs them.
+ */
+#include "proxy/guard/review.h"
+#include "proxy/wire/errors.h"
+
+static bool is_denial(int16_t error_code)
+{
+    return error_code == ERROR_TOPIC_AUTHORIZATION_FAILED ||
+           error_code == ERROR_GROUP_AUTHORIZATION_FAILED ||
+           error_code == ERROR_CLUSTER_AUTHORIZATION_FAILED || error_code == ERROR_UNKNOWN_TOPIC_ID;
+}
+
+static bool is_all_denied(const struct review *r)
+{
+    for (size_t i = 0; i < r->docket.count; i++) {
+        if (r->matters[i].guarded && !is_denial(r->docket.items[i].lead->error_code)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void admit(struct review *r)
+{
+    for (size_t i = 0; i < r->docket.count; i++) {
+        r->docket.items[i].error_code = ERROR_NONE;
+        r->docket.items[i].error_message = SLICE_NULL;
+        r->docket.items[i].row = NULL;
+    }
+    review_hear(r);
+}
+
+static void turn_away(struct review *r)
+{
+    for (size_t i = 0; i < r->docket.count; i++) {
+        r->matters[i].settled = r->matters[i].denied = r->matters[i].guarded;
+    }
+    review_judge(r);
+}
+
+/* A right on the cluster lets a client delete any topic, and Metadata does not show it. */
+static void on_cluster_right(void *review, enum probe_verdict verdict)
+{
+    (verdict == PROBE_DENIED ? turn_away : admit)(review);
+}
+
+static void conclude(struct review *r)
+{
+    if (!is_all_denied(r)) {
+        admit(r);
+    } else if (r->docket.key == API_DELETE_TOPICS) {
+        probe_cluster_right(r->exchange, ACL_ALTER, on_cluster_right, r);
+    } else {
+        turn_away(r);
+    }
+}
+
+static void on_ids(void *review, const struct metadata_response *answer)
+{
+    struct review *r = review;
+    struct topic_index index = rights_index(answer, true, r->arena);
+    for (size_t i = 0; i < r->docket.count; i++) {
+        struct item *item = &r->docket.items[i];
+        const struct metadata_topic *topic =
+            review_is_named_by_id(r, i)
+                ? rights_find_topic(&index, (struct topic_ref){.id = item->part->id})
+                : NULL;
+        /* The ledger may know of a new topic before this broker does. */
+        if (topic != NULL &&
+            (topic->error_code != ERROR_UNKNOWN_TOPIC_ID ||
+             ledger_peek_name(r->guard->ledger, item->part->id, r->arena) == NULL)) {
+            rights_check_deletion(item, topic);
+        }
+    }
+    conclude(r);
+}
+
+static void ask_about_ids(struct review *r)
+{
+    struct topic_ref *topics = arena_array(r->arena, r->docket.count, sizeof *topics);
+    size_t count = 0;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        if (review_is_named_by_id(r, i)) {
+            topics[count++].id = r->docket.items[i].part->id;
+        }
+    }
+    if (count > 0) {
+        probe_topics(r->exchange, topics, count, on_ids, r);
+    } else {
+        conclude(r);
+    }
+}
+
+/* A trial run uses up the client's quota of new partitions, unless it asks for none. The broker
+ * checks the right before the count. Doing this twice puts the counts back. */
+static void swap_counts(struct review *r)
+{
+    bool makes_partitions =
+        r->docket.key == API_CREATE_TOPICS || r->docket.key == API_CREATE_PARTITIONS;
+    for (size_t i = 0; makes_partitions && i < r->docket.count; i++) {
+        int64_t count = r->docket.items[i].entry->count;
+        r->docket.items[i].entry->count = r->matters[i].count_aside;
+        r->matters[i].count_aside = count;
+    }
+}
+
+static void on_names(void *review)
+{
+    swap_counts(review);
+    ask_about_ids(review);
+}
+
+void review_check_at_door(struct review *r)
+{
+    struct docket *d = &r->docket;
+    const char **names = arena_array(r->arena, d->count, sizeof *names);
+    bool any = false;
+    for (size_t i = 0; i < d->count; i++) {
+        names[i] = r->matters[i].change.resource.name;
+        d->items[i].selected = false;
+        if (r->matters[i].guarded && !review_is_named_by_id(r, i)) {
+            d->items[i].lead->selected = any = true;
+        }
+    }
+    if (!any) {
+        ask_about_ids(r);
+        return;
+    }
+    swap_counts(r);
+    r->rights = (struct rights_question){r->exchange, d, names, r->route->right, on_names, r};
+    rights_ask(&r->rights);
+}
