@@ -89,13 +89,14 @@ class Operator:
 
 
 def start_fleet(
-    start: Callable[..., Holdfast], upstream: object, redis: Redis, count: int, **config: Any
+    start: Callable[..., Holdfast], upstream: object, redis: Redis, count: int, **options: Any
 ) -> list[Operator]:
     """The first is the watcher, and has scanned the cluster."""
-    settings = {"store": redis.settings, **config}
-    first = start(upstream, settings)
+    config = {"store": redis.settings}
+    first = start(upstream, config, **options)
     first.wait_for_log("scanned the cluster")
-    return [Operator(first), *(Operator(start(upstream, settings)) for _ in range(count - 1))]
+    others = [start(upstream, config, **options) for _ in range(count - 1)]
+    return [Operator(each) for each in (first, *others)]
 
 
 def admin_of(holdfast: Holdfast, **config: Any) -> AdminClient:

@@ -39,7 +39,7 @@ def test_on_a_full_disk_only_an_override_lets_a_change_through(kafka, start_hold
         # The store's last page may have room for a few more commits.
         wait_until(lambda: "is full" in set_config(admin, topic, {"retention.ms": DAY}))
         assert_relays(holdfast, topic)
-        assert holdfast.metric("holdfast_ledger_store_up") == 0
+        assert holdfast.metric("holdfast_ledger_up") == 0
         assert "is full" in operator.run("status").stdout
         approve = ("approve", "shrink-retention", "--topic", topic, "--reason", "r")
         assert "is full" in operator.run(*approve, check=False).stderr

@@ -6,7 +6,7 @@ from harness import raw, unique, wait_until
 from ledger_chores import Operator, start_fleet
 
 NOT_ENOUGH_REPLICAS = 19
-HOLDS_BY_ITSELF = {"auto_hold": "hold"}
+HOLDS_BY_ITSELF = {"HOLDFAST_GATE_AUTO_HOLD": "hold"}
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +29,12 @@ def write(operator, topic):
 
 def test_a_recovery_may_be_worked_through_any_instance(cluster, redis, start_holdfast):
     topic, group = cluster.create_topic(), unique("group")
-    a, b = start_fleet(start_holdfast, cluster, redis, 2, gate=HOLDS_BY_ITSELF)
+    a, b = start_fleet(start_holdfast, cluster, redis, 2, env=HOLDS_BY_ITSELF)
     with raw.Connection(b.holdfast.bootstrap) as earlier:
         assert earlier.produce(topic, [b"v"]).error == 0
         a.run("gate", "hold", "--reason", "a drill")
         assert earlier.wait_closed() == b""
-    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}))
+    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}, env=HOLDS_BY_ITSELF))
     assert write(b, topic) == write(newcomer, topic) == NOT_ENOUGH_REPLICAS
 
     b.run("gate", "open", "consumers")
@@ -74,13 +74,17 @@ def test_only_an_opening_that_knew_of_a_hold_ends_it(cluster, redis, start_holdf
         assert stage(a) == stage(b) == "held"
         newcomer.holdfast.stop()
 
-    # With the store down, one is held anew and the other is opened later.
+    # One is held anew with the store down, and is away while the first hold is ended.
     redis.kill()
     b.holdfast.restart(kill=True)
     assert stage(b) == "held"
     b.run("gate", "hold", "--reason", "the second", check=False)
-    a.run("gate", "open", "all")
-    assert (stage(a), stage(b)) == ("all", "held")
+    b.holdfast.stop()
+    since = len(a.holdfast.logs())
     redis.start()
+    a.holdfast.wait_for_log("the store is back", since=since)
+    wait_until(lambda: a.run("gate", "open", "all", check=False).returncode == 0, "the opening")
+    assert stage(a) == "all"
+    b.holdfast.start()
     reach("held", a, b)
     assert "the second" in a.run("status").stdout

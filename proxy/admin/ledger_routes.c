@@ -4,7 +4,7 @@
 
 static const char *const parameters[] = {
     "fresh", "match", "weak", "deleted", "verdict", "action",   "principal", "client",
-    "topic", "group", "id",   "after",   "before",  "since_ms", "limit",
+    "topic", "group", "id",   "after",   "before",  "since_ms", "limit",     "instance",
 };
 
 static const enum admin_status statuses[] = {

@@ -13,17 +13,13 @@ enum {
     PAUSE_MAX_US = 50 * 1000,
 };
 
-static const struct metric_family store_up = {"holdfast_ledger_store_up",
-                                              METRIC_GAUGE,
-                                              "Whether the ledger's last use of the store worked.",
-                                              {0}};
+static const struct metric_family store_up = {
+    "holdfast_ledger_up",
+    METRIC_GAUGE,
+    "Whether the ledger can be read from the store and written to it.",
+    {0}};
 static const struct metric_family store_commits = {
     "holdfast_ledger_commits_total", METRIC_COUNTER, "Commits of the ledger to the store.", {0}};
-static const struct metric_family store_failures = {
-    "holdfast_ledger_store_failures_total",
-    METRIC_COUNTER,
-    "Times that the ledger could not open, load or write the store.",
-    {0}};
 
 struct book *book_new(struct metrics *metrics)
 {
@@ -32,7 +28,6 @@ struct book *book_new(struct metrics *metrics)
     pthread_cond_init(&b->tried, NULL);
     b->is_lost = true;
     metrics_series(metrics, &store_commits, NULL);
-    metrics_series(metrics, &store_failures, NULL);
     return b;
 }
 
@@ -64,7 +59,6 @@ bool book_fail(struct ledger *l, const struct failure *failure)
     book_close(b);
     b->failure = *failure;
     metric_set(metrics_series(l->env->metrics, &store_up, NULL), 0);
-    metric_add(metrics_series(l->env->metrics, &store_failures, NULL), 1);
     if (ledger_set_trouble(l, &l->store_trouble, failure)) {
         log_error(l->env->log, "cannot use the store: guarded changes are refused until it is back",
                   log_text("cause", failure->cause));

@@ -271,12 +271,6 @@ void gate_close_topics(struct gate *g, json_t *topics)
     }
 }
 
-char *gate_word_other_cluster(const char *recorded_id, const char *live_id)
-{
-    return mem_format("the cluster's id is %s and was %s, so it is another cluster, or was rebuilt",
-                      live_id, recorded_id);
-}
-
 /* This is no decision, so the serial stays: it must not outrank a hold that the store has. */
 static void learn_cluster(struct gate *g, const char *seen_id)
 {

@@ -71,6 +71,3 @@ MUST_USE bool gate_sync_store(struct gate *g, struct failure *failure);
 
 /* gate_ledger.c: closes the gate for what the ledger has seen. */
 void gate_watch_ledger(struct gate *g);
-
-/* The cause, for a cluster that has another id. The caller frees it. */
-MUST_USE char *gate_word_other_cluster(const char *recorded_id, const char *live_id);

@@ -1,17 +1,17 @@
 #include "shadow/ledger/gate_state.h"
 
 #include "base/hash.h"
+#include "base/mem.h"
 #include "base/random.h"
 #include "shadow/ledger/field.h"
 
 enum {
-    STATE_FORMAT = 1,
     ID_SHIFT = 11, /* leaves 53 bits, which any reader of JSON can hold */
 };
 
 json_t *gate_state_new(void)
 {
-    return json_pack("{s:i,s:i,s:s,s:{},s:{},s:{},s:[]}", "format", STATE_FORMAT, "serial", 0,
+    return json_pack("{s:i,s:i,s:s,s:{},s:{},s:{},s:[]}", "format", GATE_STATE_FORMAT, "serial", 0,
                      "stage", gate_stage_name(GATE_OPEN), "topics", "groups", "accepted", "holds");
 }
 
@@ -26,10 +26,10 @@ static bool is_sound(json_t *state, struct failure *failure)
 {
     enum gate_stage stage;
     int64_t serial = field_number(state, "serial");
-    if (field_number(state, "format") > STATE_FORMAT) {
+    if (field_number(state, "format") > GATE_STATE_FORMAT) {
         return failure_set(failure, "it was written by a newer holdfast");
     }
-    bool ok = field_number(state, "format") == STATE_FORMAT && serial >= 0 &&
+    bool ok = field_number(state, "format") == GATE_STATE_FORMAT && serial >= 0 &&
               serial < INT64_MAX / 2 && gate_stage_find(field_text(state, "stage"), &stage) &&
               json_is_object(json_object_get(state, "topics")) &&
               json_is_object(json_object_get(state, "groups")) &&
@@ -165,12 +165,31 @@ static json_t *join_decisions(const json_t *own, const json_t *other)
     return joined;
 }
 
+char *gate_word_other_cluster(const char *recorded_id, const char *live_id)
+{
+    return mem_format("the cluster's id is %s and was %s, so it is another cluster, or was rebuilt",
+                      live_id, recorded_id);
+}
+
+/* An instance that was cut off during a recovery closes for the cluster that the rest adopted. */
+static bool is_answered(const json_t *held, const json_t *by)
+{
+    char *cause =
+        gate_word_other_cluster(field_text(held, "cluster_id"), field_text(by, "cluster_id"));
+    bool is_so =
+        gate_state_stage(held) == GATE_HELD && strcmp(field_text(held, "cause"), cause) == 0;
+    free(cause);
+    return is_so;
+}
+
 /* Each has been through a hold that the other knows nothing of. */
 static json_t *join_holds(const json_t *own, const json_t *other)
 {
     int64_t lead = (int64_t)gate_state_stage(other) - (int64_t)gate_state_stage(own);
     lead = lead != 0 ? lead : gate_state_holds(own) - gate_state_holds(other);
     lead = lead != 0 ? lead : field_number(own, "serial") - field_number(other, "serial");
+    int answered = is_answered(other, own) - is_answered(own, other);
+    lead = answered != 0 ? answered : lead;
     const json_t *laxer = lead > 0 ? other : own;
     json_t *joined = json_deep_copy(lead > 0 ? own : other);
 
@@ -187,7 +206,7 @@ static json_t *join_holds(const json_t *own, const json_t *other)
         }
     }
     trim_holds(joined);
-    if (gate_state_holds(laxer)) {
+    if (answered == 0 && gate_state_holds(laxer)) {
         add_missing(joined, laxer, "topics");
         if (gate_state_stage(laxer) != GATE_OPEN) {
             forget_recovery(joined);

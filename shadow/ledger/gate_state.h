@@ -24,7 +24,8 @@
 #include "policy/gate_stage.h"
 
 enum {
-    GATE_HOLDS_MAX = 100
+    GATE_STATE_FORMAT = 1,
+    GATE_HOLDS_MAX = 100,
 };
 
 /* Open, and older than any other. */
@@ -50,6 +51,9 @@ void gate_state_advance(json_t *state, int64_t unix_ms);
 /* The same by a hold. Instances that hold for one `cause` from one state make the same hold; with
  * NULL it is like no other. */
 void gate_state_note_hold(json_t *state, const char *cause, int64_t unix_ms);
+
+/* The cause, for a cluster that has another id. The caller frees it. */
+MUST_USE char *gate_word_other_cluster(const char *recorded_id, const char *live_id);
 
 /* Whether the two are at the same point of the same recovery. */
 bool gate_state_is_level(const json_t *a, const json_t *b);

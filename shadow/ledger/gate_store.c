@@ -17,6 +17,7 @@ enum {
 
 struct stored {
     bool is_there;
+    bool is_newer; /* in its format, and so to be left untouched */
     json_t *state; /* NULL if it cannot be read */
     struct failure failure;
 };
@@ -32,6 +33,11 @@ static bool on_stored(void *context, struct slice key, struct slice value)
     struct stored *s = context;
     s->is_there = slice_equal(key, STATE_KEY);
     s->state = s->is_there ? gate_state_decode(value, &s->failure) : NULL;
+    if (s->is_there && s->state == NULL) {
+        json_t *unread = field_decode(value);
+        s->is_newer = field_number(unread, "format") > GATE_STATE_FORMAT;
+        json_decref(unread);
+    }
     return false;
 }
 
@@ -62,6 +68,10 @@ static enum store_result read_state(struct gate *g, struct failure *failure)
     }
     if (result == STORE_OK && s.is_there) {
         gate_take_in(g, json_incref(s.state), "the store", &s.failure);
+    }
+    if (s.is_newer) {
+        *failure = s.failure;
+        result = STORE_FAILED;
     }
     json_decref(s.state);
     return result;

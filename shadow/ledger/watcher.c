@@ -26,12 +26,12 @@ enum {
 };
 
 static const struct metric_family glances = {
-    "holdfast_ledger_glances_total",
+    "holdfast_ledger_metadata_requests_total",
     METRIC_COUNTER,
     "Times that this instance's watcher asked the cluster for all its topics.",
     {0}};
 static const struct metric_family looks = {
-    "holdfast_ledger_looks_total",
+    "holdfast_ledger_topic_lookups_total",
     METRIC_COUNTER,
     "Topics whose configuration and offsets this instance's watcher asked for.",
     {0}};

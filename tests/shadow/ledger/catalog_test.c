@@ -325,6 +325,119 @@ static void only_the_oldest_deleted_topics_are_forgotten(void **state)
     assert_non_null(entry(w));
 }
 
+/* As a commit would leave it. */
+static json_t *save(struct world *w)
+{
+    struct record *r = &entry(w)->record;
+    r->born_at_ms = r->born_at_ms != 0 ? r->born_at_ms : (int64_t)w->now_ms;
+    entry(w)->is_unsaved = false;
+    return catalog_write_entry(entry(w), true);
+}
+
+static void take(struct world *w, json_t *stored, bool in_doubt)
+{
+    struct failure failure;
+    struct moment m = tick(w);
+    w->catalog.shares_sightings = true;
+    assert_true(catalog_take_entry(&w->catalog, stored, 1, in_doubt, &m, &failure));
+    json_decref(stored);
+}
+
+static struct world *another(const struct world *w)
+{
+    void *other = NULL;
+    setup(&other);
+    ((struct world *)other)->now_ms = w->now_ms;
+    return other;
+}
+
+static void a_follower_has_the_drift_and_the_health_and_reports_neither(void **state)
+{
+    struct world *w = *state;
+    struct world *follower = another(w);
+    w->catalog.shares_sightings = true;
+    SEE(w, 1, 2, .retention_days = 9);
+    SEE(w, 1, 2, .retention_days = 2);
+    json_decref(save(w));
+    SEE(w, 1, 2, .retention_days = 2);
+    assert_false(entry(w)->is_unsaved);
+    SEE(w, 1, 2, .retention_days = 2, .behind = 1);
+    assert_true(entry(w)->is_unsaved);
+
+    take(follower, save(w), false);
+    assert_int_equal(drift(follower), 1);
+    assert_int_equal(entry(follower)->seen.partitions[1].in_sync, 2);
+    assert_int_equal(follower->reports, 0);
+    assert_false(entry(follower)->is_unsaved);
+    teardown((void **)&follower);
+}
+
+static void a_lagging_broker_does_not_undo_a_cut_that_passed_another_instance(void **state)
+{
+    struct world *w = *state;
+    struct world *other = another(w);
+    SEE(w, 1, 2, .retention_days = 30);
+    take(other, save(w), false);
+    pass_retention(other, RESOURCE_TOPIC, 7);
+    take(w, save(other), false);
+    SEE(w, 1, 2, .retention_days = 30);
+    assert_int_equal(recorded_days(w), 7);
+    teardown((void **)&other);
+}
+
+static void of_two_versions_a_decision_wins_and_else_the_stronger(void **state)
+{
+    struct world *w = *state;
+    SEE(w, 1, 2, .retention_days = 14);
+    json_t *first = save(w);
+    pass_retention(w, RESOURCE_TOPIC, 30);
+    json_t *raised = save(w);
+    take(w, json_incref(first), true);
+    assert_int_equal(recorded_days(w), 30);
+    assert_true(entry(w)->is_unsaved);
+
+    pass_retention(w, RESOURCE_TOPIC, 7);
+    json_t *cut = save(w);
+    take(w, json_incref(raised), true);
+    assert_int_equal(recorded_days(w), 7);
+
+    struct world *laggard = another(w);
+    take(laggard, raised, false);
+    take(laggard, cut, true);
+    assert_int_equal(recorded_days(laggard), 7);
+    assert_false(entry(laggard)->is_unsaved);
+    teardown((void **)&laggard);
+    json_decref(first);
+}
+
+static void a_record_begun_anew_replaces_none_that_is_older(void **state)
+{
+    struct world *w = *state;
+    SEE(w, 1, 2, .retention_days = 30);
+    json_t *older = save(w);
+    struct world *newcomer = another(w);
+    SEE(newcomer, 2, 1, .retention_days = 9);
+    pass_retention(newcomer, RESOURCE_TOPIC, 2);
+    take(w, save(newcomer), true);
+    take(newcomer, older, true);
+    for (struct world *each = w; each != NULL; each = each == w ? newcomer : NULL) {
+        assert_int_equal(recorded_days(each), 30);
+        assert_int_equal(entry(each)->record.facts.partition_count, 2);
+        assert_int_equal(entry(each)->record.facts.id.bytes[0], 1);
+    }
+    teardown((void **)&newcomer);
+}
+
+static void a_deleted_topic_that_returns_weaker_is_drift(void **state)
+{
+    struct world *w = *state;
+    SEE(w, 1, 2, .retention_days = 30);
+    pass(w, (struct change){.kind = CHANGE_DELETE_TOPIC});
+    SEE(w, 2, 2, .retention_days = 1, .replicas = 2);
+    assert_int_equal(drift(w), 2);
+    assert_int_equal(recorded_days(w), 30);
+}
+
 int main(void)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -343,6 +456,11 @@ int main(void)
         CASE(another_cluster_changes_no_record),
         CASE(inherited_values_follow_the_weakest_broker_even_while_it_is_away),
         CASE(only_the_oldest_deleted_topics_are_forgotten),
+        CASE(a_follower_has_the_drift_and_the_health_and_reports_neither),
+        CASE(a_lagging_broker_does_not_undo_a_cut_that_passed_another_instance),
+        CASE(of_two_versions_a_decision_wins_and_else_the_stronger),
+        CASE(a_record_begun_anew_replaces_none_that_is_older),
+        CASE(a_deleted_topic_that_returns_weaker_is_drift),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include "proxy/cli/ledger_yaml.h"
 #include "proxy/wire/describe_configs.h"
 #include "proxy/wire/log_bounds.h"
+#include "shadow/ledger/catalog.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/permits.h"
 #include "shadow/ledger/record.h"
@@ -20,6 +21,23 @@ static void read_stored_record(json_t *stored)
         json_decref(written);
         record_fini(&record);
     }
+}
+
+/* What another instance saved: taken in, reconciled with itself, and fit to be saved again. */
+static void read_shared(json_t *stored)
+{
+    struct policy_settings policy = {0};
+    struct moment m = {&policy, 10, 10};
+    struct catalog c = {.shares_sightings = true};
+    struct failure failure;
+    catalog_take_cluster(&c, stored, &m);
+    json_decref(catalog_write_cluster(&c));
+    if (catalog_take_entry(&c, stored, 1, false, &m, &failure)) {
+        json_t *written = catalog_write_entry(c.entries, true);
+        CHECK(catalog_take_entry(&c, written, 2, true, &m, &failure));
+        json_decref(written);
+    }
+    catalog_fini(&c);
 }
 
 /* Whatever value the ledger takes from a broker, it must be able to load again. */
@@ -80,6 +98,10 @@ static void read_permit(json_t *object, struct arena *arena)
             permits_return(list, use);
         }
     }
+    json_t *lost = json_array();
+    permits_merge(lost, list, true);
+    CHECK(field_text(object, "permit")[0] == '\0' || permits_count(lost, 0) == 0);
+    json_decref(lost);
     permits_tidy(list, 1);
     json_decref(list);
 }
@@ -108,6 +130,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         json_t *object = field_decode(input);
         if (object != NULL) {
             read_stored_record(object);
+            read_shared(object);
             read_permit(object, &arena);
         }
         json_decref(object);
