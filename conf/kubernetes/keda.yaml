@@ -7,7 +7,7 @@ metadata:
 spec:
   scaleTargetRef:
     name: mailers
-  # For 0, list the group and its topic under `queues:`, so that it is measured with no worker.
+  # 0 works too, once the queue has had a first worker: from then on it is measured with none.
   minReplicaCount: 1
   maxReplicaCount: 200
   triggers:

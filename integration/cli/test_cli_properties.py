@@ -49,7 +49,9 @@ def test_a_clients_file_is_enough(secure_kafka, tmp_path, dialect, listener, mec
 @pytest.mark.parametrize("form", ["PKCS12", "PKCS12 of Java 8", "encrypted text", "chain"])
 def test_stores_in_other_forms(secure_kafka, tmp_path, form):
     authority = secure_kafka.authority
-    own = by_an_intermediate(authority, tmp_path) if form == "chain" else authority.issue("holdfast")
+    own = (
+        by_an_intermediate(authority, tmp_path) if form == "chain" else authority.issue("holdfast")
+    )
     keys, trust = tmp_path / "keys", tmp_path / "trust"
     if form == "encrypted text":
         run(["openssl", "pkey", "-in", own.key, "-aes128", "-passout", "pass:word", "-out", keys])

@@ -38,7 +38,11 @@ def on_a_terminal(*command, **variables):
     ours, theirs = pty.openpty()
     env = environment({"TERM": "xterm", "NO_COLOR": "", **variables})
     process = subprocess.Popen(
-        ["setsid", "--ctty", *map(str, command)], stdin=theirs, stdout=theirs, stderr=theirs, env=env
+        ["setsid", "--ctty", *map(str, command)],
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        env=env,
     )
     os.close(theirs)
     try:

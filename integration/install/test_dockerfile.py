@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
-from installed import Installed, assert_does_its_job, need_packages
 
 from harness import ROOT, run
+from installed import Installed, assert_does_its_job, need_packages
 
 pytestmark = [pytest.mark.campaign, pytest.mark.timeout(3600)]
 
@@ -29,7 +29,12 @@ class Stage:
         user, group = self.user.split(":")
         return [
             *("env", "-i", *self.env, "unshare", "--pid", "--kill-child", "--mount-proc"),
-            *(f"--root={self.root}", f"--wd={self.folder}", f"--setuid={user}", f"--setgid={group}"),
+            *(
+                f"--root={self.root}",
+                f"--wd={self.folder}",
+                f"--setuid={user}",
+                f"--setgid={group}",
+            ),
         ]
 
     def shell(self, line):
@@ -49,7 +54,9 @@ def copy(stage, stages, words):
         def at_the_top(folder, names):
             return shutil.ignore_patterns(*ignored)(folder, names) if folder == str(ROOT) else ()
 
-        shutil.copytree(ROOT / words[0], stage.path(words[1]), ignore=at_the_top, dirs_exist_ok=True)
+        shutil.copytree(
+            ROOT / words[0], stage.path(words[1]), ignore=at_the_top, dirs_exist_ok=True
+        )
 
 
 def follow_dockerfile(base):
@@ -106,7 +113,10 @@ def test_the_last_stage_does_its_job_as_a_user_and_tells_its_health(stages, kafk
     image, _ = stages
     assert image.shell("id -un; command -v gcc || true") == "holdfast\n"
     with Container(tmp_path, None) as holdfast:
-        image.env += [f"HOLDFAST_UPSTREAM={kafka.bootstrap}", f"HOLDFAST_LISTEN={holdfast.bootstrap}"]
+        image.env += [
+            f"HOLDFAST_UPSTREAM={kafka.bootstrap}",
+            f"HOLDFAST_LISTEN={holdfast.bootstrap}",
+        ]
         health_check = [*image.inside(), *image.commands["HEALTHCHECK"]]
         holdfast.prefix = [*image.inside(), *image.commands["ENTRYPOINT"], *image.commands["CMD"]]
         assert run(health_check, check=False).returncode != 0

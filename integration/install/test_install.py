@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from installed import Installed, assert_does_its_job, need_packages
 
 from harness import ROOT, run
+from installed import Installed, assert_does_its_job, need_packages
 
 # Any of these may be the first to need the optimised build.
 pytestmark = pytest.mark.timeout(1800)
@@ -61,7 +61,9 @@ def test_the_packages_binary_does_its_job_within_the_units_sandbox(unpacked, kaf
     assert set(re.findall(r"socket(?:pair)?\((\w+)", calls)) <= set(families)
     assert "PROT_WRITE|PROT_EXEC" not in calls
     written = re.findall(r'openat\(AT_FDCWD, "([^"]+)", O_(?:WRONLY|RDWR)', calls)
-    assert written and all(path.startswith((f"{tmp_path}/state/", "/proc/self/")) for path in written)
+    assert written and all(
+        path.startswith((f"{tmp_path}/state/", "/proc/self/")) for path in written
+    )
     assert f'"{ROOT}/' not in calls
 
 
@@ -101,7 +103,9 @@ def test_cmake_installs_a_sound_unit_and_keeps_a_changed_configuration(package, 
     assert "mine:9092" in shown.stdout
     assert f"HOLDFAST_CONFIG={config}" in (tmp_path / UNIT).read_text()
 
-    verdict = run(["systemd-analyze", "verify", tmp_path / UNIT], env={"MANPATH": f"{tmp_path}/share/man"})
+    verdict = run(
+        ["systemd-analyze", "verify", tmp_path / UNIT], env={"MANPATH": f"{tmp_path}/share/man"}
+    )
     assert "holdfast" not in verdict.stdout + verdict.stderr
     # The threshold is ten times the exposure that it prints.
     run(["systemd-analyze", "security", "--offline=true", "--threshold=16", tmp_path / UNIT])

@@ -1,0 +1,180 @@
+"""The Compose file and the Kubernetes manifests in conf/. No container runs here."""
+
+import json
+import shutil
+import subprocess
+from contextlib import ExitStack, closing
+
+import kubernetes_validate
+import pytest
+import yaml
+from confluent_kafka import Consumer
+
+from harness import ROOT, cache_folder, locked, run, run_holdfast, wait_until
+
+MANIFESTS = ROOT / "conf" / "kubernetes"
+COMPOSE = ROOT / "conf" / "compose" / "compose.yaml"
+POD_FIELDS = {"status.podIP": "10.0.0.7", "metadata.namespace": "holdfast"}
+
+
+def documents(name):
+    return list(yaml.safe_load_all((MANIFESTS / name).read_text()))
+
+
+def of_kind(name, kind):
+    return [document for document in documents(name) if document["kind"] == kind]
+
+
+def understood(env):
+    report = run_holdfast("check", "--print", "--json", env=env, check=False)
+    assert report.returncode == 0, report.stdout
+    return {row["setting"]: row["value"] for row in json.loads(report.stdout)["settings"]}
+
+
+def settings_in_pod(name, kind, folder):
+    """Lays out holdfast's volumes under `folder`, and reads its configuration as the pod would."""
+    pod = of_kind(name, kind)[0]["spec"]["template"]["spec"]
+    container = (pod.get("initContainers") or pod["containers"])[0]
+    (config_map,) = of_kind(name, "ConfigMap")
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    for mount in container["volumeMounts"]:
+        volume, place = volumes.get(mount["name"], {}), folder / mount["mountPath"].lstrip("/")
+        place.mkdir(parents=True)
+        if volume.get("configMap") == {"name": config_map["metadata"]["name"]}:
+            for key, text in config_map["data"].items():
+                (place / key).write_text(text.replace("/run/", f"{folder}/run/"))
+        elif "secret" in volume:
+            for line in (MANIFESTS / name).read_text().split("--from-literal=")[1:]:
+                (place / line.split("=")[0]).write_text("0123456789abcdef" * 4)
+    env = {
+        item["name"]: item.get("value") or POD_FIELDS[item["valueFrom"]["fieldRef"]["fieldPath"]]
+        for item in container["env"]
+    }
+    env["HOLDFAST_CONFIG"] = f"{folder}{env['HOLDFAST_CONFIG']}"
+    return understood(env), container
+
+
+def port_of(address):
+    return int(address.rpartition(":")[2])
+
+
+def test_the_manifests_match_kubernetes_schemas():
+    kinds = []
+    for path in MANIFESTS.glob("*.yaml"):
+        for document in documents(path.name):
+            if not document["apiVersion"].startswith("keda.sh/"):
+                kubernetes_validate.validate(document, "1.34", strict=True)
+                kinds.append(document["kind"])
+    assert {"Deployment", "StatefulSet", "NetworkPolicy"} <= set(kinds)
+
+
+def test_the_sidecars_configuration_is_valid_and_its_probe_is_a_command(tmp_path):
+    settings, container = settings_in_pod("sidecar.yaml", "Deployment", tmp_path)
+    assert "listen" not in settings  # so it is on loopback, where the application is sent
+    run_holdfast(*container["startupProbe"]["exec"]["command"][1:], "--help")
+
+
+def test_the_gateways_configuration_is_valid_and_agrees_with_its_services(tmp_path):
+    settings, container = settings_in_pod("gateway.yaml", "StatefulSet", tmp_path)
+    assert {port["name"]: port["containerPort"] for port in container["ports"]} == {
+        "bootstrap": port_of(settings["listen"]),
+        "peer": port_of(settings["peer"]),
+        "admin": port_of(settings["admin"]),
+    }
+    clients, _ = of_kind("gateway.yaml", "Service")
+    assert settings["advertise"] == f"{clients['metadata']['name']}.holdfast.svc"
+    for port in clients["spec"]["ports"][1:]:
+        assert port["port"] == port_of(settings["listen"]) + 1 + int(port["name"].split("-")[1])
+    (redis,) = of_kind("redis.yaml", "Service")
+    address = f"{redis['metadata']['name']}:{redis['spec']['ports'][0]['port']}"
+    assert f"url: redis://{address}\n" in (MANIFESTS / "gateway.yaml").read_text()
+
+
+def test_the_compose_file_publishes_each_port_that_clients_are_told():
+    services = yaml.safe_load(COMPOSE.read_text())["services"]
+    settings = understood(services["holdfast"]["environment"])
+    listen = port_of(settings["listen"])
+    broker = listen + 1 + services["kafka"]["environment"]["KAFKA_NODE_ID"]
+    assert services["holdfast"]["ports"] == [
+        f"{settings['advertise']}:{port}:{port}"
+        for port in (port_of(settings["admin"]), listen, broker)
+    ]
+    assert "ports" not in services["kafka"]
+
+
+def test_keda_reads_the_backlog_of_a_real_queue(kafka, holdfast):
+    (scaled,) = documents("keda.yaml")
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"job"] * 7)
+    settings = {"bootstrap.servers": holdfast.bootstrap, "enable.auto.commit": False}
+    with closing(Consumer({**settings, "group.id": topic})) as worker:
+        worker.subscribe([f"{topic}.queue"])
+        wait_until(lambda: worker.consume(1, 0.2), "a delivery")
+    query = scaled["spec"]["triggers"][0]["metadata"]["query"]
+    terms = [term.strip().removeprefix("max(").split("{") for term in query.split("+")]
+    assert all(labels == 'group="mailers",topic="orders"})' for _, labels in terms)
+    wait_until(
+        lambda: sum(holdfast.metric(name, group=topic, topic=topic) for name, _ in terms) == 7,
+        "the backlog",
+        ignore=(AssertionError,),
+    )
+
+
+@pytest.fixture(scope="module")
+def tools():
+    folder = cache_folder() / "deploy-tools"
+    assert shutil.which("micromamba"), "this campaign takes its tools from conda-forge"
+    with locked("deploy-tools"):
+        if not (folder / "bin" / "kube-apiserver").exists():
+            names = ["docker-compose", "kubernetes-server", "kubernetes-client", "etcd"]
+            run(
+                ["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", *names],
+                timeout=900,
+            )
+    return folder / "bin"
+
+
+@pytest.fixture
+def kubectl(tools, ports, authority, tmp_path):
+    """Of an API server on loopback, which has no nodes."""
+    etcd, peer = (f"http://127.0.0.1:{port}" for port in (ports[0], ports[1]))
+    server, admin = authority.issue("server"), authority.issue("admin")
+    commands = [
+        [tools / "etcd", f"--data-dir={tmp_path}/etcd", f"--listen-peer-urls={peer}"]
+        + [f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"],
+        [tools / "kube-apiserver", f"--etcd-servers={etcd}", f"--secure-port={ports[2]}"]
+        + ["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"]
+        + ["--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24"]
+        + [f"--tls-cert-file={server.cert}", f"--tls-private-key-file={server.key}"]
+        + [f"--client-ca-file={authority.cert}", "--service-account-issuer=https://127.0.0.1"]
+        + [f"--service-account-key-file={server.cert}"]
+        + [f"--service-account-signing-key-file={server.key}"],
+    ]
+    command = [
+        tools / "kubectl",
+        f"--server=https://127.0.0.1:{ports[2]}",
+        "--kubeconfig=/dev/null",
+    ]
+    command += [f"--certificate-authority={authority.cert}", f"--cache-dir={tmp_path}/cache"]
+    command += [f"--client-certificate={admin.cert}", f"--client-key={admin.key}"]
+    with ExitStack() as stack, open(tmp_path / "log", "w") as log:
+        for words in commands:
+            process = stack.enter_context(subprocess.Popen(words, stdout=log, stderr=log))
+            stack.callback(process.kill)
+        wait_until(
+            lambda: run([*command, "get", "--raw=/readyz"]), interval=2, ignore=(AssertionError,)
+        )
+        yield command
+
+
+@pytest.mark.campaign
+def test_docker_compose_takes_its_file(tools):
+    assert run([tools / "docker-compose", "--file", COMPOSE, "config", "--quiet"]).stderr == ""
+
+
+@pytest.mark.campaign
+def test_an_api_server_takes_the_manifests_at_the_restricted_level(kubectl):
+    run([*kubectl, "create", "namespace", "holdfast"])
+    run([*kubectl, "label", "namespace", "holdfast", "pod-security.kubernetes.io/warn=restricted"])
+    for path in set(MANIFESTS.glob("*.yaml")) - {MANIFESTS / "keda.yaml"}:
+        run([*kubectl, "--namespace=holdfast", "apply", "--warnings-as-errors", "--filename", path])
