@@ -143,8 +143,11 @@ static bool check_spelling(const struct reading *r)
 {
     for (const struct properties *entry = r->entries; entry != NULL; entry = entry->earlier) {
         struct suggestion suggestion = {.typed = entry->name};
+        long length = (long)strlen(entry->name);
         for (size_t i = 0; i < COUNT_OF(keys); i++) {
-            suggest_consider(&suggestion, keys[i].name);
+            if (labs(length - (long)strlen(keys[i].name)) <= TYPO_DISTANCE_MAX) {
+                suggest_consider(&suggestion, keys[i].name);
+            }
         }
         if (suggestion.best != NULL && suggestion.distance <= TYPO_DISTANCE_MAX &&
             strcmp(suggestion.best, entry->name) != 0 &&
