@@ -16,7 +16,7 @@ from guard_chores import (
     leader_of,
     partition_count,
 )
-from harness import messages, raw, unique, wait_until
+from harness import messages, unique, wait_until
 from harness.tap import tap
 
 

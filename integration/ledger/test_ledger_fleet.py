@@ -36,7 +36,9 @@ def test_followers_learn_of_drift_and_its_end_without_a_look_at_the_cluster(kafk
     watcher.scan()
     assert b.cached_drift(topic) == c.cached_drift(topic) == ["retention.ms"]
     assert len(c.audit(f"verdict=drift&topic={topic}")) == 1
-    assert b.get(f"topics?match={topic}")["topics"] == watcher.get(f"topics?match={topic}")["topics"]
+    assert (
+        b.get(f"topics?match={topic}")["topics"] == watcher.get(f"topics?match={topic}")["topics"]
+    )
     wait_until(lambda: "fresh_since" in c.status(), "word from the watcher")
     assert len({each.status()["watcher"] for each in fleet}) == 1
     for follower in (b, c):
@@ -75,7 +77,9 @@ def test_of_those_that_race_for_one_approval_one_gets_it(fleet, topic):
             fleet[1].run("approve", "shrink-retention", "--topic", topic, "--reason", "once")
             before = len(fleet[2].audit(f"topic={topic}&verdict=approval-spent"))
             # Whichever comes first, a shorter one would need the approval too.
-            list(pool.map(lambda each, days: each.set_days(topic, days), fleet * 2, range(13, 7, -1)))
+            list(
+                pool.map(lambda each, days: each.set_days(topic, days), fleet * 2, range(13, 7, -1))
+            )
             assert len(fleet[2].audit(f"topic={topic}&verdict=approval-spent")) == before + 1
     assert sum(line["count"] for line in fleet[0].audit(f"topic={topic}&verdict=approved")) == 3
 
@@ -133,3 +137,27 @@ def test_following_costs_the_changes_and_not_the_ledger(fleet, topic, tmp_path):
     file.write_text("format: 1\ntopics: []\n")
     a.run("ledger", "import", file, "--prune")
     assert c.cached_record(f"{prefix}-*") is None
+
+
+@pytest.mark.campaign
+def test_a_crowd_of_instances_loses_no_line_and_no_change(kafka, redis, start_holdfast):
+    count, rounds = 20, 5
+    topics = [kafka.create_topic(replicas=1) for _ in range(count)]
+    crowd = start_fleet(start_holdfast, kafka, redis, count)
+
+    def work(operator, topic):
+        for days in range(10, 10 + rounds):
+            assert operator.set_days(topic, days) == ""
+            assert "holdfast approve" in operator.set_days(topic, 1)
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(work, crowd, topics))
+    lines = crowd[-1].audit("verdict=refused&limit=1000")
+    assert len({line["seq"] for line in lines}) == len(lines) == count * rounds
+    assert len({line["instance"] for line in lines}) == count
+    for each in crowd:
+        record = each.cached_record(topics[0])
+        assert record["config"]["retention.ms"] == str((9 + rounds) * DAY)
+    assert sum(each.holdfast.metric(GLANCES) > 0 for each in crowd) == 1
+    for topic in topics:
+        kafka.delete_topic(topic)

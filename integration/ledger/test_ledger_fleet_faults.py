@@ -159,7 +159,9 @@ def test_without_redis_data_flows_and_only_an_override_lets_a_change_through(
             assert b"x" in client.fetch(topic).values
         assert each.holdfast.metric("holdfast_guard_writes_total", verdict="forced") == 1
 
-    done = a.run("override", "--match", topic, "--actions", "shrink-retention", "--reason", "3 a.m.")
+    done = a.run(
+        "override", "--match", topic, "--actions", "shrink-retention", "--reason", "3 a.m."
+    )
     assert "It binds only instance" in done.stdout and "each other instance" in done.stderr
     assert "POLICY_VIOLATION" in b.set_days(topic, 2)
     assert a.set_days(topic, 2) == ""

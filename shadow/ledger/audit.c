@@ -208,14 +208,14 @@ static bool is_replay_of_stored(const struct audit *a, const struct line *line)
                                                            : OTHER_JOURNALS);
 }
 
-void audit_replay(struct audit *a, json_t *json)
+void audit_replay(struct audit *a, json_t *line)
 {
-    int64_t seq = field_stamp(json, "seq");
+    int64_t seq = field_stamp(line, "seq");
     pthread_mutex_lock(&a->lock);
     if (seq != 0) {
-        struct line *line = append(a, RING_PERMITS, json_deep_copy(json), 1);
-        line->is_replayed = true;
-        line->journal_seq = seq;
+        struct line *added = append(a, RING_PERMITS, json_deep_copy(line), 1);
+        added->is_replayed = true;
+        added->journal_seq = seq;
         a->seq = seq > a->seq ? seq : a->seq;
     }
     pthread_mutex_unlock(&a->lock);
