@@ -7,7 +7,9 @@ enum {
     WAIT_MS = 15 * 1000,
     HOLD_MS = 60 * 1000,
     BUSY_TICK_MS = 250,
-    ASK_AGAIN_MS = 40, /* on average, while another instance has the lock */
+    ASK_SLOWEST_MS = 200,
+    ASK_FASTEST_MS = 8,
+    GAP_MS = 20, /* between two turns of one instance, in which another may take the lock */
 };
 
 static const struct metric_family turns_family = {
@@ -29,6 +31,8 @@ struct clerk {
     struct turn **end;
     const struct turn *holder; /* only ever compared: after its time is up it may be freed */
     uint64_t held_until_ms;
+    bool has_released; /* since the last step */
+    uint64_t ask_at_ms;
     struct failure busy; /* why the store's lock was not to be had at the last try; or empty */
 };
 
@@ -63,6 +67,7 @@ void clerk_release(struct clerk *c, const struct turn *turn)
 {
     if (c->holder == turn) {
         c->holder = NULL;
+        c->has_released = true;
         guard_lock_let_go(c->ledger);
     }
 }
@@ -113,6 +118,18 @@ static void refuse_overdue(struct clerk *c, uint64_t now_ms)
     }
 }
 
+/* The store keeps no queue. So that none starves, a turn asks more often the longer it has waited.
+ */
+static uint64_t pause_ms(const struct turn *turn, uint64_t now_ms)
+{
+    uint64_t left_ms = turn->deadline_ms > now_ms ? turn->deadline_ms - now_ms : 0;
+    uint64_t longest_ms = ASK_SLOWEST_MS;
+    for (int i = 0; i < 4; i++) {
+        longest_ms = longest_ms * left_ms / WAIT_MS;
+    }
+    return ASK_FASTEST_MS + random_u64() % (longest_ms + 1);
+}
+
 static void serve_first(struct clerk *c)
 {
     struct failure failure;
@@ -120,6 +137,8 @@ static void serve_first(struct clerk *c)
     enum lock_answer answer = guard_lock_ask(c->ledger, only_looks, &failure);
     c->busy = answer == LOCK_BUSY ? failure : (struct failure){""};
     if (answer == LOCK_BUSY) {
+        uint64_t now_ms = clock_monotonic_ms();
+        c->ask_at_ms = now_ms + pause_ms(c->first, now_ms);
         return;
     }
     struct turn *turn = dequeue(c);
@@ -130,6 +149,7 @@ static void serve_first(struct clerk *c)
         c->holder = turn;
         c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
     } else if (!only_looks) {
+        c->has_released = true;
         guard_lock_release(c->ledger);
     }
 }
@@ -143,8 +163,12 @@ static void step(struct clerk *c)
         c->holder = NULL;
         guard_lock_release(c->ledger);
     }
+    if (c->has_released && c->ledger->is_shared) {
+        c->ask_at_ms = now_ms + GAP_MS;
+    }
+    c->has_released = false;
     refuse_overdue(c, now_ms);
-    if (c->holder == NULL && c->first != NULL) {
+    if (c->holder == NULL && c->first != NULL && now_ms >= c->ask_at_ms) {
         serve_first(c);
     }
 }
@@ -157,7 +181,8 @@ static int patience_ms(const struct clerk *c)
     if (c->first == NULL) {
         return -1;
     }
-    return c->busy.cause[0] != '\0' ? (int)(random_u64() % (2 * ASK_AGAIN_MS)) : 0;
+    uint64_t now_ms = clock_monotonic_ms();
+    return c->ask_at_ms > now_ms ? (int)(c->ask_at_ms - now_ms) : 0;
 }
 
 static void *run(void *context)
