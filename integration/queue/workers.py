@@ -209,8 +209,11 @@ class RawWorker:
 
     def commit(self, offset: int | None = None, metadata: str | None = None) -> int:
         """Commits its position, unless it is given another offset."""
-        request = self.commit_request(self.position if offset is None else offset, metadata)
-        answer = self.connection.call(request)
+        self.connection.send(self.commit_request(self.position if offset is None else offset, metadata))
+        return self.receive_commit()
+
+    def receive_commit(self) -> int:
+        answer = self.connection.receive()
         answer.int32()  # throttle_time_ms
         return self._of_lane(answer).int16()
 

@@ -62,8 +62,14 @@ static void use_keys(struct trust *trust, const struct fleet_settings *settings)
     if (settings->other_secret != NULL) {
         trust->secrets[trust->secret_count++] = mem_string(settings->other_secret);
     }
-    SSL_CTX_set_cert_store(trust->contexts[TRUST_DIALLER], X509_STORE_new());
-    SSL_CTX_set_psk_client_callback(trust->contexts[TRUST_DIALLER], offer_key);
+    SSL_CTX *dialler = trust->contexts[TRUST_DIALLER] = SSL_CTX_new(TLS_client_method());
+    CHECK(dialler != NULL);
+    SSL_CTX_set_min_proto_version(dialler, TLS1_3_VERSION);
+    SSL_CTX_set_options(dialler, SSL_CTX_get_options(trust->contexts[TRUST_LISTENER]));
+    SSL_CTX_set_mode(dialler, SSL_CTX_get_mode(trust->contexts[TRUST_LISTENER]));
+    SSL_CTX_set_read_ahead(dialler, 1);
+    SSL_CTX_set_verify(dialler, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_psk_client_callback(dialler, offer_key);
     SSL_CTX_set_psk_server_callback(trust->contexts[TRUST_LISTENER], find_key);
     for (size_t i = 0; i < COUNT_OF(trust->contexts); i++) {
         /* OpenSSL ties a key from these callbacks to SHA-256. */
@@ -89,15 +95,14 @@ struct trust *trust_new(const struct fleet_settings *settings, struct failure *f
     struct trust *trust = mem_alloc(sizeof *trust);
     trust->references = 1;
     trust->contexts[TRUST_LISTENER] = tls_listener_context(&listener, failure);
-    if (trust->contexts[TRUST_LISTENER] != NULL) {
+    if (trust->contexts[TRUST_LISTENER] != NULL && settings->tls_certificate != NULL) {
         trust->contexts[TRUST_DIALLER] = tls_upstream_context(&dialler, failure);
+    } else if (trust->contexts[TRUST_LISTENER] != NULL) {
+        use_keys(trust, settings);
     }
     if (trust->contexts[TRUST_DIALLER] == NULL) {
         trust_release(trust);
         return NULL;
-    }
-    if (settings->tls_certificate == NULL) {
-        use_keys(trust, settings);
     }
     return trust;
 }

@@ -1,0 +1,68 @@
+/* A byte that picks a reader, then what that reads: a peer's message, or the fleet's rows. */
+#include <stdio.h>
+
+#include "proxy/fleet/chart.h"
+#include "proxy/fleet/message.h"
+#include "proxy/fleet/order_text.h"
+
+static void read_order(struct slice text)
+{
+    json_t *json = json_loadb((const char *)text.data, text.size, 0, NULL);
+    struct runner_order order = {0};
+    if (order_read_request(&order, json)) {
+        json_decref(order_request_json(&order));
+    }
+    order_read_report(&order, json);
+    json_decref(order_report_json(&order, "an owner"));
+    arena_fini(&order.arena);
+    json_decref(json);
+}
+
+/* What is read can be written, and is then read as the same. */
+static void read_message(struct slice bytes)
+{
+    struct reader r = reader_of(bytes, true);
+    struct message m;
+    if (!message_decode(&r, &m)) {
+        return;
+    }
+    struct buffer first = {0};
+    struct buffer second = {0};
+    message_encode(&m, &first);
+    r = reader_of(slice_skip(buffer_slice(&first), FRAME_PREFIX_BYTES), true);
+    CHECK(message_decode(&r, &m) && r.rest.size == 0);
+    message_encode(&m, &second);
+    CHECK(slice_equal(buffer_slice(&first), buffer_slice(&second)));
+    buffer_fini(&first);
+    buffer_fini(&second);
+}
+
+static void read_rows(struct slice bytes)
+{
+    struct store_lease lease = {.holder = "a holder"};
+    struct badge badge;
+    snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(bytes));
+    (void)badge_parse(slice_of(BADGE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA"), &lease, &badge);
+
+    struct chart chart = {0};
+    while (bytes.data != NULL) {
+        struct slice key = slice_split(&bytes, '=');
+        chart_add_row(&chart, key, slice_split(&bytes, ';'));
+    }
+    struct badges badges = {&badge, 1};
+    chart_count(&chart, &badges);
+    for (size_t i = 0; i < chart.plot_count; i++) {
+        (void)chart_lane_owner(&chart, &badges, chart.plots[i].topic, (int32_t)(i * 7));
+    }
+    (void)chart_deed(&chart, slice_of("a group"));
+    chart_fini(&chart);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const readers[])(struct slice bytes) = {read_message, read_order, read_rows};
+    if (size > 0) {
+        readers[data[0] % COUNT_OF(readers)]((struct slice){data + 1, size - 1});
+    }
+    return 0;
+}

@@ -1,0 +1,87 @@
+#include "proxy/fleet/message.h"
+
+#include "proxy/fleet/order_text.h"
+#include "tests/support/unit.h"
+
+static bool decode(struct slice frame, struct message *m)
+{
+    struct reader r = reader_of(slice_skip(frame, FRAME_PREFIX_BYTES), true);
+    return message_decode(&r, m);
+}
+
+/* These bytes are version 1 of the protocol. Later releases must still read them. */
+static void a_call_keeps_its_layout(void **state)
+{
+    (void)state;
+    static const char call[] = "\0\0\0\0\1"
+                               "\0\1\0\17\2c"   /* Fetch v15, the client's id */
+                               "\0\0\0\3\2a\2p" /* node, address, principal */
+                               "\3\4\377\2\1"   /* versions, share groups, room */
+                               "\2b and a later field";
+    struct message m;
+    assert_true(decode((struct slice){(const uint8_t *)call, sizeof call}, &m));
+    assert_true(m.kind == MESSAGE_CALL && m.header.api_key == API_FETCH && m.header.version == 15);
+    assert_slice_is(m.header.client_id, "c");
+    assert_true(m.origin.node_id == 3 && m.origin.has_room);
+    assert_slice_is(m.origin.address, "a");
+    assert_slice_is(m.origin.principal, "p");
+    assert_int_equal(versions_newest(&m.origin.versions, API_PRODUCE), 3);
+    assert_int_equal(versions_newest(&m.origin.versions, API_FETCH),
+                     api_find(API_FETCH)->max_version);
+    assert_int_equal(m.origin.versions.share_groups, SHARE_SUPPORT_ON);
+    assert_slice_is(m.body, "b");
+}
+
+static void an_owner_can_ask_a_clients_connection_only_about_rights(void **state)
+{
+    (void)state;
+    for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
+        struct buffer frame = {0};
+        struct message m = {MESSAGE_PROBE, .header.api_key = key};
+        message_encode(&m, &frame);
+        assert_int_equal(decode(buffer_slice(&frame), &m),
+                         key == API_METADATA || key == API_HEARTBEAT ||
+                             key == API_DESCRIBE_GROUPS || key == API_API_VERSIONS);
+        buffer_fini(&frame);
+    }
+}
+
+static void two_releases_speak_the_newest_version_that_both_have(void **state)
+{
+    (void)state;
+    assert_int_equal(message_common_version(0, PEER_VERSION_NEWEST + 1), PEER_VERSION_NEWEST);
+    assert_int_equal(message_common_version(0, PEER_VERSION_OLDEST - 1), -1);
+    assert_int_equal(message_common_version(PEER_VERSION_NEWEST + 1, INT16_MAX), -1);
+}
+
+static void an_order_arrives_as_it_was_given_or_is_refused_by_name(void **state)
+{
+    (void)state;
+    const int64_t targets[] = {QUEUE_NO_OFFSET, INT64_MAX};
+    const struct runner_order given = {ORDER_SEEK, .group = "not UTF-8: \xff", .partition = 3,
+                                       .targets = targets, .target_count = COUNT_OF(targets)};
+    json_t *request = order_request_json(&given);
+    struct runner_order read = {0};
+    assert_true(order_read_request(&read, request));
+    assert_true(read.kind == ORDER_SEEK && read.partition == 3 && read.topic == NULL);
+    assert_string_equal(read.group, given.group);
+    assert_int_equal(read.target_count, COUNT_OF(targets));
+    assert_memory_equal(read.targets, targets, sizeof targets);
+
+    json_object_set_new(request, "order", json_string("shuffle"));
+    assert_false(order_read_request(&read, request));
+    assert_contains(read.failure.cause, "shuffle");
+    json_decref(request);
+    arena_fini(&read.arena);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_call_keeps_its_layout),
+        cmocka_unit_test(an_owner_can_ask_a_clients_connection_only_about_rights),
+        cmocka_unit_test(two_releases_speak_the_newest_version_that_both_have),
+        cmocka_unit_test(an_order_arrives_as_it_was_given_or_is_refused_by_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
