@@ -7,8 +7,18 @@ from harness import ROOT, run
 
 # The file, the text that it has once, and what replaces that.
 CUTS = [
-    # The store takes a commit from anyone.
-    ("shadow/store/redis.lua", "claim ~= '' and claim ~= s.claim", "false"),
+    # The store takes a queue's commit from anyone.
+    (
+        "shadow/store/redis.lua",
+        "claim ~= s.claim then",
+        "claim ~= s.claim and not name:find('^queue/') then",
+    ),
+    # An owner goes on past its lease, until the store tells it otherwise.
+    (
+        "proxy/fleet/steward.c",
+        "now_ms + fleet->lease_ms - fleet->lease_ms / LEASE_MARGIN_SHARE",
+        "now_ms + UINT32_MAX",
+    ),
 ]
 
 
