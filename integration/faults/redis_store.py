@@ -1,5 +1,6 @@
 """Redis with a replica and three Sentinels, and what can befall its data."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from network import Network, inside
 from processes import PATIENCE_S, Disk, Notes, Process, now_us
 
 NODES = ("redis-1", "redis-2")
+LEASE_US = 5_000_000
+# An owner gives its lease up this much sooner than the store does.
+SPLIT_US = 500_000
 
 # holdfast has database 0. Its snapshot goes in 1, and the times in 2.
 SNAPSHOT = """
@@ -26,6 +30,10 @@ redis.call('select', 2)
 redis.call('set', ARGV[1], ARGV[3])
 return redis.call('get', ARGV[2]) or '0'
 """
+
+
+def other_than(node: str) -> str:
+    return NODES[1 - NODES.index(node)]
 
 
 class Server(Process):
@@ -55,7 +63,7 @@ class RedisStore:
 
     Ten times a second the time is written to whichever node takes writes. Replication keeps order,
     so a promoted replica has every commit from before the last such time that reached it. Later
-    ones are in doubt until only one node takes writes again.
+    ones are in doubt for as long as holdfast went on using the node that is demoted in the end.
     """
 
     def __init__(self, folder: Path, network: Network, notes: Notes) -> None:
@@ -76,6 +84,7 @@ class RedisStore:
         self._takes_writes = {self.primary: True, self.replica: False}
         self._in_doubt_since: int | None = None
         self._last_doubt = 0
+        self._last_used = dict.fromkeys(NODES, 0)
         for name in NODES:
             threading.Thread(target=self._keep_tracing, args=[name], daemon=True).start()
 
@@ -86,31 +95,51 @@ class RedisStore:
         wait_until(is_replicating, timeout=PATIENCE_S, interval=0.2, ignore=(OSError, RedisError))
 
     def _keep_tracing(self, node: str) -> None:
+        calls: list[str] = []
         while True:
+            last_calls, calls = calls, []
             with suppress(OSError, RedisError):
-                self._trace(node)
+                # Only holdfast calls scripts by their hash.
+                reached = self._trace(node)
+                statistics = self.processes[node].redis.call("INFO", "commandstats")
+                calls = re.findall(r"evalsha:calls=\d+", statistics)
+                self._see(node, reached, is_used=calls != last_calls)
+                last_calls = []
+            if last_calls:
+                self._last_used[node] = now_us()  # it has died, perhaps while in use
             time.sleep(0.1)
 
-    def _trace(self, node: str) -> None:
-        other = NODES[1 - NODES.index(node)]
+    def _trace(self, node: str) -> int | None:
+        """The last time from the other node that this one has; None if it takes no writes."""
         try:
-            reached = int(self.processes[node].redis.call("EVAL", TRACE, 0, node, other, now_us()))
-            takes_writes = True
+            redis = self.processes[node].redis
+            return int(redis.call("EVAL", TRACE, 0, node, other_than(node), now_us()))
         except RedisError as error:
             if "READONLY" not in str(error):
                 raise
-            reached, takes_writes = 0, False
+            return None
+
+    def _see(self, node: str, reached: int | None, is_used: bool) -> None:
         with self._lock:
-            is_promoted = takes_writes and not self._takes_writes[node]
-            self._takes_writes[node] = takes_writes
-            if is_promoted and self._in_doubt_since is None:
-                # The other cannot have taken writes from before its own promotion.
-                self._in_doubt_since = self._last_doubt = max(reached, self._last_doubt)
-            if is_promoted or not self._takes_writes[other] and takes_writes:
-                self.primary, self.replica = node, other
+            if is_used:
+                self._last_used[node] = now_us()
+            if reached is not None and not self._takes_writes[node]:
+                self.primary, self.replica = node, other_than(node)
+                if self._in_doubt_since is None:
+                    # The other cannot have taken writes from before its own promotion.
+                    self._in_doubt_since = self._last_doubt = max(reached, self._last_doubt)
+            self._takes_writes[node] = reached is not None
             if self._in_doubt_since is not None and not all(self._takes_writes.values()):
-                since, self._in_doubt_since = self._in_doubt_since, None
-                self.notes.add("loss", what="failover", since=since, at=since, until=now_us())
+                self.replica = node if reached is None else other_than(node)
+                self.primary = other_than(self.replica)
+                self._note_failover(self._in_doubt_since)
+                self._in_doubt_since = None
+
+    def _note_failover(self, since: int) -> None:
+        until = max(since, self._last_used[self.replica])
+        if until - since > SPLIT_US:
+            until += LEASE_US  # which an owner may have renewed there, unknown to the others
+        self.notes.add("loss", what="failover", since=since, at=since, until=until)
 
     def finish(self) -> None:
         self.settle()
