@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -10,11 +11,13 @@ import pytest
 import yaml
 from confluent_kafka import Consumer
 
-from harness import ROOT, cache_folder, locked, run, run_holdfast, wait_until
+from harness import ROOT, cache_folder, holdfast_binary, locked, run, run_holdfast, wait_until
+from installed import assert_does_its_job
 
 MANIFESTS = ROOT / "conf" / "kubernetes"
 COMPOSE = ROOT / "conf" / "compose" / "compose.yaml"
-POD_FIELDS = {"status.podIP": "10.0.0.7", "metadata.namespace": "holdfast"}
+SECRET = "0123456789abcdef" * 4
+POD_FIELDS = {"status.podIP": "127.0.0.1", "metadata.namespace": "holdfast"}
 
 
 def documents(name):
@@ -31,8 +34,8 @@ def understood(env):
     return {row["setting"]: row["value"] for row in json.loads(report.stdout)["settings"]}
 
 
-def settings_in_pod(name, kind, folder):
-    """Lays out holdfast's volumes under `folder`, and reads its configuration as the pod would."""
+def lay_out_pod(name, kind, folder):
+    """Puts holdfast's volumes under `folder`. Returns its variables and its container."""
     pod = of_kind(name, kind)[0]["spec"]["template"]["spec"]
     container = (pod.get("initContainers") or pod["containers"])[0]
     (config_map,) = of_kind(name, "ConfigMap")
@@ -45,13 +48,13 @@ def settings_in_pod(name, kind, folder):
                 (place / key).write_text(text.replace("/run/", f"{folder}/run/"))
         elif "secret" in volume:
             for line in (MANIFESTS / name).read_text().split("--from-literal=")[1:]:
-                (place / line.split("=")[0]).write_text("0123456789abcdef" * 4)
+                (place / line.split("=")[0]).write_text(SECRET)
     env = {
         item["name"]: item.get("value") or POD_FIELDS[item["valueFrom"]["fieldRef"]["fieldPath"]]
         for item in container["env"]
     }
     env["HOLDFAST_CONFIG"] = f"{folder}{env['HOLDFAST_CONFIG']}"
-    return understood(env), container
+    return env, container
 
 
 def port_of(address):
@@ -69,13 +72,14 @@ def test_the_manifests_match_kubernetes_schemas():
 
 
 def test_the_sidecars_configuration_is_valid_and_its_probe_is_a_command(tmp_path):
-    settings, container = settings_in_pod("sidecar.yaml", "Deployment", tmp_path)
-    assert "listen" not in settings  # so it is on loopback, where the application is sent
+    env, container = lay_out_pod("sidecar.yaml", "Deployment", tmp_path)
+    assert "listen" not in understood(env)  # so it is on loopback, where the application is sent
     run_holdfast(*container["startupProbe"]["exec"]["command"][1:], "--help")
 
 
 def test_the_gateways_configuration_is_valid_and_agrees_with_its_services(tmp_path):
-    settings, container = settings_in_pod("gateway.yaml", "StatefulSet", tmp_path)
+    env, container = lay_out_pod("gateway.yaml", "StatefulSet", tmp_path)
+    settings = understood(env)
     assert {port["name"]: port["containerPort"] for port in container["ports"]} == {
         "bootstrap": port_of(settings["listen"]),
         "peer": port_of(settings["peer"]),
@@ -88,6 +92,28 @@ def test_the_gateways_configuration_is_valid_and_agrees_with_its_services(tmp_pa
     (redis,) = of_kind("redis.yaml", "Service")
     address = f"{redis['metadata']['name']}:{redis['spec']['ports'][0]['port']}"
     assert f"url: redis://{address}\n" in (MANIFESTS / "gateway.yaml").read_text()
+
+
+def test_the_gateway_does_its_job_on_the_redis_beside_it(kafka, start_holdfast, ports, tmp_path):
+    """Both as their manifests have them, but for their addresses and folders."""
+    env, _ = lay_out_pod("gateway.yaml", "StatefulSet", tmp_path)
+    (store,) = of_kind("redis.yaml", "StatefulSet")
+    command = store["spec"]["template"]["spec"]["containers"][0]["command"]
+    command = [{"$(PASSWORD)": SECRET, "/data": tmp_path}.get(word, word) for word in command]
+    here = ["--advertise", "127.0.0.1", "--peer", f"127.0.0.1:{ports[1]}"]
+    here += ["--store", f"redis://127.0.0.1:{ports[0]}"]
+    with ExitStack() as stack:
+        command += ["--bind", "127.0.0.1", "--port", str(ports[0])]
+        redis = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        stack.callback(redis.kill)
+        address = ("127.0.0.1", ports[0])
+        wait_until(lambda: socket.create_connection(address), ignore=(OSError,)).close()
+        holdfast = start_holdfast(kafka, flags=here, env=env)
+        stack.callback(holdfast.stop)
+        operator = ["env", f"HOLDFAST_TOKEN={SECRET}", f"HOLDFAST_ADMIN={holdfast.admin}"]
+        assert_does_its_job(holdfast, kafka, [*operator, holdfast_binary()])
+        status = json.loads(holdfast.http("/api/v1/status")[1])
+        assert not status["store"].get("warnings") and not status["fleet"].get("warnings")
 
 
 def test_the_compose_file_publishes_each_port_that_clients_are_told():
