@@ -175,6 +175,31 @@ groups:
           summary: "One commit in ten takes {{ $value | humanizeDuration }} or more."
           description: Every ack waits for a commit. Look at the store's disk.
 
+  - name: holdfast-fleet
+    rules:
+      - alert: HoldfastGroupsUnowned
+        expr: max by (job) (holdfast_fleet_unowned_groups) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance serves the queues of {{ $value }} groups."
+          description: Start one that may own queues. holdfast status lists those that run.
+
+      - alert: HoldfastLeaseLapsing
+        expr: increase(holdfast_fleet_lease_lapses_total[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "holdfast at {{ $labels.instance }} keeps losing its queues."
+          description: It is being paused, or its way to Redis is bad. Each time, records come again.
+
+      - alert: HoldfastPeersUnreachable
+        expr: increase(holdfast_fleet_peer_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "holdfast at {{ $labels.instance }} cannot reach the owner of some queues."
+          description: Its workers wait. holdfast status names the instance and the cause.
+
   - name: holdfast-queues
     rules:
       - alert: HoldfastQueueDown

@@ -33,6 +33,9 @@ def headers_of(holdfast, path, headers):
 def test_the_description_is_valid_and_has_every_route(idle):
     description = Description(idle)
     validate(description.document)
+    for path in "status", "queues":  # with the embedded store; the long test below has Redis
+        description.get(path)
+    assert not description.mismatches
     assert description.routes() == routes_in_source() | BUILT_IN
 
 
@@ -90,6 +93,7 @@ def use_queues(api, kafka):
     work(api.holdfast, *queue.values(), 2, "reject")
     wait_for_queue(api.holdfast, queue["group"], dead_letters=2, workers=0)
     assert api.get("queues")["queues"] and api.get("queues/show", **queue)["partitions"]
+    assert api.get("fleet")["groups"]
     assert api.post("queues/dead-letters", limit=1, **queue)["dead_letters"]
     api.post("queues/replay", offset=0, partition=0, **queue)
     for verb in "pause", "resume", "redrive", "delete":
@@ -112,11 +116,11 @@ def use_gate(api, topic):
     api.post("gate/open", stage="consumers", **WHY)
 
 
-def test_real_answers_match_the_description(disposable_kafka, start_holdfast):
+def test_real_answers_match_the_description(disposable_kafka, redis, start_holdfast):
     """On a cluster of its own, since the gate's commands look at every topic and group."""
     kafka = disposable_kafka()
     topic = kafka.create_topic()
-    api = Description(start_holdfast(kafka))
+    api = Description(start_holdfast(kafka, {"store": redis.settings}))
     api.get("status")
     use_permits(api, topic)
     use_ledger(api, kafka, topic)

@@ -201,6 +201,26 @@ def test_a_closed_gate_and_a_silent_holdfast_are_plain_to_see(holdfast, visit):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_it_shows_the_fleet_and_its_store(kafka, redis, start_holdfast, visit):
+    first, second = (start_holdfast(kafka, {"store": redis.settings}) for _ in range(2))
+    group, topic = unique(), kafka.create_topic()
+    kafka.produce(topic, [b"x"])
+    work(first, group, topic, 1, "accept")
+    (owner,) = (row["owner"] for row in api(first, "fleet")["groups"])
+    page = visit(first if api(second, "fleet")["instance"] == owner else second)
+    expect(row_of(page, group)).to_contain_text(f"served by {owner}")
+    expect(page.get_by_text("Fleet 2 instances")).to_be_visible()
+    go(page, "System")
+    expect(page.get_by_role("region", name="Store")).to_contain_text(redis.address)
+    expect(page.get_by_role("region", name="Fleet")).to_contain_text(owner)
+    go(page, "Overview")
+    redis.kill()
+    expect(headline(page)).to_have_text("The store is down")
+    for name in "Queues", "Refusals":
+        expect(tile(page, name)).to_contain_text("Unknown")
+    expect(page.get_by_text(re.compile("No queues yet|Nothing was refused"))).to_have_count(0)
+
+
 def test_only_what_is_known_to_be_safe_is_called_so(served, visit):
     """A real status, with one thing changed at a time."""
     status = api(served, "status")

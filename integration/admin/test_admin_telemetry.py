@@ -1,12 +1,14 @@
 """Metrics and logs; and that the manual, the alerts and the dashboard name only what exists."""
 
+import contextlib
 import json
 import re
 
 import pytest
 import yaml
+from confluent_kafka import Consumer, TopicPartition
 
-from harness import ROOT, raw, run, unique, wait_until
+from harness import ROOT, Redis, raw, run, unique, wait_until
 from scene import MARKUP, api, call, cut_retention, token_of, wait_for_queue, work
 
 MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
@@ -43,9 +45,16 @@ def group():
 
 
 @pytest.fixture(scope="module")
-def busy(kafka, module_holdfast, group):
+def store(tmp_path_factory):
+    """Redis, so that the fleet's metrics are there too."""
+    with Redis(tmp_path_factory.mktemp("redis")) as redis:
+        yield redis.start().settings
+
+
+@pytest.fixture(scope="module")
+def busy(kafka, store, module_holdfast, group):
     """It has forced a write, refused a change and dead-lettered a record, and logs all as JSON."""
-    holdfast = module_holdfast(kafka, {"log": {"format": "json", "level": "debug"}})
+    holdfast = module_holdfast(kafka, {"store": store, "log": {"format": "json", "level": "debug"}})
     topic = kafka.create_topic()
     with raw.connect_to_leader(holdfast.bootstrap, topic) as connection:
         assert connection.produce(topic, [PAYLOAD], acks=1).error == 0
@@ -99,9 +108,36 @@ def test_a_deleted_queue_leaves_the_metrics(kafka, busy):
     group, topic = unique(), kafka.create_topic()
     kafka.produce(topic, [b"x"])
     work(busy, group, topic, 1, "accept")
-    wait_until(lambda: group in busy.metrics().text)
+    series = f'{{group="{group}",topic='
+    wait_until(lambda: series in busy.metrics().text)
     wait_until(lambda: call(busy, "queues/delete", {"group": group})[0] == 200)
-    wait_until(lambda: group not in busy.metrics().text)
+    wait_until(lambda: series not in busy.metrics().text)
+
+
+def test_a_configured_queue_shows_its_backlog_before_any_worker(kafka, start_holdfast):
+    """And that must not begin it: it starts where the plain group has got to by then."""
+    group, topic = unique(), kafka.create_topic(partitions=2)
+    kafka.produce(topic, [b"%d" % number for number in range(5)], partition=0)
+    kafka.produce(topic, [b"5"], partition=1)
+    holdfast = start_holdfast(kafka, {"queues": [{"group": group, "topic": topic}]})
+
+    def wait_for_backlog(count):
+        labels = f'{{group="{group}",topic="{topic}"}}'
+        ready, held = (f"holdfast_queue_{name}_records{labels}" for name in ("ready", "in_flight"))
+        wait_until(
+            lambda: {f"{ready} {count}", f"{held} 0"} <= set(page().split("\n")), interval=0.3
+        )
+
+    def page():
+        return holdfast.metrics().text
+
+    wait_for_backlog(6)
+    with contextlib.closing(Consumer({**kafka.client_config(), "group.id": group})) as plain:
+        plain.commit(offsets=[TopicPartition(topic, 0, 3)], asynchronous=False)
+    wait_for_backlog(3)
+    assert api(holdfast, "queues")["queues"] == []
+    assert sorted(work(holdfast, group, topic, 3, "accept")) == [b"3", b"4", b"5"]
+    wait_for_backlog(0)
 
 
 def test_logs_are_json_with_a_line_for_a_decision_and_no_secrets(busy):

@@ -342,6 +342,16 @@ paths:
           description: Success.
           content: {application/json: {schema: {$ref: "#/components/schemas/QueueChange"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/fleet:
+    get:
+      operationId: showFleet
+      tags: [queues]
+      summary: The instances, and which owns each group; 404 with the embedded store
+      responses:
+        "200":
+          description: Success.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Fleet"}}}
+        default: {$ref: "#/components/responses/Error"}
 
   /api/v1/gate/check:
     post:
@@ -472,6 +482,7 @@ components:
         gate: {$ref: "#/components/schemas/GateStatus"}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
         queues: {$ref: "#/components/schemas/QueuesStatus"}
+        fleet: {$ref: "#/components/schemas/Fleet"}
     InstanceStatus:
       type: object
       required: [version, uptime_ms, ready, mode]
@@ -554,6 +565,7 @@ components:
         overrides: {type: integer}
         fresh_since: {$ref: "#/components/schemas/Time"}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        watcher: {type: string, description: The instance that watches the cluster.}
     QueuesStatus:
       type: object
       required: [queues, workers, unfinished, warnings]
@@ -798,11 +810,38 @@ components:
         instance: {type: string}
         binds: {enum: [fleet, instance], description: Who knows of the revocation.}
 
+    Fleet:
+      type: object
+      description: Only showFleet gives groups.
+      required: [instance, owns_queues, instances, warnings]
+      properties:
+        instance: {type: string, description: The one that answers.}
+        owns_queues: {type: boolean}
+        instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+        groups: {type: array, items: {$ref: "#/components/schemas/OwnedGroup"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+    Instance:
+      type: object
+      required: [id, address, state, groups, queues, workers]
+      properties:
+        id: {type: string}
+        address: {type: string, description: Of its peer port.}
+        state: {enum: [up, stopping]}
+        groups: {type: integer}
+        queues: {type: integer}
+        workers: {type: integer}
+    OwnedGroup:
+      type: object
+      required: [group, owner]
+      properties:
+        group: {type: string}
+        owner: {type: [string, "null"]}
     QueueList:
       type: object
       required: [queues]
       properties:
         queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        warnings: {$ref: "#/components/schemas/Warnings"}
     Queue:
       type: object
       description: Only showQueue gives partitions and holders.
@@ -828,6 +867,7 @@ components:
         warnings: {$ref: "#/components/schemas/Warnings"}
         partitions: {type: array, items: {$ref: "#/components/schemas/QueuePartition"}}
         holders: {type: array, items: {$ref: "#/components/schemas/Holder"}}
+        owner: {type: [string, "null"], description: The instance; null with the embedded store.}
     QueueTotals:
       type: object
       description: Counts over the queue's life.

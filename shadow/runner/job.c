@@ -165,11 +165,16 @@ bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attem
 int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time)
 {
+    return job_ask_offsets(job, job->station->inquiry, topic, count, time);
+}
+
+int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct topic_view *topic,
+                         size_t count, int64_t time)
+{
     int64_t *offsets = arena_array(&job->arena, count, sizeof *offsets);
     for (size_t i = 0; i < count; i++) {
         offsets[i] = topic->partitions[i].leader >= 0 ? time : INQUIRY_SKIP;
     }
-    struct inquiry *inquiry = job->station->inquiry;
     if (!inquiry_find_offsets(inquiry, topic->name, count, offsets, &job->failure)) {
         job_blame(job, inquiry, "list the log's offsets");
         return NULL;

@@ -74,20 +74,22 @@ struct loading {
 };
 
 /* An offset with no mark was set by an operator, and counts. */
-static void sift_mirror(struct loading *l)
+bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
+                      struct mark *found)
 {
-    const struct topic_view *topic = &l->view.topics[0];
+    bool has_mirror = false;
     for (size_t i = topic->partition_count; i-- > 0;) {
         struct mark mark;
-        if (mark_parse(l->starts[i].metadata, &mark)) {
+        if (mark_parse(starts[i].metadata, &mark)) {
             if (uuid_equal(mark.topic_id, topic->id)) {
-                l->mark = mark;
+                *found = mark;
             } else {
-                l->starts[i].offset = QUEUE_NO_OFFSET;
+                starts[i].offset = QUEUE_NO_OFFSET;
             }
         }
-        l->has_mirror |= l->starts[i].offset >= 0;
+        has_mirror |= starts[i].offset >= 0;
     }
+    return has_mirror;
 }
 
 static bool ask_cluster(struct job *job)
@@ -107,7 +109,7 @@ static bool ask_cluster(struct job *job)
         return job_blame(job, s->inquiry,
                          "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
-    sift_mirror(l);
+    l->has_mirror = load_sift_mirror(&l->view.topics[0], l->starts, &l->mark);
     if (l->has_mirror) {
         return true;
     }

@@ -190,6 +190,7 @@ static void *run(void *context)
     if (!runner->is_discovered) {
         runner_timer_set(runner->discovery, 0);
     }
+    runner->forecasts = forecasts_new(runner);
     while (!has_ended(runner)) {
         struct pollfd fds[] = {{.fd = mailbox_fd(runner->mailbox), .events = POLLIN},
                                {.fd = runner->wake_fd, .events = POLLIN}};
@@ -303,6 +304,7 @@ void runner_free(struct runner *runner)
     if (runner->store != NULL) {
         store_close(runner->store);
     }
+    forecasts_free(runner->forecasts);
     runner_timer_free(runner->discovery);
     heap_fini(&runner->timers);
     settings_release(runner->settings);

@@ -8,7 +8,7 @@
  *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
  *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
  *     orders.c   the operators' side              summary.c  figures, metrics and alarms
- *     tenure.c   is it still this instance's?
+ *     tenure.c   is it still this instance's?      forecast.c the backlog before a queue begins
  *
  * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
  *             A queue is loaded only when no job of its predecessor is left, so a job that ends
@@ -66,6 +66,7 @@ struct runner {
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
     atomic_bool is_discovered;
+    struct forecasts *forecasts; /* NULL until the thread runs */
 
     struct crew store_crew;
     struct store *store; /* or NULL */
@@ -218,6 +219,9 @@ MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_vi
  * -1 unasked, or it would fail them all. */
 int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time);
+/* The same, for a job that has no station. */
+int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct topic_view *topic,
+                         size_t count, int64_t time);
 /* Returns false, with the trouble and cause of a failed inquiry. */
 bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt);
 
@@ -246,6 +250,12 @@ bool station_is_same_log(const struct queue *queue, const struct cluster_view *v
 
 void load_discover(void *runner);
 void load_step(struct station *s);
+/* Forgets the mirrored offsets that are of another log. Returns whether any is left. */
+bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
+                      struct mark *found);
+
+struct forecasts *forecasts_new(struct runner *runner);
+void forecasts_free(struct forecasts *f);
 
 void tenure_step(struct station *s);
 /* Any thread: whether the term in which the queue was loaded still lasts. */
@@ -283,3 +293,13 @@ void summary_publish(struct station *s);
 void summary_clear(struct station *s);
 /* Raises an alarm, or ends it when `cause` is NULL. Logs each change. */
 void summary_alarm(struct station *s, enum alarm alarm, const char *cause);
+
+/* The metrics of a queue that has yet to begin. Both are NULL while they are hidden. */
+struct backlog_series {
+    struct metric *ready;
+    struct metric *in_flight;
+};
+
+void summary_show_backlog(struct runner *runner, struct backlog_series *series,
+                          const struct queue_rule *rule, uint64_t backlog);
+void summary_hide_backlog(struct runner *runner, struct backlog_series *series);

@@ -229,6 +229,28 @@ void summary_clear(struct station *s)
     }
 }
 
+void summary_show_backlog(struct runner *runner, struct backlog_series *series,
+                          const struct queue_rule *rule, uint64_t backlog)
+{
+    const char *const labels[] = {rule->group, rule->topic};
+    if (series->ready == NULL) {
+        series->ready = metrics_series(runner->env->metrics, &families[GAUGE_READY], labels);
+        series->in_flight =
+            metrics_series(runner->env->metrics, &families[GAUGE_IN_FLIGHT], labels);
+    }
+    metric_set(series->ready, (int64_t)backlog);
+    metric_set(series->in_flight, 0);
+}
+
+void summary_hide_backlog(struct runner *runner, struct backlog_series *series)
+{
+    if (series->ready != NULL) {
+        metrics_release(runner->env->metrics, series->ready);
+        metrics_release(runner->env->metrics, series->in_flight);
+        *series = (struct backlog_series){0};
+    }
+}
+
 void runner_summarise(struct runner *runner,
                       void (*visit)(void *context, const struct queue_summary *summary),
                       void *context)

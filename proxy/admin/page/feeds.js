@@ -102,8 +102,8 @@ async function readRefusals() {
   return { ...refused, permits, sequel: sequel?.lines ?? [] };
 }
 
-function refusalSign({ traffic, ledger }) {
-  return [traffic.refused_changes, ledger.approvals, ledger.overrides];
+function refusalSign({ traffic, ledger, store }) {
+  return [store.up, traffic.refused_changes, ledger.approvals, ledger.overrides];
 }
 
 function topicSign({ ledger }) {

@@ -42,6 +42,7 @@ export function ago(time) {
   return ms < 5000 ? "just now" : `${duration(ms)} ago`;
 }
 
+// Not of a word such as retention.ms or holdfast, which has one spelling.
 export function capital(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1);
+  return text.replace(/^(?!holdfast)[a-z](?=[a-z]*(?:[ ,:]|$))/, (first) => first.toUpperCase());
 }

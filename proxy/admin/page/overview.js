@@ -5,8 +5,8 @@ import { h } from "./dom.js";
 import { feeds, trafficHistory, WEAKEST_TOPICS } from "./feeds.js";
 import { ago, bytes, capital, count, number, rate } from "./format.js";
 import { icon, panel, whenLoaded } from "./parts.js";
-import { inOrder, queueTable } from "./queues.js";
-import { refusalsOf, refusalTable } from "./refusals.js";
+import { queueList, queueTable } from "./queues.js";
+import { refusalList, refusalsOf, refusalTable } from "./refusals.js";
 import { topicTable } from "./topics.js";
 import { dataVerdict, gateVerdict, overallVerdict, queuesVerdict, warningsOf } from "./verdict.js";
 
@@ -22,10 +22,6 @@ function verdictOn(feed, judge) {
     return { tone: "warn", headline: "Unknown", detail: capital(feed.error.message) };
   }
   return feed.data ? judge(feed.data) : { tone: "plain", headline: "…", detail: "Loading" };
-}
-
-function ofQueues({ queues }) {
-  return queuesVerdict(queues);
 }
 
 function refusalsVerdict(data) {
@@ -56,7 +52,7 @@ function tiles(status) {
     "div.tiles",
     tile("Data", "topics", dataVerdict(status)),
     tile("Refusals", "refusals", verdictOn(feeds.refusals, refusalsVerdict)),
-    tile("Queues", "queues", verdictOn(feeds.queues, ofQueues)),
+    tile("Queues", "queues", verdictOn(feeds.queues, queuesVerdict)),
     tile("Recovery gate", "system", gateVerdict(status)),
   );
 }
@@ -72,7 +68,10 @@ function meter(title, member, format) {
 }
 
 function hero(status) {
-  const { tone, headline, detail } = overallVerdict(status, verdictOn(feeds.queues, ofQueues).tone);
+  const { tone, headline, detail } = overallVerdict(
+    status,
+    verdictOn(feeds.queues, queuesVerdict).tone,
+  );
   return h(
     "div.hero",
     h("div.verdict", { role: "status" }, icon(tone), h("div", h("h1", headline), h("p", detail))),
@@ -89,7 +88,7 @@ function attention(status) {
   const warnings = warningsOf(status);
   const words = (text) => text.split(COMMAND).map((part, i) => (i % 2 ? h("code", part) : part));
   const item = ({ section, text }) =>
-    h("li", { key: text }, icon("warn"), h("span", words(text)), h("span.tag", section));
+    h("li", { key: text }, icon("warn"), h("span.tag", section), h("span", words(text)));
   const rest = warnings.length - 2 * ROWS;
   return (
     warnings.length > 0 &&
@@ -126,8 +125,9 @@ function footing({ cluster, store, fleet, holdfast }) {
 }
 
 export function overviewView() {
-  const queues = (data) => queueTable(inOrder(data.queues).slice(0, ROWS), { isBrief: true });
-  const refusals = (data) => refusalTable(refusalsOf(data).slice(0, ROWS));
+  const queues = (data) =>
+    queueList(data, (rows) => queueTable(rows.slice(0, ROWS), { isBrief: true }));
+  const refusals = (data) => refusalList(data, (rows) => refusalTable(rows.slice(0, ROWS)));
   return () => {
     const status = feeds.status.data;
     return [

@@ -60,6 +60,14 @@ export function whenLoaded(feed, show) {
   ];
 }
 
+// An answer's warnings, and its rows. No rows means that there are none only if nothing went wrong.
+export function listed(warnings, rows, show, whenNone) {
+  return [
+    warnings.map((text) => problem(text, "warn")),
+    rows.length > 0 ? show(rows) : warnings.length === 0 && whenNone,
+  ];
+}
+
 // A column is {title, cell(row), style}. On a narrow screen each row becomes a card.
 export function table(columns, rows, keyOf) {
   const tag = (name, { style }) => (style ? `${name}.${style}` : name);

@@ -5,11 +5,11 @@ import { h } from "./dom.js";
 import { feeds, queueHistory, queueKey } from "./feeds.js";
 import { capital, compact, duration, number, rate } from "./format.js";
 import { showLetters } from "./letters.js";
-import { badge, button, empty, Listing, panel, problem, table, whenLoaded } from "./parts.js";
+import { badge, button, empty, Listing, listed, panel, table, whenLoaded } from "./parts.js";
 import { queueState } from "./verdict.js";
 
 // Not by backlog, or rows would trade places under the pointer.
-export function inOrder(queues) {
+function inOrder(queues) {
   const rank = (queue) => ({ bad: 0, warn: 1 })[queueState(queue).tone] ?? 2;
   return [...queues].sort(
     (a, b) => rank(a) - rank(b) || a.group.localeCompare(b.group) || a.topic.localeCompare(b.topic),
@@ -66,19 +66,17 @@ const COLUMNS = [
 ];
 
 export function queueTable(queues, { isBrief = false } = {}) {
-  if (queues.length === 0) {
-    const how = ["A consumer that subscribes to ", h("code", "TOPIC.queue"), " makes one."];
-    return empty("No queues yet", how);
-  }
   const columns = COLUMNS.filter(({ isDetail }) => !(isBrief && isDetail));
   return table(columns, queues, queueKey);
 }
 
+export function queueList({ queues, warnings }, show) {
+  const how = ["A consumer that subscribes to ", h("code", "TOPIC.queue"), " makes one."];
+  return listed(warnings, inOrder(queues), show, empty("No queues yet", how));
+}
+
 export function queuesView(redraw) {
   const listing = new Listing(redraw);
-  const list = ({ queues, warnings = [] }) => [
-    warnings.map((text) => problem(text, "warn")),
-    queues.length === 0 ? queueTable([]) : listing.show(inOrder(queues), queueKey, queueTable),
-  ];
+  const list = (data) => queueList(data, (rows) => listing.show(rows, queueKey, queueTable));
   return () => panel("Queues", listing.search("Search queues"), whenLoaded(feeds.queues, list));
 }

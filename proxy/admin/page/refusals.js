@@ -4,7 +4,7 @@ import { approve } from "./approve.js";
 import { h } from "./dom.js";
 import { feeds } from "./feeds.js";
 import { count, duration, number } from "./format.js";
-import { badge, button, empty, Listing, panel, problem, table, time, whenLoaded } from "./parts.js";
+import { badge, button, empty, Listing, listed, panel, table, time, whenLoaded } from "./parts.js";
 
 function lastTime(line) {
   return line.last_time ?? line.time;
@@ -81,13 +81,15 @@ const COLUMNS = [
 ];
 
 export function refusalTable(rows) {
-  if (rows.length === 0) {
-    return empty(
-      "Nothing was refused in the last day",
-      "A change that would lose data shows here.",
-    );
-  }
   return table(COLUMNS, rows, (row) => row.key);
+}
+
+export function refusalList(data, show) {
+  const none = empty(
+    "Nothing was refused in the last day",
+    "A change that would lose data shows here.",
+  );
+  return listed(data.warnings, refusalsOf(data), show, none);
 }
 
 function cover(permit) {
@@ -129,10 +131,7 @@ export function refusalsView(redraw) {
   const listing = new Listing(redraw);
   const textOf = (row) => [row.subject, row.action, row.principal, row.client, row.id].join(" ");
   const list = (data) => [
-    data.warnings.map((text) => problem(text, "warn")),
-    data.lines.length === 0
-      ? refusalTable([])
-      : listing.show(refusalsOf(data), textOf, refusalTable),
+    refusalList(data, (rows) => listing.show(rows, textOf, refusalTable)),
     data.more &&
       h("p.footnote", "These are the newest. ", h("code", "holdfast audit"), " has all."),
   ];

@@ -74,7 +74,10 @@ export function queueState(queue) {
   return { tone, word, needsCare: tone === "warn" || tone === "bad" };
 }
 
-export function queuesVerdict(queues) {
+export function queuesVerdict({ queues, warnings }) {
+  if (warnings.length > 0) {
+    return answer("warn", "Unknown", "Not all of them can be seen");
+  }
   if (queues.length === 0) {
     return answer("plain", "None", "No group uses a queue yet");
   }

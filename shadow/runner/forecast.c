@@ -1,0 +1,177 @@
+/*
+ * Forecasts: the backlog of a queue that the configuration names and no worker has begun, so that
+ * an autoscaler can start the first one.
+ *
+ * They only read. To begin the queue instead would fix its start, and a group that is configured
+ * today and leaves its plain consumers next week would then do a week's work again.
+ */
+#include "base/clock.h"
+#include "base/format.h"
+#include "shadow/runner/station.h"
+
+enum {
+    TICK_MS = 2000,
+    INTERVAL_MS = 10 * 1000,
+    MIRROR_KEPT_MS = 60 * 1000,         /* one that is newer has an instance behind it */
+    ELSEWHERE_INTERVAL_MS = 300 * 1000, /* so that a large fleet asks little */
+};
+
+struct forecast {
+    uint64_t due_ms;
+    struct backlog_series series;
+};
+
+struct forecasts {
+    struct runner *runner;
+    struct runner_timer *timer;      /* not set while a job runs */
+    const struct settings *settings; /* or NULL; it changes only between jobs */
+    struct forecast *by_rule;
+};
+
+struct measuring {
+    struct job job;
+    size_t index;
+    const struct queue_rule *rule;
+    bool is_elsewhere;
+    uint64_t backlog;
+};
+
+static bool read_starts(struct measuring *m, struct inquiry *mirror, const struct topic_view *topic,
+                        struct group_offset *starts)
+{
+    struct job *job = &m->job;
+    size_t count = topic->partition_count;
+    if (!inquiry_read_group(mirror, topic->name, count, starts, &job->arena, &job->failure)) {
+        return false;
+    }
+    struct mark mark = {0};
+    if (load_sift_mirror(topic, starts, &mark)) {
+        m->is_elsewhere = mark.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
+        return true;
+    }
+    struct inquiry *plain = inquiry_new(job->runner->env, m->rule->group);
+    bool ok = inquiry_read_group(plain, topic->name, count, starts, &job->arena, &job->failure);
+    inquiry_free(plain);
+    return ok;
+}
+
+static bool count_backlog(struct measuring *m, struct inquiry *mirror,
+                          const struct topic_view *topic, const struct group_offset *starts)
+{
+    size_t count = topic->partition_count;
+    const int64_t *firsts = job_ask_offsets(&m->job, mirror, topic, count, INQUIRY_START);
+    const int64_t *ends =
+        firsts != NULL ? job_ask_offsets(&m->job, mirror, topic, count, INQUIRY_END) : NULL;
+    for (size_t i = 0; ends != NULL && i < count; i++) {
+        int64_t from = starts[i].offset > firsts[i] ? starts[i].offset : firsts[i];
+        m->backlog += ends[i] > from ? (uint64_t)(ends[i] - from) : 0;
+    }
+    return ends != NULL;
+}
+
+static bool measure(struct job *job)
+{
+    struct measuring *m = (struct measuring *)job;
+    struct cluster_view view;
+    if (!job_describe(job, m->rule->topic, &view)) {
+        return false;
+    }
+    const struct topic_view *topic = &view.topics[0];
+    if (topic->presence == TOPIC_ABSENT) {
+        return true;
+    }
+    struct group_offset *starts = arena_array(&job->arena, topic->partition_count, sizeof *starts);
+    struct inquiry *mirror = inquiry_new(
+        job->runner->env, arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
+    bool ok = read_starts(m, mirror, topic, starts) &&
+              (m->is_elsewhere || count_backlog(m, mirror, topic, starts));
+    inquiry_free(mirror);
+    return ok;
+}
+
+static bool is_wanted(const struct forecasts *f, const struct queue_rule *rule)
+{
+    if (rule->topic == NULL || !f->settings->fleet.owns_queues || !f->runner->is_discovered) {
+        return false;
+    }
+    const struct station *s = station_find(f->runner, rule->group, rule->topic);
+    return s == NULL || !s->is_stored;
+}
+
+static void measured(struct job *job)
+{
+    const struct measuring *m = (struct measuring *)job;
+    struct runner *runner = job->runner;
+    struct forecasts *f = runner->forecasts;
+    struct forecast *forecast = &f->by_rule[m->index];
+    forecast->due_ms =
+        runner->time.now_ms + (m->is_elsewhere ? ELSEWHERE_INTERVAL_MS : INTERVAL_MS);
+    if (job->ok && !m->is_elsewhere && is_wanted(f, m->rule)) {
+        summary_show_backlog(runner, &forecast->series, m->rule, m->backlog);
+    } else {
+        summary_hide_backlog(runner, &forecast->series);
+    }
+    if (!job->ok && !runner->is_stopping) {
+        log_warn(runner->env->log, "cannot measure a queue that has had no worker",
+                 log_text("group", m->rule->group), log_text("topic", m->rule->topic),
+                 log_text("cause", job->failure.cause));
+    }
+    runner_timer_set(f->timer, 0);
+}
+
+static void drop_all(struct forecasts *f)
+{
+    for (size_t i = 0; f->settings != NULL && i < f->settings->queues.rule_count; i++) {
+        summary_hide_backlog(f->runner, &f->by_rule[i].series);
+    }
+    free(f->by_rule);
+    settings_release(f->settings);
+}
+
+/* Measures the one that is longest overdue. */
+static void tick(void *context)
+{
+    struct forecasts *f = context;
+    struct runner *runner = f->runner;
+    if (f->settings != runner->settings) {
+        drop_all(f);
+        f->settings = settings_retain(runner->settings);
+        f->by_rule = mem_array(f->settings->queues.rule_count + 1, sizeof *f->by_rule);
+    }
+    const struct queue_settings *queues = &f->settings->queues;
+    struct forecast *next = NULL;
+    for (size_t i = 0; i < queues->rule_count; i++) {
+        struct forecast *forecast = &f->by_rule[i];
+        if (!is_wanted(f, &queues->rules[i])) {
+            summary_hide_backlog(runner, &forecast->series);
+        } else if (next == NULL || forecast->due_ms < next->due_ms) {
+            next = forecast;
+        }
+    }
+    if (next == NULL || next->due_ms > runner->time.now_ms || runner->is_stopping) {
+        runner_timer_set(f->timer, TICK_MS);
+        return;
+    }
+    struct measuring *m = job_new(runner, NULL, sizeof *m);
+    m->index = (size_t)(next - f->by_rule);
+    m->rule = &queues->rules[m->index];
+    job_run(&m->job, &runner->cluster_crews[m->index % CLUSTER_CREWS], measure, measured);
+}
+
+struct forecasts *forecasts_new(struct runner *runner)
+{
+    struct forecasts *f = mem_alloc(sizeof *f);
+    f->runner = runner;
+    f->timer = runner_timer_new(runner, tick, f);
+    runner_timer_set(f->timer, TICK_MS);
+    return f;
+}
+
+void forecasts_free(struct forecasts *f)
+{
+    if (f != NULL) {
+        runner_timer_free(f->timer);
+        drop_all(f);
+        free(f);
+    }
+}
