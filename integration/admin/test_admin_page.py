@@ -68,7 +68,7 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def served(kafka, module_holdfast):
-    return module_holdfast(kafka)
+    return module_holdfast(kafka, {"queue_defaults": {"lease": "10m"}})
 
 
 @pytest.fixture(scope="module")

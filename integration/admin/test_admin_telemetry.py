@@ -18,6 +18,7 @@ SOURCE = "".join(
     path.read_text() for top in ("base", "shadow", "proxy") for path in (ROOT / top).rglob("*.c")
 )
 NAME = r"(?:holdfast|process)_[a-z_]+"
+PASSWORD = "correct-horse"
 PAYLOAD = b"card-4111111111111111"
 
 
@@ -47,7 +48,7 @@ def group():
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     """Redis, so that the fleet's metrics are there too."""
-    with Redis(tmp_path_factory.mktemp("redis")) as redis:
+    with Redis(tmp_path_factory.mktemp("redis"), password=PASSWORD) as redis:
         yield redis.start().settings
 
 
@@ -150,7 +151,8 @@ def test_logs_are_json_with_a_line_for_a_decision_and_no_secrets(busy):
     assert all(list(line)[:3] == ["time", "level", "msg"] for line in lines)
     (refusal,) = (line for line in lines if line.get("verdict") == "refused")
     assert refusal["client_id"] == f"{MARKUP}\n"
-    assert wrong not in text and PAYLOAD.decode() not in text
+    told = text + busy.metrics().text + str(api(busy, "status"))
+    assert [secret for secret in (wrong, PASSWORD, PAYLOAD.decode()) if secret in told] == []
 
 
 def test_no_log_line_names_a_field_twice():
