@@ -10,6 +10,7 @@ import chores
 from catalog import CLIENTS
 from driver import ClientError, Consumer, Driver, Producer, Record
 from harness import Cluster, Holdfast, wait_until
+from harness.sidecar import sidecar_of_an_owner
 from scenarios import awkward_records, name, texts
 from tracing import holdfast_addresses
 
@@ -88,9 +89,14 @@ def topics(kafka):
         yield made
 
 
-@pytest.fixture(scope="module")
-def relay(kafka, topics, module_holdfast):
-    return module_holdfast(kafka, CONFIG)
+@pytest.fixture(scope="module", params=["alone", pytest.param("fleet", marks=pytest.mark.campaign)])
+def relay(request, kafka, topics, module_holdfast, tmp_path_factory):
+    if request.param == "alone":
+        yield module_holdfast(kafka, CONFIG)
+        return
+    folder = tmp_path_factory.mktemp("redis")
+    with sidecar_of_an_owner(kafka, CONFIG, module_holdfast, folder) as sidecar:
+        yield sidecar
 
 
 @pytest.fixture(scope="module")

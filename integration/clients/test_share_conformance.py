@@ -14,6 +14,7 @@ import chores
 from catalog import CLIENTS, CODECS
 from driver import ClientError, Consumer, Driver, Producer, Record
 from harness import Cluster, Holdfast, kafka_tool, run_kafka_tool, wait_until
+from harness.sidecar import sidecar_of_an_owner
 from scenarios import awkward_records, name, texts
 from tracing import Traced, holdfast_addresses
 
@@ -49,19 +50,24 @@ class Site:
         "holdfast-on-4.4",
         *(
             pytest.param(where, marks=pytest.mark.campaign)
-            for where in ("holdfast-on-3.9", "kafka-4.4")
+            for where in ("holdfast-on-3.9", "kafka-4.4", "fleet-on-4.4")
         ),
     ],
 )
-def site(request, module_kafka, module_holdfast):
-    if request.param == "holdfast-on-3.9":
+def site(request, module_kafka, module_holdfast, tmp_path_factory):
+    stack = ExitStack()
+    if request.param == "fleet-on-4.4":
+        cluster = request.getfixturevalue("kafka")
+        config, folder = CONFIG | {"share": "serve"}, tmp_path_factory.mktemp("redis")
+        holdfast = stack.enter_context(sidecar_of_an_owner(cluster, config, module_holdfast, folder))
+    elif request.param == "holdfast-on-3.9":
         cluster = module_kafka(version="3.9.1")
         holdfast = module_holdfast(cluster, CONFIG)
     else:
         cluster = request.getfixturevalue("kafka")
         is_served = request.param == "holdfast-on-4.4"
         holdfast = module_holdfast(cluster, CONFIG | {"share": "serve"}) if is_served else None
-    with chores.Topics(cluster) as topics:
+    with stack, chores.Topics(cluster) as topics:
         yield Site(cluster, topics, holdfast)
 
 

@@ -108,6 +108,21 @@ def test_sigterm_hands_over_at_once_and_workers_are_told_to_rejoin(kafka, redis,
         queue.wait_for(accepted=4, failures=0, owner=name_of(heir))
 
 
+def test_an_upgrade_in_place_keeps_the_peer_port(kafka, redis, start_holdfast, ports):
+    fleet = Fleet(kafka, redis, start_holdfast, "10m")
+    owner = fleet.add(peer=f"127.0.0.1:{ports[0]}")
+    queue = fleet.queue(fleet.add_sidecar())
+    queue.send([record("before")])
+    with queue.worker() as worker:
+        assert texts(worker.drain(1)) == ["before"]
+        old, owner.process = owner.process, None
+        owner.flags.append("--take-over")
+        owner.start()
+        assert old.wait(60) == 0
+        queue.send([record("after")])
+        assert texts(keep_working(worker, bool)) == ["after"]
+
+
 def test_an_owner_that_wakes_from_a_pause_changes_nothing(fleet, link):
     sleeper = fleet.add(store={"url": f"redis://{link.address}", "timeout": "60s"})
     queue = fleet.queue(fleet.add_sidecar())

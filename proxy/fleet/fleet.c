@@ -122,6 +122,8 @@ struct fleet *fleet_new(const struct environment *env, struct runner *runner)
         fleet->stand_ins = stand_ins_new(env);
         loop_start(stand_ins_loop(fleet->stand_ins), "peers");
         runner_share(runner, (struct tenure){fleet, term_of, unfinished_elsewhere});
+    } else if (settings->fleet.peer.port != 0 || !settings->fleet.owns_queues) {
+        log_warn(env->log, "peer and fleet.own_queues do nothing without store.url");
     }
     settings_release(settings);
     return fleet;

@@ -71,6 +71,13 @@ static json_t *badge_json(const struct badge *badge)
                      "workers", (json_int_t)badge->figures.workers);
 }
 
+/* An instance's name is its host's and a random part. */
+static bool is_on_this_host(const struct fleet *fleet, const struct badge *badge)
+{
+    const char *own = fleet->env->instance_id;
+    return strncmp(own, badge->name, (size_t)(strrchr(own, '-') - own) + 1) == 0;
+}
+
 json_t *fleet_status(void *context)
 {
     struct fleet *fleet = context;
@@ -82,6 +89,9 @@ json_t *fleet_status(void *context)
         json_array_append_new(instances, badge_json(badge));
         if (message_common_version(badge->oldest_version, badge->newest_version) < 0) {
             warn(warnings, "the release of %s is too far from this one's for them to talk",
+                 badge->name);
+        } else if (address_is_loopback(&badge->address) && !is_on_this_host(fleet, badge)) {
+            warn(warnings, "%s is on another host, and its peer port on loopback: give it --peer",
                  badge->name);
         }
     }

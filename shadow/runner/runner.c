@@ -123,7 +123,7 @@ static void excuse_stall(struct runner *runner)
     }
 }
 
-static void close_outboxes(struct runner *runner)
+void runner_close_outboxes(struct runner *runner)
 {
     for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
         outbox_close(runner->outboxes[i]);
@@ -136,7 +136,7 @@ static void follow_settings(struct runner *runner)
 {
     const struct settings *newest = settings_acquire(runner->env->settings);
     if (newest != runner->settings) {
-        close_outboxes(runner);
+        runner_close_outboxes(runner);
         for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
             reading_close(s);
             station_stir(s);
@@ -300,7 +300,7 @@ void runner_free(struct runner *runner)
     while (runner->stations != NULL) {
         station_free(runner->stations);
     }
-    close_outboxes(runner);
+    runner_close_outboxes(runner);
     if (runner->store != NULL) {
         store_close(runner->store);
     }

@@ -198,6 +198,8 @@ struct job {
 /* runner.c */
 
 void runner_wake(void *runner);
+/* Fails the dead letters that have yet to be written, which their queues then write again. */
+void runner_close_outboxes(struct runner *runner);
 /* How long the runner has been stopping. */
 uint64_t runner_stopping_ms(struct runner *runner);
 

@@ -104,8 +104,12 @@ void tenure_step(struct station *s)
         save_step(s);
         return;
     }
+    bool has_letters = s->letters.postings != NULL;
     if (s->queue != NULL) {
         station_fail(s, RUNNER_UNAVAILABLE, "its group is going to another instance");
+    }
+    if (has_letters) {
+        runner_close_outboxes(s->runner); /* or they could still be sent, once a broker is back */
     }
     if (term.number == 0 || term.is_ending) {
         s->is_stored = false;
