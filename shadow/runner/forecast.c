@@ -18,6 +18,7 @@ enum {
 
 struct forecast {
     uint64_t due_ms;
+    bool has_failed; /* and that has been logged */
     struct backlog_series series;
 };
 
@@ -111,11 +112,12 @@ static void measured(struct job *job)
     } else {
         summary_hide_backlog(runner, &forecast->series);
     }
-    if (!job->ok && !runner->is_stopping) {
+    if (!job->ok && !forecast->has_failed && !runner->is_stopping) {
         log_warn(runner->env->log, "cannot measure a queue that has had no worker",
                  log_text("group", m->rule->group), log_text("topic", m->rule->topic),
                  log_text("cause", job->failure.cause));
     }
+    forecast->has_failed = !job->ok;
     runner_timer_set(f->timer, 0);
 }
 

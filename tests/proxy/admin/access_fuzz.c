@@ -1,4 +1,6 @@
 /* The input is five headers, a line each. Without the token, none may open anything from afar. */
+#include <string.h>
+
 #include "base/mem.h"
 #include "base/random.h"
 #include "proxy/admin/access.h"
