@@ -6,7 +6,7 @@ import json
 import signal
 import sqlite3
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,9 @@ from redis_store import NODES, RedisStore
 
 PREFIX = "run"
 ADMIN_PORT = 17091
+# Of the history's `progress` file: see `advance` in load/main.go.
+SLOTS = (*QUEUES, "unwatched", "acks-1", "acks-all", "transactions")
+WATCHED = (*QUEUES, *SLOTS[-3:])
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,7 @@ class Deployment:
         self.plan, self.folder = plan, Path(plan.folder)
         self.history = self.folder / "history"
         self.history.mkdir()
-        (self.history / "progress").write_bytes(bytes(8 * len(QUEUES)))
+        (self.history / "progress").write_bytes(bytes(8 * len(SLOTS)))
         self.notes = Notes(self.history)
         self._lives = itertools.count(1)
         roles = {"producer": "produce", "admin": "meddle", **dict.fromkeys(WORKERS, "work")}
@@ -223,13 +226,13 @@ class Deployment:
             yield
             process.start()
 
-    def await_flow(self) -> None:
-        """Until each queue has confirmed acks of records that were delivered after this call."""
+    def await_flow(self, clients: Collection[str] = WATCHED) -> None:
+        """Until, after this call, each producer has an answer and each queue a confirmed ack."""
         since = now_us()
 
         def still() -> list[str]:
-            times = struct.unpack(f"<{len(QUEUES)}q", (self.history / "progress").read_bytes())
-            return [queue for queue, at in zip(QUEUES, times, strict=True) if at < since]
+            times = struct.unpack(f"<{len(SLOTS)}q", (self.history / "progress").read_bytes())
+            return [client for client in clients if times[SLOTS.index(client)] < since]
 
         try:
             wait_until(lambda: not still(), timeout=PATIENCE_S)

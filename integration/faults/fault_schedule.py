@@ -16,8 +16,9 @@ OWNERS = tuple(f"owner of {queue}" for queue in QUEUES)
 BLIP, SPELL, LONG = (0.2, 1.2), (2.0, 5.0), (6.5, 9.0)
 ANY_LENGTH = (BLIP, BLIP, SPELL, SPELL, LONG)
 CLOCK_STEPS_S = (-30 * 86400, -3600, -20, 20, 3600, 30 * 86400)
-ROUND_SIZES = (4, 5, 6)
-STAGGER_S = 2.0
+ROUND_SIZES = (5, 6, 7)
+# Short faults start anywhere in a round, so some fall into the recovery from a long one.
+ROUND_S = 9.5
 
 
 def instances(shape: str) -> tuple[str, ...]:
@@ -96,13 +97,14 @@ def draw(chance: random.Random, deck: list[Kind]) -> Iterator[Fault]:
     while True:
         for kind in chance.sample(deck, len(deck)):
             target = chance.choice(kind.targets)
+            length_s = chance.uniform(*chance.choice(kind.lengths))
             yield Fault(
                 kind.name,
                 target,
                 chance.choice([peer for peer in kind.peers if peer != target] or [""]),
                 chance.choice(kind.variants),
-                round(chance.uniform(0, STAGGER_S), 2),
-                round(chance.uniform(*chance.choice(kind.lengths)), 2),
+                round(chance.uniform(0, ROUND_S - length_s), 2),
+                round(length_s, 2),
             )
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 
 from deployment import Deployment, Plan
-from fault_schedule import BROKERS, OWNERS, SENTINELS, Fault, schedule
+from fault_schedule import BROKERS, OWNERS, QUEUES, SENTINELS, Fault, schedule
 from harness.redis import RedisError
 from processes import now_us
 from redis_store import NODES
@@ -64,8 +64,8 @@ class Injector:
         at = now_us()
         with self.deployment.down(self.deployment.instances[target], how):
             if self.deployment.redis:
-                self.deployment.await_flow()
-        self.deployment.await_flow()
+                self.deployment.await_flow(QUEUES)
+        self.deployment.await_flow(QUEUES)
         self.notes.add("outage", what=how, at=at, until=now_us(), queues=queues)
         yield
 

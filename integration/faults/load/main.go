@@ -5,12 +5,14 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"flag"
 	"log"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -33,6 +35,7 @@ type load struct {
 	brokers   string
 	instances string
 	stopping  context.Context
+	progress  *os.File
 }
 
 func main() {
@@ -48,6 +51,7 @@ func main() {
 	flag.Parse()
 	log.SetFlags(log.Lmicroseconds)
 	l.stopping, _ = signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	l.progress = get(os.OpenFile(filepath.Join(l.folder, "progress"), os.O_WRONLY|os.O_CREATE, 0o644))
 	roles := map[string]func(){
 		"produce": l.produce, "produce-direct": l.produceDirect, "work": l.work, "meddle": l.meddle,
 		"prepare": l.prepare, "settle": l.settle, "floors": l.printFloors, "survey": l.survey,
@@ -80,6 +84,12 @@ func (l load) journal(client string) history.Journal {
 func (l load) note(note history.Note) {
 	note.At = history.Now()
 	must(history.WriteNote(l.folder, l.name, note))
+}
+
+// advance tells the rig that a client has got through something that it began at that time. The
+// queues have the first slots, and the kinds of producer the rest.
+func (l load) advance(slot int, begun int64) {
+	get(l.progress.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(begun)), int64(8*slot)))
 }
 
 // dial is a load balancer: each connection goes to any instance that takes it.

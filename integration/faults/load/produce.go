@@ -57,7 +57,7 @@ func (l load) produce() {
 // produceDirect is the acks=1 producer of `produce`, without holdfast.
 func (l load) produceDirect() {
 	l.rate /= producerKinds
-	l.producer(1, "acks-1").stream(l.direct(acks(kgo.LeaderAck())...), history.Acked)
+	l.producer(0, "acks-1").stream(l.direct(acks(kgo.LeaderAck())...), history.Acked)
 }
 
 func idOf(record *kgo.Record) history.ID {
@@ -108,6 +108,9 @@ func (p *producer) record(kind history.Kind) {
 	for queue, entries := range p.take() {
 		if len(entries) > 0 {
 			must(p.journal.Write(history.Event{Kind: kind, Queue: queue, At: history.Now(), Entries: entries}))
+			if kind == history.Acked {
+				p.advance(len(history.Queues)+int(p.next>>32)%producerKinds, history.Now())
+			}
 		}
 	}
 }
@@ -131,7 +134,7 @@ func (p *producer) transact() {
 		client := p.throughHoldfast(append(acks(kgo.AllISRAcks()), kgo.TransactionalID(p.prefix), kgo.TransactionTimeout(transactionLength))...)
 		// Its own, so that the late answers to one client are not taken for the next one's.
 		life := &producer{load: p.load, journal: p.journal, next: p.next}
-		for count := 1; p.pause(transactionTick); count++ {
+		for count := 0; p.pause(transactionTick); count++ {
 			if err := life.transaction(client, count%abortEvery != 0); err != nil {
 				log.Println("transaction:", err)
 				break

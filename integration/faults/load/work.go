@@ -6,8 +6,6 @@ import (
 	"errors"
 	"log"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -43,16 +41,14 @@ func (l load) work() {
 
 type worker struct {
 	load
-	queue    int
-	journal  history.Journal
-	progress *os.File
-	batches  int
-	fetches  fetchTimes
+	queue   int
+	journal history.Journal
+	batches int
+	fetches fetchTimes
 }
 
 func (l load) worker(queue int) *worker {
-	progress := get(os.OpenFile(filepath.Join(l.folder, "progress"), os.O_WRONLY|os.O_CREATE, 0o644))
-	return &worker{load: l, queue: queue, journal: l.journal(history.Queues[queue]), progress: progress}
+	return &worker{load: l, queue: queue, journal: l.journal(history.Queues[queue])}
 }
 
 // verdict fails a few records once, and fewer always.
@@ -102,7 +98,6 @@ func (w *worker) finish(event history.Event) batch {
 	return batch{w.batches - 1, event.At}
 }
 
-// confirm also tells the rig how new a batch this queue has got through.
 func (w *worker) confirm(b batch, partitions [history.Partitions]bool) {
 	event := history.Event{Kind: history.Confirmed, Queue: w.queue, At: history.Now(), Batch: b.number}
 	for partition, isConfirmed := range partitions {
@@ -112,7 +107,7 @@ func (w *worker) confirm(b batch, partitions [history.Partitions]bool) {
 	}
 	if len(event.Entries) > 0 {
 		must(w.journal.Write(event))
-		get(w.progress.WriteAt(binary.LittleEndian.AppendUint64(nil, uint64(b.at)), int64(8*w.queue)))
+		w.advance(w.queue, b.at)
 	}
 }
 
