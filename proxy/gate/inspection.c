@@ -92,8 +92,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
     return true;
 }
 
-static void read_positions(struct inspection *in, struct site *site,
-                           const struct settings *settings)
+static void read_positions(struct inspection *in, struct site *site)
 {
     struct failure failure;
     for (size_t i = 0; i < in->survey.node_count; i++) {
@@ -104,7 +103,7 @@ static void read_positions(struct inspection *in, struct site *site,
                           failure.cause);
         }
     }
-    if (!positions_read(settings, add_group, in, &in->arena, &failure)) {
+    if (!positions_read(site->home, add_group, in, &in->arena, &failure)) {
         add_unchecked(in, "queues", failure.cause);
     }
 }
@@ -152,7 +151,7 @@ void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
     }
     qsort(in->recorded.records, in->recorded.count, sizeof *in->recorded.records, compare_records);
     if (lookup_shapes(site->topology, NULL, 0, &in->arena, &in->survey, &failure)) {
-        read_positions(in, site, settings);
+        read_positions(in, site);
         in->is_reached = survey_topics(in, site, &failure);
     }
     if (!in->is_reached) {

@@ -24,7 +24,7 @@ struct question {
 void site_init(struct site *s, const struct environment *env, const struct topology *own,
                struct address *other, int stop_fd)
 {
-    *s = (struct site){.topology = own, .stop_fd = stop_fd, .env = *env};
+    *s = (struct site){.home = env, .topology = own, .stop_fd = stop_fd, .env = *env};
     if (other != NULL) {
         s->borrowed = settings_acquire(env->settings);
         struct settings *aimed = settings_new();

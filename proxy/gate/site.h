@@ -11,6 +11,7 @@
 #include "shadow/cluster/lookup.h"
 
 struct site {
+    const struct environment *home; /* holdfast's own, which knows the store */
     const struct topology *topology;
     struct pool *pool;
     int stop_fd;

@@ -42,17 +42,19 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
     return facts;
 }
 
-bool positions_read(const struct settings *settings, positions_visit_fn *visit, void *context,
+bool positions_read(const struct environment *env, positions_visit_fn *visit, void *context,
                     struct arena *arena, struct failure *failure)
 {
     struct queue_rows spaces = {0};
-    struct store *store = store_open(settings, failure);
+    struct store *store = store_connect(env, failure);
+    const struct settings *settings = settings_acquire(env->settings);
     bool ok = store != NULL &&
               store_list(store, slice_of(SPACE_PREFIX), add_row, &spaces, failure) == STORE_OK;
     for (size_t i = 0; ok && i < spaces.count; i++) {
         struct group_facts facts = read_queue(settings, store, spaces.items[i].key, arena);
         visit(context, &facts);
     }
+    settings_release(settings);
     store_close(store);
     queue_rows_fini(&spaces);
     return ok;
