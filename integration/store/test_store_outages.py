@@ -1,5 +1,7 @@
 """A store that is down, silent, refused or failed over."""
 
+import re
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -36,6 +38,21 @@ def join_and_take(worker, count):
         lambda: worker.join() == 0 and worker.take(count), "deliveries", ignore=(AssertionError,)
     )
     return [delivery.value for delivery in taken]
+
+
+def watching(start_redis, server, epoch):
+    config = {
+        "sentinel monitor m": f"{server.host} {server.port} 1",
+        "sentinel config-epoch m": epoch,
+    }
+    return start_redis(config, sentinel=True)
+
+
+def fall_silent(redis):
+    """Returns once a call has hung for so long that each periodic one has been made."""
+    redis.call("CLIENT", "PAUSE", 600_000, "WRITE")
+    hung = re.compile(r" idle=([2-9]|\d\d+) flags=b .* cmd=evalsha ")
+    wait_until(lambda: hung.search(redis.call("CLIENT", "LIST")), "calls to hang")
 
 
 def test_with_redis_down_from_the_start_or_later_only_queues_wait(kafka, redis, start_holdfast):
@@ -177,15 +194,7 @@ def test_a_dead_master_is_followed_by_its_replica(kafka, tmp_path_factory, start
 def test_a_stale_sentinel_does_not_lead_back_to_an_old_master(kafka, start_redis, start_holdfast):
     """Each Sentinel watches one side of a partition, and both servers call themselves master."""
     old, new = start_redis(), start_redis()
-
-    def watching(server, epoch):
-        config = {
-            "sentinel monitor m": f"{server.host} {server.port} 1",
-            "sentinel config-epoch m": epoch,
-        }
-        return start_redis(config, sentinel=True)
-
-    stale, current = watching(old, 1), watching(new, 2)
+    stale, current = watching(start_redis, old, 1), watching(start_redis, new, 2)
     current.kill()
     url = f"redis://{stale.address},{current.address}"
     holdfast = start_holdfast(kafka, {"store": {"url": url, "sentinel": {"master": "m"}}})
@@ -201,3 +210,24 @@ def test_a_stale_sentinel_does_not_lead_back_to_an_old_master(kafka, start_redis
     stale.kill()
     wait_for_warning(holdfast, "no Sentinel names the master m")
     wait_for_store(holdfast, address=new.address, up=True)
+
+
+def test_neither_a_failover_nor_a_stop_waits_for_a_silent_master(
+    kafka, start_redis, start_holdfast
+):
+    """What only this instance knows must reach the new master before others judge changes there."""
+    old, new = start_redis(), start_redis()
+    stale, current = watching(start_redis, old, 1), watching(start_redis, new, 2)
+    current.kill()
+    url = f"redis://{stale.address},{current.address}"
+    store = {"url": url, "sentinel": {"master": "m"}, "timeout": "60s"}
+    holdfast = start_holdfast(kafka, {"store": store})
+    holdfast.wait_for_log("scanned the cluster")
+
+    fall_silent(old)
+    current.start()
+    wait_until(lambda: new.call("EXISTS", "holdfast:head:ledger"), "the ledger", timeout=30)
+
+    fall_silent(new)
+    holdfast.send_signal(signal.SIGTERM)
+    holdfast.wait_exit(timeout=30)

@@ -73,6 +73,7 @@ void services_drain(struct services *s)
 
 void services_stop(struct services *s)
 {
+    store_monitor_hurry(s->store_monitor);
     office_stop(s->office);
     fleet_close(s->fleet);
     runner_stop(s->runner);

@@ -98,9 +98,11 @@ MUST_USE struct store *store_open_sqlite(const char *folder, struct failure *fai
 /* Marks it as moved. */
 MUST_USE bool store_retire_sqlite(struct store *store, struct failure *failure);
 
-/* `master` is where Redis is; with NULL, the settings or their Sentinels say. */
+/* `master` is where Redis is; with NULL, the settings or their Sentinels say. `health` may be
+ * NULL too. */
 MUST_USE struct store *store_open_redis(const struct store_settings *settings,
-                                        const struct address *master, struct failure *failure);
+                                        struct store_health *health, const struct address *master,
+                                        struct failure *failure);
 
 /* The same, but where there is no store it creates none, and the handle can only be inspected. */
 MUST_USE struct store *store_look_at_redis(const struct store_settings *settings,

@@ -11,6 +11,7 @@
 enum {
     BACKOFF_FIRST_MS = 50,
     BACKOFF_MAX_MS = 1000,
+    STOPPING_WAIT_MS = 2000,
     COMMIT_TROUBLE_MS = 60 * 1000,
 };
 
@@ -34,6 +35,8 @@ struct store_health {
     uint64_t backoff_ms; /* 0 while Redis can be reached */
     uint64_t retry_ms;
     struct failure open_cause;
+    bool is_stopping;
+    bool has_given_up;
 
     struct metric *up;
     struct metric *failures;
@@ -80,6 +83,36 @@ bool store_health_set_master(struct store_health *h, const struct address *maste
     }
     pthread_mutex_unlock(&h->lock);
     return is_news;
+}
+
+void store_health_hurry(struct store_health *h)
+{
+    pthread_mutex_lock(&h->lock);
+    h->is_stopping = true;
+    pthread_mutex_unlock(&h->lock);
+}
+
+static bool is_master(struct store_health *h, const struct address *server, struct failure *failure)
+{
+    pthread_mutex_lock(&h->lock);
+    bool is_current = h->report.master.port == 0 || address_equal(&h->report.master, server);
+    pthread_mutex_unlock(&h->lock);
+    return is_current ||
+           failure_set(failure, "the Sentinels have named another Redis as the master");
+}
+
+bool health_waits_on(struct store_health *h, const struct address *server, uint64_t waited_ms,
+                     struct failure *failure)
+{
+    if (h == NULL) {
+        return true;
+    }
+    pthread_mutex_lock(&h->lock);
+    h->has_given_up |= h->is_stopping && server != NULL && waited_ms >= STOPPING_WAIT_MS;
+    bool gives_up = server != NULL ? h->has_given_up : h->is_stopping;
+    pthread_mutex_unlock(&h->lock);
+    return gives_up ? failure_set(failure, "holdfast is stopping")
+                    : server == NULL || is_master(h, server, failure);
 }
 
 static void note(struct store_health *h, enum store_result result, const struct failure *failure)
@@ -136,7 +169,7 @@ struct store *health_open_redis(struct store_health *h, const struct store_setti
         return NULL;
     }
     struct store *store = store_unless_in_move(
-        store_open_redis(settings, master.port != 0 ? &master : NULL, failure), failure);
+        store_open_redis(settings, h, master.port != 0 ? &master : NULL, failure), failure);
     end_attempt(h, &master, store != NULL ? NULL : failure);
     return store;
 }
@@ -154,16 +187,7 @@ void health_note_open(struct store_health *h, struct store *store, const struct 
 
 bool health_allows(const struct store *store, struct failure *failure)
 {
-    struct store_health *h = store->health;
-    if (h == NULL) {
-        return true;
-    }
-    pthread_mutex_lock(&h->lock);
-    bool is_current =
-        h->report.master.port == 0 || address_equal(&h->report.master, &store->master);
-    pthread_mutex_unlock(&h->lock);
-    return is_current ||
-           failure_set(failure, "the Sentinels have named another Redis as the master");
+    return store->health == NULL || is_master(store->health, &store->master, failure);
 }
 
 void health_note_call(const struct store *store, enum store_result result,

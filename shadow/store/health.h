@@ -3,7 +3,8 @@
  * again, and which Redis is the master.
  *
  * Once the Sentinels name another master, a handle on the old one only fails: a master that was cut
- * off and replaced goes on taking writes, and later forgets them.
+ * off and replaced goes on taking writes, and later forgets them. A call that is waiting for the
+ * old one ends too, so that what this process knows reaches the new one before others act on that.
  *
  * Limits   After a failed attempt to connect, the next waits 50 ms, doubling to about a second.
  * Threads  Any.
@@ -28,7 +29,15 @@ struct health_report store_health_report(struct store_health *health);
 /* Returns whether that is news. */
 bool store_health_set_master(struct store_health *health, const struct address *master);
 
-/* The rest is for store.c. */
+/* The process is stopping. From now on no call waits more than two seconds for an answer, and once
+ * one has, the rest hardly wait at all. */
+void store_health_hurry(struct store_health *health);
+
+/* The rest is for shadow/store. */
+
+/* Whether to go on waiting for `server`, which is NULL for a Sentinel. Takes a NULL `health`. */
+MUST_USE bool health_waits_on(struct store_health *health, const struct address *server,
+                              uint64_t waited_ms, struct failure *failure);
 
 MUST_USE struct store *health_open_redis(struct store_health *health,
                                          const struct store_settings *settings,

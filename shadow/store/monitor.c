@@ -19,52 +19,62 @@ static const struct metric_family durable_family = {
     "holdfast_store_durable", METRIC_GAUGE,
     .help = "0 if Redis is set up so that it could lose what it confirmed."};
 
+/* A thread that does one thing each ROUND_MS. */
+struct round {
+    struct store_monitor *monitor;
+    void (*act)(struct store_monitor *monitor);
+    struct mailbox *mailbox; /* NULL unless it was started */
+    struct task stop;
+    bool stops;
+    pthread_t thread;
+};
+
 struct store_monitor {
     const struct environment *env;
     struct metric *durable;
-    struct mailbox *mailbox; /* NULL without a thread */
-    struct task stop;
-    pthread_t thread;
+    struct round asking;
+    struct round watching;
 
     pthread_mutex_t lock;
     struct store_warnings warnings;
     struct failure sentinel_trouble; /* both empty if there is none */
     struct failure leftover;
 
-    /* The thread's own. */
-    struct redis_sentinels sentinels;
+    struct redis_sentinels sentinels; /* the asking thread's own */
+
+    /* The watching thread's own. */
     struct store *store;
     uint64_t inspect_at_ms;
     struct failure logged; /* the cause of the outage that the log knows of */
     char id[64];
-    bool stops;
 };
 
 struct store_monitor *store_monitor_new(const struct environment *env)
 {
     struct store_monitor *m = mem_alloc(sizeof *m);
     m->env = env;
+    m->sentinels.health = env->store_health;
     m->durable = metrics_series(env->metrics, &durable_family, NULL);
     metric_set(m->durable, 1);
     pthread_mutex_init(&m->lock, NULL);
     return m;
 }
 
-static void follow_sentinels(struct store_monitor *m, const struct store_settings *settings)
+static void follow_sentinels(struct store_monitor *m)
 {
+    const struct settings *settings = settings_acquire(m->env->settings);
     struct failure trouble;
     char text[ADDRESS_TEXT_SIZE];
-    if (redis_sentinels_ask(&m->sentinels, settings, &trouble)) {
+    if (redis_sentinels_ask(&m->sentinels, &settings->store, &trouble)) {
         if (store_health_set_master(m->env->store_health, &m->sentinels.master)) {
             log_info(m->env->log, "the Sentinels name a master",
                      log_text("address", address_format(&m->sentinels.master, text)));
-            store_close(m->store);
-            m->store = NULL;
         }
-        if (m->sentinels.answers == settings->redis.address_count) {
+        if (m->sentinels.answers == settings->store.redis.address_count) {
             trouble.cause[0] = '\0';
         }
     }
+    settings_release(settings);
     pthread_mutex_lock(&m->lock);
     m->sentinel_trouble = trouble;
     pthread_mutex_unlock(&m->lock);
@@ -102,7 +112,8 @@ static bool inspect(struct store_monitor *m, struct failure *failure)
 
 static bool try_store(struct store_monitor *m, struct failure *failure)
 {
-    if (m->store == NULL) {
+    if (m->store == NULL || !health_allows(m->store, failure)) {
+        store_close(m->store);
         m->store = store_connect(m->env, failure);
         m->inspect_at_ms = 0;
     }
@@ -133,21 +144,21 @@ static void watch_store(struct store_monitor *m)
     m->logged.cause[0] = '\0';
 }
 
-static void *run(void *monitor)
+static void *run(void *round)
 {
-    struct store_monitor *m = monitor;
-    while (!m->stops) {
-        const struct settings *settings = settings_acquire(m->env->settings);
-        if (settings->store.sentinel_master != NULL) {
-            follow_sentinels(m, &settings->store);
-        }
-        settings_release(settings);
-        watch_store(m);
-        mailbox_wait(m->mailbox, ROUND_MS);
+    struct round *r = round;
+    while (!r->stops) {
+        r->act(r->monitor);
+        mailbox_wait(r->mailbox, ROUND_MS);
     }
-    store_close(m->store);
-    redis_sentinels_fini(&m->sentinels);
     return NULL;
+}
+
+static void start_round(struct store_monitor *m, struct round *r,
+                        void (*act)(struct store_monitor *monitor))
+{
+    *r = (struct round){.monitor = m, .act = act, .mailbox = mailbox_new()};
+    CHECK(pthread_create(&r->thread, NULL, run, r) == 0);
 }
 
 void store_monitor_start(struct store_monitor *m)
@@ -162,8 +173,10 @@ void store_monitor_start(struct store_monitor *m)
             m->leftover = leftover;
             pthread_mutex_unlock(&m->lock);
         }
-        m->mailbox = mailbox_new();
-        CHECK(pthread_create(&m->thread, NULL, run, m) == 0);
+        if (settings->store.sentinel_master != NULL) {
+            start_round(m, &m->asking, follow_sentinels);
+        }
+        start_round(m, &m->watching, watch_store);
     } else {
         struct failure noted; /* in the health, which the status shows */
         store_close(store_connect(m->env, &noted));
@@ -171,18 +184,31 @@ void store_monitor_start(struct store_monitor *m)
     settings_release(settings);
 }
 
+void store_monitor_hurry(struct store_monitor *m)
+{
+    store_health_hurry(m->env->store_health);
+}
+
 static void on_stop(struct task *task)
 {
-    CONTAINER_OF(task, struct store_monitor, stop)->stops = true;
+    CONTAINER_OF(task, struct round, stop)->stops = true;
+}
+
+static void end_round(struct round *r)
+{
+    if (r->mailbox != NULL) {
+        mailbox_post(r->mailbox, &r->stop, on_stop);
+        pthread_join(r->thread, NULL);
+        mailbox_free(r->mailbox);
+    }
 }
 
 void store_monitor_free(struct store_monitor *m)
 {
-    if (m->mailbox != NULL) {
-        mailbox_post(m->mailbox, &m->stop, on_stop);
-        pthread_join(m->thread, NULL);
-        mailbox_free(m->mailbox);
-    }
+    end_round(&m->watching);
+    end_round(&m->asking);
+    store_close(m->store);
+    redis_sentinels_fini(&m->sentinels);
     pthread_mutex_destroy(&m->lock);
     free(m);
 }

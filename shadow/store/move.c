@@ -156,7 +156,8 @@ static bool carry_out(struct store *from, struct store *to, struct store_move *m
 bool store_move(const struct settings *settings, struct store_move *move, struct failure *failure)
 {
     struct store *from = store_open_sqlite(settings->state_dir, failure);
-    struct store *to = from != NULL ? store_open_redis(&settings->store, NULL, failure) : NULL;
+    struct store *to =
+        from != NULL ? store_open_redis(&settings->store, NULL, NULL, failure) : NULL;
     bool ok = to != NULL && carry_out(from, to, move, failure);
     if (ok) {
         (void)snprintf(move->id, sizeof move->id, "%s", from->id);

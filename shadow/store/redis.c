@@ -293,10 +293,10 @@ static bool agree_on_stamp(struct redis_store *r, bool creates, struct failure *
     return ok;
 }
 
-static bool find_master(const struct store_settings *settings, struct address *master,
-                        struct failure *failure)
+static bool find_master(const struct store_settings *settings, struct store_health *health,
+                        struct address *master, struct failure *failure)
 {
-    struct redis_sentinels sentinels = {.master = settings->redis.addresses[0]};
+    struct redis_sentinels sentinels = {.health = health, .master = settings->redis.addresses[0]};
     bool ok =
         settings->sentinel_master == NULL || redis_sentinels_ask(&sentinels, settings, failure);
     *master = sentinels.master;
@@ -304,18 +304,18 @@ static bool find_master(const struct store_settings *settings, struct address *m
     return ok;
 }
 
-static struct store *open_store(const struct store_settings *settings, const struct address *master,
-                                bool creates, struct failure *failure)
+static struct store *open_store(const struct store_settings *settings, struct store_health *health,
+                                const struct address *master, bool creates, struct failure *failure)
 {
     struct address found;
-    if (master == NULL && !find_master(settings, &found, failure)) {
+    if (master == NULL && !find_master(settings, health, &found, failure)) {
         return NULL;
     }
     struct redis_store *r = mem_alloc(sizeof *r);
     r->store.backend = &backend;
     r->stamp_key = mem_format("%s:store", settings->prefix);
     r->store.master = master != NULL ? *master : found;
-    r->link = redis_link_open(settings, &r->store.master, PEER_REDIS, failure);
+    r->link = redis_link_open(settings, health, &r->store.master, PEER_REDIS, failure);
     if (r->link == NULL || !load_script(r, failure) || !agree_on_stamp(r, creates, failure)) {
         close_store(&r->store);
         return NULL;
@@ -323,13 +323,13 @@ static struct store *open_store(const struct store_settings *settings, const str
     return &r->store;
 }
 
-struct store *store_open_redis(const struct store_settings *settings, const struct address *master,
-                               struct failure *failure)
+struct store *store_open_redis(const struct store_settings *settings, struct store_health *health,
+                               const struct address *master, struct failure *failure)
 {
-    return open_store(settings, master, true, failure);
+    return open_store(settings, health, master, true, failure);
 }
 
 struct store *store_look_at_redis(const struct store_settings *settings, struct failure *failure)
 {
-    return open_store(settings, NULL, false, failure);
+    return open_store(settings, NULL, NULL, false, failure);
 }

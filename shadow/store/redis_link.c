@@ -2,20 +2,28 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/mem.h"
+#include "shadow/store/health.h"
 #include "shadow/store/redis_tls.h"
 
 enum {
     READ_BYTES = 16 * 1024,
+    WAIT_STEP_MS = 100,
     SENTINEL_TIMEOUT_MS = 1000, /* there are others to ask, and no disk to wait for */
 };
 
 struct redis_link {
     redisContext *context;
     SSL *tls;
+    struct store_health *health;
+    struct address address;
+    enum redis_peer peer;
     uint64_t timeout_ms;
     bool is_broken;
     char name[ADDRESS_TEXT_SIZE + 16];
@@ -68,30 +76,48 @@ void redis_words_fini(struct redis_words *words)
     *words = (struct redis_words){0};
 }
 
+/* It counts steps and not the clock, so that a pause of this process is not held against Redis. */
+static bool await(const struct redis_link *link, bool sends, struct failure *failure)
+{
+    bool writes = link->tls != NULL ? SSL_want_write(link->tls) : sends;
+    struct pollfd socket = {link->context->fd, writes ? POLLOUT : POLLIN, 0};
+    for (uint64_t waited_ms = 0; waited_ms < link->timeout_ms;) {
+        if (poll(&socket, 1, WAIT_STEP_MS) > 0) {
+            return true;
+        }
+        waited_ms += WAIT_STEP_MS;
+        if (!health_waits_on(link->health, link->peer == PEER_REDIS ? &link->address : NULL,
+                             waited_ms, failure)) {
+            return failure_wrap(failure, "gave up waiting for %s", link->name);
+        }
+    }
+    return failure_set(failure, "%s did not answer within %" PRIu64 " ms", link->name,
+                       link->timeout_ms);
+}
+
 /* Returns how many bytes moved, or 0 after a failure. */
 static size_t transfer(struct redis_link *link, bool sends, char *bytes, size_t size,
                        struct failure *failure)
 {
     int fd = link->context->fd;
-    ssize_t moved = 0;
     do {
         errno = 0;
-        moved = link->tls != NULL ? redis_tls_transfer(link->tls, sends, bytes, size, failure)
-                : sends           ? send(fd, bytes, size, MSG_NOSIGNAL)
-                                  : recv(fd, bytes, size, 0);
-    } while (moved < 0 && errno == EINTR);
-
-    if (moved > 0) {
-        return (size_t)moved;
-    }
-    if (errno == EAGAIN) {
-        failure_set(failure, "%s did not answer within %" PRIu64 " ms", link->name,
-                    link->timeout_ms);
-    } else if (errno == EPROTO) {
-        failure_wrap(failure, "TLS with %s failed", link->name);
-    } else {
-        failure_set(failure, "%s closed the connection", link->name);
-    }
+        ssize_t moved = link->tls != NULL
+                            ? redis_tls_transfer(link->tls, sends, bytes, size, failure)
+                        : sends ? send(fd, bytes, size, MSG_NOSIGNAL)
+                                : recv(fd, bytes, size, 0);
+        if (moved > 0) {
+            return (size_t)moved;
+        }
+        if (errno == EPROTO) {
+            failure_wrap(failure, "TLS with %s failed", link->name);
+            return 0;
+        }
+        if (errno != EAGAIN) {
+            failure_set(failure, "%s closed the connection", link->name);
+            return 0;
+        }
+    } while (await(link, sends, failure));
     return 0;
 }
 
@@ -220,29 +246,47 @@ static bool select_database(struct redis_link *link, uint32_t database, struct f
     return ok;
 }
 
-static bool dial(struct redis_link *link, const struct store_settings *settings,
-                 const struct address *address, struct failure *failure)
+static bool dial(struct redis_link *link, struct failure *failure)
 {
-    struct timeval timeout = {(time_t)(link->timeout_ms / 1000),
-                              (suseconds_t)(link->timeout_ms % 1000 * 1000)};
-    link->context = redisConnectWithTimeout(address->host, address->port, timeout);
+    link->context = redisConnectNonBlock(link->address.host, link->address.port);
     CHECK(link->context != NULL);
-    if (link->context->err != 0 || redisSetTimeout(link->context, timeout) != REDIS_OK) {
+    if (link->context->err != 0) {
         return failure_set(failure, "cannot reach %s: %s", link->name, link->context->errstr);
     }
-    (void)redisEnableKeepAlive(link->context); /* or a firewall forgets an idle link */
-    if (settings->redis.uses_tls) {
-        link->tls = redis_tls_start(settings, link->context->fd, address->host, failure);
-        return link->tls != NULL || failure_wrap(failure, "TLS with %s failed", link->name);
+    if (!await(link, true, failure)) {
+        return false;
     }
+    int fd = link->context->fd;
+    int error = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) != 0 ||
+        error != 0) {
+        return failure_set(failure, "cannot reach %s: %s", link->name,
+                           strerror(error != 0 ? error : errno));
+    }
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    (void)redisEnableKeepAlive(link->context); /* or a firewall forgets an idle link */
     return true;
 }
 
+static bool secure(struct redis_link *link, const struct store_settings *settings,
+                   struct failure *failure)
+{
+    link->tls = redis_tls_new(settings, link->context->fd, link->address.host, failure);
+    bool ok = link->tls != NULL;
+    while (ok && !redis_tls_shake_hands(link->tls, failure)) {
+        ok = errno == EAGAIN &&
+             (await(link, false, failure) ||
+              failure_set(failure, "no answer to the handshake; is this its TLS port?"));
+    }
+    return ok || failure_wrap(failure, "TLS with %s failed", link->name);
+}
+
 struct redis_link *redis_link_open(const struct store_settings *settings,
-                                   const struct address *address, enum redis_peer peer,
-                                   struct failure *failure)
+                                   struct store_health *health, const struct address *address,
+                                   enum redis_peer peer, struct failure *failure)
 {
     struct redis_link *link = mem_alloc(sizeof *link);
+    *link = (struct redis_link){.health = health, .address = *address, .peer = peer};
     bool is_sentinel = peer == PEER_SENTINEL;
     char text[ADDRESS_TEXT_SIZE];
     (void)snprintf(link->name, sizeof link->name, "%s at %s", is_sentinel ? "Sentinel" : "Redis",
@@ -250,7 +294,7 @@ struct redis_link *redis_link_open(const struct store_settings *settings,
     link->timeout_ms = is_sentinel && settings->timeout_ms > SENTINEL_TIMEOUT_MS
                            ? SENTINEL_TIMEOUT_MS
                            : settings->timeout_ms;
-    bool ok = dial(link, settings, address, failure);
+    bool ok = dial(link, failure) && (!settings->redis.uses_tls || secure(link, settings, failure));
     if (is_sentinel) {
         ok = ok && log_in(link, settings->sentinel_username, settings->sentinel_password, failure);
     } else {

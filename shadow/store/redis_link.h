@@ -15,6 +15,8 @@
 #include "base/buffer.h"
 #include "base/settings.h"
 
+struct store_health;
+
 enum redis_peer {
     PEER_REDIS,
     PEER_SENTINEL,
@@ -32,7 +34,9 @@ void redis_word_text(struct redis_words *words, const char *word);
 void redis_word_number(struct redis_words *words, uint64_t number);
 void redis_words_fini(struct redis_words *words);
 
+/* `health` may be NULL. If not, it can end a wait before the timeout. */
 MUST_USE struct redis_link *redis_link_open(const struct store_settings *settings,
+                                            struct store_health *health,
                                             const struct address *address, enum redis_peer peer,
                                             struct failure *failure);
 void redis_link_close(struct redis_link *link); /* takes NULL */

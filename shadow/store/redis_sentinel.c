@@ -39,7 +39,8 @@ bool redis_sentinels_ask(struct redis_sentinels *sentinels, const struct store_s
         struct redis_link **link = &sentinels->links[i];
         struct opinion opinion;
         if (*link == NULL) {
-            *link = redis_link_open(settings, &url->addresses[i], PEER_SENTINEL, failure);
+            *link = redis_link_open(settings, sentinels->health, &url->addresses[i], PEER_SENTINEL,
+                                    failure);
         }
         if (*link != NULL && ask_one(*link, settings->sentinel_master, &opinion, failure)) {
             sentinels->answers++;

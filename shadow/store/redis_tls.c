@@ -58,8 +58,8 @@ bool redis_tls_check(const struct store_settings *settings, struct failure *fail
     return ok;
 }
 
-SSL *redis_tls_start(const struct store_settings *settings, int fd, const char *host,
-                     struct failure *failure)
+SSL *redis_tls_new(const struct store_settings *settings, int fd, const char *host,
+                   struct failure *failure)
 {
     SSL_CTX *context = new_context(settings, failure);
     if (context == NULL) {
@@ -71,20 +71,28 @@ SSL *redis_tls_start(const struct store_settings *settings, int fd, const char *
     if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)) {
         CHECK(SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host));
     }
+    return tls;
+}
+
+static bool must_wait(const SSL *tls)
+{
+    int error = SSL_get_error(tls, 0);
+    return error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE;
+}
+
+bool redis_tls_shake_hands(SSL *tls, struct failure *failure)
+{
     ERR_clear_error();
-    int result = SSL_connect(tls);
-    if (result == 1) {
-        return tls;
+    if (SSL_connect(tls) == 1) {
+        return true;
     }
+    bool waits = must_wait(tls);
     long verdict = SSL_get_verify_result(tls);
-    bool is_late = SSL_get_error(tls, result) == SSL_ERROR_WANT_READ;
     const char *reason = take_reason();
     failure_set(failure, "%s",
-                verdict != X509_V_OK ? X509_verify_cert_error_string(verdict)
-                : is_late            ? "no answer to the handshake; is this its TLS port?"
-                                     : reason);
-    SSL_free(tls);
-    return NULL;
+                verdict != X509_V_OK ? X509_verify_cert_error_string(verdict) : reason);
+    errno = waits ? EAGAIN : EPROTO;
+    return false;
 }
 
 ssize_t redis_tls_transfer(SSL *tls, bool sends, char *bytes, size_t size, struct failure *failure)
@@ -97,6 +105,8 @@ ssize_t redis_tls_transfer(SSL *tls, bool sends, char *bytes, size_t size, struc
     if (SSL_get_error(tls, 0) == SSL_ERROR_SSL) {
         failure_set(failure, "%s", take_reason());
         errno = EPROTO;
+    } else {
+        errno = must_wait(tls) ? EAGAIN : ECONNRESET;
     }
     return -1;
 }

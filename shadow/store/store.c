@@ -26,7 +26,7 @@ struct store *store_unless_in_move(struct store *store, struct failure *failure)
 struct store *store_open(const struct settings *settings, struct failure *failure)
 {
     return store_unless_in_move(store_is_shared(settings)
-                                    ? store_open_redis(&settings->store, NULL, failure)
+                                    ? store_open_redis(&settings->store, NULL, NULL, failure)
                                     : store_open_sqlite(settings->state_dir, failure),
                                 failure);
 }

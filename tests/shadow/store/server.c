@@ -32,7 +32,7 @@ static redisReply *ask(const struct settings *settings, const char *const *words
 {
     const struct store_settings plain = {.timeout_ms = PATIENCE_MS};
     struct redis_link *link =
-        redis_link_open(&plain, settings->store.redis.addresses, PEER_REDIS, failure);
+        redis_link_open(&plain, NULL, settings->store.redis.addresses, PEER_REDIS, failure);
     redisReply *reply = link != NULL ? redis_link_ask(link, words, failure) : NULL;
     redis_link_close(link);
     return reply;
