@@ -32,7 +32,7 @@ def figures(taken: Taken, figure: Callable[[Sample], float]) -> dict[str, list[f
 
 def warm_up(plan: Plan, rig: QueueRig) -> None:
     """A round has too few share fetches to have the JVM compile the broker's code for them."""
-    backlog = rig.fill(sized(plan, 200_000), 1000, PARTITIONS)
+    backlog = rig.fill(sized(plan, 80_000), 1000, PARTITIONS)
     rig.sample(SHARE_GROUP, backlog, batch=10, **DRAIN)
 
 

@@ -140,10 +140,22 @@ void call_on_crowded(struct call *call, call_fn *hurry)
     exchange_on_crowded(call->exchange, on_crowded, call);
 }
 
+void call_expect_answer(struct call *call, size_t size)
+{
+    CHECK(call->answer.size == 0);
+    (void)buffer_reserve(&call->answer, EXCHANGE_HEAD_ROOM + size);
+    call->answer.size = EXCHANGE_HEAD_ROOM;
+    call->has_head_room = true;
+}
+
 void call_answer(struct call *call)
 {
     struct buffer answer = call->answer; /* the call goes with its exchange */
     arena_fini(&call->arena);
+    if (call->has_head_room) {
+        exchange_answer_in_place(call->exchange, &answer);
+        return;
+    }
     exchange_answer(call->exchange, buffer_slice(&answer));
     buffer_fini(&answer);
 }

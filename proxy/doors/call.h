@@ -43,6 +43,7 @@ struct call {
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */
     struct buffer answer; /* the body that call_answer sends */
+    bool has_head_room;   /* before it, in the same buffer */
 
     struct slice group; /* that it is being admitted to */
     struct mailbox *home;
@@ -85,6 +86,9 @@ void call_on_crowded(struct call *call, call_fn *hurry);
 
 /* The runner's thread. */
 void call_return(struct call *call);
+
+/* Before a large answer is written, on either thread: spares it a copy, if it fits in `size`. */
+void call_expect_answer(struct call *call, size_t size);
 
 void call_answer(struct call *call);
 void call_answer_with(struct call *call, struct slice body); /* which is not the call's own */

@@ -221,6 +221,28 @@ void exchange_answer(struct exchange *e, struct slice body)
     release(e);
 }
 
+void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
+{
+    struct connection *c = e->connection;
+    struct slice body = slice_skip(buffer_slice(room_and_body), EXCHANGE_HEAD_ROOM);
+    if (e->asker != NULL || is_unheard(e)) {
+        exchange_answer(e, body);
+        buffer_fini(room_and_body);
+        return;
+    }
+    detach(e);
+    struct buffer head = {0};
+    response_head_encode(&e->request.header, body.size, &head);
+    CHECK(head.size <= EXCHANGE_HEAD_ROOM);
+    c->reply = (struct backlog){room_and_body->data, EXCHANGE_HEAD_ROOM - head.size,
+                                room_and_body->size, room_and_body->capacity};
+    memcpy(&c->reply.data[c->reply.start], head.data, head.size);
+    budget_charge(connection_budget(c), c->reply.capacity);
+    *room_and_body = (struct buffer){0};
+    buffer_fini(&head);
+    release(e);
+}
+
 static void end_by_closing(struct exchange *e, enum close_reason reason, const char *cause)
 {
     struct connection *c = e->connection;

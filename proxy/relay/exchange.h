@@ -116,6 +116,13 @@ void exchange_pass_forced(struct exchange *e);
 /* Ends with this answer. An acks=0 client is sent nothing: the answer's errors are counted. */
 void exchange_answer(struct exchange *e, struct slice body);
 
+enum {
+    EXCHANGE_HEAD_ROOM = 16
+};
+
+/* The same without a copy. It takes the buffer over, whose body follows EXCHANGE_HEAD_ROOM. */
+void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body);
+
 /* Ends by closing the connection, with a log line that has the cause. */
 void exchange_abort(struct exchange *e, const char *cause);
 

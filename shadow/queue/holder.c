@@ -93,7 +93,7 @@ static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_s
                                         struct queue_entry **skipped)
 {
     struct queue_entry *entry = *skipped != NULL ? (*skipped)->next : list;
-    while (entry != NULL && sieve->wants != NULL && !sieve->wants(sieve->context, entry->record)) {
+    while (entry != NULL && !sieve->wants(sieve->context, entry->record)) {
         if (sieve->skips_left == 0) {
             return NULL;
         }
@@ -107,6 +107,9 @@ static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_s
 static struct queue_entry *first_at(const struct queue *queue, struct queue_sieve *sieve,
                                     size_t level)
 {
+    if (sieve == NULL) {
+        return queue->retries[level] != NULL ? queue->retries[level] : queue->fresh[level];
+    }
     struct queue_entry *retry = first_wanted(queue->retries[level], sieve, &sieve->retries[level]);
     return retry != NULL ? retry : first_wanted(queue->fresh[level], sieve, &sieve->fresh[level]);
 }
@@ -135,7 +138,8 @@ static struct queue_entry *next_by_priority(const struct queue *queue, struct qu
 static struct queue_entry *choose(const struct queue_holder *holder, struct queue_sieve *sieve,
                                   uint64_t now_ms)
 {
-    struct queue_entry *suspect = first_wanted(holder->queue->suspects, sieve, &sieve->suspects);
+    struct queue_entry *suspect = holder->queue->suspects;
+    suspect = sieve != NULL ? first_wanted(suspect, sieve, &sieve->suspects) : suspect;
     if (holder->company > 0) {
         bool fits = suspect != NULL && holder->count < holder->company &&
                     holder->count < suspect->history.company;
@@ -157,6 +161,8 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
 {
     struct queue *queue = holder->queue;
     uint32_t company = entry->history.company;
+    look_ahead(entry, sizeof *entry);
+    look_ahead(entry->record, entry->record->size);
     table_lift(queue, entry);
     entry->holder = holder;
     table_put(queue, entry, PLACE_HELD);
@@ -185,7 +191,7 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
 bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
                    struct queue_delivery *out)
 {
-    return queue_acquire_through(holder, &(struct queue_sieve){0}, max_bytes, now_ms, out);
+    return queue_acquire_through(holder, NULL, max_bytes, now_ms, out);
 }
 
 bool queue_acquire_through(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
@@ -277,6 +283,8 @@ void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum q
         restart_lease(holder, now_ms);
         return;
     }
+    look_ahead(entry, sizeof *entry);
+    look_ahead(entry->record, entry->record->size);
     bool was_oldest = holder->entries == entry;
     take_back(holder, entry);
     if (was_oldest) {

@@ -72,6 +72,13 @@ const struct queue_identity *queue_identity(const struct queue *queue)
     return &queue->identity;
 }
 
+/* A few entries that are left over from a burst may keep many slabs. */
+static size_t bytes_of_entries(const struct queue *queue)
+{
+    size_t usual = queue->unfinished * TABLE_ENTRY_BYTES;
+    return usual > queue->slabs.bytes ? usual : queue->slabs.bytes;
+}
+
 struct queue_stats queue_stats(const struct queue *queue)
 {
     struct queue_stats stats = {
@@ -82,7 +89,7 @@ struct queue_stats queue_stats(const struct queue *queue)
         .dying = queue->dying,
         .is_paused = queue->is_paused,
         .unfinished = queue->unfinished,
-        .table_bytes = queue->unfinished * TABLE_ENTRY_BYTES + keys_memory_bytes(queue) +
+        .table_bytes = bytes_of_entries(queue) + keys_memory_bytes(queue) +
                        queue->page_count * sizeof(struct page) +
                        (size_t)queue->partition_count * sizeof(struct partition),
         .table_is_full = queue->unfinished >= queue->config.limits.unfinished,

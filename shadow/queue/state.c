@@ -117,13 +117,13 @@ static struct slice encode_partition(struct buffer *out, const struct partition 
     return buffer_slice(out);
 }
 
-static struct range range_of(const struct queue *queue, const struct queue_entry *entry,
-                             struct queue_moment moment)
+static inline struct range range_of(const struct queue *queue, const struct queue_entry *entry,
+                                    struct queue_moment moment)
 {
     struct range range = {.first = entry->offset,
                           .count = 1,
                           .history = entry->history,
-                          .key_hash = keys_hash_of(entry)};
+                          .key_hash = entry->line != NULL ? keys_hash_of(entry) : 0};
     if (entry->place == PLACE_DELAYED) {
         range.due_unix_ms = heap_key(&queue->delayed, &entry->node);
     } else if (entry->place == PLACE_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
@@ -151,6 +151,7 @@ static struct slice encode_page(struct buffer *out, const struct queue *queue,
     for (const struct queue_entry *entry = page->entries; entry != NULL;) {
         struct range range = range_of(queue, entry, moment);
         while ((entry = entry->page_next) != NULL) {
+            look_ahead(entry, sizeof *entry);
             struct range next = range_of(queue, entry, moment);
             if (!continues(&range, &next)) {
                 break;

@@ -114,23 +114,31 @@ static int64_t after_timestamp(const struct record *record, uint64_t ms, int64_t
     return sum < STEERING_TIME_MAX ? (int64_t)sum : STEERING_TIME_MAX;
 }
 
-static void read_headers(const struct record *record, struct steering *steering)
+/* The times are those of the queue's rule. */
+static struct steering read_headers(const struct record *record, int64_t deliver_at_ms,
+                                    int64_t expires_at_ms)
 {
-    read_time(record, "holdfast-deliver-at", &steering->deliver_at_ms, steering);
-    read_time(record, "holdfast-expires-at", &steering->expires_at_ms, steering);
+    struct steering steering = {.deliver_at_ms = deliver_at_ms, .expires_at_ms = INT64_MAX};
+    read_time(record, "holdfast-deliver-at", &steering.deliver_at_ms, &steering);
+    read_time(record, "holdfast-expires-at", &steering.expires_at_ms, &steering);
+    if (expires_at_ms < steering.expires_at_ms) {
+        steering.expires_at_ms = expires_at_ms;
+    }
+
     const struct record_header *header = record_header(record, "holdfast-priority");
     if (header != NULL) {
         int64_t level = 0;
         bool is_good =
             slice_to_int64(header->value, &level) && level >= 0 && level < PRIORITY_LEVELS;
-        steering->priority = is_good ? (uint8_t)level : 0;
-        steering->malformed += !is_good;
+        steering.priority = is_good ? (uint8_t)level : 0;
+        steering.malformed += !is_good;
     }
     header = record_header(record, "holdfast-id");
     if (header != NULL) {
-        steering->id = header->value;
-        steering->malformed += header->value.size == 0;
+        steering.id = header->value;
+        steering.malformed += header->value.size == 0;
     }
+    return steering;
 }
 
 static bool has_steering_header(const struct record *record)
@@ -147,18 +155,12 @@ static bool has_steering_header(const struct record *record)
 
 struct steering steering_of(const struct record *record, const struct queue_rule *rule)
 {
-    struct steering steering = {
-        .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),
-        .expires_at_ms = INT64_MAX,
-    };
+    int64_t deliver_at_ms = after_timestamp(record, rule->delay_ms, 0);
+    int64_t expires_at_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX);
     if (has_steering_header(record)) {
-        read_headers(record, &steering);
+        return read_headers(record, deliver_at_ms, expires_at_ms);
     }
-    int64_t by_rule_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX);
-    if (by_rule_ms < steering.expires_at_ms) {
-        steering.expires_at_ms = by_rule_ms;
-    }
-    return steering;
+    return (struct steering){.deliver_at_ms = deliver_at_ms, .expires_at_ms = expires_at_ms};
 }
 
 /* `*` stands for any bytes. Keys and headers may hold NUL, which rules out fnmatch. */

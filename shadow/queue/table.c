@@ -75,19 +75,19 @@ void table_free_page(struct queue *queue, struct page *page)
     free(page);
 }
 
-static void free_entry(struct queue_entry *entry)
+static void free_entry(struct queue *queue, struct queue_entry *entry)
 {
     record_unref(entry->record);
-    free(entry);
+    slabs_give_back(&queue->slabs, entry);
 }
 
-static void free_partition(struct partition *partition)
+static void free_partition(struct queue *queue, struct partition *partition)
 {
     struct page *page, *next_page;
     DL_FOREACH_SAFE (partition->pages, page, next_page) {
         struct queue_entry *entry, *next;
         DL_FOREACH_SAFE2 (page->entries, entry, next, page_next) {
-            free_entry(entry);
+            free_entry(queue, entry);
         }
         free(page);
     }
@@ -98,7 +98,7 @@ static void free_partition(struct partition *partition)
 void table_clear(struct queue *queue)
 {
     for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
-        free_partition(table_partition(queue, i));
+        free_partition(queue, table_partition(queue, i));
     }
     keys_clear(queue);
     seen_fini(&queue->seen);
@@ -144,7 +144,7 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
     struct page *page = page_for(queue, partition, offset);
     CHECK(page->entries == NULL || page->entries->page_prev->offset < offset);
 
-    struct queue_entry *entry = mem_alloc(sizeof *entry);
+    struct queue_entry *entry = slabs_take(&queue->slabs);
     entry->offset = offset;
     entry->history = history;
     entry->page = page;
@@ -164,7 +164,7 @@ void table_remove(struct queue *queue, struct queue_entry *entry)
     queue->unfinished--;
     entry->page->partition->unfinished--;
     queue->dying -= entry->history.cause != QUEUE_CAUSE_NONE;
-    free_entry(entry);
+    free_entry(queue, entry);
 }
 
 void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
@@ -307,6 +307,8 @@ void table_fill(struct queue *queue, struct queue_entry *entry, const struct rec
 {
     CHECK(entry->place == PLACE_NONE && entry->record == NULL);
     entry->record = record_new(parts);
+    look_ahead(entry, sizeof *entry);
+    look_ahead(entry->record, entry->record->size);
     entry->timestamp_ms = parts->timestamp_ms;
     entry->priority = steering_of(parts, &queue->config.rule).priority;
     if (entry->priority > queue->top_priority) {

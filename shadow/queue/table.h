@@ -17,13 +17,14 @@
 #include "shadow/queue/heap.h"
 #include "shadow/queue/intake.h"
 #include "shadow/queue/seen.h"
+#include "shadow/queue/slab.h"
 #include "shadow/queue/state.h"
 #include "shadow/queue/steering.h"
 
 enum {
     PAGE_OFFSETS = 512,
     SWEEP_RECORDS = 16384,
-    TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of malloc's overhead */
+    TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free places */
     KEY_LINE_BYTES = 96,
 };
 
@@ -75,6 +76,7 @@ struct queue_entry {
     uint8_t priority;
     bool is_blocked;
     uint8_t failed_writes;
+    uint8_t slab_place;
 };
 
 struct page {
@@ -152,6 +154,7 @@ struct queue {
     struct partition *unsealed;
     struct record_gist unsealed_gist;
     int32_t partition_count;
+    struct slabs slabs;
     size_t page_count;
     size_t unfinished;
     size_t dying;

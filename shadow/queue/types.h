@@ -19,7 +19,7 @@ struct queue_delivery {
 
 /*
  * Narrows a run of acquisitions to the records that a door can deliver just now. It remembers what
- * it has stepped over, so nothing else may touch the queue during the run.
+ * it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
  */
 struct queue_sieve {
     bool (*wants)(void *context, const struct record *record);

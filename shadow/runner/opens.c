@@ -159,7 +159,7 @@ void runner_leave(struct runner_holder *holder, enum queue_parting parting)
 
 bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out)
 {
-    return runner_acquire_through(holder, &(struct queue_sieve){0}, max_bytes, out);
+    return runner_acquire_through(holder, NULL, max_bytes, out);
 }
 
 bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *sieve,

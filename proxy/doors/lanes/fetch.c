@@ -13,6 +13,7 @@
 enum {
     ANSWER_BYTES_MAX = 8 << 20,
     ORIGIN_BYTES = 128, /* what the origin headers add to a record, at most */
+    LANE_BYTES = 384,   /* what an answer has beside a lane's records, with its topic's name */
     NUMBER_TEXT_SIZE = 24,
 
     LANES_PER_TOPIC_MAX = 2, /* a worker's own, and one that it is giving up */
@@ -251,6 +252,11 @@ static void answer(struct call *call)
     for (size_t i = 0; i < f->want_count && !exchange_has_room(call->exchange); i++) {
         f->wants[i].entry->records = slice_of("");
     }
+    size_t size = 0;
+    for (size_t i = 0; i < f->want_count; i++) {
+        size += f->wants[i].entry->records.size + LANE_BYTES;
+    }
+    call_expect_answer(call, size);
     fetch_response_encode(&response, call->header->version, &call->answer);
     for (size_t i = 0; i < f->want_count; i++) {
         buffer_fini(&f->wants[i].records);

@@ -58,6 +58,7 @@ static void write_answer(struct fetching *f)
 {
     struct call *call = &f->c.call;
     f->head.error_code = call->error_code;
+    call_expect_answer(call, 0); /* the parcel reserves the rest */
     parcel_write(&f->parcel, f->head, call->header->api_key, call->header->version, &call->answer);
 }
 

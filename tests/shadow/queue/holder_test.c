@@ -16,7 +16,7 @@ static void a_stuck_record_holds_the_floor_and_nothing_else(void **state)
     world_commit(w);
     assert_total(w, ACCEPTED, 5000);
     assert_int_equal(queue_position(w->queue, 0).floor, 0);
-    assert_in_range(queue_stats(w->queue).memory_bytes, 1, 1000);
+    assert_in_range(queue_stats(w->queue).memory_bytes, 1, 9000); /* one slab */
     assert_int_equal(w->store.count, 4); /* the head, two partitions and one page */
 
     settle(&stuck, QUEUE_ACCEPT, "stuck");

@@ -1,0 +1,49 @@
+#include "shadow/queue/slab.h"
+
+#include <sanitizer/asan_interface.h>
+#include <utlist.h>
+
+#include "base/mem.h"
+#include "shadow/queue/table.h"
+
+struct slab {
+    uint64_t free_places; /* a bit for each */
+    struct slab *prev, *next;
+    struct queue_entry entries[64];
+};
+
+struct queue_entry *slabs_take(struct slabs *slabs)
+{
+    struct slab *slab = slabs->open;
+    if (slab == NULL) {
+        slab = mem_resize(NULL, 1, sizeof *slab);
+        slab->free_places = UINT64_MAX;
+        ASAN_POISON_MEMORY_REGION(slab->entries, sizeof slab->entries);
+        DL_APPEND(slabs->open, slab);
+        slabs->bytes += sizeof *slab;
+    }
+    uint8_t place = (uint8_t)__builtin_ctzll(slab->free_places);
+    slab->free_places &= slab->free_places - 1;
+    if (slab->free_places == 0) {
+        DL_DELETE(slabs->open, slab);
+    }
+    struct queue_entry *entry = &slab->entries[place];
+    ASAN_UNPOISON_MEMORY_REGION(entry, sizeof *entry);
+    *entry = (struct queue_entry){.slab_place = place};
+    return entry;
+}
+
+void slabs_give_back(struct slabs *slabs, struct queue_entry *entry)
+{
+    struct slab *slab = CONTAINER_OF(entry - entry->slab_place, struct slab, entries);
+    if (slab->free_places == 0) {
+        DL_APPEND(slabs->open, slab);
+    }
+    slab->free_places |= UINT64_C(1) << entry->slab_place;
+    ASAN_POISON_MEMORY_REGION(entry, sizeof *entry);
+    if (slab->free_places == UINT64_MAX) {
+        DL_DELETE(slabs->open, slab);
+        slabs->bytes -= sizeof *slab;
+        free(slab);
+    }
+}
