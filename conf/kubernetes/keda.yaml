@@ -7,8 +7,8 @@ metadata:
 spec:
   scaleTargetRef:
     name: mailers
-  # 0 works too, once the queue has had a first worker: from then on it is measured with none.
-  minReplicaCount: 1
+  # List the group and its topic under `queues:`, so that it is measured before its first worker.
+  minReplicaCount: 0
   maxReplicaCount: 200
   triggers:
     - type: prometheus

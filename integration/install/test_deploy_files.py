@@ -4,12 +4,11 @@ import json
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import kubernetes_validate
 import pytest
 import yaml
-from confluent_kafka import Consumer
 
 from harness import ROOT, cache_folder, holdfast_binary, locked, run, run_holdfast, wait_until
 from installed import assert_does_its_job
@@ -128,14 +127,11 @@ def test_the_compose_file_publishes_each_port_that_clients_are_told():
     assert "ports" not in services["kafka"]
 
 
-def test_keda_reads_the_backlog_of_a_real_queue(kafka, holdfast):
+def test_keda_reads_the_backlog_of_a_queue_that_has_had_no_worker(kafka, start_holdfast):
     (scaled,) = documents("keda.yaml")
     topic = kafka.create_topic()
     kafka.produce(topic, [b"job"] * 7)
-    settings = {"bootstrap.servers": holdfast.bootstrap, "enable.auto.commit": False}
-    with closing(Consumer({**settings, "group.id": topic})) as worker:
-        worker.subscribe([f"{topic}.queue"])
-        wait_until(lambda: worker.consume(1, 0.2), "a delivery")
+    holdfast = start_holdfast(kafka, {"queues": [{"group": topic, "topic": topic}]})
     query = scaled["spec"]["triggers"][0]["metadata"]["query"]
     terms = [term.strip().removeprefix("max(").split("{") for term in query.split("+")]
     assert all(labels == 'group="mailers",topic="orders"})' for _, labels in terms)
