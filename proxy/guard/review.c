@@ -196,8 +196,8 @@ static void revoke_approval(struct review *r, size_t i, const char *cause)
         if (f->decision == DECISION_APPROVED) {
             f->decision = DECISION_REFUSED;
             f->permit_id = "";
-            f->text =
-                arena_format(r->arena, "%s, and its approval was not used: %s", f->text, cause);
+            f->text = arena_format(r->arena, "%s, and its approval could not be used: %s", f->text,
+                                   cause);
         }
     }
     verdict_conclude(v);

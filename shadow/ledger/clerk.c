@@ -63,6 +63,11 @@ bool clerk_is_held_by(const struct clerk *c, const struct turn *turn)
     return c->holder == turn;
 }
 
+void clerk_extend(struct clerk *c)
+{
+    c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
+}
+
 void clerk_release(struct clerk *c, const struct turn *turn)
 {
     if (c->holder == turn) {
@@ -147,7 +152,7 @@ static void serve_first(struct clerk *c)
         turn->refuse(turn, &failure);
     } else if (turn->take(turn)) {
         c->holder = turn;
-        c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
+        clerk_extend(c);
     } else if (!only_looks) {
         c->has_released = true;
         guard_lock_release(c->ledger);

@@ -30,7 +30,7 @@ static bool binds_fleet(const struct ledger *l, const json_t *override)
 static json_t *usable(const struct ledger *l, const json_t *list)
 {
     /* An override that came back from the journal has the members of a line. */
-    static const char *const inner[] = {"verdict", "seq", "count", "changes"};
+    static const char *const inner[] = {"verdict", "seq", "count"};
     json_t *copies = json_array();
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *permit = json_array_get(list, i);

@@ -133,6 +133,7 @@ static void on_reserve(struct task *task)
     bool ok = book_begin(l, &h->failure) && book_commit(l, &r.edit, &h->failure);
     book_end(l);
     json_decref(r.approvals);
+    clerk_extend(l->clerk); /* the broker's minute starts now, however long the judging took */
     hand_back(h, ok);
 }
 

@@ -218,25 +218,6 @@ static bool is_over(const json_t *permit)
     return field_flag(permit, "spent") || field_flag(permit, "revoked");
 }
 
-void permits_merge(json_t *stored, const json_t *known, bool are_approvals)
-{
-    for (size_t i = 0; i < json_array_size(known); i++) {
-        const json_t *ours = json_array_get(known, i);
-        const char *id = field_text(ours, "permit");
-        const json_t *theirs = permits_find(stored, id);
-        bool is_revoked = field_flag(ours, "revoked") || field_flag(theirs, "revoked");
-        if (theirs == NULL) {
-            json_array_append_new(stored, json_deep_copy(ours));
-            is_revoked = is_revoked || (are_approvals && !is_over(ours));
-        } else if (field_number(ours, "changes") > field_number(theirs, "changes")) {
-            json_array_set_new(stored, index_of(stored, id), json_deep_copy(ours));
-        }
-        if (is_revoked) {
-            permits_revoke(stored, id);
-        }
-    }
-}
-
 bool permits_is_usable(const json_t *permit, int64_t unix_ms)
 {
     return unix_ms < field_number(permit, "expires_ms") && !is_over(permit);
@@ -305,11 +286,6 @@ static size_t index_of_partition(const json_t *spent, int32_t partition)
     return i;
 }
 
-static void count_change(json_t *permit)
-{
-    field_set_number(permit, "changes", field_stamp(permit, "changes") + 1);
-}
-
 bool permits_spend(json_t *list, struct approval_use use, struct failure *failure)
 {
     json_t *permit = permits_find(list, use.approval_id);
@@ -321,7 +297,6 @@ bool permits_spend(json_t *list, struct approval_use use, struct failure *failur
         index_of_partition(spent, use.partition) < json_array_size(spent)) {
         return failure_set(failure, "approval %s has been spent", use.approval_id);
     }
-    count_change(permit);
     if (use.partition == NO_PARTITION) {
         return json_object_set_new(permit, "spent", json_true()) == 0;
     }
@@ -336,13 +311,40 @@ void permits_return(json_t *list, struct approval_use use)
 {
     json_t *permit = permits_find(list, use.approval_id);
     json_t *spent = json_object_get(permit, "spent_partitions");
-    if (permit == NULL) {
-        return;
-    }
-    count_change(permit);
     if (use.partition == NO_PARTITION) {
         json_object_del(permit, "spent");
     } else {
         json_array_remove(spent, index_of_partition(spent, use.partition));
+    }
+}
+
+static void spend_likewise(json_t *list, const json_t *known)
+{
+    struct failure already;
+    struct approval_use use = {field_text(known, "permit"), NO_PARTITION};
+    const json_t *partitions = json_object_get(known, "spent_partitions");
+    if (field_flag(known, "spent")) {
+        (void)!permits_spend(list, use, &already);
+    }
+    for (size_t i = 0; i < json_array_size(partitions); i++) {
+        use.partition = (int32_t)json_integer_value(json_array_get(partitions, i));
+        (void)!permits_spend(list, use, &already);
+    }
+}
+
+void permits_merge(json_t *stored, const json_t *known, bool are_approvals)
+{
+    for (size_t i = 0; i < json_array_size(known); i++) {
+        const json_t *ours = json_array_get(known, i);
+        const char *id = field_text(ours, "permit");
+        bool is_lost = permits_find(stored, id) == NULL;
+        if (is_lost) {
+            json_array_append_new(stored, json_deep_copy(ours));
+        } else {
+            spend_likewise(stored, ours);
+        }
+        if (field_flag(ours, "revoked") || (is_lost && are_approvals && !is_over(ours))) {
+            permits_revoke(stored, id);
+        }
     }
 }

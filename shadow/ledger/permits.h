@@ -4,7 +4,7 @@
  *
  * A permit is an object with "permit" (its id), "expires_ms", and what it covers. An approval that
  * is spent stays in its list until it expires, so that it can be returned. So does a permit that is
- * "revoked", so that no older copy brings it back. "changes" counts its spends and returns.
+ * "revoked", so that no older copy brings it back.
  *
  * Threads  One at a time for each list. Nothing here does I/O.
  */
@@ -36,8 +36,9 @@ json_t *permits_find(const json_t *list, const char *id);
 /* False if there is no such permit, or it has been revoked already. */
 bool permits_revoke(json_t *list, const char *id);
 
-/* Adds to a stored list what `known` knows better. An approval that the store has lost stays lost
- * while it is usable, since some other instance may have spent it. */
+/* Adds to a stored list all that `known` has spent or revoked, even if that undoes a return: two
+ * histories cannot tell which came last. An approval that the store has lost comes back revoked,
+ * since some other instance may have spent it. */
 void permits_merge(json_t *stored, const json_t *known, bool are_approvals);
 
 bool permits_is_usable(const json_t *permit, int64_t unix_ms);

@@ -157,6 +157,7 @@ struct mailbox *clerk_mailbox(struct clerk *c);
 
 /* Only on the clerk's thread. */
 bool clerk_is_held_by(const struct clerk *c, const struct turn *turn);
+void clerk_extend(struct clerk *c); /* gives the holder its whole time again */
 
 /* With the book begun: the next save frees the lock in the store. */
 void clerk_release(struct clerk *c, const struct turn *turn);

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "shadow/ledger/errand.h"
 #include "shadow/ledger/field.h"
+#include "shadow/ledger/permits.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"
 
@@ -297,6 +298,29 @@ static void a_reservation_that_the_store_does_not_take_fails_and_spends_nothing(
     assert_int_equal(usable_approvals(b), 1);
 }
 
+static void what_either_history_spent_stays_spent(void **state)
+{
+    (void)state;
+    struct failure failure;
+    json_t *stored = json_pack("[{s:s},{s:s}]", "permit", "whole", "permit", "parts");
+    json_t *known = json_deep_copy(stored);
+    struct approval_use whole = {"whole", NO_PARTITION};
+    assert_true(permits_spend(known, whole, &failure));
+    permits_return(known, whole);
+    assert_true(permits_spend(stored, whole, &failure));
+    assert_true(permits_spend(known, (struct approval_use){"parts", 0}, &failure));
+    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, &failure));
+
+    permits_merge(stored, known, true);
+    assert_false(permits_spend(stored, whole, &failure));
+    for (int32_t i = 0; i < 3; i++) {
+        assert_int_equal(permits_spend(stored, (struct approval_use){"parts", i}, &failure),
+                         i == 2);
+    }
+    json_decref(known);
+    json_decref(stored);
+}
+
 static void a_failed_open_names_its_cause_and_holds_no_lock(void **state)
 {
     struct bench *b = *state;
@@ -362,6 +386,7 @@ int main(void)
         CASE(an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it),
         CASE(a_reservation_is_all_or_nothing_and_by_partition),
         CASE(a_reservation_that_the_store_does_not_take_fails_and_spends_nothing),
+        cmocka_unit_test(what_either_history_spent_stays_spent),
         CASE(a_failed_open_names_its_cause_and_holds_no_lock),
         CASE(every_step_comes_back_after_the_stop_and_before_the_start),
         CASE(an_override_outlives_a_restart_and_a_torn_line_but_not_its_revocation),
