@@ -162,7 +162,11 @@ static void check_same_log(struct check *c, const struct terms *terms,
                            const struct topic_facts *recorded, const struct topic_facts *live)
 {
     struct tally shorter = {0};
+    struct tally unrecorded = {0};
     for (int32_t i = 0; i < recorded->partition_count; i++) {
+        if (!is_looked_up(recorded, i)) {
+            count(&unrecorded, live->name, i, 0);
+        }
         if (is_looked_up(recorded, i) && is_looked_up(live, i) &&
             live->partitions[i].end_offset < recorded->partitions[i].end_offset) {
             count(&shorter, live->name, i,
@@ -185,6 +189,14 @@ static void check_same_log(struct check *c, const struct terms *terms,
             (struct problem){
                 "empty", arena_format(c->arena, "it is empty, and held %" PRId64 " records", held),
                 next});
+    }
+    if (unrecorded.count > 0) {
+        add(c, GRADE_UNCHECKED,
+            (struct problem){"unrecorded",
+                             arena_format(c->arena,
+                                          "the ledger has no offsets for %s, so no loss would show",
+                                          where(c, &unrecorded)),
+                             "check its records by other means; then " ADOPT});
     }
 }
 

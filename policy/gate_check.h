@@ -55,6 +55,7 @@ struct group_position {
 struct group_facts {
     const char *name;
     bool is_queue;
+    bool is_share;       /* a share group that the brokers serve */
     const char *trouble; /* why its positions are not known; or NULL */
     struct group_position *positions;
     size_t position_count;

@@ -44,6 +44,7 @@ static struct roll_entry *find_or_add(struct gate_roll *roll, struct roll_call c
         entry->client = call.client;
         HASH_ADD(hh, roll->entries, client, sizeof entry->client, entry);
     }
+    roll->has_overflowed |= entry == NULL;
     return entry;
 }
 
@@ -91,10 +92,25 @@ bool gate_roll_start(struct gate_roll *roll, struct roll_call call)
     return entry->has_started;
 }
 
+bool gate_roll_enrol(struct gate_roll *roll, struct roll_call call)
+{
+    struct roll_entry *entry = find_or_add(roll, call);
+    if (entry != NULL) {
+        entry->has_started = call.is_let_in;
+    }
+    return may_read(roll, entry, call);
+}
+
+bool gate_roll_is_settled(struct gate_roll *roll, struct roll_call call)
+{
+    find(roll, call);
+    return is_settled(roll, call);
+}
+
 bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call)
 {
     const struct roll_entry *entry = find(roll, call);
-    return is_settled(roll, call) || may_read(roll, entry, call);
+    return may_read(roll, entry, call);
 }
 
 bool gate_roll_defer(struct gate_roll *roll, struct roll_call call)

@@ -10,7 +10,10 @@
  * starts afresh only once no Fetch has come under its name for GATE_QUIET_MS: a consumer that is
  * joining fetches nothing, and one that has yet to hear never stops trying.
  *
- * Limits   GATE_ROLL_MAX clients. Any further one waits for the settle time.
+ * That position may be wrong for the log that has come back. So for the settle time, and even once
+ * the gate is open to all, a member that has not joined its group anew may not stay in it.
+ *
+ * Limits   GATE_ROLL_MAX clients and memberships. Any further one waits for the settle time.
  * Threads  One at a time. It is told the time, which is above 0.
  */
 #pragma once
@@ -26,11 +29,12 @@ enum {
 /* Zeroed as the gate closes. */
 struct gate_roll {
     struct roll_entry *entries;
-    uint64_t opened_ms; /* 0 until it has seen the gate open */
+    bool has_overflowed; /* for the caller to count and reset */
+    uint64_t opened_ms;  /* 0 until it has seen the gate open */
 };
 
 struct roll_call {
-    uint64_t client; /* a digest of what it is known by */
+    uint64_t client; /* a digest of what it is known by; for a membership, with the group */
     uint64_t now_ms;
     uint64_t settle_time_ms;
     bool is_let_in; /* by the gate's stage */
@@ -46,8 +50,11 @@ bool gate_roll_fetch(struct gate_roll *roll, struct roll_call call);
  * may; its client may then read. */
 bool gate_roll_start(struct gate_roll *roll, struct roll_call call);
 
-/* Whether a member of a decided group may stay one. If not, it has to start afresh. */
+/* For a membership: it begins anew, unless there is no room; and whether it may go on. */
+bool gate_roll_enrol(struct gate_roll *roll, struct roll_call call);
 bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call);
+
+bool gate_roll_is_settled(struct gate_roll *roll, struct roll_call call);
 
 /* A consumer that assigns itself partitions has tried to commit for a held group. It has no session
  * that could run out, so its settle time starts again. Returns false if there is no room for that.

@@ -155,7 +155,8 @@ def test_the_acls_that_doctor_prints_make_it_pass(secure_kafka, doctor, tmp_path
     flags = ("--principal", user)
     result = doctor(config, *flags)
     assert result.returncode == 1
-    commands = [line for line in result.stdout.splitlines() if line.startswith("kafka-acls.sh ")]
+    needed = result.stdout.split("only a recovery needs")[0]
+    commands = [line for line in needed.splitlines() if line.startswith("kafka-acls.sh ")]
     assert len(commands) == 5, result.stdout
 
     properties = tmp_path / "admin.properties"

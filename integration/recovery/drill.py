@@ -1,6 +1,8 @@
 """Applications that run through a whole drill, and the operator who works the gate."""
 
 import json
+import os
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
@@ -11,7 +13,22 @@ from typing import Any
 
 from confluent_kafka import Consumer, Message, Producer
 
-from harness import Cluster, Holdfast, java_command, run_holdfast, wait_until
+from harness import (
+    ROOT,
+    Cluster,
+    Holdfast,
+    holdfast_binary,
+    java_command,
+    messages,
+    raw,
+    run,
+    run_holdfast,
+    wait_until,
+    wire,
+)
+from harness.holdfast import SANITIZER_OPTIONS
+
+OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 8, 9, 10
 
 PRODUCERS = ("java", "rdkafka")
 GROUPS = ("java-classic", "java-consumer", "rdkafka")
@@ -155,6 +172,45 @@ class Applications:
                 self.wait_to_read(who, written)
 
 
+class Reader:
+    """One librdkafka consumer on a thread of its own."""
+
+    def __init__(self, holdfast: Holdfast, group: str, topic: str, **config: object) -> None:
+        self.values: list[str] = []
+        self._stop = threading.Event()
+        settings = {"bootstrap.servers": holdfast.bootstrap, "group.id": group, "log_level": 0}
+        settings |= {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 200}
+        self._consumer = Consumer(settings | {k.replace("_", "."): v for k, v in config.items()})
+        self._consumer.subscribe([topic])
+        self._thread = threading.Thread(target=self._read, daemon=True)
+        self._thread.start()
+
+    def _read(self) -> None:
+        while not self._stop.is_set():
+            message = self._consumer.poll(0.2)
+            if message is not None and message.error() is None:
+                self.values.append(bytes(message.value() or b"").decode())
+        self._consumer.close()
+
+    def wait_for(self, value: str, times: int = 1) -> None:
+        wait_until(
+            lambda: self.values.count(value) >= times, f"{value} to be read", timeout=PATIENCE
+        )
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(60)
+
+
+def runbook(heading: str) -> list[str]:
+    """The commands of one section."""
+    page = (ROOT / "docs" / "recovery.md").read_text()
+    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    commands = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).splitlines()
+    assert commands
+    return commands
+
+
 class Operator:
     def __init__(self, holdfast: Holdfast) -> None:
         self.holdfast = holdfast
@@ -162,6 +218,17 @@ class Operator:
     def run(self, *words: object, check: bool = True) -> subprocess.CompletedProcess[str]:
         flags = ["--admin", self.holdfast.admin, "--state-dir", self.holdfast.state_dir]
         return run_holdfast(*words, *flags, check=check)
+
+    def type(self, command: str) -> None:
+        """A line of the runbook, which says so if it fails."""
+        shell = {
+            **SANITIZER_OPTIONS,
+            "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
+            "HOLDFAST_ADMIN": self.holdfast.admin,
+            "HOLDFAST_STATE_DIR": str(self.holdfast.state_dir),
+        }
+        result = run(["env", "-u", "HOLDFAST_BINARY", "sh", "-c", command], check=False, env=shell)
+        assert result.returncode == (1 if "# fails" in command else 0), result
 
     def refused(self, *words: object) -> str:
         result = self.run(*words, check=False)
@@ -191,6 +258,12 @@ class Operator:
         assert result.returncode == (1 if found else 0)
         return found
 
+    def wait_for_groups(self, count: int) -> None:
+        """Until members of that many undecided groups have come to the gate."""
+        wait_until(
+            lambda: self.status()["waiting_groups"] >= count, "groups to wait", timeout=PATIENCE
+        )
+
     def wait_to_pass(self) -> None:
         wait_until(lambda: not self.problems(), "the check to pass", timeout=PATIENCE, interval=1)
 
@@ -204,3 +277,44 @@ class Operator:
 
 def stored_values(cluster: Cluster, topic: str) -> set[str]:
     return {bytes(message.value() or b"").decode() for message in cluster.read_all(topic)}
+
+
+def ask_coordinator(cluster: Cluster, group: str, request: messages.Request) -> wire.Reader:
+    """On a cluster of one broker. librdkafka's admin client can abort while there is none yet."""
+    with raw.Connection(cluster.bootstrap) as broker:
+        find = messages.request(FIND_COORDINATOR, 0, wire.Writer().string(group))
+        wait_until(lambda: broker.call(find).int16() == 0, "a coordinator", timeout=PATIENCE)
+        return broker.call(request)
+
+
+def committed(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
+    request = messages.request(OFFSET_FETCH, 2, wire.Writer().string(group).int32(-1))
+    offsets = {}
+
+    def is_answered() -> bool:
+        answer = ask_coordinator(cluster, group, request)
+        for _ in range(answer.count()):
+            topic = answer.string() or ""
+            for _ in range(answer.count()):
+                partition = answer.int32()
+                offsets[topic, partition], _, _ = answer.int64(), answer.string(), answer.int16()
+        return answer.int16() == 0
+
+    wait_until(is_answered, f"the offsets of {group}", timeout=PATIENCE, interval=0.3)
+    return offsets
+
+
+def commit_request(group: str, topic: str, offset: int) -> messages.Request:
+    """From no member, for partition 0. Its answer ends with the error."""
+    body = wire.Writer().string(group).int32(-1).string("").int64(-1).count(1).string(topic)
+    return messages.request(OFFSET_COMMIT, 2, body.count(1).int32(0).int64(offset).string(""))
+
+
+def commit(cluster: Cluster, group: str, topic: str, offset: int) -> None:
+    """Behind holdfast's back."""
+
+    def lands() -> bool:
+        ask_coordinator(cluster, group, commit_request(group, topic, offset))
+        return committed(cluster, group).get((topic, 0)) == offset
+
+    wait_until(lands, "a commit", timeout=PATIENCE, interval=0.3)

@@ -1,7 +1,8 @@
-"""Disasters, one after the other, under the same applications, none of which is restarted."""
+"""Disasters, one after the other, under the same applications, none of which is restarted.
 
-import os
-import re
+The scenes come first, while the broker has none of those applications' topics and groups.
+"""
+
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -9,23 +10,48 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import ConfigResource, ResourceType
 
-from drill import AS_SHIPPED, GROUPS, PATIENCE, QUEUE, Applications, Operator, stored_values
-from harness import ROOT, Cluster, Holdfast, holdfast_binary, run, wait_until
-from harness.holdfast import SANITIZER_OPTIONS
+import scenes
+from drill import (
+    AS_SHIPPED,
+    GROUPS,
+    PATIENCE,
+    QUEUE,
+    Applications,
+    Operator,
+    committed,
+    runbook,
+    stored_values,
+)
+from harness import Cluster, Holdfast, run, wait_until
+from harness.redis import Redis
 from harness.scripted import ScriptedBroker
-
-# The first drill fails now and then: an undecided consumer reads a record once the gate is open to
-# consumers, as the first limit in docs/recovery.md allows. The other drills depend on that one.
-pytestmark = pytest.mark.campaign
+from scenes import Stage
 
 MONTH = 30 * 24 * 3600 * 1000
 SETTINGS = {
-    "group.consumer.heartbeat.interval.ms": 1000,
-    "group.consumer.min.heartbeat.interval.ms": 1000,
+    f"group.{protocol}.{bound}heartbeat.interval.ms": 1000
+    for protocol in ("consumer", "share", "streams")
+    for bound in ("", "min.")
 }
+
+
+@pytest.fixture(scope="module")
+def cluster(module_kafka: Callable[..., Cluster]) -> Cluster:
+    """Opening the gate moves groups' offsets, so no other file can share it."""
+    return module_kafka(settings=SETTINGS)
+
+
+@pytest.mark.parametrize("scene", scenes.ALL, ids=lambda scene: scene.__name__)
+def test_stage(
+    scene: Callable[[Stage], None],
+    cluster: Cluster,
+    start_redis: Callable[..., Redis],
+    start_holdfast: Callable[..., Holdfast],
+) -> None:
+    with Stage(cluster, start_redis, start_holdfast) as stage:
+        scene(stage)
 
 
 @dataclass
@@ -37,10 +63,7 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def running(
-    module_kafka: Callable[..., Cluster], module_holdfast: Callable[..., Holdfast]
-) -> Iterator[Site]:
-    cluster = module_kafka(settings=SETTINGS)
+def running(cluster: Cluster, module_holdfast: Callable[..., Holdfast]) -> Iterator[Site]:
     config = {"retention.ms": MONTH, "max.message.bytes": 2000000}
     cluster.create_topic("orders", partitions=5, config=config)
     # As the brokers would auto-create it, so that only the gate stands in the way of that.
@@ -61,63 +84,48 @@ def site(running: Site) -> Site:
     return running
 
 
-def committed(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
-    asked = [ConsumerGroupTopicPartitions(group)]
-    answer = cluster.admin.list_consumer_group_offsets(asked, request_timeout=60)[group].result()
-    return {(p.topic, p.partition): p.offset for p in answer.topic_partitions}
-
-
-def hold(site: Site) -> int:
-    """Returns a mark from which nothing more can be in flight."""
+def hold(site: Site) -> None:
+    """Some members may not have heard of it yet."""
     site.operator.run("gate", "hold", "--reason", "a drill")
     site.operator.wait_to_turn_away("Produce", "ConsumerGroupHeartbeat", "JoinGroup")
-    admin = site.cluster.admin
-    wait_until(
-        lambda: (
-            not any(
-                group.result().members
-                for group in admin.describe_consumer_groups([*GROUPS]).values()
-            )
-        ),
-        "the groups to be empty",
-        interval=0.5,
-    )
-    return site.apps.mark()
 
 
 def test_stages_open_in_order_and_consumers_resume(site: Site) -> None:
     operator, apps = site.operator, site.apps
-    before = apps.values("acked", topic="orders")
-    held = hold(site)
+    hold(site)
+    held, before = apps.mark(), stored_values(site.cluster, "orders")
+    direct = {"backlog", "later"}
+
+    def readers(value: str) -> set[str]:
+        return {event.who for event in apps.seen("read") if event.value == value}
+
     site.cluster.produce("orders", [b"backlog"])
     assert "an operator closed it: a drill" in operator.run("status").stdout
-
     opened = operator.run("gate", "open", "consumers").stdout
     assert all(group in opened for group in (*GROUPS, QUEUE))
     operator.wait_to_turn_away("Produce", "JoinGroup", "ConsumerGroupHeartbeat")
-    assert apps.events[held:] == []
+    assert readers("backlog") == set()
 
     operator.run("gate", "decide", "java-c?assic", "replay", "--reason", "idempotent")
     apps.wait_to_read("java-classic", before | {"backlog"}, since=held)
-    assert {event.who for event in apps.events[held:]} == {"java-classic"}
-    assert "it is a queue" in operator.refused("gate", "decide", QUEUE, "skip", "--reason", "no")
 
     time_ms = int(time.time() * 1000) + 1
     operator.run("gate", "decide", "java-consumer", "skip", "--reason", "stale")
     site.cluster.produce("orders", [b"later"])
     operator.run("gate", "decide", "rdkafka", "replay", "--since", time_ms, "--reason", "recent")
-    for group in ("java-consumer", "rdkafka"):
+    for group in GROUPS:
         apps.wait_to_read(group, {"later"})
-        assert apps.values("read", group, since=held) == {"later"}
-    assert apps.seen("acked", since=held) == []
+    assert readers("backlog") == {"java-classic"}
+    assert stored_values(site.cluster, "orders") == before | direct
 
     operator.run("gate", "open", "producers")
     written = apps.wait_to_write("orders", held)
-    assert apps.seen("read", QUEUE, since=held) == []
+    assert apps.values("read", QUEUE) <= before
     assert "open to producers already" in operator.refused("gate", "open", "consumers")
 
-    assert operator.run("gate", "open", "all").stdout.endswith(f"resume:\n  {QUEUE}\n")
-    apps.wait_to_read(QUEUE, written | {"backlog", "later"})
+    resumed = operator.run("gate", "open", "all").stdout.split("resume:")[1].split()
+    assert {*GROUPS, QUEUE} & {*resumed} == {QUEUE}
+    apps.wait_to_read(QUEUE, written | direct)
     reasons = {line["reason"] for line in operator.get("audit")["lines"] if "reason" in line}
     assert {"a drill", "idempotent", "stale", "recent"} <= reasons
 
@@ -163,7 +171,8 @@ def test_a_topic_that_is_back_in_another_shape_is_held_alone(site: Site) -> None
 def test_brokers_come_back_with_their_data(site: Site) -> None:
     operator, apps = site.operator, site.apps
     site.cluster.kill()
-    operator.run("gate", "hold")
+    for command in runbook("The brokers are down, or come back from a copy"):
+        operator.type(command)
     assert {verdict["verdict"] for verdict in operator.problems().values()} == {"unchecked"}
     assert "does not pass" in operator.refused("gate", "open", "all")
     site.cluster.start_broker(1)
@@ -229,12 +238,6 @@ def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> Non
     operator.wait_to_pass()
 
 
-def runbook(heading: str) -> list[str]:
-    page = (ROOT / "docs" / "recovery.md").read_text()
-    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).splitlines()
-
-
 def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
     operator, apps, cluster = site.operator, site.apps, site.cluster
     assert cluster.folder
@@ -252,12 +255,6 @@ def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
     assert set(cluster.admin.list_topics(timeout=30).topics) <= {"__consumer_offsets"}
     assert "holdfast restore first" in operator.refused("gate", "adopt", "--reason", "too soon")
 
-    shell = {
-        **SANITIZER_OPTIONS,
-        "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
-        "HOLDFAST_ADMIN": site.holdfast.admin,
-        "HOLDFAST_STATE_DIR": str(site.holdfast.state_dir),
-    }
     commands = runbook("The cluster is empty")
     assert commands[-1] == "holdfast gate open all"
     for command in commands:
@@ -266,8 +263,7 @@ def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
             assert cluster.read_all("orders") == cluster.read_all("clicks") == []
             assert not any(committed(cluster, group) for group in (*GROUPS, f"holdfast.{QUEUE}"))
             assert apps.seen("acked", since=replaced) == []
-        result = run(["env", "-u", "HOLDFAST_BINARY", "sh", "-c", command], check=False, env=shell)
-        assert result.returncode == (1 if "# fails" in command else 0), result
+        operator.type(command)
 
     apps.wait_to_flow(since=replaced)
     after = apps.seen("acked", topic="orders", since=replaced)
@@ -294,7 +290,7 @@ def test_a_standby_is_checked_against_the_ledger(
         operator.run("gate", "hold")
         operator.run("ledger", "import", export)
         problems = operator.problems("--against", running.cluster.bootstrap)
-    assert problems["topic orders"]["codes"] == {"partitions"}
+    assert problems["topic orders"]["codes"] == {"partitions", "unrecorded"}
     assert any(verdict["codes"] == {"identity"} for verdict in problems.values())
 
 

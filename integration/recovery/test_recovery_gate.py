@@ -3,16 +3,20 @@
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import pytest
 
-from drill import AS_SHIPPED, PATIENCE, Applications, Operator, stored_values
+from drill import AS_SHIPPED, PATIENCE, Applications, Operator, runbook, stored_values
 from harness import Cluster, Holdfast, SecureCluster, messages, raw, scripted, unique, wait_until
+from harness.redis import Redis
 from harness.scripted import Received, ScriptedBroker, Session
+from harness.wire import Writer
 
 Start = Callable[..., Holdfast]
 
+PRODUCE = 0
 UNKNOWN_TOPIC, NOT_LEADER, NOT_ENOUGH_REPLICAS = 3, 6, 19
 
 
@@ -98,6 +102,24 @@ def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: 
         holdfast.kill()
 
 
+def test_a_restart_with_redis_down_stays_held(
+    broker: ScriptedBroker, redis: Redis, start_holdfast: Start
+) -> None:
+    holdfast = start_holdfast(broker.address, {"store": redis.settings})
+    operator = Operator(holdfast)
+    operator.scan()
+    assert write(holdfast) == 0
+    operator.run("gate", "hold", "--reason", "a drill")
+    redis.kill()
+    holdfast.restart(kill=True)
+    assert write(holdfast) == NOT_ENOUGH_REPLICAS
+    assert "a drill" in operator.status()["warnings"][0]
+    assert "cluster queues" in operator.problems()
+    assert "does not pass" in operator.refused("gate", "open", "all")
+    assert "other instances have not been told" in operator.refused("gate", "hold")
+    assert write(holdfast) == NOT_ENOUGH_REPLICAS
+
+
 def test_no_write_reaches_another_cluster(
     broker: ScriptedBroker, start_holdfast: Start, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -105,7 +127,7 @@ def test_no_write_reaches_another_cluster(
     writes: list[Received] = []
 
     def script(session: Session, request: Received) -> None:
-        writes.append(request)
+        writes.extend([request] if request.key == PRODUCE else [])
         broker.behave(session, request)
 
     broker.script = script
@@ -139,6 +161,40 @@ def test_no_write_reaches_another_cluster(
     operator.run("gate", "open", "all")
     holding.restart(kill=True)
     assert write(holding, "connector-producer-a-0") == 0
+
+    since = len(holding.logs())
+    monkeypatch.setattr(scripted, "CLUSTER_ID", "a-third-cluster-000000")
+    line = holding.wait_for_log("the recovery gate is closed", since=since)
+    [command] = runbook("You replaced a test cluster")
+    assert command in line["next"] and command in " ".join(operator.run("status").stdout.split())
+    operator.type(command)
+    assert write(holding) == 0
+
+
+def test_no_batch_overtakes_one_that_was_held(
+    broker: ScriptedBroker, start_holdfast: Start
+) -> None:
+    holdfast = start_holdfast(broker.address)
+    operator = Operator(holdfast)
+    operator.scan()
+    plain = messages.produce_request("t", [b"v"])
+    no_producer = bytes(Writer().int64(-1).int16(-1).int32(-1))
+    sequenced = replace(plain, body=plain.body.replace(no_producer, bytes(len(no_producer))))
+    operator.run("gate", "hold")
+    operator.run("gate", "adopt", "--reason", "test")
+    with (
+        raw.Connection(holdfast.bootstrap) as idempotent,
+        raw.Connection(holdfast.bootstrap) as other,
+    ):
+        for client, request in ((idempotent, sequenced), (other, plain)):
+            assert messages.parse_produce(client.call(request)).error == NOT_ENOUGH_REPLICAS
+        operator.run("gate", "open", "all")
+        with suppress(ConnectionError):
+            idempotent.send(sequenced)
+        assert idempotent.wait_closed() == b""
+        assert messages.parse_produce(other.call(plain)).error == 0
+    with raw.Connection(holdfast.bootstrap) as again:
+        assert messages.parse_produce(again.call(sequenced)).error == 0
 
 
 def test_a_gate_without_credentials_can_be_held_and_opened(

@@ -1005,6 +1005,7 @@ components:
       properties:
         stage: {$ref: "#/components/schemas/Stage"}
         undecided: {$ref: "#/components/schemas/Names"}
+        warning: {type: string, description: Why the other instances have not been told.}
         next: {type: string}
     DecisionRequest:
       type: object
@@ -1022,12 +1023,14 @@ components:
       properties:
         decision: {enum: [resume, replay, skip]}
         groups: {type: array, items: {$ref: "#/components/schemas/DecidedGroup"}}
+        warning: {type: string, description: Why the other instances have not been told.}
     DecidedGroup:
       type: object
       required: [group, moved]
       properties:
         group: {type: string}
         moved: {type: integer, description: Offsets that were changed.}
+        unset: {type: integer, description: Partitions in which it is left without an offset.}
         error: {type: string}
     AdoptionRequest:
       type: object
@@ -1044,6 +1047,7 @@ components:
         lost_records: {type: integer}
         stage: {$ref: "#/components/schemas/Stage"}
         is_holding: {type: boolean}
+        warning: {type: string, description: Why the other instances have not been told.}
     RestoreRequest:
       type: object
       properties:

@@ -30,6 +30,13 @@ static bool has_errors(const json_t *outcomes)
     return false;
 }
 
+static void print_warning(const json_t *answer)
+{
+    if (json_object_get(answer, "warning") != NULL) {
+        terminal_toned_line(TONE_WARNING, "WARNING: %s", remote_text(answer, "warning"));
+    }
+}
+
 static void print_verdicts(const json_t *answer, bool with_next)
 {
     const json_t *verdicts = json_object_get(answer, "verdicts");
@@ -37,9 +44,12 @@ static void print_verdicts(const json_t *answer, bool with_next)
         const json_t *verdict = json_array_get(verdicts, i);
         const json_t *problems = json_object_get(verdict, "problems");
         bool is_accepted = field_flag(verdict, "accepted");
-        terminal_line("%-10s %s %s%s", remote_text(verdict, "verdict"),
-                      remote_text(verdict, "kind"), remote_text(verdict, "name"),
-                      is_accepted ? " (accepted)" : "");
+        enum tone tone = json_array_size(problems) == 0 ? TONE_GOOD
+                         : is_accepted                  ? TONE_WARNING
+                                                        : TONE_BAD;
+        terminal_toned_line(tone, "%-10s %s %s%s", remote_text(verdict, "verdict"),
+                            remote_text(verdict, "kind"), remote_text(verdict, "name"),
+                            is_accepted ? " (accepted)" : "");
         for (size_t k = 0; k < json_array_size(problems); k++) {
             terminal_line("           %s", remote_text(json_array_get(problems, k), "text"));
             if (with_next && !is_accepted) {
@@ -89,6 +99,7 @@ static enum exit_code run_hold(struct call *call)
 
 static void print_opened(json_t *answer)
 {
+    print_warning(answer);
     const json_t *undecided = json_object_get(answer, "undecided");
     bool is_open = strcmp(remote_text(answer, "stage"), "all") == 0;
     terminal_line("The gate is open to %s.", remote_text(answer, "stage"));
@@ -113,6 +124,7 @@ static enum exit_code run_open(struct call *call)
 
 static void print_decided(json_t *answer)
 {
+    print_warning(answer);
     const json_t *groups = json_object_get(answer, "groups");
     for (size_t i = 0; i < json_array_size(groups); i++) {
         const json_t *group = json_array_get(groups, i);
@@ -122,6 +134,11 @@ static void print_decided(json_t *answer)
         } else {
             terminal_line("%-7s %s: %lld offsets were set", remote_text(answer, "decision"),
                           remote_text(group, "group"), (long long)remote_number(group, "moved"));
+        }
+        if (remote_number(group, "unset") > 0) {
+            terminal_line("        it has no offset in %lld partitions, where its own reset policy "
+                          "decides; replay or skip would set them",
+                          (long long)remote_number(group, "unset"));
         }
     }
 }
@@ -145,6 +162,7 @@ static enum exit_code run_decide(struct call *call)
 
 static void print_adopted(json_t *answer)
 {
+    print_warning(answer);
     print_verdicts(answer, false);
     terminal_line("Accepted as it is, with at least %lld records lost. The audit log has the list.",
                   (long long)remote_number(answer, "lost_records"));

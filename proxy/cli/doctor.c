@@ -38,6 +38,8 @@ struct doctor {
     struct address broker; /* one that answered */
     json_t *checks;
     json_t *commands;
+    json_t *recovery_commands;
+    bool is_for_recovery; /* the rights in hand are not needed until then */
     bool has_failed;
 };
 
@@ -128,11 +130,13 @@ static void judge(struct doctor *d, struct grant grant, uint32_t allowed)
     grant.rights = missing != 0 ? missing : grant.rights;
     buffer_format(&text, missing != 0 ? "lacks " : "has ");
     grant_describe(&grant, &text);
-    note(d, missing != 0 ? OUTCOME_FAILED : OUTCOME_OK, grant.purpose, buffer_string(&text));
+    enum outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
+    note(d, missing != 0 ? if_missing : OUTCOME_OK, grant.purpose, buffer_string(&text));
     buffer_fini(&text);
     if (missing != 0) {
         grant_command(&grant, &d->broker, d->principal, &text);
-        json_array_append_new(d->commands, admin_text(buffer_slice(&text)));
+        json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
+                              admin_text(buffer_slice(&text)));
         buffer_fini(&text);
     }
 }
@@ -270,6 +274,30 @@ static void check_store(struct doctor *d)
     }
 }
 
+/* They are wide, so an operator may prefer to grant them on the day. */
+static void check_recovery(struct doctor *d)
+{
+    d->is_for_recovery = true;
+    check_grant(d, (struct grant){"restore", RIGHT(ACL_CREATE), RESOURCE_KIND_TOPIC, .name = "*"});
+    check_grant(d,
+                (struct grant){"gate decide", RIGHT(ACL_READ), RESOURCE_KIND_TOPIC, .name = "*"});
+    check_grant(d,
+                (struct grant){"gate decide", RIGHT(ACL_READ), RESOURCE_KIND_GROUP, .name = "*"});
+}
+
+static bool print_commands(const json_t *commands, const char *heading)
+{
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        if (i == 0) {
+            terminal_blank_line();
+            terminal_line("%s, with an administrator's login in admin.properties:", heading);
+            terminal_blank_line();
+        }
+        terminal_line("%s", json_string_value(json_array_get(commands, i)));
+    }
+    return json_array_size(commands) > 0;
+}
+
 static void print_report(json_t *report)
 {
     struct grid *grid = grid_new("\t\t");
@@ -279,21 +307,19 @@ static void print_report(json_t *report)
     {
         const char *outcome = remote_text(item, "outcome");
         grid_cell(grid, "%s", strcmp(outcome, "failed") == 0 ? "FAILED" : outcome);
+        grid_tone(grid, strcmp(outcome, "ok") == 0       ? TONE_GOOD
+                        : strcmp(outcome, "failed") == 0 ? TONE_BAD
+                                                         : TONE_WARNING);
         grid_cell(grid, "%s", remote_text(item, "subject"));
         grid_cell(grid, "%s", remote_text(item, "detail"));
     }
     grid_print(grid);
 
-    json_t *commands = json_object_get(report, "commands");
-    if (json_array_size(commands) == 0) {
+    bool lacks = print_commands(json_object_get(report, "commands"), "To grant what is missing");
+    lacks |= print_commands(json_object_get(report, "recovery_commands"),
+                            "To grant what only a recovery needs");
+    if (!lacks) {
         return;
-    }
-    terminal_blank_line();
-    terminal_line("To grant what is missing, with an administrator's login in admin.properties:");
-    terminal_blank_line();
-    json_array_foreach(commands, index, item)
-    {
-        terminal_line("%s", json_string_value(item));
     }
     terminal_blank_line();
     terminal_line(
@@ -346,6 +372,7 @@ enum exit_code doctor_run(struct call *call)
         .principal = principal_of(call, settings),
         .checks = json_array(),
         .commands = json_array(),
+        .recovery_commands = json_array(),
     };
     log_set_level(d.env.log, settings->log_level);
     struct tunnels *tunnels = tunnels_new(&d.env);
@@ -360,12 +387,13 @@ enum exit_code doctor_run(struct call *call)
             check_librdkafka(&d);
             check_queues(&d);
         }
+        check_recovery(&d);
     }
     check_store(&d);
     remote_show(call,
-                json_pack("{s:b, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
                           admin_text(slice_of(d.principal)), "checks", d.checks, "commands",
-                          d.commands),
+                          d.commands, "recovery_commands", d.recovery_commands),
                 print_report);
 
     pool_free(d.pool);

@@ -35,10 +35,10 @@ struct services *services_new(const struct environment *env, const struct topolo
     s->ledger = ledger_new(env, topology);
     s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
     s->screen = screen_new(env, s->gate);
-    s->office = office_new(env, topology, s->gate, s->ledger, admin);
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
+    s->office = office_new(env, topology, s->gate, s->ledger, s->fleet, admin);
     s->guard = guard_new(env, s->ledger, s->runner);
     s->doors = doors_new(env, s->fleet);
 

@@ -1,15 +1,15 @@
-/* Deciding where groups go on from, and committing their offsets to match. */
+/* Deciding where groups go on from, and setting their positions to match. */
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/format.h"
 #include "policy/terms.h"
-#include "proxy/gate/deed.h"
-#include "shadow/cluster/inquiry.h"
+#include "proxy/gate/roster.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/permits.h"
 
 enum {
     PATIENCE_MS = 20 * 1000, /* for members to be told that they are held, and to leave */
-    RETRY_MS = 1000,
 };
 
 enum choice {
@@ -26,134 +26,146 @@ struct ruling_on_groups {
     enum choice choice;
     int64_t time_ms; /* to replay from; negative for the start */
     uint64_t deadline_ms;
-    json_t *known; /* {group: {"topics": {topic: {partition: offset}}, "queue", "trouble"}} */
-    struct failure failure;
+    json_t *known;   /* a roster */
+    bool is_lenient; /* about what could not be looked up, since the check has let that pass */
 };
 
-static json_t *child(json_t *object, const char *key)
-{
-    if (json_object_get(object, key) == NULL) {
-        json_object_set_new(object, key, json_object());
-    }
-    return json_object_get(object, key); /* NULL if the key is not UTF-8 */
-}
+/* What is done to one group. */
+struct application {
+    struct mover mover;
+    const json_t *group;
+    int64_t moved;
+    int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
+};
 
-/* The groups that have offsets or a queue, and those whose members have come to the gate. */
-static json_t *list_groups(struct deed *d)
+static int64_t clamp(int64_t offset, const struct partition_facts *log)
 {
-    const struct inspection *in = deed_inspect(d);
-    json_t *known = json_object();
-    json_t *waiting = gate_copy_waiting(d->gate);
-    for (void *i = json_object_iter(waiting); i != NULL; i = json_object_iter_next(waiting, i)) {
-        json_object_set(child(known, json_object_iter_key(i)), "topics", json_object_iter_value(i));
-    }
-    json_decref(waiting);
-    for (size_t i = 0; i < in->group_count; i++) {
-        const struct group_facts *facts = &in->groups[i];
-        json_t *group = child(known, facts->name);
-        field_set_word(group, "trouble", facts->trouble);
-        if (facts->is_queue) {
-            json_object_set_new(group, "queue", json_true());
-        }
-        for (size_t k = 0; !facts->is_queue && k < facts->position_count; k++) {
-            const struct group_position *p = &facts->positions[k];
-            char *partition = mem_format("%d", p->partition);
-            field_set_number(child(child(group, "topics"), p->topic), partition, p->offset);
-            free(partition);
-        }
-    }
-    return known;
-}
-
-/* Negative to leave it as it is. */
-static int64_t target_of(const struct ruling_on_groups *r, const struct partition_facts *log,
-                         const json_t *committed, int64_t by_time)
-{
-    if (r->choice == CHOICE_SKIP || (r->time_ms >= 0 && by_time < 0)) {
-        return log->end_offset;
-    }
-    if (r->choice == CHOICE_REPLAY) {
-        return r->time_ms >= 0 ? by_time : log->start_offset;
-    }
-    if (committed == NULL || log->end_offset < 0) {
-        return -1;
-    }
-    int64_t offset = json_integer_value(committed);
     return offset > log->end_offset     ? log->end_offset
            : offset < log->start_offset ? log->start_offset
-                                        : -1;
+                                        : offset;
 }
 
-static bool commit_patiently(struct ruling_on_groups *r, struct inquiry *inquiry, const char *topic,
-                             size_t count, const struct group_offset *offsets)
+/* A waiting group with no offset in an empty log is given one. If producers came in first, its own
+ * reset to the latest offset would skip what they wrote. */
+static bool resume_in_topic(const struct ruling_on_groups *r, struct application *a,
+                            enum keeping keeping, const struct topic_facts *topic, int64_t *targets)
 {
-    while (!inquiry_write_group(inquiry, topic, count, offsets, &r->failure)) {
-        if (inquiry_was_denied(inquiry) || clock_monotonic_ms() > r->deadline_ms ||
-            !deed_pause(r->deed, RETRY_MS)) {
-            return failure_wrap(&r->failure,
-                                "cannot commit its offsets for %s, which takes a group "
-                                "with no members (try again when their sessions have run out)",
-                                topic);
+    const json_t *committed = json_object_get(json_object_get(a->group, "topics"), topic->name);
+    bool is_waiting = field_flag(a->group, "is_waiting");
+    int64_t moves = 0;
+    int64_t pins = 0;
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        const struct partition_facts *log = &topic->partitions[i];
+        char key[16];
+        snprintf(key, sizeof key, "%d", i);
+        const json_t *offset = json_object_get(committed, key);
+        targets[i] = -1;
+        if (log->end_offset < 0) {
+            continue;
+        }
+        if (offset != NULL &&
+            clamp(json_integer_value(offset), log) != json_integer_value(offset)) {
+            targets[i] = clamp(json_integer_value(offset), log);
+            moves++;
+        } else if (offset == NULL && is_waiting && log->start_offset == log->end_offset) {
+            targets[i] = log->end_offset;
+            pins++;
+        } else {
+            a->unset += offset == NULL && is_waiting;
         }
     }
-    return true;
+    if (moves + pins == 0 || mover_set(&a->mover, keeping, topic, targets)) {
+        a->moved += moves + pins;
+        return true;
+    }
+    if (moves == 0) { /* it is no worse off than any new group, so this must not stop a recovery */
+        a->unset += pins;
+        log_warn(r->deed->env->log, "a group is left without offsets in an empty log",
+                 log_text("group", a->mover.group), log_text("cause", a->mover.failure.cause));
+    }
+    return moves == 0;
 }
 
-static bool move_in_topic(struct ruling_on_groups *r, struct inquiry *inquiry,
-                          const struct topic_facts *topic, const json_t *committed, int64_t *moved)
+static bool reset_in_topic(const struct ruling_on_groups *r, struct application *a,
+                           enum keeping keeping, const struct topic_facts *topic, int64_t *targets)
 {
-    struct arena arena = {0};
-    size_t count = (size_t)topic->partition_count;
-    struct group_offset *offsets = arena_array(&arena, count, sizeof *offsets);
-    int64_t *by_time = arena_array(&arena, count, sizeof *by_time);
-    for (size_t i = 0; i < count; i++) {
-        by_time[i] = r->time_ms;
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        targets[i] = r->time_ms;
     }
-    bool ok =
-        r->time_ms < 0 || inquiry_find_offsets(inquiry, topic->name, count, by_time, &r->failure);
-    int64_t changes = 0;
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = r->choice == CHOICE_RESUME || topic->partitions[i].end_offset >= 0 ||
-             failure_set(&r->failure, "the offsets of %s-%zu are not to be had", topic->name, i);
-        int64_t target =
-            target_of(r, &topic->partitions[i],
-                      json_object_get(committed, arena_format(&arena, "%zu", i)), by_time[i]);
-        offsets[i].offset = target >= 0 ? target : GROUP_OFFSET_UNCHANGED;
-        changes += target >= 0;
+    if (r->time_ms >= 0 && !mover_find(&a->mover, topic, targets)) {
+        return false;
     }
-    ok = ok && (changes == 0 || commit_patiently(r, inquiry, topic->name, count, offsets));
-    *moved += ok ? changes : 0;
-    arena_fini(&arena);
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        bool is_from_start = r->choice == CHOICE_REPLAY && r->time_ms < 0;
+        targets[i] = is_from_start     ? topic->partitions[i].start_offset
+                     : targets[i] >= 0 ? targets[i]
+                                       : topic->partitions[i].end_offset;
+    }
+    bool ok = mover_set(&a->mover, keeping, topic, targets);
+    a->moved += ok ? topic->partition_count : 0;
     return ok;
 }
 
-static bool apply(struct ruling_on_groups *r, const char *name, json_t *group, int64_t *moved)
+static bool apply_to_topic(const struct ruling_on_groups *r, struct application *a,
+                           const char *name)
 {
-    if (r->choice != CHOICE_RESUME && field_flag(group, "queue")) {
-        return failure_set(&r->failure, "it is a queue: decide resume, and then use holdfast queue "
-                                        "replay or holdfast queue delete");
+    const struct topic_facts *topic = view_find(&r->deed->inspection.live, name);
+    enum keeping keeping = roster_keeping(r->deed, a->mover.group, a->group, name);
+    if (r->choice == CHOICE_RESUME && keeping == KEPT_BY_QUEUE) {
+        return true; /* it finds for itself where its log was cut */
     }
-    if (field_text(group, "trouble")[0] != '\0') {
-        return failure_set(&r->failure, "%s", field_text(group, "trouble"));
+    if (topic == NULL) {
+        return r->is_lenient || !inspection_missed_topic(&r->deed->inspection, name) ||
+               failure_set(&a->mover.failure, "%s cannot be looked up: see holdfast gate check",
+                           name);
     }
-    const json_t *chosen = json_object_get(r->deed->errand.request, "topics");
-    json_t *topics =
-        json_array_size(chosen) > 0 ? json_object() : json_incref(child(group, "topics"));
-    for (size_t i = 0; i < json_array_size(chosen); i++) {
-        child(topics, json_string_value(json_array_get(chosen, i)));
+    for (int32_t i = 0; !r->is_lenient && i < topic->partition_count; i++) {
+        if (topic->partitions[i].end_offset < 0) {
+            return failure_set(&a->mover.failure, "the offsets of %s-%d are not to be had", name,
+                               i);
+        }
     }
-    struct inquiry *inquiry = inquiry_new(r->deed->env, name);
+    int64_t *targets = mem_array((size_t)topic->partition_count, sizeof *targets);
+    bool ok = r->choice == CHOICE_RESUME ? resume_in_topic(r, a, keeping, topic, targets)
+                                         : reset_in_topic(r, a, keeping, topic, targets);
+    free(targets);
+    return ok;
+}
+
+static bool apply_to_topics(const struct ruling_on_groups *r, struct application *a)
+{
+    if (!r->is_lenient && field_text(a->group, "trouble")[0] != '\0') {
+        return failure_set(&a->mover.failure, "%s", field_text(a->group, "trouble"));
+    }
+    const json_t *chosen =
+        r->choice != CHOICE_RESUME ? json_object_get(r->deed->errand.request, "topics") : NULL;
+    json_t *topics = json_array_size(chosen) > 0 ? NULL : json_object_get(a->group, "topics");
     bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(chosen); i++) {
+        ok = apply_to_topic(r, a, json_string_value(json_array_get(chosen, i)));
+    }
     for (void *i = json_object_iter(topics); ok && i != NULL;
          i = json_object_iter_next(topics, i)) {
-        const struct topic_facts *topic =
-            view_find(&r->deed->inspection.live, json_object_iter_key(i));
-        ok = topic == NULL || move_in_topic(r, inquiry, topic, json_object_iter_value(i), moved);
+        ok = apply_to_topic(r, a, json_object_iter_key(i));
     }
-    inquiry_free(inquiry);
-    json_decref(topics);
-    return ok && (r->choice == CHOICE_RESUME || *moved > 0 ||
-                  failure_set(&r->failure, "its topics are not known: name them with --topic"));
+    return ok &&
+           (r->choice == CHOICE_RESUME || a->moved > 0 ||
+            failure_set(&a->mover.failure, "its topics are not known: name them with --topic"));
+}
+
+/* Returns {group, moved, unset}, and an error if it failed. */
+static json_t *apply(const struct ruling_on_groups *r, const char *name, const json_t *group)
+{
+    struct application a = {{.deed = r->deed, .group = name, .deadline_ms = r->deadline_ms},
+                            .group = group};
+    bool ok = apply_to_topics(r, &a);
+    json_t *outcome = json_pack("{s:s,s:I,s:I}", "group", name, "moved", (json_int_t)a.moved,
+                                "unset", (json_int_t)a.unset);
+    if (!ok) {
+        field_set_text(outcome, "error", a.mover.failure.cause, AUDIT_TEXT_MAX);
+    }
+    mover_fini(&a.mover);
+    return outcome;
 }
 
 static bool is_decided(const struct deed *d, const char *name)
@@ -161,30 +173,32 @@ static bool is_decided(const struct deed *d, const char *name)
     return json_object_get(json_object_get(d->state, "groups"), name) != NULL;
 }
 
-bool deed_resume_undecided(struct deed *d, json_t *names)
+/* A group that was decided while the gate was held may have lost more of its log since. */
+bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided)
 {
-    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, clock_monotonic_ms() + PATIENCE_MS,
-                                 .known = list_groups(d)};
-    bool moves =
-        strcmp(field_text(d->errand.request, "stage"), gate_stage_name(GATE_CONSUMERS)) != 0;
+    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, .known = roster_new(d), .is_lenient = true};
+    r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     bool ok = true;
     for (void *i = json_object_iter(r.known); ok && i != NULL;
          i = json_object_iter_next(r.known, i)) {
         const char *name = json_object_iter_key(i);
-        int64_t moved = 0;
-        if (is_decided(d, name)) {
+        if (!is_decided(d, name)) {
+            json_array_append_new(undecided, json_string(name));
+        }
+        if (is_decided(d, name) ? gate_state_stage(d->state) != GATE_HELD : to == GATE_CONSUMERS) {
             continue;
         }
-        json_array_append_new(names, json_string(name));
-        json_object_del(json_object_iter_value(i), "trouble"); /* the check has let that pass */
-        ok = !moves || apply(&r, name, json_object_iter_value(i), &moved);
+        json_t *outcome = apply(&r, name, json_object_iter_value(i));
+        ok = json_object_get(outcome, "error") == NULL;
         if (!ok) {
             deed_refuse(d, ERRAND_UNAVAILABLE, "group %s is outside its log: %s", name,
-                        r.failure.cause);
-        } else if (moved > 0) {
+                        field_text(outcome, "error"));
+        } else if (field_number(outcome, "moved") > 0) {
             deed_record(d, "gate-moved", name,
-                        mem_format("moved %lld offsets back inside the log", (long long)moved));
+                        mem_format("set %lld offsets that were missing or outside the log",
+                                   (long long)field_number(outcome, "moved")));
         }
+        json_decref(outcome);
     }
     json_decref(r.known);
     return ok;
@@ -198,9 +212,15 @@ static bool read_choice(struct deed *d, struct ruling_on_groups *r)
            strcmp(choices[r->choice], field_text(request, "decision")) != 0) {
         r->choice++;
     }
-    r->time_ms =
-        json_object_get(request, "time_ms") != NULL ? field_number(request, "time_ms") : -1;
+    const json_t *time = json_object_get(request, "time_ms");
     const json_t *topics = json_object_get(request, "topics");
+    r->time_ms = time != NULL ? json_integer_value(time) : -1;
+    if (time != NULL && (!json_is_integer(time) || r->time_ms < 0)) {
+        return failure_set(failure, "time_ms must be a Unix time in milliseconds");
+    }
+    if (topics != NULL && !json_is_array(topics)) {
+        return failure_set(failure, "topics must be an array of names");
+    }
     if (r->choice == CHOICE_COUNT || field_text(request, "group")[0] == '\0') {
         return failure_set(failure, "name a group, and then resume, replay or skip");
     }
@@ -226,13 +246,9 @@ static bool read_choice(struct deed *d, struct ruling_on_groups *r)
 
 static json_t *decide_one(struct ruling_on_groups *r, const char *name, json_t *group)
 {
-    int64_t moved = 0;
-    bool ok = apply(r, name, group, &moved);
-    json_t *outcome = json_pack("{s:s,s:I}", "group", name, "moved", (json_int_t)moved);
-    if (ok) {
+    json_t *outcome = apply(r, name, group);
+    if (json_object_get(outcome, "error") == NULL) {
         field_set_word(json_object_get(r->deed->state, "groups"), name, choices[r->choice]);
-    } else {
-        field_set_text(outcome, "error", r->failure.cause, AUDIT_TEXT_MAX);
     }
     return outcome;
 }
@@ -262,16 +278,16 @@ json_t *deed_decide(struct deed *d)
     if (!read_choice(d, &r)) {
         return errand_fail(&d->errand, ERRAND_MISTAKE);
     }
-    if (!deed_inspect(d)->is_reached) {
-        return deed_refuse(d, ERRAND_UNAVAILABLE,
-                           "cannot read the cluster: see holdfast gate check");
+    if (!deed_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
+        return deed_refuse(d, ERRAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
+                           d->inspection.is_reached ? "all groups and queues" : "the cluster");
     }
     const char *glob = field_text(d->errand.request, "group");
     bool is_pattern = strpbrk(glob, "*?") != NULL;
-    r.known = list_groups(d);
+    r.known = roster_new(d);
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     if (!is_pattern) {
-        child(r.known, glob);
+        roster_child(r.known, glob);
     }
     json_t *outcomes = json_array();
     for (void *i = json_object_iter(r.known); i != NULL; i = json_object_iter_next(r.known, i)) {

@@ -13,6 +13,7 @@ struct deed {
     const struct environment *env;
     const struct settings *settings;
     struct gate *gate;
+    struct fleet *fleet;
     struct site site;
     struct errand errand; /* has the request, and takes the cause of a refusal */
     json_t *state;        /* a copy, to edit and give to gate_replace */
@@ -40,9 +41,9 @@ json_t *deed_adopt(struct deed *d);
 /* decisions.c */
 json_t *deed_decide(struct deed *d);
 
-/* Moves the offsets of undecided groups inside their logs, and lists all such groups. On false the
- * deed has been refused. */
-MUST_USE bool deed_resume_undecided(struct deed *d, json_t *names);
+/* Before the gate opens to that stage: moves the offsets of groups inside their logs, and lists the
+ * undecided ones. On false the deed has been refused. */
+MUST_USE bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided);
 
 /* restore.c */
 json_t *deed_restore(struct deed *d);

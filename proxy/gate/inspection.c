@@ -24,11 +24,32 @@ static void add_unchecked(struct inspection *in, const char *what, const char *c
     add_verdict(in, gate_unchecked(SUBJECT_CLUSTER, what, cause, &in->arena));
 }
 
+/* Queues are read first. A queue's own state says more than its mirror, but a queue that has lost
+ * its state starts from there. */
+static bool is_idle_mirror(const struct inspection *in, const struct group_facts *group)
+{
+    if (group->is_queue || !slice_starts_with(slice_of(group->name), slice_of(MIRROR_PREFIX))) {
+        return false;
+    }
+    size_t covered = 0;
+    for (size_t i = 0; i < in->group_count && in->groups[i].is_queue; i++) {
+        const struct group_facts *queue = &in->groups[i];
+        if (queue->position_count == 0 ||
+            strcmp(queue->name, group->name + strlen(MIRROR_PREFIX)) != 0) {
+            continue;
+        }
+        for (size_t k = 0; k < group->position_count; k++) {
+            covered += strcmp(group->positions[k].topic, queue->positions[0].topic) == 0;
+        }
+    }
+    return covered == group->position_count && group->trouble == NULL;
+}
+
 static void add_group(void *inspection, const struct group_facts *group)
 {
     struct inspection *in = inspection;
-    if (!group->is_queue && slice_starts_with(slice_of(group->name), slice_of(MIRROR_PREFIX))) {
-        return; /* the queue's own state says more than its mirror */
+    if (is_idle_mirror(in, group)) {
+        return;
     }
     if (in->group_count == in->group_capacity) {
         in->group_capacity = 2 * in->group_capacity + 16;
@@ -95,16 +116,18 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
 static void read_positions(struct inspection *in, struct site *site)
 {
     struct failure failure;
+    in->knows_all_groups = positions_read(site->home, add_group, in, &in->arena, &failure);
+    if (!in->knows_all_groups) {
+        add_unchecked(in, "queues", failure.cause);
+    }
     for (size_t i = 0; i < in->survey.node_count; i++) {
         if (!site_read_groups(site, &in->survey.node_addresses[i], add_group, in, &in->arena,
                               &failure)) {
+            in->knows_all_groups = false;
             add_unchecked(in,
                           arena_format(&in->arena, "groups of broker %d", in->survey.node_ids[i]),
                           failure.cause);
         }
-    }
-    if (!positions_read(site->home, add_group, in, &in->arena, &failure)) {
-        add_unchecked(in, "queues", failure.cause);
     }
 }
 
@@ -176,6 +199,18 @@ void inspection_fini(struct inspection *in)
     free(in->groups);
     free(in->verdicts);
     arena_fini(&in->arena);
+}
+
+static int compare_sightings(const void *name, const void *sighting)
+{
+    return strcmp(name, ((const struct sighting *)sighting)->facts.name);
+}
+
+bool inspection_missed_topic(const struct inspection *in, const char *name)
+{
+    const struct sighting *s =
+        bsearch(name, in->survey.topics, in->survey.topic_count, sizeof *s, compare_sightings);
+    return s != NULL && s->presence == TOPIC_UNKNOWN;
 }
 
 json_t *inspection_describe(const struct gate_verdict *verdict)

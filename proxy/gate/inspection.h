@@ -20,6 +20,7 @@ struct inspection {
     struct survey survey;
     struct view live;
 
+    bool knows_all_groups; /* every broker listed its own, and the store its queues */
     struct group_facts *groups;
     size_t group_count;
     size_t group_capacity;
@@ -32,5 +33,8 @@ struct inspection {
 void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
                     const struct settings *settings);
 void inspection_fini(struct inspection *in);
+
+/* Whether the cluster would not say if it has that topic. */
+bool inspection_missed_topic(const struct inspection *in, const char *name);
 
 MUST_USE json_t *inspection_describe(const struct gate_verdict *verdict);

@@ -18,6 +18,8 @@ struct office {
     const struct topology *topology;
     struct gate *gate;
     struct ledger *ledger;
+    struct fleet *fleet;
+    struct metric *refused;
     struct mailbox *mailbox;
     int stop_fd;
     pthread_t thread;
@@ -76,7 +78,22 @@ static json_t *confirm_hold(struct deed *d)
         failure_wrap(&d->errand.failure, "the gate is held, but a restart would forget that");
         return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
     }
+    if (!gate_share(d->gate, &d->errand.failure)) {
+        failure_wrap(&d->errand.failure,
+                     "the gate is held here, but the other instances have not been told");
+        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+    }
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
+}
+
+static void warn_if_unshared(struct gate *gate, deed_fn *handle, json_t *answer)
+{
+    struct failure failure;
+    if (answer != NULL && (handle == deed_open || handle == deed_decide || handle == deed_adopt) &&
+        !gate_share(gate, &failure)) {
+        failure_wrap(&failure, "the other instances have not been told yet");
+        field_set_text(answer, "warning", failure.cause, AUDIT_TEXT_MAX);
+    }
 }
 
 static void carry_out(struct task *task)
@@ -87,6 +104,7 @@ static void carry_out(struct task *task)
         .env = o->env,
         .settings = settings_acquire(o->env->settings),
         .gate = o->gate,
+        .fleet = o->fleet,
         .errand = {.ledger = o->ledger,
                    .request = admin_body(order->request),
                    .address = admin_peer(order->request)},
@@ -104,6 +122,7 @@ static void carry_out(struct task *task)
         site_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL, o->stop_fd);
         answer = order->handle(&d);
         site_fini(&d.site);
+        warn_if_unshared(o->gate, order->handle, answer);
     }
     inspection_fini(&d.inspection);
     json_decref(d.state);
@@ -133,6 +152,7 @@ static void enqueue(struct office *o, struct admin_request *request, deed_fn *ha
         return;
     }
     if (o->waiting >= WAITING_MAX && handle != confirm_hold) {
+        metric_add(o->refused, 1);
         admin_refuse(request, ADMIN_UNAVAILABLE, "%d commands are waiting for the gate already",
                      WAITING_MAX);
         return;
@@ -193,13 +213,16 @@ static const struct admin_route routes[] = {
 };
 
 struct office *office_new(const struct environment *env, const struct topology *topology,
-                          struct gate *gate, struct ledger *ledger, struct admin *admin)
+                          struct gate *gate, struct ledger *ledger, struct fleet *fleet,
+                          struct admin *admin)
 {
     struct office *o = mem_alloc(sizeof *o);
     *o = (struct office){.env = env,
                          .topology = topology,
                          .gate = gate,
                          .ledger = ledger,
+                         .fleet = fleet,
+                         .refused = metrics_limit(env->metrics, "gate.commands"),
                          .mailbox = mailbox_new(),
                          .stop_fd = eventfd(0, EFD_CLOEXEC)};
     CHECK(o->stop_fd >= 0);

@@ -11,10 +11,13 @@
 #include "proxy/admin/admin.h"
 #include "shadow/ledger/gate.h"
 
+struct fleet;
+
 struct office *office_new(const struct environment *env, const struct topology *topology,
-                          struct gate *gate, struct ledger *ledger, struct admin *admin);
+                          struct gate *gate, struct ledger *ledger, struct fleet *fleet,
+                          struct admin *admin);
 void office_start(struct office *o);
 
-/* Answers all that waits. Call it while the ledger still runs. */
+/* Answers all that waits. Call it while the ledger and the fleet still run. */
 void office_stop(struct office *o);
 void office_free(struct office *o);

@@ -121,7 +121,7 @@ json_t *deed_open(struct deed *d)
         return answer;
     }
     /* Offsets past the end must be back before anything is written, or records would be skipped. */
-    bool ok = passes(d) && (from == GATE_OPEN || deed_resume_undecided(d, undecided));
+    bool ok = passes(d) && (from == GATE_OPEN || deed_resume_groups(d, to, undecided));
     if (ok) {
         gate_state_open(d->state, to);
         d->errand.trouble = ERRAND_UNAVAILABLE;

@@ -11,6 +11,7 @@ struct screen {
     struct gate *gate;
     struct metric *held[API_KEY_COUNT];
     struct metric *lost;
+    struct metric *overflows;
 
     pthread_mutex_t lock; /* for the next two */
     struct gate_roll roll;
@@ -20,28 +21,29 @@ struct screen {
 static const struct {
     void (*screen)(struct visit *v);
     enum gate_traffic traffic;
+    bool is_of_members; /* that fetch without naming their group */
 } apis[API_KEY_COUNT] = {
-    [API_PRODUCE] = {screen_produce, TRAFFIC_WRITE},
-    [API_INIT_PRODUCER_ID] = {screen_transaction, TRAFFIC_WRITE},
-    [API_ADD_PARTITIONS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE},
-    [API_ADD_OFFSETS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE},
-    [API_END_TXN] = {screen_transaction, TRAFFIC_WRITE},
-    [API_METADATA] = {screen_metadata, TRAFFIC_WRITE},
-    [API_FETCH] = {screen_fetch, TRAFFIC_READ},
-    [API_LIST_OFFSETS] = {screen_list_offsets, TRAFFIC_READ},
-    [API_OFFSET_FOR_LEADER_EPOCH] = {screen_epochs, TRAFFIC_READ},
-    [API_OFFSET_COMMIT] = {screen_commit, TRAFFIC_READ},
-    [API_TXN_OFFSET_COMMIT] = {screen_commit, TRAFFIC_WRITE},
-    [API_OFFSET_FETCH] = {screen_offset_fetch, TRAFFIC_READ},
-    [API_JOIN_GROUP] = {screen_join, TRAFFIC_READ},
-    [API_SYNC_GROUP] = {screen_member, TRAFFIC_READ},
-    [API_HEARTBEAT] = {screen_member, TRAFFIC_READ},
-    [API_CONSUMER_GROUP_HEARTBEAT] = {screen_heartbeat, TRAFFIC_READ},
-    [API_SHARE_GROUP_HEARTBEAT] = {screen_share_heartbeat, TRAFFIC_READ},
-    [API_SHARE_FETCH] = {screen_share_fetch, TRAFFIC_READ},
-    [API_SHARE_ACKNOWLEDGE] = {screen_share_acknowledge, TRAFFIC_READ},
+    [API_PRODUCE] = {screen_produce, TRAFFIC_WRITE, false},
+    [API_INIT_PRODUCER_ID] = {screen_transaction, TRAFFIC_WRITE, false},
+    [API_ADD_PARTITIONS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
+    [API_ADD_OFFSETS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
+    [API_END_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
+    [API_METADATA] = {screen_metadata, TRAFFIC_WRITE, false},
+    [API_FETCH] = {screen_fetch, TRAFFIC_READ, false},
+    [API_LIST_OFFSETS] = {screen_list_offsets, TRAFFIC_READ, false},
+    [API_OFFSET_FOR_LEADER_EPOCH] = {screen_epochs, TRAFFIC_READ, false},
+    [API_OFFSET_COMMIT] = {screen_commit, TRAFFIC_READ, true},
+    [API_TXN_OFFSET_COMMIT] = {screen_commit, TRAFFIC_WRITE, false},
+    [API_OFFSET_FETCH] = {screen_offset_fetch, TRAFFIC_READ, false},
+    [API_JOIN_GROUP] = {screen_join, TRAFFIC_READ, true},
+    [API_SYNC_GROUP] = {screen_member, TRAFFIC_READ, true},
+    [API_HEARTBEAT] = {screen_member, TRAFFIC_READ, true},
+    [API_CONSUMER_GROUP_HEARTBEAT] = {screen_heartbeat, TRAFFIC_READ, true},
+    [API_SHARE_GROUP_HEARTBEAT] = {screen_share_heartbeat, TRAFFIC_READ, false},
+    [API_SHARE_FETCH] = {screen_share_fetch, TRAFFIC_READ, false},
+    [API_SHARE_ACKNOWLEDGE] = {screen_share_acknowledge, TRAFFIC_READ, false},
     /* It makes the broker create the application's internal topics. */
-    [API_STREAMS_GROUP_HEARTBEAT] = {screen_streams_heartbeat, TRAFFIC_WRITE},
+    [API_STREAMS_GROUP_HEARTBEAT] = {screen_streams_heartbeat, TRAFFIC_WRITE, true},
 };
 
 static const struct metric_family held_family = {"holdfast_gate_held_requests_total",
@@ -60,6 +62,7 @@ struct screen *screen_new(const struct environment *env, struct gate *gate)
     s->env = env;
     s->gate = gate;
     pthread_mutex_init(&s->lock, NULL);
+    s->overflows = metrics_limit(env->metrics, "gate.clients");
     s->lost = metrics_series(env->metrics, &lost_family, NULL);
     for (int key = 0; key < API_KEY_COUNT; key++) {
         if (apis[key].screen != NULL) {
@@ -99,12 +102,34 @@ static bool is_held(struct gate_posture posture, const struct settings *settings
                             gate_is_connector(&settings->gate, header->client_id, peer->principal));
 }
 
+static bool ask_roll(struct screen *s, uint64_t closings, roll_fn *ask, struct roll_call call)
+{
+    call.now_ms = clock_monotonic_ms();
+    pthread_mutex_lock(&s->lock);
+    if (closings > s->closings) {
+        s->closings = closings;
+        gate_roll_clear(&s->roll);
+    }
+    call.is_let_in &= closings == s->closings;
+    bool answer = ask(&s->roll, call);
+    metric_add(s->overflows, s->roll.has_overflowed);
+    s->roll.has_overflowed = false;
+    pthread_mutex_unlock(&s->lock);
+    return answer;
+}
+
 static enum passage passage(void *screen, const struct settings *settings, const struct peer *peer,
-                            const struct request_header *header)
+                            const struct request_header *header, uint64_t closings)
 {
     struct gate_posture posture = gate_posture(((struct screen *)screen)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
-        return PASSAGE_OPEN;
+        struct roll_call call = {.settle_time_ms = settings->gate.settle_time_ms,
+                                 .is_let_in = true};
+        if (closings == 0 || posture.is_observing ||
+            ask_roll(screen, closings, gate_roll_is_settled, call)) {
+            return PASSAGE_OPEN;
+        }
+        return apis[header->api_key].is_of_members ? PASSAGE_SCREENED : PASSAGE_FREE;
     }
     if (is_held(posture, settings, peer, header)) {
         return PASSAGE_HELD;
@@ -114,7 +139,7 @@ static enum passage passage(void *screen, const struct settings *settings, const
 }
 
 /* What all of a consumer's connections have in common. */
-static uint64_t client_of(const struct exchange *e)
+static uint64_t client_of(const struct exchange *e, struct slice group)
 {
     const struct peer *peer = exchange_peer(e);
     const char *port = strrchr(peer->address, ':');
@@ -122,6 +147,7 @@ static uint64_t client_of(const struct exchange *e)
         {(const uint8_t *)peer->address, port != NULL ? (size_t)(port - peer->address) : 0},
         slice_of(peer->principal),
         exchange_request(e)->header.client_id,
+        group,
     };
     uint64_t digests[COUNT_OF(marks)] = {0};
     for (size_t i = 0; i < COUNT_OF(marks); i++) {
@@ -130,20 +156,12 @@ static uint64_t client_of(const struct exchange *e)
     return hash_bytes(digests, sizeof digests);
 }
 
-bool visit_ask_roll(const struct visit *v, bool (*ask)(struct gate_roll *, struct roll_call))
+bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group)
 {
-    struct screen *s = v->screen;
-    struct roll_call call = {client_of(v->exchange), clock_monotonic_ms(),
-                             exchange_settings(v->exchange)->gate.settle_time_ms, !v->is_held};
-    pthread_mutex_lock(&s->lock);
-    if (v->closings > s->closings) {
-        s->closings = v->closings;
-        gate_roll_clear(&s->roll);
-    }
-    call.is_let_in &= v->closings == s->closings;
-    bool answer = ask(&s->roll, call);
-    pthread_mutex_unlock(&s->lock);
-    return answer;
+    struct roll_call call = {client_of(v->exchange, group),
+                             .settle_time_ms = exchange_settings(v->exchange)->gate.settle_time_ms,
+                             .is_let_in = !v->is_held};
+    return ask_roll(v->screen, v->closings, ask, call);
 }
 
 static void on_request(void *screen, struct exchange *e)
@@ -164,9 +182,9 @@ static void on_request(void *screen, struct exchange *e)
         .is_held = is_held(posture, exchange_settings(e), exchange_peer(e), header),
         .holds_topics = posture.holds_topics,
         .holds_groups = posture.stage != GATE_OPEN,
-        .closings = closings,
+        .closings = posture.is_observing ? 0 : closings,
     };
-    v->is_waiting = v->holds_groups && visit_ask_roll(v, gate_roll_is_waiting);
+    v->is_waiting = v->holds_groups && visit_ask_roll(v, gate_roll_is_waiting, SLICE_NULL);
     apis[v->key].screen(v);
 }
 

@@ -9,6 +9,13 @@
 #include "proxy/wire/share_fetch.h"
 #include "proxy/wire/share_group.h"
 
+enum standing {
+    STANDING_NONE,
+    STANDING_STARTS, /* it asks where to read from */
+    STANDING_JOINS,
+    STANDING_MEMBER,
+};
+
 /* What a refusal needs of any of them. */
 struct plea {
     struct slice group;
@@ -123,7 +130,7 @@ static void note_waiting(const struct visit *v, const struct plea *p)
         gate_note_waiting(v->gate, p->group, p->list.topics[i].ref.name);
     }
     if (p->is_unattached) {
-        visit_ask_roll(v, gate_roll_defer);
+        visit_ask_roll(v, gate_roll_defer, SLICE_NULL);
     }
 }
 
@@ -139,7 +146,7 @@ static void on_rights(void *visit, enum probe_verdict verdict)
         answer_now(v, ERROR_GROUP_AUTHORIZATION_FAILED);
         return;
     }
-    if (verdict == PROBE_ALLOWED) {
+    if (verdict == PROBE_ALLOWED && v->holds_groups) {
         note_waiting(v, p);
     }
     if (p->member.size > 0) {
@@ -151,11 +158,22 @@ static void on_rights(void *visit, enum probe_verdict verdict)
     visit_refuse(v, &body);
 }
 
-/* `ask` is for a request by which a consumer gets or keeps partitions; else it is NULL. */
-static bool stops(struct visit *v, struct plea p, bool (*ask)(struct gate_roll *, struct roll_call))
+static bool is_on_the_roll(const struct visit *v, struct slice group, enum standing standing)
+{
+    if (standing == STANDING_NONE || v->closings == 0) {
+        return true;
+    }
+    if (standing == STANDING_MEMBER) {
+        return visit_ask_roll(v, gate_roll_keeps, group);
+    }
+    return (!v->holds_groups || visit_ask_roll(v, gate_roll_start, SLICE_NULL)) &&
+           (standing != STANDING_JOINS || visit_ask_roll(v, gate_roll_enrol, group));
+}
+
+static bool stops(struct visit *v, struct plea p, enum standing standing)
 {
     if (!v->is_held && !gate_holds_group(v->gate, p.group) &&
-        (ask == NULL || !v->holds_groups || visit_ask_roll(v, ask))) {
+        is_on_the_roll(v, p.group, standing)) {
         return false;
     }
     struct plea *kept = v->message = arena_array(v->arena, 1, sizeof p);
@@ -164,17 +182,16 @@ static bool stops(struct visit *v, struct plea p, bool (*ask)(struct gate_roll *
     return true;
 }
 
-static void screen_plea(struct visit *v, struct plea p,
-                        bool (*ask)(struct gate_roll *, struct roll_call))
+static void screen_plea(struct visit *v, struct plea p, enum standing standing)
 {
-    if (!stops(v, p, ask)) {
+    if (!stops(v, p, standing)) {
         exchange_pass(v->exchange);
     }
 }
 
 static void screen_membership(struct visit *v, struct plea p)
 {
-    screen_plea(v, p, p.member.size > 0 ? gate_roll_keeps : gate_roll_start);
+    screen_plea(v, p, p.member.size > 0 ? STANDING_MEMBER : STANDING_JOINS);
 }
 
 void screen_join(struct visit *v)
@@ -198,7 +215,7 @@ void screen_member(struct visit *v)
 {
     struct heartbeat_request m;
     if (visit_is_sound(v, heartbeat_request_decode(&v->reader, v->version, &m))) {
-        screen_plea(v, (struct plea){m.group_id, .member = m.member_id}, gate_roll_keeps);
+        screen_plea(v, (struct plea){m.group_id, .member = m.member_id}, STANDING_MEMBER);
     }
 }
 
@@ -209,7 +226,7 @@ static void screen_beat(struct visit *v, struct plea p, int32_t member_epoch)
     if (member_epoch < MEMBER_EPOCH_JOIN) {
         exchange_pass(v->exchange);
     } else if (is_share(v->key)) {
-        screen_plea(v, p, NULL); /* a ShareFetch names its group */
+        screen_plea(v, p, STANDING_NONE); /* a ShareFetch names its group */
     } else {
         screen_membership(v, p);
     }
@@ -245,14 +262,14 @@ void screen_share_heartbeat(struct visit *v)
 
 bool visit_stops_share(struct visit *v, struct slice group)
 {
-    return stops(v, (struct plea){.group = group}, NULL);
+    return stops(v, (struct plea){.group = group}, STANDING_NONE);
 }
 
 void screen_share_acknowledge(struct visit *v)
 {
     struct slice group = reader_nullable_string(&v->reader);
     if (visit_is_sound(v, reader_ok(&v->reader))) {
-        screen_plea(v, (struct plea){.group = group}, NULL);
+        screen_plea(v, (struct plea){.group = group}, STANDING_NONE);
     }
 }
 
@@ -266,7 +283,7 @@ void screen_offset_fetch(struct visit *v)
     if (m.list.topic_count == 0) {
         exchange_pass(v->exchange);
     } else {
-        screen_plea(v, (struct plea){m.group_id, .list = m.list}, gate_roll_start);
+        screen_plea(v, (struct plea){m.group_id, .list = m.list}, STANDING_STARTS);
     }
 }
 
@@ -282,6 +299,6 @@ void screen_commit(struct visit *v)
     if (visit_is_sound(v, is_decoded)) {
         struct plea p = {m.group_id, .list = m.list,
                          .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
-        screen_plea(v, p, NULL);
+        screen_plea(v, p, is_plain && !p.is_unattached ? STANDING_MEMBER : STANDING_NONE);
     }
 }

@@ -122,7 +122,7 @@ static void refuse_held(struct visit *v)
 
 static void call_the_roll(struct visit *v)
 {
-    v->is_held |= v->holds_groups && !visit_ask_roll(v, gate_roll_fetch);
+    v->is_held |= v->holds_groups && !visit_ask_roll(v, gate_roll_fetch, SLICE_NULL);
 }
 
 /* A session's later requests need not name its topics. So a session goes on only if it began on

@@ -6,6 +6,7 @@
 #include "proxy/scout/scout.h"
 #include "proxy/wire/errors.h"
 #include "proxy/wire/group_offsets.h"
+#include "proxy/wire/share_offsets.h"
 
 enum {
     TIMEOUT_MS = 15 * 1000,
@@ -19,6 +20,7 @@ struct question {
     struct buffer body;
     struct arena *arena;
     struct reader answer;
+    bool is_unsupported;
 };
 
 void site_init(struct site *s, const struct environment *env, const struct topology *own,
@@ -55,6 +57,7 @@ static bool put(struct link *link, void *question, struct attempt *attempt)
 {
     struct question *q = question;
     if (link_version(link, q->key, q->version, attempt) < 0) {
+        q->is_unsupported = true;
         return false;
     }
     struct buffer body = {0};
@@ -100,18 +103,30 @@ static void take_positions(struct group_facts *group, const struct topic_list *l
     }
 }
 
-static bool read_group(struct site *s, const struct address *broker, struct slice name,
-                       struct group_facts *group, struct arena *arena, struct failure *failure)
+static bool read_group(struct site *s, const struct address *broker,
+                       const struct listed_group_name *listed, struct group_facts *group,
+                       struct arena *arena, struct failure *failure)
 {
     struct arena scratch = {0};
-    struct question q = {API_OFFSET_FETCH, GROUP_OFFSETS_VERSION, .arena = &scratch};
+    bool is_share = slice_is(listed->protocol_type, "share");
+    struct question q = {is_share ? API_DESCRIBE_SHARE_GROUP_OFFSETS : API_OFFSET_FETCH,
+                         is_share ? SHARE_OFFSETS_VERSION : GROUP_OFFSETS_VERSION,
+                         .arena = &scratch};
     struct topic_list list = {0};
     int16_t error_code = ERROR_NONE;
-    group_offsets_encode(name, &q.body);
-    bool ok =
-        ask(s, broker, &q, failure) &&
-        (group_offsets_decode(&q.answer, &scratch, &list, &error_code) || malformed(&q, failure));
-    *group = (struct group_facts){.name = arena_string(arena, name)};
+    if (is_share) {
+        struct offsets_asked_group asked = {.group_id = listed->group_id};
+        describe_share_group_offsets_request_encode(&(struct share_offsets_request){&asked, 1},
+                                                    q.version, &q.body);
+    } else {
+        group_offsets_encode(listed->group_id, &q.body);
+    }
+    bool ok = ask(s, broker, &q, failure) &&
+              ((is_share ? share_starts_decode : group_offsets_decode)(&q.answer, &scratch, &list,
+                                                                       &error_code) ||
+               malformed(&q, failure));
+    *group =
+        (struct group_facts){.name = arena_string(arena, listed->group_id), .is_share = is_share};
     if (ok && error_code != ERROR_NONE) {
         group->trouble =
             arena_format(arena, "its offsets are not to be had: %s", error_name(error_code));
@@ -135,7 +150,7 @@ bool site_read_groups(struct site *s, const struct address *broker, site_group_f
     }
     for (size_t i = 0; i < list.count; i++) {
         struct group_facts group;
-        if (!read_group(s, broker, list.names[i], &group, arena, failure)) {
+        if (!read_group(s, broker, &list.groups[i], &group, arena, failure)) {
             return false;
         }
         visit(context, &group);
@@ -144,32 +159,79 @@ bool site_read_groups(struct site *s, const struct address *broker, site_group_f
            failure_set(failure, "ListGroups failed: %s", error_name(list.error_code));
 }
 
-/* With ZooKeeper only the controller creates topics, so each broker is tried. */
+/* The first error at any level of an answer. */
+static const struct admin_part *find_error(const struct admin_part *part)
+{
+    for (size_t i = 0; part->error_code == ERROR_NONE && i < part->items.count; i++) {
+        const struct admin_part *row = &part->items.parts[i];
+        for (size_t k = 0; row->error_code == ERROR_NONE && k < row->items.count; k++) {
+            if (row->items.parts[k].error_code != ERROR_NONE) {
+                return &row->items.parts[k];
+            }
+        }
+        if (row->error_code != ERROR_NONE) {
+            return row;
+        }
+    }
+    return part;
+}
+
+/* Only a group's coordinator takes its changes, and with ZooKeeper only the controller creates
+ * topics. So each broker is tried. */
+static int16_t change(struct site *s, const struct survey *survey, enum api_key key,
+                      int16_t version, const struct admin_part *request, struct failure *failure)
+{
+    struct arena arena = {0};
+    int16_t error_code = ERROR_NOT_CONTROLLER;
+    failure_set(failure, "the cluster lists no broker");
+    for (size_t i = 0; i < survey->node_count &&
+                       (error_code == ERROR_NOT_CONTROLLER || error_code == ERROR_NOT_COORDINATOR);
+         i++) {
+        struct question q = {key, version, .arena = &arena};
+        struct admin_part answer;
+        admin_request_encode(request, key, version, &q.body);
+        if (!ask(s, &survey->node_addresses[i], &q, failure)) {
+            error_code = q.is_unsupported ? ERROR_UNSUPPORTED_VERSION : error_code;
+        } else if (!admin_response_decode(&q.answer, key, version, &arena, &answer) ||
+                   (answer.error_code == ERROR_NONE && answer.items.count != 1)) {
+            failure_set(failure, "the answer to %s is malformed", api_find((int)key)->name);
+        } else {
+            const struct admin_part *row = find_error(&answer);
+            error_code = (int16_t)row->error_code;
+            failure_set(failure, "%s: %.*s", error_name(error_code),
+                        SLICE_ARGS(row->error_message));
+        }
+    }
+    arena_fini(&arena);
+    return error_code;
+}
+
 bool site_create_topic(struct site *s, const struct survey *survey, struct admin_part *topic,
                        struct failure *failure)
 {
-    struct arena arena = {0};
     struct admin_part request = {.items = {topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS};
-    bool ok = failure_set(failure, "the cluster lists no broker");
-    bool tries_next = true;
-    for (size_t i = 0; i < survey->node_count && tries_next; i++) {
-        struct question q = {API_CREATE_TOPICS, CREATE_TOPICS_VERSION, .arena = &arena};
-        struct admin_part answer;
-        admin_request_encode(&request, q.key, q.version, &q.body);
-        if (!ask(s, &survey->node_addresses[i], &q, failure)) {
-            continue;
-        }
-        if (!admin_response_decode(&q.answer, q.key, q.version, &arena, &answer) ||
-            answer.items.count != 1) {
-            failure_set(failure, "the answer to CreateTopics is malformed");
-            continue;
-        }
-        const struct admin_part *row = &answer.items.parts[0];
-        ok = row->error_code == ERROR_NONE || row->error_code == ERROR_TOPIC_ALREADY_EXISTS ||
-             failure_set(failure, "%s: %.*s", error_name((int16_t)row->error_code),
-                         SLICE_ARGS(row->error_message));
-        tries_next = row->error_code == ERROR_NOT_CONTROLLER;
+    int16_t error_code =
+        change(s, survey, API_CREATE_TOPICS, CREATE_TOPICS_VERSION, &request, failure);
+    if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+        failure_wrap(failure, "holdfast's own user needs Create on it (see holdfast doctor)");
     }
-    arena_fini(&arena);
-    return ok;
+    return error_code == ERROR_NONE || error_code == ERROR_TOPIC_ALREADY_EXISTS;
+}
+
+int16_t site_move_share_group(struct site *s, const struct survey *survey, const char *group,
+                              const struct topic_facts *topic, const int64_t *targets,
+                              struct failure *failure)
+{
+    struct admin_part entry = {.name = slice_of(topic->name)};
+    entry.items.parts = mem_array((size_t)topic->partition_count, sizeof entry);
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        if (targets[i] >= 0) {
+            entry.items.parts[entry.items.count++] =
+                (struct admin_part){.index = i, .offset = targets[i]};
+        }
+    }
+    struct admin_part request = {.name = slice_of(group), .items = {&entry, 1}};
+    int16_t error_code = change(s, survey, API_ALTER_SHARE_GROUP_OFFSETS, 0, &request, failure);
+    free(entry.items.parts);
+    return error_code;
 }

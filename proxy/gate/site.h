@@ -36,3 +36,9 @@ MUST_USE bool site_read_groups(struct site *s, const struct address *broker, sit
 /* `topic` is an entry of a CreateTopics request. That it exists already is no failure. */
 MUST_USE bool site_create_topic(struct site *s, const struct survey *survey,
                                 struct admin_part *topic, struct failure *failure);
+
+/* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
+ * which `failure` then puts in words. */
+MUST_USE int16_t site_move_share_group(struct site *s, const struct survey *survey,
+                                       const char *group, const struct topic_facts *topic,
+                                       const int64_t *targets, struct failure *failure);

@@ -10,6 +10,7 @@
 struct visit;
 
 typedef void visit_fn(struct visit *v);
+typedef bool roll_fn(struct gate_roll *roll, struct roll_call call);
 
 /* It lives in the exchange's arena. */
 struct visit {
@@ -20,8 +21,8 @@ struct visit {
     int16_t version;
     struct reader reader;
     struct arena *arena;
-    uint64_t closings;
-    bool is_held; /* whatever its group and its topics are */
+    uint64_t closings; /* 0 if it has never held everything */
+    bool is_held;      /* whatever its group and its topics are */
     bool holds_topics;
     bool holds_groups;
     bool is_waiting; /* its client has tried to read, and still may not */
@@ -43,8 +44,8 @@ void visit_refuse(struct visit *v, struct buffer *body);
 /* Ends the exchange and returns false, unless the request has been decoded and has room. */
 bool visit_is_sound(struct visit *v, bool is_decoded);
 
-/* Only while groups are held. */
-bool visit_ask_roll(const struct visit *v, bool (*ask)(struct gate_roll *, struct roll_call));
+/* About the client; or with a group, about its membership of that. */
+bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group);
 
 /* screen_reads.c */
 

@@ -99,7 +99,8 @@ enum passage checkpoint_screen(struct connection *c, const struct request_header
         return PASSAGE_FREE;
     }
     enum passage passage =
-        checkpoint->passage(checkpoint->context, c->worker->setup.settings, &c->peer, header);
+        checkpoint->passage(checkpoint->context, c->worker->setup.settings, &c->peer, header,
+                            atomic_load(&c->worker->shared->gate_closings));
     if (c->gate_bound != 0) {
         return header->api_key == API_PRODUCE && passage != PASSAGE_HELD ? PASSAGE_SCREENED
                                                                          : passage;

@@ -25,7 +25,7 @@ struct checkpoint {
     bool (*wants_cluster_id)(void *context);
     void (*see_cluster_id)(void *context, struct slice id);
     enum passage (*passage)(void *context, const struct settings *settings, const struct peer *peer,
-                            const struct request_header *header);
+                            const struct request_header *header, uint64_t closings);
 
     /* As a stage's. Its state for the connection is forgotten whenever the gate changes. */
     void (*on_request)(void *context, struct exchange *e);

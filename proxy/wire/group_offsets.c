@@ -6,10 +6,10 @@ bool group_list_decode(struct reader *r, struct arena *arena, struct group_list 
 {
     (void)reader_int32(r); /* ThrottleTimeMs */
     m->error_code = reader_int16(r);
-    m->names = reader_items(r, arena, sizeof *m->names, &m->count);
+    m->groups = reader_items(r, arena, sizeof *m->groups, &m->count);
     for (size_t i = 0; i < m->count && reader_ok(r); i++) {
-        m->names[i] = reader_string(r);
-        (void)reader_string(r); /* ProtocolType */
+        m->groups[i].group_id = reader_string(r);
+        m->groups[i].protocol_type = reader_string(r);
     }
     return reader_ok(r);
 }
@@ -29,12 +29,8 @@ static void read_offset(struct reader *r, int16_t version, struct partition_entr
     p->error_code = reader_int16(r);
 }
 
-bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_list *m,
-                          int16_t *error_code)
+static bool read_error(struct reader *r, const struct topic_list *m, int16_t *error_code)
 {
-    static const struct partition_format format = {INT16_MAX, read_offset, NULL};
-    (void)reader_int32(r); /* ThrottleTimeMs */
-    topic_list_read(r, GROUP_OFFSETS_VERSION, &format, arena, m);
     *error_code = reader_int16(r);
     for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
         for (size_t k = 0; k < m->topics[i].partition_count && *error_code == ERROR_NONE; k++) {
@@ -42,4 +38,44 @@ bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_li
         }
     }
     return reader_ok(r);
+}
+
+bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                          int16_t *error_code)
+{
+    static const struct partition_format format = {INT16_MAX, read_offset, NULL};
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    topic_list_read(r, GROUP_OFFSETS_VERSION, &format, arena, m);
+    return read_error(r, m, error_code);
+}
+
+static void read_starts(struct reader *r, struct arena *arena, struct topic_entry *t)
+{
+    t->ref.name = reader_string(r);
+    t->ref.id = reader_uuid(r);
+    t->partitions = reader_items(r, arena, sizeof *t->partitions, &t->partition_count);
+    for (size_t i = 0; i < t->partition_count && reader_ok(r); i++) {
+        t->partitions[i].index = reader_int32(r);
+        t->partitions[i].offset = reader_int64(r);
+        (void)reader_int32(r); /* LeaderEpoch */
+        t->partitions[i].error_code = reader_int16(r);
+        (void)reader_nullable_string(r); /* ErrorMessage */
+        reader_tags(r);
+    }
+    reader_tags(r);
+}
+
+bool share_starts_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                         int16_t *error_code)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    if (reader_array(r) == 0) {
+        reader_fail(r, "no group");
+    }
+    (void)reader_string(r); /* GroupId */
+    m->topics = reader_items(r, arena, sizeof *m->topics, &m->topic_count);
+    for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
+        read_starts(r, arena, &m->topics[i]);
+    }
+    return read_error(r, m, error_code);
 }

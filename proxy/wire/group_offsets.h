@@ -1,6 +1,6 @@
 /*
  * group_offsets: ListGroups and OffsetFetch as holdfast asks them, each in one version that every
- * broker from 0.11 to 4 has.
+ * broker from 0.11 to 4 has; and DescribeShareGroupOffsets likewise, from 4.1.
  */
 #pragma once
 
@@ -9,11 +9,17 @@
 enum {
     GROUP_LIST_VERSION = 1, /* whose request is empty */
     GROUP_OFFSETS_VERSION = 3,
+    SHARE_OFFSETS_VERSION = 0,
+};
+
+struct listed_group_name {
+    struct slice group_id;
+    struct slice protocol_type;
 };
 
 struct group_list {
     int16_t error_code;
-    struct slice *names;
+    struct listed_group_name *groups;
     size_t count;
 };
 
@@ -25,3 +31,7 @@ void group_offsets_encode(struct slice group_id, struct buffer *out);
 /* `error_code` is the group's, or else the first of a partition. */
 MUST_USE bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_list *m,
                                    int16_t *error_code);
+
+/* The same for the answer about one share group, whose request is in share_offsets.h. */
+MUST_USE bool share_starts_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                                  int16_t *error_code);

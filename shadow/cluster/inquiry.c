@@ -260,49 +260,6 @@ bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t cou
     return conclude(inquiry, error, failure);
 }
 
-static void pick_settings(const rd_kafka_ConfigResource_t *resource, struct property *settings,
-                          struct arena *arena)
-{
-    size_t count = 0;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(resource, &count);
-    for (; settings->name != NULL; settings++) {
-        for (size_t i = 0; i < count; i++) {
-            const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-            if (value != NULL &&
-                strcmp(rd_kafka_ConfigEntry_name(entries[i]), settings->name) == 0) {
-                settings->value = arena_string(arena, slice_of(value));
-            }
-        }
-    }
-}
-
-bool inquiry_read_settings(struct inquiry *inquiry, const char *topic, struct property *settings,
-                           struct arena *arena, struct failure *failure)
-{
-    if (!open_client(inquiry, failure)) {
-        return false;
-    }
-    rd_kafka_ConfigResource_t *request =
-        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
-    rd_kafka_DescribeConfigs(inquiry->client, &request, 1, inquiry->options, inquiry->answers);
-    rd_kafka_ConfigResource_destroy(request);
-
-    rd_kafka_resp_err_t error = 0;
-    rd_kafka_event_t *event = await(inquiry, &error);
-    if (event != NULL) {
-        size_t found = 0;
-        const rd_kafka_ConfigResource_t **resources = rd_kafka_DescribeConfigs_result_resources(
-            rd_kafka_event_DescribeConfigs_result(event), &found);
-        error =
-            found > 0 ? rd_kafka_ConfigResource_error(resources[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
-        if (error == 0) {
-            pick_settings(resources[0], settings, arena);
-        }
-        rd_kafka_event_destroy(event);
-    }
-    return conclude(inquiry, error, failure);
-}
-
 bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
                           const struct property *settings, struct failure *failure)
 {

@@ -48,11 +48,6 @@ MUST_USE bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, si
 MUST_USE bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count,
                                    int64_t *times, struct failure *failure);
 
-/* Fills in the value of each setting that the topic has. The list ends with a NULL name. */
-MUST_USE bool inquiry_read_settings(struct inquiry *inquiry, const char *topic,
-                                    struct property *settings, struct arena *arena,
-                                    struct failure *failure);
-
 /* With one partition, and those of the settings that have a value. It may exist already. */
 MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
                                    const struct property *settings, struct failure *failure);

@@ -43,6 +43,12 @@ MUST_USE bool lookup_shapes(const struct topology *t, const char *const *names, 
 MUST_USE bool lookup_configs(const struct topology *t, struct survey *survey, struct arena *arena,
                              struct failure *failure);
 
+/* Fills in the value of each of these settings that the topic has. The list ends with a NULL name.
+ * `is_forbidden` says whether a failure was for want of a right. */
+MUST_USE bool lookup_settings(const struct topology *t, const char *topic,
+                              struct property *settings, bool *is_forbidden, struct arena *arena,
+                              struct failure *failure);
+
 /* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
  * will tell. Those of its partitions stay as Metadata has them. */
 void lookup_moves(const struct topology *t, struct survey *survey);

@@ -19,6 +19,23 @@ static bool check_view(const struct config_view *view, const char *owner, struct
     return view->value_count > 0 || failure_set(failure, "the broker showed no configuration");
 }
 
+bool lookup_settings(const struct topology *t, const char *topic, struct property *settings,
+                     bool *is_forbidden, struct arena *arena, struct failure *failure)
+{
+    struct config_view view = {.name = slice_of(topic)};
+    bool ok = t->configs(t->context, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
+              check_view(&view, topic, failure);
+    *is_forbidden = view.is_forbidden;
+    for (; ok && settings->name != NULL; settings++) {
+        for (size_t i = 0; i < view.value_count; i++) {
+            if (view.values[i].value.data != NULL && slice_is(view.values[i].key, settings->name)) {
+                settings->value = arena_string(arena, view.values[i].value);
+            }
+        }
+    }
+    return ok;
+}
+
 static bool unreadable(const struct config_value *v, struct failure *failure)
 {
     return failure_set(failure, "the broker's value of %.*s cannot be read", SLICE_ARGS(v->key));

@@ -1,4 +1,5 @@
 /* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
+#include "shadow/cluster/lookup.h"
 #include "shadow/ledger/gate.h"
 #include "shadow/runner/station.h"
 
@@ -160,6 +161,17 @@ bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attem
 {
     job->trouble = inquiry_was_denied(inquiry) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
     return failure_wrap(&job->failure, "cannot %s", attempt);
+}
+
+bool job_read_settings(struct job *job, const char *topic, struct property *settings)
+{
+    bool is_forbidden = false;
+    if (lookup_settings(job->runner->topology, topic, settings, &is_forbidden, &job->arena,
+                        &job->failure)) {
+        return true;
+    }
+    job->trouble = is_forbidden ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
+    return failure_wrap(&job->failure, "cannot read the configuration of %s", topic);
 }
 
 int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,

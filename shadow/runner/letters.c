@@ -32,8 +32,8 @@ static bool create_topic(struct job *job)
     }
     struct property copied[] = {
         {"max.message.bytes", NULL}, {"min.insync.replicas", NULL}, {NULL, NULL}};
-    if (!inquiry_read_settings(s->inquiry, s->topic, copied, &job->arena, &job->failure)) {
-        return job_blame(job, s->inquiry, "read the configuration of the queue's topic");
+    if (!job_read_settings(job, s->topic, copied)) {
+        return false;
     }
     int64_t size = 0;
     char size_text[24];
@@ -63,9 +63,8 @@ static bool check_topic(struct job *job)
 {
     struct station *s = job->station;
     struct property settings[] = {{"cleanup.policy", NULL}, {NULL, NULL}};
-    if (!inquiry_read_settings(s->inquiry, s->letter_topic, settings, &job->arena, &job->failure)) {
-        return inquiry_was_denied(s->inquiry) ||
-               job_blame(job, s->inquiry, "read its configuration");
+    if (!job_read_settings(job, s->letter_topic, settings)) {
+        return job->trouble == RUNNER_REFUSED;
     }
     return settings[0].value == NULL || strstr(settings[0].value, "compact") == NULL ||
            failure_set(&job->failure, "it is compacted, so letters of one key would erase each "

@@ -142,11 +142,23 @@ static void targets_bounded(struct order_job *job)
     order_end_when_saved(order);
 }
 
-void order_seek(struct runner_order *order)
+static void seek_when_loaded(struct runner_order *order)
 {
     if (order_has_queue(order)) {
         order_run(order, order->station->crew, bound_targets, targets_bounded);
     }
+}
+
+/* A queue that is down gets another try, since the recovery gate thaws one for this order. */
+void order_seek(struct runner_order *order)
+{
+    struct station *s = order->station;
+    if (s->queue == NULL) {
+        summary_alarm(s, ALARM_DOWN, NULL);
+        s->load_ms = 0;
+    }
+    order->resume = seek_when_loaded;
+    seek_when_loaded(order);
 }
 
 /*

@@ -4,6 +4,7 @@
 
 #include "shadow/ledger/gate.h"
 #include "shadow/queue/letter.h"
+#include "shadow/runner/orders.h"
 
 enum {
     STEP_MAX_MS = 1000,
@@ -291,16 +292,18 @@ void station_step(struct station *s)
         station_free(s);
         return;
     }
+    /* A held queue is loaded to be moved, but serves nobody meanwhile. */
+    bool is_frozen = !s->runner->is_stopping && is_gated(s);
     if (s->tenure.is_away) {
         reading_close(s);
-    } else if (!s->runner->is_stopping && is_gated(s)) {
+    } else if (is_frozen && (s->orders == NULL || s->orders->kind != ORDER_SEEK)) {
         freeze(s);
     } else if (s->queue == NULL) {
         load_step(s);
     } else {
         if (s->runner->is_stopping) {
             reading_close(s);
-        } else {
+        } else if (!is_frozen) {
             serve(s);
         }
         save_step(s);

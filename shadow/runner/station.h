@@ -226,6 +226,8 @@ int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct 
                          size_t count, int64_t time);
 /* Returns false, with the trouble and cause of a failed inquiry. */
 bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt);
+/* As lookup_settings. For want of a right, the trouble is RUNNER_REFUSED. */
+MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 
 /* station.c */
 

@@ -93,9 +93,8 @@ static bool ask_retention(struct round *r)
     struct job *job = &r->job;
     struct property settings[] = {
         {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
-    if (!inquiry_read_settings(job->station->inquiry, job->station->topic, settings, &job->arena,
-                               &job->failure)) {
-        return job_blame(job, job->station->inquiry, "read the topic's retention");
+    if (!job_read_settings(job, job->station->topic, settings)) {
+        return false;
     }
     bool deletes = settings[0].value != NULL && strstr(settings[0].value, "delete") != NULL;
     int64_t retention_ms = deletes ? number_or_none(settings[1].value) : -1;

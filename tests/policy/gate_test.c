@@ -1,4 +1,5 @@
 #include "policy/gate_check.h"
+#include "policy/gate_roll.h"
 #include "policy/gate_stage.h"
 #include "tests/policy/scene.h"
 
@@ -65,6 +66,16 @@ static void an_emptied_topic_fails_unless_it_was_empty(void **state)
         s->recorded.topics[0].partitions[i].start_offset = 15;
     }
     assert_int_equal(check(s).grade, GRADE_PASS);
+}
+
+static void offsets_that_were_never_recorded_do_not_pass(void **state)
+{
+    struct scene *s = *state;
+    scene_topic(s, "t", "retention.ms=-1");
+    s->recorded.topics[0].partitions[1].end_offset = -1;
+    assert_only(check(s), GRADE_UNCHECKED, "unrecorded", "no offsets for t-1,");
+    s->recorded.topics[0].partitions = NULL;
+    assert_only(check(s), GRADE_UNCHECKED, "unrecorded", "t-0 and 2 more");
 }
 
 static void identity_and_shape_must_match(void **state)
@@ -146,17 +157,104 @@ static void a_weaker_default_is_overridden_on_restore(void **state)
                      own | setting_bit(SETTING_RETENTION_MS));
 }
 
+enum {
+    OPENED_MS = 100 * 1000,
+    SETTLE_MS = 45 * 1000,
+};
+
+/* The gate is held before 0 ms. */
+static struct roll_call at(int64_t ms, uint64_t client)
+{
+    return (struct roll_call){client, (uint64_t)(OPENED_MS + ms), SETTLE_MS, ms >= 0};
+}
+
+static void a_client_reads_once_it_has_started_afresh(void **state)
+{
+    (void)state;
+    struct gate_roll roll = {0};
+    assert_false(gate_roll_start(&roll, at(-90000, 1)));
+    assert_false(gate_roll_fetch(&roll, at(0, 2)));
+    assert_false(gate_roll_start(&roll, at(GATE_QUIET_MS - 1, 1)));
+    assert_true(gate_roll_start(&roll, at(GATE_QUIET_MS, 1)));
+    assert_true(gate_roll_fetch(&roll, at(GATE_QUIET_MS, 1)));
+    assert_false(gate_roll_fetch(&roll, at(SETTLE_MS - 1, 2)));
+    assert_true(gate_roll_is_waiting(&roll, at(SETTLE_MS - 1, 2)));
+    assert_false(gate_roll_is_waiting(&roll, at(SETTLE_MS - 1, 3)));
+    assert_true(gate_roll_fetch(&roll, at(SETTLE_MS, 2)));
+    gate_roll_clear(&roll);
+    assert_false(gate_roll_fetch(&roll, at(SETTLE_MS, 1)));
+    gate_roll_clear(&roll);
+}
+
+static void only_a_new_membership_is_kept_until_the_roll_is_settled(void **state)
+{
+    (void)state;
+    struct gate_roll roll = {0};
+    assert_false(gate_roll_enrol(&roll, at(-1, 1)));
+    assert_false(gate_roll_keeps(&roll, at(0, 1)));
+    assert_true(gate_roll_enrol(&roll, at(0, 1)));
+    assert_true(gate_roll_keeps(&roll, at(0, 1)));
+    assert_false(gate_roll_keeps(&roll, at(SETTLE_MS - 1, 2)));
+    assert_false(gate_roll_is_settled(&roll, at(SETTLE_MS - 1, 0)));
+    assert_true(gate_roll_keeps(&roll, at(SETTLE_MS, 2)));
+    assert_true(gate_roll_is_settled(&roll, at(SETTLE_MS, 0)));
+    gate_roll_clear(&roll);
+}
+
+static void a_namesake_that_still_fetches_keeps_a_client_out(void **state)
+{
+    (void)state;
+    struct gate_roll roll = {0};
+    for (int64_t ms = 0; ms <= 20000; ms += 1000) {
+        assert_false(gate_roll_fetch(&roll, at(ms, 1)));
+        assert_false(gate_roll_start(&roll, at(ms + 999, 1)));
+    }
+    assert_true(gate_roll_start(&roll, at(20000 + GATE_QUIET_MS, 1)));
+    gate_roll_clear(&roll);
+}
+
+static void a_commit_for_a_held_group_keeps_its_client_out(void **state)
+{
+    (void)state;
+    struct gate_roll roll = {0};
+    assert_false(gate_roll_fetch(&roll, at(0, 1)));
+    assert_true(gate_roll_defer(&roll, at(40000, 1)));
+    assert_false(gate_roll_fetch(&roll, at(40000 + SETTLE_MS - 1, 1)));
+    assert_true(gate_roll_fetch(&roll, at(40000 + SETTLE_MS, 1)));
+    gate_roll_clear(&roll);
+}
+
+static void a_full_roll_lets_nobody_in_early(void **state)
+{
+    (void)state;
+    struct gate_roll roll = {0};
+    for (uint64_t client = 1; client <= GATE_ROLL_MAX; client++) {
+        gate_roll_fetch(&roll, at(0, client));
+    }
+    assert_false(gate_roll_start(&roll, at(SETTLE_MS - 1, 0)));
+    assert_true(roll.has_overflowed);
+    assert_true(gate_roll_start(&roll, at(SETTLE_MS, 0)));
+    assert_true(gate_roll_fetch(&roll, at(SETTLE_MS, 0)));
+    gate_roll_clear(&roll);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stages_only_ever_let_more_in),
         SCENE_TEST(a_short_log_has_lost_records),
         SCENE_TEST(an_emptied_topic_fails_unless_it_was_empty),
+        SCENE_TEST(offsets_that_were_never_recorded_do_not_pass),
         SCENE_TEST(identity_and_shape_must_match),
         SCENE_TEST(retention_must_be_as_recorded_and_outlast_recovery),
         SCENE_TEST(partitions_must_be_served_and_seen),
         SCENE_TEST(positions_must_be_inside_the_log),
         SCENE_TEST(a_weaker_default_is_overridden_on_restore),
+        cmocka_unit_test(a_client_reads_once_it_has_started_afresh),
+        cmocka_unit_test(only_a_new_membership_is_kept_until_the_roll_is_settled),
+        cmocka_unit_test(a_namesake_that_still_fetches_keeps_a_client_out),
+        cmocka_unit_test(a_commit_for_a_held_group_keeps_its_client_out),
+        cmocka_unit_test(a_full_roll_lets_nobody_in_early),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

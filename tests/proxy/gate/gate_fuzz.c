@@ -6,9 +6,10 @@
 #include "shadow/ledger/gate_state.h"
 
 enum {
-    READERS = 4,
+    READERS = 5,
     FETCH_VERSIONS = 16,
     EPOCH_VERSIONS = 5,
+    STEP_VERSIONS = 6,
 };
 
 static void read_state(struct slice bytes)
@@ -66,6 +67,32 @@ static void read_groups(struct slice body, struct arena *arena)
     struct topic_list list;
     int16_t error_code = 0;
     CHECK(!group_offsets_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
+    r = reader_of(body, true);
+    CHECK(!share_starts_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
+}
+
+static void refuse_others(struct slice body, int16_t version, struct arena *arena)
+{
+    static const enum api_key steps[] = {API_INIT_PRODUCER_ID, API_ADD_PARTITIONS_TO_TXN,
+                                         API_ADD_OFFSETS_TO_TXN, API_END_TXN};
+    struct buffer out = {0};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        struct reader r = api_reader(steps[i], version, body);
+        struct transaction_step step;
+        if (transaction_step_decode(&r, steps[i], version, arena, &step)) {
+            transaction_refusal_encode(&step, steps[i], version, 1, &out);
+        }
+    }
+    struct reader r = reader_of(body, true);
+    struct share_query query;
+    if (share_query_decode(&r, version, arena, &query)) {
+        held_keep(API_SHARE_FETCH, version, body, &query.list, &query.list, &out);
+    }
+    r = reader_of(body, true);
+    struct streams_beat beat;
+    CHECK(!streams_beat_decode(&r, &beat) || beat.group_id.size < body.size);
+    CHECK(!records_have_sequence(body) || body.size > sizeof(int64_t));
+    buffer_fini(&out);
 }
 
 static void refuse_epochs(struct slice body, int16_t version, struct arena *arena)
@@ -74,7 +101,10 @@ static void refuse_epochs(struct slice body, int16_t version, struct arena *aren
     struct topic_list list;
     struct buffer out = {0};
     if (epoch_query_decode(&r, version, arena, &list)) {
+        struct buffer merged = {0};
         epoch_refusal_encode(&list, version, &out);
+        (void)!held_merge(API_OFFSET_FOR_LEADER_EPOCH, version, body, buffer_slice(&out), &merged);
+        buffer_fini(&merged);
     }
     buffer_fini(&out);
 }
@@ -96,6 +126,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         break;
     case 2:
         read_groups(input, &arena);
+        break;
+    case 3:
+        refuse_others(input, (int16_t)(version % STEP_VERSIONS), &arena);
         break;
     default:
         refuse_epochs(input, (int16_t)(version % EPOCH_VERSIONS), &arena);

@@ -1,0 +1,116 @@
+"""The gate on a cluster with ACLs: what it tells clients, and what it needs for itself."""
+
+import json
+from collections.abc import Callable
+
+from drill import AS_SHIPPED, PATIENCE, Operator, commit_request, committed
+from harness import Holdfast, SecureCluster, messages, raw, run_holdfast, unique, wait_until
+from harness.secure import password
+from harness.wire import Writer
+
+Start = Callable[..., Holdfast]
+
+JOIN_GROUP, HEARTBEAT = 11, 12
+NOT_LEADER, LOADING, NOT_ENOUGH_REPLICAS, UNKNOWN_MEMBER = 6, 14, 19, 25
+TOPIC_DENIED, GROUP_DENIED = 29, 30
+
+
+def errors(address: str, user: str, topic: str, group: str) -> list[object]:
+    """Of a write with its message, a read, a join, a heartbeat and a commit."""
+    join = Writer().string(group).int32(10000).string("").string("consumer").count(1)
+    beat = Writer().string(group).int32(1).string("member")
+    with raw.Connection(address) as client:
+        assert client.log_in(user, password(user)) == 0
+        produced = client.produce(topic, [b"v"])
+        found: list[object] = [produced.error, produced.message, client.fetch(topic).error]
+        found += [
+            client.call(messages.request(key, 0, body)).int16()
+            for key, body in ((JOIN_GROUP, join.string("range").blob(b"")), (HEARTBEAT, beat))
+        ]
+        answer = client.call(commit_request(group, topic, 0))
+        answer.raw(answer.left - 2)
+        return [*found, answer.int16()]
+
+
+def test_only_a_client_with_rights_hears_what_is_held(
+    secure_kafka: SecureCluster, start_holdfast: Start
+) -> None:
+    topic, group = secure_kafka.create_topic(), unique("group")
+    direct = secure_kafka.address("SASL_PLAINTEXT")
+    credentials = {"sasl.mechanism": "PLAIN", "sasl.username": "admin"}
+    config = {"upstream": {"credentials": credentials | {"sasl.password": password("admin")}}}
+    holdfast = start_holdfast(direct, config, env=AS_SHIPPED)
+    operator = Operator(holdfast)
+    operator.scan()
+    secure_kafka.delete_topic(topic)
+    secure_kafka.create_topic(topic, partitions=7)
+    holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
+    secure_kafka.allow("bob", ["describe"], topic=topic)
+
+    denied = errors(direct, "bob", topic, group)
+    assert denied == [TOPIC_DENIED, denied[1], TOPIC_DENIED, *[GROUP_DENIED] * 3]
+    for user in ("bob", "nobody"):
+        assert errors(holdfast.bootstrap, user, topic, group) == denied
+    operator.run("gate", "hold")
+    for user in ("bob", "nobody"):
+        assert errors(holdfast.bootstrap, user, topic, group) == denied
+    assert operator.status()["waiting_groups"] == 0
+
+    held = errors(holdfast.bootstrap, "admin", topic, group)
+    assert "recovery gate" in str(held.pop(1))
+    assert held == [NOT_ENOUGH_REPLICAS, NOT_LEADER, LOADING, UNKNOWN_MEMBER, LOADING]
+    assert operator.status()["waiting_groups"] == 1
+    secure_kafka.delete_topic(topic)
+
+
+def test_doctor_names_the_rights_that_restore_and_decide_need(
+    secure_kafka: SecureCluster, start_holdfast: Start
+) -> None:
+    user, topic, group = unique("user"), secure_kafka.create_topic(), unique("group")
+    own = secure_kafka.authority.issue(user)
+    tls = {"ca": secure_kafka.authority.cert}
+    credentials = {"ssl.certificate.location": own.cert, "ssl.key.location": own.key}
+    upstream = {"bootstrap": secure_kafka.address("MTLS"), "tls": tls, "credentials": credentials}
+    secure_kafka.allow(user, ["describe", "describe_configs"], topic="*")
+    secure_kafka.allow(user, ["describe", "describe_configs"], cluster=True)
+    holdfast = start_holdfast(None, {"upstream": upstream})
+    operator = Operator(holdfast)
+    operator.scan()
+    operator.run("gate", "hold")
+    secure_kafka.delete_topic(topic)
+
+    def warnings() -> list[str]:
+        report = run_holdfast("doctor", "--config", holdfast.config_file, "--no-queues", "--json")
+        return [
+            check["detail"]
+            for check in json.loads(report.stdout)["checks"]
+            if check["outcome"] == "warning" and check["subject"] != "topics"
+        ]
+
+    def restore() -> str:
+        """Only this topic: other tests delete theirs."""
+        token = (holdfast.state_dir / "admin.token").read_text().strip()
+        body = json.dumps({"topics": {topic: 0}})
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        return holdfast.http("/api/v1/restore", "POST", body, headers)[1]
+
+    decide = ("gate", "decide", group, "skip", "--topic", topic, "--reason", "test")
+    assert warnings() == [
+        "lacks Create on every topic",
+        "lacks Read on every topic",
+        "lacks Read on every group",
+    ]
+    assert "needs Create on it" in restore()
+    secure_kafka.allow(user, ["create"], topic="*")
+    assert '"created"' in restore()
+    secure_kafka.allow(user, ["read"], group="*")
+    wait_until(
+        lambda: "which takes Read on both" in operator.refused(*decide),
+        timeout=PATIENCE,
+        interval=1,
+    )
+    secure_kafka.allow(user, ["read"], topic="*")
+    operator.run(*decide)
+    assert committed(secure_kafka, group) == {(topic, 0): 0}
+    assert warnings() == []
+    secure_kafka.delete_topic(topic)

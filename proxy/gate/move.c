@@ -1,0 +1,102 @@
+#include "proxy/gate/move.h"
+
+#include "base/clock.h"
+#include "proxy/gate/move_queue.h"
+#include "proxy/wire/errors.h"
+#include "shadow/runner/mark.h"
+
+#define NEEDS_NO_MEMBERS "which takes a group with no members (try again when their sessions end)"
+
+enum {
+    RETRY_MS = 500
+};
+
+void mover_fini(struct mover *m)
+{
+    if (m->inquiry != NULL) {
+        inquiry_free(m->inquiry);
+    }
+}
+
+static struct inquiry *inquiry_of(struct mover *m)
+{
+    m->inquiry = m->inquiry != NULL ? m->inquiry : inquiry_new(m->deed->env, m->group);
+    return m->inquiry;
+}
+
+bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times)
+{
+    return inquiry_find_offsets(inquiry_of(m), topic->name, (size_t)topic->partition_count, times,
+                                &m->failure);
+}
+
+static enum move_result commit(struct mover *m, struct inquiry *inquiry,
+                               const struct topic_facts *topic, const int64_t *targets)
+{
+    size_t count = (size_t)topic->partition_count;
+    struct group_offset *offsets = mem_array(count, sizeof *offsets);
+    for (size_t i = 0; i < count; i++) {
+        offsets[i].offset = targets[i] >= 0 ? targets[i] : GROUP_OFFSET_UNCHANGED;
+    }
+    bool ok = inquiry_write_group(inquiry, topic->name, count, offsets, &m->failure);
+    free(offsets);
+    if (ok) {
+        return MOVE_DONE;
+    }
+    bool is_denied = inquiry_was_denied(inquiry);
+    failure_wrap(&m->failure, "cannot commit its offsets for %s, %s", topic->name,
+                 is_denied ? "which takes Read on both (see holdfast doctor)" : NEEDS_NO_MEMBERS);
+    return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
+}
+
+/* A queue that has no state yet will start from its mirror. */
+static enum move_result seek_queue(struct mover *m, const struct topic_facts *topic,
+                                   const int64_t *targets)
+{
+    if (gate_state_stage(m->deed->state) == GATE_HELD) {
+        failure_set(&m->failure, "a queue stands still while the gate is held: run holdfast gate "
+                                 "open consumers first");
+        return MOVE_FAILED;
+    }
+    enum move_result result =
+        move_queue(m->deed->fleet, m->group, topic, targets, m->deed->errand.address, &m->failure);
+    if (result == MOVE_NO_QUEUE) {
+        char *name = mem_format(MIRROR_PREFIX "%s", m->group);
+        struct inquiry *mirror = inquiry_new(m->deed->env, name);
+        result = commit(m, mirror, topic, targets);
+        inquiry_free(mirror);
+        free(name);
+    }
+    return result;
+}
+
+static enum move_result alter_share_group(struct mover *m, const struct topic_facts *topic,
+                                          const int64_t *targets)
+{
+    int16_t error_code = site_move_share_group(&m->deed->site, &m->deed->inspection.survey,
+                                               m->group, topic, targets, &m->failure);
+    if (error_code == ERROR_NONE) {
+        return MOVE_DONE;
+    }
+    if (error_code == ERROR_UNSUPPORTED_VERSION) { /* so the share door serves it */
+        return seek_queue(m, topic, targets);
+    }
+    failure_wrap(&m->failure, "cannot set its offsets for %s%s", topic->name,
+                 error_code == ERROR_NON_EMPTY_GROUP ? ", " NEEDS_NO_MEMBERS : "");
+    bool is_denied = error_code == ERROR_GROUP_AUTHORIZATION_FAILED ||
+                     error_code == ERROR_TOPIC_AUTHORIZATION_FAILED;
+    return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
+}
+
+bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *topic,
+               const int64_t *targets)
+{
+    enum move_result result = MOVE_NOT_YET;
+    do {
+        result = keeping == KEPT_BY_QUEUE         ? seek_queue(m, topic, targets)
+                 : keeping == KEPT_BY_SHARE_GROUP ? alter_share_group(m, topic, targets)
+                                                  : commit(m, inquiry_of(m), topic, targets);
+    } while (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms &&
+             deed_pause(m->deed, RETRY_MS));
+    return result == MOVE_DONE;
+}

@@ -1,0 +1,33 @@
+/*
+ * move: sets where a held group goes on from in one topic, wherever that is kept.
+ *
+ * Threads  The office's. Calls block.
+ */
+#pragma once
+
+#include "proxy/gate/deed.h"
+#include "shadow/cluster/inquiry.h"
+
+enum keeping {
+    KEPT_AS_OFFSETS, /* by a consumer or streams group */
+    KEPT_BY_SHARE_GROUP,
+    KEPT_BY_QUEUE,
+};
+
+/* Zeroed, but for the first three. */
+struct mover {
+    struct deed *deed;
+    const char *group;
+    uint64_t deadline_ms; /* until which it tries again */
+    struct inquiry *inquiry;
+    struct failure failure;
+};
+
+void mover_fini(struct mover *m);
+
+/* As inquiry_find_offsets. */
+MUST_USE bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times);
+
+/* One target for each partition. A negative one leaves it alone. */
+MUST_USE bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *topic,
+                        const int64_t *targets);
