@@ -351,10 +351,9 @@ local function is_held_by(lease, holder)
   return lease and lease:sub(1, #holder + 1) == holder .. '\0'
 end
 
-local function add_lease(answer, label, name)
-  answer[#answer + 1] = label
-  answer[#answer + 1] = call('GET', lease_key(name)) or ''
-  answer[#answer + 1] = call('PTTL', lease_key(name))
+local function add_lease(answer, label, name, lease)
+  local at = #answer
+  answer[at + 1], answer[at + 2], answer[at + 3] = label, lease or '', call('PTTL', lease_key(name))
 end
 
 -- There may be more bids than Lua passes as arguments, so this reads ARGV itself.
@@ -366,10 +365,11 @@ function verbs.lease_take(holder)
     local award = 'refused'
     if is_held_by(lease, holder) or (not lease and only_renews == '0') then
       award = lease and 'renewed' or 'taken'
+      lease = holder .. '\0' .. note
       call('ZADD', leases, 0, name)
-      call('SET', lease_key(name), holder .. '\0' .. note, 'PX', ttl_ms)
+      call('SET', lease_key(name), lease, 'PX', ttl_ms)
     end
-    add_lease(answer, award, name)
+    add_lease(answer, award, name, lease)
   end
   return answer
 end
@@ -386,7 +386,7 @@ end
 
 function verbs.lease_find(name)
   local answer = {'ok', ''}
-  add_lease(answer, name, name)
+  add_lease(answer, name, name, call('GET', lease_key(name)))
   return answer
 end
 
@@ -394,8 +394,9 @@ function verbs.lease_list(start, from)
   local names, last = names_in(leases, start, from)
   local answer = {'ok', last}
   for _, name in ipairs(names) do
-    if call('EXISTS', lease_key(name)) == 1 then
-      add_lease(answer, name, name)
+    local lease = call('GET', lease_key(name))
+    if lease then
+      add_lease(answer, name, name, lease)
     else
       redis.pcall('ZREM', leases, name)
     end
