@@ -59,7 +59,9 @@ def site(request, module_kafka, module_holdfast, tmp_path_factory):
     if request.param == "fleet-on-4.4":
         cluster = request.getfixturevalue("kafka")
         config, folder = CONFIG | {"share": "serve"}, tmp_path_factory.mktemp("redis")
-        holdfast = stack.enter_context(sidecar_of_an_owner(cluster, config, module_holdfast, folder))
+        holdfast = stack.enter_context(
+            sidecar_of_an_owner(cluster, config, module_holdfast, folder)
+        )
     elif request.param == "holdfast-on-3.9":
         cluster = module_kafka(version="3.9.1")
         holdfast = module_holdfast(cluster, CONFIG)

@@ -75,7 +75,9 @@ def test_stock_workers_behind_a_balancer_outlast_a_stop_and_a_kill(fleet):
 
         with Trickle(queues["share"]) as trickle:
             all_flow()
-            assert all(one.metric("holdfast_fleet_passed_calls_total") for one in balancer.instances)
+            assert all(
+                one.metric("holdfast_fleet_passed_calls_total") for one in balancer.instances
+            )
             first.stop()
             all_flow()
             second.kill()

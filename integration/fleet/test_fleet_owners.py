@@ -57,7 +57,9 @@ def test_a_sidecar_never_owns_and_says_so_when_nobody_can(fleet):
     queue.send([record("a")])
     worker = queue.worker()
     assert worker.join() == COORDINATOR_LOAD_IN_PROGRESS
-    assert "no instance that can own queues" in run_holdfast("status", "--admin", sidecar.admin).stdout
+    assert (
+        "no instance that can own queues" in run_holdfast("status", "--admin", sidecar.admin).stdout
+    )
 
     owner = fleet.add()
     assert texts(keep_working(worker, bool)) == ["a"]
@@ -114,7 +116,9 @@ def test_the_broker_judges_a_client_on_its_own_connection(secure_kafka, redis, s
     listener = "SASL_PLAINTEXT"
     fleet = Fleet(secure_kafka, redis, start_holdfast)
     fleet.upstream = secure_kafka.address(listener)
-    owner = fleet.add(upstream={"credentials": secure_kafka.credentials("holdfast", listener, "PLAIN")})
+    owner = fleet.add(
+        upstream={"credentials": secure_kafka.credentials("holdfast", listener, "PLAIN")}
+    )
     sidecar = fleet.add_sidecar()  # with no credentials of its own
     group, topic = unique("g"), secure_kafka.create_topic()
     secure_kafka.produce(topic, [b"secret"])

@@ -59,7 +59,9 @@ class Wires:
         with suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
-    def carry(self, data: bytes, source: socket.socket, sink: socket.socket, is_outward: bool) -> None:
+    def carry(
+        self, data: bytes, source: socket.socket, sink: socket.socket, is_outward: bool
+    ) -> None:
         sink.sendall(data)
 
     def __enter__(self) -> Self:
@@ -100,7 +102,9 @@ class Link(Wires):
         self._is_holding = False
         super().__init__(1, lambda _: [port])
 
-    def carry(self, data: bytes, source: socket.socket, sink: socket.socket, is_outward: bool) -> None:
+    def carry(
+        self, data: bytes, source: socket.socket, sink: socket.socket, is_outward: bool
+    ) -> None:
         with self._lock:
             self._unanswered.discard(source)
             self.sent += data if is_outward else b""

@@ -209,7 +209,9 @@ class RawWorker:
 
     def commit(self, offset: int | None = None, metadata: str | None = None) -> int:
         """Commits its position, unless it is given another offset."""
-        self.connection.send(self.commit_request(self.position if offset is None else offset, metadata))
+        self.connection.send(
+            self.commit_request(self.position if offset is None else offset, metadata)
+        )
         return self.receive_commit()
 
     def receive_commit(self) -> int:

@@ -96,7 +96,7 @@ size_t badges_surplus(const struct badges *badges, uint64_t seen_by_ms, struct u
         }
     }
     const struct badge *heir = badges_heir(badges, seen_by_ms, id, id);
-    if (heir == NULL || !uuid_equal(fullest->id, id) ||
+    if (heir == NULL || owners == 0 || !uuid_equal(fullest->id, id) ||
         fullest->group_count < heir->group_count + 2) {
         return 0;
     }

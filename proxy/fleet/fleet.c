@@ -186,8 +186,9 @@ void fleet_drain(struct fleet *fleet)
 static bool is_handing_over(struct fleet *fleet, uint64_t round)
 {
     pthread_mutex_lock(&fleet->lock);
-    bool has_heir = badges_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
-    bool is_busy = fleet->tenancies != NULL && has_heir && fleet->round_failed <= round;
+    bool may_have_heir = fleet->round_read <= round ||
+                         badges_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
+    bool is_busy = fleet->tenancies != NULL && may_have_heir && fleet->round_failed <= round;
     pthread_mutex_unlock(&fleet->lock);
     return is_busy;
 }

@@ -81,8 +81,8 @@ void fleet_hurry(struct fleet *fleet);
 /* What the other instances have in all. */
 struct figures fleet_figures_elsewhere(struct fleet *fleet);
 
-/* The "fleet" section of the status: an admin_status_reader. */
-json_t *fleet_status(void *fleet);
+/* The "fleet" section of the status: an admin_status_reader, whose context is the fleet. */
+json_t *fleet_status(void *context);
 
 /* Each group with its owner's name, which is null while it has none. */
 json_t *fleet_groups(struct fleet *fleet);

@@ -8,7 +8,8 @@
 #include "proxy/fleet/message.h"
 
 enum {
-    TROUBLE_SHOWN_MS = 30000
+    TROUBLE_SHOWN_MS = 30000,
+    OWNERS_ADVISED = 100, /* each reads the leases of all */
 };
 
 static void add_figures(struct figures *sum, const struct figures *more)
@@ -94,6 +95,12 @@ json_t *fleet_status(void *context)
             warn(warnings, "%s is on another host, and its peer port on loopback: give it --peer",
                  badge->name);
         }
+    }
+    if (fleet->badges.count > OWNERS_ADVISED) {
+        warn(warnings,
+             "over %d instances may own queues, which burdens the store: set "
+             "fleet.own_queues: false on sidecars",
+             OWNERS_ADVISED);
     }
     if (clock_monotonic_ms() - fleet->peer_trouble_ms < TROUBLE_SHOWN_MS &&
         badges_find(&fleet->badges, fleet->troubled_peer) != NULL) {

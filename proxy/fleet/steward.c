@@ -28,6 +28,7 @@ enum {
     LEASE_MARGIN_SHARE = 10,
     SURVEY_MS = 60 * 1000,
     BACKLOG_MS = 3000,
+    BACKLOG_ROW_MS = 30, /* more for each row that a sidecar reads: there may be hundreds of them */
     BACKLOG_LEASE_MS = 3 * BACKLOG_MS,
 };
 
@@ -301,6 +302,7 @@ static bool publish_backlogs(struct steward *s)
 struct summing {
     const struct fleet *fleet;
     struct backlog_row *rows;
+    size_t read_count;
 };
 
 static bool add_backlog(void *context, struct slice name, const struct store_lease *lease)
@@ -309,6 +311,7 @@ static bool add_backlog(void *context, struct slice name, const struct store_lea
     struct slice topic = slice_skip(name, strlen(BACKLOG_PREFIX));
     struct uuid id;
     int64_t count = 0;
+    sum->read_count++;
     if (uuid_parse(slice_split(&topic, '/'), &id) && topic.size > 0 &&
         !uuid_equal(id, sum->fleet->id) && badges_find(&sum->fleet->badges, id) != NULL &&
         slice_to_int64(slice_of(lease->note), &count) && count > 0) {
@@ -324,7 +327,6 @@ static bool share_backlogs(struct steward *s)
     if (now_ms < s->backlog_ms || fleet->is_draining) {
         return true;
     }
-    s->backlog_ms = now_ms + BACKLOG_MS;
     struct summing sum = {.fleet = fleet};
     bool ok = publish_backlogs(s) && check(s, store_lease_list(s->store, slice_of(BACKLOG_PREFIX),
                                                                add_backlog, &sum, &s->failure));
@@ -336,6 +338,8 @@ static bool share_backlogs(struct steward *s)
         sum.rows = old;
     }
     backlog_rows_free(&sum.rows);
+    s->backlog_ms =
+        now_ms + BACKLOG_MS + (fleet->owns_queues ? 0 : BACKLOG_ROW_MS * sum.read_count);
     return ok;
 }
 

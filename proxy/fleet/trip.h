@@ -34,5 +34,5 @@ struct trip {
 void trip_begin(struct trip *trip, struct fleet *fleet, struct couriers *couriers,
                 struct quarry quarry);
 
-/* An exchange_answer_fn. */
-void trip_reply(void *trip, const struct slice *body);
+/* An exchange_answer_fn, whose context is the trip. */
+void trip_reply(void *context, const struct slice *body);
