@@ -1,5 +1,7 @@
 """Instances with one recovery gate. Opening it acts on every group, so the cluster is their own."""
 
+from contextlib import suppress
+
 import pytest
 
 from harness import raw, unique, wait_until
@@ -88,3 +90,20 @@ def test_only_an_opening_that_knew_of_a_hold_ends_it(cluster, redis, start_holdf
     b.holdfast.start()
     reach("held", a, b)
     assert "the second" in a.run("status").stdout
+
+
+def test_a_newcomer_knows_the_cluster_before_it_has_read_the_ledger(
+    kafka, cluster, redis, start_holdfast
+):
+    """After a disaster every sidecar may be new, and a large ledger takes a while to read."""
+    topic = cluster.create_topic()
+    [first] = start_fleet(start_holdfast, kafka, redis, 1)
+    wait_until(lambda: (first.holdfast.state_dir / "gate.json").exists(), "the cluster's id")
+    first.holdfast.stop()
+    redis.call("DEL", "holdfast:order:ledger")  # so this one is never read
+
+    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}, env=HOLDS_BY_ITSELF))
+    with suppress(ConnectionError):  # a hold closes the connections that are open
+        assert write(newcomer, topic) == NOT_ENOUGH_REPLICAS
+    assert stage(newcomer) == "held"
+    assert write(newcomer, topic) == NOT_ENOUGH_REPLICAS

@@ -77,12 +77,25 @@ static enum store_result read_state(struct gate *g, struct failure *failure)
     return result;
 }
 
+/* A new instance reads the gate before it relays, and the ledger only later. So the gate's copy
+ * needs the cluster's id even if it was never held: but only an id that the ledger confirms. */
+static bool lacks_cluster_id(struct gate *g, const json_t *state)
+{
+    struct ledger *l = g->ledger;
+    const char *id = field_text(state, "cluster_id");
+    pthread_mutex_lock(&l->memory);
+    bool is_recorded = l->catalog.cluster_id != NULL && strcmp(l->catalog.cluster_id, id) == 0;
+    pthread_mutex_unlock(&l->memory);
+    return l->is_shared && is_recorded && strcmp(field_text(g->in_store, "cluster_id"), id) != 0;
+}
+
 static bool is_in_store(struct gate *g)
 {
     json_t *state = gate_current_state(g);
-    bool is_level = g->in_store != NULL && gate_state_is_level(state, g->in_store);
+    bool is_there = g->in_store != NULL && gate_state_is_level(state, g->in_store) &&
+                    !lacks_cluster_id(g, state);
     json_decref(state);
-    return is_level;
+    return is_there;
 }
 
 static enum store_result erase_waiting(struct gate *g, struct failure *failure)
