@@ -13,7 +13,9 @@ from queue_rig import Load, QueueRig, Sample
 
 
 @contextmanager
-def session(command: Sequence[object], env: Mapping[str, str], log: Path, port: int) -> Iterator[None]:
+def session(
+    command: Sequence[object], env: Mapping[str, str], log: Path, port: int
+) -> Iterator[None]:
     """A server that has children, which end with it."""
     with log.open("ab") as output:
         process = subprocess.Popen(

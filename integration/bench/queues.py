@@ -164,7 +164,9 @@ def scale(plan: Plan) -> Iterator[Comparison]:
         records = sized(plan, 100_000)
         yield from compare_sizes(plan, "unfinished records", "record", records, unfinished)
         for name, door in DOORS.items():
-            yield from compare_sizes(plan, f"workers, {name}", "worker", 100, partial(workers, door))
+            yield from compare_sizes(
+                plan, f"workers, {name}", "worker", 100, partial(workers, door)
+            )
         yield from compare_sizes(plan, "queues", "queue", 10, queues)
 
 

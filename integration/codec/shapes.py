@@ -16,6 +16,9 @@ APIS: Mapping[str, str] = {
     "leader_epoch": "OffsetForLeaderEpoch",
     "log_bounds": "ListOffsets",
     "log_read": "Fetch",
+    "own_commit": "OffsetCommit",
+    "own_coordinator": "FindCoordinator",
+    "own_offsets": "OffsetFetch",
 }
 
 
@@ -196,6 +199,19 @@ SHAPES: Mapping[str, Shape] = {
         constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
     ),
     "log_read_response": Shape(versions=range(4, 13)),
+    "own_commit_request": Shape(COMMIT, versions=[3]),
+    "own_commit_response": Shape(partitions(error_code=""), versions=[3]),
+    "own_coordinator": Shape(versions=[1]),
+    "own_offsets_request": Shape(
+        {
+            **partitions(),
+            "topics": "",
+            "partitions": lambda topic: [{"index": i} for i in topic.take("partition_indexes")],
+        },
+        versions=[3],
+        applies=lambda request: request["topics"] is not None,
+    ),
+    "own_offsets_response": Shape({**COMMIT, "partition_entry.error_code": ""}, versions=[3]),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),

@@ -20,7 +20,8 @@ void mover_fini(struct mover *m)
 
 static struct inquiry *inquiry_of(struct mover *m)
 {
-    m->inquiry = m->inquiry != NULL ? m->inquiry : inquiry_new(m->deed->env, m->group);
+    m->inquiry = m->inquiry != NULL ? m->inquiry
+                                    : inquiry_new(m->deed->env, m->deed->site.topology, m->group);
     return m->inquiry;
 }
 
@@ -62,7 +63,7 @@ static enum move_result seek_queue(struct mover *m, const struct topic_facts *to
         move_queue(m->deed->fleet, m->group, topic, targets, m->deed->errand.address, &m->failure);
     if (result == MOVE_NO_QUEUE) {
         char *name = mem_format(MIRROR_PREFIX "%s", m->group);
-        struct inquiry *mirror = inquiry_new(m->deed->env, name);
+        struct inquiry *mirror = inquiry_new(m->deed->env, m->deed->site.topology, name);
         result = commit(m, mirror, topic, targets);
         inquiry_free(mirror);
         free(name);

@@ -23,7 +23,8 @@ struct pool {
     struct idle idle[IDLE_MAX];      /* oldest first */
     size_t idle_count;
     struct address answered_last;
-    size_t turn; /* rounds that have failed since */
+    size_t turn;  /* rounds that have failed since */
+    size_t moves; /* so that moving on does not swing between two */
     struct address *brokers;
     size_t broker_count;
 };
@@ -89,6 +90,13 @@ void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t c
     } else {
         start_afresh(pool);
     }
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_move_on(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->turn = ++pool->moves;
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -25,3 +25,6 @@ MUST_USE bool pool_ask(struct pool *pool, const struct address *address, pool_qu
 /* Replaces the brokers to fall back on. With none, the next question starts from the bootstrap
  * addresses, on a new link. */
 void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t count);
+
+/* The broker that answered last may be behind the others, so the next question starts elsewhere. */
+void pool_move_on(struct pool *pool);

@@ -8,12 +8,14 @@
 
 #include "base/clock.h"
 #include "proxy/admin/request.h"
+#include "proxy/scout/offsets.h"
 #include "proxy/scout/survey.h"
 #include "proxy/scout/tap.h"
 #include "proxy/scout/tunnel.h"
 
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,
+    OFFSETS_TIMEOUT_MS = 5 * 1000,
     PAUSE_MIN_MS = 250, /* however often the scout is hurried */
 };
 
@@ -258,6 +260,24 @@ static bool moves(void *context, struct arena *arena, struct partition_move **fo
            failure_set(failure, "ListPartitionReassignments failed: %s", attempt.failure.cause);
 }
 
+static bool offsets(void *context, struct offsets_errand *errand, struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, OFFSETS_TIMEOUT_MS);
+    attempt.stop_fd =
+        -1; /* the queues write their mirrors as they stop, which is after the scout */
+    return offsets_ask(scout->pool, errand, &attempt) ||
+           failure_set(failure, "%s", attempt.failure.cause);
+}
+
+static bool confirm(void *context, const struct cluster_view *view, struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
+    return survey_confirm(scout->pool, view, &attempt) ||
+           failure_set(failure, "%s", attempt.failure.cause);
+}
+
 struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context)
 {
     struct scout *scout = mem_alloc(sizeof *scout);
@@ -266,6 +286,8 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
         .listener = listener,
         .context = context,
         .topology = {.context = scout,
+                     .offsets = offsets,
+                     .confirm = confirm,
                      .taps = &scout_taps,
                      .describe = describe,
                      .epoch_end = epoch_end,

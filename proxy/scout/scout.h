@@ -44,7 +44,8 @@ void scout_free(struct scout *scout);
 /* The scout uses nothing in the state folder, so it may start before that is locked. */
 void scout_start(struct scout *scout);
 
-/* Returns promptly, after the listener's last call. Topology calls, under way or later, fail. */
+/* Returns promptly, after the listener's last call. Topology calls, under way or later, fail,
+ * except `offsets`. */
 void scout_stop(struct scout *scout);
 
 /* Asks for the next look soon, as when a broker could not be dialled. Does not block. */

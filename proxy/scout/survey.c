@@ -87,6 +87,19 @@ static bool view_topic(const struct metadata_topic *topic, struct arena *arena,
     return true;
 }
 
+static void locate_leaders(const struct cluster_view *view, struct topic_view *topic)
+{
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        for (size_t node = 0; node < view->node_count; node++) {
+            if (view->node_ids[node] == topic->partitions[i].leader &&
+                view->node_addresses[node].port != 0) {
+                topic->partitions[i].leader_address = &view->node_addresses[node];
+                break;
+            }
+        }
+    }
+}
+
 static int compare_topics(const void *a, const void *b)
 {
     return slice_compare(((const struct metadata_topic *)a)->name,
@@ -122,6 +135,7 @@ bool survey_view(const struct metadata_request *request, struct metadata_respons
                 arena, &view->topics[i], failure)) {
             return false;
         }
+        locate_leaders(view, &view->topics[i]);
     }
     return true;
 }
@@ -193,4 +207,37 @@ bool survey_epoch_end(struct pool *pool, const struct metadata_response *respons
     *end = (struct epoch_end){q.response.leader_epoch, q.response.end_offset};
     return q.response.error_code == ERROR_NONE ||
            attempt_fail(attempt, FAULT_OTHER, "%s", error_name(q.response.error_code));
+}
+
+static bool has_later_epoch(const struct topic_view *other, const struct topic_view *topic)
+{
+    for (size_t i = 0; i < other->partition_count && i < topic->partition_count; i++) {
+        if (other->partitions[i].leader_epoch > topic->partitions[i].leader_epoch) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool survey_confirm(struct pool *pool, const struct cluster_view *view, struct attempt *attempt)
+{
+    struct metadata_request request = {
+        .topics = &(struct topic_ref){.name = slice_of(view->topics[0].name)}, .topic_count = 1};
+    bool ok = true;
+    for (size_t i = 0; ok && i < view->node_count; i++) {
+        struct arena arena = {0};
+        struct metadata_response response;
+        struct cluster_view other;
+        ok =
+            survey_metadata(pool, &view->node_addresses[i], &request, &arena, &response, attempt) &&
+            survey_view(&request, &response, &arena, &other, &attempt->failure) &&
+            (!has_later_epoch(&other.topics[0], &view->topics[0]) ||
+             attempt_fail(attempt, FAULT_OTHER, "broker %d knows of a later election",
+                          view->node_ids[i]));
+        arena_fini(&arena);
+    }
+    if (!ok) {
+        pool_move_on(pool);
+    }
+    return ok;
 }

@@ -23,3 +23,6 @@ MUST_USE bool survey_view(const struct metadata_request *request,
 MUST_USE bool survey_epoch_end(struct pool *pool, const struct metadata_response *response,
                                int32_t partition, int32_t leader_epoch, struct epoch_end *end,
                                struct attempt *attempt);
+
+MUST_USE bool survey_confirm(struct pool *pool, const struct cluster_view *view,
+                             struct attempt *attempt);

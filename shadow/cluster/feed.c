@@ -29,24 +29,15 @@ static bool needs_route(const struct feed *feed, bool is_side)
     return false;
 }
 
-static struct fetcher *fetcher_for(struct feed *feed, const struct cluster_view *view,
-                                   int32_t leader, bool is_side)
+static struct fetcher *fetcher_for(struct feed *feed, const struct address *leader, bool is_side)
 {
-    size_t node = 0;
-    while (node < view->node_count && view->node_ids[node] != leader) {
-        node++;
-    }
-    if (node == view->node_count || view->node_addresses[node].port == 0) {
-        return NULL;
-    }
     struct fetcher *f;
     LL_FOREACH (feed->fetchers, f) {
-        if (!f->has_ended && f->is_side == is_side &&
-            address_equal(&f->address, &view->node_addresses[node])) {
+        if (!f->has_ended && f->is_side == is_side && address_equal(&f->address, leader)) {
             return f;
         }
     }
-    return fetcher_start(feed, &view->node_addresses[node], is_side);
+    return fetcher_start(feed, leader, is_side);
 }
 
 /* A partition that has no leader stays as it is. The queue's survey says why. */
@@ -64,8 +55,8 @@ static void route(struct feed *feed, bool is_side)
     for (size_t i = 0; ok && i < count && i < view.topics[0].partition_count; i++) {
         const struct partition_view *partition = &view.topics[0].partitions[i];
         struct stream *stream = feed_stream(feed, is_side ? FEED_SIDE : (int32_t)i);
-        if (stream->is_wanted && stream->fetcher == NULL) {
-            stream->fetcher = fetcher_for(feed, &view, partition->leader, is_side);
+        if (stream->is_wanted && stream->fetcher == NULL && partition->leader_address != NULL) {
+            stream->fetcher = fetcher_for(feed, partition->leader_address, is_side);
             stream->leader_epoch = partition->leader_epoch;
         }
     }

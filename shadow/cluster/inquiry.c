@@ -4,26 +4,26 @@
 
 enum {
     TIMEOUT_MS = 5000,
-    /* librdkafka's work on a list of partitions grows with the square of its length. */
-    PARTITIONS_PER_REQUEST = 500,
 };
 
 struct inquiry {
     const struct environment *env;
+    const struct topology *topology;
     char *group;
     bool was_denied;
 
-    /* All NULL while it is closed. */
-    const struct settings *settings;
+    /* Only during a call. */
     rd_kafka_t *client;
     rd_kafka_queue_t *answers;
     rd_kafka_AdminOptions_t *options;
 };
 
-struct inquiry *inquiry_new(const struct environment *env, const char *group)
+struct inquiry *inquiry_new(const struct environment *env, const struct topology *topology,
+                            const char *group)
 {
     struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
     inquiry->env = env;
+    inquiry->topology = topology;
     inquiry->group = mem_string(group);
     return inquiry;
 }
@@ -35,14 +35,11 @@ static void close_client(struct inquiry *inquiry)
         rd_kafka_queue_destroy(inquiry->answers);
         rd_kafka_destroy_flags(inquiry->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
         inquiry->client = NULL;
-        settings_release(inquiry->settings);
-        inquiry->settings = NULL;
     }
 }
 
 void inquiry_free(struct inquiry *inquiry)
 {
-    close_client(inquiry);
     free(inquiry->group);
     free(inquiry);
 }
@@ -71,22 +68,10 @@ static bool take_errors(struct inquiry *inquiry, struct failure *last)
 static bool open_client(struct inquiry *inquiry, struct failure *failure)
 {
     inquiry->was_denied = false;
-    const struct settings *newest = settings_acquire(inquiry->env->settings);
-    if (newest != inquiry->settings) {
-        close_client(inquiry); /* a reload may have changed the credentials */
-    }
-    settings_release(newest);
-    if (inquiry->client != NULL) {
-        struct failure past;
-        take_errors(inquiry, &past);
-        return true;
-    }
     const struct property tuning[] = {
         {"group.id", inquiry->group},
         {"enable.auto.commit", "false"},
-        {"isolation.level", "read_uncommitted"},
         {"socket.timeout.ms", "5000"},
-        {"session.timeout.ms", "5000"}, /* how long a commit waits for a coordinator */
         {NULL, NULL},
     };
     rd_kafka_conf_t *conf = client_configure(inquiry->env, tuning, failure);
@@ -97,7 +82,6 @@ static bool open_client(struct inquiry *inquiry, struct failure *failure)
     if (inquiry->client == NULL) {
         return false;
     }
-    inquiry->settings = settings_acquire(inquiry->env->settings);
     inquiry->answers = rd_kafka_queue_new(inquiry->client);
     inquiry->options = rd_kafka_AdminOptions_new(inquiry->client, RD_KAFKA_ADMIN_OP_ANY);
     rd_kafka_AdminOptions_set_request_timeout(inquiry->options, TIMEOUT_MS, NULL, 0);
@@ -115,24 +99,26 @@ static rd_kafka_resp_err_t explain_timeout(struct inquiry *inquiry, rd_kafka_res
     return error;
 }
 
-/* Everything that was borrowed from the client must have been given back. */
+/* librdkafka's codes above its own are the brokers'. */
+static bool judge(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct failure *failure)
+{
+    inquiry->was_denied = error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+                          error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    return error == RD_KAFKA_RESP_ERR_NO_ERROR ||
+           failure_set(failure, "%s%s", rd_kafka_err2str(error),
+                       inquiry->was_denied ? " (for the user in upstream.credentials)" : "");
+}
+
+/* Closes the client. Everything that was borrowed from it must have been given back. */
 static bool conclude(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct failure *failure)
 {
-    if (error == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        return true;
-    }
     if (error < RD_KAFKA_RESP_ERR__END) {
         error = explain_timeout(inquiry, error);
     }
-    inquiry->was_denied = error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
-                          error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
     bool has_deeper_cause = error < RD_KAFKA_RESP_ERR__END && take_errors(inquiry, failure);
     close_client(inquiry);
-    if (has_deeper_cause) {
-        return failure_wrap(failure, "%s", rd_kafka_err2str(error));
-    }
-    return failure_set(failure, "%s%s", rd_kafka_err2str(error),
-                       inquiry->was_denied ? " (for the user in upstream.credentials)" : "");
+    return has_deeper_cause ? failure_wrap(failure, "%s", rd_kafka_err2str(error))
+                            : judge(inquiry, error, failure);
 }
 
 /* NULL after a failure of the request as a whole. */
@@ -164,53 +150,60 @@ static rd_kafka_resp_err_t first_error(const rd_kafka_topic_partition_list_t *li
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
+static struct offsets_errand errand_for(const struct inquiry *inquiry, const char *topic,
+                                        size_t most, struct arena *arena)
+{
+    return (struct offsets_errand){.group = inquiry->group,
+                                   .topic = topic,
+                                   .items =
+                                       arena_array(arena, most, sizeof(struct partition_offset)),
+                                   .arena = arena};
+}
+
+static bool run(struct inquiry *inquiry, struct offsets_errand *errand, struct failure *failure)
+{
+    inquiry->was_denied = false;
+    return errand->count == 0 ||
+           (inquiry->topology->offsets(inquiry->topology->context, errand, failure) &&
+            judge(inquiry, errand->error_code, failure));
+}
+
 bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
                         struct group_offset *offsets, struct arena *arena, struct failure *failure)
 {
-    if (!open_client(inquiry, failure)) {
-        return false;
+    struct offsets_errand errand = errand_for(inquiry, topic, count, arena);
+    errand.kind = OFFSETS_COMMITTED;
+    for (; errand.count < count; errand.count++) {
+        errand.items[errand.count] =
+            (struct partition_offset){(int32_t)errand.count, -1, SLICE_NULL};
     }
-    rd_kafka_topic_partition_list_t *list = list_of(topic, count);
-    rd_kafka_resp_err_t error = rd_kafka_committed(inquiry->client, list, TIMEOUT_MS);
-    error = error != 0 ? error : first_error(list);
-    for (int i = 0; i < list->cnt; i++) {
-        const rd_kafka_topic_partition_t *item = &list->elems[i];
-        offsets[item->partition] = (struct group_offset){
-            item->offset,
-            arena_slice(arena, (struct slice){item->metadata, item->metadata_size}),
-        };
+    bool ok = run(inquiry, &errand, failure);
+    for (size_t i = 0; i < count; i++) {
+        offsets[i] = (struct group_offset){errand.items[i].offset, errand.items[i].metadata};
     }
-    rd_kafka_topic_partition_list_destroy(list);
-    return conclude(inquiry, error, failure);
+    return ok;
 }
 
 bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
                          const struct group_offset *offsets, struct failure *failure)
 {
-    if (!open_client(inquiry, failure)) {
-        return false;
-    }
-    rd_kafka_topic_partition_list_t *list = list_of(topic, count);
+    struct arena arena = {0};
+    struct offsets_errand errand = errand_for(inquiry, topic, count, &arena);
+    errand.kind = OFFSETS_COMMIT;
     for (size_t i = 0; i < count; i++) {
-        list->elems[i].offset = offsets[i].offset;
-        list->elems[i].metadata = slice_to_string(offsets[i].metadata);
-        list->elems[i].metadata_size = offsets[i].metadata.size;
+        if (offsets[i].offset >= 0) {
+            errand.items[errand.count++] =
+                (struct partition_offset){(int32_t)i, offsets[i].offset, offsets[i].metadata};
+        }
     }
-    rd_kafka_resp_err_t error =
-        rd_kafka_commit_queue(inquiry->client, list, inquiry->answers, NULL, NULL);
-    rd_kafka_topic_partition_list_destroy(list);
-    rd_kafka_event_t *event = error == 0 ? await(inquiry, &error) : NULL;
-    if (event != NULL) {
-        error = first_error(rd_kafka_event_topic_partition_list(event));
-        rd_kafka_event_destroy(event);
-    }
-    return conclude(inquiry, error, failure);
+    bool ok = run(inquiry, &errand, failure);
+    arena_fini(&arena);
+    return ok;
 }
 
 bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
                          struct failure *failure)
 {
-    close_client(inquiry); /* a new one remembers no coordinator */
     if (!open_client(inquiry, failure)) {
         return false;
     }
@@ -231,33 +224,55 @@ bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t coun
         error = found > 0 ? first_error(rd_kafka_group_result_partitions(groups[0])) : 0;
         rd_kafka_event_destroy(event);
     }
-    return error == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND || conclude(inquiry, error, failure);
+    return conclude(inquiry, error != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ? error : 0, failure);
+}
+
+bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic, size_t count,
+                         int64_t *times, struct failure *failure)
+{
+    struct arena arena = {0};
+    struct offsets_errand errand = errand_for(inquiry, topic->name, count, &arena);
+    errand.kind = OFFSETS_BY_TIME;
+    bool *is_asked = arena_array(&arena, count, sizeof *is_asked);
+    bool ok = true;
+    inquiry->was_denied = false;
+    for (size_t first = 0; ok && first < count; first++) {
+        if (is_asked[first] || times[first] == INQUIRY_SKIP) {
+            times[first] = is_asked[first] ? times[first] : -1;
+            continue;
+        }
+        errand.leader =
+            first < topic->partition_count ? topic->partitions[first].leader_address : NULL;
+        errand.count = 0;
+        for (size_t i = first; i < count && i < topic->partition_count; i++) {
+            if (topic->partitions[i].leader_address == errand.leader && times[i] != INQUIRY_SKIP) {
+                errand.items[errand.count++] =
+                    (struct partition_offset){(int32_t)i, times[i], SLICE_NULL};
+                is_asked[i] = true;
+            }
+        }
+        ok = errand.leader != NULL ? run(inquiry, &errand, failure)
+                                   : failure_set(failure, "partition %zu has no leader", first);
+        for (size_t i = 0; i < errand.count; i++) {
+            times[errand.items[i].partition] =
+                errand.items[i].offset >= 0 ? errand.items[i].offset : -1;
+        }
+    }
+    arena_fini(&arena);
+    return ok;
 }
 
 bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count, int64_t *times,
                           struct failure *failure)
 {
-    if (!open_client(inquiry, failure)) {
-        return false;
-    }
-    rd_kafka_resp_err_t error = 0;
-    for (size_t next = 0; error == 0 && next < count;) {
-        rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);
-        for (; next < count && list->cnt < PARTITIONS_PER_REQUEST; next++) {
-            if (times[next] != INQUIRY_SKIP) {
-                rd_kafka_topic_partition_list_add(list, topic, (int32_t)next)->offset = times[next];
-            }
-            times[next] = -1;
-        }
-        error = list->cnt > 0 ? rd_kafka_offsets_for_times(inquiry->client, list, TIMEOUT_MS) : 0;
-        error = error != 0 ? error : first_error(list);
-        for (int i = 0; error == 0 && i < list->cnt; i++) {
-            times[list->elems[i].partition] =
-                list->elems[i].offset >= 0 ? list->elems[i].offset : -1;
-        }
-        rd_kafka_topic_partition_list_destroy(list);
-    }
-    return conclude(inquiry, error, failure);
+    const struct topology *topology = inquiry->topology;
+    struct arena arena = {0};
+    struct cluster_view view;
+    inquiry->was_denied = false;
+    bool ok = topology->describe(topology->context, &topic, 1, &arena, &view, failure) &&
+              inquiry_ask_leaders(inquiry, &view.topics[0], count, times, failure);
+    arena_fini(&arena);
+    return ok;
 }
 
 bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
@@ -269,6 +284,7 @@ bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t rep
     rd_kafka_NewTopic_t *request =
         rd_kafka_NewTopic_new(topic, 1, (int)replicas, failure->cause, sizeof failure->cause);
     if (request == NULL) {
+        close_client(inquiry);
         return false;
     }
     for (; settings->name != NULL; settings++) {
@@ -288,5 +304,5 @@ bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t rep
         error = found > 0 ? rd_kafka_topic_result_error(topics[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
         rd_kafka_event_destroy(event);
     }
-    return error == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS || conclude(inquiry, error, failure);
+    return conclude(inquiry, error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? error : 0, failure);
 }

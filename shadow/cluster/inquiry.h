@@ -1,16 +1,15 @@
 /*
  * inquiry: what a queue asks of the cluster, as one consumer group that never joins.
  *
- * It has a client of its own, because librdkafka 2.0's admin calls for group offsets do not follow
- * a coordinator that moves. The client is opened when needed and closed after any failure, which
- * also ends a write that would otherwise land late.
+ * What is asked all the time goes through the topology. Creating a topic and erasing offsets are
+ * rare, and open a librdkafka client for the one call.
  *
  * Threads  One at a time. Calls block: each request may take five seconds.
  */
 #pragma once
 
 #include "base/environment.h"
-#include "base/failure.h"
+#include "shadow/cluster/topology.h"
 
 enum {
     INQUIRY_SKIP = -3, /* as a time: ask nothing about this partition */
@@ -19,8 +18,7 @@ enum {
 };
 
 enum {
-    GROUP_OFFSET_UNCHANGED =
-        -1001 /* in a write; it is librdkafka's "invalid", which it leaves out */
+    GROUP_OFFSET_UNCHANGED = -1 /* in a write, as is any negative offset */
 };
 
 struct group_offset {
@@ -29,7 +27,8 @@ struct group_offset {
 };
 
 /* Does no I/O, and copies the name. */
-struct inquiry *inquiry_new(const struct environment *env, const char *group);
+struct inquiry *inquiry_new(const struct environment *env, const struct topology *topology,
+                            const char *group);
 void inquiry_free(struct inquiry *inquiry);
 /* Whether the last failure was for want of a right. */
 bool inquiry_was_denied(const struct inquiry *inquiry);
@@ -47,6 +46,10 @@ MUST_USE bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, si
 /* Replaces each partition's time by the offset of its first record from then on, or by -1. */
 MUST_USE bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count,
                                    int64_t *times, struct failure *failure);
+
+/* The same from the leaders in `topic`, so that the offsets and its epochs are of one log. */
+MUST_USE bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic,
+                                  size_t count, int64_t *times, struct failure *failure);
 
 /* With one partition, and those of the settings that have a value. It may exist already. */
 MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,

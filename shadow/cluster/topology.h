@@ -19,6 +19,7 @@ struct partition_view {
     int32_t leader_epoch;
     size_t replica_count;
     size_t in_sync_count;
+    const struct address *leader_address; /* NULL for none that can be dialled */
 };
 
 enum topic_presence {
@@ -93,6 +94,28 @@ struct partition_move {
     int32_t old_replicas;
 };
 
+struct partition_offset {
+    int32_t partition;
+    int64_t offset;
+    struct slice metadata;
+};
+
+/* One request about some partitions of a topic, in rising order. */
+struct offsets_errand {
+    enum {
+        OFFSETS_BY_TIME,   /* replaces each item's time by the offset that `leader` has for it */
+        OFFSETS_COMMITTED, /* fills in those of `group` */
+        OFFSETS_COMMIT,    /* commits them, as no member of it */
+    } kind;
+    const struct address *leader;
+    const char *group;
+    const char *topic;
+    struct partition_offset *items;
+    size_t count;
+    struct arena *arena;
+    int16_t error_code; /* the broker's first, or 0 */
+};
+
 struct topology {
     void *context;
 
@@ -117,6 +140,13 @@ struct topology {
     /* Lists the reassignments under way. */
     bool (*moves)(void *context, struct arena *arena, struct partition_move **moves, size_t *count,
                   struct failure *failure);
+
+    /* Succeeds once a broker has answered, also with an error. */
+    bool (*offsets)(void *context, struct offsets_errand *errand, struct failure *failure);
+
+    /* Fails unless every broker in `view` answers, and none has a later epoch for its one topic. A
+     * broker that is cut off from the controllers goes on describing the past. */
+    bool (*confirm)(void *context, const struct cluster_view *view, struct failure *failure);
 
     const struct taps *taps; /* see taps.h */
 };

@@ -50,7 +50,7 @@ static bool read_starts(struct measuring *m, struct inquiry *mirror, const struc
         m->is_elsewhere = mark.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
         return true;
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, m->rule->group);
+    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, m->rule->group);
     bool ok = inquiry_read_group(plain, topic->name, count, starts, &job->arena, &job->failure);
     inquiry_free(plain);
     return ok;
@@ -82,8 +82,9 @@ static bool measure(struct job *job)
         return true;
     }
     struct group_offset *starts = arena_array(&job->arena, topic->partition_count, sizeof *starts);
-    struct inquiry *mirror = inquiry_new(
-        job->runner->env, arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
+    struct inquiry *mirror =
+        inquiry_new(job->runner->env, job->runner->topology,
+                    arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
     bool ok = read_starts(m, mirror, topic, starts) &&
               (m->is_elsewhere || count_backlog(m, mirror, topic, starts));
     inquiry_free(mirror);

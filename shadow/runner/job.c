@@ -187,7 +187,7 @@ int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct 
     for (size_t i = 0; i < count; i++) {
         offsets[i] = topic->partitions[i].leader >= 0 ? time : INQUIRY_SKIP;
     }
-    if (!inquiry_find_offsets(inquiry, topic->name, count, offsets, &job->failure)) {
+    if (!inquiry_ask_leaders(inquiry, topic, count, offsets, &job->failure)) {
         job_blame(job, inquiry, "list the log's offsets");
         return NULL;
     }

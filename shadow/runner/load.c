@@ -113,7 +113,7 @@ static bool ask_cluster(struct job *job)
     if (l->has_mirror) {
         return true;
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, s->group);
+    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, s->group);
     bool ok = inquiry_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
               job_blame(job, plain, "read the offsets of the queue's plain group");
     inquiry_free(plain);

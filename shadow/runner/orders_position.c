@@ -180,7 +180,7 @@ static bool hand_back(struct order_job *j)
         int64_t floor = i < order->partition_count ? order->partitions[i].position.floor : 0;
         floors[i].offset = floor > j->offsets[i] ? floor : j->offsets[i];
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, order->group);
+    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, order->group);
     bool ok =
         inquiry_write_group(plain, order->topic, count, floors, &job->failure) ||
         job_blame(job, plain, "commit offsets for the plain group, which must have no members");

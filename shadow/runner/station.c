@@ -61,7 +61,7 @@ struct station *station_get(struct runner *runner, const char *group, const char
     s->timer = runner_timer_new(runner, on_timer, s);
     s->crew = &runner->cluster_crews[runner->crew_turn++ % CLUSTER_CREWS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
-    s->inquiry = inquiry_new(runner->env, mirror_group);
+    s->inquiry = inquiry_new(runner->env, runner->topology, mirror_group);
     free(mirror_group);
     join_siblings(s);
 
@@ -84,11 +84,6 @@ static void drop_queue(struct station *s)
     s->runner->loaded_count--;
     s->runner->table_bytes -= s->table_bytes;
     s->table_bytes = 0;
-}
-
-static void close_inquiry(void *inquiry)
-{
-    inquiry_free(inquiry);
 }
 
 static void calm(struct station *s)
@@ -115,7 +110,7 @@ void station_free(struct station *s)
     reading_close(s);
     letters_abandon(s);
     drop_queue(s);
-    job_dispose(s, close_inquiry, s->inquiry);
+    inquiry_free(s->inquiry);
 
     calm(s);
     summary_clear(s);

@@ -66,6 +66,22 @@ static void ask_epoch_end(struct job *job, int32_t partition, struct question *q
     q->facts.knows_epoch = end.leader_epoch == q->leader_epoch;
 }
 
+/* An earlier epoch than the queue has seen means a log that was restored, or a broker that is cut
+ * off. To rewind for the latter would deliver confirmed records again. */
+static bool may_believe(struct round *r)
+{
+    const struct topology *topology = r->job.runner->topology;
+    for (size_t i = 0; i < asked_count(r); i++) {
+        const struct question *q = &r->questions[i];
+        if (q->is_in_doubt && r->view.topics[0].partitions[i].leader_epoch < q->leader_epoch) {
+            return topology->confirm(topology->context, &r->view, &r->job.failure) ||
+                   failure_wrap(&r->job.failure, "a broker describes an earlier state of %s",
+                                r->job.station->topic);
+        }
+    }
+    return true;
+}
+
 static void ask_returns(struct round *r)
 {
     struct cluster_view view;
@@ -123,6 +139,9 @@ static bool ask(struct job *job)
     }
     if (r->view.topics[0].presence == TOPIC_ABSENT) {
         return true;
+    }
+    if (!may_believe(r)) {
+        return false;
     }
     if (!ask_bounds(job, &r->view.topics[0], r->questions, asked_count(r))) {
         /* What the description alone shows must not wait for every leader to answer. */

@@ -28,17 +28,13 @@ static bool describe(void *context, const char *const *topics, size_t count, str
 {
     (void)topics, (void)count, (void)failure;
     struct tap *leader = context;
-    *view = (struct cluster_view){
-        .node_ids = arena_array(arena, 1, sizeof *view->node_ids),
-        .node_addresses = arena_array(arena, 1, sizeof *view->node_addresses),
-        .node_count = 1,
-        .topics = arena_array(arena, 1, sizeof *view->topics),
-    };
-    view->node_addresses->port = 1;
+    static const struct address address = {"leader", 1};
+    *view = (struct cluster_view){.topics = arena_array(arena, 1, sizeof *view->topics)};
     view->topics->partitions = arena_array(arena, PARTITIONS, sizeof(struct partition_view));
     view->topics->partition_count = PARTITIONS;
     for (size_t i = 0; i < PARTITIONS; i++) {
         view->topics->partitions[i].leader_epoch = leader->epoch;
+        view->topics->partitions[i].leader_address = &address;
     }
     return true;
 }

@@ -1,8 +1,9 @@
 /*
- * What a queue reads from a leader. The first byte chooses: a Fetch answer, a compressed payload,
- * or record batches. The first of those has its checksum mended, or no input would get past it.
+ * What a queue reads from a leader. The first byte chooses: an answer, a compressed payload,
+ * or record batches. The first batch has its checksum mended, or no input would get past it.
  */
 #include "proxy/wire/log_read.h"
+#include "proxy/wire/own_group.h"
 #include "shadow/cluster/unpack.h"
 #include "tests/shadow/cluster/log_bytes.h"
 
@@ -24,6 +25,20 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
     free(room.items);
 }
 
+static void read_group_answers(struct slice input, struct arena *arena)
+{
+    struct own_coordinator found;
+    struct topic_list list;
+    int16_t error_code = 0;
+    struct reader r = reader_of(input, false);
+    CHECK(!own_coordinator_response_decode(&r, &found) || found.host.size < input.size);
+    r = reader_of(input, false);
+    CHECK(!own_offsets_response_decode(&r, arena, &list, &error_code) ||
+          list.topic_count < input.size);
+    r = reader_of(input, false);
+    CHECK(!own_commit_response_decode(&r, arena, &list) || list.topic_count < input.size);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0) {
@@ -43,6 +58,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct log_read_response response;
         CHECK(!log_read_response_decode(&r, version, &arena, &response) ||
               response.response_count <= size);
+    } else if (data[0] == 'g') {
+        read_group_answers(input, &arena);
     } else {
         read_batches(input, &d, &arena);
     }
