@@ -53,7 +53,8 @@ size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int6
 
 static bool has_room(const struct queue *queue)
 {
-    return !queue->read_ahead_is_full && queue->unfinished < queue->config.limits.unfinished;
+    return !queue->read_ahead_is_full &&
+           queue->unfinished + queue->resting.count < queue->config.limits.unfinished;
 }
 
 static bool has_more(const struct queue *queue, const struct partition *p)

@@ -1,6 +1,9 @@
 /*
  * `order: key`. The unfinished records of one key form a line, and all but the first are blocked.
  *
+ * When the first has been with a worker and leaves, the line rests until that is stored: all are
+ * blocked. Or a crash could bring that record back after the next had been worked on.
+ *
  * A key is known by its hash alone, which is stored, so the lines can be formed again without
  * reading the log. Two keys that collide merely wait for each other.
  */
@@ -17,6 +20,8 @@ struct key_line {
     uint64_t hash;
     struct queue_entry *entries;
     UT_hash_handle hh;
+    bool is_resting;
+    struct key_line *next_resting;
 };
 
 uint64_t keys_hash(const struct queue *queue, struct slice key)
@@ -47,7 +52,7 @@ void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash)
         HASH_ADD(hh, queue->lines, hash, sizeof hash, line);
     }
     entry->line = line;
-    entry->is_blocked = line->entries != NULL;
+    entry->is_blocked = line->entries != NULL || line->is_resting;
     queue->blocked += entry->is_blocked;
     DL_APPEND2(line->entries, entry, line_prev, line_next);
 }
@@ -84,6 +89,16 @@ static void unblock(struct queue *queue, struct queue_entry *entry)
     }
 }
 
+static void move_up(struct queue *queue, struct key_line *line)
+{
+    if (line->entries != NULL) {
+        unblock(queue, line->entries);
+    } else {
+        HASH_REMOVE(queue->lines, line);
+        free(line);
+    }
+}
+
 void keys_leave(struct queue *queue, struct queue_entry *entry)
 {
     struct key_line *line = entry->line;
@@ -96,11 +111,39 @@ void keys_leave(struct queue *queue, struct queue_entry *entry)
     if (entry->is_blocked) {
         entry->is_blocked = false;
         queue->blocked--;
-    } else if (line->entries != NULL) {
-        unblock(queue, line->entries);
+    } else if (entry->history.deliveries == 0) {
+        move_up(queue, line);
     } else {
-        HASH_REMOVE(queue->lines, line);
-        free(line);
+        line->is_resting = true;
+        LL_PREPEND2(queue->resting.unsaved, line, next_resting);
+        queue->resting.count++;
+    }
+}
+
+bool queue_awaits_commit(const struct queue *queue)
+{
+    return queue->resting.unsaved != NULL;
+}
+
+void keys_begin_commit(struct queue *queue)
+{
+    LL_CONCAT2(queue->resting.saving, queue->resting.unsaved, next_resting);
+    queue->resting.unsaved = NULL;
+}
+
+void queue_changes_landed(struct queue *queue)
+{
+    /* The list is newest first, and keys keep their turn. */
+    struct key_line *oldest = NULL;
+    for (struct key_line *line; (line = queue->resting.saving) != NULL;) {
+        queue->resting.saving = line->next_resting;
+        LL_PREPEND2(oldest, line, next_resting);
+    }
+    for (struct key_line *line; (line = oldest) != NULL;) {
+        oldest = line->next_resting;
+        line->is_resting = false;
+        queue->resting.count--;
+        move_up(queue, line);
     }
 }
 

@@ -219,6 +219,7 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     queue_rows_fini(&queue->obsolete);
 
     intake_seal_anchor(queue);
+    keys_begin_commit(queue);
     struct buffer value = {0};
     if (queue->head_is_changed) {
         add_row(out, (struct key){{KEY_HEAD}, 1}, encode_head(begin_value(&value), queue));

@@ -34,6 +34,10 @@ void queue_rows_fini(struct queue_rows *rows);
 bool queue_has_changes(const struct queue *queue);
 /* Appends what has changed since the last call. */
 void queue_take_changes(struct queue *queue, struct queue_moment moment, struct queue_rows *out);
+/* All that were taken are in the store. */
+void queue_changes_landed(struct queue *queue);
+/* Whether a key's next record waits for changes that have yet to be taken. */
+bool queue_awaits_commit(const struct queue *queue);
 
 /* From all of a queue's rows, in key order. Every partition starts in doubt. */
 MUST_USE struct queue *queue_load(const struct queue_rows *rows, const struct queue_config *config,

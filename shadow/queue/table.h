@@ -161,6 +161,11 @@ struct queue {
 
     size_t blocked;
     struct key_line *lines;
+    struct {
+        struct key_line *unsaved; /* these wait for the next commit */
+        struct key_line *saving;  /* and these for the one under way */
+        size_t count;
+    } resting;
     struct seen seen;
 
     struct queue_entry *fresh[PRIORITY_LEVELS];
@@ -243,6 +248,7 @@ uint64_t keys_hash_of(const struct queue_entry *entry);
 /* Both take an entry that is in no place. */
 void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash);
 void keys_leave(struct queue *queue, struct queue_entry *entry);
+void keys_begin_commit(struct queue *queue);
 void keys_clear(struct queue *queue);
 size_t keys_memory_bytes(const struct queue *queue);
 

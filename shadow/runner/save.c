@@ -113,6 +113,7 @@ static void commit_ended(struct job *job)
     uint64_t now_ms = station_now_ms(s);
     s->saving.claim = c->claim;
     s->saving.landed = s->saving.begun;
+    queue_changes_landed(s->queue);
     uint64_t overdue_ms = station_now_ms(s) - now_ms;
     s->saving.overdue_ms += overdue_ms;
     if (overdue_ms > EXCUSED_OVERDUE_MS) {
@@ -183,7 +184,8 @@ void save_step(struct station *s)
         return;
     }
     bool mirrors = !s->saving.is_mirroring && station_is_due(s, s->saving.mirror_ms);
-    bool is_awaited = s->doors.waits != NULL || s->orders != NULL || s->tenure.is_away;
+    bool is_awaited = s->doors.waits != NULL || s->orders != NULL || s->tenure.is_away ||
+                      queue_awaits_commit(s->queue);
     if (mirrors || (queue_has_changes(s->queue) &&
                     (is_awaited || station_is_due(s, s->saving.begun_ms + UNHURRIED_MS)))) {
         begin_commit(s, mirrors);

@@ -200,6 +200,7 @@ static void end_commit(struct sim *sim, bool lands)
 {
     if (lands) {
         world_apply(&sim->world.store, &sim->commit);
+        queue_changes_landed(sim->world.queue);
     }
     queue_rows_fini(&sim->commit);
     sim->is_committing = false;
@@ -386,6 +387,9 @@ static void set_up(struct sim *sim, struct property *filter)
 static void drain(struct sim *sim)
 {
     sim->faults = 0;
+    if (sim->is_committing) {
+        end_commit(sim, true);
+    }
     for (size_t round = 0; round == 0 || queue_stats(sim->world.queue).unfinished > 0; round++) {
         sim_require(sim, round < DRAIN_ROUNDS_MAX, "a queue that is left in peace drains");
         for (size_t i = 0; i < SIM_WORKERS; i++) {
@@ -395,13 +399,15 @@ static void drain(struct sim *sim)
             }
         }
         write_letters(sim);
+        if (queue_awaits_commit(sim->world.queue)) {
+            world_commit(&sim->world);
+        }
         pass_time(sim, 300);
         for (int32_t i = 0; i < sim->world.partition_count; i++) {
             world_survey(&sim->world, i);
         }
         world_settle(&sim->world);
     }
-    end_commit(sim, true);
     world_commit(&sim->world);
 }
 

@@ -106,7 +106,10 @@ void sim_forget_unconfirmed(struct sim *sim)
     for (size_t i = 0; i < sim->record_count; i++) {
         sim->records[i].accepted_in = 0;
     }
-    memcpy(sim->delivered_to, sim->confirmed_to, sizeof sim->delivered_to);
+    /* A record that had expired may be due again, once the clock has gone back. */
+    if ((sim->suffered & FAULT_CLOCK) != 0 && sim->is_steered) {
+        memcpy(sim->delivered_to, sim->confirmed_to, sizeof sim->delivered_to);
+    }
 }
 
 void sim_forgive(struct sim *sim, int32_t partition)

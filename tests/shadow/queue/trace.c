@@ -45,6 +45,9 @@ void hire(struct trace_worker *worker, struct world *w)
 
 const char *take(struct trace_worker *worker, size_t most)
 {
+    if (queue_awaits_commit(worker->world->queue)) {
+        world_commit(worker->world);
+    }
     world_settle(worker->world);
     struct buffer words = {0};
     for (; most > 0 && worker->count < TRACE_HELD_MAX; most--) {

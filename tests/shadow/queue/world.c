@@ -287,6 +287,7 @@ void world_commit(struct world *w)
     struct queue_rows changes = {0};
     queue_take_changes(w->queue, w->time, &changes);
     world_apply(&w->store, &changes);
+    queue_changes_landed(w->queue);
     queue_rows_fini(&changes);
 }
 
