@@ -170,7 +170,7 @@ def test_a_deleted_queue_makes_room_and_starts_afresh(kafka, start_holdfast):
         holdfast.restart()
     first.wait_for(state="up")
     first.command("delete")
-    assert first.order("list") == {"queues": []}
+    assert first.order("list")["queues"] == []
     with first.worker() as worker:
         assert texts(worker.take(1)) == ["job"]
 
