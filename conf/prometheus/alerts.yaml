@@ -150,11 +150,11 @@ groups:
   - name: holdfast-store
     rules:
       - alert: HoldfastStoreDown
-        expr: min by (job) (holdfast_store_up) == 0
+        expr: min by (job) (holdfast_store_up) == 0 or min by (job) (holdfast_ledger_up) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: holdfast cannot use its store.
+          summary: holdfast cannot use its store, or the ledger in it.
           description: Records are still relayed. Queues wait, and guarded changes are refused.
 
       - alert: HoldfastStoreNotDurable
