@@ -225,7 +225,7 @@ void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
 {
     struct connection *c = e->connection;
     struct slice body = slice_skip(buffer_slice(room_and_body), EXCHANGE_HEAD_ROOM);
-    if (e->asker != NULL || is_unheard(e)) {
+    if (e->asker != NULL || c->stand_in != NULL || is_unheard(e)) {
         exchange_answer(e, body);
         buffer_fini(room_and_body);
         return;
