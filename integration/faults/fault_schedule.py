@@ -16,7 +16,7 @@ OWNERS = tuple(f"owner of {queue}" for queue in QUEUES)
 BLIP, SPELL, LONG = (0.2, 1.2), (2.0, 5.0), (6.5, 9.0)
 ANY_LENGTH = (BLIP, BLIP, SPELL, SPELL, LONG)
 CLOCK_STEPS_S = (-30 * 86400, -3600, -20, 20, 3600, 30 * 86400)
-ROUND_SIZES = (5, 6, 7)
+ROUND_SIZES = (6, 7, 8)
 # Short faults start anywhere in a round, so some fall into the recovery from a long one.
 ROUND_S = 9.5
 
@@ -27,7 +27,7 @@ def instances(shape: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Kind:
-    """`name` starts with the verb. A fault takes one of `targets`, and a cut one of `peers`."""
+    """`name` starts with the verb. A fault takes one of `targets`, and one of any `peers`."""
 
     name: str
     targets: tuple[str, ...]
@@ -49,6 +49,11 @@ class Fault:
     @property
     def verb(self) -> str:
         return self.kind.split("-")[0]
+
+    @property
+    def is_alone(self) -> bool:
+        """It has a round to itself, which starts from full health."""
+        return self.verb in ("time", "strand")
 
 
 def kinds(shape: str) -> list[Kind]:
@@ -86,7 +91,8 @@ def kinds(shape: str) -> list[Kind]:
         Kind("step-clock", holdfasts, variants=tuple(map(str, CLOCK_STEPS_S)), weight=2),
         Kind("wipe-store", store, lengths=(BLIP,), variants=wipes if shape != "fleet" else ("",)),
         Kind("rewind-store", store, lengths=(BLIP, SPELL)),
-        # Each has a round to itself, which times how long the owner's queues stand still.
+        Kind("strand-owner", OWNERS, BROKERS, lengths=(SPELL,)),
+        # These time how long the owner's queues stand still.
         Kind("time-kill", OWNERS, lengths=(BLIP,), variants=("kill",), weight=2),
         Kind("time-stop", OWNERS, lengths=(BLIP,), variants=("stop",), weight=2),
     ]
@@ -117,7 +123,7 @@ def schedule(seed: int, shape: str, count: int, only: Collection[str] = ()) -> l
     room = 0
     for _ in range(count):
         fault = next(faults)
-        if fault.verb == "time":
+        if fault.is_alone:
             rounds.append([replace(fault, start_s=0)])
             continue
         if room == 0:

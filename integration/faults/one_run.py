@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from deployment import Deployment, Plan
 from fault_schedule import BROKERS, OWNERS, QUEUES, SENTINELS, Fault, schedule
@@ -46,6 +46,8 @@ class Injector:
                 return network.cut(target, sides.get(fault.variant, network.addresses), "both")
             case "step":
                 return self.step_clock(target, int(fault.variant))
+            case "strand":
+                return self.strand(target, fault.peer)
             case "time":
                 return self.time_outage(target, fault.variant)
         return self.harm_store(fault, target)
@@ -56,6 +58,23 @@ class Injector:
         clock.set(step_s)
         yield
         clock.set(0)
+
+    @contextmanager
+    def strand(self, target: str, broker: str) -> Iterator[None]:
+        """Restarts an owner while holdfast reaches only a broker that the rest left behind."""
+        network, others = self.deployment.network, [name for name in BROKERS if name != broker]
+        with ExitStack() as cuts:
+            cuts.enter_context(network.cut(broker, others, "both"))
+            with ExitStack() as meanwhile:
+                for name in self.deployment.instances:
+                    meanwhile.enter_context(network.cut(name, [broker], "reset"))
+                self.deployment.await_flow()
+                time.sleep(1)  # for the queues to read what the new leaders have taken
+            for name in self.deployment.instances:
+                cuts.enter_context(network.cut(name, others, "reset"))
+            with self.deployment.down(self.deployment.instances[target], "kill"):
+                pass
+            yield
 
     @contextmanager
     def time_outage(self, target: str, how: str) -> Iterator[None]:
@@ -107,7 +126,7 @@ class Injector:
         self.notes.add("fault", what=fault.kind, subject=subject, at=at, until=now_us())
 
     def play(self, faults: list[Fault]) -> None:
-        if faults[0].verb == "time":
+        if faults[0].is_alone:
             self.deployment.look("settle")
             self.deployment.store.settle()
             self.deployment.await_flow()

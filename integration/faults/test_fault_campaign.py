@@ -39,7 +39,7 @@ def test_a_seed_fixes_the_schedule_and_no_kind_is_left_out(shape):
         rounds == schedule(7, shape, sum(deck.values())) != schedule(8, shape, sum(deck.values()))
     )
     assert Counter(fault.kind for faults in rounds for fault in faults) == deck
-    assert all(len(faults) == 1 for faults in rounds if any(f.verb == "time" for f in faults))
+    assert all(len(faults) == 1 for faults in rounds if any(f.is_alone for f in faults))
 
 
 def test_the_control_still_knows_where_the_fencing_is():
