@@ -206,6 +206,22 @@ void feed_stop(struct feed *feed, int32_t partition)
     pthread_mutex_unlock(&feed->lock);
 }
 
+bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch)
+{
+    if ((size_t)(partition - FEED_SIDE) >= feed->stream_count) {
+        return false;
+    }
+    pthread_mutex_lock(&feed->lock);
+    struct stream *stream = feed_stream(feed, partition);
+    bool is_deposed = stream->fetcher != NULL && stream->leader_epoch < leader_epoch;
+    if (is_deposed) {
+        *stream = (struct stream){.run = stream->run + 1};
+        pthread_cond_broadcast(&feed->fetches_wanted); /* its fetcher may have no other */
+    }
+    pthread_mutex_unlock(&feed->lock);
+    return is_deposed;
+}
+
 static bool take_haul(struct feed *feed)
 {
     haul_free(feed->haul);

@@ -50,4 +50,9 @@ void feed_close(struct feed *feed);
 void feed_start(struct feed *feed, int32_t partition, int64_t offset);
 void feed_stop(struct feed *feed, int32_t partition);
 
+/* Forgets the partition's leader if that is of an earlier epoch, and returns whether it did. The
+ * stream, if it runs, yields nothing more and must be stopped. A leader that is cut off from the
+ * controllers never hears that it was replaced, so its own answers would not end the stream. */
+MUST_USE bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch);
+
 bool feed_next(struct feed *feed, struct feed_item *item);

@@ -24,6 +24,13 @@ void reading_stop(struct station *s, int32_t partition)
     }
 }
 
+void reading_hear_epoch(struct station *s, int32_t partition, int32_t leader_epoch)
+{
+    if (s->reading.feed != NULL && feed_hear_epoch(s->reading.feed, partition, leader_epoch)) {
+        reading_stop(s, partition);
+    }
+}
+
 static void stop_all(struct station *s)
 {
     for (int32_t i = QUEUE_RETURNS; s->reading.running > 0; i++) {

@@ -281,6 +281,8 @@ bool save_is_settled(const struct station *s);
 
 void reading_step(struct station *s);
 void reading_stop(struct station *s, int32_t partition);
+/* The partition's epoch according to the cluster's metadata. */
+void reading_hear_epoch(struct station *s, int32_t partition, int32_t leader_epoch);
 void reading_close(struct station *s);
 
 void survey_step(struct station *s);

@@ -28,6 +28,7 @@ struct round {
     bool asks_returns;
     struct question returns;
     struct uuid returns_id;
+    int32_t returns_epoch;
     bool asks_retention;
     bool knows_retention;
     int64_t unix_ms;
@@ -93,6 +94,7 @@ static void ask_returns(struct round *r)
                     r->job.station->letter_topic);
     } else if (ask_bounds(&r->job, &view.topics[0], &r->returns, 1)) {
         r->returns_id = view.topics[0].id;
+        r->returns_epoch = r->returns.facts.leader_epoch;
         r->returns.facts.leader_epoch = QUEUE_NO_EPOCH;
     }
 }
@@ -247,12 +249,14 @@ static void answered(struct job *job)
     }
     for (int32_t i = 0; (size_t)i < asked_count(r); i++) {
         apply(s, i, &r->questions[i]);
+        reading_hear_epoch(s, i, topic->partitions[i].leader_epoch);
         if (!queue_observe_epoch(s->queue, i, topic->partitions[i].leader_epoch)) {
             reading_stop(s, i);
         }
     }
     if (r->returns.is_answered && letters_follow_topic(s, r->returns_id)) {
         apply(s, QUEUE_RETURNS, &r->returns);
+        reading_hear_epoch(s, QUEUE_RETURNS, r->returns_epoch);
     }
     if (r->knows_retention) {
         apply_retention(s, r);

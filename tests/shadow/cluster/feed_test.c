@@ -18,6 +18,7 @@ struct tap {
     struct environment env;
     struct topology topology;
     atomic_int epoch;
+    atomic_bool is_cut_off; /* and so serves any epoch that it has had */
     atomic_int opens;
     atomic_int reads;
     struct feed *feed;
@@ -55,7 +56,8 @@ static bool read_tap(struct tap *leader, const char *topic, struct tap_read *rea
     (void)topic, (void)wait_ms, (void)failure;
     leader->reads++;
     for (size_t i = 0; i < count; i++) {
-        reads[i].outcome = reads[i].leader_epoch == leader->epoch ? TAP_READ : TAP_MOVED;
+        bool leads = leader->is_cut_off || reads[i].leader_epoch == leader->epoch;
+        reads[i].outcome = leads ? TAP_READ : TAP_MOVED;
         reads[i].stable_end = INT64_MAX;
     }
     if (reads->outcome == TAP_READ) {
@@ -153,6 +155,23 @@ static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
     assert_int_equal(item.leader_epoch, 1);
 }
 
+static void a_leader_that_never_hears_of_its_successor_is_left(void **state)
+{
+    struct tap *leader = *state;
+    leader->is_cut_off = true;
+    feed_start(leader->feed, 0, 0);
+    assert_int_equal(next(leader->feed).leader_epoch, 0);
+    assert_false(feed_hear_epoch(leader->feed, 0, 0));
+    assert_false(feed_hear_epoch(leader->feed, 1000, 1));
+    leader->epoch++;
+    assert_true(feed_hear_epoch(leader->feed, 0, 1));
+    feed_stop(leader->feed, 0);
+    feed_start(leader->feed, 0, 1);
+    struct feed_item item = next(leader->feed);
+    assert_true(item.event == FEED_RECORD && item.record.offset == 1);
+    assert_int_equal(item.leader_epoch, 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -161,6 +180,7 @@ int main(void)
         TEST(every_partition_has_its_turn_from_its_own_offset),
         TEST(an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds),
         TEST(a_new_epoch_breaks_the_stream_after_what_came_before),
+        TEST(a_leader_that_never_hears_of_its_successor_is_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
