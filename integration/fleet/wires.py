@@ -4,8 +4,8 @@ import itertools
 import selectors
 import socket
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from harness import Holdfast
@@ -100,7 +100,8 @@ class Link(Wires):
         self._unanswered: set[socket.socket] = set()
         self._lock = threading.Lock()
         self._is_holding = False
-        super().__init__(1, lambda _: [port])
+        self._is_cut = False
+        super().__init__(1, lambda _: [] if self._is_cut else [port])
 
     def carry(
         self, data: bytes, source: socket.socket, sink: socket.socket, is_outward: bool
@@ -116,6 +117,16 @@ class Link(Wires):
     def hang_up(self, sink: socket.socket) -> None:
         if sink not in self._held:
             super().hang_up(sink)
+
+    @contextmanager
+    def cut(self) -> Iterator[None]:
+        """Ends the connections that it carries, and each new one meanwhile."""
+        self._is_cut = True
+        for one in self._sockets[1:]:
+            with suppress(OSError):
+                one.shutdown(socket.SHUT_RDWR)
+        yield
+        self._is_cut = False
 
     def hold(self) -> None:
         self._is_holding = True

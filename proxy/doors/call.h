@@ -39,6 +39,7 @@ struct call {
 
     bool founds;      /* it may begin a group, which must then be given an owner */
     bool needs_owner; /* if its owner is out of reach, it fails rather than find nothing here */
+    uint64_t speaker; /* see call_speak_for; or 0 */
 
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */
@@ -69,6 +70,11 @@ void call_admit(struct call *call, struct slice group, call_fn *next);
  * whole request, and end the call. A call that has an error stays here. One that founds, or needs
  * its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had. */
 void call_place(struct call *call, struct quarry quarry, call_fn *next);
+
+/* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the calls of that
+ * member in that generation stay here too, until it joins again: some clients heed only a
+ * heartbeat, and the owner would take their next commit for an accept of what this one released. */
+void call_speak_for(struct call *call, struct slice member_id, int32_t generation);
 
 /* PLACE_HERE without a fleet. */
 enum place doorway_find_group(const struct doorway *doorway, struct slice group);

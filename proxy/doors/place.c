@@ -1,4 +1,5 @@
 /* Sends a call to the instance that owns its group or its lane. call.h has the contract. */
+#include "base/hash.h"
 #include "proxy/doors/call.h"
 #include "proxy/fleet/trip.h"
 
@@ -13,6 +14,13 @@ enum place doorway_find_group(const struct doorway *doorway, struct slice group)
     return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL) : PLACE_HERE;
 }
 
+void call_speak_for(struct call *call, struct slice member_id, int32_t generation)
+{
+    if (call->doorway->fleet != NULL && member_id.size > 0) {
+        call->speaker = hash_bytes(member_id.data, member_id.size) + (uint32_t)generation;
+    }
+}
+
 /* A call that stays without an owner finds no member, so its client is told to join again. A failed
  * commit needs just that, or the worker's next one could turn its release into an accept. */
 static void keep(const struct placing *placing, enum trip_end end)
@@ -24,6 +32,9 @@ static void keep(const struct placing *placing, enum trip_end end)
         exchange_disown(call->exchange);
         call_abort(call, "this instance is not the owner");
         return;
+    }
+    if (!is_ours && call->header->api_key == API_OFFSET_COMMIT) {
+        call->caller->stranded = call->speaker;
     }
     if (end == TRIP_FAILED && (call->founds || call->needs_owner)) {
         call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
@@ -60,12 +71,15 @@ static bool is_plainly_here(struct fleet *fleet, const struct quarry *quarry)
 void call_place(struct call *call, struct quarry quarry, call_fn *next)
 {
     struct fleet *fleet = call->doorway->fleet;
-    if (fleet == NULL || call->error_code != ERROR_NONE || is_plainly_here(fleet, &quarry)) {
+    struct caller *caller = call->caller;
+    caller->stranded = call->founds ? 0 : caller->stranded;
+    bool is_stranded = call->speaker != 0 && call->speaker == caller->stranded;
+    if (fleet == NULL || call->error_code != ERROR_NONE || is_stranded ||
+        is_plainly_here(fleet, &quarry)) {
         next(call);
         return;
     }
     struct exchange *e = call->exchange;
-    struct caller *caller = call->caller;
     caller->couriers = caller->couriers != NULL ? caller->couriers : couriers_new();
     quarry.stays |= exchange_is_stood_in(e); /* only a client's own instance looks for the owner */
     quarry.founds = call->founds && !quarry.stays;

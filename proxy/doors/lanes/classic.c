@@ -171,6 +171,7 @@ static bool take_beat(struct lanes *lanes, struct exchange *e, call_fn *serve, c
     }
     struct beating *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
+    call_speak_for(&b->c.call, request.member_id, request.generation_id);
     call_visit_group(&b->c.call, request.group_id, serve, answer);
     return true;
 }
