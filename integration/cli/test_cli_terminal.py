@@ -86,6 +86,27 @@ def test_a_long_wait_shows_a_bar_and_takes_it_away(ports):
         assert COLOUR.sub("", last_line) == f"{ERASE}a  b  1"
 
 
+def test_restore_counts_its_topics_on_a_bar(ports):
+    def answer(server, result, names):
+        topics = [{"name": f"t{name}", "result": result} for name in names]
+        with server.accept()[0] as connection, connection.makefile("rb") as request:
+            head = b"".join(iter(request.readline, b"\r\n"))
+            request.read(int(re.search(rb"Content-Length: (\d+)", head)[1]))
+            connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"topics": topics}).encode())
+
+    command = (holdfast_binary(), "restore", "--admin", f"127.0.0.1:{ports[0]}")
+    with (
+        socket.create_server(("127.0.0.1", ports[0])) as server,
+        on_a_terminal(*command) as (screen, process),
+    ):
+        server.settimeout(60)
+        answer(server, "missing", range(16))
+        answer(server, "created", range(8))
+        screen.wait_for(r"restoring \[#{12}\.{12}\] 8/16\r")
+        answer(server, "created", range(8, 16))
+        assert process.wait(60) == 0
+
+
 def test_ready_tells_three_states_apart(kafka, start_holdfast, ports):
     dead = f"127.0.0.1:{ports[0]}"
     assert run_holdfast("ready", "--admin", dead, "--wait", "300ms", check=False).returncode == 3

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proxy/cli/ledger_commands.h"
+#include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/field.h"
 
@@ -231,8 +232,10 @@ static bool restore_some(struct call *call, json_t *topics, size_t first)
             field_set_number(places, remote_text(json_array_get(topics, i), "name"), (int64_t)i);
         }
     }
+    progress_show("restoring", first, json_array_size(topics));
     json_t *answer =
         ledger_command_post(call, "/api/v1/restore", json_pack("{s:O}", "topics", places));
+    progress_end();
     const json_t *outcomes = json_object_get(answer, "topics");
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
         json_t *outcome = json_array_get(outcomes, i);
