@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from statistics import quantiles
+from typing import Any
 
 from queue_rabbit import rabbitmq
 from queue_rig import LANES, PLAIN_GROUP, SHARE_DOOR, SHARE_GROUP, Door, QueueRig, Sample, queue_rig
@@ -13,7 +14,7 @@ DOORS = {"share door": SHARE_DOOR, "lanes": LANES}
 SHARERS = {**DOORS, KAFKA: SHARE_GROUP}
 
 PARTITIONS = 4
-DRAIN = {"action": "drain", "workers": PARTITIONS}
+DRAIN: Mapping[str, Any] = {"action": "drain", "workers": PARTITIONS}
 TUNED_POLL, DEFAULT_POLL = 5000, 500  # two of the first fill Kafka's most locks on a partition
 RABBIT_PREFETCH = 2000  # a quorum queue's most
 BACKLOGS = {"100 B": (100, 2_000_000), "1 KB": (1000, 500_000)}
@@ -158,7 +159,7 @@ def scale(plan: Plan) -> Iterator[Comparison]:
 
         def queues(count: int) -> Callable[[], Sample]:
             backlog = rig.fill(sized(plan, 20_000), 100, 1)
-            terms = {"action": "drain", "workers": 1, "batch": TUNED_POLL}
+            terms: dict[str, Any] = {"action": "drain", "workers": 1, "batch": TUNED_POLL}
             return partial(rig.sample, SHARE_DOOR, backlog, queues=count, **terms)
 
         records = sized(plan, 100_000)

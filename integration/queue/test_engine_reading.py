@@ -1,4 +1,4 @@
-"""holdfast decodes the log itself, so it must agree with other clients' encoders, and with Kafka."""
+"""holdfast decodes the log itself, so it must agree with other clients' encoders and with Kafka."""
 
 import random
 

@@ -233,7 +233,7 @@ void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
     detach(e);
     struct buffer head = {0};
     response_head_encode(&e->request.header, body.size, &head);
-    CHECK(head.size <= EXCHANGE_HEAD_ROOM);
+    CHECK(head.size <= EXCHANGE_HEAD_ROOM && room_and_body->data != NULL);
     c->reply = (struct backlog){room_and_body->data, EXCHANGE_HEAD_ROOM - head.size,
                                 room_and_body->size, room_and_body->capacity};
     memcpy(&c->reply.data[c->reply.start], head.data, head.size);

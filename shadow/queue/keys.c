@@ -94,6 +94,7 @@ static void move_up(struct queue *queue, struct key_line *line)
     if (line->entries != NULL) {
         unblock(queue, line->entries);
     } else {
+        CHECK(queue->lines != NULL);
         HASH_REMOVE(queue->lines, line);
         free(line);
     }

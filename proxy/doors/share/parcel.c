@@ -24,8 +24,9 @@ void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
     const struct record *record = delivery->record;
     int16_t count = (int16_t)(delivery->deliveries < INT16_MAX ? delivery->deliveries : INT16_MAX);
     struct parcel_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
-    if (item == NULL || item->record_count == 0 || item->run.last_offset != record->offset - 1 ||
-        item->run.delivery_count != count || item->outcome.partition_index != record->partition ||
+    if (parcel->count == 0 || item->record_count == 0 ||
+        item->run.last_offset != record->offset - 1 || item->run.delivery_count != count ||
+        item->outcome.partition_index != record->partition ||
         !uuid_equal(item->topic_id, topic_id)) {
         item = parcel_add(parcel, topic_id, record->partition);
         item->run = (struct acquired_records){record->offset, record->offset, count};
