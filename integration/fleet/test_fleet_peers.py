@@ -18,7 +18,7 @@ from harness.wire import Reader, Writer
 from wires import Link
 
 SECRET, NEW_SECRET = "a" * 16, "b" * 16
-HELLO, ORDER, REPORT = 0, 11, 12
+HELLO, CALL, ABORT, ORDER, REPORT = 0, 1, 8, 11, 12
 
 
 @pytest.fixture
@@ -96,6 +96,12 @@ def frame(body):
     return struct.pack(">i", len(bytes(body))) + bytes(body)
 
 
+def read_body(stream, kind):
+    message = Reader(stream.read(struct.unpack(">i", stream.read(4))[0]), True)
+    assert message.int8() == kind
+    return message.blob()
+
+
 def test_certificates_are_checked_both_ways_and_a_newer_release_is_understood(
     fleet, ports, authority, tmp_path
 ):
@@ -132,9 +138,11 @@ def test_certificates_are_checked_both_ways_and_a_newer_release_is_understood(
 
     with dial(own) as peer, peer.makefile("rb") as stream:
         peer.sendall(frame(hello.string("a new field")) + frame(order.int32(7)))
-        report = Reader(stream.read(struct.unpack(">i", stream.read(4))[0]), True)
-        assert report.int8() == REPORT
-        assert queue.group.encode() in report.blob()
+        assert queue.group.encode() in read_body(stream, REPORT)
+        fetch = Writer(True).int8(CALL).int16(1).int16(99).string("client")
+        fetch.int32(1).string("address").string(None).blob(b"").int8(0).int8(1).blob(b"")
+        peer.sendall(frame(fetch))
+        assert b"upgrade it" in read_body(stream, ABORT)
     with silent:
         assert silent.recv(1) == b""
     owner.wait_for_log("did not prove itself")

@@ -91,6 +91,12 @@ const char *option_variable(const struct option_scope *scope, const char *name);
 /* False when the files that the configuration names are not expected to be here. */
 bool option_reads_files(const struct option_scope *scope);
 
+/* Each a `parse`: for HOST:PORT, and for a HOST[:PORT] that can be dialled. */
+bool option_parse_address(const char *text, void *field, struct arena *arena,
+                          struct failure *failure);
+bool option_parse_advertised(const char *text, void *field, struct arena *arena,
+                             struct failure *failure);
+
 /* A `parse` for a principal, with or without "User:". */
 bool option_parse_principal(const char *text, void *field, struct arena *arena,
                             struct failure *failure);

@@ -17,14 +17,14 @@ enum {
     TIMEOUT_MAX_MS = 24 * 60 * 60 * 1000,
 };
 
-static bool parse_address(const char *text, void *field, struct arena *arena,
+bool option_parse_address(const char *text, void *field, struct arena *arena,
                           struct failure *failure)
 {
     (void)arena;
     return address_parse(field, text, false, failure);
 }
 
-static bool parse_advertised(const char *text, void *field, struct arena *arena,
+bool option_parse_advertised(const char *text, void *field, struct arena *arena,
                              struct failure *failure)
 {
     (void)arena;
@@ -50,10 +50,10 @@ static bool parse_port(struct property entry, void *item, struct failure *failur
 }
 
 static const struct option location_rows[] = {
-    {"listen", OPTION_CUSTOM, SETTING(listen), .parse = parse_address, .form = "HOST:PORT",
+    {"listen", OPTION_CUSTOM, SETTING(listen), .parse = option_parse_address, .form = "HOST:PORT",
      .fallback = "127.0.0.1:17092", .needs_restart = true,
      .help = "Where clients bootstrap. Each broker gets this port + 1 + its node id mod 1000."},
-    {"admin", OPTION_CUSTOM, SETTING(admin), .parse = parse_address, .form = "HOST:PORT",
+    {"admin", OPTION_CUSTOM, SETTING(admin), .parse = option_parse_address, .form = "HOST:PORT",
      .needs_restart = true,
      .help = "The HTTP port for health, metrics and commands. Without it, 127.0.0.1 and the port "
              "below listen's."},
@@ -85,7 +85,7 @@ const struct option_table location_options = {location_rows, COUNT_OF(location_r
 
 static const struct option address_rows[] = {
     {"", OPTION_GROUP, .table = &location_options},
-    {"advertise", OPTION_CUSTOM, SETTING(advertise), .parse = parse_advertised,
+    {"advertise", OPTION_CUSTOM, SETTING(advertise), .parse = option_parse_advertised,
      .form = "HOST[:PORT]", .needs_restart = true,
      .help = "What clients are told to dial in place of listen. Needed when that is a wildcard."},
     {"ports", OPTION_MAP, OPTION_ARRAY(struct settings, ports, port_count),

@@ -10,27 +10,12 @@ enum {
     SECRET_BYTES_MIN = 16,
 };
 
-static bool parse_peer(const char *text, void *field, struct arena *arena, struct failure *failure)
-{
-    (void)arena;
-    return address_parse(field, text, false, failure);
-}
-
-static bool parse_advertised(const char *text, void *field, struct arena *arena,
-                             struct failure *failure)
-{
-    (void)arena;
-    return address_parse(field, text, true, failure) &&
-           (!address_is_wildcard(field) ||
-            failure_set(failure, "other instances cannot dial \"%s\"", text));
-}
-
 static const struct option rows[] = {
-    {"peer", OPTION_CUSTOM, FLEET(peer), .parse = parse_peer, .form = "HOST:PORT",
+    {"peer", OPTION_CUSTOM, FLEET(peer), .parse = option_parse_address, .form = "HOST:PORT",
      .needs_restart = true,
      .help = "Where the other instances of a shared store pass the calls of this one's queues. "
              "Without it, a free port on 127.0.0.1."},
-    {"fleet.advertise", OPTION_CUSTOM, FLEET(advertise), .parse = parse_advertised,
+    {"fleet.advertise", OPTION_CUSTOM, FLEET(advertise), .parse = option_parse_advertised,
      .form = "HOST[:PORT]", .needs_restart = true,
      .help = "What they dial in place of peer. Needed when that is a wildcard."},
     {"fleet.own_queues", OPTION_BOOL, FLEET(owns_queues), .fallback = "true", .needs_restart = true,

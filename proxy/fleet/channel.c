@@ -12,6 +12,7 @@ enum {
     READ_BYTES_MAX = 256 * 1024,
     READS_PER_WAKE = 8,
     DIAL_MS = 3000,
+    MEMORY_POLL_MS = 10,
 };
 
 enum channel_phase {
@@ -29,11 +30,13 @@ struct channel {
     void *context;
     enum channel_phase phase;
     bool is_running;
+    bool was_malformed;
 
     struct uuid pass;
     uint16_t port;
     struct lookup *lookup;
-    struct event *deadline; /* of a dial */
+    struct event *deadline;    /* of a dial */
+    struct event *memory_poll; /* or NULL */
     struct trust_keys keys;
     struct transport transport;
 
@@ -78,6 +81,9 @@ void channel_free(struct channel *ch)
     ch->events = NULL;
     if (!ch->is_running) {
         stop_dialling(ch);
+        if (ch->memory_poll != NULL) {
+            event_free(ch->memory_poll);
+        }
         transport_close(&ch->transport);
         buffer_fini(&ch->in);
         buffer_fini(&ch->out);
@@ -90,6 +96,17 @@ static void lose(struct channel *ch, const char *cause)
 {
     ch->phase = CHANNEL_LOST;
     ch->events->lost(ch->context, cause);
+}
+
+static void reject(struct channel *ch, const char *cause)
+{
+    ch->was_malformed = true;
+    lose(ch, cause);
+}
+
+bool channel_was_malformed(const struct channel *ch)
+{
+    return ch->was_malformed;
 }
 
 /* A write that fails is not reported here: the next read says why. */
@@ -133,7 +150,7 @@ static size_t take_frames(struct channel *ch)
         size_t size = (uint32_t)reader_int32(&r);
         struct message m;
         if (size > ch->frame_bytes_max) {
-            lose(ch, "a message is too large");
+            reject(ch, "a message is too large");
         } else if (size > r.rest.size) {
             lacking = size - r.rest.size;
         } else {
@@ -142,7 +159,7 @@ static size_t take_frames(struct channel *ch)
             if (message_decode(&frame, &m)) {
                 ch->events->message(ch->context, &m);
             } else {
-                lose(ch, frame.error);
+                reject(ch, frame.error);
             }
         }
     }
@@ -153,11 +170,37 @@ static size_t take_frames(struct channel *ch)
     return lacking;
 }
 
+static void on_ready(void *context);
+
+static void on_memory_poll(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
+    on_ready(context);
+}
+
+/* A large frame is given all its memory at once, so that frames cannot wait for each other. */
+static bool make_room(struct channel *ch, size_t lacking)
+{
+    if (lacking <= BUDGET_SMALL_REQUEST_BYTES || lacking <= ch->in.capacity - ch->in.size) {
+        return true;
+    }
+    if (budget_has_room(&ch->fleet->budget, CLAIM_LARGE_REQUEST)) {
+        (void)buffer_reserve(&ch->in, lacking + READ_BYTES_MIN);
+        account(ch);
+        return true;
+    }
+    if (ch->memory_poll == NULL) {
+        ch->memory_poll = loop_timer(ch->loop, 0, on_memory_poll, ch);
+    }
+    loop_timer_set(ch->memory_poll, MEMORY_POLL_MS);
+    return false;
+}
+
 static void receive(struct channel *ch)
 {
     struct transport *t = &ch->transport;
     size_t lacking = take_frames(ch);
-    for (size_t reads = 1; is_open(ch) && t->readable; reads++) {
+    for (size_t reads = 1; is_open(ch) && t->readable && make_room(ch, lacking); reads++) {
         size_t room = lacking < READ_BYTES_MIN   ? READ_BYTES_MIN
                       : lacking > READ_BYTES_MAX ? READ_BYTES_MAX
                                                  : lacking;

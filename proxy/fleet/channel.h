@@ -4,7 +4,7 @@
  * Each client connection has its own, so a large answer delays no other client's heartbeat.
  *
  * Limits   A frame has at most the size that its owner allows. Buffers count against limits.memory,
- *          and an idle channel has none.
+ *          and an idle channel has none. A frame over 64 KiB is read only when there is room.
  * Threads  Its loop. Events come from there, never from within a call, and may free the channel.
  */
 #pragma once
@@ -32,6 +32,9 @@ void channel_allow_all_sizes(struct channel *ch);
 
 void channel_send(struct channel *ch, const struct message *m);
 bool channel_is_flushed(const struct channel *ch);
+
+/* Whether it was lost for what the other end sent. */
+bool channel_was_malformed(const struct channel *ch);
 
 /* What the socket has not taken is dropped. */
 void channel_free(struct channel *ch);

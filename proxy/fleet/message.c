@@ -73,7 +73,10 @@ static void read_header(struct reader *r, struct message *m)
     m->header.version = reader_int16(r);
     m->header.client_id = reader_nullable_string(r);
     const struct api *api = api_find(key);
-    if (api == NULL || m->header.version < 0 || m->header.version > api->max_version) {
+    bool is_unknown = api == NULL || m->header.version < 0 || m->header.version > api->max_version;
+    if (is_unknown && m->kind == MESSAGE_CALL) {
+        m->is_too_new = true;
+    } else if (is_unknown) {
         reader_fail(r, "a Kafka request that this release does not know");
     } else if (m->kind == MESSAGE_PROBE ? !is_probe(key)
                                         : (api->handling & (API_DOORS | API_SHARED)) == 0) {

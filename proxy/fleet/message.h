@@ -51,16 +51,17 @@ struct message {
     int16_t version;              /* HELLO */
     struct uuid pass;             /* HELLO: the listener's */
     struct request_header header; /* CALL and PROBE; it has no correlation id */
-    struct origin origin;         /* CALL */
-    bool by_client;               /* BYE */
-    struct slice body;            /* null only in a REPLY, when the broker gave none */
+    bool is_too_new;      /* CALL: this release does not know its request, and `header` is void */
+    struct origin origin; /* CALL */
+    bool by_client;       /* BYE */
+    struct slice body;    /* null only in a REPLY, when the broker gave none */
 };
 
 /* Appends a whole frame. */
 void message_encode(const struct message *m, struct buffer *out);
 
-/* Reads a frame without its size. Slices point into it. A request that is none of the doors', or
- * that this release cannot read, is an error. */
+/* Reads a frame without its size. Slices point into it. A request that is none of the doors' is an
+ * error. */
 MUST_USE bool message_decode(struct reader *r, struct message *m);
 
 /* The newest version in both that range and this release's, or -1. */

@@ -84,7 +84,7 @@ static void refuse(struct visitor *v, const char *cause)
 static void on_lost(void *context, const char *cause)
 {
     struct visitor *v = context;
-    if (v->deadline != NULL) {
+    if (v->deadline != NULL || channel_was_malformed(v->channel)) {
         refuse(v, cause);
     } else {
         log_debug(v->port->fleet->env->log, "lost a connection on the peer port",
@@ -131,6 +131,12 @@ static bool take(struct visitor *v, const struct message *m)
 {
     struct fleet *fleet = v->port->fleet;
     bool is_idle = channel_is_flushed(v->channel) && v->duty == NULL;
+    if (m->is_too_new && is_idle) {
+        struct slice cause =
+            slice_of("its release does not know this version of the request: upgrade it");
+        channel_send(v->channel, &(struct message){MESSAGE_ABORT, .body = cause});
+        return true;
+    }
     if (m->kind == MESSAGE_CALL && v->stand_in == NULL) {
         v->stand_in = stand_in_new(fleet->stand_ins, on_step, v);
     }

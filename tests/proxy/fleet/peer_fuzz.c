@@ -23,7 +23,7 @@ static void read_message(struct slice bytes)
 {
     struct reader r = reader_of(bytes, true);
     struct message m;
-    if (!message_decode(&r, &m)) {
+    if (!message_decode(&r, &m) || m.is_too_new) {
         return;
     }
     struct buffer first = {0};
