@@ -4,16 +4,18 @@ import base64
 import socket
 import ssl
 import struct
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from engine_rig import record, texts
 from fleets import Fleet, get
-from harness import wait_until
+from harness import messages, wait_until
 from harness.certificates import Authority
 from harness.holdfast import run_holdfast
-from harness.observe import client_tls, reload
+from harness.observe import client_tls, reload, wait_for_metric
+from harness.raw import Connection
 from harness.wire import Reader, Writer
 from wires import Link
 
@@ -146,3 +148,34 @@ def test_certificates_are_checked_both_ways_and_a_newer_release_is_understood(
     with silent:
         assert silent.recv(1) == b""
     owner.wait_for_log("did not prove itself")
+
+
+def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, ports):
+    limit, count = 32 << 20, 20
+    fleet.shared["queue_defaults"] = {"prefetch": 8}
+    with Link(ports[0]) as link, ExitStack() as stack:
+        owner = fleet.add({"advertise": link.address}, peer=f"127.0.0.1:{ports[0]}")
+        sidecar = fleet.add_sidecar(limits={"memory": "32MiB", "frame": "8MiB"})
+        queue = fleet.queue(sidecar)
+        fleet.kafka.produce(queue.topic, [b"x" * 900_000] * 8)
+        worker = stack.enter_context(queue.worker())
+        start = worker.position
+        assert {delivery.value for delivery in worker.take(8)} == {b"x" * 900_000}
+        readers = [stack.enter_context(Connection(sidecar.bootstrap)) for _ in range(count)]
+        options = {"partition": worker.lane, "max_bytes": limit, "max_wait_ms": 0}
+        for reader in readers:
+            reader.fetch(worker.queue, worker.position, **options)
+
+        link.hold()  # so that all are passed on while there is room
+        passed = sidecar.metric("holdfast_fleet_passed_calls_total")
+        for reader in readers:
+            reader.send(messages.fetch_request(worker.queue, start, **options))
+        wait_for_metric(sidecar, "holdfast_fleet_passed_calls_total", passed + count)
+        link.release()
+        wait_until(lambda: sidecar.metric("holdfast_memory_bytes") > limit / 2)
+        wait_until(lambda: owner.metric("holdfast_memory_bytes") > limit / 2)
+        assert worker.commit() == 0
+        assert sidecar.metric("holdfast_memory_bytes") < 1.5 * limit
+        with ThreadPoolExecutor(count) as threads:
+            assert min(threads.map(lambda one: len(one.read_frame()), readers)) > 8 * 900_000
+    fleet.kafka.delete_topic(queue.topic)
