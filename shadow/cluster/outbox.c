@@ -1,5 +1,7 @@
 #include "shadow/cluster/outbox.h"
 
+#include <stdio.h>
+
 #include "shadow/cluster/client.h"
 
 enum {
@@ -26,9 +28,11 @@ struct outbox *outbox_open(const struct environment *env, enum outbox_style styl
                            outbox_answer *answer, void (*wake)(void *context), void *context,
                            struct failure *failure)
 {
+    char timeout_ms[16];
+    snprintf(timeout_ms, sizeof timeout_ms, "%d", OUTBOX_WRITE_MS);
     const struct property tuning[] = {
         {"acks", "all"},
-        {"message.timeout.ms", "15000"},
+        {"message.timeout.ms", timeout_ms},
         {"request.timeout.ms", "10000"},
         {"message.max.bytes", "1000000000"},
         {"queue.buffering.max.messages", "10000000"},

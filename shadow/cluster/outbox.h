@@ -3,7 +3,7 @@
  *
  * Invariants  Each record is answered once. Success means that all in-sync replicas have it; after
  *             a failure it may be in the log all the same.
- * Limits      A write takes at most 15 s. The caller bounds what it has outstanding.
+ * Limits      A write takes at most OUTBOX_WRITE_MS. The caller bounds what it has outstanding.
  * Threads     One.
  */
 #pragma once
@@ -11,6 +11,10 @@
 #include "base/environment.h"
 #include "base/failure.h"
 #include "shadow/queue/record.h"
+
+enum {
+    OUTBOX_WRITE_MS = 15000
+};
 
 enum outbox_style {
     OUTBOX_BATCHED,

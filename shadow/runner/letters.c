@@ -125,6 +125,7 @@ static void on_answer(void *ticket, const char *error)
 void letters_abandon(struct station *s)
 {
     while (s->letters.postings != NULL) {
+        s->letters.strays_ms = s->runner->time.now_ms + OUTBOX_WRITE_MS;
         end_posting(s, s->letters.postings, false);
     }
 }

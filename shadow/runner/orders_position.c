@@ -170,7 +170,7 @@ static bool hand_back(struct order_job *j)
 {
     struct job *job = &j->job;
     const struct runner_order *order = j->order;
-    if (!find_starts(j)) {
+    if (!find_starts(j) || !tenure_check(job)) {
         return false;
     }
     /* An offset that is missing or below the start would let auto.offset.reset skip the backlog. */
@@ -192,8 +192,7 @@ static bool leave_cluster(struct job *job)
 {
     struct order_job *j = (struct order_job *)job;
     struct station *s = job->station;
-    if (!tenure_check(job) ||
-        !(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view)) ||
+    if (!(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view)) ||
         !tenure_check(job)) {
         return false;
     }

@@ -168,6 +168,7 @@ struct station {
         bool has_topic;
         bool is_preparing;
         uint64_t prepare_ms;
+        uint64_t strays_ms; /* until then, an outbox may still send some that were abandoned */
     } letters;
 
     struct runner_order *orders; /* the first is being carried out */

@@ -104,11 +104,12 @@ void tenure_step(struct station *s)
         save_step(s);
         return;
     }
-    bool has_letters = s->letters.postings != NULL;
     if (s->queue != NULL) {
         station_fail(s, RUNNER_UNAVAILABLE, "its group is going to another instance");
     }
-    if (has_letters) {
+    /* A commit that failed may have taken the queue down before this step. */
+    if (s->runner->time.now_ms < s->letters.strays_ms) {
+        s->letters.strays_ms = 0;
         runner_close_outboxes(s->runner); /* or they could still be sent, once a broker is back */
     }
     if (term.number == 0 || term.is_ending) {
