@@ -165,6 +165,7 @@ static const char *snappy(struct slice packed, struct buffer *out)
 static const char *run(struct decompressor *d, step_fn *step, struct slice packed,
                        struct buffer *out)
 {
+    size_t framed = 0; /* of `out`, by whole frames */
     for (;;) {
         size_t left = packed.size;
         size_t written = out->size;
@@ -175,8 +176,11 @@ static const char *run(struct decompressor *d, step_fn *step, struct slice packe
         if (progress == PROGRESS_FRAME_ENDED && packed.size == 0) {
             return NULL;
         }
+        framed = progress == PROGRESS_FRAME_ENDED ? out->size : framed;
         if (progress == PROGRESS_FAILED || (packed.size == left && out->size == written)) {
-            return damaged;
+            /* A broker lets other bytes follow the last frame, so they may be in the log. */
+            decompressor_fini(d);
+            return framed > 0 && framed == out->size ? NULL : damaged;
         }
     }
 }

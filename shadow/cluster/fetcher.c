@@ -206,7 +206,7 @@ static void *run(void *context)
     bool has_failed = !feed->is_closing && failure.cause[0] != '\0';
     pthread_mutex_unlock(&feed->lock);
 
-    if (has_failed) { /* the queue's survey meets the same trouble, and raises the alarm */
+    if (has_failed) { /* the owner warns if it lasts */
         log_debug(feed->env->log, "lost a queue's connection", log_text("host", f->address.host),
                   log_text("cause", failure.cause));
     }

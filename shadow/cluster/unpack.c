@@ -94,7 +94,7 @@ static bool take_record(struct log_batch *batch, struct header_room *room, struc
     out->offset = bite_varint(&b);
     out->key = bite_nullable(&b, bite_varint(&b));
     out->value = bite_nullable(&b, bite_varint(&b));
-    return take_headers(&b, room, out);
+    return take_headers(&b, room, out) && (--batch->count == 0) == (batch->rest.size == 0);
 }
 
 bool unpack_record(struct log_batch *batch, struct header_room *room, struct record *out)
@@ -188,7 +188,8 @@ static const char *open_batch(struct unpacking *u, struct slice body, struct log
     int64_t first_ms = (int64_t)bite_number(&b, 8);
     int64_t max_ms = (int64_t)bite_number(&b, 8);
     int64_t producer_id = (int64_t)bite_number(&b, 8);
-    (void)bite_take(&b, 2 + 4 + 4); /* the producer's epoch, its sequence and the count */
+    (void)bite_take(&b, 2 + 4); /* the producer's epoch and sequence */
+    batch->count = (uint32_t)bite_number(&b, 4);
     if (b.is_bad || last_delta < 0 || batch->base_offset < 0 ||
         batch->base_offset >= INT64_MAX - last_delta) {
         return malformed;
@@ -205,10 +206,12 @@ static const char *open_batch(struct unpacking *u, struct slice body, struct log
         const char *error = expand(u, attributes, &control.rest);
         return error != NULL ? error : follow_marker(&control, aborted);
     }
-    if (aborted == NULL || (attributes & ATTRIBUTE_TRANSACTIONAL) == 0) {
-        batch->rest = b.rest;
+    if (aborted != NULL && (attributes & ATTRIBUTE_TRANSACTIONAL) != 0) {
+        return NULL;
     }
-    return expand(u, attributes, &batch->rest);
+    batch->rest = b.rest;
+    const char *error = expand(u, attributes, &batch->rest);
+    return error == NULL && (batch->count == 0) != (batch->rest.size == 0) ? malformed : error;
 }
 
 static const char *open_message(struct unpacking *u, struct slice whole, struct log_batch *batch)

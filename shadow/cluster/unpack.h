@@ -3,7 +3,8 @@
  *
  * It has two steps, for two threads. The first checks and decompresses whole batches, and drops
  * markers and aborted transactions. The second takes one record at a time, and copies nothing.
- * Both also read the two formats from before Kafka 0.11, which an old log may still hold.
+ * Both also read the two formats from before Kafka 0.11, which an old log may still hold, except
+ * for the faulty LZ4 frames of the first.
  *
  * Limits  A record may have 100,000 headers.
  */
@@ -16,6 +17,7 @@
 struct log_batch {
     struct slice rest; /* the records that are yet to be taken */
     uint8_t magic;
+    uint32_t count;      /* of those; the old formats have none */
     int64_t base_offset; /* what the records' own offsets count from */
     int64_t next_offset; /* the least that the next record may have */
     int64_t last_offset;

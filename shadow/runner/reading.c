@@ -7,6 +7,7 @@
 enum {
     ITEMS_PER_STEP = 2000, /* then the doors get their turn */
     RETRY_MS = 2000,
+    BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
     REOPEN_MS = 500,
     UNWANTED_MS = 5000, /* after so long without room, the feed's memory and threads go */
 };
@@ -123,7 +124,12 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
         queue_stream_out_of_range(s->queue, record->partition);
         return false;
     }
+    track->breaks = item->event == FEED_BROKEN ? track->breaks + 1 : 0;
     if (item->event == FEED_BROKEN) {
+        if (track->breaks >= BREAKS_TO_WARN) {
+            report_stuck(s, track, item);
+            track->retry_ms = 0; /* the feed has a back-off of its own */
+        }
         return false;
     }
     if (!track->has_told_epoch) {

@@ -86,6 +86,7 @@ struct runner {
 struct track {
     bool is_running;
     bool has_told_epoch;
+    uint64_t breaks;   /* of its streams, since one last yielded anything */
     uint64_t retry_ms; /* after an error, when the stream may start again */
     int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
     int64_t start;     /* of the log, as last seen */

@@ -75,8 +75,9 @@ func (f firstFetch) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ t
 
 func consumer(r *run, options ...kgo.Opt) *kgo.Client {
 	// A share consumer's last acks wait for its last fetch to end, which a drain should not time.
+	// With many queues, those that have finished would then be most of the load.
 	wait := 500 * time.Millisecond
-	if r.Action == "drain" {
+	if r.Action == "drain" && len(r.Groups) == 1 {
 		wait = 10 * time.Millisecond
 	}
 	return kafkaClient(r, append(options, kgo.ConsumeTopics(r.Subscribe), kgo.FetchMaxWait(wait),

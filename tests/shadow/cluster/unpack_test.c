@@ -61,6 +61,22 @@ static void reading_stops_at_a_batch_that_is_damaged_or_out_of_order(void **stat
     expect(&log, (struct tap_read){.offset = 3}, "7@7 >8 the batch is out of order");
 }
 
+static void a_batch_must_have_as_many_records_as_it_says(void **state)
+{
+    (void)state;
+    struct buffer log = {0};
+    struct arena arena = {0};
+    struct record record;
+    log_bytes_add(&log, (struct log_entry){.count = 1});
+    log.data[60] = 2; /* the count's last byte */
+    log_bytes_seal(log.data, log.size);
+    struct unpacked unpacked =
+        unpack_batches(&(struct tap_read){.records = buffer_slice(&log)}, SIZE_MAX, NULL, &arena);
+    assert_false(unpack_record(unpacked.batches, &(struct header_room){0}, &record));
+    arena_fini(&arena);
+    buffer_fini(&log);
+}
+
 static void a_broker_s_timestamp_replaces_the_producer_s(void **state)
 {
     (void)state;
@@ -127,13 +143,14 @@ static void a_frame_must_be_whole_and_may_grow_only_so_far(void **state)
         PLAIN_BYTES = 16 << 20
     };
     uint8_t *zeros = mem_alloc(PLAIN_BYTES);
-    uint8_t frame[4096];
+    uint8_t frame[4096] = {0};
     size_t size = ZSTD_compress(frame, sizeof frame, zeros, PLAIN_BYTES, 1);
     struct buffer frames = {0};
     for (size_t i = 0; i <= DECOMPRESSED_BYTES_MAX / PLAIN_BYTES; i++) {
         buffer_append(&frames, (struct slice){frame, size});
     }
     expect_plain(CODEC_ZSTD, (struct slice){frame, size}, "");
+    expect_plain(CODEC_ZSTD, (struct slice){frame, size + 9}, "");
     expect_plain(CODEC_ZSTD, (struct slice){frame, size - 1}, "the batch cannot be decompressed");
     expect_plain(CODEC_ZSTD, buffer_slice(&frames),
                  "the batch has more than 256 MiB once it is decompressed");
@@ -147,6 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_that_is_cut_short_is_left_for_the_next_read),
         cmocka_unit_test(reading_stops_at_a_batch_that_is_damaged_or_out_of_order),
+        cmocka_unit_test(a_batch_must_have_as_many_records_as_it_says),
         cmocka_unit_test(a_broker_s_timestamp_replaces_the_producer_s),
         cmocka_unit_test(only_aborted_transactions_and_markers_are_left_out),
         cmocka_unit_test(snappy_has_literals_and_three_kinds_of_copy),
