@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -129,7 +130,19 @@ class QueueRig:
                 while file.readinto(scratch):
                     pass
 
-    def sample(self, door: Door, backlog: Backlog, *, queues: int = 1, **terms: Any) -> Sample:
+    def sample(self, door: Door, backlog: Backlog, **terms: Any) -> Sample:
+        """A rival's failure is shown, and it gets one more try. holdfast's ends the run."""
+        try:
+            return self._sample(door, backlog, **terms)
+        except AssertionError as error:
+            if door.by_holdfast:
+                raise
+            print(f"bench: trying again, since {error}", file=sys.stderr)
+        if terms["action"] != "drain":
+            backlog = self.promise(backlog.records, backlog.size)
+        return self._sample(door, backlog, **terms)
+
+    def _sample(self, door: Door, backlog: Backlog, *, queues: int = 1, **terms: Any) -> Sample:
         task = {
             "protocol": door.protocol,
             "native": door == SHARE_GROUP,

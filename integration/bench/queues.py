@@ -95,11 +95,11 @@ def many_workers(plan: Plan) -> Iterator[Comparison]:
     with queue_rig(plan.folder) as rig:
         peers = {
             name: partial(run_jobs, rig, door, count, job_ms, jobs_each)
-            for name, door in SHARERS.items()
+            for name, door in DOORS.items()
         }
         rates = figures(interleave(peers, plan.rounds), lambda sample: sample.steady_rate)
     for door in DOORS:
-        shown = {door: rates[door], "ideal": [count * 1000 / job_ms], KAFKA: rates[KAFKA]}
+        shown = {door: rates[door], "ideal": [count * 1000 / job_ms]}
         yield Comparison(
             f"{title}, {door}", "jobs/s", shown, door, "ideal", at_least=0.95, more_is_better=True
         )
