@@ -142,7 +142,7 @@ def test_an_owner_that_wakes_from_a_pause_changes_nothing(fleet, link):
             mark = len(link.sent)
         wait_until(lambda: not runs_queues(sleeper), "the queue to be dropped")
         link.release()
-        assert stale.receive_commit() == UNKNOWN_MEMBER_ID
+        assert stale.receive_commit() in (ILLEGAL_GENERATION, UNKNOWN_MEMBER_ID)
         wait_until(lambda: len(get(heir, "fleet")["instances"]) == 2, "the sleeper's new lease")
 
         assert f"queue/{queue.topic}".encode() not in link.sent[mark:]

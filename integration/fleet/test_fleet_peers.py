@@ -6,6 +6,7 @@ import ssl
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 
@@ -154,7 +155,7 @@ def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, port
     limit, count = 32 << 20, 20
     fleet.shared["queue_defaults"] = {"prefetch": 8}
     with Link(ports[0]) as link, ExitStack() as stack:
-        owner = fleet.add({"advertise": link.address}, peer=f"127.0.0.1:{ports[0]}")
+        fleet.add({"advertise": link.address}, peer=f"127.0.0.1:{ports[0]}")
         sidecar = fleet.add_sidecar(limits={"memory": "32MiB", "frame": "8MiB"})
         queue = fleet.queue(sidecar)
         fleet.kafka.produce(queue.topic, [b"x" * 900_000] * 8)
@@ -163,8 +164,9 @@ def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, port
         assert {delivery.value for delivery in worker.take(8)} == {b"x" * 900_000}
         readers = [stack.enter_context(Connection(sidecar.bootstrap)) for _ in range(count)]
         options = {"partition": worker.lane, "max_bytes": limit, "max_wait_ms": 0}
+        small = {**options, "max_bytes": 1}
         for reader in readers:
-            reader.fetch(worker.queue, worker.position, **options)
+            wait_until(lambda one=reader: one.fetch(worker.queue, start, **small).records)
 
         link.hold()  # so that all are passed on while there is room
         passed = sidecar.metric("holdfast_fleet_passed_calls_total")
@@ -172,8 +174,8 @@ def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, port
             reader.send(messages.fetch_request(worker.queue, start, **options))
         wait_for_metric(sidecar, "holdfast_fleet_passed_calls_total", passed + count)
         link.release()
-        wait_until(lambda: sidecar.metric("holdfast_memory_bytes") > limit / 2)
-        wait_until(lambda: owner.metric("holdfast_memory_bytes") > limit / 2)
+        waits = partial(sidecar.metric, "holdfast_limit_hits_total", limit="limits.memory")
+        wait_until(lambda: waits() > count / 4, "answers to wait")
         assert worker.commit() == 0
         assert sidecar.metric("holdfast_memory_bytes") < 1.5 * limit
         with ThreadPoolExecutor(count) as threads:

@@ -31,6 +31,7 @@ struct channel {
     enum channel_phase phase;
     bool is_running;
     bool was_malformed;
+    bool awaits_memory;
 
     struct uuid pass;
     uint16_t port;
@@ -187,8 +188,11 @@ static bool make_room(struct channel *ch, size_t lacking)
     if (budget_has_room(&ch->fleet->budget, CLAIM_LARGE_REQUEST)) {
         (void)buffer_reserve(&ch->in, lacking + READ_BYTES_MIN);
         account(ch);
+        ch->awaits_memory = false;
         return true;
     }
+    metric_add(ch->fleet->metrics.memory_waits, !ch->awaits_memory);
+    ch->awaits_memory = true;
     if (ch->memory_poll == NULL) {
         ch->memory_poll = loop_timer(ch->loop, 0, on_memory_poll, ch);
     }

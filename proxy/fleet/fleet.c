@@ -68,6 +68,7 @@ static void find_metrics(struct fleet *fleet)
     m->peer_failures = series(fleet, family++);
     m->peer_refusals = series(fleet, family);
     m->group_limit = metrics_limit(fleet->env->metrics, "fleet.groups");
+    m->memory_waits = metrics_limit(fleet->env->metrics, "limits.memory");
 }
 
 struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group)

@@ -62,6 +62,7 @@ struct fleet_metrics {
     struct metric *peer_failures;
     struct metric *peer_refusals;
     struct metric *group_limit;
+    struct metric *memory_waits;
 };
 
 struct fleet {
