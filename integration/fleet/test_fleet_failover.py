@@ -4,6 +4,7 @@ import random
 import signal
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -45,6 +46,12 @@ def link(redis):
 def paused(instance):
     instance.send_signal(signal.SIGSTOP)
     try:
+        threads = Path(f"/proc/{instance.pid}/task")
+        wait_until(
+            lambda: all(") T " in stat.read_text() for stat in threads.glob("*/stat")),
+            "every thread to stop",
+            ignore=(OSError,),
+        )
         yield
     finally:
         instance.send_signal(signal.SIGCONT)

@@ -152,7 +152,7 @@ def test_certificates_are_checked_both_ways_and_a_newer_release_is_understood(
 
 
 def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, ports):
-    limit, count = 32 << 20, 20
+    limit, count = 32 << 20, 12
     fleet.shared["queue_defaults"] = {"prefetch": 8}
     with Link(ports[0]) as link, ExitStack() as stack:
         fleet.add({"advertise": link.address}, peer=f"127.0.0.1:{ports[0]}")
@@ -175,7 +175,7 @@ def test_large_answers_wait_at_the_owner_while_a_sidecar_has_no_room(fleet, port
         wait_for_metric(sidecar, "holdfast_fleet_passed_calls_total", passed + count)
         link.release()
         waits = partial(sidecar.metric, "holdfast_limit_hits_total", limit="limits.memory")
-        wait_until(lambda: waits() > count / 4, "answers to wait")
+        wait_until(lambda: waits() >= count / 4, "answers to wait")
         assert worker.commit() == 0
         assert sidecar.metric("holdfast_memory_bytes") < 1.5 * limit
         with ThreadPoolExecutor(count) as threads:

@@ -48,6 +48,9 @@ static bool create_topic(struct job *job)
         {"retention.bytes", "-1"},
         {NULL, NULL},
     };
+    if (!tenure_check(job)) {
+        return false;
+    }
     if (!inquiry_create_topic(s->inquiry, s->letter_topic,
                               view.topics[0].partitions[0].replica_count, settings,
                               &job->failure)) {
