@@ -36,12 +36,12 @@ struct queue_entry *slabs_take(struct slabs *slabs)
 void slabs_give_back(struct slabs *slabs, struct queue_entry *entry)
 {
     struct slab *slab = CONTAINER_OF(entry - entry->slab_place, struct slab, entries);
-    if (slab->free_places == 0) {
-        DL_APPEND(slabs->open, slab);
-    }
+    bool was_full = slab->free_places == 0;
     slab->free_places |= UINT64_C(1) << entry->slab_place;
     ASAN_POISON_MEMORY_REGION(entry, sizeof *entry);
-    if (slab->free_places == UINT64_MAX) {
+    if (was_full) {
+        DL_APPEND(slabs->open, slab);
+    } else if (slab->free_places == UINT64_MAX) {
         DL_DELETE(slabs->open, slab);
         slabs->bytes -= sizeof *slab;
         free(slab);
