@@ -6,12 +6,6 @@ enum {
     FIRST_CAPACITY = 8 /* capacities are powers of two */
 };
 
-void inflight_fini(struct inflight *ring)
-{
-    free(ring->items);
-    *ring = (struct inflight){0};
-}
-
 static struct expected *item_at(const struct inflight *ring, uint32_t index)
 {
     return &ring->items[(ring->first + index) & (ring->capacity - 1)];
@@ -54,7 +48,8 @@ static struct expected forget(struct inflight *ring, struct expected item)
 {
     ring->owed -= owed_for(item);
     if (--ring->count == 0) {
-        inflight_fini(ring);
+        free(ring->items);
+        *ring = (struct inflight){0};
     }
     return item;
 }

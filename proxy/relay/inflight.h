@@ -36,7 +36,6 @@ struct inflight {
     uint32_t owed; /* how many of them the client waits for */
 };
 
-void inflight_fini(struct inflight *ring);
 void inflight_push(struct inflight *ring, struct expected item);
 
 /* These three need a ring that is not empty. */

@@ -14,7 +14,6 @@ enum {
 };
 
 enum resource {
-    RESOURCE_TOPIC,
     RESOURCE_GROUP,
     RESOURCE_CLUSTER,
 };
@@ -149,23 +148,6 @@ static struct right_probe *recall_or_begin(struct exchange *e, enum resource res
 static enum probe_verdict verdict_of(int32_t operations, enum acl_operation operation)
 {
     return acl_allows(operations, operation) ? PROBE_ALLOWED : PROBE_DENIED;
-}
-
-static void on_topic(void *context, const struct metadata_response *answer)
-{
-    const struct right_probe *p = context;
-    conclude(p, answer == NULL || answer->topic_count != 1
-                    ? PROBE_UNANSWERED
-                    : verdict_of(answer->topics[0].topic_authorized_operations, p->operation));
-}
-
-void probe_topic_right(struct exchange *e, struct slice topic, enum acl_operation operation,
-                       probe_verdict_fn *done, void *context)
-{
-    struct right_probe *p = recall_or_begin(e, RESOURCE_TOPIC, topic, operation, done, context);
-    if (p != NULL) {
-        probe_topics(e, &(struct topic_ref){.name = topic}, 1, on_topic, p);
-    }
 }
 
 static void on_cluster(void *context, const struct slice *body)

@@ -29,9 +29,6 @@ enum probe_verdict {
 
 typedef void probe_verdict_fn(void *context, enum probe_verdict verdict);
 
-/* The broker lists no operations for a topic that does not exist, so that is PROBE_DENIED. */
-void probe_topic_right(struct exchange *e, struct slice topic, enum acl_operation operation,
-                       probe_verdict_fn *done, void *context);
 void probe_cluster_right(struct exchange *e, enum acl_operation operation, probe_verdict_fn *done,
                          void *context);
 void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *done,

@@ -17,7 +17,7 @@ struct order {
     enum stopping stopping;
 };
 
-struct setup setup_retain(const struct setup *setup)
+static struct setup setup_retain(const struct setup *setup)
 {
     (void)settings_retain(setup->settings);
     CHECK(setup->listener_tls == NULL || SSL_CTX_up_ref(setup->listener_tls) == 1);

@@ -68,8 +68,7 @@ struct worker {
     struct commons commons;
 };
 
-/* Adds a reference to each part, or drops one. */
-struct setup setup_retain(const struct setup *setup);
+/* Drops a reference to each part. */
 void setup_release(struct setup *setup);
 
 /* Main loop. The caller starts and stops the loop, and frees it with no connection left. */

@@ -6,7 +6,6 @@
 enum {
     METADATA_NO_AUTO_CREATE_VERSION = 4, /* from here on, a request can forbid auto-creation */
     METADATA_OPERATIONS_VERSION = 8,
-    METADATA_TOPIC_ID_VERSION = 10,
     METADATA_BY_ID_VERSION = 12,
     OPERATIONS_OMITTED = INT32_MIN,
 };

@@ -5,7 +5,7 @@
  * exists while it is a member by its heartbeats, or has a session.
  *
  * Limits   65,536 sharers. Their subscriptions and their sessions' topics add up to 262,144.
- * Threads  The runner's, but any may read `sharer_count`.
+ * Threads  The runner's.
  */
 #pragma once
 
@@ -63,7 +63,7 @@ struct team {
 struct teams {
     struct supplies supplies;
     struct team *all;
-    atomic_size_t sharer_count;
+    size_t sharer_count;
     size_t topic_count;
     size_t session_count;
     size_t partition_count; /* of all sessions */
