@@ -20,7 +20,7 @@ bool visit_holds_topic(const struct visit *v, struct topic_ref topic)
 static void on_rights(void *visit, const struct metadata_response *answer)
 {
     struct visit *v = visit;
-    v->rights = rights_index(answer, v->rights.by_id, v->arena);
+    v->rights = topic_index_of(answer, v->rights.by_id, v->arena);
     v->next(v);
 }
 
@@ -36,14 +36,14 @@ void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t co
 bool visit_is_denied(const struct visit *v, struct topic_ref topic, enum acl_operation operation)
 {
     const char *suffix = exchange_settings(v->exchange)->queues.lane_suffix;
-    const struct metadata_topic *seen = rights_find_topic(&v->rights, topic);
+    const struct metadata_topic *seen = topic_index_find(&v->rights, topic);
     if (seen == NULL || (v->is_held && operation == ACL_READ && suffix != NULL &&
                          slice_ends_with(topic.name, slice_of(suffix)))) {
         return false;
     }
     bool is_told =
         seen->error_code != ERROR_NONE || seen->topic_authorized_operations != OPERATIONS_OMITTED;
-    return is_told && rights_topic_error(seen, operation) == ERROR_TOPIC_AUTHORIZATION_FAILED;
+    return is_told && topic_error_for(seen, operation) == ERROR_TOPIC_AUTHORIZATION_FAILED;
 }
 
 static struct split *split(struct visit *v, const struct topic_list *list)

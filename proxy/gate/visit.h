@@ -3,7 +3,8 @@
 
 #include "policy/gate_roll.h"
 #include "proxy/gate/screen.h"
-#include "proxy/guard/rights.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 
 #define HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"
 

@@ -9,7 +9,9 @@
  */
 #include "policy/refusal.h"
 #include "proxy/guard/parts.h"
-#include "proxy/guard/rights.h"
+#include "proxy/guard/routes.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 #include "proxy/wire/errors.h"
 
 struct auto_create {
@@ -114,11 +116,11 @@ static void on_others_created(void *context, const struct slice *body)
     if (!read_answer(a, body, &others)) {
         return;
     }
-    struct topic_index index = rights_index(&others, false, exchange_arena(a->exchange));
+    struct topic_index index = topic_index_of(&others, false, exchange_arena(a->exchange));
     for (size_t i = 0; i < a->seen.topic_count; i++) {
         struct metadata_topic *topic = &a->seen.topics[i];
         const struct metadata_topic *newer =
-            rights_find_topic(&index, (struct topic_ref){.name = topic->name});
+            topic_index_find(&index, (struct topic_ref){.name = topic->name});
         if (newer != NULL) {
             *topic = *newer;
         }

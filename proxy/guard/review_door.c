@@ -5,6 +5,7 @@
  * and its rights are asked for again where the verdict needs them.
  */
 #include "proxy/guard/review.h"
+#include "proxy/relay/topic_index.h"
 #include "proxy/wire/errors.h"
 
 static bool is_denial(int16_t error_code)
@@ -62,12 +63,12 @@ static void conclude(struct review *r)
 static void on_ids(void *review, const struct metadata_response *answer)
 {
     struct review *r = review;
-    struct topic_index index = rights_index(answer, true, r->arena);
+    struct topic_index index = topic_index_of(answer, true, r->arena);
     for (size_t i = 0; i < r->docket.count; i++) {
         struct item *item = &r->docket.items[i];
         const struct metadata_topic *topic =
             review_is_named_by_id(r, i)
-                ? rights_find_topic(&index, (struct topic_ref){.id = item->part->id})
+                ? topic_index_find(&index, (struct topic_ref){.id = item->part->id})
                 : NULL;
         /* The ledger may know of a new topic before this broker does. */
         if (topic != NULL &&

@@ -1,6 +1,7 @@
 #include "proxy/guard/rights.h"
 
 #include "proxy/guard/parts.h"
+#include "proxy/relay/topic_index.h"
 #include "proxy/wire/errors.h"
 
 enum {
@@ -55,55 +56,9 @@ static void ask_by_validating(struct rights_question *q)
                    on_validated, q);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return slice_compare((*(const struct metadata_topic *const *)a)->name,
-                         (*(const struct metadata_topic *const *)b)->name);
-}
-
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(&(*(const struct metadata_topic *const *)a)->topic_id,
-                  &(*(const struct metadata_topic *const *)b)->topic_id, sizeof(struct uuid));
-}
-
-struct topic_index rights_index(const struct metadata_response *answer, bool by_id,
-                                struct arena *arena)
-{
-    struct topic_index index = {.count = answer != NULL ? answer->topic_count : 0, .by_id = by_id};
-    index.topics = arena_array(arena, index.count, sizeof(struct metadata_topic *));
-    for (size_t i = 0; i < index.count; i++) {
-        index.topics[i] = &answer->topics[i];
-    }
-    qsort(index.topics, index.count, sizeof(struct metadata_topic *),
-          by_id ? compare_ids : compare_names);
-    return index;
-}
-
-const struct metadata_topic *rights_find_topic(const struct topic_index *index,
-                                               struct topic_ref ref)
-{
-    const struct metadata_topic *key =
-        &(struct metadata_topic){.name = ref.name, .topic_id = ref.id};
-    const struct metadata_topic **found =
-        bsearch(&key, index->topics, index->count, sizeof(struct metadata_topic *),
-                index->by_id ? compare_ids : compare_names);
-    return found != NULL ? *found : NULL;
-}
-
-int16_t rights_topic_error(const struct metadata_topic *topic, enum acl_operation operation)
-{
-    if (topic->error_code != ERROR_NONE) {
-        return topic->error_code;
-    }
-    return acl_allows(topic->topic_authorized_operations, operation)
-               ? ERROR_NONE
-               : ERROR_TOPIC_AUTHORIZATION_FAILED;
-}
-
 void rights_check_deletion(struct item *item, const struct metadata_topic *topic)
 {
-    int16_t error_code = rights_topic_error(topic, ACL_DELETE);
+    int16_t error_code = topic_error_for(topic, ACL_DELETE);
     if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
         /* The broker's own words, or they would show that a hidden topic exists. */
         docket_withhold(item, error_code, slice_of("Topic authorization failed."));
@@ -118,14 +73,14 @@ static void on_topics(void *context, const struct metadata_response *answer)
 {
     struct rights_question *q = context;
     struct docket *d = q->docket;
-    struct topic_index index = rights_index(answer, false, d->arena);
+    struct topic_index index = topic_index_of(answer, false, d->arena);
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = &d->items[i];
         if (!is_asked(item)) {
             continue;
         }
         const struct metadata_topic *topic =
-            rights_find_topic(&index, (struct topic_ref){.name = slice_of(q->names[i])});
+            topic_index_find(&index, (struct topic_ref){.name = slice_of(q->names[i])});
         if (topic == NULL) {
             deny_unanswered(item);
         } else {

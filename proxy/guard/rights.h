@@ -21,21 +21,5 @@ struct rights_question {
 
 void rights_ask(struct rights_question *q);
 
-/* An answer's topics, sorted for rights_find_topic. */
-struct topic_index {
-    const struct metadata_topic **topics;
-    size_t count;
-    bool by_id;
-};
-
-/* `answer` may be NULL. */
-struct topic_index rights_index(const struct metadata_response *answer, bool by_id,
-                                struct arena *arena);
-const struct metadata_topic *rights_find_topic(const struct topic_index *index,
-                                               struct topic_ref ref);
-
-/* What the broker would answer to that operation on the topic; ERROR_NONE if it is allowed. */
-int16_t rights_topic_error(const struct metadata_topic *topic, enum acl_operation operation);
-
 /* Withholds the item unless the client may delete that topic, or records of it. */
 void rights_check_deletion(struct item *item, const struct metadata_topic *topic);

@@ -11,7 +11,9 @@
 #include "base/clock.h"
 #include "policy/words.h"
 #include "proxy/guard/producer.h"
-#include "proxy/guard/rights.h"
+#include "proxy/guard/routes.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 #include "proxy/wire/errors.h"
 
 enum {
@@ -329,7 +331,7 @@ static const char *find_fault(struct write *w, struct known_topic *t, const stru
 static void judge_item(struct write *w, struct item *item, const struct metadata_topic *seen)
 {
     struct known_topic *t = find_topic(w, item->entry);
-    int16_t denial = rights_topic_error(seen, ACL_WRITE);
+    int16_t denial = topic_error_for(seen, ACL_WRITE);
     if (t == NULL || denial != ERROR_NONE) {
         /* Passing it on would race with the topic's creation, or with a new right. */
         if (denial != ERROR_NONE && (t == NULL || !t->terms.observe)) {
@@ -390,10 +392,10 @@ static void on_probed(void *context, const struct metadata_response *seen)
     for (size_t i = 0; i < seen->topic_count; i++) {
         learn_topic(w, &seen->topics[i]);
     }
-    struct topic_index index = rights_index(seen, w->version >= TOPIC_ID_VERSION, arena);
+    struct topic_index index = topic_index_of(seen, w->version >= TOPIC_ID_VERSION, arena);
     for (size_t i = 0; i < w->docket.count; i++) {
         struct item *item = &w->docket.items[i];
-        const struct metadata_topic *topic = rights_find_topic(&index, ref_of(item->entry));
+        const struct metadata_topic *topic = topic_index_find(&index, ref_of(item->entry));
         if (topic != NULL) {
             judge_item(w, item, topic);
         }

@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "proxy/doors/lanes/door.h"
 #include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 
 enum {
     MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
@@ -114,18 +115,11 @@ static bool read_name(struct lane_call *c, struct topic_ref ref, enum names_mode
     return false;
 }
 
-static int by_name(const void *left, const void *right)
+static struct metadata_topic look_up(const struct topic_index *index, struct slice name)
 {
-    return slice_compare(((const struct metadata_topic *)left)->name,
-                         ((const struct metadata_topic *)right)->name);
-}
-
-static struct metadata_topic look_up(const struct metadata_topic *sorted, size_t count,
-                                     struct slice name)
-{
-    struct metadata_topic key = {.error_code = ERROR_UNKNOWN_TOPIC_OR_PARTITION, .name = name};
-    const struct metadata_topic *found = bsearch(&key, sorted, count, sizeof key, by_name);
-    return found != NULL ? *found : key;
+    const struct metadata_topic *found = topic_index_find(index, (struct topic_ref){.name = name});
+    return found != NULL ? *found
+                         : (struct metadata_topic){.error_code = ERROR_UNKNOWN_TOPIC_OR_PARTITION};
 }
 
 static bool is_shown(const struct metadata_topic *topic)
@@ -207,15 +201,10 @@ static void on_probed(void *context, const struct metadata_response *answer)
         call_abort(&c->call, "the broker did not say which topics the client may read");
         return;
     }
-    size_t count = answer->topic_count;
-    struct metadata_topic *sorted = arena_array(&c->call.arena, count, sizeof *sorted);
-    for (size_t i = 0; i < count; i++) {
-        sorted[i] = answer->topics[i];
-    }
-    qsort(sorted, count, sizeof *sorted, by_name);
+    struct topic_index index = topic_index_of(answer, false, &c->call.arena);
     for (size_t i = 0; i < q->asked_count; i++) {
-        struct metadata_topic itself = look_up(sorted, count, q->asked[i]->text);
-        struct metadata_topic behind = look_up(sorted, count, q->asked[i]->topic);
+        struct metadata_topic itself = look_up(&index, q->asked[i]->text);
+        struct metadata_topic behind = look_up(&index, q->asked[i]->topic);
         judge(c, q->asked[i], &itself, &behind);
     }
     note_brokers(c, answer);

@@ -77,8 +77,7 @@ static void plan_topics(struct changing *c)
         const struct admin_part *asked = &c->request.items.parts[i];
         const struct metadata_topic *facts = inquest_topic(&c->q, asked->name);
         struct admin_part *row = &c->answer.items.parts[i];
-        *row =
-            admin_failed_row(asked, rights_topic_error(facts, ACL_READ), SLICE_NULL, &call->arena);
+        *row = admin_failed_row(asked, topic_error_for(facts, ACL_READ), SLICE_NULL, &call->arena);
         if (row->error_code != ERROR_NONE) {
             continue;
         }

@@ -1,6 +1,7 @@
 /* ShareGroupHeartbeat. The broker is asked about the subscription with the member's own rights. */
 #include "proxy/doors/share/door.h"
-#include "proxy/guard/rights.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 
 enum {
     HEARTBEAT_INTERVAL_MS = 5000,
@@ -107,7 +108,7 @@ static void on_topics(void *context, const struct metadata_response *topics)
         call_abort(&b->c.call, "the broker did not describe a share consumer's topics");
         return;
     }
-    b->found = rights_index(topics, false, &b->c.call.arena);
+    b->found = topic_index_of(topics, false, &b->c.call.arena);
     for (size_t i = 0; i < topics->topic_count; i++) {
         if (topics->topics[i].error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
             refuse(b, ERROR_TOPIC_AUTHORIZATION_FAILED, NULL);

@@ -156,7 +156,7 @@ static void on_topics(void *context, const struct metadata_response *answer)
         give_up(q, "the broker did not say which topics the client may see");
         return;
     }
-    q->topics = rights_index(answer, false, &q->c.call.arena);
+    q->topics = topic_index_of(answer, false, &q->c.call.arena);
     q->c.call.next(&q->c.call);
 }
 
@@ -177,7 +177,7 @@ const struct metadata_topic *inquest_topic(const struct inquest *q, struct slice
     static const struct metadata_topic unanswered = {.error_code =
                                                          ERROR_TOPIC_AUTHORIZATION_FAILED};
     const struct metadata_topic *topic =
-        rights_find_topic(&q->topics, (struct topic_ref){.name = name});
+        topic_index_find(&q->topics, (struct topic_ref){.name = name});
     return topic != NULL ? topic : &unanswered;
 }
 

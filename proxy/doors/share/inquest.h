@@ -11,7 +11,9 @@
 #pragma once
 
 #include "proxy/doors/share/door.h"
-#include "proxy/guard/rights.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
+#include "proxy/wire/admin.h"
 #include "shadow/runner/orders.h"
 
 enum {

@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "proxy/guard/rights.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 
 enum {
     ALLOWED_MS = 20000,
@@ -61,16 +62,16 @@ static void on_topics(void *context, const struct metadata_response *answer)
         call_abort(call, "the broker did not say whether the client may read its topics");
         return;
     }
-    struct topic_index index = rights_index(answer, true, &call->arena);
+    struct topic_index index = topic_index_of(answer, true, &call->arena);
     for (struct sight *s = sights->items; s < sights->items + sights->count; s++) {
         if (s->until_ms > sights->asked_ms) {
             continue;
         }
         const struct metadata_topic *topic =
-            rights_find_topic(&index, (struct topic_ref){.id = s->id});
+            topic_index_find(&index, (struct topic_ref){.id = s->id});
         int16_t error_code = ERROR_UNKNOWN_TOPIC_ID;
         if (topic != NULL) {
-            error_code = rights_topic_error(topic, ACL_READ);
+            error_code = topic_error_for(topic, ACL_READ);
             snprintf(s->name, sizeof s->name, "%.*s", SLICE_ARGS(topic->name));
         }
         /* Java's consumer throws on most other errors, however briefly they last. */
