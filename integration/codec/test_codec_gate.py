@@ -12,17 +12,8 @@ def our_partition_lists(topics, member):
     return partition_lists(named, "name", member)
 
 
-def test_the_list_of_groups(wire, oracle):
-    version = wire.lib.GROUP_LIST_VERSION
-    oracle.message("ListGroups", "request", version).read(b"")
-    for data, node in oracle.message("ListGroups", "response", version).samples():
-        found = wire.new("struct group_list", {})
-        assert wire.lib.group_list_decode(wire.reader(data, False), wire.arena, found)
-        assert found.error_code == node["error_code"]
-        assert wire.value(found[0])["groups"] == [
-            {member: group[member] for member in ("group_id", "protocol_type")}
-            for group in node["groups"]
-        ]
+def test_the_request_for_the_list_of_groups_is_empty(wire, oracle):
+    oracle.message("ListGroups", "request", wire.lib.GROUP_LIST_VERSION).read(b"")
 
 
 def test_the_offsets_of_a_group(wire, oracle):

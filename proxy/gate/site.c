@@ -4,6 +4,7 @@
 #include "base/format.h"
 #include "proxy/scout/pool.h"
 #include "proxy/scout/scout.h"
+#include "proxy/wire/describe_groups.h"
 #include "proxy/wire/errors.h"
 #include "proxy/wire/group_offsets.h"
 #include "proxy/wire/share_offsets.h"
@@ -104,7 +105,7 @@ static void take_positions(struct group_facts *group, const struct topic_list *l
 }
 
 static bool read_group(struct site *s, const struct address *broker,
-                       const struct listed_group_name *listed, struct group_facts *group,
+                       const struct listed_group *listed, struct group_facts *group,
                        struct arena *arena, struct failure *failure)
 {
     struct arena scratch = {0};
@@ -141,14 +142,14 @@ bool site_read_groups(struct site *s, const struct address *broker, site_group_f
                       void *context, struct arena *arena, struct failure *failure)
 {
     struct question q = {API_LIST_GROUPS, GROUP_LIST_VERSION, .arena = arena};
-    struct group_list list;
+    struct list_groups_response list;
     if (!ask(s, broker, &q, failure)) {
         return false;
     }
-    if (!group_list_decode(&q.answer, arena, &list)) {
+    if (!list_groups_response_decode(&q.answer, q.version, arena, &list)) {
         return malformed(&q, failure);
     }
-    for (size_t i = 0; i < list.count; i++) {
+    for (size_t i = 0; i < list.group_count; i++) {
         struct group_facts group;
         if (!read_group(s, broker, &list.groups[i], &group, arena, failure)) {
             return false;

@@ -2,18 +2,6 @@
 
 #include "proxy/wire/errors.h"
 
-bool group_list_decode(struct reader *r, struct arena *arena, struct group_list *m)
-{
-    (void)reader_int32(r); /* ThrottleTimeMs */
-    m->error_code = reader_int16(r);
-    m->groups = reader_items(r, arena, sizeof *m->groups, &m->count);
-    for (size_t i = 0; i < m->count && reader_ok(r); i++) {
-        m->groups[i].group_id = reader_string(r);
-        m->groups[i].protocol_type = reader_string(r);
-    }
-    return reader_ok(r);
-}
-
 void group_offsets_encode(struct slice group_id, struct buffer *out)
 {
     struct writer w = api_writer(API_OFFSET_FETCH, GROUP_OFFSETS_VERSION, out);
@@ -21,32 +9,22 @@ void group_offsets_encode(struct slice group_id, struct buffer *out)
     writer_null_array(&w);
 }
 
-static void read_offset(struct reader *r, int16_t version, struct partition_entry *p)
+static void take_first_error(const struct topic_list *m, int16_t *error_code)
 {
-    (void)version;
-    p->offset = reader_int64(r);
-    p->metadata = reader_nullable_string(r);
-    p->error_code = reader_int16(r);
-}
-
-static bool read_error(struct reader *r, const struct topic_list *m, int16_t *error_code)
-{
-    *error_code = reader_int16(r);
-    for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
+    for (size_t i = 0; i < m->topic_count; i++) {
         for (size_t k = 0; k < m->topics[i].partition_count && *error_code == ERROR_NONE; k++) {
             *error_code = m->topics[i].partitions[k].error_code;
         }
     }
-    return reader_ok(r);
 }
 
 bool group_offsets_decode(struct reader *r, struct arena *arena, struct topic_list *m,
                           int16_t *error_code)
 {
-    static const struct partition_format format = {INT16_MAX, read_offset, NULL};
-    (void)reader_int32(r); /* ThrottleTimeMs */
-    topic_list_read(r, GROUP_OFFSETS_VERSION, &format, arena, m);
-    return read_error(r, m, error_code);
+    if (own_offsets_response_decode(r, arena, m, error_code)) {
+        take_first_error(m, error_code);
+    }
+    return reader_ok(r);
 }
 
 static void read_starts(struct reader *r, struct arena *arena, struct topic_entry *t)
@@ -77,5 +55,9 @@ bool share_starts_decode(struct reader *r, struct arena *arena, struct topic_lis
     for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
         read_starts(r, arena, &m->topics[i]);
     }
-    return read_error(r, m, error_code);
+    *error_code = reader_int16(r);
+    if (reader_ok(r)) {
+        take_first_error(m, error_code);
+    }
+    return reader_ok(r);
 }

@@ -4,26 +4,13 @@
  */
 #pragma once
 
-#include "proxy/wire/partitions.h"
+#include "proxy/wire/own_group.h"
 
 enum {
-    GROUP_LIST_VERSION = 1, /* whose request is empty */
-    GROUP_OFFSETS_VERSION = 3,
+    GROUP_LIST_VERSION = 1, /* its request is empty, and describe_groups.h reads its answer */
+    GROUP_OFFSETS_VERSION = OWN_OFFSETS_VERSION,
     SHARE_OFFSETS_VERSION = 0,
 };
-
-struct listed_group_name {
-    struct slice group_id;
-    struct slice protocol_type;
-};
-
-struct group_list {
-    int16_t error_code;
-    struct listed_group_name *groups;
-    size_t count;
-};
-
-MUST_USE bool group_list_decode(struct reader *r, struct arena *arena, struct group_list *m);
 
 /* Asks for all of a group's offsets. */
 void group_offsets_encode(struct slice group_id, struct buffer *out);

@@ -61,9 +61,6 @@ static void split_fetch(struct slice body, int16_t version, struct arena *arena)
 static void read_groups(struct slice body, struct arena *arena)
 {
     struct reader r = reader_of(body, false);
-    struct group_list groups;
-    CHECK(!group_list_decode(&r, arena, &groups) || groups.count <= body.size);
-    r = reader_of(body, false);
     struct topic_list list;
     int16_t error_code = 0;
     CHECK(!group_offsets_decode(&r, arena, &list, &error_code) || list.topic_count <= body.size);
