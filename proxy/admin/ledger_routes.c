@@ -1,7 +1,5 @@
 #include "proxy/admin/ledger_routes.h"
 
-#include "shadow/ledger/errand.h"
-
 static const char *const parameters[] = {
     "fresh", "match", "weak", "deleted", "verdict", "action",   "principal", "client",
     "topic", "group", "id",   "after",   "before",  "since_ms", "limit",     "instance",
@@ -14,7 +12,8 @@ static const enum admin_status statuses[] = {
     [ERRAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
 };
 
-static void on_done(void *request, json_t *answer, enum errand_trouble trouble, const char *cause)
+void ledger_routes_answer(void *request, json_t *answer, enum errand_trouble trouble,
+                          const char *cause)
 {
     if (answer != NULL) {
         admin_answer(request, answer);
@@ -32,13 +31,13 @@ static void get(struct ledger *ledger, struct admin_request *request, enum erran
             json_object_set_new(query, parameters[i], admin_text(slice_of(value)));
         }
     }
-    errand_send(ledger, kind, query, admin_peer(request), on_done, request);
+    errand_send(ledger, kind, query, admin_peer(request), ledger_routes_answer, request);
 }
 
 static void post(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
 {
-    errand_send(ledger, kind, json_incref(admin_body(request)), admin_peer(request), on_done,
-                request);
+    errand_send(ledger, kind, json_incref(admin_body(request)), admin_peer(request),
+                ledger_routes_answer, request);
 }
 
 static void on_topics(void *ledger, struct admin_request *request)

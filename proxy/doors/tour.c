@@ -82,7 +82,7 @@ static void go_on(struct tour *tour, size_t index, struct stop *asker, struct sl
         trip_begin(&stop->trip, tour->fleet, *couriers,
                    (struct quarry){QUARRY_INSTANCE, .id = tour->owners[index]});
     } else if (is_share_description(exchange_request(e)->header.api_key) && !broker_may_know(e)) {
-        give_up(tour, asker, "a share group is to be relayed, and the broker lacks this request");
+        give_up(tour, asker, TOUR_CANNOT_RELAY);
     } else if (asker != NULL) {
         exchange_forward(e, body, trip_reply, &asker->trip);
     } else {

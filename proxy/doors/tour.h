@@ -17,3 +17,6 @@ struct stage tour_stage(struct fleet *fleet);
 /* Whether anyone behind the share door may understand this request: another owner, or the broker.
  */
 bool tour_may_relay(const struct exchange *e);
+
+/* The cause, when nobody may. */
+#define TOUR_CANNOT_RELAY "a share group is to be relayed, and the broker lacks this request"

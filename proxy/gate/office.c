@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "proxy/admin/ledger_routes.h"
 #include "proxy/gate/deed.h"
 #include "shadow/ledger/field.h"
 
@@ -34,13 +35,6 @@ struct order {
     struct office *office;
     struct admin_request *request;
     deed_fn *handle;
-};
-
-static const enum admin_status statuses[] = {
-    [ERRAND_MISTAKE] = ADMIN_BAD_REQUEST,
-    [ERRAND_NOT_FOUND] = ADMIN_NOT_FOUND,
-    [ERRAND_CONFLICT] = ADMIN_CONFLICT,
-    [ERRAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
 };
 
 const struct inspection *deed_inspect(struct deed *d)
@@ -127,11 +121,7 @@ static void carry_out(struct task *task)
     inspection_fini(&d.inspection);
     json_decref(d.state);
     settings_release(d.settings);
-    if (answer != NULL) {
-        admin_answer(order->request, answer);
-    } else {
-        admin_refuse(order->request, statuses[d.errand.trouble], "%s", d.errand.failure.cause);
-    }
+    ledger_routes_answer(order->request, answer, d.errand.trouble, d.errand.failure.cause);
     o->waiting--;
     free(order);
 }

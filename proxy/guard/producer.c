@@ -4,7 +4,6 @@
 
 enum {
     KNOWN_TOPICS_MAX = 1024,
-    BATCH_PRODUCER_ID_OFFSET = 43,
     /* Batches behind a refused one are already on their way; its retry may go to another broker. */
     OVERTAKING_MS = 5000,
 };

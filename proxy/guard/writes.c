@@ -19,7 +19,6 @@
 enum {
     SOUND_FOR_MS = 1000,
     TOPIC_ID_VERSION = 13,
-    TOPIC_NAME_BYTES_MAX = 249,
 };
 
 struct write {

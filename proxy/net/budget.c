@@ -32,6 +32,11 @@ void budget_refund(struct budget *b, size_t bytes)
     metric_add(b->used_bytes, -(int64_t)bytes);
 }
 
+enum claim budget_claim_for_request(size_t bytes)
+{
+    return bytes <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
+}
+
 size_t budget_ceiling(const struct budget *b, enum claim claim)
 {
     static const size_t eighths[CLAIM_COUNT] = {

@@ -42,6 +42,8 @@ void budget_set_limit(struct budget *b, uint64_t bytes);
 void budget_charge(struct budget *b, size_t bytes);
 void budget_refund(struct budget *b, size_t bytes);
 
+enum claim budget_claim_for_request(size_t bytes);
+
 /* Charges only if the claim has room. */
 MUST_USE bool budget_admit(struct budget *b, enum claim claim, size_t bytes);
 

@@ -173,28 +173,24 @@ static struct backlog frame_of(struct connection *c, struct buffer *head, struct
     return frame;
 }
 
-static struct backlog request_frame(const struct exchange *e, const struct request_header *header,
+static struct backlog request_frame(struct connection *c, const struct request_header *header,
                                     struct slice body)
 {
     struct buffer head = {0};
     request_head_encode(header, body.size, &head);
-    return frame_of(e->connection, &head, body);
+    return frame_of(c, &head, body);
 }
 
 void exchange_open_body(struct connection *c, const struct request_header *header,
                         struct slice body)
 {
-    struct buffer head = {0};
-    request_head_encode(header, body.size, &head);
-    exchange_open(c, frame_of(c, &head, body));
+    exchange_open(c, request_frame(c, header, body));
 }
 
 struct exchange *exchange_open_own(struct connection *c, const struct request_header *header)
 {
     CHECK(c->exchange == NULL);
-    struct buffer head = {0};
-    request_head_encode(header, 0, &head);
-    return begin(c, frame_of(c, &head, slice_of("")));
+    return begin(c, request_frame(c, header, slice_of("")));
 }
 
 void exchange_end_own(struct exchange *e)
@@ -289,7 +285,8 @@ void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn 
                       void *context)
 {
     ask(e, done, context);
-    struct exchange *inner = begin(e->connection, request_frame(e, &e->request.header, body));
+    struct exchange *inner =
+        begin(e->connection, request_frame(e->connection, &e->request.header, body));
     CHECK(!is_unheard(inner));
     offer(inner, e->stage + 1);
 }
@@ -310,7 +307,7 @@ void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struc
         stand_in_tell(c->stand_in, STAND_IN_PROBE, &header, body);
         return;
     }
-    struct backlog frame = request_frame(e, &header, body);
+    struct backlog frame = request_frame(c, &header, body);
     connection_expect(c, &header, FATE_EXCHANGE);
     side_give(&c->broker, &frame);
     connection_wake(c);
@@ -412,12 +409,7 @@ struct slice exchange_keep(struct exchange *e, struct buffer *body)
 
 bool exchange_charge(struct exchange *e, size_t bytes)
 {
-    struct budget *budget = connection_budget(e->connection);
-    enum claim claim =
-        bytes <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
-    if (bytes <= BUDGET_ALLOWANCE_BYTES) {
-        budget_charge(budget, bytes);
-    } else if (!budget_admit(budget, claim, bytes)) {
+    if (!budget_admit(connection_budget(e->connection), budget_claim_for_request(bytes), bytes)) {
         return false;
     }
     e->charged_bytes += bytes;

@@ -319,11 +319,6 @@ static bool is_paused(const struct connection *c)
             c->inflight.count >= connection_limits(c)->requests_in_flight);
 }
 
-static enum claim claim_for(size_t frame_size)
-{
-    return frame_size <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
-}
-
 static void on_end(struct connection *c, enum io_result how, const char *cause)
 {
     c->client_left_first |= c->intake == INTAKE_OPEN;
@@ -347,7 +342,7 @@ const struct flow_rules request_rules = {
     .is_paused = is_paused,
     .is_urgent = is_discarding,
     .plan = plan_request,
-    .claim_for = claim_for,
+    .claim_for = budget_claim_for_request,
     .on_end = on_end,
     .on_too_large = on_too_large,
 };

@@ -1,4 +1,5 @@
 #include "proxy/wire/held.h"
+#include "proxy/wire/produce.h"
 
 enum {
     FETCH_SESSION_VERSION = 7,
@@ -6,7 +7,6 @@ enum {
     NO_SESSION_EPOCH = -1,
     LEAVING_MEMBER_EPOCH = -1,
     NULL_STRUCT = -1,
-    BATCH_PRODUCER_ID_OFFSET = 43,
     BATCHED_TRANSACTIONS_VERSION = 4, /* of AddPartitionsToTxn */
 };
 

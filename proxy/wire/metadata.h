@@ -8,6 +8,7 @@ enum {
     METADATA_OPERATIONS_VERSION = 8,
     METADATA_BY_ID_VERSION = 12,
     OPERATIONS_OMITTED = INT32_MIN,
+    TOPIC_NAME_BYTES_MAX = 249,
 };
 
 /* Bit numbers in an AuthorizedOperations field. */

@@ -9,6 +9,10 @@ enum {
     ACKS_LEADER = 1
 };
 
+enum {
+    BATCH_PRODUCER_ID_OFFSET = 43 /* in a record batch; the epoch and the first sequence follow */
+};
+
 struct produce_head {
     struct slice transactional_id;
     int16_t acks;

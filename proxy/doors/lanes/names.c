@@ -6,7 +6,6 @@
 enum {
     MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
     MEMO_NAMES_MAX = QUEUE_TOPICS_MAX,
-    TOPIC_NAME_BYTES_MAX = 249,
     NAMES_MAX = 250000,
 };
 

@@ -142,7 +142,7 @@ static const char *find_mistake(const struct share_heartbeat_request *request)
         return "a member subscribes to more than 256 topics";
     }
     for (size_t i = 0; i < request->topic_count; i++) {
-        if (request->topics[i].name.size > SHARE_TOPIC_NAME_BYTES_MAX) {
+        if (request->topics[i].name.size > TOPIC_NAME_BYTES_MAX) {
             return "a topic's name is longer than 249 bytes";
         }
     }

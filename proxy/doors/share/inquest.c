@@ -287,7 +287,7 @@ void inquest_answer(struct inquest *q)
         return;
     }
     if (!tour_may_relay(q->c.call.exchange)) {
-        give_up(q, "a share group is to be relayed, and the broker lacks this request");
+        give_up(q, TOUR_CANNOT_RELAY);
         return;
     }
     exchange_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);

@@ -91,7 +91,7 @@ bool share_is_for_another(const struct share *share, const struct exchange *e, s
 void share_relay(struct exchange *e)
 {
     if (!tour_may_relay(e)) {
-        exchange_abort(e, "a share group is to be relayed, and the broker lacks this request");
+        exchange_abort(e, TOUR_CANNOT_RELAY);
     } else {
         exchange_pass(e);
     }

@@ -16,7 +16,7 @@ struct sight {
     struct uuid id;
     int16_t error_code; /* why the client cannot read it */
     uint64_t until_ms;
-    char name[SHARE_TOPIC_NAME_BYTES_MAX + 1];
+    char name[TOPIC_NAME_BYTES_MAX + 1];
 };
 
 /* Calls `next`, or aborts the call if the broker does not answer. The request has no more than

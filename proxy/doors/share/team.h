@@ -24,7 +24,6 @@ enum {
 enum {
     SHARE_TOPICS_MAX = 256, /* in one subscription, or one request */
     SHARE_TOPICS_IN_ALL_MAX = 1 << 18,
-    SHARE_TOPIC_NAME_BYTES_MAX = 249,
     SHARER_ID_BYTES_MAX = 255,
 };
 
