@@ -1,4 +1,4 @@
-/* queue_routes: the admin API under /api/v1/queues, and the "queues" section of the status. */
+/* queue_routes: the admin API of the queues and the fleet, and their sections of the status. */
 #pragma once
 
 #include "proxy/admin/admin.h"

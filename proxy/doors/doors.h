@@ -1,11 +1,11 @@
 /*
- * doors: the relay stage through which workers reach the queues.
+ * doors: the two relay stages through which workers reach the queues: lanes/ and share/.
  *
  * Each door is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.
  *
  * Ownership  `env`, the fleet and its runner outlive the doors.
- * Threads    One thread makes, starts and frees them. The stage runs on every relay loop.
+ * Threads    One thread makes, starts and frees them. The stages run on every relay loop.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ void doors_start(struct doors *doors);
 /* Call when every connection has ended, after runner_stop() and before runner_free(). */
 void doors_free(struct doors *doors);
 
+/* The lanes door's. */
 struct stage doors_stage(struct doors *doors);
 
 /* Goes behind the guard, which then judges a change of offsets whoever carries it out. */

@@ -1,11 +1,12 @@
 /*
  * review: one admin request on its way through the guard.
  *
- *     read its changes -> turn a stranger away -> take the lock and get facts -> ask the broker
- * what only it can resolve
- *     -> judge -> probe the client's rights -> confirm the lock and spend approvals -> forward what
- * passes
- *     -> record the outcome and free the lock -> answer
+ *     1. Read its changes.
+ *     2. Turn a stranger away (review_door.c).
+ *     3. Take the guard lock, get facts, and ask the broker what only it knows (review_facts.c).
+ *     4. Judge, and probe the client's rights (rights.c).
+ *     5. Confirm the lock, spend approvals, and forward what passes.
+ *     6. Record the outcome, free the lock, and answer.
  *
  * Invariants  A request from which nothing is withheld reaches the broker byte for byte, and so
  *             does its answer the client.

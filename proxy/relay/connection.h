@@ -8,6 +8,7 @@
  *     flow       moves frames one way; asks requests or answers what to do with each
  *     checkpoint asks the recovery gate, and tells it which cluster the broker is of
  *     exchange   requests in the hands of a stage
+ *     probe      what the broker says that the client may do
  *     stand_in   a connection whose client and broker are on another instance
  *     connection runs the others, and decides when and how to close
  *

@@ -2,9 +2,12 @@
  * exchange: one whole request in the hands of a stage, until the stage has dealt with it.
  *
  * Requests that the API table marks go through a chain of stages on their way to the broker: the
- * queue doors, then the guard. A stage ends each exchange exactly once, at once or later, with
- * exchange_pass, exchange_answer or exchange_abort. Before that it may ask questions, one at a
- * time, with exchange_forward and exchange_probe.
+ * lanes door, the guard, the share door and, in a fleet, the tour. The recovery gate goes before
+ * them all when checkpoint.h says so.
+ *
+ * A stage ends each exchange exactly once, at once or later, with exchange_pass, exchange_answer or
+ * exchange_abort. Before that it may ask questions, one at a time, with exchange_forward and
+ * exchange_probe.
  *
  * Invariants  A connection has one open request at most, and takes no other until it ends. Its
  *             answer waits for all earlier answers. So order needs no care in a stage.
@@ -61,7 +64,7 @@ struct produce_question {
 /* Its functions are called on every relay loop, so `context` is shared between threads. */
 struct stage {
     void *context;
-    enum api_handling handles; /* API_DOORS, API_GUARDED or API_SHARED */
+    enum api_handling handles; /* any of API_DOORS, API_GUARDED and API_SHARED */
     void (*on_request)(void *context, struct exchange *e);
 
     /* Optional, and for one stage at most. The hot path: it sees the head of each Produce. */

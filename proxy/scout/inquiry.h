@@ -1,4 +1,4 @@
-/* inquiry: the scout's questions about configuration, offsets and reassignments; see topology.h. */
+/* inquiry: the scout's questions about settings, log bounds and reassignments; see topology.h. */
 #pragma once
 
 #include "proxy/scout/pool.h"

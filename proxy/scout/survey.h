@@ -1,4 +1,4 @@
-/* survey: the scout's questions, and their answers in the shape that topology.h gives them. */
+/* survey: the scout's questions about topics and leaders, with answers as topology.h has them. */
 #pragma once
 
 #include "proxy/scout/pool.h"

@@ -115,9 +115,9 @@ enum api_handling {
     API_RELAYED = 0,        /* streamed both ways, unread */
     API_REFUSED = 1 << 0,   /* between brokers and controllers, or able to wrap another request */
     API_ADDRESSES = 1 << 1, /* its answer can hold a broker's address */
-    API_DOORS = 1 << 2,     /* the queue doors see the request first */
-    API_GUARDED = 1 << 3,   /* the guard sees the request first */
-    API_SHARED = 1 << 4,    /* the share door sees the request last */
+    API_DOORS = 1 << 2,     /* the lanes door sees the request first */
+    API_GUARDED = 1 << 3,   /* the guard sees it next */
+    API_SHARED = 1 << 4,    /* and then the share door */
 };
 
 struct api {
