@@ -163,6 +163,10 @@ class Holdfast:
     def send_signal(self, number: signal.Signals) -> None:
         self.assert_running()
         os.kill(self.pid, number)
+        if number == signal.SIGSTOP:
+            # On a loaded machine, other threads serve on until the first one gets to run.
+            stat = Path(f"/proc/{self.pid}/stat")
+            wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", "holdfast to stop")
 
     def reload(self, config: Mapping[str, Any] | str | None = None) -> None:
         """Sends SIGHUP. The caller waits for the effect."""
