@@ -32,7 +32,7 @@ static bool create_topic(struct job *job)
     }
     struct property copied[] = {
         {"max.message.bytes", NULL}, {"min.insync.replicas", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, s->topic, copied) || !tenure_check(job)) {
+    if (!job_read_settings(job, s->topic, copied)) {
         return false;
     }
     int64_t size = 0;
