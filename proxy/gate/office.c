@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "proxy/admin/ledger_routes.h"
 #include "proxy/gate/deed.h"
 #include "shadow/ledger/field.h"
@@ -21,13 +22,10 @@ struct office {
     struct ledger *ledger;
     struct fleet *fleet;
     struct metric *refused;
-    struct mailbox *mailbox;
+    struct thread thread;
     int stop_fd;
-    pthread_t thread;
     bool is_running;
     atomic_int waiting;
-    struct task stop;
-    bool is_stopping;
 };
 
 struct order {
@@ -150,7 +148,7 @@ static void enqueue(struct office *o, struct admin_request *request, deed_fn *ha
     struct order *order = mem_alloc(sizeof *order);
     *order = (struct order){.office = o, .request = request, .handle = handle};
     o->waiting++;
-    mailbox_post(o->mailbox, &order->task, carry_out);
+    mailbox_post(o->thread.mailbox, &order->task, carry_out);
 }
 
 static void on_hold(void *office, struct admin_request *request)
@@ -213,9 +211,9 @@ struct office *office_new(const struct environment *env, const struct topology *
                          .ledger = ledger,
                          .fleet = fleet,
                          .refused = metrics_limit(env->metrics, "gate.commands"),
-                         .mailbox = mailbox_new(),
                          .stop_fd = eventfd(0, EFD_CLOEXEC)};
     CHECK(o->stop_fd >= 0);
+    thread_init(&o->thread);
     admin_add_routes(admin, routes, COUNT_OF(routes), o);
     admin_add_status(admin, "gate", gate_status, gate);
     return o;
@@ -224,21 +222,16 @@ struct office *office_new(const struct environment *env, const struct topology *
 static void *run(void *office)
 {
     struct office *o = office;
-    while (!o->is_stopping) {
-        mailbox_wait(o->mailbox, -1);
+    while (!o->thread.is_stopping) {
+        mailbox_wait(o->thread.mailbox, -1);
     }
     return NULL;
 }
 
 void office_start(struct office *o)
 {
-    o->thread = ledger_spawn(run, o, "gate-office");
+    thread_start(&o->thread, "gate-office", run, o);
     o->is_running = true;
-}
-
-static void on_stop(struct task *task)
-{
-    CONTAINER_OF(task, struct office, stop)->is_stopping = true;
 }
 
 void office_stop(struct office *o)
@@ -246,14 +239,13 @@ void office_stop(struct office *o)
     if (o->is_running) {
         o->is_running = false;
         eventfd_write(o->stop_fd, 1);
-        mailbox_post(o->mailbox, &o->stop, on_stop);
-        pthread_join(o->thread, NULL);
+        thread_stop(&o->thread);
     }
 }
 
 void office_free(struct office *o)
 {
-    mailbox_free(o->mailbox);
+    thread_fini(&o->thread);
     close(o->stop_fd);
     free(o);
 }

@@ -20,12 +20,9 @@ static const struct metric_family turns_family = {
 
 struct clerk {
     struct ledger *ledger;
-    struct mailbox *mailbox;
+    struct thread thread;
     struct metric *turns;
     struct metric *overdue;
-    pthread_t thread;
-    struct task stop;
-    bool is_stopping;
 
     struct turn *first;
     struct turn **end;
@@ -40,7 +37,7 @@ struct clerk *clerk_new(struct ledger *l)
 {
     struct clerk *c = mem_alloc(sizeof *c);
     c->ledger = l;
-    c->mailbox = mailbox_new();
+    thread_init(&c->thread);
     c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
     c->overdue = metrics_limit(l->env->metrics, "guard.wait");
     c->end = &c->first;
@@ -49,13 +46,13 @@ struct clerk *clerk_new(struct ledger *l)
 
 void clerk_free(struct clerk *c)
 {
-    mailbox_free(c->mailbox);
+    thread_fini(&c->thread);
     free(c);
 }
 
 struct mailbox *clerk_mailbox(struct clerk *c)
 {
-    return c->mailbox;
+    return c->thread.mailbox;
 }
 
 bool clerk_is_held_by(const struct clerk *c, const struct turn *turn)
@@ -91,7 +88,7 @@ void clerk_queue(struct ledger *l, struct turn *turn)
     turn->ledger = l;
     turn->next = NULL;
     turn->deadline_ms = clock_monotonic_ms() + WAIT_MS;
-    if (!ledger_post(l, l->clerk->mailbox, &turn->task, on_queued)) {
+    if (!ledger_post(l, l->clerk->thread.mailbox, &turn->task, on_queued)) {
         ledger_not_running(&failure);
         turn->refuse(turn, &failure);
     }
@@ -123,8 +120,7 @@ static void refuse_overdue(struct clerk *c, uint64_t now_ms)
     }
 }
 
-/* The store keeps no queue. So that none starves, a turn asks more often the longer it has waited.
- */
+/* The store keeps no queue. So that none starves, a turn asks more often as its wait grows. */
 static uint64_t pause_ms(const struct turn *turn, uint64_t now_ms)
 {
     uint64_t left_ms = turn->deadline_ms > now_ms ? turn->deadline_ms - now_ms : 0;
@@ -193,9 +189,9 @@ static int patience_ms(const struct clerk *c)
 static void *run(void *context)
 {
     struct clerk *c = context;
-    while (!c->is_stopping) {
+    while (!c->thread.is_stopping) {
         step(c);
-        mailbox_wait(c->mailbox, patience_ms(c));
+        mailbox_wait(c->thread.mailbox, patience_ms(c));
     }
     struct failure failure;
     ledger_not_running(&failure);
@@ -208,16 +204,10 @@ static void *run(void *context)
 
 void clerk_start(struct clerk *c)
 {
-    c->thread = ledger_spawn(run, c, "ledger-clerk");
-}
-
-static void on_stop(struct task *task)
-{
-    CONTAINER_OF(task, struct clerk, stop)->is_stopping = true;
+    thread_start(&c->thread, "ledger-clerk", run, c);
 }
 
 void clerk_stop(struct clerk *c)
 {
-    mailbox_post(c->mailbox, &c->stop, on_stop);
-    pthread_join(c->thread, NULL);
+    thread_stop(&c->thread);
 }

@@ -25,10 +25,7 @@ enum {
 
 struct courier {
     struct ledger *ledger;
-    struct mailbox *mailbox;
-    pthread_t thread;
-    struct task stop;
-    bool is_stopping;
+    struct thread thread;
 
     uint64_t counts_at_ms;
     uint64_t saved_at_ms;
@@ -41,13 +38,13 @@ struct courier *courier_new(struct ledger *l)
 {
     struct courier *c = mem_alloc(sizeof *c);
     c->ledger = l;
-    c->mailbox = mailbox_new();
+    thread_init(&c->thread);
     return c;
 }
 
 void courier_free(struct courier *c)
 {
-    mailbox_free(c->mailbox);
+    thread_fini(&c->thread);
     free(c);
 }
 
@@ -141,28 +138,22 @@ static void tick(struct courier *c)
 static void *run(void *context)
 {
     struct courier *c = context;
-    while (!c->is_stopping) { /* at least once, since others wait for its first try */
+    while (!c->thread.is_stopping) { /* at least once, since others wait for its first try */
         tick(c);
-        mailbox_wait(c->mailbox, TICK_MS);
+        mailbox_wait(c->thread.mailbox, TICK_MS);
     }
     return NULL;
 }
 
 void courier_start(struct courier *c)
 {
-    c->thread = ledger_spawn(run, c, "ledger-courier");
-}
-
-static void on_stop(struct task *task)
-{
-    CONTAINER_OF(task, struct courier, stop)->is_stopping = true;
+    thread_start(&c->thread, "ledger-courier", run, c);
 }
 
 void courier_stop(struct courier *c)
 {
     struct ledger *l = c->ledger;
-    mailbox_post(c->mailbox, &c->stop, on_stop);
-    pthread_join(c->thread, NULL);
+    thread_stop(&c->thread);
 
     struct failure failure;
     tallies_drain(l->tallies, l->audit, clock_unix_ms());

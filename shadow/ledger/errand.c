@@ -1,8 +1,6 @@
 #include "shadow/ledger/errand.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
+#include "base/format.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/handlers.h"
 
@@ -45,7 +43,7 @@ json_t *errand_refuse(struct errand *e, enum errand_trouble trouble, const char 
 {
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(e->failure.cause, sizeof e->failure.cause, format, arguments);
+    e->failure = failure_of(format, arguments);
     va_end(arguments);
     return errand_fail(e, trouble);
 }
@@ -106,7 +104,7 @@ static void go_to_desk(struct scan_wait *scan)
     struct trip *t = CONTAINER_OF(scan, struct trip, scan);
     struct ledger *l = t->errand.ledger;
     struct failure failure;
-    if (!ledger_post(l, desk_mailbox(l->desk), &t->turn.task, run)) {
+    if (!ledger_post(l, l->desk.mailbox, &t->turn.task, run)) {
         ledger_not_running(&failure);
         refuse_turn(&t->turn, &failure);
     }

@@ -202,7 +202,7 @@ void gate_start(struct gate *g)
     if (!g->ledger->is_shared) { /* else gate_new has */
         (void)!gate_sync_store(g, &(struct failure){""});
     }
-    g->keeper = ledger_spawn(keep, g, "gate-keeper");
+    g->keeper = thread_spawn("gate-keeper", keep, g);
     g->was_started = true;
 }
 

@@ -248,7 +248,7 @@ void ledger_close(struct ledger *l, struct hearing *h)
         has_work = has_work || may_have_changed(&h->rulings[i]);
     }
     /* After a failed open, the clerk may be waiting for the cluster on another's behalf. */
-    struct mailbox *mailbox = s->was_opened ? clerk_mailbox(l->clerk) : desk_mailbox(l->desk);
+    struct mailbox *mailbox = s->was_opened ? clerk_mailbox(l->clerk) : l->desk.mailbox;
     if (!has_work || !ledger_post(l, mailbox, &s->turn.task, on_close)) {
         audit_rulings(l, h);
         end_sitting(s, !has_work || ledger_not_running(&h->failure));

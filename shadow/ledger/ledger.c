@@ -35,7 +35,7 @@ struct ledger *ledger_new(const struct environment *env, const struct topology *
     l->book = book_new(env->metrics);
     l->clerk = clerk_new(l);
     l->watcher = watcher_new(l);
-    l->desk = desk_new(l);
+    thread_init(&l->desk);
     l->courier = courier_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
@@ -96,7 +96,7 @@ bool ledger_start(struct ledger *l, struct failure *failure)
     l->was_started = true;
     courier_start(l->courier);
     clerk_start(l->clerk);
-    desk_start(l->desk);
+    desk_start(l);
     watcher_start(l->watcher);
     return true;
 }
@@ -110,7 +110,7 @@ void ledger_stop(struct ledger *l)
     set_running(l, false);
     clerk_stop(l->clerk); /* first, since the watcher may be waiting for its turn */
     watcher_stop(l->watcher);
-    desk_stop(l->desk);
+    thread_stop(&l->desk);
     ledger_write_journal(l);
     courier_stop(l->courier);
 }
@@ -118,7 +118,7 @@ void ledger_stop(struct ledger *l)
 void ledger_free(struct ledger *l)
 {
     courier_free(l->courier);
-    desk_free(l->desk);
+    thread_fini(&l->desk);
     watcher_free(l->watcher);
     clerk_free(l->clerk);
     book_free(l->book);
@@ -163,14 +163,6 @@ bool ledger_is_watching(const struct ledger *l)
 bool ledger_not_running(struct failure *failure)
 {
     return failure_set(failure, "holdfast is starting, being upgraded or stopping: try again soon");
-}
-
-pthread_t ledger_spawn(void *(*run)(void *context), void *context, const char *name)
-{
-    pthread_t thread = 0;
-    CHECK(pthread_create(&thread, NULL, run, context) == 0);
-    (void)pthread_setname_np(thread, name);
-    return thread;
 }
 
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now)

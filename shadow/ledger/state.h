@@ -12,13 +12,11 @@
  *
  * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
  *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
- *             While this instance has the guard lock, only the clerk removes entries of the
- * catalog.
+ *             While this instance has the guard lock, only the clerk removes catalog entries.
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/thread.h"
 #include "shadow/ledger/audit.h"
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/errand.h"
@@ -31,7 +29,7 @@ struct ledger {
     struct book *book;
     struct clerk *clerk;
     struct watcher *watcher;
-    struct desk *desk;
+    struct thread desk;
     struct courier *courier;
     struct metric *too_many_approvals;
     struct metric *too_many_overrides;
@@ -68,7 +66,6 @@ MUST_USE bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task
 bool ledger_is_running(struct ledger *l);
 bool ledger_is_watching(const struct ledger *l); /* with `memory` */
 bool ledger_not_running(struct failure *failure);
-pthread_t ledger_spawn(void *(*run)(void *context), void *context, const char *name);
 
 /* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
@@ -173,8 +170,7 @@ void watcher_stop(struct watcher *w);
 void watcher_free(struct watcher *w);
 void watcher_hurry(struct watcher *w);
 
-/* `done` is called, on any thread, once every topic has been looked at afresh or that has failed.
- */
+/* `done` is called, on any thread, once a scan that began after the wait has ended or failed. */
 struct scan_wait {
     struct task task;
     struct watcher *watcher;
@@ -186,11 +182,7 @@ void watcher_await_scan(struct watcher *w, struct scan_wait *wait);
 
 /* desk.c */
 
-struct desk *desk_new(struct ledger *l);
-void desk_start(struct desk *d);
-void desk_stop(struct desk *d);
-void desk_free(struct desk *d);
-struct mailbox *desk_mailbox(struct desk *d);
+void desk_start(struct ledger *l);
 
 /* courier.c */
 

@@ -38,10 +38,7 @@ static const struct metric_family looks = {
 
 struct watcher {
     struct ledger *ledger;
-    struct mailbox *mailbox;
-    pthread_t thread;
-    struct task stop;
-    bool is_stopping;
+    struct thread thread;
     struct task hurry;
     atomic_bool is_hurried;
     struct scan_wait *waits;
@@ -80,7 +77,7 @@ struct watcher *watcher_new(struct ledger *l)
 {
     struct watcher *w = mem_alloc(sizeof *w);
     w->ledger = l;
-    w->mailbox = mailbox_new();
+    thread_init(&w->thread);
     w->pass_is_over = true;
     metrics_series(l->env->metrics, &glances, NULL);
     metrics_series(l->env->metrics, &looks, NULL);
@@ -89,7 +86,7 @@ struct watcher *watcher_new(struct ledger *l)
 
 void watcher_free(struct watcher *w)
 {
-    mailbox_free(w->mailbox);
+    thread_fini(&w->thread);
     free(w);
 }
 
@@ -376,13 +373,13 @@ static void *run(void *context)
 {
     struct watcher *w = context;
     book_follow(w->ledger); /* waits for the records */
-    while (!w->is_stopping) {
+    while (!w->thread.is_stopping) {
         uint64_t now_ms = clock_monotonic_ms();
         if (w->waits != NULL || now_ms >= w->next_tick_ms) {
             tick(w);
-            mailbox_run(w->mailbox);
+            mailbox_run(w->thread.mailbox);
         } else {
-            mailbox_wait(w->mailbox, (int)(w->next_tick_ms - now_ms));
+            mailbox_wait(w->thread.mailbox, (int)(w->next_tick_ms - now_ms));
         }
     }
     end_waits(w);
@@ -391,18 +388,12 @@ static void *run(void *context)
 
 void watcher_start(struct watcher *w)
 {
-    w->thread = ledger_spawn(run, w, "ledger-watcher");
-}
-
-static void on_stop(struct task *task)
-{
-    CONTAINER_OF(task, struct watcher, stop)->is_stopping = true;
+    thread_start(&w->thread, "ledger-watcher", run, w);
 }
 
 void watcher_stop(struct watcher *w)
 {
-    mailbox_post(w->mailbox, &w->stop, on_stop);
-    pthread_join(w->thread, NULL);
+    thread_stop(&w->thread);
 }
 
 static void on_hurry(struct task *task)
@@ -418,7 +409,7 @@ static void on_hurry(struct task *task)
 void watcher_hurry(struct watcher *w)
 {
     if (!atomic_exchange(&w->is_hurried, true) &&
-        !ledger_post(w->ledger, w->mailbox, &w->hurry, on_hurry)) {
+        !ledger_post(w->ledger, w->thread.mailbox, &w->hurry, on_hurry)) {
         w->is_hurried = false;
     }
 }
@@ -433,7 +424,7 @@ static void on_wait(struct task *task)
 void watcher_await_scan(struct watcher *w, struct scan_wait *wait)
 {
     wait->watcher = w;
-    if (!ledger_post(w->ledger, w->mailbox, &wait->task, on_wait)) {
+    if (!ledger_post(w->ledger, w->thread.mailbox, &wait->task, on_wait)) {
         wait->done(wait);
     }
 }

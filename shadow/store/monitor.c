@@ -1,10 +1,9 @@
 #include "shadow/store/monitor.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/mailbox.h"
+#include "base/thread.h"
 #include "base/utf8.h"
 #include "shadow/store/health.h"
 #include "shadow/store/move.h"
@@ -23,10 +22,7 @@ static const struct metric_family durable_family = {
 struct round {
     struct store_monitor *monitor;
     void (*act)(struct store_monitor *monitor);
-    struct mailbox *mailbox; /* NULL unless it was started */
-    struct task stop;
-    bool stops;
-    pthread_t thread;
+    struct thread thread; /* zeroed unless it was started */
 };
 
 struct store_monitor {
@@ -147,18 +143,19 @@ static void watch_store(struct store_monitor *m)
 static void *run(void *round)
 {
     struct round *r = round;
-    while (!r->stops) {
+    while (!r->thread.is_stopping) {
         r->act(r->monitor);
-        mailbox_wait(r->mailbox, ROUND_MS);
+        mailbox_wait(r->thread.mailbox, ROUND_MS);
     }
     return NULL;
 }
 
-static void start_round(struct store_monitor *m, struct round *r,
+static void start_round(struct store_monitor *m, struct round *r, const char *name,
                         void (*act)(struct store_monitor *monitor))
 {
-    *r = (struct round){.monitor = m, .act = act, .mailbox = mailbox_new()};
-    CHECK(pthread_create(&r->thread, NULL, run, r) == 0);
+    *r = (struct round){.monitor = m, .act = act};
+    thread_init(&r->thread);
+    thread_start(&r->thread, name, run, r);
 }
 
 void store_monitor_start(struct store_monitor *m)
@@ -174,9 +171,9 @@ void store_monitor_start(struct store_monitor *m)
             pthread_mutex_unlock(&m->lock);
         }
         if (settings->store.sentinel_master != NULL) {
-            start_round(m, &m->asking, follow_sentinels);
+            start_round(m, &m->asking, "store-sentinels", follow_sentinels);
         }
-        start_round(m, &m->watching, watch_store);
+        start_round(m, &m->watching, "store-monitor", watch_store);
     } else {
         struct failure noted; /* in the health, which the status shows */
         store_close(store_connect(m->env, &noted));
@@ -189,17 +186,11 @@ void store_monitor_hurry(struct store_monitor *m)
     store_health_hurry(m->env->store_health);
 }
 
-static void on_stop(struct task *task)
-{
-    CONTAINER_OF(task, struct round, stop)->stops = true;
-}
-
 static void end_round(struct round *r)
 {
-    if (r->mailbox != NULL) {
-        mailbox_post(r->mailbox, &r->stop, on_stop);
-        pthread_join(r->thread, NULL);
-        mailbox_free(r->mailbox);
+    if (r->thread.mailbox != NULL) {
+        thread_stop(&r->thread);
+        thread_fini(&r->thread);
     }
 }
 
