@@ -3,14 +3,9 @@
 #include "policy/edits.h"
 #include "policy/setting_table.h"
 
-static bool is_config_change(const struct change *c)
-{
-    return c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG;
-}
-
 void change_apply_to_cluster(const struct change *c, struct cluster_facts *cluster)
 {
-    if (!is_config_change(c)) {
+    if (!change_is_of_config(c)) {
         return;
     }
     struct broker_facts *broker = edits_broker(c, cluster);
@@ -72,10 +67,10 @@ void change_apply_to_topic(const struct change *c, const struct cluster_facts *b
                            const struct cluster_facts *after, struct topic_facts *topic)
 {
     if (c->resource.kind != RESOURCE_TOPIC) {
-        if (is_config_change(c) && !topic->gone) {
+        if (change_is_of_config(c) && !topic->gone) {
             follow_defaults(before, after, topic);
         }
-    } else if (is_config_change(c)) {
+    } else if (change_is_of_config(c)) {
         edit_topic(c, after, topic);
     } else if (c->kind == CHANGE_CREATE_TOPIC) {
         create_topic(c, after, topic);

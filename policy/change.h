@@ -54,6 +54,11 @@ struct change {
     const char *value;  /* and to what */
 };
 
+static inline bool change_is_of_config(const struct change *c)
+{
+    return c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG;
+}
+
 /*
  * These bring a record up to date with a change that the broker has made, and touch only what the
  * change does, so that drift elsewhere stays drift.

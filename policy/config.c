@@ -37,6 +37,16 @@ bool config_equal(const struct config *a, const struct config *b)
     return a->present == b->present;
 }
 
+bool config_expires(const struct config *c)
+{
+    return (config_get(c, SETTING_CLEANUP_POLICY) & CLEANUP_DELETE) != 0;
+}
+
+bool config_compacts(const struct config *c)
+{
+    return (config_get(c, SETTING_CLEANUP_POLICY) & CLEANUP_COMPACT) != 0;
+}
+
 static bool parse_integer(struct slice text, enum negative_means negative, int64_t *value)
 {
     if (text.size > 1 && text.data[0] == '+' && text.data[1] != '-') {

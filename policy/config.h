@@ -70,6 +70,10 @@ int64_t config_get(const struct config *c, enum setting s);
 
 bool config_equal(const struct config *a, const struct config *b);
 
+/* Whether its cleanup.policy has `delete`, and whether it has `compact`. */
+bool config_expires(const struct config *c);
+bool config_compacts(const struct config *c);
+
 /* Its name on a topic. */
 const char *setting_key(enum setting s);
 

@@ -41,9 +41,7 @@ static struct drift compare(const struct policy_settings *policy,
 {
     struct drift d = {.terms = terms_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
     const struct terms *t = &d.terms;
-    bool replaced = live == NULL || recorded->gone ||
-                    (!uuid_is_zero(recorded->id) && !uuid_is_zero(live->id) &&
-                     !uuid_equal(recorded->id, live->id));
+    bool replaced = live == NULL || recorded->gone || topic_ids_differ(recorded->id, live->id);
     d.records_lost = replaced && !recorded->gone && facts_record_count(recorded) != 0 &&
                      refuses(t, ACTION_DELETE_TOPIC, false);
     if (live == NULL) {
@@ -51,10 +49,9 @@ static struct drift compare(const struct policy_settings *policy,
     }
 
     bool grew = !replaced && live->partition_count > recorded->partition_count;
-    bool compacted = (config_get(&live->config, SETTING_CLEANUP_POLICY) & CLEANUP_COMPACT) != 0;
     d.partitions_action = grew ? ACTION_ADD_PARTITIONS : ACTION_RECREATE_TOPIC;
     d.partitions = live->partition_count != recorded->partition_count &&
-                   refuses(t, d.partitions_action, compacted);
+                   refuses(t, d.partitions_action, config_compacts(&live->config));
 
     /* Where re-creation is routine, a new topic is not held to one that was duly deleted. */
     bool was_duly_deleted = recorded->gone || (replaced && !refuses(t, ACTION_DELETE_TOPIC, false));

@@ -56,6 +56,12 @@ struct view {
     const char *unseen_cause;
 };
 
+/* A zero id is an unknown one, and differs from none. */
+static inline bool topic_ids_differ(struct uuid a, struct uuid b)
+{
+    return !uuid_is_zero(a) && !uuid_is_zero(b) && !uuid_equal(a, b);
+}
+
 /* NULL when the view has no such topic. */
 const struct topic_facts *view_find(const struct view *v, const char *name);
 

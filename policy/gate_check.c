@@ -245,8 +245,7 @@ static void check_retention(struct check *c, const struct terms *terms,
                             const struct topic_facts *live)
 {
     int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
-    bool expires = (config_get(&live->config, SETTING_CLEANUP_POLICY) & CLEANUP_DELETE) != 0;
-    if (expires && terms->recovery_time_ms > 0 && !terms->transient &&
+    if (config_expires(&live->config) && terms->recovery_time_ms > 0 && !terms->transient &&
         kept_ms <= (int64_t)terms->recovery_time_ms) {
         add(c, GRADE_WRONG,
             (struct problem){
@@ -275,9 +274,7 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
     }
     struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
     if (recorded != NULL) {
-        bool is_another = !uuid_is_zero(recorded->id) && !uuid_is_zero(live->id) &&
-                          !uuid_equal(recorded->id, live->id);
-        if (is_another && !recorded->gone) {
+        if (topic_ids_differ(recorded->id, live->id) && !recorded->gone) {
             check_other_log(&c, recorded, live);
         } else if (!recorded->gone) {
             check_same_log(&c, &terms, recorded, live);
@@ -289,8 +286,9 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
     return c.verdict;
 }
 
-const struct partition_facts *gate_find_log(const struct view *live, const char *topic,
-                                            int32_t partition)
+/* NULL if it is missing, or its offsets are not known. */
+static const struct partition_facts *find_log(const struct view *live, const char *topic,
+                                              int32_t partition)
 {
     const struct topic_facts *t = view_find(live, topic);
     return t != NULL && is_looked_up(t, partition) ? &t->partitions[partition] : NULL;
@@ -323,7 +321,7 @@ struct gate_verdict gate_check_group(const struct group_facts *group, const stru
     struct tally unknown = {0};
     for (size_t i = 0; i < group->position_count; i++) {
         const struct group_position *p = &group->positions[i];
-        const struct partition_facts *log = gate_find_log(live, p->topic, p->partition);
+        const struct partition_facts *log = find_log(live, p->topic, p->partition);
         if (log == NULL) {
             count(&unknown, p->topic, p->partition, 0);
         } else if (p->offset > log->end_offset) {

@@ -79,10 +79,6 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
 struct gate_verdict gate_check_group(const struct group_facts *group, const struct view *live,
                                      struct arena *arena);
 
-/* The log that a position is in; NULL if it is missing, or its offsets are not known. */
-const struct partition_facts *gate_find_log(const struct view *live, const char *topic,
-                                            int32_t partition);
-
 /* Worst first. */
 void gate_sort_verdicts(struct gate_verdict *verdicts, size_t count);
 

@@ -22,12 +22,7 @@ bool gate_stage_find(const char *name, enum gate_stage *stage)
 
 static bool matches_any(struct glob_list list, struct slice text)
 {
-    for (size_t i = 0; text.data != NULL && i < list.count; i++) {
-        if (glob_match(list.globs[i], text)) {
-            return true;
-        }
-    }
-    return false;
+    return text.data != NULL && glob_match_any(list.globs, list.count, text);
 }
 
 bool gate_is_connector(const struct gate_settings *settings, struct slice client_id,

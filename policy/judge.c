@@ -116,8 +116,7 @@ static void judge_delete(struct trial *t, const struct subject *s)
 
 static bool is_compacted(const struct topic_facts *topic)
 {
-    return topic != NULL &&
-           (config_get(&topic->config, SETTING_CLEANUP_POLICY) & CLEANUP_COMPACT) != 0;
+    return topic != NULL && config_compacts(&topic->config);
 }
 
 static void judge_growth(struct trial *t, const struct subject *s)
@@ -275,7 +274,7 @@ struct verdict judge(const struct court *court, const struct change *c)
     }
     struct trial t = {.court = &own, .change = c, .arena = court->arena};
     trial_turn_to(&t, c->resource);
-    if (c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG) {
+    if (change_is_of_config(c)) {
         judge_config(&t);
     } else if (c->kind == CHANGE_PLAIN) {
         judge_plain(&t);

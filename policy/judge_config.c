@@ -39,7 +39,7 @@ static const char *broken_floor(const struct trial *t, const struct transition *
     if (s != SETTING_CLEANUP_POLICY) {
         return terms_broken_floor(&t->terms, &tr->after, s, t->arena);
     }
-    if ((config_get(&tr->before, s) & CLEANUP_DELETE) != 0) {
+    if (config_expires(&tr->before)) {
         return NULL;
     }
     const char *floor = terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_MS, t->arena);
@@ -262,8 +262,7 @@ void judge_config(struct trial *t)
 
 void court_expose(struct court *court, const struct change *c)
 {
-    bool is_config = c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG;
-    if (!is_config || c->resource.kind == RESOURCE_TOPIC || court->live == NULL) {
+    if (!change_is_of_config(c) || c->resource.kind == RESOURCE_TOPIC || court->live == NULL) {
         return;
     }
     const struct trial t = {.court = court, .change = c};

@@ -43,11 +43,10 @@ static int64_t must_confirm(const struct topic_facts *topic)
 
 static const char *kept(const struct topic_facts *topic, struct arena *arena)
 {
-    int64_t cleanup = config_get(&topic->config, SETTING_CLEANUP_POLICY);
     int64_t ms = config_get(&topic->config, SETTING_RETENTION_MS);
     int64_t bytes = config_get(&topic->config, SETTING_RETENTION_BYTES);
-    const char *compacted = (cleanup & CLEANUP_COMPACT) != 0 ? "compacted, " : "";
-    if ((cleanup & CLEANUP_DELETE) == 0 || (ms == CONFIG_UNLIMITED && bytes == CONFIG_UNLIMITED)) {
+    const char *compacted = config_compacts(&topic->config) ? "compacted, " : "";
+    if (!config_expires(&topic->config) || (ms == CONFIG_UNLIMITED && bytes == CONFIG_UNLIMITED)) {
         return arena_format(arena, "%skept for ever", compacted);
     }
     if (bytes == CONFIG_UNLIMITED) {

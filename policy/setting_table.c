@@ -139,12 +139,11 @@ int64_t setting_weakest(enum setting s, int64_t a, int64_t b)
 static bool has_effect(enum setting s, const struct config *before, const struct config *after,
                        bool explicit)
 {
-    int64_t cleanup = config_get(after, SETTING_CLEANUP_POLICY);
     switch (rows[s].scope) {
     case SCOPE_DELETED:
-        return explicit || (cleanup & CLEANUP_DELETE) != 0;
+        return explicit || config_expires(after);
     case SCOPE_COMPACTED:
-        return (cleanup & CLEANUP_COMPACT) != 0;
+        return config_compacts(after);
     case SCOPE_TIERED:
         return config_get(before, SETTING_REMOTE_STORAGE) != 0;
     case SCOPE_CREATE_TIME:

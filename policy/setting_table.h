@@ -45,8 +45,7 @@ enum {
 
 struct setting_row {
     const char *key;
-    const char
-        *broker_keys[SYNONYMS_MAX]; /* the first wins, and only it can change while running */
+    const char *broker_keys[SYNONYMS_MAX]; /* the first wins, and only it can change at run time */
     enum setting_type type;
     enum weaker_when weaker;
     int64_t built_in;

@@ -40,7 +40,7 @@ bool glob_match(const char *glob, struct slice text)
     return glob[strspn(glob, "*")] == '\0';
 }
 
-static bool any_match(const char *const *globs, size_t count, struct slice text)
+bool glob_match_any(const char *const *globs, size_t count, struct slice text)
 {
     for (size_t i = 0; i < count; i++) {
         if (glob_match(globs[i], text)) {
@@ -54,7 +54,7 @@ static bool binds_principal(const struct policy_rule *rule, const char *principa
 {
     const struct glob_list *list = &rule->principals;
     return list->count == 0 ||
-           (principal != NULL && any_match(list->globs, list->count, slice_of(principal)));
+           (principal != NULL && glob_match_any(list->globs, list->count, slice_of(principal)));
 }
 
 static bool binds_everything(const struct policy_rule *rule)
@@ -66,8 +66,9 @@ static bool binds_resource(const struct policy_rule *rule, enum resource_kind ki
                            struct slice name)
 {
     return binds_everything(rule) ||
-           (kind == RESOURCE_TOPIC && any_match(rule->topics.globs, rule->topics.count, name)) ||
-           (kind == RESOURCE_GROUP && any_match(rule->groups.globs, rule->groups.count, name));
+           (kind == RESOURCE_TOPIC &&
+            glob_match_any(rule->topics.globs, rule->topics.count, name)) ||
+           (kind == RESOURCE_GROUP && glob_match_any(rule->groups.globs, rule->groups.count, name));
 }
 
 static struct terms terms_at(const struct policy_settings *policy, size_t index)
@@ -95,8 +96,8 @@ struct terms terms_find(const struct policy_settings *policy, enum resource_kind
     const struct glob_list *listed = &policy->transient_topics;
     t.transient =
         kind == RESOURCE_TOPIC &&
-        (listed->globs != NULL ? any_match(listed->globs, listed->count, name)
-                               : any_match(streams_topics, COUNT_OF(streams_topics), name));
+        (listed->globs != NULL ? glob_match_any(listed->globs, listed->count, name)
+                               : glob_match_any(streams_topics, COUNT_OF(streams_topics), name));
     return t;
 }
 
@@ -177,14 +178,10 @@ bool terms_have_floor(const struct terms *t, enum action action)
            (t->rule->min_replicas > 0 || t->rule->min_in_sync > 0);
 }
 
-static bool expires(const struct config *config)
-{
-    return (config_get(config, SETTING_CLEANUP_POLICY) & CLEANUP_DELETE) != 0;
-}
-
 bool config_keeps_nothing(const struct config *config)
 {
-    return expires(config) && config_get(config, SETTING_RETENTION_BYTES) < SMALLEST_SEGMENT_BYTES;
+    return config_expires(config) &&
+           config_get(config, SETTING_RETENTION_BYTES) < SMALLEST_SEGMENT_BYTES;
 }
 
 static const char *broken_retention_floor(const struct terms *t, int64_t kept_ms,
@@ -207,7 +204,7 @@ const char *terms_broken_floor(const struct terms *t, const struct config *confi
     if (s == SETTING_MIN_IN_SYNC && config_get(config, s) < (int64_t)t->rule->min_in_sync) {
         return arena_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
     }
-    if (s == SETTING_RETENTION_MS && expires(config)) {
+    if (s == SETTING_RETENTION_MS && config_expires(config)) {
         return broken_retention_floor(t, config_get(config, s), arena);
     }
     if (s == SETTING_RETENTION_BYTES && config_keeps_nothing(config)) {

@@ -14,6 +14,7 @@ struct terms {
 };
 
 bool glob_match(const char *glob, struct slice text);
+bool glob_match_any(const char *const *globs, size_t count, struct slice text);
 
 /* `principal` is NULL when the client has none. */
 struct terms terms_find(const struct policy_settings *policy, enum resource_kind kind,

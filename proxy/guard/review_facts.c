@@ -34,8 +34,7 @@ bool review_list_needs(struct review *r)
         }
         h->needs_no_facts = false;
         h->needs_offsets |= c->kind == CHANGE_DELETE_TOPIC || c->kind == CHANGE_DELETE_RECORDS;
-        h->needs_cluster |= c->kind == CHANGE_EDIT_CONFIG || c->kind == CHANGE_REPLACE_CONFIG ||
-                            c->kind == CHANGE_CREATE_TOPIC;
+        h->needs_cluster |= change_is_of_config(c) || c->kind == CHANGE_CREATE_TOPIC;
         if (c->resource.kind != RESOURCE_TOPIC) {
             h->all_topics = true;
         } else if (review_is_named_by_id(r, i)) {

@@ -54,7 +54,7 @@ static bool apply_to_both(struct entry *e, const struct change *change, struct l
 
 static void apply_to_brokers(struct catalog *c, const struct change *change, const struct moment *m)
 {
-    if (change->kind != CHANGE_EDIT_CONFIG && change->kind != CHANGE_REPLACE_CONFIG) {
+    if (!change_is_of_config(change)) {
         return;
     }
     struct arena arena = {0};

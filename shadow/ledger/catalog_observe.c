@@ -13,12 +13,6 @@ static bool is_settling(uint64_t changed_at_ms, uint64_t now_ms)
     return changed_at_ms != 0 && now_ms < changed_at_ms + CATALOG_SETTLE_MS;
 }
 
-/* A zero id is an unknown one, and differs from none. */
-static bool ids_differ(struct uuid a, struct uuid b)
-{
-    return !uuid_is_zero(a) && !uuid_is_zero(b) && !uuid_equal(a, b);
-}
-
 static const struct broker_facts *find_broker(const struct cluster_facts *cluster, int32_t node_id)
 {
     for (size_t i = 0; i < cluster->broker_count; i++) {
@@ -55,12 +49,12 @@ static bool topic_lags(const struct catalog *c, const struct entry *e, const str
         return e->state == ENTRY_LIVE;
     }
     if (e->state != ENTRY_LIVE) {
-        return !ids_differ(s->facts.id, e->deleted_id);
+        return !topic_ids_differ(s->facts.id, e->deleted_id);
     }
     struct topic_facts live = s->facts;
     facts_resolve(&c->cluster, &live);
     return (!uuid_is_zero(live.id) && uuid_equal(live.id, e->deleted_id)) ||
-           ids_differ(live.id, e->seen.id) || !record_same_settings(&live, &e->seen);
+           topic_ids_differ(live.id, e->seen.id) || !record_same_settings(&live, &e->seen);
 }
 
 bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
@@ -161,7 +155,8 @@ struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
 {
     struct record next = record_copy(&e->record);
     if (e->state == ENTRY_LIVE) {
-        record_revise(&next, &e->seen, !next.facts.gone && !ids_differ(next.facts.id, e->seen.id));
+        record_revise(&next, &e->seen,
+                      !next.facts.gone && !topic_ids_differ(next.facts.id, e->seen.id));
         record_take_offsets(&next, &e->seen, unix_ms);
         adopt_others(&next, e);
         next.gone_at_ms = 0;
@@ -174,11 +169,11 @@ struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
 
 static int64_t recreated_at(const struct entry *e, struct uuid id, int64_t unix_ms)
 {
-    if (e->state == ENTRY_LIVE && !ids_differ(e->seen.id, id)) {
+    if (e->state == ENTRY_LIVE && !topic_ids_differ(e->seen.id, id)) {
         return e->seen.recreated_at_ms;
     }
     const struct topic_facts *recorded = &e->record.facts;
-    bool is_another = ids_differ(recorded->id, id) ||
+    bool is_another = topic_ids_differ(recorded->id, id) ||
                       (recorded->gone && (uuid_is_zero(id) || uuid_is_zero(recorded->id)));
     return is_another ? unix_ms : recorded->recreated_at_ms;
 }
@@ -208,7 +203,7 @@ static bool follow_live(struct entry *e, bool may_add_replicas, const struct mom
         if (baseline.gone && next.partition_count != e->seen.partition_count) {
             return false; /* it is back in another shape: the last record stands */
         }
-        is_same_log = is_same_log && !ids_differ(next.id, baseline.id);
+        is_same_log = is_same_log && !topic_ids_differ(next.id, baseline.id);
         if (is_same_log && next.replicas > baseline.replicas && !may_add_replicas) {
             next.replicas = baseline.replicas;
         }
@@ -220,7 +215,7 @@ static bool follow_live(struct entry *e, bool may_add_replicas, const struct mom
         record_revise(r, &next, is_same_log);
         r->gone_at_ms = 0;
     }
-    if (ids_differ(r->facts.id, e->seen.id)) {
+    if (topic_ids_differ(r->facts.id, e->seen.id)) {
         return changed; /* the rest would be about an impostor */
     }
     changed = record_take_offsets(r, &e->seen, m->unix_ms) || changed;
