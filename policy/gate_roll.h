@@ -57,8 +57,7 @@ bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call);
 bool gate_roll_is_settled(struct gate_roll *roll, struct roll_call call);
 
 /* A consumer that assigns itself partitions has tried to commit for a held group. It has no session
- * that could run out, so its settle time starts again. Returns false if there is no room for that.
- */
+ * that could run out, so its settle time starts again. False if there is no room for that. */
 bool gate_roll_defer(struct gate_roll *roll, struct roll_call call);
 
 /* Whether this client has tried to read, and still may not. */

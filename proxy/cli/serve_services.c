@@ -58,7 +58,8 @@ bool services_start(struct services *s, struct failure *failure)
 {
     store_monitor_start(s->store_monitor);
     gate_start(s->gate);
-    if (!ledger_start(s->ledger, failure) || !runner_start(s->runner, s->topology, failure)) {
+    ledger_start(s->ledger);
+    if (!runner_start(s->runner, s->topology, failure)) {
         return false;
     }
     doors_start(s->doors);

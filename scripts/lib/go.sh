@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A Go that is new enough for the Go clients under test.
+# A Go that is new enough for every module in integration/.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"

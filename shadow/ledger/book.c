@@ -199,10 +199,10 @@ void book_swap_approvals(struct ledger *l, json_t **approvals)
     *approvals = old;
 }
 
-bool book_catch_up(struct ledger *l, bool with_counts)
+bool book_catch_up(struct ledger *l)
 {
     struct failure failure;
-    bool ok = book_begin(l, &failure) && book_save(l, with_counts, &failure);
+    bool ok = book_begin(l, &failure) && book_save(l, false, &failure);
     book_end(l);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "shadow/ledger/catalog.h"
 
+#include "base/format.h"
 #include "policy/drift.h"
 #include "shadow/ledger/field.h"
 
@@ -123,20 +124,18 @@ struct findings catalog_cluster_drift(const struct catalog *c, struct arena *are
     if (!catalog_is_foreign(c)) {
         return (struct findings){0};
     }
-    char *text = mem_format("this is another cluster: its id is %s, and the ledger's is %s",
-                            c->live_cluster_id, c->cluster_id);
     struct finding *finding = arena_array(arena, 1, sizeof *finding);
     *finding = (struct finding){
         .action = ACTION_ALTER_CLUSTER,
         .key = "cluster.id",
         .old_value = arena_string(arena, slice_of(c->cluster_id)),
         .new_value = arena_string(arena, slice_of(c->live_cluster_id)),
-        .text = arena_string(arena, slice_of(text)),
+        .text = arena_format(arena, "this is another cluster: its id is %s, and the ledger's is %s",
+                             c->live_cluster_id, c->cluster_id),
         .detail = "",
         .rule = "",
         .permit_id = "",
     };
-    free(text);
     return (struct findings){finding, 1};
 }
 

@@ -177,8 +177,7 @@ const char *gate_next_step(const json_t *state)
     switch (gate_state_stage(state)) {
     case GATE_HELD:
         return "run `holdfast gate check`. If you replaced a test cluster on purpose, run "
-               "`holdfast "
-               "gate adopt --drop-missing --reason test && holdfast gate open all`";
+               "`holdfast gate adopt --drop-missing --reason test && holdfast gate open all`";
     case GATE_CONSUMERS:
         return "decide each group with `holdfast gate decide GROUP resume|replay|skip --reason "
                "TEXT`, then run `holdfast gate open producers`";

@@ -3,8 +3,9 @@
  *
  * Invariants  A hold takes effect before it is saved, and an opening after.
  *             The copies in memory, the state folder and the store are joined (gate_state.h). So a
- *             store that is missing or older opens nothing, and a damaged copy holds. Instances
- * that share the store share the gate. In observe mode nothing is held, whatever the state says.
+ *             store that is missing or older opens nothing, and a damaged copy holds.
+ *             Instances that share the store share the gate.
+ *             In observe mode nothing is held, whatever the state says.
  * Limits      GATE_WAITING_MAX groups, and topics of each, are remembered as waiting.
  * Threads     Any. Only those that say so wait for the disk, the store or the cluster.
  */
@@ -62,8 +63,7 @@ MUST_USE bool gate_hold(struct gate *g, const char *cause, struct failure *failu
 /* Writes the local copy if it is behind, and waits for the disk. */
 MUST_USE bool gate_save(struct gate *g, struct failure *failure);
 
-/* Waits until a shared store has the state. On false, the other instances have not been told yet.
- */
+/* Waits until a shared store has the state. On false, other instances have not been told yet. */
 MUST_USE bool gate_share(struct gate *g, struct failure *failure);
 
 /* Saves an edited copy of the state and goes over to it, unless the gate has changed since the copy

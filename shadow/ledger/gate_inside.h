@@ -2,7 +2,8 @@
  * gate_inside: what the files of the gate share.
  *
  * Invariants  Locks are taken in this order: `store_lock`, `file_lock`, `lock`, the ledger's
- * `memory`. `lock` is never held while waiting: relay loops take it.
+ *             `memory`.
+ *             `lock` is never held while waiting: relay loops take it.
  */
 #pragma once
 

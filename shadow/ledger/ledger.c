@@ -78,9 +78,8 @@ static void set_running(struct ledger *l, bool is_running)
     pthread_mutex_unlock(&l->memory);
 }
 
-bool ledger_start(struct ledger *l, struct failure *failure)
+void ledger_start(struct ledger *l)
 {
-    (void)failure;
     const struct settings *settings = settings_acquire(l->env->settings);
     struct journal *journal = journal_open(settings->state_dir, replay, l);
     settings_release(settings);
@@ -98,7 +97,6 @@ bool ledger_start(struct ledger *l, struct failure *failure)
     clerk_start(l->clerk);
     desk_start(l);
     watcher_start(l->watcher);
-    return true;
 }
 
 void ledger_stop(struct ledger *l)

@@ -20,9 +20,8 @@
 
 struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
 
-/* Loads the records, or from a shared store begins to. A store that cannot be used is no reason to
- * fail: it is tried again. */
-MUST_USE bool ledger_start(struct ledger *l, struct failure *failure);
+/* Loads the records, or from a shared store begins to. A store that fails is tried again. */
+void ledger_start(struct ledger *l);
 
 /* Ends every step and errand under way. It is prompt if the topology has been stopped. */
 void ledger_stop(struct ledger *l);

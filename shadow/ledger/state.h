@@ -108,7 +108,7 @@ MUST_USE bool book_commit(struct ledger *l, struct book_edit *edit, struct failu
 void book_swap_approvals(struct ledger *l, json_t **approvals);
 
 /* Both begin and end the book, and the first saves between. */
-bool book_catch_up(struct ledger *l, bool with_counts);
+bool book_catch_up(struct ledger *l);
 bool book_follow(struct ledger *l);
 
 /* guard_lock.c: the guard lock in the store. Only the clerk calls these. */

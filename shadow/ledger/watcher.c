@@ -102,7 +102,7 @@ static bool take_report(struct turn *turn)
     catalog_trim(&l->catalog, CATALOG_GONE_MAX);
     pthread_mutex_unlock(&l->memory);
     settings_release(settings);
-    book_catch_up(l, false);
+    book_catch_up(l);
     r->was_taken = true;
     sem_post(&r->done);
     return false;
@@ -234,7 +234,7 @@ static void end_pass(struct watcher *w)
     struct catalog_counts counts = catalog_count(&l->catalog);
     pthread_mutex_unlock(&l->memory);
     if (!w->has_scanned) {
-        book_catch_up(l, false);
+        book_catch_up(l);
         log_info(l->env->log, "scanned the cluster", log_number("topics", (int64_t)counts.live),
                  log_number("drifted", (int64_t)counts.drifted),
                  log_number("ms", (int64_t)(clock_monotonic_ms() - w->pass_began_ms)));

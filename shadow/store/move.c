@@ -66,7 +66,6 @@ static bool flush(struct copy *c)
     c->has_failed =
         store_commit(c->to, c->space, &c->claim, c->changes, c->count, c->failure) != STORE_OK;
     arena_fini(&c->arena);
-    c->arena = (struct arena){0};
     c->count = c->bytes = 0;
     return !c->has_failed;
 }

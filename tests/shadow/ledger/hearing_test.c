@@ -67,9 +67,8 @@ static bool configs(void *context, const struct address *address, enum config_ow
 
 static void start(struct bench *b)
 {
-    struct failure failure;
     b->ledger = ledger_new(&b->env, &b->topology);
-    assert_true(ledger_start(b->ledger, &failure));
+    ledger_start(b->ledger);
 }
 
 static void stop(struct bench *b)
