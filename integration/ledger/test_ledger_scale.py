@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka.cimpl import NewTopic
 
 from harness import raw, wait_until
+from harness.observe import MIB, resident_bytes
 from ledger_chores import (
     DAY,
     POLICY_VIOLATION,
@@ -20,15 +21,11 @@ IDLE_SECONDS = 60
 
 
 def ledger_cpu_seconds(pid):
-    """Of the ledger's three threads, which also carry their look-ups."""
+    """Of the ledger's four threads, which also carry their look-ups."""
     tasks = Path(f"/proc/{pid}/task").iterdir()
     ours = [task for task in tasks if (task / "comm").read_text().startswith("ledger-")]
-    assert len(ours) == 3
+    assert len(ours) == 4
     return sum(int((task / "schedstat").read_text().split()[0]) for task in ours) / 1e9
-
-
-def resident_mib(pid):
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 2**20
 
 
 def measure(operator, topics):
@@ -42,7 +39,7 @@ def measure(operator, topics):
     print(
         f"\n{topics} topics: scan {scan['ms']} ms and {scan_cpu:.3f} CPU-s;"
         f" idle {100 * idle_cpu / IDLE_SECONDS:.3f}% of a core;"
-        f" {resident_mib(holdfast.pid):.0f} MiB resident"
+        f" {resident_bytes(holdfast) / MIB:.0f} MiB resident"
     )
 
 
