@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from harness import Authority, Cluster, Holdfast, PortBlock, Redis, SecureCluster, SentinelRedis
+from harness import Authority, Cluster, Holdfast, PortBlock, Redis, SecureCluster
 
 STARTED = pytest.StashKey[list[Holdfast]]()
 
@@ -126,11 +126,11 @@ def redis(start_redis: Callable[..., Redis]) -> Redis:
     return start_redis()
 
 
-@pytest.fixture
-def sentinel_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SentinelRedis]:
-    """A master, a replica and a Sentinel of the test's own."""
-    with SentinelRedis(tmp_path_factory.mktemp("redis")) as group:
-        yield group.start()
+@pytest.fixture(scope="module")
+def module_redis(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Redis]:
+    """`redis`, for a fixture that the tests of one file share."""
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server.start()
 
 
 @pytest.fixture

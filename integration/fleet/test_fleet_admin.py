@@ -6,14 +6,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from engine_rig import keep_working, record, texts
 from fleets import Fleet, get, name_of, owners, wait_for_owner
 from harness import unique, wait_until
-from harness.redis import Redis
 from sharers import GROUP_ID_NOT_FOUND, NON_EMPTY_GROUP, Coordinator, Session, each
-
-
-@pytest.fixture(scope="module")
-def module_redis(tmp_path_factory):
-    with Redis(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis.start()
 
 
 @pytest.fixture(scope="module")

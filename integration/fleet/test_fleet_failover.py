@@ -3,13 +3,11 @@
 import random
 import signal
 import time
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 
-from engine_rig import keep_working, record, texts
+from engine_rig import committed, keep_working, record, texts
 from fleets import (
     DOORS,
     SHORT_LEASE,
@@ -42,26 +40,8 @@ def link(redis):
         yield made
 
 
-@contextmanager
-def paused(instance):
-    instance.send_signal(signal.SIGSTOP)
-    try:
-        threads = Path(f"/proc/{instance.pid}/task")
-        wait_until(
-            lambda: all(") T " in stat.read_text() for stat in threads.glob("*/stat")),
-            "every thread to stop",
-            ignore=(OSError,),
-        )
-        yield
-    finally:
-        instance.send_signal(signal.SIGCONT)
-
-
 def mirror(queue):
-    consumer = Consumer({**queue.kafka.client_config(), "group.id": f"holdfast.{queue.group}"})
-    (found,) = consumer.committed([TopicPartition(queue.topic, 0)], timeout=60)
-    consumer.close()
-    return found.offset
+    return committed(queue.kafka, f"holdfast.{queue.group}", queue.topic)
 
 
 def test_stock_workers_behind_a_balancer_outlast_a_stop_and_a_kill(fleet):
@@ -140,7 +120,7 @@ def test_an_owner_that_wakes_from_a_pause_changes_nothing(fleet, link):
         first = stale.take(1)[0]
         heir = fleet.add()
         wait_until(lambda: runs_queues(sleeper))
-        with paused(sleeper):
+        with sleeper.paused():
             # Were it carried out, this would be a commit to the store and a dead letter.
             stale.connection.send(stale.commit_request(first.offset + 1, "holdfast:reject"))
             keep_working(worker, lambda taken: len(taken) == 4)

@@ -6,7 +6,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -167,6 +168,21 @@ class Holdfast:
             # On a loaded machine, other threads serve on until the first one gets to run.
             stat = Path(f"/proc/{self.pid}/stat")
             wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", "holdfast to stop")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The block begins once every thread has stopped."""
+        self.send_signal(signal.SIGSTOP)
+        try:
+            threads = Path(f"/proc/{self.pid}/task")
+            wait_until(
+                lambda: all(") T " in stat.read_text() for stat in threads.glob("*/stat")),
+                "every thread to stop",
+                ignore=(OSError,),
+            )
+            yield
+        finally:
+            self.send_signal(signal.SIGCONT)
 
     def reload(self, config: Mapping[str, Any] | str | None = None) -> None:
         """Sends SIGHUP. The caller waits for the effect."""

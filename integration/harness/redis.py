@@ -254,24 +254,6 @@ class SentinelRedis:
         others = sentinel.call("SENTINEL", "SENTINELS", self.MASTER_NAME)
         return (len(ready), len(others)) == (len(self.servers) - 1, len(self.sentinels) - 1)
 
-    def master(self, sentinel: int = 0) -> Redis:
-        """As that Sentinel has it."""
-        host, port = self.sentinels[sentinel].call(
-            "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.MASTER_NAME
-        )
-        return next(server for server in self.servers if server.address == f"{host}:{port}")
-
-    def fail_over(self) -> Redis:
-        """Promotes a replica, though the master is well, and returns it."""
-        old = self.master()
-        wait_until(
-            lambda: self.sentinels[0].call("SENTINEL", "FAILOVER", self.MASTER_NAME),
-            "a failover to start",
-            ignore=(RedisError,),
-        )
-        wait_until(lambda: self.master() is not old, "a new master")
-        return self.master()
-
     def close(self) -> None:
         for process in (*self.sentinels, *self.servers):
             process.close()

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Redis, messages, raw, unique, wait_until
+from harness import messages, raw, unique, wait_until
 from ledger_chores import DAY, admin_of, create, outcome, set_behind_back, start_fleet
 
 GLANCES, LOOKS = "holdfast_ledger_metadata_requests_total", "holdfast_ledger_topic_lookups_total"
@@ -12,14 +12,8 @@ RECORDS_READ = "holdfast_ledger_records_read_total"
 
 
 @pytest.fixture(scope="module")
-def shared_redis(tmp_path_factory):
-    with Redis(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis.start()
-
-
-@pytest.fixture(scope="module")
-def fleet(kafka, shared_redis, module_holdfast):
-    return start_fleet(module_holdfast, kafka, shared_redis, 3)
+def fleet(kafka, module_redis, module_holdfast):
+    return start_fleet(module_holdfast, kafka, module_redis, 3)
 
 
 @pytest.fixture

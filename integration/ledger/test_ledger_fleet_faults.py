@@ -1,9 +1,7 @@
 """Instances with one ledger, while they or their Redis fail."""
 
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -19,15 +17,6 @@ def topic(kafka):
     name = kafka.create_topic(config={"retention.ms": 14 * DAY}, replicas=1)
     yield name
     kafka.delete_topic(name)
-
-
-@contextmanager
-def paused(operator):
-    operator.holdfast.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        operator.holdfast.send_signal(signal.SIGCONT)
 
 
 def days_of(operator, topic):
@@ -64,7 +53,7 @@ def test_a_holder_that_wakes_from_a_pause_has_lost_the_lock_and_the_lease(
         stall.ending = retention_request(topic, 7 * DAY).body[:-1] + b"\x01"
         late = pool.submit(a.set_days, topic, 7)
         assert stall.reached.wait(60)
-        with paused(a):
+        with a.holdfast.paused():
             stall.go.set()
             wait_until(lambda: b.set_days(topic, 30) == "", "the lock to pass")
             wait_until(lambda: b.holdfast.logs("scanned the cluster"), "the lease to pass")
@@ -113,7 +102,7 @@ def test_a_store_that_is_rolled_back_gets_back_what_any_instance_remembers(
     redis.back_up(tmp_path / "backup")
 
     # To the first, the store will look just as it left it.
-    with paused(a):
+    with a.holdfast.paused():
         assert b.set_days(topic, 30) == b.set_days(eased, 7) == ""
         redis.roll_back(tmp_path / "backup")
     wait_until(lambda: a.get("permits")["approvals"] == [], "the spending to be written back")
@@ -130,7 +119,7 @@ def test_a_newcomer_on_a_wiped_store_does_not_make_drift_the_record(
 ):
     [old] = start_fleet(start_holdfast, kafka, redis, 1)
     old.run("approve", "delete-records", "--topic", topic, "--reason", "r")
-    with paused(old):
+    with old.holdfast.paused():
         redis.wipe()
         set_behind_back(kafka, topic, {"retention.ms": DAY})
         [new] = start_fleet(start_holdfast, kafka, redis, 1)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import Message, Producer
+from confluent_kafka import Consumer, Message, Producer, TopicPartition
 
 from harness import Cluster, Holdfast, unique, wait_until
 from harness.holdfast import run_holdfast
@@ -22,6 +22,14 @@ def record(value: object, key: object = None, **steering: object) -> dict[str, A
 
 def texts(deliveries: Iterable[Delivery]) -> list[str]:
     return [(delivery.value or b"").decode() for delivery in deliveries]
+
+
+def committed(kafka: Cluster, group: str, topic: str) -> int:
+    """The group's offset in partition 0, from the brokers; negative if it has none."""
+    consumer = Consumer({**kafka.client_config(), "group.id": group})
+    (found,) = consumer.committed([TopicPartition(topic, 0)], timeout=60)
+    consumer.close()
+    return int(found.offset)
 
 
 class Queue:

@@ -4,9 +4,9 @@ import json
 import time
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import TopicPartition
 
-from engine_rig import Queue, keep_working, record, texts
+from engine_rig import Queue, committed, keep_working, record, texts
 from harness import unique, wait_until
 from harness.holdfast import run_holdfast
 
@@ -21,13 +21,6 @@ def shared(kafka, module_holdfast):
 @pytest.fixture
 def queue(kafka, shared):
     return Queue(kafka, shared)
-
-
-def committed(kafka, group, topic):
-    consumer = Consumer({**kafka.client_config(), "group.id": group})
-    (found,) = consumer.committed([TopicPartition(topic, 0)], 60)
-    consumer.close()
-    return found.offset
 
 
 def test_show_and_metrics_agree_and_stay_right_without_a_worker(kafka, start_holdfast):

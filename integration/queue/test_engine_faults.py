@@ -1,7 +1,6 @@
 """The engine when its store, its process, its topic or its dead-letter topic fails."""
 
 import shutil
-import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -151,9 +150,8 @@ def test_a_pause_of_holdfast_past_every_lease_costs_no_record(make):
     queue.send([record("healthy")])
     with queue.worker() as worker:
         worker.take(1)
-        queue.holdfast.send_signal(signal.SIGSTOP)
-        time.sleep(8)
-        queue.holdfast.send_signal(signal.SIGCONT)
+        with queue.holdfast.paused():
+            time.sleep(8)
         queue.holdfast.wait_for_log("queues were stalled")
         assert (worker.heartbeat(), worker.commit()) == (0, 0)
     queue.wait_for(accepted=1, failures=0)

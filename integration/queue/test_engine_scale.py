@@ -1,11 +1,11 @@
 """State grows with unfinished work and not with distance, and a great deal of it survives."""
 
 import time
-from pathlib import Path
 
 import pytest
 
 from engine_rig import Queue, record
+from harness.observe import MIB, resident_bytes
 
 CONFIG = {"queue_defaults": {"prefetch": 5000, "backoff": {"first": "1h", "max": "1h"}}}
 SIZES = [20_000, pytest.param(1_000_000, marks=[pytest.mark.campaign, pytest.mark.timeout(1800)])]
@@ -21,8 +21,7 @@ def queue(kafka, start_holdfast):
 
 
 def resident_mib(queue):
-    pages = int(Path(f"/proc/{queue.holdfast.pid}/statm").read_text().split()[1])
-    return pages * 4096 // 2**20
+    return resident_bytes(queue.holdfast) // MIB
 
 
 @pytest.mark.parametrize("count", SIZES)

@@ -2,7 +2,6 @@
 
 import copy
 import shutil
-import signal
 import time
 
 from harness import messages, unique, wait_until
@@ -88,9 +87,8 @@ def test_a_pause_of_holdfast_ends_no_session_and_no_lease(kafka, start_holdfast)
     holdfast = start_holdfast(kafka, {"queue_defaults": {"lease": "1s"}})
     with RawWorker(holdfast.bootstrap, unique("g"), topic, session_ms=7000) as worker:
         wait_until(lambda: worker.heartbeat() == 0 and worker.poll())
-        holdfast.send_signal(signal.SIGSTOP)
-        time.sleep(8)
-        holdfast.send_signal(signal.SIGCONT)
+        with holdfast.paused():
+            time.sleep(8)
         assert (worker.poll(), worker.heartbeat(), worker.commit()) == ([], 0, 0)
 
 
