@@ -164,14 +164,10 @@ class Holdfast:
     def send_signal(self, number: signal.Signals) -> None:
         self.assert_running()
         os.kill(self.pid, number)
-        if number == signal.SIGSTOP:
-            # On a loaded machine, other threads serve on until the first one gets to run.
-            stat = Path(f"/proc/{self.pid}/stat")
-            wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", "holdfast to stop")
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """The block begins once every thread has stopped."""
+        """The block begins once every thread has stopped, which on a loaded machine takes time."""
         self.send_signal(signal.SIGSTOP)
         try:
             threads = Path(f"/proc/{self.pid}/task")

@@ -56,7 +56,12 @@ def test_nothing_is_lost_and_no_confirmed_ack_is_redelivered(kafka, start_holdfa
         return {int(m.value()) for m in kafka.read_all(f"{topic}.dlq")} if exists else set()
 
     def backlog():
-        states = ("ready_records", "in_flight_records", "retrying_records", "dead_letters_unwritten")
+        states = (
+            "ready_records",
+            "in_flight_records",
+            "retrying_records",
+            "dead_letters_unwritten",
+        )
         metrics = holdfast.metrics()
         return sum(metrics.value(f"holdfast_queue_{state}", group=group) for state in states)
 
