@@ -198,7 +198,7 @@ static void check_reading(struct doctor *d, const struct topology *topology)
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */
     struct grant grant = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                          .kind = RESOURCE_KIND_CLUSTER};
+                          .kind = ACL_ON_CLUSTER};
     uint32_t allowed = may_list_moves(topology, d->arena) ? RIGHT(ACL_DESCRIBE) : 0;
     if (lookup_cluster(topology, &survey, d->arena, &cluster, &failure)) {
         allowed |= RIGHT(ACL_DESCRIBE_CONFIGS);
@@ -214,7 +214,7 @@ static void check_guard(struct doctor *d)
     check_reading(d, scout_topology(scout));
     scout_free(scout);
     check_grant(d, (struct grant){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                                  RESOURCE_KIND_TOPIC, .name = "*"});
+                                  ACL_ON_TOPIC, .name = "*"});
 }
 
 /* Queues read and write through librdkafka, which takes the credentials in its own way. */
@@ -247,17 +247,15 @@ static void check_queues(struct doctor *d)
     const uint32_t dead_letters = RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE);
     const char *topic = NULL;
     for (size_t i = 0; (topic = call_flag_at(d->call, "queue-topic", i)) != NULL; i++) {
-        check_grant(d,
-                    (struct grant){"queues", RIGHT(ACL_READ), RESOURCE_KIND_TOPIC, .name = topic});
-        check_grant(d, (struct grant){"queues", dead_letters, RESOURCE_KIND_TOPIC,
+        check_grant(d, (struct grant){"queues", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = topic});
+        check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC,
                                       .name = arena_format(d->arena, "%s.dlq", topic)});
     }
     if (call_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
-        check_grant(d, (struct grant){"queues", dead_letters, RESOURCE_KIND_TOPIC, .name = "*"});
+        check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
     }
-    check_grant(d,
-                (struct grant){"queues", RIGHT(ACL_READ), RESOURCE_KIND_GROUP, "holdfast.", true});
-    check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), RESOURCE_KIND_GROUP, .name = "*"});
+    check_grant(d, (struct grant){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
+    check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
 }
 
 static void check_store(struct doctor *d)
@@ -278,11 +276,9 @@ static void check_store(struct doctor *d)
 static void check_recovery(struct doctor *d)
 {
     d->is_for_recovery = true;
-    check_grant(d, (struct grant){"restore", RIGHT(ACL_CREATE), RESOURCE_KIND_TOPIC, .name = "*"});
-    check_grant(d,
-                (struct grant){"gate decide", RIGHT(ACL_READ), RESOURCE_KIND_TOPIC, .name = "*"});
-    check_grant(d,
-                (struct grant){"gate decide", RIGHT(ACL_READ), RESOURCE_KIND_GROUP, .name = "*"});
+    check_grant(d, (struct grant){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
+    check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
+    check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
 }
 
 static bool print_commands(const json_t *commands, const char *heading)

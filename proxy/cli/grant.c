@@ -11,9 +11,9 @@ static const char *const operation_names[] = {
 };
 
 static const char *const kind_names[] = {
-    [RESOURCE_KIND_TOPIC] = "topic",
-    [RESOURCE_KIND_GROUP] = "group",
-    [RESOURCE_KIND_CLUSTER] = "cluster",
+    [ACL_ON_TOPIC] = "topic",
+    [ACL_ON_GROUP] = "group",
+    [ACL_ON_CLUSTER] = "cluster",
 };
 
 void grant_describe(const struct grant *grant, struct buffer *out)

@@ -7,7 +7,7 @@
 struct grant {
     const char *purpose;
     uint32_t rights;
-    enum resource_kind kind;
+    enum acl_resource kind;
     const char *name; /* "*" for all; NULL for the cluster */
     bool is_prefix;
 };

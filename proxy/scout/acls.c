@@ -60,13 +60,13 @@ static bool ask_topic(struct pool *pool, const char *name, uint32_t *allowed,
     return ok;
 }
 
-bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name, uint32_t *allowed,
+bool acls_ask(struct pool *pool, enum acl_resource kind, const char *name, uint32_t *allowed,
               struct attempt *attempt)
 {
-    if (kind == RESOURCE_KIND_TOPIC) {
+    if (kind == ACL_ON_TOPIC) {
         return ask_topic(pool, name, allowed, attempt);
     }
-    CHECK(kind == RESOURCE_KIND_GROUP);
+    CHECK(kind == ACL_ON_GROUP);
     struct group_question question = {.group = slice_of(name)};
     bool ok = pool_ask(pool, NULL, ask_group, &question, attempt);
     *allowed = question.allowed;

@@ -8,10 +8,10 @@
 
 #include "proxy/scout/survey.h"
 
-enum resource_kind {
-    RESOURCE_KIND_TOPIC,
-    RESOURCE_KIND_GROUP,
-    RESOURCE_KIND_CLUSTER,
+enum acl_resource {
+    ACL_ON_TOPIC,
+    ACL_ON_GROUP,
+    ACL_ON_CLUSTER,
 };
 
 /* One bit for each enum acl_operation. */
@@ -19,5 +19,5 @@ enum resource_kind {
 
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
-MUST_USE bool acls_ask(struct pool *pool, enum resource_kind kind, const char *name,
+MUST_USE bool acls_ask(struct pool *pool, enum acl_resource kind, const char *name,
                        uint32_t *allowed, struct attempt *attempt);
