@@ -1,17 +1,17 @@
 #include "proxy/cli/check.h"
 
 #include "proxy/cli/config.h"
-#include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
 
 static void print_given(const json_t *given)
 {
     struct grid *grid = grid_new("SETTING\tVALUE\tFROM");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *row = json_array_get(given, i);
-        grid_cell(grid, "%s", remote_text(row, "setting"));
-        grid_cell(grid, "%s", remote_text(row, "value"));
-        grid_cell(grid, "%s", remote_text(row, "from"));
+        grid_cell(grid, "%s", field_text(row, "setting"));
+        grid_cell(grid, "%s", field_text(row, "value"));
+        grid_cell(grid, "%s", field_text(row, "from"));
     }
     grid_print(grid);
 }

@@ -16,28 +16,28 @@ static const char *const follow_limit = "10000";
 
 static void append_part(struct buffer *out, const json_t *line, const char *label, const char *key)
 {
-    if (remote_text(line, key)[0] != '\0') {
-        buffer_format(out, "%s%s", label, remote_text(line, key));
+    if (field_text(line, key)[0] != '\0') {
+        buffer_format(out, "%s%s", label, field_text(line, key));
     }
 }
 
 /* A finding's words may quote a client's, such as a setting's value. */
 static void append_words(struct buffer *out, const json_t *line, const char *label, const char *key)
 {
-    if (strchr(remote_text(line, key), '|') == NULL) {
+    if (strchr(field_text(line, key), '|') == NULL) {
         append_part(out, line, label, key);
     } else {
         buffer_format(out, "%s", label);
-        shell_quote(out, remote_text(line, key));
+        shell_quote(out, field_text(line, key));
     }
 }
 
 /* A client chooses its own id, and must not be able to pass a part of it off as another field. */
 static void append_field(struct buffer *out, const json_t *line, const char *label, const char *key)
 {
-    if (remote_text(line, key)[0] != '\0') {
+    if (field_text(line, key)[0] != '\0') {
         buffer_format(out, " | %s ", label);
-        shell_quote(out, remote_text(line, key));
+        shell_quote(out, field_text(line, key));
     }
 }
 
@@ -59,10 +59,10 @@ static void append_what(struct buffer *out, const json_t *line)
 static void print_line(const json_t *line)
 {
     struct buffer text = {0};
-    buffer_format(&text, "%s %s", remote_text(line, "time"), remote_text(line, "verdict"));
+    buffer_format(&text, "%s %s", field_text(line, "time"), field_text(line, "verdict"));
     append_what(&text, line);
-    if (remote_number(line, "count") > 1) {
-        buffer_format(&text, " | %lld times", (long long)remote_number(line, "count"));
+    if (field_number(line, "count") > 1) {
+        buffer_format(&text, " | %lld times", (long long)field_number(line, "count"));
         append_part(&text, line, " until ", "last_time");
     }
     append_field(&text, line, "operator", "operator");
@@ -100,11 +100,11 @@ static void print_summary(json_t *answer)
     struct grid *grid = grid_new("PRINCIPAL\tVERDICT\tACTION\t>COUNT\tLAST\tCLIENTS\tRESOURCES");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        ledger_command_cell(grid, mem_string(remote_text(row, "principal")));
-        grid_cell(grid, "%s", remote_text(row, "verdict"));
-        ledger_command_cell(grid, mem_string(remote_text(row, "action")));
-        grid_cell(grid, "%lld", (long long)remote_number(row, "count"));
-        grid_cell(grid, "%s", remote_text(row, "last_time"));
+        ledger_command_cell(grid, mem_string(field_text(row, "principal")));
+        grid_cell(grid, "%s", field_text(row, "verdict"));
+        ledger_command_cell(grid, mem_string(field_text(row, "action")));
+        grid_cell(grid, "%lld", (long long)field_number(row, "count"));
+        grid_cell(grid, "%s", field_text(row, "last_time"));
         ledger_command_cell(grid, ledger_command_join(json_object_get(row, "clients"), ", "));
         ledger_command_cell(grid, ledger_command_join(json_object_get(row, "resources"), ", "));
     }
@@ -149,7 +149,7 @@ static enum exit_code follow(struct call *call, json_t *answer)
                                              : print_line)(json_array_get(lines, i));
         }
         char after[24];
-        (void)snprintf(after, sizeof after, "%lld", (long long)remote_number(answer, "seq"));
+        (void)snprintf(after, sizeof after, "%lld", (long long)field_number(answer, "seq"));
         json_decref(answer);
         if (fflush(stdout) != 0) {
             return EXIT_FAILED;

@@ -34,7 +34,7 @@ static bool has_errors(const json_t *outcomes)
 static void print_warning(const json_t *answer)
 {
     if (json_object_get(answer, "warning") != NULL) {
-        terminal_toned_line(TONE_WARNING, "WARNING: %s", remote_text(answer, "warning"));
+        terminal_toned_line(TONE_WARNING, "WARNING: %s", field_text(answer, "warning"));
     }
 }
 
@@ -48,14 +48,14 @@ static void print_verdicts(const json_t *answer, bool with_next)
         enum tone tone = json_array_size(problems) == 0 ? TONE_GOOD
                          : is_accepted                  ? TONE_WARNING
                                                         : TONE_BAD;
-        terminal_toned_line(tone, "%-10s %s %s%s", remote_text(verdict, "verdict"),
-                            remote_text(verdict, "kind"), remote_text(verdict, "name"),
+        terminal_toned_line(tone, "%-10s %s %s%s", field_text(verdict, "verdict"),
+                            field_text(verdict, "kind"), field_text(verdict, "name"),
                             is_accepted ? " (accepted)" : "");
         for (size_t k = 0; k < json_array_size(problems); k++) {
-            terminal_line("           %s", remote_text(json_array_get(problems, k), "text"));
+            terminal_line("           %s", field_text(json_array_get(problems, k), "text"));
             if (with_next && !is_accepted) {
                 terminal_line("           next: %s",
-                              remote_text(json_array_get(problems, k), "next"));
+                              field_text(json_array_get(problems, k), "next"));
             }
         }
     }
@@ -67,9 +67,8 @@ static void print_check(json_t *answer)
     terminal_blank_line();
     size_t count = json_array_size(json_object_get(answer, "verdicts"));
     if (!field_flag(answer, "passed")) {
-        terminal_line("%lld of %zu do not pass.", (long long)remote_number(answer, "failed"),
-                      count);
-    } else if (strcmp(remote_text(answer, "stage"), "held") == 0) {
+        terminal_line("%lld of %zu do not pass.", (long long)field_number(answer, "failed"), count);
+    } else if (strcmp(field_text(answer, "stage"), "held") == 0) {
         terminal_line("All %zu pass. Next: holdfast gate open consumers", count);
     } else {
         terminal_line("All %zu pass.", count);
@@ -102,8 +101,8 @@ static void print_opened(json_t *answer)
 {
     print_warning(answer);
     const json_t *undecided = json_object_get(answer, "undecided");
-    bool is_open = strcmp(remote_text(answer, "stage"), "all") == 0;
-    terminal_line("The gate is open to %s.", remote_text(answer, "stage"));
+    bool is_open = strcmp(field_text(answer, "stage"), "all") == 0;
+    terminal_line("The gate is open to %s.", field_text(answer, "stage"));
     if (json_array_size(undecided) > 0) {
         terminal_line(is_open ? "These groups were undecided, and resume:"
                               : "These groups stay held until they are decided:");
@@ -113,7 +112,7 @@ static void print_opened(json_t *answer)
         terminal_line("  %s", name != NULL ? name : "");
     }
     if (!is_open) {
-        terminal_line("Next, %s.", remote_text(answer, "next"));
+        terminal_line("Next, %s.", field_text(answer, "next"));
     }
 }
 
@@ -130,16 +129,15 @@ static void print_decided(json_t *answer)
     for (size_t i = 0; i < json_array_size(groups); i++) {
         const json_t *group = json_array_get(groups, i);
         if (json_object_get(group, "error") != NULL) {
-            terminal_line("failed  %s: %s", remote_text(group, "group"),
-                          remote_text(group, "error"));
+            terminal_line("failed  %s: %s", field_text(group, "group"), field_text(group, "error"));
         } else {
-            terminal_line("%-7s %s: %lld offsets were set", remote_text(answer, "decision"),
-                          remote_text(group, "group"), (long long)remote_number(group, "moved"));
+            terminal_line("%-7s %s: %lld offsets were set", field_text(answer, "decision"),
+                          field_text(group, "group"), (long long)field_number(group, "moved"));
         }
-        if (remote_number(group, "unset") > 0) {
+        if (field_number(group, "unset") > 0) {
             terminal_line("        it has no offset in %lld partitions, where its own reset policy "
                           "decides; replay or skip would set them",
-                          (long long)remote_number(group, "unset"));
+                          (long long)field_number(group, "unset"));
         }
     }
 }
@@ -166,10 +164,10 @@ static void print_adopted(json_t *answer)
     print_warning(answer);
     print_verdicts(answer, false);
     terminal_line("Accepted as it is, with at least %lld records lost. The audit log has the list.",
-                  (long long)remote_number(answer, "lost_records"));
+                  (long long)field_number(answer, "lost_records"));
     if (field_flag(answer, "is_holding")) {
         terminal_line("Next: holdfast gate open %s",
-                      strcmp(remote_text(answer, "stage"), "held") == 0 ? "consumers" : "all");
+                      strcmp(field_text(answer, "stage"), "held") == 0 ? "consumers" : "all");
     }
 }
 
@@ -181,7 +179,7 @@ static enum exit_code run_adopt(struct call *call)
 
 static bool has_result(const json_t *topic, const char *result)
 {
-    return strcmp(remote_text(topic, "result"), result) == 0;
+    return strcmp(field_text(topic, "result"), result) == 0;
 }
 
 static void print_topic(const json_t *topic, size_t number, size_t count)
@@ -189,16 +187,16 @@ static void print_topic(const json_t *topic, size_t number, size_t count)
     struct buffer line = {0};
     json_t *config = json_object_get(topic, "config");
     buffer_format(&line, "[%zu/%zu] %-8s %s: %lld partitions, %lld replicas", number, count,
-                  remote_text(topic, "result"), remote_text(topic, "name"),
-                  (long long)remote_number(topic, "partitions"),
-                  (long long)remote_number(topic, "replicas"));
+                  field_text(topic, "result"), field_text(topic, "name"),
+                  (long long)field_number(topic, "partitions"),
+                  (long long)field_number(topic, "replicas"));
     for (void *i = json_object_iter(config); i != NULL; i = json_object_iter_next(config, i)) {
         buffer_format(&line, ", %s=%s", json_object_iter_key(i),
-                      remote_text(config, json_object_iter_key(i)));
+                      field_text(config, json_object_iter_key(i)));
     }
     terminal_line("%s", buffer_string(&line));
     if (json_object_get(topic, "error") != NULL) {
-        terminal_line("      %s", remote_text(topic, "error"));
+        terminal_line("      %s", field_text(topic, "error"));
     }
     buffer_fini(&line);
     (void)fflush(stdout);
@@ -229,7 +227,7 @@ static bool restore_some(struct call *call, json_t *topics, size_t first)
     for (size_t i = first;
          i < json_array_size(topics) && json_object_size(places) < RESTORED_PER_CALL; i++) {
         if (has_result(json_array_get(topics, i), "missing")) {
-            field_set_number(places, remote_text(json_array_get(topics, i), "name"), (int64_t)i);
+            field_set_number(places, field_text(json_array_get(topics, i), "name"), (int64_t)i);
         }
     }
     progress_show("restoring", first, json_array_size(topics));
@@ -239,7 +237,7 @@ static bool restore_some(struct call *call, json_t *topics, size_t first)
     const json_t *outcomes = json_object_get(answer, "topics");
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
         json_t *outcome = json_array_get(outcomes, i);
-        json_array_set(topics, (size_t)field_number(places, remote_text(outcome, "name")), outcome);
+        json_array_set(topics, (size_t)field_number(places, field_text(outcome, "name")), outcome);
     }
     bool ok = answer != NULL;
     json_decref(answer);

@@ -46,11 +46,11 @@ static void print_topics(json_t *answer)
     for (size_t i = 0; i < json_array_size(topics); i++) {
         const json_t *topic = json_array_get(topics, i);
         char *concerns = ledger_command_join(json_object_get(topic, "concerns"), "; ");
-        grid_cell(grid, "%s", remote_text(topic, "name"));
-        grid_cell(grid, "%lld", (long long)remote_number(topic, "partitions"));
-        grid_cell(grid, "%s%s", remote_text(topic, "protection"),
+        grid_cell(grid, "%s", field_text(topic, "name"));
+        grid_cell(grid, "%lld", (long long)field_number(topic, "partitions"));
+        grid_cell(grid, "%s%s", field_text(topic, "protection"),
                   field_flag(topic, "drifted") ? ", drifted" : "");
-        grid_cell(grid, "%s", concerns[0] != '\0' ? concerns : remote_text(topic, "summary"));
+        grid_cell(grid, "%s", concerns[0] != '\0' ? concerns : field_text(topic, "summary"));
         free(concerns);
     }
     grid_print(grid);
@@ -71,10 +71,10 @@ static void print_findings(const json_t *findings, bool with_since)
         const json_t *finding = json_array_get(findings, i);
         ledger_command_cell(grid, ledger_command_resource(finding));
         if (with_since) {
-            ledger_command_cell(grid, mem_string(remote_text(finding, "since")));
+            ledger_command_cell(grid, mem_string(field_text(finding, "since")));
         }
-        grid_cell(grid, "%s", remote_text(finding, "action"));
-        grid_cell(grid, "%s", remote_text(finding, "text"));
+        grid_cell(grid, "%s", field_text(finding, "action"));
+        grid_cell(grid, "%s", field_text(finding, "text"));
     }
     grid_print(grid);
 }
@@ -151,11 +151,11 @@ static void print_imported(json_t *answer)
     size_t added = print_names(answer, "added");
     size_t changed = print_names(answer, "changed");
     size_t dropped = print_names(answer, "dropped");
-    if (remote_text(answer, "cluster_id")[0] != '\0') {
-        terminal_line("changed  the cluster's id, to %s", remote_text(answer, "cluster_id"));
+    if (field_text(answer, "cluster_id")[0] != '\0') {
+        terminal_line("changed  the cluster's id, to %s", field_text(answer, "cluster_id"));
     }
     terminal_line("%zu added, %zu changed, %zu dropped, %lld unchanged.%s", added, changed, dropped,
-                  (long long)remote_number(answer, "unchanged"),
+                  (long long)field_number(answer, "unchanged"),
                   field_flag(answer, "dry_run") ? " This was a dry run: the ledger is as it was."
                                                 : "");
 }

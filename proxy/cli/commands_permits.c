@@ -8,13 +8,13 @@ static char *coverage(const json_t *permit)
 {
     if (json_object_get(permit, "match") != NULL) {
         char *actions = ledger_command_join(json_object_get(permit, "actions"), ", ");
-        char *text = mem_format("%s on all that matches %s", actions, remote_text(permit, "match"));
+        char *text = mem_format("%s on all that matches %s", actions, field_text(permit, "match"));
         free(actions);
         return text;
     }
-    const char *limit = remote_text(permit, json_object_get(permit, "id") != NULL ? "text" : "to");
+    const char *limit = field_text(permit, json_object_get(permit, "id") != NULL ? "text" : "to");
     char *resource = ledger_command_resource(permit);
-    char *text = mem_format("%s on %s%s%s", remote_text(permit, "action"), resource,
+    char *text = mem_format("%s on %s%s%s", field_text(permit, "action"), resource,
                             limit[0] != '\0' ? ": " : "", limit);
     free(resource);
     return text;
@@ -22,8 +22,8 @@ static char *coverage(const json_t *permit)
 
 static char *reach(const json_t *permit)
 {
-    return strcmp(remote_text(permit, "binds"), "instance") == 0
-               ? mem_format("only instance %s", remote_text(permit, "instance"))
+    return strcmp(field_text(permit, "binds"), "instance") == 0
+               ? mem_format("only instance %s", field_text(permit, "instance"))
                : mem_string("every instance on this store");
 }
 
@@ -32,8 +32,8 @@ static void print_granted(json_t *permit)
     bool is_override = json_object_get(permit, "match") != NULL;
     char *covers = coverage(permit);
     terminal_line("%s %s", is_override ? "Letting through" : "Approved, once:", covers);
-    terminal_line("It ends at %s, or with: holdfast revoke %s", remote_text(permit, "expires"),
-                  remote_text(permit, "permit"));
+    terminal_line("It ends at %s, or with: holdfast revoke %s", field_text(permit, "expires"),
+                  field_text(permit, "permit"));
     if (is_override) {
         char *whom = reach(permit);
         terminal_line("It binds %s.", whom);
@@ -113,13 +113,13 @@ static void add_permits(struct grid *grid, const char *kind, const json_t *permi
 {
     for (size_t i = 0; i < json_array_size(permits); i++) {
         const json_t *permit = json_array_get(permits, i);
-        grid_cell(grid, "%s", remote_text(permit, "permit"));
+        grid_cell(grid, "%s", field_text(permit, "permit"));
         grid_cell(grid, "%s", kind);
-        grid_cell(grid, "%s", remote_text(permit, "expires"));
-        grid_cell(grid, "%s", remote_text(permit, "operator"));
+        grid_cell(grid, "%s", field_text(permit, "expires"));
+        grid_cell(grid, "%s", field_text(permit, "operator"));
         ledger_command_cell(grid, coverage(permit));
         ledger_command_cell(grid, reach(permit));
-        grid_cell(grid, "%s", remote_text(permit, "reason"));
+        grid_cell(grid, "%s", field_text(permit, "reason"));
     }
 }
 
@@ -144,7 +144,7 @@ static enum exit_code run_permits(struct call *call)
 
 static void print_revoked(json_t *answer)
 {
-    terminal_line("Revoked %s %s.", remote_text(answer, "revoked"), remote_text(answer, "permit"));
+    terminal_line("Revoked %s %s.", field_text(answer, "revoked"), field_text(answer, "permit"));
 }
 
 static enum exit_code run_revoke(struct call *call)

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
 
 #define ROUTES "/api/v1/queues"
 #define LIST_COLUMNS                              \
@@ -14,14 +15,14 @@
 
 static const char *age_of(const json_t *queue, char text[UNITS_TEXT_SIZE])
 {
-    int64_t ms = remote_number(queue, "oldest_age_ms");
+    int64_t ms = field_number(queue, "oldest_age_ms");
     return ms > 0 ? units_format_age((uint64_t)ms, text) : "-";
 }
 
 static void add_numbers(struct grid *grid, const json_t *object, const char *const *names)
 {
     for (; *names != NULL; names++) {
-        grid_cell(grid, "%" PRId64, remote_number(object, *names));
+        grid_cell(grid, "%" PRId64, field_number(object, *names));
     }
 }
 
@@ -31,8 +32,8 @@ static void print_warnings(const json_t *queue)
     json_t *warning;
     json_array_foreach(json_object_get(queue, "warnings"), i, warning)
     {
-        terminal_line("WARNING: group %s on %s: %s", remote_text(queue, "group"),
-                      remote_text(queue, "topic"), json_string_value(warning));
+        terminal_line("WARNING: group %s on %s: %s", field_text(queue, "group"),
+                      field_text(queue, "topic"), json_string_value(warning));
     }
 }
 
@@ -51,15 +52,15 @@ static void print_queues(const json_t *queues)
     json_array_foreach(queues, i, queue)
     {
         char age[UNITS_TEXT_SIZE];
-        grid_cell(grid, "%s", remote_text(queue, "group"));
-        grid_cell(grid, "%s", remote_text(queue, "topic"));
-        grid_cell(grid, "%s", remote_text(queue, "state"));
+        grid_cell(grid, "%s", field_text(queue, "group"));
+        grid_cell(grid, "%s", field_text(queue, "topic"));
+        grid_cell(grid, "%s", field_text(queue, "state"));
         add_numbers(grid, queue,
                     (const char *const[]){"workers", "ready", "in_flight", "retrying", "delayed",
                                           "blocked", "dead_letters", NULL});
         grid_cell(grid, "%s", age_of(queue, age));
         if (has_owners) {
-            grid_cell(grid, "%s", remote_text(queue, "owner"));
+            grid_cell(grid, "%s", field_text(queue, "owner"));
         }
     }
     grid_print(grid);
@@ -103,7 +104,7 @@ static void print_figures(const json_t *queue)
     struct grid *grid = grid_new("\t>");
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         grid_cell(grid, "%s", figures[i].value);
-        grid_cell(grid, "%" PRId64, remote_number(queue, figures[i].name));
+        grid_cell(grid, "%" PRId64, field_number(queue, figures[i].name));
     }
     char age[UNITS_TEXT_SIZE];
     grid_cell(grid, "oldest record");
@@ -133,10 +134,10 @@ static void print_holders(const json_t *holders)
         json_array_foreach(json_object_get(holder, "oldest"), r, record)
         {
             buffer_format(&records, "%s%" PRId64 "@%" PRId64, r > 0 ? " " : "",
-                          remote_number(record, "partition"), remote_number(record, "offset"));
+                          field_number(record, "partition"), field_number(record, "offset"));
         }
-        grid_cell(grid, "%s", remote_text(holder, "name"));
-        grid_cell(grid, "%" PRId64, remote_number(holder, "holds"));
+        grid_cell(grid, "%s", field_text(holder, "name"));
+        grid_cell(grid, "%" PRId64, field_number(holder, "holds"));
         grid_cell(grid, "%s", buffer_string(&records));
         buffer_fini(&records);
     }
@@ -145,8 +146,8 @@ static void print_holders(const json_t *holders)
 
 static void print_queue(json_t *queue)
 {
-    terminal_line("Group %s on %s is %s.", remote_text(queue, "group"), remote_text(queue, "topic"),
-                  remote_text(queue, "state"));
+    terminal_line("Group %s on %s is %s.", field_text(queue, "group"), field_text(queue, "topic"),
+                  field_text(queue, "state"));
     if (owner_of(queue) != NULL) {
         terminal_line("The instance %s owns it.", owner_of(queue));
     }
@@ -181,18 +182,18 @@ static void print_letters(json_t *answer)
     {
         const json_t *origin = json_object_get(letter, "origin");
         char time[CLOCK_TEXT_SIZE];
-        grid_cell(grid, "%" PRId64, remote_number(letter, "offset"));
-        grid_cell(grid, "%s", clock_format(remote_number(letter, "written_unix_ms"), time));
-        grid_cell(grid, "%" PRId64 "@%" PRId64, remote_number(origin, "partition"),
-                  remote_number(origin, "offset"));
-        grid_cell(grid, "%" PRId64, remote_number(origin, "deliveries"));
-        grid_cell(grid, "%s", remote_text(letter, "cause"));
-        grid_cell(grid, "%s", remote_text(letter, "key"));
-        grid_cell(grid, "%s", remote_text(letter, "value"));
+        grid_cell(grid, "%" PRId64, field_number(letter, "offset"));
+        grid_cell(grid, "%s", clock_format(field_number(letter, "written_unix_ms"), time));
+        grid_cell(grid, "%" PRId64 "@%" PRId64, field_number(origin, "partition"),
+                  field_number(origin, "offset"));
+        grid_cell(grid, "%" PRId64, field_number(origin, "deliveries"));
+        grid_cell(grid, "%s", field_text(letter, "cause"));
+        grid_cell(grid, "%s", field_text(letter, "key"));
+        grid_cell(grid, "%s", field_text(letter, "value"));
     }
     grid_print(grid);
     if (json_object_get(answer, "next") != NULL) {
-        terminal_line("There may be more: add --offset %" PRId64, remote_number(answer, "next"));
+        terminal_line("There may be more: add --offset %" PRId64, field_number(answer, "next"));
     }
 }
 
@@ -239,7 +240,7 @@ static enum exit_code run_show(struct call *call)
 static void print_paused(json_t *answer)
 {
     terminal_line("Paused group %s on %s. Its workers may finish what they hold.",
-                  remote_text(answer, "group"), remote_text(answer, "topic"));
+                  field_text(answer, "group"), field_text(answer, "topic"));
 }
 
 static enum exit_code run_pause(struct call *call)
@@ -249,8 +250,8 @@ static enum exit_code run_pause(struct call *call)
 
 static void print_resumed(json_t *answer)
 {
-    terminal_line("Resumed group %s on %s.", remote_text(answer, "group"),
-                  remote_text(answer, "topic"));
+    terminal_line("Resumed group %s on %s.", field_text(answer, "group"),
+                  field_text(answer, "topic"));
 }
 
 static enum exit_code run_resume(struct call *call)
@@ -260,12 +261,12 @@ static enum exit_code run_resume(struct call *call)
 
 static void print_replayed(json_t *answer)
 {
-    if (remote_number(answer, "count") == 0) {
+    if (field_number(answer, "count") == 0) {
         terminal_line("Nothing was changed: the queue has not read past that point.");
     } else {
         terminal_line("Group %s goes back over %" PRId64 " offsets of %s.",
-                      remote_text(answer, "group"), remote_number(answer, "count"),
-                      remote_text(answer, "topic"));
+                      field_text(answer, "group"), field_number(answer, "count"),
+                      field_text(answer, "topic"));
     }
 }
 
@@ -286,7 +287,7 @@ static void print_redriven(json_t *answer)
 {
     terminal_line(
         "Group %s takes back its dead letters from %s, of which it has counted %" PRId64 ".",
-        remote_text(answer, "group"), remote_text(answer, "topic"), remote_number(answer, "count"));
+        field_text(answer, "group"), field_text(answer, "topic"), field_number(answer, "count"));
 }
 
 static enum exit_code run_redrive(struct call *call)
@@ -298,7 +299,7 @@ static void print_ejected(json_t *answer)
 {
     terminal_line(
         "Group %s now reads %s as a plain consumer group. Expect up to %" PRId64 " duplicates.",
-        remote_text(answer, "group"), remote_text(answer, "topic"), remote_number(answer, "count"));
+        field_text(answer, "group"), field_text(answer, "topic"), field_number(answer, "count"));
 }
 
 static enum exit_code run_eject(struct call *call)
@@ -310,8 +311,8 @@ static void print_deleted(json_t *answer)
 {
     terminal_line("Deleted the queue of group %s on %s. It had %" PRId64
                   " unfinished records, which stay in the topic.",
-                  remote_text(answer, "group"), remote_text(answer, "topic"),
-                  remote_number(answer, "count"));
+                  field_text(answer, "group"), field_text(answer, "topic"),
+                  field_number(answer, "count"));
 }
 
 static enum exit_code run_delete(struct call *call)

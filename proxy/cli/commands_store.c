@@ -11,6 +11,7 @@
 #include "proxy/cli/progress.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
+#include "shadow/ledger/field.h"
 #include "shadow/store/move.h"
 
 static void show_progress(size_t spaces_done, size_t spaces)
@@ -20,12 +21,12 @@ static void show_progress(size_t spaces_done, size_t spaces)
 
 static void print_move(json_t *result)
 {
-    if (json_is_true(json_object_get(result, "was_done"))) {
+    if (field_flag(result, "was_done")) {
         terminal_line("The store %s is in Redis already. Nothing was copied.",
-                      remote_text(result, "id"));
+                      field_text(result, "id"));
     } else {
         terminal_line("Moved the store %s to Redis, with %" PRId64 " entries.",
-                      remote_text(result, "id"), remote_number(result, "entries"));
+                      field_text(result, "id"), field_number(result, "entries"));
     }
     terminal_line("Start every instance with these store settings.");
 }

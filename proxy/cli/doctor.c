@@ -16,6 +16,7 @@
 #include "proxy/wire/errors.h"
 #include "shadow/cluster/client.h"
 #include "shadow/cluster/lookup.h"
+#include "shadow/ledger/field.h"
 #include "shadow/store/store.h"
 
 enum {
@@ -301,13 +302,13 @@ static void print_report(json_t *report)
     json_t *item = NULL;
     json_array_foreach(json_object_get(report, "checks"), index, item)
     {
-        const char *outcome = remote_text(item, "outcome");
+        const char *outcome = field_text(item, "outcome");
         grid_cell(grid, "%s", strcmp(outcome, "failed") == 0 ? "FAILED" : outcome);
         grid_tone(grid, strcmp(outcome, "ok") == 0       ? TONE_GOOD
                         : strcmp(outcome, "failed") == 0 ? TONE_BAD
                                                          : TONE_WARNING);
-        grid_cell(grid, "%s", remote_text(item, "subject"));
-        grid_cell(grid, "%s", remote_text(item, "detail"));
+        grid_cell(grid, "%s", field_text(item, "subject"));
+        grid_cell(grid, "%s", field_text(item, "detail"));
     }
     grid_print(grid);
 
@@ -320,8 +321,7 @@ static void print_report(json_t *report)
     terminal_blank_line();
     terminal_line(
         "--queue-topic TOPIC and --no-queues ask for less. If the brokers know holdfast by");
-    terminal_line("another name than %s, give it as --principal.",
-                  remote_text(report, "principal"));
+    terminal_line("another name than %s, give it as --principal.", field_text(report, "principal"));
 }
 
 static const char *principal_of(struct call *call, const struct settings *settings)

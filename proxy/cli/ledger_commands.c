@@ -41,15 +41,15 @@ enum exit_code ledger_command_show(struct call *call, json_t *answer, void (*pri
 
 char *ledger_command_resource(const json_t *item)
 {
-    const char *kind = remote_text(item, "kind");
+    const char *kind = field_text(item, "kind");
     if (kind[0] == '\0' || strcmp(kind, "cluster") == 0) {
         return mem_string(kind[0] != '\0' ? "the cluster" : "");
     }
     struct buffer words = {0};
     buffer_format(&words, "%s ", kind);
-    shell_quote(&words, remote_text(item, "resource"));
+    shell_quote(&words, field_text(item, "resource"));
     if (json_object_get(item, "partition") != NULL) {
-        buffer_format(&words, " partition %lld", (long long)remote_number(item, "partition"));
+        buffer_format(&words, " partition %lld", (long long)field_number(item, "partition"));
     }
     char *result = mem_string(buffer_string(&words));
     buffer_fini(&words);

@@ -13,6 +13,7 @@
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
+#include "shadow/ledger/field.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"
 
@@ -144,7 +145,7 @@ static void travel(struct round_trip *trip, const char *target, const char *body
 static enum exit_code explain(const struct round_trip *trip, bool is_change)
 {
     const char *address = trip->address_text;
-    const char *error = remote_text(trip->answer, "error");
+    const char *error = field_text(trip->answer, "error");
     if (trip->timed_out) {
         terminal_error("%s did not answer within %d s%s", address, TIMEOUT_S,
                        is_change ? "; the change may still take effect" : "");
@@ -260,15 +261,4 @@ enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json
     }
     json_decref(answer);
     return EXIT_OK;
-}
-
-const char *remote_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text != NULL ? text : "";
-}
-
-int64_t remote_number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
 }

@@ -25,7 +25,3 @@ enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct fa
 /* Ends most commands: prints `answer` as JSON under --json and with `print` otherwise, releases it,
  * and returns the exit code. `answer` may be NULL, from a call that failed. */
 enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json_t *answer));
-
-/* A member of an object, or "" and 0 when it is missing or of another type. */
-const char *remote_text(const json_t *object, const char *key);
-int64_t remote_number(const json_t *object, const char *key);
