@@ -194,8 +194,7 @@ static const struct command commands[] = {
         .kind = COMMAND_REMOTE,
         .summary = "Show what was refused, let through and approved",
         .details = "It prints the newest lines that pass every filter, oldest first. Repeats of "
-                   "one event are one "
-                   "line with a count.",
+                   "one event are one line with a count.",
         .flags = COMMAND_FLAGS(
             {.name = "verdict",
              .form = "GLOB",

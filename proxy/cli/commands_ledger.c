@@ -11,11 +11,8 @@ enum {
     IMPORT_BYTES_MAX = 24 * 1024 * 1024, /* as JSON, it must fit the admin port's limit */
 };
 
-#define CACHED_FLAG                                                                               \
-    {                                                                                             \
-        "cached", NULL, "Show what holdfast last saw, and do not scan the cluster first.", false, \
-            false                                                                                 \
-    }
+#define CACHED_FLAG \
+    .name = "cached", .help = "Show what holdfast last saw, and do not scan the cluster first."
 
 static const char *truth(const struct call *call, const char *flag, bool when_given)
 {
@@ -197,7 +194,7 @@ static const struct command commands[] = {
         .flags = COMMAND_FLAGS(
             {.name = "weak", .help = "Leave out the topics that are sound."},
             {.name = "deleted", .help = "Show the last records of topics that no longer exist."},
-            CACHED_FLAG),
+            {CACHED_FLAG}),
         .examples = "holdfast topics\n"
                     "holdfast topics 'payments.*' --weak",
         .run = run_topics,
@@ -209,7 +206,7 @@ static const struct command commands[] = {
         .summary = "Show what was weakened behind holdfast's back",
         .flags = COMMAND_FLAGS(
             {.name = "check", .help = "Exit with 1 if there is drift, or if holdfast cannot tell."},
-            CACHED_FLAG),
+            {CACHED_FLAG}),
         .examples = "holdfast drift list\n"
                     "holdfast drift list --check",
         .run = run_drift_list,
@@ -235,7 +232,7 @@ static const struct command commands[] = {
         .summary = "Print the ledger as YAML, for version control",
         .details =
             "The text changes only when a record does: it is sorted, and has no dates or offsets.",
-        .flags = COMMAND_FLAGS(CACHED_FLAG),
+        .flags = COMMAND_FLAGS({CACHED_FLAG}),
         .examples = "holdfast ledger export > ledger.yaml",
         .run = run_export,
     },
@@ -245,9 +242,8 @@ static const struct command commands[] = {
         .kind = COMMAND_REMOTE,
         .summary = "Replace records with those of an exported file",
         .details = "FILE may be -, for standard input. Records of other topics stay, and nothing "
-                   "changes in the "
-                   "cluster: where that is weaker than the file, it is drift. A file with a "
-                   "mistake changes nothing.",
+                   "changes in the cluster: where that is weaker than the file, it is drift. A "
+                   "file with a mistake changes nothing.",
         .flags =
             COMMAND_FLAGS({.name = "dry-run", .help = "Only show what would change."},
                           {.name = "prune",

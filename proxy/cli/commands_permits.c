@@ -161,10 +161,8 @@ static const struct command commands[] = {
         .kind = COMMAND_REMOTE,
         .summary = "Let one refused change through",
         .details = "With the id from a refusal, it approves exactly that change. With an action "
-                   "and a resource, it "
-                   "approves a change before it is tried. The change spends the approval, which "
-                   "comes back only "
-                   "if the broker certainly did not make it.",
+                   "and a resource, it approves a change before it is tried. The change spends the "
+                   "approval, which comes back only if the broker certainly did not make it.",
         .flags = COMMAND_FLAGS(
             {.name = "topic", .form = "NAME", .help = "The topic that the action is on."},
             {.name = "group", .form = "NAME", .help = "The group that the action is on."},
@@ -184,10 +182,10 @@ static const struct command commands[] = {
         .name = "override",
         .kind = COMMAND_REMOTE,
         .summary = "Let all changes of some kinds through, for a while",
-        .details = "It is for emergencies, and works with the store down, the disk full and no "
-                   "facts about the "
-                   "cluster. All that it lets through is audited. It binds the whole fleet once a "
-                   "shared store has it, and until then only the instance that was asked.",
+        .details =
+            "It is for emergencies, and works with the store down, the disk full and no facts "
+            "about the cluster. All that it lets through is audited. It binds the whole fleet once "
+            "a shared store has it, and until then only the instance that was asked.",
         .flags = COMMAND_FLAGS(
             {"match", "GLOB",
              "The topics and groups that it covers. Only '*' covers brokers and the cluster too.",
