@@ -87,7 +87,7 @@ struct sharer *sharer_get(struct teams *teams, const struct call *call, struct s
     sharer->id = slice_to_string(member_id);
     sharer->client_id = slice_to_string(client_id);
     memcpy(sharer->host, call->peer->address, sizeof sharer->host);
-    sharer->label = mem_format("%s at %s", sharer->client_id, sharer->host);
+    sharer->label = mem_format("%s@%s", sharer->client_id, sharer->host);
     sharer->timer = runner_timer_new(teams->supplies.runner, on_silence, sharer);
     HASH_ADD_STR(team->sharers, id, sharer);
     teams->sharer_count++;
