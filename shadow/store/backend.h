@@ -21,7 +21,7 @@ struct store_visitor {
     void *context;
 };
 
-/* Makes `claim` the space's token and commit number, whatever they were. */
+/* Makes `claim` the space's token and commit number, whatever they were. For a move. */
 typedef enum store_result backend_take_fn(struct store *store, struct slice space,
                                           const struct store_claim *claim, struct failure *failure);
 
@@ -36,9 +36,8 @@ typedef enum store_result backend_erase_fn(struct store *store, struct slice spa
                                            const struct store_claim *claim,
                                            struct failure *failure);
 
-/* Visits one snapshot, whose claim is `found`. With a `claim`, only if that is the same. */
+/* Visits one snapshot, whose claim is `found`. */
 typedef enum store_result backend_read_fn(struct store *store, struct slice space,
-                                          const struct store_claim *claim,
                                           struct store_claim *found, struct slice first,
                                           struct store_visitor visitor, struct failure *failure);
 
@@ -57,9 +56,8 @@ typedef enum store_result backend_lease_release_fn(struct store *store, const ch
                                                    const struct slice *names, size_t count,
                                                    struct failure *failure);
 
-/* With `is_exact`, visits only the lease that is named `prefix`. */
 typedef enum store_result backend_lease_list_fn(struct store *store, struct slice prefix,
-                                                bool is_exact, store_lease_fn *visit, void *context,
+                                                store_lease_fn *visit, void *context,
                                                 struct failure *failure);
 
 typedef enum store_result backend_inspect_fn(struct store *store, struct store_warnings *warnings,

@@ -384,12 +384,6 @@ function verbs.lease_release(holder, ...)
   return {'ok'}
 end
 
-function verbs.lease_find(name)
-  local answer = {'ok', ''}
-  add_lease(answer, name, name, call('GET', lease_key(name)))
-  return answer
-end
-
 function verbs.lease_list(start, from)
   local names, last = names_in(leases, start, from)
   local answer = {'ok', last}

@@ -66,9 +66,9 @@ static bool visit_lease(void *context, const redisReply *page, size_t index)
            visitor->visit(visitor->context, redis_text(page, index + LEASE_LABEL), &lease);
 }
 
-enum store_result redis_lease_list(struct store *store, struct slice prefix, bool is_exact,
-                                   store_lease_fn *visit, void *context, struct failure *failure)
+enum store_result redis_lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
+                                   void *context, struct failure *failure)
 {
-    return redis_list_pages(store, is_exact ? "lease_find" : "lease_list", prefix, LEASE_WIDTH,
-                            visit_lease, &(struct lease_visitor){visit, context}, failure);
+    return redis_list_pages(store, "lease_list", prefix, LEASE_WIDTH, visit_lease,
+                            &(struct lease_visitor){visit, context}, failure);
 }

@@ -160,12 +160,11 @@ static bool read_page(struct redis_call *page, struct store_claim *found,
     return false;
 }
 
-enum store_result redis_read(struct store *store, struct slice space,
-                             const struct store_claim *claim, struct store_claim *found,
+enum store_result redis_read(struct store *store, struct slice space, struct store_claim *found,
                              struct slice first, struct store_visitor visitor,
                              struct failure *failure)
 {
-    struct redis_call page = call_with_claim(store, "read", space, claim);
+    struct redis_call page = call_with_claim(store, "read", space, NULL);
     redis_word_bound(&page.words, first, false);
     redis_word_number(&page.words, first.size > 0 ? FIRST_PAGE_OF_A_TAIL : PAGE_ENTRIES_MAX);
 

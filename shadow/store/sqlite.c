@@ -106,12 +106,13 @@ static int64_t look_up(struct transaction *t, struct slice space, struct store_c
     return number;
 }
 
-/* The same, in a transaction that goes on only if the space has `claim`, or that is NULL. */
+/* The same, in a transaction that goes on only if the space has `claim`. */
 static int64_t find_space(struct transaction *t, struct slice space,
-                          const struct store_claim *claim, struct store_claim *found)
+                          const struct store_claim *claim)
 {
-    int64_t number = look_up(t, space, found);
-    if (t->result == STORE_OK && claim != NULL && !store_claims_equal(*claim, *found)) {
+    struct store_claim found;
+    int64_t number = look_up(t, space, &found);
+    if (t->result == STORE_OK && !store_claims_equal(*claim, found)) {
         t->result = STORE_CONFLICT;
     }
     return number;
@@ -140,8 +141,7 @@ static enum store_result commit(struct store *store, struct slice space,
                                 struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    struct store_claim found;
-    int64_t number = find_space(&t, space, claim, &found);
+    int64_t number = find_space(&t, space, claim);
     set_claim(&t, space, *next);
     number = number != 0 ? number : sqlite3_last_insert_rowid(t.db);
     for (size_t i = 0; i < count && t.result == STORE_OK; i++) {
@@ -162,8 +162,7 @@ static enum store_result erase(struct store *store, struct slice space,
                                const struct store_claim *claim, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_WRITE, failure);
-    struct store_claim found;
-    int64_t number = find_space(&t, space, claim, &found);
+    int64_t number = find_space(&t, space, claim);
     sqlite3_bind_int64(t.statements[DELETE_ENTRIES], 1, number);
     step(&t, t.statements[DELETE_ENTRIES]);
     sqlite3_bind_int64(t.statements[DELETE_SPACE], 1, number);
@@ -172,13 +171,12 @@ static enum store_result erase(struct store *store, struct slice space,
 }
 
 static enum store_result read_entries(struct store *store, struct slice space,
-                                      const struct store_claim *claim, struct store_claim *found,
-                                      struct slice first, struct store_visitor visitor,
-                                      struct failure *failure)
+                                      struct store_claim *found, struct slice first,
+                                      struct store_visitor visitor, struct failure *failure)
 {
     struct transaction t = begin(store, BEGIN_READ, failure);
     sqlite3_stmt *row = t.statements[READ_ENTRIES];
-    sqlite3_bind_int64(row, 1, find_space(&t, space, claim, found));
+    sqlite3_bind_int64(row, 1, look_up(&t, space, found));
     sqlite_bind(row, 2, first);
     while (step(&t, row)) {
         struct slice key = sqlite_column(row, 0);
@@ -246,10 +244,10 @@ static enum store_result lease_release(struct store *store, const char *holder,
     return sqlite_leases_release(leases_of(store), holder, names, count, failure);
 }
 
-static enum store_result lease_list(struct store *store, struct slice prefix, bool is_exact,
-                                    store_lease_fn *visit, void *context, struct failure *failure)
+static enum store_result lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
+                                    void *context, struct failure *failure)
 {
-    return sqlite_leases_list(leases_of(store), prefix, is_exact, visit, context, failure);
+    return sqlite_leases_list(leases_of(store), prefix, visit, context, failure);
 }
 
 static void close_store(struct store *store)

@@ -148,16 +148,14 @@ enum store_result sqlite_leases_release(struct sqlite_leases *leases, const char
 }
 
 enum store_result sqlite_leases_list(struct sqlite_leases *leases, struct slice prefix,
-                                     bool is_exact, store_lease_fn *visit, void *context,
-                                     struct failure *failure)
+                                     store_lease_fn *visit, void *context, struct failure *failure)
 {
     sqlite3_stmt *row = read_from(leases, prefix, clock_monotonic_ms());
     int code = sqlite3_step(row);
     for (; code == SQLITE_ROW; code = sqlite3_step(row)) {
         struct slice name = sqlite_column(row, 0);
         struct store_lease lease = lease_of(row);
-        bool matches = is_exact ? slice_equal(name, prefix) : slice_starts_with(name, prefix);
-        if (!matches || !visit(context, name, &lease)) {
+        if (!slice_starts_with(name, prefix) || !visit(context, name, &lease)) {
             break;
         }
     }

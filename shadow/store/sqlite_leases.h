@@ -16,5 +16,4 @@ enum store_result sqlite_leases_release(struct sqlite_leases *leases, const char
                                         const struct slice *names, size_t count,
                                         struct failure *failure);
 enum store_result sqlite_leases_list(struct sqlite_leases *leases, struct slice prefix,
-                                     bool is_exact, store_lease_fn *visit, void *context,
-                                     struct failure *failure);
+                                     store_lease_fn *visit, void *context, struct failure *failure);

@@ -125,22 +125,6 @@ static enum store_result concluded(const struct store *store, enum store_result 
     return result;
 }
 
-enum store_result store_claim(struct store *store, struct slice space, struct store_claim *claim,
-                              store_visit_fn *visit, void *context, struct failure *failure)
-{
-    if (!check_key("a name", space, failure)) {
-        return STORE_FAILED;
-    }
-    *claim = (struct store_claim){.token = draw_token()};
-    enum store_result result = store->backend->take(store, space, claim, failure);
-    if (result == STORE_OK && visit != NULL) {
-        struct store_claim found;
-        result = store->backend->read(store, space, claim, &found, SLICE_NULL,
-                                      (struct store_visitor){visit, context}, failure);
-    }
-    return concluded(store, result, failure);
-}
-
 enum store_result store_commit(struct store *store, struct slice space, struct store_claim *claim,
                                const struct store_change *changes, size_t count,
                                struct failure *failure)
@@ -180,7 +164,7 @@ enum store_result store_snapshot(struct store *store, struct slice space, struct
         return store_peek(store, &space, claim, 1, failure);
     }
     return concluded(store,
-                     store->backend->read(store, space, NULL, claim, first,
+                     store->backend->read(store, space, claim, first,
                                           (struct store_visitor){visit, context}, failure),
                      failure);
 }
@@ -253,26 +237,11 @@ enum store_result store_lease_release(struct store *store, const char *holder,
                      failure);
 }
 
-static bool keep_lease(void *kept, struct slice name, const struct store_lease *lease)
-{
-    (void)name;
-    *(struct store_lease *)kept = *lease;
-    return false;
-}
-
-enum store_result store_lease_find(struct store *store, struct slice name,
-                                   struct store_lease *lease, struct failure *failure)
-{
-    *lease = (struct store_lease){0};
-    return concluded(
-        store, store->backend->lease_list(store, name, true, keep_lease, lease, failure), failure);
-}
-
 enum store_result store_lease_list(struct store *store, struct slice prefix, store_lease_fn *visit,
                                    void *context, struct failure *failure)
 {
-    return concluded(
-        store, store->backend->lease_list(store, prefix, false, visit, context, failure), failure);
+    return concluded(store, store->backend->lease_list(store, prefix, visit, context, failure),
+                     failure);
 }
 
 enum store_result store_inspect(struct store *store, struct store_warnings *warnings,

@@ -3,9 +3,8 @@
  *
  * State is divided into named spaces, such as the ledger or one queue. A space is an ordered map
  * from bytes to bytes. A writer keeps a copy in memory, with the claim that names the copy's
- * version, and sends its changes as commits. A sole owner gets its claim from store_claim(), which
- * fences everyone else out. Writers that share a space get theirs from store_snapshot(), and of
- * those with the same claim only the first to commit succeeds.
+ * version, and sends its changes as commits. It gets that claim from store_snapshot(). Of writers
+ * with the same claim only the first to commit succeeds, and that commit fences the others out.
  *
  * Invariants  A commit is atomic, and durable when it returns STORE_OK.
  *             It lands only if the space still has the writer's claim. Each commit draws a new
@@ -46,7 +45,7 @@ enum store_result {
 /* All zero for a space that does not exist. A commit on that creates the space. */
 struct store_claim {
     uint64_t token;
-    uint64_t commit_number; /* since the space was created or last claimed */
+    uint64_t commit_number; /* since the space was created */
 };
 
 static inline bool store_claims_equal(struct store_claim a, struct store_claim b)
@@ -82,19 +81,13 @@ bool store_has_file(const struct settings *settings);
 /* A random text, fixed when the store was created. */
 const char *store_id(const struct store *store);
 
-/* Takes the space from any earlier owner, creating it if need be, and visits its entries as of
- * that moment (unless `visit` is NULL). */
-MUST_USE enum store_result store_claim(struct store *store, struct slice space,
-                                       struct store_claim *claim, store_visit_fn *visit,
-                                       void *context, struct failure *failure);
-
 /* Applies the changes in order. On STORE_OK, `claim` is ready for the next commit. */
 MUST_USE enum store_result store_commit(struct store *store, struct slice space,
                                         struct store_claim *claim,
                                         const struct store_change *changes, size_t count,
                                         struct failure *failure);
 
-/* Visits the entries from key `first` on, without owning the space. A missing space is empty. */
+/* Visits the entries from key `first` on. A missing space is empty. */
 MUST_USE enum store_result store_read(struct store *store, struct slice space, struct slice first,
                                       store_visit_fn *visit, void *context,
                                       struct failure *failure);
@@ -162,9 +155,6 @@ MUST_USE enum store_result store_lease_take(struct store *store, const char *hol
 MUST_USE enum store_result store_lease_release(struct store *store, const char *holder,
                                                const struct slice *names, size_t count,
                                                struct failure *failure);
-
-MUST_USE enum store_result store_lease_find(struct store *store, struct slice name,
-                                            struct store_lease *lease, struct failure *failure);
 
 /* Visits the held leases whose names start with `prefix`, in name order. */
 MUST_USE enum store_result store_lease_list(struct store *store, struct slice prefix,

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/format.h"
+#include "base/random.h"
+#include "shadow/store/backend.h"
 
 struct store *contract_open(const struct settings *settings)
 {
@@ -19,11 +21,18 @@ struct store *contract_open(const struct settings *settings)
     return store;
 }
 
+enum store_result contract_take(struct store *store, const char *space, struct store_claim *claim,
+                                struct failure *failure)
+{
+    *claim = (struct store_claim){.token = random_u64() | 1};
+    return store->backend->take(store, slice_of(space), claim, failure);
+}
+
 struct store_claim contract_claim(struct store *store, const char *space)
 {
     struct failure failure;
     struct store_claim claim;
-    assert_int_equal(store_claim(store, slice_of(space), &claim, NULL, NULL, &failure), STORE_OK);
+    assert_int_equal(contract_take(store, space, &claim, &failure), STORE_OK);
     return claim;
 }
 
@@ -79,8 +88,9 @@ static void commits_and_the_id_outlive_the_handle(void **state)
     struct buffer seen = {0};
     store = contract_open(*state);
     assert_string_equal(store_id(store), id);
-    assert_int_equal(store_claim(store, slice_of("s"), &claim, contract_collect, &seen, &failure),
-                     STORE_OK);
+    assert_int_equal(
+        store_snapshot(store, slice_of("s"), SLICE_NULL, &claim, contract_collect, &seen, &failure),
+        STORE_OK);
     assert_string_equal(buffer_string(&seen), "a=;b=new;");
     buffer_fini(&seen);
     free(id);
@@ -253,11 +263,6 @@ static void a_lease_has_one_holder_until_it_is_released(void **state)
     const struct slice names[] = {slice_of("q/a"), slice_of("q/b")};
     assert_int_equal(store_lease_release(store, "one", names, 2, &failure), STORE_OK);
     assert_leases(other, "", "q/a=two,;r=one,;");
-    struct store_lease lease;
-    assert_int_equal(store_lease_find(store, slice_of("q/a"), &lease, &failure), STORE_OK);
-    assert_string_equal(lease.holder, "two");
-    assert_int_equal(store_lease_find(store, slice_of("q/"), &lease, &failure), STORE_OK);
-    assert_string_equal(lease.holder, "");
     store_close(other);
     store_close(store);
 }
@@ -422,8 +427,7 @@ static void write_pairs(struct writer *w, int count, int fd)
     struct store *store = store_open(w->settings, &w->failure);
     struct store_claim claim;
     struct slice space = slice_of(w->space);
-    bool ok =
-        store != NULL && store_claim(store, space, &claim, NULL, NULL, &w->failure) == STORE_OK;
+    bool ok = store != NULL && contract_take(store, w->space, &claim, &w->failure) == STORE_OK;
     w->id = ok ? mem_string(store_id(store)) : NULL;
     while (ok && w->commits < count) {
         char text[16];

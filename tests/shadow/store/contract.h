@@ -8,6 +8,10 @@
 int contract_run(const char *backend, CMFixtureFunction setup, CMFixtureFunction teardown);
 
 struct store *contract_open(const struct settings *settings);
+
+/* Both give the space a new claim, whatever it had, and create it if need be. */
+enum store_result contract_take(struct store *store, const char *space, struct store_claim *claim,
+                                struct failure *failure);
 struct store_claim contract_claim(struct store *store, const char *space);
 
 /* A NULL value deletes. */

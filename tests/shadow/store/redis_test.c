@@ -33,9 +33,12 @@ static void assert_refused_untouched(struct settings *settings, const char *caus
     struct store_claim claim;
     struct store *store = store_open(settings, &failure);
     if (store != NULL) {
-        assert_int_equal(
-            store_claim(store, slice_of("s"), &claim, contract_collect, &seen, &failure),
-            STORE_FAILED);
+        assert_int_equal(store_snapshot(store, slice_of("s"), SLICE_NULL, &claim, contract_collect,
+                                        &seen, &failure),
+                         STORE_FAILED);
+        store_close(store);
+        store = contract_open(settings);
+        assert_int_equal(contract_take(store, "s", &claim, &failure), STORE_FAILED);
     }
     assert_contains(failure.cause, cause);
     assert_contains(failure.cause, "Redis");
