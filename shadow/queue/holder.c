@@ -188,14 +188,8 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
     }
 }
 
-bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
-                   struct queue_delivery *out)
-{
-    return queue_acquire_through(holder, NULL, max_bytes, now_ms, out);
-}
-
-bool queue_acquire_through(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
-                           uint64_t now_ms, struct queue_delivery *out)
+bool queue_acquire(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+                   uint64_t now_ms, struct queue_delivery *out)
 {
     struct queue_entry *entry = NULL;
     if (!holder->queue->is_paused && has_room(holder)) {

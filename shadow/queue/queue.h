@@ -134,10 +134,8 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 
 struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
 void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64_t now_ms);
-bool queue_acquire(struct queue_holder *holder, size_t max_bytes, uint64_t now_ms,
-                   struct queue_delivery *out);
-bool queue_acquire_through(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
-                           uint64_t now_ms, struct queue_delivery *out);
+bool queue_acquire(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+                   uint64_t now_ms, struct queue_delivery *out);
 void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
                   uint64_t now_ms);
 

@@ -359,8 +359,7 @@ static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
 void table_put_new(struct queue *queue, struct queue_entry *entry)
 {
     if (entry->is_blocked) {
-        /* Most of this room is kept for the fronts of the lines, and a new record is at the back.
-         */
+        /* Most of this room is for the fronts of the lines, and a new record is at the back. */
         if (queue->bytes[PLACE_BLOCKED] + entry->record->size >
             queue->config.limits.cache_bytes / 4) {
             drop_payload(entry);

@@ -6,30 +6,22 @@
 static void *serve(void *context)
 {
     struct crew *crew = context;
-    while (!crew->is_dismissed) {
-        mailbox_wait(crew->mailbox, -1);
+    while (!crew->thread.is_stopping) {
+        mailbox_wait(crew->thread.mailbox, -1);
     }
     return NULL;
 }
 
 void crew_start(struct crew *crew, const char *name)
 {
-    crew->mailbox = mailbox_new();
-    CHECK(pthread_create(&crew->thread, NULL, serve, crew) == 0);
-    pthread_setname_np(crew->thread, name);
-}
-
-static void dismiss(struct task *task)
-{
-    CONTAINER_OF(task, struct crew, last)->is_dismissed = true;
+    thread_init(&crew->thread);
+    thread_start(&crew->thread, name, serve, crew);
 }
 
 void crew_stop(struct crew *crew)
 {
-    mailbox_post(crew->mailbox, &crew->last, dismiss);
-    pthread_join(crew->thread, NULL);
-    mailbox_free(crew->mailbox);
-    crew->mailbox = NULL;
+    thread_stop(&crew->thread);
+    thread_fini(&crew->thread);
 }
 
 void *job_new(struct runner *runner, struct station *station, size_t size)
@@ -78,7 +70,7 @@ void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
     if (job->station != NULL) {
         job->station->jobs++;
     }
-    mailbox_post(crew->mailbox, &job->task, carry_out);
+    mailbox_post(crew->thread.mailbox, &job->task, carry_out);
 }
 
 struct disposal {
@@ -96,7 +88,7 @@ static bool dispose_of(struct job *job)
 
 void job_dispose(struct station *s, void (*dispose)(void *object), void *object)
 {
-    if (s->crew->mailbox == NULL) {
+    if (s->crew->thread.mailbox == NULL) {
         dispose(object); /* the runner has stopped */
         return;
     }

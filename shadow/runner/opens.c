@@ -4,8 +4,7 @@
 #include "shadow/runner/station.h"
 
 enum {
-    /* A topic that is outranked gets one delivery for so many of those above it, or one a second.
-     */
+    /* An outranked topic gets one delivery for so many of those above it, or one a second. */
     COURTESY_PRICE = 7,
     COURTESY_MS = 1000,
     CREDIT_MAX = 16 * COURTESY_PRICE,
@@ -62,7 +61,8 @@ void runner_close(struct runner_queue *queue)
     struct runner_wait *wait, *next;
     DL_FOREACH_SAFE (s->doors.waits, wait, next) {
         if (wait->open == queue) {
-            runner_wait_cancel(wait);
+            DL_DELETE(s->doors.waits, wait);
+            free(wait);
         }
     }
     if (s->doors.cursor == queue) {
@@ -175,7 +175,7 @@ bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *si
         return false;
     }
     queue_tell_time(s->queue, s->runner->time.unix_ms);
-    if (!queue_acquire_through(holder->hands, sieve, max_bytes, station_now_ms(s), out)) {
+    if (!queue_acquire(holder->hands, sieve, max_bytes, station_now_ms(s), out)) {
         return false;
     }
     account_for_delivery(s);
@@ -196,8 +196,8 @@ void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum
     }
 }
 
-struct runner_wait *runner_sync(struct runner_queue *queue,
-                                void (*done)(void *context, bool durable), void *context)
+void runner_sync(struct runner_queue *queue, void (*done)(void *context, bool durable),
+                 void *context)
 {
     struct station *s = queue->station;
     struct runner_wait *wait = mem_alloc(sizeof *wait);
@@ -206,13 +206,6 @@ struct runner_wait *runner_sync(struct runner_queue *queue,
     wait->commit = s->saving.begun + (queue->is_ready && queue_has_changes(s->queue));
     DL_APPEND(s->doors.waits, wait);
     station_stir(s);
-    return wait;
-}
-
-void runner_wait_cancel(struct runner_wait *wait)
-{
-    DL_DELETE(wait->open->station->doors.waits, wait);
-    free(wait);
 }
 
 void opens_answer_waits(struct station *s)

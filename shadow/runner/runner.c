@@ -301,9 +301,7 @@ void runner_free(struct runner *runner)
         station_free(runner->stations);
     }
     runner_close_outboxes(runner);
-    if (runner->store != NULL) {
-        store_close(runner->store);
-    }
+    store_close(runner->store);
     forecasts_free(runner->forecasts);
     runner_timer_free(runner->discovery);
     heap_fini(&runner->timers);

@@ -6,7 +6,7 @@
  *
  * Invariants  No callback runs from inside a call that a door makes, and any function below may
  *             be called from any callback, except the four that start and end the runner.
- * Ownership   A door frees what it made: timers, holders, waits and queues.
+ * Ownership   A door frees what it made: timers, holders and queues.
  * Threads     Only the runner's thread may call in, except where a function says otherwise. After
  *             runner_stop() no callback runs, and the thread that stopped it may free things.
  */
@@ -27,7 +27,6 @@ struct runner;
 struct runner_holder;
 struct runner_queue;
 struct runner_timer;
-struct runner_wait;
 
 /* Life cycle: called by the runner's owner. */
 
@@ -126,9 +125,7 @@ void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum
 
 /*
  * Calls `done` once, when every verb so far is in the store (true) or may never be (false; `down`
- * follows). Waits on one queue end in the order in which they began. The result is only for
- * runner_wait_cancel(), and is void once `done` is called.
+ * follows). Waits on one queue end in the order in which they began.
  */
-struct runner_wait *runner_sync(struct runner_queue *queue,
-                                void (*done)(void *context, bool durable), void *context);
-void runner_wait_cancel(struct runner_wait *wait);
+void runner_sync(struct runner_queue *queue, void (*done)(void *context, bool durable),
+                 void *context);

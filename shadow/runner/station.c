@@ -114,9 +114,7 @@ void station_free(struct station *s)
 
     calm(s);
     summary_clear(s);
-    if (s->settings != NULL) {
-        settings_release(s->settings);
-    }
+    settings_release(s->settings);
     runner_timer_free(s->timer);
     free(s->group);
     free(s->topic);
@@ -133,7 +131,7 @@ void station_stir(struct station *s)
     }
 }
 
-void station_wake_by(struct station *s, uint64_t ms)
+static void wake_by(struct station *s, uint64_t ms)
 {
     s->wake_ms = ms < s->wake_ms ? ms : s->wake_ms;
 }
@@ -141,7 +139,7 @@ void station_wake_by(struct station *s, uint64_t ms)
 bool station_is_due(struct station *s, uint64_t ms)
 {
     if (ms > s->runner->time.now_ms) {
-        station_wake_by(s, ms);
+        wake_by(s, ms);
         return false;
     }
     return true;
@@ -161,9 +159,7 @@ struct queue_config station_config(struct station *s)
 {
     struct runner *runner = s->runner;
     if (s->settings != runner->settings) {
-        if (s->settings != NULL) {
-            settings_release(s->settings);
-        }
+        settings_release(s->settings);
         s->settings = settings_retain(runner->settings);
         s->rule = queue_rule_find(&s->settings->queues, s->group, s->topic);
     }
@@ -231,7 +227,7 @@ static void wake_by_queue_time(struct station *s, uint64_t due_ms)
 {
     uint64_t now_ms = station_now_ms(s);
     if (due_ms != QUEUE_NEVER) {
-        station_wake_by(s, s->runner->time.now_ms + (due_ms > now_ms ? due_ms - now_ms : 0));
+        wake_by(s, s->runner->time.now_ms + (due_ms > now_ms ? due_ms - now_ms : 0));
     }
 }
 

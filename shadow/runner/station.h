@@ -8,7 +8,7 @@
  *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
  *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
  *     orders.c   the operators' side              summary.c  figures, metrics and alarms
- *     tenure.c   is it still this instance's?      forecast.c the backlog before a queue begins
+ *     tenure.c   is it still this instance's?     forecast.c the backlog before a queue begins
  *
  * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
  *             A queue is loaded only when no job of its predecessor is left, so a job that ends
@@ -18,10 +18,8 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "base/hash.h"
-#include "base/mailbox.h"
+#include "base/thread.h"
 #include "shadow/cluster/inquiry.h"
 #include "shadow/cluster/outbox.h"
 #include "shadow/queue/heap.h"
@@ -41,10 +39,7 @@ enum {
 
 /* A thread for calls that block. */
 struct crew {
-    struct mailbox *mailbox;
-    pthread_t thread;
-    struct task last;
-    bool is_dismissed;
+    struct thread thread;
 };
 
 struct runner {
@@ -238,9 +233,7 @@ struct station *station_get(struct runner *runner, const char *group, const char
 void station_free(struct station *s);
 void station_stir(struct station *s);
 void station_step(struct station *s);
-/* Within a step: asks for the next one no later than this, by runner_now_ms(). */
-void station_wake_by(struct station *s, uint64_t ms);
-/* The same, and says whether that time has come. */
+/* Within a step: whether that time, by runner_now_ms(), has come. If not, it steps again then. */
 bool station_is_due(struct station *s, uint64_t ms);
 /* The queue's own clock, which also stands still while its store keeps workers waiting. */
 uint64_t station_now_ms(struct station *s);

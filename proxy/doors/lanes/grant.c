@@ -416,6 +416,6 @@ bool grant_sync(struct grant *grant, struct grant_sync *sync)
     }
     sync->source = grant->source;
     sync->source->references++; /* closing the queue would cancel the wait */
-    (void)runner_sync(sync->source->queue, on_synced, sync);
+    runner_sync(sync->source->queue, on_synced, sync);
     return true;
 }

@@ -228,7 +228,7 @@ static void settle_topic(struct fetching *f, const struct share_session *session
         *sync = (struct sync){f, hand->supply, topic, first_item};
         hand->supply->references++;
         f->syncs_open++;
-        (void)runner_sync(hand->supply->queue, on_synced, sync);
+        runner_sync(hand->supply->queue, on_synced, sync);
     }
 }
 

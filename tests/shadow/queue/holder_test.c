@@ -237,10 +237,10 @@ static void a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order(
     produce(w, "a b c d e f");
     world_settle(w);
     for (int64_t offset = 1; offset <= 3; offset += 2) {
-        assert_true(queue_acquire_through(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+        assert_true(queue_acquire(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
         assert_int_equal(taken.record->offset, offset);
     }
-    assert_false(queue_acquire_through(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+    assert_false(queue_acquire(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
     assert_takes(&other, 9, "a c e f");
 }
 

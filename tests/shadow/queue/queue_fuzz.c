@@ -55,7 +55,7 @@ static void run(struct world *w)
             }
         }
         struct queue_delivery delivery;
-        while (queue_acquire(holder, SIZE_MAX, w->time.now_ms, &delivery)) {
+        while (queue_acquire(holder, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
             queue_settle(holder, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
         }
         world_tick(w, 60000);

@@ -116,7 +116,7 @@ static void fetch(struct sim *sim, struct sim_worker *worker)
         worker->window = 1 + below(sim, one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
     }
     while (worker->count < worker->window &&
-           queue_acquire(worker->holder, SIZE_MAX, sim->world.time.now_ms,
+           queue_acquire(worker->holder, NULL, SIZE_MAX, sim->world.time.now_ms,
                          &worker->held[worker->count])) {
         sim_check_delivery(sim, &worker->held[worker->count++]);
     }

@@ -52,7 +52,7 @@ const char *take(struct trace_worker *worker, size_t most)
     struct buffer words = {0};
     for (; most > 0 && worker->count < TRACE_HELD_MAX; most--) {
         struct queue_delivery *next = &worker->held[worker->count];
-        if (!queue_acquire(worker->holder, SIZE_MAX, worker->world->time.now_ms, next)) {
+        if (!queue_acquire(worker->holder, NULL, SIZE_MAX, worker->world->time.now_ms, next)) {
             break;
         }
         worker->count++;
