@@ -37,9 +37,10 @@ struct call {
     struct caller *caller;
     uint64_t principal; /* a keyed hash of the peer's, or 0 when that is not known */
 
-    bool founds;      /* it may begin a group, which must then be given an owner */
-    bool needs_owner; /* if its owner is out of reach, it fails rather than find nothing here */
-    uint64_t speaker; /* see call_speak_for; or 0 */
+    bool founds;       /* it may begin a group, which must then be given an owner */
+    bool is_impatient; /* its client gives up on a heartbeat that is held for an interval */
+    bool needs_owner;  /* if its owner is out of reach, it fails rather than find nothing here */
+    uint64_t speaker;  /* see call_speak_for; or 0 */
 
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */

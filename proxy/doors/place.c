@@ -82,6 +82,7 @@ void call_place(struct call *call, struct quarry quarry, call_fn *next)
     struct exchange *e = call->exchange;
     caller->couriers = caller->couriers != NULL ? caller->couriers : couriers_new();
     quarry.stays |= exchange_is_stood_in(e); /* only a client's own instance looks for the owner */
+    quarry.is_impatient = call->is_impatient;
     quarry.founds = call->founds && !quarry.stays;
     struct placing *placing = arena_array(exchange_arena(e), 1, sizeof *placing);
     *placing = (struct placing){{e, exchange_request(e)->body, .done = on_end}, call, next};

@@ -8,7 +8,7 @@
 
 enum {
     GROUP_GRACE_MS = 2000,
-    LANE_PATIENCE_MS = 1000,
+    SHORT_PATIENCE_MS = 1000,
     ANSWER_MS = 30000,
     PAUSE_FIRST_MS = 4,
     PAUSE_MAX_MS = 100,
@@ -217,9 +217,10 @@ static void set_timer(struct pursuit *p, uint64_t delay_ms)
 static void wait_a_little(struct pursuit *p)
 {
     if (p->deadline_ms == 0) {
-        p->deadline_ms = clock_monotonic_ms() + (p->quarry.kind == QUARRY_GROUP
-                                                     ? p->fleet->lease_ms + GROUP_GRACE_MS
-                                                     : LANE_PATIENCE_MS);
+        p->deadline_ms =
+            clock_monotonic_ms() + (p->quarry.kind == QUARRY_GROUP && !p->quarry.is_impatient
+                                        ? p->fleet->lease_ms + GROUP_GRACE_MS
+                                        : SHORT_PATIENCE_MS);
     }
     p->pause_ms += p->pause_ms < PAUSE_MAX_MS ? PAUSE_FIRST_MS + p->pause_ms / 4 : 0;
     fleet_hurry(p->fleet);

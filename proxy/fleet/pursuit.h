@@ -4,8 +4,8 @@
  * A call waits out a failover instead of failing, so its client hears from the new owner as soon as
  * there is one. It is sent again after a lost connection, as its client would send it again.
  *
- * Limits   A group's call waits for fleet.lease and 2 s more, a lane's for 1 s, and neither while
- *          the store is failing. An owner has 30 s to answer.
+ * Limits   A group's call waits for fleet.lease and 2 s more, an impatient one or a lane's for 1 s,
+ *          and none while the store is failing. An owner has 30 s to answer.
  * Threads  One loop.
  */
 #pragma once
@@ -29,9 +29,10 @@ struct quarry {
     struct slice group;
     struct uuid id; /* of the lane's topic, or of the instance */
     int32_t lane;
-    bool founds;      /* a group without an owner is given one */
-    bool is_doubtful; /* even a known owner counts only once the chart has been read again */
-    bool stays;       /* the call is not to be sent anywhere */
+    bool founds;       /* a group without an owner is given one */
+    bool is_doubtful;  /* even a known owner counts only once the chart has been read again */
+    bool is_impatient; /* its client would hang up on a long wait */
+    bool stays;        /* the call is not to be sent anywhere */
 };
 
 enum pursuit_end {

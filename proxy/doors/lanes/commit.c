@@ -195,6 +195,7 @@ bool lanes_commit(struct lanes *lanes, struct exchange *e)
     }
     struct committing *m = lane_call_new(lanes, e, sizeof *m);
     m->request = request;
+    m->c.call.is_impatient = request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
     call_speak_for(&m->c.call, request.member_id, request.generation_id_or_member_epoch);
     names_resolve_list(&m->c, &m->request.list, NAMES_REMEMBERED, route);
     return true;

@@ -194,6 +194,7 @@ bool lanes_consumer_heartbeat(struct lanes *lanes, struct exchange *e)
     }
     struct beating *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
+    b->c.call.is_impatient = true;
     call_speak_for(&b->c.call, request.member_id, request.member_epoch);
     const struct subscription *s = &request.subscription;
     if (request.member_epoch < MEMBER_EPOCH_JOIN) {
