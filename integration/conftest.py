@@ -145,6 +145,11 @@ def authority(tmp_path_factory: pytest.TempPathFactory) -> Authority:
     return Authority(tmp_path_factory.mktemp("authority"))
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """A file runs on one worker, so one that takes minutes must not be the last to start."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item,
