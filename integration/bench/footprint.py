@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from confluent_kafka.cimpl import NewTopic
-
 from backends import cluster, sink
-from harness import Cluster, messages, raw, wait_until
+from harness import messages
 from loads import LOADS, PRODUCE_VERSION, drive, frame_file, request_for
 from peers import RULES, Launcher, Peer, as_peer, holdfast, launchers, serving
 from results import Comparison, Part, Plan, interleave
@@ -107,27 +105,13 @@ def connections(plan: Plan) -> Iterator[Comparison]:
         yield from growth("connections", interleave(sizes, few_rounds(plan)))
 
 
-def grow_to(brokers: Cluster, count: int) -> None:
-    names = [f"topic-{n}" for n in range(len(brokers.admin.list_topics(timeout=60).topics), count)]
-    for start in range(0, len(names), 500):
-        topics = [NewTopic(name, 1, 1) for name in names[start : start + 500]]
-        for made in brokers.admin.create_topics(topics, request_timeout=300).values():
-            made.result()
-
-    def last_is_served() -> bool:
-        with raw.Connection(brokers.bootstrap) as connection:
-            return connection.produce(names[-1], [b"x"]).error == 0
-
-    wait_until(last_is_served, "the topics", timeout=900, interval=1)
-
-
 def topics(plan: Plan) -> Iterator[Comparison]:
     """A cluster cannot shrink quickly, so the sizes follow one another."""
     rig, unit = Rig(plan.folder), max(1, round(100 * min(plan.effort, 1)))
     with cluster(rig, settings={"log.index.size.max.bytes": 4096}) as brokers:
 
         def sample(count: int) -> list[tuple[float, float, float]]:
-            grow_to(brokers, count)
+            brokers.grow_to(count)
             with ExitStack() as stack:
                 peers = []
                 for _ in range(few_rounds(plan)):

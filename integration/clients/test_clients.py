@@ -8,6 +8,8 @@ from comparison import cases, compare
 from driver import Admin, Driver
 from scenarios import ON_THREE_BROKERS
 
+pytestmark = pytest.mark.long
+
 POLICY_VIOLATION = 44
 
 

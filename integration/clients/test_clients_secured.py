@@ -6,6 +6,8 @@ from catalog import CLIENTS
 from comparison import cases, compare
 from scenarios import PREFIX, UNDER_ACLS
 
+pytestmark = pytest.mark.long
+
 USER = "alice"
 IN_CI = ("java", "librdkafka", "franz-go")
 

@@ -14,6 +14,8 @@ from harness.sidecar import sidecar_of_an_owner
 from scenarios import awkward_records, name, texts
 from tracing import holdfast_addresses
 
+pytestmark = pytest.mark.long
+
 # With no back-off, whatever is to come again comes before any later record.
 CONFIG = {"queue_defaults": {"backoff": {"first": "0"}}}
 PROTOCOLS = ("classic", "consumer")

@@ -10,6 +10,8 @@ from fault_schedule import SHAPES, kinds, schedule
 from harness import ROOT, holdfast_binary, run
 from unfenced import CUTS, cut
 
+pytestmark = pytest.mark.long
+
 LOST_WRITE = "acknowledged write is not in the log"
 
 

@@ -181,6 +181,21 @@ class Cluster:
         )
         return name
 
+    def grow_to(self, count: int) -> None:
+        """Adds topic-N, of one partition each, until the cluster has `count` topics."""
+        present = len(self.admin.list_topics(timeout=60).topics)
+        names = [f"topic-{number:05}" for number in range(present, count)]
+        for start in range(0, len(names), 500):
+            topics = [NewTopic(name, 1, 1) for name in names[start : start + 500]]
+            for made in self.admin.create_topics(topics, request_timeout=300).values():
+                made.result()
+
+        def last_is_served() -> bool:
+            with raw.Connection(self.bootstrap) as connection:
+                return connection.produce(names[-1], [b"x"]).error == 0
+
+        wait_until(last_is_served, "the topics", timeout=900, interval=1)
+
     def _leaders_serve(self, topic: str) -> bool:
         """A broker names itself as leader a moment before it acts as one."""
         addresses = self.brokers()

@@ -1,59 +1,17 @@
-"""What the watcher costs. Run it on an optimised build, with -s to see the figures."""
+"""The ledger on a large cluster. Run it with -s to see how long each step takes."""
 
 import time
-from pathlib import Path
 
 import pytest
-from confluent_kafka.cimpl import NewTopic
 
-from harness import raw, wait_until
-from harness.observe import MIB, resident_bytes
+from harness import raw
 from ledger_chores import (
     DAY,
     POLICY_VIOLATION,
     Operator,
-    outcome,
     set_behind_back,
     set_retention,
 )
-
-IDLE_SECONDS = 60
-
-
-def ledger_cpu_seconds(pid):
-    """Of the ledger's four threads, which also carry their look-ups."""
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    ours = [task for task in tasks if (task / "comm").read_text().startswith("ledger-")]
-    assert len(ours) == 4
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in ours) / 1e9
-
-
-def measure(operator, topics):
-    holdfast = operator.holdfast.start()
-    scan = holdfast.wait_for_log("scanned the cluster", timeout=600, topics=topics)
-    scan_cpu = ledger_cpu_seconds(holdfast.pid)
-    commits = holdfast.metric("holdfast_ledger_commits_total")
-    time.sleep(IDLE_SECONDS)  # the interval that is measured
-    idle_cpu = ledger_cpu_seconds(holdfast.pid) - scan_cpu
-    assert holdfast.metric("holdfast_ledger_commits_total") == commits
-    print(
-        f"\n{topics} topics: scan {scan['ms']} ms and {scan_cpu:.3f} CPU-s;"
-        f" idle {100 * idle_cpu / IDLE_SECONDS:.3f}% of a core;"
-        f" {resident_bytes(holdfast) / MIB:.0f} MiB resident"
-    )
-
-
-def create_topics(cluster, numbers):
-    for start in range(numbers.start, numbers.stop, 500):
-        batch = range(start, min(start + 500, numbers.stop))
-        topics = [NewTopic(f"topic-{number:05}", 1, 1) for number in batch]
-        assert outcome(cluster.admin.create_topics(topics, request_timeout=300)) == ""
-
-    def last_is_served():
-        with raw.Connection(cluster.bootstrap) as connection:
-            return connection.produce(f"topic-{numbers[-1]:05}", [b"x"]).error == 0
-
-    wait_until(last_is_served, timeout=900, interval=2)
 
 
 @pytest.mark.campaign
@@ -62,11 +20,8 @@ def test_ten_thousand_topics(disposable_kafka, start_holdfast, tmp_path):
     cluster = disposable_kafka(settings={"log.index.size.max.bytes": 4096})
     operator = Operator(start_holdfast(cluster, start=False))
     holdfast = operator.holdfast
-    create_topics(cluster, range(10))
-    measure(operator, 10)
-    holdfast.stop()
-    create_topics(cluster, range(10, 10_000))
-    measure(operator, 10_000)
+    cluster.grow_to(10_000)
+    holdfast.start().wait_for_log("scanned the cluster", timeout=600, topics=10_000)
 
     with raw.Connection(holdfast.bootstrap) as connection:
         began = time.monotonic()

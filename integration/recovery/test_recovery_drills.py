@@ -29,6 +29,8 @@ from harness.redis import Redis
 from harness.scripted import ScriptedBroker
 from scenes import Stage
 
+pytestmark = pytest.mark.long
+
 MONTH = 30 * 24 * 3600 * 1000
 SETTINGS = {
     f"group.{protocol}.{bound}heartbeat.interval.ms": 1000
