@@ -1,5 +1,6 @@
 """Finding the brokers: dead addresses, names, IPv6, and a cluster that is not there yet."""
 
+import json
 import socket
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -92,6 +93,21 @@ def test_bootstrap_outlives_the_broker_that_was_named(broker, start_holdfast):
         broker.brokers = named.brokers = broker.brokers | named.brokers
         relay = start_holdfast(named.address)
     assert reaches(relay.bootstrap)
+
+
+@pytest.mark.parametrize("node", [0, 2])
+def test_facts_stop_coming_from_a_broker_that_the_others_have_dropped(broker, start_holdfast, node):
+    def listed():
+        status = json.loads(relay.http("/api/v1/status")[1])
+        return {each["node"] for each in status["cluster"]["brokers"]}
+
+    with ScriptedBroker(node=node) as cut_off:
+        rest = broker.brokers
+        broker.brokers = cut_off.brokers = rest | cut_off.brokers
+        relay = start_holdfast(cut_off.address)
+        assert listed() == {1, node}
+        broker.brokers = rest
+        wait_until(lambda: listed() == {1}, "the other broker's list", timeout=30)
 
 
 def test_an_unreachable_cluster_is_retried_with_one_line(start_holdfast, ports):

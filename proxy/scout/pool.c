@@ -100,6 +100,14 @@ void pool_move_on(struct pool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
+void pool_prefer(struct pool *pool, const struct address *address)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->answered_last = *address;
+    pool->turn = 0;
+    pthread_mutex_unlock(&pool->lock);
+}
+
 static struct link *take_idle(struct pool *pool, const struct address *address)
 {
     struct link *link = NULL;

@@ -28,3 +28,6 @@ void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t c
 
 /* The broker that answered last may be behind the others, so the next question starts elsewhere. */
 void pool_move_on(struct pool *pool);
+
+/* The next question for any broker starts at `address`. */
+void pool_prefer(struct pool *pool, const struct address *address);

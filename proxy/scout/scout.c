@@ -17,6 +17,8 @@ enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,
     OFFSETS_TIMEOUT_MS = 5 * 1000,
     PAUSE_MIN_MS = 250, /* however often the scout is hurried */
+    WITNESS_COUNT = 3,  /* they take turns, so a large cluster costs no more links */
+    WITNESS_TIMEOUT_MS = 1000,
 };
 
 static const struct {
@@ -159,6 +161,41 @@ static void publish(struct scout *scout, struct finding finding)
     }
 }
 
+static bool omits_a_broker(const struct metadata_response *response,
+                           const struct scout_report *report)
+{
+    size_t shared = 0;
+    for (size_t i = 0; i < response->broker_count; i++) {
+        struct scout_broker key = {.node_id = response->brokers[i].node_id};
+        shared += bsearch(&key, report->brokers, report->broker_count, sizeof key,
+                          compare_brokers) != NULL;
+    }
+    return shared < report->broker_count;
+}
+
+/* A broker that is cut off from the controllers goes on describing the past, and never hears that
+ * the others have dropped it. So a second one is asked, and followed if it has dropped any. */
+static void hear_a_witness(struct scout *scout, size_t turn)
+{
+    const struct scout_report *report = &scout->latest.report;
+    if (report->broker_count < 2) {
+        return;
+    }
+    const struct address *witness =
+        &report->brokers[turn % WITNESS_COUNT % report->broker_count].address;
+    struct attempt attempt = attempt_within(scout, WITNESS_TIMEOUT_MS);
+    struct arena arena = {0};
+    struct metadata_response response;
+    if (survey_metadata(scout->pool, witness, &(struct metadata_request){0}, &arena, &response,
+                        &attempt) &&
+        slice_equal(response.cluster_id, slice_of(report->cluster_id)) &&
+        omits_a_broker(&response, report)) {
+        pool_prefer(scout->pool, witness);
+        scout_hurry(scout);
+    }
+    arena_fini(&arena);
+}
+
 static void pause_for(struct scout *scout, uint64_t pause_ms)
 {
     struct attempt least = attempt_within(scout, PAUSE_MIN_MS);
@@ -171,12 +208,13 @@ static void pause_for(struct scout *scout, uint64_t pause_ms)
 static void *run(void *context)
 {
     struct scout *scout = context;
-    while (!scout->is_stopped) {
+    for (size_t turn = 0; !scout->is_stopped; turn++) {
         struct finding finding = look(scout);
         if (scout->is_stopped) {
             arena_fini(&finding.arena);
         } else {
             publish(scout, finding);
+            hear_a_witness(scout, turn);
             pause_for(scout, states[finding.report.state].pause_ms);
         }
     }
