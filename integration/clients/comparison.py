@@ -66,6 +66,7 @@ def cases(
     *,
     broker_lacks: Collection[str] = (),
     in_ci: Collection[str] = CLIENTS,
+    campaigns: Collection[str] = (),
 ) -> list[object]:
     """Parameters (client's name, scenario): each that the client and the broker can do."""
     return [
@@ -73,7 +74,7 @@ def cases(
             client.name,
             scenario,
             id=f"{client.name}-{title}",
-            marks=() if client.name in in_ci else pytest.mark.campaign,
+            marks=() if client.name in in_ci and title not in campaigns else pytest.mark.campaign,
         )
         for client in CLIENTS.values()
         for title, scenario in scenarios.items()

@@ -10,6 +10,8 @@ pytestmark = pytest.mark.long
 
 USER = "alice"
 IN_CI = ("java", "librdkafka", "franz-go")
+# These are slow, and ask for no right that another scenario does not.
+CAMPAIGNS = ("compression", "rebalancing-classic", "rebalancing-848")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,9 @@ def comparison(request, secure_kafka, relay, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("comparison", "scenario"), cases(UNDER_ACLS, in_ci=IN_CI), indirect=["comparison"]
+    ("comparison", "scenario"),
+    cases(UNDER_ACLS, in_ci=IN_CI, campaigns=CAMPAIGNS),
+    indirect=["comparison"],
 )
 def test_same_results(comparison, scenario):
     comparison.run(scenario)
