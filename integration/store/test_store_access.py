@@ -47,7 +47,9 @@ def test_a_server_that_quotes_the_password_back_does_not_get_it_printed(start_re
 
 
 def test_what_is_not_a_lone_redis_is_named(start_redis, ports):
-    assert "Redis Cluster" in examine(start_redis({"cluster-enabled": "yes"}).url)
+    # Its default bus port is 10,000 higher, where an outgoing connection may be.
+    clustered = start_redis({"cluster-enabled": "yes", "cluster-port": ports[1]})
+    assert "Redis Cluster" in examine(clustered.url)
     nobody = f"127.0.0.1:{ports[0]}"
     assert f"cannot reach Redis at {nobody}" in examine(f"redis://{nobody}")
 
