@@ -30,7 +30,7 @@ static size_t count_flags(const struct command_flag *flags)
 
 static void add_flags(struct flag_list *list, const struct command_flag *flags)
 {
-    for (size_t i = 0, count = count_flags(flags); i < count; i++) {
+    for (size_t i = 0; flags != NULL && flags[i].name != NULL; i++) {
         list->items[list->count++] = (struct flag){.about = flags[i]};
     }
 }
