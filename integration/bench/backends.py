@@ -4,13 +4,16 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import Cluster, PortBlock, unique
 from rig import Rig, server
 
 NODE_ID = 1
 
-# The loads write gigabytes, which must not pile up.
+# The relays' loads write tens of gigabytes. That fills a thinly provisioned disk however soon it is
+# deleted, and adds the disk's stalls to the figures. So it goes to memory, and stays there briefly.
+MEMORY, MEMORY_NEEDED = Path("/dev/shm"), 4 << 30
 SHORT_LIVED = {"retention.bytes": 128 << 20, "segment.bytes": 128 << 20, "file.delete.delay.ms": 0}
 
 
@@ -26,10 +29,13 @@ def cluster(
     port: int | None = None,
     brokers: int = 1,
     settings: Mapping[str, object] | None = None,
+    in_memory: bool = False,
 ) -> Iterator[Cluster]:
+    if in_memory and shutil.disk_usage(MEMORY).free < MEMORY_NEEDED:
+        raise SystemExit(f"bench: this part needs {MEMORY_NEEDED >> 30} GiB free in {MEMORY}")
     with ExitStack() as stack:
         port = port or stack.enter_context(PortBlock())[0]
-        folder = rig.folder / unique("kafka")
+        folder = (MEMORY if in_memory else rig.folder) / unique("holdfast-kafka")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(Cluster("", folder).kill)
         prompt = {"log.retention.check.interval.ms": 1000, "log.initial.task.delay.ms": 0}
@@ -61,7 +67,7 @@ def kafka(rig: Rig, port: int | None = None) -> Iterator[Backend]:
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": rig.certificate.bundle,
         }
-        with cluster(rig, plain, settings=settings) as started:
+        with cluster(rig, plain, settings=settings, in_memory=True) as started:
             yield Backend(
                 {"plain": plain, "tls": tls},
                 lambda config: started.create_topic(unique("bench"), config=config),

@@ -83,7 +83,10 @@ def stock(plan: Plan) -> Iterator[Comparison]:
 
 def forced_acks(plan: Plan) -> Iterator[Comparison]:
     rig, seconds = Rig(plan.folder), STOCK_SECONDS * plan.effort
-    with cluster(rig, brokers=3) as brokers, serving(rig, brokers.bootstrap) as relay:
+    with (
+        cluster(rig, brokers=3, in_memory=True) as brokers,
+        serving(rig, brokers.bootstrap) as relay,
+    ):
         config = {**SHORT_LIVED, "min.insync.replicas": 2}
         topic = brokers.create_topic(config=config, assignment=[[1, 2, 3]])
         direct = Peer(int(brokers.brokers()[1].rpartition(":")[2]), None)
