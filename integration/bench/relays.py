@@ -16,6 +16,8 @@ Samples = Mapping[str, Sequence[Sample]]
 TURNS_A_ROUND = 3
 SAMPLE_SECONDS = 0.15
 STOCK_SECONDS = 0.5
+# A broker speeds up severalfold while its JIT works, and that shares a core with it.
+WARMING_SECONDS = {"sink": 0.1, "kafka": 25}
 
 
 def figures(samples: Samples, figure: Callable[[Sample], float]) -> dict[str, list[float]]:
@@ -54,6 +56,9 @@ def generated(backend_name: str, plan: Plan) -> Iterator[Comparison]:
                     if not plan.wants(case):
                         continue
                     frame = frame_file(rig, request_for(rig, backend, load))
+                    warming = WARMING_SECONDS[backend_name] * plan.effort
+                    for peer in peers["direct"], peers["holdfast"]:
+                        drive(rig, peer, transport, load, frame, warming / 2)
                     turns = {
                         name: partial(drive, rig, peer, transport, load, frame, seconds)
                         for name, peer in peers.items()
@@ -77,6 +82,8 @@ def stock(plan: Plan) -> Iterator[Comparison]:
             case = f"franz-go, {'produce' if work == 'stream' else work} 1 KB records"
             if plan.wants(case):
                 run = partial(drive_stock, rig, topic=topic, work=work, acks=1, pinned=True)
+                for peer in peers["direct"], peers["holdfast"]:
+                    run(peer, WARMING_SECONDS["kafka"] * plan.effort / 2)
                 turns = {name: partial(run, peer, seconds) for name, peer in peers.items()}
                 yield from costs(case, interleave(turns, plan.rounds))
 
@@ -92,7 +99,9 @@ def forced_acks(plan: Plan) -> Iterator[Comparison]:
         direct = Peer(int(brokers.brokers()[1].rpartition(":")[2]), None)
         ways = {f"direct, acks={acks}": (direct, acks) for acks in ("0", "1", "all")}
         ways |= {f"holdfast, acks={acks}": (as_peer(relay), acks) for acks in ("0", "1")}
-        drive_stock(rig, direct, seconds * 20, topic=topic)  # three JITs are slow to warm
+        for asked in "0", "1", "all":
+            warming = WARMING_SECONDS["kafka"] * plan.effort
+            drive_stock(rig, direct, warming, topic=topic, acks=asked)
 
         def take(work: str, *names: str) -> Samples:
             run = partial(drive_stock, rig, topic=topic, work=work)
