@@ -50,6 +50,17 @@ void *arena_array(struct arena *a, size_t count, size_t size)
     return memory;
 }
 
+uint8_t *arena_room(struct arena *a, size_t size)
+{
+    CHECK(size <= SIZE_MAX / 2);
+    struct arena_block *block = mem_resize(NULL, 1, sizeof *block + size);
+    /* Behind the first block, which may still have space. */
+    struct arena_block **place = a->blocks != NULL ? &a->blocks->next : &a->blocks;
+    *block = (struct arena_block){.next = *place, .used = size, .capacity = size};
+    *place = block;
+    return block->bytes;
+}
+
 char *arena_string(struct arena *a, struct slice text)
 {
     char *copy = arena_array(a, text.size + 1, 1);

@@ -16,6 +16,9 @@ void arena_fini(struct arena *a);
 
 MEM_RESULT void *arena_array(struct arena *a, size_t count, size_t size);
 
+/* Not zeroed, and an allocation of its own: for something large that is about to be filled. */
+MEM_RESULT uint8_t *arena_room(struct arena *a, size_t size);
+
 /* A NUL-terminated copy. */
 MEM_RESULT char *arena_string(struct arena *a, struct slice text);
 

@@ -106,7 +106,7 @@ static bool receive_frame(struct link *link, struct arena *arena, struct reader 
             "the answer claims %u bytes, over the limit of %d; is this Kafka's port?", size,
             ANSWER_BYTES_MAX);
     }
-    uint8_t *bytes = arena_array(arena, size, 1);
+    uint8_t *bytes = arena_room(arena, size);
     *frame = reader_of((struct slice){bytes, size}, false);
     return transfer(link, LINK_RECEIVING, bytes, size, attempt);
 }

@@ -19,10 +19,11 @@ static void allocations_are_zeroed_aligned_and_apart(void **state)
     struct slice given[255];
     for (size_t i = 0; i < COUNT_OF(given); i++) {
         size_t size = prng_below(&prng, UINT64_C(1) << prng_below(&prng, 19));
-        uint8_t *memory = arena_array(&arena, size, 1);
+        bool is_room = i % 4 == 0;
+        uint8_t *memory = is_room ? arena_room(&arena, size) : arena_array(&arena, size, 1);
         given[i] = (struct slice){memory, size};
         assert_int_equal((uintptr_t)memory % alignof(max_align_t), 0);
-        assert_true(is_filled_with(given[i], 0));
+        assert_true(is_room || is_filled_with(given[i], 0));
         memset(memory, (int)i + 1, size);
     }
     for (size_t i = 0; i < COUNT_OF(given); i++) {
