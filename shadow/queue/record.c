@@ -32,7 +32,6 @@ struct record *record_new(const struct record *parts)
 
     *record = *parts;
     record->size = size;
-    record->references = 1;
     record->headers = headers;
     record->key = copy_to(&next, parts->key);
     record->value = copy_to(&next, parts->value);
@@ -41,19 +40,6 @@ struct record *record_new(const struct record *parts)
         headers[i].value = copy_to(&next, parts->headers[i].value);
     }
     return record;
-}
-
-struct record *record_ref(struct record *record)
-{
-    record->references++;
-    return record;
-}
-
-void record_unref(struct record *record)
-{
-    if (record != NULL && --record->references == 0) {
-        free(record);
-    }
 }
 
 const struct record_header *record_header(const struct record *record, const char *name)

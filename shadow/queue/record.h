@@ -3,8 +3,7 @@
  *
  * Invariants  Immutable once built. A null key, value or header value has data == NULL; an empty
  *             one does not.
- * Ownership   Counted references; record_new() returns the first.
- * Threads     The count is not atomic: a record stays on one thread.
+ * Ownership   Release the result of record_new() with free().
  */
 #pragma once
 
@@ -26,10 +25,7 @@ struct record {
     struct slice value;
     const struct record_header *headers;
     size_t header_count;
-
-    /* Set by record_new(). */
-    size_t size; /* bytes of memory; more than the record takes on the wire */
-    unsigned references;
+    size_t size; /* set by record_new(): bytes of memory, more than the record takes on the wire */
 };
 
 /* The `size` that a copy of `parts` would have. */
@@ -37,8 +33,6 @@ size_t record_size(const struct record *parts);
 
 /* Copies `parts` and all that it points to. */
 struct record *record_new(const struct record *parts);
-struct record *record_ref(struct record *record);
-void record_unref(struct record *record); /* takes NULL */
 
 /* The last header of that name, or NULL. */
 const struct record_header *record_header(const struct record *record, const char *name);

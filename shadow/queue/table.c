@@ -77,7 +77,7 @@ void table_free_page(struct queue *queue, struct page *page)
 
 static void free_entry(struct queue *queue, struct queue_entry *entry)
 {
-    record_unref(entry->record);
+    free(entry->record);
     slabs_give_back(&queue->slabs, entry);
 }
 
@@ -299,7 +299,7 @@ void table_put(struct queue *queue, struct queue_entry *entry, enum place place)
 
 static void drop_payload(struct queue_entry *entry)
 {
-    record_unref(entry->record);
+    free(entry->record);
     entry->record = NULL;
 }
 

@@ -19,7 +19,7 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
         struct record record;
         while (batch->rest.size > 0 && unpack_record(batch, &room, &record)) {
             CHECK(record.offset >= 0 && record.offset < unpacked.next_offset);
-            record_unref(record_new(&record));
+            free(record_new(&record));
         }
     }
     free(room.items);

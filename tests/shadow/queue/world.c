@@ -41,7 +41,7 @@ void world_init(struct world *w, int32_t partition_count, struct queue_config co
 static void erase(struct world_log *log, int64_t from, int64_t to)
 {
     for (int64_t offset = from; offset < to; offset++) {
-        record_unref(log->records[offset]);
+        free(log->records[offset]);
         log->records[offset] = NULL;
     }
 }
