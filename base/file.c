@@ -105,3 +105,17 @@ bool file_make_folder(const char *path, struct failure *failure)
     free(partial);
     return ok;
 }
+
+int file_open_lock(const char *folder, struct failure *failure)
+{
+    if (!file_make_folder(folder, failure)) {
+        return -1;
+    }
+    char *path = mem_format("%s/lock", folder);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (fd < 0) {
+        failure_set(failure, "cannot open %s: %s", path, strerror(errno));
+    }
+    free(path);
+    return fd;
+}

@@ -16,3 +16,6 @@ MUST_USE bool file_replace(const char *path, struct slice contents, struct failu
 
 /* Creates a folder and its missing parents, for their owner only. */
 MUST_USE bool file_make_folder(const char *path, struct failure *failure);
+
+/* The file to flock() for a folder, which is created if need be. Returns a descriptor, or -1. */
+MUST_USE int file_open_lock(const char *folder, struct failure *failure);

@@ -1,12 +1,10 @@
 #include "proxy/cli/commands_store.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/format.h"
+#include "base/file.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/remote.h"
@@ -32,17 +30,16 @@ static void print_move(json_t *result)
 }
 
 /* Under the lock that `serve` holds, so that none runs or starts meanwhile. */
-static bool move_under_lock(struct call *call, const struct settings *settings,
-                            struct store_move *move, struct failure *failure)
+static bool move_under_lock(const struct settings *settings, struct store_move *move,
+                            struct failure *failure)
 {
     const char *folder = settings->state_dir;
     if (!store_has_file(settings)) {
         return failure_set(failure, "there is no embedded store in %s", folder);
     }
-    const char *path = arena_format(&call->arena, "%s/lock", folder);
-    int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int lock = file_open_lock(folder, failure);
     if (lock < 0) {
-        return failure_set(failure, "cannot open %s: %s", path, strerror(errno));
+        return false;
     }
     bool ok = (flock(lock, LOCK_EX | LOCK_NB) == 0 ||
                failure_set(failure, "a holdfast is running on %s: stop it first", folder)) &&
@@ -64,7 +61,7 @@ static enum exit_code run_move(struct call *call)
     struct store_move move = {.copies_again = call_flag(call, "again") != NULL,
                               .show_progress = show_progress};
     struct failure failure;
-    bool ok = move_under_lock(call, settings, &move, &failure);
+    bool ok = move_under_lock(settings, &move, &failure);
     progress_end();
     settings_release(settings);
     if (!ok) {

@@ -1,7 +1,6 @@
 #include "proxy/cli/serve.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/signalfd.h>
@@ -157,19 +156,6 @@ static bool is_ready(void *context, struct failure *cause)
                                      : failure_set(cause, "holdfast is stopping");
 }
 
-static bool open_lock(struct server *s)
-{
-    if (!file_make_folder(s->settings->state_dir, s->failure)) {
-        return false;
-    }
-    char *path = mem_format("%s/lock", s->settings->state_dir);
-    s->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    bool opened =
-        s->lock >= 0 || failure_set(s->failure, "cannot open %s: %s", path, strerror(errno));
-    free(path);
-    return opened;
-}
-
 static bool try_lock(const struct server *s)
 {
     return flock(s->lock, LOCK_EX | LOCK_NB) == 0;
@@ -301,7 +287,8 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
 
 static bool start(struct server *s)
 {
-    if (!open_lock(s) || !(try_lock(s) || meet_predecessor(s)) || !assemble(s)) {
+    s->lock = file_open_lock(s->settings->state_dir, s->failure);
+    if (s->lock < 0 || !(try_lock(s) || meet_predecessor(s)) || !assemble(s)) {
         return false;
     }
     if (s->predecessor < 0) {
