@@ -78,7 +78,10 @@ def test_a_short_campaign_breaks_no_promise(tmp_path, shape, own_kinds):
 @pytest.mark.campaign
 @pytest.mark.timeout(1600)
 def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
-    options = ["--shape", "embedded", "--kinds", "isolate-broker,pause-worker", "--faults", 15]
+    # Two brokers cut off at once leave no quorum to depose either, and then nothing is lost. So
+    # faults of the clients fill the rounds up.
+    chosen = "isolate-broker,pause-worker,kill-worker,pause-admin,kill-admin"
+    options = ["--shape", "embedded", "--kinds", chosen, "--faults", 28]
     result = campaign(tmp_path, *options, "--direct")
     assert list(result["violations"]) == [LOST_WRITE]
     assert result["violations"][LOST_WRITE]["count"] == result["counts"]["lost: direct acks-1"]
