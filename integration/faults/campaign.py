@@ -103,7 +103,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--shape", choices=[*SHAPES, "both"], default="both", help="on Redis, or alone")
     add("--seed", type=int, default=1, help="of the first run")
-    add("--runs", type=positive, default=3, help="of each shape, with consecutive seeds")
+    add("--runs", type=positive, default=4, help="of each shape, with consecutive seeds")
     add("--faults", type=positive, default=90, help="in each run")
     add("--kinds", default="", help="only these faults, as KIND,KIND; --list names them")
     add("--rate", type=positive, default=10000, help="records a second")
