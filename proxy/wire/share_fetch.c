@@ -86,7 +86,7 @@ static void write_fetched(struct writer *w, const struct share_partition_answer 
     writer_int16(w, p->error_code);
     writer_nullable_string(w, SLICE_NULL);
     write_acknowledged(w, p);
-    writer_bytes(w, p->records);
+    writer_bytes_from(w, p->records);
     writer_array(w, p->acquired_count);
     for (size_t i = 0; i < p->acquired_count; i++) {
         writer_int64(w, p->acquired_records[i].first_offset);

@@ -67,7 +67,7 @@ struct share_partition_answer {
     int16_t error_code;
     int16_t acknowledge_error_code; /* ShareAcknowledge's only error, like the next */
     struct slice acknowledge_error_message;
-    struct slice records;
+    struct byte_source records;
     struct acquired_records *acquired_records;
     size_t acquired_count;
 };

@@ -97,6 +97,29 @@ void writer_nullable_bytes(struct writer *w, struct slice bytes)
     }
 }
 
+void writer_bytes_from(struct writer *w, struct byte_source source)
+{
+    struct buffer *out = w->out;
+    size_t length_at = out->size;
+    writer_array(w, source.likely_size);
+    size_t bytes_at = out->size;
+    if (source.append != NULL) {
+        source.append(source.context, out);
+    }
+    size_t size = out->size - bytes_at;
+
+    struct buffer length = {0};
+    writer_array(&(struct writer){&length, w->flexible}, size);
+    if (length_at + length.size != bytes_at) {
+        (void)buffer_reserve(out, length.size);
+        memmove(&out->data[length_at + length.size], &out->data[bytes_at], size);
+    }
+    out->size = length_at;
+    writer_raw(w, buffer_slice(&length));
+    out->size += size;
+    buffer_fini(&length);
+}
+
 void writer_array(struct writer *w, size_t count)
 {
     write_length(w, (int64_t)count, sizeof(int32_t));

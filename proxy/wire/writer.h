@@ -12,6 +12,13 @@ struct writer {
     bool flexible;
 };
 
+/* Bytes that are made in their place, which spares a copy. A zeroed source has none. */
+struct byte_source {
+    void (*append)(const void *context, struct buffer *out);
+    const void *context;
+    size_t likely_size; /* a poor guess costs that copy after all */
+};
+
 void writer_raw(struct writer *w, struct slice bytes);
 void writer_bool(struct writer *w, bool value);
 void writer_int8(struct writer *w, int8_t value);
@@ -26,6 +33,7 @@ void writer_string(struct writer *w, struct slice text);
 void writer_nullable_string(struct writer *w, struct slice text);
 void writer_bytes(struct writer *w, struct slice bytes);
 void writer_nullable_bytes(struct writer *w, struct slice bytes);
+void writer_bytes_from(struct writer *w, struct byte_source source);
 
 void writer_array(struct writer *w, size_t count);
 void writer_null_array(struct writer *w);

@@ -3,8 +3,17 @@
 #include "proxy/doors/batch.h"
 #include "proxy/wire/errors.h"
 
+/* What an answer has beside its records' own bytes, as a rule. Then its buffer is not moved. */
 enum {
-    ITEM_BYTES = 96 /* in an answer, as a rule: then its buffer is not moved */
+    ITEM_BYTES = 160,
+    RECORD_BYTES = 16
+};
+
+/* One partition's items. */
+struct bundle {
+    const struct parcel *parcel;
+    const struct parcel_item *first;
+    const struct parcel_item *end;
 };
 
 struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition)
@@ -34,7 +43,7 @@ void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
     }
     item->run.last_offset = record->offset;
     item->record_count++;
-    parcel->record_bytes += record->size;
+    item->record_bytes += record_size(record) - sizeof *record + RECORD_BYTES;
     if (parcel->record_count == parcel->record_capacity) {
         parcel->record_capacity = 2 * parcel->record_capacity + 8;
         parcel->records =
@@ -78,29 +87,34 @@ static void add_acquired(struct share_partition_answer *p, struct acquired_recor
     }
 }
 
-static void add_run(struct batch *batch, const struct record *const *records, size_t count)
+static void append_batches(const void *context, struct buffer *out)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!batch_reaches(batch, records[i]->offset)) {
-            batch_finish(batch);
-            *batch = batch_start(batch->out);
+    const struct bundle *bundle = context;
+    struct batch batch = batch_start(out);
+    for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
+        for (size_t i = 0; i < item->record_count; i++) {
+            const struct record *record = bundle->parcel->records[item->first_record + i];
+            if (!batch_reaches(&batch, record->offset)) {
+                batch_finish(&batch);
+                batch = batch_start(out);
+            }
+            batch_add(&batch, record->offset, record, NULL, 0);
         }
-        batch_add(batch, records[i]->offset, records[i], NULL, 0);
     }
+    batch_finish(&batch);
 }
 
-/* Appends the records to `out`, which may yet move. So the result has only their size. */
 static struct share_partition_answer merge(const struct parcel *parcel, size_t first, size_t end,
-                                           struct buffer *out, struct arena *arena)
+                                           struct arena *arena)
 {
+    struct bundle *bundle = arena_array(arena, 1, sizeof *bundle);
+    *bundle = (struct bundle){parcel, &parcel->items[first], &parcel->items[end]};
     struct share_partition_answer p = {
-        .partition_index = parcel->items[first].outcome.partition_index,
+        .partition_index = bundle->first->outcome.partition_index,
+        .records = {append_batches, bundle, 0},
         .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
     };
-    size_t start = out->size;
-    struct batch batch = batch_start(out);
-    for (const struct parcel_item *item = &parcel->items[first]; item < &parcel->items[end];
-         item++) {
+    for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
         if (item->outcome.error_code != ERROR_NONE) {
             p.error_code = item->outcome.error_code;
         }
@@ -109,12 +123,10 @@ static struct share_partition_answer merge(const struct parcel *parcel, size_t f
             p.acknowledge_error_message = item->outcome.acknowledge_error_message;
         }
         if (item->record_count > 0) {
-            add_run(&batch, &parcel->records[item->first_record], item->record_count);
+            p.records.likely_size += item->record_bytes;
             add_acquired(&p, item->run);
         }
     }
-    batch_finish(&batch);
-    p.records.size = out->size - start;
     return p;
 }
 
@@ -123,15 +135,13 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
 {
     struct arena arena = {0};
     const struct parcel_item *items = parcel->items;
-    struct share_partition_answer *all = arena_array(&arena, parcel->count, sizeof *all);
-    struct share_partition_answer *next = all;
+    struct share_partition_answer *next = arena_array(&arena, parcel->count, sizeof *next);
     struct share_topic_answer *topic = NULL;
     head.responses = arena_array(&arena, parcel->count, sizeof *head.responses);
     if (parcel->count > 0) {
         qsort(parcel->items, parcel->count, sizeof *items, by_offset);
     }
-    struct buffer batches = {0};
-    (void)buffer_reserve(&batches, parcel->record_bytes);
+    size_t likely_size = (parcel->count + 1) * ITEM_BYTES;
     for (size_t first = 0, end = 0; first < parcel->count; first = end) {
         while (end < parcel->count && by_partition(&items[first], &items[end]) == 0) {
             end++;
@@ -140,21 +150,17 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
             topic = &head.responses[head.response_count++];
             *topic = (struct share_topic_answer){items[first].topic_id, next, 0};
         }
-        *next++ = merge(parcel, first, end, &batches, &arena);
+        *next = merge(parcel, first, end, &arena);
+        likely_size += next++->records.likely_size;
         topic->partition_count++;
     }
-    for (struct slice rest = buffer_slice(&batches); all < next; all++) {
-        all->records = slice_head(rest, all->records.size);
-        rest = slice_skip(rest, all->records.size);
-    }
-    (void)buffer_reserve(out, batches.size + (parcel->count + 1) * ITEM_BYTES);
+    (void)buffer_reserve(out, likely_size);
     if (key == API_SHARE_FETCH) {
         share_fetch_response_encode(&head, version, out);
     } else {
         share_acknowledge_response_encode(&head, version, out);
     }
     arena_fini(&arena);
-    buffer_fini(&batches);
     free(parcel->items);
     free(parcel->records);
     *parcel = (struct parcel){0};

@@ -17,6 +17,7 @@ struct parcel_item {
     struct acquired_records run;
     size_t first_record; /* in the parcel's */
     size_t record_count;
+    size_t record_bytes; /* roughly, once written */
 };
 
 struct parcel {
@@ -26,7 +27,6 @@ struct parcel {
     const struct record **records;
     size_t record_count;
     size_t record_capacity;
-    size_t record_bytes;
 };
 
 /* The result lasts until the next call. */

@@ -8,6 +8,11 @@
 static const struct uuid first_id = {{1}};
 static const struct uuid second_id = {{2}};
 
+static void append_buffer(const void *context, struct buffer *out)
+{
+    buffer_append(out, buffer_slice(context));
+}
+
 static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
 {
     (void)state;
@@ -41,7 +46,7 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
     struct share_partition_answer partitions[] = {
         {.partition_index = 9,
          .acknowledge_error_code = ERROR_INVALID_RECORD_STATE,
-         .records = buffer_slice(&batches),
+         .records = {append_buffer, &batches, batches.size},
          .acquired_records = acquired,
          .acquired_count = COUNT_OF(acquired)},
         {.error_code = ERROR_UNKNOWN_TOPIC_ID},

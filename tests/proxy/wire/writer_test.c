@@ -28,6 +28,36 @@ static void sized_fields_have_two_forms(void **state)
     assert_sized_fields(true, LITERAL_BYTES("\x03hi\x01\0\x02x\0\x02\0\0\0\x07\0"));
 }
 
+static void append_slice(const void *context, struct buffer *out)
+{
+    buffer_append(out, *(const struct slice *)context);
+}
+
+static void bytes_from_a_source_are_the_same_whatever_the_guess(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {0, 1, 126, 127, 16382, 16383}; /* a varint grows between pairs */
+    static uint8_t noise[16383];
+    struct prng prng = {1};
+    for (size_t i = 0; i < sizeof noise; i++) {
+        noise[i] = (uint8_t)prng_next(&prng);
+    }
+    for (size_t round = 0; round < 2 * COUNT_OF(sizes); round++) {
+        bool flexible = round % 2 == 0;
+        struct slice bytes = {noise, sizes[round / 2]};
+        struct buffer copied = {0};
+        struct buffer made = {0};
+        for (size_t guess = 0; guess < COUNT_OF(sizes); guess++) {
+            writer_bytes(&(struct writer){&copied, flexible}, bytes);
+            writer_bytes_from(&(struct writer){&made, flexible},
+                              (struct byte_source){append_slice, &bytes, sizes[guess]});
+        }
+        assert_slices_equal(buffer_slice(&made), buffer_slice(&copied));
+        buffer_fini(&copied);
+        buffer_fini(&made);
+    }
+}
+
 static void every_number_is_read_back(void **state)
 {
     (void)state;
@@ -88,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sized_fields_have_two_forms),
+        cmocka_unit_test(bytes_from_a_source_are_the_same_whatever_the_guess),
         cmocka_unit_test(every_number_is_read_back),
         cmocka_unit_test(a_string_is_cut_at_kafkas_limit),
         cmocka_unit_test(a_patch_touches_only_its_field),
