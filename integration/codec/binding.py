@@ -122,7 +122,16 @@ class Wire:
         self._borrowed.append(self.ffi.new("uint8_t[]", data))
         return self._borrowed[-1], len(data)
 
+    def _source(self, data: bytes) -> Any:
+        def append(_context: Any, out: Any) -> None:
+            self.lib.buffer_append(out, self.slice(data))
+
+        self._borrowed.append(self.ffi.callback("void(const void *, struct buffer *)", append))
+        return {"append": self._borrowed[-1], "likely_size": len(data)}
+
     def _initializer(self, kind: Any, value: Any) -> Any:
+        if kind.cname == "struct byte_source":
+            return self._source(value or b"")
         if kind.cname == "struct slice":
             return self.slice(value)
         if kind.cname == "struct uuid":
