@@ -183,7 +183,10 @@ def test_queues_wait_for_a_store_that_is_down_and_resume_after_one_that_is_wiped
 
         fleet.redis.start()
         assert sorted(texts(keep_working(worker, lambda taken: len(taken) == 2))) == ["0", "1"]
+        before = len(owner.logs())
         fleet.redis.wipe()
+        # An accept that lands just as the lease goes is stored, though its worker hears an error.
+        owner.wait_for_log("lost the lease", since=before)
         queue.send([record("new")])
         keep_working(worker, lambda taken: "new" in texts(taken))
         assert not owner.logs("another holdfast")
