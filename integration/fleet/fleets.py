@@ -18,6 +18,7 @@ from confluent_kafka import (
 from engine_rig import Queue
 from harness import Cluster, Holdfast, unique, wait_until
 from harness.redis import Redis
+from workers import AckWatch
 
 # No test that counts on an owner's staying may lose it to a loaded machine.
 LONG_LEASE = "60s"
@@ -92,6 +93,7 @@ def wait_for_owner(group: str, *candidates: Holdfast) -> Holdfast:
 class Event:
     kind: str  # "received" or "confirmed"
     value: bytes
+    offset: int
     time: float
 
 
@@ -113,7 +115,7 @@ class StockWorker:
         self._thread = threading.Thread(target=self._run)
 
     def _note(self, kind: str, batch: list[Any]) -> None:
-        self.events.extend([Event(kind, message.value(), time.monotonic()) for message in batch])
+        self.events.extend([Event(kind, m.value(), m.offset(), time.monotonic()) for m in batch])
 
     def _run(self) -> None:
         try:
@@ -196,9 +198,8 @@ def wait_for_flow(events: list[Event], since: float) -> float:
 
 def check_history(events: list[Event], count: int) -> None:
     """Every record ran, and none came again once its ack had been confirmed."""
-    confirmed: set[bytes] = set()
+    acks = AckWatch()
     for event in events:
-        assert event.kind == "confirmed" or event.value not in confirmed, event
-        if event.kind == "confirmed":
-            confirmed.add(event.value)
+        (acks.confirmed if event.kind == "confirmed" else acks.received)(event.value, event.offset)
+    assert acks.came_back == []
     assert {event.value for event in events} == {b"%d" % number for number in range(count)}

@@ -26,8 +26,8 @@ def main(bootstrap: str, group: str, topic: str, path: str, protocol: str) -> No
     journal = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
     def note(event: str, batch: list[Message]) -> None:
-        numbers = b" ".join(message.value() or b"" for message in batch)
-        os.write(journal, b"%s %d %s\n" % (event.encode(), os.getpid(), numbers))
+        words = b" ".join(b"%s@%d" % (m.value() or b"", m.offset() or 0) for m in batch)
+        os.write(journal, b"%s %d %s\n" % (event.encode(), os.getpid(), words))
 
     def settle(batch: list[Message], verb: str) -> None:
         last = batch[-1]

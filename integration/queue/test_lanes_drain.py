@@ -5,7 +5,7 @@ from collections import Counter
 
 from harness import unique, wait_until
 from journal_worker import REJECT_EVERY
-from workers import numbered, spawn
+from workers import AckWatch, numbered, spawn
 
 RECORDS = 100_000
 WORKERS = 8
@@ -18,8 +18,7 @@ class Journal:
         self.read_bytes = 0
         self.received = Counter()
         self.ran = set()
-        self.confirmed = set()
-        self.redelivered_after_ack = []
+        self.acks = AckWatch()
         self.workers = set()
 
     def catch_up(self):
@@ -29,13 +28,16 @@ class Journal:
         self.read_bytes += len(text) + 1 if text else 0
         for line in text.splitlines():
             event, worker, *words = line.split()
-            numbers = [int(word) for word in words]
-            if event == b"received":
-                self.workers.add(worker)
-                self.received.update(numbers)
-                self.redelivered_after_ack += self.confirmed.intersection(numbers)
-            else:
-                (self.ran if event == b"ran" else self.confirmed).update(numbers)
+            self.workers.add(worker)
+            for word in words:
+                number, offset = map(int, word.split(b"@"))
+                if event == b"received":
+                    self.received[number] += 1
+                    self.acks.received(number, offset)
+                elif event == b"ran":
+                    self.ran.add(number)
+                else:
+                    self.acks.confirmed(number, offset)
         return self
 
 
@@ -88,8 +90,8 @@ def test_nothing_is_lost_and_no_confirmed_ack_is_redelivered(kafka, start_holdfa
     journal.catch_up()
     assert journal.ran == set(range(RECORDS)) - rejected
     assert dead_letters() == rejected
-    assert journal.redelivered_after_ack == []
+    assert journal.acks.came_back == []
     assert len(journal.workers) > WORKERS
     repeats = sum(journal.received.values()) - RECORDS
-    print(f"{len(journal.confirmed)} confirmed, {repeats} repeats, {len(journal.workers)} workers")
+    print(f"{repeats} repeats, {len(journal.workers)} workers")
     assert repeats > 0, "no kill caught a record in flight"

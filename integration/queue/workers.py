@@ -314,6 +314,27 @@ def header(message: Message, name: str) -> str:
     return value.decode()
 
 
+class AckWatch:
+    """Finds the records that holdfast delivered again after it had confirmed their ack.
+
+    A client may hand on, much later, what it had prefetched on a lane that it has since lost. That
+    delivery has a lower offset than any of a later lane, and its own ack is never confirmed.
+    """
+
+    def __init__(self) -> None:
+        self.offsets: dict[object, int] = {}  # of the confirmed delivery, by record
+        self.came_back: list[object] = []
+
+    def received(self, record: object, offset: int) -> None:
+        if record in self.offsets and offset >= self.offsets[record]:
+            self.came_back.append(record)
+
+    def confirmed(self, record: object, offset: int) -> None:
+        if record in self.offsets:
+            self.came_back.append(record)
+        self.offsets[record] = offset
+
+
 def spawn(script: str, *arguments: object) -> subprocess.Popen[bytes]:
     """Starts one of this folder's programs, to be killed by its test."""
     command = [sys.executable, "-B", Path(__file__).parent / script, *arguments]
