@@ -43,7 +43,7 @@ void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
     }
     item->run.last_offset = record->offset;
     item->record_count++;
-    item->record_bytes += record_size(record) - sizeof *record + RECORD_BYTES;
+    item->record_bytes += record->size - sizeof *record + RECORD_BYTES;
     if (parcel->record_count == parcel->record_capacity) {
         parcel->record_capacity = 2 * parcel->record_capacity + 8;
         parcel->records =
@@ -151,7 +151,8 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
             *topic = (struct share_topic_answer){items[first].topic_id, next, 0};
         }
         *next = merge(parcel, first, end, &arena);
-        likely_size += next++->records.likely_size;
+        likely_size += next->records.likely_size;
+        next++;
         topic->partition_count++;
     }
     (void)buffer_reserve(out, likely_size);

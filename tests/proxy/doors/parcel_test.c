@@ -24,6 +24,7 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
     struct parcel parcel = {0};
     parcel_add(&parcel, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
     for (size_t i = 0; i < COUNT_OF(order); i++) {
+        records[order[i]].size = record_size(&records[order[i]]);
         parcel_deliver(&parcel, first_id,
                        &(struct queue_delivery){NULL, &records[order[i]], deliveries[order[i]]});
     }
