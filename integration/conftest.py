@@ -21,6 +21,7 @@ def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
             stack.callback(cluster.close)
         else:
             cluster = cluster_factory(stack, tmp_path_factory)(brokers=3)
+            cluster.wait_for_coordinators()
         yield cluster
 
 
@@ -35,6 +36,7 @@ def secure_kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecureClu
             port = stack.enter_context(PortBlock())[0]
             cluster = SecureCluster.start_secured(tmp_path_factory.mktemp("kafka"), port)
             stack.callback(cluster.kill)
+            cluster.wait_for_coordinators()
         yield cluster
 
 

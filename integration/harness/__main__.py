@@ -12,5 +12,6 @@ with PortBlock() as ports:
         cluster: Cluster = SecureCluster.start_secured(folder, ports[0])
     else:
         cluster = Cluster.start(folder, ports[0], brokers=3)
+    cluster.wait_for_coordinators()
     print(cluster.bootstrap)
     cluster.close()

@@ -1,6 +1,7 @@
 """A real Kafka cluster, run by scripts/kafka, and the chores that tests do on it directly."""
 
 import functools
+import string
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,15 +20,17 @@ from confluent_kafka.cimpl import NewTopic
 
 from harness import messages, raw
 from harness.support import ROOT, run, unique, wait_until
+from harness.wire import Writer
 
 SCRIPT = ROOT / "scripts" / "kafka"
 VERSION = "4.4.0"
+OFFSETS_PARTITIONS = 3
 
 # These only take waiting and memory out of a test; none changes what a client may do.
 QUICK_SETTINGS: Mapping[str, object] = {
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
-    "offsets.topic.num.partitions": 3,
+    "offsets.topic.num.partitions": OFFSETS_PARTITIONS,
     "transaction.state.log.num.partitions": 3,
     "share.coordinator.state.topic.num.partitions": 3,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
@@ -138,6 +141,23 @@ class Cluster:
 
     def wait_for_brokers(self, count: int) -> None:
         wait_until(lambda: len(self.brokers()) == count, f"{count} brokers")
+
+    def wait_for_coordinators(self) -> None:
+        """The first group makes the offsets topic, and is turned away until that is loaded."""
+
+        def is_served(group: str) -> bool:
+            with raw.Connection(self.bootstrap) as connection:
+                address = connection.find_coordinator(group)
+            if address is None:
+                return False
+            request = messages.request(messages.OFFSET_FETCH, 2, Writer().string(group).count(-1))
+            with raw.Connection(address) as coordinator:
+                answer = coordinator.call(request)
+            return answer.count() == 0 and answer.int16() == 0
+
+        # Consecutive letters hash to consecutive partitions.
+        for group in string.ascii_lowercase[:OFFSETS_PARTITIONS]:
+            wait_until(functools.partial(is_served, group), "the group coordinators", timeout=120)
 
     def _every_broker(self, topic: str) -> list[messages.TopicMetadata]:
         """Brokers learn of a change one by one, and a test may ask any of them next."""

@@ -120,6 +120,12 @@ class Connection:
         answer = self.call(messages.fetch_request(topic, offset, version=version, **options))
         return messages.parse_fetch(answer, version)
 
+    def find_coordinator(self, group: str) -> str | None:
+        """HOST:PORT, if the group has one yet."""
+        answer = self.call(messages.request(messages.FIND_COORDINATOR, 0, Writer().string(group)))
+        error, _, host, port = answer.int16(), answer.int32(), answer.string(), answer.int32()
+        return None if error else f"{host}:{port}"
+
     def log_in(self, user: str, password: str) -> int:
         """SASL PLAIN. Returns the session's lifetime in milliseconds; 0 is unlimited."""
         handshake = messages.request(messages.SASL_HANDSHAKE, 1, Writer().string("PLAIN"))

@@ -28,7 +28,7 @@ from harness import (
 )
 from harness.holdfast import SANITIZER_OPTIONS
 
-OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 8, 9, 10
+OFFSET_COMMIT = 8
 
 PRODUCERS = ("java", "rdkafka")
 GROUPS = ("java-classic", "java-consumer", "rdkafka")
@@ -282,13 +282,12 @@ def stored_values(cluster: Cluster, topic: str) -> set[str]:
 def ask_coordinator(cluster: Cluster, group: str, request: messages.Request) -> wire.Reader:
     """On a cluster of one broker. librdkafka's admin client can abort while there is none yet."""
     with raw.Connection(cluster.bootstrap) as broker:
-        find = messages.request(FIND_COORDINATOR, 0, wire.Writer().string(group))
-        wait_until(lambda: broker.call(find).int16() == 0, "a coordinator", timeout=PATIENCE)
+        wait_until(lambda: broker.find_coordinator(group), "a coordinator", timeout=PATIENCE)
         return broker.call(request)
 
 
 def committed(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
-    request = messages.request(OFFSET_FETCH, 2, wire.Writer().string(group).int32(-1))
+    request = messages.request(messages.OFFSET_FETCH, 2, wire.Writer().string(group).int32(-1))
     offsets = {}
 
     def is_answered() -> bool:

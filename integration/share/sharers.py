@@ -9,7 +9,7 @@ from harness import messages, unique, wait_until
 from harness.raw import Connection
 from harness.wire import Reader, Writer
 
-FIND_COORDINATOR, LIST_GROUPS, DELETE_GROUPS = 10, 16, 42
+LIST_GROUPS, DELETE_GROUPS = 16, 42
 HEARTBEAT, DESCRIBE, FETCH, ACKNOWLEDGE = 76, 77, 78, 79
 DESCRIBE_OFFSETS, ALTER_OFFSETS, DELETE_OFFSETS = 90, 91, 92
 GAP, ACCEPT, RELEASE, REJECT, RENEW = range(5)
@@ -191,13 +191,8 @@ class Coordinator:
         self.group, self.member, self.epoch = group, unique("m"), 0
         self.assignment: dict[bytes, list[int]] | None = None
         with connect(bootstrap, login) as first:
-            self.address = at or wait_until(lambda: self._find(first), "a coordinator")
+            self.address = at or wait_until(lambda: first.find_coordinator(group), "a coordinator")
         self.connection = connect(self.address, login)
-
-    def _find(self, connection: Connection) -> str | None:
-        answer = connection.call(messages.request(FIND_COORDINATOR, 0, Writer().string(self.group)))
-        error, _, host, port = answer.int16(), answer.int32(), answer.string(), answer.int32()
-        return None if error else f"{host}:{port}"
 
     def __enter__(self) -> Self:
         return self
