@@ -11,12 +11,12 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from drill import AS_SHIPPED, PATIENCE, Operator, Reader, commit, committed
+from drill import AS_SHIPPED, PATIENCE, Operator, Reader, ask_coordinator, commit, committed
 from harness import Cluster, Holdfast, java_command, messages, raw, wait_until
 from harness.redis import Redis
 from harness.wire import Writer
 
-LIST_OFFSETS, OFFSET_FOR_LEADER_EPOCH, ALTER_SHARE_GROUP_OFFSETS = 2, 23, 91
+LIST_OFFSETS, JOIN_GROUP, OFFSET_FOR_LEADER_EPOCH, ALTER_SHARE_GROUP_OFFSETS = 2, 11, 23, 91
 NOT_LEADER = 6
 
 
@@ -93,6 +93,18 @@ def a_member_that_has_not_heard_starts_again_from_its_offsets(stage: Stage) -> N
     operator.run("gate", "hold")
     operator.run("gate", "open", "all")
     deaf.wait_for("uncommitted", times=2)
+
+
+def a_decision_outwaits_a_member_that_has_died(stage: Stage) -> None:
+    topic = stage.topic(b"backlog")
+    operator = stage.start()
+    operator.run("gate", "hold")
+    body = Writer().string("bereaved").int32(30000).string("").string("consumer")
+    join = messages.request(JOIN_GROUP, 0, body.count(1).string("range").blob(bytes(10)))
+    wait_until(lambda: ask_coordinator(stage.cluster, "bereaved", join).int16() == 0, "a member")
+    operator.run("gate", "decide", "bereaved", "skip", "--topic", topic, "--reason", "test")
+    assert committed(stage.cluster, "bereaved") == {(topic, 0): 1}
+    assert len(stage.holdfast.logs("waiting to set a group's offsets")) == 1
 
 
 def offset_errors(client: raw.Connection, key: int, *topics: str) -> dict[str | None, int]:
@@ -316,6 +328,7 @@ def share_and_streams_groups_are_held_and_decided(stage: Stage) -> None:
 ALL = (
     a_member_that_has_not_heard_reads_nothing,
     a_member_that_has_not_heard_starts_again_from_its_offsets,
+    a_decision_outwaits_a_member_that_has_died,
     a_reader_with_no_group_waits_for_the_settle_time,
     queues_replay_and_skip,
     queues_are_decided_through_an_instance_that_has_none,

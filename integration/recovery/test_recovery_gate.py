@@ -16,8 +16,8 @@ from harness.wire import Writer
 
 Start = Callable[..., Holdfast]
 
-PRODUCE = 0
-UNKNOWN_TOPIC, NOT_LEADER, NOT_ENOUGH_REPLICAS = 3, 6, 19
+PRODUCE, HEARTBEAT, CONSUMER_GROUP_HEARTBEAT = 0, 12, 68
+UNKNOWN_TOPIC, NOT_LEADER, NOT_COORDINATOR, NOT_ENOUGH_REPLICAS, UNKNOWN_MEMBER = 3, 6, 16, 19, 25
 
 
 @pytest.fixture
@@ -64,6 +64,30 @@ def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: s
     assert missing not in kafka.admin.list_topics(timeout=30).topics
     assert holdfast.metric("holdfast_gate_lost_writes_total") == 1
     assert holdfast.metric("holdfast_gate_held_requests_total", api="Produce") == 6
+
+
+@pytest.mark.parametrize("api", [HEARTBEAT, CONSUMER_GROUP_HEARTBEAT])
+def test_a_member_keeps_its_id_until_the_coordinator_has_let_it_go(
+    kafka: Cluster, holdfast: Holdfast, api: int
+) -> None:
+    """If it forgot its id first, the group would keep it until its session ran out."""
+    group = unique()
+    if api == HEARTBEAT:
+        body = Writer().string(group).int32(1).string("member")
+    else:
+        body = Writer(True).string(group).string("member").int32(1).string(None).string(None)
+        body.int32(-1).count(-1).string(None).count(-1).tags()
+    with raw.Connection(holdfast.bootstrap) as client:
+        addresses = client.metadata().brokers.values()
+    Operator(holdfast).run("gate", "hold")
+
+    def beat(address: str) -> int:
+        with raw.Connection(address) as member:
+            answer = member.call(messages.request(api, 0, body))
+        answer.raw(0 if api == HEARTBEAT else 4)
+        return answer.int16()
+
+    assert sorted(map(beat, addresses)) == [NOT_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER]
 
 
 def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: Start) -> None:

@@ -9,7 +9,7 @@
 #include "shadow/ledger/permits.h"
 
 enum {
-    PATIENCE_MS = 20 * 1000, /* for members to be told that they are held, and to leave */
+    PATIENCE_MS = 60 * 1000, /* outlasts a dead member's session, which is 45 s by default */
 };
 
 enum choice {

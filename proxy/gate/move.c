@@ -89,15 +89,25 @@ static enum move_result alter_share_group(struct mover *m, const struct topic_fa
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
 }
 
+static enum move_result try_once(struct mover *m, enum keeping keeping,
+                                 const struct topic_facts *topic, const int64_t *targets)
+{
+    return keeping == KEPT_BY_QUEUE         ? seek_queue(m, topic, targets)
+           : keeping == KEPT_BY_SHARE_GROUP ? alter_share_group(m, topic, targets)
+                                            : commit(m, inquiry_of(m), topic, targets);
+}
+
 bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *topic,
                const int64_t *targets)
 {
-    enum move_result result = MOVE_NOT_YET;
-    do {
-        result = keeping == KEPT_BY_QUEUE         ? seek_queue(m, topic, targets)
-                 : keeping == KEPT_BY_SHARE_GROUP ? alter_share_group(m, topic, targets)
-                                                  : commit(m, inquiry_of(m), topic, targets);
-    } while (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms &&
-             deed_pause(m->deed, RETRY_MS));
+    enum move_result result = try_once(m, keeping, topic, targets);
+    if (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms) {
+        log_info(m->deed->env->log, "waiting to set a group's offsets", log_text("group", m->group),
+                 log_text("cause", m->failure.cause));
+    }
+    while (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms &&
+           deed_pause(m->deed, RETRY_MS)) {
+        result = try_once(m, keeping, topic, targets);
+    }
     return result == MOVE_DONE;
 }

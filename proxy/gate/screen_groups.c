@@ -96,21 +96,33 @@ static void answer_now(struct visit *v, int16_t error_code)
     exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
 }
 
+static enum api_key departure_key(enum api_key key)
+{
+    bool is_classic = key == API_JOIN_GROUP || key == API_SYNC_GROUP || key == API_HEARTBEAT;
+    return is_classic ? API_LEAVE_GROUP : key;
+}
+
+/* A member that forgot its id while the coordinator still knew it would keep its group occupied
+ * until its session ran out. So it is asked to come again until the coordinator has answered. */
 static void on_departed(void *visit, const struct slice *body)
 {
-    (void)body; /* if that failed, the member's session runs out instead */
-    answer_now(visit, ERROR_UNKNOWN_MEMBER_ID);
+    struct visit *v = visit;
+    enum api_key by = departure_key(v->key);
+    struct reader r = api_reader(by, departure_version(by), body != NULL ? *body : SLICE_NULL);
+    int16_t error_code = ERROR_NONE;
+    if (!departure_answer_decode(&r, by, &error_code)) {
+        error_code = ERROR_COORDINATOR_NOT_AVAILABLE;
+    }
+    answer_now(v, error_is_between_coordinators(error_code) ? error_code : ERROR_UNKNOWN_MEMBER_ID);
 }
 
 /* The broker lets nobody else set a group's offsets while it has members. */
 static void evict(struct visit *v, const struct plea *p)
 {
-    bool is_classic =
-        v->key == API_JOIN_GROUP || v->key == API_SYNC_GROUP || v->key == API_HEARTBEAT;
-    enum api_key by = is_classic ? API_LEAVE_GROUP : v->key;
+    enum api_key by = departure_key(v->key);
     visit_count(v, false);
     if (is_share(by) && exchange_broker_version(v->exchange, by) < departure_version(by)) {
-        on_departed(v, NULL); /* the share door's, on a broker that would hang up */
+        answer_now(v, ERROR_UNKNOWN_MEMBER_ID); /* the share door's: the broker would hang up */
         return;
     }
     struct buffer departure = {0};

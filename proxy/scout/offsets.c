@@ -108,12 +108,6 @@ static bool ask_coordinator(struct link *link, void *context, struct attempt *at
     return ok ? take_answers(errand, &answer, attempt) : link_malformed(&r, attempt);
 }
 
-static bool is_between_coordinators(int16_t error_code)
-{
-    return error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS ||
-           error_code == ERROR_COORDINATOR_NOT_AVAILABLE || error_code == ERROR_NOT_COORDINATOR;
-}
-
 static bool ask_group(struct pool *pool, struct asking *a, struct attempt *attempt)
 {
     for (;;) {
@@ -121,7 +115,7 @@ static bool ask_group(struct pool *pool, struct asking *a, struct attempt *attem
         bool ok = pool_ask(pool, NULL, find_coordinator, a, attempt) &&
                   (a->errand->error_code != ERROR_NONE ||
                    pool_ask(pool, &a->coordinator, ask_coordinator, a, attempt));
-        if (ok && !is_between_coordinators(a->errand->error_code)) {
+        if (ok && !error_is_between_coordinators(a->errand->error_code)) {
             return true;
         }
         pool_move_on(pool);

@@ -87,3 +87,9 @@ const char *error_name(int16_t code)
     }
     return "OTHER";
 }
+
+bool error_is_between_coordinators(int16_t code)
+{
+    return code == ERROR_COORDINATOR_LOAD_IN_PROGRESS || code == ERROR_COORDINATOR_NOT_AVAILABLE ||
+           code == ERROR_NOT_COORDINATOR;
+}

@@ -1,6 +1,7 @@
 /* errors: the Kafka error codes that holdfast sends, reads or reports. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum kafka_error {
@@ -76,3 +77,6 @@ enum kafka_error {
 
 /* Kafka's name for a code, or "OTHER" for one that is not listed here. */
 const char *error_name(int16_t code);
+
+/* Whether a group's request is to be sent again, once its coordinator has been found or loaded. */
+bool error_is_between_coordinators(int16_t code);

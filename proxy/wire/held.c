@@ -173,6 +173,15 @@ void departure_encode(enum api_key key, struct slice group_id, struct slice memb
     writer_tags(&w);
 }
 
+bool departure_answer_decode(struct reader *r, enum api_key key, int16_t *error_code)
+{
+    if (key != API_LEAVE_GROUP) {
+        (void)reader_int32(r); /* ThrottleTimeMs */
+    }
+    *error_code = reader_int16(r);
+    return reader_ok(r);
+}
+
 static void read_nothing(struct reader *r, int16_t version, struct partition_entry *p)
 {
     (void)r;

@@ -36,6 +36,7 @@ void streams_refusal_encode(int16_t error_code, struct slice message, int16_t ve
 int16_t departure_version(enum api_key key);
 void departure_encode(enum api_key key, struct slice group_id, struct slice member_id,
                       struct buffer *out);
+MUST_USE bool departure_answer_decode(struct reader *r, enum api_key key, int16_t *error_code);
 
 /* InitProducerId, AddPartitionsToTxn, AddOffsetsToTxn or EndTxn, in the versions on offer. */
 struct transaction_step {

@@ -88,6 +88,11 @@ static void refuse_others(struct slice body, int16_t version, struct arena *aren
     r = reader_of(body, true);
     struct streams_beat beat;
     CHECK(!streams_beat_decode(&r, &beat) || beat.group_id.size < body.size);
+    r = reader_of(body, false);
+    int16_t error_code = 0;
+    CHECK(departure_answer_decode(&r, API_LEAVE_GROUP, &error_code) == (body.size >= 2));
+    r = reader_of(body, true);
+    CHECK(departure_answer_decode(&r, API_SHARE_GROUP_HEARTBEAT, &error_code) == (body.size >= 6));
     CHECK(!records_have_sequence(body) || body.size > sizeof(int64_t));
     buffer_fini(&out);
 }
