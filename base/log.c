@@ -1,19 +1,24 @@
 #include "base/log.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/utf8.h"
 
 enum {
     BURST_LINES = 100,
     LINE_INTERVAL_MS = 100,
-    VALUE_BYTES_MAX = 1024
+    VALUE_BYTES_MAX = 1024,
+    UNWRITTEN_BYTES_MAX = 1024 * 1024,
+    LAST_WAIT_MS = 1000,
 };
 
 /* Messages are literals, so there are only as many of these as there are calls in the source. */
@@ -29,7 +34,9 @@ struct log {
     _Atomic enum log_level level;
     _Atomic enum log_format format;
     _Atomic uint64_t suppressed;
-    pthread_mutex_t writing;
+    pthread_mutex_t writing; /* covers `unwritten` */
+    struct buffer unwritten;
+    atomic_bool is_full;
     pthread_mutex_t lock; /* of the allowances */
     struct allowance *allowances;
 };
@@ -44,8 +51,56 @@ struct log *log_new(int fd)
     return log;
 }
 
+/* A pipe or a socket that polls as writable takes PIPE_BUF bytes without blocking, and a pipe keeps
+ * that many apart from another process's. So each write is that short, and ends with a line. */
+static struct slice next_piece(struct slice bytes)
+{
+    if (bytes.size <= PIPE_BUF) {
+        return bytes;
+    }
+    const uint8_t *last = memrchr(bytes.data, '\n', PIPE_BUF);
+    return slice_head(bytes, last != NULL ? (size_t)(last - bytes.data) + 1 : PIPE_BUF);
+}
+
+static bool is_writable(int fd, int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, wait_ms) > 0;
+}
+
+/* With `writing`. After a failure the lines are dropped, since there is nowhere to report it. */
+static void write_what_fits(struct log *log)
+{
+    struct slice rest = buffer_slice(&log->unwritten);
+    while (rest.size > 0 && is_writable(log->fd, 0)) {
+        struct slice piece = next_piece(rest);
+        ssize_t written = write(log->fd, piece.data, piece.size);
+        if (written < 0 && (errno == EAGAIN || errno == EINTR)) {
+            break;
+        }
+        rest = slice_skip(rest, written > 0 ? (size_t)written : rest.size);
+    }
+    if (rest.size == 0) {
+        buffer_fini(&log->unwritten);
+    } else if (rest.size < log->unwritten.size) {
+        memmove(log->unwritten.data, rest.data, rest.size);
+        log->unwritten.size = rest.size;
+    }
+    log->is_full = rest.size >= UNWRITTEN_BYTES_MAX;
+}
+
+void log_flush(struct log *log)
+{
+    pthread_mutex_lock(&log->writing);
+    write_what_fits(log);
+    pthread_mutex_unlock(&log->writing);
+}
+
 void log_free(struct log *log)
 {
+    while (log->unwritten.size > 0 && is_writable(log->fd, LAST_WAIT_MS)) {
+        log_flush(log);
+    }
+    buffer_fini(&log->unwritten);
     struct allowance *allowance = log->allowances;
     HASH_CLEAR(hh, log->allowances);
     while (allowance != NULL) {
@@ -84,7 +139,8 @@ static bool spend_allowance(struct log *log, const char *message, uint64_t *supp
         a->message = message;
         HASH_ADD_PTR(log->allowances, message, a);
     }
-    bool allowed = a->paid_until_ms < now_ms + (uint64_t)BURST_LINES * LINE_INTERVAL_MS;
+    bool allowed =
+        !log->is_full && a->paid_until_ms < now_ms + (uint64_t)BURST_LINES * LINE_INTERVAL_MS;
     if (allowed) {
         a->paid_until_ms =
             (a->paid_until_ms > now_ms ? a->paid_until_ms : now_ms) + LINE_INTERVAL_MS;
@@ -194,9 +250,9 @@ void log_write(struct log *log, enum log_level level, const char *message,
     }
     buffer_append(&line, slice_of(format == LOG_FORMAT_JSON ? "}\n" : "\n"));
 
-    /* A pipe keeps only short writes whole, and another thread's line could land inside this. */
     pthread_mutex_lock(&log->writing);
-    (void)file_write_all(log->fd, buffer_slice(&line)); /* there is nowhere to report a failure */
+    buffer_append(&log->unwritten, buffer_slice(&line));
+    write_what_fits(log);
     pthread_mutex_unlock(&log->writing);
     buffer_fini(&line);
 }

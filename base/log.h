@@ -8,6 +8,7 @@
  *
  * Limits   Each message may burst to 100 lines and then gets 10 a second; the next line that is
  *          written counts those left out. A value is cut at 1,024 bytes.
+ *          No call waits for a slow reader. 1 MiB of lines is kept for it, and more are left out.
  * Threads  Any.
  */
 #pragma once
@@ -36,11 +37,14 @@ struct log_field {
 
 /* Writes to `fd`, which stays the caller's, as text, at LEVEL_INFO and above. */
 struct log *log_new(int fd);
+/* Writes the lines that were kept, and gives up once the reader takes none for a second. */
 void log_free(struct log *log);
+/* Writes as many of the lines that were kept as the reader has room for. Call it now and then. */
+void log_flush(struct log *log);
 void log_set_level(struct log *log, enum log_level level);
 void log_set_format(struct log *log, enum log_format format);
 
-/* How many lines have been left out for their rate. */
+/* How many lines have been left out, for their rate or for a slow reader. */
 uint64_t log_suppressed(const struct log *log);
 
 /* `fields` ends with one that has no name. A field whose text is null is left out. */

@@ -20,7 +20,7 @@ static const struct metric_family ready_family = {
 static const struct metric_family suppressed_family = {
     "holdfast_log_suppressed_lines_total",
     METRIC_COUNTER,
-    "Log lines that were left out for their rate.",
+    "Log lines that were left out for their rate, or for a slow reader.",
     {NULL}};
 
 /* Prometheus's client libraries all export these, so stock dashboards and alerts know them. */

@@ -14,6 +14,7 @@
 
 enum {
     POLL_MS = 10,
+    LOG_FLUSH_MS = 1000,
     TAKE_OVER_MS = 30 * 1000, /* for the new process to reach the cluster */
     LAST_WAIT_MS = 60 * 1000, /* for stages to let go of connections that have been cut */
 };
@@ -34,6 +35,7 @@ struct server {
     struct loop loop;
     struct event *signals;
     struct event *poll;
+    struct event *log_flush;
     int lock;
     int predecessor; /* the channel to the old process, or -1 */
     int admin_socket;
@@ -130,6 +132,12 @@ static void on_signal(evutil_socket_t fd, short events, void *context)
     } else if (s->state == STATE_DRAINING && info.ssi_signo == SIGINT) {
         cut_connections(s); /* a second Ctrl-C */
     }
+}
+
+static void on_log_flush(evutil_socket_t fd, short events, void *log)
+{
+    (void)fd, (void)events;
+    log_flush(log);
 }
 
 /* Threads inherit the mask, so this comes before any is started. */
@@ -341,6 +349,8 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
+    s.log_flush = loop_timer(&s.loop, EV_PERSIST, on_log_flush, s.env.log);
+    loop_timer_set(s.log_flush, LOG_FLUSH_MS);
     s.listeners = listeners_new(&s.loop, s.env.log);
 
     bool started = start(&s);
@@ -352,6 +362,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
         log_info(s.env.log, "stopped");
     }
 
+    event_free(s.log_flush);
     event_free(s.poll);
     event_free(s.signals);
     close(signals);

@@ -1,8 +1,10 @@
 #include "base/log.h"
 
 #include <jansson.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -162,6 +164,57 @@ static void a_flood_is_thinned_and_every_line_is_accounted_for(void **state)
     capture_fini(&c);
 }
 
+/* Each message has an allowance of its own, so these are enough to fill any pipe and the log. */
+static uint64_t flood(struct log *log)
+{
+    static const char messages[1000][2];
+    char value[1000] = "";
+    memset(value, 'v', sizeof value - 1);
+    uint64_t count = 0;
+    for (; count < 5 * COUNT_OF(messages); count++) {
+        const struct log_field fields[] = {
+            log_text("value", value), log_number("n", (int64_t)count), {0}};
+        log_write(log, LEVEL_INFO, messages[count % COUNT_OF(messages)], fields);
+    }
+    return count;
+}
+
+static void check_stalled_reader(const int ends[2])
+{
+    alarm(60); /* a write that waits would never end */
+    struct log *log = log_new(ends[1]);
+    uint64_t kept = flood(log);
+    kept -= log_suppressed(log);
+    assert_in_range(kept, 950, 2000);
+
+    FILE *reader = fdopen(ends[0], "r");
+    char line[2000];
+    for (uint64_t n = 0; n < kept; n++) {
+        log_flush(log);
+        assert_non_null(fgets(line, sizeof line, reader));
+        assert_memory_equal(line, "time=", 5);
+        assert_int_equal(strtoull(strrchr(line, '=') + 1, NULL, 10), n);
+    }
+    flood(log);
+    assert_non_null(fgets(line, sizeof line, reader));
+    assert_contains(line, " n=0 suppressed=");
+
+    log_free(log);
+    assert_int_equal(fclose(reader), 0);
+    close(ends[1]);
+    alarm(0);
+}
+
+static void a_stalled_reader_holds_up_no_caller_and_later_gets_whole_lines(void **state)
+{
+    (void)state;
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    check_stalled_reader(ends);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    check_stalled_reader(ends);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -171,6 +224,7 @@ int main(void)
         cmocka_unit_test(a_long_value_is_cut),
         cmocka_unit_test(json_has_the_same_fields_whatever_their_bytes),
         cmocka_unit_test(a_flood_is_thinned_and_every_line_is_accounted_for),
+        cmocka_unit_test(a_stalled_reader_holds_up_no_caller_and_later_gets_whole_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
