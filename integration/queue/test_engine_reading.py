@@ -41,6 +41,20 @@ def test_large_batches_in_each_compression_of_two_clients(kafka, reader):
         assert [delivery.value for delivery in worker.drain(len(sent))] == sent
 
 
+def test_queues_read_on_while_an_idle_one_fills_the_room_for_fetches(kafka, start_holdfast):
+    holdfast = start_holdfast(kafka, CONFIG | {"queue_limits": {"memory": "2MiB"}})
+    idle = Queue(kafka, holdfast, partitions=6)
+    values = [f"{number:01000}" for number in range(3000)]
+    for codec, half in ("none", values[:1500]), ("zstd", values[1500:]):
+        idle.send((record(value, value) for value in half), compression_type=codec, batch_size=9000)
+    with idle.worker() as sleeper:
+        sleeper.take(1)
+        busy = Queue(kafka, holdfast, topic=idle.topic)
+        with busy.worker() as worker:
+            assert sorted(texts(worker.drain(len(values)))) == values
+    assert holdfast.metric("holdfast_limit_hits_total", limit="queue_limits.memory") > 0
+
+
 def test_transactions_that_overlap_and_span_fetches(kafka, reader):
     queue = Queue(kafka, reader)
     config = kafka.client_config()

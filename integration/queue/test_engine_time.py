@@ -70,7 +70,7 @@ def test_no_timer_runs_before_a_long_history_is_loaded(kafka, start_holdfast):
 
 
 def test_acks_pass_a_burst_of_large_records_while_the_store_is_slow(kafka, start_holdfast):
-    config = {"queue_defaults": {"prefetch": 100}, "queue_limits": {"memory": "16MiB"}}
+    config = {"queue_defaults": {"prefetch": 100}, "queue_limits": {"memory": "22MiB"}}
     queue = Queue(kafka, start_holdfast(kafka, config), replicas=1)
     queue.send(record(n) for n in range(5))
     with queue.worker() as acker, store_of(queue) as store:

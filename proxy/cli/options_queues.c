@@ -79,7 +79,8 @@ static const struct option rows[] = {
      .help = "Queues that may exist. A further one is refused."},
     {"queue_limits.memory", OPTION_SIZE, OPTION_FIELD(struct queue_settings, memory_bytes),
      .fallback = "1GiB", .min = 1024 * 1024,
-     .help = "Memory for the unfinished records of all queues. At the limit, reading waits."},
+     .help = "Memory for the fetched and unfinished records of all queues. At the limit, "
+             "reading waits."},
     {"lanes.suffix", OPTION_TEXT, OPTION_FIELD(struct queue_settings, lane_suffix),
      .fallback = ".queue", .none = "off", .needs_restart = true,
      .help = "A consumer that subscribes to a topic's name with this ending becomes a worker."},

@@ -10,7 +10,6 @@
 
 enum {
     TIMEOUT_MS = 15000,
-    ANSWER_BYTES = 1024 * 1024,
     CAUSE_SIZE = 96,
 };
 
@@ -128,22 +127,24 @@ static bool ask(struct tap *tap, const struct log_read_request *request, struct 
            attempt_fail(attempt, FAULT_OTHER, "Fetch failed: %s", error_name(response->error_code));
 }
 
-static bool read_tap(struct tap *tap, const char *topic, struct tap_read *reads, size_t count,
-                     int32_t wait_ms, struct arena *arena, struct failure *failure)
+static bool read_tap(struct tap *tap, const struct tap_request *request, struct arena *arena,
+                     struct failure *failure)
 {
-    struct log_read_topic asked = {slice_of(topic),
+    struct tap_read *reads = request->reads;
+    size_t count = request->count;
+    struct log_read_topic asked = {slice_of(request->topic),
                                    arena_array(arena, count, sizeof *asked.partitions), count};
     for (size_t i = 0; i < count; i++) {
         asked.partitions[i] = (struct log_read_place){reads[i].partition, reads[i].leader_epoch,
-                                                      reads[i].offset, ANSWER_BYTES};
+                                                      reads[i].offset, request->max_bytes};
         reads[i].outcome = TAP_READ;
         reads[i].stable_end = -1;
     }
     struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
                               .stop_fd = tap->stop_fd};
     struct log_read_response response = {0};
-    if (!ask(tap, &(struct log_read_request){wait_ms, ANSWER_BYTES, &asked, 1}, arena, &response,
-             &attempt)) {
+    if (!ask(tap, &(struct log_read_request){request->wait_ms, request->max_bytes, &asked, 1},
+             arena, &response, &attempt)) {
         *failure = attempt.failure;
         return false;
     }

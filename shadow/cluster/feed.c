@@ -114,9 +114,9 @@ static void free_feed(struct feed *feed)
 {
     struct haul *haul, *next;
     DL_FOREACH_SAFE (feed->hauls, haul, next) {
-        haul_free(haul);
+        haul_free(feed, haul);
     }
-    haul_free(feed->haul);
+    haul_free(feed, feed->haul);
     if (feed->stop_fd >= 0) {
         close(feed->stop_fd);
     }
@@ -131,13 +131,14 @@ static void free_feed(struct feed *feed)
 }
 
 struct feed *feed_open(const struct environment *env, const struct topology *topology,
-                       const char *topic, const char *side_topic, void (*wake)(void *context),
-                       void *context, struct failure *failure)
+                       struct feed_pool *pool, const char *topic, const char *side_topic,
+                       void (*wake)(void *context), void *context, struct failure *failure)
 {
     struct feed *feed = mem_alloc(sizeof *feed);
     *feed = (struct feed){
         .env = env,
         .topology = topology,
+        .pool = pool,
         .topics = {mem_string(topic), mem_string(side_topic)},
         .wake = wake,
         .context = context,
@@ -224,14 +225,14 @@ bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch)
 
 static bool take_haul(struct feed *feed)
 {
-    haul_free(feed->haul);
+    haul_free(feed, feed->haul);
     pthread_mutex_lock(&feed->lock);
     struct haul *haul = feed->haul = feed->hauls;
     if (haul != NULL) {
-        bool was_full = feed->queued_bytes >= FEED_QUEUED_BYTES;
         DL_DELETE(feed->hauls, haul);
         feed->queued_bytes -= haul->bytes;
-        if (was_full && feed->queued_bytes < FEED_QUEUED_BYTES) {
+        if (feed->wants_room && feed_has_room(feed)) {
+            feed->wants_room = false;
             pthread_cond_broadcast(&feed->fetches_wanted);
         }
     }

@@ -8,10 +8,12 @@
  * Invariants  From its start on, a stream comes over one connection, from one leader in one epoch.
  *             After any event but a record or the end, it yields nothing more and must be stopped.
  * Limits      It fetches until it holds 4 MiB, plus one answer from each broker: 1 MiB that may
- *             grow to 16 MiB by decompression, or one batch if that is larger.
+ *             grow to 16 MiB by decompression, or one batch if that is larger. See also the pool.
  * Threads     One at a time. feed_close() waits for the feed's own.
  */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "base/environment.h"
 #include "shadow/cluster/topology.h"
@@ -37,10 +39,22 @@ struct feed_item {
     const char *cause;
 };
 
+/*
+ * The memory of all feeds. Half goes to whichever comes first. Once that is taken, a feed fetches
+ * only when it has nothing queued, and then an even share of the other half. So none waits for
+ * another.
+ */
+struct feed_pool {
+    atomic_size_t limit_bytes; /* the owner sets this and the next, and zeroes the rest */
+    struct metric *cut_fetches;
+    atomic_size_t held_bytes;
+    atomic_size_t fetcher_count;
+};
+
 /* `wake` is called, on any thread, when feed_next() has something again. It may be NULL. The names
  * are copied. */
 MUST_USE struct feed *feed_open(const struct environment *env, const struct topology *topology,
-                                const char *topic, const char *side_topic,
+                                struct feed_pool *pool, const char *topic, const char *side_topic,
                                 void (*wake)(void *context), void *context,
                                 struct failure *failure);
 /* From now on `wake` is not called. */

@@ -4,6 +4,8 @@
 
 enum {
     WAIT_MS = 100, /* a stream that is started waits for the fetch that its broker is holding */
+    QUEUED_BYTES = 4 << 20,
+    ANSWER_BYTES = 1 << 20,
     GROWN_BYTES = 16 << 20,
 };
 
@@ -15,9 +17,34 @@ struct trip {
     size_t count;
 };
 
-void haul_free(struct haul *haul)
+static bool is_short(const struct feed_pool *pool)
+{
+    return pool->held_bytes >= pool->limit_bytes / 2;
+}
+
+/* A fetcher's share covers two hauls, one queued and one being read, and each has an answer and
+ * what that grows by. */
+static size_t within_share(const struct feed_pool *pool, size_t most_bytes)
+{
+    size_t share = 1 + pool->limit_bytes / 2 / pool->fetcher_count / 4;
+    return is_short(pool) && share < most_bytes ? share : most_bytes;
+}
+
+bool feed_has_room(const struct feed *feed)
+{
+    return feed->hauls == NULL || (feed->queued_bytes < QUEUED_BYTES && !is_short(feed->pool));
+}
+
+static void count_in(struct feed *feed, struct haul *haul, size_t bytes)
+{
+    haul->bytes += bytes;
+    feed->pool->held_bytes += bytes;
+}
+
+void haul_free(struct feed *feed, struct haul *haul)
 {
     if (haul != NULL) {
+        feed->pool->held_bytes -= haul->bytes;
         arena_fini(&haul->arena);
         free(haul);
     }
@@ -27,7 +54,7 @@ void haul_free(struct haul *haul)
 static void hand_in(struct feed *feed, struct haul *haul)
 {
     if (haul->yields == NULL) {
-        haul_free(haul);
+        haul_free(feed, haul);
         return;
     }
     bool was_empty = feed->hauls == NULL;
@@ -49,9 +76,10 @@ static size_t await_streams(struct fetcher *f)
             routed += feed->streams[i].fetcher == f;
             wanted += feed->streams[i].fetcher == f && feed->streams[i].is_wanted;
         }
-        if (routed == 0 || (wanted > 0 && feed->queued_bytes < FEED_QUEUED_BYTES)) {
+        if (routed == 0 || (wanted > 0 && feed_has_room(feed))) {
             return wanted;
         }
+        feed->wants_room |= wanted > 0;
         pthread_cond_wait(&feed->fetches_wanted, &feed->lock);
     }
     return 0;
@@ -59,11 +87,11 @@ static size_t await_streams(struct fetcher *f)
 
 static struct trip plan_trip(struct fetcher *f, size_t count)
 {
-    const struct feed *feed = f->feed;
+    struct feed *feed = f->feed;
     struct trip trip = {.haul = mem_alloc(sizeof *trip.haul)};
     trip.reads = arena_array(&trip.haul->arena, count, sizeof *trip.reads);
     trip.yields = arena_array(&trip.haul->arena, count, sizeof *trip.yields);
-    trip.haul->bytes = count * (sizeof *trip.reads + sizeof *trip.yields);
+    count_in(feed, trip.haul, count * (sizeof *trip.reads + sizeof *trip.yields));
     for (size_t i = 0; i < feed->stream_count; i++) {
         int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + FEED_SIDE;
         const struct stream *stream = feed_stream(feed, partition);
@@ -95,7 +123,8 @@ static enum feed_event event_of(const struct tap_read *read, const struct unpack
 /* Only the first partition that has anything is sure of a whole batch, so each gets to be that. */
 static void unpack_trip(struct fetcher *f, struct trip *trip)
 {
-    size_t room_bytes = GROWN_BYTES;
+    struct feed_pool *pool = f->feed->pool;
+    size_t room_bytes = within_share(pool, GROWN_BYTES);
     bool is_first = true;
     for (size_t i = 0; i < trip->count; i++) {
         struct tap_read *read = &trip->reads[i];
@@ -103,9 +132,10 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
         struct unpacked unpacked =
             unpack_batches(read, room_bytes, &f->decompressor, &trip->haul->arena);
         room_bytes -= unpacked.grown_bytes < room_bytes ? unpacked.grown_bytes : room_bytes;
-        trip->haul->bytes += read->records.size + unpacked.grown_bytes;
+        count_in(f->feed, trip->haul, read->records.size + unpacked.grown_bytes);
         if (is_first && read->records.size > 0) {
             is_first = false;
+            metric_add(pool->cut_fetches, is_short(pool));
             f->turn = (size_t)(yield->partition - FEED_SIDE) + 1;
             if (unpacked.error == NULL && unpacked.next_offset == read->offset) {
                 unpacked.error = "the batch is cut short";
@@ -152,8 +182,12 @@ static bool make_trip(struct fetcher *f, struct tap *tap, struct failure *failur
     }
     struct trip trip = plan_trip(f, count);
     pthread_mutex_unlock(&feed->lock);
-    bool ok = feed->topology->taps->read(tap, feed->topics[f->is_side], trip.reads, trip.count,
-                                         WAIT_MS, &trip.haul->arena, failure);
+    struct tap_request request = {.topic = feed->topics[f->is_side],
+                                  .reads = trip.reads,
+                                  .count = trip.count,
+                                  .wait_ms = WAIT_MS,
+                                  .max_bytes = (int32_t)within_share(feed->pool, ANSWER_BYTES)};
+    bool ok = feed->topology->taps->read(tap, &request, &trip.haul->arena, failure);
     if (ok) {
         unpack_trip(f, &trip);
     }
@@ -161,7 +195,7 @@ static bool make_trip(struct fetcher *f, struct tap *tap, struct failure *failur
     if (ok) {
         end_trip(feed, &trip);
     } else {
-        haul_free(trip.haul);
+        haul_free(feed, trip.haul);
     }
     return ok;
 }
@@ -199,8 +233,10 @@ static void *run(void *context)
     struct tap *tap = taps->open(feed->env, &f->address, feed->stop_fd, &failure);
 
     pthread_mutex_lock(&feed->lock);
+    feed->pool->fetcher_count++;
     while (tap != NULL && make_trip(f, tap, &failure)) {
     }
+    feed->pool->fetcher_count--;
     break_streams(f, failure.cause);
     f->has_ended = true;
     bool has_failed = !feed->is_closing && failure.cause[0] != '\0';

@@ -12,10 +12,6 @@
 #include "shadow/cluster/feed.h"
 #include "shadow/cluster/unpack.h"
 
-enum {
-    FEED_QUEUED_BYTES = 4 << 20
-};
-
 struct stream {
     uint64_t run;   /* counts stops. Only the owner writes it, and so may read it unlocked. */
     bool is_wanted; /* started, and not ended by an event */
@@ -41,7 +37,7 @@ struct yield {
 /* One fetch's yields, and the memory behind them. */
 struct haul {
     struct arena arena;
-    size_t bytes;
+    size_t bytes; /* counted in the pool */
     struct yield *yields;
     struct haul *prev, *next;
 };
@@ -62,6 +58,7 @@ struct fetcher {
 struct feed {
     const struct environment *env;
     const struct topology *topology;
+    struct feed_pool *pool;
     char *topics[2]; /* the main one, and the side one */
     int stop_fd;
     pthread_t router;
@@ -77,6 +74,7 @@ struct feed {
     struct fetcher *fetchers;
     struct haul *hauls;
     size_t queued_bytes;
+    bool wants_room; /* a fetcher waits for that */
 
     /* The owner's. */
     struct haul *haul; /* that the last item borrows from */
@@ -90,4 +88,6 @@ static inline struct stream *feed_stream(const struct feed *feed, int32_t partit
 
 /* With the lock. The caller routes a stream to it before letting go. NULL without a thread. */
 struct fetcher *fetcher_start(struct feed *feed, const struct address *address, bool is_side);
-void haul_free(struct haul *haul); /* takes NULL */
+/* With the lock: whether a fetch may begin. */
+bool feed_has_room(const struct feed *feed);
+void haul_free(struct feed *feed, struct haul *haul); /* takes NULL */

@@ -3,7 +3,7 @@
  * interface is filled in by the scout, a layer above.
  *
  * Invariants  A tap is one connection, and never reconnects. After a failure it is only closed.
- * Limits      An answer has 1 MiB of records, or one larger batch of up to 128 MiB.
+ * Limits      An answer has the records that were asked for, or one larger batch of up to 128 MiB.
  * Threads     One at a time for each tap, and never a relay loop. Calls block for up to 15 s.
  */
 #pragma once
@@ -40,12 +40,19 @@ struct tap_read {
     size_t aborted_count;
 };
 
+struct tap_request {
+    const char *topic;
+    struct tap_read *reads; /* the first have the first claim on the room */
+    size_t count;
+    int32_t wait_ms; /* for any record */
+    int32_t max_bytes;
+};
+
 struct taps {
     /* This and later calls are called off once `stop_fd` is readable. NULL after a failure. */
     struct tap *(*open)(const struct environment *env, const struct address *broker, int stop_fd,
                         struct failure *failure);
-    /* Waits up to `wait_ms` for records. The first in `reads` have the first claim on the room. */
-    bool (*read)(struct tap *tap, const char *topic, struct tap_read *reads, size_t count,
-                 int32_t wait_ms, struct arena *arena, struct failure *failure);
+    bool (*read)(struct tap *tap, const struct tap_request *request, struct arena *arena,
+                 struct failure *failure);
     void (*close)(struct tap *tap);
 };

@@ -88,8 +88,8 @@ static bool read_letters(struct job *job)
         from = j->returns_cursor;
     }
     const char *topic = job->station->letter_topic;
-    struct feed *feed =
-        feed_open(job->runner->env, job->runner->topology, topic, topic, NULL, NULL, &job->failure);
+    struct feed *feed = feed_open(job->runner->env, job->runner->topology, &job->runner->feeds,
+                                  topic, topic, NULL, NULL, &job->failure);
     if (feed == NULL) {
         return false;
     }

@@ -1,7 +1,6 @@
 /* Runs the streams that a queue asks for, and tells it what they yield. intake.h has the rules. */
 #include <inttypes.h>
 
-#include "shadow/cluster/feed.h"
 #include "shadow/runner/station.h"
 
 enum {
@@ -67,8 +66,8 @@ static bool open_feed(struct station *s)
     if (s->reading.feed == NULL && station_is_due(s, s->reading.open_ms)) {
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
-        s->reading.feed = feed_open(s->runner->env, s->runner->topology, s->topic, s->letter_topic,
-                                    on_news, s, &failure);
+        s->reading.feed = feed_open(s->runner->env, s->runner->topology, &s->runner->feeds,
+                                    s->topic, s->letter_topic, on_news, s, &failure);
         if (s->reading.feed == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);
         }

@@ -131,6 +131,13 @@ void runner_close_outboxes(struct runner *runner)
     }
 }
 
+static void adopt_settings(struct runner *runner, const struct settings *settings)
+{
+    settings_release(runner->settings);
+    runner->settings = settings;
+    runner->feeds.limit_bytes = settings->queues.memory_bytes / FEEDS_MEMORY_PART;
+}
+
 /* A reload may have changed the credentials, so the clients are opened afresh. */
 static void follow_settings(struct runner *runner)
 {
@@ -142,8 +149,7 @@ static void follow_settings(struct runner *runner)
             station_stir(s);
         }
     }
-    settings_release(runner->settings);
-    runner->settings = newest;
+    adopt_settings(runner, newest);
 }
 
 static void step_stations(struct runner *runner)
@@ -220,7 +226,8 @@ struct runner *runner_new(const struct environment *env)
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     timekeeper_init(&runner->time, read_clocks());
-    runner->settings = settings_acquire(env->settings);
+    runner->feeds.cut_fetches = metrics_limit(env->metrics, "queue_limits.memory");
+    adopt_settings(runner, settings_acquire(env->settings));
     return runner;
 }
 

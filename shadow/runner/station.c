@@ -153,8 +153,9 @@ uint64_t station_now_ms(struct station *s)
     return (is_overdue ? overdue_from_ms : now_ms) - s->saving.overdue_ms;
 }
 
-/* Half of the memory is a pool for the tables, since one queue may need most of it. The rest is
- * shared evenly. The last quarter of the pool is too, so that no queue is left with nothing. */
+/* Half of the memory is a pool for the tables, since one queue may need most of it. Its last
+ * quarter is shared evenly, so that no queue is left with nothing. So is what the feeds leave of
+ * the other half. */
 struct queue_config station_config(struct station *s)
 {
     struct runner *runner = s->runner;
@@ -164,10 +165,12 @@ struct queue_config station_config(struct station *s)
         s->rule = queue_rule_find(&s->settings->queues, s->group, s->topic);
     }
     size_t half = s->settings->queues.memory_bytes / 2;
-    size_t share = half / (runner->loaded_count > 0 ? runner->loaded_count : 1);
+    size_t queues = runner->loaded_count > 0 ? runner->loaded_count : 1;
+    size_t share = (half - runner->feeds.limit_bytes) / queues;
+    size_t least = half / 4 / queues;
     size_t pool = half - half / 4;
     size_t others = runner->table_bytes - s->table_bytes;
-    size_t table_bytes = others + share / 4 < pool ? pool - others : share / 4;
+    size_t table_bytes = others + least < pool ? pool - others : least;
 
     struct queue_config config = {*s->rule, queue_limits_within(table_bytes, share, s->rule)};
     config.rule.group = s->group;

@@ -20,6 +20,7 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
+#include "shadow/cluster/feed.h"
 #include "shadow/cluster/inquiry.h"
 #include "shadow/cluster/outbox.h"
 #include "shadow/queue/heap.h"
@@ -35,6 +36,7 @@
 enum {
     CLUSTER_CREWS = 4,
     GAUGES_MAX = 32,
+    FEEDS_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
 };
 
 /* A thread for calls that block. */
@@ -75,6 +77,7 @@ struct runner {
     struct station *stirred;
     size_t loaded_count;
     size_t table_bytes; /* of all queues */
+    struct feed_pool feeds;
 };
 
 /* The runner's side of one partition. */

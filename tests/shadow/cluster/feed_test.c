@@ -21,6 +21,8 @@ struct tap {
     atomic_bool is_cut_off; /* and so serves any epoch that it has had */
     atomic_int opens;
     atomic_int reads;
+    atomic_int max_bytes; /* of the last */
+    struct feed_pool pool;
     struct feed *feed;
 };
 
@@ -50,12 +52,14 @@ static struct tap *open_tap(const struct environment *env, const struct address 
 }
 
 /* Like a broker whose answer is full, it serves only the first partition. */
-static bool read_tap(struct tap *leader, const char *topic, struct tap_read *reads, size_t count,
-                     int32_t wait_ms, struct arena *arena, struct failure *failure)
+static bool read_tap(struct tap *leader, const struct tap_request *request, struct arena *arena,
+                     struct failure *failure)
 {
-    (void)topic, (void)wait_ms, (void)failure;
+    (void)failure;
+    struct tap_read *reads = request->reads;
+    leader->max_bytes = request->max_bytes;
     leader->reads++;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < request->count; i++) {
         bool leads = leader->is_cut_off || reads[i].leader_epoch == leader->epoch;
         reads[i].outcome = leads ? TAP_READ : TAP_MOVED;
         reads[i].stable_end = INT64_MAX;
@@ -78,13 +82,22 @@ static void close_tap(struct tap *leader)
     (void)leader;
 }
 
+static struct feed *open_feed(struct tap *leader)
+{
+    struct failure failure;
+    return feed_open(&leader->env, &leader->topology, &leader->pool, "t", "t.dlq", NULL, NULL,
+                     &failure);
+}
+
 static int set_up(void **state)
 {
     static const struct taps taps = {open_tap, read_tap, close_tap};
     struct tap *leader = *state = mem_alloc(sizeof *leader);
-    struct failure failure;
+    leader->env.metrics = metrics_new();
+    leader->pool.cut_fetches = metrics_limit(leader->env.metrics, "pool");
+    leader->pool.limit_bytes = 1 << 30;
     leader->topology = (struct topology){.context = leader, .describe = describe, .taps = &taps};
-    leader->feed = feed_open(&leader->env, &leader->topology, "t", "t.dlq", NULL, NULL, &failure);
+    leader->feed = open_feed(leader);
     return leader->feed == NULL;
 }
 
@@ -92,8 +105,10 @@ static int tear_down(void **state)
 {
     struct tap *leader = *state;
     feed_close(leader->feed);
+    bool is_all_given_back = leader->pool.held_bytes == 0 && leader->pool.fetcher_count == 0;
+    metrics_free(leader->env.metrics);
     free(leader);
-    return 0;
+    return !is_all_given_back;
 }
 
 static struct feed_item next(struct feed *feed)
@@ -104,6 +119,15 @@ static struct feed_item next(struct feed *feed)
         (void)poll(NULL, 0, 1);
     }
     return item;
+}
+
+static void expect_reads(struct tap *leader, int count)
+{
+    while (leader->reads < count) {
+        (void)poll(NULL, 0, 1);
+    }
+    (void)poll(NULL, 0, 50);
+    assert_int_equal(leader->reads, count);
 }
 
 static void every_partition_has_its_turn_from_its_own_offset(void **state)
@@ -125,16 +149,33 @@ static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void
     struct tap *leader = *state;
     const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
     feed_start(leader->feed, 0, 0);
-    while (leader->reads < enough) {
-        (void)poll(NULL, 0, 1);
-    }
-    (void)poll(NULL, 0, 50);
-    assert_int_equal(leader->reads, enough);
+    expect_reads(leader, enough);
     assert_int_equal(next(leader->feed).record.offset, 0);
     feed_stop(leader->feed, 0);
     feed_start(leader->feed, 0, 1001);
     assert_int_equal(next(leader->feed).record.offset, 1001);
     assert_int_equal(leader->opens, 1);
+}
+
+static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
+{
+    struct tap *leader = *state;
+    const int batches = 4; /* to fill half of it */
+    leader->pool.limit_bytes = 2 << 20;
+    feed_start(leader->feed, 0, 0);
+    expect_reads(leader, batches);
+    assert_int_equal(leader->max_bytes, 1 << 20);
+
+    struct feed *other = open_feed(leader);
+    feed_start(other, 0, 0);
+    expect_reads(leader, batches + 1);
+    assert_in_range(leader->max_bytes, 1, leader->pool.limit_bytes / 8);
+    for (int64_t offset = 0; offset < 100; offset++) {
+        assert_int_equal(next(other).record.offset, offset);
+        assert_true(leader->pool.held_bytes <= leader->pool.limit_bytes);
+    }
+    assert_true(metrics_sum(leader->env.metrics, "holdfast_limit_hits_total", "") >= 25);
+    feed_close(other);
 }
 
 static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
@@ -179,6 +220,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(every_partition_has_its_turn_from_its_own_offset),
         TEST(an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds),
+        TEST(a_feed_that_fills_the_pool_leaves_others_a_share),
         TEST(a_new_epoch_breaks_the_stream_after_what_came_before),
         TEST(a_leader_that_never_hears_of_its_successor_is_left),
     };
