@@ -1,30 +1,8 @@
 /* The requests that write: records, transaction markers, and topics by auto-creation. */
 #include "proxy/gate/visit.h"
-#include "proxy/guard/docket.h"
+#include "proxy/guard/partial_write.h"
 #include "proxy/wire/errors.h"
 #include "proxy/wire/held.h"
-
-struct write {
-    struct visit *visit;
-    struct docket docket;
-};
-
-static void answer_write(struct write *w)
-{
-    struct buffer body = {0};
-    docket_encode_answer(&w->docket, w->visit->version, &body);
-    exchange_answer(w->visit->exchange, exchange_keep(w->visit->exchange, &body));
-}
-
-static void on_rest_written(void *write, const struct slice *body)
-{
-    struct write *w = write;
-    if (docket_read_answer(&w->docket, API_PRODUCE, w->visit->version, body)) {
-        answer_write(w);
-    } else {
-        exchange_abort(w->visit->exchange, "the broker did not answer a Produce request");
-    }
-}
 
 static struct topic_ref topic_of(const struct admin_part *entry)
 {
@@ -33,8 +11,7 @@ static struct topic_ref topic_of(const struct admin_part *entry)
 
 static void refuse_write(struct visit *v)
 {
-    struct write *w = v->message;
-    struct docket *d = &w->docket;
+    struct docket *d = v->message;
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = d->items[i].lead;
         if (item->error_code != ERROR_NONE &&
@@ -44,15 +21,7 @@ static void refuse_write(struct visit *v)
         }
     }
     visit_count(v, d->request.type == ACKS_NONE);
-    if (docket_select_passing(d) == 0) {
-        answer_write(w);
-        return;
-    }
-    /* The rows of the rest are needed, and acks=0 would bring none. */
-    d->request.type = d->request.type == ACKS_NONE ? ACKS_LEADER : d->request.type;
-    struct buffer body = {0};
-    docket_encode(d, v->version, false, &body);
-    exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_rest_written, w);
+    partial_write(v->exchange, d, false);
 }
 
 /* Producers send several batches without waiting. If the gate opened between two, a broker that has
@@ -65,9 +34,7 @@ void screen_produce(struct visit *v)
             v, admin_request_decode(&v->reader, API_PRODUCE, v->version, v->arena, &request))) {
         return;
     }
-    struct write *w = v->message = arena_array(v->arena, 1, sizeof *w);
-    struct docket *d = &w->docket;
-    w->visit = v;
+    struct docket *d = v->message = arena_array(v->arena, 1, sizeof *d);
     if (!docket_init(d, API_PRODUCE, &request, DEPTH_PARTITION, v->arena)) {
         exchange_abort(v->exchange, "a Produce request has too many partitions");
         return;

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "policy/words.h"
+#include "proxy/guard/partial_write.h"
 #include "proxy/guard/producer.h"
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
@@ -231,28 +232,10 @@ static void pass_whole(struct write *w)
     }
 }
 
-static void answer(struct write *w)
-{
-    struct buffer body = {0};
-    docket_encode_answer(&w->docket, w->version, &body);
-    exchange_answer(w->exchange, exchange_keep(w->exchange, &body));
-}
-
-static void on_rest_written(void *context, const struct slice *body)
-{
-    struct write *w = context;
-    if (docket_read_answer(&w->docket, API_PRODUCE, w->version, body)) {
-        answer(w);
-    } else {
-        exchange_abort(w->exchange, "the broker's answer to a write was lost or malformed");
-    }
-}
-
 static void write_the_rest(struct write *w)
 {
     struct docket *d = &w->docket;
-    size_t passing = docket_select_passing(d);
-    if (passing == d->count) {
+    if (docket_select_passing(d) == d->count) {
         pass_whole(w);
         return;
     }
@@ -262,21 +245,7 @@ static void write_the_rest(struct write *w)
         }
     }
     count_request(w);
-    if (passing == 0) {
-        answer(w);
-        return;
-    }
-    /* The rows of the rest are needed, and acks=0 would bring none. */
-    d->request.type = w->head.acks == ACKS_NONE ? ACKS_LEADER : w->head.acks;
-    struct buffer body = {0};
-    docket_encode(d, w->version, false, &body);
-    if (w->counts[TALLY_ACKS_FORCED]) {
-        struct reader r = api_reader(API_PRODUCE, w->version, buffer_slice(&body));
-        struct produce_head head;
-        CHECK(produce_head_decode(&r, w->version, &head));
-        produce_force_acks(body.data, &head);
-    }
-    exchange_forward(w->exchange, exchange_keep(w->exchange, &body), on_rest_written, w);
+    partial_write(w->exchange, d, w->counts[TALLY_ACKS_FORCED]);
 }
 
 static const struct metadata_partition *find_partition(const struct metadata_topic *topic,

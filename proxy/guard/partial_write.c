@@ -1,0 +1,47 @@
+#include "proxy/guard/partial_write.h"
+
+#include "proxy/wire/produce.h"
+
+struct partial {
+    struct exchange *exchange;
+    struct docket *docket;
+    int16_t version;
+};
+
+static void answer(const struct partial *p)
+{
+    struct buffer body = {0};
+    docket_encode_answer(p->docket, p->version, &body);
+    exchange_answer(p->exchange, exchange_keep(p->exchange, &body));
+}
+
+static void on_written(void *partial, const struct slice *body)
+{
+    const struct partial *p = partial;
+    if (docket_read_answer(p->docket, API_PRODUCE, p->version, body)) {
+        answer(p);
+    } else {
+        exchange_abort(p->exchange, "the broker's answer to a write was lost or malformed");
+    }
+}
+
+void partial_write(struct exchange *e, struct docket *d, bool forces_acks)
+{
+    struct partial *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    *p = (struct partial){e, d, exchange_request(e)->header.version};
+    if (docket_select_passing(d) == 0) {
+        answer(p);
+        return;
+    }
+    /* The rows of the rest are needed, and acks=0 would bring none. */
+    d->request.type = d->request.type == ACKS_NONE ? ACKS_LEADER : d->request.type;
+    struct buffer body = {0};
+    docket_encode(d, p->version, false, &body);
+    if (forces_acks) {
+        struct reader r = api_reader(API_PRODUCE, p->version, buffer_slice(&body));
+        struct produce_head head;
+        CHECK(produce_head_decode(&r, p->version, &head));
+        produce_force_acks(body.data, &head);
+    }
+    exchange_forward(e, exchange_keep(e, &body), on_written, p);
+}

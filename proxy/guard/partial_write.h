@@ -1,0 +1,9 @@
+/* partial_write: ends the exchange of a Produce request of which some partitions are withheld. */
+#pragma once
+
+#include "proxy/guard/docket.h"
+#include "proxy/relay/exchange.h"
+
+/* Sends the other partitions to the broker, if there are any, and gives one answer for all. The
+ * docket must live as long as the exchange. */
+void partial_write(struct exchange *e, struct docket *d, bool forces_acks);
