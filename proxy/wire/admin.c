@@ -272,11 +272,6 @@ static void encode(struct writer w, int16_t version, const struct admin_field *f
     encode_tags(&w, m);
 }
 
-bool admin_knows(enum api_key key)
-{
-    return admin_layout(key)->request != NULL;
-}
-
 bool admin_request_decode(struct reader *r, enum api_key key, int16_t version, struct arena *arena,
                           struct admin_part *m)
 {

@@ -62,9 +62,7 @@ struct admin_part {
     bool omitted; /* the encoder leaves this entry out of its list */
 };
 
-/* Whether there is a layout for this key, which the other functions require. */
-bool admin_knows(enum api_key key);
-
+/* These four take only a key that has a layout. */
 MUST_USE bool admin_request_decode(struct reader *r, enum api_key key, int16_t version,
                                    struct arena *arena, struct admin_part *m);
 void admin_request_encode(const struct admin_part *m, enum api_key key, int16_t version,

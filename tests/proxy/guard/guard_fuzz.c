@@ -4,6 +4,7 @@
  */
 #include "policy/refusal.h"
 #include "proxy/guard/routes.h"
+#include "proxy/wire/admin_layouts.h"
 #include "proxy/wire/errors.h"
 #include "tests/policy/scene.h"
 
@@ -92,7 +93,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     struct slice rest = {data + 2, size - 2};
-    if (data[0] >= API_KEY_COUNT || !admin_knows(data[0])) {
+    if (data[0] >= API_KEY_COUNT || admin_layout(data[0])->request == NULL) {
         check_value((enum setting)(data[1] % SETTING_COUNT), rest);
         return 0;
     }

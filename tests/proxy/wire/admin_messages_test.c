@@ -1,6 +1,7 @@
 /* The layouts are stated here a second time, in another notation. */
 #include "proxy/guard/routes.h"
 #include "proxy/wire/admin.h"
+#include "proxy/wire/admin_layouts.h"
 #include "tests/proxy/wire/wire_sample.h"
 #include "tests/support/unit.h"
 
@@ -95,7 +96,7 @@ static void the_api_table_guards_exactly_what_has_a_route(void **state)
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
         bool guarded = (api_find((int)key)->handling & API_GUARDED) != 0;
         assert_int_equal(guarded, route_find(key) != NULL || key == API_METADATA);
-        assert_true(route_find(key) == NULL || admin_knows(key));
+        assert_true(route_find(key) == NULL || admin_layout(key)->request != NULL);
     }
 }
 
