@@ -19,7 +19,7 @@ DURABLE = {"appendonly": "yes", "appendfsync": "always", "save": '""'}
 # The least that holdfast needs, as docs/store.md gives it.
 LEAST_ACL = (
     "~holdfast:* +script|load +evalsha +info +config|get +select +type +exists +unlink +get"
-    " +getrange +set +pttl +pexpire +hget +hmget +hset +hdel +hlen +hexists +hincrby +zadd +zrem"
+    " +getrange +set +pexpire +hget +hmget +hset +hdel +hlen +hexists +hincrby +zadd +zrem"
     " +zcard +zscore +zrangebylex +sadd +srem +smembers +sismember"
 )
 

@@ -60,8 +60,8 @@ def test_the_documented_acl_is_enough_and_a_missing_right_is_named(redis):
     url = f"redis://app:s3cr3t@{redis.address}"
     redis.add_user("app", "s3cr3t")
     assert examine(f"{url}/1") == "ok: Redis"
-    redis.add_user("app", "s3cr3t", f"{LEAST_ACL} -zrem -pttl")
-    assert "needs the ACL rules ~holdfast:* +pttl +zrem" in examine(url)
+    redis.add_user("app", "s3cr3t", f"{LEAST_ACL} -zrem -pexpire")
+    assert "needs the ACL rules ~holdfast:* +pexpire +zrem" in examine(url)
     redis.add_user("app", "s3cr3t", f"{LEAST_ACL} -config")
     assert "warning: Redis does not tell its appendfsync" in examine(url)
 

@@ -115,7 +115,7 @@ MUST_USE enum store_result store_restamp_redis(struct store *store, const char *
 MUST_USE struct store *store_unless_in_move(struct store *store, struct failure *failure);
 
 /* Cuts what is too long. */
-struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms);
+struct store_lease store_lease_of(struct slice holder, struct slice note);
 
 /* Of an entry. Neither SQLite nor Redis notices a damaged value. */
 uint32_t store_checksum(struct slice key, struct slice value);

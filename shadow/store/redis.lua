@@ -351,9 +351,9 @@ local function is_held_by(lease, holder)
   return lease and lease:sub(1, #holder + 1) == holder .. '\0'
 end
 
-local function add_lease(answer, label, name, lease)
+local function add_lease(answer, label, lease)
   local at = #answer
-  answer[at + 1], answer[at + 2], answer[at + 3] = label, lease or '', call('PTTL', lease_key(name))
+  answer[at + 1], answer[at + 2] = label, lease or ''
 end
 
 -- There may be more bids than Lua passes as arguments, so this reads ARGV itself.
@@ -369,7 +369,7 @@ function verbs.lease_take(holder)
       call('ZADD', leases, 0, name)
       call('SET', lease_key(name), lease, 'PX', ttl_ms)
     end
-    add_lease(answer, award, name, lease)
+    add_lease(answer, award, lease)
   end
   return answer
 end
@@ -390,7 +390,7 @@ function verbs.lease_list(start, from)
   for _, name in ipairs(names) do
     local lease = call('GET', lease_key(name))
     if lease then
-      add_lease(answer, name, name, lease)
+      add_lease(answer, name, lease)
     else
       redis.pcall('ZREM', leases, name)
     end
@@ -409,7 +409,7 @@ local function missing_rights()
   local missing = ''
   for _, words in ipairs({
     {'exists'}, {'get'}, {'getrange', 0, 0}, {'hdel', 0}, {'hexists', 0}, {'hget', 0},
-    {'hincrby', 0, 0}, {'hlen'}, {'hmget', 0}, {'hset', 0, 0}, {'pexpire', 0}, {'pttl'},
+    {'hincrby', 0, 0}, {'hlen'}, {'hmget', 0}, {'hset', 0, 0}, {'pexpire', 0},
     {'sadd', 0}, {'set', 0}, {'sismember', 0}, {'smembers'}, {'srem', 0}, {'type'}, {'unlink'},
     {'zadd', 0, 0}, {'zcard'}, {'zrangebylex', 0, 0}, {'zrem', 0}, {'zscore', 0},
   }) do

@@ -5,7 +5,6 @@
 enum {
     LEASE_LABEL, /* its name, or a bid's award */
     LEASE_VALUE, /* the holder, a NUL and the note */
-    LEASE_LEFT_MS,
     LEASE_WIDTH,
 };
 
@@ -18,8 +17,7 @@ static struct store_lease lease_at(const redisReply *answer, size_t index)
 {
     struct slice note = redis_text(answer, index + LEASE_VALUE);
     struct slice holder = slice_split(&note, '\0');
-    int64_t left_ms = redis_integer(answer, index + LEASE_LEFT_MS);
-    return store_lease_of(holder, note, left_ms > 0 ? (uint64_t)left_ms : 0);
+    return store_lease_of(holder, note);
 }
 
 enum store_result redis_lease_take(struct store *store, const char *holder, struct store_bid *bids,

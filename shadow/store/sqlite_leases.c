@@ -18,8 +18,7 @@ static const char schema[] =
     "CREATE INDEX IF NOT EXISTS by_end ON leases (ends);";
 
 static const char *const statement_text[STATEMENT_COUNT] = {
-    [READ] = ("SELECT name, holder, note, ends - ?2 FROM leases WHERE name >= ?1 AND +ends > ?2"
-              " ORDER BY name"),
+    [READ] = "SELECT name, holder, note FROM leases WHERE name >= ?1 AND +ends > ?2 ORDER BY name",
     [PUT] = "REPLACE INTO leases VALUES (?1, ?2, ?3, ?4)",
     [RELEASE] = "DELETE FROM leases WHERE name = ?1 AND holder = ?2",
     [SWEEP] = "DELETE FROM leases WHERE ends <= ?1",
@@ -90,8 +89,7 @@ static sqlite3_stmt *read_from(struct sqlite_leases *leases, struct slice first,
 
 static struct store_lease lease_of(sqlite3_stmt *row)
 {
-    return store_lease_of(sqlite_column(row, 1), sqlite_column(row, 2),
-                          (uint64_t)sqlite3_column_int64(row, 3));
+    return store_lease_of(sqlite_column(row, 1), sqlite_column(row, 2));
 }
 
 static void judge(struct sqlite_leases *leases, const char *holder, struct store_bid *bid,
@@ -113,7 +111,7 @@ static void judge(struct sqlite_leases *leases, const char *holder, struct store
     sqlite3_bind_int64(put, 4, (int64_t)(now_ms + bid->ttl_ms));
     change(put);
     bid->award = is_held ? STORE_RENEWED : STORE_TAKEN;
-    bid->lease = store_lease_of(slice_of(holder), slice_of(bid->note), bid->ttl_ms);
+    bid->lease = store_lease_of(slice_of(holder), slice_of(bid->note));
 }
 
 enum store_result sqlite_leases_take(struct sqlite_leases *leases, const char *holder,

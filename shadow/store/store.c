@@ -270,9 +270,9 @@ bool store_examine(const struct settings *settings, struct store_warnings *warni
     return ok;
 }
 
-struct store_lease store_lease_of(struct slice holder, struct slice note, uint64_t left_ms)
+struct store_lease store_lease_of(struct slice holder, struct slice note)
 {
-    struct store_lease lease = {.left_ms = left_ms};
+    struct store_lease lease = {0};
     (void)snprintf(lease.holder, sizeof lease.holder, "%.*s", SLICE_ARGS(holder));
     (void)snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(note));
     return lease;

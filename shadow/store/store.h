@@ -123,7 +123,6 @@ MUST_USE enum store_result store_list(struct store *store, struct slice prefix,
 struct store_lease {
     char holder[INSTANCE_ID_SIZE]; /* empty if nobody holds it */
     char note[STORE_NOTE_SIZE];
-    uint64_t left_ms;
 };
 
 enum store_award {

@@ -257,7 +257,6 @@ static void a_lease_has_one_holder_until_it_is_released(void **state)
     assert_int_equal(bids[0].award, STORE_REFUSED);
     assert_string_equal(bids[0].lease.holder, "one");
     assert_string_equal(bids[0].lease.note, "host:1");
-    assert_in_range(bids[0].lease.left_ms, 1, 600000);
     assert_leases(other, "q/", "q/a=two,;q/b=one,host:1;");
 
     const struct slice names[] = {slice_of("q/a"), slice_of("q/b")};
