@@ -50,10 +50,14 @@ def send_until_stuck(connection, data):
 
 
 def assert_rests(relay):
-    """A loop that spins takes every moment that it is given; a loaded machine only lowers this."""
-    before = cpu_seconds(relay)
-    time.sleep(1)
-    assert cpu_seconds(relay) - before < 0.15
+    """A loop that spins never has a quiet second. One that works off what it has read soon does."""
+
+    def is_quiet():
+        before = cpu_seconds(relay)
+        time.sleep(1)
+        return cpu_seconds(relay) - before < 0.1
+
+    wait_until(is_quiet, "holdfast to rest", timeout=20, interval=0)
 
 
 def test_a_frame_may_be_as_long_as_the_limit_and_no_longer(broker, start_holdfast):
