@@ -78,7 +78,7 @@ def test_admin_messages_are_understood_and_written_back(wire, oracle, direction)
         "response": (lib.admin_response_decode, lib.admin_response_encode),
     }[direction]
     for api, version in wire.offered():
-        if not lib.admin_knows(api.key):
+        if not lib.admin_layout(api.key).request:
             continue
         for data, node in oracle.message(api.name, direction, version).samples():
             where = f"{api.name} v{version}, {data.hex()}"
@@ -93,7 +93,7 @@ def test_admin_messages_are_understood_and_written_back(wire, oracle, direction)
 def test_refusals_are_answers_that_kafka_reads(wire, oracle):
     lib, cause = wire.lib, b"against policy"
     for api, version in wire.offered():
-        if not lib.admin_knows(api.key):
+        if not lib.admin_layout(api.key).request:
             continue
         response = oracle.message(api.name, "response", version)
         data, _ = next(oracle.message(api.name, "request", version).samples(1))

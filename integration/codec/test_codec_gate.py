@@ -78,6 +78,11 @@ def test_a_member_is_taken_out_of_its_group(wire, oracle, name):
     read = oracle.message(name, "request", wire.lib.departure_version(key)).read(written)
     assert (read["group_id"], read["member_id"]) == (b"g", b"m")
     assert name == "LeaveGroup" or read["member_epoch"] == -1
+    api, version = wire.api(name), wire.lib.departure_version(key)
+    error = wire.ffi.new("int16_t *")
+    for data, node in oracle.message(name, "response", version).samples():
+        assert wire.lib.departure_answer_decode(wire.body_reader(api, version, data), key, error)
+        assert error[0] == node["error_code"]
 
 
 def test_a_streams_member_is_refused(wire, oracle):
