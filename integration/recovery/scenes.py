@@ -142,6 +142,34 @@ def a_reader_with_no_group_waits_for_the_settle_time(stage: Stage) -> None:
     )
 
 
+def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
+    topic, other = stage.topic(), stage.topic()
+    operator = stage.start()
+    true, hidden = [(1, 0)] * 6, [(1, 0), (1, 0), (-1, -1)] * 2
+
+    def leaders(name: str) -> list[tuple[int, int]]:
+        shown = []
+        with raw.Connection(stage.holdfast.bootstrap) as client:
+            for _ in true:
+                assert client.metadata().brokers
+                partition = client.metadata([name]).topics[0].partitions[0]
+                shown.append((partition.leader, partition.leader_epoch))
+        return shown
+
+    assert leaders(topic) == true
+    stage.cluster.delete_topic(topic)
+    stage.cluster.create_topic(topic, partitions=2)
+    stage.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
+    for command in ("adopt", "--reason", "test"), ("open", "all"):
+        operator.run("gate", *command)
+        assert (leaders(topic), leaders(other)) == (hidden, true)
+    for command in ("hold",), ("open", "consumers"), ("open", "producers"), ("open", "all"):
+        operator.run("gate", *command)
+        assert leaders(other) == hidden
+    stage.holdfast.reload({"gate": {"settle_time": "1s"}})
+    wait_until(lambda: leaders(other) == true, "the settle time", timeout=PATIENCE)
+
+
 def queues_replay_and_skip(stage: Stage) -> None:
     topic = stage.topic(b"done")
     decide_queues(stage, stage.start(), topic)
@@ -330,6 +358,7 @@ ALL = (
     a_member_that_has_not_heard_starts_again_from_its_offsets,
     a_decision_outwaits_a_member_that_has_died,
     a_reader_with_no_group_waits_for_the_settle_time,
+    a_client_that_keeps_asking_is_made_to_forget_leaders,
     queues_replay_and_skip,
     queues_are_decided_through_an_instance_that_has_none,
     no_group_skips_what_producers_write_first,

@@ -6,6 +6,7 @@ The scenes come first, while the broker has none of those applications' topics a
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from drill import (
     QUEUE,
     Applications,
     Operator,
+    Reader,
     committed,
     runbook,
     stored_values,
@@ -184,7 +186,11 @@ def test_brokers_come_back_with_their_data(site: Site) -> None:
     assert apps.values("acked", topic="orders") <= stored_values(site.cluster, "orders")
 
 
-def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> None:
+@pytest.mark.parametrize("restarts", [0, pytest.param(2, marks=pytest.mark.campaign)])
+def test_brokers_come_back_from_an_older_copy(
+    site: Site, tmp_path: Path, restarts: int, stubborn: Reader
+) -> None:
+    """After restarts, the copy's leader epochs are lower than those that the clients have seen."""
     operator, apps, cluster = site.operator, site.apps, site.cluster
     assert cluster.folder
     data = cluster.folder / "broker-1" / "data"
@@ -192,6 +198,10 @@ def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> Non
     run(["cp", "-a", data, tmp_path / "copy"])
     in_copy = len(cluster.read_all("orders"))
     operator.run("gate", "open", "all")
+    for _ in range(restarts):
+        cluster.kill()
+        cluster.start_broker(1)
+        apps.wait_to_flow()
     apps.wait_to_flow()
     wait_until(
         lambda: all(
@@ -235,12 +245,22 @@ def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> Non
     cluster.produce("orders", [f"after-{n}".encode() for n in range(1000)])
     operator.run("gate", "open", "all")
     apps.wait_to_flow("orders", since=since)
+    stubborn.wait_for(min(apps.wait_to_write("clicks", apps.mark())))
     for reader in (*GROUPS, QUEUE):
         apps.wait_to_read(reader, {f"after-{n}" for n in range(1000)})
     operator.wait_to_pass()
 
 
-def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
+@pytest.fixture
+def stubborn(site: Site) -> Iterator[Reader]:
+    """It never forgets a leader's epoch by itself. With stock settings that is a matter of luck."""
+    config = {"metadata_recovery_strategy": "none", "topic_metadata_propagation_max_ms": 3600000}
+    with closing(Reader(site.holdfast, "stubborn", "clicks", **config)) as reader:
+        wait_until(lambda: reader.values, "a record", timeout=PATIENCE)
+        yield reader
+
+
+def test_the_cluster_is_replaced_by_an_empty_one(site: Site, stubborn: Reader) -> None:
     operator, apps, cluster = site.operator, site.apps, site.cluster
     assert cluster.folder
     places = {(event.who, event.key): event.partition for event in apps.seen("acked", "", "orders")}
@@ -268,6 +288,7 @@ def test_the_cluster_is_replaced_by_an_empty_one(site: Site) -> None:
         operator.type(command)
 
     apps.wait_to_flow(since=replaced)
+    stubborn.wait_for(apps.seen("acked", topic="clicks", since=replaced)[0].value)
     after = apps.seen("acked", topic="orders", since=replaced)
     assert len({event.partition for event in after}) > 1
     assert [event for event in after if places[event.who, event.key] != event.partition] == []

@@ -125,11 +125,17 @@ static enum passage passage(void *screen, const struct settings *settings, const
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
         struct roll_call call = {.settle_time_ms = settings->gate.settle_time_ms,
                                  .is_let_in = true};
-        if (closings == 0 || posture.is_observing ||
-            ask_roll(screen, closings, gate_roll_is_settled, call)) {
+        bool is_settled = closings == 0 || posture.is_observing ||
+                          ask_roll(screen, closings, gate_roll_is_settled, call);
+        bool is_recent = posture.released_ms != 0 &&
+                         clock_monotonic_ms() < posture.released_ms + call.settle_time_ms;
+        if (is_settled && !is_recent) {
             return PASSAGE_OPEN;
         }
-        return apis[header->api_key].is_of_members ? PASSAGE_SCREENED : PASSAGE_FREE;
+        bool is_screened = header->api_key == API_METADATA
+                               ? is_recent
+                               : !is_settled && apis[header->api_key].is_of_members;
+        return is_screened ? PASSAGE_SCREENED : PASSAGE_FREE;
     }
     if (is_held(posture, settings, peer, header)) {
         return PASSAGE_HELD;

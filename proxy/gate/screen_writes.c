@@ -1,4 +1,4 @@
-/* The requests that write: records, transaction markers, and topics by auto-creation. */
+/* The requests that write: records and transaction markers. */
 #include "proxy/gate/visit.h"
 #include "proxy/guard/partial_write.h"
 #include "proxy/wire/errors.h"
@@ -78,49 +78,4 @@ void screen_transaction(struct visit *v)
     struct buffer body = {0};
     transaction_refusal_encode(&m, v->key, v->version, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
     visit_refuse(v, &body);
-}
-
-static void on_described(void *visit, const struct slice *body)
-{
-    struct visit *v = visit;
-    if (body != NULL) {
-        exchange_answer(v->exchange, *body);
-    } else {
-        exchange_abort(v->exchange, "the broker did not answer a Metadata request");
-    }
-}
-
-static void on_probed(void *visit, const struct metadata_response *seen)
-{
-    struct visit *v = visit;
-    if (seen == NULL) {
-        on_described(v, NULL);
-        return;
-    }
-    struct buffer body = {0};
-    metadata_response_encode(seen, v->version, &body);
-    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
-}
-
-/* Whoever may not write may not auto-create either. */
-void screen_metadata(struct visit *v)
-{
-    struct metadata_request m;
-    if (!visit_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
-        return;
-    }
-    bool is_risky = false;
-    for (size_t i = 0; i < m.topic_count && m.allow_auto_topic_creation && !is_risky; i++) {
-        is_risky = visit_holds_topic(v, m.topics[i]);
-    }
-    if (!is_risky) {
-        exchange_pass(v->exchange);
-    } else if (v->version < METADATA_NO_AUTO_CREATE_VERSION) {
-        probe_topics(v->exchange, m.topics, m.topic_count, on_probed, v);
-    } else {
-        struct buffer body = {0};
-        m.allow_auto_topic_creation = false;
-        metadata_request_encode(&m, v->version, &body);
-        exchange_forward(v->exchange, exchange_keep(v->exchange, &body), on_described, v);
-    }
 }

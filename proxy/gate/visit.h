@@ -65,6 +65,8 @@ void screen_share_fetch(struct visit *v);
 /* screen_writes.c */
 void screen_produce(struct visit *v);
 void screen_transaction(struct visit *v);
+
+/* screen_metadata.c */
 void screen_metadata(struct visit *v);
 
 /* screen_groups.c */

@@ -51,6 +51,7 @@ void gate_free(struct gate *g)
     json_decref(g->in_file);
     json_decref(g->in_store);
     json_decref(g->state);
+    json_decref(g->released);
     json_decref(g->held_ids);
     json_decref(g->waiting);
     json_decref(g->alerts);
@@ -71,11 +72,17 @@ static struct gate_posture posture_of(const struct gate *g)
     return (struct gate_posture){.stage = gate_state_stage(g->state),
                                  .holds_topics =
                                      json_object_size(json_object_get(g->state, "topics")) > 0,
-                                 .closes_by_itself = !g->is_alerting};
+                                 .closes_by_itself = !g->is_alerting,
+                                 .released_ms = g->released_ms};
 }
 
 void gate_publish(struct gate *g, json_t *next, bool has_closed)
 {
+    if (g->state != NULL && gate_state_holds(g->state) && !gate_state_holds(next)) {
+        json_decref(g->released);
+        g->released = json_incref(g->state);
+        g->released_ms = clock_monotonic_ms();
+    }
     json_decref(g->state);
     json_decref(g->held_ids);
     g->state = next;
@@ -137,6 +144,21 @@ bool gate_holds_topic(struct gate *g, struct slice name, struct uuid id)
     bool holds = found != NULL && !g->is_observing;
     pthread_mutex_unlock(&g->lock);
     return holds;
+}
+
+static bool covers(const json_t *state, struct slice topic)
+{
+    return gate_state_stage(state) != GATE_OPEN ||
+           member(json_object_get(state, "topics"), topic) != NULL;
+}
+
+bool gate_has_held_topic(struct gate *g, struct slice name, uint64_t within_ms)
+{
+    pthread_mutex_lock(&g->lock);
+    bool is_recent = g->released != NULL && clock_monotonic_ms() < g->released_ms + within_ms;
+    bool has_held = covers(g->state, name) || (is_recent && covers(g->released, name));
+    pthread_mutex_unlock(&g->lock);
+    return has_held;
 }
 
 bool gate_holds_group(struct gate *g, struct slice group)

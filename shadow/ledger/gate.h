@@ -37,6 +37,7 @@ struct gate_posture {
     bool holds_topics;
     bool closes_by_itself;
     bool is_observing;
+    uint64_t released_ms; /* when it last stopped holding anything, in monotonic time; or 0 */
 };
 
 struct gate_posture gate_posture(struct gate *g);
@@ -44,6 +45,9 @@ struct gate_posture gate_posture(struct gate *g);
 /* A topic is given by its name or, when that is null, by its id. */
 bool gate_holds_topic(struct gate *g, struct slice name, struct uuid id);
 bool gate_holds_group(struct gate *g, struct slice group);
+
+/* Whether the topic is held, alone or at any stage, or was released within that time. */
+bool gate_has_held_topic(struct gate *g, struct slice name, uint64_t within_ms);
 
 /* A broker has named its cluster. Another than the accepted one closes the gate. */
 void gate_see_cluster(struct gate *g, struct slice id);

@@ -38,6 +38,8 @@ struct gate {
     size_t waiting_count; /* of groups and their topics */
     bool is_observing;
     bool is_alerting;
+    json_t *released; /* the last state that held anything before an opening; or NULL */
+    uint64_t released_ms;
     char *seen_cluster_id;
     json_t *alerts; /* {cause: true}: what would have closed the gate */
     struct failure file_trouble;

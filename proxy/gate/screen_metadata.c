@@ -1,0 +1,102 @@
+/*
+ * Metadata, while the gate holds anything and for the settle time after.
+ *
+ * A log that is rebuilt, or comes back from a copy, has lower leader epochs than its clients
+ * remember. They take such an answer for a stale one, keep the old leader and epoch, and ask again
+ * for ever. What makes them forget is a partition with neither leader nor epoch, so a connection
+ * that keeps asking is shown that now and then. Without a leader it cannot read meanwhile, and it
+ * checks its position as usual once the true answer follows.
+ */
+#include "proxy/gate/visit.h"
+#include "proxy/wire/errors.h"
+
+enum {
+    LEADERLESS_TURN = 3, /* one answer in so many */
+};
+
+static void pass_answer(void *visit, const struct slice *body)
+{
+    struct visit *v = visit;
+    if (body != NULL) {
+        exchange_answer(v->exchange, *body);
+    } else {
+        exchange_abort(v->exchange, "the broker did not answer a Metadata request");
+    }
+}
+
+static void encode_answer(void *visit, const struct metadata_response *m)
+{
+    struct visit *v = visit;
+    if (m == NULL) {
+        pass_answer(v, NULL);
+        return;
+    }
+    struct buffer body = {0};
+    metadata_response_encode(m, v->version, &body);
+    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
+}
+
+/* Lanes have no epoch to forget, and nor have the partitions of an old version. */
+static void hide_leaders(struct metadata_topic *topic)
+{
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        struct metadata_partition *p = &topic->partitions[i];
+        if (p->leader_epoch >= 0) {
+            p->error_code = ERROR_LEADER_NOT_AVAILABLE;
+            p->leader_id = -1;
+            p->leader_epoch = -1;
+        }
+    }
+}
+
+static void pass_leaderless(void *visit, const struct slice *body)
+{
+    struct visit *v = visit;
+    struct reader r = api_reader(API_METADATA, v->version, body != NULL ? *body : SLICE_NULL);
+    struct metadata_response m;
+    if (!metadata_response_decode(&r, v->version, v->arena, &m) ||
+        !exchange_charge(v->exchange, r.allocated_bytes)) {
+        pass_answer(v, body);
+        return;
+    }
+    uint64_t settle_time_ms = exchange_settings(v->exchange)->gate.settle_time_ms;
+    for (size_t i = 0; i < m.topic_count; i++) {
+        if (gate_has_held_topic(v->gate, m.topics[i].name, settle_time_ms)) {
+            hide_leaders(&m.topics[i]);
+        }
+    }
+    encode_answer(v, &m);
+}
+
+/* Whoever may not write may not auto-create either. */
+static bool may_create_held_topic(const struct visit *v, const struct metadata_request *m)
+{
+    for (size_t i = 0; i < m->topic_count && m->allow_auto_topic_creation; i++) {
+        if (visit_holds_topic(v, m->topics[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void screen_metadata(struct visit *v)
+{
+    struct metadata_request m;
+    if (!visit_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
+        return;
+    }
+    bool is_risky = may_create_held_topic(v, &m);
+    bool is_leaderless = (m.all_topics || m.topic_count > 0) &&
+                         checkpoint_count_inquiry(v->exchange) % LEADERLESS_TURN == 0;
+    if (!is_risky && !is_leaderless) {
+        exchange_pass(v->exchange);
+    } else if (is_risky && v->version < METADATA_NO_AUTO_CREATE_VERSION) {
+        probe_topics(v->exchange, m.topics, m.topic_count, encode_answer, v);
+    } else {
+        struct buffer body = {0};
+        m.allow_auto_topic_creation &= !is_risky;
+        metadata_request_encode(&m, v->version, &body);
+        exchange_forward(v->exchange, exchange_keep(v->exchange, &body),
+                         is_leaderless ? pass_leaderless : pass_answer, v);
+    }
+}
