@@ -160,11 +160,11 @@ def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
     stage.cluster.delete_topic(topic)
     stage.cluster.create_topic(topic, partitions=2)
     stage.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
-    for command in ("adopt", "--reason", "test"), ("open", "all"):
-        operator.run("gate", *command)
+    for command in "adopt --reason test", "open all":
+        operator.run("gate", *command.split())
         assert (leaders(topic), leaders(other)) == (hidden, true)
-    for command in ("hold",), ("open", "consumers"), ("open", "producers"), ("open", "all"):
-        operator.run("gate", *command)
+    for command in "hold", "open consumers", "open producers", "open all":
+        operator.run("gate", *command.split())
         assert leaders(other) == hidden
     stage.holdfast.reload({"gate": {"settle_time": "1s"}})
     wait_until(lambda: leaders(other) == true, "the settle time", timeout=PATIENCE)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import pytest
+from confluent_kafka import Producer
 
 from drill import AS_SHIPPED, PATIENCE, Applications, Operator, runbook, stored_values
 from harness import Cluster, Holdfast, SecureCluster, messages, raw, scripted, unique, wait_until
@@ -278,3 +279,30 @@ def test_the_check_waits_for_leaders_and_replicas(
         operator.run("gate", "open", "all")
         apps.wait_to_flow()
         assert apps.values("acked") <= stored_values(cluster, "orders")
+
+
+@pytest.mark.campaign
+def test_a_producer_finds_the_leader_of_a_topic_that_is_back_with_a_lower_epoch(
+    disposable_kafka: Callable[..., Cluster], start_holdfast: Start
+) -> None:
+    cluster = disposable_kafka(brokers=3, settings={"auto.leader.rebalance.enable": False})
+    topic = cluster.create_topic(assignment=[[3, 2]])
+    cluster.stop_broker(3)
+    holdfast = start_holdfast(cluster, env=AS_SHIPPED)
+    operator = Operator(holdfast)
+    operator.scan()
+    errors: list[object] = []
+    config = {"metadata.recovery.strategy": "none", "topic.metadata.propagation.max.ms": 3600000}
+    producer = Producer({"bootstrap.servers": holdfast.bootstrap, "log_level": 0, **config})
+
+    def send() -> None:
+        producer.produce(topic, b"v", partition=0, on_delivery=lambda e, _: errors.append(e))
+        assert producer.flush(60) == 0 and errors.pop() is None
+
+    send()
+    cluster.delete_topic(topic)
+    cluster.create_topic(topic, assignment=[[1, 2], [1, 2]])
+    holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
+    operator.run("gate", "adopt", "--reason", "test")
+    operator.run("gate", "open", "all")
+    send()
