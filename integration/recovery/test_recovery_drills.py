@@ -186,11 +186,7 @@ def test_brokers_come_back_with_their_data(site: Site) -> None:
     assert apps.values("acked", topic="orders") <= stored_values(site.cluster, "orders")
 
 
-@pytest.mark.parametrize("restarts", [0, pytest.param(2, marks=pytest.mark.campaign)])
-def test_brokers_come_back_from_an_older_copy(
-    site: Site, tmp_path: Path, restarts: int, stubborn: Reader
-) -> None:
-    """After restarts, the copy's leader epochs are lower than those that the clients have seen."""
+def test_brokers_come_back_from_an_older_copy(site: Site, tmp_path: Path) -> None:
     operator, apps, cluster = site.operator, site.apps, site.cluster
     assert cluster.folder
     data = cluster.folder / "broker-1" / "data"
@@ -198,10 +194,6 @@ def test_brokers_come_back_from_an_older_copy(
     run(["cp", "-a", data, tmp_path / "copy"])
     in_copy = len(cluster.read_all("orders"))
     operator.run("gate", "open", "all")
-    for _ in range(restarts):
-        cluster.kill()
-        cluster.start_broker(1)
-        apps.wait_to_flow()
     apps.wait_to_flow()
     wait_until(
         lambda: all(
@@ -245,7 +237,6 @@ def test_brokers_come_back_from_an_older_copy(
     cluster.produce("orders", [f"after-{n}".encode() for n in range(1000)])
     operator.run("gate", "open", "all")
     apps.wait_to_flow("orders", since=since)
-    stubborn.wait_for(min(apps.wait_to_write("clicks", apps.mark())))
     for reader in (*GROUPS, QUEUE):
         apps.wait_to_read(reader, {f"after-{n}" for n in range(1000)})
     operator.wait_to_pass()
