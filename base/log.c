@@ -95,11 +95,18 @@ void log_flush(struct log *log)
     pthread_mutex_unlock(&log->writing);
 }
 
+void log_drain(struct log *log)
+{
+    pthread_mutex_lock(&log->writing);
+    while (log->unwritten.size > 0 && is_writable(log->fd, LAST_WAIT_MS)) {
+        write_what_fits(log);
+    }
+    pthread_mutex_unlock(&log->writing);
+}
+
 void log_free(struct log *log)
 {
-    while (log->unwritten.size > 0 && is_writable(log->fd, LAST_WAIT_MS)) {
-        log_flush(log);
-    }
+    log_drain(log);
     buffer_fini(&log->unwritten);
     struct allowance *allowance = log->allowances;
     HASH_CLEAR(hh, log->allowances);

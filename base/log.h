@@ -37,8 +37,9 @@ struct log_field {
 
 /* Writes to `fd`, which stays the caller's, as text, at LEVEL_INFO and above. */
 struct log *log_new(int fd);
-/* Writes the lines that were kept, and gives up once the reader takes none for a second. */
-void log_free(struct log *log);
+void log_free(struct log *log); /* drains it first */
+/* Waits to write the lines that were kept, until the reader takes none for a second. */
+void log_drain(struct log *log);
 /* Writes as many of the lines that were kept as the reader has room for. Call it now and then. */
 void log_flush(struct log *log);
 void log_set_level(struct log *log, enum log_level level);

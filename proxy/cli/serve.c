@@ -289,6 +289,7 @@ static void on_poll(evutil_socket_t fd, short events, void *context)
     } else if (is_late) {
         /* All that was confirmed is durable, so this costs no more than being killed. */
         log_error(s->env.log, "gave up waiting for requests that are stuck inside holdfast");
+        log_drain(s->env.log);
         _exit(EXIT_FAILURE);
     }
 }
