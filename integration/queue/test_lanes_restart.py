@@ -8,6 +8,7 @@ from harness import messages, unique, wait_until
 from harness.raw import Connection
 from workers import (
     COORDINATOR_LOAD_IN_PROGRESS,
+    COORDINATOR_NOT_AVAILABLE,
     GROUP_MAX_SIZE_REACHED,
     ILLEGAL_GENERATION,
     LEADER_NOT_AVAILABLE,
@@ -106,6 +107,9 @@ def test_during_an_upgrade_workers_are_told_to_wait_for_the_state_folder(kafka, 
         assert worker.connection.metadata([worker.queue]).topics[0].error == LEADER_NOT_AVAILABLE
         assert worker.join() == COORDINATOR_LOAD_IN_PROGRESS
         assert worker.fetch(0).error == NOT_LEADER_OR_FOLLOWER
+        worker.member = "of-the-old-process@holdfast"
+        assert worker.sync().int16() == worker.heartbeat() == COORDINATOR_NOT_AVAILABLE
+        worker.member = ""
     old.wait_exit()
     with worker.connection:
         wait_until(lambda: worker.join() == 0)

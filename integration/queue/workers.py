@@ -23,6 +23,7 @@ UNKNOWN_TOPIC_OR_PARTITION = 3
 LEADER_NOT_AVAILABLE = 5
 NOT_LEADER_OR_FOLLOWER = 6
 COORDINATOR_LOAD_IN_PROGRESS = 14
+COORDINATOR_NOT_AVAILABLE = 15
 INVALID_TOPIC = 17
 ILLEGAL_GENERATION = 22
 INVALID_GROUP_ID = 24
@@ -153,7 +154,7 @@ class RawWorker:
         _, leader, self.member = answer.string(), answer.string(), answer.string() or ""
         assert leader != self.member
 
-        answer = self.call(SYNC_GROUP, 3, self._as_member().count(0))
+        answer = self.sync()
         assert answer.int16() == 0
         given = Reader(answer.blob() or b"")
         given.int16()
@@ -163,6 +164,9 @@ class RawWorker:
             (lanes[name],) = given.array(given.int32)
         self._take_up(lanes)
         return 0
+
+    def sync(self) -> Reader:
+        return self.call(SYNC_GROUP, 3, self._as_member().count(0))
 
     def heartbeat(self) -> int:
         return self.call(HEARTBEAT, 3, self._as_member()).int16()

@@ -17,8 +17,9 @@ from harness.wire import Writer
 
 Start = Callable[..., Holdfast]
 
-PRODUCE, HEARTBEAT, CONSUMER_GROUP_HEARTBEAT = 0, 12, 68
-UNKNOWN_TOPIC, NOT_LEADER, NOT_COORDINATOR, NOT_ENOUGH_REPLICAS, UNKNOWN_MEMBER = 3, 6, 16, 19, 25
+PRODUCE, HEARTBEAT, LEAVE_GROUP, SYNC_GROUP, CONSUMER_GROUP_HEARTBEAT = 0, 12, 13, 14, 68
+UNKNOWN_TOPIC, NOT_LEADER, NOT_ENOUGH_REPLICAS = 3, 6, 19
+LOADING, NO_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER = 14, 15, 16, 25
 
 
 @pytest.fixture
@@ -89,6 +90,23 @@ def test_a_member_keeps_its_id_until_the_coordinator_has_let_it_go(
         return answer.int16()
 
     assert sorted(map(beat, addresses)) == [NOT_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER]
+
+
+def test_a_loading_coordinator_is_reported_as_a_broker_would(
+    broker: ScriptedBroker, start_holdfast: Start
+) -> None:
+    def script(session: Session, request: Received) -> None:
+        if request.key in (HEARTBEAT, LEAVE_GROUP):
+            session.send(request.answer(bytes(Writer().int16(LOADING))))
+        else:
+            broker.behave(session, request)
+
+    broker.script = script
+    holdfast = start_holdfast(broker.address)
+    Operator(holdfast).run("gate", "hold")
+    body = Writer().string("group").int32(1).string("member").count(0)
+    with raw.Connection(holdfast.bootstrap) as member:
+        assert member.call(messages.request(SYNC_GROUP, 0, body)).int16() == NO_COORDINATOR
 
 
 def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: Start) -> None:

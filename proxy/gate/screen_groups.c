@@ -58,11 +58,12 @@ static void encode_refusal(const struct visit *v, int16_t error_code, struct buf
             v->version, out);
         break;
     case API_SYNC_GROUP:
-        sync_group_response_encode(&(struct sync_group_response){.error_code = error_code},
-                                   v->version, out);
+        sync_group_response_encode(
+            &(struct sync_group_response){.error_code = error_for_member(error_code)}, v->version,
+            out);
         break;
     case API_HEARTBEAT:
-        heartbeat_response_encode(error_code, v->version, out);
+        heartbeat_response_encode(error_for_member(error_code), v->version, out);
         break;
     case API_CONSUMER_GROUP_HEARTBEAT:
     case API_SHARE_GROUP_HEARTBEAT: /* whose answer has the same layout */

@@ -93,3 +93,11 @@ bool error_is_between_coordinators(int16_t code)
     return code == ERROR_COORDINATOR_LOAD_IN_PROGRESS || code == ERROR_COORDINATOR_NOT_AVAILABLE ||
            code == ERROR_NOT_COORDINATOR;
 }
+
+int16_t error_for_member(int16_t code)
+{
+    if (code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
+        return ERROR_COORDINATOR_NOT_AVAILABLE;
+    }
+    return code;
+}

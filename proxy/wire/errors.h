@@ -80,3 +80,7 @@ const char *error_name(int16_t code);
 
 /* Whether a group's request is to be sent again, once its coordinator has been found or loaded. */
 bool error_is_between_coordinators(int16_t code);
+
+/* What SyncGroup and Heartbeat may say for this code. No broker tells them that it is loading, and
+ * Java's consumers throw if one does. */
+int16_t error_for_member(int16_t code);

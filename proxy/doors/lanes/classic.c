@@ -193,7 +193,7 @@ static void serve_sync(struct call *call)
 static void answer_sync(struct call *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
-    b->sync.error_code = call->error_code;
+    b->sync.error_code = error_for_member(call->error_code);
     sync_group_response_encode(&b->sync, call->header->version, &call->answer);
     call_answer(call);
 }
@@ -220,7 +220,8 @@ static void serve_heartbeat(struct call *call)
 
 static void answer_heartbeat(struct call *call)
 {
-    heartbeat_response_encode(call->error_code, call->header->version, &call->answer);
+    heartbeat_response_encode(error_for_member(call->error_code), call->header->version,
+                              &call->answer);
     call_answer(call);
 }
 
