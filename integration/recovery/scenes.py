@@ -151,7 +151,10 @@ def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
         shown = []
         with raw.Connection(stage.holdfast.bootstrap) as client:
             for _ in true:
-                assert client.metadata().brokers
+                everything = client.metadata(None).topics
+                assert all(
+                    one.leader == 1 for t in everything if t.name == name for one in t.partitions
+                )
                 partition = client.metadata([name]).topics[0].partitions[0]
                 shown.append((partition.leader, partition.leader_epoch))
         return shown
@@ -166,6 +169,9 @@ def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
     for command in "hold", "open consumers", "open producers", "open all":
         operator.run("gate", *command.split())
         assert leaders(other) == hidden
+    with raw.Connection(stage.holdfast.bootstrap) as tool:
+        for names in [topic], [other], [topic, other]:
+            assert tool.metadata(names).topics[0].partitions[0].leader == 1
     stage.holdfast.reload({"gate": {"settle_time": "1s"}})
     wait_until(lambda: leaders(other) == true, "the settle time", timeout=PATIENCE)
 

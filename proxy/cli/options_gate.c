@@ -13,7 +13,8 @@ static const struct option rows[] = {
     {"settle_time", OPTION_DURATION, OPTION_FIELD(struct gate_settings, settle_time_ms),
      .fallback = "45s", .max = SETTLE_TIME_MAX_MS,
      .help = "For how long after the gate has opened to consumers only the clients of decided "
-             "groups may read. Make it no shorter than your consumers' session timeout."},
+             "groups may read, and after it has opened to all, clients are helped to find their "
+             "leaders. Make it no shorter than your consumers' session timeout."},
     {"connectors.client_ids", OPTION_VALUES,
      OPTION_ARRAY(struct gate_settings, connector_client_ids.globs, connector_client_ids.count),
      .form = "GLOB,...",

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "policy/gate_repeats.h"
 #include "proxy/gate/visit.h"
 
 struct screen {
@@ -13,9 +14,10 @@ struct screen {
     struct metric *lost;
     struct metric *overflows;
 
-    pthread_mutex_t lock; /* for the next two */
+    pthread_mutex_t lock; /* for the rest */
     struct gate_roll roll;
     uint64_t closings; /* the one that the roll is of */
+    struct gate_repeats repeats;
 };
 
 static const struct {
@@ -168,6 +170,18 @@ bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group)
                              .settle_time_ms = exchange_settings(v->exchange)->gate.settle_time_ms,
                              .is_let_in = !v->is_held};
     return ask_roll(v->screen, v->closings, ask, call);
+}
+
+bool visit_is_insistent(const struct visit *v, struct slice question)
+{
+    struct slice connection = slice_of(exchange_peer(v->exchange)->address);
+    const uint64_t digests[] = {hash_bytes(connection.data, connection.size),
+                                hash_bytes(question.data, question.size)};
+    uint64_t digest = hash_bytes(digests, sizeof digests);
+    pthread_mutex_lock(&v->screen->lock);
+    bool is_insistent = gate_repeats_note(&v->screen->repeats, digest, clock_monotonic_ms());
+    pthread_mutex_unlock(&v->screen->lock);
+    return is_insistent;
 }
 
 static void on_request(void *screen, struct exchange *e)

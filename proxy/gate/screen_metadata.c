@@ -6,13 +6,12 @@
  * for ever. What makes them forget is a partition with neither leader nor epoch, so a connection
  * that keeps asking is shown that now and then. Without a leader it cannot read meanwhile, and it
  * checks its position as usual once the true answer follows.
+ *
+ * Other clients must not be shown it: librdkafka's look-ups of offsets fail on a cached answer
+ * without a leader, and do not ask again.
  */
 #include "proxy/gate/visit.h"
 #include "proxy/wire/errors.h"
-
-enum {
-    LEADERLESS_TURN = 3, /* one answer in so many */
-};
 
 static void pass_answer(void *visit, const struct slice *body)
 {
@@ -81,13 +80,13 @@ static bool may_create_held_topic(const struct visit *v, const struct metadata_r
 
 void screen_metadata(struct visit *v)
 {
+    struct slice question = v->reader.rest;
     struct metadata_request m;
     if (!visit_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
     bool is_risky = may_create_held_topic(v, &m);
-    bool is_leaderless = (m.all_topics || m.topic_count > 0) &&
-                         checkpoint_count_inquiry(v->exchange) % LEADERLESS_TURN == 0;
+    bool is_leaderless = m.topic_count > 0 && visit_is_insistent(v, question);
     if (!is_risky && !is_leaderless) {
         exchange_pass(v->exchange);
     } else if (is_risky && v->version < METADATA_NO_AUTO_CREATE_VERSION) {

@@ -48,6 +48,9 @@ bool visit_is_sound(struct visit *v, bool is_decoded);
 /* About the client; or with a group, about its membership of that. */
 bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group);
 
+/* Notes the question. True now and then, for as long as its connection keeps asking it. */
+bool visit_is_insistent(const struct visit *v, struct slice question);
+
 /* screen_reads.c */
 
 bool visit_holds_topic(const struct visit *v, struct topic_ref topic);

@@ -18,11 +18,6 @@ uint64_t checkpoint_closings(const struct exchange *e)
     return atomic_load(&exchange_connection(e)->worker->shared->gate_closings);
 }
 
-uint32_t checkpoint_count_inquiry(struct exchange *e)
-{
-    return ++exchange_connection(e)->gate_inquiries;
-}
-
 void checkpoint_bind(struct exchange *e)
 {
     struct connection *c = exchange_connection(e);

@@ -39,9 +39,6 @@ struct checkpoint {
 /* How often the gate has closed. */
 uint64_t checkpoint_closings(const struct exchange *e);
 
-/* Counts a request for topics' metadata, and returns how many the connection has made. */
-uint32_t checkpoint_count_inquiry(struct exchange *e);
-
 /* The connection must not outlast the gate as it is now. Once that changes it has lapsed, and is
  * closed within a tick. Until then the stage sees each of its Produce requests. */
 void checkpoint_bind(struct exchange *e);

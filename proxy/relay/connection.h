@@ -69,7 +69,6 @@ struct connection {
     uint64_t gate_identified; /* when its broker last named its cluster */
     uint64_t gate_bound;      /* when checkpoint_bind was first called; or 0 */
     uint64_t gate_closings;
-    uint32_t gate_inquiries;
 
     struct login login;
     struct right *rights; /* what probes have shown the client to have */

@@ -1,4 +1,5 @@
 #include "policy/gate_check.h"
+#include "policy/gate_repeats.h"
 #include "policy/gate_roll.h"
 #include "policy/gate_stage.h"
 #include "tests/policy/scene.h"
@@ -238,6 +239,18 @@ static void a_full_roll_lets_nobody_in_early(void **state)
     gate_roll_clear(&roll);
 }
 
+static void every_third_of_a_run_of_one_question_is_noticed(void **state)
+{
+    (void)state;
+    static struct gate_repeats repeats;
+    const uint64_t gap_ms = GATE_REPEAT_GAP_MS;
+    for (uint64_t n = 1; n <= 9; n++) {
+        assert_int_equal(gate_repeats_note(&repeats, 1, n * gap_ms), n % 3 == 0);
+        assert_false(gate_repeats_note(&repeats, 2, n * (gap_ms + 1)));
+        assert_false(gate_repeats_note(&repeats, 3 + n * GATE_REPEAT_SLOTS, n));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +268,7 @@ int main(void)
         cmocka_unit_test(a_namesake_that_still_fetches_keeps_a_client_out),
         cmocka_unit_test(a_commit_for_a_held_group_keeps_its_client_out),
         cmocka_unit_test(a_full_roll_lets_nobody_in_early),
+        cmocka_unit_test(every_third_of_a_run_of_one_question_is_noticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,29 @@
+/*
+ * gate_repeats: notices a client that asks the same question again and again.
+ *
+ * Limits   Questions share GATE_REPEAT_SLOTS places. One that loses its place starts afresh.
+ * Threads  One at a time. It is told the time.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    GATE_REPEAT_SLOTS = 16384,
+    GATE_REPEAT_GAP_MS = 10 * 1000, /* a client's retries are spread over its brokers */
+    GATE_REPEAT_TURN = 3,
+};
+
+/* Zeroed, it has seen nothing. */
+struct gate_repeats {
+    struct repeat_slot {
+        uint64_t question;
+        uint64_t asked_ms;
+        uint64_t count;
+    } slots[GATE_REPEAT_SLOTS];
+};
+
+/* `question` is a digest of who asks what. Returns true every GATE_REPEAT_TURN times in a run with
+ * no longer gap than GATE_REPEAT_GAP_MS. */
+bool gate_repeats_note(struct gate_repeats *repeats, uint64_t question, uint64_t now_ms);
