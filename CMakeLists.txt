@@ -14,8 +14,8 @@ add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
 if(HOLDFAST_SANITIZE OR HOLDFAST_FUZZ)
-    add_compile_options(-Og -g -fno-omit-frame-pointer -fsanitize=address,undefined
-                        -fno-sanitize-recover=all)
+    add_compile_options($<IF:$<CONFIG:Debug>,-O0,-Og> -g -fno-omit-frame-pointer
+                        -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
 else()
     if(NOT CMAKE_BUILD_TYPE)
