@@ -13,8 +13,7 @@ STARTED = pytest.StashKey[list[Holdfast]]()
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
-    """Three brokers that tests share: use names of your own, and break nothing."""
+def shared_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     with ExitStack() as stack:
         if running := os.environ.get("TEST_KAFKA"):
             cluster = Cluster.attach(running)
@@ -23,6 +22,16 @@ def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
             cluster = cluster_factory(stack, tmp_path_factory)(brokers=3)
             cluster.wait_for_coordinators()
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def kafka(shared_cluster: Cluster) -> Iterator[Cluster]:
+    """Three brokers that tests share: use names of your own, and break nothing.
+
+    A file's topics go when it ends, or each later replica fetch and ledger scan pays for them.
+    """
+    yield shared_cluster
+    shared_cluster.delete_own_topics()
 
 
 @pytest.fixture(scope="session")

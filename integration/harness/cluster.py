@@ -4,6 +4,7 @@ import functools
 import string
 import subprocess
 from collections.abc import Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from confluent_kafka.admin import AdminClient, PartitionMetadata
 from confluent_kafka.cimpl import NewTopic
 
 from harness import messages, raw
-from harness.support import ROOT, run, unique, wait_until
+from harness.support import ROOT, is_own, run, unique, wait_until
 from harness.wire import Writer
 
 SCRIPT = ROOT / "scripts" / "kafka"
@@ -233,6 +234,11 @@ class Cluster:
             f"{name} to go",
             ignore=(OSError,),
         )
+
+    def delete_own_topics(self) -> None:
+        """Those that this process named with `unique`. One that is already gone is no failure."""
+        if names := list(filter(is_own, self.admin.list_topics(timeout=60).topics)):
+            futures.wait(self.admin.delete_topics(names, request_timeout=60).values())
 
     def partitions(self, topic: str) -> dict[int, PartitionMetadata]:
         """Each has `leader`, `replicas` and `isrs`."""

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import secrets
 import shlex
 import subprocess
@@ -14,6 +15,8 @@ from typing import TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 
 T = TypeVar("T")
+
+_suffixes: set[str] = set()
 
 
 def wait_until(
@@ -41,7 +44,14 @@ def wait_until(
 
 def unique(prefix: str = "t") -> str:
     """A topic or group name that no other test, in any run, has."""
-    return f"{prefix}-{secrets.token_hex(5)}"
+    suffix = secrets.token_hex(5)
+    _suffixes.add(suffix)
+    return f"{prefix}-{suffix}"
+
+
+def is_own(name: str) -> bool:
+    """Whether `name` is built on one that `unique` gave to this process."""
+    return not _suffixes.isdisjoint(re.findall(r"-([0-9a-f]{10})", name))
 
 
 def run(
