@@ -33,6 +33,17 @@ static void allocations_are_zeroed_aligned_and_apart(void **state)
     assert_null(arena.blocks);
 }
 
+static void room_that_comes_first_is_not_given_out_again(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    uint8_t *room = arena_room(&arena, 64);
+    memset(room, 1, 64);
+    memset(arena_array(&arena, 16, 1), 2, 16);
+    assert_true(is_filled_with((struct slice){room, 64}, 1));
+    arena_fini(&arena);
+}
+
 static void copies_outlive_their_source_and_keep_null_apart_from_empty(void **state)
 {
     (void)state;
@@ -64,6 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(allocations_are_zeroed_aligned_and_apart),
+        cmocka_unit_test(room_that_comes_first_is_not_given_out_again),
         cmocka_unit_test(copies_outlive_their_source_and_keep_null_apart_from_empty),
         cmocka_unit_test(a_size_that_overflows_aborts),
     };
