@@ -236,7 +236,7 @@ class Cluster:
         )
 
     def delete_own_topics(self) -> None:
-        """Those that this process named with `unique`. One that is already gone is no failure."""
+        """Those that this process named with `unique`. One that cannot be deleted is left."""
         if names := list(filter(is_own, self.admin.list_topics(timeout=60).topics)):
             futures.wait(self.admin.delete_topics(names, request_timeout=60).values())
 

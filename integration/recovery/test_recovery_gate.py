@@ -23,10 +23,8 @@ LOADING, NO_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER = 14, 15, 16, 25
 
 
 @pytest.fixture
-def topic(kafka: Cluster) -> Iterator[str]:
-    name = kafka.create_topic(replicas=1)
-    yield name
-    kafka.delete_topic(name)
+def topic(kafka: Cluster) -> str:
+    return kafka.create_topic(replicas=1)
 
 
 @pytest.fixture
