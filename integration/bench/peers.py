@@ -79,7 +79,6 @@ def serving(
     with Holdfast(
         rig.folder / unique("holdfast"), upstream, config, prefix=rig.on_relay_core
     ) as process:
-        process.env["HOLDFAST_GATE_AUTO_HOLD"] = "hold"  # the default, which tests turn off
         yield process.start()
 
 

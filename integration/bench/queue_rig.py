@@ -159,8 +159,7 @@ class QueueRig:
         if not door.by_holdfast:
             return self.load.measure(pids, task)
         folder = self.folder / unique("holdfast")
-        defaults = {"HOLDFAST_GATE_AUTO_HOLD": "hold"}  # which the harness turns off
-        with Holdfast(folder, self.cluster.bootstrap, {"share": "serve"}, env=defaults) as holdfast:
+        with Holdfast(folder, self.cluster.bootstrap, {"share": "serve"}) as holdfast:
             holdfast.start()
             sample = self.load.measure(
                 {**pids, "holdfast": holdfast.pid}, {**task, "address": holdfast.bootstrap}

@@ -23,9 +23,6 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
 }
 
-# Tests share clusters, so a topic that one re-creates on purpose would be held in all the others.
-ONLY_ALERT = {"HOLDFAST_GATE_AUTO_HOLD": "alert"}
-
 
 @functools.cache
 def holdfast_binary() -> Path:
@@ -141,7 +138,7 @@ class Holdfast:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=environment({**ONLY_ALERT, **self.env}),
+                env=environment(self.env),
             )
         self._wait_for_page("/readyz" if ready else "/healthz")
         return self

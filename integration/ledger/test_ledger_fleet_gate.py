@@ -8,7 +8,6 @@ from harness import raw, unique, wait_until
 from ledger_chores import Operator, start_fleet
 
 NOT_ENOUGH_REPLICAS = 19
-HOLDS_BY_ITSELF = {"HOLDFAST_GATE_AUTO_HOLD": "hold"}
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +30,12 @@ def write(operator, topic):
 
 def test_a_recovery_may_be_worked_through_any_instance(cluster, redis, start_holdfast):
     topic, group = cluster.create_topic(), unique("group")
-    a, b = start_fleet(start_holdfast, cluster, redis, 2, env=HOLDS_BY_ITSELF)
+    a, b = start_fleet(start_holdfast, cluster, redis, 2)
     with raw.Connection(b.holdfast.bootstrap) as earlier:
         assert earlier.produce(topic, [b"v"]).error == 0
         a.run("gate", "hold", "--reason", "a drill")
         assert earlier.wait_closed() == b""
-    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}, env=HOLDS_BY_ITSELF))
+    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}))
     assert write(b, topic) == write(newcomer, topic) == NOT_ENOUGH_REPLICAS
 
     b.run("gate", "open", "consumers")
@@ -102,7 +101,7 @@ def test_a_newcomer_knows_the_cluster_before_it_has_read_the_ledger(
     first.holdfast.stop()
     redis.call("DEL", "holdfast:order:ledger")  # so this one is never read
 
-    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}, env=HOLDS_BY_ITSELF))
+    newcomer = Operator(start_holdfast(cluster, {"store": redis.settings}))
     with suppress(ConnectionError):  # a hold closes the connections that are open
         assert write(newcomer, topic) == NOT_ENOUGH_REPLICAS
     assert stage(newcomer) == "held"

@@ -15,7 +15,7 @@ import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from harness import ROOT, holdfast_binary, wait_until
-from harness.holdfast import ONLY_ALERT, SANITIZER_REPORT, environment
+from harness.holdfast import SANITIZER_REPORT, environment
 from pages import PAGES, commands_to_run
 
 # The topics that pages take for granted, and the other names that they use.
@@ -31,7 +31,7 @@ class Reader:
         self.kafka, self.holdfast, self.stack = kafka, holdfast, stack
         self.suffix = secrets.token_hex(4)
         self.printed = ""
-        self.env = environment(ONLY_ALERT) | {
+        self.env = environment({}) | {
             "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
             "HOLDFAST_UPSTREAM": kafka.bootstrap,
             "HOLDFAST_LISTEN": holdfast.bootstrap,

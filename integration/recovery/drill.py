@@ -34,7 +34,6 @@ PRODUCERS = ("java", "rdkafka")
 GROUPS = ("java-classic", "java-consumer", "rdkafka")
 QUEUE = "workers"
 PATIENCE = 180
-AS_SHIPPED = {"HOLDFAST_GATE_AUTO_HOLD": ""}  # undoes the harness's own setting
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from drill import AS_SHIPPED, PATIENCE, Operator, Reader, ask_coordinator, commit, committed
+from drill import PATIENCE, Operator, Reader, ask_coordinator, commit, committed
 from harness import Cluster, Holdfast, java_command, messages, raw, wait_until
 from harness.redis import Redis
 from harness.wire import Writer
@@ -42,7 +42,7 @@ class Stage(ExitStack):
     def start(self, **config: object) -> Operator:
         """After the topics have been made. Clients go to the newest instance."""
         config["gate"] = {"settle_time": "1h"}
-        self.holdfast = self._start(self.cluster, config, env=AS_SHIPPED)
+        self.holdfast = self._start(self.cluster, config)
         operator = Operator(self.holdfast)
         operator.scan()
         return operator

@@ -15,7 +15,6 @@ from confluent_kafka.admin import ConfigResource, ResourceType
 
 import scenes
 from drill import (
-    AS_SHIPPED,
     GROUPS,
     PATIENCE,
     QUEUE,
@@ -72,7 +71,7 @@ def running(cluster: Cluster, module_holdfast: Callable[..., Holdfast]) -> Itera
     cluster.create_topic("orders", partitions=5, config=config)
     # As the brokers would auto-create it, so that only the gate stands in the way of that.
     cluster.create_topic("clicks", partitions=1)
-    holdfast = module_holdfast(cluster, env=AS_SHIPPED)
+    holdfast = module_holdfast(cluster)
     operator = Operator(holdfast)
     operator.scan()
     apps = Applications(holdfast, ["orders", "clicks"])

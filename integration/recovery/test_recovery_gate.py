@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from confluent_kafka import Producer
 
-from drill import AS_SHIPPED, PATIENCE, Applications, Operator, runbook, stored_values
+from drill import PATIENCE, Applications, Operator, runbook, stored_values
 from harness import Cluster, Holdfast, SecureCluster, messages, raw, scripted, unique, wait_until
 from harness.redis import Redis
 from harness.scripted import Received, ScriptedBroker, Session
@@ -172,9 +172,9 @@ def test_no_write_reaches_another_cluster(
         broker.behave(session, request)
 
     broker.script = script
-    holding = start_holdfast(broker.address, env=AS_SHIPPED)
+    holding = start_holdfast(broker.address)
     others = [
-        start_holdfast(broker.address, config, env=AS_SHIPPED)
+        start_holdfast(broker.address, config)
         for config in ({"gate": {"auto_hold": "alert"}}, {"policy": {"mode": "observe"}})
     ]
     for holdfast in (holding, *others):
@@ -242,7 +242,7 @@ def test_a_gate_without_credentials_can_be_held_and_opened(
     secure_kafka: SecureCluster, start_holdfast: Start
 ) -> None:
     name = secure_kafka.create_topic()
-    holdfast = start_holdfast(secure_kafka.address("SASL_PLAINTEXT"), env=AS_SHIPPED)
+    holdfast = start_holdfast(secure_kafka.address("SASL_PLAINTEXT"))
     operator = Operator(holdfast)
     login = secure_kafka.credentials("admin", "SASL_PLAINTEXT")
 
@@ -304,7 +304,7 @@ def test_a_producer_finds_the_leader_of_a_topic_that_is_back_with_a_lower_epoch(
     cluster = disposable_kafka(brokers=3, settings={"auto.leader.rebalance.enable": False})
     topic = cluster.create_topic(assignment=[[3, 2]])
     cluster.stop_broker(3)
-    holdfast = start_holdfast(cluster, env=AS_SHIPPED)
+    holdfast = start_holdfast(cluster)
     operator = Operator(holdfast)
     operator.scan()
     errors: list[object] = []

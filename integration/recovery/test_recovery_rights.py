@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from drill import AS_SHIPPED, PATIENCE, Operator, commit_request, committed
+from drill import PATIENCE, Operator, commit_request, committed
 from harness import Holdfast, SecureCluster, messages, raw, run_holdfast, unique, wait_until
 from harness.secure import password
 from harness.wire import Writer
@@ -39,7 +39,7 @@ def test_only_a_client_with_rights_hears_what_is_held(
     direct = secure_kafka.address("SASL_PLAINTEXT")
     credentials = {"sasl.mechanism": "PLAIN", "sasl.username": "admin"}
     config = {"upstream": {"credentials": credentials | {"sasl.password": password("admin")}}}
-    holdfast = start_holdfast(direct, config, env=AS_SHIPPED)
+    holdfast = start_holdfast(direct, config)
     operator = Operator(holdfast)
     operator.scan()
     secure_kafka.delete_topic(topic)
