@@ -25,7 +25,16 @@ from harness.wire import Writer
 
 SCRIPT = ROOT / "scripts" / "kafka"
 VERSION = "4.4.0"
+# The one old release that CI downloads. It runs with KRaft or with ZooKeeper.
+OLD_VERSION = "3.1.2"
 OFFSETS_PARTITIONS = 3
+
+# Keywords of `Cluster.start` for a cluster whose topics have no ids.
+WITHOUT_TOPIC_IDS: Mapping[str, Any] = {
+    "version": OLD_VERSION,
+    "options": ["--zookeeper"],
+    "settings": {"inter.broker.protocol.version": "2.7"},
+}
 
 # These only take waiting and memory out of a test; none changes what a client may do.
 QUICK_SETTINGS: Mapping[str, object] = {

@@ -50,7 +50,12 @@ download_jars() {
 classpath() {
     local folder=$cache/kafka/$1/$2 artifacts jars
     case $2 in
-    broker) artifacts=(kafka_2.13 kafka-tools kafka-clients) ;;
+    broker)
+        artifacts=(kafka_2.13)
+        # These releases predate Scala 2.13, and their ZooKeeper cannot connect on Java 14 or later.
+        [[ $1 != 2.[0-3].* ]] || artifacts=(kafka_2.12 org.apache.zookeeper:zookeeper:3.5.7)
+        artifacts+=(kafka-tools kafka-clients)
+        ;;
     clients) artifacts=(kafka-clients) ;;
     streams) artifacts=(kafka-streams) ;;
     connect) artifacts=(connect-runtime connect-json) ;;
