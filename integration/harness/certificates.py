@@ -20,17 +20,21 @@ class Certificate:
 
 
 class Authority:
-    """The authority kept in `folder`, which is made if it is not there. Peers trust `cert`."""
+    """The authority kept in `folder`, which is made if it is not there. Peers trust `cert`.
 
-    def __init__(self, folder: Path) -> None:
+    With a `parent` it is an intermediate one.
+    """
+
+    def __init__(self, folder: Path, parent: "Authority | None" = None) -> None:
         self.folder = folder
         self.cert = folder / "ca.pem"
         self._key = folder / "ca.key"
         if not self.cert.exists():
             folder.mkdir(parents=True, exist_ok=True)
+            signer = ["-CA", parent.cert, "-CAkey", parent._key] if parent else []
             run(
                 ["openssl", "req", "-x509", *NEW_KEY, "-days", 30, "-subj", f"/CN={unique('ca')}"]
-                + ["-addext", "keyUsage=critical,keyCertSign"]
+                + ["-addext", "keyUsage=critical,keyCertSign", *signer]
                 + ["-keyout", self._key, "-out", self.cert]
             )
 
