@@ -1,14 +1,20 @@
 #include "shadow/store/sqlite_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/random.h"
 
 enum {
     APPLICATION_ID = 0x486f6c64, /* "Hold" */
+    PAGE_BYTES_MIN = 512,
 };
 
 static const char schema[] =
@@ -109,11 +115,10 @@ static sqlite3_stmt *first_row(sqlite3 *db, const char *sql, struct failure *fai
     return NULL;
 }
 
-static bool check_format(sqlite3 *db, bool *is_empty, struct failure *failure)
+static bool check_format(sqlite3 *db, struct failure *failure)
 {
     sqlite3_stmt *row = first_row(db,
-                                  "SELECT application_id, user_version,"
-                                  " (SELECT count(*) FROM sqlite_master)"
+                                  "SELECT application_id, user_version"
                                   " FROM pragma_application_id, pragma_user_version",
                                   failure);
     if (row == NULL) {
@@ -121,10 +126,9 @@ static bool check_format(sqlite3 *db, bool *is_empty, struct failure *failure)
     }
     int application = sqlite3_column_int(row, 0);
     int format = sqlite3_column_int(row, 1);
-    *is_empty = application == 0 && format == 0 && sqlite3_column_int(row, 2) == 0;
     sqlite3_finalize(row);
 
-    if (!*is_empty && (application != APPLICATION_ID || format < 1)) {
+    if (application != APPLICATION_ID || format < 1) {
         return failure_set(failure, "%s is another program's database, not a holdfast store",
                            path_of(db));
     }
@@ -137,20 +141,73 @@ static bool check_format(sqlite3 *db, bool *is_empty, struct failure *failure)
     return true;
 }
 
-static bool create(sqlite3 *db, struct failure *failure)
+/* A log that an earlier store left behind would be applied to the new one. */
+static bool remove_logs(const char *path, struct failure *failure)
 {
-    bool is_empty = false; /* asked again under the lock: another handle may have come first */
-    bool ok = run(db, "BEGIN IMMEDIATE", failure) && check_format(db, &is_empty, failure);
-    if (ok && is_empty) {
-        char id[STORE_ID_SIZE];
-        random_hex(id, sizeof id);
-        char *sql = mem_format("PRAGMA application_id = %d; PRAGMA user_version = %d; %s"
-                               "INSERT INTO store VALUES ('%s', 0);",
-                               APPLICATION_ID, STORE_FORMAT, schema, id);
-        ok = run(db, sql, failure);
-        free(sql);
+    static const char *const endings[] = {"-wal", "-shm", "-journal"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(endings); i++) {
+        char *log = mem_format("%s%s", path, endings[i]);
+        ok = unlink(log) == 0 || errno == ENOENT ||
+             failure_set(failure, "cannot remove %s: %s", log, strerror(errno));
+        free(log);
     }
-    return ok && run(db, "COMMIT", failure);
+    return ok;
+}
+
+/* The store is built in memory, so that its file appears whole or not at all. */
+static bool write_new_store(const char *path, struct failure *failure)
+{
+    char id[STORE_ID_SIZE];
+    random_hex(id, sizeof id);
+    char *sql = mem_format("PRAGMA application_id = %d; PRAGMA user_version = %d; %s"
+                           "INSERT INTO store VALUES ('%s', 0);",
+                           APPLICATION_ID, STORE_FORMAT, schema, id);
+    sqlite3 *db = NULL;
+    CHECK(sqlite3_open(":memory:", &db) == SQLITE_OK);
+    CHECK(sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK);
+    sqlite3_int64 size = 0;
+    uint8_t *image = sqlite3_serialize(db, "main", &size, 0);
+    CHECK(image != NULL);
+    bool ok = remove_logs(path, failure) &&
+              file_replace(path, (struct slice){image, (size_t)size}, failure);
+    sqlite3_free(image);
+    sqlite3_close(db);
+    free(sql);
+    return ok;
+}
+
+/* Several handles may find the store missing at once, so they take turns by a lock on its folder.
+ */
+static bool create_if_missing(const char *path, struct failure *failure)
+{
+    if (access(path, F_OK) == 0) {
+        return true;
+    }
+    char *copy = mem_string(path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = folder >= 0 && TEMP_FAILURE_RETRY(flock(folder, LOCK_EX)) == 0;
+    if (!ok || access(path, F_OK) != 0) {
+        ok = ok && errno == ENOENT
+                 ? write_new_store(path, failure)
+                 : failure_set(failure, "cannot open the store %s: %s", path, strerror(errno));
+    }
+    if (folder >= 0) {
+        close(folder);
+    }
+    free(copy);
+    return ok;
+}
+
+/* SQLite takes a file with no page for a new database, and deletes the log beside it. */
+static bool check_size(sqlite3 *db, struct failure *failure)
+{
+    struct stat status;
+    if (stat(path_of(db), &status) != 0 || status.st_size >= PAGE_BYTES_MIN) {
+        return true;
+    }
+    return sqlite_file_damaged(db, status.st_size == 0 ? "it is empty" : "it is cut short",
+                               failure);
 }
 
 /* Changing the journal mode upgrades a read lock, for which SQLite calls no busy handler. */
@@ -179,11 +236,11 @@ static bool read_identity(sqlite3 *db, struct store *store, struct failure *fail
 
 sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure *failure)
 {
-    /* For its owner only. Not open(): closing any descriptor drops this process's locks on it. */
-    (void)mknod(path, S_IFREG | S_IRUSR | S_IWUSR, 0);
-
+    if (!create_if_missing(path, failure)) {
+        return NULL;
+    }
     sqlite3 *db = NULL;
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(path, &db, flags, NULL) != SQLITE_OK) {
         failure_set(failure, "cannot open the store %s: %s", path,
                     strerror(sqlite3_system_errno(db)));
@@ -192,10 +249,8 @@ sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure 
     }
     sqlite3_busy_handler(db, sqlite_wait_for_lock, NULL);
 
-    bool is_empty = false;
-    if (check_format(db, &is_empty, failure) && run(db, tuning, failure) &&
-        (!is_empty || create(db, failure)) && use_write_ahead_log(db, failure) &&
-        read_identity(db, store, failure)) {
+    if (check_size(db, failure) && check_format(db, failure) && run(db, tuning, failure) &&
+        use_write_ahead_log(db, failure) && read_identity(db, store, failure)) {
         return db;
     }
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL); /* leave it untouched */

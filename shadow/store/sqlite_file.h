@@ -1,8 +1,9 @@
 /*
  * sqlite_file: opens the embedded store's file, creating it if need be, and words SQLite's errors.
  *
- * Invariants  The application id and the format are written by the transaction that creates the
- *             tables, and are checked before anything else is written.
+ * Invariants  The file appears with its tables, application id and format, or not at all. So one
+ *             that is empty has lost its contents, and is never taken for a new store.
+ *             The application id and the format are checked before anything is written.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 #include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -73,6 +74,36 @@ static void refuses_a_file_that_is_cut_short_or_no_database(void **state)
     overwrite(*state, slice_skip(buffer_slice(&bytes), 1));
     assert_refused_untouched(*state, "is damaged");
     buffer_fini(&bytes);
+}
+
+static void refuses_an_empty_file_and_keeps_the_log_beside_it(void **state)
+{
+    struct failure failure;
+    assert_true(file_replace(scratch_path(*state, "store.db-wal"), slice_of("commits"), &failure));
+    overwrite(*state, slice_of(""));
+    assert_refused_untouched(*state, "is damaged (it is empty)");
+    overwrite(*state, slice_of("S"));
+    assert_refused_untouched(*state, "is damaged (it is cut short)");
+    assert_int_equal(access(scratch_path(*state, "store.db-wal"), F_OK), 0);
+}
+
+/* The kernel kills a process that writes past its limit on a file's size. */
+static void a_crash_during_creation_leaves_no_damaged_store(void **state)
+{
+    for (rlim_t size = 0; size <= 16384; size += 4096) {
+        pid_t child = fork();
+        if (child == 0) {
+            (void)signal(SIGXFSZ, SIG_DFL);
+            setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+            setrlimit(RLIMIT_FSIZE, &(struct rlimit){size, size});
+            _exit(store_open(*state, &(struct failure){""}) != NULL);
+        }
+        int status = 0;
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGXFSZ);
+        fill(*state);
+        assert_int_equal(unlink(scratch_path(*state, "store.db")), 0);
+    }
 }
 
 static void notices_one_flipped_bit(void **state)
@@ -151,6 +182,8 @@ int main(void)
         CASE(refuses_a_newer_format),
         CASE(refuses_a_foreign_database),
         CASE(refuses_a_file_that_is_cut_short_or_no_database),
+        CASE(refuses_an_empty_file_and_keeps_the_log_beside_it),
+        CASE(a_crash_during_creation_leaves_no_damaged_store),
         CASE(notices_one_flipped_bit),
         CASE(confirms_nothing_once_its_file_is_deleted),
         CASE(a_write_that_fails_leaves_nothing_and_heals),
