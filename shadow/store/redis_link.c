@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/mem.h"
+#include "base/name_lookup.h"
 #include "shadow/store/health.h"
 #include "shadow/store/redis_tls.h"
 
@@ -76,23 +77,30 @@ void redis_words_fini(struct redis_words *words)
     *words = (struct redis_words){0};
 }
 
-/* It counts steps and not the clock, so that a pause of this process is not held against Redis. */
-static bool await(const struct redis_link *link, bool sends, struct failure *failure)
+/* Waits while `*waited_ms` is below `limit_ms`. It counts steps and not the clock, so that a pause
+ * of this process is not held against Redis. */
+static bool await_until(const struct redis_link *link, struct pollfd awaited, uint64_t *waited_ms,
+                        uint64_t limit_ms, struct failure *failure)
 {
-    bool writes = link->tls != NULL ? SSL_want_write(link->tls) : sends;
-    struct pollfd socket = {link->context->fd, writes ? POLLOUT : POLLIN, 0};
-    for (uint64_t waited_ms = 0; waited_ms < link->timeout_ms;) {
-        if (poll(&socket, 1, WAIT_STEP_MS) > 0) {
+    while (*waited_ms < limit_ms) {
+        if (poll(&awaited, 1, WAIT_STEP_MS) > 0) {
             return true;
         }
-        waited_ms += WAIT_STEP_MS;
+        *waited_ms += WAIT_STEP_MS;
         if (!health_waits_on(link->health, link->peer == PEER_REDIS ? &link->address : NULL,
-                             waited_ms, failure)) {
+                             *waited_ms, failure)) {
             return failure_wrap(failure, "gave up waiting for %s", link->name);
         }
     }
     return failure_set(failure, "%s did not answer within %" PRIu64 " ms", link->name,
                        link->timeout_ms);
+}
+
+static bool await(const struct redis_link *link, bool sends, struct failure *failure)
+{
+    bool writes = link->tls != NULL ? SSL_want_write(link->tls) : sends;
+    struct pollfd socket = {link->context->fd, writes ? POLLOUT : POLLIN, 0};
+    return await_until(link, socket, &(uint64_t){0}, link->timeout_ms, failure);
 }
 
 /* Returns how many bytes moved, or 0 after a failure. */
@@ -246,14 +254,23 @@ static bool select_database(struct redis_link *link, uint32_t database, struct f
     return ok;
 }
 
-static bool dial(struct redis_link *link, struct failure *failure)
+static bool connect_to(struct redis_link *link, const struct addrinfo *target, uint64_t *waited_ms,
+                       struct failure *failure)
 {
-    link->context = redisConnectNonBlock(link->address.host, link->address.port);
+    char ip[NI_MAXHOST];
+    CHECK(getnameinfo(target->ai_addr, target->ai_addrlen, ip, sizeof ip, NULL, 0,
+                      NI_NUMERICHOST) == 0);
+    redisFree(link->context);
+    link->context = redisConnectNonBlock(ip, link->address.port);
     CHECK(link->context != NULL);
     if (link->context->err != 0) {
         return failure_set(failure, "cannot reach %s: %s", link->name, link->context->errstr);
     }
-    if (!await(link, true, failure)) {
+    /* An IP address that stays silent must leave time for the next. */
+    uint64_t limit_ms =
+        target->ai_next != NULL ? (*waited_ms + link->timeout_ms) / 2 : link->timeout_ms;
+    if (!await_until(link, (struct pollfd){link->context->fd, POLLOUT, 0}, waited_ms, limit_ms,
+                     failure)) {
         return false;
     }
     int fd = link->context->fd;
@@ -266,6 +283,42 @@ static bool dial(struct redis_link *link, struct failure *failure)
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     (void)redisEnableKeepAlive(link->context); /* or a firewall forgets an idle link */
     return true;
+}
+
+static const struct addrinfo *await_addresses(const struct redis_link *link,
+                                              const struct name_lookup *lookup, uint64_t *waited_ms,
+                                              struct failure *failure)
+{
+    struct pollfd ended = {name_lookup_fd(lookup), POLLIN, 0};
+    if (!await_until(link, ended, waited_ms, link->timeout_ms, failure)) {
+        if (*waited_ms >= link->timeout_ms) {
+            failure_set(failure, "cannot reach %s: DNS did not answer within %" PRIu64 " ms",
+                        link->name, link->timeout_ms);
+        }
+        return NULL;
+    }
+    const struct addrinfo *found = name_lookup_result(lookup, failure);
+    if (found == NULL) {
+        failure_wrap(failure, "cannot reach %s", link->name);
+    }
+    return found;
+}
+
+/* The look-up and all of the host's IP addresses share the one timeout. */
+static bool dial(struct redis_link *link, struct failure *failure)
+{
+    struct name_lookup *lookup = name_lookup_start(&link->address, failure);
+    if (lookup == NULL) {
+        return failure_wrap(failure, "cannot reach %s", link->name);
+    }
+    uint64_t waited_ms = 0;
+    const struct addrinfo *target = await_addresses(link, lookup, &waited_ms, failure);
+    while (target != NULL && !connect_to(link, target, &waited_ms, failure)) {
+        target = target->ai_next;
+    }
+    bool is_connected = target != NULL;
+    name_lookup_free(lookup);
+    return is_connected;
 }
 
 static bool secure(struct redis_link *link, const struct store_settings *settings,

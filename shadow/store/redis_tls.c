@@ -41,6 +41,8 @@ static SSL_CTX *new_context(const struct store_settings *settings, struct failur
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     CHECK(context != NULL && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION));
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    /* An intermediate CA may be all that is trusted. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF); /* answers carry their length */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");        /* or OpenSSL asks the terminal */
     if (!load_files(context, settings, failure)) {
