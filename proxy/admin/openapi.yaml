@@ -9,6 +9,9 @@ info:
     Every POST needs the admin token. So does every GET but health, unless it comes from loopback and
     names a loopback host. Durations are in milliseconds. In a pattern, `*` stands for any text and `?`
     for one byte. A body may have 32 MiB.
+
+    A query parameter or a member is never ignored. One that its route does not list, that is given twice,
+    has another type, or cannot take effect beside another, is answered with 400.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
   - url: http://127.0.0.1:17091
@@ -433,19 +436,19 @@ components:
     browser: {type: http, scheme: basic, description: "Any user, and the token as password. It only reads."}
 
   parameters:
-    match: {name: match, in: query, description: A pattern for topics' names., schema: {type: string}}
+    match: {name: match, in: query, description: A pattern for topics' names., schema: {type: string, minLength: 1}}
     fresh: {name: fresh, in: query, description: Scan the cluster first., schema: {type: boolean}}
-    verdict: {name: verdict, in: query, description: A pattern., schema: {type: string}}
-    action: {name: action, in: query, description: A pattern., schema: {type: string}}
-    topic: {name: topic, in: query, description: A pattern., schema: {type: string}}
-    group: {name: group, in: query, description: A pattern., schema: {type: string}}
-    principal: {name: principal, in: query, description: A pattern., schema: {type: string}}
-    client: {name: client, in: query, description: A pattern for client ids., schema: {type: string}}
-    instance: {name: instance, in: query, description: A pattern., schema: {type: string}}
-    id: {name: id, in: query, description: Of a refusal or a permit., schema: {type: string}}
-    since_ms: {name: since_ms, in: query, description: The greatest age., schema: {type: integer}}
-    after: {name: after, in: query, description: Only lines with a higher seq., schema: {type: integer}}
-    before: {name: before, in: query, description: Only lines with a lower seq., schema: {type: integer}}
+    verdict: {name: verdict, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    action: {name: action, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    topic: {name: topic, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    group: {name: group, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    principal: {name: principal, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    client: {name: client, in: query, description: A pattern for client ids., schema: {type: string, minLength: 1}}
+    instance: {name: instance, in: query, description: A pattern., schema: {type: string, minLength: 1}}
+    id: {name: id, in: query, description: Of a refusal or a permit., schema: {type: string, minLength: 1}}
+    since_ms: {name: since_ms, in: query, description: The greatest age., schema: {type: integer, minimum: 0}}
+    after: {name: after, in: query, description: Only lines with a higher seq., schema: {type: integer, minimum: 0}}
+    before: {name: before, in: query, description: Only lines with a lower seq., schema: {type: integer, minimum: 0}}
 
   responses:
     Error:
@@ -624,7 +627,7 @@ components:
       properties:
         topics: {$ref: "#/components/schemas/Names"}
         cluster: {type: boolean, description: Accept another cluster id.}
-        all: {type: boolean}
+        all: {type: boolean, description: All drift. It takes no topics.}
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}
     AcceptedDrift:
@@ -776,12 +779,12 @@ components:
       description: Either id, or action with kind and resource.
       required: [reason]
       properties:
-        id: {type: string, description: Of the refusal.}
+        id: {type: string, minLength: 1, description: Of the refusal.}
         action: {$ref: "#/components/schemas/Action"}
         kind: {$ref: "#/components/schemas/Kind"}
         resource: {type: string}
         to: {type: string, description: "KEY=VALUE: only this new value."}
-        ttl_ms: {type: integer, description: By default 10 minutes; at most 7 days.}
+        ttl_ms: {type: integer, minimum: 1, description: By default 10 minutes; at most 7 days.}
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}
     OverrideRequest:
@@ -790,7 +793,7 @@ components:
       properties:
         match: {type: string, description: A pattern.}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
-        ttl_ms: {type: integer, description: By default 30 minutes; at most a day.}
+        ttl_ms: {type: integer, minimum: 1, description: By default 30 minutes; at most a day.}
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}
     Revocation:
@@ -929,17 +932,17 @@ components:
       properties:
         group: {type: string}
         topic: {type: string}
-        partition: {type: integer, description: "By default, all."}
-        time_ms: {type: integer, description: Unix time.}
-        offset: {type: integer}
+        partition: {type: integer, minimum: 0, description: "By default, all."}
+        time_ms: {type: integer, minimum: 0, description: Unix time.}
+        offset: {type: integer, minimum: 0}
     DeadLetterRequest:
       type: object
       required: [group]
       properties:
         group: {type: string}
         topic: {type: string}
-        offset: {type: integer, description: The next of an earlier answer.}
-        limit: {type: integer, description: By default 100; at most 10000.}
+        offset: {type: integer, minimum: 0, description: The next of an earlier answer.}
+        limit: {type: integer, minimum: 1, maximum: 10000, default: 100}
     DeadLetterList:
       type: object
       required: [dead_letters]
@@ -1013,7 +1016,7 @@ components:
       properties:
         group: {type: string, description: A pattern.}
         decision: {enum: [resume, replay, skip]}
-        time_ms: {type: integer, description: Unix time to replay from.}
+        time_ms: {type: integer, minimum: 0, description: Unix time to replay from.}
         topics: {$ref: "#/components/schemas/Names"}
         reason: {$ref: "#/components/schemas/Reason"}
         operator: {$ref: "#/components/schemas/Operator"}

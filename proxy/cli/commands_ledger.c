@@ -109,6 +109,10 @@ static enum exit_code run_drift_accept(struct call *call)
     if (!all && !cluster && call_flag(call, "topic") == NULL) {
         return call_mistake(call, "say whose drift to accept, with --topic, --cluster or --all");
     }
+    if (all && call_flag(call, "topic") != NULL) {
+        return call_mistake(call,
+                            "--all accepts the drift of every topic: give no --topic with it");
+    }
     json_t *topics = json_array();
     for (size_t i = 0; call_flag_at(call, "topic", i) != NULL; i++) {
         json_array_append_new(topics, field_string(call_flag_at(call, "topic", i), SIZE_MAX));
