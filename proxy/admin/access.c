@@ -35,7 +35,8 @@ static bool is_local(const struct access_request *r)
 {
     struct address address;
     struct failure ignored;
-    return address_init(&address, slice_of(r->peer), 1) && address_is_loopback(&address) &&
+    return !r->is_proxied && address_init(&address, slice_of(r->peer), 1) &&
+           address_is_loopback(&address) &&
            (r->host == NULL ||
             (address_parse(&address, r->host, true, &ignored) && address_is_loopback(&address)));
 }

@@ -17,6 +17,7 @@
 /* Each header is NULL if it was not sent. */
 struct access_request {
     bool is_change;
+    bool is_proxied; /* it followed a PROXY header, so `peer` is acting for someone else */
     const char *path;
     const char *peer; /* an IP address */
     const char *host;

@@ -117,6 +117,7 @@ static bool authorise(struct admin *admin, struct admin_request *request,
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
     const struct access_request asked = {
         .is_change = method == ADMIN_POST,
+        .is_proxied = peers_is_proxied(admin->peers, http),
         .path = path,
         .peer = admin_peer(request),
         .host = evhttp_find_header(headers, "Host"),

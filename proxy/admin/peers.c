@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "proxy/net/proxy_protocol.h"
 
 enum {
     PEERS_MAX = 128,
@@ -51,6 +52,8 @@ struct peer {
     struct evhttp_connection *connection; /* NULL until adopted */
     size_t received_bytes;
     uint64_t deadline_ms;
+    bool is_past_proxy_header; /* or is known to have none */
+    bool is_proxied;
     struct peer *prev, *next;
 };
 
@@ -66,10 +69,37 @@ struct peers {
     struct metric *hits[LIMIT_NONE];
 };
 
+/* Takes a PROXY header off the input before evhttp sees it, and keeps evhttp waiting while one is
+ * incomplete. Anything else is evhttp's to read or refuse. */
+static void skip_proxy_header(struct peer *peer, struct evbuffer *input)
+{
+    uint8_t bytes[PROXY_HEADER_BYTES_MAX];
+    ssize_t available = evbuffer_copyout(input, bytes, sizeof bytes);
+    struct proxy_header header = {0};
+    struct failure ignored;
+    size_t size = 0;
+    bool may_be_header = available > 0;
+    do {
+        size += header.missing;
+        size_t seen = size < (size_t)available ? size : (size_t)available;
+        may_be_header &= proxy_header_decode((struct slice){bytes, seen}, &header, &ignored);
+    } while (may_be_header && header.missing > 0 && size <= (size_t)available);
+
+    bool waits = may_be_header && header.missing > 0;
+    bufferevent_setwatermark(peer->stream, EV_READ, waits ? (size_t)available + 1 : 0, 0);
+    peer->is_past_proxy_header = !waits;
+    peer->is_proxied = may_be_header && !waits;
+    if (peer->is_proxied) {
+        evbuffer_drain(input, size);
+    }
+}
+
 static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
-    (void)input;
     struct peer *peer = context;
+    if (!peer->is_past_proxy_header && change->n_added > 0) {
+        skip_proxy_header(peer, input);
+    }
     peer->received_bytes += change->n_added;
     peer->peers->held_bytes += change->n_added;
     if (peer->peers->held_bytes > HELD_BYTES_MAX) {
@@ -211,12 +241,25 @@ void peers_stop_accepting(struct peers *peers)
     }
 }
 
-static void set_deadline(struct peers *peers, struct evhttp_request *request, uint64_t deadline_ms)
+/* NULL if the request's connection has gone. */
+static struct peer *peer_of(const struct peers *peers, struct evhttp_request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct peer *peer = NULL;
     DL_SEARCH_SCALAR(peers->list, peer, connection, connection);
-    if (connection != NULL && peer != NULL) {
+    return connection != NULL ? peer : NULL;
+}
+
+bool peers_is_proxied(const struct peers *peers, struct evhttp_request *request)
+{
+    const struct peer *peer = peer_of(peers, request);
+    return peer != NULL && peer->is_proxied;
+}
+
+static void set_deadline(struct peers *peers, struct evhttp_request *request, uint64_t deadline_ms)
+{
+    struct peer *peer = peer_of(peers, request);
+    if (peer != NULL) {
         peer->deadline_ms = deadline_ms;
     }
 }
