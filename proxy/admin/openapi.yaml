@@ -714,7 +714,7 @@ components:
         detail: {type: string}
         rule: {type: string}
         api: {type: string}
-        result: {enum: [done, failed, unknown, validated]}
+        result: {enum: [done, failed, partial, unknown, validated]}
         id: {type: string, description: Of the refusal.}
         command: {type: string, description: What would let it through.}
         permit: {type: string}

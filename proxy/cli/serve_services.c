@@ -39,7 +39,7 @@ struct services *services_new(const struct environment *env, const struct topolo
     s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
     s->office = office_new(env, topology, s->gate, s->ledger, s->fleet, admin);
-    s->guard = guard_new(env, s->ledger, s->runner);
+    s->guard = guard_new(env, s->ledger, s->fleet);
     s->doors = doors_new(env, s->fleet);
 
     relay_add_checkpoint(relay, screen_checkpoint(s->screen));

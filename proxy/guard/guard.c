@@ -18,7 +18,7 @@ static const struct metric_family findings_family = {
     {"action", "verdict"},
 };
 
-struct guard *guard_new(const struct environment *env, struct ledger *ledger, struct runner *runner)
+struct guard *guard_new(const struct environment *env, struct ledger *ledger, struct fleet *fleet)
 {
     static const char *const verdicts[TALLY_KIND_COUNT] = {
         [TALLY_ACKS_FORCED] = "forced",
@@ -27,7 +27,7 @@ struct guard *guard_new(const struct environment *env, struct ledger *ledger, st
         [TALLY_WRITES_WOULD_REFUSE] = "would-refuse",
     };
     struct guard *g = mem_alloc(sizeof *g);
-    *g = (struct guard){.env = env, .ledger = ledger, .runner = runner};
+    *g = (struct guard){.env = env, .ledger = ledger, .fleet = fleet};
     for (size_t i = 0; i < TALLY_KIND_COUNT; i++) {
         g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);
     }

@@ -5,17 +5,17 @@
  * Writes go to writes.c, Metadata that may create a topic to auto_create.c, and every other guarded
  * request to review.c. Only reviews ever wait for the ledger.
  *
- * Ownership  The guard, the ledger and the runner outlive every connection.
+ * Ownership  The guard, the ledger and the fleet outlive every connection.
  * Threads    The stage runs on every relay loop; the guard itself never changes.
  */
 #pragma once
 
+#include "proxy/fleet/fleet.h"
 #include "proxy/relay/exchange.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/summary.h"
 
-struct guard *guard_new(const struct environment *env, struct ledger *ledger,
-                        struct runner *runner);
+struct guard *guard_new(const struct environment *env, struct ledger *ledger, struct fleet *fleet);
 void guard_free(struct guard *g);
 
 struct stage guard_stage(struct guard *g);

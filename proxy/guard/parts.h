@@ -7,7 +7,7 @@
 struct guard {
     const struct environment *env;
     struct ledger *ledger;
-    struct runner *runner;
+    struct fleet *fleet;
     struct metric *writes[TALLY_KIND_COUNT];
 };
 

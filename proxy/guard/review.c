@@ -182,9 +182,10 @@ static void refuse(struct review *r, size_t i)
 {
     const struct matter *m = &r->matters[i];
     struct resource resource = m->change.resource;
-    uint64_t unfinished = resource.kind == RESOURCE_TOPIC
-                              ? runner_unfinished(r->guard->runner, slice_of(resource.name))
-                              : 0;
+    uint64_t unfinished =
+        resource.kind == RESOURCE_TOPIC
+            ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
+            : 0;
     docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION,
                     slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }

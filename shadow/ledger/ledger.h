@@ -38,6 +38,7 @@ enum change_result {
     RESULT_NOT_SENT, /* refused, or only validated */
     RESULT_DONE,
     RESULT_FAILED,  /* the broker certainly did not make it */
+    RESULT_PARTIAL, /* done for some of its partitions, and failed for others */
     RESULT_UNKNOWN, /* no answer, or a timeout */
 };
 

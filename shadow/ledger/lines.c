@@ -3,10 +3,8 @@
 #include "shadow/ledger/field.h"
 
 static const char *const result_names[] = {
-    [RESULT_NOT_SENT] = "",
-    [RESULT_DONE] = "done",
-    [RESULT_FAILED] = "failed",
-    [RESULT_UNKNOWN] = "unknown",
+    [RESULT_NOT_SENT] = "",       [RESULT_DONE] = "done",       [RESULT_FAILED] = "failed",
+    [RESULT_PARTIAL] = "partial", [RESULT_UNKNOWN] = "unknown",
 };
 
 void lines_set_actor(json_t *line, const struct actor *actor)
