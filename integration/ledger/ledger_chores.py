@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from harness.wire import Writer
 
 DAY = 24 * 3600 * 1000
 POLICY_VIOLATION = 44
+ERROR_NAMES = {7: "REQUEST_TIMED_OUT", POLICY_VIOLATION: "POLICY_VIOLATION"}
 INCREMENTAL_ALTER_CONFIGS = 44
 
 
@@ -78,14 +80,26 @@ class Operator:
         answer.int32()
         answer.int32()
         code, words = answer.int16(), answer.string()
-        name = "POLICY_VIOLATION" if code == POLICY_VIOLATION else code
-        return f"{name}: {words}" if code else ""
+        return f"{ERROR_NAMES.get(code, code)}: {words}" if code else ""
 
     def approve(self, refusal: str) -> None:
         self.run("approve", refusal_id(refusal), "--reason", "a test")
 
     def audit(self, query: str) -> list[Any]:
         return list(self.get(f"audit?{query}")["lines"])
+
+
+class Stall:
+    """Keeps the first request that ends so from the broker, until `go` is set."""
+
+    def __init__(self) -> None:
+        self.ending: bytes | None = None
+        self.reached, self.go = threading.Event(), threading.Event()
+
+    def __call__(self, data: bytes) -> None:
+        if self.ending and data.endswith(self.ending) and not self.reached.is_set():
+            self.reached.set()
+            self.go.wait(200)
 
 
 def start_fleet(

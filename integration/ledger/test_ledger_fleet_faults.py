@@ -1,13 +1,12 @@
 """Instances with one ledger, while they or their Redis fail."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import raw, wait_until
 from harness.tap import tap
-from ledger_chores import DAY, Operator, retention_request, set_behind_back, start_fleet
+from ledger_chores import DAY, Operator, Stall, retention_request, set_behind_back, start_fleet
 
 WATCHING = "holdfast_ledger_watching"
 
@@ -25,19 +24,6 @@ def days_of(operator, topic):
 
 def wait_for_store(*operators):
     wait_until(lambda: all(each.status()["store"] == "ok" for each in operators), "the store")
-
-
-class Stall:
-    """Keeps the first request that ends so from the broker, until `go` is set."""
-
-    def __init__(self):
-        self.ending = None
-        self.reached, self.go = threading.Event(), threading.Event()
-
-    def __call__(self, data):
-        if self.ending and data.endswith(self.ending) and not self.reached.is_set():
-            self.reached.set()
-            self.go.wait(200)
 
 
 def test_a_holder_that_wakes_from_a_pause_has_lost_the_lock_and_the_lease(
@@ -84,7 +70,8 @@ def test_nothing_is_judged_while_a_dead_holder_s_change_may_still_land(
         if loses_store:
             redis.wipe()
             b.holdfast.wait_for_log("the store is back")
-        assert "kept the lock for 15 s: instance" in b.set_days(topic, 30)
+        waited = b.set_days(topic, 30)
+        assert waited.startswith("REQUEST_TIMED_OUT") and "the lock for 15 s: instance" in waited
         stall.go.set()
         if loses_store:
             wait_until(lambda: b.set_days(topic, 30) == "", "the lock to pass", timeout=120)

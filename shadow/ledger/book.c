@@ -145,7 +145,8 @@ static bool is_behind(struct ledger *l, bool with_counts)
     bool is_unsaved = c->unsaved_count > 0 || c->dropped != NULL || c->head_is_unsaved ||
                       c->cluster_is_unsaved || l->permits_are_unsaved;
     pthread_mutex_unlock(&l->memory);
-    return is_unsaved || guard_lock_is_unsaved(l) || audit_is_unsaved(l->audit, with_counts);
+    return is_unsaved || guard_locks_are_unsaved(l->locks) ||
+           audit_is_unsaved(l->audit, with_counts);
 }
 
 static bool has_unsaved_topics(struct ledger *l)

@@ -5,8 +5,8 @@
  * commits to it on the version that it last read, and reads again if another came first. A commit
  * that has more than audit lines is a revision, and its keys start with its number:
  *
- *     r/NUMBER/topic/NAME, r/NUMBER/cluster, r/NUMBER/permits    deleted when next written
- *     r/NUMBER/~head                                             deleted BOOK_HEADS revisions on
+ *     r/NUMBER/topic/NAME, r/NUMBER/{cluster,locks,permits}    deleted when next written
+ *     r/NUMBER/~head                                           deleted BOOK_HEADS revisions on
  *
  * So the keys after an instance's last head are just what it has not seen, at any size of ledger.
  * Each head has a random stamp. An instance that misses its own is in doubt: the store was wiped
@@ -28,16 +28,10 @@ enum {
 #define BOOK_REVISIONS "r/"
 #define BOOK_TOPIC "topic/"
 #define BOOK_CLUSTER "cluster"
+#define BOOK_LOCKS "locks"
 #define BOOK_PERMITS "permits"
 #define BOOK_HEAD "~head"
 #define BOOK_AUDIT_KEY slice_of("~audit") /* where the audit log ends; the last key of all */
-
-struct guard_lock {
-    char holder[INSTANCE_ID_SIZE];
-    int64_t token; /* random for each turn; 0 if the lock is free */
-    int64_t beat;  /* rises while the holder lives */
-    bool is_forwarding;
-};
 
 struct book {
     pthread_mutex_t lock;
@@ -57,13 +51,7 @@ struct book {
     int64_t born_at_ms; /* of the ledger; 0 before its first commit */
     int64_t cluster_revision;
     int64_t permits_revision;
-
-    struct guard_lock stored_lock;
-    uint64_t stored_lock_since_ms; /* when this instance first saw it just so */
-    bool lock_is_forgotten;        /* by the store: `stored_lock` is to be written back */
-    struct guard_lock own_lock;
-    uint64_t beat_at_ms;
-    bool is_asking; /* `own_lock` is to replace `stored_lock` */
+    int64_t locks_revision;
 };
 
 /* book.c */
@@ -79,16 +67,3 @@ MUST_USE bool book_read(struct ledger *l, struct failure *failure);
 
 /* book_write.c: one try at committing what is unsaved, with at most `most` topics. */
 MUST_USE enum store_result book_write(struct ledger *l, size_t most, struct failure *failure);
-
-/* guard_lock.c */
-
-/* Takes in the lock that a head has, if there is a head. */
-void guard_lock_read(struct book *b, const json_t *head, bool in_doubt);
-
-/* What the next head should have. */
-struct guard_lock guard_lock_next(const struct ledger *l);
-void guard_lock_write(const struct guard_lock *lock, json_t *head);
-void guard_lock_saved(struct book *b, const struct guard_lock *lock);
-bool guard_lock_is_unsaved(const struct ledger *l);
-bool guard_lock_is_anothers(const struct ledger *l);
-void guard_lock_beat(struct book *b);

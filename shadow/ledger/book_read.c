@@ -31,6 +31,7 @@ struct reading {
     json_t *head; /* the last one */
     int64_t revision;
     json_t *audit_head;
+    json_t *locks; /* NULL if they have not changed, or there are none */
 };
 
 static void take_list(json_t **list, const json_t *stored, bool merges, bool are_approvals)
@@ -57,6 +58,7 @@ static void take_permits(struct ledger *l, const json_t *stored, bool in_doubt)
     json_t *overrides = json_object_get(stored, "overrides");
     take_list(&l->approvals, approvals, merges, true);
     take_list(&l->overrides, overrides, merges, false);
+    merges |= permits_apply_returns(l->approvals, l->returns);
     json_decref(l->stored_overrides);
     l->stored_overrides = json_incref(overrides);
     l->permits_are_unsaved =
@@ -72,7 +74,7 @@ static void take_dropped(struct ledger *l, json_t *dropped)
             continue;
         }
         e->revision = 0;
-        if (l->book->own_lock.token == 0) {
+        if (!guard_locks_hold_cluster(l->locks)) {
             catalog_remove(&l->catalog, e);
         } else { /* an operator's revision may be pointing to it */
             entry_fini(e);
@@ -92,6 +94,10 @@ static bool take_value(struct reading *r, struct slice kind, int64_t revision, j
     if (slice_is(kind, BOOK_PERMITS)) {
         l->book->permits_revision = revision;
         take_permits(l, value, r->in_doubt);
+    } else if (slice_is(kind, BOOK_LOCKS)) {
+        l->book->locks_revision = revision;
+        json_decref(r->locks);
+        r->locks = json_incref(value);
     } else if (slice_is(kind, BOOK_CLUSTER)) {
         l->book->cluster_revision = revision;
         if (l->is_shared) {
@@ -203,7 +209,7 @@ static void take_audit_head(struct ledger *l, json_t *stored)
 static void begin_whole(struct ledger *l)
 {
     struct book *b = l->book;
-    b->revision = b->stamp = b->cluster_revision = b->permits_revision = 0;
+    b->revision = b->stamp = b->cluster_revision = b->permits_revision = b->locks_revision = 0;
     b->is_verified = false;
     pthread_mutex_lock(&l->memory);
     for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
@@ -245,8 +251,8 @@ static bool take_ends(const struct reading *r)
         l->book->revision = r->revision;
         l->book->stamp = field_number(r->head, "stamp");
     }
-    if (r->head != NULL || r->is_whole) {
-        guard_lock_read(l->book, r->head, r->in_doubt);
+    if (r->locks != NULL || r->is_whole) {
+        guard_locks_read(l->locks, r->locks, r->in_doubt);
     }
     if (r->is_whole) {
         end_whole(r);
@@ -288,6 +294,7 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
     }
     json_decref(r.head);
     json_decref(r.audit_head);
+    json_decref(r.locks);
     return result;
 }
 
@@ -310,9 +317,7 @@ bool book_read(struct ledger *l, struct failure *failure)
         }
     }
     if (!b->is_verified) {
-        if (!b->own_lock.is_forwarding) { /* a rollback may have undone its passing to another */
-            guard_lock_let_go(l);
-        }
+        guard_locks_drop_judging(l->locks);
         b->is_verified = audit_verify(l->audit, b->store, failure);
         b->calm_at_ms = l->is_shared ? clock_monotonic_ms() + CALM_MS : 0;
     }

@@ -12,10 +12,10 @@ struct writing {
     json_t *dropped; /* or NULL */
     json_t *permits; /* or NULL */
     bool has_cluster;
+    bool has_locks;
     bool has_head;
     int64_t stamp;
     int64_t born_at_ms;
-    struct guard_lock lock;
 };
 
 /* Moves a key to this revision. `value` is taken over, and NULL only deletes. */
@@ -101,7 +101,6 @@ static void collect_head(struct writing *w)
     field_set_number(head, "format", BOOK_FORMAT);
     field_set_number(head, "stamp", w->stamp);
     field_set_number(head, "born_at", w->born_at_ms);
-    guard_lock_write(&w->lock, head);
     for (void *i = json_object_iter(w->dropped); i != NULL;
          i = json_object_iter_next(w->dropped, i)) {
         move(w, json_integer_value(json_object_iter_value(i)), BOOK_TOPIC, json_object_iter_key(i),
@@ -160,8 +159,10 @@ static void note_saved(struct writing *w)
     b->revision = w->revision;
     b->stamp = w->stamp;
     b->born_at_ms = w->born_at_ms;
-    b->lock_is_forgotten = false;
-    guard_lock_saved(b, &w->lock);
+    if (w->has_locks) {
+        b->locks_revision = w->revision;
+        guard_locks_note_saved(l->locks);
+    }
 }
 
 /* With `memory`. */
@@ -197,10 +198,12 @@ enum store_result book_write(struct ledger *l, size_t most, struct failure *fail
     while (has_more && json_object_size(w.topics) < most) {
         has_more = collect_topic(&w);
     }
-    /* The lock is freed with the last of the records that were changed under it. */
-    w.lock = has_more ? b->stored_lock : guard_lock_next(l);
-    bool is_revision =
-        w.has_head || w.batch.count > 0 || w.dropped != NULL || guard_lock_is_unsaved(l);
+    /* A lock is freed with the last of the records that were changed under it. */
+    w.has_locks = !has_more && guard_locks_are_unsaved(l->locks);
+    if (w.has_locks) {
+        move(&w, b->locks_revision, BOOK_LOCKS, "", guard_locks_write(l->locks));
+    }
+    bool is_revision = w.has_head || w.batch.count > 0 || w.dropped != NULL;
     if (is_revision) {
         collect_head(&w);
     }

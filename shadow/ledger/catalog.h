@@ -47,6 +47,7 @@ struct entry {
     struct topic_facts seen; /* while live: the last sighting, and the guard's changes since */
     json_t *seen_others;
     bool is_unreadable; /* at the last look */
+    bool is_predicted;  /* it was created through the guard, and has not been seen yet */
     enum protection_level level;
 
     uint64_t changed_at_ms; /* by the guard; 0 if never */

@@ -10,6 +10,7 @@ struct levels {
 static void note_change(struct catalog *c, struct entry *e, const struct moment *m)
 {
     e->changed_at_ms = m->now_ms;
+    e->is_predicted = false;
     e->record.changed_at_ms = record_stamp(e->record.changed_at_ms, m->unix_ms);
     catalog_mark_unsaved(c, e);
     catalog_review(c, e, m);
@@ -115,6 +116,7 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
     e->state = ENTRY_LIVE;
     e->look_due_ms = m->now_ms + 1;
     note_change(c, e, m);
+    e->is_predicted = facts.recreated_at_ms == 0;
 }
 
 static void delete_topic(const struct catalog *c, struct entry *e, const struct moment *m)

@@ -287,6 +287,22 @@ static void observe_absent(struct catalog *c, struct entry *e, const struct mome
     arena_fini(&arena);
 }
 
+/* What a new topic inherits was worked out from the brokers' defaults as last read. */
+static void correct_prediction(struct catalog *c, struct entry *e, const struct sighting *s)
+{
+    struct topic_facts live = s->facts;
+    facts_resolve(&c->cluster, &live);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (((live.overridden | e->record.facts.overridden) & setting_bit(setting)) == 0 &&
+            config_has(&live.config, setting)) {
+            config_set(&e->record.facts.config, setting, config_get(&live.config, setting));
+            config_set(&e->seen.config, setting, config_get(&live.config, setting));
+        }
+    }
+    e->is_predicted = false;
+    catalog_mark_unsaved(c, e);
+}
+
 static void observe_topic(struct catalog *c, const struct sighting *s, const struct moment *m)
 {
     /* Only a topic that exists gets an entry: a client may ask about any name. */
@@ -299,6 +315,10 @@ static void observe_topic(struct catalog *c, const struct sighting *s, const str
     e->look_due_ms = e->look_due_ms > m->now_ms ? e->look_due_ms : 0;
     bool is_newly_unreadable = s->presence == TOPIC_UNKNOWN && !e->is_unreadable;
     e->is_unreadable = s->presence == TOPIC_UNKNOWN;
+    if (e->is_predicted && e->state == ENTRY_LIVE && s->presence == TOPIC_PRESENT &&
+        !topic_ids_differ(s->facts.id, e->seen.id)) {
+        correct_prediction(c, e, s);
+    }
     if (is_newly_unreadable || topic_lags(c, e, s, m->now_ms)) {
         e->look_due_ms = m->now_ms + 1;
     } else if (s->presence == TOPIC_PRESENT) {

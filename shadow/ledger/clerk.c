@@ -1,15 +1,15 @@
-/* clerk: the thread that keeps the guard lock, and gives it to one turn after another. */
+/*
+ * clerk: the thread that gets each waiting turn its guard lock.
+ *
+ * Each step does all that has come in since the last, so many changes at once share their commits.
+ */
 #include "base/clock.h"
-#include "base/random.h"
-#include "shadow/ledger/state.h"
+#include "shadow/ledger/book_inside.h"
 
 enum {
     WAIT_MS = 15 * 1000,
-    HOLD_MS = 60 * 1000,
-    BUSY_TICK_MS = 250,
-    ASK_SLOWEST_MS = 200,
-    ASK_FASTEST_MS = 8,
-    GAP_MS = 20, /* between two turns of one instance, in which another may take the lock */
+    SHARED_POLL_MS = 15, /* for another instance's release */
+    POLL_MS = 250,
 };
 
 static const struct metric_family turns_family = {
@@ -18,20 +18,31 @@ static const struct metric_family turns_family = {
     "Times that this instance took the guard lock, for a client's change or an operator's.",
     {0}};
 
+struct turn_list {
+    struct turn *first;
+    struct turn **end;
+};
+
 struct clerk {
     struct ledger *ledger;
     struct thread thread;
     struct metric *turns;
     struct metric *overdue;
-
-    struct turn *first;
-    struct turn **end;
-    const struct turn *holder; /* only ever compared: after its time is up it may be freed */
-    uint64_t held_until_ms;
-    bool has_released; /* since the last step */
-    uint64_t ask_at_ms;
-    struct failure busy; /* why the store's lock was not to be had at the last try; or empty */
+    struct turn_list waiting;
+    bool has_news; /* a lock was released within the last step */
 };
+
+static void list_init(struct turn_list *list)
+{
+    *list = (struct turn_list){.end = &list->first};
+}
+
+static void list_append(struct turn_list *list, struct turn *turn)
+{
+    turn->next = NULL;
+    *list->end = turn;
+    list->end = &turn->next;
+}
 
 struct clerk *clerk_new(struct ledger *l)
 {
@@ -40,7 +51,7 @@ struct clerk *clerk_new(struct ledger *l)
     thread_init(&c->thread);
     c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
     c->overdue = metrics_limit(l->env->metrics, "guard.wait");
-    c->end = &c->first;
+    list_init(&c->waiting);
     return c;
 }
 
@@ -55,149 +66,175 @@ struct mailbox *clerk_mailbox(struct clerk *c)
     return c->thread.mailbox;
 }
 
-bool clerk_is_held_by(const struct clerk *c, const struct turn *turn)
+void clerk_release(struct clerk *c, int64_t token)
 {
-    return c->holder == turn;
-}
-
-void clerk_extend(struct clerk *c)
-{
-    c->held_until_ms = clock_monotonic_ms() + HOLD_MS;
-}
-
-void clerk_release(struct clerk *c, const struct turn *turn)
-{
-    if (c->holder == turn) {
-        c->holder = NULL;
-        c->has_released = true;
-        guard_lock_let_go(c->ledger);
-    }
+    (void)!book_begin(c->ledger, &(struct failure){""});
+    guard_lock_release(c->ledger->locks, token);
+    book_end(c->ledger);
+    c->has_news = true;
 }
 
 static void on_queued(struct task *task)
 {
     struct turn *turn = CONTAINER_OF(task, struct turn, task);
-    struct clerk *c = turn->ledger->clerk;
-    *c->end = turn;
-    c->end = &turn->next;
+    list_append(&turn->ledger->clerk->waiting, turn);
+}
+
+static void refuse(struct turn *turn)
+{
+    lock_scope_fini(&turn->scope);
+    turn->refuse(turn, &turn->failure);
 }
 
 void clerk_queue(struct ledger *l, struct turn *turn)
 {
-    struct failure failure;
     turn->ledger = l;
-    turn->next = NULL;
     turn->deadline_ms = clock_monotonic_ms() + WAIT_MS;
     if (!ledger_post(l, l->clerk->thread.mailbox, &turn->task, on_queued)) {
-        ledger_not_running(&failure);
-        turn->refuse(turn, &failure);
+        ledger_not_running(&turn->failure);
+        refuse(turn);
     }
 }
 
-static struct turn *dequeue(struct clerk *c)
+/* With the book begun. Turns join the store's list in their own order. */
+static void request_locks(struct clerk *c)
 {
-    struct turn *turn = c->first;
-    c->first = turn->next;
-    c->end = c->first == NULL ? &c->first : c->end;
-    return turn;
+    for (struct turn *turn = c->waiting.first; turn != NULL; turn = turn->next) {
+        if (!turn->only_looks && turn->token == 0) {
+            turn->token = guard_lock_request(c->ledger->locks, &turn->scope);
+            if (turn->token == 0) {
+                return;
+            }
+        }
+    }
 }
 
-/* Those that waited while the store or the cluster was failing should hear of that. */
-static void refuse_overdue(struct clerk *c, uint64_t now_ms)
+/* With the book begun. Otherwise the turn's failure says what it waits for. */
+static bool may_go(struct clerk *c, struct turn *turn)
 {
     struct ledger *l = c->ledger;
-    while (c->first != NULL && c->first->deadline_ms <= now_ms) {
-        struct failure failure;
-        pthread_mutex_lock(&l->memory);
-        const char *trouble = c->busy.cause[0] != '\0' ? c->busy.cause : l->store_trouble.cause;
-        trouble = trouble[0] != '\0' ? trouble : l->cluster_trouble.cause;
-        failure_set(&failure, "other guarded changes kept the lock for %d s%s%s", WAIT_MS / 1000,
-                    trouble[0] != '\0' ? ": " : "", trouble);
-        pthread_mutex_unlock(&l->memory);
-        metric_add(c->overdue, 1);
-        struct turn *turn = dequeue(c);
-        turn->refuse(turn, &failure);
+    if (turn->only_looks) {
+        return !guard_locks_are_forwarding(l->locks, NULL) ||
+               failure_set(&turn->failure, "a change to the whole cluster is on its way");
     }
+    if (clock_monotonic_ms() < l->book->calm_at_ms) {
+        return failure_set(&turn->failure, "the store has only just come back");
+    }
+    /* A look-up may outlast its lock, and removes entries that an operator's revision points to. */
+    if (turn->scope.is_cluster && lookups_are_running(l->lookups)) {
+        return failure_set(&turn->failure, "earlier changes are still being looked up");
+    }
+    return turn->token != 0 ? guard_lock_take(l->locks, turn->token, &turn->failure)
+                            : failure_set(&turn->failure, "too many changes are waiting");
 }
 
-/* The store keeps no queue. So that none starves, a turn asks more often as its wait grows. */
-static uint64_t pause_ms(const struct turn *turn, uint64_t now_ms)
+/* Those that waited while the cluster was failing should hear of that. */
+static void explain_wait(struct clerk *c, struct turn *turn)
 {
-    uint64_t left_ms = turn->deadline_ms > now_ms ? turn->deadline_ms - now_ms : 0;
-    uint64_t longest_ms = ASK_SLOWEST_MS;
-    for (int i = 0; i < 4; i++) {
-        longest_ms = longest_ms * left_ms / WAIT_MS;
-    }
-    return ASK_FASTEST_MS + random_u64() % (longest_ms + 1);
+    struct ledger *l = c->ledger;
+    struct failure waited_for = turn->failure;
+    pthread_mutex_lock(&l->memory);
+    const char *trouble = l->cluster_trouble.cause;
+    failure_set(&turn->failure, "other guarded changes kept the lock for %d s: %s%s%s",
+                WAIT_MS / 1000, waited_for.cause, trouble[0] != '\0' ? "; " : "", trouble);
+    pthread_mutex_unlock(&l->memory);
+    turn->is_overdue = true;
+    metric_add(c->overdue, 1);
 }
 
-static void serve_first(struct clerk *c)
+static void sort_out(struct clerk *c, struct turn_list *granted, struct turn_list *refused)
 {
+    struct ledger *l = c->ledger;
     struct failure failure;
-    bool only_looks = c->first->only_looks;
-    enum lock_answer answer = guard_lock_ask(c->ledger, only_looks, &failure);
-    c->busy = answer == LOCK_BUSY ? failure : (struct failure){""};
-    if (answer == LOCK_BUSY) {
-        uint64_t now_ms = clock_monotonic_ms();
-        c->ask_at_ms = now_ms + pause_ms(c->first, now_ms);
-        return;
+    bool has_store = book_begin(l, &failure);
+    if (has_store) {
+        request_locks(c);
+        has_store = !guard_locks_are_unsaved(l->locks) || book_save(l, false, &failure);
     }
-    struct turn *turn = dequeue(c);
-    metric_add(c->turns, answer == LOCK_GRANTED && !only_looks);
-    if (answer == LOCK_FAILED && !only_looks) {
-        turn->refuse(turn, &failure);
-    } else if (turn->take(turn)) {
-        c->holder = turn;
-        clerk_extend(c);
-    } else if (!only_looks) {
-        c->has_released = true;
-        guard_lock_release(c->ledger);
+    struct turn *turn = c->waiting.first;
+    list_init(&c->waiting);
+    for (struct turn *next; turn != NULL; turn = next) {
+        next = turn->next;
+        struct turn_list *list = &c->waiting;
+        if (!has_store && !turn->only_looks) {
+            turn->failure = failure;
+            list = refused;
+        } else if (may_go(c, turn)) {
+            list = granted;
+        } else if (turn->deadline_ms <= clock_monotonic_ms()) {
+            explain_wait(c, turn);
+            list = refused;
+        }
+        if (list == refused) {
+            guard_lock_release(l->locks, turn->token);
+            c->has_news = true;
+        }
+        list_append(list, turn);
+    }
+    book_end(l);
+}
+
+static void serve_waiting(struct clerk *c)
+{
+    struct turn_list granted;
+    struct turn_list refused;
+    list_init(&granted);
+    list_init(&refused);
+    sort_out(c, &granted, &refused);
+    for (struct turn *turn = refused.first, *next; turn != NULL; turn = next) {
+        next = turn->next;
+        refuse(turn);
+    }
+    for (struct turn *turn = granted.first, *next; turn != NULL; turn = next) {
+        next = turn->next;
+        int64_t token = turn->token;
+        metric_add(c->turns, token != 0);
+        lock_scope_fini(&turn->scope);
+        if (!turn->take(turn) && token != 0) {
+            clerk_release(c, token);
+        }
     }
 }
 
 static void step(struct clerk *c)
 {
-    uint64_t now_ms = clock_monotonic_ms();
-    if (c->holder != NULL && c->held_until_ms <= now_ms) {
-        log_warn(c->ledger->env->log,
-                 "a guarded change had no answer for a minute: the next one is judged without it");
-        c->holder = NULL;
-        guard_lock_release(c->ledger);
+    struct ledger *l = c->ledger;
+    hearings_commit(l);
+    if (c->has_news && c->waiting.first == NULL) {
+        book_catch_up(l);
     }
-    if (c->has_released && c->ledger->is_shared) {
-        c->ask_at_ms = now_ms + GAP_MS;
+    c->has_news = false;
+    if (c->waiting.first != NULL) {
+        serve_waiting(c);
     }
-    c->has_released = false;
-    refuse_overdue(c, now_ms);
-    if (c->holder == NULL && c->first != NULL && now_ms >= c->ask_at_ms) {
-        serve_first(c);
-    }
+    lookups_start(l->lookups);
 }
 
 static int patience_ms(const struct clerk *c)
 {
-    if (c->holder != NULL) {
-        return BUSY_TICK_MS;
+    if (c->has_news) {
+        return 0;
     }
-    if (c->first == NULL) {
+    if (c->waiting.first == NULL) {
         return -1;
     }
-    uint64_t now_ms = clock_monotonic_ms();
-    return c->ask_at_ms > now_ms ? (int)(c->ask_at_ms - now_ms) : 0;
+    return c->ledger->is_shared ? SHARED_POLL_MS : POLL_MS;
 }
 
 static void *run(void *context)
 {
     struct clerk *c = context;
-    while (!c->thread.is_stopping) {
-        step(c);
+    struct ledger *l = c->ledger;
+    while (!c->thread.is_stopping || lookups_are_running(l->lookups)) {
         mailbox_wait(c->thread.mailbox, patience_ms(c));
-    }
-    struct failure failure;
-    ledger_not_running(&failure);
-    while (c->first != NULL) {
-        struct turn *turn = dequeue(c);
-        turn->refuse(turn, &failure);
+        while (c->thread.is_stopping && c->waiting.first != NULL) {
+            struct turn *turn = c->waiting.first;
+            c->waiting.first = turn->next;
+            clerk_release(c, turn->token);
+            ledger_not_running(&turn->failure);
+            refuse(turn);
+        }
+        step(c);
     }
     return NULL;
 }

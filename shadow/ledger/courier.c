@@ -17,7 +17,7 @@
 enum {
     TICK_MS = 500,
     COUNTS_MS = 10 * 1000, /* a flood costs one commit in this time */
-    YIELD_MS = 2000,       /* the longest that a save gives way to the guard lock's holder */
+    YIELD_MS = 2000,       /* the longest that a save gives way to a guard lock's holder */
     BID_MS = 2000,
     LEASE_MS = 10 * 1000,
     BLIND_MS = 10 * 1000, /* a watcher that cannot see the cluster this long lets another try */
@@ -119,9 +119,8 @@ static void tick(struct courier *c)
     }
     book_connect(l);
     bool ok = book_begin(l, &failure);
-    if (ok && (!guard_lock_is_anothers(l) || l->book->lock_is_forgotten ||
-               now_ms >= c->saved_at_ms + YIELD_MS)) {
-        guard_lock_beat(l->book);
+    guard_locks_tick(l->locks);
+    if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= c->saved_at_ms + YIELD_MS)) {
         ok = book_save(l, with_counts, &failure);
         c->saved_at_ms = now_ms;
     }

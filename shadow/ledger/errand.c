@@ -16,7 +16,7 @@ static const struct {
     [ERRAND_AUDIT] = {.handle = handle_audit},
     [ERRAND_SUMMARY] = {.handle = handle_summary},
     [ERRAND_PERMITS] = {handle_permits, .reads_memory = true},
-    [ERRAND_APPROVE] = {.handle = handle_approve},
+    [ERRAND_APPROVE] = {handle_approve, .reads_memory = true},
     [ERRAND_OVERRIDE] = {.handle = handle_override},
     [ERRAND_REVOKE] = {.handle = handle_revoke},
     [ERRAND_ACCEPT] = {handle_accept, .needs_lock = true},
@@ -95,6 +95,7 @@ static void run(struct task *task)
 
 static bool take_turn(struct turn *turn)
 {
+    CONTAINER_OF(turn, struct trip, turn)->errand.lock_token = turn->token;
     run(&turn->task);
     return false;
 }
@@ -119,12 +120,13 @@ void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const
         .kind = kind,
         .done = done,
         .context = context,
-        .turn = {.take = take_turn, .refuse = refuse_turn},
+        .turn = {.scope.is_cluster = true, .take = take_turn, .refuse = refuse_turn},
         .scan = {.done = go_to_desk},
     };
     if (kinds[kind].needs_lock) {
         clerk_queue(l, &t->turn);
-    } else if (kinds[kind].may_want_scan && errand_flag(&t->errand, "fresh")) {
+    } else if ((kinds[kind].may_want_scan && errand_flag(&t->errand, "fresh")) ||
+               (kind == ERRAND_APPROVE && field_text(request, "id")[0] != '\0')) {
         watcher_await_scan(l->watcher, &t->scan);
     } else {
         go_to_desk(&t->scan);

@@ -17,6 +17,7 @@ struct deed {
     struct errand *errand;
     json_t *approval;  /* to add; NULL to revoke the one that the request names */
     json_t *approvals; /* those that are not in force at the moment */
+    json_t *earlier;   /* an approval of the same refusal that is waiting to be used; or NULL */
 };
 
 /* With `memory`. */
@@ -26,21 +27,27 @@ static bool binds_fleet(const struct ledger *l, const json_t *override)
            permits_find(l->stored_overrides, field_text(override, "permit")) != NULL;
 }
 
+static json_t *shown(const json_t *permit)
+{
+    /* An override that came back from the journal has the members of a line. */
+    static const char *const inner[] = {"verdict", "seq", "count", "spenders", "granted"};
+    json_t *copy = json_deep_copy(permit);
+    for (size_t i = 0; i < COUNT_OF(inner); i++) {
+        json_object_del(copy, inner[i]);
+    }
+    return copy;
+}
+
 /* With `memory`. */
 static json_t *usable(const struct ledger *l, const json_t *list)
 {
-    /* An override that came back from the journal has the members of a line. */
-    static const char *const inner[] = {"verdict", "seq", "count"};
     json_t *copies = json_array();
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *permit = json_array_get(list, i);
         if (!permits_is_usable(permit, clock_unix_ms())) {
             continue;
         }
-        json_t *copy = json_deep_copy(permit);
-        for (size_t k = 0; k < COUNT_OF(inner); k++) {
-            json_object_del(copy, inner[k]);
-        }
+        json_t *copy = shown(permit);
         if (list == l->overrides) {
             field_set_word(copy, "binds", binds_fleet(l, permit) ? "fleet" : "instance");
         }
@@ -80,41 +87,6 @@ static void log_deed(struct ledger *l, const char *verdict, const json_t *permit
     status_publish_metrics(l);
 }
 
-/* Says in the approval what was refused, so that the operator sees what it covers. */
-static bool describe_refusal(struct errand *e, json_t *approval)
-{
-    const char *id = field_text(approval, "id");
-    json_t *lines = audit_search_refusal(e, id);
-    if (json_array_size(lines) == 0) {
-        if (lines != NULL) {
-            errand_refuse(e, ERRAND_NOT_FOUND,
-                          "the audit log has no refusal with the id \"%s\": see holdfast audit "
-                          "--verdict refused",
-                          id);
-        }
-        json_decref(lines);
-        return false;
-    }
-    json_t *texts = json_object(); /* as a set */
-    struct buffer text = {0};
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        const char *finding = field_text(json_array_get(lines, i), "text");
-        if (json_object_get(texts, finding) == NULL) {
-            buffer_format(&text, "%s%s", text.size > 0 ? "; " : "", finding);
-            json_object_set_new(texts, finding, json_true());
-        }
-    }
-    static const char *const kept[] = {"action", "kind", "resource"};
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        field_set_word(approval, kept[i], field_text(json_array_get(lines, 0), kept[i]));
-    }
-    field_set_text(approval, "text", buffer_string(&text), AUDIT_TEXT_MAX);
-    buffer_fini(&text);
-    json_decref(texts);
-    json_decref(lines);
-    return true;
-}
-
 static json_t *revocation(const struct errand *e, const char *verdict, const char *id)
 {
     json_t *line = errand_line(e, verdict);
@@ -135,7 +107,9 @@ static json_t *add_approval(struct errand *e, json_t *approvals, json_t *approva
             APPROVALS_MAX);
     }
     json_t *line = sign(e, approval, "approval-granted");
-    json_array_append_new(approvals, json_deep_copy(approval));
+    json_t *stored = json_deep_copy(approval);
+    field_set_time(stored, "granted", clock_unix_ms());
+    json_array_append_new(approvals, stored);
     return line;
 }
 
@@ -159,6 +133,11 @@ static bool make(struct ledger *l, struct book_edit *edit, struct failure *failu
 {
     (void)failure; /* it is the errand's */
     struct deed *d = CONTAINER_OF(edit, struct deed, edit);
+    d->earlier = permits_find_refusal(l->approvals, field_text(d->approval, "id"), clock_unix_ms());
+    if (d->earlier != NULL) {
+        d->earlier = shown(d->earlier);
+        return false;
+    }
     json_decref(d->approvals);
     d->approvals = json_deep_copy(l->approvals);
     json_t *line = d->approval != NULL ? add_approval(d->errand, d->approvals, d->approval)
@@ -172,13 +151,14 @@ static bool make(struct ledger *l, struct book_edit *edit, struct failure *failu
     return true;
 }
 
-static bool commit_deed(struct errand *e, json_t *approval)
+static bool commit_deed(struct deed *d)
 {
-    struct deed d = {{make, swap}, e, .approval = approval};
+    struct errand *e = d->errand;
+    d->edit = (struct book_edit){make, swap};
     e->trouble = ERRAND_UNAVAILABLE;
-    bool ok = book_begin(e->ledger, &e->failure) && book_commit(e->ledger, &d.edit, &e->failure);
+    bool ok = book_begin(e->ledger, &e->failure) && book_commit(e->ledger, &d->edit, &e->failure);
     book_end(e->ledger);
-    json_decref(d.approvals);
+    json_decref(d->approvals);
     return ok;
 }
 
@@ -189,16 +169,23 @@ json_t *handle_approve(struct errand *e)
         return errand_fail(e, ERRAND_MISTAKE);
     }
     e->trouble = ERRAND_UNAVAILABLE;
-    if ((field_text(approval, "id")[0] == '\0' || describe_refusal(e, approval)) &&
-        commit_deed(e, approval)) {
+    struct deed d = {.errand = e, .approval = approval};
+    if ((field_text(approval, "id")[0] == '\0' || refusal_look_up(e, approval)) &&
+        commit_deed(&d)) {
         log_deed(e->ledger, "approval-granted", approval);
         return approval;
     }
-    if (e->trouble == ERRAND_UNAVAILABLE) {
+    json_decref(approval);
+    if (d.earlier != NULL) {
+        json_object_set_new(
+            d.earlier, "warnings",
+            json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
+                                          "one permit, for one change.",
+                                          field_text(d.earlier, "operator"))));
+    } else if (e->trouble == ERRAND_UNAVAILABLE) {
         failure_wrap(&e->failure, "an approval needs the store (holdfast override does not)");
     }
-    json_decref(approval);
-    return NULL;
+    return d.earlier;
 }
 
 /* The courier saves it. An override must not wait long for that. */
@@ -295,7 +282,7 @@ json_t *handle_revoke(struct errand *e)
     if (line == NULL && l->is_shared && book_follow(l)) {
         line = revoke_override(e, id);
     }
-    if (line == NULL && !commit_deed(e, NULL)) {
+    if (line == NULL && !commit_deed(&(struct deed){.errand = e})) {
         return NULL;
     }
     json_t *answer =

@@ -1,165 +1,358 @@
-/*
- * guard_lock: the one lock under which all instances judge guarded changes.
- *
- * It is a member of the ledger's head, so the commit that spends an approval, or says that a change
- * is about to be forwarded, lands only while its writer still has the lock. That fences a holder
- * that was paused or cut off.
- *
- * Kafka cannot fence the change itself. So once its holder has said that it is forwarding, the lock
- * outlasts that holder's silence by FORWARDING_MS, of which the holder may use only the first
- * HEARING_FORWARD_MS to send. Each instance times a silence on its own monotonic clock, from when
- * it first saw the lock, so no step of any clock shortens it.
- */
+#include "shadow/ledger/guard_lock.h"
+
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/random.h"
-#include "shadow/ledger/book_inside.h"
 #include "shadow/ledger/field.h"
 
 enum {
     BEAT_MS = 2000,
     JUDGING_MS = 10 * 1000,
     FORWARDING_MS = 60 * 1000,
+    HOLD_MS = 60 * 1000,
+    OWN_TOPICS_MAX = 4096,
+    JSON_SHIFT = 11, /* leaves 53 bits, which any reader of JSON can hold */
 };
 
-static bool is_same(const struct guard_lock *a, const struct guard_lock *b)
+struct guard_lock {
+    int64_t token;
+    char holder[INSTANCE_ID_SIZE];
+    int64_t beat; /* rises while the holder lives */
+    bool is_forwarding;
+    struct lock_scope scope;
+
+    bool is_own;
+    bool is_held;      /* by this instance */
+    bool is_stored;    /* at this place in the list */
+    bool is_forgotten; /* by the store, and to be written back */
+    uint64_t until_ms; /* of another's lock, or of one that is held; else 0 */
+    UT_hash_handle hh;
+};
+
+struct guard_locks {
+    const struct environment *env;
+    bool is_shared;
+    struct guard_lock *list; /* by token, and in order */
+    size_t own_size;
+    uint64_t beat_at_ms;
+    bool is_unsaved;
+};
+
+static int compare_digests(const void *a, const void *b)
 {
-    return a->token == b->token && a->beat == b->beat && a->is_forwarding == b->is_forwarding;
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
 }
 
-void guard_lock_saved(struct book *b, const struct guard_lock *lock)
+/* Under a fixed key, since instances compare them. */
+static int64_t digest_of(const char *topic)
 {
-    if (!is_same(lock, &b->stored_lock)) {
-        b->stored_lock = *lock;
-        b->stored_lock_since_ms = clock_monotonic_ms();
+    static const uint8_t key[16] = {0};
+    return (int64_t)(hash_keyed(key, topic, strlen(topic)) >> JSON_SHIFT);
+}
+
+struct lock_scope lock_scope_of(const char *const *topics, size_t count)
+{
+    if (count > LOCK_TOPICS_MAX) {
+        return (struct lock_scope){.is_cluster = true};
     }
-}
-
-void guard_lock_read(struct book *b, const json_t *head, bool in_doubt)
-{
-    const json_t *member = json_object_get(head, "lock");
-    struct guard_lock lock = {.token = field_number(member, "token"),
-                              .beat = field_number(member, "beat"),
-                              .is_forwarding = field_flag(member, "forwarding")};
-    (void)snprintf(lock.holder, sizeof lock.holder, "%s", field_text(member, "holder"));
-    /* A change may still be on its way to the broker, whatever the store has forgotten. */
-    b->lock_is_forgotten =
-        (in_doubt || b->lock_is_forgotten) && b->stored_lock.is_forwarding && !lock.is_forwarding;
-    if (!b->lock_is_forgotten) {
-        guard_lock_saved(b, &lock);
+    struct lock_scope scope = {.topics = mem_array(count + 1, sizeof *scope.topics)};
+    for (; scope.topic_count < count; scope.topic_count++) {
+        scope.topics[scope.topic_count] = digest_of(topics[scope.topic_count]);
     }
+    qsort(scope.topics, count, sizeof *scope.topics, compare_digests);
+    return scope;
 }
 
-void guard_lock_write(const struct guard_lock *lock, json_t *head)
+void lock_scope_fini(struct lock_scope *scope)
 {
-    if (lock->token != 0) {
-        json_t *member = json_pack("{s:I,s:I,s:b}", "token", (json_int_t)lock->token, "beat",
-                                   (json_int_t)lock->beat, "forwarding", lock->is_forwarding);
-        field_set_word(member, "holder", lock->holder);
-        json_object_set_new(head, "lock", member);
+    free(scope->topics);
+    *scope = (struct lock_scope){0};
+}
+
+static bool overlap(const struct lock_scope *a, const struct lock_scope *b)
+{
+    for (size_t i = 0, k = 0; i < a->topic_count && k < b->topic_count;) {
+        if (a->topics[i] == b->topics[k]) {
+            return true;
+        }
+        *(a->topics[i] < b->topics[k] ? &i : &k) += 1;
     }
+    return a->is_cluster || b->is_cluster;
 }
 
-static bool is_own(const struct book *b)
+static size_t size_of(const struct lock_scope *scope)
 {
-    return b->own_lock.token != 0 && b->own_lock.token == b->stored_lock.token;
+    return scope->topic_count > 0 ? scope->topic_count : 1;
 }
 
-/* On the embedded store, any other holder is a process that has ended. */
-bool guard_lock_is_anothers(const struct ledger *l)
+static struct guard_lock *find(const struct guard_lock *list, int64_t token)
 {
-    const struct book *b = l->book;
-    uint64_t term_ms = b->stored_lock.is_forwarding ? FORWARDING_MS : JUDGING_MS;
-    return l->is_shared && b->stored_lock.token != 0 &&
-           strcmp(b->stored_lock.holder, l->env->instance_id) != 0 &&
-           clock_monotonic_ms() < b->stored_lock_since_ms + term_ms;
+    struct guard_lock *lock = NULL;
+    HASH_FIND(hh, list, &token, sizeof token, lock);
+    return lock;
 }
 
-struct guard_lock guard_lock_next(const struct ledger *l)
+static void append(struct guard_lock **list, struct guard_lock *lock)
 {
-    const struct book *b = l->book;
-    if (is_own(b) || b->is_asking) {
-        return b->own_lock;
+    HASH_ADD(hh, *list, token, sizeof lock->token, lock);
+}
+
+static void discard(struct guard_locks *locks, struct guard_lock *lock)
+{
+    locks->own_size -= lock->is_own ? size_of(&lock->scope) : 0;
+    lock_scope_fini(&lock->scope);
+    free(lock);
+}
+
+static void drop(struct guard_locks *locks, struct guard_lock *lock)
+{
+    HASH_REMOVE(locks->list, lock);
+    discard(locks, lock);
+    locks->is_unsaved = true;
+}
+
+struct guard_locks *guard_locks_new(const struct environment *env, bool is_shared)
+{
+    struct guard_locks *locks = mem_alloc(sizeof *locks);
+    *locks = (struct guard_locks){.env = env, .is_shared = is_shared};
+    return locks;
+}
+
+void guard_locks_free(struct guard_locks *locks)
+{
+    while (locks->list != NULL) {
+        drop(locks, locks->list);
     }
-    return guard_lock_is_anothers(l) ? b->stored_lock : (struct guard_lock){0};
+    free(locks);
 }
 
-bool guard_lock_is_unsaved(const struct ledger *l)
+int64_t guard_lock_request(struct guard_locks *locks, const struct lock_scope *scope)
 {
-    struct guard_lock next = guard_lock_next(l);
-    return l->book->lock_is_forgotten || !is_same(&next, &l->book->stored_lock);
-}
-
-void guard_lock_beat(struct book *b)
-{
-    if (is_own(b) && clock_monotonic_ms() >= b->beat_at_ms + BEAT_MS) {
-        b->own_lock.beat++;
-        b->beat_at_ms = clock_monotonic_ms();
+    if (locks->own_size + size_of(scope) > OWN_TOPICS_MAX) {
+        return 0;
     }
+    struct guard_lock *lock = mem_alloc(sizeof *lock);
+    *lock = (struct guard_lock){
+        .token = (int64_t)(random_u64() >> JSON_SHIFT | 1), .scope = *scope, .is_own = true};
+    memcpy(lock->holder, locks->env->instance_id, sizeof lock->holder);
+    lock->scope.topics = mem_array(scope->topic_count + 1, sizeof *scope->topics);
+    for (size_t i = 0; i < scope->topic_count; i++) {
+        lock->scope.topics[i] = scope->topics[i];
+    }
+    append(&locks->list, lock);
+    locks->own_size += size_of(scope);
+    locks->is_unsaved = true;
+    return lock->token;
 }
 
-static bool is_free(const struct ledger *l, struct failure *failure)
+bool guard_lock_take(struct guard_locks *locks, int64_t token, struct failure *failure)
 {
-    return !guard_lock_is_anothers(l) ||
-           failure_set(failure, "instance %s has it", l->book->stored_lock.holder);
-}
-
-static bool ask(struct ledger *l, struct book_edit *edit, struct failure *failure)
-{
-    (void)edit;
-    struct book *b = l->book;
-    if (clock_monotonic_ms() < b->calm_at_ms) {
-        return failure_set(failure, "the store has only just come back");
+    struct guard_lock *lock = find(locks->list, token);
+    if (lock == NULL || !lock->is_stored) {
+        return failure_set(failure, "the store does not have it yet");
     }
-    if (!is_free(l, failure)) {
-        return false;
+    for (const struct guard_lock *earlier = locks->list; earlier != lock;
+         earlier = earlier->hh.next) {
+        if (overlap(&earlier->scope, &lock->scope)) {
+            return failure_set(failure, "instance %s has it", earlier->holder);
+        }
     }
-    b->own_lock = (struct guard_lock){.token = (int64_t)(random_u64() >> 1 | 1)};
-    memcpy(b->own_lock.holder, l->env->instance_id, sizeof b->own_lock.holder);
-    b->beat_at_ms = clock_monotonic_ms();
-    b->is_asking = true;
+    lock->is_held = true;
+    lock->until_ms = clock_monotonic_ms() + HOLD_MS;
     return true;
 }
 
-void guard_lock_let_go(struct ledger *l)
+bool guard_lock_check(const struct guard_locks *locks, int64_t token, struct failure *failure)
 {
-    l->book->own_lock = (struct guard_lock){0};
-    l->book->is_asking = false;
+    const struct guard_lock *lock = find(locks->list, token);
+    return (lock != NULL && lock->is_held) ||
+           failure_set(failure, "the change lost the guard's lock: try again");
 }
 
-static void stop_asking(struct ledger *l, struct book_edit *edit)
+void guard_lock_set_forwarding(struct guard_locks *locks, int64_t token, bool is_forwarding)
 {
-    (void)edit;
-    guard_lock_let_go(l);
+    struct guard_lock *lock = find(locks->list, token);
+    if (lock != NULL) {
+        lock->is_forwarding = is_forwarding;
+        lock->until_ms = clock_monotonic_ms() + HOLD_MS;
+        locks->is_unsaved = true;
+    }
 }
 
-enum lock_answer guard_lock_ask(struct ledger *l, bool only_looks, struct failure *failure)
+void guard_lock_release(struct guard_locks *locks, int64_t token)
 {
-    struct book_edit edit = {ask, stop_asking};
-    bool ok = book_begin(l, failure) &&
-              (only_looks ? is_free(l, failure) : book_commit(l, &edit, failure));
-    l->book->is_asking = false;
-    enum lock_answer answer = ok ? LOCK_GRANTED : l->book->store != NULL ? LOCK_BUSY : LOCK_FAILED;
-    book_end(l);
-    return answer;
+    struct guard_lock *lock = find(locks->list, token);
+    if (lock != NULL) {
+        drop(locks, lock);
+    }
 }
 
-bool guard_lock_check(struct ledger *l, struct failure *failure)
+bool guard_locks_are_forwarding(const struct guard_locks *locks, const char *topic)
 {
-    return is_own(l->book) || failure_set(failure, "the change lost the guard's lock: try again");
+    int64_t digest = topic != NULL ? digest_of(topic) : 0;
+    struct lock_scope scope = {.topics = &digest, .topic_count = topic != NULL};
+    for (const struct guard_lock *lock = locks->list; lock != NULL; lock = lock->hh.next) {
+        if (lock->is_forwarding && overlap(&lock->scope, &scope)) {
+            return true;
+        }
+    }
+    return false;
 }
 
-void guard_lock_set_forwarding(struct ledger *l, bool is_forwarding)
+bool guard_locks_hold_cluster(const struct guard_locks *locks)
 {
-    l->book->own_lock.is_forwarding = is_forwarding;
+    /* Every other lock would be in its way, so it is the first. */
+    return locks->list != NULL && locks->list->is_held && locks->list->scope.is_cluster;
 }
 
-void guard_lock_release(struct ledger *l)
+bool guard_locks_want_quiet(const struct guard_locks *locks)
 {
-    struct failure failure;
-    bool is_open = book_begin(l, &failure);
-    guard_lock_let_go(l);
-    (void)!(is_open && book_save(l, false, &failure));
-    book_end(l);
+    return locks->list != NULL && locks->own_size == 0 && !locks->is_unsaved;
+}
+
+void guard_locks_tick(struct guard_locks *locks)
+{
+    uint64_t now_ms = clock_monotonic_ms();
+    bool beats = locks->is_shared && now_ms >= locks->beat_at_ms + BEAT_MS;
+    locks->beat_at_ms = beats ? now_ms : locks->beat_at_ms;
+    for (struct guard_lock *lock = locks->list, *next; lock != NULL; lock = next) {
+        next = lock->hh.next;
+        if (lock->until_ms != 0 && lock->until_ms <= now_ms) {
+            if (lock->is_own) {
+                log_warn(locks->env->log, "a guarded change had no answer for a minute: the next "
+                                          "one is judged without it");
+            }
+            drop(locks, lock);
+        } else if (lock->is_own && beats) {
+            lock->beat++;
+            locks->is_unsaved = true;
+        }
+    }
+}
+
+static struct guard_lock *decode(const json_t *object)
+{
+    const json_t *topics = json_object_get(object, "topics");
+    struct guard_lock *lock = mem_alloc(sizeof *lock);
+    lock->token = field_number(object, "token");
+    (void)snprintf(lock->holder, sizeof lock->holder, "%s", field_text(object, "holder"));
+    lock->scope = (struct lock_scope){
+        .is_cluster = !json_is_array(topics),
+        .topics = mem_array(json_array_size(topics) + 1, sizeof *lock->scope.topics),
+        .topic_count = json_array_size(topics),
+    };
+    for (size_t i = 0; i < lock->scope.topic_count; i++) {
+        lock->scope.topics[i] = json_integer_value(json_array_get(topics, i));
+    }
+    return lock;
+}
+
+/* Moves one stored lock from the list in memory, or from nowhere, to the end of `next`. */
+static void take_stored(struct guard_locks *locks, const json_t *object, bool in_doubt,
+                        struct guard_lock **next)
+{
+    int64_t beat = field_number(object, "beat");
+    bool is_forwarding = field_flag(object, "forwarding");
+    struct guard_lock *lock = find(locks->list, field_number(object, "token"));
+    if (lock != NULL) {
+        HASH_REMOVE(locks->list, lock);
+    } else if (!locks->is_shared ||
+               strcmp(field_text(object, "holder"), locks->env->instance_id) == 0 ||
+               find(*next, field_number(object, "token")) != NULL) {
+        /* It has been released, or on the embedded store its process has ended. */
+        locks->is_unsaved = true;
+        return;
+    } else {
+        lock = decode(object);
+    }
+    lock->is_stored = true;
+    lock->is_forgotten = (in_doubt || lock->is_forgotten) && lock->is_forwarding && !is_forwarding;
+    bool differs = lock->beat != beat || lock->is_forwarding != is_forwarding;
+    if (lock->is_own || lock->is_forgotten) {
+        locks->is_unsaved |= differs;
+    } else if (differs || lock->until_ms == 0) {
+        lock->beat = beat;
+        lock->is_forwarding = is_forwarding;
+        lock->until_ms = clock_monotonic_ms() + (is_forwarding ? FORWARDING_MS : JUDGING_MS);
+    }
+    append(next, lock);
+}
+
+static int forwarding_first(const struct guard_lock *a, const struct guard_lock *b)
+{
+    return (int)b->is_forwarding - (int)a->is_forwarding;
+}
+
+void guard_locks_read(struct guard_locks *locks, const json_t *stored, bool in_doubt)
+{
+    const json_t *items = json_object_get(stored, "locks");
+    struct guard_lock *next = NULL;
+    locks->is_unsaved = false;
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        take_stored(locks, json_array_get(items, i), in_doubt, &next);
+    }
+    while (locks->list != NULL) {
+        struct guard_lock *lock = locks->list;
+        HASH_REMOVE(locks->list, lock);
+        /* A change may still be on its way to the broker, whatever the store has forgotten. */
+        lock->is_forgotten = (in_doubt || lock->is_forgotten) && lock->is_forwarding;
+        lock->is_stored = false;
+        if (lock->is_forgotten || (lock->is_own && !lock->is_held)) {
+            append(&next, lock);
+            locks->is_unsaved = true;
+        } else {
+            discard(locks, lock);
+        }
+    }
+    if (in_doubt) {
+        HASH_SORT(next, forwarding_first);
+    }
+    locks->list = next;
+}
+
+void guard_locks_drop_judging(struct guard_locks *locks)
+{
+    for (struct guard_lock *lock = locks->list, *next; lock != NULL; lock = next) {
+        next = lock->hh.next;
+        if (lock->is_held && !lock->is_forwarding) {
+            drop(locks, lock);
+        }
+    }
+}
+
+bool guard_locks_are_unsaved(const struct guard_locks *locks)
+{
+    return locks->is_unsaved;
+}
+
+json_t *guard_locks_write(const struct guard_locks *locks)
+{
+    json_t *items = json_array();
+    for (const struct guard_lock *lock = locks->list; lock != NULL; lock = lock->hh.next) {
+        json_t *item = json_pack("{s:I,s:I,s:b}", "token", (json_int_t)lock->token, "beat",
+                                 (json_int_t)lock->beat, "forwarding", lock->is_forwarding);
+        field_set_word(item, "holder", lock->holder);
+        if (!lock->scope.is_cluster) {
+            json_t *topics = json_array();
+            for (size_t i = 0; i < lock->scope.topic_count; i++) {
+                json_array_append_new(topics, json_integer(lock->scope.topics[i]));
+            }
+            json_object_set_new(item, "topics", topics);
+        }
+        json_array_append_new(items, item);
+    }
+    return json_pack("{s:o}", "locks", items);
+}
+
+void guard_locks_note_saved(struct guard_locks *locks)
+{
+    for (struct guard_lock *lock = locks->list; lock != NULL; lock = lock->hh.next) {
+        lock->is_stored = true;
+        lock->is_forgotten = false;
+    }
+    locks->is_unsaved = false;
 }

@@ -7,6 +7,7 @@ struct errand {
     struct ledger *ledger;
     json_t *request;
     const char *address;
+    int64_t lock_token; /* if it has a guard lock */
     enum errand_trouble trouble;
     struct failure failure;
 };
@@ -39,13 +40,16 @@ json_t *handle_summary(struct errand *e);
 /* The newest lines of a refusal, as an array; NULL if the store failed. */
 MUST_USE json_t *audit_search_refusal(struct errand *e, const char *id);
 
+/* refusal_lookup.c: describes the refusal in its approval, or refuses the errand. */
+MUST_USE bool refusal_look_up(struct errand *e, json_t *approval);
+
 /* grants.c */
 json_t *handle_permits(struct errand *e);
 json_t *handle_approve(struct errand *e);
 json_t *handle_override(struct errand *e);
 json_t *handle_revoke(struct errand *e);
 
-/* revisions.c: these run with the guard lock. */
+/* revisions.c: these run with a guard lock on the whole cluster. */
 json_t *handle_accept(struct errand *e);
 json_t *handle_import(struct errand *e);
 json_t *handle_adopt(struct errand *e);

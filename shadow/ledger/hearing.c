@@ -8,8 +8,11 @@
 /* A hearing's `ledger_state`, from its open to its close. */
 struct sitting {
     struct turn turn;
+    struct lookup_wait lookup;
     struct hearing *hearing;
+    struct sitting *next; /* among those that wait for the same commit */
     bool was_opened;
+    bool is_reserved; /* in the commit that is being tried */
 };
 
 static struct sitting *sitting_of(struct task *task)
@@ -24,13 +27,11 @@ static void hand_back(struct hearing *h, bool ok)
     mailbox_post(h->mailbox, &h->task, h->resume);
 }
 
-static bool take_turn(struct turn *turn)
+static void on_looked_up(struct lookup_wait *wait, bool ok)
 {
-    struct sitting *s = CONTAINER_OF(turn, struct sitting, turn);
-    struct ledger *l = turn->ledger;
+    struct sitting *s = CONTAINER_OF(wait, struct sitting, lookup);
+    struct ledger *l = s->turn.ledger;
     struct hearing *h = s->hearing;
-
-    bool ok = h->needs_no_facts || evidence_gather(l, h);
     pthread_mutex_lock(&l->memory);
     memcpy(h->id_key, l->id_key, sizeof h->id_key);
     if (ok) {
@@ -38,22 +39,49 @@ static bool take_turn(struct turn *turn)
             permits_approvals(l->approvals, clock_unix_ms(), &h->arena, &h->approvals);
     }
     pthread_mutex_unlock(&l->memory);
+    if (!ok) {
+        clerk_release(l->clerk, s->turn.token);
+    }
     s->was_opened = ok;
     hand_back(h, ok);
-    return ok;
+}
+
+static bool take_turn(struct turn *turn)
+{
+    lookups_add(turn->ledger->lookups, &CONTAINER_OF(turn, struct sitting, turn)->lookup);
+    return true;
 }
 
 static void refuse_turn(struct turn *turn, const struct failure *failure)
 {
     struct hearing *h = CONTAINER_OF(turn, struct sitting, turn)->hearing;
     h->failure = *failure;
+    h->is_retriable = turn->is_overdue;
     hand_back(h, false);
+}
+
+/* A topic whose name the ledger does not know could be any. */
+static struct lock_scope scope_of(struct ledger *l, struct hearing *h)
+{
+    size_t count = h->topic_count + h->topic_id_count;
+    const char **names = arena_array(&h->arena, count, sizeof *names);
+    bool is_cluster = h->all_topics;
+    for (size_t i = 0; i < count && !is_cluster; i++) {
+        names[i] = i < h->topic_count
+                       ? h->topics[i]
+                       : ledger_peek_name(l, h->topic_ids[i - h->topic_count], &h->arena);
+        is_cluster = names[i] == NULL;
+    }
+    return is_cluster ? (struct lock_scope){.is_cluster = true} : lock_scope_of(names, count);
 }
 
 void ledger_open(struct ledger *l, struct hearing *h)
 {
     struct sitting *s = mem_alloc(sizeof *s);
-    *s = (struct sitting){{.take = take_turn, .refuse = refuse_turn}, .hearing = h};
+    *s = (struct sitting){
+        .turn = {.scope = scope_of(l, h), .take = take_turn, .refuse = refuse_turn},
+        .lookup = {.hearing = h, .done = on_looked_up},
+        .hearing = h};
     h->ledger_state = s;
     h->live = h->recorded = (struct view){0};
     h->approval_count = 0;
@@ -76,38 +104,54 @@ static struct audit_note note_of_use(const struct hearing *h, const char *verdic
     return (struct audit_note){line, .ring = RING_PERMITS};
 }
 
+/* One commit for all the hearings that wait to forward. */
 struct reservation {
     struct book_edit edit;
-    struct hearing *hearing;
+    struct sitting *sittings;
     json_t *approvals; /* those that are not in force at the moment; or NULL */
 };
+
+/* Spends all of a hearing's approvals or none. */
+static bool spend(struct ledger *l, struct reservation *r, const struct sitting *s)
+{
+    struct hearing *h = s->hearing;
+    json_t *approvals = json_deep_copy(r->approvals != NULL ? r->approvals : l->approvals);
+    for (size_t i = 0; i < h->use_count; i++) {
+        if (!permits_spend(approvals, h->uses[i], s->turn.token, &h->failure)) {
+            json_decref(approvals);
+            return false;
+        }
+    }
+    json_decref(r->approvals);
+    r->approvals = approvals;
+    /* If holdfast dies before the close, these lines are all that tells of the change. */
+    for (size_t i = 0; i < h->use_count; i++) {
+        struct audit_note note = note_of_use(h, "approval-spent", approvals, h->uses[i]);
+        note.is_provisional = true;
+        audit_add(l->audit, note, clock_unix_ms());
+    }
+    return true;
+}
 
 /* This commit also makes a topic's record durable before the topic is deleted. */
 static bool reserve(struct ledger *l, struct book_edit *edit, struct failure *failure)
 {
+    (void)failure; /* each hearing has its own */
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
-    struct hearing *h = r->hearing;
-    if (!guard_lock_check(l, failure)) {
-        return false;
-    }
     json_decref(r->approvals);
-    r->approvals = h->use_count > 0 ? json_deep_copy(l->approvals) : NULL;
-    for (size_t i = 0; i < h->use_count; i++) {
-        if (!permits_spend(r->approvals, h->uses[i], failure)) {
-            return false;
+    r->approvals = NULL;
+    for (struct sitting *s = r->sittings; s != NULL; s = s->next) {
+        struct hearing *h = s->hearing;
+        h->is_retriable = !guard_lock_check(l->locks, s->turn.token, &h->failure);
+        s->is_reserved = !h->is_retriable && (h->use_count == 0 || spend(l, r, s));
+        if (s->is_reserved) {
+            guard_lock_set_forwarding(l->locks, s->turn.token, true);
+            h->forward_by_ms = clock_monotonic_ms() + HEARING_FORWARD_MS;
         }
-    }
-    /* If holdfast dies before the close, these lines are all that tells of the change. */
-    for (size_t i = 0; i < h->use_count; i++) {
-        struct audit_note note = note_of_use(h, "approval-spent", r->approvals, h->uses[i]);
-        note.is_provisional = true;
-        audit_add(l->audit, note, clock_unix_ms());
     }
     if (r->approvals != NULL) {
         book_swap_approvals(l, &r->approvals);
     }
-    guard_lock_set_forwarding(l, true);
-    h->forward_by_ms = clock_monotonic_ms() + HEARING_FORWARD_MS;
     return true;
 }
 
@@ -117,24 +161,46 @@ static void unreserve(struct ledger *l, struct book_edit *edit)
     if (r->approvals != NULL) {
         book_swap_approvals(l, &r->approvals);
     }
-    guard_lock_set_forwarding(l, false);
+    for (const struct sitting *s = r->sittings; s != NULL; s = s->next) {
+        guard_lock_set_forwarding(l->locks, s->turn.token, false);
+    }
+}
+
+/* With the book's lock. */
+static void return_approvals(struct ledger *l, const struct sitting *s,
+                             const struct approval_use *uses, size_t count)
+{
+    pthread_mutex_lock(&l->memory);
+    for (size_t i = 0; i < count; i++) {
+        permits_note_return(l->returns, uses[i], s->turn.token);
+    }
+    l->permits_are_unsaved |= count > 0 && permits_apply_returns(l->approvals, l->returns);
+    pthread_mutex_unlock(&l->memory);
+}
+
+static void reserve_all(struct ledger *l, struct sitting *sittings)
+{
+    struct reservation r = {{reserve, unreserve}, .sittings = sittings};
+    struct failure failure;
+    bool ok = book_begin(l, &failure) && book_commit(l, &r.edit, &failure);
+    for (struct sitting *s = sittings, *next; s != NULL; s = next) {
+        next = s->next;
+        struct hearing *h = s->hearing;
+        if (!ok) { /* a commit that the store left unanswered may yet show up */
+            h->failure = failure;
+            return_approvals(l, s, h->uses, h->use_count);
+        }
+        hand_back(h, ok && s->is_reserved);
+    }
+    book_end(l);
+    json_decref(r.approvals);
 }
 
 static void on_reserve(struct task *task)
 {
     struct sitting *s = sitting_of(task);
-    struct ledger *l = s->turn.ledger;
-    struct hearing *h = s->hearing;
-    if (!clerk_is_held_by(l->clerk, &s->turn)) {
-        hand_back(h, failure_set(&h->failure, "the change lost the guard's lock: try again"));
-        return;
-    }
-    struct reservation r = {{reserve, unreserve}, .hearing = h};
-    bool ok = book_begin(l, &h->failure) && book_commit(l, &r.edit, &h->failure);
-    book_end(l);
-    json_decref(r.approvals);
-    clerk_extend(l->clerk); /* the broker's minute starts now, however long the judging took */
-    hand_back(h, ok);
+    s->next = s->turn.ledger->reserving;
+    s->turn.ledger->reserving = s;
 }
 
 void ledger_reserve(struct ledger *l, struct hearing *h)
@@ -166,13 +232,11 @@ void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruli
     }
 }
 
-static void return_approvals(struct ledger *l, const struct hearing *h)
+static void audit_returns(struct ledger *l, const struct hearing *h)
 {
     for (size_t i = 0; i < h->return_count; i++) {
         pthread_mutex_lock(&l->memory);
-        permits_return(l->approvals, h->returns[i]);
         struct audit_note note = note_of_use(h, "approval-returned", l->approvals, h->returns[i]);
-        l->permits_are_unsaved = true;
         pthread_mutex_unlock(&l->memory);
         audit_add(l->audit, note, clock_unix_ms());
     }
@@ -220,24 +284,47 @@ static void end_sitting(struct sitting *s, bool ok)
     hand_back(h, ok);
 }
 
-static void on_close(struct task *task)
+static void close_all(struct ledger *l, struct sitting *sittings)
 {
-    struct sitting *s = sitting_of(task);
-    struct ledger *l = s->turn.ledger;
-    struct hearing *h = s->hearing;
-    audit_rulings(l, h);
+    for (const struct sitting *s = sittings; s != NULL; s = s->next) {
+        audit_rulings(l, s->hearing);
+    }
     ledger_write_journal(l);
 
     /* With the store down, memory takes the changes all the same, and they are saved later. */
-    bool ok = book_begin(l, &h->failure);
-    return_approvals(l, h);
-    apply_rulings(l, h);
-    if (s->was_opened) {
-        clerk_release(l->clerk, &s->turn);
+    struct failure failure = {""};
+    bool ok = book_begin(l, &failure);
+    for (const struct sitting *s = sittings; s != NULL; s = s->next) {
+        return_approvals(l, s, s->hearing->returns, s->hearing->return_count);
+        audit_returns(l, s->hearing);
+        apply_rulings(l, s->hearing);
+        guard_lock_release(l->locks, s->turn.token);
     }
-    ok = ok && book_save(l, false, &h->failure);
+    ok = ok && book_save(l, false, &failure);
     book_end(l);
-    end_sitting(s, ok);
+    for (struct sitting *s = sittings, *next; s != NULL; s = next) {
+        next = s->next;
+        s->hearing->failure = failure;
+        end_sitting(s, ok);
+    }
+}
+
+static void on_close(struct task *task)
+{
+    struct sitting *s = sitting_of(task);
+    s->next = s->turn.ledger->closing;
+    s->turn.ledger->closing = s;
+}
+
+void hearings_commit(struct ledger *l)
+{
+    if (l->reserving != NULL) {
+        reserve_all(l, l->reserving);
+    }
+    if (l->closing != NULL) {
+        close_all(l, l->closing);
+    }
+    l->reserving = l->closing = NULL;
 }
 
 void ledger_close(struct ledger *l, struct hearing *h)
@@ -247,9 +334,7 @@ void ledger_close(struct ledger *l, struct hearing *h)
     for (size_t i = 0; i < h->ruling_count; i++) {
         has_work = has_work || may_have_changed(&h->rulings[i]);
     }
-    /* After a failed open, the clerk may be waiting for the cluster on another's behalf. */
-    struct mailbox *mailbox = s->was_opened ? clerk_mailbox(l->clerk) : l->desk.mailbox;
-    if (!has_work || !ledger_post(l, mailbox, &s->turn.task, on_close)) {
+    if (!has_work || !ledger_post(l, clerk_mailbox(l->clerk), &s->turn.task, on_close)) {
         audit_rulings(l, h);
         end_sitting(s, !has_work || ledger_not_running(&h->failure));
     }

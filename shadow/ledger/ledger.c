@@ -34,18 +34,21 @@ struct ledger *ledger_new(const struct environment *env, const struct topology *
     l->tallies = tallies_new(env->metrics);
     l->book = book_new(env->metrics);
     l->clerk = clerk_new(l);
+    l->lookups = lookups_new(l);
     l->watcher = watcher_new(l);
     thread_init(&l->desk);
     l->courier = courier_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
     settings_release(settings);
+    l->locks = guard_locks_new(env, l->is_shared);
     l->catalog = (struct catalog){
         .shares_sightings = l->is_shared, .report_drift = report_drift, .context = l};
     random_fill(l->id_key, sizeof l->id_key); /* unless the store has one */
     l->too_many_approvals = metrics_limit(env->metrics, "permits.approvals");
     l->too_many_overrides = metrics_limit(env->metrics, "permits.overrides");
     l->approvals = json_array();
+    l->returns = json_array();
     l->overrides = json_array();
     return l;
 }
@@ -118,13 +121,16 @@ void ledger_free(struct ledger *l)
     courier_free(l->courier);
     thread_fini(&l->desk);
     watcher_free(l->watcher);
+    free(l->lookups);
     clerk_free(l->clerk);
+    guard_locks_free(l->locks);
     book_free(l->book);
     journal_close(l->journal);
     tallies_free(l->tallies);
     audit_free(l->audit);
     catalog_fini(&l->catalog);
     json_decref(l->approvals);
+    json_decref(l->returns);
     json_decref(l->overrides);
     json_decref(l->stored_overrides);
     pthread_mutex_destroy(&l->journal_lock);

@@ -2,8 +2,9 @@
  * ledger: each topic's recorded configuration, the approvals and overrides, and the audit log.
  *
  * The guard takes a request's changes through a hearing: ledger_open, then ledger_reserve if any is
- * to be forwarded, then always ledger_close. From open to close it holds the guard lock, so guarded
- * changes are judged one after the other, by all instances that share the store.
+ * to be forwarded, then always ledger_close. From open to close it holds a guard lock on its
+ * topics, so changes to one topic are judged one after the other, by all instances that share the
+ * store. A hearing about all topics waits for every other.
  *
  * Invariants  A change that the broker made is in the record before ledger_close comes back.
  *             An approval is durably spent before ledger_reserve comes back.
@@ -74,6 +75,8 @@ struct hearing {
     bool needs_cluster; /* else `live.cluster` may be left empty */
     bool needs_offsets;
     bool needs_no_facts; /* only the lock and the approvals */
+    bool creates_topics; /* and does nothing else, so `live` may leave out unrecorded ones */
+    bool deletes_topics;
 
     /*
      * From ledger_open. A topic that does not exist is missing from `live`; one that holdfast may
@@ -82,6 +85,7 @@ struct hearing {
      */
     bool ok; /* of the latest step */
     struct failure failure;
+    bool is_retriable; /* it failed only because other changes were in its way */
     struct view live;
     struct view recorded; /* the same topics, those that are gone included */
     struct approval *approvals;
@@ -97,7 +101,7 @@ struct hearing {
     struct actor actor;
     const struct ruling *rulings;
     size_t ruling_count;
-    const struct approval_use *returns; /* reserved for changes that certainly failed */
+    const struct approval_use *returns; /* reserved for changes that failed or were not sent */
     size_t return_count;
 };
 

@@ -1,5 +1,7 @@
 #include "shadow/ledger/permits.h"
 
+#include <stdio.h>
+
 #include "base/random.h"
 #include "base/units.h"
 #include "shadow/cluster/lookup.h"
@@ -9,6 +11,7 @@ enum {
     MINUTE_MS = 60 * 1000,
     DAY_MS = 24 * 60 * MINUTE_MS,
     TEXT_MAX = 1000,
+    SPENDING_KEY_SIZE = 12,
     /* A hearing that spent it may still be under way, and will want its reason. */
     KEPT_AFTER_EXPIRY_MS = 5 * MINUTE_MS,
 };
@@ -223,6 +226,18 @@ bool permits_is_usable(const json_t *permit, int64_t unix_ms)
     return unix_ms < field_number(permit, "expires_ms") && !is_over(permit);
 }
 
+json_t *permits_find_refusal(const json_t *list, const char *refusal_id, int64_t unix_ms)
+{
+    for (size_t i = 0; refusal_id[0] != '\0' && i < json_array_size(list); i++) {
+        json_t *permit = json_array_get(list, i);
+        if (strcmp(field_text(permit, "id"), refusal_id) == 0 &&
+            permits_is_usable(permit, unix_ms)) {
+            return permit;
+        }
+    }
+    return NULL;
+}
+
 int64_t permits_count(const json_t *list, int64_t unix_ms)
 {
     int64_t count = 0;
@@ -286,7 +301,29 @@ static size_t index_of_partition(const json_t *spent, int32_t partition)
     return i;
 }
 
-bool permits_spend(json_t *list, struct approval_use use, struct failure *failure)
+/* The key of a spending in an approval's "spenders". */
+static const char *spending_key(int32_t partition, char key[SPENDING_KEY_SIZE])
+{
+    (void)snprintf(key, SPENDING_KEY_SIZE, "%d", partition);
+    return key;
+}
+
+static int64_t spender_of(const json_t *permit, int32_t partition)
+{
+    char key[SPENDING_KEY_SIZE];
+    return field_number(json_object_get(permit, "spenders"), spending_key(partition, key));
+}
+
+static void set_spender(json_t *permit, int32_t partition, int64_t spender)
+{
+    char key[SPENDING_KEY_SIZE];
+    if (!json_is_object(json_object_get(permit, "spenders"))) {
+        json_object_set_new(permit, "spenders", json_object());
+    }
+    field_set_number(json_object_get(permit, "spenders"), spending_key(partition, key), spender);
+}
+
+bool permits_spend(json_t *list, struct approval_use use, int64_t spender, struct failure *failure)
 {
     json_t *permit = permits_find(list, use.approval_id);
     json_t *spent = json_object_get(permit, "spent_partitions");
@@ -297,6 +334,7 @@ bool permits_spend(json_t *list, struct approval_use use, struct failure *failur
         index_of_partition(spent, use.partition) < json_array_size(spent)) {
         return failure_set(failure, "approval %s has been spent", use.approval_id);
     }
+    set_spender(permit, use.partition, spender);
     if (use.partition == NO_PARTITION) {
         return json_object_set_new(permit, "spent", json_true()) == 0;
     }
@@ -307,28 +345,54 @@ bool permits_spend(json_t *list, struct approval_use use, struct failure *failur
     return json_array_append_new(spent, json_integer(use.partition)) == 0;
 }
 
-void permits_return(json_t *list, struct approval_use use)
+void permits_note_return(json_t *returns, struct approval_use use, int64_t spender)
 {
+    json_array_append_new(returns,
+                          json_pack("{s:s,s:i,s:I}", "permit", use.approval_id, "partition",
+                                    use.partition, "spender", (json_int_t)spender));
+}
+
+bool permits_apply_returns(json_t *list, json_t *returns)
+{
+    bool has_returned = false;
+    for (size_t i = json_array_size(returns); i-- > 0;) {
+        const json_t *note = json_array_get(returns, i);
+        json_t *permit = permits_find(list, field_text(note, "permit"));
+        int32_t partition = (int32_t)field_number(note, "partition");
+        if (permit == NULL) {
+            json_array_remove(returns, i);
+        } else if (spender_of(permit, partition) == field_number(note, "spender")) {
+            json_t *spent = json_object_get(permit, "spent_partitions");
+            if (partition == NO_PARTITION) {
+                json_object_del(permit, "spent");
+            }
+            json_array_remove(spent, index_of_partition(spent, partition));
+            set_spender(permit, partition, 0);
+            has_returned = true;
+        }
+    }
+    return has_returned;
+}
+
+/* If two changes spent it, one in each history, neither's failure brings it back. */
+static void merge_spending(json_t *list, const json_t *known, int32_t partition)
+{
+    struct approval_use use = {field_text(known, "permit"), partition};
     json_t *permit = permits_find(list, use.approval_id);
-    json_t *spent = json_object_get(permit, "spent_partitions");
-    if (use.partition == NO_PARTITION) {
-        json_object_del(permit, "spent");
-    } else {
-        json_array_remove(spent, index_of_partition(spent, use.partition));
+    if (!permits_spend(list, use, spender_of(known, partition), &(struct failure){""}) &&
+        spender_of(permit, partition) != spender_of(known, partition)) {
+        set_spender(permit, partition, 0);
     }
 }
 
 static void spend_likewise(json_t *list, const json_t *known)
 {
-    struct failure already;
-    struct approval_use use = {field_text(known, "permit"), NO_PARTITION};
     const json_t *partitions = json_object_get(known, "spent_partitions");
     if (field_flag(known, "spent")) {
-        (void)!permits_spend(list, use, &already);
+        merge_spending(list, known, NO_PARTITION);
     }
     for (size_t i = 0; i < json_array_size(partitions); i++) {
-        use.partition = (int32_t)json_integer_value(json_array_get(partitions, i));
-        (void)!permits_spend(list, use, &already);
+        merge_spending(list, known, (int32_t)json_integer_value(json_array_get(partitions, i)));
     }
 }
 

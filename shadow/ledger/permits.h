@@ -33,11 +33,14 @@ MUST_USE bool permits_check_reason(const json_t *request, struct failure *failur
 
 json_t *permits_find(const json_t *list, const char *id);
 
+/* The usable approval of that refusal, or NULL. */
+json_t *permits_find_refusal(const json_t *list, const char *refusal_id, int64_t unix_ms);
+
 /* False if there is no such permit, or it has been revoked already. */
 bool permits_revoke(json_t *list, const char *id);
 
-/* Adds to a stored list all that `known` has spent or revoked, even if that undoes a return: two
- * histories cannot tell which came last. An approval that the store has lost comes back revoked,
+/* Adds to a stored list all that `known` has spent or revoked, even if that undoes a return, which
+ * only its note can make again. An approval that the store has lost comes back revoked,
  * since some other instance may have spent it. */
 void permits_merge(json_t *stored, const json_t *known, bool are_approvals);
 
@@ -53,6 +56,14 @@ size_t permits_approvals(const json_t *list, int64_t unix_ms, struct arena *aren
 size_t permits_overrides(const json_t *list, int64_t unix_ms, struct arena *arena,
                          struct override **overrides);
 
-/* Fails if it has been revoked or spent. One that has expired since it was judged still counts. */
-MUST_USE bool permits_spend(json_t *list, struct approval_use use, struct failure *failure);
-void permits_return(json_t *list, struct approval_use use);
+/* Fails if it has been revoked or spent. One that has expired since it was judged still counts.
+ * `spender` is unique to the change, or 0 if that is not known. */
+MUST_USE bool permits_spend(json_t *list, struct approval_use use, int64_t spender,
+                            struct failure *failure);
+
+/* Adds to `returns` that this spender's change was certainly not made. The note outlasts any copy
+ * of the approvals that still shows the spending, and undoes no other change's. */
+void permits_note_return(json_t *returns, struct approval_use use, int64_t spender);
+
+/* Returns whether any approval came back. Notes about approvals that are gone are dropped. */
+bool permits_apply_returns(json_t *list, json_t *returns);

@@ -13,6 +13,7 @@ struct replacement {
 
 struct revision {
     struct book_edit edit;
+    int64_t lock_token;
     struct replacement *items;
     size_t count;
     size_t capacity;
@@ -111,7 +112,7 @@ static void add_line(struct ledger *l, const json_t *line, enum audit_ring ring)
 static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
 {
     struct revision *r = CONTAINER_OF(edit, struct revision, edit);
-    if (!guard_lock_check(l, failure)) {
+    if (!guard_lock_check(l->locks, r->lock_token, failure)) {
         return false;
     }
     for (size_t i = 0; i < json_array_size(r->lines); i++) {
@@ -128,6 +129,7 @@ static bool commit(struct errand *e, struct revision *r, const char *verdict, ch
 {
     struct ledger *l = e->ledger;
     r->edit = (struct book_edit){make, swap};
+    r->lock_token = e->lock_token;
     r->sets_cluster_id = r->cluster_id != NULL;
     r->summary = errand_line(e, verdict);
     field_set_word(r->summary, "text", summary);

@@ -2,7 +2,8 @@
  * state: the inside of the ledger, which its files share.
  *
  * Four threads, so that no kind of waiting holds up another kind of work:
- *   the clerk    keeps the guard lock, and takes hearings and all else that changes records.
+ *   the clerk    gets guard locks, and takes hearings and all else that changes records. It starts
+ *                short-lived threads for their look-ups.
  *   the watcher  looks at the cluster, and hands what it saw to the clerk.
  *   the desk     answers operators. It never waits for the cluster.
  *   the courier  follows the store, and saves what nobody waits for.
@@ -12,7 +13,8 @@
  *
  * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
  *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
- *             While this instance has the guard lock, only the clerk removes catalog entries.
+ *             While this instance has a lock on the whole cluster, only the clerk removes catalog
+ * entries.
  */
 #pragma once
 
@@ -20,6 +22,7 @@
 #include "shadow/ledger/audit.h"
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/errand.h"
+#include "shadow/ledger/guard_lock.h"
 
 struct ledger {
     const struct environment *env;
@@ -27,7 +30,11 @@ struct ledger {
     struct audit *audit;
     struct tallies *tallies;
     struct book *book;
+    struct guard_locks *locks; /* under the book's lock */
     struct clerk *clerk;
+    struct lookups *lookups;   /* the clerk's alone, like the next two */
+    struct sitting *reserving; /* hearings that wait for its next commit */
+    struct sitting *closing;
     struct watcher *watcher;
     struct thread desk;
     struct courier *courier;
@@ -44,6 +51,7 @@ struct ledger {
     bool is_loaded; /* from the store, once; it stays so when the store fails later */
     struct catalog catalog;
     json_t *approvals; /* changed only with the book's lock held too */
+    json_t *returns;   /* spendings of those that came to nothing: see permits_note_return */
     json_t *overrides;
     json_t *stored_overrides; /* as the store last had them; or NULL */
     bool permits_are_unsaved;
@@ -111,38 +119,28 @@ void book_swap_approvals(struct ledger *l, json_t **approvals);
 bool book_catch_up(struct ledger *l);
 bool book_follow(struct ledger *l);
 
-/* guard_lock.c: the guard lock in the store. Only the clerk calls these. */
-
-enum lock_answer {
-    LOCK_GRANTED,
-    LOCK_BUSY,
-    LOCK_FAILED, /* the store is down */
-};
-
-/* These two begin and end the book. */
-enum lock_answer guard_lock_ask(struct ledger *l, bool only_looks, struct failure *failure);
-void guard_lock_release(struct ledger *l);
-
-/* These need it begun, and take effect with its next commit. */
-MUST_USE bool guard_lock_check(struct ledger *l, struct failure *failure);
-void guard_lock_set_forwarding(struct ledger *l, bool is_forwarding);
-void guard_lock_let_go(struct ledger *l);
-
-/* clerk.c: turns at the guard lock. */
+/* clerk.c: turns at the guard locks. */
 
 struct turn {
     struct task task;
+    struct lock_scope scope; /* which the clerk frees */
+
+    /* It takes no lock, and needs only a moment at which no change to the whole cluster is on its
+     * way. It goes ahead if the store is down. */
+    bool only_looks;
+
+    /* One of these is called, once. `take` runs on the clerk's thread with the lock, and returns
+     * whether it keeps that. */
+    bool (*take)(struct turn *turn);
+    void (*refuse)(struct turn *turn, const struct failure *failure);
+
+    /* Set by the clerk, and zero at first. */
     struct ledger *ledger;
     struct turn *next;
     uint64_t deadline_ms;
-
-    /* It needs only a moment at which nobody has the lock, and goes ahead if the store is down. */
-    bool only_looks;
-
-    /* One of these is called, once. `take` runs on the clerk's thread with the guard lock, and
-     * returns whether it keeps that until clerk_release. */
-    bool (*take)(struct turn *turn);
-    void (*refuse)(struct turn *turn, const struct failure *failure);
+    int64_t token;   /* of its lock */
+    bool is_overdue; /* it was refused for having waited too long */
+    struct failure failure;
 };
 
 struct clerk *clerk_new(struct ledger *l);
@@ -152,12 +150,24 @@ void clerk_free(struct clerk *c);
 void clerk_queue(struct ledger *l, struct turn *turn);
 struct mailbox *clerk_mailbox(struct clerk *c);
 
-/* Only on the clerk's thread. */
-bool clerk_is_held_by(const struct clerk *c, const struct turn *turn);
-void clerk_extend(struct clerk *c); /* gives the holder its whole time again */
+/* Only on the clerk's thread, like all that follows of hearing.c and lookups.c. */
+void clerk_release(struct clerk *c, int64_t token);
 
-/* With the book begun: the next save frees the lock in the store. */
-void clerk_release(struct clerk *c, const struct turn *turn);
+/* hearing.c: reserves and closes the hearings that wait for that. */
+void hearings_commit(struct ledger *l);
+
+/* lookups.c */
+
+struct lookup_wait {
+    struct hearing *hearing;
+    void (*done)(struct lookup_wait *wait, bool ok); /* perhaps within lookups_add */
+    struct lookup_wait *next;
+};
+
+struct lookups *lookups_new(struct ledger *l); /* for free() */
+void lookups_add(struct lookups *lookups, struct lookup_wait *wait);
+void lookups_start(struct lookups *lookups); /* for those added, as far as there is room */
+bool lookups_are_running(const struct lookups *lookups);
 
 /* evidence.c: fills in a hearing's two views. */
 MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);

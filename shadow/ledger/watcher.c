@@ -55,7 +55,7 @@ struct watcher {
     struct failure brokers_trouble; /* why their configuration could not be read; or empty */
 };
 
-/* What the watcher saw, on its way to the catalog under the guard lock. */
+/* What the watcher saw, on its way to the catalog through the clerk. */
 struct report {
     struct turn turn;
     struct survey survey;
@@ -90,6 +90,18 @@ void watcher_free(struct watcher *w)
     free(w);
 }
 
+/* With the book's lock. Whoever changes a topic has it looked at afterwards. */
+static void leave_out_changing(const struct ledger *l, struct survey *survey)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        if (!guard_locks_are_forwarding(l->locks, survey->topics[i].facts.name)) {
+            survey->topics[kept++] = survey->topics[i];
+        }
+    }
+    survey->topic_count = kept;
+}
+
 static bool take_report(struct turn *turn)
 {
     struct report *r = CONTAINER_OF(turn, struct report, turn);
@@ -97,10 +109,13 @@ static bool take_report(struct turn *turn)
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     m.now_ms = r->began_ms;
+    (void)!book_begin(l, &(struct failure){""});
+    leave_out_changing(l, &r->survey);
     pthread_mutex_lock(&l->memory);
     catalog_observe(&l->catalog, &r->survey, r->cluster, &m);
     catalog_trim(&l->catalog, CATALOG_GONE_MAX);
     pthread_mutex_unlock(&l->memory);
+    book_end(l);
     settings_release(settings);
     book_catch_up(l);
     r->was_taken = true;

@@ -303,19 +303,29 @@ static void what_either_history_spent_stays_spent(void **state)
     struct failure failure;
     json_t *stored = json_pack("[{s:s},{s:s}]", "permit", "whole", "permit", "parts");
     json_t *known = json_deep_copy(stored);
+    json_t *returns = json_array();
     struct approval_use whole = {"whole", NO_PARTITION};
-    assert_true(permits_spend(known, whole, &failure));
-    permits_return(known, whole);
-    assert_true(permits_spend(stored, whole, &failure));
-    assert_true(permits_spend(known, (struct approval_use){"parts", 0}, &failure));
-    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, &failure));
+    assert_true(permits_spend(known, whole, 1, &failure));
+    permits_note_return(returns, whole, 1);
+    assert_true(permits_apply_returns(known, returns));
+    assert_true(permits_spend(stored, whole, 2, &failure));
+    assert_true(permits_spend(known, (struct approval_use){"parts", 0}, 3, &failure));
+    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, 4, &failure));
 
     permits_merge(stored, known, true);
-    assert_false(permits_spend(stored, whole, &failure));
+    assert_false(permits_apply_returns(stored, returns));
+    assert_false(permits_spend(stored, whole, 5, &failure));
     for (int32_t i = 0; i < 3; i++) {
-        assert_int_equal(permits_spend(stored, (struct approval_use){"parts", i}, &failure),
+        assert_int_equal(permits_spend(stored, (struct approval_use){"parts", i}, 5, &failure),
                          i == 2);
     }
+
+    /* The store shows a spending only after its change has been given up. */
+    permits_note_return(returns, (struct approval_use){"parts", 1}, 4);
+    assert_true(permits_apply_returns(stored, returns));
+    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, 6, &failure));
+    assert_false(permits_apply_returns(stored, returns));
+    json_decref(returns);
     json_decref(known);
     json_decref(stored);
 }

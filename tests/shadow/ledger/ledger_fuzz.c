@@ -93,9 +93,12 @@ static void read_permit(json_t *object, struct arena *arena)
     size_t count = permits_approvals(list, 0, arena, &approvals);
     for (size_t i = 0; i < count; i++) {
         struct approval_use use = {approvals[i].id, (int32_t)i - 1};
-        if (permits_spend(list, use, &failure)) {
-            CHECK(!permits_spend(list, use, &failure));
-            permits_return(list, use);
+        if (permits_spend(list, use, 1, &failure)) {
+            CHECK(!permits_spend(list, use, 2, &failure));
+            json_t *returns = json_array();
+            permits_note_return(returns, use, 1);
+            CHECK(permits_apply_returns(list, returns));
+            json_decref(returns);
         }
     }
     json_t *lost = json_array();
