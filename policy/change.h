@@ -52,6 +52,9 @@ struct change {
     enum action action; /* CHANGE_PLAIN: what it is, */
     const char *key;    /* what it changes */
     const char *value;  /* and to what */
+
+    const char *old_value; /* CHANGE_PLAIN, unless NULL: from what, */
+    const char *effect;    /* and all of it in words */
 };
 
 static inline bool change_is_of_config(const struct change *c)

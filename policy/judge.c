@@ -185,7 +185,10 @@ static void judge_plain(struct trial *t)
 {
     const struct change *change = t->change;
     struct charge c = {.finding = {change->action, change->key, .new_value = change->value}};
-    c.finding.text = arena_format(t->arena, "%s would be %s", change->key, change->value);
+    c.finding.old_value = change->old_value;
+    c.finding.text = change->effect != NULL
+                         ? change->effect
+                         : arena_format(t->arena, "%s would be %s", change->key, change->value);
     if (change->resource.kind == RESOURCE_CLUSTER && change->action == ACTION_WEAKEN_REPLICATION) {
         trial_charge_any_topic(t, c);
     } else {

@@ -13,16 +13,16 @@ FIELDS: Mapping[str, str] = {
     "items": "topics topic_data partition_data responses partition_responses groups partitions "
     "results resources topic_names groups_names topic_partitions partition_indexes markers "
     "replica_election_results partition_result feature_updates",
-    "configs": "",
+    "configs": "configuration_keys",
     "assignments": "",
-    "value": "records",
+    "value": "records committed_metadata metadata",
     "count": "num_partitions max_version_level producer_epoch",
     "replication_factor": "",
     "brokers": "broker_ids replicas",
     "adding": "adding_replicas",
-    "offset": "base_offset low_watermark start_offset",
+    "offset": "base_offset low_watermark start_offset committed_offset",
     "flag": "include_authorized_operations transaction_result allow_replication_factor_change "
-    "allow_downgrade",
+    "allow_downgrade require_stable",
     "validate_only": "",
     "timeout_ms": "",
     "throttle_time_ms": "",
@@ -35,7 +35,13 @@ MEMBERS = {field: member for member, names in FIELDS.items() for field in (membe
 # These only have to be written back as they came.
 CARRIED = {
     "Produce": "log_append_time_ms log_start_offset record_errors current_leader node_endpoints",
+    "OffsetCommit": "generation_id_or_member_epoch member_id group_instance_id retention_time_ms "
+    "committed_leader_epoch commit_timestamp",
+    "OffsetFetch": "member_id member_epoch committed_leader_epoch",
+    "TxnOffsetCommit": "transactional_id producer_id producer_epoch generation_id_or_member_epoch "
+    "member_id group_instance_id committed_leader_epoch",
     "DescribeGroups": "group_state protocol_type protocol_data members",
+    "DescribeConfigs": "include_synonyms include_documentation configs",
     "WriteTxnMarkers": "coordinator_epoch transaction_version",
     "ListPartitionReassignments": "removing_replicas",
 }

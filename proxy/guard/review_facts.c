@@ -1,10 +1,8 @@
 /* What a review must find out before its changes can be judged. */
-#include "policy/terms.h"
 #include "proxy/guard/review.h"
 #include "proxy/wire/errors.h"
 
 enum {
-    RESOLVED_COUNTS_VERSION = 5, /* of CreateTopics */
     LISTING_TIMEOUT_MS = 10000,
 };
 
@@ -62,51 +60,6 @@ static void name_topics(struct review *r)
     }
 }
 
-static int16_t creation_version(const struct review *r)
-{
-    return r->version > RESOLVED_COUNTS_VERSION ? r->version : RESOLVED_COUNTS_VERSION;
-}
-
-static void on_default_counts(void *context, const struct slice *body)
-{
-    struct review *r = context;
-    bool answered = docket_read_answer(&r->docket, API_CREATE_TOPICS, creation_version(r), body);
-    for (size_t i = 0; answered && i < r->docket.count; i++) {
-        const struct admin_part *row = r->docket.items[i].row;
-        if (row != NULL && row->error_code == ERROR_NONE && row->count > 0 &&
-            row->replication_factor > 0) {
-            r->matters[i].change.partition_count = (int32_t)row->count;
-            r->matters[i].change.replicas = (int32_t)row->replication_factor;
-        }
-    }
-    review_judge(r);
-}
-
-/* "Default" means the controller's, which may differ from the brokers' that the ledger reads. A
- * trial run reveals it, to a client that may describe the topic's configuration. */
-static bool ask_for_default_counts(struct review *r)
-{
-    bool any = false;
-    for (size_t i = 0; i < r->docket.count; i++) {
-        const struct change *c = &r->matters[i].change;
-        struct terms terms = terms_find(r->court.policy, RESOURCE_TOPIC, slice_of(c->resource.name),
-                                        r->court.principal);
-        r->docket.items[i].selected =
-            ((c->partition_count == CLUSTER_DEFAULT || c->replicas == CLUSTER_DEFAULT) &&
-             view_find(&r->hearing.recorded, c->resource.name) != NULL) ||
-            (c->replicas == CLUSTER_DEFAULT && terms_have_floor(&terms, ACTION_WEAKEN_REPLICATION));
-        any |= r->docket.items[i].selected;
-    }
-    if (!any || exchange_broker_version(r->exchange, API_CREATE_TOPICS) < creation_version(r)) {
-        return false;
-    }
-    struct buffer body = {0};
-    docket_encode(&r->docket, creation_version(r), true, &body);
-    exchange_probe(r->exchange, API_CREATE_TOPICS, creation_version(r),
-                   exchange_keep(r->exchange, &body), on_default_counts, r);
-    return true;
-}
-
 static void on_reassignments(void *context, const struct slice *body)
 {
     struct review *r = context;
@@ -137,7 +90,7 @@ void review_resolve(struct review *r)
     name_topics(r);
     if (r->hearing.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {
         ask_for_reassignments(r);
-    } else if (!r->hearing.ok || r->docket.key != API_CREATE_TOPICS || !ask_for_default_counts(r)) {
+    } else {
         review_judge(r);
     }
 }

@@ -15,6 +15,13 @@
 #define ITEMS(...) {AS(STRUCTS, items), .fields = FIELDS(__VA_ARGS__)}
 #define CONFIGS(...) {AS(STRUCTS, configs), .fields = FIELDS(__VA_ARGS__)}
 #define INDEXES {AS(VALUES, items), .fields = FIELDS(INDEX)}
+#define NAME_OR_ID(version) \
+    {AS(STRING, name), .before = (version)}, {AS(UUID, id), .since = (version)}
+#define MEMBER(version, instance_version) /* its generation, its id and its instance's id */ \
+    {AS(INT32, index), .since = (version)}, {AS(STRING, name), .since = (version)}, \
+    {AS(STRING, name), .since = (instance_version), .nullable = true}
+#define COMMITTED(epoch_version) \
+    INDEX, {AS(INT64, offset)}, {AS(INT32, other[0]), .since = (epoch_version)}
 
 static const struct admin_layout layouts[API_KEY_COUNT] = {
     [API_PRODUCE] = {
@@ -31,6 +38,34 @@ static const struct admin_layout layouts[API_KEY_COUNT] = {
                             .fields = FIELDS(ITEMS(INDEX, MESSAGE(0)))},
                            MESSAGE(8))),
                THROTTLE(1)),
+    },
+    [API_OFFSET_COMMIT] = {
+        FIELDS(NAME,
+               {AS(UNREAD, unread), /* with RetentionTimeMs */
+                .fields = FIELDS(MEMBER(1, 7), {AS(INT64, offset), .since = 2, .before = 5})},
+               ITEMS(NAME_OR_ID(10),
+                     ITEMS(COMMITTED(6),
+                           {AS(INT64, other[1]), .since = 1, .before = 2}, /* CommitTimestamp */
+                           VALUE))),
+        FIELDS(THROTTLE(3), ITEMS(NAME_OR_ID(10), ITEMS(INDEX, ERROR))),
+    },
+    [API_OFFSET_FETCH] = { /* its items are topics, and from version 8 groups that have topics */
+        FIELDS({AS(STRING, name), .before = 8},
+               {AS(STRUCTS, items), .before = 8, .nullable = true, .fields = FIELDS(NAME, INDEXES)},
+               {AS(STRUCTS, items), .since = 8,
+                .fields = FIELDS(NAME,
+                                 {AS(UNREAD, unread), .since = 9, /* MemberId, MemberEpoch */
+                                  .fields = FIELDS(VALUE, INDEX)},
+                                 {AS(STRUCTS, items), .nullable = true,
+                                  .fields = FIELDS(NAME_OR_ID(10), INDEXES)})},
+               {AS(BOOL, flag), .since = 7}), /* RequireStable */
+        FIELDS(THROTTLE(3),
+               {AS(STRUCTS, items), .before = 8,
+                .fields = FIELDS(NAME, ITEMS(COMMITTED(5), VALUE, ERROR))},
+               {AS(INT16, error_code), .since = 2, .before = 8},
+               {AS(STRUCTS, items), .since = 8,
+                .fields = FIELDS(NAME, ITEMS(NAME_OR_ID(10), ITEMS(COMMITTED(5), VALUE, ERROR)),
+                                 ERROR)}),
     },
     [API_DESCRIBE_GROUPS] = {
         FIELDS({AS(VALUES, items), .fields = FIELDS(NAME)},
@@ -78,6 +113,28 @@ static const struct admin_layout layouts[API_KEY_COUNT] = {
                      {AS(INT32, other[0])},              /* CoordinatorEpoch */
                      {AS(INT8, other[1]), .since = 2})), /* TransactionVersion */
         FIELDS(ITEMS({AS(INT64, index)}, ITEMS(NAME, ITEMS(INDEX, ERROR)))),
+    },
+    [API_TXN_OFFSET_COMMIT] = {
+        FIELDS({AS(STRING, value)}, /* TransactionalId */
+               NAME,
+               {AS(UNREAD, unread), /* with ProducerId and ProducerEpoch */
+                .fields = FIELDS({AS(INT64, index)}, {AS(INT16, count)}, MEMBER(3, 3))},
+               ITEMS(NAME_OR_ID(6), ITEMS(COMMITTED(2), VALUE))),
+        FIELDS(THROTTLE(0), ITEMS(NAME_OR_ID(6), ITEMS(INDEX, ERROR))),
+    },
+    [API_DESCRIBE_CONFIGS] = {
+        FIELDS(ITEMS({AS(INT8, type)}, NAME,
+                     {AS(VALUES, configs), .nullable = true, .fields = FIELDS(NAME)}),
+               {AS(BOOL, other[0]), .since = 1},  /* IncludeSynonyms */
+               {AS(BOOL, other[1]), .since = 3}), /* IncludeDocumentation */
+        FIELDS(THROTTLE(0),
+               ITEMS(ERROR, MESSAGE(0), {AS(INT8, type)}, NAME,
+                     {AS(UNREAD, unread),
+                      .fields = FIELDS(CONFIGS(
+                          NAME, VALUE, {AS(BOOL, flag)}, {AS(INT8, type)}, {AS(BOOL, flag)},
+                          {AS(STRUCTS, items), .since = 1,
+                           .fields = FIELDS(NAME, VALUE, {AS(INT8, type)})},
+                          {AS(INT8, type), .since = 3}, MESSAGE(3)))})),
     },
     [API_ALTER_CONFIGS] = {
         FIELDS(ITEMS({AS(INT8, type)}, NAME, CONFIGS(NAME, VALUE)), VALIDATE_ONLY(0)),
