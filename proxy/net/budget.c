@@ -13,6 +13,7 @@ static size_t value_of(const struct metric *gauge)
 void budget_init(struct budget *b, struct metrics *metrics)
 {
     b->stuck_bytes = 0;
+    b->exempt_bytes = 0;
     b->used_bytes = metrics_series(metrics, &used_family, NULL);
     b->limit_bytes = metrics_series(metrics, &limit_family, NULL);
 }
@@ -32,6 +33,11 @@ void budget_refund(struct budget *b, size_t bytes)
     metric_add(b->used_bytes, -(int64_t)bytes);
 }
 
+void budget_exempt(struct budget *b, size_t old_bytes, size_t new_bytes)
+{
+    atomic_fetch_add(&b->exempt_bytes, new_bytes - old_bytes);
+}
+
 enum claim budget_claim_for_request(size_t bytes)
 {
     return bytes <= BUDGET_SMALL_REQUEST_BYTES ? CLAIM_SMALL_REQUEST : CLAIM_LARGE_REQUEST;
@@ -44,9 +50,14 @@ size_t budget_ceiling(const struct budget *b, enum claim claim)
     return value_of(b->limit_bytes) / 8 * eighths[claim];
 }
 
+static size_t effective_ceiling(const struct budget *b, enum claim claim)
+{
+    return budget_ceiling(b, claim) + atomic_load(&b->stuck_bytes) + atomic_load(&b->exempt_bytes);
+}
+
 bool budget_admit(struct budget *b, enum claim claim, size_t bytes)
 {
-    size_t ceiling = budget_ceiling(b, claim) + atomic_load(&b->stuck_bytes);
+    size_t ceiling = effective_ceiling(b, claim);
     int64_t used = atomic_load(&b->used_bytes->value);
     do {
         if (bytes > BUDGET_ALLOWANCE_BYTES && (size_t)used + bytes > ceiling) {
@@ -58,10 +69,10 @@ bool budget_admit(struct budget *b, enum claim claim, size_t bytes)
 
 bool budget_has_room(const struct budget *b, enum claim claim)
 {
-    return value_of(b->used_bytes) < budget_ceiling(b, claim) + atomic_load(&b->stuck_bytes);
+    return value_of(b->used_bytes) < effective_ceiling(b, claim);
 }
 
 bool budget_is_tight(const struct budget *b)
 {
-    return value_of(b->used_bytes) > value_of(b->limit_bytes) / 2;
+    return value_of(b->used_bytes) > value_of(b->limit_bytes) / 2 + atomic_load(&b->exempt_bytes);
 }

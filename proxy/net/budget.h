@@ -32,7 +32,8 @@ enum claim {
 struct budget {
     struct metric *used_bytes;
     struct metric *limit_bytes;
-    atomic_size_t stuck_bytes; /* the starts of frames that wait, which only admission can free */
+    atomic_size_t stuck_bytes;  /* the starts of frames that wait, which only admission can free */
+    atomic_size_t exempt_bytes; /* held for clients that have not logged in, under another limit */
 };
 
 void budget_init(struct budget *b, struct metrics *metrics);
@@ -41,6 +42,9 @@ void budget_set_limit(struct budget *b, uint64_t bytes);
 /* These count memory that is taken or freed, whatever the limit. */
 void budget_charge(struct budget *b, size_t bytes);
 void budget_refund(struct budget *b, size_t bytes);
+
+/* Changes how many of a holder's charged bytes count towards none of the steps. */
+void budget_exempt(struct budget *b, size_t old_bytes, size_t new_bytes);
 
 enum claim budget_claim_for_request(size_t bytes);
 

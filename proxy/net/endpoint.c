@@ -42,6 +42,16 @@ bool endpoint_equal(const union endpoint *a, const union endpoint *b)
                      : a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr);
 }
 
+bool endpoint_is_loopback(const union endpoint *e)
+{
+    if (!is_v6(e)) {
+        return ntohl(e->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    }
+    const struct in6_addr *ip = &e->v6.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(ip) ||
+           (IN6_IS_ADDR_V4MAPPED(ip) && ip->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 const char *endpoint_format(const union endpoint *e, char text[ENDPOINT_TEXT_SIZE])
 {
     char host[INET6_ADDRSTRLEN] = "";

@@ -24,6 +24,7 @@ struct endpoints {
 uint16_t endpoint_port(const union endpoint *e);
 void endpoint_set_port(union endpoint *e, uint16_t port);
 bool endpoint_equal(const union endpoint *a, const union endpoint *b);
+bool endpoint_is_loopback(const union endpoint *e);
 
 /* Returns `text`. */
 const char *endpoint_format(const union endpoint *e, char text[ENDPOINT_TEXT_SIZE]);

@@ -126,10 +126,12 @@ static void edit_produce(struct connection *c, struct answer *a, struct reader *
 static void see_broker_token(struct connection *c, struct slice token)
 {
     char *principal = NULL;
+    enum mechanism mechanism = c->login.mechanism;
     if (login_see_broker_token(&c->login, token, &principal)) {
         free(c->peer.principal);
         c->peer.principal = principal;
         probe_forget(c);
+        admission_see_login(c, mechanism);
         log_debug(connection_log(c), "logged in", log_text("principal", principal),
                   log_text("client", c->peer.address));
     }
@@ -232,6 +234,9 @@ static void take_off_ring(struct connection *c)
                       (uint32_t)clock_monotonic_us() - e.sent_us);
     c->closing_ms = 0;
     c->has_heard = true;
+    if (!c->admission.is_admitted) {
+        admission_see_response(c, e.api_key);
+    }
 }
 
 static enum frame_action take_whole(struct connection *c, struct expected expected,

@@ -57,6 +57,7 @@ static void connection_free(struct connection *c)
     link_remove(&c->all);
     link_remove(&c->woken);
     backlog_fini(&c->reply, connection_budget(c));
+    admission_end(c);
     probe_forget(c);
     login_fini(&c->login);
     free(c->peer.principal);
@@ -262,6 +263,9 @@ void connection_run(struct connection *c)
     } else if (c->phase == PHASE_CLOSED && c->exchange == NULL) {
         connection_free(c);
         return;
+    }
+    if (!c->admission.is_admitted) {
+        admission_count_memory(c);
     }
     /* An ended socket is readable for ever, which must not keep the loop awake. */
     c->client.transport.readable |= c->client.ended;

@@ -5,6 +5,7 @@
  *
  *     greeting   the PROXY header and TLS, up to the client's first request
  *     dial       reaching the broker
+ *     admission  bounds a client until the broker has shown that it serves it
  *     flow       moves frames one way; asks requests or answers what to do with each
  *     checkpoint asks the recovery gate, and tells it which cluster the broker is of
  *     exchange   requests in the hands of a stage
@@ -44,6 +45,15 @@ enum intake {
     INTAKE_DISCARDING,
 };
 
+struct admission {
+    struct link large; /* in the worker's large_logins */
+    size_t held_bytes;
+    bool is_admitted;       /* the broker serves this connection, and the rest no longer counts */
+    bool has_remote_source; /* by its PROXY header */
+    bool needs_login;       /* before it may use the relay certificate */
+    bool has_begun_login;
+};
+
 struct connection {
     struct worker *worker;
     struct link all;
@@ -70,6 +80,7 @@ struct connection {
     uint64_t gate_bound;      /* when checkpoint_bind was first called; or 0 */
     uint64_t gate_closings;
 
+    struct admission admission;
     struct login login;
     struct right *rights; /* what probes have shown the client to have */
     struct versions versions;
@@ -149,6 +160,27 @@ void dial_end(struct connection *c);
 
 /* If a bootstrap address has left this connection unanswered, the next one starts at another. */
 void dial_doubt(struct connection *c);
+
+/* admission.c: all but admission_see_login are for a connection that is not yet admitted. */
+
+/* At the first request, with the settings that the broker is dialled with. */
+void admission_begin(struct connection *c);
+void admission_end(struct connection *c);
+
+/* Returns false after refusing the connection. */
+MUST_USE bool admission_check(struct connection *c, enum api_key key);
+
+/* Returns true after asking the broker whether it serves the client: the request must then wait. */
+bool admission_probe(struct connection *c, const struct request_header *header, size_t frame_size);
+
+/* Makes room for the request that is to be collected, or refuses the connection. */
+void admission_reserve(struct connection *c);
+
+/* After each run. It may close other connections. */
+void admission_count_memory(struct connection *c);
+
+void admission_see_response(struct connection *c, enum api_key key);
+void admission_see_login(struct connection *c, enum mechanism mechanism);
 
 /* requests.c */
 extern const struct flow_rules request_rules;

@@ -16,6 +16,7 @@ enum dial_phase {
 /* A broker has one address. For the bootstrap, each that is configured is tried, and then those
  * of the known brokers. Any address can have several IPs. */
 struct dial {
+    struct setup setup; /* as at the first request: a reload must not change who the broker sees */
     enum dial_phase phase;
     size_t addresses_tried;
     struct address address;
@@ -30,6 +31,7 @@ struct dial {
 void dial_begin(struct connection *c)
 {
     c->dial = mem_alloc(sizeof *c->dial);
+    c->dial->setup = setup_retain(&c->worker->setup);
     c->bootstrap_index = atomic_load(&c->worker->shared->bootstrap_to_try);
     c->dial->reason = CLOSE_UNREACHABLE;
     connection_wake(c);
@@ -47,6 +49,7 @@ void dial_end(struct connection *c)
 {
     if (c->dial != NULL) {
         cancel_lookup(c);
+        setup_release(&c->dial->setup);
         free(c->dial);
         c->dial = NULL;
     }
@@ -173,7 +176,7 @@ static void finish_connecting(struct connection *c)
 {
     struct dial *d = c->dial;
     struct transport *t = &c->broker.transport;
-    const struct setup *setup = &c->worker->setup;
+    const struct setup *setup = &d->setup;
     if (!endpoint_dial_succeeded(t->fd, &d->failure)) {
         fail_try(c, CLOSE_UNREACHABLE);
         return;

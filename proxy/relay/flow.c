@@ -80,8 +80,17 @@ bool flow_admit(struct flow *f)
     return true;
 }
 
+static bool is_from_unadmitted_client(const struct flow *f)
+{
+    return !f->connection->admission.is_admitted && f == &f->connection->requests;
+}
+
 static void reserve_wanted(struct flow *f)
 {
+    if (is_from_unadmitted_client(f)) {
+        admission_reserve(f->connection);
+        return;
+    }
     struct worker *w = f->connection->worker;
     enum claim claim = f->rules->claim_for(f->wanted);
     size_t ceiling = budget_ceiling(budget_of(f), claim);
@@ -147,6 +156,9 @@ static void collect(struct flow *f)
 
 static size_t read_size(const struct flow *f)
 {
+    if (is_from_unadmitted_client(f)) {
+        return BUDGET_ALLOWANCE_BYTES - backlog_size(&f->from->input);
+    }
     bool expects_pipe = f->was_long && f->body_left < SPLICE_BYTES_MIN &&
                         f->from->transport.tls == NULL && f->to->transport.tls == NULL;
     if (f->body_left == 0 &&

@@ -52,6 +52,7 @@ static void read_proxy_header(struct connection *c)
         if (header.missing == 0) {
             if (header.has_source) {
                 (void)endpoint_format(&header.source, c->peer.address);
+                c->admission.has_remote_source = !endpoint_is_loopback(&header.source);
             }
             backlog_fini(&client->input, connection_budget(c));
             begin_tls(c);

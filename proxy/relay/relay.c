@@ -82,6 +82,7 @@ struct relay *relay_new(const struct environment *env, struct loop *main_loop,
     r->cluster_is_doubted = setup.settings->upstream.expect_cluster_id != NULL;
 
     r->shared.env = env;
+    r->shared.listens_on_loopback = endpoint_is_loopback(&listen_at);
     r->shared.descriptor_limit = raise_descriptor_limit();
     r->shared.resolver = resolver_new();
     budget_init(&r->shared.budget, env->metrics);

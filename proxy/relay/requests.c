@@ -240,6 +240,14 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (key != API_PRODUCE && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
+    if (!c->admission.is_admitted) {
+        if (!admission_check(c, key)) {
+            return act(f, FRAME_DROP);
+        }
+        if (c->requests.whole == NULL && admission_probe(c, &f->header, f->size)) {
+            return act(f, FRAME_WAIT);
+        }
+    }
     /* A frame that has been collected came this way when it began, and cannot wait now. */
     if (!checkpoint_is_clear(c) && c->requests.whole == NULL &&
         checkpoint_identify(c, &f->header)) {
@@ -302,6 +310,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     if (!c->has_spoken) {
         checkpoint_heed(c);
         c->has_spoken = true;
+        admission_begin(c);
         dial_begin(c);
     }
     return plan_by_api(c, &f);

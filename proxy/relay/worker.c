@@ -17,7 +17,7 @@ struct order {
     enum stopping stopping;
 };
 
-static struct setup setup_retain(const struct setup *setup)
+struct setup setup_retain(const struct setup *setup)
 {
     (void)settings_retain(setup->settings);
     CHECK(setup->listener_tls == NULL || SSL_CTX_up_ref(setup->listener_tls) == 1);
@@ -114,6 +114,7 @@ struct worker *worker_new(struct shared *shared, const struct setup *setup)
     w->commons.budget = &shared->budget;
     list_init(&w->connections);
     list_init(&w->woken);
+    list_init(&w->large_logins);
     for (enum claim claim = 0; claim < CLAIM_COUNT; claim++) {
         list_init(&w->waiting[claim]);
     }

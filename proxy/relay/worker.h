@@ -38,8 +38,9 @@ struct shared {
     struct stage stages[STAGES_MAX];
     size_t stage_count;
     struct checkpoint checkpoint;
-    _Atomic uint64_t gate_changes;     /* stays 0 without a checkpoint */
-    _Atomic uint64_t gate_closings;    /* those of them that end all connections */
+    _Atomic uint64_t gate_changes;  /* stays 0 without a checkpoint */
+    _Atomic uint64_t gate_closings; /* those of them that end all connections */
+    bool listens_on_loopback;
     int descriptor_limit;              /* connections leave the ones from here up to the rest */
     _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
 };
@@ -61,6 +62,8 @@ struct worker {
     struct link woken;
     struct link end_of_round;         /* those that are woken behind it wait for the next poll */
     struct link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
+    struct link large_logins;         /* connections that hold much, and are not yet admitted */
+    size_t large_login_bytes;
     struct ticker tick;
     struct event *wake;
     struct event *memory_poll;
@@ -68,7 +71,8 @@ struct worker {
     struct commons commons;
 };
 
-/* Drops a reference to each part. */
+/* These take and drop a reference to each part. */
+struct setup setup_retain(const struct setup *setup);
 void setup_release(struct setup *setup);
 
 /* Main loop. The caller starts and stops the loop, and frees it with no connection left. */

@@ -361,7 +361,7 @@ static void connect_all(struct rig *r)
     struct connection *c = connection_of(r);
     transport_open(&c->broker.transport, r->worker->loop.base, connect_end(&r->broker),
                    c->client.transport.on_ready, c);
-    c->has_spoken = c->broker.connected = true;
+    c->has_spoken = c->broker.connected = c->admission.is_admitted = true;
     connection_wake(c);
 }
 
@@ -369,6 +369,7 @@ static struct settings *new_settings(void)
 {
     struct settings *s = settings_new();
     s->tls.sni = "b{id}.example"; /* so that a garbled answer binds no port */
+    s->threads = 1;
     s->limits = (struct limit_settings){
         .frame_bytes = 1 << 20, .requests_in_flight = 4, .frame_timeout_ms = 2 * TICK_MS};
     return s;
