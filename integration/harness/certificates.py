@@ -38,6 +38,15 @@ class Authority:
                 + ["-keyout", self._key, "-out", self.cert]
             )
 
+    def as_intermediate(self, parent: "Authority") -> Path:
+        """This authority's certificate, signed by `parent` in place of itself."""
+        signed = parent.folder / f"{unique('intermediate')}.pem"
+        run(
+            ["openssl", "x509", "-in", self.cert, "-CA", parent.cert, "-CAkey", parent._key]
+            + ["-out", signed]
+        )
+        return signed
+
     def issue(self, name: str, hosts: Sequence[str] = LOOPBACK, days: int = 30) -> Certificate:
         """A certificate for CN=`name`, as server or client. With `days=-1` it has expired."""
         stem = self.folder / unique("leaf")

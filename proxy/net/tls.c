@@ -46,6 +46,8 @@ static SSL_CTX *new_context(const SSL_METHOD *method, enum tls_version min_versi
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                   SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_read_ahead(context, 1);
+    /* As in Java, every certificate of a trust store ends a chain, whether it is a root or not. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     /* Without a password, OpenSSL would ask the terminal for that of an encrypted key. */
     SSL_CTX_set_default_passwd_cb_userdata(context, "");
 
