@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,6 +12,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/mem.h"
+#include "proxy/net/endpoint.h"
 
 /* getaddrinfo cannot be interrupted, so it runs on a thread that may outlive its asker. */
 struct lookup {
@@ -109,22 +109,13 @@ static bool resolve(struct lookup *lookup, struct attempt *attempt)
 
 static int connect_to(const struct addrinfo *target, struct attempt *attempt)
 {
-    int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
-        attempt_fail(attempt, FAULT_OTHER, "%s", strerror(errno));
-        return -1;
-    }
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    int error = connect(fd, target->ai_addr, target->ai_addrlen) == 0 ? 0 : errno;
-    if (error == EINPROGRESS) {
-        if (!attempt_wait(attempt, fd, POLLOUT, "a connection")) {
-            close(fd);
-            return -1;
-        }
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    }
-    if (error != 0) {
-        attempt_fail(attempt, FAULT_OTHER, "%s", strerror(error));
+    union endpoint at = {0};
+    CHECK(target->ai_addrlen <= sizeof at);
+    memcpy(&at, target->ai_addr, target->ai_addrlen);
+    attempt->fault = FAULT_OTHER;
+    int fd = endpoint_dial(&at, &attempt->failure);
+    if (fd >= 0 && !(attempt_wait(attempt, fd, POLLOUT, "a connection") &&
+                     endpoint_dial_succeeded(fd, &attempt->failure))) {
         close(fd);
         return -1;
     }
