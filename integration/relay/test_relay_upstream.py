@@ -2,26 +2,15 @@
 
 import json
 import socket
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 
 from harness import raw, run, wait_until
-from harness.holdfast import SANITIZER_OPTIONS
+from harness.names import Names, black_hole
 from harness.observe import closing_for, reload, serving
 from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
 from routing import brokers_at
-
-
-@contextmanager
-def black_hole():
-    """A listener whose backlog is full, so that connecting neither ends nor fails."""
-    with (
-        socket.create_server(("127.0.0.1", 0), backlog=0) as listener,
-        socket.create_connection(listener.getsockname()),
-    ):
-        yield listener.getsockname()
 
 
 def reaches(address):
@@ -29,33 +18,9 @@ def reaches(address):
         return echoes(connection)
 
 
-class Names:
-    """What holdfast's resolver says of names under .test; see names.c."""
-
-    def __init__(self, library, folder):
-        self.folder = folder
-        self.env = {
-            "LD_PRELOAD": str(library),
-            "TEST_NAMES": str(folder),
-            "ASAN_OPTIONS": SANITIZER_OPTIONS["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
-        }
-
-    def set(self, name, answer):
-        (self.folder / "next").write_text(answer)
-        (self.folder / "next").rename(self.folder / name)
-
-
-@pytest.fixture(scope="module")
-def names_library(tmp_path_factory):
-    library = tmp_path_factory.mktemp("names") / "names.so"
-    source = Path(__file__).with_name("names.c")
-    run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, source])
-    return library
-
-
 @pytest.fixture
-def names(names_library, tmp_path):
-    return Names(names_library, tmp_path)
+def names(tmp_path):
+    return Names(tmp_path)
 
 
 def test_any_bootstrap_address_may_be_dead(kafka, start_holdfast, ports, names):

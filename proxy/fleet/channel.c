@@ -12,6 +12,7 @@ enum {
     READ_BYTES_MAX = 256 * 1024,
     READS_PER_WAKE = 8,
     DIAL_MS = 3000,
+    EARLY_DIAL_MS = 1200, /* for an IP that is not the last, and long enough to resend a SYN */
     MEMORY_POLL_MS = 10,
 };
 
@@ -36,6 +37,8 @@ struct channel {
     struct uuid pass;
     uint16_t port;
     struct lookup *lookup;
+    struct endpoints *endpoints; /* while it dials */
+    size_t endpoints_tried;
     struct event *deadline;    /* of a dial */
     struct event *memory_poll; /* or NULL */
     struct trust_keys keys;
@@ -75,6 +78,8 @@ static void stop_dialling(struct channel *ch)
         event_free(ch->deadline);
         ch->deadline = NULL;
     }
+    free(ch->endpoints);
+    ch->endpoints = NULL;
 }
 
 void channel_free(struct channel *ch)
@@ -231,26 +236,49 @@ static void secure(struct channel *ch, enum trust_role role)
     ch->phase = CHANNEL_SECURING;
 }
 
+/* Goes on to the peer's next IP. With none left, the channel is lost for the last one's `cause`. */
+static void dial_next(struct channel *ch, const char *cause)
+{
+    struct failure refusal;
+    while (ch->endpoints != NULL && ch->endpoints_tried < ch->endpoints->count) {
+        transport_close(&ch->transport);
+        union endpoint *at = &ch->endpoints->items[ch->endpoints_tried++];
+        endpoint_set_port(at, ch->port);
+        int fd = endpoint_dial(at, &refusal);
+        if (fd >= 0) {
+            ch->phase = CHANNEL_DIALLING;
+            transport_open(&ch->transport, ch->loop->base, fd, on_ready, ch);
+            transport_watch(&ch->transport);
+            bool is_last = ch->endpoints_tried == ch->endpoints->count;
+            loop_timer_set(ch->deadline, is_last ? DIAL_MS : EARLY_DIAL_MS);
+            return;
+        }
+        cause = refusal.cause;
+    }
+    lose(ch, cause);
+}
+
 static void establish(struct channel *ch)
 {
     struct failure failure;
     if (ch->phase == CHANNEL_DIALLING) {
         if (!endpoint_dial_succeeded(ch->transport.fd, &failure)) {
-            lose(ch, failure.cause);
+            dial_next(ch, failure.cause);
             return;
         }
+        loop_timer_set(ch->deadline, DIAL_MS);
         ch->transport.writable = true;
         secure(ch, TRUST_DIALLER);
     }
-    enum io_result result = transport_handshake(&ch->transport, &failure);
+    enum io_result result = transport_handshake(&ch->transport, ch->loop, &failure);
     if (result == IO_DONE) {
         stop_dialling(ch);
         ch->phase = CHANNEL_OPEN;
     } else if (result == IO_TLS_FAILED) {
         failure_wrap(&failure, "the two ends differ in fleet.secret, fleet.tls or their store");
-        lose(ch, failure.cause);
+        dial_next(ch, failure.cause);
     } else if (result != IO_BLOCKED) {
-        lose(ch, failure.cause);
+        dial_next(ch, failure.cause);
     }
 }
 
@@ -317,23 +345,20 @@ static void on_looked_up(void *context, const struct endpoints *found,
         lose(ch, failure->cause);
         return;
     }
-    union endpoint at = found->items[0];
-    endpoint_set_port(&at, ch->port);
-    struct failure refusal;
-    int fd = endpoint_dial(&at, &refusal);
-    if (fd < 0) {
-        lose(ch, refusal.cause);
-        return;
-    }
-    ch->phase = CHANNEL_DIALLING;
-    transport_open(&ch->transport, ch->loop->base, fd, on_ready, ch);
-    transport_watch(&ch->transport);
+    ch->endpoints = mem_alloc(sizeof *ch->endpoints);
+    *ch->endpoints = *found;
+    dial_next(ch, "its name has no address");
 }
 
 static void on_deadline(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    lose(context, "it did not accept a connection within 3 s");
+    struct channel *ch = context;
+    if (transport_awaits_turn(&ch->transport)) {
+        loop_timer_set(ch->deadline, DIAL_MS);
+    } else {
+        dial_next(ch, "it did not accept a connection within 3 s");
+    }
 }
 
 struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,

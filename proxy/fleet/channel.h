@@ -21,7 +21,8 @@ struct channel_events {
     void (*lost)(void *context, const char *cause);
 };
 
-/* Messages may be sent at once, and go when the connection is there. */
+/* Tries each of the address's IPs in turn. Messages may be sent at once, and go when the connection
+ * is there. */
 struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,
                              struct uuid pass, const struct channel_events *events, void *context);
 

@@ -1,6 +1,7 @@
 #include "proxy/net/loop.h"
 
 #include "base/check.h"
+#include "proxy/net/handshake_queue.h"
 
 static void on_mail(evutil_socket_t fd, short events, void *context)
 {
@@ -18,12 +19,14 @@ void loop_init(struct loop *loop)
     CHECK(loop->base != NULL);
     loop->mailbox = mailbox_new();
     loop->mail = loop_watch(loop, mailbox_fd(loop->mailbox), on_mail, loop->mailbox);
+    loop->handshakes = handshake_queue_new(loop);
 }
 
 void loop_fini(struct loop *loop)
 {
     while (mailbox_run(loop->mailbox) > 0) {
     }
+    handshake_queue_free(loop->handshakes);
     event_free(loop->mail);
     mailbox_free(loop->mailbox);
     event_base_free(loop->base);

@@ -16,6 +16,7 @@ struct loop {
     struct event_base *base;
     struct mailbox *mailbox;
     struct event *mail;
+    struct handshake_queue *handshakes;
     pthread_t thread;
     struct task stop;
 };

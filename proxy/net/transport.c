@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proxy/net/handshake_queue.h"
 #include "proxy/net/tls.h"
 
 enum {
@@ -36,6 +37,7 @@ void transport_close(struct transport *t)
     if (!transport_is_open(t)) {
         return;
     }
+    handshake_queue_leave(t);
     event_free(t->read_event);
     if (t->write_event != NULL) {
         event_free(t->write_event);
@@ -99,11 +101,20 @@ static enum io_result tls_outcome(struct transport *t, int returned, struct fail
     }
 }
 
-enum io_result transport_handshake(struct transport *t, struct failure *failure)
+enum io_result transport_handshake(struct transport *t, struct loop *loop, struct failure *failure)
 {
+    if (!t->has_turn) {
+        if (!transport_awaits_turn(t)) {
+            handshake_queue_join(loop->handshakes, t);
+        }
+        t->readable = t->writable = true; /* so that the loop does not watch it meanwhile */
+        return IO_BLOCKED;
+    }
+    t->has_turn = false;
     errno = 0;
     int returned = SSL_do_handshake(t->tls);
     if (returned != 1) {
+        t->readable = false;
         return tls_outcome(t, returned, failure);
     }
     t->readable = true; /* the first bytes may have come with the handshake's last */

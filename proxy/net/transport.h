@@ -14,6 +14,7 @@
 
 #include "base/failure.h"
 #include "base/slice.h"
+#include "proxy/net/loop.h"
 
 enum io_result {
     IO_DONE,
@@ -29,7 +30,10 @@ struct transport {
     SSL *tls;
     void (*on_ready)(void *context);
     void *context;
+    struct transport **line; /* of a handshake_queue, while it waits there */
+    struct transport *prev, *next;
     int fd;
+    bool has_turn;
     bool readable;
     bool writable;
     bool watches_reads;
@@ -50,9 +54,17 @@ static inline bool transport_is_open(const struct transport *t)
 /* Call before returning to the loop. */
 void transport_watch(struct transport *t);
 
-/* Begins TLS in the role that `context` was made for. Call transport_handshake until it is done. */
+/* Begins TLS in the role that `context` was made for. Call transport_handshake whenever it is
+ * readable, until that is done: it is IO_BLOCKED also while it waits for its turn on `loop`. */
 void transport_secure(struct transport *t, SSL_CTX *context);
-MUST_USE enum io_result transport_handshake(struct transport *t, struct failure *failure);
+MUST_USE enum io_result transport_handshake(struct transport *t, struct loop *loop,
+                                            struct failure *failure);
+
+/* Whether its handshake waits for holdfast, and not for the peer. */
+static inline bool transport_awaits_turn(const struct transport *t)
+{
+    return t->line != NULL;
+}
 
 /* On IO_DONE, `size` is at least 1. */
 MUST_USE enum io_result transport_read(struct transport *t, uint8_t *room, size_t room_size,

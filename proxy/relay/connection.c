@@ -335,7 +335,7 @@ void connection_tick(struct connection *c)
         return;
     }
     bool is_greeting = c->phase < PHASE_RELAYING;
-    if (expires(&c->age_ms, true,
+    if (expires(&c->age_ms, !transport_awaits_turn(&c->client.transport),
                 is_greeting ? connection_limits(c)->handshake_timeout_ms : SILENCE_MS) &&
         !c->has_spoken) {
         connection_cut(c, CLOSE_TIMEOUT, "%s",

@@ -198,12 +198,10 @@ static void finish_connecting(struct connection *c)
 static void shake_hands(struct connection *c)
 {
     struct transport *t = &c->broker.transport;
-    enum io_result result = transport_handshake(t, &c->dial->failure);
+    enum io_result result = transport_handshake(t, &c->worker->loop, &c->dial->failure);
     if (result == IO_DONE) {
         succeed(c);
-    } else if (result == IO_BLOCKED) {
-        t->readable = false;
-    } else {
+    } else if (result != IO_BLOCKED) {
         failure_wrap(&c->dial->failure, "TLS handshake");
         fail_try(c, CLOSE_TLS);
     }
@@ -222,6 +220,9 @@ void dial_step(struct connection *c)
             finish_connecting(c);
         } else if (phase == DIAL_SECURING && t->readable) {
             shake_hands(c);
+            if (transport_awaits_turn(t)) {
+                return;
+            }
         } else {
             return;
         }
@@ -232,7 +233,7 @@ void dial_tick(struct connection *c)
 {
     struct dial *d = c->dial;
     const struct limit_settings *limits = connection_limits(c);
-    d->waited_ms += TICK_MS;
+    d->waited_ms += transport_awaits_turn(&c->broker.transport) ? 0 : TICK_MS;
     if (d->phase == DIAL_SECURING && d->waited_ms > limits->handshake_timeout_ms) {
         failure_set(&d->failure, "the TLS handshake did not end within limits.handshake_timeout");
         fail_try(c, CLOSE_TIMEOUT);

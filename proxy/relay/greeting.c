@@ -79,9 +79,9 @@ static void shake_hands(struct connection *c)
 {
     struct transport *t = &c->client.transport;
     struct failure failure;
-    enum io_result result = t->readable ? transport_handshake(t, &failure) : IO_BLOCKED;
+    enum io_result result =
+        t->readable ? transport_handshake(t, &c->worker->loop, &failure) : IO_BLOCKED;
     if (result == IO_BLOCKED) {
-        t->readable = false;
         return;
     }
     if (result != IO_DONE) {
