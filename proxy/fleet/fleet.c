@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "proxy/fleet/inside.h"
 #include "proxy/net/resolver.h"
+#include "shadow/runner/summary.h"
 #include "shadow/runner/tenure.h"
 
 enum {
@@ -259,6 +260,12 @@ struct runner *fleet_runner(const struct fleet *fleet)
 const char *fleet_instance(const struct fleet *fleet)
 {
     return fleet->is_shared ? fleet->env->instance_id : NULL;
+}
+
+bool fleet_has_group(struct fleet *fleet, struct slice group)
+{
+    return fleet->is_shared ? fleet_find_group(fleet, group, NULL) != PLACE_NOWHERE
+                            : runner_knows_group(fleet->runner, group);
 }
 
 struct stock *fleet_stock(struct fleet *fleet)

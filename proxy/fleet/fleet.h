@@ -50,6 +50,9 @@ void fleet_free(struct fleet *fleet);
 struct runner *fleet_runner(const struct fleet *fleet);
 const char *fleet_instance(const struct fleet *fleet); /* this one's name; NULL when it is alone */
 
+/* Whether the group has a queue, here or on another instance. Any thread. */
+bool fleet_has_group(struct fleet *fleet, struct slice group);
+
 /* The rest is only for a fleet that is shared. Its knowledge may be a second old. */
 
 enum place {

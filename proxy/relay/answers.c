@@ -168,10 +168,11 @@ static bool is_login_step(struct expected e)
 static bool offers_share(const struct connection *c)
 {
     enum share_mode mode = c->worker->setup.settings->queues.share;
+    bool has_none = c->versions.share_groups == SHARE_SUPPORT_OFF ||
+                    (c->versions.lacks_share_version && !c->worker->shared->brokers_enable_share);
     return exchange_is_wanted(c, API_SHARE_FETCH) &&
            versions_newest(&c->versions, API_METADATA) >= METADATA_BY_ID_VERSION &&
-           (mode == SHARE_SERVE ||
-            (mode == SHARE_AUTO && c->versions.share_groups == SHARE_SUPPORT_OFF));
+           (mode == SHARE_SERVE || (mode == SHARE_AUTO && has_none));
 }
 
 static void edit_versions(struct connection *c, struct answer *a, struct reader *r)

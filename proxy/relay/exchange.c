@@ -281,14 +281,22 @@ static void ask(struct exchange *e, exchange_answer_fn *done, void *context)
     e->done_context = context;
 }
 
+void exchange_ask(struct exchange *e, enum api_key key, int16_t version, struct slice body,
+                  exchange_answer_fn *done, void *context)
+{
+    ask(e, done, context);
+    struct request_header header = e->request.header;
+    header.api_key = key;
+    header.version = version;
+    struct exchange *inner = begin(e->connection, request_frame(e->connection, &header, body));
+    CHECK(!is_unheard(inner));
+    offer(inner, e->stage + 1);
+}
+
 void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn *done,
                       void *context)
 {
-    ask(e, done, context);
-    struct exchange *inner =
-        begin(e->connection, request_frame(e->connection, &e->request.header, body));
-    CHECK(!is_unheard(inner));
-    offer(inner, e->stage + 1);
+    exchange_ask(e, e->request.header.api_key, e->request.header.version, body, done, context);
 }
 
 void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,

@@ -141,6 +141,10 @@ typedef void exchange_answer_fn(void *context, const struct slice *body);
 void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn *done,
                       void *context);
 
+/* The same for a request of any API. Not for the doors, which may be serving another instance. */
+void exchange_ask(struct exchange *e, enum api_key key, int16_t version, struct slice body,
+                  exchange_answer_fn *done, void *context);
+
 /* Sends any request straight to the broker, with the client's rights. See also probe.h. */
 void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,
                     exchange_answer_fn *done, void *context);

@@ -43,6 +43,7 @@ struct shared {
     bool listens_on_loopback;
     int descriptor_limit;              /* connections leave the ones from here up to the rest */
     _Atomic uint32_t bootstrap_to_try; /* moves on when a bootstrap address fails */
+    _Atomic bool brokers_enable_share; /* as probe_share_support last found */
 };
 
 enum stopping {

@@ -14,6 +14,7 @@ enum share_support {
 struct versions {
     uint8_t above_newest[API_KEY_COUNT];
     enum share_support share_groups;
+    bool lacks_share_version; /* so it runs share groups only if its own settings say so */
 };
 
 /* -1 when they have none in common. */
