@@ -156,16 +156,14 @@ static void collect(struct flow *f)
 
 static size_t read_size(const struct flow *f)
 {
-    if (is_from_unadmitted_client(f)) {
-        return BUDGET_ALLOWANCE_BYTES - backlog_size(&f->from->input);
-    }
     bool expects_pipe = f->was_long && f->body_left < SPLICE_BYTES_MIN &&
                         f->from->transport.tls == NULL && f->to->transport.tls == NULL;
-    if (f->body_left == 0 &&
-        worker_has_waiting(f->connection->worker, f->rules->claim_for(SIZE_MAX))) {
+    bool is_unadmitted = is_from_unadmitted_client(f);
+    if (f->body_left == 0 && (is_unadmitted || worker_has_waiting(f->connection->worker,
+                                                                  f->rules->claim_for(SIZE_MAX)))) {
         return WAITING_HEAD_BYTES;
     }
-    if (budget_is_tight(budget_of(f)) || !f->to->connected) {
+    if (is_unadmitted || budget_is_tight(budget_of(f)) || !f->to->connected) {
         return BUDGET_ALLOWANCE_BYTES;
     }
     return expects_pipe ? f->body_left + HEAD_BYTES_MAX : SCRATCH_BYTES;
