@@ -7,6 +7,7 @@ enum {
 
     CONSUMER_REPLICA_ID = -1,
     READ_UNCOMMITTED = 0,
+    READ_COMMITTED = 1,
     ANY_LEADER_EPOCH = -1,
     TIMEOUT_MS = 5000, /* for tiered storage */
 };
@@ -33,18 +34,30 @@ static void read_answer(struct reader *r, int16_t version, struct partition_entr
 
 static const struct partition_format format = {INT16_MAX, read_answer, write_question};
 
-void log_bounds_request_encode(const struct topic_list *m, int16_t version, struct buffer *out)
+static void encode_request(const struct topic_list *m, int8_t isolation_level, int16_t version,
+                           struct buffer *out)
 {
     struct writer w = api_writer(API_LIST_OFFSETS, version, out);
     writer_int32(&w, CONSUMER_REPLICA_ID);
     if (version >= ISOLATION_VERSION) {
-        writer_int8(&w, READ_UNCOMMITTED);
+        writer_int8(&w, isolation_level);
     }
     topic_list_write(&w, version, &format, m);
     if (version >= TIMEOUT_VERSION) {
         writer_int32(&w, TIMEOUT_MS);
     }
     writer_tags(&w);
+}
+
+void log_bounds_request_encode(const struct topic_list *m, int16_t version, struct buffer *out)
+{
+    encode_request(m, READ_UNCOMMITTED, version, out);
+}
+
+void log_bounds_stable_request_encode(const struct topic_list *m, int16_t version,
+                                      struct buffer *out)
+{
+    encode_request(m, READ_COMMITTED, version, out);
 }
 
 bool log_bounds_response_decode(struct reader *r, int16_t version, struct arena *arena,

@@ -14,5 +14,8 @@ enum {
 
 /* Each partition's `offset` is the timestamp to ask for. Uncommitted records count. */
 void log_bounds_request_encode(const struct topic_list *m, int16_t version, struct buffer *out);
+/* The same as a read_committed consumer asks it: a log ends at its last stable offset. */
+void log_bounds_stable_request_encode(const struct topic_list *m, int16_t version,
+                                      struct buffer *out);
 MUST_USE bool log_bounds_response_decode(struct reader *r, int16_t version, struct arena *arena,
                                          struct topic_list *m);
