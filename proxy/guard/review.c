@@ -146,7 +146,7 @@ static void record(struct review *r)
         return;
     }
     h->rulings = rulings;
-    h->returns = returns;
+    h->returns = h->returns != NULL ? h->returns : returns; /* set after a stall */
     h->resume = on_closed;
     ledger_close(r->guard->ledger, h);
 }
@@ -186,7 +186,8 @@ static void refuse(struct review *r, size_t i)
         resource.kind == RESOURCE_TOPIC
             ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
             : 0;
-    docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION,
+    docket_withhold(&r->docket.items[i],
+                    r->hearing.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
                     slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }
 
@@ -230,6 +231,9 @@ static void on_reserved(struct task *task)
     }
     if (h->ok) {
         h->ok = failure_set(&h->failure, "holdfast stalled after judging the change: try again");
+        h->is_retriable = true;
+        h->returns = h->uses;
+        h->return_count = h->use_count;
     }
     for (size_t i = 0; i < r->docket.count; i++) {
         if (r->matters[i].reserved) {
@@ -367,6 +371,8 @@ static void on_opened(struct task *task)
 void review_hear(struct review *r)
 {
     r->heard = true;
+    r->hearing.creates_topics = r->docket.key == API_CREATE_TOPICS;
+    r->hearing.deletes_topics = r->docket.key == API_DELETE_TOPICS;
     r->hearing.mailbox = exchange_mailbox(r->exchange);
     r->hearing.resume = on_opened;
     ledger_open(r->guard->ledger, &r->hearing);
