@@ -4,6 +4,8 @@
 
 enum {
     TIMEOUT_MS = 5000,
+    OFFSETS_BATCH_BYTES = 64 * 1024, /* far below a broker's default limit of 1 MiB */
+    OFFSET_RECORD_BYTES = 80,        /* without the names and the metadata */
 };
 
 struct inquiry {
@@ -133,10 +135,11 @@ static rd_kafka_event_t *await(struct inquiry *inquiry, rd_kafka_resp_err_t *err
     return event;
 }
 
-static rd_kafka_topic_partition_list_t *list_of(const char *topic, size_t count)
+static rd_kafka_topic_partition_list_t *list_of(const char *topic, size_t first, size_t count)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)count);
-    rd_kafka_topic_partition_list_add_range(list, topic, 0, (int32_t)count - 1);
+    rd_kafka_topic_partition_list_add_range(list, topic, (int32_t)first,
+                                            (int32_t)(first + count) - 1);
     return list;
 }
 
@@ -184,6 +187,14 @@ bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count
     return ok;
 }
 
+/* A coordinator writes all that one OffsetCommit or OffsetDelete changes as one batch, with the
+ * group's and the topic's name in each record, and refuses a batch that is too large. */
+static size_t offsets_per_request(const char *group, const char *topic, size_t metadata_bytes)
+{
+    return 1 + OFFSETS_BATCH_BYTES /
+                   (strlen(group) + strlen(topic) + metadata_bytes + OFFSET_RECORD_BYTES);
+}
+
 bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
                          const struct group_offset *offsets, struct failure *failure)
 {
@@ -196,18 +207,27 @@ bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t coun
                 (struct partition_offset){(int32_t)i, offsets[i].offset, offsets[i].metadata};
         }
     }
-    bool ok = run(inquiry, &errand, failure);
+    size_t metadata_bytes = 0;
+    for (size_t i = 0; i < errand.count; i++) {
+        size_t size = errand.items[i].metadata.size;
+        metadata_bytes = size > metadata_bytes ? size : metadata_bytes;
+    }
+    size_t most = offsets_per_request(inquiry->group, topic, metadata_bytes);
+    inquiry->was_denied = false;
+    bool ok = true;
+    for (size_t left = errand.count; ok && left > 0; left -= errand.count) {
+        errand.count = left < most ? left : most;
+        ok = run(inquiry, &errand, failure);
+        errand.items += errand.count;
+    }
     arena_fini(&arena);
     return ok;
 }
 
-bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
-                         struct failure *failure)
+static rd_kafka_resp_err_t erase_offsets(struct inquiry *inquiry, const char *topic, size_t first,
+                                         size_t count)
 {
-    if (!open_client(inquiry, failure)) {
-        return false;
-    }
-    rd_kafka_topic_partition_list_t *list = list_of(topic, count);
+    rd_kafka_topic_partition_list_t *list = list_of(topic, first, count);
     rd_kafka_DeleteConsumerGroupOffsets_t *request =
         rd_kafka_DeleteConsumerGroupOffsets_new(inquiry->group, list);
     rd_kafka_DeleteConsumerGroupOffsets(inquiry->client, &request, 1, inquiry->options,
@@ -223,6 +243,20 @@ bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t coun
             rd_kafka_event_DeleteConsumerGroupOffsets_result(event), &found);
         error = found > 0 ? first_error(rd_kafka_group_result_partitions(groups[0])) : 0;
         rd_kafka_event_destroy(event);
+    }
+    return error;
+}
+
+bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
+                         struct failure *failure)
+{
+    if (!open_client(inquiry, failure)) {
+        return false;
+    }
+    size_t most = offsets_per_request(inquiry->group, topic, 0);
+    rd_kafka_resp_err_t error = 0;
+    for (size_t first = 0; error == 0 && first < count; first += most) {
+        error = erase_offsets(inquiry, topic, first, count - first < most ? count - first : most);
     }
     return conclude(inquiry, error != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ? error : 0, failure);
 }

@@ -37,7 +37,8 @@ bool inquiry_was_denied(const struct inquiry *inquiry);
 MUST_USE bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
                                  struct group_offset *offsets, struct arena *arena,
                                  struct failure *failure);
-/* Fails while the group has members. */
+/* Fails while the group has members. This and the next take several requests for a wide topic,
+ * lowest partitions first, so a failure may leave some done. */
 MUST_USE bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
                                   const struct group_offset *offsets, struct failure *failure);
 MUST_USE bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
