@@ -1,5 +1,6 @@
 /*
- * tunnel: lends the scout's TLS and login to librdkafka, where its own cannot log in.
+ * tunnel: makes librdkafka's connections, so that all of holdfast's own have the same keep-alive,
+ * trust and login, whichever librdkafka is installed.
  *
  * librdkafka speaks plaintext into one end of a socket pair. A thread opens a link, logs in, and
  * copies bytes between the two until either closes.

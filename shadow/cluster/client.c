@@ -6,11 +6,6 @@
 
 #include "base/buffer.h"
 
-enum {
-    SCRAM_MENDED_VERSION = 0x02060100,
-    CHAIN_MENDED_VERSION = 0x02080000,
-};
-
 /* What client_property derives when the credentials leave it out. */
 static const char *const derived[] = {
     "security.protocol",
@@ -86,20 +81,6 @@ static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings 
     return ok;
 }
 
-/* Before 2.6.1 librdkafka repeats its nonce in SCRAM's last message, which Kafka 4 refuses. Before
- * 2.8 it sends a certificate's chain only when that is in a PEM file. */
-static bool needs_tunnel(const struct settings *settings)
-{
-    const char *pem = client_property(settings, "ssl.certificate.pem");
-    const char *first_end = pem != NULL ? strstr(pem, "-----END") : NULL;
-    bool may_have_chain = (first_end != NULL && strstr(first_end, "-----BEGIN") != NULL) ||
-                          client_property(settings, "ssl.keystore.location") != NULL;
-    bool uses_scram = slice_starts_with(slice_of(client_property(settings, "sasl.mechanism")),
-                                        slice_of("SCRAM-"));
-    return (uses_scram && rd_kafka_version() < SCRAM_MENDED_VERSION) ||
-           (may_have_chain && rd_kafka_version() < CHAIN_MENDED_VERSION);
-}
-
 /* Puts a tunnel in the place of librdkafka's socket. `name` is HOST:PORT, with no brackets. */
 static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, const char *name,
                              void *context)
@@ -143,7 +124,7 @@ rd_kafka_conf_t *client_configure(const struct environment *env, const struct pr
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
         ok = set(conf, upstream->credentials[i].name, upstream->credentials[i].value, failure);
     }
-    if (ok && env->tunnels != NULL && needs_tunnel(settings)) {
+    if (ok && env->tunnels != NULL) {
         rd_kafka_conf_set_connect_cb(conf, connect_by_tunnel);
         ok = set(conf, "security.protocol", "plaintext", failure);
     }
