@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/mailbox.h"
 #include "proxy/admin/access.h"
+#include "proxy/admin/api_description.h"
 #include "proxy/admin/assets.h"
 #include "proxy/admin/peers.h"
 #include "proxy/admin/vitals.h"
@@ -40,6 +41,7 @@ struct admin {
     struct mailbox *answers;
     struct event *answers_event;
 
+    struct api_description *description;
     struct binding *bindings;
     size_t binding_count;
     struct section *sections;
@@ -168,7 +170,9 @@ static void on_request(struct evhttp_request *http, void *context)
     }
     const struct asset *asset = find_asset(path);
     if (asset != NULL && method == ADMIN_GET) {
-        request_answer_text(request, ADMIN_OK, asset->content_type, asset->bytes);
+        if (request_parse(request, admin->description, path)) {
+            request_answer_text(request, ADMIN_OK, asset->content_type, asset->bytes);
+        }
         return;
     }
 
@@ -179,7 +183,7 @@ static void on_request(struct evhttp_request *http, void *context)
             continue;
         }
         if (binding->route->method == method) {
-            if (request_parse(request)) {
+            if (request_parse(request, admin->description, path)) {
                 binding->route->handle(binding->context, request);
             }
             return;
@@ -215,6 +219,7 @@ struct admin *admin_new(const struct environment *env, struct event_base *base,
         .denied = metrics_series(env->metrics, &denied_family, NULL),
         .http = evhttp_new(base),
         .answers = mailbox_new(),
+        .description = api_description_new(),
     };
     admin->answers_event = event_new(base, mailbox_fd(admin->answers), EV_READ | EV_PERSIST,
                                      on_answers, admin->answers);
@@ -234,6 +239,7 @@ void admin_free(struct admin *admin)
     peers_free(admin->peers);
     event_free(admin->answers_event);
     mailbox_free(admin->answers);
+    api_description_free(admin->description);
     free(admin->bindings);
     free(admin->sections);
     free(admin);

@@ -1,10 +1,5 @@
 #include "proxy/admin/ledger_routes.h"
 
-static const char *const parameters[] = {
-    "fresh", "match", "weak", "deleted", "verdict", "action",   "principal", "client",
-    "topic", "group", "id",   "after",   "before",  "since_ms", "limit",     "instance",
-};
-
 static const enum admin_status statuses[] = {
     [ERRAND_MISTAKE] = ADMIN_BAD_REQUEST,
     [ERRAND_NOT_FOUND] = ADMIN_NOT_FOUND,
@@ -24,14 +19,8 @@ void ledger_routes_answer(void *request, json_t *answer, enum errand_trouble tro
 
 static void get(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
 {
-    json_t *query = json_object();
-    for (size_t i = 0; i < COUNT_OF(parameters); i++) {
-        const char *value = admin_query(request, parameters[i]);
-        if (value != NULL) {
-            json_object_set_new(query, parameters[i], admin_text(slice_of(value)));
-        }
-    }
-    errand_send(ledger, kind, query, admin_peer(request), ledger_routes_answer, request);
+    errand_send(ledger, kind, admin_query_object(request), admin_peer(request),
+                ledger_routes_answer, request);
 }
 
 static void post(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
@@ -72,6 +61,16 @@ static void on_permits(void *ledger, struct admin_request *request)
 
 static void on_approve(void *ledger, struct admin_request *request)
 {
+    static const char *const of_a_change[] = {"action", "kind", "resource", "to"};
+    const json_t *body = admin_body(request);
+    for (size_t i = 0; i < COUNT_OF(of_a_change); i++) {
+        if (json_object_get(body, "id") != NULL && json_object_get(body, of_a_change[i]) != NULL) {
+            admin_refuse(request, ADMIN_BAD_REQUEST,
+                         "\"id\" says exactly what is approved: give no \"%s\" with it",
+                         of_a_change[i]);
+            return;
+        }
+    }
     post(ledger, request, ERRAND_APPROVE);
 }
 
@@ -87,6 +86,13 @@ static void on_revoke(void *ledger, struct admin_request *request)
 
 static void on_accept(void *ledger, struct admin_request *request)
 {
+    const json_t *body = admin_body(request);
+    if (json_is_true(json_object_get(body, "all")) &&
+        json_array_size(json_object_get(body, "topics")) > 0) {
+        admin_refuse(request, ADMIN_BAD_REQUEST,
+                     "\"all\" accepts the drift of every topic: give no \"topics\" with it");
+        return;
+    }
     post(ledger, request, ERRAND_ACCEPT);
 }
 

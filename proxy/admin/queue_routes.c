@@ -110,30 +110,34 @@ static void show(void *fleet, struct admin_request *request)
                                .topic = admin_query(request, "topic")});
 }
 
-/* A member that is misspelt is refused: a replay without its partition would cover them all. */
+static int64_t number_or(const json_t *body, const char *name, int64_t usual)
+{
+    const json_t *member = json_object_get(body, name);
+    return member != NULL ? json_integer_value(member) : usual;
+}
+
+/* The body has only the members that openapi.yaml gives to the route of this kind. */
 static void post(void *fleet, struct admin_request *request, enum order_kind kind)
 {
-    struct runner_order order = {.kind = kind};
-    json_int_t partition = ORDER_ALL_PARTITIONS;
-    json_int_t time_ms = -1;
-    json_int_t offset = -1;
-    json_int_t limit = LETTERS_USUAL;
-    json_error_t error;
-    if (json_unpack_ex(admin_body(request), &error, JSON_STRICT, "{s?s,s?s,s?I,s?I,s?I,s?I}",
-                       "group", &order.group, "topic", &order.topic, "partition", &partition,
-                       "time_ms", &time_ms, "offset", &offset, "limit", &limit) != 0) {
-        admin_refuse(request, ADMIN_BAD_REQUEST, "%s", error.text);
-    } else if (partition < ORDER_ALL_PARTITIONS || partition > INT32_MAX) {
+    const json_t *body = admin_body(request);
+    struct runner_order order = {
+        .kind = kind,
+        .group = json_string_value(json_object_get(body, "group")),
+        .topic = json_string_value(json_object_get(body, "topic")),
+        .time_ms = number_or(body, "time_ms", -1),
+        .offset = number_or(body, "offset", -1),
+    };
+    int64_t partition = number_or(body, "partition", ORDER_ALL_PARTITIONS);
+    int64_t limit = number_or(body, "limit", LETTERS_USUAL);
+    if (partition > INT32_MAX) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"partition\" is out of range");
-    } else if (limit < 1 || limit > ORDER_LETTERS_MAX) {
+    } else if (limit > ORDER_LETTERS_MAX) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"limit\" must be from 1 to %d",
                      ORDER_LETTERS_MAX);
-    } else if (kind == ORDER_REPLAY && (time_ms >= 0) == (offset >= 0)) {
+    } else if (kind == ORDER_REPLAY && (order.time_ms >= 0) == (order.offset >= 0)) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "give either \"time_ms\" or \"offset\"");
     } else {
         order.partition = (int32_t)partition;
-        order.time_ms = time_ms;
-        order.offset = offset;
         order.limit = (size_t)limit;
         give(fleet, request, order);
     }

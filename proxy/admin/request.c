@@ -8,6 +8,7 @@
 
 #include "base/mailbox.h"
 #include "base/utf8.h"
+#include "proxy/admin/api_description.h"
 #include "proxy/admin/peers.h"
 
 enum {
@@ -45,19 +46,20 @@ struct admin_request *request_new(struct evhttp_request *http, struct peers *pee
     return request;
 }
 
-bool request_parse(struct admin_request *request)
+static bool parse_query(struct admin_request *request, struct failure *failure)
 {
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->http));
     /* A NUL would silently cut a name short. */
-    if (query != NULL &&
-        (strstr(query, "%00") != NULL || evhttp_parse_query_str(query, &request->query) != 0)) {
-        admin_refuse(request, ADMIN_BAD_REQUEST, "the query is not NAME=VALUE&NAME=VALUE");
-        return false;
-    }
+    return query == NULL ||
+           (strstr(query, "%00") == NULL && evhttp_parse_query_str(query, &request->query) == 0) ||
+           failure_set(failure, "the query is not NAME=VALUE&NAME=VALUE");
+}
 
+static bool parse_body(struct admin_request *request, struct failure *failure)
+{
     struct evbuffer *input = evhttp_request_get_input_buffer(request->http);
     size_t size = evbuffer_get_length(input);
-    if (size == 0 || evhttp_request_get_command(request->http) != EVHTTP_REQ_POST) {
+    if (size == 0) {
         request->body = json_object();
         return true;
     }
@@ -65,12 +67,34 @@ bool request_parse(struct admin_request *request)
     request->body =
         json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, &error);
     evbuffer_drain(input, size);
-    if (!json_is_object(request->body)) {
-        admin_refuse(request, ADMIN_BAD_REQUEST, "the body is not a JSON object: %s",
-                     request->body == NULL ? error.text : "it is an array");
+    return json_is_object(request->body) ||
+           failure_set(failure, "the body is not a JSON object: %s",
+                       request->body == NULL ? error.text : "it is an array");
+}
+
+bool request_parse(struct admin_request *request, const struct api_description *description,
+                   const char *path)
+{
+    struct failure failure;
+    bool is_post = evhttp_request_get_command(request->http) == EVHTTP_REQ_POST;
+    bool ok = parse_query(request, &failure) && parse_body(request, &failure);
+    struct api_call call = {is_post ? "post" : "get", path, &request->query, request->body};
+    if (!ok || !api_description_check(description, &call, &failure)) {
+        admin_refuse(request, ADMIN_BAD_REQUEST, "%s", failure.cause);
         return false;
     }
     return true;
+}
+
+json_t *admin_query_object(const struct admin_request *request)
+{
+    json_t *object = json_object();
+    const struct evkeyval *parameter;
+    TAILQ_FOREACH(parameter, &request->query, next)
+    {
+        json_object_set_new(object, parameter->key, admin_text(slice_of(parameter->value)));
+    }
+    return object;
 }
 
 const char *admin_query(const struct admin_request *request, const char *name)

@@ -29,6 +29,9 @@ struct admin_request;
 /* A decoded query parameter, or NULL. */
 const char *admin_query(const struct admin_request *request, const char *name);
 
+/* All the query's parameters, as a new object of strings. */
+MUST_USE json_t *admin_query_object(const struct admin_request *request);
+
 /* The body of a POST: always an object, and empty if none was sent. Its strings hold no NUL. */
 json_t *admin_body(const struct admin_request *request);
 
@@ -48,6 +51,7 @@ MUST_USE json_t *admin_text(struct slice text);
 
 /* The rest is for admin.c. The answer travels through `mailbox`, to be sent on its thread. */
 
+struct api_description;
 struct evhttp_request;
 struct mailbox;
 struct peers;
@@ -55,8 +59,10 @@ struct peers;
 struct admin_request *request_new(struct evhttp_request *http, struct peers *peers,
                                   struct mailbox *mailbox);
 
-/* Reads the query and the body. On false the request has been refused. */
-MUST_USE bool request_parse(struct admin_request *request);
+/* Reads the query and the body, and checks them against the description of the route at `path`. On
+ * false the request has been refused. */
+MUST_USE bool request_parse(struct admin_request *request,
+                            const struct api_description *description, const char *path);
 
 void request_answer_text(struct admin_request *request, enum admin_status status,
                          const char *content_type, struct slice text);

@@ -32,7 +32,7 @@ static bool is_ready(void *context, struct failure *cause)
 
 static void rig_init(struct rig *rig, const struct settings *settings)
 {
-    static const struct admin_route route = {ADMIN_GET, "/api/v1/late", hold};
+    static const struct admin_route route = {ADMIN_GET, "/api/v1/topics", hold};
     *rig = (struct rig){
         .env = {.log = log_new(-1),
                 .metrics = metrics_new(),
@@ -72,7 +72,8 @@ static int connect_to(const struct rig *rig)
 static int ask(struct rig *rig)
 {
     int fd = connect_to(rig);
-    assert_true(file_write_all(fd, slice_of("GET /api/v1/late?name=a%26b%0A%FF HTTP/1.1\r\n\r\n")));
+    assert_true(
+        file_write_all(fd, slice_of("GET /api/v1/topics?match=a%26b%0A%FF HTTP/1.1\r\n\r\n")));
     for (rig->held = NULL; rig->held == NULL;) {
         event_base_loop(rig->base, EVLOOP_ONCE);
     }
@@ -81,7 +82,7 @@ static int ask(struct rig *rig)
 
 static void *answer(void *request)
 {
-    admin_answer(request, json_pack("[o]", admin_text(slice_of(admin_query(request, "name")))));
+    admin_answer(request, json_pack("[o]", admin_text(slice_of(admin_query(request, "match")))));
     return NULL;
 }
 
