@@ -71,6 +71,58 @@ def test_stores_in_other_forms(secure_kafka, tmp_path, form):
     assert_logs_in(secure_kafka, "MTLS", path, "CN=holdfast")
 
 
+@pytest.mark.parametrize(
+    ("without", "password"),
+    [
+        (["macAlgorithm", "certProtectionAlgorithm"], "changeit"),  # as the JDK's own cacerts is
+        (["macAlgorithm"], "changeit"),
+        (["certProtectionAlgorithm"], ""),
+    ],
+)
+def test_a_trust_store_that_java_takes_unchecked(secure_kafka, tmp_path, without, password):
+    store = tmp_path / "trust.p12"
+    run(
+        ["keytool", "-importcert", "-noprompt", "-file", secure_kafka.authority.cert]
+        + ["-keystore", store, "-storetype", "PKCS12", "-storepass", "changeit"]
+        + [f"-J-Dkeystore.pkcs12.{name}=NONE" for name in without]
+    )
+    login = secure_kafka.java_credentials("holdfast") | {"ssl.truststore.location": store}
+    path = write(tmp_path, login | {"ssl.truststore.password": password})
+    assert_logs_in(secure_kafka, "SASL_SSL", path, "holdfast")
+    if without == ["macAlgorithm"]:
+        path = write(tmp_path, login | {"ssl.truststore.password": "hunter2"})
+        assert "password is wrong" in ask("check", secure_kafka, "SASL_SSL", path).stderr
+
+
+def test_a_key_store_without_a_mac(secure_kafka, tmp_path):
+    store = tmp_path / "keys.p12"
+    run([*EXPORT, "-nomac", "-in", secure_kafka.authority.issue("holdfast").bundle, "-out", store])
+    login = {"security.protocol": "SSL", "ssl.truststore.location": secure_kafka.authority.cert}
+    login |= {"ssl.keystore.location": store, "ssl.keystore.password": "changeit"}
+    assert_logs_in(secure_kafka, "MTLS", write(tmp_path, login), "CN=holdfast")
+
+
+@pytest.mark.parametrize("listener", ["SASL_SSL", "MTLS"])
+def test_a_config_provider_is_named_with_its_line(secure_kafka, tmp_path, listener):
+    login = secure_kafka.java_credentials("holdfast", listener)
+    for line, key in enumerate(login, 1):
+        for provider, value in ("env", "${env:HUNTER2}"), ("secrets", "${secrets:ns/hunter2:k}"):
+            refusal = ask("check", secure_kafka, listener, write(tmp_path, login | {key: value}))
+            cause = f"client.properties:{line}: {key}: ${{{provider}:...}} is for a config provider"
+            assert cause in refusal.stderr and "hunter2" not in refusal.stderr.lower()
+
+
+def test_a_config_provider_is_harmless_where_holdfast_does_not_need_it(secure_kafka, tmp_path):
+    own = secure_kafka.credentials("holdfast", "SASL_PLAINTEXT", "PLAIN")
+    jaas = f'{LOGIN_MODULES["PLAIN"]} required username="holdfast" password="${{env:PASSWORD}}";'
+    unused = dict.fromkeys(["bootstrap.servers", "client.id", "ssl.keystore.key"], "${env:OTHER}")
+    login = secure_kafka.java_credentials("holdfast", "SASL_PLAINTEXT", "PLAIN")
+    path = write(tmp_path, login | unused | {"sasl.jaas.config": jaas})
+    where = ["--upstream", secure_kafka.address("SASL_PLAINTEXT"), "--client-properties", path]
+    env = {"HOLDFAST_UPSTREAM_CREDENTIALS_SASL_PASSWORD": own["sasl.password"]}
+    assert "as User:holdfast" in run_holdfast("doctor", *where, env=env).stdout
+
+
 def by_an_intermediate(root, folder):
     middle = Authority(folder / "intermediate")
     signer = ["-CA", root.cert, "-CAkey", root.folder / "ca.key"]

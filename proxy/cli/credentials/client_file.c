@@ -7,6 +7,8 @@
 #include "proxy/cli/credentials/properties.h"
 #include "proxy/cli/suggest.h"
 
+#define PROVIDER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024,
     TYPO_DISTANCE_MAX = 2,
@@ -85,6 +87,38 @@ static bool is_set(const struct reading *r, const char *credential)
     return settings_credential(r->settings, credential) != NULL;
 }
 
+/* Refuses a ${PROVIDER:...} in `text`, which is the value of the key `name`, a part of it, or NULL.
+ */
+static bool check_literal(const struct reading *r, const char *name, const char *text)
+{
+    while (text != NULL && (text = strstr(text, "${")) != NULL) {
+        text += strlen("${");
+        int length = (int)strspn(text, PROVIDER_CHARACTERS);
+        if (length > 0 && text[length] == ':' && strchr(text, '}') != NULL) {
+            failure_set(r->failure,
+                        "${%.*s:...} is for a config provider, which only Java runs; write the "
+                        "value here, or set it under upstream in holdfast's configuration, where "
+                        "${NAME} reads a variable and ${file:PATH} a file",
+                        length, text);
+            return blame(r, name);
+        }
+    }
+    return true;
+}
+
+/* Checks the values of the keys with this prefix that `upstream.credentials` does not replace. */
+static bool check_literals(const struct reading *r, const char *prefix)
+{
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *name = keys[i].name;
+        if (slice_starts_with(slice_of(name), slice_of(prefix)) && !is_set(r, name) &&
+            !check_literal(r, name, value_of(r, name))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static const char *keep(const struct reading *r, const char *text)
 {
     return arena_string(&r->settings->arena, slice_of(text));
@@ -159,26 +193,38 @@ static bool check_spelling(const struct reading *r)
     return true;
 }
 
-static bool take_login(struct reading *r)
+static bool take_jaas(struct reading *r)
 {
-    if (!is_set(r, "sasl.mechanisms")) {
-        pass_on(r, "sasl.mechanism");
-        give(r, "sasl.mechanism", value_of(r, "sasl.mechanisms"));
+    const char *name = "sasl.jaas.config";
+    const char *line = value_of(r, name);
+    bool has_user = is_set(r, "sasl.username");
+    bool has_password = is_set(r, "sasl.password");
+    struct jaas_login login;
+    if (line == NULL || (has_user && has_password)) {
+        return true;
     }
-    const char *line = value_of(r, "sasl.jaas.config");
-    struct jaas_login login = {0};
-    if (line != NULL && !(is_set(r, "sasl.username") && is_set(r, "sasl.password")) &&
-        !jaas_parse(line, &login, &r->scratch, r->failure)) {
-        return blame(r, "sasl.jaas.config");
-    }
-    if (value_of(r, "config.providers") != NULL && !is_set(r, "sasl.password") &&
-        login.password != NULL && strstr(login.password, "${") != NULL) {
-        return refuse(r, "sasl.jaas.config",
-                      "Java's config providers are not run; set sasl.password under "
-                      "upstream.credentials, where ${file:PATH} reads a file");
+    if (!jaas_parse(line, &login, &r->scratch, r->failure)) {
+        return check_literal(r, name, line) && blame(r, name);
     }
     give(r, "sasl.username", login.username);
     give(r, "sasl.password", login.password);
+    return (has_user || check_literal(r, name, login.username)) &&
+           (has_password || check_literal(r, name, login.password));
+}
+
+static bool take_login(struct reading *r)
+{
+    if (!is_set(r, "sasl.mechanism") && !is_set(r, "sasl.mechanisms")) {
+        if (!check_literals(r, "sasl.mechanism")) {
+            return false;
+        }
+        pass_on(r, "sasl.mechanism");
+        give(r, "sasl.mechanism", value_of(r, "sasl.mechanisms"));
+    }
+    if (!take_jaas(r) || !check_literals(r, "sasl.username") ||
+        !check_literals(r, "sasl.password")) {
+        return false;
+    }
     pass_on(r, "sasl.username");
     pass_on(r, "sasl.password");
     return is_set(r, "sasl.username") || is_set(r, "sasl.password") ||
@@ -214,6 +260,9 @@ static bool take_trust(struct reading *r)
     struct upstream_tls_settings *tls = &r->settings->upstream.tls;
     const char *location = value_of(r, "ssl.truststore.location");
     struct key_store store = {0};
+    if (!check_literals(r, "ssl.truststore.") || !check_literals(r, "ssl.ca.")) {
+        return false;
+    }
     if (location == NULL) {
         location = value_of(r, "ssl.ca.location");
         store.certificates = pem_of(r, "ssl.truststore.certificates", "ssl.ca.pem");
@@ -233,6 +282,9 @@ static bool take_certificate(struct reading *r)
 {
     const char *location = value_of(r, "ssl.keystore.location");
     struct key_store store = {0};
+    if (!check_literals(r, "ssl.key") || !check_literals(r, "ssl.certificate.")) {
+        return false;
+    }
     pass_on(r, "ssl.key.password");
     if (location == NULL) {
         pass_on(r, "ssl.certificate.location");
@@ -255,6 +307,11 @@ static bool take_certificate(struct reading *r)
 static bool take_tls(struct reading *r)
 {
     struct upstream_tls_settings *tls = &r->settings->upstream.tls;
+    if (!check_literals(r, "enable.ssl.") || !check_literals(r, "ssl.crl.") ||
+        (!r->use->keeps_verify_hostname && !check_literals(r, "ssl.endpoint.")) ||
+        (!r->use->keeps_min_version && !check_literals(r, "ssl.enabled."))) {
+        return false;
+    }
     const char *verifies = value_of(r, "enable.ssl.certificate.verification");
     if (verifies != NULL && strchr("fF0", verifies[0]) != NULL && tls->ca == NULL) {
         return refuse(r, "enable.ssl.certificate.verification",
@@ -289,6 +346,9 @@ static bool take_all(struct reading *r)
             }
         }
         return true;
+    }
+    if (!check_literal(r, "security.protocol", protocol)) {
+        return false;
     }
     bool uses_sasl = strncasecmp(protocol, "SASL_", strlen("SASL_")) == 0;
     const char *transport = protocol + (uses_sasl ? strlen("SASL_") : 0);

@@ -46,14 +46,28 @@ static const char *take_text(BIO *text, struct arena *arena)
     return copy;
 }
 
+/* Java checks a store's MAC only if it has one and a password is given. OpenSSL insists on a MAC
+ * that fits the password. */
+static bool skips_mac(PKCS12 *packed, const char *password)
+{
+    return !PKCS12_mac_present(packed) ||
+           (password[0] == '\0' && PKCS12_verify_mac(packed, NULL, 0) != 1 &&
+            PKCS12_verify_mac(packed, "", 0) != 1);
+}
+
 static bool unpack(PKCS12 *packed, const char *password, struct key_store *store,
                    struct arena *arena, struct failure *failure)
 {
     EVP_PKEY *key = NULL;
     X509 *own = NULL;
     STACK_OF(X509) *others = NULL;
+    bool is_unchecked = skips_mac(packed, password);
+    if (is_unchecked && PKCS12_set_mac(packed, password, -1, NULL, 0, 1, NULL) != 1) {
+        return tls_failure(NULL, failure);
+    }
     if (PKCS12_parse(packed, password, &key, &own, &others) != 1) {
-        return ERR_GET_REASON(ERR_peek_last_error()) == PKCS12_R_MAC_VERIFY_FAILURE
+        /* With no MAC to say so, a wrong password shows when the contents are decrypted. */
+        return is_unchecked || ERR_GET_REASON(ERR_peek_last_error()) == PKCS12_R_MAC_VERIFY_FAILURE
                    ? failure_set(failure, "the store's password is %s",
                                  password[0] != '\0' ? "wrong" : "missing")
                    : tls_failure(NULL, failure);
