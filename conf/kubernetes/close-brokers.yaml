@@ -1,5 +1,8 @@
 # For the brokers' namespace: only holdfast's gateway, and the brokers themselves, may reach them.
-# Change `app: kafka` to your brokers' labels. Other policies that select them can still let more in.
+# Change `app: kafka` to your brokers' labels.
+#
+# Policies add up, so this closes nothing that another policy opens. Strimzi makes one that opens
+# every listener: there, use close-strimzi.tmpl in place of this file.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -1,10 +1,13 @@
-"""The Compose file and the Kubernetes manifests in conf/. No container runs here."""
+"""The unit, the Compose file and the Kubernetes manifests in conf/. No container runs here."""
 
 import json
+import re
+import shlex
 import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -58,6 +61,19 @@ def lay_out_pod(name, kind, folder):
 
 def port_of(address):
     return int(address.rpartition(":")[2])
+
+
+def test_the_unit_reloads_with_only_what_every_debian_has(holdfast):
+    unit = (ROOT / "conf" / "systemd" / "holdfast.service").read_text()
+    check, signal = map(shlex.split, re.findall(r"^ExecReload=(.*)", unit, re.MULTILINE))
+    assert check == ["/usr/bin/holdfast", "check"]
+    # A package may list a program under /bin or under /usr/bin.
+    program = Path(signal[0]).resolve().name
+    owners = run(["dpkg-query", "--search", f"*/bin/{program}"]).stdout
+    package = owners.splitlines()[-1].split(":")[0]
+    assert run(["dpkg-query", "--show", "--showformat=${Essential}", package]).stdout == "yes"
+    run([word.replace("${MAINPID}", str(holdfast.pid)) for word in signal], env={"PATH": "/none"})
+    holdfast.wait_for_log("reloaded the configuration")
 
 
 def test_the_manifests_match_kubernetes_schemas():
@@ -200,3 +216,44 @@ def test_an_api_server_takes_the_manifests_at_the_restricted_level(kubectl):
     run([*kubectl, "label", "namespace", "holdfast", "pod-security.kubernetes.io/warn=restricted"])
     for path in set(MANIFESTS.glob("*.yaml")) - {MANIFESTS / "keda.yaml"}:
         run([*kubectl, "--namespace=holdfast", "apply", "--warnings-as-errors", "--filename", path])
+
+
+@pytest.mark.campaign
+def test_the_patch_for_strimzi_leaves_no_listener_open(kubectl, tmp_path):
+    """Strimzi's policy has a rule for each listener, whose `from` is its networkPolicyPeers."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "kafkas.kafka.strimzi.io"},
+        "spec": {
+            "group": "kafka.strimzi.io",
+            "scope": "Namespaced",
+            "names": {"kind": "Kafka", "plural": "kafkas"},
+            "versions": [{"name": "v1beta2", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+    listeners = [
+        {"name": "plain", "port": 9092},
+        {"name": "tls", "port": 9093, "networkPolicyPeers": [{"namespaceSelector": {}}]},
+        {"name": "external", "port": 9094},
+    ]
+    cluster = {
+        "apiVersion": "kafka.strimzi.io/v1beta2",
+        "kind": "Kafka",
+        "metadata": {"name": "my-cluster", "namespace": "kafka"},
+        "spec": {"kafka": {"listeners": listeners}},
+    }
+    run([*kubectl, "create", "namespace", "kafka"])
+    run([*kubectl, "create", "--filename=-"], stdin=json.dumps(definition))
+    run([*kubectl, "wait", "--for=condition=Established", "crd/kafkas.kafka.strimzi.io"])
+    run([*kubectl, "create", "--filename=-"], stdin=json.dumps(cluster))
+
+    template = shutil.copy(MANIFESTS / "close-strimzi.tmpl", tmp_path)
+    for words in re.findall(r"^  kubectl (.*)", Path(template).read_text(), re.MULTILINE):
+        run(["sh", "-c", f"{shlex.join(map(str, kubectl))} {words}"], cwd=tmp_path)
+    patched = json.loads(run([*kubectl, "-n", "kafka", "get", "kafka/my-cluster", "-ojson"]).stdout)
+    gateway = documents("close-brokers.yaml")[0]["spec"]["ingress"][1]["from"]
+    assert patched["spec"]["kafka"]["listeners"] == [
+        listener | {"networkPolicyPeers": gateway} for listener in listeners
+    ]
