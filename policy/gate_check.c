@@ -378,10 +378,10 @@ void gate_sort_verdicts(struct gate_verdict *verdicts, size_t count)
     qsort(verdicts, count, sizeof *verdicts, compare_verdicts);
 }
 
-uint32_t gate_settings_to_restore(const struct topic_facts *recorded,
+uint64_t gate_settings_to_restore(const struct topic_facts *recorded,
                                   const struct cluster_facts *cluster)
 {
-    uint32_t needed = recorded->overridden;
+    uint64_t needed = recorded->overridden;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         for (size_t i = 0; i < cluster->broker_count; i++) {
             if (config_has(&recorded->config, s) &&

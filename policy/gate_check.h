@@ -84,5 +84,5 @@ void gate_sort_verdicts(struct gate_verdict *verdicts, size_t count);
 
 /* The guarded settings, as setting_bit, that a new topic must be given to be no weaker than its
  * record: its own, and those that it inherited and this cluster would give it less of. */
-uint32_t gate_settings_to_restore(const struct topic_facts *recorded,
+uint64_t gate_settings_to_restore(const struct topic_facts *recorded,
                                   const struct cluster_facts *cluster);

@@ -53,7 +53,7 @@ static bool look(struct restoration *r, struct failure *failure)
 static json_t *config_of(struct restoration *r, const struct record *record)
 {
     json_t *config = record->others != NULL ? json_deep_copy(record->others) : json_object();
-    uint32_t needed = gate_settings_to_restore(&record->facts, &r->cluster);
+    uint64_t needed = gate_settings_to_restore(&record->facts, &r->cluster);
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((needed & setting_bit(s)) != 0) {
             const char *value = words_value(&r->arena, s, config_get(&record->facts.config, s));

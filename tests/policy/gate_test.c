@@ -150,7 +150,7 @@ static void a_weaker_default_is_overridden_on_restore(void **state)
     struct scene *s = *state;
     scene_topic(s, "t", "min.insync.replicas=2");
     const struct topic_facts *t = &s->recorded.topics[0];
-    uint32_t own = setting_bit(SETTING_MIN_IN_SYNC);
+    uint64_t own = setting_bit(SETTING_MIN_IN_SYNC);
     scene_apply_to(&s->live, scene_edit(s, "", "log.retention.ms=-1"));
     assert_int_equal(gate_settings_to_restore(t, &s->live.cluster), own);
     scene_apply_to(&s->live, scene_edit(s, "2", "log.retention.ms=1000"));
