@@ -98,6 +98,11 @@ class Cluster:
             timeout=900,
         )
         cluster = cls.attach(str(folder))
+        if "--zookeeper" in options:
+            # librdkafka waits in vain for a controller that its first answer did not name.
+            for address in cluster.bootstrap.split(","):
+                with raw.Connection(address) as broker:
+                    wait_until(lambda: broker.metadata(version=1).controller >= 0, "a controller")
         cluster.wait_for_brokers(nodes.count(",") + 1)
         return cluster
 
