@@ -60,10 +60,12 @@ void message_encode(const struct message *m, struct buffer *out)
     writer_patch_int32(out->data, start, (int32_t)(out->size - start - FRAME_PREFIX_BYTES));
 }
 
-/* An owner has no other use for a client's connection than these questions about its rights. */
+/* An owner has no other use for a client's connection than these questions about its rights and
+ * its groups. */
 static bool is_probe(int key)
 {
     return key == API_METADATA || key == API_HEARTBEAT || key == API_DESCRIBE_GROUPS ||
+           key == API_CONSUMER_GROUP_DESCRIBE || key == API_STREAMS_GROUP_DESCRIBE ||
            key == API_API_VERSIONS;
 }
 
