@@ -24,7 +24,7 @@ static void write_question(struct writer *w, int16_t version, const struct parti
 static void read_answer(struct reader *r, int16_t version, struct partition_entry *p)
 {
     p->error_code = reader_int16(r);
-    reader_int64(r); /* timestamp */
+    p->timestamp_ms = reader_int64(r);
     p->offset = reader_int64(r);
     if (version >= LEADER_EPOCH_VERSION) {
         reader_int32(r);
