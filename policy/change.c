@@ -10,27 +10,30 @@ void change_apply_to_cluster(const struct change *c, struct cluster_facts *clust
     }
     struct broker_facts *broker = edits_broker(c, cluster);
     if (broker != NULL) {
-        broker->dynamic = edits_apply(c, &broker->dynamic).level;
+        broker->dynamic = edits_apply(c, &broker->dynamic, cluster).level;
     } else if (c->resource.kind == RESOURCE_CLUSTER) {
-        cluster->defaults = edits_apply(c, &cluster->defaults).level;
+        cluster->defaults = edits_apply(c, &cluster->defaults, cluster).level;
     }
 }
 
-static void follow_defaults(const struct cluster_facts *before, const struct cluster_facts *after,
-                            struct topic_facts *topic)
+static void follow_defaults(const struct change *c, const struct cluster_facts *before,
+                            const struct cluster_facts *after, struct topic_facts *topic)
 {
-    struct topic_facts was = *topic;
-    struct topic_facts now = *topic;
-    facts_resolve(before, &was);
-    facts_resolve(after, &now);
+    const struct config none = {0};
+    struct config was = facts_with_defaults(before, &none);
+    struct config now = facts_with_defaults(after, &none);
+    uint64_t touched = edits_apply(c, &none, before).touched;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         int64_t recorded = config_get(&topic->config, s);
-        int64_t old_value = config_get(&was.config, s);
-        int64_t new_value = config_get(&now.config, s);
+        int64_t old_value = config_is_unknown(&was, s) ? recorded : was.values[s];
+        int64_t new_value = config_get(&now, s);
+        bool changes = config_is_unknown(&now, s)
+                           ? config_has(&was, s) || (touched & setting_bit(s)) != 0
+                           : new_value != old_value;
         bool still_drifted =
             setting_is_weaker(s, recorded, old_value) && setting_is_weaker(s, recorded, new_value);
-        if (new_value != old_value && !still_drifted) {
-            config_set(&topic->config, s, new_value);
+        if ((topic->overridden & setting_bit(s)) == 0 && changes && !still_drifted) {
+            config_copy(&topic->config, &now, s);
         }
     }
 }
@@ -39,14 +42,17 @@ static void edit_topic(const struct change *c, const struct cluster_facts *clust
                        struct topic_facts *topic)
 {
     struct config level = edits_topic_level(topic);
-    struct edited e = edits_apply(c, &level);
-    struct topic_facts resolved = {.config = e.level, .overridden = e.level.present};
-    facts_resolve(cluster, &resolved);
+    struct edited e = edits_apply(c, &level, cluster);
+    struct config next = facts_with_defaults(cluster, &e.level);
     topic->overridden = e.level.present;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (((e.level.present | e.removed) & setting_bit(s)) != 0) {
-            config_set(&topic->config, s, config_get(&resolved.config, s));
+            config_copy(&topic->config, &next, s);
         }
+    }
+    int32_t replicas = edits_replication_factor(c);
+    if (replicas > 0 && replicas < topic->replicas) {
+        topic->replicas = replicas;
     }
 }
 
@@ -57,10 +63,10 @@ static void create_topic(const struct change *c, const struct cluster_facts *clu
     topic->partition_count =
         c->partition_count == CLUSTER_DEFAULT ? cluster->default_partitions : c->partition_count;
     topic->replicas = c->replicas == CLUSTER_DEFAULT ? cluster->default_replicas : c->replicas;
-    topic->config = edits_apply(c, &(struct config){0}).level;
-    topic->overridden = topic->config.present;
+    struct config overrides = edits_apply(c, &(struct config){0}, cluster).level;
+    topic->config = facts_with_defaults(cluster, &overrides);
+    topic->overridden = overrides.present;
     topic->partitions = NULL;
-    facts_resolve(cluster, topic);
 }
 
 void change_apply_to_topic(const struct change *c, const struct cluster_facts *before,
@@ -68,7 +74,7 @@ void change_apply_to_topic(const struct change *c, const struct cluster_facts *b
 {
     if (c->resource.kind != RESOURCE_TOPIC) {
         if (change_is_of_config(c) && !topic->gone) {
-            follow_defaults(before, after, topic);
+            follow_defaults(c, before, after, topic);
         }
     } else if (change_is_of_config(c)) {
         edit_topic(c, after, topic);

@@ -19,7 +19,22 @@ static const char *const cleanup_words[] = {"", "delete", "compact", "compact,de
 void config_set(struct config *c, enum setting s, int64_t value)
 {
     c->present |= setting_bit(s);
+    c->unknown &= ~setting_bit(s);
     c->values[s] = value;
+}
+
+void config_set_unknown(struct config *c, enum setting s)
+{
+    c->present &= ~setting_bit(s);
+    c->unknown |= setting_bit(s);
+}
+
+void config_copy(struct config *to, const struct config *from, enum setting s)
+{
+    uint64_t bit = setting_bit(s);
+    to->present = (to->present & ~bit) | (from->present & bit);
+    to->unknown = (to->unknown & ~bit) | (from->unknown & bit);
+    to->values[s] = from->values[s];
 }
 
 int64_t config_get(const struct config *c, enum setting s)
@@ -34,7 +49,7 @@ bool config_equal(const struct config *a, const struct config *b)
             return false;
         }
     }
-    return a->present == b->present;
+    return a->present == b->present && a->unknown == b->unknown;
 }
 
 bool config_expires(const struct config *c)
@@ -93,6 +108,9 @@ static bool parse_ratio(struct slice text, int64_t *value)
 static bool parse_cleanup(struct slice text, int64_t *value)
 {
     *value = 0;
+    if (slice_is(text, "none")) { /* Redpanda's word for an empty list */
+        return true;
+    }
     for (struct slice rest = text; text.size > 0 && rest.data != NULL;) {
         struct slice word = slice_trim(slice_split(&rest, ','));
         if (slice_is(word, cleanup_words[CLEANUP_DELETE])) {
@@ -112,6 +130,15 @@ bool setting_parse(enum setting s, struct slice text, int64_t *value)
         return false;
     }
     text = slice_trim(text);
+    /* Redpanda reports its switch for the whole cluster, and "no limit" as an unsigned -1. */
+    if (s == SETTING_WRITE_CACHING && slice_is(text, "disabled")) {
+        *value = false;
+        return true;
+    }
+    if (setting_row(s)->type == TYPE_BYTES && slice_is(text, "18446744073709551615")) {
+        *value = CONFIG_UNLIMITED;
+        return true;
+    }
     switch (setting_row(s)->type) {
     case TYPE_FLAG:
         return parse_flag(text, value);
@@ -130,6 +157,8 @@ bool setting_parse(enum setting s, struct slice text, int64_t *value)
 const char *setting_format(enum setting s, int64_t value, char text[SETTING_TEXT_SIZE])
 {
     const struct setting_row *row = setting_row(s);
+    bool has_minus_one =
+        row->negative == NEGATIVE_UNLIMITED || row->negative == MINUS_ONE_UNLIMITED;
     switch (row->type) {
     case TYPE_FLAG:
         (void)snprintf(text, SETTING_TEXT_SIZE, "%s", flag_words[value != 0]);
@@ -146,7 +175,7 @@ const char *setting_format(enum setting s, int64_t value, char text[SETTING_TEXT
         break;
     default:
         (void)snprintf(text, SETTING_TEXT_SIZE, "%" PRId64,
-                       value == CONFIG_UNLIMITED && row->negative != NEGATIVE_ITSELF ? -1 : value);
+                       value == CONFIG_UNLIMITED && has_minus_one ? -1 : value);
     }
     return text;
 }

@@ -36,6 +36,14 @@ enum setting {
     SETTING_SEGMENT_INDEX_BYTES,
     SETTING_SEGMENT_JITTER_MS,
     SETTING_FILE_DELETE_DELAY_MS,
+    SETTING_TIMESTAMP_DIFFERENCE_MAX_MS, /* before Kafka 4.0 */
+    SETTING_WRITE_CACHING,               /* this and the rest are Redpanda's */
+    SETTING_FLUSH_BYTES,
+    SETTING_REMOTE_WRITE,
+    SETTING_REMOTE_READ,
+    SETTING_REMOTE_DELETE,
+    SETTING_LOCAL_TARGET_MS,
+    SETTING_LOCAL_TARGET_BYTES,
     SETTING_COUNT,
 };
 
@@ -49,13 +57,14 @@ enum {
 
 /* The settings made at one level. Zeroed, it has none. */
 struct config {
-    uint32_t present; /* of setting_bit */
+    uint64_t present; /* of setting_bit */
+    uint64_t unknown; /* likewise: those that have a value here, which cannot be read */
     int64_t values[SETTING_COUNT];
 };
 
-static inline uint32_t setting_bit(enum setting s)
+static inline uint64_t setting_bit(enum setting s)
 {
-    return 1U << s;
+    return UINT64_C(1) << s;
 }
 
 static inline bool config_has(const struct config *c, enum setting s)
@@ -63,9 +72,18 @@ static inline bool config_has(const struct config *c, enum setting s)
     return (c->present & setting_bit(s)) != 0;
 }
 
-void config_set(struct config *c, enum setting s, int64_t value);
+static inline bool config_is_unknown(const struct config *c, enum setting s)
+{
+    return (c->unknown & setting_bit(s)) != 0;
+}
 
-/* Its value there, or else Kafka's built-in default. */
+void config_set(struct config *c, enum setting s, int64_t value);
+void config_set_unknown(struct config *c, enum setting s);
+
+/* Copies one setting, whether it is present, unknown or absent. */
+void config_copy(struct config *to, const struct config *from, enum setting s);
+
+/* Its value there, or else the built-in default, which says nothing of an unknown one. */
 int64_t config_get(const struct config *c, enum setting s);
 
 bool config_equal(const struct config *a, const struct config *b);
@@ -83,6 +101,9 @@ MUST_USE bool setting_find(struct slice topic_key, enum setting *s);
 /* The same for a broker's key. `unit_ms` is 1, but for synonyms such as log.retention.hours. */
 MUST_USE bool setting_find_on_broker(struct slice broker_key, enum setting *s, int64_t *unit_ms);
 
+/* The same for a cluster property of Redpanda, such as log_retention_ms. */
+MUST_USE bool setting_find_cluster_property(struct slice name, enum setting *s);
+
 /* False for text whose meaning to the broker is not certain. */
 MUST_USE bool setting_parse(enum setting s, struct slice text, int64_t *value);
 
@@ -92,7 +113,7 @@ const char *setting_format(enum setting s, int64_t value, char text[SETTING_TEXT
 /*
  * These take one entry of a DescribeConfigs answer. They ignore a key that is not guarded and a
  * null value, and return false for a value that cannot be read. A broker's setting that is already
- * present stays, so give it a level's synonyms in the order in which the broker lists them.
+ * present stays, so give it a level's synonyms in their order of precedence.
  */
 MUST_USE bool config_read_topic_entry(struct config *c, struct slice key, struct slice value);
 MUST_USE bool config_read_broker_entry(struct config *c, struct slice key, struct slice value);

@@ -6,7 +6,7 @@
 
 struct drift {
     struct terms terms;
-    uint32_t settings;
+    uint64_t settings;
     bool records_lost; /* the topic is gone, or is another of the same name */
     bool partitions;
     enum action partitions_action;
@@ -18,13 +18,14 @@ static bool refuses(const struct terms *t, enum action action, bool grave)
     return terms_decide(t, action, grave) == DECISION_REFUSED;
 }
 
-static uint32_t drifted_settings(const struct terms *t, const struct topic_facts *recorded,
+static uint64_t drifted_settings(const struct terms *t, const struct topic_facts *recorded,
                                  const struct topic_facts *live)
 {
     struct arena scratch = {0};
-    uint32_t explicit = recorded->gone ? 0 : recorded->overridden | live->overridden;
-    uint32_t weakened = config_weakened(&recorded->config, &live->config, explicit);
-    uint32_t drifted = 0;
+    uint64_t explicit = recorded->gone ? 0 : recorded->overridden | live->overridden;
+    uint64_t weakened = config_weakened(&recorded->config, &live->config, explicit) &
+                        ~(recorded->config.unknown | live->config.unknown);
+    uint64_t drifted = 0;
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((weakened & setting_bit(s)) != 0 && !setting_row(s)->minor &&
             (refuses(t, setting_action(s), false) ||
@@ -149,6 +150,7 @@ struct topic_facts drift_keep_stronger(const struct policy_settings *policy,
             config_set(&next.config, s, config_get(&recorded->config, s));
         }
     }
+    next.may_be_misread = recorded->may_be_misread && d.settings != 0;
     next.overridden = (live->overridden & ~d.settings) | (recorded->overridden & d.settings);
     return next;
 }

@@ -22,7 +22,7 @@ static bool apply_edit(struct config *level, enum setting s, const struct config
     bool is_list = setting_row(s)->type == TYPE_CLEANUP;
     int64_t value = 0;
     if (edit->operation == EDIT_DELETE) {
-        level->present &= ~setting_bit(s);
+        config_copy(level, &(struct config){0}, s);
     } else if (edit->operation == EDIT_SET && setting_parse(s, edit->value, &value)) {
         config_set(level, s, value);
     } else if (edit->operation == EDIT_APPEND && is_list && setting_parse(s, edit->value, &value)) {
@@ -56,28 +56,56 @@ static void apply_named(const struct change *c, const struct config_edit *edit, 
     e->unreadable |= readable ? 0 : setting_bit(s);
 }
 
-struct edited edits_apply(const struct change *c, const struct config *level)
+/* Redpanda reads the value as YAML, in which 010 is 8, and null lifts a limit. */
+static void apply_cluster_property(const struct config_edit *edit, struct edited *e)
+{
+    enum setting s = 0;
+    if (!setting_find_cluster_property(edit->key, &s)) {
+        return;
+    }
+    struct config_edit plain = *edit;
+    struct slice text = slice_trim(edit->value);
+    bool is_octal = setting_row(s)->type != TYPE_RATIO && text.size > 1 &&
+                    (text.data[0] == '0' || slice_starts_with(text, slice_of("+0")));
+    if (slice_is(text, "null") && setting_row(s)->negative != NEGATIVE_ITSELF) {
+        plain.value = slice_of("-1");
+    }
+    bool is_named_twice = (e->touched & setting_bit(s)) != 0;
+    e->touched |= setting_bit(s);
+    if (is_named_twice || is_octal || !apply_edit(&e->level, s, &plain)) {
+        e->unreadable |= setting_bit(s);
+    }
+}
+
+struct edited edits_apply(const struct change *c, const struct config *level,
+                          const struct cluster_facts *cluster)
 {
     struct edited e = {.level = *level};
     if (c->kind == CHANGE_REPLACE_CONFIG) {
-        e = (struct edited){.touched = level->present};
+        e = (struct edited){.touched = level->present | level->unknown};
     }
     for (size_t i = 0; i < c->edit_count; i++) {
         apply_named(c, &c->edits[i], &e);
+    }
+    bool takes_properties = c->resource.kind == RESOURCE_CLUSTER &&
+                            (cluster == NULL || cluster->takes_cluster_properties);
+    for (size_t i = 0; takes_properties && i < c->edit_count; i++) {
+        apply_cluster_property(&c->edits[i], &e);
     }
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((e.unreadable & level->present & setting_bit(s)) != 0) {
             config_set(&e.level, s, level->values[s]);
         }
     }
-    e.removed = level->present & ~e.level.present;
+    e.removed = (level->present | level->unknown) & ~(e.level.present | e.level.unknown);
     return e;
 }
 
-struct edited edits_apply_at_worst(const struct change *c, const struct config *level)
+struct edited edits_apply_at_worst(const struct change *c, const struct config *level,
+                                   const struct cluster_facts *cluster)
 {
     const enum setting s = SETTING_CLEANUP_POLICY;
-    struct edited e = edits_apply(c, level);
+    struct edited e = edits_apply(c, level, cluster);
     for (size_t i = 0; i < c->edit_count && config_has(level, s); i++) {
         if (c->edits[i].operation == EDIT_SUBTRACT && config_has(&e.level, s) &&
             slice_ends_with(c->edits[i].key, slice_of(setting_key(s)))) {
@@ -91,7 +119,25 @@ struct config edits_topic_level(const struct topic_facts *topic)
 {
     struct config level = topic->config;
     level.present &= topic->overridden;
+    level.unknown = 0;
     return level;
+}
+
+int32_t edits_replication_factor(const struct change *c)
+{
+    int32_t lowest = FACTOR_UNCHANGED;
+    for (size_t i = 0; i < c->edit_count && c->resource.kind == RESOURCE_TOPIC; i++) {
+        const struct config_edit *edit = &c->edits[i];
+        int64_t factor = 0;
+        if (edit->operation != EDIT_SET || !slice_is(edit->key, "replication.factor")) {
+            continue;
+        }
+        if (!slice_to_int64(edit->value, &factor) || factor < 1 || factor > INT16_MAX) {
+            return FACTOR_UNREADABLE;
+        }
+        lowest = lowest == FACTOR_UNCHANGED || factor < lowest ? (int32_t)factor : lowest;
+    }
+    return lowest;
 }
 
 struct broker_facts *edits_broker(const struct change *c, const struct cluster_facts *cluster)

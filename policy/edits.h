@@ -5,19 +5,31 @@
 
 struct edited {
     struct config level;
-    uint32_t touched;    /* named by an edit, or erased by being omitted */
-    uint32_t removed;    /* no longer set at this level, so the next one shows through */
-    uint32_t unreadable; /* named by an edit whose result is not certain; left as they were */
+    uint64_t touched;    /* named by an edit, or erased by being omitted */
+    uint64_t removed;    /* no longer set at this level, so the next one shows through */
+    uint64_t unreadable; /* named by an edit whose result is not certain; left as they were */
 };
 
-struct edited edits_apply(const struct change *c, const struct config *level);
+/* `cluster` says which names its brokers take. If it is NULL, every broker's names count. */
+struct edited edits_apply(const struct change *c, const struct config *level,
+                          const struct cluster_facts *cluster);
 
 /* The same, for judging. SUBTRACT takes nothing from a value that was stored with spaces in it,
  * which no look-up shows, so this does not count on it. */
-struct edited edits_apply_at_worst(const struct change *c, const struct config *level);
+struct edited edits_apply_at_worst(const struct change *c, const struct config *level,
+                                   const struct cluster_facts *cluster);
 
 /* The settings that are made on the topic itself. */
 struct config edits_topic_level(const struct topic_facts *topic);
+
+enum {
+    FACTOR_UNCHANGED = 0,
+    FACTOR_UNREADABLE = -1,
+};
+
+/* Redpanda takes `replication.factor` as if it were a topic's setting, and moves every partition
+ * to that many replicas. This gives the lowest that a change asks for. */
+int32_t edits_replication_factor(const struct change *c);
 
 /* The broker that a change names, or NULL. */
 struct broker_facts *edits_broker(const struct change *c, const struct cluster_facts *cluster);

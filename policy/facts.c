@@ -28,28 +28,114 @@ bool view_is_blind_to(const struct view *v, const char *name)
            bsearch(name, v->unseen, v->unseen_count, sizeof *v->unseen, compare_text) != NULL;
 }
 
+static const struct config *level_in_effect(const struct cluster_facts *cluster,
+                                            const struct broker_facts *broker, enum setting s)
+{
+    if (config_has(&broker->dynamic, s) || config_is_unknown(&broker->dynamic, s)) {
+        return &broker->dynamic;
+    }
+    if (config_has(&cluster->defaults, s) || config_is_unknown(&cluster->defaults, s)) {
+        return &cluster->defaults;
+    }
+    return &broker->fixed;
+}
+
 int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker_facts *broker,
                         enum setting s)
 {
-    if (config_has(&broker->dynamic, s)) {
-        return broker->dynamic.values[s];
+    int64_t value = config_get(level_in_effect(cluster, broker, s), s);
+    /* Kafka 3.6 to 3.9 hand a topic the older key's value in place of a newer one's "no limit". */
+    if ((s == SETTING_TIMESTAMP_BEFORE_MAX_MS || s == SETTING_TIMESTAMP_AFTER_MAX_MS) &&
+        value == CONFIG_UNLIMITED) {
+        const enum setting older = SETTING_TIMESTAMP_DIFFERENCE_MAX_MS;
+        return config_get(level_in_effect(cluster, broker, older), older);
     }
-    return config_get(config_has(&cluster->defaults, s) ? &cluster->defaults : &broker->fixed, s);
+    return value;
+}
+
+static bool is_known_on(const struct cluster_facts *cluster, const struct broker_facts *broker,
+                        enum setting s)
+{
+    return !config_is_unknown(level_in_effect(cluster, broker, s), s);
+}
+
+void facts_inherit(const struct cluster_facts *cluster, const struct broker_facts *broker,
+                   enum setting s, struct config *into)
+{
+    if (is_known_on(cluster, broker, s)) {
+        config_set(into, s, facts_inherited(cluster, broker, s));
+    } else {
+        config_set_unknown(into, s);
+    }
+}
+
+static bool is_known(const struct cluster_facts *cluster, enum setting s)
+{
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        if (!is_known_on(cluster, &cluster->brokers[i], s)) {
+            return false;
+        }
+    }
+    return cluster->broker_count > 0;
+}
+
+static int64_t weakest_default(const struct cluster_facts *cluster, enum setting s)
+{
+    int64_t weakest = facts_inherited(cluster, &cluster->brokers[0], s);
+    for (size_t i = 1; i < cluster->broker_count; i++) {
+        weakest = setting_weakest(s, weakest, facts_inherited(cluster, &cluster->brokers[i], s));
+    }
+    return weakest;
+}
+
+bool facts_account_for(const struct cluster_facts *cluster, const struct topic_facts *topic,
+                       enum setting s)
+{
+    if (!is_known(cluster, s)) {
+        return false;
+    }
+    bool found = !config_has(&topic->config, s);
+    for (size_t i = 0; i < cluster->broker_count && !found; i++) {
+        found = facts_inherited(cluster, &cluster->brokers[i], s) == topic->config.values[s];
+    }
+    return found || weakest_default(cluster, s) == topic->config.values[s];
+}
+
+bool facts_contradict(const struct cluster_facts *cluster, const struct topic_facts *topic)
+{
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((topic->overridden & setting_bit(s)) == 0 && is_known(cluster, s) &&
+            !facts_account_for(cluster, topic, s)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void facts_resolve(const struct cluster_facts *cluster, struct topic_facts *topic)
 {
-    for (enum setting s = 0; s < SETTING_COUNT && cluster->broker_count > 0; s++) {
-        if ((topic->overridden & setting_bit(s)) != 0) {
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((topic->overridden & setting_bit(s)) == 0 && facts_account_for(cluster, topic, s)) {
+            config_set(&topic->config, s, weakest_default(cluster, s));
+        }
+    }
+}
+
+struct config facts_with_defaults(const struct cluster_facts *cluster,
+                                  const struct config *overrides)
+{
+    struct config config = *overrides;
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (config_has(overrides, s)) {
             continue;
         }
-        int64_t weakest = facts_inherited(cluster, &cluster->brokers[0], s);
-        for (size_t i = 1; i < cluster->broker_count; i++) {
-            weakest =
-                setting_weakest(s, weakest, facts_inherited(cluster, &cluster->brokers[i], s));
+        if (is_known(cluster, s)) {
+            config_set(&config, s, weakest_default(cluster, s));
+        } else {
+            config_set_unknown(&config, s);
         }
-        config_set(&topic->config, s, weakest);
     }
+    return config;
 }
 
 int64_t facts_record_count(const struct topic_facts *topic)

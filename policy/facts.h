@@ -3,6 +3,8 @@
  *
  * On each broker, a topic's setting is the first that is present of: the topic's override, that
  * broker's dynamic setting, the cluster's default, the broker's file, Kafka's built-in default.
+ * Where a broker does not report its default, as Redpanda and hosted services do not for most
+ * settings, that default is unknown, and only what a topic itself reports counts.
  */
 #pragma once
 
@@ -24,15 +26,17 @@ struct topic_facts {
     int32_t partition_count;
     int32_t replicas;        /* the fewest of any partition */
     struct config config;    /* in effect, from whichever level */
-    uint32_t overridden;     /* of setting_bit: those that are set on the topic itself */
+    uint64_t overridden;     /* of setting_bit: those that are set on the topic itself */
     int64_t recreated_at_ms; /* Unix time at which a new topic last took this name; 0 if never */
     struct partition_facts *partitions; /* partition_count of them, or NULL */
+    bool may_be_misread;                /* a record in format 1; see misread.h */
 };
 
 struct broker_facts {
     int32_t node_id;
-    struct config dynamic; /* DYNAMIC_BROKER_CONFIG */
-    struct config fixed;   /* STATIC_BROKER_CONFIG, or else DEFAULT_CONFIG */
+    struct config dynamic;      /* DYNAMIC_BROKER_CONFIG */
+    struct config fixed;        /* STATIC_BROKER_CONFIG, or else DEFAULT_CONFIG */
+    struct config first_listed; /* `fixed` without regard to precedence; see misread.h */
 };
 
 struct cluster_facts {
@@ -44,6 +48,14 @@ struct cluster_facts {
     int32_t default_partitions;
     int32_t default_replicas;
     bool auto_create_disabled; /* on every broker */
+
+    /* Whether an auto-created topic gets that count from controllers whose files cannot be read. */
+    bool controllers_choose_partitions;
+    bool controllers_choose_replicas;
+    int32_t controller_min_in_sync; /* the lowest in any controller's file; 0 when unknown */
+
+    bool takes_cluster_properties; /* Redpanda's names for the defaults, which Kafka ignores */
+    bool has_first_listed;         /* false if a holdfast that writes format 1 read the brokers */
 };
 
 /* One source's account of the cluster. */
@@ -68,12 +80,28 @@ const struct topic_facts *view_find(const struct view *v, const char *name);
 bool view_is_blind_to(const struct view *v, const char *name);
 
 /* Brokers may differ, and a look-up hears from any one of them. This gives each setting that the
- * topic inherits its weakest value on any broker, so that a record does not depend on which. */
+ * topic inherits its weakest value on any broker, so that a record does not depend on which. A
+ * reported value that no broker's configuration accounts for stays as it is. */
 void facts_resolve(const struct cluster_facts *cluster, struct topic_facts *topic);
+
+/* What a topic that has just these overrides gets, at the weakest broker's values. */
+struct config facts_with_defaults(const struct cluster_facts *cluster,
+                                  const struct config *overrides);
+
+/* Whether every broker's default is known, and one of them is the topic's value. */
+bool facts_account_for(const struct cluster_facts *cluster, const struct topic_facts *topic,
+                       enum setting s);
+
+/* Whether the topic inherits a value that the brokers are known not to have. Their configuration
+ * has then probably changed since it was read. */
+bool facts_contradict(const struct cluster_facts *cluster, const struct topic_facts *topic);
 
 /* How many records it holds at most, or -1 if some partition's offsets are not known. */
 int64_t facts_record_count(const struct topic_facts *topic);
 
-/* What a topic without an override gets on that broker. */
+/* What a topic without an override gets on that broker. The first gives the built-in default in
+ * place of an unknown one. */
 int64_t facts_inherited(const struct cluster_facts *cluster, const struct broker_facts *broker,
                         enum setting s);
+void facts_inherit(const struct cluster_facts *cluster, const struct broker_facts *broker,
+                   enum setting s, struct config *into);

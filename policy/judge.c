@@ -181,6 +181,34 @@ static void judge_reassignment(struct trial *t, const struct subject *s)
     trial_charge(t, c);
 }
 
+static void judge_replication_factor(struct trial *t)
+{
+    int32_t factor = edits_replication_factor(t->change);
+    if (factor == FACTOR_UNCHANGED) {
+        return;
+    }
+    if (factor == FACTOR_UNREADABLE || t->court->live == NULL) {
+        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                factor == FACTOR_UNREADABLE
+                                    ? "the value of replication.factor is not a plain count"
+                                    : t->court->no_facts);
+        return;
+    }
+    struct subject s = find_subject(t);
+    int32_t before = s.recorded != NULL ? s.recorded->replicas : 0;
+    for (int32_t i = 0; find_partition(s.live, i) != NULL; i++) {
+        before = s.live->partitions[i].replicas > before ? s.live->partitions[i].replicas : before;
+    }
+    if (factor >= before) {
+        return;
+    }
+    struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, factor);
+    c.floor = terms_broken_replica_floor(&t->terms, factor, t->arena);
+    c.finding.text =
+        arena_format(t->arena, "replication.factor would go from %d to %d", before, factor);
+    trial_charge(t, c);
+}
+
 static void judge_plain(struct trial *t)
 {
     const struct change *change = t->change;
@@ -279,6 +307,7 @@ struct verdict judge(const struct court *court, const struct change *c)
     trial_turn_to(&t, c->resource);
     if (change_is_of_config(c)) {
         judge_config(&t);
+        judge_replication_factor(&t);
     } else if (c->kind == CHANGE_PLAIN) {
         judge_plain(&t);
     } else {
@@ -295,7 +324,8 @@ struct verdict judge(const struct court *court, const struct change *c)
 bool change_needs_facts(const struct court *court, const struct change *c)
 {
     if (c->kind == CHANGE_EDIT_CONFIG) {
-        return edits_apply(c, &(struct config){0}).touched != 0;
+        return edits_apply(c, &(struct config){0}, NULL).touched != 0 ||
+               edits_replication_factor(c) != FACTOR_UNCHANGED;
     }
     if (c->kind == CHANGE_DELETE_RECORDS) {
         struct terms terms =

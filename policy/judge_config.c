@@ -10,12 +10,13 @@
 struct transition {
     struct config before;
     struct config after;
-    uint32_t explicit; /* changed on the topic itself */
-    uint32_t removed;
+    uint64_t explicit; /* changed on the topic itself */
+    uint64_t touched;  /* by a change of defaults */
+    uint64_t removed;
     bool harmless; /* audited at most */
 };
 
-static bool has(uint32_t settings, enum setting s)
+static bool has(uint64_t settings, enum setting s)
 {
     return (settings & setting_bit(s)) != 0;
 }
@@ -36,6 +37,9 @@ static const char *how(const struct trial *t, const struct transition *tr, enum 
 /* Adding `delete` puts the retention settings into effect, so their floors are checked then too. */
 static const char *broken_floor(const struct trial *t, const struct transition *tr, enum setting s)
 {
+    if (config_is_unknown(&tr->after, s)) {
+        return terms_have_floor(&t->terms, setting_action(s)) ? "the rule has a floor" : NULL;
+    }
     if (s != SETTING_CLEANUP_POLICY) {
         return terms_broken_floor(&t->terms, &tr->after, s, t->arena);
     }
@@ -61,6 +65,17 @@ static const char *whose_value(const struct trial *t, enum setting s, int64_t be
                         words_value(t->arena, s, config_get(&live->config, s)));
 }
 
+static const char *plain_value(struct arena *arena, const struct config *c, enum setting s)
+{
+    return config_is_unknown(c, s) ? "unknown" : words_value(arena, s, config_get(c, s));
+}
+
+static const char *value_in_words(struct arena *arena, const struct config *c, enum setting s)
+{
+    return config_is_unknown(c, s) ? "a default that the brokers do not report"
+                                   : words_setting(arena, s, config_get(c, s));
+}
+
 static void charge_setting(struct trial *t, const struct transition *tr, enum setting s)
 {
     struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
@@ -76,23 +91,26 @@ static void charge_setting(struct trial *t, const struct transition *tr, enum se
     const char *expiry = "";
     if (s == SETTING_CLEANUP_POLICY && (after & ~before & CLEANUP_DELETE) != 0) {
         expiry = arena_format(arena, " with retention.ms at %s",
-                              words_setting(arena, SETTING_RETENTION_MS,
-                                            config_get(&tr->after, SETTING_RETENTION_MS)));
+                              value_in_words(arena, &tr->after, SETTING_RETENTION_MS));
     }
-    c.finding.old_value = words_value(arena, s, before);
-    c.finding.new_value = words_value(arena, s, after);
+    c.finding.old_value = plain_value(arena, &tr->before, s);
+    c.finding.new_value = plain_value(arena, &tr->after, s);
     c.finding.text = arena_format(
-        arena, "%s would go from %s to %s%s%s%s", setting_key(s), words_setting(arena, s, before),
-        words_setting(arena, s, after), expiry,
+        arena, "%s would go from %s to %s%s%s%s", setting_key(s),
+        value_in_words(arena, &tr->before, s), value_in_words(arena, &tr->after, s),
+        config_is_unknown(&tr->after, s) ? "" : expiry,
         inherited ? " on topics that inherit it" : whose_value(t, s, before), how(t, tr, s));
     c.finding.detail = inherited ? arena_format(arena, "such as %s", t->harmed.name) : "";
     trial_charge(t, c);
 }
 
-static void charge_transition(struct trial *t, const struct topic_facts *topic,
-                              const struct transition *tr)
+static void charge_transition(struct trial *t, const struct view *view,
+                              const struct topic_facts *topic, const struct transition *tr)
 {
-    uint32_t weakened = config_weakened(&tr->before, &tr->after, tr->explicit);
+    uint64_t weakened = config_weakened(&tr->before, &tr->after, tr->explicit);
+    if (view != t->court->live) {
+        weakened &= ~tr->before.unknown; /* the record of a new topic is still to be completed */
+    }
     if (weakened != 0 && t->harmed.name != topic->name) {
         trial_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
     }
@@ -103,7 +121,7 @@ static void charge_transition(struct trial *t, const struct topic_facts *topic,
     }
 }
 
-static void charge_unverified(struct trial *t, uint32_t settings, const char *cause)
+static void charge_unverified(struct trial *t, uint64_t settings, const char *cause)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
@@ -112,7 +130,7 @@ static void charge_unverified(struct trial *t, uint32_t settings, const char *ca
     }
 }
 
-static void charge_unreadable(struct trial *t, uint32_t settings)
+static void charge_unreadable(struct trial *t, uint64_t settings)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
@@ -125,10 +143,15 @@ static void charge_unreadable(struct trial *t, uint32_t settings)
     }
 }
 
-static int64_t uncovered(const struct trial *t, enum setting s, int64_t inherited)
+/* Lowers a default that shows through to the weakest that the request's other items expose. */
+static void uncover(const struct trial *t, enum setting s, struct config *inherited)
 {
     const struct config *exposed = &t->court->exposed;
-    return config_has(exposed, s) ? setting_weakest(s, inherited, exposed->values[s]) : inherited;
+    if (config_is_unknown(exposed, s)) {
+        config_set_unknown(inherited, s);
+    } else if (config_has(exposed, s) && !config_is_unknown(inherited, s)) {
+        config_set(inherited, s, setting_weakest(s, config_get(inherited, s), exposed->values[s]));
+    }
 }
 
 /* Most clusters have one kind of broker, which keeps the cost at one pass over the topics. */
@@ -146,22 +169,23 @@ static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index
 
 /* `broker` is NULL for the topic as the view reports it: a record may be stronger than what any
  * broker gives it now. */
-static void judge_topic_on(struct trial *t, const struct topic_facts *topic, const struct edited *e,
-                           const struct cluster_facts *cluster, const struct broker_facts *broker)
+static void judge_topic_on(struct trial *t, const struct view *view,
+                           const struct topic_facts *topic, const struct edited *e,
+                           const struct broker_facts *broker)
 {
+    const struct cluster_facts *cluster = &view->cluster;
     struct transition tr = {topic->config, topic->config, e->touched, .removed = e->removed};
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        if (broker != NULL && !has(topic->overridden, s)) {
-            config_set(&tr.before, s, facts_inherited(cluster, broker, s));
+        if (broker != NULL && !has(topic->overridden, s) && facts_account_for(cluster, topic, s)) {
+            facts_inherit(cluster, broker, s, &tr.before);
         }
-        int64_t after = config_get(config_has(&e->level, s) ? &e->level : &tr.before, s);
+        config_copy(&tr.after, config_has(&e->level, s) ? &e->level : &tr.before, s);
         if (cluster->broker_count > 0 && has(e->removed, s)) {
-            const struct broker_facts *any = broker != NULL ? broker : &cluster->brokers[0];
-            after = uncovered(t, s, facts_inherited(cluster, any, s));
+            facts_inherit(cluster, broker != NULL ? broker : &cluster->brokers[0], s, &tr.after);
+            uncover(t, s, &tr.after);
         }
-        config_set(&tr.after, s, after);
     }
-    charge_transition(t, topic, &tr);
+    charge_transition(t, view, topic, &tr);
 }
 
 static void judge_topic(struct trial *t, const struct view *view)
@@ -171,15 +195,15 @@ static void judge_topic(struct trial *t, const struct view *view)
         return;
     }
     struct config level = edits_topic_level(topic);
-    struct edited e = edits_apply_at_worst(t->change, &level);
+    struct edited e = edits_apply_at_worst(t->change, &level, &view->cluster);
     const struct cluster_facts *cluster = &view->cluster;
     if (cluster->broker_count == 0 && view == t->court->live) {
         charge_unverified(t, e.removed, "the brokers' own configuration could not be read");
     }
-    judge_topic_on(t, topic, &e, cluster, NULL);
+    judge_topic_on(t, view, topic, &e, NULL);
     for (size_t i = 0; i < cluster->broker_count; i++) {
         if (!is_like_an_earlier(cluster, i)) {
-            judge_topic_on(t, topic, &e, cluster, &cluster->brokers[i]);
+            judge_topic_on(t, view, topic, &e, &cluster->brokers[i]);
         }
     }
 }
@@ -192,14 +216,16 @@ static struct transition inherit(const struct trial *t, const struct cluster_fac
     struct cluster_facts next_cluster = *cluster;
     struct broker_facts next_broker = *broker;
     struct config *level = on_broker ? &next_broker.dynamic : &next_cluster.defaults;
-    struct edited e = edits_apply_at_worst(t->change, level);
+    struct edited e = edits_apply_at_worst(t->change, level, cluster);
     *level = e.level;
 
-    struct transition tr = {.removed = e.removed};
+    struct transition tr = {.touched = e.touched, .removed = e.removed};
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        int64_t after = facts_inherited(&next_cluster, &next_broker, s);
-        config_set(&tr.before, s, facts_inherited(cluster, broker, s));
-        config_set(&tr.after, s, on_broker && has(e.removed, s) ? uncovered(t, s, after) : after);
+        facts_inherit(cluster, broker, s, &tr.before);
+        facts_inherit(&next_cluster, &next_broker, s, &tr.after);
+        if (on_broker && has(e.removed, s)) {
+            uncover(t, s, &tr.after);
+        }
     }
     return tr;
 }
@@ -211,18 +237,26 @@ static void judge_defaults_on(struct trial *t, const struct view *view,
     for (size_t i = 0; i < view->topic_count; i++) {
         const struct topic_facts *topic = &view->topics[i];
         struct transition tr = bare;
-        for (enum setting s = 0; s < SETTING_COUNT; s++) {
-            if (has(topic->overridden, s)) {
-                tr.before.values[s] = tr.after.values[s] = config_get(&topic->config, s);
+        for (enum setting s = 0; s < SETTING_COUNT && !topic->gone; s++) {
+            /* A record that differs from the brokers has drifted, and may improve in steps. */
+            bool own_value_counts =
+                has(topic->overridden, s) || config_is_unknown(&bare.before, s) ||
+                (view == t->court->live && !facts_account_for(&view->cluster, topic, s));
+            if (own_value_counts) {
+                config_copy(&tr.before, &topic->config, s);
+            }
+            if (has(topic->overridden, s) || (own_value_counts && !has(bare.touched, s))) {
+                config_copy(&tr.after, &topic->config, s);
             }
         }
+        tr.explicit = bare.touched & tr.before.unknown;
         if (!topic->gone) {
-            charge_transition(t, topic, &tr);
+            charge_transition(t, view, topic, &tr);
         }
     }
 }
 
-static void judge_defaults(struct trial *t, const struct view *view, uint32_t possible)
+static void judge_defaults(struct trial *t, const struct view *view, uint64_t possible)
 {
     const struct cluster_facts *cluster = &view->cluster;
     const struct broker_facts *named = edits_broker(t->change, cluster);
@@ -242,8 +276,9 @@ static void judge_defaults(struct trial *t, const struct view *view, uint32_t po
 void judge_config(struct trial *t)
 {
     const struct court *court = t->court;
-    struct edited alone = edits_apply(t->change, &(struct config){0});
-    uint32_t possible =
+    struct edited alone = edits_apply(t->change, &(struct config){0},
+                                      court->live != NULL ? &court->live->cluster : NULL);
+    uint64_t possible =
         t->change->kind == CHANGE_REPLACE_CONFIG ? setting_bit(SETTING_COUNT) - 1 : alone.touched;
     charge_unreadable(t, alone.unreadable);
     if (court->live == NULL) {
@@ -279,8 +314,10 @@ void court_expose(struct court *court, const struct change *c)
             }
             struct transition tr = inherit(&t, cluster, &broker);
             for (enum setting s = 0; s < SETTING_COUNT; s++) {
-                if (setting_is_weaker(s, tr.before.values[s], tr.after.values[s])) {
-                    config_set(&court->exposed, s, uncovered(&t, s, tr.after.values[s]));
+                if (has(tr.touched & (tr.before.unknown | tr.after.unknown), s) ||
+                    setting_is_weaker(s, config_get(&tr.before, s), config_get(&tr.after, s))) {
+                    uncover(&t, s, &tr.after);
+                    config_copy(&court->exposed, &tr.after, s);
                 }
             }
         }
@@ -289,11 +326,16 @@ void court_expose(struct court *court, const struct change *c)
 
 /* Deleting a topic while it is empty must be no way to weaken it. Where re-creation is routine,
  * that is only audited. It comes after the floors, whose findings about the same keys stand. */
-static void compare_with_last(struct trial *t, const struct config *last, const struct config *next,
-                              uint32_t unreadable)
+static void compare_with_last(struct trial *t, const struct topic_facts *last,
+                              const struct config *next, uint64_t unreadable)
 {
-    struct transition tr = {.before = *last, .after = *next, .harmless = trial_may_recreate(t)};
-    uint32_t weakened = config_weakened(last, next, 0);
+    struct transition tr = {last->config, *next, .harmless = trial_may_recreate(t)};
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if (config_is_unknown(next, s) && !has(last->overridden, s)) {
+            config_copy(&tr.after, &last->config, s); /* both inherit the same default */
+        }
+    }
+    uint64_t weakened = config_weakened(&tr.before, &tr.after, 0);
     charge_unreadable(t, tr.harmless ? 0 : unreadable);
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(weakened, s) && !setting_row(s)->minor) {
@@ -305,9 +347,8 @@ static void compare_with_last(struct trial *t, const struct config *last, const 
 void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
                       const struct topic_facts *last)
 {
-    struct edited e = edits_apply(t->change, &(struct config){0});
-    struct topic_facts topic = {.config = e.level, .overridden = e.level.present};
-    facts_resolve(cluster, &topic);
+    struct edited e = edits_apply(t->change, &(struct config){0}, cluster);
+    struct config config = facts_with_defaults(cluster, &e.level);
 
     static const enum setting floored[] = {SETTING_CLEANUP_POLICY, SETTING_RETENTION_MS,
                                            SETTING_RETENTION_BYTES, SETTING_MIN_IN_SYNC};
@@ -315,17 +356,18 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
         enum setting s = floored[i];
         if (terms_have_floor(&t->terms, setting_action(s))) {
             charge_unreadable(t, e.unreadable & setting_bit(s));
-            if (!config_has(&topic.config, s)) {
+            /* An unknown cleanup.policy reads as `delete`, the worst for a floor. */
+            if (config_is_unknown(&config, s) && s != SETTING_CLEANUP_POLICY) {
                 charge_unverified(t, setting_bit(s), "the brokers' defaults could not be read");
                 continue;
             }
         }
-        const char *floor = terms_broken_floor(&t->terms, &topic.config, s, t->arena);
-        bool keeps_nothing = s == SETTING_RETENTION_BYTES && config_keeps_nothing(&topic.config);
+        const char *floor = terms_broken_floor(&t->terms, &config, s, t->arena);
+        bool keeps_nothing = s == SETTING_RETENTION_BYTES && config_keeps_nothing(&config);
         if (floor == NULL && !keeps_nothing) {
             continue;
         }
-        int64_t value = config_get(&topic.config, s);
+        int64_t value = config_get(&config, s);
         struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
                            .floor = floor,
                            .minor = floor == NULL};
@@ -336,6 +378,6 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
         trial_charge(t, c);
     }
     if (last != NULL) {
-        compare_with_last(t, &last->config, &topic.config, e.unreadable);
+        compare_with_last(t, last, &config, e.unreadable);
     }
 }

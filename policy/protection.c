@@ -46,6 +46,9 @@ static const char *kept(const struct topic_facts *topic, struct arena *arena)
     int64_t ms = config_get(&topic->config, SETTING_RETENTION_MS);
     int64_t bytes = config_get(&topic->config, SETTING_RETENTION_BYTES);
     const char *compacted = config_compacts(&topic->config) ? "compacted, " : "";
+    if (config_expires(&topic->config) && config_is_unknown(&topic->config, SETTING_RETENTION_MS)) {
+        return arena_format(arena, "%sretention not reported", compacted);
+    }
     if (!config_expires(&topic->config) || (ms == CONFIG_UNLIMITED && bytes == CONFIG_UNLIMITED)) {
         return arena_format(arena, "%skept for ever", compacted);
     }

@@ -27,12 +27,14 @@ enum setting_scope {
     SCOPE_COMPACTED,
     SCOPE_TIERED,
     SCOPE_CREATE_TIME,
+    SCOPE_WRITE_CACHING,
 };
 
 enum negative_means {
     NEGATIVE_ITSELF,
     NEGATIVE_UNLIMITED,
     MINUS_ONE_UNLIMITED,
+    NEGATIVE_DISABLES, /* on Redpanda. Kafka refuses it, so "no limit" is never written that way */
 };
 
 enum {
@@ -53,6 +55,8 @@ struct setting_row {
     enum negative_means negative;
     bool replication; /* weaken-replication, not shrink-retention */
     bool minor;       /* moves deletion about within the retention: audited, never refused */
+    bool universal;   /* every broker has it, so one that does not report it leaves it unknown */
+    const char *cluster_property; /* Redpanda's name for the default, or NULL */
 };
 
 const struct setting_row *setting_row(enum setting s);
@@ -64,6 +68,7 @@ bool setting_is_weaker(enum setting s, int64_t before, int64_t after);
 int64_t setting_weakest(enum setting s, int64_t a, int64_t b);
 
 /* The settings whose change from one effective configuration to the other does harm. Those in
- * `explicit` were changed on the topic itself, where retention counts even if it lies idle. */
-uint32_t config_weakened(const struct config *before, const struct config *after,
-                         uint32_t explicit);
+ * `explicit` were changed on the topic itself, where retention counts even if it lies idle. A
+ * change from or to an unknown value is taken to do all the harm that it could. */
+uint64_t config_weakened(const struct config *before, const struct config *after,
+                         uint64_t explicit);

@@ -201,6 +201,9 @@ static const char *broken_retention_floor(const struct terms *t, int64_t kept_ms
 const char *terms_broken_floor(const struct terms *t, const struct config *config, enum setting s,
                                struct arena *arena)
 {
+    if (config_is_unknown(config, s)) {
+        return NULL;
+    }
     if (s == SETTING_MIN_IN_SYNC && config_get(config, s) < (int64_t)t->rule->min_in_sync) {
         return arena_format(arena, "min_in_sync is %" PRIu64, t->rule->min_in_sync);
     }

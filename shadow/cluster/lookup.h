@@ -61,3 +61,7 @@ bool lookup_offsets(const struct topology *t, struct survey *survey);
 MUST_USE bool lookup_cluster(const struct topology *t, const struct survey *survey,
                              struct arena *arena, struct cluster_facts *cluster,
                              struct failure *failure);
+
+/* Whether a topic inherits a value that these brokers do not have. Read them again before the
+ * survey is recorded, or the value of one restarted broker is taken for that of all. */
+bool lookup_contradicts(const struct survey *survey, const struct cluster_facts *cluster);

@@ -1,5 +1,6 @@
 /* The look-ups that use DescribeConfigs. */
 #include "base/format.h"
+#include "policy/setting_table.h"
 #include "shadow/cluster/lookup.h"
 
 enum {
@@ -68,6 +69,11 @@ static bool read_topic(const struct config_view *view, struct sighting *s, struc
         s->others[s->other_count++] =
             (struct property){arena_string(arena, v->key), arena_string(arena, v->value)};
     }
+    for (enum setting each = 0; each < SETTING_COUNT; each++) {
+        if (setting_row(each)->universal && !config_has(&s->facts.config, each)) {
+            config_set_unknown(&s->facts.config, each);
+        }
+    }
     if (s->others != NULL) {
         qsort(s->others, s->other_count, sizeof *s->others, compare_properties);
     }
@@ -113,22 +119,78 @@ bool lookup_configs(const struct topology *t, struct survey *survey, struct aren
     return true;
 }
 
-static bool read_levels(const struct config_value *v, struct broker_facts *broker,
-                        struct config *defaults, struct failure *failure)
+static const struct config_value *find_entry(const struct config_view *view, const char *key)
 {
-    for (size_t i = 0; i < v->synonym_count; i++) {
-        const struct config_value *synonym = &v->synonyms[i];
-        struct config *level = &broker->fixed;
-        if (synonym->source == SOURCE_DYNAMIC_BROKER) {
-            level = &broker->dynamic;
-        } else if (synonym->source == SOURCE_DYNAMIC_DEFAULT) {
-            level = defaults;
-        }
-        if (!config_read_broker_entry(level, synonym->key, synonym->value)) {
-            return unreadable(synonym, failure);
+    for (size_t i = 0; i < view->value_count; i++) {
+        if (slice_is(view->values[i].key, key)) {
+            return &view->values[i];
         }
     }
-    return true;
+    return NULL;
+}
+
+static struct slice value_of(const struct config_view *view, const char *key)
+{
+    const struct config_value *entry = find_entry(view, key);
+    return entry != NULL ? entry->value : SLICE_NULL;
+}
+
+/* The first value at each level wins. Redpanda lists a cluster property under its own name, and
+ * calls it static although it is the cluster's default, and can be deleted. */
+static void read_synonym(const struct config_value *synonym, enum setting s,
+                         struct broker_facts *broker, struct cluster_facts *cluster)
+{
+    enum setting named = SETTING_COUNT;
+    bool is_property = setting_find_cluster_property(synonym->key, &named);
+    cluster->takes_cluster_properties |= is_property;
+    struct config *level = &broker->fixed;
+    if (synonym->source == SOURCE_DYNAMIC_BROKER) {
+        level = &broker->dynamic;
+    } else if (synonym->source == SOURCE_DYNAMIC_DEFAULT ||
+               (is_property && synonym->source == SOURCE_STATIC_BROKER)) {
+        level = &cluster->defaults;
+    }
+    struct slice key = is_property ? slice_of(setting_row(s)->broker_keys[0]) : synonym->key;
+    if (!config_is_unknown(level, s) && !config_read_broker_entry(level, key, synonym->value)) {
+        config_set_unknown(level, s);
+    }
+}
+
+/* A broker lists its entries in no order, and each with only the synonyms that it outranks. So
+ * they are read in the table's order, which is Kafka's order of precedence. */
+static void read_setting(const struct config_view *view, enum setting s,
+                         struct broker_facts *broker, struct cluster_facts *cluster)
+{
+    const struct setting_row *row = setting_row(s);
+    for (size_t k = 0; k < SYNONYMS_MAX && row->broker_keys[k] != NULL; k++) {
+        const struct config_value *entry = find_entry(view, row->broker_keys[k]);
+        if (entry != NULL && entry->synonym_count == 0) {
+            read_synonym(entry, s, broker, cluster);
+        }
+        for (size_t i = 0; entry != NULL && i < entry->synonym_count; i++) {
+            read_synonym(&entry->synonyms[i], s, broker, cluster);
+        }
+    }
+    bool has_default = row->broker_keys[0] != NULL || row->cluster_property != NULL;
+    if (has_default && !config_has(&broker->fixed, s)) {
+        config_set_unknown(&broker->fixed, s);
+    }
+}
+
+static struct config read_first_listed(const struct config_view *view)
+{
+    struct config first = {0};
+    for (const struct config_value *v = view->values; v < view->values + view->value_count; v++) {
+        for (size_t i = 0; i < v->synonym_count; i++) {
+            const struct config_value *synonym = &v->synonyms[i];
+            if (synonym->source != SOURCE_DYNAMIC_BROKER &&
+                synonym->source != SOURCE_DYNAMIC_DEFAULT &&
+                !config_read_broker_entry(&first, synonym->key, synonym->value)) {
+                return (struct config){0}; /* such a broker was not read at all */
+            }
+        }
+    }
+    return first;
 }
 
 /* Leaves 0 unless every broker so far has had the same value. */
@@ -139,26 +201,73 @@ static void agree(int32_t *shared, bool is_first, struct slice text)
     *shared = ok && (is_first || *shared == value) ? (int32_t)value : 0;
 }
 
-static bool read_broker(const struct config_view *view, int32_t node_id,
-                        struct cluster_facts *cluster, struct failure *failure)
+static void read_broker(const struct config_view *view, int32_t node_id,
+                        struct cluster_facts *cluster)
 {
-    struct broker_facts broker = {.node_id = node_id};
-    bool is_first = cluster->broker_count == 0;
-    for (size_t i = 0; i < view->value_count; i++) {
-        const struct config_value *v = &view->values[i];
-        if (slice_is(v->key, "num.partitions")) {
-            agree(&cluster->default_partitions, is_first, v->value);
-        } else if (slice_is(v->key, "default.replication.factor")) {
-            agree(&cluster->default_replicas, is_first, v->value);
-        } else if (slice_is(v->key, "auto.create.topics.enable")) {
-            cluster->auto_create_disabled =
-                (is_first || cluster->auto_create_disabled) && slice_is(v->value, "false");
-        } else if (!read_levels(v, &broker, &cluster->defaults, failure)) {
-            return false;
-        }
+    struct broker_facts broker = {.node_id = node_id, .first_listed = read_first_listed(view)};
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        read_setting(view, s, &broker, cluster);
     }
+    bool is_first = cluster->broker_count == 0;
+    agree(&cluster->default_partitions, is_first, value_of(view, "num.partitions"));
+    agree(&cluster->default_replicas, is_first, value_of(view, "default.replication.factor"));
+    cluster->auto_create_disabled = (is_first || cluster->auto_create_disabled) &&
+                                    slice_is(value_of(view, "auto.create.topics.enable"), "false");
     cluster->brokers[cluster->broker_count++] = broker;
-    return true;
+}
+
+/* A controller's configuration can be read only where it is also a broker. */
+struct controllers {
+    size_t listed; /* in the brokers' own configuration */
+    size_t read;
+    int64_t min_in_sync;
+    bool choose_partitions;
+    bool choose_replicas;
+};
+
+static size_t count_items(struct slice list, const char *wanted)
+{
+    size_t count = 0;
+    while (list.size > 0) {
+        struct slice item = slice_trim(slice_split(&list, ','));
+        count += wanted == NULL || slice_is(item, wanted) ? 1 : 0;
+    }
+    return count;
+}
+
+/* From Kafka 4.3, which is also the first to have cordoned.log.dirs, a broker that does not set a
+ * count leaves it to the controller when it creates a topic for a Metadata request. */
+static bool leaves_to_controller(const struct config_view *view, const char *key)
+{
+    const struct config_value *entry = find_entry(view, key);
+    return entry != NULL && entry->source == SOURCE_BUILT_IN &&
+           find_entry(view, "cordoned.log.dirs") != NULL;
+}
+
+static void read_controllers(const struct config_view *view, const struct broker_facts *broker,
+                             struct controllers *c)
+{
+    size_t listed = count_items(value_of(view, "controller.quorum.voters"), NULL);
+    if (listed == 0) {
+        listed = count_items(value_of(view, "controller.quorum.bootstrap.servers"), NULL);
+    }
+    c->listed = listed > c->listed ? listed : c->listed;
+    c->choose_partitions |= leaves_to_controller(view, "num.partitions");
+    c->choose_replicas |= leaves_to_controller(view, "default.replication.factor");
+    if (count_items(value_of(view, "process.roles"), "controller") > 0) {
+        int64_t own = config_get(&broker->fixed, SETTING_MIN_IN_SYNC);
+        c->min_in_sync = c->read++ == 0 || own < c->min_in_sync ? own : c->min_in_sync;
+    }
+}
+
+static void note_controllers(const struct controllers *c, struct cluster_facts *cluster)
+{
+    bool are_read = c->read > 0 && c->read >= c->listed;
+    cluster->controllers_choose_partitions = c->choose_partitions && !are_read;
+    cluster->controllers_choose_replicas = c->choose_replicas && !are_read;
+    if (are_read && c->min_in_sync > 0 && c->min_in_sync <= INT32_MAX) {
+        cluster->controller_min_in_sync = (int32_t)c->min_in_sync;
+    }
 }
 
 static int compare_brokers(const void *a, const void *b)
@@ -173,7 +282,9 @@ bool lookup_cluster(const struct topology *t, const struct survey *survey, struc
 {
     *cluster = (struct cluster_facts){
         .brokers = arena_array(arena, survey->node_count, sizeof *cluster->brokers),
+        .has_first_listed = true,
     };
+    struct controllers controllers = {0};
     failure_set(failure, "the cluster lists no broker");
     for (size_t i = 0; i < survey->node_count; i++) {
         struct arena scratch = {0};
@@ -182,11 +293,24 @@ bool lookup_cluster(const struct topology *t, const struct survey *survey, struc
         if (t->configs(t->context, &survey->node_addresses[i], OWNER_BROKER, &view, 1, &scratch,
                        failure) &&
             check_view(&view, "the cluster", failure)) {
-            read_broker(&view, survey->node_ids[i], cluster, failure);
+            read_broker(&view, survey->node_ids[i], cluster);
+            read_controllers(&view, &cluster->brokers[cluster->broker_count - 1], &controllers);
         }
         arena_fini(&scratch);
     }
+    note_controllers(&controllers, cluster);
     qsort(cluster->brokers, cluster->broker_count, sizeof *cluster->brokers, compare_brokers);
     return cluster->broker_count > 0 ||
            failure_wrap(failure, "cannot read the brokers' configuration");
+}
+
+bool lookup_contradicts(const struct survey *survey, const struct cluster_facts *cluster)
+{
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        if (survey->topics[i].presence == TOPIC_PRESENT &&
+            facts_contradict(cluster, &survey->topics[i].facts)) {
+            return true;
+        }
+    }
+    return false;
 }

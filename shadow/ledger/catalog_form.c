@@ -101,6 +101,7 @@ static bool read_sighting(const json_t *sighting, struct entry *e, struct record
     }
     const struct record *from = facts != NULL ? &own : &e->record;
     struct topic_facts seen = record_baseline(from);
+    seen.may_be_misread = false;
     seen.recreated_at_ms = field_stamp(sighting, "recreated_at");
     record_assign_facts(&e->seen, &seen);
     e->seen_others = json_incref(from->others);
@@ -138,6 +139,9 @@ static json_t *write_level(const struct config *config)
                                 json_string(setting_format(s, config_get(config, s), text)));
         }
     }
+    if (config->unknown != 0) {
+        json_object_set_new(level, "unknown", record_write_keys(config->unknown));
+    }
     return level;
 }
 
@@ -151,6 +155,7 @@ static struct config read_level(const json_t *level)
             config_set(&config, s, value);
         }
     }
+    record_read_unknown(json_object_get(level, "unknown"), &config);
     return config;
 }
 
@@ -160,13 +165,22 @@ json_t *catalog_write_cluster(const struct catalog *c)
     for (size_t i = 0; i < c->cluster.broker_count; i++) {
         const struct broker_facts *b = &c->cluster.brokers[i];
         json_array_append_new(brokers,
-                              json_pack("{s:i,s:o,s:o}", "node_id", b->node_id, "dynamic",
-                                        write_level(&b->dynamic), "fixed", write_level(&b->fixed)));
+                              json_pack("{s:i,s:o,s:o,s:o}", "node_id", b->node_id, "dynamic",
+                                        write_level(&b->dynamic), "fixed", write_level(&b->fixed),
+                                        "first_listed", write_level(&b->first_listed)));
     }
     json_t *object = json_pack(
         "{s:o,s:o,s:i,s:i,s:b}", "brokers", brokers, "defaults", write_level(&c->cluster.defaults),
         "partitions", c->cluster.default_partitions, "replicas", c->cluster.default_replicas,
         "auto_create_disabled", c->cluster.auto_create_disabled);
+    json_object_set_new(object, "cluster_properties",
+                        json_boolean(c->cluster.takes_cluster_properties));
+    json_object_set_new(object, "controllers",
+                        json_pack("{s:b,s:b,s:i}", "choose_partitions",
+                                  c->cluster.controllers_choose_partitions, "choose_replicas",
+                                  c->cluster.controllers_choose_replicas, "min_in_sync",
+                                  c->cluster.controller_min_in_sync));
+    json_object_set_new(object, "first_listed", json_boolean(c->cluster.has_first_listed));
     field_set_word(object, "id", c->live_cluster_id);
     field_set_number(object, "changed_at", c->cluster_stamp_ms);
     return object;
@@ -185,6 +199,7 @@ void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment
         c->cluster_changed_at_ms = m->now_ms;
     }
     const json_t *brokers = json_object_get(object, "brokers");
+    const json_t *controllers = json_object_get(object, "controllers");
     size_t count = json_array_size(brokers);
     free(c->cluster.brokers);
     free(c->broker_seen_at_ms);
@@ -195,13 +210,19 @@ void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment
         .default_partitions = count_of(json_object_get(object, "partitions")),
         .default_replicas = count_of(json_object_get(object, "replicas")),
         .auto_create_disabled = field_flag(object, "auto_create_disabled"),
+        .controllers_choose_partitions = field_flag(controllers, "choose_partitions"),
+        .controllers_choose_replicas = field_flag(controllers, "choose_replicas"),
+        .controller_min_in_sync = count_of(json_object_get(controllers, "min_in_sync")),
+        .takes_cluster_properties = field_flag(object, "cluster_properties"),
+        .has_first_listed = field_flag(object, "first_listed"),
     };
     c->broker_seen_at_ms = mem_array(count + 1, sizeof *c->broker_seen_at_ms);
     for (size_t i = 0; i < count; i++) {
         const json_t *b = json_array_get(brokers, i);
-        c->cluster.brokers[i] = (struct broker_facts){count_of(json_object_get(b, "node_id")),
-                                                      read_level(json_object_get(b, "dynamic")),
-                                                      read_level(json_object_get(b, "fixed"))};
+        c->cluster.brokers[i] = (struct broker_facts){
+            count_of(json_object_get(b, "node_id")), read_level(json_object_get(b, "dynamic")),
+            read_level(json_object_get(b, "fixed")),
+            read_level(json_object_get(b, "first_listed"))};
         c->broker_seen_at_ms[i] = m->now_ms;
     }
     if (field_text(object, "id")[0] != '\0') {

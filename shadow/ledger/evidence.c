@@ -19,6 +19,7 @@ struct names {
 struct evidence {
     struct survey survey;
     struct cluster_facts cluster;
+    bool has_cluster;
     uint64_t began_ms;
 };
 
@@ -88,14 +89,25 @@ static bool choose_names(struct ledger *l, struct hearing *h, struct names *name
     return true;
 }
 
-static bool look(const struct topology *t, struct hearing *h, struct names names,
-                 struct evidence *e)
+bool evidence_outdates_brokers(struct ledger *l, const struct survey *survey)
 {
+    pthread_mutex_lock(&l->memory);
+    bool is_outdated = lookup_contradicts(survey, &l->catalog.cluster);
+    pthread_mutex_unlock(&l->memory);
+    return is_outdated;
+}
+
+static bool look(struct ledger *l, struct hearing *h, struct names names, struct evidence *e)
+{
+    const struct topology *t = l->topology;
     e->began_ms = clock_monotonic_ms();
-    return lookup_shapes(t, names.items, names.count, &h->arena, &e->survey, &h->failure) &&
-           lookup_configs(t, &e->survey, &h->arena, &h->failure) &&
-           (!h->needs_cluster ||
-            lookup_cluster(t, &e->survey, &h->arena, &e->cluster, &h->failure));
+    if (!lookup_shapes(t, names.items, names.count, &h->arena, &e->survey, &h->failure) ||
+        !lookup_configs(t, &e->survey, &h->arena, &h->failure)) {
+        return false;
+    }
+    e->has_cluster = (h->needs_cluster || evidence_outdates_brokers(l, &e->survey)) &&
+                     lookup_cluster(t, &e->survey, &h->arena, &e->cluster, &h->failure);
+    return e->has_cluster || !h->needs_cluster;
 }
 
 static const struct sighting *first_unknown(const struct survey *survey)
@@ -113,12 +125,12 @@ static bool look_until_settled(struct ledger *l, struct hearing *h, struct names
 {
     uint64_t began_ms = clock_monotonic_ms();
     for (unsigned pause_ms = PAUSE_MS;; pause_ms += PAUSE_MS) {
-        if (!look(l->topology, h, names, e)) {
+        if (!look(l, h, names, e)) {
             return false;
         }
         pthread_mutex_lock(&l->memory);
         bool lags = catalog_contradicts(&l->catalog, &e->survey,
-                                        h->needs_cluster ? &e->cluster : NULL, e->began_ms);
+                                        e->has_cluster ? &e->cluster : NULL, e->began_ms);
         pthread_mutex_unlock(&l->memory);
         bool is_unsure = first_unknown(&e->survey) != NULL;
         if ((!lags || e->began_ms >= began_ms + LAG_MS) &&
@@ -209,7 +221,7 @@ bool evidence_gather(struct ledger *l, struct hearing *h)
     const struct settings *settings = ledger_moment(l, &m);
     m.now_ms = e.began_ms;
     pthread_mutex_lock(&l->memory);
-    catalog_observe(&l->catalog, &e.survey, h->needs_cluster ? &e.cluster : NULL, &m);
+    catalog_observe(&l->catalog, &e.survey, e.has_cluster ? &e.cluster : NULL, &m);
     fill_live(&l->catalog, h, &e);
     fill_recorded(&l->catalog, h, names);
     pthread_mutex_unlock(&l->memory);

@@ -1,5 +1,6 @@
 #include "shadow/ledger/record.h"
 
+#include "policy/setting_table.h"
 #include "shadow/ledger/field.h"
 
 void record_free_facts(struct topic_facts *owned)
@@ -53,7 +54,8 @@ struct record record_copy(const struct record *r)
 bool record_same_settings(const struct topic_facts *a, const struct topic_facts *b)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
-        if (config_get(&a->config, s) != config_get(&b->config, s)) {
+        if (config_get(&a->config, s) != config_get(&b->config, s) &&
+            !config_is_unknown(&a->config, s) && !config_is_unknown(&b->config, s)) {
             return false;
         }
     }
@@ -118,6 +120,17 @@ bool record_take_offsets(struct record *r, const struct topic_facts *live, int64
     return moved;
 }
 
+json_t *record_write_keys(uint64_t settings)
+{
+    json_t *keys = json_array();
+    for (enum setting s = 0; s < SETTING_COUNT; s++) {
+        if ((settings & setting_bit(s)) != 0) {
+            json_array_append_new(keys, json_string(setting_key(s)));
+        }
+    }
+    return keys;
+}
+
 static void set_unless_empty(json_t *object, const char *key, json_t *member)
 {
     if (json_object_size(member) > 0) {
@@ -138,6 +151,8 @@ static void write_config(const struct record *r, json_t *object)
         if ((r->facts.overridden & setting_bit(s)) != 0) {
             json_object_set_new(overrides, setting_key(s),
                                 json_string(setting_format(s, value, text)));
+        } else if (config_is_unknown(&r->facts.config, s) && setting_row(s)->universal) {
+            json_object_set_new(inherited, setting_key(s), json_string(RECORD_UNKNOWN));
         } else if (value != config_get(&built_in, s)) {
             json_object_set_new(inherited, setting_key(s),
                                 json_string(setting_format(s, value, text)));
@@ -152,6 +167,12 @@ static void write_config(const struct record *r, json_t *object)
 
 static void write_history(const struct record *r, json_t *object)
 {
+    if (!r->facts.may_be_misread) {
+        field_set_number(object, "format", RECORD_LIST_FORMAT);
+    }
+    if (r->facts.config.unknown != 0) {
+        json_object_set_new(object, "unknown", record_write_keys(r->facts.config.unknown));
+    }
     if (r->facts.partitions != NULL) {
         json_t *offsets = json_array();
         for (int32_t i = 0; i < r->facts.partition_count; i++) {

@@ -44,7 +44,8 @@ void record_free_facts(struct topic_facts *owned);
 /* A copy whose name and partitions live in the arena. */
 struct topic_facts record_lend_facts(const struct topic_facts *facts, struct arena *arena);
 
-/* Whether the shape and the settings are the same. Ids, replicas and offsets do not count. */
+/* Whether the shape and the settings are the same. Ids, replicas, offsets and values
+ * that either does not know do not count. */
 bool record_same_settings(const struct topic_facts *a, const struct topic_facts *b);
 
 /* Gives the record other facts. Their offsets are ignored: its own stay if it is the same log. */
@@ -71,6 +72,13 @@ enum record_form {
 
 MUST_USE json_t *record_write(const struct record *r, enum record_form form);
 
+/* In place of an inherited value that the cluster does not report. */
+#define RECORD_UNKNOWN "unknown"
+
+/* A list of the keys of some settings, and the marking of those listed as unknown. */
+MUST_USE json_t *record_write_keys(uint64_t settings);
+void record_read_unknown(const json_t *keys, struct config *config);
+
 struct record_mistake {
     struct failure failure;
     const json_t *where; /* the value at fault, inside what was being read */
@@ -80,7 +88,7 @@ struct record_mistake {
 MUST_USE bool record_read(json_t *object, enum record_form form, struct record *r,
                           struct record_mistake *mistake);
 
-/* A whole portable document: {"format": 1, "cluster_id": ..., "topics": [...]}. */
+/* A whole portable document: {"format": 2, "cluster_id": ..., "topics": [...]}. */
 struct record_list {
     const char *cluster_id; /* borrowed from the document; may be empty */
     struct record *records;
@@ -88,7 +96,7 @@ struct record_list {
 };
 
 enum {
-    RECORD_LIST_FORMAT = 1,
+    RECORD_LIST_FORMAT = 2, /* also of one stored record; policy/misread.h says how 1 differs */
     RECORD_LIST_MAX = 200 * 1000,
 };
 

@@ -113,6 +113,10 @@ static bool read_setting(struct record *r, const char *key, json_t *value, bool 
     if (config_has(&r->facts.config, s)) {
         return failure_set(at(mistake, value), "%s is under both config and inherited", key);
     }
+    if (!is_override && slice_is(text, RECORD_UNKNOWN)) {
+        config_set_unknown(&r->facts.config, s);
+        return true;
+    }
     if (!setting_parse(s, text, &number)) {
         return failure_set(at(mistake, value), "Kafka would not take \"%.80s\" for %s",
                            json_string_value(value), key);
@@ -140,8 +144,21 @@ static bool read_level(json_t *object, const char *level, bool is_override, stru
     return true;
 }
 
+void record_read_unknown(const json_t *keys, struct config *config)
+{
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        enum setting s = SETTING_COUNT;
+        if (setting_find(slice_of(json_string_value(json_array_get(keys, i))), &s) &&
+            !config_has(config, s)) {
+            config_set_unknown(config, s);
+        }
+    }
+}
+
 static bool read_history(const json_t *object, struct record *r, struct record_mistake *mistake)
 {
+    r->facts.may_be_misread = field_number(object, "format") < RECORD_LIST_FORMAT;
+    record_read_unknown(json_object_get(object, "unknown"), &r->facts.config);
     r->offsets_at_ms = field_number(object, "offsets_at");
     r->facts.recreated_at_ms = field_number(object, "recreated_at");
     r->gone_at_ms = field_number(object, "gone_at");
@@ -198,18 +215,17 @@ bool record_read(json_t *object, enum record_form form, struct record *r,
     return ok;
 }
 
-static bool read_head(json_t *document, struct record_mistake *mistake)
+static bool read_head(json_t *document, int32_t *format, struct record_mistake *mistake)
 {
-    int32_t format = 0;
     if (!json_is_object(document)) {
         return failure_set(at(mistake, document), "a ledger file has the keys format and topics");
     }
-    if (!read_count(document, "format", INT32_MAX, &format, mistake)) {
+    if (!read_count(document, "format", INT32_MAX, format, mistake)) {
         return false;
     }
-    if (format > RECORD_LIST_FORMAT) {
+    if (*format > RECORD_LIST_FORMAT) {
         return failure_set(at(mistake, json_object_get(document, "format")),
-                           "this is format %d, and this holdfast reads up to %d", format,
+                           "this is format %d, and this holdfast reads up to %d", *format,
                            RECORD_LIST_FORMAT);
     }
     const json_t *id = json_object_get(document, "cluster_id");
@@ -228,7 +244,8 @@ static bool read_head(json_t *document, struct record_mistake *mistake)
 bool record_list_read(json_t *document, struct record_list *list, struct record_mistake *mistake)
 {
     *list = (struct record_list){0};
-    if (!read_head(document, mistake)) {
+    int32_t format = 0;
+    if (!read_head(document, &format, mistake)) {
         return false;
     }
     json_t *topics = json_object_get(document, "topics");
@@ -243,6 +260,7 @@ bool record_list_read(json_t *document, struct record_list *list, struct record_
              (json_object_get(names, name) == NULL ||
               failure_set(at(mistake, topic), "topic %s is listed twice", name));
         json_object_set_new(names, name, json_true());
+        list->records[list->count - 1].facts.may_be_misread = format < RECORD_LIST_FORMAT;
     }
     json_decref(names);
     if (!ok) {

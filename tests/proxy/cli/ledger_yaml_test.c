@@ -51,7 +51,7 @@ static void each_mistake_names_its_line(void **state)
     } cases[] = {
         {"", "f:1: a ledger file has"},
         {"topics: []\n", "f:1: format is missing"},
-        {"\nformat: 2\nnew: x\n", "f:2: this is format 2"},
+        {"\nformat: 3\nnew: x\n", "f:2: this is format 3"},
         {HEAD, "f:2: topics must be a list"},
         {HEAD TOPIC "topic: x\n", "f:6: unknown key \"topic\""},
         {HEAD TOPIC "- b\n", "f:6: a topic must have"},
