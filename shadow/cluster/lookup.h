@@ -10,6 +10,22 @@
 #include "policy/facts.h"
 #include "shadow/cluster/topology.h"
 
+/* A record by which a log is known again on a cluster without topic ids: the first one that has
+ * this timestamp or a later one. */
+struct log_marker {
+    int64_t timestamp_ms; /* 0 if there is no marker */
+    int64_t offset;
+    int32_t partition;
+};
+
+enum log_identity {
+    LOG_NOT_COMPARED, /* with a marker; the topic may have an id */
+    LOG_SAME,
+    LOG_OTHER,
+    LOG_UNKNOWN,  /* its leader did not answer, or it ends before the marker */
+    LOG_UNMARKED, /* there is no marker, or retention or compaction has removed its record */
+};
+
 /* One topic, as the cluster showed it. */
 struct sighting {
     enum topic_presence presence;
@@ -19,6 +35,8 @@ struct sighting {
     bool is_internal;
     struct property *others; /* its overrides of settings that are not guarded, sorted by name */
     size_t other_count;
+    enum log_identity identity; /* from log_marker_compare, like the next */
+    struct log_marker marker;
 };
 
 struct survey {

@@ -84,6 +84,10 @@ void record_revise(struct record *r, const struct topic_facts *facts, bool is_sa
     } else {
         r->offsets_at_ms = 0;
     }
+    if (!is_same_log) {
+        r->marker = (struct log_marker){0};
+        r->is_replaced = false;
+    }
     record_free_facts(&r->facts);
     r->facts = next;
 }
@@ -185,10 +189,18 @@ static void write_history(const struct record *r, json_t *object)
         const char *key;
         int64_t value;
     } numbers[] = {
-        {"offsets_at", r->offsets_at_ms},  {"recreated_at", r->facts.recreated_at_ms},
-        {"gone_at", r->gone_at_ms},        {"drift_since", r->drift_since_ms},
-        {"drift_digest", r->drift_digest}, {"born_at", r->born_at_ms},
-        {"changed_at", r->changed_at_ms},  {"eased_at", r->eased_at_ms},
+        {"offsets_at", r->offsets_at_ms},
+        {"recreated_at", r->facts.recreated_at_ms},
+        {"gone_at", r->gone_at_ms},
+        {"drift_since", r->drift_since_ms},
+        {"drift_digest", r->drift_digest},
+        {"born_at", r->born_at_ms},
+        {"changed_at", r->changed_at_ms},
+        {"eased_at", r->eased_at_ms},
+        {"marker_at", r->marker.timestamp_ms},
+        {"marker_offset", r->marker.offset},
+        {"marker_partition", r->marker.partition},
+        {"replaced", r->is_replaced},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         if (numbers[i].value != 0) {

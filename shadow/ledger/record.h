@@ -12,7 +12,7 @@
 
 #include "base/arena.h"
 #include "base/failure.h"
-#include "policy/facts.h"
+#include "shadow/cluster/lookup.h"
 
 enum {
     RECORD_PARTITIONS_MAX = 1000 * 1000,
@@ -22,6 +22,10 @@ struct record {
     struct topic_facts facts; /* of `partitions`, only the offsets are kept up */
     bool is_internal;
     json_t *others; /* overrides that are not guarded, or NULL; shared, so never changed */
+
+    /* On a cluster without topic ids. */
+    struct log_marker marker;
+    bool is_replaced; /* another log has been seen under its name */
 
     int64_t offsets_at_ms; /* Unix time at which the offsets were last seen to move */
     int64_t gone_at_ms;

@@ -167,6 +167,10 @@ static bool read_history(const json_t *object, struct record *r, struct record_m
     r->born_at_ms = field_stamp(object, "born_at");
     r->changed_at_ms = field_stamp(object, "changed_at");
     r->eased_at_ms = field_stamp(object, "eased_at");
+    r->marker =
+        (struct log_marker){field_stamp(object, "marker_at"), field_stamp(object, "marker_offset"),
+                            (int32_t)(field_stamp(object, "marker_partition") & INT32_MAX)};
+    r->is_replaced = field_number(object, "replaced") != 0;
 
     const json_t *offsets = json_object_get(object, "offsets");
     size_t count = (size_t)r->facts.partition_count;
