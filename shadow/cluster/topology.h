@@ -14,6 +14,9 @@
 #include "base/failure.h"
 #include "base/uuid.h"
 
+/* holdfast's own, in which the ledger keeps the records of deleted topics. */
+#define DELETED_TOPICS_TOPIC "__holdfast_deleted_topics"
+
 struct partition_view {
     int32_t leader; /* -1 for none */
     int32_t leader_epoch;
@@ -113,7 +116,8 @@ struct offsets_errand {
     struct partition_offset *items;
     size_t count;
     struct arena *arena;
-    int16_t error_code; /* the broker's first, or 0 */
+    int16_t error_code;   /* the broker's first, or 0 */
+    int64_t timestamp_ms; /* of the record that OFFSETS_BY_TIME found for the last item */
 };
 
 struct topology {
@@ -147,6 +151,9 @@ struct topology {
     /* Fails unless every broker in `view` answers, and none has a later epoch for its one topic. A
      * broker that is cut off from the controllers goes on describing the past. */
     bool (*confirm)(void *context, const struct cluster_view *view, struct failure *failure);
+
+    /* How far a broker has read the cluster's metadata log, or -1: see finalized_features.h. */
+    bool (*metadata_offset)(void *context, int64_t *offset, struct failure *failure);
 
     const struct taps *taps; /* see taps.h */
 };
