@@ -28,7 +28,8 @@ struct queue_rule {
     uint64_t delay_ms;
     uint64_t expire_after_ms; /* 0 for never */
     bool dead_letter_expired;
-    uint64_t priority; /* among the group's topics */
+    const char *dead_letter_topic; /* NULL for TOPIC.dlq */
+    uint64_t priority;             /* among the group's topics */
     enum queue_order order;
     uint64_t deduplicate_ms; /* 0 for off */
 

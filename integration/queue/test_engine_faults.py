@@ -228,7 +228,7 @@ def test_the_first_fifth_of_a_log_that_is_trimmed_by_size_is_at_risk(kafka, make
 
 def test_a_dead_letter_that_does_not_fit_waits_while_the_rest_flows(kafka, make):
     queue = make()
-    letters = kafka.create_topic(f"{queue.topic}.dlq", config={"max.message.bytes": 1000})
+    letters = kafka.create_topic(f"{queue.topic}.dlq", config={"max.message.bytes": 1000, "retention.ms": -1})
     large = " ".join(str(n * n) for n in range(2000))
     queue.send([record(large), record("small"), record("good")])
     with queue.worker() as worker:

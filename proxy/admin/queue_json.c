@@ -27,7 +27,7 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
         {"retrying", stats->waiting},
         {"delayed", stats->delayed},
         {"blocked", stats->blocked},
-        {"dead_letters", summary_dead_letters(summary)},
+        {"dead_letters", summary->dead_letters},
         {"dead_letters_unwritten", stats->dying},
         {"at_risk", summary->at_risk},
         {"oldest_age_ms", summary->oldest_age_ms},

@@ -1,5 +1,6 @@
 /* The rows of the `queues:`, `queue_defaults:` and `lanes:` sections. */
 #include "proxy/cli/option.h"
+#include "shadow/cluster/lookup.h"
 
 #define RULE(member) OPTION_FIELD(struct queue_rule, member)
 
@@ -30,6 +31,8 @@ static const struct option behaviour_rows[] = {
      .min = 1, .help = "How long after its timestamp a record is no longer delivered."},
     {"dead_letter_expired", OPTION_BOOL, RULE(dead_letter_expired), .fallback = "false",
      .help = "Whether expired records are dead-lettered as well as counted."},
+    {"dead_letter_topic", OPTION_TEXT, RULE(dead_letter_topic), .form = "TOPIC",
+     .help = "Where dead letters go, in place of `TOPIC.dlq`. Several queues may share it."},
     {"order", OPTION_CHOICE, RULE(order), .fallback = "none",
      .choices = OPTION_WORDS("none", "key"),
      .help = "With `key`, the records of a key are delivered one at a time, in log order."},
@@ -47,6 +50,11 @@ static void check_behaviour(void *target, struct option_scope *scope)
     }
     if (filled->expire_after_ms > 0 && filled->expire_after_ms <= filled->delay_ms) {
         option_mistake(scope, "expire_after", "must be longer than delay, or every record expires");
+    }
+    if (filled->dead_letter_topic != NULL &&
+        !lookup_is_topic_name(slice_of(filled->dead_letter_topic))) {
+        option_mistake(scope, "dead_letter_topic",
+                       "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
     }
 }
 
@@ -66,7 +74,16 @@ static const struct option rule_rows[] = {
     {"", OPTION_GROUP, .table = &behaviour},
 };
 
-static const struct option_table rule = {.rows = rule_rows, .count = COUNT_OF(rule_rows)};
+static void check_rule(void *target, struct option_scope *scope)
+{
+    const struct queue_rule *filled = target;
+    if (filled->topic != NULL && option_given(scope, "dead_letter_topic") &&
+        strcmp(filled->topic, filled->dead_letter_topic) == 0) {
+        option_mistake(scope, "dead_letter_topic", "must not be the queue's own topic");
+    }
+}
+
+static const struct option_table rule = {rule_rows, COUNT_OF(rule_rows), check_rule};
 
 static const struct option rows[] = {
     {"queue_defaults", OPTION_GROUP, OPTION_FIELD(struct queue_settings, defaults),

@@ -13,6 +13,7 @@ struct inquiry {
     const struct topology *topology;
     char *group;
     bool was_denied;
+    bool was_refused;
 
     /* Only during a call. */
     rd_kafka_t *client;
@@ -51,6 +52,11 @@ bool inquiry_was_denied(const struct inquiry *inquiry)
     return inquiry->was_denied;
 }
 
+bool inquiry_was_refused(const struct inquiry *inquiry)
+{
+    return inquiry->was_refused;
+}
+
 /* Keeps the last of the connections' errors, such as a login that failed. */
 static bool take_errors(struct inquiry *inquiry, struct failure *last)
 {
@@ -69,7 +75,7 @@ static bool take_errors(struct inquiry *inquiry, struct failure *last)
 
 static bool open_client(struct inquiry *inquiry, struct failure *failure)
 {
-    inquiry->was_denied = false;
+    inquiry->was_denied = inquiry->was_refused = false;
     const struct property tuning[] = {
         {"group.id", inquiry->group},
         {"enable.auto.commit", "false"},
@@ -309,34 +315,108 @@ bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t cou
     return ok;
 }
 
-bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
+/* As conclude(), with the broker's own `text`, which may be NULL. Frees `event`, which holds it. */
+static bool conclude_change(struct inquiry *inquiry, rd_kafka_event_t *event,
+                            rd_kafka_resp_err_t error, const char *text, struct failure *failure)
+{
+    struct failure explained;
+    bool has_text = text != NULL && text[0] != '\0' && strcmp(text, rd_kafka_err2str(error)) != 0;
+    failure_set(&explained, "%s: %s", rd_kafka_err2str(error), has_text ? text : "");
+    if (event != NULL) {
+        rd_kafka_event_destroy(event);
+    }
+    if (conclude(inquiry, error, failure)) {
+        return true;
+    }
+    inquiry->was_refused = event != NULL && !inquiry->was_denied &&
+                           error != RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT &&
+                           error != RD_KAFKA_RESP_ERR_NOT_CONTROLLER;
+    if (has_text && !inquiry->was_denied) {
+        *failure = explained;
+    }
+    return false;
+}
+
+bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t replicas,
                           const struct property *settings, struct failure *failure)
 {
     if (!open_client(inquiry, failure)) {
         return false;
     }
     rd_kafka_NewTopic_t *request =
-        rd_kafka_NewTopic_new(topic, 1, (int)replicas, failure->cause, sizeof failure->cause);
+        rd_kafka_NewTopic_new(topic, 1, replicas, failure->cause, sizeof failure->cause);
     if (request == NULL) {
         close_client(inquiry);
         return false;
     }
     for (; settings->name != NULL; settings++) {
-        if (settings->value != NULL) {
-            rd_kafka_NewTopic_set_config(request, settings->name, settings->value);
-        }
+        rd_kafka_NewTopic_set_config(request, settings->name, settings->value);
     }
     rd_kafka_CreateTopics(inquiry->client, &request, 1, inquiry->options, inquiry->answers);
     rd_kafka_NewTopic_destroy(request);
 
     rd_kafka_resp_err_t error = 0;
+    const char *text = NULL;
     rd_kafka_event_t *event = await(inquiry, &error);
     if (event != NULL) {
         size_t found = 0;
         const rd_kafka_topic_result_t **topics =
             rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &found);
         error = found > 0 ? rd_kafka_topic_result_error(topics[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
-        rd_kafka_event_destroy(event);
+        text = found > 0 ? rd_kafka_topic_result_error_string(topics[0]) : NULL;
     }
-    return conclude(inquiry, error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? error : 0, failure);
+    error = error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? error : 0;
+    return conclude_change(inquiry, event, error, text, failure);
+}
+
+/* AlterConfigs drops the overrides that it does not name, and librdkafka 2.0 has no other call. */
+static bool copy_overrides(const struct inquiry *inquiry, rd_kafka_ConfigResource_t *request,
+                           const char *except, struct failure *failure)
+{
+    const struct topology *topology = inquiry->topology;
+    struct arena arena = {0};
+    struct config_view view = {.name = slice_of(rd_kafka_ConfigResource_name(request))};
+    bool ok = topology->configs(topology->context, NULL, OWNER_TOPIC, &view, 1, &arena, failure) &&
+              (view.error == NULL || failure_set(failure, "%s", view.error));
+    for (size_t i = 0; ok && i < view.value_count; i++) {
+        const struct config_value *v = &view.values[i];
+        if (v->source != SOURCE_TOPIC || slice_is(v->key, except)) {
+            continue;
+        }
+        ok = v->value.data != NULL ||
+             failure_set(failure, "its %.*s cannot be read", SLICE_ARGS(v->key));
+        if (ok) {
+            rd_kafka_ConfigResource_set_config(request, arena_string(&arena, v->key),
+                                               arena_string(&arena, v->value));
+        }
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+bool inquiry_set_config(struct inquiry *inquiry, const char *topic, struct property setting,
+                        struct failure *failure)
+{
+    rd_kafka_ConfigResource_t *request =
+        rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
+    if (!copy_overrides(inquiry, request, setting.name, failure) ||
+        !open_client(inquiry, failure)) {
+        rd_kafka_ConfigResource_destroy(request);
+        return false;
+    }
+    rd_kafka_ConfigResource_set_config(request, setting.name, setting.value);
+    rd_kafka_AlterConfigs(inquiry->client, &request, 1, inquiry->options, inquiry->answers);
+    rd_kafka_ConfigResource_destroy(request);
+
+    rd_kafka_resp_err_t error = 0;
+    const char *text = NULL;
+    rd_kafka_event_t *event = await(inquiry, &error);
+    if (event != NULL) {
+        size_t found = 0;
+        const rd_kafka_ConfigResource_t **topics = rd_kafka_AlterConfigs_result_resources(
+            rd_kafka_event_AlterConfigs_result(event), &found);
+        error = found > 0 ? rd_kafka_ConfigResource_error(topics[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
+        text = found > 0 ? rd_kafka_ConfigResource_error_string(topics[0]) : NULL;
+    }
+    return conclude_change(inquiry, event, error, text, failure);
 }

@@ -1,8 +1,8 @@
 /*
  * inquiry: what a queue asks of the cluster, as one consumer group that never joins.
  *
- * What is asked all the time goes through the topology. Creating a topic and erasing offsets are
- * rare, and open a librdkafka client for the one call.
+ * What is asked all the time goes through the topology. Creating or altering a topic and erasing
+ * offsets are rare, and open a librdkafka client for the one call.
  *
  * Threads  One at a time. Calls block: each request may take five seconds.
  */
@@ -32,6 +32,8 @@ struct inquiry *inquiry_new(const struct environment *env, const struct topology
 void inquiry_free(struct inquiry *inquiry);
 /* Whether the last failure was for want of a right. */
 bool inquiry_was_denied(const struct inquiry *inquiry);
+/* Whether a broker refused the last creation or change of a topic for another cause. */
+bool inquiry_was_refused(const struct inquiry *inquiry);
 
 /* These three cover partitions 0 to count - 1. */
 MUST_USE bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
@@ -52,6 +54,10 @@ MUST_USE bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, s
 MUST_USE bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic,
                                   size_t count, int64_t *times, struct failure *failure);
 
-/* With one partition, and those of the settings that have a value. It may exist already. */
-MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, size_t replicas,
+/* With one partition. It may exist already. `replicas` is -1 for the cluster's default. */
+MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t replicas,
                                    const struct property *settings, struct failure *failure);
+
+/* Sets one of a topic's settings, and keeps the others. */
+MUST_USE bool inquiry_set_config(struct inquiry *inquiry, const char *topic,
+                                 struct property setting, struct failure *failure);

@@ -17,6 +17,12 @@ struct outbox {
     void *context;
 };
 
+static const struct property codecs[OUTBOX_STYLE_COUNT][2] = {
+    [OUTBOX_BATCHED] = {{"compression.codec", "none"}, {"compression.level", "-1"}},
+    [OUTBOX_GZIP] = {{"compression.codec", "gzip"}, {"compression.level", "-1"}},
+    [OUTBOX_ZSTD] = {{"compression.codec", "zstd"}, {"compression.level", "12"}}, /* its highest */
+};
+
 static void on_arrival(rd_kafka_t *client, void *context)
 {
     (void)client;
@@ -37,8 +43,9 @@ struct outbox *outbox_open(const struct environment *env, enum outbox_style styl
         {"message.max.bytes", "1000000000"},
         {"queue.buffering.max.messages", "10000000"},
         {"topic.metadata.refresh.interval.ms", "10000"},
-        {"batch.num.messages", style == OUTBOX_SINGLE ? "1" : "10000"},
-        {"compression.codec", style == OUTBOX_SINGLE ? "gzip" : "none"},
+        {"batch.num.messages", style == OUTBOX_BATCHED ? "10000" : "1"},
+        codecs[style][0],
+        codecs[style][1],
         {NULL, NULL},
     };
     rd_kafka_conf_t *conf = client_configure(env, tuning, failure);
@@ -55,13 +62,27 @@ struct outbox *outbox_open(const struct environment *env, enum outbox_style styl
     return outbox;
 }
 
+static enum outbox_result result_of(rd_kafka_resp_err_t error)
+{
+    switch (error) {
+    case RD_KAFKA_RESP_ERR_NO_ERROR:
+        return OUTBOX_WRITTEN;
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+        return OUTBOX_TOO_LARGE;
+    default:
+        return OUTBOX_FAILED;
+    }
+}
+
 static void take_answers(struct outbox *outbox, int timeout_ms)
 {
     for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(outbox->events, timeout_ms)) != NULL;
          timeout_ms = 0) {
         for (const rd_kafka_message_t *m; (m = rd_kafka_event_message_next(event)) != NULL;) {
             outbox->outstanding--;
-            outbox->answer(m->_private, m->err != 0 ? rd_kafka_err2str(m->err) : NULL);
+            outbox->answer(m->_private, result_of(m->err),
+                           m->err != 0 ? rd_kafka_err2str(m->err) : NULL);
         }
         rd_kafka_event_destroy(event);
     }
@@ -72,6 +93,17 @@ void outbox_poll(struct outbox *outbox)
     take_answers(outbox, 0);
 }
 
+void outbox_cancel(struct outbox *outbox)
+{
+    rd_kafka_purge(outbox->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
+                                       RD_KAFKA_PURGE_F_NON_BLOCKING);
+}
+
+bool outbox_is_idle(const struct outbox *outbox)
+{
+    return outbox->outstanding == 0;
+}
+
 void outbox_close(struct outbox *outbox)
 {
     if (outbox == NULL) {
@@ -79,7 +111,7 @@ void outbox_close(struct outbox *outbox)
     }
     rd_kafka_queue_cb_event_enable(outbox->events, NULL, NULL);
     while (outbox->outstanding > 0) {
-        rd_kafka_purge(outbox->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+        outbox_cancel(outbox);
         take_answers(outbox, CLOSE_POLL_MS);
     }
     rd_kafka_queue_destroy(outbox->events);

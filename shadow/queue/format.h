@@ -9,6 +9,7 @@ enum {
     /* A key's first byte. They sort in the order in which a load needs them. */
     KEY_HEAD = 'h',
     KEY_IDS = 'i',
+    KEY_LETTER_TOPICS = 'l',
     KEY_PARTITION = 'p',
     KEY_PAGE = 'u',
 

@@ -87,6 +87,23 @@ static void decode_ids(struct load *load, uint64_t number, struct input *in)
     }
 }
 
+static void decode_letter_topics(struct queue *queue, struct input *in)
+{
+    struct letter_topics *topics = &queue->letter_topics;
+    topics->dead_lettered = get(in, queue->totals[QUEUE_TOTAL_DEAD_LETTERED]);
+    topics->redriven = get(in, queue->totals[QUEUE_TOTAL_REDRIVEN]);
+    topics->current = get(in, LETTER_TOPICS_MAX);
+    while (in->error == NULL && in->rest.size > 0 && topics->count < LETTER_TOPICS_MAX) {
+        struct letter_topic *t = &topics->items[topics->count++];
+        get_bytes(in, t->name, get(in, sizeof t->name - 1));
+        get_bytes(in, t->returns.topic_id.bytes, sizeof t->returns.topic_id);
+        t->letters = get(in, INT64_MAX);
+        t->cursor = (int64_t)get(in, INT64_MAX);
+        t->returns.end = (int64_t)get(in, INT64_MAX);
+    }
+    require(in, topics->current < topics->count, "the current dead-letter topic is missing");
+}
+
 /* In a key, partitions are counted from QUEUE_RETURNS. */
 static struct partition *partition_at(const struct load *load, uint64_t slot)
 {
@@ -199,6 +216,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
         decode_head(load, &in);
     } else if (kind == KEY_IDS) {
         decode_ids(load, first, &in);
+    } else if (kind == KEY_LETTER_TOPICS) {
+        decode_letter_topics(load->queue, &in);
     } else if (kind == KEY_PARTITION) {
         decode_partition(load, partition, &in);
     } else {

@@ -108,6 +108,22 @@ static struct slice encode_ids(struct buffer *out, const struct seen_chunk *chun
     return buffer_slice(out);
 }
 
+static struct slice encode_letter_topics(struct buffer *out, const struct letter_topics *topics)
+{
+    put(out, topics->dead_lettered);
+    put(out, topics->redriven);
+    put(out, topics->current);
+    for (const struct letter_topic *t = topics->items; t < topics->items + topics->count; t++) {
+        put(out, strlen(t->name));
+        buffer_append(out, slice_of(t->name));
+        buffer_append(out, (struct slice){t->returns.topic_id.bytes, sizeof t->returns.topic_id});
+        put(out, t->letters);
+        put(out, (uint64_t)t->cursor);
+        put(out, (uint64_t)t->returns.end);
+    }
+    return buffer_slice(out);
+}
+
 static struct slice encode_partition(struct buffer *out, const struct partition *partition)
 {
     put(out, (uint64_t)partition->cursor);
@@ -180,6 +196,7 @@ bool queue_has_changes(const struct queue *queue)
 void state_mark_stored(struct queue *queue)
 {
     queue->head_is_changed = false;
+    queue->letter_topics_are_changed = false;
     for (struct partition *p = queue->changed_partitions; p != NULL; p = p->next_changed) {
         p->is_changed = false;
     }
@@ -223,6 +240,10 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     struct buffer value = {0};
     if (queue->head_is_changed) {
         add_row(out, (struct key){{KEY_HEAD}, 1}, encode_head(begin_value(&value), queue));
+    }
+    if (queue->letter_topics_are_changed) {
+        add_row(out, (struct key){{KEY_LETTER_TOPICS}, 1},
+                encode_letter_topics(begin_value(&value), &queue->letter_topics));
     }
     for (struct partition *p = queue->changed_partitions; p != NULL; p = p->next_changed) {
         add_row(out, partition_key(KEY_PARTITION, p->index),

@@ -113,6 +113,8 @@ void table_clear(struct queue *queue)
         .unix_ms = queue->unix_ms,
         .prng = queue->prng,
         .obsolete = queue->obsolete,
+        .letter_topics = queue->letter_topics,
+        .letter_topics_are_changed = queue->letter_topics_are_changed,
     };
     memcpy(kept.totals, queue->totals, sizeof kept.totals);
     *queue = kept;

@@ -16,6 +16,7 @@
 #include "base/random.h"
 #include "shadow/queue/heap.h"
 #include "shadow/queue/intake.h"
+#include "shadow/queue/letter_topics.h"
 #include "shadow/queue/seen.h"
 #include "shadow/queue/slab.h"
 #include "shadow/queue/state.h"
@@ -149,6 +150,8 @@ struct queue {
 
     struct partition **partitions; /* QUEUE_RETURNS comes first, and is not counted */
     struct queue_returns returns;
+    struct letter_topics letter_topics;
+    bool letter_topics_are_changed; /* then the head is, too */
     /* Each record is an anchor until the next is read, and most are never asked for. So the last
      * one's fingerprint is worked out only by intake_seal_anchor(). */
     struct partition *unsealed;

@@ -216,6 +216,7 @@ static void install(struct loading *l, struct queue *queue)
     s->queue = queue;
     s->runner->loaded_count++;
     station_add_tracks(s, QUEUE_RETURNS);
+    letters_load(s);
     s->saving.claim = l->claim;
     memcpy(s->saving.store_id, l->store_id, sizeof l->store_id);
     s->saving.term++;

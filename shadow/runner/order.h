@@ -15,8 +15,6 @@ struct order_job {
     void (*then)(struct order_job *job);
     struct cluster_view view;
     int64_t *offsets;
-    struct queue_returns returns; /* as the queue had it, and its cursor */
-    int64_t returns_cursor;
 };
 
 void order_end(struct runner_order *order);

@@ -105,10 +105,6 @@ void order_run(struct runner_order *order, struct crew *crew, bool (*work)(struc
     struct order_job *job = job_new(s->runner, s, sizeof *job);
     job->order = order;
     job->then = then;
-    if (s->queue != NULL) {
-        job->returns = queue_returns(s->queue);
-        job->returns_cursor = queue_position(s->queue, QUEUE_RETURNS).cursor;
-    }
     order->has_job = true;
     job_run(&job->job, crew, work, job_ended);
 }

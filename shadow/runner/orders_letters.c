@@ -2,8 +2,8 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "shadow/cluster/feed.h"
 #include "shadow/queue/letter.h"
+#include "shadow/runner/letters.h"
 #include "shadow/runner/order.h"
 
 enum {
@@ -11,21 +11,16 @@ enum {
     SCAN_NAP_MS = 5,
 };
 
-/* Leaves `offsets` NULL when there is no such topic. */
-static bool find_bound(struct order_job *job, int64_t which)
-{
-    struct station *s = job->job.station;
-    if (!job_describe(&job->job, s->letter_topic, &job->view)) {
-        return false;
-    }
-    if (job->view.topics[0].presence == TOPIC_ABSENT) {
-        return true;
-    }
-    job->offsets = job_find_offsets(&job->job, &job->view.topics[0], 1, which);
-    return job->offsets != NULL &&
-           (job->offsets[0] >= 0 ||
-            failure_set(&job->job.failure, "%s has no leader", s->letter_topic));
-}
+/* A place in the list is an offset, plus this for each topic that comes before its own. It keeps
+ * every place below 2^53, where JavaScript's numbers are exact. */
+#define TOPIC_STRIDE (INT64_C(1) << 48)
+
+struct letter_listing {
+    struct job job;
+    struct runner_order *order;
+    struct letter_topics topics;
+    uint64_t end_ms;
+};
 
 static struct slice excerpt(struct arena *arena, struct slice bytes)
 {
@@ -49,10 +44,11 @@ static void note_letter(struct runner_order *order, const struct record *record)
     }
 }
 
-static bool scan(struct job *job, struct feed *feed, struct runner_order *order)
+/* Leaves `next_offset` at QUEUE_NO_OFFSET if it has reached the topic's end. */
+static bool scan(struct letter_listing *l, struct feed *feed, const char *name)
 {
-    uint64_t end_ms = clock_monotonic_ms() + SCAN_MS;
-    while (order->letter_count < order->limit && clock_monotonic_ms() < end_ms) {
+    struct runner_order *order = l->order;
+    while (order->letter_count < order->limit && clock_monotonic_ms() < l->end_ms) {
         struct feed_item item;
         if (!feed_next(feed, &item)) {
             (void)poll(NULL, 0, SCAN_NAP_MS);
@@ -65,78 +61,108 @@ static bool scan(struct job *job, struct feed *feed, struct runner_order *order)
             feed_stop(feed, 0);
             feed_start(feed, 0, order->next_offset);
         } else {
-            return failure_set(&job->failure, "cannot read %s: %s", job->station->letter_topic,
-                               item.cause);
+            return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
         }
     }
     return true;
 }
 
-static bool read_letters(struct job *job)
+static bool read_topic(struct letter_listing *l, const struct letter_topic *topic, int64_t from)
 {
-    struct order_job *j = (struct order_job *)job;
-    struct runner_order *order = j->order;
-    order->next_offset = QUEUE_NO_OFFSET;
-    if (!find_bound(j, INQUIRY_START)) {
+    struct job *job = &l->job;
+    struct cluster_view view;
+    if (!letter_topic_describe(job, topic->name, &view)) {
         return false;
     }
-    if (j->offsets == NULL) {
+    if (view.topics[0].presence == TOPIC_ABSENT) {
         return true;
     }
-    int64_t from = order->offset > j->offsets[0] ? order->offset : j->offsets[0];
-    if (uuid_equal(j->returns.topic_id, j->view.topics[0].id) && j->returns_cursor > from) {
-        from = j->returns_cursor;
+    const int64_t *start = job_find_offsets(job, &view.topics[0], 1, INQUIRY_START);
+    if (start == NULL) {
+        return false;
     }
-    const char *topic = job->station->letter_topic;
+    if (*start < 0) {
+        return failure_set(&job->failure, "%s has no leader", topic->name);
+    }
+    from = from > *start ? from : *start;
+    if (uuid_equal(topic->returns.topic_id, view.topics[0].id) && topic->cursor > from) {
+        from = topic->cursor;
+    }
     struct feed *feed = feed_open(job->runner->env, job->runner->topology, &job->runner->feeds,
-                                  topic, topic, NULL, NULL, &job->failure);
+                                  topic->name, topic->name, NULL, NULL, &job->failure);
     if (feed == NULL) {
         return false;
     }
-    order->letters = arena_array(&order->arena, order->limit, sizeof *order->letters);
-    order->next_offset = from;
+    l->order->next_offset = from;
     feed_start(feed, 0, from);
-    bool ok = scan(job, feed, order);
+    bool ok = scan(l, feed, topic->name);
     feed_close(feed);
     return ok;
 }
 
-static void letters_read(struct order_job *job)
+static bool read_letters(struct job *job)
 {
-    order_end(job->order);
+    struct letter_listing *l = (struct letter_listing *)job;
+    struct runner_order *order = l->order;
+    int64_t place = order->offset > 0 ? order->offset : 0;
+    order->letters = arena_array(&order->arena, order->limit, sizeof *order->letters);
+    order->next_offset = QUEUE_NO_OFFSET;
+    l->end_ms = clock_monotonic_ms() + SCAN_MS;
+    int64_t from = place % TOPIC_STRIDE;
+    for (size_t i = (size_t)(place / TOPIC_STRIDE); i < l->topics.count; i++, from = 0) {
+        const struct letter_topic *topic = &l->topics.items[i];
+        if ((topic->letters > 0 || i == l->topics.current) && !read_topic(l, topic, from)) {
+            return false;
+        }
+        if (order->next_offset != QUEUE_NO_OFFSET) {
+            order->next_offset += (int64_t)i * TOPIC_STRIDE;
+            break;
+        }
+    }
+    return true;
+}
+
+static void letters_read(struct job *job)
+{
+    struct runner_order *order = ((struct letter_listing *)job)->order;
+    order->has_job = false;
+    if (job->ok) {
+        order_end(order);
+    } else {
+        order_fail(order, job->trouble == RUNNER_UNAVAILABLE ? ORDER_UNAVAILABLE : ORDER_REFUSED,
+                   "%s", job->failure.cause);
+    }
 }
 
 void order_list_letters(struct runner_order *order)
 {
+    struct station *s = order->station;
     if (order_has_queue(order)) {
-        order_run(order, order->station->crew, read_letters, letters_read);
+        struct letter_listing *l = job_new(s->runner, s, sizeof *l);
+        l->order = order;
+        queue_letter_topics(s->queue, &l->topics);
+        order->has_job = true;
+        job_run(&l->job, s->crew, read_letters, letters_read);
     }
 }
 
-static bool find_end(struct job *job)
+static void await_count(struct runner_order *order)
 {
-    return find_bound((struct order_job *)job, INQUIRY_END);
-}
-
-static void end_found(struct order_job *job)
-{
-    struct runner_order *order = job->order;
-    struct station *s = order->station;
-    if (!order_has_queue(order)) {
+    if (!order_has_queue(order) || !letter_count_is_fresh(order->station)) {
         return;
     }
-    if (job->offsets != NULL) {
-        letters_follow_topic(s, job->view.topics[0].id);
-        summary_publish(s);
-        order->count = summary_dead_letters(&s->summary);
-        queue_redrive(s->queue, job->offsets[0]);
+    struct failure failure;
+    if (letter_count_redrive(order->station, &order->count, &failure)) {
+        order_end_when_saved(order);
+    } else {
+        order_fail(order, ORDER_UNAVAILABLE, "%s", failure.cause);
     }
-    order_end_when_saved(order);
 }
 
 void order_redrive(struct runner_order *order)
 {
     if (order_has_queue(order)) {
-        order_run(order, order->station->crew, find_end, end_found);
+        letter_count_refresh(order->station);
+        order->resume = await_count;
     }
 }

@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/letters.h"
 
 enum {
     NAP_MAX_MS = 500, /* a stall that falls within a sleep goes unnoticed, so they are short */
@@ -100,11 +100,7 @@ static void take_arrivals(struct runner *runner)
             station_stir(s);
         }
     }
-    for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
-        if (runner->outboxes[i] != NULL) {
-            outbox_poll(runner->outboxes[i]);
-        }
-    }
+    outboxes_poll(runner);
 }
 
 static void excuse_stall(struct runner *runner)
@@ -123,14 +119,6 @@ static void excuse_stall(struct runner *runner)
     }
 }
 
-void runner_close_outboxes(struct runner *runner)
-{
-    for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
-        outbox_close(runner->outboxes[i]);
-        runner->outboxes[i] = NULL;
-    }
-}
-
 static void adopt_settings(struct runner *runner, const struct settings *settings)
 {
     settings_release(runner->settings);
@@ -143,7 +131,7 @@ static void follow_settings(struct runner *runner)
 {
     const struct settings *newest = settings_acquire(runner->env->settings);
     if (newest != runner->settings) {
-        runner_close_outboxes(runner);
+        outboxes_retire(runner);
         for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
             reading_close(s);
             station_stir(s);
@@ -221,6 +209,7 @@ struct runner *runner_new(const struct environment *env)
     runner->env = env;
     metrics_limit(env->metrics, "queue_limits.count");
     runner->mailbox = mailbox_new();
+    runner->outboxes = outboxes_new();
     runner->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     CHECK(runner->wake_fd >= 0);
     runner->discovery = runner_timer_new(runner, load_discover, runner);
@@ -239,6 +228,7 @@ struct mailbox *runner_mailbox(struct runner *runner)
 static void stop_crews(struct runner *runner)
 {
     crew_stop(&runner->store_crew);
+    crew_stop(&runner->letter_crew);
     for (size_t i = 0; i < CLUSTER_CREWS; i++) {
         crew_stop(&runner->cluster_crews[i]);
     }
@@ -253,6 +243,7 @@ bool runner_start(struct runner *runner, const struct topology *topology, struct
 {
     runner->topology = topology;
     crew_start(&runner->store_crew, "queue-store");
+    crew_start(&runner->letter_crew, "queue-letters");
     for (size_t i = 0; i < CLUSTER_CREWS; i++) {
         crew_start(&runner->cluster_crews[i], "queue-cluster");
     }
@@ -307,7 +298,7 @@ void runner_free(struct runner *runner)
     while (runner->stations != NULL) {
         station_free(runner->stations);
     }
-    runner_close_outboxes(runner);
+    outboxes_free(runner->outboxes);
     store_close(runner->store);
     forecasts_free(runner->forecasts);
     runner_timer_free(runner->discovery);

@@ -3,7 +3,6 @@
 #include <utlist.h>
 
 #include "shadow/ledger/gate.h"
-#include "shadow/queue/letter.h"
 #include "shadow/runner/orders.h"
 
 enum {
@@ -57,7 +56,7 @@ struct station *station_get(struct runner *runner, const char *group, const char
     s->summary.group = s->group = mem_string(group);
     s->summary.topic = s->topic = mem_string(topic);
     s->space = space_of(group, topic);
-    s->letter_topic = mem_format("%s" LETTER_SUFFIX, topic);
+    letters_init(s);
     s->timer = runner_timer_new(runner, on_timer, s);
     s->crew = &runner->cluster_crews[runner->crew_turn++ % CLUSTER_CREWS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
@@ -119,7 +118,7 @@ void station_free(struct station *s)
     free(s->group);
     free(s->topic);
     free(s->space);
-    free(s->letter_topic);
+    letters_fini(s);
     free(s);
 }
 
@@ -297,6 +296,7 @@ void station_step(struct station *s)
     } else {
         if (s->runner->is_stopping) {
             reading_close(s);
+            letters_stop_counting(s);
         } else if (!is_frozen) {
             serve(s);
         }

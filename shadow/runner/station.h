@@ -70,7 +70,8 @@ struct runner {
     struct crew cluster_crews[CLUSTER_CREWS];
     size_t crew_turn;
     size_t jobs;
-    struct outbox *outboxes[OUTBOX_STYLE_COUNT];
+    struct crew letter_crew; /* for slow calls that no queue may wait behind */
+    struct outboxes *outboxes;
 
     pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
     struct station *stations;
@@ -96,7 +97,7 @@ struct station {
     char *group;
     char *topic;
     char *space;
-    char *letter_topic;
+    char *letter_topic;      /* the one that QUEUE_RETURNS reads */
     UT_hash_handle hh;       /* by space */
     struct station *sibling; /* a ring of the group's stations */
     struct station *stirred_prev, *stirred_next;
@@ -164,9 +165,8 @@ struct station {
 
     struct {
         struct posting *postings;
-        bool has_topic;
-        bool is_preparing;
-        uint64_t prepare_ms;
+        struct letter_writer *writer;   /* letters.c's */
+        struct letter_counter *counter; /* letter_count.c's */
         uint64_t strays_ms; /* until then, an outbox may still send some that were abandoned */
     } letters;
 
@@ -285,8 +285,13 @@ void reading_close(struct station *s);
 
 void survey_step(struct station *s);
 
+void letters_init(struct station *s);
+void letters_fini(struct station *s);
+/* A queue has just been installed. */
+void letters_load(struct station *s);
 void letters_step(struct station *s);
 void letters_abandon(struct station *s);
+void letters_stop_counting(struct station *s);
 /* The dead-letter topic has this id now. Returns false if the queue knew another. */
 bool letters_follow_topic(struct station *s, struct uuid id);
 

@@ -1,4 +1,5 @@
 /* A station's figures, as a summary for other threads and as metrics; and its alarms. */
+#include "shadow/queue/letter_topics.h"
 #include "shadow/runner/station.h"
 
 enum {
@@ -110,13 +111,6 @@ void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
     free(old);
 }
 
-uint64_t summary_dead_letters(const struct queue_summary *summary)
-{
-    uint64_t written = summary->stats.totals[QUEUE_TOTAL_DEAD_LETTERED];
-    uint64_t redriven = summary->stats.totals[QUEUE_TOTAL_REDRIVEN];
-    return written > redriven ? written - redriven : 0;
-}
-
 static uint64_t count_unread(struct station *s)
 {
     uint64_t count = 0;
@@ -154,7 +148,7 @@ static void set_metrics(struct station *s)
         [GAUGE_RETRYING] = stats->waiting,
         [GAUGE_DELAYED] = stats->delayed,
         [GAUGE_BLOCKED] = stats->blocked,
-        [GAUGE_DEAD] = summary_dead_letters(summary),
+        [GAUGE_DEAD] = summary->dead_letters,
         [GAUGE_DYING] = stats->dying,
         [GAUGE_AT_RISK] = summary->at_risk,
         [GAUGE_OLDEST_AGE] = summary->oldest_age_ms / 1000,
@@ -195,6 +189,7 @@ void summary_publish(struct station *s)
         int64_t unix_ms = s->runner->time.unix_ms;
         next.stats = queue_stats(s->queue);
         next.unread = count_unread(s);
+        next.dead_letters = queue_letter_count(s->queue);
         next.at_risk = s->survey.at_risk;
         next.oldest_age_ms =
             oldest_ms > 0 && unix_ms > oldest_ms ? (uint64_t)(unix_ms - oldest_ms) : 0;

@@ -12,6 +12,8 @@ enum alarm {
     ALARM_DOWN,
     ALARM_READING,
     ALARM_DEAD_LETTERS,
+    ALARM_LETTER_COUNT,
+    ALARM_LETTER_RETENTION,
     ALARM_MIRROR,
     ALARM_CLUSTER,
     ALARM_RETENTION,
@@ -25,14 +27,12 @@ struct queue_summary {
     struct queue_stats stats; /* while it is down, the last that were known */
     uint64_t unread;          /* offsets past the cursors */
     uint64_t at_risk;         /* of the unfinished and the unread: soon deleted by retention */
+    uint64_t dead_letters;    /* in their topics, and not yet redriven */
     uint64_t oldest_age_ms;
     size_t workers;
     bool is_loaded;
     char *alarms[ALARM_COUNT]; /* each a sentence, or NULL */
 };
-
-/* Written and not yet redriven, by the queue's own count. */
-uint64_t summary_dead_letters(const struct queue_summary *summary);
 
 /* `visit` runs under a lock that the runner needs, and may keep no pointer. */
 void runner_summarise(struct runner *runner,

@@ -1,0 +1,607 @@
+/*
+ * Keeps a queue's count of dead letters equal to what their topics hold, and warns of a retention
+ * that would delete them.
+ *
+ * A topic is shared, so only reading it tells which letters are this queue's. A round looks one
+ * topic up, and reads it from where the last round ended. It reads it from the queue's cursor after
+ * a load, and whenever the log has lost its start, shrunk or been replaced.
+ *
+ * Invariants  No letter is under way while the topic's end is looked up. So the letters below that
+ *             end should number what the queue has counted, and the difference corrects the count.
+ *             A loss is believed only when two rounds in a row find it: a broker's metadata may
+ * lag.
+ */
+#include <inttypes.h>
+
+#include "shadow/ledger/gate.h"
+#include "shadow/queue/letter.h"
+#include "shadow/runner/letters.h"
+
+enum {
+    TICK_MS = 1000,
+    INTERVAL_MS = 5000,
+    EMPTY_INTERVAL_MS = 15000, /* for a topic that has no letters of this queue */
+    STALL_MS = 10000,
+    RECORDS_PER_STEP = 2000,
+    RETENTION_MARGIN = 5, /* letters are at risk in the last fifth of their time */
+};
+
+/* Zeroed, it is unknown. */
+struct letter_retention {
+    bool is_known;
+    bool is_compacted;
+    int64_t ms; /* these two are -1 for no limit */
+    int64_t bytes;
+};
+
+/* What the last round found in one topic. */
+struct counted_topic {
+    bool is_counted; /* else the next round reads from the cursor */
+    int64_t start;
+    int64_t end;
+    int64_t cursor;
+    uint64_t dead_lettered; /* the queue's total then */
+    int64_t anchor;         /* the last record read, or QUEUE_NO_OFFSET */
+    uint64_t anchor_fingerprint;
+    int64_t oldest_ms; /* the earliest timestamp of its letters, or 0 if that is unknown */
+    struct letter_retention retention;
+
+    bool is_suspect; /* of a loss, which the next round must find again */
+    bool is_forked;  /* another record has the anchor's offset */
+    bool has_failed;
+    bool is_fresh;     /* a round has begun and ended since letter_count_refresh() */
+    uint64_t ended_ms; /* 0 before the first round */
+};
+
+struct topic_lookup {
+    struct job job;
+    uint64_t round;
+    const char *name;
+    bool is_present;
+    struct uuid id;
+    int64_t start;
+    int64_t end;
+    struct letter_retention retention;
+};
+
+struct letter_counter {
+    struct counted_topic topics[LETTER_TOPICS_MAX]; /* in the order of the queue's list */
+    uint64_t tick_ms;
+    bool is_awaited;
+    struct failure failure; /* of the last round that failed */
+
+    enum {
+        COUNT_IDLE,
+        COUNT_DRAINING, /* until the letters that are under way have been answered */
+        COUNT_LOOKING_UP,
+        COUNT_READING,
+    } phase;
+    uint64_t round;
+    size_t index;
+    bool began_awaited;
+    bool is_present;
+    struct uuid id;
+    bool restarts; /* it is another log, in which nothing has been redriven */
+    struct counted_topic next;
+    uint64_t expected;
+    uint64_t found;
+    struct feed *feed;
+    int64_t count_from;
+    int64_t read_offset;
+    uint64_t progress_ms;
+};
+
+struct letter_counter *letter_count_new(void)
+{
+    return mem_alloc(sizeof(struct letter_counter));
+}
+
+static void close_feed(void *feed)
+{
+    feed_close(feed);
+}
+
+void letters_stop_counting(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    if (c->feed != NULL) {
+        feed_mute(c->feed);
+        job_dispose(s, close_feed, c->feed);
+        c->feed = NULL;
+    }
+    c->phase = COUNT_IDLE;
+    c->round++;
+}
+
+void letter_count_reset(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    letters_stop_counting(s);
+    memset(c->topics, 0, sizeof c->topics);
+    c->tick_ms = s->runner->time.now_ms + TICK_MS; /* the first delivery goes first */
+}
+
+bool letter_count_holds_letters(const struct station *s)
+{
+    const struct letter_counter *c = s->letters.counter;
+    return c->phase == COUNT_DRAINING || c->phase == COUNT_LOOKING_UP;
+}
+
+/* Warnings. */
+
+static bool describe_retention(const struct station *s, const struct letter_topic *topic,
+                               const struct counted_topic *t, struct failure *warning)
+{
+    const struct letter_retention *r = &t->retention;
+    int64_t age_ms = t->oldest_ms > 0 ? s->runner->time.unix_ms - t->oldest_ms : 0;
+    bool is_near = (r->ms >= 0 && age_ms >= r->ms - r->ms / RETENTION_MARGIN) ||
+                   (r->bytes >= 0 && t->start > 0);
+    if (r->is_known && r->is_compacted) {
+        failure_set(warning,
+                    "%s is compacted, so dead letters of one key erase each other: set its "
+                    "cleanup.policy to delete",
+                    topic->name);
+    } else if (r->is_known && (r->ms >= 0 || r->bytes >= 0)) {
+        failure_set(warning,
+                    "retention %s dead letters from %s, which has retention.ms=%" PRId64
+                    " and retention.bytes=%" PRId64 ": set both to -1",
+                    is_near && topic->letters > 0 ? "is about to delete" : "will delete",
+                    topic->name, r->ms, r->bytes);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void warn(struct station *s)
+{
+    const struct letter_counter *c = s->letters.counter;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    struct failure warning;
+    bool has_warning = false;
+    bool has_failed = false;
+    for (size_t i = 0; i < topics.count; i++) {
+        const struct letter_topic *topic = &topics.items[i];
+        if (topic->letters > 0 || (i == topics.current && !has_warning)) {
+            has_warning |= describe_retention(s, topic, &c->topics[i], &warning);
+        }
+        has_failed |= topic->letters > 0 && c->topics[i].has_failed;
+    }
+    summary_alarm(s, ALARM_LETTER_RETENTION, has_warning ? warning.cause : NULL);
+    summary_alarm(s, ALARM_LETTER_COUNT, has_failed ? c->failure.cause : NULL);
+}
+
+/* The end of a round. */
+
+/* The topic gets another round at the next tick. */
+static void try_again(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    letters_stop_counting(s);
+    c->topics[c->index].is_counted = false;
+    c->topics[c->index].ended_ms = 0;
+    c->tick_ms = s->runner->time.now_ms + TICK_MS;
+}
+
+static void end_round(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    letters_stop_counting(s);
+    c->topics[c->index].ended_ms = s->runner->time.now_ms;
+    c->topics[c->index].is_fresh = c->began_awaited;
+    c->tick_ms = 0;
+    warn(s);
+    station_stir(s);
+}
+
+static void fail_round(struct station *s, const char *cause)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    failure_set(&c->failure, "cannot count the dead letters in %s: %s", topics.items[c->index].name,
+                cause);
+    c->topics[c->index].has_failed = true;
+    end_round(s);
+}
+
+static bool may_have_expired(const struct letter_retention *r, int64_t oldest_ms, int64_t unix_ms)
+{
+    return !r->is_known || r->is_compacted || r->bytes >= 0 ||
+           (r->ms >= 0 && unix_ms - oldest_ms >= r->ms);
+}
+
+/* Whether the log's start has passed letters that its retention, then or now, would have kept. */
+static bool was_purged(const struct station *s)
+{
+    const struct letter_counter *c = s->letters.counter;
+    const struct counted_topic *last = &c->topics[c->index];
+    int64_t unix_ms = s->runner->time.unix_ms;
+    return c->is_present && !c->restarts && c->next.end >= last->end &&
+           c->next.start > last->start && c->next.start > c->next.cursor &&
+           !may_have_expired(&c->next.retention, last->oldest_ms, unix_ms) &&
+           !(last->retention.is_known &&
+             may_have_expired(&last->retention, last->oldest_ms, unix_ms));
+}
+
+static void report_missing(struct station *s, const char *name, uint64_t count)
+{
+    struct log *log = s->runner->env->log;
+    struct log_field group = log_text("group", s->group);
+    struct log_field topic = log_text("topic", name);
+    if (was_purged(s)) {
+        queue_count_missing_letters(s->queue, QUEUE_TOTAL_SKIPPED, count);
+        log_warn(log, "dead letters were purged", group, topic,
+                 log_number("count", (int64_t)count));
+    } else {
+        queue_count_missing_letters(s->queue, QUEUE_TOTAL_GONE, count);
+        s->reported_gone += count;
+        log_error(log, "dead letters are gone from the log", group, topic,
+                  log_number("count", (int64_t)count));
+    }
+}
+
+static void conclude(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct counted_topic *t = &c->topics[c->index];
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    struct letter_topic *topic = &topics.items[c->index];
+    bool ends_redrive = !c->is_present && c->index == 0 && queue_is_redriving(s->queue);
+    bool is_loss = c->found < c->expected || (c->restarts && topic->cursor > 0) || ends_redrive;
+    if (is_loss && !t->is_suspect) {
+        t->is_suspect = true;
+        try_again(s);
+        return;
+    }
+    if (c->found < c->expected) {
+        report_missing(s, topic->name, c->expected - c->found);
+    }
+    struct letter_topic before = *topic;
+    uint64_t with_found = topic->letters + c->found;
+    topic->letters = with_found > c->expected ? with_found - c->expected : 0;
+    if (c->restarts) {
+        topic->cursor = topic->returns.end = 0;
+    } else if (!c->is_present) {
+        topic->returns.end = topic->cursor;
+    }
+    topic->returns.topic_id = c->id;
+    if (topic->letters != before.letters || topic->cursor != before.cursor ||
+        topic->returns.end != before.returns.end || !uuid_equal(c->id, before.returns.topic_id)) {
+        if (c->index == 0 && !queue_is_redriving(s->queue)) {
+            reading_stop(s, QUEUE_RETURNS);
+        }
+        queue_set_letter_topics(s->queue, &topics);
+    }
+    if (ends_redrive) {
+        queue_observe_start(s->queue, QUEUE_RETURNS, topic->cursor);
+    }
+    *t = c->next;
+    end_round(s);
+}
+
+/* Reading. */
+
+static void note_record(struct station *s, const struct record *record)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct letter letter;
+    if (record->offset >= c->count_from && letter_open(record, s->group, s->topic, &letter)) {
+        c->found++;
+        if (c->next.oldest_ms == 0 || record->timestamp_ms < c->next.oldest_ms) {
+            c->next.oldest_ms = record->timestamp_ms;
+        }
+    }
+    if (record->offset == c->next.end - 1) {
+        c->next.anchor = record->offset;
+        c->next.anchor_fingerprint = record_fingerprint(record);
+    }
+}
+
+static void take_item(struct station *s, const struct feed_item *item)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct counted_topic *t = &c->topics[c->index];
+    int64_t offset = item->record.offset;
+    if (item->event == FEED_ERROR) {
+        fail_round(s, item->cause);
+    } else if (item->event == FEED_OUT_OF_RANGE) {
+        try_again(s);
+    } else if (item->event == FEED_BROKEN) {
+        feed_stop(c->feed, 0);
+        feed_start(c->feed, 0, c->read_offset);
+    } else if (item->event == FEED_RECORD && offset == t->anchor && offset < c->count_from &&
+               record_fingerprint(&item->record) != t->anchor_fingerprint) {
+        t->is_forked = true;
+        try_again(s);
+    } else {
+        if (item->event == FEED_RECORD && offset < c->next.end) {
+            note_record(s, &item->record);
+        }
+        c->read_offset = offset + (item->event == FEED_RECORD);
+        c->progress_ms = s->runner->time.now_ms;
+        if (c->read_offset >= c->next.end) {
+            conclude(s);
+        }
+    }
+}
+
+static void read_some(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    size_t taken = 0;
+    struct feed_item item;
+    while (taken < RECORDS_PER_STEP && c->phase == COUNT_READING && feed_next(c->feed, &item)) {
+        take_item(s, &item);
+        taken++;
+    }
+    if (taken > 0) {
+        station_stir(s);
+    }
+    if (c->phase == COUNT_READING && station_is_due(s, c->progress_ms + STALL_MS)) {
+        fail_round(s, "its leader does not answer, or an open transaction holds it up");
+    }
+}
+
+static void on_news(void *context)
+{
+    struct station *s = context;
+    s->reading.has_news = true;
+    runner_wake(s->runner);
+}
+
+static void begin_reading(struct station *s, const char *name)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct runner *runner = s->runner;
+    struct failure failure;
+    if (c->read_offset >= c->next.end) {
+        conclude(s);
+        return;
+    }
+    c->feed =
+        feed_open(runner->env, runner->topology, &runner->feeds, name, name, on_news, s, &failure);
+    if (c->feed == NULL) {
+        fail_round(s, failure.cause);
+        return;
+    }
+    feed_start(c->feed, 0, c->read_offset);
+    c->progress_ms = runner->time.now_ms;
+    c->phase = COUNT_READING;
+}
+
+/* Whether all that the last round counted is still there, and still to be redriven. */
+static bool can_continue(struct station *s, const struct topic_lookup *l)
+{
+    const struct letter_counter *c = s->letters.counter;
+    const struct counted_topic *t = &c->topics[c->index];
+    bool is_redriving = c->index == 0 && queue_is_redriving(s->queue);
+    return t->is_counted && l->is_present && !c->restarts && !l->retention.is_compacted &&
+           l->end >= t->end && (l->start == t->start || l->start <= t->cursor) &&
+           (c->next.cursor == t->cursor || (is_redriving && c->next.cursor > t->cursor));
+}
+
+static void plan_reading(struct station *s, const struct topic_lookup *l,
+                         const struct letter_topics *topics)
+{
+    struct letter_counter *c = s->letters.counter;
+    const struct counted_topic *t = &c->topics[c->index];
+    const struct letter_topic *topic = &topics->items[c->index];
+    c->found = 0;
+    c->next = (struct counted_topic){
+        .is_counted = true,
+        .start = l->start,
+        .end = l->end,
+        .cursor = c->restarts ? 0 : topic->cursor,
+        .dead_lettered = topics->dead_lettered,
+        .anchor = QUEUE_NO_OFFSET,
+        .retention = l->retention,
+    };
+    if (!can_continue(s, l)) {
+        c->expected = topic->letters;
+        c->read_offset = c->count_from = l->start > c->next.cursor ? l->start : c->next.cursor;
+        return;
+    }
+    c->expected = c->index == topics->current ? topics->dead_lettered - t->dead_lettered : 0;
+    c->next.oldest_ms = t->oldest_ms;
+    c->count_from = t->end > c->next.cursor ? t->end : c->next.cursor;
+    bool checks_anchor = t->anchor >= l->start && (l->end > t->end || c->began_awaited);
+    c->read_offset = checks_anchor ? t->anchor : c->count_from;
+    if (l->end == t->end) {
+        c->next.anchor = t->anchor;
+        c->next.anchor_fingerprint = t->anchor_fingerprint;
+    }
+}
+
+/* Looking a topic up. */
+
+static int64_t limit_of(const char *text)
+{
+    int64_t number = -1;
+    return slice_to_int64(slice_of(text), &number) && number >= 0 ? number : -1;
+}
+
+static bool look_up(struct job *job)
+{
+    struct topic_lookup *l = (struct topic_lookup *)job;
+    struct cluster_view view;
+    if (!letter_topic_describe(job, l->name, &view)) {
+        return false;
+    }
+    const struct topic_view *topic = &view.topics[0];
+    if (topic->presence == TOPIC_ABSENT) {
+        return true;
+    }
+    const int64_t *start = job_find_offsets(job, topic, 1, INQUIRY_START);
+    const int64_t *end = start != NULL ? job_find_offsets(job, topic, 1, INQUIRY_END) : NULL;
+    if (end == NULL) {
+        return false;
+    }
+    if (*start < 0 || *end < *start) {
+        return failure_set(&job->failure, "it has no leader");
+    }
+    l->is_present = true;
+    l->id = topic->id;
+    l->start = *start;
+    l->end = *end;
+    struct property settings[] = {
+        {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
+    if (!job_read_settings(job, l->name, settings)) {
+        return job->trouble == RUNNER_REFUSED;
+    }
+    const char *policy = settings[0].value != NULL ? settings[0].value : "delete";
+    bool deletes = strstr(policy, "delete") != NULL;
+    l->retention = (struct letter_retention){true, strstr(policy, "compact") != NULL,
+                                             deletes ? limit_of(settings[1].value) : -1,
+                                             deletes ? limit_of(settings[2].value) : -1};
+    return true;
+}
+
+static void looked_up(struct job *job)
+{
+    const struct topic_lookup *l = (struct topic_lookup *)job;
+    struct station *s = job->station;
+    struct letter_counter *c = s->letters.counter;
+    if (l->round != c->round || s->runner->is_stopping) {
+        return;
+    }
+    if (!job->ok) {
+        fail_round(s, job->failure.cause);
+        return;
+    }
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    const struct letter_topic *topic = &topics.items[c->index];
+    bool is_redriving = c->index == 0 && queue_is_redriving(s->queue);
+    struct uuid known = topic->returns.topic_id;
+    c->is_present = l->is_present;
+    c->id = l->is_present ? l->id : known;
+    bool is_another = !uuid_equal(c->id, known) && (!uuid_is_zero(known) || topic->cursor > 0);
+    /* Without an id, a topic that comes back cannot be told from the one that went. */
+    c->restarts = l->is_present
+                      ? is_another || l->end < topic->cursor || c->topics[c->index].is_forked
+                      : uuid_is_zero(known) && !is_redriving;
+    if (is_redriving && (c->restarts || !uuid_equal(c->id, known))) {
+        c->topics[0].is_forked = false;
+        fail_round(s, "it was truncated or replaced while letters were being redriven from it");
+        c->topics[0].is_counted = false; /* the survey takes the queue back */
+        return;
+    }
+    if (is_redriving && topic->cursor < l->start) {
+        reading_stop(s, QUEUE_RETURNS); /* or letters that it has fetched would count as missing */
+    }
+    plan_reading(s, l, &topics);
+    begin_reading(s, l->name);
+}
+
+static void begin_lookup(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    const char *name = topics.items[c->index].name;
+    c->began_awaited = c->is_awaited;
+    if (s->runner->gate != NULL &&
+        gate_holds_topic(s->runner->gate, slice_of(name), (struct uuid){0})) {
+        fail_round(s, "the recovery gate holds it: see holdfast status");
+        return;
+    }
+    struct topic_lookup *l = job_new(s->runner, s, sizeof *l);
+    l->round = c->round;
+    l->name = arena_string(&l->job.arena, slice_of(name));
+    c->phase = COUNT_LOOKING_UP;
+    job_run(&l->job, s->crew, look_up, looked_up);
+}
+
+/* Takes the topic that has waited longest, among those that are due. */
+static void choose_topic(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    uint64_t now_ms = s->runner->time.now_ms;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    c->tick_ms = now_ms + TICK_MS;
+    for (size_t i = 0; i < topics.count; i++) {
+        const struct counted_topic *t = &c->topics[i];
+        bool has_letters = topics.items[i].letters > 0 || (i == 0 && queue_is_redriving(s->queue));
+        bool is_watched = has_letters || i == topics.current || t->has_failed;
+        bool is_due =
+            t->ended_ms == 0 || (c->is_awaited && !t->is_fresh) ||
+            (is_watched && now_ms >= t->ended_ms + (has_letters ? INTERVAL_MS : EMPTY_INTERVAL_MS));
+        if (is_due && (c->phase == COUNT_IDLE || t->ended_ms < c->topics[c->index].ended_ms)) {
+            c->phase = COUNT_DRAINING;
+            c->index = i;
+        }
+    }
+}
+
+void letter_count_step(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    c->is_awaited &= s->orders != NULL;
+    if (c->phase == COUNT_READING) {
+        read_some(s);
+    } else if (c->phase == COUNT_IDLE && station_is_due(s, c->tick_ms)) {
+        choose_topic(s);
+    }
+    if (c->phase == COUNT_DRAINING && s->letters.postings == NULL) {
+        begin_lookup(s);
+    }
+}
+
+/* Redriving. */
+
+void letter_count_refresh(struct station *s)
+{
+    struct letter_counter *c = s->letters.counter;
+    for (size_t i = 0; i < LETTER_TOPICS_MAX; i++) {
+        c->topics[i].is_fresh = false;
+    }
+    c->is_awaited = true;
+    c->began_awaited = false;
+    c->tick_ms = 0;
+    station_stir(s);
+}
+
+bool letter_count_is_fresh(const struct station *s)
+{
+    const struct letter_counter *c = s->letters.counter;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    bool is_fresh = true;
+    for (size_t i = 0; i < topics.count; i++) {
+        is_fresh &= c->topics[i].is_fresh;
+    }
+    return is_fresh;
+}
+
+/* An earlier topic that cannot be read keeps its letters and its warning, and stops no other. */
+bool letter_count_redrive(struct station *s, uint64_t *count, struct failure *failure)
+{
+    struct letter_counter *c = s->letters.counter;
+    struct letter_topics topics;
+    queue_letter_topics(s->queue, &topics);
+    letters_stop_counting(s);
+    c->is_awaited = false;
+    *count = 0;
+    bool has_left_letters = false;
+    for (size_t i = 0; i < topics.count; i++) {
+        const struct counted_topic *t = &c->topics[i];
+        struct letter_topic *topic = &topics.items[i];
+        uint64_t later = i == topics.current ? topics.dead_lettered - t->dead_lettered : 0;
+        if (t->has_failed) {
+            has_left_letters |= topic->letters > 0 || i == topics.current;
+        } else if (topic->letters > later) {
+            *count += topic->letters - later;
+            topic->returns.end = t->end;
+        }
+    }
+    if (has_left_letters && *count == 0) {
+        *failure = c->failure;
+        return false;
+    }
+    queue_set_letter_topics(s->queue, &topics);
+    return true;
+}

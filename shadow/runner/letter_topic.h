@@ -1,0 +1,45 @@
+/*
+ * letter_topic: the settings of a new dead-letter topic, for a client whose request creates one.
+ *
+ * Ownership  The caller's, who leaves the request alone until `done` and then frees its arena.
+ * Threads    Any may ask. `done` runs on the thread of the request's mailbox.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/mailbox.h"
+#include "base/settings.h"
+
+struct runner;
+
+enum {
+    LETTER_TOPIC_SETTINGS_MAX = 5
+};
+
+/* What keeps letters until they are redriven. It ends with a NULL name. */
+extern const struct property letter_topic_retention[];
+
+/* The topic has one partition. */
+struct letter_topic_plan {
+    int32_t replicas;                                        /* -1 for the cluster's default */
+    struct property settings[LETTER_TOPIC_SETTINGS_MAX + 1]; /* ends with a NULL name */
+};
+
+struct letter_topic_request {
+    const char *name;
+    const char *source; /* the topic whose replicas and limits it takes after, or NULL */
+    bool creates;       /* holdfast also creates it, as itself */
+    struct mailbox *mailbox;
+    void (*done)(struct letter_topic_request *request);
+
+    bool has_plan; /* false when the cluster did not answer in time */
+    struct letter_topic_plan plan;
+    struct arena arena;
+
+    /* The runner's. */
+    struct task task;
+    struct runner *runner;
+    uint64_t asked_ms;
+};
+
+void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request *request);

@@ -1,0 +1,46 @@
+/*
+ * What the runner's files about dead letters share. Only shadow/runner includes this.
+ *
+ *     letters.c         writes a queue's letters        letter_count.c    counts those that remain
+ *     letter_topic.c    creates and checks their topic  orders_letters.c  lists and redrives them
+ *     outboxes.c        the producers of all queues
+ */
+#pragma once
+
+#include "shadow/queue/letter_topics.h"
+#include "shadow/runner/station.h"
+
+/* outboxes.c */
+
+struct outboxes *outboxes_new(void);
+/* Once the runner's threads have ended. */
+void outboxes_free(struct outboxes *outboxes);
+/* The outbox of that style, which is opened if need be. NULL after a failure. */
+MUST_USE struct outbox *outboxes_get(struct runner *runner, enum outbox_style style,
+                                     outbox_answer *answer, struct failure *failure);
+/* Later letters get new outboxes. The old ones are closed once they have answered for theirs. */
+void outboxes_retire(struct runner *runner);
+void outboxes_poll(struct runner *runner);
+
+/* letter_topic.c. These are for a job's thread. */
+
+/* As job_describe(). A name that Kafka does not allow is that of an absent topic. */
+MUST_USE bool letter_topic_describe(struct job *job, const char *name, struct cluster_view *view);
+/* Makes the topic ready for the letters of the job's station. Unless `refused_bytes` is 0, Kafka
+ * has refused a letter of that size, uncompressed, as too large. */
+MUST_USE bool letter_topic_prepare(struct job *job, const char *name, size_t refused_bytes);
+
+/* letter_count.c */
+
+struct letter_counter *letter_count_new(void);
+/* Ends the count that is under way, and forgets how far each topic was counted. */
+void letter_count_reset(struct station *s);
+void letter_count_step(struct station *s);
+/* While this is true, no letter may be sent: the count needs to know which came before it. */
+bool letter_count_holds_letters(const struct station *s);
+
+/* Has every topic counted afresh, for a redrive. */
+void letter_count_refresh(struct station *s);
+bool letter_count_is_fresh(const struct station *s);
+/* After that: redrives the letters that were counted, and says how many they are. */
+MUST_USE bool letter_count_redrive(struct station *s, uint64_t *count, struct failure *failure);
