@@ -254,20 +254,14 @@ static bool describe(void *context, const char *const *topics, size_t topic_coun
     return ok || failure_set(failure, "cannot describe the cluster: %s", attempt.failure.cause);
 }
 
-static bool epoch_end(void *context, const char *topic, int32_t partition, int32_t leader_epoch,
-                      struct epoch_end *end, struct failure *failure)
+static bool epoch_end(void *context, const struct topic_view *topic, int32_t partition,
+                      int32_t leader_epoch, struct epoch_end *end, struct failure *failure)
 {
     struct scout *scout = context;
-    struct arena scratch = {0};
-    struct metadata_request request = {.topics = &(struct topic_ref){.name = slice_of(topic)},
-                                       .topic_count = 1};
     struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    struct metadata_response response;
-    bool ok = ask_expected_cluster(scout, &request, &scratch, &response, &attempt) &&
-              survey_epoch_end(scout->pool, &response, partition, leader_epoch, end, &attempt);
-    arena_fini(&scratch);
-    return ok || failure_set(failure, "cannot find the end of epoch %d of %s-%d: %s", leader_epoch,
-                             topic, partition, attempt.failure.cause);
+    return survey_epoch_end(scout->pool, topic, partition, leader_epoch, end, &attempt) ||
+           failure_set(failure, "cannot find the end of epoch %d of %s-%d: %s", leader_epoch,
+                       topic->name, partition, attempt.failure.cause);
 }
 
 static bool configs(void *context, const struct address *address, enum config_owner owner,

@@ -159,49 +159,18 @@ static bool ask_epoch_end(struct link *link, void *context, struct attempt *atte
     return ok;
 }
 
-static const struct metadata_partition *find_partition(const struct metadata_topic *topic,
-                                                       int32_t index)
+bool survey_epoch_end(struct pool *pool, const struct topic_view *topic, int32_t partition,
+                      int32_t leader_epoch, struct epoch_end *end, struct attempt *attempt)
 {
-    for (size_t i = 0; i < topic->partition_count; i++) {
-        if (topic->partitions[i].partition_index == index) {
-            return &topic->partitions[i];
-        }
-    }
-    return NULL;
-}
-
-static bool find_broker(const struct metadata_response *response, int32_t node_id,
-                        struct address *address)
-{
-    for (size_t i = 0; i < response->broker_count; i++) {
-        if (response->brokers[i].node_id == node_id) {
-            return address_init(address, response->brokers[i].host, response->brokers[i].port);
-        }
-    }
-    return false;
-}
-
-bool survey_epoch_end(struct pool *pool, const struct metadata_response *response,
-                      int32_t partition, int32_t leader_epoch, struct epoch_end *end,
-                      struct attempt *attempt)
-{
-    if (response->topic_count != 1) {
-        return attempt_fail(attempt, FAULT_OTHER, "the broker did not describe the topic");
-    }
-    const struct metadata_topic *topic = &response->topics[0];
-    if (topic->error_code != ERROR_NONE) {
-        return attempt_fail(attempt, FAULT_OTHER, "%s", error_name(topic->error_code));
-    }
-    const struct metadata_partition *found = find_partition(topic, partition);
-    struct address leader;
-    if (found == NULL || !find_broker(response, found->leader_id, &leader)) {
-        return attempt_fail(attempt, FAULT_OTHER, "the partition %s",
-                            found == NULL ? "does not exist" : "has no leader");
+    CHECK(partition >= 0 && (size_t)partition < topic->partition_count);
+    const struct partition_view *found = &topic->partitions[partition];
+    if (found->leader_address == NULL) {
+        return attempt_fail(attempt, FAULT_OTHER, "the partition has no leader");
     }
     /* With the current epoch in the request, a leader that has been replaced cannot answer. */
     struct epoch_question q = {
-        .request = {topic->name, partition, found->leader_epoch, leader_epoch}};
-    if (!pool_ask(pool, &leader, ask_epoch_end, &q, attempt)) {
+        .request = {slice_of(topic->name), partition, found->leader_epoch, leader_epoch}};
+    if (!pool_ask(pool, found->leader_address, ask_epoch_end, &q, attempt)) {
         return false;
     }
     *end = (struct epoch_end){q.response.leader_epoch, q.response.end_offset};

@@ -19,9 +19,8 @@ MUST_USE bool survey_view(const struct metadata_request *request,
                           struct metadata_response *response, struct arena *arena,
                           struct cluster_view *view, struct failure *failure);
 
-/* `response` describes the partition's topic, and no other. */
-MUST_USE bool survey_epoch_end(struct pool *pool, const struct metadata_response *response,
-                               int32_t partition, int32_t leader_epoch, struct epoch_end *end,
+MUST_USE bool survey_epoch_end(struct pool *pool, const struct topic_view *topic, int32_t partition,
+                               int32_t leader_epoch, struct epoch_end *end,
                                struct attempt *attempt);
 
 MUST_USE bool survey_confirm(struct pool *pool, const struct cluster_view *view,

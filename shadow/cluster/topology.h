@@ -128,8 +128,8 @@ struct topology {
                      struct arena *arena, struct cluster_view *view, struct failure *failure);
 
     /* Asks a partition's leader where an epoch's records end. */
-    bool (*epoch_end)(void *context, const char *topic, int32_t partition, int32_t leader_epoch,
-                      struct epoch_end *end, struct failure *failure);
+    bool (*epoch_end)(void *context, const struct topic_view *topic, int32_t partition,
+                      int32_t leader_epoch, struct epoch_end *end, struct failure *failure);
 
     /* Fills in views of which only the names, all different, are set. It asks the broker at
      * `address`, or any when that is NULL; a broker describes no other broker. */

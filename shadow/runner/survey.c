@@ -53,7 +53,8 @@ static bool ask_bounds(struct job *job, const struct topic_view *topic, struct q
     return ends != NULL;
 }
 
-static void ask_epoch_end(struct job *job, int32_t partition, struct question *q)
+static void ask_epoch_end(struct job *job, const struct topic_view *topic, int32_t partition,
+                          struct question *q)
 {
     if (!q->is_answered || !q->is_in_doubt || q->leader_epoch == QUEUE_NO_EPOCH ||
         q->leader_epoch == q->facts.leader_epoch) {
@@ -61,8 +62,8 @@ static void ask_epoch_end(struct job *job, int32_t partition, struct question *q
     }
     const struct topology *topology = job->runner->topology;
     struct epoch_end end = {QUEUE_NO_EPOCH, QUEUE_NO_OFFSET};
-    q->is_answered = topology->epoch_end(topology->context, job->station->topic, partition,
-                                         q->leader_epoch, &end, &job->failure);
+    q->is_answered = topology->epoch_end(topology->context, topic, partition, q->leader_epoch, &end,
+                                         &job->failure);
     q->facts.epoch_end = end.end_offset;
     q->facts.knows_epoch = end.leader_epoch == q->leader_epoch;
 }
@@ -152,7 +153,7 @@ static bool ask(struct job *job)
     }
     job->failure.cause[0] = '\0';
     for (size_t i = 0; i < asked_count(r); i++) {
-        ask_epoch_end(job, (int32_t)i, &r->questions[i]);
+        ask_epoch_end(job, &r->view.topics[0], (int32_t)i, &r->questions[i]);
     }
     if (r->asks_returns) {
         ask_returns(r);
