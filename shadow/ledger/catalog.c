@@ -169,6 +169,7 @@ void catalog_classify(struct catalog *c, struct entry *e, const struct policy_se
 
 void catalog_review(struct catalog *c, struct entry *e, const struct moment *m)
 {
+    catalog_complete_inherited(c, e, m);
     catalog_classify(c, e, m->policy);
     if (e->state == ENTRY_UNSEEN) {
         return;

@@ -96,6 +96,7 @@ struct catalog {
     bool head_is_unsaved;         /* `cluster_id` or `was_scanned` */
     int64_t cluster_id_set_at_ms; /* by an operator, as a record's stamp; or 0 */
     bool may_be_misshapen;        /* false only while no entry differs in shape */
+    bool has_completed_gone;      /* see catalog_complete_gone */
 
     struct cluster_facts cluster; /* with the brokers that were seen in the last day */
     uint64_t *broker_seen_at_ms;
@@ -173,6 +174,14 @@ bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t 
 
 /* The record that says of the topic just what was last seen, drift and all. */
 struct record catalog_as_seen(const struct entry *e, int64_t unix_ms);
+
+/* catalog_inherited.c: inherited values that a record lacks, or has wrong. */
+
+/* Takes those that were unknown from the sighting, and corrects a record of format 1. */
+void catalog_complete_inherited(struct catalog *c, struct entry *e, const struct moment *m);
+
+/* The same for the topics that are gone, which no look reaches. Only the first call counts. */
+void catalog_complete_gone(struct catalog *c, const struct moment *m);
 
 /* catalog_form.c: entries and the brokers, as the store has them. */
 

@@ -80,7 +80,11 @@ static bool same_brokers(const struct cluster_facts *a, const struct cluster_fac
     return a->broker_count == b->broker_count && same_dynamic_levels(a, b) &&
            a->default_partitions == b->default_partitions &&
            a->default_replicas == b->default_replicas &&
-           a->auto_create_disabled == b->auto_create_disabled;
+           a->auto_create_disabled == b->auto_create_disabled &&
+           a->controllers_choose_partitions == b->controllers_choose_partitions &&
+           a->controllers_choose_replicas == b->controllers_choose_replicas &&
+           a->controller_min_in_sync == b->controller_min_in_sync &&
+           a->has_first_listed == b->has_first_listed;
 }
 
 static void observe_brokers(struct catalog *c, const struct cluster_facts *live, uint64_t now_ms)
@@ -340,6 +344,7 @@ void catalog_observe(struct catalog *c, const struct survey *survey,
         !cluster_lags(c, cluster, m->now_ms)) {
         c->cluster_looked_at_ms = m->now_ms;
         observe_brokers(c, cluster, m->now_ms);
+        catalog_complete_gone(c, m);
     }
     for (size_t i = 0; i < survey->topic_count; i++) {
         observe_topic(c, &survey->topics[i], m);

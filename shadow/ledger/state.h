@@ -172,6 +172,9 @@ bool lookups_are_running(const struct lookups *lookups);
 /* evidence.c: fills in a hearing's two views. */
 MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);
 
+/* Whether the brokers must be read again before this survey is observed. It takes `memory`. */
+bool evidence_outdates_brokers(struct ledger *l, const struct survey *survey);
+
 /* watcher.c */
 
 struct watcher *watcher_new(struct ledger *l);

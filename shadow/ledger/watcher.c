@@ -153,7 +153,7 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
     metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
     bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
               lookup_configs(topology, &r.survey, &arena, failure);
-    if (ok && with_cluster) {
+    if (ok && (with_cluster || evidence_outdates_brokers(w->ledger, &r.survey))) {
         w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
         if (lookup_cluster(topology, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
             w->brokers_trouble.cause[0] = '\0';
