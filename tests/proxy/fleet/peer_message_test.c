@@ -32,7 +32,7 @@ static void a_call_keeps_its_layout(void **state)
     assert_slice_is(m.body, "b");
 }
 
-static void an_owner_can_ask_a_clients_connection_only_about_rights(void **state)
+static void an_owner_can_ask_a_clients_connection_only_about_rights_and_groups(void **state)
 {
     (void)state;
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
@@ -41,7 +41,8 @@ static void an_owner_can_ask_a_clients_connection_only_about_rights(void **state
         message_encode(&m, &frame);
         assert_int_equal(decode(buffer_slice(&frame), &m),
                          key == API_METADATA || key == API_HEARTBEAT ||
-                             key == API_DESCRIBE_GROUPS || key == API_API_VERSIONS);
+                             key == API_DESCRIBE_GROUPS || key == API_CONSUMER_GROUP_DESCRIBE ||
+                             key == API_STREAMS_GROUP_DESCRIBE || key == API_API_VERSIONS);
         buffer_fini(&frame);
     }
 }
@@ -79,7 +80,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_keeps_its_layout),
-        cmocka_unit_test(an_owner_can_ask_a_clients_connection_only_about_rights),
+        cmocka_unit_test(an_owner_can_ask_a_clients_connection_only_about_rights_and_groups),
         cmocka_unit_test(two_releases_speak_the_newest_version_that_both_have),
         cmocka_unit_test(an_order_arrives_as_it_was_given_or_is_refused_by_name),
     };
