@@ -30,7 +30,7 @@ struct exchange;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
-    STAGES_MAX = 5,
+    STAGES_MAX = 6,
     BOOTSTRAP_NODE = -1
 };
 
