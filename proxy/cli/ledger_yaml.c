@@ -6,6 +6,8 @@
 #include <yaml.h>
 
 #include "proxy/cli/document.h"
+#include "proxy/cli/suggest.h"
+#include "proxy/cli/value.h"
 #include "shadow/ledger/record.h"
 
 static int append_output(void *out, unsigned char *bytes, size_t size)
@@ -116,6 +118,61 @@ static json_t *to_json(const struct node *node)
     return value;
 }
 
+/* YAML has many spellings of true and false, and other tools write them. */
+static void read_flags(json_t *topic)
+{
+    for (const char *const *key = OPTION_WORDS("gone", "internal"); *key != NULL; key++) {
+        const char *text = json_string_value(json_object_get(topic, *key));
+        bool flag = false;
+        struct failure left_to_the_reader;
+        if (text != NULL && value_parse_bool(text, &flag, &left_to_the_reader)) {
+            json_object_set_new(topic, *key, json_boolean(flag));
+        }
+    }
+}
+
+/* Any key under `config` may be a vendor's. But one that is nearly a guarded setting is a typo,
+ * which would take that setting out of the record. */
+static bool check_spelling(json_t *topic, struct record_mistake *mistake)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(topic, "config"), key, value)
+    {
+        enum setting s = SETTING_COUNT;
+        if (setting_find(slice_of(key), &s)) {
+            continue;
+        }
+        struct suggestion suggestion = {.typed = key};
+        for (s = 0; s < SETTING_COUNT; s++) {
+            suggest_consider(&suggestion, setting_key(s));
+        }
+        if (suggestion.best != NULL && suggestion.distance <= 1) {
+            mistake->where = value;
+            return failure_set(&mistake->failure, "unknown setting \"%.80s\"%s", key,
+                               suggest_text(&suggestion, ""));
+        }
+    }
+    return true;
+}
+
+static bool check_document(json_t *document, struct record_mistake *mistake)
+{
+    const json_t *topics = json_object_get(document, "topics");
+    for (size_t i = 0; i < json_array_size(topics); i++) {
+        read_flags(json_array_get(topics, i));
+        if (!check_spelling(json_array_get(topics, i), mistake)) {
+            return false;
+        }
+    }
+    struct record_list list;
+    if (!record_list_read(document, &list, mistake)) {
+        return false;
+    }
+    record_list_fini(&list);
+    return true;
+}
+
 /* The line of `wanted` inside `value`, which was made from `node`; or 0. */
 static uint32_t line_of(const json_t *wanted, const json_t *value, const struct node *node)
 {
@@ -136,11 +193,8 @@ json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes 
     struct arena arena = {0};
     const struct node *root = document_parse(text, source, &arena, mistakes);
     json_t *document = root != NULL && mistakes->count == 0 ? to_json(root) : NULL;
-    struct record_list list;
     struct record_mistake mistake;
-    if (document != NULL && record_list_read(document, &list, &mistake)) {
-        record_list_fini(&list);
-    } else if (document != NULL) {
+    if (document != NULL && !check_document(document, &mistake)) {
         uint32_t line = line_of(mistake.where, document, root);
         line = line != 0 ? line : root->line;
         mistakes_add(mistakes, (struct place){source, line != 0 ? line : 1}, "%s",

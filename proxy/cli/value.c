@@ -21,7 +21,7 @@ static size_t find_word(const char *const *words, const char *text)
     return index;
 }
 
-static bool parse_bool(const char *text, bool *value, struct failure *failure)
+bool value_parse_bool(const char *text, bool *value, struct failure *failure)
 {
     const char *const *words = OPTION_WORDS("false", "true", "no", "yes", "off", "on", "0", "1");
     size_t index = find_word(words, text);
@@ -107,7 +107,7 @@ bool value_parse(const struct option *row, const char *text, void *field, struct
     switch (row->type) {
     case OPTION_BOOL:
         CHECK(row->size == sizeof(bool));
-        return parse_bool(text, field, failure);
+        return value_parse_bool(text, field, failure);
     case OPTION_NUMBER:
     case OPTION_DURATION:
     case OPTION_SIZE:

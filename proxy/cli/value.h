@@ -8,6 +8,9 @@
 MUST_USE bool value_parse(const struct option *row, const char *text, void *field,
                           struct arena *arena, struct failure *failure);
 
+/* Takes true, yes, on and 1, and their opposites, in either case. */
+MUST_USE bool value_parse_bool(const char *text, bool *value, struct failure *failure);
+
 /* What value_parse made of `text`, written in one way however it was given. */
 const char *value_format(const struct option *row, const char *text, const void *field,
                          struct arena *arena);

@@ -42,6 +42,21 @@ static void an_export_reads_back_as_the_same_text(void **state)
     json_decref(document);
 }
 
+static void a_flag_may_be_spelt_as_yaml_allows(void **state)
+{
+    (void)state;
+    struct mistakes mistakes = {0};
+    struct record_list list;
+    struct record_mistake mistake;
+    json_t *document =
+        ledger_yaml_read(slice_of(HEAD TOPIC "  gone: True\n  internal: no\n"), "f", &mistakes);
+    assert_true(record_list_read(document, &list, &mistake));
+    assert_true(list.records[0].facts.gone);
+    assert_false(list.records[0].is_internal);
+    record_list_fini(&list);
+    json_decref(document);
+}
+
 static void each_mistake_names_its_line(void **state)
 {
     (void)state;
@@ -67,6 +82,9 @@ static void each_mistake_names_its_line(void **state)
         {HEAD TOPIC "  config:\n    x: 1\n    cleanup.policy:\n",
          "f:8: topic a: cleanup.policy must"},
         {HEAD TOPIC "  config:\n    retention.ms: 7d\n", "f:7: topic a: Kafka would not take"},
+        {HEAD TOPIC "  config:\n    retention_ms: 1\n",
+         "f:7: unknown setting \"retention_ms\"; did"},
+        {HEAD TOPIC "  config:\n    min.insync.replica: 2\n", "mean \"min.insync.replicas\"?"},
         {HEAD TOPIC "  inherited:\n    retension.ms: 1\n", "f:7: topic a: \"retension.ms\" is not"},
         {HEAD TOPIC "  config: {flush.ms: 1}\n  inherited: {flush.ms: 1}\n",
          "f:7: topic a: flush.ms is under both"},
@@ -85,6 +103,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_export_reads_back_as_the_same_text),
+        cmocka_unit_test(a_flag_may_be_spelt_as_yaml_allows),
         cmocka_unit_test(each_mistake_names_its_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
