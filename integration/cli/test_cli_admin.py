@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from harness import run, run_holdfast, wait_until
+from harness.names import Names
 from harness.scripted import CLUSTER_ID, ScriptedBroker
 
 ELSEWHERE = {"Host": "holdfast.example"}
@@ -164,3 +165,10 @@ def test_a_reload_refuses_what_needs_a_restart(broker, start_holdfast):
     holdfast.reload({"ports": {7: 1007, 8: 1009}, "threads": 2})
     line = holdfast.wait_for_log("ports cannot change without a restart")
     assert "threads cannot change" in line.text
+
+
+def test_a_command_tries_each_address_of_the_admin_ports_name(served, tmp_path):
+    names = Names(tmp_path)
+    names.set("admin.test", "127.0.0.2 127.0.0.1")
+    where = ("--admin", f"admin.test:{served.admin_port}", "--state-dir", served.state_dir)
+    assert "holdfast" in json.loads(run_holdfast("status", "--json", *where, env=names.env).stdout)

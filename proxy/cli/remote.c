@@ -3,22 +3,26 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/name_lookup.h"
 #include "proxy/admin/request.h"
 #include "proxy/admin/token.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
+#include "proxy/scout/dial.h"
 #include "shadow/ledger/field.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"
 
 enum {
     TIMEOUT_S = 120,
+    DIAL_MS = 5000,
     PATIENCE_MS = 1000, /* before a wait is shown */
     TICK_MS = 200,
     ANSWER_BYTES_MAX = 1024 * 1024 * 1024,
@@ -103,14 +107,48 @@ static void on_answer(struct evhttp_request *request, void *context)
     event_base_loopexit(trip->base, NULL);
 }
 
+static bool accepts(const struct address *address)
+{
+    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + DIAL_MS, .stop_fd = -1};
+    int fd = dial(address, &attempt);
+    return fd >= 0 && close(fd) == 0;
+}
+
+/* evhttp would dial only the first of a name's IP addresses, and localhost may start with ::1. So
+ * this chooses the first that accepts, or else the last. */
+static bool choose_ip(const struct address *name, struct address *chosen)
+{
+    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_S * 1000ULL,
+                              .stop_fd = -1};
+    struct name_lookup *lookup = name_lookup_start(name, &attempt.failure);
+    if (lookup == NULL) {
+        return false;
+    }
+    const struct addrinfo *target = attempt_wait(&attempt, name_lookup_fd(lookup), POLLIN, "DNS")
+                                        ? name_lookup_result(lookup, &attempt.failure)
+                                        : NULL;
+    bool is_chosen = false;
+    for (*chosen = *name; target != NULL && !is_chosen; target = target->ai_next) {
+        is_chosen = getnameinfo(target->ai_addr, target->ai_addrlen, chosen->host,
+                                sizeof chosen->host, NULL, 0, NI_NUMERICHOST) == 0 &&
+                    (target->ai_next == NULL || accepts(chosen));
+    }
+    name_lookup_free(lookup);
+    return is_chosen;
+}
+
 /* `body` is NULL for a GET. */
 static void travel(struct round_trip *trip, const char *target, const char *body,
                    struct arena *arena)
 {
+    struct address ip;
+    if (!choose_ip(&trip->address, &ip)) {
+        return;
+    }
     trip->base = event_base_new();
     CHECK(trip->base != NULL);
     struct evhttp_connection *connection =
-        evhttp_connection_base_new(trip->base, NULL, trip->address.host, trip->address.port);
+        evhttp_connection_base_new(trip->base, NULL, ip.host, ip.port);
     struct evhttp_request *request = evhttp_request_new(on_answer, trip);
     CHECK(connection != NULL && request != NULL);
     evhttp_connection_set_timeout(connection, TIMEOUT_S);
