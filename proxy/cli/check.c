@@ -22,14 +22,19 @@ enum exit_code check_run(struct call *call)
     json_t *given = call_flag(call, "print") != NULL ? json_array() : NULL;
     const struct settings *settings = config_explain(call, &mistakes, given);
     bool is_valid = settings != NULL;
+    json_t *warnings = config_warnings(call);
     if (call_flag(call, "json") != NULL) {
-        json_t *report = json_pack("{s:b,s:o,s:O*}", "valid", is_valid, "mistakes",
-                                   mistakes_json(&mistakes), "settings", given);
+        json_t *report = json_pack("{s:b,s:o,s:O*,s:O*}", "valid", is_valid, "mistakes",
+                                   mistakes_json(&mistakes), "settings", given, "warnings",
+                                   json_array_size(warnings) > 0 ? warnings : NULL);
         terminal_json(report);
         json_decref(report);
     } else {
         if (given != NULL) {
             print_given(given);
+        }
+        for (size_t i = 0; i < json_array_size(warnings); i++) {
+            terminal_error("warning: %s", json_string_value(json_array_get(warnings, i)));
         }
         mistakes_print(&mistakes);
         const char *path = config_path(call);
@@ -38,6 +43,7 @@ enum exit_code check_run(struct call *call)
                                 path != NULL ? path : "the configuration");
         }
     }
+    json_decref(warnings);
     json_decref(given);
     settings_release(settings);
     mistakes_fini(&mistakes);

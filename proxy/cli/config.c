@@ -1,10 +1,14 @@
 #include "proxy/cli/config.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/format.h"
 #include "proxy/cli/fill.h"
+#include "proxy/cli/suggest.h"
 #include "proxy/cli/value.h"
+#include "shadow/ledger/field.h"
 
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024
@@ -97,6 +101,71 @@ const struct settings *config_reload(const struct call *call, const struct setti
     }
     arena_fini(&scratch);
     return unless_mistaken(next, mistakes);
+}
+
+/* Besides the commands' own two, Kubernetes and Docker set these for a service named holdfast. */
+static bool is_for_others(const char *variable)
+{
+    for (const char *const *pattern =
+             OPTION_WORDS("HOLDFAST_CONFIG", "HOLDFAST_TOKEN", "*_SERVICE_HOST", "*_SERVICE_PORT*",
+                          "*_PORT", "*_PORT_[0-9]*_TCP*");
+         *pattern != NULL; pattern++) {
+        if (fnmatch(*pattern, variable, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* If it does not, `suggestion` has the nearest variable that does. */
+static bool names_setting(const struct layout *layout, struct suggestion *suggestion,
+                          struct arena *arena)
+{
+    const char *typed = suggestion->typed;
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct slot *slot = &layout->slots[i];
+        const char *variable = layout_variable(slot->name, arena);
+        const char *flag = slot_flag(slot, arena);
+        if (flag != NULL) {
+            if (strcmp(typed, variable) == 0 || strcmp(typed, layout_variable(flag, arena)) == 0) {
+                return true;
+            }
+            suggest_consider(suggestion, variable);
+            suggest_consider(suggestion, layout_variable(flag, arena));
+        } else if (slot->row->type == OPTION_MAP &&
+                   fnmatch(arena_format(arena, "%s_*", variable), typed, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+json_t *config_warnings(const struct call *call)
+{
+    struct buffer file = {0};
+    struct failure reported_by_load;
+    if (config_path(call) != NULL) {
+        (void)!file_read(config_path(call), FILE_BYTES_MAX, &file, &reported_by_load);
+    }
+    struct arena scratch = {0};
+    struct layout layout = layout_of(&settings_options, &scratch);
+    json_t *warnings = json_array();
+    for (char *const *item = environ; *item != NULL; item++) {
+        struct slice value = slice_of(*item);
+        const char *name = arena_string(&scratch, slice_split(&value, '='));
+        struct suggestion suggestion = {.typed = name};
+        if (fnmatch("HOLDFAST_*", name, 0) == 0 && value.size > 0 && !is_for_others(name) &&
+            strstr(buffer_string(&file), arena_format(&scratch, "${%s", name)) == NULL &&
+            !names_setting(&layout, &suggestion, &scratch)) {
+            const char *text =
+                arena_format(&scratch, "the variable %s names no setting, and has no effect%s",
+                             name, suggest_text(&suggestion, ""));
+            json_array_append_new(warnings, field_string(text, SIZE_MAX));
+        }
+    }
+    arena_fini(&scratch);
+    buffer_fini(&file);
+    return warnings;
 }
 
 const struct settings *config_load_or_print(const struct call *call)

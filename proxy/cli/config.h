@@ -27,5 +27,8 @@ config_reload(const struct call *call, const struct settings *running, struct mi
  * secrets. */
 MUST_USE const struct settings *config_locate(const struct call *call, struct mistakes *mistakes);
 
+/* A new array, with a sentence for each HOLDFAST_* variable that has no effect. */
+MUST_USE json_t *config_warnings(const struct call *call);
+
 /* config_load, for a command: prints the mistakes. */
 MUST_USE const struct settings *config_load_or_print(const struct call *call);
