@@ -104,6 +104,14 @@ def test_tls_checks_both_ends(secured, authority, ports, tmp_path):
     assert "hostname mismatch" in examine(url, *trust, *shown)
 
 
+def test_an_intermediate_ca_may_be_all_that_is_trusted(secured, authority, ports, tmp_path):
+    intermediate = Authority(tmp_path, parent=authority)
+    secured(intermediate.issue("redis"))
+    shown = ("--store-tls-certificate", authority.issue("holdfast").bundle)
+    trust = ("--store-tls-ca", intermediate.cert)
+    assert examine(f"rediss://127.0.0.1:{ports[0]}", *trust, *shown) == "ok: Redis"
+
+
 def test_an_instance_on_tls_warns_of_weak_settings_and_takes_a_new_password(
     kafka, secured, authority, ports, start_holdfast, tmp_path
 ):
