@@ -26,6 +26,7 @@ from release_snapshot import (
 )
 
 NOT_ENOUGH_REPLICAS = 19
+DEFAULT_RETENTION_MS = BROKER_SETTINGS["log.retention.ms"]
 
 # These members tell of the moment of an answer, or are sentences that a release may reword.
 PASSING = {"fresh_since", "oldest_age_ms", "memory_bytes", "owner", "summary", "concerns"}
@@ -70,6 +71,18 @@ def wait_until_kept(read, released):
     wait_until(lambda: assert_keeps(read(), released) is None, ignore=(AssertionError,))
 
 
+def corrected(released):
+    """The release took log.retention.hours for the default, which log.retention.ms outranks."""
+    topics = [
+        topic
+        if "retention.ms" in topic.get("config", {})
+        else topic
+        | {"inherited": {**topic["inherited"], "retention.ms": str(DEFAULT_RETENTION_MS)}}
+        for topic in released["topics"]
+    ]
+    return {**released, "format": 2, "topics": topics}
+
+
 def recorded_topics(ledger, released):
     """holdfast may have created topics of its own since."""
     names = {topic["name"] for topic in released["topics"]}
@@ -80,7 +93,7 @@ def test_an_export_is_imported_whole(snapshot, start_holdfast):
     operator = Operator(start_holdfast(snapshot.kafka))
     operator.scan()
     export = snapshot.folder / "ledger.yaml"
-    released = snapshot.answers["ledger"]["ledger"]
+    released = corrected(snapshot.answers["ledger"]["ledger"])
     assert len(yaml.safe_load(export.read_text())["topics"]) == len(released["topics"])
     assert operator.json("ledger", "import", export)["added"] == ["deleted"]
     assert_keeps(recorded_topics(operator.get(QUERIES["ledger"])["ledger"], released), released)
@@ -172,11 +185,12 @@ def test_the_ledger_its_permits_and_its_audit_log_are_kept(snapshot, restore):
     assert (status["store"]["id"], status["store"]["warnings"]) == (released["store"], [])
     assert (status["gate"]["stage"], status["gate"]["warnings"]) == ("all", [])
 
-    ledger = released["ledger"]["ledger"]
+    ledger = corrected(released["ledger"]["ledger"])
     assert_keeps(recorded_topics(operator.get(QUERIES["ledger"])["ledger"], ledger), ledger)
     for name in "deleted", "drift", "permits":
         assert_keeps(operator.get(QUERIES[name]), released[name], name)
     lines = released["audit"]["lines"]
+    assert {line["resource"] for line in operator.audit("verdict=drift")} == {"drifted"}
     assert_keeps(operator.audit(f"before={lines[-1]['seq'] + 1}"), lines, "audit")
 
     admin = admin_of(holdfast)
