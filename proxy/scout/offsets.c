@@ -41,6 +41,7 @@ static bool take_answers(struct offsets_errand *errand, const struct topic_list 
             return attempt_fail(attempt, FAULT_OTHER, "the broker's answer is not complete");
         }
         errand->error_code = found->error_code;
+        errand->timestamp_ms = found->timestamp_ms;
         if (errand->kind != OFFSETS_COMMIT) {
             errand->items[i] =
                 (struct partition_offset){found->index, found->offset, found->metadata};
