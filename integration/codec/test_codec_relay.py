@@ -257,3 +257,47 @@ def test_probes(wire, oracle):
     for data, node in oracle.message("Heartbeat", "response", 0).samples():
         assert wire.lib.group_probe_decode(wire.reader(data, False), error)
         assert error[0] == node["error_code"]
+
+
+def test_probes_of_groups_and_features(wire, oracle):
+    error, state = wire.new("int16_t", 0), wire.ffi.new("struct slice *")
+    for kind, version in (("Consumer", 0), ("Share", 1), ("Streams", 0)):
+        with wire.output() as (buffer, written):
+            wire.lib.state_probe_encode(wire.slice(b"group"), buffer)
+        asked = oracle.message(f"{kind}GroupDescribe", "request", version).read(written)
+        assert asked["group_ids"] == [b"group"]
+        for data, node in oracle.message(f"{kind}GroupDescribe", "response", version).samples():
+            groups = node["groups"]
+            assert wire.lib.state_probe_decode(wire.reader(data, True), error, state) == bool(
+                groups
+            )
+            if groups:
+                found = (error[0], wire.value(state[0]))
+                assert found == (groups[0]["error_code"], groups[0]["group_state"])
+    with wire.output() as (buffer, written):
+        wire.lib.features_probe_encode(buffer)
+    asked = oracle.message("ApiVersions", "request", wire.lib.FEATURES_PROBE_VERSION).read(written)
+    assert asked["client_software_name"] == b"holdfast"
+
+
+def test_a_member_s_commit_is_told_from_its_head(wire, oracle):
+    for api, version in wire.offered():
+        if api.name in ("OffsetCommit", "TxnOffsetCommit"):
+            for data, node in oracle.message(api.name, "request", version).samples(20):
+                reader = wire.body_reader(api, version, data)
+                expected = node.get("generation_id_or_member_epoch", -1) >= 0
+                assert (
+                    wire.lib.offset_commit_is_from_member(reader[0], api.key, version) == expected
+                )
+
+
+def test_groups_that_are_asked_for_all_offsets(wire, oracle):
+    count = wire.new("size_t", 0)
+    for api, version in wire.offered():
+        if api.name == "OffsetFetch":
+            for data, node in oracle.message(api.name, "request", version).samples(20):
+                reader = wire.body_reader(api, version, data)
+                names = wire.lib.offset_fetch_whole_groups(reader, version, wire.arena, count)
+                groups = node["groups"] if version >= 8 else [node]
+                expected = [group["group_id"] for group in groups if group["topics"] is None]
+                assert [wire.value(names[i]) for i in range(count[0])] == expected

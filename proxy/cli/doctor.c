@@ -14,6 +14,7 @@
 #include "proxy/scout/scout.h"
 #include "proxy/scout/tunnel.h"
 #include "proxy/wire/errors.h"
+#include "proxy/wire/share_group.h"
 #include "shadow/cluster/client.h"
 #include "shadow/cluster/lookup.h"
 #include "shadow/ledger/field.h"
@@ -169,6 +170,49 @@ static bool may_list_moves(const struct topology *topology, struct arena *arena)
            strstr(failure.cause, error_name(ERROR_CLUSTER_AUTHORIZATION_FAILED)) == NULL;
 }
 
+/* For a cluster that has no topic to show it. Only a broker with ZooKeeper goes by this setting,
+ * and only there can it be so low. */
+static bool predates_topic_ids(struct doctor *d, const struct topology *topology)
+{
+    struct cluster_view cluster;
+    struct failure failure;
+    if (!topology->describe(topology->context, NULL, 0, d->arena, &cluster, &failure) ||
+        cluster.node_count == 0) {
+        return false;
+    }
+    struct config_view broker = {slice_of(arena_format(d->arena, "%d", cluster.node_ids[0])),
+                                 .error = NULL};
+    bool is_read = topology->configs(topology->context, &cluster.node_addresses[0], OWNER_BROKER,
+                                     &broker, 1, d->arena, &failure);
+    for (size_t i = 0; is_read && i < broker.value_count; i++) {
+        if (slice_is(broker.values[i].key, "inter.broker.protocol.version")) {
+            const char *version = arena_string(d->arena, broker.values[i].value);
+            return version[0] != '\0' && strverscmp(version, "2.8") < 0;
+        }
+    }
+    return false;
+}
+
+static void check_topic_ids(struct doctor *d, const struct topology *topology,
+                            const struct survey *survey)
+{
+    enum share_mode mode = d->settings->queues.share;
+    if (mode == SHARE_RELAY || call_flag(d->call, "no-queues") != NULL) {
+        return;
+    }
+    bool has_topic = false;
+    bool lacks_id = false;
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        const struct topic_facts *topic = &survey->topics[i].facts;
+        has_topic |= topic->partition_count > 0;
+        lacks_id |= topic->partition_count > 0 && uuid_is_zero(topic->id);
+    }
+    if (has_topic ? lacks_id : predates_topic_ids(d, topology)) {
+        note(d, mode == SHARE_SERVE ? OUTCOME_FAILED : OUTCOME_WARNING, "share groups",
+             SHARE_NEEDS_TOPIC_IDS);
+    }
+}
+
 /* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
 static void check_reading(struct doctor *d, const struct topology *topology)
 {
@@ -195,6 +239,7 @@ static void check_reading(struct doctor *d, const struct topology *topology)
                             unread > NAMES_SHOWN_MAX ? ", ..." : "")
              : arena_format(d->arena, "sees %zu", survey.topic_count));
     buffer_fini(&names);
+    check_topic_ids(d, topology, &survey);
 
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */

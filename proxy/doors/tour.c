@@ -1,6 +1,7 @@
 #include "proxy/doors/tour.h"
 
 #include "proxy/fleet/trip.h"
+#include "proxy/wire/offset_fetch.h"
 #include "proxy/wire/share_offsets.h"
 
 struct tour {
@@ -113,7 +114,15 @@ static size_t keep_named_owners(struct tour *tour)
     struct reader r = exchange_reader(e);
     struct share_offsets_request request;
     size_t kept = 0;
-    if (exchange_request(e)->header.api_key != API_DESCRIBE_SHARE_GROUP_OFFSETS) {
+    const struct request_header *header = &exchange_request(e)->header;
+    if (header->api_key == API_OFFSET_FETCH) {
+        size_t count = 0;
+        const struct slice *groups =
+            offset_fetch_whole_groups(&r, header->version, exchange_arena(e), &count);
+        for (size_t i = 0; i < count; i++) {
+            keep_owner(tour, groups[i], &kept);
+        }
+    } else if (header->api_key != API_DESCRIBE_SHARE_GROUP_OFFSETS) {
         for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
             keep_owner(tour, reader_string(&r), &kept);
         }
@@ -129,7 +138,7 @@ static void on_request(void *fleet, struct exchange *e)
 {
     enum api_key key = exchange_request(e)->header.api_key;
     if (key != API_LIST_GROUPS && key != API_DESCRIBE_GROUPS &&
-        key != API_CONSUMER_GROUP_DESCRIBE && key != API_DELETE_GROUPS &&
+        key != API_CONSUMER_GROUP_DESCRIBE && key != API_DELETE_GROUPS && key != API_OFFSET_FETCH &&
         !is_share_description(key)) {
         exchange_pass(e);
         return;

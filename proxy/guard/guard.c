@@ -28,6 +28,7 @@ struct guard *guard_new(const struct environment *env, struct ledger *ledger, st
     };
     struct guard *g = mem_alloc(sizeof *g);
     *g = (struct guard){.env = env, .ledger = ledger, .fleet = fleet};
+    g->advances = mem_alloc(GUARD_ADVANCE_SLOTS * sizeof *g->advances);
     for (size_t i = 0; i < TALLY_KIND_COUNT; i++) {
         g->writes[i] = metrics_series(env->metrics, &writes_family, &verdicts[i]);
     }
@@ -44,7 +45,10 @@ struct guard *guard_new(const struct environment *env, struct ledger *ledger, st
 
 void guard_free(struct guard *g)
 {
-    free(g);
+    if (g != NULL) {
+        free((void *)g->advances);
+        free(g);
+    }
 }
 
 static void on_request(void *context, struct exchange *e)
@@ -55,6 +59,10 @@ static void on_request(void *context, struct exchange *e)
         break;
     case API_METADATA:
         auto_create_request(context, e);
+        break;
+    case API_OFFSET_COMMIT:
+    case API_TXN_OFFSET_COMMIT:
+        offset_reset_request(context, e);
         break;
     default:
         review_request(context, e);

@@ -4,11 +4,16 @@
 #include "policy/judge.h"
 #include "proxy/guard/guard.h"
 
+enum {
+    GUARD_ADVANCE_SLOTS = 4096
+};
+
 struct guard {
     const struct environment *env;
     struct ledger *ledger;
     struct fleet *fleet;
     struct metric *writes[TALLY_KIND_COUNT];
+    _Atomic uint64_t *advances; /* GUARD_ADVANCE_SLOTS of them, for offset_reset.c */
 };
 
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena);
@@ -24,6 +29,9 @@ MUST_USE bool guard_charge(struct exchange *e, size_t bytes);
 void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling);
 
 void review_request(const struct guard *g, struct exchange *e);
+/* The same for a commit, of which offset_reset_request has found that it is this change. */
+void review_commit(const struct guard *g, struct exchange *e, const struct change *reset);
+void offset_reset_request(const struct guard *g, struct exchange *e);
 void auto_create_request(const struct guard *g, struct exchange *e);
 
 enum produce_plan writes_plan(void *guard, const struct produce_question *question);

@@ -22,6 +22,15 @@ static void answer(struct review *r)
 {
     struct slice body = r->broker_answer;
     bool whole = docket_select_passing(&r->docket) == r->docket.count;
+    for (size_t i = 0; i < r->docket.count; i++) {
+        struct item *item = &r->docket.items[i];
+        if (r->matters[i].only_validated) {
+            struct admin_part *row = arena_array(r->arena, 1, sizeof *row);
+            *row = admin_failed_row(item->part, ERROR_NONE, SLICE_NULL, r->arena);
+            item->row = row;
+            item->error_code = ERROR_NONE;
+        }
+    }
     if (!whole && (body.data != NULL || !r->forwarded)) {
         struct buffer merged = {0};
         docket_encode_answer(&r->docket, r->version, &merged);
@@ -41,52 +50,6 @@ static void on_closed(struct task *task)
     answer(review_of(task));
 }
 
-/* After any other error, such as a timeout or a change of controller, the change may have landed.
- */
-static bool is_definite(int64_t error_code)
-{
-    switch (error_code) {
-    case ERROR_OFFSET_OUT_OF_RANGE:
-    case ERROR_UNKNOWN_TOPIC_OR_PARTITION:
-    case ERROR_COORDINATOR_LOAD_IN_PROGRESS:
-    case ERROR_INVALID_TOPIC_EXCEPTION:
-    case ERROR_TOPIC_AUTHORIZATION_FAILED:
-    case ERROR_GROUP_AUTHORIZATION_FAILED:
-    case ERROR_CLUSTER_AUTHORIZATION_FAILED:
-    case ERROR_UNSUPPORTED_VERSION:
-    case ERROR_TOPIC_ALREADY_EXISTS:
-    case ERROR_INVALID_PARTITIONS:
-    case ERROR_INVALID_REPLICATION_FACTOR:
-    case ERROR_INVALID_REPLICA_ASSIGNMENT:
-    case ERROR_INVALID_CONFIG:
-    case ERROR_INVALID_REQUEST:
-    case ERROR_POLICY_VIOLATION:
-    case ERROR_NON_EMPTY_GROUP:
-    case ERROR_GROUP_ID_NOT_FOUND:
-    case ERROR_TOPIC_DELETION_DISABLED:
-    case ERROR_ELIGIBLE_LEADERS_NOT_AVAILABLE:
-    case ERROR_ELECTION_NOT_NEEDED:
-    case ERROR_THROTTLING_QUOTA_EXCEEDED:
-    case ERROR_UNKNOWN_TOPIC_ID:
-        return true;
-    default:
-        return false;
-    }
-}
-
-static enum change_result result_of(const struct review *r, size_t i)
-{
-    const struct admin_part *row = r->docket.items[i].lead->row;
-    if (is_withheld(r, i) || r->docket.request.validate_only != 0) {
-        return RESULT_NOT_SENT;
-    }
-    int64_t error_code = row != NULL ? row->error_code : r->docket.answer.error_code;
-    if (row != NULL && error_code == ERROR_NONE) {
-        return RESULT_DONE;
-    }
-    return is_definite(error_code) ? RESULT_FAILED : RESULT_UNKNOWN;
-}
-
 static struct ruling rule(struct review *r, size_t i)
 {
     struct matter *m = &r->matters[i];
@@ -99,7 +62,7 @@ static struct ruling rule(struct review *r, size_t i)
                        ? refusal_command(&m->verdict, &m->change, r->arena)
                        : "",
         .validate_only = r->docket.request.validate_only != 0,
-        .result = result_of(r, i),
+        .result = review_result(r, i),
     };
     if (ruling.result == RESULT_DONE && m->change.kind == CHANGE_CREATE_TOPIC && row->count > 0 &&
         row->replication_factor > 0) {
@@ -124,7 +87,7 @@ static void record(struct review *r)
         }
         struct ruling *ruling = &rulings[h->ruling_count];
         *ruling = rule(r, i);
-        if (ruling->result == RESULT_FAILED && !m->reserved) {
+        if (ruling->result == RESULT_FAILED && !m->reserved && !review_failure_is_audited(r, i)) {
             continue; /* it did no harm, and the broker's error would have come before a refusal */
         }
         h->ruling_count++;
@@ -169,7 +132,7 @@ static void forward(struct review *r)
         return;
     }
     struct slice body = exchange_request(r->exchange)->body;
-    if (passing < r->docket.count) {
+    if (passing < r->docket.count || r->has_written_counts) {
         struct buffer rest = {0};
         docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
         body = exchange_keep(r->exchange, &rest);
@@ -262,6 +225,11 @@ static void reserve(struct review *r)
         }
         m->reserved =
             m->use_count > 0 && !is_withheld(r, i) && r->docket.request.validate_only == 0;
+        /* A broker that ignores the flag would make the change, and the approval is not spent. */
+        m->only_validated = m->use_count > 0 && !is_withheld(r, i) && !m->reserved;
+        if (m->only_validated) {
+            docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
+        }
         for (size_t k = 0; m->reserved && k < m->use_count; k++) {
             uses[h->use_count++] = m->uses[k];
         }
@@ -290,6 +258,34 @@ static void on_rights_known(void *context)
     reserve(r);
 }
 
+static bool is_refused_with(const struct review *r, struct change c, int32_t partitions,
+                            int32_t replicas)
+{
+    c.partition_count = partitions;
+    c.replicas = replicas;
+    return judge(&r->court, &c).decision == DECISION_REFUSED;
+}
+
+/* A new topic is judged by the brokers' default counts, but gets the controller's, which only a
+ * creation reveals. So where another count would be refused, the one that was judged is sent. */
+static void write_default_counts(struct review *r, size_t i)
+{
+    const struct change *c = &r->matters[i].change;
+    struct admin_part *asked = r->docket.items[i].part;
+    int32_t partitions = r->court.live->cluster.default_partitions;
+    int32_t replicas = r->court.live->cluster.default_replicas;
+    if (c->partition_count == CLUSTER_DEFAULT && partitions > 0 &&
+        is_refused_with(r, *c, partitions > 1 ? 1 : 2, c->replicas)) {
+        asked->count = partitions;
+        r->has_written_counts = true;
+    }
+    if (c->replicas == CLUSTER_DEFAULT && replicas > 1 &&
+        is_refused_with(r, *c, c->partition_count, 1)) {
+        asked->replication_factor = replicas;
+        r->has_written_counts = true;
+    }
+}
+
 static void judge_matter(struct review *r, size_t i)
 {
     struct matter *m = &r->matters[i];
@@ -308,6 +304,10 @@ static void judge_matter(struct review *r, size_t i)
     if (m->verdict.decision != DECISION_REFUSED) {
         court_expose(&r->court, &m->change);
     }
+    if (m->verdict.decision != DECISION_REFUSED && m->change.kind == CHANGE_CREATE_TOPIC &&
+        court.live != NULL) {
+        write_default_counts(r, i);
+    }
 }
 
 /* The broker denies a reassignment as a whole, and holdfast by the partition. That form must not
@@ -325,6 +325,16 @@ static bool needs_right(const struct review *r, const struct matter *m)
     return judge(&blind, &m->change).decision == DECISION_REFUSED;
 }
 
+static bool is_known_topic(const struct review *r, const struct matter *m)
+{
+    if (r->court.live == NULL) {
+        return false;
+    }
+    const struct topic_facts *recorded = view_find(r->court.recorded, m->change.resource.name);
+    return view_find(r->court.live, m->change.resource.name) != NULL ||
+           (recorded != NULL && !recorded->gone);
+}
+
 void review_judge(struct review *r)
 {
     static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
@@ -340,9 +350,11 @@ void review_judge(struct review *r)
     }
 
     const char **names = arena_array(r->arena, d->count, sizeof *names);
+    bool *exists = arena_array(r->arena, d->count, sizeof *exists);
     bool any = false;
     for (size_t i = 0; i < d->count; i++) {
         const struct matter *m = &r->matters[i];
+        exists[i] = m->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, m);
         bool stopped = m->verdict.decision == DECISION_REFUSED;
         names[i] = m->change.resource.name;
         d->items[i].selected = false;
@@ -356,8 +368,8 @@ void review_judge(struct review *r)
         on_rights_known(r);
         return;
     }
-    r->rights =
-        (struct rights_question){r->exchange, d, names, r->route->right, on_rights_known, r};
+    r->rights = (struct rights_question){r->exchange,     d, names,           r->route->right,
+                                         on_rights_known, r, .exists = exists};
     rights_ask(&r->rights);
 }
 
@@ -391,13 +403,11 @@ static void on_turn(void *context)
 }
 
 /* False once it has ended the exchange. */
-static bool read_request(struct review *r)
+static bool read_request(struct review *r, const struct change *known)
 {
     enum api_key key = exchange_request(r->exchange)->header.api_key;
     struct reader reader = exchange_reader(r->exchange);
     struct admin_part request;
-    r->route = route_find(key);
-    CHECK(r->route != NULL);
     if (!admin_request_decode(&reader, key, r->version, r->arena, &request)) {
         exchange_abort_malformed(r->exchange, &reader);
         return false;
@@ -411,6 +421,10 @@ static bool read_request(struct review *r)
         return false;
     }
     r->matters = arena_array(r->arena, r->docket.count, sizeof *r->matters);
+    if (known != NULL) {
+        r->matters[0] = (struct matter){.guarded = true, .change = *known};
+        return true;
+    }
     for (size_t i = 0; i < r->docket.count; i++) {
         r->matters[i].guarded =
             r->route->read(&r->docket, &r->docket.items[i], &r->matters[i].change);
@@ -418,7 +432,8 @@ static bool read_request(struct review *r)
     return true;
 }
 
-void review_request(const struct guard *g, struct exchange *e)
+static void begin(const struct guard *g, struct exchange *e, const struct route *route,
+                  const struct change *known)
 {
     const struct request_header *header = &exchange_request(e)->header;
     struct review *r = arena_array(exchange_arena(e), 1, sizeof *r);
@@ -426,7 +441,8 @@ void review_request(const struct guard *g, struct exchange *e)
     r->exchange = e;
     r->arena = exchange_arena(e);
     r->version = header->version;
-    if (!read_request(r)) {
+    r->route = route;
+    if (!read_request(r, known)) {
         return;
     }
     if (r->docket.count == 0) {
@@ -440,4 +456,17 @@ void review_request(const struct guard *g, struct exchange *e)
     } else {
         review_judge(r);
     }
+}
+
+void review_request(const struct guard *g, struct exchange *e)
+{
+    const struct route *route = route_find(exchange_request(e)->header.api_key);
+    CHECK(route != NULL);
+    begin(g, e, route, NULL);
+}
+
+void review_commit(const struct guard *g, struct exchange *e, const struct change *reset)
+{
+    static const struct route route = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
+    begin(g, e, &route, reset);
 }

@@ -9,9 +9,9 @@
  *     6. Record the outcome, free the lock, and answer.
  *
  * Invariants  A request from which nothing is withheld reaches the broker byte for byte, and so
- *             does its answer the client.
- *             A hearing that was opened is closed, whatever becomes of the connection.
- * Ownership   A review lives in its exchange's arena.
+ *             does its answer the client. But a default count that a verdict rests on is written
+ * in. A hearing that was opened is closed, whatever becomes of the connection. Ownership   A review
+ * lives in its exchange's arena.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ struct matter {
     size_t use_count;
     bool reserved;
     bool settled; /* it was withheld at the door or before the lock was lost, and is not judged */
-    int64_t count_aside; /* its number of partitions, during a probe that asks for none */
+    bool only_validated; /* it is withheld, and answered as a success */
 };
 
 struct review {
@@ -45,6 +45,7 @@ struct review {
     struct court court;
     struct rights_question rights;
 
+    bool has_written_counts;
     bool forwarded;
     struct slice broker_answer; /* null if there is none */
 };
@@ -60,6 +61,12 @@ bool review_is_named_by_id(const struct review *r, size_t i);
 
 /* review_door.c: calls review_hear, or review_judge if the client may make none of the changes. */
 void review_check_at_door(struct review *r);
+
+/* review_outcome.c: what became of an item, by the answer that the docket holds. */
+enum change_result review_result(const struct review *r, size_t i);
+
+/* Whether an item that failed is audited all the same. */
+bool review_failure_is_audited(const struct review *r, size_t i);
 
 /* review.c */
 void review_hear(struct review *r);

@@ -96,22 +96,8 @@ static void ask_about_ids(struct review *r)
     }
 }
 
-/* A trial run uses up the client's quota of new partitions, unless it asks for none. The broker
- * checks the right before the count. Doing this twice puts the counts back. */
-static void swap_counts(struct review *r)
-{
-    bool makes_partitions =
-        r->docket.key == API_CREATE_TOPICS || r->docket.key == API_CREATE_PARTITIONS;
-    for (size_t i = 0; makes_partitions && i < r->docket.count; i++) {
-        int64_t count = r->docket.items[i].entry->count;
-        r->docket.items[i].entry->count = r->matters[i].count_aside;
-        r->matters[i].count_aside = count;
-    }
-}
-
 static void on_names(void *review)
 {
-    swap_counts(review);
     ask_about_ids(review);
 }
 
@@ -131,7 +117,7 @@ void review_check_at_door(struct review *r)
         ask_about_ids(r);
         return;
     }
-    swap_counts(r);
-    r->rights = (struct rights_question){r->exchange, d, names, r->route->right, on_names, r};
+    r->rights =
+        (struct rights_question){r->exchange, d, names, r->route->right, on_names, .context = r};
     rights_ask(&r->rights);
 }

@@ -1,14 +1,8 @@
 #include "proxy/guard/rights.h"
 
 #include "proxy/guard/parts.h"
-#include "proxy/relay/topic_index.h"
+#include "proxy/wire/describe_groups.h"
 #include "proxy/wire/errors.h"
-
-enum {
-    GROUP_OPERATIONS_VERSION = 3,
-    /* From the next, a share group or a missing one is an error that lists no operations. */
-    GROUP_ANY_KIND_VERSION = 5,
-};
 
 static bool is_asked(const struct item *item)
 {
@@ -22,43 +16,112 @@ static void deny_unanswered(struct item *item)
                              "whether this client may make it"));
 }
 
-static int16_t validating_version(const struct rights_question *q)
+/* Kafka checks the right before the counts. */
+static bool is_about_the_trial(int64_t error_code)
 {
-    const struct request_header *header = &exchange_request(q->exchange)->header;
-    bool cannot_validate = header->api_key == API_CREATE_TOPICS && header->version == 0;
-    return cannot_validate ? 1 : header->version;
+    return error_code == ERROR_INVALID_PARTITIONS || error_code == ERROR_INVALID_REPLICATION_FACTOR;
 }
 
-static void on_validated(void *context, const struct slice *body)
+static const struct metadata_topic *topic_of(const struct rights_question *q, size_t i)
+{
+    return topic_index_find(&q->topics, (struct topic_ref){.name = slice_of(q->names[i])});
+}
+
+/* Kafka before 2.3 looks at a new topic's counts before it looks for the topic. */
+static bool exists_unreported(const struct rights_question *q, size_t i)
+{
+    const struct metadata_topic *topic = q->topics.count > 0 ? topic_of(q, i) : NULL;
+    return topic != NULL && topic->error_code == ERROR_NONE && !topic_reports_rights(topic);
+}
+
+static void on_trial(void *context, const struct slice *body)
 {
     struct rights_question *q = context;
     struct docket *d = q->docket;
-    bool answered = docket_read_answer(d, d->key, validating_version(q), body);
-    for (struct item *item = d->items; item < d->items + d->count; item++) {
+    bool answered = docket_read_answer(d, q->trial_key, q->trial_version, body);
+    for (size_t i = 0; i < d->count; i++) {
+        struct item *item = &d->items[i];
         if (!is_asked(item)) {
             continue;
         }
         if (!answered || item->row == NULL) {
             deny_unanswered(item);
-        } else if (item->row->error_code != ERROR_NONE) {
+        } else if (item->row->error_code != ERROR_NONE &&
+                   !is_about_the_trial(item->row->error_code)) {
             docket_withhold(item, (int16_t)item->row->error_code, item->row->error_message);
+        } else if (exists_unreported(q, i)) {
+            docket_withhold(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
         }
     }
     q->done(q->context);
 }
 
-static void ask_by_validating(struct rights_question *q)
+/* An AlterConfigs with no entries would erase a configuration, so the incremental form stands in
+ * for it. A broker that lacks that form is asked for the values, which are all that a refusal
+ * reveals. */
+static void choose_trial(struct rights_question *q)
 {
+    const struct exchange *e = q->exchange;
+    q->trial_key = q->docket->key;
+    q->trial_version = exchange_request(e)->header.version;
+    if (q->trial_key == API_ALTER_CONFIGS && probe_broker_lacks(e, API_INCREMENTAL_ALTER_CONFIGS)) {
+        q->trial_key = API_DESCRIBE_CONFIGS;
+        q->trial_version = 0;
+    } else if (q->trial_key == API_ALTER_CONFIGS) {
+        q->trial_key = API_INCREMENTAL_ALTER_CONFIGS;
+        q->trial_version = 0;
+    }
+}
+
+/* A trial request names each resource, and asks for nothing that could be done to it: no edits, no
+ * partitions and no replicas. */
+static void ask_by_trial(struct rights_question *q)
+{
+    struct docket *d = q->docket;
+    struct admin_part request = {.validate_only = true, .timeout_ms = d->request.timeout_ms};
+    request.items.parts = arena_array(d->arena, d->count, sizeof request);
+    for (const struct item *item = d->items; item < d->items + d->count; item++) {
+        if (item->lead->selected) {
+            request.items.parts[request.items.count++] =
+                (struct admin_part){.name = item->entry->name, .type = item->entry->type};
+        }
+    }
+    if (request.items.count == 0) {
+        q->done(q->context);
+        return;
+    }
+    choose_trial(q);
     struct buffer body = {0};
-    int16_t version = validating_version(q);
-    docket_encode(q->docket, version, true, &body);
-    exchange_probe(q->exchange, q->docket->key, version, exchange_keep(q->exchange, &body),
-                   on_validated, q);
+    admin_request_encode(&request, q->trial_key, q->trial_version, &body);
+    exchange_probe(q->exchange, q->trial_key, q->trial_version, exchange_keep(q->exchange, &body),
+                   on_trial, q);
+}
+
+/* Only a broker that enforces rights, or has the topic already, is sent a trial creation: one that
+ * checks nothing might make a topic with no partitions. */
+static void on_new_topics(void *context, const struct metadata_response *answer)
+{
+    struct rights_question *q = context;
+    struct docket *d = q->docket;
+    int16_t version = exchange_broker_version(q->exchange, API_METADATA);
+    bool could_report = version < 0 || version >= METADATA_OPERATIONS_VERSION;
+    q->topics = topic_index_of(answer, false, d->arena);
+    for (size_t i = 0; i < d->count; i++) {
+        const struct metadata_topic *topic = is_asked(&d->items[i]) ? topic_of(q, i) : NULL;
+        if (topic != NULL && topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION &&
+            (q->exists == NULL || !q->exists[i]) &&
+            (topic_reports_rights(topic)
+                 ? acl_allows(topic->topic_authorized_operations, ACL_CREATE)
+                 : could_report)) {
+            d->items[i].selected = false;
+        }
+    }
+    ask_by_trial(q);
 }
 
 void rights_check_deletion(struct item *item, const struct metadata_topic *topic)
 {
-    int16_t error_code = topic_error_for(topic, ACL_DELETE);
+    int16_t error_code = topic_error_before_refusal(topic, ACL_DELETE);
     if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
         /* The broker's own words, or they would show that a hidden topic exists. */
         docket_withhold(item, error_code, slice_of("Topic authorization failed."));
@@ -90,7 +153,7 @@ static void on_topics(void *context, const struct metadata_response *answer)
     q->done(q->context);
 }
 
-static void ask_about_topics(struct rights_question *q)
+static void ask_about_topics(struct rights_question *q, probe_topics_fn *done)
 {
     struct docket *d = q->docket;
     struct topic_ref *topics = arena_array(d->arena, d->count, sizeof *topics);
@@ -101,7 +164,7 @@ static void ask_about_topics(struct rights_question *q)
             topics[count++].name = slice_of(q->names[i]);
         }
     }
-    probe_topics(q->exchange, topics, count, on_topics, q);
+    probe_topics(q->exchange, topics, count, done, q);
 }
 
 static void on_cluster(void *context, enum probe_verdict verdict)
@@ -118,17 +181,13 @@ static void on_cluster(void *context, enum probe_verdict verdict)
     q->done(q->context);
 }
 
-static int16_t describing_version(const struct rights_question *q)
-{
-    int16_t newest = exchange_broker_version(q->exchange, API_DESCRIBE_GROUPS);
-    return newest >= GROUP_ANY_KIND_VERSION ? GROUP_ANY_KIND_VERSION : GROUP_OPERATIONS_VERSION;
-}
-
 static void on_groups(void *context, const struct slice *body)
 {
     struct rights_question *q = context;
     struct docket *d = q->docket;
-    bool answered = docket_read_answer(d, API_DESCRIBE_GROUPS, describing_version(q), body);
+    int16_t version = probe_groups_version(q->exchange);
+    bool reports_rights = version >= DESCRIBE_GROUPS_OPERATIONS_VERSION;
+    bool answered = docket_read_answer(d, API_DESCRIBE_GROUPS, version, body);
     enum acl_operation needed = q->check == RIGHT_TO_READ_GROUP ? ACL_READ : ACL_DELETE;
     for (struct item *item = d->items; item < d->items + d->count; item++) {
         if (!is_asked(item)) {
@@ -142,7 +201,7 @@ static void on_groups(void *context, const struct slice *body)
             deny_unanswered(item);
         } else if (row->error_code != ERROR_NONE) {
             docket_withhold(item, (int16_t)row->error_code, SLICE_NULL);
-        } else if (!acl_allows((int32_t)row->operations, needed)) {
+        } else if (reports_rights && !acl_allows((int32_t)row->operations, needed)) {
             docket_withhold(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
         }
     }
@@ -160,8 +219,8 @@ static void ask_about_groups(struct rights_question *q)
         }
     }
     struct buffer body = {0};
-    admin_request_encode(&request, API_DESCRIBE_GROUPS, describing_version(q), &body);
-    exchange_probe(q->exchange, API_DESCRIBE_GROUPS, describing_version(q),
+    admin_request_encode(&request, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange), &body);
+    exchange_probe(q->exchange, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange),
                    exchange_keep(q->exchange, &body), on_groups, q);
 }
 
@@ -169,10 +228,14 @@ void rights_ask(struct rights_question *q)
 {
     switch (q->check) {
     case RIGHT_BY_VALIDATING:
-        ask_by_validating(q);
+        if (q->docket->key == API_CREATE_TOPICS) {
+            ask_about_topics(q, on_new_topics);
+        } else {
+            ask_by_trial(q);
+        }
         break;
     case RIGHT_TO_DELETE_TOPIC:
-        ask_about_topics(q);
+        ask_about_topics(q, on_topics);
         break;
     case RIGHT_TO_ALTER_CLUSTER:
         probe_cluster_right(q->exchange, ACL_ALTER, on_cluster, q);

@@ -3,11 +3,17 @@
  *
  * An item that it would not is withheld with the broker's own error. So a client learns nothing
  * from a refusal, and spends no approval, unless it could have made the change.
+ * Kafka before 2.3 reports no rights. There a client is told of a refusal if it may describe what
+ * the refusal is about, and the broker alone stops a change that is approved.
+ *
+ * Invariants  No question holds the change itself, since some brokers ignore `validate_only`. Each
+ *             one is harmless if it is carried out.
  */
 #pragma once
 
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
 
 /* The caller keeps this in the exchange's arena until `done` runs. */
 struct rights_question {
@@ -17,6 +23,11 @@ struct rights_question {
     enum right_check check;
     exchange_event_fn *done;
     void *context;
+    const bool *exists; /* for each item, whether holdfast knows of such a topic; may be NULL */
+
+    struct topic_index topics; /* the rest is for rights.c */
+    enum api_key trial_key;
+    int16_t trial_version;
 };
 
 void rights_ask(struct rights_question *q);

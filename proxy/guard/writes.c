@@ -299,7 +299,7 @@ static const char *find_fault(struct write *w, struct known_topic *t, const stru
 static void judge_item(struct write *w, struct item *item, const struct metadata_topic *seen)
 {
     struct known_topic *t = find_topic(w, item->entry);
-    int16_t denial = topic_error_for(seen, ACL_WRITE);
+    int16_t denial = topic_error_before_refusal(seen, ACL_WRITE);
     if (t == NULL || denial != ERROR_NONE) {
         /* Passing it on would race with the topic's creation, or with a new right. */
         if (denial != ERROR_NONE && (t == NULL || !t->terms.observe)) {

@@ -4,6 +4,8 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "proxy/relay/connection.h"
+#include "proxy/relay/topic_index.h"
+#include "proxy/wire/describe_groups.h"
 #include "proxy/wire/errors.h"
 #include "proxy/wire/probes.h"
 
@@ -224,4 +226,176 @@ void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *
         exchange_probe(e, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
         buffer_fini(&body);
     }
+}
+
+int16_t topic_error_before_refusal(const struct metadata_topic *topic, enum acl_operation operation)
+{
+    if (!topic_reports_rights(topic)) {
+        return topic->error_code;
+    }
+    return topic_error_for(topic, operation);
+}
+
+bool probe_broker_lacks(const struct exchange *e, enum api_key key)
+{
+    return exchange_broker_version(e, API_METADATA) >= 0 && exchange_broker_version(e, key) < 0;
+}
+
+int16_t probe_groups_version(const struct exchange *e)
+{
+    int16_t newest = exchange_broker_version(e, API_DESCRIBE_GROUPS);
+    if (newest < 0) {
+        return DESCRIBE_GROUPS_OPERATIONS_VERSION;
+    }
+    return newest < DESCRIBE_GROUPS_ANY_KIND_VERSION ? newest
+                                                     : (int16_t)DESCRIBE_GROUPS_ANY_KIND_VERSION;
+}
+
+/* A group's state. DescribeGroups calls every group "Dead" that is not a classic one. */
+
+static const enum api_key newer_group_apis[] = {API_CONSUMER_GROUP_DESCRIBE,
+                                                API_STREAMS_GROUP_DESCRIBE};
+
+struct group_probe {
+    struct exchange *exchange;
+    struct slice group;
+    int16_t version;  /* of DescribeGroups */
+    size_t next_kind; /* in newer_group_apis */
+    probe_group_fn *done;
+    void *context;
+};
+
+static void ask_for_newer_group(struct group_probe *p);
+
+static void on_newer_group(void *context, const struct slice *body)
+{
+    struct group_probe *p = context;
+    struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
+    int16_t error_code = ERROR_NONE;
+    struct slice state = SLICE_NULL;
+    if (!state_probe_decode(&r, &error_code, &state)) {
+        p->done(p->context, (struct group_state){.error_code = ERROR_COORDINATOR_NOT_AVAILABLE});
+    } else if (error_code == ERROR_GROUP_ID_NOT_FOUND || error_code == ERROR_UNSUPPORTED_VERSION) {
+        ask_for_newer_group(p);
+    } else if (error_code == ERROR_NONE || error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+        /* The broker hides a group whose members have a topic that the client may not see. */
+        p->done(p->context, (struct group_state){.exists = true,
+                                                 .subscribes = true,
+                                                 .has_members = !slice_is(state, "Empty")});
+    } else {
+        p->done(p->context, (struct group_state){.error_code = error_code});
+    }
+}
+
+static void ask_for_newer_group(struct group_probe *p)
+{
+    while (p->next_kind < COUNT_OF(newer_group_apis)) {
+        enum api_key key = newer_group_apis[p->next_kind++];
+        if (exchange_broker_version(p->exchange, key) >= 0) {
+            struct buffer body = {0};
+            state_probe_encode(p->group, &body);
+            exchange_probe(p->exchange, key, 0, exchange_keep(p->exchange, &body), on_newer_group,
+                           p);
+            return;
+        }
+    }
+    p->done(p->context, (struct group_state){0});
+}
+
+static void on_classic_group(void *context, const struct slice *body)
+{
+    struct group_probe *p = context;
+    struct reader r =
+        api_reader(API_DESCRIBE_GROUPS, p->version, body != NULL ? *body : SLICE_NULL);
+    struct describe_groups_response answer;
+    if (!describe_groups_response_decode(&r, p->version, exchange_arena(p->exchange), &answer) ||
+        answer.group_count != 1) {
+        p->done(p->context, (struct group_state){.error_code = ERROR_COORDINATOR_NOT_AVAILABLE});
+    } else if (answer.groups->error_code != ERROR_NONE) {
+        p->done(p->context, (struct group_state){.error_code = answer.groups->error_code});
+    } else if (slice_is(answer.groups->group_state, "Dead")) {
+        ask_for_newer_group(p);
+    } else {
+        p->done(p->context, (struct group_state){
+                                .exists = true,
+                                .subscribes = answer.groups->protocol_type.size > 0,
+                                .has_members = answer.groups->member_count > 0,
+                            });
+    }
+}
+
+void probe_group_state(struct exchange *e, struct slice group, probe_group_fn *done, void *context)
+{
+    if (probe_broker_lacks(e, API_DESCRIBE_GROUPS)) {
+        done(context, (struct group_state){.error_code = ERROR_UNSUPPORTED_VERSION});
+        return;
+    }
+    struct group_probe *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    *p = (struct group_probe){e, group, probe_groups_version(e), 0, done, context};
+    struct buffer body = {0};
+    describe_groups_request_encode(&group, 1, p->version, &body);
+    exchange_probe(e, API_DESCRIBE_GROUPS, p->version, exchange_keep(e, &body), on_classic_group,
+                   p);
+}
+
+/* Share groups. Kafka 4.1 and 4.2 run them under `group.share.enable` without `share.version`, and
+ * only a share request shows that. */
+
+struct share_probe {
+    struct exchange *exchange;
+    probe_verdict_fn *done;
+    void *context;
+};
+
+static void on_share_group(void *context, const struct slice *body)
+{
+    const struct share_probe *p = context;
+    struct connection *c = exchange_connection(p->exchange);
+    struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
+    int16_t error_code = ERROR_NONE;
+    struct slice state = SLICE_NULL;
+    if (!state_probe_decode(&r, &error_code, &state)) {
+        p->done(p->context, PROBE_UNANSWERED);
+        return;
+    }
+    bool is_enabled = error_code != ERROR_UNSUPPORTED_VERSION;
+    c->versions.share_groups = is_enabled ? SHARE_SUPPORT_ON : SHARE_SUPPORT_OFF;
+    c->worker->shared->brokers_enable_share = is_enabled;
+    p->done(p->context, PROBE_ALLOWED);
+}
+
+static void ask_for_share_group(struct share_probe *p)
+{
+    struct buffer body = {0};
+    state_probe_encode(slice_of("holdfast.probe"), &body);
+    exchange_probe(p->exchange, API_SHARE_GROUP_DESCRIBE,
+                   share_oldest_version(API_SHARE_GROUP_DESCRIBE),
+                   exchange_keep(p->exchange, &body), on_share_group, p);
+}
+
+/* The relay has learnt from this answer as from any other. */
+static void on_features(void *context, const struct slice *body)
+{
+    struct share_probe *p = context;
+    if (body != NULL && exchange_connection(p->exchange)->versions.lacks_share_version) {
+        ask_for_share_group(p);
+    } else {
+        p->done(p->context, body != NULL ? PROBE_ALLOWED : PROBE_UNANSWERED);
+    }
+}
+
+void probe_share_support(struct exchange *e, probe_verdict_fn *done, void *context)
+{
+    struct share_probe *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    *p = (struct share_probe){e, done, context};
+    if (exchange_connection(e)->versions.lacks_share_version) {
+        ask_for_share_group(p);
+        return;
+    }
+    /* A client that has come as far as a share request has logged in, so the broker takes a second
+     * ApiVersions. */
+    struct buffer body = {0};
+    features_probe_encode(&body);
+    exchange_probe(e, API_API_VERSIONS, FEATURES_PROBE_VERSION, exchange_keep(e, &body),
+                   on_features, p);
 }

@@ -3,6 +3,7 @@
  *
  * holdfast probes before it refuses, spends an approval or serves anything itself, so that it
  * grants and reveals nothing that the broker would not. No answer means no.
+ * No probe changes anything, whatever the broker makes of it.
  *
  * Limits   A granted right is remembered for 20 s on its connection, so a revoked one ends within
  *          30 s; a new login forgets all. Refusals are not remembered.
@@ -33,3 +34,29 @@ void probe_cluster_right(struct exchange *e, enum acl_operation operation, probe
                          void *context);
 void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *done,
                       void *context);
+
+/* The broker's error for this topic, or its denial of the operation. This is only for deciding who
+ * is told of a refusal: where rights are not reported, that is whoever may describe the topic. */
+int16_t topic_error_before_refusal(const struct metadata_topic *topic,
+                                   enum acl_operation operation);
+
+/* False also while the broker's versions are not known. */
+bool probe_broker_lacks(const struct exchange *e, enum api_key key);
+
+/* The version of DescribeGroups that tells the most about any group, even a missing one. */
+int16_t probe_groups_version(const struct exchange *e);
+
+struct group_state {
+    int16_t error_code; /* ERROR_COORDINATOR_NOT_AVAILABLE if the broker gave no answer */
+    bool exists;
+    bool subscribes; /* its consumers join it, rather than assign partitions to themselves */
+    bool has_members;
+};
+
+typedef void probe_group_fn(void *context, struct group_state state);
+
+/* What the broker has under this id: a classic group, a consumer group or a Streams group. */
+void probe_group_state(struct exchange *e, struct slice group, probe_group_fn *done, void *context);
+
+/* Settles exchange_share_support, unless `done` is told PROBE_UNANSWERED. */
+void probe_share_support(struct exchange *e, probe_verdict_fn *done, void *context);

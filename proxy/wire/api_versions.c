@@ -14,15 +14,9 @@ static void write_row(struct writer *w, int16_t key, int16_t oldest, int16_t new
     writer_tags(w);
 }
 
-/* A broker lists the keys even while the feature is off. `r` stands after the rows. */
-static enum share_support find_share_support(struct reader r, const struct versions *found)
+/* `r` stands after the rows of a flexible answer. */
+static bool has_share_version(struct reader r)
 {
-    if (versions_newest(found, API_SHARE_GROUP_HEARTBEAT) < 0) {
-        return SHARE_SUPPORT_OFF;
-    }
-    if (!r.flexible) {
-        return SHARE_SUPPORT_UNKNOWN;
-    }
     struct reader features = {0};
     (void)reader_int32(&r); /* ThrottleTimeMs */
     for (size_t left = reader_tag_count(&r); left > 0 && reader_ok(&r); left--) {
@@ -36,10 +30,24 @@ static enum share_support find_share_support(struct reader r, const struct versi
         (void)reader_int16(&features); /* MinVersionLevel */
         reader_tags(&features);
         if (slice_is(name, "share.version") && level > 0) {
-            return SHARE_SUPPORT_ON;
+            return true;
         }
     }
-    return SHARE_SUPPORT_OFF;
+    return false;
+}
+
+/* A broker lists the keys even while share groups are off. */
+static void find_share_support(struct reader r, struct versions *found)
+{
+    if (versions_newest(found, API_SHARE_GROUP_HEARTBEAT) <
+        share_oldest_version(API_SHARE_GROUP_HEARTBEAT)) {
+        found->share_groups = SHARE_SUPPORT_OFF;
+    } else if (r.flexible && has_share_version(r)) {
+        found->share_groups = SHARE_SUPPORT_ON;
+    } else {
+        found->share_groups = SHARE_SUPPORT_UNKNOWN;
+        found->lacks_share_version = r.flexible;
+    }
 }
 
 bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *out)
@@ -77,7 +85,7 @@ bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *
     writer_raw(&w, r->rest);
     buffer_fini(&rows);
     if (reader_ok(r) && error_code == ERROR_NONE) {
-        found.share_groups = find_share_support(*r, &found);
+        find_share_support(*r, &found);
         *common = found;
     }
     return reader_ok(r);

@@ -4,7 +4,7 @@
 #include "proxy/wire/api.h"
 
 enum share_support {
-    SHARE_SUPPORT_UNKNOWN, /* it lists their keys, in an answer that is too old to list features */
+    SHARE_SUPPORT_UNKNOWN, /* it lists their keys, in an answer without share.version */
     SHARE_SUPPORT_OFF,
     SHARE_SUPPORT_ON,
 };

@@ -6,6 +6,12 @@
 
 #include "proxy/wire/api.h"
 
+enum {
+    DESCRIBE_GROUPS_OPERATIONS_VERSION = 3,
+    /* From the next, a share group or a missing one is an error that lists no operations. */
+    DESCRIBE_GROUPS_ANY_KIND_VERSION = 5,
+};
+
 struct described_member {
     struct slice member_id;
     struct slice group_instance_id;

@@ -71,6 +71,12 @@ struct metadata_topic {
     int32_t topic_authorized_operations;
 };
 
+/* Kafka does from 2.3 on. */
+static inline bool topic_reports_rights(const struct metadata_topic *topic)
+{
+    return topic->topic_authorized_operations != OPERATIONS_OMITTED;
+}
+
 struct metadata_response {
     int32_t throttle_time_ms;
     struct broker_entry *brokers;

@@ -71,7 +71,7 @@ bool txn_offset_commit_request_decode(struct reader *r, int16_t version, struct 
     m->group_id = reader_string(r);
     (void)reader_int64(r); /* ProducerId */
     (void)reader_int16(r); /* ProducerEpoch */
-    if (version >= 3) {
+    if (version >= TXN_OFFSET_COMMIT_MEMBER_VERSION) {
         m->generation_id_or_member_epoch = reader_int32(r);
         m->member_id = reader_string(r);
         m->group_instance_id = reader_nullable_string(r);
@@ -88,4 +88,16 @@ void txn_offset_commit_response_encode(const struct topic_list *m, int16_t versi
     writer_int32(&w, 0); /* ThrottleTimeMs */
     topic_list_write(&w, version, &txn_format, m);
     writer_tags(&w);
+}
+
+bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version)
+{
+    (void)reader_string(&r); /* GroupId, or TransactionalId */
+    if (key == API_TXN_OFFSET_COMMIT) {
+        (void)reader_string(&r); /* GroupId */
+        (void)reader_int64(&r);  /* ProducerId */
+        (void)reader_int16(&r);  /* ProducerEpoch */
+    }
+    return version >= (key == API_TXN_OFFSET_COMMIT ? TXN_OFFSET_COMMIT_MEMBER_VERSION : 1) &&
+           reader_int32(&r) >= 0 && reader_ok(&r);
 }

@@ -55,3 +55,28 @@ void offset_fetch_response_encode(const struct offset_fetch *m, int16_t version,
     }
     writer_tags(&w);
 }
+
+struct admin_list offset_fetch_groups(struct admin_part *message, int16_t version)
+{
+    return version >= 8 ? message->items : (struct admin_list){message, 1};
+}
+
+const struct slice *offset_fetch_whole_groups(struct reader *r, int16_t version,
+                                              struct arena *arena, size_t *count)
+{
+    *count = 0;
+    struct arena scratch = {0};
+    struct admin_part request;
+    struct admin_list groups = {0};
+    if (version >= 2 && admin_request_decode(r, API_OFFSET_FETCH, version, &scratch, &request)) {
+        groups = offset_fetch_groups(&request, version);
+    }
+    struct slice *names = arena_array(arena, groups.count, sizeof *names);
+    for (size_t i = 0; i < groups.count; i++) {
+        if (groups.parts[i].items.parts == NULL) {
+            names[(*count)++] = groups.parts[i].name;
+        }
+    }
+    arena_fini(&scratch);
+    return names;
+}

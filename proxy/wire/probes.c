@@ -42,3 +42,33 @@ bool group_probe_decode(struct reader *r, int16_t *error_code)
     *error_code = reader_int16(r);
     return reader_ok(r);
 }
+
+void state_probe_encode(struct slice group, struct buffer *out)
+{
+    struct writer w = api_writer(API_CONSUMER_GROUP_DESCRIBE, 0, out);
+    writer_array(&w, 1);
+    writer_string(&w, group);
+    writer_bool(&w, false); /* IncludeAuthorizedOperations */
+    writer_tags(&w);
+}
+
+bool state_probe_decode(struct reader *r, int16_t *error_code, struct slice *state)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    if (reader_array(r) == 0) {
+        reader_fail(r, "no group");
+    }
+    *error_code = reader_int16(r);
+    (void)reader_nullable_string(r); /* ErrorMessage */
+    (void)reader_string(r);          /* GroupId */
+    *state = reader_string(r);
+    return reader_ok(r);
+}
+
+void features_probe_encode(struct buffer *out)
+{
+    struct writer w = api_writer(API_API_VERSIONS, FEATURES_PROBE_VERSION, out);
+    writer_string(&w, slice_of("holdfast")); /* ClientSoftwareName, and its version */
+    writer_string(&w, slice_of("1"));
+    writer_tags(&w);
+}

@@ -3,6 +3,10 @@
 
 #include "proxy/wire/partitions.h"
 
+#define SHARE_NEEDS_TOPIC_IDS                                           \
+    "share consumers need topic ids, which a cluster has only with an " \
+    "inter.broker.protocol.version of 2.8 or later"
+
 enum {
     SHARE_MEMBER_JOINS = 0,
     SHARE_MEMBER_LEAVES = -1,

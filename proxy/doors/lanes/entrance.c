@@ -47,6 +47,12 @@ bool entrance_check(struct lane_call *c, struct entrance *entrance)
             return refuse(c, entrance, ERROR_TOPIC_AUTHORIZATION_FAILED,
                           "a worker needs READ on the topic behind its queue topic", name->topic);
         }
+        if (name->error_code == ERROR_UNSUPPORTED_VERSION) {
+            return refuse(c, entrance, ERROR_UNSUPPORTED_VERSION,
+                          "queues need brokers that report a client's rights, as Kafka does from "
+                          "2.3 on",
+                          name->topic);
+        }
     }
     return true;
 }

@@ -135,6 +135,9 @@ static void judge(struct lane_call *c, struct name *name, const struct metadata_
     } else if (is_shown(behind)) {
         name->operations = behind->topic_authorized_operations;
         set_queue(name, acl_allows(name->operations, ACL_READ));
+        if (!topic_reports_rights(behind)) {
+            name->error_code = ERROR_UNSUPPORTED_VERSION;
+        }
         topic_ids_add(c->lanes->topic_ids, name->text);
     } else if (itself->error_code == behind->error_code && !name->was_given_by_id) {
         /* Otherwise the client has rights on one of the two, which may yet be made. */

@@ -14,60 +14,20 @@ static struct changing *changing_of(struct call *call)
     return CONTAINER_OF(call, struct changing, q.c.call);
 }
 
-static void fail_row(struct admin_part *row, int16_t error_code, struct slice message)
-{
-    if (row->error_code == ERROR_NONE) {
-        row->error_code = error_code;
-        row->error_message = message;
-    }
-}
-
 static void answer(struct call *call)
 {
     struct changing *c = changing_of(call);
     struct errand *errand;
     LL_FOREACH (c->q.errands, errand) {
-        struct admin_part *row = errand->subject;
         struct slice message;
         int16_t error_code = errand_conclude(errand, &message);
-        fail_row(row, error_code, message);
-        for (size_t i = 0; i < row->items.count; i++) {
-            fail_row(&row->items.parts[i], error_code, message);
-        }
+        inquest_fail_topic(errand->subject, error_code, message);
     }
     admin_response_encode(&c->answer, call->header->api_key, call->header->version, &call->answer);
     call_answer(call);
 }
 
 /* The offsets of some topics. */
-
-static void plan_seek(struct changing *c, const struct admin_part *asked, struct admin_part *row,
-                      size_t partition_count)
-{
-    int64_t *targets = arena_array(&c->q.c.call.arena, partition_count, sizeof *targets);
-    bool has_target = false;
-    for (size_t i = 0; i < partition_count; i++) {
-        targets[i] = QUEUE_NO_OFFSET;
-    }
-    for (size_t i = 0; i < asked->items.count; i++) {
-        const struct admin_part *p = &asked->items.parts[i];
-        if (p->index < 0 || (size_t)p->index >= partition_count) {
-            fail_row(&row->items.parts[i], ERROR_UNKNOWN_TOPIC_OR_PARTITION, SLICE_NULL);
-        } else if (p->offset < 0) {
-            fail_row(&row->items.parts[i], ERROR_INVALID_REQUEST,
-                     slice_of("the offset is negative"));
-        } else {
-            targets[p->index] = p->offset;
-            has_target = true;
-        }
-    }
-    if (has_target) {
-        struct runner_order *order =
-            inquest_order(&c->q, ORDER_SEEK, c->request.name, asked->name, row);
-        order->targets = targets;
-        order->target_count = partition_count;
-    }
-}
 
 static void plan_topics(struct changing *c)
 {
@@ -83,7 +43,7 @@ static void plan_topics(struct changing *c)
         }
         row->id = facts->topic_id;
         if (call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS) {
-            plan_seek(c, asked, row, facts->partition_count);
+            inquest_plan_seek(&c->q, c->request.name, facts, asked, row);
         } else {
             (void)inquest_order(&c->q, ORDER_DELETE, c->request.name, asked->name, row);
         }
@@ -94,12 +54,12 @@ static void serve_topics(struct call *call)
 {
     struct changing *c = changing_of(call);
     if (teams_find_active(&c->q.c.share->teams, c->request.name) != NULL) {
-        fail_row(&c->answer, ERROR_NON_EMPTY_GROUP,
-                 slice_of("the group has members: stop them first"));
+        inquest_fail_row(&c->answer, ERROR_NON_EMPTY_GROUP,
+                         slice_of("the group has members: stop them first"));
     } else if (call->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
                !runner_knows_group(call->doorway->runner, c->request.name)) {
-        fail_row(&c->answer, ERROR_GROUP_ID_NOT_FOUND,
-                 slice_of("holdfast has no such share group"));
+        inquest_fail_row(&c->answer, ERROR_GROUP_ID_NOT_FOUND,
+                         slice_of("holdfast has no such share group"));
     } else {
         plan_topics(c);
     }
@@ -115,7 +75,7 @@ static void on_placed(struct call *call)
 {
     struct changing *c = changing_of(call);
     if (call->error_code != ERROR_NONE) {
-        fail_row(&c->answer, call->error_code, SLICE_NULL);
+        inquest_fail_row(&c->answer, call->error_code, SLICE_NULL);
         answer(call);
         return;
     }
@@ -134,7 +94,8 @@ static void on_group(struct call *call)
     c->answer.error_code =
         inquest_group_error(&c->q, c->request.name, alters ? ACL_READ : ACL_DELETE);
     if (asked.count > SHARE_TOPICS_MAX) {
-        fail_row(&c->answer, ERROR_INVALID_REQUEST, slice_of("it names more than 256 topics"));
+        inquest_fail_row(&c->answer, ERROR_INVALID_REQUEST,
+                         slice_of("it names more than 256 topics"));
     }
     c->answer.items.parts = arena_array(&call->arena, SHARE_TOPICS_MAX, sizeof c->answer);
     call->error_code = (int16_t)c->answer.error_code;

@@ -26,6 +26,8 @@ share_handler share_fetch;                               /* fetch.c */
 share_handler share_describe, share_list_groups;         /* describe.c */
 share_handler share_describe_offsets;                    /* offsets.c */
 share_handler share_change_offsets, share_delete_groups; /* changes.c */
+share_handler share_offset_commit;                       /* offset_commit.c */
+share_handler share_offset_fetch;                        /* offset_fetch.c */
 
 /* A handler's own struct of `size` bytes, zeroed, which must begin with a share_call. */
 void *share_call_new(struct share *share, struct exchange *e, size_t size);
@@ -35,6 +37,9 @@ enum keeper {
     KEEPER_BROKER,
     KEEPER_UNKNOWN, /* the store has yet to say whether the group has a queue */
 };
+
+/* Whether the group has a queue, on any instance. */
+bool share_has_queue(const struct share *share, struct slice group);
 
 /* Who runs this share group. */
 enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group);

@@ -101,6 +101,17 @@ static void answer(struct call *call)
     call_answer(call);
 }
 
+/* Java's consumer shows the message of this error, and puts its own in place of that of
+ * UNSUPPORTED_VERSION. */
+static void refuse_without_id(struct beating *b, struct slice topic)
+{
+    const struct call *call = &b->c.call;
+    refuse(b, ERROR_INVALID_REQUEST, SHARE_NEEDS_TOPIC_IDS);
+    log_warn(call->doorway->env->log, "refused a share consumer",
+             log_text("cause", SHARE_NEEDS_TOPIC_IDS), log_slice("group", b->request.group_id),
+             log_slice("topic", topic), log_slice("client", call->header->client_id));
+}
+
 static void on_topics(void *context, const struct metadata_response *topics)
 {
     struct beating *b = context;
@@ -110,8 +121,11 @@ static void on_topics(void *context, const struct metadata_response *topics)
     }
     b->found = topic_index_of(topics, false, &b->c.call.arena);
     for (size_t i = 0; i < topics->topic_count; i++) {
-        if (topics->topics[i].error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
+        const struct metadata_topic *topic = &topics->topics[i];
+        if (topic->error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
             refuse(b, ERROR_TOPIC_AUTHORIZATION_FAILED, NULL);
+        } else if (topic->error_code == ERROR_NONE && uuid_is_zero(topic->topic_id)) {
+            refuse_without_id(b, topic->name);
         }
     }
     call_visit(&b->c.call, serve_heartbeat, answer);

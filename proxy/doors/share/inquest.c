@@ -231,6 +231,49 @@ struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, stru
     return &errand->order;
 }
 
+void inquest_fail_row(struct admin_part *row, int16_t error_code, struct slice message)
+{
+    if (row->error_code == ERROR_NONE) {
+        row->error_code = error_code;
+        row->error_message = message;
+    }
+}
+
+void inquest_fail_topic(struct admin_part *row, int16_t error_code, struct slice message)
+{
+    inquest_fail_row(row, error_code, message);
+    for (size_t i = 0; i < row->items.count; i++) {
+        inquest_fail_row(&row->items.parts[i], error_code, message);
+    }
+}
+
+void inquest_plan_seek(struct inquest *q, struct slice group, const struct metadata_topic *topic,
+                       const struct admin_part *asked, struct admin_part *row)
+{
+    int64_t *targets = arena_array(&q->c.call.arena, topic->partition_count, sizeof *targets);
+    bool has_target = false;
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        targets[i] = QUEUE_NO_OFFSET;
+    }
+    for (size_t i = 0; i < asked->items.count; i++) {
+        const struct admin_part *p = &asked->items.parts[i];
+        struct admin_part *outcome = &row->items.parts[i];
+        if (p->index < 0 || (size_t)p->index >= topic->partition_count) {
+            inquest_fail_row(outcome, ERROR_UNKNOWN_TOPIC_OR_PARTITION, SLICE_NULL);
+        } else if (p->offset < 0) {
+            inquest_fail_row(outcome, ERROR_INVALID_REQUEST, slice_of("the offset is negative"));
+        } else if (outcome->error_code == ERROR_NONE) {
+            targets[p->index] = p->offset;
+            has_target = true;
+        }
+    }
+    if (has_target) {
+        struct runner_order *order = inquest_order(q, ORDER_SEEK, group, topic->name, row);
+        order->targets = targets;
+        order->target_count = topic->partition_count;
+    }
+}
+
 void inquest_serve_orders(struct call *call)
 {
     struct inquest *q = inquest_of(call);

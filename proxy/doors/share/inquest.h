@@ -81,6 +81,13 @@ struct group_queues inquest_queues(struct inquest *q, struct slice group);
 /* Adds an order, whose other members the caller fills in. NULL at the limit. */
 struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, struct slice group,
                                    struct slice topic, void *subject);
+/* Adds an order that moves a queue to the offsets of `asked`, but for the partitions that have an
+ * error in `row`, which lists the same ones. Those that cannot be moved get an error there. */
+void inquest_plan_seek(struct inquest *q, struct slice group, const struct metadata_topic *topic,
+                       const struct admin_part *asked, struct admin_part *row);
+/* Give a row this error unless it has one. The second does the same for each row within it. */
+void inquest_fail_row(struct admin_part *row, int16_t error_code, struct slice message);
+void inquest_fail_topic(struct admin_part *row, int16_t error_code, struct slice message);
 /* The runner's thread: gives the orders, and returns the call when the last has ended. */
 void inquest_serve_orders(struct call *call);
 /* Frees an errand's order once its outcome is read. Returns its error, and sets its message. */

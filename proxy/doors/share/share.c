@@ -1,11 +1,8 @@
 #include "proxy/doors/share/door.h"
 #include "proxy/doors/share/session.h"
 #include "proxy/doors/tour.h"
+#include "proxy/relay/probe.h"
 #include "shadow/runner/summary.h"
-
-enum {
-    FEATURES_VERSION = 3 /* of ApiVersions */
-};
 
 static share_handler *const handlers[API_KEY_COUNT] = {
     [API_SHARE_GROUP_HEARTBEAT] = share_heartbeat,
@@ -17,6 +14,8 @@ static share_handler *const handlers[API_KEY_COUNT] = {
     [API_ALTER_SHARE_GROUP_OFFSETS] = share_change_offsets,
     [API_DELETE_SHARE_GROUP_OFFSETS] = share_change_offsets,
     [API_DELETE_GROUPS] = share_delete_groups,
+    [API_OFFSET_COMMIT] = share_offset_commit,
+    [API_OFFSET_FETCH] = share_offset_fetch,
 };
 
 struct share *share_new(struct doorway *doorway)
@@ -59,6 +58,13 @@ bool share_is_open(const struct share *share)
                                                        : runner_has_discovered(doorway->runner));
 }
 
+bool share_has_queue(const struct share *share, struct slice group)
+{
+    const struct doorway *doorway = share->doorway;
+    return doorway->fleet != NULL ? fleet_has_group(doorway->fleet, group)
+                                  : runner_knows_group(doorway->runner, group);
+}
+
 enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group)
 {
     const struct queue_settings *settings = &exchange_settings(e)->queues;
@@ -76,10 +82,7 @@ enum keeper share_keeper(const struct share *share, const struct exchange *e, st
     if (!share_is_open(share)) {
         return KEEPER_UNKNOWN;
     }
-    const struct doorway *doorway = share->doorway;
-    bool is_known = doorway->fleet != NULL ? doorway_find_group(doorway, group) != PLACE_NOWHERE
-                                           : runner_knows_group(doorway->runner, group);
-    return is_known ? KEEPER_HOLDFAST : KEEPER_BROKER;
+    return share_has_queue(share, group) ? KEEPER_HOLDFAST : KEEPER_BROKER;
 }
 
 bool share_is_for_another(const struct share *share, const struct exchange *e, struct slice group)
@@ -102,29 +105,14 @@ struct arrival {
     struct exchange *exchange;
 };
 
-static void on_versions(void *context, const struct slice *body)
+static void on_support_known(void *context, enum probe_verdict verdict)
 {
     const struct arrival *a = context;
-    if (body == NULL) {
+    if (verdict == PROBE_UNANSWERED) {
         exchange_abort(a->exchange, "the broker did not say whether it has share groups");
     } else {
         handlers[exchange_request(a->exchange)->header.api_key](a->share, a->exchange);
     }
-}
-
-/* The relay learns from this answer as from any other. A client that has come as far as a share
- * request has logged in, so the broker takes a second ApiVersions. */
-static void ask_for_features(struct share *share, struct exchange *e)
-{
-    struct arrival *a = arena_array(exchange_arena(e), 1, sizeof *a);
-    *a = (struct arrival){share, e};
-    struct buffer body = {0};
-    struct writer w = api_writer(API_API_VERSIONS, FEATURES_VERSION, &body);
-    writer_string(&w, slice_of("holdfast")); /* ClientSoftwareName, and its version */
-    writer_string(&w, slice_of("1"));
-    writer_tags(&w);
-    exchange_probe(e, API_API_VERSIONS, FEATURES_VERSION, buffer_slice(&body), on_versions, a);
-    buffer_fini(&body);
 }
 
 void share_take(struct share *share, struct exchange *e)
@@ -135,7 +123,9 @@ void share_take(struct share *share, struct exchange *e)
         share_relay(e);
     } else if (oldest >= 0 && exchange_settings(e)->queues.share == SHARE_AUTO &&
                exchange_share_support(e) == SHARE_SUPPORT_UNKNOWN) {
-        ask_for_features(share, e);
+        struct arrival *a = arena_array(exchange_arena(e), 1, sizeof *a);
+        *a = (struct arrival){share, e};
+        probe_share_support(e, on_support_known, a);
     } else {
         handlers[header->api_key](share, e);
     }

@@ -113,6 +113,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     case API_DESCRIBE_CLUSTER:
         CHECK(cluster_probe_decode(&r, &answer.error_code, &operations) || operations == 0);
         break;
+    case API_CONSUMER_GROUP_DESCRIBE:
+        CHECK(state_probe_decode(&r, &answer.error_code, &answer.token) == reader_ok(&r));
+        break;
     case API_HEARTBEAT:
         CHECK(group_probe_decode(&r, &answer.error_code) || answer.error_code == 0);
         break;

@@ -125,12 +125,12 @@ static enum share_support support_of(int16_t version, size_t row_count, const ch
     return common.share_groups;
 }
 
-static void share_groups_need_both_the_keys_and_the_feature(void **state)
+static void share_groups_are_certain_only_with_the_keys_and_the_feature(void **state)
 {
     (void)state;
     assert_int_equal(support_of(3, 1, "share.version", 1), SHARE_SUPPORT_ON);
-    assert_int_equal(support_of(3, 1, "share.version", 0), SHARE_SUPPORT_OFF);
-    assert_int_equal(support_of(3, 1, "group.version", 1), SHARE_SUPPORT_OFF);
+    assert_int_equal(support_of(3, 1, "share.version", 0), SHARE_SUPPORT_UNKNOWN);
+    assert_int_equal(support_of(3, 1, "group.version", 1), SHARE_SUPPORT_UNKNOWN);
     assert_int_equal(support_of(3, 0, "share.version", 1), SHARE_SUPPORT_OFF);
     assert_int_equal(support_of(2, 1, "share.version", 1), SHARE_SUPPORT_UNKNOWN);
 }
@@ -140,7 +140,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_both_know_is_offered),
         cmocka_unit_test(unsupported_version_comes_in_the_oldest_layout_and_teaches_nothing),
-        cmocka_unit_test(share_groups_need_both_the_keys_and_the_feature),
+        cmocka_unit_test(share_groups_are_certain_only_with_the_keys_and_the_feature),
         cmocka_unit_test(a_truncated_answer_is_refused_and_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

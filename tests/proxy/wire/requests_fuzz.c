@@ -1,6 +1,8 @@
 /* A request frame without its size, as the relay reads it. */
 #include "proxy/wire/header.h"
 #include "proxy/wire/metadata.h"
+#include "proxy/wire/offset_commit.h"
+#include "proxy/wire/offset_fetch.h"
 #include "proxy/wire/produce.h"
 #include "proxy/wire/sasl.h"
 
@@ -58,6 +60,17 @@ static void check_metadata(struct reader *r, int16_t version, struct arena *aren
     buffer_fini(&out);
 }
 
+static void check_commit(struct reader *r, const struct request_header *header, struct arena *arena)
+{
+    bool is_from_member = offset_commit_is_from_member(*r, header->api_key, header->version);
+    struct offset_commit_request m;
+    if (header->api_key == API_OFFSET_COMMIT
+            ? offset_commit_request_decode(r, header->version, arena, &m)
+            : txn_offset_commit_request_decode(r, header->version, arena, &m)) {
+        CHECK(is_from_member == (m.generation_id_or_member_epoch >= 0));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct request_header header;
@@ -75,12 +88,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct arena arena = {0};
     struct slice field;
+    size_t count = 0;
     switch (header.api_key) {
     case API_PRODUCE:
         check_produce(&r, header.version, &arena);
         break;
     case API_METADATA:
         check_metadata(&r, header.version, &arena);
+        break;
+    case API_OFFSET_COMMIT:
+    case API_TXN_OFFSET_COMMIT:
+        check_commit(&r, &header, &arena);
+        break;
+    case API_OFFSET_FETCH:
+        (void)offset_fetch_whole_groups(&r, header.version, &arena, &count);
+        CHECK(count == 0 || reader_ok(&r));
         break;
     case API_SASL_HANDSHAKE:
         CHECK(sasl_handshake_request_decode(&r, &field) == (field.data != NULL));

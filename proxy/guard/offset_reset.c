@@ -1,0 +1,314 @@
+/*
+ * Finds the commits that reset a group's offsets, and gives them to a review.
+ *
+ * An operator's reset is a commit from no member. So are the commits of Flink, Spark and
+ * MirrorMaker, but no consumer subscribes to their groups, and the broker says which groups those
+ * are. A member's commit is passed on once its generation has been read.
+ */
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "policy/terms.h"
+#include "policy/words.h"
+#include "proxy/guard/parts.h"
+#include "proxy/guard/routes.h"
+#include "proxy/relay/probe.h"
+#include "proxy/relay/topic_index.h"
+#include "proxy/wire/errors.h"
+#include "proxy/wire/group_offsets.h"
+#include "proxy/wire/offset_commit.h"
+
+enum {
+    PARTITIONS_SHOWN_MAX = 8,
+    ADVANCES_SHOWN_MAX = 10, /* from one connection to one group */
+    ADVANCE_COUNT_MASK = 0xff,
+};
+
+struct committed {
+    struct slice topic;
+    int32_t partition;
+    int64_t offset;
+};
+
+/* It lives in its exchange's arena. */
+struct reset {
+    const struct guard *guard;
+    struct exchange *exchange;
+    struct arena *arena;
+    const struct request_header *header;
+    struct offset_commit_request request;
+    struct terms terms;
+    bool is_refusable; /* by the group's rule */
+    bool has_queue;
+
+    struct committed *before; /* sorted */
+    size_t before_count;
+    bool is_before_known;
+};
+
+/* What the commit would do, in the forms that a change has. */
+struct effect {
+    struct buffer old_value, new_value, partitions;
+    uint64_t skipped, repeated;
+    size_t moved_count;
+};
+
+static void fail(struct reset *s, int16_t error_code)
+{
+    struct buffer body = {0};
+    topic_list_fail(&s->request.list, error_code);
+    if (s->header->api_key == API_TXN_OFFSET_COMMIT) {
+        txn_offset_commit_response_encode(&s->request.list, s->header->version, &body);
+    } else {
+        offset_commit_response_encode(&s->request.list, s->header->version, &body);
+    }
+    exchange_answer(s->exchange, exchange_keep(s->exchange, &body));
+}
+
+static int by_partition(const void *left, const void *right)
+{
+    const struct committed *a = left;
+    const struct committed *b = right;
+    int order = slice_compare(a->topic, b->topic);
+    return order != 0 ? order : (a->partition > b->partition) - (a->partition < b->partition);
+}
+
+static int64_t offset_before(const struct reset *s, struct slice topic, int32_t partition)
+{
+    const struct committed *found = bsearch(&(struct committed){topic, partition, 0}, s->before,
+                                            s->before_count, sizeof *found, by_partition);
+    return found != NULL ? found->offset : -1;
+}
+
+static void add_saturating(uint64_t *sum, int64_t amount)
+{
+    *sum = *sum + (uint64_t)amount < *sum ? UINT64_MAX : *sum + (uint64_t)amount;
+}
+
+static void add_topic(const struct reset *s, const struct topic_entry *topic, struct effect *effect)
+{
+    const char *missing = s->is_before_known ? "none" : "unknown";
+    const char *gap = effect->new_value.size > 0 ? " " : "";
+    buffer_format(&effect->old_value, "%s%.*s", gap, SLICE_ARGS(topic->ref.name));
+    buffer_format(&effect->new_value, "%s%.*s", gap, SLICE_ARGS(topic->ref.name));
+    for (size_t i = 0; i < topic->partition_count; i++) {
+        const struct partition_entry *p = &topic->partitions[i];
+        int64_t from = offset_before(s, topic->ref.name, p->index);
+        char number[24];
+        (void)snprintf(number, sizeof number, "%" PRId64, from);
+        const char *from_text = from >= 0 ? number : missing;
+        char separator = i == 0 ? ':' : ',';
+        buffer_format(&effect->old_value, "%c%d=%s", separator, p->index, from_text);
+        buffer_format(&effect->new_value, "%c%d=%" PRId64, separator, p->index, p->offset);
+        if (from >= 0 && p->offset >= 0) {
+            add_saturating(p->offset > from ? &effect->skipped : &effect->repeated,
+                           p->offset > from ? p->offset - from : from - p->offset);
+        }
+        if ((from != p->offset || !s->is_before_known) &&
+            effect->moved_count++ < PARTITIONS_SHOWN_MAX) {
+            buffer_format(&effect->partitions, "%s%.*s-%d from %s to %" PRId64,
+                          effect->moved_count > 1 ? ", " : "", SLICE_ARGS(topic->ref.name),
+                          p->index, from_text, p->offset);
+        }
+    }
+}
+
+static const char *keep(const struct reset *s, struct buffer *text)
+{
+    const char *kept = route_name(s->arena, buffer_slice(text));
+    buffer_fini(text);
+    return kept;
+}
+
+static const char *put_in_words(const struct reset *s, struct effect *effect)
+{
+    const char *partitions = keep(s, &effect->partitions);
+    if (effect->moved_count == 0) {
+        return "its queue would go back to its first unfinished records";
+    }
+    size_t shown =
+        effect->moved_count < PARTITIONS_SHOWN_MAX ? effect->moved_count : PARTITIONS_SHOWN_MAX;
+    const char *more = effect->moved_count > shown
+                           ? arena_format(s->arena, ", and %zu more", effect->moved_count - shown)
+                           : "";
+    if (effect->skipped == 0 && effect->repeated == 0) {
+        return arena_format(s->arena, "its offsets would be reset: %s%s", partitions, more);
+    }
+    return arena_format(s->arena,
+                        "its offsets would be reset, which skips %" PRIu64
+                        " record%s and repeats %" PRIu64 ": %s%s",
+                        effect->skipped, effect->skipped == 1 ? "" : "s", effect->repeated,
+                        partitions, more);
+}
+
+/* A job that has taken over a group from consumers that subscribed commits for as long as it runs.
+ * Its lines would push all others out of the audit log, unless they are alike and become a count.
+ * Two connections that share a slot only get more lines. */
+static bool keeps_advancing(const struct reset *s)
+{
+    struct slice group = s->request.group_id;
+    uint64_t id = exchange_peer(s->exchange)->connection_id;
+    uint64_t key = hash_bytes(group.data, group.size) ^ hash_bytes(&id, sizeof id);
+    _Atomic uint64_t *slot = &s->guard->advances[key % GUARD_ADVANCE_SLOTS];
+    uint64_t tag = key & ~(uint64_t)ADVANCE_COUNT_MASK;
+    uint64_t seen = *slot;
+    uint64_t count = (seen & ~(uint64_t)ADVANCE_COUNT_MASK) == tag ? seen & ADVANCE_COUNT_MASK : 0;
+    *slot = tag | (count < ADVANCES_SHOWN_MAX ? count + 1 : count);
+    return count == ADVANCES_SHOWN_MAX;
+}
+
+static void review(struct reset *s)
+{
+    struct effect effect = {0};
+    for (size_t i = 0; i < s->request.list.topic_count; i++) {
+        add_topic(s, &s->request.list.topics[i], &effect);
+    }
+    struct change change = {
+        .kind = CHANGE_PLAIN,
+        .resource = {RESOURCE_GROUP, route_name(s->arena, s->request.group_id)},
+        .partition = NO_PARTITION,
+        .action = ACTION_RESET_OFFSETS,
+        .key = "offsets",
+        .value = keep(s, &effect.new_value),
+        .old_value = keep(s, &effect.old_value),
+        .effect = put_in_words(s, &effect),
+    };
+    if (effect.moved_count == 0 && !s->has_queue) {
+        exchange_pass(s->exchange);
+        return;
+    }
+    if (!s->is_refusable && effect.repeated == 0 && keeps_advancing(s)) {
+        change.value = "further on";
+        change.old_value = NULL;
+        change.effect = "a client that is no member keeps moving its offsets forward";
+    }
+    review_commit(s->guard, s->exchange, &change);
+}
+
+static void note_offsets(struct reset *s, const struct topic_list *list)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < list->topic_count; i++) {
+        count += list->topics[i].partition_count;
+    }
+    s->before = arena_array(s->arena, count, sizeof *s->before);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        const struct topic_entry *topic = &list->topics[i];
+        for (size_t k = 0; k < topic->partition_count; k++) {
+            const struct partition_entry *p = &topic->partitions[k];
+            s->before[s->before_count++] = (struct committed){topic->ref.name, p->index, p->offset};
+        }
+    }
+    qsort(s->before, s->before_count, sizeof *s->before, by_partition);
+}
+
+static void on_offsets(void *context, const struct slice *body)
+{
+    struct reset *s = context;
+    struct reader r = api_reader(API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
+                                 arena_slice(s->arena, body != NULL ? *body : SLICE_NULL));
+    struct topic_list list = {0};
+    int16_t error_code = ERROR_NONE;
+    if (!group_offsets_decode(&r, s->arena, &list, &error_code)) {
+        fail(s, ERROR_COORDINATOR_NOT_AVAILABLE);
+    } else if (error_is_between_coordinators(error_code)) {
+        fail(s, error_code);
+    } else {
+        s->is_before_known = error_code == ERROR_NONE;
+        note_offsets(s, &list);
+        review(s);
+    }
+}
+
+/* The share door puts a queue's position in place of the broker's offsets. */
+static void ask_for_offsets(struct reset *s)
+{
+    struct buffer body = {0};
+    group_offsets_encode(s->request.group_id, &body);
+    (s->has_queue ? exchange_ask
+                  : exchange_probe)(s->exchange, API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
+                                    exchange_keep(s->exchange, &body), on_offsets, s);
+}
+
+/* A topic that the client may not see goes by its id, and the broker will refuse its offsets. */
+static void on_names(void *context, const struct metadata_response *answer)
+{
+    struct reset *s = context;
+    struct topic_index index = topic_index_of(answer, true, s->arena);
+    for (size_t i = 0; i < s->request.list.topic_count; i++) {
+        struct topic_ref *ref = &s->request.list.topics[i].ref;
+        const struct metadata_topic *topic = topic_index_find(&index, *ref);
+        char id[UUID_TEXT_SIZE];
+        ref->name = topic != NULL && topic->name.size > 0
+                        ? topic->name
+                        : arena_slice(s->arena, slice_of(uuid_format(ref->id, id)));
+    }
+    ask_for_offsets(s);
+}
+
+static void ask_for_names(struct reset *s)
+{
+    const struct topic_list *list = &s->request.list;
+    struct topic_ref *refs = arena_array(s->arena, list->topic_count, sizeof *refs);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        refs[i] = list->topics[i].ref;
+    }
+    probe_topics(s->exchange, refs, list->topic_count, on_names, s);
+}
+
+/* While a group has members the broker refuses a commit from no member, unless it is part of a
+ * transaction. That is how older exactly-once applications commit, and before version 3 they have
+ * no other way. So it is judged only for a rule that refuses, lest the last member leave first. */
+static bool is_reset(const struct reset *s, struct group_state state)
+{
+    bool could_name_member = s->header->api_key == API_OFFSET_COMMIT ||
+                             s->header->version >= TXN_OFFSET_COMMIT_MEMBER_VERSION;
+    if (state.has_members) {
+        return s->is_refusable && could_name_member;
+    }
+    return state.subscribes || s->has_queue;
+}
+
+static void on_group(void *context, struct group_state state)
+{
+    struct reset *s = context;
+    bool must_know = s->is_refusable && !s->terms.observe;
+    if (error_is_between_coordinators(state.error_code) ||
+        (state.error_code != ERROR_NONE && must_know)) {
+        fail(s, state.error_code);
+    } else if (state.error_code != ERROR_NONE || !is_reset(s, state)) {
+        exchange_pass(s->exchange);
+    } else if (s->request.list.topics[0].ref.name.data == NULL) {
+        ask_for_names(s);
+    } else {
+        ask_for_offsets(s);
+    }
+}
+
+void offset_reset_request(const struct guard *g, struct exchange *e)
+{
+    const struct request_header *header = &exchange_request(e)->header;
+    if (offset_commit_is_from_member(exchange_reader(e), header->api_key, header->version)) {
+        exchange_pass(e);
+        return;
+    }
+    struct reset *s = arena_array(exchange_arena(e), 1, sizeof *s);
+    *s = (struct reset){g, e, exchange_arena(e), .header = header};
+    struct reader r = exchange_reader(e);
+    bool is_plain = header->api_key == API_OFFSET_COMMIT;
+    if (!(is_plain ? offset_commit_request_decode : txn_offset_commit_request_decode)(
+            &r, header->version, s->arena, &s->request)) {
+        exchange_abort_malformed(e, &r);
+        return;
+    }
+    s->terms = terms_find(&exchange_settings(e)->policy, RESOURCE_GROUP, s->request.group_id,
+                          exchange_peer(e)->principal);
+    enum decision decision = terms_decide(&s->terms, ACTION_RESET_OFFSETS, false);
+    if (decision == DECISION_ALLOWED || s->request.list.topic_count == 0) {
+        exchange_pass(e);
+    } else if (guard_charge(e, r.allocated_bytes)) {
+        s->is_refusable = decision == DECISION_REFUSED;
+        s->has_queue = is_plain && fleet_has_group(g->fleet, s->request.group_id);
+        probe_group_state(e, s->request.group_id, on_group, s);
+    }
+}
