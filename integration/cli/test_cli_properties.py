@@ -76,7 +76,7 @@ def test_stores_in_other_forms(secure_kafka, tmp_path, form):
     [
         (["macAlgorithm", "certProtectionAlgorithm"], "changeit"),  # as the JDK's own cacerts is
         (["macAlgorithm"], "changeit"),
-        (["certProtectionAlgorithm"], ""),
+        (["certProtectionAlgorithm"], None),
     ],
 )
 def test_a_trust_store_that_java_takes_unchecked(secure_kafka, tmp_path, without, password):
@@ -87,7 +87,7 @@ def test_a_trust_store_that_java_takes_unchecked(secure_kafka, tmp_path, without
         + [f"-J-Dkeystore.pkcs12.{name}=NONE" for name in without]
     )
     login = secure_kafka.java_credentials("holdfast") | {"ssl.truststore.location": store}
-    path = write(tmp_path, login | {"ssl.truststore.password": password})
+    path = write(tmp_path, login | ({"ssl.truststore.password": password} if password else {}))
     assert_logs_in(secure_kafka, "SASL_SSL", path, "holdfast")
     if without == ["macAlgorithm"]:
         path = write(tmp_path, login | {"ssl.truststore.password": "hunter2"})
