@@ -159,7 +159,8 @@ static void check_health(struct check *c, const struct terms *terms, const struc
 }
 
 static void check_same_log(struct check *c, const struct terms *terms,
-                           const struct topic_facts *recorded, const struct topic_facts *live)
+                           const struct topic_facts *recorded, const struct topic_facts *live,
+                           enum log_evidence evidence)
 {
     struct tally shorter = {0};
     struct tally unrecorded = {0};
@@ -189,6 +190,12 @@ static void check_same_log(struct check *c, const struct terms *terms,
             (struct problem){
                 "empty", arena_format(c->arena, "it is empty, and held %" PRId64 " records", held),
                 next});
+    } else if (held > 0 && evidence == EVIDENCE_NONE && !terms->transient) {
+        add(c, GRADE_UNCHECKED,
+            (struct problem){"unidentified",
+                             "topics have no ids here, and no record that holdfast knows it by "
+                             "could be found, so it may be another topic of that name",
+                             "check its records by other means; then " ADOPT});
     }
     if (unrecorded.count > 0) {
         add(c, GRADE_UNCHECKED,
@@ -259,7 +266,8 @@ static void check_retention(struct check *c, const struct terms *terms,
 
 struct gate_verdict gate_check_topic(const struct policy_settings *policy,
                                      const struct topic_facts *recorded,
-                                     const struct topic_facts *live, struct arena *arena)
+                                     const struct topic_facts *live, enum log_evidence evidence,
+                                     struct arena *arena)
 {
     const char *name = live != NULL ? live->name : recorded->name;
     struct check c = {{.kind = SUBJECT_TOPIC, .name = name}, arena};
@@ -274,10 +282,11 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
     }
     struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
     if (recorded != NULL) {
-        if (topic_ids_differ(recorded->id, live->id) && !recorded->gone) {
+        if ((topic_ids_differ(recorded->id, live->id) || evidence == EVIDENCE_OTHER_LOG) &&
+            !recorded->gone) {
             check_other_log(&c, recorded, live);
         } else if (!recorded->gone) {
-            check_same_log(&c, &terms, recorded, live);
+            check_same_log(&c, &terms, recorded, live, evidence);
         }
         check_shape(&c, policy, recorded, live);
     }

@@ -71,10 +71,18 @@ struct gate_verdict gate_unchecked(enum subject_kind kind, const char *name, con
 struct gate_verdict gate_check_cluster(const char *recorded_id, const char *live_id,
                                        struct arena *arena);
 
+/* Where topics have no ids, what the log's own records say of whether it is the recorded one. */
+enum log_evidence {
+    EVIDENCE_ENOUGH, /* it is; or there are ids to go by */
+    EVIDENCE_OTHER_LOG,
+    EVIDENCE_NONE,
+};
+
 /* `recorded` is NULL for a topic that the ledger lacks, or `live` for one that is missing. */
 struct gate_verdict gate_check_topic(const struct policy_settings *policy,
                                      const struct topic_facts *recorded,
-                                     const struct topic_facts *live, struct arena *arena);
+                                     const struct topic_facts *live, enum log_evidence evidence,
+                                     struct arena *arena);
 
 struct gate_verdict gate_check_group(const struct group_facts *group, const struct view *live,
                                      struct arena *arena);

@@ -79,7 +79,7 @@ def test_a_default_that_changed_just_before_a_creation_is_no_drift(own_kafka, st
     operator.scan()
     assert set_config(own_kafka.admin, "1", {"log.retention.ms": DAY}, ResourceType.BROKER) == ""
     assert create(admin_of(operator.holdfast), name, 1) == ""
-    wait_until(lambda: operator.record(name).get("inherited") == {"retention.ms": str(DAY)})
+    wait_until(lambda: operator.record(name).get("inherited", {}).get("retention.ms") == str(DAY))
     assert operator.drift(name) == []
 
 

@@ -17,6 +17,7 @@ struct services {
     struct store_monitor *store_monitor;
     struct ledger *ledger;
     struct gate *gate;
+    struct restart_check *restart_check;
     struct screen *screen;
     struct office *office;
     struct guard *guard;
@@ -34,7 +35,8 @@ struct services *services_new(const struct environment *env, const struct topolo
     admin_add_status(admin, "store", store_monitor_status, s->store_monitor);
     s->ledger = ledger_new(env, topology);
     s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
-    s->screen = screen_new(env, s->gate);
+    s->restart_check = restart_check_new(env, topology, s->gate);
+    s->screen = screen_new(env, s->gate, s->restart_check);
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
@@ -58,6 +60,7 @@ bool services_start(struct services *s, struct failure *failure)
 {
     store_monitor_start(s->store_monitor);
     gate_start(s->gate);
+    restart_check_start(s->restart_check);
     ledger_start(s->ledger);
     if (!runner_start(s->runner, s->topology, failure)) {
         return false;
@@ -75,6 +78,7 @@ void services_drain(struct services *s)
 void services_stop(struct services *s)
 {
     store_monitor_hurry(s->store_monitor);
+    restart_check_stop(s->restart_check);
     office_stop(s->office);
     fleet_close(s->fleet);
     runner_stop(s->runner);
@@ -91,6 +95,7 @@ void services_free(struct services *s)
     guard_free(s->guard);
     office_free(s->office);
     screen_free(s->screen);
+    restart_check_free(s->restart_check);
     gate_free(s->gate);
     ledger_free(s->ledger);
     store_monitor_free(s->store_monitor);

@@ -1,6 +1,8 @@
 #include "proxy/gate/inspection.h"
 
+#include "base/clock.h"
 #include "base/format.h"
+#include "shadow/cluster/log_marker.h"
 #include "shadow/ledger/audit.h"
 #include "shadow/ledger/field.h"
 #include "shadow/runner/mark.h"
@@ -95,6 +97,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
     }
     qsort(names, count, sizeof *names, compare_names);
     const char *cluster_id = all->cluster_id;
+    in->began_ms = clock_monotonic_ms();
     if (!lookup_shapes(site->topology, names, count, &in->arena, &in->survey, failure)) {
         return false;
     }
@@ -109,7 +112,16 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
             return false;
         }
     }
+    lookup_moves(site->topology, &in->survey);
     lookup_offsets(site->topology, &in->survey); /* those that are missing are reported */
+    for (size_t i = 0; i < count; i++) {
+        struct sighting *s = &in->survey.topics[i];
+        const struct record *r = find_record(in, s->facts.name);
+        if (log_marker_is_needed(s)) {
+            log_marker_compare(site->topology, &in->survey, s,
+                               r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
+        }
+    }
     return true;
 }
 
@@ -131,6 +143,14 @@ static void read_positions(struct inspection *in, struct site *site)
     }
 }
 
+static enum log_evidence evidence_of(const struct record *recorded, const struct sighting *s)
+{
+    if (recorded == NULL || s->identity == LOG_NOT_COMPARED || s->identity == LOG_SAME) {
+        return EVIDENCE_ENOUGH;
+    }
+    return s->identity == LOG_OTHER || recorded->is_replaced ? EVIDENCE_OTHER_LOG : EVIDENCE_NONE;
+}
+
 static void judge_topics(struct inspection *in, const struct policy_settings *policy)
 {
     in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
@@ -143,9 +163,10 @@ static void judge_topics(struct inspection *in, const struct policy_settings *po
         } else if (s->presence == TOPIC_PRESENT) {
             facts_resolve(&in->live.cluster, &s->facts);
             in->live.topics[in->live.topic_count++] = s->facts;
-            add_verdict(in, gate_check_topic(policy, recorded, &s->facts, &in->arena));
+            add_verdict(
+                in, gate_check_topic(policy, recorded, &s->facts, evidence_of(r, s), &in->arena));
         } else if (r != NULL && !r->facts.gone && !r->is_internal) {
-            add_verdict(in, gate_check_topic(policy, recorded, NULL, &in->arena));
+            add_verdict(in, gate_check_topic(policy, recorded, NULL, EVIDENCE_ENOUGH, &in->arena));
         }
     }
 }

@@ -16,7 +16,8 @@ struct inspection {
     struct arena arena;
     struct record_list recorded; /* sorted by name */
     bool has_records;
-    bool is_reached; /* the cluster described its topics */
+    bool is_reached;   /* the cluster described its topics */
+    uint64_t began_ms; /* the look-up of `survey` */
     struct survey survey;
     struct view live;
 

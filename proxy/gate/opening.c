@@ -166,15 +166,15 @@ static bool revise_ledger(struct deed *d, int64_t lost_records)
                    is_about_topics(d) ? "the held topics of" : "the whole of", id, lost_records);
     json_object_set_new(request, "topics", names);
     json_object_set_new(request, "all", json_boolean(!is_about_topics(d)));
-    json_object_set_new(request, "cluster_id", field_string(id, AUDIT_NAME_MAX));
     field_set_word(request, "text", text);
-    field_set_number(request, "began_ms", clock_unix_ms() - 2); /* for the rounding of clocks */
     free(text);
 
     struct adoption a = {.errand = &d->errand};
-    gate_refresh_ledger(d->gate);
+    const struct inspection *in = &d->inspection;
+    struct adopted_view view = {
+        &in->survey, in->live.cluster.broker_count > 0 ? &in->live.cluster : NULL, in->began_ms};
     sem_init(&a.done, 0, 0);
-    errand_send(d->errand.ledger, ERRAND_ADOPT, request, d->errand.address, on_revised, &a);
+    errand_adopt(d->errand.ledger, &view, request, d->errand.address, on_revised, &a);
     while (sem_wait(&a.done) != 0) {
         /* a signal */
     }

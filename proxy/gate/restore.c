@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "policy/words.h"
 #include "proxy/gate/deed.h"
+#include "proxy/wire/errors.h"
 #include "shadow/ledger/field.h"
 
 enum {
@@ -63,20 +64,29 @@ static json_t *config_of(struct restoration *r, const struct record *record)
     return config;
 }
 
-static bool is_served(struct restoration *r, const char *name)
+/* Brokers hear of a new topic a moment later, and a check that followed at once would miss it. */
+static struct sighting await_served(struct restoration *r, const char *name)
 {
-    struct survey survey;
-    struct failure ignored;
-    if (!lookup_shapes(r->deed->site.topology, &name, 1, &r->arena, &survey, &ignored) ||
-        survey.topics[0].presence != TOPIC_PRESENT) {
-        return false;
-    }
-    lookup_offsets(r->deed->site.topology, &survey);
-    return facts_record_count(&survey.topics[0].facts) >= 0;
+    struct sighting seen = {.presence = TOPIC_UNKNOWN,
+                            .cause =
+                                "another client has just created it, and it is not served yet: "
+                                "run holdfast restore again"};
+    uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
+    do {
+        struct survey survey;
+        if (lookup_shapes(r->deed->site.topology, &name, 1, &r->arena, &survey,
+                          &(struct failure){""}) &&
+            survey.topics[0].presence == TOPIC_PRESENT) {
+            lookup_offsets(r->deed->site.topology, &survey);
+            seen = survey.topics[0];
+        }
+    } while ((seen.presence != TOPIC_PRESENT || facts_record_count(&seen.facts) < 0) &&
+             clock_monotonic_ms() < deadline_ms && deed_pause(r->deed, POLL_MS));
+    return seen;
 }
 
-static bool create(struct restoration *r, const struct topic_facts *facts, json_t *config,
-                   struct failure *failure)
+static int16_t create(struct restoration *r, const struct topic_facts *facts, json_t *config,
+                      struct failure *failure)
 {
     struct admin_part topic = {
         .name = slice_of(facts->name),
@@ -90,19 +100,52 @@ static bool create(struct restoration *r, const struct topic_facts *facts, json_
             (struct admin_part){.name = slice_of(json_object_iter_key(i)),
                                 .value = slice_of(json_string_value(json_object_iter_value(i)))};
     }
-    if (!site_create_topic(&r->deed->site, &r->survey, &topic, failure)) {
-        return false;
+    return site_create_topic(&r->deed->site, &r->survey, &topic, failure);
+}
+
+/* These two return the result's name. */
+static const char *report_existing(const struct topic_facts *recorded, const struct sighting *seen,
+                                   struct failure *failure)
+{
+    *failure = (struct failure){""};
+    if (seen->presence == TOPIC_UNKNOWN) {
+        failure_set(failure, "%s", seen->cause);
+        return "failed";
     }
-    /* Brokers hear of it a moment later, and a check that followed at once would miss it. */
-    uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
-    while (!is_served(r, facts->name) && clock_monotonic_ms() < deadline_ms &&
-           deed_pause(r->deed, POLL_MS)) {
-        /* the check will say so if it never is */
+    if (seen->facts.partition_count == recorded->partition_count) {
+        return "exists";
+    }
+    failure_set(failure, "it exists with %d partitions, and is left alone",
+                seen->facts.partition_count);
+    return "differs";
+}
+
+static const char *restore_missing(struct restoration *r, const struct topic_facts *facts,
+                                   json_t *config, struct failure *failure)
+{
+    if ((size_t)facts->replicas > r->survey.node_count) {
+        failure_set(failure,
+                    "it needs %d brokers and the cluster has %zu: start more, since its replicas "
+                    "are not lowered",
+                    facts->replicas, r->survey.node_count);
+        return "failed";
+    }
+    if (errand_flag(&r->deed->errand, "dry_run")) {
+        return "missing";
+    }
+    int16_t error_code = create(r, facts, config, failure);
+    if (error_code != ERROR_NONE && error_code != ERROR_TOPIC_ALREADY_EXISTS) {
+        return "failed";
+    }
+    struct sighting seen = await_served(r, facts->name);
+    if (error_code == ERROR_TOPIC_ALREADY_EXISTS) {
+        return report_existing(facts, &seen, failure);
     }
     deed_record(r->deed, "restored", NULL,
                 mem_format("created %s, empty, with %d partitions of %d replicas", facts->name,
                            facts->partition_count, facts->replicas));
-    return true;
+    *failure = (struct failure){""}; /* of brokers that were tried first */
+    return "created";
 }
 
 static json_t *restore_topic(struct restoration *r, const struct record *record,
@@ -111,26 +154,9 @@ static json_t *restore_topic(struct restoration *r, const struct record *record,
     const struct topic_facts *facts = &record->facts;
     json_t *config = config_of(r, record);
     struct failure failure = {""};
-    const char *result = "failed";
-    if (seen->presence == TOPIC_UNKNOWN) {
-        failure_set(&failure, "%s", seen->cause);
-    } else if (seen->presence == TOPIC_PRESENT) {
-        result = seen->facts.partition_count == facts->partition_count ? "exists" : "differs";
-        if (seen->facts.partition_count != facts->partition_count) {
-            failure_set(&failure, "it exists with %d partitions, and is left alone",
-                        seen->facts.partition_count);
-        }
-    } else if ((size_t)facts->replicas > r->survey.node_count) {
-        failure_set(&failure,
-                    "it needs %d brokers and the cluster has %zu: start more, since its replicas "
-                    "are not lowered",
-                    facts->replicas, r->survey.node_count);
-    } else if (errand_flag(&r->deed->errand, "dry_run")) {
-        result = "missing";
-    } else if (create(r, facts, config, &failure)) {
-        result = "created";
-        failure = (struct failure){""}; /* of brokers that were tried first */
-    }
+    const char *result = seen->presence == TOPIC_ABSENT
+                             ? restore_missing(r, facts, config, &failure)
+                             : report_existing(facts, seen, &failure);
     json_t *outcome =
         json_pack("{s:s,s:s,s:i,s:i,s:o}", "name", facts->name, "result", result, "partitions",
                   facts->partition_count, "replicas", facts->replicas, "config", config);

@@ -10,6 +10,7 @@
 struct screen {
     const struct environment *env;
     struct gate *gate;
+    struct restart_check *restart_check;
     struct metric *held[API_KEY_COUNT];
     struct metric *lost;
     struct metric *overflows;
@@ -58,11 +59,13 @@ static const struct metric_family lost_family = {
     "Held Produce requests with acks=0, whose producers cannot be told.",
     {0}};
 
-struct screen *screen_new(const struct environment *env, struct gate *gate)
+struct screen *screen_new(const struct environment *env, struct gate *gate,
+                          struct restart_check *restart_check)
 {
     struct screen *s = mem_alloc(sizeof *s);
     s->env = env;
     s->gate = gate;
+    s->restart_check = restart_check;
     pthread_mutex_init(&s->lock, NULL);
     s->overflows = metrics_limit(env->metrics, "gate.clients");
     s->lost = metrics_series(env->metrics, &lost_family, NULL);
@@ -95,6 +98,11 @@ static bool wants_cluster_id(void *screen)
 static void see_cluster_id(void *screen, struct slice id)
 {
     gate_see_cluster(((struct screen *)screen)->gate, id);
+}
+
+static bool await_check(void *screen, const struct settings *settings, struct check_wait *wait)
+{
+    return restart_check_await(((struct screen *)screen)->restart_check, settings, wait);
 }
 
 static bool is_held(struct gate_posture posture, const struct settings *settings,
@@ -221,6 +229,7 @@ struct checkpoint screen_checkpoint(struct screen *s)
                                .screens = screens,
                                .wants_cluster_id = wants_cluster_id,
                                .see_cluster_id = see_cluster_id,
+                               .await_check = await_check,
                                .passage = passage,
                                .on_request = on_request,
                                .on_dropped = on_dropped};

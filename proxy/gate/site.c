@@ -207,8 +207,8 @@ static int16_t change(struct site *s, const struct survey *survey, enum api_key 
     return error_code;
 }
 
-bool site_create_topic(struct site *s, const struct survey *survey, struct admin_part *topic,
-                       struct failure *failure)
+int16_t site_create_topic(struct site *s, const struct survey *survey, struct admin_part *topic,
+                          struct failure *failure)
 {
     struct admin_part request = {.items = {topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS};
     int16_t error_code =
@@ -216,7 +216,7 @@ bool site_create_topic(struct site *s, const struct survey *survey, struct admin
     if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
         failure_wrap(failure, "holdfast's own user needs Create on it (see holdfast doctor)");
     }
-    return error_code == ERROR_NONE || error_code == ERROR_TOPIC_ALREADY_EXISTS;
+    return error_code;
 }
 
 int16_t site_move_share_group(struct site *s, const struct survey *survey, const char *group,

@@ -33,9 +33,10 @@ typedef void site_group_fn(void *context, const struct group_facts *group);
 MUST_USE bool site_read_groups(struct site *s, const struct address *broker, site_group_fn *visit,
                                void *context, struct arena *arena, struct failure *failure);
 
-/* `topic` is an entry of a CreateTopics request. That it exists already is no failure. */
-MUST_USE bool site_create_topic(struct site *s, const struct survey *survey,
-                                struct admin_part *topic, struct failure *failure);
+/* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
+ * in words. */
+MUST_USE int16_t site_create_topic(struct site *s, const struct survey *survey,
+                                   struct admin_part *topic, struct failure *failure);
 
 /* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
  * which `failure` then puts in words. */

@@ -11,6 +11,7 @@ struct identification {
     struct exchange *exchange;
     int16_t version;
     uint64_t changes; /* as it was asked */
+    struct check_wait wait;
 };
 
 uint64_t checkpoint_closings(const struct exchange *e)
@@ -43,9 +44,14 @@ void checkpoint_heed(struct connection *c)
     c->gate_closings = closings;
 }
 
+static void on_checked(struct task *task)
+{
+    exchange_end_own(CONTAINER_OF(task, struct identification, wait.task)->exchange);
+}
+
 static void on_identified(void *context, const struct slice *body)
 {
-    const struct identification *asked = context;
+    struct identification *asked = context;
     struct exchange *e = asked->exchange;
     struct connection *c = exchange_connection(e);
     const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
@@ -58,6 +64,10 @@ static void on_identified(void *context, const struct slice *body)
         }
         checkpoint->see_cluster_id(checkpoint->context, answer.cluster_id);
         c->gate_identified = asked->changes;
+        asked->wait = (struct check_wait){.mailbox = exchange_mailbox(e), .resume = on_checked};
+        if (checkpoint->await_check(checkpoint->context, exchange_settings(e), &asked->wait)) {
+            return;
+        }
     }
     exchange_end_own(e);
 }
@@ -84,7 +94,7 @@ bool checkpoint_identify(struct connection *c, const struct request_header *head
     }
     struct exchange *e = exchange_open_own(c, &own);
     struct identification *asked = arena_array(exchange_arena(e), 1, sizeof *asked);
-    *asked = (struct identification){e, own.version, changes};
+    *asked = (struct identification){e, own.version, .changes = changes};
     struct buffer body = {0};
     metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
     exchange_probe(e, API_METADATA, own.version, buffer_slice(&body), on_identified, asked);

@@ -3,7 +3,8 @@
  *
  * While the gate is wholly open, a request costs one comparison. Otherwise, and on each new
  * connection, the first request that the gate screens waits, unread, until that connection's own
- * broker has named its cluster. A client sends no such request before it has logged in, so the
+ * broker has named its cluster, and after a loss of the whole cluster until the gate has compared
+ * that with the ledger. A client sends no such request before it has logged in, so the
  * question never disturbs SASL.
  *
  * Threads  Its functions are called on every relay loop.
@@ -19,11 +20,23 @@ enum passage {
     PASSAGE_HELD,     /* the same, but the stage will refuse it, whatever is in it */
 };
 
+/* A connection that waits for the gate to compare the cluster with the ledger. */
+struct check_wait {
+    struct task task; /* is posted to `mailbox` when the wait ends, to run `resume` */
+    struct mailbox *mailbox;
+    void (*resume)(struct task *task);
+    void *owner; /* the gate's, like the next */
+    struct check_wait *next;
+};
+
 struct checkpoint {
     void *context;
     bool (*screens)(enum api_key key);
     bool (*wants_cluster_id)(void *context);
     void (*see_cluster_id)(void *context, struct slice id);
+
+    /* Returns whether the connection must wait. */
+    bool (*await_check)(void *context, const struct settings *settings, struct check_wait *wait);
     enum passage (*passage)(void *context, const struct settings *settings, const struct peer *peer,
                             const struct request_header *header, uint64_t closings);
 

@@ -12,6 +12,7 @@
 #include "proxy/scout/survey.h"
 #include "proxy/scout/tap.h"
 #include "proxy/scout/tunnel.h"
+#include "proxy/wire/finalized_features.h"
 
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,
@@ -310,6 +311,32 @@ static bool confirm(void *context, const struct cluster_view *view, struct failu
            failure_set(failure, "%s", attempt.failure.cause);
 }
 
+static bool ask_metadata_offset(struct link *link, void *offset, struct attempt *attempt)
+{
+    *(int64_t *)offset = -1;
+    if (link_version(link, API_API_VERSIONS, 0, attempt) < FINALIZED_FEATURES_VERSION) {
+        return true;
+    }
+    struct arena arena = {0};
+    struct buffer body = {0};
+    struct reader response;
+    finalized_features_request_encode(&body);
+    bool ok =
+        link_ask(link, API_API_VERSIONS, FINALIZED_FEATURES_VERSION, &body, &arena, &response,
+                 attempt) &&
+        (finalized_features_epoch_decode(&response, offset) || link_malformed(&response, attempt));
+    arena_fini(&arena);
+    return ok;
+}
+
+static bool metadata_offset(void *context, int64_t *offset, struct failure *failure)
+{
+    struct scout *scout = context;
+    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
+    return pool_ask(scout->pool, NULL, ask_metadata_offset, offset, &attempt) ||
+           failure_set(failure, "ApiVersions failed: %s", attempt.failure.cause);
+}
+
 struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context)
 {
     struct scout *scout = mem_alloc(sizeof *scout);
@@ -320,6 +347,7 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
         .topology = {.context = scout,
                      .offsets = offsets,
                      .confirm = confirm,
+                     .metadata_offset = metadata_offset,
                      .taps = &scout_taps,
                      .describe = describe,
                      .epoch_end = epoch_end,

@@ -65,7 +65,7 @@ static bool view_topic(const struct metadata_topic *topic, struct arena *arena,
     }
     view->presence = TOPIC_PRESENT;
     view->id = topic->topic_id;
-    view->is_internal = topic->is_internal;
+    view->is_internal = topic->is_internal || slice_is(topic->name, DELETED_TOPICS_TOPIC);
     view->partition_count = topic->partition_count;
     view->partitions = arena_array(arena, topic->partition_count, sizeof *view->partitions);
     bool *seen = arena_array(arena, topic->partition_count, sizeof *seen);

@@ -186,6 +186,7 @@ static bool take_identity(struct ledger *l, const json_t *head, struct failure *
         c->cluster_id = mem_string(id);
         c->cluster_id_set_at_ms = set_at_ms;
     }
+    c->metadata_offset = field_stamp(head, "metadata_offset");
     c->was_scanned |= field_flag(head, "scanned");
     c->head_is_unsaved |= born_at_ms != b->born_at_ms ||
                           c->was_scanned != field_flag(head, "scanned") ||

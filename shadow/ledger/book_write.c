@@ -113,6 +113,7 @@ static void collect_head(struct writing *w)
     field_set_word(head, "id_key", uuid_format(key, key_text));
     field_set_word(head, "cluster_id", l->catalog.cluster_id);
     field_set_number(head, "cluster_id_set_at", l->catalog.cluster_id_set_at_ms);
+    field_set_number(head, "metadata_offset", l->catalog.metadata_offset);
     json_object_set_new(head, "scanned", json_boolean(l->catalog.was_scanned));
     pthread_mutex_unlock(&l->memory);
     move(w, w->revision - BOOK_HEADS, BOOK_HEAD, "", head);

@@ -23,6 +23,7 @@ void catalog_fini(struct catalog *c)
     }
     free(c->unsaved);
     json_decref(c->dropped);
+    json_decref(c->deletions);
     free(c->cluster_id);
     free(c->live_cluster_id);
     free(c->cluster.brokers);
@@ -89,6 +90,33 @@ void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision)
     field_set_number(c->dropped, name, revision);
 }
 
+void catalog_note_deletion(struct catalog *c, const char *name)
+{
+    c->deletions = c->deletions != NULL ? c->deletions : json_object();
+    json_object_set_new(c->deletions, name, json_false());
+}
+
+void catalog_note_all_deletions(struct catalog *c)
+{
+    for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+        if (e->record.facts.gone || e->state == ENTRY_ABSENT) {
+            catalog_note_deletion(c, e->name);
+        }
+    }
+}
+
+bool catalog_take_deleted(struct catalog *c, struct record *r)
+{
+    if (catalog_find(c, slice_of(r->facts.name)) != NULL) {
+        return false;
+    }
+    struct entry *e = catalog_find_or_add(c, r->facts.name);
+    e->record = *r;
+    *r = (struct record){0};
+    catalog_mark_unsaved(c, e);
+    return true;
+}
+
 void catalog_remove(struct catalog *c, struct entry *e)
 {
     if (e->revision != 0) {
@@ -110,7 +138,16 @@ struct findings catalog_drift(const struct entry *e, const struct policy_setting
         return (struct findings){0};
     }
     struct topic_facts baseline = record_baseline(&e->record);
-    return drift_find(policy, &baseline, e->state == ENTRY_LIVE ? &e->seen : NULL, arena);
+    struct findings drift =
+        drift_find(policy, &baseline, e->state == ENTRY_LIVE ? &e->seen : NULL, arena);
+    if (e->state == ENTRY_LIVE && e->record.is_replaced) {
+        struct findings deletion = drift_find(policy, &baseline, NULL, arena);
+        for (size_t i = 0; i < deletion.count; i++) {
+            deletion.items[i].text = "the topic was deleted and created again";
+            findings_add(&drift, deletion.items[i], arena);
+        }
+    }
+    return drift;
 }
 
 bool catalog_is_foreign(const struct catalog *c)
@@ -256,6 +293,7 @@ void catalog_trim(struct catalog *c, size_t gone_max)
     qsort(gone, count, sizeof *gone, compare_departures);
     /* Go well below the limit, so that this sort is rare. */
     for (size_t i = 0; i < count - (gone_max - gone_max / 10); i++) {
+        catalog_note_deletion(c, gone[i]->name);
         catalog_remove(c, gone[i]);
     }
     free(gone);

@@ -46,6 +46,7 @@ struct entry {
     enum entry_state state;
     struct topic_facts seen; /* while live: the last sighting, and the guard's changes since */
     json_t *seen_others;
+    struct log_marker seen_marker;
     bool is_unreadable; /* at the last look */
     bool is_predicted;  /* it was created through the guard, and has not been seen yet */
     enum protection_level level;
@@ -87,10 +88,12 @@ struct catalog {
     size_t unsaved_count;
     size_t unsaved_capacity;
     json_t *dropped;       /* {name: revision}: removed entries that the store still has; or NULL */
+    json_t *deletions;     /* {name: false}: topics that have gone or were forgotten; or NULL */
     bool shares_sightings; /* with other instances, which do not look for themselves */
 
     char *cluster_id;             /* as recorded; NULL before the first sighting */
     char *live_cluster_id;        /* NULL before the first sighting since holdfast started */
+    int64_t metadata_offset;      /* of the cluster, no older than its newest record; or 0 */
     bool was_scanned;             /* every topic has been looked at, at some time */
     bool is_frozen;               /* by the recovery gate */
     bool head_is_unsaved;         /* `cluster_id` or `was_scanned` */
@@ -120,6 +123,13 @@ struct entry *catalog_find_or_add(struct catalog *c, const char *name);
 void catalog_remove(struct catalog *c, struct entry *e);
 void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision);
 void catalog_mark_unsaved(struct catalog *c, struct entry *e);
+
+/* For deleted_topics.c, which takes the names. */
+void catalog_note_deletion(struct catalog *c, const char *name);
+void catalog_note_all_deletions(struct catalog *c);
+
+/* Takes a deleted topic's record over, and returns true, unless that name has an entry. */
+bool catalog_take_deleted(struct catalog *c, struct record *r);
 
 /* Brings an entry's index and level up to date. */
 void catalog_classify(struct catalog *c, struct entry *e, const struct policy_settings *policy);
@@ -158,6 +168,11 @@ void catalog_trim(struct catalog *c, size_t gone_max);
 
 /* `cluster` is NULL if the brokers' configuration was not looked up. */
 void catalog_observe(struct catalog *c, const struct survey *survey,
+                     const struct cluster_facts *cluster, const struct moment *m);
+
+/* The same for the look that an operator adopts, which is believed even if it contradicts a change
+ * that passed the guard moments before it began. */
+void catalog_believe(struct catalog *c, const struct survey *survey,
                      const struct cluster_facts *cluster, const struct moment *m);
 
 /* Whether some of that contradicts a change that passed the guard moments ago. */

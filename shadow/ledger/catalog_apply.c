@@ -119,7 +119,7 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
     e->is_predicted = facts.recreated_at_ms == 0;
 }
 
-static void delete_topic(const struct catalog *c, struct entry *e, const struct moment *m)
+static void delete_topic(struct catalog *c, struct entry *e, const struct moment *m)
 {
     if (!is_sealed(c, e) && !proves_loss(e, m)) {
         e->record.facts.gone = true;
@@ -128,6 +128,7 @@ static void delete_topic(const struct catalog *c, struct entry *e, const struct 
     }
     e->deleted_id = e->state == ENTRY_LIVE ? e->seen.id : e->record.facts.id;
     e->state = ENTRY_ABSENT;
+    catalog_note_deletion(c, e->name);
     record_free_facts(&e->seen);
 }
 

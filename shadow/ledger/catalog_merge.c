@@ -29,6 +29,8 @@ static struct record keep_stronger(const struct policy_settings *policy, const s
     result.drift_since_ms = later->drift_since_ms;
     if (is_same_log(&next, &later->facts)) {
         record_take_offsets(&result, &later->facts, later->offsets_at_ms);
+        result.marker = later->marker;
+        result.is_replaced |= later->is_replaced;
         json_decref(result.others);
         result.others = json_incref(later->others);
     }

@@ -120,6 +120,9 @@ static void observe_cluster_id(struct catalog *c, const char *id)
     c->live_cluster_id = mem_string(id);
     c->cluster.broker_count = 0;
     c->cluster_changed_at_ms = 0;
+    for (struct entry *e = c->entries; e != NULL && catalog_is_foreign(c); e = entry_next(e)) {
+        e->changed_at_ms = 0; /* no broker of this cluster lags behind a change to another */
+    }
     c->cluster_is_unsaved = c->shares_sightings;
     if (c->cluster_id == NULL) {
         c->cluster_id = mem_string(id);
@@ -160,7 +163,9 @@ struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
     struct record next = record_copy(&e->record);
     if (e->state == ENTRY_LIVE) {
         record_revise(&next, &e->seen,
-                      !next.facts.gone && !topic_ids_differ(next.facts.id, e->seen.id));
+                      !next.facts.gone && !next.is_replaced &&
+                          !topic_ids_differ(next.facts.id, e->seen.id));
+        next.marker = next.marker.timestamp_ms != 0 ? next.marker : e->seen_marker;
         record_take_offsets(&next, &e->seen, unix_ms);
         adopt_others(&next, e);
         next.gone_at_ms = 0;
@@ -219,7 +224,7 @@ static bool follow_live(struct entry *e, bool may_add_replicas, const struct mom
         record_revise(r, &next, is_same_log);
         r->gone_at_ms = 0;
     }
-    if (topic_ids_differ(r->facts.id, e->seen.id)) {
+    if (topic_ids_differ(r->facts.id, e->seen.id) || r->is_replaced) {
         return changed; /* the rest would be about an impostor */
     }
     changed = record_take_offsets(r, &e->seen, m->unix_ms) || changed;
@@ -255,6 +260,34 @@ static void share_sighting(struct catalog *c, struct entry *e)
     }
 }
 
+/* What a change of id shows on other clusters. Returns whether the record changed. */
+static bool follow_identity(struct entry *e, enum log_identity identity, const struct moment *m)
+{
+    struct record *r = &e->record;
+    bool was_replaced = r->is_replaced;
+    if (identity == LOG_OTHER || identity == LOG_SAME) {
+        r->is_replaced = identity == LOG_OTHER;
+    }
+    if (r->is_replaced && !was_replaced) {
+        struct arena arena = {0};
+        struct topic_facts baseline = record_baseline(r);
+        if (drift_find(m->policy, &baseline, NULL, &arena).count == 0) {
+            record_revise(r, &baseline, false); /* its deletion needed no approval */
+        }
+        arena_fini(&arena);
+        return true;
+    }
+    return r->is_replaced != was_replaced;
+}
+
+static bool follow_marker(struct record *r, const struct sighting *s)
+{
+    bool follows = !r->is_replaced && s->identity != LOG_NOT_COMPARED &&
+                   s->identity != LOG_UNKNOWN && s->marker.timestamp_ms != r->marker.timestamp_ms;
+    r->marker = follows ? s->marker : r->marker;
+    return follows;
+}
+
 static void observe_present(struct catalog *c, struct entry *e, const struct sighting *s,
                             const struct moment *m)
 {
@@ -269,7 +302,13 @@ static void observe_present(struct catalog *c, struct entry *e, const struct sig
     see_others(e, s);
     e->state = ENTRY_LIVE;
     e->record.is_internal = s->is_internal;
-    if ((!catalog_is_frozen(c) || !entry_has_record(e)) && follow_live(e, may_add_replicas, m)) {
+    e->seen_marker = s->identity != LOG_NOT_COMPARED ? s->marker : e->seen_marker;
+    if (catalog_is_frozen(c) && entry_has_record(e)) {
+        return;
+    }
+    bool changed = entry_has_record(e) && follow_identity(e, s->identity, m);
+    changed |= follow_live(e, may_add_replicas, m);
+    if (follow_marker(&e->record, s) || changed) {
         catalog_mark_unsaved(c, e);
     }
 }
@@ -279,6 +318,7 @@ static void observe_absent(struct catalog *c, struct entry *e, const struct mome
     struct arena arena = {0};
     if (e->state != ENTRY_ABSENT) {
         share_sighting(c, e);
+        catalog_note_deletion(c, e->name);
     }
     e->state = ENTRY_ABSENT;
     record_free_facts(&e->seen);
@@ -349,6 +389,21 @@ void catalog_observe(struct catalog *c, const struct survey *survey,
     for (size_t i = 0; i < survey->topic_count; i++) {
         observe_topic(c, &survey->topics[i], m);
     }
+}
+
+void catalog_believe(struct catalog *c, const struct survey *survey,
+                     const struct cluster_facts *cluster, const struct moment *m)
+{
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        struct entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
+        if (e != NULL && e->changed_at_ms < m->now_ms) {
+            e->changed_at_ms = e->looked_at_ms = 0;
+        }
+    }
+    if (c->cluster_changed_at_ms < m->now_ms) {
+        c->cluster_changed_at_ms = c->cluster_looked_at_ms = 0;
+    }
+    catalog_observe(c, survey, cluster, m);
 }
 
 /* Returns whether anything differed. */

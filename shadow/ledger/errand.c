@@ -111,12 +111,12 @@ static void go_to_desk(struct scan_wait *scan)
     }
 }
 
-void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const char *address,
-                 errand_done *done, void *context)
+static void dispatch(struct errand errand, enum errand_kind kind, errand_done *done, void *context)
 {
+    struct ledger *l = errand.ledger;
     struct trip *t = mem_alloc(sizeof *t);
     *t = (struct trip){
-        .errand = {.ledger = l, .request = request, .address = address},
+        .errand = errand,
         .kind = kind,
         .done = done,
         .context = context,
@@ -126,9 +126,21 @@ void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const
     if (kinds[kind].needs_lock) {
         clerk_queue(l, &t->turn);
     } else if ((kinds[kind].may_want_scan && errand_flag(&t->errand, "fresh")) ||
-               (kind == ERRAND_APPROVE && field_text(request, "id")[0] != '\0')) {
+               (kind == ERRAND_APPROVE && field_text(errand.request, "id")[0] != '\0')) {
         watcher_await_scan(l->watcher, &t->scan);
     } else {
         go_to_desk(&t->scan);
     }
+}
+
+void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const char *address,
+                 errand_done *done, void *context)
+{
+    dispatch((struct errand){l, request, .address = address}, kind, done, context);
+}
+
+void errand_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
+                  const char *address, errand_done *done, void *context)
+{
+    dispatch((struct errand){l, request, address, .adopted = view}, ERRAND_ADOPT, done, context);
 }

@@ -8,6 +8,7 @@
 
 #include <jansson.h>
 
+#include "shadow/cluster/lookup.h"
 #include "shadow/ledger/ledger.h"
 
 enum errand_kind {
@@ -40,6 +41,17 @@ typedef void errand_done(void *context, json_t *answer, enum errand_trouble trou
 /* Takes over `request`. `address` is the operator's, and is borrowed until `done` is called. */
 void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const char *address,
                  errand_done *done, void *context);
+
+/* The look at the cluster that an operator was shown, and adopts. */
+struct adopted_view {
+    const struct survey *survey;
+    const struct cluster_facts *cluster; /* NULL if it could not be read */
+    uint64_t began_ms;
+};
+
+/* Sends ERRAND_ADOPT, which errand_send cannot. `view` is borrowed like `address`. */
+void errand_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
+                  const char *address, errand_done *done, void *context);
 
 /* The ledger's section of the status. It does not wait. */
 MUST_USE json_t *errand_status(struct ledger *l);

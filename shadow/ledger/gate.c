@@ -98,6 +98,10 @@ void gate_publish(struct gate *g, json_t *next, bool has_closed)
     }
     pthread_mutex_lock(&g->ledger->memory);
     g->ledger->catalog.is_frozen = posture.stage == GATE_HELD;
+    json_decref(g->ledger->closed_gate);
+    g->ledger->closed_gate =
+        posture.stage != GATE_OPEN || posture.holds_topics ? json_incref(next) : NULL;
+    g->ledger->gate_closes_by_itself = posture.closes_by_itself;
     pthread_mutex_unlock(&g->ledger->memory);
     metric_set(metrics_series(g->env->metrics, &stage_family, NULL), posture.stage);
     metric_set(metrics_series(g->env->metrics, &topics_family, NULL),

@@ -52,6 +52,12 @@ bool gate_has_held_topic(struct gate *g, struct slice name, uint64_t within_ms);
 /* A broker has named its cluster. Another than the accepted one closes the gate. */
 void gate_see_cluster(struct gate *g, struct slice id);
 
+/* Whether the cluster has yet to be compared with the ledger, after a start or a break. */
+void gate_doubt_cluster(struct gate *g, bool is_in_doubt);
+
+/* That comparison shows that the cluster has gone back, which closes the gate. */
+void gate_see_rollback(struct gate *g, const char *cause);
+
 /* A member of a held group has come. `topic` is one that it subscribes to, or null. */
 void gate_note_waiting(struct gate *g, struct slice group, struct slice topic);
 
@@ -76,6 +82,21 @@ MUST_USE bool gate_replace(struct gate *g, const json_t *edited, struct failure 
 
 /* Takes over a line for the audit log. */
 void gate_audit(struct gate *g, json_t *line);
+
+enum gate_records {
+    GATE_RECORDS_LOADING,
+    GATE_RECORDS_UNAVAILABLE, /* the store is down, and has been since the start */
+    GATE_RECORDS_NONE,        /* of a topic that exists */
+    GATE_RECORDS_SOME,
+};
+
+/* For the first two, `failure` says why. */
+enum gate_records gate_records(struct gate *g, struct failure *failure);
+bool gate_knows_deleted_topics(struct gate *g);
+int64_t gate_recorded_metadata_offset(struct gate *g); /* 0 if there is none */
+
+/* Waits for what other instances have committed. False if there are none, or the store is down. */
+bool gate_follow_ledger(struct gate *g);
 
 /* Copies the ledger's records, with a cluster id that lives in the arena. */
 MUST_USE bool gate_copy_records(struct gate *g, struct record_list *list, struct arena *arena,

@@ -106,6 +106,59 @@ void gate_watch_ledger(struct gate *g)
     arena_fini(&arena);
 }
 
+void gate_doubt_cluster(struct gate *g, bool is_in_doubt)
+{
+    pthread_mutex_lock(&g->ledger->memory);
+    g->ledger->is_cluster_in_doubt = is_in_doubt;
+    pthread_mutex_unlock(&g->ledger->memory);
+}
+
+void gate_see_rollback(struct gate *g, const char *cause)
+{
+    pthread_mutex_lock(&g->lock);
+    gate_close_by_itself(g, cause);
+    pthread_mutex_unlock(&g->lock);
+}
+
+enum gate_records gate_records(struct gate *g, struct failure *failure)
+{
+    struct ledger *l = g->ledger;
+    pthread_mutex_lock(&l->memory);
+    const struct entry *e = l->catalog.entries;
+    while (e != NULL && (!entry_has_record(e) || e->record.facts.gone)) {
+        e = entry_next(e);
+    }
+    enum gate_records records = e != NULL ? GATE_RECORDS_SOME : GATE_RECORDS_NONE;
+    if (!l->is_loaded) {
+        bool is_down = l->store_trouble.cause[0] != '\0';
+        records = is_down ? GATE_RECORDS_UNAVAILABLE : GATE_RECORDS_LOADING;
+        failure_set(failure, "%s", is_down ? l->store_trouble.cause : "the store has not answered");
+    }
+    pthread_mutex_unlock(&l->memory);
+    return records;
+}
+
+bool gate_knows_deleted_topics(struct gate *g)
+{
+    pthread_mutex_lock(&g->ledger->memory);
+    bool knows = g->ledger->knows_deleted_topics;
+    pthread_mutex_unlock(&g->ledger->memory);
+    return knows;
+}
+
+int64_t gate_recorded_metadata_offset(struct gate *g)
+{
+    pthread_mutex_lock(&g->ledger->memory);
+    int64_t offset = g->ledger->catalog.metadata_offset;
+    pthread_mutex_unlock(&g->ledger->memory);
+    return offset;
+}
+
+bool gate_follow_ledger(struct gate *g)
+{
+    return g->ledger->is_shared && book_follow(g->ledger);
+}
+
 bool gate_copy_records(struct gate *g, struct record_list *list, struct arena *arena,
                        struct failure *failure)
 {

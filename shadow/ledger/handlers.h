@@ -7,6 +7,7 @@ struct errand {
     struct ledger *ledger;
     json_t *request;
     const char *address;
+    const struct adopted_view *adopted;
     int64_t lock_token; /* if it has a guard lock */
     enum errand_trouble trouble;
     struct failure failure;

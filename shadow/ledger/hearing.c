@@ -9,6 +9,7 @@
 struct sitting {
     struct turn turn;
     struct lookup_wait lookup;
+    struct deleted_topics_wait deleted;
     struct hearing *hearing;
     struct sitting *next; /* among those that wait for the same commit */
     bool was_opened;
@@ -75,17 +76,32 @@ static struct lock_scope scope_of(struct ledger *l, struct hearing *h)
     return is_cluster ? (struct lock_scope){.is_cluster = true} : lock_scope_of(names, count);
 }
 
+static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
+{
+    struct sitting *s = CONTAINER_OF(wait, struct sitting, deleted);
+    if (failure != NULL) {
+        refuse_turn(&s->turn, failure);
+    } else {
+        s->turn.scope = scope_of(s->turn.ledger, s->hearing);
+        clerk_queue(s->turn.ledger, &s->turn);
+    }
+}
+
 void ledger_open(struct ledger *l, struct hearing *h)
 {
     struct sitting *s = mem_alloc(sizeof *s);
-    *s = (struct sitting){
-        .turn = {.scope = scope_of(l, h), .take = take_turn, .refuse = refuse_turn},
-        .lookup = {.hearing = h, .done = on_looked_up},
-        .hearing = h};
+    *s = (struct sitting){.turn = {.ledger = l, .take = take_turn, .refuse = refuse_turn},
+                          .lookup = {.hearing = h, .done = on_looked_up},
+                          .hearing = h};
     h->ledger_state = s;
     h->live = h->recorded = (struct view){0};
     h->approval_count = 0;
-    clerk_queue(l, &s->turn);
+    s->deleted.done = on_deleted_topics_read;
+    if (h->creates_topics) {
+        deleted_topics_await(l->deleted_topics, &s->deleted);
+    } else {
+        on_deleted_topics_read(&s->deleted, NULL);
+    }
 }
 
 static struct audit_note note_of_use(const struct hearing *h, const char *verdict,
@@ -203,12 +219,36 @@ static void on_reserve(struct task *task)
     s->turn.ledger->reserving = s;
 }
 
+static void post_reserve(struct ledger *l, struct sitting *s)
+{
+    if (!ledger_post(l, clerk_mailbox(l->clerk), &s->turn.task, on_reserve)) {
+        hand_back(s->hearing, ledger_not_running(&s->hearing->failure));
+    }
+}
+
+static void on_deleted_topics_written(struct deleted_topics_wait *wait,
+                                      const struct failure *failure)
+{
+    struct sitting *s = CONTAINER_OF(wait, struct sitting, deleted);
+    if (failure == NULL) {
+        post_reserve(s->turn.ledger, s);
+        return;
+    }
+    s->hearing->failure = *failure;
+    s->hearing->is_retriable = true;
+    hand_back(s->hearing, false);
+}
+
 void ledger_reserve(struct ledger *l, struct hearing *h)
 {
     struct sitting *s = h->ledger_state;
-    if (!ledger_post(l, clerk_mailbox(l->clerk), &s->turn.task, on_reserve)) {
-        hand_back(h, ledger_not_running(&h->failure));
+    if (!h->deletes_topics) {
+        post_reserve(l, s);
+        return;
     }
+    s->deleted =
+        (struct deleted_topics_wait){.doomed = &h->live, .done = on_deleted_topics_written};
+    deleted_topics_await(l->deleted_topics, &s->deleted);
 }
 
 void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruling *ruling)

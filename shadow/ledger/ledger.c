@@ -38,6 +38,7 @@ struct ledger *ledger_new(const struct environment *env, const struct topology *
     l->watcher = watcher_new(l);
     thread_init(&l->desk);
     l->courier = courier_new(l);
+    l->deleted_topics = deleted_topics_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
     settings_release(settings);
@@ -98,6 +99,7 @@ void ledger_start(struct ledger *l)
     l->was_started = true;
     courier_start(l->courier);
     clerk_start(l->clerk);
+    deleted_topics_start(l->deleted_topics);
     desk_start(l);
     watcher_start(l->watcher);
 }
@@ -109,7 +111,8 @@ void ledger_stop(struct ledger *l)
     }
     l->was_started = false;
     set_running(l, false);
-    clerk_stop(l->clerk); /* first, since the watcher may be waiting for its turn */
+    clerk_stop(l->clerk); /* first, since the watcher may be waiting for these two */
+    deleted_topics_stop(l->deleted_topics);
     watcher_stop(l->watcher);
     thread_stop(&l->desk);
     ledger_write_journal(l);
@@ -118,6 +121,7 @@ void ledger_stop(struct ledger *l)
 
 void ledger_free(struct ledger *l)
 {
+    deleted_topics_free(l->deleted_topics);
     courier_free(l->courier);
     thread_fini(&l->desk);
     watcher_free(l->watcher);
@@ -130,6 +134,7 @@ void ledger_free(struct ledger *l)
     audit_free(l->audit);
     catalog_fini(&l->catalog);
     json_decref(l->approvals);
+    json_decref(l->closed_gate);
     json_decref(l->returns);
     json_decref(l->overrides);
     json_decref(l->stored_overrides);
@@ -222,7 +227,7 @@ enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct a
     pthread_mutex_lock(&l->memory);
     const struct entry *e = catalog_find(&l->catalog, name);
     enum peek_result result =
-        l->is_loaded && l->catalog.was_scanned ? PEEK_NO_RECORD : PEEK_NOT_READY;
+        l->knows_deleted_topics && l->catalog.was_scanned ? PEEK_NO_RECORD : PEEK_NOT_READY;
     if (l->is_loaded && e != NULL && entry_has_record(e)) {
         struct topic_facts facts = e->record.facts;
         facts.gone = facts.gone || e->state == ENTRY_ABSENT;

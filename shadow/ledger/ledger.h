@@ -85,7 +85,7 @@ struct hearing {
      */
     bool ok; /* of the latest step */
     struct failure failure;
-    bool is_retriable; /* it failed only because other changes were in its way */
+    bool is_retriable; /* it failed for a cause that passes, such as other changes in its way */
     struct view live;
     struct view recorded; /* the same topics, those that are gone included */
     struct approval *approvals;

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "policy/terms.h"
 #include "shadow/ledger/field.h"
+#include "shadow/ledger/gate.h"
 #include "shadow/ledger/handlers.h"
 #include "shadow/ledger/lines.h"
 #include "shadow/ledger/permits.h"
@@ -74,6 +75,7 @@ static void review(struct ledger *l, const struct revision *r)
     for (size_t i = 0; i < r->count; i++) {
         struct entry *e = r->items[i].entry;
         pthread_mutex_lock(&l->memory);
+        catalog_note_deletion(&l->catalog, e->name); /* if it is one */
         if (entry_has_record(e)) {
             e->look_due_ms = m.now_ms;
             catalog_review(&l->catalog, e, &m);
@@ -200,6 +202,29 @@ static void plan_acceptance(const struct errand *errand, struct revision *r)
     arena_fini(&arena);
 }
 
+/* During a recovery the records are what `restore` rebuilds from, and what shows the loss. */
+static bool gate_lets_accept(struct errand *e, const struct revision *r)
+{
+    struct ledger *l = e->ledger;
+    pthread_mutex_lock(&l->memory);
+    const json_t *state = l->closed_gate;
+    bool is_held = (l->gate_closes_by_itself && catalog_is_foreign(&l->catalog)) ||
+                   (state != NULL && gate_state_stage(state) != GATE_OPEN);
+    for (size_t i = 0; i < r->count; i++) {
+        is_held |=
+            json_object_get(json_object_get(state, "topics"), r->items[i].entry->name) != NULL;
+    }
+    pthread_mutex_unlock(&l->memory);
+    if (is_held) {
+        errand_refuse(
+            e, ERRAND_CONFLICT,
+            "the recovery gate is closed, and accepting this would erase what the "
+            "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
+            "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
+    }
+    return !is_held;
+}
+
 json_t *handle_accept(struct errand *e)
 {
     if (!permits_check_reason(e->request, &e->failure)) {
@@ -213,7 +238,8 @@ json_t *handle_accept(struct errand *e)
         if (json_array_size(r.lines) == 0) {
             errand_refuse(e, ERRAND_NOT_FOUND,
                           "no such drift has been seen: see holdfast drift list");
-        } else if (commit(e, &r, "drift-accepted",
+        } else if (gate_lets_accept(e, &r) &&
+                   commit(e, &r, "drift-accepted",
                           mem_format("accepted the drift of %zu topic%s%s", r.count,
                                      r.count == 1 ? "" : "s",
                                      r.cluster_id != NULL ? ", and another cluster" : ""))) {
@@ -233,6 +259,7 @@ static struct record adopted(const struct entry *e, int64_t unix_ms)
     }
     struct record next = catalog_as_seen(e, unix_ms);
     next.drift_digest = next.drift_since_ms = 0;
+    next.marker = e->seen_marker;
     bool has_offsets =
         e->state == ENTRY_LIVE && e->seen.partitions != NULL && next.facts.partitions != NULL;
     for (int32_t i = 0; has_offsets && i < next.facts.partition_count; i++) {
@@ -243,7 +270,7 @@ static struct record adopted(const struct entry *e, int64_t unix_ms)
     return next;
 }
 
-/* The request has the "cluster_id" that was checked, "topics" or "all", and a "text". */
+/* The request has "topics" or "all", and a "text". */
 json_t *handle_adopt(struct errand *e)
 {
     struct ledger *l = e->ledger;
@@ -252,9 +279,13 @@ json_t *handle_adopt(struct errand *e)
     e->trouble = ERRAND_UNAVAILABLE;
     if (book_begin(l, &e->failure)) {
         pthread_mutex_lock(&l->memory);
-        const char *id = field_text(e->request, "cluster_id");
-        bool is_seen = slice_is(slice_of(l->catalog.live_cluster_id), id) &&
-                       l->pass_began_at_ms >= field_number(e->request, "began_ms");
+        const char *id = e->adopted->survey->cluster_id;
+        struct moment m;
+        const struct settings *settings = ledger_moment(l, &m);
+        m.now_ms = e->adopted->began_ms;
+        catalog_believe(&l->catalog, e->adopted->survey, e->adopted->cluster, &m);
+        settings_release(settings);
+        catalog_note_all_deletions(&l->catalog); /* this cluster may have no record of them */
         for (struct entry *entry = l->catalog.entries; entry != NULL; entry = entry_next(entry)) {
             if (entry_has_record(entry) && entry->state != ENTRY_UNSEEN && !entry->is_unreadable &&
                 !(entry->record.facts.gone && entry->state == ENTRY_ABSENT) &&
@@ -264,10 +295,7 @@ json_t *handle_adopt(struct errand *e)
         }
         pthread_mutex_unlock(&l->memory);
         r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
-        if (!is_seen) {
-            errand_refuse(e, ERRAND_UNAVAILABLE,
-                          "the ledger could not read the cluster: try again");
-        } else if (commit(e, &r, "gate-adopted", mem_string(field_text(e->request, "text")))) {
+        if (commit(e, &r, "gate-adopted", mem_string(field_text(e->request, "text")))) {
             answer = json_object();
         }
     }

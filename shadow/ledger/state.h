@@ -1,12 +1,13 @@
 /*
  * state: the inside of the ledger, which its files share.
  *
- * Four threads, so that no kind of waiting holds up another kind of work:
+ * Five threads, so that no kind of waiting holds up another kind of work:
  *   the clerk    gets guard locks, and takes hearings and all else that changes records. It starts
  *                short-lived threads for their look-ups.
  *   the watcher  looks at the cluster, and hands what it saw to the clerk.
  *   the desk     answers operators. It never waits for the cluster.
  *   the courier  follows the store, and saves what nobody waits for.
+ *   a fifth      keeps the records of deleted topics in the cluster.
  *
  * Memory is the working copy, and the book is its copy in the store, which other instances may
  * write as well.
@@ -38,6 +39,7 @@ struct ledger {
     struct watcher *watcher;
     struct thread desk;
     struct courier *courier;
+    struct deleted_topics *deleted_topics;
     struct metric *too_many_approvals;
     struct metric *too_many_overrides;
     bool was_started;
@@ -59,6 +61,13 @@ struct ledger {
     struct failure store_trouble;   /* empty while all is well */
     struct failure cluster_trouble; /* the same */
     int64_t pass_began_at_ms;       /* Unix time since which every topic has been looked at */
+    bool knows_deleted_topics;      /* those that the cluster has records of */
+    struct failure deleted_topics_trouble;
+
+    /* From the recovery gate. */
+    json_t *closed_gate; /* its state, while it holds anything; else NULL */
+    bool gate_closes_by_itself;
+    bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
 
     /* With a shared store. */
     char watcher_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
@@ -192,6 +201,25 @@ struct scan_wait {
 };
 
 void watcher_await_scan(struct watcher *w, struct scan_wait *wait);
+
+/* deleted_topics.c */
+
+struct deleted_topics *deleted_topics_new(struct ledger *l);
+void deleted_topics_start(struct deleted_topics *d);
+void deleted_topics_stop(struct deleted_topics *d);
+void deleted_topics_free(struct deleted_topics *d);
+
+struct deleted_topics_wait {
+    struct task task;
+    const struct view *doomed; /* topics whose records to write before their deletion; or NULL */
+
+    /* Called on any thread. `failure` is NULL if the change may go on. */
+    void (*done)(struct deleted_topics_wait *wait, const struct failure *failure);
+    struct deleted_topics *owner;
+    struct deleted_topics_wait *next;
+};
+
+void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *wait);
 
 /* desk.c */
 

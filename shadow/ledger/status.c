@@ -45,12 +45,14 @@ struct snapshot {
     bool is_running;
     bool is_loaded;
     bool is_foreign;
+    bool is_gate_closed;
     struct catalog_counts counts;
     int64_t approvals;
     int64_t overrides;
     int64_t pass_began_at_ms;
     struct failure store_trouble;
     struct failure cluster_trouble;
+    struct failure deleted_topics_trouble;
 };
 
 static struct snapshot take_snapshot(struct ledger *l)
@@ -69,6 +71,8 @@ static struct snapshot take_snapshot(struct ledger *l)
         .pass_began_at_ms = l->pass_began_at_ms,
         .store_trouble = l->store_trouble,
         .cluster_trouble = l->cluster_trouble,
+        .deleted_topics_trouble = l->deleted_topics_trouble,
+        .is_gate_closed = l->closed_gate != NULL,
     };
     memcpy(s.watcher_id, l->watcher_id, sizeof s.watcher_id);
     pthread_mutex_unlock(&l->memory);
@@ -152,7 +156,14 @@ json_t *errand_status(struct ledger *l)
     if (s.pass_began_at_ms != 0) {
         field_set_time(status, "fresh_since", s.pass_began_at_ms);
     }
-    if (s.is_foreign) {
+    if (s.deleted_topics_trouble.cause[0] != '\0') {
+        warn(warnings, mem_format("If the store is lost, deleted topics could be re-created in "
+                                  "another shape: %s.",
+                                  s.deleted_topics_trouble.cause));
+    }
+    if (s.is_gate_closed && (s.is_foreign || s.counts.drifted > 0)) {
+        warn(warnings, mem_string("The cluster is not as recorded: see holdfast gate check."));
+    } else if (s.is_foreign) {
         warn(warnings,
              mem_string(
                  "This is not the cluster that the ledger records: see holdfast drift list."));

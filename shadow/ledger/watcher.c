@@ -12,6 +12,7 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
+#include "shadow/cluster/log_marker.h"
 #include "shadow/ledger/state.h"
 
 enum {
@@ -42,6 +43,8 @@ struct watcher {
     struct task hurry;
     atomic_bool is_hurried;
     struct scan_wait *waits;
+    struct deleted_topics_wait deleted;
+    sem_t deleted_read;
 
     uint64_t next_tick_ms;
     uint64_t earliest_tick_ms;
@@ -78,6 +81,7 @@ struct watcher *watcher_new(struct ledger *l)
     struct watcher *w = mem_alloc(sizeof *w);
     w->ledger = l;
     thread_init(&w->thread);
+    sem_init(&w->deleted_read, 0, 0);
     w->pass_is_over = true;
     metrics_series(l->env->metrics, &glances, NULL);
     metrics_series(l->env->metrics, &looks, NULL);
@@ -86,6 +90,7 @@ struct watcher *watcher_new(struct ledger *l)
 
 void watcher_free(struct watcher *w)
 {
+    sem_destroy(&w->deleted_read);
     thread_fini(&w->thread);
     free(w);
 }
@@ -143,6 +148,37 @@ static bool hand_in(struct watcher *w, struct report *r)
     return r->was_taken;
 }
 
+static bool has_same_offsets(const struct topic_facts *recorded, const struct topic_facts *live)
+{
+    bool is_same =
+        recorded->partitions != NULL && recorded->partition_count == live->partition_count;
+    for (int32_t i = 0; is_same && i < live->partition_count; i++) {
+        is_same = recorded->partitions[i].start_offset == live->partitions[i].start_offset &&
+                  recorded->partitions[i].end_offset == live->partitions[i].end_offset;
+    }
+    return is_same;
+}
+
+/* A marked log that has not moved costs no request. */
+static void compare_markers(struct ledger *l, struct survey *survey)
+{
+    for (size_t i = 0; i < survey->topic_count && ledger_is_running(l); i++) {
+        struct sighting *s = &survey->topics[i];
+        if (!log_marker_is_needed(s)) {
+            continue;
+        }
+        pthread_mutex_lock(&l->memory);
+        const struct entry *e = catalog_find(&l->catalog, slice_of(s->facts.name));
+        struct record r = e != NULL && !e->record.facts.gone ? e->record : (struct record){0};
+        bool is_idle = r.marker.timestamp_ms != 0 && e->seen_marker.timestamp_ms != 0 &&
+                       has_same_offsets(&r.facts, &s->facts);
+        pthread_mutex_unlock(&l->memory);
+        if (!is_idle) {
+            log_marker_compare(l->topology, survey, s, r.marker, r.offsets_at_ms);
+        }
+    }
+}
+
 static bool look(struct watcher *w, const char *const *names, size_t count, bool with_cluster,
                  struct failure *failure)
 {
@@ -163,6 +199,7 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
     if (ok) {
         lookup_moves(topology, &r.survey);
         lookup_offsets(topology, &r.survey); /* those that are missing keep their last record */
+        compare_markers(w->ledger, &r.survey);
         ok = hand_in(w, &r);
     }
     arena_fini(&arena);
@@ -257,6 +294,19 @@ static void end_pass(struct watcher *w)
     w->pass_is_over = w->has_scanned = true;
 }
 
+/* A cluster whose metadata log is shorter than this has lost topics, and not had them deleted. */
+static void note_metadata_offset(struct ledger *l)
+{
+    int64_t offset = -1;
+    if (l->topology->metadata_offset(l->topology->context, &offset, &(struct failure){""})) {
+        pthread_mutex_lock(&l->memory);
+        if (!l->is_cluster_in_doubt || offset > l->catalog.metadata_offset) {
+            l->catalog.metadata_offset = offset > 0 ? offset : 0;
+        }
+        pthread_mutex_unlock(&l->memory);
+    }
+}
+
 /* After a glance that began at `began_ms`. */
 static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *failure)
 {
@@ -273,6 +323,9 @@ static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *fa
 
     /* A new topic's inherited values come from the brokers', which must then be fresh. */
     bool with_cluster = is_scan || plan.has_suspects || began_ms >= w->cluster_due_ms;
+    if (is_scan || plan.has_suspects) {
+        note_metadata_offset(w->ledger);
+    }
     bool ok = true;
     for (size_t done = 0; ok && (done < plan.count || (done == 0 && plan.ends_pass));
          done += BATCH) {
@@ -306,10 +359,24 @@ static void log_trouble(struct watcher *w, const struct failure *trouble)
     w->has_logged_trouble = trouble != NULL;
 }
 
+static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
+{
+    (void)failure; /* creations are refused with it */
+    sem_post(&CONTAINER_OF(wait, struct watcher, deleted)->deleted_read);
+}
+
 static void watch(struct watcher *w)
 {
     struct ledger *l = w->ledger;
     struct failure failure;
+    /* So that once the first scan has ended, the guard can judge any creation. */
+    if (!w->has_scanned) {
+        w->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
+        deleted_topics_await(l->deleted_topics, &w->deleted);
+        while (sem_wait(&w->deleted_read) != 0) {
+            /* a signal */
+        }
+    }
     uint64_t began_ms = clock_monotonic_ms();
     bool is_reachable = glance(w, began_ms, &failure);
     const struct failure *trouble = &failure;

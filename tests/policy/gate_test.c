@@ -6,7 +6,8 @@
 
 static struct gate_verdict check(struct scene *s)
 {
-    return gate_check_topic(&s->policy, &s->recorded.topics[0], &s->live.topics[0], &s->arena);
+    return gate_check_topic(&s->policy, &s->recorded.topics[0], &s->live.topics[0], EVIDENCE_ENOUGH,
+                            &s->arena);
 }
 
 static void assert_only(struct gate_verdict v, enum grade grade, const char *code, const char *text)
@@ -83,8 +84,9 @@ static void identity_and_shape_must_match(void **state)
 {
     struct scene *s = *state;
     scene_topic(s, "t", "retention.ms=-1");
-    assert_only(gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, &s->arena), GRADE_LOST,
-                "missing", "held 30");
+    assert_only(
+        gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, EVIDENCE_ENOUGH, &s->arena),
+        GRADE_LOST, "missing", "held 30");
     s->live.topics[0].partition_count = 2;
     assert_only(check(s), GRADE_WRONG, "partitions", "has 2 partitions and had 3");
     s->live.topics[0].partition_count = 3;
@@ -139,7 +141,7 @@ static void positions_must_be_inside_the_log(void **state)
     v[2] = gate_check_group(&g, &s->live, &s->arena);
     assert_only(v[2], GRADE_UNCHECKED, "no-log", "t-3");
 
-    v[3] = gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, &s->arena);
+    v[3] = gate_check_topic(&s->policy, &s->recorded.topics[0], NULL, EVIDENCE_ENOUGH, &s->arena);
     gate_sort_verdicts(v, COUNT_OF(v));
     assert_true(v[0].grade == GRADE_LOST && v[1].grade == GRADE_WRONG &&
                 v[2].grade == GRADE_UNCHECKED && v[3].grade == GRADE_PASS);

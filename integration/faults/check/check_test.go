@@ -206,21 +206,17 @@ func TestChanges(t *testing.T) {
 	fact := func(kind, subject, value string) history.Note {
 		return history.Note{Kind: kind, Subject: subject, What: "setting", Value: value}
 	}
-	retired := history.Note{Kind: "retired", Subject: "old", Since: 10, At: 20}
 	cases := map[string]struct {
 		notes    []history.Note
 		isBroken bool
 	}{
-		"refused":                   {[]history.Note{attempt("t", "refused"), fact("before", "t", "1"), fact("after", "t", "1")}, false},
-		"passed":                    {[]history.Note{attempt("t", "passed")}, true},
-		"failed, but made":          {[]history.Note{attempt("t", "failed"), fact("before", "t", "1"), fact("after", "t", "2")}, true},
-		"gone":                      {[]history.Note{fact("before", "t", "1")}, true},
-		"passed after a wipe":       {append(loss(0, 30, 31, nil), attempt("t", "passed")), true},
-		"re-created":                {[]history.Note{retired, fact("after", "old", "1")}, true},
-		"re-created after a wipe":   {append(loss(0, 30, 31, nil), retired, attempt("old", "passed"), fact("after", "old", "1")), false},
-		"re-created before a wipe":  {append(loss(0, 60, 61, nil), retired, attempt("old", "passed")), true},
-		"retired after a wipe":      {append(loss(0, 5, 6, nil), retired, attempt("old", "passed")), true},
-		"retired before a snapshot": {append(loss(25, 30, 31, nil), retired, attempt("old", "passed")), true},
+		"refused":                 {[]history.Note{attempt("t", "refused"), fact("before", "t", "1"), fact("after", "t", "1")}, false},
+		"passed":                  {[]history.Note{attempt("t", "passed")}, true},
+		"failed, but made":        {[]history.Note{attempt("t", "failed"), fact("before", "t", "1"), fact("after", "t", "2")}, true},
+		"gone":                    {[]history.Note{fact("before", "t", "1")}, true},
+		"passed after a wipe":     {append(loss(0, 30, 31, nil), attempt("t", "passed")), true},
+		"re-created":              {[]history.Note{fact("after", "old", "1")}, true},
+		"re-created after a wipe": {append(loss(0, 30, 31, nil), fact("after", "old", "1")), true},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {

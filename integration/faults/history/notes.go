@@ -17,7 +17,6 @@ type Floors [len(Queues)][Partitions]int64
 //	outage   What ("kill" or "stop") befell the owner of Queues At, alone; they flowed by Until
 //	loss     At, the store lost the commits between Since and Until, or those above Floors
 //	failure  the rig saw What: a crash, or a queue that did not flow again
-//	retired  the topic Subject was made after Since, and duly deleted by At
 //	attempt  the forbidden change What of Subject ended At in Value: refused, failed or passed
 //	before   What of Subject was Value when the run began
 //	after    and when it ended

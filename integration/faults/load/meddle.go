@@ -86,16 +86,12 @@ func (l load) retire(topic string) bool {
 	defer admin.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*attemptTime)
 	defer cancel()
-	since := history.Now()
 	if _, err := admin.CreateTopic(ctx, retiredPartitions, 1, nil, topic); err != nil {
 		return false
 	}
 	l.pause(500 * time.Millisecond) // for its leaders, without which holdfast cannot see that it is empty
-	if _, err := admin.DeleteTopic(ctx, topic); err != nil {
-		return false
-	}
-	l.note(history.Note{Kind: "retired", Subject: topic, Since: since})
-	return true
+	_, err := admin.DeleteTopic(ctx, topic)
+	return err == nil
 }
 
 // meddle tries each forbidden change in turn, each time on new connections.

@@ -65,6 +65,13 @@ static bool configs(void *context, const struct address *address, enum config_ow
     return true;
 }
 
+static bool metadata_offset(void *context, int64_t *offset, struct failure *failure)
+{
+    (void)context, (void)failure;
+    *offset = -1;
+    return true;
+}
+
 static void start(struct bench *b)
 {
     b->ledger = ledger_new(&b->env, &b->topology);
@@ -86,7 +93,8 @@ static int setup(void **state)
     b->env = (struct environment){.log = log_new(b->log_fd),
                                   .metrics = metrics_new(),
                                   .settings = settings_source_new(settings_retain(b->settings))};
-    b->topology = (struct topology){b, describe, .configs = configs};
+    b->topology =
+        (struct topology){b, describe, .configs = configs, .metadata_offset = metadata_offset};
     b->mailbox = mailbox_new();
     b->retention_ms = 1;
     start(b);

@@ -1,0 +1,76 @@
+"""What the cluster itself keeps of deleted topics, for a ledger that has lost its store."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+
+from harness import messages, raw, unique, wait_until
+from ledger_chores import DAY, Operator, admin_of, create, outcome
+
+OWN_TOPIC = "__holdfast_deleted_topics"
+
+
+@pytest.fixture(scope="module")
+def cluster(module_kafka):
+    return module_kafka()
+
+
+def lose_store(holdfast):
+    holdfast.kill()
+    shutil.rmtree(holdfast.state_dir)
+    holdfast.start()
+
+
+def keys_in(cluster):
+    latest = {record.key().decode(): record.value() for record in cluster.read_all(OWN_TOPIC)}
+    return {name for name, value in latest.items() if value is not None}
+
+
+def test_a_topic_keeps_its_shape_across_a_lost_store(cluster, start_holdfast):
+    topic = cluster.create_topic(partitions=3, config={"retention.ms": 30 * DAY})
+    holdfast = start_holdfast(cluster)
+    admin = admin_of(holdfast)
+    assert outcome(admin.delete_topics([topic])) == ""
+    lose_store(holdfast)
+    admin = admin_of(holdfast)
+    with raw.Connection(holdfast.bootstrap) as client:
+        client.call(messages.metadata_request([topic], 12, auto_create=True))
+    refusal = create(admin, topic, 6, **{"retention.ms": str(30 * DAY)})
+    assert "it had 3 partitions and would be re-created with 6" in refusal
+    assert "retention.ms" in create(admin, topic, 3)
+
+    # The record says nothing of a topic that has been created again since.
+    operator = Operator(holdfast)
+    operator.approve(refusal)
+    assert create(admin, topic, 6, **{"retention.ms": str(30 * DAY)}) == ""
+    lose_store(holdfast)
+    assert operator.record(topic)["partitions"] == 6 and operator.drift(topic) == []
+    admin = admin_of(holdfast)
+    assert outcome(admin.delete_topics([topic])) == ""
+    lose_store(holdfast)
+    assert "it had 6 partitions" in create(admin_of(holdfast), topic, 3)
+
+
+def test_a_deletion_around_holdfast_is_kept_too_until_it_is_pruned(
+    cluster, start_holdfast, tmp_path
+):
+    topic = cluster.create_topic(partitions=3)
+    operator = Operator(start_holdfast(cluster))
+    operator.scan()
+    cluster.delete_topic(topic)
+    operator.scan()
+    wait_until(lambda: topic in keys_in(cluster), "its record", ignore=(AssertionError,))
+    with closing(Producer(cluster.client_config())) as stranger:
+        for key, value in ((unique(), b"{not JSON"), (unique(), b'{"name": "another"}')):
+            stranger.produce(OWN_TOPIC, value, key)
+        assert stranger.flush(60) == 0
+    lose_store(operator.holdfast)
+    assert "it had 3 partitions" in create(admin_of(operator.holdfast), topic, 6)
+
+    (tmp_path / "empty.yaml").write_text("format: 1\ntopics: []\n")
+    operator.run("ledger", "import", tmp_path / "empty.yaml", "--prune")
+    wait_until(lambda: topic not in keys_in(cluster), "its record to go")
+    lose_store(operator.holdfast)
+    assert create(admin_of(operator.holdfast), topic, 6) == ""

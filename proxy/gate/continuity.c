@@ -1,0 +1,199 @@
+#include "proxy/gate/continuity.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "proxy/scout/login.h"
+
+enum {
+    CONNECTIONS = 2, /* so that a rolling restart is no break */
+    PING_MS = 3000,
+    TIMEOUT_MS = 2000,
+};
+
+struct broker_connection {
+    struct link *link; /* NULL if it is not open */
+    int fd;
+    int32_t node_id;
+};
+
+struct continuity {
+    const struct environment *env;
+    const struct topology *topology;
+    int stop_fd;
+    size_t broker_count; /* when they were last listed */
+    uint64_t ping_at_ms;
+
+    pthread_mutex_t lock; /* for other threads to read these */
+    struct broker_connection connections[CONNECTIONS];
+    struct address bootstrap;
+};
+
+struct continuity *continuity_new(const struct environment *env, const struct topology *topology,
+                                  int stop_fd)
+{
+    struct continuity *c = mem_alloc(sizeof *c);
+    *c = (struct continuity){.env = env, .topology = topology, .stop_fd = stop_fd};
+    pthread_mutex_init(&c->lock, NULL);
+    return c;
+}
+
+static void replace(struct continuity *c, size_t index, struct broker_connection next)
+{
+    pthread_mutex_lock(&c->lock);
+    link_close(c->connections[index].link);
+    c->connections[index] = next;
+    pthread_mutex_unlock(&c->lock);
+}
+
+static void close_all(struct continuity *c)
+{
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        replace(c, i, (struct broker_connection){0});
+    }
+}
+
+void continuity_free(struct continuity *c)
+{
+    close_all(c);
+    pthread_mutex_destroy(&c->lock);
+    free(c);
+}
+
+static struct pollfd closing_of(const struct broker_connection *connection)
+{
+    return (struct pollfd){.fd = connection->link != NULL ? connection->fd : -1,
+                           .events = POLLRDHUP};
+}
+
+static bool is_open(const struct broker_connection *connection)
+{
+    struct pollfd closing = closing_of(connection);
+    return connection->link != NULL && poll(&closing, 1, 0) == 0;
+}
+
+static size_t count_open(const struct continuity *c)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        count += is_open(&c->connections[i]);
+    }
+    return count;
+}
+
+static struct attempt new_attempt(const struct continuity *c)
+{
+    return (struct attempt){.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
+                            .stop_fd = c->stop_fd};
+}
+
+static struct broker_connection connect_to(const struct continuity *c,
+                                           const struct cluster_view *view, size_t broker,
+                                           struct failure *failure)
+{
+    const struct settings *settings = settings_acquire(c->env->settings);
+    struct attempt attempt = new_attempt(c);
+    struct broker_connection connection = {
+        .link = login_open(settings, &view->node_addresses[broker], &attempt),
+        .node_id = view->node_ids[broker]};
+    settings_release(settings);
+    if (connection.link != NULL) { /* a read that would block says what to poll */
+        struct motion read = link_move(connection.link, LINK_RECEIVING, &(uint8_t){0}, 1, &attempt);
+        connection.fd = read.fd;
+        if (read.events == 0) {
+            link_close(connection.link);
+            connection.link = NULL;
+        }
+    }
+    *failure = attempt.failure;
+    return connection;
+}
+
+/* Fills one empty place. A connection that is made as the last other one closes would hide the
+ * break, so it is kept only if that is still open afterwards. */
+static bool add_connection(struct continuity *c, bool is_first, struct failure *failure)
+{
+    struct arena arena = {0};
+    struct cluster_view view = {0};
+    size_t place = c->connections[0].link != NULL;
+    const struct broker_connection *other = &c->connections[1 - place];
+    struct broker_connection next = {0};
+    failure_set(failure, "the cluster lists no broker");
+    if (c->topology->describe(c->topology->context, (const char *[]){""}, 0, &arena, &view,
+                              failure)) {
+        c->broker_count = view.node_count;
+    }
+    size_t first = (size_t)(random_u64() >> 1);
+    for (size_t i = 0; i < view.node_count && i <= CONNECTIONS && next.link == NULL; i++) {
+        size_t broker = (first + i) % view.node_count;
+        if (is_first || view.node_ids[broker] != other->node_id) {
+            next = connect_to(c, &view, broker, failure);
+        }
+    }
+    arena_fini(&arena);
+    if (!is_first && !is_open(other)) {
+        link_close(next.link);
+        return false;
+    }
+    replace(c, place, next);
+    return next.link != NULL;
+}
+
+bool continuity_begin(struct continuity *c, struct failure *failure)
+{
+    const struct settings *settings = settings_acquire(c->env->settings);
+    close_all(c);
+    pthread_mutex_lock(&c->lock);
+    c->bootstrap = settings->upstream.bootstrap[0];
+    pthread_mutex_unlock(&c->lock);
+    settings_release(settings);
+    c->broker_count = c->ping_at_ms = 0;
+    return add_connection(c, true, failure);
+}
+
+bool continuity_is_unbroken(struct continuity *c, const struct settings *settings)
+{
+    pthread_mutex_lock(&c->lock);
+    bool is_unbroken =
+        count_open(c) > 0 && address_equal(&c->bootstrap, &settings->upstream.bootstrap[0]);
+    pthread_mutex_unlock(&c->lock);
+    return is_unbroken;
+}
+
+static bool ping(const struct continuity *c, struct link *link)
+{
+    struct attempt attempt = new_attempt(c);
+    struct arena arena = {0};
+    struct reader response;
+    bool ok = link_ask(link, API_API_VERSIONS, 0, &(struct buffer){0}, &arena, &response, &attempt);
+    arena_fini(&arena);
+    return ok;
+}
+
+void continuity_maintain(struct continuity *c)
+{
+    bool is_due = clock_monotonic_ms() >= c->ping_at_ms;
+    bool has_lost = false;
+    for (size_t i = 0; i < CONNECTIONS; i++) {
+        const struct broker_connection *connection = &c->connections[i];
+        if (connection->link != NULL &&
+            (!is_open(connection) || (is_due && !ping(c, connection->link)))) {
+            replace(c, i, (struct broker_connection){0});
+            has_lost = true;
+        }
+    }
+    if ((is_due || has_lost) && count_open(c) == 1 && c->broker_count > 1) {
+        (void)add_connection(c, false, &(struct failure){""});
+    }
+    c->ping_at_ms = is_due ? clock_monotonic_ms() + PING_MS : c->ping_at_ms;
+}
+
+void continuity_wait(struct continuity *c, int fd, int timeout_ms)
+{
+    struct pollfd events[] = {{.fd = fd, .events = POLLIN},
+                              closing_of(&c->connections[0]),
+                              closing_of(&c->connections[1])};
+    (void)poll(events, COUNT_OF(events), timeout_ms);
+}

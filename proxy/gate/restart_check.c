@@ -1,0 +1,248 @@
+#include "proxy/gate/restart_check.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "proxy/gate/continuity.h"
+#include "proxy/gate/rollback.h"
+
+enum {
+    TICK_MS = 1000,
+    RETRY_MS = 50,      /* while connections wait */
+    PATIENCE_MS = 5000, /* of those, for holdfast's own access and for leaders that are loading */
+    LEDGER_PATIENCE_MS = 2000,
+};
+
+enum check_state {
+    CHECK_IDLE,     /* the ledger has no topic to compare */
+    CHECK_DUE,      /* and new connections wait */
+    CHECK_LATE,     /* it could not be made in time, and they do not */
+    CHECK_PARTIAL,  /* some partitions are left, and they wait for one round */
+    CHECK_COMPLETE, /* for as long as the continuity lasts */
+};
+
+struct restart_check {
+    const struct environment *env;
+    const struct topology *topology;
+    struct gate *gate;
+    struct continuity *continuity;
+    struct thread thread;
+    int stop_fd;
+
+    int64_t broken_at_ms; /* Unix time of the start, or of the last break in continuity */
+    bool has_begun;       /* `comparison` has its records, under the present continuity */
+    struct rollback_check comparison;
+    size_t leaderless;
+    uint64_t leaders_ready_ms; /* until then, a leader that gives no offsets may be loading */
+    struct check_wait *waits;
+    uint64_t waiting_since_ms;
+
+    pthread_mutex_t lock; /* for other threads to read these */
+    bool is_running;
+    enum check_state state;
+};
+
+struct restart_check *restart_check_new(const struct environment *env,
+                                        const struct topology *topology, struct gate *gate)
+{
+    struct restart_check *r = mem_alloc(sizeof *r);
+    *r = (struct restart_check){
+        .env = env, .topology = topology, .gate = gate, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    CHECK(r->stop_fd >= 0);
+    r->continuity = continuity_new(env, topology, r->stop_fd);
+    thread_init(&r->thread);
+    pthread_mutex_init(&r->lock, NULL);
+    return r;
+}
+
+void restart_check_free(struct restart_check *r)
+{
+    rollback_check_fini(&r->comparison);
+    continuity_free(r->continuity);
+    thread_fini(&r->thread);
+    pthread_mutex_destroy(&r->lock);
+    close(r->stop_fd);
+    free(r);
+}
+
+static void enter(struct restart_check *r, enum check_state state)
+{
+    pthread_mutex_lock(&r->lock);
+    r->state = state;
+    pthread_mutex_unlock(&r->lock);
+    gate_doubt_cluster(r->gate, state == CHECK_DUE || state == CHECK_LATE);
+}
+
+static void release_waits(struct restart_check *r)
+{
+    while (r->waits != NULL) {
+        struct check_wait *wait = r->waits;
+        r->waits = wait->next;
+        mailbox_post(wait->mailbox, &wait->task, wait->resume);
+    }
+}
+
+static bool have_waited(const struct restart_check *r, uint64_t patience_ms)
+{
+    return r->waits != NULL && clock_monotonic_ms() >= r->waiting_since_ms + patience_ms;
+}
+
+static bool copy_records(struct restart_check *r, const struct settings *settings,
+                         struct failure *failure)
+{
+    rollback_check_fini(&r->comparison);
+    return rollback_check_init(&r->comparison, r->gate, &settings->policy, r->broken_at_ms,
+                               failure);
+}
+
+/* Another instance may just have adopted the cluster as it is. */
+static bool run_round(struct restart_check *r, const struct settings *settings,
+                      struct rollback_round *round, struct failure *failure)
+{
+    if (!rollback_check_run(&r->comparison, r->topology, round, failure)) {
+        return false;
+    }
+    if (round->cause == NULL || !gate_follow_ledger(r->gate)) {
+        return true;
+    }
+    free(round->cause);
+    return copy_records(r, settings, failure) &&
+           rollback_check_run(&r->comparison, r->topology, round, failure);
+}
+
+/* Returns whether those who wait may go on. */
+static bool compare(struct restart_check *r, const struct settings *settings,
+                    struct failure *failure)
+{
+    bool is_first = r->state != CHECK_PARTIAL;
+    if (!r->has_begun) {
+        enter(r, r->state == CHECK_LATE ? CHECK_LATE : CHECK_DUE);
+        r->has_begun =
+            continuity_begin(r->continuity, failure) && copy_records(r, settings, failure);
+        r->leaderless = SIZE_MAX;
+    }
+    struct rollback_round round = {0};
+    /* Nothing gets through a held gate, and opening it takes a whole check. */
+    if (!r->has_begun ||
+        (gate_posture(r->gate).stage != GATE_HELD && !run_round(r, settings, &round, failure))) {
+        return !is_first;
+    }
+    if (round.cause != NULL) {
+        gate_see_rollback(r->gate, round.cause);
+    }
+    if (round.leaderless != r->leaderless) {
+        r->leaderless = round.leaderless;
+        r->leaders_ready_ms = clock_monotonic_ms() + PATIENCE_MS;
+    }
+    bool is_over = round.cause != NULL || round.leaderless + round.unanswered == 0;
+    free(round.cause);
+    if (is_over) {
+        rollback_check_fini(&r->comparison);
+    }
+    enter(r, is_over ? CHECK_COMPLETE : CHECK_PARTIAL);
+    return is_over || round.unanswered == 0 || clock_monotonic_ms() >= r->leaders_ready_ms;
+}
+
+static void give_up_waiting(struct restart_check *r, const struct failure *failure)
+{
+    log_warn(r->env->log, "cannot compare the cluster with the ledger yet; clients go on meanwhile",
+             log_text("cause", failure->cause));
+    enter(r, CHECK_LATE);
+}
+
+/* Returns whether those who wait may go on. */
+static bool step(struct restart_check *r, const struct settings *settings)
+{
+    struct failure failure = {""};
+    enum gate_records records = gate_records(r->gate, &failure);
+    if (r->has_begun && !continuity_is_unbroken(r->continuity, settings)) {
+        r->has_begun = false;
+        r->broken_at_ms = clock_unix_ms();
+        enter(r, CHECK_DUE);
+    }
+    if (records == GATE_RECORDS_NONE && !r->has_begun) {
+        enter(r, CHECK_IDLE);
+        return true;
+    }
+    bool is_loaded = records == GATE_RECORDS_SOME || records == GATE_RECORDS_NONE;
+    bool is_done = r->state == CHECK_COMPLETE || (is_loaded && compare(r, settings, &failure));
+    if (r->state == CHECK_DUE && ((records == GATE_RECORDS_UNAVAILABLE && r->waits != NULL) ||
+                                  have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
+        give_up_waiting(r, &failure);
+    }
+    /* A client's first request may auto-create a topic, which the guard cannot judge before that.
+     */
+    return r->state == CHECK_LATE ||
+           (is_done && continuity_is_unbroken(r->continuity, settings) &&
+            (gate_knows_deleted_topics(r->gate) || have_waited(r, LEDGER_PATIENCE_MS))) ||
+           (r->state != CHECK_DUE && have_waited(r, 2 * (uint64_t)PATIENCE_MS));
+}
+
+static void *run(void *context)
+{
+    struct restart_check *r = context;
+    while (!r->thread.is_stopping) {
+        const struct settings *settings = settings_acquire(r->env->settings);
+        if (step(r, settings)) {
+            release_waits(r);
+        }
+        settings_release(settings);
+        if (r->waits == NULL) {
+            continuity_maintain(r->continuity);
+        }
+        continuity_wait(r->continuity, mailbox_fd(r->thread.mailbox),
+                        r->waits != NULL ? RETRY_MS : TICK_MS);
+        mailbox_run(r->thread.mailbox);
+    }
+    release_waits(r);
+    return NULL;
+}
+
+void restart_check_start(struct restart_check *r)
+{
+    r->broken_at_ms = clock_unix_ms();
+    enter(r, CHECK_DUE);
+    thread_start(&r->thread, "gate-restart", run, r);
+    pthread_mutex_lock(&r->lock);
+    r->is_running = true;
+    pthread_mutex_unlock(&r->lock);
+}
+
+void restart_check_stop(struct restart_check *r)
+{
+    pthread_mutex_lock(&r->lock);
+    bool was_running = r->is_running;
+    r->is_running = false;
+    pthread_mutex_unlock(&r->lock);
+    if (was_running) {
+        eventfd_write(r->stop_fd, 1);
+        thread_stop(&r->thread);
+    }
+}
+
+static void on_wait(struct task *task)
+{
+    struct check_wait *wait = CONTAINER_OF(task, struct check_wait, task);
+    struct restart_check *r = wait->owner;
+    r->waiting_since_ms = r->waits == NULL ? clock_monotonic_ms() : r->waiting_since_ms;
+    wait->next = r->waits;
+    r->waits = wait;
+}
+
+bool restart_check_await(struct restart_check *r, const struct settings *settings,
+                         struct check_wait *wait)
+{
+    struct gate_posture posture = gate_posture(r->gate);
+    pthread_mutex_lock(&r->lock);
+    bool waits = r->is_running && posture.closes_by_itself && posture.stage != GATE_HELD &&
+                 (r->state == CHECK_DUE || r->state == CHECK_PARTIAL ||
+                  (r->state == CHECK_COMPLETE && !continuity_is_unbroken(r->continuity, settings)));
+    if (waits) {
+        wait->owner = r;
+        mailbox_post(r->thread.mailbox, &wait->task, on_wait);
+    }
+    pthread_mutex_unlock(&r->lock);
+    return waits;
+}

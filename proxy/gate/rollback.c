@@ -1,0 +1,135 @@
+#include "proxy/gate/rollback.h"
+
+#include <inttypes.h>
+
+#include "base/format.h"
+#include "policy/terms.h"
+
+bool rollback_check_init(struct rollback_check *check, struct gate *gate,
+                         const struct policy_settings *policy, int64_t since_ms,
+                         struct failure *failure)
+{
+    *check = (struct rollback_check){.metadata_offset = gate_recorded_metadata_offset(gate),
+                                     .since_ms = since_ms};
+    struct record_list *list = &check->remaining;
+    bool ok = gate_copy_records(gate, list, &check->arena, failure);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct record *r = &list->records[i];
+        struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(r->facts.name), NULL);
+        if (r->facts.gone || terms.transient || (terms.observe && policy->mode != MODE_OBSERVE)) {
+            record_fini(r);
+        } else {
+            list->records[kept++] = *r;
+        }
+    }
+    list->count = kept;
+    return ok;
+}
+
+void rollback_check_fini(struct rollback_check *check)
+{
+    record_list_fini(&check->remaining);
+    arena_fini(&check->arena);
+    *check = (struct rollback_check){0};
+}
+
+static bool is_same_topic(const struct record *recorded, const struct sighting *live)
+{
+    return live->presence == TOPIC_PRESENT && !topic_ids_differ(recorded->facts.id, live->facts.id);
+}
+
+static bool had_drifted(const struct rollback_check *check, const struct record *recorded)
+{
+    return recorded->drift_since_ms != 0 && recorded->drift_since_ms < check->since_ms;
+}
+
+static bool compare_topics(const struct rollback_check *check, const struct topology *topology,
+                           const struct survey *survey, char **cause, struct failure *failure)
+{
+    const char *first = NULL;
+    size_t lost = 0;
+    size_t left = 0;
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        const struct record *recorded = &check->remaining.records[i];
+        if (is_same_topic(recorded, &survey->topics[i])) {
+            left++;
+        } else if (survey->topics[i].presence != TOPIC_UNKNOWN && !had_drifted(check, recorded)) {
+            first = lost++ == 0 ? recorded->facts.name : first;
+        }
+    }
+    int64_t metadata_offset = -1;
+    if (lost > 0 && left > 0 &&
+        !topology->metadata_offset(topology->context, &metadata_offset, failure)) {
+        return false;
+    }
+    if (lost > 0 && left == 0) {
+        *cause = mem_format("the cluster came back with none of its topics, such as %s", first);
+    } else if (metadata_offset >= 0 && metadata_offset < check->metadata_offset) {
+        *cause = mem_format("the cluster came back from an older copy, without topic %s as it was "
+                            "recorded",
+                            first);
+    }
+    return true;
+}
+
+/* Returns whether some of its partitions are left to compare. */
+static bool compare_logs(struct record *recorded, const struct sighting *live,
+                         struct rollback_round *round)
+{
+    bool is_open = false;
+    for (int32_t i = 0; recorded->facts.partitions != NULL && i < recorded->facts.partition_count;
+         i++) {
+        int64_t *end_offset = &recorded->facts.partitions[i].end_offset;
+        const struct partition_facts *now =
+            i < live->facts.partition_count ? &live->facts.partitions[i] : NULL;
+        if (*end_offset <= 0 || (now != NULL && now->end_offset >= *end_offset)) {
+            *end_offset = -1;
+        } else if (now != NULL && now->end_offset < 0) {
+            *(now->has_leader ? &round->unanswered : &round->leaderless) += 1;
+            is_open = true;
+        } else if (round->cause == NULL) {
+            round->cause =
+                mem_format("the cluster came back with a shorter log: %s-%" PRId32
+                           " ends at %" PRId64 ", and ended at %" PRId64,
+                           live->facts.name, i, now != NULL ? now->end_offset : 0, *end_offset);
+        }
+    }
+    return is_open;
+}
+
+bool rollback_check_run(struct rollback_check *check, const struct topology *topology,
+                        struct rollback_round *round, struct failure *failure)
+{
+    struct record_list *list = &check->remaining;
+    struct arena arena = {0};
+    struct survey survey;
+    const char **names = arena_array(&arena, list->count + 1, sizeof *names);
+    for (size_t i = 0; i < list->count; i++) {
+        names[i] = list->records[i].facts.name;
+    }
+    *round = (struct rollback_round){0};
+    bool ok = lookup_shapes(topology, names, list->count, &arena, &survey, failure);
+    if (ok && list->cluster_id[0] != '\0' && strcmp(survey.cluster_id, list->cluster_id) != 0) {
+        round->cause = gate_word_other_cluster(list->cluster_id, survey.cluster_id);
+    } else if (ok && !check->has_compared_topics) {
+        ok = check->has_compared_topics =
+            compare_topics(check, topology, &survey, &round->cause, failure);
+    }
+    if (ok && round->cause == NULL) {
+        lookup_offsets(topology, &survey); /* those that are missing stay for the next round */
+        size_t kept = 0;
+        for (size_t i = 0; i < list->count; i++) {
+            struct record *r = &list->records[i];
+            if (is_same_topic(r, &survey.topics[i]) && !(r->is_replaced && had_drifted(check, r)) &&
+                compare_logs(r, &survey.topics[i], round)) {
+                list->records[kept++] = *r;
+            } else {
+                record_fini(r);
+            }
+        }
+        list->count = kept;
+    }
+    arena_fini(&arena);
+    return ok;
+}

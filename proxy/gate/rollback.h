@@ -1,0 +1,40 @@
+/*
+ * rollback: whether a cluster that has kept its id has gone back in time, as it does when its
+ * brokers start from an older copy or are formatted anew.
+ *
+ * A log that ends before its recorded end proves that. A topic that is missing, or has another id,
+ * does not: it may have been deleted while holdfast was away. It counts only if no recorded topic
+ * is left, or if the cluster's metadata log has gone back too.
+ *
+ * Threads  One, and never a relay loop. Calls block.
+ */
+#pragma once
+
+#include "shadow/cluster/lookup.h"
+#include "shadow/ledger/gate.h"
+#include "shadow/ledger/record.h"
+
+/* The comparison with the ledger, which takes several rounds while partitions lack leaders. */
+struct rollback_check {
+    struct record_list remaining; /* their offsets are -1 for the partitions that have passed */
+    int64_t metadata_offset;      /* as recorded; or 0 */
+    int64_t since_ms;             /* drift from before this Unix time is no sign of a rollback */
+    bool has_compared_topics;
+    struct arena arena;
+};
+
+struct rollback_round {
+    char *cause;       /* of a rollback, for the caller to free; or NULL */
+    size_t leaderless; /* partitions that are left for a later round, like the next */
+    size_t unanswered;
+};
+
+/* Copies the records. That comes before any look at the logs, so traffic cannot look like a loss.
+ */
+MUST_USE bool rollback_check_init(struct rollback_check *check, struct gate *gate,
+                                  const struct policy_settings *policy, int64_t since_ms,
+                                  struct failure *failure);
+void rollback_check_fini(struct rollback_check *check);
+
+MUST_USE bool rollback_check_run(struct rollback_check *check, const struct topology *topology,
+                                 struct rollback_round *round, struct failure *failure);

@@ -1,0 +1,173 @@
+#include "shadow/cluster/compacted_topic.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+#include "shadow/cluster/inquiry.h"
+#include "shadow/cluster/outbox.h"
+#include "shadow/cluster/unpack.h"
+
+enum {
+    FETCH_BYTES = 1 << 20,
+    REPLICAS = 3,
+    WRITE_MS = 5000,
+    WRITE_POLL_MS = 2,
+};
+
+struct pending_writes {
+    size_t count;
+    struct failure failure; /* empty while none has failed */
+};
+
+static void start_over(struct compacted_topic *t, struct uuid id)
+{
+    t->id = id;
+    t->next_offset = 0;
+    t->on_record(t->context, NULL);
+}
+
+static const char *take_records(struct compacted_topic *t, struct tap_read *read,
+                                struct arena *arena)
+{
+    struct decompressor decompressor = {0};
+    struct header_room headers = {0};
+    struct unpacked unpacked = unpack_batches(read, SIZE_MAX, &decompressor, arena);
+    for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
+        struct record record;
+        while (batch->rest.size > 0 && unpack_record(batch, &headers, &record)) {
+            if (record.offset >= t->next_offset) {
+                t->on_record(t->context, &(struct key_value){record.key, record.value});
+            }
+        }
+    }
+    free(headers.items);
+    decompressor_fini(&decompressor);
+    t->next_offset = unpacked.next_offset;
+    return unpacked.error != NULL || t->next_offset > read->offset ? unpacked.error
+                                                                   : "the leader sent no records";
+}
+
+static enum compacted_read fetch_until(struct compacted_topic *t, struct tap *tap,
+                                       int64_t end_offset, struct failure *failure)
+{
+    enum compacted_read result = COMPACTED_READ;
+    while (result == COMPACTED_READ && t->next_offset < end_offset) {
+        struct arena arena = {0};
+        struct tap_read read = {.leader_epoch = -1, .offset = t->next_offset};
+        struct tap_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
+        const char *error = NULL;
+        if (!t->topology->taps->read(tap, &request, &arena, failure)) {
+            result = COMPACTED_FAILED;
+        } else if (read.outcome == TAP_READ) {
+            error = take_records(t, &read, &arena);
+        } else {
+            error = read.outcome == TAP_REFUSED ? read.cause : "its leader has moved";
+        }
+        if (error != NULL) {
+            failure_set(failure, "%s", error);
+            result = read.outcome == TAP_REFUSED ? COMPACTED_REFUSED : COMPACTED_FAILED;
+        }
+        arena_fini(&arena);
+    }
+    return result;
+}
+
+enum compacted_read compacted_topic_read(struct compacted_topic *t,
+                                         const struct cluster_view *cluster,
+                                         struct failure *failure)
+{
+    const struct topic_view *topic = NULL;
+    t->was_refused = false;
+    for (size_t i = 0; i < cluster->topic_count; i++) {
+        topic = strcmp(cluster->topics[i].name, t->name) == 0 ? &cluster->topics[i] : topic;
+    }
+    if (topic == NULL || topic->presence != TOPIC_PRESENT) {
+        start_over(t, (struct uuid){0});
+        return COMPACTED_ABSENT;
+    }
+    const struct address *leader =
+        topic->partition_count > 0 ? topic->partitions[0].leader_address : NULL;
+    struct log_bounds log = {t->name, 0, -1, -1};
+    failure_set(failure, "it has no leader that is ready");
+    if (leader == NULL || !t->topology->bounds(t->topology->context, leader, &log, 1, failure) ||
+        log.end_offset < 0) {
+        return COMPACTED_FAILED;
+    }
+    if (!uuid_equal(topic->id, t->id) || log.end_offset < t->next_offset) {
+        start_over(t, topic->id);
+    }
+    t->next_offset = t->next_offset > log.start_offset ? t->next_offset : log.start_offset;
+    if (t->next_offset == log.end_offset) {
+        return COMPACTED_READ;
+    }
+    struct tap *tap = t->topology->taps->open(t->env, leader, t->stop_fd, failure);
+    if (tap == NULL) {
+        return COMPACTED_FAILED;
+    }
+    enum compacted_read result = fetch_until(t, tap, log.end_offset, failure);
+    t->topology->taps->close(tap);
+    t->was_refused = result == COMPACTED_REFUSED;
+    return result;
+}
+
+bool compacted_topic_create(struct compacted_topic *t, size_t broker_count, struct failure *failure)
+{
+    static const struct property settings[] = {
+        {"cleanup.policy", "compact"}, {"segment.ms", "86400000"}, {NULL, NULL}};
+    struct inquiry *inquiry = inquiry_new(t->env, t->topology, "");
+    bool ok = inquiry_create_topic(inquiry, t->name,
+                                   broker_count < REPLICAS ? (int32_t)broker_count : REPLICAS,
+                                   settings, failure);
+    t->was_refused = !ok && (inquiry_was_denied(inquiry) || inquiry_was_refused(inquiry));
+    inquiry_free(inquiry);
+    return ok;
+}
+
+static void on_written(void *ticket, enum outbox_result result, const char *error)
+{
+    struct pending_writes *pending = ticket;
+    pending->count--;
+    if (result != OUTBOX_WRITTEN && pending->failure.cause[0] == '\0') {
+        failure_set(&pending->failure, "%s", error);
+    }
+}
+
+static void ignore_wake(void *context)
+{
+    (void)context; /* a write polls */
+}
+
+bool compacted_topic_write(struct compacted_topic *t, const struct key_value *records, size_t count,
+                           struct failure *failure)
+{
+    if (t->outbox == NULL) {
+        t->outbox = outbox_open(t->env, OUTBOX_BATCHED, on_written, ignore_wake, NULL, failure);
+    }
+    struct pending_writes pending = {0};
+    bool ok = t->outbox != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct record record = {.key = records[i].key, .value = records[i].value};
+        ok = outbox_send(t->outbox, t->name, &record, &pending, failure);
+        pending.count += ok;
+    }
+    struct pollfd stop = {.fd = t->stop_fd, .events = POLLIN};
+    for (uint64_t until_ms = clock_monotonic_ms() + WRITE_MS; ok && pending.count > 0;) {
+        ok = (poll(&stop, 1, WRITE_POLL_MS) <= 0 && clock_monotonic_ms() < until_ms) ||
+             failure_set(failure, "the brokers did not confirm the write in time");
+        outbox_poll(t->outbox);
+    }
+    /* librdkafka retries every other error for longer than this waits. */
+    t->was_refused = pending.failure.cause[0] != '\0';
+    ok = ok &&
+         (pending.failure.cause[0] == '\0' || failure_set(failure, "%s", pending.failure.cause));
+    if (!ok) {
+        compacted_topic_disconnect(t);
+    }
+    return ok;
+}
+
+void compacted_topic_disconnect(struct compacted_topic *t)
+{
+    outbox_close(t->outbox);
+    t->outbox = NULL;
+}

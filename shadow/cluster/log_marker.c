@@ -1,0 +1,98 @@
+#include "shadow/cluster/log_marker.h"
+
+/* Brokers do not let their own topics be deleted. */
+bool log_marker_is_needed(const struct sighting *s)
+{
+    return s->presence == TOPIC_PRESENT && uuid_is_zero(s->facts.id) && !s->is_internal;
+}
+
+/* The first record from that time on. Its offset is -1 if there is none. */
+static bool find(const struct topology *t, const struct survey *survey, const struct sighting *s,
+                 int32_t partition, int64_t time_ms, struct log_marker *found)
+{
+    struct arena arena = {0};
+    struct partition_offset item = {.partition = partition, .offset = time_ms};
+    struct offsets_errand errand = {.kind = OFFSETS_BY_TIME,
+                                    .topic = s->facts.name,
+                                    .items = &item,
+                                    .count = 1,
+                                    .arena = &arena};
+    for (size_t i = 0; i < survey->node_count; i++) {
+        if (survey->node_ids[i] == s->leaders[partition]) {
+            errand.leader = &survey->node_addresses[i];
+        }
+    }
+    bool ok = errand.leader != NULL && t->offsets(t->context, &errand, &(struct failure){""}) &&
+              errand.error_code == 0;
+    *found = (struct log_marker){errand.timestamp_ms, item.offset, partition};
+    arena_fini(&arena);
+    return ok;
+}
+
+static enum log_identity identify(const struct topology *t, const struct survey *survey,
+                                  const struct sighting *s, struct log_marker recorded)
+{
+    if (recorded.timestamp_ms == 0) {
+        return LOG_UNMARKED;
+    }
+    if (recorded.partition >= s->facts.partition_count) {
+        return LOG_OTHER;
+    }
+    const struct partition_facts *p = &s->facts.partitions[recorded.partition];
+    struct log_marker found;
+    if (p->start_offset > recorded.offset) {
+        return LOG_UNMARKED;
+    }
+    if (p->end_offset <= recorded.offset ||
+        !find(t, survey, s, recorded.partition, recorded.timestamp_ms, &found)) {
+        return LOG_UNKNOWN;
+    }
+    if (found.offset == recorded.offset) {
+        return found.timestamp_ms == recorded.timestamp_ms ? LOG_SAME : LOG_OTHER;
+    }
+    if (found.offset >= 0 && found.offset < recorded.offset) {
+        return LOG_OTHER;
+    }
+    /* Its record is missing. Retention may have moved the start since that was looked up. */
+    struct log_marker start;
+    if (!find(t, survey, s, recorded.partition, 0, &start)) {
+        return LOG_UNKNOWN;
+    }
+    return config_compacts(&s->facts.config) || start.offset < 0 || start.offset > recorded.offset
+               ? LOG_UNMARKED
+               : LOG_OTHER;
+}
+
+/* Its record is likely to stay longest. -1 if all are empty. */
+static int32_t longest_partition(const struct topic_facts *topic)
+{
+    int32_t longest = -1;
+    int64_t most = 0;
+    for (int32_t i = 0; i < topic->partition_count; i++) {
+        int64_t records = topic->partitions[i].end_offset - topic->partitions[i].start_offset;
+        longest = records > most ? i : longest;
+        most = records > most ? records : most;
+    }
+    return longest;
+}
+
+static bool mark(const struct topology *t, const struct survey *survey, struct sighting *s,
+                 int64_t time_ms)
+{
+    int32_t partition = longest_partition(&s->facts);
+    struct log_marker found;
+    bool is_found = partition >= 0 && find(t, survey, s, partition, time_ms, &found) &&
+                    found.offset >= 0 && found.timestamp_ms > 0;
+    s->marker = is_found ? found : s->marker;
+    return is_found;
+}
+
+void log_marker_compare(const struct topology *t, const struct survey *survey, struct sighting *s,
+                        struct log_marker recorded, int64_t since_ms)
+{
+    s->identity = identify(t, survey, s, recorded);
+    s->marker = s->identity == LOG_SAME ? recorded : (struct log_marker){0};
+    if (!(since_ms > 0 && mark(t, survey, s, since_ms)) && s->identity != LOG_SAME) {
+        mark(t, survey, s, 0);
+    }
+}

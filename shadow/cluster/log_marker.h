@@ -1,0 +1,18 @@
+/*
+ * log_marker: tells a topic from a later one of its name on a cluster without topic ids.
+ *
+ * It needs only ListOffsets, and so no right to read records. A copy of the log that has kept every
+ * offset and timestamp counts as the same log.
+ *
+ * Threads  As lookup.h.
+ */
+#pragma once
+
+#include "shadow/cluster/lookup.h"
+
+bool log_marker_is_needed(const struct sighting *s);
+
+/* For a topic whose offsets and configuration have been looked up. Sets its `identity`, and gives
+ * it a marker for the log that is there now: from `since_ms` on, if it has such a record. */
+void log_marker_compare(const struct topology *t, const struct survey *survey, struct sighting *s,
+                        struct log_marker recorded, int64_t since_ms);
