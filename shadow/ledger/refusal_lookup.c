@@ -44,6 +44,25 @@ static void compare_topic(struct old_value *v, const struct topic_facts *topic)
     }
 }
 
+static void compare_brokers(struct old_value *v, const struct cluster_facts *cluster,
+                            enum setting s)
+{
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        compare(v, words_value(&v->arena, s, facts_inherited(cluster, &cluster->brokers[i], s)));
+    }
+}
+
+/* A record has the weakest broker's value, and a refusal may name a stronger broker's. */
+static void compare_inherited(struct old_value *v, const struct cluster_facts *cluster,
+                              const struct topic_facts *topic)
+{
+    enum setting s = SETTING_COUNT;
+    if (setting_find(slice_of(field_text(v->line, "key")), &s) && !topic->gone &&
+        (topic->overridden & setting_bit(s)) == 0 && facts_account_for(cluster, topic, s)) {
+        compare_brokers(v, cluster, s);
+    }
+}
+
 static void compare_defaults(struct old_value *v, const struct catalog *c)
 {
     enum setting s = SETTING_COUNT;
@@ -57,10 +76,7 @@ static void compare_defaults(struct old_value *v, const struct catalog *c)
             compare_topic(v, recorded);
         }
     }
-    for (size_t i = 0; i < c->cluster.broker_count; i++) {
-        compare(v,
-                words_value(&v->arena, s, facts_inherited(&c->cluster, &c->cluster.brokers[i], s)));
-    }
+    compare_brokers(v, &c->cluster, s);
 }
 
 /* With `memory`. */
@@ -75,8 +91,10 @@ static void compare_with_ledger(struct old_value *v, const struct catalog *c)
     if (resource.kind == RESOURCE_CLUSTER || resource.kind == RESOURCE_BROKER) {
         compare_defaults(v, c);
     } else if (resource.kind == RESOURCE_TOPIC && e != NULL && entry_has_record(e)) {
+        compare_inherited(v, &c->cluster, &e->record.facts);
         compare_topic(v, &e->record.facts);
         if (e->state == ENTRY_LIVE) {
+            compare_inherited(v, &c->cluster, &e->seen);
             compare_topic(v, &e->seen);
         }
     }
