@@ -148,6 +148,7 @@ queue_limits:
 #     max_deliveries: 10
 #     expire_after: 1d
 #     dead_letter_expired: true
+#     dead_letter_topic: mail-failures   # in place of emails.dlq
 #   - group: billing
 #     order: key       # one record of a key at a time, in log order
 #     match:
