@@ -109,6 +109,29 @@ def test_check_shows_which_values_won_and_hides_secrets(tmp_path):
         assert row in rows(shown)
 
 
+def test_a_variable_that_has_no_effect_is_warned_of(start_holdfast, ports):
+    env = {
+        "HOLDFAST_STORE_ULR": "redis://:hunter2@redis",
+        "HOLDFAST_POLICY_RULES": "[]",
+        "HOLDFAST_MY_THREADS": "2",
+        "HOLDFAST_LOG_FORMAT": "json",
+        "HOLDFAST_PORTS_7": str(ports[1]),
+        "HOLDFAST_ADMIN_SERVICE_HOST": "10.0.0.1",
+        "HOLDFAST_PORT_9092_TCP_ADDR": "10.0.0.1",
+    }
+    config = {"threads": "${HOLDFAST_MY_THREADS}", "upstream.bootstrap": f"127.0.0.1:{ports[0]}"}
+    holdfast = start_holdfast(None, config, env=env, ready=False)
+    checked = run_holdfast("check", "--config", holdfast.config_file, env=env).stderr
+    for text in checked, holdfast.log_text():
+        assert re.findall(r"the variable (\w+) names no setting", text) == list(env)[:2]
+        assert "HOLDFAST_STORE_URL" in text and "hunter2" not in text
+
+
+def test_accepting_all_drift_takes_no_topic():
+    result = run_holdfast("drift", "accept", "--all", "--topic=a", "--reason=r", check=False)
+    assert result.returncode == 2 and "give no --topic" in result.stderr
+
+
 def test_the_annotated_file_reads_alike_however_it_is_saved(tmp_path):
     text = (ROOT / "conf" / "holdfast.yaml").read_text()
     path = tmp_path / "holdfast.yaml"

@@ -34,14 +34,17 @@ static enum exit_code run_serve(struct call *call)
     if (origin.first == NULL) {
         return EXIT_MISTAKE;
     }
+    json_t *warnings = config_warnings(call);
     struct serve_options options = {
         .settings = settings_retain(origin.first),
         .take_over = call_flag(call, "take-over") != NULL,
+        .warnings = warnings,
         .reload = reload,
         .context = &origin,
     };
     struct failure failure;
     bool ok = serve_run(&options, &failure);
+    json_decref(warnings);
     settings_release(origin.first);
     if (!ok) {
         terminal_error("%s", failure.cause);

@@ -347,6 +347,10 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
+    for (size_t i = 0; i < json_array_size(options->warnings); i++) {
+        log_warn(s.env.log, "ignored a part of the configuration",
+                 log_text("cause", json_string_value(json_array_get(options->warnings, i))));
+    }
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);

@@ -59,6 +59,9 @@ bool directory_file_decode(const struct settings *settings, struct slice text, s
                            struct scout_broker **brokers, size_t *count, struct failure *failure)
 {
     *count = 0;
+    if (!slice_ends_with(text, slice_of("\n"))) { /* a port that is cut short is still a port */
+        return failure_set(failure, "it is damaged: it is empty or cut short");
+    }
     if (!slice_is(slice_split(&text, '\n'), first_line)) {
         return failure_set(failure, "it is damaged, or a newer holdfast wrote it");
     }

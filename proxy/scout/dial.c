@@ -1,27 +1,14 @@
 #include "proxy/scout/dial.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <poll.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/mem.h"
+#include "base/name_lookup.h"
 #include "proxy/net/endpoint.h"
-
-/* getaddrinfo cannot be interrupted, so it runs on a thread that may outlive its asker. */
-struct lookup {
-    atomic_uint references;
-    int done_fd;
-    atomic_int status;
-    struct address address;
-    struct addrinfo *found;
-};
 
 bool attempt_fail(struct attempt *attempt, enum fault fault, const char *format, ...)
 {
@@ -57,54 +44,11 @@ bool attempt_wait(struct attempt *attempt, int fd, short events, const char *awa
     }
 }
 
-static void lookup_release(struct lookup *lookup)
+static const struct addrinfo *resolve(const struct name_lookup *lookup, struct attempt *attempt)
 {
-    if (atomic_fetch_sub(&lookup->references, 1) > 1) {
-        return;
-    }
-    if (lookup->found != NULL) {
-        freeaddrinfo(lookup->found);
-    }
-    if (lookup->done_fd >= 0) {
-        close(lookup->done_fd);
-    }
-    free(lookup);
-}
-
-static int look_up(struct lookup *lookup, int flags)
-{
-    char port[8];
-    (void)snprintf(port, sizeof port, "%u", lookup->address.port);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | flags};
-    return getaddrinfo(lookup->address.host, port, &hints, &lookup->found);
-}
-
-static void *run_lookup(void *context)
-{
-    struct lookup *lookup = context;
-    lookup->status = look_up(lookup, 0);
-    eventfd_write(lookup->done_fd, 1);
-    lookup_release(lookup);
-    return NULL;
-}
-
-static bool resolve(struct lookup *lookup, struct attempt *attempt)
-{
-    if (look_up(lookup, AI_NUMERICHOST) == 0) {
-        return true;
-    }
-    pthread_t thread;
-    lookup->done_fd = eventfd(0, EFD_CLOEXEC);
-    lookup->references++;
-    int error = lookup->done_fd < 0 ? errno : pthread_create(&thread, NULL, run_lookup, lookup);
-    if (lookup->done_fd < 0 || error != 0) {
-        lookup->references--;
-        return attempt_fail(attempt, FAULT_OTHER, "cannot look up the name: %s", strerror(error));
-    }
-    pthread_detach(thread);
-    return attempt_wait(attempt, lookup->done_fd, POLLIN, "DNS") &&
-           (lookup->status == 0 || attempt_fail(attempt, FAULT_OTHER, "cannot look up the name: %s",
-                                                gai_strerror(lookup->status)));
+    return attempt_wait(attempt, name_lookup_fd(lookup), POLLIN, "DNS")
+               ? name_lookup_result(lookup, &attempt->failure)
+               : NULL;
 }
 
 static int connect_to(const struct addrinfo *target, struct attempt *attempt)
@@ -124,14 +68,15 @@ static int connect_to(const struct addrinfo *target, struct attempt *attempt)
 
 int dial(const struct address *address, struct attempt *attempt)
 {
-    struct lookup *lookup = mem_alloc(sizeof *lookup);
-    lookup->references = 1;
-    lookup->done_fd = -1;
-    lookup->address = *address;
+    attempt->fault = FAULT_OTHER;
+    struct name_lookup *lookup = name_lookup_start(address, &attempt->failure);
+    if (lookup == NULL) {
+        return -1;
+    }
 
     int fd = -1;
     uint64_t deadline_ms = attempt->deadline_ms;
-    const struct addrinfo *target = resolve(lookup, attempt) ? lookup->found : NULL;
+    const struct addrinfo *target = resolve(lookup, attempt);
     for (; target != NULL && fd < 0; target = target->ai_next) {
         /* An IP address that stays silent must leave time for the next. */
         uint64_t now_ms = clock_monotonic_ms();
@@ -140,6 +85,6 @@ int dial(const struct address *address, struct attempt *attempt)
         fd = connect_to(target, attempt);
     }
     attempt->deadline_ms = deadline_ms;
-    lookup_release(lookup);
+    name_lookup_free(lookup);
     return fd;
 }
