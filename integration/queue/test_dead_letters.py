@@ -134,10 +134,31 @@ def test_letters_of_a_replaced_cluster_are_gone(disposable_kafka, start_holdfast
     queue.holdfast.stop()
     new.create_topic(queue.topic)
     queue.kafka, queue.holdfast.upstream = new, new.bootstrap
-    queue.holdfast.write_config(DEFAULTS | {"gate": {"auto_hold": "alert"}})
-    queue.holdfast.start()
+    queue.holdfast.start(ready=False)
+    where = ["--admin", queue.holdfast.admin, "--state-dir", queue.holdfast.state_dir]
+    wait_until(lambda: "recovery gate" in str(queue.show().get("warnings")))
+    run_holdfast("gate", "adopt", "--drop-missing", "--reason", "a test", *where)
+    run_holdfast("gate", "open", "all", *where)
     queue.wait_for(dead_letters=0, gone=2)
     assert queue.order("redrive")["count"] == 0
+
+
+@pytest.mark.campaign
+def test_the_count_is_exact_after_a_flood_and_crashes(kafka, start_holdfast):
+    """A crash writes some letters twice, and a redrive delivers each of those."""
+    expiring = {"expire_after": "1ms", "dead_letter_expired": True}
+    queue = Queue(kafka, start_holdfast(kafka, {"queue_defaults": expiring}))
+    total = 200_000
+    queue.send(record(n) for n in range(total))
+    with queue.worker():
+        pass
+    for part in (1, 2):
+        wait_until(lambda n=part * total // 4: queue.show().get("dead_lettered", 0) > n)
+        queue.holdfast.restart(kill=True)
+    queue.wait_for(timeout=300, dead_lettered=total)
+    written = len(kafka.read_all(f"{queue.topic}.dlq"))
+    assert queue.order("redrive")["count"] == written
+    queue.wait_for(gone=0, skipped=0)
 
 
 def named(queue, name):
@@ -149,7 +170,10 @@ def test_a_name_that_kafka_refuses_is_explained_and_another_can_be_set(kafka, st
     colliding = Queue(kafka, holdfast)
     kafka.create_topic(f"{colliding.topic}_dlq")
     long = Queue(kafka, holdfast, colliding.group, kafka.create_topic(unique().ljust(249, "x")))
-    causes = [(colliding, f"collides with existing topic: {colliding.topic}_dlq"), (long, "so long")]
+    causes = [
+        (colliding, f"collides with existing topic: {colliding.topic}_dlq"),
+        (long, "so long"),
+    ]
     for queue, cause in causes:
         reject(queue, queue.topic)
         assert "dead_letter_topic" in queue.warning(cause)
@@ -243,6 +267,7 @@ def test_the_limit_of_an_existing_topic_grows_to_what_the_source_took(kafka, sha
         queue.wait_for(warnings=[])
 
 
+@pytest.mark.campaign
 def test_the_right_to_raise_the_limit_is_named(secure_kafka, start_holdfast):
     credentials = secure_kafka.credentials("bob", "SASL_PLAINTEXT", "PLAIN")
     config = DEFAULTS | {"upstream": {"credentials": credentials}}

@@ -11,10 +11,9 @@
  *             A loss is believed only when two rounds in a row find it: a broker's metadata may
  * lag.
  */
-#include <inttypes.h>
-
 #include "shadow/ledger/gate.h"
 #include "shadow/queue/letter.h"
+#include "shadow/runner/letter_retention.h"
 #include "shadow/runner/letters.h"
 
 enum {
@@ -23,15 +22,6 @@ enum {
     EMPTY_INTERVAL_MS = 15000, /* for a topic that has no letters of this queue */
     STALL_MS = 10000,
     RECORDS_PER_STEP = 2000,
-    RETENTION_MARGIN = 5, /* letters are at risk in the last fifth of their time */
-};
-
-/* Zeroed, it is unknown. */
-struct letter_retention {
-    bool is_known;
-    bool is_compacted;
-    int64_t ms; /* these two are -1 for no limit */
-    int64_t bytes;
 };
 
 /* What the last round found in one topic. */
@@ -129,30 +119,6 @@ bool letter_count_holds_letters(const struct station *s)
 
 /* Warnings. */
 
-static bool describe_retention(const struct station *s, const struct letter_topic *topic,
-                               const struct counted_topic *t, struct failure *warning)
-{
-    const struct letter_retention *r = &t->retention;
-    int64_t age_ms = t->oldest_ms > 0 ? s->runner->time.unix_ms - t->oldest_ms : 0;
-    bool is_near = (r->ms >= 0 && age_ms >= r->ms - r->ms / RETENTION_MARGIN) ||
-                   (r->bytes >= 0 && t->start > 0);
-    if (r->is_known && r->is_compacted) {
-        failure_set(warning,
-                    "%s is compacted, so dead letters of one key erase each other: set its "
-                    "cleanup.policy to delete",
-                    topic->name);
-    } else if (r->is_known && (r->ms >= 0 || r->bytes >= 0)) {
-        failure_set(warning,
-                    "retention %s dead letters from %s, which has retention.ms=%" PRId64
-                    " and retention.bytes=%" PRId64 ": set both to -1",
-                    is_near && topic->letters > 0 ? "is about to delete" : "will delete",
-                    topic->name, r->ms, r->bytes);
-    } else {
-        return false;
-    }
-    return true;
-}
-
 static void warn(struct station *s)
 {
     const struct letter_counter *c = s->letters.counter;
@@ -163,10 +129,14 @@ static void warn(struct station *s)
     bool has_failed = false;
     for (size_t i = 0; i < topics.count; i++) {
         const struct letter_topic *topic = &topics.items[i];
+        const struct counted_topic *t = &c->topics[i];
+        int64_t age_ms = t->oldest_ms > 0 ? s->runner->time.unix_ms - t->oldest_ms : 0;
+        bool is_near =
+            topic->letters > 0 && letter_retention_is_near(&t->retention, age_ms, t->start);
         if (topic->letters > 0 || (i == topics.current && !has_warning)) {
-            has_warning |= describe_retention(s, topic, &c->topics[i], &warning);
+            has_warning |= letter_retention_warn(&t->retention, topic->name, is_near, &warning);
         }
-        has_failed |= topic->letters > 0 && c->topics[i].has_failed;
+        has_failed |= topic->letters > 0 && t->has_failed;
     }
     summary_alarm(s, ALARM_LETTER_RETENTION, has_warning ? warning.cause : NULL);
     summary_alarm(s, ALARM_LETTER_COUNT, has_failed ? c->failure.cause : NULL);
@@ -206,23 +176,16 @@ static void fail_round(struct station *s, const char *cause)
     end_round(s);
 }
 
-static bool may_have_expired(const struct letter_retention *r, int64_t oldest_ms, int64_t unix_ms)
-{
-    return !r->is_known || r->is_compacted || r->bytes >= 0 ||
-           (r->ms >= 0 && unix_ms - oldest_ms >= r->ms);
-}
-
 /* Whether the log's start has passed letters that its retention, then or now, would have kept. */
 static bool was_purged(const struct station *s)
 {
     const struct letter_counter *c = s->letters.counter;
     const struct counted_topic *last = &c->topics[c->index];
-    int64_t unix_ms = s->runner->time.unix_ms;
+    int64_t age_ms = last->oldest_ms > 0 ? s->runner->time.unix_ms - last->oldest_ms : INT64_MAX;
     return c->is_present && !c->restarts && c->next.end >= last->end &&
            c->next.start > last->start && c->next.start > c->next.cursor &&
-           !may_have_expired(&c->next.retention, last->oldest_ms, unix_ms) &&
-           !(last->retention.is_known &&
-             may_have_expired(&last->retention, last->oldest_ms, unix_ms));
+           !letter_retention_may_delete(&c->next.retention, age_ms) &&
+           !(last->retention.is_known && letter_retention_may_delete(&last->retention, age_ms));
 }
 
 static void report_missing(struct station *s, const char *name, uint64_t count)
@@ -290,8 +253,9 @@ static void note_record(struct station *s, const struct record *record)
     struct letter letter;
     if (record->offset >= c->count_from && letter_open(record, s->group, s->topic, &letter)) {
         c->found++;
-        if (c->next.oldest_ms == 0 || record->timestamp_ms < c->next.oldest_ms) {
-            c->next.oldest_ms = record->timestamp_ms;
+        int64_t written_ms = record->timestamp_ms > 0 ? record->timestamp_ms : 1;
+        if (c->next.oldest_ms == 0 || written_ms < c->next.oldest_ms) {
+            c->next.oldest_ms = written_ms;
         }
     }
     if (record->offset == c->next.end - 1) {
@@ -417,12 +381,6 @@ static void plan_reading(struct station *s, const struct topic_lookup *l,
 
 /* Looking a topic up. */
 
-static int64_t limit_of(const char *text)
-{
-    int64_t number = -1;
-    return slice_to_int64(slice_of(text), &number) && number >= 0 ? number : -1;
-}
-
 static bool look_up(struct job *job)
 {
     struct topic_lookup *l = (struct topic_lookup *)job;
@@ -446,17 +404,7 @@ static bool look_up(struct job *job)
     l->id = topic->id;
     l->start = *start;
     l->end = *end;
-    struct property settings[] = {
-        {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, l->name, settings)) {
-        return job->trouble == RUNNER_REFUSED;
-    }
-    const char *policy = settings[0].value != NULL ? settings[0].value : "delete";
-    bool deletes = strstr(policy, "delete") != NULL;
-    l->retention = (struct letter_retention){true, strstr(policy, "compact") != NULL,
-                                             deletes ? limit_of(settings[1].value) : -1,
-                                             deletes ? limit_of(settings[2].value) : -1};
-    return true;
+    return letter_retention_read(job, l->name, &l->retention);
 }
 
 static void looked_up(struct job *job)

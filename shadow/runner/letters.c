@@ -271,11 +271,14 @@ static void post(struct station *s, const struct queue_dead_letter *dead)
     posting->style = bytes > ZSTD_FROM_BYTES                       ? OUTBOX_ZSTD
                      : bytes > GZIP_FROM_BYTES || dead->has_failed ? OUTBOX_GZIP
                                                                    : OUTBOX_BATCHED;
-    DL_APPEND(s->letters.postings, posting);
     struct failure failure;
-    if (!send_letter(posting, &failure)) {
-        on_answer(posting, OUTBOX_FAILED, failure.cause);
+    if (send_letter(posting, &failure)) {
+        DL_APPEND(s->letters.postings, posting);
+        return;
     }
+    queue_dead_letter_done(s->queue, dead->delivery.entry, false, station_now_ms(s));
+    report_trouble(s, s->letters.writer->topic, failure.cause);
+    free(posting);
 }
 
 void letters_abandon(struct station *s)

@@ -1,0 +1,62 @@
+#include "shadow/runner/letter_retention.h"
+
+#include <inttypes.h>
+
+enum {
+    NEAR_PART = 5 /* letters are at risk in the last fifth of their time */
+};
+
+static int64_t limit_of(const char *text)
+{
+    int64_t number = -1;
+    return slice_to_int64(slice_of(text), &number) && number >= 0 ? number : -1;
+}
+
+bool letter_retention_read(struct job *job, const char *topic, struct letter_retention *r)
+{
+    struct property settings[] = {
+        {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
+    if (!job_read_settings(job, topic, settings)) {
+        return job->trouble == RUNNER_REFUSED;
+    }
+    const char *policy = settings[0].value != NULL ? settings[0].value : "delete";
+    bool deletes = strstr(policy, "delete") != NULL;
+    *r = (struct letter_retention){
+        .is_known = true,
+        .is_compacted = strstr(policy, "compact") != NULL,
+        .ms = deletes ? limit_of(settings[1].value) : -1,
+        .bytes = deletes ? limit_of(settings[2].value) : -1,
+    };
+    return true;
+}
+
+bool letter_retention_may_delete(const struct letter_retention *r, int64_t age_ms)
+{
+    return !r->is_known || r->is_compacted || r->bytes >= 0 || (r->ms >= 0 && age_ms >= r->ms);
+}
+
+/* A log's size is not to be had, but one that has begun to lose its start may be at its limit. */
+bool letter_retention_is_near(const struct letter_retention *r, int64_t age_ms, int64_t log_start)
+{
+    return (r->ms >= 0 && age_ms >= r->ms - r->ms / NEAR_PART) || (r->bytes >= 0 && log_start > 0);
+}
+
+bool letter_retention_warn(const struct letter_retention *r, const char *topic, bool is_near,
+                           struct failure *warning)
+{
+    if (!r->is_known || (!r->is_compacted && r->ms < 0 && r->bytes < 0)) {
+        return false;
+    }
+    if (r->is_compacted) {
+        failure_set(warning,
+                    "%s is compacted, so dead letters of one key erase each other: set its "
+                    "cleanup.policy to delete",
+                    topic);
+    } else {
+        failure_set(warning,
+                    "retention %s dead letters from %s, which has retention.ms=%" PRId64
+                    " and retention.bytes=%" PRId64 ": set both to -1",
+                    is_near ? "is about to delete" : "will delete", topic, r->ms, r->bytes);
+    }
+    return true;
+}

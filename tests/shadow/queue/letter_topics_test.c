@@ -1,0 +1,115 @@
+/* The list of a queue's dead-letter topics, and its stored row. */
+#include "shadow/queue/letter_topics.h"
+
+#include "tests/shadow/queue/trace.h"
+
+static void reject(struct world *w, const char *word)
+{
+    struct trace_worker worker;
+    hire(&worker, w);
+    produce(w, word);
+    settle(&worker, QUEUE_REJECT, take(&worker, 1));
+    expect_letter(w, word, QUEUE_CAUSE_REJECTED, true);
+    queue_leave(worker.holder, QUEUE_LEFT, w->time.now_ms);
+}
+
+static struct store_change *stored_row(struct world *w)
+{
+    for (size_t i = 0; i < w->store.count; i++) {
+        if (slice_is(w->store.items[i].key, "l")) {
+            return &w->store.items[i];
+        }
+    }
+    return NULL;
+}
+
+static void add_topic(struct world *w, const char *name)
+{
+    struct letter_topics topics;
+    queue_letter_topics(w->queue, &topics);
+    topics.current = topics.count++;
+    topics.items[topics.current] = (struct letter_topic){.cursor = 7, .returns = {{{3}}, 9}};
+    memcpy(topics.items[topics.current].name, name, strlen(name));
+    queue_set_letter_topics(w->queue, &topics);
+}
+
+static void the_default_topic_is_counted_without_a_row(void **state)
+{
+    struct world *w = *state;
+    reject(w, "a");
+    reject(w, "b");
+    struct letter_topics topics;
+    queue_letter_topics(w->queue, &topics);
+    topics.items[0].returns.end = 1;
+    queue_set_letter_topics(w->queue, &topics);
+    world_settle(w);
+    restart(w);
+    assert_null(stored_row(w));
+    assert_int_equal(queue_letter_count(w->queue), 1);
+}
+
+static void a_correction_lasts_and_later_letters_add_to_it(void **state)
+{
+    struct world *w = *state;
+    reject(w, "a");
+    reject(w, "b");
+    struct letter_topics topics;
+    queue_letter_topics(w->queue, &topics);
+    topics.items[0].letters = 0;
+    queue_set_letter_topics(w->queue, &topics);
+    queue_count_missing_letters(w->queue, QUEUE_TOTAL_GONE, 2);
+    restart(w);
+    reject(w, "c");
+    restart(w);
+    assert_int_equal(queue_letter_count(w->queue), 1);
+    assert_total(w, GONE, 2);
+}
+
+static void each_topic_keeps_its_letters_when_the_queue_starts_over(void **state)
+{
+    struct world *w = *state;
+    reject(w, "a");
+    add_topic(w, "second");
+    reject(w, "b");
+    reject(w, "c");
+    restart(w);
+    queue_start_over(w->queue, &(struct queue_identity){"other", {{9}}}, true);
+    queue_add_partition(w->queue, 0, QUEUE_NO_EPOCH);
+    restart(w);
+
+    struct letter_topics topics;
+    queue_letter_topics(w->queue, &topics);
+    const struct letter_topic *second = &topics.items[topics.current];
+    assert_int_equal(topics.count, 2);
+    assert_int_equal(topics.items[0].letters, 1);
+    assert_string_equal(second->name, "second");
+    assert_int_equal(second->letters, 2);
+    assert_int_equal(second->cursor, 7);
+    assert_int_equal(second->returns.end, 9);
+    assert_int_equal(second->returns.topic_id.bytes[0], 3);
+}
+
+static void a_row_that_is_cut_short_is_refused(void **state)
+{
+    struct world *w = *state;
+    add_topic(w, "second");
+    restart(w);
+    struct store_change *row = stored_row(w);
+    assert_non_null(row);
+    while (row->value.size > 0) {
+        row->value.size--;
+        struct failure failure;
+        assert_null(queue_load(&w->store, &w->config, 1, w->time, &failure));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TRACE(the_default_topic_is_counted_without_a_row),
+        TRACE(a_correction_lasts_and_later_letters_add_to_it),
+        TRACE(each_topic_keeps_its_letters_when_the_queue_starts_over),
+        TRACE(a_row_that_is_cut_short_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
