@@ -6,13 +6,21 @@
  * Usually they all exist, and that answer is the client's. A topic that is missing and refused
  * stays UNKNOWN_TOPIC_OR_PARTITION, as on a cluster that does not auto-create, so clients keep
  * asking until someone creates it properly.
+ *
+ * A request that names a dead-letter topic takes the same way. If that topic is missing and may be
+ * created, it is made with holdfast's settings before the broker can make it with its own.
  */
 #include "policy/refusal.h"
+#include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/parts.h"
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
 #include "proxy/wire/errors.h"
+
+enum {
+    LETTER_TOPICS_PER_REQUEST = 8 /* further ones stay unknown until the client asks again */
+};
 
 struct auto_create {
     const struct guard *guard;
@@ -22,6 +30,10 @@ struct auto_create {
     struct court court;
     struct cluster_facts cluster;
     struct metadata_response seen; /* with creation off */
+    bool knows_cluster;
+    struct metadata_request others; /* the missing topics that may be created */
+    size_t next_other;              /* the first that may yet need holdfast's settings */
+    size_t letter_topic_count;
 };
 
 /* The change and the verdict live in `arena`. */
@@ -52,14 +64,21 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
     return judge(&court, change);
 }
 
+/* Only the ledger's facts say whether the brokers auto-create at all. */
+static bool needs_letter_settings(const struct auto_create *a, struct slice name)
+{
+    return a->knows_cluster && dead_letter_topics_has(exchange_settings(a->exchange), name);
+}
+
 static bool is_risky(const struct auto_create *a)
 {
     bool risky = false;
     for (size_t i = 0; i < a->request.topic_count && !risky; i++) {
         struct arena scratch = {0};
         struct change change;
-        risky = judge_creation(a, a->request.topics[i].name, &change, &scratch).decision >
-                DECISION_ALLOWED;
+        struct slice name = a->request.topics[i].name;
+        risky = needs_letter_settings(a, name) ||
+                judge_creation(a, name, &change, &scratch).decision > DECISION_ALLOWED;
         arena_fini(&scratch);
     }
     return risky;
@@ -128,26 +147,66 @@ static void on_others_created(void *context, const struct slice *body)
     answer_as_seen(a);
 }
 
+static void leave_unknown(struct auto_create *a)
+{
+    a->others.topics[a->next_other] = a->others.topics[--a->others.topic_count];
+}
+
+static void on_letter_topic(void *context, bool is_settled);
+
+/* Creates the dead-letter topics among the others, one by one, and then asks for them all. */
+static void send_others(struct auto_create *a)
+{
+    while (a->next_other < a->others.topic_count) {
+        struct slice name = a->others.topics[a->next_other].name;
+        if (!needs_letter_settings(a, name)) {
+            a->next_other++;
+        } else if (a->letter_topic_count++ >= LETTER_TOPICS_PER_REQUEST) {
+            leave_unknown(a);
+        } else {
+            dead_letter_topics_create(a->guard, a->exchange, name, on_letter_topic, a);
+            return;
+        }
+    }
+    if (a->others.topic_count == 0) {
+        answer_as_seen(a);
+        return;
+    }
+    struct buffer body = {0};
+    metadata_request_encode(&a->others, a->version, &body);
+    exchange_forward(a->exchange, exchange_keep(a->exchange, &body), on_others_created, a);
+}
+
+static void on_letter_topic(void *context, bool is_settled)
+{
+    struct auto_create *a = context;
+    if (is_settled) {
+        a->next_other++;
+    } else {
+        leave_unknown(a);
+    }
+    send_others(a);
+}
+
 /* Only the missing topics go out with creation on: one that exists now may be gone by then. Returns
  * false if there are none to create. */
 static bool create_others(struct auto_create *a)
 {
-    struct exchange *e = a->exchange;
-    struct metadata_request others = a->request;
-    others.topics = arena_array(exchange_arena(e), a->seen.topic_count, sizeof *others.topics);
-    others.topic_count = 0;
+    struct metadata_request *others = &a->others;
+    *others = a->request;
+    others->topics =
+        arena_array(exchange_arena(a->exchange), a->seen.topic_count, sizeof *others->topics);
+    others->topic_count = 0;
     for (size_t i = 0; i < a->seen.topic_count; i++) {
         const struct metadata_topic *topic = &a->seen.topics[i];
         if (topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION && may_create(a, topic->name)) {
-            others.topics[others.topic_count++].name = topic->name;
+            others->topics[others->topic_count++].name = topic->name;
         }
     }
-    if (others.topic_count == 0) {
+    if (others->topic_count == 0) {
         return false;
     }
-    struct buffer body = {0};
-    metadata_request_encode(&others, a->version, &body);
-    exchange_forward(e, exchange_keep(e, &body), on_others_created, a);
+    send_others(a);
     return true;
 }
 
@@ -186,7 +245,8 @@ void auto_create_request(const struct guard *g, struct exchange *e)
         exchange_pass(e);
         return;
     }
-    if (!ledger_peek_cluster(g->ledger, arena, &a->cluster)) {
+    a->knows_cluster = ledger_peek_cluster(g->ledger, arena, &a->cluster);
+    if (!a->knows_cluster) {
         a->cluster = (struct cluster_facts){0};
     }
     a->court = guard_court(g, e);
