@@ -8,7 +8,8 @@ import shlex
 from harness import ROOT, run, run_holdfast
 from pages import PAGES, blocks, prose
 
-LANGUAGES = {"sh", "console", "text", "yaml", "json", "nft", "python", "java", "go", "js"}
+LANGUAGES = {"sh", "console", "text", "yaml", "json", "nft", "haproxy"}
+LANGUAGES |= {"python", "java", "go", "js"}
 
 
 def test_every_block_has_a_language_and_a_note_that_holds():

@@ -12,6 +12,7 @@ fault_packages=(gcc libc6-dev iproute2 mount nftables redis-server util-linux)
 integration_packages=(ca-certificates curl openssl kcat iproute2 haproxy procps strace
     chromium-headless-shell fonts-inter python3-confluent-kafka redis-server)
 integration_packages+=(dpkg-dev file man-db systemd zsh fish) # packaging and completion
+integration_packages+=(nftables) # the manual's firewall rules
 # These will do from any source.
 command -v javac >/dev/null || integration_packages+=(default-jdk-headless)
 command -v mvn >/dev/null || integration_packages+=(maven)
