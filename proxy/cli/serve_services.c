@@ -7,6 +7,7 @@
 #include "proxy/fleet/fleet.h"
 #include "proxy/gate/office.h"
 #include "proxy/gate/screen.h"
+#include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/guard.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/runner.h"
@@ -46,6 +47,7 @@ struct services *services_new(const struct environment *env, const struct topolo
 
     relay_add_checkpoint(relay, screen_checkpoint(s->screen));
     relay_add_stage(relay, doors_stage(s->doors));
+    relay_add_stage(relay, dead_letter_topics_stage());
     relay_add_stage(relay, guard_stage(s->guard));
     relay_add_stage(relay, doors_share_stage(s->doors));
     if (fleet_is_shared(s->fleet)) {
