@@ -127,8 +127,9 @@ def test_a_variable_that_has_no_effect_is_warned_of(start_holdfast, ports):
         assert "HOLDFAST_STORE_URL" in text and "hunter2" not in text
 
 
-def test_accepting_all_drift_takes_no_topic():
-    result = run_holdfast("drift", "accept", "--all", "--topic=a", "--reason=r", check=False)
+def test_accepting_all_drift_takes_no_topic(ports):
+    flags = ("--all", "--topic=a", "--reason=r", f"--admin=127.0.0.1:{ports[0]}")
+    result = run_holdfast("drift", "accept", *flags, check=False)
     assert result.returncode == 2 and "give no --topic" in result.stderr
 
 
