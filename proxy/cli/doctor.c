@@ -300,6 +300,15 @@ static void check_queues(struct doctor *d)
     if (call_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
         check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
     }
+    const struct queue_settings *queues = &d->settings->queues;
+    for (size_t i = 0; i <= queues->rule_count; i++) {
+        const char *usual = queues->defaults.dead_letter_topic;
+        const char *name = i < queues->rule_count ? queues->rules[i].dead_letter_topic : usual;
+        if (name != NULL &&
+            (i == queues->rule_count || usual == NULL || strcmp(name, usual) != 0)) {
+            check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC, .name = name});
+        }
+    }
     check_grant(d, (struct grant){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
     check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
 }
