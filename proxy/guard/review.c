@@ -132,7 +132,7 @@ static void forward(struct review *r)
         return;
     }
     struct slice body = exchange_request(r->exchange)->body;
-    if (passing < r->docket.count || r->has_written_counts) {
+    if (passing < r->docket.count || r->is_rewritten) {
         struct buffer rest = {0};
         docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
         body = exchange_keep(r->exchange, &rest);
@@ -277,12 +277,12 @@ static void write_default_counts(struct review *r, size_t i)
     if (c->partition_count == CLUSTER_DEFAULT && partitions > 0 &&
         is_refused_with(r, *c, partitions > 1 ? 1 : 2, c->replicas)) {
         asked->count = partitions;
-        r->has_written_counts = true;
+        r->is_rewritten = true;
     }
     if (c->replicas == CLUSTER_DEFAULT && replicas > 1 &&
         is_refused_with(r, *c, c->partition_count, 1)) {
         asked->replication_factor = replicas;
-        r->has_written_counts = true;
+        r->is_rewritten = true;
     }
 }
 

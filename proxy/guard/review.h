@@ -45,7 +45,7 @@ struct review {
     struct court court;
     struct rights_question rights;
 
-    bool has_written_counts;
+    bool is_rewritten; /* the docket spells out something that the client left to the broker */
     bool forwarded;
     struct slice broker_answer; /* null if there is none */
 };

@@ -15,7 +15,7 @@ static void write_row(struct writer *w, int16_t key, int16_t oldest, int16_t new
 }
 
 /* `r` stands after the rows of a flexible answer. */
-static bool has_share_version(struct reader r)
+static bool has_feature(struct reader r, const char *feature)
 {
     struct reader features = {0};
     (void)reader_int32(&r); /* ThrottleTimeMs */
@@ -29,11 +29,25 @@ static bool has_share_version(struct reader r)
         int16_t level = reader_int16(&features);
         (void)reader_int16(&features); /* MinVersionLevel */
         reader_tags(&features);
-        if (slice_is(name, "share.version") && level > 0) {
+        if (slice_is(name, feature) && level > 0) {
             return true;
         }
     }
     return false;
+}
+
+bool api_versions_has_feature(struct slice body, const char *feature)
+{
+    struct reader r = reader_of(body, true);
+    if (reader_int16(&r) != ERROR_NONE) {
+        return false;
+    }
+    for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
+        (void)reader_int16(&r); /* ApiKey, MinVersion and MaxVersion */
+        (void)reader_int32(&r);
+        reader_tags(&r);
+    }
+    return has_feature(r, feature);
 }
 
 /* A broker lists the keys even while share groups are off. */
@@ -42,7 +56,7 @@ static void find_share_support(struct reader r, struct versions *found)
     if (versions_newest(found, API_SHARE_GROUP_HEARTBEAT) <
         share_oldest_version(API_SHARE_GROUP_HEARTBEAT)) {
         found->share_groups = SHARE_SUPPORT_OFF;
-    } else if (r.flexible && has_share_version(r)) {
+    } else if (r.flexible && has_feature(r, "share.version")) {
         found->share_groups = SHARE_SUPPORT_ON;
     } else {
         found->share_groups = SHARE_SUPPORT_UNKNOWN;

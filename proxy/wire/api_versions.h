@@ -27,6 +27,9 @@ static inline int16_t versions_newest(const struct versions *v, enum api_key key
  * that holdfast lacks. Unless the answer is an error, `common` is replaced. */
 MUST_USE bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *out);
 
+/* Whether the response to a request of version 3 or later shows that feature finalized above 0. */
+bool api_versions_has_feature(struct slice body, const char *feature);
+
 /* The oldest version of a share-group API that holdfast can serve, or -1 for any other key. */
 int16_t share_oldest_version(enum api_key key);
 

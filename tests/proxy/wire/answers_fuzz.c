@@ -56,6 +56,7 @@ static void check_metadata(struct reader *r, int16_t version)
 
 static void check_api_versions(struct reader *r, int16_t version)
 {
+    (void)api_versions_has_feature(r->rest, "share.version");
     struct buffer written[2] = {0};
     struct versions common = {0};
     if (api_versions_cut(r, &common, &written[0])) {
