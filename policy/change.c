@@ -13,6 +13,9 @@ void change_apply_to_cluster(const struct change *c, struct cluster_facts *clust
         broker->dynamic = edits_apply(c, &broker->dynamic, cluster).level;
     } else if (c->resource.kind == RESOURCE_CLUSTER) {
         cluster->defaults = edits_apply(c, &cluster->defaults, cluster).level;
+        for (size_t i = 0; i < cluster->broker_count; i++) {
+            edits_drop_from_broker(c, &cluster->brokers[i]);
+        }
     }
 }
 

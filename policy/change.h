@@ -34,6 +34,7 @@ struct config_edit {
 enum {
     NO_PARTITION = -1,
     CLUSTER_DEFAULT = -1,
+    IN_SYNC_UNKNOWN = -1,
 };
 
 struct change {
@@ -55,6 +56,17 @@ struct change {
 
     const char *old_value; /* CHANGE_PLAIN, unless NULL: from what, */
     const char *effect;    /* and all of it in words */
+
+    /* CHANGE_EDIT_CONFIG of the cluster, with no edits: a feature upgrade turns on eligible leader
+     * replicas. If `key` is set, the same request is also that plain change. */
+    bool enables_elr;
+    bool is_automatic; /* CHANGE_CREATE_TOPIC: by a Metadata request */
+
+    /* CHANGE_REASSIGN: it cancels the one under way. Of the partition's in-sync replicas, or
+     * IN_SYNC_UNKNOWN, `in_sync_kept` were not added by that. */
+    bool cancels;
+    int32_t in_sync;
+    int32_t in_sync_kept;
 };
 
 static inline bool change_is_of_config(const struct change *c)

@@ -38,6 +38,9 @@ void trial_charge_any_topic(struct trial *t, struct charge c);
 /* Charges an action that the change might be, for all that is known. */
 void trial_charge_unverified(struct trial *t, enum action action, bool minor, const char *cause);
 
+/* judge_elr.c */
+void judge_elr(struct trial *t);
+
 /* judge_config.c */
 void judge_config(struct trial *t);
 

@@ -77,6 +77,24 @@ static void apply_cluster_property(const struct config_edit *edit, struct edited
     }
 }
 
+/* Unless the cluster has a default for min.insync.replicas, the controller makes its own file's
+ * value the default. One that cannot be read may be 1. */
+static void apply_elr_default(const struct cluster_facts *cluster, struct edited *e)
+{
+    e->touched |= setting_bit(SETTING_MIN_IN_SYNC);
+    if (!config_has(&e->level, SETTING_MIN_IN_SYNC)) {
+        bool is_known = cluster != NULL && cluster->controller_min_in_sync > 0;
+        config_set(&e->level, SETTING_MIN_IN_SYNC, is_known ? cluster->controller_min_in_sync : 1);
+    }
+}
+
+void edits_drop_from_broker(const struct change *c, struct broker_facts *broker)
+{
+    if (c->enables_elr) {
+        config_copy(&broker->dynamic, &(struct config){0}, SETTING_MIN_IN_SYNC);
+    }
+}
+
 struct edited edits_apply(const struct change *c, const struct config *level,
                           const struct cluster_facts *cluster)
 {
@@ -86,6 +104,9 @@ struct edited edits_apply(const struct change *c, const struct config *level,
     }
     for (size_t i = 0; i < c->edit_count; i++) {
         apply_named(c, &c->edits[i], &e);
+    }
+    if (c->enables_elr) {
+        apply_elr_default(cluster, &e);
     }
     bool takes_properties = c->resource.kind == RESOURCE_CLUSTER &&
                             (cluster == NULL || cluster->takes_cluster_properties);
@@ -121,6 +142,37 @@ struct config edits_topic_level(const struct topic_facts *topic)
     level.present &= topic->overridden;
     level.unknown = 0;
     return level;
+}
+
+static struct config level_of(const struct change *c, const struct view *view)
+{
+    if (c->resource.kind == RESOURCE_CLUSTER) {
+        return view->cluster.defaults;
+    }
+    const struct broker_facts *broker = edits_broker(c, &view->cluster);
+    if (broker != NULL) {
+        return broker->dynamic;
+    }
+    const struct topic_facts *topic =
+        c->resource.kind == RESOURCE_TOPIC ? view_find(view, c->resource.name) : NULL;
+    return topic != NULL ? edits_topic_level(topic) : (struct config){0};
+}
+
+bool edits_find_subtraction(const struct change *c, const struct view *live, size_t *index,
+                            int64_t *rest)
+{
+    const enum setting s = SETTING_CLEANUP_POLICY;
+    const char *key =
+        c->resource.kind == RESOURCE_TOPIC ? setting_key(s) : setting_row(s)->broker_keys[0];
+    for (*index = 0; c->kind == CHANGE_EDIT_CONFIG && *index < c->edit_count; (*index)++) {
+        const struct config_edit *edit = &c->edits[*index];
+        if (edit->operation == EDIT_SUBTRACT && slice_is(edit->key, key)) {
+            struct config level = level_of(c, live);
+            *rest = subtract_words(config_get(&level, s), edit->value);
+            return config_has(&level, s) && *rest != level.values[s];
+        }
+    }
+    return false;
 }
 
 int32_t edits_replication_factor(const struct change *c)

@@ -15,9 +15,17 @@ struct edited edits_apply(const struct change *c, const struct config *level,
                           const struct cluster_facts *cluster);
 
 /* The same, for judging. SUBTRACT takes nothing from a value that was stored with spaces in it,
- * which no look-up shows, so this does not count on it. */
+ * which no look-up shows, so this does not count on one that is sent as it came. */
 struct edited edits_apply_at_worst(const struct change *c, const struct config *level,
                                    const struct cluster_facts *cluster);
+
+/* Whether one edit is a SUBTRACT that should take a word from a cleanup.policy that is set at the
+ * change's level. If so, gives its index and the value that should remain. */
+MUST_USE bool edits_find_subtraction(const struct change *c, const struct view *live, size_t *index,
+                                     int64_t *rest);
+
+/* Takes from a broker's own dynamic settings what a change of the cluster removes there. */
+void edits_drop_from_broker(const struct change *c, struct broker_facts *broker);
 
 /* The settings that are made on the topic itself. */
 struct config edits_topic_level(const struct topic_facts *topic);

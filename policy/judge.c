@@ -61,17 +61,28 @@ static void judge_partition_count(struct trial *t, const struct subject *s, int3
     trial_charge(t, c);
 }
 
+/* 0 if it is not known. */
+static int32_t count_of_new_topic(int32_t asked, int32_t brokers_default, bool is_controllers)
+{
+    if (asked != CLUSTER_DEFAULT) {
+        return asked;
+    }
+    return is_controllers ? 0 : brokers_default;
+}
+
 static void judge_create(struct trial *t, const struct subject *s)
 {
     const struct change *change = t->change;
     const struct cluster_facts *cluster = &t->court->live->cluster;
-    judge_partition_count(t, s,
-                          change->partition_count == CLUSTER_DEFAULT ? cluster->default_partitions
-                                                                     : change->partition_count);
+    judge_partition_count(
+        t, s,
+        count_of_new_topic(change->partition_count, cluster->default_partitions,
+                           change->is_automatic && cluster->controllers_choose_partitions));
     judge_new_config(t, cluster, s->live == NULL ? s->last : NULL);
 
     int32_t replicas =
-        change->replicas == CLUSTER_DEFAULT ? cluster->default_replicas : change->replicas;
+        count_of_new_topic(change->replicas, cluster->default_replicas,
+                           change->is_automatic && cluster->controllers_choose_replicas);
     const char *floor = terms_broken_replica_floor(&t->terms, replicas, t->arena);
     int32_t before = s->live == NULL && s->last != NULL ? s->last->replicas : 0;
     bool must_keep = before > 1 && !trial_may_recreate(t);
@@ -162,9 +173,38 @@ static void judge_truncation(struct trial *t, const struct subject *s)
     trial_charge(t, c);
 }
 
+/* Kafka drops the replicas that the reassignment was adding, in sync or not. If no other is in
+ * sync, it elects one that is not, where the topic allows that. */
+static void judge_cancellation(struct trial *t, const struct subject *s)
+{
+    const struct change *change = t->change;
+    if (change->in_sync == IN_SYNC_UNKNOWN) {
+        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                "the broker did not tell this client which replicas are in sync");
+        return;
+    }
+    int64_t needed = s->live != NULL ? config_get(&s->live->config, SETTING_MIN_IN_SYNC) : 1;
+    needed = needed < change->moving_from ? needed : change->moving_from;
+    if (change->in_sync_kept == change->in_sync || change->in_sync_kept >= needed) {
+        return;
+    }
+    struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "in_sync", change->in_sync,
+                                   change->in_sync_kept);
+    c.finding.text = arena_format(
+        t->arena, "cancelling would take the in-sync replicas of partition %d from %d to %d, %s",
+        change->partition, change->in_sync, change->in_sync_kept,
+        change->in_sync_kept == 0 ? "since only the new replicas have every record"
+                                  : "which is below min.insync.replicas");
+    trial_charge(t, c);
+}
+
 static void judge_reassignment(struct trial *t, const struct subject *s)
 {
     const struct change *change = t->change;
+    if (change->cancels) {
+        judge_cancellation(t, s);
+        return;
+    }
     const struct partition_facts *p = find_partition(s->live, change->partition);
     int32_t before = change->moving_from == 0 && p != NULL ? p->replicas : change->moving_from;
     if (s->recorded != NULL && s->recorded->replicas > before) {
@@ -306,8 +346,12 @@ struct verdict judge(const struct court *court, const struct change *c)
     struct trial t = {.court = &own, .change = c, .arena = court->arena};
     trial_turn_to(&t, c->resource);
     if (change_is_of_config(c)) {
-        judge_config(&t);
+        if (c->key != NULL) {
+            judge_plain(&t);
+        }
         judge_replication_factor(&t);
+        judge_config(&t);
+        judge_elr(&t);
     } else if (c->kind == CHANGE_PLAIN) {
         judge_plain(&t);
     } else {

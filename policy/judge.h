@@ -24,6 +24,8 @@ struct court {
     const char *no_facts;  /* and this says why */
     const uint8_t *id_key; /* REFUSAL_KEY_SIZE bytes; without it, verdicts have no id */
 
+    bool lacks_elr; /* eligible leader replicas are known to be off */
+
     struct config exposed; /* zeroed at first; see court_expose */
     struct arena *arena;
 };
@@ -36,6 +38,9 @@ struct verdict judge(const struct court *court, const struct change *c);
  * and give each one that will be sent to this. Later removals are judged by what they may expose.
  */
 void court_expose(struct court *court, const struct change *c);
+
+/* Whether the verdict depends on `lacks_elr`. */
+bool change_may_clear_elr(const struct court *court, const struct change *c);
 
 /* Whether the verdict could depend on facts, or the ledger would have to record the change. */
 bool change_needs_facts(const struct court *court, const struct change *c);

@@ -21,8 +21,23 @@ static bool has(uint64_t settings, enum setting s)
     return (settings & setting_bit(s)) != 0;
 }
 
+static const char *how_by_upgrade(const struct cluster_facts *cluster)
+{
+    if (config_has(&cluster->defaults, SETTING_MIN_IN_SYNC)) {
+        return ", since eligible leader replicas remove each broker's own value";
+    }
+    return cluster->controller_min_in_sync > 0
+               ? ", since eligible leader replicas put the controller's value in place of the "
+                 "brokers'; set a default for the cluster first"
+               : ", since eligible leader replicas put the controller's value in place of the "
+                 "brokers', and holdfast cannot read that one; set a default for the cluster first";
+}
+
 static const char *how(const struct trial *t, const struct transition *tr, enum setting s)
 {
+    if (t->change->enables_elr) {
+        return how_by_upgrade(&t->court->live->cluster);
+    }
     if (t->change->kind == CHANGE_CREATE_TOPIC) {
         return ", compared with the last topic of this name";
     }
@@ -218,6 +233,7 @@ static struct transition inherit(const struct trial *t, const struct cluster_fac
     struct config *level = on_broker ? &next_broker.dynamic : &next_cluster.defaults;
     struct edited e = edits_apply_at_worst(t->change, level, cluster);
     *level = e.level;
+    edits_drop_from_broker(t->change, &next_broker);
 
     struct transition tr = {.touched = e.touched, .removed = e.removed};
     for (enum setting s = 0; s < SETTING_COUNT; s++) {

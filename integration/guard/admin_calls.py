@@ -276,6 +276,12 @@ class Admin(raw.Connection):
         body = Writer(True).int32(TIMEOUT_MS).count(1).string(feature).int16(level)
         return read_row(self.ask(57, 2, body.int8(2 if downgrade else 1).tags().int8(True)))
 
+    def set_elr(self, is_on: bool) -> Row:
+        """Turns eligible leader replicas on or off."""
+        body = Writer(True).int32(TIMEOUT_MS).count(1).string("eligible.leader.replicas.version")
+        body.int16(is_on).int8(1 if is_on else 2).tags()
+        return read_row(self.ask(57, 2, body.int8(False)))
+
     def remove_node(self, key: int, node: int) -> Row:
         """UnregisterBroker, UnregisterController or RemoveRaftVoter."""
         body = Writer(True)

@@ -28,7 +28,17 @@ from admin_calls import (
     Resource,
     Row,
 )
-from guard_chores import DAY, HOUR, catch_up, follow_advice, log_range, refusal_in_audit
+from guard_chores import (
+    DAY,
+    HOUR,
+    assert_passed,
+    audit,
+    catch_up,
+    follow_advice,
+    log_range,
+    refusal_in_audit,
+    turn_off_elr,
+)
 from harness import Cluster, Holdfast, unique, wait_until
 
 # Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.
@@ -39,6 +49,11 @@ KEYS: dict[str, tuple[str, Sequence[object]]] = {
     "min.insync.replicas": ("min.insync.replicas", [1, 2]),
     "unclean.leader.election.enable": ("unclean.leader.election.enable", ["true", "FALSE"]),
     "flush.messages": ("log.flush.interval.messages", [1000, 2**63 - 1]),
+    "flush.ms": ("log.flush.interval.ms", [HOUR, DAY, 2**63 - 1]),
+    "message.timestamp.before.max.ms": (
+        "log.message.timestamp.before.max.ms",
+        [36500 * DAY, 2**63 - 1],
+    ),
     "delete.retention.ms": ("log.cleaner.delete.retention.ms", [HOUR, DAY, 2 * DAY]),
     "min.compaction.lag.ms": ("log.cleaner.min.compaction.lag.ms", [0, HOUR]),
     "message.timestamp.type": ("log.message.timestamp.type", ["CreateTime", "LogAppendTime"]),
@@ -46,6 +61,14 @@ KEYS: dict[str, tuple[str, Sequence[object]]] = {
     "compression.type": ("compression.type", ["producer", "lz4"]),
 }
 WEIGHTS = [6, 2, 4] + [1] * (len(KEYS) - 3)
+
+# Keys that only a broker's file can set. Each yields to a key above, or to the one before it.
+SYNONYMS: dict[str, Sequence[object]] = {
+    "log.retention.minutes": [90, 3 * 24 * 60, 40 * 24 * 60, -1],
+    "log.retention.hours": [2, 48, 168, 2000, -1],
+    "log.roll.hours": [12, 400],
+    "log.flush.scheduler.interval.ms": [2 * HOUR, 2 * DAY],
+}
 
 Config = dict[str, tuple[str, int]]
 
@@ -70,6 +93,9 @@ def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> I
     def fell(key: str) -> bool:
         return number(after, key) < number(before, key)
 
+    def rose(key: str) -> bool:
+        return number(after, key) > number(before, key)
+
     def became(key: str, word: str) -> bool:
         return before[key][0].lower() != word == after[key][0].lower()
 
@@ -77,7 +103,10 @@ def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> I
         "cleanup.policy": bool(policies(after) - policies(before)),
         "min.insync.replicas": fell("min.insync.replicas"),
         "unclean election": became("unclean.leader.election.enable", "true"),
-        "flush.messages": number(after, "flush.messages") > number(before, "flush.messages"),
+        "flush.messages": rose("flush.messages"),
+        "flush.ms": rose("flush.ms"),
+        "old timestamps": rose("message.timestamp.before.max.ms")
+        and after["message.timestamp.type"][0] == "CreateTime",
         "timestamps": became("message.timestamp.type", "createtime"),
     }
     for key in ("retention.ms", "retention.bytes"):
@@ -86,6 +115,36 @@ def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> I
     for key in ("delete.retention.ms", "min.compaction.lag.ms"):
         harms[key] = fell(key) and "compact" in policies(after)
     return (key for key, harmed in harms.items() if harmed)
+
+
+def start_cluster(start: Callable[..., Cluster], seed: int) -> Cluster:
+    """Two brokers whose defaults come from each level, and under each name, as the seed has it."""
+    chance = random.Random(f"defaults {seed}")
+
+    def some(keys: dict[str, Sequence[object]], share: float) -> dict[str, object]:
+        return {key: chance.choice(keys[key]) for key in keys if chance.random() < share}
+
+    dynamic = dict(KEYS.values())
+    shared, second = some(dynamic | SYNONYMS, 0.5), some(dynamic | SYNONYMS, 0.25)
+    print(f"seed {seed}: both files have {shared}, and the second then {second}")
+    cluster = start(settings=shared)
+    cluster.start_broker(2, settings=second)
+    cluster.wait_for_brokers(2)
+    if chance.random() < 0.7:
+        turn_off_elr(cluster)
+    else:
+        del dynamic["min.insync.replicas"]
+    levels = [(CLUSTER, cluster.bootstrap)]
+    levels += [
+        ((BROKER, str(node)), address) for node, address in sorted(cluster.brokers().items())
+    ]
+    for resource, address in levels:
+        settings = some(dynamic, 0.15)
+        print(f"{resource} has {settings}")
+        with Admin(address) as direct:
+            assert_passed(direct.edit(resource, *((key, SET, settings[key]) for key in settings)))
+    catch_up(cluster)
+    return cluster
 
 
 class Oracle:
@@ -200,9 +259,11 @@ class Walk:
         self.expect(harm, "a harmless change was refused")
         self.outcomes.update(["refused", *harm])
 
-    def spell(self, value: object) -> str:
+    def spell(self, value: object, operation: int) -> str:
         if value in KEYS["cleanup.policy"][1]:
-            return str(value)  # with spaces, SUBTRACT fails silently, and that is reported as drift
+            return str(value).replace(
+                ",", self.random.choice([",", ", "][: 1 + (operation == SET)])
+            )
         plain = isinstance(value, str) or value == -7 or value == -1
         return self.random.choice(["{}", " {} "] + ([] if plain else ["+{}", "00{}"])).format(value)
 
@@ -213,8 +274,9 @@ class Walk:
             broker_key, values = KEYS[key]
             operations = [SET, SET, DELETE] + [APPEND, SUBTRACT] * (key == "cleanup.policy")
             operation = SET if legacy else self.random.choice(operations)
-            value = None if operation == DELETE else self.spell(self.random.choice(values))
-            edits.append((key if on_topic else broker_key, operation, value))
+            value = self.spell(self.random.choice(values), operation)
+            named = key if on_topic else broker_key
+            edits.append((named, operation, None if operation == DELETE else value))
         return edits
 
     def config_change(self, resource: Resource, legacy: bool) -> tuple[Resource, list[Edit]]:
@@ -233,7 +295,16 @@ class Walk:
         legacy = self.random.random() < 0.3
         how = {"legacy": legacy, "version": self.random.randrange(3 if legacy else 2)}
         resource, edits = self.config_change(self.random.choice(levels), legacy)
-        self.judge((resource, edits, how), lambda admin: admin.edit(resource, *edits, **how), node)
+
+        def call(admin: Admin) -> Row:
+            return admin.edit(resource, *edits, **how)
+
+        if self.oracle.by_node[node].edit(resource, *edits, **how, validate=True).error == OK:
+            self.judge((resource, edits, how), call, node)
+            return
+        # holdfast may refuse it before the broker does, and no approval would let it through.
+        self.expect(self.send(call, node).error != OK, f"an invalid change passed: {edits}")
+        self.outcomes["invalid"] += 1
 
     def configure_several(self, name: str) -> None:
         """Items that are each harmless may be harmful together."""
@@ -248,6 +319,9 @@ class Walk:
             self.trace.append(f"{changes} -> {admin.configure(changes)}")
         self.expect(not (harm := self.oracle.harm()), f"weaker without an approval: {harm}")
         self.outcomes["several at once"] += 1
+
+    def turn_on_elr(self, name: str) -> None:
+        self.judge("turn on eligible leader replicas", lambda admin: admin.set_elr(True))
 
     def create(self, name: str) -> None:
         count, version = self.random.randint(1, 3), self.random.randint(4, 7)
@@ -324,6 +398,7 @@ class Walk:
         if name in self.oracle.topics:
             moves = {self.configure: 12, self.configure_several: 3, self.write: 4}
             moves |= {self.truncate: 3, self.delete: 2, self.grow: 1, self.reassign: 2}
+            moves |= {self.turn_on_elr: 1}
         self.random.choices(list(moves), list(moves.values()))[0](name)
 
 
@@ -333,6 +408,8 @@ def walk(cluster: Cluster, holdfast: Holdfast, seed: int, steps: int) -> Counter
     try:
         for _ in range(steps):
             walker.step()
+        assert holdfast.http("/api/v1/drift?fresh=true")[0] == 200
+        walker.expect(not (drift := audit(holdfast, verdict="drift")), f"false drift: {drift}")
     finally:
         walker.oracle.close()
     return walker.outcomes

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from confluent_kafka import Consumer, TopicPartition
 
-from admin_calls import CLIENT_METRICS, OK, REFUSED, TOPIC, Admin, Resource, Row
+from admin_calls import CLIENT_METRICS, CLUSTER, OK, REFUSED, TOPIC, Admin, Resource, Row
 from harness import ROOT, Cluster, Holdfast, run_holdfast, unique, wait_until
 
 HOUR = 3_600_000
@@ -90,6 +90,14 @@ def catch_up(cluster: Cluster) -> None:
         assert_passed(direct.set(marker, "metrics", value))
         on_every_broker(cluster, lambda each: value in str(each.describe(marker)), "the marker")
         assert_passed(direct.unset(marker, "metrics"))
+
+
+def turn_off_elr(cluster: Cluster) -> None:
+    """Leaves the cluster as an upgrade from 3.x does, so the brokers' own minimum counts."""
+    with Admin(cluster.bootstrap) as direct:
+        assert_passed(direct.set_elr(False))
+        assert_passed(direct.unset(CLUSTER, "min.insync.replicas"))
+    catch_up(cluster)
 
 
 def partition_count(cluster: Cluster, topic: str) -> int:

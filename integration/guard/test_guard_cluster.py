@@ -1,4 +1,4 @@
-"""What needs a cluster to itself: defaults, a broker that is down, and the differential test.
+"""What needs a cluster to itself: defaults, a broker that is down, and that the walk can fail.
 
 Broker 1 is the controller, so broker 2 can be stopped.
 """
@@ -158,12 +158,6 @@ def test_a_reassignment_under_way_may_be_redirected_or_cancelled(cluster, guarde
     cluster.wait_for_brokers(2)
 
 
-def test_seeded_walk(cluster, guarded):
-    outcomes = differential.walk(cluster, guarded, seed=1, steps=150)
-    print(outcomes)
-    assert outcomes["passed"] >= 30 and outcomes["refused"] >= 20, outcomes
-
-
 @pytest.mark.parametrize(
     ("policy", "complaint"),
     [
@@ -174,13 +168,6 @@ def test_seeded_walk(cluster, guarded):
 def test_the_walk_can_fail(cluster, start_holdfast, policy, complaint):
     with pytest.raises(AssertionError, match=complaint):
         differential.walk(cluster, start_holdfast(cluster, {"policy": policy}), seed=1, steps=50)
-
-
-@pytest.mark.campaign
-@pytest.mark.timeout(1800)
-@pytest.mark.parametrize("seed", range(2, 8))
-def test_longer_seeded_walks(cluster, guarded, seed):
-    print(differential.walk(cluster, guarded, seed, steps=300))
 
 
 def test_with_a_broker_down(cluster, start_holdfast):

@@ -146,13 +146,13 @@ def test_append_and_subtract(kafka, admin):
     assert_setting(kafka, topic, "cleanup.policy", "compact")
 
 
-def test_subtract_takes_nothing_from_a_value_spelt_with_spaces(kafka, guarded, admin):
-    topic = kafka.create_topic(config={"cleanup.policy": "delete, compact"}, replicas=1)
-    edits = [("cleanup.policy", SUBTRACT, "compact"), ("delete.retention.ms", SET, 1)]
-    assert_refused(admin.edit(topic, *edits), "delete.retention.ms")
-    assert_passed(admin.edit(topic, edits[0]))
-    assert_setting(kafka, topic, "cleanup.policy", "delete,compact")
-    assert audited(guarded, resource=topic, verdict="drift")["new"] == "compact,delete"
+def test_subtract_works_on_a_value_that_was_stored_with_spaces(kafka, guarded, admin):
+    """Kafka itself reports success, and takes nothing away."""
+    topic = kafka.create_topic(config={"cleanup.policy": "compact, delete"}, replicas=1)
+    assert_passed(admin.edit(topic, ("cleanup.policy", SUBTRACT, "delete")))
+    assert_setting(kafka, topic, "cleanup.policy", "compact")
+    assert_refused(admin.edit(topic, ("cleanup.policy", APPEND, "delete")), "from compact to")
+    assert not audit(guarded, resource=topic, verdict="drift")
 
 
 @pytest.mark.parametrize("spelling", ["+1000", "0001000", " 1000\t", "\x001000", "-0"])
@@ -174,10 +174,12 @@ def test_a_value_that_only_the_broker_can_read_is_refused(kafka, admin, topic, k
     assert_refused(admin.set(topic, key, value), "cannot be read with certainty", key)
 
 
-def test_a_request_that_the_broker_rejects_gets_the_broker_s_error(admin, topic):
-    assert admin.set(topic, "retention.ms", "1e3").error == INVALID_CONFIG
-    assert admin.set(topic, "retention.ms", None).error == INVALID_REQUEST
-    assert admin.edit(topic, ("retention.ms", SET, 1), ("bogus", SET, 1)).error == INVALID_CONFIG
+def test_an_invalid_change_gets_the_broker_s_error_once_it_may_be_sent(guarded, admin, topic):
+    assert_refused(admin.set(topic, "retention.ms", "1e3"), "cannot be read")
+    assert admin.set(topic, "max.message.bytes", None).error == INVALID_REQUEST
+    edits = ("retention.ms", SET, 1), ("bogus", SET, 1)
+    follow_advice(guarded, admin.edit(topic, *edits))
+    assert admin.edit(topic, *edits).error == INVALID_CONFIG
     assert admin.set(unique(), "retention.ms", 1).error == UNKNOWN_TOPIC
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from admin_calls import CLUSTER, Admin
+from admin_calls import BROKER, CLUSTER, Admin
 from guard_chores import (
     DAY,
     HOUR,
@@ -12,6 +12,8 @@ from guard_chores import (
     audit,
     audited,
     catch_up,
+    follow_advice,
+    turn_off_elr,
 )
 from harness import unique, wait_until
 from ledger_chores import Operator
@@ -25,6 +27,7 @@ FILE = {
     "log.roll.hours": 1,
     "log.flush.interval.ms": HOUR,
     "log.flush.scheduler.interval.ms": DAY,
+    "min.insync.replicas": 2,
 }
 
 
@@ -56,7 +59,7 @@ def test_deleting_an_override_uncovers_the_preferred_synonym(cluster, admin):
 
 
 def test_an_export_in_format_1_is_corrected_without_drift(cluster, start_holdfast, tmp_path):
-    """It has what the first release recorded on these brokers: the retention of an outranked key."""
+    """It has what the first release recorded here: the retention of an outranked key."""
     live, gone, weakened = cluster.create_topic(), unique(), cluster.create_topic()
     misread = "retention.ms: 172800000, segment.ms: 777600000, flush.ms: 3600000"
     export = tmp_path / "ledger.yaml"
@@ -81,7 +84,7 @@ def test_an_export_in_format_1_is_corrected_without_drift(cluster, start_holdfas
     with Admin(holdfast.bootstrap) as admin:
         assert_refused(admin.create(gone, 1, 1, {"retention.ms": 8 * DAY}), "from -1 (unlimited)")
     assert operator.drift(weakened) == [("weaken-replication", "flush.ms")]
-    assert not audit(holdfast, resource=live)
+    assert not audit(holdfast, resource=live, verdict="drift")
 
 
 def test_a_default_that_is_lowered_behind_holdfast_s_back_is_drift(cluster, start_holdfast):
@@ -99,3 +102,20 @@ def test_a_default_that_is_lowered_behind_holdfast_s_back_is_drift(cluster, star
         finally:
             assert_passed(direct.unset(CLUSTER, "log.retention.ms"))
             catch_up(cluster)
+
+
+def test_turning_on_elr_is_judged_by_the_minimum_that_it_leaves(cluster, start_holdfast):
+    """The broker is its own controller, so the value in the controller's file can be read."""
+    turn_off_elr(cluster)
+    topic = cluster.create_topic()
+    holdfast = start_holdfast(cluster)
+    with Admin(holdfast.bootstrap) as admin:
+        assert_passed(admin.set((BROKER, "1"), "min.insync.replicas", 3))
+        refusal = admin.set_elr(True)
+        assert_refused(refusal, "min.insync.replicas would go from 3 to 2", "weaken-replication")
+        assert_setting(cluster, topic, "min.insync.replicas", 3)
+        follow_advice(holdfast, refusal)
+        assert_passed(admin.set_elr(True))
+        assert_setting(cluster, topic, "min.insync.replicas", 2)
+        assert Operator(holdfast).drift(topic) == []
+        assert_passed(admin.set_elr(True))

@@ -1,6 +1,12 @@
 /* What a review must find out before its changes can be judged. */
+#include "policy/edits.h"
+#include "policy/terms.h"
+#include "policy/words.h"
 #include "proxy/guard/review.h"
+#include "proxy/relay/topic_index.h"
+#include "proxy/wire/api_versions.h"
 #include "proxy/wire/errors.h"
+#include "proxy/wire/probes.h"
 
 enum {
     LISTING_TIMEOUT_MS = 10000,
@@ -60,18 +66,75 @@ static void name_topics(struct review *r)
     }
 }
 
-static void on_reassignments(void *context, const struct slice *body)
+static bool has_node(struct int32_list nodes, int32_t node_id)
+{
+    for (size_t i = 0; i < int32_list_count(nodes); i++) {
+        if (int32_list_at(nodes, i) == node_id) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void count_in_sync(struct change *c, const struct metadata_topic *topic,
+                          struct int32_list adding)
+{
+    for (size_t i = 0; topic != NULL && i < topic->partition_count; i++) {
+        const struct metadata_partition *p = &topic->partitions[i];
+        if (p->partition_index != c->partition) {
+            continue;
+        }
+        c->in_sync = c->in_sync_kept = (int32_t)int32_list_count(p->isr_nodes);
+        for (size_t k = 0; k < int32_list_count(p->isr_nodes); k++) {
+            c->in_sync_kept -= has_node(adding, int32_list_at(p->isr_nodes, k)) ? 1 : 0;
+        }
+    }
+}
+
+static void on_in_sync(void *context, const struct metadata_response *answer)
 {
     struct review *r = context;
-    bool answered = docket_read_answer(&r->docket, API_LIST_PARTITION_REASSIGNMENTS, 0, body);
-    for (size_t i = 0; answered && i < r->docket.count; i++) {
-        const struct admin_part *row = r->docket.items[i].lead->row;
-        if (row != NULL) {
-            r->matters[i].change.moving_from =
-                (int32_t)int32_list_count(row->brokers) - (int32_t)int32_list_count(row->adding);
+    struct topic_index index = topic_index_of(answer, false, r->arena);
+    for (size_t i = 0; i < r->docket.count; i++) {
+        const struct item *item = &r->docket.items[i];
+        struct change *c = &r->matters[i].change;
+        if (c->in_sync == IN_SYNC_UNKNOWN && item->lead->row != NULL) {
+            count_in_sync(c,
+                          topic_index_find(&index, (struct topic_ref){.name = item->entry->name}),
+                          item->lead->row->adding);
         }
     }
     review_judge(r);
+}
+
+/* A cancellation drops the replicas that are being added, so it matters which are in sync. */
+static void on_reassignments(void *context, const struct slice *body)
+{
+    struct review *r = context;
+    struct docket *d = &r->docket;
+    bool answered = docket_read_answer(d, API_LIST_PARTITION_REASSIGNMENTS, 0, body) &&
+                    d->answer.error_code == ERROR_NONE;
+    struct topic_ref *topics = arena_array(r->arena, d->count, sizeof *topics);
+    size_t count = 0;
+    for (size_t i = 0; i < d->count; i++) {
+        const struct admin_part *row = d->items[i].lead->row;
+        struct change *c = &r->matters[i].change;
+        int32_t adding = row != NULL ? (int32_t)int32_list_count(row->adding) : 0;
+        c->moving_from = row != NULL ? (int32_t)int32_list_count(row->brokers) - adding : 0;
+        if (c->cancels && (adding > 0 || !answered)) {
+            c->in_sync = IN_SYNC_UNKNOWN;
+        }
+        struct slice name = d->items[i].entry->name;
+        if (c->cancels && adding > 0 &&
+            (count == 0 || !slice_equal(topics[count - 1].name, name))) {
+            topics[count++].name = name;
+        }
+    }
+    if (count > 0) {
+        probe_topics(r->exchange, topics, count, on_in_sync, r);
+    } else {
+        review_judge(r);
+    }
 }
 
 /* While a partition moves, Metadata lists its old and its new replicas together. */
@@ -85,11 +148,59 @@ static void ask_for_reassignments(struct review *r)
                    exchange_keep(r->exchange, &body), on_reassignments, r);
 }
 
+static void on_features(void *context, const struct slice *body)
+{
+    struct review *r = context;
+    r->court.lacks_elr = body != NULL && !api_versions_has_feature(*body, FEATURE_ELR);
+    review_judge(r);
+}
+
+static void ask_for_features(struct review *r)
+{
+    struct buffer body = {0};
+    features_probe_encode(&body);
+    exchange_probe(r->exchange, API_API_VERSIONS, FEATURES_PROBE_VERSION,
+                   exchange_keep(r->exchange, &body), on_features, r);
+}
+
+/* SUBTRACT reports success but takes nothing from a list that was stored with spaces in it, which
+ * no look-up shows. So the broker is sent the list that should remain. */
+static void spell_out_subtraction(struct review *r, size_t i)
+{
+    struct change *c = &r->matters[i].change;
+    struct terms terms = terms_find(r->court.policy, c->resource.kind, slice_of(c->resource.name),
+                                    r->court.principal);
+    size_t at = 0;
+    int64_t rest = 0;
+    if (terms.observe || !edits_find_subtraction(c, r->court.live, &at, &rest)) {
+        return;
+    }
+    struct config_edit *edits = arena_array(r->arena, c->edit_count, sizeof *edits);
+    memcpy(edits, c->edits, c->edit_count * sizeof *edits);
+    edits[at].operation = EDIT_SET;
+    edits[at].value = slice_of(words_value(r->arena, SETTING_CLEANUP_POLICY, rest));
+    c->edits = edits;
+
+    struct admin_part *sent = &r->docket.items[i].part->configs.parts[at];
+    sent->type = EDIT_SET;
+    sent->value = edits[at].value;
+    r->is_rewritten = true;
+}
+
 void review_resolve(struct review *r)
 {
     name_topics(r);
+    bool needs_features = false;
+    for (size_t i = 0; r->hearing.ok && i < r->docket.count; i++) {
+        if (r->matters[i].guarded && r->docket.items[i].lead == &r->docket.items[i]) {
+            spell_out_subtraction(r, i);
+            needs_features |= change_may_clear_elr(&r->court, &r->matters[i].change);
+        }
+    }
     if (r->hearing.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {
         ask_for_reassignments(r);
+    } else if (needs_features) {
+        ask_for_features(r);
     } else {
         review_judge(r);
     }

@@ -147,7 +147,8 @@ static bool read_reassignment(const struct docket *d, const struct item *item, s
 {
     *c = about(d, item, CHANGE_REASSIGN, RESOURCE_TOPIC);
     c->replicas = (int32_t)int32_list_count(item->part->brokers);
-    return item->part->brokers.packed.data != NULL;
+    c->cancels = item->part->brokers.packed.data == NULL;
+    return true;
 }
 
 static bool read_election(const struct docket *d, const struct item *item, struct change *c)
@@ -207,15 +208,20 @@ static bool read_markers(const struct docket *d, const struct item *item, struct
 static bool read_features(const struct docket *d, const struct item *item, struct change *c)
 {
     struct buffer text = {0};
+    *c = about(d, item, CHANGE_EDIT_CONFIG, RESOURCE_CLUSTER);
     for (size_t i = 0; i < item->part->items.count; i++) {
         const struct admin_part *p = &item->part->items.parts[i];
+        c->enables_elr |= slice_is(p->name, FEATURE_ELR) && p->count > 0;
         if (p->flag != 0 || p->type > FEATURE_UPGRADE) {
             buffer_format(&text, "%s %.*s=%" PRId64, text.size == 0 ? "lowered to" : "",
                           SLICE_ARGS(p->name), p->count);
         }
     }
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_CLUSTER);
-    return plain(c, ACTION_ALTER_CLUSTER, "features", keep(d, &text)) && c->value[0] != '\0';
+    if (text.size > 0) {
+        plain(c, ACTION_ALTER_CLUSTER, "features", keep(d, &text));
+    }
+    c->kind = c->enables_elr ? CHANGE_EDIT_CONFIG : CHANGE_PLAIN;
+    return c->enables_elr || c->key != NULL;
 }
 
 static bool read_node_removal(const struct docket *d, const struct item *item, struct change *c)

@@ -24,6 +24,8 @@ enum {
     FEATURE_UPGRADE = 1,
 };
 
+#define FEATURE_ELR "eligible.leader.replicas.version"
+
 struct admin_list {
     struct admin_part *parts; /* NULL for a null array */
     size_t count;
