@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
+    OFFSET_END,
     Consumer,
     KafkaException,
     Message,
@@ -28,6 +29,7 @@ VERSION = "4.4.0"
 # The one old release that CI downloads. It runs with KRaft or with ZooKeeper.
 OLD_VERSION = "3.1.2"
 OFFSETS_PARTITIONS = 3
+DELETED_TOPICS = "__holdfast_deleted_topics"
 
 # Keywords of `Cluster.start` for a cluster whose topics have no ids.
 WITHOUT_TOPIC_IDS: Mapping[str, Any] = {
@@ -253,6 +255,12 @@ class Cluster:
         """Those that this process named with `unique`. One that cannot be deleted is left."""
         if names := list(filter(is_own, self.admin.list_topics(timeout=60).topics)):
             futures.wait(self.admin.delete_topics(names, request_timeout=60).values())
+
+    def forget_deleted_topics(self) -> None:
+        """Or each new holdfast on a shared cluster would read the records of all earlier tests."""
+        if DELETED_TOPICS in self.admin.list_topics(timeout=60).topics:
+            everything = TopicPartition(DELETED_TOPICS, 0, OFFSET_END)
+            futures.wait(self.admin.delete_records([everything], request_timeout=60).values())
 
     def partitions(self, topic: str) -> dict[int, PartitionMetadata]:
         """Each has `leader`, `replicas` and `isrs`."""

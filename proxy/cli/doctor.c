@@ -331,6 +331,9 @@ static void check_store(struct doctor *d)
 static void check_recovery(struct doctor *d)
 {
     d->is_for_recovery = true;
+    check_grant(d, (struct grant){"deleted topics",
+                                  RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE),
+                                  ACL_ON_TOPIC, .name = DELETED_TOPICS_TOPIC});
     check_grant(d, (struct grant){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
     check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
     check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
