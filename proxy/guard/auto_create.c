@@ -44,7 +44,8 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
                               .resource = {RESOURCE_TOPIC, route_name(arena, name)},
                               .partition = NO_PARTITION,
                               .partition_count = CLUSTER_DEFAULT,
-                              .replicas = CLUSTER_DEFAULT};
+                              .replicas = CLUSTER_DEFAULT,
+                              .is_automatic = true};
     if (name.data == NULL || route_is_internal(name)) {
         return (struct verdict){0};
     }
