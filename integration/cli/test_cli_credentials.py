@@ -185,6 +185,9 @@ def test_doctor_asks_for_no_more_than_the_named_queues_need(secure_kafka, doctor
     assert not report["ok"] and len(report["commands"]) == 1
     assert f"{topic}.dlq" not in secure_kafka.admin.list_topics(timeout=30).topics
 
+    named = config | {"queues": [{"group": "g", "dead_letter_topic": f"{topic}-failed"}]}
+    assert f"Create on topic {topic}-failed" in doctor(named, "--queue-topic", topic).stdout
+
 
 def test_doctor_passes_over_a_dead_address_but_not_another_cluster(secure_kafka, doctor, ports):
     dead = f"127.0.0.1:{ports[0]}"
