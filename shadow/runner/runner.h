@@ -90,6 +90,8 @@ struct runner_queue *runner_open(struct runner *runner, const char *group, const
 void runner_close(struct runner_queue *queue);
 
 bool runner_is_ready(const struct runner_queue *queue);
+/* Of its topic. Only a redriven record can be of a later partition. 0 unless it is ready. */
+int32_t runner_partition_count(const struct runner_queue *queue);
 /* False when no holder could acquire anything: lets `work` stop going through parked fetches. */
 bool runner_has_work(const struct runner_queue *queue);
 
