@@ -56,8 +56,11 @@ static void judge_partition_count(struct trial *t, const struct subject *s, int3
         count_charge(t, ACTION_RECREATE_TOPIC, "partitions", earlier->partition_count, count);
     c.finding.text = arena_format(t->arena,
                                   "it had %d partitions and would be re-created with %d, which "
-                                  "sends keys to other partitions",
-                                  earlier->partition_count, count);
+                                  "sends keys to other partitions%s",
+                                  earlier->partition_count, count,
+                                  t->change->partition_count == CLUSTER_DEFAULT
+                                      ? "; that is the brokers' default, so give a count"
+                                      : "");
     trial_charge(t, c);
 }
 

@@ -21,7 +21,6 @@ def test_older_timestamps_are_not_let_in(disposable_kafka, start_holdfast, versi
     heir = cluster.create_topic()
     holdfast = start_holdfast(cluster)
     with Admin(holdfast.bootstrap) as admin, Admin(cluster.bootstrap) as direct:
-        assert_refused(admin.set(heir, "retention.ms", 8 * DAY, version=0), "from -1 (unlimited)")
         assert_refused(admin.set(CLUSTER, f"log.{KEY}", 9 * DAY), "(1 d) to 777600000 (9 d)")
         assert_passed(admin.set(CLUSTER, f"log.{KEY}", HOUR))
         config = wait_until(
@@ -36,4 +35,5 @@ def test_older_timestamps_are_not_let_in(disposable_kafka, start_holdfast, versi
         if newer in config:
             assert_passed(admin.set(heir, KEY, 9 * DAY))
             assert_refused(admin.set(heir, newer, 2**63 - 1), "shrink-retention")
+        assert_refused(admin.set(heir, "retention.ms", 8 * DAY, version=0), "from -1 (unlimited)")
     assert Operator(holdfast).drift(heir) == []
