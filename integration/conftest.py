@@ -32,6 +32,7 @@ def kafka(shared_cluster: Cluster) -> Iterator[Cluster]:
     """
     yield shared_cluster
     shared_cluster.delete_own_topics()
+    shared_cluster.forget_deleted_topics()
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import chart
+import creations
 import footprint
 import queues
 import relays
@@ -18,7 +19,7 @@ import tables
 from harness import ROOT
 from results import Comparison, Plan
 
-PARTS = {**relays.PARTS, **footprint.PARTS, **queues.PARTS}
+PARTS = {**relays.PARTS, **footprint.PARTS, **creations.PARTS, **queues.PARTS}
 
 
 def named_address(text: str) -> tuple[str, str]:

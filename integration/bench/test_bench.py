@@ -45,7 +45,9 @@ def test_relays_are_measured_beside_one_of_the_users(tmp_path, ports):
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("part", ["relay-kafka", "relay-stock", "acks", "connections", "topics"])
+@pytest.mark.parametrize(
+    "part", ["relay-kafka", "relay-stock", "acks", "connections", "topics", "creations"]
+)
 def test_a_part_runs(tmp_path, part):
     bench(tmp_path, part)
     assert all(found.ratio for title, found in stored(tmp_path, part).items() if "CPU:" in title)

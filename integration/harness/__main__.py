@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from harness import Cluster, PortBlock, SecureCluster
+from harness.cluster import DELETED_TOPICS
 
 kind, folder = sys.argv[1], Path(sys.argv[2]).resolve()
 # The claim ends with this process. Kafka holds some of the ports by then, which keeps the block.
@@ -12,6 +13,8 @@ with PortBlock() as ports:
         cluster: Cluster = SecureCluster.start_secured(folder, ports[0])
     else:
         cluster = Cluster.start(folder, ports[0], brokers=3)
+        # Only a topic with `delete` lets forget_deleted_topics remove records.
+        cluster.create_topic(DELETED_TOPICS, config={"cleanup.policy": "compact,delete"})
     cluster.wait_for_coordinators()
     print(cluster.bootstrap)
     cluster.close()

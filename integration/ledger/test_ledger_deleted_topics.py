@@ -7,9 +7,8 @@ import pytest
 from confluent_kafka import Producer
 
 from harness import messages, raw, unique, wait_until
+from harness.cluster import DELETED_TOPICS
 from ledger_chores import DAY, Operator, admin_of, create, outcome
-
-OWN_TOPIC = "__holdfast_deleted_topics"
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def lose_store(holdfast):
 
 
 def keys_in(cluster):
-    latest = {record.key().decode(): record.value() for record in cluster.read_all(OWN_TOPIC)}
+    latest = {record.key().decode(): record.value() for record in cluster.read_all(DELETED_TOPICS)}
     return {name for name, value in latest.items() if value is not None}
 
 
@@ -53,6 +52,21 @@ def test_a_topic_keeps_its_shape_across_a_lost_store(cluster, start_holdfast):
     assert "it had 6 partitions" in create(admin_of(holdfast), topic, 3)
 
 
+def test_without_rights_on_that_topic_a_deletion_goes_ahead_with_a_warning(
+    secure_kafka, start_holdfast, request
+):
+    topic = secure_kafka.create_topic()
+    acls = secure_kafka.allow("carol", ["describe", "describe_configs"], topic=topic)
+    acls += secure_kafka.allow("carol", ["describe", "describe_configs"], cluster=True)
+    request.addfinalizer(lambda: secure_kafka.revoke(acls))
+    own = {"upstream": {"credentials": secure_kafka.credentials("carol", "SASL_PLAINTEXT")}}
+    operator = Operator(start_holdfast(secure_kafka.address("SASL_PLAINTEXT"), own))
+    admin = admin_of(operator.holdfast, **secure_kafka.credentials("admin", "SASL_PLAINTEXT"))
+    assert outcome(admin.delete_topics([topic])) == ""
+    assert any(DELETED_TOPICS in warning for warning in operator.status()["warnings"])
+    assert "it had 1 partitions" in create(admin, topic, 2)
+
+
 def test_a_deletion_around_holdfast_is_kept_too_until_it_is_pruned(
     cluster, start_holdfast, tmp_path
 ):
@@ -64,7 +78,7 @@ def test_a_deletion_around_holdfast_is_kept_too_until_it_is_pruned(
     wait_until(lambda: topic in keys_in(cluster), "its record", ignore=(AssertionError,))
     with closing(Producer(cluster.client_config())) as stranger:
         for key, value in ((unique(), b"{not JSON"), (unique(), b'{"name": "another"}')):
-            stranger.produce(OWN_TOPIC, value, key)
+            stranger.produce(DELETED_TOPICS, value, key)
         assert stranger.flush(60) == 0
     lose_store(operator.holdfast)
     assert "it had 3 partitions" in create(admin_of(operator.holdfast), topic, 6)

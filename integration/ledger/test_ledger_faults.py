@@ -150,7 +150,7 @@ def test_an_empty_cluster_at_the_same_address_changes_no_record(
 ):
     first = disposable_kafka(port=ports[0], settings={"log.retention.hours": 240})
     topic = first.create_topic(partitions=3)
-    operator = Operator(start_holdfast(first))
+    operator = Operator(start_holdfast(first, {"policy": {"mode": "enforce"}}))
     before = operator.run("ledger", "export").stdout
     assert f"retention.ms: {10 * DAY}" in before
     first.kill()
@@ -167,7 +167,11 @@ def test_an_empty_cluster_at_the_same_address_changes_no_record(
     assert operator.run("ledger", "export").stdout == before
     assert operator.holdfast.metric("holdfast_cluster_id_changed") == 1
 
-    operator.run("drift", "accept", "--all", "--reason", "a new cluster")
+    # With the gate closed that takes `gate adopt`, which the recovery drills cover.
+    accept = ("drift", "accept", "--all", "--reason", "a new cluster")
+    assert "gate is closed" in operator.run(*accept, check=False).stderr
+    operator.holdfast.reload({"policy": {"mode": "observe"}})
+    wait_until(lambda: operator.run(*accept, check=False).returncode == 0, "the reload")
     operator.holdfast.restart(kill=True)
     operator.run("drift", "list", "--check")
     assert operator.record(topic)["partitions"] == 1

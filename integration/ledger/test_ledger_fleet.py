@@ -117,7 +117,7 @@ def test_following_costs_the_changes_and_not_the_ledger(fleet, topic, tmp_path):
     prefix, count = unique(), 3000
     file = tmp_path / "ledger.yaml"
     gone = "- {{name: {}-{}, partitions: 2, replicas: 1, gone: true}}\n"
-    file.write_text("format: 1\ntopics:\n" + "".join(gone.format(prefix, i) for i in range(count)))
+    file.write_text("format: 2\ntopics:\n" + "".join(gone.format(prefix, i) for i in range(count)))
     b.run("ledger", "import", file)
     assert c.cached_record(f"{prefix}-7")["partitions"] == 2
     before = c.holdfast.metric(RECORDS_READ)

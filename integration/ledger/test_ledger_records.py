@@ -101,7 +101,11 @@ def test_a_topic_created_again_in_another_shape_does_not_replace_its_record(kafk
 
     assert operator.drift(topic) == [("delete-topic", "topic"), ("recreate-topic", "partitions")]
     assert operator.record(topic) == before
-    operator.run("drift", "accept", "--topic", topic, "--reason", "rebuilt")
+    operator.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
+    accepting = operator.run("drift", "accept", "--topic", topic, "--reason", "r", check=False)
+    assert accepting.returncode == 1 and "holdfast gate adopt" in " ".join(accepting.stderr.split())
+    operator.run("gate", "adopt", "--reason", "rebuilt")
+    operator.run("gate", "open", "all")
     after = operator.record(topic)
     assert after["partitions"] == 2 and after["id"] != before["id"]
 

@@ -96,6 +96,7 @@ def test_doctor_names_the_rights_that_restore_and_decide_need(
 
     decide = ("gate", "decide", group, "skip", "--topic", topic, "--reason", "test")
     assert warnings() == [
+        "lacks Read, Write and Create on topic __holdfast_deleted_topics",
         "lacks Create on every topic",
         "lacks Read on every topic",
         "lacks Read on every group",

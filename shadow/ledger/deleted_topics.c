@@ -106,7 +106,8 @@ struct deleted_topics *deleted_topics_new(struct ledger *l)
     struct deleted_topics *d = mem_alloc(sizeof *d);
     *d = (struct deleted_topics){
         .ledger = l,
-        .topic = {l->env, l->topology, DELETED_TOPICS_TOPIC, eventfd(0, EFD_CLOEXEC), on_record, d},
+        .topic = {l->env, l->topology, DELETED_TOPICS_TOPIC, eventfd(0, EFD_CLOEXEC), on_record,
+                  .context = d},
         .in_cluster = json_object(),
         .to_import = json_object(),
     };
