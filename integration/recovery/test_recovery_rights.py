@@ -111,6 +111,7 @@ def test_doctor_names_the_rights_that_restore_and_decide_need(
         interval=1,
     )
     secure_kafka.allow(user, ["read"], topic="*")
+    secure_kafka.allow(user, ["write"], topic="__holdfast_deleted_topics")
     operator.run(*decide)
     assert committed(secure_kafka, group) == {(topic, 0): 0}
     assert warnings() == []
