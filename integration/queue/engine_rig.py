@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from confluent_kafka import Consumer, Message, Producer, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from harness import Cluster, Holdfast, unique, wait_until
 from harness.holdfast import run_holdfast
@@ -24,10 +25,29 @@ def texts(deliveries: Iterable[Delivery]) -> list[str]:
     return [(delivery.value or b"").decode() for delivery in deliveries]
 
 
-def committed(kafka: Cluster, group: str, topic: str) -> int:
-    """The group's offset in partition 0, from the brokers; negative if it has none."""
+def causes(letters: Iterable[Message]) -> list[tuple[str, str]]:
+    """The value and the cause of each, sorted."""
+
+    def text(data: object) -> str:
+        assert isinstance(data, bytes)
+        return data.decode()
+
+    return sorted(
+        (text(letter.value()), text(dict(letter.headers() or ())["holdfast-cause"]))
+        for letter in letters
+    )
+
+
+def configure(kafka: Cluster, topic: str, name: str, value: object) -> None:
+    entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=[entry])
+    kafka.admin.incremental_alter_configs([resource])[resource].result()
+
+
+def committed(kafka: Cluster, group: str, topic: str, partition: int = 0) -> int:
+    """The group's offset, from the brokers; negative if it has none."""
     consumer = Consumer({**kafka.client_config(), "group.id": group})
-    (found,) = consumer.committed([TopicPartition(topic, 0)], timeout=60)
+    (found,) = consumer.committed([TopicPartition(topic, partition)], timeout=60)
     consumer.close()
     return int(found.offset)
 
@@ -53,7 +73,7 @@ class Queue:
         errors: set[str] = set()
         for one in records:
             producer.produce(self.topic, on_delivery=lambda error, _: errors.add(str(error)), **one)
-        assert (producer.flush(120), errors) == (0, {"None"})
+        assert (producer.flush(120), errors - {"None"}) == (0, set())
 
     def worker(self, **options: Any) -> RawWorker:
         return RawWorker(self.holdfast.bootstrap, self.group, self.topic, **options)
@@ -100,7 +120,21 @@ class Queue:
 
     def dead_letters(self, count: int) -> list[Message]:
         self.wait_for(dead_lettered=count)
-        return self.kafka.read_all(f"{self.topic}.dlq")
+        topic = f"{self.topic}.dlq"
+        wait_until(lambda: self.kafka.partitions(topic), f"every broker to know {topic}")
+        return self.kafka.read_all(topic)
+
+
+def accept_cluster(holdfast: Holdfast) -> None:
+    """Takes the cluster as it is now, once the recovery gate has closed, and opens the gate."""
+    holdfast.wait_for_log("the recovery gate is closed")
+    where = ["--admin", holdfast.admin, "--state-dir", holdfast.state_dir]
+
+    def opens() -> bool:
+        run_holdfast("gate", "adopt", "--drop-missing", "--reason", "a test", *where, check=False)
+        return run_holdfast("gate", "open", "all", *where, check=False).returncode == 0
+
+    wait_until(opens, "the gate to open", interval=0.5)
 
 
 def store_of(queue: Queue) -> closing[sqlite3.Connection]:

@@ -104,17 +104,17 @@ def test_a_dead_letter_is_the_record_with_its_cause_in_a_topic_that_keeps_it(kaf
 def test_a_delayed_record_is_never_early_and_holds_up_no_other(make):
     queue = make()
     with queue.worker() as worker:
-        soon, later = now_ms() + 1500, now_ms() + 6500  # the second has to be read again
+        soon, later = now_ms() + 1500, now_ms() + 6500
         text = datetime.fromtimestamp(later / 1000, UTC).isoformat()
         far = record("far", deliver_at=later + HOUR_MS)
-        odd = record("odd", deliver_at="tomorrow", expires_at=int(time.time()), priority="high")
-        queue.send([far, record("later", deliver_at=text), record("soon", deliver_at=soon), odd])
+        queue.send([far, record("later", deliver_at=text), record("soon", deliver_at=soon)])
+        queue.send([record("plain")])
         arrived = {}
         while len(arrived) < 3:
             arrived |= dict.fromkeys(texts(worker.drain(1)), now_ms())
-    assert set(arrived) == {"odd", "soon", "later"}
+    assert set(arrived) == {"plain", "soon", "later"}
     assert arrived["soon"] >= soon and arrived["later"] >= later
-    queue.wait_for(delayed=1, malformed_headers=3, expired=0)
+    queue.wait_for(delayed=1, expired=0)
 
 
 def test_a_queue_may_delay_all_its_records(make):

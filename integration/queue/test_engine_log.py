@@ -5,11 +5,14 @@ import time
 
 import pytest
 
-from engine_rig import Queue, keep_working, record, texts
+from engine_rig import Queue, accept_cluster, keep_working, record, texts
 from harness import wait_until
 
-# Through so long a back-off, the record is not kept in memory.
-CONFIG = {"queue_defaults": {"prefetch": 100, "backoff": {"first": "6s", "max": "6s"}}}
+# Through so long a back-off, and with so little memory, a large record is not kept there.
+CONFIG = {
+    "queue_defaults": {"prefetch": 100, "backoff": {"first": "6s", "max": "6s"}},
+    "queue_limits": {"memory": "2MiB"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +63,9 @@ def test_a_released_record_that_is_compacted_away_is_gone(broker, start_holdfast
     holdfast.start()
     with queue.worker() as worker:
         assert set(texts(worker.drain(1))) == {"new"}
-        queue.wait_for(gone=1, rewinds=0)
+        # Some of the newer ones may have been compacted away too, so the count may be higher.
+        wait_until(lambda: queue.show()["partitions"][0]["floor"] > 0, "the retry to be given up")
+        assert queue.wait_for(retrying=0, rewinds=0)["gone"] >= 1
 
 
 def test_an_outage_loses_no_retry_and_a_truncated_log_is_read_again(broker, start_holdfast):
@@ -73,9 +78,9 @@ def test_an_outage_loses_no_retry_and_a_truncated_log_is_read_again(broker, star
     with stopped.worker() as worker:
         worker.drain(3)
         stopped.holdfast.stop()
-    running.send([record("retried"), record("done")])
+    running.send([record("done"), record("retried", key="k" * 100_000)])
     with running.worker() as worker:
-        retried, done = worker.take(2)
+        done, retried = worker.take(2)
         assert worker.settle(release=[retried], accept=[done]) == 0
         released = time.monotonic()
         assert worker.leave() == 0
@@ -87,7 +92,7 @@ def test_an_outage_loses_no_retry_and_a_truncated_log_is_read_again(broker, star
     stopped.send(record(n) for n in range(4))
     stopped.holdfast.start()
 
-    running.holdfast.wait_ready()
+    accept_cluster(running.holdfast)
     for queue, expected in [(running, {"retried"}), (stopped, {"0", "1", "2", "3"})]:
         worker = queue.worker()
         with worker.connection:

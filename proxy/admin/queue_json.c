@@ -22,11 +22,12 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
         uint64_t value;
     } figures[] = {
         {"workers", summary->workers},
-        {"ready", stats->ready + summary->unread},
+        {"ready", summary_ready(summary)},
         {"in_flight", summary->is_loaded ? stats->held : 0},
         {"retrying", stats->waiting},
         {"delayed", stats->delayed},
         {"blocked", stats->blocked},
+        {"behind_transaction", summary->behind_transaction},
         {"dead_letters", summary->dead_letters},
         {"dead_letters_unwritten", stats->dying},
         {"at_risk", summary->at_risk},

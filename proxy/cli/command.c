@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
-#include "shadow/queue/steering.h"
+#include "shadow/queue/header_value.h"
 
 const struct command *command_at(size_t index)
 {
@@ -68,7 +68,7 @@ enum exit_code call_mistake(const struct call *call, const char *format, ...)
 bool call_time(const struct call *call, const char *name, int64_t *unix_ms)
 {
     const char *text = call_flag(call, name);
-    if (text == NULL || steering_parse_time(slice_of(text), unix_ms)) {
+    if (text == NULL || header_value_time(slice_of(text), unix_ms)) {
         return true;
     }
     uint64_t ago_ms = 0;

@@ -97,6 +97,7 @@ static void print_figures(const json_t *queue)
         {"retrying", "retrying"},
         {"delayed", "delayed"},
         {"blocked", "blocked by key"},
+        {"behind_transaction", "behind an open transaction"},
         {"dead_letters", "dead-lettered"},
         {"dead_letters_unwritten", "yet to be dead-lettered"},
         {"at_risk", "near retention"},
@@ -285,9 +286,10 @@ static enum exit_code run_replay(struct call *call)
 
 static void print_redriven(json_t *answer)
 {
-    terminal_line(
-        "Group %s takes back its dead letters from %s, of which it has counted %" PRId64 ".",
-        field_text(answer, "group"), field_text(answer, "topic"), field_number(answer, "count"));
+    int64_t count = field_number(answer, "count");
+    terminal_line("Group %s takes back %" PRId64 " dead letter%s of %s.",
+                  field_text(answer, "group"), count, count == 1 ? "" : "s",
+                  field_text(answer, "topic"));
 }
 
 static enum exit_code run_redrive(struct call *call)

@@ -16,6 +16,7 @@ struct asking {
     struct offsets_errand *errand;
     struct topic_list list;
     struct address coordinator;
+    bool is_stable;
 };
 
 static int by_index(const void *left, const void *right)
@@ -60,7 +61,8 @@ static bool ask_leader(struct link *link, void *context, struct attempt *attempt
     struct buffer body = {0};
     struct reader r;
     struct topic_list answer;
-    log_bounds_request_encode(&a->list, version, &body);
+    (a->is_stable ? log_bounds_stable_request_encode : log_bounds_request_encode)(&a->list, version,
+                                                                                  &body);
     return link_ask(link, API_LIST_OFFSETS, version, &body, a->errand->arena, &r, attempt) &&
            (log_bounds_response_decode(&r, version, a->errand->arena, &answer) ||
             link_malformed(&r, attempt)) &&
@@ -134,12 +136,13 @@ bool offsets_ask(struct pool *pool, struct offsets_errand *errand, struct attemp
         .partitions = arena_array(errand->arena, errand->count, sizeof *topic.partitions),
         .partition_count = errand->count,
     };
+    bool is_stable = errand->count > 0 && errand->items[0].offset == OFFSETS_STABLE_END;
     for (size_t i = 0; i < errand->count; i++) {
         const struct partition_offset *item = &errand->items[i];
-        topic.partitions[i] =
-            (struct partition_entry){item->partition, item->offset, .metadata = item->metadata};
+        topic.partitions[i] = (struct partition_entry){
+            item->partition, is_stable ? LOG_BOUND_END : item->offset, .metadata = item->metadata};
     }
-    struct asking a = {errand, {.topics = &topic, .topic_count = 1}, .coordinator.port = 0};
+    struct asking a = {errand, {.topics = &topic, .topic_count = 1}, .is_stable = is_stable};
     errand->error_code = ERROR_NONE;
     return errand->kind == OFFSETS_BY_TIME ? pool_ask(pool, errand->leader, ask_leader, &a, attempt)
                                            : ask_group(pool, &a, attempt);

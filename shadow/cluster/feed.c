@@ -195,6 +195,7 @@ void feed_start(struct feed *feed, int32_t partition, int64_t offset)
     stream->is_wanted = true;
     stream->offset = offset;
     stream->has_told_end = false;
+    stream->passed = (struct log_passed){0};
     pthread_cond_broadcast(stream->fetcher != NULL ? &feed->fetches_wanted : &feed->routes_wanted);
     pthread_mutex_unlock(&feed->lock);
 }
@@ -240,10 +241,19 @@ static bool take_haul(struct feed *feed)
     return haul != NULL;
 }
 
+static void move_passed(struct log_passed *to, struct log_passed *from)
+{
+    to->markers += from->markers;
+    to->bytes += from->bytes;
+    *from = (struct log_passed){0};
+}
+
 static bool next_record(struct feed *feed, struct yield *yield, struct feed_item *item)
 {
+    struct stream *stream = feed_stream(feed, yield->partition);
     while (yield->batches != NULL) {
         struct log_batch *batch = yield->batches;
+        move_passed(&stream->passed, &batch->passed);
         if (batch->rest.size == 0) {
             yield->batches = batch->next;
         } else if (!unpack_record(batch, &feed->headers, &item->record)) {
@@ -256,9 +266,13 @@ static bool next_record(struct feed *feed, struct yield *yield, struct feed_item
             item->event = FEED_RECORD;
             item->record.partition = yield->partition;
             item->leader_epoch = yield->leader_epoch;
+            item->batch_end = batch->last_offset + 1;
+            item->passed = (struct log_passed){0};
+            move_passed(&item->passed, &stream->passed);
             return true;
         }
     }
+    move_passed(&stream->passed, &yield->passed);
     return false;
 }
 
@@ -277,7 +291,9 @@ bool feed_next(struct feed *feed, struct feed_item *item)
                 .record = {.partition = yield->partition, .offset = yield->next_offset},
                 .leader_epoch = yield->leader_epoch,
                 .cause = yield->cause,
+                .batch_end = yield->next_offset,
             };
+            move_passed(&item->passed, &feed_stream(feed, yield->partition)->passed);
             return true;
         }
     }

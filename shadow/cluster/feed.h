@@ -17,6 +17,7 @@
 
 #include "base/environment.h"
 #include "shadow/cluster/topology.h"
+#include "shadow/cluster/unpack.h"
 #include "shadow/queue/record.h"
 
 enum {
@@ -37,6 +38,8 @@ struct feed_item {
     struct record record;
     int32_t leader_epoch; /* the stream's, or -1 if the cluster has none */
     const char *cause;
+    struct log_passed passed; /* since the last item. A batch's bytes come with its first record. */
+    int64_t batch_end;        /* the offset after the record's batch */
 };
 
 /*

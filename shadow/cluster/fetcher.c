@@ -142,6 +142,7 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
             }
         }
         yield->batches = unpacked.batches;
+        yield->passed = unpacked.passed;
         yield->next_offset = unpacked.next_offset;
         yield->event = event_of(read, &unpacked);
         yield->cause = unpacked.error != NULL ? unpacked.error : read->cause;
@@ -165,7 +166,7 @@ static void end_trip(struct feed *feed, struct trip *trip)
         stream->has_told_end |= yield->event == FEED_END;
         stream->is_wanted = yield->event == FEED_RECORD || yield->event == FEED_END;
         stream->fetcher = yield->event == FEED_BROKEN ? NULL : stream->fetcher;
-        if (yield->batches != NULL || yield->event != FEED_RECORD) {
+        if (yield->next_offset != yield->first_offset || yield->event != FEED_RECORD) {
             LL_PREPEND(trip->haul->yields, yield);
         }
     }

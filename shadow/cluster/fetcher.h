@@ -19,6 +19,7 @@ struct stream {
     bool has_told_end;
     struct fetcher *fetcher; /* NULL until its leader is known */
     int32_t leader_epoch;
+    struct log_passed passed; /* since its last item. The owner's. */
 };
 
 /* What one fetch gave one stream: records, and then perhaps an event. */
@@ -29,7 +30,8 @@ struct yield {
     int64_t first_offset;
     int64_t next_offset;
     struct log_batch *batches;
-    enum feed_event event; /* FEED_RECORD for none */
+    struct log_passed passed; /* after them */
+    enum feed_event event;    /* FEED_RECORD for none */
     const char *cause;
     struct yield *next;
 };

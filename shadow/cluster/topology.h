@@ -103,6 +103,12 @@ struct partition_offset {
     struct slice metadata;
 };
 
+enum {
+    /* As a time: the last stable offset, where the earliest open transaction begins. All items of a
+     * request must ask for it. */
+    OFFSETS_STABLE_END = -100
+};
+
 /* One request about some partitions of a topic, in rising order. */
 struct offsets_errand {
     enum {

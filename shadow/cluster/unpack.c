@@ -20,11 +20,19 @@ enum {
 
 static const char malformed[] = "the batch is malformed";
 
+enum batch_kind {
+    BATCH_RECORDS,
+    BATCH_ABORTED,
+    BATCH_MARKER,
+    BATCH_ABORT_MARKER,
+};
+
 struct unpacking {
     struct tap_read *read;
     struct decompressor *decompressor;
     struct arena *arena;
     struct unpacked result;
+    enum batch_kind kind; /* of the batch that was opened last */
 };
 
 /* One message of the old formats. When it is compressed, its value holds others. */
@@ -141,9 +149,11 @@ static struct aborted_transaction *find_aborted(const struct tap_read *read, int
 }
 
 /* Compaction may have left a control batch empty. */
-static const char *follow_marker(struct log_batch *batch, struct aborted_transaction *aborted)
+static const char *follow_marker(struct unpacking *u, struct log_batch *batch,
+                                 struct aborted_transaction *aborted)
 {
-    if (aborted == NULL || batch->rest.size == 0) {
+    u->kind = BATCH_MARKER;
+    if (batch->rest.size == 0) {
         return NULL;
     }
     struct header_room room = {0};
@@ -152,8 +162,42 @@ static const char *follow_marker(struct log_batch *batch, struct aborted_transac
     free(room.items);
     struct bite key = {.rest = marker.key};
     (void)bite_number(&key, 2); /* its version */
-    aborted->has_ended = bite_number(&key, 2) == MARKER_ABORT;
-    return ok && !key.is_bad ? NULL : malformed;
+    bool aborts = bite_number(&key, 2) == MARKER_ABORT;
+    if (!ok || key.is_bad) {
+        return aborted != NULL ? malformed : NULL;
+    }
+    u->kind = aborts ? BATCH_ABORT_MARKER : BATCH_MARKER;
+    if (aborted != NULL) {
+        aborted->has_ended = aborts;
+    }
+    return NULL;
+}
+
+/* The first offset of the earliest aborted transaction that has yet to end. */
+static int64_t aborted_from(const struct tap_read *read)
+{
+    int64_t first = INT64_MAX;
+    for (size_t i = 0; i < read->aborted_count; i++) {
+        if (!read->aborted[i].has_ended && read->aborted[i].first_offset < first) {
+            first = read->aborted[i].first_offset;
+        }
+    }
+    return first;
+}
+
+/* Compaction removes aborted records too, and does not say which offsets they had. Those of a gap
+ * within an aborted transaction are taken for its own. Once the leader has forgotten where that
+ * began, so are those between an earlier marker and its marker. */
+static uint64_t count_markers(const struct unpacking *u, const struct log_batch *batch,
+                              enum batch_kind previous, int64_t aborted_offset)
+{
+    int64_t from = u->result.next_offset;
+    int64_t first = batch->base_offset > from ? batch->base_offset : from;
+    bool is_between_markers = u->kind == BATCH_ABORT_MARKER && previous >= BATCH_MARKER;
+    if (!is_between_markers && aborted_offset > from) {
+        from = aborted_offset < first ? aborted_offset : first;
+    }
+    return (uint64_t)((u->kind == BATCH_RECORDS ? first : batch->last_offset + 1) - from);
 }
 
 /* Batches. These return NULL or an error, and leave a batch that has nothing for us empty. */
@@ -204,9 +248,10 @@ static const char *open_batch(struct unpacking *u, struct slice body, struct log
         struct log_batch control = *batch;
         control.rest = b.rest;
         const char *error = expand(u, attributes, &control.rest);
-        return error != NULL ? error : follow_marker(&control, aborted);
+        return error != NULL ? error : follow_marker(u, &control, aborted);
     }
     if (aborted != NULL && (attributes & ATTRIBUTE_TRANSACTIONAL) != 0) {
+        u->kind = BATCH_ABORTED;
         return NULL;
     }
     batch->rest = b.rest;
@@ -248,7 +293,7 @@ static const char *open_message(struct unpacking *u, struct slice whole, struct 
 struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct decompressor *d,
                                struct arena *arena)
 {
-    struct unpacking u = {read, d, arena, {.next_offset = read->offset}};
+    struct unpacking u = {read, d, arena, {.next_offset = read->offset}, BATCH_RECORDS};
     struct log_batch **last = &u.result.batches;
     if (read->aborted_count > 0) {
         qsort(read->aborted, read->aborted_count, sizeof *read->aborted, by_producer);
@@ -262,6 +307,10 @@ struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct 
             break;
         }
         batch.magic = body.size > MAGIC_AT ? body.data[MAGIC_AT] : UINT8_MAX;
+        bool follows_gap = batch.base_offset > u.result.next_offset;
+        int64_t aborted_offset = follows_gap ? aborted_from(read) : INT64_MAX;
+        enum batch_kind previous = u.kind;
+        u.kind = BATCH_RECORDS;
         u.result.error =
             batch.magic == MAGIC_BATCHES
                 ? open_batch(&u, body, &batch)
@@ -275,8 +324,14 @@ struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct 
         if (u.result.error != NULL) {
             break;
         }
+        if (batch.magic == MAGIC_BATCHES) {
+            u.result.passed.markers += count_markers(&u, &batch, previous, aborted_offset);
+        }
+        u.result.passed.bytes += start.size - b.rest.size;
         u.result.next_offset = batch.last_offset + 1;
         if (batch.rest.size > 0) {
+            batch.passed = u.result.passed;
+            u.result.passed = (struct log_passed){0};
             *last = arena_array(arena, 1, sizeof **last);
             **last = batch;
             last = &(*last)->next;

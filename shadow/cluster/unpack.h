@@ -14,6 +14,12 @@
 #include "shadow/cluster/taps.h"
 #include "shadow/queue/record.h"
 
+/* What a read has gone over. */
+struct log_passed {
+    uint64_t markers; /* offsets of transaction markers and of aborted records */
+    uint64_t bytes;   /* as the log has them */
+};
+
 struct log_batch {
     struct slice rest; /* the records that are yet to be taken */
     uint8_t magic;
@@ -23,12 +29,14 @@ struct log_batch {
     int64_t last_offset;
     int64_t timestamp_ms; /* what theirs count from; or theirs, if the broker stamped them */
     bool is_stamped;
+    struct log_passed passed; /* since the batch before it in the list, with its own bytes */
     struct log_batch *next;
 };
 
 struct unpacked {
     struct log_batch *batches; /* the first may have records below the offset that was read */
     int64_t next_offset;       /* to read from, or where the error is */
+    struct log_passed passed;  /* after the last of the batches */
     size_t grown_bytes;        /* by decompression */
     const char *error;         /* or NULL */
 };

@@ -16,7 +16,22 @@ bool admission_unwrap(const struct queue *queue, const struct record *parts, str
     return true;
 }
 
-static bool is_welcome(struct queue *queue, const struct record *record)
+static bool is_duplicate(struct queue *queue, const struct record *record, struct slice id)
+{
+    uint64_t window_ms = queue->config.rule.deduplicate_ms;
+    if (window_ms == 0 || id.size == 0) {
+        return false;
+    }
+    if (!seen_admit(&queue->seen, id, record->timestamp_ms, window_ms, queue->unix_ms)) {
+        return true;
+    }
+    admission_trim_ids(queue);
+    return false;
+}
+
+/* Sets `cause` for a record that goes straight to the dead-letter topic. It does not use up its id,
+ * so its producer may send it again, corrected. */
+static bool is_welcome(struct queue *queue, const struct record *record, enum queue_cause *cause)
 {
     const struct queue_rule *rule = &queue->config.rule;
     if (!steering_matches(record, rule)) {
@@ -25,15 +40,11 @@ static bool is_welcome(struct queue *queue, const struct record *record)
     }
     struct steering steering = steering_of(record, rule);
     table_count(queue, QUEUE_TOTAL_MALFORMED, steering.malformed);
-    if (rule->deduplicate_ms == 0 || steering.id.size == 0) {
-        return true;
-    }
-    if (!seen_admit(&queue->seen, steering.id, record->timestamp_ms, rule->deduplicate_ms,
-                    queue->unix_ms)) {
+    *cause = steering.cause;
+    if (*cause == QUEUE_CAUSE_NONE && is_duplicate(queue, record, steering.id)) {
         table_count(queue, QUEUE_TOTAL_DUPLICATES, 1);
         return false;
     }
-    admission_trim_ids(queue);
     return true;
 }
 
@@ -43,15 +54,20 @@ void admission_offer(struct queue *queue, struct partition *partition, const str
     if (!admission_unwrap(queue, parts, &record)) {
         return;
     }
+    struct history history = {0};
     if (partition->index == QUEUE_RETURNS) {
         table_count(queue, QUEUE_TOTAL_REDRIVEN, 1);
-    } else if (!is_welcome(queue, &record)) {
+    } else if (!is_welcome(queue, &record, &history.cause)) {
         return;
     }
-    struct queue_entry *entry = table_add(queue, partition, parts->offset, (struct history){0});
-    keys_enter(queue, entry, keys_hash(queue, record.key));
+    struct queue_entry *entry = table_add(queue, partition, parts->offset, history);
     table_fill(queue, entry, &record);
-    table_put_new(queue, entry);
+    if (history.cause == QUEUE_CAUSE_NONE) {
+        keys_enter(queue, entry, keys_hash(queue, record.key));
+        table_put_new(queue, entry);
+    } else {
+        table_put_due(queue, entry);
+    }
     table_touch(queue, entry);
 }
 

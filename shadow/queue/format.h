@@ -4,7 +4,8 @@
 #include "shadow/queue/table.h"
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
+    FORMAT_OLDEST_VERSION = 1, /* its partition rows end after the fingerprint */
 
     /* A key's first byte. They sort in the order in which a load needs them. */
     KEY_HEAD = 'h',

@@ -257,7 +257,6 @@ static void charge(struct queue *queue, struct queue_entry *entry, enum queue_ca
     if (cause == QUEUE_CAUSE_REJECTED ||
         entry->history.failures >= queue->config.rule.max_deliveries) {
         table_condemn(queue, entry, cause);
-        table_put_due(queue, entry);
         return;
     }
     uint64_t delay_ms = backoff_ms(queue, entry->history.failures);

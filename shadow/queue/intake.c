@@ -121,6 +121,7 @@ void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset
     struct partition *p = table_partition(queue, partition);
     CHECK(p->stream == QUEUE_NO_OFFSET && offset >= 0);
     p->stream = offset;
+    p->markers = 0;
     p->skipped_bytes = 0;
 }
 
@@ -174,6 +175,25 @@ static void count_gone(struct queue *queue, struct queue_entry *entry)
     table_remove(queue, entry);
 }
 
+void queue_stream_markers(struct queue *queue, int32_t partition, uint64_t count)
+{
+    struct partition *p = table_partition(queue, partition);
+    p->markers += count;
+    p->has_markers |= count > 0;
+}
+
+/* The dead-letter topic is not compacted, and its gaps need not have been this queue's letters. */
+static void count_compacted(struct queue *queue, const struct partition *p, int64_t offset)
+{
+    uint64_t gap = (uint64_t)(offset - p->stream);
+    int64_t counted_to = p->counted_to > p->cursor ? p->counted_to : p->cursor;
+    if (p->index != QUEUE_RETURNS && gap > p->markers && offset > counted_to) {
+        uint64_t uncounted = (uint64_t)(offset - counted_to);
+        table_count(queue, QUEUE_TOTAL_GONE,
+                    gap - p->markers < uncounted ? gap - p->markers : uncounted);
+    }
+}
+
 /* The log has nothing from the stream's position up to `offset`. */
 static void step_over(struct queue *queue, struct partition *p, int64_t offset)
 {
@@ -184,16 +204,21 @@ static void step_over(struct queue *queue, struct partition *p, int64_t offset)
         p->trust = TRUST_ANCHOR_MISSING;
     }
     if (p->trust == TRUST_FULL && p->cursor < offset) {
+        count_compacted(queue, p, offset);
         p->cursor = offset;
         table_touch_partition(queue, p);
     }
     p->stream = offset;
+    p->markers = 0;
 }
 
 void intake_seal_anchor(struct queue *queue)
 {
     if (queue->unsealed != NULL) {
-        queue->unsealed->anchor_fingerprint = record_gist_fingerprint(&queue->unsealed_gist);
+        const struct record_gist *gist = &queue->unsealed_gist;
+        queue->unsealed->anchor_fingerprint = record_gist_fingerprint(gist);
+        queue->unsealed->anchor_content = (struct anchor_content){
+            gist->timestamp_ms > 0 ? gist->timestamp_ms : 0, record_gist_content(gist)};
         queue->unsealed = NULL;
     }
 }
@@ -209,6 +234,7 @@ static void check_anchor(struct queue *queue, struct partition *p, const struct 
     adopt_epoch(queue, p);
     /* The anchor cannot vouch for a gap above it, where another log may have records. */
     if (p->cursor > p->anchor + 1) {
+        p->counted_to = p->cursor > p->counted_to ? p->cursor : p->counted_to;
         p->cursor = p->anchor + 1;
         table_touch_partition(queue, p);
     }
@@ -247,6 +273,10 @@ static void admit(struct queue *queue, struct partition *p, const struct record 
     record_take_gist(parts, &queue->unsealed_gist);
     p->skipped_bytes = 0;
     table_touch_partition(queue, p);
+    if (p->old_backlog != NULL) {
+        old_backlog_compare(p->old_backlog, parts);
+        old_backlog_check(queue, p);
+    }
 }
 
 bool queue_stream_record(struct queue *queue, const struct record *parts)
@@ -289,6 +319,7 @@ bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset)
         return false;
     }
     step_over(queue, p, offset);
+    old_backlog_check(queue, p);
     return p->trust < TRUST_DOUBTED;
 }
 
@@ -345,7 +376,6 @@ int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
     return target < p->cursor ? target : QUEUE_NO_OFFSET;
 }
 
-/* Unless the fork is known, these records may still be in the log, and are not counted as gone. */
 static void rewind_to(struct queue *queue, struct partition *p, int64_t target, bool are_gone)
 {
     CHECK(queue->counts[PLACE_HELD] == 0 && queue->counts[PLACE_WRITING] == 0);
@@ -357,6 +387,7 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
         }
     }
     p->cursor = target;
+    p->counted_to = 0;
     if (p->index == QUEUE_RETURNS) {
         queue->returns.end = target;
     } else {
@@ -370,6 +401,7 @@ static void drop_anchor(struct queue *queue, struct partition *p)
     intake_seal_anchor(queue);
     p->anchor = QUEUE_NO_OFFSET;
     p->anchor_fingerprint = 0;
+    p->anchor_content = (struct anchor_content){0};
     table_touch_partition(queue, p);
 }
 
@@ -391,6 +423,16 @@ void queue_observe_start(struct queue *queue, int32_t partition, int64_t start)
     }
 }
 
+void queue_observe_end(struct queue *queue, int32_t partition, int64_t end)
+{
+    struct partition *p = table_partition(queue, partition);
+    if (end > p->cursor && end != p->log_end) {
+        p->log_end = end;
+        p->log_end_ms = queue->unix_ms;
+        table_touch_partition(queue, p);
+    }
+}
+
 static void skip_to(struct queue *queue, struct partition *p, int64_t start)
 {
     bool is_new = p->cursor == 0 && p->leader_epoch == QUEUE_NO_EPOCH;
@@ -407,13 +449,25 @@ void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_
     int64_t target = queue_rewind_target(queue, partition, facts);
     bool keeps_anchor = target == QUEUE_NO_OFFSET && can_check_anchor(p, facts);
     if (target != QUEUE_NO_OFFSET) {
-        rewind_to(queue, p, target, fork_offset(p, facts) != QUEUE_NO_OFFSET);
+        /* Unless the fork is known, the unfinished records may still be in the log. */
+        bool knows_fork = fork_offset(p, facts) != QUEUE_NO_OFFSET;
+        if (!knows_fork && partition != QUEUE_RETURNS) {
+            p->old_backlog = old_backlog_take(queue, p, target);
+        }
+        rewind_to(queue, p, target, knows_fork);
+        p->log_end = 0;
         table_count(queue, QUEUE_TOTAL_REWINDS, 1);
     }
     queue_observe_start(queue, partition, facts->start);
     if (p->cursor < facts->start) {
         skip_to(queue, p, facts->start);
     }
+
+    if (p->old_backlog != NULL && p->old_backlog->new_end == QUEUE_NO_OFFSET) {
+        p->old_backlog->new_end = facts->end;
+        table_touch_partition(queue, p);
+    }
+    old_backlog_check(queue, p);
 
     bool metadata_lags = facts->leader_epoch < p->leader_epoch && facts->knows_epoch;
     p->observed_epoch = metadata_lags ? p->leader_epoch : facts->leader_epoch;

@@ -14,7 +14,8 @@
  *             after a lost connection.
  *             It tells a stream's epoch before its first record. Or the cursor could pass the end
  *             of the position's epoch, and a clean election would look like a truncation.
- *             A record is gone only when a stream steps over it, or the log starts past it.
+ *             A record is gone only when a stream steps over it, or the log starts past it, or
+ *             the log that replaced its own has been read without it.
  */
 #pragma once
 
@@ -86,6 +87,9 @@ bool queue_stream_is_useful(const struct queue *queue, int32_t partition);
 void queue_stream_started(struct queue *queue, int32_t partition, int64_t offset);
 void queue_stream_stopped(struct queue *queue, int32_t partition);
 
+/* Before the next record or the end, the stream has passed so many offsets of transaction markers
+ * and aborted records. Any other offset that it steps over was a record that compaction took. */
+void queue_stream_markers(struct queue *queue, int32_t partition, uint64_t count);
 /* The next record, which is copied if it is needed. */
 MUST_USE bool queue_stream_record(struct queue *queue, const struct record *parts);
 /* The stream has yielded all that is committed, up to `offset`. */
@@ -96,6 +100,9 @@ void queue_stream_out_of_range(struct queue *queue, int32_t partition);
 MUST_USE bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_epoch);
 /* The log's first offset, according to its leader. */
 void queue_observe_start(struct queue *queue, int32_t partition, int64_t start);
+/* Where its committed records end. If the log is replaced, the unread ones are accounted for too.
+ */
+void queue_observe_end(struct queue *queue, int32_t partition, int64_t end);
 
 /* Doubt. Facts must have been asked for after it began. */
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "base/mem.h"
 #include "shadow/queue/format.h"
 
 /* Its first error sticks, and it then yields zeros. */
@@ -110,7 +111,26 @@ static struct partition *partition_at(const struct load *load, uint64_t slot)
     return table_partition(load->queue, (int32_t)slot + QUEUE_RETURNS);
 }
 
-static void decode_partition(struct load *load, uint64_t slot, struct input *in)
+static struct old_backlog *decode_old_backlog(struct input *in)
+{
+    struct old_backlog *old = mem_alloc(sizeof *old);
+    old->end = (int64_t)get(in, INT64_MAX);
+    old->cursor = (int64_t)get(in, (uint64_t)old->end);
+    old->floor = (int64_t)get(in, (uint64_t)old->cursor);
+    old->unfinished = get(in, (uint64_t)(old->cursor - old->floor));
+    old->first_ms = (int64_t)get(in, INT64_MAX);
+    old->last_ms = (int64_t)get(in, INT64_MAX);
+    old->anchor_fingerprint = get(in, UINT64_MAX);
+    old->anchor_content = get(in, UINT64_MAX);
+    old->has_markers = get(in, 1) == 1;
+    old->new_end = (int64_t)(get(in, (uint64_t)INT64_MAX + 1) - 1);
+    old->read = get(in, UINT64_MAX);
+    old->found = get(in, UINT64_MAX);
+    old->has_found_anchor = get(in, 1) == 1;
+    return old;
+}
+
+static void decode_partition(struct load *load, uint64_t version, uint64_t slot, struct input *in)
 {
     require(in, slot == load->partition_rows && slot <= (uint64_t)load->partition_count,
             "its partition is out of sequence");
@@ -128,6 +148,17 @@ static void decode_partition(struct load *load, uint64_t slot, struct input *in)
     partition->cursor = (int64_t)cursor;
     partition->anchor = anchor;
     partition->anchor_fingerprint = fingerprint;
+    if (version == FORMAT_OLDEST_VERSION) {
+        return;
+    }
+    partition->anchor_content.timestamp_ms = (int64_t)get(in, INT64_MAX);
+    partition->anchor_content.fingerprint = get(in, UINT64_MAX);
+    partition->log_end = (int64_t)get(in, INT64_MAX);
+    partition->log_end_ms = (int64_t)get(in, INT64_MAX);
+    partition->has_markers = get(in, 1) == 1;
+    if (get(in, 1) == 1) {
+        partition->old_backlog = decode_old_backlog(in);
+    }
 }
 
 static void put_restored(struct load *load, struct queue_entry *entry, uint64_t due_unix_ms)
@@ -206,7 +237,7 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
     uint64_t partition =
         kind == KEY_PARTITION || kind == KEY_PAGE ? get_fixed(&key, PARTITION_BYTES) : 0;
     uint64_t first = kind == KEY_PAGE || kind == KEY_IDS ? get_fixed(&key, OFFSET_BYTES) : 0;
-    require(&in, version == FORMAT_VERSION, "it has no version");
+    require(&in, version >= FORMAT_OLDEST_VERSION, "it has no version");
     require(&in, key.error == NULL && key.rest.size == 0, "its key is malformed");
     require(&in, (kind == KEY_HEAD) == (i == 0), "the head does not come first");
     require(&in, i == 0 || slice_compare(rows->items[i - 1].key, rows->items[i].key) < 0,
@@ -219,7 +250,7 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
     } else if (kind == KEY_LETTER_TOPICS) {
         decode_letter_topics(load->queue, &in);
     } else if (kind == KEY_PARTITION) {
-        decode_partition(load, partition, &in);
+        decode_partition(load, version, partition, &in);
     } else {
         require(&in, kind == KEY_PAGE, "its key is of no known kind");
         decode_page(load, partition, first, &in);

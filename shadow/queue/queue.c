@@ -230,6 +230,10 @@ const char *queue_cause_name(enum queue_cause cause)
         [QUEUE_CAUSE_WORKER_DIED] = "worker-died",
         [QUEUE_CAUSE_LEASE_EXPIRED] = "lease-expired",
         [QUEUE_CAUSE_EXPIRED] = "expired",
+        [QUEUE_CAUSE_MALFORMED_DELIVER_AT] = "malformed-deliver-at",
+        [QUEUE_CAUSE_MALFORMED_EXPIRES_AT] = "malformed-expires-at",
+        [QUEUE_CAUSE_MALFORMED_PRIORITY] = "malformed-priority",
+        [QUEUE_CAUSE_RETENTION] = "retention",
     };
     return names[cause];
 }

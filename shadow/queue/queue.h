@@ -85,18 +85,6 @@ struct queue_stats {
     bool is_paused;
 };
 
-/* Why a record is dead-lettered. Stored, so only append. */
-enum queue_cause {
-    QUEUE_CAUSE_NONE,
-    QUEUE_CAUSE_REJECTED,
-    QUEUE_CAUSE_RELEASED,
-    QUEUE_CAUSE_WORKER_LEFT,
-    QUEUE_CAUSE_WORKER_DIED,
-    QUEUE_CAUSE_LEASE_EXPIRED,
-    QUEUE_CAUSE_EXPIRED,
-    QUEUE_CAUSE_COUNT,
-};
-
 struct queue_dead_letter {
     struct queue_delivery delivery;
     enum queue_cause cause;

@@ -88,6 +88,11 @@ uint64_t record_gist_fingerprint(const struct record_gist *gist)
     return mix(mix((uint64_t)gist->timestamp_ms, &gist->key), &gist->value);
 }
 
+uint64_t record_gist_content(const struct record_gist *gist)
+{
+    return mix(mix(0, &gist->key), &gist->value);
+}
+
 uint64_t record_fingerprint(const struct record *record)
 {
     struct record_gist gist;

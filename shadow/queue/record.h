@@ -55,3 +55,5 @@ struct record_gist {
 
 void record_take_gist(const struct record *record, struct record_gist *gist);
 uint64_t record_gist_fingerprint(const struct record_gist *gist);
+/* The same without the timestamp, which a copy of the log may have replaced. Stored too. */
+uint64_t record_gist_content(const struct record_gist *gist);

@@ -124,12 +124,38 @@ static struct slice encode_letter_topics(struct buffer *out, const struct letter
     return buffer_slice(out);
 }
 
+static void put_old_backlog(struct buffer *out, const struct old_backlog *old)
+{
+    put(out, (uint64_t)old->end);
+    put(out, (uint64_t)old->cursor);
+    put(out, (uint64_t)old->floor);
+    put(out, old->unfinished);
+    put(out, (uint64_t)old->first_ms);
+    put(out, (uint64_t)old->last_ms);
+    put(out, old->anchor_fingerprint);
+    put(out, old->anchor_content);
+    put(out, old->has_markers);
+    put(out, (uint64_t)old->new_end + 1);
+    put(out, old->read);
+    put(out, old->found);
+    put(out, old->has_found_anchor);
+}
+
 static struct slice encode_partition(struct buffer *out, const struct partition *partition)
 {
     put(out, (uint64_t)partition->cursor);
     put(out, (uint64_t)partition->leader_epoch + 1);
     put(out, partition->probation == 0 ? (uint64_t)partition->anchor + 1 : 0);
     put(out, partition->anchor_fingerprint);
+    put(out, (uint64_t)partition->anchor_content.timestamp_ms);
+    put(out, partition->anchor_content.fingerprint);
+    put(out, (uint64_t)partition->log_end);
+    put(out, (uint64_t)partition->log_end_ms);
+    put(out, partition->has_markers);
+    put(out, partition->old_backlog != NULL);
+    if (partition->old_backlog != NULL) {
+        put_old_backlog(out, partition->old_backlog);
+    }
     return buffer_slice(out);
 }
 
@@ -261,20 +287,34 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     state_mark_stored(queue);
 }
 
-void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool are_gone)
+void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool is_replaced,
+                      const struct queue_position *starts, size_t count)
 {
     CHECK(queue->holders == NULL);
     admission_forget_ids(queue);
+    struct old_backlog **backlogs = mem_array(count + 1, sizeof(struct old_backlog *));
     for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+        struct partition *p = table_partition(queue, i);
         add_row(&queue->obsolete, partition_key(KEY_PARTITION, i), SLICE_NULL);
         struct page *page;
-        DL_FOREACH (table_partition(queue, i)->pages, page) {
+        DL_FOREACH (p->pages, page) {
             add_row(&queue->obsolete, page_key(page), SLICE_NULL);
         }
+        if (is_replaced && i == QUEUE_RETURNS) {
+            table_count(queue, QUEUE_TOTAL_GONE, p->unfinished);
+        } else if (is_replaced && (size_t)i < count) {
+            backlogs[i] = old_backlog_take(queue, p, 0);
+        } else if (is_replaced) {
+            old_backlog_close(queue, old_backlog_take(queue, p, 0));
+        }
     }
-    table_count(queue, QUEUE_TOTAL_GONE, are_gone ? queue->unfinished : 0);
     table_count(queue, QUEUE_TOTAL_REWINDS, 1);
     table_clear(queue);
     queue->identity = *identity;
     table_add_partition(queue, QUEUE_RETURNS, 0, QUEUE_NO_EPOCH);
+    for (size_t i = 0; i < count; i++) {
+        queue_add_partition(queue, starts[i].cursor, starts[i].leader_epoch);
+        table_partition(queue, (int32_t)i)->old_backlog = backlogs[i];
+    }
+    free(backlogs);
 }

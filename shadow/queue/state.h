@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "shadow/queue/queue.h"
+#include "shadow/queue/intake.h"
 #include "shadow/store/store.h"
 
 /* Zeroed, it is empty. Holds no pointer into a queue, so it may go to another thread. */
@@ -44,6 +44,8 @@ MUST_USE struct queue *queue_load(const struct queue_rows *rows, const struct qu
                                   uint64_t seed, struct queue_moment moment,
                                   struct failure *failure);
 
-/* Leaves a queue that has just been loaded with no partitions: its log was replaced, so that its
- * unfinished records `are_gone`, or its state is out of date. */
-void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool are_gone);
+/* Begins a queue that has just been loaded anew, with a partition at the cursor of each of
+ * `starts`. Its state was out of date, or its log `is_replaced`: then what it had yet to finish
+ * counts as gone, as far as the new log turns out to lack it. */
+void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool is_replaced,
+                      const struct queue_position *starts, size_t count);

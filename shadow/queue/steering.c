@@ -2,107 +2,62 @@
 
 #include "base/settings.h"
 
-/* A smaller number is a time before 1974, or more likely one in seconds. As an expiry it would
- * discard the record at once. */
-#define PLAUSIBLE_MS_MIN INT64_C(100000000000)
+#define PREFIX "holdfast-"
 
-/* Its first error sticks. */
-struct scan {
-    struct slice rest;
-    bool is_bad;
+enum control_header {
+    CONTROL_DELIVER_AT,
+    CONTROL_EXPIRES_AT,
+    CONTROL_PRIORITY,
+    CONTROL_ID,
+    CONTROL_DELIVERIES,   /* the doors add this to a delivery */
+    CONTROL_ORIGIN_TOPIC, /* a dead letter has this and the next */
+    CONTROL_CAUSE,
+    CONTROL_COUNT,
 };
 
-static bool take(struct scan *s, const char *choices)
+static bool name_starts_with(struct slice name, struct slice start)
 {
-    bool found = s->rest.size > 0 && slice_contains(slice_of(choices), s->rest.data[0]);
-    s->rest = slice_skip(s->rest, found);
-    return found;
-}
-
-/* Reads one of the bytes in `before`, unless that is empty, and then a number of fixed width. */
-static int64_t field(struct scan *s, const char *before, int digits, int64_t least, int64_t most)
-{
-    s->is_bad |= before[0] != '\0' && !take(s, before);
-    int64_t number = 0;
-    while (digits-- > 0 && !s->is_bad) {
-        const uint8_t *digit = s->rest.data;
-        s->is_bad = !take(s, "0123456789");
-        number = s->is_bad ? 0 : 10 * number + (*digit - '0');
-    }
-    s->is_bad |= number < least || number > most;
-    return s->is_bad ? least : number;
-}
-
-static int64_t read_date_in_days(struct scan *s)
-{
-    int64_t year = field(s, "", 4, 1970, 9999);
-    bool is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    const int lengths[] = {31, 28 + is_leap, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    int64_t month = field(s, "-", 2, 1, 12);
-    int64_t days = field(s, "-", 2, 1, lengths[month - 1]) - 1;
-    for (int64_t earlier = 1; earlier < month; earlier++) {
-        days += lengths[earlier - 1];
-    }
-    int64_t leap_days = (year - 1969) / 4 - (year - 1901) / 100 + (year - 1601) / 400;
-    return days + 365 * (year - 1970) + leap_days;
-}
-
-static int64_t read_fraction_in_ms(struct scan *s)
-{
-    if (!take(s, ".")) {
-        return 0;
-    }
-    int64_t ms = 100 * field(s, "", 1, 0, 9);
-    bool has_more = false;
-    for (int64_t weight = 10;; weight /= 10) {
-        const uint8_t *digit = s->rest.data;
-        if (!take(s, "0123456789")) {
-            return ms + has_more;
-        }
-        ms += weight * (*digit - '0');
-        has_more |= weight == 0 && *digit != '0';
-    }
-}
-
-static int64_t read_zone_in_minutes(struct scan *s)
-{
-    if (take(s, "Zz")) {
-        return 0;
-    }
-    int64_t sign = slice_starts_with(s->rest, slice_of("-")) ? -1 : 1;
-    int64_t hours = field(s, "+-", 2, 0, 23);
-    return sign * (60 * hours + field(s, ":", 2, 0, 59));
-}
-
-bool steering_parse_time(struct slice text, int64_t *unix_ms)
-{
-    int64_t ms = 0;
-    if (slice_to_int64(text, &ms)) {
-        if (ms < PLAUSIBLE_MS_MIN || ms > STEERING_TIME_MAX) {
+    for (size_t i = 0; i < start.size && i < name.size; i++) {
+        int byte = name.data[i];
+        byte = byte == '_' ? '-' : byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
+        if (byte != start.data[i]) {
             return false;
         }
-        *unix_ms = ms;
-        return true;
     }
-    struct scan s = {.rest = text};
-    int64_t minutes = 24 * 60 * read_date_in_days(&s);
-    minutes += 60 * field(&s, "Tt ", 2, 0, 23);
-    minutes += field(&s, ":", 2, 0, 59);
-    ms = 1000 * field(&s, ":", 2, 0, 60);
-    ms += read_fraction_in_ms(&s);
-    ms += 60000 * (minutes - read_zone_in_minutes(&s));
-    if (s.is_bad || s.rest.size > 0 || ms < 0 || ms > STEERING_TIME_MAX) {
-        return false;
-    }
-    *unix_ms = ms;
-    return true;
+    return name.size >= start.size;
 }
 
-static void read_time(const struct record *record, const char *name, int64_t *unix_ms,
-                      struct steering *steering)
+/* Leaves NULL for those that the record lacks. Returns whether it has any. */
+static bool find_headers(const struct record *record,
+                         const struct record_header *found[CONTROL_COUNT])
 {
-    const struct record_header *header = record_header(record, name);
-    steering->malformed += header != NULL && !steering_parse_time(header->value, unix_ms);
+    static const char *const names[CONTROL_COUNT] = {
+        [CONTROL_DELIVER_AT] = "deliver-at", [CONTROL_EXPIRES_AT] = "expires-at",
+        [CONTROL_PRIORITY] = "priority",     [CONTROL_ID] = "id",
+        [CONTROL_DELIVERIES] = "deliveries", [CONTROL_ORIGIN_TOPIC] = "origin-topic",
+        [CONTROL_CAUSE] = "cause",
+    };
+    bool has_any = false;
+    for (size_t i = 0; i < record->header_count; i++) {
+        if (!name_starts_with(record->headers[i].name, slice_of(PREFIX))) {
+            continue;
+        }
+        struct slice name = slice_skip(record->headers[i].name, strlen(PREFIX));
+        for (size_t which = 0; which < CONTROL_COUNT; which++) {
+            struct slice known = slice_of(names[which]);
+            if (name.size == known.size && name_starts_with(name, known)) {
+                found[which] = &record->headers[i];
+                has_any = true;
+            }
+        }
+    }
+    return has_any;
+}
+
+bool steering_has_id(const struct record *record)
+{
+    const struct record_header *found[CONTROL_COUNT] = {0};
+    return find_headers(record, found) && found[CONTROL_ID] != NULL;
 }
 
 static int64_t after_timestamp(const struct record *record, uint64_t ms, int64_t otherwise)
@@ -114,53 +69,76 @@ static int64_t after_timestamp(const struct record *record, uint64_t ms, int64_t
     return sum < STEERING_TIME_MAX ? (int64_t)sum : STEERING_TIME_MAX;
 }
 
-/* The times are those of the queue's rule. */
-static struct steering read_headers(const struct record *record, int64_t deliver_at_ms,
-                                    int64_t expires_at_ms)
+static void note_malformed(struct steering *steering, enum queue_cause cause)
 {
-    struct steering steering = {.deliver_at_ms = deliver_at_ms, .expires_at_ms = INT64_MAX};
-    read_time(record, "holdfast-deliver-at", &steering.deliver_at_ms, &steering);
-    read_time(record, "holdfast-expires-at", &steering.expires_at_ms, &steering);
-    if (expires_at_ms < steering.expires_at_ms) {
-        steering.expires_at_ms = expires_at_ms;
-    }
-
-    const struct record_header *header = record_header(record, "holdfast-priority");
-    if (header != NULL) {
-        int64_t level = 0;
-        bool is_good =
-            slice_to_int64(header->value, &level) && level >= 0 && level < PRIORITY_LEVELS;
-        steering.priority = is_good ? (uint8_t)level : 0;
-        steering.malformed += !is_good;
-    }
-    header = record_header(record, "holdfast-id");
-    if (header != NULL) {
-        steering.id = header->value;
-        steering.malformed += header->value.size == 0;
-    }
-    return steering;
+    steering->malformed++;
+    steering->cause = steering->cause != QUEUE_CAUSE_NONE ? steering->cause : cause;
 }
 
-static bool has_steering_header(const struct record *record)
+/* As a time or as a duration, 0 means at once. As an expiry it may as well mean never. */
+static bool read_deliver_at(struct slice text, int64_t *unix_ms)
 {
-    const struct slice prefix = slice_of("holdfast-");
-    for (size_t i = 0; i < record->header_count; i++) {
-        struct slice name = record->headers[i].name;
-        if (name.size > prefix.size && slice_equal(slice_head(name, prefix.size), prefix)) {
-            return true;
-        }
+    uint64_t zero = 0;
+    if (header_value_integer(text, 0, &zero)) {
+        *unix_ms = 0;
+        return true;
     }
-    return false;
+    return header_value_time(text, unix_ms);
+}
+
+/* `steering` has the times of the queue's rule. */
+static void read_headers(const struct record_header *const found[CONTROL_COUNT],
+                         struct steering *steering)
+{
+    const struct record_header *header = found[CONTROL_DELIVER_AT];
+    if (header != NULL && !read_deliver_at(header->value, &steering->deliver_at_ms)) {
+        note_malformed(steering, QUEUE_CAUSE_MALFORMED_DELIVER_AT);
+    }
+    int64_t expires_at_ms = INT64_MAX;
+    header = found[CONTROL_EXPIRES_AT];
+    if (header != NULL && !header_value_time(header->value, &expires_at_ms)) {
+        note_malformed(steering, QUEUE_CAUSE_MALFORMED_EXPIRES_AT);
+    }
+    if (expires_at_ms < steering->expires_at_ms) {
+        steering->expires_at_ms = expires_at_ms;
+    }
+    uint64_t priority = 0;
+    header = found[CONTROL_PRIORITY];
+    if (header != NULL && !header_value_integer(header->value, PRIORITY_LEVELS - 1, &priority)) {
+        note_malformed(steering, QUEUE_CAUSE_MALFORMED_PRIORITY);
+    }
+    steering->priority = (uint8_t)priority;
+
+    header = found[CONTROL_ID];
+    bool is_copy = found[CONTROL_DELIVERIES] != NULL || found[CONTROL_CAUSE] != NULL;
+    if (header != NULL && !is_copy) {
+        steering->id = header->value;
+        steering->malformed += header->value.size == 0; /* which can only mean that it has none */
+    }
+}
+
+/* A letter that someone has published again, from a lane or to its own topic, is a job once more.
+ */
+static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT],
+                           const struct queue_rule *rule)
+{
+    const struct record_header *origin = found[CONTROL_ORIGIN_TOPIC];
+    const struct record_header *deliveries = found[CONTROL_DELIVERIES];
+    return origin != NULL && found[CONTROL_CAUSE] != NULL &&
+           !slice_is(origin->value, rule->topic) && (deliveries == NULL || deliveries < origin);
 }
 
 struct steering steering_of(const struct record *record, const struct queue_rule *rule)
 {
-    int64_t deliver_at_ms = after_timestamp(record, rule->delay_ms, 0);
-    int64_t expires_at_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX);
-    if (has_steering_header(record)) {
-        return read_headers(record, deliver_at_ms, expires_at_ms);
+    struct steering steering = {
+        .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),
+        .expires_at_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX),
+    };
+    const struct record_header *found[CONTROL_COUNT] = {0};
+    if (record->header_count > 0 && find_headers(record, found) && !is_dead_letter(found, rule)) {
+        read_headers(found, &steering);
     }
-    return (struct steering){.deliver_at_ms = deliver_at_ms, .expires_at_ms = expires_at_ms};
+    return steering;
 }
 
 /* `*` stands for any bytes. Keys and headers may hold NUL, which rules out fnmatch. */

@@ -1,26 +1,46 @@
 /*
  * steering: what a record's headers and its queue's rule say about when and whether it is served.
  *
- * Of several headers with one name the last counts, as in Kafka's own clients. A malformed value
- * is ignored, so that a producer's mistake cannot lose a record.
+ * Of several headers with one name the last counts, as in Kafka's own clients. A name may be in any
+ * case, and have `_` for `-`. A record with a malformed time or priority is dead-lettered, so that
+ * a producer's mistake neither loses it nor has it run early.
+ *
+ * A dead letter keeps its record's headers, but they were meant for the queue that it came from.
+ * They steer no queue that reads the dead-letter topic.
  */
 #pragma once
 
 #include "base/queue_settings.h"
+#include "shadow/queue/header_value.h"
 #include "shadow/queue/record.h"
 
 enum {
     PRIORITY_LEVELS = 10
 };
 
-#define STEERING_TIME_MAX INT64_C(253402300799999) /* the end of the year 9999 */
+/* Why a record is dead-lettered. Stored, so only append. */
+enum queue_cause {
+    QUEUE_CAUSE_NONE,
+    QUEUE_CAUSE_REJECTED,
+    QUEUE_CAUSE_RELEASED,
+    QUEUE_CAUSE_WORKER_LEFT,
+    QUEUE_CAUSE_WORKER_DIED,
+    QUEUE_CAUSE_LEASE_EXPIRED,
+    QUEUE_CAUSE_EXPIRED,
+    QUEUE_CAUSE_MALFORMED_DELIVER_AT,
+    QUEUE_CAUSE_MALFORMED_EXPIRES_AT,
+    QUEUE_CAUSE_MALFORMED_PRIORITY,
+    QUEUE_CAUSE_RETENTION, /* it is due only after the log may have deleted it */
+    QUEUE_CAUSE_COUNT,
+};
 
 struct steering {
-    int64_t deliver_at_ms; /* 0 for at once */
-    int64_t expires_at_ms; /* INT64_MAX for never */
-    uint8_t priority;      /* the highest goes first */
-    struct slice id;       /* empty for none */
-    unsigned malformed;
+    int64_t deliver_at_ms;  /* 0 for at once */
+    int64_t expires_at_ms;  /* INT64_MAX for never */
+    uint8_t priority;       /* the highest goes first */
+    struct slice id;        /* empty for none, and for a copy of a delivery or a dead letter */
+    unsigned malformed;     /* headers */
+    enum queue_cause cause; /* unless none, the record is to be dead-lettered undelivered */
 };
 
 struct steering steering_of(const struct record *record, const struct queue_rule *rule);
@@ -28,5 +48,4 @@ struct steering steering_of(const struct record *record, const struct queue_rule
 /* Whether the rule's filter lets the record into the queue. */
 bool steering_matches(const struct record *record, const struct queue_rule *rule);
 
-/* Reads Unix milliseconds or RFC 3339, and rounds a finer time up. */
-MUST_USE bool steering_parse_time(struct slice text, int64_t *unix_ms);
+bool steering_has_id(const struct record *record);

@@ -4,10 +4,6 @@
 
 #include "base/mem.h"
 
-enum {
-    CACHED_WAIT_MS = 5000 /* through a longer back-off, the payload is not worth its memory */
-};
-
 struct partition *table_partition(const struct queue *queue, int32_t index)
 {
     CHECK(index >= QUEUE_RETURNS && index < queue->partition_count);
@@ -92,6 +88,7 @@ static void free_partition(struct queue *queue, struct partition *partition)
         free(page);
     }
     heap_fini(&partition->sweep);
+    free(partition->old_backlog);
     free(partition);
 }
 
@@ -171,32 +168,34 @@ void table_remove(struct queue *queue, struct queue_entry *entry)
 
 void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
 {
-    CHECK(entry->place == PLACE_NONE && entry->history.cause == QUEUE_CAUSE_NONE);
+    CHECK(entry->history.cause == QUEUE_CAUSE_NONE);
+    table_lift(queue, entry);
     entry->history.cause = cause;
     queue->dying++;
     keys_leave(queue, entry);
     table_touch(queue, entry);
-}
-
-/* An operator has asked for a redriven record, so its own times no longer count. */
-static bool is_steered(const struct queue_entry *entry)
-{
-    return entry->page->partition->index != QUEUE_RETURNS;
+    table_put_due(queue, entry);
 }
 
 bool table_expire(struct queue *queue, struct queue_entry *entry)
 {
-    const struct queue_rule *rule = &queue->config.rule;
-    if (!is_steered(entry) || steering_of(entry->record, rule).expires_at_ms > queue->unix_ms) {
-        return false;
+    if (entry->page->partition->index == QUEUE_RETURNS) {
+        return false; /* an operator has asked for it */
     }
-    table_count(queue, QUEUE_TOTAL_EXPIRED, 1);
-    if (rule->dead_letter_expired) {
-        table_lift(queue, entry);
-        table_condemn(queue, entry, QUEUE_CAUSE_EXPIRED);
-        table_put_due(queue, entry);
-    } else {
+    const struct queue_rule *rule = &queue->config.rule;
+    struct steering steering = steering_of(entry->record, rule);
+    enum queue_cause cause = steering.cause;
+    if (cause == QUEUE_CAUSE_NONE) {
+        if (steering.expires_at_ms > queue->unix_ms) {
+            return false;
+        }
+        table_count(queue, QUEUE_TOTAL_EXPIRED, 1);
+        cause = QUEUE_CAUSE_EXPIRED;
+    }
+    if (cause == QUEUE_CAUSE_EXPIRED && !rule->dead_letter_expired) {
         table_remove(queue, entry);
+    } else {
+        table_condemn(queue, entry, cause);
     }
     return true;
 }
@@ -312,16 +311,19 @@ void table_fill(struct queue *queue, struct queue_entry *entry, const struct rec
     look_ahead(entry, sizeof *entry);
     look_ahead(entry->record, entry->record->size);
     entry->timestamp_ms = parts->timestamp_ms;
+    entry->has_own_timestamp = parts->timestamp_ms > 0;
     entry->priority = steering_of(parts, &queue->config.rule).priority;
     if (entry->priority > queue->top_priority) {
         queue->top_priority = entry->priority;
     }
 }
 
+/* Long waits get half of the room. Their payloads are the last copy if retention comes unseen. */
 static void pack_for_wait(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms)
 {
     size_t cached = queue->bytes[PLACE_WAITING] + queue->bytes[PLACE_DELAYED];
-    if (wait_ms > CACHED_WAIT_MS || cached >= queue->config.limits.cache_bytes) {
+    size_t room = queue->config.limits.cache_bytes;
+    if (wait_ms > SHORT_WAIT_MS ? cached + payload_bytes(entry) > room / 2 : cached >= room) {
         drop_payload(entry);
     }
 }
@@ -340,13 +342,15 @@ void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t d
     pack_for_wait(queue, entry, (uint64_t)(due_unix_ms - queue->unix_ms));
     count_in(queue, entry, PLACE_DELAYED);
     heap_set(&queue->delayed, &entry->node, (uint64_t)due_unix_ms);
+    struct partition *p = entry->page->partition;
+    p->unchecked_delay = entry->offset < p->unchecked_delay ? entry->offset : p->unchecked_delay;
 }
 
 /* Every payload passes here on its way to a worker, so a record is never early, whatever
  * was stored about it. */
 static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
 {
-    if (entry->record == NULL || !is_steered(entry)) {
+    if (entry->record == NULL) {
         return false;
     }
     int64_t due_unix_ms = steering_of(entry->record, &queue->config.rule).deliver_at_ms;

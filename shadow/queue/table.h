@@ -24,6 +24,7 @@
 
 enum {
     PAGE_OFFSETS = 512,
+    SHORT_WAIT_MS = 5000, /* such waits have the first claim on the room for payloads */
     SWEEP_RECORDS = 16384,
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free places */
     KEY_LINE_BYTES = 96,
@@ -76,6 +77,7 @@ struct queue_entry {
     uint8_t place;
     uint8_t priority;
     bool is_blocked;
+    bool has_own_timestamp;
     uint8_t failed_writes;
     uint8_t slab_place;
 };
@@ -98,24 +100,58 @@ enum trust {
     TRUST_ANCHOR_REPLACED, /* another record has its offset */
 };
 
+/* What tells a record in a copy of its log, where its offset or its timestamp may differ. */
+struct anchor_content {
+    int64_t timestamp_ms;
+    uint64_t fingerprint; /* of its key and value; 0 if unknown */
+};
+
+/* What a partition had yet to finish in a log that was replaced. See old_backlog.c. */
+struct old_backlog {
+    int64_t floor; /* these three are offsets of the old log */
+    int64_t cursor;
+    int64_t end;
+    uint64_t unfinished; /* records between the first two */
+    int64_t first_ms;    /* the timestamps from the floor to the end lie between these */
+    int64_t last_ms;
+    uint64_t anchor_fingerprint; /* 0 if unknown */
+    uint64_t anchor_content;     /* the same */
+    bool has_markers;
+
+    int64_t new_end; /* as first seen, or QUEUE_NO_OFFSET */
+    uint64_t read;   /* records of the new log */
+    uint64_t found;  /* the offsets from the floor on that those stand for */
+    bool has_found_anchor;
+};
+
 struct partition {
     int32_t index;
     int64_t cursor;
     int32_t leader_epoch;
     int64_t anchor; /* or QUEUE_NO_OFFSET */
     uint64_t anchor_fingerprint;
+    struct anchor_content anchor_content;
     /* Times that the epoch must yet be seen unchanged before the anchor vouches for what is below
      * it. An anchor that had none before it may have come from another log than the facts did. */
     uint8_t probation;
     struct page *pages; /* by offset */
     size_t unfinished;
+    int64_t log_end;    /* of what was committed, as last told while the cursor was below it */
+    int64_t log_end_ms; /* when it was first told */
+    bool has_markers;   /* so not every offset is a record */
+    struct old_backlog *old_backlog; /* or NULL */
     struct partition *next_changed;
     bool is_changed;
 
     enum trust trust;
     int32_t observed_epoch; /* becomes `leader_epoch` once the anchor is seen */
     int64_t stream;         /* the next offset that it may yield, or QUEUE_NO_OFFSET */
+    uint64_t markers;       /* offsets that it has passed since, which were never a job's */
+    int64_t counted_to;     /* gaps below this have been counted, though the cursor went back */
     size_t skipped_bytes;   /* since it last yielded something useful */
+
+    int64_t retention_ms;    /* as last told */
+    int64_t unchecked_delay; /* no delay from this offset on has been held against that */
 
     struct queue_entry *cold[ERRAND_COUNT];
     struct queue_entry *wanted[ERRAND_COUNT];
@@ -228,8 +264,10 @@ void table_put_due(struct queue *queue, struct queue_entry *entry);
 /* Undoes the move from COLD to WANTED for one errand's entries. */
 void table_cool(struct queue *queue, struct partition *partition, enum errand errand);
 
+/* Sends it on its way to the dead-letter topic, from wherever it is but a holder's hands. */
 void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
-/* For an entry with its payload. If its time is up, counts it and removes or condemns it. */
+/* For an entry with its payload. If its time is up, counts it and removes or condemns it. It also
+ * condemns a malformed one, which a release that ignored such headers may have stored. */
 bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum errand table_errand(const struct queue_entry *entry);
 size_t table_errand_bytes(const struct queue *queue, enum errand errand);
@@ -254,6 +292,19 @@ void keys_leave(struct queue *queue, struct queue_entry *entry);
 void keys_begin_commit(struct queue *queue);
 void keys_clear(struct queue *queue);
 size_t keys_memory_bytes(const struct queue *queue);
+
+/* old_backlog.c */
+
+/* What the partition has yet to finish from that offset on, as its log is replaced. NULL for
+ * nothing. If an earlier backlog is still being looked for, the two overlap, and the larger stays.
+ */
+struct old_backlog *old_backlog_take(struct queue *queue, struct partition *p, int64_t from);
+/* A record of the new log that is read for the first time. */
+void old_backlog_compare(struct old_backlog *old, const struct record *parts);
+/* Once the new log has been read far enough, counts what it lacks as gone. */
+void old_backlog_check(struct queue *queue, struct partition *p);
+/* Counts what has not been found as gone, and frees it. Takes NULL. */
+void old_backlog_close(struct queue *queue, struct old_backlog *old);
 
 /* state.c */
 

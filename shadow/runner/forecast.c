@@ -62,7 +62,7 @@ static bool count_backlog(struct measuring *m, struct inquiry *mirror,
     size_t count = topic->partition_count;
     const int64_t *firsts = job_ask_offsets(&m->job, mirror, topic, count, INQUIRY_START);
     const int64_t *ends =
-        firsts != NULL ? job_ask_offsets(&m->job, mirror, topic, count, INQUIRY_END) : NULL;
+        firsts != NULL ? job_ask_offsets(&m->job, mirror, topic, count, OFFSETS_STABLE_END) : NULL;
     for (size_t i = 0; ends != NULL && i < count; i++) {
         int64_t from = starts[i].offset > firsts[i] ? starts[i].offset : firsts[i];
         m->backlog += ends[i] > from ? (uint64_t)(ends[i] - from) : 0;

@@ -142,17 +142,18 @@ static bool ask_store(struct job *job)
                                                &l->claim, keep_row, &l->rows, &job->failure));
 }
 
-static void add_partitions(const struct loading *l, struct queue *queue)
+static const struct queue_position *find_starts(struct loading *l)
 {
-    for (size_t i = 0; i < l->view.topics[0].partition_count; i++) {
-        struct mark mark = {.leader_epoch = QUEUE_NO_EPOCH};
+    size_t count = l->view.topics[0].partition_count;
+    struct queue_position *starts = arena_array(&l->job.arena, count, sizeof *starts);
+    for (size_t i = 0; i < count; i++) {
+        struct mark mark;
         bool has_start = l->starts[i].offset > 0;
-        if (has_start && !mark_parse(l->starts[i].metadata, &mark)) {
-            mark.leader_epoch = QUEUE_NO_EPOCH;
-        }
-        queue_add_partition(queue, has_start ? l->starts[i].offset : 0, (int32_t)mark.leader_epoch);
+        bool has_mark = has_start && mark_parse(l->starts[i].metadata, &mark);
+        starts[i].cursor = has_start ? l->starts[i].offset : 0;
+        starts[i].leader_epoch = has_mark ? (int32_t)mark.leader_epoch : QUEUE_NO_EPOCH;
     }
-    queue_set_era(queue, (uint64_t)l->mark.era);
+    return starts;
 }
 
 /* The store was rolled back past a replay, or another store has since taken the queue further. */
@@ -179,9 +180,14 @@ static struct queue *build(struct loading *l)
     snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", l->view.cluster_id);
     const char *start = l->has_mirror ? "its mirror" : "the plain group's offsets, or the start";
 
+    size_t count = l->view.topics[0].partition_count;
     struct queue *queue = NULL;
     if (l->rows.count == 0) {
         queue = queue_new(&identity, &config, random_u64());
+        const struct queue_position *starts = find_starts(l);
+        for (size_t i = 0; i < count; i++) {
+            queue_add_partition(queue, starts[i].cursor, starts[i].leader_epoch);
+        }
         log_info(s->runner->env->log, "started a queue", log_text("group", s->group),
                  log_text("topic", s->topic), log_text("at", start));
     } else {
@@ -197,16 +203,16 @@ static struct queue *build(struct loading *l)
         }
         if (is_replaced && !l->has_mirror) {
             /* What plain consumers have done with the new log is not this queue's work. */
-            memset(l->starts, 0, l->view.topics[0].partition_count * sizeof *l->starts);
+            memset(l->starts, 0, count * sizeof *l->starts);
             start = "the start";
         }
         log_warn(s->runner->env->log, "rewound a queue", log_text("group", s->group),
                  log_text("topic", s->topic), log_text("to", start),
                  log_text("cause", is_replaced ? "the topic or the cluster was replaced"
                                                : "the store is older than the mirror"));
-        queue_start_over(queue, &identity, is_replaced);
+        queue_start_over(queue, &identity, is_replaced, find_starts(l), count);
     }
-    add_partitions(l, queue);
+    queue_set_era(queue, (uint64_t)l->mark.era);
     return queue;
 }
 

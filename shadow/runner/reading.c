@@ -140,6 +140,13 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
     if (record->offset >= track->stuck_at) {
         track->stuck_at = QUEUE_NO_OFFSET;
     }
+    if (item->passed.markers > 0) {
+        queue_stream_markers(s->queue, record->partition, item->passed.markers);
+    }
+    if (item->passed.bytes > 0 && record->partition != QUEUE_RETURNS) {
+        track->size = track->size != NULL ? track->size : mem_alloc(sizeof *track->size);
+        log_size_add(track->size, record->offset, item->batch_end, item->passed.bytes);
+    }
     return item->event == FEED_END ? queue_stream_end(s->queue, record->partition, record->offset)
                                    : queue_stream_record(s->queue, record);
 }

@@ -76,6 +76,9 @@ static void drop_queue(struct station *s)
     if (s->queue == NULL) {
         return;
     }
+    for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
+        free(station_track(s, i)->size);
+    }
     queue_free(s->queue);
     s->queue = NULL;
     free(s->tracks);

@@ -8,6 +8,7 @@
  *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
  *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
  *     orders.c   the operators' side              summary.c  figures, metrics and alarms
+ *     retention_check.c   the survey's part on what the topic's settings will delete
  *     tenure.c   is it still this instance's?     forecast.c the backlog before a queue begins
  *
  * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
@@ -26,6 +27,7 @@
 #include "shadow/queue/heap.h"
 #include "shadow/queue/intake.h"
 #include "shadow/queue/state.h"
+#include "shadow/runner/log_size.h"
 #include "shadow/runner/mark.h"
 #include "shadow/runner/summary.h"
 #include "shadow/runner/tenure.h"
@@ -35,7 +37,7 @@
 
 enum {
     CLUSTER_CREWS = 4,
-    GAUGES_MAX = 32,
+    GAUGES_MAX = 40,
     FEEDS_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
 };
 
@@ -88,8 +90,12 @@ struct track {
     uint64_t breaks;   /* of its streams, since one last yielded anything */
     uint64_t retry_ms; /* after an error, when the stream may start again */
     int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
+    bool has_leader;   /* which told the last survey the next three */
     int64_t start;     /* of the log, as last seen */
     int64_t end;
+    int64_t stable_end;     /* below `end` while a transaction is open */
+    uint64_t open_since_ms; /* since when it has been the same, and below `end` */
+    struct log_size *size;  /* NULL until something has been read */
 };
 
 struct station {
@@ -159,7 +165,7 @@ struct station {
         bool is_running;
         bool is_stumped; /* the last round left a doubt unanswered */
         uint64_t ended_ms;
-        uint64_t retention_ms;
+        uint64_t retention_ms; /* when to count what is at risk again */
         uint64_t at_risk;
     } survey;
 

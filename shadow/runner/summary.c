@@ -1,9 +1,12 @@
 /* A station's figures, as a summary for other threads and as metrics; and its alarms. */
+#include <inttypes.h>
+
 #include "shadow/queue/letter_topics.h"
 #include "shadow/runner/station.h"
 
 enum {
-    PUBLISH_INTERVAL_MS = 200
+    PUBLISH_INTERVAL_MS = 200,
+    TRANSACTION_PATIENCE_MS = 5000, /* most end far sooner, and are no cause for a warning */
 };
 
 enum gauge {
@@ -12,6 +15,7 @@ enum gauge {
     GAUGE_RETRYING,
     GAUGE_DELAYED,
     GAUGE_BLOCKED,
+    GAUGE_BEHIND_TRANSACTION,
     GAUGE_DEAD,
     GAUGE_DYING,
     GAUGE_AT_RISK,
@@ -42,8 +46,8 @@ static const struct metric_family families[GAUGE_COUNT] = {
         TOTAL("holdfast_queue_accepted_total", "Records that a worker accepted."),
     [QUEUE_TOTAL_DEAD_LETTERED] =
         TOTAL("holdfast_queue_dead_lettered_total", "Records written as dead letters."),
-    [QUEUE_TOTAL_GONE] =
-        TOTAL("holdfast_queue_gone_total", "Unfinished records that the log no longer had."),
+    [QUEUE_TOTAL_GONE] = TOTAL("holdfast_queue_gone_total",
+                               "Unfinished records and dead letters that the log no longer had."),
     [QUEUE_TOTAL_EXPIRED] = TOTAL("holdfast_queue_expired_total", "Records whose time ran out."),
     [QUEUE_TOTAL_FILTERED] =
         TOTAL("holdfast_queue_filtered_total", "Records that did not match the queue."),
@@ -56,13 +60,14 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [QUEUE_TOTAL_FAILURES] =
         TOTAL("holdfast_queue_failures_total", "Deliveries that counted as failed."),
     [QUEUE_TOTAL_MALFORMED] =
-        TOTAL("holdfast_queue_malformed_headers_total", "Steering headers that were ignored."),
+        TOTAL("holdfast_queue_malformed_headers_total", "Steering headers that could not be read."),
     [QUEUE_TOTAL_IDS_EVICTED] =
         TOTAL("holdfast_queue_ids_evicted_total", "Ids forgotten early, for want of memory."),
     [QUEUE_TOTAL_REWINDS] =
         TOTAL("holdfast_queue_rewinds_total", "Times that the log was truncated or replaced."),
     [QUEUE_TOTAL_SKIPPED] =
-        TOTAL("holdfast_queue_skipped_total", "Offsets that an operator moved the queue past."),
+        TOTAL("holdfast_queue_skipped_total",
+              "Offsets that an operator moved the queue past, and dead letters that one purged."),
     [GAUGE_READY] = GAUGE("holdfast_queue_ready_records",
                           "Records that wait for a worker, the unread included."),
     [GAUGE_IN_FLIGHT] = GAUGE("holdfast_queue_in_flight_records", "Records that workers hold."),
@@ -70,6 +75,8 @@ static const struct metric_family families[GAUGE_COUNT] = {
     [GAUGE_DELAYED] = GAUGE("holdfast_queue_delayed_records", "Records whose time has not come."),
     [GAUGE_BLOCKED] =
         GAUGE("holdfast_queue_blocked_records", "Records behind another of their key."),
+    [GAUGE_BEHIND_TRANSACTION] = GAUGE("holdfast_queue_behind_transaction_records",
+                                       "Records that cannot be read until a transaction ends."),
     [GAUGE_DEAD] =
         GAUGE("holdfast_queue_dead_letters", "Dead letters that have not been redriven."),
     [GAUGE_DYING] =
@@ -111,16 +118,47 @@ void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
     free(old);
 }
 
-static uint64_t count_unread(struct station *s)
+uint64_t summary_ready(const struct queue_summary *summary)
 {
-    uint64_t count = 0;
+    return summary->stats.ready + summary->unread - summary->behind_transaction;
+}
+
+static int64_t higher(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static void count_unread(struct station *s, struct queue_summary *summary)
+{
+    summary->unread = summary->behind_transaction = 0;
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
         const struct track *track = station_track(s, i);
-        int64_t cursor = queue_position(s->queue, i).cursor;
-        int64_t from = cursor > track->start ? cursor : track->start;
-        count += track->end > from ? (uint64_t)(track->end - from) : 0;
+        int64_t from = higher(queue_position(s->queue, i).cursor, track->start);
+        summary->unread += (uint64_t)higher(track->end - from, 0);
+        if (track->stable_end >= from) { /* or the transaction has ended since it was seen */
+            summary->behind_transaction += (uint64_t)higher(track->end - track->stable_end, 0);
+        }
     }
-    return count;
+}
+
+static void report_transaction(struct station *s)
+{
+    for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
+        const struct track *track = station_track(s, i);
+        if (track->stable_end < track->end &&
+            s->survey.ended_ms >= track->open_since_ms + TRANSACTION_PATIENCE_MS &&
+            queue_position(s->queue, i).cursor <= track->stable_end) {
+            struct failure failure;
+            failure_set(&failure,
+                        "records wait behind an open transaction, at offset %" PRId64
+                        " of partition %" PRId32 ": they come when its producer ends it or it "
+                        "times out. `kafka-transactions.sh describe-producers` names the producer",
+                        track->stable_end, i);
+            summary_alarm(s, ALARM_TRANSACTION, failure.cause);
+            return;
+        }
+    }
+    summary_alarm(s, ALARM_TRANSACTION, NULL);
 }
 
 static void report(struct station *s, const struct queue_stats *stats)
@@ -132,6 +170,7 @@ static void report(struct station *s, const struct queue_stats *stats)
                   log_number("count", (int64_t)(gone - s->reported_gone)));
     }
     s->reported_gone = gone;
+    report_transaction(s);
     summary_alarm(s, ALARM_FULL,
                   stats->table_is_full ? "reading waits, because the queue has as many unfinished "
                                          "records as its limit or queue_limits.memory allows"
@@ -143,11 +182,12 @@ static void set_metrics(struct station *s)
     const struct queue_summary *summary = &s->summary;
     const struct queue_stats *stats = &summary->stats;
     uint64_t values[GAUGE_COUNT] = {
-        [GAUGE_READY] = stats->ready + summary->unread,
+        [GAUGE_READY] = summary_ready(summary),
         [GAUGE_IN_FLIGHT] = summary->is_loaded ? stats->held : 0,
         [GAUGE_RETRYING] = stats->waiting,
         [GAUGE_DELAYED] = stats->delayed,
         [GAUGE_BLOCKED] = stats->blocked,
+        [GAUGE_BEHIND_TRANSACTION] = summary->behind_transaction,
         [GAUGE_DEAD] = summary->dead_letters,
         [GAUGE_DYING] = stats->dying,
         [GAUGE_AT_RISK] = summary->at_risk,
@@ -188,7 +228,7 @@ void summary_publish(struct station *s)
         int64_t oldest_ms = queue_oldest_timestamp(s->queue);
         int64_t unix_ms = s->runner->time.unix_ms;
         next.stats = queue_stats(s->queue);
-        next.unread = count_unread(s);
+        count_unread(s, &next);
         next.dead_letters = queue_letter_count(s->queue);
         next.at_risk = s->survey.at_risk;
         next.oldest_age_ms =

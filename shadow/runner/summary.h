@@ -18,21 +18,27 @@ enum alarm {
     ALARM_CLUSTER,
     ALARM_RETENTION,
     ALARM_FULL,
+    ALARM_COMPACTED,
+    ALARM_TRANSACTION,
     ALARM_COUNT,
 };
 
 struct queue_summary {
     const char *group;
     const char *topic;
-    struct queue_stats stats; /* while it is down, the last that were known */
-    uint64_t unread;          /* offsets past the cursors */
-    uint64_t at_risk;         /* of the unfinished and the unread: soon deleted by retention */
-    uint64_t dead_letters;    /* in their topics, and not yet redriven */
+    struct queue_stats stats;    /* while it is down, the last that were known */
+    uint64_t unread;             /* offsets past the cursors */
+    uint64_t behind_transaction; /* of those, past the first record of an open transaction */
+    uint64_t at_risk;            /* of the unfinished and the unread: soon deleted by retention */
+    uint64_t dead_letters;       /* in their topics, and not yet redriven */
     uint64_t oldest_age_ms;
     size_t workers;
     bool is_loaded;
     char *alarms[ALARM_COUNT]; /* each a sentence, or NULL */
 };
+
+/* Records that a worker could have now, the unread included. */
+uint64_t summary_ready(const struct queue_summary *summary);
 
 /* `visit` runs under a lock that the runner needs, and may keep no pointer. */
 void runner_summarise(struct runner *runner,

@@ -2,22 +2,25 @@
  * The survey: every few seconds, and sooner for a partition in doubt, it asks whether the topic is
  * still the same, what its leaders and offsets are, and how near retention has come.
  */
-#include "shadow/runner/station.h"
+#include "base/clock.h"
+#include "shadow/runner/retention_check.h"
 
 enum {
     DOUBT_INTERVAL_MS = 250,
     BUSY_INTERVAL_MS = 2000,
     IDLE_INTERVAL_MS = 5000,
-    RETENTION_INTERVAL_MS = 30000,
-    RETENTION_MARGIN = 5, /* work is at risk in the last fifth of its time or room */
+    /* Epochs are asked for one by one. Those that a round has no time for wait for the next. */
+    EPOCHS_MS = 2000,
 };
 
 struct question {
     bool is_in_doubt;
     int32_t leader_epoch;
+    int64_t cursor;
+    bool is_postponed;
     bool is_answered;
     struct queue_log_facts facts;
-    int64_t safe_from; /* the first offset that retention is not about to reach */
+    int64_t stable_end;
 };
 
 struct round {
@@ -29,9 +32,7 @@ struct round {
     struct question returns;
     struct uuid returns_id;
     int32_t returns_epoch;
-    bool asks_retention;
-    bool knows_retention;
-    int64_t unix_ms;
+    struct retention_check retention;
 };
 
 static size_t asked_count(const struct round *r)
@@ -56,10 +57,6 @@ static bool ask_bounds(struct job *job, const struct topic_view *topic, struct q
 static void ask_epoch_end(struct job *job, const struct topic_view *topic, int32_t partition,
                           struct question *q)
 {
-    if (!q->is_answered || !q->is_in_doubt || q->leader_epoch == QUEUE_NO_EPOCH ||
-        q->leader_epoch == q->facts.leader_epoch) {
-        return;
-    }
     const struct topology *topology = job->runner->topology;
     struct epoch_end end = {QUEUE_NO_EPOCH, QUEUE_NO_OFFSET};
     q->is_answered = topology->epoch_end(topology->context, topic, partition, q->leader_epoch, &end,
@@ -100,38 +97,41 @@ static void ask_returns(struct round *r)
     }
 }
 
-static int64_t number_or_none(const char *text)
+/* A transaction that is open now began before the ends were asked for, or holds nothing back. */
+static void ask_stable_ends(struct round *r)
 {
-    int64_t number = -1;
-    return slice_to_int64(slice_of(text), &number) ? number : -1;
-}
-
-/* A log's size is not to be had, but one that has begun to lose its start may be at its limit. */
-static bool ask_retention(struct round *r)
-{
-    struct job *job = &r->job;
-    struct property settings[] = {
-        {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, job->station->topic, settings)) {
-        return false;
-    }
-    bool deletes = settings[0].value != NULL && strstr(settings[0].value, "delete") != NULL;
-    int64_t retention_ms = deletes ? number_or_none(settings[1].value) : -1;
-    int64_t safe_ms = r->unix_ms - (retention_ms - retention_ms / RETENTION_MARGIN);
-    int64_t *young = NULL;
-    if (retention_ms >= 0 && safe_ms > 0 &&
-        (young = job_find_offsets(job, &r->view.topics[0], asked_count(r), safe_ms)) == NULL) {
-        return false;
-    }
+    bool has_unread = false;
     for (size_t i = 0; i < asked_count(r); i++) {
         struct question *q = &r->questions[i];
-        int64_t by_time = young == NULL ? 0 : young[i] >= 0 ? young[i] : q->facts.end;
-        int64_t by_size = deletes && number_or_none(settings[2].value) >= 0 && q->facts.start > 0
-                              ? q->facts.start + (q->facts.end - q->facts.start) / RETENTION_MARGIN
-                              : 0;
-        q->safe_from = by_time > by_size ? by_time : by_size;
+        q->stable_end = q->facts.end;
+        has_unread |= q->facts.end > q->cursor;
     }
-    return true;
+    if (!has_unread) {
+        return;
+    }
+    int64_t *ends =
+        job_find_offsets(&r->job, &r->view.topics[0], asked_count(r), OFFSETS_STABLE_END);
+    for (size_t i = 0; ends != NULL && i < asked_count(r); i++) {
+        if (ends[i] >= 0 && ends[i] < r->questions[i].stable_end) {
+            r->questions[i].stable_end = ends[i];
+        }
+    }
+}
+
+static void ask_epoch_ends(struct round *r)
+{
+    uint64_t end_ms = clock_monotonic_ms() + EPOCHS_MS;
+    for (size_t i = 0; i < asked_count(r); i++) {
+        struct question *q = &r->questions[i];
+        if (!q->is_answered || !q->is_in_doubt || q->leader_epoch == QUEUE_NO_EPOCH ||
+            q->leader_epoch == q->facts.leader_epoch) {
+            continue;
+        }
+        q->is_postponed = clock_monotonic_ms() > end_ms;
+        if (!q->is_postponed) {
+            ask_epoch_end(&r->job, &r->view.topics[0], (int32_t)i, q);
+        }
+    }
 }
 
 static bool ask(struct job *job)
@@ -148,17 +148,15 @@ static bool ask(struct job *job)
     }
     if (!ask_bounds(job, &r->view.topics[0], r->questions, asked_count(r))) {
         /* What the description alone shows must not wait for every leader to answer. */
-        r->asks_retention = false;
         return true;
     }
     job->failure.cause[0] = '\0';
-    for (size_t i = 0; i < asked_count(r); i++) {
-        ask_epoch_end(job, &r->view.topics[0], (int32_t)i, &r->questions[i]);
-    }
+    ask_stable_ends(r);
+    ask_epoch_ends(r);
     if (r->asks_returns) {
         ask_returns(r);
     }
-    r->knows_retention = r->asks_retention && ask_retention(r);
+    retention_check_ask(&r->retention, job, &r->view.topics[0], asked_count(r));
     return true;
 }
 
@@ -179,36 +177,30 @@ static void settle_doubt(struct station *s, int32_t partition, const struct queu
 
 static void apply(struct station *s, int32_t partition, const struct question *q)
 {
+    struct track *track = station_track(s, partition);
+    track->has_leader = q->is_answered;
     if (!q->is_answered) {
         s->survey.is_stumped |= q->is_in_doubt;
         return;
     }
-    station_track(s, partition)->start = q->facts.start;
-    station_track(s, partition)->end = q->facts.end;
+    if (track->size != NULL) {
+        log_size_trim(track->size, q->facts.start,
+                      q->facts.end < track->end ? q->facts.end : INT64_MAX);
+    }
+    if (q->stable_end != track->stable_end || track->stable_end == track->end) {
+        track->open_since_ms = s->runner->time.now_ms;
+    }
+    track->start = q->facts.start;
+    track->end = q->facts.end;
+    track->stable_end = q->stable_end;
     if (!queue_in_doubt(s->queue, partition)) {
         queue_observe_start(s->queue, partition, q->facts.start);
-    } else if (q->is_in_doubt) {
+    } else if (q->is_in_doubt && !q->is_postponed) {
         settle_doubt(s, partition, &q->facts);
     }
-}
-
-static void apply_retention(struct station *s, const struct round *r)
-{
-    uint64_t count = 0;
-    for (int32_t i = 0; (size_t)i < asked_count(r); i++) {
-        const struct question *q = &r->questions[i];
-        int64_t cursor = queue_position(s->queue, i).cursor;
-        int64_t unread_from = cursor > q->facts.start ? cursor : q->facts.start;
-        count += queue_unfinished_below(s->queue, i, q->safe_from);
-        count += q->is_answered && q->safe_from > unread_from
-                     ? (uint64_t)(q->safe_from - unread_from)
-                     : 0;
+    if (partition != QUEUE_RETURNS && !queue_in_doubt(s->queue, partition)) {
+        queue_observe_end(s->queue, partition, q->stable_end);
     }
-    s->survey.at_risk = count;
-    summary_alarm(s, ALARM_RETENTION,
-                  count == 0 ? NULL
-                             : "retention is about to delete unfinished records: add workers, or "
-                               "raise the topic's retention");
 }
 
 static void add_partitions(struct station *s, size_t count)
@@ -259,12 +251,7 @@ static void answered(struct job *job)
         apply(s, QUEUE_RETURNS, &r->returns);
         reading_hear_epoch(s, QUEUE_RETURNS, r->returns_epoch);
     }
-    if (r->knows_retention) {
-        apply_retention(s, r);
-    }
-    if (r->asks_retention) {
-        s->survey.retention_ms = s->runner->time.now_ms + RETENTION_INTERVAL_MS;
-    }
+    retention_check_apply(&r->retention, s);
     add_partitions(s, topic->partition_count);
 }
 
@@ -284,6 +271,7 @@ static struct question question_about(struct station *s, int32_t partition)
     return (struct question){
         .is_in_doubt = queue_in_doubt(s->queue, partition),
         .leader_epoch = queue_position(s->queue, partition).leader_epoch,
+        .cursor = queue_position(s->queue, partition).cursor,
     };
 }
 
@@ -300,9 +288,7 @@ void survey_step(struct station *s)
     }
     r->asks_returns = queue_is_redriving(s->queue);
     r->returns = question_about(s, QUEUE_RETURNS);
-    /* Not in the first round, which the first delivery waits for. */
-    r->asks_retention = s->survey.ended_ms > 0 && s->survey.retention_ms <= s->runner->time.now_ms;
-    r->unix_ms = s->runner->time.unix_ms;
+    r->retention = retention_check_plan(s);
     s->survey.is_running = true;
     job_run(&r->job, s->crew, ask, answered);
 }

@@ -56,7 +56,10 @@ const COLUMNS = [
   figure("Workers", (queue) => queue.workers),
   { ...figure("In flight", (queue) => queue.in_flight), isDetail: true },
   { ...figure("Retrying", (queue) => queue.retrying), isDetail: true },
-  { ...figure("Not due", (queue) => queue.delayed + queue.blocked), isDetail: true },
+  {
+    ...figure("Not due", (queue) => queue.delayed + queue.blocked + queue.behind_transaction),
+    isDetail: true,
+  },
   {
     title: "Oldest",
     cell: ({ oldest_age_ms: ms }) => (ms > 0 ? duration(ms) : h("span.note", "–")),

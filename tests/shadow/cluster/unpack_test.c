@@ -113,6 +113,49 @@ static void only_aborted_transactions_and_markers_are_left_out(void **state)
            "11@11 13@13 18@18 21@21 >23 ok");
 }
 
+/* As "offset:markers ...", for each batch of records and for the end. Frees the log. */
+static void expect_markers(struct buffer *log, struct tap_read read, const char *expected)
+{
+    struct arena arena = {0};
+    struct buffer text = {0};
+    read.records = buffer_slice(log);
+    struct unpacked unpacked = unpack_batches(&read, SIZE_MAX, NULL, &arena);
+    uint64_t bytes = unpacked.passed.bytes;
+    for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
+        buffer_format(&text, "%" PRId64 ":%" PRIu64 " ", batch->base_offset, batch->passed.markers);
+        bytes += batch->passed.bytes;
+    }
+    buffer_format(&text, "end:%" PRIu64, unpacked.passed.markers);
+    assert_string_equal(buffer_string(&text), expected);
+    assert_int_equal(bytes, log->size);
+    buffer_fini(&text);
+    buffer_fini(log);
+    arena_fini(&arena);
+}
+
+static void offsets_that_were_never_jobs_are_told_from_compacted_ones(void **state)
+{
+    (void)state;
+    const struct slice abort = BYTES("\0\0\0\0");
+    const struct slice commit = BYTES("\0\0\0\1");
+    const struct log_entry story[] = {
+        {0, 4, LOG_TRANSACTIONAL, 7, {0}, {0}}, /* aborted, and read from its middle */
+        {4, 1, LOG_CONTROL, 7, abort, {0}},
+        {10, 1, 0, 0, {0}, {0}},
+        {20, 1, LOG_CONTROL, 7, abort, {0}}, /* its records, from 15 on, have been removed */
+        {21, 1, 0, 0, {0}, {0}},
+        {30, 1, LOG_CONTROL, 7, commit, {0}},
+        {40, 1, LOG_CONTROL, 7, abort, {0}}, /* which the leader no longer lists */
+    };
+    struct aborted_transaction aborted[] = {{7, 0, false}, {7, 15, false}};
+    struct buffer log = {0};
+    for (size_t i = 0; i < COUNT_OF(story); i++) {
+        log_bytes_add(&log, story[i]);
+    }
+    expect_markers(&log, (struct tap_read){.offset = 2, .aborted = aborted, .aborted_count = 2},
+                   "10:3 21:6 end:11");
+}
+
 static void expect_plain(unsigned codec, struct slice packed, const char *expected)
 {
     struct decompressor d = {0};
@@ -167,6 +210,7 @@ int main(void)
         cmocka_unit_test(a_batch_must_have_as_many_records_as_it_says),
         cmocka_unit_test(a_broker_s_timestamp_replaces_the_producer_s),
         cmocka_unit_test(only_aborted_transactions_and_markers_are_left_out),
+        cmocka_unit_test(offsets_that_were_never_jobs_are_told_from_compacted_ones),
         cmocka_unit_test(snappy_has_literals_and_three_kinds_of_copy),
         cmocka_unit_test(a_frame_must_be_whole_and_may_grow_only_so_far),
     };

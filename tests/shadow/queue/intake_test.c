@@ -44,6 +44,24 @@ static void a_record_is_gone_only_when_a_read_steps_over_it(void **state)
     assert_total(w, GONE, 1);
 }
 
+static void what_compaction_took_unread_is_counted_once_and_markers_are_not(void **state)
+{
+    struct world *w = *state;
+    produce(w, "a b");
+    world_append_marker(w, 0);
+    produce(w, "c d");
+    world_append_marker(w, 0);
+    world_compact(w, 0, 0);
+    world_compact(w, 0, 1);
+    world_compact(w, 0, 4);
+    finish(w, "c");
+    assert_total(w, GONE, 3);
+    restart(w);
+    produce(w, "e");
+    finish(w, "e");
+    assert_total(w, GONE, 3);
+}
+
 static void retention_takes_the_unfinished_and_the_unread_and_both_are_counted(void **state)
 {
     struct world *w = *state;
@@ -99,8 +117,8 @@ static void a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork(void 
 static void a_gap_above_the_anchor_is_read_again(void **state)
 {
     struct world *w = *state;
-    produce(w, "a marker");
-    world_compact(w, 0, 1);
+    produce(w, "a");
+    world_append_marker(w, 0);
     finish(w, "a");
     world_elect(w, 0, 1);
     produce(w, "x y");
@@ -186,12 +204,37 @@ static void starting_over_leaves_no_old_row(void **state)
     world_append(w, 0, NULL, "a", "holdfast-id=1");
     world_settle(w);
     restart(w);
-    queue_start_over(w->queue, &(struct queue_identity){"other", {{9}}}, true);
-    queue_add_partition(w->queue, 0, QUEUE_NO_EPOCH);
+    world_fail_over(w);
     restart(w);
     assert_int_equal(w->store.count, 3);
-    assert_string_equal(queue_identity(w->queue)->cluster_id, "other");
-    assert_total(w, GONE, 1);
+    assert_string_equal(queue_identity(w->queue)->cluster_id, "standby");
+}
+
+static void rows_of_the_first_format_load(void **state)
+{
+    struct world *w = *state;
+    produce(w, "a b c");
+    struct trace_worker worker;
+    hire(&worker, w);
+    take(&worker, 2);
+    settle(&worker, QUEUE_ACCEPT, "a");
+    settle(&worker, QUEUE_RELEASE, "b");
+    world_commit(w);
+    for (size_t i = 0; i < w->store.count; i++) {
+        struct slice *value = &w->store.items[i].value;
+        ((uint8_t *)value->data)[0] = 1;
+        size_t size = 0;
+        for (int numbers = 0; w->store.items[i].key.data[0] == 'p' && numbers < 5; size++) {
+            numbers += value->data[size] < 0x80;
+        }
+        value->size = size > 0 ? size : value->size;
+    }
+    world_restart(w, NULL);
+    assert_figure(w, waiting, 1);
+    assert_total(w, ACCEPTED, 1);
+    world_fail_over(w);
+    finish(w, "a b c");
+    assert_total(w, GONE, 0);
 }
 
 static void expect_refusal(const struct world *w, const struct queue_rows *rows, const char *cause)
@@ -213,7 +256,7 @@ static void damaged_or_newer_state_is_refused(void **state)
         for (value->size = 0; value->size < whole.size; value->size++) {
             expect_refusal(w, &w->store, "corrupt");
         }
-        *value = slice_of("\x02");
+        *value = slice_of("\x03");
         expect_refusal(w, &w->store, "upgrade holdfast");
         *value = whole;
     }
@@ -226,6 +269,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TRACE(reading_waits_at_each_limit_and_goes_on),
         TRACE(a_record_is_gone_only_when_a_read_steps_over_it),
+        TRACE(what_compaction_took_unread_is_counted_once_and_markers_are_not),
         TRACE(retention_takes_the_unfinished_and_the_unread_and_both_are_counted),
         TRACE(a_clean_election_repeats_nothing),
         TRACE(a_clean_election_repeats_nothing_while_the_anchor_is_new),
@@ -236,6 +280,7 @@ int main(void)
         TRACE(a_seek_goes_either_way_and_counts_what_it_skips),
         TRACE(a_redrive_takes_its_own_letters_once_and_survives_a_restart),
         TRACE(starting_over_leaves_no_old_row),
+        TRACE(rows_of_the_first_format_load),
         TRACE(damaged_or_newer_state_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

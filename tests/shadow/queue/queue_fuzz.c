@@ -59,8 +59,12 @@ static void run(struct world *w)
             queue_settle(holder, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
         }
         world_tick(w, 60000);
+        if (queue_partition_count(w->queue) > 0) {
+            world_survey(w, 0);
+        }
     }
     world_commit(w);
+    world_fail_over(w);
     world_restart(w, NULL);
 }
 
@@ -98,7 +102,7 @@ static void try_headers(struct slice rest)
         headers[record.header_count++] =
             (struct record_header){slice_of(names[i]), next_piece(&rest)};
     }
-    struct queue_rule rule = {.delay_ms = 1, .match_key = "a*b*a"};
+    struct queue_rule rule = {.topic = "t", .delay_ms = 1, .match_key = "a*b*a"};
     struct steering steering = steering_of(&record, &rule);
     CHECK(steering.deliver_at_ms >= 0 && steering.deliver_at_ms <= STEERING_TIME_MAX);
     CHECK(steering.priority < PRIORITY_LEVELS);

@@ -43,8 +43,10 @@ static int64_t some_offset(struct sim *sim, const struct world_log *log)
 static void add_headers(struct sim *sim, struct sim_record *r, struct buffer *headers)
 {
     int64_t unix_ms = sim->world.time.unix_ms;
-    if (one_in(sim, 6)) {
-        r->deliver_at_ms = unix_ms + (int64_t)below(sim, 20000);
+    r->outlasts_retention = strikes(sim, FAULT_LONG_DELAY, 20);
+    if (r->outlasts_retention || one_in(sim, 6)) {
+        r->deliver_at_ms =
+            unix_ms + (r->outlasts_retention ? 3 * SIM_RETENTION_MS : (int64_t)below(sim, 20000));
         buffer_format(headers, ",holdfast-deliver-at=%" PRId64, r->deliver_at_ms);
     }
     if (one_in(sim, 8)) {
@@ -52,11 +54,17 @@ static void add_headers(struct sim *sim, struct sim_record *r, struct buffer *he
         buffer_format(headers, ",holdfast-expires-at=%" PRId64, r->expires_at_ms);
     }
     if (one_in(sim, 3)) {
-        buffer_format(headers, ",holdfast-priority=%" PRIu64, below(sim, 11));
+        uint64_t priority = below(sim, PRIORITY_LEVELS + 1);
+        r->is_malformed = priority == PRIORITY_LEVELS;
+        buffer_format(headers, ",holdfast-priority=%" PRIu64, priority);
     }
     if (one_in(sim, 4)) {
         r->id = (int)below(sim, 40);
         buffer_format(headers, ",holdfast-id=%d", r->id);
+        if (one_in(sim, 4)) {
+            r->id = -1; /* a worker's copy is nobody's twin */
+            buffer_format(headers, ",holdfast-deliveries=1");
+        }
     }
 }
 
@@ -71,6 +79,7 @@ static void produce(struct sim *sim)
     *r =
         (struct sim_record){.partition = some_partition(sim), .id = -1, .expires_at_ms = INT64_MAX};
     r->offset = world_log(&sim->world, r->partition)->end;
+    r->timestamp_ms = sim->world.time.unix_ms;
     r->key = (int)below(sim, SIM_KEYS + 1) - 1;
     r->is_poison = strikes(sim, FAULT_POISON, 40);
     r->is_filtered = sim->is_steered && one_in(sim, 10);
@@ -84,6 +93,9 @@ static void produce(struct sim *sim)
     world_append(&sim->world, r->partition, r->key >= 0 ? key : NULL, value,
                  buffer_string(&headers));
     buffer_fini(&headers);
+    if (strikes(sim, FAULT_MARKERS, 4)) {
+        world_append_marker(&sim->world, r->partition);
+    }
 }
 
 /* Workers. */
@@ -274,6 +286,12 @@ static void harm_store(struct sim *sim)
         for (int32_t i = 0; i < w->partition_count; i++) {
             sim_forgive(sim, i);
         }
+    } else if (strikes(sim, FAULT_FAILOVER, 12)) {
+        restart(sim, NULL);
+        world_fail_over(w);
+        for (int32_t i = 0; i < w->partition_count; i++) {
+            sim_forgive(sim, i);
+        }
     } else if (strikes(sim, FAULT_CRASH, 5)) {
         restart(sim, NULL);
     } else if (one_in(sim, 3)) {
@@ -376,6 +394,7 @@ static void set_up(struct sim *sim, struct property *filter)
 
     world_init(&sim->world, 1 + (int32_t)below(sim, WORLD_PARTITIONS_MAX), config);
     sim->world.recall = before_rewind;
+    sim->world.retention_ms = SIM_RETENTION_MS;
     world_settle(&sim->world);
     world_commit(&sim->world);
     world_apply(&sim->backup, &sim->world.store);
@@ -402,7 +421,8 @@ static void drain(struct sim *sim)
         if (queue_awaits_commit(sim->world.queue)) {
             world_commit(&sim->world);
         }
-        pass_time(sim, 300);
+        struct queue_stats stats = queue_stats(sim->world.queue);
+        pass_time(sim, stats.delayed + stats.blocked == stats.unfinished ? 5000 : 300);
         for (int32_t i = 0; i < sim->world.partition_count; i++) {
             world_survey(&sim->world, i);
         }

@@ -16,6 +16,7 @@ enum {
     SIM_WORKERS = 4,
     SIM_WINDOW_MAX = 40,
     SIM_LETTERS_MAX = 8,
+    SIM_RETENTION_MS = 300000,
 };
 
 enum sim_fault {
@@ -32,7 +33,10 @@ enum sim_fault {
     FAULT_LETTERS = 1 << 10,
     FAULT_REPLAY = 1 << 11,
     FAULT_REDRIVE = 1 << 12,
-    FAULT_END = 1 << 13,
+    FAULT_MARKERS = 1 << 13,
+    FAULT_LONG_DELAY = 1 << 14, /* past retention */
+    FAULT_FAILOVER = 1 << 15,   /* to a complete copy */
+    FAULT_END = 1 << 16,
 };
 
 /* A record's value is its index among these. */
@@ -41,10 +45,13 @@ struct sim_record {
     int64_t offset;
     int key; /* -1 for none, like the next */
     int id;
+    int64_t timestamp_ms;
     int64_t deliver_at_ms;
     int64_t expires_at_ms;
     bool is_filtered;
     bool is_poison;
+    bool is_malformed;
+    bool outlasts_retention;
 
     bool is_held;
     bool is_accepted;

@@ -46,10 +46,14 @@ void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
     struct sim_record *r = sim_record_of(sim, delivery->record);
     /* Until a truncation is noticed, a re-read may bring another record than was asked for. */
     bool is_forked = (sim->suffered & FAULT_TRUNCATION) != 0;
+    sim_require(sim, r->deliver_at_ms <= sim->latest_unix_ms, "no record comes early");
     if (!r->may_return) {
+        sim_require(sim, !r->is_malformed, "a malformed record is not delivered");
+        /* Behind a redriven record of its key, it is not known to be delayed. */
+        sim_require(sim, !r->outlasts_retention || (sim->suffered & FAULT_REDRIVE) != 0,
+                    "no record waits past retention");
         sim_require(sim, !r->is_confirmed, "P7: a confirmed ack is not redelivered");
         sim_require(sim, !r->is_held, "a record has one holder");
-        sim_require(sim, r->deliver_at_ms <= sim->latest_unix_ms, "no record comes early");
         sim_require(sim, r->expires_at_ms > sim->world.time.unix_ms, "no record comes late");
         sim_require(sim, !r->is_filtered || is_forked, "the filter holds");
     }
@@ -59,15 +63,27 @@ void sim_check_delivery(struct sim *sim, const struct queue_delivery *delivery)
     r->is_held = true;
 }
 
+static bool has_earned(const struct sim *sim, const struct sim_record *r, enum queue_cause cause)
+{
+    switch (cause) {
+    case QUEUE_CAUSE_EXPIRED:
+        return r->expires_at_ms <= sim->latest_unix_ms;
+    case QUEUE_CAUSE_REJECTED:
+        return r->is_rejected;
+    case QUEUE_CAUSE_MALFORMED_PRIORITY:
+        return r->is_malformed;
+    case QUEUE_CAUSE_RETENTION:
+        return r->outlasts_retention ||
+               r->timestamp_ms + SIM_RETENTION_MS <= sim->latest_unix_ms + RETENTION_NOTICE_MS;
+    default:
+        return r->failures >= sim->world.config.rule.max_deliveries;
+    }
+}
+
 void sim_check_letter(struct sim *sim, const struct queue_dead_letter *dead)
 {
     const struct sim_record *r = sim_record_of(sim, dead->delivery.record);
-    bool has_earned_it = dead->cause == QUEUE_CAUSE_EXPIRED
-                             ? r->expires_at_ms <= sim->latest_unix_ms
-                         : dead->cause == QUEUE_CAUSE_REJECTED
-                             ? r->is_rejected
-                             : r->failures >= sim->world.config.rule.max_deliveries;
-    sim_require(sim, has_earned_it || (sim->suffered & FAULT_TRUNCATION) != 0,
+    sim_require(sim, has_earned(sim, r, dead->cause) || (sim->suffered & FAULT_TRUNCATION) != 0,
                 "no record is dead-lettered for its neighbour");
 }
 
@@ -141,11 +157,17 @@ static bool has_twin_that_ended(struct sim *sim, const struct sim_record *r)
 {
     for (size_t i = 0; r->id >= 0 && i < sim->record_count; i++) {
         const struct sim_record *twin = &sim->records[i];
-        if (twin->id == r->id && !twin->is_filtered && has_ended(sim, twin)) {
+        if (twin->id == r->id && !twin->is_filtered && !twin->is_malformed &&
+            has_ended(sim, twin)) {
             return true;
         }
     }
     return false;
+}
+
+static bool suffered_all(const struct sim *sim, unsigned faults)
+{
+    return (sim->suffered & faults) == faults;
 }
 
 /* The totals are stored with the table, so even a rollback leaves them exact. */
@@ -157,10 +179,19 @@ static void check_totals(const struct sim *sim)
                      totals[QUEUE_TOTAL_GONE] + totals[QUEUE_TOTAL_FILTERED] +
                      totals[QUEUE_TOTAL_DUPLICATES];
     ended += sim->world.config.rule.dead_letter_expired ? 0 : totals[QUEUE_TOTAL_EXPIRED];
-    unsigned blurring = FAULT_STORE_LOSS | FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_REPLAY;
-    sim_require(sim,
-                (sim->suffered & blurring) != 0 ||
-                    ended == sim->record_count + totals[QUEUE_TOTAL_REDRIVEN],
+    unsigned losses = FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_RETENTION;
+    /* A failover drops a redrive, and tells a copy's records by their timestamps. */
+    bool is_whole = (sim->suffered & losses) == 0 &&
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_REDRIVE) &&
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_CLOCK);
+    sim_require(sim, !is_whole || totals[QUEUE_TOTAL_GONE] == 0,
+                "nothing is gone from a log that is whole");
+
+    /* What retention has taken unread may have been markers. */
+    unsigned blurring = FAULT_STORE_LOSS | FAULT_TRUNCATION | FAULT_REPLAY;
+    bool is_exact = (sim->suffered & blurring) == 0 && totals[QUEUE_TOTAL_REWINDS] == 0 &&
+                    !suffered_all(sim, FAULT_RETENTION | FAULT_MARKERS);
+    sim_require(sim, !is_exact || ended == sim->record_count + totals[QUEUE_TOTAL_REDRIVEN],
                 "P6: each record is counted once");
 }
 

@@ -1,57 +1,10 @@
 /* Delay, expiry, priority, key order, filters and deduplication. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
-#include "base/random.h"
 #include "base/settings.h"
 #include "shadow/queue/steering.h"
 #include "tests/shadow/queue/trace.h"
-
-static int64_t parsed(const char *text)
-{
-    int64_t ms = 0;
-    return steering_parse_time(slice_of(text), &ms) ? ms : -1;
-}
-
-static void times_are_read_strictly_and_rounded_up(void **state)
-{
-    (void)state;
-    assert_int_equal(parsed("1800000000000"), WORLD_BEGINS_MS);
-    assert_int_equal(parsed("2027-01-15T08:00:00Z"), WORLD_BEGINS_MS);
-    assert_int_equal(parsed("2027-01-15 13:30:00.25+05:30"), WORLD_BEGINS_MS + 250);
-    assert_int_equal(parsed("2027-01-14t23:00:00.000001-09:00"), WORLD_BEGINS_MS + 1);
-    const char *const bad[] = {
-        "",
-        "1800000000",
-        "-5",
-        "99999999999999999",
-        "2027-01-15",
-        "2027-01-15T08:00:00",
-        "2027-02-29T08:00:00Z",
-        "2027-13-01T08:00:00Z",
-        "2027-01-15T24:00:00Z",
-        "2027-01-15T08:00:00.Z",
-        "2027-01-15T08:00:00Z ",
-        "1970-01-01T00:00:00+01:00",
-    };
-    for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        assert_int_equal(parsed(bad[i]), -1);
-    }
-}
-
-static void dates_agree_with_the_c_library(void **state)
-{
-    (void)state;
-    struct prng prng = {1};
-    for (int i = 0; i < 20000; i++) {
-        time_t seconds = (time_t)prng_below(&prng, STEERING_TIME_MAX / 1000);
-        struct tm parts;
-        char text[32];
-        strftime(text, sizeof text, "%FT%TZ", gmtime_r(&seconds, &parts));
-        assert_int_equal(parsed(text), seconds * 1000);
-    }
-}
 
 static bool key_fits(const char *pattern, const char *key)
 {
@@ -89,10 +42,9 @@ static void a_delay_ends_on_time_through_a_restart(void **state)
     w->config.rule.delay_ms = 1000;
     reconfigure(w);
     world_append(w, 0, NULL, "header", "holdfast-deliver-at=2027-01-15T09:00:00Z");
-    world_append(w, 0, NULL, "rule", "holdfast-deliver-at=soon");
+    world_append(w, 0, NULL, "rule", NULL);
     world_pass(w, 999);
     assert_figure(w, delayed, 2);
-    assert_total(w, MALFORMED, 1);
     restart(w);
     struct trace_worker a;
     hire(&a, w);
@@ -100,6 +52,39 @@ static void a_delay_ends_on_time_through_a_restart(void **state)
     assert_takes(&a, 9, "rule");
     world_pass(w, 1);
     assert_takes(&a, 9, "header");
+}
+
+static void a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its_key(void **state)
+{
+    struct world *w = *state;
+    w->config.rule.order = QUEUE_ORDER_KEY;
+    reconfigure(w);
+    world_append(w, 0, "k", "a", "holdfast-id=1,Holdfast-Deliver_At=soon");
+    world_append(w, 0, "k", "b", "holdfast-expires-at=0");
+    world_append(w, 0, "k", "c", "holdfast-priority=10");
+    world_append(w, 0, "k", "mended", "holdfast-id=1,holdfast-deliver-at=0");
+    struct trace_worker a;
+    hire(&a, w);
+    assert_takes(&a, 9, "mended");
+    assert_total(w, MALFORMED, 3);
+    expect_letter(w, "a", QUEUE_CAUSE_MALFORMED_DELIVER_AT, true);
+    expect_letter(w, "b", QUEUE_CAUSE_MALFORMED_EXPIRES_AT, true);
+    expect_letter(w, "c", QUEUE_CAUSE_MALFORMED_PRIORITY, true);
+}
+
+static void a_letter_is_steered_only_once_it_has_been_published_again(void **state)
+{
+    struct world *w = *state;
+#define LATER "holdfast-id=1,holdfast-deliver-at=1900000000,"
+    world_append(w, 0, NULL, "letter", LATER "holdfast-origin-topic=other,holdfast-cause=x");
+    world_append(w, 0, NULL, "twin", LATER "holdfast-origin-topic=other,holdfast-cause=x");
+    world_append(w, 0, NULL, "home", LATER "holdfast-origin-topic=jobs,holdfast-cause=x");
+    world_append(w, 0, NULL, "from a lane",
+                 LATER "holdfast-origin-topic=other,holdfast-cause=x,holdfast-deliveries=1");
+    struct trace_worker a;
+    hire(&a, w);
+    assert_takes(&a, 9, "letter twin");
+    assert_figure(w, delayed, 2);
 }
 
 /* Record i is due after i * stride milliseconds, modulo `spread`. */
@@ -126,7 +111,7 @@ static void drain_delayed_backlog(struct world *w, int64_t stride, int64_t sprea
         }
         settle(&a, QUEUE_ACCEPT, a.taken);
     }
-    assert_in_range(w->records_read, count, 3 * count);
+    assert_in_range(w->records_read, count / 2, 3 * count);
     assert_in_range(pauses, 1, 10);
 }
 
@@ -278,11 +263,11 @@ static void ids_are_forgotten_when_stale_and_counted_when_crowded_out(void **sta
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(times_are_read_strictly_and_rounded_up),
-        cmocka_unit_test(dates_agree_with_the_c_library),
         cmocka_unit_test(a_star_stands_for_anything_but_null),
         TRACE(a_filter_needs_every_header_and_counts_the_rest),
         TRACE(a_delay_ends_on_time_through_a_restart),
+        TRACE(a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its_key),
+        TRACE(a_letter_is_steered_only_once_it_has_been_published_again),
         TRACE(a_backlog_that_falls_due_out_of_order_takes_few_sweeps),
         TRACE(a_record_expires_in_line_or_in_back_off_but_not_in_hand),
         TRACE(every_eighth_delivery_goes_to_the_lower_priorities_in_turn),

@@ -29,8 +29,10 @@ struct world_log *world_log(struct world *w, int32_t partition)
 
 void world_init(struct world *w, int32_t partition_count, struct queue_config config)
 {
-    *w = (struct world){
-        .config = config, .time = {1000, WORLD_BEGINS_MS}, .partition_count = partition_count};
+    *w = (struct world){.config = config,
+                        .time = {1000, WORLD_BEGINS_MS},
+                        .partition_count = partition_count,
+                        .retention_ms = QUEUE_NO_RETENTION};
     struct queue_position starts[WORLD_PARTITIONS_MAX];
     for (size_t i = 0; i < WORLD_PARTITIONS_MAX; i++) {
         starts[i] = (struct queue_position){.leader_epoch = QUEUE_NO_EPOCH};
@@ -53,6 +55,7 @@ void world_fini(struct world *w)
     for (size_t i = 0; i < COUNT_OF(w->logs); i++) {
         erase(&w->logs[i], 0, w->logs[i].end);
         free(w->logs[i].records);
+        free(w->logs[i].is_marker);
     }
 }
 
@@ -62,7 +65,9 @@ static void append(struct world *w, int32_t partition, struct record parts)
     if ((size_t)log->end == log->capacity) {
         log->capacity = 2 * log->capacity + 64;
         log->records = mem_resize(log->records, log->capacity, sizeof(struct record *));
+        log->is_marker = mem_resize(log->is_marker, log->capacity, sizeof(bool));
     }
+    log->is_marker[log->end] = false;
     parts.partition = partition;
     parts.offset = log->end;
     parts.timestamp_ms = w->time.unix_ms;
@@ -97,6 +102,14 @@ void world_write_letter(struct world *w, const struct queue_dead_letter *dead)
 void world_compact(struct world *w, int32_t partition, int64_t offset)
 {
     erase(world_log(w, partition), offset, offset + 1);
+}
+
+void world_append_marker(struct world *w, int32_t partition)
+{
+    struct world_log *log = world_log(w, partition);
+    append(w, partition, (struct record){0});
+    erase(log, log->end - 1, log->end);
+    log->is_marker[log->end - 1] = true;
 }
 
 void world_delete_below(struct world *w, int32_t partition, int64_t offset)
@@ -143,7 +156,7 @@ static bool yield(struct world *w, int32_t partition)
         }
     }
     while (log->stream < log->end && log->records[log->stream] == NULL) {
-        log->stream++;
+        queue_stream_markers(w->queue, partition, log->is_marker[log->stream++]);
     }
     if (log->stream == log->end) {
         log->has_told_end = true;
@@ -214,11 +227,30 @@ bool world_answer_doubt(struct world *w, int32_t partition)
     return true;
 }
 
+/* As ListOffsets finds it. */
+static int64_t first_kept(const struct world *w, const struct world_log *log)
+{
+    int64_t kept_ms = w->time.unix_ms + RETENTION_NOTICE_MS - w->retention_ms;
+    int64_t offset = w->retention_ms >= 0 ? log->start : 0;
+    while (w->retention_ms >= 0 && offset < log->end &&
+           (log->records[offset] == NULL || log->records[offset]->timestamp_ms < kept_ms)) {
+        offset++;
+    }
+    return offset;
+}
+
 void world_survey(struct world *w, int32_t partition)
 {
     const struct world_log *log = world_log(w, partition);
     if (!queue_in_doubt(w->queue, partition)) {
         queue_observe_start(w->queue, partition, log->start);
+    }
+    if (partition != QUEUE_RETURNS && !queue_in_doubt(w->queue, partition)) {
+        queue_observe_end(w->queue, partition, log->end);
+    }
+    if (partition != QUEUE_RETURNS) {
+        struct retention_facts facts = {w->retention_ms, log->start, first_kept(w, log), 0};
+        queue_observe_retention(w->queue, partition, &facts, w->time.now_ms);
     }
     if (!queue_observe_epoch(w->queue, partition, log->epoch)) {
         world_stop_stream(w, partition);
@@ -310,5 +342,17 @@ void world_restart(struct world *w, const struct queue_position *starts)
     for (int32_t i = 0; i < w->partition_count; i++) {
         queue_add_partition(w->queue, starts[i].floor, starts[i].leader_epoch);
     }
+    world_commit(w);
+}
+
+void world_fail_over(struct world *w)
+{
+    struct queue_position starts[WORLD_PARTITIONS_MAX];
+    for (size_t i = 0; i < WORLD_PARTITIONS_MAX; i++) {
+        starts[i] = (struct queue_position){.leader_epoch = QUEUE_NO_EPOCH};
+    }
+    world_restart(w, NULL);
+    queue_start_over(w->queue, &(struct queue_identity){"standby", {{7}}}, true, starts,
+                     (size_t)w->partition_count);
     world_commit(w);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "shadow/queue/intake.h"
+#include "shadow/queue/retention.h"
 #include "shadow/queue/state.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
 
 struct world_log {
     struct record **records; /* by offset; NULL where compaction or a marker left a gap */
+    bool *is_marker;
     int64_t start;
     int64_t end;
     size_t capacity;
@@ -37,6 +39,7 @@ struct world {
     int32_t partition_count;
     struct queue_rows store; /* in key order */
     size_t records_read;
+    int64_t retention_ms; /* or QUEUE_NO_RETENTION. Nothing deletes by it but the test. */
 
     /* Is told before a rewind, and must then make every holder leave. */
     void (*recall)(struct world *world, int32_t partition);
@@ -51,6 +54,7 @@ void world_fini(struct world *w);
 struct world_log *world_log(struct world *w, int32_t partition);
 void world_append(struct world *w, int32_t partition, const char *key, const char *value,
                   const char *headers);
+void world_append_marker(struct world *w, int32_t partition);
 void world_compact(struct world *w, int32_t partition, int64_t offset);
 void world_delete_below(struct world *w, int32_t partition, int64_t offset);
 /* A new leader, whose log ends at `end`. */
@@ -79,3 +83,5 @@ void world_commit(struct world *w);
 /* Drops the queue with its holders, and loads what the store has. With `starts`, one for each
  * partition, it empties the store and starts a new queue there. */
 void world_restart(struct world *w, const struct queue_position *starts);
+/* The same from the store, after which the queue finds that its log is another cluster's. */
+void world_fail_over(struct world *w);

@@ -1,0 +1,131 @@
+/*
+ * Accounts for what a partition had yet to finish when its log was replaced or restored.
+ *
+ * The new log is read from its start. It may be empty, a complete copy, or a copy that lagged, and
+ * a copy may have other offsets. So nothing counts as gone until the new log has been read as far
+ * as it reached when it was first seen. A copy is taken to hold the old log up to some point, and
+ * that point is found by counting the records whose timestamps fit, and by the old log's anchor.
+ */
+#include <utlist.h>
+
+#include "base/mem.h"
+#include "shadow/queue/table.h"
+
+static int64_t later(int64_t a_ms, int64_t b_ms)
+{
+    return a_ms > b_ms ? a_ms : b_ms;
+}
+
+static const struct queue_entry *first_from(const struct partition *p, int64_t offset)
+{
+    const struct page *page;
+    DL_FOREACH (p->pages, page) {
+        const struct queue_entry *entry;
+        DL_FOREACH2 (page->entries, entry, page_next) {
+            if (entry->offset >= offset) {
+                return entry;
+            }
+        }
+    }
+    return NULL;
+}
+
+static struct old_backlog *describe(struct queue *queue, const struct partition *p, int64_t from)
+{
+    intake_seal_anchor(queue);
+    const struct queue_entry *first = first_from(p, from);
+    bool has_unread = p->log_end > p->cursor;
+    if (first == NULL && !has_unread) {
+        return NULL;
+    }
+    struct old_backlog *old = mem_alloc(sizeof *old);
+    *old = (struct old_backlog){
+        .floor = first != NULL ? first->offset : p->cursor,
+        .cursor = p->cursor,
+        .end = has_unread ? p->log_end : p->cursor,
+        .unfinished = p->unfinished - queue_unfinished_below(queue, p->index, from),
+        .first_ms = later(first != NULL ? first->timestamp_ms : p->anchor_content.timestamp_ms, 0),
+        .last_ms = later(p->anchor_content.timestamp_ms, has_unread ? p->log_end_ms : 0),
+        .anchor_fingerprint = p->anchor_fingerprint,
+        .anchor_content = p->anchor_content.fingerprint,
+        .has_markers = p->has_markers,
+        .new_end = QUEUE_NO_OFFSET,
+    };
+    const struct page *page;
+    DL_FOREACH (p->pages, page) {
+        if (page->entries != NULL) {
+            old->last_ms = later(old->last_ms, page->entries->timestamp_ms);
+        }
+    }
+    return old;
+}
+
+/* The records that it stands for. */
+static uint64_t size_of(const struct old_backlog *old)
+{
+    return old != NULL ? old->unfinished + (uint64_t)(old->end - old->cursor) : 0;
+}
+
+struct old_backlog *old_backlog_take(struct queue *queue, struct partition *p, int64_t from)
+{
+    struct old_backlog *latest = describe(queue, p, from);
+    struct old_backlog *earlier = p->old_backlog;
+    p->old_backlog = NULL;
+    if (earlier == NULL || size_of(earlier) < size_of(latest)) {
+        free(earlier);
+        return latest;
+    }
+    free(latest);
+    earlier->new_end = QUEUE_NO_OFFSET;
+    earlier->read = earlier->found = 0;
+    earlier->has_found_anchor = false;
+    return earlier;
+}
+
+void old_backlog_compare(struct old_backlog *old, const struct record *parts)
+{
+    int64_t timestamp_ms = later(parts->timestamp_ms, 0);
+    old->read++;
+    if (parts->offset == old->floor && timestamp_ms == old->first_ms) {
+        old->found = 0; /* the offsets are the same, so those before it had been finished */
+    }
+    /* Producers' clocks differ, so a later record may have an earlier timestamp. */
+    if (timestamp_ms <= old->last_ms && (old->found > 0 || timestamp_ms >= old->first_ms)) {
+        old->found++;
+    }
+
+    /* Any earlier, it would only be a record like the anchor. */
+    if (old->has_found_anchor || old->read < old->unfinished) {
+        return;
+    }
+    struct record_gist gist;
+    record_take_gist(parts, &gist);
+    bool is_restamped = old->found == 0 && record_gist_content(&gist) == old->anchor_content;
+    if (is_restamped || record_gist_fingerprint(&gist) == old->anchor_fingerprint) {
+        old->has_found_anchor = true;
+        old->found = (uint64_t)(old->cursor - old->floor);
+        old->last_ms = is_restamped ? INT64_MAX : old->last_ms;
+    }
+}
+
+void old_backlog_close(struct queue *queue, struct old_backlog *old)
+{
+    /* Where some offsets are markers, the unread ones cannot be counted off one by one. */
+    if (old != NULL && !(old->has_found_anchor && old->has_markers)) {
+        uint64_t offsets = (uint64_t)(old->end - old->floor);
+        uint64_t missing = offsets > old->found ? offsets - old->found : 0;
+        table_count(queue, QUEUE_TOTAL_GONE, missing < size_of(old) ? missing : size_of(old));
+    }
+    free(old);
+}
+
+void old_backlog_check(struct queue *queue, struct partition *p)
+{
+    struct old_backlog *old = p->old_backlog;
+    if (old != NULL && old->new_end != QUEUE_NO_OFFSET && p->cursor >= old->new_end) {
+        old->has_markers |= p->has_markers;
+        old_backlog_close(queue, old);
+        p->old_backlog = NULL;
+        table_touch_partition(queue, p);
+    }
+}
