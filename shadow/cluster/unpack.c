@@ -114,6 +114,7 @@ bool unpack_record(struct log_batch *batch, struct header_room *room, struct rec
     }
     batch->next_offset = out->offset + 1;
     out->timestamp_ms = batch->is_stamped ? batch->timestamp_ms : out->timestamp_ms;
+    out->is_log_append_time = batch->is_stamped;
     return true;
 }
 

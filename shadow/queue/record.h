@@ -19,6 +19,7 @@ struct record_header {
 
 struct record {
     int32_t partition;
+    bool is_log_append_time; /* its timestamp is the broker's */
     int64_t offset;
     int64_t timestamp_ms; /* -1 when the record has none */
     struct slice key;

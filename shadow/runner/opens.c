@@ -111,6 +111,11 @@ static void account_for_delivery(struct station *s)
     }
 }
 
+int32_t runner_partition_count(const struct runner_queue *queue)
+{
+    return queue->is_ready ? queue_partition_count(queue->station->queue) : 0;
+}
+
 bool runner_has_work(const struct runner_queue *queue)
 {
     return queue->is_ready && queue_has_work(queue->station->queue);
