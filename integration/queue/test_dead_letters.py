@@ -250,6 +250,16 @@ def test_a_record_that_only_zstd_made_fit_is_dead_lettered_and_redriven(kafka, s
         assert worker.drain(1)[0].value == value
 
 
+def test_a_record_with_the_most_headers_is_dead_lettered_and_redriven(kafka, shared):
+    queue = Queue(kafka, shared)
+    queue.send([{"value": "many", "headers": [("h", b"")] * 100_000}])
+    with queue.worker() as worker:
+        assert worker.settle(reject=worker.take(1)) == 0
+    queue.wait_for(dead_letters=1)
+    assert [letter["value"] for letter in listed(queue)["dead_letters"]] == ["many"]
+    assert redrive(queue) == ["many"]
+
+
 def test_the_limit_of_an_existing_topic_grows_to_what_the_source_took(kafka, shared):
     """The first only just fitted. The second's topic holds its letters uncompressed."""
     cases = [

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "shadow/cluster/fetcher.h"
+#include "shadow/queue/letter.h"
 
 enum {
     /* Between look-ups. It doubles while they follow each other closely. */
@@ -251,6 +252,7 @@ static void move_passed(struct log_passed *to, struct log_passed *from)
 static bool next_record(struct feed *feed, struct yield *yield, struct feed_item *item)
 {
     struct stream *stream = feed_stream(feed, yield->partition);
+    feed->headers.extra = yield->partition == FEED_SIDE ? LETTER_HEADERS : 0;
     while (yield->batches != NULL) {
         struct log_batch *batch = yield->batches;
         move_passed(&stream->passed, &batch->passed);

@@ -68,7 +68,7 @@ static bool take_message(struct slice *rest, struct message *m)
 static bool take_headers(struct bite *b, struct header_room *room, struct record *out)
 {
     uint64_t count = (uint64_t)bite_varint(b);
-    if (count > b->rest.size || count > HEADERS_MAX) {
+    if (count > b->rest.size || count > HEADERS_MAX + room->extra) {
         return false;
     }
     if (count > room->capacity) {

@@ -49,6 +49,7 @@ struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct 
 struct header_room {
     struct record_header *items;
     size_t capacity;
+    size_t extra; /* headers that a record may have beyond the limit */
 };
 
 /* While the batch has a rest. Sets all but the partition, or returns false for a malformed one. */

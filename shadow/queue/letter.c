@@ -14,6 +14,8 @@ enum label {
     LABEL_COUNT,
 };
 
+_Static_assert((int)LABEL_COUNT == (int)LETTER_HEADERS, "readers leave room for every label");
+
 static const char *const names[LABEL_COUNT] = {
     [LABEL_GROUP] = "holdfast-group",
     [LABEL_TOPIC] = "holdfast-origin-topic",

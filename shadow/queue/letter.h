@@ -11,6 +11,10 @@
 
 #define LETTER_SUFFIX ".dlq"
 
+enum {
+    LETTER_HEADERS = 7
+};
+
 struct letter {
     struct record original; /* with its own partition, offset and timestamp */
     struct slice group;

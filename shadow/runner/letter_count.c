@@ -274,8 +274,8 @@ static void take_item(struct station *s, const struct feed_item *item)
     } else if (item->event == FEED_OUT_OF_RANGE) {
         try_again(s);
     } else if (item->event == FEED_BROKEN) {
-        feed_stop(c->feed, 0);
-        feed_start(c->feed, 0, c->read_offset);
+        feed_stop(c->feed, FEED_SIDE);
+        feed_start(c->feed, FEED_SIDE, c->read_offset);
     } else if (item->event == FEED_RECORD && offset == t->anchor && offset < c->count_from &&
                record_fingerprint(&item->record) != t->anchor_fingerprint) {
         t->is_forked = true;
@@ -331,7 +331,7 @@ static void begin_reading(struct station *s, const char *name)
         fail_round(s, failure.cause);
         return;
     }
-    feed_start(c->feed, 0, c->read_offset);
+    feed_start(c->feed, FEED_SIDE, c->read_offset);
     c->progress_ms = runner->time.now_ms;
     c->phase = COUNT_READING;
 }

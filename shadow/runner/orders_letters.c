@@ -58,8 +58,8 @@ static bool scan(struct letter_listing *l, struct feed *feed, const char *name)
             order->next_offset = QUEUE_NO_OFFSET;
             break;
         } else if (item.event == FEED_BROKEN) {
-            feed_stop(feed, 0);
-            feed_start(feed, 0, order->next_offset);
+            feed_stop(feed, FEED_SIDE);
+            feed_start(feed, FEED_SIDE, order->next_offset);
         } else {
             return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
         }
@@ -94,7 +94,7 @@ static bool read_topic(struct letter_listing *l, const struct letter_topic *topi
         return false;
     }
     l->order->next_offset = from;
-    feed_start(feed, 0, from);
+    feed_start(feed, FEED_SIDE, from);
     bool ok = scan(l, feed, topic->name);
     feed_close(feed);
     return ok;
