@@ -863,6 +863,7 @@ components:
         blocked: {type: integer, description: Behind another record of their key.}
         dead_letters: {type: integer}
         dead_letters_unwritten: {type: integer}
+        behind_transaction: {type: integer, description: Unreadable until an open transaction ends.}
         at_risk: {type: integer, description: Soon deleted by retention.}
         oldest_age_ms: {type: integer}
         memory_bytes: {type: integer}

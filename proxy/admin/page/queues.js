@@ -57,7 +57,10 @@ const COLUMNS = [
   { ...figure("In flight", (queue) => queue.in_flight), isDetail: true },
   { ...figure("Retrying", (queue) => queue.retrying), isDetail: true },
   {
-    ...figure("Not due", (queue) => queue.delayed + queue.blocked + queue.behind_transaction),
+    ...figure(
+      "Not due",
+      (queue) => queue.delayed + queue.blocked + (queue.behind_transaction ?? 0),
+    ),
     isDetail: true,
   },
   {
