@@ -73,8 +73,8 @@ static void each_topic_keeps_its_letters_when_the_queue_starts_over(void **state
     reject(w, "b");
     reject(w, "c");
     restart(w);
-    queue_start_over(w->queue, &(struct queue_identity){"other", {{9}}}, true);
-    queue_add_partition(w->queue, 0, QUEUE_NO_EPOCH);
+    queue_start_over(w->queue, &(struct queue_identity){"other", {{9}}}, true,
+                     &(struct queue_position){.leader_epoch = QUEUE_NO_EPOCH}, 1);
     restart(w);
 
     struct letter_topics topics;
