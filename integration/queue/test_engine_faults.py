@@ -8,9 +8,8 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from engine_rig import Queue, keep_working, record, store_of, texts
+from engine_rig import Queue, configure, keep_working, record, store_of, texts
 from harness import unique, wait_until
 from harness.secure import password
 
@@ -36,12 +35,6 @@ def back_up(queue):
 def roll_back(queue, copy):
     with store_of(queue) as store, closing(copy):
         copy.backup(store)
-
-
-def configure(kafka, topic, name, value):
-    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", topic, incremental_configs=[entry])
-    kafka.admin.incremental_alter_configs([resource])[resource].result()
 
 
 def test_back_offs_delays_ids_and_key_order_survive_a_crash(make):
@@ -228,7 +221,9 @@ def test_the_first_fifth_of_a_log_that_is_trimmed_by_size_is_at_risk(kafka, make
 
 def test_a_dead_letter_that_does_not_fit_waits_while_the_rest_flows(kafka, make):
     queue = make()
-    letters = kafka.create_topic(f"{queue.topic}.dlq", config={"max.message.bytes": 1000, "retention.ms": -1})
+    letters = kafka.create_topic(
+        f"{queue.topic}.dlq", config={"max.message.bytes": 1000, "retention.ms": -1}
+    )
     large = " ".join(str(n * n) for n in range(2000))
     queue.send([record(large), record("small"), record("good")])
     with queue.worker() as worker:

@@ -10,6 +10,9 @@ enum {
     EXCUSED_OVERDUE_MS = 4000,
     MIRROR_INTERVAL_MS = 10000,
     MIRROR_RETRY_MS = 1000,
+    /* Partitions whose floors are mirrored though they have not moved, each in its turn. That keeps
+     * their offsets from expiring, without megabytes of writes for a wide topic each time. */
+    MIRROR_REFRESHES = 1000,
     PARTING_LETTERS_MS = 1000,
     PARTING_MIRROR_MS = 3000,
 };
@@ -80,6 +83,12 @@ static void mirror_ended(struct job *job)
     summary_alarm(s, ALARM_MIRROR, job->ok ? NULL : job->failure.cause);
     s->saving.mirror_ms = s->runner->time.now_ms + (job->ok ? MIRROR_INTERVAL_MS : MIRROR_RETRY_MS);
     if (job->ok) {
+        for (size_t i = 0; i < c->floor_count; i++) {
+            if (c->floors[i].offset != GROUP_OFFSET_UNCHANGED) {
+                station_track(s, (int32_t)i)->mirrored_floor = c->floors[i].offset;
+            }
+        }
+        s->saving.refresh_turn += MIRROR_REFRESHES;
         s->saving.mirrored_term = c->term;
         s->saving.is_marked_serving = c->mark.is_serving;
         s->saving.mirror_ms = doors_wait && !c->mark.is_serving ? 0 : s->saving.mirror_ms;
@@ -142,6 +151,14 @@ static void add_floors(struct station *s, struct commit *c)
     c->floors = arena_array(&c->job.arena, c->floor_count, sizeof *c->floors);
     for (size_t i = 0; i < c->floor_count; i++) {
         struct queue_position position = queue_position(s->queue, (int32_t)i);
+        size_t turn =
+            (i + c->floor_count - s->saving.refresh_turn % c->floor_count) % c->floor_count;
+        /* The first partition's mark speaks for the queue. */
+        if (i > 0 && turn >= MIRROR_REFRESHES && save_is_settled(s) &&
+            position.floor == station_track(s, (int32_t)i)->mirrored_floor) {
+            c->floors[i].offset = GROUP_OFFSET_UNCHANGED;
+            continue;
+        }
         c->mark.leader_epoch = position.leader_epoch;
         c->floors[i] = (struct group_offset){position.floor, mark_format(&c->mark, &c->job.arena)};
     }

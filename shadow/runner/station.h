@@ -95,6 +95,7 @@ struct track {
     int64_t end;
     int64_t stable_end;     /* below `end` while a transaction is open */
     uint64_t open_since_ms; /* since when it has been the same, and below `end` */
+    int64_t mirrored_floor; /* as last written */
     struct log_size *size;  /* NULL until something has been read */
 };
 
@@ -148,6 +149,7 @@ struct station {
         bool is_marked_serving;
         bool is_mirroring;
         uint64_t mirror_ms;
+        size_t refresh_turn;
         struct mark predecessor; /* what the mirror had at the load */
         uint64_t predecessor_since_ms;
         bool has_parted;

@@ -180,10 +180,13 @@ static void check_totals(const struct sim *sim)
                      totals[QUEUE_TOTAL_DUPLICATES];
     ended += sim->world.config.rule.dead_letter_expired ? 0 : totals[QUEUE_TOTAL_EXPIRED];
     unsigned losses = FAULT_TRUNCATION | FAULT_COMPACTION | FAULT_RETENTION;
-    /* A failover drops a redrive, and tells a copy's records by their timestamps. */
+    /* A failover drops a redrive, and tells a copy's records by their timestamps. With no
+     * anchor, as after a replay or a lost store, it cannot tell markers from missing records. */
     bool is_whole = (sim->suffered & losses) == 0 &&
                     !suffered_all(sim, FAULT_FAILOVER | FAULT_REDRIVE) &&
-                    !suffered_all(sim, FAULT_FAILOVER | FAULT_CLOCK);
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_CLOCK) &&
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_MARKERS | FAULT_REPLAY) &&
+                    !suffered_all(sim, FAULT_FAILOVER | FAULT_MARKERS | FAULT_STORE_LOSS);
     sim_require(sim, !is_whole || totals[QUEUE_TOTAL_GONE] == 0,
                 "nothing is gone from a log that is whole");
 
