@@ -1,5 +1,7 @@
 #include "proxy/doors/share/parcel.h"
 
+#include <stdio.h>
+
 #include "proxy/doors/batch.h"
 #include "proxy/wire/errors.h"
 
@@ -87,6 +89,20 @@ static void add_acquired(struct share_partition_answer *p, struct acquired_recor
     }
 }
 
+/* A record with an id says that it is a delivery, so that a copy which its worker publishes with
+ * the same headers is not dropped as a duplicate. */
+static void add_record(struct batch *batch, const struct record *record, int16_t delivery_count)
+{
+    if (record->header_count == 0 || !steering_has_id(record)) {
+        batch_add(batch, record->offset, record, NULL, 0);
+        return;
+    }
+    char count[sizeof "-32768"];
+    snprintf(count, sizeof count, "%d", delivery_count);
+    const struct record_header header = {slice_of("holdfast-deliveries"), slice_of(count)};
+    batch_add(batch, record->offset, record, &header, 1);
+}
+
 static void append_batches(const void *context, struct buffer *out)
 {
     const struct bundle *bundle = context;
@@ -98,7 +114,7 @@ static void append_batches(const void *context, struct buffer *out)
                 batch_finish(&batch);
                 batch = batch_start(out);
             }
-            batch_add(&batch, record->offset, record, NULL, 0);
+            add_record(&batch, record, item->run.delivery_count);
         }
     }
     batch_finish(&batch);
