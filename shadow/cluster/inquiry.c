@@ -14,6 +14,7 @@ struct inquiry {
     char *group;
     bool was_denied;
     bool was_refused;
+    bool has_created;
 
     /* Only during a call. */
     rd_kafka_t *client;
@@ -55,6 +56,11 @@ bool inquiry_was_denied(const struct inquiry *inquiry)
 bool inquiry_was_refused(const struct inquiry *inquiry)
 {
     return inquiry->was_refused;
+}
+
+bool inquiry_has_created(const struct inquiry *inquiry)
+{
+    return inquiry->has_created;
 }
 
 /* Keeps the last of the connections' errors, such as a login that failed. */
@@ -365,6 +371,7 @@ bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t re
         error = found > 0 ? rd_kafka_topic_result_error(topics[0]) : RD_KAFKA_RESP_ERR__BAD_MSG;
         text = found > 0 ? rd_kafka_topic_result_error_string(topics[0]) : NULL;
     }
+    inquiry->has_created = error == RD_KAFKA_RESP_ERR_NO_ERROR;
     error = error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS ? error : 0;
     return conclude_change(inquiry, event, error, text, failure);
 }

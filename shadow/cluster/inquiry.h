@@ -34,6 +34,8 @@ void inquiry_free(struct inquiry *inquiry);
 bool inquiry_was_denied(const struct inquiry *inquiry);
 /* Whether a broker refused the last creation or change of a topic for another cause. */
 bool inquiry_was_refused(const struct inquiry *inquiry);
+/* Whether the last creation that succeeded made the topic, and did not find it there. */
+bool inquiry_has_created(const struct inquiry *inquiry);
 
 /* These three cover partitions 0 to count - 1. */
 MUST_USE bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,

@@ -57,7 +57,9 @@ static bool create(struct job *job, struct inquiry *inquiry, const char *name,
     if (!inquiry_create_topic(inquiry, name, plan->replicas, plan->settings, &job->failure)) {
         return job_blame(job, inquiry, "create it");
     }
-    log_info(job->runner->env->log, "created a dead-letter topic", log_text("topic", name));
+    if (inquiry_has_created(inquiry)) {
+        log_info(job->runner->env->log, "created a dead-letter topic", log_text("topic", name));
+    }
     return true;
 }
 
