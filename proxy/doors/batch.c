@@ -10,6 +10,7 @@ enum {
     CRC_OFFSET = 17,
     CRC_END = 21, /* and the checksum from here */
     MAGIC = 2,
+    ATTRIBUTE_LOG_APPEND_TIME = 1 << 3,
 };
 
 static uint64_t zigzag(int64_t value)
@@ -149,7 +150,7 @@ void batch_finish(struct batch *batch)
     writer_int32(&w, -1); /* no leader epoch, so that clients do not validate positions */
     writer_int8(&w, MAGIC);
     writer_int32(&w, 0); /* the checksum */
-    writer_int16(&w, 0); /* attributes */
+    writer_int16(&w, batch->is_log_append_time ? ATTRIBUTE_LOG_APPEND_TIME : 0);
     writer_int32(&w, (int32_t)(batch->last_offset - batch->first_offset));
     writer_int64(&w, batch->first_timestamp_ms);
     writer_int64(&w, batch->max_timestamp_ms);

@@ -17,6 +17,7 @@ struct batch {
     int64_t last_offset;
     int64_t first_timestamp_ms;
     int64_t max_timestamp_ms;
+    bool is_log_append_time; /* the caller may set it, if all its records have one timestamp */
 };
 
 struct batch batch_start(struct buffer *out);

@@ -54,6 +54,12 @@ void hand_empty(struct hand *hand, enum queue_parting parting)
     hand_join(hand);
 }
 
+int32_t hand_partition_of(const struct hand *hand, const struct record *record)
+{
+    int32_t count = runner_partition_count(hand->supply->queue);
+    return record->partition >= count && count > 0 ? record->partition % count : record->partition;
+}
+
 bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
                struct queue_delivery *out)
 {
@@ -61,7 +67,7 @@ bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, 
         !runner_acquire_through(hand->holder, sieve, max_bytes, out)) {
         return false;
     }
-    holdings_add(&hand->holdings, out->record->partition, out->record->offset,
+    holdings_add(&hand->holdings, hand_partition_of(hand, out->record), out->record->offset,
                  (struct holding){out->entry, taker});
     portion_add(&hand->portion, runner_is_on_trial(hand->holder));
     return true;

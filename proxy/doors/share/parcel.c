@@ -29,7 +29,7 @@ struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int3
     return item;
 }
 
-void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
+void parcel_deliver(struct parcel *parcel, struct uuid topic_id, int32_t partition,
                     const struct queue_delivery *delivery)
 {
     const struct record *record = delivery->record;
@@ -37,9 +37,9 @@ void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
     struct parcel_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
     if (parcel->count == 0 || item->record_count == 0 ||
         item->run.last_offset != record->offset - 1 || item->run.delivery_count != count ||
-        item->outcome.partition_index != record->partition ||
+        item->outcome.partition_index != partition ||
         !uuid_equal(item->topic_id, topic_id)) {
-        item = parcel_add(parcel, topic_id, record->partition);
+        item = parcel_add(parcel, topic_id, partition);
         item->run = (struct acquired_records){record->offset, record->offset, count};
         item->first_record = parcel->record_count;
     }
@@ -103,6 +103,13 @@ static void add_record(struct batch *batch, const struct record *record, int16_t
     batch_add(batch, record->offset, record, &header, 1);
 }
 
+/* A batch has one type of timestamp, and one timestamp if that is the broker's. */
+static bool shares_timestamp_type(const struct batch *batch, const struct record *record)
+{
+    return batch->is_log_append_time == record->is_log_append_time &&
+           (!record->is_log_append_time || batch->max_timestamp_ms == record->timestamp_ms);
+}
+
 static void append_batches(const void *context, struct buffer *out)
 {
     const struct bundle *bundle = context;
@@ -110,10 +117,11 @@ static void append_batches(const void *context, struct buffer *out)
     for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
         for (size_t i = 0; i < item->record_count; i++) {
             const struct record *record = bundle->parcel->records[item->first_record + i];
-            if (!batch_reaches(&batch, record->offset)) {
+            if (!batch_reaches(&batch, record->offset) || !shares_timestamp_type(&batch, record)) {
                 batch_finish(&batch);
                 batch = batch_start(out);
             }
+            batch.is_log_append_time = record->is_log_append_time;
             add_record(&batch, record, item->run.delivery_count);
         }
     }

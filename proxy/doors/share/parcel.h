@@ -31,7 +31,7 @@ struct parcel {
 
 /* The result lasts until the next call. */
 struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition);
-void parcel_deliver(struct parcel *parcel, struct uuid topic_id,
+void parcel_deliver(struct parcel *parcel, struct uuid topic_id, int32_t partition,
                     const struct queue_delivery *delivery);
 
 /* Appends `head`, with the items as its topics, as the answer of that API. Empties the parcel. */

@@ -88,8 +88,9 @@ void interest_detach(struct interest *interest, enum queue_parting parting)
 static bool wants(void *context, const struct record *record)
 {
     const struct interest *interest = context;
-    return find_partition(interest, record->partition) != NULL &&
-           holdings_find(&interest->hand->holdings, record->partition, record->offset) == NULL;
+    int32_t partition = hand_partition_of(interest->hand, record);
+    return find_partition(interest, partition) != NULL &&
+           holdings_find(&interest->hand->holdings, partition, record->offset) == NULL;
 }
 
 struct queue_sieve interest_sieve(struct interest *interest)

@@ -25,7 +25,7 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
     parcel_add(&parcel, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         records[order[i]].size = record_size(&records[order[i]]);
-        parcel_deliver(&parcel, first_id,
+        parcel_deliver(&parcel, first_id, 9,
                        &(struct queue_delivery){NULL, &records[order[i]], deliveries[order[i]]});
     }
     parcel_add(&parcel, first_id, 9)->outcome.acknowledge_error_code = ERROR_INVALID_RECORD_STATE;
