@@ -33,9 +33,9 @@ def test_a_letter_whose_partition_is_gone_is_redriven_to_another(kafka, door, gr
 
     kafka.delete_topic(queue.topic)
     kafka.create_topic(queue.topic, partitions=1)
-    kafka.produce(queue.topic, numbered(1))
     with Session(door.bootstrap, group, queue.topic) as session:
-        assert session.work(1) == {0: 1}
+        wait_until(lambda: session.fetch() and queue.show().get("rewinds"), "the new topic")
+        queue.wait_for(state="up")
         assert queue.order("redrive")["count"] == 1
         assert session.work(1) == {0: 1}
-    queue.wait_for(accepted=2, dead_letters=0)
+    queue.wait_for(accepted=1, dead_letters=0)

@@ -92,6 +92,10 @@ def test_a_group_s_other_topics_and_earlier_offsets_are_the_broker_s(kafka, hold
     assert listed(holdfast, group) == {(topic, 0): 60, (other, 0): 7}
     assert (next_record(queue), committed(kafka, group, other)) == (60, 7)
     assert [line["result"] for line in audited(holdfast, group, 1)] == ["partial"]
+    with Coordinator(holdfast.bootstrap, group) as admin:
+        assert admin.delete() == 0
+    holdfast.wait_for_log("kept the queue", group=group)
+    assert listed(holdfast, group) == {(topic, 0): 60}
 
 
 def test_a_queue_with_a_worker_stays_and_so_does_its_mirror(kafka, holdfast):

@@ -165,6 +165,11 @@ static void serve_groups(struct call *call)
             plan_deletion(c, row);
         } else if (row->error_code == ERROR_GROUP_ID_NOT_FOUND) {
             row->error_code = ERROR_INVALID_REQUEST;
+        } else if (row->error_code == ERROR_NONE &&
+                   runner_knows_group(call->doorway->runner, row->name)) {
+            log_warn(call->doorway->env->log,
+                     "deleted the broker's group, and kept the queue of the same id",
+                     log_slice("group", row->name));
         }
     }
     inquest_serve_orders(call);
