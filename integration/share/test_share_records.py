@@ -1,6 +1,5 @@
 """A share consumer gets each record as the log has it, and every record that is redriven."""
 
-import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, ShareConsumer
 
 from engine_rig import Queue

@@ -109,6 +109,12 @@ def test_a_queue_with_a_worker_stays_and_so_does_its_mirror(kafka, holdfast):
         assert worker.leave() == 0
     assert [line["result"] for line in audited(holdfast, queue.group, 1)] == ["failed"]
     assert reset(holdfast, f"holdfast.{queue.group}", (queue.topic, 0, 90)) == ["INVALID_GROUP_ID"]
+    assert reset(holdfast, queue.group, (f"{queue.topic}.queue", 0, 90)) == ["UNKNOWN_MEMBER_ID"]
+    assert any(
+        "to move a queue" in line["cause"]
+        for line in holdfast.logs(group=queue.group)
+        if "cause" in line
+    )
     assert listed(holdfast, queue.group) == {(queue.topic, 0): 10}
 
 

@@ -117,6 +117,11 @@ static struct member *identify(struct committing *m)
                                   "a queue's records cannot be accepted inside a transaction");
     } else if (member != NULL) {
         member_heard(member, call->caller);
+    } else if (m->request.generation_id_or_member_epoch < 0) {
+        lanes_report(
+            &m->c,
+            "only a worker commits on a lane: to move a queue, reset the topic without the suffix",
+            m->request.group_id, m->c.names[0].text);
     }
     return member;
 }

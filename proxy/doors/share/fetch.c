@@ -110,7 +110,8 @@ static bool take_records(struct fetching *f)
         struct queue_delivery taken;
         while (interest->hand != NULL && count < most &&
                hand_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {
-            parcel_deliver(&f->parcel, interest->topic_id, hand_partition_of(interest->hand, taken.record), &taken);
+            parcel_deliver(&f->parcel, interest->topic_id,
+                           hand_partition_of(interest->hand, taken.record), &taken);
             room -= taken.record->size < room ? taken.record->size : room;
             first = count++ == 0 ? interest : first;
         }

@@ -36,8 +36,8 @@ void hand_release(struct hand *hand);
 void hand_join(struct hand *hand);
 void hand_empty(struct hand *hand, enum queue_parting parting);
 
-/* The partition in which a share consumer gets this record. That is its own, unless it is a redriven
- * one and its topic has since been made again with fewer. */
+/* The partition in which a share consumer gets this record. That is its own, unless it is a
+ * redriven one and its topic has since been made again with fewer. */
 int32_t hand_partition_of(const struct hand *hand, const struct record *record);
 
 /* The sieve must not want a record whose partition and offset the hand has. */

@@ -37,8 +37,7 @@ void parcel_deliver(struct parcel *parcel, struct uuid topic_id, int32_t partiti
     struct parcel_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
     if (parcel->count == 0 || item->record_count == 0 ||
         item->run.last_offset != record->offset - 1 || item->run.delivery_count != count ||
-        item->outcome.partition_index != partition ||
-        !uuid_equal(item->topic_id, topic_id)) {
+        item->outcome.partition_index != partition || !uuid_equal(item->topic_id, topic_id)) {
         item = parcel_add(parcel, topic_id, partition);
         item->run = (struct acquired_records){record->offset, record->offset, count};
         item->first_record = parcel->record_count;
