@@ -251,13 +251,14 @@ def topic_admin(route: Route) -> object:
         eventually(admin, 2, "count_partitions", topic=topic)
         admin.call("add_partitions", topic=topic, partitions=3)
         eventually(admin, 3, "count_partitions", topic=topic)
-        admin.call("set_config", topic=topic, key="retention.ms", value=str(2 * week_ms))
-        eventually(admin, str(2 * week_ms), "get_config", topic=topic, key="retention.ms")
         failures = [
             admin.failure("create_topic", topic=topic, partitions=3),
             admin.failure("add_partitions", topic=topic, partitions=1),
             admin.failure("set_config", topic=topic, key="compression.type", value="zip"),
         ]
+        # Only now: AlterConfigs erases what it omits, and erasing this would be refused.
+        admin.call("set_config", topic=topic, key="retention.ms", value=str(2 * week_ms))
+        eventually(admin, str(2 * week_ms), "get_config", topic=topic, key="retention.ms")
         admin.call("delete_topic", topic=topic)
         wait_until(lambda: not route.cluster.partitions(topic), "the topic to go")
     codes = [failure.code for failure in failures]
