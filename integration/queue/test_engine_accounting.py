@@ -131,7 +131,10 @@ def test_a_wait_is_dead_lettered_as_the_log_nears_its_size(broker, start_holdfas
     queue.wait_for(delayed=1, gone=0)
 
 
-def test_after_a_failover_only_what_the_copy_lacks_is_gone(broker, kafka, start_holdfast):
+def test_after_a_failover_only_what_the_copy_lacks_is_gone(
+    broker, disposable_kafka, start_holdfast
+):
+    standby = disposable_kafka()
     holdfast = start_holdfast(broker)
     jobs = [record(n) | {"timestamp": now_ms() - 60_000 + n // 7} for n in range(2000)]
     queues = {Queue(broker, holdfast): copied for copied in (2000, 1500, 300, 0)}
@@ -141,14 +144,14 @@ def test_after_a_failover_only_what_the_copy_lacks_is_gone(broker, kafka, start_
             worker.take(1)
             assert worker.leave() == 0
         queue.wait_for(ready=2000)
-        queue.kafka = kafka
-        kafka.create_topic(queue.topic)
+        queue.kafka = standby
+        standby.create_topic(queue.topic)
         queue.send(jobs[:copied])
     holdfast.stop()
     for queue in queues:
         queue.send([record("new")] * 10)
 
-    holdfast.upstream = kafka.bootstrap
+    holdfast.upstream = standby.bootstrap
     holdfast.start(ready=False)
     accept_cluster(holdfast)
     for queue, copied in queues.items():

@@ -27,7 +27,7 @@ def test_show_and_metrics_agree_and_stay_right_without_a_worker(kafka, start_hol
     queue = Queue(kafka, start_holdfast(kafka, CONFIG))
     old_ms = int(time.time() - 600) * 1000
     queue.send([{"value": "old", "timestamp": old_ms}, *(record(n) for n in range(9))])
-    queue.send([record("later", deliver_at=2 * old_ms)])
+    queue.send([record("later", deliver_at=old_ms + 86_400_000)])
     with queue.worker() as worker:
         first, second, third, _ = worker.take(4)
         assert worker.settle(release=[first], reject=[second], accept=[third]) == 0

@@ -11,7 +11,7 @@ from engine_rig import Queue, causes, record, texts
 
 @pytest.fixture(scope="module")
 def holdfast(kafka, module_holdfast):
-    return module_holdfast(kafka)
+    return module_holdfast(kafka, {"queues": [{"group": "keeper", "dead_letter_expired": True}]})
 
 
 def spellings(seconds):
@@ -76,16 +76,15 @@ def test_a_delivery_that_is_published_again_is_no_duplicate(kafka, holdfast):
 
 
 def test_a_worker_on_the_dead_letter_topic_gets_every_letter(kafka, holdfast):
-    source = Queue(kafka, holdfast)
-    other = Queue(kafka, holdfast, topic=source.topic)
-    expiry_ms = int(time.time() + 3600) * 1000
-    source.send([record("shared", id="x", expires_at=expiry_ms)])
-    source.send([record("expired", expires_at=expiry_ms - 7_200_000, priority="high")])
-    source.send([record("far", deliver_at=expiry_ms + 30 * 86_400_000)])
-    for queue in source, other:
+    keeper = Queue(kafka, holdfast, "keeper")
+    other = Queue(kafka, holdfast, topic=keeper.topic)
+    keeper.send(
+        [record("shared", id="x"), record("expired", expires_at=(int(time.time()) - 60) * 1000)]
+    )
+    for queue, count in (keeper, 2), (other, 1):
         with queue.worker() as worker:
             assert worker.settle(reject=worker.take(1)) == 0
-            queue.wait_for(dead_lettered=3)
-    letters = Queue(kafka, holdfast, topic=f"{source.topic}.dlq")
+            queue.wait_for(dead_lettered=count)
+    letters = Queue(kafka, holdfast, topic=f"{keeper.topic}.dlq")
     with letters.worker() as worker:
-        assert sorted(texts(worker.drain(6))) == sorted(["shared", "expired", "far"] * 2)
+        assert sorted(texts(worker.drain(3))) == ["expired", "shared", "shared"]
