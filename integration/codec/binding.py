@@ -86,7 +86,7 @@ class Wire:
         libraries = run(["pkg-config", "--libs", "libevent", "openssl", "libisal"]).stdout.split()
         run(
             ["gcc", "-shared", "-fPIC", "-std=gnu17", "-D_GNU_SOURCE", "-I", ROOT, *sources]
-            + [*libraries, "-o", folder / "wire.so"]
+            + ['-DHOLDFAST_VERSION="0"', *libraries, "-o", folder / "wire.so"]
         )
         self.ffi: Any = FFI()
         self.ffi.cdef(declarations())

@@ -13,8 +13,10 @@ from views import Absent, Shape, Source
 # Where a function's name does not start with its API's.
 APIS: Mapping[str, str] = {
     "describe_partitions": "DescribeTopicPartitions",
+    "finalized_features": "ApiVersions",
     "leader_epoch": "OffsetForLeaderEpoch",
     "log_bounds": "ListOffsets",
+    "log_bounds_stable": "ListOffsets",
     "log_read": "Fetch",
     "own_commit": "OffsetCommit",
     "own_coordinator": "FindCoordinator",
@@ -56,7 +58,15 @@ def asks_for_all_topics(request: Node) -> bool:
 
 def partitions(**used: Source) -> dict[str, Source]:
     """For the topic_list of partitions.h, of which each message uses a part."""
-    unused = ("offset", "max_bytes", "metadata", "error_code", "high_watermark", "records")
+    unused = (
+        "offset",
+        "max_bytes",
+        "metadata",
+        "error_code",
+        "high_watermark",
+        "records",
+        "timestamp_ms",
+    )
     return {
         "name": "topic",
         "id": at("topic_id"),
@@ -169,6 +179,10 @@ SHAPES: Mapping[str, Shape] = {
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
         null_is_empty=["records"],
     ),
+    "finalized_features_request": Shape(
+        constants={"client_software_name": b"holdfast", "client_software_version": b"0"},
+        versions=[3],
+    ),
     "leader_epoch_request": replace(
         LEADER_EPOCH,
         sources={
@@ -194,7 +208,14 @@ SHAPES: Mapping[str, Shape] = {
         constants={"replica_id": -1, "timeout_ms": 5000},
         versions=range(1, 12),
     ),
-    "log_bounds_response": Shape(partitions(offset="", error_code=""), versions=range(1, 12)),
+    "log_bounds_response": Shape(
+        partitions(offset="", error_code="", timestamp_ms="timestamp"), versions=range(1, 12)
+    ),
+    "log_bounds_stable_request": Shape(
+        partitions(offset="timestamp"),
+        constants={"replica_id": -1, "timeout_ms": 5000, "isolation_level": 1},
+        versions=range(2, 12),
+    ),
     "log_read_request": Shape(
         constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
     ),

@@ -259,7 +259,7 @@ def test_probes(wire, oracle):
         assert error[0] == node["error_code"]
 
 
-def test_probes_of_groups_and_features(wire, oracle):
+def test_probes_of_a_group_s_state(wire, oracle):
     error, state = wire.new("int16_t", 0), wire.ffi.new("struct slice *")
     for kind, version in (("Consumer", 0), ("Share", 1), ("Streams", 0)):
         with wire.output() as (buffer, written):
@@ -274,10 +274,20 @@ def test_probes_of_groups_and_features(wire, oracle):
             if groups:
                 found = (error[0], wire.value(state[0]))
                 assert found == (groups[0]["error_code"], groups[0]["group_state"])
+
+
+def test_the_epoch_of_the_finalized_features(wire, oracle):
+    version, epoch = wire.lib.FINALIZED_FEATURES_VERSION, wire.new("int64_t", 0)
     with wire.output() as (buffer, written):
         wire.lib.features_probe_encode(buffer)
-    asked = oracle.message("ApiVersions", "request", wire.lib.FEATURES_PROBE_VERSION).read(written)
+    asked = oracle.message("ApiVersions", "request", version).read(written)
     assert asked["client_software_name"] == b"holdfast"
+    message = oracle.message("ApiVersions", "response", version)
+    for data, node in message.samples():
+        assert wire.lib.finalized_features_epoch_decode(
+            wire.reader(b"\0\0" + data[2:], True), epoch
+        )
+        assert epoch[0] == node["finalized_features_epoch"]
 
 
 def test_a_member_s_commit_is_told_from_its_head(wire, oracle):
