@@ -86,10 +86,25 @@ def policies(config: Config) -> set[str]:
     return {word.strip() for word in config["cleanup.policy"][0].split(",")} - {""}
 
 
-def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> Iterator[str]:
-    def number(config: Config, key: str) -> float:
-        return math.inf if int(config[key][0]) < 0 else int(config[key][0])
+def number(config: Config, key: str) -> float:
+    return math.inf if int(config[key][0]) < 0 else int(config[key][0])
 
+
+def weakest(configs: Sequence[Config]) -> Config:
+    """Each setting's weakest value on any broker."""
+    merged = dict(configs[0])
+    merged["cleanup.policy"] = (",".join(set.union(*map(policies, configs))), 0)
+    for key in KEYS.keys() - {"cleanup.policy", "compression.type"}:
+        if key in ("unclean.leader.election.enable", "message.timestamp.type"):
+            chosen = max(configs, key=lambda config: config[key][0] in ("true", "CreateTime"))
+        else:
+            pick = max if key.startswith(("flush.", "message.")) else min
+            chosen = pick(configs, key=lambda config: number(config, key))
+        merged[key] = chosen[key]
+    return merged
+
+
+def weaker_settings(before: Config, after: Config, same_topic: bool = True) -> Iterator[str]:
     def fell(key: str) -> bool:
         return number(after, key) < number(before, key)
 
@@ -203,11 +218,8 @@ class Oracle:
             if len(new.replicas) != len(last.replicas):
                 yield "re-created"
             # Its partitions may be on any broker, so the weakest counts on each side.
-            weakened = [
-                {key for after in new.configs for key in weaker_settings(before, after, False)}
-                for before in last.configs
-            ]
-            if set.intersection(*weakened) or min(new.replicas) < min(last.replicas):
+            weakened = any(weaker_settings(weakest(last.configs), weakest(new.configs), False))
+            if weakened or min(new.replicas) < min(last.replicas):
                 yield "re-created weaker"
 
     def harm(self) -> set[str]:
