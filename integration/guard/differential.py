@@ -287,6 +287,8 @@ class Walk:
             operations = [SET, SET, DELETE] + [APPEND, SUBTRACT] * (key == "cleanup.policy")
             operation = SET if legacy else self.random.choice(operations)
             value = self.spell(self.random.choice(values), operation)
+            if key == "min.insync.replicas":
+                value = value.strip()  # with spaces, the controller fails every reassignment
             named = key if on_topic else broker_key
             edits.append((named, operation, None if operation == DELETE else value))
         return edits
