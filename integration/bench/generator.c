@@ -14,9 +14,9 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/wire/errors.h"
+#include "base/wire/header.h"
 #include "integration/bench/link.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/header.h"
 
 enum {
     IN_FLIGHT_MAX = 64,

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
-#include "proxy/wire/header.h"
+#include "base/wire/header.h"
 
 struct link *link_new(int fd, SSL_CTX *context)
 {

@@ -8,10 +8,10 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "base/wire/errors.h"
+#include "base/wire/header.h"
+#include "base/wire/metadata.h"
 #include "integration/bench/link.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/header.h"
-#include "proxy/wire/metadata.h"
 
 enum {
     NODE_ID = 1,

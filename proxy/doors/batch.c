@@ -2,7 +2,7 @@
 
 #include <isa-l/crc.h>
 
-#include "proxy/wire/writer.h"
+#include "base/wire/writer.h"
 
 enum {
     HEAD_BYTES = 61,

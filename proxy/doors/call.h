@@ -10,11 +10,11 @@
 #pragma once
 
 #include "base/environment.h"
+#include "base/wire/describe_groups.h"
+#include "base/wire/errors.h"
 #include "proxy/doors/caller.h"
 #include "proxy/fleet/pursuit.h"
 #include "proxy/relay/exchange.h"
-#include "proxy/wire/describe_groups.h"
-#include "proxy/wire/errors.h"
 #include "shadow/runner/runner.h"
 
 /* What all doors stand on. */

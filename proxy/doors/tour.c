@@ -1,8 +1,8 @@
 #include "proxy/doors/tour.h"
 
+#include "base/wire/offset_fetch.h"
+#include "base/wire/share_offsets.h"
 #include "proxy/fleet/trip.h"
-#include "proxy/wire/offset_fetch.h"
-#include "proxy/wire/share_offsets.h"
 
 struct tour {
     struct fleet *fleet;

@@ -1,8 +1,8 @@
 #include "proxy/gate/move.h"
 
 #include "base/clock.h"
+#include "base/wire/errors.h"
 #include "proxy/gate/move_queue.h"
-#include "proxy/wire/errors.h"
 #include "shadow/runner/mark.h"
 
 #define NEEDS_NO_MEMBERS "which takes a group with no members (try again when their sessions end)"

@@ -1,9 +1,9 @@
 /* Re-creating the topics that the ledger has and the cluster lacks. It only ever creates. */
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/wire/errors.h"
 #include "policy/words.h"
 #include "proxy/gate/deed.h"
-#include "proxy/wire/errors.h"
 #include "shadow/ledger/field.h"
 
 enum {

@@ -1,13 +1,13 @@
 /* The requests that are held by their group. */
+#include "base/wire/classic_group.h"
+#include "base/wire/consumer_group.h"
+#include "base/wire/errors.h"
+#include "base/wire/held.h"
+#include "base/wire/offset_commit.h"
+#include "base/wire/offset_fetch.h"
+#include "base/wire/share_fetch.h"
+#include "base/wire/share_group.h"
 #include "proxy/gate/visit.h"
-#include "proxy/wire/classic_group.h"
-#include "proxy/wire/consumer_group.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/held.h"
-#include "proxy/wire/offset_commit.h"
-#include "proxy/wire/offset_fetch.h"
-#include "proxy/wire/share_fetch.h"
-#include "proxy/wire/share_group.h"
 
 enum standing {
     STANDING_NONE,

@@ -10,8 +10,8 @@
  * Other clients must not be shown it: librdkafka's look-ups of offsets fail on a cached answer
  * without a leader, and do not ask again.
  */
+#include "base/wire/errors.h"
 #include "proxy/gate/visit.h"
-#include "proxy/wire/errors.h"
 
 static void pass_answer(void *visit, const struct slice *body)
 {

@@ -1,10 +1,10 @@
 /* The requests that read topics. When only some of those are held, the rest go on. */
+#include "base/wire/errors.h"
+#include "base/wire/fetch.h"
+#include "base/wire/held.h"
+#include "base/wire/list_offsets.h"
+#include "base/wire/share_fetch.h"
 #include "proxy/gate/visit.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/fetch.h"
-#include "proxy/wire/held.h"
-#include "proxy/wire/list_offsets.h"
-#include "proxy/wire/share_fetch.h"
 
 struct split {
     struct topic_list all;

@@ -1,8 +1,8 @@
 /* The requests that write: records and transaction markers. */
+#include "base/wire/errors.h"
+#include "base/wire/held.h"
 #include "proxy/gate/visit.h"
 #include "proxy/guard/partial_write.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/held.h"
 
 static struct topic_ref topic_of(const struct admin_part *entry)
 {

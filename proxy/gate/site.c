@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/wire/describe_groups.h"
+#include "base/wire/errors.h"
+#include "base/wire/group_offsets.h"
+#include "base/wire/share_offsets.h"
 #include "proxy/scout/pool.h"
 #include "proxy/scout/scout.h"
-#include "proxy/wire/describe_groups.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/group_offsets.h"
-#include "proxy/wire/share_offsets.h"
 
 enum {
     TIMEOUT_MS = 15 * 1000,

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/environment.h"
+#include "base/wire/admin.h"
 #include "policy/gate_check.h"
-#include "proxy/wire/admin.h"
 #include "shadow/cluster/lookup.h"
 
 struct site {

@@ -10,13 +10,13 @@
  * A request that names a dead-letter topic takes the same way. If that topic is missing and may be
  * created, it is made with holdfast's settings before the broker can make it with its own.
  */
+#include "base/wire/errors.h"
 #include "policy/refusal.h"
 #include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/parts.h"
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/errors.h"
 
 enum {
     LETTER_TOPICS_PER_REQUEST = 8 /* further ones stay unknown until the client asks again */

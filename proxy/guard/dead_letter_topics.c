@@ -1,9 +1,9 @@
 #include "proxy/guard/dead_letter_topics.h"
 
+#include "base/wire/errors.h"
 #include "proxy/guard/docket.h"
 #include "proxy/guard/parts.h"
 #include "proxy/relay/probe.h"
-#include "proxy/wire/errors.h"
 #include "shadow/cluster/lookup.h"
 #include "shadow/queue/letter.h"
 #include "shadow/runner/letter_topic.h"

@@ -1,6 +1,6 @@
 #include "proxy/guard/docket.h"
 
-#include "proxy/wire/errors.h"
+#include "base/wire/errors.h"
 
 struct item_key {
     int64_t type;

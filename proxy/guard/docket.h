@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "proxy/wire/admin.h"
+#include "base/wire/admin.h"
 
 enum {
     DOCKET_ITEMS_MAX = 50000

@@ -8,15 +8,15 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/wire/errors.h"
+#include "base/wire/group_offsets.h"
+#include "base/wire/offset_commit.h"
 #include "policy/terms.h"
 #include "policy/words.h"
 #include "proxy/guard/parts.h"
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/group_offsets.h"
-#include "proxy/wire/offset_commit.h"
 
 enum {
     PARTITIONS_SHOWN_MAX = 8,

@@ -1,6 +1,6 @@
 #include "proxy/guard/partial_write.h"
 
-#include "proxy/wire/produce.h"
+#include "base/wire/produce.h"
 
 struct partial {
     struct exchange *exchange;

@@ -8,9 +8,9 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/wire/metadata.h"
 #include "policy/terms.h"
 #include "proxy/guard/parts.h"
-#include "proxy/wire/metadata.h"
 
 /* What becomes of a write with acks 0 or 1. */
 enum treatment {

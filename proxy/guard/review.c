@@ -2,9 +2,9 @@
 #include "proxy/guard/review.h"
 
 #include "base/clock.h"
+#include "base/wire/errors.h"
 #include "policy/refusal.h"
 #include "policy/words.h"
-#include "proxy/wire/errors.h"
 
 static const char named_twice[] = "the request names the same thing twice";
 

@@ -4,9 +4,9 @@
  * This only saves work: a request of which the broker might let any guarded item through goes on,
  * and its rights are asked for again where the verdict needs them.
  */
+#include "base/wire/errors.h"
 #include "proxy/guard/review.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/errors.h"
 
 static bool is_denial(int16_t error_code)
 {

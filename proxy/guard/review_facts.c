@@ -1,12 +1,12 @@
 /* What a review must find out before its changes can be judged. */
+#include "base/wire/api_versions.h"
+#include "base/wire/errors.h"
+#include "base/wire/probes.h"
 #include "policy/edits.h"
 #include "policy/terms.h"
 #include "policy/words.h"
 #include "proxy/guard/review.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/api_versions.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/probes.h"
 
 enum {
     LISTING_TIMEOUT_MS = 10000,

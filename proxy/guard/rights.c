@@ -1,8 +1,8 @@
 #include "proxy/guard/rights.h"
 
+#include "base/wire/describe_groups.h"
+#include "base/wire/errors.h"
 #include "proxy/guard/parts.h"
-#include "proxy/wire/describe_groups.h"
-#include "proxy/wire/errors.h"
 
 static bool is_asked(const struct item *item)
 {

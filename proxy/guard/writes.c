@@ -9,13 +9,13 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/wire/errors.h"
 #include "policy/words.h"
 #include "proxy/guard/partial_write.h"
 #include "proxy/guard/producer.h"
 #include "proxy/guard/routes.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/errors.h"
 
 enum {
     SOUND_FOR_MS = 1000,

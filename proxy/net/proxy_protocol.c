@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "proxy/wire/reader.h"
+#include "base/wire/reader.h"
 
 enum {
     V1_BYTES_MIN = sizeof "PROXY UNKNOWN\r\n" - 1,

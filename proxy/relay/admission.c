@@ -13,8 +13,8 @@
  *             that hold over 8 KiB share a sixteenth of limits.memory, and the largest is closed
  *             when that is full.
  */
+#include "base/wire/metadata.h"
 #include "proxy/relay/connection.h"
-#include "proxy/wire/metadata.h"
 
 enum {
     LOGIN_FRAME_BYTES_MAX = 512 * 1024, /* the default of Kafka's sasl.server.max.receive.size */

@@ -1,7 +1,7 @@
 #include "proxy/relay/checkpoint.h"
 
+#include "base/wire/metadata.h"
 #include "proxy/relay/connection.h"
-#include "proxy/wire/metadata.h"
 
 enum {
     CLUSTER_ID_VERSION = 2

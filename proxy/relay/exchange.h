@@ -22,9 +22,9 @@
 
 #include "base/mailbox.h"
 #include "base/settings.h"
-#include "proxy/wire/api_versions.h"
-#include "proxy/wire/header.h"
-#include "proxy/wire/produce.h"
+#include "base/wire/api_versions.h"
+#include "base/wire/header.h"
+#include "base/wire/produce.h"
 
 struct exchange;
 

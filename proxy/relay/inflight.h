@@ -11,7 +11,7 @@
 
 #include <stdint.h>
 
-#include "proxy/wire/api.h"
+#include "base/wire/api.h"
 
 enum fate {
     FATE_RELAY,    /* the client waits for it */

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/wire/describe_groups.h"
+#include "base/wire/errors.h"
+#include "base/wire/probes.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/describe_groups.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/probes.h"
 
 enum {
     REMEMBER_MS = 20 * 1000,

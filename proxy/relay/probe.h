@@ -11,8 +11,8 @@
  */
 #pragma once
 
+#include "base/wire/metadata.h"
 #include "proxy/relay/exchange.h"
-#include "proxy/wire/metadata.h"
 
 /* `answer` is NULL when there is none; else it lives in the exchange's arena. Topics are in the
  * broker's order, each with its authorised operations, and its id from Kafka 2.8. */

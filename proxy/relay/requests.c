@@ -1,8 +1,8 @@
 /* requests: the rules for frames that a client sends. */
 #include <inttypes.h>
 
+#include "base/wire/sasl.h"
 #include "proxy/relay/connection.h"
-#include "proxy/wire/sasl.h"
 
 enum {
     HELD_PRODUCE_BYTES_MAX = 2 * 1024 * 1024 /* above what clients send unless told to */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proxy/wire/errors.h"
+#include "base/wire/errors.h"
 
 static int compare_names(const void *a, const void *b)
 {

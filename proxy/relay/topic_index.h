@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proxy/wire/metadata.h"
+#include "base/wire/metadata.h"
 
 struct topic_index {
     const struct metadata_topic **topics;

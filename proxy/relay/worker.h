@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/environment.h"
+#include "base/wire/api_versions.h"
 #include "proxy/net/loop.h"
 #include "proxy/net/side.h"
 #include "proxy/net/ticker.h"
@@ -15,7 +16,6 @@
 #include "proxy/relay/exchange.h"
 #include "proxy/relay/link.h"
 #include "proxy/relay/tally.h"
-#include "proxy/wire/api_versions.h"
 
 enum {
     TICK_MS = 250 /* deadlines are counted in ticks, so a stall of ours expires nothing */

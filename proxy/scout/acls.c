@@ -1,7 +1,7 @@
 #include "proxy/scout/acls.h"
 
-#include "proxy/wire/errors.h"
-#include "proxy/wire/probes.h"
+#include "base/wire/errors.h"
+#include "base/wire/probes.h"
 
 struct group_question {
     struct slice group;

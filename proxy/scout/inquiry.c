@@ -1,9 +1,9 @@
 #include "proxy/scout/inquiry.h"
 
-#include "proxy/wire/admin.h"
-#include "proxy/wire/describe_configs.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/log_bounds.h"
+#include "base/wire/admin.h"
+#include "base/wire/describe_configs.h"
+#include "base/wire/errors.h"
+#include "base/wire/log_bounds.h"
 
 enum {
     CONTROLLER_TIMEOUT_MS = 5000,

@@ -6,10 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/wire/api_versions.h"
+#include "base/wire/header.h"
 #include "proxy/net/tls.h"
 #include "proxy/scout/identity.h"
-#include "proxy/wire/api_versions.h"
-#include "proxy/wire/header.h"
 
 enum {
     ANSWER_BYTES_MAX = 128 * 1024 * 1024,

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "base/settings.h"
+#include "base/wire/api.h"
 #include "proxy/scout/dial.h"
-#include "proxy/wire/api.h"
 
 /* Connects, with TLS where the settings say so, and learns the broker's versions. login.h does the
  * rest. */

@@ -3,9 +3,9 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/log_bounds.h"
-#include "proxy/wire/own_group.h"
+#include "base/wire/errors.h"
+#include "base/wire/log_bounds.h"
+#include "base/wire/own_group.h"
 
 enum {
     RETRY_MS = 100,

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/wire/finalized_features.h"
 #include "proxy/admin/request.h"
 #include "proxy/scout/offsets.h"
 #include "proxy/scout/survey.h"
 #include "proxy/scout/tap.h"
 #include "proxy/scout/tunnel.h"
-#include "proxy/wire/finalized_features.h"
 
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,

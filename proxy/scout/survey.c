@@ -1,7 +1,7 @@
 #include "proxy/scout/survey.h"
 
-#include "proxy/wire/errors.h"
-#include "proxy/wire/leader_epoch.h"
+#include "base/wire/errors.h"
+#include "base/wire/leader_epoch.h"
 
 struct metadata_question {
     const struct metadata_request *request;

@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "base/wire/errors.h"
+#include "base/wire/log_read.h"
 #include "proxy/scout/login.h"
-#include "proxy/wire/errors.h"
-#include "proxy/wire/log_read.h"
 
 enum {
     TIMEOUT_MS = 15000,

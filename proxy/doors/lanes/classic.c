@@ -3,8 +3,8 @@
  * every member behaves as a follower and waits for no other. A lane is replaced by asking its one
  * member to rejoin. Generations are not checked: the member's id and its lane's offsets say more.
  */
+#include "base/wire/classic_group.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/wire/classic_group.h"
 
 #define LEADER_ID "holdfast"
 

@@ -2,8 +2,8 @@
  * Commits. One is confirmed only when the store has it. One that carries a verb and fails ends the
  * grant, since the worker's next commit would otherwise turn its release into an accept.
  */
+#include "base/wire/offset_commit.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/wire/offset_commit.h"
 
 struct committing {
     struct lane_call c;

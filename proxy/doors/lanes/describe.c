@@ -2,7 +2,7 @@
  * Shows our groups to admin clients, all as classic groups. The broker is asked about each group
  * first, and ours is shown only where it would have shown one of its own.
  */
-#include "proxy/wire/describe_groups.h"
+#include "base/wire/describe_groups.h"
 
 #include "proxy/doors/lanes/door.h"
 

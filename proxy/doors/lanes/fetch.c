@@ -5,7 +5,7 @@
  * Limits  An answer holds 8 MiB, or one larger record. A fetch is parked for 5 s at most.
  *         While limits.memory has no room, answers are empty and deliveries wait in their lanes.
  */
-#include "proxy/wire/fetch.h"
+#include "base/wire/fetch.h"
 
 #include "proxy/doors/batch.h"
 #include "proxy/doors/lanes/door.h"

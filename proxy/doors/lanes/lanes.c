@@ -1,5 +1,5 @@
+#include "base/wire/produce_amend.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/wire/produce_amend.h"
 
 enum screen {
     SCREEN_NONE,

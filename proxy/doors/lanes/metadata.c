@@ -2,8 +2,8 @@
  * Describes queue topics to clients that ask for them by name or id. A listing of all topics
  * leaves them out, or a subscription to `orders.*` would enrol as a worker by accident.
  */
+#include "base/wire/describe_partitions.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/wire/describe_partitions.h"
 
 struct describing {
     struct lane_call c;

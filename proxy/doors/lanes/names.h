@@ -11,9 +11,9 @@
  */
 #pragma once
 
+#include "base/wire/partitions.h"
 #include "proxy/doors/call.h"
 #include "proxy/doors/lanes/pool.h"
-#include "proxy/wire/partitions.h"
 
 enum {
     QUEUE_TOPICS_MAX = 256 /* in one subscription, or one Metadata answer */

@@ -2,9 +2,9 @@
  * Tells a worker where to fetch from. Its committed offset, and the earliest and the latest, are
  * all the lane's ack point: from any later offset it would skip records, and then accept them.
  */
+#include "base/wire/list_offsets.h"
+#include "base/wire/offset_fetch.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/wire/list_offsets.h"
-#include "proxy/wire/offset_fetch.h"
 
 struct locating {
     struct lane_call c;

@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "base/wire/consumer_group.h"
 #include "proxy/doors/lanes/names.h"
 #include "proxy/doors/lanes/roster.h"
-#include "proxy/wire/consumer_group.h"
 
 struct seat {
     char *name;  /* orders.queue */

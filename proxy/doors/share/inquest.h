@@ -10,10 +10,10 @@
  */
 #pragma once
 
+#include "base/wire/admin.h"
 #include "proxy/doors/share/door.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
-#include "proxy/wire/admin.h"
 #include "shadow/runner/orders.h"
 
 enum {

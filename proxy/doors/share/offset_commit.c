@@ -7,9 +7,9 @@
  */
 #include <utlist.h>
 
+#include "base/wire/offset_commit.h"
 #include "proxy/doors/share/inquest.h"
 #include "proxy/guard/docket.h"
-#include "proxy/wire/offset_commit.h"
 #include "shadow/runner/mark.h"
 
 struct resetting {

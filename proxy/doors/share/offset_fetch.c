@@ -7,8 +7,8 @@
  */
 #include <utlist.h>
 
+#include "base/wire/offset_fetch.h"
 #include "proxy/doors/share/inquest.h"
-#include "proxy/wire/offset_fetch.h"
 
 struct fetching {
     struct inquest q;

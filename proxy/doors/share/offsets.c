@@ -1,8 +1,8 @@
 /* DescribeShareGroupOffsets. A partition starts at its lowest unfinished offset. */
 #include <utlist.h>
 
+#include "base/wire/share_offsets.h"
 #include "proxy/doors/share/inquest.h"
-#include "proxy/wire/share_offsets.h"
 
 struct telling {
     struct inquest q;

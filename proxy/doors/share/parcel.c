@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/wire/errors.h"
 #include "proxy/doors/batch.h"
-#include "proxy/wire/errors.h"
 
 /* What an answer has beside its records' own bytes, as a rule. Then its buffer is not moved. */
 enum {

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proxy/wire/share_fetch.h"
+#include "base/wire/share_fetch.h"
 #include "shadow/queue/types.h"
 
 /* Something to say about a partition: an outcome, or a run of consecutive records. */

@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "base/wire/share_fetch.h"
 #include "proxy/doors/share/hand.h"
 #include "proxy/doors/share/team.h"
-#include "proxy/wire/share_fetch.h"
 
 enum {
     SESSION_PARTITIONS_MAX = 1 << 16

@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "base/wire/share_fetch.h"
 #include "proxy/doors/share/team.h"
-#include "proxy/wire/share_fetch.h"
 
 struct sight {
     struct uuid id;

@@ -9,10 +9,10 @@
  */
 #pragma once
 
+#include "base/wire/share_group.h"
 #include "proxy/doors/call.h"
 #include "proxy/doors/share/supply.h"
 #include "proxy/doors/workload.h"
-#include "proxy/wire/share_group.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
  * be zero: it follows the member id in an answer, and librdkafka 2.16 reads that id up to a NUL. */

@@ -1,6 +1,6 @@
 #include "proxy/doors/batch.h"
 
-#include "proxy/wire/reader.h"
+#include "base/wire/reader.h"
 #include "tests/support/unit.h"
 
 static int64_t read_varint(struct reader *r)

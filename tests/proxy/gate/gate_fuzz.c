@@ -1,7 +1,7 @@
 /* A byte that picks a reader, then what that reads: the gate's saved state, and its messages. */
-#include "proxy/wire/fetch.h"
-#include "proxy/wire/group_offsets.h"
-#include "proxy/wire/held.h"
+#include "base/wire/fetch.h"
+#include "base/wire/group_offsets.h"
+#include "base/wire/held.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/gate_state.h"
 

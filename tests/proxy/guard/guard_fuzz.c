@@ -2,10 +2,10 @@
  * The first byte picks an admin API, or a setting; the second a version. The rest is that API's
  * request, taken all the way to a verdict and an answer, and also its response; or the value.
  */
+#include "base/wire/admin_layouts.h"
+#include "base/wire/errors.h"
 #include "policy/refusal.h"
 #include "proxy/guard/routes.h"
-#include "proxy/wire/admin_layouts.h"
-#include "proxy/wire/errors.h"
 #include "tests/policy/scene.h"
 
 static void check_value(enum setting s, struct slice text)

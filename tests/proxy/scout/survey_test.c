@@ -1,6 +1,6 @@
 #include "proxy/scout/survey.h"
 
-#include "proxy/wire/errors.h"
+#include "base/wire/errors.h"
 #include "tests/support/unit.h"
 
 static void topics_come_in_the_order_asked_and_partitions_by_index(void **state)

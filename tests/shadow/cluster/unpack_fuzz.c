@@ -2,8 +2,8 @@
  * What a queue reads from a leader. The first byte chooses: an answer, a compressed payload,
  * or record batches. The first batch has its checksum mended, or no input would get past it.
  */
-#include "proxy/wire/log_read.h"
-#include "proxy/wire/own_group.h"
+#include "base/wire/log_read.h"
+#include "base/wire/own_group.h"
 #include "shadow/cluster/unpack.h"
 #include "tests/shadow/cluster/log_bytes.h"
 

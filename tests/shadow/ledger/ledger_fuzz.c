@@ -1,7 +1,7 @@
 /* A byte that picks a reader, then what that reads: all that reaches the ledger from outside. */
+#include "base/wire/describe_configs.h"
+#include "base/wire/log_bounds.h"
 #include "proxy/cli/ledger_yaml.h"
-#include "proxy/wire/describe_configs.h"
-#include "proxy/wire/log_bounds.h"
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/permits.h"

@@ -1,0 +1,30 @@
+/* offset_commit: OffsetCommit, versions 0-10, and TxnOffsetCommit, versions 0-6. */
+#pragma once
+
+#include "base/wire/partitions.h"
+
+enum {
+    TXN_OFFSET_COMMIT_MEMBER_VERSION = 3 /* the first that can name a member */
+};
+
+struct offset_commit_request {
+    struct slice group_id;
+    int32_t generation_id_or_member_epoch;
+    struct slice member_id;
+    struct slice group_instance_id;
+    struct topic_list list;
+};
+
+MUST_USE bool offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
+                                           struct offset_commit_request *m);
+void offset_commit_response_encode(const struct topic_list *m, int16_t version, struct buffer *out);
+
+MUST_USE bool txn_offset_commit_request_decode(struct reader *r, int16_t version,
+                                               struct arena *arena,
+                                               struct offset_commit_request *m);
+void txn_offset_commit_response_encode(const struct topic_list *m, int16_t version,
+                                       struct buffer *out);
+
+/* Reads either request only as far as its generation. Kafka takes a negative one for no member,
+ * whatever the member id is. False if it is malformed. */
+bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version);
