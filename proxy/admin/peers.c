@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "proxy/net/proxy_protocol.h"
+#include "base/net/proxy_protocol.h"
 
 enum {
     PEERS_MAX = 128,

@@ -1,8 +1,8 @@
 /* The rows of the configuration that have no file of their own, and the table of all rows. */
 #include "base/format.h"
+#include "base/net/tls.h"
 #include "base/units.h"
 #include "proxy/cli/option.h"
-#include "proxy/net/tls.h"
 
 #define SETTING(member) OPTION_FIELD(struct settings, member)
 #define TLS(member) OPTION_FIELD(struct listener_tls_settings, member)

@@ -3,10 +3,10 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/net/tls.h"
 #include "proxy/cli/credentials/client_file.h"
 #include "proxy/cli/option.h"
 #include "proxy/cli/suggest.h"
-#include "proxy/net/tls.h"
 #include "proxy/scout/identity.h"
 #include "shadow/cluster/client.h"
 

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/net/handover.h"
 #include "proxy/cli/serve_services.h"
-#include "proxy/net/handover.h"
 #include "shadow/store/health.h"
 
 enum {

@@ -1,8 +1,8 @@
 #include "proxy/fleet/channel.h"
 
+#include "base/net/resolver.h"
+#include "base/net/transport.h"
 #include "proxy/fleet/inside.h"
-#include "proxy/net/resolver.h"
-#include "proxy/net/transport.h"
 
 enum {
     HELLO_BYTES_MAX = 1024,

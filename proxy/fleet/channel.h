@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "base/net/endpoint.h"
 #include "proxy/fleet/message.h"
-#include "proxy/net/endpoint.h"
 
 struct fleet;
 

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/net/resolver.h"
 #include "base/random.h"
 #include "proxy/fleet/inside.h"
-#include "proxy/net/resolver.h"
 #include "shadow/runner/summary.h"
 #include "shadow/runner/tenure.h"
 

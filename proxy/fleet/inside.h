@@ -10,10 +10,10 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/net/budget.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/fleet/stock.h"
 #include "proxy/fleet/trust.h"
-#include "proxy/net/budget.h"
 #include "proxy/relay/stand_in.h"
 
 enum tenancy_state {

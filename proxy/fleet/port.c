@@ -8,10 +8,10 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "base/net/listeners.h"
 #include "proxy/fleet/channel.h"
 #include "proxy/fleet/errand.h"
 #include "proxy/fleet/inside.h"
-#include "proxy/net/listeners.h"
 
 enum {
     STRANGERS_MAX = 1024

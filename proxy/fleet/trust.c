@@ -4,7 +4,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
-#include "proxy/net/tls.h"
+#include "base/net/tls.h"
 
 enum {
     KEY_BYTES = SHA256_DIGEST_LENGTH,

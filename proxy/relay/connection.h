@@ -24,7 +24,7 @@
  */
 #pragma once
 
-#include "proxy/net/side.h"
+#include "base/net/conn_side.h"
 #include "proxy/relay/exchange.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/inflight.h"

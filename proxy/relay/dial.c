@@ -1,7 +1,7 @@
 #include <unistd.h>
 
-#include "proxy/net/resolver.h"
-#include "proxy/net/tls.h"
+#include "base/net/resolver.h"
+#include "base/net/tls.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/directory.h"
 

@@ -15,7 +15,7 @@
 #include <jansson.h>
 
 #include "base/environment.h"
-#include "proxy/net/listeners.h"
+#include "base/net/listeners.h"
 #include "proxy/scout/scout.h"
 
 /* `listen_at` is the bootstrap port, beside which brokers' ports are bound. */

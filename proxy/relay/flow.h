@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "proxy/net/side.h"
+#include "base/net/conn_side.h"
 #include "proxy/relay/link.h"
 
 struct connection;

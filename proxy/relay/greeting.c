@@ -1,5 +1,5 @@
-#include "proxy/net/proxy_protocol.h"
-#include "proxy/net/tls.h"
+#include "base/net/proxy_protocol.h"
+#include "base/net/tls.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/directory.h"
 

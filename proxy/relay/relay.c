@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "proxy/net/resolver.h"
-#include "proxy/net/tls.h"
+#include "base/net/resolver.h"
+#include "base/net/tls.h"
 #include "proxy/relay/directory.h"
 #include "proxy/relay/worker.h"
 

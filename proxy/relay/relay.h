@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 #include "base/environment.h"
-#include "proxy/net/listeners.h"
+#include "base/net/listeners.h"
 #include "proxy/relay/checkpoint.h"
 #include "proxy/scout/scout.h"
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/environment.h"
-#include "proxy/net/loop.h"
+#include "base/net/loop.h"
 #include "proxy/relay/exchange.h"
 
 /* What a stage can learn of the real connection. */

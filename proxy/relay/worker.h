@@ -8,10 +8,10 @@
 #pragma once
 
 #include "base/environment.h"
+#include "base/net/conn_side.h"
+#include "base/net/loop.h"
+#include "base/net/ticker.h"
 #include "base/wire/api_versions.h"
-#include "proxy/net/loop.h"
-#include "proxy/net/side.h"
-#include "proxy/net/ticker.h"
 #include "proxy/relay/checkpoint.h"
 #include "proxy/relay/exchange.h"
 #include "proxy/relay/link.h"

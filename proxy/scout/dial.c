@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "base/mem.h"
 #include "base/name_lookup.h"
-#include "proxy/net/endpoint.h"
+#include "base/net/endpoint.h"
 
 bool attempt_fail(struct attempt *attempt, enum fault fault, const char *format, ...)
 {

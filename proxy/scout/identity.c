@@ -4,7 +4,7 @@
 #include <openssl/pkcs12.h>
 #include <strings.h>
 
-#include "proxy/net/tls.h"
+#include "base/net/tls.h"
 #include "proxy/scout/scram.h"
 #include "shadow/cluster/client.h"
 

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/net/tls.h"
 #include "base/wire/api_versions.h"
 #include "base/wire/header.h"
-#include "proxy/net/tls.h"
 #include "proxy/scout/identity.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <openssl/pkcs12.h>
 #include <openssl/provider.h>
 
+#include "base/net/tls.h"
 #include "base/shell.h"
-#include "proxy/net/tls.h"
 
 #define DASHES "-----"
 #define JKS_MAGIC "\xfe\xed\xfe\xed"

@@ -1,5 +1,5 @@
 /* What the relay reads besides Kafka's messages: PROXY headers, SASL tokens and its own file. */
-#include "proxy/net/proxy_protocol.h"
+#include "base/net/proxy_protocol.h"
 #include "proxy/relay/directory_file.h"
 #include "proxy/relay/login.h"
 

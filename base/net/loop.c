@@ -1,7 +1,7 @@
-#include "proxy/net/loop.h"
+#include "base/net/loop.h"
 
 #include "base/check.h"
-#include "proxy/net/handshake_queue.h"
+#include "base/net/handshake_queue.h"
 
 static void on_mail(evutil_socket_t fd, short events, void *context)
 {

@@ -1,4 +1,4 @@
-#include "proxy/net/resolver.h"
+#include "base/net/resolver.h"
 
 #include <pthread.h>
 #include <utlist.h>

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "proxy/net/transport.h"
+#include "base/net/transport.h"
 
 struct handshake_queue *handshake_queue_new(struct loop *loop);
 

@@ -1,4 +1,4 @@
-#include "proxy/net/side.h"
+#include "base/net/conn_side.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "proxy/net/transport.h"
+#include "base/net/transport.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proxy/net/handshake_queue.h"
-#include "proxy/net/tls.h"
+#include "base/net/handshake_queue.h"
+#include "base/net/tls.h"
 
 enum {
     TLS_READ_AHEAD_BYTES = 64 * 1024

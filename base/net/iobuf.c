@@ -1,4 +1,4 @@
-#include "proxy/net/backlog.h"
+#include "base/net/iobuf.h"
 
 #include "base/mem.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proxy/net/endpoint.h"
+#include "base/net/endpoint.h"
 
 enum {
     PROXY_HEADER_BYTES_MAX = 4096

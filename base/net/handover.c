@@ -1,4 +1,4 @@
-#include "proxy/net/handover.h"
+#include "base/net/handover.h"
 
 #include <errno.h>
 #include <fcntl.h>

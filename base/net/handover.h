@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "proxy/net/listeners.h"
+#include "base/net/listeners.h"
 
 /* The old process, which holds the state folder's lock. `replaced` is called once at most. */
 MUST_USE struct handover *handover_offer(const char *state_dir, struct loop *loop,

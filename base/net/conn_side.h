@@ -1,5 +1,6 @@
 /*
- * side: one peer of a relayed connection, with the bytes that came from it and those owed to it.
+ * conn_side: one peer of a relayed connection, with the bytes that came from it and those owed to
+ * it.
  *
  * Most bytes are never kept. They are read into the loop's scratch space, lent to the other side
  * and written from there; only what the socket will not take is copied. Between plain sockets,
@@ -12,8 +13,8 @@
  */
 #pragma once
 
-#include "proxy/net/backlog.h"
-#include "proxy/net/transport.h"
+#include "base/net/iobuf.h"
+#include "base/net/transport.h"
 
 enum {
     SCRATCH_BYTES = 256 * 1024,

@@ -1,4 +1,4 @@
-#include "proxy/net/ticker.h"
+#include "base/net/ticker.h"
 
 #include <sys/timerfd.h>
 #include <unistd.h>

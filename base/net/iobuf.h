@@ -1,13 +1,13 @@
 /*
- * backlog: bytes that wait their turn, first in, first out.
+ * iobuf: bytes that wait their turn, first in, first out.
  *
  * Invariants  Its capacity is charged to the budget. Consuming the last byte frees the memory, so
  *             an idle connection holds none. A zeroed backlog is empty.
  */
 #pragma once
 
+#include "base/net/budget.h"
 #include "base/slice.h"
-#include "proxy/net/budget.h"
 
 struct backlog {
     uint8_t *data;

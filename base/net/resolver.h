@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/mailbox.h"
-#include "proxy/net/endpoint.h"
+#include "base/net/endpoint.h"
 
 /* `found` is NULL when there is a failure. */
 typedef void lookup_fn(void *context, const struct endpoints *found, const struct failure *failure);

@@ -1,4 +1,4 @@
-#include "proxy/net/listeners.h"
+#include "base/net/listeners.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "base/log.h"
-#include "proxy/net/endpoint.h"
-#include "proxy/net/loop.h"
+#include "base/net/endpoint.h"
+#include "base/net/loop.h"
 
 /* Takes over `fd`, which came in on `port`. */
 typedef void accept_fn(void *context, int fd, uint16_t port, const union endpoint *peer);

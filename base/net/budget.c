@@ -1,4 +1,4 @@
-#include "proxy/net/budget.h"
+#include "base/net/budget.h"
 
 static const struct metric_family used_family = {
     "holdfast_memory_bytes", METRIC_GAUGE, "Bytes that connections hold.", {NULL}};

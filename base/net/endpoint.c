@@ -1,4 +1,4 @@
-#include "proxy/net/endpoint.h"
+#include "base/net/endpoint.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

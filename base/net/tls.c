@@ -1,4 +1,4 @@
-#include "proxy/net/tls.h"
+#include "base/net/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>

@@ -1,4 +1,4 @@
-#include "proxy/net/proxy_protocol.h"
+#include "base/net/proxy_protocol.h"
 
 #include <arpa/inet.h>
 

@@ -11,7 +11,7 @@
 
 #include <stdbool.h>
 
-#include "proxy/net/loop.h"
+#include "base/net/loop.h"
 
 struct ticker {
     struct event *expiry;

@@ -1,4 +1,4 @@
-#include "proxy/net/handshake_queue.h"
+#include "base/net/handshake_queue.h"
 
 #include <time.h>
 #include <utlist.h>

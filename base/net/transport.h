@@ -13,8 +13,8 @@
 #include <openssl/ssl.h>
 
 #include "base/failure.h"
+#include "base/net/loop.h"
 #include "base/slice.h"
-#include "proxy/net/loop.h"
 
 enum io_result {
     IO_DONE,
