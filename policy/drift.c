@@ -1,8 +1,8 @@
 #include "policy/drift.h"
 
+#include "policy/effective_rule.h"
+#include "policy/format.h"
 #include "policy/setting_table.h"
-#include "policy/terms.h"
-#include "policy/words.h"
 
 struct drift {
     struct terms terms;

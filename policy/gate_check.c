@@ -4,9 +4,9 @@
 
 #include "base/shell.h"
 #include "policy/drift.h"
+#include "policy/effective_rule.h"
+#include "policy/format.h"
 #include "policy/setting_table.h"
-#include "policy/terms.h"
-#include "policy/words.h"
 
 #define ADOPT "holdfast gate adopt --reason TEXT"
 

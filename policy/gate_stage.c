@@ -1,6 +1,6 @@
 #include "policy/gate_stage.h"
 
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 
 static const char *const names[GATE_STAGE_COUNT] = {"held", "consumers", "producers", "all"};
 

@@ -1,8 +1,8 @@
 #include "policy/permit.h"
 
 #include "base/units.h"
+#include "policy/effective_rule.h"
 #include "policy/setting_table.h"
-#include "policy/terms.h"
 
 bool permit_overrides(const struct override *o, enum action action, struct resource resource)
 {

@@ -1,8 +1,8 @@
 #include "policy/protection.h"
 
 #include "base/units.h"
-#include "policy/terms.h"
-#include "policy/words.h"
+#include "policy/effective_rule.h"
+#include "policy/format.h"
 
 enum {
     CONCERNS_MAX = 10

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/shell.h"
-#include "policy/words.h"
+#include "policy/format.h"
 
 static const char *finish(struct buffer *text, struct arena *arena)
 {

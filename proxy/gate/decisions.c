@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "proxy/gate/roster.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/permits.h"

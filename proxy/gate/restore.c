@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/wire/errors.h"
-#include "policy/words.h"
+#include "policy/format.h"
 #include "proxy/gate/deed.h"
 #include "shadow/ledger/field.h"
 

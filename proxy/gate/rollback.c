@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/format.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 
 bool rollback_check_init(struct rollback_check *check, struct gate *gate,
                          const struct policy_settings *policy, int64_t since_ms,

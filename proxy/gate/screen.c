@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "policy/gate_repeats.h"
+#include "policy/gate_retry_detector.h"
 #include "proxy/gate/visit.h"
 
 struct screen {

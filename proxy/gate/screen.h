@@ -4,8 +4,8 @@
  * Held requests get errors that clients retry by themselves. A Fetch names no group, so a held
  * group is stopped by ending its members' membership: they drop their partitions, and join again
  * until they are let in. They then start from the committed offsets, which is what makes a
- * decision to replay or skip take effect without a restart. gate_roll.h says how a member that has
- * not heard of this yet is kept from reading.
+ * decision to replay or skip take effect without a restart. gate_fencing.h says how a member that
+ * has not heard of this yet is kept from reading.
  *
  * Invariants  A client hears that a topic or a group is held only if the broker would have let it
  *             use that. Otherwise it gets the broker's own error.

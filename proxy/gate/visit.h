@@ -1,7 +1,7 @@
 /* visit: one request at the gate, and what the files of the screen share. */
 #pragma once
 
-#include "policy/gate_roll.h"
+#include "policy/gate_fencing.h"
 #include "proxy/gate/screen.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"

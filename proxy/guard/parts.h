@@ -1,7 +1,7 @@
 /* parts: what the files of the guard share. */
 #pragma once
 
-#include "policy/judge.h"
+#include "policy/evaluate.h"
 #include "proxy/guard/guard.h"
 
 enum {

@@ -9,7 +9,7 @@
 
 #include "base/hash.h"
 #include "base/wire/metadata.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "proxy/guard/parts.h"
 
 /* What becomes of a write with acks 0 or 1. */

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/wire/errors.h"
+#include "policy/format.h"
 #include "policy/refusal.h"
-#include "policy/words.h"
 
 static const char named_twice[] = "the request names the same thing twice";
 

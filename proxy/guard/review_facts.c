@@ -3,8 +3,8 @@
 #include "base/wire/errors.h"
 #include "base/wire/probes.h"
 #include "policy/edits.h"
-#include "policy/terms.h"
-#include "policy/words.h"
+#include "policy/effective_rule.h"
+#include "policy/format.h"
 #include "proxy/guard/review.h"
 #include "proxy/relay/topic_index.h"
 

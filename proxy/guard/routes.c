@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "policy/words.h"
+#include "policy/format.h"
 
 const char *route_name(struct arena *arena, struct slice name)
 {

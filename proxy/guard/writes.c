@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/wire/errors.h"
-#include "policy/words.h"
+#include "policy/format.h"
 #include "proxy/guard/partial_write.h"
 #include "proxy/guard/producer.h"
 #include "proxy/guard/routes.h"

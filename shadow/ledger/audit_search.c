@@ -5,7 +5,7 @@
  * newest line back, and only as far as need be.
  */
 #include "base/clock.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/handlers.h"
 #include "shadow/ledger/tallies.h"

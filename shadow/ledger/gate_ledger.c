@@ -2,7 +2,7 @@
 #include <semaphore.h>
 
 #include "base/format.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/gate_inside.h"
 

@@ -5,7 +5,7 @@
  * crowd of changes costs the cluster no more round trips than one. A few look-ups run at a time,
  * so that a topic whose leader is slow delays no later change.
  */
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "shadow/ledger/state.h"
 
 enum {

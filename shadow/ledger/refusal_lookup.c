@@ -1,7 +1,7 @@
 /* What `approve ID` finds out about its refusal: what was refused, and whether that still stands.
  */
 #include "base/format.h"
-#include "policy/words.h"
+#include "policy/format.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/handlers.h"
 

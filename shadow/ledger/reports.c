@@ -1,5 +1,5 @@
 /* reports: the errands that only read the catalog. */
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/handlers.h"
 #include "shadow/ledger/lines.h"

@@ -1,6 +1,6 @@
 /* revisions: the errands in which an operator replaces records. Each changes all or nothing. */
 #include "base/clock.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/gate.h"
 #include "shadow/ledger/handlers.h"

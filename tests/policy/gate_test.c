@@ -1,6 +1,6 @@
 #include "policy/gate_check.h"
-#include "policy/gate_repeats.h"
-#include "policy/gate_roll.h"
+#include "policy/gate_fencing.h"
+#include "policy/gate_retry_detector.h"
 #include "policy/gate_stage.h"
 #include "tests/policy/scene.h"
 

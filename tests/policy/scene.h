@@ -1,7 +1,7 @@
 /* scene: a small cluster, and changes to it, written as text. */
 #pragma once
 
-#include "policy/judge.h"
+#include "policy/evaluate.h"
 #include "tests/support/unit.h"
 
 #define DAY 86400000LL

@@ -1,6 +1,6 @@
-#include "policy/charges.h"
+#include "policy/violations.h"
 
-#include "policy/words.h"
+#include "policy/format.h"
 
 void trial_turn_to(struct trial *t, struct resource harmed)
 {

@@ -1,12 +1,12 @@
-#include "policy/judge.h"
+#include "policy/evaluate.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "policy/charges.h"
 #include "policy/edits.h"
-#include "policy/words.h"
+#include "policy/format.h"
+#include "policy/violations.h"
 
 enum {
     DAY_MS = 24 * 60 * 60 * 1000

@@ -1,5 +1,5 @@
 /*
- * gate_repeats: notices a client that asks the same question again and again.
+ * gate_retry_detector: notices a client that asks the same question again and again.
  *
  * Limits   Questions share GATE_REPEAT_SLOTS places. One that loses its place starts afresh.
  * Threads  One at a time. It is told the time.

@@ -1,4 +1,4 @@
-#include "policy/gate_repeats.h"
+#include "policy/gate_retry_detector.h"
 
 bool gate_repeats_note(struct gate_repeats *repeats, uint64_t question, uint64_t now_ms)
 {

@@ -6,9 +6,9 @@
  * replica loses data. Any write of min.insync.replicas erases that list, even of a higher value:
  * for one topic if its value changes, and for every topic if it is the cluster's default.
  */
-#include "policy/charges.h"
 #include "policy/edits.h"
-#include "policy/words.h"
+#include "policy/format.h"
+#include "policy/violations.h"
 
 static const enum setting min_in_sync = SETTING_MIN_IN_SYNC;
 

@@ -1,5 +1,5 @@
 /*
- * gate_roll: which clients may read while the gate is open to some groups and not to others.
+ * gate_fencing: which clients may read while the gate is open to some groups and not to others.
  *
  * A Fetch names no group. And a member hears that it has lost its partitions only at its next
  * heartbeat: until then it reads on, from a position that it had before the gate closed. So from

@@ -1,5 +1,5 @@
 /* Which rule binds, and what it makes of a topic as it stands: its drift and its protection. */
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 
 #include "policy/drift.h"
 #include "policy/protection.h"

@@ -1,4 +1,4 @@
-#include "policy/gate_roll.h"
+#include "policy/gate_fencing.h"
 
 #include <stdlib.h>
 

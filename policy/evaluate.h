@@ -1,5 +1,5 @@
 /*
- * judge: decides what becomes of a change, from what it would really do.
+ * evaluate: decides what becomes of a change, from what it would really do.
  *
  * A broker's view lags, and the ledger's may be behind a change made elsewhere. So a change is
  * judged against each of them, and whatever it weakens in either counts.

@@ -1,8 +1,8 @@
-/* charges: how the parts of the judge put harm to the rules, and collect the findings. */
+/* violations: how the parts of the judge put harm to the rules, and collect the findings. */
 #pragma once
 
-#include "policy/judge.h"
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
+#include "policy/evaluate.h"
 
 struct trial {
     const struct court *court;
@@ -38,10 +38,10 @@ void trial_charge_any_topic(struct trial *t, struct charge c);
 /* Charges an action that the change might be, for all that is known. */
 void trial_charge_unverified(struct trial *t, enum action action, bool minor, const char *cause);
 
-/* judge_elr.c */
+/* evaluate_elr.c */
 void judge_elr(struct trial *t);
 
-/* judge_config.c */
+/* evaluate_config.c */
 void judge_config(struct trial *t);
 
 /* `last` is the record of an earlier topic of the same name, or NULL. */

@@ -2,10 +2,10 @@
  * Judges changes of configuration. Each is turned into pairs of effective configurations, before
  * and after, one for each topic that it reaches on each kind of broker.
  */
-#include "policy/charges.h"
 #include "policy/edits.h"
+#include "policy/format.h"
 #include "policy/setting_table.h"
-#include "policy/words.h"
+#include "policy/violations.h"
 
 struct transition {
     struct config before;

@@ -1,4 +1,4 @@
-/* words: values and findings as an operator would say them. Results live in the arena. */
+/* format: values and findings as an operator would say them. Results live in the arena. */
 #pragma once
 
 #include "base/format.h"

@@ -1,4 +1,4 @@
-#include "policy/words.h"
+#include "policy/format.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-/* terms: what the rules, and the defaults behind them, say for one resource and one principal. */
+/* effective_rule: what the rules, and the defaults behind them, say for one resource and one
+ * principal. */
 #pragma once
 
 #include "base/policy_settings.h"

@@ -1,8 +1,8 @@
-#include "policy/terms.h"
+#include "policy/effective_rule.h"
 
 #include <inttypes.h>
 
-#include "policy/words.h"
+#include "policy/format.h"
 
 enum {
     SMALLEST_SEGMENT_BYTES = 1 << 20
