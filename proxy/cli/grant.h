@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "proxy/scout/acls.h"
+#include "shadow/client/acls.h"
 
 struct grant {
     const char *purpose;

@@ -7,7 +7,7 @@
 #include "proxy/cli/credentials/client_file.h"
 #include "proxy/cli/option.h"
 #include "proxy/cli/suggest.h"
-#include "proxy/scout/identity.h"
+#include "shadow/client/security_config.h"
 #include "shadow/cluster/client.h"
 
 #define UPSTREAM(member) OPTION_FIELD(struct settings, upstream.member)

@@ -15,7 +15,7 @@
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
-#include "proxy/scout/dial.h"
+#include "shadow/client/connect.h"
 #include "shadow/ledger/field.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "proxy/scout/login.h"
+#include "shadow/client/sasl_client.h"
 
 enum {
     CONNECTIONS = 2, /* so that a rolling restart is no break */

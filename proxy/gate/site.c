@@ -6,8 +6,8 @@
 #include "base/wire/errors.h"
 #include "base/wire/group_offsets.h"
 #include "base/wire/share_offsets.h"
-#include "proxy/scout/pool.h"
-#include "proxy/scout/scout.h"
+#include "shadow/client/broker_pool.h"
+#include "shadow/client/cluster_monitor.h"
 
 enum {
     TIMEOUT_MS = 15 * 1000,

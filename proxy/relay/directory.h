@@ -16,7 +16,7 @@
 
 #include "base/environment.h"
 #include "base/net/listeners.h"
-#include "proxy/scout/scout.h"
+#include "shadow/client/cluster_monitor.h"
 
 /* `listen_at` is the bootstrap port, beside which brokers' ports are bound. */
 struct directory *directory_new(const struct environment *env, struct loop *main_loop,

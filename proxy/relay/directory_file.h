@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "proxy/scout/scout.h"
+#include "shadow/client/cluster_monitor.h"
 
 MUST_USE bool directory_file_save(const struct settings *settings,
                                   const struct scout_broker *brokers, size_t count,

@@ -10,7 +10,7 @@
 #include "base/environment.h"
 #include "base/net/listeners.h"
 #include "proxy/relay/checkpoint.h"
-#include "proxy/scout/scout.h"
+#include "shadow/client/cluster_monitor.h"
 
 /* Loads the certificates, and binds the listen port and those of the brokers that it remembers. */
 MUST_USE struct relay *relay_new(const struct environment *env, struct loop *main_loop,

@@ -1,4 +1,4 @@
-#include "proxy/scout/tap.h"
+#include "shadow/client/fetch_conn.h"
 
 #include <stdio.h>
 
@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "base/wire/errors.h"
 #include "base/wire/log_read.h"
-#include "proxy/scout/login.h"
+#include "shadow/client/sasl_client.h"
 
 enum {
     TIMEOUT_MS = 15000,

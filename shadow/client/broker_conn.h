@@ -1,5 +1,5 @@
 /*
- * link: one blocking connection to a broker, carrying one request at a time.
+ * broker_conn: one blocking connection to a broker, carrying one request at a time.
  *
  * Invariants  After a failure a link is only closed.
  * Limits      An answer has at most 128 MiB.
@@ -9,10 +9,10 @@
 
 #include "base/settings.h"
 #include "base/wire/api.h"
-#include "proxy/scout/dial.h"
+#include "shadow/client/connect.h"
 
-/* Connects, with TLS where the settings say so, and learns the broker's versions. login.h does the
- * rest. */
+/* Connects, with TLS where the settings say so, and learns the broker's versions. sasl_client.h
+ * does the rest. */
 MUST_USE struct link *link_open(const struct settings *settings, const struct address *address,
                                 struct attempt *attempt);
 

@@ -1,4 +1,4 @@
-#include "proxy/scout/dial.h"
+#include "shadow/client/connect.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proxy/scout/survey.h"
+#include "shadow/client/metadata.h"
 
 enum acl_resource {
     ACL_ON_TOPIC,

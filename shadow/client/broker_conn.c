@@ -1,4 +1,4 @@
-#include "proxy/scout/link.h"
+#include "shadow/client/broker_conn.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -9,7 +9,7 @@
 #include "base/net/tls.h"
 #include "base/wire/api_versions.h"
 #include "base/wire/header.h"
-#include "proxy/scout/identity.h"
+#include "shadow/client/security_config.h"
 
 enum {
     ANSWER_BYTES_MAX = 128 * 1024 * 1024,

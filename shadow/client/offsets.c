@@ -1,4 +1,4 @@
-#include "proxy/scout/offsets.h"
+#include "shadow/client/offsets.h"
 
 #include <poll.h>
 

@@ -1,4 +1,4 @@
-/* tap: the scout's side of shadow/cluster/taps.h. */
+/* fetch_conn: the scout's side of shadow/cluster/taps.h. */
 #pragma once
 
 #include "shadow/cluster/taps.h"

@@ -1,7 +1,7 @@
 /* offsets: the scout's errands about the offsets of a log or a group; see topology.h. */
 #pragma once
 
-#include "proxy/scout/pool.h"
+#include "shadow/client/broker_pool.h"
 #include "shadow/cluster/topology.h"
 
 MUST_USE bool offsets_ask(struct pool *pool, struct offsets_errand *errand,

@@ -1,8 +1,8 @@
-/* survey: the scout's questions about topics and leaders, with answers as topology.h has them. */
+/* metadata: the scout's questions about topics and leaders, with answers as topology.h has them. */
 #pragma once
 
 #include "base/wire/metadata.h"
-#include "proxy/scout/pool.h"
+#include "shadow/client/broker_pool.h"
 #include "shadow/cluster/topology.h"
 
 /* Asks the broker at `address`, or any. The answer lists at least one broker. */

@@ -1,7 +1,7 @@
 /* What the scout alone reads from a broker. The first byte picks the message. */
 #include "base/wire/leader_epoch.h"
-#include "proxy/scout/scram.h"
-#include "proxy/scout/survey.h"
+#include "shadow/client/metadata.h"
+#include "shadow/client/scram.h"
 
 static void read_scram(struct slice message, bool is_challenge)
 {

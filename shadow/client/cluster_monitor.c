@@ -1,5 +1,5 @@
-#include "proxy/scout/scout.h"
-#include "proxy/scout/inquiry.h"
+#include "shadow/client/cluster_monitor.h"
+#include "shadow/client/describe.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -9,10 +9,10 @@
 #include "base/clock.h"
 #include "base/wire/finalized_features.h"
 #include "proxy/admin/request.h"
-#include "proxy/scout/offsets.h"
-#include "proxy/scout/survey.h"
-#include "proxy/scout/tap.h"
-#include "proxy/scout/tunnel.h"
+#include "shadow/client/fetch_conn.h"
+#include "shadow/client/metadata.h"
+#include "shadow/client/offsets.h"
+#include "shadow/client/producer_conn.h"
 
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,

@@ -1,10 +1,10 @@
 /*
- * scout: watches the cluster as holdfast itself, with our own codec.
+ * cluster_monitor: watches the cluster as holdfast itself, with our own codec.
  *
  * Its thread asks for the broker list every few seconds, and logs each change of state once. It
  * also answers the topology interface, on the threads that call it, and lends its login to the
- * queues' readers (tap.h) and to librdkafka (tunnel.h). Each new connection uses the newest
- * settings and certificates, so a reload needs no call here.
+ * queues' readers (fetch_conn.h) and to librdkafka (producer_conn.h). Each new connection uses the
+ * newest settings and certificates, so a reload needs no call here.
  *
  * Threads  `_start`, `_stop` and `_free` from one thread; the rest from any.
  */

@@ -1,7 +1,7 @@
-/* inquiry: the scout's questions about settings, log bounds and reassignments; see topology.h. */
+/* describe: the scout's questions about settings, log bounds and reassignments; see topology.h. */
 #pragma once
 
-#include "proxy/scout/pool.h"
+#include "shadow/client/broker_pool.h"
 #include "shadow/cluster/topology.h"
 
 MUST_USE bool inquiry_configs(struct pool *pool, const struct address *address,

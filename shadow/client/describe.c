@@ -1,4 +1,4 @@
-#include "proxy/scout/inquiry.h"
+#include "shadow/client/describe.h"
 
 #include "base/wire/admin.h"
 #include "base/wire/describe_configs.h"

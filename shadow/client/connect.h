@@ -1,5 +1,6 @@
 /*
- * dial: blocking name look-up and TCP, each of which ends at a deadline or when it is called off.
+ * connect: blocking name look-up and TCP, each of which ends at a deadline or when it is called
+ * off.
  *
  * Threads  Any but a relay loop.
  */

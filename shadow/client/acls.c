@@ -1,4 +1,4 @@
-#include "proxy/scout/acls.h"
+#include "shadow/client/acls.h"
 
 #include "base/wire/errors.h"
 #include "base/wire/probes.h"

@@ -1,11 +1,11 @@
-#include "proxy/scout/identity.h"
+#include "shadow/client/security_config.h"
 
 #include <openssl/err.h>
 #include <openssl/pkcs12.h>
 #include <strings.h>
 
 #include "base/net/tls.h"
-#include "proxy/scout/scram.h"
+#include "shadow/client/scram.h"
 #include "shadow/cluster/client.h"
 
 static bool property_is(const struct settings *settings, const char *name, const char *value)

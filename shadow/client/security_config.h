@@ -1,5 +1,5 @@
 /*
- * identity: how holdfast's own connections are secured, read from `upstream.credentials` as
+ * security_config: how holdfast's own connections are secured, read from `upstream.credentials` as
  * librdkafka reads it, so that the scout and librdkafka are one principal.
  */
 #pragma once

@@ -1,4 +1,4 @@
-#include "proxy/scout/tunnel.h"
+#include "shadow/client/producer_conn.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "proxy/scout/login.h"
+#include "shadow/client/sasl_client.h"
 
 enum {
     FLOW_BYTES = 64 * 1024

@@ -1,9 +1,9 @@
-#include "proxy/scout/pool.h"
+#include "shadow/client/broker_pool.h"
 
 #include <pthread.h>
 
 #include "base/clock.h"
-#include "proxy/scout/login.h"
+#include "shadow/client/sasl_client.h"
 
 enum {
     IDLE_MAX = 64,

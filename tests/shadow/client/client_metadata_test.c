@@ -1,4 +1,4 @@
-#include "proxy/scout/survey.h"
+#include "shadow/client/metadata.h"
 
 #include "base/wire/errors.h"
 #include "tests/support/unit.h"

@@ -1,6 +1,6 @@
 /*
- * tunnel: makes librdkafka's connections, so that all of holdfast's own have the same keep-alive,
- * trust and login, whichever librdkafka is installed.
+ * producer_conn: makes librdkafka's connections, so that all of holdfast's own have the same
+ * keep-alive, trust and login, whichever librdkafka is installed.
  *
  * librdkafka speaks plaintext into one end of a socket pair. A thread opens a link, logs in, and
  * copies bytes between the two until either closes.

@@ -1,5 +1,5 @@
 /*
- * pool: finds a broker that answers, and keeps a few links open between questions.
+ * broker_pool: finds a broker that answers, and keeps a few links open between questions.
  *
  * A question for any broker goes to the one that answered last, then to the bootstrap addresses,
  * then to the brokers last listed. Each gets a short time at first, so that a silent one does not
@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "proxy/scout/link.h"
+#include "shadow/client/broker_conn.h"
 
 /* May be called more than once, and so must change nothing in the cluster. */
 typedef bool pool_question(struct link *link, void *context, struct attempt *attempt);

@@ -1,7 +1,7 @@
-/* login: SASL with holdfast's own credentials: PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512. */
+/* sasl_client: SASL with holdfast's own credentials: PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512. */
 #pragma once
 
-#include "proxy/scout/link.h"
+#include "shadow/client/broker_conn.h"
 
 /* A link that is ready for any request. The settings have passed identity_check. */
 MUST_USE struct link *login_open(const struct settings *settings, const struct address *address,

@@ -1,4 +1,4 @@
-#include "proxy/scout/scram.h"
+#include "shadow/client/scram.h"
 
 #include <openssl/hmac.h>
 

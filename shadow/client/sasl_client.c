@@ -1,10 +1,10 @@
-#include "proxy/scout/login.h"
+#include "shadow/client/sasl_client.h"
 
 #include "base/random.h"
 #include "base/wire/errors.h"
 #include "base/wire/sasl.h"
-#include "proxy/scout/identity.h"
-#include "proxy/scout/scram.h"
+#include "shadow/client/scram.h"
+#include "shadow/client/security_config.h"
 
 enum {
     HANDSHAKE_VERSION = 1, /* the first after which tokens travel in SaslAuthenticate */
