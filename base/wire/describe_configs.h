@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/wire/api.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 enum {
     DESCRIBE_CONFIGS_OLDEST_VERSION = 1, /* the first that says where a value comes from */

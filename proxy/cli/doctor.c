@@ -13,10 +13,10 @@
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/client/cluster_monitor.h"
+#include "shadow/client/producer_config.h"
 #include "shadow/client/producer_conn.h"
 #include "shadow/client/security_config.h"
-#include "shadow/cluster/client.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/field.h"
 #include "shadow/store/store.h"
 

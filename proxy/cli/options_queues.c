@@ -1,6 +1,6 @@
 /* The rows of the `queues:`, `queue_defaults:` and `lanes:` sections. */
 #include "proxy/cli/option.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 #define RULE(member) OPTION_FIELD(struct queue_rule, member)
 

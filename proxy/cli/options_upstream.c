@@ -7,8 +7,8 @@
 #include "proxy/cli/credentials/client_file.h"
 #include "proxy/cli/option.h"
 #include "proxy/cli/suggest.h"
+#include "shadow/client/producer_config.h"
 #include "shadow/client/security_config.h"
-#include "shadow/cluster/client.h"
 
 #define UPSTREAM(member) OPTION_FIELD(struct settings, upstream.member)
 

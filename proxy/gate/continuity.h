@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/environment.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 /* Calls give up once `stop_fd` is readable. */
 struct continuity *continuity_new(const struct environment *env, const struct topology *topology,

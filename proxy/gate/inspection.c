@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "shadow/cluster/log_marker.h"
+#include "shadow/client/log_marker.h"
 #include "shadow/ledger/audit.h"
 #include "shadow/ledger/field.h"
 #include "shadow/runner/mark.h"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proxy/gate/deed.h"
-#include "shadow/cluster/inquiry.h"
+#include "shadow/client/queue_admin.h"
 
 enum keeping {
     KEPT_AS_OFFSETS, /* by a consumer or streams group */

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/gate.h"
 #include "shadow/ledger/record.h"
 

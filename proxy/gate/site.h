@@ -8,7 +8,7 @@
 #include "base/environment.h"
 #include "base/wire/admin.h"
 #include "policy/gate_check.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 struct site {
     const struct environment *home; /* holdfast's own, which knows the store */

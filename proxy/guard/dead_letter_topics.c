@@ -4,7 +4,7 @@
 #include "proxy/guard/docket.h"
 #include "proxy/guard/parts.h"
 #include "proxy/relay/probe.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/queue/letter.h"
 #include "shadow/runner/letter_topic.h"
 

@@ -13,7 +13,7 @@
 #include <jansson.h>
 
 #include "base/environment.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 enum scout_state {
     SCOUT_UNREACHABLE,   /* no broker answers */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shadow/client/broker_pool.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 MUST_USE bool inquiry_configs(struct pool *pool, const struct address *address,
                               enum config_owner owner, struct config_view *views, size_t count,

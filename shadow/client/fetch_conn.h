@@ -1,6 +1,6 @@
-/* fetch_conn: the scout's side of shadow/cluster/taps.h. */
+/* fetch_conn: the scout's side of base/wire/records/fetch_types.h. */
 #pragma once
 
-#include "shadow/cluster/taps.h"
+#include "base/wire/records/fetch_types.h"
 
 extern const struct taps scout_taps;

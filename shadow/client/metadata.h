@@ -3,7 +3,7 @@
 
 #include "base/wire/metadata.h"
 #include "shadow/client/broker_pool.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 /* Asks the broker at `address`, or any. The answer lists at least one broker. */
 MUST_USE bool survey_metadata(struct pool *pool, const struct address *address,

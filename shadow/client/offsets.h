@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shadow/client/broker_pool.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 MUST_USE bool offsets_ask(struct pool *pool, struct offsets_errand *errand,
                           struct attempt *attempt);

@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "base/net/tls.h"
+#include "shadow/client/producer_config.h"
 #include "shadow/client/scram.h"
-#include "shadow/cluster/client.h"
 
 static bool property_is(const struct settings *settings, const char *name, const char *value)
 {

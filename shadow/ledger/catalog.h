@@ -18,7 +18,7 @@
 
 #include "base/hash.h"
 #include "policy/protection.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/ledger/record.h"
 

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "shadow/cluster/compacted_topic.h"
+#include "shadow/client/compacted_topic.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/state.h"
 

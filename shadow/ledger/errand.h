@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
 
 enum errand_kind {

@@ -17,7 +17,7 @@
 #include "base/environment.h"
 #include "base/mailbox.h"
 #include "policy/permit.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
 

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/field.h"
 
 enum {

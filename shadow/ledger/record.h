@@ -12,7 +12,7 @@
 
 #include "base/arena.h"
 #include "base/failure.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 enum {
     RECORD_PARTITIONS_MAX = 1000 * 1000,

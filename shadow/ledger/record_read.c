@@ -1,5 +1,5 @@
 /* Reads records back. An import is a user's text, and the store's may be damaged: trust neither. */
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/field.h"
 #include "shadow/ledger/record.h"
 

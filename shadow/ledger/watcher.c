@@ -12,7 +12,7 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "shadow/cluster/log_marker.h"
+#include "shadow/client/log_marker.h"
 #include "shadow/ledger/state.h"
 
 enum {

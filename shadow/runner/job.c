@@ -1,5 +1,5 @@
 /* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/ledger/gate.h"
 #include "shadow/runner/station.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 #include "shadow/runner/letters.h"
 
 enum {

@@ -18,7 +18,7 @@
 
 #include "base/environment.h"
 #include "base/failure.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 #include "shadow/queue/types.h"
 
 struct gate;

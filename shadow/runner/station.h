@@ -21,9 +21,9 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
-#include "shadow/cluster/feed.h"
-#include "shadow/cluster/inquiry.h"
-#include "shadow/cluster/outbox.h"
+#include "shadow/client/consumer.h"
+#include "shadow/client/producer.h"
+#include "shadow/client/queue_admin.h"
 #include "shadow/queue/heap.h"
 #include "shadow/queue/intake.h"
 #include "shadow/queue/state.h"

@@ -1,9 +1,9 @@
-#include "shadow/cluster/unpack.h"
+#include "base/wire/records/record_batch.h"
 
 #include <inttypes.h>
 #include <zstd.h>
 
-#include "tests/shadow/cluster/log_bytes.h"
+#include "tests/shadow/client/log_bytes.h"
 #include "tests/support/unit.h"
 
 #define BYTES(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})

@@ -1,5 +1,5 @@
 /*
- * feed: reads a topic's partitions from given offsets, without a group and without blocking.
+ * consumer: reads a topic's partitions from given offsets, without a group and without blocking.
  *
  * It yields committed records only, checks CRCs, and never moves to another offset by itself. One
  * thread looks leaders up, and each leader has a thread and a connection of its own, so that a slow
@@ -16,8 +16,8 @@
 #include <stdatomic.h>
 
 #include "base/environment.h"
-#include "shadow/cluster/topology.h"
-#include "shadow/cluster/unpack.h"
+#include "base/wire/records/record_batch.h"
+#include "shadow/client/topology.h"
 #include "shadow/queue/record.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "shadow/cluster/decompress.h"
+#include "base/wire/records/compression.h"
 
 #define ZLIB_CONST
 #include <lz4frame.h>
@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "base/mem.h"
-#include "shadow/cluster/bite.h"
+#include "base/wire/records/batch_reader.h"
 
 enum {
     STEP_BYTES = 64 * 1024,

@@ -1,11 +1,11 @@
 /* A feed's threads against a made-up leader, which has an endless log of one batch a read. */
-#include "shadow/cluster/feed.h"
+#include "shadow/client/consumer.h"
 
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "shadow/cluster/taps.h"
-#include "tests/shadow/cluster/log_bytes.h"
+#include "base/wire/records/fetch_types.h"
+#include "tests/shadow/client/log_bytes.h"
 #include "tests/support/unit.h"
 
 enum {

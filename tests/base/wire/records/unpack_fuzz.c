@@ -4,8 +4,8 @@
  */
 #include "base/wire/log_read.h"
 #include "base/wire/own_group.h"
-#include "shadow/cluster/unpack.h"
-#include "tests/shadow/cluster/log_bytes.h"
+#include "base/wire/records/record_batch.h"
+#include "tests/shadow/client/log_bytes.h"
 
 static void read_batches(struct slice input, struct decompressor *d, struct arena *arena)
 {

@@ -1,8 +1,8 @@
-#include "shadow/cluster/unpack.h"
+#include "base/wire/records/record_batch.h"
 
 #include <isa-l/crc.h>
 
-#include "shadow/cluster/bite.h"
+#include "base/wire/records/batch_reader.h"
 
 enum {
     MAGIC_AT = 4, /* in every format, counted from the end of the length */

@@ -1,5 +1,6 @@
 /*
- * bite: takes the fields of a record batch off the front of its bytes, with every bound checked.
+ * batch_reader: takes the fields of a record batch off the front of its bytes, with every bound
+ * checked.
  *
  * The first error sticks, and later fields are zero or empty. It is inline because it runs several
  * times for each record.

@@ -4,11 +4,11 @@
  * It needs only ListOffsets, and so no right to read records. A copy of the log that has kept every
  * offset and timestamp counts as the same log.
  *
- * Threads  As lookup.h.
+ * Threads  As topic_facts.h.
  */
 #pragma once
 
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 bool log_marker_is_needed(const struct sighting *s);
 

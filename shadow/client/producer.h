@@ -1,5 +1,5 @@
 /*
- * outbox: writes records to the first partition of a topic, and tells when the log has them.
+ * producer: writes records to the first partition of a topic, and tells when the log has them.
  *
  * Invariants  Each record is answered once. Success means that all in-sync replicas have it; after
  *             a failure it may be in the log all the same.

@@ -1,7 +1,7 @@
 /* The look-ups that use DescribeConfigs. */
 #include "base/format.h"
 #include "policy/setting_table.h"
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 enum {
     TOPICS_PER_REQUEST = 200, /* an answer has over a kilobyte for each */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/environment.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 struct key_value {
     struct slice key;

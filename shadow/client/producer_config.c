@@ -1,4 +1,4 @@
-#include "shadow/cluster/client.h"
+#include "shadow/client/producer_config.h"
 
 #include <errno.h>
 #include <fcntl.h>

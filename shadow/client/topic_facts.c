@@ -1,4 +1,4 @@
-#include "shadow/cluster/lookup.h"
+#include "shadow/client/topic_facts.h"
 
 #include <ctype.h>
 

@@ -1,5 +1,6 @@
 /*
- * fetcher: the thread that reads a feed's streams from one leader, and what it shares with feed.c.
+ * consumer_fetcher: the thread that reads a feed's streams from one leader, and what it shares with
+ * consumer.c.
  *
  * A fetcher lasts as long as its connection, and while any stream is routed to it.
  *
@@ -9,8 +10,8 @@
 
 #include <pthread.h>
 
-#include "shadow/cluster/feed.h"
-#include "shadow/cluster/unpack.h"
+#include "base/wire/records/record_batch.h"
+#include "shadow/client/consumer.h"
 
 struct stream {
     uint64_t run;   /* counts stops. Only the owner writes it, and so may read it unlocked. */

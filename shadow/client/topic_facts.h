@@ -1,5 +1,5 @@
 /*
- * lookup: reads fresh facts about topics and brokers, as holdfast itself.
+ * topic_facts: reads fresh facts about topics and brokers, as holdfast itself.
  *
  * Ownership  Results live in the arena that the caller gives.
  * Threads    Any but a relay loop. Calls block, for as many of the topology's calls as they take.
@@ -8,7 +8,7 @@
 
 #include "base/settings.h"
 #include "policy/facts.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 /* A record by which a log is known again on a cluster without topic ids: the first one that has
  * this timestamp or a later one. */

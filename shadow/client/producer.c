@@ -1,8 +1,8 @@
-#include "shadow/cluster/outbox.h"
+#include "shadow/client/producer.h"
 
 #include <stdio.h>
 
-#include "shadow/cluster/client.h"
+#include "shadow/client/producer_config.h"
 
 enum {
     CLOSE_POLL_MS = 100

@@ -1,5 +1,5 @@
 /*
- * client: makes librdkafka handles that reach the cluster directly, as holdfast itself.
+ * producer_config: makes librdkafka handles that reach the cluster directly, as holdfast itself.
  *
  * They use `upstream.credentials` and never the relay certificate. Where the credentials do not
  * say, TLS and the CA follow `upstream.tls`, and SASL is on when a mechanism is named.

@@ -1,4 +1,4 @@
-#include "shadow/cluster/fetcher.h"
+#include "shadow/client/consumer_fetcher.h"
 
 #include <utlist.h>
 

@@ -1,6 +1,6 @@
 /*
- * taps: connections of holdfast's own on which it fetches from the log. Like the topology, this
- * interface is filled in by the scout, a layer above.
+ * fetch_types: connections of holdfast's own on which it fetches from the log. Like the topology,
+ * this interface is filled in by the scout, a layer above.
  *
  * Invariants  A tap is one connection, and never reconnects. After a failure it is only closed.
  * Limits      An answer has the records that were asked for, or one larger batch of up to 128 MiB.

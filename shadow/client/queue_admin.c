@@ -1,6 +1,6 @@
-#include "shadow/cluster/inquiry.h"
+#include "shadow/client/queue_admin.h"
 
-#include "shadow/cluster/client.h"
+#include "shadow/client/producer_config.h"
 
 enum {
     TIMEOUT_MS = 5000,

@@ -1,5 +1,5 @@
 /* The owner's side of a feed, and the thread that routes its streams to their leaders. */
-#include "shadow/cluster/feed.h"
+#include "shadow/client/consumer.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "shadow/cluster/fetcher.h"
+#include "shadow/client/consumer_fetcher.h"
 #include "shadow/queue/letter.h"
 
 enum {

@@ -1,11 +1,11 @@
-#include "shadow/cluster/compacted_topic.h"
+#include "shadow/client/compacted_topic.h"
 
 #include <poll.h>
 
 #include "base/clock.h"
-#include "shadow/cluster/inquiry.h"
-#include "shadow/cluster/outbox.h"
-#include "shadow/cluster/unpack.h"
+#include "base/wire/records/record_batch.h"
+#include "shadow/client/producer.h"
+#include "shadow/client/queue_admin.h"
 
 enum {
     FETCH_BYTES = 1 << 20,

@@ -1,5 +1,5 @@
 /*
- * decompress: undoes the compression of a record batch.
+ * compression: undoes the compression of a record batch.
  *
  * Limits     A batch may grow to 256 MiB.
  * Ownership  A zeroed decompressor is ready. It keeps each library's state from batch to batch.

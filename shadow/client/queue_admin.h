@@ -1,5 +1,5 @@
 /*
- * inquiry: what a queue asks of the cluster, as one consumer group that never joins.
+ * queue_admin: what a queue asks of the cluster, as one consumer group that never joins.
  *
  * What is asked all the time goes through the topology. Creating or altering a topic and erasing
  * offsets are rare, and open a librdkafka client for the one call.
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/environment.h"
-#include "shadow/cluster/topology.h"
+#include "shadow/client/topology.h"
 
 enum {
     INQUIRY_SKIP = -3, /* as a time: ask nothing about this partition */

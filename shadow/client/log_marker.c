@@ -1,4 +1,4 @@
-#include "shadow/cluster/log_marker.h"
+#include "shadow/client/log_marker.h"
 
 /* Brokers do not let their own topics be deleted. */
 bool log_marker_is_needed(const struct sighting *s)

@@ -1,4 +1,4 @@
-#include "tests/shadow/cluster/log_bytes.h"
+#include "tests/shadow/client/log_bytes.h"
 
 #include <isa-l/crc.h>
 

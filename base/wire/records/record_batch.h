@@ -1,5 +1,5 @@
 /*
- * unpack: turns the bytes that a leader sent for a partition into committed records. No I/O.
+ * record_batch: turns the bytes that a leader sent for a partition into committed records. No I/O.
  *
  * It has two steps, for two threads. The first checks and decompresses whole batches, and drops
  * markers and aborted transactions. The second takes one record at a time, and copies nothing.
@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "shadow/cluster/decompress.h"
-#include "shadow/cluster/taps.h"
+#include "base/wire/records/compression.h"
+#include "base/wire/records/fetch_types.h"
 #include "shadow/queue/record.h"
 
 /* What a read has gone over. */
