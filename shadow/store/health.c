@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/random.h"
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 
 enum {
     BACKOFF_FIRST_MS = 50,

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 
 enum {
     BATCH_CHANGES = 1000,

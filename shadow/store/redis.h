@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 #include "shadow/store/redis_link.h"
 
 enum {

@@ -9,7 +9,7 @@
 
 #include <sqlite3.h>
 
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 
 /* Returns a connection whose commits are durable, and fills in the store's id and mark. */
 MUST_USE sqlite3 *sqlite_file_open(const char *path, struct store *store, struct failure *failure);

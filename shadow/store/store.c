@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 #include "shadow/store/health.h"
 
 struct store *store_unless_in_move(struct store *store, struct failure *failure)

@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "base/random.h"
-#include "shadow/store/backend.h"
+#include "shadow/store/backend_internal.h"
 
 struct store *contract_open(const struct settings *settings)
 {

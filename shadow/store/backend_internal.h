@@ -1,5 +1,5 @@
 /*
- * backend: what one kind of store implements. Only shadow/store includes this.
+ * backend_internal: what one kind of store implements. Only shadow/store includes this.
  *
  * store.c checks the limits, draws the tokens and counts the commits, so that a backend has only
  * to compare and write atomically. tests/shadow/store/contract.c is what every backend must pass.
