@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proxy/admin/admin.h"
-#include "shadow/ledger/errand.h"
+#include "shadow/ledger/command.h"
 #include "shadow/ledger/ledger.h"
 
 void ledger_routes_add(struct admin *admin, struct ledger *ledger);

@@ -2,7 +2,7 @@
 
 #include "proxy/cli/config.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 static void print_given(const json_t *given)
 {

@@ -6,7 +6,7 @@
 #include "base/shell.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     FOLLOW_PAUSE_US = 500 * 1000,

@@ -5,7 +5,7 @@
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 #define ROUTES "/api/v1/gate"
 

@@ -5,7 +5,7 @@
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/ledger_yaml.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     IMPORT_BYTES_MAX = 24 * 1024 * 1024, /* as JSON, it must fit the admin port's limit */

@@ -2,7 +2,7 @@
 #include "policy/verdict.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 static char *coverage(const json_t *permit)
 {

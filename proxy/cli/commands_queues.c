@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 #define ROUTES "/api/v1/queues"
 #define LIST_COLUMNS                              \

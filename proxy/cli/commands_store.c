@@ -9,7 +9,7 @@
 #include "proxy/cli/progress.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 #include "shadow/store/move.h"
 
 static void show_progress(size_t spaces_done, size_t spaces)

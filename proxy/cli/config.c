@@ -8,7 +8,7 @@
 #include "proxy/cli/fill.h"
 #include "proxy/cli/suggest.h"
 #include "proxy/cli/value.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024

@@ -17,7 +17,7 @@
 #include "shadow/client/producer_conn.h"
 #include "shadow/client/security_config.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 #include "shadow/store/store.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "proxy/cli/value.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */
 struct option_scope {

@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "base/shell.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 json_t *ledger_command_post(struct call *call, const char *path, json_t *body)
 {

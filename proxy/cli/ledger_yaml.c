@@ -8,7 +8,7 @@
 #include "proxy/cli/document.h"
 #include "proxy/cli/suggest.h"
 #include "proxy/cli/value.h"
-#include "shadow/ledger/record.h"
+#include "shadow/ledger/topic_baseline.h"
 
 static int append_output(void *out, unsigned char *bytes, size_t size)
 {

@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     TEXT_BYTES_MAX = 1024

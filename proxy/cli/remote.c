@@ -16,7 +16,7 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/cli/value.h"
 #include "shadow/client/connect.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"
 

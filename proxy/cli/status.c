@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 static bool ends_with(const char *key, const char *suffix)
 {

@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "policy/effective_rule.h"
 #include "proxy/gate/roster.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 
 enum {

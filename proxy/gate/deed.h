@@ -7,7 +7,7 @@
 
 #include "proxy/admin/request.h"
 #include "proxy/gate/inspection.h"
-#include "shadow/ledger/handlers.h"
+#include "shadow/ledger/command_handlers.h"
 
 struct deed {
     const struct environment *env;

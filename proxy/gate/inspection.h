@@ -9,8 +9,8 @@
 #pragma once
 
 #include "proxy/gate/site.h"
-#include "shadow/ledger/gate.h"
-#include "shadow/ledger/record.h"
+#include "shadow/gate/gate.h"
+#include "shadow/ledger/topic_baseline.h"
 
 struct inspection {
     struct arena arena;

@@ -7,7 +7,7 @@
 #include "base/thread.h"
 #include "proxy/admin/ledger_routes.h"
 #include "proxy/gate/deed.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     WAITING_MAX = 16

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "proxy/admin/admin.h"
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 
 struct fleet;
 

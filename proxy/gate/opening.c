@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "proxy/gate/deed.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 
 struct adoption {

@@ -15,7 +15,7 @@
 #pragma once
 
 #include "proxy/relay/checkpoint.h"
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 
 struct restart_check *restart_check_new(const struct environment *env,
                                         const struct topology *topology, struct gate *gate);

@@ -4,7 +4,7 @@
 #include "base/wire/errors.h"
 #include "policy/format.h"
 #include "proxy/gate/deed.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     SERVED_WITHIN_MS = 3000,

@@ -11,8 +11,8 @@
 #pragma once
 
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/gate.h"
-#include "shadow/ledger/record.h"
+#include "shadow/gate/gate.h"
+#include "shadow/ledger/topic_baseline.h"
 
 /* The comparison with the ledger, which takes several rounds while partitions lack leaders. */
 struct rollback_check {

@@ -1,7 +1,7 @@
 #include "proxy/gate/roster.h"
 
 #include "proxy/gate/screen.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 json_t *roster_child(json_t *object, const char *name)
 {

@@ -15,7 +15,7 @@
 
 #include "proxy/gate/restart_check.h"
 #include "proxy/relay/checkpoint.h"
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 
 /* Noted among the topics of a waiting share group. No topic can have this name. */
 #define SHARE_GROUP_MARK ":share"

@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 #include "policy/drift.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 void entry_fini(struct entry *e)
 {

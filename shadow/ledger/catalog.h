@@ -20,7 +20,7 @@
 #include "policy/protection.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
-#include "shadow/ledger/record.h"
+#include "shadow/ledger/topic_baseline.h"
 
 enum {
     CATALOG_SETTLE_MS = 10 * 1000,
@@ -198,7 +198,7 @@ void catalog_complete_inherited(struct catalog *c, struct entry *e, const struct
 /* The same for the topics that are gone, which no look reaches. Only the first call counts. */
 void catalog_complete_gone(struct catalog *c, const struct moment *m);
 
-/* catalog_form.c: entries and the brokers, as the store has them. */
+/* catalog_json.c: entries and the brokers, as the store has them. */
 
 MUST_USE json_t *catalog_write_entry(const struct entry *e, bool with_sighting);
 

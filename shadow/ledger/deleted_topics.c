@@ -18,8 +18,8 @@
 
 #include "base/clock.h"
 #include "shadow/client/compacted_topic.h"
-#include "shadow/ledger/field.h"
-#include "shadow/ledger/state.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/ledger_internal.h"
 
 enum {
     TICK_MS = 1000,

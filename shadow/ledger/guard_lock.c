@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/random.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     BEAT_MS = 2000,

@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "shadow/ledger/field.h"
-#include "shadow/ledger/journal.h"
-#include "shadow/ledger/lines.h"
+#include "shadow/audit/override_log.h"
+#include "shadow/ledger/audit_format.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
-#include "shadow/ledger/state.h"
-#include "shadow/ledger/tallies.h"
+#include "shadow/ledger/produce_counters.h"
 
 static void report_drift(void *context, struct resource resource, struct findings findings)
 {

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     MINUTE_MS = 60 * 1000,

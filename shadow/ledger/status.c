@@ -1,8 +1,8 @@
 /* status: the ledger's metrics, its section of the status, and the warnings on its answers. */
 #include "base/clock.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
-#include "shadow/ledger/state.h"
 
 static const struct metric_family topics = {
     "holdfast_topics",

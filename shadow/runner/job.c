@@ -1,6 +1,6 @@
 /* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 #include "shadow/runner/station.h"
 
 static void *serve(void *context)

@@ -11,7 +11,7 @@
  *             A loss is believed only when two rounds in a row find it: a broker's metadata may
  * lag.
  */
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 #include "shadow/queue/letter.h"
 #include "shadow/runner/letter_retention.h"
 #include "shadow/runner/letters.h"

@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "shadow/ledger/gate.h"
+#include "shadow/gate/gate.h"
 #include "shadow/runner/orders.h"
 
 enum {

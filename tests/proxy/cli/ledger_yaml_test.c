@@ -1,6 +1,6 @@
 #include "proxy/cli/ledger_yaml.h"
 
-#include "shadow/ledger/record.h"
+#include "shadow/ledger/topic_baseline.h"
 #include "tests/support/unit.h"
 
 #define HEAD "format: 1\ntopics:\n"

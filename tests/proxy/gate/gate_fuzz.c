@@ -2,8 +2,8 @@
 #include "base/wire/fetch.h"
 #include "base/wire/group_offsets.h"
 #include "base/wire/held.h"
-#include "shadow/ledger/field.h"
-#include "shadow/ledger/gate_state.h"
+#include "shadow/gate/gate_state.h"
+#include "shadow/ledger/json_fields.h"
 
 enum {
     READERS = 5,

@@ -3,9 +3,9 @@
 #include "base/wire/log_bounds.h"
 #include "proxy/cli/ledger_yaml.h"
 #include "shadow/ledger/catalog.h"
-#include "shadow/ledger/field.h"
+#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
-#include "shadow/ledger/record.h"
+#include "shadow/ledger/topic_baseline.h"
 
 static void read_stored_record(json_t *stored)
 {

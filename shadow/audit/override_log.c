@@ -1,0 +1,92 @@
+#include "shadow/audit/override_log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "shadow/ledger/json_fields.h"
+
+enum {
+    ROTATE_BYTES = 8 * 1024 * 1024,
+    READ_BYTES_MAX = 8 * ROTATE_BYTES,
+    SPARE_BYTES = 256 * 1024,
+};
+
+struct journal {
+    char *path;
+    char *older_path;
+};
+
+static void replay(const char *path, void (*visit)(void *context, json_t *line), void *context)
+{
+    struct failure missing;
+    struct buffer contents = {0};
+    struct slice rest =
+        file_read(path, READ_BYTES_MAX, &contents, &missing) ? buffer_slice(&contents) : SLICE_NULL;
+    while (rest.size > 0) {
+        json_t *line = field_decode(slice_split(&rest, '\n'));
+        if (line != NULL) { /* else it was torn by a crash or a full disk */
+            visit(context, line);
+            json_decref(line);
+        }
+    }
+    buffer_fini(&contents);
+}
+
+/* Opens the file with spare room after its end, and after any torn line. */
+static int open_at_end(const struct journal *j)
+{
+    struct stat status;
+    if (stat(j->path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
+        (void)rename(j->path, j->older_path);
+    }
+    int fd = open(j->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        return fd;
+    }
+    (void)fallocate(fd, FALLOC_FL_KEEP_SIZE, status.st_size, SPARE_BYTES);
+    char last = '\n';
+    if (status.st_size > 0 && pread(fd, &last, 1, status.st_size - 1) == 1 && last != '\n') {
+        file_write_all(fd, slice_of("\n"));
+    }
+    return fd;
+}
+
+struct journal *journal_open(const char *folder, void (*visit)(void *context, json_t *line),
+                             void *context)
+{
+    struct journal *j = mem_alloc(sizeof *j);
+    j->path = mem_format("%s/overrides.log", folder);
+    j->older_path = mem_format("%s.1", j->path);
+    replay(j->older_path, visit, context);
+    replay(j->path, visit, context);
+    int fd = open_at_end(j);
+    if (fd >= 0) {
+        close(fd);
+    }
+    return j;
+}
+
+void journal_close(struct journal *j)
+{
+    if (j != NULL) {
+        free(j->path);
+        free(j->older_path);
+        free(j);
+    }
+}
+
+bool journal_append(struct journal *j, struct slice lines, struct failure *failure)
+{
+    int fd = open_at_end(j);
+    bool ok = (fd >= 0 && file_write_all(fd, lines) && fsync(fd) == 0) ||
+              failure_set(failure, "cannot write %s: %s", j->path, strerror(errno));
+    if (fd >= 0) {
+        close(fd);
+    }
+    return ok;
+}

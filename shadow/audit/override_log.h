@@ -1,0 +1,24 @@
+/*
+ * override_log: the file overrides.log in the state folder, one line of the audit log after
+ * another.
+ *
+ * Overrides are for when the store is down or the disk is full. So all that concerns them is
+ * written here first, into room that was set aside while there was some.
+ *
+ * Limits   At 8 MiB the file becomes overrides.log.1, which replaces the one before.
+ * Threads  One at a time. Calls block.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/failure.h"
+#include "base/slice.h"
+
+/* Shows `visit` every whole line, oldest first, and sets room aside. */
+struct journal *journal_open(const char *folder, void (*visit)(void *context, json_t *line),
+                             void *context);
+void journal_close(struct journal *j); /* takes NULL */
+
+/* Appends lines that each end in a newline. They are durable on true. */
+MUST_USE bool journal_append(struct journal *j, struct slice lines, struct failure *failure);

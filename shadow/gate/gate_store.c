@@ -1,0 +1,234 @@
+/*
+ * The gate's copy in the store, through which instances share it.
+ *
+ * The space "gate" has the state. The space "gate-waiting" has, for each instance, the groups that
+ * wait at its gate; it is apart so that a fleet's worth of those writes delays no hold.
+ */
+#include "shadow/gate/gate_internal.h"
+#include "shadow/ledger/json_fields.h"
+
+#define GATE_SPACE slice_of("gate")
+#define WAITING_SPACE slice_of("gate-waiting")
+#define STATE_KEY slice_of("state")
+
+enum {
+    TRIES_MAX = 20,
+};
+
+struct stored {
+    bool is_there;
+    bool is_newer; /* in its format, and so to be left untouched */
+    json_t *state; /* NULL if it cannot be read */
+    struct failure failure;
+};
+
+static void forget(struct gate *g)
+{
+    json_decref(g->in_store);
+    g->in_store = NULL;
+}
+
+static bool on_stored(void *context, struct slice key, struct slice value)
+{
+    struct stored *s = context;
+    s->is_there = slice_equal(key, STATE_KEY);
+    s->state = s->is_there ? gate_state_decode(value, &s->failure) : NULL;
+    if (s->is_there && s->state == NULL) {
+        json_t *unread = field_decode(value);
+        s->is_newer = field_number(unread, "format") > GATE_STATE_FORMAT;
+        json_decref(unread);
+    }
+    return false;
+}
+
+/* An opening rests on what was adopted. With older records this instance would close it again. */
+static bool follow_ledger(struct gate *g, const json_t *state, struct failure *failure)
+{
+    struct ledger *l = g->ledger;
+    pthread_mutex_lock(&l->memory);
+    bool may_be_older = l->is_shared && l->is_loaded;
+    pthread_mutex_unlock(&l->memory);
+    pthread_mutex_lock(&g->lock);
+    bool may_open = gate_state_holds(g->state) && gate_state_stage(state) != GATE_HELD;
+    pthread_mutex_unlock(&g->lock);
+    return !may_be_older || book_follow(l) || !may_open ||
+           failure_set(failure, "the ledger cannot be read from the store");
+}
+
+static enum store_result read_state(struct gate *g, struct failure *failure)
+{
+    struct stored s = {0};
+    enum store_result result =
+        store_snapshot(g->store, GATE_SPACE, STATE_KEY, &g->claim, on_stored, &s, failure);
+    if (result == STORE_OK && s.state != NULL && !follow_ledger(g, s.state, failure)) {
+        result = STORE_FAILED;
+    }
+    if (result == STORE_OK) {
+        g->in_store = s.state != NULL ? json_incref(s.state) : gate_state_new();
+    }
+    if (result == STORE_OK && s.is_there) {
+        gate_take_in(g, json_incref(s.state), "the store", &s.failure);
+    }
+    if (s.is_newer) {
+        *failure = s.failure;
+        result = STORE_FAILED;
+    }
+    json_decref(s.state);
+    return result;
+}
+
+/* A new instance reads the gate before it relays, and the ledger only later. So the gate's copy
+ * needs the cluster's id even if it was never held: but only an id that the ledger confirms. */
+static bool lacks_cluster_id(struct gate *g, const json_t *state)
+{
+    struct ledger *l = g->ledger;
+    const char *id = field_text(state, "cluster_id");
+    pthread_mutex_lock(&l->memory);
+    bool is_recorded = l->catalog.cluster_id != NULL && strcmp(l->catalog.cluster_id, id) == 0;
+    pthread_mutex_unlock(&l->memory);
+    return l->is_shared && is_recorded && strcmp(field_text(g->in_store, "cluster_id"), id) != 0;
+}
+
+static bool is_in_store(struct gate *g)
+{
+    json_t *state = gate_current_state(g);
+    bool is_there = g->in_store != NULL && gate_state_is_level(state, g->in_store) &&
+                    !lacks_cluster_id(g, state);
+    json_decref(state);
+    return is_there;
+}
+
+static enum store_result erase_waiting(struct gate *g, struct failure *failure)
+{
+    struct slice space = WAITING_SPACE;
+    struct store_claim claim;
+    enum store_result result = store_peek(g->store, &space, &claim, 1, failure);
+    return result == STORE_OK && claim.token != 0 ? store_erase(g->store, space, &claim, failure)
+                                                  : result;
+}
+
+static enum store_result write_state(struct gate *g, struct failure *failure)
+{
+    json_t *state = gate_current_state(g);
+    char *text = field_encode(state);
+    struct store_change change = {STATE_KEY, slice_of(text)};
+    enum store_result result =
+        gate_state_stage(state) == GATE_OPEN ? erase_waiting(g, failure) : STORE_OK;
+    if (result != STORE_FAILED) {
+        result = store_commit(g->store, GATE_SPACE, &g->claim, &change, 1, failure);
+    }
+    forget(g);
+    g->in_store = result == STORE_OK ? json_incref(state) : NULL;
+    free(text);
+    json_decref(state);
+    return result;
+}
+
+/* If another instance comes first, the next tick tries again. */
+static enum store_result write_waiting(struct gate *g, struct failure *failure)
+{
+    pthread_mutex_lock(&g->lock);
+    size_t count = g->waiting_count;
+    char *text = count != g->waiting_in_store && count > 0 ? field_encode(g->waiting) : NULL;
+    pthread_mutex_unlock(&g->lock);
+    struct slice space = WAITING_SPACE;
+    struct store_change change = {slice_of(g->env->instance_id), slice_of(text)};
+    struct store_claim claim;
+    enum store_result result =
+        text != NULL ? store_peek(g->store, &space, &claim, 1, failure) : STORE_OK;
+    if (text != NULL && result == STORE_OK) {
+        result = store_commit(g->store, space, &claim, &change, 1, failure);
+    }
+    g->waiting_in_store = result == STORE_OK ? count : 0;
+    free(text);
+    return result;
+}
+
+static bool exchange(struct gate *g, struct failure *failure)
+{
+    struct slice space = GATE_SPACE;
+    struct store_claim claim;
+    if (store_peek(g->store, &space, &claim, 1, failure) != STORE_OK) {
+        return false;
+    }
+    if (!store_claims_equal(claim, g->claim)) {
+        forget(g);
+    }
+    enum store_result result = STORE_CONFLICT;
+    for (int tries = 0; result == STORE_CONFLICT && tries < TRIES_MAX; tries++) {
+        result = g->in_store == NULL ? read_state(g, failure) : STORE_OK;
+        if (result == STORE_OK && !is_in_store(g)) {
+            result = write_state(g, failure);
+        }
+    }
+    return result == STORE_OK &&
+           (!g->ledger->is_shared || write_waiting(g, failure) != STORE_FAILED);
+}
+
+bool gate_sync_store(struct gate *g, struct failure *failure)
+{
+    pthread_mutex_lock(&g->store_lock);
+    /* The embedded store is opened only when there is something to write, which is seldom. */
+    bool ok = !g->ledger->is_shared && is_in_store(g);
+    if (!ok) {
+        g->store = g->store != NULL ? g->store : store_connect(g->env, failure);
+        ok = g->store != NULL && exchange(g, failure);
+    }
+    if (!ok || !g->ledger->is_shared) {
+        store_close(g->store);
+        g->store = NULL;
+    }
+    if (!ok) {
+        forget(g);
+        g->waiting_in_store = 0;
+    }
+    gate_set_trouble(g, &g->store_trouble, ok ? NULL : failure);
+    pthread_mutex_unlock(&g->store_lock);
+    return ok;
+}
+
+/* A store that is known to be down is left to the keeper, so that no operator waits for it. */
+static bool is_reachable(struct gate *g, struct failure *failure)
+{
+    pthread_mutex_lock(&g->lock);
+    *failure = g->store_trouble;
+    pthread_mutex_unlock(&g->lock);
+    return failure->cause[0] == '\0';
+}
+
+bool gate_share(struct gate *g, struct failure *failure)
+{
+    return !g->ledger->is_shared || (is_reachable(g, failure) && gate_sync_store(g, failure));
+}
+
+static bool on_waiting(void *waiting, struct slice key, struct slice value)
+{
+    (void)key;
+    json_t *groups = field_decode(value);
+    for (void *i = json_object_iter(groups); i != NULL; i = json_object_iter_next(groups, i)) {
+        json_t *topics = json_object_iter_value(i);
+        json_t *known = json_object_get(waiting, json_object_iter_key(i));
+        if (known != NULL) {
+            json_object_update_missing(known, topics);
+        } else if (json_is_object(topics)) {
+            json_object_set(waiting, json_object_iter_key(i), topics);
+        }
+    }
+    json_decref(groups);
+    return json_object_size(waiting) < GATE_WAITING_MAX;
+}
+
+json_t *gate_copy_waiting(struct gate *g)
+{
+    pthread_mutex_lock(&g->lock);
+    json_t *waiting = json_deep_copy(g->waiting);
+    pthread_mutex_unlock(&g->lock);
+    struct failure failure;
+    if (g->ledger->is_shared && is_reachable(g, &failure)) {
+        struct store *store = store_connect(g->env, &failure);
+        (void)!(store != NULL &&
+                store_read(store, WAITING_SPACE, SLICE_NULL, on_waiting, waiting, &failure));
+        store_close(store);
+    }
+    return waiting;
+}

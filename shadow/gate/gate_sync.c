@@ -1,0 +1,224 @@
+/* The gate's local copy, and the thread that keeps both saved copies up and watches the ledger. */
+#include <errno.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "shadow/gate/gate_internal.h"
+#include "shadow/ledger/json_fields.h"
+
+enum {
+    TICK_NS = 500 * 1000 * 1000,
+    SECOND_NS = 1000 * 1000 * 1000,
+    STORE_RETRY_MS = 1000,
+};
+
+json_t *gate_current_state(struct gate *g)
+{
+    pthread_mutex_lock(&g->lock);
+    json_t *state = json_incref(g->state);
+    pthread_mutex_unlock(&g->lock);
+    return state;
+}
+
+static void replace(json_t **slot, json_t *state)
+{
+    json_decref(*slot);
+    *slot = state;
+}
+
+static bool is_blank(const json_t *state)
+{
+    return field_number(state, "serial") == 0 && field_text(state, "cluster_id")[0] == '\0';
+}
+
+static void log_news(struct gate *g, const json_t *next, const char *place)
+{
+    bool is_whole = gate_state_stage(next) != GATE_OPEN;
+    if (gate_state_holds(next) && !g->is_observing) {
+        log_error(g->env->log, "the recovery gate is still closed",
+                  log_text("stage", field_text(next, "stage")),
+                  log_text("cause", is_whole ? field_text(next, "cause") : "topics are held"),
+                  log_text("next", gate_next_step(next)));
+    } else if (gate_state_holds(g->state) && !gate_state_holds(next)) {
+        log_info(g->env->log, "the recovery gate has been opened", log_text("seen_in", place));
+    }
+}
+
+/* A hold may have come and partly gone since this instance last looked. */
+static bool closes(const json_t *before, const json_t *next)
+{
+    return gate_state_stage(next) < gate_state_stage(before) ||
+           (gate_state_stage(before) != GATE_HELD &&
+            field_number(next, "since_ms") != field_number(before, "since_ms"));
+}
+
+void gate_take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure)
+{
+    pthread_mutex_lock(&g->lock);
+    if (saved == NULL && gate_state_stage(g->state) != GATE_HELD) { /* it may have been a hold */
+        char *cause = mem_format("its state in %s cannot be read: %s", place, failure->cause);
+        saved = json_deep_copy(g->state);
+        gate_state_hold(saved, cause, clock_unix_ms());
+        gate_state_note_hold(saved, NULL, clock_unix_ms());
+        free(cause);
+    }
+    json_t *next =
+        saved == NULL || is_blank(g->state) ? json_incref(saved) : gate_state_join(g->state, saved);
+    if (next != NULL && next != g->state) {
+        log_news(g, next, place);
+        json_object_clear(g->alerts);
+        gate_publish(g, json_incref(next), closes(g->state, next));
+    }
+    pthread_mutex_unlock(&g->lock);
+    json_decref(next);
+    json_decref(saved);
+}
+
+void gate_read_file(struct gate *g)
+{
+    if (access(g->path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR)) {
+        return;
+    }
+    struct failure failure;
+    struct buffer bytes = {0};
+    json_t *saved = file_read(g->path, STORE_VALUE_MAX, &bytes, &failure)
+                        ? gate_state_decode(buffer_slice(&bytes), &failure)
+                        : NULL;
+    buffer_fini(&bytes);
+    replace(&g->in_file, json_incref(saved));
+    gate_take_in(g, saved, g->path, &failure);
+}
+
+void gate_set_trouble(struct gate *g, struct failure *trouble, const struct failure *now)
+{
+    pthread_mutex_lock(&g->lock);
+    *trouble = now != NULL ? *now : (struct failure){""};
+    pthread_mutex_unlock(&g->lock);
+}
+
+/* With `file_lock`. */
+static bool write_file(struct gate *g, json_t *state, struct failure *failure)
+{
+    if (state == g->in_file || json_equal(state, g->in_file)) {
+        replace(&g->in_file, json_incref(state));
+        return true;
+    }
+    char *text = field_encode(state);
+    bool ok = file_replace(g->path, slice_of(text), failure);
+    free(text);
+    replace(&g->in_file, ok ? json_incref(state) : NULL);
+    return ok;
+}
+
+bool gate_save(struct gate *g, struct failure *failure)
+{
+    pthread_mutex_lock(&g->file_lock);
+    json_t *state = gate_current_state(g);
+    bool ok = is_blank(state) || write_file(g, state, failure);
+    json_decref(state);
+    gate_set_trouble(g, &g->file_trouble, ok ? NULL : failure);
+    pthread_mutex_unlock(&g->file_lock);
+    return ok;
+}
+
+static bool is_overtaken(const json_t *edited, const json_t *state, struct failure *failure)
+{
+    failure_set(failure, "the gate was closed or worked by another meanwhile: see holdfast status");
+    return field_number(edited, "serial") != field_number(state, "serial");
+}
+
+bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure)
+{
+    struct failure unshared; /* the status tells of that */
+    (void)!gate_share(g, &unshared);
+    json_t *next = json_deep_copy(edited);
+    gate_state_advance(next, clock_unix_ms());
+    pthread_mutex_lock(&g->file_lock);
+    json_t *before = gate_current_state(g);
+    bool ok = !is_overtaken(edited, before, failure) && write_file(g, next, failure);
+    pthread_mutex_lock(&g->lock);
+    ok = ok && !is_overtaken(edited, g->state, failure);
+    if (ok) {
+        json_object_clear(g->alerts);
+        gate_publish(g, json_incref(next), false);
+    }
+    pthread_mutex_unlock(&g->lock);
+    pthread_mutex_unlock(&g->file_lock);
+    json_decref(before);
+    json_decref(next);
+    if (!ok) { /* the file may have what memory has turned down */
+        (void)!gate_save(g, &(struct failure){""});
+    }
+    (void)!gate_share(g, &unshared);
+    return ok;
+}
+
+/* Returns false once it is stopping. */
+static bool pause_for_a_tick(struct gate *g, const json_t *handled)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
+    until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
+    pthread_mutex_lock(&g->lock);
+    if (!g->is_stopping && g->state == handled) {
+        pthread_cond_clockwait(&g->changed, &g->lock, CLOCK_MONOTONIC, &until);
+    }
+    bool goes_on = !g->is_stopping;
+    pthread_mutex_unlock(&g->lock);
+    return goes_on;
+}
+
+static void *keep(void *gate)
+{
+    struct gate *g = gate;
+    uint64_t store_due_ms = 0;
+    bool was_saved = true;
+    for (bool goes_on = true; goes_on;) {
+        json_t *handled = gate_current_state(g);
+        struct failure failure;
+        bool is_saved = gate_save(g, &failure);
+        if (was_saved && !is_saved) {
+            log_error(g->env->log, "cannot save the recovery gate's state",
+                      log_text("cause", failure.cause));
+        }
+        was_saved = is_saved;
+        if (clock_monotonic_ms() >= store_due_ms && !gate_sync_store(g, &failure)) {
+            store_due_ms = clock_monotonic_ms() + STORE_RETRY_MS;
+        }
+        gate_follow_settings(g);
+        gate_watch_ledger(g);
+        goes_on = pause_for_a_tick(g, handled);
+        json_decref(handled);
+    }
+    return NULL;
+}
+
+void gate_start(struct gate *g)
+{
+    gate_read_file(g);           /* a predecessor may have written it since */
+    if (!g->ledger->is_shared) { /* else gate_new has */
+        (void)!gate_sync_store(g, &(struct failure){""});
+    }
+    g->keeper = thread_spawn("gate-keeper", keep, g);
+    g->was_started = true;
+}
+
+void gate_stop(struct gate *g)
+{
+    if (!g->was_started) {
+        return;
+    }
+    pthread_mutex_lock(&g->lock);
+    g->is_stopping = true;
+    pthread_cond_signal(&g->changed);
+    pthread_mutex_unlock(&g->lock);
+    pthread_join(g->keeper, NULL);
+    g->was_started = false;
+    (void)!gate_save(g, &(struct failure){""});
+    if (g->store_trouble.cause[0] == '\0') {
+        (void)!gate_sync_store(g, &(struct failure){""});
+    }
+}

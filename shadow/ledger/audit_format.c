@@ -1,0 +1,55 @@
+#include "shadow/ledger/audit_format.h"
+
+#include "shadow/ledger/json_fields.h"
+
+static const char *const result_names[] = {
+    [RESULT_NOT_SENT] = "",       [RESULT_DONE] = "done",       [RESULT_FAILED] = "failed",
+    [RESULT_PARTIAL] = "partial", [RESULT_UNKNOWN] = "unknown",
+};
+
+void lines_set_actor(json_t *line, const struct actor *actor)
+{
+    field_set_text(line, "principal", actor->principal, AUDIT_NAME_MAX);
+    field_set_text(line, "client", actor->client_id, AUDIT_NAME_MAX);
+    field_set_text(line, "address", actor->address, AUDIT_NAME_MAX);
+}
+
+void lines_set_finding(json_t *line, const struct finding *finding)
+{
+    field_set_word(line, "action", action_name(finding->action));
+    field_set_text(line, "key", finding->key, AUDIT_NAME_MAX);
+    field_set_text(line, "old", finding->old_value, AUDIT_NAME_MAX);
+    field_set_text(line, "new", finding->new_value, AUDIT_NAME_MAX);
+    field_set_text(line, "text", finding->text, AUDIT_TEXT_MAX);
+    field_set_text(line, "detail", finding->detail, AUDIT_TEXT_MAX);
+    field_set_text(line, "rule", finding->rule, AUDIT_NAME_MAX);
+}
+
+struct audit_note lines_of_ruling(const struct actor *actor, const struct ruling *ruling,
+                                  const struct finding *finding, const char *reason)
+{
+    enum decision decision = finding->decision;
+    bool needs_permit = decision == DECISION_REFUSED || decision == DECISION_OBSERVED;
+    json_t *line = audit_line(decision_name(decision));
+    lines_set_actor(line, actor);
+    field_set_resource(line, ruling->change->resource);
+    if (ruling->change->partition != NO_PARTITION) {
+        field_set_number(line, "partition", ruling->change->partition);
+    }
+    lines_set_finding(line, finding);
+    field_set_word(line, "api", ruling->api);
+    field_set_word(line, "result",
+                   ruling->validate_only ? "validated" : result_names[ruling->result]);
+    field_set_word(line, "id", needs_permit && !finding->unverified ? ruling->verdict->id : "");
+    field_set_text(line, "command", needs_permit ? ruling->command : "", AUDIT_TEXT_MAX);
+    field_set_word(line, "permit", finding->permit_id);
+    field_set_word(line, "reason", reason);
+
+    bool was_let_through = !needs_permit && decision != DECISION_AUDITED &&
+                           ruling->result != RESULT_NOT_SENT && !ruling->validate_only;
+    return (struct audit_note){
+        line,
+        was_let_through ? RING_PERMITS : RING_CHANGES,
+        .is_journaled = was_let_through && decision == DECISION_OVERRIDDEN,
+    };
+}

@@ -1,0 +1,13 @@
+/* audit_format: words the guard's findings as lines of the audit log. docs/ledger.md lists the
+ * members. */
+#pragma once
+
+#include "shadow/audit/audit.h"
+#include "shadow/ledger/ledger.h"
+
+void lines_set_actor(json_t *line, const struct actor *actor);
+void lines_set_finding(json_t *line, const struct finding *finding);
+
+/* `reason` is that of the permit that let the finding pass, or NULL. */
+struct audit_note lines_of_ruling(const struct actor *actor, const struct ruling *ruling,
+                                  const struct finding *finding, const char *reason);

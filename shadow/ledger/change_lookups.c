@@ -1,0 +1,208 @@
+/*
+ * change_lookups: gathers the facts for the hearings that have their locks, away from the clerk's
+ * thread.
+ *
+ * Hearings that wait at the same moment and need the same kind of facts share one look-up, so a
+ * crowd of changes costs the cluster no more round trips than one. A few look-ups run at a time,
+ * so that a topic whose leader is slow delays no later change.
+ */
+#include "policy/effective_rule.h"
+#include "shadow/ledger/ledger_internal.h"
+
+enum {
+    RUNNING_MAX = 8,
+    TOPICS_MAX = 2000, /* at which a look-up takes no further hearing */
+};
+
+struct lookups {
+    struct ledger *ledger;
+    struct lookup_wait *first;
+    struct lookup_wait **end;
+    size_t running;
+};
+
+struct lookup_batch {
+    struct task task;
+    struct lookups *lookups;
+    pthread_t thread;
+    struct lookup_wait *waits;
+    size_t topic_count;
+    bool ok;
+};
+
+struct lookups *lookups_new(struct ledger *l)
+{
+    struct lookups *lookups = mem_alloc(sizeof *lookups);
+    *lookups = (struct lookups){.ledger = l, .end = &lookups->first};
+    return lookups;
+}
+
+bool lookups_are_running(const struct lookups *lookups)
+{
+    return lookups->running > 0;
+}
+
+/* With `memory`. Only a floor or an earlier topic of its name can count against a new topic. */
+static bool is_new_and_unbound(const struct ledger *l, const struct policy_settings *policy,
+                               const char *topic, const char *principal)
+{
+    struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(topic),
+                                    principal[0] != '\0' ? principal : NULL);
+    return catalog_find(&l->catalog, slice_of(topic)) == NULL &&
+           !terms_have_floor(&terms, ACTION_SHRINK_RETENTION) &&
+           !terms_have_floor(&terms, ACTION_WEAKEN_REPLICATION);
+}
+
+static bool answer_from_memory(struct ledger *l, struct hearing *h)
+{
+    const struct settings *settings = settings_acquire(l->env->settings);
+    pthread_mutex_lock(&l->memory);
+    bool knows = h->creates_topics && l->catalog.was_scanned &&
+                 l->catalog.cluster.broker_count > 0 && l->cluster_trouble.cause[0] == '\0';
+    for (size_t i = 0; knows && i < h->topic_count; i++) {
+        knows = is_new_and_unbound(l, &settings->policy, h->topics[i], h->actor.principal);
+    }
+    if (knows) {
+        h->live = (struct view){.cluster = catalog_lend_cluster(&l->catalog, &h->arena),
+                                .topics = arena_array(&h->arena, 1, sizeof *h->live.topics)};
+        h->recorded = h->live;
+    }
+    pthread_mutex_unlock(&l->memory);
+    settings_release(settings);
+    return knows;
+}
+
+void lookups_add(struct lookups *lookups, struct lookup_wait *wait)
+{
+    if (wait->hearing->needs_no_facts || answer_from_memory(lookups->ledger, wait->hearing)) {
+        wait->done(wait, true);
+        return;
+    }
+    wait->next = NULL;
+    *lookups->end = wait;
+    lookups->end = &wait->next;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* A hearing's own part of a shared view. `names` are sorted. */
+static struct view select_topics(const struct view *shared, const char *const *names, size_t count,
+                                 struct arena *arena)
+{
+    struct view own = {
+        .cluster = shared->cluster,
+        .topics = arena_array(arena, count, sizeof *own.topics),
+        .unseen = arena_array(arena, count, sizeof *own.unseen),
+        .unseen_cause = arena_string(arena, slice_of(shared->unseen_cause)),
+    };
+    own.cluster.brokers = arena_array(arena, own.cluster.broker_count, sizeof *own.cluster.brokers);
+    for (size_t i = 0; i < own.cluster.broker_count; i++) {
+        own.cluster.brokers[i] = shared->cluster.brokers[i];
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && strcmp(names[i - 1], names[i]) == 0) {
+            continue;
+        }
+        const struct topic_facts *topic = view_find(shared, names[i]);
+        if (topic != NULL) {
+            own.topics[own.topic_count++] = record_lend_facts(topic, arena);
+        }
+        if (view_is_blind_to(shared, names[i])) {
+            own.unseen[own.unseen_count++] = names[i];
+        }
+    }
+    return own;
+}
+
+static bool gather_together(struct ledger *l, const struct lookup_batch *batch)
+{
+    struct hearing all = *batch->waits->hearing;
+    all.arena = (struct arena){0};
+    const char **topics = arena_array(&all.arena, batch->topic_count, sizeof *topics);
+    all.topics = topics;
+    all.topic_count = 0;
+    for (const struct lookup_wait *w = batch->waits; w != NULL; w = w->next) {
+        for (size_t i = 0; i < w->hearing->topic_count; i++) {
+            topics[all.topic_count++] = w->hearing->topics[i];
+        }
+    }
+    bool ok = evidence_gather(l, &all);
+    for (const struct lookup_wait *w = batch->waits; w != NULL; w = w->next) {
+        struct hearing *h = w->hearing;
+        h->failure = all.failure;
+        if (ok) {
+            qsort(topics, h->topic_count, sizeof *topics, compare_names);
+            h->live = select_topics(&all.live, topics, h->topic_count, &h->arena);
+            h->recorded = select_topics(&all.recorded, topics, h->topic_count, &h->arena);
+        }
+        topics += h->topic_count;
+    }
+    arena_fini(&all.arena);
+    return ok;
+}
+
+static void on_gathered(struct task *task)
+{
+    struct lookup_batch *batch = CONTAINER_OF(task, struct lookup_batch, task);
+    pthread_join(batch->thread, NULL);
+    batch->lookups->running--;
+    for (struct lookup_wait *wait = batch->waits, *next; wait != NULL; wait = next) {
+        next = wait->next;
+        wait->done(wait, batch->ok);
+    }
+    free(batch);
+}
+
+static void *gather(void *context)
+{
+    struct lookup_batch *batch = context;
+    struct ledger *l = batch->lookups->ledger;
+    batch->ok = batch->waits->next == NULL ? evidence_gather(l, batch->waits->hearing)
+                                           : gather_together(l, batch);
+    mailbox_post(clerk_mailbox(l->clerk), &batch->task, on_gathered);
+    return NULL;
+}
+
+static bool names_its_topics(const struct hearing *h)
+{
+    return !h->all_topics && h->topic_id_count == 0;
+}
+
+static bool may_share(const struct hearing *a, const struct hearing *b)
+{
+    return names_its_topics(a) && names_its_topics(b) && a->needs_cluster == b->needs_cluster &&
+           a->needs_offsets == b->needs_offsets;
+}
+
+/* Takes the first hearing that waits, and those that can go with it. */
+static struct lookup_batch *take_batch(struct lookups *lookups)
+{
+    struct lookup_batch *batch = mem_alloc(sizeof *batch);
+    batch->lookups = lookups;
+    const struct hearing *first = lookups->first->hearing;
+    lookups->end = &lookups->first;
+    while (*lookups->end != NULL) {
+        struct lookup_wait *wait = *lookups->end;
+        if (wait->hearing == first ||
+            (batch->topic_count < TOPICS_MAX && may_share(first, wait->hearing))) {
+            *lookups->end = wait->next;
+            wait->next = batch->waits;
+            batch->waits = wait;
+            batch->topic_count += wait->hearing->topic_count;
+        } else {
+            lookups->end = &wait->next;
+        }
+    }
+    return batch;
+}
+
+void lookups_start(struct lookups *lookups)
+{
+    for (; lookups->first != NULL && lookups->running < RUNNING_MAX; lookups->running++) {
+        struct lookup_batch *batch = take_batch(lookups);
+        batch->thread = thread_spawn("ledger-lookup", gather, batch);
+    }
+}

@@ -1,0 +1,186 @@
+/* What `approve ID` finds out about its refusal: what was refused, and whether that still stands.
+ */
+#include "base/format.h"
+#include "policy/format.h"
+#include "shadow/ledger/command_handlers.h"
+#include "shadow/ledger/json_fields.h"
+
+/* A change is judged against the record and the live topic, so its old value may be either's. */
+struct old_value {
+    const json_t *line;
+    const char *now; /* NULL if the ledger cannot tell */
+    bool stands;
+    struct arena arena;
+};
+
+static void compare(struct old_value *v, const char *now)
+{
+    v->now = now;
+    v->stands |= strcmp(now, field_text(v->line, "old")) == 0;
+}
+
+static void compare_topic(struct old_value *v, const struct topic_facts *topic)
+{
+    const char *key = field_text(v->line, "key");
+    int64_t index = field_number(v->line, "partition");
+    const struct partition_facts *p =
+        topic->partitions != NULL && index >= 0 && index < topic->partition_count
+            ? &topic->partitions[index]
+            : NULL;
+    enum setting s = SETTING_COUNT;
+    char id[UUID_TEXT_SIZE];
+    if (setting_find(slice_of(key), &s)) {
+        compare(v, words_value(&v->arena, s, config_get(&topic->config, s)));
+    } else if (strcmp(key, "partitions") == 0) {
+        compare(v, words_number(&v->arena, topic->partition_count));
+    } else if (strcmp(key, "replicas") == 0) {
+        compare(v, words_number(&v->arena, p != NULL ? p->replicas : topic->replicas));
+        compare(v, words_number(&v->arena, topic->replicas));
+    } else if (strcmp(key, "start_offset") == 0 && p != NULL && p->start_offset >= 0) {
+        compare(v, words_number(&v->arena, p->start_offset));
+    } else if (strcmp(key, "topic") == 0) {
+        compare(v, topic->gone ? "deleted"
+                               : arena_string(&v->arena, slice_of(uuid_format(topic->id, id))));
+    }
+}
+
+static void compare_brokers(struct old_value *v, const struct cluster_facts *cluster,
+                            enum setting s)
+{
+    for (size_t i = 0; i < cluster->broker_count; i++) {
+        compare(v, words_value(&v->arena, s, facts_inherited(cluster, &cluster->brokers[i], s)));
+    }
+}
+
+/* A record has the weakest broker's value, and a refusal may name a stronger broker's. */
+static void compare_inherited(struct old_value *v, const struct cluster_facts *cluster,
+                              const struct topic_facts *topic)
+{
+    enum setting s = SETTING_COUNT;
+    if (setting_find(slice_of(field_text(v->line, "key")), &s) && !topic->gone &&
+        (topic->overridden & setting_bit(s)) == 0 && facts_account_for(cluster, topic, s)) {
+        compare_brokers(v, cluster, s);
+    }
+}
+
+static void compare_defaults(struct old_value *v, const struct catalog *c)
+{
+    enum setting s = SETTING_COUNT;
+    if (!setting_find(slice_of(field_text(v->line, "key")), &s)) {
+        return;
+    }
+    for (const struct entry *e = c->entries; e != NULL && !v->stands; e = entry_next(e)) {
+        const struct topic_facts *recorded = &e->record.facts;
+        if (entry_has_record(e) && !recorded->gone &&
+            (recorded->overridden & setting_bit(s)) == 0) {
+            compare_topic(v, recorded);
+        }
+    }
+    compare_brokers(v, &c->cluster, s);
+}
+
+/* With `memory`. */
+static void compare_with_ledger(struct old_value *v, const struct catalog *c)
+{
+    struct resource resource;
+    const char *old = field_text(v->line, "old");
+    if (!field_resource(v->line, &resource) || old[0] == '\0' || strcmp(old, "unknown") == 0) {
+        return;
+    }
+    const struct entry *e = catalog_find(c, slice_of(resource.name));
+    if (resource.kind == RESOURCE_CLUSTER || resource.kind == RESOURCE_BROKER) {
+        compare_defaults(v, c);
+    } else if (resource.kind == RESOURCE_TOPIC && e != NULL && entry_has_record(e)) {
+        compare_inherited(v, &c->cluster, &e->record.facts);
+        compare_topic(v, &e->record.facts);
+        if (e->state == ENTRY_LIVE) {
+            compare_inherited(v, &c->cluster, &e->seen);
+            compare_topic(v, &e->seen);
+        }
+    }
+}
+
+/* With `memory`. Whether an approval that was granted since the refusal has been spent. */
+static bool was_let_through(const struct ledger *l, const json_t *line)
+{
+    const char *refused_at =
+        field_text(line, field_text(line, "last_time")[0] != '\0' ? "last_time" : "time");
+    for (size_t i = 0; i < json_array_size(l->approvals); i++) {
+        const json_t *approval = json_array_get(l->approvals, i);
+        if (strcmp(field_text(approval, "id"), field_text(line, "id")) == 0 &&
+            field_flag(approval, "spent") &&
+            strcmp(field_text(approval, "granted"), refused_at) > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool still_stands(struct errand *e, const json_t *lines)
+{
+    struct ledger *l = e->ledger;
+    size_t count = json_array_size(lines);
+    bool is_compared = false;
+    bool stands = true;
+    pthread_mutex_lock(&l->memory);
+    for (size_t i = 0; stands && i < count; i++) {
+        struct old_value v = {.line = json_array_get(lines, i)};
+        compare_with_ledger(&v, &l->catalog);
+        is_compared |= v.now != NULL;
+        stands = v.now == NULL || v.stands;
+        if (!stands) {
+            errand_refuse(e, ERRAND_CONFLICT,
+                          "%s has changed since that refusal: it was %s, and is now %s. If a "
+                          "change is still wanted, make it again and approve the new refusal",
+                          field_text(v.line, "key"), field_text(v.line, "old"), v.now);
+        }
+        arena_fini(&v.arena);
+    }
+    if (!is_compared && was_let_through(l, json_array_get(lines, count - 1))) {
+        stands = false;
+        errand_refuse(e, ERRAND_CONFLICT,
+                      "that refusal has been approved, and its change was sent. If it is wanted "
+                      "once more, make it again and approve the new refusal");
+    }
+    pthread_mutex_unlock(&l->memory);
+    return stands;
+}
+
+/* Says in the approval what was refused, so that the operator sees what it covers. */
+static void describe(json_t *approval, const json_t *lines)
+{
+    json_t *texts = json_object(); /* as a set */
+    struct buffer text = {0};
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        const char *finding = field_text(json_array_get(lines, i), "text");
+        if (json_object_get(texts, finding) == NULL) {
+            buffer_format(&text, "%s%s", text.size > 0 ? "; " : "", finding);
+            json_object_set_new(texts, finding, json_true());
+        }
+    }
+    static const char *const kept[] = {"action", "kind", "resource"};
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        field_set_word(approval, kept[i], field_text(json_array_get(lines, 0), kept[i]));
+    }
+    field_set_text(approval, "text", buffer_string(&text), AUDIT_TEXT_MAX);
+    buffer_fini(&text);
+    json_decref(texts);
+}
+
+bool refusal_look_up(struct errand *e, json_t *approval)
+{
+    const char *id = field_text(approval, "id");
+    json_t *lines = audit_search_refusal(e, id);
+    if (lines != NULL && json_array_size(lines) == 0) {
+        errand_refuse(e, ERRAND_NOT_FOUND,
+                      "the audit log has no refusal with the id \"%s\": see holdfast audit "
+                      "--verdict refused",
+                      id);
+    }
+    bool ok = json_array_size(lines) > 0 && still_stands(e, lines);
+    if (ok) {
+        describe(approval, lines);
+    }
+    json_decref(lines);
+    return ok;
+}

@@ -1,0 +1,322 @@
+/*
+ * cmd_audit: reads the audit log, from the store and from what is not yet in it.
+ *
+ * A search has a handle of its own, so that it holds up no hearing. Each ring is read from its
+ * newest line back, and only as far as need be.
+ */
+#include "base/clock.h"
+#include "policy/effective_rule.h"
+#include "shadow/ledger/command_handlers.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/produce_counters.h"
+
+enum {
+    USUAL_LINES = 100,
+    LINES_MAX = 10 * 1000,
+    REFUSAL_LINES = 50,
+    SUMMARY_ROWS_MAX = 10 * 1000,
+    EXAMPLES_MAX = 5,
+};
+
+struct search {
+    const json_t *filters;
+    const char *id;
+    int64_t after; /* both are values of `seq`, and exclusive */
+    int64_t before;
+    int64_t horizon;             /* no line at or below this `seq` can match */
+    char since[CLOCK_TEXT_SIZE]; /* or empty */
+    size_t most_per_ring;
+
+    void (*take)(struct search *s, json_t *line);
+    json_t *result;
+    int64_t newest_seq;
+    struct failure store_trouble; /* or empty */
+
+    json_t *unsaved; /* by `seq`, as text: they replace their stored versions */
+    struct slice ring_prefix;
+    size_t taken;
+};
+
+static bool matches_glob(const struct search *s, const char *filter, const char *text)
+{
+    const char *glob = field_text(s->filters, filter);
+    return glob[0] == '\0' || glob_match(glob, slice_of(text));
+}
+
+static bool matches_resource(const struct search *s, const char *kind, const json_t *line)
+{
+    return field_text(s->filters, kind)[0] == '\0' ||
+           (strcmp(field_text(line, "kind"), kind) == 0 &&
+            matches_glob(s, kind, field_text(line, "resource")));
+}
+
+static const char *last_time(const json_t *line)
+{
+    const char *last = field_text(line, "last_time");
+    return last[0] != '\0' ? last : field_text(line, "time");
+}
+
+static bool matches(const struct search *s, const json_t *line)
+{
+    static const char *const plain[] = {"verdict", "action", "principal", "client", "instance"};
+    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        if (!matches_glob(s, plain[i], field_text(line, plain[i]))) {
+            return false;
+        }
+    }
+    int64_t seq = field_number(line, "seq");
+    return seq > s->after && seq < s->before && seq <= s->newest_seq &&
+           strcmp(last_time(line), s->since) >= 0 && matches_resource(s, "topic", line) &&
+           matches_resource(s, "group", line) &&
+           (s->id[0] == '\0' || strcmp(field_text(line, "id"), s->id) == 0 ||
+            strcmp(field_text(line, "permit"), s->id) == 0);
+}
+
+static char *seq_text(const json_t *line)
+{
+    return mem_format("%lld", (long long)field_number(line, "seq"));
+}
+
+static bool visit_stored(void *context, struct slice key, struct slice value)
+{
+    struct search *s = context;
+    if (!slice_starts_with(key, s->ring_prefix)) {
+        return false;
+    }
+    if (s->id[0] != '\0' && memmem(value.data, value.size, s->id, strlen(s->id)) == NULL) {
+        return true; /* much quicker than decoding it */
+    }
+    json_t *line = field_decode(value);
+    bool goes_on = line == NULL || field_number(line, "seq") > s->horizon;
+    if (line != NULL && matches(s, line)) {
+        char *seq = seq_text(line);
+        if (json_object_get(s->unsaved, seq) == NULL) {
+            s->take(s, line);
+            s->taken++;
+        }
+        free(seq);
+    }
+    json_decref(line);
+    return goes_on && s->taken < s->most_per_ring;
+}
+
+static void search_unsaved(struct ledger *l, struct search *s)
+{
+    /* The book's lock keeps out lines that a failing commit is about to take back. */
+    struct failure failure;
+    tallies_drain(l->tallies, l->audit, clock_unix_ms());
+    bool is_open = book_begin(l, &failure) && book_save(l, false, &failure);
+    json_t *lines = audit_unsaved(l->audit, &s->newest_seq);
+    int64_t saved_seq = audit_saved_seq(l->audit);
+    book_end(l);
+    if (is_open) {
+        s->newest_seq = saved_seq; /* a later line's `seq` is not final */
+    } else {
+        s->store_trouble = failure;
+    }
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        json_t *line = json_array_get(lines, i);
+        char *seq = seq_text(line);
+        json_object_set(s->unsaved, seq, line);
+        free(seq);
+        if (matches(s, line)) {
+            s->take(s, line);
+        }
+    }
+    json_decref(lines);
+}
+
+static void search(struct ledger *l, struct search *s)
+{
+    s->unsaved = json_object();
+    search_unsaved(l, s);
+    struct store *store = store_connect(l->env, &s->store_trouble);
+    for (enum audit_ring ring = 0; store != NULL && ring < RING_COUNT; ring++) {
+        uint8_t bytes[AUDIT_KEY_SIZE];
+        struct slice first = audit_key(ring, 0, bytes);
+        s->ring_prefix = slice_head(first, AUDIT_KEY_SIZE - sizeof(int64_t));
+        s->taken = 0;
+        if (store_read(store, LEDGER_SPACE, first, visit_stored, s, &s->store_trouble) !=
+            STORE_OK) {
+            break;
+        }
+    }
+    store_close(store);
+    json_decref(s->unsaved);
+}
+
+static bool read_filters(struct errand *e, struct search *s)
+{
+    int64_t age_ms = -1;
+    s->filters = e->request;
+    s->id = field_text(e->request, "id");
+    s->before = INT64_MAX;
+    if (!errand_number(e, "after", INT64_MAX, &s->after) ||
+        !errand_number(e, "before", INT64_MAX, &s->before) ||
+        !errand_number(e, "since_ms", INT64_MAX, &age_ms)) {
+        return false;
+    }
+    s->horizon = s->after;
+    if (age_ms >= 0 && age_ms < clock_unix_ms()) {
+        int64_t since_ms = clock_unix_ms() - age_ms;
+        int64_t oldest_open = (since_ms - AUDIT_REPEAT_SPAN_MS) * AUDIT_SEQ_PER_MS;
+        clock_format(since_ms, s->since);
+        s->horizon = oldest_open > s->horizon ? oldest_open : s->horizon;
+    }
+    return true;
+}
+
+static json_t *with_warnings(const struct search *s, json_t *answer)
+{
+    json_t *warnings = json_array();
+    if (s->store_trouble.cause[0] != '\0') {
+        char *text = mem_format("Lines may be missing, and the newest are not yet durable: %s.",
+                                s->store_trouble.cause);
+        json_array_append_new(warnings, field_string(text, SIZE_MAX));
+        free(text);
+    }
+    json_object_set_new(answer, "warnings", warnings);
+    return answer;
+}
+
+static void take_line(struct search *s, json_t *line)
+{
+    json_array_append(s->result, line);
+}
+
+static int compare_seq(const void *a, const void *b)
+{
+    int64_t left = field_number(*(json_t *const *)a, "seq");
+    int64_t right = field_number(*(json_t *const *)b, "seq");
+    return (left > right) - (left < right);
+}
+
+/* The last `most` of an array in that order. It takes the array over. */
+static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const void *), size_t most)
+{
+    size_t count = json_array_size(array);
+    json_t **items = mem_array(count + 1, sizeof *items);
+    for (size_t i = 0; i < count; i++) {
+        items[i] = json_array_get(array, i);
+    }
+    qsort(items, count, sizeof *items, compare);
+    json_t *tail = json_array();
+    for (size_t i = count > most ? count - most : 0; i < count; i++) {
+        json_array_append(tail, items[i]);
+    }
+    free(items);
+    json_decref(array);
+    return tail;
+}
+
+json_t *handle_audit(struct errand *e)
+{
+    struct search s = {.take = take_line};
+    int64_t limit = USUAL_LINES;
+    if (!read_filters(e, &s) || !errand_number(e, "limit", LINES_MAX, &limit)) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    s.result = json_array();
+    s.most_per_ring = (size_t)limit + 1;
+    search(e->ledger, &s);
+    bool has_more = json_array_size(s.result) > (size_t)limit;
+    return with_warnings(&s, json_pack("{s:o,s:b,s:I}", "lines",
+                                       sorted_tail(s.result, compare_seq, (size_t)limit), "more",
+                                       has_more, "seq", (json_int_t)s.newest_seq));
+}
+
+json_t *audit_search_refusal(struct errand *e, const char *id)
+{
+    json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
+    struct search s = {filters,
+                       id,
+                       .before = INT64_MAX,
+                       .most_per_ring = REFUSAL_LINES,
+                       .take = take_line,
+                       .result = json_array()};
+    search(e->ledger, &s);
+    json_decref(filters);
+    if (s.store_trouble.cause[0] != '\0') {
+        json_decref(s.result);
+        return errand_refuse(e, ERRAND_UNAVAILABLE, "%s", s.store_trouble.cause);
+    }
+    return sorted_tail(s.result, compare_seq, REFUSAL_LINES);
+}
+
+static void add_example(json_t *row, const char *list, const char *name)
+{
+    json_t *examples = json_object_get(row, list);
+    for (size_t i = 0; i < json_array_size(examples); i++) {
+        if (strcmp(json_string_value(json_array_get(examples, i)), name) == 0) {
+            return;
+        }
+    }
+    if (name[0] != '\0' && json_array_size(examples) <= EXAMPLES_MAX) {
+        json_array_append_new(examples,
+                              json_string(json_array_size(examples) < EXAMPLES_MAX ? name : "..."));
+    }
+}
+
+static json_t *summary_row(json_t *rows, const char *principal, const json_t *line, size_t most)
+{
+    const char *verdict = field_text(line, "verdict");
+    const char *action = field_text(line, "action");
+    char *key = mem_format("%s %s %s", verdict, action, principal);
+    json_t *row = json_object_get(rows, key);
+    if (row == NULL && json_object_size(rows) < most) {
+        row = json_pack("{s:s,s:s,s:s,s:i,s:[],s:[]}", "principal", principal, "verdict", verdict,
+                        "action", action, "count", 0, "clients", "resources");
+        json_object_set_new(rows, key, row);
+    }
+    free(key);
+    return row;
+}
+
+static void take_into_summary(struct search *s, json_t *line)
+{
+    const char *verdict = field_text(line, "verdict");
+    if (json_object_get(line, "operator") != NULL || strcmp(verdict, "drift") == 0 ||
+        slice_starts_with(slice_of(verdict), slice_of("approval-"))) {
+        return; /* not a verdict on a client */
+    }
+    json_t *row = summary_row(s->result, field_text(line, "principal"), line, SUMMARY_ROWS_MAX);
+    row = row != NULL ? row : summary_row(s->result, "(others)", line, SIZE_MAX);
+    field_set_number(row, "count", field_number(row, "count") + field_number(line, "count"));
+    if (strcmp(last_time(line), field_text(row, "last_time")) > 0) {
+        field_set_word(row, "last_time", last_time(line));
+    }
+    add_example(row, "clients", field_text(line, "client"));
+    add_example(row, "resources", field_text(line, "resource"));
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    static const char *const keys[] = {"principal", "verdict", "action"};
+    int order = 0;
+    for (size_t i = 0; order == 0 && i < COUNT_OF(keys); i++) {
+        order = strcmp(field_text(*(json_t *const *)a, keys[i]),
+                       field_text(*(json_t *const *)b, keys[i]));
+    }
+    return order;
+}
+
+json_t *handle_summary(struct errand *e)
+{
+    struct search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
+    if (!read_filters(e, &s)) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    s.result = json_object();
+    search(e->ledger, &s);
+
+    json_t *rows = json_array();
+    const char *key = NULL;
+    json_t *row = NULL;
+    json_object_foreach(s.result, key, row)
+    {
+        json_array_append(rows, row);
+    }
+    json_decref(s.result);
+    return with_warnings(&s,
+                         json_pack("{s:o}", "summary", sorted_tail(rows, compare_rows, SIZE_MAX)));
+}

@@ -1,0 +1,297 @@
+/* cmd_permits: the errands that make, list and revoke approvals and overrides. */
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "shadow/ledger/command_handlers.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/permits.h"
+
+enum {
+    SHARE_MS = 4000,
+    SHARE_POLL_MS = 20,
+};
+
+/* An edit of the approvals, by an operator. */
+struct deed {
+    struct book_edit edit;
+    struct errand *errand;
+    json_t *approval;  /* to add; NULL to revoke the one that the request names */
+    json_t *approvals; /* those that are not in force at the moment */
+    json_t *earlier;   /* an approval of the same refusal that is waiting to be used; or NULL */
+};
+
+/* With `memory`. */
+static bool binds_fleet(const struct ledger *l, const json_t *override)
+{
+    return l->is_shared &&
+           permits_find(l->stored_overrides, field_text(override, "permit")) != NULL;
+}
+
+static json_t *shown(const json_t *permit)
+{
+    /* An override that came back from the journal has the members of a line. */
+    static const char *const inner[] = {"verdict", "seq", "count", "spenders", "granted"};
+    json_t *copy = json_deep_copy(permit);
+    for (size_t i = 0; i < COUNT_OF(inner); i++) {
+        json_object_del(copy, inner[i]);
+    }
+    return copy;
+}
+
+/* With `memory`. */
+static json_t *usable(const struct ledger *l, const json_t *list)
+{
+    json_t *copies = json_array();
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *permit = json_array_get(list, i);
+        if (!permits_is_usable(permit, clock_unix_ms())) {
+            continue;
+        }
+        json_t *copy = shown(permit);
+        if (list == l->overrides) {
+            field_set_word(copy, "binds", binds_fleet(l, permit) ? "fleet" : "instance");
+        }
+        json_array_append_new(copies, copy);
+    }
+    return copies;
+}
+
+json_t *handle_permits(struct errand *e)
+{
+    struct ledger *l = e->ledger;
+    pthread_mutex_lock(&l->memory);
+    json_t *answer = json_pack("{s:o,s:o}", "approvals", usable(l, l->approvals), "overrides",
+                               usable(l, l->overrides));
+    pthread_mutex_unlock(&l->memory);
+    status_add_warnings(l, answer);
+    return answer;
+}
+
+/* Adds who granted it to the permit, and returns its line for the audit log. */
+static json_t *sign(const struct errand *e, json_t *permit, const char *verdict)
+{
+    json_t *line = errand_line(e, verdict);
+    field_set_word(permit, "operator", field_text(line, "operator"));
+    json_t *copy = json_deep_copy(permit);
+    json_object_update_missing(line, copy);
+    json_decref(copy);
+    return line;
+}
+
+static void log_deed(struct ledger *l, const char *verdict, const json_t *permit)
+{
+    char *text = field_encode(permit);
+    log_info(l->env->log, "an operator changed what is permitted", log_text("event", verdict),
+             log_text("permit", text));
+    free(text);
+    status_publish_metrics(l);
+}
+
+static json_t *revocation(const struct errand *e, const char *verdict, const char *id)
+{
+    json_t *line = errand_line(e, verdict);
+    field_set_word(line, "permit", id);
+    return line;
+}
+
+/* These two return the line for the audit log, or NULL. */
+static json_t *add_approval(struct errand *e, json_t *approvals, json_t *approval)
+{
+    permits_tidy(approvals, clock_unix_ms());
+    if (json_array_size(approvals) >= APPROVALS_MAX) {
+        metric_add(e->ledger->too_many_approvals, 1);
+        return errand_refuse(
+            e, ERRAND_CONFLICT,
+            "%d approvals are waiting to be used, which is the limit: revoke some, "
+            "or use an override",
+            APPROVALS_MAX);
+    }
+    json_t *line = sign(e, approval, "approval-granted");
+    json_t *stored = json_deep_copy(approval);
+    field_set_time(stored, "granted", clock_unix_ms());
+    json_array_append_new(approvals, stored);
+    return line;
+}
+
+static json_t *revoke_approval(struct errand *e, json_t *approvals)
+{
+    const char *id = field_text(e->request, "permit");
+    if (!permits_revoke(approvals, id)) {
+        return errand_refuse(e, ERRAND_NOT_FOUND,
+                             "there is no approval or override \"%.80s\": see holdfast permits",
+                             id);
+    }
+    return revocation(e, "approval-revoked", id);
+}
+
+static void swap(struct ledger *l, struct book_edit *edit)
+{
+    book_swap_approvals(l, &CONTAINER_OF(edit, struct deed, edit)->approvals);
+}
+
+static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
+{
+    (void)failure; /* it is the errand's */
+    struct deed *d = CONTAINER_OF(edit, struct deed, edit);
+    d->earlier = permits_find_refusal(l->approvals, field_text(d->approval, "id"), clock_unix_ms());
+    if (d->earlier != NULL) {
+        d->earlier = shown(d->earlier);
+        return false;
+    }
+    json_decref(d->approvals);
+    d->approvals = json_deep_copy(l->approvals);
+    json_t *line = d->approval != NULL ? add_approval(d->errand, d->approvals, d->approval)
+                                       : revoke_approval(d->errand, d->approvals);
+    if (line == NULL) {
+        return false;
+    }
+    audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_provisional = true},
+              clock_unix_ms());
+    swap(l, edit);
+    return true;
+}
+
+static bool commit_deed(struct deed *d)
+{
+    struct errand *e = d->errand;
+    d->edit = (struct book_edit){make, swap};
+    e->trouble = ERRAND_UNAVAILABLE;
+    bool ok = book_begin(e->ledger, &e->failure) && book_commit(e->ledger, &d->edit, &e->failure);
+    book_end(e->ledger);
+    json_decref(d->approvals);
+    return ok;
+}
+
+json_t *handle_approve(struct errand *e)
+{
+    json_t *approval = permits_new_approval(e->request, clock_unix_ms(), &e->failure);
+    if (approval == NULL) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    e->trouble = ERRAND_UNAVAILABLE;
+    struct deed d = {.errand = e, .approval = approval};
+    if ((field_text(approval, "id")[0] == '\0' || refusal_look_up(e, approval)) &&
+        commit_deed(&d)) {
+        log_deed(e->ledger, "approval-granted", approval);
+        return approval;
+    }
+    json_decref(approval);
+    if (d.earlier != NULL) {
+        json_object_set_new(
+            d.earlier, "warnings",
+            json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
+                                          "one permit, for one change.",
+                                          field_text(d.earlier, "operator"))));
+    } else if (e->trouble == ERRAND_UNAVAILABLE) {
+        failure_wrap(&e->failure, "an approval needs the store (holdfast override does not)");
+    }
+    return d.earlier;
+}
+
+/* The courier saves it. An override must not wait long for that. */
+static bool reaches_fleet(struct ledger *l, const char *id)
+{
+    for (uint64_t until_ms = clock_monotonic_ms() + SHARE_MS;; usleep(SHARE_POLL_MS * 1000)) {
+        pthread_mutex_lock(&l->memory);
+        const json_t *stored = permits_find(l->stored_overrides, id);
+        bool is_stored =
+            stored != NULL &&
+            field_flag(stored, "revoked") == field_flag(permits_find(l->overrides, id), "revoked");
+        bool is_down = l->store_trouble.cause[0] != '\0';
+        pthread_mutex_unlock(&l->memory);
+        if (is_stored || is_down || clock_monotonic_ms() >= until_ms) {
+            return is_stored;
+        }
+    }
+}
+
+/* Also says in the answer whom the deed binds. */
+static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const char *if_lost)
+{
+    json_t *warnings = json_array();
+    audit_add(l->audit, (struct audit_note){line, RING_PERMITS, .is_journaled = true},
+              clock_unix_ms());
+    if (!ledger_write_journal(l)) {
+        json_array_append_new(warnings, json_string(if_lost));
+    }
+    bool is_fleet_wide = l->is_shared && reaches_fleet(l, field_text(answer, "permit"));
+    if (l->is_shared && !is_fleet_wide) {
+        json_array_append_new(
+            warnings,
+            json_sprintf("The store does not have this yet. Until it does, it binds only instance "
+                         "%s: run the command on each other instance that needs it.",
+                         l->env->instance_id));
+    }
+    field_set_word(answer, "binds", is_fleet_wide ? "fleet" : "instance");
+    field_set_word(answer, "instance", l->env->instance_id);
+    json_object_set_new(answer, "warnings", warnings);
+}
+
+json_t *handle_override(struct errand *e)
+{
+    struct ledger *l = e->ledger;
+    json_t *override = permits_new_override(e->request, clock_unix_ms(), &e->failure);
+    if (override == NULL) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    field_set_word(override, "instance", l->env->instance_id);
+    json_t *line = sign(e, override, "override-granted");
+    pthread_mutex_lock(&l->memory);
+    permits_tidy(l->overrides, clock_unix_ms());
+    bool has_room = permits_count(l->overrides, clock_unix_ms()) < OVERRIDES_MAX;
+    if (has_room) {
+        json_array_append_new(l->overrides, json_deep_copy(override));
+        l->permits_are_unsaved = true;
+    }
+    pthread_mutex_unlock(&l->memory);
+    if (!has_room) {
+        metric_add(l->too_many_overrides, 1);
+        json_decref(line);
+        json_decref(override);
+        return errand_refuse(e, ERRAND_CONFLICT,
+                             "%d overrides are in force, which is the limit: revoke some",
+                             OVERRIDES_MAX);
+    }
+    log_deed(l, "override-granted", override);
+    journal_deed(l, line, override,
+                 "The override is in force, but could not be written down: a restart may end it.");
+    return override;
+}
+
+/* The line has its expiry, since after a restart the journal may be all that tells of it. */
+static json_t *revoke_override(struct errand *e, const char *id)
+{
+    struct ledger *l = e->ledger;
+    json_t *line = NULL;
+    pthread_mutex_lock(&l->memory);
+    if (permits_revoke(l->overrides, id)) {
+        l->permits_are_unsaved = true;
+        line = revocation(e, "override-revoked", id);
+        field_set_number(line, "expires_ms",
+                         field_number(permits_find(l->overrides, id), "expires_ms"));
+    }
+    pthread_mutex_unlock(&l->memory);
+    return line;
+}
+
+json_t *handle_revoke(struct errand *e)
+{
+    struct ledger *l = e->ledger;
+    const char *id = field_text(e->request, "permit");
+    json_t *line = revoke_override(e, id);
+    if (line == NULL && l->is_shared && book_follow(l)) {
+        line = revoke_override(e, id);
+    }
+    if (line == NULL && !commit_deed(&(struct deed){.errand = e})) {
+        return NULL;
+    }
+    json_t *answer =
+        json_pack("{s:s,s:s}", "permit", id, "revoked", line != NULL ? "override" : "approval");
+    log_deed(l, line != NULL ? "override-revoked" : "approval-revoked", answer);
+    if (line != NULL) {
+        journal_deed(l, line, answer,
+                     "That could not be written down: a restart before the override's time is up "
+                     "may bring it back.");
+    }
+    return answer;
+}

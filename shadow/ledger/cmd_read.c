@@ -1,0 +1,224 @@
+/* cmd_read: the errands that only read the catalog. */
+#include "policy/effective_rule.h"
+#include "shadow/ledger/audit_format.h"
+#include "shadow/ledger/command_handlers.h"
+#include "shadow/ledger/json_fields.h"
+
+/* An entry, copied so that the work on it needs no lock. */
+struct row {
+    struct entry entry;
+    struct protection protection;
+};
+
+struct report {
+    const struct settings *settings;
+    struct arena arena;
+    struct row *rows; /* by name */
+    size_t count;
+    const char *cluster_id;
+    struct findings cluster_drift;
+    bool was_scanned;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct row *)a)->entry.name, ((const struct row *)b)->entry.name);
+}
+
+static void copy_entry(struct report *r, const struct entry *e)
+{
+    struct entry *copy = &r->rows[r->count++].entry;
+    *copy = (struct entry){.record = e->record, .state = e->state};
+    copy->name = arena_string(&r->arena, slice_of(e->name));
+    copy->record.facts = record_lend_facts(&e->record.facts, &r->arena);
+    json_incref(copy->record.others);
+    if (e->state == ENTRY_LIVE) {
+        copy->seen = record_lend_facts(&e->seen, &r->arena);
+    }
+}
+
+static bool report_begin(struct errand *errand, struct report *r)
+{
+    struct ledger *l = errand->ledger;
+    *r = (struct report){0};
+    pthread_mutex_lock(&l->memory);
+    const struct catalog *c = &l->catalog;
+    bool is_loaded = l->is_loaded;
+    errand->failure = l->store_trouble;
+    if (is_loaded) {
+        r->rows = arena_array(&r->arena, HASH_CNT(by_name, c->entries), sizeof *r->rows);
+        for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+            if (entry_has_record(e)) {
+                copy_entry(r, e);
+            }
+        }
+        r->cluster_id = arena_string(&r->arena, slice_of(c->cluster_id));
+        r->cluster_drift = catalog_cluster_drift(c, &r->arena);
+        r->was_scanned = c->was_scanned;
+    }
+    pthread_mutex_unlock(&l->memory);
+    if (!is_loaded) {
+        return false;
+    }
+
+    const char *match = field_text(errand->request, "match");
+    size_t kept = 0;
+    for (size_t i = 0; i < r->count; i++) {
+        if (match[0] == '\0' || glob_match(match, slice_of(r->rows[i].entry.name))) {
+            r->rows[kept++] = r->rows[i];
+        } else {
+            json_decref(r->rows[i].entry.record.others);
+        }
+    }
+    r->count = kept;
+    qsort(r->rows, r->count, sizeof *r->rows, compare_names);
+    r->settings = settings_acquire(l->env->settings);
+    return true;
+}
+
+static json_t *report_end(struct errand *e, struct report *r, json_t *answer)
+{
+    for (size_t i = 0; i < r->count; i++) {
+        json_decref(r->rows[i].entry.record.others);
+    }
+    settings_release(r->settings);
+    arena_fini(&r->arena);
+    if (answer != NULL) {
+        status_add_warnings(e->ledger, answer);
+    }
+    return answer;
+}
+
+/* Before the first sighting since the start, the record is all that there is. */
+static const struct topic_facts *shown_facts(struct row *row)
+{
+    if (row->entry.state == ENTRY_LIVE) {
+        return &row->entry.seen;
+    }
+    row->entry.seen = record_baseline(&row->entry.record);
+    return &row->entry.seen;
+}
+
+static bool exists(const struct entry *e)
+{
+    return e->state == ENTRY_LIVE || (e->state == ENTRY_UNSEEN && !e->record.facts.gone);
+}
+
+static int compare_concern(const void *a, const void *b)
+{
+    unsigned left = ((const struct row *)a)->protection.rank;
+    unsigned right = ((const struct row *)b)->protection.rank;
+    return left != right ? (left < right) - (left > right) : compare_names(a, b);
+}
+
+static json_t *describe_topic(const struct row *row)
+{
+    const struct topic_facts *facts = &row->entry.seen;
+    json_t *topic = json_object();
+    json_t *concerns = json_array();
+    char id[UUID_TEXT_SIZE];
+    for (size_t i = 0; i < row->protection.concern_count; i++) {
+        json_array_append_new(concerns, field_string(row->protection.concerns[i], SIZE_MAX));
+    }
+    field_set_word(topic, "name", row->entry.name);
+    field_set_word(topic, "id", uuid_is_zero(facts->id) ? "" : uuid_format(facts->id, id));
+    field_set_word(topic, "protection", protection_level_name(row->protection.level));
+    field_set_word(topic, "summary", row->protection.summary);
+    json_object_set_new(topic, "concerns", concerns);
+    field_set_number(topic, "partitions", facts->partition_count);
+    field_set_number(topic, "replicas", facts->replicas);
+    json_object_set_new(topic, "drifted", json_boolean(row->entry.record.drift_digest != 0));
+    if (row->entry.record.gone_at_ms != 0) {
+        field_set_time(topic, "deleted", row->entry.record.gone_at_ms);
+    }
+
+    /* The recorded offsets: the watcher's last, but never lower than they have been. */
+    int64_t records = facts_record_count(&row->entry.record.facts);
+    if (records >= 0) {
+        field_set_number(topic, "records", records);
+    }
+    return topic;
+}
+
+json_t *handle_topics(struct errand *e)
+{
+    struct report r;
+    int64_t limit = INT64_MAX;
+    if (!errand_number(e, "limit", INT64_MAX, &limit)) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    if (!report_begin(e, &r)) {
+        return errand_fail(e, ERRAND_UNAVAILABLE);
+    }
+    for (size_t i = 0; i < r.count; i++) {
+        r.rows[i].protection =
+            protection_assess(&r.settings->policy, shown_facts(&r.rows[i]), &r.arena);
+    }
+    qsort(r.rows, r.count, sizeof *r.rows, compare_concern);
+
+    json_t *topics = json_array();
+    bool wants_deleted = errand_flag(e, "deleted");
+    bool wants_weak = errand_flag(e, "weak");
+    int64_t total = 0;
+    for (size_t i = 0; i < r.count; i++) {
+        if (exists(&r.rows[i].entry) != wants_deleted &&
+            (!wants_weak || r.rows[i].protection.level != PROTECTION_SOUND) && total++ < limit) {
+            json_array_append_new(topics, describe_topic(&r.rows[i]));
+        }
+    }
+    return report_end(e, &r, json_pack("{s:o,s:I}", "topics", topics, "total", (json_int_t)total));
+}
+
+static void add_drift(json_t *list, struct resource resource, struct findings findings,
+                      int64_t since_ms)
+{
+    for (size_t i = 0; i < findings.count; i++) {
+        json_t *item = json_object();
+        field_set_resource(item, resource);
+        lines_set_finding(item, &findings.items[i]);
+        if (since_ms != 0) {
+            field_set_time(item, "since", since_ms);
+        }
+        json_array_append_new(list, item);
+    }
+}
+
+json_t *handle_drift(struct errand *e)
+{
+    struct report r;
+    if (!report_begin(e, &r)) {
+        return errand_fail(e, ERRAND_UNAVAILABLE);
+    }
+    json_t *drift = json_array();
+    add_drift(drift, (struct resource){RESOURCE_CLUSTER, ""}, r.cluster_drift, 0);
+    for (size_t i = 0; i < r.count; i++) {
+        const struct entry *entry = &r.rows[i].entry;
+        add_drift(drift, (struct resource){RESOURCE_TOPIC, entry->name},
+                  catalog_drift(entry, &r.settings->policy, &r.arena),
+                  entry->record.drift_since_ms);
+    }
+    return report_end(e, &r, json_pack("{s:o}", "drift", drift));
+}
+
+json_t *handle_export(struct errand *e)
+{
+    struct report r;
+    if (!report_begin(e, &r)) {
+        return errand_fail(e, ERRAND_UNAVAILABLE);
+    }
+    if (!r.was_scanned) { /* half a ledger would look like a whole one in version control */
+        errand_refuse(e, ERRAND_UNAVAILABLE,
+                      "the ledger is not complete, since holdfast has never scanned the cluster to "
+                      "the end: see holdfast status");
+        return report_end(e, &r, NULL);
+    }
+    json_t *topics = json_array();
+    for (size_t i = 0; i < r.count; i++) {
+        json_array_append_new(topics, record_write(&r.rows[i].entry.record, RECORD_PORTABLE));
+    }
+    json_t *document = json_object();
+    field_set_number(document, "format", RECORD_LIST_FORMAT);
+    field_set_word(document, "cluster_id", r.cluster_id);
+    json_object_set_new(document, "topics", topics);
+    return report_end(e, &r, json_pack("{s:o}", "ledger", document));
+}

@@ -1,0 +1,448 @@
+/* cmd_write: the errands in which an operator replaces records. Each changes all or nothing. */
+#include "base/clock.h"
+#include "policy/effective_rule.h"
+#include "shadow/gate/gate.h"
+#include "shadow/ledger/audit_format.h"
+#include "shadow/ledger/command_handlers.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/permits.h"
+
+struct replacement {
+    struct entry *entry;
+    struct record record; /* an empty one forgets the topic */
+};
+
+struct revision {
+    struct book_edit edit;
+    int64_t lock_token;
+    struct replacement *items;
+    size_t count;
+    size_t capacity;
+    char *cluster_id; /* NULL leaves it */
+    bool sets_cluster_id;
+    int64_t cluster_id_set_at_ms;
+    json_t *lines;   /* about single topics, for the audit log */
+    json_t *summary; /* its own line */
+};
+
+static void revision_add(struct revision *r, struct entry *entry, struct record record)
+{
+    if (r->count == r->capacity) {
+        r->capacity = 2 * r->capacity + 16;
+        r->items = mem_resize(r->items, r->capacity, sizeof *r->items);
+    }
+    r->items[r->count++] = (struct replacement){entry, record};
+}
+
+static void revision_fini(struct revision *r)
+{
+    for (size_t i = 0; i < r->count; i++) {
+        record_fini(&r->items[i].record);
+    }
+    free(r->items);
+    free(r->cluster_id);
+    json_decref(r->lines);
+    json_decref(r->summary);
+}
+
+/* Doing this twice puts everything back. */
+static void swap(struct ledger *l, struct book_edit *edit)
+{
+    struct revision *r = CONTAINER_OF(edit, struct revision, edit);
+    pthread_mutex_lock(&l->memory);
+    for (size_t i = 0; i < r->count; i++) {
+        struct record old = r->items[i].entry->record;
+        r->items[i].entry->record = r->items[i].record;
+        r->items[i].record = old;
+        catalog_mark_unsaved(&l->catalog, r->items[i].entry);
+    }
+    if (r->sets_cluster_id) {
+        char *old = l->catalog.cluster_id;
+        int64_t old_ms = l->catalog.cluster_id_set_at_ms;
+        l->catalog.cluster_id = r->cluster_id;
+        l->catalog.cluster_id_set_at_ms = r->cluster_id_set_at_ms;
+        l->catalog.head_is_unsaved = true;
+        r->cluster_id = old;
+        r->cluster_id_set_at_ms = old_ms;
+    }
+    pthread_mutex_unlock(&l->memory);
+}
+
+static void review(struct ledger *l, const struct revision *r)
+{
+    struct moment m;
+    const struct settings *settings = ledger_moment(l, &m);
+    for (size_t i = 0; i < r->count; i++) {
+        struct entry *e = r->items[i].entry;
+        pthread_mutex_lock(&l->memory);
+        catalog_note_deletion(&l->catalog, e->name); /* if it is one */
+        if (entry_has_record(e)) {
+            e->look_due_ms = m.now_ms;
+            catalog_review(&l->catalog, e, &m);
+        } else {
+            catalog_remove(&l->catalog, e);
+        }
+        pthread_mutex_unlock(&l->memory);
+    }
+    settings_release(settings);
+    watcher_hurry(l->watcher);
+    status_publish_metrics(l);
+}
+
+/* So that no instance that missed the revision takes its own records for the better ones. */
+static void stamp(struct ledger *l, struct revision *r)
+{
+    int64_t unix_ms = clock_unix_ms();
+    pthread_mutex_lock(&l->memory);
+    for (size_t i = 0; i < r->count; i++) {
+        const struct record *old = &r->items[i].entry->record;
+        struct record *next = &r->items[i].record;
+        next->born_at_ms = old->born_at_ms;
+        next->changed_at_ms = old->changed_at_ms;
+        next->eased_at_ms = record_stamp(old->eased_at_ms, unix_ms);
+    }
+    r->cluster_id_set_at_ms = record_stamp(l->catalog.cluster_id_set_at_ms, unix_ms);
+    pthread_mutex_unlock(&l->memory);
+}
+
+static void add_line(struct ledger *l, const json_t *line, enum audit_ring ring)
+{
+    audit_add(l->audit, (struct audit_note){json_deep_copy(line), ring, .is_provisional = true},
+              clock_unix_ms());
+}
+
+static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
+{
+    struct revision *r = CONTAINER_OF(edit, struct revision, edit);
+    if (!guard_lock_check(l->locks, r->lock_token, failure)) {
+        return false;
+    }
+    for (size_t i = 0; i < json_array_size(r->lines); i++) {
+        add_line(l, json_array_get(r->lines, i), RING_CHANGES);
+    }
+    add_line(l, r->summary, RING_PERMITS);
+    stamp(l, r);
+    swap(l, edit);
+    return true;
+}
+
+/* With the book begun. `summary` is taken over. */
+static bool commit(struct errand *e, struct revision *r, const char *verdict, char *summary)
+{
+    struct ledger *l = e->ledger;
+    r->edit = (struct book_edit){make, swap};
+    r->lock_token = e->lock_token;
+    r->sets_cluster_id = r->cluster_id != NULL;
+    r->summary = errand_line(e, verdict);
+    field_set_word(r->summary, "text", summary);
+    bool ok = book_commit(l, &r->edit, &e->failure);
+    if (ok) {
+        review(l, r);
+        log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
+                 log_text("text", summary), log_text("reason", field_text(e->request, "reason")));
+    } else {
+        e->trouble = ERRAND_UNAVAILABLE;
+    }
+    free(summary);
+    return ok;
+}
+
+static bool is_chosen(const struct errand *e, const char *name)
+{
+    const json_t *globs = json_object_get(e->request, "topics");
+    for (size_t i = 0; i < json_array_size(globs); i++) {
+        const char *glob = json_string_value(json_array_get(globs, i));
+        if (glob != NULL && glob_match(glob, slice_of(name))) {
+            return true;
+        }
+    }
+    return errand_flag(e, "all");
+}
+
+static void add_accepted(const struct errand *e, struct revision *r, struct resource resource,
+                         struct findings findings)
+{
+    for (size_t i = 0; i < findings.count; i++) {
+        json_t *line = errand_line(e, "drift-accepted");
+        field_set_resource(line, resource);
+        lines_set_finding(line, &findings.items[i]);
+        json_array_append_new(r->lines, line);
+    }
+}
+
+/* The walk holds no lock between entries: only this thread removes any. */
+static void plan_acceptance(const struct errand *errand, struct revision *r)
+{
+    struct ledger *l = errand->ledger;
+    struct arena arena = {0};
+    struct moment m;
+    const struct settings *settings = ledger_moment(l, &m);
+    pthread_mutex_lock(&l->memory);
+    if ((errand_flag(errand, "all") || errand_flag(errand, "cluster")) &&
+        catalog_is_foreign(&l->catalog)) {
+        add_accepted(errand, r, (struct resource){RESOURCE_CLUSTER, ""},
+                     catalog_cluster_drift(&l->catalog, &arena));
+        r->cluster_id = mem_string(l->catalog.live_cluster_id);
+    }
+    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+        struct findings drift = catalog_drift(e, m.policy, &arena);
+        struct record next = drift.count > 0 ? catalog_as_seen(e, m.unix_ms) : (struct record){0};
+        pthread_mutex_unlock(&l->memory);
+        if (drift.count > 0 && is_chosen(errand, e->name)) {
+            next.drift_digest = next.drift_since_ms = 0;
+            add_accepted(errand, r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
+            revision_add(r, e, next);
+        } else {
+            record_fini(&next);
+        }
+        pthread_mutex_lock(&l->memory);
+    }
+    pthread_mutex_unlock(&l->memory);
+    settings_release(settings);
+    arena_fini(&arena);
+}
+
+/* During a recovery the records are what `restore` rebuilds from, and what shows the loss. */
+static bool gate_lets_accept(struct errand *e, const struct revision *r)
+{
+    struct ledger *l = e->ledger;
+    pthread_mutex_lock(&l->memory);
+    const json_t *state = l->closed_gate;
+    bool is_held = (l->gate_closes_by_itself && catalog_is_foreign(&l->catalog)) ||
+                   (state != NULL && gate_state_stage(state) != GATE_OPEN);
+    for (size_t i = 0; i < r->count; i++) {
+        is_held |=
+            json_object_get(json_object_get(state, "topics"), r->items[i].entry->name) != NULL;
+    }
+    pthread_mutex_unlock(&l->memory);
+    if (is_held) {
+        errand_refuse(
+            e, ERRAND_CONFLICT,
+            "the recovery gate is closed, and accepting this would erase what the "
+            "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
+            "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
+    }
+    return !is_held;
+}
+
+json_t *handle_accept(struct errand *e)
+{
+    if (!permits_check_reason(e->request, &e->failure)) {
+        return errand_fail(e, ERRAND_MISTAKE);
+    }
+    struct revision r = {.lines = json_array()};
+    json_t *answer = NULL;
+    e->trouble = ERRAND_UNAVAILABLE;
+    if (book_begin(e->ledger, &e->failure)) {
+        plan_acceptance(e, &r);
+        if (json_array_size(r.lines) == 0) {
+            errand_refuse(e, ERRAND_NOT_FOUND,
+                          "no such drift has been seen: see holdfast drift list");
+        } else if (gate_lets_accept(e, &r) &&
+                   commit(e, &r, "drift-accepted",
+                          mem_format("accepted the drift of %zu topic%s%s", r.count,
+                                     r.count == 1 ? "" : "s",
+                                     r.cluster_id != NULL ? ", and another cluster" : ""))) {
+            answer = json_pack("{s:O}", "accepted", r.lines);
+        }
+    }
+    book_end(e->ledger);
+    revision_fini(&r);
+    return answer;
+}
+
+/* Unlike accepted drift, this lets recorded offsets go back. */
+static struct record adopted(const struct entry *e, int64_t unix_ms)
+{
+    if (e->record.is_internal && e->state == ENTRY_ABSENT) {
+        return (struct record){0}; /* the brokers will make it as they see fit */
+    }
+    struct record next = catalog_as_seen(e, unix_ms);
+    next.drift_digest = next.drift_since_ms = 0;
+    next.marker = e->seen_marker;
+    bool has_offsets =
+        e->state == ENTRY_LIVE && e->seen.partitions != NULL && next.facts.partitions != NULL;
+    for (int32_t i = 0; has_offsets && i < next.facts.partition_count; i++) {
+        if (e->seen.partitions[i].end_offset >= 0) {
+            next.facts.partitions[i] = e->seen.partitions[i];
+        }
+    }
+    return next;
+}
+
+/* The request has "topics" or "all", and a "text". */
+json_t *handle_adopt(struct errand *e)
+{
+    struct ledger *l = e->ledger;
+    struct revision r = {.lines = json_array()};
+    json_t *answer = NULL;
+    e->trouble = ERRAND_UNAVAILABLE;
+    if (book_begin(l, &e->failure)) {
+        pthread_mutex_lock(&l->memory);
+        const char *id = e->adopted->survey->cluster_id;
+        struct moment m;
+        const struct settings *settings = ledger_moment(l, &m);
+        m.now_ms = e->adopted->began_ms;
+        catalog_believe(&l->catalog, e->adopted->survey, e->adopted->cluster, &m);
+        settings_release(settings);
+        catalog_note_all_deletions(&l->catalog); /* this cluster may have no record of them */
+        for (struct entry *entry = l->catalog.entries; entry != NULL; entry = entry_next(entry)) {
+            if (entry_has_record(entry) && entry->state != ENTRY_UNSEEN && !entry->is_unreadable &&
+                !(entry->record.facts.gone && entry->state == ENTRY_ABSENT) &&
+                is_chosen(e, entry->name)) {
+                revision_add(&r, entry, adopted(entry, clock_unix_ms()));
+            }
+        }
+        pthread_mutex_unlock(&l->memory);
+        r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
+        if (commit(e, &r, "gate-adopted", mem_string(field_text(e->request, "text")))) {
+            answer = json_object();
+        }
+    }
+    book_end(l);
+    revision_fini(&r);
+    return answer;
+}
+
+/* An imported record says nothing of offsets and dates, so those of the same log carry over. */
+static struct record merge(const struct record *old, const struct record *imported, int64_t unix_ms)
+{
+    struct record next = record_copy(old->facts.name != NULL ? old : imported);
+    struct topic_facts facts = imported->facts;
+    facts.id = uuid_is_zero(facts.id) ? old->facts.id : facts.id;
+    facts.recreated_at_ms = old->facts.recreated_at_ms;
+    record_revise(&next, &facts, uuid_equal(facts.id, old->facts.id));
+    json_decref(next.others);
+    next.others = json_incref(imported->others);
+    next.is_internal = imported->is_internal;
+    next.gone_at_ms = !facts.gone ? 0 : old->gone_at_ms != 0 ? old->gone_at_ms : unix_ms;
+    return next;
+}
+
+static void note_imported(const struct errand *e, struct revision *r, const char *name,
+                          const json_t *before, const json_t *after)
+{
+    char *old_text = field_encode(before);
+    char *new_text = after != NULL ? field_encode(after) : NULL;
+    json_t *line = errand_line(e, "imported");
+    field_set_resource(line, (struct resource){RESOURCE_TOPIC, name});
+    field_set_word(line, "text",
+                   after != NULL ? "its record was replaced" : "its record was dropped");
+    field_set_text(line, "old", old_text, AUDIT_TEXT_MAX);
+    field_set_text(line, "new", new_text, AUDIT_TEXT_MAX);
+    json_array_append_new(r->lines, line);
+    free(new_text);
+    free(old_text);
+}
+
+static void list_name(json_t *answer, const char *list, const char *name)
+{
+    json_array_append_new(json_object_get(answer, list), json_string(name));
+}
+
+static void plan_record(const struct errand *errand, const struct record *imported,
+                        struct revision *r, json_t *answer)
+{
+    struct ledger *l = errand->ledger;
+    const char *name = imported->facts.name;
+    pthread_mutex_lock(&l->memory);
+    struct entry *e = errand_flag(errand, "dry_run") ? catalog_find(&l->catalog, slice_of(name))
+                                                     : catalog_find_or_add(&l->catalog, name);
+    struct record old =
+        e != NULL && entry_has_record(e) ? record_copy(&e->record) : (struct record){0};
+    pthread_mutex_unlock(&l->memory);
+
+    struct record next = merge(&old, imported, clock_unix_ms());
+    json_t *before = old.facts.name != NULL ? record_write(&old, RECORD_PORTABLE) : NULL;
+    json_t *after = record_write(&next, RECORD_PORTABLE);
+    if (json_equal(before, after)) {
+        field_set_number(answer, "unchanged", field_number(answer, "unchanged") + 1);
+        record_fini(&next);
+    } else {
+        list_name(answer, before != NULL ? "changed" : "added", name);
+        revision_add(r, e, next);
+        if (before != NULL) {
+            note_imported(errand, r, name, before, after);
+        }
+    }
+    json_decref(after);
+    json_decref(before);
+    record_fini(&old);
+}
+
+static void plan_pruning(const struct errand *errand, const struct record_list *list,
+                         struct revision *r, json_t *answer)
+{
+    struct ledger *l = errand->ledger;
+    json_t *listed = json_object();
+    for (size_t i = 0; i < list->count; i++) {
+        json_object_set_new(listed, list->records[i].facts.name, json_true());
+    }
+    pthread_mutex_lock(&l->memory);
+    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+        if (!entry_has_record(e) || !e->record.facts.gone || e->state == ENTRY_LIVE ||
+            json_object_get(listed, e->name) != NULL) {
+            continue;
+        }
+        json_t *before = record_write(&e->record, RECORD_PORTABLE);
+        pthread_mutex_unlock(&l->memory);
+        note_imported(errand, r, e->name, before, NULL);
+        json_decref(before);
+        list_name(answer, "dropped", e->name);
+        revision_add(r, e, (struct record){0});
+        pthread_mutex_lock(&l->memory);
+    }
+    pthread_mutex_unlock(&l->memory);
+    json_decref(listed);
+}
+
+static json_t *plan_import(const struct errand *e, const struct record_list *list,
+                           struct revision *r)
+{
+    struct ledger *l = e->ledger;
+    json_t *answer = json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", errand_flag(e, "dry_run"),
+                               "added", "changed", "dropped", "unchanged", 0);
+    for (size_t i = 0; i < list->count; i++) {
+        plan_record(e, &list->records[i], r, answer);
+    }
+    if (errand_flag(e, "prune")) {
+        plan_pruning(e, list, r, answer);
+    }
+    pthread_mutex_lock(&l->memory);
+    if (list->cluster_id[0] != '\0' &&
+        !slice_is(slice_of(l->catalog.cluster_id), list->cluster_id)) {
+        r->cluster_id = mem_string(list->cluster_id);
+        field_set_word(answer, "cluster_id", list->cluster_id);
+    }
+    pthread_mutex_unlock(&l->memory);
+    return answer;
+}
+
+json_t *handle_import(struct errand *e)
+{
+    struct record_list list;
+    struct record_mistake mistake;
+    if (!record_list_read(json_object_get(e->request, "ledger"), &list, &mistake)) {
+        return errand_refuse(e, ERRAND_MISTAKE, "%s", mistake.failure.cause);
+    }
+    struct revision r = {.lines = json_array()};
+    json_t *answer = NULL;
+    e->trouble = ERRAND_UNAVAILABLE;
+    if (book_begin(e->ledger, &e->failure)) {
+        answer = plan_import(e, &list, &r);
+    }
+    if (answer != NULL && !errand_flag(e, "dry_run") && (r.count > 0 || r.cluster_id != NULL) &&
+        !commit(e, &r, "imported",
+                mem_format("added %zu records, changed %zu and dropped %zu%s",
+                           json_array_size(json_object_get(answer, "added")),
+                           json_array_size(json_object_get(answer, "changed")),
+                           json_array_size(json_object_get(answer, "dropped")),
+                           r.cluster_id != NULL ? ", and set the cluster's id" : ""))) {
+        json_decref(answer);
+        answer = NULL;
+    }
+    book_end(e->ledger);
+    revision_fini(&r);
+    record_list_fini(&list);
+    return answer;
+}

@@ -1,0 +1,100 @@
+#include "shadow/ledger/json_fields.h"
+
+#include "base/clock.h"
+#include "base/utf8.h"
+
+enum {
+    RESOURCE_NAME_MAX = 1024,
+};
+
+json_t *field_string(const char *text, size_t size_max)
+{
+    struct slice whole = slice_of(text);
+    struct buffer kept = {0};
+    utf8_append_repaired(&kept, whole.size > size_max ? slice_head(whole, size_max) : whole);
+    if (whole.size > size_max) {
+        buffer_append(&kept, slice_of("..."));
+    }
+    json_t *string = json_string(buffer_string(&kept));
+    buffer_fini(&kept);
+    return string;
+}
+
+void field_set_text(json_t *object, const char *key, const char *text, size_t size_max)
+{
+    if (text != NULL && text[0] != '\0') {
+        CHECK(json_object_set_new(object, key, field_string(text, size_max)) == 0);
+    }
+}
+
+void field_set_word(json_t *object, const char *key, const char *text)
+{
+    field_set_text(object, key, text, SIZE_MAX);
+}
+
+void field_set_number(json_t *object, const char *key, int64_t number)
+{
+    CHECK(json_object_set_new(object, key, json_integer(number)) == 0);
+}
+
+void field_set_time(json_t *object, const char *key, int64_t unix_ms)
+{
+    char text[CLOCK_TEXT_SIZE];
+    field_set_word(object, key, clock_format(unix_ms, text));
+}
+
+void field_set_resource(json_t *object, struct resource resource)
+{
+    field_set_word(object, "kind", resource_kind_name(resource.kind));
+    field_set_text(object, "resource", resource.name, RESOURCE_NAME_MAX);
+}
+
+bool field_resource(const json_t *object, struct resource *resource)
+{
+    for (enum resource_kind kind = RESOURCE_TOPIC; kind <= RESOURCE_CLUSTER; kind++) {
+        if (strcmp(field_text(object, "kind"), resource_kind_name(kind)) == 0) {
+            *resource = (struct resource){kind, field_text(object, "resource")};
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text != NULL ? text : "";
+}
+
+int64_t field_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+int64_t field_stamp(const json_t *object, const char *key)
+{
+    int64_t number = field_number(object, key);
+    return number > 0 && number < INT64_MAX / 2 ? number : 0;
+}
+
+bool field_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+char *field_encode(const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT);
+    CHECK(text != NULL);
+    return text;
+}
+
+json_t *field_decode(struct slice bytes)
+{
+    json_t *value = json_loadb((const char *)bytes.data, bytes.size, JSON_REJECT_DUPLICATES, NULL);
+    if (!json_is_object(value)) {
+        json_decref(value);
+        return NULL;
+    }
+    return value;
+}

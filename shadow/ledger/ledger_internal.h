@@ -1,0 +1,240 @@
+/*
+ * ledger_internal: the inside of the ledger, which its files share.
+ *
+ * Five threads, so that no kind of waiting holds up another kind of work:
+ *   the clerk    gets guard locks, and takes hearings and all else that changes records. It starts
+ *                short-lived threads for their look-ups.
+ *   the watcher  looks at the cluster, and hands what it saw to the clerk.
+ *   the desk     answers operators. It never waits for the cluster.
+ *   the courier  follows the store, and saves what nobody waits for.
+ *   a fifth      keeps the records of deleted topics in the cluster.
+ *
+ * Memory is the working copy, and the book is its copy in the store, which other instances may
+ * write as well.
+ *
+ * Invariants  Locks are taken in this order: the book's, `memory`, the audit log's.
+ *             Relay loops take `memory`, so nobody holds it while waiting for store or cluster.
+ *             While this instance has a lock on the whole cluster, only the clerk removes catalog
+ * entries.
+ */
+#pragma once
+
+#include "base/thread.h"
+#include "shadow/audit/audit.h"
+#include "shadow/ledger/catalog.h"
+#include "shadow/ledger/command.h"
+#include "shadow/ledger/guard_lock.h"
+
+struct ledger {
+    const struct environment *env;
+    const struct topology *topology;
+    struct audit *audit;
+    struct tallies *tallies;
+    struct book *book;
+    struct guard_locks *locks; /* under the book's lock */
+    struct clerk *clerk;
+    struct lookups *lookups;   /* the clerk's alone, like the next two */
+    struct sitting *reserving; /* hearings that wait for its next commit */
+    struct sitting *closing;
+    struct watcher *watcher;
+    struct thread desk;
+    struct courier *courier;
+    struct deleted_topics *deleted_topics;
+    struct metric *too_many_approvals;
+    struct metric *too_many_overrides;
+    bool was_started;
+    bool is_shared; /* the store */
+
+    pthread_mutex_t journal_lock;
+    struct journal *journal;
+
+    pthread_mutex_t memory; /* for all that follows */
+    bool is_running;
+    bool is_loaded; /* from the store, once; it stays so when the store fails later */
+    struct catalog catalog;
+    json_t *approvals; /* changed only with the book's lock held too */
+    json_t *returns;   /* spendings of those that came to nothing: see permits_note_return */
+    json_t *overrides;
+    json_t *stored_overrides; /* as the store last had them; or NULL */
+    bool permits_are_unsaved;
+    uint8_t id_key[REFUSAL_KEY_SIZE];
+    struct failure store_trouble;   /* empty while all is well */
+    struct failure cluster_trouble; /* the same */
+    int64_t pass_began_at_ms;       /* Unix time since which every topic has been looked at */
+    bool knows_deleted_topics;      /* those that the cluster has records of */
+    struct failure deleted_topics_trouble;
+
+    /* From the recovery gate. */
+    json_t *closed_gate; /* its state, while it holds anything; else NULL */
+    bool gate_closes_by_itself;
+    bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
+
+    /* With a shared store. */
+    char watcher_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
+    uint64_t watches_until_ms;         /* if that is this instance; else 0 */
+    bool is_blind;                     /* its last glance at the cluster failed */
+};
+
+/* ledger.c */
+
+/* Posts to one of the threads, unless they are not running. */
+MUST_USE bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
+                          void (*run)(struct task *task));
+bool ledger_is_running(struct ledger *l);
+bool ledger_is_watching(const struct ledger *l); /* with `memory` */
+bool ledger_not_running(struct failure *failure);
+
+/* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
+bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
+
+/* Writes what the journal lacks. It logs its own failure. */
+bool ledger_write_journal(struct ledger *l);
+
+/* The time, with the newest policy. Release the settings when done with it. */
+MUST_USE const struct settings *ledger_moment(struct ledger *l, struct moment *m);
+
+/* persist.c: loading and saving. */
+
+struct book *book_new(struct metrics *metrics);
+void book_close(struct book *b);
+void book_free(struct book *b);
+
+/* Opens and loads the store, unless it is open. Like the others, it logs when the store fails. */
+void book_connect(struct ledger *l);
+
+/* Takes the book's lock, whatever it returns. On true, memory has all that is in the store. It
+ * waits for the first book_connect. */
+MUST_USE bool book_begin(struct ledger *l, struct failure *failure);
+void book_end(struct ledger *l);
+
+/* Saves all that is unsaved, and what fails to be saved stays so. A mere rise in the counts of
+ * audit lines is worth a commit only `with_counts`. */
+MUST_USE bool book_save(struct ledger *l, bool with_counts, struct failure *failure);
+
+/* A change to memory that counts only if it is committed on the very state that it was made on.
+ * When another instance commits first, it is undone, and made again on the newer state. */
+struct book_edit {
+    bool (*make)(struct ledger *l, struct book_edit *edit, struct failure *failure);
+    void (*undo)(struct ledger *l, struct book_edit *edit);
+};
+
+/* On false the edit is undone, though a commit that the store left unanswered may yet show up. */
+MUST_USE bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failure);
+
+/* For an edit: doing this twice puts the approvals back. */
+void book_swap_approvals(struct ledger *l, json_t **approvals);
+
+/* Both begin and end the book, and the first saves between. */
+bool book_catch_up(struct ledger *l);
+bool book_follow(struct ledger *l);
+
+/* lock_queue.c: turns at the guard locks. */
+
+struct turn {
+    struct task task;
+    struct lock_scope scope; /* which the clerk frees */
+
+    /* It takes no lock, and needs only a moment at which no change to the whole cluster is on its
+     * way. It goes ahead if the store is down. */
+    bool only_looks;
+
+    /* One of these is called, once. `take` runs on the clerk's thread with the lock, and returns
+     * whether it keeps that. */
+    bool (*take)(struct turn *turn);
+    void (*refuse)(struct turn *turn, const struct failure *failure);
+
+    /* Set by the clerk, and zero at first. */
+    struct ledger *ledger;
+    struct turn *next;
+    uint64_t deadline_ms;
+    int64_t token;   /* of its lock */
+    bool is_overdue; /* it was refused for having waited too long */
+    struct failure failure;
+};
+
+struct clerk *clerk_new(struct ledger *l);
+void clerk_start(struct clerk *c);
+void clerk_stop(struct clerk *c);
+void clerk_free(struct clerk *c);
+void clerk_queue(struct ledger *l, struct turn *turn);
+struct mailbox *clerk_mailbox(struct clerk *c);
+
+/* Only on the clerk's thread, like all that follows of change_txn.c and change_lookups.c. */
+void clerk_release(struct clerk *c, int64_t token);
+
+/* change_txn.c: reserves and closes the hearings that wait for that. */
+void hearings_commit(struct ledger *l);
+
+/* change_lookups.c */
+
+struct lookup_wait {
+    struct hearing *hearing;
+    void (*done)(struct lookup_wait *wait, bool ok); /* perhaps within lookups_add */
+    struct lookup_wait *next;
+};
+
+struct lookups *lookups_new(struct ledger *l); /* for free() */
+void lookups_add(struct lookups *lookups, struct lookup_wait *wait);
+void lookups_start(struct lookups *lookups); /* for those added, as far as there is room */
+bool lookups_are_running(const struct lookups *lookups);
+
+/* change_facts.c: fills in a hearing's two views. */
+MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);
+
+/* Whether the brokers must be read again before this survey is observed. It takes `memory`. */
+bool evidence_outdates_brokers(struct ledger *l, const struct survey *survey);
+
+/* scanner.c */
+
+struct watcher *watcher_new(struct ledger *l);
+void watcher_start(struct watcher *w);
+void watcher_stop(struct watcher *w);
+void watcher_free(struct watcher *w);
+void watcher_hurry(struct watcher *w);
+
+/* `done` is called, on any thread, once a scan that began after the wait has ended or failed. */
+struct scan_wait {
+    struct task task;
+    struct watcher *watcher;
+    struct scan_wait *next;
+    void (*done)(struct scan_wait *wait);
+};
+
+void watcher_await_scan(struct watcher *w, struct scan_wait *wait);
+
+/* deleted_topics.c */
+
+struct deleted_topics *deleted_topics_new(struct ledger *l);
+void deleted_topics_start(struct deleted_topics *d);
+void deleted_topics_stop(struct deleted_topics *d);
+void deleted_topics_free(struct deleted_topics *d);
+
+struct deleted_topics_wait {
+    struct task task;
+    const struct view *doomed; /* topics whose records to write before their deletion; or NULL */
+
+    /* Called on any thread. `failure` is NULL if the change may go on. */
+    void (*done)(struct deleted_topics_wait *wait, const struct failure *failure);
+    struct deleted_topics *owner;
+    struct deleted_topics_wait *next;
+};
+
+void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *wait);
+
+/* command_thread.c */
+
+void desk_start(struct ledger *l);
+
+/* store_sync.c */
+
+struct courier *courier_new(struct ledger *l);
+void courier_start(struct courier *c);
+void courier_stop(struct courier *c); /* saves, and closes the store for a successor */
+void courier_free(struct courier *c);
+
+/* status.c */
+
+void status_publish_metrics(struct ledger *l);
+
+/* Adds the "warnings" that say why an answer may be incomplete or old. */
+void status_add_warnings(struct ledger *l, json_t *answer);

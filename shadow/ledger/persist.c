@@ -1,0 +1,217 @@
+/* persist: the ledger's copy in the store. persist_internal.h says how instances share it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "shadow/ledger/persist_internal.h"
+
+enum {
+    TOPICS_PER_COMMIT = 1000, /* a longer commit would seldom come first in a busy fleet */
+    TRIES_MAX = 100,
+    PAUSE_MAX_US = 50 * 1000,
+};
+
+static const struct metric_family store_up = {
+    "holdfast_ledger_up",
+    METRIC_GAUGE,
+    "Whether the ledger can be read from the store and written to it.",
+    {0}};
+static const struct metric_family store_commits = {
+    "holdfast_ledger_commits_total", METRIC_COUNTER, "Commits of the ledger to the store.", {0}};
+
+struct book *book_new(struct metrics *metrics)
+{
+    struct book *b = mem_alloc(sizeof *b);
+    pthread_mutex_init(&b->lock, NULL);
+    pthread_cond_init(&b->tried, NULL);
+    b->is_lost = true;
+    metrics_series(metrics, &store_commits, NULL);
+    return b;
+}
+
+void book_close(struct book *b)
+{
+    store_close(b->store);
+    b->store = NULL;
+    b->is_current = b->is_verified = false;
+}
+
+void book_free(struct book *b)
+{
+    book_close(b);
+    pthread_cond_destroy(&b->tried);
+    pthread_mutex_destroy(&b->lock);
+    free(b);
+}
+
+struct slice book_key(char key[BOOK_KEY_SIZE], int64_t revision, const char *kind, const char *name)
+{
+    CHECK(snprintf(key, BOOK_KEY_SIZE, BOOK_REVISIONS "%016" PRId64 "/%s%s", revision, kind, name) <
+          BOOK_KEY_SIZE);
+    return slice_of(key);
+}
+
+bool book_fail(struct ledger *l, const struct failure *failure)
+{
+    struct book *b = l->book;
+    book_close(b);
+    b->failure = *failure;
+    metric_set(metrics_series(l->env->metrics, &store_up, NULL), 0);
+    if (ledger_set_trouble(l, &l->store_trouble, failure)) {
+        log_error(l->env->log, "cannot use the store: guarded changes are refused until it is back",
+                  log_text("cause", failure->cause));
+    }
+    return false;
+}
+
+/* Only the caller of this opens the store, so nobody else waits for one that does not answer. */
+void book_connect(struct ledger *l)
+{
+    struct book *b = l->book;
+    pthread_mutex_lock(&b->lock);
+    bool is_open = b->store != NULL;
+    pthread_mutex_unlock(&b->lock);
+    if (is_open) {
+        return;
+    }
+    struct failure failure;
+    struct store *store = store_connect(l->env, &failure);
+    pthread_mutex_lock(&b->lock);
+    b->store = store;
+    b->was_tried = true;
+    pthread_cond_broadcast(&b->tried);
+    /* Reading comes first: it leaves a damaged store untouched, and works on a full disk. */
+    if (store == NULL || !book_read(l, &failure)) {
+        book_fail(l, &failure);
+    } else {
+        pthread_mutex_lock(&l->memory);
+        l->catalog.head_is_unsaved = true; /* which proves that the store takes writes */
+        pthread_mutex_unlock(&l->memory);
+        (void)!book_save(l, false, &failure);
+    }
+    pthread_mutex_unlock(&b->lock);
+}
+
+bool book_begin(struct ledger *l, struct failure *failure)
+{
+    struct book *b = l->book;
+    pthread_mutex_lock(&b->lock);
+    while (!b->was_tried) {
+        pthread_cond_wait(&b->tried, &b->lock);
+    }
+    if (b->store == NULL) {
+        *failure = b->failure;
+        return false;
+    }
+    return book_read(l, failure) || book_fail(l, failure);
+}
+
+void book_end(struct ledger *l)
+{
+    pthread_mutex_unlock(&l->book->lock);
+}
+
+/* Returns false if the store has failed. After a conflict, memory is up to date again. */
+static bool conclude(struct ledger *l, enum store_result result, unsigned *tries,
+                     struct failure *failure)
+{
+    if (result == STORE_OK) {
+        metric_set(metrics_series(l->env->metrics, &store_up, NULL), 1);
+        metric_add(metrics_series(l->env->metrics, &store_commits, NULL), 1);
+        if (ledger_set_trouble(l, &l->store_trouble, NULL)) {
+            log_info(l->env->log, "the store is back");
+        }
+        return true;
+    }
+    if (result == STORE_FAILED) {
+        return book_fail(l, failure);
+    }
+    if (++*tries == TRIES_MAX) {
+        failure_set(failure, "other instances wrote the ledger first, %d times on end", TRIES_MAX);
+        return book_fail(l, failure);
+    }
+    unsigned longest_us = *tries * 2000 < PAUSE_MAX_US ? *tries * 2000 : PAUSE_MAX_US;
+    usleep((useconds_t)(random_u64() % longest_us));
+    l->book->is_current = false;
+    return book_read(l, failure) || book_fail(l, failure);
+}
+
+static bool is_behind(struct ledger *l, bool with_counts)
+{
+    const struct catalog *c = &l->catalog;
+    pthread_mutex_lock(&l->memory);
+    bool is_unsaved = c->unsaved_count > 0 || c->dropped != NULL || c->head_is_unsaved ||
+                      c->cluster_is_unsaved || l->permits_are_unsaved;
+    pthread_mutex_unlock(&l->memory);
+    return is_unsaved || guard_locks_are_unsaved(l->locks) ||
+           audit_is_unsaved(l->audit, with_counts);
+}
+
+static bool has_unsaved_topics(struct ledger *l)
+{
+    pthread_mutex_lock(&l->memory);
+    bool has_some = l->catalog.unsaved_count > 0;
+    pthread_mutex_unlock(&l->memory);
+    return has_some;
+}
+
+bool book_save(struct ledger *l, bool with_counts, struct failure *failure)
+{
+    unsigned tries = 0;
+    while (is_behind(l, with_counts)) {
+        enum store_result result = book_write(l, TOPICS_PER_COMMIT, failure);
+        if (!conclude(l, result, &tries, failure)) {
+            return false;
+        }
+        if (result == STORE_OK && !has_unsaved_topics(l)) {
+            break; /* a flood of audit lines must not keep the caller here */
+        }
+    }
+    return true;
+}
+
+bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failure)
+{
+    enum store_result result = STORE_CONFLICT;
+    for (unsigned tries = 0; result == STORE_CONFLICT;) {
+        if (!edit->make(l, edit, failure)) {
+            return false;
+        }
+        result = book_write(l, SIZE_MAX, failure);
+        if (result != STORE_OK) {
+            edit->undo(l, edit);
+        }
+        if (!conclude(l, result, &tries, failure)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void book_swap_approvals(struct ledger *l, json_t **approvals)
+{
+    pthread_mutex_lock(&l->memory);
+    json_t *old = l->approvals;
+    l->approvals = *approvals;
+    l->permits_are_unsaved = true;
+    pthread_mutex_unlock(&l->memory);
+    *approvals = old;
+}
+
+bool book_catch_up(struct ledger *l)
+{
+    struct failure failure;
+    bool ok = book_begin(l, &failure) && book_save(l, false, &failure);
+    book_end(l);
+    return ok;
+}
+
+bool book_follow(struct ledger *l)
+{
+    struct failure failure;
+    bool ok = book_begin(l, &failure);
+    book_end(l);
+    return ok;
+}

@@ -1,0 +1,326 @@
+/* How memory follows the store. */
+#include "base/clock.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/permits.h"
+#include "shadow/ledger/persist_internal.h"
+
+enum {
+    TRIES_MAX = 20,
+
+    /* The store may have lost a commit that only another instance knows of. In this time that one
+     * connects again and writes it back. */
+    CALM_MS = 4000,
+};
+
+static const struct metric_family entries_read = {
+    "holdfast_ledger_records_read_total",
+    METRIC_COUNTER,
+    "Topics' records that the ledger read from the store.",
+    {0}};
+
+struct reading {
+    struct ledger *ledger;
+    struct moment moment;
+    bool is_whole;
+    bool in_doubt;
+    bool has_place; /* the keys that follow are those after this instance's last head */
+    bool is_damaged;
+    struct failure *failure;
+
+    int64_t records;
+    json_t *head; /* the last one */
+    int64_t revision;
+    json_t *audit_head;
+    json_t *locks; /* NULL if they have not changed, or there are none */
+};
+
+static void take_list(json_t **list, const json_t *stored, bool merges, bool are_approvals)
+{
+    json_t *next = json_is_array(stored) ? json_deep_copy(stored) : json_array();
+    if (merges) {
+        permits_tidy(*list, clock_unix_ms());
+        permits_merge(next, *list, are_approvals);
+    }
+    json_decref(*list);
+    *list = next;
+}
+
+static bool is_as_stored(const json_t *list, const json_t *stored)
+{
+    return stored != NULL ? json_equal(list, stored) : json_array_size(list) == 0;
+}
+
+/* `stored` is NULL if the store has none. */
+static void take_permits(struct ledger *l, const json_t *stored, bool in_doubt)
+{
+    bool merges = in_doubt || l->permits_are_unsaved;
+    const json_t *approvals = json_object_get(stored, "approvals");
+    json_t *overrides = json_object_get(stored, "overrides");
+    take_list(&l->approvals, approvals, merges, true);
+    take_list(&l->overrides, overrides, merges, false);
+    merges |= permits_apply_returns(l->approvals, l->returns);
+    json_decref(l->stored_overrides);
+    l->stored_overrides = json_incref(overrides);
+    l->permits_are_unsaved =
+        merges && !(is_as_stored(l->approvals, approvals) && is_as_stored(l->overrides, overrides));
+}
+
+static void take_dropped(struct ledger *l, json_t *dropped)
+{
+    for (void *i = json_object_iter(dropped); i != NULL; i = json_object_iter_next(dropped, i)) {
+        struct entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
+        if (e == NULL || e->revision == 0 ||
+            e->revision > json_integer_value(json_object_iter_value(i))) {
+            continue;
+        }
+        e->revision = 0;
+        if (!guard_locks_hold_cluster(l->locks)) {
+            catalog_remove(&l->catalog, e);
+        } else { /* an operator's revision may be pointing to it */
+            entry_fini(e);
+            catalog_classify(&l->catalog, e, NULL);
+        }
+    }
+}
+
+static bool take_value(struct reading *r, struct slice kind, int64_t revision, json_t *value)
+{
+    struct ledger *l = r->ledger;
+    if (slice_starts_with(kind, slice_of(BOOK_TOPIC))) {
+        r->records++;
+        return catalog_take_entry(&l->catalog, value, revision, r->in_doubt, &r->moment,
+                                  r->failure);
+    }
+    if (slice_is(kind, BOOK_PERMITS)) {
+        l->book->permits_revision = revision;
+        take_permits(l, value, r->in_doubt);
+    } else if (slice_is(kind, BOOK_LOCKS)) {
+        l->book->locks_revision = revision;
+        json_decref(r->locks);
+        r->locks = json_incref(value);
+    } else if (slice_is(kind, BOOK_CLUSTER)) {
+        l->book->cluster_revision = revision;
+        if (l->is_shared) {
+            catalog_take_cluster(&l->catalog, value, &r->moment);
+        }
+    } else if (slice_is(kind, BOOK_HEAD)) {
+        if (field_number(value, "format") > BOOK_FORMAT) {
+            return failure_set(r->failure, "it was written by a newer holdfast");
+        }
+        if (!r->is_whole) {
+            take_dropped(l, json_object_get(value, "dropped"));
+        }
+        json_decref(r->head);
+        r->head = json_incref(value);
+        r->revision = revision;
+    }
+    return true;
+}
+
+static bool take_key(struct reading *r, struct slice key, json_t *value)
+{
+    struct book *b = r->ledger->book;
+    struct slice kind = key;
+    int64_t revision = 0;
+    slice_split(&kind, '/');
+    bool is_numbered = slice_starts_with(key, slice_of(BOOK_REVISIONS)) &&
+                       slice_to_int64(slice_split(&kind, '/'), &revision) && revision > 0 &&
+                       revision < INT64_MAX / 2;
+    if (!r->has_place) {
+        r->has_place = revision == b->revision && slice_is(kind, BOOK_HEAD) &&
+                       field_number(value, "stamp") == b->stamp;
+        return true;
+    }
+    if (slice_equal(key, BOOK_AUDIT_KEY)) {
+        json_decref(r->audit_head);
+        r->audit_head = json_incref(value);
+        return true;
+    }
+    if (!is_numbered) {
+        return failure_set(r->failure, "no such key is known to this holdfast");
+    }
+    pthread_mutex_lock(&r->ledger->memory);
+    r->moment.now_ms = clock_monotonic_ms();
+    bool ok = take_value(r, kind, revision, value);
+    pthread_mutex_unlock(&r->ledger->memory);
+    return ok;
+}
+
+static bool on_entry(void *context, struct slice key, struct slice bytes)
+{
+    struct reading *r = context;
+    json_t *value = field_decode(bytes);
+    r->is_damaged = value != NULL ? !take_key(r, key, value)
+                                  : !failure_set(r->failure, "it is not a JSON object");
+    json_decref(value);
+    if (r->is_damaged) {
+        failure_wrap(r->failure, "cannot read the ledger's entry \"%.*s\" in the store",
+                     SLICE_ARGS(key));
+    }
+    return !r->is_damaged && r->has_place;
+}
+
+/* The older ledger's identity stands, so that an instance that was started on a wiped store cannot
+ * make another cluster the recorded one. */
+static bool take_identity(struct ledger *l, const json_t *head, struct failure *failure)
+{
+    struct book *b = l->book;
+    struct catalog *c = &l->catalog;
+    struct uuid key;
+    if (!uuid_parse(slice_of(field_text(head, "id_key")), &key)) {
+        return failure_set(failure, "cannot read the ledger in the store: its key is malformed");
+    }
+    int64_t born_at_ms = field_stamp(head, "born_at");
+    int64_t set_at_ms = field_stamp(head, "cluster_id_set_at");
+    const char *id = field_text(head, "cluster_id");
+    bool is_older = b->born_at_ms == 0 || born_at_ms < b->born_at_ms;
+    bool is_same = born_at_ms == b->born_at_ms;
+    pthread_mutex_lock(&l->memory);
+    if (is_older || is_same) {
+        b->born_at_ms = born_at_ms;
+        memcpy(l->id_key, key.bytes, sizeof l->id_key);
+    }
+    if (id[0] != '\0' &&
+        (c->cluster_id == NULL || is_older || (is_same && set_at_ms >= c->cluster_id_set_at_ms))) {
+        free(c->cluster_id);
+        c->cluster_id = mem_string(id);
+        c->cluster_id_set_at_ms = set_at_ms;
+    }
+    c->metadata_offset = field_stamp(head, "metadata_offset");
+    c->was_scanned |= field_flag(head, "scanned");
+    c->head_is_unsaved |= born_at_ms != b->born_at_ms ||
+                          c->was_scanned != field_flag(head, "scanned") ||
+                          (c->cluster_id != NULL && strcmp(c->cluster_id, id) != 0);
+    pthread_mutex_unlock(&l->memory);
+    return true;
+}
+
+static void take_audit_head(struct ledger *l, json_t *stored)
+{
+    json_t *journals = json_object_get(stored, "journals");
+    struct audit_head head = {.seq = field_stamp(stored, "seq"),
+                              .journals = json_is_object(journals) ? journals : NULL};
+    for (size_t i = 0; i < RING_COUNT; i++) {
+        int64_t end = json_integer_value(json_array_get(json_object_get(stored, "ends"), i));
+        head.ends[i] = end > 0 && end < INT64_MAX / 2 ? end : 0;
+    }
+    audit_load(l->audit, head);
+}
+
+static void begin_whole(struct ledger *l)
+{
+    struct book *b = l->book;
+    b->revision = b->stamp = b->cluster_revision = b->permits_revision = b->locks_revision = 0;
+    b->is_verified = false;
+    pthread_mutex_lock(&l->memory);
+    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+        e->revision = 0;
+    }
+    json_decref(l->catalog.dropped);
+    l->catalog.dropped = NULL;
+    pthread_mutex_unlock(&l->memory);
+}
+
+/* What the store did not have is unsaved. */
+static void end_whole(const struct reading *r)
+{
+    struct ledger *l = r->ledger;
+    struct catalog *c = &l->catalog;
+    pthread_mutex_lock(&l->memory);
+    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+        if (e->revision == 0 && entry_has_record(e)) {
+            catalog_mark_unsaved(c, e);
+        }
+    }
+    if (l->book->permits_revision == 0) {
+        take_permits(l, NULL, true);
+    }
+    c->cluster_is_unsaved |=
+        l->is_shared && l->book->cluster_revision == 0 && c->live_cluster_id != NULL;
+    c->head_is_unsaved |= r->head == NULL;
+    l->is_loaded = true;
+    pthread_mutex_unlock(&l->memory);
+}
+
+static bool take_ends(const struct reading *r)
+{
+    struct ledger *l = r->ledger;
+    if (r->head != NULL) {
+        if (!take_identity(l, r->head, r->failure)) {
+            return false;
+        }
+        l->book->revision = r->revision;
+        l->book->stamp = field_number(r->head, "stamp");
+    }
+    if (r->locks != NULL || r->is_whole) {
+        guard_locks_read(l->locks, r->locks, r->in_doubt);
+    }
+    if (r->is_whole) {
+        end_whole(r);
+    }
+    take_audit_head(l, r->audit_head);
+    return true;
+}
+
+/* Everything is read without a claim: keys that move meanwhile move ahead of the reader. */
+static enum store_result read_once(struct ledger *l, struct failure *failure)
+{
+    struct book *b = l->book;
+    struct reading r = {l, .is_whole = b->is_lost, .in_doubt = b->is_lost && l->is_loaded,
+                        .failure = failure};
+    const struct settings *settings = ledger_moment(l, &r.moment);
+    if (r.is_whole) {
+        begin_whole(l);
+    }
+    char key[BOOK_KEY_SIZE];
+    struct slice first = book_key(key, b->revision, BOOK_HEAD, "");
+    r.has_place = b->revision == 0;
+    enum store_result result =
+        r.is_whole
+            ? store_read(b->store, LEDGER_SPACE, first, on_entry, &r, failure)
+            : store_snapshot(b->store, LEDGER_SPACE, first, &b->claim, on_entry, &r, failure);
+    settings_release(settings);
+    metric_add(metrics_series(l->env->metrics, &entries_read, NULL), r.records);
+
+    if (r.is_damaged || (result == STORE_OK && r.has_place && !take_ends(&r))) {
+        result = STORE_FAILED;
+        b->is_lost = true;
+    } else if (result == STORE_OK) {
+        b->is_lost = !r.has_place;
+        b->is_current = r.has_place && !r.is_whole;
+    }
+    if (result == STORE_OK && !r.has_place) {
+        log_warn(l->env->log, "the store was lost or rolled back, or has moved far on: writing "
+                              "back what it lacks of the ledger");
+    }
+    json_decref(r.head);
+    json_decref(r.audit_head);
+    json_decref(r.locks);
+    return result;
+}
+
+bool book_read(struct ledger *l, struct failure *failure)
+{
+    struct book *b = l->book;
+    if (b->is_current) {
+        struct store_claim claim;
+        if (store_peek(b->store, (struct slice[]){LEDGER_SPACE}, &claim, 1, failure) != STORE_OK) {
+            return false;
+        }
+        b->is_current = store_claims_equal(claim, b->claim);
+    }
+    for (int tries = 0; !b->is_current; tries++) {
+        if (tries == TRIES_MAX) {
+            return failure_set(failure, "the ledger in the store changes faster than it is read");
+        }
+        if (read_once(l, failure) == STORE_FAILED) {
+            return false;
+        }
+    }
+    if (!b->is_verified) {
+        guard_locks_drop_judging(l->locks);
+        b->is_verified = audit_verify(l->audit, b->store, failure);
+        b->calm_at_ms = l->is_shared ? clock_monotonic_ms() + CALM_MS : 0;
+    }
+    return b->is_verified;
+}

@@ -1,0 +1,230 @@
+/* How what is unsaved becomes one commit. */
+#include "base/clock.h"
+#include "base/random.h"
+#include "shadow/ledger/json_fields.h"
+#include "shadow/ledger/persist_internal.h"
+
+struct writing {
+    struct ledger *ledger;
+    struct batch batch;
+    int64_t revision;
+    json_t *topics;  /* {name: whether it has a record} */
+    json_t *dropped; /* or NULL */
+    json_t *permits; /* or NULL */
+    bool has_cluster;
+    bool has_locks;
+    bool has_head;
+    int64_t stamp;
+    int64_t born_at_ms;
+};
+
+/* Moves a key to this revision. `value` is taken over, and NULL only deletes. */
+static void move(struct writing *w, int64_t from, const char *kind, const char *name, json_t *value)
+{
+    char key[BOOK_KEY_SIZE];
+    if (from > 0) {
+        batch_put(&w->batch, book_key(key, from, kind, name), NULL);
+    }
+    if (value != NULL) {
+        batch_put(&w->batch, book_key(key, w->revision, kind, name), value);
+    }
+    json_decref(value);
+}
+
+/* Returns whether any is left. Relay loops get `memory` between one topic and the next. */
+static bool collect_topic(struct writing *w)
+{
+    struct ledger *l = w->ledger;
+    struct catalog *c = &l->catalog;
+    pthread_mutex_lock(&l->memory);
+    char *name = c->unsaved_count > 0 ? c->unsaved[--c->unsaved_count] : NULL;
+    struct entry *e = catalog_find(c, slice_of(name));
+    bool is_unsaved = e != NULL && e->is_unsaved;
+    int64_t from = is_unsaved ? e->revision : 0;
+    json_t *value = NULL;
+    if (is_unsaved) {
+        e->is_unsaved = false;
+    }
+    if (is_unsaved && entry_has_record(e)) {
+        e->record.born_at_ms = e->record.born_at_ms != 0 ? e->record.born_at_ms : clock_unix_ms();
+        value = catalog_write_entry(e, c->shares_sightings);
+    }
+    bool has_more = c->unsaved_count > 0;
+    pthread_mutex_unlock(&l->memory);
+
+    if (value != NULL || from != 0) {
+        json_object_set_new(w->topics, name, json_boolean(value != NULL));
+    }
+    if (value != NULL) {
+        move(w, from, BOOK_TOPIC, name, value);
+    } else if (from != 0) {
+        w->dropped = w->dropped != NULL ? w->dropped : json_object();
+        field_set_number(w->dropped, name, from);
+    }
+    free(name);
+    return has_more;
+}
+
+static void collect_rest(struct writing *w)
+{
+    struct ledger *l = w->ledger;
+    struct catalog *c = &l->catalog;
+    pthread_mutex_lock(&l->memory);
+    json_t *cluster = c->cluster_is_unsaved ? catalog_write_cluster(c) : NULL;
+    if (l->permits_are_unsaved) {
+        w->permits = json_pack("{s:o,s:o}", "approvals", json_deep_copy(l->approvals), "overrides",
+                               json_deep_copy(l->overrides));
+    }
+    w->dropped = c->dropped;
+    w->has_head = c->head_is_unsaved;
+    c->dropped = NULL;
+    c->cluster_is_unsaved = c->head_is_unsaved = l->permits_are_unsaved = false;
+    pthread_mutex_unlock(&l->memory);
+
+    w->has_cluster = cluster != NULL;
+    if (cluster != NULL) {
+        move(w, l->book->cluster_revision, BOOK_CLUSTER, "", cluster);
+    }
+    if (w->permits != NULL) {
+        move(w, l->book->permits_revision, BOOK_PERMITS, "", json_incref(w->permits));
+    }
+}
+
+static void collect_head(struct writing *w)
+{
+    struct ledger *l = w->ledger;
+    struct uuid key;
+    char key_text[UUID_TEXT_SIZE];
+    json_t *head = json_object();
+    w->stamp = (int64_t)(random_u64() >> 1 | 1);
+    w->born_at_ms = l->book->born_at_ms != 0 ? l->book->born_at_ms : clock_unix_ms();
+    field_set_number(head, "format", BOOK_FORMAT);
+    field_set_number(head, "stamp", w->stamp);
+    field_set_number(head, "born_at", w->born_at_ms);
+    for (void *i = json_object_iter(w->dropped); i != NULL;
+         i = json_object_iter_next(w->dropped, i)) {
+        move(w, json_integer_value(json_object_iter_value(i)), BOOK_TOPIC, json_object_iter_key(i),
+             NULL);
+    }
+    json_object_set(head, "dropped", w->dropped);
+
+    pthread_mutex_lock(&l->memory);
+    memcpy(key.bytes, l->id_key, sizeof key.bytes);
+    field_set_word(head, "id_key", uuid_format(key, key_text));
+    field_set_word(head, "cluster_id", l->catalog.cluster_id);
+    field_set_number(head, "cluster_id_set_at", l->catalog.cluster_id_set_at_ms);
+    field_set_number(head, "metadata_offset", l->catalog.metadata_offset);
+    json_object_set_new(head, "scanned", json_boolean(l->catalog.was_scanned));
+    pthread_mutex_unlock(&l->memory);
+    move(w, w->revision - BOOK_HEADS, BOOK_HEAD, "", head);
+}
+
+static void collect_audit(struct writing *w)
+{
+    size_t before = w->batch.count;
+    struct audit_head audit = audit_collect(w->ledger->audit, &w->batch);
+    if (w->batch.count == before) {
+        return;
+    }
+    json_t *ends = json_array();
+    for (size_t i = 0; i < RING_COUNT; i++) {
+        json_array_append_new(ends, json_integer(audit.ends[i]));
+    }
+    json_t *head = json_pack("{s:I,s:o,s:O}", "seq", (json_int_t)audit.seq, "ends", ends,
+                             "journals", audit.journals);
+    batch_put(&w->batch, BOOK_AUDIT_KEY, head);
+    json_decref(head);
+}
+
+/* With `memory`. */
+static void note_saved(struct writing *w)
+{
+    struct ledger *l = w->ledger;
+    struct book *b = l->book;
+    for (void *i = json_object_iter(w->topics); i != NULL;
+         i = json_object_iter_next(w->topics, i)) {
+        struct entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
+        bool is_stored = json_is_true(json_object_iter_value(i));
+        if (e != NULL) {
+            e->revision = is_stored ? w->revision : 0;
+        } else if (is_stored) { /* it was removed during the commit */
+            catalog_note_dropped(&l->catalog, json_object_iter_key(i), w->revision);
+        }
+    }
+    if (w->permits != NULL) {
+        b->permits_revision = w->revision;
+        json_decref(l->stored_overrides);
+        l->stored_overrides = json_incref(json_object_get(w->permits, "overrides"));
+    }
+    b->cluster_revision = w->has_cluster ? w->revision : b->cluster_revision;
+    b->revision = w->revision;
+    b->stamp = w->stamp;
+    b->born_at_ms = w->born_at_ms;
+    if (w->has_locks) {
+        b->locks_revision = w->revision;
+        guard_locks_note_saved(l->locks);
+    }
+}
+
+/* With `memory`. */
+static void note_unsaved(struct writing *w)
+{
+    struct ledger *l = w->ledger;
+    struct catalog *c = &l->catalog;
+    for (void *i = json_object_iter(w->topics); i != NULL;
+         i = json_object_iter_next(w->topics, i)) {
+        struct entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
+        if (e != NULL) {
+            catalog_mark_unsaved(c, e);
+            json_object_del(w->dropped, e->name);
+        }
+    }
+    for (void *i = json_object_iter(w->dropped); i != NULL;
+         i = json_object_iter_next(w->dropped, i)) {
+        catalog_note_dropped(c, json_object_iter_key(i),
+                             json_integer_value(json_object_iter_value(i)));
+    }
+    c->head_is_unsaved |= w->has_head;
+    c->cluster_is_unsaved |= w->has_cluster;
+    l->permits_are_unsaved |= w->permits != NULL;
+}
+
+enum store_result book_write(struct ledger *l, size_t most, struct failure *failure)
+{
+    struct book *b = l->book;
+    struct writing w = {l, .revision = b->revision + 1, .topics = json_object()};
+    CHECK(b->store != NULL && b->is_current);
+    collect_rest(&w);
+    bool has_more = true;
+    while (has_more && json_object_size(w.topics) < most) {
+        has_more = collect_topic(&w);
+    }
+    /* A lock is freed with the last of the records that were changed under it. */
+    w.has_locks = !has_more && guard_locks_are_unsaved(l->locks);
+    if (w.has_locks) {
+        move(&w, b->locks_revision, BOOK_LOCKS, "", guard_locks_write(l->locks));
+    }
+    bool is_revision = w.has_head || w.batch.count > 0 || w.dropped != NULL;
+    if (is_revision) {
+        collect_head(&w);
+    }
+    collect_audit(&w);
+
+    enum store_result result = w.batch.count == 0
+                                   ? STORE_OK
+                                   : store_commit(b->store, LEDGER_SPACE, &b->claim,
+                                                  w.batch.changes, w.batch.count, failure);
+    audit_saved(l->audit, result == STORE_OK);
+    pthread_mutex_lock(&l->memory);
+    if (result != STORE_OK) {
+        note_unsaved(&w);
+    } else if (is_revision) {
+        note_saved(&w);
+    }
+    pthread_mutex_unlock(&l->memory);
+    batch_fini(&w.batch);
+    json_decref(w.topics);
+    json_decref(w.dropped);
+    json_decref(w.permits);
+    return result;
+}

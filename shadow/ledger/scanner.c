@@ -1,0 +1,512 @@
+/*
+ * scanner: the thread that keeps the catalog fresh.
+ *
+ * Each tick starts with a glance: one Metadata request, which shows every topic's shape and health.
+ * Reading a topic's configuration and offsets, a look, costs far more. So a tick looks at the
+ * topics that the glance or passing traffic made suspect, and at one batch of the others. A pass
+ * is the run of ticks that looks at all of them; a scan is a pass without pauses.
+ *
+ * Of the instances that share a store, only the one with the lease does that. The others read what
+ * it saves, look at the topics that they have changed themselves, and scan when an operator asks.
+ */
+#include <semaphore.h>
+
+#include "base/clock.h"
+#include "shadow/client/log_marker.h"
+#include "shadow/ledger/ledger_internal.h"
+
+enum {
+    TICK_MS = 5 * 1000,
+    FLOOR_TICK_MS = 2 * 1000, /* when a rule refuses writes by the count of in-sync replicas */
+    RETRY_MS = 2 * 1000,
+    HURRY_MS = 250,            /* gives what was noticed the time to happen */
+    PARTITIONS_PER_MS = 4,     /* glances at a large cluster are spaced out to this rate */
+    PASS_MS = 10 * 1000 - 100, /* the least from one pass to the next: every second tick */
+    CLUSTER_MS_PER_BROKER = 1000,
+    BATCH = 200,
+};
+
+static const struct metric_family glances = {
+    "holdfast_ledger_metadata_requests_total",
+    METRIC_COUNTER,
+    "Times that this instance's watcher asked the cluster for all its topics.",
+    {0}};
+static const struct metric_family looks = {
+    "holdfast_ledger_topic_lookups_total",
+    METRIC_COUNTER,
+    "Topics whose configuration and offsets this instance's watcher asked for.",
+    {0}};
+
+struct watcher {
+    struct ledger *ledger;
+    struct thread thread;
+    struct task hurry;
+    atomic_bool is_hurried;
+    struct scan_wait *waits;
+    struct deleted_topics_wait deleted;
+    sem_t deleted_read;
+
+    uint64_t next_tick_ms;
+    uint64_t earliest_tick_ms;
+    uint64_t pass_began_ms;
+    int64_t pass_began_unix_ms;
+    bool pass_is_over;
+    bool has_scanned;
+    bool has_logged_trouble;
+    bool may_have_due; /* entries whose look is due */
+    uint64_t cluster_due_ms;
+    struct failure brokers_trouble; /* why their configuration could not be read; or empty */
+};
+
+/* What the watcher saw, on its way to the catalog through the clerk. */
+struct report {
+    struct turn turn;
+    struct survey survey;
+    const struct cluster_facts *cluster;
+    uint64_t began_ms;
+    sem_t done;
+    bool was_taken;
+    struct failure *failure;
+};
+
+struct plan {
+    const char **names;
+    size_t count;
+    bool has_suspects;
+    bool ends_pass;
+};
+
+struct watcher *watcher_new(struct ledger *l)
+{
+    struct watcher *w = mem_alloc(sizeof *w);
+    w->ledger = l;
+    thread_init(&w->thread);
+    sem_init(&w->deleted_read, 0, 0);
+    w->pass_is_over = true;
+    metrics_series(l->env->metrics, &glances, NULL);
+    metrics_series(l->env->metrics, &looks, NULL);
+    return w;
+}
+
+void watcher_free(struct watcher *w)
+{
+    sem_destroy(&w->deleted_read);
+    thread_fini(&w->thread);
+    free(w);
+}
+
+/* With the book's lock. Whoever changes a topic has it looked at afterwards. */
+static void leave_out_changing(const struct ledger *l, struct survey *survey)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->topic_count; i++) {
+        if (!guard_locks_are_forwarding(l->locks, survey->topics[i].facts.name)) {
+            survey->topics[kept++] = survey->topics[i];
+        }
+    }
+    survey->topic_count = kept;
+}
+
+static bool take_report(struct turn *turn)
+{
+    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    struct ledger *l = turn->ledger;
+    struct moment m;
+    const struct settings *settings = ledger_moment(l, &m);
+    m.now_ms = r->began_ms;
+    (void)!book_begin(l, &(struct failure){""});
+    leave_out_changing(l, &r->survey);
+    pthread_mutex_lock(&l->memory);
+    catalog_observe(&l->catalog, &r->survey, r->cluster, &m);
+    catalog_trim(&l->catalog, CATALOG_GONE_MAX);
+    pthread_mutex_unlock(&l->memory);
+    book_end(l);
+    settings_release(settings);
+    book_catch_up(l);
+    r->was_taken = true;
+    sem_post(&r->done);
+    return false;
+}
+
+static void refuse_report(struct turn *turn, const struct failure *failure)
+{
+    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    *r->failure = *failure;
+    sem_post(&r->done);
+}
+
+/* Between a change's forwarding and its answer, its effect would be taken for drift. */
+static bool hand_in(struct watcher *w, struct report *r)
+{
+    r->turn = (struct turn){.only_looks = true, .take = take_report, .refuse = refuse_report};
+    sem_init(&r->done, 0, 0);
+    clerk_queue(w->ledger, &r->turn);
+    while (sem_wait(&r->done) != 0) {
+        /* a signal */
+    }
+    sem_destroy(&r->done);
+    return r->was_taken;
+}
+
+static bool has_same_offsets(const struct topic_facts *recorded, const struct topic_facts *live)
+{
+    bool is_same =
+        recorded->partitions != NULL && recorded->partition_count == live->partition_count;
+    for (int32_t i = 0; is_same && i < live->partition_count; i++) {
+        is_same = recorded->partitions[i].start_offset == live->partitions[i].start_offset &&
+                  recorded->partitions[i].end_offset == live->partitions[i].end_offset;
+    }
+    return is_same;
+}
+
+/* A marked log that has not moved costs no request. */
+static void compare_markers(struct ledger *l, struct survey *survey)
+{
+    for (size_t i = 0; i < survey->topic_count && ledger_is_running(l); i++) {
+        struct sighting *s = &survey->topics[i];
+        if (!log_marker_is_needed(s)) {
+            continue;
+        }
+        pthread_mutex_lock(&l->memory);
+        const struct entry *e = catalog_find(&l->catalog, slice_of(s->facts.name));
+        struct record r = e != NULL && !e->record.facts.gone ? e->record : (struct record){0};
+        bool is_idle = r.marker.timestamp_ms != 0 && e->seen_marker.timestamp_ms != 0 &&
+                       has_same_offsets(&r.facts, &s->facts);
+        pthread_mutex_unlock(&l->memory);
+        if (!is_idle) {
+            log_marker_compare(l->topology, survey, s, r.marker, r.offsets_at_ms);
+        }
+    }
+}
+
+static bool look(struct watcher *w, const char *const *names, size_t count, bool with_cluster,
+                 struct failure *failure)
+{
+    const struct topology *topology = w->ledger->topology;
+    struct arena arena = {0};
+    struct cluster_facts cluster;
+    struct report r = {.began_ms = clock_monotonic_ms(), .failure = failure};
+    metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
+    bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
+              lookup_configs(topology, &r.survey, &arena, failure);
+    if (ok && (with_cluster || evidence_outdates_brokers(w->ledger, &r.survey))) {
+        w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
+        if (lookup_cluster(topology, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
+            w->brokers_trouble.cause[0] = '\0';
+            r.cluster = &cluster;
+        }
+    }
+    if (ok) {
+        lookup_moves(topology, &r.survey);
+        lookup_offsets(topology, &r.survey); /* those that are missing keep their last record */
+        compare_markers(w->ledger, &r.survey);
+        ok = hand_in(w, &r);
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+static bool refuses_by_health(const struct policy_settings *policy)
+{
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        if (policy->rules[i].refuse_writes_below_floor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
+{
+    if (refuses_by_health(policy)) {
+        return FLOOR_TICK_MS;
+    }
+    return partitions / PARTITIONS_PER_MS > TICK_MS ? partitions / PARTITIONS_PER_MS : TICK_MS;
+}
+
+static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure)
+{
+    struct ledger *l = w->ledger;
+    struct arena arena = {0};
+    struct survey all;
+    bool ok = lookup_shapes(l->topology, NULL, 0, &arena, &all, failure);
+    metric_add(metrics_series(l->env->metrics, &glances, NULL), 1);
+    if (ok) {
+        struct moment m;
+        const struct settings *settings = ledger_moment(l, &m);
+        size_t partitions = 0;
+        m.now_ms = began_ms;
+        for (size_t i = 0; i < all.topic_count; i++) {
+            if (lookup_is_topic_name(slice_of(all.topics[i].facts.name))) {
+                pthread_mutex_lock(&l->memory);
+                catalog_glance(&l->catalog, &all.topics[i], &m);
+                pthread_mutex_unlock(&l->memory);
+            }
+            partitions += (size_t)all.topics[i].facts.partition_count;
+        }
+        w->next_tick_ms = began_ms + tick_ms(m.policy, partitions);
+        w->earliest_tick_ms = began_ms + partitions / PARTITIONS_PER_MS;
+        settings_release(settings);
+    }
+    arena_fini(&arena);
+    return ok;
+}
+
+static struct plan make_plan(struct watcher *w, uint64_t glanced_at_ms, size_t routine_max,
+                             struct arena *arena)
+{
+    struct ledger *l = w->ledger;
+    struct plan plan = {.ends_pass = !w->pass_is_over};
+    pthread_mutex_lock(&l->memory);
+    plan.names = arena_array(arena, HASH_CNT(by_name, l->catalog.entries) + 1, sizeof *plan.names);
+    for (const struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+        if (catalog_wants_look(e, glanced_at_ms, 0)) {
+            plan.has_suspects = true;
+        } else if (w->pass_is_over || !catalog_wants_look(e, glanced_at_ms, w->pass_began_ms)) {
+            continue;
+        } else if (routine_max == 0) {
+            plan.ends_pass = false;
+            continue;
+        } else {
+            routine_max--;
+        }
+        plan.names[plan.count++] = arena_string(arena, slice_of(e->name));
+    }
+    pthread_mutex_unlock(&l->memory);
+    return plan;
+}
+
+static void end_pass(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    pthread_mutex_lock(&l->memory);
+    l->pass_began_at_ms = w->pass_began_unix_ms;
+    l->catalog.head_is_unsaved = l->catalog.head_is_unsaved || !l->catalog.was_scanned;
+    l->catalog.was_scanned = true;
+    struct catalog_counts counts = catalog_count(&l->catalog);
+    pthread_mutex_unlock(&l->memory);
+    if (!w->has_scanned) {
+        book_catch_up(l);
+        log_info(l->env->log, "scanned the cluster", log_number("topics", (int64_t)counts.live),
+                 log_number("drifted", (int64_t)counts.drifted),
+                 log_number("ms", (int64_t)(clock_monotonic_ms() - w->pass_began_ms)));
+    }
+    w->pass_is_over = w->has_scanned = true;
+}
+
+/* A cluster whose metadata log is shorter than this has lost topics, and not had them deleted. */
+static void note_metadata_offset(struct ledger *l)
+{
+    int64_t offset = -1;
+    if (l->topology->metadata_offset(l->topology->context, &offset, &(struct failure){""})) {
+        pthread_mutex_lock(&l->memory);
+        if (!l->is_cluster_in_doubt || offset > l->catalog.metadata_offset) {
+            l->catalog.metadata_offset = offset > 0 ? offset : 0;
+        }
+        pthread_mutex_unlock(&l->memory);
+    }
+}
+
+/* After a glance that began at `began_ms`. */
+static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *failure)
+{
+    bool is_awaited = w->waits != NULL;
+    if (is_awaited ||
+        (w->pass_is_over && (!w->has_scanned || began_ms >= w->pass_began_ms + PASS_MS))) {
+        w->pass_began_ms = began_ms;
+        w->pass_began_unix_ms = clock_unix_ms() - (int64_t)(clock_monotonic_ms() - began_ms);
+        w->pass_is_over = false;
+    }
+    struct arena arena = {0};
+    bool is_scan = is_awaited || !w->has_scanned;
+    struct plan plan = make_plan(w, began_ms, is_scan ? SIZE_MAX : BATCH, &arena);
+
+    /* A new topic's inherited values come from the brokers', which must then be fresh. */
+    bool with_cluster = is_scan || plan.has_suspects || began_ms >= w->cluster_due_ms;
+    if (is_scan || plan.has_suspects) {
+        note_metadata_offset(w->ledger);
+    }
+    bool ok = true;
+    for (size_t done = 0; ok && (done < plan.count || (done == 0 && plan.ends_pass));
+         done += BATCH) {
+        size_t count = plan.count - done < BATCH ? plan.count - done : BATCH;
+        ok = look(w, plan.names + done, count, with_cluster && done == 0, failure);
+    }
+    arena_fini(&arena);
+    if (ok && plan.ends_pass) {
+        end_pass(w);
+    }
+    return ok;
+}
+
+static void end_waits(struct watcher *w)
+{
+    while (w->waits != NULL) {
+        struct scan_wait *wait = w->waits;
+        w->waits = wait->next;
+        wait->done(wait);
+    }
+}
+
+static void log_trouble(struct watcher *w, const struct failure *trouble)
+{
+    if (trouble != NULL && !w->has_logged_trouble) {
+        log_warn(w->ledger->env->log, "cannot keep the ledger fresh",
+                 log_text("cause", trouble->cause));
+    } else if (trouble == NULL && w->has_logged_trouble) {
+        log_info(w->ledger->env->log, "the ledger is kept fresh again");
+    }
+    w->has_logged_trouble = trouble != NULL;
+}
+
+static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
+{
+    (void)failure; /* creations are refused with it */
+    sem_post(&CONTAINER_OF(wait, struct watcher, deleted)->deleted_read);
+}
+
+static void watch(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    struct failure failure;
+    /* So that once the first scan has ended, the guard can judge any creation. */
+    if (!w->has_scanned) {
+        w->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
+        deleted_topics_await(l->deleted_topics, &w->deleted);
+        while (sem_wait(&w->deleted_read) != 0) {
+            /* a signal */
+        }
+    }
+    uint64_t began_ms = clock_monotonic_ms();
+    bool is_reachable = glance(w, began_ms, &failure);
+    const struct failure *trouble = &failure;
+    if (is_reachable && look_as_due(w, began_ms, &failure)) {
+        trouble = w->brokers_trouble.cause[0] != '\0' ? &w->brokers_trouble : NULL;
+    } else {
+        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    }
+    pthread_mutex_lock(&l->memory);
+    l->is_blind = !is_reachable;
+    pthread_mutex_unlock(&l->memory);
+    ledger_set_trouble(l, &l->cluster_trouble, trouble);
+    if (is_reachable && ledger_is_running(l)) { /* else the scout has said why */
+        log_trouble(w, trouble);
+    }
+}
+
+static void look_at_due(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    struct arena arena = {0};
+    struct failure failure;
+    const char *names[BATCH];
+    size_t count = 0;
+    pthread_mutex_lock(&l->memory);
+    for (const struct entry *e = l->catalog.entries; e != NULL && count < BATCH;
+         e = entry_next(e)) {
+        if (e->look_due_ms != 0) {
+            names[count++] = arena_string(&arena, slice_of(e->name));
+        }
+    }
+    pthread_mutex_unlock(&l->memory);
+    w->may_have_due = count > 0;
+    if (count > 0) {
+        look(w, names, count, true, &failure); /* if it fails, they stay due */
+    }
+    arena_fini(&arena);
+}
+
+/* Cut off from the store, an instance would take the others' approved changes for drift. It then
+ * keeps up only the counts of in-sync replicas, and only if writes are refused by them. */
+static void follow(struct watcher *w, bool has_store)
+{
+    struct failure failure;
+    const struct settings *settings = settings_acquire(w->ledger->env->settings);
+    bool needs_health = refuses_by_health(&settings->policy);
+    settings_release(settings);
+    w->next_tick_ms = clock_monotonic_ms() + TICK_MS;
+    if (has_store && w->may_have_due) {
+        look_at_due(w);
+    } else if (!has_store && needs_health) {
+        glance(w, clock_monotonic_ms(), &failure);
+    }
+}
+
+static void tick(struct watcher *w)
+{
+    struct ledger *l = w->ledger;
+    pthread_mutex_lock(&l->memory);
+    bool is_loaded = l->is_loaded;
+    bool has_store = l->store_trouble.cause[0] == '\0';
+    bool is_watching = ledger_is_watching(l);
+    pthread_mutex_unlock(&l->memory);
+    if (!is_loaded) { /* what the cluster shows would take the place of the records */
+        w->next_tick_ms = clock_monotonic_ms() + RETRY_MS;
+    } else if (is_watching || w->waits != NULL) {
+        watch(w);
+    } else {
+        follow(w, has_store);
+    }
+    status_publish_metrics(l);
+    end_waits(w);
+}
+
+static void *run(void *context)
+{
+    struct watcher *w = context;
+    book_follow(w->ledger); /* waits for the records */
+    while (!w->thread.is_stopping) {
+        uint64_t now_ms = clock_monotonic_ms();
+        if (w->waits != NULL || now_ms >= w->next_tick_ms) {
+            tick(w);
+            mailbox_run(w->thread.mailbox);
+        } else {
+            mailbox_wait(w->thread.mailbox, (int)(w->next_tick_ms - now_ms));
+        }
+    }
+    end_waits(w);
+    return NULL;
+}
+
+void watcher_start(struct watcher *w)
+{
+    thread_start(&w->thread, "ledger-watcher", run, w);
+}
+
+void watcher_stop(struct watcher *w)
+{
+    thread_stop(&w->thread);
+}
+
+static void on_hurry(struct task *task)
+{
+    struct watcher *w = CONTAINER_OF(task, struct watcher, hurry);
+    uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
+    soon_ms = soon_ms > w->earliest_tick_ms ? soon_ms : w->earliest_tick_ms;
+    w->next_tick_ms = soon_ms < w->next_tick_ms ? soon_ms : w->next_tick_ms;
+    w->may_have_due = true;
+    w->is_hurried = false;
+}
+
+void watcher_hurry(struct watcher *w)
+{
+    if (!atomic_exchange(&w->is_hurried, true) &&
+        !ledger_post(w->ledger, w->thread.mailbox, &w->hurry, on_hurry)) {
+        w->is_hurried = false;
+    }
+}
+
+static void on_wait(struct task *task)
+{
+    struct scan_wait *wait = CONTAINER_OF(task, struct scan_wait, task);
+    wait->next = wait->watcher->waits;
+    wait->watcher->waits = wait;
+}
+
+void watcher_await_scan(struct watcher *w, struct scan_wait *wait)
+{
+    wait->watcher = w;
+    if (!ledger_post(w->ledger, w->thread.mailbox, &wait->task, on_wait)) {
+        wait->done(wait);
+    }
+}

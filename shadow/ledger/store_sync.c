@@ -1,0 +1,167 @@
+/*
+ * store_sync: the thread that follows what other instances commit, saves what nobody is waiting to
+ * see saved, and bids for the watcher's lease.
+ *
+ * The lease's note is how the others learn that the watcher is at work: the Unix time since which
+ * it has looked at every topic, a space, and its trouble if it has one.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "shadow/ledger/persist_internal.h"
+#include "shadow/ledger/produce_counters.h"
+
+#define WATCHER_LEASE slice_of("ledger/watcher")
+
+enum {
+    TICK_MS = 500,
+    COUNTS_MS = 10 * 1000, /* a flood costs one commit in this time */
+    YIELD_MS = 2000,       /* the longest that a save gives way to a guard lock's holder */
+    BID_MS = 2000,
+    LEASE_MS = 10 * 1000,
+    BLIND_MS = 10 * 1000, /* a watcher that cannot see the cluster this long lets another try */
+};
+
+struct courier {
+    struct ledger *ledger;
+    struct thread thread;
+
+    uint64_t counts_at_ms;
+    uint64_t saved_at_ms;
+    uint64_t bid_at_ms;
+    uint64_t sighted_at_ms; /* the last bid at which this instance was no blind watcher */
+    bool has_lease;
+};
+
+struct courier *courier_new(struct ledger *l)
+{
+    struct courier *c = mem_alloc(sizeof *c);
+    c->ledger = l;
+    thread_init(&c->thread);
+    return c;
+}
+
+void courier_free(struct courier *c)
+{
+    thread_fini(&c->thread);
+    free(c);
+}
+
+/* `until_ms` is 0 if the lease is not this instance's. */
+static void take_lease(struct courier *c, const struct store_lease *lease, uint64_t until_ms)
+{
+    struct ledger *l = c->ledger;
+    struct slice note = slice_of(lease->note);
+    int64_t fresh_ms = 0;
+    pthread_mutex_lock(&l->memory);
+    bool begins = until_ms != 0 && l->watches_until_ms <= clock_monotonic_ms();
+    l->watches_until_ms = until_ms;
+    memcpy(l->watcher_id, lease->holder, sizeof l->watcher_id);
+    if (until_ms == 0 && slice_to_int64(slice_split(&note, ' '), &fresh_ms)) {
+        l->pass_began_at_ms = fresh_ms > l->pass_began_at_ms ? fresh_ms : l->pass_began_at_ms;
+        failure_set(&l->cluster_trouble, "%s", note.size > 0 ? (const char *)note.data : "");
+    }
+    pthread_mutex_unlock(&l->memory);
+    if (until_ms != 0 && !c->has_lease) {
+        log_info(l->env->log, "this instance now watches the cluster");
+    } else if (until_ms == 0 && c->has_lease) {
+        log_info(l->env->log, "this instance no longer watches the cluster");
+    }
+    c->has_lease = until_ms != 0;
+    if (begins) {
+        watcher_hurry(l->watcher);
+    }
+}
+
+static bool give_up_lease(struct courier *c, struct failure *failure)
+{
+    struct ledger *l = c->ledger;
+    take_lease(c, &(struct store_lease){0}, 0);
+    return store_lease_release(l->book->store, l->env->instance_id, (struct slice[]){WATCHER_LEASE},
+                               1, failure) == STORE_OK;
+}
+
+/* With the book begun. */
+static bool bid(struct courier *c, struct failure *failure)
+{
+    struct ledger *l = c->ledger;
+    uint64_t now_ms = clock_monotonic_ms();
+    char note[STORE_NOTE_SIZE];
+    pthread_mutex_lock(&l->memory);
+    bool is_blind = c->has_lease && l->is_blind;
+    (void)snprintf(note, sizeof note, "%" PRId64 " %.480s", l->pass_began_at_ms,
+                   l->cluster_trouble.cause);
+    pthread_mutex_unlock(&l->memory);
+
+    c->sighted_at_ms = is_blind ? c->sighted_at_ms : now_ms;
+    if (now_ms >= c->sighted_at_ms + BLIND_MS) {
+        c->bid_at_ms = now_ms + 2 * BID_MS;
+        return give_up_lease(c, failure);
+    }
+    c->bid_at_ms = now_ms + BID_MS;
+    struct store_bid bid = {WATCHER_LEASE, note, .ttl_ms = LEASE_MS};
+    if (store_lease_take(l->book->store, l->env->instance_id, &bid, 1, failure) != STORE_OK) {
+        return false;
+    }
+    take_lease(c, &bid.lease, bid.award != STORE_REFUSED ? now_ms + LEASE_MS : 0);
+    return true;
+}
+
+static void tick(struct courier *c)
+{
+    struct ledger *l = c->ledger;
+    struct failure failure;
+    uint64_t now_ms = clock_monotonic_ms();
+    bool with_counts = now_ms >= c->counts_at_ms;
+    if (with_counts) {
+        tallies_drain(l->tallies, l->audit, clock_unix_ms());
+    }
+    book_connect(l);
+    bool ok = book_begin(l, &failure);
+    guard_locks_tick(l->locks);
+    if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= c->saved_at_ms + YIELD_MS)) {
+        ok = book_save(l, with_counts, &failure);
+        c->saved_at_ms = now_ms;
+    }
+    if (with_counts && (!ok || c->saved_at_ms == now_ms)) {
+        c->counts_at_ms = now_ms + COUNTS_MS;
+    }
+    if (ok && l->is_shared && now_ms >= c->bid_at_ms && !bid(c, &failure)) {
+        book_fail(l, &failure);
+    }
+    audit_expire(l->audit, clock_unix_ms());
+    book_end(l);
+}
+
+static void *run(void *context)
+{
+    struct courier *c = context;
+    while (!c->thread.is_stopping) { /* at least once, since others wait for its first try */
+        tick(c);
+        mailbox_wait(c->thread.mailbox, TICK_MS);
+    }
+    return NULL;
+}
+
+void courier_start(struct courier *c)
+{
+    thread_start(&c->thread, "ledger-courier", run, c);
+}
+
+void courier_stop(struct courier *c)
+{
+    struct ledger *l = c->ledger;
+    thread_stop(&c->thread);
+
+    struct failure failure;
+    tallies_drain(l->tallies, l->audit, clock_unix_ms());
+    if (!l->is_shared) { /* Redis might keep a stop waiting */
+        book_connect(l);
+    }
+    if (book_begin(l, &failure) && book_save(l, true, &failure) && c->has_lease) {
+        (void)!give_up_lease(c, &failure);
+    }
+    book_close(l->book);
+    book_end(l);
+}

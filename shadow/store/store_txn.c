@@ -1,0 +1,21 @@
+#include "shadow/store/store_txn.h"
+
+#include "shadow/ledger/json_fields.h"
+
+void batch_fini(struct batch *b)
+{
+    free(b->changes);
+    arena_fini(&b->arena);
+}
+
+void batch_put(struct batch *b, struct slice key, const json_t *value)
+{
+    if (b->count == b->capacity) {
+        b->capacity = 2 * b->capacity + 16;
+        b->changes = mem_resize(b->changes, b->capacity, sizeof *b->changes);
+    }
+    char *text = value != NULL ? field_encode(value) : NULL;
+    b->changes[b->count++] =
+        (struct store_change){arena_slice(&b->arena, key), arena_slice(&b->arena, slice_of(text))};
+    free(text);
+}

@@ -1,0 +1,163 @@
+/* How copies of the gate's state are joined. */
+#include "shadow/gate/gate_state.h"
+
+#include "base/mem.h"
+#include "base/random.h"
+#include "shadow/ledger/json_fields.h"
+#include "tests/support/unit.h"
+
+enum {
+    COPIES = 4, /* the last is the store's */
+    STORE = COPIES - 1,
+    SEEDS = 200,
+    STEPS = 60,
+};
+
+static void edit(json_t **state)
+{
+    json_t *copy = json_deep_copy(*state);
+    json_decref(*state);
+    *state = copy;
+}
+
+static void hold(json_t **state, const char *cause, int64_t unix_ms)
+{
+    edit(state);
+    gate_state_hold(*state, cause != NULL ? cause : "an operator", unix_ms);
+    gate_state_note_hold(*state, cause, unix_ms);
+}
+
+static void open_to(json_t **state, enum gate_stage stage, int64_t unix_ms)
+{
+    edit(state);
+    gate_state_open(*state, stage);
+    gate_state_advance(*state, unix_ms);
+}
+
+static void join(json_t **own, json_t *other)
+{
+    json_t *joined = gate_state_join(*own, other);
+    json_decref(*own);
+    *own = joined;
+}
+
+/* What a copy has heard of: the holds, and those of them that an opening knew of, as bits. */
+struct copy {
+    json_t *state;
+    uint64_t holds;
+    uint64_t ended;
+};
+
+static void copy_over(struct copy *to, const struct copy *from)
+{
+    json_incref(from->state);
+    json_decref(to->state);
+    *to = *from;
+}
+
+static void exchange(struct copy *own, struct copy *store)
+{
+    join(&own->state, store->state);
+    own->holds |= store->holds;
+    own->ended |= store->ended;
+    if (!gate_state_is_level(own->state, store->state)) {
+        copy_over(store, own);
+    }
+}
+
+static void take_step(struct prng *p, struct copy *copies, struct copy *backup, int step)
+{
+    struct copy *c = &copies[prng_below(p, STORE)];
+    int64_t unix_ms = (int64_t)prng_below(p, 1000); /* clocks say nothing */
+    uint64_t choice = prng_below(p, 12);
+    if (choice == 0) {
+        hold(&c->state, NULL, unix_ms);
+        c->holds |= 1ULL << step;
+    } else if (choice <= 2 && gate_state_holds(c->state)) {
+        open_to(&c->state, GATE_OPEN, unix_ms);
+        c->ended = c->holds;
+    } else if (choice == 3) {
+        copy_over(backup, &copies[STORE]);
+    } else if (choice == 4) {
+        copy_over(&copies[STORE], backup);
+    } else {
+        exchange(c, &copies[STORE]);
+    }
+    assert_true(gate_state_holds(c->state) || c->holds == c->ended);
+}
+
+static void no_copy_opens_past_a_hold_that_no_opening_knew_of_and_all_come_to_agree(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct prng p = {seed};
+        struct copy backup = {.state = gate_state_new()};
+        struct copy copies[COPIES] = {0};
+        for (size_t i = 0; i < COPIES; i++) {
+            copy_over(&copies[i], &backup);
+        }
+        for (int step = 0; step < STEPS; step++) {
+            take_step(&p, copies, &backup, step);
+        }
+        for (size_t i = 0; i < 3 * STORE; i++) {
+            exchange(&copies[i % STORE], &copies[STORE]);
+        }
+        open_to(&copies[0].state, GATE_OPEN, 0);
+        for (size_t i = 0; i < STORE; i++) {
+            exchange(&copies[i], &copies[STORE]);
+            assert_false(gate_state_holds(copies[i].state));
+            json_decref(copies[i].state);
+        }
+        json_decref(copies[STORE].state);
+        json_decref(backup.state);
+    }
+}
+
+static void decisions_made_through_two_instances_at_once_both_count(void **state)
+{
+    (void)state;
+    json_t *a = gate_state_new();
+    hold(&a, NULL, 1);
+    open_to(&a, GATE_CONSUMERS, 2);
+    json_t *b = json_deep_copy(a);
+    field_set_word(json_object_get(a, "groups"), "first", "resume");
+    field_set_word(json_object_get(b, "groups"), "second", "skip");
+    gate_state_advance(a, 3);
+    gate_state_advance(b, 3);
+    join(&a, b);
+    assert_int_equal(json_object_size(json_object_get(a, "groups")), 2);
+    assert_int_equal(gate_state_stage(a), GATE_CONSUMERS);
+    json_decref(a);
+    json_decref(b);
+}
+
+static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(void **state)
+{
+    (void)state;
+    for (int is_adopted = 0; is_adopted <= 1; is_adopted++) {
+        json_t *fleet = gate_state_new();
+        field_set_word(fleet, "cluster_id", "old");
+        json_t *straggler = json_incref(fleet);
+        hold(&fleet, NULL, 1);
+        field_set_word(fleet, "cluster_id", "new");
+        open_to(&fleet, GATE_OPEN, 2);
+
+        char *cause = gate_word_other_cluster("old", is_adopted ? "new" : "a third");
+        hold(&straggler, cause, 3);
+        join(&straggler, fleet);
+        assert_int_equal(gate_state_holds(straggler), !is_adopted);
+        free(cause);
+        json_decref(straggler);
+        json_decref(fleet);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_copy_opens_past_a_hold_that_no_opening_knew_of_and_all_come_to_agree),
+        cmocka_unit_test(decisions_made_through_two_instances_at_once_both_count),
+        cmocka_unit_test(a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
