@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "shadow/queue/record.h"
+#include "base/wire/records/record.h"
 
 struct batch {
     struct buffer *out;

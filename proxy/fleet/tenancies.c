@@ -6,7 +6,7 @@
  */
 #include "base/clock.h"
 #include "proxy/fleet/inside.h"
-#include "shadow/queue/state.h"
+#include "shadow/queue/rows.h"
 #include "shadow/runner/summary.h"
 #include "shadow/runner/tenure.h"
 

@@ -5,7 +5,7 @@
 #include "proxy/guard/parts.h"
 #include "proxy/relay/probe.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 #include "shadow/runner/letter_topic.h"
 
 enum {

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "shadow/client/consumer_fetcher.h"
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 
 enum {
     /* Between look-ups. It doubles while they follow each other closely. */

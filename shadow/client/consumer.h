@@ -16,9 +16,9 @@
 #include <stdatomic.h>
 
 #include "base/environment.h"
+#include "base/wire/records/record.h"
 #include "base/wire/records/record_batch.h"
 #include "shadow/client/topology.h"
-#include "shadow/queue/record.h"
 
 enum {
     FEED_SIDE = -1 /* as a partition: the first one of the side topic */

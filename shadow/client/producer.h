@@ -10,7 +10,7 @@
 
 #include "base/environment.h"
 #include "base/failure.h"
-#include "shadow/queue/record.h"
+#include "base/wire/records/record.h"
 
 enum {
     OUTBOX_WRITE_MS = 15000

@@ -9,7 +9,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 static int64_t later(int64_t a_ms, int64_t b_ms)
 {

@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     MIB = 1024 * 1024,

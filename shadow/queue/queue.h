@@ -5,7 +5,7 @@
  * So state grows with unfinished work and not with distance, and a stuck record stalls nothing.
  * Payloads are only a cache: what does not fit is dropped, and read from the log when it is due.
  *
- * This header has the workers' side. intake.h feeds a queue from the log, and state.h stores it.
+ * This header has the workers' side. ingest.h feeds a queue from the log, and rows.h stores it.
  *
  * Invariants  A record leaves the table only when it is accepted, when its dead letter has been
  *             acknowledged, when it expires, or when the log is proven not to have it. Each is

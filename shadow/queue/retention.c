@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 static bool is_past_retention(const struct retention_facts *facts, const struct queue_entry *entry,
                               int64_t unix_ms)

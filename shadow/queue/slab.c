@@ -4,7 +4,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 struct slab {
     uint64_t free_places; /* a bit for each */

@@ -5,8 +5,8 @@
 
 #include <stdint.h>
 
-#include "shadow/queue/record.h"
-#include "shadow/queue/steering.h"
+#include "base/wire/records/record.h"
+#include "shadow/queue/control_headers.h"
 
 struct queue_entry;
 

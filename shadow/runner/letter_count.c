@@ -12,7 +12,7 @@
  * lag.
  */
 #include "shadow/gate/gate.h"
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 #include "shadow/runner/letter_retention.h"
 #include "shadow/runner/letters.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <utlist.h>
 
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 
 enum {
     LETTERS_PER_STEP = 2000,

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "shadow/queue/letter_topics.h"
+#include "shadow/queue/dead_letter_topics.h"
 #include "shadow/runner/station.h"
 
 /* outboxes.c */

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/mailbox.h"
-#include "shadow/queue/intake.h"
+#include "shadow/queue/ingest.h"
 #include "shadow/runner/summary.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 #include "shadow/runner/letters.h"
 #include "shadow/runner/order.h"
 

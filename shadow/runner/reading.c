@@ -1,4 +1,4 @@
-/* Runs the streams that a queue asks for, and tells it what they yield. intake.h has the rules. */
+/* Runs the streams that a queue asks for, and tells it what they yield. ingest.h has the rules. */
 #include <inttypes.h>
 
 #include "shadow/runner/station.h"

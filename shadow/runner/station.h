@@ -20,13 +20,13 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/heap.h"
 #include "base/thread.h"
 #include "shadow/client/consumer.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/queue_admin.h"
-#include "shadow/queue/heap.h"
-#include "shadow/queue/intake.h"
-#include "shadow/queue/state.h"
+#include "shadow/queue/ingest.h"
+#include "shadow/queue/rows.h"
 #include "shadow/runner/log_size.h"
 #include "shadow/runner/mark.h"
 #include "shadow/runner/summary.h"

@@ -1,7 +1,7 @@
 /* A station's figures, as a summary for other threads and as metrics; and its alarms. */
 #include <inttypes.h>
 
-#include "shadow/queue/letter_topics.h"
+#include "shadow/queue/dead_letter_topics.h"
 #include "shadow/runner/station.h"
 
 enum {

@@ -12,7 +12,7 @@
 
 #include "base/wire/records/compression.h"
 #include "base/wire/records/fetch_types.h"
-#include "shadow/queue/record.h"
+#include "base/wire/records/record.h"
 
 /* What a read has gone over. */
 struct log_passed {

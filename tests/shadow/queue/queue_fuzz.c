@@ -3,8 +3,8 @@
  * then loads must run, and must load again from what it stores. It is also tried as a record's
  * headers and as a mirror's mark.
  */
-#include "shadow/queue/letter.h"
-#include "shadow/queue/steering.h"
+#include "shadow/queue/control_headers.h"
+#include "shadow/queue/dead_letter.h"
 #include "shadow/runner/mark.h"
 #include "tests/shadow/queue/world.h"
 

@@ -1,6 +1,6 @@
 #include "tests/shadow/queue/world.h"
 
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 
 enum {
     HEADERS_MAX = 8

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "shadow/queue/intake.h"
+#include "shadow/queue/ingest.h"
 #include "shadow/queue/retention.h"
-#include "shadow/queue/state.h"
+#include "shadow/queue/rows.h"
 
 enum {
     WORLD_PARTITIONS_MAX = 4,

@@ -1,4 +1,4 @@
-#include "shadow/queue/record.h"
+#include "base/wire/records/record.h"
 
 #include "base/hash.h"
 #include "base/mem.h"

@@ -1,4 +1,4 @@
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 #include <utlist.h>
 

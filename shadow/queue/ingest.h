@@ -1,5 +1,5 @@
 /*
- * intake: feeds a queue from the log, and checks that the log is still the one that it was reading.
+ * ingest: feeds a queue from the log, and checks that the log is still the one that it was reading.
  *
  * A partition has one stream of records. It normally runs at the cursor, and goes back for a sweep
  * over records whose payloads are needed again. The caller starts and stops it as it is told, and

@@ -1,4 +1,4 @@
-#include "shadow/queue/letter.h"
+#include "shadow/queue/dead_letter.h"
 
 #include <inttypes.h>
 #include <stdio.h>

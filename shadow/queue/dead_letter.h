@@ -1,5 +1,5 @@
 /*
- * letter: a record as it stands in the dead-letter topic.
+ * dead_letter: a record as it stands in the dead-letter topic.
  *
  * It has the record's key, value and headers, and then seven headers that say whose it is, where
  * it came from and why it is there. They come last, so they can be taken off again.
@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "shadow/queue/record.h"
+#include "base/wire/records/record.h"
 
 #define LETTER_SUFFIX ".dlq"
 

@@ -1,9 +1,9 @@
-#include "shadow/queue/letter_topics.h"
+#include "shadow/queue/dead_letter_topics.h"
 
 #include <stdio.h>
 
-#include "shadow/queue/letter.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/dead_letter.h"
+#include "shadow/queue/table_internal.h"
 
 void queue_letter_topics(const struct queue *queue, struct letter_topics *out)
 {

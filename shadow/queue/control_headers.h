@@ -1,5 +1,6 @@
 /*
- * steering: what a record's headers and its queue's rule say about when and whether it is served.
+ * control_headers: what a record's headers and its queue's rule say about when and whether it is
+ * served.
  *
  * Of several headers with one name the last counts, as in Kafka's own clients. A name may be in any
  * case, and have `_` for `-`. A record with a malformed time or priority is dead-lettered, so that
@@ -11,8 +12,8 @@
 #pragma once
 
 #include "base/queue_settings.h"
+#include "base/wire/records/record.h"
 #include "shadow/queue/header_value.h"
-#include "shadow/queue/record.h"
 
 enum {
     PRIORITY_LEVELS = 10

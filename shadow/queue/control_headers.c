@@ -1,4 +1,4 @@
-#include "shadow/queue/steering.h"
+#include "shadow/queue/control_headers.h"
 
 #include "base/settings.h"
 

@@ -1,5 +1,5 @@
 /*
- * state: a queue as rows of the store. docs/queue-engine.md gives the format.
+ * rows: a queue as rows of the store. docs/queue-engine.md gives the format.
  *
  * The table is stored in pages of 512 offsets, each a list of ranges, and only the pages that
  * changed are written. Who holds a record is not stored: after a load it is ready again.
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "shadow/queue/intake.h"
+#include "shadow/queue/ingest.h"
 #include "shadow/store/store.h"
 
 /* Zeroed, it is empty. Holds no pointer into a queue, so it may go to another thread. */

@@ -1,5 +1,5 @@
 /*
- * table: the engine's own structures. Only shadow/queue includes this.
+ * table_internal: the engine's own structures. Only shadow/queue includes this.
  *
  * An entry is in one page, which is how it is stored, and in one place, which is what it waits for:
  *
@@ -13,14 +13,14 @@
  */
 #pragma once
 
+#include "base/heap.h"
 #include "base/random.h"
-#include "shadow/queue/heap.h"
-#include "shadow/queue/intake.h"
-#include "shadow/queue/letter_topics.h"
-#include "shadow/queue/seen.h"
+#include "shadow/queue/control_headers.h"
+#include "shadow/queue/dead_letter_topics.h"
+#include "shadow/queue/dedup.h"
+#include "shadow/queue/ingest.h"
+#include "shadow/queue/rows.h"
 #include "shadow/queue/slab.h"
-#include "shadow/queue/state.h"
-#include "shadow/queue/steering.h"
 
 enum {
     PAGE_OFFSETS = 512,
@@ -232,7 +232,7 @@ struct queue {
     struct queue_rows obsolete; /* deletions that come before all other changes */
 };
 
-/* table.c */
+/* table_internal.c */
 
 struct partition *table_partition(const struct queue *queue, int32_t index);
 void table_add_partition(struct queue *queue, int32_t index, int64_t cursor, int32_t leader_epoch);
@@ -272,7 +272,7 @@ bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum errand table_errand(const struct queue_entry *entry);
 size_t table_errand_bytes(const struct queue *queue, enum errand errand);
 
-/* admission.c */
+/* filter.c */
 
 /* The record that a worker would get. False for another queue's dead letter. */
 MUST_USE bool admission_unwrap(const struct queue *queue, const struct record *parts,
@@ -281,7 +281,7 @@ void admission_offer(struct queue *queue, struct partition *partition, const str
 void admission_trim_ids(struct queue *queue);
 void admission_forget_ids(struct queue *queue);
 
-/* keys.c */
+/* key_order.c */
 
 /* 0 for a record that is not ordered. */
 uint64_t keys_hash(const struct queue *queue, struct slice key);
@@ -306,16 +306,16 @@ void old_backlog_check(struct queue *queue, struct partition *p);
 /* Counts what has not been found as gone, and frees it. Takes NULL. */
 void old_backlog_close(struct queue *queue, struct old_backlog *old);
 
-/* state.c */
+/* rows.c */
 
 void state_forget_ids(struct queue *queue, uint64_t chunk_number);
 
-/* sweep.c */
+/* refetch.c */
 
 /* Returns when to call again. */
 uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
 
-/* intake.c */
+/* ingest.c */
 
 /* Returns when to call again. */
 uint64_t intake_plan(struct queue *queue, uint64_t now_ms);

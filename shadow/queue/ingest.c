@@ -1,9 +1,9 @@
-#include "shadow/queue/intake.h"
+#include "shadow/queue/ingest.h"
 
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */

@@ -10,7 +10,7 @@
 #include <utlist.h>
 
 #include "base/hash.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     REREAD_PER_KEY_MAX = 4096

@@ -10,7 +10,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     SUSPECT_PARTS = 16,

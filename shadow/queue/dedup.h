@@ -1,5 +1,6 @@
 /*
- * seen: the `holdfast-id` values that a queue has admitted lately. Only shadow/queue includes this.
+ * dedup: the `holdfast-id` values that a queue has admitted lately. Only shadow/queue includes
+ * this.
  *
  * The window is measured between the records' own timestamps, so a backlog or a restart changes
  * no verdict. Ids are kept and stored in chunks, and forgotten a chunk at a time.

@@ -1,5 +1,5 @@
 /* Chooses the records whose payloads a partition's next sweep reads again. */
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     /* Between two sweeps, so that a trickle of retries cannot starve reading. */

@@ -1,10 +1,10 @@
-#include "shadow/queue/state.h"
+#include "shadow/queue/rows.h"
 
 #include <utlist.h>
 
 #include "base/buffer.h"
 #include "base/mem.h"
-#include "shadow/queue/format.h"
+#include "shadow/queue/rows_internal.h"
 
 void queue_rows_add(struct queue_rows *rows, struct slice key, struct slice value)
 {

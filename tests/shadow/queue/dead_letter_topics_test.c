@@ -1,5 +1,5 @@
 /* The list of a queue's dead-letter topics, and its stored row. */
-#include "shadow/queue/letter_topics.h"
+#include "shadow/queue/dead_letter_topics.h"
 
 #include "tests/shadow/queue/trace.h"
 

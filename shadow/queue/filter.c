@@ -1,6 +1,6 @@
 /* What becomes of a record that is read for the first time. */
-#include "shadow/queue/letter.h"
-#include "shadow/queue/table.h"
+#include "shadow/queue/dead_letter.h"
+#include "shadow/queue/table_internal.h"
 
 bool admission_unwrap(const struct queue *queue, const struct record *parts, struct record *out)
 {

@@ -1,4 +1,4 @@
-#include "shadow/queue/seen.h"
+#include "shadow/queue/dedup.h"
 
 #include <utlist.h>
 

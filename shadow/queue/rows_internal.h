@@ -1,7 +1,7 @@
-/* What state.c, which writes a queue's rows, shares with load.c, which reads them. */
+/* What rows.c, which writes a queue's rows, shares with rows_read.c, which reads them. */
 #pragma once
 
-#include "shadow/queue/table.h"
+#include "shadow/queue/table_internal.h"
 
 enum {
     FORMAT_VERSION = 2,

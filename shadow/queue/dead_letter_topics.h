@@ -1,5 +1,5 @@
 /*
- * letter_topics: the topics that hold a queue's dead letters, and how many each holds.
+ * dead_letter_topics: the topics that hold a queue's dead letters, and how many each holds.
  *
  * A queue has one such topic until `dead_letter_topic` changes. An earlier one stays in the list
  * for as long as it has letters. The counts are brought up to date from the queue's totals, so the
@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "shadow/queue/intake.h"
+#include "shadow/queue/ingest.h"
 
 enum {
     LETTER_TOPICS_MAX = 8,

@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "shadow/queue/format.h"
+#include "shadow/queue/rows_internal.h"
 
 /* Its first error sticks, and it then yields zeros. */
 struct input {

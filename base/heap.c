@@ -1,4 +1,4 @@
-#include "shadow/queue/heap.h"
+#include "base/heap.h"
 
 #include "base/mem.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/settings.h"
-#include "shadow/queue/steering.h"
+#include "shadow/queue/control_headers.h"
 #include "tests/shadow/queue/trace.h"
 
 static bool key_fits(const char *pattern, const char *key)
