@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/admin/request.h"
-#include "shadow/runner/orders.h"
+#include "shadow/runner/commands.h"
 
 /* `owner` is the name of this instance, or NULL when it is alone. */
 json_t *queues_json(struct runner *runner, const char *owner);

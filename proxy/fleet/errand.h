@@ -9,7 +9,7 @@
 
 #include "proxy/fleet/fleet.h"
 #include "proxy/fleet/message.h"
-#include "shadow/runner/orders.h"
+#include "shadow/runner/commands.h"
 
 /* As runner_give. order_json() shows the result, wherever it was made. */
 void fleet_give(struct fleet *fleet, struct runner_order *order);

@@ -6,8 +6,8 @@
 #include "base/net/resolver.h"
 #include "base/random.h"
 #include "proxy/fleet/inside.h"
+#include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/summary.h"
-#include "shadow/runner/tenure.h"
 
 enum {
     CLOSING_POLL_US = 2000

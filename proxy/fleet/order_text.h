@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "shadow/runner/orders.h"
+#include "shadow/runner/commands.h"
 
 json_t *order_request_json(const struct runner_order *order);
 /* On false, the order has its outcome. */

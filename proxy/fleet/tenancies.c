@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "proxy/fleet/inside.h"
 #include "shadow/queue/rows.h"
+#include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/summary.h"
-#include "shadow/runner/tenure.h"
 
 static const struct metric_family ownership = {
     "holdfast_fleet_group_owned",

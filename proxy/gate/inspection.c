@@ -5,7 +5,7 @@
 #include "shadow/audit/audit.h"
 #include "shadow/client/log_marker.h"
 #include "shadow/ledger/json_fields.h"
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/positions.h"
 
 enum {

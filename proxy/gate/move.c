@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/wire/errors.h"
 #include "proxy/gate/move_queue.h"
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
 
 #define NEEDS_NO_MEMBERS "which takes a group with no members (try again when their sessions end)"
 

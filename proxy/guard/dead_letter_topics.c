@@ -6,7 +6,7 @@
 #include "proxy/relay/probe.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/queue/dead_letter.h"
-#include "shadow/runner/letter_topic.h"
+#include "shadow/runner/dead_letter_topic.h"
 
 enum {
     CREATE_TOPICS_VERSION = 2, /* the oldest that Kafka 4 has */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     DISCOVERY_RETRY_MS = 2000,

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 static bool add_row(void *rows, struct slice key, struct slice value)
 {

@@ -1,7 +1,7 @@
 /* Runs the streams that a queue asks for, and tells it what they yield. ingest.h has the rules. */
 #include <inttypes.h>
 
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     ITEMS_PER_STEP = 2000, /* then the doors get their turn */

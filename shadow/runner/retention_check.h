@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 struct retention_check {
     bool counts_risk;

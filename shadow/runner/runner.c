@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "shadow/runner/letters.h"
+#include "shadow/runner/dead_letters.h"
 
 enum {
     NAP_MAX_MS = 500, /* a stall that falls within a sleep goes unnoticed, so they are short */

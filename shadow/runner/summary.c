@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "shadow/queue/dead_letter_topics.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     PUBLISH_INTERVAL_MS = 200,

@@ -14,7 +14,7 @@
 #include "proxy/doors/share/door.h"
 #include "proxy/relay/probe.h"
 #include "proxy/relay/topic_index.h"
-#include "shadow/runner/orders.h"
+#include "shadow/runner/commands.h"
 
 enum {
     INQUEST_GROUPS_MAX = 1000,

@@ -10,7 +10,7 @@
 #include "base/wire/offset_commit.h"
 #include "proxy/doors/share/inquest.h"
 #include "proxy/guard/docket.h"
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
 
 struct resetting {
     struct inquest q;

@@ -5,7 +5,7 @@
  */
 #include "shadow/queue/control_headers.h"
 #include "shadow/queue/dead_letter.h"
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
 #include "tests/shadow/queue/world.h"
 
 enum {

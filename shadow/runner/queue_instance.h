@@ -1,15 +1,16 @@
 /*
- * station: one queue with all its I/O. Only shadow/runner includes this.
+ * queue_instance: one queue with all its I/O. Only shadow/runner includes this.
  *
  * Everything that happens to a station merely changes its state and stirs it. Its next step then
  * looks at that state, starts what is missing and calls the doors. So no callback nests in another.
  *
  *     load.c     cluster + store -> a queue       reading.c  the log -> the queue
- *     save.c     the queue -> store -> mirror     survey.c   is it still the same log?
- *     opens.c    the doors' side                  letters.c  the queue -> the dead-letter topic
- *     orders.c   the operators' side              summary.c  figures, metrics and alarms
+ *     commit.c     the queue -> store -> mirror     log_check.c   is it still the same log?
+ *     handles.c    the doors' side                  dead_letters.c  the queue -> the dead-letter
+ * topic commands.c   the operators' side              summary.c  figures, metrics and alarms
  *     retention_check.c   the survey's part on what the topic's settings will delete
- *     tenure.c   is it still this instance's?     forecast.c the backlog before a queue begins
+ *     owner_epoch.c   is it still this instance's?     initial_lag.c the backlog before a queue
+ * begins
  *
  * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
  *             A queue is loaded only when no job of its predecessor is left, so a job that ends
@@ -28,10 +29,10 @@
 #include "shadow/queue/ingest.h"
 #include "shadow/queue/rows.h"
 #include "shadow/runner/log_size.h"
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
+#include "shadow/runner/owner_epoch.h"
+#include "shadow/runner/queue_clock.h"
 #include "shadow/runner/summary.h"
-#include "shadow/runner/tenure.h"
-#include "shadow/runner/timekeeper.h"
 
 #define SPACE_PREFIX "queue/"
 
@@ -173,8 +174,8 @@ struct station {
 
     struct {
         struct posting *postings;
-        struct letter_writer *writer;   /* letters.c's */
-        struct letter_counter *counter; /* letter_count.c's */
+        struct letter_writer *writer;   /* dead_letters.c's */
+        struct letter_counter *counter; /* dead_letter_count.c's */
         uint64_t strays_ms; /* until then, an outbox may still send some that were abandoned */
     } letters;
 
@@ -211,7 +212,7 @@ void runner_close_outboxes(struct runner *runner);
 /* How long the runner has been stopping. */
 uint64_t runner_stopping_ms(struct runner *runner);
 
-/* job.c */
+/* jobs.c */
 
 void crew_start(struct crew *crew, const char *name);
 void crew_stop(struct crew *crew);
@@ -237,7 +238,7 @@ bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attem
 /* As lookup_settings. For want of a right, the trouble is RUNNER_REFUSED. */
 MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 
-/* station.c */
+/* queue_instance.c */
 
 struct station *station_find(struct runner *runner, const char *group, const char *topic);
 struct station *station_get(struct runner *runner, const char *group, const char *topic);

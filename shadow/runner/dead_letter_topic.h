@@ -1,5 +1,6 @@
 /*
- * letter_topic: the settings of a new dead-letter topic, for a client whose request creates one.
+ * dead_letter_topic: the settings of a new dead-letter topic, for a client whose request creates
+ * one.
  *
  * Ownership  The caller's, who leaves the request alone until `done` and then frees its arena.
  * Threads    Any may ask. `done` runs on the thread of the request's mailbox.

@@ -1,12 +1,12 @@
 /* Creates a dead-letter topic, and checks that one which exists can take letters. */
-#include "shadow/runner/letter_topic.h"
+#include "shadow/runner/dead_letter_topic.h"
 
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/format.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/runner/letters.h"
+#include "shadow/runner/dead_letters.h"
 
 enum {
     LABEL_ROOM_BYTES = 64 * 1024,          /* a group's name alone may have 32 KiB */

@@ -1,4 +1,4 @@
-#include "shadow/runner/mark.h"
+#include "shadow/runner/mirror_metadata.h"
 
 #include <inttypes.h>
 #include <stdio.h>

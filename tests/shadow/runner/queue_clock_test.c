@@ -1,4 +1,4 @@
-#include "shadow/runner/timekeeper.h"
+#include "shadow/runner/queue_clock.h"
 
 #include "tests/support/unit.h"
 

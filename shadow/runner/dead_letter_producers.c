@@ -2,7 +2,7 @@
  * which may be in a DNS look-up, so that is never done on the runner's thread. */
 #include <utlist.h>
 
-#include "shadow/runner/letters.h"
+#include "shadow/runner/dead_letters.h"
 
 /* It lasts until its letters are answered, which takes at most OUTBOX_WRITE_MS. */
 struct retired_outbox {

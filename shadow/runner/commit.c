@@ -3,7 +3,7 @@
  * changed meanwhile. Now and then a commit carries the floors as of its own moment on to the
  * mirror, so the mirror is never ahead of the store, and is written only by the store's owner.
  */
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     UNHURRIED_MS = 250, /* between commits that nobody waits for */

@@ -1,9 +1,9 @@
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 #include <utlist.h>
 
 #include "shadow/gate/gate.h"
-#include "shadow/runner/orders.h"
+#include "shadow/runner/commands.h"
 
 enum {
     STEP_MAX_MS = 1000,

@@ -1,7 +1,7 @@
-/* letter_retention: what a dead-letter topic's settings do to the letters in it. */
+/* dead_letter_retention: what a dead-letter topic's settings do to the letters in it. */
 #pragma once
 
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 /* Zeroed, it is unknown. */
 struct letter_retention {

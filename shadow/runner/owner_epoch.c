@@ -1,8 +1,8 @@
-#include "shadow/runner/tenure.h"
+#include "shadow/runner/owner_epoch.h"
 
 #include <stdio.h>
 
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 void runner_share(struct runner *runner, struct tenure tenure)
 {

@@ -1,7 +1,7 @@
 /* The doors' side of a station: opens, holders and waits. runner.h has the contract. */
 #include <utlist.h>
 
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     /* An outranked topic gets one delivery for so many of those above it, or one a second. */

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "shadow/queue/dead_letter.h"
-#include "shadow/runner/letters.h"
-#include "shadow/runner/order.h"
+#include "shadow/runner/command_internal.h"
+#include "shadow/runner/dead_letters.h"
 
 enum {
     SCAN_MS = 5000, /* other queues' look-ups wait meanwhile */

@@ -13,8 +13,8 @@
  */
 #include "shadow/gate/gate.h"
 #include "shadow/queue/dead_letter.h"
-#include "shadow/runner/letter_retention.h"
-#include "shadow/runner/letters.h"
+#include "shadow/runner/dead_letter_retention.h"
+#include "shadow/runner/dead_letters.h"
 
 enum {
     TICK_MS = 1000,

@@ -1,6 +1,6 @@
 /*
- * mark: the metadata of a mirrored offset. It says which log the offset belongs to, and which
- * store wrote it and when, so that a second instance can tell that the queue is taken.
+ * mirror_metadata: the metadata of a mirrored offset. It says which log the offset belongs to, and
+ * which store wrote it and when, so that a second instance can tell that the queue is taken.
  */
 #pragma once
 

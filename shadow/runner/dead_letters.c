@@ -1,5 +1,5 @@
 /* Writes a queue's dead letters, and follows its `dead_letter_topic`. */
-#include "shadow/runner/letters.h"
+#include "shadow/runner/dead_letters.h"
 
 #include <stdio.h>
 #include <utlist.h>

@@ -1,16 +1,16 @@
 /*
  * What the runner's files about dead letters share. Only shadow/runner includes this.
  *
- *     letters.c         writes a queue's letters        letter_count.c    counts those that remain
- *     letter_topic.c    creates and checks their topic  orders_letters.c  lists and redrives them
- *     outboxes.c        the producers of all queues
+ *     dead_letters.c         writes a queue's letters        dead_letter_count.c    counts those
+ * that remain dead_letter_topic.c    creates and checks their topic  commands_dead_letters.c  lists
+ * and redrives them dead_letter_producers.c        the producers of all queues
  */
 #pragma once
 
 #include "shadow/queue/dead_letter_topics.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
-/* outboxes.c */
+/* dead_letter_producers.c */
 
 struct outboxes *outboxes_new(void);
 /* Once the runner's threads have ended. */
@@ -22,7 +22,7 @@ MUST_USE struct outbox *outboxes_get(struct runner *runner, enum outbox_style st
 void outboxes_retire(struct runner *runner);
 void outboxes_poll(struct runner *runner);
 
-/* letter_topic.c. These are for a job's thread. */
+/* dead_letter_topic.c. These are for a job's thread. */
 
 /* As job_describe(). A name that Kafka does not allow is that of an absent topic. */
 MUST_USE bool letter_topic_describe(struct job *job, const char *name, struct cluster_view *view);
@@ -30,7 +30,7 @@ MUST_USE bool letter_topic_describe(struct job *job, const char *name, struct cl
  * has refused a letter of that size, uncompressed, as too large. */
 MUST_USE bool letter_topic_prepare(struct job *job, const char *name, size_t refused_bytes);
 
-/* letter_count.c */
+/* dead_letter_count.c */
 
 struct letter_counter *letter_count_new(void);
 /* Ends the count that is under way, and forgets how far each topic was counted. */

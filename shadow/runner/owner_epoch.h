@@ -1,5 +1,6 @@
 /*
- * tenure: which groups' queues a runner may run, when it shares its store with other instances.
+ * owner_epoch: which groups' queues a runner may run, when it shares its store with other
+ * instances.
  *
  * Invariants  A queue is loaded, saved, mirrored and dead-lettered only within the term in which
  *             its group was gained. That is checked just before each of these. What a pause lets

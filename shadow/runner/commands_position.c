@@ -1,7 +1,7 @@
 /* The orders that move a queue's position: replay, seek, eject and delete. */
 #include <inttypes.h>
 
-#include "shadow/runner/order.h"
+#include "shadow/runner/command_internal.h"
 
 /* The start of every partition, and none may be unknown. */
 static bool find_starts(struct order_job *j)

@@ -1,5 +1,5 @@
 /*
- * timekeeper: the two clocks that queues run on, made from readings of the system's.
+ * queue_clock: the two clocks that queues run on, made from readings of the system's.
  *
  * `now_ms` leaves out the time for which holdfast itself was stalled, so no lease runs out because
  * of that. `unix_ms` follows the wall clock forward only once a jump has lasted five minutes, so a

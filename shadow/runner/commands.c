@@ -2,7 +2,7 @@
 #include <utlist.h>
 
 #include "base/format.h"
-#include "shadow/runner/order.h"
+#include "shadow/runner/command_internal.h"
 
 enum {
     WORKERS_SHOWN_MAX = 2000

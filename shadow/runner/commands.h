@@ -1,5 +1,5 @@
 /*
- * orders: what operators ask of one queue. A queue's orders are carried out one after the other.
+ * commands: what operators ask of one queue. A queue's orders are carried out one after the other.
  *
  * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
  *             the store. After ORDER_UNAVAILABLE it may or may not be, and each is safe to repeat.

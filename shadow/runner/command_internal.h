@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "shadow/runner/orders.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/commands.h"
+#include "shadow/runner/queue_instance.h"
 
 struct order_job {
     struct job job;
@@ -28,11 +28,11 @@ void order_end_when_saved(struct runner_order *order);
 void order_run(struct runner_order *order, struct crew *crew, bool (*work)(struct job *job),
                void (*then)(struct order_job *job));
 
-/* orders_letters.c */
+/* commands_dead_letters.c */
 void order_list_letters(struct runner_order *order);
 void order_redrive(struct runner_order *order);
 
-/* orders_position.c */
+/* commands_position.c */
 void order_replay(struct runner_order *order);
 void order_seek(struct runner_order *order);
 void order_remove(struct runner_order *order);

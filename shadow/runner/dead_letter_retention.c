@@ -1,4 +1,4 @@
-#include "shadow/runner/letter_retention.h"
+#include "shadow/runner/dead_letter_retention.h"
 
 #include <inttypes.h>
 

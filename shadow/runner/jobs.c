@@ -1,7 +1,7 @@
 /* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
 #include "shadow/client/topic_facts.h"
 #include "shadow/gate/gate.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 static void *serve(void *context)
 {

@@ -7,7 +7,7 @@
  */
 #include "base/clock.h"
 #include "base/format.h"
-#include "shadow/runner/station.h"
+#include "shadow/runner/queue_instance.h"
 
 enum {
     TICK_MS = 2000,
