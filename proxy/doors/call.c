@@ -1,7 +1,7 @@
 #include "proxy/doors/call.h"
 
 #include "base/hash.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 
 enum {
     /* Kafka allows 32,767, but a group's name is part of every key that its queues store. */

@@ -14,7 +14,7 @@
 #include "base/wire/errors.h"
 #include "proxy/doors/caller.h"
 #include "proxy/fleet/pursuit.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 
 /* What all doors stand on. */

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/environment.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 struct fleet;
 

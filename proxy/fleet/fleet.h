@@ -22,7 +22,7 @@
 #include <jansson.h>
 
 #include "proxy/fleet/chart.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 
 /* Before the runner starts. */

@@ -14,7 +14,7 @@
 #include "proxy/fleet/fleet.h"
 #include "proxy/fleet/stock.h"
 #include "proxy/fleet/trust.h"
-#include "proxy/relay/stand_in.h"
+#include "proxy/relay/remote_conn.h"
 
 enum tenancy_state {
     TENANCY_KEPT,

@@ -21,7 +21,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "proxy/relay/stand_in.h"
+#include "proxy/relay/remote_conn.h"
 
 enum {
     PEER_VERSION_OLDEST = 1,

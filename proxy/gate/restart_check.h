@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "proxy/relay/checkpoint.h"
+#include "proxy/relay/gate_hook.h"
 #include "shadow/gate/gate.h"
 
 struct restart_check *restart_check_new(const struct environment *env,

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "proxy/gate/restart_check.h"
-#include "proxy/relay/checkpoint.h"
+#include "proxy/relay/gate_hook.h"
 #include "shadow/gate/gate.h"
 
 /* Noted among the topics of a waiting share group. No topic can have this name. */

@@ -3,7 +3,7 @@
 
 #include "policy/gate_fencing.h"
 #include "proxy/gate/screen.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 #define HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"

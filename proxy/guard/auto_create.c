@@ -15,7 +15,7 @@
 #include "proxy/guard/dead_letter_topics.h"
 #include "proxy/guard/parts.h"
 #include "proxy/guard/routes.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include "base/wire/errors.h"
 #include "proxy/guard/docket.h"
 #include "proxy/guard/parts.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/queue/dead_letter.h"
 #include "shadow/runner/dead_letter_topic.h"

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "proxy/fleet/fleet.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/summary.h"
 

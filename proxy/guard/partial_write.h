@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/guard/docket.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 /* Sends the other partitions to the broker, if there are any, and gives one answer for all. The
  * docket must live as long as the exchange. */

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "proxy/guard/routes.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 /* The caller keeps this in the exchange's arena until `done` runs. */

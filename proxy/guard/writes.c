@@ -14,7 +14,7 @@
 #include "proxy/guard/partial_write.h"
 #include "proxy/guard/producer.h"
 #include "proxy/guard/routes.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 enum {

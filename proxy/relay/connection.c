@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "proxy/relay/stand_in.h"
+#include "proxy/relay/remote_conn.h"
 
 enum {
     ROUNDS_PER_RUN = 4,

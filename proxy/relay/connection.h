@@ -25,11 +25,11 @@
 #pragma once
 
 #include "base/net/conn_side.h"
-#include "proxy/relay/exchange.h"
 #include "proxy/relay/flow.h"
 #include "proxy/relay/inflight.h"
-#include "proxy/relay/login.h"
-#include "proxy/relay/worker.h"
+#include "proxy/relay/io_thread.h"
+#include "proxy/relay/request_ctx.h"
+#include "proxy/relay/sasl_observer.h"
 
 enum phase {
     PHASE_PROXY_HEADER,
@@ -148,11 +148,11 @@ static inline struct budget *connection_budget(const struct connection *c)
     return c->worker->commons.budget;
 }
 
-/* greeting.c */
+/* handshake.c */
 void greeting_begin(struct connection *c);
 void greeting_step(struct connection *c);
 
-/* dial.c */
+/* upstream.c */
 void dial_begin(struct connection *c);
 void dial_step(struct connection *c);
 void dial_tick(struct connection *c);
@@ -185,7 +185,7 @@ void admission_see_login(struct connection *c, enum mechanism mechanism);
 /* requests.c */
 extern const struct flow_rules request_rules;
 
-/* answers.c */
+/* responses.c */
 extern const struct flow_rules answer_rules;
 
 /* Counts and logs what went wrong in a Produce answer that the client will not get. */
@@ -194,7 +194,7 @@ void answers_report_unheard(struct connection *c, int16_t version, struct slice 
 /* Counts and logs acks=0 requests whose outcome nobody will learn. */
 void answers_report_lost(struct connection *c, size_t count);
 
-/* exchange.c */
+/* request_ctx.c */
 bool exchange_is_wanted(const struct connection *c, enum api_key key);
 
 /* Takes over a whole frame, whose header has been checked. */
@@ -221,7 +221,7 @@ void exchange_step(struct connection *c);
 
 struct connection *exchange_connection(const struct exchange *e);
 
-/* checkpoint.c */
+/* gate_hook.c */
 
 /* The hot path: whether the gate has nothing to say about this connection's requests. */
 static inline bool checkpoint_is_clear(const struct connection *c)
@@ -237,5 +237,5 @@ void checkpoint_heed(struct connection *c);
 bool checkpoint_identify(struct connection *c, const struct request_header *header);
 enum passage checkpoint_screen(struct connection *c, const struct request_header *header);
 
-/* probe.c */
+/* authz_probe.c */
 void probe_forget(struct connection *c);

@@ -12,8 +12,8 @@
  */
 #pragma once
 
+#include "base/list.h"
 #include "base/net/conn_side.h"
-#include "proxy/relay/link.h"
 
 struct connection;
 

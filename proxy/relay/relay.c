@@ -6,8 +6,8 @@
 
 #include "base/net/resolver.h"
 #include "base/net/tls.h"
-#include "proxy/relay/directory.h"
-#include "proxy/relay/worker.h"
+#include "proxy/relay/broker_map.h"
+#include "proxy/relay/io_thread.h"
 
 enum {
     DESCRIPTORS_SPARED = 256 /* for the store, the admin port and holdfast's own clients */

@@ -9,7 +9,7 @@
 
 #include "base/environment.h"
 #include "base/net/listeners.h"
-#include "proxy/relay/checkpoint.h"
+#include "proxy/relay/gate_hook.h"
 #include "shadow/client/cluster_monitor.h"
 
 /* Loads the certificates, and binds the listen port and those of the brokers that it remembers. */

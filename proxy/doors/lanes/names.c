@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "proxy/doors/lanes/door.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 enum {

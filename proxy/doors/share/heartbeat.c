@@ -1,6 +1,6 @@
 /* ShareGroupHeartbeat. The broker is asked about the subscription with the member's own rights. */
 #include "proxy/doors/share/door.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
 enum {

@@ -12,7 +12,7 @@
 
 #include "base/wire/admin.h"
 #include "proxy/doors/share/door.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 #include "shadow/runner/commands.h"
 

@@ -1,7 +1,7 @@
 #include "proxy/doors/share/door.h"
 #include "proxy/doors/share/session.h"
 #include "proxy/doors/tour.h"
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 #include "shadow/runner/summary.h"
 
 static share_handler *const handlers[API_KEY_COUNT] = {

@@ -1,7 +1,7 @@
 /* What the relay reads besides Kafka's messages: PROXY headers, SASL tokens and its own file. */
 #include "base/net/proxy_protocol.h"
-#include "proxy/relay/directory_file.h"
-#include "proxy/relay/login.h"
+#include "proxy/relay/broker_map_file.h"
+#include "proxy/relay/sasl_observer.h"
 
 static void check_proxy_header(struct slice bytes)
 {

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
-#include "proxy/relay/directory.h"
 
 enum {
     REQUESTS_MAX = 48,

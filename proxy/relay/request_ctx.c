@@ -1,7 +1,7 @@
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 #include "proxy/relay/connection.h"
-#include "proxy/relay/stand_in.h"
+#include "proxy/relay/remote_conn.h"
 
 struct callback {
     exchange_event_fn *call;

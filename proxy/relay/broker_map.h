@@ -1,5 +1,5 @@
 /*
- * directory: where each broker really is, and where clients are told that it is.
+ * broker_map: where each broker really is, and where clients are told that it is.
  *
  * It learns from the scout and from every answer that passes, and binds a broker's port before
  * any client hears of it. What it knows is kept in the state folder, so that a restart binds the

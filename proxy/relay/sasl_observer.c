@@ -1,4 +1,4 @@
-#include "proxy/relay/login.h"
+#include "proxy/relay/sasl_observer.h"
 
 #include <jansson.h>
 #include <openssl/evp.h>

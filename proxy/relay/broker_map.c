@@ -1,12 +1,12 @@
-#include "proxy/relay/directory.h"
+#include "proxy/relay/broker_map.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/hash.h"
-#include "proxy/relay/directory_file.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/broker_map_file.h"
+#include "proxy/relay/request_ctx.h"
 
 enum {
     BROKERS_MAX = 4096,

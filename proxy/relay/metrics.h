@@ -1,8 +1,9 @@
-/* tally: the relay's metrics, and the one log line for a connection that it closes. Any thread. */
+/* metrics: the relay's metrics, and the one log line for a connection that it closes. Any thread.
+ */
 #pragma once
 
 #include "base/environment.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 enum close_reason {
     CLOSE_MALFORMED,

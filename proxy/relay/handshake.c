@@ -1,7 +1,7 @@
 #include "base/net/proxy_protocol.h"
 #include "base/net/tls.h"
+#include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
-#include "proxy/relay/directory.h"
 
 _Static_assert((int)ENDPOINT_TEXT_SIZE <= (int)PEER_ADDRESS_SIZE, "a peer's address must fit");
 

@@ -1,5 +1,6 @@
 /*
- * login: follows a SASL exchange between a client and its broker, without taking part in it.
+ * sasl_observer: follows a SASL exchange between a client and its broker, without taking part in
+ * it.
  *
  * It tells when frames are bare tokens, which follow SaslHandshake v0, and whom the broker has
  * accepted. Counting tokens wrongly would let a request pass for one, so v0 is followed only for

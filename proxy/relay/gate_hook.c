@@ -1,4 +1,4 @@
-#include "proxy/relay/checkpoint.h"
+#include "proxy/relay/gate_hook.h"
 
 #include "base/wire/metadata.h"
 #include "proxy/relay/connection.h"

@@ -1,4 +1,4 @@
-#include "proxy/relay/directory_file.h"
+#include "proxy/relay/broker_map_file.h"
 
 #include <unistd.h>
 

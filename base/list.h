@@ -1,4 +1,4 @@
-/* link: a place in a circular list, embedded in its item. A list is a link that is in no item. */
+/* list: a place in a circular list, embedded in its item. A list is a link that is in no item. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /*
- * worker: one relay thread, with its loop and its connections.
+ * io_thread: one relay thread, with its loop and its connections.
  *
  * Workers share only what is in `struct shared`, and the hot path takes no lock.
  *
@@ -8,14 +8,14 @@
 #pragma once
 
 #include "base/environment.h"
+#include "base/list.h"
 #include "base/net/conn_side.h"
 #include "base/net/loop.h"
 #include "base/net/ticker.h"
 #include "base/wire/api_versions.h"
-#include "proxy/relay/checkpoint.h"
-#include "proxy/relay/exchange.h"
-#include "proxy/relay/link.h"
-#include "proxy/relay/tally.h"
+#include "proxy/relay/gate_hook.h"
+#include "proxy/relay/metrics.h"
+#include "proxy/relay/request_ctx.h"
 
 enum {
     TICK_MS = 250 /* deadlines are counted in ticks, so a stall of ours expires nothing */

@@ -1,9 +1,9 @@
 /*
- * exchange: one whole request in the hands of a stage, until the stage has dealt with it.
+ * request_ctx: one whole request in the hands of a stage, until the stage has dealt with it.
  *
  * Requests that the API table marks go through a chain of stages on their way to the broker: the
  * lanes door, the guard, the share door and, in a fleet, the tour. The recovery gate goes before
- * them all when checkpoint.h says so.
+ * them all when gate_hook.h says so.
  *
  * A stage ends each exchange exactly once, at once or later, with exchange_pass, exchange_answer or
  * exchange_abort. Before that it may ask questions, one at a time, with exchange_forward and
@@ -145,7 +145,7 @@ void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn 
 void exchange_ask(struct exchange *e, enum api_key key, int16_t version, struct slice body,
                   exchange_answer_fn *done, void *context);
 
-/* Sends any request straight to the broker, with the client's rights. See also probe.h. */
+/* Sends any request straight to the broker, with the client's rights. See also authz_probe.h. */
 void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,
                     exchange_answer_fn *done, void *context);
 

@@ -2,8 +2,8 @@
 
 #include "base/net/resolver.h"
 #include "base/net/tls.h"
+#include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
-#include "proxy/relay/directory.h"
 
 enum dial_phase {
     DIAL_CHOOSING, /* the next address */

@@ -1,4 +1,4 @@
-#include "proxy/relay/worker.h"
+#include "proxy/relay/io_thread.h"
 
 #include "base/mem.h"
 #include "proxy/relay/connection.h"

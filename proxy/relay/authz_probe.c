@@ -1,4 +1,4 @@
-#include "proxy/relay/probe.h"
+#include "proxy/relay/authz_probe.h"
 
 #include "base/clock.h"
 #include "base/hash.h"

@@ -1,5 +1,5 @@
 /*
- * stand_in: a connection with no sockets, which stands in for a client's on another instance.
+ * remote_conn: a connection with no sockets, which stands in for a client's on another instance.
  *
  * Its requests go through stages as any others do, so a stage need not know where its client is.
  * Whatever would go to the broker or to the client is handed to its host, who takes it to the real
@@ -11,7 +11,7 @@
 
 #include "base/environment.h"
 #include "base/net/loop.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 /* What a stage can learn of the real connection. */
 struct origin {

@@ -1,10 +1,10 @@
-/* answers: the rules for frames that a broker sends. */
+/* responses: the rules for frames that a broker sends. */
 #include "base/clock.h"
 #include "base/wire/addresses.h"
 #include "base/wire/errors.h"
 #include "base/wire/sasl.h"
+#include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
-#include "proxy/relay/directory.h"
 
 /* An answer that has been read whole. */
 struct answer {

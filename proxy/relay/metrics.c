@@ -1,4 +1,4 @@
-#include "proxy/relay/tally.h"
+#include "proxy/relay/metrics.h"
 
 static const struct metric_family connections_family = {
     "holdfast_connections", METRIC_GAUGE, "Open client connections.", {NULL}};

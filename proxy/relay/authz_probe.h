@@ -1,5 +1,5 @@
 /*
- * probe: asks the broker what a client may do, on that client's own connection.
+ * authz_probe: asks the broker what a client may do, on that client's own connection.
  *
  * holdfast probes before it refuses, spends an approval or serves anything itself, so that it
  * grants and reveals nothing that the broker would not. No answer means no.
@@ -7,12 +7,12 @@
  *
  * Limits   A granted right is remembered for 20 s on its connection, so a revoked one ends within
  *          30 s; a new login forgets all. Refusals are not remembered.
- * Threads  As exchange.h: a probe is the exchange's one question, and may call back at once.
+ * Threads  As request_ctx.h: a probe is the exchange's one question, and may call back at once.
  */
 #pragma once
 
 #include "base/wire/metadata.h"
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 /* `answer` is NULL when there is none; else it lives in the exchange's arena. Topics are in the
  * broker's order, each with its authorised operations, and its id from Kafka 2.8. */

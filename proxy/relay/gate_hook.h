@@ -1,5 +1,5 @@
 /*
- * checkpoint: what the relay asks of the recovery gate.
+ * gate_hook: what the relay asks of the recovery gate.
  *
  * While the gate is wholly open, a request costs one comparison. Otherwise, and on each new
  * connection, the first request that the gate screens waits, unread, until that connection's own
@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "proxy/relay/exchange.h"
+#include "proxy/relay/request_ctx.h"
 
 enum passage {
     PASSAGE_OPEN,     /* and so is that of every other request, until the gate changes */

@@ -1,5 +1,5 @@
 /*
- * directory_file: the file `brokers` in the state folder.
+ * broker_map_file: the file `brokers` in the state folder.
  *
  *     holdfast brokers 1
  *     bootstrap kafka-1:9092 kafka-2:9092

@@ -1,4 +1,4 @@
-#include "proxy/relay/stand_in.h"
+#include "proxy/relay/remote_conn.h"
 
 #include <stdio.h>
 
