@@ -12,9 +12,9 @@
  */
 #include "base/wire/errors.h"
 #include "policy/refusal.h"
+#include "proxy/guard/api_table.h"
 #include "proxy/guard/dead_letter_topics.h"
-#include "proxy/guard/parts.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/guard_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 

@@ -1,8 +1,8 @@
 #include "proxy/guard/dead_letter_topics.h"
 
 #include "base/wire/errors.h"
-#include "proxy/guard/docket.h"
-#include "proxy/guard/parts.h"
+#include "proxy/guard/guard_internal.h"
+#include "proxy/guard/request_items.h"
 #include "proxy/relay/authz_probe.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/queue/dead_letter.h"

@@ -1,8 +1,8 @@
 #include "proxy/guard/guard.h"
 
 #include "base/clock.h"
-#include "proxy/guard/parts.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
+#include "proxy/guard/guard_internal.h"
 
 static const struct metric_family writes_family = {
     "holdfast_guard_writes_total",

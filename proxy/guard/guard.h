@@ -2,9 +2,9 @@
  * guard: the relay stage that turns requests into questions for the policy, and its verdicts into
  * answers.
  *
- * Writes go to writes.c, Metadata that may create a topic to auto_create.c, commits to
- * offset_reset.c, and every other guarded request to review.c. Only reviews ever wait for the
- * ledger.
+ * Writes go to produce_acks.c, Metadata that may create a topic to auto_create.c, commits to
+ * offset_reset.c, and every other guarded request to admin_request.c. Only reviews ever wait for
+ * the ledger.
  *
  * Ownership  The guard, the ledger and the fleet outlive every connection.
  * Threads    The stage runs on every relay loop; only atomic counters of the guard change.

@@ -13,8 +13,8 @@
 #include "base/wire/offset_commit.h"
 #include "policy/effective_rule.h"
 #include "policy/format.h"
-#include "proxy/guard/parts.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
+#include "proxy/guard/guard_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 

@@ -9,7 +9,7 @@
 
 #include "base/wire/offset_commit.h"
 #include "proxy/doors/share/inquest.h"
-#include "proxy/guard/docket.h"
+#include "proxy/guard/request_items.h"
 #include "shadow/runner/mirror_metadata.h"
 
 struct resetting {

@@ -1,7 +1,7 @@
 /* The layouts are stated here a second time, in another notation. */
 #include "base/wire/admin.h"
 #include "base/wire/admin_layouts.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
 #include "tests/base/wire/wire_sample.h"
 #include "tests/support/unit.h"
 

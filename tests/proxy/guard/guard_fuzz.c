@@ -5,7 +5,7 @@
 #include "base/wire/admin_layouts.h"
 #include "base/wire/errors.h"
 #include "policy/refusal.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
 #include "tests/policy/scene.h"
 
 static void check_value(enum setting s, struct slice text)

@@ -1,8 +1,9 @@
-/* routes: for each guarded admin API, the change that an item asks for and who may ask for it. */
+/* api_table: for each guarded admin API, the change that an item asks for and who may ask for it.
+ */
 #pragma once
 
 #include "policy/change.h"
-#include "proxy/guard/docket.h"
+#include "proxy/guard/request_items.h"
 
 /* How to learn whether the broker would let this client make the change. */
 enum right_check {

@@ -1,5 +1,5 @@
 /*
- * docket: the items of one request, each of which is sent on or withheld on its own.
+ * request_items: the items of one request, each of which is sent on or withheld on its own.
  *
  * An item is the whole request, one of its entries, or one partition of an entry. The docket
  * writes the request with some items left out, finds each item's row in an answer, and writes an

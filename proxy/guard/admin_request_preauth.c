@@ -5,7 +5,7 @@
  * and its rights are asked for again where the verdict needs them.
  */
 #include "base/wire/errors.h"
-#include "proxy/guard/review.h"
+#include "proxy/guard/admin_request.h"
 #include "proxy/relay/topic_index.h"
 
 static bool is_denial(int16_t error_code)

@@ -1,8 +1,8 @@
-#include "proxy/guard/rights.h"
+#include "proxy/guard/authz.h"
 
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
-#include "proxy/guard/parts.h"
+#include "proxy/guard/guard_internal.h"
 
 static bool is_asked(const struct item *item)
 {

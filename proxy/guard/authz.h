@@ -1,5 +1,5 @@
 /*
- * rights: asks the broker whether it would let this client do what some items of a request ask.
+ * authz: asks the broker whether it would let this client do what some items of a request ask.
  *
  * An item that it would not is withheld with the broker's own error. So a client learns nothing
  * from a refusal, and spends no approval, unless it could have made the change.
@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
@@ -25,7 +25,7 @@ struct rights_question {
     void *context;
     const bool *exists; /* for each item, whether holdfast knows of such a topic; may be NULL */
 
-    struct topic_index topics; /* the rest is for rights.c */
+    struct topic_index topics; /* the rest is for authz.c */
     enum api_key trial_key;
     int16_t trial_version;
 };

@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "base/wire/errors.h"
 #include "policy/format.h"
+#include "proxy/guard/api_table.h"
 #include "proxy/guard/partial_write.h"
-#include "proxy/guard/producer.h"
-#include "proxy/guard/routes.h"
+#include "proxy/guard/producer_state.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 

@@ -1,5 +1,5 @@
 /* The steps of a review stand here in reverse: each calls, or waits for, the one above it. */
-#include "proxy/guard/review.h"
+#include "proxy/guard/admin_request.h"
 
 #include "base/clock.h"
 #include "base/wire/errors.h"

@@ -1,6 +1,6 @@
 /*
- * producer: what the guard remembers of one connection that writes, so that most requests cost a
- * comparison and two counts.
+ * producer_state: what the guard remembers of one connection that writes, so that most requests
+ * cost a comparison and two counts.
  *
  * Ownership  The connection's state. It holds the settings that its plans were made from.
  * Limits     It remembers 1,024 topics, and starts afresh when it has more.
@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/wire/metadata.h"
 #include "policy/effective_rule.h"
-#include "proxy/guard/parts.h"
+#include "proxy/guard/guard_internal.h"
 
 /* What becomes of a write with acks 0 or 1. */
 enum treatment {

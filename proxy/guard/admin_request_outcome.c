@@ -1,6 +1,6 @@
 /* What became of the changes that a review sent on. */
 #include "base/wire/errors.h"
-#include "proxy/guard/review.h"
+#include "proxy/guard/admin_request.h"
 
 /* After any other error, such as a timeout or a change of controller, the change may have landed.
  */

@@ -1,4 +1,4 @@
-/* parts: what the files of the guard share. */
+/* guard_internal: what the files of the guard share. */
 #pragma once
 
 #include "policy/evaluate.h"

@@ -1,10 +1,11 @@
 /*
- * review: one admin request on its way through the guard.
+ * admin_request: one admin request on its way through the guard.
  *
  *     1. Read its changes.
- *     2. Turn a stranger away (review_door.c).
- *     3. Take the guard lock, get facts, and ask the broker what only it knows (review_facts.c).
- *     4. Judge, and probe the client's rights (rights.c).
+ *     2. Turn a stranger away (admin_request_preauth.c).
+ *     3. Take the guard lock, get facts, and ask the broker what only it knows
+ * (admin_request_facts.c).
+ *     4. Judge, and probe the client's rights (authz.c).
  *     5. Confirm the lock, spend approvals, and forward what passes.
  *     6. Record the outcome, free the lock, and answer.
  *
@@ -15,8 +16,8 @@
  */
 #pragma once
 
-#include "proxy/guard/parts.h"
-#include "proxy/guard/rights.h"
+#include "proxy/guard/authz.h"
+#include "proxy/guard/guard_internal.h"
 
 /* What is known and decided about the docket's item of the same index. */
 struct matter {
@@ -50,7 +51,8 @@ struct review {
     struct slice broker_answer; /* null if there is none */
 };
 
-/* review_facts.c: fills in what the hearing is to look up. False if it need not be held at all. */
+/* admin_request_facts.c: fills in what the hearing is to look up. False if it need not be held at
+ * all. */
 bool review_list_needs(struct review *r);
 
 /* Completes the changes, once the hearing is open: names for ids, the counts behind "default",
@@ -59,15 +61,16 @@ void review_resolve(struct review *r);
 
 bool review_is_named_by_id(const struct review *r, size_t i);
 
-/* review_door.c: calls review_hear, or review_judge if the client may make none of the changes. */
+/* admin_request_preauth.c: calls review_hear, or review_judge if the client may make none of the
+ * changes. */
 void review_check_at_door(struct review *r);
 
-/* review_outcome.c: what became of an item, by the answer that the docket holds. */
+/* admin_request_outcome.c: what became of an item, by the answer that the docket holds. */
 enum change_result review_result(const struct review *r, size_t i);
 
 /* Whether an item that failed is audited all the same. */
 bool review_failure_is_audited(const struct review *r, size_t i);
 
-/* review.c */
+/* admin_request.c */
 void review_hear(struct review *r);
 void review_judge(struct review *r);

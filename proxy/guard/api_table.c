@@ -1,4 +1,4 @@
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
 
 #include <inttypes.h>
 

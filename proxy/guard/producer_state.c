@@ -1,6 +1,6 @@
-#include "proxy/guard/producer.h"
+#include "proxy/guard/producer_state.h"
 
-#include "proxy/guard/routes.h"
+#include "proxy/guard/api_table.h"
 
 enum {
     KNOWN_TOPICS_MAX = 1024,

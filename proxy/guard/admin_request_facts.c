@@ -5,7 +5,7 @@
 #include "policy/edits.h"
 #include "policy/effective_rule.h"
 #include "policy/format.h"
-#include "proxy/guard/review.h"
+#include "proxy/guard/admin_request.h"
 #include "proxy/relay/topic_index.h"
 
 enum {

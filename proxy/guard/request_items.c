@@ -1,4 +1,4 @@
-#include "proxy/guard/docket.h"
+#include "proxy/guard/request_items.h"
 
 #include "base/wire/errors.h"
 
