@@ -15,7 +15,7 @@ CUTS = [
     ),
     # An owner goes on past its lease, until the store tells it otherwise.
     (
-        "proxy/fleet/steward.c",
+        "proxy/fleet/membership.c",
         "now_ms + fleet->lease_ms - fleet->lease_ms / LEASE_MARGIN_SHARE",
         "now_ms + UINT32_MAX",
     ),

@@ -1,7 +1,7 @@
 #include "proxy/admin/queue_routes.h"
 
 #include "proxy/admin/queue_json.h"
-#include "proxy/fleet/errand.h"
+#include "proxy/fleet/forward_command.h"
 
 enum {
     LETTERS_USUAL = 100

@@ -13,7 +13,7 @@
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
 #include "proxy/doors/caller.h"
-#include "proxy/fleet/pursuit.h"
+#include "proxy/fleet/router.h"
 #include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 

@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
-#include "proxy/fleet/pursuit.h"
+#include "proxy/fleet/router.h"
 
 void tie_move(struct tie *tie, struct caller *caller)
 {

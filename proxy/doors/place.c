@@ -1,7 +1,7 @@
 /* Sends a call to the instance that owns its group or its lane. call.h has the contract. */
 #include "base/hash.h"
 #include "proxy/doors/call.h"
-#include "proxy/fleet/trip.h"
+#include "proxy/fleet/forward_request.h"
 
 struct placing {
     struct trip trip;

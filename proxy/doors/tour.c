@@ -2,7 +2,7 @@
 
 #include "base/wire/offset_fetch.h"
 #include "base/wire/share_offsets.h"
-#include "proxy/fleet/trip.h"
+#include "proxy/fleet/forward_request.h"
 
 struct tour {
     struct fleet *fleet;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/net/resolver.h"
 #include "base/random.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
 #include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/summary.h"
 

@@ -5,11 +5,12 @@
  * clients, and then passes their requests whole to the owner's doors, which ask the broker through
  * the client's own connection as they always do.
  *
- *     chart.h    who owns what, as the store has it      stock.h    this instance's lanes
- *     steward.c  keeps the lease and reads the chart     plan.c     decides what changes hands
- *     pursuit.h  finds an owner and reaches it           trip.h     passes it a Kafka request
- *     errand.h   passes it an operator's order           port.c     the other end of both
- *     channel.h  one connection; message.h is what it carries, and trust.h who may be on it
+ *     ownership.h    who owns what, as the store has it      lane_reservations.h    this instance's
+ * lanes membership.c  keeps the lease and reads the chart     rebalance.c     decides what changes
+ * hands router.h  finds an owner and reaches it           forward_request.h     passes it a Kafka
+ * request forward_command.h   passes it an operator's order           peer_server.c     the other
+ * end of both peer_conn.h  one connection; peer_message.h is what it carries, and peer_tls.h who
+ * may be on it
  *
  * With the embedded store there is no fleet: this has no thread, and every group is here.
  *
@@ -21,7 +22,7 @@
 
 #include <jansson.h>
 
-#include "proxy/fleet/chart.h"
+#include "proxy/fleet/ownership.h"
 #include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 

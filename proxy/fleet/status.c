@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "proxy/admin/request.h"
-#include "proxy/fleet/inside.h"
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/fleet_internal.h"
+#include "proxy/fleet/peer_message.h"
 
 enum {
     TROUBLE_SHOWN_MS = 30000,

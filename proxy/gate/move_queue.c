@@ -2,7 +2,7 @@
 
 #include <semaphore.h>
 
-#include "proxy/fleet/errand.h"
+#include "proxy/fleet/forward_command.h"
 
 struct seek {
     struct runner_order order;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
-#include "proxy/fleet/stock.h"
+#include "proxy/fleet/lane_reservations.h"
 
 struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id)
 {

@@ -1,9 +1,9 @@
 /* A byte that picks a reader, then what that reads: a peer's message, or the fleet's rows. */
 #include <stdio.h>
 
-#include "proxy/fleet/chart.h"
-#include "proxy/fleet/message.h"
-#include "proxy/fleet/order_text.h"
+#include "proxy/fleet/command_json.h"
+#include "proxy/fleet/ownership.h"
+#include "proxy/fleet/peer_message.h"
 
 static void read_order(struct slice text)
 {

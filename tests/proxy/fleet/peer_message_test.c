@@ -1,6 +1,6 @@
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/peer_message.h"
 
-#include "proxy/fleet/order_text.h"
+#include "proxy/fleet/command_json.h"
 #include "tests/support/unit.h"
 
 static bool decode(struct slice frame, struct message *m)

@@ -1,9 +1,9 @@
-#include "proxy/fleet/errand.h"
+#include "proxy/fleet/forward_command.h"
 
 #include "proxy/admin/queue_json.h"
-#include "proxy/fleet/inside.h"
-#include "proxy/fleet/order_text.h"
-#include "proxy/fleet/pursuit.h"
+#include "proxy/fleet/command_json.h"
+#include "proxy/fleet/fleet_internal.h"
+#include "proxy/fleet/router.h"
 
 #define LIST_ORDER "{\"order\":\"list\"}"
 

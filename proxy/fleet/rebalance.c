@@ -7,7 +7,7 @@
  */
 #include "base/clock.h"
 #include "base/random.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
 
 enum {
     SAVING_MS = 3000, /* for a handover's first step; the heir's first commit fences what is left */

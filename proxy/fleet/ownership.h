@@ -1,5 +1,5 @@
 /*
- * chart: which instances there are, and what each owns, as read from the store. Pure.
+ * ownership: which instances there are, and what each owns, as read from the store. Pure.
  *
  * An instance that may own queues holds one lease, whose note is its badge. Its id is new whenever
  * it has been without that lease, so an id that has lapsed never comes back. One space of the store

@@ -1,5 +1,5 @@
 /*
- * pursuit: finds the instance that a call belongs to, and keeps the call going until one takes it.
+ * router: finds the instance that a call belongs to, and keeps the call going until one takes it.
  *
  * A call waits out a failover instead of failing, so its client hears from the new owner as soon as
  * there is one. It is sent again after a lost connection, as its client would send it again.
@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "proxy/fleet/channel.h"
 #include "proxy/fleet/fleet.h"
+#include "proxy/fleet/peer_conn.h"
 
 /* What one client connection has open to other instances. */
 struct couriers *couriers_new(void);

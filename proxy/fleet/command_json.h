@@ -1,5 +1,5 @@
 /*
- * order_text: an order and its outcome as they cross the peer port. Members that a later release
+ * command_json: an order and its outcome as they cross the peer port. Members that a later release
  * adds are skipped, and an order that it adds is refused by name.
  *
  * Ownership  What is read goes into the order's arena.

@@ -1,5 +1,5 @@
 /*
- * message: what instances say to each other on the peer port. Pure.
+ * peer_message: what instances say to each other on the peer port. Pure.
  *
  * A connection stands for one client's, or carries one order. The dialler says HELLO, and then has
  * one CALL or ORDER open at a time:

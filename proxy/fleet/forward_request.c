@@ -1,4 +1,4 @@
-#include "proxy/fleet/trip.h"
+#include "proxy/fleet/forward_request.h"
 
 static struct trip *trip_of(struct pursuit *p)
 {

@@ -14,8 +14,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/random.h"
-#include "proxy/fleet/inside.h"
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/fleet_internal.h"
+#include "proxy/fleet/peer_message.h"
 
 #define BACKLOG_PREFIX "fleet/backlog/"
 

@@ -9,9 +9,9 @@
 #include <utlist.h>
 
 #include "base/net/listeners.h"
-#include "proxy/fleet/channel.h"
-#include "proxy/fleet/errand.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
+#include "proxy/fleet/forward_command.h"
+#include "proxy/fleet/peer_conn.h"
 
 enum {
     STRANGERS_MAX = 1024

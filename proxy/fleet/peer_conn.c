@@ -1,8 +1,8 @@
-#include "proxy/fleet/channel.h"
+#include "proxy/fleet/peer_conn.h"
 
 #include "base/net/resolver.h"
 #include "base/net/transport.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
 
 enum {
     HELLO_BYTES_MAX = 1024,

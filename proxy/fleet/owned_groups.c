@@ -5,7 +5,7 @@
  * call that has seen the change.
  */
 #include "base/clock.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
 #include "shadow/queue/rows.h"
 #include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/summary.h"

@@ -1,13 +1,13 @@
 /*
- * trip: a client's request on its way to another instance's doors, and their questions for the
- * broker on their way back. Those are asked on the client's own connection.
+ * forward_request: a client's request on its way to another instance's doors, and their questions
+ * for the broker on their way back. Those are asked on the client's own connection.
  *
  * Ownership  A trip lives in its exchange's arena, and leaves the exchange open for `done` to end.
  * Threads    The connection's loop. `done` may be called before trip_begin returns.
  */
 #pragma once
 
-#include "proxy/fleet/pursuit.h"
+#include "proxy/fleet/router.h"
 
 enum trip_end {
     TRIP_HERE,    /* this instance is the owner */

@@ -1,4 +1,4 @@
-#include "proxy/fleet/stock.h"
+#include "proxy/fleet/lane_reservations.h"
 
 #include "base/random.h"
 #include "tests/support/unit.h"

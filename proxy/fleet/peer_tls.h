@@ -1,5 +1,5 @@
 /*
- * trust: how the two ends of a peer connection know each other. It is always TLS 1.3, so nothing
+ * peer_tls: how the two ends of a peer connection know each other. It is always TLS 1.3, so nothing
  * on it can be read, forged or replayed.
  *
  * With certificates, each end checks the other's against fleet.tls.ca. Otherwise the key is a

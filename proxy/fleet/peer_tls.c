@@ -1,4 +1,4 @@
-#include "proxy/fleet/trust.h"
+#include "proxy/fleet/peer_tls.h"
 
 #include <openssl/hmac.h>
 #include <openssl/sha.h>

@@ -1,4 +1,4 @@
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/peer_message.h"
 
 enum field {
     FIELD_GREETING = 1 << 0,

@@ -1,4 +1,4 @@
-#include "proxy/fleet/chart.h"
+#include "proxy/fleet/ownership.h"
 
 #include <inttypes.h>
 #include <stdio.h>

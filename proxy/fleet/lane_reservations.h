@@ -1,5 +1,5 @@
 /*
- * stock: the lanes that this instance may give to its workers.
+ * lane_reservations: the lanes that this instance may give to its workers.
  *
  * A Fetch names only a topic and a lane, and a topic's groups may have different owners. So an
  * instance records lanes as its own in the chart before it gives them out, a few at a time, and any
@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "proxy/fleet/chart.h"
+#include "proxy/fleet/ownership.h"
 
 struct stock *stock_new(size_t lane_count);
 void stock_free(struct stock *stock);

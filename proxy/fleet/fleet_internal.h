@@ -12,8 +12,8 @@
 #include "base/hash.h"
 #include "base/net/budget.h"
 #include "proxy/fleet/fleet.h"
-#include "proxy/fleet/stock.h"
-#include "proxy/fleet/trust.h"
+#include "proxy/fleet/lane_reservations.h"
+#include "proxy/fleet/peer_tls.h"
 #include "proxy/relay/remote_conn.h"
 
 enum tenancy_state {
@@ -119,12 +119,12 @@ struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group);
 struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic);
 void backlog_rows_free(struct backlog_row **rows);
 
-/* steward.c */
+/* membership.c */
 
 struct steward *steward_start(struct fleet *fleet, const struct address *address);
 void steward_stop(struct steward *s);
 
-/* tenancies.c: the steward's. */
+/* owned_groups.c: the steward's. */
 
 /* Takes up the groups that the chart gives to this instance, and lets go of the others. With
  * `surveys`, also wishes for an owner for each stored queue that has none. */
@@ -137,11 +137,11 @@ void tenancies_tell_store(struct fleet *fleet, const char *store_id);
 /* Looks at the runner's queues, and adds what each topic has unfinished to `backlogs`. */
 struct figures tenancies_count(struct fleet *fleet, struct backlog_row **backlogs);
 
-/* plan.c: the steward's. Returns whether a handover is under way. */
+/* rebalance.c: the steward's. Returns whether a handover is under way. */
 
 bool plan_changes(struct fleet *fleet, struct amendment *amendment);
 
-/* port.c */
+/* peer_server.c */
 
 /* `bound` gets the port that it listens on. */
 MUST_USE struct port *port_open(struct fleet *fleet, const struct address *at, uint16_t *bound,

@@ -1,5 +1,5 @@
 /*
- * channel: one TLS connection between two instances, which carries messages.
+ * peer_conn: one TLS connection between two instances, which carries messages.
  *
  * Each client connection has its own, so a large answer delays no other client's heartbeat.
  *
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/net/endpoint.h"
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/peer_message.h"
 
 struct fleet;
 

@@ -1,10 +1,10 @@
-#include "proxy/fleet/pursuit.h"
+#include "proxy/fleet/router.h"
 
 #include <stdio.h>
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "proxy/fleet/inside.h"
+#include "proxy/fleet/fleet_internal.h"
 
 enum {
     GROUP_GRACE_MS = 2000,

@@ -1,5 +1,5 @@
 /*
- * errand: an operator's order, carried out by whichever instance owns its group.
+ * forward_command: an operator's order, carried out by whichever instance owns its group.
  *
  * Orders and their results cross the peer port as JSON, of which each end reads what it knows.
  *
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "proxy/fleet/fleet.h"
-#include "proxy/fleet/message.h"
+#include "proxy/fleet/peer_message.h"
 #include "shadow/runner/commands.h"
 
 /* As runner_give. order_json() shows the result, wherever it was made. */

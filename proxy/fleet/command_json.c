@@ -1,4 +1,4 @@
-#include "proxy/fleet/order_text.h"
+#include "proxy/fleet/command_json.h"
 
 #include "proxy/admin/queue_json.h"
 
