@@ -1,11 +1,11 @@
 /*
- * move: sets where a held group goes on from in one topic, wherever that is kept.
+ * reset_offsets: sets where a held group goes on from in one topic, wherever that is kept.
  *
  * Threads  The office's. Calls block.
  */
 #pragma once
 
-#include "proxy/gate/deed.h"
+#include "proxy/gate/gate_command.h"
 #include "shadow/client/queue_admin.h"
 
 enum keeping {

@@ -1,5 +1,5 @@
 /*
- * roster: the groups that there are to decide. It has those with offsets or a queue, and those
+ * groups: the groups that there are to decide. It has those with offsets or a queue, and those
  * whose members have come to the gate.
  *
  *     {group: {"topics": {topic: {partition: offset}}, "queues": {topic: {}},
@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "proxy/gate/move.h"
+#include "proxy/gate/reset_offsets.h"
 
 MUST_USE json_t *roster_new(struct deed *d);
 

@@ -1,4 +1,4 @@
-#include "proxy/gate/site.h"
+#include "proxy/gate/target_cluster.h"
 
 #include "base/clock.h"
 #include "base/format.h"

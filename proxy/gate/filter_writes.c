@@ -1,7 +1,7 @@
 /* The requests that write: records and transaction markers. */
 #include "base/wire/errors.h"
 #include "base/wire/held.h"
-#include "proxy/gate/visit.h"
+#include "proxy/gate/held_request.h"
 #include "proxy/guard/partial_write.h"
 
 static struct topic_ref topic_of(const struct admin_part *entry)

@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "base/wire/errors.h"
 #include "policy/format.h"
-#include "proxy/gate/deed.h"
+#include "proxy/gate/gate_command.h"
 #include "shadow/ledger/json_fields.h"
 
 enum {

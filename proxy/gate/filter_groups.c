@@ -7,7 +7,7 @@
 #include "base/wire/offset_fetch.h"
 #include "base/wire/share_fetch.h"
 #include "base/wire/share_group.h"
-#include "proxy/gate/visit.h"
+#include "proxy/gate/held_request.h"
 
 enum standing {
     STANDING_NONE,

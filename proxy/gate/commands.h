@@ -1,5 +1,5 @@
 /*
- * office: the gate's admin routes, and the thread that carries them out one after the other.
+ * commands: the gate's admin routes, and the thread that carries them out one after the other.
  * docs/recovery.md lists their requests and answers.
  *
  * Invariants  A hold takes effect as it arrives, whatever the thread is busy with.

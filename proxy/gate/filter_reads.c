@@ -4,7 +4,7 @@
 #include "base/wire/held.h"
 #include "base/wire/list_offsets.h"
 #include "base/wire/share_fetch.h"
-#include "proxy/gate/visit.h"
+#include "proxy/gate/held_request.h"
 
 struct split {
     struct topic_list all;

@@ -1,5 +1,6 @@
 /*
- * site: a cluster under inspection, which is holdfast's own or another, reached as holdfast itself.
+ * target_cluster: a cluster under inspection, which is holdfast's own or another, reached as
+ * holdfast itself.
  *
  * Threads  One, and never a relay loop. Calls block, and fail once `stop_fd` is readable.
  */

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "policy/effective_rule.h"
-#include "proxy/gate/roster.h"
+#include "proxy/gate/groups.h"
 #include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 

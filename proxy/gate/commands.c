@@ -1,4 +1,4 @@
-#include "proxy/gate/office.h"
+#include "proxy/gate/commands.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 #include "proxy/admin/ledger_routes.h"
-#include "proxy/gate/deed.h"
+#include "proxy/gate/gate_command.h"
 #include "shadow/ledger/json_fields.h"
 
 enum {

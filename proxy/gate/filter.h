@@ -1,5 +1,5 @@
 /*
- * screen: the recovery gate on the wire.
+ * filter: the recovery gate on the wire.
  *
  * Held requests get errors that clients retry by themselves. A Fetch names no group, so a held
  * group is stopped by ending its members' membership: they drop their partitions, and join again

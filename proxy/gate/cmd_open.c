@@ -7,7 +7,7 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
-#include "proxy/gate/deed.h"
+#include "proxy/gate/gate_command.h"
 #include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 

@@ -1,8 +1,8 @@
-#include "proxy/gate/move.h"
+#include "proxy/gate/reset_offsets.h"
 
 #include "base/clock.h"
 #include "base/wire/errors.h"
-#include "proxy/gate/move_queue.h"
+#include "proxy/gate/reset_queue.h"
 #include "shadow/runner/mirror_metadata.h"
 
 #define NEEDS_NO_MEMBERS "which takes a group with no members (try again when their sessions end)"

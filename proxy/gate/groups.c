@@ -1,6 +1,6 @@
-#include "proxy/gate/roster.h"
+#include "proxy/gate/groups.h"
 
-#include "proxy/gate/screen.h"
+#include "proxy/gate/filter.h"
 #include "shadow/ledger/json_fields.h"
 
 json_t *roster_child(json_t *object, const char *name)

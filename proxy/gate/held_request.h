@@ -1,8 +1,8 @@
-/* visit: one request at the gate, and what the files of the screen share. */
+/* held_request: one request at the gate, and what the files of the screen share. */
 #pragma once
 
 #include "policy/gate_fencing.h"
-#include "proxy/gate/screen.h"
+#include "proxy/gate/filter.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 
@@ -34,7 +34,7 @@ struct visit {
     struct slice answer;
 };
 
-/* screen.c */
+/* filter.c */
 
 void visit_count(const struct visit *v, bool is_unheard);
 
@@ -51,7 +51,7 @@ bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group);
 /* Notes the question. True now and then, for as long as its connection keeps asking it. */
 bool visit_is_insistent(const struct visit *v, struct slice question);
 
-/* screen_reads.c */
+/* filter_reads.c */
 
 bool visit_holds_topic(const struct visit *v, struct topic_ref topic);
 
@@ -65,14 +65,14 @@ void screen_epochs(struct visit *v);
 void screen_list_offsets(struct visit *v);
 void screen_share_fetch(struct visit *v);
 
-/* screen_writes.c */
+/* filter_writes.c */
 void screen_produce(struct visit *v);
 void screen_transaction(struct visit *v);
 
-/* screen_metadata.c */
+/* filter_metadata.c */
 void screen_metadata(struct visit *v);
 
-/* screen_groups.c */
+/* filter_groups.c */
 void screen_join(struct visit *v);
 void screen_member(struct visit *v);
 void screen_heartbeat(struct visit *v);

@@ -1,4 +1,4 @@
-#include "proxy/gate/inspection.h"
+#include "proxy/gate/check.h"
 
 #include "base/clock.h"
 #include "base/format.h"

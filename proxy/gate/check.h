@@ -1,14 +1,14 @@
 /*
- * inspection: gathers what the gate's check needs from a cluster, the ledger and the queues' store,
+ * check: gathers what the gate's check needs from a cluster, the ledger and the queues' store,
  * and has it judged. It changes nothing.
  *
  * Invariants  Records and positions are read before the logs' ends, so that traffic in between
  *             cannot look like a loss.
- * Threads     As site.h.
+ * Threads     As target_cluster.h.
  */
 #pragma once
 
-#include "proxy/gate/site.h"
+#include "proxy/gate/target_cluster.h"
 #include "shadow/gate/gate.h"
 #include "shadow/ledger/topic_baseline.h"
 

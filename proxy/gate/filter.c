@@ -1,11 +1,11 @@
-#include "proxy/gate/screen.h"
+#include "proxy/gate/filter.h"
 
 #include <pthread.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "policy/gate_retry_detector.h"
-#include "proxy/gate/visit.h"
+#include "proxy/gate/held_request.h"
 
 struct screen {
     const struct environment *env;

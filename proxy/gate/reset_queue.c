@@ -1,4 +1,4 @@
-#include "proxy/gate/move_queue.h"
+#include "proxy/gate/reset_queue.h"
 
 #include <semaphore.h>
 

@@ -11,7 +11,7 @@
  * without a leader, and do not ask again.
  */
 #include "base/wire/errors.h"
-#include "proxy/gate/visit.h"
+#include "proxy/gate/held_request.h"
 
 static void pass_answer(void *visit, const struct slice *body)
 {

@@ -1,12 +1,12 @@
 /*
- * deed: one request of an operator, on the office's thread.
+ * gate_command: one request of an operator, on the office's thread.
  *
  * Each handler returns its answer, or deed_refuse().
  */
 #pragma once
 
 #include "proxy/admin/request.h"
-#include "proxy/gate/inspection.h"
+#include "proxy/gate/check.h"
 #include "shadow/ledger/command_handlers.h"
 
 struct deed {
@@ -23,7 +23,7 @@ struct deed {
 
 #define deed_refuse(d, ...) errand_refuse(&(d)->errand, __VA_ARGS__)
 
-/* office.c */
+/* commands.c */
 
 const struct inspection *deed_inspect(struct deed *d);
 
@@ -33,17 +33,17 @@ bool deed_pause(const struct deed *d, int ms);
 /* Writes the log and the audit log. Frees `text`. */
 void deed_record(struct deed *d, const char *verdict, const char *group, char *text);
 
-/* opening.c */
+/* cmd_open.c */
 json_t *deed_check(struct deed *d);
 json_t *deed_open(struct deed *d);
 json_t *deed_adopt(struct deed *d);
 
-/* decisions.c */
+/* cmd_decide.c */
 json_t *deed_decide(struct deed *d);
 
 /* Before the gate opens to that stage: moves the offsets of groups inside their logs, and lists the
  * undecided ones. On false the deed has been refused. */
 MUST_USE bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided);
 
-/* restore.c */
+/* cmd_restore.c */
 json_t *deed_restore(struct deed *d);
