@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/pool.h"
+#include "proxy/queues/lanes/lane_allocator.h"
 
 #include "tests/support/unit.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/verbs.h"
+#include "proxy/queues/lanes/ack_metadata.h"
 
 #include "base/buffer.h"
 #include "tests/support/unit.h"

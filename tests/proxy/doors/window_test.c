@@ -1,5 +1,5 @@
 /* Models of how clients commit, run against the window in steps of a millisecond. */
-#include "proxy/doors/lanes/window.h"
+#include "proxy/queues/lanes/prefetch.h"
 
 #include "base/mem.h"
 #include "tests/support/unit.h"

@@ -1,14 +1,14 @@
 /*
- * door: what the lanes door's handlers share.
+ * lanes_internal: what the lanes door's handlers share.
  *
  * A handler has the contract of lanes_take. It runs on the connection's loop, apart from its
  * functions named `serve_`, which call_visit runs on the runner's thread.
  */
 #pragma once
 
-#include "proxy/doors/lanes/lanes.h"
-#include "proxy/doors/lanes/seats.h"
-#include "proxy/doors/lanes/topic_ids.h"
+#include "proxy/queues/lanes/lanes.h"
+#include "proxy/queues/lanes/subscriptions.h"
+#include "proxy/queues/lanes/topic_ids.h"
 
 struct lanes {
     struct doorway *doorway;
@@ -20,12 +20,12 @@ struct lanes {
 
 typedef bool lanes_handler(struct lanes *lanes, struct exchange *e);
 
-lanes_handler lanes_metadata, lanes_describe_partitions;                          /* metadata.c */
-lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave;               /* classic.c */
-lanes_handler lanes_consumer_heartbeat;                                           /* consumer.c */
-lanes_handler lanes_fetch;                                                        /* fetch.c */
-lanes_handler lanes_commit;                                                       /* commit.c */
-lanes_handler lanes_offset_fetch, lanes_list_offsets;                             /* position.c */
+lanes_handler lanes_metadata, lanes_describe_partitions;            /* metadata.c */
+lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave; /* classic_group.c */
+lanes_handler lanes_consumer_heartbeat;                             /* consumer_group.c */
+lanes_handler lanes_fetch;                                          /* fetch.c */
+lanes_handler lanes_commit;                                         /* offset_commit.c */
+lanes_handler lanes_offset_fetch, lanes_list_offsets;               /* offsets.c */
 lanes_handler lanes_describe_groups, lanes_describe_consumers, lanes_list_groups; /* describe.c */
 
 /* A handler's own struct of `size` bytes, zeroed, which must begin with a lane_call. */

@@ -1,5 +1,6 @@
 /*
- * source: one group's queue on one topic, as the lanes door holds it open. Private to the grants.
+ * queue_handle: one group's queue on one topic, as the lanes door holds it open. Private to the
+ * grants.
  *
  * Ownership  Counted references. A queue topic lasts as long as it has a source.
  * Threads    The runner's.
@@ -7,7 +8,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "proxy/doors/lanes/grant.h"
+#include "proxy/queues/lanes/assignment.h"
 
 struct queue_topic {
     struct uuid id;

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/verbs.h"
+#include "proxy/queues/lanes/ack_metadata.h"
 
 #include <stdlib.h>
 #include <strings.h>

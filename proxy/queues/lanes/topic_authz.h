@@ -1,6 +1,6 @@
 /*
- * names: finds out which of a request's topics are queue topics, and whether its client may read
- * them.
+ * topic_authz: finds out which of a request's topics are queue topics, and whether its client may
+ * read them.
  *
  * `orders.queue` is a queue topic when the broker, asked with the client's rights, shows that
  * client `orders` and no real `orders.queue`. The rights on it are those on `orders`.
@@ -13,7 +13,7 @@
 
 #include "base/wire/partitions.h"
 #include "proxy/doors/call.h"
-#include "proxy/doors/lanes/pool.h"
+#include "proxy/queues/lanes/lane_allocator.h"
 
 enum {
     QUEUE_TOPICS_MAX = 256 /* in one subscription, or one Metadata answer */

@@ -1,9 +1,9 @@
-#include "proxy/doors/lanes/grant.h"
+#include "proxy/queues/lanes/assignment.h"
 
 #include <utlist.h>
 
 #include "base/clock.h"
-#include "proxy/doors/lanes/source.h"
+#include "proxy/queues/lanes/queue_handle.h"
 
 enum {
     /* A worker that has turned slow is asked for its records back once it has sat on one for this

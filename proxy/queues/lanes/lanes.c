@@ -1,5 +1,5 @@
 #include "base/wire/produce_amend.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 enum screen {
     SCREEN_NONE,

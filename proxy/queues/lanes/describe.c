@@ -4,7 +4,7 @@
  */
 #include "base/wire/describe_groups.h"
 
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 #define GROUP_STATE "Stable"
 #define GROUP_TYPE "classic"

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/lane.h"
+#include "proxy/queues/lanes/lane.h"
 
 #include "base/mem.h"
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proxy/doors/lanes/verbs.h"
+#include "proxy/queues/lanes/ack_metadata.h"
 
 struct delivery {
     int64_t offset;

@@ -4,7 +4,7 @@
  * member to rejoin. Generations are not checked: the member's id and its lane's offsets say more.
  */
 #include "base/wire/classic_group.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 #define LEADER_ID "holdfast"
 

@@ -1,7 +1,7 @@
 /* The rules for entering a group, which both group protocols share. */
 #include "base/clock.h"
-#include "proxy/doors/lanes/door.h"
 #include "proxy/fleet/lane_reservations.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 enum {
     ID_BYTES_MAX = 255,

@@ -1,5 +1,5 @@
 /* The consumer group protocol of KIP-848, in which one heartbeat joins, assigns and leaves. */
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 enum {
     HEARTBEAT_INTERVAL_MS = 2000, /* also the longest that a worker waits for a new lane */

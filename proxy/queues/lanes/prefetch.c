@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/window.h"
+#include "proxy/queues/lanes/prefetch.h"
 
 #include <math.h>
 

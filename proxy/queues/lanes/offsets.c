@@ -4,7 +4,7 @@
  */
 #include "base/wire/list_offsets.h"
 #include "base/wire/offset_fetch.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 struct locating {
     struct lane_call c;

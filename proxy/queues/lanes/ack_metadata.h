@@ -1,5 +1,5 @@
 /*
- * verbs: reads what a worker wrote in a commit's metadata.
+ * ack_metadata: reads what a worker wrote in a commit's metadata.
  *
  *     holdfast:release                    the delivery just below the committed offset
  *     holdfast:release=17,19;accept=21    exactly these deliveries

@@ -5,11 +5,12 @@
  * holdfast coordinates the group, and assigns each member one private partition of that virtual
  * topic: its lane. A lane's offsets number deliveries, and a commit settles them.
  *
- *     door.h      the handlers, one file for each family of requests
- *     names.h     which names are queue topics, and what the client may do with them
- *     roster.h    groups and members; seats.h has their subscriptions
+ *     lanes_internal.h      the handlers, one file for each family of requests
+ *     topic_authz.h     which names are queue topics, and what the client may do with them
+ *     groups.h    groups and members; subscriptions.h has their subscriptions
  *     workload.h  what a member holds over all of its lanes
- *     grant.h     a member's lane, fed from the queue; lane.h and window.h are its pure parts
+ *     assignment.h     a member's lane, fed from the queue; lane.h and prefetch.h are its pure
+ * parts
  *
  * Threads  As doors.h.
  */

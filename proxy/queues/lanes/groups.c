@@ -1,10 +1,10 @@
-#include "proxy/doors/lanes/roster.h"
+#include "proxy/queues/lanes/groups.h"
 
 #include <stdio.h>
 #include <utlist.h>
 
 #include "base/random.h"
-#include "proxy/doors/lanes/seats.h"
+#include "proxy/queues/lanes/subscriptions.h"
 
 enum {
     ORPHAN_MS = 2000, /* most clients are back within this after a connection is lost */

@@ -3,7 +3,7 @@
  * grant, since the worker's next commit would otherwise turn its release into an accept.
  */
 #include "base/wire/offset_commit.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 struct committing {
     struct lane_call c;

@@ -8,7 +8,7 @@
 #include "base/wire/fetch.h"
 
 #include "proxy/doors/batch.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 enum {
     ANSWER_BYTES_MAX = 8 << 20,

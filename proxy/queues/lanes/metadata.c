@@ -3,7 +3,7 @@
  * leaves them out, or a subscription to `orders.*` would enrol as a worker by accident.
  */
 #include "base/wire/describe_partitions.h"
-#include "proxy/doors/lanes/door.h"
+#include "proxy/queues/lanes/lanes_internal.h"
 
 struct describing {
     struct lane_call c;

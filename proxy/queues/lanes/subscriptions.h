@@ -1,5 +1,5 @@
 /*
- * seats: what a member subscribes to, and the lanes that it is assigned for that.
+ * subscriptions: what a member subscribes to, and the lanes that it is assigned for that.
  *
  * A member has a seat for each of its queue topics, and a seat has one grant at a time.
  *
@@ -9,8 +9,8 @@
 #pragma once
 
 #include "base/wire/consumer_group.h"
-#include "proxy/doors/lanes/names.h"
-#include "proxy/doors/lanes/roster.h"
+#include "proxy/queues/lanes/groups.h"
+#include "proxy/queues/lanes/topic_authz.h"
 
 struct seat {
     char *name;  /* orders.queue */

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/seats.h"
+#include "proxy/queues/lanes/subscriptions.h"
 
 #include <utlist.h>
 

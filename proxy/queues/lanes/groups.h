@@ -1,16 +1,16 @@
 /*
- * roster: the groups and members that the lanes door coordinates, under either group protocol.
+ * groups: the groups and members that the lanes door coordinates, under either group protocol.
  *
  * Members are independent of each other, so no join or death disturbs the rest. A member is dead
  * when its session ends, or soon after it has closed all its connections.
  *
- * Limits   Every member has a seat, and seats.h limits those.
+ * Limits   Every member has a seat, and subscriptions.h limits those.
  * Threads  The runner's, but any may read `member_count`.
  */
 #pragma once
 
 #include "base/hash.h"
-#include "proxy/doors/lanes/grant.h"
+#include "proxy/queues/lanes/assignment.h"
 
 /* These let a loop tell our members from a broker's, whose ids end in a UUID and whose epochs count
  * from 1. Under KIP-848 the client chooses its id. */

@@ -1,5 +1,5 @@
 /*
- * pool: which of a queue topic's lanes are taken, and by what. Pure.
+ * lane_allocator: which of a queue topic's lanes are taken, and by what. Pure.
  *
  * Fetch names neither a member nor a group, so all groups of a topic draw on one pool. A worker
  * that has lost its lane may go on fetching from it, so the lane that has been free longest is the

@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/topic_ids.h"
+#include "proxy/queues/lanes/topic_ids.h"
 
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 /*
- * window: how many deliveries a worker may hold. Pure: it is told the time.
+ * prefetch: how many deliveries a worker may hold. Pure: it is told the time.
  *
  * A worker gets one window's worth for each commit, and by default commits every five seconds. So
  * a small window starves a fast worker, and a large one lets a slow worker hoard. The adaptive

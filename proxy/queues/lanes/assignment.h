@@ -1,5 +1,5 @@
 /*
- * grant: one worker's tenure of one lane, which joins that lane to its group's queue.
+ * assignment: one worker's tenure of one lane, which joins that lane to its group's queue.
  *
  * Offsets start at the Unix time in microseconds, or past every earlier one if that is later. So
  * they never repeat, need no storing and stay below 2^53, and whatever a former owner fetches or
@@ -13,10 +13,10 @@
 
 #include "base/uuid.h"
 #include "proxy/doors/call.h"
-#include "proxy/doors/lanes/lane.h"
-#include "proxy/doors/lanes/pool.h"
-#include "proxy/doors/lanes/window.h"
 #include "proxy/doors/workload.h"
+#include "proxy/queues/lanes/lane.h"
+#include "proxy/queues/lanes/lane_allocator.h"
+#include "proxy/queues/lanes/prefetch.h"
 
 /* Below every grant: where a lane without an owner starts and ends. */
 #define GRANT_DEAD_OFFSET INT64_C(1000000000000000)

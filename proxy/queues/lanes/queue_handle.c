@@ -1,4 +1,4 @@
-#include "proxy/doors/lanes/source.h"
+#include "proxy/queues/lanes/queue_handle.h"
 
 #include "base/clock.h"
 #include "base/random.h"
