@@ -1,8 +1,8 @@
 #include "proxy/doors/doors.h"
 
 #include "proxy/doors/call.h"
-#include "proxy/doors/share/share.h"
 #include "proxy/queues/lanes/lanes.h"
+#include "proxy/queues/share/share.h"
 
 struct doors {
     struct doorway doorway;

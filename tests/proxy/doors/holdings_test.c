@@ -1,4 +1,4 @@
-#include "proxy/doors/share/holdings.h"
+#include "proxy/queues/share/acquired_index.h"
 
 #include "base/random.h"
 #include "tests/support/unit.h"

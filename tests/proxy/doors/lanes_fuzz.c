@@ -11,9 +11,9 @@
 #include "base/wire/produce_amend.h"
 #include "base/wire/share_group.h"
 #include "base/wire/share_offsets.h"
-#include "proxy/doors/share/acks.h"
-#include "proxy/doors/share/parcel.h"
 #include "proxy/queues/lanes/lane.h"
+#include "proxy/queues/share/acks.h"
+#include "proxy/queues/share/share_response.h"
 
 struct trial {
     struct reader r;

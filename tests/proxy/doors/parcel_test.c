@@ -1,8 +1,8 @@
-#include "proxy/doors/share/parcel.h"
+#include "proxy/queues/share/share_response.h"
 
 #include "base/wire/errors.h"
 #include "proxy/doors/batch.h"
-#include "proxy/doors/share/acks.h"
+#include "proxy/queues/share/acks.h"
 #include "tests/support/unit.h"
 
 static const struct uuid first_id = {{1}};

@@ -1,6 +1,6 @@
-#include "proxy/doors/share/door.h"
-#include "proxy/doors/share/session.h"
 #include "proxy/doors/tour.h"
+#include "proxy/queues/share/session.h"
+#include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "shadow/runner/summary.h"
 

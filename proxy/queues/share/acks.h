@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/wire/share_fetch.h"
-#include "proxy/doors/share/hand.h"
+#include "proxy/queues/share/acquired.h"
 
 /* Why they are malformed, or NULL. Each offset is taken from `budget`, which is the request's. */
 const char *acks_find_mistake(const struct share_partition *partition, bool may_renew,

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/hand.h"
+#include "proxy/queues/share/acquired.h"
 
 #include <utlist.h>
 

@@ -1,5 +1,5 @@
 /*
- * holdings: what a share consumer holds, by partition and offset. Pure.
+ * acquired_index: what a share consumer holds, by partition and offset. Pure.
  *
  * Offsets mostly come in runs. So they are kept in cards of 16, and the last card that was looked
  * up is remembered: most records then cost neither a hash nor an allocation.

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/holdings.h"
+#include "proxy/queues/share/acquired_index.h"
 
 static struct card *find_card(struct holdings *h, int32_t partition, int64_t offset)
 {

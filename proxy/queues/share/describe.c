@@ -1,6 +1,6 @@
 /* ShareGroupDescribe and ListGroups. A group that has a queue and no worker is an empty group. */
 #include "base/wire/describe_groups.h"
-#include "proxy/doors/share/inquest.h"
+#include "proxy/queues/share/admin_request.h"
 
 #define GROUP_TYPE "share"
 #define STATE_STABLE "Stable"

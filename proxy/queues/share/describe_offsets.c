@@ -2,7 +2,7 @@
 #include <utlist.h>
 
 #include "base/wire/share_offsets.h"
-#include "proxy/doors/share/inquest.h"
+#include "proxy/queues/share/admin_request.h"
 
 struct telling {
     struct inquest q;

@@ -1,8 +1,8 @@
-#include "proxy/doors/share/supply.h"
+#include "proxy/queues/share/delayed_fetch.h"
 
 #include <utlist.h>
 
-#include "proxy/doors/share/hand.h"
+#include "proxy/queues/share/acquired.h"
 
 void spot_move(struct spot *spot, struct spot **line)
 {

@@ -4,11 +4,11 @@
  */
 #include <utlist.h>
 
-#include "proxy/doors/share/acks.h"
-#include "proxy/doors/share/door.h"
-#include "proxy/doors/share/parcel.h"
-#include "proxy/doors/share/session.h"
-#include "proxy/doors/share/sights.h"
+#include "proxy/queues/share/acks.h"
+#include "proxy/queues/share/session.h"
+#include "proxy/queues/share/share_internal.h"
+#include "proxy/queues/share/share_response.h"
+#include "proxy/queues/share/topic_authz.h"
 
 enum {
     ANSWER_BYTES_MAX = 8 << 20,

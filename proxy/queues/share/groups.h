@@ -1,5 +1,5 @@
 /*
- * team: the share groups that holdfast runs, and their consumers.
+ * groups: the share groups that holdfast runs, and their consumers.
  *
  * As in Kafka, heartbeats and fetches do not depend on each other. A sharer is one member id: it
  * exists while it is a member by its heartbeats, or has a session.
@@ -11,8 +11,8 @@
 
 #include "base/wire/share_group.h"
 #include "proxy/doors/call.h"
-#include "proxy/doors/share/supply.h"
 #include "proxy/doors/workload.h"
+#include "proxy/queues/share/delayed_fetch.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
  * be zero: it follows the member id in an answer, and librdkafka 2.16 reads that id up to a NUL. */

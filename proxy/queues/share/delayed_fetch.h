@@ -1,6 +1,6 @@
 /*
- * supply: one group's queue on one topic, as the share door holds it open, and the line of parked
- * fetches that wait for it.
+ * delayed_fetch: one group's queue on one topic, as the share door holds it open, and the line of
+ * parked fetches that wait for it.
  *
  * Ownership  Counted references.
  * Threads    The runner's.

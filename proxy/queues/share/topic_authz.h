@@ -1,5 +1,6 @@
 /*
- * sights: the names behind the topic ids that a connection fetches, and whether it may read them.
+ * topic_authz: the names behind the topic ids that a connection fetches, and whether it may read
+ * them.
  *
  * A session's later requests need not name its topics again, so each request renews all that its
  * connection has named.
@@ -10,7 +11,7 @@
 #pragma once
 
 #include "base/wire/share_fetch.h"
-#include "proxy/doors/share/team.h"
+#include "proxy/queues/share/groups.h"
 
 struct sight {
     struct uuid id;

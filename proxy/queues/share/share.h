@@ -4,12 +4,12 @@
  * Every member is assigned every partition, and fetches each from its leader, as it would from
  * Kafka. All those ports lead here, so one queue serves all of a member's sessions.
  *
- *     door.h      the handlers, and whose group a request is about
- *     sights.h    which topics a connection may read
- *     team.h      groups and their members
+ *     share_internal.h      the handlers, and whose group a request is about
+ *     topic_authz.h    which topics a connection may read
+ *     groups.h      groups and their members
  *     session.h   what a member fetches at one broker
- *     hand.h      what a member holds of one queue; supply.h is the queue
- *     inquest.h   what the admin calls have in common
+ *     acquired.h      what a member holds of one queue; delayed_fetch.h is the queue
+ *     admin_request.h   what the admin calls have in common
  *
  * Threads  As doors.h.
  */

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/acks.h"
+#include "proxy/queues/share/acks.h"
 
 /* A client reports a gap where it was told of a record and found none. That record exists, so it
  * is to be delivered again. */

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/inquest.h"
+#include "proxy/queues/share/admin_request.h"
 
 #include <utlist.h>
 

@@ -8,8 +8,8 @@
 #include <utlist.h>
 
 #include "base/wire/offset_commit.h"
-#include "proxy/doors/share/inquest.h"
 #include "proxy/guard/request_items.h"
+#include "proxy/queues/share/admin_request.h"
 #include "shadow/runner/mirror_metadata.h"
 
 struct resetting {

@@ -1,5 +1,6 @@
 /*
- * parcel: gathers the answer to a ShareFetch or ShareAcknowledge, in any order, and writes it.
+ * share_response: gathers the answer to a ShareFetch or ShareAcknowledge, in any order, and writes
+ * it.
  *
  * Invariants  The answer lists as acquired exactly the offsets whose records it holds, because a
  *             client acknowledges any other as a gap.

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/parcel.h"
+#include "proxy/queues/share/share_response.h"
 
 #include <stdio.h>
 

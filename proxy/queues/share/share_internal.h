@@ -1,13 +1,13 @@
 /*
- * door: what the share door's handlers have in common.
+ * share_internal: what the share door's handlers have in common.
  *
  * A handler ends its exchange. It runs on the connection's loop, apart from its functions named
  * `serve_`, which call_visit runs on the runner's thread.
  */
 #pragma once
 
-#include "proxy/doors/share/share.h"
-#include "proxy/doors/share/team.h"
+#include "proxy/queues/share/groups.h"
+#include "proxy/queues/share/share.h"
 
 struct share {
     struct doorway *doorway;
@@ -22,10 +22,10 @@ struct share_call {
 typedef void share_handler(struct share *share, struct exchange *e);
 
 share_handler share_heartbeat;                           /* heartbeat.c */
-share_handler share_fetch;                               /* fetch.c */
+share_handler share_fetch;                               /* share_fetch.c */
 share_handler share_describe, share_list_groups;         /* describe.c */
-share_handler share_describe_offsets;                    /* offsets.c */
-share_handler share_change_offsets, share_delete_groups; /* changes.c */
+share_handler share_describe_offsets;                    /* describe_offsets.c */
+share_handler share_change_offsets, share_delete_groups; /* alter_offsets.c */
 share_handler share_offset_commit;                       /* offset_commit.c */
 share_handler share_offset_fetch;                        /* offset_fetch.c */
 

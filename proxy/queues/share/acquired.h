@@ -1,5 +1,5 @@
 /*
- * hand: the records that one member holds of one queue, through whichever of its sessions.
+ * acquired: the records that one member holds of one queue, through whichever of its sessions.
  *
  * The queue sees one holder for the member, because it blames a death on all that died together.
  * It also takes back only a whole hand. So when one session ends and others go on, its records are
@@ -10,9 +10,9 @@
  */
 #pragma once
 
-#include "proxy/doors/share/holdings.h"
-#include "proxy/doors/share/supply.h"
 #include "proxy/doors/workload.h"
+#include "proxy/queues/share/acquired_index.h"
+#include "proxy/queues/share/delayed_fetch.h"
 
 struct hand {
     struct supply *supply;

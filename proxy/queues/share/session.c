@@ -1,4 +1,4 @@
-#include "proxy/doors/share/session.h"
+#include "proxy/queues/share/session.h"
 
 #include <utlist.h>
 

@@ -1,5 +1,5 @@
 /*
- * inquest: an admin call on its way through the share door.
+ * admin_request: an admin call on its way through the share door.
  *
  * The broker is asked about each group and topic first, with the client's rights, and holdfast
  * shows or changes only what the broker would. It also says whether it is the group's coordinator,
@@ -11,7 +11,7 @@
 #pragma once
 
 #include "base/wire/admin.h"
-#include "proxy/doors/share/door.h"
+#include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 #include "shadow/runner/commands.h"

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/sights.h"
+#include "proxy/queues/share/topic_authz.h"
 
 #include <stdio.h>
 

@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "base/wire/offset_fetch.h"
-#include "proxy/doors/share/inquest.h"
+#include "proxy/queues/share/admin_request.h"
 
 struct fetching {
     struct inquest q;

@@ -1,7 +1,7 @@
 /* AlterShareGroupOffsets, DeleteShareGroupOffsets and DeleteGroups. The guard has seen them. */
 #include <utlist.h>
 
-#include "proxy/doors/share/inquest.h"
+#include "proxy/queues/share/admin_request.h"
 
 struct changing {
     struct inquest q;

@@ -1,4 +1,4 @@
-#include "proxy/doors/share/team.h"
+#include "proxy/queues/share/groups.h"
 
 enum {
     SHARERS_MAX = 1 << 16,

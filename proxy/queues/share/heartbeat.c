@@ -1,5 +1,5 @@
 /* ShareGroupHeartbeat. The broker is asked about the subscription with the member's own rights. */
-#include "proxy/doors/share/door.h"
+#include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
 

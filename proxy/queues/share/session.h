@@ -8,8 +8,8 @@
 #pragma once
 
 #include "base/wire/share_fetch.h"
-#include "proxy/doors/share/hand.h"
-#include "proxy/doors/share/team.h"
+#include "proxy/queues/share/acquired.h"
+#include "proxy/queues/share/groups.h"
 
 enum {
     SESSION_PARTITIONS_MAX = 1 << 16
