@@ -12,8 +12,8 @@
 #pragma once
 
 #include "base/uuid.h"
-#include "proxy/doors/call.h"
-#include "proxy/doors/workload.h"
+#include "proxy/queues/common/member_inflight.h"
+#include "proxy/queues/common/queue_request.h"
 #include "proxy/queues/lanes/lane.h"
 #include "proxy/queues/lanes/lane_allocator.h"
 #include "proxy/queues/lanes/prefetch.h"

@@ -7,7 +7,7 @@
  */
 #include "base/wire/fetch.h"
 
-#include "proxy/doors/batch.h"
+#include "base/wire/records/record_batch_writer.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
 enum {

@@ -8,15 +8,15 @@
  *     lanes_internal.h      the handlers, one file for each family of requests
  *     topic_authz.h     which names are queue topics, and what the client may do with them
  *     groups.h    groups and members; subscriptions.h has their subscriptions
- *     workload.h  what a member holds over all of its lanes
+ *     member_inflight.h  what a member holds over all of its lanes
  *     assignment.h     a member's lane, fed from the queue; lane.h and prefetch.h are its pure
  * parts
  *
- * Threads  As doors.h.
+ * Threads  As queues.h.
  */
 #pragma once
 
-#include "proxy/doors/call.h"
+#include "proxy/queues/common/queue_request.h"
 
 /* NULL when the settings turn this door off. */
 struct lanes *lanes_new(struct doorway *doorway);

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/wire/partitions.h"
-#include "proxy/doors/call.h"
+#include "proxy/queues/common/queue_request.h"
 #include "proxy/queues/lanes/lane_allocator.h"
 
 enum {

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "proxy/doors/workload.h"
+#include "proxy/queues/common/member_inflight.h"
 #include "proxy/queues/share/acquired_index.h"
 #include "proxy/queues/share/delayed_fetch.h"
 

@@ -2,7 +2,7 @@
 
 #include <utlist.h>
 
-#include "proxy/doors/tour.h"
+#include "proxy/queues/common/owner_chain.h"
 
 enum {
     /* Of DescribeGroups: the last that lists the operations on a group that does not exist. */

@@ -6,7 +6,7 @@
  * so that one broker's port answers for each group.
  *
  * Limits   A request may name 1,000 groups, 4,096 topics and 262,144 partitions.
- * Threads  As call.h.
+ * Threads  As queue_request.h.
  */
 #pragma once
 

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "base/wire/share_group.h"
-#include "proxy/doors/call.h"
-#include "proxy/doors/workload.h"
+#include "proxy/queues/common/member_inflight.h"
+#include "proxy/queues/common/queue_request.h"
 #include "proxy/queues/share/delayed_fetch.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must

@@ -1,4 +1,4 @@
-#include "proxy/doors/tour.h"
+#include "proxy/queues/common/owner_chain.h"
 #include "proxy/queues/share/session.h"
 #include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"

@@ -11,11 +11,11 @@
  *     acquired.h      what a member holds of one queue; delayed_fetch.h is the queue
  *     admin_request.h   what the admin calls have in common
  *
- * Threads  As doors.h.
+ * Threads  As queues.h.
  */
 #pragma once
 
-#include "proxy/doors/call.h"
+#include "proxy/queues/common/queue_request.h"
 
 struct share *share_new(struct doorway *doorway);
 void share_free(struct share *share);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/wire/errors.h"
-#include "proxy/doors/batch.h"
+#include "base/wire/records/record_batch_writer.h"
 
 /* What an answer has beside its records' own bytes, as a rule. Then its buffer is not moved. */
 enum {

@@ -2,8 +2,8 @@
 
 #include <isa-l/crc.h>
 
+#include "base/wire/records/record_batch_writer.h"
 #include "base/wire/writer.h"
-#include "proxy/doors/batch.h"
 
 enum {
     LENGTH_AT = 8,

@@ -1,5 +1,5 @@
 /*
- * doors: the two relay stages through which workers reach the queues: lanes/ and share/.
+ * queues: the two relay stages through which workers reach the queues: lanes/ and share/.
  *
  * Each door is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.

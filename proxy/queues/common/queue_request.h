@@ -1,6 +1,6 @@
 /*
- * call: one exchange on its way through a door: authorised on the connection's loop, served on
- * the runner's thread, and answered on the loop again.
+ * queue_request: one exchange on its way through a door: authorised on the connection's loop,
+ * served on the runner's thread, and answered on the loop again.
  *
  * Ownership  A door embeds a call in its own struct, in the exchange's arena, and ends it exactly
  *            once with call_answer, call_pass or call_abort. That frees both.
@@ -12,8 +12,8 @@
 #include "base/environment.h"
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
-#include "proxy/doors/caller.h"
 #include "proxy/fleet/router.h"
+#include "proxy/queues/common/conn_state.h"
 #include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 

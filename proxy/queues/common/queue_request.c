@@ -1,4 +1,4 @@
-#include "proxy/doors/call.h"
+#include "proxy/queues/common/queue_request.h"
 
 #include "base/hash.h"
 #include "proxy/relay/authz_probe.h"

@@ -1,7 +1,7 @@
 #include "proxy/queues/share/share_response.h"
 
 #include "base/wire/errors.h"
-#include "proxy/doors/batch.h"
+#include "base/wire/records/record_batch_writer.h"
 #include "proxy/queues/share/acks.h"
 #include "tests/support/unit.h"
 

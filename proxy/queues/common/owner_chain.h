@@ -1,12 +1,12 @@
 /*
- * tour: the last stage in a fleet, for admin requests whose groups may have several owners.
+ * owner_chain: the last stage in a fleet, for admin requests whose groups may have several owners.
  *
  * A door answers these by asking onward and adding its own groups to the answer. So the request
  * goes through each owner's doors in turn, and then to the broker, and gathers its answer on the
  * way back.
  *
  * Invariants  A listing leaves out an owner that cannot be reached. Any other request fails.
- * Threads     As doors.h.
+ * Threads     As queues.h.
  */
 #pragma once
 

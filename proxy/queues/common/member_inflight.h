@@ -1,5 +1,5 @@
 /*
- * workload: what one worker holds over all of its lanes, or a share consumer's topics. Pure.
+ * member_inflight: what one worker holds over all of its lanes, or a share consumer's topics. Pure.
  *
  * Each queue sees only its own lane. Left at that, a record that waits while its worker runs
  * another topic's jobs would outlast its lease, and one that lay beside another topic's poison

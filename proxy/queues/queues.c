@@ -1,6 +1,6 @@
-#include "proxy/doors/doors.h"
+#include "proxy/queues/queues.h"
 
-#include "proxy/doors/call.h"
+#include "proxy/queues/common/queue_request.h"
 #include "proxy/queues/lanes/lanes.h"
 #include "proxy/queues/share/share.h"
 

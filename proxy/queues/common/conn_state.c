@@ -1,4 +1,4 @@
-#include "proxy/doors/caller.h"
+#include "proxy/queues/common/conn_state.h"
 
 #include <utlist.h>
 

@@ -1,5 +1,5 @@
 /*
- * batch: writes queue records as one uncompressed Kafka record batch.
+ * record_batch_writer: writes queue records as one uncompressed Kafka record batch.
  *
  * Start one with batch_start, add records in rising order of offset, and end it with batch_finish.
  * A batch without records takes no bytes, because some clients advance on an empty one.

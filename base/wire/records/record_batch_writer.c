@@ -1,4 +1,4 @@
-#include "proxy/doors/batch.h"
+#include "base/wire/records/record_batch_writer.h"
 
 #include <isa-l/crc.h>
 

@@ -1,4 +1,4 @@
-#include "proxy/doors/tour.h"
+#include "proxy/queues/common/owner_chain.h"
 
 #include "base/wire/offset_fetch.h"
 #include "base/wire/share_offsets.h"

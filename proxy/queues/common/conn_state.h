@@ -1,5 +1,5 @@
 /*
- * caller: what the doors remember of one client connection.
+ * conn_state: what the doors remember of one client connection.
  *
  * A killed worker says no goodbye, but its connections close at once, long before its session
  * would end. So a door ties a worker to the connections that it uses, and hears when they are cut.

@@ -1,4 +1,4 @@
-#include "proxy/doors/workload.h"
+#include "proxy/queues/common/member_inflight.h"
 
 bool portion_may_grow(const struct portion *portion)
 {

@@ -1,7 +1,8 @@
-/* Sends a call to the instance that owns its group or its lane. call.h has the contract. */
+/* Sends a call to the instance that owns its group or its lane. queue_request.h has the contract.
+ */
 #include "base/hash.h"
-#include "proxy/doors/call.h"
 #include "proxy/fleet/forward_request.h"
+#include "proxy/queues/common/queue_request.h"
 
 struct placing {
     struct trip trip;

@@ -1,4 +1,4 @@
-#include "proxy/doors/workload.h"
+#include "proxy/queues/common/member_inflight.h"
 
 #include "tests/support/unit.h"
 
