@@ -5,8 +5,8 @@
 #include "proxy/admin/access.h"
 #include "proxy/admin/api_description.h"
 #include "proxy/admin/assets.h"
-#include "proxy/admin/peers.h"
-#include "proxy/admin/vitals.h"
+#include "proxy/admin/connections.h"
+#include "proxy/admin/process_stats.h"
 
 static const char TEXT[] = "text/plain; charset=utf-8";
 

@@ -6,7 +6,7 @@
  *
  * Invariants  No handler sees a request that access.h has not granted. openapi.yaml describes
  *             every route, and no handler sees a parameter or a member that it does not describe.
- * Limits      16 KiB of headers; peers.h has the others.
+ * Limits      16 KiB of headers; connections.h has the others.
  * Threads     The thread that runs `base`. Handlers and callbacks are called on it, and must not
  *             block.
  */

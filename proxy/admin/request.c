@@ -9,7 +9,7 @@
 #include "base/mailbox.h"
 #include "base/utf8.h"
 #include "proxy/admin/api_description.h"
-#include "proxy/admin/peers.h"
+#include "proxy/admin/connections.h"
 
 enum {
     REFUSAL_BYTES_MAX = 4096

@@ -1,4 +1,4 @@
-#include "proxy/admin/peers.h"
+#include "proxy/admin/connections.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

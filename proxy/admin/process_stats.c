@@ -1,4 +1,4 @@
-#include "proxy/admin/vitals.h"
+#include "proxy/admin/process_stats.h"
 
 #include <dirent.h>
 #include <sys/resource.h>

@@ -1,5 +1,5 @@
 /*
- * vitals: what the process knows of itself, read when it is asked for.
+ * process_stats: what the process knows of itself, read when it is asked for.
  *
  * Threads  Any. It reads /proc, which does not block.
  */

@@ -1,5 +1,5 @@
 /*
- * peers: accepts the admin port's connections, and bounds what they can make it hold.
+ * connections: accepts the admin port's connections, and bounds what they can make it hold.
  *
  * evhttp limits one request's size and one silence, but neither the number of connections nor a
  * peer that trickles. Each connection carries one request, which may follow a PROXY header.
