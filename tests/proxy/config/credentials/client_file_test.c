@@ -1,6 +1,6 @@
-#include "proxy/cli/credentials/client_file.h"
+#include "proxy/config/credentials/client_file.h"
 
-#include "proxy/cli/credentials/properties.h"
+#include "proxy/config/credentials/properties.h"
 #include "tests/support/unit.h"
 
 #define PLAIN "org.apache.kafka.common.security.plain.PlainLoginModule"

@@ -1,4 +1,4 @@
-#include "proxy/cli/credentials/key_store.h"
+#include "proxy/config/credentials/key_store.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

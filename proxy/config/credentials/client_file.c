@@ -1,11 +1,11 @@
-#include "proxy/cli/credentials/client_file.h"
+#include "proxy/config/credentials/client_file.h"
 
 #include <strings.h>
 
-#include "proxy/cli/credentials/jaas.h"
-#include "proxy/cli/credentials/key_store.h"
-#include "proxy/cli/credentials/properties.h"
 #include "proxy/cli/suggest.h"
+#include "proxy/config/credentials/jaas.h"
+#include "proxy/config/credentials/key_store.h"
+#include "proxy/config/credentials/properties.h"
 
 #define PROVIDER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 

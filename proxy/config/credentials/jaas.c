@@ -1,4 +1,4 @@
-#include "proxy/cli/credentials/jaas.h"
+#include "proxy/config/credentials/jaas.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -1,7 +1,7 @@
 /* client.properties in both dialects, with its JAAS line, PEM text and stores. No file is opened.
  */
-#include "proxy/cli/credentials/client_file.h"
-#include "proxy/cli/credentials/key_store.h"
+#include "proxy/config/credentials/client_file.h"
+#include "proxy/config/credentials/key_store.h"
 
 /* Starts that take the input past the keys, which a fuzzer would be slow to spell. */
 static const char *const starts[] = {

@@ -1,4 +1,4 @@
-#include "proxy/cli/credentials/properties.h"
+#include "proxy/config/credentials/properties.h"
 
 #include <ctype.h>
 
