@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "proxy/cli/flags.h"
 #include "proxy/cli/help.h"
-#include "proxy/cli/layout.h"
+#include "proxy/config/flatten.h"
 
 enum {
     TEMPLATE_BYTES_MAX = 1024 * 1024

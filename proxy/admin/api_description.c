@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 #include "proxy/admin/assets.h"
-#include "proxy/cli/document.h"
+#include "proxy/config/yaml.h"
 
 enum value_type {
     TYPE_STRING,

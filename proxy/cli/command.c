@@ -4,7 +4,7 @@
 #include "base/format.h"
 #include "base/units.h"
 #include "proxy/cli/terminal.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/value.h"
 #include "shadow/queue/header_value.h"
 
 const struct command *command_at(size_t index)

@@ -3,7 +3,7 @@
  *
  * A file of commands exports a command_set, which is listed in commands.c. `run` is called once the
  * arguments have been counted and the flags checked. It prints with terminal.h, and reaches a
- * running holdfast with remote.h.
+ * running holdfast with admin_client.h.
  */
 #pragma once
 
@@ -39,7 +39,7 @@ struct call {
     size_t argument_count;
     struct property *flags; /* in the order given; read them with call_flag */
     size_t flag_count;
-    enum exit_code failure; /* why the last call in remote.h failed */
+    enum exit_code failure; /* why the last call in admin_client.h failed */
     struct arena arena;     /* freed when `run` has returned */
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "proxy/cli/remote.h"
+#include "proxy/cli/admin_client.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/json_fields.h"
 

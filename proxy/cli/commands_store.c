@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "proxy/cli/admin_client.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
-#include "proxy/cli/remote.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/json_fields.h"
 #include "shadow/store/move.h"

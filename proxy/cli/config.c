@@ -5,9 +5,9 @@
 
 #include "base/file.h"
 #include "base/format.h"
-#include "proxy/cli/fill.h"
-#include "proxy/cli/suggest.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/bind.h"
+#include "proxy/config/suggest.h"
+#include "proxy/config/value.h"
 #include "shadow/ledger/json_fields.h"
 
 enum {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "proxy/cli/command.h"
-#include "proxy/cli/mistakes.h"
+#include "proxy/config/errors.h"
 
 /* The file's path, or NULL. */
 const char *config_path(const struct call *call);
@@ -15,7 +15,7 @@ const char *config_path(const struct call *call);
 /* These return a new reference, or NULL when they have added mistakes. */
 MUST_USE const struct settings *config_load(const struct call *call, struct mistakes *mistakes);
 
-/* The same. `given` is NULL, or an array for each value that was given: see `echo` in source.h. */
+/* The same. `given` is NULL, or an array for each value that was given: see `echo` in sources.h. */
 MUST_USE const struct settings *config_explain(const struct call *call, struct mistakes *mistakes,
                                                json_t *given);
 

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "proxy/cli/layout.h"
-#include "proxy/cli/suggest.h"
+#include "proxy/config/flatten.h"
+#include "proxy/config/suggest.h"
 
 static const struct command_flag remote_flags[] = {
     {"admin", "HOST:PORT", .help = "holdfast's admin port. Without it, 127.0.0.1:17091."},

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proxy/cli/remote.h"
+#include "proxy/cli/admin_client.h"
 
 extern const struct command_set ledger_commands;
 extern const struct command_set permit_commands;

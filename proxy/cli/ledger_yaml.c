@@ -5,9 +5,9 @@
 #include <strings.h>
 #include <yaml.h>
 
-#include "proxy/cli/document.h"
-#include "proxy/cli/suggest.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/suggest.h"
+#include "proxy/config/value.h"
+#include "proxy/config/yaml.h"
 #include "shadow/ledger/topic_baseline.h"
 
 static int append_output(void *out, unsigned char *bytes, size_t size)

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
-#include "proxy/cli/mistakes.h"
+#include "proxy/config/errors.h"
 
 /* Appends the document in ASCII, one setting a line, so that a change is a small diff. */
 void ledger_yaml_write(json_t *document, struct buffer *out);

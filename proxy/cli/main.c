@@ -5,8 +5,8 @@
 #include "base/format.h"
 #include "proxy/cli/flags.h"
 #include "proxy/cli/help.h"
-#include "proxy/cli/suggest.h"
 #include "proxy/cli/terminal.h"
+#include "proxy/config/suggest.h"
 
 /* What the first words of a command line name. */
 struct choice {

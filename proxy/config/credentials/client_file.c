@@ -2,10 +2,10 @@
 
 #include <strings.h>
 
-#include "proxy/cli/suggest.h"
 #include "proxy/config/credentials/jaas.h"
 #include "proxy/config/credentials/key_store.h"
 #include "proxy/config/credentials/properties.h"
+#include "proxy/config/suggest.h"
 
 #define PROVIDER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 

@@ -1,6 +1,6 @@
 #include "tests/proxy/cli/loading.h"
 
-#include "proxy/cli/fill.h"
+#include "proxy/config/bind.h"
 
 bool loading_read(struct loading *l, struct slice text)
 {

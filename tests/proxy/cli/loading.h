@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "proxy/cli/source.h"
+#include "proxy/config/sources.h"
 
 struct loading {
     /* Optional. */

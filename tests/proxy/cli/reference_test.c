@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "proxy/cli/flags.h"
 #include "proxy/cli/help.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/value.h"
 #include "tests/proxy/cli/loading.h"
 #include "tests/support/unit.h"
 

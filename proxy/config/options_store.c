@@ -1,7 +1,7 @@
 /* The rows of the `store:` section. */
 #include <ctype.h>
 
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 #include "shadow/store/redis_tls.h"
 #include "shadow/store/redis_url.h"
 

@@ -1,5 +1,5 @@
 /* The rows of the `gate:` section. */
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 
 enum {
     SETTLE_TIME_MAX_MS = 24 * 60 * 60 * 1000

@@ -1,4 +1,4 @@
-#include "proxy/cli/document.h"
+#include "proxy/config/yaml.h"
 
 #include <yaml.h>
 

@@ -1,11 +1,11 @@
 /*
- * source: finds what the user gave for each slot of a layout. A flag beats a variable, which beats
+ * sources: finds what the user gave for each slot of a layout. A flag beats a variable, which beats
  * the file. Variables that name no setting are ignored, as Kubernetes makes some of its own.
  */
 #pragma once
 
-#include "proxy/cli/document.h"
-#include "proxy/cli/layout.h"
+#include "proxy/config/flatten.h"
+#include "proxy/config/yaml.h"
 
 /* All that one reading of the configuration works from. */
 struct sources {

@@ -1,10 +1,10 @@
-#include "proxy/cli/source.h"
+#include "proxy/config/sources.h"
 
 #include <ctype.h>
 
 #include "base/format.h"
-#include "proxy/cli/suggest.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/suggest.h"
+#include "proxy/config/value.h"
 
 struct match {
     const struct sources *sources;

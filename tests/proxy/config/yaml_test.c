@@ -1,4 +1,4 @@
-#include "proxy/cli/document.h"
+#include "proxy/config/yaml.h"
 
 #include "base/buffer.h"
 #include "tests/support/unit.h"

@@ -1,5 +1,5 @@
 /*
- * remote: a command's calls to the admin API of a running holdfast.
+ * admin_client: a command's calls to the admin API of a running holdfast.
  *
  * The address and the token's folder come from the flags, the environment and --config, as they do
  * for `serve`. Calls block, for two minutes at most, and a terminal shows a long wait.

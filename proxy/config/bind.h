@@ -1,7 +1,7 @@
-/* fill: fills a struct from its option table and the user's sources, and reports every mistake. */
+/* bind: fills a struct from its option table and the user's sources, and reports every mistake. */
 #pragma once
 
-#include "proxy/cli/source.h"
+#include "proxy/config/sources.h"
 
 /* `root` is the file's tree, or NULL. `target` starts zeroed, and its strings and arrays go in
  * `arena`. It is fit for use only if no mistake was added. */

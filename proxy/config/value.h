@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 
 /* For a row that holds several values, `field` is one item of its array, or its set of bits. */
 MUST_USE bool value_parse(const struct option *row, const char *text, void *field,

@@ -1,4 +1,4 @@
-#include "proxy/cli/suggest.h"
+#include "proxy/config/suggest.h"
 
 #include <ctype.h>
 #include <string.h>

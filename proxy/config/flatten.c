@@ -1,4 +1,4 @@
-#include "proxy/cli/layout.h"
+#include "proxy/config/flatten.h"
 
 #include <ctype.h>
 

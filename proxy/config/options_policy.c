@@ -1,6 +1,6 @@
 /* The rows of the `policy:` section. */
 #include "policy/action.h"
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 
 #define RULE(member) OPTION_FIELD(struct policy_rule, member)
 #define RULE_ARRAY(member, count) OPTION_ARRAY(struct policy_rule, member, count)

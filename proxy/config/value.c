@@ -1,4 +1,4 @@
-#include "proxy/cli/value.h"
+#include "proxy/config/value.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "proxy/cli/suggest.h"
+#include "proxy/config/suggest.h"
 
 enum {
     EXPANDED_BYTES_MAX = 1024 * 1024

@@ -1,5 +1,5 @@
 /*
- * mistakes: all that is wrong with some input, so that one run shows everything to mend.
+ * errors: all that is wrong with some input, so that one run shows everything to mend.
  *
  * A zeroed list is empty.
  *

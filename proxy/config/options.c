@@ -2,7 +2,7 @@
 #include "base/format.h"
 #include "base/net/tls.h"
 #include "base/units.h"
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 
 #define SETTING(member) OPTION_FIELD(struct settings, member)
 #define TLS(member) OPTION_FIELD(struct listener_tls_settings, member)

@@ -1,4 +1,4 @@
-/* grant: one ACL that holdfast's own user needs, in words and as a command that adds it. */
+/* acl_hint: one ACL that holdfast's own user needs, in words and as a command that adds it. */
 #pragma once
 
 #include "base/buffer.h"

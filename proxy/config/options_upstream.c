@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "base/net/tls.h"
-#include "proxy/cli/option.h"
-#include "proxy/cli/suggest.h"
 #include "proxy/config/credentials/client_file.h"
+#include "proxy/config/option.h"
+#include "proxy/config/suggest.h"
 #include "shadow/client/producer_config.h"
 #include "shadow/client/security_config.h"
 

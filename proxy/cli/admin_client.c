@@ -1,4 +1,4 @@
-#include "proxy/cli/remote.h"
+#include "proxy/cli/admin_client.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -14,7 +14,7 @@
 #include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/value.h"
 #include "shadow/client/connect.h"
 #include "shadow/ledger/json_fields.h"
 

@@ -1,4 +1,4 @@
-#include "proxy/cli/grant.h"
+#include "proxy/cli/acl_hint.h"
 
 #include "base/shell.h"
 

@@ -1,9 +1,9 @@
-#include "proxy/cli/fill.h"
+#include "proxy/config/bind.h"
 
 #include <strings.h>
 
 #include "base/format.h"
-#include "proxy/cli/value.h"
+#include "proxy/config/value.h"
 #include "shadow/ledger/json_fields.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */

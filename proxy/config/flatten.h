@@ -1,7 +1,7 @@
-/* layout: an option table with its groups unfolded, so that each row has its whole name. */
+/* flatten: an option table with its groups unfolded, so that each row has its whole name. */
 #pragma once
 
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 
 struct slot {
     const struct option *row; /* never a group */

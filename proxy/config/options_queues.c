@@ -1,5 +1,5 @@
 /* The rows of the `queues:`, `queue_defaults:` and `lanes:` sections. */
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 #include "shadow/client/topic_facts.h"
 
 #define RULE(member) OPTION_FIELD(struct queue_rule, member)

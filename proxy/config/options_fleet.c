@@ -1,5 +1,5 @@
 /* The rows of `peer` and the `fleet:` section. */
-#include "proxy/cli/option.h"
+#include "proxy/config/option.h"
 #include "proxy/fleet/peer_tls.h"
 
 #define FLEET(member) OPTION_FIELD(struct fleet_settings, member)

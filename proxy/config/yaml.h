@@ -1,5 +1,5 @@
 /*
- * document: a YAML file as a tree that knows its lines. Scalars stay text: what they mean is for
+ * yaml: a YAML file as a tree that knows its lines. Scalars stay text: what they mean is for
  * the reader to decide, so that `no` or `1.10` is never quietly turned into something else.
  *
  * Aliases share their anchor's node, and `<<` merges maps. Keys are text, and each map's are
@@ -11,7 +11,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "proxy/cli/mistakes.h"
+#include "proxy/config/errors.h"
 
 enum node_kind {
     NODE_NULL, /* nothing, ~ or null */

@@ -1,4 +1,4 @@
-#include "proxy/cli/mistakes.h"
+#include "proxy/config/errors.h"
 
 #include <stdarg.h>
 #include <stdio.h>
