@@ -14,7 +14,7 @@
 
 #include <event2/event.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "proxy/admin/request.h"
 
 enum admin_method {

@@ -13,7 +13,7 @@
 
 #include <event2/http.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 
 /* Free `http` first. */
 struct peers *peers_new(const struct environment *env, struct event_base *base,

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 
 /* Brings the metrics of the process and of its log up to date. */
 void vitals_measure(const struct environment *env, int64_t started_unix_ms, bool is_ready);

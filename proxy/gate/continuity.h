@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "shadow/client/topology.h"
 
 /* Calls give up once `stop_fd` is readable. */

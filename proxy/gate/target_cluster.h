@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/wire/admin.h"
 #include "policy/gate_check.h"
 #include "shadow/client/topic_facts.h"

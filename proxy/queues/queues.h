@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "proxy/relay/request_ctx.h"
 
 struct fleet;

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/list.h"
 #include "base/net/conn_side.h"
 #include "base/net/loop.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "proxy/relay/request_ctx.h"
 
 enum close_reason {

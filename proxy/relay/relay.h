@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/net/listeners.h"
 #include "proxy/relay/gate_hook.h"
 #include "shadow/client/cluster_monitor.h"

@@ -12,7 +12,7 @@
 
 #include <jansson.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "shadow/client/topology.h"
 
 enum scout_state {

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "shadow/client/topology.h"
 
 struct key_value {

@@ -15,7 +15,7 @@
 
 #include <stdatomic.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/wire/records/record.h"
 #include "base/wire/records/record_batch.h"
 #include "shadow/client/topology.h"

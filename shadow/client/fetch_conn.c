@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/wire/errors.h"
 #include "base/wire/log_read.h"
 #include "shadow/client/sasl_client.h"

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/failure.h"
 #include "base/wire/records/record.h"
 

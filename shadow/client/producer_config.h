@@ -8,7 +8,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/failure.h"
 
 /* The value that holdfast's own connections use for a librdkafka property, or NULL. */

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 
 struct tunnels *tunnels_new(const struct environment *env);
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "shadow/client/topology.h"
 
 enum {

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/mailbox.h"
 #include "policy/permit.h"
 #include "shadow/client/topology.h"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/failure.h"
 #include "policy/gate_check.h"
 

@@ -16,7 +16,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/failure.h"
 #include "shadow/client/topology.h"
 #include "shadow/queue/types.h"

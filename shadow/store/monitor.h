@@ -11,7 +11,7 @@
 
 #include <jansson.h>
 
-#include "base/environment.h"
+#include "base/context.h"
 
 /* `env` must have a store_health. */
 struct store_monitor *store_monitor_new(const struct environment *env);

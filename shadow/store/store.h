@@ -23,7 +23,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/failure.h"
 #include "base/slice.h"
 

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "base/environment.h"
+#include "base/context.h"
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
 #include "proxy/fleet/router.h"

@@ -1,4 +1,4 @@
-#include "base/environment.h"
+#include "base/context.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* environment: what every service is given. It outlives all services. */
+/* context: what every service is given. It outlives all services. */
 #pragma once
 
 #include "base/log.h"
