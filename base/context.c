@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 
-void environment_draw_instance_id(struct environment *env)
+void context_draw_instance_id(struct context *env)
 {
     char host[HOST_NAME_MAX + 1] = "";
     (void)gethostname(host, sizeof host - 1);

@@ -15,7 +15,7 @@ enum {
     INSTANCE_ID_SIZE = 64
 };
 
-struct environment {
+struct context {
     struct log *log;
     struct metrics *metrics;
     struct settings_source *settings;
@@ -24,4 +24,4 @@ struct environment {
     char instance_id[INSTANCE_ID_SIZE]; /* "HOST-RANDOM" in ASCII, new at each start */
 };
 
-void environment_draw_instance_id(struct environment *env);
+void context_draw_instance_id(struct context *env);

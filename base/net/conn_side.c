@@ -17,7 +17,7 @@ static void close_pipe(struct pipe *p)
     *p = (struct pipe){0};
 }
 
-void commons_fini(struct commons *commons)
+void thread_buffers_fini(struct thread_buffers *commons)
 {
     for (size_t i = 0; i < PIPES_MAX; i++) {
         close_pipe(&commons->pipes[i]);
@@ -25,7 +25,7 @@ void commons_fini(struct commons *commons)
 }
 
 /* NULL when all are held by slow peers, or there is no descriptor for another. */
-static struct pipe *borrow_pipe(struct commons *commons)
+static struct pipe *borrow_pipe(struct thread_buffers *commons)
 {
     for (struct pipe *p = commons->pipes; p < commons->pipes + PIPES_MAX; p++) {
         if (p->in_use) {
@@ -44,7 +44,7 @@ static struct pipe *borrow_pipe(struct commons *commons)
     return NULL;
 }
 
-static void return_pipe(struct side *s)
+static void return_pipe(struct conn_side *s)
 {
     if (s->pipe->held > 0) {
         close_pipe(s->pipe); /* or its bytes would reach another client */
@@ -53,32 +53,32 @@ static void return_pipe(struct side *s)
     s->pipe = NULL;
 }
 
-static void go_deaf(struct side *s)
+static void go_deaf(struct conn_side *s)
 {
     s->deaf = true;
     s->transport.writable = true;
     s->lent = SLICE_NULL;
-    backlog_fini(&s->output, s->commons->budget);
+    iobuf_fini(&s->output, s->commons->budget);
     if (s->pipe != NULL) {
         return_pipe(s);
     }
 }
 
-void side_close(struct side *s)
+void conn_side_close(struct conn_side *s)
 {
     go_deaf(s);
-    backlog_fini(&s->input, s->commons->budget);
+    iobuf_fini(&s->input, s->commons->budget);
     transport_close(&s->transport);
     s->ended = true;
 }
 
-static void keep_lent(struct side *s)
+static void keep_lent(struct conn_side *s)
 {
-    backlog_append(&s->output, s->commons->budget, s->lent);
+    iobuf_append(&s->output, s->commons->budget, s->lent);
     s->lent = SLICE_NULL;
 }
 
-void side_lend(struct side *s, struct slice bytes)
+void conn_side_lend(struct conn_side *s, struct slice bytes)
 {
     if (s->deaf) {
         return;
@@ -91,34 +91,34 @@ void side_lend(struct side *s, struct slice bytes)
     }
 }
 
-void side_send(struct side *s, struct slice bytes)
+void conn_side_send(struct conn_side *s, struct slice bytes)
 {
-    side_lend(s, bytes);
+    conn_side_lend(s, bytes);
     keep_lent(s);
 }
 
-void side_give(struct side *s, struct backlog *bytes)
+void conn_side_give(struct conn_side *s, struct iobuf *bytes)
 {
     if (!s->deaf && s->output.data == NULL && s->lent.size == 0) {
-        s->output = backlog_move(bytes);
+        s->output = iobuf_move(bytes);
     } else {
-        side_send(s, backlog_slice(bytes));
-        backlog_fini(bytes, s->commons->budget);
+        conn_side_send(s, iobuf_slice(bytes));
+        iobuf_fini(bytes, s->commons->budget);
     }
 }
 
-static bool can_write(const struct side *s)
+static bool can_write(const struct conn_side *s)
 {
     return s->connected && !s->deaf && s->transport.writable;
 }
 
-static void note_progress(struct side *s, size_t written)
+static void note_progress(struct conn_side *s, size_t written)
 {
     s->stalled_ms = 0;
     metric_add(s->written_bytes, (int64_t)written);
 }
 
-static void empty_pipe(struct side *s, bool more)
+static void empty_pipe(struct conn_side *s, bool more)
 {
     ssize_t sent = splice(s->pipe->ends[0], NULL, s->transport.fd, NULL, s->pipe->held,
                           SPLICE_F_MOVE | SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
@@ -136,7 +136,7 @@ static void empty_pipe(struct side *s, bool more)
     }
 }
 
-static size_t write_some(struct side *s, struct slice bytes, bool more)
+static size_t write_some(struct conn_side *s, struct slice bytes, bool more)
 {
     size_t written = 0;
     if (!transport_write(&s->transport, bytes, more, &written)) {
@@ -149,7 +149,7 @@ static size_t write_some(struct side *s, struct slice bytes, bool more)
     return written;
 }
 
-void side_flush(struct side *s, bool more)
+void conn_side_flush(struct conn_side *s, bool more)
 {
     if (s->pipe != NULL && can_write(s)) {
         empty_pipe(s, more);
@@ -160,15 +160,15 @@ void side_flush(struct side *s, bool more)
     }
     keep_lent(s);
     if (s->pipe == NULL && s->output.data != NULL && can_write(s)) {
-        size_t written = write_some(s, backlog_slice(&s->output), more);
-        backlog_consume(&s->output, s->commons->budget, written);
+        size_t written = write_some(s, iobuf_slice(&s->output), more);
+        iobuf_consume(&s->output, s->commons->budget, written);
     }
 }
 
-bool side_splice(struct side *from, struct side *to, size_t size, size_t *moved)
+bool conn_side_splice(struct conn_side *from, struct conn_side *to, size_t size, size_t *moved)
 {
     if (from->transport.tls != NULL || to->transport.tls != NULL || !can_write(to) ||
-        !side_is_flushed(to)) {
+        !conn_side_is_flushed(to)) {
         return false;
     }
     to->pipe = borrow_pipe(to->commons);

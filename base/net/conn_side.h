@@ -7,7 +7,7 @@
  * long bodies go through a kernel pipe and never enter the process.
  *
  * Invariants  Bytes leave in this order: pipe, output, lent.
- *             Lent bytes stay valid until side_flush, which keeps what is left of them.
+ *             Lent bytes stay valid until conn_side_flush, which keeps what is left of them.
  * Limits      None here: the caller reads from one side only while the other is flushed.
  * Threads     Only its loop.
  */
@@ -29,18 +29,18 @@ struct pipe {
 };
 
 /* What the sides of one loop share. */
-struct commons {
+struct thread_buffers {
     struct budget *budget;
     struct pipe pipes[PIPES_MAX];
     uint8_t scratch[SCRATCH_BYTES];
 };
 
-struct side {
+struct conn_side {
     struct transport transport;
-    struct commons *commons;
+    struct thread_buffers *commons;
     struct metric *written_bytes;
-    struct backlog input;
-    struct backlog output;
+    struct iobuf input;
+    struct iobuf output;
     struct slice lent;
     struct pipe *pipe;
     uint32_t stalled_ms; /* the owner counts; any progress in writing clears it */
@@ -49,25 +49,26 @@ struct side {
     bool ended;          /* nothing more will be read */
 };
 
-void commons_fini(struct commons *commons);
+void thread_buffers_fini(struct thread_buffers *commons);
 
 /* Closes the socket and drops all bytes. It is then deaf and ended. */
-void side_close(struct side *s);
+void conn_side_close(struct conn_side *s);
 
-void side_lend(struct side *s, struct slice bytes);
-void side_send(struct side *s, struct slice bytes);
+void conn_side_lend(struct conn_side *s, struct slice bytes);
+void conn_side_send(struct conn_side *s, struct slice bytes);
 
 /* Sends the backlog's bytes, and leaves it empty. */
-void side_give(struct side *s, struct backlog *bytes);
+void conn_side_give(struct conn_side *s, struct iobuf *bytes);
 
 /* Writes what the socket takes. `more` says that the bytes end inside a long frame. */
-void side_flush(struct side *s, bool more);
+void conn_side_flush(struct conn_side *s, bool more);
 
-static inline bool side_is_flushed(const struct side *s)
+static inline bool conn_side_is_flushed(const struct conn_side *s)
 {
     return s->pipe == NULL && s->output.data == NULL && s->lent.size == 0;
 }
 
 /* Moves up to `size` bytes through a pipe to a flushed side. Returns false when that cannot be
  * done, also at the end of the stream, and the caller should read instead. */
-MUST_USE bool side_splice(struct side *from, struct side *to, size_t size, size_t *moved);
+MUST_USE bool conn_side_splice(struct conn_side *from, struct conn_side *to, size_t size,
+                               size_t *moved);

@@ -6,45 +6,45 @@ enum {
     SPARE_BYTES_MAX = 64 * 1024
 };
 
-void backlog_fini(struct backlog *b, struct budget *budget)
+void iobuf_fini(struct iobuf *b, struct budget *budget)
 {
     if (b->data != NULL) {
         budget_refund(budget, b->capacity);
-        free(backlog_move(b).data);
+        free(iobuf_move(b).data);
     }
 }
 
-void backlog_resize(struct backlog *b, struct budget *budget, size_t size)
+void iobuf_resize(struct iobuf *b, struct budget *budget, size_t size)
 {
-    size_t held = backlog_size(b);
+    size_t held = iobuf_size(b);
     CHECK(size >= held && size > 0);
     if (b->start > 0) {
         memmove(b->data, b->data + b->start, held);
     }
     budget_charge(budget, size);
     budget_refund(budget, b->capacity);
-    *b = (struct backlog){mem_resize(b->data, size, 1), 0, held, size};
+    *b = (struct iobuf){mem_resize(b->data, size, 1), 0, held, size};
 }
 
-void backlog_append(struct backlog *b, struct budget *budget, struct slice bytes)
+void iobuf_append(struct iobuf *b, struct budget *budget, struct slice bytes)
 {
     if (bytes.size == 0) {
         return;
     }
     if (bytes.size > b->capacity - b->end) {
-        size_t held = backlog_size(b);
+        size_t held = iobuf_size(b);
         size_t spare = held < SPARE_BYTES_MAX ? held : SPARE_BYTES_MAX;
-        backlog_resize(b, budget, held + bytes.size + spare);
+        iobuf_resize(b, budget, held + bytes.size + spare);
     }
     memcpy(b->data + b->end, bytes.data, bytes.size);
     b->end += bytes.size;
 }
 
-void backlog_consume(struct backlog *b, struct budget *budget, size_t size)
+void iobuf_consume(struct iobuf *b, struct budget *budget, size_t size)
 {
-    CHECK(size <= backlog_size(b));
+    CHECK(size <= iobuf_size(b));
     b->start += size;
     if (b->start == b->end) {
-        backlog_fini(b, budget);
+        iobuf_fini(b, budget);
     }
 }

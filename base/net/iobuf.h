@@ -9,35 +9,35 @@
 #include "base/net/budget.h"
 #include "base/slice.h"
 
-struct backlog {
+struct iobuf {
     uint8_t *data;
     size_t start;
     size_t end;
     size_t capacity;
 };
 
-void backlog_fini(struct backlog *b, struct budget *budget);
+void iobuf_fini(struct iobuf *b, struct budget *budget);
 
 /* Makes the capacity exactly `size`, which is at least what it holds. */
-void backlog_resize(struct backlog *b, struct budget *budget, size_t size);
+void iobuf_resize(struct iobuf *b, struct budget *budget, size_t size);
 
-void backlog_append(struct backlog *b, struct budget *budget, struct slice bytes);
-void backlog_consume(struct backlog *b, struct budget *budget, size_t size);
+void iobuf_append(struct iobuf *b, struct budget *budget, struct slice bytes);
+void iobuf_consume(struct iobuf *b, struct budget *budget, size_t size);
 
-static inline size_t backlog_size(const struct backlog *b)
+static inline size_t iobuf_size(const struct iobuf *b)
 {
     return b->end - b->start;
 }
 
-static inline struct slice backlog_slice(const struct backlog *b)
+static inline struct slice iobuf_slice(const struct iobuf *b)
 {
-    return b->data != NULL ? (struct slice){b->data + b->start, backlog_size(b)} : SLICE_NULL;
+    return b->data != NULL ? (struct slice){b->data + b->start, iobuf_size(b)} : SLICE_NULL;
 }
 
 /* Leaves `b` empty, and returns what it was. */
-static inline struct backlog backlog_move(struct backlog *b)
+static inline struct iobuf iobuf_move(struct iobuf *b)
 {
-    struct backlog moved = *b;
-    *b = (struct backlog){0};
+    struct iobuf moved = *b;
+    *b = (struct iobuf){0};
     return moved;
 }

@@ -28,7 +28,7 @@ struct section {
 };
 
 struct admin {
-    const struct environment *env;
+    const struct context *env;
     admin_readiness *is_ready;
     void *context;
     uint64_t started_ms;
@@ -206,7 +206,7 @@ static void on_answers(evutil_socket_t fd, short what, void *answers)
     mailbox_run(answers);
 }
 
-struct admin *admin_new(const struct environment *env, struct event_base *base,
+struct admin *admin_new(const struct context *env, struct event_base *base,
                         admin_readiness *is_ready, void *context)
 {
     struct admin *admin = mem_alloc(sizeof *admin);

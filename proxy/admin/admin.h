@@ -35,7 +35,7 @@ typedef bool admin_readiness(void *context, struct failure *cause);
  * A member named "warnings" is an array of sentences, and is printed last and stands out. */
 typedef json_t *admin_status_reader(void *context);
 
-struct admin *admin_new(const struct environment *env, struct event_base *base,
+struct admin *admin_new(const struct context *env, struct event_base *base,
                         admin_readiness *is_ready, void *context);
 
 /* Every request must have been answered, so stop the services first. */

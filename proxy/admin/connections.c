@@ -58,7 +58,7 @@ struct peer {
 };
 
 struct peers {
-    const struct environment *env;
+    const struct context *env;
     struct event_base *base;
     struct evhttp *http;
     struct evhttp_bound_socket *socket;
@@ -197,7 +197,7 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
     evconnlistener_disable(listener);
 }
 
-struct peers *peers_new(const struct environment *env, struct event_base *base, struct evhttp *http)
+struct peers *peers_new(const struct context *env, struct event_base *base, struct evhttp *http)
 {
     struct peers *peers = mem_alloc(sizeof *peers);
     *peers = (struct peers){.env = env, .base = base, .http = http};

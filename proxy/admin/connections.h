@@ -16,8 +16,7 @@
 #include "base/context.h"
 
 /* Free `http` first. */
-struct peers *peers_new(const struct environment *env, struct event_base *base,
-                        struct evhttp *http);
+struct peers *peers_new(const struct context *env, struct event_base *base, struct evhttp *http);
 void peers_free(struct peers *peers);
 
 /* `fd` stays the caller's. */

@@ -80,7 +80,7 @@ static int64_t descriptor_limit(void)
     return limit.rlim_cur < INT64_MAX ? (int64_t)limit.rlim_cur : INT64_MAX;
 }
 
-void vitals_measure(const struct environment *env, int64_t started_unix_ms, bool is_ready)
+void vitals_measure(const struct context *env, int64_t started_unix_ms, bool is_ready)
 {
     static const char *const version = HOLDFAST_VERSION;
     const struct {

@@ -34,7 +34,7 @@ struct doctor {
     struct call *call;
     struct arena *arena;
     const struct settings *settings;
-    struct environment env;
+    struct context env;
     struct pool *pool;
     const char *principal;
     struct address broker; /* one that answered */

@@ -31,7 +31,7 @@ enum state {
 struct server {
     const struct serve_options *options;
     const struct settings *settings; /* as at the start */
-    struct environment env;
+    struct context env;
     struct loop loop;
     struct event *signals;
     struct event *poll;
@@ -343,7 +343,7 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
         .predecessor = -1,
         .failure = failure,
     };
-    environment_draw_instance_id(&s.env);
+    context_draw_instance_id(&s.env);
     s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);

@@ -27,7 +27,7 @@ struct services {
     struct doors *doors;
 };
 
-struct services *services_new(const struct environment *env, const struct topology *topology,
+struct services *services_new(const struct context *env, const struct topology *topology,
                               struct relay *relay, struct admin *admin)
 {
     struct services *s = mem_alloc(sizeof *s);

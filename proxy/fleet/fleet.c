@@ -103,7 +103,7 @@ static uint64_t unfinished_elsewhere(void *context, struct slice topic)
     return unfinished;
 }
 
-struct fleet *fleet_new(const struct environment *env, struct runner *runner)
+struct fleet *fleet_new(const struct context *env, struct runner *runner)
 {
     struct fleet *fleet = mem_alloc(sizeof *fleet);
     const struct settings *settings = settings_acquire(env->settings);

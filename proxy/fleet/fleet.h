@@ -27,7 +27,7 @@
 #include "shadow/runner/runner.h"
 
 /* Before the runner starts. */
-struct fleet *fleet_new(const struct environment *env, struct runner *runner);
+struct fleet *fleet_new(const struct context *env, struct runner *runner);
 bool fleet_is_shared(const struct fleet *fleet);
 
 /* Requests from other instances pass these stages in the order in which they are added. */

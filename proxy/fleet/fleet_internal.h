@@ -66,7 +66,7 @@ struct fleet_metrics {
 };
 
 struct fleet {
-    const struct environment *env;
+    const struct context *env;
     struct runner *runner;
     bool is_shared;
     bool owns_queues;

@@ -16,7 +16,7 @@ enum {
 typedef json_t *deed_fn(struct deed *d);
 
 struct office {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     struct gate *gate;
     struct ledger *ledger;
@@ -200,7 +200,7 @@ static const struct admin_route routes[] = {
     {ADMIN_POST, "/api/v1/gate/adopt", on_adopt}, {ADMIN_POST, "/api/v1/restore", on_restore},
 };
 
-struct office *office_new(const struct environment *env, const struct topology *topology,
+struct office *office_new(const struct context *env, const struct topology *topology,
                           struct gate *gate, struct ledger *ledger, struct fleet *fleet,
                           struct admin *admin)
 {

@@ -13,7 +13,7 @@
 
 struct fleet;
 
-struct office *office_new(const struct environment *env, const struct topology *topology,
+struct office *office_new(const struct context *env, const struct topology *topology,
                           struct gate *gate, struct ledger *ledger, struct fleet *fleet,
                           struct admin *admin);
 void office_start(struct office *o);

@@ -20,7 +20,7 @@ struct broker_connection {
 };
 
 struct continuity {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     int stop_fd;
     size_t broker_count; /* when they were last listed */
@@ -31,7 +31,7 @@ struct continuity {
     struct address bootstrap;
 };
 
-struct continuity *continuity_new(const struct environment *env, const struct topology *topology,
+struct continuity *continuity_new(const struct context *env, const struct topology *topology,
                                   int stop_fd)
 {
     struct continuity *c = mem_alloc(sizeof *c);

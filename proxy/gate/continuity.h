@@ -10,7 +10,7 @@
 #include "shadow/client/topology.h"
 
 /* Calls give up once `stop_fd` is readable. */
-struct continuity *continuity_new(const struct environment *env, const struct topology *topology,
+struct continuity *continuity_new(const struct context *env, const struct topology *topology,
                                   int stop_fd);
 void continuity_free(struct continuity *c);
 

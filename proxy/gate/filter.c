@@ -8,7 +8,7 @@
 #include "proxy/gate/held_request.h"
 
 struct screen {
-    const struct environment *env;
+    const struct context *env;
     struct gate *gate;
     struct restart_check *restart_check;
     struct metric *held[API_KEY_COUNT];
@@ -59,7 +59,7 @@ static const struct metric_family lost_family = {
     "Held Produce requests with acks=0, whose producers cannot be told.",
     {0}};
 
-struct screen *screen_new(const struct environment *env, struct gate *gate,
+struct screen *screen_new(const struct context *env, struct gate *gate,
                           struct restart_check *restart_check)
 {
     struct screen *s = mem_alloc(sizeof *s);

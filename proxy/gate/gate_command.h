@@ -10,7 +10,7 @@
 #include "shadow/ledger/command_handlers.h"
 
 struct deed {
-    const struct environment *env;
+    const struct context *env;
     const struct settings *settings;
     struct gate *gate;
     struct fleet *fleet;

@@ -24,7 +24,7 @@ enum check_state {
 };
 
 struct restart_check {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     struct gate *gate;
     struct continuity *continuity;
@@ -44,8 +44,8 @@ struct restart_check {
     enum check_state state;
 };
 
-struct restart_check *restart_check_new(const struct environment *env,
-                                        const struct topology *topology, struct gate *gate)
+struct restart_check *restart_check_new(const struct context *env, const struct topology *topology,
+                                        struct gate *gate)
 {
     struct restart_check *r = mem_alloc(sizeof *r);
     *r = (struct restart_check){

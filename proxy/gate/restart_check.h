@@ -17,8 +17,8 @@
 #include "proxy/relay/gate_hook.h"
 #include "shadow/gate/gate.h"
 
-struct restart_check *restart_check_new(const struct environment *env,
-                                        const struct topology *topology, struct gate *gate);
+struct restart_check *restart_check_new(const struct context *env, const struct topology *topology,
+                                        struct gate *gate);
 void restart_check_start(struct restart_check *r);
 void restart_check_stop(struct restart_check *r);
 void restart_check_free(struct restart_check *r);

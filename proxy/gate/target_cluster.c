@@ -24,7 +24,7 @@ struct question {
     bool is_unsupported;
 };
 
-void site_init(struct site *s, const struct environment *env, const struct topology *own,
+void site_init(struct site *s, const struct context *env, const struct topology *own,
                struct address *other, int stop_fd)
 {
     *s = (struct site){.home = env, .topology = own, .stop_fd = stop_fd, .env = *env};

@@ -12,19 +12,19 @@
 #include "shadow/client/topic_facts.h"
 
 struct site {
-    const struct environment *home; /* holdfast's own, which knows the store */
+    const struct context *home; /* holdfast's own, which knows the store */
     const struct topology *topology;
     struct pool *pool;
     int stop_fd;
 
     /* For another cluster. */
-    struct environment env;
+    struct context env;
     const struct settings *borrowed;
     struct scout *scout;
 };
 
 /* `other` is NULL for holdfast's own cluster, and else is borrowed. */
-void site_init(struct site *s, const struct environment *env, const struct topology *own,
+void site_init(struct site *s, const struct context *env, const struct topology *own,
                struct address *other, int stop_fd);
 void site_fini(struct site *s);
 

@@ -18,7 +18,7 @@ static const struct metric_family findings_family = {
     {"action", "verdict"},
 };
 
-struct guard *guard_new(const struct environment *env, struct ledger *ledger, struct fleet *fleet)
+struct guard *guard_new(const struct context *env, struct ledger *ledger, struct fleet *fleet)
 {
     static const char *const verdicts[TALLY_KIND_COUNT] = {
         [TALLY_ACKS_FORCED] = "forced",

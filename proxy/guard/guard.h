@@ -16,7 +16,7 @@
 #include "shadow/ledger/ledger.h"
 #include "shadow/runner/summary.h"
 
-struct guard *guard_new(const struct environment *env, struct ledger *ledger, struct fleet *fleet);
+struct guard *guard_new(const struct context *env, struct ledger *ledger, struct fleet *fleet);
 void guard_free(struct guard *g);
 
 struct stage guard_stage(struct guard *g);

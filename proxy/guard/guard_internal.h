@@ -9,7 +9,7 @@ enum {
 };
 
 struct guard {
-    const struct environment *env;
+    const struct context *env;
     struct ledger *ledger;
     struct fleet *fleet;
     struct metric *writes[TALLY_KIND_COUNT];

@@ -19,7 +19,7 @@ static void evict(void *context, const char *group)
     share_evict(doors->share, slice_of(group));
 }
 
-struct doors *doors_new(const struct environment *env, struct fleet *fleet)
+struct doors *doors_new(const struct context *env, struct fleet *fleet)
 {
     struct doors *doors = mem_alloc(sizeof *doors);
     doors->doorway.env = env;

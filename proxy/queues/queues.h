@@ -15,7 +15,7 @@
 struct fleet;
 
 /* Also opens the doors to the fleet's other instances. */
-struct doors *doors_new(const struct environment *env, struct fleet *fleet);
+struct doors *doors_new(const struct context *env, struct fleet *fleet);
 
 /* Call after runner_start(). Until then, workers are told to try again. */
 void doors_start(struct doors *doors);

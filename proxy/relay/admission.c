@@ -30,8 +30,8 @@ static void set_held_bytes(struct connection *c, size_t bytes)
         return;
     }
     budget_exempt(connection_budget(c), a->held_bytes, bytes);
-    if (link_is_listed(&a->large)) {
-        link_remove(&a->large);
+    if (list_link_is_listed(&a->large)) {
+        list_link_remove(&a->large);
         w->large_login_bytes -= a->held_bytes;
     }
     if (bytes > SMALL_HOLDING_BYTES) {
@@ -50,9 +50,9 @@ void admission_end(struct connection *c)
 /* Of equals, the one that has held its bytes the longest. NULL if there is none but `spared`. */
 static struct connection *largest_holder(const struct connection *spared)
 {
-    const struct link *list = &spared->worker->large_logins;
+    const struct list_link *list = &spared->worker->large_logins;
     struct connection *largest = NULL;
-    for (struct link *link = list->next; link != list; link = link->next) {
+    for (struct list_link *link = list->next; link != list; link = link->next) {
         struct connection *c = CONTAINER_OF(link, struct connection, admission.large);
         if (c != spared &&
             (largest == NULL || c->admission.held_bytes > largest->admission.held_bytes)) {
@@ -71,8 +71,8 @@ static void evict(struct connection *c)
                        "and this one held the most");
     }
     flow_abandon(&c->requests);
-    backlog_fini(&c->broker.output, connection_budget(c));
-    backlog_fini(&c->client.output, connection_budget(c));
+    iobuf_fini(&c->broker.output, connection_budget(c));
+    iobuf_fini(&c->client.output, connection_budget(c));
     set_held_bytes(c, 0);
 }
 
@@ -82,7 +82,7 @@ void admission_count_memory(struct connection *c)
                           c->client.output.capacity);
     const struct settings *settings = c->worker->setup.settings;
     size_t share = settings->limits.memory_bytes / LOGIN_MEMORY_DIVISOR / settings->threads;
-    while (link_is_listed(&c->admission.large) && c->worker->large_login_bytes > share) {
+    while (list_link_is_listed(&c->admission.large) && c->worker->large_login_bytes > share) {
         struct connection *largest = largest_holder(c);
         if (largest == NULL) {
             break;
@@ -96,7 +96,7 @@ void admission_reserve(struct connection *c)
     struct flow *f = &c->requests;
     size_t size = f->wanted - FRAME_PREFIX_BYTES;
     if (size <= LOGIN_FRAME_BYTES_MAX) {
-        backlog_resize(&c->client.input, connection_budget(c), f->wanted);
+        iobuf_resize(&c->client.input, connection_budget(c), f->wanted);
         return;
     }
     connection_refuse(c, CLOSE_OVERSIZED,

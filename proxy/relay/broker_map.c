@@ -37,7 +37,7 @@ struct port {
 };
 
 struct directory {
-    const struct environment *env;
+    const struct context *env;
     const struct settings *settings; /* as at the start: none of what is read here can change */
     struct loop *main_loop;
     struct listeners *listeners;
@@ -52,7 +52,7 @@ struct directory {
     struct task save;
 };
 
-struct directory *directory_new(const struct environment *env, struct loop *main_loop,
+struct directory *directory_new(const struct context *env, struct loop *main_loop,
                                 struct listeners *listeners, const union endpoint *listen_at)
 {
     struct directory *d = mem_alloc(sizeof *d);

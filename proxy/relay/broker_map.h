@@ -19,7 +19,7 @@
 #include "shadow/client/cluster_monitor.h"
 
 /* `listen_at` is the bootstrap port, beside which brokers' ports are bound. */
-struct directory *directory_new(const struct environment *env, struct loop *main_loop,
+struct directory *directory_new(const struct context *env, struct loop *main_loop,
                                 struct listeners *listeners, const union endpoint *listen_at);
 
 /* Main loop, once no other thread calls in. */

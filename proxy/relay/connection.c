@@ -54,9 +54,9 @@ static void connection_free(struct connection *c)
 {
     struct shared *shared = c->worker->shared;
     connection_leave_stages(c);
-    link_remove(&c->all);
-    link_remove(&c->woken);
-    backlog_fini(&c->reply, connection_budget(c));
+    list_link_remove(&c->all);
+    list_link_remove(&c->woken);
+    iobuf_fini(&c->reply, connection_budget(c));
     admission_end(c);
     probe_forget(c);
     login_fini(&c->login);
@@ -143,7 +143,7 @@ static void close_broker(struct connection *c)
 {
     dial_end(c);
     flow_abandon(&c->answers);
-    side_close(&c->broker);
+    conn_side_close(&c->broker);
     c->answers_are_cut |= c->answers.body_left > 0 || c->inflight.owed > 0;
     c->answers.body_left = 0;
     c->awaits_login_step = false;
@@ -175,13 +175,13 @@ static void abandon_request(struct connection *c)
 static bool owes_client(const struct connection *c)
 {
     return c->exchange != NULL || c->reply.data != NULL || c->inflight.owed > 0 ||
-           c->answers.body_left > 0 || c->requests.wanted > 0 || !side_is_flushed(&c->client);
+           c->answers.body_left > 0 || c->requests.wanted > 0 || !conn_side_is_flushed(&c->client);
 }
 
 static bool has_finished(const struct connection *c)
 {
     return c->client.ended && !owes_client(c) && c->inflight.count == 0 &&
-           side_is_flushed(&c->broker);
+           conn_side_is_flushed(&c->broker);
 }
 
 static void heed_stopping(struct connection *c)
@@ -222,7 +222,7 @@ static void settle(struct connection *c)
     if (c->phase == PHASE_CLOSED) {
         c->intake = INTAKE_DISCARDING;
         abandon_request(c);
-        side_close(&c->client);
+        conn_side_close(&c->client);
         close_broker(c);
     }
 }
@@ -236,8 +236,8 @@ static void step(struct connection *c)
         if (c->dial != NULL) {
             dial_step(c);
         }
-        side_flush(&c->broker, false);
-        side_flush(&c->client, false);
+        conn_side_flush(&c->broker, false);
+        conn_side_flush(&c->client, false);
         flow_run(&c->answers);
         flow_run(&c->requests);
     }
@@ -247,7 +247,7 @@ static void step(struct connection *c)
 
 void connection_run(struct connection *c)
 {
-    link_remove(&c->woken);
+    list_link_remove(&c->woken);
     if (c->stand_in != NULL) {
         stand_in_run(c->stand_in);
         return;
@@ -284,7 +284,7 @@ static bool expires(uint32_t *clock_ms, bool is_running, uint64_t limit_ms)
 
 static bool tick_flow(struct connection *c, struct flow *f)
 {
-    bool lacks_memory = link_is_listed(&f->waiting);
+    bool lacks_memory = list_link_is_listed(&f->waiting);
     if (!expires(&f->waited_ms, lacks_memory || flow_awaits_peer(f),
                  connection_limits(c)->frame_timeout_ms)) {
         return false;
@@ -301,9 +301,9 @@ static bool tick_flow(struct connection *c, struct flow *f)
 }
 
 /* A peer may stop reading for as long as it likes, unless others want the memory that it holds. */
-static bool tick_writes(struct connection *c, struct side *s)
+static bool tick_writes(struct connection *c, struct conn_side *s)
 {
-    if (expires(&s->stalled_ms, s->connected && !side_is_flushed(s),
+    if (expires(&s->stalled_ms, s->connected && !conn_side_is_flushed(s),
                 connection_limits(c)->frame_timeout_ms) &&
         worker_is_pressed(c->worker)) {
         connection_cut(c, CLOSE_MEMORY, "the %s has stopped reading, and limits.memory is short",

@@ -46,7 +46,7 @@ enum intake {
 };
 
 struct admission {
-    struct link large; /* in the worker's large_logins */
+    struct list_link large; /* in the worker's large_logins */
     size_t held_bytes;
     bool is_admitted;       /* the broker serves this connection, and the rest no longer counts */
     bool has_remote_source; /* by its PROXY header */
@@ -56,14 +56,14 @@ struct admission {
 
 struct connection {
     struct worker *worker;
-    struct link all;
-    struct link woken;
+    struct list_link all;
+    struct list_link woken;
 
     enum phase phase;
     enum intake intake;
     struct peer peer;
-    struct side client;
-    struct side broker;
+    struct conn_side client;
+    struct conn_side broker;
     struct flow requests;
     struct flow answers;
     struct inflight inflight;
@@ -71,7 +71,7 @@ struct connection {
     struct stand_in *stand_in; /* NULL for a connection with sockets */
     struct dial *dial;         /* while the broker is being reached */
     struct exchange *exchange; /* the innermost one that is open */
-    struct backlog reply;      /* a stage's answer, which waits for all earlier ones */
+    struct iobuf reply;        /* a stage's answer, which waits for all earlier ones */
     void *stage_states[STAGES_MAX];
 
     /* Each is a value that its counterpart in `struct shared` has had. */
@@ -198,14 +198,14 @@ void answers_report_lost(struct connection *c, size_t count);
 bool exchange_is_wanted(const struct connection *c, enum api_key key);
 
 /* Takes over a whole frame, whose header has been checked. */
-void exchange_open(struct connection *c, struct backlog frame);
+void exchange_open(struct connection *c, struct iobuf frame);
 
 /* The same for a request that is not yet in a frame. */
 void exchange_open_body(struct connection *c, const struct request_header *header,
                         struct slice body);
 
 /* As exchange_open, for the first stage whether it wants the request or not. */
-void exchange_open_first(struct connection *c, struct backlog frame);
+void exchange_open_first(struct connection *c, struct iobuf frame);
 
 /* An exchange with no request of the client's, in which the relay may probe for itself. */
 struct exchange *exchange_open_own(struct connection *c, const struct request_header *header);

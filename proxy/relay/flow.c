@@ -46,7 +46,7 @@ static size_t take(struct flow *f, uint8_t *bytes, size_t size)
         }
         size_t part = smaller(f->body_left, size - done);
         if (!f->drops_body) {
-            side_lend(f->to, (struct slice){bytes + done, part});
+            conn_side_lend(f->to, (struct slice){bytes + done, part});
         }
         done += part;
         f->body_left -= part;
@@ -54,15 +54,15 @@ static size_t take(struct flow *f, uint8_t *bytes, size_t size)
             f->waited_ms = 0;
         }
     }
-    side_flush(f->to, body_is_long(f));
+    conn_side_flush(f->to, body_is_long(f));
     return done;
 }
 
 static void stop_waiting(struct flow *f)
 {
-    if (link_is_listed(&f->waiting)) {
+    if (list_link_is_listed(&f->waiting)) {
         atomic_fetch_sub(&budget_of(f)->stuck_bytes, f->from->input.capacity);
-        link_remove(&f->waiting);
+        list_link_remove(&f->waiting);
         f->waited_ms = 0;
     }
 }
@@ -75,7 +75,7 @@ bool flow_admit(struct flow *f)
         return false;
     }
     stop_waiting(f);
-    backlog_resize(&f->from->input, budget_of(f), f->wanted);
+    iobuf_resize(&f->from->input, budget_of(f), f->wanted);
     budget_refund(budget_of(f), more); /* the backlog has charged it too */
     return true;
 }
@@ -108,8 +108,8 @@ static void reserve_wanted(struct flow *f)
 
 static void take_input(struct flow *f)
 {
-    struct backlog *input = &f->from->input;
-    backlog_consume(input, budget_of(f), take(f, input->data + input->start, backlog_size(input)));
+    struct iobuf *input = &f->from->input;
+    iobuf_consume(input, budget_of(f), take(f, input->data + input->start, iobuf_size(input)));
     if (f->wanted > 0) {
         reserve_wanted(f);
     }
@@ -117,22 +117,22 @@ static void take_input(struct flow *f)
 
 static void take_collected(struct flow *f)
 {
-    struct backlog whole = backlog_move(&f->from->input);
-    size_t size = backlog_size(&whole);
+    struct iobuf whole = iobuf_move(&f->from->input);
+    size_t size = iobuf_size(&whole);
     f->wanted = 0;
     f->whole = &whole;
     CHECK(take(f, whole.data, size) == size);
     f->whole = NULL;
-    backlog_fini(&whole, budget_of(f));
+    iobuf_fini(&whole, budget_of(f));
 }
 
-struct backlog flow_keep(struct flow *f, struct slice frame)
+struct iobuf flow_keep(struct flow *f, struct slice frame)
 {
     if (f->whole != NULL) {
-        return backlog_move(f->whole);
+        return iobuf_move(f->whole);
     }
-    struct backlog copy = {0};
-    backlog_append(&copy, budget_of(f), frame);
+    struct iobuf copy = {0};
+    iobuf_append(&copy, budget_of(f), frame);
     return copy;
 }
 
@@ -150,7 +150,7 @@ static size_t read_some(struct flow *f, uint8_t *room, size_t room_size)
 
 static void collect(struct flow *f)
 {
-    struct backlog *input = &f->from->input;
+    struct iobuf *input = &f->from->input;
     input->end += read_some(f, input->data + input->end, f->wanted - input->end);
 }
 
@@ -172,8 +172,8 @@ static size_t read_size(const struct flow *f)
 static void read_and_take(struct flow *f)
 {
     uint8_t *scratch = f->from->commons->scratch;
-    struct backlog *input = &f->from->input;
-    size_t kept = backlog_size(input);
+    struct iobuf *input = &f->from->input;
+    size_t kept = iobuf_size(input);
     CHECK(kept < HEAD_BYTES_MAX);
     size_t size = kept + read_some(f, scratch + kept, smaller(read_size(f), SCRATCH_BYTES - kept));
     if (size == kept) {
@@ -181,10 +181,10 @@ static void read_and_take(struct flow *f)
     }
     if (kept > 0) {
         memcpy(scratch, input->data + input->start, kept);
-        backlog_fini(input, budget_of(f));
+        iobuf_fini(input, budget_of(f));
     }
     size_t done = take(f, scratch, size);
-    backlog_append(input, budget_of(f), (struct slice){scratch + done, size - done});
+    iobuf_append(input, budget_of(f), (struct slice){scratch + done, size - done});
     if (f->wanted > 0) {
         reserve_wanted(f);
     }
@@ -193,32 +193,32 @@ static void read_and_take(struct flow *f)
 static bool splice_body(struct flow *f)
 {
     size_t moved = 0;
-    if (!body_is_long(f) || !side_splice(f->from, f->to, f->body_left, &moved)) {
+    if (!body_is_long(f) || !conn_side_splice(f->from, f->to, f->body_left, &moved)) {
         return false;
     }
     f->body_left -= moved;
     if (f->body_left == 0) {
         f->waited_ms = 0;
     }
-    side_flush(f->to, body_is_long(f));
+    conn_side_flush(f->to, body_is_long(f));
     return true;
 }
 
 static bool has_room(const struct flow *f)
 {
-    return side_is_flushed(f->to) || f->rules->is_urgent(f->connection);
+    return conn_side_is_flushed(f->to) || f->rules->is_urgent(f->connection);
 }
 
 bool flow_can_read(const struct flow *f)
 {
-    return f->from->connected && can_take(f) && !link_is_listed(&f->waiting) && has_room(f);
+    return f->from->connected && can_take(f) && !list_link_is_listed(&f->waiting) && has_room(f);
 }
 
 void flow_run(struct flow *f)
 {
     struct transport *t = &f->from->transport;
     for (int reads = 0;; reads++) {
-        if (f->wanted > 0 && f->wanted == backlog_size(&f->from->input) && can_take(f)) {
+        if (f->wanted > 0 && f->wanted == iobuf_size(&f->from->input) && can_take(f)) {
             take_collected(f);
         } else if (f->wanted == 0 && f->from->input.data != NULL && can_take(f)) {
             take_input(f);
@@ -244,11 +244,11 @@ void flow_run(struct flow *f)
 
 bool flow_peek(struct flow *f)
 {
-    struct side *from = f->from;
+    struct conn_side *from = f->from;
     if (from->input.data == NULL && !from->ended && from->transport.readable) {
         uint8_t *scratch = from->commons->scratch;
         size_t size = read_some(f, scratch, HEAD_BYTES_MAX);
-        backlog_append(&from->input, budget_of(f), (struct slice){scratch, size});
+        iobuf_append(&from->input, budget_of(f), (struct slice){scratch, size});
     }
     return from->input.data != NULL || from->ended;
 }
@@ -262,7 +262,7 @@ bool flow_awaits_peer(const struct flow *f)
 void flow_abandon(struct flow *f)
 {
     stop_waiting(f);
-    backlog_fini(&f->from->input, budget_of(f));
+    iobuf_fini(&f->from->input, budget_of(f));
     f->wanted = 0;
     f->waited_ms = 0;
 }

@@ -52,13 +52,13 @@ struct flow_rules {
 struct flow {
     struct connection *connection;
     const struct flow_rules *rules;
-    struct side *from;
-    struct side *to;
-    size_t body_left;      /* of the frame that is being streamed or dropped */
-    size_t wanted;         /* the size of the frame that is being collected, or 0 */
-    struct backlog *whole; /* a collected frame, while the rules see it */
-    struct link waiting;   /* for memory */
-    uint32_t waited_ms;    /* for the rest of this frame, or for its memory */
+    struct conn_side *from;
+    struct conn_side *to;
+    size_t body_left;         /* of the frame that is being streamed or dropped */
+    size_t wanted;            /* the size of the frame that is being collected, or 0 */
+    struct iobuf *whole;      /* a collected frame, while the rules see it */
+    struct list_link waiting; /* for memory */
+    uint32_t waited_ms;       /* for the rest of this frame, or for its memory */
     bool drops_body;
     bool was_long; /* the last frame: the next is then likely worth a pipe too */
 };
@@ -70,7 +70,7 @@ void flow_run(struct flow *f);
 bool flow_peek(struct flow *f);
 
 /* For the rules: a frame that they have been shown whole, as memory of their own. */
-struct backlog flow_keep(struct flow *f, struct slice frame);
+struct iobuf flow_keep(struct flow *f, struct slice frame);
 
 /* Whether it would read, if the peer sent anything. */
 bool flow_can_read(const struct flow *f);

@@ -44,17 +44,17 @@ static void give_up(struct connection *c, bool heard_anything, enum close_reason
 
 static void read_proxy_header(struct connection *c)
 {
-    struct side *client = &c->client;
+    struct conn_side *client = &c->client;
     uint8_t *scratch = client->commons->scratch;
     struct proxy_header header;
     struct failure failure;
-    while (proxy_header_decode(backlog_slice(&client->input), &header, &failure)) {
+    while (proxy_header_decode(iobuf_slice(&client->input), &header, &failure)) {
         if (header.missing == 0) {
             if (header.has_source) {
                 (void)endpoint_format(&header.source, c->peer.address);
                 c->admission.has_remote_source = !endpoint_is_loopback(&header.source);
             }
-            backlog_fini(&client->input, connection_budget(c));
+            iobuf_fini(&client->input, connection_budget(c));
             begin_tls(c);
             return;
         }
@@ -70,7 +70,7 @@ static void read_proxy_header(struct connection *c)
             failure_wrap(&failure, "inside its PROXY header");
             break;
         }
-        backlog_append(&client->input, connection_budget(c), (struct slice){scratch, size});
+        iobuf_append(&client->input, connection_budget(c), (struct slice){scratch, size});
     }
     give_up(c, client->input.data != NULL, CLOSE_PROXY_PROTOCOL, &failure);
 }

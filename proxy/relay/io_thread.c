@@ -36,7 +36,7 @@ void setup_release(struct setup *setup)
 static void on_tick(void *context)
 {
     struct worker *w = context;
-    for (struct link *link = w->connections.next; link != &w->connections; link = link->next) {
+    for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_tick(CONTAINER_OF(link, struct connection, all));
     }
     if (list_is_empty(&w->connections)) {
@@ -52,12 +52,12 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
     while (w->woken.next != &w->end_of_round) {
         connection_run(CONTAINER_OF(w->woken.next, struct connection, woken));
     }
-    link_remove(&w->end_of_round);
+    list_link_remove(&w->end_of_round);
 }
 
-void worker_wake(struct worker *w, struct link *woken)
+void worker_wake(struct worker *w, struct list_link *woken)
 {
-    if (!link_is_listed(woken)) {
+    if (!list_link_is_listed(woken)) {
         list_append(&w->woken, woken);
         loop_timer_set(w->wake, 0);
     }
@@ -97,7 +97,7 @@ static void on_memory_poll(evutil_socket_t fd, short events, void *context)
     }
 }
 
-void worker_await_memory(struct worker *w, enum claim claim, struct link *waiting)
+void worker_await_memory(struct worker *w, enum claim claim, struct list_link *waiting)
 {
     if (!evtimer_pending(w->memory_poll, NULL)) {
         loop_timer_set(w->memory_poll, MEMORY_POLL_MS);
@@ -132,7 +132,7 @@ void worker_free(struct worker *w)
     event_free(w->wake);
     event_free(w->memory_poll);
     loop_fini(&w->loop);
-    commons_fini(&w->commons);
+    thread_buffers_fini(&w->commons);
     setup_release(&w->setup);
     free(w);
 }
@@ -182,7 +182,7 @@ static void on_stop(struct task *task)
     struct order order = receive(task);
     struct worker *w = order.worker;
     w->stopping = order.stopping;
-    for (struct link *link = w->connections.next; link != &w->connections; link = link->next) {
+    for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_wake(CONTAINER_OF(link, struct connection, all));
     }
 }

@@ -29,7 +29,7 @@ struct setup {
 };
 
 struct shared {
-    const struct environment *env;
+    const struct context *env;
     struct directory *directory;
     struct resolver *resolver;
     struct scout *scout;
@@ -59,17 +59,17 @@ struct worker {
     enum stopping stopping;
     struct versions last_versions; /* for a client that never asks for them */
 
-    struct link connections;
-    struct link woken;
-    struct link end_of_round;         /* those that are woken behind it wait for the next poll */
-    struct link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
-    struct link large_logins;         /* connections that hold much, and are not yet admitted */
+    struct list_link connections;
+    struct list_link woken;
+    struct list_link end_of_round; /* those that are woken behind it wait for the next poll */
+    struct list_link waiting[CLAIM_COUNT]; /* flows that wait for memory, oldest first */
+    struct list_link large_logins; /* connections that hold much, and are not yet admitted */
     size_t large_login_bytes;
     struct ticker tick;
     struct event *wake;
     struct event *memory_poll;
 
-    struct commons commons;
+    struct thread_buffers commons;
 };
 
 /* These take and drop a reference to each part. */
@@ -84,10 +84,10 @@ void worker_reload(struct worker *w, const struct setup *setup);
 void worker_stop(struct worker *w, enum stopping how);
 
 /* Runs that connection after the loop's next poll. */
-void worker_wake(struct worker *w, struct link *woken);
+void worker_wake(struct worker *w, struct list_link *woken);
 
 bool worker_has_waiting(const struct worker *w, enum claim claim);
-void worker_await_memory(struct worker *w, enum claim claim, struct link *waiting);
+void worker_await_memory(struct worker *w, enum claim claim, struct list_link *waiting);
 
 /* Whether memory that a stalled peer holds is wanted by others. */
 bool worker_is_pressed(const struct worker *w);

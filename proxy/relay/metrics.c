@@ -54,7 +54,7 @@ static void init_by_api(struct tally *t)
     }
 }
 
-void tally_init(struct tally *t, const struct environment *env)
+void tally_init(struct tally *t, const struct context *env)
 {
     t->env = env;
     t->connections = metrics_series(env->metrics, &connections_family, NULL);

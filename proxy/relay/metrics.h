@@ -21,7 +21,7 @@ enum close_reason {
 };
 
 struct tally {
-    const struct environment *env;
+    const struct context *env;
     struct metric *connections; /* also what limits.connections and draining go by */
     struct metric *connections_limit;
     struct metric *accepted;
@@ -35,7 +35,7 @@ struct tally {
     struct metric *closed[CLOSE_REASON_COUNT];
 };
 
-void tally_init(struct tally *t, const struct environment *env);
+void tally_init(struct tally *t, const struct context *env);
 
 void tally_close(struct tally *t, enum log_level level, const struct peer *peer,
                  enum close_reason reason, const char *cause);

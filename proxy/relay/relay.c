@@ -57,7 +57,7 @@ static int raise_descriptor_limit(void)
     return total - (total / 4 < DESCRIPTORS_SPARED ? total / 4 : DESCRIPTORS_SPARED);
 }
 
-struct relay *relay_new(const struct environment *env, struct loop *main_loop,
+struct relay *relay_new(const struct context *env, struct loop *main_loop,
                         struct listeners *listeners, struct failure *failure)
 {
     struct setup setup;

@@ -13,7 +13,7 @@
 #include "shadow/client/cluster_monitor.h"
 
 /* Loads the certificates, and binds the listen port and those of the brokers that it remembers. */
-MUST_USE struct relay *relay_new(const struct environment *env, struct loop *main_loop,
+MUST_USE struct relay *relay_new(const struct context *env, struct loop *main_loop,
                                  struct listeners *listeners, struct failure *failure);
 
 /* No connection may be left, and the scout must have stopped. */

@@ -42,7 +42,7 @@ struct loop *exchange_loop(const struct exchange *e)
     return &exchange_connection(e)->worker->loop;
 }
 
-struct stand_ins *stand_ins_new(const struct environment *env)
+struct stand_ins *stand_ins_new(const struct context *env)
 {
     struct stand_ins *all = mem_alloc(sizeof *all);
     all->shared.env = env;
@@ -183,7 +183,7 @@ void stand_in_run(struct stand_in *s)
     if (s->host == NULL && c->exchange == NULL) {
         struct stand_ins *all = s->all;
         connection_leave_stages(c);
-        link_remove(&c->woken);
+        list_link_remove(&c->woken);
         probe_forget(c);
         free(c->peer.principal);
         free(s);

@@ -41,7 +41,7 @@ typedef void stand_in_fn(void *context, enum stand_in_step step,
                          const struct request_header *header, struct slice body);
 
 /* The caller starts and stops their loop, and frees them with none left. */
-struct stand_ins *stand_ins_new(const struct environment *env);
+struct stand_ins *stand_ins_new(const struct context *env);
 void stand_ins_free(struct stand_ins *all);
 void stand_ins_add_stage(struct stand_ins *all, struct stage stage);
 struct loop *stand_ins_loop(struct stand_ins *all);

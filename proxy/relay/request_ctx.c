@@ -13,7 +13,7 @@ struct exchange {
     struct exchange *asker; /* the one that forwarded this request; NULL for the client's own */
     size_t stage;
     const struct settings *settings;
-    struct backlog frame;
+    struct iobuf frame;
     struct request request;
     struct produce_head produce;
     struct arena arena;
@@ -53,7 +53,7 @@ static bool is_unheard(const struct exchange *e)
     return e->request.header.api_key == API_PRODUCE && e->produce.acks == ACKS_NONE;
 }
 
-static struct exchange *begin(struct connection *c, struct backlog frame)
+static struct exchange *begin(struct connection *c, struct iobuf frame)
 {
     struct exchange *e = mem_alloc(sizeof *e);
     e->connection = c;
@@ -64,7 +64,7 @@ static struct exchange *begin(struct connection *c, struct backlog frame)
     c->exchange = e;
 
     struct request_header *header = &e->request.header;
-    struct reader r = reader_of(slice_skip(backlog_slice(&frame), FRAME_PREFIX_BYTES), false);
+    struct reader r = reader_of(slice_skip(iobuf_slice(&frame), FRAME_PREFIX_BYTES), false);
     request_header_decode_start(&r, header);
     request_header_decode_rest(&r, header);
     e->request.body = r.rest;
@@ -83,7 +83,7 @@ static void detach(struct exchange *e)
 
 static void release(struct exchange *e)
 {
-    backlog_fini(&e->frame, connection_budget(e->connection));
+    iobuf_fini(&e->frame, connection_budget(e->connection));
     budget_refund(connection_budget(e->connection), e->charged_bytes);
     settings_release(e->settings);
     arena_fini(&e->arena);
@@ -115,7 +115,7 @@ static void send_to_broker(struct exchange *e, bool forced)
                               : unheard   ? FATE_SWALLOW
                                           : FATE_RELAY);
         }
-        side_give(&c->broker, &e->frame);
+        conn_side_give(&c->broker, &e->frame);
     }
     release(e);
     if (c->broker.ended && is_question) {
@@ -138,13 +138,13 @@ static void offer(struct exchange *e, size_t first_stage)
     }
 }
 
-void exchange_open(struct connection *c, struct backlog frame)
+void exchange_open(struct connection *c, struct iobuf frame)
 {
     CHECK(c->exchange == NULL);
     offer(begin(c, frame), 0);
 }
 
-void exchange_open_first(struct connection *c, struct backlog frame)
+void exchange_open_first(struct connection *c, struct iobuf frame)
 {
     CHECK(c->exchange == NULL);
     const struct stage *first = &c->worker->shared->stages[0];
@@ -163,18 +163,18 @@ void exchange_pass_forced(struct exchange *e)
     send_to_broker(e, true);
 }
 
-static struct backlog frame_of(struct connection *c, struct buffer *head, struct slice body)
+static struct iobuf frame_of(struct connection *c, struct buffer *head, struct slice body)
 {
-    struct backlog frame = {0};
-    backlog_resize(&frame, connection_budget(c), head->size + body.size);
-    backlog_append(&frame, connection_budget(c), buffer_slice(head));
-    backlog_append(&frame, connection_budget(c), body);
+    struct iobuf frame = {0};
+    iobuf_resize(&frame, connection_budget(c), head->size + body.size);
+    iobuf_append(&frame, connection_budget(c), buffer_slice(head));
+    iobuf_append(&frame, connection_budget(c), body);
     buffer_fini(head);
     return frame;
 }
 
-static struct backlog request_frame(struct connection *c, const struct request_header *header,
-                                    struct slice body)
+static struct iobuf request_frame(struct connection *c, const struct request_header *header,
+                                  struct slice body)
 {
     struct buffer head = {0};
     request_head_encode(header, body.size, &head);
@@ -230,8 +230,8 @@ void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
     struct buffer head = {0};
     response_head_encode(&e->request.header, body.size, &head);
     CHECK(head.size <= EXCHANGE_HEAD_ROOM && room_and_body->data != NULL);
-    c->reply = (struct backlog){room_and_body->data, EXCHANGE_HEAD_ROOM - head.size,
-                                room_and_body->size, room_and_body->capacity};
+    c->reply = (struct iobuf){room_and_body->data, EXCHANGE_HEAD_ROOM - head.size,
+                              room_and_body->size, room_and_body->capacity};
     memcpy(&c->reply.data[c->reply.start], head.data, head.size);
     budget_charge(connection_budget(c), c->reply.capacity);
     *room_and_body = (struct buffer){0};
@@ -315,9 +315,9 @@ void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struc
         stand_in_tell(c->stand_in, STAND_IN_PROBE, &header, body);
         return;
     }
-    struct backlog frame = request_frame(c, &header, body);
+    struct iobuf frame = request_frame(c, &header, body);
     connection_expect(c, &header, FATE_EXCHANGE);
-    side_give(&c->broker, &frame);
+    conn_side_give(&c->broker, &frame);
     connection_wake(c);
 }
 
@@ -379,11 +379,11 @@ void exchange_step(struct connection *c)
         call_once(c, &e->turn);
     } else if (e != NULL && e->crowded.call != NULL && (e->has_lingered || is_crowded(c))) {
         call_once(c, &e->crowded);
-    } else if (c->reply.data != NULL && has_turn(c) && side_is_flushed(&c->client)) {
+    } else if (c->reply.data != NULL && has_turn(c) && conn_side_is_flushed(&c->client)) {
         if (!c->answers_are_cut) {
-            side_give(&c->client, &c->reply);
+            conn_side_give(&c->client, &c->reply);
         }
-        backlog_fini(&c->reply, connection_budget(c));
+        iobuf_fini(&c->reply, connection_budget(c));
         connection_wake(c);
     }
 }

@@ -219,8 +219,8 @@ static enum frame_action dispatch(struct connection *c, const struct answer *a)
                                                a->expected.correlation_id, SLICE_NULL};
         struct buffer head = {0};
         response_head_encode(&request, body.size, &head);
-        side_send(&c->client, buffer_slice(&head));
-        side_send(&c->client, body);
+        conn_side_send(&c->client, buffer_slice(&head));
+        conn_side_send(&c->client, body);
         buffer_fini(&head);
     } else {
         return FRAME_STREAM;

@@ -45,7 +45,7 @@ struct finding {
 };
 
 struct scout {
-    const struct environment *env;
+    const struct context *env;
     scout_listener *listener;
     void *context;
     struct topology topology;
@@ -337,7 +337,7 @@ static bool metadata_offset(void *context, int64_t *offset, struct failure *fail
            failure_set(failure, "ApiVersions failed: %s", attempt.failure.cause);
 }
 
-struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context)
+struct scout *scout_new(const struct context *env, scout_listener *listener, void *context)
 {
     struct scout *scout = mem_alloc(sizeof *scout);
     *scout = (struct scout){
@@ -348,7 +348,7 @@ struct scout *scout_new(const struct environment *env, scout_listener *listener,
                      .offsets = offsets,
                      .confirm = confirm,
                      .metadata_offset = metadata_offset,
-                     .taps = &scout_taps,
+                     .taps = &scout_fetch_conn_ops,
                      .describe = describe,
                      .epoch_end = epoch_end,
                      .configs = configs,

@@ -39,7 +39,7 @@ struct scout_report {
 typedef void scout_listener(void *context, const struct scout_report *report);
 
 /* `listener` may be NULL. */
-struct scout *scout_new(const struct environment *env, scout_listener *listener, void *context);
+struct scout *scout_new(const struct context *env, scout_listener *listener, void *context);
 void scout_free(struct scout *scout);
 
 /* The scout uses nothing in the state folder, so it may start before that is locked. */

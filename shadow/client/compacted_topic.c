@@ -26,15 +26,16 @@ static void start_over(struct compacted_topic *t, struct uuid id)
     t->on_record(t->context, NULL);
 }
 
-static const char *take_records(struct compacted_topic *t, struct tap_read *read,
+static const char *take_records(struct compacted_topic *t, struct fetch_conn_read *read,
                                 struct arena *arena)
 {
     struct decompressor decompressor = {0};
     struct header_room headers = {0};
-    struct unpacked unpacked = unpack_batches(read, SIZE_MAX, &decompressor, arena);
+    struct decoded_batches unpacked =
+        record_batch_read_batches(read, SIZE_MAX, &decompressor, arena);
     for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
         struct record record;
-        while (batch->rest.size > 0 && unpack_record(batch, &headers, &record)) {
+        while (batch->rest.size > 0 && record_batch_read_record(batch, &headers, &record)) {
             if (record.offset >= t->next_offset) {
                 t->on_record(t->context, &(struct key_value){record.key, record.value});
             }
@@ -47,25 +48,25 @@ static const char *take_records(struct compacted_topic *t, struct tap_read *read
                                                                    : "the leader sent no records";
 }
 
-static enum compacted_read fetch_until(struct compacted_topic *t, struct tap *tap,
+static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_conn *tap,
                                        int64_t end_offset, struct failure *failure)
 {
     enum compacted_read result = COMPACTED_READ;
     while (result == COMPACTED_READ && t->next_offset < end_offset) {
         struct arena arena = {0};
-        struct tap_read read = {.leader_epoch = -1, .offset = t->next_offset};
-        struct tap_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
+        struct fetch_conn_read read = {.leader_epoch = -1, .offset = t->next_offset};
+        struct fetch_conn_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
         const char *error = NULL;
         if (!t->topology->taps->read(tap, &request, &arena, failure)) {
             result = COMPACTED_FAILED;
-        } else if (read.outcome == TAP_READ) {
+        } else if (read.outcome == FETCH_CONN_READ) {
             error = take_records(t, &read, &arena);
         } else {
-            error = read.outcome == TAP_REFUSED ? read.cause : "its leader has moved";
+            error = read.outcome == FETCH_CONN_REFUSED ? read.cause : "its leader has moved";
         }
         if (error != NULL) {
             failure_set(failure, "%s", error);
-            result = read.outcome == TAP_REFUSED ? COMPACTED_REFUSED : COMPACTED_FAILED;
+            result = read.outcome == FETCH_CONN_REFUSED ? COMPACTED_REFUSED : COMPACTED_FAILED;
         }
         arena_fini(&arena);
     }
@@ -100,7 +101,7 @@ enum compacted_read compacted_topic_read(struct compacted_topic *t,
     if (t->next_offset == log.end_offset) {
         return COMPACTED_READ;
     }
-    struct tap *tap = t->topology->taps->open(t->env, leader, t->stop_fd, failure);
+    struct fetch_conn *tap = t->topology->taps->open(t->env, leader, t->stop_fd, failure);
     if (tap == NULL) {
         return COMPACTED_FAILED;
     }

@@ -21,7 +21,7 @@ enum compacted_read {
 };
 
 struct compacted_topic {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     const char *name;
     int stop_fd;

@@ -131,7 +131,7 @@ static void free_feed(struct feed *feed)
     free(feed);
 }
 
-struct feed *feed_open(const struct environment *env, const struct topology *topology,
+struct feed *feed_open(const struct context *env, const struct topology *topology,
                        struct feed_pool *pool, const char *topic, const char *side_topic,
                        void (*wake)(void *context), void *context, struct failure *failure)
 {
@@ -258,7 +258,7 @@ static bool next_record(struct feed *feed, struct yield *yield, struct feed_item
         move_passed(&stream->passed, &batch->passed);
         if (batch->rest.size == 0) {
             yield->batches = batch->next;
-        } else if (!unpack_record(batch, &feed->headers, &item->record)) {
+        } else if (!record_batch_read_record(batch, &feed->headers, &item->record)) {
             yield->batches = NULL;
             yield->next_offset = yield->first_offset;
             yield->event = FEED_ERROR;

@@ -56,7 +56,7 @@ struct feed_pool {
 
 /* `wake` is called, on any thread, when feed_next() has something again. It may be NULL. The names
  * are copied. */
-MUST_USE struct feed *feed_open(const struct environment *env, const struct topology *topology,
+MUST_USE struct feed *feed_open(const struct context *env, const struct topology *topology,
                                 struct feed_pool *pool, const char *topic, const char *side_topic,
                                 void (*wake)(void *context), void *context,
                                 struct failure *failure);

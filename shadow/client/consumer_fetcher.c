@@ -12,7 +12,7 @@ enum {
 /* One fetch. The two arrays have an item for each stream. */
 struct trip {
     struct haul *haul;
-    struct tap_read *reads;
+    struct fetch_conn_read *reads;
     struct yield *yields;
     size_t count;
 };
@@ -96,9 +96,10 @@ static struct trip plan_trip(struct fetcher *f, size_t count)
         int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + FEED_SIDE;
         const struct stream *stream = feed_stream(feed, partition);
         if (stream->fetcher == f && stream->is_wanted) {
-            trip.reads[trip.count] = (struct tap_read){.partition = f->is_side ? 0 : partition,
-                                                       .leader_epoch = stream->leader_epoch,
-                                                       .offset = stream->offset};
+            trip.reads[trip.count] =
+                (struct fetch_conn_read){.partition = f->is_side ? 0 : partition,
+                                         .leader_epoch = stream->leader_epoch,
+                                         .offset = stream->offset};
             trip.yields[trip.count++] = (struct yield){.partition = partition,
                                                        .run = stream->run,
                                                        .leader_epoch = stream->leader_epoch,
@@ -109,12 +110,13 @@ static struct trip plan_trip(struct fetcher *f, size_t count)
     return trip;
 }
 
-static enum feed_event event_of(const struct tap_read *read, const struct unpacked *unpacked)
+static enum feed_event event_of(const struct fetch_conn_read *read,
+                                const struct decoded_batches *unpacked)
 {
-    if (read->outcome == TAP_MOVED || read->outcome == TAP_OUT_OF_RANGE) {
-        return read->outcome == TAP_MOVED ? FEED_BROKEN : FEED_OUT_OF_RANGE;
+    if (read->outcome == FETCH_CONN_MOVED || read->outcome == FETCH_CONN_OUT_OF_RANGE) {
+        return read->outcome == FETCH_CONN_MOVED ? FEED_BROKEN : FEED_OUT_OF_RANGE;
     }
-    if (read->outcome == TAP_REFUSED || unpacked->error != NULL) {
+    if (read->outcome == FETCH_CONN_REFUSED || unpacked->error != NULL) {
         return FEED_ERROR;
     }
     return unpacked->next_offset == read->stable_end ? FEED_END : FEED_RECORD;
@@ -127,10 +129,10 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
     size_t room_bytes = within_share(pool, GROWN_BYTES);
     bool is_first = true;
     for (size_t i = 0; i < trip->count; i++) {
-        struct tap_read *read = &trip->reads[i];
+        struct fetch_conn_read *read = &trip->reads[i];
         struct yield *yield = &trip->yields[i];
-        struct unpacked unpacked =
-            unpack_batches(read, room_bytes, &f->decompressor, &trip->haul->arena);
+        struct decoded_batches unpacked =
+            record_batch_read_batches(read, room_bytes, &f->decompressor, &trip->haul->arena);
         room_bytes -= unpacked.grown_bytes < room_bytes ? unpacked.grown_bytes : room_bytes;
         count_in(f->feed, trip->haul, read->records.size + unpacked.grown_bytes);
         if (is_first && read->records.size > 0) {
@@ -174,7 +176,7 @@ static void end_trip(struct feed *feed, struct trip *trip)
 }
 
 /* With the lock, which it lets go meanwhile. Returns false when the fetcher is to end. */
-static bool make_trip(struct fetcher *f, struct tap *tap, struct failure *failure)
+static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure *failure)
 {
     struct feed *feed = f->feed;
     size_t count = await_streams(f);
@@ -183,11 +185,12 @@ static bool make_trip(struct fetcher *f, struct tap *tap, struct failure *failur
     }
     struct trip trip = plan_trip(f, count);
     pthread_mutex_unlock(&feed->lock);
-    struct tap_request request = {.topic = feed->topics[f->is_side],
-                                  .reads = trip.reads,
-                                  .count = trip.count,
-                                  .wait_ms = WAIT_MS,
-                                  .max_bytes = (int32_t)within_share(feed->pool, ANSWER_BYTES)};
+    struct fetch_conn_request request = {.topic = feed->topics[f->is_side],
+                                         .reads = trip.reads,
+                                         .count = trip.count,
+                                         .wait_ms = WAIT_MS,
+                                         .max_bytes =
+                                             (int32_t)within_share(feed->pool, ANSWER_BYTES)};
     bool ok = feed->topology->taps->read(tap, &request, &trip.haul->arena, failure);
     if (ok) {
         unpack_trip(f, &trip);
@@ -228,10 +231,10 @@ static void *run(void *context)
 {
     struct fetcher *f = context;
     struct feed *feed = f->feed;
-    const struct taps *taps = feed->topology->taps;
+    const struct fetch_conn_ops *taps = feed->topology->taps;
     struct failure failure = {""};
     pthread_setname_np(pthread_self(), "queue-fetch");
-    struct tap *tap = taps->open(feed->env, &f->address, feed->stop_fd, &failure);
+    struct fetch_conn *tap = taps->open(feed->env, &f->address, feed->stop_fd, &failure);
 
     pthread_mutex_lock(&feed->lock);
     feed->pool->fetcher_count++;

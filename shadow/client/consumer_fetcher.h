@@ -59,7 +59,7 @@ struct fetcher {
 };
 
 struct feed {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     struct feed_pool *pool;
     char *topics[2]; /* the main one, and the side one */

@@ -13,15 +13,15 @@ enum {
     CAUSE_SIZE = 96,
 };
 
-struct tap {
+struct fetch_conn {
     struct link *link;
     int16_t version;
     int stop_fd;
     uint64_t throttle_ms; /* for so long, the broker will not read the next request */
 };
 
-static struct tap *open_tap(const struct environment *env, const struct address *broker,
-                            int stop_fd, struct failure *failure)
+static struct fetch_conn *open_fetch_conn(const struct context *env, const struct address *broker,
+                                          int stop_fd, struct failure *failure)
 {
     struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS, .stop_fd = stop_fd};
     const struct settings *settings = settings_acquire(env->settings);
@@ -35,24 +35,24 @@ static struct tap *open_tap(const struct environment *env, const struct address 
         return NULL;
     }
     version = version < LOG_READ_NEWEST_VERSION ? version : LOG_READ_NEWEST_VERSION;
-    struct tap *tap = mem_alloc(sizeof *tap);
-    *tap = (struct tap){.link = link, .version = (int16_t)version, .stop_fd = stop_fd};
+    struct fetch_conn *tap = mem_alloc(sizeof *tap);
+    *tap = (struct fetch_conn){.link = link, .version = (int16_t)version, .stop_fd = stop_fd};
     return tap;
 }
 
-static void close_tap(struct tap *tap)
+static void close_fetch_conn(struct fetch_conn *tap)
 {
     link_close(tap->link);
     free(tap);
 }
 
-static enum tap_outcome outcome_of(int16_t error_code)
+static enum fetch_conn_outcome outcome_of(int16_t error_code)
 {
     switch (error_code) {
     case ERROR_NONE:
-        return TAP_READ;
+        return FETCH_CONN_READ;
     case ERROR_OFFSET_OUT_OF_RANGE:
-        return TAP_OUT_OF_RANGE;
+        return FETCH_CONN_OUT_OF_RANGE;
     case ERROR_UNKNOWN_TOPIC_OR_PARTITION:
     case ERROR_LEADER_NOT_AVAILABLE:
     case ERROR_NOT_LEADER_OR_FOLLOWER:
@@ -61,17 +61,17 @@ static enum tap_outcome outcome_of(int16_t error_code)
     case ERROR_FENCED_LEADER_EPOCH:
     case ERROR_UNKNOWN_LEADER_EPOCH:
     case ERROR_OFFSET_NOT_AVAILABLE:
-        return TAP_MOVED;
+        return FETCH_CONN_MOVED;
     default:
-        return TAP_REFUSED;
+        return FETCH_CONN_REFUSED;
     }
 }
 
-static void take_yield(struct tap_read *read, const struct log_read_yield *yield,
+static void take_yield(struct fetch_conn_read *read, const struct log_read_yield *yield,
                        struct arena *arena)
 {
     read->outcome = outcome_of(yield->error_code);
-    if (read->outcome != TAP_READ) {
+    if (read->outcome != FETCH_CONN_READ) {
         char *cause = arena_array(arena, CAUSE_SIZE, 1);
         snprintf(cause, CAUSE_SIZE, "the broker answered with error %d (%s)", yield->error_code,
                  error_name(yield->error_code));
@@ -96,7 +96,7 @@ static int by_partition(const void *left, const void *right)
 }
 
 /* A broker that throttles leaves partitions out, and they count as having nothing yet. */
-static void take_answer(struct log_read_answer *answer, struct tap_read *reads, size_t count,
+static void take_answer(struct log_read_answer *answer, struct fetch_conn_read *reads, size_t count,
                         struct arena *arena)
 {
     qsort(answer->partitions, answer->partition_count, sizeof *answer->partitions, by_partition);
@@ -110,7 +110,7 @@ static void take_answer(struct log_read_answer *answer, struct tap_read *reads, 
     }
 }
 
-static bool ask(struct tap *tap, const struct log_read_request *request, struct arena *arena,
+static bool ask(struct fetch_conn *tap, const struct log_read_request *request, struct arena *arena,
                 struct log_read_response *response, struct attempt *attempt)
 {
     struct buffer body = {0};
@@ -127,17 +127,17 @@ static bool ask(struct tap *tap, const struct log_read_request *request, struct 
            attempt_fail(attempt, FAULT_OTHER, "Fetch failed: %s", error_name(response->error_code));
 }
 
-static bool read_tap(struct tap *tap, const struct tap_request *request, struct arena *arena,
-                     struct failure *failure)
+static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_request *request,
+                            struct arena *arena, struct failure *failure)
 {
-    struct tap_read *reads = request->reads;
+    struct fetch_conn_read *reads = request->reads;
     size_t count = request->count;
     struct log_read_topic asked = {slice_of(request->topic),
                                    arena_array(arena, count, sizeof *asked.partitions), count};
     for (size_t i = 0; i < count; i++) {
         asked.partitions[i] = (struct log_read_place){reads[i].partition, reads[i].leader_epoch,
                                                       reads[i].offset, request->max_bytes};
-        reads[i].outcome = TAP_READ;
+        reads[i].outcome = FETCH_CONN_READ;
         reads[i].stable_end = -1;
     }
     struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
@@ -156,4 +156,5 @@ static bool read_tap(struct tap *tap, const struct tap_request *request, struct 
     return true;
 }
 
-const struct taps scout_taps = {open_tap, read_tap, close_tap};
+const struct fetch_conn_ops scout_fetch_conn_ops = {open_fetch_conn, read_fetch_conn,
+                                                    close_fetch_conn};

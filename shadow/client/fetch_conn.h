@@ -3,4 +3,4 @@
 
 #include "base/wire/records/fetch_types.h"
 
-extern const struct taps scout_taps;
+extern const struct fetch_conn_ops scout_fetch_conn_ops;

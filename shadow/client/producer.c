@@ -30,7 +30,7 @@ static void on_arrival(rd_kafka_t *client, void *context)
     outbox->wake(outbox->context);
 }
 
-struct outbox *outbox_open(const struct environment *env, enum outbox_style style,
+struct outbox *outbox_open(const struct context *env, enum outbox_style style,
                            outbox_answer *answer, void (*wake)(void *context), void *context,
                            struct failure *failure)
 {

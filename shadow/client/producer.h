@@ -34,7 +34,7 @@ enum outbox_result {
 typedef void outbox_answer(void *ticket, enum outbox_result result, const char *error);
 
 /* `wake` is called, on any thread, when outbox_poll() has answers again. */
-MUST_USE struct outbox *outbox_open(const struct environment *env, enum outbox_style style,
+MUST_USE struct outbox *outbox_open(const struct context *env, enum outbox_style style,
                                     outbox_answer *answer, void (*wake)(void *context),
                                     void *context, struct failure *failure);
 /* Fails all that is outstanding, and waits for librdkafka's threads. Takes NULL. */

@@ -63,7 +63,7 @@ bool client_check_property(const struct property *property, struct failure *fail
 static void forward_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     (void)level;
-    const struct environment *env = rd_kafka_opaque(client);
+    const struct context *env = rd_kafka_opaque(client);
     log_debug(env->log, "librdkafka", log_text("facility", facility), log_text("text", text));
 }
 
@@ -86,7 +86,7 @@ static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, 
                              void *context)
 {
     (void)resolved, (void)size;
-    const struct environment *env = context;
+    const struct context *env = context;
     const char *colon = strrchr(name, ':');
     struct address broker;
     int64_t port = 0;
@@ -103,7 +103,7 @@ static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, 
     return error;
 }
 
-rd_kafka_conf_t *client_configure(const struct environment *env, const struct property *extra,
+rd_kafka_conf_t *client_configure(const struct context *env, const struct property *extra,
                                   struct failure *failure)
 {
     const struct settings *settings = settings_acquire(env->settings);

@@ -19,8 +19,8 @@ MUST_USE bool client_check_property(const struct property *property, struct fail
 
 /* A configuration to add callbacks to, for client_open. `extra` ends with a NULL name, and may be
  * NULL. The opaque pointer is taken: librdkafka's own log goes to `env`, at debug level. */
-MUST_USE rd_kafka_conf_t *client_configure(const struct environment *env,
-                                           const struct property *extra, struct failure *failure);
+MUST_USE rd_kafka_conf_t *client_configure(const struct context *env, const struct property *extra,
+                                           struct failure *failure);
 
 /* Takes over `conf`; when that is NULL, so is the result. Free with rd_kafka_destroy. */
 MUST_USE rd_kafka_t *client_open(rd_kafka_type_t type, rd_kafka_conf_t *conf,

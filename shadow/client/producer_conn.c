@@ -30,7 +30,7 @@ struct tunnel {
 
 struct keeper {
     struct tunnels tunnels;
-    const struct environment *env;
+    const struct context *env;
     int stop_fd;
     pthread_mutex_t lock;
     struct tunnel *unjoined;
@@ -83,7 +83,7 @@ static void copy(const struct tunnel *t, struct link *far, struct attempt *attem
 static void *run(void *context)
 {
     struct tunnel *t = context;
-    const struct environment *env = t->keeper->env;
+    const struct context *env = t->keeper->env;
     const struct settings *settings = settings_acquire(env->settings);
     struct attempt attempt = {
         .deadline_ms = clock_monotonic_ms() + settings->limits.connect_timeout_ms,
@@ -140,7 +140,7 @@ static int open_tunnel(const struct tunnels *tunnels, const struct address *brok
     return ends[0];
 }
 
-struct tunnels *tunnels_new(const struct environment *env)
+struct tunnels *tunnels_new(const struct context *env)
 {
     struct keeper *keeper = mem_alloc(sizeof *keeper);
     *keeper =

@@ -12,7 +12,7 @@
 
 #include "base/context.h"
 
-struct tunnels *tunnels_new(const struct environment *env);
+struct tunnels *tunnels_new(const struct context *env);
 
 /* Ends those that are still open, promptly. */
 void tunnels_free(struct tunnels *tunnels);

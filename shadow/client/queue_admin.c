@@ -9,7 +9,7 @@ enum {
 };
 
 struct inquiry {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     char *group;
     bool was_denied;
@@ -22,7 +22,7 @@ struct inquiry {
     rd_kafka_AdminOptions_t *options;
 };
 
-struct inquiry *inquiry_new(const struct environment *env, const struct topology *topology,
+struct inquiry *inquiry_new(const struct context *env, const struct topology *topology,
                             const char *group)
 {
     struct inquiry *inquiry = mem_alloc(sizeof *inquiry);

@@ -27,7 +27,7 @@ struct group_offset {
 };
 
 /* Does no I/O, and copies the name. */
-struct inquiry *inquiry_new(const struct environment *env, const struct topology *topology,
+struct inquiry *inquiry_new(const struct context *env, const struct topology *topology,
                             const char *group);
 void inquiry_free(struct inquiry *inquiry);
 /* Whether the last failure was for want of a right. */

@@ -161,5 +161,5 @@ struct topology {
     /* How far a broker has read the cluster's metadata log, or -1: see finalized_features.h. */
     bool (*metadata_offset)(void *context, int64_t *offset, struct failure *failure);
 
-    const struct taps *taps; /* see fetch_types.h */
+    const struct fetch_conn_ops *taps; /* see fetch_types.h */
 };

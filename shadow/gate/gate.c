@@ -22,7 +22,7 @@ static const struct metric_family alerts_family = {
     "Times that the gate closed by itself, or would have but for its settings.",
     {0}};
 
-struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate_listener *listener,
+struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_listener *listener,
                       void *context)
 {
     struct gate *g = mem_alloc(sizeof *g);

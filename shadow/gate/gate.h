@@ -24,7 +24,7 @@ enum {
 typedef void gate_listener(void *context, bool has_closed);
 
 /* Reads the local copy, and waits for a shared store's, since the relay starts before the gate. */
-struct gate *gate_new(const struct environment *env, struct ledger *ledger, gate_listener *listener,
+struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_listener *listener,
                       void *context);
 
 /* Before the ledger's start. It tries the store once, and its own thread goes on from there. */

@@ -11,7 +11,7 @@
 #include "shadow/ledger/ledger_internal.h"
 
 struct gate {
-    const struct environment *env;
+    const struct context *env;
     struct ledger *ledger;
     gate_listener *listener;
     void *context;

@@ -32,7 +32,7 @@ struct guard_lock {
 };
 
 struct guard_locks {
-    const struct environment *env;
+    const struct context *env;
     bool is_shared;
     struct guard_lock *list; /* by token, and in order */
     size_t own_size;
@@ -115,7 +115,7 @@ static void drop(struct guard_locks *locks, struct guard_lock *lock)
     locks->is_unsaved = true;
 }
 
-struct guard_locks *guard_locks_new(const struct environment *env, bool is_shared)
+struct guard_locks *guard_locks_new(const struct context *env, bool is_shared)
 {
     struct guard_locks *locks = mem_alloc(sizeof *locks);
     *locks = (struct guard_locks){.env = env, .is_shared = is_shared};

@@ -39,7 +39,7 @@ struct lock_scope {
 struct lock_scope lock_scope_of(const char *const *topics, size_t count);
 void lock_scope_fini(struct lock_scope *scope);
 
-struct guard_locks *guard_locks_new(const struct environment *env, bool is_shared);
+struct guard_locks *guard_locks_new(const struct context *env, bool is_shared);
 void guard_locks_free(struct guard_locks *locks);
 
 /* This instance's own locks, each known by its token. */

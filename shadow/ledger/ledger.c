@@ -23,7 +23,7 @@ static void report_drift(void *context, struct resource resource, struct finding
     }
 }
 
-struct ledger *ledger_new(const struct environment *env, const struct topology *topology)
+struct ledger *ledger_new(const struct context *env, const struct topology *topology)
 {
     struct ledger *l = mem_alloc(sizeof *l);
     pthread_mutex_init(&l->memory, NULL);

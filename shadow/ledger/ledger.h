@@ -19,7 +19,7 @@
 #include "policy/permit.h"
 #include "shadow/client/topology.h"
 
-struct ledger *ledger_new(const struct environment *env, const struct topology *topology);
+struct ledger *ledger_new(const struct context *env, const struct topology *topology);
 
 /* Loads the records, or from a shared store begins to. A store that fails is tried again. */
 void ledger_start(struct ledger *l);

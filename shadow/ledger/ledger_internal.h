@@ -26,7 +26,7 @@
 #include "shadow/ledger/guard_lock.h"
 
 struct ledger {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     struct audit *audit;
     struct tallies *tallies;

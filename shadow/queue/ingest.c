@@ -215,10 +215,11 @@ static void step_over(struct queue *queue, struct partition *p, int64_t offset)
 void intake_seal_anchor(struct queue *queue)
 {
     if (queue->unsealed != NULL) {
-        const struct record_gist *gist = &queue->unsealed_gist;
-        queue->unsealed->anchor_fingerprint = record_gist_fingerprint(gist);
-        queue->unsealed->anchor_content = (struct anchor_content){
-            gist->timestamp_ms > 0 ? gist->timestamp_ms : 0, record_gist_content(gist)};
+        const struct record_fingerprint_input *gist = &queue->unsealed_gist;
+        queue->unsealed->anchor_fingerprint = record_fingerprint_input_fingerprint(gist);
+        queue->unsealed->anchor_content =
+            (struct anchor_content){gist->timestamp_ms > 0 ? gist->timestamp_ms : 0,
+                                    record_fingerprint_input_content(gist)};
         queue->unsealed = NULL;
     }
 }
@@ -270,7 +271,7 @@ static void admit(struct queue *queue, struct partition *p, const struct record 
         intake_seal_anchor(queue);
         queue->unsealed = p;
     }
-    record_take_gist(parts, &queue->unsealed_gist);
+    record_take_fingerprint_input(parts, &queue->unsealed_gist);
     p->skipped_bytes = 0;
     table_touch_partition(queue, p);
     if (p->old_backlog != NULL) {

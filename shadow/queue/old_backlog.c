@@ -98,10 +98,11 @@ void old_backlog_compare(struct old_backlog *old, const struct record *parts)
     if (old->has_found_anchor || old->read < old->unfinished) {
         return;
     }
-    struct record_gist gist;
-    record_take_gist(parts, &gist);
-    bool is_restamped = old->found == 0 && record_gist_content(&gist) == old->anchor_content;
-    if (is_restamped || record_gist_fingerprint(&gist) == old->anchor_fingerprint) {
+    struct record_fingerprint_input gist;
+    record_take_fingerprint_input(parts, &gist);
+    bool is_restamped =
+        old->found == 0 && record_fingerprint_input_content(&gist) == old->anchor_content;
+    if (is_restamped || record_fingerprint_input_fingerprint(&gist) == old->anchor_fingerprint) {
         old->has_found_anchor = true;
         old->found = (uint64_t)(old->cursor - old->floor);
         old->last_ms = is_restamped ? INT64_MAX : old->last_ms;

@@ -191,7 +191,7 @@ struct queue {
     /* Each record is an anchor until the next is read, and most are never asked for. So the last
      * one's fingerprint is worked out only by intake_seal_anchor(). */
     struct partition *unsealed;
-    struct record_gist unsealed_gist;
+    struct record_fingerprint_input unsealed_gist;
     int32_t partition_count;
     struct slabs slabs;
     size_t page_count;

@@ -42,7 +42,7 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
     return facts;
 }
 
-bool positions_read(const struct environment *env, positions_visit_fn *visit, void *context,
+bool positions_read(const struct context *env, positions_visit_fn *visit, void *context,
                     struct arena *arena, struct failure *failure)
 {
     struct queue_rows spaces = {0};

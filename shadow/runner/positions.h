@@ -12,5 +12,5 @@
 /* Is shown one queue, whose texts live in the arena. */
 typedef void positions_visit_fn(void *context, const struct group_facts *queue);
 
-MUST_USE bool positions_read(const struct environment *env, positions_visit_fn *visit,
-                             void *context, struct arena *arena, struct failure *failure);
+MUST_USE bool positions_read(const struct context *env, positions_visit_fn *visit, void *context,
+                             struct arena *arena, struct failure *failure);

@@ -48,7 +48,7 @@ struct crew {
 };
 
 struct runner {
-    const struct environment *env;
+    const struct context *env;
     const struct topology *topology;
     struct gate *gate;                  /* or NULL */
     struct tenure tenure;               /* zeroed unless the store is shared */

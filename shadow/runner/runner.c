@@ -203,7 +203,7 @@ static void *run(void *context)
     return NULL;
 }
 
-struct runner *runner_new(const struct environment *env)
+struct runner *runner_new(const struct context *env)
 {
     struct runner *runner = mem_alloc(sizeof *runner);
     runner->env = env;

@@ -31,7 +31,7 @@ struct runner_timer;
 /* Life cycle: called by the runner's owner. */
 
 /* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
-struct runner *runner_new(const struct environment *env);
+struct runner *runner_new(const struct context *env);
 /* Before the start: queues that this gate holds are frozen. */
 void runner_obey(struct runner *runner, struct gate *gate);
 /* Call once the state folder is locked. `topology` must last until runner_stop() returns. */

@@ -26,7 +26,7 @@ struct round {
 };
 
 struct store_monitor {
-    const struct environment *env;
+    const struct context *env;
     struct metric *durable;
     struct round asking;
     struct round watching;
@@ -45,7 +45,7 @@ struct store_monitor {
     char id[64];
 };
 
-struct store_monitor *store_monitor_new(const struct environment *env)
+struct store_monitor *store_monitor_new(const struct context *env)
 {
     struct store_monitor *m = mem_alloc(sizeof *m);
     m->env = env;

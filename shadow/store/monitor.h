@@ -14,7 +14,7 @@
 #include "base/context.h"
 
 /* `env` must have a store_health. */
-struct store_monitor *store_monitor_new(const struct environment *env);
+struct store_monitor *store_monitor_new(const struct context *env);
 void store_monitor_start(struct store_monitor *monitor);
 
 /* See store_health_hurry. Call it before the services stop. */

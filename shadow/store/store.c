@@ -31,7 +31,7 @@ struct store *store_open(const struct settings *settings, struct failure *failur
                                 failure);
 }
 
-struct store *store_connect(const struct environment *env, struct failure *failure)
+struct store *store_connect(const struct context *env, struct failure *failure)
 {
     const struct settings *settings = settings_acquire(env->settings);
     struct store_health *health = env->store_health;

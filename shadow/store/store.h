@@ -68,7 +68,7 @@ MUST_USE struct store *store_open(const struct settings *settings, struct failur
 
 /* The same for a service. The handle counts in the metrics, and while Redis cannot be reached the
  * process backs off as a whole: most calls then fail at once, with the last cause. */
-MUST_USE struct store *store_connect(const struct environment *env, struct failure *failure);
+MUST_USE struct store *store_connect(const struct context *env, struct failure *failure);
 
 void store_close(struct store *store); /* takes NULL */
 

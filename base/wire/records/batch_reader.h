@@ -9,12 +9,12 @@
 
 #include "base/slice.h"
 
-struct bite {
+struct batch_reader {
     struct slice rest;
     bool is_bad;
 };
 
-static inline struct slice bite_take(struct bite *b, uint64_t size)
+static inline struct slice batch_reader_take(struct batch_reader *b, uint64_t size)
 {
     if (b->is_bad || size > b->rest.size) {
         b->is_bad = true;
@@ -27,9 +27,9 @@ static inline struct slice bite_take(struct bite *b, uint64_t size)
 }
 
 /* Big-endian, of up to 8 bytes. */
-static inline uint64_t bite_number(struct bite *b, size_t size)
+static inline uint64_t batch_reader_number(struct batch_reader *b, size_t size)
 {
-    struct slice bytes = bite_take(b, size);
+    struct slice bytes = batch_reader_take(b, size);
     uint64_t number = 0;
     for (size_t i = 0; i < bytes.size; i++) {
         number = number << 8 | bytes.data[i];
@@ -37,7 +37,7 @@ static inline uint64_t bite_number(struct bite *b, size_t size)
     return number;
 }
 
-static inline uint64_t bite_uvarint(struct bite *b)
+static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
 {
     uint64_t number = 0;
     for (size_t i = 0; i < b->rest.size && i < 10; i++) {
@@ -47,18 +47,18 @@ static inline uint64_t bite_uvarint(struct bite *b)
             return number;
         }
     }
-    (void)bite_take(b, UINT64_MAX);
+    (void)batch_reader_take(b, UINT64_MAX);
     return 0;
 }
 
-static inline int64_t bite_varint(struct bite *b)
+static inline int64_t batch_reader_varint(struct batch_reader *b)
 {
-    uint64_t zigzag = bite_uvarint(b);
+    uint64_t zigzag = batch_reader_uvarint(b);
     return (int64_t)(zigzag >> 1 ^ -(zigzag & 1));
 }
 
 /* A size of -1 means null. */
-static inline struct slice bite_nullable(struct bite *b, int64_t size)
+static inline struct slice batch_reader_nullable(struct batch_reader *b, int64_t size)
 {
-    return size == -1 ? SLICE_NULL : bite_take(b, (uint64_t)size);
+    return size == -1 ? SLICE_NULL : batch_reader_take(b, (uint64_t)size);
 }

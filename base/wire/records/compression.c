@@ -88,19 +88,19 @@ static enum progress step_zstd(struct decompressor *d, struct slice *packed, str
 
 /* Snappy's own library would load the C++ runtime into every holdfast, for these few lines. */
 
-static uint64_t little_endian(struct bite *b, size_t size)
+static uint64_t little_endian(struct batch_reader *b, size_t size)
 {
-    return __builtin_bswap64(bite_number(b, size) << (64 - 8 * size));
+    return __builtin_bswap64(batch_reader_number(b, size) << (64 - 8 * size));
 }
 
 /* Appends one literal, or one copy of what the block has yielded since `start`. */
-static bool snappy_element(struct bite *b, struct buffer *out, size_t start, size_t end)
+static bool snappy_element(struct batch_reader *b, struct buffer *out, size_t start, size_t end)
 {
-    uint64_t tag = bite_number(b, 1);
+    uint64_t tag = batch_reader_number(b, 1);
     uint64_t size = (tag >> 2) + 1;
     if ((tag & 3) == 0) {
         size = size > 60 ? little_endian(b, size - 60) + 1 : size;
-        buffer_append(out, bite_take(b, size <= end - out->size ? size : UINT64_MAX));
+        buffer_append(out, batch_reader_take(b, size <= end - out->size ? size : UINT64_MAX));
         return !b->is_bad;
     }
     uint64_t back = little_endian(b, (size_t)1 << ((tag & 3) - 1));
@@ -125,8 +125,8 @@ static const char too_large[] = "the batch has more than 256 MiB once it is deco
 
 static const char *snappy_block(struct slice block, struct buffer *out)
 {
-    struct bite b = {.rest = block};
-    uint64_t size = bite_uvarint(&b);
+    struct batch_reader b = {.rest = block};
+    uint64_t size = batch_reader_uvarint(&b);
     if (b.is_bad || size > SNAPPY_GROWTH_MAX * block.size) {
         return damaged;
     }
@@ -150,13 +150,13 @@ static const char *snappy(struct slice packed, struct buffer *out)
     if (!slice_starts_with(packed, magic)) {
         return snappy_block(packed, out);
     }
-    struct bite b = {.rest = packed};
+    struct batch_reader b = {.rest = packed};
     const char *error = NULL;
     while (error == NULL && b.rest.size > 0) {
         if (slice_starts_with(b.rest, magic)) {
-            (void)bite_take(&b, XERIAL_HEAD_BYTES);
+            (void)batch_reader_take(&b, XERIAL_HEAD_BYTES);
         } else {
-            error = snappy_block(bite_take(&b, bite_number(&b, 4)), out);
+            error = snappy_block(batch_reader_take(&b, batch_reader_number(&b, 4)), out);
         }
     }
     return b.is_bad ? damaged : error;

@@ -11,8 +11,8 @@
 #include "base/address.h"
 #include "base/arena.h"
 
-struct environment;
-struct tap;
+struct context;
+struct fetch_conn;
 
 struct aborted_transaction {
     int64_t producer_id;
@@ -20,19 +20,19 @@ struct aborted_transaction {
     bool has_ended; /* for the reader of the records */
 };
 
-enum tap_outcome {
-    TAP_READ,
-    TAP_MOVED, /* this broker does not lead the partition in that epoch, or not yet */
-    TAP_OUT_OF_RANGE,
-    TAP_REFUSED,
+enum fetch_conn_outcome {
+    FETCH_CONN_READ,
+    FETCH_CONN_MOVED, /* this broker does not lead the partition in that epoch, or not yet */
+    FETCH_CONN_OUT_OF_RANGE,
+    FETCH_CONN_REFUSED,
 };
 
-struct tap_read {
+struct fetch_conn_read {
     int32_t partition;
     int32_t leader_epoch; /* or -1 for any */
     int64_t offset;
 
-    enum tap_outcome outcome;
+    enum fetch_conn_outcome outcome;
     const char *cause;  /* of a refusal */
     int64_t stable_end; /* where the committed log ends, or -1 */
     struct slice records;
@@ -40,19 +40,19 @@ struct tap_read {
     size_t aborted_count;
 };
 
-struct tap_request {
+struct fetch_conn_request {
     const char *topic;
-    struct tap_read *reads; /* the first have the first claim on the room */
+    struct fetch_conn_read *reads; /* the first have the first claim on the room */
     size_t count;
     int32_t wait_ms; /* for any record */
     int32_t max_bytes;
 };
 
-struct taps {
+struct fetch_conn_ops {
     /* This and later calls are called off once `stop_fd` is readable. NULL after a failure. */
-    struct tap *(*open)(const struct environment *env, const struct address *broker, int stop_fd,
-                        struct failure *failure);
-    bool (*read)(struct tap *tap, const struct tap_request *request, struct arena *arena,
-                 struct failure *failure);
-    void (*close)(struct tap *tap);
+    struct fetch_conn *(*open)(const struct context *env, const struct address *broker, int stop_fd,
+                               struct failure *failure);
+    bool (*read)(struct fetch_conn *tap, const struct fetch_conn_request *request,
+                 struct arena *arena, struct failure *failure);
+    void (*close)(struct fetch_conn *tap);
 };

@@ -53,49 +53,50 @@ const struct record_header *record_header(const struct record *record, const cha
     return NULL;
 }
 
-static size_t gist_size(size_t size)
+static size_t fingerprint_input_size(size_t size)
 {
-    return size < GIST_BYTES ? size : GIST_BYTES;
+    return size < FINGERPRINT_INPUT_BYTES ? size : FINGERPRINT_INPUT_BYTES;
 }
 
-static void take_part(struct slice bytes, struct gist_part *part)
+static void take_part(struct slice bytes, struct fingerprint_input_part *part)
 {
     part->size = bytes.size;
     if (bytes.size > 0) {
-        memcpy(part->start, bytes.data, gist_size(bytes.size));
+        memcpy(part->start, bytes.data, fingerprint_input_size(bytes.size));
     }
 }
 
-void record_take_gist(const struct record *record, struct record_gist *gist)
+void record_take_fingerprint_input(const struct record *record,
+                                   struct record_fingerprint_input *gist)
 {
     gist->timestamp_ms = record->timestamp_ms;
     take_part(record->key, &gist->key);
     take_part(record->value, &gist->value);
 }
 
-static uint64_t mix(uint64_t sum, const struct gist_part *part)
+static uint64_t mix(uint64_t sum, const struct fingerprint_input_part *part)
 {
     uint8_t key[16];
     for (size_t i = 0; i < 8; i++) {
         key[i] = (uint8_t)(sum >> (8 * i));
         key[8 + i] = (uint8_t)((uint64_t)part->size >> (8 * i));
     }
-    return hash_keyed(key, part->start, gist_size(part->size));
+    return hash_keyed(key, part->start, fingerprint_input_size(part->size));
 }
 
-uint64_t record_gist_fingerprint(const struct record_gist *gist)
+uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *gist)
 {
     return mix(mix((uint64_t)gist->timestamp_ms, &gist->key), &gist->value);
 }
 
-uint64_t record_gist_content(const struct record_gist *gist)
+uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *gist)
 {
     return mix(mix(0, &gist->key), &gist->value);
 }
 
 uint64_t record_fingerprint(const struct record *record)
 {
-    struct record_gist gist;
-    record_take_gist(record, &gist);
-    return record_gist_fingerprint(&gist);
+    struct record_fingerprint_input gist;
+    record_take_fingerprint_input(record, &gist);
+    return record_fingerprint_input_fingerprint(&gist);
 }

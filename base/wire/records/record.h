@@ -42,19 +42,21 @@ const struct record_header *record_header(const struct record *record, const cha
 uint64_t record_fingerprint(const struct record *record);
 
 enum {
-    GIST_BYTES = 256 /* of the key and of the value: the cost stays flat for large records */
+    FINGERPRINT_INPUT_BYTES =
+        256 /* of the key and of the value: the cost stays flat for large records */
 };
 
 /* All that a fingerprint is made of. It is far quicker to copy than to hash. */
-struct record_gist {
+struct record_fingerprint_input {
     int64_t timestamp_ms;
-    struct gist_part {
+    struct fingerprint_input_part {
         size_t size; /* of the whole */
-        uint8_t start[GIST_BYTES];
+        uint8_t start[FINGERPRINT_INPUT_BYTES];
     } key, value;
 };
 
-void record_take_gist(const struct record *record, struct record_gist *gist);
-uint64_t record_gist_fingerprint(const struct record_gist *gist);
+void record_take_fingerprint_input(const struct record *record,
+                                   struct record_fingerprint_input *gist);
+uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *gist);
 /* The same without the timestamp, which a copy of the log may have replaced. Stored too. */
-uint64_t record_gist_content(const struct record_gist *gist);
+uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *gist);

@@ -28,10 +28,10 @@ enum batch_kind {
 };
 
 struct unpacking {
-    struct tap_read *read;
+    struct fetch_conn_read *read;
     struct decompressor *decompressor;
     struct arena *arena;
-    struct unpacked result;
+    struct decoded_batches result;
     enum batch_kind kind; /* of the batch that was opened last */
 };
 
@@ -49,25 +49,25 @@ struct message {
 
 static bool take_message(struct slice *rest, struct message *m)
 {
-    struct bite outer = {.rest = *rest};
-    m->offset = (int64_t)bite_number(&outer, 8);
-    struct bite b = {.rest = bite_take(&outer, bite_number(&outer, 4))};
+    struct batch_reader outer = {.rest = *rest};
+    m->offset = (int64_t)batch_reader_number(&outer, 8);
+    struct batch_reader b = {.rest = batch_reader_take(&outer, batch_reader_number(&outer, 4))};
     *rest = outer.rest;
-    m->crc = (uint32_t)bite_number(&b, 4);
+    m->crc = (uint32_t)batch_reader_number(&b, 4);
     m->checked = b.rest;
-    m->magic = (uint8_t)bite_number(&b, 1);
-    m->attributes = bite_number(&b, 1);
-    m->timestamp_ms = m->magic == MAGIC_TIMESTAMPS ? (int64_t)bite_number(&b, 8) : -1;
-    m->key = bite_nullable(&b, (int32_t)bite_number(&b, 4));
-    m->value = bite_nullable(&b, (int32_t)bite_number(&b, 4));
+    m->magic = (uint8_t)batch_reader_number(&b, 1);
+    m->attributes = batch_reader_number(&b, 1);
+    m->timestamp_ms = m->magic == MAGIC_TIMESTAMPS ? (int64_t)batch_reader_number(&b, 8) : -1;
+    m->key = batch_reader_nullable(&b, (int32_t)batch_reader_number(&b, 4));
+    m->value = batch_reader_nullable(&b, (int32_t)batch_reader_number(&b, 4));
     return !b.is_bad && m->magic < MAGIC_BATCHES && m->offset >= 0;
 }
 
 /* Records. */
 
-static bool take_headers(struct bite *b, struct header_room *room, struct record *out)
+static bool take_headers(struct batch_reader *b, struct header_room *room, struct record *out)
 {
-    uint64_t count = (uint64_t)bite_varint(b);
+    uint64_t count = (uint64_t)batch_reader_varint(b);
     if (count > b->rest.size || count > HEADERS_MAX + room->extra) {
         return false;
     }
@@ -76,8 +76,8 @@ static bool take_headers(struct bite *b, struct header_room *room, struct record
         room->items = mem_resize(room->items, count, sizeof *room->items);
     }
     for (size_t i = 0; i < count; i++) {
-        room->items[i].name = bite_take(b, (uint64_t)bite_varint(b));
-        room->items[i].value = bite_nullable(b, bite_varint(b));
+        room->items[i].name = batch_reader_take(b, (uint64_t)batch_reader_varint(b));
+        room->items[i].value = batch_reader_nullable(b, batch_reader_varint(b));
     }
     out->headers = room->items;
     out->header_count = count;
@@ -94,18 +94,20 @@ static bool take_record(struct log_batch *batch, struct header_room *room, struc
             .offset = m.offset, .timestamp_ms = m.timestamp_ms, .key = m.key, .value = m.value};
         return ok;
     }
-    struct bite outer = {.rest = batch->rest};
-    struct bite b = {.rest = bite_take(&outer, (uint64_t)bite_varint(&outer))};
+    struct batch_reader outer = {.rest = batch->rest};
+    struct batch_reader b = {.rest =
+                                 batch_reader_take(&outer, (uint64_t)batch_reader_varint(&outer))};
     batch->rest = outer.rest;
-    (void)bite_take(&b, 1); /* attributes */
-    out->timestamp_ms = (int64_t)((uint64_t)batch->timestamp_ms + (uint64_t)bite_varint(&b));
-    out->offset = bite_varint(&b);
-    out->key = bite_nullable(&b, bite_varint(&b));
-    out->value = bite_nullable(&b, bite_varint(&b));
+    (void)batch_reader_take(&b, 1); /* attributes */
+    out->timestamp_ms =
+        (int64_t)((uint64_t)batch->timestamp_ms + (uint64_t)batch_reader_varint(&b));
+    out->offset = batch_reader_varint(&b);
+    out->key = batch_reader_nullable(&b, batch_reader_varint(&b));
+    out->value = batch_reader_nullable(&b, batch_reader_varint(&b));
     return take_headers(&b, room, out) && (--batch->count == 0) == (batch->rest.size == 0);
 }
 
-bool unpack_record(struct log_batch *batch, struct header_room *room, struct record *out)
+bool record_batch_read_record(struct log_batch *batch, struct header_room *room, struct record *out)
 {
     if (!take_record(batch, room, out) ||
         __builtin_add_overflow(out->offset, batch->base_offset, &out->offset) ||
@@ -131,8 +133,8 @@ static int by_producer(const void *left, const void *right)
 }
 
 /* The producer's aborted transaction that is open at this offset, or NULL. */
-static struct aborted_transaction *find_aborted(const struct tap_read *read, int64_t producer_id,
-                                                int64_t offset)
+static struct aborted_transaction *find_aborted(const struct fetch_conn_read *read,
+                                                int64_t producer_id, int64_t offset)
 {
     const struct aborted_transaction key = {.producer_id = producer_id, .first_offset = offset};
     size_t low = 0;
@@ -159,11 +161,11 @@ static const char *follow_marker(struct unpacking *u, struct log_batch *batch,
     }
     struct header_room room = {0};
     struct record marker = {0};
-    bool ok = unpack_record(batch, &room, &marker);
+    bool ok = record_batch_read_record(batch, &room, &marker);
     free(room.items);
-    struct bite key = {.rest = marker.key};
-    (void)bite_number(&key, 2); /* its version */
-    bool aborts = bite_number(&key, 2) == MARKER_ABORT;
+    struct batch_reader key = {.rest = marker.key};
+    (void)batch_reader_number(&key, 2); /* its version */
+    bool aborts = batch_reader_number(&key, 2) == MARKER_ABORT;
     if (!ok || key.is_bad) {
         return aborted != NULL ? malformed : NULL;
     }
@@ -175,7 +177,7 @@ static const char *follow_marker(struct unpacking *u, struct log_batch *batch,
 }
 
 /* The first offset of the earliest aborted transaction that has yet to end. */
-static int64_t aborted_from(const struct tap_read *read)
+static int64_t aborted_from(const struct fetch_conn_read *read)
 {
     int64_t first = INT64_MAX;
     for (size_t i = 0; i < read->aborted_count; i++) {
@@ -221,20 +223,20 @@ static const char *expand(struct unpacking *u, uint64_t attributes, struct slice
 
 static const char *open_batch(struct unpacking *u, struct slice body, struct log_batch *batch)
 {
-    struct bite b = {.rest = body};
-    (void)bite_take(&b, MAGIC_AT + 1);
-    uint32_t crc = (uint32_t)bite_number(&b, 4);
+    struct batch_reader b = {.rest = body};
+    (void)batch_reader_take(&b, MAGIC_AT + 1);
+    uint32_t crc = (uint32_t)batch_reader_number(&b, 4);
     /* ISA-L only reads the bytes. */
     if (crc != ~crc32_iscsi((uint8_t *)b.rest.data, (int)b.rest.size, UINT32_MAX)) {
         return "the batch fails its CRC32C";
     }
-    uint64_t attributes = bite_number(&b, 2);
-    int32_t last_delta = (int32_t)bite_number(&b, 4);
-    int64_t first_ms = (int64_t)bite_number(&b, 8);
-    int64_t max_ms = (int64_t)bite_number(&b, 8);
-    int64_t producer_id = (int64_t)bite_number(&b, 8);
-    (void)bite_take(&b, 2 + 4); /* the producer's epoch and sequence */
-    batch->count = (uint32_t)bite_number(&b, 4);
+    uint64_t attributes = batch_reader_number(&b, 2);
+    int32_t last_delta = (int32_t)batch_reader_number(&b, 4);
+    int64_t first_ms = (int64_t)batch_reader_number(&b, 8);
+    int64_t max_ms = (int64_t)batch_reader_number(&b, 8);
+    int64_t producer_id = (int64_t)batch_reader_number(&b, 8);
+    (void)batch_reader_take(&b, 2 + 4); /* the producer's epoch and sequence */
+    batch->count = (uint32_t)batch_reader_number(&b, 4);
     if (b.is_bad || last_delta < 0 || batch->base_offset < 0 ||
         batch->base_offset >= INT64_MAX - last_delta) {
         return malformed;
@@ -291,19 +293,19 @@ static const char *open_message(struct unpacking *u, struct slice whole, struct 
     return error;
 }
 
-struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct decompressor *d,
-                               struct arena *arena)
+struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, size_t room_bytes,
+                                                 struct decompressor *d, struct arena *arena)
 {
     struct unpacking u = {read, d, arena, {.next_offset = read->offset}, BATCH_RECORDS};
     struct log_batch **last = &u.result.batches;
     if (read->aborted_count > 0) {
         qsort(read->aborted, read->aborted_count, sizeof *read->aborted, by_producer);
     }
-    struct bite b = {.rest = read->records};
+    struct batch_reader b = {.rest = read->records};
     while (u.result.grown_bytes < room_bytes) {
         struct slice start = b.rest;
-        struct log_batch batch = {.base_offset = (int64_t)bite_number(&b, 8)};
-        struct slice body = bite_take(&b, bite_number(&b, 4));
+        struct log_batch batch = {.base_offset = (int64_t)batch_reader_number(&b, 8)};
+        struct slice body = batch_reader_take(&b, batch_reader_number(&b, 4));
         if (b.is_bad) {
             break;
         }

@@ -33,7 +33,7 @@ struct log_batch {
     struct log_batch *next;
 };
 
-struct unpacked {
+struct decoded_batches {
     struct log_batch *batches; /* the first may have records below the offset that was read */
     int64_t next_offset;       /* to read from, or where the error is */
     struct log_passed passed;  /* after the last of the batches */
@@ -42,8 +42,8 @@ struct unpacked {
 };
 
 /* Stops before a batch that is cut short, or once the batches have grown by `room_bytes`. */
-struct unpacked unpack_batches(struct tap_read *read, size_t room_bytes, struct decompressor *d,
-                               struct arena *arena);
+struct decoded_batches record_batch_read_batches(struct fetch_conn_read *read, size_t room_bytes,
+                                                 struct decompressor *d, struct arena *arena);
 
 /* Room for one record's headers. Zeroed, it is empty; free `items`. */
 struct header_room {
@@ -53,4 +53,5 @@ struct header_room {
 };
 
 /* While the batch has a rest. Sets all but the partition, or returns false for a malformed one. */
-MUST_USE bool unpack_record(struct log_batch *batch, struct header_room *room, struct record *out);
+MUST_USE bool record_batch_read_record(struct log_batch *batch, struct header_room *room,
+                                       struct record *out);

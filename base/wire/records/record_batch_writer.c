@@ -97,20 +97,21 @@ static void put_record(struct buffer *out, const struct addition *a)
     CHECK(at == &out->data[out->size]);
 }
 
-struct batch batch_start(struct buffer *out)
+struct batch_writer batch_writer_start(struct buffer *out)
 {
-    return (struct batch){.out = out, .start = out->size};
+    return (struct batch_writer){.out = out, .start = out->size};
 }
 
-bool batch_reaches(const struct batch *batch, int64_t offset)
+bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset)
 {
     return batch->count == 0 || offset - batch->first_offset <= INT32_MAX;
 }
 
-void batch_add(struct batch *batch, int64_t offset, const struct record *record,
-               const struct record_header *added, size_t added_count)
+void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
+                      const struct record_header *added, size_t added_count)
 {
-    CHECK(batch_reaches(batch, offset) && (batch->count == 0 || offset > batch->last_offset));
+    CHECK(batch_writer_reaches(batch, offset) &&
+          (batch->count == 0 || offset > batch->last_offset));
     if (batch->count++ == 0) {
         (void)buffer_reserve(batch->out, HEAD_BYTES);
         batch->out->size += HEAD_BYTES;
@@ -134,7 +135,7 @@ void batch_add(struct batch *batch, int64_t offset, const struct record *record,
     put_record(batch->out, &addition);
 }
 
-void batch_finish(struct batch *batch)
+void batch_writer_finish(struct batch_writer *batch)
 {
     if (batch->count == 0) {
         return;

@@ -1,15 +1,16 @@
 /*
  * record_batch_writer: writes queue records as one uncompressed Kafka record batch.
  *
- * Start one with batch_start, add records in rising order of offset, and end it with batch_finish.
- * A batch without records takes no bytes, because some clients advance on an empty one.
+ * Start one with batch_writer_start, add records in rising order of offset, and end it with
+ * batch_writer_finish. A batch without records takes no bytes, because some clients advance on an
+ * empty one.
  */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/wire/records/record.h"
 
-struct batch {
+struct batch_writer {
     struct buffer *out;
     size_t start;
     int32_t count;
@@ -20,13 +21,13 @@ struct batch {
     bool is_log_append_time; /* the caller may set it, if all its records have one timestamp */
 };
 
-struct batch batch_start(struct buffer *out);
+struct batch_writer batch_writer_start(struct buffer *out);
 
 /* False when `offset` is too far from the batch's first to be written in it. */
-bool batch_reaches(const struct batch *batch, int64_t offset);
+bool batch_writer_reaches(const struct batch_writer *batch, int64_t offset);
 
 /* `added` follow the record's own headers, and replace those that have their names. */
-void batch_add(struct batch *batch, int64_t offset, const struct record *record,
-               const struct record_header *added, size_t added_count);
+void batch_writer_add(struct batch_writer *batch, int64_t offset, const struct record *record,
+                      const struct record_header *added, size_t added_count);
 
-void batch_finish(struct batch *batch);
+void batch_writer_finish(struct batch_writer *batch);

@@ -19,7 +19,7 @@
 
 /* What all doors stand on. */
 struct doorway {
-    const struct environment *env;
+    const struct context *env;
     struct runner *runner;
     struct fleet *fleet; /* NULL unless the store is shared */
     atomic_bool is_open; /* the runner has started */

@@ -197,7 +197,7 @@ static void end(struct grant *grant, enum queue_parting parting)
 static void report(const struct grant *grant, const char *cause)
 {
     const struct source *source = grant->source;
-    const struct environment *env = source->all->doorway->env;
+    const struct context *env = source->all->doorway->env;
     metric_add(metrics_series(env->metrics, &recalls, NULL), 1);
     log_warn(env->log, "took a lane back", log_text("group", source->group),
              log_text("topic", source->topic->name), log_text("worker", grant->worker),

@@ -94,7 +94,7 @@ static inline struct record_header number_header(const char *name, int64_t value
     return (struct record_header){slice_of(name), {&text[at], NUMBER_TEXT_SIZE - at}};
 }
 
-static void add_delivery(struct batch *batch, const struct delivery *delivery)
+static void add_delivery(struct batch_writer *batch, const struct delivery *delivery)
 {
     const struct record *record = delivery->held.record;
     uint8_t texts[3][NUMBER_TEXT_SIZE];
@@ -103,7 +103,7 @@ static void add_delivery(struct batch *batch, const struct delivery *delivery)
         number_header("holdfast-offset", record->offset, texts[1]),
         number_header("holdfast-deliveries", delivery->held.deliveries, texts[2]),
     };
-    batch_add(batch, delivery->offset, record, origin, COUNT_OF(origin));
+    batch_writer_add(batch, delivery->offset, record, origin, COUNT_OF(origin));
 }
 
 static size_t room_for(const struct want *want, size_t answer_bytes)
@@ -115,7 +115,7 @@ static size_t room_for(const struct want *want, size_t answer_bytes)
 /* As at a broker, the first record of an answer goes whatever its size. */
 static void fill(struct want *want, struct grant *grant, size_t answer_bytes)
 {
-    struct batch batch = batch_start(&want->records);
+    struct batch_writer batch = batch_writer_start(&want->records);
     size_t room = room_for(want, answer_bytes);
     for (int64_t offset = want->entry->offset; offset <= grant->lane.end;) {
         size_t max_bytes = room - smaller(want->records.size + ORIGIN_BYTES, room);
@@ -123,13 +123,13 @@ static void fill(struct want *want, struct grant *grant, size_t answer_bytes)
         const struct delivery *delivery = lane_seek(&grant->lane, offset);
         delivery = delivery != NULL ? delivery : grant_take(grant, max_bytes);
         if (delivery == NULL || delivery->held.record->size > max_bytes ||
-            !batch_reaches(&batch, delivery->offset)) {
+            !batch_writer_reaches(&batch, delivery->offset)) {
             break;
         }
         add_delivery(&batch, delivery);
         offset = delivery->offset + 1;
     }
-    batch_finish(&batch);
+    batch_writer_finish(&batch);
 }
 
 /* Returns whether there is anything to tell. */

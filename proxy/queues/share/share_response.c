@@ -90,20 +90,21 @@ static void add_acquired(struct share_partition_answer *p, struct acquired_recor
 
 /* A record with an id says that it is a delivery, so that a copy which its worker publishes with
  * the same headers is not dropped as a duplicate. */
-static void add_record(struct batch *batch, const struct record *record, int16_t delivery_count)
+static void add_record(struct batch_writer *batch, const struct record *record,
+                       int16_t delivery_count)
 {
     if (record->header_count == 0 || !steering_has_id(record)) {
-        batch_add(batch, record->offset, record, NULL, 0);
+        batch_writer_add(batch, record->offset, record, NULL, 0);
         return;
     }
     char count[sizeof "-32768"];
     snprintf(count, sizeof count, "%d", delivery_count);
     const struct record_header header = {slice_of("holdfast-deliveries"), slice_of(count)};
-    batch_add(batch, record->offset, record, &header, 1);
+    batch_writer_add(batch, record->offset, record, &header, 1);
 }
 
 /* A batch has one type of timestamp, and one timestamp if that is the broker's. */
-static bool shares_timestamp_type(const struct batch *batch, const struct record *record)
+static bool shares_timestamp_type(const struct batch_writer *batch, const struct record *record)
 {
     return batch->is_log_append_time == record->is_log_append_time &&
            (!record->is_log_append_time || batch->max_timestamp_ms == record->timestamp_ms);
@@ -112,19 +113,20 @@ static bool shares_timestamp_type(const struct batch *batch, const struct record
 static void append_batches(const void *context, struct buffer *out)
 {
     const struct bundle *bundle = context;
-    struct batch batch = batch_start(out);
+    struct batch_writer batch = batch_writer_start(out);
     for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
         for (size_t i = 0; i < item->record_count; i++) {
             const struct record *record = bundle->parcel->records[item->first_record + i];
-            if (!batch_reaches(&batch, record->offset) || !shares_timestamp_type(&batch, record)) {
-                batch_finish(&batch);
-                batch = batch_start(out);
+            if (!batch_writer_reaches(&batch, record->offset) ||
+                !shares_timestamp_type(&batch, record)) {
+                batch_writer_finish(&batch);
+                batch = batch_writer_start(out);
             }
             batch.is_log_append_time = record->is_log_append_time;
             add_record(&batch, record, item->run.delivery_count);
         }
     }
-    batch_finish(&batch);
+    batch_writer_finish(&batch);
 }
 
 static struct share_partition_answer merge(const struct parcel *parcel, size_t first, size_t end,

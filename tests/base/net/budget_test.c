@@ -38,14 +38,14 @@ static void a_backlog_is_charged_until_its_last_byte_goes(void **state)
 {
     struct budget budget;
     budget_init(&budget, *state);
-    struct backlog backlog = {0};
-    backlog_append(&backlog, &budget, slice_of("first "));
-    backlog_consume(&backlog, &budget, 2);
-    backlog_append(&backlog, &budget, slice_of("second"));
-    assert_slice_is(backlog_slice(&backlog), "rst second");
+    struct iobuf backlog = {0};
+    iobuf_append(&backlog, &budget, slice_of("first "));
+    iobuf_consume(&backlog, &budget, 2);
+    iobuf_append(&backlog, &budget, slice_of("second"));
+    assert_slice_is(iobuf_slice(&backlog), "rst second");
     assert_int_equal(budget.used_bytes->value, backlog.capacity);
 
-    backlog_consume(&backlog, &budget, backlog_size(&backlog));
+    iobuf_consume(&backlog, &budget, iobuf_size(&backlog));
     assert_null(backlog.data);
     assert_int_equal(budget.used_bytes->value, 0);
 }

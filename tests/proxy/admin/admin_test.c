@@ -11,7 +11,7 @@
 #include "tests/support/unit.h"
 
 struct rig {
-    struct environment env;
+    struct context env;
     struct event_base *base;
     struct admin *admin;
     int listener;

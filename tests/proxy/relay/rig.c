@@ -268,7 +268,7 @@ static void run_relay(struct rig *r)
 
 static struct connection *connection_of(struct rig *r)
 {
-    struct link *list = &r->worker->connections;
+    struct list_link *list = &r->worker->connections;
     return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct connection, all);
 }
 
@@ -380,9 +380,9 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     (void)signal(SIGPIPE, SIG_IGN);
     const struct setup setup = {.settings = new_settings()};
     int nowhere = open("/dev/null", O_WRONLY);
-    const struct environment env = {.log = log_new(nowhere),
-                                    .metrics = metrics_new(),
-                                    .settings = settings_source_new(setup.settings)};
+    const struct context env = {.log = log_new(nowhere),
+                                .metrics = metrics_new(),
+                                .settings = settings_source_new(setup.settings)};
     struct loop main_loop;
     loop_init(&main_loop);
     struct rig r = {.script = reader_of(script, false), .totals = totals};

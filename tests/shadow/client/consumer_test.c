@@ -14,8 +14,8 @@ enum {
     VALUE_BYTES = 64 * 1024,
 };
 
-struct tap {
-    struct environment env;
+struct fetch_conn {
+    struct context env;
     struct topology topology;
     atomic_int epoch;
     atomic_bool is_cut_off; /* and so serves any epoch that it has had */
@@ -30,7 +30,7 @@ static bool describe(void *context, const char *const *topics, size_t count, str
                      struct cluster_view *view, struct failure *failure)
 {
     (void)topics, (void)count, (void)failure;
-    struct tap *leader = context;
+    struct fetch_conn *leader = context;
     static const struct address address = {"leader", 1};
     *view = (struct cluster_view){.topics = arena_array(arena, 1, sizeof *view->topics)};
     view->topics->partitions = arena_array(arena, PARTITIONS, sizeof(struct partition_view));
@@ -42,29 +42,29 @@ static bool describe(void *context, const char *const *topics, size_t count, str
     return true;
 }
 
-static struct tap *open_tap(const struct environment *env, const struct address *broker,
-                            int stop_fd, struct failure *failure)
+static struct fetch_conn *open_tap(const struct context *env, const struct address *broker,
+                                   int stop_fd, struct failure *failure)
 {
     (void)broker, (void)stop_fd, (void)failure;
-    struct tap *leader = CONTAINER_OF(env, struct tap, env);
+    struct fetch_conn *leader = CONTAINER_OF(env, struct fetch_conn, env);
     leader->opens++;
     return leader;
 }
 
 /* Like a broker whose answer is full, it serves only the first partition. */
-static bool read_tap(struct tap *leader, const struct tap_request *request, struct arena *arena,
-                     struct failure *failure)
+static bool read_tap(struct fetch_conn *leader, const struct fetch_conn_request *request,
+                     struct arena *arena, struct failure *failure)
 {
     (void)failure;
-    struct tap_read *reads = request->reads;
+    struct fetch_conn_read *reads = request->reads;
     leader->max_bytes = request->max_bytes;
     leader->reads++;
     for (size_t i = 0; i < request->count; i++) {
         bool leads = leader->is_cut_off || reads[i].leader_epoch == leader->epoch;
-        reads[i].outcome = leads ? TAP_READ : TAP_MOVED;
+        reads[i].outcome = leads ? FETCH_CONN_READ : FETCH_CONN_MOVED;
         reads[i].stable_end = INT64_MAX;
     }
-    if (reads->outcome == TAP_READ) {
+    if (reads->outcome == FETCH_CONN_READ) {
         struct buffer log = {0};
         log_bytes_add(&log, (struct log_entry){
                                 .offset = reads->offset - reads->offset % BATCH_RECORDS,
@@ -77,12 +77,12 @@ static bool read_tap(struct tap *leader, const struct tap_request *request, stru
     return true;
 }
 
-static void close_tap(struct tap *leader)
+static void close_tap(struct fetch_conn *leader)
 {
     (void)leader;
 }
 
-static struct feed *open_feed(struct tap *leader)
+static struct feed *open_feed(struct fetch_conn *leader)
 {
     struct failure failure;
     return feed_open(&leader->env, &leader->topology, &leader->pool, "t", "t.dlq", NULL, NULL,
@@ -91,8 +91,8 @@ static struct feed *open_feed(struct tap *leader)
 
 static int set_up(void **state)
 {
-    static const struct taps taps = {open_tap, read_tap, close_tap};
-    struct tap *leader = *state = mem_alloc(sizeof *leader);
+    static const struct fetch_conn_ops taps = {open_tap, read_tap, close_tap};
+    struct fetch_conn *leader = *state = mem_alloc(sizeof *leader);
     leader->env.metrics = metrics_new();
     leader->pool.cut_fetches = metrics_limit(leader->env.metrics, "pool");
     leader->pool.limit_bytes = 1 << 30;
@@ -103,7 +103,7 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    struct tap *leader = *state;
+    struct fetch_conn *leader = *state;
     feed_close(leader->feed);
     bool is_all_given_back = leader->pool.held_bytes == 0 && leader->pool.fetcher_count == 0;
     metrics_free(leader->env.metrics);
@@ -121,7 +121,7 @@ static struct feed_item next(struct feed *feed)
     return item;
 }
 
-static void expect_reads(struct tap *leader, int count)
+static void expect_reads(struct fetch_conn *leader, int count)
 {
     while (leader->reads < count) {
         (void)poll(NULL, 0, 1);
@@ -132,7 +132,7 @@ static void expect_reads(struct tap *leader, int count)
 
 static void every_partition_has_its_turn_from_its_own_offset(void **state)
 {
-    struct feed *feed = ((struct tap *)*state)->feed;
+    struct feed *feed = ((struct fetch_conn *)*state)->feed;
     int64_t offsets[PARTITIONS] = {0, 6, 13};
     for (int32_t i = 0; i < PARTITIONS; i++) {
         feed_start(feed, i, offsets[i]);
@@ -146,7 +146,7 @@ static void every_partition_has_its_turn_from_its_own_offset(void **state)
 
 static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void **state)
 {
-    struct tap *leader = *state;
+    struct fetch_conn *leader = *state;
     const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
     feed_start(leader->feed, 0, 0);
     expect_reads(leader, enough);
@@ -159,7 +159,7 @@ static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void
 
 static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
 {
-    struct tap *leader = *state;
+    struct fetch_conn *leader = *state;
     const int batches = 4; /* to fill half of it */
     leader->pool.limit_bytes = 2 << 20;
     feed_start(leader->feed, 0, 0);
@@ -180,7 +180,7 @@ static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
 
 static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 {
-    struct tap *leader = *state;
+    struct fetch_conn *leader = *state;
     feed_start(leader->feed, 2, 0);
     struct feed_item item = next(leader->feed);
     leader->epoch++;
@@ -198,7 +198,7 @@ static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 
 static void a_leader_that_never_hears_of_its_successor_is_left(void **state)
 {
-    struct tap *leader = *state;
+    struct fetch_conn *leader = *state;
     leader->is_cut_off = true;
     feed_start(leader->feed, 0, 0);
     assert_int_equal(next(leader->feed).leader_epoch, 0);

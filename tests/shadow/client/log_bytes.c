@@ -36,12 +36,12 @@ void log_bytes_seal(uint8_t *bytes, size_t size)
 void log_bytes_add(struct buffer *log, struct log_entry entry)
 {
     size_t start = log->size;
-    struct batch batch = batch_start(log);
+    struct batch_writer batch = batch_writer_start(log);
     for (int64_t offset = entry.offset; offset < entry.offset + entry.count; offset++) {
         struct record record = {.timestamp_ms = offset, .key = entry.key, .value = entry.value};
-        batch_add(&batch, offset, &record, NULL, 0);
+        batch_writer_add(&batch, offset, &record, NULL, 0);
     }
-    batch_finish(&batch);
+    batch_writer_finish(&batch);
     uint8_t *bytes = &log->data[start];
     writer_patch_int16(bytes, ATTRIBUTES_AT, entry.attributes);
     writer_patch_int32(bytes, PRODUCER_AT, 0);

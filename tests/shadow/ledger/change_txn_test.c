@@ -18,7 +18,7 @@ enum {
 struct bench {
     struct settings *settings;
     int log_fd;
-    struct environment env;
+    struct context env;
     struct topology topology;
     struct ledger *ledger;
     struct mailbox *mailbox;
@@ -90,9 +90,9 @@ static int setup(void **state)
     struct bench *b = mem_alloc(sizeof *b);
     b->settings = *state;
     b->log_fd = open(scratch_path(b->settings, "log"), O_WRONLY | O_CREAT, S_IRWXU);
-    b->env = (struct environment){.log = log_new(b->log_fd),
-                                  .metrics = metrics_new(),
-                                  .settings = settings_source_new(settings_retain(b->settings))};
+    b->env = (struct context){.log = log_new(b->log_fd),
+                              .metrics = metrics_new(),
+                              .settings = settings_source_new(settings_retain(b->settings))};
     b->topology =
         (struct topology){b, describe, .configs = configs, .metadata_offset = metadata_offset};
     b->mailbox = mailbox_new();

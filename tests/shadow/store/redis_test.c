@@ -289,15 +289,15 @@ static void a_late_answer_is_taken_for_no_other(void **state)
     assert_put_fails(store, claim, "did not answer within 1000 ms");
 }
 
-static struct environment environment_of(struct settings *settings)
+static struct context environment_of(struct settings *settings)
 {
-    struct environment env = {.metrics = metrics_new(),
-                              .settings = settings_source_new(settings_retain(settings))};
+    struct context env = {.metrics = metrics_new(),
+                          .settings = settings_source_new(settings_retain(settings))};
     env.store_health = store_health_new(env.metrics);
     return env;
 }
 
-static void environment_fini(struct environment *env)
+static void environment_fini(struct context *env)
 {
     store_health_free(env->store_health);
     settings_source_free(env->settings);
@@ -312,7 +312,7 @@ static long connections_so_far(struct settings *settings)
 
 static void a_process_backs_off_as_a_whole_and_comes_back(void **state)
 {
-    struct environment env = environment_of(*state);
+    struct context env = environment_of(*state);
     struct failure failure;
     SERVER_RUN(*state, "SET", "hf:store", "in the way");
     long before = connections_so_far(*state);
@@ -339,7 +339,7 @@ static void a_process_backs_off_as_a_whole_and_comes_back(void **state)
 static void nothing_is_confirmed_by_a_master_that_was_replaced(void **state)
 {
     struct settings *settings = *state;
-    struct environment env = environment_of(settings);
+    struct context env = environment_of(settings);
     struct failure failure;
     struct store *store = store_connect(&env, &failure);
     assert_true(store_health_set_master(env.store_health, settings->store.redis.addresses));

@@ -9,18 +9,18 @@
 #define BYTES(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})
 
 /* As "offset@timestamp ... >next_offset error". Frees the log. */
-static void expect(struct buffer *log, struct tap_read read, const char *expected)
+static void expect(struct buffer *log, struct fetch_conn_read read, const char *expected)
 {
     struct arena arena = {0};
     struct decompressor d = {0};
     struct header_room room = {0};
     struct buffer text = {0};
     read.records = buffer_slice(log);
-    struct unpacked unpacked = unpack_batches(&read, SIZE_MAX, &d, &arena);
+    struct decoded_batches unpacked = record_batch_read_batches(&read, SIZE_MAX, &d, &arena);
     for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
         while (batch->rest.size > 0) {
             struct record record;
-            assert_true(unpack_record(batch, &room, &record));
+            assert_true(record_batch_read_record(batch, &room, &record));
             buffer_format(&text, "%" PRId64 "@%" PRId64 " ", record.offset, record.timestamp_ms);
         }
     }
@@ -41,7 +41,7 @@ static void a_batch_that_is_cut_short_is_left_for_the_next_read(void **state)
         log_bytes_add(&log, (struct log_entry){.offset = 5, .count = 2});
         log_bytes_add(&log, (struct log_entry){.offset = 9, .count = 1});
         log.size -= cut;
-        expect(&log, (struct tap_read){.offset = 5}, "5@5 6@6 >7 ok");
+        expect(&log, (struct fetch_conn_read){.offset = 5}, "5@5 6@6 >7 ok");
     }
 }
 
@@ -53,12 +53,12 @@ static void reading_stops_at_a_batch_that_is_damaged_or_out_of_order(void **stat
     log_bytes_add(&log, (struct log_entry){.offset = 1, .count = 1});
     log.data[log.size - 1] ^= 1;
     log_bytes_add(&log, (struct log_entry){.offset = 2, .count = 1});
-    expect(&log, (struct tap_read){0}, "0@0 >1 the batch fails its CRC32C");
+    expect(&log, (struct fetch_conn_read){0}, "0@0 >1 the batch fails its CRC32C");
 
     log_bytes_add(&log, (struct log_entry){.offset = 1, .count = 1});
     log_bytes_add(&log, (struct log_entry){.offset = 7, .count = 1});
     log_bytes_add(&log, (struct log_entry){.offset = 6, .count = 1});
-    expect(&log, (struct tap_read){.offset = 3}, "7@7 >8 the batch is out of order");
+    expect(&log, (struct fetch_conn_read){.offset = 3}, "7@7 >8 the batch is out of order");
 }
 
 static void a_batch_must_have_as_many_records_as_it_says(void **state)
@@ -70,9 +70,9 @@ static void a_batch_must_have_as_many_records_as_it_says(void **state)
     log_bytes_add(&log, (struct log_entry){.count = 1});
     log.data[60] = 2; /* the count's last byte */
     log_bytes_seal(log.data, log.size);
-    struct unpacked unpacked =
-        unpack_batches(&(struct tap_read){.records = buffer_slice(&log)}, SIZE_MAX, NULL, &arena);
-    assert_false(unpack_record(unpacked.batches, &(struct header_room){0}, &record));
+    struct decoded_batches unpacked = record_batch_read_batches(
+        &(struct fetch_conn_read){.records = buffer_slice(&log)}, SIZE_MAX, NULL, &arena);
+    assert_false(record_batch_read_record(unpacked.batches, &(struct header_room){0}, &record));
     arena_fini(&arena);
     buffer_fini(&log);
 }
@@ -82,7 +82,7 @@ static void a_broker_s_timestamp_replaces_the_producer_s(void **state)
     (void)state;
     struct buffer log = {0};
     log_bytes_add(&log, (struct log_entry){.offset = 3, .count = 3, .attributes = LOG_STAMPED});
-    expect(&log, (struct tap_read){.offset = 3}, "3@5 4@5 5@5 >6 ok");
+    expect(&log, (struct fetch_conn_read){.offset = 3}, "3@5 4@5 5@5 >6 ok");
 }
 
 static void only_aborted_transactions_and_markers_are_left_out(void **state)
@@ -109,17 +109,17 @@ static void only_aborted_transactions_and_markers_are_left_out(void **state)
         log_bytes_add(&log, (struct log_entry){10 + (int64_t)i, 1, story[i].attributes,
                                                story[i].producer_id, story[i].key, SLICE_NULL});
     }
-    expect(&log, (struct tap_read){.offset = 10, .aborted = aborted, .aborted_count = 3},
+    expect(&log, (struct fetch_conn_read){.offset = 10, .aborted = aborted, .aborted_count = 3},
            "11@11 13@13 18@18 21@21 >23 ok");
 }
 
 /* As "offset:markers ...", for each batch of records and for the end. Frees the log. */
-static void expect_markers(struct buffer *log, struct tap_read read, const char *expected)
+static void expect_markers(struct buffer *log, struct fetch_conn_read read, const char *expected)
 {
     struct arena arena = {0};
     struct buffer text = {0};
     read.records = buffer_slice(log);
-    struct unpacked unpacked = unpack_batches(&read, SIZE_MAX, NULL, &arena);
+    struct decoded_batches unpacked = record_batch_read_batches(&read, SIZE_MAX, NULL, &arena);
     uint64_t bytes = unpacked.passed.bytes;
     for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
         buffer_format(&text, "%" PRId64 ":%" PRIu64 " ", batch->base_offset, batch->passed.markers);
@@ -152,7 +152,8 @@ static void offsets_that_were_never_jobs_are_told_from_compacted_ones(void **sta
     for (size_t i = 0; i < COUNT_OF(story); i++) {
         log_bytes_add(&log, story[i]);
     }
-    expect_markers(&log, (struct tap_read){.offset = 2, .aborted = aborted, .aborted_count = 2},
+    expect_markers(&log,
+                   (struct fetch_conn_read){.offset = 2, .aborted = aborted, .aborted_count = 2},
                    "10:3 21:6 end:11");
 }
 

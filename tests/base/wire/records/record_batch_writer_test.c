@@ -57,10 +57,10 @@ static void records_keep_their_nulls_times_and_headers(void **state)
         .timestamp_ms = -1, .key = slice_of("k"), .headers = own, .header_count = COUNT_OF(own)};
     struct buffer out = {0};
     buffer_append_byte(&out, 0xee);
-    struct batch batch = batch_start(&out);
-    batch_add(&batch, 40, &first, NULL, 0);
-    batch_add(&batch, 340, &second, &added, 1);
-    batch_finish(&batch);
+    struct batch_writer batch = batch_writer_start(&out);
+    batch_writer_add(&batch, 40, &first, NULL, 0);
+    batch_writer_add(&batch, 340, &second, &added, 1);
+    batch_writer_finish(&batch);
 
     struct reader r = reader_of(slice_skip(buffer_slice(&out), 1), false);
     assert_int_equal(reader_int64(&r), 40);
@@ -97,8 +97,8 @@ static void no_records_take_no_bytes(void **state)
 {
     (void)state;
     struct buffer out = {0};
-    struct batch batch = batch_start(&out);
-    batch_finish(&batch);
+    struct batch_writer batch = batch_writer_start(&out);
+    batch_writer_finish(&batch);
     assert_int_equal(out.size, 0);
 }
 
@@ -106,11 +106,12 @@ static void extreme_offsets_and_times_do_not_overflow(void **state)
 {
     (void)state;
     struct buffer out = {0};
-    struct batch batch = batch_start(&out);
-    batch_add(&batch, 1, &(struct record){.timestamp_ms = -1}, NULL, 0);
-    assert_false(batch_reaches(&batch, (int64_t)INT32_MAX + 2));
-    batch_add(&batch, (int64_t)INT32_MAX + 1, &(struct record){.timestamp_ms = INT64_MAX}, NULL, 0);
-    batch_finish(&batch);
+    struct batch_writer batch = batch_writer_start(&out);
+    batch_writer_add(&batch, 1, &(struct record){.timestamp_ms = -1}, NULL, 0);
+    assert_false(batch_writer_reaches(&batch, (int64_t)INT32_MAX + 2));
+    batch_writer_add(&batch, (int64_t)INT32_MAX + 1, &(struct record){.timestamp_ms = INT64_MAX},
+                     NULL, 0);
+    batch_writer_finish(&batch);
 
     struct reader r = reader_of(slice_skip(buffer_slice(&out), 61), false);
     (void)open_record(&r, 0, 0);

@@ -10,14 +10,14 @@
 static void read_batches(struct slice input, struct decompressor *d, struct arena *arena)
 {
     struct aborted_transaction aborted[] = {{0, 0, false}, {1, 2, false}};
-    struct tap_read read = {
+    struct fetch_conn_read read = {
         .records = arena_slice(arena, input), .aborted = aborted, .aborted_count = 2};
     log_bytes_seal((uint8_t *)read.records.data, input.size);
-    struct unpacked unpacked = unpack_batches(&read, 1 << 20, d, arena);
+    struct decoded_batches unpacked = record_batch_read_batches(&read, 1 << 20, d, arena);
     struct header_room room = {0};
     for (struct log_batch *batch = unpacked.batches; batch != NULL; batch = batch->next) {
         struct record record;
-        while (batch->rest.size > 0 && unpack_record(batch, &room, &record)) {
+        while (batch->rest.size > 0 && record_batch_read_record(batch, &room, &record)) {
             CHECK(record.offset >= 0 && record.offset < unpacked.next_offset);
             free(record_new(&record));
         }

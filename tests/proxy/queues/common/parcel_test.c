@@ -34,15 +34,15 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
     parcel_write(&parcel, (struct share_response){0}, API_SHARE_FETCH, 2, &written);
 
     struct buffer batches = {0};
-    struct batch batch = batch_start(&batches);
+    struct batch_writer batch = batch_writer_start(&batches);
     for (size_t i = 0; i < COUNT_OF(records); i++) {
         if (records[i].offset == far) {
-            batch_finish(&batch);
-            batch = batch_start(&batches);
+            batch_writer_finish(&batch);
+            batch = batch_writer_start(&batches);
         }
-        batch_add(&batch, records[i].offset, &records[i], NULL, 0);
+        batch_writer_add(&batch, records[i].offset, &records[i], NULL, 0);
     }
-    batch_finish(&batch);
+    batch_writer_finish(&batch);
     struct acquired_records acquired[] = {{2, 4, 1}, {5, 5, 2}, {7, 7, 2}, {far, far, INT16_MAX}};
     struct share_partition_answer partitions[] = {
         {.partition_index = 9,
