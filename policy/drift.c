@@ -5,7 +5,7 @@
 #include "policy/setting_table.h"
 
 struct drift {
-    struct terms terms;
+    struct effective_rule terms;
     uint64_t settings;
     bool records_lost; /* the topic is gone, or is another of the same name */
     bool partitions;
@@ -13,12 +13,12 @@ struct drift {
     bool replicas;
 };
 
-static bool refuses(const struct terms *t, enum action action, bool grave)
+static bool refuses(const struct effective_rule *t, enum action action, bool grave)
 {
-    return terms_decide(t, action, grave) == DECISION_REFUSED;
+    return effective_rule_decide(t, action, grave) == DECISION_REFUSED;
 }
 
-static uint64_t drifted_settings(const struct terms *t, const struct topic_facts *recorded,
+static uint64_t drifted_settings(const struct effective_rule *t, const struct topic_facts *recorded,
                                  const struct topic_facts *live)
 {
     struct arena scratch = {0};
@@ -29,7 +29,7 @@ static uint64_t drifted_settings(const struct terms *t, const struct topic_facts
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((weakened & setting_bit(s)) != 0 && !setting_row(s)->minor &&
             (refuses(t, setting_action(s), false) ||
-             terms_broken_floor(t, &live->config, s, &scratch) != NULL)) {
+             effective_rule_broken_floor(t, &live->config, s, &scratch) != NULL)) {
             drifted |= setting_bit(s);
         }
     }
@@ -40,8 +40,9 @@ static uint64_t drifted_settings(const struct terms *t, const struct topic_facts
 static struct drift compare(const struct policy_settings *policy,
                             const struct topic_facts *recorded, const struct topic_facts *live)
 {
-    struct drift d = {.terms = terms_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
-    const struct terms *t = &d.terms;
+    struct drift d = {
+        .terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
+    const struct effective_rule *t = &d.terms;
     bool replaced = live == NULL || recorded->gone || topic_ids_differ(recorded->id, live->id);
     d.records_lost = replaced && !recorded->gone && facts_record_count(recorded) != 0 &&
                      refuses(t, ACTION_DELETE_TOPIC, false);
@@ -70,7 +71,7 @@ static void add(struct findings *list, const struct drift *d, struct finding f, 
     if (f.text == NULL) {
         f.text = arena_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
     }
-    f.rule = terms_label(&d->terms, arena);
+    f.rule = effective_rule_label(&d->terms, arena);
     f.decision = DECISION_REFUSED;
     findings_add(list, f, arena);
 }
@@ -78,8 +79,8 @@ static void add(struct findings *list, const struct drift *d, struct finding f, 
 static struct finding count_finding(enum action action, const char *key, int32_t before,
                                     int32_t after, struct arena *arena)
 {
-    return (struct finding){action, key, .old_value = words_number(arena, before),
-                            .new_value = words_number(arena, after)};
+    return (struct finding){action, key, .old_value = format_number(arena, before),
+                            .new_value = format_number(arena, after)};
 }
 
 struct findings drift_find(const struct policy_settings *policy, const struct topic_facts *recorded,
@@ -120,10 +121,10 @@ struct findings drift_find(const struct policy_settings *policy, const struct to
         int64_t before = config_get(&recorded->config, s);
         int64_t after = config_get(&live->config, s);
         struct finding f = {setting_action(s), setting_key(s),
-                            .old_value = words_value(arena, s, before),
-                            .new_value = words_value(arena, s, after)};
+                            .old_value = format_value(arena, s, before),
+                            .new_value = format_value(arena, s, after)};
         f.text = arena_format(arena, "%s went from %s to %s", f.key,
-                              words_setting(arena, s, before), words_setting(arena, s, after));
+                              format_setting(arena, s, before), format_setting(arena, s, after));
         add(&list, &d, f, arena);
     }
     return list;

@@ -71,11 +71,11 @@ static bool binds_resource(const struct policy_rule *rule, enum resource_kind ki
            (kind == RESOURCE_GROUP && glob_match_any(rule->groups.globs, rule->groups.count, name));
 }
 
-static struct terms terms_at(const struct policy_settings *policy, size_t index)
+static struct effective_rule effective_rule_at(const struct policy_settings *policy, size_t index)
 {
     bool is_rule = index < policy->rule_count;
     const struct policy_rule *rule = is_rule ? &policy->rules[index] : &default_rule;
-    return (struct terms){
+    return (struct effective_rule){
         .rule = rule,
         .rule_number = is_rule ? index + 1 : 0,
         .observe = (rule->mode != MODE_UNSET ? rule->mode : policy->mode) == MODE_OBSERVE,
@@ -84,15 +84,16 @@ static struct terms terms_at(const struct policy_settings *policy, size_t index)
     };
 }
 
-struct terms terms_find(const struct policy_settings *policy, enum resource_kind kind,
-                        struct slice name, const char *principal)
+struct effective_rule effective_rule_find(const struct policy_settings *policy,
+                                          enum resource_kind kind, struct slice name,
+                                          const char *principal)
 {
     size_t index = 0;
     while (index < policy->rule_count && !(binds_resource(&policy->rules[index], kind, name) &&
                                            binds_principal(&policy->rules[index], principal))) {
         index++;
     }
-    struct terms t = terms_at(policy, index);
+    struct effective_rule t = effective_rule_at(policy, index);
     const struct glob_list *listed = &policy->transient_topics;
     t.transient =
         kind == RESOURCE_TOPIC &&
@@ -111,11 +112,11 @@ static bool binds_every_topic(const struct policy_rule *rule)
     return binds_everything(rule);
 }
 
-bool terms_next(const struct policy_settings *policy, const char *principal, size_t *cursor,
-                struct terms *t)
+bool effective_rule_next(const struct policy_settings *policy, const char *principal,
+                         size_t *cursor, struct effective_rule *t)
 {
     while (*cursor <= policy->rule_count) {
-        *t = terms_at(policy, (*cursor)++);
+        *t = effective_rule_at(policy, (*cursor)++);
         if (!binds_principal(t->rule, principal)) {
             continue;
         }
@@ -130,7 +131,7 @@ bool terms_next(const struct policy_settings *policy, const char *principal, siz
     return false;
 }
 
-enum decision terms_decide(const struct terms *t, enum action action, bool grave)
+enum decision effective_rule_decide(const struct effective_rule *t, enum action action, bool grave)
 {
     uint32_t bit = action_bit(action);
     if ((t->rule->allow & bit) != 0) {
@@ -156,7 +157,7 @@ enum decision terms_decide(const struct terms *t, enum action action, bool grave
     }
 }
 
-const char *terms_label(const struct terms *t, struct arena *arena)
+const char *effective_rule_label(const struct effective_rule *t, struct arena *arena)
 {
     const struct glob_list *lists[] = {&t->rule->topics, &t->rule->groups, &t->rule->principals};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -169,7 +170,7 @@ const char *terms_label(const struct terms *t, struct arena *arena)
                               : "the default policy";
 }
 
-bool terms_have_floor(const struct terms *t, enum action action)
+bool effective_rule_have_floor(const struct effective_rule *t, enum action action)
 {
     if (action == ACTION_SHRINK_RETENTION) {
         return t->rule->min_retention_ms > 0 || t->recovery_time_ms > 0;
@@ -184,22 +185,22 @@ bool config_keeps_nothing(const struct config *config)
            config_get(config, SETTING_RETENTION_BYTES) < SMALLEST_SEGMENT_BYTES;
 }
 
-static const char *broken_retention_floor(const struct terms *t, int64_t kept_ms,
+static const char *broken_retention_floor(const struct effective_rule *t, int64_t kept_ms,
                                           struct arena *arena)
 {
     if (kept_ms < (int64_t)t->rule->min_retention_ms) {
         return arena_format(arena, "min_retention is %s",
-                            words_duration(arena, (int64_t)t->rule->min_retention_ms));
+                            format_duration(arena, (int64_t)t->rule->min_retention_ms));
     }
     if (t->recovery_time_ms > 0 && kept_ms <= (int64_t)t->recovery_time_ms) {
         return arena_format(arena, "recovery takes %s",
-                            words_duration(arena, (int64_t)t->recovery_time_ms));
+                            format_duration(arena, (int64_t)t->recovery_time_ms));
     }
     return NULL;
 }
 
-const char *terms_broken_floor(const struct terms *t, const struct config *config, enum setting s,
-                               struct arena *arena)
+const char *effective_rule_broken_floor(const struct effective_rule *t, const struct config *config,
+                                        enum setting s, struct arena *arena)
 {
     if (config_is_unknown(config, s)) {
         return NULL;
@@ -217,7 +218,8 @@ const char *terms_broken_floor(const struct terms *t, const struct config *confi
 }
 
 /* The broker caps min.insync.replicas at the number of replicas, so that floor binds here too. */
-const char *terms_broken_replica_floor(const struct terms *t, int32_t replicas, struct arena *arena)
+const char *effective_rule_broken_replica_floor(const struct effective_rule *t, int32_t replicas,
+                                                struct arena *arena)
 {
     if (replicas < (int64_t)t->rule->min_replicas) {
         return arena_format(arena, "min_replicas is %" PRIu64, t->rule->min_replicas);

@@ -19,10 +19,10 @@ struct subject {
     const struct topic_facts *last;     /* the record, gone or not */
 };
 
-static struct subject find_subject(const struct trial *t)
+static struct subject find_subject(const struct eval_state *t)
 {
-    struct subject s = {.live = view_find(t->court->live, t->change->resource.name),
-                        .last = view_find(t->court->recorded, t->change->resource.name)};
+    struct subject s = {.live = view_find(t->eval_input->live, t->change->resource.name),
+                        .last = view_find(t->eval_input->recorded, t->change->resource.name)};
     s.recorded = s.last != NULL && !s.last->gone ? s.last : NULL;
     return s;
 }
@@ -34,26 +34,27 @@ static const struct partition_facts *find_partition(const struct topic_facts *to
     return known ? &topic->partitions[index] : NULL;
 }
 
-static struct charge count_charge(const struct trial *t, enum action action, const char *key,
-                                  int64_t before, int64_t after)
+static struct violation count_violation(const struct eval_state *t, enum action action,
+                                        const char *key, int64_t before, int64_t after)
 {
-    return (struct charge){.finding = {action, key, .old_value = words_number(t->arena, before),
-                                       .new_value = words_number(t->arena, after)}};
+    return (struct violation){.finding = {action, key, .old_value = format_number(t->arena, before),
+                                          .new_value = format_number(t->arena, after)}};
 }
 
-static void judge_partition_count(struct trial *t, const struct subject *s, int32_t count)
+static void evaluate_partition_count(struct eval_state *t, const struct subject *s, int32_t count)
 {
     const struct topic_facts *earlier = s->last != NULL ? s->last : s->live;
     if (earlier == NULL || count == earlier->partition_count) {
         return;
     }
     if (count == 0) {
-        trial_charge_unverified(t, ACTION_RECREATE_TOPIC, false,
-                                "the cluster's default partition count is not known; give a count");
+        eval_state_violation_unverified(
+            t, ACTION_RECREATE_TOPIC, false,
+            "the cluster's default partition count is not known; give a count");
         return;
     }
-    struct charge c =
-        count_charge(t, ACTION_RECREATE_TOPIC, "partitions", earlier->partition_count, count);
+    struct violation c =
+        count_violation(t, ACTION_RECREATE_TOPIC, "partitions", earlier->partition_count, count);
     c.finding.text = arena_format(t->arena,
                                   "it had %d partitions and would be re-created with %d, which "
                                   "sends keys to other partitions%s",
@@ -61,7 +62,7 @@ static void judge_partition_count(struct trial *t, const struct subject *s, int3
                                   t->change->partition_count == CLUSTER_DEFAULT
                                       ? "; that is the brokers' default, so give a count"
                                       : "");
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
 /* 0 if it is not known. */
@@ -73,40 +74,42 @@ static int32_t count_of_new_topic(int32_t asked, int32_t brokers_default, bool i
     return is_controllers ? 0 : brokers_default;
 }
 
-static void judge_create(struct trial *t, const struct subject *s)
+static void evaluate_create(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
-    const struct cluster_facts *cluster = &t->court->live->cluster;
-    judge_partition_count(
+    const struct cluster_facts *cluster = &t->eval_input->live->cluster;
+    evaluate_partition_count(
         t, s,
         count_of_new_topic(change->partition_count, cluster->default_partitions,
                            change->is_automatic && cluster->controllers_choose_partitions));
-    judge_new_config(t, cluster, s->live == NULL ? s->last : NULL);
+    evaluate_new_config(t, cluster, s->live == NULL ? s->last : NULL);
 
     int32_t replicas =
         count_of_new_topic(change->replicas, cluster->default_replicas,
                            change->is_automatic && cluster->controllers_choose_replicas);
-    const char *floor = terms_broken_replica_floor(&t->terms, replicas, t->arena);
+    const char *floor = effective_rule_broken_replica_floor(&t->terms, replicas, t->arena);
     int32_t before = s->live == NULL && s->last != NULL ? s->last->replicas : 0;
-    bool must_keep = before > 1 && !trial_may_recreate(t);
+    bool must_keep = before > 1 && !eval_state_may_recreate(t);
     if ((floor != NULL || must_keep) && replicas == 0) {
-        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
-                                "the cluster's default replication factor is not known; give one");
+        eval_state_violation_unverified(
+            t, ACTION_WEAKEN_REPLICATION, false,
+            "the cluster's default replication factor is not known; give one");
     } else if (floor != NULL) {
-        struct charge c = {.finding = {ACTION_WEAKEN_REPLICATION, .key = "replicas"},
-                           .floor = floor};
-        c.finding.new_value = words_number(t->arena, replicas);
+        struct violation c = {.finding = {ACTION_WEAKEN_REPLICATION, .key = "replicas"},
+                              .floor = floor};
+        c.finding.new_value = format_number(t->arena, replicas);
         c.finding.text = arena_format(t->arena, "its replication factor would be %d", replicas);
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     } else if (must_keep && replicas < before) {
-        struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, replicas);
+        struct violation c =
+            count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, replicas);
         c.finding.text = arena_format(
             t->arena, "it had %d replicas and would be re-created with %d", before, replicas);
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     }
 }
 
-static void judge_delete(struct trial *t, const struct subject *s)
+static void evaluate_delete(struct eval_state *t, const struct subject *s)
 {
     bool lags =
         s->live == NULL || (s->recorded != NULL && uuid_equal(s->recorded->id, s->live->id) &&
@@ -118,14 +121,14 @@ static void judge_delete(struct trial *t, const struct subject *s)
     /* The count is left out of the values, so that the refusal's id outlasts further writes. */
     char id[UUID_TEXT_SIZE];
     uuid_format((s->live != NULL ? s->live : s->recorded)->id, id);
-    struct charge c = {.finding = {ACTION_DELETE_TOPIC, "topic", .new_value = "deleted"}};
+    struct violation c = {.finding = {ACTION_DELETE_TOPIC, "topic", .new_value = "deleted"}};
     c.finding.old_value = arena_string(t->arena, slice_of(id));
     c.finding.text = records < 0 ? "it may hold records, which would be deleted"
                                  : arena_format(t->arena,
                                                 "it holds %" PRId64 " record%s, which would be "
                                                 "deleted",
                                                 records, records == 1 ? "" : "s");
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
 static bool is_compacted(const struct topic_facts *topic)
@@ -133,7 +136,7 @@ static bool is_compacted(const struct topic_facts *topic)
     return topic != NULL && config_compacts(&topic->config);
 }
 
-static void judge_growth(struct trial *t, const struct subject *s)
+static void evaluate_growth(struct eval_state *t, const struct subject *s)
 {
     const struct topic_facts *topic = s->live != NULL ? s->live : s->recorded;
     int32_t count = t->change->partition_count;
@@ -147,18 +150,18 @@ static void judge_growth(struct trial *t, const struct subject *s)
         worry = " on a compacted topic, where a key's old value would outlive its new one";
     } else if (s->last != NULL &&
                (s->last->gone || (s->last->recreated_at_ms != 0 &&
-                                  t->court->now_ms - s->last->recreated_at_ms < DAY_MS))) {
+                                  t->eval_input->now_ms - s->last->recreated_at_ms < DAY_MS))) {
         worry = " within a day of the topic's re-creation";
     }
-    struct charge c =
-        count_charge(t, ACTION_ADD_PARTITIONS, "partitions", topic->partition_count, count);
+    struct violation c =
+        count_violation(t, ACTION_ADD_PARTITIONS, "partitions", topic->partition_count, count);
     c.finding.text = arena_format(t->arena, "partitions would go from %d to %d%s",
                                   topic->partition_count, count, worry != NULL ? worry : "");
     c.grave = worry != NULL;
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
-static void judge_truncation(struct trial *t, const struct subject *s)
+static void evaluate_truncation(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
     const struct partition_facts *p = find_partition(s->live, change->partition);
@@ -167,23 +170,24 @@ static void judge_truncation(struct trial *t, const struct subject *s)
     if ((known && offset <= p->start_offset) || change->offset == 0) {
         return;
     }
-    struct charge c = {.finding = {ACTION_DELETE_RECORDS, .key = "start_offset"}};
-    c.finding.old_value = known ? words_number(t->arena, p->start_offset) : "unknown";
-    c.finding.new_value = words_number(t->arena, change->offset);
+    struct violation c = {.finding = {ACTION_DELETE_RECORDS, .key = "start_offset"}};
+    c.finding.old_value = known ? format_number(t->arena, p->start_offset) : "unknown";
+    c.finding.new_value = format_number(t->arena, change->offset);
     c.finding.text = arena_format(t->arena, "the start of partition %d would go from %s to %s",
                                   change->partition, c.finding.old_value,
-                                  offset == -1 ? "its end" : words_number(t->arena, offset));
-    trial_charge(t, c);
+                                  offset == -1 ? "its end" : format_number(t->arena, offset));
+    eval_state_violation(t, c);
 }
 
 /* Kafka drops the replicas that the reassignment was adding, in sync or not. If no other is in
  * sync, it elects one that is not, where the topic allows that. */
-static void judge_cancellation(struct trial *t, const struct subject *s)
+static void evaluate_cancellation(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
     if (change->in_sync == IN_SYNC_UNKNOWN) {
-        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
-                                "the broker did not tell this client which replicas are in sync");
+        eval_state_violation_unverified(
+            t, ACTION_WEAKEN_REPLICATION, false,
+            "the broker did not tell this client which replicas are in sync");
         return;
     }
     int64_t needed = s->live != NULL ? config_get(&s->live->config, SETTING_MIN_IN_SYNC) : 1;
@@ -191,21 +195,21 @@ static void judge_cancellation(struct trial *t, const struct subject *s)
     if (change->in_sync_kept == change->in_sync || change->in_sync_kept >= needed) {
         return;
     }
-    struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "in_sync", change->in_sync,
-                                   change->in_sync_kept);
+    struct violation c = count_violation(t, ACTION_WEAKEN_REPLICATION, "in_sync", change->in_sync,
+                                         change->in_sync_kept);
     c.finding.text = arena_format(
         t->arena, "cancelling would take the in-sync replicas of partition %d from %d to %d, %s",
         change->partition, change->in_sync, change->in_sync_kept,
         change->in_sync_kept == 0 ? "since only the new replicas have every record"
                                   : "which is below min.insync.replicas");
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
-static void judge_reassignment(struct trial *t, const struct subject *s)
+static void evaluate_reassignment(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
     if (change->cancels) {
-        judge_cancellation(t, s);
+        evaluate_cancellation(t, s);
         return;
     }
     const struct partition_facts *p = find_partition(s->live, change->partition);
@@ -216,25 +220,25 @@ static void judge_reassignment(struct trial *t, const struct subject *s)
     if (change->replicas >= before) {
         return;
     }
-    struct charge c =
-        count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
-    c.floor = terms_broken_replica_floor(&t->terms, change->replicas, t->arena);
+    struct violation c =
+        count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
+    c.floor = effective_rule_broken_replica_floor(&t->terms, change->replicas, t->arena);
     c.finding.text = arena_format(t->arena, "the replicas of partition %d would go from %d to %d",
                                   change->partition, before, change->replicas);
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
-static void judge_replication_factor(struct trial *t)
+static void evaluate_replication_factor(struct eval_state *t)
 {
     int32_t factor = edits_replication_factor(t->change);
     if (factor == FACTOR_UNCHANGED) {
         return;
     }
-    if (factor == FACTOR_UNREADABLE || t->court->live == NULL) {
-        trial_charge_unverified(t, ACTION_WEAKEN_REPLICATION, false,
-                                factor == FACTOR_UNREADABLE
-                                    ? "the value of replication.factor is not a plain count"
-                                    : t->court->no_facts);
+    if (factor == FACTOR_UNREADABLE || t->eval_input->live == NULL) {
+        eval_state_violation_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                        factor == FACTOR_UNREADABLE
+                                            ? "the value of replication.factor is not a plain count"
+                                            : t->eval_input->no_facts);
         return;
     }
     struct subject s = find_subject(t);
@@ -245,53 +249,53 @@ static void judge_replication_factor(struct trial *t)
     if (factor >= before) {
         return;
     }
-    struct charge c = count_charge(t, ACTION_WEAKEN_REPLICATION, "replicas", before, factor);
-    c.floor = terms_broken_replica_floor(&t->terms, factor, t->arena);
+    struct violation c = count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, factor);
+    c.floor = effective_rule_broken_replica_floor(&t->terms, factor, t->arena);
     c.finding.text =
         arena_format(t->arena, "replication.factor would go from %d to %d", before, factor);
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
-static void judge_plain(struct trial *t)
+static void evaluate_plain(struct eval_state *t)
 {
     const struct change *change = t->change;
-    struct charge c = {.finding = {change->action, change->key, .new_value = change->value}};
+    struct violation c = {.finding = {change->action, change->key, .new_value = change->value}};
     c.finding.old_value = change->old_value;
     c.finding.text = change->effect != NULL
                          ? change->effect
                          : arena_format(t->arena, "%s would be %s", change->key, change->value);
     if (change->resource.kind == RESOURCE_CLUSTER && change->action == ACTION_WEAKEN_REPLICATION) {
-        trial_charge_any_topic(t, c);
+        eval_state_violation_any_topic(t, c);
     } else {
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     }
 }
 
 /* The kinds of change that are about one topic's shape or records. */
 static const struct {
-    void (*judge)(struct trial *t, const struct subject *s);
+    void (*judge)(struct eval_state *t, const struct subject *s);
     enum action action;
 } topic_changes[] = {
-    [CHANGE_CREATE_TOPIC] = {judge_create, ACTION_RECREATE_TOPIC},
-    [CHANGE_DELETE_TOPIC] = {judge_delete, ACTION_DELETE_TOPIC},
-    [CHANGE_ADD_PARTITIONS] = {judge_growth, ACTION_ADD_PARTITIONS},
-    [CHANGE_DELETE_RECORDS] = {judge_truncation, ACTION_DELETE_RECORDS},
-    [CHANGE_REASSIGN] = {judge_reassignment, ACTION_WEAKEN_REPLICATION},
+    [CHANGE_CREATE_TOPIC] = {evaluate_create, ACTION_RECREATE_TOPIC},
+    [CHANGE_DELETE_TOPIC] = {evaluate_delete, ACTION_DELETE_TOPIC},
+    [CHANGE_ADD_PARTITIONS] = {evaluate_growth, ACTION_ADD_PARTITIONS},
+    [CHANGE_DELETE_RECORDS] = {evaluate_truncation, ACTION_DELETE_RECORDS},
+    [CHANGE_REASSIGN] = {evaluate_reassignment, ACTION_WEAKEN_REPLICATION},
 };
 
-static void judge_topic_change(struct trial *t)
+static void evaluate_topic_change(struct eval_state *t)
 {
     enum change_kind kind = t->change->kind;
     CHECK(kind < COUNT_OF(topic_changes) && topic_changes[kind].judge != NULL);
-    if (t->court->live != NULL) {
+    if (t->eval_input->live != NULL) {
         struct subject s = find_subject(t);
         topic_changes[kind].judge(t, &s);
         return;
     }
-    trial_charge_unverified(t, topic_changes[kind].action, false, t->court->no_facts);
+    eval_state_violation_unverified(t, topic_changes[kind].action, false, t->eval_input->no_facts);
     for (enum action a = 0; a < ACTION_COUNT && kind == CHANGE_CREATE_TOPIC; a++) {
-        if (terms_have_floor(&t->terms, a)) {
-            trial_charge_unverified(t, a, false, t->court->no_facts);
+        if (effective_rule_have_floor(&t->terms, a)) {
+            eval_state_violation_unverified(t, a, false, t->eval_input->no_facts);
         }
     }
 }
@@ -303,7 +307,7 @@ static void digest_text(struct buffer *b, const char *text)
 }
 
 /* Findings are summed, so that the id does not depend on the order in which they came up. */
-static void name_refusal(const struct trial *t, struct verdict *v)
+static void name_refusal(const struct eval_state *t, struct verdict *v)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < v->findings.count; i++) {
@@ -321,7 +325,7 @@ static void name_refusal(const struct trial *t, struct verdict *v)
         digest_text(&b, f->key);
         digest_text(&b, f->old_value);
         digest_text(&b, f->new_value);
-        sum += hash_keyed(t->court->id_key, b.data, b.size);
+        sum += hash_keyed(t->eval_input->id_key, b.data, b.size);
         buffer_fini(&b);
     }
     (void)snprintf(v->id, sizeof v->id, "%012" PRIx64, sum >> 16);
@@ -338,46 +342,46 @@ static const char *blind_spot(const struct view *live, const struct change *c)
     return blind ? live->unseen_cause : NULL;
 }
 
-struct verdict judge(const struct court *court, const struct change *c)
+struct verdict judge(const struct eval_input *eval_input, const struct change *c)
 {
-    struct court own = *court;
-    const char *cause = court->live != NULL ? blind_spot(court->live, c) : NULL;
+    struct eval_input own = *eval_input;
+    const char *cause = eval_input->live != NULL ? blind_spot(eval_input->live, c) : NULL;
     if (cause != NULL) {
         own.live = own.recorded = NULL;
         own.no_facts = cause;
     }
-    struct trial t = {.court = &own, .change = c, .arena = court->arena};
-    trial_turn_to(&t, c->resource);
+    struct eval_state t = {.eval_input = &own, .change = c, .arena = eval_input->arena};
+    eval_state_turn_to(&t, c->resource);
     if (change_is_of_config(c)) {
         if (c->key != NULL) {
-            judge_plain(&t);
+            evaluate_plain(&t);
         }
-        judge_replication_factor(&t);
-        judge_config(&t);
-        judge_elr(&t);
+        evaluate_replication_factor(&t);
+        evaluate_config(&t);
+        evaluate_elr(&t);
     } else if (c->kind == CHANGE_PLAIN) {
-        judge_plain(&t);
+        evaluate_plain(&t);
     } else {
-        judge_topic_change(&t);
+        evaluate_topic_change(&t);
     }
     struct verdict v = {.findings = t.findings};
     verdict_conclude(&v);
-    if (v.decision >= DECISION_OBSERVED && court->id_key != NULL) {
+    if (v.decision >= DECISION_OBSERVED && eval_input->id_key != NULL) {
         name_refusal(&t, &v);
     }
     return v;
 }
 
-bool change_needs_facts(const struct court *court, const struct change *c)
+bool change_needs_facts(const struct eval_input *eval_input, const struct change *c)
 {
     if (c->kind == CHANGE_EDIT_CONFIG) {
         return edits_apply(c, &(struct config){0}, NULL).touched != 0 ||
                edits_replication_factor(c) != FACTOR_UNCHANGED;
     }
     if (c->kind == CHANGE_DELETE_RECORDS) {
-        struct terms terms =
-            terms_find(court->policy, RESOURCE_TOPIC, slice_of(c->resource.name), court->principal);
-        return terms_decide(&terms, ACTION_DELETE_RECORDS, false) != DECISION_ALLOWED;
+        struct effective_rule terms = effective_rule_find(
+            eval_input->policy, RESOURCE_TOPIC, slice_of(c->resource.name), eval_input->principal);
+        return effective_rule_decide(&terms, ACTION_DELETE_RECORDS, false) != DECISION_ALLOWED;
     }
     return c->kind != CHANGE_PLAIN;
 }

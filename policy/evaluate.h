@@ -12,7 +12,7 @@
 #include "policy/permit.h"
 
 /* What the changes of one request are judged by. */
-struct court {
+struct eval_input {
     const struct policy_settings *policy;
     const char *principal; /* or NULL */
     int64_t now_ms;        /* Unix time */
@@ -26,21 +26,21 @@ struct court {
 
     bool lacks_elr; /* eligible leader replicas are known to be off */
 
-    struct config exposed; /* zeroed at first; see court_expose */
+    struct config exposed; /* zeroed at first; see eval_input_expose */
     struct arena *arena;
 };
 
-struct verdict judge(const struct court *court, const struct change *c);
+struct verdict judge(const struct eval_input *eval_input, const struct change *c);
 
 /*
  * The items of one request can combine: one lowers a default that no topic inherits, and another
  * deletes a topic's override. So judge the cluster's items first, then brokers', then the rest,
  * and give each one that will be sent to this. Later removals are judged by what they may expose.
  */
-void court_expose(struct court *court, const struct change *c);
+void eval_input_expose(struct eval_input *eval_input, const struct change *c);
 
 /* Whether the verdict depends on `lacks_elr`. */
-bool change_may_clear_elr(const struct court *court, const struct change *c);
+bool change_may_clear_elr(const struct eval_input *eval_input, const struct change *c);
 
 /* Whether the verdict could depend on facts, or the ledger would have to record the change. */
-bool change_needs_facts(const struct court *court, const struct change *c);
+bool change_needs_facts(const struct eval_input *eval_input, const struct change *c);

@@ -33,10 +33,10 @@ static const char *how_by_upgrade(const struct cluster_facts *cluster)
                  "brokers', and holdfast cannot read that one; set a default for the cluster first";
 }
 
-static const char *how(const struct trial *t, const struct transition *tr, enum setting s)
+static const char *how(const struct eval_state *t, const struct transition *tr, enum setting s)
 {
     if (t->change->enables_elr) {
-        return how_by_upgrade(&t->court->live->cluster);
+        return how_by_upgrade(&t->eval_input->live->cluster);
     }
     if (t->change->kind == CHANGE_CREATE_TOPIC) {
         return ", compared with the last topic of this name";
@@ -50,53 +50,56 @@ static const char *how(const struct trial *t, const struct transition *tr, enum 
 }
 
 /* Adding `delete` puts the retention settings into effect, so their floors are checked then too. */
-static const char *broken_floor(const struct trial *t, const struct transition *tr, enum setting s)
+static const char *broken_floor(const struct eval_state *t, const struct transition *tr,
+                                enum setting s)
 {
     if (config_is_unknown(&tr->after, s)) {
-        return terms_have_floor(&t->terms, setting_action(s)) ? "the rule has a floor" : NULL;
+        return effective_rule_have_floor(&t->terms, setting_action(s)) ? "the rule has a floor"
+                                                                       : NULL;
     }
     if (s != SETTING_CLEANUP_POLICY) {
-        return terms_broken_floor(&t->terms, &tr->after, s, t->arena);
+        return effective_rule_broken_floor(&t->terms, &tr->after, s, t->arena);
     }
     if (config_expires(&tr->before)) {
         return NULL;
     }
-    const char *floor = terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_MS, t->arena);
-    return floor != NULL
-               ? floor
-               : terms_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_BYTES, t->arena);
+    const char *floor =
+        effective_rule_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_MS, t->arena);
+    return floor != NULL ? floor
+                         : effective_rule_broken_floor(&t->terms, &tr->after,
+                                                       SETTING_RETENTION_BYTES, t->arena);
 }
 
 /* Or the refusal of what looks like a raise would make no sense. */
-static const char *whose_value(const struct trial *t, enum setting s, int64_t before)
+static const char *whose_value(const struct eval_state *t, enum setting s, int64_t before)
 {
-    const struct topic_facts *live = view_find(t->court->live, t->harmed.name);
-    const struct topic_facts *recorded = view_find(t->court->recorded, t->harmed.name);
+    const struct topic_facts *live = view_find(t->eval_input->live, t->harmed.name);
+    const struct topic_facts *recorded = view_find(t->eval_input->recorded, t->harmed.name);
     if (live == NULL || recorded == NULL || config_get(&recorded->config, s) != before ||
         !setting_is_weaker(s, before, config_get(&live->config, s))) {
         return "";
     }
     return arena_format(t->arena, " (the ledger's record counts; the cluster shows %s)",
-                        words_value(t->arena, s, config_get(&live->config, s)));
+                        format_value(t->arena, s, config_get(&live->config, s)));
 }
 
 static const char *plain_value(struct arena *arena, const struct config *c, enum setting s)
 {
-    return config_is_unknown(c, s) ? "unknown" : words_value(arena, s, config_get(c, s));
+    return config_is_unknown(c, s) ? "unknown" : format_value(arena, s, config_get(c, s));
 }
 
 static const char *value_in_words(struct arena *arena, const struct config *c, enum setting s)
 {
     return config_is_unknown(c, s) ? "a default that the brokers do not report"
-                                   : words_setting(arena, s, config_get(c, s));
+                                   : format_setting(arena, s, config_get(c, s));
 }
 
-static void charge_setting(struct trial *t, const struct transition *tr, enum setting s)
+static void violation_setting(struct eval_state *t, const struct transition *tr, enum setting s)
 {
-    struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
-                       .floor = tr->harmless ? NULL : broken_floor(t, tr, s),
-                       .minor = tr->harmless || setting_row(s)->minor};
-    if (trial_has(t, &c)) {
+    struct violation c = {.finding = {setting_action(s), .key = setting_key(s)},
+                          .floor = tr->harmless ? NULL : broken_floor(t, tr, s),
+                          .minor = tr->harmless || setting_row(s)->minor};
+    if (eval_state_has(t, &c)) {
         return;
     }
     struct arena *arena = t->arena;
@@ -116,52 +119,53 @@ static void charge_setting(struct trial *t, const struct transition *tr, enum se
         config_is_unknown(&tr->after, s) ? "" : expiry,
         inherited ? " on topics that inherit it" : whose_value(t, s, before), how(t, tr, s));
     c.finding.detail = inherited ? arena_format(arena, "such as %s", t->harmed.name) : "";
-    trial_charge(t, c);
+    eval_state_violation(t, c);
 }
 
-static void charge_transition(struct trial *t, const struct view *view,
-                              const struct topic_facts *topic, const struct transition *tr)
+static void violation_transition(struct eval_state *t, const struct view *view,
+                                 const struct topic_facts *topic, const struct transition *tr)
 {
     uint64_t weakened = config_weakened(&tr->before, &tr->after, tr->explicit);
-    if (view != t->court->live) {
+    if (view != t->eval_input->live) {
         weakened &= ~tr->before.unknown; /* the record of a new topic is still to be completed */
     }
     if (weakened != 0 && t->harmed.name != topic->name) {
-        trial_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
+        eval_state_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
     }
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(weakened, s)) {
-            charge_setting(t, tr, s);
+            violation_setting(t, tr, s);
         }
     }
 }
 
-static void charge_unverified(struct trial *t, uint64_t settings, const char *cause)
+static void violation_unverified(struct eval_state *t, uint64_t settings, const char *cause)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
-            trial_charge_unverified(t, setting_action(s), setting_row(s)->minor, cause);
+            eval_state_violation_unverified(t, setting_action(s), setting_row(s)->minor, cause);
         }
     }
 }
 
-static void charge_unreadable(struct trial *t, uint64_t settings)
+static void violation_unreadable(struct eval_state *t, uint64_t settings)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
-            charge_unverified(t, setting_bit(s),
-                              arena_format(t->arena,
-                                           "the value of %s cannot be read with certainty; write "
-                                           "it in plain ASCII, as Kafka's documentation does",
-                                           setting_key(s)));
+            violation_unverified(
+                t, setting_bit(s),
+                arena_format(t->arena,
+                             "the value of %s cannot be read with certainty; write "
+                             "it in plain ASCII, as Kafka's documentation does",
+                             setting_key(s)));
         }
     }
 }
 
 /* Lowers a default that shows through to the weakest that the request's other items expose. */
-static void uncover(const struct trial *t, enum setting s, struct config *inherited)
+static void uncover(const struct eval_state *t, enum setting s, struct config *inherited)
 {
-    const struct config *exposed = &t->court->exposed;
+    const struct config *exposed = &t->eval_input->exposed;
     if (config_is_unknown(exposed, s)) {
         config_set_unknown(inherited, s);
     } else if (config_has(exposed, s) && !config_is_unknown(inherited, s)) {
@@ -184,9 +188,9 @@ static bool is_like_an_earlier(const struct cluster_facts *cluster, size_t index
 
 /* `broker` is NULL for the topic as the view reports it: a record may be stronger than what any
  * broker gives it now. */
-static void judge_topic_on(struct trial *t, const struct view *view,
-                           const struct topic_facts *topic, const struct edited *e,
-                           const struct broker_facts *broker)
+static void evaluate_topic_on(struct eval_state *t, const struct view *view,
+                              const struct topic_facts *topic, const struct edited *e,
+                              const struct broker_facts *broker)
 {
     const struct cluster_facts *cluster = &view->cluster;
     struct transition tr = {topic->config, topic->config, e->touched, .removed = e->removed};
@@ -200,10 +204,10 @@ static void judge_topic_on(struct trial *t, const struct view *view,
             uncover(t, s, &tr.after);
         }
     }
-    charge_transition(t, view, topic, &tr);
+    violation_transition(t, view, topic, &tr);
 }
 
-static void judge_topic(struct trial *t, const struct view *view)
+static void evaluate_topic(struct eval_state *t, const struct view *view)
 {
     const struct topic_facts *topic = view_find(view, t->change->resource.name);
     if (topic == NULL || topic->gone) {
@@ -212,19 +216,19 @@ static void judge_topic(struct trial *t, const struct view *view)
     struct config level = edits_topic_level(topic);
     struct edited e = edits_apply_at_worst(t->change, &level, &view->cluster);
     const struct cluster_facts *cluster = &view->cluster;
-    if (cluster->broker_count == 0 && view == t->court->live) {
-        charge_unverified(t, e.removed, "the brokers' own configuration could not be read");
+    if (cluster->broker_count == 0 && view == t->eval_input->live) {
+        violation_unverified(t, e.removed, "the brokers' own configuration could not be read");
     }
-    judge_topic_on(t, view, topic, &e, NULL);
+    evaluate_topic_on(t, view, topic, &e, NULL);
     for (size_t i = 0; i < cluster->broker_count; i++) {
         if (!is_like_an_earlier(cluster, i)) {
-            judge_topic_on(t, view, topic, &e, &cluster->brokers[i]);
+            evaluate_topic_on(t, view, topic, &e, &cluster->brokers[i]);
         }
     }
 }
 
 /* What a topic with no overrides has on one broker, before and after a change of defaults. */
-static struct transition inherit(const struct trial *t, const struct cluster_facts *cluster,
+static struct transition inherit(const struct eval_state *t, const struct cluster_facts *cluster,
                                  const struct broker_facts *broker)
 {
     bool on_broker = t->change->resource.kind == RESOURCE_BROKER;
@@ -246,8 +250,8 @@ static struct transition inherit(const struct trial *t, const struct cluster_fac
     return tr;
 }
 
-static void judge_defaults_on(struct trial *t, const struct view *view,
-                              const struct broker_facts *broker)
+static void evaluate_defaults_on(struct eval_state *t, const struct view *view,
+                                 const struct broker_facts *broker)
 {
     struct transition bare = inherit(t, &view->cluster, broker);
     for (size_t i = 0; i < view->topic_count; i++) {
@@ -257,7 +261,7 @@ static void judge_defaults_on(struct trial *t, const struct view *view,
             /* A record that differs from the brokers has drifted, and may improve in steps. */
             bool own_value_counts =
                 has(topic->overridden, s) || config_is_unknown(&bare.before, s) ||
-                (view == t->court->live && !facts_account_for(&view->cluster, topic, s));
+                (view == t->eval_input->live && !facts_account_for(&view->cluster, topic, s));
             if (own_value_counts) {
                 config_copy(&tr.before, &topic->config, s);
             }
@@ -267,57 +271,57 @@ static void judge_defaults_on(struct trial *t, const struct view *view,
         }
         tr.explicit = bare.touched & tr.before.unknown;
         if (!topic->gone) {
-            charge_transition(t, view, topic, &tr);
+            violation_transition(t, view, topic, &tr);
         }
     }
 }
 
-static void judge_defaults(struct trial *t, const struct view *view, uint64_t possible)
+static void evaluate_defaults(struct eval_state *t, const struct view *view, uint64_t possible)
 {
     const struct cluster_facts *cluster = &view->cluster;
     const struct broker_facts *named = edits_broker(t->change, cluster);
     if (named != NULL) {
-        judge_defaults_on(t, view, named);
+        evaluate_defaults_on(t, view, named);
     } else if (t->change->resource.kind == RESOURCE_CLUSTER && cluster->broker_count > 0) {
         for (size_t i = 0; i < cluster->broker_count; i++) {
             if (!is_like_an_earlier(cluster, i)) {
-                judge_defaults_on(t, view, &cluster->brokers[i]);
+                evaluate_defaults_on(t, view, &cluster->brokers[i]);
             }
         }
-    } else if (view == t->court->live) {
-        charge_unverified(t, possible, "the broker's own configuration could not be read");
+    } else if (view == t->eval_input->live) {
+        violation_unverified(t, possible, "the broker's own configuration could not be read");
     }
 }
 
-void judge_config(struct trial *t)
+void evaluate_config(struct eval_state *t)
 {
-    const struct court *court = t->court;
+    const struct eval_input *eval_input = t->eval_input;
     struct edited alone = edits_apply(t->change, &(struct config){0},
-                                      court->live != NULL ? &court->live->cluster : NULL);
+                                      eval_input->live != NULL ? &eval_input->live->cluster : NULL);
     uint64_t possible =
         t->change->kind == CHANGE_REPLACE_CONFIG ? setting_bit(SETTING_COUNT) - 1 : alone.touched;
-    charge_unreadable(t, alone.unreadable);
-    if (court->live == NULL) {
-        charge_unverified(t, possible, court->no_facts);
+    violation_unreadable(t, alone.unreadable);
+    if (eval_input->live == NULL) {
+        violation_unverified(t, possible, eval_input->no_facts);
         return;
     }
-    const struct view *views[] = {court->recorded, court->live};
+    const struct view *views[] = {eval_input->recorded, eval_input->live};
     for (size_t i = 0; i < COUNT_OF(views); i++) {
         if (t->change->resource.kind == RESOURCE_TOPIC) {
-            judge_topic(t, views[i]);
+            evaluate_topic(t, views[i]);
         } else {
-            judge_defaults(t, views[i], possible);
+            evaluate_defaults(t, views[i], possible);
         }
     }
 }
 
-void court_expose(struct court *court, const struct change *c)
+void eval_input_expose(struct eval_input *eval_input, const struct change *c)
 {
-    if (!change_is_of_config(c) || c->resource.kind == RESOURCE_TOPIC || court->live == NULL) {
+    if (!change_is_of_config(c) || c->resource.kind == RESOURCE_TOPIC || eval_input->live == NULL) {
         return;
     }
-    const struct trial t = {.court = court, .change = c};
-    const struct view *views[] = {court->recorded, court->live};
+    const struct eval_state t = {.eval_input = eval_input, .change = c};
+    const struct view *views[] = {eval_input->recorded, eval_input->live};
     for (size_t v = 0; v < COUNT_OF(views); v++) {
         const struct cluster_facts *cluster = &views[v]->cluster;
         const struct broker_facts *named = edits_broker(c, cluster);
@@ -333,7 +337,7 @@ void court_expose(struct court *court, const struct change *c)
                 if (has(tr.touched & (tr.before.unknown | tr.after.unknown), s) ||
                     setting_is_weaker(s, config_get(&tr.before, s), config_get(&tr.after, s))) {
                     uncover(&t, s, &tr.after);
-                    config_copy(&court->exposed, &tr.after, s);
+                    config_copy(&eval_input->exposed, &tr.after, s);
                 }
             }
         }
@@ -342,26 +346,26 @@ void court_expose(struct court *court, const struct change *c)
 
 /* Deleting a topic while it is empty must be no way to weaken it. Where re-creation is routine,
  * that is only audited. It comes after the floors, whose findings about the same keys stand. */
-static void compare_with_last(struct trial *t, const struct topic_facts *last,
+static void compare_with_last(struct eval_state *t, const struct topic_facts *last,
                               const struct config *next, uint64_t unreadable)
 {
-    struct transition tr = {last->config, *next, .harmless = trial_may_recreate(t)};
+    struct transition tr = {last->config, *next, .harmless = eval_state_may_recreate(t)};
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (config_is_unknown(next, s) && !has(last->overridden, s)) {
             config_copy(&tr.after, &last->config, s); /* both inherit the same default */
         }
     }
     uint64_t weakened = config_weakened(&tr.before, &tr.after, 0);
-    charge_unreadable(t, tr.harmless ? 0 : unreadable);
+    violation_unreadable(t, tr.harmless ? 0 : unreadable);
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(weakened, s) && !setting_row(s)->minor) {
-            charge_setting(t, &tr, s);
+            violation_setting(t, &tr, s);
         }
     }
 }
 
-void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
-                      const struct topic_facts *last)
+void evaluate_new_config(struct eval_state *t, const struct cluster_facts *cluster,
+                         const struct topic_facts *last)
 {
     struct edited e = edits_apply(t->change, &(struct config){0}, cluster);
     struct config config = facts_with_defaults(cluster, &e.level);
@@ -370,28 +374,28 @@ void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
                                            SETTING_RETENTION_BYTES, SETTING_MIN_IN_SYNC};
     for (size_t i = 0; i < COUNT_OF(floored); i++) {
         enum setting s = floored[i];
-        if (terms_have_floor(&t->terms, setting_action(s))) {
-            charge_unreadable(t, e.unreadable & setting_bit(s));
+        if (effective_rule_have_floor(&t->terms, setting_action(s))) {
+            violation_unreadable(t, e.unreadable & setting_bit(s));
             /* An unknown cleanup.policy reads as `delete`, the worst for a floor. */
             if (config_is_unknown(&config, s) && s != SETTING_CLEANUP_POLICY) {
-                charge_unverified(t, setting_bit(s), "the brokers' defaults could not be read");
+                violation_unverified(t, setting_bit(s), "the brokers' defaults could not be read");
                 continue;
             }
         }
-        const char *floor = terms_broken_floor(&t->terms, &config, s, t->arena);
+        const char *floor = effective_rule_broken_floor(&t->terms, &config, s, t->arena);
         bool keeps_nothing = s == SETTING_RETENTION_BYTES && config_keeps_nothing(&config);
         if (floor == NULL && !keeps_nothing) {
             continue;
         }
         int64_t value = config_get(&config, s);
-        struct charge c = {.finding = {setting_action(s), .key = setting_key(s)},
-                           .floor = floor,
-                           .minor = floor == NULL};
-        c.finding.new_value = words_value(t->arena, s, value);
+        struct violation c = {.finding = {setting_action(s), .key = setting_key(s)},
+                              .floor = floor,
+                              .minor = floor == NULL};
+        c.finding.new_value = format_value(t->arena, s, value);
         c.finding.text = arena_format(
-            t->arena, "%s would be %s%s", setting_key(s), words_setting(t->arena, s, value),
+            t->arena, "%s would be %s%s", setting_key(s), format_setting(t->arena, s, value),
             keeps_nothing ? ", which keeps next to nothing (-1 is no limit)" : "");
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     }
     if (last != NULL) {
         compare_with_last(t, last, &config, e.unreadable);

@@ -67,11 +67,11 @@ struct erasure {
     int64_t minimum;
 };
 
-static struct erasure find_erasure(const struct court *court, const struct change *c)
+static struct erasure find_erasure(const struct eval_input *eval_input, const struct change *c)
 {
-    const struct view *live = court->live;
+    const struct view *live = eval_input->live;
     struct config next;
-    if (live == NULL || court->lacks_elr || !change_is_of_config(c) ||
+    if (live == NULL || eval_input->lacks_elr || !change_is_of_config(c) ||
         !writes_minimum(live, c, &next)) {
         return (struct erasure){0};
     }
@@ -83,9 +83,9 @@ static struct erasure find_erasure(const struct court *court, const struct chang
     return (struct erasure){live->topics, live->topic_count, config_get(&next, min_in_sync)};
 }
 
-bool change_may_clear_elr(const struct court *court, const struct change *c)
+bool change_may_clear_elr(const struct eval_input *eval_input, const struct change *c)
 {
-    struct erasure erasure = find_erasure(court, c);
+    struct erasure erasure = find_erasure(eval_input, c);
     for (size_t i = 0; i < erasure.topic_count; i++) {
         if (first_below_minimum(&erasure.topics[i]) != NO_PARTITION) {
             return true;
@@ -94,9 +94,9 @@ bool change_may_clear_elr(const struct court *court, const struct change *c)
     return false;
 }
 
-void judge_elr(struct trial *t)
+void evaluate_elr(struct eval_state *t)
 {
-    struct erasure erasure = find_erasure(t->court, t->change);
+    struct erasure erasure = find_erasure(t->eval_input, t->change);
     bool is_named = t->change->resource.kind == RESOURCE_TOPIC;
     for (size_t i = 0; i < erasure.topic_count; i++) {
         const struct topic_facts *topic = &erasure.topics[i];
@@ -104,13 +104,14 @@ void judge_elr(struct trial *t)
         if (partition == NO_PARTITION) {
             continue;
         }
-        trial_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
-        struct charge c = {.finding = {ACTION_WEAKEN_REPLICATION, .key = setting_key(min_in_sync)}};
-        if (trial_has(t, &c)) {
+        eval_state_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
+        struct violation c = {
+            .finding = {ACTION_WEAKEN_REPLICATION, .key = setting_key(min_in_sync)}};
+        if (eval_state_has(t, &c)) {
             continue;
         }
-        c.finding.old_value = words_number(t->arena, config_get(&topic->config, min_in_sync));
-        c.finding.new_value = words_number(t->arena, erasure.minimum);
+        c.finding.old_value = format_number(t->arena, config_get(&topic->config, min_in_sync));
+        c.finding.new_value = format_number(t->arena, erasure.minimum);
         c.finding.text = arena_format(
             t->arena,
             "min.insync.replicas would be set to %s while %s has fewer than %s replicas in sync. "
@@ -121,6 +122,6 @@ void judge_elr(struct trial *t)
             c.finding.old_value);
         c.finding.detail =
             is_named ? "" : arena_format(t->arena, "such as %s-%d", topic->name, partition);
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     }
 }

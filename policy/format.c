@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "policy/setting_table.h"
 
-const char *words_duration(struct arena *arena, int64_t ms)
+const char *format_duration(struct arena *arena, int64_t ms)
 {
     static const struct {
         int64_t ms;
@@ -24,22 +24,22 @@ const char *words_duration(struct arena *arena, int64_t ms)
     return arena_format(arena, "%" PRId64 " ms", ms);
 }
 
-const char *words_value(struct arena *arena, enum setting s, int64_t value)
+const char *format_value(struct arena *arena, enum setting s, int64_t value)
 {
     char text[SETTING_TEXT_SIZE];
     return arena_string(arena, slice_of(setting_format(s, value, text)));
 }
 
-const char *words_setting(struct arena *arena, enum setting s, int64_t value)
+const char *format_setting(struct arena *arena, enum setting s, int64_t value)
 {
-    const char *plain = words_value(arena, s, value);
+    const char *plain = format_value(arena, s, value);
     enum setting_type type = setting_row(s)->type;
     char size[UNITS_TEXT_SIZE];
     if (value == CONFIG_UNLIMITED) {
         return arena_format(arena, "%s (unlimited)", plain);
     }
     if (type == TYPE_MS && value >= 1000) {
-        return arena_format(arena, "%s (%s)", plain, words_duration(arena, value));
+        return arena_format(arena, "%s (%s)", plain, format_duration(arena, value));
     }
     if (type == TYPE_BYTES && value > 0 && value % 1024 == 0) {
         return arena_format(arena, "%s (%s)", plain, units_format_size((uint64_t)value, size));
@@ -47,12 +47,12 @@ const char *words_setting(struct arena *arena, enum setting s, int64_t value)
     return plain[0] != '\0' ? plain : "none";
 }
 
-const char *words_number(struct arena *arena, int64_t number)
+const char *format_number(struct arena *arena, int64_t number)
 {
     return arena_format(arena, "%" PRId64, number);
 }
 
-const char *words_resource(struct arena *arena, struct resource resource)
+const char *format_resource(struct arena *arena, struct resource resource)
 {
     if (resource.kind == RESOURCE_CLUSTER) {
         return "the cluster";

@@ -6,15 +6,15 @@
 #include "policy/verdict.h"
 
 /* "7 d", "90 min", "1500 ms". */
-const char *words_duration(struct arena *arena, int64_t ms);
+const char *format_duration(struct arena *arena, int64_t ms);
 
 /* As Kafka takes it: "604800000". */
-const char *words_value(struct arena *arena, enum setting s, int64_t value);
+const char *format_value(struct arena *arena, enum setting s, int64_t value);
 
 /* With its meaning, where that helps: "604800000 (7 d)", "-1 (unlimited)". */
-const char *words_setting(struct arena *arena, enum setting s, int64_t value);
+const char *format_setting(struct arena *arena, enum setting s, int64_t value);
 
-const char *words_number(struct arena *arena, int64_t number);
+const char *format_number(struct arena *arena, int64_t number);
 
 /* "topic orders", "the cluster". */
-const char *words_resource(struct arena *arena, struct resource resource);
+const char *format_resource(struct arena *arena, struct resource resource);

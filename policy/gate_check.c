@@ -117,7 +117,8 @@ static int64_t known_records(const struct topic_facts *t)
     return records;
 }
 
-static void check_health(struct check *c, const struct terms *terms, const struct topic_facts *live)
+static void check_health(struct check *c, const struct effective_rule *terms,
+                         const struct topic_facts *live)
 {
     int64_t wanted = config_get(&live->config, SETTING_MIN_IN_SYNC);
     wanted =
@@ -158,7 +159,7 @@ static void check_health(struct check *c, const struct terms *terms, const struc
     }
 }
 
-static void check_same_log(struct check *c, const struct terms *terms,
+static void check_same_log(struct check *c, const struct effective_rule *terms,
                            const struct topic_facts *recorded, const struct topic_facts *live,
                            enum log_evidence evidence)
 {
@@ -219,7 +220,7 @@ static void check_other_log(struct check *c, const struct topic_facts *recorded,
             arena_format(c->arena,
                          "it is another topic of that name: the recorded one held %" PRId64
                          " records, and this one holds %s",
-                         held, holds >= 0 ? words_number(c->arena, holds) : "an unknown number"),
+                         held, holds >= 0 ? format_number(c->arena, holds) : "an unknown number"),
             "copy its records back if you have them; then " ADOPT});
 }
 
@@ -248,7 +249,7 @@ static void check_shape(struct check *c, const struct policy_settings *policy,
     }
 }
 
-static void check_retention(struct check *c, const struct terms *terms,
+static void check_retention(struct check *c, const struct effective_rule *terms,
                             const struct topic_facts *live)
 {
     int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
@@ -258,8 +259,8 @@ static void check_retention(struct check *c, const struct terms *terms,
             (struct problem){
                 "retention",
                 arena_format(c->arena, "it keeps records for %s, and recovery takes %s",
-                             words_duration(c->arena, kept_ms),
-                             words_duration(c->arena, (int64_t)terms->recovery_time_ms)),
+                             format_duration(c->arena, kept_ms),
+                             format_duration(c->arena, (int64_t)terms->recovery_time_ms)),
                 "raise its retention.ms, before records expire unread"});
     }
 }
@@ -280,7 +281,7 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
                              "holdfast restore brings back its shape, but not its records"});
         return c.verdict;
     }
-    struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
+    struct effective_rule terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
     if (recorded != NULL) {
         if ((topic_ids_differ(recorded->id, live->id) || evidence == EVIDENCE_OTHER_LOG) &&
             !recorded->gone) {

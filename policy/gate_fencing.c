@@ -5,7 +5,7 @@
 #include "base/check.h"
 #include "base/hash.h"
 
-struct roll_entry {
+struct fencing_entry {
     uint64_t client;
     uint64_t fetched_ms; /* in vain; 0 if never, like the next */
     uint64_t deferred_ms;
@@ -13,33 +13,33 @@ struct roll_entry {
     UT_hash_handle hh;
 };
 
-void gate_roll_clear(struct gate_roll *roll)
+void gate_fencing_clear(struct gate_fencing *roll)
 {
-    struct roll_entry *entry = roll->entries;
+    struct fencing_entry *entry = roll->entries;
     HASH_CLEAR(hh, roll->entries);
     while (entry != NULL) {
-        struct roll_entry *next = entry->hh.next;
+        struct fencing_entry *next = entry->hh.next;
         free(entry);
         entry = next;
     }
-    *roll = (struct gate_roll){0};
+    *roll = (struct gate_fencing){0};
 }
 
-static struct roll_entry *find(struct gate_roll *roll, struct roll_call call)
+static struct fencing_entry *find(struct gate_fencing *roll, struct fencing_call call)
 {
     if (call.is_let_in && roll->opened_ms == 0) {
         roll->opened_ms = call.now_ms;
     }
-    struct roll_entry *entry = NULL;
+    struct fencing_entry *entry = NULL;
     HASH_FIND(hh, roll->entries, &call.client, sizeof call.client, entry);
     return entry;
 }
 
 /* NULL when there is no room. */
-static struct roll_entry *find_or_add(struct gate_roll *roll, struct roll_call call)
+static struct fencing_entry *find_or_add(struct gate_fencing *roll, struct fencing_call call)
 {
-    struct roll_entry *entry = find(roll, call);
-    if (entry == NULL && HASH_COUNT(roll->entries) < GATE_ROLL_MAX) {
+    struct fencing_entry *entry = find(roll, call);
+    if (entry == NULL && HASH_COUNT(roll->entries) < GATE_FENCING_MAX) {
         entry = mem_alloc(sizeof *entry);
         entry->client = call.client;
         HASH_ADD(hh, roll->entries, client, sizeof entry->client, entry);
@@ -48,18 +48,18 @@ static struct roll_entry *find_or_add(struct gate_roll *roll, struct roll_call c
     return entry;
 }
 
-static bool has_lasted(uint64_t since_ms, uint64_t ms, struct roll_call call)
+static bool has_lasted(uint64_t since_ms, uint64_t ms, struct fencing_call call)
 {
     return call.now_ms >= since_ms + ms;
 }
 
-static bool is_settled(const struct gate_roll *roll, struct roll_call call)
+static bool is_settled(const struct gate_fencing *roll, struct fencing_call call)
 {
     return call.is_let_in && has_lasted(roll->opened_ms, call.settle_time_ms, call);
 }
 
-static bool may_read(const struct gate_roll *roll, const struct roll_entry *entry,
-                     struct roll_call call)
+static bool may_read(const struct gate_fencing *roll, const struct fencing_entry *entry,
+                     struct fencing_call call)
 {
     if (entry != NULL && entry->has_started) {
         return call.is_let_in;
@@ -68,22 +68,22 @@ static bool may_read(const struct gate_roll *roll, const struct roll_entry *entr
                                       has_lasted(entry->deferred_ms, call.settle_time_ms, call));
 }
 
-bool gate_roll_fetch(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_fetch(struct gate_fencing *roll, struct fencing_call call)
 {
-    const struct roll_entry *known = find(roll, call);
+    const struct fencing_entry *known = find(roll, call);
     if (may_read(roll, known, call)) {
         return true;
     }
-    struct roll_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(roll, call);
     if (entry != NULL) {
         entry->fetched_ms = call.now_ms;
     }
     return false;
 }
 
-bool gate_roll_start(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_start(struct gate_fencing *roll, struct fencing_call call)
 {
-    struct roll_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(roll, call);
     if (entry == NULL || !call.is_let_in) {
         return is_settled(roll, call);
     }
@@ -92,38 +92,38 @@ bool gate_roll_start(struct gate_roll *roll, struct roll_call call)
     return entry->has_started;
 }
 
-bool gate_roll_enrol(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_enrol(struct gate_fencing *roll, struct fencing_call call)
 {
-    struct roll_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(roll, call);
     if (entry != NULL) {
         entry->has_started = call.is_let_in;
     }
     return may_read(roll, entry, call);
 }
 
-bool gate_roll_is_settled(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_is_settled(struct gate_fencing *roll, struct fencing_call call)
 {
     find(roll, call);
     return is_settled(roll, call);
 }
 
-bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_keeps(struct gate_fencing *roll, struct fencing_call call)
 {
-    const struct roll_entry *entry = find(roll, call);
+    const struct fencing_entry *entry = find(roll, call);
     return may_read(roll, entry, call);
 }
 
-bool gate_roll_defer(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_defer(struct gate_fencing *roll, struct fencing_call call)
 {
-    struct roll_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(roll, call);
     if (entry != NULL) {
         entry->deferred_ms = call.now_ms;
     }
     return entry != NULL;
 }
 
-bool gate_roll_is_waiting(struct gate_roll *roll, struct roll_call call)
+bool gate_fencing_is_waiting(struct gate_fencing *roll, struct fencing_call call)
 {
-    const struct roll_entry *entry = find(roll, call);
+    const struct fencing_entry *entry = find(roll, call);
     return entry != NULL && entry->fetched_ms != 0 && !may_read(roll, entry, call);
 }

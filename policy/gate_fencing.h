@@ -13,7 +13,7 @@
  * That position may be wrong for the log that has come back. So for the settle time, and even once
  * the gate is open to all, a member that has not joined its group anew may not stay in it.
  *
- * Limits   GATE_ROLL_MAX clients and memberships. Any further one waits for the settle time.
+ * Limits   GATE_FENCING_MAX clients and memberships. Any further one waits for the settle time.
  * Threads  One at a time. It is told the time, which is above 0.
  */
 #pragma once
@@ -23,17 +23,17 @@
 
 enum {
     GATE_QUIET_MS = 3000, /* stock clients try a refused Fetch again within about a second */
-    GATE_ROLL_MAX = 100 * 1000,
+    GATE_FENCING_MAX = 100 * 1000,
 };
 
 /* Zeroed as the gate closes. */
-struct gate_roll {
-    struct roll_entry *entries;
+struct gate_fencing {
+    struct fencing_entry *entries;
     bool has_overflowed; /* for the caller to count and reset */
     uint64_t opened_ms;  /* 0 until it has seen the gate open */
 };
 
-struct roll_call {
+struct fencing_call {
     uint64_t client; /* a digest of what it is known by; for a membership, with the group */
     uint64_t now_ms;
     uint64_t settle_time_ms;
@@ -41,24 +41,24 @@ struct roll_call {
 };
 
 /* Leaves it zeroed. */
-void gate_roll_clear(struct gate_roll *roll);
+void gate_fencing_clear(struct gate_fencing *roll);
 
 /* A Fetch has come. Returns whether it may pass. */
-bool gate_roll_fetch(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_fetch(struct gate_fencing *roll, struct fencing_call call);
 
 /* A consumer with no position asks to join a decided group, or for its offsets. Returns whether it
  * may; its client may then read. */
-bool gate_roll_start(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_start(struct gate_fencing *roll, struct fencing_call call);
 
 /* For a membership: it begins anew, unless there is no room; and whether it may go on. */
-bool gate_roll_enrol(struct gate_roll *roll, struct roll_call call);
-bool gate_roll_keeps(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_enrol(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_keeps(struct gate_fencing *roll, struct fencing_call call);
 
-bool gate_roll_is_settled(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_is_settled(struct gate_fencing *roll, struct fencing_call call);
 
 /* A consumer that assigns itself partitions has tried to commit for a held group. It has no session
  * that could run out, so its settle time starts again. False if there is no room for that. */
-bool gate_roll_defer(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_defer(struct gate_fencing *roll, struct fencing_call call);
 
 /* Whether this client has tried to read, and still may not. */
-bool gate_roll_is_waiting(struct gate_roll *roll, struct roll_call call);
+bool gate_fencing_is_waiting(struct gate_fencing *roll, struct fencing_call call);

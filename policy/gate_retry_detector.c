@@ -1,6 +1,7 @@
 #include "policy/gate_retry_detector.h"
 
-bool gate_repeats_note(struct gate_repeats *repeats, uint64_t question, uint64_t now_ms)
+bool gate_retry_detector_note(struct gate_retry_detector *repeats, uint64_t question,
+                              uint64_t now_ms)
 {
     struct repeat_slot *slot = &repeats->slots[question % GATE_REPEAT_SLOTS];
     bool is_repeat = slot->question == question && now_ms <= slot->asked_ms + GATE_REPEAT_GAP_MS;

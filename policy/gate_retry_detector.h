@@ -16,7 +16,7 @@ enum {
 };
 
 /* Zeroed, it has seen nothing. */
-struct gate_repeats {
+struct gate_retry_detector {
     struct repeat_slot {
         uint64_t question;
         uint64_t asked_ms;
@@ -26,4 +26,5 @@ struct gate_repeats {
 
 /* `question` is a digest of who asks what. Returns true every GATE_REPEAT_TURN times in a run with
  * no longer gap than GATE_REPEAT_GAP_MS. */
-bool gate_repeats_note(struct gate_repeats *repeats, uint64_t question, uint64_t now_ms);
+bool gate_retry_detector_note(struct gate_retry_detector *repeats, uint64_t question,
+                              uint64_t now_ms);

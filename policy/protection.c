@@ -11,7 +11,7 @@ enum {
 struct assessment {
     struct protection result;
     const struct topic_facts *topic;
-    struct terms terms;
+    struct effective_rule terms;
     struct arena *arena;
     unsigned weight; /* of the next concern; it halves each time, so earlier ones outrank later */
 };
@@ -53,11 +53,11 @@ static const char *kept(const struct topic_facts *topic, struct arena *arena)
         return arena_format(arena, "%skept for ever", compacted);
     }
     if (bytes == CONFIG_UNLIMITED) {
-        return arena_format(arena, "%skept %s", compacted, words_duration(arena, ms));
+        return arena_format(arena, "%skept %s", compacted, format_duration(arena, ms));
     }
     char size[UNITS_TEXT_SIZE];
     return arena_format(arena, "%skept %s%sup to %s a partition", compacted,
-                        ms != CONFIG_UNLIMITED ? words_duration(arena, ms) : "",
+                        ms != CONFIG_UNLIMITED ? format_duration(arena, ms) : "",
                         ms != CONFIG_UNLIMITED ? " and " : "",
                         units_format_size((uint64_t)bytes, size));
 }
@@ -78,16 +78,18 @@ static void consider_floors(struct assessment *a, const char *replicas)
 {
     const struct config *config = &a->topic->config;
     struct arena *arena = a->arena;
-    const char *time = words_duration(arena, config_get(config, SETTING_RETENTION_MS));
+    const char *time = format_duration(arena, config_get(config, SETTING_RETENTION_MS));
+    consider(a, PROTECTION_BELOW_FLOOR,
+             with_floor(a, replicas,
+                        effective_rule_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
     consider(
         a, PROTECTION_BELOW_FLOOR,
-        with_floor(a, replicas, terms_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
-    consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, arena_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
-                        terms_broken_floor(&a->terms, config, SETTING_MIN_IN_SYNC, arena)));
-    consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, arena_format(arena, "kept %s", time),
-                        terms_broken_floor(&a->terms, config, SETTING_RETENTION_MS, arena)));
+        with_floor(a, arena_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
+                   effective_rule_broken_floor(&a->terms, config, SETTING_MIN_IN_SYNC, arena)));
+    consider(
+        a, PROTECTION_BELOW_FLOOR,
+        with_floor(a, arena_format(arena, "kept %s", time),
+                   effective_rule_broken_floor(&a->terms, config, SETTING_RETENTION_MS, arena)));
 }
 
 struct protection protection_assess(const struct policy_settings *policy,
@@ -96,7 +98,7 @@ struct protection protection_assess(const struct policy_settings *policy,
     struct assessment a = {
         .result.concerns = arena_array(arena, CONCERNS_MAX, sizeof(const char *)),
         .topic = topic,
-        .terms = terms_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
+        .terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
         .arena = arena,
         .weight = 1U << (CONCERNS_MAX - 1),
     };

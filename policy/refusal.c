@@ -48,7 +48,7 @@ const char *refusal_message(const struct verdict *v, const struct change *c, uin
                             struct arena *arena)
 {
     struct buffer text = {0};
-    buffer_format(&text, "holdfast refused this change to %s", words_resource(arena, c->resource));
+    buffer_format(&text, "holdfast refused this change to %s", format_resource(arena, c->resource));
     const char *separator = ": ";
     for (size_t i = 0; i < v->findings.count; i++) {
         const struct finding *f = &v->findings.items[i];

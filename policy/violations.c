@@ -2,63 +2,63 @@
 
 #include "policy/format.h"
 
-void trial_turn_to(struct trial *t, struct resource harmed)
+void eval_state_turn_to(struct eval_state *t, struct resource harmed)
 {
     t->harmed = harmed;
-    t->terms =
-        terms_find(t->court->policy, harmed.kind, slice_of(harmed.name), t->court->principal);
+    t->terms = effective_rule_find(t->eval_input->policy, harmed.kind, slice_of(harmed.name),
+                                   t->eval_input->principal);
 }
 
-bool trial_may_recreate(const struct trial *t)
+bool eval_state_may_recreate(const struct eval_state *t)
 {
-    return terms_decide(&t->terms, ACTION_RECREATE_TOPIC, false) != DECISION_REFUSED;
+    return effective_rule_decide(&t->terms, ACTION_RECREATE_TOPIC, false) != DECISION_REFUSED;
 }
 
 /* The decision that a charge would get; `permit_id` is set if that is DECISION_OVERRIDDEN. */
-static enum decision trial_decide(const struct trial *t, const struct charge *c,
-                                  const char **permit_id)
+static enum decision eval_state_decide(const struct eval_state *t, const struct violation *c,
+                                       const char **permit_id)
 {
     enum action action = c->finding.action;
-    enum decision decision = terms_decide(&t->terms, action, c->grave);
+    enum decision decision = effective_rule_decide(&t->terms, action, c->grave);
     if (c->minor) {
         return decision < DECISION_AUDITED ? decision : DECISION_AUDITED;
     }
     bool may_break_floor = c->finding.unverified && t->change->kind != CHANGE_PLAIN &&
-                           terms_have_floor(&t->terms, action);
+                           effective_rule_have_floor(&t->terms, action);
     if (decision != DECISION_REFUSED && c->floor == NULL && !may_break_floor) {
         return decision;
     }
     if (t->terms.observe) {
         return DECISION_OBSERVED;
     }
-    for (size_t i = 0; i < t->court->override_count; i++) {
-        if (permit_overrides(&t->court->overrides[i], action, t->harmed)) {
-            *permit_id = t->court->overrides[i].id;
+    for (size_t i = 0; i < t->eval_input->override_count; i++) {
+        if (permit_overrides(&t->eval_input->overrides[i], action, t->harmed)) {
+            *permit_id = t->eval_input->overrides[i].id;
             return DECISION_OVERRIDDEN;
         }
     }
     return DECISION_REFUSED;
 }
 
-bool trial_has(const struct trial *t, const struct charge *c)
+bool eval_state_has(const struct eval_state *t, const struct violation *c)
 {
     const char *permit_id = NULL;
     const struct finding *earlier = findings_find(&t->findings, c->finding.action, c->finding.key);
-    enum decision decision = trial_decide(t, c, &permit_id);
+    enum decision decision = eval_state_decide(t, c, &permit_id);
     if (earlier == NULL || earlier->decision != decision) {
         return earlier != NULL && earlier->decision > decision;
     }
     return earlier->unverified || !c->finding.unverified;
 }
 
-void trial_charge(struct trial *t, struct charge c)
+void eval_state_violation(struct eval_state *t, struct violation c)
 {
-    if (trial_has(t, &c)) {
+    if (eval_state_has(t, &c)) {
         return;
     }
     struct finding f = c.finding;
-    f.decision = trial_decide(t, &c, &f.permit_id);
-    f.rule = terms_label(&t->terms, t->arena);
+    f.decision = eval_state_decide(t, &c, &f.permit_id);
+    f.rule = effective_rule_label(&t->terms, t->arena);
     if (c.floor != NULL) {
         f.text = arena_format(t->arena, "%s, but %s", f.text, c.floor);
     }
@@ -69,18 +69,19 @@ void trial_charge(struct trial *t, struct charge c)
     findings_add(&t->findings, f, t->arena);
 }
 
-void trial_charge_any_topic(struct trial *t, struct charge c)
+void eval_state_violation_any_topic(struct eval_state *t, struct violation c)
 {
     t->harmed = (struct resource){RESOURCE_CLUSTER, ""};
-    for (size_t cursor = 0;
-         terms_next(t->court->policy, t->court->principal, &cursor, &t->terms);) {
-        trial_charge(t, c);
+    for (size_t cursor = 0; effective_rule_next(t->eval_input->policy, t->eval_input->principal,
+                                                &cursor, &t->terms);) {
+        eval_state_violation(t, c);
     }
 }
 
-void trial_charge_unverified(struct trial *t, enum action action, bool minor, const char *cause)
+void eval_state_violation_unverified(struct eval_state *t, enum action action, bool minor,
+                                     const char *cause)
 {
-    struct charge c = {
+    struct violation c = {
         .finding = {action, "", .unverified = true,
                     .text = arena_format(t->arena, "its effect cannot be checked: %s", cause)},
         .grave = true,
@@ -88,8 +89,8 @@ void trial_charge_unverified(struct trial *t, enum action action, bool minor, co
     };
     enum resource_kind kind = t->change->resource.kind;
     if (kind == RESOURCE_BROKER || kind == RESOURCE_CLUSTER || t->change->name_unknown) {
-        trial_charge_any_topic(t, c);
+        eval_state_violation_any_topic(t, c);
     } else {
-        trial_charge(t, c);
+        eval_state_violation(t, c);
     }
 }

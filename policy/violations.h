@@ -4,16 +4,16 @@
 #include "policy/effective_rule.h"
 #include "policy/evaluate.h"
 
-struct trial {
-    const struct court *court;
+struct eval_state {
+    const struct eval_input *eval_input;
     const struct change *change;
     struct arena *arena;
-    struct terms terms; /* of the resource that is harmed */
+    struct effective_rule terms; /* of the resource that is harmed */
     struct resource harmed;
     struct findings findings;
 };
 
-struct charge {
+struct violation {
     struct finding finding; /* without its rule, decision and permit */
     const char *floor;      /* that it breaks, in words; or NULL */
     bool grave;
@@ -21,29 +21,30 @@ struct charge {
 };
 
 /* Sets what the following charges are about. */
-void trial_turn_to(struct trial *t, struct resource harmed);
+void eval_state_turn_to(struct eval_state *t, struct resource harmed);
 
 /* Whether the rules let a new topic differ from the last of its name. */
-bool trial_may_recreate(const struct trial *t);
+bool eval_state_may_recreate(const struct eval_state *t);
 
 /* Whether the findings already have that action and key, with a decision at least as severe. */
-bool trial_has(const struct trial *t, const struct charge *c);
+bool eval_state_has(const struct eval_state *t, const struct violation *c);
 
 /* Adds the finding, or replaces a milder one with the same action and key. */
-void trial_charge(struct trial *t, struct charge c);
+void eval_state_violation(struct eval_state *t, struct violation c);
 
 /* The same under the strictest terms that any topic could have, when the harmed are not known. */
-void trial_charge_any_topic(struct trial *t, struct charge c);
+void eval_state_violation_any_topic(struct eval_state *t, struct violation c);
 
 /* Charges an action that the change might be, for all that is known. */
-void trial_charge_unverified(struct trial *t, enum action action, bool minor, const char *cause);
+void eval_state_violation_unverified(struct eval_state *t, enum action action, bool minor,
+                                     const char *cause);
 
 /* evaluate_elr.c */
-void judge_elr(struct trial *t);
+void evaluate_elr(struct eval_state *t);
 
 /* evaluate_config.c */
-void judge_config(struct trial *t);
+void evaluate_config(struct eval_state *t);
 
 /* `last` is the record of an earlier topic of the same name, or NULL. */
-void judge_new_config(struct trial *t, const struct cluster_facts *cluster,
-                      const struct topic_facts *last);
+void evaluate_new_config(struct eval_state *t, const struct cluster_facts *cluster,
+                         const struct topic_facts *last);

@@ -57,7 +57,7 @@ static json_t *config_of(struct restoration *r, const struct record *record)
     uint64_t needed = gate_settings_to_restore(&record->facts, &r->cluster);
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if ((needed & setting_bit(s)) != 0) {
-            const char *value = words_value(&r->arena, s, config_get(&record->facts.config, s));
+            const char *value = format_value(&r->arena, s, config_get(&record->facts.config, s));
             json_object_set_new(config, setting_key(s), json_string(value));
         }
     }

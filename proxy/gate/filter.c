@@ -16,9 +16,9 @@ struct screen {
     struct metric *overflows;
 
     pthread_mutex_t lock; /* for the rest */
-    struct gate_roll roll;
+    struct gate_fencing roll;
     uint64_t closings; /* the one that the roll is of */
-    struct gate_repeats repeats;
+    struct gate_retry_detector repeats;
 };
 
 static const struct {
@@ -79,7 +79,7 @@ struct screen *screen_new(const struct context *env, struct gate *gate,
 
 void screen_free(struct screen *s)
 {
-    gate_roll_clear(&s->roll);
+    gate_fencing_clear(&s->roll);
     pthread_mutex_destroy(&s->lock);
     free(s);
 }
@@ -112,13 +112,14 @@ static bool is_held(struct gate_posture posture, const struct settings *settings
                             gate_is_connector(&settings->gate, header->client_id, peer->principal));
 }
 
-static bool ask_roll(struct screen *s, uint64_t closings, roll_fn *ask, struct roll_call call)
+static bool ask_fencing(struct screen *s, uint64_t closings, fencing_fn *ask,
+                        struct fencing_call call)
 {
     call.now_ms = clock_monotonic_ms();
     pthread_mutex_lock(&s->lock);
     if (closings > s->closings) {
         s->closings = closings;
-        gate_roll_clear(&s->roll);
+        gate_fencing_clear(&s->roll);
     }
     call.is_let_in &= closings == s->closings;
     bool answer = ask(&s->roll, call);
@@ -133,10 +134,10 @@ static enum passage passage(void *screen, const struct settings *settings, const
 {
     struct gate_posture posture = gate_posture(((struct screen *)screen)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
-        struct roll_call call = {.settle_time_ms = settings->gate.settle_time_ms,
-                                 .is_let_in = true};
+        struct fencing_call call = {.settle_time_ms = settings->gate.settle_time_ms,
+                                    .is_let_in = true};
         bool is_settled = closings == 0 || posture.is_observing ||
-                          ask_roll(screen, closings, gate_roll_is_settled, call);
+                          ask_fencing(screen, closings, gate_fencing_is_settled, call);
         bool is_recent = posture.released_ms != 0 &&
                          clock_monotonic_ms() < posture.released_ms + call.settle_time_ms;
         if (is_settled && !is_recent) {
@@ -172,12 +173,13 @@ static uint64_t client_of(const struct exchange *e, struct slice group)
     return hash_bytes(digests, sizeof digests);
 }
 
-bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group)
+bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice group)
 {
-    struct roll_call call = {client_of(v->exchange, group),
-                             .settle_time_ms = exchange_settings(v->exchange)->gate.settle_time_ms,
-                             .is_let_in = !v->is_held};
-    return ask_roll(v->screen, v->closings, ask, call);
+    struct fencing_call call = {client_of(v->exchange, group),
+                                .settle_time_ms =
+                                    exchange_settings(v->exchange)->gate.settle_time_ms,
+                                .is_let_in = !v->is_held};
+    return ask_fencing(v->screen, v->closings, ask, call);
 }
 
 bool visit_is_insistent(const struct visit *v, struct slice question)
@@ -187,7 +189,7 @@ bool visit_is_insistent(const struct visit *v, struct slice question)
                                 hash_bytes(question.data, question.size)};
     uint64_t digest = hash_bytes(digests, sizeof digests);
     pthread_mutex_lock(&v->screen->lock);
-    bool is_insistent = gate_repeats_note(&v->screen->repeats, digest, clock_monotonic_ms());
+    bool is_insistent = gate_retry_detector_note(&v->screen->repeats, digest, clock_monotonic_ms());
     pthread_mutex_unlock(&v->screen->lock);
     return is_insistent;
 }
@@ -212,7 +214,7 @@ static void on_request(void *screen, struct exchange *e)
         .holds_groups = posture.stage != GATE_OPEN,
         .closings = posture.is_observing ? 0 : closings,
     };
-    v->is_waiting = v->holds_groups && visit_ask_roll(v, gate_roll_is_waiting, SLICE_NULL);
+    v->is_waiting = v->holds_groups && visit_ask_fencing(v, gate_fencing_is_waiting, SLICE_NULL);
     apis[v->key].screen(v);
 }
 

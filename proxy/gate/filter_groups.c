@@ -143,7 +143,7 @@ static void note_waiting(const struct visit *v, const struct plea *p)
         gate_note_waiting(v->gate, p->group, p->list.topics[i].ref.name);
     }
     if (p->is_unattached) {
-        visit_ask_roll(v, gate_roll_defer, SLICE_NULL);
+        visit_ask_fencing(v, gate_fencing_defer, SLICE_NULL);
     }
 }
 
@@ -171,22 +171,22 @@ static void on_rights(void *visit, enum probe_verdict verdict)
     visit_refuse(v, &body);
 }
 
-static bool is_on_the_roll(const struct visit *v, struct slice group, enum standing standing)
+static bool is_on_the_fencing(const struct visit *v, struct slice group, enum standing standing)
 {
     if (standing == STANDING_NONE || v->closings == 0) {
         return true;
     }
     if (standing == STANDING_MEMBER) {
-        return visit_ask_roll(v, gate_roll_keeps, group);
+        return visit_ask_fencing(v, gate_fencing_keeps, group);
     }
-    return (!v->holds_groups || visit_ask_roll(v, gate_roll_start, SLICE_NULL)) &&
-           (standing != STANDING_JOINS || visit_ask_roll(v, gate_roll_enrol, group));
+    return (!v->holds_groups || visit_ask_fencing(v, gate_fencing_start, SLICE_NULL)) &&
+           (standing != STANDING_JOINS || visit_ask_fencing(v, gate_fencing_enrol, group));
 }
 
 static bool stops(struct visit *v, struct plea p, enum standing standing)
 {
     if (!v->is_held && !gate_holds_group(v->gate, p.group) &&
-        is_on_the_roll(v, p.group, standing)) {
+        is_on_the_fencing(v, p.group, standing)) {
         return false;
     }
     struct plea *kept = v->message = arena_array(v->arena, 1, sizeof p);

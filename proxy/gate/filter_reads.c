@@ -120,9 +120,9 @@ static void refuse_held(struct visit *v)
     send_the_rest(v, &body);
 }
 
-static void call_the_roll(struct visit *v)
+static void call_the_fencing(struct visit *v)
 {
-    v->is_held |= v->holds_groups && !visit_ask_roll(v, gate_roll_fetch, SLICE_NULL);
+    v->is_held |= v->holds_groups && !visit_ask_fencing(v, gate_fencing_fetch, SLICE_NULL);
 }
 
 /* A session's later requests need not name its topics. So a session goes on only if it began on
@@ -133,7 +133,7 @@ void screen_fetch(struct visit *v)
     if (!visit_is_sound(v, fetch_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
-    call_the_roll(v);
+    call_the_fencing(v);
     bool is_clear = split(v, &m.list)->held.topic_count == 0 && !v->is_held;
     void **has_begun_session = exchange_connection_state(v->exchange);
     if (m.session_epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
@@ -157,7 +157,7 @@ void screen_epochs(struct visit *v)
     if (!visit_is_sound(v, epoch_query_decode(&v->reader, v->version, v->arena, &list))) {
         return;
     }
-    call_the_roll(v);
+    call_the_fencing(v);
     if (split(v, &list)->held.topic_count == 0) {
         exchange_pass(v->exchange);
     } else {

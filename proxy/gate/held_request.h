@@ -11,7 +11,7 @@
 struct visit;
 
 typedef void visit_fn(struct visit *v);
-typedef bool roll_fn(struct gate_roll *roll, struct roll_call call);
+typedef bool fencing_fn(struct gate_fencing *roll, struct fencing_call call);
 
 /* It lives in the exchange's arena. */
 struct visit {
@@ -46,7 +46,7 @@ void visit_refuse(struct visit *v, struct buffer *body);
 bool visit_is_sound(struct visit *v, bool is_decoded);
 
 /* About the client; or with a group, about its membership of that. */
-bool visit_ask_roll(const struct visit *v, roll_fn *ask, struct slice group);
+bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice group);
 
 /* Notes the question. True now and then, for as long as its connection keeps asking it. */
 bool visit_is_insistent(const struct visit *v, struct slice question);

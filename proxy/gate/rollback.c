@@ -16,7 +16,8 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct record *r = &list->records[i];
-        struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(r->facts.name), NULL);
+        struct effective_rule terms =
+            effective_rule_find(policy, RESOURCE_TOPIC, slice_of(r->facts.name), NULL);
         if (r->facts.gone || terms.transient || (terms.observe && policy->mode != MODE_OBSERVE)) {
             record_fini(r);
         } else {

@@ -173,13 +173,13 @@ static void revoke_approval(struct review *r, size_t i, const char *cause)
 static void take_facts(struct review *r)
 {
     struct hearing *h = &r->hearing;
-    r->court = guard_court(r->guard, r->exchange);
+    r->eval_input = guard_court(r->guard, r->exchange);
     if (h->ok) {
-        r->court.live = &h->live;
-        r->court.recorded = &h->recorded;
-        r->court.id_key = h->id_key;
+        r->eval_input.live = &h->live;
+        r->eval_input.recorded = &h->recorded;
+        r->eval_input.id_key = h->id_key;
     } else {
-        r->court.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
+        r->eval_input.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
     }
 }
 
@@ -263,7 +263,7 @@ static bool is_refused_with(const struct review *r, struct change c, int32_t par
 {
     c.partition_count = partitions;
     c.replicas = replicas;
-    return judge(&r->court, &c).decision == DECISION_REFUSED;
+    return judge(&r->eval_input, &c).decision == DECISION_REFUSED;
 }
 
 /* A new topic is judged by the brokers' default counts, but gets the controller's, which only a
@@ -272,8 +272,8 @@ static void write_default_counts(struct review *r, size_t i)
 {
     const struct change *c = &r->matters[i].change;
     struct admin_part *asked = r->docket.items[i].part;
-    int32_t partitions = r->court.live->cluster.default_partitions;
-    int32_t replicas = r->court.live->cluster.default_replicas;
+    int32_t partitions = r->eval_input.live->cluster.default_partitions;
+    int32_t replicas = r->eval_input.live->cluster.default_replicas;
     if (c->partition_count == CLUSTER_DEFAULT && partitions > 0 &&
         is_refused_with(r, *c, partitions > 1 ? 1 : 2, c->replicas)) {
         asked->count = partitions;
@@ -289,23 +289,23 @@ static void write_default_counts(struct review *r, size_t i)
 static void judge_matter(struct review *r, size_t i)
 {
     struct matter *m = &r->matters[i];
-    struct court court = r->court;
+    struct eval_input eval_input = r->eval_input;
     bool is_lead = r->docket.items[i].lead == &r->docket.items[i];
     if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
         /* The broker will refuse it, and judging a default takes a pass over every topic. */
-        court.live = court.recorded = NULL;
-        court.no_facts = named_twice;
+        eval_input.live = eval_input.recorded = NULL;
+        eval_input.no_facts = named_twice;
     }
-    m->verdict = judge(&court, &m->change);
+    m->verdict = judge(&eval_input, &m->change);
     if (r->hearing.ok && is_lead) {
         m->use_count = permit_approve(&m->verdict, &m->change, r->hearing.approvals,
                                       r->hearing.approval_count, r->arena, &m->uses);
     }
     if (m->verdict.decision != DECISION_REFUSED) {
-        court_expose(&r->court, &m->change);
+        eval_input_expose(&r->eval_input, &m->change);
     }
     if (m->verdict.decision != DECISION_REFUSED && m->change.kind == CHANGE_CREATE_TOPIC &&
-        court.live != NULL) {
+        eval_input.live != NULL) {
         write_default_counts(r, i);
     }
 }
@@ -320,18 +320,18 @@ static bool needs_right(const struct review *r, const struct matter *m)
     if (!m->guarded || m->change.kind != CHANGE_REASSIGN) {
         return false;
     }
-    struct court blind = r->court;
+    struct eval_input blind = r->eval_input;
     blind.live = blind.recorded = NULL;
     return judge(&blind, &m->change).decision == DECISION_REFUSED;
 }
 
 static bool is_known_topic(const struct review *r, const struct matter *m)
 {
-    if (r->court.live == NULL) {
+    if (r->eval_input.live == NULL) {
         return false;
     }
-    const struct topic_facts *recorded = view_find(r->court.recorded, m->change.resource.name);
-    return view_find(r->court.live, m->change.resource.name) != NULL ||
+    const struct topic_facts *recorded = view_find(r->eval_input.recorded, m->change.resource.name);
+    return view_find(r->eval_input.live, m->change.resource.name) != NULL ||
            (recorded != NULL && !recorded->gone);
 }
 
@@ -395,7 +395,7 @@ void review_hear(struct review *r)
 static void on_turn(void *context)
 {
     struct review *r = context;
-    if (r->court.principal != NULL) {
+    if (r->eval_input.principal != NULL) {
         review_check_at_door(r);
     } else {
         review_hear(r);
@@ -449,7 +449,7 @@ static void begin(const struct guard *g, struct exchange *e, const struct route 
         exchange_pass(e);
         return;
     }
-    r->court = guard_court(g, e);
+    r->eval_input = guard_court(g, e);
     r->hearing.actor = guard_actor(exchange_peer(e), header->client_id, r->arena);
     if (review_list_needs(r)) {
         exchange_await_turn(e, on_turn, r);

@@ -43,7 +43,7 @@ struct review {
 
     struct hearing hearing;
     bool heard; /* ledger_open was called */
-    struct court court;
+    struct eval_input eval_input;
     struct rights_question rights;
 
     bool is_rewritten; /* the docket spells out something that the client left to the broker */

@@ -32,8 +32,8 @@ bool review_list_needs(struct review *r)
         if (!r->matters[i].guarded) {
             continue;
         }
-        if (!change_needs_facts(&r->court, c)) {
-            needs_approvals |= judge(&r->court, c).decision >= DECISION_OBSERVED;
+        if (!change_needs_facts(&r->eval_input, c)) {
+            needs_approvals |= judge(&r->eval_input, c).decision >= DECISION_OBSERVED;
             continue;
         }
         h->needs_no_facts = false;
@@ -151,7 +151,7 @@ static void ask_for_reassignments(struct review *r)
 static void on_features(void *context, const struct slice *body)
 {
     struct review *r = context;
-    r->court.lacks_elr = body != NULL && !api_versions_has_feature(*body, FEATURE_ELR);
+    r->eval_input.lacks_elr = body != NULL && !api_versions_has_feature(*body, FEATURE_ELR);
     review_judge(r);
 }
 
@@ -168,17 +168,18 @@ static void ask_for_features(struct review *r)
 static void spell_out_subtraction(struct review *r, size_t i)
 {
     struct change *c = &r->matters[i].change;
-    struct terms terms = terms_find(r->court.policy, c->resource.kind, slice_of(c->resource.name),
-                                    r->court.principal);
+    struct effective_rule terms =
+        effective_rule_find(r->eval_input.policy, c->resource.kind, slice_of(c->resource.name),
+                            r->eval_input.principal);
     size_t at = 0;
     int64_t rest = 0;
-    if (terms.observe || !edits_find_subtraction(c, r->court.live, &at, &rest)) {
+    if (terms.observe || !edits_find_subtraction(c, r->eval_input.live, &at, &rest)) {
         return;
     }
     struct config_edit *edits = arena_array(r->arena, c->edit_count, sizeof *edits);
     memcpy(edits, c->edits, c->edit_count * sizeof *edits);
     edits[at].operation = EDIT_SET;
-    edits[at].value = slice_of(words_value(r->arena, SETTING_CLEANUP_POLICY, rest));
+    edits[at].value = slice_of(format_value(r->arena, SETTING_CLEANUP_POLICY, rest));
     c->edits = edits;
 
     struct admin_part *sent = &r->docket.items[i].part->configs.parts[at];
@@ -194,7 +195,7 @@ void review_resolve(struct review *r)
     for (size_t i = 0; r->hearing.ok && i < r->docket.count; i++) {
         if (r->matters[i].guarded && r->docket.items[i].lead == &r->docket.items[i]) {
             spell_out_subtraction(r, i);
-            needs_features |= change_may_clear_elr(&r->court, &r->matters[i].change);
+            needs_features |= change_may_clear_elr(&r->eval_input, &r->matters[i].change);
         }
     }
     if (r->hearing.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {

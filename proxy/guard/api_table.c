@@ -227,7 +227,7 @@ static bool read_features(const struct docket *d, const struct item *item, struc
 static bool read_node_removal(const struct docket *d, const struct item *item, struct change *c)
 {
     *c = about(d, item, CHANGE_PLAIN, RESOURCE_BROKER);
-    c->resource.name = words_number(d->arena, item->part->index);
+    c->resource.name = format_number(d->arena, item->part->index);
     return plain(c, ACTION_ALTER_CLUSTER, d->key == API_REMOVE_RAFT_VOTER ? "vote" : "registration",
                  "removed");
 }

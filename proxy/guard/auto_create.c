@@ -27,7 +27,7 @@ struct auto_create {
     struct exchange *exchange;
     int16_t version;
     struct metadata_request request;
-    struct court court;
+    struct eval_input eval_input;
     struct cluster_facts cluster;
     struct metadata_response seen; /* with creation off */
     bool knows_cluster;
@@ -53,16 +53,16 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
     enum peek_result found = ledger_peek_topic(a->guard->ledger, name, arena, &record);
     struct view live = {.cluster = a->cluster};
     struct view recorded = {a->cluster, &record, .topic_count = found == PEEK_FOUND ? 1 : 0};
-    struct court court = a->court;
-    court.arena = arena;
+    struct eval_input eval_input = a->eval_input;
+    eval_input.arena = arena;
     if (found != PEEK_NOT_READY) {
-        court.live = &live;
-        court.recorded = &recorded;
+        eval_input.live = &live;
+        eval_input.recorded = &recorded;
     }
-    court.no_facts =
+    eval_input.no_facts =
         "the ledger has not read the cluster; if this lasts, run `holdfast doctor` and "
         "check upstream.credentials";
-    return judge(&court, change);
+    return judge(&eval_input, change);
 }
 
 /* Only the ledger's facts say whether the brokers auto-create at all. */
@@ -250,7 +250,7 @@ void auto_create_request(const struct guard *g, struct exchange *e)
     if (!a->knows_cluster) {
         a->cluster = (struct cluster_facts){0};
     }
-    a->court = guard_court(g, e);
+    a->eval_input = guard_court(g, e);
     if (a->cluster.auto_create_disabled || !is_risky(a)) {
         exchange_pass(e);
         return;

@@ -90,9 +90,9 @@ struct actor guard_actor(const struct peer *peer, struct slice client_id, struct
     };
 }
 
-struct court guard_court(const struct guard *g, struct exchange *e)
+struct eval_input guard_court(const struct guard *g, struct exchange *e)
 {
-    struct court court = {
+    struct eval_input eval_input = {
         .policy = &exchange_settings(e)->policy,
         .principal = exchange_peer(e)->principal,
         .now_ms = clock_unix_ms(),
@@ -100,9 +100,9 @@ struct court guard_court(const struct guard *g, struct exchange *e)
         .arena = exchange_arena(e),
     };
     struct override *overrides = NULL;
-    court.override_count = ledger_overrides(g->ledger, court.arena, &overrides);
-    court.overrides = overrides;
-    return court;
+    eval_input.override_count = ledger_overrides(g->ledger, eval_input.arena, &overrides);
+    eval_input.overrides = overrides;
+    return eval_input;
 }
 
 bool guard_charge(struct exchange *e, size_t bytes)

@@ -19,7 +19,7 @@ struct guard {
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena);
 
 /* A court for this exchange, with the overrides in force and no facts yet. */
-struct court guard_court(const struct guard *g, struct exchange *e);
+struct eval_input guard_court(const struct guard *g, struct exchange *e);
 
 /* Takes room in the memory budget for a request that will wait. False once it has ended the
  * exchange for want of it. */

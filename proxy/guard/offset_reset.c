@@ -37,7 +37,7 @@ struct reset {
     struct arena *arena;
     const struct request_header *header;
     struct offset_commit_request request;
-    struct terms terms;
+    struct effective_rule terms;
     bool is_refusable; /* by the group's rule */
     bool has_queue;
 
@@ -301,9 +301,9 @@ void offset_reset_request(const struct guard *g, struct exchange *e)
         exchange_abort_malformed(e, &r);
         return;
     }
-    s->terms = terms_find(&exchange_settings(e)->policy, RESOURCE_GROUP, s->request.group_id,
-                          exchange_peer(e)->principal);
-    enum decision decision = terms_decide(&s->terms, ACTION_RESET_OFFSETS, false);
+    s->terms = effective_rule_find(&exchange_settings(e)->policy, RESOURCE_GROUP,
+                                   s->request.group_id, exchange_peer(e)->principal);
+    enum decision decision = effective_rule_decide(&s->terms, ACTION_RESET_OFFSETS, false);
     if (decision == DECISION_ALLOWED || s->request.list.topic_count == 0) {
         exchange_pass(e);
     } else if (guard_charge(e, r.allocated_bytes)) {

@@ -128,7 +128,7 @@ static struct known_topic *find_topic(struct write *w, const struct admin_part *
     return t;
 }
 
-static bool is_below_floor(const struct terms *terms, size_t replicas, size_t in_sync)
+static bool is_below_floor(const struct effective_rule *terms, size_t replicas, size_t in_sync)
 {
     return terms->rule->refuse_writes_below_floor &&
            (replicas < terms->rule->min_replicas || in_sync < terms->rule->min_in_sync);
@@ -175,7 +175,7 @@ static bool is_forbidden_internal(const struct write *w, const struct known_topi
 {
     return unlocks_internal_topics(&exchange_request(w->exchange)->header) &&
            route_is_internal(slice_of(t->name)) &&
-           terms_decide(&t->terms, ACTION_ALTER_CLUSTER, false) == DECISION_REFUSED;
+           effective_rule_decide(&t->terms, ACTION_ALTER_CLUSTER, false) == DECISION_REFUSED;
 }
 
 static bool is_suspect(struct write *w, const struct admin_part *topic)
@@ -318,7 +318,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
         return;
     }
     struct arena *arena = exchange_arena(w->exchange);
-    const char *rule = terms_label(&t->terms, arena);
+    const char *rule = effective_rule_label(&t->terms, arena);
     log_warn(w->guard->env->log, "refused a write", log_text("topic", t->name),
              log_text("cause", fault), log_text("rule", rule),
              log_text("client_id", w->producer->actor.client_id));

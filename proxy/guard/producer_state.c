@@ -8,7 +8,7 @@ enum {
     OVERTAKING_MS = 5000,
 };
 
-enum treatment producer_treatment(const struct terms *terms)
+enum treatment producer_treatment(const struct effective_rule *terms)
 {
     switch (terms->rule->acks) {
     case ACKS_RULE_KEEP:
@@ -47,9 +47,10 @@ static void adopt_settings(struct producer *p, const struct settings *settings)
     }
     p->settings = settings_retain(settings);
     p->has_floors = p->has_rejections = false;
-    struct terms terms;
+    struct effective_rule terms;
     bool first = true;
-    for (size_t cursor = 0; terms_next(&settings->policy, principal_of(p), &cursor, &terms);) {
+    for (size_t cursor = 0;
+         effective_rule_next(&settings->policy, principal_of(p), &cursor, &terms);) {
         enum treatment treatment = producer_treatment(&terms);
         p->treatment = first || treatment == p->treatment ? treatment : TREAT_BY_TOPIC;
         p->has_floors |= terms.rule->refuse_writes_below_floor;
@@ -122,7 +123,7 @@ struct known_topic *producer_learn(struct producer *p, struct slice name, struct
         memcpy(copy, name.data, name.size);
         t = mem_alloc(sizeof *t);
         t->name = copy;
-        t->terms = terms_find(&p->settings->policy, RESOURCE_TOPIC, name, principal_of(p));
+        t->terms = effective_rule_find(&p->settings->policy, RESOURCE_TOPIC, name, principal_of(p));
         HASH_ADD_KEYPTR(by_name, p->by_name, t->name, name.size, t);
     }
     if (!uuid_is_zero(id) && !uuid_equal(id, t->id)) {

@@ -33,7 +33,7 @@ struct refused_batch {
 struct known_topic {
     const char *name;
     struct uuid id;
-    struct terms terms;
+    struct effective_rule terms;
     uint64_t sound_until_ms;       /* until then, no partition is taken to be below its floor */
     struct refused_batch *refused; /* by partition */
     size_t refused_count;
@@ -57,7 +57,7 @@ struct producer {
 struct producer *producer_of(const struct produce_question *question);
 void producer_free(struct producer *p);
 
-enum treatment producer_treatment(const struct terms *terms);
+enum treatment producer_treatment(const struct effective_rule *terms);
 
 /* Counts one request, in the metrics and for the audit log. */
 void producer_count(struct producer *p, const struct guard *g, enum tally_kind kind);

@@ -16,7 +16,7 @@ static bool is_misshapen(const struct entry *e, const struct policy_settings *po
 {
     if (!entry_differs_in_shape(e) || e->record.is_internal ||
         (policy->mode != MODE_OBSERVE &&
-         terms_find(policy, RESOURCE_TOPIC, slice_of(e->name), NULL).observe)) {
+         effective_rule_find(policy, RESOURCE_TOPIC, slice_of(e->name), NULL).observe)) {
         return false;
     }
     struct findings drift = catalog_drift(e, policy, arena);

@@ -46,11 +46,11 @@ bool lookups_are_running(const struct lookups *lookups)
 static bool is_new_and_unbound(const struct ledger *l, const struct policy_settings *policy,
                                const char *topic, const char *principal)
 {
-    struct terms terms = terms_find(policy, RESOURCE_TOPIC, slice_of(topic),
-                                    principal[0] != '\0' ? principal : NULL);
+    struct effective_rule terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic),
+                                                      principal[0] != '\0' ? principal : NULL);
     return catalog_find(&l->catalog, slice_of(topic)) == NULL &&
-           !terms_have_floor(&terms, ACTION_SHRINK_RETENTION) &&
-           !terms_have_floor(&terms, ACTION_WEAKEN_REPLICATION);
+           !effective_rule_have_floor(&terms, ACTION_SHRINK_RETENTION) &&
+           !effective_rule_have_floor(&terms, ACTION_WEAKEN_REPLICATION);
 }
 
 static bool answer_from_memory(struct ledger *l, struct hearing *h)

@@ -30,14 +30,14 @@ static void compare_topic(struct old_value *v, const struct topic_facts *topic)
     enum setting s = SETTING_COUNT;
     char id[UUID_TEXT_SIZE];
     if (setting_find(slice_of(key), &s)) {
-        compare(v, words_value(&v->arena, s, config_get(&topic->config, s)));
+        compare(v, format_value(&v->arena, s, config_get(&topic->config, s)));
     } else if (strcmp(key, "partitions") == 0) {
-        compare(v, words_number(&v->arena, topic->partition_count));
+        compare(v, format_number(&v->arena, topic->partition_count));
     } else if (strcmp(key, "replicas") == 0) {
-        compare(v, words_number(&v->arena, p != NULL ? p->replicas : topic->replicas));
-        compare(v, words_number(&v->arena, topic->replicas));
+        compare(v, format_number(&v->arena, p != NULL ? p->replicas : topic->replicas));
+        compare(v, format_number(&v->arena, topic->replicas));
     } else if (strcmp(key, "start_offset") == 0 && p != NULL && p->start_offset >= 0) {
-        compare(v, words_number(&v->arena, p->start_offset));
+        compare(v, format_number(&v->arena, p->start_offset));
     } else if (strcmp(key, "topic") == 0) {
         compare(v, topic->gone ? "deleted"
                                : arena_string(&v->arena, slice_of(uuid_format(topic->id, id))));
@@ -48,7 +48,7 @@ static void compare_brokers(struct old_value *v, const struct cluster_facts *clu
                             enum setting s)
 {
     for (size_t i = 0; i < cluster->broker_count; i++) {
-        compare(v, words_value(&v->arena, s, facts_inherited(cluster, &cluster->brokers[i], s)));
+        compare(v, format_value(&v->arena, s, facts_inherited(cluster, &cluster->brokers[i], s)));
     }
 }
 

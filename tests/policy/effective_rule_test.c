@@ -30,23 +30,24 @@ static void the_first_rule_that_matches_wins(void **state)
     };
     s->policy = (struct policy_settings){.rules = rules, .rule_count = COUNT_OF(rules)};
     struct slice a = slice_of("a");
-    assert_int_equal(terms_find(&s->policy, RESOURCE_TOPIC, a, "mm2").rule_number, 1);
-    assert_int_equal(terms_find(&s->policy, RESOURCE_GROUP, a, "mm2").rule_number, 2);
-    assert_int_equal(terms_find(&s->policy, RESOURCE_TOPIC, a, NULL).rule_number, 3);
-    assert_int_equal(terms_find(&s->policy, RESOURCE_BROKER, a, "ops-1").rule_number, 4);
-    assert_int_equal(terms_find(&s->policy, RESOURCE_BROKER, a, "mm2").rule_number, 0);
+    assert_int_equal(effective_rule_find(&s->policy, RESOURCE_TOPIC, a, "mm2").rule_number, 1);
+    assert_int_equal(effective_rule_find(&s->policy, RESOURCE_GROUP, a, "mm2").rule_number, 2);
+    assert_int_equal(effective_rule_find(&s->policy, RESOURCE_TOPIC, a, NULL).rule_number, 3);
+    assert_int_equal(effective_rule_find(&s->policy, RESOURCE_BROKER, a, "ops-1").rule_number, 4);
+    assert_int_equal(effective_rule_find(&s->policy, RESOURCE_BROKER, a, "mm2").rule_number, 0);
 
-    struct terms t;
+    struct effective_rule t;
     size_t cursor = 0;
-    assert_true(terms_next(&s->policy, "ops-1", &cursor, &t) && t.rule_number == 3);
-    assert_true(terms_next(&s->policy, "ops-1", &cursor, &t) && t.rule_number == 4);
-    assert_false(terms_next(&s->policy, "ops-1", &cursor, &t));
+    assert_true(effective_rule_next(&s->policy, "ops-1", &cursor, &t) && t.rule_number == 3);
+    assert_true(effective_rule_next(&s->policy, "ops-1", &cursor, &t) && t.rule_number == 4);
+    assert_false(effective_rule_next(&s->policy, "ops-1", &cursor, &t));
 }
 
 static enum decision on_purge(const struct scene *s, const char *topic)
 {
-    struct terms t = terms_find(&s->policy, RESOURCE_TOPIC, slice_of(topic), NULL);
-    return terms_decide(&t, ACTION_DELETE_RECORDS, false);
+    struct effective_rule t =
+        effective_rule_find(&s->policy, RESOURCE_TOPIC, slice_of(topic), NULL);
+    return effective_rule_decide(&t, ACTION_DELETE_RECORDS, false);
 }
 
 static void transient_topics_are_exempt_unless_a_rule_says_otherwise(void **state)

@@ -50,7 +50,7 @@ static void a_refusal_names_rule_values_and_command(void **state)
     scene_topic(s, "t", "retention.ms=1209600000;min.insync.replicas=2");
     struct change c = scene_edit(s, "t", "min.insync.replicas=1");
     c.kind = CHANGE_REPLACE_CONFIG;
-    struct verdict v = judge(&s->court, &c);
+    struct verdict v = judge(&s->eval_input, &c);
     const char *message = refusal_message(&v, &c, 7, &s->arena);
     assert_contains(message, "retention.ms would go from 1209600000 (14 d) to 604800000 (7 d), "
                              "since AlterConfigs erases every key that it omits "
@@ -97,9 +97,9 @@ static void a_removal_is_judged_by_what_its_request_exposes(void **state)
     struct change removal = scene_edit(s, "t", "retention.ms");
     struct change raise = scene_edit(s, "1", "log.retention.ms=-1");
     struct change lower = scene_edit(s, "", "log.retention.ms=1");
-    court_expose(&s->court, &raise);
+    eval_input_expose(&s->eval_input, &raise);
     assert_int_equal(scene_decide(s, removal), DECISION_ALLOWED);
-    court_expose(&s->court, &lower);
+    eval_input_expose(&s->eval_input, &lower);
     assert_int_equal(scene_decide(s, removal), DECISION_REFUSED);
 }
 
@@ -114,8 +114,8 @@ static void a_default_is_judged_by_each_heir_s_own_rule(void **state)
     scene_topic(s, "b", "");
     assert_int_equal(scene_decide(s, lower), DECISION_REFUSED);
 
-    s->court.overrides = &(struct override){"o", "b", action_bit(ACTION_SHRINK_RETENTION)};
-    s->court.override_count = 1;
+    s->eval_input.overrides = &(struct override){"o", "b", action_bit(ACTION_SHRINK_RETENTION)};
+    s->eval_input.override_count = 1;
     assert_int_equal(scene_decide(s, lower), DECISION_OVERRIDDEN);
     scene_topic(s, "c", "");
     assert_int_equal(scene_decide(s, lower), DECISION_REFUSED);
@@ -140,7 +140,7 @@ static void floors_bind_what_a_rule_allows(void **state)
     c.replicas = 1;
     assert_contains(scene_refusal(s, c), "min_in_sync is 2");
 
-    s->court.live = s->court.recorded = NULL;
+    s->eval_input.live = s->eval_input.recorded = NULL;
     assert_int_equal(scene_decide(s, c), DECISION_REFUSED);
     assert_int_equal(scene_decide(s, scene_change(CHANGE_CREATE_TOPIC, "c")), DECISION_REFUSED);
     assert_int_equal(scene_decide(s, scene_change(CHANGE_DELETE_TOPIC, "a")), DECISION_ALLOWED);
@@ -149,7 +149,7 @@ static void floors_bind_what_a_rule_allows(void **state)
 static void without_facts_only_an_override_or_a_rule_helps(void **state)
 {
     struct scene *s = *state;
-    s->court.live = s->court.recorded = NULL;
+    s->eval_input.live = s->eval_input.recorded = NULL;
     for (enum change_kind kind = CHANGE_REPLACE_CONFIG; kind < CHANGE_PLAIN; kind++) {
         assert_contains(scene_refusal(s, scene_change(kind, "t")), "the store is down");
     }
@@ -159,8 +159,8 @@ static void without_facts_only_an_override_or_a_rule_helps(void **state)
     assert_int_equal(scene_decide(s, scene_change(CHANGE_DELETE_RECORDS, "app-x-repartition")),
                      DECISION_ALLOWED);
 
-    s->court.overrides = &(struct override){"o", "t*", action_bit(ACTION_SHRINK_RETENTION)};
-    s->court.override_count = 1;
+    s->eval_input.overrides = &(struct override){"o", "t*", action_bit(ACTION_SHRINK_RETENTION)};
+    s->eval_input.override_count = 1;
     assert_int_equal(scene_decide(s, scene_edit(s, "t", "retention.ms=1")), DECISION_OVERRIDDEN);
     assert_int_equal(scene_decide(s, scene_edit(s, "", "log.retention.ms=1")), DECISION_REFUSED);
 
@@ -183,8 +183,8 @@ static void a_topic_that_cannot_be_seen_stops_only_what_may_reach_it(void **stat
 
     struct policy_rule rule = {.topics = GLOBS("p"), .mode = MODE_ENFORCE};
     s->policy = (struct policy_settings){MODE_OBSERVE, .rules = &rule, .rule_count = 1};
-    s->court.overrides = &(struct override){"o", "A*", action_bit(ACTION_DELETE_TOPIC)};
-    s->court.override_count = 1;
+    s->eval_input.overrides = &(struct override){"o", "A*", action_bit(ACTION_DELETE_TOPIC)};
+    s->eval_input.override_count = 1;
     struct change by_id = scene_change(CHANGE_DELETE_TOPIC, "AAAAAAAAAAAAAAAAAAAAAQ");
     by_id.name_unknown = true;
     assert_contains(scene_refusal(s, by_id), "--match '*'");
@@ -216,9 +216,9 @@ static void a_topic_s_shape_is_remembered(void **state)
     scene_topic(s, "t", "");
     struct change grow = scene_change(CHANGE_ADD_PARTITIONS, "t");
     grow.partition_count = 4;
-    s->recorded.topics[0].recreated_at_ms = s->court.now_ms - DAY + 1;
+    s->recorded.topics[0].recreated_at_ms = s->eval_input.now_ms - DAY + 1;
     assert_int_equal(scene_decide(s, grow), DECISION_REFUSED);
-    s->court.now_ms++;
+    s->eval_input.now_ms++;
     assert_int_equal(scene_decide(s, grow), DECISION_AUDITED);
 
     s->live.topic_count = 0;
@@ -260,7 +260,7 @@ static void replicas_that_are_being_added_do_not_count(void **state)
 
 static size_t approve(struct scene *s, struct change c, const struct approval *list, size_t count)
 {
-    struct verdict v = judge(&s->court, &c);
+    struct verdict v = judge(&s->eval_input, &c);
     struct approval_use *uses = NULL;
     size_t used = permit_approve(&v, &c, list, count, &s->arena, &uses);
     assert_int_equal(v.decision, used > 0 ? DECISION_APPROVED : DECISION_REFUSED);
@@ -304,7 +304,7 @@ static void an_id_approves_one_change_to_one_state(void **state)
     scene_topic(s, "t", "");
     scene_topic(s, "u", "");
     struct change c = scene_edit(s, "t", "retention.ms=9;retention.bytes=9");
-    struct verdict v = judge(&s->court, &c);
+    struct verdict v = judge(&s->eval_input, &c);
     const struct approval a = {.id = "a", .refusal_id = v.id};
     assert_int_equal(approve(s, scene_edit(s, "t", "retention.bytes=+9;retention.ms=9"), &a, 1), 1);
     assert_int_equal(approve(s, scene_edit(s, "t", "retention.ms=8;retention.bytes=9"), &a, 1), 0);

@@ -20,13 +20,13 @@ int scene_setup(void **state)
     struct scene *s = *state = mem_alloc(sizeof *s);
     s->live = empty_view(&s->arena);
     s->recorded = empty_view(&s->arena);
-    s->court = (struct court){.policy = &s->policy,
-                              .now_ms = 100 * DAY,
-                              .live = &s->live,
-                              .recorded = &s->recorded,
-                              .no_facts = "the store is down",
-                              .id_key = key,
-                              .arena = &s->arena};
+    s->eval_input = (struct eval_input){.policy = &s->policy,
+                                        .now_ms = 100 * DAY,
+                                        .live = &s->live,
+                                        .recorded = &s->recorded,
+                                        .no_facts = "the store is down",
+                                        .id_key = key,
+                                        .arena = &s->arena};
     return 0;
 }
 
@@ -105,12 +105,12 @@ void scene_apply(struct scene *s, struct change c)
 
 enum decision scene_decide(struct scene *s, struct change c)
 {
-    return judge(&s->court, &c).decision;
+    return judge(&s->eval_input, &c).decision;
 }
 
 const char *scene_refusal(struct scene *s, struct change c)
 {
-    struct verdict v = judge(&s->court, &c);
+    struct verdict v = judge(&s->eval_input, &c);
     assert_int_equal(v.decision, DECISION_REFUSED);
     return refusal_message(&v, &c, 0, &s->arena);
 }

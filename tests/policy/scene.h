@@ -21,7 +21,7 @@ struct scene {
     struct policy_settings policy;
     struct view live;
     struct view recorded;
-    struct court court;
+    struct eval_input eval_input;
 };
 
 /* cmocka's fixtures: brokers 1 and 2 with Kafka's defaults, and no topics. */

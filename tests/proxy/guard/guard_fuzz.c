@@ -26,12 +26,12 @@ static void judge_items(struct scene *s, struct docket *d, const struct route *r
         if (!route->read(d, &d->items[i], &c)) {
             continue;
         }
-        struct verdict v = judge(&s->court, &c);
+        struct verdict v = judge(&s->eval_input, &c);
         if (v.decision == DECISION_REFUSED) {
             docket_withhold(&d->items[i], ERROR_POLICY_VIOLATION,
                             slice_of(refusal_message(&v, &c, 1, &s->arena)));
         } else {
-            court_expose(&s->court, &c);
+            eval_input_expose(&s->eval_input, &c);
             scene_apply_to(&s->recorded, c);
         }
     }
