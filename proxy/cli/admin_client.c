@@ -109,7 +109,7 @@ static void on_answer(struct evhttp_request *request, void *context)
 
 static bool accepts(const struct address *address)
 {
-    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + DIAL_MS, .stop_fd = -1};
+    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + DIAL_MS, .stop_fd = -1};
     int fd = dial(address, &attempt);
     return fd >= 0 && close(fd) == 0;
 }
@@ -118,13 +118,13 @@ static bool accepts(const struct address *address)
  * this chooses the first that accepts, or else the last. */
 static bool choose_ip(const struct address *name, struct address *chosen)
 {
-    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_S * 1000ULL,
-                              .stop_fd = -1};
+    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_S * 1000ULL,
+                               .stop_fd = -1};
     struct name_lookup *lookup = name_lookup_start(name, &attempt.failure);
     if (lookup == NULL) {
         return false;
     }
-    const struct addrinfo *target = attempt_wait(&attempt, name_lookup_fd(lookup), POLLIN, "DNS")
+    const struct addrinfo *target = call_ctx_wait(&attempt, name_lookup_fd(lookup), POLLIN, "DNS")
                                         ? name_lookup_result(lookup, &attempt.failure)
                                         : NULL;
     bool is_chosen = false;

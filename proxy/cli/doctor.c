@@ -35,7 +35,7 @@ struct doctor {
     struct arena *arena;
     const struct settings *settings;
     struct context env;
-    struct pool *pool;
+    struct broker_pool *pool;
     const char *principal;
     struct address broker; /* one that answered */
     json_t *checks;
@@ -54,11 +54,11 @@ static void note(struct doctor *d, enum outcome outcome, const char *subject, co
                                                admin_text(slice_of(detail))));
 }
 
-static struct attempt new_attempt(const struct doctor *d)
+static struct call_ctx new_attempt(const struct doctor *d)
 {
-    return (struct attempt){.deadline_ms =
-                                clock_monotonic_ms() + d->settings->limits.connect_timeout_ms,
-                            .stop_fd = -1};
+    return (struct call_ctx){.deadline_ms =
+                                 clock_monotonic_ms() + d->settings->limits.connect_timeout_ms,
+                             .stop_fd = -1};
 }
 
 /* Reaches one address and logs in. `first` is what another address answered, or NULL. */
@@ -67,10 +67,10 @@ static bool visit(struct doctor *d, const char *subject, const struct address *a
                   struct metadata_response *response)
 {
     char text[ADDRESS_TEXT_SIZE];
-    struct attempt attempt = new_attempt(d);
-    if (!survey_metadata(d->pool, address, &(struct metadata_request){0}, d->arena, response,
+    struct call_ctx attempt = new_attempt(d);
+    if (!client_metadata(d->pool, address, &(struct metadata_request){0}, d->arena, response,
                          &attempt)) {
-        note(d, attempt.fault == FAULT_LOCKED_OUT ? OUTCOME_FAILED : if_unreachable, subject,
+        note(d, attempt.fault == ERROR_KIND_LOCKED_OUT ? OUTCOME_FAILED : if_unreachable, subject,
              attempt.failure.cause);
         return false;
     }
@@ -100,7 +100,7 @@ static bool check_bootstrap(struct doctor *d, struct metadata_response *first)
         }
     }
     struct failure failure = {"no bootstrap address let holdfast in, so the rest is not checked"};
-    if (!is_in || !survey_check_cluster(first, upstream->expect_cluster_id, &failure)) {
+    if (!is_in || !client_check_cluster(first, upstream->expect_cluster_id, &failure)) {
         note(d, OUTCOME_FAILED, "cluster", failure.cause);
         return false;
     }
@@ -152,7 +152,7 @@ static void check_grant(struct doctor *d, struct grant grant)
         name = arena_format(d->arena, "%s%s", grant.is_prefix ? name : "", unused);
     }
     uint32_t allowed = 0;
-    struct attempt attempt = new_attempt(d);
+    struct call_ctx attempt = new_attempt(d);
     if (acls_ask(d->pool, grant.kind, name, &allowed, &attempt)) {
         judge(d, grant, allowed);
     } else {
@@ -194,7 +194,7 @@ static bool predates_topic_ids(struct doctor *d, const struct topology *topology
 }
 
 static void check_topic_ids(struct doctor *d, const struct topology *topology,
-                            const struct survey *survey)
+                            const struct cluster_snapshot *survey)
 {
     enum share_mode mode = d->settings->queues.share;
     if (mode == SHARE_RELAY || call_flag(d->call, "no-queues") != NULL) {
@@ -216,7 +216,7 @@ static void check_topic_ids(struct doctor *d, const struct topology *topology,
 /* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
 static void check_reading(struct doctor *d, const struct topology *topology)
 {
-    struct survey survey;
+    struct cluster_snapshot survey;
     struct cluster_facts cluster;
     struct failure failure;
     if (!lookup_shapes(topology, NULL, 0, d->arena, &survey, &failure) ||
@@ -256,9 +256,9 @@ static void check_reading(struct doctor *d, const struct topology *topology)
 
 static void check_guard(struct doctor *d)
 {
-    struct scout *scout = scout_new(&d->env, NULL, NULL);
-    check_reading(d, scout_topology(scout));
-    scout_free(scout);
+    struct cluster_monitor *cluster_monitor = cluster_monitor_new(&d->env, NULL, NULL);
+    check_reading(d, cluster_monitor_topology(cluster_monitor));
+    cluster_monitor_free(cluster_monitor);
     check_grant(d, (struct grant){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
                                   ACL_ON_TOPIC, .name = "*"});
 }
@@ -267,8 +267,8 @@ static void check_guard(struct doctor *d)
 static void check_librdkafka(struct doctor *d)
 {
     struct failure failure;
-    rd_kafka_t *client =
-        client_open(RD_KAFKA_PRODUCER, client_configure(&d->env, NULL, &failure), &failure);
+    rd_kafka_t *client = producer_config_open(
+        RD_KAFKA_PRODUCER, producer_config_configure(&d->env, NULL, &failure), &failure);
     const struct rd_kafka_metadata *metadata = NULL;
     if (client != NULL) {
         rd_kafka_resp_err_t error = rd_kafka_metadata(client, false, NULL, &metadata,
@@ -387,7 +387,7 @@ static const char *principal_of(struct call *call, const struct settings *settin
     if (slice_starts_with(slice_of(given), slice_of("User:"))) {
         return given;
     }
-    char *own = identity_principal(settings);
+    char *own = security_config_principal(settings);
     const char *principal = arena_format(&call->arena, "User:%s", given != NULL ? given : own);
     free(own);
     return principal;
@@ -428,9 +428,9 @@ enum exit_code doctor_run(struct call *call)
         .recovery_commands = json_array(),
     };
     log_set_level(d.env.log, settings->log_level);
-    struct tunnels *tunnels = tunnels_new(&d.env);
+    struct producer_conns *tunnels = producer_conns_new(&d.env);
     d.env.tunnels = tunnels;
-    d.pool = pool_new(d.env.settings);
+    d.pool = broker_pool_new(d.env.settings);
 
     struct metadata_response cluster = {0};
     if (check_bootstrap(&d, &cluster)) {
@@ -449,8 +449,8 @@ enum exit_code doctor_run(struct call *call)
                           d.commands, "recovery_commands", d.recovery_commands),
                 print_report);
 
-    pool_free(d.pool);
-    tunnels_free(tunnels);
+    broker_pool_free(d.pool);
+    producer_conns_free(tunnels);
     settings_source_free(d.env.settings);
     metrics_free(d.env.metrics);
     log_free(d.env.log);

@@ -42,7 +42,7 @@ struct server {
 
     struct listeners *listeners;
     struct relay *relay;
-    struct scout *scout;
+    struct cluster_monitor *cluster_monitor;
     struct admin *admin;
     struct services *services;
     struct handover *handover;
@@ -110,7 +110,7 @@ static void reload(struct server *s)
     enum log_level level = next->log_level;
     log_set_format(s->env.log, next->log_format);
     settings_publish(s->env.settings, next);
-    scout_hurry(s->scout);
+    cluster_monitor_hurry(s->cluster_monitor);
     log_info(s->env.log, "reloaded the configuration");
     log_set_level(s->env.log, level);
 }
@@ -200,13 +200,14 @@ static bool assemble(struct server *s)
     if (s->relay == NULL) {
         return false;
     }
-    s->scout = scout_new(&s->env, relay_hear_scout, s->relay);
-    s->env.tunnels = scout_tunnels(s->scout);
+    s->cluster_monitor = cluster_monitor_new(&s->env, relay_hear_scout, s->relay);
+    s->env.tunnels = cluster_monitor_tunnels(s->cluster_monitor);
     s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
-    admin_add_status(s->admin, "cluster", scout_status, s->scout);
+    admin_add_status(s->admin, "cluster", cluster_monitor_status, s->cluster_monitor);
     admin_add_status(s->admin, "relay", relay_status, s->relay);
-    s->services = services_new(&s->env, scout_topology(s->scout), s->relay, s->admin);
-    scout_start(s->scout);
+    s->services =
+        services_new(&s->env, cluster_monitor_topology(s->cluster_monitor), s->relay, s->admin);
+    cluster_monitor_start(s->cluster_monitor);
     return true;
 }
 
@@ -215,7 +216,7 @@ static bool begin_accepting(struct server *s)
     if (!admin_start(s->admin, s->admin_socket, s->failure)) {
         return false;
     }
-    relay_start(s->relay, s->scout);
+    relay_start(s->relay, s->cluster_monitor);
     char listen[ADDRESS_TEXT_SIZE];
     char advertise[ADDRESS_TEXT_SIZE];
     char admin[ADDRESS_TEXT_SIZE];
@@ -319,12 +320,13 @@ static void dismantle(struct server *s)
     close_if_open(s->predecessor);
     handover_free(s->handover);
     if (s->relay != NULL) {
-        scout_stop(s->scout); /* first, so that no service waits for a cluster that is down */
+        cluster_monitor_stop(
+            s->cluster_monitor); /* first, so that no service waits for a cluster that is down */
         services_stop(s->services);
         admin_free(s->admin);
         relay_free(s->relay);
         services_free(s->services);
-        scout_free(s->scout);
+        cluster_monitor_free(s->cluster_monitor);
     }
     listeners_free(s->listeners);
     close_if_open(s->lock);

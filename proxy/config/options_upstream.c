@@ -63,7 +63,7 @@ static bool parse_credential(struct property entry, void *item, struct failure *
     }
     if (!is_about_connecting(entry.name)) {
         failure_set(failure, "this is not one of librdkafka's security, sasl or ssl properties");
-    } else if (client_check_property(&entry, failure)) {
+    } else if (producer_config_check_property(&entry, failure)) {
         return true;
     }
     struct suggestion suggestion = {.typed = entry.name};
@@ -177,9 +177,9 @@ static void check_upstream(void *target, struct option_scope *scope)
     struct failure failure;
     bool ok = !has_file || client_file_apply(s, &use, &failure);
     capitalise_mechanism(s);
-    ok = ok && identity_check(s, &failure);
+    ok = ok && security_config_check(s, &failure);
     if (ok && tls->enabled && option_reads_files(scope) && check_files(tls, source, scope)) {
-        SSL_CTX *own = identity_tls_context(s, &failure);
+        SSL_CTX *own = security_config_tls_context(s, &failure);
         ok = own != NULL;
         SSL_CTX_free(own);
     }

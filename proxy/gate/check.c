@@ -80,7 +80,7 @@ static const struct record *find_record(const struct inspection *in, const char 
  * which would pass for missing. */
 static bool survey_topics(struct inspection *in, const struct site *site, struct failure *failure)
 {
-    const struct survey *all = &in->survey;
+    const struct cluster_snapshot *all = &in->survey;
     const char **names =
         arena_array(&in->arena, all->topic_count + in->recorded.count, sizeof *names);
     size_t count = 0;
@@ -105,7 +105,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
         return failure_set(failure, "brokers of two clusters answer at its addresses");
     }
     for (size_t done = 0; done < count; done += CONFIGS_PER_REQUEST) {
-        struct survey part = in->survey;
+        struct cluster_snapshot part = in->survey;
         part.topics += done;
         part.topic_count = count - done < CONFIGS_PER_REQUEST ? count - done : CONFIGS_PER_REQUEST;
         if (!lookup_configs(site->topology, &part, &in->arena, failure)) {
@@ -115,7 +115,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
     lookup_moves(site->topology, &in->survey);
     lookup_offsets(site->topology, &in->survey); /* those that are missing are reported */
     for (size_t i = 0; i < count; i++) {
-        struct sighting *s = &in->survey.topics[i];
+        struct topic_snapshot *s = &in->survey.topics[i];
         const struct record *r = find_record(in, s->facts.name);
         if (log_marker_is_needed(s)) {
             log_marker_compare(site->topology, &in->survey, s,
@@ -143,7 +143,7 @@ static void read_positions(struct inspection *in, struct site *site)
     }
 }
 
-static enum log_evidence evidence_of(const struct record *recorded, const struct sighting *s)
+static enum log_evidence evidence_of(const struct record *recorded, const struct topic_snapshot *s)
 {
     if (recorded == NULL || s->identity == LOG_NOT_COMPARED || s->identity == LOG_SAME) {
         return EVIDENCE_ENOUGH;
@@ -155,7 +155,7 @@ static void judge_topics(struct inspection *in, const struct policy_settings *po
 {
     in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
     for (size_t i = 0; i < in->survey.topic_count; i++) {
-        struct sighting *s = &in->survey.topics[i];
+        struct topic_snapshot *s = &in->survey.topics[i];
         const struct record *r = find_record(in, s->facts.name);
         const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
         if (s->presence == TOPIC_UNKNOWN) {
@@ -224,12 +224,12 @@ void inspection_fini(struct inspection *in)
 
 static int compare_sightings(const void *name, const void *sighting)
 {
-    return strcmp(name, ((const struct sighting *)sighting)->facts.name);
+    return strcmp(name, ((const struct topic_snapshot *)sighting)->facts.name);
 }
 
 bool inspection_missed_topic(const struct inspection *in, const char *name)
 {
-    const struct sighting *s =
+    const struct topic_snapshot *s =
         bsearch(name, in->survey.topics, in->survey.topic_count, sizeof *s, compare_sightings);
     return s != NULL && s->presence == TOPIC_UNKNOWN;
 }

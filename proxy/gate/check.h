@@ -18,7 +18,7 @@ struct inspection {
     bool has_records;
     bool is_reached;   /* the cluster described its topics */
     uint64_t began_ms; /* the look-up of `survey` */
-    struct survey survey;
+    struct cluster_snapshot survey;
     struct view live;
 
     bool knows_all_groups; /* every broker listed its own, and the store its queues */

@@ -69,7 +69,7 @@ static const struct problem *obstacle(const struct deed *d, const struct gate_ve
 json_t *deed_check(struct deed *d)
 {
     const struct inspection *in = deed_inspect(d);
-    bool is_own = d->site.scout == NULL;
+    bool is_own = d->site.cluster_monitor == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
     for (size_t i = 0; i < in->verdict_count; i++) {

@@ -16,7 +16,7 @@ struct restoration {
     struct arena arena;
     struct record_list recorded;
     const struct record **wanted;
-    struct survey survey; /* of the wanted topics, in their order */
+    struct cluster_snapshot survey; /* of the wanted topics, in their order */
     struct cluster_facts cluster;
 };
 
@@ -65,15 +65,15 @@ static json_t *config_of(struct restoration *r, const struct record *record)
 }
 
 /* Brokers hear of a new topic a moment later, and a check that followed at once would miss it. */
-static struct sighting await_served(struct restoration *r, const char *name)
+static struct topic_snapshot await_served(struct restoration *r, const char *name)
 {
-    struct sighting seen = {.presence = TOPIC_UNKNOWN,
-                            .cause =
-                                "another client has just created it, and it is not served yet: "
-                                "run holdfast restore again"};
+    struct topic_snapshot seen = {
+        .presence = TOPIC_UNKNOWN,
+        .cause = "another client has just created it, and it is not served yet: "
+                 "run holdfast restore again"};
     uint64_t deadline_ms = clock_monotonic_ms() + SERVED_WITHIN_MS;
     do {
-        struct survey survey;
+        struct cluster_snapshot survey;
         if (lookup_shapes(r->deed->site.topology, &name, 1, &r->arena, &survey,
                           &(struct failure){""}) &&
             survey.topics[0].presence == TOPIC_PRESENT) {
@@ -104,8 +104,8 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
 }
 
 /* These two return the result's name. */
-static const char *report_existing(const struct topic_facts *recorded, const struct sighting *seen,
-                                   struct failure *failure)
+static const char *report_existing(const struct topic_facts *recorded,
+                                   const struct topic_snapshot *seen, struct failure *failure)
 {
     *failure = (struct failure){""};
     if (seen->presence == TOPIC_UNKNOWN) {
@@ -137,7 +137,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
     if (error_code != ERROR_NONE && error_code != ERROR_TOPIC_ALREADY_EXISTS) {
         return "failed";
     }
-    struct sighting seen = await_served(r, facts->name);
+    struct topic_snapshot seen = await_served(r, facts->name);
     if (error_code == ERROR_TOPIC_ALREADY_EXISTS) {
         return report_existing(facts, &seen, failure);
     }
@@ -149,7 +149,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
 }
 
 static json_t *restore_topic(struct restoration *r, const struct record *record,
-                             const struct sighting *seen)
+                             const struct topic_snapshot *seen)
 {
     const struct topic_facts *facts = &record->facts;
     json_t *config = config_of(r, record);

@@ -14,7 +14,7 @@ enum {
 };
 
 struct broker_connection {
-    struct link *link; /* NULL if it is not open */
+    struct broker_conn *link; /* NULL if it is not open */
     int fd;
     int32_t node_id;
 };
@@ -43,7 +43,7 @@ struct continuity *continuity_new(const struct context *env, const struct topolo
 static void replace(struct continuity *c, size_t index, struct broker_connection next)
 {
     pthread_mutex_lock(&c->lock);
-    link_close(c->connections[index].link);
+    broker_conn_close(c->connections[index].link);
     c->connections[index] = next;
     pthread_mutex_unlock(&c->lock);
 }
@@ -83,10 +83,10 @@ static size_t count_open(const struct continuity *c)
     return count;
 }
 
-static struct attempt new_attempt(const struct continuity *c)
+static struct call_ctx new_attempt(const struct continuity *c)
 {
-    return (struct attempt){.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
-                            .stop_fd = c->stop_fd};
+    return (struct call_ctx){.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
+                             .stop_fd = c->stop_fd};
 }
 
 static struct broker_connection connect_to(const struct continuity *c,
@@ -94,16 +94,17 @@ static struct broker_connection connect_to(const struct continuity *c,
                                            struct failure *failure)
 {
     const struct settings *settings = settings_acquire(c->env->settings);
-    struct attempt attempt = new_attempt(c);
+    struct call_ctx attempt = new_attempt(c);
     struct broker_connection connection = {
-        .link = login_open(settings, &view->node_addresses[broker], &attempt),
+        .link = sasl_client_open(settings, &view->node_addresses[broker], &attempt),
         .node_id = view->node_ids[broker]};
     settings_release(settings);
     if (connection.link != NULL) { /* a read that would block says what to poll */
-        struct motion read = link_move(connection.link, LINK_RECEIVING, &(uint8_t){0}, 1, &attempt);
+        struct io_progress read =
+            broker_conn_move(connection.link, BROKER_CONN_RECEIVING, &(uint8_t){0}, 1, &attempt);
         connection.fd = read.fd;
         if (read.events == 0) {
-            link_close(connection.link);
+            broker_conn_close(connection.link);
             connection.link = NULL;
         }
     }
@@ -134,7 +135,7 @@ static bool add_connection(struct continuity *c, bool is_first, struct failure *
     }
     arena_fini(&arena);
     if (!is_first && !is_open(other)) {
-        link_close(next.link);
+        broker_conn_close(next.link);
         return false;
     }
     replace(c, place, next);
@@ -162,12 +163,13 @@ bool continuity_is_unbroken(struct continuity *c, const struct settings *setting
     return is_unbroken;
 }
 
-static bool ping(const struct continuity *c, struct link *link)
+static bool ping(const struct continuity *c, struct broker_conn *link)
 {
-    struct attempt attempt = new_attempt(c);
+    struct call_ctx attempt = new_attempt(c);
     struct arena arena = {0};
     struct reader response;
-    bool ok = link_ask(link, API_API_VERSIONS, 0, &(struct buffer){0}, &arena, &response, &attempt);
+    bool ok = broker_conn_ask(link, API_API_VERSIONS, 0, &(struct buffer){0}, &arena, &response,
+                              &attempt);
     arena_fini(&arena);
     return ok;
 }

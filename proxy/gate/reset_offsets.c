@@ -14,24 +14,25 @@ enum {
 void mover_fini(struct mover *m)
 {
     if (m->inquiry != NULL) {
-        inquiry_free(m->inquiry);
+        queue_admin_free(m->inquiry);
     }
 }
 
-static struct inquiry *inquiry_of(struct mover *m)
+static struct queue_admin *inquiry_of(struct mover *m)
 {
-    m->inquiry = m->inquiry != NULL ? m->inquiry
-                                    : inquiry_new(m->deed->env, m->deed->site.topology, m->group);
+    m->inquiry = m->inquiry != NULL
+                     ? m->inquiry
+                     : queue_admin_new(m->deed->env, m->deed->site.topology, m->group);
     return m->inquiry;
 }
 
 bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times)
 {
-    return inquiry_find_offsets(inquiry_of(m), topic->name, (size_t)topic->partition_count, times,
-                                &m->failure);
+    return queue_admin_find_offsets(inquiry_of(m), topic->name, (size_t)topic->partition_count,
+                                    times, &m->failure);
 }
 
-static enum move_result commit(struct mover *m, struct inquiry *inquiry,
+static enum move_result commit(struct mover *m, struct queue_admin *inquiry,
                                const struct topic_facts *topic, const int64_t *targets)
 {
     size_t count = (size_t)topic->partition_count;
@@ -39,12 +40,12 @@ static enum move_result commit(struct mover *m, struct inquiry *inquiry,
     for (size_t i = 0; i < count; i++) {
         offsets[i].offset = targets[i] >= 0 ? targets[i] : GROUP_OFFSET_UNCHANGED;
     }
-    bool ok = inquiry_write_group(inquiry, topic->name, count, offsets, &m->failure);
+    bool ok = queue_admin_write_group(inquiry, topic->name, count, offsets, &m->failure);
     free(offsets);
     if (ok) {
         return MOVE_DONE;
     }
-    bool is_denied = inquiry_was_denied(inquiry);
+    bool is_denied = queue_admin_was_denied(inquiry);
     failure_wrap(&m->failure, "cannot commit its offsets for %s, %s", topic->name,
                  is_denied ? "which takes Read on both (see holdfast doctor)" : NEEDS_NO_MEMBERS);
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
@@ -63,9 +64,9 @@ static enum move_result seek_queue(struct mover *m, const struct topic_facts *to
         move_queue(m->deed->fleet, m->group, topic, targets, m->deed->errand.address, &m->failure);
     if (result == MOVE_NO_QUEUE) {
         char *name = mem_format(MIRROR_PREFIX "%s", m->group);
-        struct inquiry *mirror = inquiry_new(m->deed->env, m->deed->site.topology, name);
+        struct queue_admin *mirror = queue_admin_new(m->deed->env, m->deed->site.topology, name);
         result = commit(m, mirror, topic, targets);
-        inquiry_free(mirror);
+        queue_admin_free(mirror);
         free(name);
     }
     return result;

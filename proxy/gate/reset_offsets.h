@@ -19,13 +19,13 @@ struct mover {
     struct deed *deed;
     const char *group;
     uint64_t deadline_ms; /* until which it tries again */
-    struct inquiry *inquiry;
+    struct queue_admin *inquiry;
     struct failure failure;
 };
 
 void mover_fini(struct mover *m);
 
-/* As inquiry_find_offsets. */
+/* As queue_admin_find_offsets. */
 MUST_USE bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times);
 
 /* One target for each partition. A negative one leaves it alone. */

@@ -35,7 +35,7 @@ void rollback_check_fini(struct rollback_check *check)
     *check = (struct rollback_check){0};
 }
 
-static bool is_same_topic(const struct record *recorded, const struct sighting *live)
+static bool is_same_topic(const struct record *recorded, const struct topic_snapshot *live)
 {
     return live->presence == TOPIC_PRESENT && !topic_ids_differ(recorded->facts.id, live->facts.id);
 }
@@ -46,7 +46,8 @@ static bool had_drifted(const struct rollback_check *check, const struct record 
 }
 
 static bool compare_topics(const struct rollback_check *check, const struct topology *topology,
-                           const struct survey *survey, char **cause, struct failure *failure)
+                           const struct cluster_snapshot *survey, char **cause,
+                           struct failure *failure)
 {
     const char *first = NULL;
     size_t lost = 0;
@@ -75,7 +76,7 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
 }
 
 /* Returns whether some of its partitions are left to compare. */
-static bool compare_logs(struct record *recorded, const struct sighting *live,
+static bool compare_logs(struct record *recorded, const struct topic_snapshot *live,
                          struct rollback_round *round)
 {
     bool is_open = false;
@@ -104,7 +105,7 @@ bool rollback_check_run(struct rollback_check *check, const struct topology *top
 {
     struct record_list *list = &check->remaining;
     struct arena arena = {0};
-    struct survey survey;
+    struct cluster_snapshot survey;
     const char **names = arena_array(&arena, list->count + 1, sizeof *names);
     for (size_t i = 0; i < list->count; i++) {
         names[i] = list->records[i].facts.name;

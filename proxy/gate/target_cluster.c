@@ -37,42 +37,42 @@ void site_init(struct site *s, const struct context *env, const struct topology 
         aimed->upstream.bootstrap_count = 1;
         aimed->upstream.expect_cluster_id = NULL;
         s->env.settings = settings_source_new(aimed);
-        s->scout = scout_new(&s->env, NULL, NULL);
-        s->topology = scout_topology(s->scout);
+        s->cluster_monitor = cluster_monitor_new(&s->env, NULL, NULL);
+        s->topology = cluster_monitor_topology(s->cluster_monitor);
     }
-    s->pool = pool_new(s->env.settings);
+    s->pool = broker_pool_new(s->env.settings);
 }
 
 void site_fini(struct site *s)
 {
-    pool_free(s->pool);
-    if (s->scout != NULL) {
-        scout_stop(s->scout);
-        scout_free(s->scout);
+    broker_pool_free(s->pool);
+    if (s->cluster_monitor != NULL) {
+        cluster_monitor_stop(s->cluster_monitor);
+        cluster_monitor_free(s->cluster_monitor);
         settings_source_free(s->env.settings);
         settings_release(s->borrowed);
     }
 }
 
-static bool put(struct link *link, void *question, struct attempt *attempt)
+static bool put(struct broker_conn *link, void *question, struct call_ctx *attempt)
 {
     struct question *q = question;
-    if (link_version(link, q->key, q->version, attempt) < 0) {
+    if (broker_conn_version(link, q->key, q->version, attempt) < 0) {
         q->is_unsupported = true;
         return false;
     }
     struct buffer body = {0};
     buffer_append(&body, buffer_slice(&q->body));
-    return link_ask(link, q->key, q->version, &body, q->arena, &q->answer, attempt);
+    return broker_conn_ask(link, q->key, q->version, &body, q->arena, &q->answer, attempt);
 }
 
 /* Frees the question's body. */
 static bool ask(struct site *s, const struct address *broker, struct question *q,
                 struct failure *failure)
 {
-    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
-                              .stop_fd = s->stop_fd};
-    bool ok = pool_ask(s->pool, broker, put, q, &attempt);
+    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
+                               .stop_fd = s->stop_fd};
+    bool ok = broker_pool_ask(s->pool, broker, put, q, &attempt);
     buffer_fini(&q->body);
     return ok || failure_set(failure, "%s failed: %s", api_find((int)q->key)->name,
                              attempt.failure.cause);
@@ -179,7 +179,7 @@ static const struct admin_part *find_error(const struct admin_part *part)
 
 /* Only a group's coordinator takes its changes, and with ZooKeeper only the controller creates
  * topics. So each broker is tried. */
-static int16_t change(struct site *s, const struct survey *survey, enum api_key key,
+static int16_t change(struct site *s, const struct cluster_snapshot *survey, enum api_key key,
                       int16_t version, const struct admin_part *request, struct failure *failure)
 {
     struct arena arena = {0};
@@ -207,8 +207,8 @@ static int16_t change(struct site *s, const struct survey *survey, enum api_key 
     return error_code;
 }
 
-int16_t site_create_topic(struct site *s, const struct survey *survey, struct admin_part *topic,
-                          struct failure *failure)
+int16_t site_create_topic(struct site *s, const struct cluster_snapshot *survey,
+                          struct admin_part *topic, struct failure *failure)
 {
     struct admin_part request = {.items = {topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS};
     int16_t error_code =
@@ -219,9 +219,9 @@ int16_t site_create_topic(struct site *s, const struct survey *survey, struct ad
     return error_code;
 }
 
-int16_t site_move_share_group(struct site *s, const struct survey *survey, const char *group,
-                              const struct topic_facts *topic, const int64_t *targets,
-                              struct failure *failure)
+int16_t site_move_share_group(struct site *s, const struct cluster_snapshot *survey,
+                              const char *group, const struct topic_facts *topic,
+                              const int64_t *targets, struct failure *failure)
 {
     struct admin_part entry = {.name = slice_of(topic->name)};
     entry.items.parts = mem_array((size_t)topic->partition_count, sizeof entry);

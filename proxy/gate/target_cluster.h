@@ -14,13 +14,13 @@
 struct site {
     const struct context *home; /* holdfast's own, which knows the store */
     const struct topology *topology;
-    struct pool *pool;
+    struct broker_pool *pool;
     int stop_fd;
 
     /* For another cluster. */
     struct context env;
     const struct settings *borrowed;
-    struct scout *scout;
+    struct cluster_monitor *cluster_monitor;
 };
 
 /* `other` is NULL for holdfast's own cluster, and else is borrowed. */
@@ -36,11 +36,11 @@ MUST_USE bool site_read_groups(struct site *s, const struct address *broker, sit
 
 /* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
  * in words. */
-MUST_USE int16_t site_create_topic(struct site *s, const struct survey *survey,
+MUST_USE int16_t site_create_topic(struct site *s, const struct cluster_snapshot *survey,
                                    struct admin_part *topic, struct failure *failure);
 
 /* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
  * which `failure` then puts in words. */
-MUST_USE int16_t site_move_share_group(struct site *s, const struct survey *survey,
+MUST_USE int16_t site_move_share_group(struct site *s, const struct cluster_snapshot *survey,
                                        const char *group, const struct topic_facts *topic,
                                        const int64_t *targets, struct failure *failure);

@@ -114,11 +114,11 @@ static void save(struct task *task)
     struct directory *d = CONTAINER_OF(task, struct directory, save);
     pthread_mutex_lock(&d->lock);
     d->save_is_posted = false;
-    struct scout_broker *present = mem_array(HASH_COUNT(d->brokers) + 1, sizeof *present);
+    struct cluster_monitor_broker *present = mem_array(HASH_COUNT(d->brokers) + 1, sizeof *present);
     size_t count = 0;
     for (const struct broker *b = d->brokers; b != NULL; b = b->hh.next) {
         if (b->is_present || b->port != 0) {
-            present[count++] = (struct scout_broker){b->node_id, b->real};
+            present[count++] = (struct cluster_monitor_broker){b->node_id, b->real};
         }
     }
     pthread_mutex_unlock(&d->lock);
@@ -251,14 +251,14 @@ static struct broker *learn(struct directory *d, int32_t node_id, const struct a
 
 static int by_node_id(const void *a, const void *b)
 {
-    int32_t left = ((const struct scout_broker *)a)->node_id;
-    int32_t right = ((const struct scout_broker *)b)->node_id;
+    int32_t left = ((const struct cluster_monitor_broker *)a)->node_id;
+    int32_t right = ((const struct cluster_monitor_broker *)b)->node_id;
     return (left > right) - (left < right);
 }
 
-void directory_list(struct directory *d, const struct scout_broker *brokers, size_t count)
+void directory_list(struct directory *d, const struct cluster_monitor_broker *brokers, size_t count)
 {
-    struct scout_broker *sorted = mem_array(count + 1, sizeof *sorted);
+    struct cluster_monitor_broker *sorted = mem_array(count + 1, sizeof *sorted);
     for (size_t i = 0; i < count; i++) {
         sorted[i] = brokers[i];
     }
@@ -266,7 +266,7 @@ void directory_list(struct directory *d, const struct scout_broker *brokers, siz
 
     pthread_mutex_lock(&d->lock);
     for (struct broker *b = d->brokers; b != NULL; b = b->hh.next) {
-        const struct scout_broker key = {.node_id = b->node_id};
+        const struct cluster_monitor_broker key = {.node_id = b->node_id};
         b->is_present = bsearch(&key, sorted, count, sizeof key, by_node_id) != NULL;
         if (!b->is_present) {
             set_trouble(d, b, NULL);
@@ -282,7 +282,7 @@ void directory_list(struct directory *d, const struct scout_broker *brokers, siz
 void directory_load(struct directory *d)
 {
     struct arena arena = {0};
-    struct scout_broker *brokers = NULL;
+    struct cluster_monitor_broker *brokers = NULL;
     size_t count = 0;
     struct failure failure;
     if (directory_file_load(d->settings, &arena, &brokers, &count, &failure)) {

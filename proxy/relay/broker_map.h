@@ -32,7 +32,8 @@ void directory_load(struct directory *d);
 void directory_keep(struct directory *d);
 
 /* The cluster's whole list of brokers. */
-void directory_list(struct directory *d, const struct scout_broker *brokers, size_t count);
+void directory_list(struct directory *d, const struct cluster_monitor_broker *brokers,
+                    size_t count);
 
 /* Notes a broker's real address, and gives the one that clients dial; false if it has none. */
 MUST_USE bool directory_advertise(struct directory *d, int32_t node_id, const struct address *real,

@@ -25,8 +25,9 @@ static void write_bootstrap(const struct settings *settings, struct buffer *out)
     }
 }
 
-bool directory_file_save(const struct settings *settings, const struct scout_broker *brokers,
-                         size_t count, struct failure *failure)
+bool directory_file_save(const struct settings *settings,
+                         const struct cluster_monitor_broker *brokers, size_t count,
+                         struct failure *failure)
 {
     struct buffer out = {0};
     buffer_format(&out, "%s\n", first_line);
@@ -44,8 +45,8 @@ bool directory_file_save(const struct settings *settings, const struct scout_bro
     return saved;
 }
 
-static bool decode_broker(struct slice line, struct arena *arena, struct scout_broker *broker,
-                          struct failure *failure)
+static bool decode_broker(struct slice line, struct arena *arena,
+                          struct cluster_monitor_broker *broker, struct failure *failure)
 {
     int64_t node_id = 0;
     if (!slice_to_int64(slice_split(&line, ' '), &node_id) || node_id < 0 || node_id > INT32_MAX) {
@@ -56,7 +57,8 @@ static bool decode_broker(struct slice line, struct arena *arena, struct scout_b
 }
 
 bool directory_file_decode(const struct settings *settings, struct slice text, struct arena *arena,
-                           struct scout_broker **brokers, size_t *count, struct failure *failure)
+                           struct cluster_monitor_broker **brokers, size_t *count,
+                           struct failure *failure)
 {
     *count = 0;
     if (!slice_ends_with(text, slice_of("\n"))) { /* a port that is cut short is still a port */
@@ -87,7 +89,8 @@ bool directory_file_decode(const struct settings *settings, struct slice text, s
 }
 
 bool directory_file_load(const struct settings *settings, struct arena *arena,
-                         struct scout_broker **brokers, size_t *count, struct failure *failure)
+                         struct cluster_monitor_broker **brokers, size_t *count,
+                         struct failure *failure)
 {
     *count = 0;
     char *path = path_of(settings);

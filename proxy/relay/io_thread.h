@@ -32,7 +32,7 @@ struct shared {
     const struct context *env;
     struct directory *directory;
     struct resolver *resolver;
-    struct scout *scout;
+    struct cluster_monitor *cluster_monitor;
     struct budget budget;
     struct tally tally;
     struct stage stages[STAGES_MAX];

@@ -22,7 +22,7 @@ struct relay {
     uint64_t connections_accepted;
 
     pthread_mutex_t lock; /* over what the scout has said */
-    enum scout_state cluster_state;
+    enum cluster_monitor_state cluster_state;
     struct failure cluster_trouble;
     bool cluster_is_doubted; /* it may not be the one that upstream.expect_cluster_id names */
 };
@@ -135,17 +135,17 @@ void relay_keep_state(struct relay *r)
     directory_keep(r->shared.directory);
 }
 
-void relay_hear_scout(void *relay, const struct scout_report *report)
+void relay_hear_scout(void *relay, const struct cluster_monitor_report *report)
 {
     struct relay *r = relay;
-    if (report->state == SCOUT_CONNECTED) {
+    if (report->state == CLUSTER_MONITOR_CONNECTED) {
         directory_list(r->shared.directory, report->brokers, report->broker_count);
     }
     pthread_mutex_lock(&r->lock);
     r->cluster_state = report->state;
     failure_set(&r->cluster_trouble, "%s", report->cause != NULL ? report->cause : "");
-    if (report->state != SCOUT_UNREACHABLE) {
-        r->cluster_is_doubted = report->state == SCOUT_WRONG_CLUSTER;
+    if (report->state != CLUSTER_MONITOR_UNREACHABLE) {
+        r->cluster_is_doubted = report->state == CLUSTER_MONITOR_WRONG_CLUSTER;
     }
     pthread_mutex_unlock(&r->lock);
 }
@@ -153,7 +153,8 @@ void relay_hear_scout(void *relay, const struct scout_report *report)
 bool relay_is_ready(struct relay *r, struct failure *cause)
 {
     pthread_mutex_lock(&r->lock);
-    bool is_ready = r->cluster_state == SCOUT_CONNECTED || r->cluster_state == SCOUT_LOCKED_OUT;
+    bool is_ready = r->cluster_state == CLUSTER_MONITOR_CONNECTED ||
+                    r->cluster_state == CLUSTER_MONITOR_LOCKED_OUT;
     *cause = r->cluster_trouble;
     pthread_mutex_unlock(&r->lock);
     return is_ready;
@@ -196,9 +197,9 @@ static void on_accepted(void *context, int fd, uint16_t port, const union endpoi
     worker_adopt(r->workers[peer.connection_id % r->worker_count], fd, &peer);
 }
 
-void relay_start(struct relay *r, struct scout *scout)
+void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor)
 {
-    r->shared.scout = scout;
+    r->shared.cluster_monitor = cluster_monitor;
     r->worker_count = r->setup.settings->threads;
     r->workers = mem_array(r->worker_count, sizeof *r->workers);
     for (size_t i = 0; i < r->worker_count; i++) {

@@ -29,13 +29,13 @@ void relay_add_checkpoint(struct relay *r, struct checkpoint checkpoint);
 void relay_hear_gate(void *relay, bool has_closed);
 
 /* Starts the workers, and accepts connections. */
-void relay_start(struct relay *r, struct scout *scout);
+void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor);
 
 /* Lets the relay write to the state folder, which this process has locked. */
 void relay_keep_state(struct relay *r);
 
 /* The scout's listener, with the relay as its context. The scout's thread. */
-void relay_hear_scout(void *relay, const struct scout_report *report);
+void relay_hear_scout(void *relay, const struct cluster_monitor_report *report);
 
 /* Whether clients can get through to the cluster. */
 MUST_USE bool relay_is_ready(struct relay *r, struct failure *cause);

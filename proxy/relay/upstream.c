@@ -117,7 +117,7 @@ static void give_up(struct connection *c)
 {
     struct dial *d = c->dial;
     char text[ADDRESS_TEXT_SIZE];
-    scout_hurry(c->worker->shared->scout);
+    cluster_monitor_hurry(c->worker->shared->cluster_monitor);
     if (d->addresses_tried == 0) {
         connection_lose_broker(c, CLOSE_UNREACHABLE, "the cluster has no broker with this id");
     } else {

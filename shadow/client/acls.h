@@ -19,5 +19,5 @@ enum acl_resource {
 
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
-MUST_USE bool acls_ask(struct pool *pool, enum acl_resource kind, const char *name,
-                       uint32_t *allowed, struct attempt *attempt);
+MUST_USE bool acls_ask(struct broker_pool *pool, enum acl_resource kind, const char *name,
+                       uint32_t *allowed, struct call_ctx *attempt);

@@ -12,10 +12,10 @@ enum {
 
 struct idle {
     struct address address;
-    struct link *link;
+    struct broker_conn *link;
 };
 
-struct pool {
+struct broker_pool {
     struct settings_source *source;
 
     pthread_mutex_t lock;            /* over all below */
@@ -30,47 +30,47 @@ struct pool {
 };
 
 /* One question on its way round the brokers. */
-struct round {
-    struct pool *pool;
+struct failover {
+    struct broker_pool *pool;
     const struct settings *settings;
-    pool_question *question;
+    broker_pool_question *question;
     void *context;
     struct candidate {
         struct address address;
-        struct attempt attempt;
+        struct call_ctx attempt;
         bool was_tried;
     } * candidates;
     size_t first;
     size_t count;
 };
 
-static struct link *remove_idle(struct pool *pool, size_t index)
+static struct broker_conn *remove_idle(struct broker_pool *pool, size_t index)
 {
-    struct link *link = pool->idle[index].link;
+    struct broker_conn *link = pool->idle[index].link;
     pool->idle_count--;
     memmove(&pool->idle[index], &pool->idle[index + 1],
             (pool->idle_count - index) * sizeof *pool->idle);
     return link;
 }
 
-static void start_afresh(struct pool *pool)
+static void start_afresh(struct broker_pool *pool)
 {
     while (pool->idle_count > 0) {
-        link_close(remove_idle(pool, 0));
+        broker_conn_close(remove_idle(pool, 0));
     }
     pool->answered_last = (struct address){0};
 }
 
-struct pool *pool_new(struct settings_source *settings)
+struct broker_pool *broker_pool_new(struct settings_source *settings)
 {
-    struct pool *pool = mem_alloc(sizeof *pool);
+    struct broker_pool *pool = mem_alloc(sizeof *pool);
     pool->source = settings;
     pool->settings = settings_acquire(settings);
     pthread_mutex_init(&pool->lock, NULL);
     return pool;
 }
 
-void pool_free(struct pool *pool)
+void broker_pool_free(struct broker_pool *pool)
 {
     start_afresh(pool);
     settings_release(pool->settings);
@@ -79,7 +79,7 @@ void pool_free(struct pool *pool)
     free(pool);
 }
 
-void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t count)
+void broker_pool_set_brokers(struct broker_pool *pool, const struct address *brokers, size_t count)
 {
     pthread_mutex_lock(&pool->lock);
     free(pool->brokers);
@@ -93,14 +93,14 @@ void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t c
     pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_move_on(struct pool *pool)
+void broker_pool_move_on(struct broker_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->turn = ++pool->moves;
     pthread_mutex_unlock(&pool->lock);
 }
 
-void pool_prefer(struct pool *pool, const struct address *address)
+void broker_pool_prefer(struct broker_pool *pool, const struct address *address)
 {
     pthread_mutex_lock(&pool->lock);
     pool->answered_last = *address;
@@ -108,9 +108,9 @@ void pool_prefer(struct pool *pool, const struct address *address)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static struct link *take_idle(struct pool *pool, const struct address *address)
+static struct broker_conn *take_idle(struct broker_pool *pool, const struct address *address)
 {
-    struct link *link = NULL;
+    struct broker_conn *link = NULL;
     pthread_mutex_lock(&pool->lock);
     for (size_t i = pool->idle_count; link == NULL && i-- > 0;) {
         link = address_equal(&pool->idle[i].address, address) ? remove_idle(pool, i) : NULL;
@@ -119,14 +119,15 @@ static struct link *take_idle(struct pool *pool, const struct address *address)
     return link;
 }
 
-static void keep_idle(const struct round *round, const struct address *address, struct link *link)
+static void keep_idle(const struct failover *round, const struct address *address,
+                      struct broker_conn *link)
 {
-    struct pool *pool = round->pool;
+    struct broker_pool *pool = round->pool;
     pthread_mutex_lock(&pool->lock);
     if (pool->settings != round->settings) {
-        link_close(link);
+        broker_conn_close(link);
     } else {
-        link_close(pool->idle_count == IDLE_MAX ? remove_idle(pool, 0) : NULL);
+        broker_conn_close(pool->idle_count == IDLE_MAX ? remove_idle(pool, 0) : NULL);
         pool->idle[pool->idle_count++] = (struct idle){*address, link};
         if (round->count > 1) {
             pool->answered_last = *address;
@@ -136,10 +137,11 @@ static void keep_idle(const struct round *round, const struct address *address, 
     pthread_mutex_unlock(&pool->lock);
 }
 
-static bool ask_over(const struct round *round, struct candidate *candidate, struct link *link)
+static bool ask_over(const struct failover *round, struct candidate *candidate,
+                     struct broker_conn *link)
 {
     if (!round->question(link, round->context, &candidate->attempt)) {
-        link_close(link);
+        broker_conn_close(link);
         return false;
     }
     keep_idle(round, &candidate->address, link);
@@ -147,32 +149,32 @@ static bool ask_over(const struct round *round, struct candidate *candidate, str
 }
 
 /* A new link must be logged in by `greeted_ms`, if that is before the attempt's deadline. */
-static bool ask_one(const struct round *round, struct candidate *candidate, uint64_t greeted_ms)
+static bool ask_one(const struct failover *round, struct candidate *candidate, uint64_t greeted_ms)
 {
-    struct attempt *attempt = &candidate->attempt;
-    struct link *link = take_idle(round->pool, &candidate->address);
+    struct call_ctx *attempt = &candidate->attempt;
+    struct broker_conn *link = take_idle(round->pool, &candidate->address);
     if (link != NULL) {
         bool ok = ask_over(round, candidate, link);
         /* Brokers close links that idle or outlive their login, which says nothing of a new one. */
-        if (ok || attempt->fault != FAULT_CLOSED) {
+        if (ok || attempt->fault != ERROR_KIND_CLOSED) {
             return ok;
         }
     }
     uint64_t deadline_ms = attempt->deadline_ms;
     attempt->deadline_ms = greeted_ms < deadline_ms ? greeted_ms : deadline_ms;
-    link = login_open(round->settings, &candidate->address, attempt);
+    link = sasl_client_open(round->settings, &candidate->address, attempt);
     attempt->deadline_ms = deadline_ms;
     if (link == NULL) {
         return false;
     }
     if (!ask_over(round, candidate, link)) {
-        login_explain_close(round->settings, &candidate->address, attempt);
+        sasl_client_explain_close(round->settings, &candidate->address, attempt);
         return false;
     }
     return true;
 }
 
-static void add_candidates(struct round *round, const struct address *addresses, size_t count)
+static void add_candidates(struct failover *round, const struct address *addresses, size_t count)
 {
     round->candidates =
         mem_resize(round->candidates, round->count + count, sizeof *round->candidates);
@@ -188,9 +190,9 @@ static void add_candidates(struct round *round, const struct address *addresses,
     }
 }
 
-static void begin_round(struct round *round, const struct address *only)
+static void begin_failover(struct failover *round, const struct address *only)
 {
-    struct pool *pool = round->pool;
+    struct broker_pool *pool = round->pool;
     pthread_mutex_lock(&pool->lock);
     round->settings = settings_acquire(pool->source);
     const struct upstream_settings *upstream = &round->settings->upstream;
@@ -211,13 +213,13 @@ static void begin_round(struct round *round, const struct address *only)
 
 /* Tries each candidate that has not failed outright. In haste, none gets more than half of the time
  * that is left. */
-static bool go_round(struct round *round, bool in_haste, const struct attempt *whole)
+static bool go_failover(struct failover *round, bool in_haste, const struct call_ctx *whole)
 {
     for (size_t i = 0; i < round->count; i++) {
         struct candidate *candidate = &round->candidates[(round->first + i) % round->count];
         uint64_t now_ms = clock_monotonic_ms();
         if (now_ms >= whole->deadline_ms ||
-            (candidate->was_tried && candidate->attempt.fault != FAULT_TIMED_OUT)) {
+            (candidate->was_tried && candidate->attempt.fault != ERROR_KIND_TIMED_OUT)) {
             continue;
         }
         candidate->was_tried = true;
@@ -231,7 +233,7 @@ static bool go_round(struct round *round, bool in_haste, const struct attempt *w
 }
 
 /* Those at the end of a round get little time or none, so the next starts elsewhere. */
-static void pass_turn(const struct round *round)
+static void pass_turn(const struct failover *round)
 {
     pthread_mutex_lock(&round->pool->lock);
     round->pool->turn += round->count > 1;
@@ -239,13 +241,14 @@ static void pass_turn(const struct round *round)
 }
 
 /* A refusal is the whole story, since it shows that the cluster is there. */
-static void explain(const struct round *round, struct attempt *whole)
+static void explain(const struct failover *round, struct call_ctx *whole)
 {
     struct buffer causes = {0};
-    enum fault fault = FAULT_OTHER;
-    for (size_t i = 0; i < round->count && fault == FAULT_OTHER; i++) {
+    enum error_kind fault = ERROR_KIND_OTHER;
+    for (size_t i = 0; i < round->count && fault == ERROR_KIND_OTHER; i++) {
         const struct candidate *c = &round->candidates[i];
-        if (c->attempt.fault == FAULT_LOCKED_OUT || c->attempt.fault == FAULT_CALLED_OFF) {
+        if (c->attempt.fault == ERROR_KIND_LOCKED_OUT ||
+            c->attempt.fault == ERROR_KIND_CALLED_OFF) {
             fault = c->attempt.fault;
             causes.size = 0;
         }
@@ -255,17 +258,17 @@ static void explain(const struct round *round, struct attempt *whole)
                           address_format(&c->address, text), c->attempt.failure.cause);
         }
     }
-    attempt_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
+    call_ctx_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
     buffer_fini(&causes);
 }
 
-bool pool_ask(struct pool *pool, const struct address *address, pool_question *question,
-              void *context, struct attempt *attempt)
+bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
+                     broker_pool_question *question, void *context, struct call_ctx *attempt)
 {
-    struct round round = {.pool = pool, .question = question, .context = context};
-    begin_round(&round, address);
-    bool ok =
-        (round.count > 1 && go_round(&round, true, attempt)) || go_round(&round, false, attempt);
+    struct failover round = {.pool = pool, .question = question, .context = context};
+    begin_failover(&round, address);
+    bool ok = (round.count > 1 && go_failover(&round, true, attempt)) ||
+              go_failover(&round, false, attempt);
     if (!ok) {
         pass_turn(&round);
         explain(&round, attempt);

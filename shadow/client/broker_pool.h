@@ -13,21 +13,23 @@
 #include "shadow/client/broker_conn.h"
 
 /* May be called more than once, and so must change nothing in the cluster. */
-typedef bool pool_question(struct link *link, void *context, struct attempt *attempt);
+typedef bool broker_pool_question(struct broker_conn *link, void *context,
+                                  struct call_ctx *attempt);
 
-struct pool *pool_new(struct settings_source *settings);
-void pool_free(struct pool *pool);
+struct broker_pool *broker_pool_new(struct settings_source *settings);
+void broker_pool_free(struct broker_pool *pool);
 
 /* Asks the broker at `address`, or any when that is NULL. The cause names each that failed. */
-MUST_USE bool pool_ask(struct pool *pool, const struct address *address, pool_question *question,
-                       void *context, struct attempt *attempt);
+MUST_USE bool broker_pool_ask(struct broker_pool *pool, const struct address *address,
+                              broker_pool_question *question, void *context,
+                              struct call_ctx *attempt);
 
 /* Replaces the brokers to fall back on. With none, the next question starts from the bootstrap
  * addresses, on a new link. */
-void pool_set_brokers(struct pool *pool, const struct address *brokers, size_t count);
+void broker_pool_set_brokers(struct broker_pool *pool, const struct address *brokers, size_t count);
 
 /* The broker that answered last may be behind the others, so the next question starts elsewhere. */
-void pool_move_on(struct pool *pool);
+void broker_pool_move_on(struct broker_pool *pool);
 
 /* The next question for any broker starts at `address`. */
-void pool_prefer(struct pool *pool, const struct address *address);
+void broker_pool_prefer(struct broker_pool *pool, const struct address *address);

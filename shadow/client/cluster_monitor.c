@@ -17,19 +17,20 @@
 enum {
     TOPOLOGY_TIMEOUT_MS = 10 * 1000,
     OFFSETS_TIMEOUT_MS = 5 * 1000,
-    PAUSE_MIN_MS = 250, /* however often the scout is hurried */
-    WITNESS_COUNT = 3,  /* they take turns, so a large cluster costs no more links */
-    WITNESS_TIMEOUT_MS = 1000,
+    PAUSE_MIN_MS = 250,    /* however often the scout is hurried */
+    CROSS_CHECK_COUNT = 3, /* they take turns, so a large cluster costs no more links */
+    CROSS_CHECK_TIMEOUT_MS = 1000,
 };
 
 static const struct {
     const char *name;
     uint64_t pause_ms;
 } states[] = {
-    [SCOUT_UNREACHABLE] = {"unreachable", 1000},
-    [SCOUT_WRONG_CLUSTER] = {"wrong cluster", 3000},
-    [SCOUT_LOCKED_OUT] = {"locked out", 5000}, /* each try puts a line in the broker's log */
-    [SCOUT_CONNECTED] = {"connected", 3000},
+    [CLUSTER_MONITOR_UNREACHABLE] = {"unreachable", 1000},
+    [CLUSTER_MONITOR_WRONG_CLUSTER] = {"wrong cluster", 3000},
+    [CLUSTER_MONITOR_LOCKED_OUT] = {"locked out",
+                                    5000}, /* each try puts a line in the broker's log */
+    [CLUSTER_MONITOR_CONNECTED] = {"connected", 3000},
 };
 
 static const struct metric_family connected_family = {
@@ -39,18 +40,18 @@ static const struct metric_family connected_family = {
 };
 
 /* A report, and the memory behind it. */
-struct finding {
-    struct scout_report report;
+struct poll_result {
+    struct cluster_monitor_report report;
     struct arena arena;
 };
 
-struct scout {
+struct cluster_monitor {
     const struct context *env;
-    scout_listener *listener;
+    cluster_monitor_listener *listener;
     void *context;
     struct topology topology;
-    struct pool *pool;
-    struct tunnels *tunnels;
+    struct broker_pool *pool;
+    struct producer_conns *tunnels;
     struct metric *connected;
     int stop_fd; /* stays readable once written */
     int hurry_fd;
@@ -60,26 +61,27 @@ struct scout {
 
     pthread_mutex_t lock; /* only the scout's thread writes what it covers */
     bool has_looked;
-    struct finding latest;
+    struct poll_result latest;
 };
 
-static struct attempt attempt_within(const struct scout *scout, uint64_t timeout_ms)
+static struct call_ctx attempt_within(const struct cluster_monitor *cluster_monitor,
+                                      uint64_t timeout_ms)
 {
-    return (struct attempt){.deadline_ms = clock_monotonic_ms() + timeout_ms,
-                            .stop_fd = scout->stop_fd};
+    return (struct call_ctx){.deadline_ms = clock_monotonic_ms() + timeout_ms,
+                             .stop_fd = cluster_monitor->stop_fd};
 }
 
 static int compare_brokers(const void *a, const void *b)
 {
-    int32_t left = ((const struct scout_broker *)a)->node_id;
-    int32_t right = ((const struct scout_broker *)b)->node_id;
+    int32_t left = ((const struct cluster_monitor_broker *)a)->node_id;
+    int32_t right = ((const struct cluster_monitor_broker *)b)->node_id;
     return (left > right) - (left < right);
 }
 
-static void list_brokers(struct scout *scout, const struct metadata_response *response,
-                         struct finding *finding)
+static void list_brokers(struct cluster_monitor *cluster_monitor,
+                         const struct metadata_response *response, struct poll_result *finding)
 {
-    struct scout_broker *brokers =
+    struct cluster_monitor_broker *brokers =
         arena_array(&finding->arena, response->broker_count, sizeof *brokers);
     struct address *addresses =
         arena_array(&finding->arena, response->broker_count, sizeof *addresses);
@@ -87,87 +89,88 @@ static void list_brokers(struct scout *scout, const struct metadata_response *re
     for (size_t i = 0; i < response->broker_count; i++) {
         const struct broker_entry *entry = &response->brokers[i];
         if (entry->node_id >= 0 && address_init(&addresses[count], entry->host, entry->port)) {
-            brokers[count] = (struct scout_broker){entry->node_id, addresses[count]};
+            brokers[count] = (struct cluster_monitor_broker){entry->node_id, addresses[count]};
             count++;
         }
     }
     qsort(brokers, count, sizeof *brokers, compare_brokers);
     finding->report.brokers = brokers;
     finding->report.broker_count = count;
-    pool_set_brokers(scout->pool, addresses, count);
+    broker_pool_set_brokers(cluster_monitor->pool, addresses, count);
 }
 
-static struct finding look(struct scout *scout)
+static struct poll_result look(struct cluster_monitor *cluster_monitor)
 {
-    const struct settings *settings = settings_acquire(scout->env->settings);
-    struct attempt attempt = attempt_within(scout, settings->limits.connect_timeout_ms);
-    struct finding finding = {0};
-    struct scout_report *report = &finding.report;
+    const struct settings *settings = settings_acquire(cluster_monitor->env->settings);
+    struct call_ctx attempt = attempt_within(cluster_monitor, settings->limits.connect_timeout_ms);
+    struct poll_result finding = {0};
+    struct cluster_monitor_report *report = &finding.report;
     struct metadata_response response;
-    if (!survey_metadata(scout->pool, NULL, &(struct metadata_request){0}, &finding.arena,
+    if (!client_metadata(cluster_monitor->pool, NULL, &(struct metadata_request){0}, &finding.arena,
                          &response, &attempt)) {
-        report->state = attempt.fault == FAULT_LOCKED_OUT ? SCOUT_LOCKED_OUT : SCOUT_UNREACHABLE;
-    } else if (survey_check_cluster(&response, settings->upstream.expect_cluster_id,
+        report->state = attempt.fault == ERROR_KIND_LOCKED_OUT ? CLUSTER_MONITOR_LOCKED_OUT
+                                                               : CLUSTER_MONITOR_UNREACHABLE;
+    } else if (client_check_cluster(&response, settings->upstream.expect_cluster_id,
                                     &attempt.failure)) {
-        report->state = SCOUT_CONNECTED;
+        report->state = CLUSTER_MONITOR_CONNECTED;
         report->cluster_id = arena_string(&finding.arena, response.cluster_id);
-        list_brokers(scout, &response, &finding);
+        list_brokers(cluster_monitor, &response, &finding);
     } else {
-        report->state = SCOUT_WRONG_CLUSTER;
+        report->state = CLUSTER_MONITOR_WRONG_CLUSTER;
         report->cluster_id = arena_string(&finding.arena, response.cluster_id);
-        pool_set_brokers(scout->pool, NULL, 0);
+        broker_pool_set_brokers(cluster_monitor->pool, NULL, 0);
     }
-    if (report->state != SCOUT_CONNECTED) {
+    if (report->state != CLUSTER_MONITOR_CONNECTED) {
         report->cause = arena_string(&finding.arena, slice_of(attempt.failure.cause));
     }
     settings_release(settings);
     return finding;
 }
 
-static void log_state(struct log *log, const struct scout_report *report)
+static void log_state(struct log *log, const struct cluster_monitor_report *report)
 {
     struct log_field cause = log_text("cause", report->cause);
     switch (report->state) {
-    case SCOUT_UNREACHABLE:
+    case CLUSTER_MONITOR_UNREACHABLE:
         log_error(log, "cannot reach the cluster; retrying", cause);
         break;
-    case SCOUT_WRONG_CLUSTER:
+    case CLUSTER_MONITOR_WRONG_CLUSTER:
         log_error(log, "this is not the expected cluster; relaying nothing to it", cause);
         break;
-    case SCOUT_LOCKED_OUT:
+    case CLUSTER_MONITOR_LOCKED_OUT:
         log_warn(log, "cannot log in to the cluster; relaying, but without facts or queues", cause);
         break;
-    case SCOUT_CONNECTED:
+    case CLUSTER_MONITOR_CONNECTED:
         log_info(log, "connected to the cluster", log_text("cluster_id", report->cluster_id),
                  log_number("brokers", (int64_t)report->broker_count));
         break;
     }
 }
 
-static void publish(struct scout *scout, struct finding finding)
+static void publish(struct cluster_monitor *cluster_monitor, struct poll_result finding)
 {
-    struct finding last = scout->latest;
-    if (!scout->has_looked || finding.report.state != last.report.state ||
+    struct poll_result last = cluster_monitor->latest;
+    if (!cluster_monitor->has_looked || finding.report.state != last.report.state ||
         !slice_equal(slice_of(finding.report.cluster_id), slice_of(last.report.cluster_id))) {
-        log_state(scout->env->log, &finding.report);
+        log_state(cluster_monitor->env->log, &finding.report);
     }
-    pthread_mutex_lock(&scout->lock);
-    scout->has_looked = true;
-    scout->latest = finding;
-    pthread_mutex_unlock(&scout->lock);
+    pthread_mutex_lock(&cluster_monitor->lock);
+    cluster_monitor->has_looked = true;
+    cluster_monitor->latest = finding;
+    pthread_mutex_unlock(&cluster_monitor->lock);
     arena_fini(&last.arena);
-    metric_set(scout->connected, finding.report.state == SCOUT_CONNECTED);
-    if (scout->listener != NULL) {
-        scout->listener(scout->context, &finding.report);
+    metric_set(cluster_monitor->connected, finding.report.state == CLUSTER_MONITOR_CONNECTED);
+    if (cluster_monitor->listener != NULL) {
+        cluster_monitor->listener(cluster_monitor->context, &finding.report);
     }
 }
 
 static bool omits_a_broker(const struct metadata_response *response,
-                           const struct scout_report *report)
+                           const struct cluster_monitor_report *report)
 {
     size_t shared = 0;
     for (size_t i = 0; i < response->broker_count; i++) {
-        struct scout_broker key = {.node_id = response->brokers[i].node_id};
+        struct cluster_monitor_broker key = {.node_id = response->brokers[i].node_id};
         shared += bsearch(&key, report->brokers, report->broker_count, sizeof key,
                           compare_brokers) != NULL;
     }
@@ -176,63 +179,64 @@ static bool omits_a_broker(const struct metadata_response *response,
 
 /* A broker that is cut off from the controllers goes on describing the past, and never hears that
  * the others have dropped it. So a second one is asked, and followed if it has dropped any. */
-static void hear_a_witness(struct scout *scout, size_t turn)
+static void hear_a_cross_check(struct cluster_monitor *cluster_monitor, size_t turn)
 {
-    const struct scout_report *report = &scout->latest.report;
+    const struct cluster_monitor_report *report = &cluster_monitor->latest.report;
     if (report->broker_count < 2) {
         return;
     }
     const struct address *witness =
-        &report->brokers[turn % WITNESS_COUNT % report->broker_count].address;
-    struct attempt attempt = attempt_within(scout, WITNESS_TIMEOUT_MS);
+        &report->brokers[turn % CROSS_CHECK_COUNT % report->broker_count].address;
+    struct call_ctx attempt = attempt_within(cluster_monitor, CROSS_CHECK_TIMEOUT_MS);
     struct arena arena = {0};
     struct metadata_response response;
-    if (survey_metadata(scout->pool, witness, &(struct metadata_request){0}, &arena, &response,
-                        &attempt) &&
+    if (client_metadata(cluster_monitor->pool, witness, &(struct metadata_request){0}, &arena,
+                        &response, &attempt) &&
         slice_equal(response.cluster_id, slice_of(report->cluster_id)) &&
         omits_a_broker(&response, report)) {
-        pool_prefer(scout->pool, witness);
-        scout_hurry(scout);
+        broker_pool_prefer(cluster_monitor->pool, witness);
+        cluster_monitor_hurry(cluster_monitor);
     }
     arena_fini(&arena);
 }
 
-static void pause_for(struct scout *scout, uint64_t pause_ms)
+static void pause_for(struct cluster_monitor *cluster_monitor, uint64_t pause_ms)
 {
-    struct attempt least = attempt_within(scout, PAUSE_MIN_MS);
-    struct attempt most = attempt_within(scout, pause_ms);
-    if (!attempt_wait(&least, -1, 0, "") && attempt_wait(&most, scout->hurry_fd, POLLIN, "")) {
-        eventfd_read(scout->hurry_fd, &(eventfd_t){0});
+    struct call_ctx least = attempt_within(cluster_monitor, PAUSE_MIN_MS);
+    struct call_ctx most = attempt_within(cluster_monitor, pause_ms);
+    if (!call_ctx_wait(&least, -1, 0, "") &&
+        call_ctx_wait(&most, cluster_monitor->hurry_fd, POLLIN, "")) {
+        eventfd_read(cluster_monitor->hurry_fd, &(eventfd_t){0});
     }
 }
 
 static void *run(void *context)
 {
-    struct scout *scout = context;
-    for (size_t turn = 0; !scout->is_stopped; turn++) {
-        struct finding finding = look(scout);
-        if (scout->is_stopped) {
+    struct cluster_monitor *cluster_monitor = context;
+    for (size_t turn = 0; !cluster_monitor->is_stopped; turn++) {
+        struct poll_result finding = look(cluster_monitor);
+        if (cluster_monitor->is_stopped) {
             arena_fini(&finding.arena);
         } else {
-            publish(scout, finding);
-            hear_a_witness(scout, turn);
-            pause_for(scout, states[finding.report.state].pause_ms);
+            publish(cluster_monitor, finding);
+            hear_a_cross_check(cluster_monitor, turn);
+            pause_for(cluster_monitor, states[finding.report.state].pause_ms);
         }
     }
     return NULL;
 }
 
-static bool ask_expected_cluster(struct scout *scout, const struct metadata_request *request,
-                                 struct arena *arena, struct metadata_response *response,
-                                 struct attempt *attempt)
+static bool ask_expected_cluster(struct cluster_monitor *cluster_monitor,
+                                 const struct metadata_request *request, struct arena *arena,
+                                 struct metadata_response *response, struct call_ctx *attempt)
 {
-    if (scout->is_stopped) {
-        return attempt_fail(attempt, FAULT_CALLED_OFF, "holdfast is stopping");
+    if (cluster_monitor->is_stopped) {
+        return call_ctx_fail(attempt, ERROR_KIND_CALLED_OFF, "holdfast is stopping");
     }
-    const struct settings *settings = settings_acquire(scout->env->settings);
+    const struct settings *settings = settings_acquire(cluster_monitor->env->settings);
     bool ok =
-        survey_metadata(scout->pool, NULL, request, arena, response, attempt) &&
-        survey_check_cluster(response, settings->upstream.expect_cluster_id, &attempt->failure);
+        client_metadata(cluster_monitor->pool, NULL, request, arena, response, attempt) &&
+        client_check_cluster(response, settings->upstream.expect_cluster_id, &attempt->failure);
     settings_release(settings);
     return ok;
 }
@@ -247,10 +251,10 @@ static bool describe(void *context, const char *const *topics, size_t topic_coun
     for (size_t i = 0; i < request.topic_count; i++) {
         request.topics[i].name = slice_of(topics[i]);
     }
-    struct attempt attempt = attempt_within(context, TOPOLOGY_TIMEOUT_MS);
+    struct call_ctx attempt = attempt_within(context, TOPOLOGY_TIMEOUT_MS);
     struct metadata_response response;
     bool ok = ask_expected_cluster(context, &request, &scratch, &response, &attempt) &&
-              survey_view(&request, &response, arena, view, &attempt.failure);
+              client_view(&request, &response, arena, view, &attempt.failure);
     arena_fini(&scratch);
     return ok || failure_set(failure, "cannot describe the cluster: %s", attempt.failure.cause);
 }
@@ -258,9 +262,9 @@ static bool describe(void *context, const char *const *topics, size_t topic_coun
 static bool epoch_end(void *context, const struct topic_view *topic, int32_t partition,
                       int32_t leader_epoch, struct epoch_end *end, struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return survey_epoch_end(scout->pool, topic, partition, leader_epoch, end, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return client_epoch_end(cluster_monitor->pool, topic, partition, leader_epoch, end, &attempt) ||
            failure_set(failure, "cannot find the end of epoch %d of %s-%d: %s", leader_epoch,
                        topic->name, partition, attempt.failure.cause);
 }
@@ -269,152 +273,154 @@ static bool configs(void *context, const struct address *address, enum config_ow
                     struct config_view *views, size_t count, struct arena *arena,
                     struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return inquiry_configs(scout->pool, address, owner, views, count, arena, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return client_describe_configs(cluster_monitor->pool, address, owner, views, count, arena,
+                                   &attempt) ||
            failure_set(failure, "DescribeConfigs failed: %s", attempt.failure.cause);
 }
 
 static bool bounds(void *context, const struct address *leader, struct log_bounds *logs,
                    size_t count, struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return inquiry_bounds(scout->pool, leader, logs, count, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return client_describe_bounds(cluster_monitor->pool, leader, logs, count, &attempt) ||
            failure_set(failure, "ListOffsets failed: %s", attempt.failure.cause);
 }
 
 static bool moves(void *context, struct arena *arena, struct partition_move **found, size_t *count,
                   struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return inquiry_moves(scout->pool, arena, found, count, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return client_describe_moves(cluster_monitor->pool, arena, found, count, &attempt) ||
            failure_set(failure, "ListPartitionReassignments failed: %s", attempt.failure.cause);
 }
 
-static bool offsets(void *context, struct offsets_errand *errand, struct failure *failure)
+static bool offsets(void *context, struct offsets_call *errand, struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, OFFSETS_TIMEOUT_MS);
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, OFFSETS_TIMEOUT_MS);
     attempt.stop_fd =
         -1; /* the queues write their mirrors as they stop, which is after the scout */
-    return offsets_ask(scout->pool, errand, &attempt) ||
+    return offsets_ask(cluster_monitor->pool, errand, &attempt) ||
            failure_set(failure, "%s", attempt.failure.cause);
 }
 
 static bool confirm(void *context, const struct cluster_view *view, struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return survey_confirm(scout->pool, view, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return client_confirm(cluster_monitor->pool, view, &attempt) ||
            failure_set(failure, "%s", attempt.failure.cause);
 }
 
-static bool ask_metadata_offset(struct link *link, void *offset, struct attempt *attempt)
+static bool ask_metadata_offset(struct broker_conn *link, void *offset, struct call_ctx *attempt)
 {
     *(int64_t *)offset = -1;
-    if (link_version(link, API_API_VERSIONS, 0, attempt) < FINALIZED_FEATURES_VERSION) {
+    if (broker_conn_version(link, API_API_VERSIONS, 0, attempt) < FINALIZED_FEATURES_VERSION) {
         return true;
     }
     struct arena arena = {0};
     struct buffer body = {0};
     struct reader response;
     finalized_features_request_encode(&body);
-    bool ok =
-        link_ask(link, API_API_VERSIONS, FINALIZED_FEATURES_VERSION, &body, &arena, &response,
-                 attempt) &&
-        (finalized_features_epoch_decode(&response, offset) || link_malformed(&response, attempt));
+    bool ok = broker_conn_ask(link, API_API_VERSIONS, FINALIZED_FEATURES_VERSION, &body, &arena,
+                              &response, attempt) &&
+              (finalized_features_epoch_decode(&response, offset) ||
+               broker_conn_malformed(&response, attempt));
     arena_fini(&arena);
     return ok;
 }
 
 static bool metadata_offset(void *context, int64_t *offset, struct failure *failure)
 {
-    struct scout *scout = context;
-    struct attempt attempt = attempt_within(scout, TOPOLOGY_TIMEOUT_MS);
-    return pool_ask(scout->pool, NULL, ask_metadata_offset, offset, &attempt) ||
+    struct cluster_monitor *cluster_monitor = context;
+    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
+    return broker_pool_ask(cluster_monitor->pool, NULL, ask_metadata_offset, offset, &attempt) ||
            failure_set(failure, "ApiVersions failed: %s", attempt.failure.cause);
 }
 
-struct scout *scout_new(const struct context *env, scout_listener *listener, void *context)
+struct cluster_monitor *cluster_monitor_new(const struct context *env,
+                                            cluster_monitor_listener *listener, void *context)
 {
-    struct scout *scout = mem_alloc(sizeof *scout);
-    *scout = (struct scout){
+    struct cluster_monitor *cluster_monitor = mem_alloc(sizeof *cluster_monitor);
+    *cluster_monitor = (struct cluster_monitor){
         .env = env,
         .listener = listener,
         .context = context,
-        .topology = {.context = scout,
+        .topology = {.context = cluster_monitor,
                      .offsets = offsets,
                      .confirm = confirm,
                      .metadata_offset = metadata_offset,
-                     .taps = &scout_fetch_conn_ops,
+                     .taps = &cluster_monitor_fetch_conn_ops,
                      .describe = describe,
                      .epoch_end = epoch_end,
                      .configs = configs,
                      .bounds = bounds,
                      .moves = moves},
-        .pool = pool_new(env->settings),
-        .tunnels = tunnels_new(env),
+        .pool = broker_pool_new(env->settings),
+        .tunnels = producer_conns_new(env),
         .connected = metrics_series(env->metrics, &connected_family, NULL),
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .hurry_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .latest.report.cause = "no broker has answered yet",
     };
-    CHECK(scout->stop_fd >= 0 && scout->hurry_fd >= 0);
-    pthread_mutex_init(&scout->lock, NULL);
-    return scout;
+    CHECK(cluster_monitor->stop_fd >= 0 && cluster_monitor->hurry_fd >= 0);
+    pthread_mutex_init(&cluster_monitor->lock, NULL);
+    return cluster_monitor;
 }
 
-void scout_free(struct scout *scout)
+void cluster_monitor_free(struct cluster_monitor *cluster_monitor)
 {
-    CHECK(!scout->is_running);
-    tunnels_free(scout->tunnels);
-    pool_free(scout->pool);
-    close(scout->stop_fd);
-    close(scout->hurry_fd);
-    arena_fini(&scout->latest.arena);
-    pthread_mutex_destroy(&scout->lock);
-    free(scout);
+    CHECK(!cluster_monitor->is_running);
+    producer_conns_free(cluster_monitor->tunnels);
+    broker_pool_free(cluster_monitor->pool);
+    close(cluster_monitor->stop_fd);
+    close(cluster_monitor->hurry_fd);
+    arena_fini(&cluster_monitor->latest.arena);
+    pthread_mutex_destroy(&cluster_monitor->lock);
+    free(cluster_monitor);
 }
 
-void scout_start(struct scout *scout)
+void cluster_monitor_start(struct cluster_monitor *cluster_monitor)
 {
-    CHECK(pthread_create(&scout->thread, NULL, run, scout) == 0);
-    pthread_setname_np(scout->thread, "scout");
-    scout->is_running = true;
+    CHECK(pthread_create(&cluster_monitor->thread, NULL, run, cluster_monitor) == 0);
+    pthread_setname_np(cluster_monitor->thread, "scout");
+    cluster_monitor->is_running = true;
 }
 
-void scout_stop(struct scout *scout)
+void cluster_monitor_stop(struct cluster_monitor *cluster_monitor)
 {
-    scout->is_stopped = true;
-    eventfd_write(scout->stop_fd, 1);
-    if (scout->is_running) {
-        pthread_join(scout->thread, NULL);
-        scout->is_running = false;
+    cluster_monitor->is_stopped = true;
+    eventfd_write(cluster_monitor->stop_fd, 1);
+    if (cluster_monitor->is_running) {
+        pthread_join(cluster_monitor->thread, NULL);
+        cluster_monitor->is_running = false;
     }
 }
 
-void scout_hurry(struct scout *scout)
+void cluster_monitor_hurry(struct cluster_monitor *cluster_monitor)
 {
-    eventfd_write(scout->hurry_fd, 1);
+    eventfd_write(cluster_monitor->hurry_fd, 1);
 }
 
-const struct topology *scout_topology(struct scout *scout)
+const struct topology *cluster_monitor_topology(struct cluster_monitor *cluster_monitor)
 {
-    return &scout->topology;
+    return &cluster_monitor->topology;
 }
 
-const struct tunnels *scout_tunnels(struct scout *scout)
+const struct producer_conns *cluster_monitor_tunnels(struct cluster_monitor *cluster_monitor)
 {
-    return scout->tunnels;
+    return cluster_monitor->tunnels;
 }
 
-json_t *scout_status(void *context)
+json_t *cluster_monitor_status(void *context)
 {
-    struct scout *scout = context;
-    pthread_mutex_lock(&scout->lock);
-    const struct scout_report *report = &scout->latest.report;
+    struct cluster_monitor *cluster_monitor = context;
+    pthread_mutex_lock(&cluster_monitor->lock);
+    const struct cluster_monitor_report *report = &cluster_monitor->latest.report;
     json_t *brokers = json_array();
     for (size_t i = 0; i < report->broker_count; i++) {
         char text[ADDRESS_TEXT_SIZE];
@@ -429,6 +435,6 @@ json_t *scout_status(void *context)
     json_t *status = json_pack("{s:s, s:o, s:o, s:o}", "state", states[report->state].name, "id",
                                admin_text(slice_of(report->cluster_id)), "brokers", brokers,
                                "warnings", warnings);
-    pthread_mutex_unlock(&scout->lock);
+    pthread_mutex_unlock(&cluster_monitor->lock);
     return status;
 }

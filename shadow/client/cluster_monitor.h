@@ -15,48 +15,51 @@
 #include "base/context.h"
 #include "shadow/client/topology.h"
 
-enum scout_state {
-    SCOUT_UNREACHABLE,   /* no broker answers */
-    SCOUT_WRONG_CLUSTER, /* its id is not `upstream.expect_cluster_id`: relay nothing to it */
-    SCOUT_LOCKED_OUT,    /* a broker answers, but not to holdfast: clients may still log in */
-    SCOUT_CONNECTED,
+enum cluster_monitor_state {
+    CLUSTER_MONITOR_UNREACHABLE,   /* no broker answers */
+    CLUSTER_MONITOR_WRONG_CLUSTER, /* its id is not `upstream.expect_cluster_id`: relay nothing to
+                                      it */
+    CLUSTER_MONITOR_LOCKED_OUT, /* a broker answers, but not to holdfast: clients may still log in
+                                 */
+    CLUSTER_MONITOR_CONNECTED,
 };
 
-struct scout_broker {
+struct cluster_monitor_broker {
     int32_t node_id;
     struct address address;
 };
 
-struct scout_report {
-    enum scout_state state;
-    const char *cause;                  /* NULL when connected */
-    const char *cluster_id;             /* NULL unless connected, or to the wrong cluster */
-    const struct scout_broker *brokers; /* none unless connected */
+struct cluster_monitor_report {
+    enum cluster_monitor_state state;
+    const char *cause;      /* NULL when connected */
+    const char *cluster_id; /* NULL unless connected, or to the wrong cluster */
+    const struct cluster_monitor_broker *brokers; /* none unless connected */
     size_t broker_count;
 };
 
 /* Called on the scout's thread after every look, changed or not. `report` is borrowed. */
-typedef void scout_listener(void *context, const struct scout_report *report);
+typedef void cluster_monitor_listener(void *context, const struct cluster_monitor_report *report);
 
 /* `listener` may be NULL. */
-struct scout *scout_new(const struct context *env, scout_listener *listener, void *context);
-void scout_free(struct scout *scout);
+struct cluster_monitor *cluster_monitor_new(const struct context *env,
+                                            cluster_monitor_listener *listener, void *context);
+void cluster_monitor_free(struct cluster_monitor *cluster_monitor);
 
 /* The scout uses nothing in the state folder, so it may start before that is locked. */
-void scout_start(struct scout *scout);
+void cluster_monitor_start(struct cluster_monitor *cluster_monitor);
 
 /* Returns promptly, after the listener's last call. Topology calls, under way or later, fail,
  * except `offsets`. */
-void scout_stop(struct scout *scout);
+void cluster_monitor_stop(struct cluster_monitor *cluster_monitor);
 
 /* Asks for the next look soon, as when a broker could not be dialled. Does not block. */
-void scout_hurry(struct scout *scout);
+void cluster_monitor_hurry(struct cluster_monitor *cluster_monitor);
 
 /* Works from `_new` on, and is valid until `_free`. */
-const struct topology *scout_topology(struct scout *scout);
+const struct topology *cluster_monitor_topology(struct cluster_monitor *cluster_monitor);
 
 /* For the environment. Valid until `_free`, and not ended by `_stop`. */
-const struct tunnels *scout_tunnels(struct scout *scout);
+const struct producer_conns *cluster_monitor_tunnels(struct cluster_monitor *cluster_monitor);
 
 /* The "cluster" section of the status: an admin_status_reader whose context is the scout. */
-json_t *scout_status(void *context);
+json_t *cluster_monitor_status(void *context);

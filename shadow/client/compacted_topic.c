@@ -115,20 +115,20 @@ bool compacted_topic_create(struct compacted_topic *t, size_t broker_count, stru
 {
     static const struct property settings[] = {
         {"cleanup.policy", "compact"}, {"segment.ms", "86400000"}, {NULL, NULL}};
-    struct inquiry *inquiry = inquiry_new(t->env, t->topology, "");
-    bool ok = inquiry_create_topic(inquiry, t->name,
-                                   broker_count < REPLICAS ? (int32_t)broker_count : REPLICAS,
-                                   settings, failure);
-    t->was_refused = !ok && (inquiry_was_denied(inquiry) || inquiry_was_refused(inquiry));
-    inquiry_free(inquiry);
+    struct queue_admin *inquiry = queue_admin_new(t->env, t->topology, "");
+    bool ok = queue_admin_create_topic(inquiry, t->name,
+                                       broker_count < REPLICAS ? (int32_t)broker_count : REPLICAS,
+                                       settings, failure);
+    t->was_refused = !ok && (queue_admin_was_denied(inquiry) || queue_admin_was_refused(inquiry));
+    queue_admin_free(inquiry);
     return ok;
 }
 
-static void on_written(void *ticket, enum outbox_result result, const char *error)
+static void on_written(void *ticket, enum producer_result result, const char *error)
 {
     struct pending_writes *pending = ticket;
     pending->count--;
-    if (result != OUTBOX_WRITTEN && pending->failure.cause[0] == '\0') {
+    if (result != PRODUCER_WRITTEN && pending->failure.cause[0] == '\0') {
         failure_set(&pending->failure, "%s", error);
     }
 }
@@ -142,20 +142,20 @@ bool compacted_topic_write(struct compacted_topic *t, const struct key_value *re
                            struct failure *failure)
 {
     if (t->outbox == NULL) {
-        t->outbox = outbox_open(t->env, OUTBOX_BATCHED, on_written, ignore_wake, NULL, failure);
+        t->outbox = producer_open(t->env, PRODUCER_BATCHED, on_written, ignore_wake, NULL, failure);
     }
     struct pending_writes pending = {0};
     bool ok = t->outbox != NULL;
     for (size_t i = 0; ok && i < count; i++) {
         struct record record = {.key = records[i].key, .value = records[i].value};
-        ok = outbox_send(t->outbox, t->name, &record, &pending, failure);
+        ok = producer_send(t->outbox, t->name, &record, &pending, failure);
         pending.count += ok;
     }
     struct pollfd stop = {.fd = t->stop_fd, .events = POLLIN};
     for (uint64_t until_ms = clock_monotonic_ms() + WRITE_MS; ok && pending.count > 0;) {
         ok = (poll(&stop, 1, WRITE_POLL_MS) <= 0 && clock_monotonic_ms() < until_ms) ||
              failure_set(failure, "the brokers did not confirm the write in time");
-        outbox_poll(t->outbox);
+        producer_poll(t->outbox);
     }
     /* librdkafka retries every other error for longer than this waits. */
     t->was_refused = pending.failure.cause[0] != '\0';
@@ -169,6 +169,6 @@ bool compacted_topic_write(struct compacted_topic *t, const struct key_value *re
 
 void compacted_topic_disconnect(struct compacted_topic *t)
 {
-    outbox_close(t->outbox);
+    producer_close(t->outbox);
     t->outbox = NULL;
 }

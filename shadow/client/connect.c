@@ -10,7 +10,7 @@
 #include "base/name_lookup.h"
 #include "base/net/endpoint.h"
 
-bool attempt_fail(struct attempt *attempt, enum fault fault, const char *format, ...)
+bool call_ctx_fail(struct call_ctx *attempt, enum error_kind fault, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -21,22 +21,23 @@ bool attempt_fail(struct attempt *attempt, enum fault fault, const char *format,
     return false;
 }
 
-bool attempt_wait(struct attempt *attempt, int fd, short events, const char *awaited)
+bool call_ctx_wait(struct call_ctx *attempt, int fd, short events, const char *awaited)
 {
     for (;;) {
         uint64_t now_ms = clock_monotonic_ms();
         if (now_ms >= attempt->deadline_ms) {
-            return attempt_fail(attempt, FAULT_TIMED_OUT, "timed out waiting for %s", awaited);
+            return call_ctx_fail(attempt, ERROR_KIND_TIMED_OUT, "timed out waiting for %s",
+                                 awaited);
         }
         uint64_t left_ms = attempt->deadline_ms - now_ms;
         struct pollfd fds[] = {{.fd = attempt->stop_fd, .events = POLLIN},
                                {.fd = fd, .events = events}};
         if (poll(fds, COUNT_OF(fds), left_ms < INT32_MAX ? (int)left_ms : INT32_MAX) < 0 &&
             errno != EINTR) {
-            return attempt_fail(attempt, FAULT_OTHER, "%s", strerror(errno));
+            return call_ctx_fail(attempt, ERROR_KIND_OTHER, "%s", strerror(errno));
         }
         if (fds[0].revents != 0) {
-            return attempt_fail(attempt, FAULT_CALLED_OFF, "holdfast is stopping");
+            return call_ctx_fail(attempt, ERROR_KIND_CALLED_OFF, "holdfast is stopping");
         }
         if (fds[1].revents != 0) {
             return true;
@@ -44,21 +45,21 @@ bool attempt_wait(struct attempt *attempt, int fd, short events, const char *awa
     }
 }
 
-static const struct addrinfo *resolve(const struct name_lookup *lookup, struct attempt *attempt)
+static const struct addrinfo *resolve(const struct name_lookup *lookup, struct call_ctx *attempt)
 {
-    return attempt_wait(attempt, name_lookup_fd(lookup), POLLIN, "DNS")
+    return call_ctx_wait(attempt, name_lookup_fd(lookup), POLLIN, "DNS")
                ? name_lookup_result(lookup, &attempt->failure)
                : NULL;
 }
 
-static int connect_to(const struct addrinfo *target, struct attempt *attempt)
+static int connect_to(const struct addrinfo *target, struct call_ctx *attempt)
 {
     union endpoint at = {0};
     CHECK(target->ai_addrlen <= sizeof at);
     memcpy(&at, target->ai_addr, target->ai_addrlen);
-    attempt->fault = FAULT_OTHER;
+    attempt->fault = ERROR_KIND_OTHER;
     int fd = endpoint_dial(&at, &attempt->failure);
-    if (fd >= 0 && !(attempt_wait(attempt, fd, POLLOUT, "a connection") &&
+    if (fd >= 0 && !(call_ctx_wait(attempt, fd, POLLOUT, "a connection") &&
                      endpoint_dial_succeeded(fd, &attempt->failure))) {
         close(fd);
         return -1;
@@ -66,9 +67,9 @@ static int connect_to(const struct addrinfo *target, struct attempt *attempt)
     return fd;
 }
 
-int dial(const struct address *address, struct attempt *attempt)
+int dial(const struct address *address, struct call_ctx *attempt)
 {
-    attempt->fault = FAULT_OTHER;
+    attempt->fault = ERROR_KIND_OTHER;
     struct name_lookup *lookup = name_lookup_start(address, &attempt->failure);
     if (lookup == NULL) {
         return -1;

@@ -19,7 +19,7 @@ enum {
 
 /* Routing. All of it runs with the lock, but for the look-up and the pause. */
 
-static bool needs_route(const struct feed *feed, bool is_side)
+static bool needs_route(const struct consumer *feed, bool is_side)
 {
     size_t end = is_side ? 1 : feed->stream_count;
     for (size_t i = is_side ? 0 : 1; i < end; i++) {
@@ -30,7 +30,8 @@ static bool needs_route(const struct feed *feed, bool is_side)
     return false;
 }
 
-static struct fetcher *fetcher_for(struct feed *feed, const struct address *leader, bool is_side)
+static struct fetcher *fetcher_for(struct consumer *feed, const struct address *leader,
+                                   bool is_side)
 {
     struct fetcher *f;
     LL_FOREACH (feed->fetchers, f) {
@@ -42,7 +43,7 @@ static struct fetcher *fetcher_for(struct feed *feed, const struct address *lead
 }
 
 /* A partition that has no leader stays as it is. The queue's survey says why. */
-static void route(struct feed *feed, bool is_side)
+static void route(struct consumer *feed, bool is_side)
 {
     const struct topology *topology = feed->topology;
     const char *topic = feed->topics[is_side];
@@ -55,7 +56,7 @@ static void route(struct feed *feed, bool is_side)
     size_t count = is_side ? 1 : feed->stream_count - 1;
     for (size_t i = 0; ok && i < count && i < view.topics[0].partition_count; i++) {
         const struct partition_view *partition = &view.topics[0].partitions[i];
-        struct stream *stream = feed_stream(feed, is_side ? FEED_SIDE : (int32_t)i);
+        struct stream *stream = consumer_stream(feed, is_side ? CONSUMER_SIDE : (int32_t)i);
         if (stream->is_wanted && stream->fetcher == NULL && partition->leader_address != NULL) {
             stream->fetcher = fetcher_for(feed, partition->leader_address, is_side);
             stream->leader_epoch = partition->leader_epoch;
@@ -66,7 +67,7 @@ static void route(struct feed *feed, bool is_side)
 }
 
 /* One that has ended takes the lock no more. For the others, the caller must not hold it. */
-static void join_fetchers(struct feed *feed, bool all)
+static void join_fetchers(struct consumer *feed, bool all)
 {
     for (struct fetcher **link = &feed->fetchers; *link != NULL;) {
         struct fetcher *f = *link;
@@ -82,7 +83,7 @@ static void join_fetchers(struct feed *feed, bool all)
 
 static void *run_router(void *context)
 {
-    struct feed *feed = context;
+    struct consumer *feed = context;
     pthread_setname_np(pthread_self(), "queue-route");
     int pause_ms = 0;
     uint64_t calm_ms = 0;
@@ -111,13 +112,13 @@ static void *run_router(void *context)
 
 /* The owner. */
 
-static void free_feed(struct feed *feed)
+static void free_feed(struct consumer *feed)
 {
-    struct haul *haul, *next;
+    struct fetch_buffer *haul, *next;
     DL_FOREACH_SAFE (feed->hauls, haul, next) {
-        haul_free(feed, haul);
+        fetch_buffer_free(feed, haul);
     }
-    haul_free(feed, feed->haul);
+    fetch_buffer_free(feed, feed->haul);
     if (feed->stop_fd >= 0) {
         close(feed->stop_fd);
     }
@@ -131,12 +132,13 @@ static void free_feed(struct feed *feed)
     free(feed);
 }
 
-struct feed *feed_open(const struct context *env, const struct topology *topology,
-                       struct feed_pool *pool, const char *topic, const char *side_topic,
-                       void (*wake)(void *context), void *context, struct failure *failure)
+struct consumer *consumer_open(const struct context *env, const struct topology *topology,
+                               struct consumer_pool *pool, const char *topic,
+                               const char *side_topic, void (*wake)(void *context), void *context,
+                               struct failure *failure)
 {
-    struct feed *feed = mem_alloc(sizeof *feed);
-    *feed = (struct feed){
+    struct consumer *feed = mem_alloc(sizeof *feed);
+    *feed = (struct consumer){
         .env = env,
         .topology = topology,
         .pool = pool,
@@ -159,14 +161,14 @@ struct feed *feed_open(const struct context *env, const struct topology *topolog
     return feed;
 }
 
-void feed_mute(struct feed *feed)
+void consumer_mute(struct consumer *feed)
 {
     pthread_mutex_lock(&feed->lock);
     feed->wake = NULL;
     pthread_mutex_unlock(&feed->lock);
 }
 
-void feed_close(struct feed *feed)
+void consumer_close(struct consumer *feed)
 {
     pthread_mutex_lock(&feed->lock);
     feed->wake = NULL;
@@ -180,10 +182,10 @@ void feed_close(struct feed *feed)
     free_feed(feed);
 }
 
-void feed_start(struct feed *feed, int32_t partition, int64_t offset)
+void consumer_start(struct consumer *feed, int32_t partition, int64_t offset)
 {
-    CHECK(partition >= FEED_SIDE);
-    size_t slot = (size_t)(partition - FEED_SIDE);
+    CHECK(partition >= CONSUMER_SIDE);
+    size_t slot = (size_t)(partition - CONSUMER_SIDE);
     pthread_mutex_lock(&feed->lock);
     if (slot >= feed->stream_count) {
         feed->streams = mem_resize(feed->streams, 2 * slot, sizeof *feed->streams);
@@ -201,21 +203,21 @@ void feed_start(struct feed *feed, int32_t partition, int64_t offset)
     pthread_mutex_unlock(&feed->lock);
 }
 
-void feed_stop(struct feed *feed, int32_t partition)
+void consumer_stop(struct consumer *feed, int32_t partition)
 {
     pthread_mutex_lock(&feed->lock);
-    feed_stream(feed, partition)->is_wanted = false;
-    feed_stream(feed, partition)->run++;
+    consumer_stream(feed, partition)->is_wanted = false;
+    consumer_stream(feed, partition)->run++;
     pthread_mutex_unlock(&feed->lock);
 }
 
-bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch)
+bool consumer_hear_epoch(struct consumer *feed, int32_t partition, int32_t leader_epoch)
 {
-    if ((size_t)(partition - FEED_SIDE) >= feed->stream_count) {
+    if ((size_t)(partition - CONSUMER_SIDE) >= feed->stream_count) {
         return false;
     }
     pthread_mutex_lock(&feed->lock);
-    struct stream *stream = feed_stream(feed, partition);
+    struct stream *stream = consumer_stream(feed, partition);
     bool is_deposed = stream->fetcher != NULL && stream->leader_epoch < leader_epoch;
     if (is_deposed) {
         *stream = (struct stream){.run = stream->run + 1};
@@ -225,15 +227,15 @@ bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch)
     return is_deposed;
 }
 
-static bool take_haul(struct feed *feed)
+static bool take_fetch_buffer(struct consumer *feed)
 {
-    haul_free(feed, feed->haul);
+    fetch_buffer_free(feed, feed->haul);
     pthread_mutex_lock(&feed->lock);
-    struct haul *haul = feed->haul = feed->hauls;
+    struct fetch_buffer *haul = feed->haul = feed->hauls;
     if (haul != NULL) {
         DL_DELETE(feed->hauls, haul);
         feed->queued_bytes -= haul->bytes;
-        if (feed->wants_room && feed_has_room(feed)) {
+        if (feed->wants_room && consumer_has_room(feed)) {
             feed->wants_room = false;
             pthread_cond_broadcast(&feed->fetches_wanted);
         }
@@ -249,10 +251,11 @@ static void move_passed(struct log_passed *to, struct log_passed *from)
     *from = (struct log_passed){0};
 }
 
-static bool next_record(struct feed *feed, struct yield *yield, struct feed_item *item)
+static bool next_record(struct consumer *feed, struct partition_data *yield,
+                        struct consumer_item *item)
 {
-    struct stream *stream = feed_stream(feed, yield->partition);
-    feed->headers.extra = yield->partition == FEED_SIDE ? LETTER_HEADERS : 0;
+    struct stream *stream = consumer_stream(feed, yield->partition);
+    feed->headers.extra = yield->partition == CONSUMER_SIDE ? LETTER_HEADERS : 0;
     while (yield->batches != NULL) {
         struct log_batch *batch = yield->batches;
         move_passed(&stream->passed, &batch->passed);
@@ -261,11 +264,11 @@ static bool next_record(struct feed *feed, struct yield *yield, struct feed_item
         } else if (!record_batch_read_record(batch, &feed->headers, &item->record)) {
             yield->batches = NULL;
             yield->next_offset = yield->first_offset;
-            yield->event = FEED_ERROR;
+            yield->event = CONSUMER_ERROR;
             yield->cause = "a record is malformed, or has more than 100,000 headers";
         } else if (item->record.offset >= yield->first_offset) {
             yield->first_offset = item->record.offset + 1;
-            item->event = FEED_RECORD;
+            item->event = CONSUMER_RECORD;
             item->record.partition = yield->partition;
             item->leader_epoch = yield->leader_epoch;
             item->batch_end = batch->last_offset + 1;
@@ -278,24 +281,24 @@ static bool next_record(struct feed *feed, struct yield *yield, struct feed_item
     return false;
 }
 
-bool feed_next(struct feed *feed, struct feed_item *item)
+bool consumer_next(struct consumer *feed, struct consumer_item *item)
 {
-    while ((feed->haul != NULL && feed->haul->yields != NULL) || take_haul(feed)) {
-        struct yield *yield = feed->haul->yields;
-        bool is_current = feed_stream(feed, yield->partition)->run == yield->run;
+    while ((feed->haul != NULL && feed->haul->yields != NULL) || take_fetch_buffer(feed)) {
+        struct partition_data *yield = feed->haul->yields;
+        bool is_current = consumer_stream(feed, yield->partition)->run == yield->run;
         if (is_current && next_record(feed, yield, item)) {
             return true;
         }
         feed->haul->yields = yield->next;
-        if (is_current && yield->event != FEED_RECORD) {
-            *item = (struct feed_item){
+        if (is_current && yield->event != CONSUMER_RECORD) {
+            *item = (struct consumer_item){
                 .event = yield->event,
                 .record = {.partition = yield->partition, .offset = yield->next_offset},
                 .leader_epoch = yield->leader_epoch,
                 .cause = yield->cause,
                 .batch_end = yield->next_offset,
             };
-            move_passed(&item->passed, &feed_stream(feed, yield->partition)->passed);
+            move_passed(&item->passed, &consumer_stream(feed, yield->partition)->passed);
             return true;
         }
     }

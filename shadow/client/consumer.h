@@ -9,7 +9,7 @@
  *             After any event but a record or the end, it yields nothing more and must be stopped.
  * Limits      It fetches until it holds 4 MiB, plus one answer from each broker: 1 MiB that may
  *             grow to 16 MiB by decompression, or one batch if that is larger. See also the pool.
- * Threads     One at a time. feed_close() waits for the feed's own.
+ * Threads     One at a time. consumer_close() waits for the feed's own.
  */
 #pragma once
 
@@ -21,20 +21,20 @@
 #include "shadow/client/topology.h"
 
 enum {
-    FEED_SIDE = -1 /* as a partition: the first one of the side topic */
+    CONSUMER_SIDE = -1 /* as a partition: the first one of the side topic */
 };
 
-enum feed_event {
-    FEED_RECORD,
-    FEED_END,          /* all that is committed has been yielded, up to the offset */
-    FEED_OUT_OF_RANGE, /* the leader does not have the offset */
-    FEED_ERROR,        /* the partition cannot be read at the offset */
-    FEED_BROKEN,       /* its leader or its connection is lost. It may be started again at once. */
+enum consumer_event {
+    CONSUMER_RECORD,
+    CONSUMER_END,          /* all that is committed has been yielded, up to the offset */
+    CONSUMER_OUT_OF_RANGE, /* the leader does not have the offset */
+    CONSUMER_ERROR,        /* the partition cannot be read at the offset */
+    CONSUMER_BROKEN, /* its leader or its connection is lost. It may be started again at once. */
 };
 
 /* Valid until the next call. Of `record`, only the partition and offset are always set. */
-struct feed_item {
-    enum feed_event event;
+struct consumer_item {
+    enum consumer_event event;
     struct record record;
     int32_t leader_epoch; /* the stream's, or -1 if the cluster has none */
     const char *cause;
@@ -47,29 +47,29 @@ struct feed_item {
  * only when it has nothing queued, and then an even share of the other half. So none waits for
  * another.
  */
-struct feed_pool {
+struct consumer_pool {
     atomic_size_t limit_bytes; /* the owner sets this and the next, and zeroes the rest */
     struct metric *cut_fetches;
     atomic_size_t held_bytes;
     atomic_size_t fetcher_count;
 };
 
-/* `wake` is called, on any thread, when feed_next() has something again. It may be NULL. The names
- * are copied. */
-MUST_USE struct feed *feed_open(const struct context *env, const struct topology *topology,
-                                struct feed_pool *pool, const char *topic, const char *side_topic,
-                                void (*wake)(void *context), void *context,
-                                struct failure *failure);
+/* `wake` is called, on any thread, when consumer_next() has something again. It may be NULL. The
+ * names are copied. */
+MUST_USE struct consumer *consumer_open(const struct context *env, const struct topology *topology,
+                                        struct consumer_pool *pool, const char *topic,
+                                        const char *side_topic, void (*wake)(void *context),
+                                        void *context, struct failure *failure);
 /* From now on `wake` is not called. */
-void feed_mute(struct feed *feed);
-void feed_close(struct feed *feed);
+void consumer_mute(struct consumer *feed);
+void consumer_close(struct consumer *feed);
 
-void feed_start(struct feed *feed, int32_t partition, int64_t offset);
-void feed_stop(struct feed *feed, int32_t partition);
+void consumer_start(struct consumer *feed, int32_t partition, int64_t offset);
+void consumer_stop(struct consumer *feed, int32_t partition);
 
 /* Forgets the partition's leader if that is of an earlier epoch, and returns whether it did. The
  * stream, if it runs, yields nothing more and must be stopped. A leader that is cut off from the
  * controllers never hears that it was replaced, so its own answers would not end the stream. */
-MUST_USE bool feed_hear_epoch(struct feed *feed, int32_t partition, int32_t leader_epoch);
+MUST_USE bool consumer_hear_epoch(struct consumer *feed, int32_t partition, int32_t leader_epoch);
 
-bool feed_next(struct feed *feed, struct feed_item *item);
+bool consumer_next(struct consumer *feed, struct consumer_item *item);

@@ -11,37 +11,37 @@ enum {
 
 /* One fetch. The two arrays have an item for each stream. */
 struct trip {
-    struct haul *haul;
+    struct fetch_buffer *haul;
     struct fetch_conn_read *reads;
-    struct yield *yields;
+    struct partition_data *yields;
     size_t count;
 };
 
-static bool is_short(const struct feed_pool *pool)
+static bool is_short(const struct consumer_pool *pool)
 {
     return pool->held_bytes >= pool->limit_bytes / 2;
 }
 
 /* A fetcher's share covers two hauls, one queued and one being read, and each has an answer and
  * what that grows by. */
-static size_t within_share(const struct feed_pool *pool, size_t most_bytes)
+static size_t within_share(const struct consumer_pool *pool, size_t most_bytes)
 {
     size_t share = 1 + pool->limit_bytes / 2 / pool->fetcher_count / 4;
     return is_short(pool) && share < most_bytes ? share : most_bytes;
 }
 
-bool feed_has_room(const struct feed *feed)
+bool consumer_has_room(const struct consumer *feed)
 {
     return feed->hauls == NULL || (feed->queued_bytes < QUEUED_BYTES && !is_short(feed->pool));
 }
 
-static void count_in(struct feed *feed, struct haul *haul, size_t bytes)
+static void count_in(struct consumer *feed, struct fetch_buffer *haul, size_t bytes)
 {
     haul->bytes += bytes;
     feed->pool->held_bytes += bytes;
 }
 
-void haul_free(struct feed *feed, struct haul *haul)
+void fetch_buffer_free(struct consumer *feed, struct fetch_buffer *haul)
 {
     if (haul != NULL) {
         feed->pool->held_bytes -= haul->bytes;
@@ -51,10 +51,10 @@ void haul_free(struct feed *feed, struct haul *haul)
 }
 
 /* With the lock, like the next. Takes the haul over. */
-static void hand_in(struct feed *feed, struct haul *haul)
+static void hand_in(struct consumer *feed, struct fetch_buffer *haul)
 {
     if (haul->yields == NULL) {
-        haul_free(feed, haul);
+        fetch_buffer_free(feed, haul);
         return;
     }
     bool was_empty = feed->hauls == NULL;
@@ -68,7 +68,7 @@ static void hand_in(struct feed *feed, struct haul *haul)
 /* Returns how many streams to fetch, or 0 when the fetcher is to end. */
 static size_t await_streams(struct fetcher *f)
 {
-    struct feed *feed = f->feed;
+    struct consumer *feed = f->feed;
     while (!feed->is_closing) {
         size_t routed = 0;
         size_t wanted = 0;
@@ -76,7 +76,7 @@ static size_t await_streams(struct fetcher *f)
             routed += feed->streams[i].fetcher == f;
             wanted += feed->streams[i].fetcher == f && feed->streams[i].is_wanted;
         }
-        if (routed == 0 || (wanted > 0 && feed_has_room(feed))) {
+        if (routed == 0 || (wanted > 0 && consumer_has_room(feed))) {
             return wanted;
         }
         feed->wants_room |= wanted > 0;
@@ -87,50 +87,51 @@ static size_t await_streams(struct fetcher *f)
 
 static struct trip plan_trip(struct fetcher *f, size_t count)
 {
-    struct feed *feed = f->feed;
+    struct consumer *feed = f->feed;
     struct trip trip = {.haul = mem_alloc(sizeof *trip.haul)};
     trip.reads = arena_array(&trip.haul->arena, count, sizeof *trip.reads);
     trip.yields = arena_array(&trip.haul->arena, count, sizeof *trip.yields);
     count_in(feed, trip.haul, count * (sizeof *trip.reads + sizeof *trip.yields));
     for (size_t i = 0; i < feed->stream_count; i++) {
-        int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + FEED_SIDE;
-        const struct stream *stream = feed_stream(feed, partition);
+        int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + CONSUMER_SIDE;
+        const struct stream *stream = consumer_stream(feed, partition);
         if (stream->fetcher == f && stream->is_wanted) {
             trip.reads[trip.count] =
                 (struct fetch_conn_read){.partition = f->is_side ? 0 : partition,
                                          .leader_epoch = stream->leader_epoch,
                                          .offset = stream->offset};
-            trip.yields[trip.count++] = (struct yield){.partition = partition,
-                                                       .run = stream->run,
-                                                       .leader_epoch = stream->leader_epoch,
-                                                       .first_offset = stream->offset,
-                                                       .next_offset = stream->offset};
+            trip.yields[trip.count++] =
+                (struct partition_data){.partition = partition,
+                                        .run = stream->run,
+                                        .leader_epoch = stream->leader_epoch,
+                                        .first_offset = stream->offset,
+                                        .next_offset = stream->offset};
         }
     }
     return trip;
 }
 
-static enum feed_event event_of(const struct fetch_conn_read *read,
-                                const struct decoded_batches *unpacked)
+static enum consumer_event event_of(const struct fetch_conn_read *read,
+                                    const struct decoded_batches *unpacked)
 {
     if (read->outcome == FETCH_CONN_MOVED || read->outcome == FETCH_CONN_OUT_OF_RANGE) {
-        return read->outcome == FETCH_CONN_MOVED ? FEED_BROKEN : FEED_OUT_OF_RANGE;
+        return read->outcome == FETCH_CONN_MOVED ? CONSUMER_BROKEN : CONSUMER_OUT_OF_RANGE;
     }
     if (read->outcome == FETCH_CONN_REFUSED || unpacked->error != NULL) {
-        return FEED_ERROR;
+        return CONSUMER_ERROR;
     }
-    return unpacked->next_offset == read->stable_end ? FEED_END : FEED_RECORD;
+    return unpacked->next_offset == read->stable_end ? CONSUMER_END : CONSUMER_RECORD;
 }
 
 /* Only the first partition that has anything is sure of a whole batch, so each gets to be that. */
 static void unpack_trip(struct fetcher *f, struct trip *trip)
 {
-    struct feed_pool *pool = f->feed->pool;
+    struct consumer_pool *pool = f->feed->pool;
     size_t room_bytes = within_share(pool, GROWN_BYTES);
     bool is_first = true;
     for (size_t i = 0; i < trip->count; i++) {
         struct fetch_conn_read *read = &trip->reads[i];
-        struct yield *yield = &trip->yields[i];
+        struct partition_data *yield = &trip->yields[i];
         struct decoded_batches unpacked =
             record_batch_read_batches(read, room_bytes, &f->decompressor, &trip->haul->arena);
         room_bytes -= unpacked.grown_bytes < room_bytes ? unpacked.grown_bytes : room_bytes;
@@ -138,7 +139,7 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
         if (is_first && read->records.size > 0) {
             is_first = false;
             metric_add(pool->cut_fetches, is_short(pool));
-            f->turn = (size_t)(yield->partition - FEED_SIDE) + 1;
+            f->turn = (size_t)(yield->partition - CONSUMER_SIDE) + 1;
             if (unpacked.error == NULL && unpacked.next_offset == read->offset) {
                 unpacked.error = "the batch is cut short";
             }
@@ -152,23 +153,23 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
 }
 
 /* With the lock. A stream that was stopped meanwhile gets nothing. */
-static void end_trip(struct feed *feed, struct trip *trip)
+static void end_trip(struct consumer *feed, struct trip *trip)
 {
     for (size_t i = trip->count; i-- > 0;) {
-        struct yield *yield = &trip->yields[i];
-        struct stream *stream = feed_stream(feed, yield->partition);
+        struct partition_data *yield = &trip->yields[i];
+        struct stream *stream = consumer_stream(feed, yield->partition);
         if (stream->run != yield->run) {
             continue;
         }
         stream->has_told_end &= yield->next_offset == stream->offset;
         stream->offset = yield->next_offset;
-        if (yield->event == FEED_END && stream->has_told_end) {
+        if (yield->event == CONSUMER_END && stream->has_told_end) {
             continue;
         }
-        stream->has_told_end |= yield->event == FEED_END;
-        stream->is_wanted = yield->event == FEED_RECORD || yield->event == FEED_END;
-        stream->fetcher = yield->event == FEED_BROKEN ? NULL : stream->fetcher;
-        if (yield->next_offset != yield->first_offset || yield->event != FEED_RECORD) {
+        stream->has_told_end |= yield->event == CONSUMER_END;
+        stream->is_wanted = yield->event == CONSUMER_RECORD || yield->event == CONSUMER_END;
+        stream->fetcher = yield->event == CONSUMER_BROKEN ? NULL : stream->fetcher;
+        if (yield->next_offset != yield->first_offset || yield->event != CONSUMER_RECORD) {
             LL_PREPEND(trip->haul->yields, yield);
         }
     }
@@ -178,7 +179,7 @@ static void end_trip(struct feed *feed, struct trip *trip)
 /* With the lock, which it lets go meanwhile. Returns false when the fetcher is to end. */
 static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure *failure)
 {
-    struct feed *feed = f->feed;
+    struct consumer *feed = f->feed;
     size_t count = await_streams(f);
     if (count == 0) {
         return false;
@@ -199,7 +200,7 @@ static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure 
     if (ok) {
         end_trip(feed, &trip);
     } else {
-        haul_free(feed, trip.haul);
+        fetch_buffer_free(feed, trip.haul);
     }
     return ok;
 }
@@ -207,18 +208,18 @@ static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure 
 /* With the lock. */
 static void break_streams(struct fetcher *f, const char *cause)
 {
-    struct feed *feed = f->feed;
-    struct haul *haul = mem_alloc(sizeof *haul);
+    struct consumer *feed = f->feed;
+    struct fetch_buffer *haul = mem_alloc(sizeof *haul);
     cause = arena_string(&haul->arena, slice_of(cause));
     for (size_t i = 0; i < feed->stream_count; i++) {
         struct stream *stream = &feed->streams[i];
         if (stream->fetcher == f && stream->is_wanted) {
-            struct yield *yield = arena_array(&haul->arena, 1, sizeof *yield);
-            *yield = (struct yield){.partition = (int32_t)i + FEED_SIDE,
-                                    .run = stream->run,
-                                    .next_offset = stream->offset,
-                                    .event = FEED_BROKEN,
-                                    .cause = cause};
+            struct partition_data *yield = arena_array(&haul->arena, 1, sizeof *yield);
+            *yield = (struct partition_data){.partition = (int32_t)i + CONSUMER_SIDE,
+                                             .run = stream->run,
+                                             .next_offset = stream->offset,
+                                             .event = CONSUMER_BROKEN,
+                                             .cause = cause};
             LL_PREPEND(haul->yields, yield);
             stream->is_wanted = false;
         }
@@ -230,7 +231,7 @@ static void break_streams(struct fetcher *f, const char *cause)
 static void *run(void *context)
 {
     struct fetcher *f = context;
-    struct feed *feed = f->feed;
+    struct consumer *feed = f->feed;
     const struct fetch_conn_ops *taps = feed->topology->taps;
     struct failure failure = {""};
     pthread_setname_np(pthread_self(), "queue-fetch");
@@ -257,7 +258,7 @@ static void *run(void *context)
     return NULL;
 }
 
-struct fetcher *fetcher_start(struct feed *feed, const struct address *address, bool is_side)
+struct fetcher *fetcher_start(struct consumer *feed, const struct address *address, bool is_side)
 {
     struct fetcher *f = mem_alloc(sizeof *f);
     *f = (struct fetcher){.feed = feed, .address = *address, .is_side = is_side};

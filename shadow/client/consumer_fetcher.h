@@ -24,29 +24,29 @@ struct stream {
 };
 
 /* What one fetch gave one stream: records, and then perhaps an event. */
-struct yield {
+struct partition_data {
     int32_t partition;
     uint64_t run;
     int32_t leader_epoch;
     int64_t first_offset;
     int64_t next_offset;
     struct log_batch *batches;
-    struct log_passed passed; /* after them */
-    enum feed_event event;    /* FEED_RECORD for none */
+    struct log_passed passed;  /* after them */
+    enum consumer_event event; /* FEED_RECORD for none */
     const char *cause;
-    struct yield *next;
+    struct partition_data *next;
 };
 
 /* One fetch's yields, and the memory behind them. */
-struct haul {
+struct fetch_buffer {
     struct arena arena;
     size_t bytes; /* counted in the pool */
-    struct yield *yields;
-    struct haul *prev, *next;
+    struct partition_data *yields;
+    struct fetch_buffer *prev, *next;
 };
 
 struct fetcher {
-    struct feed *feed;
+    struct consumer *feed;
     struct address address;
     bool is_side;
     pthread_t thread;
@@ -58,10 +58,10 @@ struct fetcher {
     struct decompressor decompressor;
 };
 
-struct feed {
+struct consumer {
     const struct context *env;
     const struct topology *topology;
-    struct feed_pool *pool;
+    struct consumer_pool *pool;
     char *topics[2]; /* the main one, and the side one */
     int stop_fd;
     pthread_t router;
@@ -72,25 +72,25 @@ struct feed {
     bool is_closing;
     void (*wake)(void *context); /* NULL once it is muted */
     void *context;
-    struct stream *streams; /* FEED_SIDE first. Only the owner resizes it. */
+    struct stream *streams; /* CONSUMER_SIDE first. Only the owner resizes it. */
     size_t stream_count;
     struct fetcher *fetchers;
-    struct haul *hauls;
+    struct fetch_buffer *hauls;
     size_t queued_bytes;
     bool wants_room; /* a fetcher waits for that */
 
     /* The owner's. */
-    struct haul *haul; /* that the last item borrows from */
+    struct fetch_buffer *haul; /* that the last item borrows from */
     struct header_room headers;
 };
 
-static inline struct stream *feed_stream(const struct feed *feed, int32_t partition)
+static inline struct stream *consumer_stream(const struct consumer *feed, int32_t partition)
 {
-    return &feed->streams[partition - FEED_SIDE];
+    return &feed->streams[partition - CONSUMER_SIDE];
 }
 
 /* With the lock. The caller routes a stream to it before letting go. NULL without a thread. */
-struct fetcher *fetcher_start(struct feed *feed, const struct address *address, bool is_side);
+struct fetcher *fetcher_start(struct consumer *feed, const struct address *address, bool is_side);
 /* With the lock: whether a fetch may begin. */
-bool feed_has_room(const struct feed *feed);
-void haul_free(struct feed *feed, struct haul *haul); /* takes NULL */
+bool consumer_has_room(const struct consumer *feed);
+void fetch_buffer_free(struct consumer *feed, struct fetch_buffer *haul); /* takes NULL */

@@ -29,21 +29,22 @@ struct moves_question {
     struct admin_part response;
 };
 
-static bool ask_configs(struct link *link, void *context, struct attempt *attempt)
+static bool ask_configs(struct broker_conn *link, void *context, struct call_ctx *attempt)
 {
     struct configs_question *q = context;
     int16_t version =
-        link_version(link, API_DESCRIBE_CONFIGS, DESCRIBE_CONFIGS_OLDEST_VERSION, attempt);
+        broker_conn_version(link, API_DESCRIBE_CONFIGS, DESCRIBE_CONFIGS_OLDEST_VERSION, attempt);
     if (version < 0) {
         return false;
     }
     struct buffer body = {0};
     struct reader answer;
     describe_configs_request_encode(q->owner, q->asked, q->asked_count, version, &body);
-    return link_ask(link, API_DESCRIBE_CONFIGS, version, &body, q->arena, &answer, attempt) &&
+    return broker_conn_ask(link, API_DESCRIBE_CONFIGS, version, &body, q->arena, &answer,
+                           attempt) &&
            (describe_configs_response_decode(&answer, version, q->arena, &q->answered,
                                              &q->answered_count) ||
-            link_malformed(&answer, attempt));
+            broker_conn_malformed(&answer, attempt));
 }
 
 static int compare_views(const void *a, const void *b)
@@ -52,12 +53,12 @@ static int compare_views(const void *a, const void *b)
                          ((const struct config_view *)b)->name);
 }
 
-bool inquiry_configs(struct pool *pool, const struct address *address, enum config_owner owner,
-                     struct config_view *views, size_t count, struct arena *arena,
-                     struct attempt *attempt)
+bool client_describe_configs(struct broker_pool *pool, const struct address *address,
+                             enum config_owner owner, struct config_view *views, size_t count,
+                             struct arena *arena, struct call_ctx *attempt)
 {
     struct configs_question q = {owner, views, count, .arena = arena};
-    if (!pool_ask(pool, address, ask_configs, &q, attempt)) {
+    if (!broker_pool_ask(pool, address, ask_configs, &q, attempt)) {
         return false;
     }
     qsort(q.answered, q.answered_count, sizeof *q.answered, compare_views);
@@ -65,7 +66,7 @@ bool inquiry_configs(struct pool *pool, const struct address *address, enum conf
         const struct config_view *found =
             bsearch(&views[i], q.answered, q.answered_count, sizeof *q.answered, compare_views);
         if (found == NULL) {
-            return attempt_fail(attempt, FAULT_OTHER, "the broker's answer is not complete");
+            return call_ctx_fail(attempt, ERROR_KIND_OTHER, "the broker's answer is not complete");
         }
         views[i] = *found;
     }
@@ -123,10 +124,11 @@ static int64_t offset_of(const struct topic_list *sorted, const struct log_bound
     return p != NULL && p->error_code == ERROR_NONE && p->offset >= 0 ? p->offset : -1;
 }
 
-static bool ask_bound(struct link *link, struct bounds_question *q, int64_t bound,
-                      struct attempt *attempt)
+static bool ask_bound(struct broker_conn *link, struct bounds_question *q, int64_t bound,
+                      struct call_ctx *attempt)
 {
-    int16_t version = link_version(link, API_LIST_OFFSETS, LOG_BOUNDS_OLDEST_VERSION, attempt);
+    int16_t version =
+        broker_conn_version(link, API_LIST_OFFSETS, LOG_BOUNDS_OLDEST_VERSION, attempt);
     if (version < 0) {
         return false;
     }
@@ -134,11 +136,11 @@ static bool ask_bound(struct link *link, struct bounds_question *q, int64_t boun
     struct buffer body = {0};
     struct reader answer;
     log_bounds_request_encode(&list, version, &body);
-    if (!link_ask(link, API_LIST_OFFSETS, version, &body, &q->arena, &answer, attempt)) {
+    if (!broker_conn_ask(link, API_LIST_OFFSETS, version, &body, &q->arena, &answer, attempt)) {
         return false;
     }
     if (!log_bounds_response_decode(&answer, version, &q->arena, &list)) {
-        return link_malformed(&answer, attempt);
+        return broker_conn_malformed(&answer, attempt);
     }
     sort_list(&list);
     for (size_t i = 0; i < q->count; i++) {
@@ -149,26 +151,26 @@ static bool ask_bound(struct link *link, struct bounds_question *q, int64_t boun
 }
 
 /* In this order, a record that arrives in between cannot make a log look empty. */
-static bool ask_bounds(struct link *link, void *question, struct attempt *attempt)
+static bool ask_bounds(struct broker_conn *link, void *question, struct call_ctx *attempt)
 {
     return ask_bound(link, question, LOG_BOUND_START, attempt) &&
            ask_bound(link, question, LOG_BOUND_END, attempt);
 }
 
-bool inquiry_bounds(struct pool *pool, const struct address *leader, struct log_bounds *logs,
-                    size_t count, struct attempt *attempt)
+bool client_describe_bounds(struct broker_pool *pool, const struct address *leader,
+                            struct log_bounds *logs, size_t count, struct call_ctx *attempt)
 {
     struct bounds_question q = {logs, count, {0}};
-    bool ok = pool_ask(pool, leader, ask_bounds, &q, attempt);
+    bool ok = broker_pool_ask(pool, leader, ask_bounds, &q, attempt);
     arena_fini(&q.arena);
     return ok;
 }
 
-static bool ask_moves(struct link *link, void *context, struct attempt *attempt)
+static bool ask_moves(struct broker_conn *link, void *context, struct call_ctx *attempt)
 {
     struct moves_question *q = context;
     enum api_key key = API_LIST_PARTITION_REASSIGNMENTS;
-    int16_t version = link_version(link, key, 0, attempt);
+    int16_t version = broker_conn_version(link, key, 0, attempt);
     if (version < 0) {
         return false;
     }
@@ -176,20 +178,21 @@ static bool ask_moves(struct link *link, void *context, struct attempt *attempt)
     struct reader answer;
     admin_request_encode(&(struct admin_part){.timeout_ms = CONTROLLER_TIMEOUT_MS}, key, version,
                          &body);
-    return link_ask(link, key, version, &body, q->arena, &answer, attempt) &&
+    return broker_conn_ask(link, key, version, &body, q->arena, &answer, attempt) &&
            (admin_response_decode(&answer, key, version, q->arena, &q->response) ||
-            link_malformed(&answer, attempt));
+            broker_conn_malformed(&answer, attempt));
 }
 
-bool inquiry_moves(struct pool *pool, struct arena *arena, struct partition_move **moves,
-                   size_t *count, struct attempt *attempt)
+bool client_describe_moves(struct broker_pool *pool, struct arena *arena,
+                           struct partition_move **moves, size_t *count, struct call_ctx *attempt)
 {
     struct moves_question q = {.arena = arena};
-    if (!pool_ask(pool, NULL, ask_moves, &q, attempt)) {
+    if (!broker_pool_ask(pool, NULL, ask_moves, &q, attempt)) {
         return false;
     }
     if (q.response.error_code != ERROR_NONE) {
-        return attempt_fail(attempt, FAULT_OTHER, "%s", error_name((int16_t)q.response.error_code));
+        return call_ctx_fail(attempt, ERROR_KIND_OTHER, "%s",
+                             error_name((int16_t)q.response.error_code));
     }
     const struct admin_list *topics = &q.response.items;
     size_t room = 0;

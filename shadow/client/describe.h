@@ -4,12 +4,14 @@
 #include "shadow/client/broker_pool.h"
 #include "shadow/client/topology.h"
 
-MUST_USE bool inquiry_configs(struct pool *pool, const struct address *address,
-                              enum config_owner owner, struct config_view *views, size_t count,
-                              struct arena *arena, struct attempt *attempt);
+MUST_USE bool client_describe_configs(struct broker_pool *pool, const struct address *address,
+                                      enum config_owner owner, struct config_view *views,
+                                      size_t count, struct arena *arena, struct call_ctx *attempt);
 
-MUST_USE bool inquiry_bounds(struct pool *pool, const struct address *leader,
-                             struct log_bounds *logs, size_t count, struct attempt *attempt);
+MUST_USE bool client_describe_bounds(struct broker_pool *pool, const struct address *leader,
+                                     struct log_bounds *logs, size_t count,
+                                     struct call_ctx *attempt);
 
-MUST_USE bool inquiry_moves(struct pool *pool, struct arena *arena, struct partition_move **moves,
-                            size_t *count, struct attempt *attempt);
+MUST_USE bool client_describe_moves(struct broker_pool *pool, struct arena *arena,
+                                    struct partition_move **moves, size_t *count,
+                                    struct call_ctx *attempt);

@@ -14,7 +14,7 @@ enum {
 };
 
 struct fetch_conn {
-    struct link *link;
+    struct broker_conn *link;
     int16_t version;
     int stop_fd;
     uint64_t throttle_ms; /* for so long, the broker will not read the next request */
@@ -23,14 +23,15 @@ struct fetch_conn {
 static struct fetch_conn *open_fetch_conn(const struct context *env, const struct address *broker,
                                           int stop_fd, struct failure *failure)
 {
-    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS, .stop_fd = stop_fd};
+    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
+                               .stop_fd = stop_fd};
     const struct settings *settings = settings_acquire(env->settings);
-    struct link *link = login_open(settings, broker, &attempt);
+    struct broker_conn *link = sasl_client_open(settings, broker, &attempt);
     settings_release(settings);
     int version =
-        link != NULL ? link_version(link, API_FETCH, LOG_READ_OLDEST_VERSION, &attempt) : -1;
+        link != NULL ? broker_conn_version(link, API_FETCH, LOG_READ_OLDEST_VERSION, &attempt) : -1;
     if (version < 0) {
-        link_close(link);
+        broker_conn_close(link);
         *failure = attempt.failure;
         return NULL;
     }
@@ -42,7 +43,7 @@ static struct fetch_conn *open_fetch_conn(const struct context *env, const struc
 
 static void close_fetch_conn(struct fetch_conn *tap)
 {
-    link_close(tap->link);
+    broker_conn_close(tap->link);
     free(tap);
 }
 
@@ -111,20 +112,21 @@ static void take_answer(struct log_read_answer *answer, struct fetch_conn_read *
 }
 
 static bool ask(struct fetch_conn *tap, const struct log_read_request *request, struct arena *arena,
-                struct log_read_response *response, struct attempt *attempt)
+                struct log_read_response *response, struct call_ctx *attempt)
 {
     struct buffer body = {0};
     struct reader answer;
     log_read_request_encode(request, tap->version, &body);
-    if (!link_ask(tap->link, API_FETCH, tap->version, &body, arena, &answer, attempt)) {
+    if (!broker_conn_ask(tap->link, API_FETCH, tap->version, &body, arena, &answer, attempt)) {
         return false;
     }
     if (!log_read_response_decode(&answer, tap->version, arena, response)) {
-        return link_malformed(&answer, attempt);
+        return broker_conn_malformed(&answer, attempt);
     }
     tap->throttle_ms = response->throttle_time_ms > 0 ? (uint64_t)response->throttle_time_ms : 0;
     return response->error_code == ERROR_NONE ||
-           attempt_fail(attempt, FAULT_OTHER, "Fetch failed: %s", error_name(response->error_code));
+           call_ctx_fail(attempt, ERROR_KIND_OTHER, "Fetch failed: %s",
+                         error_name(response->error_code));
 }
 
 static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_request *request,
@@ -140,8 +142,8 @@ static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_requ
         reads[i].outcome = FETCH_CONN_READ;
         reads[i].stable_end = -1;
     }
-    struct attempt attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
-                              .stop_fd = tap->stop_fd};
+    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
+                               .stop_fd = tap->stop_fd};
     struct log_read_response response = {0};
     if (!ask(tap, &(struct log_read_request){request->wait_ms, request->max_bytes, &asked, 1},
              arena, &response, &attempt)) {
@@ -156,5 +158,5 @@ static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_requ
     return true;
 }
 
-const struct fetch_conn_ops scout_fetch_conn_ops = {open_fetch_conn, read_fetch_conn,
-                                                    close_fetch_conn};
+const struct fetch_conn_ops cluster_monitor_fetch_conn_ops = {open_fetch_conn, read_fetch_conn,
+                                                              close_fetch_conn};

@@ -3,4 +3,4 @@
 
 #include "base/wire/records/fetch_types.h"
 
-extern const struct fetch_conn_ops scout_fetch_conn_ops;
+extern const struct fetch_conn_ops cluster_monitor_fetch_conn_ops;

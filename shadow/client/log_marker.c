@@ -1,22 +1,23 @@
 #include "shadow/client/log_marker.h"
 
 /* Brokers do not let their own topics be deleted. */
-bool log_marker_is_needed(const struct sighting *s)
+bool log_marker_is_needed(const struct topic_snapshot *s)
 {
     return s->presence == TOPIC_PRESENT && uuid_is_zero(s->facts.id) && !s->is_internal;
 }
 
 /* The first record from that time on. Its offset is -1 if there is none. */
-static bool find(const struct topology *t, const struct survey *survey, const struct sighting *s,
-                 int32_t partition, int64_t time_ms, struct log_marker *found)
+static bool find(const struct topology *t, const struct cluster_snapshot *survey,
+                 const struct topic_snapshot *s, int32_t partition, int64_t time_ms,
+                 struct log_marker *found)
 {
     struct arena arena = {0};
     struct partition_offset item = {.partition = partition, .offset = time_ms};
-    struct offsets_errand errand = {.kind = OFFSETS_BY_TIME,
-                                    .topic = s->facts.name,
-                                    .items = &item,
-                                    .count = 1,
-                                    .arena = &arena};
+    struct offsets_call errand = {.kind = OFFSETS_BY_TIME,
+                                  .topic = s->facts.name,
+                                  .items = &item,
+                                  .count = 1,
+                                  .arena = &arena};
     for (size_t i = 0; i < survey->node_count; i++) {
         if (survey->node_ids[i] == s->leaders[partition]) {
             errand.leader = &survey->node_addresses[i];
@@ -29,8 +30,8 @@ static bool find(const struct topology *t, const struct survey *survey, const st
     return ok;
 }
 
-static enum log_identity identify(const struct topology *t, const struct survey *survey,
-                                  const struct sighting *s, struct log_marker recorded)
+static enum log_identity identify(const struct topology *t, const struct cluster_snapshot *survey,
+                                  const struct topic_snapshot *s, struct log_marker recorded)
 {
     if (recorded.timestamp_ms == 0) {
         return LOG_UNMARKED;
@@ -76,8 +77,8 @@ static int32_t longest_partition(const struct topic_facts *topic)
     return longest;
 }
 
-static bool mark(const struct topology *t, const struct survey *survey, struct sighting *s,
-                 int64_t time_ms)
+static bool mark(const struct topology *t, const struct cluster_snapshot *survey,
+                 struct topic_snapshot *s, int64_t time_ms)
 {
     int32_t partition = longest_partition(&s->facts);
     struct log_marker found;
@@ -87,8 +88,8 @@ static bool mark(const struct topology *t, const struct survey *survey, struct s
     return is_found;
 }
 
-void log_marker_compare(const struct topology *t, const struct survey *survey, struct sighting *s,
-                        struct log_marker recorded, int64_t since_ms)
+void log_marker_compare(const struct topology *t, const struct cluster_snapshot *survey,
+                        struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
 {
     s->identity = identify(t, survey, s, recorded);
     s->marker = s->identity == LOG_SAME ? recorded : (struct log_marker){0};

@@ -14,39 +14,40 @@ struct epoch_question {
     struct leader_epoch_response response;
 };
 
-static bool ask_metadata(struct link *link, void *context, struct attempt *attempt)
+static bool ask_metadata(struct broker_conn *link, void *context, struct call_ctx *attempt)
 {
     struct metadata_question *q = context;
-    int16_t version = link_version(link, API_METADATA, METADATA_NO_AUTO_CREATE_VERSION, attempt);
+    int16_t version =
+        broker_conn_version(link, API_METADATA, METADATA_NO_AUTO_CREATE_VERSION, attempt);
     if (version < 0) {
         return false;
     }
     struct buffer body = {0};
     struct reader answer;
     metadata_request_encode(q->request, version, &body);
-    if (!link_ask(link, API_METADATA, version, &body, q->arena, &answer, attempt)) {
+    if (!broker_conn_ask(link, API_METADATA, version, &body, q->arena, &answer, attempt)) {
         return false;
     }
     if (!metadata_response_decode(&answer, version, q->arena, q->response)) {
-        return link_malformed(&answer, attempt);
+        return broker_conn_malformed(&answer, attempt);
     }
     if (q->response->error_code != ERROR_NONE) {
-        return attempt_fail(attempt, FAULT_OTHER, "Metadata failed with %s",
-                            error_name(q->response->error_code));
+        return call_ctx_fail(attempt, ERROR_KIND_OTHER, "Metadata failed with %s",
+                             error_name(q->response->error_code));
     }
     return q->response->broker_count > 0 ||
-           attempt_fail(attempt, FAULT_OTHER, "the cluster lists no live broker");
+           call_ctx_fail(attempt, ERROR_KIND_OTHER, "the cluster lists no live broker");
 }
 
-bool survey_metadata(struct pool *pool, const struct address *address,
+bool client_metadata(struct broker_pool *pool, const struct address *address,
                      const struct metadata_request *request, struct arena *arena,
-                     struct metadata_response *response, struct attempt *attempt)
+                     struct metadata_response *response, struct call_ctx *attempt)
 {
     struct metadata_question question = {request, arena, response};
-    return pool_ask(pool, address, ask_metadata, &question, attempt);
+    return broker_pool_ask(pool, address, ask_metadata, &question, attempt);
 }
 
-bool survey_check_cluster(const struct metadata_response *response, const char *expected,
+bool client_check_cluster(const struct metadata_response *response, const char *expected,
                           struct failure *failure)
 {
     return expected == NULL || slice_is(response->cluster_id, expected) ||
@@ -106,7 +107,7 @@ static int compare_topics(const void *a, const void *b)
                          ((const struct metadata_topic *)b)->name);
 }
 
-bool survey_view(const struct metadata_request *request, struct metadata_response *response,
+bool client_view(const struct metadata_request *request, struct metadata_response *response,
                  struct arena *arena, struct cluster_view *view, struct failure *failure)
 {
     size_t count = request->all_topics ? response->topic_count : request->topic_count;
@@ -140,11 +141,11 @@ bool survey_view(const struct metadata_request *request, struct metadata_respons
     return true;
 }
 
-static bool ask_epoch_end(struct link *link, void *context, struct attempt *attempt)
+static bool ask_epoch_end(struct broker_conn *link, void *context, struct call_ctx *attempt)
 {
     struct epoch_question *q = context;
     enum api_key key = API_OFFSET_FOR_LEADER_EPOCH;
-    int16_t version = link_version(link, key, LEADER_EPOCH_OLDEST_VERSION, attempt);
+    int16_t version = broker_conn_version(link, key, LEADER_EPOCH_OLDEST_VERSION, attempt);
     if (version < 0) {
         return false;
     }
@@ -152,30 +153,30 @@ static bool ask_epoch_end(struct link *link, void *context, struct attempt *atte
     struct buffer body = {0};
     struct reader answer;
     leader_epoch_request_encode(&q->request, version, &body);
-    bool ok =
-        link_ask(link, key, version, &body, &arena, &answer, attempt) &&
-        (leader_epoch_response_decode(&answer, &q->response) || link_malformed(&answer, attempt));
+    bool ok = broker_conn_ask(link, key, version, &body, &arena, &answer, attempt) &&
+              (leader_epoch_response_decode(&answer, &q->response) ||
+               broker_conn_malformed(&answer, attempt));
     arena_fini(&arena);
     return ok;
 }
 
-bool survey_epoch_end(struct pool *pool, const struct topic_view *topic, int32_t partition,
-                      int32_t leader_epoch, struct epoch_end *end, struct attempt *attempt)
+bool client_epoch_end(struct broker_pool *pool, const struct topic_view *topic, int32_t partition,
+                      int32_t leader_epoch, struct epoch_end *end, struct call_ctx *attempt)
 {
     CHECK(partition >= 0 && (size_t)partition < topic->partition_count);
     const struct partition_view *found = &topic->partitions[partition];
     if (found->leader_address == NULL) {
-        return attempt_fail(attempt, FAULT_OTHER, "the partition has no leader");
+        return call_ctx_fail(attempt, ERROR_KIND_OTHER, "the partition has no leader");
     }
     /* With the current epoch in the request, a leader that has been replaced cannot answer. */
     struct epoch_question q = {
         .request = {slice_of(topic->name), partition, found->leader_epoch, leader_epoch}};
-    if (!pool_ask(pool, found->leader_address, ask_epoch_end, &q, attempt)) {
+    if (!broker_pool_ask(pool, found->leader_address, ask_epoch_end, &q, attempt)) {
         return false;
     }
     *end = (struct epoch_end){q.response.leader_epoch, q.response.end_offset};
     return q.response.error_code == ERROR_NONE ||
-           attempt_fail(attempt, FAULT_OTHER, "%s", error_name(q.response.error_code));
+           call_ctx_fail(attempt, ERROR_KIND_OTHER, "%s", error_name(q.response.error_code));
 }
 
 static bool has_later_epoch(const struct topic_view *other, const struct topic_view *topic)
@@ -188,7 +189,8 @@ static bool has_later_epoch(const struct topic_view *other, const struct topic_v
     return false;
 }
 
-bool survey_confirm(struct pool *pool, const struct cluster_view *view, struct attempt *attempt)
+bool client_confirm(struct broker_pool *pool, const struct cluster_view *view,
+                    struct call_ctx *attempt)
 {
     struct metadata_request request = {
         .topics = &(struct topic_ref){.name = slice_of(view->topics[0].name)}, .topic_count = 1};
@@ -198,15 +200,15 @@ bool survey_confirm(struct pool *pool, const struct cluster_view *view, struct a
         struct metadata_response response;
         struct cluster_view other;
         ok =
-            survey_metadata(pool, &view->node_addresses[i], &request, &arena, &response, attempt) &&
-            survey_view(&request, &response, &arena, &other, &attempt->failure) &&
+            client_metadata(pool, &view->node_addresses[i], &request, &arena, &response, attempt) &&
+            client_view(&request, &response, &arena, &other, &attempt->failure) &&
             (!has_later_epoch(&other.topics[0], &view->topics[0]) ||
-             attempt_fail(attempt, FAULT_OTHER, "broker %d knows of a later election",
-                          view->node_ids[i]));
+             call_ctx_fail(attempt, ERROR_KIND_OTHER, "broker %d knows of a later election",
+                           view->node_ids[i]));
         arena_fini(&arena);
     }
     if (!ok) {
-        pool_move_on(pool);
+        broker_pool_move_on(pool);
     }
     return ok;
 }

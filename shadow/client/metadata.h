@@ -6,22 +6,22 @@
 #include "shadow/client/topology.h"
 
 /* Asks the broker at `address`, or any. The answer lists at least one broker. */
-MUST_USE bool survey_metadata(struct pool *pool, const struct address *address,
+MUST_USE bool client_metadata(struct broker_pool *pool, const struct address *address,
                               const struct metadata_request *request, struct arena *arena,
-                              struct metadata_response *response, struct attempt *attempt);
+                              struct metadata_response *response, struct call_ctx *attempt);
 
 /* Fails when `expected` is set, and is not the id in the answer. */
-MUST_USE bool survey_check_cluster(const struct metadata_response *response, const char *expected,
+MUST_USE bool client_check_cluster(const struct metadata_response *response, const char *expected,
                                    struct failure *failure);
 
 /* `request` is what was asked, and gives the order of the topics. */
-MUST_USE bool survey_view(const struct metadata_request *request,
+MUST_USE bool client_view(const struct metadata_request *request,
                           struct metadata_response *response, struct arena *arena,
                           struct cluster_view *view, struct failure *failure);
 
-MUST_USE bool survey_epoch_end(struct pool *pool, const struct topic_view *topic, int32_t partition,
-                               int32_t leader_epoch, struct epoch_end *end,
-                               struct attempt *attempt);
+MUST_USE bool client_epoch_end(struct broker_pool *pool, const struct topic_view *topic,
+                               int32_t partition, int32_t leader_epoch, struct epoch_end *end,
+                               struct call_ctx *attempt);
 
-MUST_USE bool survey_confirm(struct pool *pool, const struct cluster_view *view,
-                             struct attempt *attempt);
+MUST_USE bool client_confirm(struct broker_pool *pool, const struct cluster_view *view,
+                             struct call_ctx *attempt);

@@ -4,5 +4,5 @@
 #include "shadow/client/broker_pool.h"
 #include "shadow/client/topology.h"
 
-MUST_USE bool offsets_ask(struct pool *pool, struct offsets_errand *errand,
-                          struct attempt *attempt);
+MUST_USE bool offsets_ask(struct broker_pool *pool, struct offsets_call *errand,
+                          struct call_ctx *attempt);

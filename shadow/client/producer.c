@@ -8,34 +8,35 @@ enum {
     CLOSE_POLL_MS = 100
 };
 
-struct outbox {
+struct producer {
     rd_kafka_t *client;
     rd_kafka_queue_t *events;
     size_t outstanding;
-    outbox_answer *answer;
+    producer_answer *answer;
     void (*wake)(void *context);
     void *context;
 };
 
-static const struct property codecs[OUTBOX_STYLE_COUNT][2] = {
-    [OUTBOX_BATCHED] = {{"compression.codec", "none"}, {"compression.level", "-1"}},
-    [OUTBOX_GZIP] = {{"compression.codec", "gzip"}, {"compression.level", "-1"}},
-    [OUTBOX_ZSTD] = {{"compression.codec", "zstd"}, {"compression.level", "12"}}, /* its highest */
+static const struct property codecs[PRODUCER_STYLE_COUNT][2] = {
+    [PRODUCER_BATCHED] = {{"compression.codec", "none"}, {"compression.level", "-1"}},
+    [PRODUCER_GZIP] = {{"compression.codec", "gzip"}, {"compression.level", "-1"}},
+    [PRODUCER_ZSTD] = {{"compression.codec", "zstd"},
+                       {"compression.level", "12"}}, /* its highest */
 };
 
 static void on_arrival(rd_kafka_t *client, void *context)
 {
     (void)client;
-    struct outbox *outbox = context;
+    struct producer *outbox = context;
     outbox->wake(outbox->context);
 }
 
-struct outbox *outbox_open(const struct context *env, enum outbox_style style,
-                           outbox_answer *answer, void (*wake)(void *context), void *context,
-                           struct failure *failure)
+struct producer *producer_open(const struct context *env, enum producer_style style,
+                               producer_answer *answer, void (*wake)(void *context), void *context,
+                               struct failure *failure)
 {
     char timeout_ms[16];
-    snprintf(timeout_ms, sizeof timeout_ms, "%d", OUTBOX_WRITE_MS);
+    snprintf(timeout_ms, sizeof timeout_ms, "%d", PRODUCER_WRITE_MS);
     const struct property tuning[] = {
         {"acks", "all"},
         {"message.timeout.ms", timeout_ms},
@@ -43,39 +44,39 @@ struct outbox *outbox_open(const struct context *env, enum outbox_style style,
         {"message.max.bytes", "1000000000"},
         {"queue.buffering.max.messages", "10000000"},
         {"topic.metadata.refresh.interval.ms", "10000"},
-        {"batch.num.messages", style == OUTBOX_BATCHED ? "10000" : "1"},
+        {"batch.num.messages", style == PRODUCER_BATCHED ? "10000" : "1"},
         codecs[style][0],
         codecs[style][1],
         {NULL, NULL},
     };
-    rd_kafka_conf_t *conf = client_configure(env, tuning, failure);
+    rd_kafka_conf_t *conf = producer_config_configure(env, tuning, failure);
     if (conf != NULL) {
         rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
     }
-    rd_kafka_t *client = client_open(RD_KAFKA_PRODUCER, conf, failure);
+    rd_kafka_t *client = producer_config_open(RD_KAFKA_PRODUCER, conf, failure);
     if (client == NULL) {
         return NULL;
     }
-    struct outbox *outbox = mem_alloc(sizeof *outbox);
-    *outbox = (struct outbox){client, rd_kafka_queue_get_main(client), 0, answer, wake, context};
+    struct producer *outbox = mem_alloc(sizeof *outbox);
+    *outbox = (struct producer){client, rd_kafka_queue_get_main(client), 0, answer, wake, context};
     rd_kafka_queue_cb_event_enable(outbox->events, on_arrival, outbox);
     return outbox;
 }
 
-static enum outbox_result result_of(rd_kafka_resp_err_t error)
+static enum producer_result result_of(rd_kafka_resp_err_t error)
 {
     switch (error) {
     case RD_KAFKA_RESP_ERR_NO_ERROR:
-        return OUTBOX_WRITTEN;
+        return PRODUCER_WRITTEN;
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
-        return OUTBOX_TOO_LARGE;
+        return PRODUCER_TOO_LARGE;
     default:
-        return OUTBOX_FAILED;
+        return PRODUCER_FAILED;
     }
 }
 
-static void take_answers(struct outbox *outbox, int timeout_ms)
+static void take_answers(struct producer *outbox, int timeout_ms)
 {
     for (rd_kafka_event_t *event; (event = rd_kafka_queue_poll(outbox->events, timeout_ms)) != NULL;
          timeout_ms = 0) {
@@ -88,30 +89,30 @@ static void take_answers(struct outbox *outbox, int timeout_ms)
     }
 }
 
-void outbox_poll(struct outbox *outbox)
+void producer_poll(struct producer *outbox)
 {
     take_answers(outbox, 0);
 }
 
-void outbox_cancel(struct outbox *outbox)
+void producer_cancel(struct producer *outbox)
 {
     rd_kafka_purge(outbox->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
                                        RD_KAFKA_PURGE_F_NON_BLOCKING);
 }
 
-bool outbox_is_idle(const struct outbox *outbox)
+bool producer_is_idle(const struct producer *outbox)
 {
     return outbox->outstanding == 0;
 }
 
-void outbox_close(struct outbox *outbox)
+void producer_close(struct producer *outbox)
 {
     if (outbox == NULL) {
         return;
     }
     rd_kafka_queue_cb_event_enable(outbox->events, NULL, NULL);
     while (outbox->outstanding > 0) {
-        outbox_cancel(outbox);
+        producer_cancel(outbox);
         take_answers(outbox, CLOSE_POLL_MS);
     }
     rd_kafka_queue_destroy(outbox->events);
@@ -119,8 +120,8 @@ void outbox_close(struct outbox *outbox)
     free(outbox);
 }
 
-bool outbox_send(struct outbox *outbox, const char *topic, const struct record *record,
-                 void *ticket, struct failure *failure)
+bool producer_send(struct producer *outbox, const char *topic, const struct record *record,
+                   void *ticket, struct failure *failure)
 {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
     for (size_t i = 0; i < record->header_count; i++) {

@@ -6,14 +6,14 @@
 
 #include "base/buffer.h"
 
-/* What client_property derives when the credentials leave it out. */
+/* What producer_config_property derives when the credentials leave it out. */
 static const char *const derived[] = {
     "security.protocol",
     "ssl.ca.location",
     "ssl.endpoint.identification.algorithm",
 };
 
-const char *client_property(const struct settings *settings, const char *name)
+const char *producer_config_property(const struct settings *settings, const char *name)
 {
     const char *given = settings_credential(settings, name);
     const struct upstream_tls_settings *tls = &settings->upstream.tls;
@@ -52,7 +52,7 @@ static bool set(rd_kafka_conf_t *conf, const char *name, const char *value, stru
     }
 }
 
-bool client_check_property(const struct property *property, struct failure *failure)
+bool producer_config_check_property(const struct property *property, struct failure *failure)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     bool ok = set(conf, property->name, property->value, failure);
@@ -103,8 +103,8 @@ static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, 
     return error;
 }
 
-rd_kafka_conf_t *client_configure(const struct context *env, const struct property *extra,
-                                  struct failure *failure)
+rd_kafka_conf_t *producer_config_configure(const struct context *env, const struct property *extra,
+                                           struct failure *failure)
 {
     const struct settings *settings = settings_acquire(env->settings);
     const struct upstream_settings *upstream = &settings->upstream;
@@ -118,7 +118,7 @@ rd_kafka_conf_t *client_configure(const struct context *env, const struct proper
               set(conf, "socket.nagle.disable", "true", failure) &&
               set(conf, "reconnect.backoff.max.ms", "2000", failure);
     for (size_t i = 0; ok && i < COUNT_OF(derived); i++) {
-        const char *value = client_property(settings, derived[i]);
+        const char *value = producer_config_property(settings, derived[i]);
         ok = value == NULL || set(conf, derived[i], value, failure);
     }
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
@@ -139,7 +139,8 @@ rd_kafka_conf_t *client_configure(const struct context *env, const struct proper
     return conf;
 }
 
-rd_kafka_t *client_open(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct failure *failure)
+rd_kafka_t *producer_config_open(rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                                 struct failure *failure)
 {
     if (conf == NULL) {
         return NULL;

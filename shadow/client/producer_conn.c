@@ -20,46 +20,46 @@ struct flow {
     size_t start, end;
 };
 
-struct tunnel {
+struct producer_conn {
     const struct keeper *keeper;
     struct address broker;
     int near_fd;
     pthread_t thread;
-    struct tunnel *next;
+    struct producer_conn *next;
 };
 
 struct keeper {
-    struct tunnels tunnels;
+    struct producer_conns tunnels;
     const struct context *env;
     int stop_fd;
     pthread_mutex_t lock;
-    struct tunnel *unjoined;
+    struct producer_conn *unjoined;
 };
 
 /* Moves the flow's bytes on if it has any, and else takes more in. */
-static struct motion advance(struct flow *flow, bool is_outward, int near_fd, struct link *far,
-                             struct attempt *attempt)
+static struct io_progress advance(struct flow *flow, bool is_outward, int near_fd,
+                                  struct broker_conn *far, struct call_ctx *attempt)
 {
     bool is_empty = flow->start == flow->end;
     if (is_empty) {
         flow->start = flow->end = 0;
     }
-    enum link_direction direction = is_empty ? LINK_RECEIVING : LINK_SENDING;
+    enum broker_conn_direction direction = is_empty ? BROKER_CONN_RECEIVING : BROKER_CONN_SENDING;
     uint8_t *bytes = flow->bytes + flow->start;
     size_t size = is_empty ? FLOW_BYTES : flow->end - flow->start;
-    struct motion motion = is_empty == is_outward
-                               ? link_move_plain(near_fd, direction, bytes, size, attempt)
-                               : link_move(far, direction, bytes, size, attempt);
+    struct io_progress motion =
+        is_empty == is_outward ? broker_conn_move_plain(near_fd, direction, bytes, size, attempt)
+                               : broker_conn_move(far, direction, bytes, size, attempt);
     *(is_empty ? &flow->end : &flow->start) += motion.size;
     return motion;
 }
 
-static void copy(const struct tunnel *t, struct link *far, struct attempt *attempt)
+static void copy(const struct producer_conn *t, struct broker_conn *far, struct call_ctx *attempt)
 {
     struct flow *flows = mem_array(2, sizeof *flows);
     for (;;) {
-        struct motion out = advance(&flows[0], true, t->near_fd, far, attempt);
-        struct motion in = advance(&flows[1], false, t->near_fd, far, attempt);
+        struct io_progress out = advance(&flows[0], true, t->near_fd, far, attempt);
+        struct io_progress in = advance(&flows[1], false, t->near_fd, far, attempt);
         if ((out.size == 0 && out.events == 0) || (in.size == 0 && in.events == 0)) {
             break;
         }
@@ -82,14 +82,14 @@ static void copy(const struct tunnel *t, struct link *far, struct attempt *attem
 
 static void *run(void *context)
 {
-    struct tunnel *t = context;
+    struct producer_conn *t = context;
     const struct context *env = t->keeper->env;
     const struct settings *settings = settings_acquire(env->settings);
-    struct attempt attempt = {
+    struct call_ctx attempt = {
         .deadline_ms = clock_monotonic_ms() + settings->limits.connect_timeout_ms,
         .stop_fd = t->keeper->stop_fd,
     };
-    struct link *far = login_open(settings, &t->broker, &attempt);
+    struct broker_conn *far = sasl_client_open(settings, &t->broker, &attempt);
     settings_release(settings);
     if (far != NULL) {
         copy(t, far, &attempt);
@@ -97,15 +97,15 @@ static void *run(void *context)
         log_debug(env->log, "cannot open a tunnel", log_text("host", t->broker.host),
                   log_text("cause", attempt.failure.cause));
     }
-    link_close(far);
+    broker_conn_close(far);
     close(t->near_fd);
     return NULL;
 }
 
 static void join(struct keeper *keeper, int (*join_thread)(pthread_t, void **))
 {
-    for (struct tunnel **link = &keeper->unjoined; *link != NULL;) {
-        struct tunnel *t = *link;
+    for (struct producer_conn **link = &keeper->unjoined; *link != NULL;) {
+        struct producer_conn *t = *link;
         if (join_thread(t->thread, NULL) == 0) {
             *link = t->next;
             free(t);
@@ -115,15 +115,15 @@ static void join(struct keeper *keeper, int (*join_thread)(pthread_t, void **))
     }
 }
 
-static int open_tunnel(const struct tunnels *tunnels, const struct address *broker)
+static int open_producer_conn(const struct producer_conns *tunnels, const struct address *broker)
 {
     struct keeper *keeper = CONTAINER_OF(tunnels, struct keeper, tunnels);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
         return -1;
     }
-    struct tunnel *t = mem_alloc(sizeof *t);
-    *t = (struct tunnel){.keeper = keeper, .broker = *broker, .near_fd = ends[1]};
+    struct producer_conn *t = mem_alloc(sizeof *t);
+    *t = (struct producer_conn){.keeper = keeper, .broker = *broker, .near_fd = ends[1]};
     int error = pthread_create(&t->thread, NULL, run, t);
     if (error != 0) {
         free(t);
@@ -140,17 +140,17 @@ static int open_tunnel(const struct tunnels *tunnels, const struct address *brok
     return ends[0];
 }
 
-struct tunnels *tunnels_new(const struct context *env)
+struct producer_conns *producer_conns_new(const struct context *env)
 {
     struct keeper *keeper = mem_alloc(sizeof *keeper);
-    *keeper =
-        (struct keeper){.tunnels = {open_tunnel}, .env = env, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    *keeper = (struct keeper){
+        .tunnels = {open_producer_conn}, .env = env, .stop_fd = eventfd(0, EFD_CLOEXEC)};
     CHECK(keeper->stop_fd >= 0);
     pthread_mutex_init(&keeper->lock, NULL);
     return &keeper->tunnels;
 }
 
-void tunnels_free(struct tunnels *tunnels)
+void producer_conns_free(struct producer_conns *tunnels)
 {
     struct keeper *keeper = CONTAINER_OF(tunnels, struct keeper, tunnels);
     eventfd_write(keeper->stop_fd, 1);

@@ -12,7 +12,7 @@
 
 #include "base/context.h"
 
-struct tunnels *tunnels_new(const struct context *env);
+struct producer_conns *producer_conns_new(const struct context *env);
 
 /* Ends those that are still open, promptly. */
-void tunnels_free(struct tunnels *tunnels);
+void producer_conns_free(struct producer_conns *tunnels);

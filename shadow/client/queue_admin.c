@@ -8,7 +8,7 @@ enum {
     OFFSET_RECORD_BYTES = 80,        /* without the names and the metadata */
 };
 
-struct inquiry {
+struct queue_admin {
     const struct context *env;
     const struct topology *topology;
     char *group;
@@ -22,17 +22,17 @@ struct inquiry {
     rd_kafka_AdminOptions_t *options;
 };
 
-struct inquiry *inquiry_new(const struct context *env, const struct topology *topology,
-                            const char *group)
+struct queue_admin *queue_admin_new(const struct context *env, const struct topology *topology,
+                                    const char *group)
 {
-    struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
+    struct queue_admin *inquiry = mem_alloc(sizeof *inquiry);
     inquiry->env = env;
     inquiry->topology = topology;
     inquiry->group = mem_string(group);
     return inquiry;
 }
 
-static void close_client(struct inquiry *inquiry)
+static void close_client(struct queue_admin *inquiry)
 {
     if (inquiry->client != NULL) {
         rd_kafka_AdminOptions_destroy(inquiry->options);
@@ -42,29 +42,29 @@ static void close_client(struct inquiry *inquiry)
     }
 }
 
-void inquiry_free(struct inquiry *inquiry)
+void queue_admin_free(struct queue_admin *inquiry)
 {
     free(inquiry->group);
     free(inquiry);
 }
 
-bool inquiry_was_denied(const struct inquiry *inquiry)
+bool queue_admin_was_denied(const struct queue_admin *inquiry)
 {
     return inquiry->was_denied;
 }
 
-bool inquiry_was_refused(const struct inquiry *inquiry)
+bool queue_admin_was_refused(const struct queue_admin *inquiry)
 {
     return inquiry->was_refused;
 }
 
-bool inquiry_has_created(const struct inquiry *inquiry)
+bool queue_admin_has_created(const struct queue_admin *inquiry)
 {
     return inquiry->has_created;
 }
 
 /* Keeps the last of the connections' errors, such as a login that failed. */
-static bool take_errors(struct inquiry *inquiry, struct failure *last)
+static bool take_errors(struct queue_admin *inquiry, struct failure *last)
 {
     bool found = false;
     rd_kafka_queue_t *events = rd_kafka_queue_get_main(inquiry->client);
@@ -79,7 +79,7 @@ static bool take_errors(struct inquiry *inquiry, struct failure *last)
     return found;
 }
 
-static bool open_client(struct inquiry *inquiry, struct failure *failure)
+static bool open_client(struct queue_admin *inquiry, struct failure *failure)
 {
     inquiry->was_denied = inquiry->was_refused = false;
     const struct property tuning[] = {
@@ -88,11 +88,11 @@ static bool open_client(struct inquiry *inquiry, struct failure *failure)
         {"socket.timeout.ms", "5000"},
         {NULL, NULL},
     };
-    rd_kafka_conf_t *conf = client_configure(inquiry->env, tuning, failure);
+    rd_kafka_conf_t *conf = producer_config_configure(inquiry->env, tuning, failure);
     if (conf != NULL) {
         rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_ERROR);
     }
-    inquiry->client = client_open(RD_KAFKA_CONSUMER, conf, failure);
+    inquiry->client = producer_config_open(RD_KAFKA_CONSUMER, conf, failure);
     if (inquiry->client == NULL) {
         return false;
     }
@@ -103,7 +103,7 @@ static bool open_client(struct inquiry *inquiry, struct failure *failure)
 }
 
 /* A coordinator that may not be looked up is a timeout, and its cause goes to the consumer. */
-static rd_kafka_resp_err_t explain_timeout(struct inquiry *inquiry, rd_kafka_resp_err_t error)
+static rd_kafka_resp_err_t explain_timeout(struct queue_admin *inquiry, rd_kafka_resp_err_t error)
 {
     rd_kafka_message_t *message = rd_kafka_consumer_poll(inquiry->client, 0);
     if (message != NULL) {
@@ -114,7 +114,7 @@ static rd_kafka_resp_err_t explain_timeout(struct inquiry *inquiry, rd_kafka_res
 }
 
 /* librdkafka's codes above its own are the brokers'. */
-static bool judge(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct failure *failure)
+static bool judge(struct queue_admin *inquiry, rd_kafka_resp_err_t error, struct failure *failure)
 {
     inquiry->was_denied = error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
                           error == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
@@ -124,7 +124,8 @@ static bool judge(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct fai
 }
 
 /* Closes the client. Everything that was borrowed from it must have been given back. */
-static bool conclude(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct failure *failure)
+static bool conclude(struct queue_admin *inquiry, rd_kafka_resp_err_t error,
+                     struct failure *failure)
 {
     if (error < RD_KAFKA_RESP_ERR__END) {
         error = explain_timeout(inquiry, error);
@@ -136,7 +137,7 @@ static bool conclude(struct inquiry *inquiry, rd_kafka_resp_err_t error, struct 
 }
 
 /* NULL after a failure of the request as a whole. */
-static rd_kafka_event_t *await(struct inquiry *inquiry, rd_kafka_resp_err_t *error)
+static rd_kafka_event_t *await(struct queue_admin *inquiry, rd_kafka_resp_err_t *error)
 {
     rd_kafka_event_t *event = rd_kafka_queue_poll(inquiry->answers, TIMEOUT_MS + 1000);
     *error = event != NULL ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
@@ -165,17 +166,16 @@ static rd_kafka_resp_err_t first_error(const rd_kafka_topic_partition_list_t *li
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-static struct offsets_errand errand_for(const struct inquiry *inquiry, const char *topic,
-                                        size_t most, struct arena *arena)
+static struct offsets_call errand_for(const struct queue_admin *inquiry, const char *topic,
+                                      size_t most, struct arena *arena)
 {
-    return (struct offsets_errand){.group = inquiry->group,
-                                   .topic = topic,
-                                   .items =
-                                       arena_array(arena, most, sizeof(struct partition_offset)),
-                                   .arena = arena};
+    return (struct offsets_call){.group = inquiry->group,
+                                 .topic = topic,
+                                 .items = arena_array(arena, most, sizeof(struct partition_offset)),
+                                 .arena = arena};
 }
 
-static bool run(struct inquiry *inquiry, struct offsets_errand *errand, struct failure *failure)
+static bool run(struct queue_admin *inquiry, struct offsets_call *errand, struct failure *failure)
 {
     inquiry->was_denied = false;
     return errand->count == 0 ||
@@ -183,10 +183,11 @@ static bool run(struct inquiry *inquiry, struct offsets_errand *errand, struct f
             judge(inquiry, errand->error_code, failure));
 }
 
-bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
-                        struct group_offset *offsets, struct arena *arena, struct failure *failure)
+bool queue_admin_read_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                            struct group_offset *offsets, struct arena *arena,
+                            struct failure *failure)
 {
-    struct offsets_errand errand = errand_for(inquiry, topic, count, arena);
+    struct offsets_call errand = errand_for(inquiry, topic, count, arena);
     errand.kind = OFFSETS_COMMITTED;
     for (; errand.count < count; errand.count++) {
         errand.items[errand.count] =
@@ -207,11 +208,11 @@ static size_t offsets_per_request(const char *group, const char *topic, size_t m
                    (strlen(group) + strlen(topic) + metadata_bytes + OFFSET_RECORD_BYTES);
 }
 
-bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
-                         const struct group_offset *offsets, struct failure *failure)
+bool queue_admin_write_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                             const struct group_offset *offsets, struct failure *failure)
 {
     struct arena arena = {0};
-    struct offsets_errand errand = errand_for(inquiry, topic, count, &arena);
+    struct offsets_call errand = errand_for(inquiry, topic, count, &arena);
     errand.kind = OFFSETS_COMMIT;
     for (size_t i = 0; i < count; i++) {
         if (offsets[i].offset >= 0) {
@@ -236,8 +237,8 @@ bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t coun
     return ok;
 }
 
-static rd_kafka_resp_err_t erase_offsets(struct inquiry *inquiry, const char *topic, size_t first,
-                                         size_t count)
+static rd_kafka_resp_err_t erase_offsets(struct queue_admin *inquiry, const char *topic,
+                                         size_t first, size_t count)
 {
     rd_kafka_topic_partition_list_t *list = list_of(topic, first, count);
     rd_kafka_DeleteConsumerGroupOffsets_t *request =
@@ -259,8 +260,8 @@ static rd_kafka_resp_err_t erase_offsets(struct inquiry *inquiry, const char *to
     return error;
 }
 
-bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
-                         struct failure *failure)
+bool queue_admin_erase_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                             struct failure *failure)
 {
     if (!open_client(inquiry, failure)) {
         return false;
@@ -273,17 +274,17 @@ bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t coun
     return conclude(inquiry, error != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND ? error : 0, failure);
 }
 
-bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic, size_t count,
-                         int64_t *times, struct failure *failure)
+bool queue_admin_ask_leaders(struct queue_admin *inquiry, const struct topic_view *topic,
+                             size_t count, int64_t *times, struct failure *failure)
 {
     struct arena arena = {0};
-    struct offsets_errand errand = errand_for(inquiry, topic->name, count, &arena);
+    struct offsets_call errand = errand_for(inquiry, topic->name, count, &arena);
     errand.kind = OFFSETS_BY_TIME;
     bool *is_asked = arena_array(&arena, count, sizeof *is_asked);
     bool ok = true;
     inquiry->was_denied = false;
     for (size_t first = 0; ok && first < count; first++) {
-        if (is_asked[first] || times[first] == INQUIRY_SKIP) {
+        if (is_asked[first] || times[first] == QUEUE_ADMIN_SKIP) {
             times[first] = is_asked[first] ? times[first] : -1;
             continue;
         }
@@ -291,7 +292,8 @@ bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic
             first < topic->partition_count ? topic->partitions[first].leader_address : NULL;
         errand.count = 0;
         for (size_t i = first; i < count && i < topic->partition_count; i++) {
-            if (topic->partitions[i].leader_address == errand.leader && times[i] != INQUIRY_SKIP) {
+            if (topic->partitions[i].leader_address == errand.leader &&
+                times[i] != QUEUE_ADMIN_SKIP) {
                 errand.items[errand.count++] =
                     (struct partition_offset){(int32_t)i, times[i], SLICE_NULL};
                 is_asked[i] = true;
@@ -308,21 +310,21 @@ bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic
     return ok;
 }
 
-bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count, int64_t *times,
-                          struct failure *failure)
+bool queue_admin_find_offsets(struct queue_admin *inquiry, const char *topic, size_t count,
+                              int64_t *times, struct failure *failure)
 {
     const struct topology *topology = inquiry->topology;
     struct arena arena = {0};
     struct cluster_view view;
     inquiry->was_denied = false;
     bool ok = topology->describe(topology->context, &topic, 1, &arena, &view, failure) &&
-              inquiry_ask_leaders(inquiry, &view.topics[0], count, times, failure);
+              queue_admin_ask_leaders(inquiry, &view.topics[0], count, times, failure);
     arena_fini(&arena);
     return ok;
 }
 
 /* As conclude(), with the broker's own `text`, which may be NULL. Frees `event`, which holds it. */
-static bool conclude_change(struct inquiry *inquiry, rd_kafka_event_t *event,
+static bool conclude_change(struct queue_admin *inquiry, rd_kafka_event_t *event,
                             rd_kafka_resp_err_t error, const char *text, struct failure *failure)
 {
     struct failure explained;
@@ -343,8 +345,8 @@ static bool conclude_change(struct inquiry *inquiry, rd_kafka_event_t *event,
     return false;
 }
 
-bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t replicas,
-                          const struct property *settings, struct failure *failure)
+bool queue_admin_create_topic(struct queue_admin *inquiry, const char *topic, int32_t replicas,
+                              const struct property *settings, struct failure *failure)
 {
     if (!open_client(inquiry, failure)) {
         return false;
@@ -377,7 +379,7 @@ bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t re
 }
 
 /* AlterConfigs drops the overrides that it does not name, and librdkafka 2.0 has no other call. */
-static bool copy_overrides(const struct inquiry *inquiry, rd_kafka_ConfigResource_t *request,
+static bool copy_overrides(const struct queue_admin *inquiry, rd_kafka_ConfigResource_t *request,
                            const char *except, struct failure *failure)
 {
     const struct topology *topology = inquiry->topology;
@@ -401,8 +403,8 @@ static bool copy_overrides(const struct inquiry *inquiry, rd_kafka_ConfigResourc
     return ok;
 }
 
-bool inquiry_set_config(struct inquiry *inquiry, const char *topic, struct property setting,
-                        struct failure *failure)
+bool queue_admin_set_config(struct queue_admin *inquiry, const char *topic, struct property setting,
+                            struct failure *failure)
 {
     rd_kafka_ConfigResource_t *request =
         rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);

@@ -12,9 +12,9 @@
 #include "shadow/client/topology.h"
 
 enum {
-    INQUIRY_SKIP = -3, /* as a time: ask nothing about this partition */
-    INQUIRY_START = -2,
-    INQUIRY_END = -1, /* the high watermark, whatever transactions are open */
+    QUEUE_ADMIN_SKIP = -3, /* as a time: ask nothing about this partition */
+    QUEUE_ADMIN_START = -2,
+    QUEUE_ADMIN_END = -1, /* the high watermark, whatever transactions are open */
 };
 
 enum {
@@ -27,39 +27,40 @@ struct group_offset {
 };
 
 /* Does no I/O, and copies the name. */
-struct inquiry *inquiry_new(const struct context *env, const struct topology *topology,
-                            const char *group);
-void inquiry_free(struct inquiry *inquiry);
+struct queue_admin *queue_admin_new(const struct context *env, const struct topology *topology,
+                                    const char *group);
+void queue_admin_free(struct queue_admin *inquiry);
 /* Whether the last failure was for want of a right. */
-bool inquiry_was_denied(const struct inquiry *inquiry);
+bool queue_admin_was_denied(const struct queue_admin *inquiry);
 /* Whether a broker refused the last creation or change of a topic for another cause. */
-bool inquiry_was_refused(const struct inquiry *inquiry);
+bool queue_admin_was_refused(const struct queue_admin *inquiry);
 /* Whether the last creation that succeeded made the topic, and did not find it there. */
-bool inquiry_has_created(const struct inquiry *inquiry);
+bool queue_admin_has_created(const struct queue_admin *inquiry);
 
 /* These three cover partitions 0 to count - 1. */
-MUST_USE bool inquiry_read_group(struct inquiry *inquiry, const char *topic, size_t count,
-                                 struct group_offset *offsets, struct arena *arena,
-                                 struct failure *failure);
+MUST_USE bool queue_admin_read_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                                     struct group_offset *offsets, struct arena *arena,
+                                     struct failure *failure);
 /* Fails while the group has members. This and the next take several requests for a wide topic,
  * lowest partitions first, so a failure may leave some done. */
-MUST_USE bool inquiry_write_group(struct inquiry *inquiry, const char *topic, size_t count,
-                                  const struct group_offset *offsets, struct failure *failure);
-MUST_USE bool inquiry_erase_group(struct inquiry *inquiry, const char *topic, size_t count,
-                                  struct failure *failure);
+MUST_USE bool queue_admin_write_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                                      const struct group_offset *offsets, struct failure *failure);
+MUST_USE bool queue_admin_erase_group(struct queue_admin *inquiry, const char *topic, size_t count,
+                                      struct failure *failure);
 
 /* Replaces each partition's time by the offset of its first record from then on, or by -1. */
-MUST_USE bool inquiry_find_offsets(struct inquiry *inquiry, const char *topic, size_t count,
-                                   int64_t *times, struct failure *failure);
+MUST_USE bool queue_admin_find_offsets(struct queue_admin *inquiry, const char *topic, size_t count,
+                                       int64_t *times, struct failure *failure);
 
 /* The same from the leaders in `topic`, so that the offsets and its epochs are of one log. */
-MUST_USE bool inquiry_ask_leaders(struct inquiry *inquiry, const struct topic_view *topic,
-                                  size_t count, int64_t *times, struct failure *failure);
+MUST_USE bool queue_admin_ask_leaders(struct queue_admin *inquiry, const struct topic_view *topic,
+                                      size_t count, int64_t *times, struct failure *failure);
 
 /* With one partition. It may exist already. `replicas` is -1 for the cluster's default. */
-MUST_USE bool inquiry_create_topic(struct inquiry *inquiry, const char *topic, int32_t replicas,
-                                   const struct property *settings, struct failure *failure);
+MUST_USE bool queue_admin_create_topic(struct queue_admin *inquiry, const char *topic,
+                                       int32_t replicas, const struct property *settings,
+                                       struct failure *failure);
 
 /* Sets one of a topic's settings, and keeps the others. */
-MUST_USE bool inquiry_set_config(struct inquiry *inquiry, const char *topic,
-                                 struct property setting, struct failure *failure);
+MUST_USE bool queue_admin_set_config(struct queue_admin *inquiry, const char *topic,
+                                     struct property setting, struct failure *failure);

@@ -12,27 +12,27 @@ enum {
     MECHANISMS_SHOWN_MAX = 8,
 };
 
-struct login {
-    struct link *link;
-    struct identity identity;
+struct sasl_client {
+    struct broker_conn *link;
+    struct security_config identity;
     struct arena arena;
-    struct attempt *attempt;
+    struct call_ctx *attempt;
 };
 
 /* True if the broker answered, whatever it said. `offered` gets its mechanisms, as a list. */
-static bool shake_hands(struct login *l, const char *mechanism, int16_t *error_code,
+static bool shake_hands(struct sasl_client *l, const char *mechanism, int16_t *error_code,
                         struct buffer *offered)
 {
     struct buffer body = {0};
     struct reader r;
     struct sasl_answer answer;
     sasl_handshake_request_encode(slice_of(mechanism), &body);
-    if (!link_ask(l->link, API_SASL_HANDSHAKE, HANDSHAKE_VERSION, &body, &l->arena, &r,
-                  l->attempt)) {
+    if (!broker_conn_ask(l->link, API_SASL_HANDSHAKE, HANDSHAKE_VERSION, &body, &l->arena, &r,
+                         l->attempt)) {
         return false;
     }
     if (!sasl_handshake_response_decode(&r, &answer)) {
-        return link_malformed(&r, l->attempt);
+        return broker_conn_malformed(&r, l->attempt);
     }
     *error_code = answer.error_code;
     for (size_t i = 0, count = reader_array(&r); i < count && i < MECHANISMS_SHOWN_MAX; i++) {
@@ -42,37 +42,37 @@ static bool shake_hands(struct login *l, const char *mechanism, int16_t *error_c
     return true;
 }
 
-static bool choose_mechanism(struct login *l)
+static bool choose_mechanism(struct sasl_client *l)
 {
     int16_t error_code = ERROR_NONE;
     struct buffer offered = {0};
     bool ok = shake_hands(l, l->identity.mechanism, &error_code, &offered);
     if (ok && error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
-        ok = attempt_fail(l->attempt, FAULT_LOCKED_OUT,
-                          "sasl.mechanism under upstream.credentials is %s, but the broker has %s",
-                          l->identity.mechanism, buffer_string(&offered));
+        ok = call_ctx_fail(l->attempt, ERROR_KIND_LOCKED_OUT,
+                           "sasl.mechanism under upstream.credentials is %s, but the broker has %s",
+                           l->identity.mechanism, buffer_string(&offered));
     } else if (ok && error_code != ERROR_NONE) {
-        ok = attempt_fail(l->attempt, FAULT_LOCKED_OUT,
-                          "the broker takes no SASL on this port (%s); "
-                          "remove the sasl.* properties from upstream.credentials",
-                          error_name(error_code));
+        ok = call_ctx_fail(l->attempt, ERROR_KIND_LOCKED_OUT,
+                           "the broker takes no SASL on this port (%s); "
+                           "remove the sasl.* properties from upstream.credentials",
+                           error_name(error_code));
     }
     buffer_fini(&offered);
     return ok;
 }
 
-static bool refused(struct login *l, struct slice reason)
+static bool refused(struct sasl_client *l, struct slice reason)
 {
-    return attempt_fail(l->attempt, FAULT_LOCKED_OUT,
-                        "the login of %s failed; check sasl.username and sasl.password under "
-                        "upstream.credentials: %.*s",
-                        l->identity.username, SLICE_ARGS(reason));
+    return call_ctx_fail(l->attempt, ERROR_KIND_LOCKED_OUT,
+                         "the login of %s failed; check sasl.username and sasl.password under "
+                         "upstream.credentials: %.*s",
+                         l->identity.username, SLICE_ARGS(reason));
 }
 
 /* Sends `token` and empties it. */
-static bool exchange(struct login *l, struct buffer *token, struct slice *reply)
+static bool exchange(struct sasl_client *l, struct buffer *token, struct slice *reply)
 {
-    int16_t version = link_version(l->link, API_SASL_AUTHENTICATE, 0, l->attempt);
+    int16_t version = broker_conn_version(l->link, API_SASL_AUTHENTICATE, 0, l->attempt);
     if (version < 0) {
         return false;
     }
@@ -81,11 +81,12 @@ static bool exchange(struct login *l, struct buffer *token, struct slice *reply)
     struct sasl_answer answer;
     sasl_authenticate_request_encode(buffer_slice(token), version, &body);
     buffer_fini(token);
-    if (!link_ask(l->link, API_SASL_AUTHENTICATE, version, &body, &l->arena, &r, l->attempt)) {
+    if (!broker_conn_ask(l->link, API_SASL_AUTHENTICATE, version, &body, &l->arena, &r,
+                         l->attempt)) {
         return false;
     }
     if (!sasl_authenticate_response_decode(&r, &answer)) {
-        return link_malformed(&r, l->attempt);
+        return broker_conn_malformed(&r, l->attempt);
     }
     *reply = answer.token;
     return answer.error_code == ERROR_NONE ||
@@ -93,7 +94,7 @@ static bool exchange(struct login *l, struct buffer *token, struct slice *reply)
                                                     : slice_of(error_name(answer.error_code)));
 }
 
-static bool log_in_plain(struct login *l)
+static bool log_in_plain(struct sasl_client *l)
 {
     struct buffer token = {0};
     struct slice reply = SLICE_NULL;
@@ -103,7 +104,7 @@ static bool log_in_plain(struct login *l)
     return ok;
 }
 
-static bool log_in_scram(struct login *l)
+static bool log_in_scram(struct sasl_client *l)
 {
     char nonce[NONCE_SIZE];
     random_hex(nonce, sizeof nonce);
@@ -122,11 +123,11 @@ static bool log_in_scram(struct login *l)
     return ok;
 }
 
-struct link *login_open(const struct settings *settings, const struct address *address,
-                        struct attempt *attempt)
+struct broker_conn *sasl_client_open(const struct settings *settings, const struct address *address,
+                                     struct call_ctx *attempt)
 {
-    struct login l = {.identity = identity_of(settings), .attempt = attempt};
-    l.link = link_open(settings, address, attempt);
+    struct sasl_client l = {.identity = security_config_of(settings), .attempt = attempt};
+    l.link = broker_conn_open(settings, address, attempt);
     if (l.link == NULL || l.identity.mechanism == NULL) {
         return l.link;
     }
@@ -134,30 +135,31 @@ struct link *login_open(const struct settings *settings, const struct address *a
               (scram_knows(l.identity.mechanism) ? log_in_scram(&l) : log_in_plain(&l));
     arena_fini(&l.arena);
     if (!ok) {
-        link_close(l.link);
+        broker_conn_close(l.link);
         return NULL;
     }
     return l.link;
 }
 
-void login_explain_close(const struct settings *settings, const struct address *address,
-                         struct attempt *attempt)
+void sasl_client_explain_close(const struct settings *settings, const struct address *address,
+                               struct call_ctx *attempt)
 {
-    if (attempt->fault != FAULT_CLOSED || identity_of(settings).mechanism != NULL) {
+    if (attempt->fault != ERROR_KIND_CLOSED || security_config_of(settings).mechanism != NULL) {
         return;
     }
-    struct attempt second = *attempt;
-    struct login l = {.link = link_open(settings, address, &second), .attempt = &second};
+    struct call_ctx second = *attempt;
+    struct sasl_client l = {.link = broker_conn_open(settings, address, &second),
+                            .attempt = &second};
     int16_t error_code = ERROR_NONE;
     struct buffer offered = {0};
     if (l.link != NULL && shake_hands(&l, "NONE", &error_code, &offered) &&
         error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
-        attempt_fail(attempt, FAULT_LOCKED_OUT,
-                     "the broker wants SASL (%s); set sasl.mechanism, sasl.username and "
-                     "sasl.password under upstream.credentials",
-                     buffer_string(&offered));
+        call_ctx_fail(attempt, ERROR_KIND_LOCKED_OUT,
+                      "the broker wants SASL (%s); set sasl.mechanism, sasl.username and "
+                      "sasl.password under upstream.credentials",
+                      buffer_string(&offered));
     }
     buffer_fini(&offered);
     arena_fini(&l.arena);
-    link_close(l.link);
+    broker_conn_close(l.link);
 }

@@ -4,10 +4,11 @@
 #include "shadow/client/broker_conn.h"
 
 /* A link that is ready for any request. The settings have passed identity_check. */
-MUST_USE struct link *login_open(const struct settings *settings, const struct address *address,
-                                 struct attempt *attempt);
+MUST_USE struct broker_conn *sasl_client_open(const struct settings *settings,
+                                              const struct address *address,
+                                              struct call_ctx *attempt);
 
 /* A broker that wants SASL closes a connection without it, and says nothing. After such a close,
  * this asks whether that was the reason, and if so changes the fault to FAULT_LOCKED_OUT. */
-void login_explain_close(const struct settings *settings, const struct address *address,
-                         struct attempt *attempt);
+void sasl_client_explain_close(const struct settings *settings, const struct address *address,
+                               struct call_ctx *attempt);

@@ -10,7 +10,7 @@
 
 static bool property_is(const struct settings *settings, const char *name, const char *value)
 {
-    const char *actual = client_property(settings, name);
+    const char *actual = producer_config_property(settings, name);
     return actual != NULL && strcasecmp(actual, value) == 0;
 }
 
@@ -21,24 +21,24 @@ static bool verifies_certificate(const struct settings *settings)
            !property_is(settings, name, "0");
 }
 
-struct identity identity_of(const struct settings *settings)
+struct security_config security_config_of(const struct settings *settings)
 {
     bool sasl_ssl = property_is(settings, "security.protocol", "sasl_ssl");
-    struct identity identity = {
+    struct security_config identity = {
         .uses_tls = sasl_ssl || property_is(settings, "security.protocol", "ssl"),
         .verifies_host = verifies_certificate(settings) &&
                          !property_is(settings, "ssl.endpoint.identification.algorithm", "none"),
     };
     if (sasl_ssl || property_is(settings, "security.protocol", "sasl_plaintext")) {
-        const char *mechanism = client_property(settings, "sasl.mechanism");
+        const char *mechanism = producer_config_property(settings, "sasl.mechanism");
         identity.mechanism = mechanism != NULL ? mechanism : "";
-        identity.username = client_property(settings, "sasl.username");
-        identity.password = client_property(settings, "sasl.password");
+        identity.username = producer_config_property(settings, "sasl.username");
+        identity.password = producer_config_property(settings, "sasl.password");
     }
     return identity;
 }
 
-static bool check_sasl(const struct identity *identity, struct failure *failure)
+static bool check_sasl(const struct security_config *identity, struct failure *failure)
 {
     const char *known = "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
     if (identity->mechanism[0] == '\0') {
@@ -58,13 +58,13 @@ static bool check_sasl(const struct identity *identity, struct failure *failure)
     return true;
 }
 
-bool identity_check(const struct settings *settings, struct failure *failure)
+bool security_config_check(const struct settings *settings, struct failure *failure)
 {
-    struct identity identity = identity_of(settings);
+    struct security_config identity = security_config_of(settings);
     if (identity.mechanism != NULL && !check_sasl(&identity, failure)) {
         return false;
     }
-    if (identity.mechanism == NULL && client_property(settings, "sasl.username") != NULL) {
+    if (identity.mechanism == NULL && producer_config_property(settings, "sasl.username") != NULL) {
         return failure_set(failure, "sasl.username would not be used; set sasl.mechanism, and "
                                     "leave out security.protocol or make it a SASL one");
     }
@@ -72,7 +72,7 @@ bool identity_check(const struct settings *settings, struct failure *failure)
         return failure_set(failure,
                            "security.protocol is %s, but upstream.tls.enabled is %s; "
                            "holdfast and its clients reach the same ports, so they must agree",
-                           client_property(settings, "security.protocol"),
+                           producer_config_property(settings, "security.protocol"),
                            identity.uses_tls ? "false" : "true");
     }
     return true;
@@ -144,9 +144,9 @@ static bool use_materials(SSL_CTX *context, const struct settings *settings,
 {
     for (size_t i = 0; i < COUNT_OF(materials); i++) {
         const char *name = materials[i].name;
-        const char *value = client_property(settings, name);
+        const char *value = producer_config_property(settings, name);
         const char *password = materials[i].password_name != NULL
-                                   ? client_property(settings, materials[i].password_name)
+                                   ? producer_config_property(settings, materials[i].password_name)
                                    : NULL;
         SSL_CTX_set_default_passwd_cb_userdata(context, password != NULL ? (char *)password : "");
         ERR_clear_error();
@@ -164,7 +164,7 @@ static bool use_materials(SSL_CTX *context, const struct settings *settings,
                                 "and belong together");
 }
 
-SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *failure)
+SSL_CTX *security_config_tls_context(const struct settings *settings, struct failure *failure)
 {
     /* This is the relay's context without the relay's certificate. */
     struct upstream_tls_settings shared = settings->upstream.tls;
@@ -173,8 +173,8 @@ SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *f
     if (context == NULL) {
         return NULL;
     }
-    if (client_property(settings, "ssl.ca.location") != NULL ||
-        client_property(settings, "ssl.ca.pem") != NULL) {
+    if (producer_config_property(settings, "ssl.ca.location") != NULL ||
+        producer_config_property(settings, "ssl.ca.pem") != NULL) {
         SSL_CTX_set_cert_store(context, X509_STORE_new());
     }
     if (!verifies_certificate(settings)) {
@@ -190,14 +190,14 @@ SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *f
     return context;
 }
 
-char *identity_principal(const struct settings *settings)
+char *security_config_principal(const struct settings *settings)
 {
-    struct identity identity = identity_of(settings);
+    struct security_config identity = security_config_of(settings);
     if (identity.mechanism != NULL) {
         return mem_string(identity.username);
     }
     struct failure ignored;
-    SSL_CTX *context = identity.uses_tls ? identity_tls_context(settings, &ignored) : NULL;
+    SSL_CTX *context = identity.uses_tls ? security_config_tls_context(settings, &ignored) : NULL;
     X509 *certificate = context != NULL ? SSL_CTX_get0_certificate(context) : NULL;
     char *subject = certificate != NULL ? tls_subject(certificate) : NULL;
     SSL_CTX_free(context);

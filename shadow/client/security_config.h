@@ -8,7 +8,7 @@
 
 #include "base/settings.h"
 
-struct identity {
+struct security_config {
     bool uses_tls;
     bool verifies_host;
     const char *mechanism; /* NULL without SASL */
@@ -17,14 +17,15 @@ struct identity {
 };
 
 /* Its strings are the settings'. */
-struct identity identity_of(const struct settings *settings);
+struct security_config security_config_of(const struct settings *settings);
 
 /* Whether the credentials are complete, and of a kind that the scout has. Opens no file. */
-MUST_USE bool identity_check(const struct settings *settings, struct failure *failure);
+MUST_USE bool security_config_check(const struct settings *settings, struct failure *failure);
 
 /* The name that ACLs know holdfast by, unless the brokers map it: its SASL user, else its
  * certificate's subject, else ANONYMOUS. The caller frees it. */
-MUST_USE char *identity_principal(const struct settings *settings);
+MUST_USE char *security_config_principal(const struct settings *settings);
 
 /* A context with holdfast's own certificate, if it has one. Release with SSL_CTX_free. */
-MUST_USE SSL_CTX *identity_tls_context(const struct settings *settings, struct failure *failure);
+MUST_USE SSL_CTX *security_config_tls_context(const struct settings *settings,
+                                              struct failure *failure);

@@ -19,9 +19,9 @@ bool lookup_is_topic_name(struct slice name)
            !slice_is(name, "..");
 }
 
-static struct sighting sighting_of(const struct topic_view *view, struct arena *arena)
+static struct topic_snapshot topic_snapshot_of(const struct topic_view *view, struct arena *arena)
 {
-    struct sighting s = {.presence = view->presence, .facts = {.name = view->name}};
+    struct topic_snapshot s = {.presence = view->presence, .facts = {.name = view->name}};
     if (view->presence == TOPIC_UNKNOWN) {
         s.cause = "the broker would not describe it: holdfast's own user (upstream.credentials) "
                   "needs Describe and DescribeConfigs on it";
@@ -53,13 +53,13 @@ static struct sighting sighting_of(const struct topic_view *view, struct arena *
 }
 
 bool lookup_shapes(const struct topology *t, const char *const *names, size_t count,
-                   struct arena *arena, struct survey *survey, struct failure *failure)
+                   struct arena *arena, struct cluster_snapshot *survey, struct failure *failure)
 {
     struct cluster_view view = {0};
     if (!t->describe(t->context, names, count, arena, &view, failure)) {
         return false;
     }
-    *survey = (struct survey){
+    *survey = (struct cluster_snapshot){
         .cluster_id = view.cluster_id != NULL ? view.cluster_id : "",
         .node_ids = view.node_ids,
         .node_addresses = view.node_addresses,
@@ -68,13 +68,13 @@ bool lookup_shapes(const struct topology *t, const char *const *names, size_t co
         .topic_count = view.topic_count,
     };
     for (size_t i = 0; i < view.topic_count; i++) {
-        survey->topics[i] = sighting_of(&view.topics[i], arena);
+        survey->topics[i] = topic_snapshot_of(&view.topics[i], arena);
     }
     return true;
 }
 
 /* A replica that is being added is not in sync, so most surveys need not ask. */
-static bool may_be_moving(const struct survey *survey)
+static bool may_be_moving(const struct cluster_snapshot *survey)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
         const struct topic_facts *topic = &survey->topics[i].facts;
@@ -101,7 +101,7 @@ static int compare_moves(const void *a, const void *b)
     return order != 0 ? order : (left > right) - (left < right);
 }
 
-void lookup_moves(const struct topology *t, struct survey *survey)
+void lookup_moves(const struct topology *t, struct cluster_snapshot *survey)
 {
     struct arena arena = {0};
     struct failure ignored;
@@ -152,11 +152,11 @@ static bool send_request(const struct topology *t, struct offsets_request *r)
     return ok;
 }
 
-static void ask_leader(const struct topology *t, struct survey *survey, int32_t node_id,
+static void ask_leader(const struct topology *t, struct cluster_snapshot *survey, int32_t node_id,
                        struct offsets_request *r)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
-        struct sighting *s = &survey->topics[i];
+        struct topic_snapshot *s = &survey->topics[i];
         for (int32_t p = 0; s->presence == TOPIC_PRESENT && p < s->facts.partition_count; p++) {
             if (s->leaders[p] != node_id || s->facts.partitions[p].end_offset >= 0) {
                 continue;
@@ -171,7 +171,7 @@ static void ask_leader(const struct topology *t, struct survey *survey, int32_t 
     send_request(t, r);
 }
 
-bool lookup_offsets(const struct topology *t, struct survey *survey)
+bool lookup_offsets(const struct topology *t, struct cluster_snapshot *survey)
 {
     struct offsets_request *r = mem_alloc(sizeof *r);
     r->is_complete = true;

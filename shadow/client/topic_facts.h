@@ -27,7 +27,7 @@ enum log_identity {
 };
 
 /* One topic, as the cluster showed it. */
-struct sighting {
+struct topic_snapshot {
     enum topic_presence presence;
     const char *cause;        /* of TOPIC_UNKNOWN */
     struct topic_facts facts; /* only the name, unless it is present */
@@ -39,12 +39,12 @@ struct sighting {
     struct log_marker marker;
 };
 
-struct survey {
+struct cluster_snapshot {
     const char *cluster_id;
     int32_t *node_ids;
     struct address *node_addresses;
     size_t node_count;
-    struct sighting *topics;
+    struct topic_snapshot *topics;
     size_t topic_count;
 };
 
@@ -54,12 +54,13 @@ bool lookup_is_topic_name(struct slice name);
 /* Starts a survey of the named topics, in their order, or of all when `names` is NULL. It gives
  * their ids and partitions, for the cost of one Metadata request. Names must be distinct. */
 MUST_USE bool lookup_shapes(const struct topology *t, const char *const *names, size_t count,
-                            struct arena *arena, struct survey *survey, struct failure *failure);
+                            struct arena *arena, struct cluster_snapshot *survey,
+                            struct failure *failure);
 
 /* Adds each present topic's configuration. One whose configuration is not to be had becomes
  * TOPIC_UNKNOWN. */
-MUST_USE bool lookup_configs(const struct topology *t, struct survey *survey, struct arena *arena,
-                             struct failure *failure);
+MUST_USE bool lookup_configs(const struct topology *t, struct cluster_snapshot *survey,
+                             struct arena *arena, struct failure *failure);
 
 /* Fills in the value of each of these settings that the topic has. The list ends with a NULL name.
  * `is_forbidden` says whether a failure was for want of a right. */
@@ -69,17 +70,17 @@ MUST_USE bool lookup_settings(const struct topology *t, const char *topic,
 
 /* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
  * will tell. Those of its partitions stay as Metadata has them. */
-void lookup_moves(const struct topology *t, struct survey *survey);
+void lookup_moves(const struct topology *t, struct cluster_snapshot *survey);
 
 /* Adds the log offsets that are still missing. Returns false if a partition that has a leader is
  * left without; that may be worth another try. */
-bool lookup_offsets(const struct topology *t, struct survey *survey);
+bool lookup_offsets(const struct topology *t, struct cluster_snapshot *survey);
 
 /* Reads the brokers' configuration. It fails only if none can be read. */
-MUST_USE bool lookup_cluster(const struct topology *t, const struct survey *survey,
+MUST_USE bool lookup_cluster(const struct topology *t, const struct cluster_snapshot *survey,
                              struct arena *arena, struct cluster_facts *cluster,
                              struct failure *failure);
 
 /* Whether a topic inherits a value that these brokers do not have. Read them again before the
  * survey is recorded, or the value of one restarted broker is taken for that of all. */
-bool lookup_contradicts(const struct survey *survey, const struct cluster_facts *cluster);
+bool lookup_contradicts(const struct cluster_snapshot *survey, const struct cluster_facts *cluster);

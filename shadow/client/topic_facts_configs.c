@@ -47,8 +47,8 @@ static int compare_properties(const void *a, const void *b)
     return strcmp(((const struct property *)a)->name, ((const struct property *)b)->name);
 }
 
-static bool read_topic(const struct config_view *view, struct sighting *s, struct arena *arena,
-                       struct failure *failure)
+static bool read_topic(const struct config_view *view, struct topic_snapshot *s,
+                       struct arena *arena, struct failure *failure)
 {
     for (size_t i = 0; i < view->value_count; i++) {
         const struct config_value *v = &view->values[i];
@@ -80,7 +80,7 @@ static bool read_topic(const struct config_view *view, struct sighting *s, struc
     return true;
 }
 
-static bool read_topics(const struct topology *t, struct sighting **topics, size_t count,
+static bool read_topics(const struct topology *t, struct topic_snapshot **topics, size_t count,
                         struct arena *arena, struct failure *failure)
 {
     struct arena scratch = {0};
@@ -100,10 +100,10 @@ static bool read_topics(const struct topology *t, struct sighting **topics, size
     return ok;
 }
 
-bool lookup_configs(const struct topology *t, struct survey *survey, struct arena *arena,
+bool lookup_configs(const struct topology *t, struct cluster_snapshot *survey, struct arena *arena,
                     struct failure *failure)
 {
-    struct sighting *batch[TOPICS_PER_REQUEST];
+    struct topic_snapshot *batch[TOPICS_PER_REQUEST];
     size_t count = 0;
     for (size_t i = 0; i < survey->topic_count; i++) {
         if (survey->topics[i].presence == TOPIC_PRESENT) {
@@ -277,8 +277,8 @@ static int compare_brokers(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool lookup_cluster(const struct topology *t, const struct survey *survey, struct arena *arena,
-                    struct cluster_facts *cluster, struct failure *failure)
+bool lookup_cluster(const struct topology *t, const struct cluster_snapshot *survey,
+                    struct arena *arena, struct cluster_facts *cluster, struct failure *failure)
 {
     *cluster = (struct cluster_facts){
         .brokers = arena_array(arena, survey->node_count, sizeof *cluster->brokers),
@@ -304,7 +304,7 @@ bool lookup_cluster(const struct topology *t, const struct survey *survey, struc
            failure_wrap(failure, "cannot read the brokers' configuration");
 }
 
-bool lookup_contradicts(const struct survey *survey, const struct cluster_facts *cluster)
+bool lookup_contradicts(const struct cluster_snapshot *survey, const struct cluster_facts *cluster)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
         if (survey->topics[i].presence == TOPIC_PRESENT &&

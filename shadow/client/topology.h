@@ -110,7 +110,7 @@ enum {
 };
 
 /* One request about some partitions of a topic, in rising order. */
-struct offsets_errand {
+struct offsets_call {
     enum {
         OFFSETS_BY_TIME,   /* replaces each item's time by the offset that `leader` has for it */
         OFFSETS_COMMITTED, /* fills in those of `group` */
@@ -152,7 +152,7 @@ struct topology {
                   struct failure *failure);
 
     /* Succeeds once a broker has answered, also with an error. */
-    bool (*offsets)(void *context, struct offsets_errand *errand, struct failure *failure);
+    bool (*offsets)(void *context, struct offsets_call *errand, struct failure *failure);
 
     /* Fails unless every broker in `view` answers, and none has a later epoch for its one topic. A
      * broker that is cut off from the controllers goes on describing the past. */

@@ -167,21 +167,21 @@ void catalog_trim(struct catalog *c, size_t gone_max);
 /* catalog_observe.c: what the cluster shows. */
 
 /* `cluster` is NULL if the brokers' configuration was not looked up. */
-void catalog_observe(struct catalog *c, const struct survey *survey,
+void catalog_observe(struct catalog *c, const struct cluster_snapshot *survey,
                      const struct cluster_facts *cluster, const struct moment *m);
 
 /* The same for the look that an operator adopts, which is believed even if it contradicts a change
  * that passed the guard moments before it began. */
-void catalog_believe(struct catalog *c, const struct survey *survey,
+void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
                      const struct cluster_facts *cluster, const struct moment *m);
 
 /* Whether some of that contradicts a change that passed the guard moments ago. */
-bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
+bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *survey,
                          const struct cluster_facts *cluster, uint64_t now_ms);
 
 /* Takes leaders and in-sync counts from a survey of shapes, and makes a look due for each topic
  * that has changed shape or appeared. */
-void catalog_glance(struct catalog *c, const struct sighting *shape, const struct moment *m);
+void catalog_glance(struct catalog *c, const struct topic_snapshot *shape, const struct moment *m);
 
 /* After a glance at every topic. A pass looks once at all but those that are duly gone; with
  * `pass_began_ms` 0, only what cannot wait for one is wanted. */

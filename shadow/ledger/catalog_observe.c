@@ -39,8 +39,8 @@ static bool cluster_lags(const struct catalog *c, const struct cluster_facts *li
     return is_settling(c->cluster_changed_at_ms, now_ms) && !same_dynamic_levels(&c->cluster, live);
 }
 
-static bool topic_lags(const struct catalog *c, const struct entry *e, const struct sighting *s,
-                       uint64_t now_ms)
+static bool topic_lags(const struct catalog *c, const struct entry *e,
+                       const struct topic_snapshot *s, uint64_t now_ms)
 {
     if (!is_settling(e->changed_at_ms, now_ms) || s->presence == TOPIC_UNKNOWN) {
         return false;
@@ -57,7 +57,7 @@ static bool topic_lags(const struct catalog *c, const struct entry *e, const str
            topic_ids_differ(live.id, e->seen.id) || !record_same_settings(&live, &e->seen);
 }
 
-bool catalog_contradicts(const struct catalog *c, const struct survey *survey,
+bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *survey,
                          const struct cluster_facts *cluster, uint64_t now_ms)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
@@ -141,7 +141,7 @@ static bool same_others(const json_t *a, const json_t *b)
     return a == b || json_equal(a, b);
 }
 
-static void see_others(struct entry *e, const struct sighting *s)
+static void see_others(struct entry *e, const struct topic_snapshot *s)
 {
     json_t *others = s->other_count > 0 ? json_object() : NULL;
     for (size_t i = 0; i < s->other_count; i++) {
@@ -280,7 +280,7 @@ static bool follow_identity(struct entry *e, enum log_identity identity, const s
     return r->is_replaced != was_replaced;
 }
 
-static bool follow_marker(struct record *r, const struct sighting *s)
+static bool follow_marker(struct record *r, const struct topic_snapshot *s)
 {
     bool follows = !r->is_replaced && s->identity != LOG_NOT_COMPARED &&
                    s->identity != LOG_UNKNOWN && s->marker.timestamp_ms != r->marker.timestamp_ms;
@@ -288,7 +288,7 @@ static bool follow_marker(struct record *r, const struct sighting *s)
     return follows;
 }
 
-static void observe_present(struct catalog *c, struct entry *e, const struct sighting *s,
+static void observe_present(struct catalog *c, struct entry *e, const struct topic_snapshot *s,
                             const struct moment *m)
 {
     struct topic_facts live = s->facts;
@@ -332,7 +332,7 @@ static void observe_absent(struct catalog *c, struct entry *e, const struct mome
 }
 
 /* What a new topic inherits was worked out from the brokers' defaults as last read. */
-static void correct_prediction(struct catalog *c, struct entry *e, const struct sighting *s)
+static void correct_prediction(struct catalog *c, struct entry *e, const struct topic_snapshot *s)
 {
     struct topic_facts live = s->facts;
     facts_resolve(&c->cluster, &live);
@@ -347,7 +347,7 @@ static void correct_prediction(struct catalog *c, struct entry *e, const struct 
     catalog_mark_unsaved(c, e);
 }
 
-static void observe_topic(struct catalog *c, const struct sighting *s, const struct moment *m)
+static void observe_topic(struct catalog *c, const struct topic_snapshot *s, const struct moment *m)
 {
     /* Only a topic that exists gets an entry: a client may ask about any name. */
     struct entry *e = s->facts.partition_count > 0 ? catalog_find_or_add(c, s->facts.name)
@@ -376,7 +376,7 @@ static void observe_topic(struct catalog *c, const struct sighting *s, const str
     }
 }
 
-void catalog_observe(struct catalog *c, const struct survey *survey,
+void catalog_observe(struct catalog *c, const struct cluster_snapshot *survey,
                      const struct cluster_facts *cluster, const struct moment *m)
 {
     observe_cluster_id(c, survey->cluster_id);
@@ -391,7 +391,7 @@ void catalog_observe(struct catalog *c, const struct survey *survey,
     }
 }
 
-void catalog_believe(struct catalog *c, const struct survey *survey,
+void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
                      const struct cluster_facts *cluster, const struct moment *m)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
@@ -421,7 +421,7 @@ static bool take_health(struct topic_facts *seen, const struct topic_facts *shap
     return differed;
 }
 
-void catalog_glance(struct catalog *c, const struct sighting *shape, const struct moment *m)
+void catalog_glance(struct catalog *c, const struct topic_snapshot *shape, const struct moment *m)
 {
     struct entry *e = catalog_find_or_add(c, shape->facts.name);
     const struct topic_facts *seen = &e->seen;

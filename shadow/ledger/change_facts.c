@@ -17,7 +17,7 @@ struct names {
 };
 
 struct evidence {
-    struct survey survey;
+    struct cluster_snapshot survey;
     struct cluster_facts cluster;
     bool has_cluster;
     uint64_t began_ms;
@@ -39,8 +39,8 @@ static int compare_topics(const void *a, const void *b)
 }
 
 /* The ledger is asked too, since a broker may not yet list a topic that was just created. */
-static void add_names_of_ids(struct ledger *l, struct hearing *h, const struct survey *all,
-                             struct names *names)
+static void add_names_of_ids(struct ledger *l, struct hearing *h,
+                             const struct cluster_snapshot *all, struct names *names)
 {
     struct uuid *ids = arena_array(&h->arena, h->topic_id_count, sizeof *ids);
     for (size_t i = 0; i < h->topic_id_count; i++) {
@@ -64,7 +64,7 @@ static void add_names_of_ids(struct ledger *l, struct hearing *h, const struct s
 /* Sorted and distinct. */
 static bool choose_names(struct ledger *l, struct hearing *h, struct names *names)
 {
-    struct survey all = {0};
+    struct cluster_snapshot all = {0};
     if ((h->all_topics || h->topic_id_count > 0) &&
         !lookup_shapes(l->topology, NULL, 0, &h->arena, &all, &h->failure)) {
         return false;
@@ -89,7 +89,7 @@ static bool choose_names(struct ledger *l, struct hearing *h, struct names *name
     return true;
 }
 
-bool evidence_outdates_brokers(struct ledger *l, const struct survey *survey)
+bool evidence_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey)
 {
     pthread_mutex_lock(&l->memory);
     bool is_outdated = lookup_contradicts(survey, &l->catalog.cluster);
@@ -110,7 +110,7 @@ static bool look(struct ledger *l, struct hearing *h, struct names names, struct
     return e->has_cluster || !h->needs_cluster;
 }
 
-static const struct sighting *first_unknown(const struct survey *survey)
+static const struct topic_snapshot *first_unknown(const struct cluster_snapshot *survey)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
         if (survey->topics[i].presence == TOPIC_UNKNOWN) {
@@ -188,9 +188,9 @@ static void fill_live(const struct catalog *catalog, struct hearing *h, const st
     }
 }
 
-static void list_unseen(struct ledger *l, struct hearing *h, const struct survey *survey)
+static void list_unseen(struct ledger *l, struct hearing *h, const struct cluster_snapshot *survey)
 {
-    const struct sighting *first = first_unknown(survey);
+    const struct topic_snapshot *first = first_unknown(survey);
     if (first == NULL) {
         return;
     }

@@ -44,7 +44,7 @@ void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const
 
 /* The look at the cluster that an operator was shown, and adopts. */
 struct adopted_view {
-    const struct survey *survey;
+    const struct cluster_snapshot *survey;
     const struct cluster_facts *cluster; /* NULL if it could not be read */
     uint64_t began_ms;
 };

@@ -182,7 +182,7 @@ bool lookups_are_running(const struct lookups *lookups);
 MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);
 
 /* Whether the brokers must be read again before this survey is observed. It takes `memory`. */
-bool evidence_outdates_brokers(struct ledger *l, const struct survey *survey);
+bool evidence_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey);
 
 /* scanner.c */
 

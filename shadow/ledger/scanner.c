@@ -61,7 +61,7 @@ struct watcher {
 /* What the watcher saw, on its way to the catalog through the clerk. */
 struct report {
     struct turn turn;
-    struct survey survey;
+    struct cluster_snapshot survey;
     const struct cluster_facts *cluster;
     uint64_t began_ms;
     sem_t done;
@@ -96,7 +96,7 @@ void watcher_free(struct watcher *w)
 }
 
 /* With the book's lock. Whoever changes a topic has it looked at afterwards. */
-static void leave_out_changing(const struct ledger *l, struct survey *survey)
+static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *survey)
 {
     size_t kept = 0;
     for (size_t i = 0; i < survey->topic_count; i++) {
@@ -160,10 +160,10 @@ static bool has_same_offsets(const struct topic_facts *recorded, const struct to
 }
 
 /* A marked log that has not moved costs no request. */
-static void compare_markers(struct ledger *l, struct survey *survey)
+static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
 {
     for (size_t i = 0; i < survey->topic_count && ledger_is_running(l); i++) {
-        struct sighting *s = &survey->topics[i];
+        struct topic_snapshot *s = &survey->topics[i];
         if (!log_marker_is_needed(s)) {
             continue;
         }
@@ -228,7 +228,7 @@ static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure
 {
     struct ledger *l = w->ledger;
     struct arena arena = {0};
-    struct survey all;
+    struct cluster_snapshot all;
     bool ok = lookup_shapes(l->topology, NULL, 0, &arena, &all, failure);
     metric_add(metrics_series(l->env->metrics, &glances, NULL), 1);
     if (ok) {

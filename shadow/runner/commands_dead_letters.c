@@ -45,21 +45,21 @@ static void note_letter(struct runner_order *order, const struct record *record)
 }
 
 /* Leaves `next_offset` at QUEUE_NO_OFFSET if it has reached the topic's end. */
-static bool scan(struct letter_listing *l, struct feed *feed, const char *name)
+static bool scan(struct letter_listing *l, struct consumer *feed, const char *name)
 {
     struct runner_order *order = l->order;
     while (order->letter_count < order->limit && clock_monotonic_ms() < l->end_ms) {
-        struct feed_item item;
-        if (!feed_next(feed, &item)) {
+        struct consumer_item item;
+        if (!consumer_next(feed, &item)) {
             (void)poll(NULL, 0, SCAN_NAP_MS);
-        } else if (item.event == FEED_RECORD) {
+        } else if (item.event == CONSUMER_RECORD) {
             note_letter(order, &item.record);
-        } else if (item.event == FEED_END || item.event == FEED_OUT_OF_RANGE) {
+        } else if (item.event == CONSUMER_END || item.event == CONSUMER_OUT_OF_RANGE) {
             order->next_offset = QUEUE_NO_OFFSET;
             break;
-        } else if (item.event == FEED_BROKEN) {
-            feed_stop(feed, FEED_SIDE);
-            feed_start(feed, FEED_SIDE, order->next_offset);
+        } else if (item.event == CONSUMER_BROKEN) {
+            consumer_stop(feed, CONSUMER_SIDE);
+            consumer_start(feed, CONSUMER_SIDE, order->next_offset);
         } else {
             return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
         }
@@ -77,7 +77,7 @@ static bool read_topic(struct letter_listing *l, const struct letter_topic *topi
     if (view.topics[0].presence == TOPIC_ABSENT) {
         return true;
     }
-    const int64_t *start = job_find_offsets(job, &view.topics[0], 1, INQUIRY_START);
+    const int64_t *start = job_find_offsets(job, &view.topics[0], 1, QUEUE_ADMIN_START);
     if (start == NULL) {
         return false;
     }
@@ -88,15 +88,16 @@ static bool read_topic(struct letter_listing *l, const struct letter_topic *topi
     if (uuid_equal(topic->returns.topic_id, view.topics[0].id) && topic->cursor > from) {
         from = topic->cursor;
     }
-    struct feed *feed = feed_open(job->runner->env, job->runner->topology, &job->runner->feeds,
-                                  topic->name, topic->name, NULL, NULL, &job->failure);
+    struct consumer *feed =
+        consumer_open(job->runner->env, job->runner->topology, &job->runner->feeds, topic->name,
+                      topic->name, NULL, NULL, &job->failure);
     if (feed == NULL) {
         return false;
     }
     l->order->next_offset = from;
-    feed_start(feed, FEED_SIDE, from);
+    consumer_start(feed, CONSUMER_SIDE, from);
     bool ok = scan(l, feed, topic->name);
-    feed_close(feed);
+    consumer_close(feed);
     return ok;
 }
 

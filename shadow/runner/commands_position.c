@@ -14,7 +14,7 @@ static bool find_starts(struct order_job *j)
     if (topic->presence == TOPIC_ABSENT) {
         return failure_set(&job->failure, "the topic %s does not exist", topic->name);
     }
-    j->offsets = job_find_offsets(job, topic, topic->partition_count, INQUIRY_START);
+    j->offsets = job_find_offsets(job, topic, topic->partition_count, QUEUE_ADMIN_START);
     for (size_t i = 0; j->offsets != NULL && i < topic->partition_count; i++) {
         if (j->offsets[i] < 0) {
             return failure_set(&job->failure, "partition %zu of %s has no leader", i, topic->name);
@@ -102,7 +102,7 @@ static bool bound_targets(struct job *job)
         return false;
     }
     size_t count = j->view.topics[0].partition_count;
-    const int64_t *ends = job_find_offsets(job, &j->view.topics[0], count, INQUIRY_END);
+    const int64_t *ends = job_find_offsets(job, &j->view.topics[0], count, QUEUE_ADMIN_END);
     for (size_t i = 0; ends != NULL && i < count; i++) {
         int64_t target = i < order->target_count ? order->targets[i] : QUEUE_NO_OFFSET;
         if (ends[i] < 0) {
@@ -180,11 +180,12 @@ static bool hand_back(struct order_job *j)
         int64_t floor = i < order->partition_count ? order->partitions[i].position.floor : 0;
         floors[i].offset = floor > j->offsets[i] ? floor : j->offsets[i];
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, order->group);
+    struct queue_admin *plain =
+        queue_admin_new(job->runner->env, job->runner->topology, order->group);
     bool ok =
-        inquiry_write_group(plain, order->topic, count, floors, &job->failure) ||
+        queue_admin_write_group(plain, order->topic, count, floors, &job->failure) ||
         job_blame(job, plain, "commit offsets for the plain group, which must have no members");
-    inquiry_free(plain);
+    queue_admin_free(plain);
     return ok;
 }
 
@@ -198,7 +199,7 @@ static bool leave_cluster(struct job *job)
     }
     const struct topic_view *topic = &j->view.topics[0];
     return topic->presence == TOPIC_ABSENT ||
-           inquiry_erase_group(s->inquiry, s->topic, topic->partition_count, &job->failure) ||
+           queue_admin_erase_group(s->inquiry, s->topic, topic->partition_count, &job->failure) ||
            job_blame(job, s->inquiry, "delete the offsets of the queue's " MIRROR_PREFIX "* group");
 }
 

@@ -43,7 +43,7 @@ static bool write_mirror(struct job *job)
         return failure_set(&job->failure, "holdfast is stopping");
     }
     struct group_offset first;
-    if (!inquiry_read_group(s->inquiry, s->topic, 1, &first, &job->arena, &job->failure)) {
+    if (!queue_admin_read_group(s->inquiry, s->topic, 1, &first, &job->arena, &job->failure)) {
         return job_blame(job, s->inquiry,
                          "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
@@ -63,7 +63,8 @@ static bool write_mirror(struct job *job)
     if (!tenure_check(job)) {
         return false;
     }
-    return inquiry_write_group(s->inquiry, s->topic, c->floor_count, c->floors, &job->failure) ||
+    return queue_admin_write_group(s->inquiry, s->topic, c->floor_count, c->floors,
+                                   &job->failure) ||
            job_blame(job, s->inquiry, "commit offsets for the queue's " MIRROR_PREFIX "* group");
 }
 

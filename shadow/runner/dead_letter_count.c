@@ -75,7 +75,7 @@ struct letter_counter {
     struct counted_topic next;
     uint64_t expected;
     uint64_t found;
-    struct feed *feed;
+    struct consumer *feed;
     int64_t count_from;
     int64_t read_offset;
     uint64_t progress_ms;
@@ -88,14 +88,14 @@ struct letter_counter *letter_count_new(void)
 
 static void close_feed(void *feed)
 {
-    feed_close(feed);
+    consumer_close(feed);
 }
 
 void letters_stop_counting(struct station *s)
 {
     struct letter_counter *c = s->letters.counter;
     if (c->feed != NULL) {
-        feed_mute(c->feed);
+        consumer_mute(c->feed);
         job_dispose(s, close_feed, c->feed);
         c->feed = NULL;
     }
@@ -264,27 +264,27 @@ static void note_record(struct station *s, const struct record *record)
     }
 }
 
-static void take_item(struct station *s, const struct feed_item *item)
+static void take_item(struct station *s, const struct consumer_item *item)
 {
     struct letter_counter *c = s->letters.counter;
     struct counted_topic *t = &c->topics[c->index];
     int64_t offset = item->record.offset;
-    if (item->event == FEED_ERROR) {
+    if (item->event == CONSUMER_ERROR) {
         fail_round(s, item->cause);
-    } else if (item->event == FEED_OUT_OF_RANGE) {
+    } else if (item->event == CONSUMER_OUT_OF_RANGE) {
         try_again(s);
-    } else if (item->event == FEED_BROKEN) {
-        feed_stop(c->feed, FEED_SIDE);
-        feed_start(c->feed, FEED_SIDE, c->read_offset);
-    } else if (item->event == FEED_RECORD && offset == t->anchor && offset < c->count_from &&
+    } else if (item->event == CONSUMER_BROKEN) {
+        consumer_stop(c->feed, CONSUMER_SIDE);
+        consumer_start(c->feed, CONSUMER_SIDE, c->read_offset);
+    } else if (item->event == CONSUMER_RECORD && offset == t->anchor && offset < c->count_from &&
                record_fingerprint(&item->record) != t->anchor_fingerprint) {
         t->is_forked = true;
         try_again(s);
     } else {
-        if (item->event == FEED_RECORD && offset < c->next.end) {
+        if (item->event == CONSUMER_RECORD && offset < c->next.end) {
             note_record(s, &item->record);
         }
-        c->read_offset = offset + (item->event == FEED_RECORD);
+        c->read_offset = offset + (item->event == CONSUMER_RECORD);
         c->progress_ms = s->runner->time.now_ms;
         if (c->read_offset >= c->next.end) {
             conclude(s);
@@ -296,8 +296,8 @@ static void read_some(struct station *s)
 {
     struct letter_counter *c = s->letters.counter;
     size_t taken = 0;
-    struct feed_item item;
-    while (taken < RECORDS_PER_STEP && c->phase == COUNT_READING && feed_next(c->feed, &item)) {
+    struct consumer_item item;
+    while (taken < RECORDS_PER_STEP && c->phase == COUNT_READING && consumer_next(c->feed, &item)) {
         take_item(s, &item);
         taken++;
     }
@@ -325,13 +325,13 @@ static void begin_reading(struct station *s, const char *name)
         conclude(s);
         return;
     }
-    c->feed =
-        feed_open(runner->env, runner->topology, &runner->feeds, name, name, on_news, s, &failure);
+    c->feed = consumer_open(runner->env, runner->topology, &runner->feeds, name, name, on_news, s,
+                            &failure);
     if (c->feed == NULL) {
         fail_round(s, failure.cause);
         return;
     }
-    feed_start(c->feed, FEED_SIDE, c->read_offset);
+    consumer_start(c->feed, CONSUMER_SIDE, c->read_offset);
     c->progress_ms = runner->time.now_ms;
     c->phase = COUNT_READING;
 }
@@ -392,8 +392,8 @@ static bool look_up(struct job *job)
     if (topic->presence == TOPIC_ABSENT) {
         return true;
     }
-    const int64_t *start = job_find_offsets(job, topic, 1, INQUIRY_START);
-    const int64_t *end = start != NULL ? job_find_offsets(job, topic, 1, INQUIRY_END) : NULL;
+    const int64_t *start = job_find_offsets(job, topic, 1, QUEUE_ADMIN_START);
+    const int64_t *end = start != NULL ? job_find_offsets(job, topic, 1, QUEUE_ADMIN_END) : NULL;
     if (end == NULL) {
         return false;
     }

@@ -4,20 +4,20 @@
 
 #include "shadow/runner/dead_letters.h"
 
-/* It lasts until its letters are answered, which takes at most OUTBOX_WRITE_MS. */
+/* It lasts until its letters are answered, which takes at most PRODUCER_WRITE_MS. */
 struct retired_outbox {
-    struct outbox *outbox;
+    struct producer *outbox;
     struct retired_outbox *next;
 };
 
 struct outboxes {
-    struct outbox *open[OUTBOX_STYLE_COUNT];
+    struct producer *open[PRODUCER_STYLE_COUNT];
     struct retired_outbox *retired;
 };
 
 struct closing_outbox {
     struct job job;
-    struct outbox *outbox;
+    struct producer *outbox;
 };
 
 struct outboxes *outboxes_new(void)
@@ -27,23 +27,23 @@ struct outboxes *outboxes_new(void)
 
 void outboxes_free(struct outboxes *outboxes)
 {
-    for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
-        outbox_close(outboxes->open[i]);
+    for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
+        producer_close(outboxes->open[i]);
     }
     struct retired_outbox *retired, *next;
     LL_FOREACH_SAFE (outboxes->retired, retired, next) {
-        outbox_close(retired->outbox);
+        producer_close(retired->outbox);
         free(retired);
     }
     free(outboxes);
 }
 
-struct outbox *outboxes_get(struct runner *runner, enum outbox_style style, outbox_answer *answer,
-                            struct failure *failure)
+struct producer *outboxes_get(struct runner *runner, enum producer_style style,
+                              producer_answer *answer, struct failure *failure)
 {
-    struct outbox **outbox = &runner->outboxes->open[style];
+    struct producer **outbox = &runner->outboxes->open[style];
     if (*outbox == NULL) {
-        *outbox = outbox_open(runner->env, style, answer, runner_wake, runner, failure);
+        *outbox = producer_open(runner->env, style, answer, runner_wake, runner, failure);
     }
     return *outbox;
 }
@@ -51,7 +51,7 @@ struct outbox *outboxes_get(struct runner *runner, enum outbox_style style, outb
 void outboxes_retire(struct runner *runner)
 {
     struct outboxes *outboxes = runner->outboxes;
-    for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
+    for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
         if (outboxes->open[i] != NULL) {
             struct retired_outbox *retired = mem_alloc(sizeof *retired);
             retired->outbox = outboxes->open[i];
@@ -67,28 +67,28 @@ void runner_close_outboxes(struct runner *runner)
     outboxes_retire(runner);
     struct retired_outbox *retired;
     LL_FOREACH (runner->outboxes->retired, retired) {
-        outbox_cancel(retired->outbox);
+        producer_cancel(retired->outbox);
     }
 }
 
 static bool close_outbox(struct job *job)
 {
-    outbox_close(((struct closing_outbox *)job)->outbox);
+    producer_close(((struct closing_outbox *)job)->outbox);
     return true;
 }
 
 void outboxes_poll(struct runner *runner)
 {
     struct outboxes *outboxes = runner->outboxes;
-    for (size_t i = 0; i < OUTBOX_STYLE_COUNT; i++) {
+    for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
         if (outboxes->open[i] != NULL) {
-            outbox_poll(outboxes->open[i]);
+            producer_poll(outboxes->open[i]);
         }
     }
     for (struct retired_outbox **link = &outboxes->retired; *link != NULL;) {
         struct retired_outbox *retired = *link;
-        outbox_poll(retired->outbox);
-        if (!outbox_is_idle(retired->outbox)) {
+        producer_poll(retired->outbox);
+        if (!producer_is_idle(retired->outbox)) {
             link = &retired->next;
             continue;
         }

@@ -51,13 +51,13 @@ static struct letter_topic_plan plan_of(int32_t replicas, const struct property 
     return plan;
 }
 
-static bool create(struct job *job, struct inquiry *inquiry, const char *name,
+static bool create(struct job *job, struct queue_admin *inquiry, const char *name,
                    const struct letter_topic_plan *plan)
 {
-    if (!inquiry_create_topic(inquiry, name, plan->replicas, plan->settings, &job->failure)) {
+    if (!queue_admin_create_topic(inquiry, name, plan->replicas, plan->settings, &job->failure)) {
         return job_blame(job, inquiry, "create it");
     }
-    if (inquiry_has_created(inquiry)) {
+    if (queue_admin_has_created(inquiry)) {
         log_info(job->runner->env->log, "created a dead-letter topic", log_text("topic", name));
     }
     return true;
@@ -83,7 +83,7 @@ static bool create_for_station(struct job *job, const char *name)
     if (create(job, s->inquiry, name, &plan)) {
         return true;
     }
-    if (inquiry_was_refused(s->inquiry)) {
+    if (queue_admin_was_refused(s->inquiry)) {
         struct failure refusal = job->failure;
         failure_set(&job->failure,
                     "%.400s (create it yourself, or set the queue's dead_letter_topic to another "
@@ -115,7 +115,7 @@ static bool raise_size_limit(struct job *job, const char *name, int64_t limit, s
     int64_t doubled = smaller(2 * limit, enough);
     struct property raised = {source[0].name,
                               size_text(&job->arena, doubled > least ? doubled : least)};
-    if (!inquiry_set_config(s->inquiry, name, raised, &job->failure)) {
+    if (!queue_admin_set_config(s->inquiry, name, raised, &job->failure)) {
         return job_blame(job, s->inquiry,
                          arena_format(&job->arena,
                                       "raise its max.message.bytes to %s for a letter that is "
@@ -205,10 +205,10 @@ static bool plan_for_client(struct job *job)
     if (!request->creates) {
         return true;
     }
-    struct inquiry *inquiry = inquiry_new(runner->env, runner->topology, "holdfast");
+    struct queue_admin *inquiry = queue_admin_new(runner->env, runner->topology, "holdfast");
     bool is_settled = create(job, inquiry, request->name, &request->plan) ||
-                      inquiry_was_denied(inquiry) || inquiry_was_refused(inquiry);
-    inquiry_free(inquiry);
+                      queue_admin_was_denied(inquiry) || queue_admin_was_refused(inquiry);
+    queue_admin_free(inquiry);
     return is_settled;
 }
 

@@ -30,7 +30,7 @@ struct letter_writer {
 struct posting {
     struct station *station; /* NULL once the queue has stopped waiting for it */
     struct queue_dead_letter dead;
-    enum outbox_style style;
+    enum producer_style style;
     size_t bytes;
     struct posting *prev, *next;
 };
@@ -216,7 +216,7 @@ static void end_posting(struct station *s, struct posting *posting, bool written
     station_stir(s);
 }
 
-static void on_answer(void *ticket, enum outbox_result result, const char *error);
+static void on_answer(void *ticket, enum producer_result result, const char *error);
 
 /* On false, no answer follows. */
 static bool send_letter(struct posting *posting, struct failure *failure)
@@ -229,15 +229,15 @@ static bool send_letter(struct posting *posting, struct failure *failure)
                          slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries},
         &arena);
     posting->bytes = record_size(&sealed);
-    struct outbox *outbox = outboxes_get(s->runner, posting->style, on_answer, failure);
-    bool ok =
-        outbox != NULL && outbox_send(outbox, s->letters.writer->topic, &sealed, posting, failure);
+    struct producer *outbox = outboxes_get(s->runner, posting->style, on_answer, failure);
+    bool ok = outbox != NULL &&
+              producer_send(outbox, s->letters.writer->topic, &sealed, posting, failure);
     arena_fini(&arena);
     return ok;
 }
 
 /* A letter that is too large goes out again at once, in the next style. */
-static void on_answer(void *ticket, enum outbox_result result, const char *error)
+static void on_answer(void *ticket, enum producer_result result, const char *error)
 {
     struct posting *posting = ticket;
     struct station *s = posting->station;
@@ -247,17 +247,17 @@ static void on_answer(void *ticket, enum outbox_result result, const char *error
     }
     struct letter_writer *w = s->letters.writer;
     struct failure failure;
-    if (result == OUTBOX_TOO_LARGE && posting->style + 1 < OUTBOX_STYLE_COUNT) {
+    if (result == PRODUCER_TOO_LARGE && posting->style + 1 < PRODUCER_STYLE_COUNT) {
         posting->style++;
         if (tenure_holds(s) && send_letter(posting, &failure)) {
             return;
         }
-    } else if (result == OUTBOX_TOO_LARGE) {
+    } else if (result == PRODUCER_TOO_LARGE) {
         w->refused_bytes = posting->bytes > w->refused_bytes ? posting->bytes : w->refused_bytes;
         error = w->size_failure.cause[0] != '\0' ? w->size_failure.cause : error;
     }
-    end_posting(s, posting, result == OUTBOX_WRITTEN);
-    if (result != OUTBOX_WRITTEN) {
+    end_posting(s, posting, result == PRODUCER_WRITTEN);
+    if (result != PRODUCER_WRITTEN) {
         report_trouble(s, w->topic, error);
     }
     free(posting);
@@ -268,9 +268,9 @@ static void post(struct station *s, const struct queue_dead_letter *dead)
     size_t bytes = dead->delivery.record->size;
     struct posting *posting = mem_alloc(sizeof *posting);
     *posting = (struct posting){.station = s, .dead = *dead};
-    posting->style = bytes > ZSTD_FROM_BYTES                       ? OUTBOX_ZSTD
-                     : bytes > GZIP_FROM_BYTES || dead->has_failed ? OUTBOX_GZIP
-                                                                   : OUTBOX_BATCHED;
+    posting->style = bytes > ZSTD_FROM_BYTES                       ? PRODUCER_ZSTD
+                     : bytes > GZIP_FROM_BYTES || dead->has_failed ? PRODUCER_GZIP
+                                                                   : PRODUCER_BATCHED;
     struct failure failure;
     if (send_letter(posting, &failure)) {
         DL_APPEND(s->letters.postings, posting);
@@ -284,7 +284,7 @@ static void post(struct station *s, const struct queue_dead_letter *dead)
 void letters_abandon(struct station *s)
 {
     while (s->letters.postings != NULL) {
-        s->letters.strays_ms = s->runner->time.now_ms + OUTBOX_WRITE_MS;
+        s->letters.strays_ms = s->runner->time.now_ms + PRODUCER_WRITE_MS;
         end_posting(s, s->letters.postings, false);
     }
     letter_count_reset(s);

@@ -16,8 +16,8 @@ struct outboxes *outboxes_new(void);
 /* Once the runner's threads have ended. */
 void outboxes_free(struct outboxes *outboxes);
 /* The outbox of that style, which is opened if need be. NULL after a failure. */
-MUST_USE struct outbox *outboxes_get(struct runner *runner, enum outbox_style style,
-                                     outbox_answer *answer, struct failure *failure);
+MUST_USE struct producer *outboxes_get(struct runner *runner, enum producer_style style,
+                                       producer_answer *answer, struct failure *failure);
 /* Later letters get new outboxes. The old ones are closed once they have answered for theirs. */
 void outboxes_retire(struct runner *runner);
 void outboxes_poll(struct runner *runner);

@@ -37,12 +37,12 @@ struct measuring {
     uint64_t backlog;
 };
 
-static bool read_starts(struct measuring *m, struct inquiry *mirror, const struct topic_view *topic,
-                        struct group_offset *starts)
+static bool read_starts(struct measuring *m, struct queue_admin *mirror,
+                        const struct topic_view *topic, struct group_offset *starts)
 {
     struct job *job = &m->job;
     size_t count = topic->partition_count;
-    if (!inquiry_read_group(mirror, topic->name, count, starts, &job->arena, &job->failure)) {
+    if (!queue_admin_read_group(mirror, topic->name, count, starts, &job->arena, &job->failure)) {
         return false;
     }
     struct mark mark = {0};
@@ -50,17 +50,18 @@ static bool read_starts(struct measuring *m, struct inquiry *mirror, const struc
         m->is_elsewhere = mark.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
         return true;
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, m->rule->group);
-    bool ok = inquiry_read_group(plain, topic->name, count, starts, &job->arena, &job->failure);
-    inquiry_free(plain);
+    struct queue_admin *plain =
+        queue_admin_new(job->runner->env, job->runner->topology, m->rule->group);
+    bool ok = queue_admin_read_group(plain, topic->name, count, starts, &job->arena, &job->failure);
+    queue_admin_free(plain);
     return ok;
 }
 
-static bool count_backlog(struct measuring *m, struct inquiry *mirror,
+static bool count_backlog(struct measuring *m, struct queue_admin *mirror,
                           const struct topic_view *topic, const struct group_offset *starts)
 {
     size_t count = topic->partition_count;
-    const int64_t *firsts = job_ask_offsets(&m->job, mirror, topic, count, INQUIRY_START);
+    const int64_t *firsts = job_ask_offsets(&m->job, mirror, topic, count, QUEUE_ADMIN_START);
     const int64_t *ends =
         firsts != NULL ? job_ask_offsets(&m->job, mirror, topic, count, OFFSETS_STABLE_END) : NULL;
     for (size_t i = 0; ends != NULL && i < count; i++) {
@@ -82,12 +83,12 @@ static bool measure(struct job *job)
         return true;
     }
     struct group_offset *starts = arena_array(&job->arena, topic->partition_count, sizeof *starts);
-    struct inquiry *mirror =
-        inquiry_new(job->runner->env, job->runner->topology,
-                    arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
+    struct queue_admin *mirror =
+        queue_admin_new(job->runner->env, job->runner->topology,
+                        arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
     bool ok = read_starts(m, mirror, topic, starts) &&
               (m->is_elsewhere || count_backlog(m, mirror, topic, starts));
-    inquiry_free(mirror);
+    queue_admin_free(mirror);
     return ok;
 }
 

@@ -149,9 +149,9 @@ bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
     return true;
 }
 
-bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt)
+bool job_blame(struct job *job, const struct queue_admin *inquiry, const char *attempt)
 {
-    job->trouble = inquiry_was_denied(inquiry) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
+    job->trouble = queue_admin_was_denied(inquiry) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
     return failure_wrap(&job->failure, "cannot %s", attempt);
 }
 
@@ -172,14 +172,14 @@ int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_
     return job_ask_offsets(job, job->station->inquiry, topic, count, time);
 }
 
-int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct topic_view *topic,
-                         size_t count, int64_t time)
+int64_t *job_ask_offsets(struct job *job, struct queue_admin *inquiry,
+                         const struct topic_view *topic, size_t count, int64_t time)
 {
     int64_t *offsets = arena_array(&job->arena, count, sizeof *offsets);
     for (size_t i = 0; i < count; i++) {
-        offsets[i] = topic->partitions[i].leader >= 0 ? time : INQUIRY_SKIP;
+        offsets[i] = topic->partitions[i].leader >= 0 ? time : QUEUE_ADMIN_SKIP;
     }
-    if (!inquiry_ask_leaders(inquiry, topic, count, offsets, &job->failure)) {
+    if (!queue_admin_ask_leaders(inquiry, topic, count, offsets, &job->failure)) {
         job_blame(job, inquiry, "list the log's offsets");
         return NULL;
     }

@@ -105,7 +105,8 @@ static bool ask_cluster(struct job *job)
     }
     size_t count = l->view.topics[0].partition_count;
     l->starts = arena_array(&job->arena, count, sizeof *l->starts);
-    if (!inquiry_read_group(s->inquiry, s->topic, count, l->starts, &job->arena, &job->failure)) {
+    if (!queue_admin_read_group(s->inquiry, s->topic, count, l->starts, &job->arena,
+                                &job->failure)) {
         return job_blame(job, s->inquiry,
                          "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
@@ -113,10 +114,11 @@ static bool ask_cluster(struct job *job)
     if (l->has_mirror) {
         return true;
     }
-    struct inquiry *plain = inquiry_new(job->runner->env, job->runner->topology, s->group);
-    bool ok = inquiry_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
-              job_blame(job, plain, "read the offsets of the queue's plain group");
-    inquiry_free(plain);
+    struct queue_admin *plain = queue_admin_new(job->runner->env, job->runner->topology, s->group);
+    bool ok =
+        queue_admin_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
+        job_blame(job, plain, "read the offsets of the queue's plain group");
+    queue_admin_free(plain);
     return ok;
 }
 

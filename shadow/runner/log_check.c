@@ -44,8 +44,8 @@ static size_t asked_count(const struct round *r)
 static bool ask_bounds(struct job *job, const struct topic_view *topic, struct question *questions,
                        size_t count)
 {
-    int64_t *starts = job_find_offsets(job, topic, count, INQUIRY_START);
-    int64_t *ends = starts != NULL ? job_find_offsets(job, topic, count, INQUIRY_END) : NULL;
+    int64_t *starts = job_find_offsets(job, topic, count, QUEUE_ADMIN_START);
+    int64_t *ends = starts != NULL ? job_find_offsets(job, topic, count, QUEUE_ADMIN_END) : NULL;
     for (size_t i = 0; ends != NULL && i < count; i++) {
         questions[i].is_answered = starts[i] >= 0 && ends[i] >= starts[i];
         questions[i].facts = (struct queue_log_facts){

@@ -60,7 +60,7 @@ struct station *station_get(struct runner *runner, const char *group, const char
     s->timer = runner_timer_new(runner, on_timer, s);
     s->crew = &runner->cluster_crews[runner->crew_turn++ % CLUSTER_CREWS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
-    s->inquiry = inquiry_new(runner->env, runner->topology, mirror_group);
+    s->inquiry = queue_admin_new(runner->env, runner->topology, mirror_group);
     free(mirror_group);
     join_siblings(s);
 
@@ -112,7 +112,7 @@ void station_free(struct station *s)
     reading_close(s);
     letters_abandon(s);
     drop_queue(s);
-    inquiry_free(s->inquiry);
+    queue_admin_free(s->inquiry);
 
     calm(s);
     summary_clear(s);

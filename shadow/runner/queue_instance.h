@@ -81,7 +81,7 @@ struct runner {
     struct station *stirred;
     size_t loaded_count;
     size_t table_bytes; /* of all queues */
-    struct feed_pool feeds;
+    struct consumer_pool feeds;
 };
 
 /* The runner's side of one partition. */
@@ -113,7 +113,7 @@ struct station {
     struct runner_timer *timer;
     uint64_t wake_ms;
     struct crew *crew;
-    struct inquiry *inquiry; /* as the mirror's group */
+    struct queue_admin *inquiry; /* as the mirror's group */
     size_t jobs;
 
     struct queue *queue;             /* NULL while it is down */
@@ -157,7 +157,7 @@ struct station {
     } saving;
 
     struct {
-        struct feed *feed; /* or NULL */
+        struct consumer *feed; /* or NULL */
         atomic_bool has_news;
         size_t running;
         uint64_t open_ms;
@@ -226,15 +226,15 @@ MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);
 /* On a cluster thread. Fails when holdfast may not see the topic, but not when there is none. */
 MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
-/* As inquiry_find_offsets(), for one time. NULL after a failure. A partition with no leader gets
- * -1 unasked, or it would fail them all. */
+/* As queue_admin_find_offsets(), for one time. NULL after a failure. A partition with no leader
+ * gets -1 unasked, or it would fail them all. */
 int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time);
 /* The same, for a job that has no station. */
-int64_t *job_ask_offsets(struct job *job, struct inquiry *inquiry, const struct topic_view *topic,
-                         size_t count, int64_t time);
+int64_t *job_ask_offsets(struct job *job, struct queue_admin *inquiry,
+                         const struct topic_view *topic, size_t count, int64_t time);
 /* Returns false, with the trouble and cause of a failed inquiry. */
-bool job_blame(struct job *job, const struct inquiry *inquiry, const char *attempt);
+bool job_blame(struct job *job, const struct queue_admin *inquiry, const char *attempt);
 /* As lookup_settings. For want of a right, the trouble is RUNNER_REFUSED. */
 MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 

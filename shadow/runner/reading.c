@@ -11,7 +11,7 @@ enum {
     UNWANTED_MS = 5000, /* after so long without room, the feed's memory and threads go */
 };
 
-_Static_assert((int)FEED_SIDE == (int)QUEUE_RETURNS, "the feed's side topic holds the returns");
+_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_RETURNS, "the feed's side topic holds the returns");
 
 void reading_stop(struct station *s, int32_t partition)
 {
@@ -19,14 +19,14 @@ void reading_stop(struct station *s, int32_t partition)
     if (track->is_running) {
         track->is_running = false;
         s->reading.running--;
-        feed_stop(s->reading.feed, partition);
+        consumer_stop(s->reading.feed, partition);
         queue_stream_stopped(s->queue, partition);
     }
 }
 
 void reading_hear_epoch(struct station *s, int32_t partition, int32_t leader_epoch)
 {
-    if (s->reading.feed != NULL && feed_hear_epoch(s->reading.feed, partition, leader_epoch)) {
+    if (s->reading.feed != NULL && consumer_hear_epoch(s->reading.feed, partition, leader_epoch)) {
         reading_stop(s, partition);
     }
 }
@@ -40,7 +40,7 @@ static void stop_all(struct station *s)
 
 static void close_feed(void *feed)
 {
-    feed_close(feed);
+    consumer_close(feed);
 }
 
 void reading_close(struct station *s)
@@ -49,7 +49,7 @@ void reading_close(struct station *s)
         return;
     }
     stop_all(s);
-    feed_mute(s->reading.feed);
+    consumer_mute(s->reading.feed);
     job_dispose(s, close_feed, s->reading.feed);
     s->reading.feed = NULL;
 }
@@ -66,8 +66,8 @@ static bool open_feed(struct station *s)
     if (s->reading.feed == NULL && station_is_due(s, s->reading.open_ms)) {
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
-        s->reading.feed = feed_open(s->runner->env, s->runner->topology, &s->runner->feeds,
-                                    s->topic, s->letter_topic, on_news, s, &failure);
+        s->reading.feed = consumer_open(s->runner->env, s->runner->topology, &s->runner->feeds,
+                                        s->topic, s->letter_topic, on_news, s, &failure);
         if (s->reading.feed == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);
         }
@@ -89,7 +89,7 @@ static void steer_streams(struct station *s)
             track->is_running = true;
             track->has_told_epoch = i == QUEUE_RETURNS; /* which goes by its anchor alone */
             s->reading.running++;
-            feed_start(s->reading.feed, i, offset);
+            consumer_start(s->reading.feed, i, offset);
             queue_stream_started(s->queue, i, offset);
         }
     }
@@ -98,7 +98,7 @@ static void steer_streams(struct station *s)
     }
 }
 
-static void report_stuck(struct station *s, struct track *track, const struct feed_item *item)
+static void report_stuck(struct station *s, struct track *track, const struct consumer_item *item)
 {
     int32_t partition = item->record.partition;
     bool is_returns = partition == QUEUE_RETURNS;
@@ -112,19 +112,19 @@ static void report_stuck(struct station *s, struct track *track, const struct fe
 }
 
 /* Returns whether the stream goes on. */
-static bool pass_on(struct station *s, struct track *track, const struct feed_item *item)
+static bool pass_on(struct station *s, struct track *track, const struct consumer_item *item)
 {
     const struct record *record = &item->record;
-    if (item->event == FEED_ERROR) {
+    if (item->event == CONSUMER_ERROR) {
         report_stuck(s, track, item);
         return false;
     }
-    if (item->event == FEED_OUT_OF_RANGE) {
+    if (item->event == CONSUMER_OUT_OF_RANGE) {
         queue_stream_out_of_range(s->queue, record->partition);
         return false;
     }
-    track->breaks = item->event == FEED_BROKEN ? track->breaks + 1 : 0;
-    if (item->event == FEED_BROKEN) {
+    track->breaks = item->event == CONSUMER_BROKEN ? track->breaks + 1 : 0;
+    if (item->event == CONSUMER_BROKEN) {
         if (track->breaks >= BREAKS_TO_WARN) {
             report_stuck(s, track, item);
             track->retry_ms = 0; /* the feed has a back-off of its own */
@@ -147,11 +147,12 @@ static bool pass_on(struct station *s, struct track *track, const struct feed_it
         track->size = track->size != NULL ? track->size : mem_alloc(sizeof *track->size);
         log_size_add(track->size, record->offset, item->batch_end, item->passed.bytes);
     }
-    return item->event == FEED_END ? queue_stream_end(s->queue, record->partition, record->offset)
-                                   : queue_stream_record(s->queue, record);
+    return item->event == CONSUMER_END
+               ? queue_stream_end(s->queue, record->partition, record->offset)
+               : queue_stream_record(s->queue, record);
 }
 
-static void take(struct station *s, const struct feed_item *item)
+static void take(struct station *s, const struct consumer_item *item)
 {
     struct track *track = station_track(s, item->record.partition);
     if (!pass_on(s, track, item)) {
@@ -163,9 +164,9 @@ void reading_step(struct station *s)
 {
     steer_streams(s);
     size_t taken = 0;
-    struct feed_item item;
+    struct consumer_item item;
     while (taken < ITEMS_PER_STEP && s->reading.feed != NULL && queue_wants_records(s->queue) &&
-           feed_next(s->reading.feed, &item)) {
+           consumer_next(s->reading.feed, &item)) {
         take(s, &item);
         taken++;
     }

@@ -39,7 +39,7 @@ static void check_directory_file(struct slice bytes)
     buffer_format(&text, "holdfast brokers 1\nbootstrap\n");
     buffer_append(&text, bytes);
     struct arena arena = {0};
-    struct scout_broker *brokers = NULL;
+    struct cluster_monitor_broker *brokers = NULL;
     size_t count = 0;
     struct failure failure;
     const struct settings settings = {0};

@@ -22,8 +22,8 @@ struct fetch_conn {
     atomic_int opens;
     atomic_int reads;
     atomic_int max_bytes; /* of the last */
-    struct feed_pool pool;
-    struct feed *feed;
+    struct consumer_pool pool;
+    struct consumer *feed;
 };
 
 static bool describe(void *context, const char *const *topics, size_t count, struct arena *arena,
@@ -82,11 +82,11 @@ static void close_tap(struct fetch_conn *leader)
     (void)leader;
 }
 
-static struct feed *open_feed(struct fetch_conn *leader)
+static struct consumer *open_feed(struct fetch_conn *leader)
 {
     struct failure failure;
-    return feed_open(&leader->env, &leader->topology, &leader->pool, "t", "t.dlq", NULL, NULL,
-                     &failure);
+    return consumer_open(&leader->env, &leader->topology, &leader->pool, "t", "t.dlq", NULL, NULL,
+                         &failure);
 }
 
 static int set_up(void **state)
@@ -104,17 +104,17 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct fetch_conn *leader = *state;
-    feed_close(leader->feed);
+    consumer_close(leader->feed);
     bool is_all_given_back = leader->pool.held_bytes == 0 && leader->pool.fetcher_count == 0;
     metrics_free(leader->env.metrics);
     free(leader);
     return !is_all_given_back;
 }
 
-static struct feed_item next(struct feed *feed)
+static struct consumer_item next(struct consumer *feed)
 {
-    struct feed_item item;
-    for (int waits = 0; !feed_next(feed, &item); waits++) {
+    struct consumer_item item;
+    for (int waits = 0; !consumer_next(feed, &item); waits++) {
         assert_true(waits < 60000);
         (void)poll(NULL, 0, 1);
     }
@@ -132,14 +132,14 @@ static void expect_reads(struct fetch_conn *leader, int count)
 
 static void every_partition_has_its_turn_from_its_own_offset(void **state)
 {
-    struct feed *feed = ((struct fetch_conn *)*state)->feed;
+    struct consumer *feed = ((struct fetch_conn *)*state)->feed;
     int64_t offsets[PARTITIONS] = {0, 6, 13};
     for (int32_t i = 0; i < PARTITIONS; i++) {
-        feed_start(feed, i, offsets[i]);
+        consumer_start(feed, i, offsets[i]);
     }
     for (int count = 0; offsets[0] < 40 || offsets[1] < 40 || offsets[2] < 40; count++) {
-        struct feed_item item = next(feed);
-        assert_true(item.event == FEED_RECORD && count < 100000);
+        struct consumer_item item = next(feed);
+        assert_true(item.event == CONSUMER_RECORD && count < 100000);
         assert_int_equal(item.record.offset, offsets[item.record.partition]++);
     }
 }
@@ -148,11 +148,11 @@ static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void
 {
     struct fetch_conn *leader = *state;
     const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
-    feed_start(leader->feed, 0, 0);
+    consumer_start(leader->feed, 0, 0);
     expect_reads(leader, enough);
     assert_int_equal(next(leader->feed).record.offset, 0);
-    feed_stop(leader->feed, 0);
-    feed_start(leader->feed, 0, 1001);
+    consumer_stop(leader->feed, 0);
+    consumer_start(leader->feed, 0, 1001);
     assert_int_equal(next(leader->feed).record.offset, 1001);
     assert_int_equal(leader->opens, 1);
 }
@@ -162,12 +162,12 @@ static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
     struct fetch_conn *leader = *state;
     const int batches = 4; /* to fill half of it */
     leader->pool.limit_bytes = 2 << 20;
-    feed_start(leader->feed, 0, 0);
+    consumer_start(leader->feed, 0, 0);
     expect_reads(leader, batches);
     assert_int_equal(leader->max_bytes, 1 << 20);
 
-    struct feed *other = open_feed(leader);
-    feed_start(other, 0, 0);
+    struct consumer *other = open_feed(leader);
+    consumer_start(other, 0, 0);
     expect_reads(leader, batches + 1);
     assert_in_range(leader->max_bytes, 1, leader->pool.limit_bytes / 8);
     for (int64_t offset = 0; offset < 100; offset++) {
@@ -175,24 +175,24 @@ static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
         assert_true(leader->pool.held_bytes <= leader->pool.limit_bytes);
     }
     assert_true(metrics_sum(leader->env.metrics, "holdfast_limit_hits_total", "") >= 25);
-    feed_close(other);
+    consumer_close(other);
 }
 
 static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 {
     struct fetch_conn *leader = *state;
-    feed_start(leader->feed, 2, 0);
-    struct feed_item item = next(leader->feed);
+    consumer_start(leader->feed, 2, 0);
+    struct consumer_item item = next(leader->feed);
     leader->epoch++;
     int64_t count = 0;
-    for (; item.event == FEED_RECORD; item = next(leader->feed)) {
+    for (; item.event == CONSUMER_RECORD; item = next(leader->feed)) {
         assert_true(item.record.offset == count++ && count < 1000);
     }
-    assert_int_equal(item.event, FEED_BROKEN);
-    feed_stop(leader->feed, 2);
-    feed_start(leader->feed, 2, count);
+    assert_int_equal(item.event, CONSUMER_BROKEN);
+    consumer_stop(leader->feed, 2);
+    consumer_start(leader->feed, 2, count);
     item = next(leader->feed);
-    assert_true(item.event == FEED_RECORD && item.record.offset == count);
+    assert_true(item.event == CONSUMER_RECORD && item.record.offset == count);
     assert_int_equal(item.leader_epoch, 1);
 }
 
@@ -200,16 +200,16 @@ static void a_leader_that_never_hears_of_its_successor_is_left(void **state)
 {
     struct fetch_conn *leader = *state;
     leader->is_cut_off = true;
-    feed_start(leader->feed, 0, 0);
+    consumer_start(leader->feed, 0, 0);
     assert_int_equal(next(leader->feed).leader_epoch, 0);
-    assert_false(feed_hear_epoch(leader->feed, 0, 0));
-    assert_false(feed_hear_epoch(leader->feed, 1000, 1));
+    assert_false(consumer_hear_epoch(leader->feed, 0, 0));
+    assert_false(consumer_hear_epoch(leader->feed, 1000, 1));
     leader->epoch++;
-    assert_true(feed_hear_epoch(leader->feed, 0, 1));
-    feed_stop(leader->feed, 0);
-    feed_start(leader->feed, 0, 1);
-    struct feed_item item = next(leader->feed);
-    assert_true(item.event == FEED_RECORD && item.record.offset == 1);
+    assert_true(consumer_hear_epoch(leader->feed, 0, 1));
+    consumer_stop(leader->feed, 0);
+    consumer_start(leader->feed, 0, 1);
+    struct consumer_item item = next(leader->feed);
+    assert_true(item.event == CONSUMER_RECORD && item.record.offset == 1);
     assert_int_equal(item.leader_epoch, 1);
 }
 

@@ -29,7 +29,7 @@ static void read_metadata(struct slice message, bool all_topics)
     struct cluster_view view;
     struct failure failure;
     if (metadata_response_decode(&r, METADATA_BY_ID_VERSION, &arena, &response) &&
-        survey_view(&request, &response, &arena, &view, &failure)) {
+        client_view(&request, &response, &arena, &view, &failure)) {
         CHECK(view.topic_count == (all_topics ? response.topic_count : COUNT_OF(asked)));
     }
     arena_fini(&arena);

@@ -57,11 +57,11 @@ static struct moment tick(struct world *w)
 }
 
 /* With no partitions, it is absent. */
-static struct survey survey_of(struct world *w, const char *name, struct shape shape)
+static struct cluster_snapshot survey_of(struct world *w, const char *name, struct shape shape)
 {
-    struct sighting *s = arena_array(&w->arena, 1, sizeof *s);
+    struct topic_snapshot *s = arena_array(&w->arena, 1, sizeof *s);
     int32_t replicas = shape.replicas > 0 ? shape.replicas : 3;
-    *s = (struct sighting){.presence = shape.partitions > 0 ? TOPIC_PRESENT : TOPIC_ABSENT};
+    *s = (struct topic_snapshot){.presence = shape.partitions > 0 ? TOPIC_PRESENT : TOPIC_ABSENT};
     s->facts = (struct topic_facts){
         name, {{shape.id}}, .partition_count = shape.partitions, .replicas = replicas};
     s->facts.partitions =
@@ -74,7 +74,7 @@ static struct survey survey_of(struct world *w, const char *name, struct shape s
         config_set(&s->facts.config, SETTING_RETENTION_MS, shape.retention_days * DAY);
         s->facts.overridden = setting_bit(SETTING_RETENTION_MS);
     }
-    return (struct survey){w->cluster_id, .topics = s, .topic_count = 1};
+    return (struct cluster_snapshot){w->cluster_id, .topics = s, .topic_count = 1};
 }
 
 #define SEE(w, ...) see(w, "t", NULL, (struct shape){__VA_ARGS__})
@@ -82,7 +82,7 @@ static struct survey survey_of(struct world *w, const char *name, struct shape s
 static void see(struct world *w, const char *name, const struct cluster_facts *cluster,
                 struct shape shape)
 {
-    struct survey survey = survey_of(w, name, shape);
+    struct cluster_snapshot survey = survey_of(w, name, shape);
     struct moment m = tick(w);
     catalog_observe(&w->catalog, &survey, cluster, &m);
 }
@@ -138,7 +138,7 @@ static void a_lagging_broker_is_not_drift_until_its_time_is_up(void **state)
     struct world *w = *state;
     SEE(w, 1, 2, .retention_days = 1);
     pass_retention(w, RESOURCE_TOPIC, 30);
-    struct survey stale = survey_of(w, "t", (struct shape){1, 2, .retention_days = 1});
+    struct cluster_snapshot stale = survey_of(w, "t", (struct shape){1, 2, .retention_days = 1});
     assert_true(catalog_contradicts(&w->catalog, &stale, NULL, w->now_ms));
     SEE(w, 1, 2, .retention_days = 30);
     SEE(w, 1, 2, .retention_days = 1);
@@ -168,7 +168,7 @@ static void a_look_that_began_before_a_change_is_dropped_however_late_it_comes(v
     struct world *w = *state;
     SEE(w, 1, 2, .retention_days = 14);
     struct moment began = tick(w);
-    struct survey slow = survey_of(w, "t", (struct shape){1, 2, .retention_days = 14});
+    struct cluster_snapshot slow = survey_of(w, "t", (struct shape){1, 2, .retention_days = 14});
     pass_retention(w, RESOURCE_TOPIC, 7);
     w->now_ms += CATALOG_SETTLE_MS;
     catalog_observe(&w->catalog, &slow, NULL, &began);
