@@ -1,13 +1,13 @@
 #include "proxy/admin/ledger_routes.h"
 
 static const enum admin_status statuses[] = {
-    [ERRAND_MISTAKE] = ADMIN_BAD_REQUEST,
-    [ERRAND_NOT_FOUND] = ADMIN_NOT_FOUND,
-    [ERRAND_CONFLICT] = ADMIN_CONFLICT,
-    [ERRAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+    [LEDGER_COMMAND_MISTAKE] = ADMIN_BAD_REQUEST,
+    [LEDGER_COMMAND_NOT_FOUND] = ADMIN_NOT_FOUND,
+    [LEDGER_COMMAND_CONFLICT] = ADMIN_CONFLICT,
+    [LEDGER_COMMAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
 };
 
-void ledger_routes_answer(void *request, json_t *answer, enum errand_trouble trouble,
+void ledger_routes_answer(void *request, json_t *answer, enum ledger_command_trouble trouble,
                           const char *cause)
 {
     if (answer != NULL) {
@@ -17,46 +17,47 @@ void ledger_routes_answer(void *request, json_t *answer, enum errand_trouble tro
     }
 }
 
-static void get(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
+static void get(struct ledger *ledger, struct admin_request *request, enum ledger_command_kind kind)
 {
-    errand_send(ledger, kind, admin_query_object(request), admin_peer(request),
-                ledger_routes_answer, request);
+    ledger_command_send(ledger, kind, admin_query_object(request), admin_peer(request),
+                        ledger_routes_answer, request);
 }
 
-static void post(struct ledger *ledger, struct admin_request *request, enum errand_kind kind)
+static void post(struct ledger *ledger, struct admin_request *request,
+                 enum ledger_command_kind kind)
 {
-    errand_send(ledger, kind, json_incref(admin_body(request)), admin_peer(request),
-                ledger_routes_answer, request);
+    ledger_command_send(ledger, kind, json_incref(admin_body(request)), admin_peer(request),
+                        ledger_routes_answer, request);
 }
 
 static void on_topics(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_TOPICS);
+    get(ledger, request, LEDGER_COMMAND_TOPICS);
 }
 
 static void on_drift(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_DRIFT);
+    get(ledger, request, LEDGER_COMMAND_DRIFT);
 }
 
 static void on_export(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_EXPORT);
+    get(ledger, request, LEDGER_COMMAND_EXPORT);
 }
 
 static void on_audit(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_AUDIT);
+    get(ledger, request, LEDGER_COMMAND_AUDIT);
 }
 
 static void on_summary(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_SUMMARY);
+    get(ledger, request, LEDGER_COMMAND_SUMMARY);
 }
 
 static void on_permits(void *ledger, struct admin_request *request)
 {
-    get(ledger, request, ERRAND_PERMITS);
+    get(ledger, request, LEDGER_COMMAND_PERMITS);
 }
 
 static void on_approve(void *ledger, struct admin_request *request)
@@ -71,17 +72,17 @@ static void on_approve(void *ledger, struct admin_request *request)
             return;
         }
     }
-    post(ledger, request, ERRAND_APPROVE);
+    post(ledger, request, LEDGER_COMMAND_APPROVE);
 }
 
 static void on_override(void *ledger, struct admin_request *request)
 {
-    post(ledger, request, ERRAND_OVERRIDE);
+    post(ledger, request, LEDGER_COMMAND_OVERRIDE);
 }
 
 static void on_revoke(void *ledger, struct admin_request *request)
 {
-    post(ledger, request, ERRAND_REVOKE);
+    post(ledger, request, LEDGER_COMMAND_REVOKE);
 }
 
 static void on_accept(void *ledger, struct admin_request *request)
@@ -93,12 +94,12 @@ static void on_accept(void *ledger, struct admin_request *request)
                      "\"all\" accepts the drift of every topic: give no \"topics\" with it");
         return;
     }
-    post(ledger, request, ERRAND_ACCEPT);
+    post(ledger, request, LEDGER_COMMAND_ACCEPT);
 }
 
 static void on_import(void *ledger, struct admin_request *request)
 {
-    post(ledger, request, ERRAND_IMPORT);
+    post(ledger, request, LEDGER_COMMAND_IMPORT);
 }
 
 static const struct admin_route routes[] = {
@@ -117,7 +118,7 @@ static const struct admin_route routes[] = {
 
 static json_t *read_status(void *ledger)
 {
-    return errand_status(ledger);
+    return ledger_command_status(ledger);
 }
 
 void ledger_routes_add(struct admin *admin, struct ledger *ledger)

@@ -9,5 +9,5 @@
 void ledger_routes_add(struct admin *admin, struct ledger *ledger);
 
 /* Ends an admin request as its errand ended. Takes over `answer`, which is NULL for a refusal. */
-void ledger_routes_answer(void *request, json_t *answer, enum errand_trouble trouble,
+void ledger_routes_answer(void *request, json_t *answer, enum ledger_command_trouble trouble,
                           const char *cause);

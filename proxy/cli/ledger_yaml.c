@@ -133,7 +133,7 @@ static void read_flags(json_t *topic)
 
 /* Any key under `config` may be a vendor's. But one that is nearly a guarded setting is a typo,
  * which would take that setting out of the record. */
-static bool check_spelling(json_t *topic, struct record_mistake *mistake)
+static bool check_spelling(json_t *topic, struct topic_baseline_mistake *mistake)
 {
     const char *key = NULL;
     json_t *value = NULL;
@@ -156,7 +156,7 @@ static bool check_spelling(json_t *topic, struct record_mistake *mistake)
     return true;
 }
 
-static bool check_document(json_t *document, struct record_mistake *mistake)
+static bool check_document(json_t *document, struct topic_baseline_mistake *mistake)
 {
     const json_t *topics = json_object_get(document, "topics");
     for (size_t i = 0; i < json_array_size(topics); i++) {
@@ -165,11 +165,11 @@ static bool check_document(json_t *document, struct record_mistake *mistake)
             return false;
         }
     }
-    struct record_list list;
-    if (!record_list_read(document, &list, mistake)) {
+    struct topic_baseline_list list;
+    if (!topic_baseline_list_read(document, &list, mistake)) {
         return false;
     }
-    record_list_fini(&list);
+    topic_baseline_list_fini(&list);
     return true;
 }
 
@@ -193,7 +193,7 @@ json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes 
     struct arena arena = {0};
     const struct node *root = document_parse(text, source, &arena, mistakes);
     json_t *document = root != NULL && mistakes->count == 0 ? to_json(root) : NULL;
-    struct record_mistake mistake;
+    struct topic_baseline_mistake mistake;
     if (document != NULL && !check_document(document, &mistake)) {
         uint32_t line = line_of(mistake.where, document, root);
         line = line != 0 ? line : root->line;

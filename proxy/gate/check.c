@@ -62,7 +62,8 @@ static void add_group(void *inspection, const struct group_facts *group)
 
 static int compare_records(const void *a, const void *b)
 {
-    return strcmp(((const struct record *)a)->facts.name, ((const struct record *)b)->facts.name);
+    return strcmp(((const struct topic_baseline *)a)->facts.name,
+                  ((const struct topic_baseline *)b)->facts.name);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -70,9 +71,9 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static const struct record *find_record(const struct inspection *in, const char *name)
+static const struct topic_baseline *find_record(const struct inspection *in, const char *name)
 {
-    struct record key = {.facts.name = name};
+    struct topic_baseline key = {.facts.name = name};
     return bsearch(&key, in->recorded.records, in->recorded.count, sizeof key, compare_records);
 }
 
@@ -85,7 +86,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
         arena_array(&in->arena, all->topic_count + in->recorded.count, sizeof *names);
     size_t count = 0;
     for (size_t i = 0; i < all->topic_count; i++) {
-        const struct record *r = find_record(in, all->topics[i].facts.name);
+        const struct topic_baseline *r = find_record(in, all->topics[i].facts.name);
         if (r == NULL || r->facts.gone) {
             names[count++] = all->topics[i].facts.name;
         }
@@ -116,7 +117,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
     lookup_offsets(site->topology, &in->survey); /* those that are missing are reported */
     for (size_t i = 0; i < count; i++) {
         struct topic_snapshot *s = &in->survey.topics[i];
-        const struct record *r = find_record(in, s->facts.name);
+        const struct topic_baseline *r = find_record(in, s->facts.name);
         if (log_marker_is_needed(s)) {
             log_marker_compare(site->topology, &in->survey, s,
                                r != NULL && !r->facts.gone ? r->marker : (struct log_marker){0}, 0);
@@ -143,7 +144,8 @@ static void read_positions(struct inspection *in, struct site *site)
     }
 }
 
-static enum log_evidence evidence_of(const struct record *recorded, const struct topic_snapshot *s)
+static enum log_evidence evidence_of(const struct topic_baseline *recorded,
+                                     const struct topic_snapshot *s)
 {
     if (recorded == NULL || s->identity == LOG_NOT_COMPARED || s->identity == LOG_SAME) {
         return EVIDENCE_ENOUGH;
@@ -156,7 +158,7 @@ static void judge_topics(struct inspection *in, const struct policy_settings *po
     in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
     for (size_t i = 0; i < in->survey.topic_count; i++) {
         struct topic_snapshot *s = &in->survey.topics[i];
-        const struct record *r = find_record(in, s->facts.name);
+        const struct topic_baseline *r = find_record(in, s->facts.name);
         const struct topic_facts *recorded = r != NULL ? &r->facts : NULL;
         if (s->presence == TOPIC_UNKNOWN) {
             add_verdict(in, gate_unchecked(SUBJECT_TOPIC, s->facts.name, s->cause, &in->arena));
@@ -216,7 +218,7 @@ void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
 
 void inspection_fini(struct inspection *in)
 {
-    record_list_fini(&in->recorded);
+    topic_baseline_list_fini(&in->recorded);
     free(in->groups);
     free(in->verdicts);
     arena_fini(&in->arena);

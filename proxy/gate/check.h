@@ -14,7 +14,7 @@
 
 struct inspection {
     struct arena arena;
-    struct record_list recorded; /* sorted by name */
+    struct topic_baseline_list recorded; /* sorted by name */
     bool has_records;
     bool is_reached;   /* the cluster described its topics */
     uint64_t began_ms; /* the look-up of `survey` */

@@ -191,7 +191,7 @@ bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided)
         json_t *outcome = apply(&r, name, json_object_iter_value(i));
         ok = json_object_get(outcome, "error") == NULL;
         if (!ok) {
-            deed_refuse(d, ERRAND_UNAVAILABLE, "group %s is outside its log: %s", name,
+            deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "group %s is outside its log: %s", name,
                         field_text(outcome, "error"));
         } else if (field_number(outcome, "moved") > 0) {
             deed_record(d, "gate-moved", name,
@@ -273,13 +273,13 @@ json_t *deed_decide(struct deed *d)
 {
     struct ruling_on_groups r = {.deed = d};
     if (gate_state_stage(d->state) == GATE_OPEN) {
-        return deed_refuse(d, ERRAND_CONFLICT, "no group is held: the gate is open to all");
+        return deed_refuse(d, LEDGER_COMMAND_CONFLICT, "no group is held: the gate is open to all");
     }
     if (!read_choice(d, &r)) {
-        return errand_fail(&d->errand, ERRAND_MISTAKE);
+        return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
     }
     if (!deed_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
-        return deed_refuse(d, ERRAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
+        return deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
                            d->inspection.is_reached ? "all groups and queues" : "the cluster");
     }
     const char *glob = field_text(d->errand.request, "group");
@@ -298,9 +298,9 @@ json_t *deed_decide(struct deed *d)
     }
     json_t *answer = NULL;
     if (json_array_size(outcomes) == 0) {
-        deed_refuse(d, ERRAND_NOT_FOUND, "no undecided group matches %s", glob);
+        deed_refuse(d, LEDGER_COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
     } else if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
-        errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+        ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     } else {
         record_decisions(&r, outcomes);
         answer = json_pack("{s:s,s:O}", "decision", choices[r.choice], "groups", outcomes);

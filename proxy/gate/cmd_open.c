@@ -13,7 +13,7 @@
 
 struct adoption {
     sem_t done;
-    struct errand *errand;
+    struct ledger_command *errand;
     bool ok;
 };
 
@@ -93,7 +93,7 @@ static bool passes(struct deed *d)
         const struct gate_verdict *v = &in->verdicts[i];
         const struct problem *p = matters(d, v) ? obstacle(d, v) : NULL;
         if (p != NULL) {
-            deed_refuse(d, ERRAND_CONFLICT,
+            deed_refuse(d, LEDGER_COMMAND_CONFLICT,
                         "the check does not pass: see holdfast gate check, or accept the loss with "
                         "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
                         subject_kind_name(v->kind), v->name, p->text);
@@ -108,10 +108,11 @@ json_t *deed_open(struct deed *d)
     enum gate_stage from = gate_state_stage(d->state);
     enum gate_stage to = GATE_HELD;
     if (!gate_stage_find(field_text(d->errand.request, "stage"), &to) || to == GATE_HELD) {
-        return deed_refuse(d, ERRAND_MISTAKE, "the stages are consumers, producers and all");
+        return deed_refuse(d, LEDGER_COMMAND_MISTAKE,
+                           "the stages are consumers, producers and all");
     }
     if (to < from) {
-        return deed_refuse(d, ERRAND_CONFLICT,
+        return deed_refuse(d, LEDGER_COMMAND_CONFLICT,
                            "the gate is open to %s already: to go back, run holdfast gate hold",
                            gate_stage_name(from));
     }
@@ -124,7 +125,7 @@ json_t *deed_open(struct deed *d)
     bool ok = passes(d) && (from == GATE_OPEN || deed_resume_groups(d, to, undecided));
     if (ok) {
         gate_state_open(d->state, to);
-        d->errand.trouble = ERRAND_UNAVAILABLE;
+        d->errand.trouble = LEDGER_COMMAND_UNAVAILABLE;
         ok = gate_replace(d->gate, d->state, &d->errand.failure);
     }
     if (!ok) {
@@ -140,13 +141,13 @@ json_t *deed_open(struct deed *d)
     return answer;
 }
 
-static void on_revised(void *context, json_t *answer, enum errand_trouble trouble,
+static void on_revised(void *context, json_t *answer, enum ledger_command_trouble trouble,
                        const char *cause)
 {
     struct adoption *a = context;
     a->ok = answer != NULL;
     if (!a->ok) {
-        errand_refuse(a->errand, trouble, "%s", cause);
+        ledger_command_refuse(a->errand, trouble, "%s", cause);
     }
     json_decref(answer);
     sem_post(&a->done);
@@ -174,7 +175,7 @@ static bool revise_ledger(struct deed *d, int64_t lost_records)
     struct adopted_view view = {
         &in->survey, in->live.cluster.broker_count > 0 ? &in->live.cluster : NULL, in->began_ms};
     sem_init(&a.done, 0, 0);
-    errand_adopt(d->errand.ledger, &view, request, d->errand.address, on_revised, &a);
+    ledger_command_adopt(d->errand.ledger, &view, request, d->errand.address, on_revised, &a);
     while (sem_wait(&a.done) != 0) {
         /* a signal */
     }
@@ -186,7 +187,7 @@ static void record_acceptance(struct deed *d, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         const struct problem *p = &v->problems[i];
-        json_t *line = errand_line(&d->errand, "gate-accepted");
+        json_t *line = ledger_command_line(&d->errand, "gate-accepted");
         enum resource_kind kind = v->kind == SUBJECT_CLUSTER ? RESOURCE_CLUSTER
                                   : v->kind == SUBJECT_TOPIC ? RESOURCE_TOPIC
                                                              : RESOURCE_GROUP;
@@ -212,7 +213,7 @@ static bool take_cluster_id(struct deed *d)
         field_set_text(d->state, "cluster_id", in->is_reached ? in->survey.cluster_id : seen_id,
                        AUDIT_NAME_MAX);
     } else {
-        deed_refuse(d, ERRAND_UNAVAILABLE, "there is nothing to adopt: %s",
+        deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
                     in->verdicts[in->verdict_count - 1].problems[0].text);
     }
     free(seen_id);
@@ -222,7 +223,7 @@ static bool take_cluster_id(struct deed *d)
 json_t *deed_adopt(struct deed *d)
 {
     if (!permits_check_reason(d->errand.request, &d->errand.failure)) {
-        return errand_fail(&d->errand, ERRAND_MISTAKE);
+        return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
     }
     const struct inspection *in = deed_inspect(d);
     int64_t lost_records = 0;
@@ -232,8 +233,8 @@ json_t *deed_adopt(struct deed *d)
             continue;
         }
         if (strcmp(v->problems[0].code, "missing") == 0 &&
-            !errand_flag(&d->errand, "drop_missing")) {
-            return deed_refuse(d, ERRAND_CONFLICT,
+            !ledger_command_flag(&d->errand, "drop_missing")) {
+            return deed_refuse(d, LEDGER_COMMAND_CONFLICT,
                                "topics are missing, such as %s: run holdfast restore first, or add "
                                "--drop-missing to do without them",
                                v->name);
@@ -252,7 +253,7 @@ json_t *deed_adopt(struct deed *d)
     }
     if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
         json_decref(accepted);
-        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
                      (json_int_t)lost_records, "stage", field_text(d->state, "stage"), "is_holding",

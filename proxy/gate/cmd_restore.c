@@ -14,16 +14,16 @@ enum {
 struct restoration {
     struct deed *deed;
     struct arena arena;
-    struct record_list recorded;
-    const struct record **wanted;
+    struct topic_baseline_list recorded;
+    const struct topic_baseline **wanted;
     struct cluster_snapshot survey; /* of the wanted topics, in their order */
     struct cluster_facts cluster;
 };
 
 static int compare_wanted(const void *a, const void *b)
 {
-    return strcmp((*(const struct record *const *)a)->facts.name,
-                  (*(const struct record *const *)b)->facts.name);
+    return strcmp((*(const struct topic_baseline *const *)a)->facts.name,
+                  (*(const struct topic_baseline *const *)b)->facts.name);
 }
 
 static bool look(struct restoration *r, struct failure *failure)
@@ -34,15 +34,15 @@ static bool look(struct restoration *r, struct failure *failure)
         return false;
     }
     size_t count = 0;
-    r->wanted = arena_array(&r->arena, r->recorded.count, sizeof(struct record *));
+    r->wanted = arena_array(&r->arena, r->recorded.count, sizeof(struct topic_baseline *));
     for (size_t i = 0; i < r->recorded.count; i++) {
-        const struct record *record = &r->recorded.records[i];
+        const struct topic_baseline *record = &r->recorded.records[i];
         if (!record->facts.gone && !record->is_internal &&
             (chosen == NULL || json_object_get(chosen, record->facts.name) != NULL)) {
             r->wanted[count++] = record;
         }
     }
-    qsort(r->wanted, count, sizeof(struct record *), compare_wanted);
+    qsort(r->wanted, count, sizeof(struct topic_baseline *), compare_wanted);
     const char **names = arena_array(&r->arena, count, sizeof *names);
     for (size_t i = 0; i < count; i++) {
         names[i] = r->wanted[i]->facts.name;
@@ -51,7 +51,7 @@ static bool look(struct restoration *r, struct failure *failure)
            lookup_cluster(topology, &r->survey, &r->arena, &r->cluster, failure);
 }
 
-static json_t *config_of(struct restoration *r, const struct record *record)
+static json_t *config_of(struct restoration *r, const struct topic_baseline *record)
 {
     json_t *config = record->others != NULL ? json_deep_copy(record->others) : json_object();
     uint64_t needed = gate_settings_to_restore(&record->facts, &r->cluster);
@@ -130,7 +130,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
                     facts->replicas, r->survey.node_count);
         return "failed";
     }
-    if (errand_flag(&r->deed->errand, "dry_run")) {
+    if (ledger_command_flag(&r->deed->errand, "dry_run")) {
         return "missing";
     }
     int16_t error_code = create(r, facts, config, failure);
@@ -148,7 +148,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
     return "created";
 }
 
-static json_t *restore_topic(struct restoration *r, const struct record *record,
+static json_t *restore_topic(struct restoration *r, const struct topic_baseline *record,
                              const struct topic_snapshot *seen)
 {
     const struct topic_facts *facts = &record->facts;
@@ -168,7 +168,7 @@ json_t *deed_restore(struct deed *d)
 {
     struct restoration r = {.deed = d};
     json_t *answer = NULL;
-    d->errand.trouble = ERRAND_UNAVAILABLE;
+    d->errand.trouble = LEDGER_COMMAND_UNAVAILABLE;
     if (look(&r, &d->errand.failure)) {
         json_t *outcomes = json_array();
         for (size_t i = 0; i < r.survey.topic_count; i++) {
@@ -176,7 +176,7 @@ json_t *deed_restore(struct deed *d)
         }
         answer = json_pack("{s:o}", "topics", outcomes);
     }
-    record_list_fini(&r.recorded);
+    topic_baseline_list_fini(&r.recorded);
     arena_fini(&r.arena);
     return answer;
 }

@@ -51,7 +51,7 @@ bool deed_pause(const struct deed *d, int ms)
 
 void deed_record(struct deed *d, const char *verdict, const char *group, char *text)
 {
-    json_t *line = errand_line(&d->errand, verdict);
+    json_t *line = ledger_command_line(&d->errand, verdict);
     if (group != NULL) {
         field_set_resource(line, (struct resource){RESOURCE_GROUP, group});
     }
@@ -68,12 +68,12 @@ static json_t *confirm_hold(struct deed *d)
     deed_record(d, "gate-held", NULL, mem_string("held all applications"));
     if (!gate_save(d->gate, &d->errand.failure)) {
         failure_wrap(&d->errand.failure, "the gate is held, but a restart would forget that");
-        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     }
     if (!gate_share(d->gate, &d->errand.failure)) {
         failure_wrap(&d->errand.failure,
                      "the gate is held here, but the other instances have not been told");
-        return errand_fail(&d->errand, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
 }
@@ -106,10 +106,10 @@ static void carry_out(struct task *task)
     const json_t *against = json_object_get(d.errand.request, "against");
     json_t *answer = NULL;
     if (against != NULL && order->handle != deed_check) {
-        deed_refuse(&d, ERRAND_MISTAKE, "only a check can be made against another cluster");
+        deed_refuse(&d, LEDGER_COMMAND_MISTAKE, "only a check can be made against another cluster");
     } else if (against != NULL && !address_parse(&other, field_text(d.errand.request, "against"),
                                                  false, &d.errand.failure)) {
-        errand_fail(&d.errand, ERRAND_MISTAKE);
+        ledger_command_fail(&d.errand, LEDGER_COMMAND_MISTAKE);
     } else {
         site_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL, o->stop_fd);
         answer = order->handle(&d);

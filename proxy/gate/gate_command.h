@@ -15,13 +15,13 @@ struct deed {
     struct gate *gate;
     struct fleet *fleet;
     struct site site;
-    struct errand errand; /* has the request, and takes the cause of a refusal */
-    json_t *state;        /* a copy, to edit and give to gate_replace */
+    struct ledger_command errand; /* has the request, and takes the cause of a refusal */
+    json_t *state;                /* a copy, to edit and give to gate_replace */
     struct inspection inspection;
     bool was_inspected;
 };
 
-#define deed_refuse(d, ...) errand_refuse(&(d)->errand, __VA_ARGS__)
+#define deed_refuse(d, ...) ledger_command_refuse(&(d)->errand, __VA_ARGS__)
 
 /* commands.c */
 

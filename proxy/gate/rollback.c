@@ -11,15 +11,15 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
 {
     *check = (struct rollback_check){.metadata_offset = gate_recorded_metadata_offset(gate),
                                      .since_ms = since_ms};
-    struct record_list *list = &check->remaining;
+    struct topic_baseline_list *list = &check->remaining;
     bool ok = gate_copy_records(gate, list, &check->arena, failure);
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
-        struct record *r = &list->records[i];
+        struct topic_baseline *r = &list->records[i];
         struct effective_rule terms =
             effective_rule_find(policy, RESOURCE_TOPIC, slice_of(r->facts.name), NULL);
         if (r->facts.gone || terms.transient || (terms.observe && policy->mode != MODE_OBSERVE)) {
-            record_fini(r);
+            topic_baseline_fini(r);
         } else {
             list->records[kept++] = *r;
         }
@@ -30,17 +30,17 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
 
 void rollback_check_fini(struct rollback_check *check)
 {
-    record_list_fini(&check->remaining);
+    topic_baseline_list_fini(&check->remaining);
     arena_fini(&check->arena);
     *check = (struct rollback_check){0};
 }
 
-static bool is_same_topic(const struct record *recorded, const struct topic_snapshot *live)
+static bool is_same_topic(const struct topic_baseline *recorded, const struct topic_snapshot *live)
 {
     return live->presence == TOPIC_PRESENT && !topic_ids_differ(recorded->facts.id, live->facts.id);
 }
 
-static bool had_drifted(const struct rollback_check *check, const struct record *recorded)
+static bool had_drifted(const struct rollback_check *check, const struct topic_baseline *recorded)
 {
     return recorded->drift_since_ms != 0 && recorded->drift_since_ms < check->since_ms;
 }
@@ -53,7 +53,7 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
     size_t lost = 0;
     size_t left = 0;
     for (size_t i = 0; i < survey->topic_count; i++) {
-        const struct record *recorded = &check->remaining.records[i];
+        const struct topic_baseline *recorded = &check->remaining.records[i];
         if (is_same_topic(recorded, &survey->topics[i])) {
             left++;
         } else if (survey->topics[i].presence != TOPIC_UNKNOWN && !had_drifted(check, recorded)) {
@@ -76,7 +76,7 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
 }
 
 /* Returns whether some of its partitions are left to compare. */
-static bool compare_logs(struct record *recorded, const struct topic_snapshot *live,
+static bool compare_logs(struct topic_baseline *recorded, const struct topic_snapshot *live,
                          struct rollback_round *round)
 {
     bool is_open = false;
@@ -103,7 +103,7 @@ static bool compare_logs(struct record *recorded, const struct topic_snapshot *l
 bool rollback_check_run(struct rollback_check *check, const struct topology *topology,
                         struct rollback_round *round, struct failure *failure)
 {
-    struct record_list *list = &check->remaining;
+    struct topic_baseline_list *list = &check->remaining;
     struct arena arena = {0};
     struct cluster_snapshot survey;
     const char **names = arena_array(&arena, list->count + 1, sizeof *names);
@@ -122,12 +122,12 @@ bool rollback_check_run(struct rollback_check *check, const struct topology *top
         lookup_offsets(topology, &survey); /* those that are missing stay for the next round */
         size_t kept = 0;
         for (size_t i = 0; i < list->count; i++) {
-            struct record *r = &list->records[i];
+            struct topic_baseline *r = &list->records[i];
             if (is_same_topic(r, &survey.topics[i]) && !(r->is_replaced && had_drifted(check, r)) &&
                 compare_logs(r, &survey.topics[i], round)) {
                 list->records[kept++] = *r;
             } else {
-                record_fini(r);
+                topic_baseline_fini(r);
             }
         }
         list->count = kept;

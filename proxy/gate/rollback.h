@@ -16,9 +16,10 @@
 
 /* The comparison with the ledger, which takes several rounds while partitions lack leaders. */
 struct rollback_check {
-    struct record_list remaining; /* their offsets are -1 for the partitions that have passed */
-    int64_t metadata_offset;      /* as recorded; or 0 */
-    int64_t since_ms;             /* drift from before this Unix time is no sign of a rollback */
+    struct topic_baseline_list
+        remaining;           /* their offsets are -1 for the partitions that have passed */
+    int64_t metadata_offset; /* as recorded; or 0 */
+    int64_t since_ms;        /* drift from before this Unix time is no sign of a rollback */
     bool has_compared_topics;
     struct arena arena;
 };

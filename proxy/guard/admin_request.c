@@ -15,7 +15,7 @@ static bool is_withheld(const struct review *r, size_t i)
 
 static struct review *review_of(struct task *task)
 {
-    return CONTAINER_OF(task, struct review, hearing.task);
+    return CONTAINER_OF(task, struct review, change_txn.task);
 }
 
 static void answer(struct review *r)
@@ -36,7 +36,7 @@ static void answer(struct review *r)
         docket_encode_answer(&r->docket, r->version, &merged);
         body = exchange_keep(r->exchange, &merged);
     }
-    arena_fini(&r->hearing.arena);
+    arena_fini(&r->change_txn.arena);
     if (body.data != NULL) {
         exchange_answer(r->exchange, body);
     } else {
@@ -50,11 +50,11 @@ static void on_closed(struct task *task)
     answer(review_of(task));
 }
 
-static struct ruling rule(struct review *r, size_t i)
+static struct change_outcome rule(struct review *r, size_t i)
 {
     struct matter *m = &r->matters[i];
     const struct admin_part *row = r->docket.items[i].lead->row;
-    struct ruling ruling = {
+    struct change_outcome ruling = {
         .change = &m->change,
         .verdict = &m->verdict,
         .api = api_find((int)r->docket.key)->name,
@@ -77,20 +77,20 @@ static struct ruling rule(struct review *r, size_t i)
 
 static void record(struct review *r)
 {
-    struct hearing *h = &r->hearing;
-    struct ruling *rulings = arena_array(r->arena, r->docket.count, sizeof *rulings);
+    struct change_txn *h = &r->change_txn;
+    struct change_outcome *rulings = arena_array(r->arena, r->docket.count, sizeof *rulings);
     struct approval_use *returns = arena_array(r->arena, h->use_count, sizeof *returns);
     for (size_t i = 0; i < r->docket.count; i++) {
         const struct matter *m = &r->matters[i];
         if (!m->guarded || m->denied) {
             continue;
         }
-        struct ruling *ruling = &rulings[h->ruling_count];
+        struct change_outcome *ruling = &rulings[h->change_outcome_count];
         *ruling = rule(r, i);
         if (ruling->result == RESULT_FAILED && !m->reserved && !review_failure_is_audited(r, i)) {
             continue; /* it did no harm, and the broker's error would have come before a refusal */
         }
-        h->ruling_count++;
+        h->change_outcome_count++;
         guard_report(r->guard, &h->actor, ruling);
         for (size_t k = 0; m->reserved && ruling->result == RESULT_FAILED && k < m->use_count;
              k++) {
@@ -150,7 +150,7 @@ static void refuse(struct review *r, size_t i)
             ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
             : 0;
     docket_withhold(&r->docket.items[i],
-                    r->hearing.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
+                    r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
                     slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }
 
@@ -172,7 +172,7 @@ static void revoke_approval(struct review *r, size_t i, const char *cause)
 
 static void take_facts(struct review *r)
 {
-    struct hearing *h = &r->hearing;
+    struct change_txn *h = &r->change_txn;
     r->eval_input = guard_court(r->guard, r->exchange);
     if (h->ok) {
         r->eval_input.live = &h->live;
@@ -187,7 +187,7 @@ static void take_facts(struct review *r)
 static void on_reserved(struct task *task)
 {
     struct review *r = review_of(task);
-    struct hearing *h = &r->hearing;
+    struct change_txn *h = &r->change_txn;
     if (h->ok && clock_monotonic_ms() <= h->forward_by_ms) {
         forward(r);
         return;
@@ -212,7 +212,7 @@ static void on_reserved(struct task *task)
 
 static void reserve(struct review *r)
 {
-    struct hearing *h = &r->hearing;
+    struct change_txn *h = &r->change_txn;
     size_t wanted = 0;
     for (size_t i = 0; i < r->docket.count; i++) {
         wanted += r->matters[i].use_count;
@@ -297,9 +297,9 @@ static void judge_matter(struct review *r, size_t i)
         eval_input.no_facts = named_twice;
     }
     m->verdict = judge(&eval_input, &m->change);
-    if (r->hearing.ok && is_lead) {
-        m->use_count = permit_approve(&m->verdict, &m->change, r->hearing.approvals,
-                                      r->hearing.approval_count, r->arena, &m->uses);
+    if (r->change_txn.ok && is_lead) {
+        m->use_count = permit_approve(&m->verdict, &m->change, r->change_txn.approvals,
+                                      r->change_txn.approval_count, r->arena, &m->uses);
     }
     if (m->verdict.decision != DECISION_REFUSED) {
         eval_input_expose(&r->eval_input, &m->change);
@@ -358,7 +358,7 @@ void review_judge(struct review *r)
         bool stopped = m->verdict.decision == DECISION_REFUSED;
         names[i] = m->change.resource.name;
         d->items[i].selected = false;
-        if (m->change.name_unknown && stopped && r->hearing.ok) {
+        if (m->change.name_unknown && stopped && r->change_txn.ok) {
             docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
         } else if (!m->change.name_unknown && !m->settled && needs_right(r, m)) {
             d->items[i].lead->selected = any = true;
@@ -383,11 +383,11 @@ static void on_opened(struct task *task)
 void review_hear(struct review *r)
 {
     r->heard = true;
-    r->hearing.creates_topics = r->docket.key == API_CREATE_TOPICS;
-    r->hearing.deletes_topics = r->docket.key == API_DELETE_TOPICS;
-    r->hearing.mailbox = exchange_mailbox(r->exchange);
-    r->hearing.resume = on_opened;
-    ledger_open(r->guard->ledger, &r->hearing);
+    r->change_txn.creates_topics = r->docket.key == API_CREATE_TOPICS;
+    r->change_txn.deletes_topics = r->docket.key == API_DELETE_TOPICS;
+    r->change_txn.mailbox = exchange_mailbox(r->exchange);
+    r->change_txn.resume = on_opened;
+    ledger_open(r->guard->ledger, &r->change_txn);
 }
 
 /* The lock is taken only now, so that it is not held while this client's long Fetch waits. Where
@@ -416,7 +416,7 @@ static bool read_request(struct review *r, const struct change *known)
         exchange_abort(r->exchange, "an admin request has more than 50,000 items");
         return false;
     }
-    size_t item_bytes = sizeof(struct item) + sizeof(struct matter) + sizeof(struct ruling);
+    size_t item_bytes = sizeof(struct item) + sizeof(struct matter) + sizeof(struct change_outcome);
     if (!guard_charge(r->exchange, reader.allocated_bytes + r->docket.count * item_bytes)) {
         return false;
     }
@@ -450,7 +450,7 @@ static void begin(const struct guard *g, struct exchange *e, const struct route 
         return;
     }
     r->eval_input = guard_court(g, e);
-    r->hearing.actor = guard_actor(exchange_peer(e), header->client_id, r->arena);
+    r->change_txn.actor = guard_actor(exchange_peer(e), header->client_id, r->arena);
     if (review_list_needs(r)) {
         exchange_await_turn(e, on_turn, r);
     } else {

@@ -41,7 +41,7 @@ struct review {
     struct docket docket;
     struct matter *matters;
 
-    struct hearing hearing;
+    struct change_txn change_txn;
     bool heard; /* ledger_open was called */
     struct eval_input eval_input;
     struct rights_question rights;

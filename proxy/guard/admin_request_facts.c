@@ -19,7 +19,7 @@ bool review_is_named_by_id(const struct review *r, size_t i)
 
 bool review_list_needs(struct review *r)
 {
-    struct hearing *h = &r->hearing;
+    struct change_txn *h = &r->change_txn;
     const char **topics = arena_array(r->arena, r->docket.count, sizeof *topics);
     struct uuid *ids = arena_array(r->arena, r->docket.count, sizeof *ids);
     h->topics = topics;
@@ -192,13 +192,13 @@ void review_resolve(struct review *r)
 {
     name_topics(r);
     bool needs_features = false;
-    for (size_t i = 0; r->hearing.ok && i < r->docket.count; i++) {
+    for (size_t i = 0; r->change_txn.ok && i < r->docket.count; i++) {
         if (r->matters[i].guarded && r->docket.items[i].lead == &r->docket.items[i]) {
             spell_out_subtraction(r, i);
             needs_features |= change_may_clear_elr(&r->eval_input, &r->matters[i].change);
         }
     }
-    if (r->hearing.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {
+    if (r->change_txn.ok && r->docket.key == API_ALTER_PARTITION_REASSIGNMENTS) {
         ask_for_reassignments(r);
     } else if (needs_features) {
         ask_for_features(r);

@@ -94,7 +94,7 @@ static bool may_create(const struct auto_create *a, struct slice name)
     if (verdict.decision > DECISION_ALLOWED) {
         struct actor actor = guard_actor(exchange_peer(a->exchange),
                                          exchange_request(a->exchange)->header.client_id, &scratch);
-        struct ruling ruling = {
+        struct change_outcome ruling = {
             .change = &change,
             .verdict = &verdict,
             .api = api_find(API_METADATA)->name,

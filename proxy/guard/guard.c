@@ -114,7 +114,8 @@ bool guard_charge(struct exchange *e, size_t bytes)
     return true;
 }
 
-void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling)
+void guard_report(const struct guard *g, const struct actor *actor,
+                  const struct change_outcome *ruling)
 {
     const struct resource *resource = &ruling->change->resource;
     for (size_t i = 0; i < ruling->verdict->findings.count; i++) {

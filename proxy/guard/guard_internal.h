@@ -26,7 +26,8 @@ struct eval_input guard_court(const struct guard *g, struct exchange *e);
 MUST_USE bool guard_charge(struct exchange *e, size_t bytes);
 
 /* Counts and logs a ruling. The audit log is the caller's to write. */
-void guard_report(const struct guard *g, const struct actor *actor, const struct ruling *ruling);
+void guard_report(const struct guard *g, const struct actor *actor,
+                  const struct change_outcome *ruling);
 
 void review_request(const struct guard *g, struct exchange *e);
 /* The same for a commit, of which offset_reset_request has found that it is this change. */

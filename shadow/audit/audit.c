@@ -325,7 +325,7 @@ static void mark_journal(json_t *journals, const struct line *line)
     json_object_del(journals, oldest);
 }
 
-static void place(struct line *line, struct audit_head *head, struct batch *batch)
+static void place(struct line *line, struct audit_head *head, struct store_txn *batch)
 {
     uint8_t key[AUDIT_KEY_SIZE];
     int64_t seq = field_number(line->json, "seq");
@@ -333,14 +333,14 @@ static void place(struct line *line, struct audit_head *head, struct batch *batc
     field_set_number(line->json, "seq", head->seq);
     line->position = ++head->ends[line->ring];
     if (line->position > AUDIT_RING_LINES) {
-        batch_put(batch, audit_key(line->ring, line->position - AUDIT_RING_LINES, key), NULL);
+        store_txn_put(batch, audit_key(line->ring, line->position - AUDIT_RING_LINES, key), NULL);
     }
     if (line->journal_seq != 0) {
         mark_journal(head->journals, line);
     }
 }
 
-struct audit_head audit_collect(struct audit *a, struct batch *batch)
+struct audit_head audit_collect(struct audit *a, struct store_txn *batch)
 {
     uint8_t key[AUDIT_KEY_SIZE];
     pthread_mutex_lock(&a->lock);
@@ -354,7 +354,7 @@ struct audit_head audit_collect(struct audit *a, struct batch *batch)
             place(line, &head, batch);
         }
         if (line->position > head.ends[line->ring] - AUDIT_RING_LINES) {
-            batch_put(batch, audit_key(line->ring, line->position, key), up_to_date(line));
+            store_txn_put(batch, audit_key(line->ring, line->position, key), up_to_date(line));
         }
         line->saving_count = line->count;
     }

@@ -75,7 +75,7 @@ MUST_USE bool audit_verify(struct audit *a, struct store *store, struct failure 
 bool audit_is_unsaved(struct audit *a, bool or_counts);
 
 /* Adds what is unsaved to a commit, and returns the head that goes with it, borrowed. */
-struct audit_head audit_collect(struct audit *a, struct batch *batch);
+struct audit_head audit_collect(struct audit *a, struct store_txn *batch);
 void audit_saved(struct audit *a, bool is_durable);
 
 /* Forgets the saved lines that can take no more repeats. */

@@ -16,7 +16,7 @@ enum {
     SPARE_BYTES = 256 * 1024,
 };
 
-struct journal {
+struct override_log {
     char *path;
     char *older_path;
 };
@@ -38,7 +38,7 @@ static void replay(const char *path, void (*visit)(void *context, json_t *line),
 }
 
 /* Opens the file with spare room after its end, and after any torn line. */
-static int open_at_end(const struct journal *j)
+static int open_at_end(const struct override_log *j)
 {
     struct stat status;
     if (stat(j->path, &status) == 0 && status.st_size >= ROTATE_BYTES) {
@@ -56,10 +56,10 @@ static int open_at_end(const struct journal *j)
     return fd;
 }
 
-struct journal *journal_open(const char *folder, void (*visit)(void *context, json_t *line),
-                             void *context)
+struct override_log *override_log_open(const char *folder,
+                                       void (*visit)(void *context, json_t *line), void *context)
 {
-    struct journal *j = mem_alloc(sizeof *j);
+    struct override_log *j = mem_alloc(sizeof *j);
     j->path = mem_format("%s/overrides.log", folder);
     j->older_path = mem_format("%s.1", j->path);
     replay(j->older_path, visit, context);
@@ -71,7 +71,7 @@ struct journal *journal_open(const char *folder, void (*visit)(void *context, js
     return j;
 }
 
-void journal_close(struct journal *j)
+void override_log_close(struct override_log *j)
 {
     if (j != NULL) {
         free(j->path);
@@ -80,7 +80,7 @@ void journal_close(struct journal *j)
     }
 }
 
-bool journal_append(struct journal *j, struct slice lines, struct failure *failure)
+bool override_log_append(struct override_log *j, struct slice lines, struct failure *failure)
 {
     int fd = open_at_end(j);
     bool ok = (fd >= 0 && file_write_all(fd, lines) && fsync(fd) == 0) ||

@@ -16,9 +16,10 @@
 #include "base/slice.h"
 
 /* Shows `visit` every whole line, oldest first, and sets room aside. */
-struct journal *journal_open(const char *folder, void (*visit)(void *context, json_t *line),
-                             void *context);
-void journal_close(struct journal *j); /* takes NULL */
+struct override_log *override_log_open(const char *folder,
+                                       void (*visit)(void *context, json_t *line), void *context);
+void override_log_close(struct override_log *j); /* takes NULL */
 
 /* Appends lines that each end in a newline. They are durable on true. */
-MUST_USE bool journal_append(struct journal *j, struct slice lines, struct failure *failure);
+MUST_USE bool override_log_append(struct override_log *j, struct slice lines,
+                                  struct failure *failure);

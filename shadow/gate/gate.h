@@ -14,7 +14,7 @@
 #include "shadow/gate/gate_state.h"
 #include "shadow/ledger/ledger.h"
 
-struct record_list;
+struct topic_baseline_list;
 
 enum {
     GATE_WAITING_MAX = 10 * 1000
@@ -99,8 +99,8 @@ int64_t gate_recorded_metadata_offset(struct gate *g); /* 0 if there is none */
 bool gate_follow_ledger(struct gate *g);
 
 /* Copies the ledger's records, with a cluster id that lives in the arena. */
-MUST_USE bool gate_copy_records(struct gate *g, struct record_list *list, struct arena *arena,
-                                struct failure *failure);
+MUST_USE bool gate_copy_records(struct gate *g, struct topic_baseline_list *list,
+                                struct arena *arena, struct failure *failure);
 
 /* Waits until the ledger has looked at every topic afresh, or has failed to. */
 void gate_refresh_ledger(struct gate *g);

@@ -11,10 +11,10 @@ struct refresh {
     sem_t done;
 };
 
-static bool is_misshapen(const struct entry *e, const struct policy_settings *policy,
+static bool is_misshapen(const struct catalog_entry *e, const struct policy_settings *policy,
                          struct arena *arena)
 {
-    if (!entry_differs_in_shape(e) || e->record.is_internal ||
+    if (!catalog_entry_differs_in_shape(e) || e->record.is_internal ||
         (policy->mode != MODE_OBSERVE &&
          effective_rule_find(policy, RESOURCE_TOPIC, slice_of(e->name), NULL).observe)) {
         return false;
@@ -32,10 +32,10 @@ static json_t *find_misshapen(struct catalog *c, const struct policy_settings *p
                               struct arena *arena)
 {
     json_t *topics = json_object();
-    const struct entry *first = c->may_be_misshapen ? c->entries : NULL;
+    const struct catalog_entry *first = c->may_be_misshapen ? c->entries : NULL;
     c->may_be_misshapen = false;
-    for (const struct entry *e = first; e != NULL; e = entry_next(e)) {
-        c->may_be_misshapen |= entry_differs_in_shape(e);
+    for (const struct catalog_entry *e = first; e != NULL; e = catalog_entry_next(e)) {
+        c->may_be_misshapen |= catalog_entry_differs_in_shape(e);
         if (is_misshapen(e, policy, arena)) {
             char id[UUID_TEXT_SIZE];
             const char *cause =
@@ -53,9 +53,10 @@ static json_t *find_misshapen(struct catalog *c, const struct policy_settings *p
 static void follow_held(const struct catalog *c, json_t *held, json_t *topics)
 {
     for (void *i = json_object_iter(held); i != NULL; i = json_object_iter_next(held, i)) {
-        const struct entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
+        const struct catalog_entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
         char id[UUID_TEXT_SIZE];
-        if (e != NULL && e->state == ENTRY_LIVE && json_object_get(topics, e->name) == NULL) {
+        if (e != NULL && e->state == CATALOG_ENTRY_LIVE &&
+            json_object_get(topics, e->name) == NULL) {
             json_object_set_new(topics, e->name,
                                 json_pack("{s:s,s:s}", "id", uuid_format(e->seen.id, id), "cause",
                                           field_text(json_object_iter_value(i), "cause")));
@@ -124,9 +125,9 @@ enum gate_records gate_records(struct gate *g, struct failure *failure)
 {
     struct ledger *l = g->ledger;
     pthread_mutex_lock(&l->memory);
-    const struct entry *e = l->catalog.entries;
-    while (e != NULL && (!entry_has_record(e) || e->record.facts.gone)) {
-        e = entry_next(e);
+    const struct catalog_entry *e = l->catalog.entries;
+    while (e != NULL && (!catalog_entry_has_record(e) || e->record.facts.gone)) {
+        e = catalog_entry_next(e);
     }
     enum gate_records records = e != NULL ? GATE_RECORDS_SOME : GATE_RECORDS_NONE;
     if (!l->is_loaded) {
@@ -156,21 +157,21 @@ int64_t gate_recorded_metadata_offset(struct gate *g)
 
 bool gate_follow_ledger(struct gate *g)
 {
-    return g->ledger->is_shared && book_follow(g->ledger);
+    return g->ledger->is_shared && persist_follow(g->ledger);
 }
 
-bool gate_copy_records(struct gate *g, struct record_list *list, struct arena *arena,
+bool gate_copy_records(struct gate *g, struct topic_baseline_list *list, struct arena *arena,
                        struct failure *failure)
 {
     struct ledger *l = g->ledger;
     pthread_mutex_lock(&l->memory);
-    *list = (struct record_list){
+    *list = (struct topic_baseline_list){
         .cluster_id = arena_string(arena, slice_of(l->catalog.cluster_id)),
         .records = mem_array(HASH_CNT(by_name, l->catalog.entries) + 1, sizeof *list->records),
     };
-    for (const struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
-        if (entry_has_record(e)) {
-            list->records[list->count++] = record_copy(&e->record);
+    for (const struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
+        if (catalog_entry_has_record(e)) {
+            list->records[list->count++] = topic_baseline_copy(&e->record);
         }
     }
     bool ok = l->is_loaded
@@ -190,7 +191,7 @@ void gate_refresh_ledger(struct gate *g)
 {
     struct refresh refresh = {.wait.done = on_refreshed};
     sem_init(&refresh.done, 0, 0);
-    watcher_await_scan(g->ledger->watcher, &refresh.wait);
+    scanner_await_scan(g->ledger->watcher, &refresh.wait);
     while (sem_wait(&refresh.done) != 0) {
         /* a signal */
     }

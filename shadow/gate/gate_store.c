@@ -51,7 +51,7 @@ static bool follow_ledger(struct gate *g, const json_t *state, struct failure *f
     pthread_mutex_lock(&g->lock);
     bool may_open = gate_state_holds(g->state) && gate_state_stage(state) != GATE_HELD;
     pthread_mutex_unlock(&g->lock);
-    return !may_be_older || book_follow(l) || !may_open ||
+    return !may_be_older || persist_follow(l) || !may_open ||
            failure_set(failure, "the ledger cannot be read from the store");
 }
 

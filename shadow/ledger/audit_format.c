@@ -7,14 +7,14 @@ static const char *const result_names[] = {
     [RESULT_PARTIAL] = "partial", [RESULT_UNKNOWN] = "unknown",
 };
 
-void lines_set_actor(json_t *line, const struct actor *actor)
+void audit_format_set_actor(json_t *line, const struct actor *actor)
 {
     field_set_text(line, "principal", actor->principal, AUDIT_NAME_MAX);
     field_set_text(line, "client", actor->client_id, AUDIT_NAME_MAX);
     field_set_text(line, "address", actor->address, AUDIT_NAME_MAX);
 }
 
-void lines_set_finding(json_t *line, const struct finding *finding)
+void audit_format_set_finding(json_t *line, const struct finding *finding)
 {
     field_set_word(line, "action", action_name(finding->action));
     field_set_text(line, "key", finding->key, AUDIT_NAME_MAX);
@@ -25,18 +25,19 @@ void lines_set_finding(json_t *line, const struct finding *finding)
     field_set_text(line, "rule", finding->rule, AUDIT_NAME_MAX);
 }
 
-struct audit_note lines_of_ruling(const struct actor *actor, const struct ruling *ruling,
-                                  const struct finding *finding, const char *reason)
+struct audit_note audit_format_of_change_outcome(const struct actor *actor,
+                                                 const struct change_outcome *ruling,
+                                                 const struct finding *finding, const char *reason)
 {
     enum decision decision = finding->decision;
     bool needs_permit = decision == DECISION_REFUSED || decision == DECISION_OBSERVED;
     json_t *line = audit_line(decision_name(decision));
-    lines_set_actor(line, actor);
+    audit_format_set_actor(line, actor);
     field_set_resource(line, ruling->change->resource);
     if (ruling->change->partition != NO_PARTITION) {
         field_set_number(line, "partition", ruling->change->partition);
     }
-    lines_set_finding(line, finding);
+    audit_format_set_finding(line, finding);
     field_set_word(line, "api", ruling->api);
     field_set_word(line, "result",
                    ruling->validate_only ? "validated" : result_names[ruling->result]);

@@ -4,13 +4,13 @@
 #include "policy/drift.h"
 #include "shadow/ledger/json_fields.h"
 
-void entry_fini(struct entry *e)
+void catalog_entry_fini(struct catalog_entry *e)
 {
-    record_fini(&e->record);
-    record_free_facts(&e->seen);
+    topic_baseline_fini(&e->record);
+    topic_baseline_free_facts(&e->seen);
     json_decref(e->seen_others);
     e->seen_others = NULL;
-    e->state = ENTRY_UNSEEN;
+    e->state = CATALOG_ENTRY_UNSEEN;
 }
 
 void catalog_fini(struct catalog *c)
@@ -30,25 +30,25 @@ void catalog_fini(struct catalog *c)
     free(c->broker_seen_at_ms);
 }
 
-struct entry *catalog_find(const struct catalog *c, struct slice name)
+struct catalog_entry *catalog_find(const struct catalog *c, struct slice name)
 {
-    struct entry *e = NULL;
+    struct catalog_entry *e = NULL;
     if (name.size > 0) {
         HASH_FIND(by_name, c->entries, name.data, name.size, e);
     }
     return e;
 }
 
-struct entry *catalog_find_id(const struct catalog *c, struct uuid id)
+struct catalog_entry *catalog_find_id(const struct catalog *c, struct uuid id)
 {
-    struct entry *e = NULL;
+    struct catalog_entry *e = NULL;
     HASH_FIND(by_id, c->entries_by_id, &id, sizeof id, e);
     return e;
 }
 
-struct entry *catalog_find_or_add(struct catalog *c, const char *name)
+struct catalog_entry *catalog_find_or_add(struct catalog *c, const char *name)
 {
-    struct entry *e = catalog_find(c, slice_of(name));
+    struct catalog_entry *e = catalog_find(c, slice_of(name));
     if (e == NULL) {
         e = mem_alloc(sizeof *e);
         e->name = mem_string(name);
@@ -57,7 +57,7 @@ struct entry *catalog_find_or_add(struct catalog *c, const char *name)
     return e;
 }
 
-static void index_by_id(struct catalog *c, struct entry *e, struct uuid id)
+static void index_by_id(struct catalog *c, struct catalog_entry *e, struct uuid id)
 {
     if (uuid_equal(id, e->indexed_id)) {
         return;
@@ -71,7 +71,7 @@ static void index_by_id(struct catalog *c, struct entry *e, struct uuid id)
     }
 }
 
-void catalog_mark_unsaved(struct catalog *c, struct entry *e)
+void catalog_mark_unsaved(struct catalog *c, struct catalog_entry *e)
 {
     if (e->is_unsaved) {
         return;
@@ -98,26 +98,26 @@ void catalog_note_deletion(struct catalog *c, const char *name)
 
 void catalog_note_all_deletions(struct catalog *c)
 {
-    for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
-        if (e->record.facts.gone || e->state == ENTRY_ABSENT) {
+    for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+        if (e->record.facts.gone || e->state == CATALOG_ENTRY_ABSENT) {
             catalog_note_deletion(c, e->name);
         }
     }
 }
 
-bool catalog_take_deleted(struct catalog *c, struct record *r)
+bool catalog_take_deleted(struct catalog *c, struct topic_baseline *r)
 {
     if (catalog_find(c, slice_of(r->facts.name)) != NULL) {
         return false;
     }
-    struct entry *e = catalog_find_or_add(c, r->facts.name);
+    struct catalog_entry *e = catalog_find_or_add(c, r->facts.name);
     e->record = *r;
-    *r = (struct record){0};
+    *r = (struct topic_baseline){0};
     catalog_mark_unsaved(c, e);
     return true;
 }
 
-void catalog_remove(struct catalog *c, struct entry *e)
+void catalog_remove(struct catalog *c, struct catalog_entry *e)
 {
     if (e->revision != 0) {
         catalog_note_dropped(c, e->name, e->revision);
@@ -125,22 +125,22 @@ void catalog_remove(struct catalog *c, struct entry *e)
     index_by_id(c, e, (struct uuid){0});
     CHECK((e == c->entries) == (e->by_name.prev == NULL)); /* for the static analyser */
     HASH_DELETE(by_name, c->entries, e);
-    entry_fini(e);
+    catalog_entry_fini(e);
     free(e->name);
     free(e);
 }
 
-struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
+struct findings catalog_drift(const struct catalog_entry *e, const struct policy_settings *policy,
                               struct arena *arena)
 {
-    if (!entry_has_record(e) || e->state == ENTRY_UNSEEN ||
-        (e->state == ENTRY_ABSENT && e->record.facts.gone)) {
+    if (!catalog_entry_has_record(e) || e->state == CATALOG_ENTRY_UNSEEN ||
+        (e->state == CATALOG_ENTRY_ABSENT && e->record.facts.gone)) {
         return (struct findings){0};
     }
-    struct topic_facts baseline = record_baseline(&e->record);
+    struct topic_facts baseline = topic_baseline_baseline(&e->record);
     struct findings drift =
-        drift_find(policy, &baseline, e->state == ENTRY_LIVE ? &e->seen : NULL, arena);
-    if (e->state == ENTRY_LIVE && e->record.is_replaced) {
+        drift_find(policy, &baseline, e->state == CATALOG_ENTRY_LIVE ? &e->seen : NULL, arena);
+    if (e->state == CATALOG_ENTRY_LIVE && e->record.is_replaced) {
         struct findings deletion = drift_find(policy, &baseline, NULL, arena);
         for (size_t i = 0; i < deletion.count; i++) {
             deletion.items[i].text = "the topic was deleted and created again";
@@ -190,31 +190,32 @@ static int64_t digest_of(struct findings findings)
     return findings.count > 0 ? (int64_t)(digest >> 1 | 1) : 0;
 }
 
-void catalog_classify(struct catalog *c, struct entry *e, const struct policy_settings *policy)
+void catalog_classify(struct catalog *c, struct catalog_entry *e,
+                      const struct policy_settings *policy)
 {
-    if (e->state != ENTRY_LIVE) {
-        bool may_exist = e->state == ENTRY_UNSEEN && !e->record.facts.gone;
+    if (e->state != CATALOG_ENTRY_LIVE) {
+        bool may_exist = e->state == CATALOG_ENTRY_UNSEEN && !e->record.facts.gone;
         index_by_id(c, e, may_exist ? e->record.facts.id : (struct uuid){0});
         return;
     }
     struct arena arena = {0};
     index_by_id(c, e, e->seen.id);
     e->level = protection_assess(policy, &e->seen, &arena).level;
-    c->may_be_misshapen |= entry_differs_in_shape(e);
+    c->may_be_misshapen |= catalog_entry_differs_in_shape(e);
     arena_fini(&arena);
 }
 
-void catalog_review(struct catalog *c, struct entry *e, const struct moment *m)
+void catalog_review(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     catalog_complete_inherited(c, e, m);
     catalog_classify(c, e, m->policy);
-    if (e->state == ENTRY_UNSEEN) {
+    if (e->state == CATALOG_ENTRY_UNSEEN) {
         return;
     }
     struct arena arena = {0};
     struct findings drift = catalog_drift(e, m->policy, &arena);
     int64_t digest = digest_of(drift);
-    struct record *r = &e->record;
+    struct topic_baseline *r = &e->record;
     if (digest != r->drift_digest) {
         r->drift_digest = digest;
         if (digest == 0 || r->drift_since_ms == 0) {
@@ -228,11 +229,11 @@ void catalog_review(struct catalog *c, struct entry *e, const struct moment *m)
     arena_fini(&arena);
 }
 
-struct topic_facts catalog_lend_record(const struct entry *e, struct arena *arena)
+struct topic_facts catalog_lend_record(const struct catalog_entry *e, struct arena *arena)
 {
-    struct topic_facts lent = record_lend_facts(&e->record.facts, arena);
-    lent.gone = lent.gone || e->state == ENTRY_ABSENT;
-    bool has_health = e->state == ENTRY_LIVE && e->seen.partitions != NULL;
+    struct topic_facts lent = topic_baseline_lend_facts(&e->record.facts, arena);
+    lent.gone = lent.gone || e->state == CATALOG_ENTRY_ABSENT;
+    bool has_health = e->state == CATALOG_ENTRY_LIVE && e->seen.partitions != NULL;
     for (int32_t i = 0; lent.partitions != NULL && i < lent.partition_count; i++) {
         bool known = has_health && i < e->seen.partition_count;
         lent.partitions[i].replicas = known ? e->seen.partitions[i].replicas : lent.replicas;
@@ -252,17 +253,17 @@ struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena 
     return lent;
 }
 
-static bool is_gone(const struct entry *e)
+static bool is_gone(const struct catalog_entry *e)
 {
-    return e->record.facts.gone && e->state != ENTRY_LIVE;
+    return e->record.facts.gone && e->state != CATALOG_ENTRY_LIVE;
 }
 
 struct catalog_counts catalog_count(const struct catalog *c)
 {
     struct catalog_counts counts = {0};
-    for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
-        counts.live += e->state == ENTRY_LIVE;
-        counts.by_level[e->level] += e->state == ENTRY_LIVE;
+    for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+        counts.live += e->state == CATALOG_ENTRY_LIVE;
+        counts.by_level[e->level] += e->state == CATALOG_ENTRY_LIVE;
         counts.gone += is_gone(e);
         counts.drifted += e->record.drift_digest != 0;
         counts.unreadable += e->is_unreadable;
@@ -272,8 +273,8 @@ struct catalog_counts catalog_count(const struct catalog *c)
 
 static int compare_departures(const void *a, const void *b)
 {
-    int64_t left = (*(struct entry *const *)a)->record.gone_at_ms;
-    int64_t right = (*(struct entry *const *)b)->record.gone_at_ms;
+    int64_t left = (*(struct catalog_entry *const *)a)->record.gone_at_ms;
+    int64_t right = (*(struct catalog_entry *const *)b)->record.gone_at_ms;
     return (left > right) - (left < right);
 }
 
@@ -283,9 +284,9 @@ void catalog_trim(struct catalog *c, size_t gone_max)
     if (count <= gone_max) {
         return;
     }
-    struct entry **gone = mem_array(count, sizeof *gone);
+    struct catalog_entry **gone = mem_array(count, sizeof *gone);
     count = 0;
-    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+    for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
         if (is_gone(e)) {
             gone[count++] = e;
         }

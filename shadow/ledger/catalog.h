@@ -34,16 +34,16 @@ struct moment {
     int64_t unix_ms;
 };
 
-enum entry_state {
-    ENTRY_UNSEEN, /* since holdfast started */
-    ENTRY_LIVE,
-    ENTRY_ABSENT,
+enum catalog_entry_state {
+    CATALOG_ENTRY_UNSEEN, /* since holdfast started */
+    CATALOG_ENTRY_LIVE,
+    CATALOG_ENTRY_ABSENT,
 };
 
-struct entry {
+struct catalog_entry {
     char *name;
-    struct record record; /* see entry_has_record */
-    enum entry_state state;
+    struct topic_baseline record; /* see catalog_entry_has_record */
+    enum catalog_entry_state state;
     struct topic_facts seen; /* while live: the last sighting, and the guard's changes since */
     json_t *seen_others;
     struct log_marker seen_marker;
@@ -65,25 +65,25 @@ struct entry {
 };
 
 /* A topic whose configuration has never been readable has an entry, but no record. */
-static inline bool entry_has_record(const struct entry *e)
+static inline bool catalog_entry_has_record(const struct catalog_entry *e)
 {
     return e->record.facts.partition_count > 0;
 }
 
-static inline bool entry_differs_in_shape(const struct entry *e)
+static inline bool catalog_entry_differs_in_shape(const struct catalog_entry *e)
 {
-    return e->state == ENTRY_LIVE && entry_has_record(e) &&
+    return e->state == CATALOG_ENTRY_LIVE && catalog_entry_has_record(e) &&
            e->seen.partition_count != e->record.facts.partition_count;
 }
 
-static inline struct entry *entry_next(const struct entry *e)
+static inline struct catalog_entry *catalog_entry_next(const struct catalog_entry *e)
 {
     return e->by_name.next;
 }
 
 struct catalog {
-    struct entry *entries;
-    struct entry *entries_by_id;
+    struct catalog_entry *entries;
+    struct catalog_entry *entries_by_id;
     char **unsaved; /* names, whose entries may have been removed since */
     size_t unsaved_count;
     size_t unsaved_capacity;
@@ -115,29 +115,30 @@ struct catalog {
 
 /* catalog.c: the table. A zeroed catalog is empty. */
 
-void entry_fini(struct entry *e);
+void catalog_entry_fini(struct catalog_entry *e);
 void catalog_fini(struct catalog *c);
-struct entry *catalog_find(const struct catalog *c, struct slice name);
-struct entry *catalog_find_id(const struct catalog *c, struct uuid id);
-struct entry *catalog_find_or_add(struct catalog *c, const char *name);
-void catalog_remove(struct catalog *c, struct entry *e);
+struct catalog_entry *catalog_find(const struct catalog *c, struct slice name);
+struct catalog_entry *catalog_find_id(const struct catalog *c, struct uuid id);
+struct catalog_entry *catalog_find_or_add(struct catalog *c, const char *name);
+void catalog_remove(struct catalog *c, struct catalog_entry *e);
 void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision);
-void catalog_mark_unsaved(struct catalog *c, struct entry *e);
+void catalog_mark_unsaved(struct catalog *c, struct catalog_entry *e);
 
 /* For deleted_topics.c, which takes the names. */
 void catalog_note_deletion(struct catalog *c, const char *name);
 void catalog_note_all_deletions(struct catalog *c);
 
 /* Takes a deleted topic's record over, and returns true, unless that name has an entry. */
-bool catalog_take_deleted(struct catalog *c, struct record *r);
+bool catalog_take_deleted(struct catalog *c, struct topic_baseline *r);
 
 /* Brings an entry's index and level up to date. */
-void catalog_classify(struct catalog *c, struct entry *e, const struct policy_settings *policy);
+void catalog_classify(struct catalog *c, struct catalog_entry *e,
+                      const struct policy_settings *policy);
 
 /* Call after any change to an entry: classifies it, and brings its drift up to date. */
-void catalog_review(struct catalog *c, struct entry *e, const struct moment *m);
+void catalog_review(struct catalog *c, struct catalog_entry *e, const struct moment *m);
 
-struct findings catalog_drift(const struct entry *e, const struct policy_settings *policy,
+struct findings catalog_drift(const struct catalog_entry *e, const struct policy_settings *policy,
                               struct arena *arena);
 
 /* One finding if the cluster is not the recorded one. */
@@ -150,7 +151,7 @@ static inline bool catalog_is_frozen(const struct catalog *c)
 }
 
 /* Copies for the guard. A topic that has vanished is `gone` too. */
-struct topic_facts catalog_lend_record(const struct entry *e, struct arena *arena);
+struct topic_facts catalog_lend_record(const struct catalog_entry *e, struct arena *arena);
 struct cluster_facts catalog_lend_cluster(const struct catalog *c, struct arena *arena);
 
 struct catalog_counts {
@@ -181,29 +182,31 @@ bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot 
 
 /* Takes leaders and in-sync counts from a survey of shapes, and makes a look due for each topic
  * that has changed shape or appeared. */
-void catalog_glance(struct catalog *c, const struct topic_snapshot *shape, const struct moment *m);
+void catalog_quick_scan(struct catalog *c, const struct topic_snapshot *shape,
+                        const struct moment *m);
 
 /* After a glance at every topic. A pass looks once at all but those that are duly gone; with
  * `pass_began_ms` 0, only what cannot wait for one is wanted. */
-bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t pass_began_ms);
+bool catalog_wants_look(const struct catalog_entry *e, uint64_t glanced_at_ms,
+                        uint64_t pass_began_ms);
 
 /* The record that says of the topic just what was last seen, drift and all. */
-struct record catalog_as_seen(const struct entry *e, int64_t unix_ms);
+struct topic_baseline catalog_as_seen(const struct catalog_entry *e, int64_t unix_ms);
 
 /* catalog_inherited.c: inherited values that a record lacks, or has wrong. */
 
 /* Takes those that were unknown from the sighting, and corrects a record of format 1. */
-void catalog_complete_inherited(struct catalog *c, struct entry *e, const struct moment *m);
+void catalog_complete_inherited(struct catalog *c, struct catalog_entry *e, const struct moment *m);
 
 /* The same for the topics that are gone, which no look reaches. Only the first call counts. */
 void catalog_complete_gone(struct catalog *c, const struct moment *m);
 
 /* catalog_json.c: entries and the brokers, as the store has them. */
 
-MUST_USE json_t *catalog_write_entry(const struct entry *e, bool with_sighting);
+MUST_USE json_t *catalog_write_entry(const struct catalog_entry *e, bool with_sighting);
 
-/* Fills in `record`, `state`, `seen`, `seen_others` and `deleted_id`, for entry_fini. */
-MUST_USE bool catalog_read_entry(json_t *object, struct entry *e, struct failure *failure);
+/* Fills in `record`, `state`, `seen`, `seen_others` and `deleted_id`, for catalog_entry_fini. */
+MUST_USE bool catalog_read_entry(json_t *object, struct catalog_entry *e, struct failure *failure);
 
 MUST_USE json_t *catalog_write_cluster(const struct catalog *c);
 
@@ -215,8 +218,9 @@ void catalog_take_cluster(struct catalog *c, json_t *object, const struct moment
 /* One record from two that were kept apart. Of two with the same birth, the one that was eased
  * last holds a decision that the other missed, and wins. Otherwise nobody decided on the
  * difference, and `later` counts only where it is not drift from the other. */
-struct record record_reconcile(const struct policy_settings *policy, const struct record *earlier,
-                               const struct record *later);
+struct topic_baseline record_reconcile(const struct policy_settings *policy,
+                                       const struct topic_baseline *earlier,
+                                       const struct topic_baseline *later);
 
 /* Takes in a stored entry. It replaces the one here, unless that is unsaved or the store is
  * `in_doubt`: then the two are reconciled, and the result is unsaved if the store's falls short. */
@@ -225,4 +229,4 @@ MUST_USE bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revi
 
 /* catalog_apply.c: what passed the guard. */
 
-void catalog_apply(struct catalog *c, const struct ruling *done, const struct moment *m);
+void catalog_apply(struct catalog *c, const struct change_outcome *done, const struct moment *m);

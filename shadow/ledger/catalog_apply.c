@@ -7,18 +7,18 @@ struct levels {
     const struct cluster_facts *after;
 };
 
-static void note_change(struct catalog *c, struct entry *e, const struct moment *m)
+static void note_change(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     e->changed_at_ms = m->now_ms;
     e->is_predicted = false;
-    e->record.changed_at_ms = record_stamp(e->record.changed_at_ms, m->unix_ms);
+    e->record.changed_at_ms = topic_baseline_stamp(e->record.changed_at_ms, m->unix_ms);
     catalog_mark_unsaved(c, e);
     catalog_review(c, e, m);
 }
 
-static void note_easing(struct entry *e, const struct moment *m)
+static void note_easing(struct catalog_entry *e, const struct moment *m)
 {
-    e->record.eased_at_ms = record_stamp(e->record.eased_at_ms, m->unix_ms);
+    e->record.eased_at_ms = topic_baseline_stamp(e->record.eased_at_ms, m->unix_ms);
 }
 
 static bool may_be_drift(const struct topic_facts *before, const struct topic_facts *after)
@@ -31,24 +31,24 @@ static bool may_be_drift(const struct topic_facts *before, const struct topic_fa
 
 /* Changes the record and the sighting alike, so that drift between them stays as it is. Returns
  * whether either changed. */
-static bool apply_to_both(struct entry *e, const struct change *change, struct levels levels,
-                          const struct moment *m)
+static bool apply_to_both(struct catalog_entry *e, const struct change *change,
+                          struct levels levels, const struct moment *m)
 {
     struct topic_facts next = e->record.facts;
     change_apply_to_topic(change, levels.before, levels.after, &next);
-    bool changed =
-        !record_same_settings(&next, &e->record.facts) || next.replicas != e->record.facts.replicas;
+    bool changed = !topic_baseline_same_settings(&next, &e->record.facts) ||
+                   next.replicas != e->record.facts.replicas;
     if (may_be_drift(&e->record.facts, &next)) {
         note_easing(e, m);
     }
     if (changed) {
-        record_revise(&e->record, &next, true);
+        topic_baseline_revise(&e->record, &next, true);
     }
-    if (e->state == ENTRY_LIVE) {
+    if (e->state == CATALOG_ENTRY_LIVE) {
         next = e->seen;
         change_apply_to_topic(change, levels.before, levels.after, &next);
-        changed = changed || !record_same_settings(&next, &e->seen);
-        record_assign_facts(&e->seen, &next);
+        changed = changed || !topic_baseline_same_settings(&next, &e->seen);
+        topic_baseline_assign_facts(&e->seen, &next);
     }
     return changed;
 }
@@ -62,10 +62,11 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
     struct cluster_facts before = catalog_lend_cluster(c, &arena);
     change_apply_to_cluster(change, &c->cluster);
     c->cluster_changed_at_ms = m->now_ms;
-    c->cluster_stamp_ms = record_stamp(c->cluster_stamp_ms, m->unix_ms);
+    c->cluster_stamp_ms = topic_baseline_stamp(c->cluster_stamp_ms, m->unix_ms);
     c->cluster_is_unsaved = c->shares_sightings;
-    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
-        if (entry_has_record(e) && !e->record.facts.gone && e->state != ENTRY_ABSENT &&
+    for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+        if (catalog_entry_has_record(e) && !e->record.facts.gone &&
+            e->state != CATALOG_ENTRY_ABSENT &&
             apply_to_both(e, change, (struct levels){&before, &c->cluster}, m)) {
             note_change(c, e, m);
         }
@@ -75,7 +76,7 @@ static void apply_to_brokers(struct catalog *c, const struct change *change, con
 
 /* Whether the record is of an earlier topic of this name, whose loss nobody has accepted. It is
  * then the only proof of what that topic held, and outlasts whatever befalls a namesake. */
-static bool proves_loss(const struct entry *e, const struct moment *m)
+static bool proves_loss(const struct catalog_entry *e, const struct moment *m)
 {
     struct arena arena = {0};
     struct findings drift = catalog_drift(e, m->policy, &arena);
@@ -84,19 +85,19 @@ static bool proves_loss(const struct entry *e, const struct moment *m)
     return is_lost;
 }
 
-static bool is_sealed(const struct catalog *c, const struct entry *e)
+static bool is_sealed(const struct catalog *c, const struct catalog_entry *e)
 {
-    return catalog_is_frozen(c) && entry_has_record(e) && !e->record.facts.gone;
+    return catalog_is_frozen(c) && catalog_entry_has_record(e) && !e->record.facts.gone;
 }
 
-static void create(struct catalog *c, const struct ruling *done, const struct moment *m)
+static void create(struct catalog *c, const struct change_outcome *done, const struct moment *m)
 {
     struct topic_facts facts = {.name = done->change->resource.name, .id = done->topic_id};
     change_apply_to_topic(done->change, &c->cluster, &c->cluster, &facts);
-    if (facts.partition_count < 1 || facts.partition_count > RECORD_PARTITIONS_MAX) {
+    if (facts.partition_count < 1 || facts.partition_count > TOPIC_BASELINE_PARTITIONS_MAX) {
         return; /* the default is not known; the watcher will see what it was */
     }
-    struct entry *e = catalog_find_or_add(c, facts.name);
+    struct catalog_entry *e = catalog_find_or_add(c, facts.name);
     /* Another count has passed the guard only by an operator's leave. */
     if (is_sealed(c, e) ||
         (proves_loss(e, m) && facts.partition_count == e->record.facts.partition_count)) {
@@ -104,35 +105,35 @@ static void create(struct catalog *c, const struct ruling *done, const struct mo
         return;
     }
     facts.replicas = facts.replicas > 0 ? facts.replicas : 1;
-    facts.recreated_at_ms = entry_has_record(e) ? m->unix_ms : 0;
-    struct record old = e->record;
-    e->record = (struct record){.born_at_ms = old.born_at_ms,
-                                .changed_at_ms = old.changed_at_ms,
-                                .eased_at_ms = old.eased_at_ms};
-    record_fini(&old);
+    facts.recreated_at_ms = catalog_entry_has_record(e) ? m->unix_ms : 0;
+    struct topic_baseline old = e->record;
+    e->record = (struct topic_baseline){.born_at_ms = old.born_at_ms,
+                                        .changed_at_ms = old.changed_at_ms,
+                                        .eased_at_ms = old.eased_at_ms};
+    topic_baseline_fini(&old);
     note_easing(e, m);
-    record_assign_facts(&e->record.facts, &facts);
-    record_assign_facts(&e->seen, &facts);
-    e->state = ENTRY_LIVE;
+    topic_baseline_assign_facts(&e->record.facts, &facts);
+    topic_baseline_assign_facts(&e->seen, &facts);
+    e->state = CATALOG_ENTRY_LIVE;
     e->look_due_ms = m->now_ms + 1;
     note_change(c, e, m);
     e->is_predicted = facts.recreated_at_ms == 0;
 }
 
-static void delete_topic(struct catalog *c, struct entry *e, const struct moment *m)
+static void delete_topic(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     if (!is_sealed(c, e) && !proves_loss(e, m)) {
         e->record.facts.gone = true;
         e->record.gone_at_ms = m->unix_ms;
         note_easing(e, m);
     }
-    e->deleted_id = e->state == ENTRY_LIVE ? e->seen.id : e->record.facts.id;
-    e->state = ENTRY_ABSENT;
+    e->deleted_id = e->state == CATALOG_ENTRY_LIVE ? e->seen.id : e->record.facts.id;
+    e->state = CATALOG_ENTRY_ABSENT;
     catalog_note_deletion(c, e->name);
-    record_free_facts(&e->seen);
+    topic_baseline_free_facts(&e->seen);
 }
 
-void catalog_apply(struct catalog *c, const struct ruling *done, const struct moment *m)
+void catalog_apply(struct catalog *c, const struct change_outcome *done, const struct moment *m)
 {
     const struct change *change = done->change;
     if (change->resource.kind == RESOURCE_BROKER || change->resource.kind == RESOURCE_CLUSTER) {
@@ -147,8 +148,8 @@ void catalog_apply(struct catalog *c, const struct ruling *done, const struct mo
         create(c, done, m);
         return;
     }
-    struct entry *e = catalog_find(c, slice_of(change->resource.name));
-    if (e == NULL || !entry_has_record(e)) {
+    struct catalog_entry *e = catalog_find(c, slice_of(change->resource.name));
+    if (e == NULL || !catalog_entry_has_record(e)) {
         return;
     }
     if (change->kind == CHANGE_DELETE_TOPIC) {

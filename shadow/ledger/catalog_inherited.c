@@ -2,23 +2,23 @@
 #include "policy/misread.h"
 #include "shadow/ledger/catalog.h"
 
-static void correct(struct catalog *c, struct entry *e, const struct topic_facts *live,
+static void correct(struct catalog *c, struct catalog_entry *e, const struct topic_facts *live,
                     const struct moment *m)
 {
-    struct record *r = &e->record;
+    struct topic_baseline *r = &e->record;
     if (!r->facts.may_be_misread || !c->cluster.has_first_listed || c->cluster.broker_count == 0) {
         return;
     }
     struct topic_facts before = r->facts;
     misread_correct(&c->cluster, live, &r->facts);
-    if (!record_same_settings(&before, &r->facts)) {
+    if (!topic_baseline_same_settings(&before, &r->facts)) {
         /* Or another instance's copy, which may look stronger, would win when they are merged. */
-        r->eased_at_ms = record_stamp(r->eased_at_ms, m->unix_ms);
+        r->eased_at_ms = topic_baseline_stamp(r->eased_at_ms, m->unix_ms);
     }
     catalog_mark_unsaved(c, e);
 }
 
-static void fill_in(struct catalog *c, struct entry *e)
+static void fill_in(struct catalog *c, struct catalog_entry *e)
 {
     struct config *recorded = &e->record.facts.config;
     uint64_t learnt = recorded->unknown & ~e->seen.config.unknown;
@@ -30,15 +30,15 @@ static void fill_in(struct catalog *c, struct entry *e)
     }
 }
 
-void catalog_complete_inherited(struct catalog *c, struct entry *e, const struct moment *m)
+void catalog_complete_inherited(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
-    if (!entry_has_record(e) || catalog_is_foreign(c)) {
+    if (!catalog_entry_has_record(e) || catalog_is_foreign(c)) {
         return;
     }
-    if (e->state == ENTRY_LIVE) {
+    if (e->state == CATALOG_ENTRY_LIVE) {
         correct(c, e, &e->seen, m);
         fill_in(c, e);
-    } else if (e->state == ENTRY_ABSENT || e->record.facts.gone) {
+    } else if (e->state == CATALOG_ENTRY_ABSENT || e->record.facts.gone) {
         correct(c, e, NULL, m);
     }
 }
@@ -49,7 +49,7 @@ void catalog_complete_gone(struct catalog *c, const struct moment *m)
         return;
     }
     c->has_completed_gone = true;
-    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
+    for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
         if (e->record.facts.gone) {
             catalog_complete_inherited(c, e, m);
         }

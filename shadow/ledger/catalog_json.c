@@ -29,15 +29,15 @@ static json_t *write_health(const struct topic_facts *seen)
     return unwell;
 }
 
-static json_t *write_sighting(const struct entry *e)
+static json_t *write_sighting(const struct catalog_entry *e)
 {
-    if (e->state == ENTRY_ABSENT) {
+    if (e->state == CATALOG_ENTRY_ABSENT) {
         return json_pack("{s:b}", "absent", true);
     }
-    struct record seen = {e->seen, e->record.is_internal, .others = e->seen_others};
+    struct topic_baseline seen = {e->seen, e->record.is_internal, .others = e->seen_others};
     json_t *sighting = json_object();
-    json_t *facts = record_write(&seen, RECORD_PORTABLE);
-    json_t *recorded = record_write(&e->record, RECORD_PORTABLE);
+    json_t *facts = topic_baseline_write(&seen, TOPIC_BASELINE_PORTABLE);
+    json_t *recorded = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
     if (!json_equal(facts, recorded)) {
         json_object_set(sighting, "facts", facts);
     }
@@ -52,11 +52,11 @@ static json_t *write_sighting(const struct entry *e)
     return sighting;
 }
 
-json_t *catalog_write_entry(const struct entry *e, bool with_sighting)
+json_t *catalog_write_entry(const struct catalog_entry *e, bool with_sighting)
 {
-    json_t *object = record_write(&e->record, RECORD_STORED);
+    json_t *object = topic_baseline_write(&e->record, TOPIC_BASELINE_STORED);
     char id[UUID_TEXT_SIZE];
-    if (with_sighting && e->state != ENTRY_UNSEEN) {
+    if (with_sighting && e->state != CATALOG_ENTRY_UNSEEN) {
         json_object_set_new(object, "seen", write_sighting(e));
     }
     if (with_sighting && !uuid_is_zero(e->deleted_id)) {
@@ -88,39 +88,40 @@ static void read_health(const json_t *unwell, struct topic_facts *seen)
     }
 }
 
-static bool read_sighting(const json_t *sighting, struct entry *e, struct record_mistake *mistake)
+static bool read_sighting(const json_t *sighting, struct catalog_entry *e,
+                          struct topic_baseline_mistake *mistake)
 {
     if (field_flag(sighting, "absent")) {
-        e->state = ENTRY_ABSENT;
+        e->state = CATALOG_ENTRY_ABSENT;
         return true;
     }
-    struct record own = {0};
+    struct topic_baseline own = {0};
     json_t *facts = json_object_get(sighting, "facts");
-    if (facts != NULL && !record_read(facts, RECORD_PORTABLE, &own, mistake)) {
+    if (facts != NULL && !topic_baseline_read(facts, TOPIC_BASELINE_PORTABLE, &own, mistake)) {
         return false;
     }
-    const struct record *from = facts != NULL ? &own : &e->record;
-    struct topic_facts seen = record_baseline(from);
+    const struct topic_baseline *from = facts != NULL ? &own : &e->record;
+    struct topic_facts seen = topic_baseline_baseline(from);
     seen.may_be_misread = false;
     seen.recreated_at_ms = field_stamp(sighting, "recreated_at");
-    record_assign_facts(&e->seen, &seen);
+    topic_baseline_assign_facts(&e->seen, &seen);
     e->seen_others = json_incref(from->others);
-    e->state = ENTRY_LIVE;
+    e->state = CATALOG_ENTRY_LIVE;
     if (json_object_get(sighting, "unwell") != NULL) {
         read_health(json_object_get(sighting, "unwell"), &e->seen);
     }
-    record_fini(&own);
+    topic_baseline_fini(&own);
     return true;
 }
 
-bool catalog_read_entry(json_t *object, struct entry *e, struct failure *failure)
+bool catalog_read_entry(json_t *object, struct catalog_entry *e, struct failure *failure)
 {
-    struct record_mistake mistake;
+    struct topic_baseline_mistake mistake;
     const json_t *sighting = json_object_get(object, "seen");
-    *e = (struct entry){0};
-    if (!record_read(object, RECORD_STORED, &e->record, &mistake) ||
+    *e = (struct catalog_entry){0};
+    if (!topic_baseline_read(object, TOPIC_BASELINE_STORED, &e->record, &mistake) ||
         (sighting != NULL && !read_sighting(sighting, e, &mistake))) {
-        entry_fini(e);
+        catalog_entry_fini(e);
         return failure_set(failure, "%s", mistake.failure.cause);
     }
     if (!uuid_parse(slice_of(field_text(object, "deleted_id")), &e->deleted_id)) {
@@ -140,7 +141,7 @@ static json_t *write_level(const struct config *config)
         }
     }
     if (config->unknown != 0) {
-        json_object_set_new(level, "unknown", record_write_keys(config->unknown));
+        json_object_set_new(level, "unknown", topic_baseline_write_keys(config->unknown));
     }
     return level;
 }
@@ -155,7 +156,7 @@ static struct config read_level(const json_t *level)
             config_set(&config, s, value);
         }
     }
-    record_read_unknown(json_object_get(level, "unknown"), &config);
+    topic_baseline_read_unknown(json_object_get(level, "unknown"), &config);
     return config;
 }
 

@@ -3,7 +3,7 @@
 #include "shadow/ledger/catalog.h"
 
 /* One that has not been saved yet is the youngest. */
-static int64_t birth_of(const struct record *r)
+static int64_t birth_of(const struct topic_baseline *r)
 {
     return r->born_at_ms != 0 ? r->born_at_ms : INT64_MAX;
 }
@@ -13,22 +13,23 @@ static bool is_same_log(const struct topic_facts *a, const struct topic_facts *b
     return !a->gone && !b->gone && uuid_equal(a->id, b->id);
 }
 
-static struct record keep_stronger(const struct policy_settings *policy, const struct record *base,
-                                   const struct record *later)
+static struct topic_baseline keep_stronger(const struct policy_settings *policy,
+                                           const struct topic_baseline *base,
+                                           const struct topic_baseline *later)
 {
-    struct topic_facts baseline = record_baseline(base);
+    struct topic_facts baseline = topic_baseline_baseline(base);
     struct topic_facts next = drift_keep_stronger(policy, &baseline, &later->facts);
-    struct record result = record_copy(base);
+    struct topic_baseline result = topic_baseline_copy(base);
     if (later->facts.gone ||
         (baseline.gone && next.partition_count != later->facts.partition_count)) {
         return result; /* if that is out of date, the watcher will see it */
     }
-    record_revise(&result, &next, is_same_log(&baseline, &next));
+    topic_baseline_revise(&result, &next, is_same_log(&baseline, &next));
     result.gone_at_ms = 0;
     result.drift_digest = later->drift_digest;
     result.drift_since_ms = later->drift_since_ms;
     if (is_same_log(&next, &later->facts)) {
-        record_take_offsets(&result, &later->facts, later->offsets_at_ms);
+        topic_baseline_take_offsets(&result, &later->facts, later->offsets_at_ms);
         result.marker = later->marker;
         result.is_replaced |= later->is_replaced;
         json_decref(result.others);
@@ -42,23 +43,24 @@ static int64_t greater(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-struct record record_reconcile(const struct policy_settings *policy, const struct record *earlier,
-                               const struct record *later)
+struct topic_baseline record_reconcile(const struct policy_settings *policy,
+                                       const struct topic_baseline *earlier,
+                                       const struct topic_baseline *later)
 {
-    struct record result;
+    struct topic_baseline result;
     if (birth_of(later) < birth_of(earlier)) {
         result = keep_stronger(policy, later, earlier);
     } else if (birth_of(later) > birth_of(earlier) || later->eased_at_ms == earlier->eased_at_ms) {
         result = keep_stronger(policy, earlier, later);
     } else {
-        result = record_copy(later->eased_at_ms > earlier->eased_at_ms ? later : earlier);
+        result = topic_baseline_copy(later->eased_at_ms > earlier->eased_at_ms ? later : earlier);
     }
     result.changed_at_ms = greater(earlier->changed_at_ms, later->changed_at_ms);
     return result;
 }
 
 /* A sighting in the store has no offsets, so those that were seen here stay. */
-static void take_sighting(struct entry *e, struct entry *stored)
+static void take_sighting(struct catalog_entry *e, struct catalog_entry *stored)
 {
     struct topic_facts *seen = &stored->seen;
     if (e->seen.partitions != NULL && seen->partitions != NULL && is_same_log(&e->seen, seen)) {
@@ -67,7 +69,7 @@ static void take_sighting(struct entry *e, struct entry *stored)
             seen->partitions[i].end_offset = e->seen.partitions[i].end_offset;
         }
     }
-    record_free_facts(&e->seen);
+    topic_baseline_free_facts(&e->seen);
     json_decref(e->seen_others);
     e->seen = *seen;
     e->seen_others = stored->seen_others;
@@ -79,10 +81,11 @@ static void take_sighting(struct entry *e, struct entry *stored)
 }
 
 /* Looks that began before another instance's decision or discovery are out of date. */
-static void note_news(struct entry *e, const struct entry *stored, const struct moment *m)
+static void note_news(struct catalog_entry *e, const struct catalog_entry *stored,
+                      const struct moment *m)
 {
-    const struct record *theirs = &stored->record;
-    bool is_first = !entry_has_record(e);
+    const struct topic_baseline *theirs = &stored->record;
+    bool is_first = !catalog_entry_has_record(e);
     if (theirs->changed_at_ms > e->record.changed_at_ms &&
         (!is_first || theirs->changed_at_ms > m->unix_ms - CATALOG_SETTLE_MS)) {
         e->changed_at_ms = m->now_ms - 1;
@@ -93,17 +96,18 @@ static void note_news(struct entry *e, const struct entry *stored, const struct 
     }
 }
 
-static void reconcile(struct catalog *c, struct entry *e, struct entry *stored,
+static void reconcile(struct catalog *c, struct catalog_entry *e, struct catalog_entry *stored,
                       const struct moment *m)
 {
     json_t *theirs = catalog_write_entry(stored, c->shares_sightings);
     int64_t lead_ms = e->record.changed_at_ms - stored->record.changed_at_ms;
     bool is_ahead = lead_ms > 0 || (lead_ms == 0 && e->is_unsaved);
-    struct record next = is_ahead ? record_reconcile(m->policy, &stored->record, &e->record)
-                                  : record_reconcile(m->policy, &e->record, &stored->record);
-    record_fini(&e->record);
+    struct topic_baseline next = is_ahead
+                                     ? record_reconcile(m->policy, &stored->record, &e->record)
+                                     : record_reconcile(m->policy, &e->record, &stored->record);
+    topic_baseline_fini(&e->record);
     e->record = next;
-    if (stored->state != ENTRY_UNSEEN && (!is_ahead || e->state == ENTRY_UNSEEN)) {
+    if (stored->state != CATALOG_ENTRY_UNSEEN && (!is_ahead || e->state == CATALOG_ENTRY_UNSEEN)) {
         take_sighting(e, stored);
     }
     json_t *ours = catalog_write_entry(e, c->shares_sightings);
@@ -121,30 +125,30 @@ static void reconcile(struct catalog *c, struct entry *e, struct entry *stored,
 bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, bool in_doubt,
                         const struct moment *m, struct failure *failure)
 {
-    struct entry stored;
+    struct catalog_entry stored;
     if (!catalog_read_entry(object, &stored, failure)) {
         return false;
     }
-    struct entry *e = catalog_find_or_add(c, stored.record.facts.name);
+    struct catalog_entry *e = catalog_find_or_add(c, stored.record.facts.name);
     json_object_del(c->dropped, e->name);
     e->revision = revision;
     if (c->shares_sightings) {
         note_news(e, &stored, m);
     } else {
-        stored.state = ENTRY_UNSEEN;
+        stored.state = CATALOG_ENTRY_UNSEEN;
     }
-    if (entry_has_record(e) && (in_doubt || e->is_unsaved)) {
+    if (catalog_entry_has_record(e) && (in_doubt || e->is_unsaved)) {
         reconcile(c, e, &stored, m);
     } else {
-        record_fini(&e->record);
+        topic_baseline_fini(&e->record);
         e->record = stored.record;
-        stored.record = (struct record){0};
-        if (stored.state != ENTRY_UNSEEN) {
+        stored.record = (struct topic_baseline){0};
+        if (stored.state != CATALOG_ENTRY_UNSEEN) {
             take_sighting(e, &stored);
         }
         /* No review: instances whose rules differ would each correct the other's drift. */
         catalog_classify(c, e, m->policy);
     }
-    entry_fini(&stored);
+    catalog_entry_fini(&stored);
     return true;
 }

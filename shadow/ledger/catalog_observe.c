@@ -39,29 +39,29 @@ static bool cluster_lags(const struct catalog *c, const struct cluster_facts *li
     return is_settling(c->cluster_changed_at_ms, now_ms) && !same_dynamic_levels(&c->cluster, live);
 }
 
-static bool topic_lags(const struct catalog *c, const struct entry *e,
+static bool topic_lags(const struct catalog *c, const struct catalog_entry *e,
                        const struct topic_snapshot *s, uint64_t now_ms)
 {
     if (!is_settling(e->changed_at_ms, now_ms) || s->presence == TOPIC_UNKNOWN) {
         return false;
     }
     if (s->presence == TOPIC_ABSENT) {
-        return e->state == ENTRY_LIVE;
+        return e->state == CATALOG_ENTRY_LIVE;
     }
-    if (e->state != ENTRY_LIVE) {
+    if (e->state != CATALOG_ENTRY_LIVE) {
         return !topic_ids_differ(s->facts.id, e->deleted_id);
     }
     struct topic_facts live = s->facts;
     facts_resolve(&c->cluster, &live);
     return (!uuid_is_zero(live.id) && uuid_equal(live.id, e->deleted_id)) ||
-           topic_ids_differ(live.id, e->seen.id) || !record_same_settings(&live, &e->seen);
+           topic_ids_differ(live.id, e->seen.id) || !topic_baseline_same_settings(&live, &e->seen);
 }
 
 bool catalog_contradicts(const struct catalog *c, const struct cluster_snapshot *survey,
                          const struct cluster_facts *cluster, uint64_t now_ms)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
-        const struct entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
+        const struct catalog_entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
         if (e != NULL && topic_lags(c, e, &survey->topics[i], now_ms)) {
             return true;
         }
@@ -120,7 +120,8 @@ static void observe_cluster_id(struct catalog *c, const char *id)
     c->live_cluster_id = mem_string(id);
     c->cluster.broker_count = 0;
     c->cluster_changed_at_ms = 0;
-    for (struct entry *e = c->entries; e != NULL && catalog_is_foreign(c); e = entry_next(e)) {
+    for (struct catalog_entry *e = c->entries; e != NULL && catalog_is_foreign(c);
+         e = catalog_entry_next(e)) {
         e->changed_at_ms = 0; /* no broker of this cluster lags behind a change to another */
     }
     c->cluster_is_unsaved = c->shares_sightings;
@@ -141,7 +142,7 @@ static bool same_others(const json_t *a, const json_t *b)
     return a == b || json_equal(a, b);
 }
 
-static void see_others(struct entry *e, const struct topic_snapshot *s)
+static void see_others(struct catalog_entry *e, const struct topic_snapshot *s)
 {
     json_t *others = s->other_count > 0 ? json_object() : NULL;
     for (size_t i = 0; i < s->other_count; i++) {
@@ -152,21 +153,21 @@ static void see_others(struct entry *e, const struct topic_snapshot *s)
     e->seen_others = others;
 }
 
-static void adopt_others(struct record *r, const struct entry *e)
+static void adopt_others(struct topic_baseline *r, const struct catalog_entry *e)
 {
     json_decref(r->others);
     r->others = json_incref(e->seen_others);
 }
 
-struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
+struct topic_baseline catalog_as_seen(const struct catalog_entry *e, int64_t unix_ms)
 {
-    struct record next = record_copy(&e->record);
-    if (e->state == ENTRY_LIVE) {
-        record_revise(&next, &e->seen,
-                      !next.facts.gone && !next.is_replaced &&
-                          !topic_ids_differ(next.facts.id, e->seen.id));
+    struct topic_baseline next = topic_baseline_copy(&e->record);
+    if (e->state == CATALOG_ENTRY_LIVE) {
+        topic_baseline_revise(&next, &e->seen,
+                              !next.facts.gone && !next.is_replaced &&
+                                  !topic_ids_differ(next.facts.id, e->seen.id));
         next.marker = next.marker.timestamp_ms != 0 ? next.marker : e->seen_marker;
-        record_take_offsets(&next, &e->seen, unix_ms);
+        topic_baseline_take_offsets(&next, &e->seen, unix_ms);
         adopt_others(&next, e);
         next.gone_at_ms = 0;
     } else if (!next.facts.gone) {
@@ -176,9 +177,9 @@ struct record catalog_as_seen(const struct entry *e, int64_t unix_ms)
     return next;
 }
 
-static int64_t recreated_at(const struct entry *e, struct uuid id, int64_t unix_ms)
+static int64_t recreated_at(const struct catalog_entry *e, struct uuid id, int64_t unix_ms)
 {
-    if (e->state == ENTRY_LIVE && !topic_ids_differ(e->seen.id, id)) {
+    if (e->state == CATALOG_ENTRY_LIVE && !topic_ids_differ(e->seen.id, id)) {
         return e->seen.recreated_at_ms;
     }
     const struct topic_facts *recorded = &e->record.facts;
@@ -188,7 +189,7 @@ static int64_t recreated_at(const struct entry *e, struct uuid id, int64_t unix_
 }
 
 /* While partitions move, Metadata lists their old and their new replicas together. */
-static bool replicas_are_steady(const struct entry *e, const struct topic_facts *live,
+static bool replicas_are_steady(const struct catalog_entry *e, const struct topic_facts *live,
                                 uint64_t now_ms)
 {
     for (int32_t i = 0; i < live->partition_count; i++) {
@@ -196,18 +197,18 @@ static bool replicas_are_steady(const struct entry *e, const struct topic_facts 
             return false;
         }
     }
-    return e->state == ENTRY_LIVE && e->seen.replicas == live->replicas &&
+    return e->state == CATALOG_ENTRY_LIVE && e->seen.replicas == live->replicas &&
            !is_settling(e->changed_at_ms, now_ms);
 }
 
 /* Returns whether the record changed. */
-static bool follow_live(struct entry *e, bool may_add_replicas, const struct moment *m)
+static bool follow_live(struct catalog_entry *e, bool may_add_replicas, const struct moment *m)
 {
-    struct record *r = &e->record;
+    struct topic_baseline *r = &e->record;
     struct topic_facts next = e->seen;
-    bool is_same_log = entry_has_record(e) && !r->facts.gone;
-    if (entry_has_record(e)) {
-        struct topic_facts baseline = record_baseline(r);
+    bool is_same_log = catalog_entry_has_record(e) && !r->facts.gone;
+    if (catalog_entry_has_record(e)) {
+        struct topic_facts baseline = topic_baseline_baseline(r);
         next = drift_keep_stronger(m->policy, &baseline, &e->seen);
         if (baseline.gone && next.partition_count != e->seen.partition_count) {
             return false; /* it is back in another shape: the last record stands */
@@ -218,16 +219,17 @@ static bool follow_live(struct entry *e, bool may_add_replicas, const struct mom
         }
     }
     bool changed = !is_same_log || !uuid_equal(next.id, r->facts.id) ||
-                   next.replicas != r->facts.replicas || !record_same_settings(&next, &r->facts) ||
+                   next.replicas != r->facts.replicas ||
+                   !topic_baseline_same_settings(&next, &r->facts) ||
                    next.recreated_at_ms != r->facts.recreated_at_ms;
     if (changed) {
-        record_revise(r, &next, is_same_log);
+        topic_baseline_revise(r, &next, is_same_log);
         r->gone_at_ms = 0;
     }
     if (topic_ids_differ(r->facts.id, e->seen.id) || r->is_replaced) {
         return changed; /* the rest would be about an impostor */
     }
-    changed = record_take_offsets(r, &e->seen, m->unix_ms) || changed;
+    changed = topic_baseline_take_offsets(r, &e->seen, m->unix_ms) || changed;
     changed = !same_others(r->others, e->seen_others) || changed;
     adopt_others(r, e);
     return changed;
@@ -238,11 +240,12 @@ static bool same_health(const struct partition_facts *a, const struct partition_
     return a->replicas == b->replicas && a->in_sync == b->in_sync && a->has_leader == b->has_leader;
 }
 
-static bool is_news(const struct entry *e, const struct topic_facts *live)
+static bool is_news(const struct catalog_entry *e, const struct topic_facts *live)
 {
     const struct topic_facts *seen = &e->seen;
-    if (e->state != ENTRY_LIVE || seen->partitions == NULL || !uuid_equal(seen->id, live->id) ||
-        seen->replicas != live->replicas || !record_same_settings(seen, live)) {
+    if (e->state != CATALOG_ENTRY_LIVE || seen->partitions == NULL ||
+        !uuid_equal(seen->id, live->id) || seen->replicas != live->replicas ||
+        !topic_baseline_same_settings(seen, live)) {
         return true;
     }
     for (int32_t i = 0; i < live->partition_count; i++) {
@@ -253,7 +256,7 @@ static bool is_news(const struct entry *e, const struct topic_facts *live)
     return false;
 }
 
-static void share_sighting(struct catalog *c, struct entry *e)
+static void share_sighting(struct catalog *c, struct catalog_entry *e)
 {
     if (c->shares_sightings) {
         catalog_mark_unsaved(c, e);
@@ -261,18 +264,19 @@ static void share_sighting(struct catalog *c, struct entry *e)
 }
 
 /* What a change of id shows on other clusters. Returns whether the record changed. */
-static bool follow_identity(struct entry *e, enum log_identity identity, const struct moment *m)
+static bool follow_identity(struct catalog_entry *e, enum log_identity identity,
+                            const struct moment *m)
 {
-    struct record *r = &e->record;
+    struct topic_baseline *r = &e->record;
     bool was_replaced = r->is_replaced;
     if (identity == LOG_OTHER || identity == LOG_SAME) {
         r->is_replaced = identity == LOG_OTHER;
     }
     if (r->is_replaced && !was_replaced) {
         struct arena arena = {0};
-        struct topic_facts baseline = record_baseline(r);
+        struct topic_facts baseline = topic_baseline_baseline(r);
         if (drift_find(m->policy, &baseline, NULL, &arena).count == 0) {
-            record_revise(r, &baseline, false); /* its deletion needed no approval */
+            topic_baseline_revise(r, &baseline, false); /* its deletion needed no approval */
         }
         arena_fini(&arena);
         return true;
@@ -280,7 +284,7 @@ static bool follow_identity(struct entry *e, enum log_identity identity, const s
     return r->is_replaced != was_replaced;
 }
 
-static bool follow_marker(struct record *r, const struct topic_snapshot *s)
+static bool follow_marker(struct topic_baseline *r, const struct topic_snapshot *s)
 {
     bool follows = !r->is_replaced && s->identity != LOG_NOT_COMPARED &&
                    s->identity != LOG_UNKNOWN && s->marker.timestamp_ms != r->marker.timestamp_ms;
@@ -288,8 +292,8 @@ static bool follow_marker(struct record *r, const struct topic_snapshot *s)
     return follows;
 }
 
-static void observe_present(struct catalog *c, struct entry *e, const struct topic_snapshot *s,
-                            const struct moment *m)
+static void observe_present(struct catalog *c, struct catalog_entry *e,
+                            const struct topic_snapshot *s, const struct moment *m)
 {
     struct topic_facts live = s->facts;
     facts_resolve(&c->cluster, &live);
@@ -298,30 +302,30 @@ static void observe_present(struct catalog *c, struct entry *e, const struct top
     if (is_news(e, &live)) {
         share_sighting(c, e);
     }
-    record_assign_facts(&e->seen, &live);
+    topic_baseline_assign_facts(&e->seen, &live);
     see_others(e, s);
-    e->state = ENTRY_LIVE;
+    e->state = CATALOG_ENTRY_LIVE;
     e->record.is_internal = s->is_internal;
     e->seen_marker = s->identity != LOG_NOT_COMPARED ? s->marker : e->seen_marker;
-    if (catalog_is_frozen(c) && entry_has_record(e)) {
+    if (catalog_is_frozen(c) && catalog_entry_has_record(e)) {
         return;
     }
-    bool changed = entry_has_record(e) && follow_identity(e, s->identity, m);
+    bool changed = catalog_entry_has_record(e) && follow_identity(e, s->identity, m);
     changed |= follow_live(e, may_add_replicas, m);
     if (follow_marker(&e->record, s) || changed) {
         catalog_mark_unsaved(c, e);
     }
 }
 
-static void observe_absent(struct catalog *c, struct entry *e, const struct moment *m)
+static void observe_absent(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     struct arena arena = {0};
-    if (e->state != ENTRY_ABSENT) {
+    if (e->state != CATALOG_ENTRY_ABSENT) {
         share_sighting(c, e);
         catalog_note_deletion(c, e->name);
     }
-    e->state = ENTRY_ABSENT;
-    record_free_facts(&e->seen);
+    e->state = CATALOG_ENTRY_ABSENT;
+    topic_baseline_free_facts(&e->seen);
     if (!e->record.facts.gone && !catalog_is_frozen(c) &&
         catalog_drift(e, m->policy, &arena).count == 0) {
         e->record.facts.gone = true;
@@ -332,7 +336,8 @@ static void observe_absent(struct catalog *c, struct entry *e, const struct mome
 }
 
 /* What a new topic inherits was worked out from the brokers' defaults as last read. */
-static void correct_prediction(struct catalog *c, struct entry *e, const struct topic_snapshot *s)
+static void correct_prediction(struct catalog *c, struct catalog_entry *e,
+                               const struct topic_snapshot *s)
 {
     struct topic_facts live = s->facts;
     facts_resolve(&c->cluster, &live);
@@ -350,8 +355,9 @@ static void correct_prediction(struct catalog *c, struct entry *e, const struct 
 static void observe_topic(struct catalog *c, const struct topic_snapshot *s, const struct moment *m)
 {
     /* Only a topic that exists gets an entry: a client may ask about any name. */
-    struct entry *e = s->facts.partition_count > 0 ? catalog_find_or_add(c, s->facts.name)
-                                                   : catalog_find(c, slice_of(s->facts.name));
+    struct catalog_entry *e = s->facts.partition_count > 0
+                                  ? catalog_find_or_add(c, s->facts.name)
+                                  : catalog_find(c, slice_of(s->facts.name));
     if (e == NULL || m->now_ms < e->looked_at_ms || m->now_ms <= e->changed_at_ms) {
         return; /* something newer is known */
     }
@@ -359,7 +365,7 @@ static void observe_topic(struct catalog *c, const struct topic_snapshot *s, con
     e->look_due_ms = e->look_due_ms > m->now_ms ? e->look_due_ms : 0;
     bool is_newly_unreadable = s->presence == TOPIC_UNKNOWN && !e->is_unreadable;
     e->is_unreadable = s->presence == TOPIC_UNKNOWN;
-    if (e->is_predicted && e->state == ENTRY_LIVE && s->presence == TOPIC_PRESENT &&
+    if (e->is_predicted && e->state == CATALOG_ENTRY_LIVE && s->presence == TOPIC_PRESENT &&
         !topic_ids_differ(s->facts.id, e->seen.id)) {
         correct_prediction(c, e, s);
     }
@@ -368,7 +374,7 @@ static void observe_topic(struct catalog *c, const struct topic_snapshot *s, con
     } else if (s->presence == TOPIC_PRESENT) {
         observe_present(c, e, s, m);
         catalog_review(c, e, m);
-    } else if (s->presence == TOPIC_ABSENT && entry_has_record(e)) {
+    } else if (s->presence == TOPIC_ABSENT && catalog_entry_has_record(e)) {
         observe_absent(c, e, m);
         catalog_review(c, e, m);
     } else if (s->presence == TOPIC_ABSENT) {
@@ -395,7 +401,7 @@ void catalog_believe(struct catalog *c, const struct cluster_snapshot *survey,
                      const struct cluster_facts *cluster, const struct moment *m)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
-        struct entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
+        struct catalog_entry *e = catalog_find(c, slice_of(survey->topics[i].facts.name));
         if (e != NULL && e->changed_at_ms < m->now_ms) {
             e->changed_at_ms = e->looked_at_ms = 0;
         }
@@ -421,15 +427,16 @@ static bool take_health(struct topic_facts *seen, const struct topic_facts *shap
     return differed;
 }
 
-void catalog_glance(struct catalog *c, const struct topic_snapshot *shape, const struct moment *m)
+void catalog_quick_scan(struct catalog *c, const struct topic_snapshot *shape,
+                        const struct moment *m)
 {
-    struct entry *e = catalog_find_or_add(c, shape->facts.name);
+    struct catalog_entry *e = catalog_find_or_add(c, shape->facts.name);
     const struct topic_facts *seen = &e->seen;
     e->listed_at_ms = m->now_ms;
     if (e->is_unreadable || shape->presence != TOPIC_PRESENT) {
         return; /* left to the routine looks */
     }
-    bool is_known = e->state == ENTRY_LIVE && uuid_equal(seen->id, shape->facts.id) &&
+    bool is_known = e->state == CATALOG_ENTRY_LIVE && uuid_equal(seen->id, shape->facts.id) &&
                     seen->partition_count == shape->facts.partition_count &&
                     seen->partitions != NULL;
     if (is_known && take_health(&e->seen, &shape->facts)) {
@@ -441,16 +448,17 @@ void catalog_glance(struct catalog *c, const struct topic_snapshot *shape, const
     }
 }
 
-bool catalog_wants_look(const struct entry *e, uint64_t glanced_at_ms, uint64_t pass_began_ms)
+bool catalog_wants_look(const struct catalog_entry *e, uint64_t glanced_at_ms,
+                        uint64_t pass_began_ms)
 {
     if (e->look_due_ms != 0) {
         return true;
     }
     if (e->listed_at_ms != glanced_at_ms) {
-        if (e->state == ENTRY_LIVE && !e->is_unreadable) {
+        if (e->state == CATALOG_ENTRY_LIVE && !e->is_unreadable) {
             return true; /* it seems to have vanished */
         }
-        if (e->record.facts.gone && e->state != ENTRY_LIVE && e->record.drift_digest == 0) {
+        if (e->record.facts.gone && e->state != CATALOG_ENTRY_LIVE && e->record.drift_digest == 0) {
             return false;
         }
     }

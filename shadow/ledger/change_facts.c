@@ -16,7 +16,7 @@ struct names {
     size_t count;
 };
 
-struct evidence {
+struct change_facts {
     struct cluster_snapshot survey;
     struct cluster_facts cluster;
     bool has_cluster;
@@ -39,7 +39,7 @@ static int compare_topics(const void *a, const void *b)
 }
 
 /* The ledger is asked too, since a broker may not yet list a topic that was just created. */
-static void add_names_of_ids(struct ledger *l, struct hearing *h,
+static void add_names_of_ids(struct ledger *l, struct change_txn *h,
                              const struct cluster_snapshot *all, struct names *names)
 {
     struct uuid *ids = arena_array(&h->arena, h->topic_id_count, sizeof *ids);
@@ -62,7 +62,7 @@ static void add_names_of_ids(struct ledger *l, struct hearing *h,
 }
 
 /* Sorted and distinct. */
-static bool choose_names(struct ledger *l, struct hearing *h, struct names *names)
+static bool choose_names(struct ledger *l, struct change_txn *h, struct names *names)
 {
     struct cluster_snapshot all = {0};
     if ((h->all_topics || h->topic_id_count > 0) &&
@@ -89,7 +89,7 @@ static bool choose_names(struct ledger *l, struct hearing *h, struct names *name
     return true;
 }
 
-bool evidence_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey)
+bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey)
 {
     pthread_mutex_lock(&l->memory);
     bool is_outdated = lookup_contradicts(survey, &l->catalog.cluster);
@@ -97,7 +97,7 @@ bool evidence_outdates_brokers(struct ledger *l, const struct cluster_snapshot *
     return is_outdated;
 }
 
-static bool look(struct ledger *l, struct hearing *h, struct names names, struct evidence *e)
+static bool look(struct ledger *l, struct change_txn *h, struct names names, struct change_facts *e)
 {
     const struct topology *t = l->topology;
     e->began_ms = clock_monotonic_ms();
@@ -105,7 +105,7 @@ static bool look(struct ledger *l, struct hearing *h, struct names names, struct
         !lookup_configs(t, &e->survey, &h->arena, &h->failure)) {
         return false;
     }
-    e->has_cluster = (h->needs_cluster || evidence_outdates_brokers(l, &e->survey)) &&
+    e->has_cluster = (h->needs_cluster || change_facts_outdates_brokers(l, &e->survey)) &&
                      lookup_cluster(t, &e->survey, &h->arena, &e->cluster, &h->failure);
     return e->has_cluster || !h->needs_cluster;
 }
@@ -120,8 +120,8 @@ static const struct topic_snapshot *first_unknown(const struct cluster_snapshot 
     return NULL;
 }
 
-static bool look_until_settled(struct ledger *l, struct hearing *h, struct names names,
-                               struct evidence *e)
+static bool look_until_settled(struct ledger *l, struct change_txn *h, struct names names,
+                               struct change_facts *e)
 {
     uint64_t began_ms = clock_monotonic_ms();
     for (unsigned pause_ms = PAUSE_MS;; pause_ms += PAUSE_MS) {
@@ -150,20 +150,21 @@ static bool look_until_settled(struct ledger *l, struct hearing *h, struct names
     return true;
 }
 
-static void add_record(struct hearing *h, const struct entry *e)
+static void add_record(struct change_txn *h, const struct catalog_entry *e)
 {
-    if (e != NULL && entry_has_record(e)) {
+    if (e != NULL && catalog_entry_has_record(e)) {
         h->recorded.topics[h->recorded.topic_count++] = catalog_lend_record(e, &h->arena);
     }
 }
 
-static void fill_recorded(const struct catalog *catalog, struct hearing *h, struct names names)
+static void fill_recorded(const struct catalog *catalog, struct change_txn *h, struct names names)
 {
     size_t room = h->all_topics ? HASH_CNT(by_name, catalog->entries) : names.count;
     h->recorded.cluster = catalog_lend_cluster(catalog, &h->arena);
     h->recorded.topics = arena_array(&h->arena, room, sizeof *h->recorded.topics);
     if (h->all_topics) {
-        for (const struct entry *e = catalog->entries; e != NULL; e = entry_next(e)) {
+        for (const struct catalog_entry *e = catalog->entries; e != NULL;
+             e = catalog_entry_next(e)) {
             add_record(h, e);
         }
         return;
@@ -173,7 +174,8 @@ static void fill_recorded(const struct catalog *catalog, struct hearing *h, stru
     }
 }
 
-static void fill_live(const struct catalog *catalog, struct hearing *h, const struct evidence *e)
+static void fill_live(const struct catalog *catalog, struct change_txn *h,
+                      const struct change_facts *e)
 {
     h->live.cluster = e->cluster;
     h->live.topics = arena_array(&h->arena, e->survey.topic_count, sizeof *h->live.topics);
@@ -182,13 +184,14 @@ static void fill_live(const struct catalog *catalog, struct hearing *h, const st
             struct topic_facts *topic = &h->live.topics[h->live.topic_count++];
             *topic = e->survey.topics[i].facts;
             facts_resolve(&e->cluster, topic);
-            const struct entry *entry = catalog_find(catalog, slice_of(topic->name));
+            const struct catalog_entry *entry = catalog_find(catalog, slice_of(topic->name));
             topic->recreated_at_ms = entry != NULL ? entry->seen.recreated_at_ms : 0;
         }
     }
 }
 
-static void list_unseen(struct ledger *l, struct hearing *h, const struct cluster_snapshot *survey)
+static void list_unseen(struct ledger *l, struct change_txn *h,
+                        const struct cluster_snapshot *survey)
 {
     const struct topic_snapshot *first = first_unknown(survey);
     if (first == NULL) {
@@ -208,10 +211,10 @@ static void list_unseen(struct ledger *l, struct hearing *h, const struct cluste
     qsort(live->unseen, live->unseen_count, sizeof *live->unseen, compare_names);
 }
 
-bool evidence_gather(struct ledger *l, struct hearing *h)
+bool change_facts_gather(struct ledger *l, struct change_txn *h)
 {
     struct names names = {0};
-    struct evidence e = {0};
+    struct change_facts e = {0};
     if (!choose_names(l, h, &names) || !look_until_settled(l, h, names, &e)) {
         return false;
     }

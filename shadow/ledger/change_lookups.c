@@ -53,7 +53,7 @@ static bool is_new_and_unbound(const struct ledger *l, const struct policy_setti
            !effective_rule_have_floor(&terms, ACTION_WEAKEN_REPLICATION);
 }
 
-static bool answer_from_memory(struct ledger *l, struct hearing *h)
+static bool answer_from_memory(struct ledger *l, struct change_txn *h)
 {
     const struct settings *settings = settings_acquire(l->env->settings);
     pthread_mutex_lock(&l->memory);
@@ -74,7 +74,7 @@ static bool answer_from_memory(struct ledger *l, struct hearing *h)
 
 void lookups_add(struct lookups *lookups, struct lookup_wait *wait)
 {
-    if (wait->hearing->needs_no_facts || answer_from_memory(lookups->ledger, wait->hearing)) {
+    if (wait->change_txn->needs_no_facts || answer_from_memory(lookups->ledger, wait->change_txn)) {
         wait->done(wait, true);
         return;
     }
@@ -108,7 +108,7 @@ static struct view select_topics(const struct view *shared, const char *const *n
         }
         const struct topic_facts *topic = view_find(shared, names[i]);
         if (topic != NULL) {
-            own.topics[own.topic_count++] = record_lend_facts(topic, arena);
+            own.topics[own.topic_count++] = topic_baseline_lend_facts(topic, arena);
         }
         if (view_is_blind_to(shared, names[i])) {
             own.unseen[own.unseen_count++] = names[i];
@@ -119,19 +119,19 @@ static struct view select_topics(const struct view *shared, const char *const *n
 
 static bool gather_together(struct ledger *l, const struct lookup_batch *batch)
 {
-    struct hearing all = *batch->waits->hearing;
+    struct change_txn all = *batch->waits->change_txn;
     all.arena = (struct arena){0};
     const char **topics = arena_array(&all.arena, batch->topic_count, sizeof *topics);
     all.topics = topics;
     all.topic_count = 0;
     for (const struct lookup_wait *w = batch->waits; w != NULL; w = w->next) {
-        for (size_t i = 0; i < w->hearing->topic_count; i++) {
-            topics[all.topic_count++] = w->hearing->topics[i];
+        for (size_t i = 0; i < w->change_txn->topic_count; i++) {
+            topics[all.topic_count++] = w->change_txn->topics[i];
         }
     }
-    bool ok = evidence_gather(l, &all);
+    bool ok = change_facts_gather(l, &all);
     for (const struct lookup_wait *w = batch->waits; w != NULL; w = w->next) {
-        struct hearing *h = w->hearing;
+        struct change_txn *h = w->change_txn;
         h->failure = all.failure;
         if (ok) {
             qsort(topics, h->topic_count, sizeof *topics, compare_names);
@@ -160,18 +160,18 @@ static void *gather(void *context)
 {
     struct lookup_batch *batch = context;
     struct ledger *l = batch->lookups->ledger;
-    batch->ok = batch->waits->next == NULL ? evidence_gather(l, batch->waits->hearing)
+    batch->ok = batch->waits->next == NULL ? change_facts_gather(l, batch->waits->change_txn)
                                            : gather_together(l, batch);
-    mailbox_post(clerk_mailbox(l->clerk), &batch->task, on_gathered);
+    mailbox_post(lock_queue_mailbox(l->lock_queue), &batch->task, on_gathered);
     return NULL;
 }
 
-static bool names_its_topics(const struct hearing *h)
+static bool names_its_topics(const struct change_txn *h)
 {
     return !h->all_topics && h->topic_id_count == 0;
 }
 
-static bool may_share(const struct hearing *a, const struct hearing *b)
+static bool may_share(const struct change_txn *a, const struct change_txn *b)
 {
     return names_its_topics(a) && names_its_topics(b) && a->needs_cluster == b->needs_cluster &&
            a->needs_offsets == b->needs_offsets;
@@ -182,16 +182,16 @@ static struct lookup_batch *take_batch(struct lookups *lookups)
 {
     struct lookup_batch *batch = mem_alloc(sizeof *batch);
     batch->lookups = lookups;
-    const struct hearing *first = lookups->first->hearing;
+    const struct change_txn *first = lookups->first->change_txn;
     lookups->end = &lookups->first;
     while (*lookups->end != NULL) {
         struct lookup_wait *wait = *lookups->end;
-        if (wait->hearing == first ||
-            (batch->topic_count < TOPICS_MAX && may_share(first, wait->hearing))) {
+        if (wait->change_txn == first ||
+            (batch->topic_count < TOPICS_MAX && may_share(first, wait->change_txn))) {
             *lookups->end = wait->next;
             wait->next = batch->waits;
             batch->waits = wait;
-            batch->topic_count += wait->hearing->topic_count;
+            batch->topic_count += wait->change_txn->topic_count;
         } else {
             lookups->end = &wait->next;
         }

@@ -6,23 +6,23 @@
 #include "shadow/ledger/permits.h"
 
 /* A hearing's `ledger_state`, from its open to its close. */
-struct sitting {
-    struct turn turn;
+struct txn_state {
+    struct lock_waiter turn;
     struct lookup_wait lookup;
     struct deleted_topics_wait deleted;
-    struct hearing *hearing;
-    struct sitting *next; /* among those that wait for the same commit */
+    struct change_txn *change_txn;
+    struct txn_state *next; /* among those that wait for the same commit */
     bool was_opened;
     bool is_reserved; /* in the commit that is being tried */
 };
 
-static struct sitting *sitting_of(struct task *task)
+static struct txn_state *txn_state_of(struct task *task)
 {
-    return CONTAINER_OF(task, struct sitting, turn.task);
+    return CONTAINER_OF(task, struct txn_state, turn.task);
 }
 
 /* The hearing is its caller's again, and may be freed at any moment. */
-static void hand_back(struct hearing *h, bool ok)
+static void hand_back(struct change_txn *h, bool ok)
 {
     h->ok = ok;
     mailbox_post(h->mailbox, &h->task, h->resume);
@@ -30,9 +30,9 @@ static void hand_back(struct hearing *h, bool ok)
 
 static void on_looked_up(struct lookup_wait *wait, bool ok)
 {
-    struct sitting *s = CONTAINER_OF(wait, struct sitting, lookup);
+    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, lookup);
     struct ledger *l = s->turn.ledger;
-    struct hearing *h = s->hearing;
+    struct change_txn *h = s->change_txn;
     pthread_mutex_lock(&l->memory);
     memcpy(h->id_key, l->id_key, sizeof h->id_key);
     if (ok) {
@@ -41,28 +41,28 @@ static void on_looked_up(struct lookup_wait *wait, bool ok)
     }
     pthread_mutex_unlock(&l->memory);
     if (!ok) {
-        clerk_release(l->clerk, s->turn.token);
+        lock_queue_release(l->lock_queue, s->turn.token);
     }
     s->was_opened = ok;
     hand_back(h, ok);
 }
 
-static bool take_turn(struct turn *turn)
+static bool take_turn(struct lock_waiter *turn)
 {
-    lookups_add(turn->ledger->lookups, &CONTAINER_OF(turn, struct sitting, turn)->lookup);
+    lookups_add(turn->ledger->lookups, &CONTAINER_OF(turn, struct txn_state, turn)->lookup);
     return true;
 }
 
-static void refuse_turn(struct turn *turn, const struct failure *failure)
+static void refuse_turn(struct lock_waiter *turn, const struct failure *failure)
 {
-    struct hearing *h = CONTAINER_OF(turn, struct sitting, turn)->hearing;
+    struct change_txn *h = CONTAINER_OF(turn, struct txn_state, turn)->change_txn;
     h->failure = *failure;
     h->is_retriable = turn->is_overdue;
     hand_back(h, false);
 }
 
 /* A topic whose name the ledger does not know could be any. */
-static struct lock_scope scope_of(struct ledger *l, struct hearing *h)
+static struct lock_scope scope_of(struct ledger *l, struct change_txn *h)
 {
     size_t count = h->topic_count + h->topic_id_count;
     const char **names = arena_array(&h->arena, count, sizeof *names);
@@ -78,21 +78,21 @@ static struct lock_scope scope_of(struct ledger *l, struct hearing *h)
 
 static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
 {
-    struct sitting *s = CONTAINER_OF(wait, struct sitting, deleted);
+    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, deleted);
     if (failure != NULL) {
         refuse_turn(&s->turn, failure);
     } else {
-        s->turn.scope = scope_of(s->turn.ledger, s->hearing);
-        clerk_queue(s->turn.ledger, &s->turn);
+        s->turn.scope = scope_of(s->turn.ledger, s->change_txn);
+        lock_queue_queue(s->turn.ledger, &s->turn);
     }
 }
 
-void ledger_open(struct ledger *l, struct hearing *h)
+void ledger_open(struct ledger *l, struct change_txn *h)
 {
-    struct sitting *s = mem_alloc(sizeof *s);
-    *s = (struct sitting){.turn = {.ledger = l, .take = take_turn, .refuse = refuse_turn},
-                          .lookup = {.hearing = h, .done = on_looked_up},
-                          .hearing = h};
+    struct txn_state *s = mem_alloc(sizeof *s);
+    *s = (struct txn_state){.turn = {.ledger = l, .take = take_turn, .refuse = refuse_turn},
+                            .lookup = {.change_txn = h, .done = on_looked_up},
+                            .change_txn = h};
     h->ledger_state = s;
     h->live = h->recorded = (struct view){0};
     h->approval_count = 0;
@@ -104,13 +104,13 @@ void ledger_open(struct ledger *l, struct hearing *h)
     }
 }
 
-static struct audit_note note_of_use(const struct hearing *h, const char *verdict,
+static struct audit_note note_of_use(const struct change_txn *h, const char *verdict,
                                      const json_t *approvals, struct approval_use use)
 {
     static const char *const kept[] = {"permit", "id", "action", "kind", "resource", "reason"};
     const json_t *approval = permits_find(approvals, use.approval_id);
     json_t *line = audit_line(verdict);
-    lines_set_actor(line, &h->actor);
+    audit_format_set_actor(line, &h->actor);
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         field_set_word(line, kept[i], field_text(approval, kept[i]));
     }
@@ -122,15 +122,15 @@ static struct audit_note note_of_use(const struct hearing *h, const char *verdic
 
 /* One commit for all the hearings that wait to forward. */
 struct reservation {
-    struct book_edit edit;
-    struct sitting *sittings;
+    struct persist_edit edit;
+    struct txn_state *txn_states;
     json_t *approvals; /* those that are not in force at the moment; or NULL */
 };
 
 /* Spends all of a hearing's approvals or none. */
-static bool spend(struct ledger *l, struct reservation *r, const struct sitting *s)
+static bool spend(struct ledger *l, struct reservation *r, const struct txn_state *s)
 {
-    struct hearing *h = s->hearing;
+    struct change_txn *h = s->change_txn;
     json_t *approvals = json_deep_copy(r->approvals != NULL ? r->approvals : l->approvals);
     for (size_t i = 0; i < h->use_count; i++) {
         if (!permits_spend(approvals, h->uses[i], s->turn.token, &h->failure)) {
@@ -150,40 +150,40 @@ static bool spend(struct ledger *l, struct reservation *r, const struct sitting 
 }
 
 /* This commit also makes a topic's record durable before the topic is deleted. */
-static bool reserve(struct ledger *l, struct book_edit *edit, struct failure *failure)
+static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     (void)failure; /* each hearing has its own */
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
     json_decref(r->approvals);
     r->approvals = NULL;
-    for (struct sitting *s = r->sittings; s != NULL; s = s->next) {
-        struct hearing *h = s->hearing;
+    for (struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
+        struct change_txn *h = s->change_txn;
         h->is_retriable = !guard_lock_check(l->locks, s->turn.token, &h->failure);
         s->is_reserved = !h->is_retriable && (h->use_count == 0 || spend(l, r, s));
         if (s->is_reserved) {
             guard_lock_set_forwarding(l->locks, s->turn.token, true);
-            h->forward_by_ms = clock_monotonic_ms() + HEARING_FORWARD_MS;
+            h->forward_by_ms = clock_monotonic_ms() + CHANGE_TXN_FORWARD_MS;
         }
     }
     if (r->approvals != NULL) {
-        book_swap_approvals(l, &r->approvals);
+        persist_swap_approvals(l, &r->approvals);
     }
     return true;
 }
 
-static void unreserve(struct ledger *l, struct book_edit *edit)
+static void unreserve(struct ledger *l, struct persist_edit *edit)
 {
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
     if (r->approvals != NULL) {
-        book_swap_approvals(l, &r->approvals);
+        persist_swap_approvals(l, &r->approvals);
     }
-    for (const struct sitting *s = r->sittings; s != NULL; s = s->next) {
+    for (const struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
         guard_lock_set_forwarding(l->locks, s->turn.token, false);
     }
 }
 
 /* With the book's lock. */
-static void return_approvals(struct ledger *l, const struct sitting *s,
+static void return_approvals(struct ledger *l, const struct txn_state *s,
                              const struct approval_use *uses, size_t count)
 {
     pthread_mutex_lock(&l->memory);
@@ -194,54 +194,54 @@ static void return_approvals(struct ledger *l, const struct sitting *s,
     pthread_mutex_unlock(&l->memory);
 }
 
-static void reserve_all(struct ledger *l, struct sitting *sittings)
+static void reserve_all(struct ledger *l, struct txn_state *txn_states)
 {
-    struct reservation r = {{reserve, unreserve}, .sittings = sittings};
+    struct reservation r = {{reserve, unreserve}, .txn_states = txn_states};
     struct failure failure;
-    bool ok = book_begin(l, &failure) && book_commit(l, &r.edit, &failure);
-    for (struct sitting *s = sittings, *next; s != NULL; s = next) {
+    bool ok = persist_begin(l, &failure) && persist_commit(l, &r.edit, &failure);
+    for (struct txn_state *s = txn_states, *next; s != NULL; s = next) {
         next = s->next;
-        struct hearing *h = s->hearing;
+        struct change_txn *h = s->change_txn;
         if (!ok) { /* a commit that the store left unanswered may yet show up */
             h->failure = failure;
             return_approvals(l, s, h->uses, h->use_count);
         }
         hand_back(h, ok && s->is_reserved);
     }
-    book_end(l);
+    persist_end(l);
     json_decref(r.approvals);
 }
 
 static void on_reserve(struct task *task)
 {
-    struct sitting *s = sitting_of(task);
+    struct txn_state *s = txn_state_of(task);
     s->next = s->turn.ledger->reserving;
     s->turn.ledger->reserving = s;
 }
 
-static void post_reserve(struct ledger *l, struct sitting *s)
+static void post_reserve(struct ledger *l, struct txn_state *s)
 {
-    if (!ledger_post(l, clerk_mailbox(l->clerk), &s->turn.task, on_reserve)) {
-        hand_back(s->hearing, ledger_not_running(&s->hearing->failure));
+    if (!ledger_post(l, lock_queue_mailbox(l->lock_queue), &s->turn.task, on_reserve)) {
+        hand_back(s->change_txn, ledger_not_running(&s->change_txn->failure));
     }
 }
 
 static void on_deleted_topics_written(struct deleted_topics_wait *wait,
                                       const struct failure *failure)
 {
-    struct sitting *s = CONTAINER_OF(wait, struct sitting, deleted);
+    struct txn_state *s = CONTAINER_OF(wait, struct txn_state, deleted);
     if (failure == NULL) {
         post_reserve(s->turn.ledger, s);
         return;
     }
-    s->hearing->failure = *failure;
-    s->hearing->is_retriable = true;
-    hand_back(s->hearing, false);
+    s->change_txn->failure = *failure;
+    s->change_txn->is_retriable = true;
+    hand_back(s->change_txn, false);
 }
 
-void ledger_reserve(struct ledger *l, struct hearing *h)
+void ledger_reserve(struct ledger *l, struct change_txn *h)
 {
-    struct sitting *s = h->ledger_state;
+    struct txn_state *s = h->ledger_state;
     if (!h->deletes_topics) {
         post_reserve(l, s);
         return;
@@ -251,7 +251,7 @@ void ledger_reserve(struct ledger *l, struct hearing *h)
     deleted_topics_await(l->deleted_topics, &s->deleted);
 }
 
-void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruling *ruling)
+void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *ruling)
 {
     const struct findings *findings = &ruling->verdict->findings;
     for (size_t i = 0; i < findings->count; i++) {
@@ -267,12 +267,13 @@ void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruli
             reason = mem_string(field_text(permits_find(list, finding->permit_id), "reason"));
             pthread_mutex_unlock(&l->memory);
         }
-        audit_add(l->audit, lines_of_ruling(actor, ruling, finding, reason), clock_unix_ms());
+        audit_add(l->audit, audit_format_of_change_outcome(actor, ruling, finding, reason),
+                  clock_unix_ms());
         free(reason);
     }
 }
 
-static void audit_returns(struct ledger *l, const struct hearing *h)
+static void audit_returns(struct ledger *l, const struct change_txn *h)
 {
     for (size_t i = 0; i < h->return_count; i++) {
         pthread_mutex_lock(&l->memory);
@@ -282,18 +283,18 @@ static void audit_returns(struct ledger *l, const struct hearing *h)
     }
 }
 
-static bool may_have_changed(const struct ruling *ruling)
+static bool may_have_changed(const struct change_outcome *ruling)
 {
     return !ruling->validate_only &&
            (ruling->result == RESULT_DONE || ruling->result == RESULT_UNKNOWN);
 }
 
-static void apply_rulings(struct ledger *l, const struct hearing *h)
+static void apply_rulings(struct ledger *l, const struct change_txn *h)
 {
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
-    for (size_t i = 0; i < h->ruling_count; i++) {
-        const struct ruling *ruling = &h->rulings[i];
+    for (size_t i = 0; i < h->change_outcome_count; i++) {
+        const struct change_outcome *ruling = &h->rulings[i];
         if (!may_have_changed(ruling)) {
             continue;
         }
@@ -309,54 +310,54 @@ static void apply_rulings(struct ledger *l, const struct hearing *h)
     settings_release(settings);
 }
 
-static void audit_rulings(struct ledger *l, const struct hearing *h)
+static void audit_rulings(struct ledger *l, const struct change_txn *h)
 {
-    for (size_t i = 0; i < h->ruling_count; i++) {
+    for (size_t i = 0; i < h->change_outcome_count; i++) {
         ledger_audit(l, &h->actor, &h->rulings[i]);
     }
 }
 
-static void end_sitting(struct sitting *s, bool ok)
+static void end_txn_state(struct txn_state *s, bool ok)
 {
-    struct hearing *h = s->hearing;
+    struct change_txn *h = s->change_txn;
     h->ledger_state = NULL;
     free(s);
     hand_back(h, ok);
 }
 
-static void close_all(struct ledger *l, struct sitting *sittings)
+static void close_all(struct ledger *l, struct txn_state *txn_states)
 {
-    for (const struct sitting *s = sittings; s != NULL; s = s->next) {
-        audit_rulings(l, s->hearing);
+    for (const struct txn_state *s = txn_states; s != NULL; s = s->next) {
+        audit_rulings(l, s->change_txn);
     }
     ledger_write_journal(l);
 
     /* With the store down, memory takes the changes all the same, and they are saved later. */
     struct failure failure = {""};
-    bool ok = book_begin(l, &failure);
-    for (const struct sitting *s = sittings; s != NULL; s = s->next) {
-        return_approvals(l, s, s->hearing->returns, s->hearing->return_count);
-        audit_returns(l, s->hearing);
-        apply_rulings(l, s->hearing);
+    bool ok = persist_begin(l, &failure);
+    for (const struct txn_state *s = txn_states; s != NULL; s = s->next) {
+        return_approvals(l, s, s->change_txn->returns, s->change_txn->return_count);
+        audit_returns(l, s->change_txn);
+        apply_rulings(l, s->change_txn);
         guard_lock_release(l->locks, s->turn.token);
     }
-    ok = ok && book_save(l, false, &failure);
-    book_end(l);
-    for (struct sitting *s = sittings, *next; s != NULL; s = next) {
+    ok = ok && persist_save(l, false, &failure);
+    persist_end(l);
+    for (struct txn_state *s = txn_states, *next; s != NULL; s = next) {
         next = s->next;
-        s->hearing->failure = failure;
-        end_sitting(s, ok);
+        s->change_txn->failure = failure;
+        end_txn_state(s, ok);
     }
 }
 
 static void on_close(struct task *task)
 {
-    struct sitting *s = sitting_of(task);
+    struct txn_state *s = txn_state_of(task);
     s->next = s->turn.ledger->closing;
     s->turn.ledger->closing = s;
 }
 
-void hearings_commit(struct ledger *l)
+void change_txns_commit(struct ledger *l)
 {
     if (l->reserving != NULL) {
         reserve_all(l, l->reserving);
@@ -367,15 +368,15 @@ void hearings_commit(struct ledger *l)
     l->reserving = l->closing = NULL;
 }
 
-void ledger_close(struct ledger *l, struct hearing *h)
+void ledger_close(struct ledger *l, struct change_txn *h)
 {
-    struct sitting *s = h->ledger_state;
+    struct txn_state *s = h->ledger_state;
     bool has_work = s->was_opened;
-    for (size_t i = 0; i < h->ruling_count; i++) {
+    for (size_t i = 0; i < h->change_outcome_count; i++) {
         has_work = has_work || may_have_changed(&h->rulings[i]);
     }
-    if (!has_work || !ledger_post(l, clerk_mailbox(l->clerk), &s->turn.task, on_close)) {
+    if (!has_work || !ledger_post(l, lock_queue_mailbox(l->lock_queue), &s->turn.task, on_close)) {
         audit_rulings(l, h);
-        end_sitting(s, !has_work || ledger_not_running(&h->failure));
+        end_txn_state(s, !has_work || ledger_not_running(&h->failure));
     }
 }

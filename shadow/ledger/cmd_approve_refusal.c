@@ -69,9 +69,10 @@ static void compare_defaults(struct old_value *v, const struct catalog *c)
     if (!setting_find(slice_of(field_text(v->line, "key")), &s)) {
         return;
     }
-    for (const struct entry *e = c->entries; e != NULL && !v->stands; e = entry_next(e)) {
+    for (const struct catalog_entry *e = c->entries; e != NULL && !v->stands;
+         e = catalog_entry_next(e)) {
         const struct topic_facts *recorded = &e->record.facts;
-        if (entry_has_record(e) && !recorded->gone &&
+        if (catalog_entry_has_record(e) && !recorded->gone &&
             (recorded->overridden & setting_bit(s)) == 0) {
             compare_topic(v, recorded);
         }
@@ -87,13 +88,13 @@ static void compare_with_ledger(struct old_value *v, const struct catalog *c)
     if (!field_resource(v->line, &resource) || old[0] == '\0' || strcmp(old, "unknown") == 0) {
         return;
     }
-    const struct entry *e = catalog_find(c, slice_of(resource.name));
+    const struct catalog_entry *e = catalog_find(c, slice_of(resource.name));
     if (resource.kind == RESOURCE_CLUSTER || resource.kind == RESOURCE_BROKER) {
         compare_defaults(v, c);
-    } else if (resource.kind == RESOURCE_TOPIC && e != NULL && entry_has_record(e)) {
+    } else if (resource.kind == RESOURCE_TOPIC && e != NULL && catalog_entry_has_record(e)) {
         compare_inherited(v, &c->cluster, &e->record.facts);
         compare_topic(v, &e->record.facts);
-        if (e->state == ENTRY_LIVE) {
+        if (e->state == CATALOG_ENTRY_LIVE) {
             compare_inherited(v, &c->cluster, &e->seen);
             compare_topic(v, &e->seen);
         }
@@ -116,7 +117,7 @@ static bool was_let_through(const struct ledger *l, const json_t *line)
     return false;
 }
 
-static bool still_stands(struct errand *e, const json_t *lines)
+static bool still_stands(struct ledger_command *e, const json_t *lines)
 {
     struct ledger *l = e->ledger;
     size_t count = json_array_size(lines);
@@ -129,18 +130,20 @@ static bool still_stands(struct errand *e, const json_t *lines)
         is_compared |= v.now != NULL;
         stands = v.now == NULL || v.stands;
         if (!stands) {
-            errand_refuse(e, ERRAND_CONFLICT,
-                          "%s has changed since that refusal: it was %s, and is now %s. If a "
-                          "change is still wanted, make it again and approve the new refusal",
-                          field_text(v.line, "key"), field_text(v.line, "old"), v.now);
+            ledger_command_refuse(
+                e, LEDGER_COMMAND_CONFLICT,
+                "%s has changed since that refusal: it was %s, and is now %s. If a "
+                "change is still wanted, make it again and approve the new refusal",
+                field_text(v.line, "key"), field_text(v.line, "old"), v.now);
         }
         arena_fini(&v.arena);
     }
     if (!is_compared && was_let_through(l, json_array_get(lines, count - 1))) {
         stands = false;
-        errand_refuse(e, ERRAND_CONFLICT,
-                      "that refusal has been approved, and its change was sent. If it is wanted "
-                      "once more, make it again and approve the new refusal");
+        ledger_command_refuse(
+            e, LEDGER_COMMAND_CONFLICT,
+            "that refusal has been approved, and its change was sent. If it is wanted "
+            "once more, make it again and approve the new refusal");
     }
     pthread_mutex_unlock(&l->memory);
     return stands;
@@ -167,15 +170,15 @@ static void describe(json_t *approval, const json_t *lines)
     json_decref(texts);
 }
 
-bool refusal_look_up(struct errand *e, json_t *approval)
+bool refusal_look_up(struct ledger_command *e, json_t *approval)
 {
     const char *id = field_text(approval, "id");
     json_t *lines = audit_search_refusal(e, id);
     if (lines != NULL && json_array_size(lines) == 0) {
-        errand_refuse(e, ERRAND_NOT_FOUND,
-                      "the audit log has no refusal with the id \"%s\": see holdfast audit "
-                      "--verdict refused",
-                      id);
+        ledger_command_refuse(e, LEDGER_COMMAND_NOT_FOUND,
+                              "the audit log has no refusal with the id \"%s\": see holdfast audit "
+                              "--verdict refused",
+                              id);
     }
     bool ok = json_array_size(lines) > 0 && still_stands(e, lines);
     if (ok) {

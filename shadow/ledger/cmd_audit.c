@@ -104,11 +104,11 @@ static void search_unsaved(struct ledger *l, struct search *s)
 {
     /* The book's lock keeps out lines that a failing commit is about to take back. */
     struct failure failure;
-    tallies_drain(l->tallies, l->audit, clock_unix_ms());
-    bool is_open = book_begin(l, &failure) && book_save(l, false, &failure);
+    produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
+    bool is_open = persist_begin(l, &failure) && persist_save(l, false, &failure);
     json_t *lines = audit_unsaved(l->audit, &s->newest_seq);
     int64_t saved_seq = audit_saved_seq(l->audit);
-    book_end(l);
+    persist_end(l);
     if (is_open) {
         s->newest_seq = saved_seq; /* a later line's `seq` is not final */
     } else {
@@ -145,15 +145,15 @@ static void search(struct ledger *l, struct search *s)
     json_decref(s->unsaved);
 }
 
-static bool read_filters(struct errand *e, struct search *s)
+static bool read_filters(struct ledger_command *e, struct search *s)
 {
     int64_t age_ms = -1;
     s->filters = e->request;
     s->id = field_text(e->request, "id");
     s->before = INT64_MAX;
-    if (!errand_number(e, "after", INT64_MAX, &s->after) ||
-        !errand_number(e, "before", INT64_MAX, &s->before) ||
-        !errand_number(e, "since_ms", INT64_MAX, &age_ms)) {
+    if (!ledger_command_number(e, "after", INT64_MAX, &s->after) ||
+        !ledger_command_number(e, "before", INT64_MAX, &s->before) ||
+        !ledger_command_number(e, "since_ms", INT64_MAX, &age_ms)) {
         return false;
     }
     s->horizon = s->after;
@@ -209,12 +209,12 @@ static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const voi
     return tail;
 }
 
-json_t *handle_audit(struct errand *e)
+json_t *handle_audit(struct ledger_command *e)
 {
     struct search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
-    if (!read_filters(e, &s) || !errand_number(e, "limit", LINES_MAX, &limit)) {
-        return errand_fail(e, ERRAND_MISTAKE);
+    if (!read_filters(e, &s) || !ledger_command_number(e, "limit", LINES_MAX, &limit)) {
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
     s.result = json_array();
     s.most_per_ring = (size_t)limit + 1;
@@ -225,7 +225,7 @@ json_t *handle_audit(struct errand *e)
                                        has_more, "seq", (json_int_t)s.newest_seq));
 }
 
-json_t *audit_search_refusal(struct errand *e, const char *id)
+json_t *audit_search_refusal(struct ledger_command *e, const char *id)
 {
     json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
     struct search s = {filters,
@@ -238,7 +238,7 @@ json_t *audit_search_refusal(struct errand *e, const char *id)
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
         json_decref(s.result);
-        return errand_refuse(e, ERRAND_UNAVAILABLE, "%s", s.store_trouble.cause);
+        return ledger_command_refuse(e, LEDGER_COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
     }
     return sorted_tail(s.result, compare_seq, REFUSAL_LINES);
 }
@@ -300,11 +300,11 @@ static int compare_rows(const void *a, const void *b)
     return order;
 }
 
-json_t *handle_summary(struct errand *e)
+json_t *handle_summary(struct ledger_command *e)
 {
     struct search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
     if (!read_filters(e, &s)) {
-        return errand_fail(e, ERRAND_MISTAKE);
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
     s.result = json_object();
     search(e->ledger, &s);

@@ -13,8 +13,8 @@ enum {
 
 /* An edit of the approvals, by an operator. */
 struct deed {
-    struct book_edit edit;
-    struct errand *errand;
+    struct persist_edit edit;
+    struct ledger_command *errand;
     json_t *approval;  /* to add; NULL to revoke the one that the request names */
     json_t *approvals; /* those that are not in force at the moment */
     json_t *earlier;   /* an approval of the same refusal that is waiting to be used; or NULL */
@@ -56,7 +56,7 @@ static json_t *usable(const struct ledger *l, const json_t *list)
     return copies;
 }
 
-json_t *handle_permits(struct errand *e)
+json_t *handle_permits(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
     pthread_mutex_lock(&l->memory);
@@ -68,9 +68,9 @@ json_t *handle_permits(struct errand *e)
 }
 
 /* Adds who granted it to the permit, and returns its line for the audit log. */
-static json_t *sign(const struct errand *e, json_t *permit, const char *verdict)
+static json_t *sign(const struct ledger_command *e, json_t *permit, const char *verdict)
 {
-    json_t *line = errand_line(e, verdict);
+    json_t *line = ledger_command_line(e, verdict);
     field_set_word(permit, "operator", field_text(line, "operator"));
     json_t *copy = json_deep_copy(permit);
     json_object_update_missing(line, copy);
@@ -87,21 +87,21 @@ static void log_deed(struct ledger *l, const char *verdict, const json_t *permit
     status_publish_metrics(l);
 }
 
-static json_t *revocation(const struct errand *e, const char *verdict, const char *id)
+static json_t *revocation(const struct ledger_command *e, const char *verdict, const char *id)
 {
-    json_t *line = errand_line(e, verdict);
+    json_t *line = ledger_command_line(e, verdict);
     field_set_word(line, "permit", id);
     return line;
 }
 
 /* These two return the line for the audit log, or NULL. */
-static json_t *add_approval(struct errand *e, json_t *approvals, json_t *approval)
+static json_t *add_approval(struct ledger_command *e, json_t *approvals, json_t *approval)
 {
     permits_tidy(approvals, clock_unix_ms());
     if (json_array_size(approvals) >= APPROVALS_MAX) {
         metric_add(e->ledger->too_many_approvals, 1);
-        return errand_refuse(
-            e, ERRAND_CONFLICT,
+        return ledger_command_refuse(
+            e, LEDGER_COMMAND_CONFLICT,
             "%d approvals are waiting to be used, which is the limit: revoke some, "
             "or use an override",
             APPROVALS_MAX);
@@ -113,23 +113,23 @@ static json_t *add_approval(struct errand *e, json_t *approvals, json_t *approva
     return line;
 }
 
-static json_t *revoke_approval(struct errand *e, json_t *approvals)
+static json_t *revoke_approval(struct ledger_command *e, json_t *approvals)
 {
     const char *id = field_text(e->request, "permit");
     if (!permits_revoke(approvals, id)) {
-        return errand_refuse(e, ERRAND_NOT_FOUND,
-                             "there is no approval or override \"%.80s\": see holdfast permits",
-                             id);
+        return ledger_command_refuse(
+            e, LEDGER_COMMAND_NOT_FOUND,
+            "there is no approval or override \"%.80s\": see holdfast permits", id);
     }
     return revocation(e, "approval-revoked", id);
 }
 
-static void swap(struct ledger *l, struct book_edit *edit)
+static void swap(struct ledger *l, struct persist_edit *edit)
 {
-    book_swap_approvals(l, &CONTAINER_OF(edit, struct deed, edit)->approvals);
+    persist_swap_approvals(l, &CONTAINER_OF(edit, struct deed, edit)->approvals);
 }
 
-static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
+static bool make(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     (void)failure; /* it is the errand's */
     struct deed *d = CONTAINER_OF(edit, struct deed, edit);
@@ -153,22 +153,23 @@ static bool make(struct ledger *l, struct book_edit *edit, struct failure *failu
 
 static bool commit_deed(struct deed *d)
 {
-    struct errand *e = d->errand;
-    d->edit = (struct book_edit){make, swap};
-    e->trouble = ERRAND_UNAVAILABLE;
-    bool ok = book_begin(e->ledger, &e->failure) && book_commit(e->ledger, &d->edit, &e->failure);
-    book_end(e->ledger);
+    struct ledger_command *e = d->errand;
+    d->edit = (struct persist_edit){make, swap};
+    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+    bool ok =
+        persist_begin(e->ledger, &e->failure) && persist_commit(e->ledger, &d->edit, &e->failure);
+    persist_end(e->ledger);
     json_decref(d->approvals);
     return ok;
 }
 
-json_t *handle_approve(struct errand *e)
+json_t *handle_approve(struct ledger_command *e)
 {
     json_t *approval = permits_new_approval(e->request, clock_unix_ms(), &e->failure);
     if (approval == NULL) {
-        return errand_fail(e, ERRAND_MISTAKE);
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
-    e->trouble = ERRAND_UNAVAILABLE;
+    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
     struct deed d = {.errand = e, .approval = approval};
     if ((field_text(approval, "id")[0] == '\0' || refusal_look_up(e, approval)) &&
         commit_deed(&d)) {
@@ -182,7 +183,7 @@ json_t *handle_approve(struct errand *e)
             json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
                                           "one permit, for one change.",
                                           field_text(d.earlier, "operator"))));
-    } else if (e->trouble == ERRAND_UNAVAILABLE) {
+    } else if (e->trouble == LEDGER_COMMAND_UNAVAILABLE) {
         failure_wrap(&e->failure, "an approval needs the store (holdfast override does not)");
     }
     return d.earlier;
@@ -227,12 +228,12 @@ static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const c
     json_object_set_new(answer, "warnings", warnings);
 }
 
-json_t *handle_override(struct errand *e)
+json_t *handle_override(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
     json_t *override = permits_new_override(e->request, clock_unix_ms(), &e->failure);
     if (override == NULL) {
-        return errand_fail(e, ERRAND_MISTAKE);
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
     field_set_word(override, "instance", l->env->instance_id);
     json_t *line = sign(e, override, "override-granted");
@@ -248,9 +249,9 @@ json_t *handle_override(struct errand *e)
         metric_add(l->too_many_overrides, 1);
         json_decref(line);
         json_decref(override);
-        return errand_refuse(e, ERRAND_CONFLICT,
-                             "%d overrides are in force, which is the limit: revoke some",
-                             OVERRIDES_MAX);
+        return ledger_command_refuse(e, LEDGER_COMMAND_CONFLICT,
+                                     "%d overrides are in force, which is the limit: revoke some",
+                                     OVERRIDES_MAX);
     }
     log_deed(l, "override-granted", override);
     journal_deed(l, line, override,
@@ -259,7 +260,7 @@ json_t *handle_override(struct errand *e)
 }
 
 /* The line has its expiry, since after a restart the journal may be all that tells of it. */
-static json_t *revoke_override(struct errand *e, const char *id)
+static json_t *revoke_override(struct ledger_command *e, const char *id)
 {
     struct ledger *l = e->ledger;
     json_t *line = NULL;
@@ -274,12 +275,12 @@ static json_t *revoke_override(struct errand *e, const char *id)
     return line;
 }
 
-json_t *handle_revoke(struct errand *e)
+json_t *handle_revoke(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
     const char *id = field_text(e->request, "permit");
     json_t *line = revoke_override(e, id);
-    if (line == NULL && l->is_shared && book_follow(l)) {
+    if (line == NULL && l->is_shared && persist_follow(l)) {
         line = revoke_override(e, id);
     }
     if (line == NULL && !commit_deed(&(struct deed){.errand = e})) {

@@ -6,7 +6,7 @@
 
 /* An entry, copied so that the work on it needs no lock. */
 struct row {
-    struct entry entry;
+    struct catalog_entry entry;
     struct protection protection;
 };
 
@@ -25,19 +25,19 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct row *)a)->entry.name, ((const struct row *)b)->entry.name);
 }
 
-static void copy_entry(struct report *r, const struct entry *e)
+static void copy_entry(struct report *r, const struct catalog_entry *e)
 {
-    struct entry *copy = &r->rows[r->count++].entry;
-    *copy = (struct entry){.record = e->record, .state = e->state};
+    struct catalog_entry *copy = &r->rows[r->count++].entry;
+    *copy = (struct catalog_entry){.record = e->record, .state = e->state};
     copy->name = arena_string(&r->arena, slice_of(e->name));
-    copy->record.facts = record_lend_facts(&e->record.facts, &r->arena);
+    copy->record.facts = topic_baseline_lend_facts(&e->record.facts, &r->arena);
     json_incref(copy->record.others);
-    if (e->state == ENTRY_LIVE) {
-        copy->seen = record_lend_facts(&e->seen, &r->arena);
+    if (e->state == CATALOG_ENTRY_LIVE) {
+        copy->seen = topic_baseline_lend_facts(&e->seen, &r->arena);
     }
 }
 
-static bool report_begin(struct errand *errand, struct report *r)
+static bool report_begin(struct ledger_command *errand, struct report *r)
 {
     struct ledger *l = errand->ledger;
     *r = (struct report){0};
@@ -47,8 +47,8 @@ static bool report_begin(struct errand *errand, struct report *r)
     errand->failure = l->store_trouble;
     if (is_loaded) {
         r->rows = arena_array(&r->arena, HASH_CNT(by_name, c->entries), sizeof *r->rows);
-        for (const struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
-            if (entry_has_record(e)) {
+        for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+            if (catalog_entry_has_record(e)) {
                 copy_entry(r, e);
             }
         }
@@ -76,7 +76,7 @@ static bool report_begin(struct errand *errand, struct report *r)
     return true;
 }
 
-static json_t *report_end(struct errand *e, struct report *r, json_t *answer)
+static json_t *report_end(struct ledger_command *e, struct report *r, json_t *answer)
 {
     for (size_t i = 0; i < r->count; i++) {
         json_decref(r->rows[i].entry.record.others);
@@ -92,16 +92,17 @@ static json_t *report_end(struct errand *e, struct report *r, json_t *answer)
 /* Before the first sighting since the start, the record is all that there is. */
 static const struct topic_facts *shown_facts(struct row *row)
 {
-    if (row->entry.state == ENTRY_LIVE) {
+    if (row->entry.state == CATALOG_ENTRY_LIVE) {
         return &row->entry.seen;
     }
-    row->entry.seen = record_baseline(&row->entry.record);
+    row->entry.seen = topic_baseline_baseline(&row->entry.record);
     return &row->entry.seen;
 }
 
-static bool exists(const struct entry *e)
+static bool exists(const struct catalog_entry *e)
 {
-    return e->state == ENTRY_LIVE || (e->state == ENTRY_UNSEEN && !e->record.facts.gone);
+    return e->state == CATALOG_ENTRY_LIVE ||
+           (e->state == CATALOG_ENTRY_UNSEEN && !e->record.facts.gone);
 }
 
 static int compare_concern(const void *a, const void *b)
@@ -140,15 +141,15 @@ static json_t *describe_topic(const struct row *row)
     return topic;
 }
 
-json_t *handle_topics(struct errand *e)
+json_t *handle_topics(struct ledger_command *e)
 {
     struct report r;
     int64_t limit = INT64_MAX;
-    if (!errand_number(e, "limit", INT64_MAX, &limit)) {
-        return errand_fail(e, ERRAND_MISTAKE);
+    if (!ledger_command_number(e, "limit", INT64_MAX, &limit)) {
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
     if (!report_begin(e, &r)) {
-        return errand_fail(e, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
     }
     for (size_t i = 0; i < r.count; i++) {
         r.rows[i].protection =
@@ -157,8 +158,8 @@ json_t *handle_topics(struct errand *e)
     qsort(r.rows, r.count, sizeof *r.rows, compare_concern);
 
     json_t *topics = json_array();
-    bool wants_deleted = errand_flag(e, "deleted");
-    bool wants_weak = errand_flag(e, "weak");
+    bool wants_deleted = ledger_command_flag(e, "deleted");
+    bool wants_weak = ledger_command_flag(e, "weak");
     int64_t total = 0;
     for (size_t i = 0; i < r.count; i++) {
         if (exists(&r.rows[i].entry) != wants_deleted &&
@@ -175,7 +176,7 @@ static void add_drift(json_t *list, struct resource resource, struct findings fi
     for (size_t i = 0; i < findings.count; i++) {
         json_t *item = json_object();
         field_set_resource(item, resource);
-        lines_set_finding(item, &findings.items[i]);
+        audit_format_set_finding(item, &findings.items[i]);
         if (since_ms != 0) {
             field_set_time(item, "since", since_ms);
         }
@@ -183,16 +184,16 @@ static void add_drift(json_t *list, struct resource resource, struct findings fi
     }
 }
 
-json_t *handle_drift(struct errand *e)
+json_t *handle_drift(struct ledger_command *e)
 {
     struct report r;
     if (!report_begin(e, &r)) {
-        return errand_fail(e, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
     }
     json_t *drift = json_array();
     add_drift(drift, (struct resource){RESOURCE_CLUSTER, ""}, r.cluster_drift, 0);
     for (size_t i = 0; i < r.count; i++) {
-        const struct entry *entry = &r.rows[i].entry;
+        const struct catalog_entry *entry = &r.rows[i].entry;
         add_drift(drift, (struct resource){RESOURCE_TOPIC, entry->name},
                   catalog_drift(entry, &r.settings->policy, &r.arena),
                   entry->record.drift_since_ms);
@@ -200,24 +201,26 @@ json_t *handle_drift(struct errand *e)
     return report_end(e, &r, json_pack("{s:o}", "drift", drift));
 }
 
-json_t *handle_export(struct errand *e)
+json_t *handle_export(struct ledger_command *e)
 {
     struct report r;
     if (!report_begin(e, &r)) {
-        return errand_fail(e, ERRAND_UNAVAILABLE);
+        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
     }
     if (!r.was_scanned) { /* half a ledger would look like a whole one in version control */
-        errand_refuse(e, ERRAND_UNAVAILABLE,
-                      "the ledger is not complete, since holdfast has never scanned the cluster to "
-                      "the end: see holdfast status");
+        ledger_command_refuse(
+            e, LEDGER_COMMAND_UNAVAILABLE,
+            "the ledger is not complete, since holdfast has never scanned the cluster to "
+            "the end: see holdfast status");
         return report_end(e, &r, NULL);
     }
     json_t *topics = json_array();
     for (size_t i = 0; i < r.count; i++) {
-        json_array_append_new(topics, record_write(&r.rows[i].entry.record, RECORD_PORTABLE));
+        json_array_append_new(
+            topics, topic_baseline_write(&r.rows[i].entry.record, TOPIC_BASELINE_PORTABLE));
     }
     json_t *document = json_object();
-    field_set_number(document, "format", RECORD_LIST_FORMAT);
+    field_set_number(document, "format", TOPIC_BASELINE_LIST_FORMAT);
     field_set_word(document, "cluster_id", r.cluster_id);
     json_object_set_new(document, "topics", topics);
     return report_end(e, &r, json_pack("{s:o}", "ledger", document));

@@ -8,12 +8,12 @@
 #include "shadow/ledger/permits.h"
 
 struct replacement {
-    struct entry *entry;
-    struct record record; /* an empty one forgets the topic */
+    struct catalog_entry *entry;
+    struct topic_baseline record; /* an empty one forgets the topic */
 };
 
 struct revision {
-    struct book_edit edit;
+    struct persist_edit edit;
     int64_t lock_token;
     struct replacement *items;
     size_t count;
@@ -25,7 +25,8 @@ struct revision {
     json_t *summary; /* its own line */
 };
 
-static void revision_add(struct revision *r, struct entry *entry, struct record record)
+static void revision_add(struct revision *r, struct catalog_entry *entry,
+                         struct topic_baseline record)
 {
     if (r->count == r->capacity) {
         r->capacity = 2 * r->capacity + 16;
@@ -37,7 +38,7 @@ static void revision_add(struct revision *r, struct entry *entry, struct record 
 static void revision_fini(struct revision *r)
 {
     for (size_t i = 0; i < r->count; i++) {
-        record_fini(&r->items[i].record);
+        topic_baseline_fini(&r->items[i].record);
     }
     free(r->items);
     free(r->cluster_id);
@@ -46,12 +47,12 @@ static void revision_fini(struct revision *r)
 }
 
 /* Doing this twice puts everything back. */
-static void swap(struct ledger *l, struct book_edit *edit)
+static void swap(struct ledger *l, struct persist_edit *edit)
 {
     struct revision *r = CONTAINER_OF(edit, struct revision, edit);
     pthread_mutex_lock(&l->memory);
     for (size_t i = 0; i < r->count; i++) {
-        struct record old = r->items[i].entry->record;
+        struct topic_baseline old = r->items[i].entry->record;
         r->items[i].entry->record = r->items[i].record;
         r->items[i].record = old;
         catalog_mark_unsaved(&l->catalog, r->items[i].entry);
@@ -73,10 +74,10 @@ static void review(struct ledger *l, const struct revision *r)
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     for (size_t i = 0; i < r->count; i++) {
-        struct entry *e = r->items[i].entry;
+        struct catalog_entry *e = r->items[i].entry;
         pthread_mutex_lock(&l->memory);
         catalog_note_deletion(&l->catalog, e->name); /* if it is one */
-        if (entry_has_record(e)) {
+        if (catalog_entry_has_record(e)) {
             e->look_due_ms = m.now_ms;
             catalog_review(&l->catalog, e, &m);
         } else {
@@ -85,7 +86,7 @@ static void review(struct ledger *l, const struct revision *r)
         pthread_mutex_unlock(&l->memory);
     }
     settings_release(settings);
-    watcher_hurry(l->watcher);
+    scanner_hurry(l->watcher);
     status_publish_metrics(l);
 }
 
@@ -95,13 +96,13 @@ static void stamp(struct ledger *l, struct revision *r)
     int64_t unix_ms = clock_unix_ms();
     pthread_mutex_lock(&l->memory);
     for (size_t i = 0; i < r->count; i++) {
-        const struct record *old = &r->items[i].entry->record;
-        struct record *next = &r->items[i].record;
+        const struct topic_baseline *old = &r->items[i].entry->record;
+        struct topic_baseline *next = &r->items[i].record;
         next->born_at_ms = old->born_at_ms;
         next->changed_at_ms = old->changed_at_ms;
-        next->eased_at_ms = record_stamp(old->eased_at_ms, unix_ms);
+        next->eased_at_ms = topic_baseline_stamp(old->eased_at_ms, unix_ms);
     }
-    r->cluster_id_set_at_ms = record_stamp(l->catalog.cluster_id_set_at_ms, unix_ms);
+    r->cluster_id_set_at_ms = topic_baseline_stamp(l->catalog.cluster_id_set_at_ms, unix_ms);
     pthread_mutex_unlock(&l->memory);
 }
 
@@ -111,7 +112,7 @@ static void add_line(struct ledger *l, const json_t *line, enum audit_ring ring)
               clock_unix_ms());
 }
 
-static bool make(struct ledger *l, struct book_edit *edit, struct failure *failure)
+static bool make(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     struct revision *r = CONTAINER_OF(edit, struct revision, edit);
     if (!guard_lock_check(l->locks, r->lock_token, failure)) {
@@ -127,27 +128,27 @@ static bool make(struct ledger *l, struct book_edit *edit, struct failure *failu
 }
 
 /* With the book begun. `summary` is taken over. */
-static bool commit(struct errand *e, struct revision *r, const char *verdict, char *summary)
+static bool commit(struct ledger_command *e, struct revision *r, const char *verdict, char *summary)
 {
     struct ledger *l = e->ledger;
-    r->edit = (struct book_edit){make, swap};
+    r->edit = (struct persist_edit){make, swap};
     r->lock_token = e->lock_token;
     r->sets_cluster_id = r->cluster_id != NULL;
-    r->summary = errand_line(e, verdict);
+    r->summary = ledger_command_line(e, verdict);
     field_set_word(r->summary, "text", summary);
-    bool ok = book_commit(l, &r->edit, &e->failure);
+    bool ok = persist_commit(l, &r->edit, &e->failure);
     if (ok) {
         review(l, r);
         log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
                  log_text("text", summary), log_text("reason", field_text(e->request, "reason")));
     } else {
-        e->trouble = ERRAND_UNAVAILABLE;
+        e->trouble = LEDGER_COMMAND_UNAVAILABLE;
     }
     free(summary);
     return ok;
 }
 
-static bool is_chosen(const struct errand *e, const char *name)
+static bool is_chosen(const struct ledger_command *e, const char *name)
 {
     const json_t *globs = json_object_get(e->request, "topics");
     for (size_t i = 0; i < json_array_size(globs); i++) {
@@ -156,44 +157,45 @@ static bool is_chosen(const struct errand *e, const char *name)
             return true;
         }
     }
-    return errand_flag(e, "all");
+    return ledger_command_flag(e, "all");
 }
 
-static void add_accepted(const struct errand *e, struct revision *r, struct resource resource,
-                         struct findings findings)
+static void add_accepted(const struct ledger_command *e, struct revision *r,
+                         struct resource resource, struct findings findings)
 {
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *line = errand_line(e, "drift-accepted");
+        json_t *line = ledger_command_line(e, "drift-accepted");
         field_set_resource(line, resource);
-        lines_set_finding(line, &findings.items[i]);
+        audit_format_set_finding(line, &findings.items[i]);
         json_array_append_new(r->lines, line);
     }
 }
 
 /* The walk holds no lock between entries: only this thread removes any. */
-static void plan_acceptance(const struct errand *errand, struct revision *r)
+static void plan_acceptance(const struct ledger_command *errand, struct revision *r)
 {
     struct ledger *l = errand->ledger;
     struct arena arena = {0};
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     pthread_mutex_lock(&l->memory);
-    if ((errand_flag(errand, "all") || errand_flag(errand, "cluster")) &&
+    if ((ledger_command_flag(errand, "all") || ledger_command_flag(errand, "cluster")) &&
         catalog_is_foreign(&l->catalog)) {
         add_accepted(errand, r, (struct resource){RESOURCE_CLUSTER, ""},
                      catalog_cluster_drift(&l->catalog, &arena));
         r->cluster_id = mem_string(l->catalog.live_cluster_id);
     }
-    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+    for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         struct findings drift = catalog_drift(e, m.policy, &arena);
-        struct record next = drift.count > 0 ? catalog_as_seen(e, m.unix_ms) : (struct record){0};
+        struct topic_baseline next =
+            drift.count > 0 ? catalog_as_seen(e, m.unix_ms) : (struct topic_baseline){0};
         pthread_mutex_unlock(&l->memory);
         if (drift.count > 0 && is_chosen(errand, e->name)) {
             next.drift_digest = next.drift_since_ms = 0;
             add_accepted(errand, r, (struct resource){RESOURCE_TOPIC, e->name}, drift);
             revision_add(r, e, next);
         } else {
-            record_fini(&next);
+            topic_baseline_fini(&next);
         }
         pthread_mutex_lock(&l->memory);
     }
@@ -203,7 +205,7 @@ static void plan_acceptance(const struct errand *errand, struct revision *r)
 }
 
 /* During a recovery the records are what `restore` rebuilds from, and what shows the loss. */
-static bool gate_lets_accept(struct errand *e, const struct revision *r)
+static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
 {
     struct ledger *l = e->ledger;
     pthread_mutex_lock(&l->memory);
@@ -216,8 +218,8 @@ static bool gate_lets_accept(struct errand *e, const struct revision *r)
     }
     pthread_mutex_unlock(&l->memory);
     if (is_held) {
-        errand_refuse(
-            e, ERRAND_CONFLICT,
+        ledger_command_refuse(
+            e, LEDGER_COMMAND_CONFLICT,
             "the recovery gate is closed, and accepting this would erase what the "
             "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
             "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
@@ -225,19 +227,19 @@ static bool gate_lets_accept(struct errand *e, const struct revision *r)
     return !is_held;
 }
 
-json_t *handle_accept(struct errand *e)
+json_t *handle_accept(struct ledger_command *e)
 {
     if (!permits_check_reason(e->request, &e->failure)) {
-        return errand_fail(e, ERRAND_MISTAKE);
+        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = ERRAND_UNAVAILABLE;
-    if (book_begin(e->ledger, &e->failure)) {
+    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+    if (persist_begin(e->ledger, &e->failure)) {
         plan_acceptance(e, &r);
         if (json_array_size(r.lines) == 0) {
-            errand_refuse(e, ERRAND_NOT_FOUND,
-                          "no such drift has been seen: see holdfast drift list");
+            ledger_command_refuse(e, LEDGER_COMMAND_NOT_FOUND,
+                                  "no such drift has been seen: see holdfast drift list");
         } else if (gate_lets_accept(e, &r) &&
                    commit(e, &r, "drift-accepted",
                           mem_format("accepted the drift of %zu topic%s%s", r.count,
@@ -246,22 +248,22 @@ json_t *handle_accept(struct errand *e)
             answer = json_pack("{s:O}", "accepted", r.lines);
         }
     }
-    book_end(e->ledger);
+    persist_end(e->ledger);
     revision_fini(&r);
     return answer;
 }
 
 /* Unlike accepted drift, this lets recorded offsets go back. */
-static struct record adopted(const struct entry *e, int64_t unix_ms)
+static struct topic_baseline adopted(const struct catalog_entry *e, int64_t unix_ms)
 {
-    if (e->record.is_internal && e->state == ENTRY_ABSENT) {
-        return (struct record){0}; /* the brokers will make it as they see fit */
+    if (e->record.is_internal && e->state == CATALOG_ENTRY_ABSENT) {
+        return (struct topic_baseline){0}; /* the brokers will make it as they see fit */
     }
-    struct record next = catalog_as_seen(e, unix_ms);
+    struct topic_baseline next = catalog_as_seen(e, unix_ms);
     next.drift_digest = next.drift_since_ms = 0;
     next.marker = e->seen_marker;
-    bool has_offsets =
-        e->state == ENTRY_LIVE && e->seen.partitions != NULL && next.facts.partitions != NULL;
+    bool has_offsets = e->state == CATALOG_ENTRY_LIVE && e->seen.partitions != NULL &&
+                       next.facts.partitions != NULL;
     for (int32_t i = 0; has_offsets && i < next.facts.partition_count; i++) {
         if (e->seen.partitions[i].end_offset >= 0) {
             next.facts.partitions[i] = e->seen.partitions[i];
@@ -271,13 +273,13 @@ static struct record adopted(const struct entry *e, int64_t unix_ms)
 }
 
 /* The request has "topics" or "all", and a "text". */
-json_t *handle_adopt(struct errand *e)
+json_t *handle_adopt(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = ERRAND_UNAVAILABLE;
-    if (book_begin(l, &e->failure)) {
+    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+    if (persist_begin(l, &e->failure)) {
         pthread_mutex_lock(&l->memory);
         const char *id = e->adopted->survey->cluster_id;
         struct moment m;
@@ -286,9 +288,11 @@ json_t *handle_adopt(struct errand *e)
         catalog_believe(&l->catalog, e->adopted->survey, e->adopted->cluster, &m);
         settings_release(settings);
         catalog_note_all_deletions(&l->catalog); /* this cluster may have no record of them */
-        for (struct entry *entry = l->catalog.entries; entry != NULL; entry = entry_next(entry)) {
-            if (entry_has_record(entry) && entry->state != ENTRY_UNSEEN && !entry->is_unreadable &&
-                !(entry->record.facts.gone && entry->state == ENTRY_ABSENT) &&
+        for (struct catalog_entry *entry = l->catalog.entries; entry != NULL;
+             entry = catalog_entry_next(entry)) {
+            if (catalog_entry_has_record(entry) && entry->state != CATALOG_ENTRY_UNSEEN &&
+                !entry->is_unreadable &&
+                !(entry->record.facts.gone && entry->state == CATALOG_ENTRY_ABSENT) &&
                 is_chosen(e, entry->name)) {
                 revision_add(&r, entry, adopted(entry, clock_unix_ms()));
             }
@@ -299,19 +303,20 @@ json_t *handle_adopt(struct errand *e)
             answer = json_object();
         }
     }
-    book_end(l);
+    persist_end(l);
     revision_fini(&r);
     return answer;
 }
 
 /* An imported record says nothing of offsets and dates, so those of the same log carry over. */
-static struct record merge(const struct record *old, const struct record *imported, int64_t unix_ms)
+static struct topic_baseline merge(const struct topic_baseline *old,
+                                   const struct topic_baseline *imported, int64_t unix_ms)
 {
-    struct record next = record_copy(old->facts.name != NULL ? old : imported);
+    struct topic_baseline next = topic_baseline_copy(old->facts.name != NULL ? old : imported);
     struct topic_facts facts = imported->facts;
     facts.id = uuid_is_zero(facts.id) ? old->facts.id : facts.id;
     facts.recreated_at_ms = old->facts.recreated_at_ms;
-    record_revise(&next, &facts, uuid_equal(facts.id, old->facts.id));
+    topic_baseline_revise(&next, &facts, uuid_equal(facts.id, old->facts.id));
     json_decref(next.others);
     next.others = json_incref(imported->others);
     next.is_internal = imported->is_internal;
@@ -319,12 +324,12 @@ static struct record merge(const struct record *old, const struct record *import
     return next;
 }
 
-static void note_imported(const struct errand *e, struct revision *r, const char *name,
+static void note_imported(const struct ledger_command *e, struct revision *r, const char *name,
                           const json_t *before, const json_t *after)
 {
     char *old_text = field_encode(before);
     char *new_text = after != NULL ? field_encode(after) : NULL;
-    json_t *line = errand_line(e, "imported");
+    json_t *line = ledger_command_line(e, "imported");
     field_set_resource(line, (struct resource){RESOURCE_TOPIC, name});
     field_set_word(line, "text",
                    after != NULL ? "its record was replaced" : "its record was dropped");
@@ -340,24 +345,27 @@ static void list_name(json_t *answer, const char *list, const char *name)
     json_array_append_new(json_object_get(answer, list), json_string(name));
 }
 
-static void plan_record(const struct errand *errand, const struct record *imported,
+static void plan_record(const struct ledger_command *errand, const struct topic_baseline *imported,
                         struct revision *r, json_t *answer)
 {
     struct ledger *l = errand->ledger;
     const char *name = imported->facts.name;
     pthread_mutex_lock(&l->memory);
-    struct entry *e = errand_flag(errand, "dry_run") ? catalog_find(&l->catalog, slice_of(name))
-                                                     : catalog_find_or_add(&l->catalog, name);
-    struct record old =
-        e != NULL && entry_has_record(e) ? record_copy(&e->record) : (struct record){0};
+    struct catalog_entry *e = ledger_command_flag(errand, "dry_run")
+                                  ? catalog_find(&l->catalog, slice_of(name))
+                                  : catalog_find_or_add(&l->catalog, name);
+    struct topic_baseline old = e != NULL && catalog_entry_has_record(e)
+                                    ? topic_baseline_copy(&e->record)
+                                    : (struct topic_baseline){0};
     pthread_mutex_unlock(&l->memory);
 
-    struct record next = merge(&old, imported, clock_unix_ms());
-    json_t *before = old.facts.name != NULL ? record_write(&old, RECORD_PORTABLE) : NULL;
-    json_t *after = record_write(&next, RECORD_PORTABLE);
+    struct topic_baseline next = merge(&old, imported, clock_unix_ms());
+    json_t *before =
+        old.facts.name != NULL ? topic_baseline_write(&old, TOPIC_BASELINE_PORTABLE) : NULL;
+    json_t *after = topic_baseline_write(&next, TOPIC_BASELINE_PORTABLE);
     if (json_equal(before, after)) {
         field_set_number(answer, "unchanged", field_number(answer, "unchanged") + 1);
-        record_fini(&next);
+        topic_baseline_fini(&next);
     } else {
         list_name(answer, before != NULL ? "changed" : "added", name);
         revision_add(r, e, next);
@@ -367,11 +375,11 @@ static void plan_record(const struct errand *errand, const struct record *import
     }
     json_decref(after);
     json_decref(before);
-    record_fini(&old);
+    topic_baseline_fini(&old);
 }
 
-static void plan_pruning(const struct errand *errand, const struct record_list *list,
-                         struct revision *r, json_t *answer)
+static void plan_pruning(const struct ledger_command *errand,
+                         const struct topic_baseline_list *list, struct revision *r, json_t *answer)
 {
     struct ledger *l = errand->ledger;
     json_t *listed = json_object();
@@ -379,33 +387,34 @@ static void plan_pruning(const struct errand *errand, const struct record_list *
         json_object_set_new(listed, list->records[i].facts.name, json_true());
     }
     pthread_mutex_lock(&l->memory);
-    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
-        if (!entry_has_record(e) || !e->record.facts.gone || e->state == ENTRY_LIVE ||
-            json_object_get(listed, e->name) != NULL) {
+    for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
+        if (!catalog_entry_has_record(e) || !e->record.facts.gone ||
+            e->state == CATALOG_ENTRY_LIVE || json_object_get(listed, e->name) != NULL) {
             continue;
         }
-        json_t *before = record_write(&e->record, RECORD_PORTABLE);
+        json_t *before = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
         pthread_mutex_unlock(&l->memory);
         note_imported(errand, r, e->name, before, NULL);
         json_decref(before);
         list_name(answer, "dropped", e->name);
-        revision_add(r, e, (struct record){0});
+        revision_add(r, e, (struct topic_baseline){0});
         pthread_mutex_lock(&l->memory);
     }
     pthread_mutex_unlock(&l->memory);
     json_decref(listed);
 }
 
-static json_t *plan_import(const struct errand *e, const struct record_list *list,
+static json_t *plan_import(const struct ledger_command *e, const struct topic_baseline_list *list,
                            struct revision *r)
 {
     struct ledger *l = e->ledger;
-    json_t *answer = json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", errand_flag(e, "dry_run"),
-                               "added", "changed", "dropped", "unchanged", 0);
+    json_t *answer =
+        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", ledger_command_flag(e, "dry_run"), "added",
+                  "changed", "dropped", "unchanged", 0);
     for (size_t i = 0; i < list->count; i++) {
         plan_record(e, &list->records[i], r, answer);
     }
-    if (errand_flag(e, "prune")) {
+    if (ledger_command_flag(e, "prune")) {
         plan_pruning(e, list, r, answer);
     }
     pthread_mutex_lock(&l->memory);
@@ -418,20 +427,21 @@ static json_t *plan_import(const struct errand *e, const struct record_list *lis
     return answer;
 }
 
-json_t *handle_import(struct errand *e)
+json_t *handle_import(struct ledger_command *e)
 {
-    struct record_list list;
-    struct record_mistake mistake;
-    if (!record_list_read(json_object_get(e->request, "ledger"), &list, &mistake)) {
-        return errand_refuse(e, ERRAND_MISTAKE, "%s", mistake.failure.cause);
+    struct topic_baseline_list list;
+    struct topic_baseline_mistake mistake;
+    if (!topic_baseline_list_read(json_object_get(e->request, "ledger"), &list, &mistake)) {
+        return ledger_command_refuse(e, LEDGER_COMMAND_MISTAKE, "%s", mistake.failure.cause);
     }
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = ERRAND_UNAVAILABLE;
-    if (book_begin(e->ledger, &e->failure)) {
+    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+    if (persist_begin(e->ledger, &e->failure)) {
         answer = plan_import(e, &list, &r);
     }
-    if (answer != NULL && !errand_flag(e, "dry_run") && (r.count > 0 || r.cluster_id != NULL) &&
+    if (answer != NULL && !ledger_command_flag(e, "dry_run") &&
+        (r.count > 0 || r.cluster_id != NULL) &&
         !commit(e, &r, "imported",
                 mem_format("added %zu records, changed %zu and dropped %zu%s",
                            json_array_size(json_object_get(answer, "added")),
@@ -441,8 +451,8 @@ json_t *handle_import(struct errand *e)
         json_decref(answer);
         answer = NULL;
     }
-    book_end(e->ledger);
+    persist_end(e->ledger);
     revision_fini(&r);
-    record_list_fini(&list);
+    topic_baseline_list_fini(&list);
     return answer;
 }

@@ -11,36 +11,36 @@
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
 
-enum errand_kind {
-    ERRAND_TOPICS,
-    ERRAND_DRIFT,
-    ERRAND_EXPORT,
-    ERRAND_AUDIT,
-    ERRAND_SUMMARY,
-    ERRAND_PERMITS,
-    ERRAND_APPROVE,
-    ERRAND_OVERRIDE,
-    ERRAND_REVOKE,
-    ERRAND_ACCEPT,
-    ERRAND_IMPORT,
-    ERRAND_ADOPT,
-    ERRAND_KIND_COUNT,
+enum ledger_command_kind {
+    LEDGER_COMMAND_TOPICS,
+    LEDGER_COMMAND_DRIFT,
+    LEDGER_COMMAND_EXPORT,
+    LEDGER_COMMAND_AUDIT,
+    LEDGER_COMMAND_SUMMARY,
+    LEDGER_COMMAND_PERMITS,
+    LEDGER_COMMAND_APPROVE,
+    LEDGER_COMMAND_OVERRIDE,
+    LEDGER_COMMAND_REVOKE,
+    LEDGER_COMMAND_ACCEPT,
+    LEDGER_COMMAND_IMPORT,
+    LEDGER_COMMAND_ADOPT,
+    LEDGER_COMMAND_KIND_COUNT,
 };
 
-enum errand_trouble {
-    ERRAND_MISTAKE,
-    ERRAND_NOT_FOUND,
-    ERRAND_CONFLICT,    /* not possible as things stand */
-    ERRAND_UNAVAILABLE, /* the store failed, or the ledger is not running */
+enum ledger_command_trouble {
+    LEDGER_COMMAND_MISTAKE,
+    LEDGER_COMMAND_NOT_FOUND,
+    LEDGER_COMMAND_CONFLICT,    /* not possible as things stand */
+    LEDGER_COMMAND_UNAVAILABLE, /* the store failed, or the ledger is not running */
 };
 
 /* Takes over `answer`. When that is NULL, the other two say why. */
-typedef void errand_done(void *context, json_t *answer, enum errand_trouble trouble,
-                         const char *cause);
+typedef void ledger_command_done(void *context, json_t *answer, enum ledger_command_trouble trouble,
+                                 const char *cause);
 
 /* Takes over `request`. `address` is the operator's, and is borrowed until `done` is called. */
-void errand_send(struct ledger *l, enum errand_kind kind, json_t *request, const char *address,
-                 errand_done *done, void *context);
+void ledger_command_send(struct ledger *l, enum ledger_command_kind kind, json_t *request,
+                         const char *address, ledger_command_done *done, void *context);
 
 /* The look at the cluster that an operator was shown, and adopts. */
 struct adopted_view {
@@ -49,9 +49,10 @@ struct adopted_view {
     uint64_t began_ms;
 };
 
-/* Sends ERRAND_ADOPT, which errand_send cannot. `view` is borrowed like `address`. */
-void errand_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
-                  const char *address, errand_done *done, void *context);
+/* Sends LEDGER_COMMAND_ADOPT, which ledger_command_send cannot. `view` is borrowed like `address`.
+ */
+void ledger_command_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
+                          const char *address, ledger_command_done *done, void *context);
 
 /* The ledger's section of the status. It does not wait. */
-MUST_USE json_t *errand_status(struct ledger *l);
+MUST_USE json_t *ledger_command_status(struct ledger *l);

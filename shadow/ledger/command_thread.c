@@ -8,14 +8,14 @@ enum {
 static void *run(void *ledger)
 {
     struct ledger *l = ledger;
-    while (!l->desk.is_stopping) {
+    while (!l->command_thread.is_stopping) {
         ledger_write_journal(l);
-        mailbox_wait(l->desk.mailbox, TICK_MS);
+        mailbox_wait(l->command_thread.mailbox, TICK_MS);
     }
     return NULL;
 }
 
-void desk_start(struct ledger *l)
+void command_thread_start(struct ledger *l)
 {
-    thread_start(&l->desk, "ledger-desk", run, l);
+    thread_start(&l->command_thread, "ledger-desk", run, l);
 }

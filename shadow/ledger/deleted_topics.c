@@ -41,10 +41,10 @@ struct deleted_topics {
     uint64_t wrote_at_ms;
 };
 
-static int64_t digest_of(const struct record *r)
+static int64_t digest_of(const struct topic_baseline *r)
 {
     static const uint8_t key[16] = {0};
-    json_t *object = record_write(r, RECORD_PORTABLE);
+    json_t *object = topic_baseline_write(r, TOPIC_BASELINE_PORTABLE);
     json_object_del(object, "gone");
     char *text = json_dumps(object, JSON_SORT_KEYS);
     uint64_t digest = hash_keyed(key, text, strlen(text));
@@ -53,15 +53,15 @@ static int64_t digest_of(const struct record *r)
     return (int64_t)(digest >> 1);
 }
 
-static bool decode(struct slice value, struct record *r)
+static bool decode(struct slice value, struct topic_baseline *r)
 {
     json_t *object = field_decode(value);
     int64_t known_at_ms = field_stamp(object, "known_at");
-    bool may_be_misread = field_number(object, "format") < RECORD_LIST_FORMAT;
-    struct record_mistake mistake;
+    bool may_be_misread = field_number(object, "format") < TOPIC_BASELINE_LIST_FORMAT;
+    struct topic_baseline_mistake mistake;
     json_object_del(object, "format");
     json_object_del(object, "known_at");
-    bool ok = object != NULL && record_read(object, RECORD_PORTABLE, r, &mistake);
+    bool ok = object != NULL && topic_baseline_read(object, TOPIC_BASELINE_PORTABLE, r, &mistake);
     json_decref(object);
     if (ok) {
         r->facts.gone = true;
@@ -84,7 +84,7 @@ static void on_record(void *context, const struct key_value *found)
         return;
     }
     char *name = slice_to_string(found->key);
-    struct record r = {0};
+    struct topic_baseline r = {0};
     if (decode(found->value, &r) && strcmp(r.facts.name, name) == 0) {
         json_object_set_new(
             d->in_cluster, name,
@@ -97,7 +97,7 @@ static void on_record(void *context, const struct key_value *found)
         json_object_del(d->in_cluster, name);
         json_object_del(d->to_import, name);
     }
-    record_fini(&r);
+    topic_baseline_fini(&r);
     free(name);
 }
 
@@ -137,13 +137,13 @@ static void import(struct deleted_topics *d, const struct cluster_view *all)
     int64_t count = 0;
     for (void *i = json_object_iter(d->to_import); i != NULL;
          i = json_object_iter_next(d->to_import, i)) {
-        struct record r = {0};
+        struct topic_baseline r = {0};
         if (decode(slice_of(json_string_value(json_object_iter_value(i))), &r)) {
             pthread_mutex_lock(&l->memory);
             count += catalog_take_deleted(&l->catalog, &r);
             pthread_mutex_unlock(&l->memory);
         }
-        record_fini(&r);
+        topic_baseline_fini(&r);
     }
     if (count > 0) {
         log_info(l->env->log, "took the records of deleted topics from the cluster",
@@ -194,7 +194,7 @@ static bool create(struct deleted_topics *d, size_t broker_count, struct failure
     return true;
 }
 
-static int64_t known_at(const struct record *r)
+static int64_t known_at(const struct topic_baseline *r)
 {
     const int64_t times[] = {r->gone_at_ms, r->changed_at_ms, r->facts.recreated_at_ms,
                              r->offsets_at_ms, r->born_at_ms};
@@ -209,22 +209,23 @@ static int64_t known_at(const struct record *r)
 static bool plan_write(const struct deleted_topics *d, const char *name, bool is_imminent,
                        struct arena *arena, struct key_value *out)
 {
-    const struct entry *e = catalog_find(&d->ledger->catalog, slice_of(name));
+    const struct catalog_entry *e = catalog_find(&d->ledger->catalog, slice_of(name));
     const json_t *there = json_object_get(d->in_cluster, name);
     *out = (struct key_value){.key = slice_of(name)};
-    if (e == NULL || !entry_has_record(e)) {
+    if (e == NULL || !catalog_entry_has_record(e)) {
         return there != NULL && !is_imminent; /* the ledger has forgotten it */
     }
     int64_t known_at_ms = is_imminent ? clock_unix_ms() : known_at(&e->record);
-    if (e->record.is_internal || (e->state == ENTRY_LIVE && !is_imminent) ||
+    if (e->record.is_internal || (e->state == CATALOG_ENTRY_LIVE && !is_imminent) ||
         (there != NULL &&
          (json_integer_value(json_array_get(there, 1)) == digest_of(&e->record) ||
           (!is_imminent && json_integer_value(json_array_get(there, 0)) > known_at_ms)))) {
         return false;
     }
-    json_t *object = record_write(&e->record, RECORD_PORTABLE);
+    json_t *object = topic_baseline_write(&e->record, TOPIC_BASELINE_PORTABLE);
     field_set_number(object, "known_at", known_at_ms);
-    field_set_number(object, "format", e->record.facts.may_be_misread ? 1 : RECORD_LIST_FORMAT);
+    field_set_number(object, "format",
+                     e->record.facts.may_be_misread ? 1 : TOPIC_BASELINE_LIST_FORMAT);
     char *text = field_encode(object);
     out->value = arena_slice(arena, slice_of(text));
     free(text);
@@ -322,7 +323,7 @@ static void *run(void *context)
 {
     struct deleted_topics *d = context;
     struct ledger *l = d->ledger;
-    book_follow(l); /* waits for the records */
+    persist_follow(l); /* waits for the records */
     for (bool is_last = false; !is_last;) {
         is_last = d->thread.is_stopping;
         struct failure failure = {""};

@@ -15,7 +15,7 @@ static void report_drift(void *context, struct resource resource, struct finding
     for (size_t i = 0; i < findings.count; i++) {
         json_t *line = audit_line("drift");
         field_set_resource(line, resource);
-        lines_set_finding(line, &findings.items[i]);
+        audit_format_set_finding(line, &findings.items[i]);
         audit_add(l->audit, (struct audit_note){line, .ring = RING_CHANGES}, clock_unix_ms());
         log_warn(l->env->log, "found drift: see holdfast drift list",
                  log_text("topic", resource.kind == RESOURCE_TOPIC ? resource.name : NULL),
@@ -31,13 +31,13 @@ struct ledger *ledger_new(const struct context *env, const struct topology *topo
     l->env = env;
     l->topology = topology;
     l->audit = audit_new(env->instance_id, env->metrics);
-    l->tallies = tallies_new(env->metrics);
-    l->book = book_new(env->metrics);
-    l->clerk = clerk_new(l);
+    l->tallies = produce_counters_new(env->metrics);
+    l->persist = persist_new(env->metrics);
+    l->lock_queue = lock_queue_new(l);
     l->lookups = lookups_new(l);
-    l->watcher = watcher_new(l);
-    thread_init(&l->desk);
-    l->courier = courier_new(l);
+    l->watcher = scanner_new(l);
+    thread_init(&l->command_thread);
+    l->courier = store_sync_new(l);
     l->deleted_topics = deleted_topics_new(l);
     const struct settings *settings = settings_acquire(env->settings);
     l->is_shared = store_is_shared(settings);
@@ -85,23 +85,23 @@ static void set_running(struct ledger *l, bool is_running)
 void ledger_start(struct ledger *l)
 {
     const struct settings *settings = settings_acquire(l->env->settings);
-    struct journal *journal = journal_open(settings->state_dir, replay, l);
+    struct override_log *journal = override_log_open(settings->state_dir, replay, l);
     settings_release(settings);
     pthread_mutex_lock(&l->journal_lock);
     l->journal = journal;
     pthread_mutex_unlock(&l->journal_lock);
 
     if (!l->is_shared) { /* else the courier does: the caller's loop must not wait for Redis */
-        book_connect(l);
+        persist_connect(l);
     }
     status_publish_metrics(l);
     set_running(l, true);
     l->was_started = true;
-    courier_start(l->courier);
-    clerk_start(l->clerk);
+    store_sync_start(l->courier);
+    lock_queue_start(l->lock_queue);
     deleted_topics_start(l->deleted_topics);
-    desk_start(l);
-    watcher_start(l->watcher);
+    command_thread_start(l);
+    scanner_start(l->watcher);
 }
 
 void ledger_stop(struct ledger *l)
@@ -111,26 +111,26 @@ void ledger_stop(struct ledger *l)
     }
     l->was_started = false;
     set_running(l, false);
-    clerk_stop(l->clerk); /* first, since the watcher may be waiting for these two */
+    lock_queue_stop(l->lock_queue); /* first, since the watcher may be waiting for these two */
     deleted_topics_stop(l->deleted_topics);
-    watcher_stop(l->watcher);
-    thread_stop(&l->desk);
+    scanner_stop(l->watcher);
+    thread_stop(&l->command_thread);
     ledger_write_journal(l);
-    courier_stop(l->courier);
+    store_sync_stop(l->courier);
 }
 
 void ledger_free(struct ledger *l)
 {
     deleted_topics_free(l->deleted_topics);
-    courier_free(l->courier);
-    thread_fini(&l->desk);
-    watcher_free(l->watcher);
+    store_sync_free(l->courier);
+    thread_fini(&l->command_thread);
+    scanner_free(l->watcher);
     free(l->lookups);
-    clerk_free(l->clerk);
+    lock_queue_free(l->lock_queue);
     guard_locks_free(l->locks);
-    book_free(l->book);
-    journal_close(l->journal);
-    tallies_free(l->tallies);
+    persist_free(l->persist);
+    override_log_close(l->journal);
+    produce_counters_free(l->tallies);
     audit_free(l->audit);
     catalog_fini(&l->catalog);
     json_decref(l->approvals);
@@ -191,7 +191,7 @@ bool ledger_write_journal(struct ledger *l)
     if (l->journal != NULL) {
         audit_take_journaled(l->audit, &lines);
     }
-    bool ok = lines.size == 0 || journal_append(l->journal, buffer_slice(&lines), &failure);
+    bool ok = lines.size == 0 || override_log_append(l->journal, buffer_slice(&lines), &failure);
     pthread_mutex_unlock(&l->journal_lock);
     if (!ok) {
         log_error(l->env->log, "could not write the local record of overrides",
@@ -218,22 +218,22 @@ size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override *
 
 struct metric *ledger_tally(struct ledger *l, enum tally_kind kind, const struct actor *actor)
 {
-    return tallies_find(l->tallies, kind, actor);
+    return produce_counters_find(l->tallies, kind, actor);
 }
 
 enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct arena *arena,
                                    struct topic_facts *topic)
 {
     pthread_mutex_lock(&l->memory);
-    const struct entry *e = catalog_find(&l->catalog, name);
+    const struct catalog_entry *e = catalog_find(&l->catalog, name);
     enum peek_result result =
         l->knows_deleted_topics && l->catalog.was_scanned ? PEEK_NO_RECORD : PEEK_NOT_READY;
-    if (l->is_loaded && e != NULL && entry_has_record(e)) {
+    if (l->is_loaded && e != NULL && catalog_entry_has_record(e)) {
         struct topic_facts facts = e->record.facts;
-        facts.gone = facts.gone || e->state == ENTRY_ABSENT;
+        facts.gone = facts.gone || e->state == CATALOG_ENTRY_ABSENT;
         facts.partitions =
             e->seen.partition_count == facts.partition_count ? e->seen.partitions : NULL;
-        *topic = record_lend_facts(&facts, arena);
+        *topic = topic_baseline_lend_facts(&facts, arena);
         result = PEEK_FOUND;
     }
     pthread_mutex_unlock(&l->memory);
@@ -243,7 +243,7 @@ enum peek_result ledger_peek_topic(struct ledger *l, struct slice name, struct a
 const char *ledger_peek_name(struct ledger *l, struct uuid id, struct arena *arena)
 {
     pthread_mutex_lock(&l->memory);
-    const struct entry *e = catalog_find_id(&l->catalog, id);
+    const struct catalog_entry *e = catalog_find_id(&l->catalog, id);
     const char *name = e != NULL ? arena_string(arena, slice_of(e->name)) : NULL;
     pthread_mutex_unlock(&l->memory);
     return name;
@@ -260,10 +260,10 @@ bool ledger_peek_cluster(struct ledger *l, struct arena *arena, struct cluster_f
 void ledger_notice(struct ledger *l, struct slice topic)
 {
     pthread_mutex_lock(&l->memory);
-    struct entry *e = catalog_find(&l->catalog, topic);
+    struct catalog_entry *e = catalog_find(&l->catalog, topic);
     if (e != NULL) { /* else the watcher's next glance finds it */
         e->look_due_ms = clock_monotonic_ms();
     }
     pthread_mutex_unlock(&l->memory);
-    watcher_hurry(l->watcher);
+    scanner_hurry(l->watcher);
 }

@@ -44,7 +44,7 @@ enum change_result {
 };
 
 /* What became of one change. Each finding above DECISION_ALLOWED is a line of the audit log. */
-struct ruling {
+struct change_outcome {
     const struct change *change;
     const struct verdict *verdict;
     const char *api;     /* such as "AlterConfigs" */
@@ -55,11 +55,11 @@ struct ruling {
 };
 
 enum {
-    HEARING_FORWARD_MS = 20 * 1000,
+    CHANGE_TXN_FORWARD_MS = 20 * 1000,
 };
 
 /* The caller owns this and all that it points to, and leaves both alone during a step. */
-struct hearing {
+struct change_txn {
     struct task task; /* each step ends by posting this to `mailbox`, to run `resume` */
     struct mailbox *mailbox;
     void (*resume)(struct task *task);
@@ -99,24 +99,24 @@ struct hearing {
 
     /* For ledger_close; the actor for ledger_reserve too. */
     struct actor actor;
-    const struct ruling *rulings;
-    size_t ruling_count;
+    const struct change_outcome *rulings;
+    size_t change_outcome_count;
     const struct approval_use *returns; /* reserved for changes that failed or were not sent */
     size_t return_count;
 };
 
 /* Takes the lock and gathers facts. It fails if the store could not record the outcome. */
-void ledger_open(struct ledger *l, struct hearing *h);
+void ledger_open(struct ledger *l, struct change_txn *h);
 
 /* Says in the store that changes are about to be forwarded. It fails if the lock has been lost. */
-void ledger_reserve(struct ledger *l, struct hearing *h);
+void ledger_reserve(struct ledger *l, struct change_txn *h);
 
 /* Records the changes that were done, writes the audit log and frees the lock. After an open that
  * failed it does what it can, at once: an override or observe mode may have let changes pass. */
-void ledger_close(struct ledger *l, struct hearing *h);
+void ledger_close(struct ledger *l, struct change_txn *h);
 
 /* Copies a ruling that needed no hearing into the audit log. Repeats of one become a count. */
-void ledger_audit(struct ledger *l, const struct actor *actor, const struct ruling *ruling);
+void ledger_audit(struct ledger *l, const struct actor *actor, const struct change_outcome *ruling);
 
 /* The overrides in force, copied into the arena. They need neither the store nor the cluster. */
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides);

@@ -29,16 +29,16 @@ struct ledger {
     const struct context *env;
     const struct topology *topology;
     struct audit *audit;
-    struct tallies *tallies;
-    struct book *book;
+    struct produce_counters *tallies;
+    struct persist *persist;
     struct guard_locks *locks; /* under the book's lock */
-    struct clerk *clerk;
-    struct lookups *lookups;   /* the clerk's alone, like the next two */
-    struct sitting *reserving; /* hearings that wait for its next commit */
-    struct sitting *closing;
-    struct watcher *watcher;
-    struct thread desk;
-    struct courier *courier;
+    struct lock_queue *lock_queue;
+    struct lookups *lookups;     /* the clerk's alone, like the next two */
+    struct txn_state *reserving; /* hearings that wait for its next commit */
+    struct txn_state *closing;
+    struct scanner *watcher;
+    struct thread command_thread;
+    struct store_sync *courier;
     struct deleted_topics *deleted_topics;
     struct metric *too_many_approvals;
     struct metric *too_many_overrides;
@@ -46,7 +46,7 @@ struct ledger {
     bool is_shared; /* the store */
 
     pthread_mutex_t journal_lock;
-    struct journal *journal;
+    struct override_log *journal;
 
     pthread_mutex_t memory; /* for all that follows */
     bool is_running;
@@ -70,7 +70,7 @@ struct ledger {
     bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
 
     /* With a shared store. */
-    char watcher_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
+    char scanner_id[INSTANCE_ID_SIZE]; /* who has the watcher's lease; may be empty */
     uint64_t watches_until_ms;         /* if that is this instance; else 0 */
     bool is_blind;                     /* its last glance at the cluster failed */
 };
@@ -95,42 +95,42 @@ MUST_USE const struct settings *ledger_moment(struct ledger *l, struct moment *m
 
 /* persist.c: loading and saving. */
 
-struct book *book_new(struct metrics *metrics);
-void book_close(struct book *b);
-void book_free(struct book *b);
+struct persist *persist_new(struct metrics *metrics);
+void persist_close(struct persist *b);
+void persist_free(struct persist *b);
 
 /* Opens and loads the store, unless it is open. Like the others, it logs when the store fails. */
-void book_connect(struct ledger *l);
+void persist_connect(struct ledger *l);
 
 /* Takes the book's lock, whatever it returns. On true, memory has all that is in the store. It
- * waits for the first book_connect. */
-MUST_USE bool book_begin(struct ledger *l, struct failure *failure);
-void book_end(struct ledger *l);
+ * waits for the first persist_connect. */
+MUST_USE bool persist_begin(struct ledger *l, struct failure *failure);
+void persist_end(struct ledger *l);
 
 /* Saves all that is unsaved, and what fails to be saved stays so. A mere rise in the counts of
  * audit lines is worth a commit only `with_counts`. */
-MUST_USE bool book_save(struct ledger *l, bool with_counts, struct failure *failure);
+MUST_USE bool persist_save(struct ledger *l, bool with_counts, struct failure *failure);
 
 /* A change to memory that counts only if it is committed on the very state that it was made on.
  * When another instance commits first, it is undone, and made again on the newer state. */
-struct book_edit {
-    bool (*make)(struct ledger *l, struct book_edit *edit, struct failure *failure);
-    void (*undo)(struct ledger *l, struct book_edit *edit);
+struct persist_edit {
+    bool (*make)(struct ledger *l, struct persist_edit *edit, struct failure *failure);
+    void (*undo)(struct ledger *l, struct persist_edit *edit);
 };
 
 /* On false the edit is undone, though a commit that the store left unanswered may yet show up. */
-MUST_USE bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failure);
+MUST_USE bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure *failure);
 
 /* For an edit: doing this twice puts the approvals back. */
-void book_swap_approvals(struct ledger *l, json_t **approvals);
+void persist_swap_approvals(struct ledger *l, json_t **approvals);
 
 /* Both begin and end the book, and the first saves between. */
-bool book_catch_up(struct ledger *l);
-bool book_follow(struct ledger *l);
+bool persist_catch_up(struct ledger *l);
+bool persist_follow(struct ledger *l);
 
 /* lock_queue.c: turns at the guard locks. */
 
-struct turn {
+struct lock_waiter {
     struct task task;
     struct lock_scope scope; /* which the clerk frees */
 
@@ -140,35 +140,35 @@ struct turn {
 
     /* One of these is called, once. `take` runs on the clerk's thread with the lock, and returns
      * whether it keeps that. */
-    bool (*take)(struct turn *turn);
-    void (*refuse)(struct turn *turn, const struct failure *failure);
+    bool (*take)(struct lock_waiter *turn);
+    void (*refuse)(struct lock_waiter *turn, const struct failure *failure);
 
     /* Set by the clerk, and zero at first. */
     struct ledger *ledger;
-    struct turn *next;
+    struct lock_waiter *next;
     uint64_t deadline_ms;
     int64_t token;   /* of its lock */
     bool is_overdue; /* it was refused for having waited too long */
     struct failure failure;
 };
 
-struct clerk *clerk_new(struct ledger *l);
-void clerk_start(struct clerk *c);
-void clerk_stop(struct clerk *c);
-void clerk_free(struct clerk *c);
-void clerk_queue(struct ledger *l, struct turn *turn);
-struct mailbox *clerk_mailbox(struct clerk *c);
+struct lock_queue *lock_queue_new(struct ledger *l);
+void lock_queue_start(struct lock_queue *c);
+void lock_queue_stop(struct lock_queue *c);
+void lock_queue_free(struct lock_queue *c);
+void lock_queue_queue(struct ledger *l, struct lock_waiter *turn);
+struct mailbox *lock_queue_mailbox(struct lock_queue *c);
 
 /* Only on the clerk's thread, like all that follows of change_txn.c and change_lookups.c. */
-void clerk_release(struct clerk *c, int64_t token);
+void lock_queue_release(struct lock_queue *c, int64_t token);
 
 /* change_txn.c: reserves and closes the hearings that wait for that. */
-void hearings_commit(struct ledger *l);
+void change_txns_commit(struct ledger *l);
 
 /* change_lookups.c */
 
 struct lookup_wait {
-    struct hearing *hearing;
+    struct change_txn *change_txn;
     void (*done)(struct lookup_wait *wait, bool ok); /* perhaps within lookups_add */
     struct lookup_wait *next;
 };
@@ -179,28 +179,28 @@ void lookups_start(struct lookups *lookups); /* for those added, as far as there
 bool lookups_are_running(const struct lookups *lookups);
 
 /* change_facts.c: fills in a hearing's two views. */
-MUST_USE bool evidence_gather(struct ledger *l, struct hearing *h);
+MUST_USE bool change_facts_gather(struct ledger *l, struct change_txn *h);
 
 /* Whether the brokers must be read again before this survey is observed. It takes `memory`. */
-bool evidence_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey);
+bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapshot *survey);
 
 /* scanner.c */
 
-struct watcher *watcher_new(struct ledger *l);
-void watcher_start(struct watcher *w);
-void watcher_stop(struct watcher *w);
-void watcher_free(struct watcher *w);
-void watcher_hurry(struct watcher *w);
+struct scanner *scanner_new(struct ledger *l);
+void scanner_start(struct scanner *w);
+void scanner_stop(struct scanner *w);
+void scanner_free(struct scanner *w);
+void scanner_hurry(struct scanner *w);
 
 /* `done` is called, on any thread, once a scan that began after the wait has ended or failed. */
 struct scan_wait {
     struct task task;
-    struct watcher *watcher;
+    struct scanner *watcher;
     struct scan_wait *next;
     void (*done)(struct scan_wait *wait);
 };
 
-void watcher_await_scan(struct watcher *w, struct scan_wait *wait);
+void scanner_await_scan(struct scanner *w, struct scan_wait *wait);
 
 /* deleted_topics.c */
 
@@ -223,14 +223,14 @@ void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *
 
 /* command_thread.c */
 
-void desk_start(struct ledger *l);
+void command_thread_start(struct ledger *l);
 
 /* store_sync.c */
 
-struct courier *courier_new(struct ledger *l);
-void courier_start(struct courier *c);
-void courier_stop(struct courier *c); /* saves, and closes the store for a successor */
-void courier_free(struct courier *c);
+struct store_sync *store_sync_new(struct ledger *l);
+void store_sync_start(struct store_sync *c);
+void store_sync_stop(struct store_sync *c); /* saves, and closes the store for a successor */
+void store_sync_free(struct store_sync *c);
 
 /* status.c */
 

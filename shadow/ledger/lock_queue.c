@@ -19,11 +19,11 @@ static const struct metric_family turns_family = {
     {0}};
 
 struct turn_list {
-    struct turn *first;
-    struct turn **end;
+    struct lock_waiter *first;
+    struct lock_waiter **end;
 };
 
-struct clerk {
+struct lock_queue {
     struct ledger *ledger;
     struct thread thread;
     struct metric *turns;
@@ -37,16 +37,16 @@ static void list_init(struct turn_list *list)
     *list = (struct turn_list){.end = &list->first};
 }
 
-static void list_append(struct turn_list *list, struct turn *turn)
+static void list_append(struct turn_list *list, struct lock_waiter *turn)
 {
     turn->next = NULL;
     *list->end = turn;
     list->end = &turn->next;
 }
 
-struct clerk *clerk_new(struct ledger *l)
+struct lock_queue *lock_queue_new(struct ledger *l)
 {
-    struct clerk *c = mem_alloc(sizeof *c);
+    struct lock_queue *c = mem_alloc(sizeof *c);
     c->ledger = l;
     thread_init(&c->thread);
     c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
@@ -55,51 +55,51 @@ struct clerk *clerk_new(struct ledger *l)
     return c;
 }
 
-void clerk_free(struct clerk *c)
+void lock_queue_free(struct lock_queue *c)
 {
     thread_fini(&c->thread);
     free(c);
 }
 
-struct mailbox *clerk_mailbox(struct clerk *c)
+struct mailbox *lock_queue_mailbox(struct lock_queue *c)
 {
     return c->thread.mailbox;
 }
 
-void clerk_release(struct clerk *c, int64_t token)
+void lock_queue_release(struct lock_queue *c, int64_t token)
 {
-    (void)!book_begin(c->ledger, &(struct failure){""});
+    (void)!persist_begin(c->ledger, &(struct failure){""});
     guard_lock_release(c->ledger->locks, token);
-    book_end(c->ledger);
+    persist_end(c->ledger);
     c->has_news = true;
 }
 
 static void on_queued(struct task *task)
 {
-    struct turn *turn = CONTAINER_OF(task, struct turn, task);
-    list_append(&turn->ledger->clerk->waiting, turn);
+    struct lock_waiter *turn = CONTAINER_OF(task, struct lock_waiter, task);
+    list_append(&turn->ledger->lock_queue->waiting, turn);
 }
 
-static void refuse(struct turn *turn)
+static void refuse(struct lock_waiter *turn)
 {
     lock_scope_fini(&turn->scope);
     turn->refuse(turn, &turn->failure);
 }
 
-void clerk_queue(struct ledger *l, struct turn *turn)
+void lock_queue_queue(struct ledger *l, struct lock_waiter *turn)
 {
     turn->ledger = l;
     turn->deadline_ms = clock_monotonic_ms() + WAIT_MS;
-    if (!ledger_post(l, l->clerk->thread.mailbox, &turn->task, on_queued)) {
+    if (!ledger_post(l, l->lock_queue->thread.mailbox, &turn->task, on_queued)) {
         ledger_not_running(&turn->failure);
         refuse(turn);
     }
 }
 
 /* With the book begun. Turns join the store's list in their own order. */
-static void request_locks(struct clerk *c)
+static void request_locks(struct lock_queue *c)
 {
-    for (struct turn *turn = c->waiting.first; turn != NULL; turn = turn->next) {
+    for (struct lock_waiter *turn = c->waiting.first; turn != NULL; turn = turn->next) {
         if (!turn->only_looks && turn->token == 0) {
             turn->token = guard_lock_request(c->ledger->locks, &turn->scope);
             if (turn->token == 0) {
@@ -110,14 +110,14 @@ static void request_locks(struct clerk *c)
 }
 
 /* With the book begun. Otherwise the turn's failure says what it waits for. */
-static bool may_go(struct clerk *c, struct turn *turn)
+static bool may_go(struct lock_queue *c, struct lock_waiter *turn)
 {
     struct ledger *l = c->ledger;
     if (turn->only_looks) {
         return !guard_locks_are_forwarding(l->locks, NULL) ||
                failure_set(&turn->failure, "a change to the whole cluster is on its way");
     }
-    if (clock_monotonic_ms() < l->book->calm_at_ms) {
+    if (clock_monotonic_ms() < l->persist->calm_at_ms) {
         return failure_set(&turn->failure, "the store has only just come back");
     }
     /* A look-up may outlast its lock, and removes entries that an operator's revision points to. */
@@ -129,7 +129,7 @@ static bool may_go(struct clerk *c, struct turn *turn)
 }
 
 /* Those that waited while the cluster was failing should hear of that. */
-static void explain_wait(struct clerk *c, struct turn *turn)
+static void explain_wait(struct lock_queue *c, struct lock_waiter *turn)
 {
     struct ledger *l = c->ledger;
     struct failure waited_for = turn->failure;
@@ -142,18 +142,18 @@ static void explain_wait(struct clerk *c, struct turn *turn)
     metric_add(c->overdue, 1);
 }
 
-static void sort_out(struct clerk *c, struct turn_list *granted, struct turn_list *refused)
+static void sort_out(struct lock_queue *c, struct turn_list *granted, struct turn_list *refused)
 {
     struct ledger *l = c->ledger;
     struct failure failure;
-    bool has_store = book_begin(l, &failure);
+    bool has_store = persist_begin(l, &failure);
     if (has_store) {
         request_locks(c);
-        has_store = !guard_locks_are_unsaved(l->locks) || book_save(l, false, &failure);
+        has_store = !guard_locks_are_unsaved(l->locks) || persist_save(l, false, &failure);
     }
-    struct turn *turn = c->waiting.first;
+    struct lock_waiter *turn = c->waiting.first;
     list_init(&c->waiting);
-    for (struct turn *next; turn != NULL; turn = next) {
+    for (struct lock_waiter *next; turn != NULL; turn = next) {
         next = turn->next;
         struct turn_list *list = &c->waiting;
         if (!has_store && !turn->only_looks) {
@@ -171,37 +171,37 @@ static void sort_out(struct clerk *c, struct turn_list *granted, struct turn_lis
         }
         list_append(list, turn);
     }
-    book_end(l);
+    persist_end(l);
 }
 
-static void serve_waiting(struct clerk *c)
+static void serve_waiting(struct lock_queue *c)
 {
     struct turn_list granted;
     struct turn_list refused;
     list_init(&granted);
     list_init(&refused);
     sort_out(c, &granted, &refused);
-    for (struct turn *turn = refused.first, *next; turn != NULL; turn = next) {
+    for (struct lock_waiter *turn = refused.first, *next; turn != NULL; turn = next) {
         next = turn->next;
         refuse(turn);
     }
-    for (struct turn *turn = granted.first, *next; turn != NULL; turn = next) {
+    for (struct lock_waiter *turn = granted.first, *next; turn != NULL; turn = next) {
         next = turn->next;
         int64_t token = turn->token;
         metric_add(c->turns, token != 0);
         lock_scope_fini(&turn->scope);
         if (!turn->take(turn) && token != 0) {
-            clerk_release(c, token);
+            lock_queue_release(c, token);
         }
     }
 }
 
-static void step(struct clerk *c)
+static void step(struct lock_queue *c)
 {
     struct ledger *l = c->ledger;
-    hearings_commit(l);
+    change_txns_commit(l);
     if (c->has_news && c->waiting.first == NULL) {
-        book_catch_up(l);
+        persist_catch_up(l);
     }
     c->has_news = false;
     if (c->waiting.first != NULL) {
@@ -210,7 +210,7 @@ static void step(struct clerk *c)
     lookups_start(l->lookups);
 }
 
-static int patience_ms(const struct clerk *c)
+static int patience_ms(const struct lock_queue *c)
 {
     if (c->has_news) {
         return 0;
@@ -223,14 +223,14 @@ static int patience_ms(const struct clerk *c)
 
 static void *run(void *context)
 {
-    struct clerk *c = context;
+    struct lock_queue *c = context;
     struct ledger *l = c->ledger;
     while (!c->thread.is_stopping || lookups_are_running(l->lookups)) {
         mailbox_wait(c->thread.mailbox, patience_ms(c));
         while (c->thread.is_stopping && c->waiting.first != NULL) {
-            struct turn *turn = c->waiting.first;
+            struct lock_waiter *turn = c->waiting.first;
             c->waiting.first = turn->next;
-            clerk_release(c, turn->token);
+            lock_queue_release(c, turn->token);
             ledger_not_running(&turn->failure);
             refuse(turn);
         }
@@ -239,12 +239,12 @@ static void *run(void *context)
     return NULL;
 }
 
-void clerk_start(struct clerk *c)
+void lock_queue_start(struct lock_queue *c)
 {
     thread_start(&c->thread, "ledger-clerk", run, c);
 }
 
-void clerk_stop(struct clerk *c)
+void lock_queue_stop(struct lock_queue *c)
 {
     thread_stop(&c->thread);
 }

@@ -21,9 +21,9 @@ static const struct metric_family store_up = {
 static const struct metric_family store_commits = {
     "holdfast_ledger_commits_total", METRIC_COUNTER, "Commits of the ledger to the store.", {0}};
 
-struct book *book_new(struct metrics *metrics)
+struct persist *persist_new(struct metrics *metrics)
 {
-    struct book *b = mem_alloc(sizeof *b);
+    struct persist *b = mem_alloc(sizeof *b);
     pthread_mutex_init(&b->lock, NULL);
     pthread_cond_init(&b->tried, NULL);
     b->is_lost = true;
@@ -31,32 +31,33 @@ struct book *book_new(struct metrics *metrics)
     return b;
 }
 
-void book_close(struct book *b)
+void persist_close(struct persist *b)
 {
     store_close(b->store);
     b->store = NULL;
     b->is_current = b->is_verified = false;
 }
 
-void book_free(struct book *b)
+void persist_free(struct persist *b)
 {
-    book_close(b);
+    persist_close(b);
     pthread_cond_destroy(&b->tried);
     pthread_mutex_destroy(&b->lock);
     free(b);
 }
 
-struct slice book_key(char key[BOOK_KEY_SIZE], int64_t revision, const char *kind, const char *name)
+struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const char *kind,
+                         const char *name)
 {
-    CHECK(snprintf(key, BOOK_KEY_SIZE, BOOK_REVISIONS "%016" PRId64 "/%s%s", revision, kind, name) <
-          BOOK_KEY_SIZE);
+    CHECK(snprintf(key, PERSIST_KEY_SIZE, PERSIST_REVISIONS "%016" PRId64 "/%s%s", revision, kind,
+                   name) < PERSIST_KEY_SIZE);
     return slice_of(key);
 }
 
-bool book_fail(struct ledger *l, const struct failure *failure)
+bool persist_fail(struct ledger *l, const struct failure *failure)
 {
-    struct book *b = l->book;
-    book_close(b);
+    struct persist *b = l->persist;
+    persist_close(b);
     b->failure = *failure;
     metric_set(metrics_series(l->env->metrics, &store_up, NULL), 0);
     if (ledger_set_trouble(l, &l->store_trouble, failure)) {
@@ -67,9 +68,9 @@ bool book_fail(struct ledger *l, const struct failure *failure)
 }
 
 /* Only the caller of this opens the store, so nobody else waits for one that does not answer. */
-void book_connect(struct ledger *l)
+void persist_connect(struct ledger *l)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     pthread_mutex_lock(&b->lock);
     bool is_open = b->store != NULL;
     pthread_mutex_unlock(&b->lock);
@@ -83,20 +84,20 @@ void book_connect(struct ledger *l)
     b->was_tried = true;
     pthread_cond_broadcast(&b->tried);
     /* Reading comes first: it leaves a damaged store untouched, and works on a full disk. */
-    if (store == NULL || !book_read(l, &failure)) {
-        book_fail(l, &failure);
+    if (store == NULL || !persist_read(l, &failure)) {
+        persist_fail(l, &failure);
     } else {
         pthread_mutex_lock(&l->memory);
         l->catalog.head_is_unsaved = true; /* which proves that the store takes writes */
         pthread_mutex_unlock(&l->memory);
-        (void)!book_save(l, false, &failure);
+        (void)!persist_save(l, false, &failure);
     }
     pthread_mutex_unlock(&b->lock);
 }
 
-bool book_begin(struct ledger *l, struct failure *failure)
+bool persist_begin(struct ledger *l, struct failure *failure)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     pthread_mutex_lock(&b->lock);
     while (!b->was_tried) {
         pthread_cond_wait(&b->tried, &b->lock);
@@ -105,12 +106,12 @@ bool book_begin(struct ledger *l, struct failure *failure)
         *failure = b->failure;
         return false;
     }
-    return book_read(l, failure) || book_fail(l, failure);
+    return persist_read(l, failure) || persist_fail(l, failure);
 }
 
-void book_end(struct ledger *l)
+void persist_end(struct ledger *l)
 {
-    pthread_mutex_unlock(&l->book->lock);
+    pthread_mutex_unlock(&l->persist->lock);
 }
 
 /* Returns false if the store has failed. After a conflict, memory is up to date again. */
@@ -126,16 +127,16 @@ static bool conclude(struct ledger *l, enum store_result result, unsigned *tries
         return true;
     }
     if (result == STORE_FAILED) {
-        return book_fail(l, failure);
+        return persist_fail(l, failure);
     }
     if (++*tries == TRIES_MAX) {
         failure_set(failure, "other instances wrote the ledger first, %d times on end", TRIES_MAX);
-        return book_fail(l, failure);
+        return persist_fail(l, failure);
     }
     unsigned longest_us = *tries * 2000 < PAUSE_MAX_US ? *tries * 2000 : PAUSE_MAX_US;
     usleep((useconds_t)(random_u64() % longest_us));
-    l->book->is_current = false;
-    return book_read(l, failure) || book_fail(l, failure);
+    l->persist->is_current = false;
+    return persist_read(l, failure) || persist_fail(l, failure);
 }
 
 static bool is_behind(struct ledger *l, bool with_counts)
@@ -157,11 +158,11 @@ static bool has_unsaved_topics(struct ledger *l)
     return has_some;
 }
 
-bool book_save(struct ledger *l, bool with_counts, struct failure *failure)
+bool persist_save(struct ledger *l, bool with_counts, struct failure *failure)
 {
     unsigned tries = 0;
     while (is_behind(l, with_counts)) {
-        enum store_result result = book_write(l, TOPICS_PER_COMMIT, failure);
+        enum store_result result = persist_write(l, TOPICS_PER_COMMIT, failure);
         if (!conclude(l, result, &tries, failure)) {
             return false;
         }
@@ -172,14 +173,14 @@ bool book_save(struct ledger *l, bool with_counts, struct failure *failure)
     return true;
 }
 
-bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failure)
+bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure *failure)
 {
     enum store_result result = STORE_CONFLICT;
     for (unsigned tries = 0; result == STORE_CONFLICT;) {
         if (!edit->make(l, edit, failure)) {
             return false;
         }
-        result = book_write(l, SIZE_MAX, failure);
+        result = persist_write(l, SIZE_MAX, failure);
         if (result != STORE_OK) {
             edit->undo(l, edit);
         }
@@ -190,7 +191,7 @@ bool book_commit(struct ledger *l, struct book_edit *edit, struct failure *failu
     return true;
 }
 
-void book_swap_approvals(struct ledger *l, json_t **approvals)
+void persist_swap_approvals(struct ledger *l, json_t **approvals)
 {
     pthread_mutex_lock(&l->memory);
     json_t *old = l->approvals;
@@ -200,18 +201,18 @@ void book_swap_approvals(struct ledger *l, json_t **approvals)
     *approvals = old;
 }
 
-bool book_catch_up(struct ledger *l)
+bool persist_catch_up(struct ledger *l)
 {
     struct failure failure;
-    bool ok = book_begin(l, &failure) && book_save(l, false, &failure);
-    book_end(l);
+    bool ok = persist_begin(l, &failure) && persist_save(l, false, &failure);
+    persist_end(l);
     return ok;
 }
 
-bool book_follow(struct ledger *l)
+bool persist_follow(struct ledger *l)
 {
     struct failure failure;
-    bool ok = book_begin(l, &failure);
-    book_end(l);
+    bool ok = persist_begin(l, &failure);
+    persist_end(l);
     return ok;
 }

@@ -6,7 +6,7 @@
  * that has more than audit lines is a revision, and its keys start with its number:
  *
  *     r/NUMBER/topic/NAME, r/NUMBER/{cluster,locks,permits}    deleted when next written
- *     r/NUMBER/~head                                           deleted BOOK_HEADS revisions on
+ *     r/NUMBER/~head                                           deleted PERSIST_HEADS revisions on
  *
  * So the keys after an instance's last head are just what it has not seen, at any size of ledger.
  * Each head has a random stamp. An instance that misses its own is in doubt: the store was wiped
@@ -20,20 +20,20 @@
 #include "shadow/ledger/ledger_internal.h"
 
 enum {
-    BOOK_FORMAT = 1,
-    BOOK_HEADS = 1024,
-    BOOK_KEY_SIZE = 288, /* with the longest name of a topic */
+    PERSIST_FORMAT = 1,
+    PERSIST_HEADS = 1024,
+    PERSIST_KEY_SIZE = 288, /* with the longest name of a topic */
 };
 
-#define BOOK_REVISIONS "r/"
-#define BOOK_TOPIC "topic/"
-#define BOOK_CLUSTER "cluster"
-#define BOOK_LOCKS "locks"
-#define BOOK_PERMITS "permits"
-#define BOOK_HEAD "~head"
-#define BOOK_AUDIT_KEY slice_of("~audit") /* where the audit log ends; the last key of all */
+#define PERSIST_REVISIONS "r/"
+#define PERSIST_TOPIC "topic/"
+#define PERSIST_CLUSTER "cluster"
+#define PERSIST_LOCKS "locks"
+#define PERSIST_PERMITS "permits"
+#define PERSIST_HEAD "~head"
+#define PERSIST_AUDIT_KEY slice_of("~audit") /* where the audit log ends; the last key of all */
 
-struct book {
+struct persist {
     pthread_mutex_t lock;
     pthread_cond_t tried;
     bool was_tried;      /* to open the store */
@@ -56,14 +56,14 @@ struct book {
 
 /* persist.c */
 
-struct slice book_key(char key[BOOK_KEY_SIZE], int64_t revision, const char *kind,
-                      const char *name);
+struct slice persist_key(char key[PERSIST_KEY_SIZE], int64_t revision, const char *kind,
+                         const char *name);
 
 /* Closes the store and says why. Returns false. */
-bool book_fail(struct ledger *l, const struct failure *failure);
+bool persist_fail(struct ledger *l, const struct failure *failure);
 
 /* persist_read.c: brings memory and the claim up to date. */
-MUST_USE bool book_read(struct ledger *l, struct failure *failure);
+MUST_USE bool persist_read(struct ledger *l, struct failure *failure);
 
 /* persist_write.c: one try at committing what is unsaved, with at most `most` topics. */
-MUST_USE enum store_result book_write(struct ledger *l, size_t most, struct failure *failure);
+MUST_USE enum store_result persist_write(struct ledger *l, size_t most, struct failure *failure);

@@ -68,7 +68,7 @@ static void take_permits(struct ledger *l, const json_t *stored, bool in_doubt)
 static void take_dropped(struct ledger *l, json_t *dropped)
 {
     for (void *i = json_object_iter(dropped); i != NULL; i = json_object_iter_next(dropped, i)) {
-        struct entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
+        struct catalog_entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
         if (e == NULL || e->revision == 0 ||
             e->revision > json_integer_value(json_object_iter_value(i))) {
             continue;
@@ -77,7 +77,7 @@ static void take_dropped(struct ledger *l, json_t *dropped)
         if (!guard_locks_hold_cluster(l->locks)) {
             catalog_remove(&l->catalog, e);
         } else { /* an operator's revision may be pointing to it */
-            entry_fini(e);
+            catalog_entry_fini(e);
             catalog_classify(&l->catalog, e, NULL);
         }
     }
@@ -86,25 +86,25 @@ static void take_dropped(struct ledger *l, json_t *dropped)
 static bool take_value(struct reading *r, struct slice kind, int64_t revision, json_t *value)
 {
     struct ledger *l = r->ledger;
-    if (slice_starts_with(kind, slice_of(BOOK_TOPIC))) {
+    if (slice_starts_with(kind, slice_of(PERSIST_TOPIC))) {
         r->records++;
         return catalog_take_entry(&l->catalog, value, revision, r->in_doubt, &r->moment,
                                   r->failure);
     }
-    if (slice_is(kind, BOOK_PERMITS)) {
-        l->book->permits_revision = revision;
+    if (slice_is(kind, PERSIST_PERMITS)) {
+        l->persist->permits_revision = revision;
         take_permits(l, value, r->in_doubt);
-    } else if (slice_is(kind, BOOK_LOCKS)) {
-        l->book->locks_revision = revision;
+    } else if (slice_is(kind, PERSIST_LOCKS)) {
+        l->persist->locks_revision = revision;
         json_decref(r->locks);
         r->locks = json_incref(value);
-    } else if (slice_is(kind, BOOK_CLUSTER)) {
-        l->book->cluster_revision = revision;
+    } else if (slice_is(kind, PERSIST_CLUSTER)) {
+        l->persist->cluster_revision = revision;
         if (l->is_shared) {
             catalog_take_cluster(&l->catalog, value, &r->moment);
         }
-    } else if (slice_is(kind, BOOK_HEAD)) {
-        if (field_number(value, "format") > BOOK_FORMAT) {
+    } else if (slice_is(kind, PERSIST_HEAD)) {
+        if (field_number(value, "format") > PERSIST_FORMAT) {
             return failure_set(r->failure, "it was written by a newer holdfast");
         }
         if (!r->is_whole) {
@@ -119,19 +119,19 @@ static bool take_value(struct reading *r, struct slice kind, int64_t revision, j
 
 static bool take_key(struct reading *r, struct slice key, json_t *value)
 {
-    struct book *b = r->ledger->book;
+    struct persist *b = r->ledger->persist;
     struct slice kind = key;
     int64_t revision = 0;
     slice_split(&kind, '/');
-    bool is_numbered = slice_starts_with(key, slice_of(BOOK_REVISIONS)) &&
+    bool is_numbered = slice_starts_with(key, slice_of(PERSIST_REVISIONS)) &&
                        slice_to_int64(slice_split(&kind, '/'), &revision) && revision > 0 &&
                        revision < INT64_MAX / 2;
     if (!r->has_place) {
-        r->has_place = revision == b->revision && slice_is(kind, BOOK_HEAD) &&
+        r->has_place = revision == b->revision && slice_is(kind, PERSIST_HEAD) &&
                        field_number(value, "stamp") == b->stamp;
         return true;
     }
-    if (slice_equal(key, BOOK_AUDIT_KEY)) {
+    if (slice_equal(key, PERSIST_AUDIT_KEY)) {
         json_decref(r->audit_head);
         r->audit_head = json_incref(value);
         return true;
@@ -164,7 +164,7 @@ static bool on_entry(void *context, struct slice key, struct slice bytes)
  * make another cluster the recorded one. */
 static bool take_identity(struct ledger *l, const json_t *head, struct failure *failure)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     struct catalog *c = &l->catalog;
     struct uuid key;
     if (!uuid_parse(slice_of(field_text(head, "id_key")), &key)) {
@@ -209,11 +209,11 @@ static void take_audit_head(struct ledger *l, json_t *stored)
 
 static void begin_whole(struct ledger *l)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     b->revision = b->stamp = b->cluster_revision = b->permits_revision = b->locks_revision = 0;
     b->is_verified = false;
     pthread_mutex_lock(&l->memory);
-    for (struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+    for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         e->revision = 0;
     }
     json_decref(l->catalog.dropped);
@@ -227,16 +227,16 @@ static void end_whole(const struct reading *r)
     struct ledger *l = r->ledger;
     struct catalog *c = &l->catalog;
     pthread_mutex_lock(&l->memory);
-    for (struct entry *e = c->entries; e != NULL; e = entry_next(e)) {
-        if (e->revision == 0 && entry_has_record(e)) {
+    for (struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
+        if (e->revision == 0 && catalog_entry_has_record(e)) {
             catalog_mark_unsaved(c, e);
         }
     }
-    if (l->book->permits_revision == 0) {
+    if (l->persist->permits_revision == 0) {
         take_permits(l, NULL, true);
     }
     c->cluster_is_unsaved |=
-        l->is_shared && l->book->cluster_revision == 0 && c->live_cluster_id != NULL;
+        l->is_shared && l->persist->cluster_revision == 0 && c->live_cluster_id != NULL;
     c->head_is_unsaved |= r->head == NULL;
     l->is_loaded = true;
     pthread_mutex_unlock(&l->memory);
@@ -249,8 +249,8 @@ static bool take_ends(const struct reading *r)
         if (!take_identity(l, r->head, r->failure)) {
             return false;
         }
-        l->book->revision = r->revision;
-        l->book->stamp = field_number(r->head, "stamp");
+        l->persist->revision = r->revision;
+        l->persist->stamp = field_number(r->head, "stamp");
     }
     if (r->locks != NULL || r->is_whole) {
         guard_locks_read(l->locks, r->locks, r->in_doubt);
@@ -265,15 +265,15 @@ static bool take_ends(const struct reading *r)
 /* Everything is read without a claim: keys that move meanwhile move ahead of the reader. */
 static enum store_result read_once(struct ledger *l, struct failure *failure)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     struct reading r = {l, .is_whole = b->is_lost, .in_doubt = b->is_lost && l->is_loaded,
                         .failure = failure};
     const struct settings *settings = ledger_moment(l, &r.moment);
     if (r.is_whole) {
         begin_whole(l);
     }
-    char key[BOOK_KEY_SIZE];
-    struct slice first = book_key(key, b->revision, BOOK_HEAD, "");
+    char key[PERSIST_KEY_SIZE];
+    struct slice first = persist_key(key, b->revision, PERSIST_HEAD, "");
     r.has_place = b->revision == 0;
     enum store_result result =
         r.is_whole
@@ -299,9 +299,9 @@ static enum store_result read_once(struct ledger *l, struct failure *failure)
     return result;
 }
 
-bool book_read(struct ledger *l, struct failure *failure)
+bool persist_read(struct ledger *l, struct failure *failure)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     if (b->is_current) {
         struct store_claim claim;
         if (store_peek(b->store, (struct slice[]){LEDGER_SPACE}, &claim, 1, failure) != STORE_OK) {

@@ -6,7 +6,7 @@
 
 struct writing {
     struct ledger *ledger;
-    struct batch batch;
+    struct store_txn batch;
     int64_t revision;
     json_t *topics;  /* {name: whether it has a record} */
     json_t *dropped; /* or NULL */
@@ -21,12 +21,12 @@ struct writing {
 /* Moves a key to this revision. `value` is taken over, and NULL only deletes. */
 static void move(struct writing *w, int64_t from, const char *kind, const char *name, json_t *value)
 {
-    char key[BOOK_KEY_SIZE];
+    char key[PERSIST_KEY_SIZE];
     if (from > 0) {
-        batch_put(&w->batch, book_key(key, from, kind, name), NULL);
+        store_txn_put(&w->batch, persist_key(key, from, kind, name), NULL);
     }
     if (value != NULL) {
-        batch_put(&w->batch, book_key(key, w->revision, kind, name), value);
+        store_txn_put(&w->batch, persist_key(key, w->revision, kind, name), value);
     }
     json_decref(value);
 }
@@ -38,14 +38,14 @@ static bool collect_topic(struct writing *w)
     struct catalog *c = &l->catalog;
     pthread_mutex_lock(&l->memory);
     char *name = c->unsaved_count > 0 ? c->unsaved[--c->unsaved_count] : NULL;
-    struct entry *e = catalog_find(c, slice_of(name));
+    struct catalog_entry *e = catalog_find(c, slice_of(name));
     bool is_unsaved = e != NULL && e->is_unsaved;
     int64_t from = is_unsaved ? e->revision : 0;
     json_t *value = NULL;
     if (is_unsaved) {
         e->is_unsaved = false;
     }
-    if (is_unsaved && entry_has_record(e)) {
+    if (is_unsaved && catalog_entry_has_record(e)) {
         e->record.born_at_ms = e->record.born_at_ms != 0 ? e->record.born_at_ms : clock_unix_ms();
         value = catalog_write_entry(e, c->shares_sightings);
     }
@@ -56,7 +56,7 @@ static bool collect_topic(struct writing *w)
         json_object_set_new(w->topics, name, json_boolean(value != NULL));
     }
     if (value != NULL) {
-        move(w, from, BOOK_TOPIC, name, value);
+        move(w, from, PERSIST_TOPIC, name, value);
     } else if (from != 0) {
         w->dropped = w->dropped != NULL ? w->dropped : json_object();
         field_set_number(w->dropped, name, from);
@@ -83,10 +83,10 @@ static void collect_rest(struct writing *w)
 
     w->has_cluster = cluster != NULL;
     if (cluster != NULL) {
-        move(w, l->book->cluster_revision, BOOK_CLUSTER, "", cluster);
+        move(w, l->persist->cluster_revision, PERSIST_CLUSTER, "", cluster);
     }
     if (w->permits != NULL) {
-        move(w, l->book->permits_revision, BOOK_PERMITS, "", json_incref(w->permits));
+        move(w, l->persist->permits_revision, PERSIST_PERMITS, "", json_incref(w->permits));
     }
 }
 
@@ -97,14 +97,14 @@ static void collect_head(struct writing *w)
     char key_text[UUID_TEXT_SIZE];
     json_t *head = json_object();
     w->stamp = (int64_t)(random_u64() >> 1 | 1);
-    w->born_at_ms = l->book->born_at_ms != 0 ? l->book->born_at_ms : clock_unix_ms();
-    field_set_number(head, "format", BOOK_FORMAT);
+    w->born_at_ms = l->persist->born_at_ms != 0 ? l->persist->born_at_ms : clock_unix_ms();
+    field_set_number(head, "format", PERSIST_FORMAT);
     field_set_number(head, "stamp", w->stamp);
     field_set_number(head, "born_at", w->born_at_ms);
     for (void *i = json_object_iter(w->dropped); i != NULL;
          i = json_object_iter_next(w->dropped, i)) {
-        move(w, json_integer_value(json_object_iter_value(i)), BOOK_TOPIC, json_object_iter_key(i),
-             NULL);
+        move(w, json_integer_value(json_object_iter_value(i)), PERSIST_TOPIC,
+             json_object_iter_key(i), NULL);
     }
     json_object_set(head, "dropped", w->dropped);
 
@@ -116,7 +116,7 @@ static void collect_head(struct writing *w)
     field_set_number(head, "metadata_offset", l->catalog.metadata_offset);
     json_object_set_new(head, "scanned", json_boolean(l->catalog.was_scanned));
     pthread_mutex_unlock(&l->memory);
-    move(w, w->revision - BOOK_HEADS, BOOK_HEAD, "", head);
+    move(w, w->revision - PERSIST_HEADS, PERSIST_HEAD, "", head);
 }
 
 static void collect_audit(struct writing *w)
@@ -132,7 +132,7 @@ static void collect_audit(struct writing *w)
     }
     json_t *head = json_pack("{s:I,s:o,s:O}", "seq", (json_int_t)audit.seq, "ends", ends,
                              "journals", audit.journals);
-    batch_put(&w->batch, BOOK_AUDIT_KEY, head);
+    store_txn_put(&w->batch, PERSIST_AUDIT_KEY, head);
     json_decref(head);
 }
 
@@ -140,10 +140,10 @@ static void collect_audit(struct writing *w)
 static void note_saved(struct writing *w)
 {
     struct ledger *l = w->ledger;
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     for (void *i = json_object_iter(w->topics); i != NULL;
          i = json_object_iter_next(w->topics, i)) {
-        struct entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
+        struct catalog_entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
         bool is_stored = json_is_true(json_object_iter_value(i));
         if (e != NULL) {
             e->revision = is_stored ? w->revision : 0;
@@ -173,7 +173,7 @@ static void note_unsaved(struct writing *w)
     struct catalog *c = &l->catalog;
     for (void *i = json_object_iter(w->topics); i != NULL;
          i = json_object_iter_next(w->topics, i)) {
-        struct entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
+        struct catalog_entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
         if (e != NULL) {
             catalog_mark_unsaved(c, e);
             json_object_del(w->dropped, e->name);
@@ -189,9 +189,9 @@ static void note_unsaved(struct writing *w)
     l->permits_are_unsaved |= w->permits != NULL;
 }
 
-enum store_result book_write(struct ledger *l, size_t most, struct failure *failure)
+enum store_result persist_write(struct ledger *l, size_t most, struct failure *failure)
 {
-    struct book *b = l->book;
+    struct persist *b = l->persist;
     struct writing w = {l, .revision = b->revision + 1, .topics = json_object()};
     CHECK(b->store != NULL && b->is_current);
     collect_rest(&w);
@@ -202,7 +202,7 @@ enum store_result book_write(struct ledger *l, size_t most, struct failure *fail
     /* A lock is freed with the last of the records that were changed under it. */
     w.has_locks = !has_more && guard_locks_are_unsaved(l->locks);
     if (w.has_locks) {
-        move(&w, b->locks_revision, BOOK_LOCKS, "", guard_locks_write(l->locks));
+        move(&w, b->locks_revision, PERSIST_LOCKS, "", guard_locks_write(l->locks));
     }
     bool is_revision = w.has_head || w.batch.count > 0 || w.dropped != NULL;
     if (is_revision) {
@@ -222,7 +222,7 @@ enum store_result book_write(struct ledger *l, size_t most, struct failure *fail
         note_saved(&w);
     }
     pthread_mutex_unlock(&l->memory);
-    batch_fini(&w.batch);
+    store_txn_fini(&w.batch);
     json_decref(w.topics);
     json_decref(w.dropped);
     json_decref(w.permits);

@@ -23,21 +23,21 @@ struct tally {
     UT_hash_handle hh;
 };
 
-struct tallies {
+struct produce_counters {
     pthread_mutex_t lock;
     struct tally *all;
     struct metric *crowded;
 };
 
-struct tallies *tallies_new(struct metrics *metrics)
+struct produce_counters *produce_counters_new(struct metrics *metrics)
 {
-    struct tallies *t = mem_alloc(sizeof *t);
+    struct produce_counters *t = mem_alloc(sizeof *t);
     pthread_mutex_init(&t->lock, NULL);
     t->crowded = metrics_limit(metrics, "audit.clients");
     return t;
 }
 
-void tallies_free(struct tallies *t)
+void produce_counters_free(struct produce_counters *t)
 {
     struct tally *tally = t->all;
     HASH_CLEAR(hh, t->all);
@@ -52,10 +52,11 @@ void tallies_free(struct tallies *t)
 }
 
 /* NULL if there is no such tally and there are `most` already. */
-static struct tally *find(struct tallies *t, enum tally_kind kind, struct actor actor, size_t most)
+static struct tally *find(struct produce_counters *t, enum tally_kind kind, struct actor actor,
+                          size_t most)
 {
     json_t *json = audit_line(verdicts[kind]);
-    lines_set_actor(json, &actor);
+    audit_format_set_actor(json, &actor);
     char *line = field_encode(json);
     json_decref(json);
 
@@ -72,7 +73,8 @@ static struct tally *find(struct tallies *t, enum tally_kind kind, struct actor 
     return tally;
 }
 
-struct metric *tallies_find(struct tallies *t, enum tally_kind kind, const struct actor *actor)
+struct metric *produce_counters_find(struct produce_counters *t, enum tally_kind kind,
+                                     const struct actor *actor)
 {
     struct tally *tally = find(t, kind, *actor, CLIENTS_MAX);
     if (tally == NULL) {
@@ -85,7 +87,7 @@ struct metric *tallies_find(struct tallies *t, enum tally_kind kind, const struc
     return &tally->counter;
 }
 
-void tallies_drain(struct tallies *t, struct audit *audit, int64_t unix_ms)
+void produce_counters_drain(struct produce_counters *t, struct audit *audit, int64_t unix_ms)
 {
     pthread_mutex_lock(&t->lock);
     struct tally *tally = t->all;

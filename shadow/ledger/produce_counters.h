@@ -11,11 +11,12 @@
 #include "shadow/audit/audit.h"
 #include "shadow/ledger/ledger.h"
 
-struct tallies *tallies_new(struct metrics *metrics);
-void tallies_free(struct tallies *t);
+struct produce_counters *produce_counters_new(struct metrics *metrics);
+void produce_counters_free(struct produce_counters *t);
 
-/* The counter lives until tallies_free. */
-struct metric *tallies_find(struct tallies *t, enum tally_kind kind, const struct actor *actor);
+/* The counter lives until produce_counters_free. */
+struct metric *produce_counters_find(struct produce_counters *t, enum tally_kind kind,
+                                     const struct actor *actor);
 
 /* Moves all counts into the audit log. */
-void tallies_drain(struct tallies *t, struct audit *audit, int64_t unix_ms);
+void produce_counters_drain(struct produce_counters *t, struct audit *audit, int64_t unix_ms);

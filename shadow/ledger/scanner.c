@@ -37,7 +37,7 @@ static const struct metric_family looks = {
     "Topics whose configuration and offsets this instance's watcher asked for.",
     {0}};
 
-struct watcher {
+struct scanner {
     struct ledger *ledger;
     struct thread thread;
     struct task hurry;
@@ -60,7 +60,7 @@ struct watcher {
 
 /* What the watcher saw, on its way to the catalog through the clerk. */
 struct report {
-    struct turn turn;
+    struct lock_waiter turn;
     struct cluster_snapshot survey;
     const struct cluster_facts *cluster;
     uint64_t began_ms;
@@ -76,9 +76,9 @@ struct plan {
     bool ends_pass;
 };
 
-struct watcher *watcher_new(struct ledger *l)
+struct scanner *scanner_new(struct ledger *l)
 {
-    struct watcher *w = mem_alloc(sizeof *w);
+    struct scanner *w = mem_alloc(sizeof *w);
     w->ledger = l;
     thread_init(&w->thread);
     sem_init(&w->deleted_read, 0, 0);
@@ -88,7 +88,7 @@ struct watcher *watcher_new(struct ledger *l)
     return w;
 }
 
-void watcher_free(struct watcher *w)
+void scanner_free(struct scanner *w)
 {
     sem_destroy(&w->deleted_read);
     thread_fini(&w->thread);
@@ -107,28 +107,28 @@ static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *
     survey->topic_count = kept;
 }
 
-static bool take_report(struct turn *turn)
+static bool take_report(struct lock_waiter *turn)
 {
     struct report *r = CONTAINER_OF(turn, struct report, turn);
     struct ledger *l = turn->ledger;
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     m.now_ms = r->began_ms;
-    (void)!book_begin(l, &(struct failure){""});
+    (void)!persist_begin(l, &(struct failure){""});
     leave_out_changing(l, &r->survey);
     pthread_mutex_lock(&l->memory);
     catalog_observe(&l->catalog, &r->survey, r->cluster, &m);
     catalog_trim(&l->catalog, CATALOG_GONE_MAX);
     pthread_mutex_unlock(&l->memory);
-    book_end(l);
+    persist_end(l);
     settings_release(settings);
-    book_catch_up(l);
+    persist_catch_up(l);
     r->was_taken = true;
     sem_post(&r->done);
     return false;
 }
 
-static void refuse_report(struct turn *turn, const struct failure *failure)
+static void refuse_report(struct lock_waiter *turn, const struct failure *failure)
 {
     struct report *r = CONTAINER_OF(turn, struct report, turn);
     *r->failure = *failure;
@@ -136,11 +136,12 @@ static void refuse_report(struct turn *turn, const struct failure *failure)
 }
 
 /* Between a change's forwarding and its answer, its effect would be taken for drift. */
-static bool hand_in(struct watcher *w, struct report *r)
+static bool hand_in(struct scanner *w, struct report *r)
 {
-    r->turn = (struct turn){.only_looks = true, .take = take_report, .refuse = refuse_report};
+    r->turn =
+        (struct lock_waiter){.only_looks = true, .take = take_report, .refuse = refuse_report};
     sem_init(&r->done, 0, 0);
-    clerk_queue(w->ledger, &r->turn);
+    lock_queue_queue(w->ledger, &r->turn);
     while (sem_wait(&r->done) != 0) {
         /* a signal */
     }
@@ -168,8 +169,9 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
             continue;
         }
         pthread_mutex_lock(&l->memory);
-        const struct entry *e = catalog_find(&l->catalog, slice_of(s->facts.name));
-        struct record r = e != NULL && !e->record.facts.gone ? e->record : (struct record){0};
+        const struct catalog_entry *e = catalog_find(&l->catalog, slice_of(s->facts.name));
+        struct topic_baseline r =
+            e != NULL && !e->record.facts.gone ? e->record : (struct topic_baseline){0};
         bool is_idle = r.marker.timestamp_ms != 0 && e->seen_marker.timestamp_ms != 0 &&
                        has_same_offsets(&r.facts, &s->facts);
         pthread_mutex_unlock(&l->memory);
@@ -179,7 +181,7 @@ static void compare_markers(struct ledger *l, struct cluster_snapshot *survey)
     }
 }
 
-static bool look(struct watcher *w, const char *const *names, size_t count, bool with_cluster,
+static bool look(struct scanner *w, const char *const *names, size_t count, bool with_cluster,
                  struct failure *failure)
 {
     const struct topology *topology = w->ledger->topology;
@@ -189,7 +191,7 @@ static bool look(struct watcher *w, const char *const *names, size_t count, bool
     metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
     bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
               lookup_configs(topology, &r.survey, &arena, failure);
-    if (ok && (with_cluster || evidence_outdates_brokers(w->ledger, &r.survey))) {
+    if (ok && (with_cluster || change_facts_outdates_brokers(w->ledger, &r.survey))) {
         w->cluster_due_ms = r.began_ms + CLUSTER_MS_PER_BROKER * r.survey.node_count;
         if (lookup_cluster(topology, &r.survey, &arena, &cluster, &w->brokers_trouble)) {
             w->brokers_trouble.cause[0] = '\0';
@@ -224,7 +226,7 @@ static uint64_t tick_ms(const struct policy_settings *policy, size_t partitions)
     return partitions / PARTITIONS_PER_MS > TICK_MS ? partitions / PARTITIONS_PER_MS : TICK_MS;
 }
 
-static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure)
+static bool glance(struct scanner *w, uint64_t began_ms, struct failure *failure)
 {
     struct ledger *l = w->ledger;
     struct arena arena = {0};
@@ -239,7 +241,7 @@ static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure
         for (size_t i = 0; i < all.topic_count; i++) {
             if (lookup_is_topic_name(slice_of(all.topics[i].facts.name))) {
                 pthread_mutex_lock(&l->memory);
-                catalog_glance(&l->catalog, &all.topics[i], &m);
+                catalog_quick_scan(&l->catalog, &all.topics[i], &m);
                 pthread_mutex_unlock(&l->memory);
             }
             partitions += (size_t)all.topics[i].facts.partition_count;
@@ -252,14 +254,14 @@ static bool glance(struct watcher *w, uint64_t began_ms, struct failure *failure
     return ok;
 }
 
-static struct plan make_plan(struct watcher *w, uint64_t glanced_at_ms, size_t routine_max,
+static struct plan make_plan(struct scanner *w, uint64_t glanced_at_ms, size_t routine_max,
                              struct arena *arena)
 {
     struct ledger *l = w->ledger;
     struct plan plan = {.ends_pass = !w->pass_is_over};
     pthread_mutex_lock(&l->memory);
     plan.names = arena_array(arena, HASH_CNT(by_name, l->catalog.entries) + 1, sizeof *plan.names);
-    for (const struct entry *e = l->catalog.entries; e != NULL; e = entry_next(e)) {
+    for (const struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         if (catalog_wants_look(e, glanced_at_ms, 0)) {
             plan.has_suspects = true;
         } else if (w->pass_is_over || !catalog_wants_look(e, glanced_at_ms, w->pass_began_ms)) {
@@ -276,7 +278,7 @@ static struct plan make_plan(struct watcher *w, uint64_t glanced_at_ms, size_t r
     return plan;
 }
 
-static void end_pass(struct watcher *w)
+static void end_pass(struct scanner *w)
 {
     struct ledger *l = w->ledger;
     pthread_mutex_lock(&l->memory);
@@ -286,7 +288,7 @@ static void end_pass(struct watcher *w)
     struct catalog_counts counts = catalog_count(&l->catalog);
     pthread_mutex_unlock(&l->memory);
     if (!w->has_scanned) {
-        book_catch_up(l);
+        persist_catch_up(l);
         log_info(l->env->log, "scanned the cluster", log_number("topics", (int64_t)counts.live),
                  log_number("drifted", (int64_t)counts.drifted),
                  log_number("ms", (int64_t)(clock_monotonic_ms() - w->pass_began_ms)));
@@ -308,7 +310,7 @@ static void note_metadata_offset(struct ledger *l)
 }
 
 /* After a glance that began at `began_ms`. */
-static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *failure)
+static bool look_as_due(struct scanner *w, uint64_t began_ms, struct failure *failure)
 {
     bool is_awaited = w->waits != NULL;
     if (is_awaited ||
@@ -339,7 +341,7 @@ static bool look_as_due(struct watcher *w, uint64_t began_ms, struct failure *fa
     return ok;
 }
 
-static void end_waits(struct watcher *w)
+static void end_waits(struct scanner *w)
 {
     while (w->waits != NULL) {
         struct scan_wait *wait = w->waits;
@@ -348,7 +350,7 @@ static void end_waits(struct watcher *w)
     }
 }
 
-static void log_trouble(struct watcher *w, const struct failure *trouble)
+static void log_trouble(struct scanner *w, const struct failure *trouble)
 {
     if (trouble != NULL && !w->has_logged_trouble) {
         log_warn(w->ledger->env->log, "cannot keep the ledger fresh",
@@ -362,10 +364,10 @@ static void log_trouble(struct watcher *w, const struct failure *trouble)
 static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
 {
     (void)failure; /* creations are refused with it */
-    sem_post(&CONTAINER_OF(wait, struct watcher, deleted)->deleted_read);
+    sem_post(&CONTAINER_OF(wait, struct scanner, deleted)->deleted_read);
 }
 
-static void watch(struct watcher *w)
+static void watch(struct scanner *w)
 {
     struct ledger *l = w->ledger;
     struct failure failure;
@@ -394,7 +396,7 @@ static void watch(struct watcher *w)
     }
 }
 
-static void look_at_due(struct watcher *w)
+static void look_at_due(struct scanner *w)
 {
     struct ledger *l = w->ledger;
     struct arena arena = {0};
@@ -402,8 +404,8 @@ static void look_at_due(struct watcher *w)
     const char *names[BATCH];
     size_t count = 0;
     pthread_mutex_lock(&l->memory);
-    for (const struct entry *e = l->catalog.entries; e != NULL && count < BATCH;
-         e = entry_next(e)) {
+    for (const struct catalog_entry *e = l->catalog.entries; e != NULL && count < BATCH;
+         e = catalog_entry_next(e)) {
         if (e->look_due_ms != 0) {
             names[count++] = arena_string(&arena, slice_of(e->name));
         }
@@ -418,7 +420,7 @@ static void look_at_due(struct watcher *w)
 
 /* Cut off from the store, an instance would take the others' approved changes for drift. It then
  * keeps up only the counts of in-sync replicas, and only if writes are refused by them. */
-static void follow(struct watcher *w, bool has_store)
+static void follow(struct scanner *w, bool has_store)
 {
     struct failure failure;
     const struct settings *settings = settings_acquire(w->ledger->env->settings);
@@ -432,7 +434,7 @@ static void follow(struct watcher *w, bool has_store)
     }
 }
 
-static void tick(struct watcher *w)
+static void tick(struct scanner *w)
 {
     struct ledger *l = w->ledger;
     pthread_mutex_lock(&l->memory);
@@ -453,8 +455,8 @@ static void tick(struct watcher *w)
 
 static void *run(void *context)
 {
-    struct watcher *w = context;
-    book_follow(w->ledger); /* waits for the records */
+    struct scanner *w = context;
+    persist_follow(w->ledger); /* waits for the records */
     while (!w->thread.is_stopping) {
         uint64_t now_ms = clock_monotonic_ms();
         if (w->waits != NULL || now_ms >= w->next_tick_ms) {
@@ -468,19 +470,19 @@ static void *run(void *context)
     return NULL;
 }
 
-void watcher_start(struct watcher *w)
+void scanner_start(struct scanner *w)
 {
     thread_start(&w->thread, "ledger-watcher", run, w);
 }
 
-void watcher_stop(struct watcher *w)
+void scanner_stop(struct scanner *w)
 {
     thread_stop(&w->thread);
 }
 
 static void on_hurry(struct task *task)
 {
-    struct watcher *w = CONTAINER_OF(task, struct watcher, hurry);
+    struct scanner *w = CONTAINER_OF(task, struct scanner, hurry);
     uint64_t soon_ms = clock_monotonic_ms() + HURRY_MS;
     soon_ms = soon_ms > w->earliest_tick_ms ? soon_ms : w->earliest_tick_ms;
     w->next_tick_ms = soon_ms < w->next_tick_ms ? soon_ms : w->next_tick_ms;
@@ -488,7 +490,7 @@ static void on_hurry(struct task *task)
     w->is_hurried = false;
 }
 
-void watcher_hurry(struct watcher *w)
+void scanner_hurry(struct scanner *w)
 {
     if (!atomic_exchange(&w->is_hurried, true) &&
         !ledger_post(w->ledger, w->thread.mailbox, &w->hurry, on_hurry)) {
@@ -503,7 +505,7 @@ static void on_wait(struct task *task)
     wait->watcher->waits = wait;
 }
 
-void watcher_await_scan(struct watcher *w, struct scan_wait *wait)
+void scanner_await_scan(struct scanner *w, struct scan_wait *wait)
 {
     wait->watcher = w;
     if (!ledger_post(w->ledger, w->thread.mailbox, &wait->task, on_wait)) {

@@ -41,7 +41,7 @@ static const struct metric_family watching = {
 struct snapshot {
     bool is_shared;
     bool is_watching;
-    char watcher_id[INSTANCE_ID_SIZE];
+    char scanner_id[INSTANCE_ID_SIZE];
     bool is_running;
     bool is_loaded;
     bool is_foreign;
@@ -74,7 +74,7 @@ static struct snapshot take_snapshot(struct ledger *l)
         .deleted_topics_trouble = l->deleted_topics_trouble,
         .is_gate_closed = l->closed_gate != NULL,
     };
-    memcpy(s.watcher_id, l->watcher_id, sizeof s.watcher_id);
+    memcpy(s.scanner_id, l->scanner_id, sizeof s.scanner_id);
     pthread_mutex_unlock(&l->memory);
     return s;
 }
@@ -137,14 +137,14 @@ void status_add_warnings(struct ledger *l, json_t *answer)
     json_object_set_new(answer, "warnings", doubts(&s));
 }
 
-json_t *errand_status(struct ledger *l)
+json_t *ledger_command_status(struct ledger *l)
 {
     struct snapshot s = take_snapshot(l);
     json_t *status = json_object();
     json_t *warnings = doubts(&s);
     const char *store = s.store_trouble.cause[0] != '\0' ? "down" : "ok";
     field_set_word(status, "store", s.is_running ? store : "not open");
-    field_set_word(status, "watcher", s.watcher_id);
+    field_set_word(status, "watcher", s.scanner_id);
     field_set_number(status, "topics", (int64_t)s.counts.live);
     field_set_number(status, "weak_topics",
                      (int64_t)(s.counts.live - s.counts.by_level[PROTECTION_SOUND]));

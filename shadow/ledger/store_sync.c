@@ -23,7 +23,7 @@ enum {
     BLIND_MS = 10 * 1000, /* a watcher that cannot see the cluster this long lets another try */
 };
 
-struct courier {
+struct store_sync {
     struct ledger *ledger;
     struct thread thread;
 
@@ -34,22 +34,22 @@ struct courier {
     bool has_lease;
 };
 
-struct courier *courier_new(struct ledger *l)
+struct store_sync *store_sync_new(struct ledger *l)
 {
-    struct courier *c = mem_alloc(sizeof *c);
+    struct store_sync *c = mem_alloc(sizeof *c);
     c->ledger = l;
     thread_init(&c->thread);
     return c;
 }
 
-void courier_free(struct courier *c)
+void store_sync_free(struct store_sync *c)
 {
     thread_fini(&c->thread);
     free(c);
 }
 
 /* `until_ms` is 0 if the lease is not this instance's. */
-static void take_lease(struct courier *c, const struct store_lease *lease, uint64_t until_ms)
+static void take_lease(struct store_sync *c, const struct store_lease *lease, uint64_t until_ms)
 {
     struct ledger *l = c->ledger;
     struct slice note = slice_of(lease->note);
@@ -57,7 +57,7 @@ static void take_lease(struct courier *c, const struct store_lease *lease, uint6
     pthread_mutex_lock(&l->memory);
     bool begins = until_ms != 0 && l->watches_until_ms <= clock_monotonic_ms();
     l->watches_until_ms = until_ms;
-    memcpy(l->watcher_id, lease->holder, sizeof l->watcher_id);
+    memcpy(l->scanner_id, lease->holder, sizeof l->scanner_id);
     if (until_ms == 0 && slice_to_int64(slice_split(&note, ' '), &fresh_ms)) {
         l->pass_began_at_ms = fresh_ms > l->pass_began_at_ms ? fresh_ms : l->pass_began_at_ms;
         failure_set(&l->cluster_trouble, "%s", note.size > 0 ? (const char *)note.data : "");
@@ -70,20 +70,20 @@ static void take_lease(struct courier *c, const struct store_lease *lease, uint6
     }
     c->has_lease = until_ms != 0;
     if (begins) {
-        watcher_hurry(l->watcher);
+        scanner_hurry(l->watcher);
     }
 }
 
-static bool give_up_lease(struct courier *c, struct failure *failure)
+static bool give_up_lease(struct store_sync *c, struct failure *failure)
 {
     struct ledger *l = c->ledger;
     take_lease(c, &(struct store_lease){0}, 0);
-    return store_lease_release(l->book->store, l->env->instance_id, (struct slice[]){WATCHER_LEASE},
-                               1, failure) == STORE_OK;
+    return store_lease_release(l->persist->store, l->env->instance_id,
+                               (struct slice[]){WATCHER_LEASE}, 1, failure) == STORE_OK;
 }
 
 /* With the book begun. */
-static bool bid(struct courier *c, struct failure *failure)
+static bool bid(struct store_sync *c, struct failure *failure)
 {
     struct ledger *l = c->ledger;
     uint64_t now_ms = clock_monotonic_ms();
@@ -101,42 +101,42 @@ static bool bid(struct courier *c, struct failure *failure)
     }
     c->bid_at_ms = now_ms + BID_MS;
     struct store_bid bid = {WATCHER_LEASE, note, .ttl_ms = LEASE_MS};
-    if (store_lease_take(l->book->store, l->env->instance_id, &bid, 1, failure) != STORE_OK) {
+    if (store_lease_take(l->persist->store, l->env->instance_id, &bid, 1, failure) != STORE_OK) {
         return false;
     }
     take_lease(c, &bid.lease, bid.award != STORE_REFUSED ? now_ms + LEASE_MS : 0);
     return true;
 }
 
-static void tick(struct courier *c)
+static void tick(struct store_sync *c)
 {
     struct ledger *l = c->ledger;
     struct failure failure;
     uint64_t now_ms = clock_monotonic_ms();
     bool with_counts = now_ms >= c->counts_at_ms;
     if (with_counts) {
-        tallies_drain(l->tallies, l->audit, clock_unix_ms());
+        produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
     }
-    book_connect(l);
-    bool ok = book_begin(l, &failure);
+    persist_connect(l);
+    bool ok = persist_begin(l, &failure);
     guard_locks_tick(l->locks);
     if (ok && (!guard_locks_want_quiet(l->locks) || now_ms >= c->saved_at_ms + YIELD_MS)) {
-        ok = book_save(l, with_counts, &failure);
+        ok = persist_save(l, with_counts, &failure);
         c->saved_at_ms = now_ms;
     }
     if (with_counts && (!ok || c->saved_at_ms == now_ms)) {
         c->counts_at_ms = now_ms + COUNTS_MS;
     }
     if (ok && l->is_shared && now_ms >= c->bid_at_ms && !bid(c, &failure)) {
-        book_fail(l, &failure);
+        persist_fail(l, &failure);
     }
     audit_expire(l->audit, clock_unix_ms());
-    book_end(l);
+    persist_end(l);
 }
 
 static void *run(void *context)
 {
-    struct courier *c = context;
+    struct store_sync *c = context;
     while (!c->thread.is_stopping) { /* at least once, since others wait for its first try */
         tick(c);
         mailbox_wait(c->thread.mailbox, TICK_MS);
@@ -144,24 +144,24 @@ static void *run(void *context)
     return NULL;
 }
 
-void courier_start(struct courier *c)
+void store_sync_start(struct store_sync *c)
 {
     thread_start(&c->thread, "ledger-courier", run, c);
 }
 
-void courier_stop(struct courier *c)
+void store_sync_stop(struct store_sync *c)
 {
     struct ledger *l = c->ledger;
     thread_stop(&c->thread);
 
     struct failure failure;
-    tallies_drain(l->tallies, l->audit, clock_unix_ms());
+    produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
     if (!l->is_shared) { /* Redis might keep a stop waiting */
-        book_connect(l);
+        persist_connect(l);
     }
-    if (book_begin(l, &failure) && book_save(l, true, &failure) && c->has_lease) {
+    if (persist_begin(l, &failure) && persist_save(l, true, &failure) && c->has_lease) {
         (void)!give_up_lease(c, &failure);
     }
-    book_close(l->book);
-    book_end(l);
+    persist_close(l->persist);
+    persist_end(l);
 }

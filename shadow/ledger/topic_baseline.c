@@ -3,14 +3,14 @@
 #include "policy/setting_table.h"
 #include "shadow/ledger/json_fields.h"
 
-void record_free_facts(struct topic_facts *owned)
+void topic_baseline_free_facts(struct topic_facts *owned)
 {
     free((char *)owned->name);
     free(owned->partitions);
     *owned = (struct topic_facts){0};
 }
 
-void record_assign_facts(struct topic_facts *owned, const struct topic_facts *from)
+void topic_baseline_assign_facts(struct topic_facts *owned, const struct topic_facts *from)
 {
     struct topic_facts next = *from;
     next.name = mem_string(from->name);
@@ -19,11 +19,11 @@ void record_assign_facts(struct topic_facts *owned, const struct topic_facts *fr
         next.partitions = mem_array(count, sizeof *next.partitions);
         memcpy(next.partitions, from->partitions, count * sizeof *next.partitions);
     }
-    record_free_facts(owned);
+    topic_baseline_free_facts(owned);
     *owned = next;
 }
 
-struct topic_facts record_lend_facts(const struct topic_facts *facts, struct arena *arena)
+struct topic_facts topic_baseline_lend_facts(const struct topic_facts *facts, struct arena *arena)
 {
     struct topic_facts lent = *facts;
     lent.name = arena_string(arena, slice_of(facts->name));
@@ -35,23 +35,23 @@ struct topic_facts record_lend_facts(const struct topic_facts *facts, struct are
     return lent;
 }
 
-void record_fini(struct record *r)
+void topic_baseline_fini(struct topic_baseline *r)
 {
-    record_free_facts(&r->facts);
+    topic_baseline_free_facts(&r->facts);
     json_decref(r->others);
-    *r = (struct record){0};
+    *r = (struct topic_baseline){0};
 }
 
-struct record record_copy(const struct record *r)
+struct topic_baseline topic_baseline_copy(const struct topic_baseline *r)
 {
-    struct record copy = *r;
+    struct topic_baseline copy = *r;
     copy.facts = (struct topic_facts){0};
-    record_assign_facts(&copy.facts, &r->facts);
+    topic_baseline_assign_facts(&copy.facts, &r->facts);
     json_incref(copy.others);
     return copy;
 }
 
-bool record_same_settings(const struct topic_facts *a, const struct topic_facts *b)
+bool topic_baseline_same_settings(const struct topic_facts *a, const struct topic_facts *b)
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (config_get(&a->config, s) != config_get(&b->config, s) &&
@@ -71,7 +71,8 @@ static struct partition_facts *unknown_offsets(int32_t count)
     return partitions;
 }
 
-void record_revise(struct record *r, const struct topic_facts *facts, bool is_same_log)
+void topic_baseline_revise(struct topic_baseline *r, const struct topic_facts *facts,
+                           bool is_same_log)
 {
     struct topic_facts next = *facts;
     next.name = mem_string(facts->name);
@@ -88,18 +89,19 @@ void record_revise(struct record *r, const struct topic_facts *facts, bool is_sa
         r->marker = (struct log_marker){0};
         r->is_replaced = false;
     }
-    record_free_facts(&r->facts);
+    topic_baseline_free_facts(&r->facts);
     r->facts = next;
 }
 
-struct topic_facts record_baseline(const struct record *r)
+struct topic_facts topic_baseline_baseline(const struct topic_baseline *r)
 {
     struct topic_facts baseline = r->facts;
     baseline.partitions = NULL;
     return baseline;
 }
 
-bool record_take_offsets(struct record *r, const struct topic_facts *live, int64_t unix_ms)
+bool topic_baseline_take_offsets(struct topic_baseline *r, const struct topic_facts *live,
+                                 int64_t unix_ms)
 {
     struct topic_facts *kept = &r->facts;
     bool moved = false;
@@ -124,7 +126,7 @@ bool record_take_offsets(struct record *r, const struct topic_facts *live, int64
     return moved;
 }
 
-json_t *record_write_keys(uint64_t settings)
+json_t *topic_baseline_write_keys(uint64_t settings)
 {
     json_t *keys = json_array();
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
@@ -144,7 +146,7 @@ static void set_unless_empty(json_t *object, const char *key, json_t *member)
 }
 
 /* An inherited value that is Kafka's built-in default goes without saying. */
-static void write_config(const struct record *r, json_t *object)
+static void write_config(const struct topic_baseline *r, json_t *object)
 {
     const struct config built_in = {0};
     json_t *overrides = json_object();
@@ -156,7 +158,7 @@ static void write_config(const struct record *r, json_t *object)
             json_object_set_new(overrides, setting_key(s),
                                 json_string(setting_format(s, value, text)));
         } else if (config_is_unknown(&r->facts.config, s) && setting_row(s)->universal) {
-            json_object_set_new(inherited, setting_key(s), json_string(RECORD_UNKNOWN));
+            json_object_set_new(inherited, setting_key(s), json_string(TOPIC_BASELINE_UNKNOWN));
         } else if (value != config_get(&built_in, s)) {
             json_object_set_new(inherited, setting_key(s),
                                 json_string(setting_format(s, value, text)));
@@ -169,13 +171,13 @@ static void write_config(const struct record *r, json_t *object)
     set_unless_empty(object, "inherited", inherited);
 }
 
-static void write_history(const struct record *r, json_t *object)
+static void write_history(const struct topic_baseline *r, json_t *object)
 {
     if (!r->facts.may_be_misread) {
-        field_set_number(object, "format", RECORD_LIST_FORMAT);
+        field_set_number(object, "format", TOPIC_BASELINE_LIST_FORMAT);
     }
     if (r->facts.config.unknown != 0) {
-        json_object_set_new(object, "unknown", record_write_keys(r->facts.config.unknown));
+        json_object_set_new(object, "unknown", topic_baseline_write_keys(r->facts.config.unknown));
     }
     if (r->facts.partitions != NULL) {
         json_t *offsets = json_array();
@@ -209,7 +211,7 @@ static void write_history(const struct record *r, json_t *object)
     }
 }
 
-json_t *record_write(const struct record *r, enum record_form form)
+json_t *topic_baseline_write(const struct topic_baseline *r, enum topic_baseline_form form)
 {
     json_t *object = json_object();
     char id[UUID_TEXT_SIZE];
@@ -226,7 +228,7 @@ json_t *record_write(const struct record *r, enum record_form form)
     field_set_number(object, "partitions", r->facts.partition_count);
     field_set_number(object, "replicas", r->facts.replicas);
     write_config(r, object);
-    if (form == RECORD_STORED) {
+    if (form == TOPIC_BASELINE_STORED) {
         write_history(r, object);
     }
     return object;

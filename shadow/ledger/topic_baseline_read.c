@@ -14,13 +14,14 @@ static const char *const topic_keys[] = {
 static const char *const document_keys[] = {"format", "cluster_id", "topics", NULL};
 
 /* For `return failure_set(at(mistake, value), ...)`. */
-static struct failure *at(struct record_mistake *mistake, const json_t *where)
+static struct failure *at(struct topic_baseline_mistake *mistake, const json_t *where)
 {
     mistake->where = where;
     return &mistake->failure;
 }
 
-static bool check_keys(json_t *object, const char *const *known, struct record_mistake *mistake)
+static bool check_keys(json_t *object, const char *const *known,
+                       struct topic_baseline_mistake *mistake)
 {
     const char *key = NULL;
     json_t *value = NULL;
@@ -45,7 +46,7 @@ static bool check_keys(json_t *object, const char *const *known, struct record_m
 }
 
 static bool read_count(const json_t *object, const char *key, int32_t most, int32_t *count,
-                       struct record_mistake *mistake)
+                       struct topic_baseline_mistake *mistake)
 {
     const json_t *member = json_object_get(object, key);
     if (member == NULL) {
@@ -62,7 +63,7 @@ static bool read_count(const json_t *object, const char *key, int32_t most, int3
 }
 
 static bool read_flag(const json_t *object, const char *key, bool *flag,
-                      struct record_mistake *mistake)
+                      struct topic_baseline_mistake *mistake)
 {
     const json_t *member = json_object_get(object, key);
     *flag = json_is_true(member) || strcmp(field_text(object, key), "true") == 0;
@@ -72,7 +73,7 @@ static bool read_flag(const json_t *object, const char *key, bool *flag,
 }
 
 static bool read_identity(const json_t *object, struct topic_facts *facts,
-                          struct record_mistake *mistake)
+                          struct topic_baseline_mistake *mistake)
 {
     const json_t *name = json_object_get(object, "name");
     const json_t *id = json_object_get(object, "id");
@@ -89,8 +90,8 @@ static bool read_identity(const json_t *object, struct topic_facts *facts,
            failure_set(at(mistake, id), "id must be a topic id as Kafka shows it, or be left out");
 }
 
-static bool read_setting(struct record *r, const char *key, json_t *value, bool is_override,
-                         struct record_mistake *mistake)
+static bool read_setting(struct topic_baseline *r, const char *key, json_t *value, bool is_override,
+                         struct topic_baseline_mistake *mistake)
 {
     struct slice text = slice_of(json_string_value(value));
     enum setting s = SETTING_COUNT;
@@ -113,7 +114,7 @@ static bool read_setting(struct record *r, const char *key, json_t *value, bool 
     if (config_has(&r->facts.config, s)) {
         return failure_set(at(mistake, value), "%s is under both config and inherited", key);
     }
-    if (!is_override && slice_is(text, RECORD_UNKNOWN)) {
+    if (!is_override && slice_is(text, TOPIC_BASELINE_UNKNOWN)) {
         config_set_unknown(&r->facts.config, s);
         return true;
     }
@@ -126,8 +127,8 @@ static bool read_setting(struct record *r, const char *key, json_t *value, bool 
     return true;
 }
 
-static bool read_level(json_t *object, const char *level, bool is_override, struct record *r,
-                       struct record_mistake *mistake)
+static bool read_level(json_t *object, const char *level, bool is_override,
+                       struct topic_baseline *r, struct topic_baseline_mistake *mistake)
 {
     json_t *settings = json_object_get(object, level);
     if (settings != NULL && !json_is_object(settings)) {
@@ -144,7 +145,7 @@ static bool read_level(json_t *object, const char *level, bool is_override, stru
     return true;
 }
 
-void record_read_unknown(const json_t *keys, struct config *config)
+void topic_baseline_read_unknown(const json_t *keys, struct config *config)
 {
     for (size_t i = 0; i < json_array_size(keys); i++) {
         enum setting s = SETTING_COUNT;
@@ -155,10 +156,11 @@ void record_read_unknown(const json_t *keys, struct config *config)
     }
 }
 
-static bool read_history(const json_t *object, struct record *r, struct record_mistake *mistake)
+static bool read_history(const json_t *object, struct topic_baseline *r,
+                         struct topic_baseline_mistake *mistake)
 {
-    r->facts.may_be_misread = field_number(object, "format") < RECORD_LIST_FORMAT;
-    record_read_unknown(json_object_get(object, "unknown"), &r->facts.config);
+    r->facts.may_be_misread = field_number(object, "format") < TOPIC_BASELINE_LIST_FORMAT;
+    topic_baseline_read_unknown(json_object_get(object, "unknown"), &r->facts.config);
     r->offsets_at_ms = field_number(object, "offsets_at");
     r->facts.recreated_at_ms = field_number(object, "recreated_at");
     r->gone_at_ms = field_number(object, "gone_at");
@@ -192,34 +194,34 @@ static bool read_history(const json_t *object, struct record *r, struct record_m
     return true;
 }
 
-bool record_read(json_t *object, enum record_form form, struct record *r,
-                 struct record_mistake *mistake)
+bool topic_baseline_read(json_t *object, enum topic_baseline_form form, struct topic_baseline *r,
+                         struct topic_baseline_mistake *mistake)
 {
-    *r = (struct record){0};
+    *r = (struct topic_baseline){0};
     if (!json_is_object(object)) {
         return failure_set(at(mistake, object),
                            "a topic must have a name, partitions and replicas");
     }
-    bool ok = (form == RECORD_STORED || check_keys(object, topic_keys, mistake)) &&
+    bool ok = (form == TOPIC_BASELINE_STORED || check_keys(object, topic_keys, mistake)) &&
               read_identity(object, &r->facts, mistake) &&
               read_flag(object, "gone", &r->facts.gone, mistake) &&
               read_flag(object, "internal", &r->is_internal, mistake) &&
-              read_count(object, "partitions", RECORD_PARTITIONS_MAX, &r->facts.partition_count,
-                         mistake) &&
+              read_count(object, "partitions", TOPIC_BASELINE_PARTITIONS_MAX,
+                         &r->facts.partition_count, mistake) &&
               read_count(object, "replicas", INT16_MAX, &r->facts.replicas, mistake) &&
               read_level(object, "config", true, r, mistake) &&
               read_level(object, "inherited", false, r, mistake) &&
-              (form == RECORD_PORTABLE || read_history(object, r, mistake));
+              (form == TOPIC_BASELINE_PORTABLE || read_history(object, r, mistake));
     if (!ok && r->facts.name != NULL) {
         failure_wrap(&mistake->failure, "topic %s", r->facts.name);
     }
     if (!ok) {
-        record_fini(r);
+        topic_baseline_fini(r);
     }
     return ok;
 }
 
-static bool read_head(json_t *document, int32_t *format, struct record_mistake *mistake)
+static bool read_head(json_t *document, int32_t *format, struct topic_baseline_mistake *mistake)
 {
     if (!json_is_object(document)) {
         return failure_set(at(mistake, document), "a ledger file has the keys format and topics");
@@ -227,10 +229,10 @@ static bool read_head(json_t *document, int32_t *format, struct record_mistake *
     if (!read_count(document, "format", INT32_MAX, format, mistake)) {
         return false;
     }
-    if (*format > RECORD_LIST_FORMAT) {
+    if (*format > TOPIC_BASELINE_LIST_FORMAT) {
         return failure_set(at(mistake, json_object_get(document, "format")),
                            "this is format %d, and this holdfast reads up to %d", *format,
-                           RECORD_LIST_FORMAT);
+                           TOPIC_BASELINE_LIST_FORMAT);
     }
     const json_t *id = json_object_get(document, "cluster_id");
     if (id != NULL && (!json_is_string(id) || json_string_length(id) > CLUSTER_ID_MAX)) {
@@ -238,16 +240,17 @@ static bool read_head(json_t *document, int32_t *format, struct record_mistake *
                            CLUSTER_ID_MAX);
     }
     const json_t *topics = json_object_get(document, "topics");
-    if (!json_is_array(topics) || json_array_size(topics) > RECORD_LIST_MAX) {
+    if (!json_is_array(topics) || json_array_size(topics) > TOPIC_BASELINE_LIST_MAX) {
         return failure_set(at(mistake, topics != NULL ? topics : document),
-                           "topics must be a list of up to %d topics", RECORD_LIST_MAX);
+                           "topics must be a list of up to %d topics", TOPIC_BASELINE_LIST_MAX);
     }
     return check_keys(document, document_keys, mistake);
 }
 
-bool record_list_read(json_t *document, struct record_list *list, struct record_mistake *mistake)
+bool topic_baseline_list_read(json_t *document, struct topic_baseline_list *list,
+                              struct topic_baseline_mistake *mistake)
 {
-    *list = (struct record_list){0};
+    *list = (struct topic_baseline_list){0};
     int32_t format = 0;
     if (!read_head(document, &format, mistake)) {
         return false;
@@ -260,24 +263,25 @@ bool record_list_read(json_t *document, struct record_list *list, struct record_
     while (ok && list->count < json_array_size(topics)) {
         json_t *topic = json_array_get(topics, list->count);
         const char *name = field_text(topic, "name");
-        ok = record_read(topic, RECORD_PORTABLE, &list->records[list->count++], mistake) &&
+        ok = topic_baseline_read(topic, TOPIC_BASELINE_PORTABLE, &list->records[list->count++],
+                                 mistake) &&
              (json_object_get(names, name) == NULL ||
               failure_set(at(mistake, topic), "topic %s is listed twice", name));
         json_object_set_new(names, name, json_true());
-        list->records[list->count - 1].facts.may_be_misread = format < RECORD_LIST_FORMAT;
+        list->records[list->count - 1].facts.may_be_misread = format < TOPIC_BASELINE_LIST_FORMAT;
     }
     json_decref(names);
     if (!ok) {
-        record_list_fini(list);
+        topic_baseline_list_fini(list);
     }
     return ok;
 }
 
-void record_list_fini(struct record_list *list)
+void topic_baseline_list_fini(struct topic_baseline_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        record_fini(&list->records[i]);
+        topic_baseline_fini(&list->records[i]);
     }
     free(list->records);
-    *list = (struct record_list){0};
+    *list = (struct topic_baseline_list){0};
 }

@@ -2,13 +2,13 @@
 
 #include "shadow/ledger/json_fields.h"
 
-void batch_fini(struct batch *b)
+void store_txn_fini(struct store_txn *b)
 {
     free(b->changes);
     arena_fini(&b->arena);
 }
 
-void batch_put(struct batch *b, struct slice key, const json_t *value)
+void store_txn_put(struct store_txn *b, struct slice key, const json_t *value)
 {
     if (b->count == b->capacity) {
         b->capacity = 2 * b->capacity + 16;

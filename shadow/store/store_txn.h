@@ -7,14 +7,14 @@
 
 #define LEDGER_SPACE slice_of("ledger")
 
-struct batch {
+struct store_txn {
     struct store_change *changes;
     size_t count;
     size_t capacity;
     struct arena arena;
 };
 
-void batch_fini(struct batch *b);
+void store_txn_fini(struct store_txn *b);
 
 /* A NULL value deletes the key. */
-void batch_put(struct batch *b, struct slice key, const json_t *value);
+void store_txn_put(struct store_txn *b, struct slice key, const json_t *value);

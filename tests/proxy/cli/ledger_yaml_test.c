@@ -24,21 +24,21 @@ static void an_export_reads_back_as_the_same_text(void **state)
                                     "  partitions: 1\n"
                                     "  replicas: 1\n";
     struct mistakes mistakes = {0};
-    struct record_list list;
-    struct record_mistake mistake;
+    struct topic_baseline_list list;
+    struct topic_baseline_mistake mistake;
     json_t *document = ledger_yaml_read(slice_of(text), "f", &mistakes);
-    assert_true(record_list_read(document, &list, &mistake));
+    assert_true(topic_baseline_list_read(document, &list, &mistake));
     assert_int_equal(config_get(&list.records[0].facts.config, SETTING_MIN_IN_SYNC), 2);
 
     json_t *exported = json_pack("{s:i,s:[o,o]}", "format", 1, "topics",
-                                 record_write(&list.records[0], RECORD_PORTABLE),
-                                 record_write(&list.records[1], RECORD_PORTABLE));
+                                 topic_baseline_write(&list.records[0], TOPIC_BASELINE_PORTABLE),
+                                 topic_baseline_write(&list.records[1], TOPIC_BASELINE_PORTABLE));
     struct buffer written = {0};
     ledger_yaml_write(exported, &written);
     assert_string_equal(buffer_string(&written), text);
     buffer_fini(&written);
     json_decref(exported);
-    record_list_fini(&list);
+    topic_baseline_list_fini(&list);
     json_decref(document);
 }
 
@@ -46,14 +46,14 @@ static void a_flag_may_be_spelt_as_yaml_allows(void **state)
 {
     (void)state;
     struct mistakes mistakes = {0};
-    struct record_list list;
-    struct record_mistake mistake;
+    struct topic_baseline_list list;
+    struct topic_baseline_mistake mistake;
     json_t *document =
         ledger_yaml_read(slice_of(HEAD TOPIC "  gone: True\n  internal: no\n"), "f", &mistakes);
-    assert_true(record_list_read(document, &list, &mistake));
+    assert_true(topic_baseline_list_read(document, &list, &mistake));
     assert_true(list.records[0].facts.gone);
     assert_false(list.records[0].is_internal);
-    record_list_fini(&list);
+    topic_baseline_list_fini(&list);
     json_decref(document);
 }
 

@@ -58,10 +58,10 @@ static struct totals unsaved(struct audit *a)
 
 static struct audit_head save(struct audit *a, bool is_durable)
 {
-    struct batch batch = {0};
+    struct store_txn batch = {0};
     struct audit_head head = audit_collect(a, &batch);
     audit_saved(a, is_durable);
-    batch_fini(&batch);
+    store_txn_fini(&batch);
     return head;
 }
 
@@ -109,7 +109,7 @@ static void a_full_ring_drops_its_own_oldest_line(void **state)
 {
     struct bench *b = *state;
     uint8_t key[AUDIT_KEY_SIZE];
-    struct batch batch = {0};
+    struct store_txn batch = {0};
     audit_load(b->audit, (struct audit_head){.ends = {7, AUDIT_RING_LINES - 1}});
     add(b->audit, RING_CHANGES, 1, 0);
     add(b->audit, RING_CHANGES, 2, 0);
@@ -118,7 +118,7 @@ static void a_full_ring_drops_its_own_oldest_line(void **state)
     assert_slices_equal(batch.changes[1].key, audit_key(RING_CHANGES, 1, key));
     assert_null(batch.changes[1].value.data);
     assert_true(slice_compare(batch.changes[2].key, batch.changes[0].key) < 0);
-    batch_fini(&batch);
+    store_txn_fini(&batch);
 }
 
 static void a_failed_save_keeps_its_lines_but_not_the_provisional_ones(void **state)
@@ -155,17 +155,18 @@ static void the_journal_adds_only_what_the_store_lacks(void **state)
 static void no_count_is_lost_past_the_limit_on_clients(void **state)
 {
     struct bench *b = *state;
-    struct tallies *tallies = tallies_new(b->metrics);
+    struct produce_counters *tallies = produce_counters_new(b->metrics);
     for (int i = 0; i < 4500; i++) {
         char *name = mem_format("%d", i);
-        metric_add(tallies_find(tallies, TALLY_ACKS_FORCED, &(struct actor){name, name, ""}), 2);
+        metric_add(
+            produce_counters_find(tallies, TALLY_ACKS_FORCED, &(struct actor){name, name, ""}), 2);
         free(name);
     }
-    tallies_drain(tallies, b->audit, 0);
-    tallies_drain(tallies, b->audit, 0);
+    produce_counters_drain(tallies, b->audit, 0);
+    produce_counters_drain(tallies, b->audit, 0);
     assert_int_equal(unsaved(b->audit).lines, 4001);
     assert_int_equal(unsaved(b->audit).count, 9000);
-    tallies_free(tallies);
+    produce_counters_free(tallies);
 }
 
 int main(void)

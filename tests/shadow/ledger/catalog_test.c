@@ -91,7 +91,7 @@ static void pass(struct world *w, struct change change)
 {
     struct moment m = tick(w);
     change.resource.name = change.resource.kind == RESOURCE_TOPIC ? "t" : "";
-    catalog_apply(&w->catalog, &(struct ruling){&change, .result = RESULT_DONE}, &m);
+    catalog_apply(&w->catalog, &(struct change_outcome){&change, .result = RESULT_DONE}, &m);
 }
 
 static void pass_retention(struct world *w, enum resource_kind kind, int64_t days)
@@ -102,7 +102,7 @@ static void pass_retention(struct world *w, enum resource_kind kind, int64_t day
     pass(w, (struct change){CHANGE_EDIT_CONFIG, {.kind = kind}, .edits = &edit, .edit_count = 1});
 }
 
-static struct entry *entry(struct world *w)
+static struct catalog_entry *entry(struct world *w)
 {
     return catalog_find(&w->catalog, slice_of("t"));
 }
@@ -261,9 +261,9 @@ static void offsets_never_go_back_and_belong_to_one_log(void **state)
     SEE(w, 2, 2, .end_offset = 900);
     assert_int_equal(facts_record_count(&entry(w)->record.facts), 55);
 
-    struct record accepted = catalog_as_seen(entry(w), 1);
+    struct topic_baseline accepted = catalog_as_seen(entry(w), 1);
     assert_int_equal(facts_record_count(&accepted.facts), 1800);
-    record_fini(&accepted);
+    topic_baseline_fini(&accepted);
 }
 
 static void an_unchanged_topic_is_not_saved_again(void **state)
@@ -328,7 +328,7 @@ static void only_the_oldest_deleted_topics_are_forgotten(void **state)
 /* As a commit would leave it. */
 static json_t *save(struct world *w)
 {
-    struct record *r = &entry(w)->record;
+    struct topic_baseline *r = &entry(w)->record;
     r->born_at_ms = r->born_at_ms != 0 ? r->born_at_ms : (int64_t)w->now_ms;
     entry(w)->is_unsaved = false;
     return catalog_write_entry(entry(w), true);

@@ -29,7 +29,7 @@ struct bench {
 };
 
 struct call {
-    struct hearing hearing;
+    struct change_txn change_txn;
     bool is_back;
     json_t *answer;
 };
@@ -118,27 +118,27 @@ static int teardown(void **state)
 
 static void on_back(struct task *task)
 {
-    CONTAINER_OF(task, struct call, hearing.task)->is_back = true;
+    CONTAINER_OF(task, struct call, change_txn.task)->is_back = true;
 }
 
 static bool await(struct call *c)
 {
     while (!c->is_back) {
-        assert_int_not_equal(mailbox_wait(c->hearing.mailbox, PATIENCE_MS), 0);
+        assert_int_not_equal(mailbox_wait(c->change_txn.mailbox, PATIENCE_MS), 0);
     }
     c->is_back = false;
-    return c->hearing.ok;
+    return c->change_txn.ok;
 }
 
 static void begin(struct bench *b, struct call *c)
 {
     static const char *const topics[] = {"t", "absent", "no such/name", "t"};
-    *c = (struct call){.hearing = {.mailbox = b->mailbox,
-                                   .resume = on_back,
-                                   .topics = topics,
-                                   .topic_count = COUNT_OF(topics),
-                                   .actor = {"", "", ""}}};
-    ledger_open(b->ledger, &c->hearing);
+    *c = (struct call){.change_txn = {.mailbox = b->mailbox,
+                                      .resume = on_back,
+                                      .topics = topics,
+                                      .topic_count = COUNT_OF(topics),
+                                      .actor = {"", "", ""}}};
+    ledger_open(b->ledger, &c->change_txn);
 }
 
 static bool open_hearing(struct bench *b, struct call *c)
@@ -149,31 +149,32 @@ static bool open_hearing(struct bench *b, struct call *c)
 
 static void close_hearing(struct bench *b, struct call *c)
 {
-    ledger_close(b->ledger, &c->hearing);
+    ledger_close(b->ledger, &c->change_txn);
     await(c);
-    arena_fini(&c->hearing.arena);
+    arena_fini(&c->change_txn.arena);
 }
 
 static bool reserve(struct bench *b, struct call *c, const struct approval_use *uses, size_t count)
 {
-    c->hearing.uses = uses;
-    c->hearing.use_count = count;
-    ledger_reserve(b->ledger, &c->hearing);
+    c->change_txn.uses = uses;
+    c->change_txn.use_count = count;
+    ledger_reserve(b->ledger, &c->change_txn);
     return await(c);
 }
 
-static void on_answer(void *context, json_t *answer, enum errand_trouble trouble, const char *cause)
+static void on_answer(void *context, json_t *answer, enum ledger_command_trouble trouble,
+                      const char *cause)
 {
     (void)trouble, (void)cause;
     struct call *c = context;
     c->answer = answer;
-    mailbox_post(c->hearing.mailbox, &c->hearing.task, on_back);
+    mailbox_post(c->change_txn.mailbox, &c->change_txn.task, on_back);
 }
 
-static json_t *ask(struct bench *b, enum errand_kind kind, json_t *request)
+static json_t *ask(struct bench *b, enum ledger_command_kind kind, json_t *request)
 {
-    struct call c = {.hearing = {.mailbox = b->mailbox}};
-    errand_send(b->ledger, kind, request, "127.0.0.1", on_answer, &c);
+    struct call c = {.change_txn = {.mailbox = b->mailbox}};
+    ledger_command_send(b->ledger, kind, request, "127.0.0.1", on_answer, &c);
     await(&c);
     assert_non_null(c.answer);
     return c.answer;
@@ -181,7 +182,7 @@ static json_t *ask(struct bench *b, enum errand_kind kind, json_t *request)
 
 static const char *approve(struct bench *b)
 {
-    json_t *permit = ask(b, ERRAND_APPROVE,
+    json_t *permit = ask(b, LEDGER_COMMAND_APPROVE,
                          json_pack("{s:s,s:s,s:s,s:s}", "action", "delete-records", "kind", "topic",
                                    "resource", "t", "reason", "r"));
     const char *id = arena_string(&b->settings->arena, slice_of(field_text(permit, "permit")));
@@ -191,7 +192,7 @@ static const char *approve(struct bench *b)
 
 static size_t usable_approvals(struct bench *b)
 {
-    json_t *permits = ask(b, ERRAND_PERMITS, json_object());
+    json_t *permits = ask(b, LEDGER_COMMAND_PERMITS, json_object());
     size_t count = json_array_size(json_object_get(permits, "approvals"));
     json_decref(permits);
     return count;
@@ -234,15 +235,16 @@ static void the_next_hearing_waits_and_sees_the_change_past_a_lagging_broker(voi
     struct config_edit edit = {slice_of("retention.ms"), slice_of("30"), EDIT_SET};
     struct change change = {
         CHANGE_EDIT_CONFIG, {RESOURCE_TOPIC, "t"}, .edits = &edit, .edit_count = 1};
-    first.hearing.rulings = &(struct ruling){&change, &(struct verdict){0}, .result = RESULT_DONE};
-    first.hearing.ruling_count = 1;
+    first.change_txn.rulings =
+        &(struct change_outcome){&change, &(struct verdict){0}, .result = RESULT_DONE};
+    first.change_txn.change_outcome_count = 1;
     b->retention_ms = 30;
     b->stale_answers = 1;
     close_hearing(b, &first);
 
     assert_true(await(&second));
-    assert_int_equal(retention_in(&second.hearing.recorded), 30);
-    assert_int_equal(retention_in(&second.hearing.live), 30);
+    assert_int_equal(retention_in(&second.change_txn.recorded), 30);
+    assert_int_equal(retention_in(&second.change_txn.live), 30);
     close_hearing(b, &second);
 }
 
@@ -255,8 +257,8 @@ static void an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it(vo
     assert_true(reserve(b, &c, &use, 1));
     copy_store(b, "store.db", "crashed");
 
-    c.hearing.returns = &use;
-    c.hearing.return_count = 1;
+    c.change_txn.returns = &use;
+    c.change_txn.return_count = 1;
     close_hearing(b, &c);
     assert_int_equal(usable_approvals(b), 1);
 
@@ -264,7 +266,7 @@ static void an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it(vo
     copy_store(b, "crashed", "store.db");
     start(b);
     assert_int_equal(usable_approvals(b), 0);
-    json_t *audit = ask(b, ERRAND_AUDIT, json_pack("{s:s}", "verdict", "approval-spent"));
+    json_t *audit = ask(b, LEDGER_COMMAND_AUDIT, json_pack("{s:s}", "verdict", "approval-spent"));
     assert_int_equal(json_array_size(json_object_get(audit, "lines")), 1);
     json_decref(audit);
 }
@@ -278,13 +280,13 @@ static void a_reservation_is_all_or_nothing_and_by_partition(void **state)
     assert_false(reserve(b, &c, (struct approval_use[]){{id, 0}, {"revoked", 0}}, 2));
     assert_true(reserve(b, &c, (struct approval_use[]){{id, 0}, {id, 1}}, 2));
     assert_false(reserve(b, &c, (struct approval_use[]){{id, 1}}, 1));
-    c.hearing.returns = &(struct approval_use){id, 0};
-    c.hearing.return_count = 1;
+    c.change_txn.returns = &(struct approval_use){id, 0};
+    c.change_txn.return_count = 1;
     close_hearing(b, &c);
 
     assert_true(open_hearing(b, &c));
-    assert_int_equal(c.hearing.approvals[0].spent_count, 1);
-    assert_int_equal(c.hearing.approvals[0].spent_partitions[0], 1);
+    assert_int_equal(c.change_txn.approvals[0].spent_count, 1);
+    assert_int_equal(c.change_txn.approvals[0].spent_partitions[0], 1);
     close_hearing(b, &c);
 }
 
@@ -293,14 +295,14 @@ static void a_reservation_that_the_store_does_not_take_fails_and_spends_nothing(
     struct bench *b = *state;
     struct call c;
     struct approval_use use = {approve(b), NO_PARTITION};
-    json_decref(ask(b, ERRAND_TOPICS, json_pack("{s:b}", "fresh", true)));
+    json_decref(ask(b, LEDGER_COMMAND_TOPICS, json_pack("{s:b}", "fresh", true)));
     assert_true(open_hearing(b, &c));
     struct failure failure;
     assert_true(file_replace(scratch_path(b->settings, "store.db-wal"), slice_of(""), &failure));
     assert_true(file_replace(scratch_path(b->settings, "store.db"),
                              slice_of("not a database, by any means"), &failure));
     assert_false(reserve(b, &c, &use, 1));
-    assert_contains(c.hearing.failure.cause, "store.db");
+    assert_contains(c.change_txn.failure.cause, "store.db");
     close_hearing(b, &c);
     assert_int_equal(usable_approvals(b), 1);
 }
@@ -345,7 +347,7 @@ static void a_failed_open_names_its_cause_and_holds_no_lock(void **state)
     struct call next;
     b->is_down = true;
     assert_false(open_hearing(b, &failed));
-    assert_contains(failed.hearing.failure.cause, "no broker answers");
+    assert_contains(failed.change_txn.failure.cause, "no broker answers");
     b->is_down = false;
     assert_true(open_hearing(b, &next));
     close_hearing(b, &failed);
@@ -368,7 +370,7 @@ static void every_step_comes_back_after_the_stop_and_before_the_start(void **sta
 
     b->ledger = ledger_new(&b->env, &b->topology);
     assert_false(open_hearing(b, &waiter));
-    assert_contains(waiter.hearing.failure.cause, "try again");
+    assert_contains(waiter.change_txn.failure.cause, "try again");
     close_hearing(b, &waiter);
 }
 
@@ -381,10 +383,10 @@ static void an_override_outlives_a_restart_and_a_torn_line_but_not_its_revocatio
         assert_true(file_write_all(fd, slice_of("{\"seq\":1,\"verd")));
         close(fd);
         permits[i] = ask(
-            b, ERRAND_OVERRIDE,
+            b, LEDGER_COMMAND_OVERRIDE,
             json_pack("{s:s,s:[s],s:s}", "match", "*", "actions", "delete-topic", "reason", "r"));
     }
-    json_decref(ask(b, ERRAND_REVOKE, permits[0]));
+    json_decref(ask(b, LEDGER_COMMAND_REVOKE, permits[0]));
     stop(b);
     assert_int_equal(unlink(scratch_path(b->settings, "store.db")), 0);
     start(b);

@@ -9,17 +9,17 @@
 
 static void read_stored_record(json_t *stored)
 {
-    struct record record;
-    struct record_mistake mistake;
-    if (record_read(stored, RECORD_STORED, &record, &mistake)) {
-        json_t *written = record_write(&record, RECORD_STORED);
-        record_fini(&record);
-        CHECK(record_read(written, RECORD_STORED, &record, &mistake));
-        json_t *again = record_write(&record, RECORD_STORED);
+    struct topic_baseline record;
+    struct topic_baseline_mistake mistake;
+    if (topic_baseline_read(stored, TOPIC_BASELINE_STORED, &record, &mistake)) {
+        json_t *written = topic_baseline_write(&record, TOPIC_BASELINE_STORED);
+        topic_baseline_fini(&record);
+        CHECK(topic_baseline_read(written, TOPIC_BASELINE_STORED, &record, &mistake));
+        json_t *again = topic_baseline_write(&record, TOPIC_BASELINE_STORED);
         CHECK(json_equal(written, again));
         json_decref(again);
         json_decref(written);
-        record_fini(&record);
+        topic_baseline_fini(&record);
     }
 }
 
@@ -44,15 +44,15 @@ static void read_shared(json_t *stored)
 static void read_broker_value(struct slice value)
 {
     struct slice key = slice_split(&value, '=');
-    struct record record = {.facts = {.name = "t", .partition_count = 1, .replicas = 1}};
-    struct record_mistake mistake;
+    struct topic_baseline record = {.facts = {.name = "t", .partition_count = 1, .replicas = 1}};
+    struct topic_baseline_mistake mistake;
     if (config_read_broker_entry(&record.facts.config, key, value) &&
         config_read_topic_entry(&record.facts.config, key, value)) {
-        struct record loaded;
-        json_t *written = record_write(&record, RECORD_STORED);
-        CHECK(record_read(written, RECORD_STORED, &loaded, &mistake));
-        CHECK(record_same_settings(&loaded.facts, &record.facts));
-        record_fini(&loaded);
+        struct topic_baseline loaded;
+        json_t *written = topic_baseline_write(&record, TOPIC_BASELINE_STORED);
+        CHECK(topic_baseline_read(written, TOPIC_BASELINE_STORED, &loaded, &mistake));
+        CHECK(topic_baseline_same_settings(&loaded.facts, &record.facts));
+        topic_baseline_fini(&loaded);
         json_decref(written);
     }
 }
