@@ -87,7 +87,7 @@ static json_t *shown_json(const struct runner_order *order, const char *owner)
     for (size_t i = 0; i < order->worker_count; i++) {
         const struct shown_worker *worker = &order->workers[i];
         json_t *oldest = json_array();
-        for (size_t r = 0; r < worker->held && r < ORDER_SHOWN_RECORDS; r++) {
+        for (size_t r = 0; r < worker->held && r < QUEUE_COMMAND_SHOWN_RECORDS; r++) {
             json_array_append_new(oldest, record_json(&worker->records[r]));
         }
         json_array_append_new(holders, json_pack("{s:o,s:o,s:o}", "name", text(worker->name),
@@ -120,10 +120,10 @@ json_t *order_json(const struct runner_order *order, const char *owner)
     if (order->report != NULL) {
         return json_loads(order->report, 0, NULL);
     }
-    if (order->kind == ORDER_SHOW) {
+    if (order->kind == QUEUE_COMMAND_SHOW) {
         return shown_json(order, owner);
     }
-    if (order->kind == ORDER_LIST_LETTERS) {
+    if (order->kind == QUEUE_COMMAND_LIST_LETTERS) {
         return letters_json(order);
     }
     return json_pack("{s:o,s:o,s:o}", "group", text(order->group), "topic", text(order->topic),

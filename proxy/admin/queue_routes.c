@@ -76,12 +76,12 @@ struct pending {
 static void answer(struct runner_order *order)
 {
     static const enum admin_status statuses[] = {
-        [ORDER_NO_QUEUE] = ADMIN_NOT_FOUND,
-        [ORDER_REFUSED] = ADMIN_CONFLICT,
-        [ORDER_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+        [QUEUE_COMMAND_NO_QUEUE] = ADMIN_NOT_FOUND,
+        [QUEUE_COMMAND_REFUSED] = ADMIN_CONFLICT,
+        [QUEUE_COMMAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
     };
     struct pending *pending = CONTAINER_OF(order, struct pending, order);
-    if (order->outcome != ORDER_DONE) {
+    if (order->outcome != QUEUE_COMMAND_DONE) {
         admin_refuse(pending->request, statuses[order->outcome], "%s", order->failure.cause);
     } else {
         admin_answer(pending->request, order_json(order, fleet_instance(pending->fleet)));
@@ -106,7 +106,7 @@ static void give(void *fleet, struct admin_request *request, struct runner_order
 static void show(void *fleet, struct admin_request *request)
 {
     give(fleet, request,
-         (struct runner_order){ORDER_SHOW, .group = admin_query(request, "group"),
+         (struct runner_order){QUEUE_COMMAND_SHOW, .group = admin_query(request, "group"),
                                .topic = admin_query(request, "topic")});
 }
 
@@ -117,7 +117,7 @@ static int64_t number_or(const json_t *body, const char *name, int64_t usual)
 }
 
 /* The body has only the members that openapi.yaml gives to the route of this kind. */
-static void post(void *fleet, struct admin_request *request, enum order_kind kind)
+static void post(void *fleet, struct admin_request *request, enum queue_command_kind kind)
 {
     const json_t *body = admin_body(request);
     struct runner_order order = {
@@ -127,14 +127,14 @@ static void post(void *fleet, struct admin_request *request, enum order_kind kin
         .time_ms = number_or(body, "time_ms", -1),
         .offset = number_or(body, "offset", -1),
     };
-    int64_t partition = number_or(body, "partition", ORDER_ALL_PARTITIONS);
+    int64_t partition = number_or(body, "partition", QUEUE_COMMAND_ALL_PARTITIONS);
     int64_t limit = number_or(body, "limit", LETTERS_USUAL);
     if (partition > INT32_MAX) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"partition\" is out of range");
-    } else if (limit > ORDER_LETTERS_MAX) {
+    } else if (limit > QUEUE_COMMAND_LETTERS_MAX) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "\"limit\" must be from 1 to %d",
-                     ORDER_LETTERS_MAX);
-    } else if (kind == ORDER_REPLAY && (order.time_ms >= 0) == (order.offset >= 0)) {
+                     QUEUE_COMMAND_LETTERS_MAX);
+    } else if (kind == QUEUE_COMMAND_REPLAY && (order.time_ms >= 0) == (order.offset >= 0)) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "give either \"time_ms\" or \"offset\"");
     } else {
         order.partition = (int32_t)partition;
@@ -145,37 +145,37 @@ static void post(void *fleet, struct admin_request *request, enum order_kind kin
 
 static void list_letters(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_LIST_LETTERS);
+    post(fleet, request, QUEUE_COMMAND_LIST_LETTERS);
 }
 
 static void pause_queue(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_PAUSE);
+    post(fleet, request, QUEUE_COMMAND_PAUSE);
 }
 
 static void resume_queue(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_RESUME);
+    post(fleet, request, QUEUE_COMMAND_RESUME);
 }
 
 static void replay(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_REPLAY);
+    post(fleet, request, QUEUE_COMMAND_REPLAY);
 }
 
 static void redrive(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_REDRIVE);
+    post(fleet, request, QUEUE_COMMAND_REDRIVE);
 }
 
 static void eject(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_EJECT);
+    post(fleet, request, QUEUE_COMMAND_EJECT);
 }
 
 static void delete_queue(void *fleet, struct admin_request *request)
 {
-    post(fleet, request, ORDER_DELETE);
+    post(fleet, request, QUEUE_COMMAND_DELETE);
 }
 
 void queue_routes_add(struct admin *admin, struct fleet *fleet)

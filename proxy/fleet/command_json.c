@@ -3,18 +3,18 @@
 #include "proxy/admin/queue_json.h"
 
 static const char *const kinds[] = {
-    [ORDER_SHOW] = "show",       [ORDER_LIST_LETTERS] = "dead-letters",
-    [ORDER_PAUSE] = "pause",     [ORDER_RESUME] = "resume",
-    [ORDER_REPLAY] = "replay",   [ORDER_SEEK] = "seek",
-    [ORDER_REDRIVE] = "redrive", [ORDER_EJECT] = "eject",
-    [ORDER_DELETE] = "delete",
+    [QUEUE_COMMAND_SHOW] = "show",       [QUEUE_COMMAND_LIST_LETTERS] = "dead-letters",
+    [QUEUE_COMMAND_PAUSE] = "pause",     [QUEUE_COMMAND_RESUME] = "resume",
+    [QUEUE_COMMAND_REPLAY] = "replay",   [QUEUE_COMMAND_SEEK] = "seek",
+    [QUEUE_COMMAND_REDRIVE] = "redrive", [QUEUE_COMMAND_EJECT] = "eject",
+    [QUEUE_COMMAND_DELETE] = "delete",
 };
 
 static const char *const outcomes[] = {
-    [ORDER_DONE] = "done",
-    [ORDER_NO_QUEUE] = "no-queue",
-    [ORDER_REFUSED] = "refused",
-    [ORDER_UNAVAILABLE] = "unavailable",
+    [QUEUE_COMMAND_DONE] = "done",
+    [QUEUE_COMMAND_NO_QUEUE] = "no-queue",
+    [QUEUE_COMMAND_REFUSED] = "refused",
+    [QUEUE_COMMAND_UNAVAILABLE] = "unavailable",
 };
 
 /* `count` if there is no such word. */
@@ -77,14 +77,14 @@ bool order_read_request(struct runner_order *order, json_t *request)
     size_t kind = index_of(name, kinds, COUNT_OF(kinds));
     int64_t partition = number_at(request, "partition");
     int64_t limit = number_at(request, "limit");
-    if (kind == COUNT_OF(kinds) || partition < ORDER_ALL_PARTITIONS || partition > INT32_MAX ||
-        limit < 0 || limit > ORDER_LETTERS_MAX) {
-        order->outcome = ORDER_REFUSED;
+    if (kind == COUNT_OF(kinds) || partition < QUEUE_COMMAND_ALL_PARTITIONS ||
+        partition > INT32_MAX || limit < 0 || limit > QUEUE_COMMAND_LETTERS_MAX) {
+        order->outcome = QUEUE_COMMAND_REFUSED;
         return failure_set(&order->failure,
                            "the queue's owner does not know this form of \"%s\": upgrade it first",
                            name != NULL ? name : "");
     }
-    order->kind = (enum order_kind)kind;
+    order->kind = (enum queue_command_kind)kind;
     order->group = read_bytes(json_object_get(request, "group"), arena);
     order->topic = text_at(request, "topic", arena);
     order->peer = text_at(request, "peer", arena);
@@ -106,7 +106,7 @@ bool order_read_request(struct runner_order *order, json_t *request)
 
 json_t *order_report_json(const struct runner_order *order, const char *owner)
 {
-    bool is_done = order->outcome == ORDER_DONE;
+    bool is_done = order->outcome == QUEUE_COMMAND_DONE;
     return json_pack("{s:s,s:o,s:I,s:o}", "outcome", outcomes[order->outcome], "topic",
                      admin_text(slice_of(order->topic)), "count", (json_int_t)order->count,
                      is_done ? "result" : "cause",
@@ -121,8 +121,9 @@ void order_read_report(struct runner_order *order, json_t *report)
     const char *cause = text_at(report, "cause", arena);
     const char *topic = text_at(report, "topic", arena);
     char *result = json_dumps(json_object_get(report, "result"), JSON_COMPACT);
-    bool is_known = outcome < COUNT_OF(outcomes) && (outcome != ORDER_DONE || result != NULL);
-    order->outcome = is_known ? (enum order_outcome)outcome : ORDER_UNAVAILABLE;
+    bool is_known =
+        outcome < COUNT_OF(outcomes) && (outcome != QUEUE_COMMAND_DONE || result != NULL);
+    order->outcome = is_known ? (enum queue_command_outcome)outcome : QUEUE_COMMAND_UNAVAILABLE;
     failure_set(&order->failure, "%s", cause != NULL ? cause : "the queue's owner gave no reason");
     order->topic = topic != NULL ? topic : order->topic;
     order->count = (uint64_t)number_at(report, "count");

@@ -123,7 +123,7 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner)
         fleet->resolver = resolver_new();
         fleet->stand_ins = stand_ins_new(env);
         loop_start(stand_ins_loop(fleet->stand_ins), "peers");
-        runner_share(runner, (struct tenure){fleet, term_of, unfinished_elsewhere});
+        runner_share(runner, (struct owner_epoch){fleet, term_of, unfinished_elsewhere});
     } else if (settings->fleet.peer.port != 0 || !settings->fleet.owns_queues) {
         log_warn(env->log, "peer and fleet.own_queues do nothing without store.url");
     }

@@ -99,7 +99,7 @@ static void order_returned(struct errand *errand, json_t *report, enum pursuit_e
     if (report != NULL) {
         order_read_report(order, report);
     } else if (end == PURSUIT_FAILED) {
-        order->outcome = ORDER_UNAVAILABLE;
+        order->outcome = QUEUE_COMMAND_UNAVAILABLE;
         order->failure = errand->pursuit.failure;
     } else {
         runner_give(errand->pursuit.fleet->runner, order); /* which knows of no such queue either */

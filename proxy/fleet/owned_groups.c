@@ -187,7 +187,7 @@ enum store_result tenancies_follow(struct fleet *fleet, struct store *store, boo
         return STORE_OK;
     }
     struct stored stored = {.fleet = fleet, .surveys = surveys};
-    enum store_result result = tenure_list_queues(store, note_queue, &stored, failure);
+    enum store_result result = owner_epoch_list_queues(store, note_queue, &stored, failure);
     if (result == STORE_OK) {
         pthread_mutex_lock(&fleet->lock);
         for (size_t i = 0; i < chart->deed_count; i++) {

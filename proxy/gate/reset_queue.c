@@ -18,12 +18,12 @@ enum move_result move_queue(struct fleet *fleet, const char *group, const struct
                             const int64_t *targets, const char *peer, struct failure *failure)
 {
     static const enum move_result results[] = {
-        [ORDER_DONE] = MOVE_DONE,
-        [ORDER_NO_QUEUE] = MOVE_NO_QUEUE,
-        [ORDER_REFUSED] = MOVE_FAILED,
-        [ORDER_UNAVAILABLE] = MOVE_NOT_YET,
+        [QUEUE_COMMAND_DONE] = MOVE_DONE,
+        [QUEUE_COMMAND_NO_QUEUE] = MOVE_NO_QUEUE,
+        [QUEUE_COMMAND_REFUSED] = MOVE_FAILED,
+        [QUEUE_COMMAND_UNAVAILABLE] = MOVE_NOT_YET,
     };
-    struct seek seek = {.order = {.kind = ORDER_SEEK,
+    struct seek seek = {.order = {.kind = QUEUE_COMMAND_SEEK,
                                   .group = group,
                                   .topic = topic->name,
                                   .targets = targets,

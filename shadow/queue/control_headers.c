@@ -54,7 +54,7 @@ static bool find_headers(const struct record *record,
     return has_any;
 }
 
-bool steering_has_id(const struct record *record)
+bool control_headers_has_id(const struct record *record)
 {
     const struct record_header *found[CONTROL_COUNT] = {0};
     return find_headers(record, found) && found[CONTROL_ID] != NULL;
@@ -66,10 +66,10 @@ static int64_t after_timestamp(const struct record *record, uint64_t ms, int64_t
         return otherwise;
     }
     uint64_t sum = (uint64_t)record->timestamp_ms + ms;
-    return sum < STEERING_TIME_MAX ? (int64_t)sum : STEERING_TIME_MAX;
+    return sum < CONTROL_HEADERS_TIME_MAX ? (int64_t)sum : CONTROL_HEADERS_TIME_MAX;
 }
 
-static void note_malformed(struct steering *steering, enum queue_cause cause)
+static void note_malformed(struct control_headers *steering, enum queue_cause cause)
 {
     steering->malformed++;
     steering->cause = steering->cause != QUEUE_CAUSE_NONE ? steering->cause : cause;
@@ -88,7 +88,7 @@ static bool read_deliver_at(struct slice text, int64_t *unix_ms)
 
 /* `steering` has the times of the queue's rule. */
 static void read_headers(const struct record_header *const found[CONTROL_COUNT],
-                         struct steering *steering)
+                         struct control_headers *steering)
 {
     const struct record_header *header = found[CONTROL_DELIVER_AT];
     if (header != NULL && !read_deliver_at(header->value, &steering->deliver_at_ms)) {
@@ -128,9 +128,10 @@ static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT
            !slice_is(origin->value, rule->topic) && (deliveries == NULL || deliveries < origin);
 }
 
-struct steering steering_of(const struct record *record, const struct queue_rule *rule)
+struct control_headers control_headers_of(const struct record *record,
+                                          const struct queue_rule *rule)
 {
-    struct steering steering = {
+    struct control_headers steering = {
         .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),
         .expires_at_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX),
     };
@@ -164,7 +165,7 @@ static bool fits(const char *pattern, struct slice text)
     return text.size == 0;
 }
 
-bool steering_matches(const struct record *record, const struct queue_rule *rule)
+bool control_headers_matches(const struct record *record, const struct queue_rule *rule)
 {
     for (size_t i = 0; i < rule->match_header_count; i++) {
         const struct record_header *header = record_header(record, rule->match_headers[i].name);

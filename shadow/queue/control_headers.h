@@ -35,7 +35,7 @@ enum queue_cause {
     QUEUE_CAUSE_COUNT,
 };
 
-struct steering {
+struct control_headers {
     int64_t deliver_at_ms;  /* 0 for at once */
     int64_t expires_at_ms;  /* INT64_MAX for never */
     uint8_t priority;       /* the highest goes first */
@@ -44,9 +44,10 @@ struct steering {
     enum queue_cause cause; /* unless none, the record is to be dead-lettered undelivered */
 };
 
-struct steering steering_of(const struct record *record, const struct queue_rule *rule);
+struct control_headers control_headers_of(const struct record *record,
+                                          const struct queue_rule *rule);
 
 /* Whether the rule's filter lets the record into the queue. */
-bool steering_matches(const struct record *record, const struct queue_rule *rule);
+bool control_headers_matches(const struct record *record, const struct queue_rule *rule);
 
-bool steering_has_id(const struct record *record);
+bool control_headers_has_id(const struct record *record);

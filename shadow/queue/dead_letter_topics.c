@@ -27,7 +27,7 @@ static void move_returns(struct queue *queue, int64_t cursor)
 {
     struct partition *p = table_partition(queue, QUEUE_RETURNS);
     CHECK(p->unfinished == 0 && p->stream == QUEUE_NO_OFFSET);
-    intake_seal_anchor(queue);
+    ingest_seal_anchor(queue);
     p->cursor = cursor;
     p->anchor = QUEUE_NO_OFFSET;
     p->anchor_fingerprint = 0;

@@ -2,33 +2,33 @@
 
 #include <utlist.h>
 
-void seen_fini(struct seen *seen)
+void dedup_fini(struct dedup *seen)
 {
     HASH_CLEAR(hh, seen->index);
-    struct seen_chunk *chunk, *next;
+    struct dedup_chunk *chunk, *next;
     DL_FOREACH_SAFE (seen->chunks, chunk, next) {
         free(chunk);
     }
-    *seen = (struct seen){0};
+    *seen = (struct dedup){0};
 }
 
-void seen_add_chunk(struct seen *seen, uint64_t number, int64_t read_at_ms)
+void dedup_add_chunk(struct dedup *seen, uint64_t number, int64_t read_at_ms)
 {
-    struct seen_chunk *chunk = mem_alloc(sizeof *chunk);
+    struct dedup_chunk *chunk = mem_alloc(sizeof *chunk);
     chunk->number = number;
     chunk->read_at_ms = read_at_ms;
     DL_APPEND(seen->chunks, chunk);
     seen->chunk_count++;
 }
 
-static struct seen_id *find(const struct seen *seen, const uint64_t hash[2])
+static struct dedup_id *find(const struct dedup *seen, const uint64_t hash[2])
 {
-    struct seen_id *found = NULL;
+    struct dedup_id *found = NULL;
     HASH_FIND(hh, seen->index, hash, sizeof found->hash, found);
     return found;
 }
 
-static void unindex(struct seen *seen, struct seen_id *id)
+static void unindex(struct dedup *seen, struct dedup_id *id)
 {
     if (id != NULL && id->is_indexed) {
         CHECK(seen->index != NULL);
@@ -37,13 +37,13 @@ static void unindex(struct seen *seen, struct seen_id *id)
     }
 }
 
-void seen_add_id(struct seen *seen, const uint64_t hash[2], int64_t timestamp_ms)
+void dedup_add_id(struct dedup *seen, const uint64_t hash[2], int64_t timestamp_ms)
 {
-    struct seen_chunk *chunk = seen->chunks->prev;
-    CHECK(chunk->count < SEEN_CHUNK_IDS);
+    struct dedup_chunk *chunk = seen->chunks->prev;
+    CHECK(chunk->count < DEDUP_CHUNK_IDS);
     unindex(seen, find(seen, hash));
-    struct seen_id *id = &chunk->ids[chunk->count++];
-    *id = (struct seen_id){{hash[0], hash[1]}, timestamp_ms, .is_indexed = true};
+    struct dedup_id *id = &chunk->ids[chunk->count++];
+    *id = (struct dedup_id){{hash[0], hash[1]}, timestamp_ms, .is_indexed = true};
     HASH_ADD(hh, seen->index, hash, sizeof id->hash, id);
 
     /* A producer whose clock is far ahead must not pin the chunk, nor make the others stale. */
@@ -56,38 +56,38 @@ static bool is_past(int64_t later_ms, int64_t earlier_ms, uint64_t window_ms)
     return later_ms > earlier_ms && (uint64_t)(later_ms - earlier_ms) > window_ms;
 }
 
-bool seen_admit(struct seen *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
-                int64_t unix_ms)
+bool dedup_admit(struct dedup *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
+                 int64_t unix_ms)
 {
     /* The hashes are stored, so these must never change. */
     static const uint8_t keys[2][16] = {{1}, {2}};
     const uint64_t hash[2] = {hash_keyed(keys[0], id.data, id.size),
                               hash_keyed(keys[1], id.data, id.size)};
     timestamp_ms = timestamp_ms > 0 ? timestamp_ms : unix_ms;
-    const struct seen_id *first = find(seen, hash);
+    const struct dedup_id *first = find(seen, hash);
     if (first != NULL && !is_past(timestamp_ms, first->timestamp_ms, window_ms) &&
         !is_past(first->timestamp_ms, timestamp_ms, window_ms)) {
         return false;
     }
-    if (seen->chunks == NULL || seen->chunks->prev->count == SEEN_CHUNK_IDS) {
-        seen_add_chunk(seen, seen->chunks != NULL ? seen->chunks->prev->number + 1 : 0, unix_ms);
+    if (seen->chunks == NULL || seen->chunks->prev->count == DEDUP_CHUNK_IDS) {
+        dedup_add_chunk(seen, seen->chunks != NULL ? seen->chunks->prev->number + 1 : 0, unix_ms);
     }
     seen->chunks->prev->read_at_ms = unix_ms;
     seen->chunks->prev->is_changed = true;
-    seen_add_id(seen, hash, timestamp_ms);
+    dedup_add_id(seen, hash, timestamp_ms);
     return true;
 }
 
-bool seen_oldest_is_stale(const struct seen *seen, uint64_t window_ms, int64_t unix_ms)
+bool dedup_oldest_is_stale(const struct dedup *seen, uint64_t window_ms, int64_t unix_ms)
 {
-    const struct seen_chunk *oldest = seen->chunks;
+    const struct dedup_chunk *oldest = seen->chunks;
     return is_past(unix_ms, oldest->read_at_ms, window_ms) &&
            is_past(oldest->prev->newest_ms, oldest->newest_ms, window_ms);
 }
 
-void seen_drop_oldest(struct seen *seen)
+void dedup_drop_oldest(struct dedup *seen)
 {
-    struct seen_chunk *chunk = seen->chunks;
+    struct dedup_chunk *chunk = seen->chunks;
     for (size_t i = 0; i < chunk->count; i++) {
         unindex(seen, &chunk->ids[i]);
     }

@@ -14,43 +14,43 @@
 #include "base/slice.h"
 
 enum {
-    SEEN_CHUNK_IDS = 128
+    DEDUP_CHUNK_IDS = 128
 };
 
-struct seen_id {
+struct dedup_id {
     uint64_t hash[2];
     int64_t timestamp_ms;
     bool is_indexed; /* false once a later record has taken over the id */
     UT_hash_handle hh;
 };
 
-struct seen_chunk {
+struct dedup_chunk {
     uint64_t number;
     int64_t newest_ms;  /* of its timestamps */
     int64_t read_at_ms; /* of its last id */
     bool is_changed;    /* then so are all after it */
     size_t count;
-    struct seen_id ids[SEEN_CHUNK_IDS];
-    struct seen_chunk *prev, *next;
+    struct dedup_id ids[DEDUP_CHUNK_IDS];
+    struct dedup_chunk *prev, *next;
 };
 
 /* Zeroed, it is empty. */
-struct seen {
-    struct seen_id *index;
-    struct seen_chunk *chunks; /* oldest first */
+struct dedup {
+    struct dedup_id *index;
+    struct dedup_chunk *chunks; /* oldest first */
     size_t chunk_count;
 };
 
-void seen_fini(struct seen *seen);
+void dedup_fini(struct dedup *seen);
 
 /* False for a duplicate. Any other id is remembered. */
-bool seen_admit(struct seen *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
-                int64_t unix_ms);
+bool dedup_admit(struct dedup *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
+                 int64_t unix_ms);
 
 /* Whether the window has passed the oldest chunk, both in the log and on the clock. */
-bool seen_oldest_is_stale(const struct seen *seen, uint64_t window_ms, int64_t unix_ms);
-void seen_drop_oldest(struct seen *seen);
+bool dedup_oldest_is_stale(const struct dedup *seen, uint64_t window_ms, int64_t unix_ms);
+void dedup_drop_oldest(struct dedup *seen);
 
 /* For loading. An id goes into the last chunk, which must have room. */
-void seen_add_chunk(struct seen *seen, uint64_t number, int64_t read_at_ms);
-void seen_add_id(struct seen *seen, const uint64_t hash[2], int64_t timestamp_ms);
+void dedup_add_chunk(struct dedup *seen, uint64_t number, int64_t read_at_ms);
+void dedup_add_id(struct dedup *seen, const uint64_t hash[2], int64_t timestamp_ms);

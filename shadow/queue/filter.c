@@ -2,7 +2,7 @@
 #include "shadow/queue/dead_letter.h"
 #include "shadow/queue/table_internal.h"
 
-bool admission_unwrap(const struct queue *queue, const struct record *parts, struct record *out)
+bool filter_unwrap(const struct queue *queue, const struct record *parts, struct record *out)
 {
     if (parts->partition != QUEUE_RETURNS) {
         *out = *parts;
@@ -22,10 +22,10 @@ static bool is_duplicate(struct queue *queue, const struct record *record, struc
     if (window_ms == 0 || id.size == 0) {
         return false;
     }
-    if (!seen_admit(&queue->seen, id, record->timestamp_ms, window_ms, queue->unix_ms)) {
+    if (!dedup_admit(&queue->seen, id, record->timestamp_ms, window_ms, queue->unix_ms)) {
         return true;
     }
-    admission_trim_ids(queue);
+    filter_trim_ids(queue);
     return false;
 }
 
@@ -34,11 +34,11 @@ static bool is_duplicate(struct queue *queue, const struct record *record, struc
 static bool is_welcome(struct queue *queue, const struct record *record, enum queue_cause *cause)
 {
     const struct queue_rule *rule = &queue->config.rule;
-    if (!steering_matches(record, rule)) {
+    if (!control_headers_matches(record, rule)) {
         table_count(queue, QUEUE_TOTAL_FILTERED, 1);
         return false;
     }
-    struct steering steering = steering_of(record, rule);
+    struct control_headers steering = control_headers_of(record, rule);
     table_count(queue, QUEUE_TOTAL_MALFORMED, steering.malformed);
     *cause = steering.cause;
     if (*cause == QUEUE_CAUSE_NONE && is_duplicate(queue, record, steering.id)) {
@@ -48,10 +48,10 @@ static bool is_welcome(struct queue *queue, const struct record *record, enum qu
     return true;
 }
 
-void admission_offer(struct queue *queue, struct partition *partition, const struct record *parts)
+void filter_offer(struct queue *queue, struct partition *partition, const struct record *parts)
 {
     struct record record;
-    if (!admission_unwrap(queue, parts, &record)) {
+    if (!filter_unwrap(queue, parts, &record)) {
         return;
     }
     struct history history = {0};
@@ -74,25 +74,25 @@ void admission_offer(struct queue *queue, struct partition *partition, const str
 static void forget_oldest_ids(struct queue *queue)
 {
     state_forget_ids(queue, queue->seen.chunks->number);
-    seen_drop_oldest(&queue->seen);
+    dedup_drop_oldest(&queue->seen);
 }
 
-void admission_trim_ids(struct queue *queue)
+void filter_trim_ids(struct queue *queue)
 {
-    struct seen *seen = &queue->seen;
+    struct dedup *seen = &queue->seen;
     uint64_t window_ms = queue->config.rule.deduplicate_ms;
     while (seen->chunks != NULL &&
-           (window_ms == 0 || seen_oldest_is_stale(seen, window_ms, queue->unix_ms))) {
+           (window_ms == 0 || dedup_oldest_is_stale(seen, window_ms, queue->unix_ms))) {
         forget_oldest_ids(queue);
     }
     while (seen->chunks != NULL &&
-           seen->chunk_count > queue->config.limits.ids / SEEN_CHUNK_IDS + 1) {
+           seen->chunk_count > queue->config.limits.ids / DEDUP_CHUNK_IDS + 1) {
         table_count(queue, QUEUE_TOTAL_IDS_EVICTED, seen->chunks->count);
         forget_oldest_ids(queue);
     }
 }
 
-void admission_forget_ids(struct queue *queue)
+void filter_forget_ids(struct queue *queue)
 {
     while (queue->seen.chunks != NULL) {
         forget_oldest_ids(queue);

@@ -131,7 +131,7 @@ static bool read_unix_time(const struct decimal *number, int64_t *ms)
     }
     for (int64_t shift = 3; shift >= -NANOSECOND_PLACES; shift -= 3) {
         uint64_t whole_ms = scale(number, shift, &has_rest);
-        if (whole_ms <= STEERING_TIME_MAX) {
+        if (whole_ms <= CONTROL_HEADERS_TIME_MAX) {
             *ms = (int64_t)whole_ms + has_rest;
             return true;
         }
@@ -309,7 +309,7 @@ bool header_value_time(struct slice text, int64_t *unix_ms)
                   ? read_unix_time(&number, &ms)
                   : read_date(text, read_iso_8601, &ms) || read_date(text, read_english_date, &ms);
     if (ok) {
-        *unix_ms = ms < STEERING_TIME_MAX ? ms : STEERING_TIME_MAX;
+        *unix_ms = ms < CONTROL_HEADERS_TIME_MAX ? ms : CONTROL_HEADERS_TIME_MAX;
     }
     return ok;
 }

@@ -8,7 +8,7 @@
 
 #include "base/slice.h"
 
-#define STEERING_TIME_MAX INT64_C(253402300799999) /* the end of the year 9999 */
+#define CONTROL_HEADERS_TIME_MAX INT64_C(253402300799999) /* the end of the year 9999 */
 
 /* Reads Unix seconds, milliseconds, microseconds or nanoseconds, told apart by their size; or an
  * ISO 8601, HTTP, JavaScript or Java date with its offset from UTC. It rounds a finer time up. */

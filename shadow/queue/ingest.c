@@ -67,14 +67,14 @@ bool queue_wants_records(const struct queue *queue)
     return has_room(queue) || queue->counts[PLACE_WANTED] > 0;
 }
 
-uint64_t intake_plan(struct queue *queue, uint64_t now_ms)
+uint64_t ingest_plan(struct queue *queue, uint64_t now_ms)
 {
     if (queue->bytes[PLACE_FRESH] <= queue->config.limits.read_ahead_bytes / 2) {
         queue->read_ahead_is_full = false;
     }
     uint64_t next_ms = QUEUE_NEVER;
     for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
-        uint64_t due_ms = sweep_plan(queue, table_partition(queue, i), now_ms);
+        uint64_t due_ms = refetch_plan(queue, table_partition(queue, i), now_ms);
         next_ms = due_ms < next_ms ? due_ms : next_ms;
     }
     return next_ms;
@@ -212,7 +212,7 @@ static void step_over(struct queue *queue, struct partition *p, int64_t offset)
     p->markers = 0;
 }
 
-void intake_seal_anchor(struct queue *queue)
+void ingest_seal_anchor(struct queue *queue)
 {
     if (queue->unsealed != NULL) {
         const struct record_fingerprint_input *gist = &queue->unsealed_gist;
@@ -226,7 +226,7 @@ void intake_seal_anchor(struct queue *queue)
 
 static void check_anchor(struct queue *queue, struct partition *p, const struct record *parts)
 {
-    intake_seal_anchor(queue);
+    ingest_seal_anchor(queue);
     if (record_fingerprint(parts) != p->anchor_fingerprint) {
         p->trust = TRUST_ANCHOR_REPLACED;
         return;
@@ -244,13 +244,13 @@ static void check_anchor(struct queue *queue, struct partition *p, const struct 
 static void refill(struct queue *queue, struct partition *p, const struct record *parts)
 {
     struct queue_entry *entry = first_wanted(p);
-    enum errand errand = table_errand(entry);
-    if (table_errand_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
+    enum refetch_reason errand = table_refetch_reason(entry);
+    if (table_refetch_reason_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
         table_cool(queue, p, errand);
         return;
     }
     struct record record;
-    if (!admission_unwrap(queue, parts, &record)) {
+    if (!filter_unwrap(queue, parts, &record)) {
         count_gone(queue, entry);
         return;
     }
@@ -262,13 +262,13 @@ static void refill(struct queue *queue, struct partition *p, const struct record
 
 static void admit(struct queue *queue, struct partition *p, const struct record *parts)
 {
-    admission_offer(queue, p, parts);
+    filter_offer(queue, p, parts);
     queue->read_ahead_is_full = queue->bytes[PLACE_FRESH] >= queue->config.limits.read_ahead_bytes;
 
     p->cursor = parts->offset + 1;
     p->anchor = parts->offset;
     if (queue->unsealed != p) {
-        intake_seal_anchor(queue);
+        ingest_seal_anchor(queue);
         queue->unsealed = p;
     }
     record_take_fingerprint_input(parts, &queue->unsealed_gist);
@@ -392,14 +392,14 @@ static void rewind_to(struct queue *queue, struct partition *p, int64_t target, 
     if (p->index == QUEUE_RETURNS) {
         queue->returns.end = target;
     } else {
-        admission_forget_ids(queue);
+        filter_forget_ids(queue);
     }
     queue->head_is_changed = true;
 }
 
 static void drop_anchor(struct queue *queue, struct partition *p)
 {
-    intake_seal_anchor(queue);
+    ingest_seal_anchor(queue);
     p->anchor = QUEUE_NO_OFFSET;
     p->anchor_fingerprint = 0;
     p->anchor_content = (struct anchor_content){0};

@@ -62,7 +62,7 @@ static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
     size_t lines = HASH_COUNT(queue->lines);
     CHECK(lines > 0);
-    size_t count = SWEEP_RECORDS / lines;
+    size_t count = REFETCH_RECORDS / lines;
     count = count < REREAD_PER_KEY_MAX ? count : REREAD_PER_KEY_MAX;
     for (struct queue_entry *entry = first->line_next; entry != NULL && count > 0;
          entry = entry->line_next, count--) {

@@ -25,7 +25,7 @@ static void count_up(uint32_t *count)
     *count += *count < UINT32_MAX;
 }
 
-static void schedule_expiry(struct queue_holder *holder)
+static void schedule_expiry(struct queue_consumer *holder)
 {
     struct queue *queue = holder->queue;
     size_t leases =
@@ -35,7 +35,7 @@ static void schedule_expiry(struct queue_holder *holder)
                  queue->config.rule.lease_ms * leases);
 }
 
-static void restart_lease(struct queue_holder *holder, uint64_t now_ms)
+static void restart_lease(struct queue_consumer *holder, uint64_t now_ms)
 {
     holder->lease_start_ms = now_ms;
     holder->peak = holder->count;
@@ -47,15 +47,15 @@ static void restart_lease(struct queue_holder *holder, uint64_t now_ms)
     }
 }
 
-struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner)
+struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner)
 {
     CHECK(shape.max_leases > 0 && owner != NULL);
-    struct queue_holder *holder = mem_alloc(sizeof *holder);
+    struct queue_consumer *holder = mem_alloc(sizeof *holder);
     holder->queue = queue;
     holder->owner = owner;
     holder->shape = shape;
     DL_APPEND(queue->holders, holder);
-    queue->holder_count++;
+    queue->consumer_count++;
     return holder;
 }
 
@@ -81,15 +81,15 @@ static void reconsider_refusals(struct queue *queue)
 
 /* The upper half of the room is kept for holders with less than an even share of it, so that a
  * slow worker with a large window cannot starve the rest. */
-static bool has_room(const struct queue_holder *holder)
+static bool has_room(const struct queue_consumer *holder)
 {
     const struct queue *queue = holder->queue;
     size_t held = queue->bytes[PLACE_HELD];
     size_t limit = queue->config.limits.held_bytes;
-    return held < limit && (held < limit / 2 || holder->bytes <= limit / 2 / queue->holder_count);
+    return held < limit && (held < limit / 2 || holder->bytes <= limit / 2 / queue->consumer_count);
 }
 
-static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_sieve *sieve,
+static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_filter *sieve,
                                         struct queue_entry **skipped)
 {
     struct queue_entry *entry = *skipped != NULL ? (*skipped)->next : list;
@@ -104,7 +104,7 @@ static struct queue_entry *first_wanted(struct queue_entry *list, struct queue_s
     return entry;
 }
 
-static struct queue_entry *first_at(const struct queue *queue, struct queue_sieve *sieve,
+static struct queue_entry *first_at(const struct queue *queue, struct queue_filter *sieve,
                                     size_t level)
 {
     if (sieve == NULL) {
@@ -119,7 +119,7 @@ static bool is_courtesy_turn(const struct queue *queue)
     return queue->totals[QUEUE_TOTAL_DELIVERIES] % COURTESY_TURN == COURTESY_TURN - 1;
 }
 
-static struct queue_entry *next_by_priority(const struct queue *queue, struct queue_sieve *sieve)
+static struct queue_entry *next_by_priority(const struct queue *queue, struct queue_filter *sieve)
 {
     size_t top = queue->top_priority;
     struct queue_entry *first = first_at(queue, sieve, top);
@@ -135,7 +135,7 @@ static struct queue_entry *next_by_priority(const struct queue *queue, struct qu
     return first;
 }
 
-static struct queue_entry *choose(const struct queue_holder *holder, struct queue_sieve *sieve,
+static struct queue_entry *choose(const struct queue_consumer *holder, struct queue_filter *sieve,
                                   uint64_t now_ms)
 {
     struct queue_entry *suspect = holder->queue->suspects;
@@ -157,7 +157,7 @@ static struct queue_entry *choose(const struct queue_holder *holder, struct queu
     return next_by_priority(holder->queue, sieve);
 }
 
-static void hand_over(struct queue_holder *holder, struct queue_entry *entry, uint64_t now_ms)
+static void hand_over(struct queue_consumer *holder, struct queue_entry *entry, uint64_t now_ms)
 {
     struct queue *queue = holder->queue;
     uint32_t company = entry->history.company;
@@ -188,7 +188,7 @@ static void hand_over(struct queue_holder *holder, struct queue_entry *entry, ui
     }
 }
 
-bool queue_acquire(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+bool queue_acquire(struct queue_consumer *holder, struct queue_filter *sieve, size_t max_bytes,
                    uint64_t now_ms, struct queue_delivery *out)
 {
     struct queue_entry *entry = NULL;
@@ -209,12 +209,12 @@ bool queue_acquire(struct queue_holder *holder, struct queue_sieve *sieve, size_
     return true;
 }
 
-bool queue_is_on_trial(const struct queue_holder *holder)
+bool queue_is_on_trial(const struct queue_consumer *holder)
 {
     return holder->company == 1;
 }
 
-size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most)
+size_t queue_holdings(const struct queue_consumer *holder, struct queue_delivery *out, size_t most)
 {
     struct queue_entry *entry = holder->entries;
     for (size_t i = 0; i < most && entry != NULL; i++, entry = entry->next) {
@@ -223,7 +223,7 @@ size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *
     return holder->count;
 }
 
-static void take_back(struct queue_holder *holder, struct queue_entry *entry)
+static void take_back(struct queue_consumer *holder, struct queue_entry *entry)
 {
     table_lift(holder->queue, entry);
     entry->holder = NULL;
@@ -267,8 +267,8 @@ static void charge(struct queue *queue, struct queue_entry *entry, enum queue_ca
     }
 }
 
-void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
-                  uint64_t now_ms)
+void queue_settle(struct queue_consumer *holder, struct queue_entry *entry,
+                  enum queue_ack_type verb, uint64_t now_ms)
 {
     struct queue *queue = holder->queue;
     CHECK(entry->holder == holder);
@@ -302,7 +302,7 @@ static void suspect(struct queue *queue, struct queue_entry *entry, size_t compa
 
 /* Clients that cannot send a verb fail a record by leaving, but so does every deployment. So a
  * goodbye is charged only to a record that was already being tried alone. */
-static void blame_goodbye(struct queue_holder *holder, uint64_t now_ms)
+static void blame_goodbye(struct queue_consumer *holder, uint64_t now_ms)
 {
     struct queue_entry *oldest = holder->entries;
     bool was_on_trial = oldest->history.company == 1;
@@ -313,7 +313,7 @@ static void blame_goodbye(struct queue_holder *holder, uint64_t now_ms)
     }
 }
 
-static void blame_death(struct queue_holder *holder, enum queue_cause cause, uint64_t now_ms)
+static void blame_death(struct queue_consumer *holder, enum queue_cause cause, uint64_t now_ms)
 {
     struct queue_entry *entry;
     DL_FOREACH (holder->entries, entry) {
@@ -326,7 +326,7 @@ static void blame_death(struct queue_holder *holder, enum queue_cause cause, uin
     }
 }
 
-void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64_t now_ms)
+void queue_leave(struct queue_consumer *holder, enum queue_leave_reason parting, uint64_t now_ms)
 {
     struct queue *queue = holder->queue;
     if (holder->count > 0 && parting == QUEUE_EXPIRED) {
@@ -344,7 +344,7 @@ void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64
     reconsider_refusals(queue);
     heap_remove(&queue->leases, &holder->node);
     DL_DELETE(queue->holders, holder);
-    queue->holder_count--;
+    queue->consumer_count--;
     free(holder);
 }
 
@@ -355,7 +355,7 @@ void *queue_take_expired(struct queue *queue, uint64_t now_ms)
     }
     struct heap_node *node = heap_first(&queue->leases);
     heap_set(&queue->leases, node, now_ms + EXPIRY_REMINDER_MS);
-    return CONTAINER_OF(node, struct queue_holder, node)->owner;
+    return CONTAINER_OF(node, struct queue_consumer, node)->owner;
 }
 
 uint64_t queue_next_expiry(const struct queue *queue)
@@ -365,7 +365,7 @@ uint64_t queue_next_expiry(const struct queue *queue)
 
 void queue_excuse(struct queue *queue, uint64_t now_ms)
 {
-    struct queue_holder *holder;
+    struct queue_consumer *holder;
     DL_FOREACH (queue->holders, holder) {
         if (holder->count > 0) {
             holder->lease_start_ms = now_ms;

@@ -32,7 +32,7 @@ static const struct queue_entry *first_from(const struct partition *p, int64_t o
 
 static struct old_backlog *describe(struct queue *queue, const struct partition *p, int64_t from)
 {
-    intake_seal_anchor(queue);
+    ingest_seal_anchor(queue);
     const struct queue_entry *first = first_from(p, from);
     bool has_unread = p->log_end > p->cursor;
     if (first == NULL && !has_unread) {

@@ -31,7 +31,7 @@ struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
         .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
         .held_bytes = within(other_bytes / 4, HELD_BYTES_MAX),
         .cache_bytes = within(other_bytes / 16, CACHE_BYTES_MAX),
-        .ids = within(other_bytes / 4 / sizeof(struct seen_id), IDS_MAX),
+        .ids = within(other_bytes / 4 / sizeof(struct dedup_id), IDS_MAX),
     };
 }
 
@@ -51,7 +51,7 @@ void queue_free(struct queue *queue)
     if (queue == NULL) {
         return;
     }
-    struct queue_holder *holder, *next;
+    struct queue_consumer *holder, *next;
     DL_FOREACH_SAFE (queue->holders, holder, next) {
         free(holder);
     }
@@ -102,7 +102,7 @@ struct queue_stats queue_stats(const struct queue *queue)
         stats.payload_bytes += queue->bytes[place];
     }
     stats.memory_bytes = stats.table_bytes + stats.payload_bytes +
-                         queue->seen.chunk_count * sizeof(struct seen_chunk);
+                         queue->seen.chunk_count * sizeof(struct dedup_chunk);
     return stats;
 }
 
@@ -176,9 +176,9 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms)
         expire_front(queue, &queue->fresh[level]);
         expire_front(queue, &queue->retries[level]);
     }
-    admission_trim_ids(queue);
+    filter_trim_ids(queue);
 
-    uint64_t next_ms = intake_plan(queue, now_ms);
+    uint64_t next_ms = ingest_plan(queue, now_ms);
     uint64_t due_ms = heap_first_key(&queue->waiting);
     next_ms = due_ms < next_ms ? due_ms : next_ms;
     if (queue->delayed.count > 0) {

@@ -120,16 +120,16 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 
 /* Holders. The runner's functions of the same names say more. */
 
-struct queue_holder *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
-void queue_leave(struct queue_holder *holder, enum queue_parting parting, uint64_t now_ms);
-bool queue_acquire(struct queue_holder *holder, struct queue_sieve *sieve, size_t max_bytes,
+struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
+void queue_leave(struct queue_consumer *holder, enum queue_leave_reason parting, uint64_t now_ms);
+bool queue_acquire(struct queue_consumer *holder, struct queue_filter *sieve, size_t max_bytes,
                    uint64_t now_ms, struct queue_delivery *out);
-void queue_settle(struct queue_holder *holder, struct queue_entry *entry, enum queue_verb verb,
-                  uint64_t now_ms);
+void queue_settle(struct queue_consumer *holder, struct queue_entry *entry,
+                  enum queue_ack_type verb, uint64_t now_ms);
 
-bool queue_is_on_trial(const struct queue_holder *holder);
+bool queue_is_on_trial(const struct queue_consumer *holder);
 /* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */
-size_t queue_holdings(const struct queue_holder *holder, struct queue_delivery *out, size_t most);
+size_t queue_holdings(const struct queue_consumer *holder, struct queue_delivery *out, size_t most);
 
 bool queue_has_work(const struct queue *queue);
 /* Whether an acquire that found nothing might succeed now. Asking resets the answer. */

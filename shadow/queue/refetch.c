@@ -3,12 +3,12 @@
 
 enum {
     /* Between two sweeps, so that a trickle of retries cannot starve reading. */
-    SWEEP_PAUSE_MS = 250,
+    REFETCH_PAUSE_MS = 250,
 };
 
-static bool errand_has_room(const struct queue *queue, enum errand errand)
+static bool refetch_reason_has_room(const struct queue *queue, enum refetch_reason errand)
 {
-    return table_errand_bytes(queue, errand) <= queue->config.limits.cache_bytes / 2;
+    return table_refetch_reason_bytes(queue, errand) <= queue->config.limits.cache_bytes / 2;
 }
 
 static void want(struct queue *queue, struct queue_entry *entry)
@@ -17,11 +17,12 @@ static void want(struct queue *queue, struct queue_entry *entry)
     table_put(queue, entry, PLACE_WANTED);
 }
 
-static size_t want_page(struct queue *queue, struct page *page, enum errand errand, size_t most)
+static size_t want_page(struct queue *queue, struct page *page, enum refetch_reason errand,
+                        size_t most)
 {
     size_t count = 0;
     for (struct queue_entry *e = page->entries; e != NULL && count < most; e = e->page_next) {
-        if (e->place == PLACE_COLD && table_errand(e) == errand) {
+        if (e->place == PLACE_COLD && table_refetch_reason(e) == errand) {
             want(queue, e);
             count++;
         }
@@ -31,11 +32,11 @@ static size_t want_page(struct queue *queue, struct page *page, enum errand erra
 
 /* When more are due than one sweep takes, those that have waited longest may lie all over the log,
  * and every sweep would read it whole. So it takes the first of them and its neighbours. */
-static void choose_wanted(struct queue *queue, struct partition *p, enum errand errand)
+static void choose_wanted(struct queue *queue, struct partition *p, enum refetch_reason errand)
 {
     size_t count = 0;
     struct queue_entry *entry = p->cold[errand];
-    for (; entry != NULL && count < SWEEP_RECORDS; entry = entry->next) {
+    for (; entry != NULL && count < REFETCH_RECORDS; entry = entry->next) {
         count++;
     }
     if (entry == NULL) {
@@ -54,16 +55,16 @@ static void choose_wanted(struct queue *queue, struct partition *p, enum errand 
     }
 }
 
-uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms)
+uint64_t refetch_plan(struct queue *queue, struct partition *p, uint64_t now_ms)
 {
     if (p->sweep.count > 0) {
         return QUEUE_NEVER;
     }
     if (p->next_sweep_ms == QUEUE_NEVER) {
-        p->next_sweep_ms = now_ms + SWEEP_PAUSE_MS;
+        p->next_sweep_ms = now_ms + REFETCH_PAUSE_MS;
     }
-    for (enum errand errand = 0; errand < ERRAND_COUNT; errand++) {
-        if (p->cold[errand] == NULL || !errand_has_room(queue, errand)) {
+    for (enum refetch_reason errand = 0; errand < REFETCH_REASON_COUNT; errand++) {
+        if (p->cold[errand] == NULL || !refetch_reason_has_room(queue, errand)) {
             continue;
         }
         if (now_ms < p->next_sweep_ms) {

@@ -97,7 +97,7 @@ static struct slice encode_head(struct buffer *out, const struct queue *queue)
     return buffer_slice(out);
 }
 
-static struct slice encode_ids(struct buffer *out, const struct seen_chunk *chunk)
+static struct slice encode_ids(struct buffer *out, const struct dedup_chunk *chunk)
 {
     put(out, (uint64_t)chunk->read_at_ms);
     for (size_t i = 0; i < chunk->count; i++) {
@@ -245,9 +245,9 @@ void state_forget_ids(struct queue *queue, uint64_t chunk_number)
 }
 
 /* Ids come with a cursor that has moved, so they need no mention in queue_has_changes(). */
-static void take_ids(struct seen *seen, struct buffer *value, struct queue_rows *out)
+static void take_ids(struct dedup *seen, struct buffer *value, struct queue_rows *out)
 {
-    struct seen_chunk *chunk = seen->chunks != NULL ? seen->chunks->prev : NULL;
+    struct dedup_chunk *chunk = seen->chunks != NULL ? seen->chunks->prev : NULL;
     for (; chunk != NULL && chunk->is_changed; chunk = chunk->prev) {
         add_row(out, ids_key(chunk->number), encode_ids(begin_value(value), chunk));
         chunk->is_changed = false;
@@ -261,7 +261,7 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     }
     queue_rows_fini(&queue->obsolete);
 
-    intake_seal_anchor(queue);
+    ingest_seal_anchor(queue);
     keys_begin_commit(queue);
     struct buffer value = {0};
     if (queue->head_is_changed) {
@@ -291,7 +291,7 @@ void queue_start_over(struct queue *queue, const struct queue_identity *identity
                       const struct queue_position *starts, size_t count)
 {
     CHECK(queue->holders == NULL);
-    admission_forget_ids(queue);
+    filter_forget_ids(queue);
     struct old_backlog **backlogs = mem_array(count + 1, sizeof(struct old_backlog *));
     for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
         struct partition *p = table_partition(queue, i);

@@ -77,14 +77,14 @@ static void decode_head(struct load *load, struct input *in)
 
 static void decode_ids(struct load *load, uint64_t number, struct input *in)
 {
-    struct seen *seen = &load->queue->seen;
+    struct dedup *seen = &load->queue->seen;
     require(in, number <= INT64_MAX, "its number is out of range");
-    seen_add_chunk(seen, number, (int64_t)get(in, INT64_MAX));
-    while (in->error == NULL && in->rest.size > 0 && seen->chunks->prev->count < SEEN_CHUNK_IDS) {
+    dedup_add_chunk(seen, number, (int64_t)get(in, INT64_MAX));
+    while (in->error == NULL && in->rest.size > 0 && seen->chunks->prev->count < DEDUP_CHUNK_IDS) {
         uint64_t hash[2];
         hash[0] = get(in, UINT64_MAX);
         hash[1] = get(in, UINT64_MAX);
-        seen_add_id(seen, hash, (int64_t)get(in, INT64_MAX));
+        dedup_add_id(seen, hash, (int64_t)get(in, INT64_MAX));
     }
 }
 
@@ -212,8 +212,8 @@ static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct
         range.history.company = (uint32_t)get(in, UINT32_MAX);
         range.history.cause = (enum queue_cause)get(in, QUEUE_CAUSE_COUNT - 1);
         range.due_unix_ms = get(in, UINT64_MAX);
-        range.due_unix_ms =
-            range.due_unix_ms < STEERING_TIME_MAX ? range.due_unix_ms : STEERING_TIME_MAX;
+        range.due_unix_ms = range.due_unix_ms < CONTROL_HEADERS_TIME_MAX ? range.due_unix_ms
+                                                                         : CONTROL_HEADERS_TIME_MAX;
         range.key_hash = get(in, UINT64_MAX);
         if (in->error == NULL) {
             restore(load, partition, &range, timestamp_ms);

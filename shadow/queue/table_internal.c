@@ -98,7 +98,7 @@ void table_clear(struct queue *queue)
         free_partition(queue, table_partition(queue, i));
     }
     keys_clear(queue);
-    seen_fini(&queue->seen);
+    dedup_fini(&queue->seen);
     heap_fini(&queue->delayed);
     free(queue->partitions);
     heap_fini(&queue->waiting);
@@ -183,7 +183,7 @@ bool table_expire(struct queue *queue, struct queue_entry *entry)
         return false; /* an operator has asked for it */
     }
     const struct queue_rule *rule = &queue->config.rule;
-    struct steering steering = steering_of(entry->record, rule);
+    struct control_headers steering = control_headers_of(entry->record, rule);
     enum queue_cause cause = steering.cause;
     if (cause == QUEUE_CAUSE_NONE) {
         if (steering.expires_at_ms > queue->unix_ms) {
@@ -200,20 +200,21 @@ bool table_expire(struct queue *queue, struct queue_entry *entry)
     return true;
 }
 
-enum errand table_errand(const struct queue_entry *entry)
+enum refetch_reason table_refetch_reason(const struct queue_entry *entry)
 {
     if (entry->is_blocked) {
-        return ERRAND_BLOCKED;
+        return REFETCH_REASON_BLOCKED;
     }
-    return entry->history.cause == QUEUE_CAUSE_NONE ? ERRAND_WORKER : ERRAND_DEAD_LETTER;
+    return entry->history.cause == QUEUE_CAUSE_NONE ? REFETCH_REASON_WORKER
+                                                    : REFETCH_REASON_DEAD_LETTER;
 }
 
-size_t table_errand_bytes(const struct queue *queue, enum errand errand)
+size_t table_refetch_reason_bytes(const struct queue *queue, enum refetch_reason errand)
 {
     switch (errand) {
-    case ERRAND_WORKER:
+    case REFETCH_REASON_WORKER:
         return queue->bytes[PLACE_RETRY] + queue->bytes[PLACE_SUSPECT];
-    case ERRAND_DEAD_LETTER:
+    case REFETCH_REASON_DEAD_LETTER:
         return queue->bytes[PLACE_DEAD] + queue->bytes[PLACE_WRITING];
     default:
         return queue->bytes[PLACE_BLOCKED];
@@ -240,10 +241,10 @@ static struct queue_entry **list_of(struct queue *queue, const struct queue_entr
     case PLACE_HELD:
         return &entry->holder->entries;
     case PLACE_COLD:
-        return &entry->page->partition->cold[table_errand(entry)];
+        return &entry->page->partition->cold[table_refetch_reason(entry)];
     default:
         CHECK(entry->place == PLACE_WANTED);
-        return &entry->page->partition->wanted[table_errand(entry)];
+        return &entry->page->partition->wanted[table_refetch_reason(entry)];
     }
 }
 
@@ -312,7 +313,7 @@ void table_fill(struct queue *queue, struct queue_entry *entry, const struct rec
     look_ahead(entry->record, entry->record->size);
     entry->timestamp_ms = parts->timestamp_ms;
     entry->has_own_timestamp = parts->timestamp_ms > 0;
-    entry->priority = steering_of(parts, &queue->config.rule).priority;
+    entry->priority = control_headers_of(parts, &queue->config.rule).priority;
     if (entry->priority > queue->top_priority) {
         queue->top_priority = entry->priority;
     }
@@ -353,7 +354,7 @@ static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
     if (entry->record == NULL) {
         return false;
     }
-    int64_t due_unix_ms = steering_of(entry->record, &queue->config.rule).deliver_at_ms;
+    int64_t due_unix_ms = control_headers_of(entry->record, &queue->config.rule).deliver_at_ms;
     if (due_unix_ms <= queue->unix_ms) {
         return false;
     }
@@ -378,25 +379,25 @@ void table_put_new(struct queue *queue, struct queue_entry *entry)
 
 void table_put_due(struct queue *queue, struct queue_entry *entry)
 {
-    enum errand errand = table_errand(entry);
-    if (errand == ERRAND_WORKER && delay_if_early(queue, entry)) {
+    enum refetch_reason errand = table_refetch_reason(entry);
+    if (errand == REFETCH_REASON_WORKER && delay_if_early(queue, entry)) {
         return;
     }
-    if (table_errand_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
+    if (table_refetch_reason_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
         drop_payload(entry);
     }
-    if (errand == ERRAND_BLOCKED) {
+    if (errand == REFETCH_REASON_BLOCKED) {
         table_put(queue, entry, PLACE_BLOCKED);
     } else if (entry->record == NULL) {
         table_put(queue, entry, PLACE_COLD);
-    } else if (errand == ERRAND_DEAD_LETTER) {
+    } else if (errand == REFETCH_REASON_DEAD_LETTER) {
         table_put(queue, entry, PLACE_DEAD);
     } else {
         table_put(queue, entry, entry->history.company > 0 ? PLACE_SUSPECT : PLACE_RETRY);
     }
 }
 
-void table_cool(struct queue *queue, struct partition *partition, enum errand errand)
+void table_cool(struct queue *queue, struct partition *partition, enum refetch_reason errand)
 {
     /* Last first and to the front, so that they keep their turn. */
     while (partition->wanted[errand] != NULL) {

@@ -25,7 +25,7 @@
 enum {
     PAGE_OFFSETS = 512,
     SHORT_WAIT_MS = 5000, /* such waits have the first claim on the room for payloads */
-    SWEEP_RECORDS = 16384,
+    REFETCH_RECORDS = 16384,
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free places */
     KEY_LINE_BYTES = 96,
 };
@@ -47,11 +47,11 @@ enum place {
 };
 
 /* Who a payload is read again for. Each has its own room, so none can block another. */
-enum errand {
-    ERRAND_WORKER,
-    ERRAND_DEAD_LETTER,
-    ERRAND_BLOCKED,
-    ERRAND_COUNT,
+enum refetch_reason {
+    REFETCH_REASON_WORKER,
+    REFETCH_REASON_DEAD_LETTER,
+    REFETCH_REASON_BLOCKED,
+    REFETCH_REASON_COUNT,
 };
 
 /* What is stored about an unfinished record, apart from its due time. */
@@ -70,7 +70,7 @@ struct queue_entry {
     struct page *page;
     struct queue_entry *page_prev, *page_next;
     struct queue_entry *prev, *next; /* in its place */
-    struct queue_holder *holder;
+    struct queue_consumer *holder;
     struct key_line *line; /* NULL unless it is ordered by key */
     struct queue_entry *line_prev, *line_next;
     struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
@@ -153,13 +153,13 @@ struct partition {
     int64_t retention_ms;    /* as last told */
     int64_t unchecked_delay; /* no delay from this offset on has been held against that */
 
-    struct queue_entry *cold[ERRAND_COUNT];
-    struct queue_entry *wanted[ERRAND_COUNT];
+    struct queue_entry *cold[REFETCH_REASON_COUNT];
+    struct queue_entry *wanted[REFETCH_REASON_COUNT];
     struct heap sweep;      /* all that are wanted */
     uint64_t next_sweep_ms; /* QUEUE_NEVER from a sweep's start until its end is noticed */
 };
 
-struct queue_holder {
+struct queue_consumer {
     struct queue *queue;
     void *owner;
     struct queue_lease_shape shape;
@@ -172,7 +172,7 @@ struct queue_holder {
     uint64_t oldest_since_ms;
     bool is_excused;
     struct heap_node node;
-    struct queue_holder *prev, *next;
+    struct queue_consumer *prev, *next;
 };
 
 struct queue {
@@ -189,7 +189,7 @@ struct queue {
     struct letter_topics letter_topics;
     bool letter_topics_are_changed; /* then the head is, too */
     /* Each record is an anchor until the next is read, and most are never asked for. So the last
-     * one's fingerprint is worked out only by intake_seal_anchor(). */
+     * one's fingerprint is worked out only by ingest_seal_anchor(). */
     struct partition *unsealed;
     struct record_fingerprint_input unsealed_gist;
     int32_t partition_count;
@@ -205,7 +205,7 @@ struct queue {
         struct key_line *saving;  /* and these for the one under way */
         size_t count;
     } resting;
-    struct seen seen;
+    struct dedup seen;
 
     struct queue_entry *fresh[PRIORITY_LEVELS];
     struct queue_entry *retries[PRIORITY_LEVELS];
@@ -220,8 +220,8 @@ struct queue {
     size_t bytes[PLACE_COUNT];
     bool read_ahead_is_full;
 
-    struct queue_holder *holders;
-    size_t holder_count;
+    struct queue_consumer *holders;
+    size_t consumer_count;
     struct heap leases;
     bool has_news;
     bool has_refused; /* a holder was given nothing although there was work */
@@ -262,24 +262,24 @@ void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t 
 /* Puts it where its history says that it goes next. */
 void table_put_due(struct queue *queue, struct queue_entry *entry);
 /* Undoes the move from COLD to WANTED for one errand's entries. */
-void table_cool(struct queue *queue, struct partition *partition, enum errand errand);
+void table_cool(struct queue *queue, struct partition *partition, enum refetch_reason errand);
 
 /* Sends it on its way to the dead-letter topic, from wherever it is but a holder's hands. */
 void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
 /* For an entry with its payload. If its time is up, counts it and removes or condemns it. It also
  * condemns a malformed one, which a release that ignored such headers may have stored. */
 bool table_expire(struct queue *queue, struct queue_entry *entry);
-enum errand table_errand(const struct queue_entry *entry);
-size_t table_errand_bytes(const struct queue *queue, enum errand errand);
+enum refetch_reason table_refetch_reason(const struct queue_entry *entry);
+size_t table_refetch_reason_bytes(const struct queue *queue, enum refetch_reason errand);
 
 /* filter.c */
 
 /* The record that a worker would get. False for another queue's dead letter. */
-MUST_USE bool admission_unwrap(const struct queue *queue, const struct record *parts,
-                               struct record *out);
-void admission_offer(struct queue *queue, struct partition *partition, const struct record *parts);
-void admission_trim_ids(struct queue *queue);
-void admission_forget_ids(struct queue *queue);
+MUST_USE bool filter_unwrap(const struct queue *queue, const struct record *parts,
+                            struct record *out);
+void filter_offer(struct queue *queue, struct partition *partition, const struct record *parts);
+void filter_trim_ids(struct queue *queue);
+void filter_forget_ids(struct queue *queue);
 
 /* key_order.c */
 
@@ -313,11 +313,11 @@ void state_forget_ids(struct queue *queue, uint64_t chunk_number);
 /* refetch.c */
 
 /* Returns when to call again. */
-uint64_t sweep_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
+uint64_t refetch_plan(struct queue *queue, struct partition *p, uint64_t now_ms);
 
 /* ingest.c */
 
 /* Returns when to call again. */
-uint64_t intake_plan(struct queue *queue, uint64_t now_ms);
+uint64_t ingest_plan(struct queue *queue, uint64_t now_ms);
 /* Before any use of an `anchor_fingerprint`. */
-void intake_seal_anchor(struct queue *queue);
+void ingest_seal_anchor(struct queue *queue);

@@ -21,7 +21,7 @@ struct queue_delivery {
  * Narrows a run of acquisitions to the records that a door can deliver just now. It remembers what
  * it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
  */
-struct queue_sieve {
+struct queue_filter {
     bool (*wants)(void *context, const struct record *record);
     void *context;
     size_t skips_left;
@@ -32,7 +32,7 @@ struct queue_sieve {
     struct queue_entry *suspects;
 };
 
-enum queue_verb {
+enum queue_ack_type {
     QUEUE_ACCEPT,  /* done */
     QUEUE_RELEASE, /* failed: deliver again after the back-off, or dead-letter at the limit */
     QUEUE_REJECT,  /* hopeless: dead-letter now */
@@ -40,7 +40,7 @@ enum queue_verb {
 };
 
 /* Why a holder goes, which decides what counts against the records that it still holds. */
-enum queue_parting {
+enum queue_leave_reason {
     QUEUE_RECALLED, /* holdfast's own doing: nothing counts */
     QUEUE_LEFT,     /* it said goodbye: its oldest record may be why, and is retried alone */
     QUEUE_DIED,     /* it vanished: a lone record has failed, several are retried apart */

@@ -15,27 +15,27 @@ static const struct {
     void (*begin)(struct runner_order *order);
     const char *name; /* of those that change something */
 } kinds[] = {
-    [ORDER_SHOW] = {show, NULL},
-    [ORDER_LIST_LETTERS] = {order_list_letters, NULL},
-    [ORDER_PAUSE] = {pause_or_resume, "pause"},
-    [ORDER_RESUME] = {pause_or_resume, "resume"},
-    [ORDER_REPLAY] = {order_replay, "replay"},
-    [ORDER_SEEK] = {order_seek, "seek"},
-    [ORDER_REDRIVE] = {order_redrive, "redrive"},
-    [ORDER_EJECT] = {order_remove, "eject"},
-    [ORDER_DELETE] = {order_remove, "delete"},
+    [QUEUE_COMMAND_SHOW] = {show, NULL},
+    [QUEUE_COMMAND_LIST_LETTERS] = {queue_command_list_letters, NULL},
+    [QUEUE_COMMAND_PAUSE] = {pause_or_resume, "pause"},
+    [QUEUE_COMMAND_RESUME] = {pause_or_resume, "resume"},
+    [QUEUE_COMMAND_REPLAY] = {queue_command_replay, "replay"},
+    [QUEUE_COMMAND_SEEK] = {queue_command_seek, "seek"},
+    [QUEUE_COMMAND_REDRIVE] = {queue_command_redrive, "redrive"},
+    [QUEUE_COMMAND_EJECT] = {queue_command_remove, "eject"},
+    [QUEUE_COMMAND_DELETE] = {queue_command_remove, "delete"},
 };
 
-void order_end(struct runner_order *order)
+void queue_command_end(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (s != NULL) {
         DL_DELETE(s->orders, order);
         s->is_held = false;
         summary_publish(s);
-        station_stir(s);
+        queue_instance_stir(s);
     }
-    if (order->outcome == ORDER_DONE && kinds[order->kind].name != NULL) {
+    if (order->outcome == QUEUE_COMMAND_DONE && kinds[order->kind].name != NULL) {
         log_info(order->runner->env->log, "changed a queue",
                  log_text("order", kinds[order->kind].name), log_text("group", order->group),
                  log_text("topic", order->topic), log_number("count", (int64_t)order->count),
@@ -44,79 +44,81 @@ void order_end(struct runner_order *order)
     order->done(order);
 }
 
-void order_fail(struct runner_order *order, enum order_outcome outcome, const char *format, ...)
+void queue_command_fail(struct runner_order *order, enum queue_command_outcome outcome,
+                        const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     order->failure = failure_of(format, arguments);
     va_end(arguments);
     order->outcome = outcome;
-    order_end(order);
+    queue_command_end(order);
 }
 
-bool order_has_queue(struct runner_order *order)
+bool queue_command_has_queue(struct runner_order *order)
 {
-    const struct station *s = order->station;
+    const struct queue_instance *s = order->queue_instance;
     if (s->queue != NULL) {
         return true;
     }
     if (s->summary.alarms[ALARM_DOWN] != NULL) {
-        order_fail(order, ORDER_UNAVAILABLE, "the queue is down: %s",
-                   s->summary.alarms[ALARM_DOWN]);
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "the queue is down: %s",
+                           s->summary.alarms[ALARM_DOWN]);
     } else if (!s->is_stored && s->doors.all == NULL) {
-        order_fail(order, ORDER_NO_QUEUE, "the queue has been deleted");
+        queue_command_fail(order, QUEUE_COMMAND_NO_QUEUE, "the queue has been deleted");
     }
     return false;
 }
 
 static void await_saving(struct runner_order *order)
 {
-    const struct station *s = order->station;
-    if (order_has_queue(order) && s->saving.landed >= order->commit && save_is_settled(s)) {
-        order_end(order);
+    const struct queue_instance *s = order->queue_instance;
+    if (queue_command_has_queue(order) && s->saving.landed >= order->commit && save_is_settled(s)) {
+        queue_command_end(order);
     }
 }
 
-void order_end_when_saved(struct runner_order *order)
+void queue_command_end_when_saved(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     order->commit = s->saving.begun + queue_has_changes(s->queue);
     order->resume = await_saving;
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
 static void job_ended(struct job *job)
 {
-    struct order_job *ended = (struct order_job *)job;
+    struct queue_command_job *ended = (struct queue_command_job *)job;
     ended->order->has_job = false;
     if (job->ok) {
         ended->then(ended);
     } else {
-        order_fail(ended->order,
-                   job->trouble == RUNNER_UNAVAILABLE ? ORDER_UNAVAILABLE : ORDER_REFUSED, "%s",
-                   job->failure.cause);
+        queue_command_fail(ended->order,
+                           job->trouble == RUNNER_UNAVAILABLE ? QUEUE_COMMAND_UNAVAILABLE
+                                                              : QUEUE_COMMAND_REFUSED,
+                           "%s", job->failure.cause);
     }
 }
 
-void order_run(struct runner_order *order, struct crew *crew, bool (*work)(struct job *job),
-               void (*then)(struct order_job *job))
+void queue_command_run(struct runner_order *order, struct executor *executor,
+                       bool (*work)(struct job *job), void (*then)(struct queue_command_job *job))
 {
-    struct station *s = order->station;
-    struct order_job *job = job_new(s->runner, s, sizeof *job);
+    struct queue_instance *s = order->queue_instance;
+    struct queue_command_job *job = job_new(s->runner, s, sizeof *job);
     job->order = order;
     job->then = then;
     order->has_job = true;
-    job_run(&job->job, crew, work, job_ended);
+    job_run(&job->job, executor, work, job_ended);
 }
 
-static void show_worker(void *context, const char *name, const struct queue_holder *holder)
+static void show_worker(void *context, const char *name, const struct queue_consumer *holder)
 {
     struct runner_order *order = context;
     if (order->worker_count == WORKERS_SHOWN_MAX) {
         return;
     }
     struct shown_worker *worker = &order->workers[order->worker_count++];
-    struct queue_delivery held[ORDER_SHOWN_RECORDS];
+    struct queue_delivery held[QUEUE_COMMAND_SHOWN_RECORDS];
     worker->name = arena_string(&order->arena, slice_of(name));
     worker->held = queue_holdings(holder, held, COUNT_OF(held));
     for (size_t i = 0; i < worker->held && i < COUNT_OF(held); i++) {
@@ -127,7 +129,7 @@ static void show_worker(void *context, const char *name, const struct queue_hold
 
 static void show(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (s->queue == NULL && s->jobs > 0 && s->summary.alarms[ALARM_DOWN] == NULL) {
         return;
     }
@@ -145,34 +147,35 @@ static void show(struct runner_order *order)
         arena_array(&order->arena, order->partition_count, sizeof *order->partitions);
     for (int32_t i = 0; (size_t)i < order->partition_count; i++) {
         struct queue_position position = queue_position(s->queue, i);
-        int64_t end = station_track(s, i)->end;
+        int64_t end = queue_instance_track(s, i)->end;
         order->partitions[i] =
             (struct shown_partition){position, end > position.cursor ? end : position.cursor,
                                      queue_unfinished_below(s->queue, i, position.cursor)};
     }
     order->workers = arena_array(&order->arena, s->doors.holder_count, sizeof *order->workers);
-    opens_visit_holders(s, show_worker, order);
-    order_end(order);
+    handles_visit_holders(s, show_worker, order);
+    queue_command_end(order);
 }
 
 static void pause_or_resume(struct runner_order *order)
 {
-    if (order_has_queue(order)) {
-        queue_pause(order->station->queue, order->kind == ORDER_PAUSE);
-        order_end_when_saved(order);
+    if (queue_command_has_queue(order)) {
+        queue_pause(order->queue_instance->queue, order->kind == QUEUE_COMMAND_PAUSE);
+        queue_command_end_when_saved(order);
     }
 }
 
-void orders_step(struct station *s)
+void orders_step(struct queue_instance *s)
 {
     struct runner_order *order = s->orders;
     if (order == NULL || order->has_job) {
         return;
     }
     if (s->runner->is_stopping) {
-        order_fail(order, ORDER_UNAVAILABLE, "holdfast is stopping");
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "holdfast is stopping");
     } else if (s->tenure.is_away) {
-        order_fail(order, ORDER_UNAVAILABLE, "the queue is going to another instance: try again");
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
+                           "the queue is going to another instance: try again");
     } else {
         order->resume(order);
     }
@@ -181,9 +184,9 @@ void orders_step(struct station *s)
 static void arrive(struct task *task)
 {
     struct runner_order *order = CONTAINER_OF(task, struct runner_order, task);
-    struct station *found = NULL;
+    struct queue_instance *found = NULL;
     size_t count = 0;
-    for (struct station *s = order->runner->stations; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = order->runner->queue_instances; s != NULL; s = s->hh.next) {
         if (strcmp(s->group, order->group) == 0 &&
             (order->topic == NULL || strcmp(s->topic, order->topic) == 0)) {
             found = s;
@@ -191,18 +194,20 @@ static void arrive(struct task *task)
         }
     }
     if (count > 1) {
-        order_fail(order, ORDER_REFUSED, "the group has %zu queues: name the topic too", count);
+        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
+                           "the group has %zu queues: name the topic too", count);
     } else if (found == NULL && !order->runner->is_discovered) {
-        order_fail(order, ORDER_UNAVAILABLE, "the store has not yet listed its queues");
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
+                           "the store has not yet listed its queues");
     } else if (found == NULL) {
-        order_fail(order, ORDER_NO_QUEUE,
-                   "there is no such queue; `holdfast queue list` shows them");
+        queue_command_fail(order, QUEUE_COMMAND_NO_QUEUE,
+                           "there is no such queue; `holdfast queue list` shows them");
     } else {
         order->topic = arena_string(&order->arena, slice_of(found->topic));
-        order->station = found;
+        order->queue_instance = found;
         order->resume = kinds[order->kind].begin;
         DL_APPEND(found->orders, order);
-        station_stir(found);
+        queue_instance_stir(found);
     }
 }
 

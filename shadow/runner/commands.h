@@ -2,8 +2,8 @@
  * commands: what operators ask of one queue. A queue's orders are carried out one after the other.
  *
  * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
- *             the store. After ORDER_UNAVAILABLE it may or may not be, and each is safe to repeat.
- * Ownership   The caller's, who leaves it alone until `done` and then frees its arena.
+ *             the store. After QUEUE_COMMAND_UNAVAILABLE it may or may not be, and each is safe to
+ * repeat. Ownership   The caller's, who leaves it alone until `done` and then frees its arena.
  * Threads     Any may give one.
  */
 #pragma once
@@ -13,29 +13,29 @@
 #include "shadow/runner/summary.h"
 
 enum {
-    ORDER_ALL_PARTITIONS = -1,
-    ORDER_LETTERS_MAX = 10000, /* in one list */
-    ORDER_SHOWN_RECORDS = 8,   /* of each worker */
-    ORDER_SHOWN_BYTES = 200,   /* of a dead letter's key and value */
+    QUEUE_COMMAND_ALL_PARTITIONS = -1,
+    QUEUE_COMMAND_LETTERS_MAX = 10000, /* in one list */
+    QUEUE_COMMAND_SHOWN_RECORDS = 8,   /* of each worker */
+    QUEUE_COMMAND_SHOWN_BYTES = 200,   /* of a dead letter's key and value */
 };
 
-enum order_kind {
-    ORDER_SHOW,
-    ORDER_LIST_LETTERS,
-    ORDER_PAUSE,
-    ORDER_RESUME,
-    ORDER_REPLAY,
-    ORDER_SEEK,
-    ORDER_REDRIVE,
-    ORDER_EJECT,
-    ORDER_DELETE,
+enum queue_command_kind {
+    QUEUE_COMMAND_SHOW,
+    QUEUE_COMMAND_LIST_LETTERS,
+    QUEUE_COMMAND_PAUSE,
+    QUEUE_COMMAND_RESUME,
+    QUEUE_COMMAND_REPLAY,
+    QUEUE_COMMAND_SEEK,
+    QUEUE_COMMAND_REDRIVE,
+    QUEUE_COMMAND_EJECT,
+    QUEUE_COMMAND_DELETE,
 };
 
-enum order_outcome {
-    ORDER_DONE,
-    ORDER_NO_QUEUE,
-    ORDER_REFUSED,
-    ORDER_UNAVAILABLE,
+enum queue_command_outcome {
+    QUEUE_COMMAND_DONE,
+    QUEUE_COMMAND_NO_QUEUE,
+    QUEUE_COMMAND_REFUSED,
+    QUEUE_COMMAND_UNAVAILABLE,
 };
 
 struct shown_record {
@@ -47,7 +47,7 @@ struct shown_record {
 struct shown_worker {
     const char *name;
     size_t held;
-    struct shown_record records[ORDER_SHOWN_RECORDS]; /* the oldest */
+    struct shown_record records[QUEUE_COMMAND_SHOWN_RECORDS]; /* the oldest */
 };
 
 struct shown_partition {
@@ -66,7 +66,7 @@ struct shown_letter {
 };
 
 struct runner_order {
-    enum order_kind kind;
+    enum queue_command_kind kind;
     const char *group;
     const char *topic;      /* may be NULL if the group has one queue, and is then filled in */
     int32_t partition;      /* to replay */
@@ -78,7 +78,7 @@ struct runner_order {
     const char *peer; /* who gave it, for the log */
     void (*done)(struct runner_order *order);
 
-    enum order_outcome outcome;
+    enum queue_command_outcome outcome;
     struct failure failure;
     struct arena arena;
     /* Records to be replayed, dead letters to be redriven, duplicates to expect after an eject, or
@@ -98,7 +98,7 @@ struct runner_order {
     struct task task;
     struct runner *runner;
     void (*resume)(struct runner_order *order);
-    struct station *station;
+    struct queue_instance *queue_instance;
     bool has_job;
     uint64_t commit;
     struct runner_order *prev, *next;

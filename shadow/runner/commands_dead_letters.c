@@ -24,8 +24,9 @@ struct letter_listing {
 
 static struct slice excerpt(struct arena *arena, struct slice bytes)
 {
-    return arena_slice(
-        arena, slice_head(bytes, bytes.size < ORDER_SHOWN_BYTES ? bytes.size : ORDER_SHOWN_BYTES));
+    return arena_slice(arena, slice_head(bytes, bytes.size < QUEUE_COMMAND_SHOWN_BYTES
+                                                    ? bytes.size
+                                                    : QUEUE_COMMAND_SHOWN_BYTES));
 }
 
 static void note_letter(struct runner_order *order, const struct record *record)
@@ -128,42 +129,44 @@ static void letters_read(struct job *job)
     struct runner_order *order = ((struct letter_listing *)job)->order;
     order->has_job = false;
     if (job->ok) {
-        order_end(order);
+        queue_command_end(order);
     } else {
-        order_fail(order, job->trouble == RUNNER_UNAVAILABLE ? ORDER_UNAVAILABLE : ORDER_REFUSED,
-                   "%s", job->failure.cause);
+        queue_command_fail(order,
+                           job->trouble == RUNNER_UNAVAILABLE ? QUEUE_COMMAND_UNAVAILABLE
+                                                              : QUEUE_COMMAND_REFUSED,
+                           "%s", job->failure.cause);
     }
 }
 
-void order_list_letters(struct runner_order *order)
+void queue_command_list_letters(struct runner_order *order)
 {
-    struct station *s = order->station;
-    if (order_has_queue(order)) {
+    struct queue_instance *s = order->queue_instance;
+    if (queue_command_has_queue(order)) {
         struct letter_listing *l = job_new(s->runner, s, sizeof *l);
         l->order = order;
         queue_letter_topics(s->queue, &l->topics);
         order->has_job = true;
-        job_run(&l->job, s->crew, read_letters, letters_read);
+        job_run(&l->job, s->executor, read_letters, letters_read);
     }
 }
 
 static void await_count(struct runner_order *order)
 {
-    if (!order_has_queue(order) || !letter_count_is_fresh(order->station)) {
+    if (!queue_command_has_queue(order) || !letter_count_is_fresh(order->queue_instance)) {
         return;
     }
     struct failure failure;
-    if (letter_count_redrive(order->station, &order->count, &failure)) {
-        order_end_when_saved(order);
+    if (letter_count_redrive(order->queue_instance, &order->count, &failure)) {
+        queue_command_end_when_saved(order);
     } else {
-        order_fail(order, ORDER_UNAVAILABLE, "%s", failure.cause);
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "%s", failure.cause);
     }
 }
 
-void order_redrive(struct runner_order *order)
+void queue_command_redrive(struct runner_order *order)
 {
-    if (order_has_queue(order)) {
-        letter_count_refresh(order->station);
+    if (queue_command_has_queue(order)) {
+        letter_count_refresh(order->queue_instance);
         order->resume = await_count;
     }
 }

@@ -4,10 +4,10 @@
 #include "shadow/runner/command_internal.h"
 
 /* The start of every partition, and none may be unknown. */
-static bool find_starts(struct order_job *j)
+static bool find_starts(struct queue_command_job *j)
 {
     struct job *job = &j->job;
-    if (!job_describe(job, job->station->topic, &j->view)) {
+    if (!job_describe(job, job->queue_instance->topic, &j->view)) {
         return false;
     }
     const struct topic_view *topic = &j->view.topics[0];
@@ -25,13 +25,13 @@ static bool find_starts(struct order_job *j)
 
 static bool find_targets(struct job *job)
 {
-    struct order_job *j = (struct order_job *)job;
+    struct queue_command_job *j = (struct queue_command_job *)job;
     const struct runner_order *order = j->order;
     if (!find_starts(j)) {
         return false;
     }
     size_t count = j->view.topics[0].partition_count;
-    if (order->partition != ORDER_ALL_PARTITIONS && (size_t)order->partition >= count) {
+    if (order->partition != QUEUE_COMMAND_ALL_PARTITIONS && (size_t)order->partition >= count) {
         job->trouble = RUNNER_REFUSED;
         return failure_set(&job->failure, "%s has no partition %" PRId32, order->topic,
                            order->partition);
@@ -43,7 +43,8 @@ static bool find_targets(struct job *job)
     }
     for (size_t i = 0; i < count; i++) {
         int64_t target = by_time != NULL ? by_time[i] : order->offset;
-        bool is_meant = order->partition == ORDER_ALL_PARTITIONS || (size_t)order->partition == i;
+        bool is_meant =
+            order->partition == QUEUE_COMMAND_ALL_PARTITIONS || (size_t)order->partition == i;
         j->offsets[i] = !is_meant || target < 0  ? INT64_MAX
                         : target > j->offsets[i] ? target
                                                  : j->offsets[i];
@@ -52,22 +53,23 @@ static bool find_targets(struct job *job)
 }
 
 /* If not, the order has been failed, or will look again once the queue is loaded. */
-static bool is_still_apt(struct order_job *job)
+static bool is_still_apt(struct queue_command_job *job)
 {
-    if (!order_has_queue(job->order)) {
+    if (!queue_command_has_queue(job->order)) {
         return false;
     }
-    if (!station_is_same_log(job->order->station->queue, &job->view)) {
-        order_fail(job->order, ORDER_UNAVAILABLE, "the topic has just been replaced");
+    if (!queue_instance_is_same_log(job->order->queue_instance->queue, &job->view)) {
+        queue_command_fail(job->order, QUEUE_COMMAND_UNAVAILABLE,
+                           "the topic has just been replaced");
         return false;
     }
     return true;
 }
 
-static void targets_found(struct order_job *job)
+static void targets_found(struct queue_command_job *job)
 {
     struct runner_order *order = job->order;
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (!is_still_apt(job)) {
         return;
     }
@@ -78,25 +80,25 @@ static void targets_found(struct order_job *job)
             continue;
         }
         if (order->count == 0) {
-            station_recall(s, RUNNER_UNAVAILABLE, "the queue is being replayed");
+            queue_instance_recall(s, RUNNER_UNAVAILABLE, "the queue is being replayed");
         }
         order->count += (uint64_t)(cursor - job->offsets[i]);
         queue_replay(s->queue, i, job->offsets[i]);
     }
-    order_end_when_saved(order);
+    queue_command_end_when_saved(order);
 }
 
-void order_replay(struct runner_order *order)
+void queue_command_replay(struct runner_order *order)
 {
-    if (order_has_queue(order)) {
-        order_run(order, order->station->crew, find_targets, targets_found);
+    if (queue_command_has_queue(order)) {
+        queue_command_run(order, order->queue_instance->executor, find_targets, targets_found);
     }
 }
 
 /* A position past the log's end would be taken for a truncation, so targets stay within the log. */
 static bool bound_targets(struct job *job)
 {
-    struct order_job *j = (struct order_job *)job;
+    struct queue_command_job *j = (struct queue_command_job *)job;
     const struct runner_order *order = j->order;
     if (!find_starts(j)) {
         return false;
@@ -115,44 +117,45 @@ static bool bound_targets(struct job *job)
     return ends != NULL;
 }
 
-static void targets_bounded(struct order_job *job)
+static void targets_bounded(struct queue_command_job *job)
 {
     struct runner_order *order = job->order;
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (!is_still_apt(job)) {
         return;
     }
     size_t count = job->view.topics[0].partition_count;
     if (s->doors.holder_count > 0) {
-        order_fail(order, ORDER_REFUSED, "the queue has %zu workers: stop them first",
-                   s->doors.holder_count);
+        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
+                           "the queue has %zu workers: stop them first", s->doors.holder_count);
         return;
     }
     if (count > (size_t)queue_partition_count(s->queue)) {
-        order_fail(order, ORDER_UNAVAILABLE, "the topic has just been given more partitions");
+        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
+                           "the topic has just been given more partitions");
         return;
     }
-    station_recall(s, RUNNER_UNAVAILABLE, "the queue is being moved");
+    queue_instance_recall(s, RUNNER_UNAVAILABLE, "the queue is being moved");
     for (int32_t i = 0; (size_t)i < count; i++) {
         if (job->offsets[i] >= 0) {
             queue_seek(s->queue, i, job->offsets[i]);
             order->count++;
         }
     }
-    order_end_when_saved(order);
+    queue_command_end_when_saved(order);
 }
 
 static void seek_when_loaded(struct runner_order *order)
 {
-    if (order_has_queue(order)) {
-        order_run(order, order->station->crew, bound_targets, targets_bounded);
+    if (queue_command_has_queue(order)) {
+        queue_command_run(order, order->queue_instance->executor, bound_targets, targets_bounded);
     }
 }
 
 /* A queue that is down gets another try, since the recovery gate thaws one for this order. */
-void order_seek(struct runner_order *order)
+void queue_command_seek(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (s->queue == NULL) {
         summary_alarm(s, ALARM_DOWN, NULL);
         s->load_ms = 0;
@@ -166,11 +169,11 @@ void order_seek(struct runner_order *order)
  * then the mirror goes, then the state. So a queue that is cut off half way is still whole.
  */
 
-static bool hand_back(struct order_job *j)
+static bool hand_back(struct queue_command_job *j)
 {
     struct job *job = &j->job;
     const struct runner_order *order = j->order;
-    if (!find_starts(j) || !tenure_check(job)) {
+    if (!find_starts(j) || !owner_epoch_check(job)) {
         return false;
     }
     /* An offset that is missing or below the start would let auto.offset.reset skip the backlog. */
@@ -191,10 +194,11 @@ static bool hand_back(struct order_job *j)
 
 static bool leave_cluster(struct job *job)
 {
-    struct order_job *j = (struct order_job *)job;
-    struct station *s = job->station;
-    if (!(j->order->kind == ORDER_EJECT ? hand_back(j) : job_describe(job, s->topic, &j->view)) ||
-        !tenure_check(job)) {
+    struct queue_command_job *j = (struct queue_command_job *)job;
+    struct queue_instance *s = job->queue_instance;
+    if (!(j->order->kind == QUEUE_COMMAND_EJECT ? hand_back(j)
+                                                : job_describe(job, s->topic, &j->view)) ||
+        !owner_epoch_check(job)) {
         return false;
     }
     const struct topic_view *topic = &j->view.topics[0];
@@ -205,35 +209,35 @@ static bool leave_cluster(struct job *job)
 
 static bool leave_store(struct job *job)
 {
-    struct slice space = slice_of(job->station->space);
+    struct slice space = slice_of(job->queue_instance->space);
     struct store *store = job_store(job);
     struct store_claim claim;
     return store != NULL &&
            job_check_store(job, store_peek(store, &space, &claim, 1, &job->failure)) &&
-           tenure_check(job) &&
+           owner_epoch_check(job) &&
            (claim.token == 0 ||
             job_check_store(job, store_erase(store, space, &claim, &job->failure)));
 }
 
-static void store_left(struct order_job *job)
+static void store_left(struct queue_command_job *job)
 {
-    struct station *s = job->order->station;
+    struct queue_instance *s = job->order->queue_instance;
     s->is_stored = false;
     s->reported_gone = 0;
-    order_end(job->order);
+    queue_command_end(job->order);
 }
 
-static void cluster_left(struct order_job *job)
+static void cluster_left(struct queue_command_job *job)
 {
-    order_run(job->order, &job->job.runner->store_crew, leave_store, store_left);
+    queue_command_run(job->order, &job->job.runner->store_executor, leave_store, store_left);
 }
 
 static void note_position(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     summary_publish(s);
     order->count = s->summary.stats.unfinished + s->summary.unread;
-    if (order->kind != ORDER_EJECT) {
+    if (order->kind != QUEUE_COMMAND_EJECT) {
         return;
     }
     order->count = 0;
@@ -250,28 +254,29 @@ static void note_position(struct runner_order *order)
 
 static void await_quiet(struct runner_order *order)
 {
-    struct station *s = order->station;
+    struct queue_instance *s = order->queue_instance;
     if (s->queue != NULL) {
-        station_fail(s, RUNNER_UNAVAILABLE, "the queue is being removed");
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, "the queue is being removed");
     }
     if (s->jobs == 0) {
-        order_run(order, s->crew, leave_cluster, cluster_left);
+        queue_command_run(order, s->executor, leave_cluster, cluster_left);
     }
 }
 
-void order_remove(struct runner_order *order)
+void queue_command_remove(struct runner_order *order)
 {
-    struct station *s = order->station;
-    if (order->kind == ORDER_EJECT && !order_has_queue(order)) {
+    struct queue_instance *s = order->queue_instance;
+    if (order->kind == QUEUE_COMMAND_EJECT && !queue_command_has_queue(order)) {
         return;
     }
     if (s->doors.holder_count > 0) {
-        order_fail(order, ORDER_REFUSED, "the queue has %zu workers: stop them first",
-                   s->doors.holder_count);
-    } else if (order->kind == ORDER_EJECT && queue_is_redriving(s->queue)) {
-        order_fail(order, ORDER_REFUSED,
-                   "the plain group would not get the redriven records that are still unfinished: "
-                   "let a worker finish them first");
+        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
+                           "the queue has %zu workers: stop them first", s->doors.holder_count);
+    } else if (order->kind == QUEUE_COMMAND_EJECT && queue_is_redriving(s->queue)) {
+        queue_command_fail(
+            order, QUEUE_COMMAND_REFUSED,
+            "the plain group would not get the redriven records that are still unfinished: "
+            "let a worker finish them first");
     } else {
         note_position(order);
         s->is_held = true;

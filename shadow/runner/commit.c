@@ -25,12 +25,12 @@ struct commit {
     struct group_offset *floors; /* NULL unless it goes on to the mirror */
     size_t floor_count;
     uint64_t term;
-    struct mark mark;
-    struct mark predecessor;
+    struct mirror_metadata mark;
+    struct mirror_metadata predecessor;
     bool has_rival;
 };
 
-bool save_is_settled(const struct station *s)
+bool save_is_settled(const struct queue_instance *s)
 {
     return s->queue != NULL && s->saving.mirrored_term == s->saving.term;
 }
@@ -38,7 +38,7 @@ bool save_is_settled(const struct station *s)
 static bool write_mirror(struct job *job)
 {
     struct commit *c = (struct commit *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     if (runner_stopping_ms(job->runner) > PARTING_MIRROR_MS) {
         return failure_set(&job->failure, "holdfast is stopping");
     }
@@ -47,10 +47,10 @@ static bool write_mirror(struct job *job)
         return job_blame(job, s->inquiry,
                          "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
-    struct mark found;
-    if (mark_parse(first.metadata, &found) && uuid_equal(found.topic_id, c->mark.topic_id) &&
-        strcmp(found.store, c->mark.store) != 0) {
-        c->has_rival = !mark_is_same(&found, &c->predecessor);
+    struct mirror_metadata found;
+    if (mirror_metadata_parse(first.metadata, &found) &&
+        uuid_equal(found.topic_id, c->mark.topic_id) && strcmp(found.store, c->mark.store) != 0) {
+        c->has_rival = !mirror_metadata_is_same(&found, &c->predecessor);
         if (c->has_rival) {
             return failure_set(&job->failure,
                                "another holdfast, with store %s, has taken this queue",
@@ -60,7 +60,7 @@ static bool write_mirror(struct job *job)
             return true; /* with no worker here, the queue stays the other's */
         }
     }
-    if (!tenure_check(job)) {
+    if (!owner_epoch_check(job)) {
         return false;
     }
     return queue_admin_write_group(s->inquiry, s->topic, c->floor_count, c->floors,
@@ -71,14 +71,14 @@ static bool write_mirror(struct job *job)
 static void mirror_ended(struct job *job)
 {
     struct commit *c = (struct commit *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     s->saving.is_mirroring = false;
     if (s->queue == NULL || c->term != s->saving.term || s->runner->is_stopping) {
         return;
     }
     bool doors_wait = s->doors.all != NULL && !s->saving.is_marked_serving;
     if (!job->ok && (c->has_rival || doors_wait || !save_is_settled(s))) {
-        station_fail(s, job->trouble, job->failure.cause);
+        queue_instance_fail(s, job->trouble, job->failure.cause);
         return;
     }
     summary_alarm(s, ALARM_MIRROR, job->ok ? NULL : job->failure.cause);
@@ -86,7 +86,7 @@ static void mirror_ended(struct job *job)
     if (job->ok) {
         for (size_t i = 0; i < c->floor_count; i++) {
             if (c->floors[i].offset != GROUP_OFFSET_UNCHANGED) {
-                station_track(s, (int32_t)i)->mirrored_floor = c->floors[i].offset;
+                queue_instance_track(s, (int32_t)i)->mirrored_floor = c->floors[i].offset;
             }
         }
         s->saving.refresh_turn += MIRROR_REFRESHES;
@@ -102,9 +102,10 @@ static bool write_rows(struct job *job)
 {
     struct commit *c = (struct commit *)job;
     struct store *store = job_store(job);
-    bool ok = store != NULL && tenure_check(job) &&
-              job_check_store(job, store_commit(store, slice_of(job->station->space), &c->claim,
-                                                c->rows.items, c->rows.count, &job->failure));
+    bool ok =
+        store != NULL && owner_epoch_check(job) &&
+        job_check_store(job, store_commit(store, slice_of(job->queue_instance->space), &c->claim,
+                                          c->rows.items, c->rows.count, &job->failure));
     queue_rows_fini(&c->rows);
     return ok || failure_wrap(&job->failure, "cannot save the queue");
 }
@@ -112,19 +113,19 @@ static bool write_rows(struct job *job)
 static void commit_ended(struct job *job)
 {
     struct commit *c = (struct commit *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     if (s->queue != NULL && !job->ok) {
-        station_fail(s, RUNNER_UNAVAILABLE, job->failure.cause);
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, job->failure.cause);
     }
     if (s->queue == NULL) {
         s->saving.is_mirroring &= c->floors == NULL;
         return;
     }
-    uint64_t now_ms = station_now_ms(s);
+    uint64_t now_ms = queue_instance_now_ms(s);
     s->saving.claim = c->claim;
     s->saving.landed = s->saving.begun;
     queue_changes_landed(s->queue);
-    uint64_t overdue_ms = station_now_ms(s) - now_ms;
+    uint64_t overdue_ms = queue_instance_now_ms(s) - now_ms;
     s->saving.overdue_ms += overdue_ms;
     if (overdue_ms > EXCUSED_OVERDUE_MS) {
         log_warn(s->runner->env->log, "the store kept a queue waiting", log_text("group", s->group),
@@ -132,16 +133,16 @@ static void commit_ended(struct job *job)
         queue_excuse(s->queue, now_ms);
     }
     if (c->floors != NULL) {
-        job_run(job, s->crew, write_mirror, mirror_ended);
+        job_run(job, s->executor, write_mirror, mirror_ended);
     }
 }
 
-static void add_floors(struct station *s, struct commit *c)
+static void add_floors(struct queue_instance *s, struct commit *c)
 {
     int64_t unix_ms = s->runner->time.unix_ms;
     c->term = s->saving.term;
     c->predecessor = s->saving.predecessor;
-    c->mark = (struct mark){
+    c->mark = (struct mirror_metadata){
         .topic_id = queue_identity(s->queue)->topic_id,
         .era = (int64_t)queue_era(s->queue),
         .written_ms = unix_ms > 0 ? unix_ms : 0,
@@ -156,33 +157,35 @@ static void add_floors(struct station *s, struct commit *c)
             (i + c->floor_count - s->saving.refresh_turn % c->floor_count) % c->floor_count;
         /* The first partition's mark speaks for the queue. */
         if (i > 0 && turn >= MIRROR_REFRESHES && save_is_settled(s) &&
-            position.floor == station_track(s, (int32_t)i)->mirrored_floor) {
+            position.floor == queue_instance_track(s, (int32_t)i)->mirrored_floor) {
             c->floors[i].offset = GROUP_OFFSET_UNCHANGED;
             continue;
         }
         c->mark.leader_epoch = position.leader_epoch;
-        c->floors[i] = (struct group_offset){position.floor, mark_format(&c->mark, &c->job.arena)};
+        c->floors[i] =
+            (struct group_offset){position.floor, mirror_metadata_format(&c->mark, &c->job.arena)};
     }
     s->saving.is_mirroring = true;
     s->saving.is_marked_serving &= c->mark.is_serving;
 }
 
-static void begin_commit(struct station *s, bool mirrors)
+static void begin_commit(struct queue_instance *s, bool mirrors)
 {
     struct commit *c = job_new(s->runner, s, sizeof *c);
     c->job.outlasts_stop = true;
     c->claim = s->saving.claim;
-    queue_take_changes(s->queue, (struct queue_moment){station_now_ms(s), s->runner->time.unix_ms},
+    queue_take_changes(s->queue,
+                       (struct queue_moment){queue_instance_now_ms(s), s->runner->time.unix_ms},
                        &c->rows);
     if (mirrors) {
         add_floors(s, c);
     }
     s->saving.begun++;
     s->saving.begun_ms = s->runner->time.now_ms;
-    job_run(&c->job, &s->runner->store_crew, write_rows, commit_ended);
+    job_run(&c->job, &s->runner->store_executor, write_rows, commit_ended);
 }
 
-static void part(struct station *s)
+static void part(struct queue_instance *s)
 {
     bool awaits_letters =
         s->letters.postings != NULL && runner_stopping_ms(s->runner) < PARTING_LETTERS_MS;
@@ -192,7 +195,7 @@ static void part(struct station *s)
     }
 }
 
-void save_step(struct station *s)
+void save_step(struct queue_instance *s)
 {
     if (s->saving.landed < s->saving.begun) {
         return;
@@ -201,11 +204,11 @@ void save_step(struct station *s)
         part(s);
         return;
     }
-    bool mirrors = !s->saving.is_mirroring && station_is_due(s, s->saving.mirror_ms);
+    bool mirrors = !s->saving.is_mirroring && queue_instance_is_due(s, s->saving.mirror_ms);
     bool is_awaited = s->doors.waits != NULL || s->orders != NULL || s->tenure.is_away ||
                       queue_awaits_commit(s->queue);
     if (mirrors || (queue_has_changes(s->queue) &&
-                    (is_awaited || station_is_due(s, s->saving.begun_ms + UNHURRIED_MS)))) {
+                    (is_awaited || queue_instance_is_due(s, s->saving.begun_ms + UNHURRIED_MS)))) {
         begin_commit(s, mirrors);
     }
 }

@@ -91,7 +91,7 @@ static void close_feed(void *feed)
     consumer_close(feed);
 }
 
-void letters_stop_counting(struct station *s)
+void letters_stop_counting(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     if (c->feed != NULL) {
@@ -103,7 +103,7 @@ void letters_stop_counting(struct station *s)
     c->round++;
 }
 
-void letter_count_reset(struct station *s)
+void letter_count_reset(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     letters_stop_counting(s);
@@ -111,7 +111,7 @@ void letter_count_reset(struct station *s)
     c->tick_ms = s->runner->time.now_ms + TICK_MS; /* the first delivery goes first */
 }
 
-bool letter_count_holds_letters(const struct station *s)
+bool letter_count_holds_letters(const struct queue_instance *s)
 {
     const struct letter_counter *c = s->letters.counter;
     return c->phase == COUNT_DRAINING || c->phase == COUNT_LOOKING_UP;
@@ -119,7 +119,7 @@ bool letter_count_holds_letters(const struct station *s)
 
 /* Warnings. */
 
-static void warn(struct station *s)
+static void warn(struct queue_instance *s)
 {
     const struct letter_counter *c = s->letters.counter;
     struct letter_topics topics;
@@ -145,7 +145,7 @@ static void warn(struct station *s)
 /* The end of a round. */
 
 /* The topic gets another round at the next tick. */
-static void try_again(struct station *s)
+static void try_again(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     letters_stop_counting(s);
@@ -154,7 +154,7 @@ static void try_again(struct station *s)
     c->tick_ms = s->runner->time.now_ms + TICK_MS;
 }
 
-static void end_round(struct station *s)
+static void end_round(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     letters_stop_counting(s);
@@ -162,10 +162,10 @@ static void end_round(struct station *s)
     c->topics[c->index].is_fresh = c->began_awaited;
     c->tick_ms = 0;
     warn(s);
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
-static void fail_round(struct station *s, const char *cause)
+static void fail_round(struct queue_instance *s, const char *cause)
 {
     struct letter_counter *c = s->letters.counter;
     struct letter_topics topics;
@@ -177,7 +177,7 @@ static void fail_round(struct station *s, const char *cause)
 }
 
 /* Whether the log's start has passed letters that its retention, then or now, would have kept. */
-static bool was_purged(const struct station *s)
+static bool was_purged(const struct queue_instance *s)
 {
     const struct letter_counter *c = s->letters.counter;
     const struct counted_topic *last = &c->topics[c->index];
@@ -188,7 +188,7 @@ static bool was_purged(const struct station *s)
            !(last->retention.is_known && letter_retention_may_delete(&last->retention, age_ms));
 }
 
-static void report_missing(struct station *s, const char *name, uint64_t count)
+static void report_missing(struct queue_instance *s, const char *name, uint64_t count)
 {
     struct log *log = s->runner->env->log;
     struct log_field group = log_text("group", s->group);
@@ -205,7 +205,7 @@ static void report_missing(struct station *s, const char *name, uint64_t count)
     }
 }
 
-static void conclude(struct station *s)
+static void conclude(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     struct counted_topic *t = &c->topics[c->index];
@@ -247,7 +247,7 @@ static void conclude(struct station *s)
 
 /* Reading. */
 
-static void note_record(struct station *s, const struct record *record)
+static void note_record(struct queue_instance *s, const struct record *record)
 {
     struct letter_counter *c = s->letters.counter;
     struct letter letter;
@@ -264,7 +264,7 @@ static void note_record(struct station *s, const struct record *record)
     }
 }
 
-static void take_item(struct station *s, const struct consumer_item *item)
+static void take_item(struct queue_instance *s, const struct consumer_item *item)
 {
     struct letter_counter *c = s->letters.counter;
     struct counted_topic *t = &c->topics[c->index];
@@ -292,7 +292,7 @@ static void take_item(struct station *s, const struct consumer_item *item)
     }
 }
 
-static void read_some(struct station *s)
+static void read_some(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     size_t taken = 0;
@@ -302,21 +302,21 @@ static void read_some(struct station *s)
         taken++;
     }
     if (taken > 0) {
-        station_stir(s);
+        queue_instance_stir(s);
     }
-    if (c->phase == COUNT_READING && station_is_due(s, c->progress_ms + STALL_MS)) {
+    if (c->phase == COUNT_READING && queue_instance_is_due(s, c->progress_ms + STALL_MS)) {
         fail_round(s, "its leader does not answer, or an open transaction holds it up");
     }
 }
 
 static void on_news(void *context)
 {
-    struct station *s = context;
+    struct queue_instance *s = context;
     s->reading.has_news = true;
     runner_wake(s->runner);
 }
 
-static void begin_reading(struct station *s, const char *name)
+static void begin_reading(struct queue_instance *s, const char *name)
 {
     struct letter_counter *c = s->letters.counter;
     struct runner *runner = s->runner;
@@ -337,7 +337,7 @@ static void begin_reading(struct station *s, const char *name)
 }
 
 /* Whether all that the last round counted is still there, and still to be redriven. */
-static bool can_continue(struct station *s, const struct topic_lookup *l)
+static bool can_continue(struct queue_instance *s, const struct topic_lookup *l)
 {
     const struct letter_counter *c = s->letters.counter;
     const struct counted_topic *t = &c->topics[c->index];
@@ -347,7 +347,7 @@ static bool can_continue(struct station *s, const struct topic_lookup *l)
            (c->next.cursor == t->cursor || (is_redriving && c->next.cursor > t->cursor));
 }
 
-static void plan_reading(struct station *s, const struct topic_lookup *l,
+static void plan_reading(struct queue_instance *s, const struct topic_lookup *l,
                          const struct letter_topics *topics)
 {
     struct letter_counter *c = s->letters.counter;
@@ -410,7 +410,7 @@ static bool look_up(struct job *job)
 static void looked_up(struct job *job)
 {
     const struct topic_lookup *l = (struct topic_lookup *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     struct letter_counter *c = s->letters.counter;
     if (l->round != c->round || s->runner->is_stopping) {
         return;
@@ -444,7 +444,7 @@ static void looked_up(struct job *job)
     begin_reading(s, l->name);
 }
 
-static void begin_lookup(struct station *s)
+static void begin_lookup(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     struct letter_topics topics;
@@ -460,11 +460,11 @@ static void begin_lookup(struct station *s)
     l->round = c->round;
     l->name = arena_string(&l->job.arena, slice_of(name));
     c->phase = COUNT_LOOKING_UP;
-    job_run(&l->job, s->crew, look_up, looked_up);
+    job_run(&l->job, s->executor, look_up, looked_up);
 }
 
 /* Takes the topic that has waited longest, among those that are due. */
-static void choose_topic(struct station *s)
+static void choose_topic(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     uint64_t now_ms = s->runner->time.now_ms;
@@ -485,13 +485,13 @@ static void choose_topic(struct station *s)
     }
 }
 
-void letter_count_step(struct station *s)
+void letter_count_step(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     c->is_awaited &= s->orders != NULL;
     if (c->phase == COUNT_READING) {
         read_some(s);
-    } else if (c->phase == COUNT_IDLE && station_is_due(s, c->tick_ms)) {
+    } else if (c->phase == COUNT_IDLE && queue_instance_is_due(s, c->tick_ms)) {
         choose_topic(s);
     }
     if (c->phase == COUNT_DRAINING && s->letters.postings == NULL) {
@@ -501,7 +501,7 @@ void letter_count_step(struct station *s)
 
 /* Redriving. */
 
-void letter_count_refresh(struct station *s)
+void letter_count_refresh(struct queue_instance *s)
 {
     struct letter_counter *c = s->letters.counter;
     for (size_t i = 0; i < LETTER_TOPICS_MAX; i++) {
@@ -510,10 +510,10 @@ void letter_count_refresh(struct station *s)
     c->is_awaited = true;
     c->began_awaited = false;
     c->tick_ms = 0;
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
-bool letter_count_is_fresh(const struct station *s)
+bool letter_count_is_fresh(const struct queue_instance *s)
 {
     const struct letter_counter *c = s->letters.counter;
     struct letter_topics topics;
@@ -526,7 +526,7 @@ bool letter_count_is_fresh(const struct station *s)
 }
 
 /* An earlier topic that cannot be read keeps its letters and its warning, and stops no other. */
-bool letter_count_redrive(struct station *s, uint64_t *count, struct failure *failure)
+bool letter_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure)
 {
     struct letter_counter *c = s->letters.counter;
     struct letter_topics topics;

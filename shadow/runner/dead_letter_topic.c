@@ -63,9 +63,9 @@ static bool create(struct job *job, struct queue_admin *inquiry, const char *nam
     return true;
 }
 
-static bool create_for_station(struct job *job, const char *name)
+static bool create_for_queue_instance(struct job *job, const char *name)
 {
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     struct cluster_view view;
     if (!job_describe(job, s->topic, &view)) {
         return false;
@@ -75,7 +75,7 @@ static bool create_for_station(struct job *job, const char *name)
     }
     struct property copied[] = {
         {"max.message.bytes", NULL}, {"min.insync.replicas", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, s->topic, copied) || !tenure_check(job)) {
+    if (!job_read_settings(job, s->topic, copied) || !owner_epoch_check(job)) {
         return false;
     }
     struct letter_topic_plan plan =
@@ -100,7 +100,7 @@ static bool create_for_station(struct job *job, const char *name)
  */
 static bool raise_size_limit(struct job *job, const char *name, int64_t limit, size_t refused_bytes)
 {
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     struct property source[] = {{"max.message.bytes", NULL}, {NULL, NULL}};
     int64_t source_limit = 0;
     if (!job_read_settings(job, s->topic, source)) {
@@ -149,7 +149,7 @@ bool letter_topic_prepare(struct job *job, const char *name, size_t refused_byte
         return false;
     }
     if (view.topics[0].presence == TOPIC_ABSENT) {
-        return create_for_station(job, name);
+        return create_for_queue_instance(job, name);
     }
     struct property settings[] = {
         {"cleanup.policy", NULL}, {"max.message.bytes", NULL}, {NULL, NULL}};
@@ -229,13 +229,13 @@ static void begin_planning(struct task *task)
 {
     struct letter_topic_request *request = CONTAINER_OF(task, struct letter_topic_request, task);
     struct runner *runner = request->runner;
-    if (runner->is_stopping || runner->letter_crew.thread.mailbox == NULL) {
+    if (runner->is_stopping || runner->letter_executor.thread.mailbox == NULL) {
         mailbox_post(request->mailbox, &request->task, tell_client);
         return;
     }
     struct planning *planning = job_new(runner, NULL, sizeof *planning);
     planning->request = request;
-    job_run(&planning->job, &runner->letter_crew, plan_for_client, planned);
+    job_run(&planning->job, &runner->letter_executor, plan_for_client, planned);
 }
 
 void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request *request)

@@ -28,7 +28,7 @@ struct letter_writer {
 
 /* One write that is under way. */
 struct posting {
-    struct station *station; /* NULL once the queue has stopped waiting for it */
+    struct queue_instance *queue_instance; /* NULL once the queue has stopped waiting for it */
     struct queue_dead_letter dead;
     enum producer_style style;
     size_t bytes;
@@ -41,14 +41,14 @@ struct preparation {
     size_t refused_bytes;
 };
 
-void letters_init(struct station *s)
+void letters_init(struct queue_instance *s)
 {
     s->letters.writer = mem_alloc(sizeof *s->letters.writer);
     s->letters.writer->default_topic = mem_format("%s" LETTER_SUFFIX, s->topic);
     s->letters.counter = letter_count_new();
 }
 
-void letters_fini(struct station *s)
+void letters_fini(struct queue_instance *s)
 {
     free(s->letters.writer->default_topic);
     free(s->letters.writer);
@@ -56,7 +56,7 @@ void letters_fini(struct station *s)
     free(s->letter_topic);
 }
 
-static void report_trouble(struct station *s, const char *topic, const char *cause)
+static void report_trouble(struct queue_instance *s, const char *topic, const char *cause)
 {
     struct failure failure;
     failure_set(&failure, "dead letters wait for %s: %s", topic, cause);
@@ -66,7 +66,7 @@ static void report_trouble(struct station *s, const char *topic, const char *cau
 
 /* The queue's list of topics. */
 
-void letters_load(struct station *s)
+void letters_load(struct queue_instance *s)
 {
     struct letter_writer *w = s->letters.writer;
     struct letter_topics topics;
@@ -80,7 +80,7 @@ void letters_load(struct station *s)
 }
 
 /* Letters in a queue's own topic would be delivered again, and fail again, without end. */
-static const char *configured_topic(const struct station *s)
+static const char *configured_topic(const struct queue_instance *s)
 {
     const char *name = s->rule->dead_letter_topic;
     return name != NULL && strcmp(name, s->topic) != 0 ? name : s->letters.writer->default_topic;
@@ -108,7 +108,7 @@ static size_t place_of(struct letter_topics *topics, const char *name)
 }
 
 /* Returns whether letters go to the configured topic now. */
-static bool follow_setting(struct station *s)
+static bool follow_setting(struct queue_instance *s)
 {
     struct letter_writer *w = s->letters.writer;
     const char *name = configured_topic(s);
@@ -137,7 +137,7 @@ static bool follow_setting(struct station *s)
 }
 
 /* A queue redrives from one topic at a time. This turns to the next once that one is finished. */
-static void follow_redrive(struct station *s)
+static void follow_redrive(struct queue_instance *s)
 {
     if (s->letters.writer->topic_count == 1 || queue_is_redriving(s->queue) ||
         s->survey.is_running) { /* which reads `letter_topic` on its own thread */
@@ -152,22 +152,22 @@ static void follow_redrive(struct station *s)
             topics.items[0] = next;
             topics.current = topics.current == i ? 0 : topics.current == 0 ? i : topics.current;
             reading_close(s);
-            *station_track(s, QUEUE_RETURNS) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
+            *queue_instance_track(s, QUEUE_RETURNS) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
             queue_set_letter_topics(s->queue, &topics);
             letters_load(s);
-            station_stir(s);
+            queue_instance_stir(s);
             return;
         }
     }
 }
 
-bool letters_follow_topic(struct station *s, struct uuid id)
+bool letters_follow_topic(struct queue_instance *s, struct uuid id)
 {
     if (uuid_equal(id, queue_returns(s->queue).topic_id)) {
         return true;
     }
     if (queue_position(s->queue, QUEUE_RETURNS).cursor > 0) {
-        station_recall(s, RUNNER_UNAVAILABLE, "the dead-letter topic was replaced");
+        queue_instance_recall(s, RUNNER_UNAVAILABLE, "the dead-letter topic was replaced");
     }
     queue_reset_returns(s->queue, id);
     letter_count_reset(s);
@@ -184,7 +184,7 @@ static bool prepare_topic(struct job *job)
 
 static void topic_prepared(struct job *job)
 {
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     struct letter_writer *w = s->letters.writer;
     w->is_preparing = false;
     w->has_topic = job->ok;
@@ -197,7 +197,7 @@ static void topic_prepared(struct job *job)
     }
 }
 
-static void begin_preparing(struct station *s)
+static void begin_preparing(struct queue_instance *s)
 {
     struct letter_writer *w = s->letters.writer;
     struct preparation *p = job_new(s->runner, s, sizeof *p);
@@ -205,15 +205,16 @@ static void begin_preparing(struct station *s)
     p->refused_bytes = w->refused_bytes;
     w->refused_bytes = 0;
     w->is_preparing = true;
-    job_run(&p->job, s->crew, prepare_topic, topic_prepared);
+    job_run(&p->job, s->executor, prepare_topic, topic_prepared);
 }
 
-static void end_posting(struct station *s, struct posting *posting, bool written)
+static void end_posting(struct queue_instance *s, struct posting *posting, bool written)
 {
     DL_DELETE(s->letters.postings, posting);
-    posting->station = NULL;
-    queue_dead_letter_done(s->queue, posting->dead.delivery.entry, written, station_now_ms(s));
-    station_stir(s);
+    posting->queue_instance = NULL;
+    queue_dead_letter_done(s->queue, posting->dead.delivery.entry, written,
+                           queue_instance_now_ms(s));
+    queue_instance_stir(s);
 }
 
 static void on_answer(void *ticket, enum producer_result result, const char *error);
@@ -221,7 +222,7 @@ static void on_answer(void *ticket, enum producer_result result, const char *err
 /* On false, no answer follows. */
 static bool send_letter(struct posting *posting, struct failure *failure)
 {
-    struct station *s = posting->station;
+    struct queue_instance *s = posting->queue_instance;
     const struct queue_dead_letter *dead = &posting->dead;
     struct arena arena = {0};
     struct record sealed = letter_seal(
@@ -240,7 +241,7 @@ static bool send_letter(struct posting *posting, struct failure *failure)
 static void on_answer(void *ticket, enum producer_result result, const char *error)
 {
     struct posting *posting = ticket;
-    struct station *s = posting->station;
+    struct queue_instance *s = posting->queue_instance;
     if (s == NULL) {
         free(posting);
         return;
@@ -249,7 +250,7 @@ static void on_answer(void *ticket, enum producer_result result, const char *err
     struct failure failure;
     if (result == PRODUCER_TOO_LARGE && posting->style + 1 < PRODUCER_STYLE_COUNT) {
         posting->style++;
-        if (tenure_holds(s) && send_letter(posting, &failure)) {
+        if (owner_epoch_holds(s) && send_letter(posting, &failure)) {
             return;
         }
     } else if (result == PRODUCER_TOO_LARGE) {
@@ -263,11 +264,11 @@ static void on_answer(void *ticket, enum producer_result result, const char *err
     free(posting);
 }
 
-static void post(struct station *s, const struct queue_dead_letter *dead)
+static void post(struct queue_instance *s, const struct queue_dead_letter *dead)
 {
     size_t bytes = dead->delivery.record->size;
     struct posting *posting = mem_alloc(sizeof *posting);
-    *posting = (struct posting){.station = s, .dead = *dead};
+    *posting = (struct posting){.queue_instance = s, .dead = *dead};
     posting->style = bytes > ZSTD_FROM_BYTES                       ? PRODUCER_ZSTD
                      : bytes > GZIP_FROM_BYTES || dead->has_failed ? PRODUCER_GZIP
                                                                    : PRODUCER_BATCHED;
@@ -276,12 +277,12 @@ static void post(struct station *s, const struct queue_dead_letter *dead)
         DL_APPEND(s->letters.postings, posting);
         return;
     }
-    queue_dead_letter_done(s->queue, dead->delivery.entry, false, station_now_ms(s));
+    queue_dead_letter_done(s->queue, dead->delivery.entry, false, queue_instance_now_ms(s));
     report_trouble(s, s->letters.writer->topic, failure.cause);
     free(posting);
 }
 
-void letters_abandon(struct station *s)
+void letters_abandon(struct queue_instance *s)
 {
     while (s->letters.postings != NULL) {
         s->letters.strays_ms = s->runner->time.now_ms + PRODUCER_WRITE_MS;
@@ -290,7 +291,7 @@ void letters_abandon(struct station *s)
     letter_count_reset(s);
 }
 
-void letters_step(struct station *s)
+void letters_step(struct queue_instance *s)
 {
     struct letter_writer *w = s->letters.writer;
     bool has_name = follow_setting(s);
@@ -306,15 +307,15 @@ void letters_step(struct station *s)
         w->has_topic &= s->runner->time.now_ms < w->prepare_ms;
         return;
     }
-    if (!w->has_topic && !w->is_preparing && station_is_due(s, w->prepare_ms)) {
+    if (!w->has_topic && !w->is_preparing && queue_instance_is_due(s, w->prepare_ms)) {
         begin_preparing(s);
     }
     struct queue_dead_letter dead;
     for (size_t i = 0;
          i < LETTERS_PER_STEP && w->has_topic && !letter_count_holds_letters(s) &&
-         save_is_settled(s) && tenure_holds(s) && queue_take_dead_letter(s->queue, &dead);
+         save_is_settled(s) && owner_epoch_holds(s) && queue_take_dead_letter(s->queue, &dead);
          i++) {
         post(s, &dead);
-        station_stir(s);
+        queue_instance_stir(s);
     }
 }

@@ -34,13 +34,14 @@ MUST_USE bool letter_topic_prepare(struct job *job, const char *name, size_t ref
 
 struct letter_counter *letter_count_new(void);
 /* Ends the count that is under way, and forgets how far each topic was counted. */
-void letter_count_reset(struct station *s);
-void letter_count_step(struct station *s);
+void letter_count_reset(struct queue_instance *s);
+void letter_count_step(struct queue_instance *s);
 /* While this is true, no letter may be sent: the count needs to know which came before it. */
-bool letter_count_holds_letters(const struct station *s);
+bool letter_count_holds_letters(const struct queue_instance *s);
 
 /* Has every topic counted afresh, for a redrive. */
-void letter_count_refresh(struct station *s);
-bool letter_count_is_fresh(const struct station *s);
+void letter_count_refresh(struct queue_instance *s);
+bool letter_count_is_fresh(const struct queue_instance *s);
 /* After that: redrives the letters that were counted, and says how many they are. */
-MUST_USE bool letter_count_redrive(struct station *s, uint64_t *count, struct failure *failure);
+MUST_USE bool letter_count_redrive(struct queue_instance *s, uint64_t *count,
+                                   struct failure *failure);

@@ -11,7 +11,7 @@ enum {
 };
 
 struct runner_queue {
-    struct station *station;
+    struct queue_instance *queue_instance;
     const struct runner_queue_events *events;
     void *context;
     bool is_ready;
@@ -22,7 +22,7 @@ struct runner_queue {
 
 struct runner_holder {
     struct runner_queue *open;
-    struct queue_holder *hands; /* NULL once a recall is complete */
+    struct queue_consumer *hands; /* NULL once a recall is complete */
     bool is_recalled;
     void (*expired)(void *context);
     void *context;
@@ -42,21 +42,21 @@ struct runner_wait {
 struct runner_queue *runner_open(struct runner *runner, const char *group, const char *topic,
                                  const struct runner_queue_events *events, void *context)
 {
-    struct station *s = station_get(runner, group, topic);
+    struct queue_instance *s = queue_instance_get(runner, group, topic);
     struct runner_queue *open = mem_alloc(sizeof *open);
-    *open = (struct runner_queue){.station = s, .events = events, .context = context};
+    *open = (struct runner_queue){.queue_instance = s, .events = events, .context = context};
     if (s->doors.all == NULL) {
         s->load_ms = 0;
         s->saving.mirror_ms = s->saving.is_marked_serving ? s->saving.mirror_ms : 0;
     }
     DL_APPEND(s->doors.all, open);
-    station_stir(s);
+    queue_instance_stir(s);
     return open;
 }
 
 void runner_close(struct runner_queue *queue)
 {
-    struct station *s = queue->station;
+    struct queue_instance *s = queue->queue_instance;
     CHECK(queue->holder_count == 0);
     struct runner_wait *wait, *next;
     DL_FOREACH_SAFE (s->doors.waits, wait, next) {
@@ -70,7 +70,7 @@ void runner_close(struct runner_queue *queue)
     }
     DL_DELETE(s->doors.all, queue);
     free(queue);
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
 bool runner_is_ready(const struct runner_queue *queue)
@@ -78,14 +78,14 @@ bool runner_is_ready(const struct runner_queue *queue)
     return queue->is_ready;
 }
 
-static bool is_above(const struct station *a, const struct station *b)
+static bool is_above(const struct queue_instance *a, const struct queue_instance *b)
 {
     return a->queue != NULL && b->queue != NULL && a->rule->priority > b->rule->priority;
 }
 
-static bool is_outranked(const struct station *s)
+static bool is_outranked(const struct queue_instance *s)
 {
-    for (const struct station *other = s->sibling; other != s; other = other->sibling) {
+    for (const struct queue_instance *other = s->sibling; other != s; other = other->sibling) {
         if (is_above(other, s) && other->doors.holder_count > 0 && queue_has_work(other->queue)) {
             return true;
         }
@@ -93,38 +93,38 @@ static bool is_outranked(const struct station *s)
     return false;
 }
 
-static bool must_yield(const struct station *s)
+static bool must_yield(const struct queue_instance *s)
 {
     return s->doors.credit < COURTESY_PRICE &&
            s->runner->time.now_ms < s->doors.served_ms + COURTESY_MS && is_outranked(s);
 }
 
-static void account_for_delivery(struct station *s)
+static void account_for_delivery(struct queue_instance *s)
 {
     s->doors.served_ms = s->runner->time.now_ms;
     s->doors.credit = s->doors.credit > COURTESY_PRICE ? s->doors.credit - COURTESY_PRICE : 0;
-    for (struct station *other = s->sibling; other != s; other = other->sibling) {
+    for (struct queue_instance *other = s->sibling; other != s; other = other->sibling) {
         if (is_above(s, other) && queue_has_work(other->queue)) {
             other->doors.credit += other->doors.credit < CREDIT_MAX;
-            station_stir(other);
+            queue_instance_stir(other);
         }
     }
 }
 
 int32_t runner_partition_count(const struct runner_queue *queue)
 {
-    return queue->is_ready ? queue_partition_count(queue->station->queue) : 0;
+    return queue->is_ready ? queue_partition_count(queue->queue_instance->queue) : 0;
 }
 
 bool runner_has_work(const struct runner_queue *queue)
 {
-    return queue->is_ready && queue_has_work(queue->station->queue);
+    return queue->is_ready && queue_has_work(queue->queue_instance->queue);
 }
 
 struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
                                   void (*expired)(void *context), void *context)
 {
-    struct station *s = queue->station;
+    struct queue_instance *s = queue->queue_instance;
     CHECK(queue->is_ready);
     struct runner_holder *holder = mem_alloc(sizeof *holder);
     *holder = (struct runner_holder){.open = queue, .expired = expired, .context = context};
@@ -132,7 +132,7 @@ struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease
     DL_APPEND(s->doors.holders, holder);
     s->doors.holder_count++;
     queue->holder_count++;
-    station_stir(s);
+    queue_instance_stir(s);
     return holder;
 }
 
@@ -142,17 +142,17 @@ void runner_name(struct runner_holder *holder, const char *name)
     holder->name = mem_string(name);
 }
 
-static void empty_hands(struct runner_holder *holder, enum queue_parting parting)
+static void empty_hands(struct runner_holder *holder, enum queue_leave_reason parting)
 {
-    struct station *s = holder->open->station;
-    queue_leave(holder->hands, parting, station_now_ms(s));
+    struct queue_instance *s = holder->open->queue_instance;
+    queue_leave(holder->hands, parting, queue_instance_now_ms(s));
     holder->hands = NULL;
     DL_DELETE(s->doors.holders, holder);
     s->doors.holder_count--;
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
-void runner_leave(struct runner_holder *holder, enum queue_parting parting)
+void runner_leave(struct runner_holder *holder, enum queue_leave_reason parting)
 {
     if (holder->hands != NULL) {
         empty_hands(holder, holder->is_recalled ? QUEUE_RECALLED : parting);
@@ -167,20 +167,20 @@ bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue
     return runner_acquire_through(holder, NULL, max_bytes, out);
 }
 
-bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *sieve,
+bool runner_acquire_through(struct runner_holder *holder, struct queue_filter *sieve,
                             size_t max_bytes, struct queue_delivery *out)
 {
-    struct station *s = holder->open->station;
+    struct queue_instance *s = holder->open->queue_instance;
     if (holder->is_recalled || s->runner->is_stopping) {
         return false;
     }
-    station_stir(s);
+    queue_instance_stir(s);
     if (must_yield(s)) {
         s->doors.is_yielding = true;
         return false;
     }
     queue_tell_time(s->queue, s->runner->time.unix_ms);
-    if (!queue_acquire(holder->hands, sieve, max_bytes, station_now_ms(s), out)) {
+    if (!queue_acquire(holder->hands, sieve, max_bytes, queue_instance_now_ms(s), out)) {
         return false;
     }
     account_for_delivery(s);
@@ -192,28 +192,29 @@ bool runner_is_on_trial(const struct runner_holder *holder)
     return holder->hands != NULL && queue_is_on_trial(holder->hands);
 }
 
-void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum queue_verb verb)
+void runner_settle(struct runner_holder *holder, struct queue_entry *entry,
+                   enum queue_ack_type verb)
 {
-    struct station *s = holder->open->station;
+    struct queue_instance *s = holder->open->queue_instance;
     if (!holder->is_recalled) {
-        queue_settle(holder->hands, entry, verb, station_now_ms(s));
-        station_stir(s);
+        queue_settle(holder->hands, entry, verb, queue_instance_now_ms(s));
+        queue_instance_stir(s);
     }
 }
 
 void runner_sync(struct runner_queue *queue, void (*done)(void *context, bool durable),
                  void *context)
 {
-    struct station *s = queue->station;
+    struct queue_instance *s = queue->queue_instance;
     struct runner_wait *wait = mem_alloc(sizeof *wait);
     *wait = (struct runner_wait){.open = queue, .done = done, .context = context};
     wait->is_doomed = !queue->is_ready || s->saving.has_parted;
     wait->commit = s->saving.begun + (queue->is_ready && queue_has_changes(s->queue));
     DL_APPEND(s->doors.waits, wait);
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
-void opens_answer_waits(struct station *s)
+void handles_answer_waits(struct queue_instance *s)
 {
     struct runner_wait *wait;
     size_t count = 0;
@@ -228,13 +229,13 @@ void opens_answer_waits(struct station *s)
 }
 
 /* A callback may close any open, so the place in the list is kept where runner_close() sees it. */
-static struct runner_queue *visit(struct station *s, struct runner_queue *open)
+static struct runner_queue *visit(struct queue_instance *s, struct runner_queue *open)
 {
     s->doors.cursor = open != NULL ? open->next : NULL;
     return open;
 }
 
-void opens_recall(struct station *s, enum runner_trouble trouble, const char *cause)
+void handles_recall(struct queue_instance *s, enum runner_trouble trouble, const char *cause)
 {
     struct runner_queue *open;
     DL_FOREACH (s->doors.all, open) {
@@ -249,7 +250,7 @@ void opens_recall(struct station *s, enum runner_trouble trouble, const char *ca
     DL_FOREACH (s->doors.waits, wait) {
         wait->is_doomed |= wait->commit > s->saving.landed;
     }
-    opens_answer_waits(s);
+    handles_answer_waits(s);
     for (open = visit(s, s->doors.all); open != NULL; open = visit(s, s->doors.cursor)) {
         if (open->is_owed_down) {
             open->is_owed_down = false;
@@ -262,12 +263,13 @@ void opens_recall(struct station *s, enum runner_trouble trouble, const char *ca
     }
 }
 
-void opens_step(struct station *s)
+void handles_step(struct queue_instance *s)
 {
     if (!save_is_settled(s) || !s->saving.is_marked_serving) {
         return;
     }
-    for (struct runner_holder *h; (h = queue_take_expired(s->queue, station_now_ms(s))) != NULL;) {
+    for (struct runner_holder *h;
+         (h = queue_take_expired(s->queue, queue_instance_now_ms(s))) != NULL;) {
         h->expired(h->context);
     }
     bool has_news = queue_take_news(s->queue);
@@ -286,10 +288,10 @@ void opens_step(struct station *s)
     }
 }
 
-void opens_visit_holders(struct station *s,
-                         void (*show)(void *context, const char *name,
-                                      const struct queue_holder *holder),
-                         void *context)
+void handles_visit_holders(struct queue_instance *s,
+                           void (*show)(void *context, const char *name,
+                                        const struct queue_consumer *holder),
+                           void *context)
 {
     const struct runner_holder *holder;
     DL_FOREACH (s->doors.holders, holder) {

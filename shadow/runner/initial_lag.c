@@ -16,17 +16,17 @@ enum {
     ELSEWHERE_INTERVAL_MS = 300 * 1000, /* so that a large fleet asks little */
 };
 
-struct forecast {
+struct initial_lag {
     uint64_t due_ms;
     bool has_failed; /* and that has been logged */
     struct backlog_series series;
 };
 
-struct forecasts {
+struct initial_lags {
     struct runner *runner;
     struct runner_timer *timer;      /* not set while a job runs */
     const struct settings *settings; /* or NULL; it changes only between jobs */
-    struct forecast *by_rule;
+    struct initial_lag *by_rule;
 };
 
 struct measuring {
@@ -45,7 +45,7 @@ static bool read_starts(struct measuring *m, struct queue_admin *mirror,
     if (!queue_admin_read_group(mirror, topic->name, count, starts, &job->arena, &job->failure)) {
         return false;
     }
-    struct mark mark = {0};
+    struct mirror_metadata mark = {0};
     if (load_sift_mirror(topic, starts, &mark)) {
         m->is_elsewhere = mark.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
         return true;
@@ -92,12 +92,12 @@ static bool measure(struct job *job)
     return ok;
 }
 
-static bool is_wanted(const struct forecasts *f, const struct queue_rule *rule)
+static bool is_wanted(const struct initial_lags *f, const struct queue_rule *rule)
 {
     if (rule->topic == NULL || !f->settings->fleet.owns_queues || !f->runner->is_discovered) {
         return false;
     }
-    const struct station *s = station_find(f->runner, rule->group, rule->topic);
+    const struct queue_instance *s = queue_instance_find(f->runner, rule->group, rule->topic);
     return s == NULL || !s->is_stored;
 }
 
@@ -105,8 +105,8 @@ static void measured(struct job *job)
 {
     const struct measuring *m = (struct measuring *)job;
     struct runner *runner = job->runner;
-    struct forecasts *f = runner->forecasts;
-    struct forecast *forecast = &f->by_rule[m->index];
+    struct initial_lags *f = runner->forecasts;
+    struct initial_lag *forecast = &f->by_rule[m->index];
     forecast->due_ms =
         runner->time.now_ms + (m->is_elsewhere ? ELSEWHERE_INTERVAL_MS : INTERVAL_MS);
     if (job->ok && !m->is_elsewhere && is_wanted(f, m->rule)) {
@@ -123,7 +123,7 @@ static void measured(struct job *job)
     runner_timer_set(f->timer, 0);
 }
 
-static void drop_all(struct forecasts *f)
+static void drop_all(struct initial_lags *f)
 {
     for (size_t i = 0; f->settings != NULL && i < f->settings->queues.rule_count; i++) {
         summary_hide_backlog(f->runner, &f->by_rule[i].series);
@@ -135,7 +135,7 @@ static void drop_all(struct forecasts *f)
 /* Measures the one that is longest overdue. */
 static void tick(void *context)
 {
-    struct forecasts *f = context;
+    struct initial_lags *f = context;
     struct runner *runner = f->runner;
     if (f->settings != runner->settings) {
         drop_all(f);
@@ -143,9 +143,9 @@ static void tick(void *context)
         f->by_rule = mem_array(f->settings->queues.rule_count + 1, sizeof *f->by_rule);
     }
     const struct queue_settings *queues = &f->settings->queues;
-    struct forecast *next = NULL;
+    struct initial_lag *next = NULL;
     for (size_t i = 0; i < queues->rule_count; i++) {
-        struct forecast *forecast = &f->by_rule[i];
+        struct initial_lag *forecast = &f->by_rule[i];
         if (!is_wanted(f, &queues->rules[i])) {
             summary_hide_backlog(runner, &forecast->series);
         } else if (next == NULL || forecast->due_ms < next->due_ms) {
@@ -162,16 +162,16 @@ static void tick(void *context)
     job_run(&m->job, &runner->cluster_crews[m->index % CLUSTER_CREWS], measure, measured);
 }
 
-struct forecasts *forecasts_new(struct runner *runner)
+struct initial_lags *initial_lags_new(struct runner *runner)
 {
-    struct forecasts *f = mem_alloc(sizeof *f);
+    struct initial_lags *f = mem_alloc(sizeof *f);
     f->runner = runner;
     f->timer = runner_timer_new(runner, tick, f);
     runner_timer_set(f->timer, TICK_MS);
     return f;
 }
 
-void forecasts_free(struct forecasts *f)
+void initial_lags_free(struct initial_lags *f)
 {
     if (f != NULL) {
         runner_timer_free(f->timer);

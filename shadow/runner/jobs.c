@@ -5,30 +5,30 @@
 
 static void *serve(void *context)
 {
-    struct crew *crew = context;
-    while (!crew->thread.is_stopping) {
-        mailbox_wait(crew->thread.mailbox, -1);
+    struct executor *executor = context;
+    while (!executor->thread.is_stopping) {
+        mailbox_wait(executor->thread.mailbox, -1);
     }
     return NULL;
 }
 
-void crew_start(struct crew *crew, const char *name)
+void executor_start(struct executor *executor, const char *name)
 {
-    thread_init(&crew->thread);
-    thread_start(&crew->thread, name, serve, crew);
+    thread_init(&executor->thread);
+    thread_start(&executor->thread, name, serve, executor);
 }
 
-void crew_stop(struct crew *crew)
+void executor_stop(struct executor *executor)
 {
-    thread_stop(&crew->thread);
-    thread_fini(&crew->thread);
+    thread_stop(&executor->thread);
+    thread_fini(&executor->thread);
 }
 
-void *job_new(struct runner *runner, struct station *station, size_t size)
+void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size)
 {
     struct job *job = mem_alloc(size);
     job->runner = runner;
-    job->station = station;
+    job->queue_instance = queue_instance;
     return job;
 }
 
@@ -37,9 +37,9 @@ static void finish(struct task *task)
     struct job *job = CONTAINER_OF(task, struct job, task);
     job->is_running = false;
     job->runner->jobs--;
-    if (job->station != NULL) {
-        job->station->jobs--;
-        station_stir(job->station);
+    if (job->queue_instance != NULL) {
+        job->queue_instance->jobs--;
+        queue_instance_stir(job->queue_instance);
     }
     if (job->done != NULL) {
         job->done(job);
@@ -60,17 +60,17 @@ static void carry_out(struct task *task)
     mailbox_post(job->runner->mailbox, task, finish);
 }
 
-void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
+void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job))
 {
     job->work = work;
     job->done = done;
     job->is_running = true;
     job->runner->jobs++;
-    if (job->station != NULL) {
-        job->station->jobs++;
+    if (job->queue_instance != NULL) {
+        job->queue_instance->jobs++;
     }
-    mailbox_post(crew->thread.mailbox, &job->task, carry_out);
+    mailbox_post(executor->thread.mailbox, &job->task, carry_out);
 }
 
 struct disposal {
@@ -86,9 +86,9 @@ static bool dispose_of(struct job *job)
     return true;
 }
 
-void job_dispose(struct station *s, void (*dispose)(void *object), void *object)
+void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *object)
 {
-    if (s->crew->thread.mailbox == NULL) {
+    if (s->executor->thread.mailbox == NULL) {
         dispose(object); /* the runner has stopped */
         return;
     }
@@ -96,7 +96,7 @@ void job_dispose(struct station *s, void (*dispose)(void *object), void *object)
     disposal->job.outlasts_stop = true;
     disposal->dispose = dispose;
     disposal->object = object;
-    job_run(&disposal->job, s->crew, dispose_of, NULL);
+    job_run(&disposal->job, s->executor, dispose_of, NULL);
 }
 
 struct store *job_store(struct job *job)
@@ -169,7 +169,7 @@ bool job_read_settings(struct job *job, const char *topic, struct property *sett
 int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time)
 {
-    return job_ask_offsets(job, job->station->inquiry, topic, count, time);
+    return job_ask_offsets(job, job->queue_instance->inquiry, topic, count, time);
 }
 
 int64_t *job_ask_offsets(struct job *job, struct queue_admin *inquiry,

@@ -32,9 +32,9 @@ static bool list_spaces(struct job *job)
 {
     struct store *store = job_store(job);
     return store != NULL &&
-           job_check_store(job,
-                           tenure_list_queues(store, keep_queue, &((struct discovery *)job)->spaces,
-                                              &job->failure));
+           job_check_store(job, owner_epoch_list_queues(store, keep_queue,
+                                                        &((struct discovery *)job)->spaces,
+                                                        &job->failure));
 }
 
 static void spaces_listed(struct job *job)
@@ -57,7 +57,7 @@ static void spaces_listed(struct job *job)
 void load_discover(void *runner)
 {
     struct job *job = job_new(runner, NULL, sizeof(struct discovery));
-    job_run(job, &job->runner->store_crew, list_spaces, spaces_listed);
+    job_run(job, &job->runner->store_executor, list_spaces, spaces_listed);
 }
 
 struct loading {
@@ -65,22 +65,22 @@ struct loading {
     struct cluster_view view;
     struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
     bool has_mirror;
-    struct mark mark; /* zeroed when the mirror has none */
+    struct mirror_metadata mark; /* zeroed when the mirror has none */
     bool is_mark_fresh;
 
-    char store_id[MARK_STORE_SIZE];
+    char store_id[MIRROR_METADATA_STORE_SIZE];
     struct store_claim claim;
     struct queue_rows rows;
 };
 
 /* An offset with no mark was set by an operator, and counts. */
 bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
-                      struct mark *found)
+                      struct mirror_metadata *found)
 {
     bool has_mirror = false;
     for (size_t i = topic->partition_count; i-- > 0;) {
-        struct mark mark;
-        if (mark_parse(starts[i].metadata, &mark)) {
+        struct mirror_metadata mark;
+        if (mirror_metadata_parse(starts[i].metadata, &mark)) {
             if (uuid_equal(mark.topic_id, topic->id)) {
                 *found = mark;
             } else {
@@ -95,7 +95,7 @@ bool load_sift_mirror(const struct topic_view *topic, struct group_offset *start
 static bool ask_cluster(struct job *job)
 {
     struct loading *l = (struct loading *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     if (!job_describe(job, s->topic, &l->view)) {
         return false;
     }
@@ -140,8 +140,9 @@ static bool ask_store(struct job *job)
     }
     /* Reading takes nothing from another owner. The first commit does, unless that one has
      * committed since: so an instance that was paused in between cannot take the queue back. */
-    return job_check_store(job, store_snapshot(store, slice_of(job->station->space), slice_of(""),
-                                               &l->claim, keep_row, &l->rows, &job->failure));
+    return job_check_store(job,
+                           store_snapshot(store, slice_of(job->queue_instance->space), slice_of(""),
+                                          &l->claim, keep_row, &l->rows, &job->failure));
 }
 
 static const struct queue_position *find_starts(struct loading *l)
@@ -149,9 +150,9 @@ static const struct queue_position *find_starts(struct loading *l)
     size_t count = l->view.topics[0].partition_count;
     struct queue_position *starts = arena_array(&l->job.arena, count, sizeof *starts);
     for (size_t i = 0; i < count; i++) {
-        struct mark mark;
+        struct mirror_metadata mark;
         bool has_start = l->starts[i].offset > 0;
-        bool has_mark = has_start && mark_parse(l->starts[i].metadata, &mark);
+        bool has_mark = has_start && mirror_metadata_parse(l->starts[i].metadata, &mark);
         starts[i].cursor = has_start ? l->starts[i].offset : 0;
         starts[i].leader_epoch = has_mark ? (int32_t)mark.leader_epoch : QUEUE_NO_EPOCH;
     }
@@ -176,8 +177,8 @@ static bool is_outdated(const struct loading *l, const struct queue *queue)
 
 static struct queue *build(struct loading *l)
 {
-    struct station *s = l->job.station;
-    struct queue_config config = station_config(s);
+    struct queue_instance *s = l->job.queue_instance;
+    struct queue_config config = queue_instance_config(s);
     struct queue_identity identity = {.topic_id = l->view.topics[0].id};
     snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", l->view.cluster_id);
     const char *start = l->has_mirror ? "its mirror" : "the plain group's offsets, or the start";
@@ -193,13 +194,13 @@ static struct queue *build(struct loading *l)
         log_info(s->runner->env->log, "started a queue", log_text("group", s->group),
                  log_text("topic", s->topic), log_text("at", start));
     } else {
-        struct queue_moment moment = {station_now_ms(s), s->runner->time.unix_ms};
+        struct queue_moment moment = {queue_instance_now_ms(s), s->runner->time.unix_ms};
         queue = queue_load(&l->rows, &config, random_u64(), moment, &l->job.failure);
         if (queue == NULL) {
             return NULL;
         }
         s->reported_gone = queue_stats(queue).totals[QUEUE_TOTAL_GONE];
-        bool is_replaced = !station_is_same_log(queue, &l->view);
+        bool is_replaced = !queue_instance_is_same_log(queue, &l->view);
         if (!is_replaced && !is_outdated(l, queue)) {
             return queue;
         }
@@ -220,10 +221,10 @@ static struct queue *build(struct loading *l)
 
 static void install(struct loading *l, struct queue *queue)
 {
-    struct station *s = l->job.station;
+    struct queue_instance *s = l->job.queue_instance;
     s->queue = queue;
     s->runner->loaded_count++;
-    station_add_tracks(s, QUEUE_RETURNS);
+    queue_instance_add_tracks(s, QUEUE_RETURNS);
     letters_load(s);
     s->saving.claim = l->claim;
     memcpy(s->saving.store_id, l->store_id, sizeof l->store_id);
@@ -236,9 +237,9 @@ static void install(struct loading *l, struct queue *queue)
 static void store_answered(struct job *job)
 {
     struct loading *l = (struct loading *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     if (!job->ok) {
-        station_fail(s, job->trouble, job->failure.cause);
+        queue_instance_fail(s, job->trouble, job->failure.cause);
     } else if (l->rows.count == 0 && s->doors.all == NULL && !l->has_mirror) {
         s->is_stored = false;
     } else {
@@ -248,7 +249,7 @@ static void store_answered(struct job *job)
         if (queue != NULL) {
             install(l, queue);
         } else {
-            station_fail(s, RUNNER_REFUSED, job->failure.cause);
+            queue_instance_fail(s, RUNNER_REFUSED, job->failure.cause);
         }
     }
     queue_rows_fini(&l->rows);
@@ -257,13 +258,13 @@ static void store_answered(struct job *job)
 static void cluster_answered(struct job *job)
 {
     struct loading *l = (struct loading *)job;
-    struct station *s = job->station;
-    const struct timekeeper *time = &s->runner->time;
+    struct queue_instance *s = job->queue_instance;
+    const struct queue_clock *time = &s->runner->time;
     if (!job->ok) {
-        station_fail(s, job->trouble, job->failure.cause);
+        queue_instance_fail(s, job->trouble, job->failure.cause);
         return;
     }
-    if (!mark_is_same(&l->mark, &s->saving.predecessor)) {
+    if (!mirror_metadata_is_same(&l->mark, &s->saving.predecessor)) {
         s->saving.predecessor = l->mark;
         s->saving.predecessor_since_ms = time->now_ms;
     }
@@ -272,30 +273,34 @@ static void cluster_answered(struct job *job)
     l->is_mark_fresh = l->mark.is_serving && l->mark.written_ms > time->unix_ms - MARK_FRESH_MS &&
                        time->now_ms - s->saving.predecessor_since_ms < MARK_FRESH_MS &&
                        strcmp(l->mark.store, s->saving.store_id) != 0 &&
-                       !tenure_knows_store(s->runner, l->mark.store);
-    job_run(job, &s->runner->store_crew, ask_store, store_answered);
+                       !owner_epoch_knows_store(s->runner, l->mark.store);
+    job_run(job, &s->runner->store_executor, ask_store, store_answered);
 }
 
-static bool is_one_too_many(const struct station *s)
+static bool is_one_too_many(const struct queue_instance *s)
 {
     size_t count = 0;
-    for (const struct station *other = s->runner->stations; other != NULL; other = other->hh.next) {
+    for (const struct queue_instance *other = s->runner->queue_instances; other != NULL;
+         other = other->hh.next) {
         count += other->is_stored || other->jobs > 0;
     }
     return !s->is_stored && count >= s->runner->settings->queues.count_max;
 }
 
-void load_step(struct station *s)
+void load_step(struct queue_instance *s)
 {
-    if (s->jobs > 0 || s->is_held || s->runner->is_stopping || !station_is_due(s, s->load_ms)) {
+    if (s->jobs > 0 || s->is_held || s->runner->is_stopping ||
+        !queue_instance_is_due(s, s->load_ms)) {
         return;
     }
     if (is_one_too_many(s)) {
         metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
-        station_fail(s, RUNNER_REFUSED,
-                     "there are too many queues: remove one with `holdfast queue delete`, or "
-                     "raise queue_limits.count");
+        queue_instance_fail(
+            s, RUNNER_REFUSED,
+            "there are too many queues: remove one with `holdfast queue delete`, or "
+            "raise queue_limits.count");
         return;
     }
-    job_run(job_new(s->runner, s, sizeof(struct loading)), s->crew, ask_cluster, cluster_answered);
+    job_run(job_new(s->runner, s, sizeof(struct loading)), s->executor, ask_cluster,
+            cluster_answered);
 }

@@ -75,7 +75,7 @@ static bool may_believe(struct round *r)
         if (q->is_in_doubt && r->view.topics[0].partitions[i].leader_epoch < q->leader_epoch) {
             return topology->confirm(topology->context, &r->view, &r->job.failure) ||
                    failure_wrap(&r->job.failure, "a broker describes an earlier state of %s",
-                                r->job.station->topic);
+                                r->job.queue_instance->topic);
         }
     }
     return true;
@@ -84,12 +84,12 @@ static bool may_believe(struct round *r)
 static void ask_returns(struct round *r)
 {
     struct cluster_view view;
-    if (!job_describe(&r->job, r->job.station->letter_topic, &view)) {
+    if (!job_describe(&r->job, r->job.queue_instance->letter_topic, &view)) {
         return;
     }
     if (view.topics[0].presence == TOPIC_ABSENT) {
         failure_set(&r->job.failure, "%s was deleted while records were being redriven from it",
-                    r->job.station->letter_topic);
+                    r->job.queue_instance->letter_topic);
     } else if (ask_bounds(&r->job, &view.topics[0], &r->returns, 1)) {
         r->returns_id = view.topics[0].id;
         r->returns_epoch = r->returns.facts.leader_epoch;
@@ -137,7 +137,7 @@ static void ask_epoch_ends(struct round *r)
 static bool ask(struct job *job)
 {
     struct round *r = (struct round *)job;
-    if (!job_describe(job, job->station->topic, &r->view)) {
+    if (!job_describe(job, job->queue_instance->topic, &r->view)) {
         return false;
     }
     if (r->view.topics[0].presence == TOPIC_ABSENT) {
@@ -160,7 +160,8 @@ static bool ask(struct job *job)
     return true;
 }
 
-static void settle_doubt(struct station *s, int32_t partition, const struct queue_log_facts *facts)
+static void settle_doubt(struct queue_instance *s, int32_t partition,
+                         const struct queue_log_facts *facts)
 {
     reading_stop(s, partition);
     int64_t target = queue_rewind_target(s->queue, partition, facts);
@@ -170,14 +171,14 @@ static void settle_doubt(struct station *s, int32_t partition, const struct queu
                  log_number("partition", partition == QUEUE_RETURNS ? 0 : partition),
                  log_number("from", queue_position(s->queue, partition).cursor),
                  log_number("to", target), log_text("cause", "the log was truncated or replaced"));
-        station_recall(s, RUNNER_UNAVAILABLE, "the log was truncated or replaced");
+        queue_instance_recall(s, RUNNER_UNAVAILABLE, "the log was truncated or replaced");
     }
     queue_learn(s->queue, partition, facts);
 }
 
-static void apply(struct station *s, int32_t partition, const struct question *q)
+static void apply(struct queue_instance *s, int32_t partition, const struct question *q)
 {
-    struct track *track = station_track(s, partition);
+    struct track *track = queue_instance_track(s, partition);
     track->has_leader = q->is_answered;
     if (!q->is_answered) {
         s->survey.is_stumped |= q->is_in_doubt;
@@ -203,7 +204,7 @@ static void apply(struct station *s, int32_t partition, const struct question *q
     }
 }
 
-static void add_partitions(struct station *s, size_t count)
+static void add_partitions(struct queue_instance *s, size_t count)
 {
     int32_t first = queue_partition_count(s->queue);
     if (count <= (size_t)first) {
@@ -213,13 +214,13 @@ static void add_partitions(struct station *s, size_t count)
     while ((size_t)queue_partition_count(s->queue) < count) {
         queue_add_partition(s->queue, 0, QUEUE_NO_EPOCH);
     }
-    station_add_tracks(s, first);
+    queue_instance_add_tracks(s, first);
 }
 
 static void answered(struct job *job)
 {
     struct round *r = (struct round *)job;
-    struct station *s = job->station;
+    struct queue_instance *s = job->queue_instance;
     s->survey.is_running = false;
     s->survey.ended_ms = s->runner->time.now_ms;
     if (s->queue == NULL || s->runner->is_stopping) {
@@ -233,11 +234,11 @@ static void answered(struct job *job)
     }
     const struct topic_view *topic = &r->view.topics[0];
     if (topic->presence == TOPIC_ABSENT) {
-        station_fail(s, RUNNER_NO_TOPIC, "the topic was deleted");
+        queue_instance_fail(s, RUNNER_NO_TOPIC, "the topic was deleted");
         return;
     }
-    if (!station_is_same_log(s->queue, &r->view)) {
-        station_fail(s, RUNNER_UNAVAILABLE, "the topic or the cluster was replaced");
+    if (!queue_instance_is_same_log(s->queue, &r->view)) {
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, "the topic or the cluster was replaced");
         return;
     }
     for (int32_t i = 0; (size_t)i < asked_count(r); i++) {
@@ -255,7 +256,7 @@ static void answered(struct job *job)
     add_partitions(s, topic->partition_count);
 }
 
-static uint64_t interval_ms(struct station *s)
+static uint64_t interval_ms(struct queue_instance *s)
 {
     int32_t first = queue_is_redriving(s->queue) ? QUEUE_RETURNS : 0;
     for (int32_t i = first; i < queue_partition_count(s->queue); i++) {
@@ -266,7 +267,7 @@ static uint64_t interval_ms(struct station *s)
     return s->doors.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS;
 }
 
-static struct question question_about(struct station *s, int32_t partition)
+static struct question question_about(struct queue_instance *s, int32_t partition)
 {
     return (struct question){
         .is_in_doubt = queue_in_doubt(s->queue, partition),
@@ -275,9 +276,9 @@ static struct question question_about(struct station *s, int32_t partition)
     };
 }
 
-void survey_step(struct station *s)
+void log_check_step(struct queue_instance *s)
 {
-    if (s->survey.is_running || !station_is_due(s, s->survey.ended_ms + interval_ms(s))) {
+    if (s->survey.is_running || !queue_instance_is_due(s, s->survey.ended_ms + interval_ms(s))) {
         return;
     }
     struct round *r = job_new(s->runner, s, sizeof *r);
@@ -290,5 +291,5 @@ void survey_step(struct station *s)
     r->returns = question_about(s, QUEUE_RETURNS);
     r->retention = retention_check_plan(s);
     s->survey.is_running = true;
-    job_run(&r->job, s->crew, ask, answered);
+    job_run(&r->job, s->executor, ask, answered);
 }

@@ -5,7 +5,7 @@
 
 #define MAGIC "holdfast/1"
 
-struct slice mark_format(const struct mark *mark, struct arena *arena)
+struct slice mirror_metadata_format(const struct mirror_metadata *mark, struct arena *arena)
 {
     char id[UUID_TEXT_SIZE];
     char text[256];
@@ -28,9 +28,9 @@ static bool number(struct slice *rest, const char *name, int64_t least, int64_t 
     return slice_to_int64(field(rest, name), out) && *out >= least && *out <= most;
 }
 
-bool mark_parse(struct slice text, struct mark *mark)
+bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark)
 {
-    struct mark found = {.era = 0};
+    struct mirror_metadata found = {.era = 0};
     if (!slice_is(slice_split(&text, ' '), MAGIC) ||
         !uuid_parse(field(&text, "topic"), &found.topic_id)) {
         return false;
@@ -50,7 +50,7 @@ bool mark_parse(struct slice text, struct mark *mark)
     return true;
 }
 
-bool mark_is_same(const struct mark *a, const struct mark *b)
+bool mirror_metadata_is_same(const struct mirror_metadata *a, const struct mirror_metadata *b)
 {
     return a->written_ms == b->written_ms && strcmp(a->store, b->store) == 0;
 }

@@ -10,21 +10,21 @@
 #define MIRROR_PREFIX "holdfast."
 
 enum {
-    MARK_STORE_SIZE = 64
+    MIRROR_METADATA_STORE_SIZE = 64
 };
 
-struct mark {
+struct mirror_metadata {
     struct uuid topic_id;
-    char store[MARK_STORE_SIZE];
+    char store[MIRROR_METADATA_STORE_SIZE];
     int64_t era;
     int64_t leader_epoch;
     int64_t written_ms;
     bool is_serving; /* false without workers, and after a clean stop */
 };
 
-struct slice mark_format(const struct mark *mark, struct arena *arena);
+struct slice mirror_metadata_format(const struct mirror_metadata *mark, struct arena *arena);
 /* False for metadata that holdfast did not write. */
-MUST_USE bool mark_parse(struct slice text, struct mark *mark);
+MUST_USE bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark);
 
 /* Whether both come from one write. */
-bool mark_is_same(const struct mark *a, const struct mark *b);
+bool mirror_metadata_is_same(const struct mirror_metadata *a, const struct mirror_metadata *b);

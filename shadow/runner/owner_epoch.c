@@ -4,7 +4,7 @@
 
 #include "shadow/runner/queue_instance.h"
 
-void runner_share(struct runner *runner, struct tenure tenure)
+void runner_share(struct runner *runner, struct owner_epoch tenure)
 {
     runner->tenure = tenure;
     runner->is_discovered = true;
@@ -27,10 +27,10 @@ static bool list_space(void *context, struct slice space, struct slice value)
     return true;
 }
 
-enum store_result tenure_list_queues(struct store *store,
-                                     void (*visit)(void *context, struct slice group,
-                                                   struct slice topic),
-                                     void *context, struct failure *failure)
+enum store_result owner_epoch_list_queues(struct store *store,
+                                          void (*visit)(void *context, struct slice group,
+                                                        struct slice topic),
+                                          void *context, struct failure *failure)
 {
     return store_list(store, slice_of(SPACE_PREFIX), list_space, &(struct listing){visit, context},
                       failure);
@@ -38,16 +38,16 @@ enum store_result tenure_list_queues(struct store *store,
 
 void runner_adopt(struct runner *runner, const char *group, const char *topic)
 {
-    struct station *s = station_get(runner, group, topic);
+    struct queue_instance *s = queue_instance_get(runner, group, topic);
     s->is_stored = true;
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
 void runner_review(struct runner *runner, const char *group)
 {
-    for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         if (strcmp(s->group, group) == 0) {
-            station_stir(s);
+            queue_instance_stir(s);
         }
     }
 }
@@ -55,41 +55,41 @@ void runner_review(struct runner *runner, const char *group)
 void runner_know_store(struct runner *runner, const char *id)
 {
     if (strcmp(runner->store_ids[0], id) != 0) {
-        memcpy(runner->store_ids[1], runner->store_ids[0], MARK_STORE_SIZE);
-        snprintf(runner->store_ids[0], MARK_STORE_SIZE, "%s", id);
+        memcpy(runner->store_ids[1], runner->store_ids[0], MIRROR_METADATA_STORE_SIZE);
+        snprintf(runner->store_ids[0], MIRROR_METADATA_STORE_SIZE, "%s", id);
     }
 }
 
-bool tenure_knows_store(const struct runner *runner, const char *id)
+bool owner_epoch_knows_store(const struct runner *runner, const char *id)
 {
     return strcmp(runner->store_ids[0], id) == 0 || strcmp(runner->store_ids[1], id) == 0;
 }
 
-static struct term term_of(const struct station *s)
+static struct term term_of(const struct queue_instance *s)
 {
-    const struct tenure *tenure = &s->runner->tenure;
+    const struct owner_epoch *tenure = &s->runner->tenure;
     return tenure->term_of(tenure->context, s->group);
 }
 
-bool tenure_holds(const struct station *s)
+bool owner_epoch_holds(const struct queue_instance *s)
 {
     return s->runner->tenure.term_of == NULL ||
            (s->tenure.term != 0 && term_of(s).number == s->tenure.term);
 }
 
-bool tenure_check(struct job *job)
+bool owner_epoch_check(struct job *job)
 {
-    return tenure_holds(job->station) ||
+    return owner_epoch_holds(job->queue_instance) ||
            failure_set(&job->failure, "this instance no longer owns the queue's group");
 }
 
-static bool has_business(const struct station *s)
+static bool has_business(const struct queue_instance *s)
 {
     return s->doors.all != NULL || s->letters.postings != NULL ||
            s->saving.landed < s->saving.begun || queue_has_changes(s->queue);
 }
 
-void tenure_step(struct station *s)
+void owner_epoch_step(struct queue_instance *s)
 {
     if (s->runner->tenure.term_of == NULL) {
         return;
@@ -105,7 +105,7 @@ void tenure_step(struct station *s)
         return;
     }
     if (s->queue != NULL) {
-        station_fail(s, RUNNER_UNAVAILABLE, "its group is going to another instance");
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, "its group is going to another instance");
     }
     /* A commit that failed may have taken the queue down before this step. */
     if (s->runner->time.now_ms < s->letters.strays_ms) {

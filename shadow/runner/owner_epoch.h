@@ -18,20 +18,20 @@ struct term {
 };
 
 /* Its functions are called on several threads. */
-struct tenure {
+struct owner_epoch {
     void *context;
     struct term (*term_of)(void *context, const char *group);
     uint64_t (*unfinished_elsewhere)(void *context, struct slice topic);
 };
 
 /* Before the start. The runner then finds no queues by itself, and must be told of them. */
-void runner_share(struct runner *runner, struct tenure tenure);
+void runner_share(struct runner *runner, struct owner_epoch tenure);
 
 /* Visits each queue that the store has. `visit` must not use the handle. */
-MUST_USE enum store_result tenure_list_queues(struct store *store,
-                                              void (*visit)(void *context, struct slice group,
-                                                            struct slice topic),
-                                              void *context, struct failure *failure);
+MUST_USE enum store_result owner_epoch_list_queues(struct store *store,
+                                                   void (*visit)(void *context, struct slice group,
+                                                                 struct slice topic),
+                                                   void *context, struct failure *failure);
 
 /* The runner's thread: the store has this queue. */
 void runner_adopt(struct runner *runner, const char *group, const char *topic);

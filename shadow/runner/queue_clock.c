@@ -8,9 +8,9 @@ enum {
     JUMP_SETTLES_MS = 5 * 60 * 1000,
 };
 
-void timekeeper_init(struct timekeeper *t, struct time_reading reading)
+void queue_clock_init(struct queue_clock *t, struct time_reading reading)
 {
-    *t = (struct timekeeper){
+    *t = (struct queue_clock){
         .now_ms = reading.monotonic_ms,
         .unix_ms = reading.unix_ms,
         .monotonic_ms = reading.monotonic_ms,
@@ -18,7 +18,7 @@ void timekeeper_init(struct timekeeper *t, struct time_reading reading)
     };
 }
 
-static void follow_wall_clock(struct timekeeper *t, struct time_reading reading)
+static void follow_wall_clock(struct queue_clock *t, struct time_reading reading)
 {
     int64_t offset_ms = reading.unix_ms - (int64_t)reading.monotonic_ms;
     if (!t->doubts_wall_clock) {
@@ -34,7 +34,7 @@ static void follow_wall_clock(struct timekeeper *t, struct time_reading reading)
     t->unix_ms = trusted_ms < reading.unix_ms ? trusted_ms : reading.unix_ms;
 }
 
-void timekeeper_update(struct timekeeper *t, struct time_reading reading, uint64_t slept_ms)
+void queue_clock_update(struct queue_clock *t, struct time_reading reading, uint64_t slept_ms)
 {
     uint64_t elapsed_ms = reading.monotonic_ms - t->monotonic_ms;
     uint64_t excess_ms = elapsed_ms > BUSY_MS && elapsed_ms - BUSY_MS > slept_ms

@@ -15,7 +15,7 @@ struct time_reading {
     int64_t unix_ms;
 };
 
-struct timekeeper {
+struct queue_clock {
     uint64_t now_ms;
     int64_t unix_ms;
     uint64_t stalled_ms; /* left out of now_ms, until the owner clears it */
@@ -26,7 +26,7 @@ struct timekeeper {
     uint64_t doubt_since_ms;
 };
 
-void timekeeper_init(struct timekeeper *t, struct time_reading reading);
+void queue_clock_init(struct queue_clock *t, struct time_reading reading);
 
 /* `slept_ms` is the longest that the caller has meant to sleep since the last reading. */
-void timekeeper_update(struct timekeeper *t, struct time_reading reading, uint64_t slept_ms);
+void queue_clock_update(struct queue_clock *t, struct time_reading reading, uint64_t slept_ms);

@@ -19,23 +19,24 @@ static char *space_of(const char *group, const char *topic)
     return mem_format(SPACE_PREFIX "%s/%s", topic, group); /* no topic has a slash in its name */
 }
 
-struct station *station_find(struct runner *runner, const char *group, const char *topic)
+struct queue_instance *queue_instance_find(struct runner *runner, const char *group,
+                                           const char *topic)
 {
     char *space = space_of(group, topic);
-    struct station *s = NULL;
-    HASH_FIND_STR(runner->stations, space, s);
+    struct queue_instance *s = NULL;
+    HASH_FIND_STR(runner->queue_instances, space, s);
     free(space);
     return s;
 }
 
 static void on_timer(void *context)
 {
-    station_stir(context);
+    queue_instance_stir(context);
 }
 
-static void join_siblings(struct station *s)
+static void join_siblings(struct queue_instance *s)
 {
-    struct station *other = s->runner->stations;
+    struct queue_instance *other = s->runner->queue_instances;
     while (other != NULL && strcmp(other->group, s->group) != 0) {
         other = other->hh.next;
     }
@@ -45,9 +46,10 @@ static void join_siblings(struct station *s)
     }
 }
 
-struct station *station_get(struct runner *runner, const char *group, const char *topic)
+struct queue_instance *queue_instance_get(struct runner *runner, const char *group,
+                                          const char *topic)
 {
-    struct station *s = station_find(runner, group, topic);
+    struct queue_instance *s = queue_instance_find(runner, group, topic);
     if (s != NULL) {
         return s;
     }
@@ -58,26 +60,26 @@ struct station *station_get(struct runner *runner, const char *group, const char
     s->space = space_of(group, topic);
     letters_init(s);
     s->timer = runner_timer_new(runner, on_timer, s);
-    s->crew = &runner->cluster_crews[runner->crew_turn++ % CLUSTER_CREWS];
+    s->executor = &runner->cluster_crews[runner->executor_turn++ % CLUSTER_CREWS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
     s->inquiry = queue_admin_new(runner->env, runner->topology, mirror_group);
     free(mirror_group);
     join_siblings(s);
 
     pthread_mutex_lock(&runner->lock);
-    HASH_ADD_KEYPTR(hh, runner->stations, s->space, strlen(s->space), s);
+    HASH_ADD_KEYPTR(hh, runner->queue_instances, s->space, strlen(s->space), s);
     pthread_mutex_unlock(&runner->lock);
-    station_stir(s);
+    queue_instance_stir(s);
     return s;
 }
 
-static void drop_queue(struct station *s)
+static void drop_queue(struct queue_instance *s)
 {
     if (s->queue == NULL) {
         return;
     }
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        free(station_track(s, i)->size);
+        free(queue_instance_track(s, i)->size);
     }
     queue_free(s->queue);
     s->queue = NULL;
@@ -88,7 +90,7 @@ static void drop_queue(struct station *s)
     s->table_bytes = 0;
 }
 
-static void calm(struct station *s)
+static void calm(struct queue_instance *s)
 {
     if (s->is_stirred) {
         DL_DELETE2(s->runner->stirred, s, stirred_prev, stirred_next);
@@ -96,14 +98,14 @@ static void calm(struct station *s)
     }
 }
 
-void station_free(struct station *s)
+void queue_instance_free(struct queue_instance *s)
 {
     struct runner *runner = s->runner;
     CHECK(s->jobs == 0 && s->doors.all == NULL && s->orders == NULL);
     pthread_mutex_lock(&runner->lock);
-    HASH_REMOVE(runner->stations, s);
+    HASH_REMOVE(runner->queue_instances, s);
     pthread_mutex_unlock(&runner->lock);
-    struct station *before = s;
+    struct queue_instance *before = s;
     while (before->sibling != s) {
         before = before->sibling;
     }
@@ -125,7 +127,7 @@ void station_free(struct station *s)
     free(s);
 }
 
-void station_stir(struct station *s)
+void queue_instance_stir(struct queue_instance *s)
 {
     if (!s->is_stirred) {
         s->is_stirred = true;
@@ -133,12 +135,12 @@ void station_stir(struct station *s)
     }
 }
 
-static void wake_by(struct station *s, uint64_t ms)
+static void wake_by(struct queue_instance *s, uint64_t ms)
 {
     s->wake_ms = ms < s->wake_ms ? ms : s->wake_ms;
 }
 
-bool station_is_due(struct station *s, uint64_t ms)
+bool queue_instance_is_due(struct queue_instance *s, uint64_t ms)
 {
     if (ms > s->runner->time.now_ms) {
         wake_by(s, ms);
@@ -147,7 +149,7 @@ bool station_is_due(struct station *s, uint64_t ms)
     return true;
 }
 
-uint64_t station_now_ms(struct station *s)
+uint64_t queue_instance_now_ms(struct queue_instance *s)
 {
     uint64_t now_ms = s->runner->time.now_ms;
     uint64_t overdue_from_ms = s->saving.begun_ms + COMMIT_PATIENCE_MS;
@@ -158,7 +160,7 @@ uint64_t station_now_ms(struct station *s)
 /* Half of the memory is a pool for the tables, since one queue may need most of it. Its last
  * quarter is shared evenly, so that no queue is left with nothing. So is what the feeds leave of
  * the other half. */
-struct queue_config station_config(struct station *s)
+struct queue_config queue_instance_config(struct queue_instance *s)
 {
     struct runner *runner = s->runner;
     if (s->settings != runner->settings) {
@@ -183,22 +185,22 @@ struct queue_config station_config(struct station *s)
     return config;
 }
 
-struct track *station_track(struct station *s, int32_t partition)
+struct track *queue_instance_track(struct queue_instance *s, int32_t partition)
 {
     CHECK(partition >= QUEUE_RETURNS && partition < queue_partition_count(s->queue));
     return &s->tracks[partition - QUEUE_RETURNS];
 }
 
-void station_add_tracks(struct station *s, int32_t first)
+void queue_instance_add_tracks(struct queue_instance *s, int32_t first)
 {
     int32_t count = queue_partition_count(s->queue);
     s->tracks = mem_resize(s->tracks, (size_t)(count - QUEUE_RETURNS), sizeof *s->tracks);
     for (int32_t i = first; i < count; i++) {
-        *station_track(s, i) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
+        *queue_instance_track(s, i) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
     }
 }
 
-bool station_is_same_log(const struct queue *queue, const struct cluster_view *view)
+bool queue_instance_is_same_log(const struct queue *queue, const struct cluster_view *view)
 {
     const struct queue_identity *identity = queue_identity(queue);
     struct uuid id = view->topics[0].id;
@@ -207,45 +209,45 @@ bool station_is_same_log(const struct queue *queue, const struct cluster_view *v
             uuid_equal(id, identity->topic_id));
 }
 
-void station_recall(struct station *s, enum runner_trouble trouble, const char *cause)
+void queue_instance_recall(struct queue_instance *s, enum runner_trouble trouble, const char *cause)
 {
     s->saving.term++;
     s->saving.mirror_ms = 0;
-    opens_recall(s, trouble, cause);
+    handles_recall(s, trouble, cause);
     letters_abandon(s);
     reading_close(s);
-    station_stir(s);
+    queue_instance_stir(s);
 }
 
-void station_fail(struct station *s, enum runner_trouble trouble, const char *cause)
+void queue_instance_fail(struct queue_instance *s, enum runner_trouble trouble, const char *cause)
 {
-    if (!s->runner->is_stopping && !s->is_held && tenure_holds(s) && !s->tenure.is_away) {
+    if (!s->runner->is_stopping && !s->is_held && owner_epoch_holds(s) && !s->tenure.is_away) {
         summary_alarm(s, ALARM_DOWN, cause);
     }
-    station_recall(s, trouble, cause);
+    queue_instance_recall(s, trouble, cause);
     drop_queue(s);
     s->load_ms = s->runner->time.now_ms + ((uint64_t)RELOAD_FIRST_MS << s->failed_loads);
     s->failed_loads += s->failed_loads < RELOAD_DOUBLINGS;
 }
 
-static void wake_by_queue_time(struct station *s, uint64_t due_ms)
+static void wake_by_queue_time(struct queue_instance *s, uint64_t due_ms)
 {
-    uint64_t now_ms = station_now_ms(s);
+    uint64_t now_ms = queue_instance_now_ms(s);
     if (due_ms != QUEUE_NEVER) {
         wake_by(s, s->runner->time.now_ms + (due_ms > now_ms ? due_ms - now_ms : 0));
     }
 }
 
-static void serve(struct station *s)
+static void serve(struct queue_instance *s)
 {
-    struct queue_config config = station_config(s);
+    struct queue_config config = queue_instance_config(s);
     queue_configure(s->queue, &config);
     queue_tell_time(s->queue, s->runner->time.unix_ms);
-    wake_by_queue_time(s, queue_advance(s->queue, station_now_ms(s)));
+    wake_by_queue_time(s, queue_advance(s->queue, queue_instance_now_ms(s)));
     reading_step(s);
-    survey_step(s);
+    log_check_step(s);
     letters_step(s);
-    opens_step(s);
+    handles_step(s);
     wake_by_queue_time(s, queue_next_expiry(s->queue));
 
     size_t table_bytes = queue_stats(s->queue).table_bytes;
@@ -253,13 +255,13 @@ static void serve(struct station *s)
     s->table_bytes = table_bytes;
 }
 
-static bool is_needed(const struct station *s)
+static bool is_needed(const struct queue_instance *s)
 {
     return s->queue != NULL || s->is_stored || s->jobs > 0 || s->doors.all != NULL ||
            s->orders != NULL;
 }
 
-static bool is_gated(const struct station *s)
+static bool is_gated(const struct queue_instance *s)
 {
     struct gate *gate = s->runner->gate;
     return gate != NULL && (gate_holds_group(gate, slice_of(s->group)) ||
@@ -268,31 +270,32 @@ static bool is_gated(const struct station *s)
 
 /* A queue that is down reads, mirrors and dead-letters nothing, and no lease of it runs. When it is
  * loaded again, it doubts its log like any other. */
-static void freeze(struct station *s)
+static void freeze(struct queue_instance *s)
 {
-    if (s->queue != NULL || station_is_due(s, s->load_ms)) {
+    if (s->queue != NULL || queue_instance_is_due(s, s->load_ms)) {
         s->failed_loads = 1;
-        station_fail(s, RUNNER_UNAVAILABLE, "the recovery gate holds it: see holdfast status");
+        queue_instance_fail(s, RUNNER_UNAVAILABLE,
+                            "the recovery gate holds it: see holdfast status");
     }
 }
 
-void station_step(struct station *s)
+void queue_instance_step(struct queue_instance *s)
 {
     calm(s);
     uint64_t now_ms = runner_now_ms(s->runner);
     s->wake_ms = now_ms + STEP_MAX_MS;
-    opens_answer_waits(s);
-    tenure_step(s);
+    handles_answer_waits(s);
+    owner_epoch_step(s);
     orders_step(s);
     if (!is_needed(s)) {
-        station_free(s);
+        queue_instance_free(s);
         return;
     }
     /* A held queue is loaded to be moved, but serves nobody meanwhile. */
     bool is_frozen = !s->runner->is_stopping && is_gated(s);
     if (s->tenure.is_away) {
         reading_close(s);
-    } else if (is_frozen && (s->orders == NULL || s->orders->kind != ORDER_SEEK)) {
+    } else if (is_frozen && (s->orders == NULL || s->orders->kind != QUEUE_COMMAND_SEEK)) {
         freeze(s);
     } else if (s->queue == NULL) {
         load_step(s);

@@ -43,16 +43,17 @@ enum {
 };
 
 /* A thread for calls that block. */
-struct crew {
+struct executor {
     struct thread thread;
 };
 
 struct runner {
     const struct context *env;
     const struct topology *topology;
-    struct gate *gate;                  /* or NULL */
-    struct tenure tenure;               /* zeroed unless the store is shared */
-    char store_ids[2][MARK_STORE_SIZE]; /* of that store, and of the one that it replaced */
+    struct gate *gate;         /* or NULL */
+    struct owner_epoch tenure; /* zeroed unless the store is shared */
+    char store_ids[2]
+                  [MIRROR_METADATA_STORE_SIZE]; /* of that store, and of the one that it replaced */
     const struct settings *settings;
     struct mailbox *mailbox;
     int wake_fd; /* a feed or an outbox has something */
@@ -62,23 +63,23 @@ struct runner {
     atomic_bool is_stopping;
     _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
 
-    struct timekeeper time;
+    struct queue_clock time;
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
     atomic_bool is_discovered;
-    struct forecasts *forecasts; /* NULL until the thread runs */
+    struct initial_lags *forecasts; /* NULL until the thread runs */
 
-    struct crew store_crew;
+    struct executor store_executor;
     struct store *store; /* or NULL */
-    struct crew cluster_crews[CLUSTER_CREWS];
-    size_t crew_turn;
+    struct executor cluster_crews[CLUSTER_CREWS];
+    size_t executor_turn;
     size_t jobs;
-    struct crew letter_crew; /* for slow calls that no queue may wait behind */
+    struct executor letter_executor; /* for slow calls that no queue may wait behind */
     struct outboxes *outboxes;
 
     pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
-    struct station *stations;
-    struct station *stirred;
+    struct queue_instance *queue_instances;
+    struct queue_instance *stirred;
     size_t loaded_count;
     size_t table_bytes; /* of all queues */
     struct consumer_pool feeds;
@@ -100,19 +101,19 @@ struct track {
     struct log_size *size;  /* NULL until something has been read */
 };
 
-struct station {
+struct queue_instance {
     struct runner *runner;
     char *group;
     char *topic;
     char *space;
-    char *letter_topic;      /* the one that QUEUE_RETURNS reads */
-    UT_hash_handle hh;       /* by space */
-    struct station *sibling; /* a ring of the group's stations */
-    struct station *stirred_prev, *stirred_next;
+    char *letter_topic;             /* the one that QUEUE_RETURNS reads */
+    UT_hash_handle hh;              /* by space */
+    struct queue_instance *sibling; /* a ring of the group's stations */
+    struct queue_instance *stirred_prev, *stirred_next;
     bool is_stirred;
     struct runner_timer *timer;
     uint64_t wake_ms;
-    struct crew *crew;
+    struct executor *executor;
     struct queue_admin *inquiry; /* as the mirror's group */
     size_t jobs;
 
@@ -141,7 +142,7 @@ struct station {
 
     struct {
         struct store_claim claim;
-        char store_id[MARK_STORE_SIZE];
+        char store_id[MIRROR_METADATA_STORE_SIZE];
         uint64_t begun, landed; /* commits */
         uint64_t begun_ms;
         uint64_t overdue_ms; /* in all: the queue's clock leaves it out */
@@ -151,7 +152,7 @@ struct station {
         bool is_mirroring;
         uint64_t mirror_ms;
         size_t refresh_turn;
-        struct mark predecessor; /* what the mirror had at the load */
+        struct mirror_metadata predecessor; /* what the mirror had at the load */
         uint64_t predecessor_since_ms;
         bool has_parted;
     } saving;
@@ -193,7 +194,7 @@ struct station {
 struct job {
     struct task task;
     struct runner *runner;
-    struct station *station; /* or NULL */
+    struct queue_instance *queue_instance; /* or NULL */
     bool (*work)(struct job *job);
     void (*done)(struct job *job);
     bool is_running;
@@ -214,13 +215,13 @@ uint64_t runner_stopping_ms(struct runner *runner);
 
 /* jobs.c */
 
-void crew_start(struct crew *crew, const char *name);
-void crew_stop(struct crew *crew);
-void *job_new(struct runner *runner, struct station *station, size_t size);
-void job_run(struct job *job, struct crew *crew, bool (*work)(struct job *job),
+void executor_start(struct executor *executor, const char *name);
+void executor_stop(struct executor *executor);
+void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size);
+void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));
 /* Closes a client on the station's crew, since that waits for threads. The station may go. */
-void job_dispose(struct station *s, void (*dispose)(void *object), void *object);
+void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *object);
 /* On the store's thread. A store that has failed is opened afresh. */
 MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);
@@ -240,77 +241,80 @@ MUST_USE bool job_read_settings(struct job *job, const char *topic, struct prope
 
 /* queue_instance.c */
 
-struct station *station_find(struct runner *runner, const char *group, const char *topic);
-struct station *station_get(struct runner *runner, const char *group, const char *topic);
-void station_free(struct station *s);
-void station_stir(struct station *s);
-void station_step(struct station *s);
+struct queue_instance *queue_instance_find(struct runner *runner, const char *group,
+                                           const char *topic);
+struct queue_instance *queue_instance_get(struct runner *runner, const char *group,
+                                          const char *topic);
+void queue_instance_free(struct queue_instance *s);
+void queue_instance_stir(struct queue_instance *s);
+void queue_instance_step(struct queue_instance *s);
 /* Within a step: whether that time, by runner_now_ms(), has come. If not, it steps again then. */
-bool station_is_due(struct station *s, uint64_t ms);
+bool queue_instance_is_due(struct queue_instance *s, uint64_t ms);
 /* The queue's own clock, which also stands still while its store keeps workers waiting. */
-uint64_t station_now_ms(struct station *s);
-struct queue_config station_config(struct station *s);
-struct track *station_track(struct station *s, int32_t partition);
-void station_add_tracks(struct station *s, int32_t first);
+uint64_t queue_instance_now_ms(struct queue_instance *s);
+struct queue_config queue_instance_config(struct queue_instance *s);
+struct track *queue_instance_track(struct queue_instance *s, int32_t partition);
+void queue_instance_add_tracks(struct queue_instance *s, int32_t first);
 /* Takes back every delivery and stops every stream, but keeps the queue. */
-void station_recall(struct station *s, enum runner_trouble trouble, const char *cause);
+void queue_instance_recall(struct queue_instance *s, enum runner_trouble trouble,
+                           const char *cause);
 /* The same, and drops the queue, to be loaded again. */
-void station_fail(struct station *s, enum runner_trouble trouble, const char *cause);
+void queue_instance_fail(struct queue_instance *s, enum runner_trouble trouble, const char *cause);
 /* Whether a topic that was described is the log that the queue's offsets belong to. */
-bool station_is_same_log(const struct queue *queue, const struct cluster_view *view);
+bool queue_instance_is_same_log(const struct queue *queue, const struct cluster_view *view);
 
 void load_discover(void *runner);
-void load_step(struct station *s);
+void load_step(struct queue_instance *s);
 /* Forgets the mirrored offsets that are of another log. Returns whether any is left. */
 bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
-                      struct mark *found);
+                      struct mirror_metadata *found);
 
-struct forecasts *forecasts_new(struct runner *runner);
-void forecasts_free(struct forecasts *f);
+struct initial_lags *initial_lags_new(struct runner *runner);
+void initial_lags_free(struct initial_lags *f);
 
-void tenure_step(struct station *s);
+void owner_epoch_step(struct queue_instance *s);
 /* Any thread: whether the term in which the queue was loaded still lasts. */
-bool tenure_holds(const struct station *s);
-MUST_USE bool tenure_check(struct job *job);
-bool tenure_knows_store(const struct runner *runner, const char *id);
+bool owner_epoch_holds(const struct queue_instance *s);
+MUST_USE bool owner_epoch_check(struct job *job);
+bool owner_epoch_knows_store(const struct runner *runner, const char *id);
 
-void opens_step(struct station *s);
-void opens_answer_waits(struct station *s);
-void opens_recall(struct station *s, enum runner_trouble trouble, const char *cause);
-void opens_visit_holders(struct station *s,
-                         void (*show)(void *context, const char *name,
-                                      const struct queue_holder *holder),
-                         void *context);
+void handles_step(struct queue_instance *s);
+void handles_answer_waits(struct queue_instance *s);
+void handles_recall(struct queue_instance *s, enum runner_trouble trouble, const char *cause);
+void handles_visit_holders(struct queue_instance *s,
+                           void (*show)(void *context, const char *name,
+                                        const struct queue_consumer *holder),
+                           void *context);
 
-void save_step(struct station *s);
+void save_step(struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
-bool save_is_settled(const struct station *s);
+bool save_is_settled(const struct queue_instance *s);
 
-void reading_step(struct station *s);
-void reading_stop(struct station *s, int32_t partition);
+void reading_step(struct queue_instance *s);
+void reading_stop(struct queue_instance *s, int32_t partition);
 /* The partition's epoch according to the cluster's metadata. */
-void reading_hear_epoch(struct station *s, int32_t partition, int32_t leader_epoch);
-void reading_close(struct station *s);
+void reading_hear_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch);
+void reading_close(struct queue_instance *s);
 
-void survey_step(struct station *s);
+void log_check_step(struct queue_instance *s);
 
-void letters_init(struct station *s);
-void letters_fini(struct station *s);
+void letters_init(struct queue_instance *s);
+void letters_fini(struct queue_instance *s);
 /* A queue has just been installed. */
-void letters_load(struct station *s);
-void letters_step(struct station *s);
-void letters_abandon(struct station *s);
-void letters_stop_counting(struct station *s);
+void letters_load(struct queue_instance *s);
+void letters_step(struct queue_instance *s);
+void letters_abandon(struct queue_instance *s);
+void letters_stop_counting(struct queue_instance *s);
 /* The dead-letter topic has this id now. Returns false if the queue knew another. */
-bool letters_follow_topic(struct station *s, struct uuid id);
+bool letters_follow_topic(struct queue_instance *s, struct uuid id);
 
-void orders_step(struct station *s);
+void orders_step(struct queue_instance *s);
 
-void summary_step(struct station *s);
-void summary_publish(struct station *s);
-void summary_clear(struct station *s);
+void summary_step(struct queue_instance *s);
+void summary_publish(struct queue_instance *s);
+void summary_clear(struct queue_instance *s);
 /* Raises an alarm, or ends it when `cause` is NULL. Logs each change. */
-void summary_alarm(struct station *s, enum alarm alarm, const char *cause);
+void summary_alarm(struct queue_instance *s, enum alarm alarm, const char *cause);
 
 /* The metrics of a queue that has yet to begin. Both are NULL while they are hidden. */
 struct backlog_series {

@@ -13,9 +13,9 @@ enum {
 
 _Static_assert((int)CONSUMER_SIDE == (int)QUEUE_RETURNS, "the feed's side topic holds the returns");
 
-void reading_stop(struct station *s, int32_t partition)
+void reading_stop(struct queue_instance *s, int32_t partition)
 {
-    struct track *track = station_track(s, partition);
+    struct track *track = queue_instance_track(s, partition);
     if (track->is_running) {
         track->is_running = false;
         s->reading.running--;
@@ -24,14 +24,14 @@ void reading_stop(struct station *s, int32_t partition)
     }
 }
 
-void reading_hear_epoch(struct station *s, int32_t partition, int32_t leader_epoch)
+void reading_hear_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch)
 {
     if (s->reading.feed != NULL && consumer_hear_epoch(s->reading.feed, partition, leader_epoch)) {
         reading_stop(s, partition);
     }
 }
 
-static void stop_all(struct station *s)
+static void stop_all(struct queue_instance *s)
 {
     for (int32_t i = QUEUE_RETURNS; s->reading.running > 0; i++) {
         reading_stop(s, i);
@@ -43,7 +43,7 @@ static void close_feed(void *feed)
     consumer_close(feed);
 }
 
-void reading_close(struct station *s)
+void reading_close(struct queue_instance *s)
 {
     if (s->reading.feed == NULL) {
         return;
@@ -56,14 +56,14 @@ void reading_close(struct station *s)
 
 static void on_news(void *context)
 {
-    struct station *s = context;
+    struct queue_instance *s = context;
     s->reading.has_news = true;
     runner_wake(s->runner);
 }
 
-static bool open_feed(struct station *s)
+static bool open_feed(struct queue_instance *s)
 {
-    if (s->reading.feed == NULL && station_is_due(s, s->reading.open_ms)) {
+    if (s->reading.feed == NULL && queue_instance_is_due(s, s->reading.open_ms)) {
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
         s->reading.feed = consumer_open(s->runner->env, s->runner->topology, &s->runner->feeds,
@@ -75,17 +75,18 @@ static bool open_feed(struct station *s)
     return s->reading.feed != NULL;
 }
 
-static void steer_streams(struct station *s)
+static void steer_streams(struct queue_instance *s)
 {
     bool is_stuck = false;
     for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(s->queue); i++) {
-        struct track *track = station_track(s, i);
+        struct track *track = queue_instance_track(s, i);
         is_stuck |= track->stuck_at != QUEUE_NO_OFFSET;
         if (track->is_running && !queue_stream_is_useful(s->queue, i)) {
             reading_stop(s, i);
         }
         int64_t offset = track->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
-        if (offset != QUEUE_NO_OFFSET && station_is_due(s, track->retry_ms) && open_feed(s)) {
+        if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, track->retry_ms) &&
+            open_feed(s)) {
             track->is_running = true;
             track->has_told_epoch = i == QUEUE_RETURNS; /* which goes by its anchor alone */
             s->reading.running++;
@@ -98,7 +99,8 @@ static void steer_streams(struct station *s)
     }
 }
 
-static void report_stuck(struct station *s, struct track *track, const struct consumer_item *item)
+static void report_stuck(struct queue_instance *s, struct track *track,
+                         const struct consumer_item *item)
 {
     int32_t partition = item->record.partition;
     bool is_returns = partition == QUEUE_RETURNS;
@@ -112,7 +114,7 @@ static void report_stuck(struct station *s, struct track *track, const struct co
 }
 
 /* Returns whether the stream goes on. */
-static bool pass_on(struct station *s, struct track *track, const struct consumer_item *item)
+static bool pass_on(struct queue_instance *s, struct track *track, const struct consumer_item *item)
 {
     const struct record *record = &item->record;
     if (item->event == CONSUMER_ERROR) {
@@ -152,15 +154,15 @@ static bool pass_on(struct station *s, struct track *track, const struct consume
                : queue_stream_record(s->queue, record);
 }
 
-static void take(struct station *s, const struct consumer_item *item)
+static void take(struct queue_instance *s, const struct consumer_item *item)
 {
-    struct track *track = station_track(s, item->record.partition);
+    struct track *track = queue_instance_track(s, item->record.partition);
     if (!pass_on(s, track, item)) {
         reading_stop(s, item->record.partition);
     }
 }
 
-void reading_step(struct station *s)
+void reading_step(struct queue_instance *s)
 {
     steer_streams(s);
     size_t taken = 0;
@@ -171,7 +173,7 @@ void reading_step(struct station *s)
         taken++;
     }
     if (taken > 0) {
-        station_stir(s);
+        queue_instance_stir(s);
     }
     if (queue_wants_records(s->queue)) {
         s->reading.wanted_ms = s->runner->time.now_ms;

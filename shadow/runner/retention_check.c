@@ -8,7 +8,7 @@ enum {
     RISK_MARGIN = 5,        /* work is at risk in the last fifth of its time or room */
 };
 
-struct retention_check retention_check_plan(struct station *s)
+struct retention_check retention_check_plan(struct queue_instance *s)
 {
     struct queue_stats stats = queue_stats(s->queue);
     /* Not in the first round, which the first delivery waits for. */
@@ -35,7 +35,7 @@ static bool ask_settings(struct retention_check *check, struct job *job)
 {
     struct property settings[] = {
         {"cleanup.policy", NULL}, {"retention.ms", NULL}, {"retention.bytes", NULL}, {NULL, NULL}};
-    if (!job_read_settings(job, job->station->topic, settings)) {
+    if (!job_read_settings(job, job->queue_instance->topic, settings)) {
         return false;
     }
     const char *policy = settings[0].value != NULL ? settings[0].value : "";
@@ -94,10 +94,10 @@ static int64_t reach_by_size(const struct retention_check *check, const struct t
                   track->size != NULL ? log_size_find(track->size, track->end, safe_bytes) : 0);
 }
 
-static uint64_t count_at_risk(const struct retention_check *check, struct station *s,
+static uint64_t count_at_risk(const struct retention_check *check, struct queue_instance *s,
                               int32_t partition)
 {
-    const struct track *track = station_track(s, partition);
+    const struct track *track = queue_instance_track(s, partition);
     int64_t safe_from =
         higher(reach_by_time(check->safe_from, partition, track), reach_by_size(check, track));
     /* The size is an estimate. A log that has begun to lose its start may be at its limit. */
@@ -109,7 +109,7 @@ static uint64_t count_at_risk(const struct retention_check *check, struct statio
            (uint64_t)higher(safe_from - unread_from, 0);
 }
 
-static void report_risk(const struct retention_check *check, struct station *s)
+static void report_risk(const struct retention_check *check, struct queue_instance *s)
 {
     s->survey.at_risk = 0;
     for (int32_t i = 0; (size_t)i < check->count; i++) {
@@ -125,18 +125,18 @@ static void report_risk(const struct retention_check *check, struct station *s)
                         "raise the topic's retention");
 }
 
-static void protect_waits(const struct retention_check *check, struct station *s)
+static void protect_waits(const struct retention_check *check, struct queue_instance *s)
 {
     size_t count = 0;
     for (int32_t i = 0; (size_t)i < check->count; i++) {
-        const struct track *track = station_track(s, i);
+        const struct track *track = queue_instance_track(s, i);
         const struct retention_facts facts = {
             .retention_ms = check->retention_ms,
             .start = track->start,
             .by_time = reach_by_time(check->kept_from, i, track),
             .by_size = reach_by_size(check, track),
         };
-        count += queue_observe_retention(s->queue, i, &facts, station_now_ms(s));
+        count += queue_observe_retention(s->queue, i, &facts, queue_instance_now_ms(s));
     }
     if (count > 0) {
         log_warn(s->runner->env->log, "dead-lettering records that are due after retention",
@@ -145,7 +145,7 @@ static void protect_waits(const struct retention_check *check, struct station *s
     }
 }
 
-void retention_check_apply(const struct retention_check *check, struct station *s)
+void retention_check_apply(const struct retention_check *check, struct queue_instance *s)
 {
     if (!check->is_answered) {
         return;

@@ -25,7 +25,7 @@ struct retention_check {
     int64_t *kept_from;
 };
 
-struct retention_check retention_check_plan(struct station *s);
+struct retention_check retention_check_plan(struct queue_instance *s);
 void retention_check_ask(struct retention_check *check, struct job *job,
                          const struct topic_view *topic, size_t count);
-void retention_check_apply(const struct retention_check *check, struct station *s);
+void retention_check_apply(const struct retention_check *check, struct queue_instance *s);

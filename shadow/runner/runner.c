@@ -27,7 +27,7 @@ static struct time_reading read_clocks(void)
 static void keep_time(struct runner *runner, uint64_t slept_ms)
 {
     bool doubted = runner->time.doubts_wall_clock;
-    timekeeper_update(&runner->time, read_clocks(), slept_ms);
+    queue_clock_update(&runner->time, read_clocks(), slept_ms);
     if (runner->time.doubts_wall_clock && !doubted) {
         log_warn(runner->env->log, "the wall clock jumped; for five minutes, queues go by the "
                                    "earlier of the old and the new time");
@@ -95,9 +95,9 @@ static void take_arrivals(struct runner *runner)
 {
     eventfd_t count = 0;
     (void)eventfd_read(runner->wake_fd, &count);
-    for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         if (atomic_exchange(&s->reading.has_news, false)) {
-            station_stir(s);
+            queue_instance_stir(s);
         }
     }
     outboxes_poll(runner);
@@ -112,9 +112,9 @@ static void excuse_stall(struct runner *runner)
     }
     log_warn(runner->env->log, "queues were stalled; that counts against no record",
              log_number("ms", (int64_t)stalled_ms));
-    for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         if (s->queue != NULL) {
-            queue_excuse(s->queue, station_now_ms(s));
+            queue_excuse(s->queue, queue_instance_now_ms(s));
         }
     }
 }
@@ -132,21 +132,21 @@ static void follow_settings(struct runner *runner)
     const struct settings *newest = settings_acquire(runner->env->settings);
     if (newest != runner->settings) {
         outboxes_retire(runner);
-        for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+        for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
             reading_close(s);
-            station_stir(s);
+            queue_instance_stir(s);
         }
     }
     adopt_settings(runner, newest);
 }
 
-static void step_stations(struct runner *runner)
+static void step_queue_instances(struct runner *runner)
 {
     size_t count = 0;
-    struct station *s;
+    struct queue_instance *s;
     DL_COUNT2(runner->stirred, s, count, stirred_next);
     while (count-- > 0 && runner->stirred != NULL) {
-        station_step(runner->stirred);
+        queue_instance_step(runner->stirred);
     }
 }
 
@@ -168,7 +168,7 @@ static bool has_ended(const struct runner *runner)
     if (!runner->is_stopping || runner->jobs > 0 || runner->stirred != NULL) {
         return false;
     }
-    for (const struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+    for (const struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         if (s->queue != NULL && !s->saving.has_parted) {
             return false;
         }
@@ -180,11 +180,11 @@ static void *run(void *context)
 {
     struct runner *runner = context;
     pthread_setname_np(pthread_self(), "queues");
-    timekeeper_init(&runner->time, read_clocks());
+    queue_clock_init(&runner->time, read_clocks());
     if (!runner->is_discovered) {
         runner_timer_set(runner->discovery, 0);
     }
-    runner->forecasts = forecasts_new(runner);
+    runner->forecasts = initial_lags_new(runner);
     while (!has_ended(runner)) {
         struct pollfd fds[] = {{.fd = mailbox_fd(runner->mailbox), .events = POLLIN},
                                {.fd = runner->wake_fd, .events = POLLIN}};
@@ -198,7 +198,7 @@ static void *run(void *context)
             take_arrivals(runner);
         }
         fire_timers(runner);
-        step_stations(runner);
+        step_queue_instances(runner);
     }
     return NULL;
 }
@@ -214,7 +214,7 @@ struct runner *runner_new(const struct context *env)
     CHECK(runner->wake_fd >= 0);
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
-    timekeeper_init(&runner->time, read_clocks());
+    queue_clock_init(&runner->time, read_clocks());
     runner->feeds.cut_fetches = metrics_limit(env->metrics, "queue_limits.memory");
     adopt_settings(runner, settings_acquire(env->settings));
     return runner;
@@ -227,10 +227,10 @@ struct mailbox *runner_mailbox(struct runner *runner)
 
 static void stop_crews(struct runner *runner)
 {
-    crew_stop(&runner->store_crew);
-    crew_stop(&runner->letter_crew);
+    executor_stop(&runner->store_executor);
+    executor_stop(&runner->letter_executor);
     for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        crew_stop(&runner->cluster_crews[i]);
+        executor_stop(&runner->cluster_crews[i]);
     }
 }
 
@@ -242,10 +242,10 @@ void runner_obey(struct runner *runner, struct gate *gate)
 bool runner_start(struct runner *runner, const struct topology *topology, struct failure *failure)
 {
     runner->topology = topology;
-    crew_start(&runner->store_crew, "queue-store");
-    crew_start(&runner->letter_crew, "queue-letters");
+    executor_start(&runner->store_executor, "queue-store");
+    executor_start(&runner->letter_executor, "queue-letters");
     for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        crew_start(&runner->cluster_crews[i], "queue-cluster");
+        executor_start(&runner->cluster_crews[i], "queue-cluster");
     }
     int error = pthread_create(&runner->thread, NULL, run, runner);
     if (error != 0) {
@@ -267,8 +267,8 @@ static void begin_to_stop(struct task *task)
     runner->stop_began_ms = clock_monotonic_ms();
     runner->is_stopping = true;
     runner_timer_cancel(runner->discovery);
-    for (struct station *s = runner->stations; s != NULL; s = s->hh.next) {
-        station_stir(s);
+    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
+        queue_instance_stir(s);
     }
 }
 
@@ -276,7 +276,7 @@ static void begin_to_stop(struct task *task)
 static void run_leftovers(struct runner *runner)
 {
     while (mailbox_run(runner->mailbox) > 0 || runner->stirred != NULL) {
-        step_stations(runner);
+        step_queue_instances(runner);
     }
 }
 
@@ -295,12 +295,12 @@ void runner_free(struct runner *runner)
 {
     CHECK(!runner->is_started);
     run_leftovers(runner);
-    while (runner->stations != NULL) {
-        station_free(runner->stations);
+    while (runner->queue_instances != NULL) {
+        queue_instance_free(runner->queue_instances);
     }
     outboxes_free(runner->outboxes);
     store_close(runner->store);
-    forecasts_free(runner->forecasts);
+    initial_lags_free(runner->forecasts);
     runner_timer_free(runner->discovery);
     heap_fini(&runner->timers);
     settings_release(runner->settings);

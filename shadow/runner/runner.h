@@ -107,7 +107,7 @@ struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease
 /* What `holdfast queue show` calls the worker. The text is copied. */
 void runner_name(struct runner_holder *holder, const char *name);
 /* Frees the holder, and takes back what it holds. */
-void runner_leave(struct runner_holder *holder, enum queue_parting parting);
+void runner_leave(struct runner_holder *holder, enum queue_leave_reason parting);
 
 /*
  * Takes the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of a
@@ -116,14 +116,15 @@ void runner_leave(struct runner_holder *holder, enum queue_parting parting);
  * holder gets nothing else meanwhile.
  */
 bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out);
-bool runner_acquire_through(struct runner_holder *holder, struct queue_sieve *sieve,
+bool runner_acquire_through(struct runner_holder *holder, struct queue_filter *sieve,
                             size_t max_bytes, struct queue_delivery *out);
 
 /* Whether it holds a suspect that is being tried alone, so that its death would be charged. */
 bool runner_is_on_trial(const struct runner_holder *holder);
 
 /* Applies a verb to a delivery that this holder holds. Confirm it only after runner_sync(). */
-void runner_settle(struct runner_holder *holder, struct queue_entry *entry, enum queue_verb verb);
+void runner_settle(struct runner_holder *holder, struct queue_entry *entry,
+                   enum queue_ack_type verb);
 
 /*
  * Calls `done` once, when every verb so far is in the store (true) or may never be (false; `down`

@@ -96,7 +96,7 @@ static const struct metric_family families[GAUGE_COUNT] = {
         GAUGE("holdfast_queue_warnings", "Warnings that `holdfast queue show` has for it."),
 };
 
-void summary_alarm(struct station *s, enum alarm alarm, const char *cause)
+void summary_alarm(struct queue_instance *s, enum alarm alarm, const char *cause)
 {
     char *old = s->summary.alarms[alarm];
     if (cause == NULL ? old == NULL : old != NULL && strcmp(old, cause) == 0) {
@@ -128,11 +128,11 @@ static int64_t higher(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-static void count_unread(struct station *s, struct queue_summary *summary)
+static void count_unread(struct queue_instance *s, struct queue_summary *summary)
 {
     summary->unread = summary->behind_transaction = 0;
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        const struct track *track = station_track(s, i);
+        const struct track *track = queue_instance_track(s, i);
         int64_t from = higher(queue_position(s->queue, i).cursor, track->start);
         summary->unread += (uint64_t)higher(track->end - from, 0);
         if (track->stable_end >= from) { /* or the transaction has ended since it was seen */
@@ -141,10 +141,10 @@ static void count_unread(struct station *s, struct queue_summary *summary)
     }
 }
 
-static void report_transaction(struct station *s)
+static void report_transaction(struct queue_instance *s)
 {
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        const struct track *track = station_track(s, i);
+        const struct track *track = queue_instance_track(s, i);
         if (track->stable_end < track->end &&
             s->survey.ended_ms >= track->open_since_ms + TRANSACTION_PATIENCE_MS &&
             queue_position(s->queue, i).cursor <= track->stable_end) {
@@ -161,7 +161,7 @@ static void report_transaction(struct station *s)
     summary_alarm(s, ALARM_TRANSACTION, NULL);
 }
 
-static void report(struct station *s, const struct queue_stats *stats)
+static void report(struct queue_instance *s, const struct queue_stats *stats)
 {
     uint64_t gone = stats->totals[QUEUE_TOTAL_GONE];
     if (gone > s->reported_gone) {
@@ -177,7 +177,7 @@ static void report(struct station *s, const struct queue_stats *stats)
                                        : NULL);
 }
 
-static void set_metrics(struct station *s)
+static void set_metrics(struct queue_instance *s)
 {
     const struct queue_summary *summary = &s->summary;
     const struct queue_stats *stats = &summary->stats;
@@ -215,7 +215,7 @@ static void set_metrics(struct station *s)
     }
 }
 
-void summary_publish(struct station *s)
+void summary_publish(struct queue_instance *s)
 {
     if (s->queue != NULL) {
         struct queue_stats stats = queue_stats(s->queue);
@@ -243,15 +243,15 @@ void summary_publish(struct station *s)
     }
 }
 
-void summary_step(struct station *s)
+void summary_step(struct queue_instance *s)
 {
-    if (station_is_due(s, s->summary_ms)) {
+    if (queue_instance_is_due(s, s->summary_ms)) {
         s->summary_ms = s->runner->time.now_ms + PUBLISH_INTERVAL_MS;
         summary_publish(s);
     }
 }
 
-void summary_clear(struct station *s)
+void summary_clear(struct queue_instance *s)
 {
     for (size_t i = 0; i < GAUGE_COUNT; i++) {
         if (s->gauges[i] != NULL) {
@@ -291,7 +291,7 @@ void runner_summarise(struct runner *runner,
                       void *context)
 {
     pthread_mutex_lock(&runner->lock);
-    for (const struct station *s = runner->stations; s != NULL; s = s->hh.next) {
+    for (const struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         visit(context, &s->summary);
     }
     pthread_mutex_unlock(&runner->lock);
@@ -314,7 +314,7 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic)
 {
     struct search search = {topic, 0};
     runner_summarise(runner, add_unfinished, &search);
-    const struct tenure *tenure = &runner->tenure;
+    const struct owner_epoch *tenure = &runner->tenure;
     if (tenure->unfinished_elsewhere != NULL) {
         search.count += tenure->unfinished_elsewhere(tenure->context, topic);
     }

@@ -53,7 +53,8 @@ bool portion_has_expired(struct portion *portion, uint64_t lease_ms, size_t most
     return now_ms - portion->overdue_since_ms >= lease_ms * (count < most ? count : most);
 }
 
-enum queue_parting portion_parting(const struct portion *portion, enum queue_parting parting)
+enum queue_leave_reason portion_parting(const struct portion *portion,
+                                        enum queue_leave_reason parting)
 {
     bool would_be_blamed =
         portion->held == 1 && (parting == QUEUE_DIED || parting == QUEUE_EXPIRED);

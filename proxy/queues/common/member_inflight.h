@@ -38,4 +38,5 @@ void portion_restart_lease(struct portion *portion);
  * that the worker has had on other lanes meanwhile, up to `most`. */
 bool portion_has_expired(struct portion *portion, uint64_t lease_ms, size_t most, uint64_t now_ms);
 /* What to tell the queue, so that it blames a lone record only if it was alone. */
-enum queue_parting portion_parting(const struct portion *portion, enum queue_parting parting);
+enum queue_leave_reason portion_parting(const struct portion *portion,
+                                        enum queue_leave_reason parting);

@@ -12,11 +12,11 @@ static const char *const verb_names[] = {
     [QUEUE_RENEW] = "renew",
 };
 
-static bool read_verb(struct slice name, enum queue_verb *verb)
+static bool read_verb(struct slice name, enum queue_ack_type *verb)
 {
     for (size_t i = 0; i < COUNT_OF(verb_names); i++) {
         if (slice_is(slice_trim(name), verb_names[i])) {
-            *verb = (enum queue_verb)i;
+            *verb = (enum queue_ack_type)i;
             return true;
         }
     }
@@ -25,7 +25,7 @@ static bool read_verb(struct slice name, enum queue_verb *verb)
 
 static bool read_clause(struct slice clause, struct verbs *verbs)
 {
-    enum queue_verb verb = QUEUE_ACCEPT;
+    enum queue_ack_type verb = QUEUE_ACCEPT;
     if (!read_verb(slice_split(&clause, '='), &verb) || clause.data == NULL) {
         return false;
     }

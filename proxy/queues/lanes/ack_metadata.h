@@ -26,12 +26,12 @@ enum verbs_form {
 
 struct listed_verb {
     int64_t offset;
-    enum queue_verb verb;
+    enum queue_ack_type verb;
 };
 
 struct verbs {
     enum verbs_form form;
-    enum queue_verb last;
+    enum queue_ack_type last;
     size_t count;
     struct listed_verb listed[VERBS_LISTED_MAX]; /* by rising offset, each once */
 };

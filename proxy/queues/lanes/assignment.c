@@ -170,7 +170,7 @@ void waiter_cancel(struct waiter *waiter)
 
 /* Endings. */
 
-static void drop_holder(struct grant *grant, enum queue_parting parting)
+static void drop_holder(struct grant *grant, enum queue_leave_reason parting)
 {
     move_to(grant, NULL);
     if (grant->holder != NULL) {
@@ -179,7 +179,7 @@ static void drop_holder(struct grant *grant, enum queue_parting parting)
     }
 }
 
-static void end(struct grant *grant, enum queue_parting parting)
+static void end(struct grant *grant, enum queue_leave_reason parting)
 {
     struct source *source = grant->source;
     grant->state = GRANT_ENDED;
@@ -216,7 +216,7 @@ void grant_recall(struct grant *grant, const char *cause)
     }
 }
 
-void grant_revoke(struct grant *grant, enum queue_parting parting, const char *cause)
+void grant_revoke(struct grant *grant, enum queue_leave_reason parting, const char *cause)
 {
     if (grant->state != GRANT_ENDED) {
         report(grant, cause);
@@ -224,7 +224,7 @@ void grant_revoke(struct grant *grant, enum queue_parting parting, const char *c
     }
 }
 
-void grant_free(struct grant *grant, enum queue_parting parting)
+void grant_free(struct grant *grant, enum queue_leave_reason parting)
 {
     if (grant == NULL) {
         return;
@@ -357,7 +357,7 @@ struct settling {
     bool has_renewed;
 };
 
-static void settle(void *context, const struct delivery *delivery, enum queue_verb verb)
+static void settle(void *context, const struct delivery *delivery, enum queue_ack_type verb)
 {
     struct settling *s = context;
     runner_settle(s->holder, delivery->held.entry, verb);

@@ -83,7 +83,7 @@ struct grant_terms {
 /* NULL when the topic has no free lane. */
 struct grant *grant_new(struct grants *grants, const struct grant_terms *terms);
 /* Ends it, if it has not ended. Takes NULL. */
-void grant_free(struct grant *grant, enum queue_parting parting);
+void grant_free(struct grant *grant, enum queue_leave_reason parting);
 
 /* The grant that has a lane now, or NULL. */
 struct grant *grant_find(const struct grants *grants, struct uuid id, int32_t lane);
@@ -91,7 +91,7 @@ const char *grant_group(const struct grant *grant);
 
 /* `cause` is a literal, for the log and a metric. A recall that the worker asked for has none. */
 void grant_recall(struct grant *grant, const char *cause);
-void grant_revoke(struct grant *grant, enum queue_parting parting, const char *cause);
+void grant_revoke(struct grant *grant, enum queue_leave_reason parting, const char *cause);
 
 /* Takes up a change of the queue's `prefetch`. */
 void grant_configure(struct grant *grant);

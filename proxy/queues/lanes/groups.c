@@ -188,7 +188,7 @@ struct member *member_new(struct roster *roster, const struct call *call, struct
     return member;
 }
 
-void member_free(struct member *member, enum queue_parting parting)
+void member_free(struct member *member, enum queue_leave_reason parting)
 {
     struct group *group = member->group;
     struct roster *roster = group->roster;

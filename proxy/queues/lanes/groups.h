@@ -77,7 +77,7 @@ struct member *roster_identify(const struct roster *roster, struct call *call,
 /* Neither id may be in use. An empty `member_id` is made up. */
 struct member *member_new(struct roster *roster, const struct call *call, struct slice group_id,
                           struct slice member_id, struct slice instance_id);
-void member_free(struct member *member, enum queue_parting parting);
+void member_free(struct member *member, enum queue_leave_reason parting);
 
 /* Restarts its session, which must have been set. */
 void member_heard(struct member *member, struct caller *caller);

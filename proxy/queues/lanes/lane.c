@@ -87,7 +87,7 @@ static struct delivery *find_held(const struct lane *lane, int64_t offset)
     return is_held ? &lane->items[i] : NULL;
 }
 
-static bool is_failure(enum queue_verb verb)
+static bool is_failure(enum queue_ack_type verb)
 {
     return verb == QUEUE_RELEASE || verb == QUEUE_REJECT;
 }

@@ -48,7 +48,8 @@ const struct delivery *lane_seek(const struct lane *lane, int64_t offset);
 /* Where a worker that starts afresh must fetch from. */
 int64_t lane_ack_point(const struct lane *lane);
 
-typedef void lane_settle_fn(void *context, const struct delivery *delivery, enum queue_verb verb);
+typedef void lane_settle_fn(void *context, const struct delivery *delivery,
+                            enum queue_ack_type verb);
 
 /* Calls `settle` for each delivery that the commit touches, in rising order. */
 enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct verbs *verbs,

@@ -22,7 +22,7 @@ static struct seat *seat_new(struct member *member, const struct name *name)
     return seat;
 }
 
-void seat_free(struct member *member, struct seat *seat, enum queue_parting parting)
+void seat_free(struct member *member, struct seat *seat, enum queue_leave_reason parting)
 {
     member->group->roster->seat_count--;
     DL_DELETE(member->seats, seat);
@@ -131,7 +131,7 @@ static bool is_owned(const struct seat *seat, const struct assignment *owned)
 void member_yield(struct member *member, const struct assignment *owned)
 {
     /* Some clients rejoin of their own accord when a handler fails. */
-    enum queue_parting parting = member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
+    enum queue_leave_reason parting = member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
     struct seat *seat;
     member->workload.is_shut = true;
     DL_FOREACH (member->seats, seat) {

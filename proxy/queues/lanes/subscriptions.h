@@ -24,7 +24,7 @@ struct seat {
     struct seat *next;
 };
 
-void seat_free(struct member *member, struct seat *seat, enum queue_parting parting);
+void seat_free(struct member *member, struct seat *seat, enum queue_leave_reason parting);
 
 struct seat *member_seat(const struct member *member, struct uuid id);
 

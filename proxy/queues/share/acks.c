@@ -2,7 +2,7 @@
 
 /* A client reports a gap where it was told of a record and found none. That record exists, so it
  * is to be delivered again. */
-static const enum queue_verb verbs[] = {
+static const enum queue_ack_type verbs[] = {
     [ACKNOWLEDGE_GAP] = QUEUE_RELEASE,     [ACKNOWLEDGE_ACCEPT] = QUEUE_ACCEPT,
     [ACKNOWLEDGE_RELEASE] = QUEUE_RELEASE, [ACKNOWLEDGE_REJECT] = QUEUE_REJECT,
     [ACKNOWLEDGE_RENEW] = QUEUE_RENEW,

@@ -42,7 +42,7 @@ void hand_join(struct hand *hand)
     }
 }
 
-void hand_empty(struct hand *hand, enum queue_parting parting)
+void hand_empty(struct hand *hand, enum queue_leave_reason parting)
 {
     if (hand->holder != NULL) {
         runner_leave(hand->holder, portion_parting(&hand->portion, parting));
@@ -60,7 +60,7 @@ int32_t hand_partition_of(const struct hand *hand, const struct record *record)
     return record->partition >= count && count > 0 ? record->partition % count : record->partition;
 }
 
-bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
+bool hand_take(struct hand *hand, const void *taker, struct queue_filter *sieve, size_t max_bytes,
                struct queue_delivery *out)
 {
     if (hand->holder == NULL || hand->abandoned_count > 0 || !portion_may_grow(&hand->portion) ||
@@ -73,7 +73,7 @@ bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, 
     return true;
 }
 
-void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_verb verb)
+void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_ack_type verb)
 {
     const struct holding *holding = holdings_find(&hand->holdings, partition, offset);
     runner_settle(hand->holder, holding->entry, verb);
@@ -84,7 +84,7 @@ void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queu
     }
 }
 
-void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting parting)
+void hand_abandon(struct hand *hand, struct holding *holding, enum queue_leave_reason parting)
 {
     if (hand->abandoned_count++ == 0 || parting > hand->parting) {
         hand->parting = parting;

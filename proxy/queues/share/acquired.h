@@ -22,7 +22,7 @@ struct hand {
     struct holdings holdings;
     struct portion portion;
     size_t abandoned_count;
-    enum queue_parting parting; /* the gravest reason why any was abandoned */
+    enum queue_leave_reason parting; /* the gravest reason why any was abandoned */
     struct hand *prev;
     struct hand *next;
 };
@@ -34,17 +34,17 @@ struct hand *hand_new(struct supply *supply, const char *label, struct workload 
 void hand_release(struct hand *hand);
 
 void hand_join(struct hand *hand);
-void hand_empty(struct hand *hand, enum queue_parting parting);
+void hand_empty(struct hand *hand, enum queue_leave_reason parting);
 
 /* The partition in which a share consumer gets this record. That is its own, unless it is a
  * redriven one and its topic has since been made again with fewer. */
 int32_t hand_partition_of(const struct hand *hand, const struct record *record);
 
 /* The sieve must not want a record whose partition and offset the hand has. */
-bool hand_take(struct hand *hand, const void *taker, struct queue_sieve *sieve, size_t max_bytes,
+bool hand_take(struct hand *hand, const void *taker, struct queue_filter *sieve, size_t max_bytes,
                struct queue_delivery *out);
 
 /* These two leave abandoned records where they are. Call hand_tidy after a run of them. */
-void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_verb verb);
-void hand_abandon(struct hand *hand, struct holding *holding, enum queue_parting parting);
+void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_ack_type verb);
+void hand_abandon(struct hand *hand, struct holding *holding, enum queue_leave_reason parting);
 void hand_tidy(struct hand *hand);

@@ -211,8 +211,8 @@ static void on_order_done(struct runner_order *order)
     }
 }
 
-struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, struct slice group,
-                                   struct slice topic, void *subject)
+struct runner_order *inquest_order(struct inquest *q, enum queue_command_kind kind,
+                                   struct slice group, struct slice topic, void *subject)
 {
     if (q->errand_count == INQUEST_ORDERS_MAX) {
         return NULL;
@@ -268,7 +268,7 @@ void inquest_plan_seek(struct inquest *q, struct slice group, const struct metad
         }
     }
     if (has_target) {
-        struct runner_order *order = inquest_order(q, ORDER_SEEK, group, topic->name, row);
+        struct runner_order *order = inquest_order(q, QUEUE_COMMAND_SEEK, group, topic->name, row);
         order->targets = targets;
         order->target_count = topic->partition_count;
     }
@@ -281,7 +281,7 @@ void inquest_serve_orders(struct call *call)
     struct errand *errand;
     LL_FOREACH (q->errands, errand) {
         struct runner_order *order = &errand->order;
-        if (order->kind == ORDER_SEEK) { /* which makes the queue if there is none */
+        if (order->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
             errand->supply =
                 supply_acquire(&q->c.share->teams.supplies, order->group, order->topic);
         }
@@ -295,14 +295,14 @@ void inquest_serve_orders(struct call *call)
 int16_t errand_conclude(struct errand *errand, struct slice *message)
 {
     static const int16_t errors[] = {
-        [ORDER_DONE] = ERROR_NONE,
-        [ORDER_NO_QUEUE] = ERROR_UNKNOWN_TOPIC_OR_PARTITION,
-        [ORDER_REFUSED] = ERROR_INVALID_REQUEST,
-        [ORDER_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
+        [QUEUE_COMMAND_DONE] = ERROR_NONE,
+        [QUEUE_COMMAND_NO_QUEUE] = ERROR_UNKNOWN_TOPIC_OR_PARTITION,
+        [QUEUE_COMMAND_REFUSED] = ERROR_INVALID_REQUEST,
+        [QUEUE_COMMAND_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
     };
     struct runner_order *order = &errand->order;
     arena_fini(&order->arena);
-    *message = order->outcome != ORDER_DONE ? slice_of(order->failure.cause) : SLICE_NULL;
+    *message = order->outcome != QUEUE_COMMAND_DONE ? slice_of(order->failure.cause) : SLICE_NULL;
     return errors[order->outcome];
 }
 

@@ -79,8 +79,8 @@ struct group_queues {
 struct group_queues inquest_queues(struct inquest *q, struct slice group);
 
 /* Adds an order, whose other members the caller fills in. NULL at the limit. */
-struct runner_order *inquest_order(struct inquest *q, enum order_kind kind, struct slice group,
-                                   struct slice topic, void *subject);
+struct runner_order *inquest_order(struct inquest *q, enum queue_command_kind kind,
+                                   struct slice group, struct slice topic, void *subject);
 /* Adds an order that moves a queue to the offsets of `asked`, but for the partitions that have an
  * error in `row`, which lists the same ones. Those that cannot be moved get an error there. */
 void inquest_plan_seek(struct inquest *q, struct slice group, const struct metadata_topic *topic,

@@ -45,7 +45,7 @@ static void plan_topics(struct changing *c)
         if (call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS) {
             inquest_plan_seek(&c->q, c->request.name, facts, asked, row);
         } else {
-            (void)inquest_order(&c->q, ORDER_DELETE, c->request.name, asked->name, row);
+            (void)inquest_order(&c->q, QUEUE_COMMAND_DELETE, c->request.name, asked->name, row);
         }
     }
 }
@@ -151,7 +151,7 @@ static void plan_deletion(struct changing *c, struct admin_part *row)
     }
     row->error_message = SLICE_NULL;
     for (size_t i = 0; row->error_code == ERROR_NONE && i < queues.count; i++) {
-        (void)inquest_order(&c->q, ORDER_DELETE, row->name, queues.items[i], row);
+        (void)inquest_order(&c->q, QUEUE_COMMAND_DELETE, row->name, queues.items[i], row);
     }
 }
 

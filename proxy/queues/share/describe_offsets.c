@@ -22,7 +22,7 @@ static void fill_in(struct offsets_topic *topic, struct errand *errand)
     const struct runner_order *order = &errand->order;
     for (size_t i = 0; i < topic->partition_count; i++) {
         struct offsets_partition *p = &topic->partitions[i];
-        if (order->outcome == ORDER_DONE && !order->summary.is_loaded) {
+        if (order->outcome == QUEUE_COMMAND_DONE && !order->summary.is_loaded) {
             p->error_code = ERROR_KAFKA_STORAGE_ERROR;
             p->error_message = slice_of("the queue is down: `holdfast queue show` says why");
         } else if ((size_t)p->partition_index < order->partition_count) {
@@ -93,7 +93,7 @@ static void plan_group(struct telling *t, const struct offsets_asked_group *aske
         }
         group->topic_count++;
         if (facts->error_code == ERROR_NONE && name_list_has(&queues, name)) {
-            CHECK(inquest_order(&t->q, ORDER_SHOW, group->group_id, name, row) != NULL);
+            CHECK(inquest_order(&t->q, QUEUE_COMMAND_SHOW, group->group_id, name, row) != NULL);
         }
     }
 }

@@ -26,7 +26,7 @@ static struct fetching *fetching_of(struct call *call)
 static void fill_in(struct admin_part *topic, struct errand *errand)
 {
     const struct runner_order *order = &errand->order;
-    bool is_shown = order->outcome == ORDER_DONE && order->summary.is_loaded;
+    bool is_shown = order->outcome == QUEUE_COMMAND_DONE && order->summary.is_loaded;
     for (size_t i = 0; i < topic->items.count; i++) {
         struct admin_part *row = &topic->items.parts[i];
         if (!is_shown) {
@@ -77,7 +77,7 @@ static void plan_group(struct fetching *f, struct admin_part *group)
         f->partition_count += facts->partition_count;
         struct admin_part *row = &group->items.parts[group->items.count];
         if (f->partition_count > INQUEST_PARTITIONS_MAX ||
-            inquest_order(&f->q, ORDER_SHOW, group->name, facts->name, row) == NULL) {
+            inquest_order(&f->q, QUEUE_COMMAND_SHOW, group->name, facts->name, row) == NULL) {
             group->error_code = ERROR_INVALID_REQUEST;
             return;
         }

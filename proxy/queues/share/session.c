@@ -61,7 +61,7 @@ void interest_attach(struct interest *interest, const char *topic)
     }
 }
 
-static void abandon(struct interest *interest, bool all, enum queue_parting parting)
+static void abandon(struct interest *interest, bool all, enum queue_leave_reason parting)
 {
     struct hand *hand = interest->hand;
     for (struct card *card = hand->holdings.cards; card != NULL; card = card->hh.next) {
@@ -75,7 +75,7 @@ static void abandon(struct interest *interest, bool all, enum queue_parting part
     hand_tidy(hand);
 }
 
-void interest_detach(struct interest *interest, enum queue_parting parting)
+void interest_detach(struct interest *interest, enum queue_leave_reason parting)
 {
     if (interest->hand != NULL) {
         abandon(interest, true, parting);
@@ -93,9 +93,9 @@ static bool wants(void *context, const struct record *record)
            holdings_find(&interest->hand->holdings, partition, record->offset) == NULL;
 }
 
-struct queue_sieve interest_sieve(struct interest *interest)
+struct queue_filter interest_sieve(struct interest *interest)
 {
-    return (struct queue_sieve){.wants = wants, .context = interest, .skips_left = SKIPS_MAX};
+    return (struct queue_filter){.wants = wants, .context = interest, .skips_left = SKIPS_MAX};
 }
 
 static void set_partition_count(struct interest *interest, size_t count)
@@ -105,7 +105,7 @@ static void set_partition_count(struct interest *interest, size_t count)
     interest->partition_count = count;
 }
 
-static void interest_free(struct interest *interest, enum queue_parting parting)
+static void interest_free(struct interest *interest, enum queue_leave_reason parting)
 {
     interest_detach(interest, parting);
     set_partition_count(interest, 0);
@@ -214,7 +214,7 @@ static void dismiss_guest(struct share_session *session)
     }
 }
 
-void session_close(struct share_session *session, enum queue_parting parting)
+void session_close(struct share_session *session, enum queue_leave_reason parting)
 {
     dismiss_guest(session);
     struct interest *interest, *next;

@@ -48,7 +48,7 @@ struct share_session {
  * an error. */
 struct share_session *session_enter(struct teams *teams, struct call *call,
                                     const struct share_request *request);
-void session_close(struct share_session *session, enum queue_parting parting);
+void session_close(struct share_session *session, enum queue_leave_reason parting);
 
 /* Takes up the partitions that a ShareFetch adds and forgets. False at a limit. */
 MUST_USE bool session_update(struct share_session *session, const struct share_request *request);
@@ -61,7 +61,7 @@ struct hand *session_find_hand(const struct share_session *session, struct uuid 
 
 /* Opens the queue of the topic that has this name. */
 void interest_attach(struct interest *interest, const char *topic);
-void interest_detach(struct interest *interest, enum queue_parting parting);
+void interest_detach(struct interest *interest, enum queue_leave_reason parting);
 
 /* A sieve for the records that this interest can be sent. */
-struct queue_sieve interest_sieve(struct interest *interest);
+struct queue_filter interest_sieve(struct interest *interest);

@@ -106,7 +106,7 @@ static bool take_records(struct fetching *f)
     struct interest *first = NULL;
     struct interest *interest;
     DL_FOREACH (f->session->interests, interest) {
-        struct queue_sieve sieve = interest_sieve(interest);
+        struct queue_filter sieve = interest_sieve(interest);
         struct queue_delivery taken;
         while (interest->hand != NULL && count < most &&
                hand_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {

@@ -93,7 +93,7 @@ static void add_acquired(struct share_partition_answer *p, struct acquired_recor
 static void add_record(struct batch_writer *batch, const struct record *record,
                        int16_t delivery_count)
 {
-    if (record->header_count == 0 || !steering_has_id(record)) {
+    if (record->header_count == 0 || !control_headers_has_id(record)) {
         batch_writer_add(batch, record->offset, record, NULL, 0);
         return;
     }

@@ -59,12 +59,13 @@ static void an_order_arrives_as_it_was_given_or_is_refused_by_name(void **state)
 {
     (void)state;
     const int64_t targets[] = {QUEUE_NO_OFFSET, INT64_MAX};
-    const struct runner_order given = {ORDER_SEEK, .group = "not UTF-8: \xff", .partition = 3,
-                                       .targets = targets, .target_count = COUNT_OF(targets)};
+    const struct runner_order given = {QUEUE_COMMAND_SEEK, .group = "not UTF-8: \xff",
+                                       .partition = 3, .targets = targets,
+                                       .target_count = COUNT_OF(targets)};
     json_t *request = order_request_json(&given);
     struct runner_order read = {0};
     assert_true(order_read_request(&read, request));
-    assert_true(read.kind == ORDER_SEEK && read.partition == 3 && read.topic == NULL);
+    assert_true(read.kind == QUEUE_COMMAND_SEEK && read.partition == 3 && read.topic == NULL);
     assert_string_equal(read.group, given.group);
     assert_int_equal(read.target_count, COUNT_OF(targets));
     assert_memory_equal(read.targets, targets, sizeof targets);

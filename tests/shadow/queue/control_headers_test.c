@@ -8,8 +8,8 @@
 
 static bool key_fits(const char *pattern, const char *key)
 {
-    return steering_matches(&(struct record){.key = slice_of(key)},
-                            &(struct queue_rule){.match_key = pattern});
+    return control_headers_matches(&(struct record){.key = slice_of(key)},
+                                   &(struct queue_rule){.match_key = pattern});
 }
 
 static void a_star_stands_for_anything_but_null(void **state)

@@ -67,8 +67,8 @@ static void a_finer_time_is_rounded_up(void **state)
         "1800000000000000001", "2027-01-15T08:00:00,0005Z", "2027-01-14t23:00:00.000001-09:00",
     };
     expect_times(texts, COUNT_OF(texts), MORNING_MS + 1);
-    assert_int_equal(time_of("9999-12-31T23:59:59.9999999Z"), STEERING_TIME_MAX);
-    assert_int_equal(time_of("253402300799"), STEERING_TIME_MAX - 999);
+    assert_int_equal(time_of("9999-12-31T23:59:59.9999999Z"), CONTROL_HEADERS_TIME_MAX);
+    assert_int_equal(time_of("253402300799"), CONTROL_HEADERS_TIME_MAX - 999);
     assert_int_equal(time_of("9223372036854775807"), INT64_C(9223372036855));
 }
 
@@ -112,7 +112,7 @@ static void dates_agree_with_the_c_library(void **state)
     const char *const formats[] = {"%FT%TZ", "%a, %d %b %Y %T GMT", "%a %b %e %T UTC %Y"};
     struct prng prng = {1};
     for (size_t i = 0; i < 20000; i++) {
-        time_t seconds = (time_t)prng_below(&prng, STEERING_TIME_MAX / 1000);
+        time_t seconds = (time_t)prng_below(&prng, CONTROL_HEADERS_TIME_MAX / 1000);
         struct tm parts;
         char text[48];
         strftime(text, sizeof text, formats[i % COUNT_OF(formats)], gmtime_r(&seconds, &parts));

@@ -230,7 +230,7 @@ static void a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order(
 {
     struct world *w = *state;
     struct trace_worker picky, other;
-    struct queue_sieve sieve = {.wants = is_odd, .skips_left = 2};
+    struct queue_filter sieve = {.wants = is_odd, .skips_left = 2};
     struct queue_delivery taken;
     hire(&picky, w);
     hire(&other, w);

@@ -46,7 +46,7 @@ static void edit(struct queue_rows *store, struct slice *rest)
 
 static void run(struct world *w)
 {
-    struct queue_holder *holder = queue_join(w->queue, (struct queue_lease_shape){0, 1}, w);
+    struct queue_consumer *holder = queue_join(w->queue, (struct queue_lease_shape){0, 1}, w);
     for (int round = 0; round < 3; round++) {
         queue_advance(w->queue, w->time.now_ms);
         for (int32_t i = QUEUE_RETURNS; i < 1 && i < queue_partition_count(w->queue); i++) {
@@ -103,10 +103,10 @@ static void try_headers(struct slice rest)
             (struct record_header){slice_of(names[i]), next_piece(&rest)};
     }
     struct queue_rule rule = {.topic = "t", .delay_ms = 1, .match_key = "a*b*a"};
-    struct steering steering = steering_of(&record, &rule);
-    CHECK(steering.deliver_at_ms >= 0 && steering.deliver_at_ms <= STEERING_TIME_MAX);
+    struct control_headers steering = control_headers_of(&record, &rule);
+    CHECK(steering.deliver_at_ms >= 0 && steering.deliver_at_ms <= CONTROL_HEADERS_TIME_MAX);
     CHECK(steering.priority < PRIORITY_LEVELS);
-    (void)steering_matches(&record, &rule);
+    (void)control_headers_matches(&record, &rule);
 
     struct arena arena = {0};
     struct letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"), 1};
@@ -120,10 +120,11 @@ static void try_headers(struct slice rest)
 
 static void try_mark(struct slice text)
 {
-    struct mark mark, again;
+    struct mirror_metadata mark, again;
     struct arena arena = {0};
-    CHECK(!mark_parse(text, &mark) ||
-          (mark_parse(mark_format(&mark, &arena), &again) && mark_is_same(&mark, &again)));
+    CHECK(!mirror_metadata_parse(text, &mark) ||
+          (mirror_metadata_parse(mirror_metadata_format(&mark, &arena), &again) &&
+           mirror_metadata_is_same(&mark, &again)));
     arena_fini(&arena);
 }
 

@@ -108,9 +108,9 @@ static void let_go(struct sim *sim, struct sim_worker *worker)
     *worker = (struct sim_worker){0};
 }
 
-static void leave(struct sim *sim, struct sim_worker *worker, enum queue_parting parting)
+static void leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason parting)
 {
-    struct queue_holder *holder = worker->holder;
+    struct queue_consumer *holder = worker->holder;
     if (parting != QUEUE_RECALLED && worker->count > 0 &&
         (worker->count == 1 || parting == QUEUE_LEFT)) {
         sim_record_of(sim, worker->held[0].record)->failures++;
@@ -146,8 +146,8 @@ static void work(struct sim *sim, struct sim_worker *worker)
         leave(sim, worker, QUEUE_DIED);
         return;
     }
-    enum queue_verb verb =
-        strikes(sim, FAULT_WORKERS, 4) ? (enum queue_verb)below(sim, 4) : QUEUE_ACCEPT;
+    enum queue_ack_type verb =
+        strikes(sim, FAULT_WORKERS, 4) ? (enum queue_ack_type)below(sim, 4) : QUEUE_ACCEPT;
     if (verb != QUEUE_RENEW) {
         worker->count--;
         memmove(&worker->held[at], &worker->held[at + 1],
@@ -334,7 +334,7 @@ static void give_orders(struct sim *sim)
             sim->records[i].may_return |= sim->records[i].is_dead_lettered;
         }
     } else if (strikes(sim, FAULT_WORKERS, 1)) {
-        leave(sim, &sim->workers[below(sim, SIM_WORKERS)], (enum queue_parting)below(sim, 4));
+        leave(sim, &sim->workers[below(sim, SIM_WORKERS)], (enum queue_leave_reason)below(sim, 4));
     }
 }
 

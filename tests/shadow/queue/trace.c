@@ -63,7 +63,7 @@ const char *take(struct trace_worker *worker, size_t most)
     return worker->taken;
 }
 
-void settle(struct trace_worker *worker, enum queue_verb verb, const char *words)
+void settle(struct trace_worker *worker, enum queue_ack_type verb, const char *words)
 {
     for (struct slice rest = slice_of(words); rest.size > 0;) {
         struct slice word = slice_split(&rest, ' ');
@@ -79,7 +79,7 @@ void settle(struct trace_worker *worker, enum queue_verb verb, const char *words
     }
 }
 
-void part(struct trace_worker *worker, enum queue_parting parting)
+void part(struct trace_worker *worker, enum queue_leave_reason parting)
 {
     queue_leave(worker->holder, parting, worker->world->time.now_ms);
     hire(worker, worker->world);

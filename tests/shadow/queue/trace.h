@@ -11,7 +11,7 @@ enum {
 
 struct trace_worker {
     struct world *world;
-    struct queue_holder *holder;
+    struct queue_consumer *holder;
     struct queue_delivery held[TRACE_HELD_MAX];
     size_t count;
     char taken[512];
@@ -32,9 +32,9 @@ void restart(struct world *w);
 void hire(struct trace_worker *worker, struct world *w);
 /* Lets the queue read, takes up to `most` records, and returns their values, joined by spaces. */
 const char *take(struct trace_worker *worker, size_t most);
-void settle(struct trace_worker *worker, enum queue_verb verb, const char *words);
+void settle(struct trace_worker *worker, enum queue_ack_type verb, const char *words);
 /* Leaves, and joins again with empty hands. */
-void part(struct trace_worker *worker, enum queue_parting parting);
+void part(struct trace_worker *worker, enum queue_leave_reason parting);
 
 /* Writes the next dead letter, which must be this one. */
 void expect_letter(struct world *w, const char *value, enum queue_cause cause, bool is_written);

@@ -8,13 +8,13 @@ enum {
 
 struct machine {
     struct time_reading clocks;
-    struct timekeeper keeper;
+    struct queue_clock keeper;
 };
 
 static struct machine boot(void)
 {
     struct machine m = {.clocks = {5000, INT64_C(1800000000000)}};
-    timekeeper_init(&m.keeper, m.clocks);
+    queue_clock_init(&m.keeper, m.clocks);
     return m;
 }
 
@@ -22,7 +22,7 @@ static void pass(struct machine *m, uint64_t ms, uint64_t meant_ms)
 {
     m->clocks.monotonic_ms += ms;
     m->clocks.unix_ms += (int64_t)ms;
-    timekeeper_update(&m->keeper, m->clocks, meant_ms);
+    queue_clock_update(&m->keeper, m->clocks, meant_ms);
 }
 
 static void a_stall_is_left_out_of_leases_but_not_of_the_wall_clock(void **state)

@@ -17,7 +17,7 @@ static void deliver(struct lane *lane, size_t count)
     }
 }
 
-static void note(void *context, const struct delivery *delivery, enum queue_verb verb)
+static void note(void *context, const struct delivery *delivery, enum queue_ack_type verb)
 {
     static const char *const names[] = {"accept", "release", "reject", "renew"};
     buffer_format(context, "%s %" PRId64 ";", names[verb], delivery->offset);

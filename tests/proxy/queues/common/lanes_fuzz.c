@@ -169,7 +169,7 @@ static void produce(struct trial *t)
     }
 }
 
-static void count_settled(void *context, const struct delivery *delivery, enum queue_verb verb)
+static void count_settled(void *context, const struct delivery *delivery, enum queue_ack_type verb)
 {
     CHECK(delivery->held.entry != NULL);
     *(size_t *)context += verb != QUEUE_RENEW;

@@ -25,7 +25,7 @@ static void a_bare_verb_is_for_the_last_delivery(void **state)
     (void)state;
     const struct {
         struct slice metadata;
-        enum queue_verb verb;
+        enum queue_ack_type verb;
     } cases[] = {
         {slice_of("holdfast:accept"), QUEUE_ACCEPT},
         {slice_of("holdfast:release"), QUEUE_RELEASE},
