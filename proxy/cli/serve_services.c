@@ -45,7 +45,7 @@ struct services *services_new(const struct context *env, const struct topology *
     s->guard = guard_new(env, s->ledger, s->fleet);
     s->doors = doors_new(env, s->fleet);
 
-    relay_add_checkpoint(relay, screen_checkpoint(s->screen));
+    relay_add_gate_hook(relay, screen_checkpoint(s->screen));
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, dead_letter_topics_stage());
     relay_add_stage(relay, guard_stage(s->guard));

@@ -136,7 +136,7 @@ bool fleet_is_shared(const struct fleet *fleet)
     return fleet->is_shared;
 }
 
-void fleet_add_stage(struct fleet *fleet, struct stage stage)
+void fleet_add_stage(struct fleet *fleet, struct request_filter stage)
 {
     stand_ins_add_stage(fleet->stand_ins, stage);
 }

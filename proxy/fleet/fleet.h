@@ -31,7 +31,7 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner);
 bool fleet_is_shared(const struct fleet *fleet);
 
 /* Requests from other instances pass these stages in the order in which they are added. */
-void fleet_add_stage(struct fleet *fleet, struct stage stage);
+void fleet_add_stage(struct fleet *fleet, struct request_filter stage);
 
 /* `evict` runs on the runner's thread, and must send a group's members away. */
 void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char *group),

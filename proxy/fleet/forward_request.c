@@ -13,10 +13,10 @@ static void on_crowded(void *context)
 static void open_call(struct pursuit *p)
 {
     struct trip *trip = trip_of(p);
-    struct exchange *e = trip->exchange;
-    pursuit_send(p, &(struct message){MESSAGE_CALL, .header = exchange_request(e)->header,
-                                      .origin = exchange_origin(e), .body = trip->body});
-    exchange_on_crowded(e, on_crowded, p);
+    struct request_ctx *e = trip->exchange;
+    pursuit_send(p, &(struct message){MESSAGE_CALL, .header = request_ctx_request(e)->header,
+                                      .origin = request_ctx_origin(e), .body = trip->body});
+    request_ctx_on_crowded(e, on_crowded, p);
 }
 
 void trip_reply(void *context, const struct slice *body)
@@ -36,15 +36,15 @@ static bool hear(struct pursuit *p, const struct message *m)
     switch (m->kind) {
     case MESSAGE_PROBE:
         p->is_busy = true;
-        exchange_probe(trip->exchange, m->header.api_key, m->header.version, m->body, trip_reply,
-                       trip);
+        request_ctx_probe(trip->exchange, m->header.api_key, m->header.version, m->body, trip_reply,
+                          trip);
         return true;
     case MESSAGE_FORWARD:
         p->is_busy = true;
         if (trip->forward != NULL) {
             trip->forward(trip, m->body);
         } else {
-            exchange_forward(trip->exchange, m->body, trip_reply, trip);
+            request_ctx_forward(trip->exchange, m->body, trip_reply, trip);
         }
         return true;
     case MESSAGE_ANSWER:
@@ -77,6 +77,6 @@ void trip_begin(struct trip *trip, struct fleet *fleet, struct couriers *courier
                 struct quarry quarry)
 {
     trip->pursuit = (struct pursuit){
-        fleet, exchange_loop(trip->exchange), couriers, quarry, open_call, hear, .end = end};
+        fleet, request_ctx_loop(trip->exchange), couriers, quarry, open_call, hear, .end = end};
     pursuit_begin(&trip->pursuit);
 }

@@ -20,11 +20,11 @@ enum trip_end {
 };
 
 struct trip {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct slice body; /* of the request, valid until `done` */
     void (*done)(struct trip *trip, enum trip_end end, struct slice text);
 
-    /* Optional: takes the place of exchange_forward, and must lead to trip_reply. */
+    /* Optional: takes the place of request_ctx_forward, and must lead to trip_reply. */
     void (*forward)(struct trip *trip, struct slice body);
 
     struct pursuit pursuit;
@@ -34,5 +34,5 @@ struct trip {
 void trip_begin(struct trip *trip, struct fleet *fleet, struct couriers *couriers,
                 struct quarry quarry);
 
-/* An exchange_answer_fn, whose context is the trip. */
+/* An request_ctx_answer_fn, whose context is the trip. */
 void trip_reply(void *context, const struct slice *body);

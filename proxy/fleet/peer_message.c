@@ -21,7 +21,7 @@ static const unsigned fields[MESSAGE_KIND_COUNT] = {
     [MESSAGE_REPORT] = FIELD_BODY,
 };
 
-static void write_origin(struct writer *w, const struct origin *origin)
+static void write_origin(struct writer *w, const struct client_info *origin)
 {
     const struct versions *versions = &origin->versions;
     writer_int32(w, origin->node_id);
@@ -88,7 +88,7 @@ static void read_header(struct reader *r, struct message *m)
     }
 }
 
-static void read_origin(struct reader *r, struct origin *origin)
+static void read_origin(struct reader *r, struct client_info *origin)
 {
     origin->node_id = reader_int32(r);
     origin->address = reader_string(r);

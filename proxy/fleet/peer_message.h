@@ -51,10 +51,10 @@ struct message {
     int16_t version;              /* HELLO */
     struct uuid pass;             /* HELLO: the listener's */
     struct request_header header; /* CALL and PROBE; it has no correlation id */
-    bool is_too_new;      /* CALL: this release does not know its request, and `header` is void */
-    struct origin origin; /* CALL */
-    bool by_client;       /* BYE */
-    struct slice body;    /* null only in a REPLY, when the broker gave none */
+    bool is_too_new; /* CALL: this release does not know its request, and `header` is void */
+    struct client_info origin; /* CALL */
+    bool by_client;            /* BYE */
+    struct slice body;         /* null only in a REPLY, when the broker gave none */
 };
 
 /* Appends a whole frame. */

@@ -21,9 +21,9 @@ struct visitor {
     struct port *port;
     char address[ENDPOINT_TEXT_SIZE];
     struct channel *channel;
-    struct event *deadline;    /* while it is a stranger */
-    struct stand_in *stand_in; /* from its first call on */
-    struct duty *duty;         /* the order that it has open */
+    struct event *deadline;       /* while it is a stranger */
+    struct remote_conn *stand_in; /* from its first call on */
+    struct duty *duty;            /* the order that it has open */
     struct visitor *prev, *next;
 };
 
@@ -56,7 +56,7 @@ static void visitor_free(struct visitor *v, bool by_client)
         DL_DELETE(port->peers, v);
     }
     if (v->stand_in != NULL) {
-        stand_in_close(v->stand_in, by_client);
+        remote_conn_close(v->stand_in, by_client);
     }
     if (v->duty != NULL) {
         duty_abandon(v->duty);
@@ -107,13 +107,13 @@ static void greet(struct visitor *v, const struct message *m)
     }
 }
 
-static void on_step(void *context, enum stand_in_step step, const struct request_header *header,
+static void on_step(void *context, enum remote_conn_step step, const struct request_header *header,
                     struct slice body)
 {
     static const enum message_kind kinds[] = {
-        [STAND_IN_PROBE] = MESSAGE_PROBE,   [STAND_IN_FORWARD] = MESSAGE_FORWARD,
-        [STAND_IN_ANSWER] = MESSAGE_ANSWER, [STAND_IN_PASS] = MESSAGE_PASS,
-        [STAND_IN_ABORT] = MESSAGE_ABORT,   [STAND_IN_DISOWN] = MESSAGE_MOVED,
+        [REMOTE_CONN_PROBE] = MESSAGE_PROBE,   [REMOTE_CONN_FORWARD] = MESSAGE_FORWARD,
+        [REMOTE_CONN_ANSWER] = MESSAGE_ANSWER, [REMOTE_CONN_PASS] = MESSAGE_PASS,
+        [REMOTE_CONN_ABORT] = MESSAGE_ABORT,   [REMOTE_CONN_DISOWN] = MESSAGE_MOVED,
     };
     const struct visitor *v = context;
     channel_send(v->channel, &(struct message){kinds[step], .header = *header, .body = body});
@@ -138,17 +138,17 @@ static bool take(struct visitor *v, const struct message *m)
         return true;
     }
     if (m->kind == MESSAGE_CALL && v->stand_in == NULL) {
-        v->stand_in = stand_in_new(fleet->stand_ins, on_step, v);
+        v->stand_in = remote_conn_new(fleet->stand_ins, on_step, v);
     }
     switch (m->kind) {
     case MESSAGE_CALL:
-        return is_idle && stand_in_request(v->stand_in, &m->origin, &m->header, m->body);
+        return is_idle && remote_conn_request(v->stand_in, &m->origin, &m->header, m->body);
     case MESSAGE_REPLY:
         return is_idle && v->stand_in != NULL &&
-               stand_in_reply(v->stand_in, m->body.data != NULL ? &m->body : NULL);
+               remote_conn_reply(v->stand_in, m->body.data != NULL ? &m->body : NULL);
     case MESSAGE_CROWDED:
         if (v->stand_in != NULL) {
-            stand_in_crowd(v->stand_in);
+            remote_conn_crowd(v->stand_in);
         }
         return true;
     case MESSAGE_ORDER:

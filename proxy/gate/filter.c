@@ -129,8 +129,9 @@ static bool ask_fencing(struct screen *s, uint64_t closings, fencing_fn *ask,
     return answer;
 }
 
-static enum passage passage(void *screen, const struct settings *settings, const struct peer *peer,
-                            const struct request_header *header, uint64_t closings)
+static enum gate_decision passage(void *screen, const struct settings *settings,
+                                  const struct peer *peer, const struct request_header *header,
+                                  uint64_t closings)
 {
     struct gate_posture posture = gate_posture(((struct screen *)screen)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
@@ -141,29 +142,29 @@ static enum passage passage(void *screen, const struct settings *settings, const
         bool is_recent = posture.released_ms != 0 &&
                          clock_monotonic_ms() < posture.released_ms + call.settle_time_ms;
         if (is_settled && !is_recent) {
-            return PASSAGE_OPEN;
+            return GATE_DECISION_OPEN;
         }
         bool is_screened = header->api_key == API_METADATA
                                ? is_recent
                                : !is_settled && apis[header->api_key].is_of_members;
-        return is_screened ? PASSAGE_SCREENED : PASSAGE_FREE;
+        return is_screened ? GATE_DECISION_SCREENED : GATE_DECISION_FREE;
     }
     if (is_held(posture, settings, peer, header)) {
-        return PASSAGE_HELD;
+        return GATE_DECISION_HELD;
     }
-    return header->api_key == API_PRODUCE && !posture.holds_topics ? PASSAGE_FREE
-                                                                   : PASSAGE_SCREENED;
+    return header->api_key == API_PRODUCE && !posture.holds_topics ? GATE_DECISION_FREE
+                                                                   : GATE_DECISION_SCREENED;
 }
 
 /* What all of a consumer's connections have in common. */
-static uint64_t client_of(const struct exchange *e, struct slice group)
+static uint64_t client_of(const struct request_ctx *e, struct slice group)
 {
-    const struct peer *peer = exchange_peer(e);
+    const struct peer *peer = request_ctx_peer(e);
     const char *port = strrchr(peer->address, ':');
     const struct slice marks[] = {
         {(const uint8_t *)peer->address, port != NULL ? (size_t)(port - peer->address) : 0},
         slice_of(peer->principal),
-        exchange_request(e)->header.client_id,
+        request_ctx_request(e)->header.client_id,
         group,
     };
     uint64_t digests[COUNT_OF(marks)] = {0};
@@ -177,14 +178,14 @@ bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice grou
 {
     struct fencing_call call = {client_of(v->exchange, group),
                                 .settle_time_ms =
-                                    exchange_settings(v->exchange)->gate.settle_time_ms,
+                                    request_ctx_settings(v->exchange)->gate.settle_time_ms,
                                 .is_let_in = !v->is_held};
     return ask_fencing(v->screen, v->closings, ask, call);
 }
 
 bool visit_is_insistent(const struct visit *v, struct slice question)
 {
-    struct slice connection = slice_of(exchange_peer(v->exchange)->address);
+    struct slice connection = slice_of(request_ctx_peer(v->exchange)->address);
     const uint64_t digests[] = {hash_bytes(connection.data, connection.size),
                                 hash_bytes(question.data, question.size)};
     uint64_t digest = hash_bytes(digests, sizeof digests);
@@ -194,22 +195,22 @@ bool visit_is_insistent(const struct visit *v, struct slice question)
     return is_insistent;
 }
 
-static void on_request(void *screen, struct exchange *e)
+static void on_request(void *screen, struct request_ctx *e)
 {
     struct screen *s = screen;
-    const struct request_header *header = &exchange_request(e)->header;
-    uint64_t closings = checkpoint_closings(e); /* first, so that the posture is no older */
+    const struct request_header *header = &request_ctx_request(e)->header;
+    uint64_t closings = gate_hook_closings(e); /* first, so that the posture is no older */
     struct gate_posture posture = gate_posture(s->gate);
-    struct visit *v = arena_array(exchange_arena(e), 1, sizeof *v);
+    struct visit *v = arena_array(request_ctx_arena(e), 1, sizeof *v);
     *v = (struct visit){
         .screen = s,
         .gate = s->gate,
         .exchange = e,
         .key = header->api_key,
         .version = header->version,
-        .reader = exchange_reader(e),
-        .arena = exchange_arena(e),
-        .is_held = is_held(posture, exchange_settings(e), exchange_peer(e), header),
+        .reader = request_ctx_reader(e),
+        .arena = request_ctx_arena(e),
+        .is_held = is_held(posture, request_ctx_settings(e), request_ctx_peer(e), header),
         .holds_topics = posture.holds_topics,
         .holds_groups = posture.stage != GATE_OPEN,
         .closings = posture.is_observing ? 0 : closings,
@@ -225,16 +226,16 @@ static void on_dropped(void *screen, bool is_unheard)
     metric_add(s->lost, is_unheard);
 }
 
-struct checkpoint screen_checkpoint(struct screen *s)
+struct gate_hook screen_checkpoint(struct screen *s)
 {
-    return (struct checkpoint){.context = s,
-                               .screens = screens,
-                               .wants_cluster_id = wants_cluster_id,
-                               .see_cluster_id = see_cluster_id,
-                               .await_check = await_check,
-                               .passage = passage,
-                               .on_request = on_request,
-                               .on_dropped = on_dropped};
+    return (struct gate_hook){.context = s,
+                              .screens = screens,
+                              .wants_cluster_id = wants_cluster_id,
+                              .see_cluster_id = see_cluster_id,
+                              .await_check = await_check,
+                              .passage = passage,
+                              .on_request = on_request,
+                              .on_dropped = on_dropped};
 }
 
 void visit_count(const struct visit *v, bool is_unheard)
@@ -246,24 +247,24 @@ void visit_count(const struct visit *v, bool is_unheard)
 static void answer(void *visit)
 {
     struct visit *v = visit;
-    exchange_answer(v->exchange, v->answer);
+    request_ctx_answer(v->exchange, v->answer);
 }
 
 void visit_refuse(struct visit *v, struct buffer *body)
 {
     visit_count(v, false);
-    v->answer = exchange_keep(v->exchange, body);
-    exchange_linger(v->exchange, answer, v);
+    v->answer = request_ctx_keep(v->exchange, body);
+    request_ctx_linger(v->exchange, answer, v);
 }
 
 bool visit_is_sound(struct visit *v, bool is_decoded)
 {
     if (!is_decoded) {
-        exchange_abort_malformed(v->exchange, &v->reader);
+        request_ctx_abort_malformed(v->exchange, &v->reader);
         return false;
     }
-    if (!exchange_charge(v->exchange, v->reader.allocated_bytes)) {
-        exchange_abort(v->exchange, "limits.memory has no room for a request at the gate");
+    if (!request_ctx_charge(v->exchange, v->reader.allocated_bytes)) {
+        request_ctx_abort(v->exchange, "limits.memory has no room for a request at the gate");
         return false;
     }
     return true;

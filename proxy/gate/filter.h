@@ -23,4 +23,4 @@
 struct screen *screen_new(const struct context *env, struct gate *gate,
                           struct restart_check *restart_check);
 void screen_free(struct screen *s);
-struct checkpoint screen_checkpoint(struct screen *s);
+struct gate_hook screen_checkpoint(struct screen *s);

@@ -94,7 +94,7 @@ static void answer_now(struct visit *v, int16_t error_code)
 {
     struct buffer body = {0};
     encode_refusal(v, error_code, &body);
-    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
+    request_ctx_answer(v->exchange, request_ctx_keep(v->exchange, &body));
 }
 
 static enum api_key departure_key(enum api_key key)
@@ -122,14 +122,14 @@ static void evict(struct visit *v, const struct plea *p)
 {
     enum api_key by = departure_key(v->key);
     visit_count(v, false);
-    if (is_share(by) && exchange_broker_version(v->exchange, by) < departure_version(by)) {
+    if (is_share(by) && request_ctx_broker_version(v->exchange, by) < departure_version(by)) {
         answer_now(v, ERROR_UNKNOWN_MEMBER_ID); /* the share door's: the broker would hang up */
         return;
     }
     struct buffer departure = {0};
     departure_encode(by, p->group, p->member, &departure);
-    exchange_probe(v->exchange, by, departure_version(by), exchange_keep(v->exchange, &departure),
-                   on_departed, v);
+    request_ctx_probe(v->exchange, by, departure_version(by),
+                      request_ctx_keep(v->exchange, &departure), on_departed, v);
 }
 
 static void note_waiting(const struct visit *v, const struct plea *p)
@@ -152,7 +152,7 @@ static void on_rights(void *visit, enum probe_verdict verdict)
     struct visit *v = visit;
     const struct plea *p = v->message;
     if (verdict == PROBE_DENIED && v->key == API_OFFSET_FETCH) {
-        exchange_pass(v->exchange); /* it is no consumer, and Describe is all that this takes */
+        request_ctx_pass(v->exchange); /* it is no consumer, and Describe is all that this takes */
         return;
     }
     if (verdict == PROBE_DENIED) {
@@ -198,7 +198,7 @@ static bool stops(struct visit *v, struct plea p, enum standing standing)
 static void screen_plea(struct visit *v, struct plea p, enum standing standing)
 {
     if (!stops(v, p, standing)) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     }
 }
 
@@ -237,7 +237,7 @@ static void screen_beat(struct visit *v, struct plea p, int32_t member_epoch)
 {
     p.member = member_epoch > MEMBER_EPOCH_JOIN ? p.member : SLICE_NULL;
     if (member_epoch < MEMBER_EPOCH_JOIN) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else if (is_share(v->key)) {
         screen_plea(v, p, STANDING_NONE); /* a ShareFetch names its group */
     } else {
@@ -294,7 +294,7 @@ void screen_offset_fetch(struct visit *v)
         return;
     }
     if (m.list.topic_count == 0) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else {
         screen_plea(v, (struct plea){m.group_id, .list = m.list}, STANDING_STARTS);
     }

@@ -17,9 +17,9 @@ static void pass_answer(void *visit, const struct slice *body)
 {
     struct visit *v = visit;
     if (body != NULL) {
-        exchange_answer(v->exchange, *body);
+        request_ctx_answer(v->exchange, *body);
     } else {
-        exchange_abort(v->exchange, "the broker did not answer a Metadata request");
+        request_ctx_abort(v->exchange, "the broker did not answer a Metadata request");
     }
 }
 
@@ -32,7 +32,7 @@ static void encode_answer(void *visit, const struct metadata_response *m)
     }
     struct buffer body = {0};
     metadata_response_encode(m, v->version, &body);
-    exchange_answer(v->exchange, exchange_keep(v->exchange, &body));
+    request_ctx_answer(v->exchange, request_ctx_keep(v->exchange, &body));
 }
 
 /* Lanes have no epoch to forget, and nor have the partitions of an old version. */
@@ -54,11 +54,11 @@ static void pass_leaderless(void *visit, const struct slice *body)
     struct reader r = api_reader(API_METADATA, v->version, body != NULL ? *body : SLICE_NULL);
     struct metadata_response m;
     if (!metadata_response_decode(&r, v->version, v->arena, &m) ||
-        !exchange_charge(v->exchange, r.allocated_bytes)) {
+        !request_ctx_charge(v->exchange, r.allocated_bytes)) {
         pass_answer(v, body);
         return;
     }
-    uint64_t settle_time_ms = exchange_settings(v->exchange)->gate.settle_time_ms;
+    uint64_t settle_time_ms = request_ctx_settings(v->exchange)->gate.settle_time_ms;
     for (size_t i = 0; i < m.topic_count; i++) {
         if (gate_has_held_topic(v->gate, m.topics[i].name, settle_time_ms)) {
             hide_leaders(&m.topics[i]);
@@ -88,14 +88,14 @@ void screen_metadata(struct visit *v)
     bool is_risky = may_create_held_topic(v, &m);
     bool is_leaderless = m.topic_count > 0 && visit_is_insistent(v, question);
     if (!is_risky && !is_leaderless) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else if (is_risky && v->version < METADATA_NO_AUTO_CREATE_VERSION) {
         probe_topics(v->exchange, m.topics, m.topic_count, encode_answer, v);
     } else {
         struct buffer body = {0};
         m.allow_auto_topic_creation &= !is_risky;
         metadata_request_encode(&m, v->version, &body);
-        exchange_forward(v->exchange, exchange_keep(v->exchange, &body),
-                         is_leaderless ? pass_leaderless : pass_answer, v);
+        request_ctx_forward(v->exchange, request_ctx_keep(v->exchange, &body),
+                            is_leaderless ? pass_leaderless : pass_answer, v);
     }
 }

@@ -35,7 +35,7 @@ void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t co
  * rights on a queue's topic are not under its own name. */
 bool visit_is_denied(const struct visit *v, struct topic_ref topic, enum acl_operation operation)
 {
-    const char *suffix = exchange_settings(v->exchange)->queues.lane_suffix;
+    const char *suffix = request_ctx_settings(v->exchange)->queues.lane_suffix;
     const struct metadata_topic *seen = topic_index_find(&v->rights, topic);
     if (seen == NULL || (v->is_held && operation == ACL_READ && suffix != NULL &&
                          slice_ends_with(topic.name, slice_of(suffix)))) {
@@ -74,11 +74,12 @@ static void on_rest_answered(void *visit, const struct slice *theirs)
     struct visit *v = visit;
     struct buffer merged = {0};
     if (theirs != NULL && v->key == API_SHARE_FETCH) {
-        exchange_answer(v->exchange, *theirs);
+        request_ctx_answer(v->exchange, *theirs);
     } else if (theirs != NULL && held_merge(v->key, v->version, *theirs, v->answer, &merged)) {
-        exchange_answer(v->exchange, buffer_slice(&merged));
+        request_ctx_answer(v->exchange, buffer_slice(&merged));
     } else {
-        exchange_abort(v->exchange, "the broker did not answer for the topics that are not held");
+        request_ctx_abort(v->exchange,
+                          "the broker did not answer for the topics that are not held");
     }
     buffer_fini(&merged);
 }
@@ -93,9 +94,9 @@ static void send_the_rest(struct visit *v, struct buffer *refusal)
     }
     struct buffer rest = {0};
     visit_count(v, false);
-    v->answer = exchange_keep(v->exchange, refusal);
-    held_keep(v->key, v->version, exchange_request(v->exchange)->body, &s->all, &s->kept, &rest);
-    exchange_forward(v->exchange, exchange_keep(v->exchange, &rest), on_rest_answered, v);
+    v->answer = request_ctx_keep(v->exchange, refusal);
+    held_keep(v->key, v->version, request_ctx_request(v->exchange)->body, &s->all, &s->kept, &rest);
+    request_ctx_forward(v->exchange, request_ctx_keep(v->exchange, &rest), on_rest_answered, v);
 }
 
 static void refuse_held(struct visit *v)
@@ -135,7 +136,7 @@ void screen_fetch(struct visit *v)
     }
     call_the_fencing(v);
     bool is_clear = split(v, &m.list)->held.topic_count == 0 && !v->is_held;
-    void **has_begun_session = exchange_connection_state(v->exchange);
+    void **has_begun_session = request_ctx_connection_state(v->exchange);
     if (m.session_epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
         struct buffer body = {0};
         fetch_response_encode(
@@ -144,7 +145,7 @@ void screen_fetch(struct visit *v)
         visit_refuse(v, &body);
     } else if (is_clear) {
         *has_begun_session = v->screen;
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else {
         ask_about_held(v, refuse_held);
     }
@@ -159,7 +160,7 @@ void screen_epochs(struct visit *v)
     }
     call_the_fencing(v);
     if (split(v, &list)->held.topic_count == 0) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else {
         ask_about_held(v, refuse_held);
     }
@@ -171,7 +172,7 @@ void screen_list_offsets(struct visit *v)
 {
     struct topic_list list;
     if (!v->is_waiting) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else if (visit_is_sound(
                    v, list_offsets_request_decode(&v->reader, v->version, v->arena, &list))) {
         v->is_held = true;
@@ -198,8 +199,8 @@ static void leave_out_held(struct visit *v)
         }
     }
     struct buffer body = {0};
-    checkpoint_bind(v->exchange);
-    *exchange_connection_state(v->exchange) = s->kept.topic_count > 0 ? v->screen : NULL;
+    gate_hook_bind(v->exchange);
+    *request_ctx_connection_state(v->exchange) = s->kept.topic_count > 0 ? v->screen : NULL;
     encode_no_session(v, &body);
     send_the_rest(v, &body);
 }
@@ -213,16 +214,16 @@ void screen_share_fetch(struct visit *v)
         return;
     }
     bool is_clear = split(v, &m.list)->held.topic_count == 0;
-    void **has_begun_session = exchange_connection_state(v->exchange);
+    void **has_begun_session = request_ctx_connection_state(v->exchange);
     if (!v->holds_topics || m.share_session_epoch == SHARE_EPOCH_CLOSE) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else if (m.share_session_epoch > 0 && (!is_clear || *has_begun_session == NULL)) {
         struct buffer body = {0};
         encode_no_session(v, &body);
         visit_refuse(v, &body);
     } else if (is_clear) {
         *has_begun_session = v->screen;
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else {
         ask_about_held(v, leave_out_held);
     }

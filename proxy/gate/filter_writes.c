@@ -36,7 +36,7 @@ void screen_produce(struct visit *v)
     }
     struct docket *d = v->message = arena_array(v->arena, 1, sizeof *d);
     if (!docket_init(d, API_PRODUCE, &request, DEPTH_PARTITION, v->arena)) {
-        exchange_abort(v->exchange, "a Produce request has too many partitions");
+        request_ctx_abort(v->exchange, "a Produce request has too many partitions");
         return;
     }
     struct topic_ref *held = arena_array(v->arena, request.items.count, sizeof *held);
@@ -51,13 +51,13 @@ void screen_produce(struct visit *v)
             held[held_count++] = topic_of(item->entry);
         }
         if (records_have_sequence(item->part->value)) {
-            checkpoint_bind(v->exchange);
+            gate_hook_bind(v->exchange);
         }
     }
-    if (checkpoint_has_lapsed(v->exchange)) {
-        exchange_abort(v->exchange, "a write would overtake one that the recovery gate held");
+    if (gate_hook_has_lapsed(v->exchange)) {
+        request_ctx_abort(v->exchange, "a write would overtake one that the recovery gate held");
     } else if (docket_select_passing(d) == d->count) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
     } else {
         visit_ask_rights(v, held, held_count, refuse_write);
     }
@@ -72,7 +72,7 @@ void screen_transaction(struct visit *v)
         return;
     }
     if (!v->is_held || (v->key == API_INIT_PRODUCER_ID && m.transactional_id.data == NULL)) {
-        exchange_pass(v->exchange);
+        request_ctx_pass(v->exchange);
         return;
     }
     struct buffer body = {0};

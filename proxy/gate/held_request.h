@@ -17,7 +17,7 @@ typedef bool fencing_fn(struct gate_fencing *roll, struct fencing_call call);
 struct visit {
     struct screen *screen;
     struct gate *gate;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     enum api_key key;
     int16_t version;
     struct reader reader;

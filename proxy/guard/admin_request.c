@@ -34,14 +34,14 @@ static void answer(struct review *r)
     if (!whole && (body.data != NULL || !r->forwarded)) {
         struct buffer merged = {0};
         docket_encode_answer(&r->docket, r->version, &merged);
-        body = exchange_keep(r->exchange, &merged);
+        body = request_ctx_keep(r->exchange, &merged);
     }
     arena_fini(&r->change_txn.arena);
     if (body.data != NULL) {
-        exchange_answer(r->exchange, body);
+        request_ctx_answer(r->exchange, body);
     } else {
-        exchange_abort(r->exchange,
-                       "the broker's answer to a guarded request was lost or malformed");
+        request_ctx_abort(r->exchange,
+                          "the broker's answer to a guarded request was lost or malformed");
     }
 }
 
@@ -131,14 +131,14 @@ static void forward(struct review *r)
         record(r);
         return;
     }
-    struct slice body = exchange_request(r->exchange)->body;
+    struct slice body = request_ctx_request(r->exchange)->body;
     if (passing < r->docket.count || r->is_rewritten) {
         struct buffer rest = {0};
         docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
-        body = exchange_keep(r->exchange, &rest);
+        body = request_ctx_keep(r->exchange, &rest);
     }
     r->forwarded = true;
-    exchange_forward(r->exchange, body, on_forwarded, r);
+    request_ctx_forward(r->exchange, body, on_forwarded, r);
 }
 
 static void refuse(struct review *r, size_t i)
@@ -385,7 +385,7 @@ void review_hear(struct review *r)
     r->heard = true;
     r->change_txn.creates_topics = r->docket.key == API_CREATE_TOPICS;
     r->change_txn.deletes_topics = r->docket.key == API_DELETE_TOPICS;
-    r->change_txn.mailbox = exchange_mailbox(r->exchange);
+    r->change_txn.mailbox = request_ctx_mailbox(r->exchange);
     r->change_txn.resume = on_opened;
     ledger_open(r->guard->ledger, &r->change_txn);
 }
@@ -405,15 +405,15 @@ static void on_turn(void *context)
 /* False once it has ended the exchange. */
 static bool read_request(struct review *r, const struct change *known)
 {
-    enum api_key key = exchange_request(r->exchange)->header.api_key;
-    struct reader reader = exchange_reader(r->exchange);
+    enum api_key key = request_ctx_request(r->exchange)->header.api_key;
+    struct reader reader = request_ctx_reader(r->exchange);
     struct admin_part request;
     if (!admin_request_decode(&reader, key, r->version, r->arena, &request)) {
-        exchange_abort_malformed(r->exchange, &reader);
+        request_ctx_abort_malformed(r->exchange, &reader);
         return false;
     }
     if (!docket_init(&r->docket, key, &request, route_depth(r->route, &request), r->arena)) {
-        exchange_abort(r->exchange, "an admin request has more than 50,000 items");
+        request_ctx_abort(r->exchange, "an admin request has more than 50,000 items");
         return false;
     }
     size_t item_bytes = sizeof(struct item) + sizeof(struct matter) + sizeof(struct change_outcome);
@@ -432,40 +432,40 @@ static bool read_request(struct review *r, const struct change *known)
     return true;
 }
 
-static void begin(const struct guard *g, struct exchange *e, const struct route *route,
+static void begin(const struct guard *g, struct request_ctx *e, const struct route *route,
                   const struct change *known)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    struct review *r = arena_array(exchange_arena(e), 1, sizeof *r);
+    const struct request_header *header = &request_ctx_request(e)->header;
+    struct review *r = arena_array(request_ctx_arena(e), 1, sizeof *r);
     r->guard = g;
     r->exchange = e;
-    r->arena = exchange_arena(e);
+    r->arena = request_ctx_arena(e);
     r->version = header->version;
     r->route = route;
     if (!read_request(r, known)) {
         return;
     }
     if (r->docket.count == 0) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     r->eval_input = guard_court(g, e);
-    r->change_txn.actor = guard_actor(exchange_peer(e), header->client_id, r->arena);
+    r->change_txn.actor = guard_actor(request_ctx_peer(e), header->client_id, r->arena);
     if (review_list_needs(r)) {
-        exchange_await_turn(e, on_turn, r);
+        request_ctx_await_turn(e, on_turn, r);
     } else {
         review_judge(r);
     }
 }
 
-void review_request(const struct guard *g, struct exchange *e)
+void review_request(const struct guard *g, struct request_ctx *e)
 {
-    const struct route *route = route_find(exchange_request(e)->header.api_key);
+    const struct route *route = route_find(request_ctx_request(e)->header.api_key);
     CHECK(route != NULL);
     begin(g, e, route, NULL);
 }
 
-void review_commit(const struct guard *g, struct exchange *e, const struct change *reset)
+void review_commit(const struct guard *g, struct request_ctx *e, const struct change *reset)
 {
     static const struct route route = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
     begin(g, e, &route, reset);

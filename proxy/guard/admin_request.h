@@ -34,7 +34,7 @@ struct matter {
 
 struct review {
     const struct guard *guard;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct arena *arena;
     const struct route *route;
     int16_t version;

@@ -144,8 +144,8 @@ static void ask_for_reassignments(struct review *r)
                                  .items = r->docket.request.items};
     struct buffer body = {0};
     admin_request_encode(&request, API_LIST_PARTITION_REASSIGNMENTS, 0, &body);
-    exchange_probe(r->exchange, API_LIST_PARTITION_REASSIGNMENTS, 0,
-                   exchange_keep(r->exchange, &body), on_reassignments, r);
+    request_ctx_probe(r->exchange, API_LIST_PARTITION_REASSIGNMENTS, 0,
+                      request_ctx_keep(r->exchange, &body), on_reassignments, r);
 }
 
 static void on_features(void *context, const struct slice *body)
@@ -159,8 +159,8 @@ static void ask_for_features(struct review *r)
 {
     struct buffer body = {0};
     features_probe_encode(&body);
-    exchange_probe(r->exchange, API_API_VERSIONS, FEATURES_PROBE_VERSION,
-                   exchange_keep(r->exchange, &body), on_features, r);
+    request_ctx_probe(r->exchange, API_API_VERSIONS, FEATURES_PROBE_VERSION,
+                      request_ctx_keep(r->exchange, &body), on_features, r);
 }
 
 /* SUBTRACT reports success but takes nothing from a list that was stored with spaces in it, which

@@ -61,9 +61,9 @@ static void on_trial(void *context, const struct slice *body)
  * reveals. */
 static void choose_trial(struct rights_question *q)
 {
-    const struct exchange *e = q->exchange;
+    const struct request_ctx *e = q->exchange;
     q->trial_key = q->docket->key;
-    q->trial_version = exchange_request(e)->header.version;
+    q->trial_version = request_ctx_request(e)->header.version;
     if (q->trial_key == API_ALTER_CONFIGS && probe_broker_lacks(e, API_INCREMENTAL_ALTER_CONFIGS)) {
         q->trial_key = API_DESCRIBE_CONFIGS;
         q->trial_version = 0;
@@ -93,8 +93,8 @@ static void ask_by_trial(struct rights_question *q)
     choose_trial(q);
     struct buffer body = {0};
     admin_request_encode(&request, q->trial_key, q->trial_version, &body);
-    exchange_probe(q->exchange, q->trial_key, q->trial_version, exchange_keep(q->exchange, &body),
-                   on_trial, q);
+    request_ctx_probe(q->exchange, q->trial_key, q->trial_version,
+                      request_ctx_keep(q->exchange, &body), on_trial, q);
 }
 
 /* Only a broker that enforces rights, or has the topic already, is sent a trial creation: one that
@@ -103,7 +103,7 @@ static void on_new_topics(void *context, const struct metadata_response *answer)
 {
     struct rights_question *q = context;
     struct docket *d = q->docket;
-    int16_t version = exchange_broker_version(q->exchange, API_METADATA);
+    int16_t version = request_ctx_broker_version(q->exchange, API_METADATA);
     bool could_report = version < 0 || version >= METADATA_OPERATIONS_VERSION;
     q->topics = topic_index_of(answer, false, d->arena);
     for (size_t i = 0; i < d->count; i++) {
@@ -220,8 +220,8 @@ static void ask_about_groups(struct rights_question *q)
     }
     struct buffer body = {0};
     admin_request_encode(&request, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange), &body);
-    exchange_probe(q->exchange, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange),
-                   exchange_keep(q->exchange, &body), on_groups, q);
+    request_ctx_probe(q->exchange, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange),
+                      request_ctx_keep(q->exchange, &body), on_groups, q);
 }
 
 void rights_ask(struct rights_question *q)

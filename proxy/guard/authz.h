@@ -17,11 +17,11 @@
 
 /* The caller keeps this in the exchange's arena until `done` runs. */
 struct rights_question {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct docket *docket;    /* its selected items are asked about */
     const char *const *names; /* for each item, the name of its resource */
     enum right_check check;
-    exchange_event_fn *done;
+    request_ctx_event_fn *done;
     void *context;
     const bool *exists; /* for each item, whether holdfast knows of such a topic; may be NULL */
 

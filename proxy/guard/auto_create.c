@@ -24,7 +24,7 @@ enum {
 
 struct auto_create {
     const struct guard *guard;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     int16_t version;
     struct metadata_request request;
     struct eval_input eval_input;
@@ -68,7 +68,7 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
 /* Only the ledger's facts say whether the brokers auto-create at all. */
 static bool needs_letter_settings(const struct auto_create *a, struct slice name)
 {
-    return a->knows_cluster && dead_letter_topics_has(exchange_settings(a->exchange), name);
+    return a->knows_cluster && dead_letter_topics_has(request_ctx_settings(a->exchange), name);
 }
 
 static bool is_risky(const struct auto_create *a)
@@ -92,8 +92,9 @@ static bool may_create(const struct auto_create *a, struct slice name)
     struct verdict verdict = judge_creation(a, name, &change, &scratch);
     bool allowed = verdict.decision != DECISION_REFUSED;
     if (verdict.decision > DECISION_ALLOWED) {
-        struct actor actor = guard_actor(exchange_peer(a->exchange),
-                                         exchange_request(a->exchange)->header.client_id, &scratch);
+        struct actor actor =
+            guard_actor(request_ctx_peer(a->exchange),
+                        request_ctx_request(a->exchange)->header.client_id, &scratch);
         struct change_outcome ruling = {
             .change = &change,
             .verdict = &verdict,
@@ -112,18 +113,18 @@ static void answer_as_seen(struct auto_create *a)
 {
     struct buffer body = {0};
     metadata_response_encode(&a->seen, a->version, &body);
-    exchange_answer(a->exchange, exchange_keep(a->exchange, &body));
+    request_ctx_answer(a->exchange, request_ctx_keep(a->exchange, &body));
 }
 
 /* False once it has ended the exchange. */
 static bool read_answer(struct auto_create *a, const struct slice *body,
                         struct metadata_response *answer)
 {
-    struct arena *arena = exchange_arena(a->exchange);
+    struct arena *arena = request_ctx_arena(a->exchange);
     struct reader r =
         api_reader(API_METADATA, a->version, arena_slice(arena, body != NULL ? *body : SLICE_NULL));
     if (!metadata_response_decode(&r, a->version, arena, answer)) {
-        exchange_abort(a->exchange, "the broker's answer to Metadata was lost or malformed");
+        request_ctx_abort(a->exchange, "the broker's answer to Metadata was lost or malformed");
         return false;
     }
     return true;
@@ -136,7 +137,7 @@ static void on_others_created(void *context, const struct slice *body)
     if (!read_answer(a, body, &others)) {
         return;
     }
-    struct topic_index index = topic_index_of(&others, false, exchange_arena(a->exchange));
+    struct topic_index index = topic_index_of(&others, false, request_ctx_arena(a->exchange));
     for (size_t i = 0; i < a->seen.topic_count; i++) {
         struct metadata_topic *topic = &a->seen.topics[i];
         const struct metadata_topic *newer =
@@ -175,7 +176,7 @@ static void send_others(struct auto_create *a)
     }
     struct buffer body = {0};
     metadata_request_encode(&a->others, a->version, &body);
-    exchange_forward(a->exchange, exchange_keep(a->exchange, &body), on_others_created, a);
+    request_ctx_forward(a->exchange, request_ctx_keep(a->exchange, &body), on_others_created, a);
 }
 
 static void on_letter_topic(void *context, bool is_settled)
@@ -196,7 +197,7 @@ static bool create_others(struct auto_create *a)
     struct metadata_request *others = &a->others;
     *others = a->request;
     others->topics =
-        arena_array(exchange_arena(a->exchange), a->seen.topic_count, sizeof *others->topics);
+        arena_array(request_ctx_arena(a->exchange), a->seen.topic_count, sizeof *others->topics);
     others->topic_count = 0;
     for (size_t i = 0; i < a->seen.topic_count; i++) {
         const struct metadata_topic *topic = &a->seen.topics[i];
@@ -215,7 +216,7 @@ static void on_probed(void *context, const struct metadata_response *seen)
 {
     struct auto_create *a = context;
     if (seen == NULL) {
-        exchange_abort(a->exchange, "the broker did not say which topics exist");
+        request_ctx_abort(a->exchange, "the broker did not say which topics exist");
         return;
     }
     a->seen = *seen;
@@ -228,22 +229,22 @@ static void on_forwarded(void *context, const struct slice *body)
 {
     struct auto_create *a = context;
     if (read_answer(a, body, &a->seen) && !create_others(a)) {
-        exchange_answer(a->exchange, *body);
+        request_ctx_answer(a->exchange, *body);
     }
 }
 
-void auto_create_request(const struct guard *g, struct exchange *e)
+void auto_create_request(const struct guard *g, struct request_ctx *e)
 {
-    struct arena *arena = exchange_arena(e);
+    struct arena *arena = request_ctx_arena(e);
     struct auto_create *a = arena_array(arena, 1, sizeof *a);
-    *a = (struct auto_create){g, e, .version = exchange_request(e)->header.version};
-    struct reader r = exchange_reader(e);
+    *a = (struct auto_create){g, e, .version = request_ctx_request(e)->header.version};
+    struct reader r = request_ctx_reader(e);
     if (!metadata_request_decode(&r, a->version, arena, &a->request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     if (a->request.all_topics || !a->request.allow_auto_topic_creation) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     a->knows_cluster = ledger_peek_cluster(g->ledger, arena, &a->cluster);
@@ -252,7 +253,7 @@ void auto_create_request(const struct guard *g, struct exchange *e)
     }
     a->eval_input = guard_court(g, e);
     if (a->cluster.auto_create_disabled || !is_risky(a)) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     if (!guard_charge(e, r.allocated_bytes)) {
@@ -265,6 +266,6 @@ void auto_create_request(const struct guard *g, struct exchange *e)
         harmless.allow_auto_topic_creation = false;
         struct buffer body = {0};
         metadata_request_encode(&harmless, a->version, &body);
-        exchange_forward(e, exchange_keep(e, &body), on_forwarded, a);
+        request_ctx_forward(e, request_ctx_keep(e, &body), on_forwarded, a);
     }
 }

@@ -64,7 +64,7 @@ static struct admin_list with_settings(struct admin_list configs, const struct p
 /* CreateTopics. */
 
 struct amended_creation {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     int16_t version;
     struct docket docket;
     struct admin_list *given; /* each item's configs, as the client sent them */
@@ -83,18 +83,18 @@ static bool refuses_settings(const struct admin_part *row)
            !slice_starts_with(row->error_message, slice_of("holdfast "));
 }
 
-static void forward_selected(struct amended_creation *a, exchange_answer_fn *done)
+static void forward_selected(struct amended_creation *a, request_ctx_answer_fn *done)
 {
     struct buffer body = {0};
     docket_encode(&a->docket, a->version, a->docket.request.validate_only != 0, &body);
-    exchange_forward(a->exchange, exchange_keep(a->exchange, &body), done, a);
+    request_ctx_forward(a->exchange, request_ctx_keep(a->exchange, &body), done, a);
 }
 
 /* False once it has ended the exchange. */
 static bool read_rows(struct amended_creation *a, const struct slice *body)
 {
     if (!docket_read_answer(&a->docket, API_CREATE_TOPICS, a->version, body)) {
-        exchange_abort(a->exchange, "the broker's answer to CreateTopics was lost or malformed");
+        request_ctx_abort(a->exchange, "the broker's answer to CreateTopics was lost or malformed");
         return false;
     }
     return true;
@@ -116,7 +116,7 @@ static void on_created_as_given(void *context, const struct slice *body)
     }
     struct buffer merged = {0};
     docket_encode_answer(d, a->version, &merged);
-    exchange_answer(a->exchange, exchange_keep(a->exchange, &merged));
+    request_ctx_answer(a->exchange, request_ctx_keep(a->exchange, &merged));
 }
 
 static void on_created_amended(void *context, const struct slice *body)
@@ -135,39 +135,39 @@ static void on_created_amended(void *context, const struct slice *body)
     if (tries_again) {
         forward_selected(a, on_created_as_given);
     } else {
-        exchange_answer(a->exchange, *body);
+        request_ctx_answer(a->exchange, *body);
     }
 }
 
 /* A request that is malformed or too large is the guard's to refuse. */
-static void on_request(void *context, struct exchange *e)
+static void on_request(void *context, struct request_ctx *e)
 {
     (void)context;
-    const struct request_header *header = &exchange_request(e)->header;
+    const struct request_header *header = &request_ctx_request(e)->header;
     if (header->api_key != API_CREATE_TOPICS) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     struct arena scratch = {0};
-    struct reader r = exchange_reader(e);
+    struct reader r = request_ctx_reader(e);
     struct admin_part request;
     bool has_any = false;
     if (admin_request_decode(&r, API_CREATE_TOPICS, header->version, &scratch, &request) &&
         request.items.count <= DOCKET_ITEMS_MAX) {
         for (size_t i = 0; i < request.items.count && !has_any; i++) {
-            has_any = dead_letter_topics_has(exchange_settings(e), request.items.parts[i].name);
+            has_any = dead_letter_topics_has(request_ctx_settings(e), request.items.parts[i].name);
         }
     }
     arena_fini(&scratch);
     if (!has_any) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
 
-    struct arena *arena = exchange_arena(e);
+    struct arena *arena = request_ctx_arena(e);
     struct amended_creation *a = arena_array(arena, 1, sizeof *a);
     *a = (struct amended_creation){e, .version = header->version};
-    r = exchange_reader(e);
+    r = request_ctx_reader(e);
     bool is_read = admin_request_decode(&r, API_CREATE_TOPICS, a->version, arena, &request) &&
                    docket_init(&a->docket, API_CREATE_TOPICS, &request, DEPTH_ENTRY, arena);
     CHECK(is_read);
@@ -179,7 +179,7 @@ static void on_request(void *context, struct exchange *e)
     for (size_t i = 0; i < a->docket.count; i++) {
         struct admin_part *topic = a->docket.items[i].part;
         a->given[i] = topic->configs;
-        if (dead_letter_topics_has(exchange_settings(e), topic->name)) {
+        if (dead_letter_topics_has(request_ctx_settings(e), topic->name)) {
             topic->configs = with_settings(topic->configs, letter_topic_retention, arena);
         }
     }
@@ -187,9 +187,9 @@ static void on_request(void *context, struct exchange *e)
     forward_selected(a, on_created_amended);
 }
 
-struct stage dead_letter_topics_stage(void)
+struct request_filter dead_letter_topics_stage(void)
 {
-    return (struct stage){.handles = API_GUARDED, .on_request = on_request};
+    return (struct request_filter){.handles = API_GUARDED, .on_request = on_request};
 }
 
 /*
@@ -199,7 +199,7 @@ struct stage dead_letter_topics_stage(void)
  */
 
 struct early_creation {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct runner *runner;
     struct letter_topic_request request;
     dead_letter_topic_fn *done;
@@ -239,7 +239,7 @@ static void on_topic_rights(void *context, const struct metadata_response *answe
 static void on_created_as_client(void *context, const struct slice *body)
 {
     struct early_creation *c = context;
-    struct arena *arena = exchange_arena(c->exchange);
+    struct arena *arena = request_ctx_arena(c->exchange);
     struct reader r =
         api_reader(API_CREATE_TOPICS, CREATE_TOPICS_VERSION, body != NULL ? *body : SLICE_NULL);
     struct admin_part answer;
@@ -280,15 +280,15 @@ static void on_planned(struct letter_topic_request *request)
         &(struct admin_part){.items = {&topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS},
         API_CREATE_TOPICS, CREATE_TOPICS_VERSION, &body);
     arena_fini(&request->arena);
-    exchange_probe(c->exchange, API_CREATE_TOPICS, CREATE_TOPICS_VERSION,
-                   exchange_keep(c->exchange, &body), on_created_as_client, c);
+    request_ctx_probe(c->exchange, API_CREATE_TOPICS, CREATE_TOPICS_VERSION,
+                      request_ctx_keep(c->exchange, &body), on_created_as_client, c);
 }
 
-void dead_letter_topics_create(const struct guard *g, struct exchange *e, struct slice name,
+void dead_letter_topics_create(const struct guard *g, struct request_ctx *e, struct slice name,
                                dead_letter_topic_fn *done, void *context)
 {
-    struct arena *arena = exchange_arena(e);
-    const struct queue_rule *rule = rule_naming(&exchange_settings(e)->queues, name);
+    struct arena *arena = request_ctx_arena(e);
+    const struct queue_rule *rule = rule_naming(&request_ctx_settings(e)->queues, name);
     const char *source = rule != NULL ? rule->topic : NULL;
     if (source == NULL && has_suffix(name)) {
         source = arena_string(arena, slice_head(name, name.size - strlen(LETTER_SUFFIX)));
@@ -297,7 +297,7 @@ void dead_letter_topics_create(const struct guard *g, struct exchange *e, struct
     *c = (struct early_creation){e, fleet_runner(g->fleet), .done = done, .context = context};
     c->request = (struct letter_topic_request){.name = arena_string(arena, name),
                                                .source = source,
-                                               .mailbox = exchange_mailbox(e),
+                                               .mailbox = request_ctx_mailbox(e),
                                                .done = on_planned};
     runner_plan_letter_topic(c->runner, &c->request);
 }

@@ -12,7 +12,7 @@
 
 /* Adds to CreateTopics the retention that a dead-letter topic's entry leaves out. It goes before
  * the guard, which then judges and records what is really created. */
-struct stage dead_letter_topics_stage(void);
+struct request_filter dead_letter_topics_stage(void);
 
 bool dead_letter_topics_has(const struct settings *settings, struct slice name);
 
@@ -21,5 +21,5 @@ bool dead_letter_topics_has(const struct settings *settings, struct slice name);
 typedef void dead_letter_topic_fn(void *context, bool is_settled);
 
 /* Creates a missing one, ahead of a broker that would auto-create it with its defaults. */
-void dead_letter_topics_create(const struct guard *g, struct exchange *e, struct slice name,
+void dead_letter_topics_create(const struct guard *g, struct request_ctx *e, struct slice name,
                                dead_letter_topic_fn *done, void *context);

@@ -51,9 +51,9 @@ void guard_free(struct guard *g)
     }
 }
 
-static void on_request(void *context, struct exchange *e)
+static void on_request(void *context, struct request_ctx *e)
 {
-    switch (exchange_request(e)->header.api_key) {
+    switch (request_ctx_request(e)->header.api_key) {
     case API_PRODUCE:
         writes_request(context, e);
         break;
@@ -69,13 +69,13 @@ static void on_request(void *context, struct exchange *e)
     }
 }
 
-struct stage guard_stage(struct guard *g)
+struct request_filter guard_stage(struct guard *g)
 {
-    return (struct stage){.context = g,
-                          .handles = API_GUARDED,
-                          .on_request = on_request,
-                          .plan_produce = writes_plan,
-                          .on_close = writes_close};
+    return (struct request_filter){.context = g,
+                                   .handles = API_GUARDED,
+                                   .on_request = on_request,
+                                   .plan_produce = writes_plan,
+                                   .on_close = writes_close};
 }
 
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena)
@@ -90,14 +90,14 @@ struct actor guard_actor(const struct peer *peer, struct slice client_id, struct
     };
 }
 
-struct eval_input guard_court(const struct guard *g, struct exchange *e)
+struct eval_input guard_court(const struct guard *g, struct request_ctx *e)
 {
     struct eval_input eval_input = {
-        .policy = &exchange_settings(e)->policy,
-        .principal = exchange_peer(e)->principal,
+        .policy = &request_ctx_settings(e)->policy,
+        .principal = request_ctx_peer(e)->principal,
         .now_ms = clock_unix_ms(),
         .no_facts = "",
-        .arena = exchange_arena(e),
+        .arena = request_ctx_arena(e),
     };
     struct override *overrides = NULL;
     eval_input.override_count = ledger_overrides(g->ledger, eval_input.arena, &overrides);
@@ -105,10 +105,10 @@ struct eval_input guard_court(const struct guard *g, struct exchange *e)
     return eval_input;
 }
 
-bool guard_charge(struct exchange *e, size_t bytes)
+bool guard_charge(struct request_ctx *e, size_t bytes)
 {
-    if (!exchange_charge(e, bytes)) {
-        exchange_abort(e, "limits.memory has no room for the items of a guarded request");
+    if (!request_ctx_charge(e, bytes)) {
+        request_ctx_abort(e, "limits.memory has no room for the items of a guarded request");
         return false;
     }
     return true;

@@ -19,4 +19,4 @@
 struct guard *guard_new(const struct context *env, struct ledger *ledger, struct fleet *fleet);
 void guard_free(struct guard *g);
 
-struct stage guard_stage(struct guard *g);
+struct request_filter guard_stage(struct guard *g);

@@ -19,22 +19,22 @@ struct guard {
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena);
 
 /* A court for this exchange, with the overrides in force and no facts yet. */
-struct eval_input guard_court(const struct guard *g, struct exchange *e);
+struct eval_input guard_court(const struct guard *g, struct request_ctx *e);
 
 /* Takes room in the memory budget for a request that will wait. False once it has ended the
  * exchange for want of it. */
-MUST_USE bool guard_charge(struct exchange *e, size_t bytes);
+MUST_USE bool guard_charge(struct request_ctx *e, size_t bytes);
 
 /* Counts and logs a ruling. The audit log is the caller's to write. */
 void guard_report(const struct guard *g, const struct actor *actor,
                   const struct change_outcome *ruling);
 
-void review_request(const struct guard *g, struct exchange *e);
+void review_request(const struct guard *g, struct request_ctx *e);
 /* The same for a commit, of which offset_reset_request has found that it is this change. */
-void review_commit(const struct guard *g, struct exchange *e, const struct change *reset);
-void offset_reset_request(const struct guard *g, struct exchange *e);
-void auto_create_request(const struct guard *g, struct exchange *e);
+void review_commit(const struct guard *g, struct request_ctx *e, const struct change *reset);
+void offset_reset_request(const struct guard *g, struct request_ctx *e);
+void auto_create_request(const struct guard *g, struct request_ctx *e);
 
 enum produce_plan writes_plan(void *guard, const struct produce_question *question);
-void writes_request(const struct guard *g, struct exchange *e);
+void writes_request(const struct guard *g, struct request_ctx *e);
 void writes_close(void *guard, void *connection_state, bool by_client);

@@ -33,7 +33,7 @@ struct committed {
 /* It lives in its exchange's arena. */
 struct reset {
     const struct guard *guard;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct arena *arena;
     const struct request_header *header;
     struct offset_commit_request request;
@@ -62,7 +62,7 @@ static void fail(struct reset *s, int16_t error_code)
     } else {
         offset_commit_response_encode(&s->request.list, s->header->version, &body);
     }
-    exchange_answer(s->exchange, exchange_keep(s->exchange, &body));
+    request_ctx_answer(s->exchange, request_ctx_keep(s->exchange, &body));
 }
 
 static int by_partition(const void *left, const void *right)
@@ -147,7 +147,7 @@ static const char *put_in_words(const struct reset *s, struct effect *effect)
 static bool keeps_advancing(const struct reset *s)
 {
     struct slice group = s->request.group_id;
-    uint64_t id = exchange_peer(s->exchange)->connection_id;
+    uint64_t id = request_ctx_peer(s->exchange)->connection_id;
     uint64_t key = hash_bytes(group.data, group.size) ^ hash_bytes(&id, sizeof id);
     _Atomic uint64_t *slot = &s->guard->advances[key % GUARD_ADVANCE_SLOTS];
     uint64_t tag = key & ~(uint64_t)ADVANCE_COUNT_MASK;
@@ -174,7 +174,7 @@ static void review(struct reset *s)
         .effect = put_in_words(s, &effect),
     };
     if (effect.moved_count == 0 && !s->has_queue) {
-        exchange_pass(s->exchange);
+        request_ctx_pass(s->exchange);
         return;
     }
     if (!s->is_refusable && effect.repeated == 0 && keeps_advancing(s)) {
@@ -225,9 +225,9 @@ static void ask_for_offsets(struct reset *s)
 {
     struct buffer body = {0};
     group_offsets_encode(s->request.group_id, &body);
-    (s->has_queue ? exchange_ask
-                  : exchange_probe)(s->exchange, API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
-                                    exchange_keep(s->exchange, &body), on_offsets, s);
+    (s->has_queue ? request_ctx_ask
+                  : request_ctx_probe)(s->exchange, API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
+                                       request_ctx_keep(s->exchange, &body), on_offsets, s);
 }
 
 /* A topic that the client may not see goes by its id, and the broker will refuse its offsets. */
@@ -277,7 +277,7 @@ static void on_group(void *context, struct group_state state)
         (state.error_code != ERROR_NONE && must_know)) {
         fail(s, state.error_code);
     } else if (state.error_code != ERROR_NONE || !is_reset(s, state)) {
-        exchange_pass(s->exchange);
+        request_ctx_pass(s->exchange);
     } else if (s->request.list.topics[0].ref.name.data == NULL) {
         ask_for_names(s);
     } else {
@@ -285,27 +285,27 @@ static void on_group(void *context, struct group_state state)
     }
 }
 
-void offset_reset_request(const struct guard *g, struct exchange *e)
+void offset_reset_request(const struct guard *g, struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    if (offset_commit_is_from_member(exchange_reader(e), header->api_key, header->version)) {
-        exchange_pass(e);
+    const struct request_header *header = &request_ctx_request(e)->header;
+    if (offset_commit_is_from_member(request_ctx_reader(e), header->api_key, header->version)) {
+        request_ctx_pass(e);
         return;
     }
-    struct reset *s = arena_array(exchange_arena(e), 1, sizeof *s);
-    *s = (struct reset){g, e, exchange_arena(e), .header = header};
-    struct reader r = exchange_reader(e);
+    struct reset *s = arena_array(request_ctx_arena(e), 1, sizeof *s);
+    *s = (struct reset){g, e, request_ctx_arena(e), .header = header};
+    struct reader r = request_ctx_reader(e);
     bool is_plain = header->api_key == API_OFFSET_COMMIT;
     if (!(is_plain ? offset_commit_request_decode : txn_offset_commit_request_decode)(
             &r, header->version, s->arena, &s->request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return;
     }
-    s->terms = effective_rule_find(&exchange_settings(e)->policy, RESOURCE_GROUP,
-                                   s->request.group_id, exchange_peer(e)->principal);
+    s->terms = effective_rule_find(&request_ctx_settings(e)->policy, RESOURCE_GROUP,
+                                   s->request.group_id, request_ctx_peer(e)->principal);
     enum decision decision = effective_rule_decide(&s->terms, ACTION_RESET_OFFSETS, false);
     if (decision == DECISION_ALLOWED || s->request.list.topic_count == 0) {
-        exchange_pass(e);
+        request_ctx_pass(e);
     } else if (guard_charge(e, r.allocated_bytes)) {
         s->is_refusable = decision == DECISION_REFUSED;
         s->has_queue = is_plain && fleet_has_group(g->fleet, s->request.group_id);

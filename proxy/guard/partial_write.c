@@ -3,7 +3,7 @@
 #include "base/wire/produce.h"
 
 struct partial {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct docket *docket;
     int16_t version;
 };
@@ -12,7 +12,7 @@ static void answer(const struct partial *p)
 {
     struct buffer body = {0};
     docket_encode_answer(p->docket, p->version, &body);
-    exchange_answer(p->exchange, exchange_keep(p->exchange, &body));
+    request_ctx_answer(p->exchange, request_ctx_keep(p->exchange, &body));
 }
 
 static void on_written(void *partial, const struct slice *body)
@@ -21,14 +21,14 @@ static void on_written(void *partial, const struct slice *body)
     if (docket_read_answer(p->docket, API_PRODUCE, p->version, body)) {
         answer(p);
     } else {
-        exchange_abort(p->exchange, "the broker's answer to a write was lost or malformed");
+        request_ctx_abort(p->exchange, "the broker's answer to a write was lost or malformed");
     }
 }
 
-void partial_write(struct exchange *e, struct docket *d, bool forces_acks)
+void partial_write(struct request_ctx *e, struct docket *d, bool forces_acks)
 {
-    struct partial *p = arena_array(exchange_arena(e), 1, sizeof *p);
-    *p = (struct partial){e, d, exchange_request(e)->header.version};
+    struct partial *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
+    *p = (struct partial){e, d, request_ctx_request(e)->header.version};
     if (docket_select_passing(d) == 0) {
         answer(p);
         return;
@@ -43,5 +43,5 @@ void partial_write(struct exchange *e, struct docket *d, bool forces_acks)
         CHECK(produce_head_decode(&r, p->version, &head));
         produce_force_acks(body.data, &head);
     }
-    exchange_forward(e, exchange_keep(e, &body), on_written, p);
+    request_ctx_forward(e, request_ctx_keep(e, &body), on_written, p);
 }

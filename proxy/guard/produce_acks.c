@@ -24,7 +24,7 @@ enum {
 
 struct write {
     const struct guard *guard;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct producer *producer;
     struct produce_head head;
     int16_t version;
@@ -122,7 +122,7 @@ static struct known_topic *find_topic(struct write *w, const struct admin_part *
     struct known_topic *t = producer_find(w->producer, ref_of(topic));
     if (t == NULL) {
         const char *name =
-            ledger_peek_name(w->guard->ledger, topic->id, exchange_arena(w->exchange));
+            ledger_peek_name(w->guard->ledger, topic->id, request_ctx_arena(w->exchange));
         t = name != NULL ? producer_learn(w->producer, slice_of(name), topic->id) : NULL;
     }
     return t;
@@ -148,7 +148,7 @@ static bool may_be_below_floor(struct write *w, struct known_topic *t, struct ad
         return false;
     }
     struct topic_facts facts;
-    if (ledger_peek_topic(w->guard->ledger, slice_of(t->name), exchange_arena(w->exchange),
+    if (ledger_peek_topic(w->guard->ledger, slice_of(t->name), request_ctx_arena(w->exchange),
                           &facts) != PEEK_FOUND ||
         facts.partitions == NULL) {
         return true;
@@ -173,7 +173,7 @@ static bool is_rejected(const struct write *w, const struct known_topic *t)
 
 static bool is_forbidden_internal(const struct write *w, const struct known_topic *t)
 {
-    return unlocks_internal_topics(&exchange_request(w->exchange)->header) &&
+    return unlocks_internal_topics(&request_ctx_request(w->exchange)->header) &&
            route_is_internal(slice_of(t->name)) &&
            effective_rule_decide(&t->terms, ACTION_ALTER_CLUSTER, false) == DECISION_REFUSED;
 }
@@ -226,9 +226,9 @@ static void pass_whole(struct write *w)
     }
     count_request(w);
     if (w->counts[TALLY_ACKS_FORCED]) {
-        exchange_pass_forced(w->exchange);
+        request_ctx_pass_forced(w->exchange);
     } else {
-        exchange_pass(w->exchange);
+        request_ctx_pass(w->exchange);
     }
 }
 
@@ -273,7 +273,7 @@ static bool is_weak_partition(const struct known_topic *t, const struct metadata
 static const char *find_fault(struct write *w, struct known_topic *t, const struct item *item,
                               const struct metadata_partition *p, int16_t *error_code)
 {
-    struct arena *arena = exchange_arena(w->exchange);
+    struct arena *arena = request_ctx_arena(w->exchange);
     *error_code = ERROR_POLICY_VIOLATION;
     if (is_forbidden_internal(w, t)) {
         return "only a coordinator may write to it";
@@ -317,7 +317,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
     if (t->terms.observe) {
         return;
     }
-    struct arena *arena = exchange_arena(w->exchange);
+    struct arena *arena = request_ctx_arena(w->exchange);
     const char *rule = effective_rule_label(&t->terms, arena);
     log_warn(w->guard->env->log, "refused a write", log_text("topic", t->name),
              log_text("cause", fault), log_text("rule", rule),
@@ -347,13 +347,13 @@ static void learn_topic(struct write *w, const struct metadata_topic *seen)
 static void on_probed(void *context, const struct metadata_response *seen)
 {
     struct write *w = context;
-    struct arena *arena = exchange_arena(w->exchange);
+    struct arena *arena = request_ctx_arena(w->exchange);
     if (seen == NULL) {
-        exchange_abort(w->exchange, "the broker did not describe the topics of a write");
+        request_ctx_abort(w->exchange, "the broker did not describe the topics of a write");
         return;
     }
     if (!docket_init(&w->docket, API_PRODUCE, &w->request, DEPTH_PARTITION, arena)) {
-        exchange_abort(w->exchange, "a write has more than 50,000 partitions");
+        request_ctx_abort(w->exchange, "a write has more than 50,000 partitions");
         return;
     }
     w->now_ms = clock_monotonic_ms();
@@ -371,24 +371,24 @@ static void on_probed(void *context, const struct metadata_response *seen)
     write_the_rest(w);
 }
 
-void writes_request(const struct guard *g, struct exchange *e)
+void writes_request(const struct guard *g, struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    struct arena *arena = exchange_arena(e);
+    const struct request_header *header = &request_ctx_request(e)->header;
+    struct arena *arena = request_ctx_arena(e);
     struct write *w = arena_array(arena, 1, sizeof *w);
     w->guard = g;
     w->exchange = e;
     w->version = header->version;
     w->now_ms = clock_monotonic_ms();
-    struct reader r = exchange_reader(e);
+    struct reader r = request_ctx_reader(e);
     if (!admin_request_decode(&r, API_PRODUCE, w->version, arena, &w->request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     w->head.acks = (int16_t)w->request.type;
     w->producer =
-        producer_of(&(struct produce_question){exchange_settings(e), exchange_peer(e), header,
-                                               &w->head, exchange_connection_state(e), NULL});
+        producer_of(&(struct produce_question){request_ctx_settings(e), request_ctx_peer(e), header,
+                                               &w->head, request_ctx_connection_state(e), NULL});
 
     struct admin_list topics = w->request.items;
     struct topic_ref *suspects = arena_array(arena, topics.count, sizeof *suspects);

@@ -49,11 +49,11 @@ void doors_free(struct doors *doors)
     }
 }
 
-static void on_request(void *context, struct exchange *e)
+static void on_request(void *context, struct request_ctx *e)
 {
     struct doors *doors = context;
     if (doors->lanes == NULL || !lanes_take(doors->lanes, e)) {
-        exchange_pass(e);
+        request_ctx_pass(e);
     }
 }
 
@@ -69,9 +69,9 @@ static void on_close(void *context, void *connection_state, bool by_client)
     caller_close(connection_state, by_client, runner_mailbox(doors->doorway.runner));
 }
 
-struct stage doors_stage(struct doors *doors)
+struct request_filter doors_stage(struct doors *doors)
 {
-    return (struct stage){
+    return (struct request_filter){
         .context = doors,
         .handles = API_DOORS,
         .on_request = on_request,
@@ -80,14 +80,14 @@ struct stage doors_stage(struct doors *doors)
     };
 }
 
-static void on_share_request(void *context, struct exchange *e)
+static void on_share_request(void *context, struct request_ctx *e)
 {
     share_take(((struct doors *)context)->share, e);
 }
 
-struct stage doors_share_stage(struct doors *doors)
+struct request_filter doors_share_stage(struct doors *doors)
 {
-    return (struct stage){
+    return (struct request_filter){
         .context = doors,
         .handles = API_SHARED,
         .on_request = on_share_request,

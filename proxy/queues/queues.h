@@ -24,7 +24,7 @@ void doors_start(struct doors *doors);
 void doors_free(struct doors *doors);
 
 /* The lanes door's. */
-struct stage doors_stage(struct doors *doors);
+struct request_filter doors_stage(struct doors *doors);
 
 /* Goes behind the guard, which then judges a change of offsets whoever carries it out. */
-struct stage doors_share_stage(struct doors *doors);
+struct request_filter doors_share_stage(struct doors *doors);

@@ -25,7 +25,7 @@ enum {
 static void set_held_bytes(struct connection *c, size_t bytes)
 {
     struct admission *a = &c->admission;
-    struct worker *w = c->worker;
+    struct io_thread *w = c->worker;
     if (bytes == a->held_bytes) {
         return;
     }
@@ -134,7 +134,7 @@ bool admission_check(struct connection *c, enum api_key key)
 }
 
 struct probe {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     int16_t version;
 };
 
@@ -142,12 +142,12 @@ struct probe {
 static void on_probe_response(void *context, const struct slice *body)
 {
     const struct probe *probe = context;
-    struct exchange *e = probe->exchange;
-    struct connection *c = exchange_connection(e);
+    struct request_ctx *e = probe->exchange;
+    struct connection *c = request_ctx_connection(e);
     if (body != NULL && !c->admission.is_admitted) {
         struct reader r = api_reader(API_METADATA, probe->version, *body);
         struct metadata_response response;
-        if (metadata_response_decode(&r, probe->version, exchange_arena(e), &response) &&
+        if (metadata_response_decode(&r, probe->version, request_ctx_arena(e), &response) &&
             (response.broker_count > 0 || response.cluster_id.data != NULL)) {
             admission_end(c);
         } else {
@@ -155,14 +155,14 @@ static void on_probe_response(void *context, const struct slice *body)
                               "the client sent a request in the middle of its login");
         }
     }
-    exchange_end_own(e);
+    request_ctx_end_own(e);
 }
 
 bool admission_probe(struct connection *c, const struct request_header *header, size_t frame_size)
 {
     /* An acks=0 producer may never be sent a response, unless the checkpoint is yet to ask. */
     bool must_know = frame_size > BUDGET_ALLOWANCE_BYTES || c->admission.has_begun_login ||
-                     (header->api_key == API_PRODUCE && checkpoint_is_clear(c));
+                     (header->api_key == API_PRODUCE && gate_hook_is_clear(c));
     if (!must_know || precedes_login(header->api_key) || c->broker.ended) {
         return false;
     }
@@ -172,12 +172,13 @@ bool admission_probe(struct connection *c, const struct request_header *header, 
     if (newest >= 0 && newest < own.version) {
         own.version = newest;
     }
-    struct exchange *e = exchange_open_own(c, &own);
-    struct probe *probe = arena_array(exchange_arena(e), 1, sizeof *probe);
+    struct request_ctx *e = request_ctx_open_own(c, &own);
+    struct probe *probe = arena_array(request_ctx_arena(e), 1, sizeof *probe);
     *probe = (struct probe){e, own.version};
     struct buffer body = {0};
     metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
-    exchange_probe(e, API_METADATA, own.version, exchange_keep(e, &body), on_probe_response, probe);
+    request_ctx_probe(e, API_METADATA, own.version, request_ctx_keep(e, &body), on_probe_response,
+                      probe);
     return true;
 }
 

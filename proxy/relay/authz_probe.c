@@ -28,14 +28,14 @@ struct right {
 
 /* These live in the exchange's arena. */
 struct metadata_probe {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     int16_t version;
     probe_topics_fn *done;
     void *context;
 };
 
 struct right_probe {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     enum acl_operation operation;
     struct slice key; /* null if the name is too long to remember */
     uint64_t asked_ms;
@@ -46,7 +46,7 @@ struct right_probe {
 static void on_metadata(void *context, const struct slice *body)
 {
     const struct metadata_probe *p = context;
-    struct arena *arena = exchange_arena(p->exchange);
+    struct arena *arena = request_ctx_arena(p->exchange);
     struct metadata_response *answer = NULL;
     if (body != NULL) {
         struct reader r = api_reader(API_METADATA, p->version, arena_slice(arena, *body));
@@ -56,29 +56,29 @@ static void on_metadata(void *context, const struct slice *body)
     p->done(p->context, answer);
 }
 
-static void ask_metadata(struct exchange *e, const struct metadata_request *request,
+static void ask_metadata(struct request_ctx *e, const struct metadata_request *request,
                          int16_t version, probe_topics_fn *done, void *context)
 {
-    struct metadata_probe *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    struct metadata_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
     *p = (struct metadata_probe){e, version, done, context};
     struct buffer body = {0};
     metadata_request_encode(request, version, &body);
-    exchange_probe(e, API_METADATA, version, buffer_slice(&body), on_metadata, p);
+    request_ctx_probe(e, API_METADATA, version, buffer_slice(&body), on_metadata, p);
     buffer_fini(&body);
 }
 
-static int16_t metadata_version(const struct exchange *e)
+static int16_t metadata_version(const struct request_ctx *e)
 {
-    int16_t version = exchange_broker_version(e, API_METADATA);
+    int16_t version = request_ctx_broker_version(e, API_METADATA);
     return version >= 0 ? version : (int16_t)METADATA_OPERATIONS_VERSION;
 }
 
-void probe_topics(struct exchange *e, const struct topic_ref *topics, size_t count,
+void probe_topics(struct request_ctx *e, const struct topic_ref *topics, size_t count,
                   probe_topics_fn *done, void *context)
 {
     int16_t version = metadata_version(e);
     bool by_id = count > 0 && topics[0].name.data == NULL;
-    if (by_id && exchange_broker_version(e, API_METADATA) < 0) {
+    if (by_id && request_ctx_broker_version(e, API_METADATA) < 0) {
         version = METADATA_BY_ID_VERSION; /* a client that knows ids has a broker that does */
     }
     if (version < (by_id ? METADATA_BY_ID_VERSION : METADATA_NO_AUTO_CREATE_VERSION)) {
@@ -106,7 +106,7 @@ void probe_forget(struct connection *c)
 
 static void conclude(const struct right_probe *p, enum probe_verdict verdict)
 {
-    struct connection *c = exchange_connection(p->exchange);
+    struct connection *c = request_ctx_connection(p->exchange);
     if (verdict == PROBE_ALLOWED && p->key.data != NULL) {
         if (HASH_COUNT(c->rights) >= RIGHTS_MAX) {
             forget_right(c, c->rights);
@@ -120,11 +120,11 @@ static void conclude(const struct right_probe *p, enum probe_verdict verdict)
 }
 
 /* Returns NULL after answering from memory. */
-static struct right_probe *recall_or_begin(struct exchange *e, enum resource resource,
+static struct right_probe *recall_or_begin(struct request_ctx *e, enum resource resource,
                                            struct slice name, enum acl_operation operation,
                                            probe_verdict_fn *done, void *context)
 {
-    struct connection *c = exchange_connection(e);
+    struct connection *c = request_ctx_connection(e);
     uint64_t now_ms = clock_monotonic_ms();
     uint8_t bytes[2 + REMEMBERED_NAME_BYTES_MAX] = {(uint8_t)resource, (uint8_t)operation};
     struct slice key = SLICE_NULL;
@@ -141,7 +141,7 @@ static struct right_probe *recall_or_begin(struct exchange *e, enum resource res
     if (right != NULL) {
         forget_right(c, right);
     }
-    struct arena *arena = exchange_arena(e);
+    struct arena *arena = request_ctx_arena(e);
     struct right_probe *p = arena_array(arena, 1, sizeof *p);
     *p = (struct right_probe){e, operation, arena_slice(arena, key), now_ms, done, context};
     return p;
@@ -169,18 +169,18 @@ static void on_cluster_metadata(void *context, const struct metadata_response *a
                                : PROBE_UNANSWERED);
 }
 
-void probe_cluster_right(struct exchange *e, enum acl_operation operation, probe_verdict_fn *done,
-                         void *context)
+void probe_cluster_right(struct request_ctx *e, enum acl_operation operation,
+                         probe_verdict_fn *done, void *context)
 {
     struct right_probe *p =
         recall_or_begin(e, RESOURCE_CLUSTER, SLICE_NULL, operation, done, context);
     if (p == NULL) {
         return;
     }
-    if (exchange_broker_version(e, API_DESCRIBE_CLUSTER) >= 0) {
+    if (request_ctx_broker_version(e, API_DESCRIBE_CLUSTER) >= 0) {
         struct buffer body = {0};
         cluster_probe_encode(&body);
-        exchange_probe(e, API_DESCRIBE_CLUSTER, 0, buffer_slice(&body), on_cluster, p);
+        request_ctx_probe(e, API_DESCRIBE_CLUSTER, 0, buffer_slice(&body), on_cluster, p);
         buffer_fini(&body);
     } else if (metadata_version(e) >= METADATA_OPERATIONS_VERSION) {
         const struct metadata_request request = {.include_cluster_authorized_operations = true};
@@ -215,7 +215,8 @@ static void on_heartbeat(void *context, const struct slice *body)
                                                           : PROBE_UNANSWERED);
 }
 
-void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *done, void *context)
+void probe_group_read(struct request_ctx *e, struct slice group, probe_verdict_fn *done,
+                      void *context)
 {
     struct right_probe *p = recall_or_begin(e, RESOURCE_GROUP, group, ACL_READ, done, context);
     if (p != NULL) {
@@ -223,7 +224,7 @@ void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *
         random_hex(member_id, sizeof member_id);
         struct buffer body = {0};
         group_probe_encode(group, slice_of(member_id), &body);
-        exchange_probe(e, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
+        request_ctx_probe(e, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
         buffer_fini(&body);
     }
 }
@@ -236,14 +237,15 @@ int16_t topic_error_before_refusal(const struct metadata_topic *topic, enum acl_
     return topic_error_for(topic, operation);
 }
 
-bool probe_broker_lacks(const struct exchange *e, enum api_key key)
+bool probe_broker_lacks(const struct request_ctx *e, enum api_key key)
 {
-    return exchange_broker_version(e, API_METADATA) >= 0 && exchange_broker_version(e, key) < 0;
+    return request_ctx_broker_version(e, API_METADATA) >= 0 &&
+           request_ctx_broker_version(e, key) < 0;
 }
 
-int16_t probe_groups_version(const struct exchange *e)
+int16_t probe_groups_version(const struct request_ctx *e)
 {
-    int16_t newest = exchange_broker_version(e, API_DESCRIBE_GROUPS);
+    int16_t newest = request_ctx_broker_version(e, API_DESCRIBE_GROUPS);
     if (newest < 0) {
         return DESCRIBE_GROUPS_OPERATIONS_VERSION;
     }
@@ -257,7 +259,7 @@ static const enum api_key newer_group_apis[] = {API_CONSUMER_GROUP_DESCRIBE,
                                                 API_STREAMS_GROUP_DESCRIBE};
 
 struct group_probe {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct slice group;
     int16_t version;  /* of DescribeGroups */
     size_t next_kind; /* in newer_group_apis */
@@ -291,11 +293,11 @@ static void ask_for_newer_group(struct group_probe *p)
 {
     while (p->next_kind < COUNT_OF(newer_group_apis)) {
         enum api_key key = newer_group_apis[p->next_kind++];
-        if (exchange_broker_version(p->exchange, key) >= 0) {
+        if (request_ctx_broker_version(p->exchange, key) >= 0) {
             struct buffer body = {0};
             state_probe_encode(p->group, &body);
-            exchange_probe(p->exchange, key, 0, exchange_keep(p->exchange, &body), on_newer_group,
-                           p);
+            request_ctx_probe(p->exchange, key, 0, request_ctx_keep(p->exchange, &body),
+                              on_newer_group, p);
             return;
         }
     }
@@ -308,7 +310,7 @@ static void on_classic_group(void *context, const struct slice *body)
     struct reader r =
         api_reader(API_DESCRIBE_GROUPS, p->version, body != NULL ? *body : SLICE_NULL);
     struct describe_groups_response answer;
-    if (!describe_groups_response_decode(&r, p->version, exchange_arena(p->exchange), &answer) ||
+    if (!describe_groups_response_decode(&r, p->version, request_ctx_arena(p->exchange), &answer) ||
         answer.group_count != 1) {
         p->done(p->context, (struct group_state){.error_code = ERROR_COORDINATOR_NOT_AVAILABLE});
     } else if (answer.groups->error_code != ERROR_NONE) {
@@ -324,25 +326,26 @@ static void on_classic_group(void *context, const struct slice *body)
     }
 }
 
-void probe_group_state(struct exchange *e, struct slice group, probe_group_fn *done, void *context)
+void probe_group_state(struct request_ctx *e, struct slice group, probe_group_fn *done,
+                       void *context)
 {
     if (probe_broker_lacks(e, API_DESCRIBE_GROUPS)) {
         done(context, (struct group_state){.error_code = ERROR_UNSUPPORTED_VERSION});
         return;
     }
-    struct group_probe *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    struct group_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
     *p = (struct group_probe){e, group, probe_groups_version(e), 0, done, context};
     struct buffer body = {0};
     describe_groups_request_encode(&group, 1, p->version, &body);
-    exchange_probe(e, API_DESCRIBE_GROUPS, p->version, exchange_keep(e, &body), on_classic_group,
-                   p);
+    request_ctx_probe(e, API_DESCRIBE_GROUPS, p->version, request_ctx_keep(e, &body),
+                      on_classic_group, p);
 }
 
 /* Share groups. Kafka 4.1 and 4.2 run them under `group.share.enable` without `share.version`, and
  * only a share request shows that. */
 
 struct share_probe {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     probe_verdict_fn *done;
     void *context;
 };
@@ -350,7 +353,7 @@ struct share_probe {
 static void on_share_group(void *context, const struct slice *body)
 {
     const struct share_probe *p = context;
-    struct connection *c = exchange_connection(p->exchange);
+    struct connection *c = request_ctx_connection(p->exchange);
     struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
     int16_t error_code = ERROR_NONE;
     struct slice state = SLICE_NULL;
@@ -368,27 +371,27 @@ static void ask_for_share_group(struct share_probe *p)
 {
     struct buffer body = {0};
     state_probe_encode(slice_of("holdfast.probe"), &body);
-    exchange_probe(p->exchange, API_SHARE_GROUP_DESCRIBE,
-                   share_oldest_version(API_SHARE_GROUP_DESCRIBE),
-                   exchange_keep(p->exchange, &body), on_share_group, p);
+    request_ctx_probe(p->exchange, API_SHARE_GROUP_DESCRIBE,
+                      share_oldest_version(API_SHARE_GROUP_DESCRIBE),
+                      request_ctx_keep(p->exchange, &body), on_share_group, p);
 }
 
 /* The relay has learnt from this answer as from any other. */
 static void on_features(void *context, const struct slice *body)
 {
     struct share_probe *p = context;
-    if (body != NULL && exchange_connection(p->exchange)->versions.lacks_share_version) {
+    if (body != NULL && request_ctx_connection(p->exchange)->versions.lacks_share_version) {
         ask_for_share_group(p);
     } else {
         p->done(p->context, body != NULL ? PROBE_ALLOWED : PROBE_UNANSWERED);
     }
 }
 
-void probe_share_support(struct exchange *e, probe_verdict_fn *done, void *context)
+void probe_share_support(struct request_ctx *e, probe_verdict_fn *done, void *context)
 {
-    struct share_probe *p = arena_array(exchange_arena(e), 1, sizeof *p);
+    struct share_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
     *p = (struct share_probe){e, done, context};
-    if (exchange_connection(e)->versions.lacks_share_version) {
+    if (request_ctx_connection(e)->versions.lacks_share_version) {
         ask_for_share_group(p);
         return;
     }
@@ -396,6 +399,6 @@ void probe_share_support(struct exchange *e, probe_verdict_fn *done, void *conte
      * ApiVersions. */
     struct buffer body = {0};
     features_probe_encode(&body);
-    exchange_probe(e, API_API_VERSIONS, FEATURES_PROBE_VERSION, exchange_keep(e, &body),
-                   on_features, p);
+    request_ctx_probe(e, API_API_VERSIONS, FEATURES_PROBE_VERSION, request_ctx_keep(e, &body),
+                      on_features, p);
 }

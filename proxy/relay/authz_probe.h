@@ -19,7 +19,7 @@
 typedef void probe_topics_fn(void *context, const struct metadata_response *answer);
 
 /* Fresh Metadata that creates no topic. Topics are all named, or all given by id. */
-void probe_topics(struct exchange *e, const struct topic_ref *topics, size_t count,
+void probe_topics(struct request_ctx *e, const struct topic_ref *topics, size_t count,
                   probe_topics_fn *done, void *context);
 
 enum probe_verdict {
@@ -30,9 +30,9 @@ enum probe_verdict {
 
 typedef void probe_verdict_fn(void *context, enum probe_verdict verdict);
 
-void probe_cluster_right(struct exchange *e, enum acl_operation operation, probe_verdict_fn *done,
-                         void *context);
-void probe_group_read(struct exchange *e, struct slice group, probe_verdict_fn *done,
+void probe_cluster_right(struct request_ctx *e, enum acl_operation operation,
+                         probe_verdict_fn *done, void *context);
+void probe_group_read(struct request_ctx *e, struct slice group, probe_verdict_fn *done,
                       void *context);
 
 /* The broker's error for this topic, or its denial of the operation. This is only for deciding who
@@ -41,10 +41,10 @@ int16_t topic_error_before_refusal(const struct metadata_topic *topic,
                                    enum acl_operation operation);
 
 /* False also while the broker's versions are not known. */
-bool probe_broker_lacks(const struct exchange *e, enum api_key key);
+bool probe_broker_lacks(const struct request_ctx *e, enum api_key key);
 
 /* The version of DescribeGroups that tells the most about any group, even a missing one. */
-int16_t probe_groups_version(const struct exchange *e);
+int16_t probe_groups_version(const struct request_ctx *e);
 
 struct group_state {
     int16_t error_code; /* ERROR_COORDINATOR_NOT_AVAILABLE if the broker gave no answer */
@@ -56,7 +56,8 @@ struct group_state {
 typedef void probe_group_fn(void *context, struct group_state state);
 
 /* What the broker has under this id: a classic group, a consumer group or a Streams group. */
-void probe_group_state(struct exchange *e, struct slice group, probe_group_fn *done, void *context);
+void probe_group_state(struct request_ctx *e, struct slice group, probe_group_fn *done,
+                       void *context);
 
 /* Settles exchange_share_support, unless `done` is told PROBE_UNANSWERED. */
-void probe_share_support(struct exchange *e, probe_verdict_fn *done, void *context);
+void probe_share_support(struct request_ctx *e, probe_verdict_fn *done, void *context);

@@ -36,7 +36,7 @@ struct port {
     UT_hash_handle hh;
 };
 
-struct directory {
+struct broker_map {
     const struct context *env;
     const struct settings *settings; /* as at the start: none of what is read here can change */
     struct loop *main_loop;
@@ -52,10 +52,10 @@ struct directory {
     struct task save;
 };
 
-struct directory *directory_new(const struct context *env, struct loop *main_loop,
-                                struct listeners *listeners, const union endpoint *listen_at)
+struct broker_map *broker_map_new(const struct context *env, struct loop *main_loop,
+                                  struct listeners *listeners, const union endpoint *listen_at)
 {
-    struct directory *d = mem_alloc(sizeof *d);
+    struct broker_map *d = mem_alloc(sizeof *d);
     d->env = env;
     d->settings = settings_acquire(env->settings);
     d->main_loop = main_loop;
@@ -66,14 +66,14 @@ struct directory *directory_new(const struct context *env, struct loop *main_loo
     return d;
 }
 
-static struct broker *find(struct directory *d, int32_t node_id)
+static struct broker *find(struct broker_map *d, int32_t node_id)
 {
     struct broker *b = NULL;
     HASH_FIND(hh, d->brokers, &node_id, sizeof node_id, b);
     return b;
 }
 
-static void set_trouble(struct directory *d, struct broker *b, const char *cause)
+static void set_trouble(struct broker_map *d, struct broker *b, const char *cause)
 {
     if (cause != NULL && b->trouble == NULL) {
         log_error(d->env->log, "a broker has no port", log_number("node", b->node_id),
@@ -84,14 +84,14 @@ static void set_trouble(struct directory *d, struct broker *b, const char *cause
     b->trouble = cause != NULL ? mem_string(cause) : NULL;
 }
 
-static void forget(struct directory *d, struct broker *b)
+static void forget(struct broker_map *d, struct broker *b)
 {
     set_trouble(d, b, NULL);
     HASH_REMOVE(d->brokers, b);
     free(b);
 }
 
-void directory_free(struct directory *d)
+void broker_map_free(struct broker_map *d)
 {
     mailbox_run(d->main_loop->mailbox); /* it may hold our task */
     while (d->brokers != NULL) {
@@ -111,7 +111,7 @@ void directory_free(struct directory *d)
 
 static void save(struct task *task)
 {
-    struct directory *d = CONTAINER_OF(task, struct directory, save);
+    struct broker_map *d = CONTAINER_OF(task, struct broker_map, save);
     pthread_mutex_lock(&d->lock);
     d->save_is_posted = false;
     struct cluster_monitor_broker *present = mem_array(HASH_COUNT(d->brokers) + 1, sizeof *present);
@@ -124,13 +124,13 @@ static void save(struct task *task)
     pthread_mutex_unlock(&d->lock);
 
     struct failure failure;
-    if (count > 0 && !directory_file_save(d->settings, present, count, &failure)) {
+    if (count > 0 && !broker_map_file_save(d->settings, present, count, &failure)) {
         log_warn(d->env->log, "cannot save the list of brokers", log_text("cause", failure.cause));
     }
     free(present);
 }
 
-static void save_soon(struct directory *d)
+static void save_soon(struct broker_map *d)
 {
     if (d->is_kept && !d->save_is_posted) {
         d->save_is_posted = true;
@@ -138,7 +138,7 @@ static void save_soon(struct directory *d)
     }
 }
 
-void directory_keep(struct directory *d)
+void broker_map_keep(struct broker_map *d)
 {
     pthread_mutex_lock(&d->lock);
     d->is_kept = true;
@@ -170,7 +170,7 @@ static bool outranks(const struct settings *s, int32_t node_id, int32_t other_id
     return is_named != (named_port(s, other_id) != 0) ? is_named : node_id < other_id;
 }
 
-static bool claim_port(struct directory *d, struct broker *b, struct failure *failure)
+static bool claim_port(struct broker_map *d, struct broker *b, struct failure *failure)
 {
     const struct settings *s = d->settings;
     int32_t number = port_for(s, s->listen.port, b->node_id);
@@ -203,7 +203,7 @@ static bool claim_port(struct directory *d, struct broker *b, struct failure *fa
     return true;
 }
 
-static bool make_room(struct directory *d)
+static bool make_room(struct broker_map *d)
 {
     struct broker *b = d->brokers;
     while (b != NULL && b->is_present) {
@@ -216,7 +216,7 @@ static bool make_room(struct directory *d)
 }
 
 /* NULL unless clients can reach it. */
-static struct broker *learn(struct directory *d, int32_t node_id, const struct address *real)
+static struct broker *learn(struct broker_map *d, int32_t node_id, const struct address *real)
 {
     struct broker *b = find(d, node_id);
     if (b == NULL) {
@@ -256,7 +256,8 @@ static int by_node_id(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void directory_list(struct directory *d, const struct cluster_monitor_broker *brokers, size_t count)
+void broker_map_list(struct broker_map *d, const struct cluster_monitor_broker *brokers,
+                     size_t count)
 {
     struct cluster_monitor_broker *sorted = mem_array(count + 1, sizeof *sorted);
     for (size_t i = 0; i < count; i++) {
@@ -279,14 +280,14 @@ void directory_list(struct directory *d, const struct cluster_monitor_broker *br
     free(sorted);
 }
 
-void directory_load(struct directory *d)
+void broker_map_load(struct broker_map *d)
 {
     struct arena arena = {0};
     struct cluster_monitor_broker *brokers = NULL;
     size_t count = 0;
     struct failure failure;
-    if (directory_file_load(d->settings, &arena, &brokers, &count, &failure)) {
-        directory_list(d, brokers, count);
+    if (broker_map_file_load(d->settings, &arena, &brokers, &count, &failure)) {
+        broker_map_list(d, brokers, count);
     } else {
         log_warn(d->env->log, "ignored the saved list of brokers",
                  log_text("cause", failure.cause));
@@ -307,8 +308,8 @@ static void advertised_address(const struct settings *s, int32_t node_id, struct
                    s->tls.sni, node_id, mark + strlen(id_mark));
 }
 
-bool directory_advertise(struct directory *d, int32_t node_id, const struct address *real,
-                         struct address *advertised)
+bool broker_map_advertise(struct broker_map *d, int32_t node_id, const struct address *real,
+                          struct address *advertised)
 {
     pthread_mutex_lock(&d->lock);
     bool reachable = learn(d, node_id, real) != NULL;
@@ -319,7 +320,7 @@ bool directory_advertise(struct directory *d, int32_t node_id, const struct addr
     return reachable;
 }
 
-bool directory_locate(struct directory *d, int32_t node_id, struct address *real)
+bool broker_map_locate(struct broker_map *d, int32_t node_id, struct address *real)
 {
     pthread_mutex_lock(&d->lock);
     const struct broker *b = find(d, node_id);
@@ -330,7 +331,7 @@ bool directory_locate(struct directory *d, int32_t node_id, struct address *real
     return b != NULL;
 }
 
-bool directory_pick(struct directory *d, size_t index, struct address *real)
+bool broker_map_pick(struct broker_map *d, size_t index, struct address *real)
 {
     pthread_mutex_lock(&d->lock);
     const struct broker *b = d->brokers;
@@ -344,7 +345,7 @@ bool directory_pick(struct directory *d, size_t index, struct address *real)
     return b != NULL;
 }
 
-int32_t directory_route_port(struct directory *d, uint16_t port)
+int32_t broker_map_route_port(struct broker_map *d, uint16_t port)
 {
     int32_t number = port;
     const struct port *found = NULL;
@@ -355,7 +356,7 @@ int32_t directory_route_port(struct directory *d, uint16_t port)
     return node_id;
 }
 
-bool directory_route_name(const struct directory *d, const char *name, int32_t *node_id)
+bool broker_map_route_name(const struct broker_map *d, const char *name, int32_t *node_id)
 {
     const struct settings *s = d->settings;
     if (s->tls.sni == NULL || name == NULL || strcasecmp(name, s->advertise.host) == 0) {
@@ -377,7 +378,7 @@ bool directory_route_name(const struct directory *d, const char *name, int32_t *
     return strcasecmp(name, expected.host) == 0;
 }
 
-void directory_status(struct directory *d, json_t *section, json_t *warnings)
+void broker_map_status(struct broker_map *d, json_t *section, json_t *warnings)
 {
     json_t *brokers = json_array();
     pthread_mutex_lock(&d->lock);

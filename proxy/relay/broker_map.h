@@ -19,37 +19,37 @@
 #include "shadow/client/cluster_monitor.h"
 
 /* `listen_at` is the bootstrap port, beside which brokers' ports are bound. */
-struct directory *directory_new(const struct context *env, struct loop *main_loop,
-                                struct listeners *listeners, const union endpoint *listen_at);
+struct broker_map *broker_map_new(const struct context *env, struct loop *main_loop,
+                                  struct listeners *listeners, const union endpoint *listen_at);
 
 /* Main loop, once no other thread calls in. */
-void directory_free(struct directory *d);
+void broker_map_free(struct broker_map *d);
 
 /* Main loop. Reads what an earlier process knew of the same bootstrap addresses. */
-void directory_load(struct directory *d);
+void broker_map_load(struct broker_map *d);
 
 /* Main loop. Saves now, and from now on after each change. Call with the state folder locked. */
-void directory_keep(struct directory *d);
+void broker_map_keep(struct broker_map *d);
 
 /* The cluster's whole list of brokers. */
-void directory_list(struct directory *d, const struct cluster_monitor_broker *brokers,
-                    size_t count);
+void broker_map_list(struct broker_map *d, const struct cluster_monitor_broker *brokers,
+                     size_t count);
 
 /* Notes a broker's real address, and gives the one that clients dial; false if it has none. */
-MUST_USE bool directory_advertise(struct directory *d, int32_t node_id, const struct address *real,
-                                  struct address *advertised);
+MUST_USE bool broker_map_advertise(struct broker_map *d, int32_t node_id,
+                                   const struct address *real, struct address *advertised);
 
-MUST_USE bool directory_locate(struct directory *d, int32_t node_id, struct address *real);
+MUST_USE bool broker_map_locate(struct broker_map *d, int32_t node_id, struct address *real);
 
 /* The real address of the cluster's first broker, second, and so on; false past the last. */
-MUST_USE bool directory_pick(struct directory *d, size_t index, struct address *real);
+MUST_USE bool broker_map_pick(struct broker_map *d, size_t index, struct address *real);
 
 /* Which broker a client wants, from the port that it dialled; or BOOTSTRAP_NODE. */
-int32_t directory_route_port(struct directory *d, uint16_t port);
+int32_t broker_map_route_port(struct broker_map *d, uint16_t port);
 
 /* The same from the TLS server name, which may be NULL; `node_id` is kept unless `tls.sni` is set.
  */
-MUST_USE bool directory_route_name(const struct directory *d, const char *name, int32_t *node_id);
+MUST_USE bool broker_map_route_name(const struct broker_map *d, const char *name, int32_t *node_id);
 
 /* Adds "brokers" to a section of the status, and a warning for each one without a port. */
-void directory_status(struct directory *d, json_t *section, json_t *warnings);
+void broker_map_status(struct broker_map *d, json_t *section, json_t *warnings);

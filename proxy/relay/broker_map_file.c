@@ -25,9 +25,9 @@ static void write_bootstrap(const struct settings *settings, struct buffer *out)
     }
 }
 
-bool directory_file_save(const struct settings *settings,
-                         const struct cluster_monitor_broker *brokers, size_t count,
-                         struct failure *failure)
+bool broker_map_file_save(const struct settings *settings,
+                          const struct cluster_monitor_broker *brokers, size_t count,
+                          struct failure *failure)
 {
     struct buffer out = {0};
     buffer_format(&out, "%s\n", first_line);
@@ -56,9 +56,9 @@ static bool decode_broker(struct slice line, struct arena *arena,
     return address_parse(&broker->address, arena_string(arena, line), false, failure);
 }
 
-bool directory_file_decode(const struct settings *settings, struct slice text, struct arena *arena,
-                           struct cluster_monitor_broker **brokers, size_t *count,
-                           struct failure *failure)
+bool broker_map_file_decode(const struct settings *settings, struct slice text, struct arena *arena,
+                            struct cluster_monitor_broker **brokers, size_t *count,
+                            struct failure *failure)
 {
     *count = 0;
     if (!slice_ends_with(text, slice_of("\n"))) { /* a port that is cut short is still a port */
@@ -88,9 +88,9 @@ bool directory_file_decode(const struct settings *settings, struct slice text, s
     return true;
 }
 
-bool directory_file_load(const struct settings *settings, struct arena *arena,
-                         struct cluster_monitor_broker **brokers, size_t *count,
-                         struct failure *failure)
+bool broker_map_file_load(const struct settings *settings, struct arena *arena,
+                          struct cluster_monitor_broker **brokers, size_t *count,
+                          struct failure *failure)
 {
     *count = 0;
     char *path = path_of(settings);
@@ -98,7 +98,7 @@ bool directory_file_load(const struct settings *settings, struct arena *arena,
     bool loaded =
         access(path, F_OK) != 0 ||
         (file_read(path, FILE_BYTES_MAX, &text, failure) &&
-         directory_file_decode(settings, buffer_slice(&text), arena, brokers, count, failure));
+         broker_map_file_decode(settings, buffer_slice(&text), arena, brokers, count, failure));
     buffer_fini(&text);
     free(path);
     return loaded;

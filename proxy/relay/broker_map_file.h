@@ -12,15 +12,15 @@
 
 #include "shadow/client/cluster_monitor.h"
 
-MUST_USE bool directory_file_save(const struct settings *settings,
-                                  const struct cluster_monitor_broker *brokers, size_t count,
-                                  struct failure *failure);
+MUST_USE bool broker_map_file_save(const struct settings *settings,
+                                   const struct cluster_monitor_broker *brokers, size_t count,
+                                   struct failure *failure);
 
 /* A missing file is an empty list. */
-MUST_USE bool directory_file_load(const struct settings *settings, struct arena *arena,
-                                  struct cluster_monitor_broker **brokers, size_t *count,
-                                  struct failure *failure);
+MUST_USE bool broker_map_file_load(const struct settings *settings, struct arena *arena,
+                                   struct cluster_monitor_broker **brokers, size_t *count,
+                                   struct failure *failure);
 
-MUST_USE bool directory_file_decode(const struct settings *settings, struct slice text,
-                                    struct arena *arena, struct cluster_monitor_broker **brokers,
-                                    size_t *count, struct failure *failure);
+MUST_USE bool broker_map_file_decode(const struct settings *settings, struct slice text,
+                                     struct arena *arena, struct cluster_monitor_broker **brokers,
+                                     size_t *count, struct failure *failure);

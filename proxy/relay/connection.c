@@ -20,7 +20,7 @@ static void on_ready(void *context)
     connection_run(context);
 }
 
-void connection_open(struct worker *w, int fd, const struct peer *peer)
+void connection_open(struct io_thread *w, int fd, const struct peer *peer)
 {
     struct connection *c = mem_alloc(sizeof *c);
     c->worker = w;
@@ -35,17 +35,17 @@ void connection_open(struct worker *w, int fd, const struct peer *peer)
     list_append(&w->connections, &c->all);
     transport_open(&c->client.transport, w->loop.base, fd, on_ready, c);
     c->client.transport.writable = true;
-    greeting_begin(c);
+    handshake_begin(c);
     connection_run(c);
 }
 
 void connection_leave_stages(struct connection *c)
 {
     const struct shared *shared = c->worker->shared;
-    for (size_t i = 0; i < shared->stage_count; i++) {
-        const struct stage *stage = &shared->stages[i];
-        if (c->stage_states[i] != NULL && stage->on_close != NULL) {
-            stage->on_close(stage->context, c->stage_states[i], c->client_left_first);
+    for (size_t i = 0; i < shared->request_filter_count; i++) {
+        const struct request_filter *stage = &shared->stages[i];
+        if (c->request_filter_states[i] != NULL && stage->on_close != NULL) {
+            stage->on_close(stage->context, c->request_filter_states[i], c->client_left_first);
         }
     }
 }
@@ -59,7 +59,7 @@ static void connection_free(struct connection *c)
     iobuf_fini(&c->reply, connection_budget(c));
     admission_end(c);
     probe_forget(c);
-    login_fini(&c->login);
+    sasl_observer_fini(&c->login);
     free(c->peer.principal);
     free(c);
     metric_add(shared->tally.connections, -1);
@@ -70,11 +70,12 @@ void connection_wake(struct connection *c)
     if (c->is_running) {
         c->runs_again = true;
     } else {
-        worker_wake(c->worker, &c->woken);
+        io_thread_wake(c->worker, &c->woken);
     }
 }
 
-void connection_expect(struct connection *c, const struct request_header *header, enum fate fate)
+void connection_expect(struct connection *c, const struct request_header *header,
+                       enum disposition fate)
 {
     inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
                                                   (uint8_t)header->api_key, (uint8_t)fate,
@@ -102,7 +103,7 @@ static void report(struct connection *c, enum log_level level, enum close_reason
                    const char *format, va_list arguments)
 {
     struct failure failure = failure_of(format, arguments);
-    tally_close(&c->worker->shared->tally, level, &c->peer, reason, failure.cause);
+    relay_metrics_close(&c->worker->shared->tally, level, &c->peer, reason, failure.cause);
 }
 
 void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...)
@@ -141,23 +142,23 @@ void connection_cut(struct connection *c, enum close_reason reason, const char *
 
 static void close_broker(struct connection *c)
 {
-    dial_end(c);
+    upstream_end(c);
     flow_abandon(&c->answers);
     conn_side_close(&c->broker);
-    c->answers_are_cut |= c->answers.body_left > 0 || c->inflight.owed > 0;
+    c->responses_are_cut |= c->answers.body_left > 0 || c->inflight.owed > 0;
     c->answers.body_left = 0;
     c->awaits_login_step = false;
 
     size_t unheard = 0;
     bool was_asked = false;
     while (c->inflight.count > 0) {
-        enum fate fate = inflight_pop_oldest(&c->inflight).fate;
-        unheard += fate == FATE_SWALLOW;
-        was_asked |= fate == FATE_EXCHANGE;
+        enum disposition fate = inflight_pop_oldest(&c->inflight).fate;
+        unheard += fate == DISPOSITION_SWALLOW;
+        was_asked |= fate == DISPOSITION_EXCHANGE;
     }
-    answers_report_lost(c, unheard);
+    responses_report_lost(c, unheard);
     if (was_asked) {
-        exchange_deliver(c, NULL);
+        request_ctx_deliver(c, NULL);
     }
 }
 
@@ -203,7 +204,7 @@ static void settle(struct connection *c)
         connection_part(c); /* the broker need not work on answers that nobody will get */
     }
     if (c->broker.ended || c->client.ended) {
-        dial_doubt(c);
+        upstream_doubt(c);
     }
     if (c->broker.ended) {
         close_broker(c);
@@ -230,11 +231,11 @@ static void settle(struct connection *c)
 static void step(struct connection *c)
 {
     if (c->phase < PHASE_RELAYING) {
-        greeting_step(c);
+        handshake_step(c);
     }
     if (c->phase == PHASE_RELAYING) {
         if (c->dial != NULL) {
-            dial_step(c);
+            upstream_step(c);
         }
         conn_side_flush(&c->broker, false);
         conn_side_flush(&c->client, false);
@@ -242,14 +243,14 @@ static void step(struct connection *c)
         flow_run(&c->requests);
     }
     settle(c);
-    exchange_step(c);
+    request_ctx_step(c);
 }
 
 void connection_run(struct connection *c)
 {
     list_link_remove(&c->woken);
     if (c->stand_in != NULL) {
-        stand_in_run(c->stand_in);
+        remote_conn_run(c->stand_in);
         return;
     }
     c->is_running = c->runs_again = true;
@@ -305,7 +306,7 @@ static bool tick_writes(struct connection *c, struct conn_side *s)
 {
     if (expires(&s->stalled_ms, s->connected && !conn_side_is_flushed(s),
                 connection_limits(c)->frame_timeout_ms) &&
-        worker_is_pressed(c->worker)) {
+        io_thread_is_pressed(c->worker)) {
         connection_cut(c, CLOSE_MEMORY, "the %s has stopped reading, and limits.memory is short",
                        s == &c->client ? "client" : "broker");
     }
@@ -347,10 +348,10 @@ void connection_tick(struct connection *c)
         return;
     }
     heed_stopping(c);
-    checkpoint_heed(c);
-    exchange_tick(c);
+    gate_hook_heed(c);
+    request_ctx_tick(c);
     if (c->dial != NULL) {
-        dial_tick(c);
+        upstream_tick(c);
     }
     if (!is_greeting && !tick_flow(c, &c->requests) && !tick_flow(c, &c->answers) &&
         !tick_writes(c, &c->client) && !tick_writes(c, &c->broker)) {

@@ -55,7 +55,7 @@ struct admission {
 };
 
 struct connection {
-    struct worker *worker;
+    struct io_thread *worker;
     struct list_link all;
     struct list_link woken;
 
@@ -68,11 +68,11 @@ struct connection {
     struct flow answers;
     struct inflight inflight;
 
-    struct stand_in *stand_in; /* NULL for a connection with sockets */
-    struct dial *dial;         /* while the broker is being reached */
-    struct exchange *exchange; /* the innermost one that is open */
-    struct iobuf reply;        /* a stage's answer, which waits for all earlier ones */
-    void *stage_states[STAGES_MAX];
+    struct remote_conn *stand_in; /* NULL for a connection with sockets */
+    struct upstream *dial;        /* while the broker is being reached */
+    struct request_ctx *exchange; /* the innermost one that is open */
+    struct iobuf reply;           /* a stage's answer, which waits for all earlier ones */
+    void *request_filter_states[STAGES_MAX];
 
     /* Each is a value that its counterpart in `struct shared` has had. */
     uint64_t gate_cleared;    /* when the gate was wholly open to this connection */
@@ -81,7 +81,7 @@ struct connection {
     uint64_t gate_closings;
 
     struct admission admission;
-    struct login login;
+    struct sasl_observer login;
     struct right *rights; /* what probes have shown the client to have */
     struct versions versions;
 
@@ -93,9 +93,9 @@ struct connection {
     bool has_spoken;
     bool has_heard;
     bool awaits_login_step;
-    bool expects_streamed; /* the newest in flight is the request that is being streamed */
-    bool spares_collected; /* a request was being collected when the parting began */
-    bool answers_are_cut;  /* one was lost, so no later one may be sent */
+    bool expects_streamed;  /* the newest in flight is the request that is being streamed */
+    bool spares_collected;  /* a request was being collected when the parting began */
+    bool responses_are_cut; /* one was lost, so no later one may be sent */
     bool farewell_is_said;
     bool client_left_first;
     bool is_running;
@@ -103,7 +103,7 @@ struct connection {
 };
 
 /* Takes over `fd`. */
-void connection_open(struct worker *w, int fd, const struct peer *peer);
+void connection_open(struct io_thread *w, int fd, const struct peer *peer);
 
 /* Does all that can be done now, and may free the connection. */
 void connection_run(struct connection *c);
@@ -118,7 +118,8 @@ void connection_wake(struct connection *c);
 void connection_tick(struct connection *c);
 
 /* Notes that the broker is being sent this request, and will answer it. */
-void connection_expect(struct connection *c, const struct request_header *header, enum fate fate);
+void connection_expect(struct connection *c, const struct request_header *header,
+                       enum disposition fate);
 
 /* Asks the client to reconnect, once it has its answers. */
 void connection_part(struct connection *c);
@@ -149,17 +150,17 @@ static inline struct budget *connection_budget(const struct connection *c)
 }
 
 /* handshake.c */
-void greeting_begin(struct connection *c);
-void greeting_step(struct connection *c);
+void handshake_begin(struct connection *c);
+void handshake_step(struct connection *c);
 
 /* upstream.c */
-void dial_begin(struct connection *c);
-void dial_step(struct connection *c);
-void dial_tick(struct connection *c);
-void dial_end(struct connection *c);
+void upstream_begin(struct connection *c);
+void upstream_step(struct connection *c);
+void upstream_tick(struct connection *c);
+void upstream_end(struct connection *c);
 
 /* If a bootstrap address has left this connection unanswered, the next one starts at another. */
-void dial_doubt(struct connection *c);
+void upstream_doubt(struct connection *c);
 
 /* admission.c: all but admission_see_login are for a connection that is not yet admitted. */
 
@@ -189,53 +190,53 @@ extern const struct flow_rules request_rules;
 extern const struct flow_rules answer_rules;
 
 /* Counts and logs what went wrong in a Produce answer that the client will not get. */
-void answers_report_unheard(struct connection *c, int16_t version, struct slice body);
+void responses_report_unheard(struct connection *c, int16_t version, struct slice body);
 
 /* Counts and logs acks=0 requests whose outcome nobody will learn. */
-void answers_report_lost(struct connection *c, size_t count);
+void responses_report_lost(struct connection *c, size_t count);
 
 /* request_ctx.c */
-bool exchange_is_wanted(const struct connection *c, enum api_key key);
+bool request_ctx_is_wanted(const struct connection *c, enum api_key key);
 
 /* Takes over a whole frame, whose header has been checked. */
-void exchange_open(struct connection *c, struct iobuf frame);
+void request_ctx_open(struct connection *c, struct iobuf frame);
 
 /* The same for a request that is not yet in a frame. */
-void exchange_open_body(struct connection *c, const struct request_header *header,
-                        struct slice body);
+void request_ctx_open_body(struct connection *c, const struct request_header *header,
+                           struct slice body);
 
-/* As exchange_open, for the first stage whether it wants the request or not. */
-void exchange_open_first(struct connection *c, struct iobuf frame);
+/* As request_ctx_open, for the first stage whether it wants the request or not. */
+void request_ctx_open_first(struct connection *c, struct iobuf frame);
 
 /* An exchange with no request of the client's, in which the relay may probe for itself. */
-struct exchange *exchange_open_own(struct connection *c, const struct request_header *header);
-void exchange_end_own(struct exchange *e);
+struct request_ctx *request_ctx_open_own(struct connection *c, const struct request_header *header);
+void request_ctx_end_own(struct request_ctx *e);
 
-void exchange_tick(struct connection *c);
+void request_ctx_tick(struct connection *c);
 
 /* Gives the open exchange the answer to its question, or NULL. */
-void exchange_deliver(struct connection *c, const struct slice *body);
+void request_ctx_deliver(struct connection *c, const struct slice *body);
 
 /* Makes the callbacks that have fallen due, and sends a reply whose turn has come. */
-void exchange_step(struct connection *c);
+void request_ctx_step(struct connection *c);
 
-struct connection *exchange_connection(const struct exchange *e);
+struct connection *request_ctx_connection(const struct request_ctx *e);
 
 /* gate_hook.c */
 
 /* The hot path: whether the gate has nothing to say about this connection's requests. */
-static inline bool checkpoint_is_clear(const struct connection *c)
+static inline bool gate_hook_is_clear(const struct connection *c)
 {
     return c->gate_cleared ==
            atomic_load_explicit(&c->worker->shared->gate_changes, memory_order_acquire);
 }
 
 /* Parts a connection that is older than the gate's last closing, or has lapsed. */
-void checkpoint_heed(struct connection *c);
+void gate_hook_heed(struct connection *c);
 
 /* Returns true after asking the broker for its cluster's id: the request must then wait. */
-bool checkpoint_identify(struct connection *c, const struct request_header *header);
-enum passage checkpoint_screen(struct connection *c, const struct request_header *header);
+bool gate_hook_identify(struct connection *c, const struct request_header *header);
+enum gate_decision gate_hook_screen(struct connection *c, const struct request_header *header);
 
 /* authz_probe.c */
 void probe_forget(struct connection *c);

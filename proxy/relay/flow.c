@@ -91,7 +91,7 @@ static void reserve_wanted(struct flow *f)
         admission_reserve(f->connection);
         return;
     }
-    struct worker *w = f->connection->worker;
+    struct io_thread *w = f->connection->worker;
     enum claim claim = f->rules->claim_for(f->wanted);
     size_t ceiling = budget_ceiling(budget_of(f), claim);
     if (f->wanted > ceiling) {
@@ -99,10 +99,10 @@ static void reserve_wanted(struct flow *f)
         flow_abandon(f);
         return;
     }
-    bool must_queue = f->wanted > BUDGET_ALLOWANCE_BYTES && worker_has_waiting(w, claim);
+    bool must_queue = f->wanted > BUDGET_ALLOWANCE_BYTES && io_thread_has_waiting(w, claim);
     if (must_queue || !flow_admit(f)) {
         atomic_fetch_add(&budget_of(f)->stuck_bytes, f->from->input.capacity);
-        worker_await_memory(w, claim, &f->waiting);
+        io_thread_await_memory(w, claim, &f->waiting);
     }
 }
 
@@ -159,8 +159,9 @@ static size_t read_size(const struct flow *f)
     bool expects_pipe = f->was_long && f->body_left < SPLICE_BYTES_MIN &&
                         f->from->transport.tls == NULL && f->to->transport.tls == NULL;
     bool is_unadmitted = is_from_unadmitted_client(f);
-    if (f->body_left == 0 && (is_unadmitted || worker_has_waiting(f->connection->worker,
-                                                                  f->rules->claim_for(SIZE_MAX)))) {
+    if (f->body_left == 0 &&
+        (is_unadmitted ||
+         io_thread_has_waiting(f->connection->worker, f->rules->claim_for(SIZE_MAX)))) {
         return WAITING_HEAD_BYTES;
     }
     if (is_unadmitted || budget_is_tight(budget_of(f)) || !f->to->connected) {
@@ -236,7 +237,7 @@ void flow_run(struct flow *f)
         }
     }
     if (transport_has_buffered(t)) {
-        worker_wake(f->connection->worker, &f->connection->woken);
+        io_thread_wake(f->connection->worker, &f->connection->woken);
     } else {
         t->readable = false; /* the loop will say so again, after the others have had a turn */
     }

@@ -8,20 +8,20 @@ enum {
 };
 
 struct identification {
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     int16_t version;
     uint64_t changes; /* as it was asked */
     struct check_wait wait;
 };
 
-uint64_t checkpoint_closings(const struct exchange *e)
+uint64_t gate_hook_closings(const struct request_ctx *e)
 {
-    return atomic_load(&exchange_connection(e)->worker->shared->gate_closings);
+    return atomic_load(&request_ctx_connection(e)->worker->shared->gate_closings);
 }
 
-void checkpoint_bind(struct exchange *e)
+void gate_hook_bind(struct request_ctx *e)
 {
-    struct connection *c = exchange_connection(e);
+    struct connection *c = request_ctx_connection(e);
     c->gate_bound = c->gate_bound != 0 ? c->gate_bound : c->gate_identified;
 }
 
@@ -30,12 +30,12 @@ static bool has_lapsed(const struct connection *c)
     return c->gate_bound != 0 && c->gate_bound != atomic_load(&c->worker->shared->gate_changes);
 }
 
-bool checkpoint_has_lapsed(const struct exchange *e)
+bool gate_hook_has_lapsed(const struct request_ctx *e)
 {
-    return has_lapsed(exchange_connection(e));
+    return has_lapsed(request_ctx_connection(e));
 }
 
-void checkpoint_heed(struct connection *c)
+void gate_hook_heed(struct connection *c)
 {
     uint64_t closings = atomic_load(&c->worker->shared->gate_closings);
     if ((c->gate_closings != closings && c->has_spoken) || has_lapsed(c)) {
@@ -46,40 +46,40 @@ void checkpoint_heed(struct connection *c)
 
 static void on_checked(struct task *task)
 {
-    exchange_end_own(CONTAINER_OF(task, struct identification, wait.task)->exchange);
+    request_ctx_end_own(CONTAINER_OF(task, struct identification, wait.task)->exchange);
 }
 
 static void on_identified(void *context, const struct slice *body)
 {
     struct identification *asked = context;
-    struct exchange *e = asked->exchange;
-    struct connection *c = exchange_connection(e);
-    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    struct request_ctx *e = asked->exchange;
+    struct connection *c = request_ctx_connection(e);
+    const struct gate_hook *checkpoint = &c->worker->shared->checkpoint;
     if (body != NULL) { /* else the broker has gone, and no request will reach it */
         struct reader r = api_reader(API_METADATA, asked->version, *body);
         struct metadata_response answer;
-        if (!metadata_response_decode(&r, asked->version, exchange_arena(e), &answer)) {
-            exchange_abort(e, "the broker's answer does not say which cluster it is of");
+        if (!metadata_response_decode(&r, asked->version, request_ctx_arena(e), &answer)) {
+            request_ctx_abort(e, "the broker's answer does not say which cluster it is of");
             return;
         }
         checkpoint->see_cluster_id(checkpoint->context, answer.cluster_id);
         c->gate_identified = asked->changes;
-        asked->wait = (struct check_wait){.mailbox = exchange_mailbox(e), .resume = on_checked};
-        if (checkpoint->await_check(checkpoint->context, exchange_settings(e), &asked->wait)) {
+        asked->wait = (struct check_wait){.mailbox = request_ctx_mailbox(e), .resume = on_checked};
+        if (checkpoint->await_check(checkpoint->context, request_ctx_settings(e), &asked->wait)) {
             return;
         }
     }
-    exchange_end_own(e);
+    request_ctx_end_own(e);
 }
 
-bool checkpoint_identify(struct connection *c, const struct request_header *header)
+bool gate_hook_identify(struct connection *c, const struct request_header *header)
 {
-    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    const struct gate_hook *checkpoint = &c->worker->shared->checkpoint;
     uint64_t changes = atomic_load(&c->worker->shared->gate_changes);
     if (c->gate_identified == changes || c->broker.ended || !checkpoint->screens(header->api_key)) {
         return false;
     }
-    c->stage_states[0] = NULL;
+    c->request_filter_states[0] = NULL;
     int16_t newest = versions_newest(&c->versions, API_METADATA);
     if ((newest >= 0 && newest < CLUSTER_ID_VERSION) ||
         !checkpoint->wants_cluster_id(checkpoint->context)) {
@@ -92,30 +92,31 @@ bool checkpoint_identify(struct connection *c, const struct request_header *head
     if (is_old) {
         own.version = newest;
     }
-    struct exchange *e = exchange_open_own(c, &own);
-    struct identification *asked = arena_array(exchange_arena(e), 1, sizeof *asked);
+    struct request_ctx *e = request_ctx_open_own(c, &own);
+    struct identification *asked = arena_array(request_ctx_arena(e), 1, sizeof *asked);
     *asked = (struct identification){e, own.version, .changes = changes};
     struct buffer body = {0};
     metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
-    exchange_probe(e, API_METADATA, own.version, buffer_slice(&body), on_identified, asked);
+    request_ctx_probe(e, API_METADATA, own.version, buffer_slice(&body), on_identified, asked);
     buffer_fini(&body);
     return true;
 }
 
-enum passage checkpoint_screen(struct connection *c, const struct request_header *header)
+enum gate_decision gate_hook_screen(struct connection *c, const struct request_header *header)
 {
-    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    const struct gate_hook *checkpoint = &c->worker->shared->checkpoint;
     if (!checkpoint->screens(header->api_key)) {
-        return PASSAGE_FREE;
+        return GATE_DECISION_FREE;
     }
-    enum passage passage =
+    enum gate_decision passage =
         checkpoint->passage(checkpoint->context, c->worker->setup.settings, &c->peer, header,
                             atomic_load(&c->worker->shared->gate_closings));
     if (c->gate_bound != 0) {
-        return header->api_key == API_PRODUCE && passage != PASSAGE_HELD ? PASSAGE_SCREENED
-                                                                         : passage;
+        return header->api_key == API_PRODUCE && passage != GATE_DECISION_HELD
+                   ? GATE_DECISION_SCREENED
+                   : passage;
     }
-    if (passage == PASSAGE_OPEN) {
+    if (passage == GATE_DECISION_OPEN) {
         c->gate_cleared = c->gate_identified;
     }
     return passage;

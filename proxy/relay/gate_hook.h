@@ -13,11 +13,11 @@
 
 #include "proxy/relay/request_ctx.h"
 
-enum passage {
-    PASSAGE_OPEN,     /* and so is that of every other request, until the gate changes */
-    PASSAGE_FREE,     /* for this request */
-    PASSAGE_SCREENED, /* the gate's stage must see all of it */
-    PASSAGE_HELD,     /* the same, but the stage will refuse it, whatever is in it */
+enum gate_decision {
+    GATE_DECISION_OPEN,     /* and so is that of every other request, until the gate changes */
+    GATE_DECISION_FREE,     /* for this request */
+    GATE_DECISION_SCREENED, /* the gate's stage must see all of it */
+    GATE_DECISION_HELD,     /* the same, but the stage will refuse it, whatever is in it */
 };
 
 /* A connection that waits for the gate to compare the cluster with the ledger. */
@@ -29,7 +29,7 @@ struct check_wait {
     struct check_wait *next;
 };
 
-struct checkpoint {
+struct gate_hook {
     void *context;
     bool (*screens)(enum api_key key);
     bool (*wants_cluster_id)(void *context);
@@ -37,11 +37,12 @@ struct checkpoint {
 
     /* Returns whether the connection must wait. */
     bool (*await_check)(void *context, const struct settings *settings, struct check_wait *wait);
-    enum passage (*passage)(void *context, const struct settings *settings, const struct peer *peer,
-                            const struct request_header *header, uint64_t closings);
+    enum gate_decision (*passage)(void *context, const struct settings *settings,
+                                  const struct peer *peer, const struct request_header *header,
+                                  uint64_t closings);
 
     /* As a stage's. Its state for the connection is forgotten whenever the gate changes. */
-    void (*on_request)(void *context, struct exchange *e);
+    void (*on_request)(void *context, struct request_ctx *e);
 
     /* A held Produce was too large to be worth reading, and its connection is being closed. */
     void (*on_dropped)(void *context, bool is_unheard);
@@ -50,9 +51,9 @@ struct checkpoint {
 /* For the gate's stage. */
 
 /* How often the gate has closed. */
-uint64_t checkpoint_closings(const struct exchange *e);
+uint64_t gate_hook_closings(const struct request_ctx *e);
 
 /* The connection must not outlast the gate as it is now. Once that changes it has lapsed, and is
  * closed within a tick. Until then the stage sees each of its Produce requests. */
-void checkpoint_bind(struct exchange *e);
-bool checkpoint_has_lapsed(const struct exchange *e);
+void gate_hook_bind(struct request_ctx *e);
+bool gate_hook_has_lapsed(const struct request_ctx *e);

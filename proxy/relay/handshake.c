@@ -22,7 +22,7 @@ static void begin_tls(struct connection *c)
     transport_secure(&c->client.transport, context);
 }
 
-void greeting_begin(struct connection *c)
+void handshake_begin(struct connection *c)
 {
     if (c->worker->setup.settings->proxy_protocol) {
         c->phase = PHASE_PROXY_HEADER;
@@ -92,7 +92,7 @@ static void shake_hands(struct connection *c)
     c->peer.principal = tls_peer_subject(t->tls);
     begin_relaying(c);
     const char *name = SSL_get_servername(t->tls, TLSEXT_NAMETYPE_host_name);
-    if (!directory_route_name(c->worker->shared->directory, name, &c->peer.node_id)) {
+    if (!broker_map_route_name(c->worker->shared->directory, name, &c->peer.node_id)) {
         connection_refuse(c, CLOSE_TLS,
                           "the TLS server name %s is not the advertised host, and does not match "
                           "tls.sni",
@@ -100,7 +100,7 @@ static void shake_hands(struct connection *c)
     }
 }
 
-void greeting_step(struct connection *c)
+void handshake_step(struct connection *c)
 {
     if (c->phase == PHASE_PROXY_HEADER) {
         read_proxy_header(c);

@@ -13,11 +13,11 @@
 
 #include "base/wire/api.h"
 
-enum fate {
-    FATE_RELAY,    /* the client waits for it */
-    FATE_SWALLOW,  /* the client sent acks=0, and expects nothing */
-    FATE_EXCHANGE, /* a stage asked */
-    FATE_TOKEN,    /* a bare SASL token, with no header, that the client waits for */
+enum disposition {
+    DISPOSITION_RELAY,    /* the client waits for it */
+    DISPOSITION_SWALLOW,  /* the client sent acks=0, and expects nothing */
+    DISPOSITION_EXCHANGE, /* a stage asked */
+    DISPOSITION_TOKEN,    /* a bare SASL token, with no header, that the client waits for */
 };
 
 struct expected {

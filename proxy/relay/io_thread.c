@@ -10,7 +10,7 @@ enum {
 /* What the main loop asks of a worker. */
 struct order {
     struct task task;
-    struct worker *worker;
+    struct io_thread *worker;
     int fd;
     struct peer peer;
     struct setup setup;
@@ -35,7 +35,7 @@ void setup_release(struct setup *setup)
 
 static void on_tick(void *context)
 {
-    struct worker *w = context;
+    struct io_thread *w = context;
     for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_tick(CONTAINER_OF(link, struct connection, all));
     }
@@ -47,7 +47,7 @@ static void on_tick(void *context)
 static void on_wake(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct worker *w = context;
+    struct io_thread *w = context;
     list_append(&w->woken, &w->end_of_round);
     while (w->woken.next != &w->end_of_round) {
         connection_run(CONTAINER_OF(w->woken.next, struct connection, woken));
@@ -55,7 +55,7 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
     list_link_remove(&w->end_of_round);
 }
 
-void worker_wake(struct worker *w, struct list_link *woken)
+void io_thread_wake(struct io_thread *w, struct list_link *woken)
 {
     if (!list_link_is_listed(woken)) {
         list_append(&w->woken, woken);
@@ -63,18 +63,19 @@ void worker_wake(struct worker *w, struct list_link *woken)
     }
 }
 
-bool worker_has_waiting(const struct worker *w, enum claim claim)
+bool io_thread_has_waiting(const struct io_thread *w, enum claim claim)
 {
     return !list_is_empty(&w->waiting[claim]);
 }
 
-static bool anyone_waits(const struct worker *w)
+static bool anyone_waits(const struct io_thread *w)
 {
-    return worker_has_waiting(w, CLAIM_ANSWER) || worker_has_waiting(w, CLAIM_SMALL_REQUEST) ||
-           worker_has_waiting(w, CLAIM_LARGE_REQUEST);
+    return io_thread_has_waiting(w, CLAIM_ANSWER) ||
+           io_thread_has_waiting(w, CLAIM_SMALL_REQUEST) ||
+           io_thread_has_waiting(w, CLAIM_LARGE_REQUEST);
 }
 
-bool worker_is_pressed(const struct worker *w)
+bool io_thread_is_pressed(const struct io_thread *w)
 {
     return budget_is_tight(&w->shared->budget) || anyone_waits(w);
 }
@@ -82,9 +83,9 @@ bool worker_is_pressed(const struct worker *w)
 static void on_memory_poll(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct worker *w = context;
+    struct io_thread *w = context;
     for (enum claim claim = 0; claim < CLAIM_COUNT; claim++) {
-        while (worker_has_waiting(w, claim)) {
+        while (io_thread_has_waiting(w, claim)) {
             struct flow *oldest = CONTAINER_OF(w->waiting[claim].next, struct flow, waiting);
             if (!flow_admit(oldest)) {
                 break;
@@ -97,7 +98,7 @@ static void on_memory_poll(evutil_socket_t fd, short events, void *context)
     }
 }
 
-void worker_await_memory(struct worker *w, enum claim claim, struct list_link *waiting)
+void io_thread_await_memory(struct io_thread *w, enum claim claim, struct list_link *waiting)
 {
     if (!evtimer_pending(w->memory_poll, NULL)) {
         loop_timer_set(w->memory_poll, MEMORY_POLL_MS);
@@ -106,9 +107,9 @@ void worker_await_memory(struct worker *w, enum claim claim, struct list_link *w
     metric_add(w->shared->tally.memory_waits, 1);
 }
 
-struct worker *worker_new(struct shared *shared, const struct setup *setup)
+struct io_thread *io_thread_new(struct shared *shared, const struct setup *setup)
 {
-    struct worker *w = mem_alloc(sizeof *w);
+    struct io_thread *w = mem_alloc(sizeof *w);
     w->shared = shared;
     w->setup = setup_retain(setup);
     w->commons.budget = &shared->budget;
@@ -125,7 +126,7 @@ struct worker *worker_new(struct shared *shared, const struct setup *setup)
     return w;
 }
 
-void worker_free(struct worker *w)
+void io_thread_free(struct io_thread *w)
 {
     CHECK(list_is_empty(&w->connections));
     ticker_fini(&w->tick);
@@ -137,7 +138,7 @@ void worker_free(struct worker *w)
     free(w);
 }
 
-static void post(struct worker *w, struct order order, void (*run)(struct task *task))
+static void post(struct io_thread *w, struct order order, void (*run)(struct task *task))
 {
     struct order *posted = mem_alloc(sizeof *posted);
     *posted = order;
@@ -160,7 +161,7 @@ static void on_adopt(struct task *task)
     connection_open(order.worker, order.fd, &order.peer);
 }
 
-void worker_adopt(struct worker *w, int fd, const struct peer *peer)
+void io_thread_adopt(struct io_thread *w, int fd, const struct peer *peer)
 {
     post(w, (struct order){.fd = fd, .peer = *peer}, on_adopt);
 }
@@ -172,7 +173,7 @@ static void on_reload(struct task *task)
     order.worker->setup = order.setup;
 }
 
-void worker_reload(struct worker *w, const struct setup *setup)
+void io_thread_reload(struct io_thread *w, const struct setup *setup)
 {
     post(w, (struct order){.setup = setup_retain(setup)}, on_reload);
 }
@@ -180,14 +181,14 @@ void worker_reload(struct worker *w, const struct setup *setup)
 static void on_stop(struct task *task)
 {
     struct order order = receive(task);
-    struct worker *w = order.worker;
+    struct io_thread *w = order.worker;
     w->stopping = order.stopping;
     for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_wake(CONTAINER_OF(link, struct connection, all));
     }
 }
 
-void worker_stop(struct worker *w, enum stopping how)
+void io_thread_stop(struct io_thread *w, enum stopping how)
 {
     post(w, (struct order){.stopping = how}, on_stop);
 }

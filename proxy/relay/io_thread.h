@@ -30,14 +30,14 @@ struct setup {
 
 struct shared {
     const struct context *env;
-    struct directory *directory;
+    struct broker_map *directory;
     struct resolver *resolver;
     struct cluster_monitor *cluster_monitor;
     struct budget budget;
-    struct tally tally;
-    struct stage stages[STAGES_MAX];
-    size_t stage_count;
-    struct checkpoint checkpoint;
+    struct relay_metrics tally;
+    struct request_filter stages[STAGES_MAX];
+    size_t request_filter_count;
+    struct gate_hook checkpoint;
     _Atomic uint64_t gate_changes;  /* stays 0 without a checkpoint */
     _Atomic uint64_t gate_closings; /* those of them that end all connections */
     bool listens_on_loopback;
@@ -52,7 +52,7 @@ enum stopping {
     STOPPING_NOW,
 };
 
-struct worker {
+struct io_thread {
     struct shared *shared;
     struct setup setup;
     struct loop loop;
@@ -77,17 +77,17 @@ struct setup setup_retain(const struct setup *setup);
 void setup_release(struct setup *setup);
 
 /* Main loop. The caller starts and stops the loop, and frees it with no connection left. */
-struct worker *worker_new(struct shared *shared, const struct setup *setup);
-void worker_free(struct worker *w);
-void worker_adopt(struct worker *w, int fd, const struct peer *peer);
-void worker_reload(struct worker *w, const struct setup *setup);
-void worker_stop(struct worker *w, enum stopping how);
+struct io_thread *io_thread_new(struct shared *shared, const struct setup *setup);
+void io_thread_free(struct io_thread *w);
+void io_thread_adopt(struct io_thread *w, int fd, const struct peer *peer);
+void io_thread_reload(struct io_thread *w, const struct setup *setup);
+void io_thread_stop(struct io_thread *w, enum stopping how);
 
 /* Runs that connection after the loop's next poll. */
-void worker_wake(struct worker *w, struct list_link *woken);
+void io_thread_wake(struct io_thread *w, struct list_link *woken);
 
-bool worker_has_waiting(const struct worker *w, enum claim claim);
-void worker_await_memory(struct worker *w, enum claim claim, struct list_link *waiting);
+bool io_thread_has_waiting(const struct io_thread *w, enum claim claim);
+void io_thread_await_memory(struct io_thread *w, enum claim claim, struct list_link *waiting);
 
 /* Whether memory that a stalled peer holds is wanted by others. */
-bool worker_is_pressed(const struct worker *w);
+bool io_thread_is_pressed(const struct io_thread *w);

@@ -41,7 +41,7 @@ static const char *const reason_names[CLOSE_REASON_COUNT] = {
     [CLOSE_REFUSED] = "refused",
 };
 
-static void init_by_api(struct tally *t)
+static void init_by_api(struct relay_metrics *t)
 {
     struct metrics *metrics = t->env->metrics;
     for (int key = 0; key < API_KEY_COUNT; key++) {
@@ -54,7 +54,7 @@ static void init_by_api(struct tally *t)
     }
 }
 
-void tally_init(struct tally *t, const struct context *env)
+void relay_metrics_init(struct relay_metrics *t, const struct context *env)
 {
     t->env = env;
     t->connections = metrics_series(env->metrics, &connections_family, NULL);
@@ -75,12 +75,12 @@ void tally_init(struct tally *t, const struct context *env)
                                                "NOT_LEADER_OR_FOLLOWER", "POLICY_VIOLATION",
                                                "REQUEST_TIMED_OUT"};
     for (size_t i = 0; i < COUNT_OF(usual_errors); i++) {
-        tally_unheard(t, usual_errors[i], 0);
+        relay_metrics_unheard(t, usual_errors[i], 0);
     }
 }
 
-void tally_close(struct tally *t, enum log_level level, const struct peer *peer,
-                 enum close_reason reason, const char *cause)
+void relay_metrics_close(struct relay_metrics *t, enum log_level level, const struct peer *peer,
+                         enum close_reason reason, const char *cause)
 {
     metric_add(t->closed[reason], 1);
     if (t->limit_of[reason] != NULL) {
@@ -93,7 +93,7 @@ void tally_close(struct tally *t, enum log_level level, const struct peer *peer,
            log_text("principal", peer->principal), node, {0});
 }
 
-void tally_unheard(struct tally *t, const char *error, size_t count)
+void relay_metrics_unheard(struct relay_metrics *t, const char *error, size_t count)
 {
     metric_add(metrics_series(t->env->metrics, &unheard_family, &error), (int64_t)count);
 }

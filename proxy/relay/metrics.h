@@ -20,7 +20,7 @@ enum close_reason {
     CLOSE_REASON_COUNT,
 };
 
-struct tally {
+struct relay_metrics {
     const struct context *env;
     struct metric *connections; /* also what limits.connections and draining go by */
     struct metric *connections_limit;
@@ -35,15 +35,15 @@ struct tally {
     struct metric *closed[CLOSE_REASON_COUNT];
 };
 
-void tally_init(struct tally *t, const struct context *env);
+void relay_metrics_init(struct relay_metrics *t, const struct context *env);
 
-void tally_close(struct tally *t, enum log_level level, const struct peer *peer,
-                 enum close_reason reason, const char *cause);
+void relay_metrics_close(struct relay_metrics *t, enum log_level level, const struct peer *peer,
+                         enum close_reason reason, const char *cause);
 
 /* Failures of acks=0 writes, by Kafka's name for the error. */
-void tally_unheard(struct tally *t, const char *error, size_t count);
+void relay_metrics_unheard(struct relay_metrics *t, const char *error, size_t count);
 
-static inline size_t tally_connections(const struct tally *t)
+static inline size_t relay_metrics_connections(const struct relay_metrics *t)
 {
     return (size_t)atomic_load(&t->connections->value);
 }

@@ -17,8 +17,8 @@ struct relay {
     struct shared shared;
     struct setup setup;
     struct listeners *listeners;
-    struct worker **workers;
-    size_t worker_count;
+    struct io_thread **workers;
+    size_t io_thread_count;
     uint64_t connections_accepted;
 
     pthread_mutex_t lock; /* over what the scout has said */
@@ -87,39 +87,39 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
     r->shared.resolver = resolver_new();
     budget_init(&r->shared.budget, env->metrics);
     budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
-    tally_init(&r->shared.tally, env);
+    relay_metrics_init(&r->shared.tally, env);
     metric_set(r->shared.tally.connections_limit, (int64_t)setup.settings->limits.connections);
-    r->shared.directory = directory_new(env, main_loop, listeners, &listen_at);
-    directory_load(r->shared.directory);
+    r->shared.directory = broker_map_new(env, main_loop, listeners, &listen_at);
+    broker_map_load(r->shared.directory);
     return r;
 }
 
 void relay_free(struct relay *r)
 {
-    for (size_t i = 0; i < r->worker_count; i++) {
+    for (size_t i = 0; i < r->io_thread_count; i++) {
         loop_stop(&r->workers[i]->loop);
-        worker_free(r->workers[i]);
+        io_thread_free(r->workers[i]);
     }
     free(r->workers);
-    directory_free(r->shared.directory);
+    broker_map_free(r->shared.directory);
     resolver_free(r->shared.resolver);
     setup_release(&r->setup);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }
 
-void relay_add_stage(struct relay *r, struct stage stage)
+void relay_add_stage(struct relay *r, struct request_filter stage)
 {
-    CHECK(r->workers == NULL && r->shared.stage_count < STAGES_MAX);
-    r->shared.stages[r->shared.stage_count++] = stage;
+    CHECK(r->workers == NULL && r->shared.request_filter_count < STAGES_MAX);
+    r->shared.stages[r->shared.request_filter_count++] = stage;
 }
 
-void relay_add_checkpoint(struct relay *r, struct checkpoint checkpoint)
+void relay_add_gate_hook(struct relay *r, struct gate_hook checkpoint)
 {
-    CHECK(r->shared.stage_count == 0);
+    CHECK(r->shared.request_filter_count == 0);
     r->shared.checkpoint = checkpoint;
-    relay_add_stage(
-        r, (struct stage){.context = checkpoint.context, .on_request = checkpoint.on_request});
+    relay_add_stage(r, (struct request_filter){.context = checkpoint.context,
+                                               .on_request = checkpoint.on_request});
     relay_hear_gate(r, false);
 }
 
@@ -132,14 +132,14 @@ void relay_hear_gate(void *relay, bool has_closed)
 
 void relay_keep_state(struct relay *r)
 {
-    directory_keep(r->shared.directory);
+    broker_map_keep(r->shared.directory);
 }
 
 void relay_hear_scout(void *relay, const struct cluster_monitor_report *report)
 {
     struct relay *r = relay;
     if (report->state == CLUSTER_MONITOR_CONNECTED) {
-        directory_list(r->shared.directory, report->brokers, report->broker_count);
+        broker_map_list(r->shared.directory, report->brokers, report->broker_count);
     }
     pthread_mutex_lock(&r->lock);
     r->cluster_state = report->state;
@@ -183,27 +183,27 @@ static void on_accepted(void *context, int fd, uint16_t port, const union endpoi
 {
     struct relay *r = context;
     struct peer peer = {.connection_id = ++r->connections_accepted,
-                        .node_id = directory_route_port(r->shared.directory, port)};
+                        .node_id = broker_map_route_port(r->shared.directory, port)};
     (void)endpoint_format(from, peer.address);
     enum close_reason reason;
     struct failure failure;
     if (!admit(r, fd, &reason, &failure)) {
-        tally_close(&r->shared.tally, LEVEL_WARN, &peer, reason, failure.cause);
+        relay_metrics_close(&r->shared.tally, LEVEL_WARN, &peer, reason, failure.cause);
         close(fd);
         return;
     }
     metric_add(r->shared.tally.connections, 1);
     metric_add(r->shared.tally.accepted, 1);
-    worker_adopt(r->workers[peer.connection_id % r->worker_count], fd, &peer);
+    io_thread_adopt(r->workers[peer.connection_id % r->io_thread_count], fd, &peer);
 }
 
 void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor)
 {
     r->shared.cluster_monitor = cluster_monitor;
-    r->worker_count = r->setup.settings->threads;
-    r->workers = mem_array(r->worker_count, sizeof *r->workers);
-    for (size_t i = 0; i < r->worker_count; i++) {
-        r->workers[i] = worker_new(&r->shared, &r->setup);
+    r->io_thread_count = r->setup.settings->threads;
+    r->workers = mem_array(r->io_thread_count, sizeof *r->workers);
+    for (size_t i = 0; i < r->io_thread_count; i++) {
+        r->workers[i] = io_thread_new(&r->shared, &r->setup);
         loop_start(&r->workers[i]->loop, "relay");
     }
     listeners_start(r->listeners, on_accepted, r);
@@ -219,8 +219,8 @@ bool relay_reload(struct relay *r, const struct settings *settings, struct failu
     r->setup = setup;
     budget_set_limit(&r->shared.budget, settings->limits.memory_bytes);
     metric_set(r->shared.tally.connections_limit, (int64_t)settings->limits.connections);
-    for (size_t i = 0; i < r->worker_count; i++) {
-        worker_reload(r->workers[i], &r->setup);
+    for (size_t i = 0; i < r->io_thread_count; i++) {
+        io_thread_reload(r->workers[i], &r->setup);
     }
     return true;
 }
@@ -228,8 +228,8 @@ bool relay_reload(struct relay *r, const struct settings *settings, struct failu
 static void stop_workers(struct relay *r, enum stopping how)
 {
     listeners_stop(r->listeners);
-    for (size_t i = 0; i < r->worker_count; i++) {
-        worker_stop(r->workers[i], how);
+    for (size_t i = 0; i < r->io_thread_count; i++) {
+        io_thread_stop(r->workers[i], how);
     }
 }
 
@@ -245,7 +245,7 @@ void relay_cut(struct relay *r)
 
 size_t relay_connections(const struct relay *r)
 {
-    return tally_connections(&r->shared.tally);
+    return relay_metrics_connections(&r->shared.tally);
 }
 
 json_t *relay_status(void *relay)
@@ -257,7 +257,7 @@ json_t *relay_status(void *relay)
         "{s:s, s:b, s:I, s:I}", "bootstrap", address_format(&r->setup.settings->advertise, text),
         "tls", r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
         "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
-    directory_status(r->shared.directory, section, warnings);
+    broker_map_status(r->shared.directory, section, warnings);
     if (budget_is_tight(&r->shared.budget)) {
         json_array_append_new(warnings,
                               json_string("Connections hold more than half of limits.memory, so "

@@ -20,10 +20,10 @@ MUST_USE struct relay *relay_new(const struct context *env, struct loop *main_lo
 void relay_free(struct relay *r);
 
 /* Requests pass the stages in the order in which they are added. */
-void relay_add_stage(struct relay *r, struct stage stage);
+void relay_add_stage(struct relay *r, struct request_filter stage);
 
 /* Before any other stage. */
-void relay_add_checkpoint(struct relay *r, struct checkpoint checkpoint);
+void relay_add_gate_hook(struct relay *r, struct gate_hook checkpoint);
 
 /* The gate has changed. Any thread. */
 void relay_hear_gate(void *relay, bool has_closed);

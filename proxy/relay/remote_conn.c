@@ -6,14 +6,14 @@
 
 struct stand_ins {
     struct shared shared;
-    struct worker *worker;
+    struct io_thread *worker;
     atomic_size_t count;
 };
 
-struct stand_in {
+struct remote_conn {
     struct connection connection;
     struct stand_ins *all;
-    stand_in_fn *host; /* NULL once it is closed */
+    remote_conn_fn *host; /* NULL once it is closed */
     void *context;
     bool awaits_reply;
     bool is_crowded;
@@ -21,25 +21,25 @@ struct stand_in {
     bool is_disowned;
 };
 
-struct origin exchange_origin(const struct exchange *e)
+struct client_info request_ctx_origin(const struct request_ctx *e)
 {
-    const struct peer *peer = exchange_peer(e);
-    struct origin origin = {
+    const struct peer *peer = request_ctx_peer(e);
+    struct client_info origin = {
         .node_id = peer->node_id,
         .address = slice_of(peer->address),
         .principal = slice_of(peer->principal),
-        .versions.share_groups = exchange_share_support(e),
-        .has_room = exchange_has_room(e),
+        .versions.share_groups = request_ctx_share_support(e),
+        .has_room = request_ctx_has_room(e),
     };
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
-        origin.versions.above_newest[key] = (uint8_t)(exchange_broker_version(e, key) + 1);
+        origin.versions.above_newest[key] = (uint8_t)(request_ctx_broker_version(e, key) + 1);
     }
     return origin;
 }
 
-struct loop *exchange_loop(const struct exchange *e)
+struct loop *request_ctx_loop(const struct request_ctx *e)
 {
-    return &exchange_connection(e)->worker->loop;
+    return &request_ctx_connection(e)->worker->loop;
 }
 
 struct stand_ins *stand_ins_new(const struct context *env)
@@ -48,7 +48,7 @@ struct stand_ins *stand_ins_new(const struct context *env)
     all->shared.env = env;
     budget_init(&all->shared.budget, env->metrics); /* which counts together with the relay's */
     struct setup setup = {.settings = settings_acquire(env->settings)};
-    all->worker = worker_new(&all->shared, &setup);
+    all->worker = io_thread_new(&all->shared, &setup);
     setup_release(&setup);
     return all;
 }
@@ -56,14 +56,14 @@ struct stand_ins *stand_ins_new(const struct context *env)
 void stand_ins_free(struct stand_ins *all)
 {
     CHECK(all->count == 0);
-    worker_free(all->worker);
+    io_thread_free(all->worker);
     free(all);
 }
 
-void stand_ins_add_stage(struct stand_ins *all, struct stage stage)
+void stand_ins_add_stage(struct stand_ins *all, struct request_filter stage)
 {
-    CHECK(all->shared.stage_count < STAGES_MAX);
-    all->shared.stages[all->shared.stage_count++] = stage;
+    CHECK(all->shared.request_filter_count < STAGES_MAX);
+    all->shared.stages[all->shared.request_filter_count++] = stage;
 }
 
 struct loop *stand_ins_loop(struct stand_ins *all)
@@ -76,9 +76,9 @@ size_t stand_ins_count(const struct stand_ins *all)
     return all->count;
 }
 
-struct stand_in *stand_in_new(struct stand_ins *all, stand_in_fn *host, void *context)
+struct remote_conn *remote_conn_new(struct stand_ins *all, remote_conn_fn *host, void *context)
 {
-    struct stand_in *s = mem_alloc(sizeof *s);
+    struct remote_conn *s = mem_alloc(sizeof *s);
     s->connection.worker = all->worker;
     s->connection.stand_in = s;
     s->all = all;
@@ -88,7 +88,7 @@ struct stand_in *stand_in_new(struct stand_ins *all, stand_in_fn *host, void *co
     return s;
 }
 
-static void take_on(struct stand_in *s, const struct origin *origin)
+static void take_on(struct remote_conn *s, const struct client_info *origin)
 {
     struct connection *c = &s->connection;
     if (!slice_equal(origin->principal, slice_of(c->peer.principal))) {
@@ -104,8 +104,8 @@ static void take_on(struct stand_in *s, const struct origin *origin)
     s->is_crowded = s->is_disowned = false;
 }
 
-bool stand_in_request(struct stand_in *s, const struct origin *origin,
-                      const struct request_header *header, struct slice body)
+bool remote_conn_request(struct remote_conn *s, const struct client_info *origin,
+                         const struct request_header *header, struct slice body)
 {
     struct connection *c = &s->connection;
     if (c->exchange != NULL) {
@@ -115,70 +115,70 @@ bool stand_in_request(struct stand_in *s, const struct origin *origin,
     settings_release(setup->settings);
     setup->settings = settings_acquire(s->all->shared.env->settings);
     take_on(s, origin);
-    exchange_open_body(c, header, body);
+    request_ctx_open_body(c, header, body);
     return true;
 }
 
-bool stand_in_reply(struct stand_in *s, const struct slice *body)
+bool remote_conn_reply(struct remote_conn *s, const struct slice *body)
 {
     if (!s->awaits_reply) {
         return false;
     }
     s->awaits_reply = false;
-    exchange_deliver(&s->connection, body);
+    request_ctx_deliver(&s->connection, body);
     return true;
 }
 
-void stand_in_crowd(struct stand_in *s)
+void remote_conn_crowd(struct remote_conn *s)
 {
     s->is_crowded = true;
     connection_wake(&s->connection);
 }
 
-void stand_in_close(struct stand_in *s, bool by_client)
+void remote_conn_close(struct remote_conn *s, bool by_client)
 {
     s->host = NULL;
     s->connection.client_left_first = by_client;
-    stand_in_crowd(s);
+    remote_conn_crowd(s);
 }
 
-bool exchange_is_stood_in(const struct exchange *e)
+bool request_ctx_is_stood_in(const struct request_ctx *e)
 {
-    return exchange_connection(e)->stand_in != NULL;
+    return request_ctx_connection(e)->stand_in != NULL;
 }
 
-void exchange_disown(struct exchange *e)
+void request_ctx_disown(struct request_ctx *e)
 {
-    exchange_connection(e)->stand_in->is_disowned = true;
+    request_ctx_connection(e)->stand_in->is_disowned = true;
 }
 
-void stand_in_tell(struct stand_in *s, enum stand_in_step step, const struct request_header *header,
-                   struct slice body)
+void remote_conn_tell(struct remote_conn *s, enum remote_conn_step step,
+                      const struct request_header *header, struct slice body)
 {
-    s->awaits_reply = step == STAND_IN_PROBE || step == STAND_IN_FORWARD;
+    s->awaits_reply = step == REMOTE_CONN_PROBE || step == REMOTE_CONN_FORWARD;
     if (s->host != NULL) {
-        s->host(s->context, step == STAND_IN_ABORT && s->is_disowned ? STAND_IN_DISOWN : step,
+        s->host(s->context, step == REMOTE_CONN_ABORT && s->is_disowned ? REMOTE_CONN_DISOWN : step,
                 header, body);
     } else {
         connection_wake(&s->connection);
     }
 }
 
-bool stand_in_is_crowded(const struct stand_in *s)
+bool remote_conn_is_crowded(const struct remote_conn *s)
 {
     return s->is_crowded;
 }
 
-bool stand_in_has_room(const struct stand_in *s)
+bool remote_conn_has_room(const struct remote_conn *s)
 {
     return s->has_room;
 }
 
-void stand_in_run(struct stand_in *s)
+void remote_conn_run(struct remote_conn *s)
 {
     struct connection *c = &s->connection;
-    exchange_step(c);
-    while (s->host == NULL && stand_in_reply(s, NULL)) {
+    request_ctx_step(c);
+    while (s->host == NULL && remote_conn_reply(s, NULL)) {
     }
     if (s->host == NULL && c->exchange == NULL) {
         struct stand_ins *all = s->all;

@@ -14,7 +14,7 @@
 #include "proxy/relay/request_ctx.h"
 
 /* What a stage can learn of the real connection. */
-struct origin {
+struct client_info {
     int32_t node_id;
     struct slice address;
     struct slice principal; /* may be null */
@@ -23,54 +23,54 @@ struct origin {
 };
 
 /* For the real connection's loop. The slices last as long as the exchange. */
-struct origin exchange_origin(const struct exchange *e);
-struct loop *exchange_loop(const struct exchange *e);
+struct client_info request_ctx_origin(const struct request_ctx *e);
+struct loop *request_ctx_loop(const struct request_ctx *e);
 
-/* The first two want stand_in_reply. Each of the others ends the request. */
-enum stand_in_step {
-    STAND_IN_PROBE,
-    STAND_IN_FORWARD,
-    STAND_IN_ANSWER,
-    STAND_IN_PASS,
-    STAND_IN_ABORT, /* `body` is the cause */
-    STAND_IN_DISOWN,
+/* The first two want remote_conn_reply. Each of the others ends the request. */
+enum remote_conn_step {
+    REMOTE_CONN_PROBE,
+    REMOTE_CONN_FORWARD,
+    REMOTE_CONN_ANSWER,
+    REMOTE_CONN_PASS,
+    REMOTE_CONN_ABORT, /* `body` is the cause */
+    REMOTE_CONN_DISOWN,
 };
 
 /* It must not call the stand-in from within this call. */
-typedef void stand_in_fn(void *context, enum stand_in_step step,
-                         const struct request_header *header, struct slice body);
+typedef void remote_conn_fn(void *context, enum remote_conn_step step,
+                            const struct request_header *header, struct slice body);
 
 /* The caller starts and stops their loop, and frees them with none left. */
 struct stand_ins *stand_ins_new(const struct context *env);
 void stand_ins_free(struct stand_ins *all);
-void stand_ins_add_stage(struct stand_ins *all, struct stage stage);
+void stand_ins_add_stage(struct stand_ins *all, struct request_filter stage);
 struct loop *stand_ins_loop(struct stand_ins *all);
 size_t stand_ins_count(const struct stand_ins *all); /* any thread */
 
-struct stand_in *stand_in_new(struct stand_ins *all, stand_in_fn *host, void *context);
+struct remote_conn *remote_conn_new(struct stand_ins *all, remote_conn_fn *host, void *context);
 
 /* These two return false, and do nothing, when they come out of turn. */
-MUST_USE bool stand_in_request(struct stand_in *s, const struct origin *origin,
-                               const struct request_header *header, struct slice body);
-MUST_USE bool stand_in_reply(struct stand_in *s, const struct slice *body);
+MUST_USE bool remote_conn_request(struct remote_conn *s, const struct client_info *origin,
+                                  const struct request_header *header, struct slice body);
+MUST_USE bool remote_conn_reply(struct remote_conn *s, const struct slice *body);
 
 /* The real connection has something better to do than wait for the open request. */
-void stand_in_crowd(struct stand_in *s);
+void remote_conn_crowd(struct remote_conn *s);
 
 /* The host is not called again. The stand-in is freed once its stages have let go. */
-void stand_in_close(struct stand_in *s, bool by_client);
+void remote_conn_close(struct remote_conn *s, bool by_client);
 
 /* For a stage. */
 
-bool exchange_is_stood_in(const struct exchange *e);
+bool request_ctx_is_stood_in(const struct request_ctx *e);
 
 /* Makes the exchange_abort that follows tell the real connection to try another instance. */
-void exchange_disown(struct exchange *e);
+void request_ctx_disown(struct request_ctx *e);
 
 /* For the relay. */
 
-void stand_in_tell(struct stand_in *s, enum stand_in_step step, const struct request_header *header,
-                   struct slice body);
-bool stand_in_is_crowded(const struct stand_in *s);
-bool stand_in_has_room(const struct stand_in *s);
-void stand_in_run(struct stand_in *s);
+void remote_conn_tell(struct remote_conn *s, enum remote_conn_step step,
+                      const struct request_header *header, struct slice body);
+bool remote_conn_is_crowded(const struct remote_conn *s);
+bool remote_conn_has_room(const struct remote_conn *s);
+void remote_conn_run(struct remote_conn *s);

@@ -4,13 +4,13 @@
 #include "proxy/relay/remote_conn.h"
 
 struct callback {
-    exchange_event_fn *call;
+    request_ctx_event_fn *call;
     void *context;
 };
 
-struct exchange {
+struct request_ctx {
     struct connection *connection;
-    struct exchange *asker; /* the one that forwarded this request; NULL for the client's own */
+    struct request_ctx *asker; /* the one that forwarded this request; NULL for the client's own */
     size_t stage;
     const struct settings *settings;
     struct iobuf frame;
@@ -19,7 +19,7 @@ struct exchange {
     struct arena arena;
     size_t charged_bytes;
 
-    exchange_answer_fn *done; /* while a question is open */
+    request_ctx_answer_fn *done; /* while a question is open */
     void *done_context;
     struct callback turn;
     struct callback crowded;
@@ -27,7 +27,7 @@ struct exchange {
     bool has_lingered;
 };
 
-static bool stage_wants(const struct stage *stage, enum api_key key)
+static bool request_filter_wants(const struct request_filter *stage, enum api_key key)
 {
     return key == API_PRODUCE ? stage->plan_produce != NULL
                               : (api_find((int)key)->handling & stage->handles) != 0;
@@ -37,25 +37,26 @@ static bool stage_wants(const struct stage *stage, enum api_key key)
 static size_t next_stage(const struct connection *c, size_t first, enum api_key key)
 {
     const struct shared *shared = c->worker->shared;
-    while (first < shared->stage_count && !stage_wants(&shared->stages[first], key)) {
+    while (first < shared->request_filter_count &&
+           !request_filter_wants(&shared->stages[first], key)) {
         first++;
     }
     return first;
 }
 
-bool exchange_is_wanted(const struct connection *c, enum api_key key)
+bool request_ctx_is_wanted(const struct connection *c, enum api_key key)
 {
-    return next_stage(c, 0, key) < c->worker->shared->stage_count;
+    return next_stage(c, 0, key) < c->worker->shared->request_filter_count;
 }
 
-static bool is_unheard(const struct exchange *e)
+static bool is_unheard(const struct request_ctx *e)
 {
     return e->request.header.api_key == API_PRODUCE && e->produce.acks == ACKS_NONE;
 }
 
-static struct exchange *begin(struct connection *c, struct iobuf frame)
+static struct request_ctx *begin(struct connection *c, struct iobuf frame)
 {
-    struct exchange *e = mem_alloc(sizeof *e);
+    struct request_ctx *e = mem_alloc(sizeof *e);
     e->connection = c;
     e->asker = c->exchange;
     e->settings =
@@ -74,14 +75,14 @@ static struct exchange *begin(struct connection *c, struct iobuf frame)
 }
 
 /* After this the connection has moved on, but the exchange's memory lasts until `release`. */
-static void detach(struct exchange *e)
+static void detach(struct request_ctx *e)
 {
     CHECK(e->connection->exchange == e && e->done == NULL);
     e->connection->exchange = e->asker;
     connection_wake(e->connection);
 }
 
-static void release(struct exchange *e)
+static void release(struct request_ctx *e)
 {
     iobuf_fini(&e->frame, connection_budget(e->connection));
     budget_refund(connection_budget(e->connection), e->charged_bytes);
@@ -90,73 +91,73 @@ static void release(struct exchange *e)
     free(e);
 }
 
-void exchange_deliver(struct connection *c, const struct slice *body)
+void request_ctx_deliver(struct connection *c, const struct slice *body)
 {
-    struct exchange *e = c->exchange;
+    struct request_ctx *e = c->exchange;
     CHECK(e != NULL && e->done != NULL);
-    exchange_answer_fn *done = e->done;
+    request_ctx_answer_fn *done = e->done;
     e->done = NULL;
     done(e->done_context, body);
 }
 
-static void send_to_broker(struct exchange *e, bool forced)
+static void send_to_broker(struct request_ctx *e, bool forced)
 {
     struct connection *c = e->connection;
     bool is_question = e->asker != NULL;
     bool unheard = is_unheard(e);
     detach(e);
     if (c->stand_in != NULL) {
-        stand_in_tell(c->stand_in, is_question ? STAND_IN_FORWARD : STAND_IN_PASS,
-                      &e->request.header, e->request.body);
+        remote_conn_tell(c->stand_in, is_question ? REMOTE_CONN_FORWARD : REMOTE_CONN_PASS,
+                         &e->request.header, e->request.body);
     } else if (!c->broker.ended) {
         if (!unheard || forced) {
             connection_expect(c, &e->request.header,
-                              is_question ? FATE_EXCHANGE
-                              : unheard   ? FATE_SWALLOW
-                                          : FATE_RELAY);
+                              is_question ? DISPOSITION_EXCHANGE
+                              : unheard   ? DISPOSITION_SWALLOW
+                                          : DISPOSITION_RELAY);
         }
         conn_side_give(&c->broker, &e->frame);
     }
     release(e);
     if (c->broker.ended && is_question) {
-        exchange_deliver(c, NULL);
+        request_ctx_deliver(c, NULL);
     } else if (c->broker.ended && unheard) {
-        answers_report_lost(c, 1);
+        responses_report_lost(c, 1);
     }
 }
 
-static void offer(struct exchange *e, size_t first_stage)
+static void offer(struct request_ctx *e, size_t first_stage)
 {
     const struct shared *shared = e->connection->worker->shared;
     e->stage = next_stage(e->connection, first_stage, e->request.header.api_key);
     e->turn = e->crowded = (struct callback){0};
     e->lingers = e->has_lingered = false;
-    if (e->stage == shared->stage_count) {
+    if (e->stage == shared->request_filter_count) {
         send_to_broker(e, false);
     } else {
         shared->stages[e->stage].on_request(shared->stages[e->stage].context, e);
     }
 }
 
-void exchange_open(struct connection *c, struct iobuf frame)
+void request_ctx_open(struct connection *c, struct iobuf frame)
 {
     CHECK(c->exchange == NULL);
     offer(begin(c, frame), 0);
 }
 
-void exchange_open_first(struct connection *c, struct iobuf frame)
+void request_ctx_open_first(struct connection *c, struct iobuf frame)
 {
     CHECK(c->exchange == NULL);
-    const struct stage *first = &c->worker->shared->stages[0];
+    const struct request_filter *first = &c->worker->shared->stages[0];
     first->on_request(first->context, begin(c, frame));
 }
 
-void exchange_pass(struct exchange *e)
+void request_ctx_pass(struct request_ctx *e)
 {
     offer(e, e->stage + 1);
 }
 
-void exchange_pass_forced(struct exchange *e)
+void request_ctx_pass_forced(struct request_ctx *e)
 {
     CHECK(e->request.header.api_key == API_PRODUCE);
     produce_force_acks(e->frame.data + e->frame.end - e->request.body.size, &e->produce);
@@ -181,34 +182,34 @@ static struct iobuf request_frame(struct connection *c, const struct request_hea
     return frame_of(c, &head, body);
 }
 
-void exchange_open_body(struct connection *c, const struct request_header *header,
-                        struct slice body)
+void request_ctx_open_body(struct connection *c, const struct request_header *header,
+                           struct slice body)
 {
-    exchange_open(c, request_frame(c, header, body));
+    request_ctx_open(c, request_frame(c, header, body));
 }
 
-struct exchange *exchange_open_own(struct connection *c, const struct request_header *header)
+struct request_ctx *request_ctx_open_own(struct connection *c, const struct request_header *header)
 {
     CHECK(c->exchange == NULL);
     return begin(c, request_frame(c, header, slice_of("")));
 }
 
-void exchange_end_own(struct exchange *e)
+void request_ctx_end_own(struct request_ctx *e)
 {
     detach(e);
     release(e);
 }
 
-void exchange_answer(struct exchange *e, struct slice body)
+void request_ctx_answer(struct request_ctx *e, struct slice body)
 {
     struct connection *c = e->connection;
     detach(e);
     if (e->asker != NULL) {
-        exchange_deliver(c, &body);
+        request_ctx_deliver(c, &body);
     } else if (c->stand_in != NULL) {
-        stand_in_tell(c->stand_in, STAND_IN_ANSWER, &e->request.header, body);
+        remote_conn_tell(c->stand_in, REMOTE_CONN_ANSWER, &e->request.header, body);
     } else if (is_unheard(e)) {
-        answers_report_unheard(c, e->request.header.version, body);
+        responses_report_unheard(c, e->request.header.version, body);
     } else {
         struct buffer head = {0};
         response_head_encode(&e->request.header, body.size, &head);
@@ -217,20 +218,20 @@ void exchange_answer(struct exchange *e, struct slice body)
     release(e);
 }
 
-void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
+void request_ctx_answer_in_place(struct request_ctx *e, struct buffer *room_and_body)
 {
     struct connection *c = e->connection;
-    struct slice body = slice_skip(buffer_slice(room_and_body), EXCHANGE_HEAD_ROOM);
+    struct slice body = slice_skip(buffer_slice(room_and_body), REQUEST_CTX_HEAD_ROOM);
     if (e->asker != NULL || c->stand_in != NULL || is_unheard(e)) {
-        exchange_answer(e, body);
+        request_ctx_answer(e, body);
         buffer_fini(room_and_body);
         return;
     }
     detach(e);
     struct buffer head = {0};
     response_head_encode(&e->request.header, body.size, &head);
-    CHECK(head.size <= EXCHANGE_HEAD_ROOM && room_and_body->data != NULL);
-    c->reply = (struct iobuf){room_and_body->data, EXCHANGE_HEAD_ROOM - head.size,
+    CHECK(head.size <= REQUEST_CTX_HEAD_ROOM && room_and_body->data != NULL);
+    c->reply = (struct iobuf){room_and_body->data, REQUEST_CTX_HEAD_ROOM - head.size,
                               room_and_body->size, room_and_body->capacity};
     memcpy(&c->reply.data[c->reply.start], head.data, head.size);
     budget_charge(connection_budget(c), c->reply.capacity);
@@ -239,34 +240,34 @@ void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body)
     release(e);
 }
 
-static void end_by_closing(struct exchange *e, enum close_reason reason, const char *cause)
+static void end_by_closing(struct request_ctx *e, enum close_reason reason, const char *cause)
 {
     struct connection *c = e->connection;
     detach(e);
     if (c->stand_in != NULL) {
         if (e->asker == NULL) {
-            stand_in_tell(c->stand_in, STAND_IN_ABORT, &e->request.header, slice_of(cause));
+            remote_conn_tell(c->stand_in, REMOTE_CONN_ABORT, &e->request.header, slice_of(cause));
         }
     } else if (reason == CLOSE_MALFORMED) {
         connection_refuse(c, reason, "%s", cause);
     } else if (c->intake == INTAKE_OPEN) {
-        tally_close(&c->worker->shared->tally, LEVEL_WARN, &c->peer, reason, cause);
+        relay_metrics_close(&c->worker->shared->tally, LEVEL_WARN, &c->peer, reason, cause);
         connection_part(c); /* the client did no wrong, so its later acks=0 writes still count */
     }
     if (e->asker != NULL) {
-        exchange_deliver(c, NULL);
+        request_ctx_deliver(c, NULL);
     } else if (is_unheard(e)) {
-        answers_report_lost(c, 1);
+        responses_report_lost(c, 1);
     }
     release(e);
 }
 
-void exchange_abort(struct exchange *e, const char *cause)
+void request_ctx_abort(struct request_ctx *e, const char *cause)
 {
     end_by_closing(e, CLOSE_REFUSED, cause);
 }
 
-void exchange_abort_malformed(struct exchange *e, const struct reader *r)
+void request_ctx_abort_malformed(struct request_ctx *e, const struct reader *r)
 {
     struct failure failure;
     failure_set(&failure, "a %s request is malformed: %s",
@@ -274,49 +275,49 @@ void exchange_abort_malformed(struct exchange *e, const struct reader *r)
     end_by_closing(e, CLOSE_MALFORMED, failure.cause);
 }
 
-static void ask(struct exchange *e, exchange_answer_fn *done, void *context)
+static void ask(struct request_ctx *e, request_ctx_answer_fn *done, void *context)
 {
     CHECK(e->connection->exchange == e && e->done == NULL);
     e->done = done;
     e->done_context = context;
 }
 
-void exchange_ask(struct exchange *e, enum api_key key, int16_t version, struct slice body,
-                  exchange_answer_fn *done, void *context)
+void request_ctx_ask(struct request_ctx *e, enum api_key key, int16_t version, struct slice body,
+                     request_ctx_answer_fn *done, void *context)
 {
     ask(e, done, context);
     struct request_header header = e->request.header;
     header.api_key = key;
     header.version = version;
-    struct exchange *inner = begin(e->connection, request_frame(e->connection, &header, body));
+    struct request_ctx *inner = begin(e->connection, request_frame(e->connection, &header, body));
     CHECK(!is_unheard(inner));
     offer(inner, e->stage + 1);
 }
 
-void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn *done,
-                      void *context)
+void request_ctx_forward(struct request_ctx *e, struct slice body, request_ctx_answer_fn *done,
+                         void *context)
 {
-    exchange_ask(e, e->request.header.api_key, e->request.header.version, body, done, context);
+    request_ctx_ask(e, e->request.header.api_key, e->request.header.version, body, done, context);
 }
 
-void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,
-                    exchange_answer_fn *done, void *context)
+void request_ctx_probe(struct request_ctx *e, enum api_key key, int16_t version, struct slice body,
+                       request_ctx_answer_fn *done, void *context)
 {
     struct connection *c = e->connection;
     ask(e, done, context);
     if (c->broker.ended) {
-        exchange_deliver(c, NULL);
+        request_ctx_deliver(c, NULL);
         return;
     }
     struct request_header header = e->request.header;
     header.api_key = key;
     header.version = version;
     if (c->stand_in != NULL) {
-        stand_in_tell(c->stand_in, STAND_IN_PROBE, &header, body);
+        remote_conn_tell(c->stand_in, REMOTE_CONN_PROBE, &header, body);
         return;
     }
     struct iobuf frame = request_frame(c, &header, body);
-    connection_expect(c, &header, FATE_EXCHANGE);
+    connection_expect(c, &header, DISPOSITION_EXCHANGE);
     conn_side_give(&c->broker, &frame);
     connection_wake(c);
 }
@@ -326,7 +327,7 @@ static bool has_turn(const struct connection *c)
     return c->inflight.count == 0 && c->answers.body_left == 0;
 }
 
-void exchange_await_turn(struct exchange *e, exchange_event_fn *ready, void *context)
+void request_ctx_await_turn(struct request_ctx *e, request_ctx_event_fn *ready, void *context)
 {
     if (has_turn(e->connection)) {
         ready(context);
@@ -335,19 +336,19 @@ void exchange_await_turn(struct exchange *e, exchange_event_fn *ready, void *con
     }
 }
 
-void exchange_on_crowded(struct exchange *e, exchange_event_fn *crowded, void *context)
+void request_ctx_on_crowded(struct request_ctx *e, request_ctx_event_fn *crowded, void *context)
 {
     e->crowded = (struct callback){crowded, context};
     connection_wake(e->connection);
 }
 
-void exchange_linger(struct exchange *e, exchange_event_fn *done, void *context)
+void request_ctx_linger(struct request_ctx *e, request_ctx_event_fn *done, void *context)
 {
     e->lingers = true;
-    exchange_on_crowded(e, done, context);
+    request_ctx_on_crowded(e, done, context);
 }
 
-void exchange_tick(struct connection *c)
+void request_ctx_tick(struct connection *c)
 {
     if (c->exchange != NULL && c->exchange->lingers) {
         c->exchange->has_lingered = true;
@@ -366,21 +367,21 @@ static void call_once(struct connection *c, struct callback *slot)
 static bool is_crowded(struct connection *c)
 {
     if (c->stand_in != NULL) {
-        return stand_in_is_crowded(c->stand_in);
+        return remote_conn_is_crowded(c->stand_in);
     }
     return c->intake != INTAKE_OPEN || c->worker->stopping != STOPPING_NO ||
            flow_peek(&c->requests);
 }
 
-void exchange_step(struct connection *c)
+void request_ctx_step(struct connection *c)
 {
-    struct exchange *e = c->exchange;
+    struct request_ctx *e = c->exchange;
     if (e != NULL && e->turn.call != NULL && has_turn(c)) {
         call_once(c, &e->turn);
     } else if (e != NULL && e->crowded.call != NULL && (e->has_lingered || is_crowded(c))) {
         call_once(c, &e->crowded);
     } else if (c->reply.data != NULL && has_turn(c) && conn_side_is_flushed(&c->client)) {
-        if (!c->answers_are_cut) {
+        if (!c->responses_are_cut) {
             conn_side_give(&c->client, &c->reply);
         }
         iobuf_fini(&c->reply, connection_budget(c));
@@ -388,34 +389,34 @@ void exchange_step(struct connection *c)
     }
 }
 
-struct connection *exchange_connection(const struct exchange *e)
+struct connection *request_ctx_connection(const struct request_ctx *e)
 {
     return e->connection;
 }
 
-const struct request *exchange_request(const struct exchange *e)
+const struct request *request_ctx_request(const struct request_ctx *e)
 {
     return &e->request;
 }
 
-struct reader exchange_reader(const struct exchange *e)
+struct reader request_ctx_reader(const struct request_ctx *e)
 {
     return api_reader(e->request.header.api_key, e->request.header.version, e->request.body);
 }
 
-struct arena *exchange_arena(struct exchange *e)
+struct arena *request_ctx_arena(struct request_ctx *e)
 {
     return &e->arena;
 }
 
-struct slice exchange_keep(struct exchange *e, struct buffer *body)
+struct slice request_ctx_keep(struct request_ctx *e, struct buffer *body)
 {
-    struct slice kept = arena_slice(exchange_arena(e), buffer_slice(body));
+    struct slice kept = arena_slice(request_ctx_arena(e), buffer_slice(body));
     buffer_fini(body);
     return kept;
 }
 
-bool exchange_charge(struct exchange *e, size_t bytes)
+bool request_ctx_charge(struct request_ctx *e, size_t bytes)
 {
     if (!budget_admit(connection_budget(e->connection), budget_claim_for_request(bytes), bytes)) {
         return false;
@@ -424,41 +425,41 @@ bool exchange_charge(struct exchange *e, size_t bytes)
     return true;
 }
 
-const struct peer *exchange_peer(const struct exchange *e)
+const struct peer *request_ctx_peer(const struct request_ctx *e)
 {
     return &e->connection->peer;
 }
 
-const struct settings *exchange_settings(const struct exchange *e)
+const struct settings *request_ctx_settings(const struct request_ctx *e)
 {
     return e->settings;
 }
 
-struct mailbox *exchange_mailbox(const struct exchange *e)
+struct mailbox *request_ctx_mailbox(const struct request_ctx *e)
 {
     return e->connection->worker->loop.mailbox;
 }
 
-void **exchange_connection_state(struct exchange *e)
+void **request_ctx_connection_state(struct request_ctx *e)
 {
-    return &e->connection->stage_states[e->stage];
+    return &e->connection->request_filter_states[e->stage];
 }
 
-bool exchange_has_room(const struct exchange *e)
+bool request_ctx_has_room(const struct request_ctx *e)
 {
     const struct connection *c = e->connection;
     return budget_has_room(connection_budget(c), CLAIM_LARGE_REQUEST) &&
-           (c->stand_in == NULL || stand_in_has_room(c->stand_in));
+           (c->stand_in == NULL || remote_conn_has_room(c->stand_in));
 }
 
-int16_t exchange_broker_version(const struct exchange *e, enum api_key key)
+int16_t request_ctx_broker_version(const struct request_ctx *e, enum api_key key)
 {
     const struct connection *c = e->connection;
     bool has_asked = versions_newest(&c->versions, API_METADATA) >= 0;
     return versions_newest(has_asked ? &c->versions : &c->worker->last_versions, key);
 }
 
-enum share_support exchange_share_support(const struct exchange *e)
+enum share_support request_ctx_share_support(const struct request_ctx *e)
 {
     return e->connection->versions.share_groups;
 }

@@ -5,9 +5,9 @@
  * lanes door, the guard, the share door and, in a fleet, the tour. The recovery gate goes before
  * them all when gate_hook.h says so.
  *
- * A stage ends each exchange exactly once, at once or later, with exchange_pass, exchange_answer or
- * exchange_abort. Before that it may ask questions, one at a time, with exchange_forward and
- * exchange_probe.
+ * A stage ends each exchange exactly once, at once or later, with request_ctx_pass,
+ * request_ctx_answer or request_ctx_abort. Before that it may ask questions, one at a time, with
+ * request_ctx_forward and request_ctx_probe.
  *
  * Invariants  A connection has one open request at most, and takes no other until it ends. Its
  *             answer waits for all earlier answers. So order needs no care in a stage.
@@ -16,7 +16,7 @@
  *             A callback may run before the call that was given it returns, and may end the
  *             exchange, so touch neither the exchange nor its arena after such a call.
  * Threads     Only the connection's own loop may call in. Other threads may read the request
- *             while the exchange is open, and come back through exchange_mailbox.
+ *             while the exchange is open, and come back through request_ctx_mailbox.
  */
 #pragma once
 
@@ -26,7 +26,7 @@
 #include "base/wire/header.h"
 #include "base/wire/produce.h"
 
-struct exchange;
+struct request_ctx;
 
 enum {
     PEER_ADDRESS_SIZE = 56,
@@ -62,10 +62,10 @@ struct produce_question {
 };
 
 /* Its functions are called on every relay loop, so `context` is shared between threads. */
-struct stage {
+struct request_filter {
     void *context;
     enum api_handling handles; /* any of API_DOORS, API_GUARDED and API_SHARED */
-    void (*on_request)(void *context, struct exchange *e);
+    void (*on_request)(void *context, struct request_ctx *e);
 
     /* Optional, and for one stage at most. The hot path: it sees the head of each Produce. */
     enum produce_plan (*plan_produce)(void *context, const struct produce_question *question);
@@ -80,84 +80,84 @@ struct stage {
 };
 
 /* The request and its bytes stay where they are until the exchange ends. */
-const struct request *exchange_request(const struct exchange *e);
-struct reader exchange_reader(const struct exchange *e);
+const struct request *request_ctx_request(const struct request_ctx *e);
+struct reader request_ctx_reader(const struct request_ctx *e);
 
 /* Freed when the exchange ends. */
-struct arena *exchange_arena(struct exchange *e);
+struct arena *request_ctx_arena(struct request_ctx *e);
 
 /* Moves a message that was just encoded to the exchange's arena, so that nothing is left to free
  * after the call that sends it, within which the exchange may end. */
-struct slice exchange_keep(struct exchange *e, struct buffer *body);
+struct slice request_ctx_keep(struct request_ctx *e, struct buffer *body);
 
 /* Counts what a stage has decoded, which can be far larger than the frame, against the memory
  * budget until the exchange ends. False if there is no room: the stage must not then wait with it.
  */
-MUST_USE bool exchange_charge(struct exchange *e, size_t bytes);
+MUST_USE bool request_ctx_charge(struct request_ctx *e, size_t bytes);
 
-const struct peer *exchange_peer(const struct exchange *e);
-const struct settings *exchange_settings(const struct exchange *e);
-struct mailbox *exchange_mailbox(const struct exchange *e);
+const struct peer *request_ctx_peer(const struct request_ctx *e);
+const struct settings *request_ctx_settings(const struct request_ctx *e);
+struct mailbox *request_ctx_mailbox(const struct request_ctx *e);
 
 /* This stage's own pointer for this connection; NULL at first. */
-void **exchange_connection_state(struct exchange *e);
+void **request_ctx_connection_state(struct request_ctx *e);
 
 /* The newest version that the broker and holdfast share; -1 if none, or if not yet known. */
-int16_t exchange_broker_version(const struct exchange *e, enum api_key key);
+int16_t request_ctx_broker_version(const struct request_ctx *e, enum api_key key);
 /* Whether limits.memory has room for a large answer. A stage that can put one off asks first. */
-bool exchange_has_room(const struct exchange *e);
+bool request_ctx_has_room(const struct request_ctx *e);
 
 /* What the broker has told this very connection, which an ApiVersions probe brings up to date. */
-enum share_support exchange_share_support(const struct exchange *e);
+enum share_support request_ctx_share_support(const struct request_ctx *e);
 
 /* Ends: the request goes on unchanged, and its answer goes to whoever asked. */
-void exchange_pass(struct exchange *e);
+void request_ctx_pass(struct request_ctx *e);
 
 /* Ends: the same, for a Produce request, with acks set to all. */
-void exchange_pass_forced(struct exchange *e);
+void request_ctx_pass_forced(struct request_ctx *e);
 
 /* Ends with this answer. An acks=0 client is sent nothing: the answer's errors are counted. */
-void exchange_answer(struct exchange *e, struct slice body);
+void request_ctx_answer(struct request_ctx *e, struct slice body);
 
 enum {
-    EXCHANGE_HEAD_ROOM = 16
+    REQUEST_CTX_HEAD_ROOM = 16
 };
 
-/* The same without a copy. It takes the buffer over, whose body follows EXCHANGE_HEAD_ROOM. */
-void exchange_answer_in_place(struct exchange *e, struct buffer *room_and_body);
+/* The same without a copy. It takes the buffer over, whose body follows REQUEST_CTX_HEAD_ROOM. */
+void request_ctx_answer_in_place(struct request_ctx *e, struct buffer *room_and_body);
 
 /* Ends by closing the connection, with a log line that has the cause. */
-void exchange_abort(struct exchange *e, const char *cause);
+void request_ctx_abort(struct request_ctx *e, const char *cause);
 
 /* The same for a request that `r` has failed to decode. */
-void exchange_abort_malformed(struct exchange *e, const struct reader *r);
+void request_ctx_abort_malformed(struct request_ctx *e, const struct reader *r);
 
 /* `body` has its addresses rewritten and is valid during the call. It is NULL when no answer will
  * come, and then the request may or may not have taken effect. */
-typedef void exchange_answer_fn(void *context, const struct slice *body);
+typedef void request_ctx_answer_fn(void *context, const struct slice *body);
 
 /* Sends a request of the same API and version through the later stages to the broker. It must be
  * one that gets an answer: not acks=0. */
-void exchange_forward(struct exchange *e, struct slice body, exchange_answer_fn *done,
-                      void *context);
+void request_ctx_forward(struct request_ctx *e, struct slice body, request_ctx_answer_fn *done,
+                         void *context);
 
 /* The same for a request of any API. Not for the doors, which may be serving another instance. */
-void exchange_ask(struct exchange *e, enum api_key key, int16_t version, struct slice body,
-                  exchange_answer_fn *done, void *context);
+void request_ctx_ask(struct request_ctx *e, enum api_key key, int16_t version, struct slice body,
+                     request_ctx_answer_fn *done, void *context);
 
 /* Sends any request straight to the broker, with the client's rights. See also authz_probe.h. */
-void exchange_probe(struct exchange *e, enum api_key key, int16_t version, struct slice body,
-                    exchange_answer_fn *done, void *context);
+void request_ctx_probe(struct request_ctx *e, enum api_key key, int16_t version, struct slice body,
+                       request_ctx_answer_fn *done, void *context);
 
-typedef void exchange_event_fn(void *context);
+typedef void request_ctx_event_fn(void *context);
 
 /* Calls back once the broker has answered all of the connection's earlier requests. */
-void exchange_await_turn(struct exchange *e, exchange_event_fn *ready, void *context);
+void request_ctx_await_turn(struct request_ctx *e, request_ctx_event_fn *ready, void *context);
 
 /* For a stage that parks a request: calls back, once at most and never from within this call,
  * when another request waits behind it, the client has gone, or holdfast is stopping. */
-void exchange_on_crowded(struct exchange *e, exchange_event_fn *crowded, void *context);
+void request_ctx_on_crowded(struct request_ctx *e, request_ctx_event_fn *crowded, void *context);
 
 /* The same, but a quarter of a second later at most: for an answer that the client would otherwise
  * ask for again at once. */
-void exchange_linger(struct exchange *e, exchange_event_fn *done, void *context);
+void request_ctx_linger(struct request_ctx *e, request_ctx_event_fn *done, void *context);

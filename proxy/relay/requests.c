@@ -103,7 +103,7 @@ static void count(const struct connection *c, const struct frame *f)
     metric_add(c->worker->shared->tally.requests[f->header.api_key], 1);
 }
 
-static struct frame_plan stream(struct connection *c, const struct frame *f, enum fate fate)
+static struct frame_plan stream(struct connection *c, const struct frame *f, enum disposition fate)
 {
     connection_expect(c, &f->header, fate);
     c->expects_streamed = true;
@@ -117,18 +117,18 @@ static struct frame_plan hand_to_stages(struct connection *c, const struct frame
         return act(f, FRAME_HOLD);
     }
     count(c, f);
-    exchange_open(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
+    request_ctx_open(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
     return act(f, FRAME_DROP);
 }
 
-static bool is_stopped(enum passage passage)
+static bool is_stopped(enum gate_decision passage)
 {
-    return passage == PASSAGE_SCREENED || passage == PASSAGE_HELD;
+    return passage == GATE_DECISION_SCREENED || passage == GATE_DECISION_HELD;
 }
 
-static enum passage passage_of(struct connection *c, const struct frame *f)
+static enum gate_decision gate_decision_of(struct connection *c, const struct frame *f)
 {
-    return checkpoint_is_clear(c) ? PASSAGE_OPEN : checkpoint_screen(c, &f->header);
+    return gate_hook_is_clear(c) ? GATE_DECISION_OPEN : gate_hook_screen(c, &f->header);
 }
 
 static struct frame_plan hand_to_gate(struct connection *c, const struct frame *f)
@@ -137,7 +137,7 @@ static struct frame_plan hand_to_gate(struct connection *c, const struct frame *
         return act(f, FRAME_HOLD);
     }
     count(c, f);
-    exchange_open_first(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
+    request_ctx_open_first(c, flow_keep(&c->requests, (struct slice){f->bytes, f->size}));
     return act(f, FRAME_DROP);
 }
 
@@ -145,7 +145,7 @@ static struct frame_plan hand_to_gate(struct connection *c, const struct frame *
  */
 static struct frame_plan drop_held(struct connection *c, const struct frame *f, bool is_unheard)
 {
-    const struct checkpoint *checkpoint = &c->worker->shared->checkpoint;
+    const struct gate_hook *checkpoint = &c->worker->shared->checkpoint;
     checkpoint->on_dropped(checkpoint->context, is_unheard);
     connection_part(c);
     return act(f, FRAME_DROP);
@@ -160,12 +160,12 @@ static enum produce_plan ask_stage(struct connection *c, const struct frame *f,
                                    const struct produce_head *head)
 {
     const struct shared *shared = c->worker->shared;
-    for (size_t i = 0; i < shared->stage_count; i++) {
-        const struct stage *stage = &shared->stages[i];
+    for (size_t i = 0; i < shared->request_filter_count; i++) {
+        const struct request_filter *stage = &shared->stages[i];
         if (stage->plan_produce != NULL) {
             const struct produce_question question = {
-                c->worker->setup.settings, &c->peer,  &f->header, head,
-                &c->stage_states[i],       &f->reader};
+                c->worker->setup.settings,    &c->peer,  &f->header, head,
+                &c->request_filter_states[i], &f->reader};
             return stage->plan_produce(stage->context, &question);
         }
     }
@@ -181,15 +181,15 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
     }
     bool is_unheard = head.acks == ACKS_NONE;
     if (is_unheard && c->broker.ended) {
-        answers_report_lost(c, 1);
+        responses_report_lost(c, 1);
         return act(f, FRAME_DROP);
     }
     if (!is_unheard && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
     c->closing_ms = c->quiet_ms = 0;
-    enum passage passage = passage_of(c, f);
-    if (passage == PASSAGE_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
+    enum gate_decision passage = gate_decision_of(c, f);
+    if (passage == GATE_DECISION_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
         return drop_held(c, f, is_unheard);
     }
     if (is_stopped(passage)) {
@@ -200,12 +200,12 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
         return hand_to_stages(c, f);
     case PRODUCE_FORCE:
         produce_force_acks(body, &head);
-        return stream(c, f, is_unheard ? FATE_SWALLOW : FATE_RELAY);
+        return stream(c, f, is_unheard ? DISPOSITION_SWALLOW : DISPOSITION_RELAY);
     case PRODUCE_KEEP:
         break;
     }
     if (!is_unheard) {
-        return stream(c, f, FATE_RELAY);
+        return stream(c, f, DISPOSITION_RELAY);
     }
     c->expects_streamed = false;
     count(c, f);
@@ -213,22 +213,23 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
 }
 
 /* What the next frame is depends on the broker's answer, so reading pauses until then. */
-static struct frame_plan plan_login_step(struct connection *c, struct frame *f, enum fate fate)
+static struct frame_plan plan_login_step(struct connection *c, struct frame *f,
+                                         enum disposition fate)
 {
     if (!is_whole(f)) {
         return act(f, FRAME_HOLD);
     }
     struct slice text = f->reader.rest;
-    bool is_handshake = fate != FATE_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
-    if (fate != FATE_TOKEN &&
+    bool is_handshake = fate != DISPOSITION_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
+    if (fate != DISPOSITION_TOKEN &&
         !(is_handshake ? sasl_handshake_request_decode(&f->reader, &text)
                        : sasl_authenticate_request_decode(&f->reader, &text))) {
         return plan_unreadable(c, f);
     }
     if (is_handshake) {
-        login_propose(&c->login, text, f->header.version);
+        sasl_observer_propose(&c->login, text, f->header.version);
     } else {
-        login_see_client_token(&c->login, text);
+        sasl_observer_see_client_token(&c->login, text);
     }
     c->awaits_login_step = true;
     return stream(c, f, fate);
@@ -249,15 +250,14 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
         }
     }
     /* A frame that has been collected came this way when it began, and cannot wait now. */
-    if (!checkpoint_is_clear(c) && c->requests.whole == NULL &&
-        checkpoint_identify(c, &f->header)) {
+    if (!gate_hook_is_clear(c) && c->requests.whole == NULL && gate_hook_identify(c, &f->header)) {
         return act(f, FRAME_WAIT);
     }
     if (is_too_new(&f->header)) {
         /* No broker has this version of ApiVersions, so each one answers with its range. */
         f->header.version = INT16_MAX;
         request_patch_version(f->bytes, f->header.version);
-        return stream(c, f, FATE_RELAY);
+        return stream(c, f, DISPOSITION_RELAY);
     }
     request_header_decode_rest(&f->reader, &f->header);
     if (!reader_ok(&f->reader)) {
@@ -267,12 +267,12 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
         return plan_produce(c, f);
     }
     if (key == API_SASL_HANDSHAKE || key == API_SASL_AUTHENTICATE) {
-        return plan_login_step(c, f, FATE_RELAY);
+        return plan_login_step(c, f, DISPOSITION_RELAY);
     }
-    if (is_stopped(passage_of(c, f))) {
+    if (is_stopped(gate_decision_of(c, f))) {
         return hand_to_gate(c, f);
     }
-    return exchange_is_wanted(c, key) ? hand_to_stages(c, f) : stream(c, f, FATE_RELAY);
+    return request_ctx_is_wanted(c, key) ? hand_to_stages(c, f) : stream(c, f, DISPOSITION_RELAY);
 }
 
 static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size_t available)
@@ -296,9 +296,10 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     f.available = available < f.size ? available : f.size;
     f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
 
-    if (login_expects_bare_token(&c->login)) {
+    if (sasl_observer_expects_bare_token(&c->login)) {
         f.header.api_key = API_SASL_AUTHENTICATE;
-        return is_turned_away(c, &f) ? act(&f, FRAME_DROP) : plan_login_step(c, &f, FATE_TOKEN);
+        return is_turned_away(c, &f) ? act(&f, FRAME_DROP)
+                                     : plan_login_step(c, &f, DISPOSITION_TOKEN);
     }
     request_header_decode_start(&f.reader, &f.header);
     if (!reader_ok(&f.reader)) {
@@ -308,10 +309,10 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
         return discard;
     }
     if (!c->has_spoken) {
-        checkpoint_heed(c);
+        gate_hook_heed(c);
         c->has_spoken = true;
         admission_begin(c);
-        dial_begin(c);
+        upstream_begin(c);
     }
     return plan_by_api(c, &f);
 }

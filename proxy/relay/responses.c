@@ -43,7 +43,7 @@ static void report_outcome(void *context, const struct produce_outcome *outcome)
                                   code == ERROR_KAFKA_STORAGE_ERROR ||
                                   code == ERROR_FENCED_LEADER_EPOCH;
     char id[UUID_TEXT_SIZE];
-    tally_unheard(&c->worker->shared->tally, error_name(code), 1);
+    relay_metrics_unheard(&c->worker->shared->tally, error_name(code), 1);
     log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
              log_text("error", error_name(code)), log_number("code", code),
              log_slice("cause", outcome->error_message),
@@ -53,7 +53,7 @@ static void report_outcome(void *context, const struct produce_outcome *outcome)
              log_text("principal", c->peer.principal));
 }
 
-void answers_report_unheard(struct connection *c, int16_t version, struct slice body)
+void responses_report_unheard(struct connection *c, int16_t version, struct slice body)
 {
     struct unheard unheard = {.connection = c};
     struct reader r = api_reader(API_PRODUCE, version, body);
@@ -65,10 +65,10 @@ void answers_report_unheard(struct connection *c, int16_t version, struct slice 
     }
 }
 
-void answers_report_lost(struct connection *c, size_t count)
+void responses_report_lost(struct connection *c, size_t count)
 {
     if (count > 0) {
-        tally_unheard(&c->worker->shared->tally, "DISCONNECTED", count);
+        relay_metrics_unheard(&c->worker->shared->tally, "DISCONNECTED", count);
         log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
                  log_text("error", "DISCONNECTED"), log_number("requests", (int64_t)count),
                  log_text("cause", "the connection ended before the broker confirmed them"),
@@ -80,7 +80,7 @@ static bool advertise(void *context, const struct broker_entry *broker, struct a
 {
     struct address real;
     return address_init(&real, broker->host, broker->port) &&
-           directory_advertise(context, broker->node_id, &real, address);
+           broker_map_advertise(context, broker->node_id, &real, address);
 }
 
 static void rewrite_addresses(struct connection *c, struct answer *a, struct reader *r)
@@ -109,8 +109,8 @@ static void edit_produce(struct connection *c, struct answer *a, struct reader *
     if (reader_tag_count(r) > 0) {
         rewrite_addresses(c, a, r);
     }
-    for (size_t i = 0; has_unknown_topic && reader_ok(r) && i < shared->stage_count; i++) {
-        const struct stage *stage = &shared->stages[i];
+    for (size_t i = 0; has_unknown_topic && reader_ok(r) && i < shared->request_filter_count; i++) {
+        const struct request_filter *stage = &shared->stages[i];
         struct buffer amended = {0};
         if (stage->amend_produce != NULL &&
             stage->amend_produce(stage->context, version, body_of(a), &amended)) {
@@ -127,7 +127,7 @@ static void see_broker_token(struct connection *c, struct slice token)
 {
     char *principal = NULL;
     enum mechanism mechanism = c->login.mechanism;
-    if (login_see_broker_token(&c->login, token, &principal)) {
+    if (sasl_observer_see_broker_token(&c->login, token, &principal)) {
         free(c->peer.principal);
         c->peer.principal = principal;
         probe_forget(c);
@@ -141,11 +141,11 @@ static void follow_login(struct connection *c, const struct answer *a, struct re
 {
     struct sasl_answer step = {.token = r->rest};
     c->awaits_login_step = false;
-    if (a->expected.fate == FATE_TOKEN) {
+    if (a->expected.fate == DISPOSITION_TOKEN) {
         see_broker_token(c, step.token);
     } else if (a->key == API_SASL_HANDSHAKE) {
         bool accepted = sasl_handshake_response_decode(r, &step) && step.error_code == ERROR_NONE;
-        if (!login_begin(&c->login, accepted)) {
+        if (!sasl_observer_begin(&c->login, accepted)) {
             connection_refuse(c, CLOSE_UNSUPPORTED,
                               "SaslHandshake v0 works with PLAIN, SCRAM and OAUTHBEARER; set the "
                               "client to use v1 for any other mechanism");
@@ -153,13 +153,13 @@ static void follow_login(struct connection *c, const struct answer *a, struct re
     } else if (sasl_authenticate_response_decode(r, &step) && step.error_code == ERROR_NONE) {
         see_broker_token(c, step.token);
     } else {
-        login_fini(&c->login);
+        sasl_observer_fini(&c->login);
     }
 }
 
 static bool is_login_step(struct expected e)
 {
-    return e.fate == FATE_TOKEN || e.api_key == API_SASL_HANDSHAKE ||
+    return e.fate == DISPOSITION_TOKEN || e.api_key == API_SASL_HANDSHAKE ||
            e.api_key == API_SASL_AUTHENTICATE;
 }
 
@@ -170,7 +170,7 @@ static bool offers_share(const struct connection *c)
     enum share_mode mode = c->worker->setup.settings->queues.share;
     bool has_none = c->versions.share_groups == SHARE_SUPPORT_OFF ||
                     (c->versions.lacks_share_version && !c->worker->shared->brokers_enable_share);
-    return exchange_is_wanted(c, API_SHARE_FETCH) &&
+    return request_ctx_is_wanted(c, API_SHARE_FETCH) &&
            versions_newest(&c->versions, API_METADATA) >= METADATA_BY_ID_VERSION &&
            (mode == SHARE_SERVE || (mode == SHARE_AUTO && has_none));
 }
@@ -210,10 +210,10 @@ static const char *digest(struct connection *c, struct answer *a)
 static enum frame_action dispatch(struct connection *c, const struct answer *a)
 {
     struct slice body = body_of(a);
-    if (a->expected.fate == FATE_SWALLOW) {
-        answers_report_unheard(c, a->expected.version, body);
-    } else if (a->expected.fate == FATE_EXCHANGE) {
-        exchange_deliver(c, &body);
+    if (a->expected.fate == DISPOSITION_SWALLOW) {
+        responses_report_unheard(c, a->expected.version, body);
+    } else if (a->expected.fate == DISPOSITION_EXCHANGE) {
+        request_ctx_deliver(c, &body);
     } else if (a->is_edited) {
         const struct request_header request = {a->key, a->expected.version,
                                                a->expected.correlation_id, SLICE_NULL};
@@ -244,7 +244,7 @@ static enum frame_action take_whole(struct connection *c, struct expected expect
                                     struct slice content)
 {
     struct answer a = {expected, expected.api_key, reader_of(content, false), {0}, false};
-    if (expected.fate != FATE_TOKEN) {
+    if (expected.fate != DISPOSITION_TOKEN) {
         (void)response_header_decode(&a.reader, a.key, expected.version);
     }
     const char *error = reader_ok(&a.reader) ? digest(c, &a) : a.reader.error;
@@ -262,8 +262,9 @@ static enum frame_action take_whole(struct connection *c, struct expected expect
 
 static bool must_be_whole(struct expected e)
 {
-    return e.fate != FATE_RELAY || e.api_key == API_PRODUCE || e.api_key == API_API_VERSIONS ||
-           is_login_step(e) || addresses_possible(e.api_key, e.version);
+    return e.fate != DISPOSITION_RELAY || e.api_key == API_PRODUCE ||
+           e.api_key == API_API_VERSIONS || is_login_step(e) ||
+           addresses_possible(e.api_key, e.version);
 }
 
 /* Returns why this cannot be the start of the expected answer, or NULL. */
@@ -280,11 +281,12 @@ static const char *check_start(const struct connection *c, struct slice start)
     }
     struct reader r = reader_of(start, false);
     int32_t size = reader_int32(&r);
-    if (size < (expected.fate == FATE_TOKEN ? 0 : (int32_t)sizeof expected.correlation_id)) {
+    if (size < (expected.fate == DISPOSITION_TOKEN ? 0 : (int32_t)sizeof expected.correlation_id)) {
         return "the broker's answer has an impossible size";
     }
     int32_t correlation_id = reader_int32(&r);
-    if (expected.fate != FATE_TOKEN && reader_ok(&r) && correlation_id != expected.correlation_id) {
+    if (expected.fate != DISPOSITION_TOKEN && reader_ok(&r) &&
+        correlation_id != expected.correlation_id) {
         return "the answer's correlation id is not that of the oldest request; is this a broker?";
     }
     return NULL;
@@ -328,7 +330,7 @@ static bool is_paused(const struct connection *c)
 static bool is_urgent(const struct connection *c)
 {
     return c->answers.body_left == 0 && c->inflight.count > 0 &&
-           inflight_oldest(&c->inflight).fate == FATE_EXCHANGE;
+           inflight_oldest(&c->inflight).fate == DISPOSITION_EXCHANGE;
 }
 
 static enum claim claim_for(size_t frame_size)

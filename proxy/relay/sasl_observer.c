@@ -13,15 +13,15 @@ enum {
     SCRAM_ROUNDS = 2
 };
 
-void login_fini(struct login *l)
+void sasl_observer_fini(struct sasl_observer *l)
 {
     free(l->claimed);
-    *l = (struct login){0};
+    *l = (struct sasl_observer){0};
 }
 
-void login_propose(struct login *l, struct slice mechanism, int16_t version)
+void sasl_observer_propose(struct sasl_observer *l, struct slice mechanism, int16_t version)
 {
-    login_fini(l);
+    sasl_observer_fini(l);
     l->wants_bare_tokens = version == 0;
     if (slice_is(mechanism, "PLAIN")) {
         l->mechanism = MECHANISM_PLAIN;
@@ -32,10 +32,10 @@ void login_propose(struct login *l, struct slice mechanism, int16_t version)
     }
 }
 
-bool login_begin(struct login *l, bool accepted)
+bool sasl_observer_begin(struct sasl_observer *l, bool accepted)
 {
     l->under_way = accepted;
-    return !login_expects_bare_token(l) || l->mechanism != MECHANISM_OTHER;
+    return !sasl_observer_expects_bare_token(l) || l->mechanism != MECHANISM_OTHER;
 }
 
 static char *name_of(struct slice text)
@@ -138,7 +138,7 @@ static char *bearer_name(struct slice token)
     return found == 1 ? jwt_subject(jwt) : NULL;
 }
 
-void login_see_client_token(struct login *l, struct slice token)
+void sasl_observer_see_client_token(struct sasl_observer *l, struct slice token)
 {
     /* OAUTHBEARER's server may turn one token down and then be offered another. */
     if (!l->under_way || (l->rounds > 0 && l->mechanism != MECHANISM_OAUTHBEARER)) {
@@ -151,7 +151,7 @@ void login_see_client_token(struct login *l, struct slice token)
                                                          : NULL;
 }
 
-bool login_see_broker_token(struct login *l, struct slice token, char **principal)
+bool sasl_observer_see_broker_token(struct sasl_observer *l, struct slice token, char **principal)
 {
     if (!l->under_way) {
         return false;
@@ -165,7 +165,7 @@ bool login_see_broker_token(struct login *l, struct slice token, char **principa
                                                             : true;
     if (complete) {
         *principal = l->claimed;
-        *l = (struct login){0};
+        *l = (struct sasl_observer){0};
     }
     return complete;
 }

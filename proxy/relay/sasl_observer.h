@@ -20,7 +20,7 @@ enum mechanism {
     MECHANISM_OAUTHBEARER,
 };
 
-struct login {
+struct sasl_observer {
     char *claimed; /* the name in the first token, if it has one that can be read */
     enum mechanism mechanism;
     uint8_t rounds;
@@ -28,20 +28,21 @@ struct login {
     bool under_way; /* the broker has accepted the mechanism, and not yet the client */
 };
 
-void login_fini(struct login *l);
+void sasl_observer_fini(struct sasl_observer *l);
 
-void login_propose(struct login *l, struct slice mechanism, int16_t version);
+void sasl_observer_propose(struct sasl_observer *l, struct slice mechanism, int16_t version);
 
 /* The broker has answered the handshake. False if it has accepted what cannot be followed. */
-MUST_USE bool login_begin(struct login *l, bool accepted);
+MUST_USE bool sasl_observer_begin(struct sasl_observer *l, bool accepted);
 
-void login_see_client_token(struct login *l, struct slice token);
+void sasl_observer_see_client_token(struct sasl_observer *l, struct slice token);
 
 /* The broker has answered a token without an error. Returns true when that completes the login,
  * and then gives the principal, which the caller frees; NULL if it is not known. */
-MUST_USE bool login_see_broker_token(struct login *l, struct slice token, char **principal);
+MUST_USE bool sasl_observer_see_broker_token(struct sasl_observer *l, struct slice token,
+                                             char **principal);
 
-static inline bool login_expects_bare_token(const struct login *l)
+static inline bool sasl_observer_expects_bare_token(const struct sasl_observer *l)
 {
     return l->under_way && l->wants_bare_tokens;
 }

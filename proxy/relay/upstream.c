@@ -5,19 +5,19 @@
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
 
-enum dial_phase {
-    DIAL_CHOOSING, /* the next address */
-    DIAL_RESOLVING,
-    DIAL_TRYING, /* the next IP of that address */
-    DIAL_CONNECTING,
-    DIAL_SECURING,
+enum upstream_phase {
+    UPSTREAM_CHOOSING, /* the next address */
+    UPSTREAM_RESOLVING,
+    UPSTREAM_TRYING, /* the next IP of that address */
+    UPSTREAM_CONNECTING,
+    UPSTREAM_SECURING,
 };
 
 /* A broker has one address. For the bootstrap, each that is configured is tried, and then those
  * of the known brokers. Any address can have several IPs. */
-struct dial {
+struct upstream {
     struct setup setup; /* as at the first request: a reload must not change who the broker sees */
-    enum dial_phase phase;
+    enum upstream_phase phase;
     size_t addresses_tried;
     struct address address;
     struct lookup *lookup;
@@ -28,7 +28,7 @@ struct dial {
     struct failure failure; /* of the last try */
 };
 
-void dial_begin(struct connection *c)
+void upstream_begin(struct connection *c)
 {
     c->dial = mem_alloc(sizeof *c->dial);
     c->dial->setup = setup_retain(&c->worker->setup);
@@ -45,7 +45,7 @@ static void cancel_lookup(struct connection *c)
     }
 }
 
-void dial_end(struct connection *c)
+void upstream_end(struct connection *c)
 {
     if (c->dial != NULL) {
         cancel_lookup(c);
@@ -55,7 +55,7 @@ void dial_end(struct connection *c)
     }
 }
 
-void dial_doubt(struct connection *c)
+void upstream_doubt(struct connection *c)
 {
     uint32_t index = c->bootstrap_index;
     if (c->peer.node_id == BOOTSTRAP_NODE && c->has_spoken && !c->has_heard) {
@@ -64,7 +64,7 @@ void dial_doubt(struct connection *c)
     }
 }
 
-static void enter(struct dial *d, enum dial_phase phase)
+static void enter(struct upstream *d, enum upstream_phase phase)
 {
     d->phase = phase;
     d->waited_ms = 0;
@@ -76,7 +76,7 @@ static void fail_try(struct connection *c, enum close_reason reason)
     cancel_lookup(c);
     transport_close(&c->broker.transport);
     c->dial->reason = reason;
-    enter(c->dial, DIAL_TRYING);
+    enter(c->dial, UPSTREAM_TRYING);
 }
 
 static void on_resolved(void *context, const struct endpoints *found, const struct failure *failure)
@@ -88,26 +88,26 @@ static void on_resolved(void *context, const struct endpoints *found, const stru
     } else {
         c->dial->failure = *failure;
     }
-    enter(c->dial, DIAL_TRYING);
+    enter(c->dial, UPSTREAM_TRYING);
     connection_wake(c);
 }
 
 static bool next_address(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     struct shared *shared = c->worker->shared;
     if (c->peer.node_id != BOOTSTRAP_NODE) {
         return d->addresses_tried == 0 &&
-               directory_locate(shared->directory, c->peer.node_id, &d->address);
+               broker_map_locate(shared->directory, c->peer.node_id, &d->address);
     }
     const struct upstream_settings *upstream = &c->worker->setup.settings->upstream;
     if (d->addresses_tried > 0) {
-        dial_doubt(c);
+        upstream_doubt(c);
         c->bootstrap_index++;
     }
     if (d->addresses_tried >= upstream->bootstrap_count) {
-        return directory_pick(shared->directory, d->addresses_tried - upstream->bootstrap_count,
-                              &d->address);
+        return broker_map_pick(shared->directory, d->addresses_tried - upstream->bootstrap_count,
+                               &d->address);
     }
     d->address = upstream->bootstrap[c->bootstrap_index % upstream->bootstrap_count];
     return true;
@@ -115,7 +115,7 @@ static bool next_address(struct connection *c)
 
 static void give_up(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     char text[ADDRESS_TEXT_SIZE];
     cluster_monitor_hurry(c->worker->shared->cluster_monitor);
     if (d->addresses_tried == 0) {
@@ -128,7 +128,7 @@ static void give_up(struct connection *c)
 
 static void choose(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     if (!next_address(c)) {
         give_up(c);
         return;
@@ -136,19 +136,19 @@ static void choose(struct connection *c)
     d->addresses_tried++;
     d->endpoints_tried = 0;
     if (endpoints_of_literal(d->address.host, &d->endpoints)) {
-        enter(d, DIAL_TRYING);
+        enter(d, UPSTREAM_TRYING);
         return;
     }
-    enter(d, DIAL_RESOLVING);
+    enter(d, UPSTREAM_RESOLVING);
     d->lookup = resolver_look_up(c->worker->shared->resolver, d->address.host,
                                  c->worker->loop.mailbox, on_resolved, c);
 }
 
 static void try_endpoint(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     if (d->endpoints_tried == d->endpoints.count) {
-        enter(d, DIAL_CHOOSING);
+        enter(d, UPSTREAM_CHOOSING);
         return;
     }
     union endpoint *at = &d->endpoints.items[d->endpoints_tried++];
@@ -162,19 +162,19 @@ static void try_endpoint(struct connection *c)
     } else {
         const struct transport *client = &c->client.transport;
         transport_open(&c->broker.transport, c->worker->loop.base, fd, client->on_ready, c);
-        enter(d, DIAL_CONNECTING);
+        enter(d, UPSTREAM_CONNECTING);
     }
 }
 
 static void succeed(struct connection *c)
 {
-    dial_end(c);
+    upstream_end(c);
     c->broker.connected = true;
 }
 
 static void finish_connecting(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     struct transport *t = &c->broker.transport;
     const struct setup *setup = &d->setup;
     if (!endpoint_dial_succeeded(t->fd, &d->failure)) {
@@ -192,7 +192,7 @@ static void finish_connecting(struct connection *c)
         return;
     }
     t->readable = true;
-    enter(d, DIAL_SECURING);
+    enter(d, UPSTREAM_SECURING);
 }
 
 static void shake_hands(struct connection *c)
@@ -207,18 +207,18 @@ static void shake_hands(struct connection *c)
     }
 }
 
-void dial_step(struct connection *c)
+void upstream_step(struct connection *c)
 {
     const struct transport *t = &c->broker.transport;
     while (c->dial != NULL && !c->broker.ended) {
-        enum dial_phase phase = c->dial->phase;
-        if (phase == DIAL_CHOOSING) {
+        enum upstream_phase phase = c->dial->phase;
+        if (phase == UPSTREAM_CHOOSING) {
             choose(c);
-        } else if (phase == DIAL_TRYING) {
+        } else if (phase == UPSTREAM_TRYING) {
             try_endpoint(c);
-        } else if (phase == DIAL_CONNECTING && t->writable) {
+        } else if (phase == UPSTREAM_CONNECTING && t->writable) {
             finish_connecting(c);
-        } else if (phase == DIAL_SECURING && t->readable) {
+        } else if (phase == UPSTREAM_SECURING && t->readable) {
             shake_hands(c);
             if (transport_awaits_turn(t)) {
                 return;
@@ -229,18 +229,19 @@ void dial_step(struct connection *c)
     }
 }
 
-void dial_tick(struct connection *c)
+void upstream_tick(struct connection *c)
 {
-    struct dial *d = c->dial;
+    struct upstream *d = c->dial;
     const struct limit_settings *limits = connection_limits(c);
     d->waited_ms += transport_awaits_turn(&c->broker.transport) ? 0 : TICK_MS;
-    if (d->phase == DIAL_SECURING && d->waited_ms > limits->handshake_timeout_ms) {
+    if (d->phase == UPSTREAM_SECURING && d->waited_ms > limits->handshake_timeout_ms) {
         failure_set(&d->failure, "the TLS handshake did not end within limits.handshake_timeout");
         fail_try(c, CLOSE_TIMEOUT);
         connection_wake(c);
-    } else if (d->phase != DIAL_SECURING && d->waited_ms > limits->connect_timeout_ms) {
+    } else if (d->phase != UPSTREAM_SECURING && d->waited_ms > limits->connect_timeout_ms) {
         failure_set(&d->failure, "%s within limits.connect_timeout",
-                    d->phase == DIAL_RESOLVING ? "its name was not resolved" : "no answer came");
+                    d->phase == UPSTREAM_RESOLVING ? "its name was not resolved"
+                                                   : "no answer came");
         fail_try(c, CLOSE_UNREACHABLE);
         connection_wake(c);
     }

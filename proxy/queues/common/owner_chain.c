@@ -6,7 +6,7 @@
 
 struct tour {
     struct fleet *fleet;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     struct uuid *owners;
     size_t owner_count;
 };
@@ -24,17 +24,17 @@ static bool is_share_description(enum api_key key)
     return key == API_SHARE_GROUP_DESCRIBE || key == API_DESCRIBE_SHARE_GROUP_OFFSETS;
 }
 
-static bool broker_may_know(const struct exchange *e)
+static bool broker_may_know(const struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    return exchange_broker_version(e, API_METADATA) < 0 ||
-           exchange_broker_version(e, header->api_key) >= header->version;
+    const struct request_header *header = &request_ctx_request(e)->header;
+    return request_ctx_broker_version(e, API_METADATA) < 0 ||
+           request_ctx_broker_version(e, header->api_key) >= header->version;
 }
 
-bool tour_may_relay(const struct exchange *e)
+bool tour_may_relay(const struct request_ctx *e)
 {
-    return broker_may_know(e) || (store_is_shared(exchange_settings(e)) &&
-                                  is_share_description(exchange_request(e)->header.api_key));
+    return broker_may_know(e) || (store_is_shared(request_ctx_settings(e)) &&
+                                  is_share_description(request_ctx_request(e)->header.api_key));
 }
 
 static void give_up(const struct tour *tour, struct stop *asker, const char *cause)
@@ -42,7 +42,7 @@ static void give_up(const struct tour *tour, struct stop *asker, const char *cau
     if (asker != NULL) {
         trip_reply(&asker->trip, NULL);
     } else {
-        exchange_abort(tour->exchange, cause);
+        request_ctx_abort(tour->exchange, cause);
     }
 }
 
@@ -52,17 +52,17 @@ static void on_forward(struct trip *trip, struct slice body)
 {
     struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
     stop->has_asked = true;
-    go_on(stop->tour, stop->index + 1, stop, arena_slice(exchange_arena(trip->exchange), body));
+    go_on(stop->tour, stop->index + 1, stop, arena_slice(request_ctx_arena(trip->exchange), body));
 }
 
 static void on_end(struct trip *trip, enum trip_end end, struct slice text)
 {
     struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
-    bool is_listing = exchange_request(trip->exchange)->header.api_key == API_LIST_GROUPS;
+    bool is_listing = request_ctx_request(trip->exchange)->header.api_key == API_LIST_GROUPS;
     if (end == TRIP_ANSWERED && stop->asker != NULL) {
         trip_reply(&stop->asker->trip, &text);
     } else if (end == TRIP_ANSWERED) {
-        exchange_answer(trip->exchange, text);
+        request_ctx_answer(trip->exchange, text);
     } else if (!stop->has_asked && (end == TRIP_PASSED || is_listing)) {
         go_on(stop->tour, stop->index + 1, stop->asker, trip->body);
     } else {
@@ -74,20 +74,21 @@ static void on_end(struct trip *trip, enum trip_end end, struct slice text)
 
 static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body)
 {
-    struct exchange *e = tour->exchange;
+    struct request_ctx *e = tour->exchange;
     if (index < tour->owner_count) {
-        void **couriers = exchange_connection_state(e);
+        void **couriers = request_ctx_connection_state(e);
         *couriers = *couriers != NULL ? *couriers : couriers_new();
-        struct stop *stop = arena_array(exchange_arena(e), 1, sizeof *stop);
+        struct stop *stop = arena_array(request_ctx_arena(e), 1, sizeof *stop);
         *stop = (struct stop){{e, body, on_end, .forward = on_forward}, tour, index, asker, false};
         trip_begin(&stop->trip, tour->fleet, *couriers,
                    (struct quarry){QUARRY_INSTANCE, .id = tour->owners[index]});
-    } else if (is_share_description(exchange_request(e)->header.api_key) && !broker_may_know(e)) {
+    } else if (is_share_description(request_ctx_request(e)->header.api_key) &&
+               !broker_may_know(e)) {
         give_up(tour, asker, TOUR_CANNOT_RELAY);
     } else if (asker != NULL) {
-        exchange_forward(e, body, trip_reply, &asker->trip);
+        request_ctx_forward(e, body, trip_reply, &asker->trip);
     } else {
-        exchange_pass(e);
+        request_ctx_pass(e);
     }
 }
 
@@ -110,15 +111,15 @@ static void keep_owner(struct tour *tour, struct slice group, size_t *kept)
 /* A malformed request names no group, and is the broker's to refuse. */
 static size_t keep_named_owners(struct tour *tour)
 {
-    struct exchange *e = tour->exchange;
-    struct reader r = exchange_reader(e);
+    struct request_ctx *e = tour->exchange;
+    struct reader r = request_ctx_reader(e);
     struct share_offsets_request request;
     size_t kept = 0;
-    const struct request_header *header = &exchange_request(e)->header;
+    const struct request_header *header = &request_ctx_request(e)->header;
     if (header->api_key == API_OFFSET_FETCH) {
         size_t count = 0;
         const struct slice *groups =
-            offset_fetch_whole_groups(&r, header->version, exchange_arena(e), &count);
+            offset_fetch_whole_groups(&r, header->version, request_ctx_arena(e), &count);
         for (size_t i = 0; i < count; i++) {
             keep_owner(tour, groups[i], &kept);
         }
@@ -126,7 +127,7 @@ static size_t keep_named_owners(struct tour *tour)
         for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
             keep_owner(tour, reader_string(&r), &kept);
         }
-    } else if (describe_share_group_offsets_request_decode(&r, exchange_arena(e), &request)) {
+    } else if (describe_share_group_offsets_request_decode(&r, request_ctx_arena(e), &request)) {
         for (size_t i = 0; i < request.group_count; i++) {
             keep_owner(tour, request.groups[i].group_id, &kept);
         }
@@ -134,22 +135,22 @@ static size_t keep_named_owners(struct tour *tour)
     return reader_ok(&r) ? kept : 0;
 }
 
-static void on_request(void *fleet, struct exchange *e)
+static void on_request(void *fleet, struct request_ctx *e)
 {
-    enum api_key key = exchange_request(e)->header.api_key;
+    enum api_key key = request_ctx_request(e)->header.api_key;
     if (key != API_LIST_GROUPS && key != API_DESCRIBE_GROUPS &&
         key != API_CONSUMER_GROUP_DESCRIBE && key != API_DELETE_GROUPS && key != API_OFFSET_FETCH &&
         !is_share_description(key)) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
-    struct tour *tour = arena_array(exchange_arena(e), 1, sizeof *tour);
+    struct tour *tour = arena_array(request_ctx_arena(e), 1, sizeof *tour);
     *tour = (struct tour){.fleet = fleet, .exchange = e};
-    tour->owners = fleet_other_owners(fleet, exchange_arena(e), &tour->owner_count);
+    tour->owners = fleet_other_owners(fleet, request_ctx_arena(e), &tour->owner_count);
     if (key != API_LIST_GROUPS && tour->owner_count > 0) {
         tour->owner_count = keep_named_owners(tour);
     }
-    go_on(tour, 0, NULL, exchange_request(e)->body);
+    go_on(tour, 0, NULL, request_ctx_request(e)->body);
 }
 
 static void on_close(void *fleet, void *couriers, bool by_client)
@@ -158,9 +159,9 @@ static void on_close(void *fleet, void *couriers, bool by_client)
     couriers_free(couriers, by_client);
 }
 
-struct stage tour_stage(struct fleet *fleet)
+struct request_filter tour_stage(struct fleet *fleet)
 {
-    return (struct stage){
+    return (struct request_filter){
         .context = fleet,
         .handles = API_DOORS | API_SHARED,
         .on_request = on_request,

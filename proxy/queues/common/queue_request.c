@@ -8,21 +8,21 @@ enum {
     GROUP_ID_BYTES_MAX = 255
 };
 
-void call_init(struct call *call, struct doorway *doorway, struct exchange *e)
+void call_init(struct call *call, struct doorway *doorway, struct request_ctx *e)
 {
-    void **state = exchange_connection_state(e);
+    void **state = request_ctx_connection_state(e);
     if (*state == NULL) {
         *state = mem_alloc(sizeof(struct caller));
     }
-    const char *principal = exchange_peer(e)->principal;
+    const char *principal = request_ctx_peer(e)->principal;
     *call = (struct call){
         .doorway = doorway,
         .exchange = e,
-        .header = &exchange_request(e)->header,
-        .peer = exchange_peer(e),
+        .header = &request_ctx_request(e)->header,
+        .peer = request_ctx_peer(e),
         .caller = *state,
         .principal = principal != NULL ? hash_bytes(principal, strlen(principal)) : 0,
-        .home = exchange_mailbox(e),
+        .home = request_ctx_mailbox(e),
     };
 }
 
@@ -137,14 +137,14 @@ static void on_crowded(void *context)
 void call_on_crowded(struct call *call, call_fn *hurry)
 {
     call->hurry = hurry;
-    exchange_on_crowded(call->exchange, on_crowded, call);
+    request_ctx_on_crowded(call->exchange, on_crowded, call);
 }
 
 void call_expect_answer(struct call *call, size_t size)
 {
     CHECK(call->answer.size == 0);
-    (void)buffer_reserve(&call->answer, EXCHANGE_HEAD_ROOM + size);
-    call->answer.size = EXCHANGE_HEAD_ROOM;
+    (void)buffer_reserve(&call->answer, REQUEST_CTX_HEAD_ROOM + size);
+    call->answer.size = REQUEST_CTX_HEAD_ROOM;
     call->has_head_room = true;
 }
 
@@ -153,10 +153,10 @@ void call_answer(struct call *call)
     struct buffer answer = call->answer; /* the call goes with its exchange */
     arena_fini(&call->arena);
     if (call->has_head_room) {
-        exchange_answer_in_place(call->exchange, &answer);
+        request_ctx_answer_in_place(call->exchange, &answer);
         return;
     }
-    exchange_answer(call->exchange, buffer_slice(&answer));
+    request_ctx_answer(call->exchange, buffer_slice(&answer));
     buffer_fini(&answer);
 }
 
@@ -164,21 +164,21 @@ void call_answer_with(struct call *call, struct slice body)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
-    exchange_answer(call->exchange, body);
+    request_ctx_answer(call->exchange, body);
 }
 
 void call_pass(struct call *call)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
-    exchange_pass(call->exchange);
+    request_ctx_pass(call->exchange);
 }
 
 void call_abort(struct call *call, const char *cause)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
-    exchange_abort(call->exchange, cause);
+    request_ctx_abort(call->exchange, cause);
 }
 
 bool call_read_answer(struct call *call, const struct slice *body, struct reader *r)
@@ -199,7 +199,7 @@ bool call_read_listing(struct call *call, const struct slice *body,
     if (!call_read_answer(call, body, &r)) {
         return false;
     }
-    struct reader asked = exchange_reader(call->exchange);
+    struct reader asked = request_ctx_reader(call->exchange);
     if (!list_groups_request_decode(&asked, version, &call->arena, request) ||
         !list_groups_response_decode(&r, version, &call->arena, listing)) {
         call_abort(call, reader_ok(&asked) ? r.error : asked.error);

@@ -31,7 +31,7 @@ typedef void call_fn(struct call *call);
 
 struct call {
     struct doorway *doorway;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
     const struct request_header *header;
     const struct peer *peer;
     struct caller *caller;
@@ -59,7 +59,7 @@ struct call {
     bool has_returned;   /* the runner's */
 };
 
-void call_init(struct call *call, struct doorway *doorway, struct exchange *e);
+void call_init(struct call *call, struct doorway *doorway, struct request_ctx *e);
 
 bool call_group_is_usable(struct slice group);
 

@@ -29,8 +29,8 @@ static void keep(const struct placing *placing, enum trip_end end)
     struct call *call = placing->call;
     bool is_ours = end == TRIP_HERE ||
                    (end == TRIP_NOWHERE && placing->trip.pursuit.quarry.kind == QUARRY_LANE);
-    if (!is_ours && exchange_is_stood_in(call->exchange)) {
-        exchange_disown(call->exchange);
+    if (!is_ours && request_ctx_is_stood_in(call->exchange)) {
+        request_ctx_disown(call->exchange);
         call_abort(call, "this instance is not the owner");
         return;
     }
@@ -80,12 +80,13 @@ void call_place(struct call *call, struct quarry quarry, call_fn *next)
         next(call);
         return;
     }
-    struct exchange *e = call->exchange;
+    struct request_ctx *e = call->exchange;
     caller->couriers = caller->couriers != NULL ? caller->couriers : couriers_new();
-    quarry.stays |= exchange_is_stood_in(e); /* only a client's own instance looks for the owner */
+    quarry.stays |=
+        request_ctx_is_stood_in(e); /* only a client's own instance looks for the owner */
     quarry.is_impatient = call->is_impatient;
     quarry.founds = call->founds && !quarry.stays;
-    struct placing *placing = arena_array(exchange_arena(e), 1, sizeof *placing);
-    *placing = (struct placing){{e, exchange_request(e)->body, .done = on_end}, call, next};
+    struct placing *placing = arena_array(request_ctx_arena(e), 1, sizeof *placing);
+    *placing = (struct placing){{e, request_ctx_request(e)->body, .done = on_end}, call, next};
     trip_begin(&placing->trip, fleet, caller->couriers, quarry);
 }

@@ -114,21 +114,21 @@ static void route_join(struct call *call)
     call_visit_group(call, request->group_id, serve_join, answer_join);
 }
 
-bool lanes_join(struct lanes *lanes, struct exchange *e)
+bool lanes_join(struct lanes *lanes, struct request_ctx *e)
 {
     struct join_group_request request;
     struct subscription subscription;
-    struct reader r = exchange_reader(e);
-    if (!join_group_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+    struct reader r = request_ctx_reader(e);
+    if (!join_group_request_decode(&r, request_ctx_request(e)->header.version, request_ctx_arena(e),
                                    &request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     if (!slice_is(request.protocol_type, CONSUMER_PROTOCOL_TYPE) || request.protocol_count == 0) {
         return false;
     }
     r = reader_of(request.protocols[0].metadata, false);
-    if (!subscription_decode(&r, exchange_arena(e), &subscription)) {
+    if (!subscription_decode(&r, request_ctx_arena(e), &subscription)) {
         return false; /* these bytes are the clients' own affair */
     }
     struct joining *j = lane_call_new(lanes, e, sizeof *j);
@@ -158,12 +158,12 @@ static struct member *hear(struct beating *b)
     return member;
 }
 
-static bool take_beat(struct lanes *lanes, struct exchange *e, call_fn *serve, call_fn *answer)
+static bool take_beat(struct lanes *lanes, struct request_ctx *e, call_fn *serve, call_fn *answer)
 {
     struct heartbeat_request request;
-    struct reader r = exchange_reader(e);
-    if (!heartbeat_request_decode(&r, exchange_request(e)->header.version, &request)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!heartbeat_request_decode(&r, request_ctx_request(e)->header.version, &request)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     if (!is_ours(request.member_id)) {
@@ -198,7 +198,7 @@ static void answer_sync(struct call *call)
     call_answer(call);
 }
 
-bool lanes_sync(struct lanes *lanes, struct exchange *e)
+bool lanes_sync(struct lanes *lanes, struct request_ctx *e)
 {
     return take_beat(lanes, e, serve_sync, answer_sync);
 }
@@ -240,7 +240,7 @@ static void review_or_answer(struct call *call)
     }
 }
 
-bool lanes_heartbeat(struct lanes *lanes, struct exchange *e)
+bool lanes_heartbeat(struct lanes *lanes, struct request_ctx *e)
 {
     return take_beat(lanes, e, serve_heartbeat, review_or_answer);
 }
@@ -294,13 +294,13 @@ static void answer_leave(struct call *call)
     call_answer(call);
 }
 
-bool lanes_leave(struct lanes *lanes, struct exchange *e)
+bool lanes_leave(struct lanes *lanes, struct request_ctx *e)
 {
     struct leave_group message;
-    struct reader r = exchange_reader(e);
-    if (!leave_group_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
-                                    &message)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!leave_group_request_decode(&r, request_ctx_request(e)->header.version,
+                                    request_ctx_arena(e), &message)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     bool has_mark = false;

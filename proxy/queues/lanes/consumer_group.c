@@ -171,22 +171,23 @@ static void answer_or_pass(struct call *call)
 }
 
 /* A goodbye bears no mark, so it is taken for ours only on a connection that has been here. */
-static bool may_be_ours(const struct consumer_group_heartbeat_request *request, struct exchange *e)
+static bool may_be_ours(const struct consumer_group_heartbeat_request *request,
+                        struct request_ctx *e)
 {
     if (request->member_epoch < MEMBER_EPOCH_JOIN) {
-        const struct caller *caller = *exchange_connection_state(e);
+        const struct caller *caller = *request_ctx_connection_state(e);
         return caller != NULL && caller->has_visited;
     }
     return request->member_epoch >= MEMBER_EPOCH_MARK || request->subscription.topics != NULL;
 }
 
-bool lanes_consumer_heartbeat(struct lanes *lanes, struct exchange *e)
+bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *e)
 {
     struct consumer_group_heartbeat_request request;
-    struct reader r = exchange_reader(e);
-    if (!consumer_group_heartbeat_request_decode(&r, exchange_request(e)->header.version,
-                                                 exchange_arena(e), &request)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!consumer_group_heartbeat_request_decode(&r, request_ctx_request(e)->header.version,
+                                                 request_ctx_arena(e), &request)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     if (!may_be_ours(&request, e)) {

@@ -32,10 +32,10 @@ static bool is_visible(int16_t error_code)
     return error_code == ERROR_NONE || error_code == ERROR_GROUP_ID_NOT_FOUND;
 }
 
-static bool forward(struct lanes *lanes, struct exchange *e, exchange_answer_fn *done)
+static bool forward(struct lanes *lanes, struct request_ctx *e, request_ctx_answer_fn *done)
 {
     struct showing *s = lane_call_new(lanes, e, sizeof *s);
-    exchange_forward(e, exchange_request(e)->body, done, s);
+    request_ctx_forward(e, request_ctx_request(e)->body, done, s);
     return true;
 }
 
@@ -114,7 +114,7 @@ static void on_described(void *context, const struct slice *body)
     }
 }
 
-bool lanes_describe_groups(struct lanes *lanes, struct exchange *e)
+bool lanes_describe_groups(struct lanes *lanes, struct request_ctx *e)
 {
     return forward(lanes, e, on_described);
 }
@@ -159,7 +159,7 @@ static void on_consumers(void *context, const struct slice *body)
     }
 }
 
-bool lanes_describe_consumers(struct lanes *lanes, struct exchange *e)
+bool lanes_describe_consumers(struct lanes *lanes, struct request_ctx *e)
 {
     return forward(lanes, e, on_consumers);
 }
@@ -211,7 +211,7 @@ static void on_listed(void *context, const struct slice *body)
 
 static int16_t probe_version(const struct call *call)
 {
-    int16_t version = exchange_broker_version(call->exchange, API_DESCRIBE_GROUPS);
+    int16_t version = request_ctx_broker_version(call->exchange, API_DESCRIBE_GROUPS);
     return (int16_t)(version > 0 ? version : 0);
 }
 
@@ -235,7 +235,7 @@ static void on_screened(void *context, const struct slice *body)
             s->ids[s->id_count++] = group->group_id;
         }
     }
-    exchange_forward(call->exchange, exchange_request(call->exchange)->body, on_listed, s);
+    request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_listed, s);
 }
 
 static void screen_ids(struct call *call)
@@ -243,8 +243,8 @@ static void screen_ids(struct call *call)
     struct showing *s = showing_of(call);
     struct buffer body = {0};
     describe_groups_request_encode(s->ids, s->id_count, probe_version(call), &body);
-    exchange_probe(call->exchange, API_DESCRIBE_GROUPS, probe_version(call), buffer_slice(&body),
-                   on_screened, s);
+    request_ctx_probe(call->exchange, API_DESCRIBE_GROUPS, probe_version(call), buffer_slice(&body),
+                      on_screened, s);
     buffer_fini(&body);
 }
 
@@ -259,7 +259,7 @@ static void serve_ids(struct call *call)
     call_return(call);
 }
 
-bool lanes_list_groups(struct lanes *lanes, struct exchange *e)
+bool lanes_list_groups(struct lanes *lanes, struct request_ctx *e)
 {
     struct showing *s = lane_call_new(lanes, e, sizeof *s);
     call_visit(&s->c.call, serve_ids, screen_ids);

@@ -249,7 +249,7 @@ static void answer(struct call *call)
         response.list = f->request.list;
     }
     /* Other answers may have taken the room since this one was begun. */
-    for (size_t i = 0; i < f->want_count && !exchange_has_room(call->exchange); i++) {
+    for (size_t i = 0; i < f->want_count && !request_ctx_has_room(call->exchange); i++) {
         f->wants[i].entry->records = slice_of("");
     }
     size_t size = 0;
@@ -293,7 +293,8 @@ static bool list_wants(struct fetching *f)
 static void visit(struct call *call)
 {
     if (call->error_code == ERROR_NONE) {
-        CONTAINER_OF(call, struct fetching, c.call)->has_room = exchange_has_room(call->exchange);
+        CONTAINER_OF(call, struct fetching, c.call)->has_room =
+            request_ctx_has_room(call->exchange);
         call_on_crowded(call, serve_hurry);
     }
     call_visit(call, serve_fetch, answer);
@@ -322,13 +323,13 @@ static void route(struct call *call)
     lanes_place(&f->c, &f->request.list, (struct quarry){0}, visit);
 }
 
-bool lanes_fetch(struct lanes *lanes, struct exchange *e)
+bool lanes_fetch(struct lanes *lanes, struct request_ctx *e)
 {
     struct fetch_request request;
-    struct reader r = exchange_reader(e);
-    if (!fetch_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+    struct reader r = request_ctx_reader(e);
+    if (!fetch_request_decode(&r, request_ctx_request(e)->header.version, request_ctx_arena(e),
                               &request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct fetching *f = lane_call_new(lanes, e, sizeof *f);

@@ -66,9 +66,9 @@ static bool holds(struct slice body, const char *text)
     return body.size > 0 && memmem(body.data, body.size, text, strlen(text)) != NULL;
 }
 
-bool lanes_take(struct lanes *lanes, struct exchange *e)
+bool lanes_take(struct lanes *lanes, struct request_ctx *e)
 {
-    const struct request *request = exchange_request(e);
+    const struct request *request = request_ctx_request(e);
     const struct route *route = &routes[request->header.api_key];
     if (route->handler == NULL) {
         return false;
@@ -84,9 +84,9 @@ bool lanes_take(struct lanes *lanes, struct exchange *e)
     return route->handler(lanes, e);
 }
 
-void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size)
+void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size)
 {
-    struct lane_call *c = arena_array(exchange_arena(e), 1, size);
+    struct lane_call *c = arena_array(request_ctx_arena(e), 1, size);
     call_init(&c->call, lanes->doorway, e);
     c->lanes = lanes;
     return c;

@@ -26,7 +26,7 @@ void lanes_free(struct lanes *lanes); /* takes NULL */
 void lanes_evict(struct lanes *lanes, struct slice group_id);
 
 /* Returns false, with the exchange untouched, when the request is plainly none of this door's. */
-bool lanes_take(struct lanes *lanes, struct exchange *e);
+bool lanes_take(struct lanes *lanes, struct request_ctx *e);
 
 /* The stage's `amend_produce`: turns a retriable "unknown topic" into a clear refusal. */
 bool lanes_amend_produce(struct lanes *lanes, int16_t version, struct slice body,

@@ -18,7 +18,7 @@ struct lanes {
     struct roster roster;
 };
 
-typedef bool lanes_handler(struct lanes *lanes, struct exchange *e);
+typedef bool lanes_handler(struct lanes *lanes, struct request_ctx *e);
 
 lanes_handler lanes_metadata, lanes_describe_partitions;            /* metadata.c */
 lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave; /* classic_group.c */
@@ -29,7 +29,7 @@ lanes_handler lanes_offset_fetch, lanes_list_offsets;               /* offsets.c
 lanes_handler lanes_describe_groups, lanes_describe_consumers, lanes_list_groups; /* describe.c */
 
 /* A handler's own struct of `size` bytes, zeroed, which must begin with a lane_call. */
-void *lane_call_new(struct lanes *lanes, struct exchange *e, size_t size);
+void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size);
 
 /* Any thread. Logs and counts a refusal whose cause the protocol has no room for. `cause` is a
  * literal, and `group` and `topic` may be null. */

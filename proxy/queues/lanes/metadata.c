@@ -135,17 +135,17 @@ static void forward_metadata(struct call *call)
     d->request.topic_count = d->forwarded_count;
     struct buffer body = {0};
     metadata_request_encode(&d->request, call->header->version, &body);
-    exchange_forward(call->exchange, buffer_slice(&body), on_metadata, d);
+    request_ctx_forward(call->exchange, buffer_slice(&body), on_metadata, d);
     buffer_fini(&body);
 }
 
-bool lanes_metadata(struct lanes *lanes, struct exchange *e)
+bool lanes_metadata(struct lanes *lanes, struct request_ctx *e)
 {
     struct metadata_request request;
-    struct reader r = exchange_reader(e);
-    if (!metadata_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
+    struct reader r = request_ctx_reader(e);
+    if (!metadata_request_decode(&r, request_ctx_request(e)->header.version, request_ctx_arena(e),
                                  &request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct describing *d = lane_call_new(lanes, e, sizeof *d);
@@ -189,16 +189,17 @@ static void forward_partitions(struct call *call)
         return;
     }
     gather(d);
-    exchange_forward(call->exchange, exchange_request(call->exchange)->body, on_partitions, d);
+    request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_partitions,
+                        d);
 }
 
-bool lanes_describe_partitions(struct lanes *lanes, struct exchange *e)
+bool lanes_describe_partitions(struct lanes *lanes, struct request_ctx *e)
 {
     struct topic_ref *topics = NULL;
     size_t count = 0;
-    struct reader r = exchange_reader(e);
-    if (!describe_partitions_request_decode(&r, exchange_arena(e), &topics, &count)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!describe_partitions_request_decode(&r, request_ctx_arena(e), &topics, &count)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct describing *d = lane_call_new(lanes, e, sizeof *d);

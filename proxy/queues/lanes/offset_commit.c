@@ -185,17 +185,17 @@ static void route(struct call *call)
     }
 }
 
-bool lanes_commit(struct lanes *lanes, struct exchange *e)
+bool lanes_commit(struct lanes *lanes, struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
+    const struct request_header *header = &request_ctx_request(e)->header;
     struct offset_commit_request request;
-    struct reader r = exchange_reader(e);
+    struct reader r = request_ctx_reader(e);
     bool is_well_formed =
         header->api_key == API_TXN_OFFSET_COMMIT
-            ? txn_offset_commit_request_decode(&r, header->version, exchange_arena(e), &request)
-            : offset_commit_request_decode(&r, header->version, exchange_arena(e), &request);
+            ? txn_offset_commit_request_decode(&r, header->version, request_ctx_arena(e), &request)
+            : offset_commit_request_decode(&r, header->version, request_ctx_arena(e), &request);
     if (!is_well_formed) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct committing *m = lane_call_new(lanes, e, sizeof *m);

@@ -61,13 +61,13 @@ static void route_offset_fetch(struct call *call)
     }
 }
 
-bool lanes_offset_fetch(struct lanes *lanes, struct exchange *e)
+bool lanes_offset_fetch(struct lanes *lanes, struct request_ctx *e)
 {
     struct offset_fetch message;
-    struct reader r = exchange_reader(e);
-    if (!offset_fetch_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
-                                     &message)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!offset_fetch_request_decode(&r, request_ctx_request(e)->header.version,
+                                     request_ctx_arena(e), &message)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct locating *l = lane_call_new(lanes, e, sizeof *l);
@@ -116,13 +116,13 @@ static void route_list_offsets(struct call *call)
     lanes_place(&l->c, &l->message.list, quarry, visit_for_offsets);
 }
 
-bool lanes_list_offsets(struct lanes *lanes, struct exchange *e)
+bool lanes_list_offsets(struct lanes *lanes, struct request_ctx *e)
 {
     struct topic_list list;
-    struct reader r = exchange_reader(e);
-    if (!list_offsets_request_decode(&r, exchange_request(e)->header.version, exchange_arena(e),
-                                     &list)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!list_offsets_request_decode(&r, request_ctx_request(e)->header.version,
+                                     request_ctx_arena(e), &list)) {
+        request_ctx_abort_malformed(e, &r);
         return true;
     }
     struct locating *l = lane_call_new(lanes, e, sizeof *l);

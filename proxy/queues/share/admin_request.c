@@ -61,16 +61,16 @@ static void give_up(struct inquest *q, const char *cause)
     call_abort(&q->c.call, cause);
 }
 
-bool inquest_is_possible(const struct exchange *e)
+bool inquest_is_possible(const struct request_ctx *e)
 {
-    return exchange_broker_version(e, API_METADATA) >= METADATA_BY_ID_VERSION &&
-           exchange_broker_version(e, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
+    return request_ctx_broker_version(e, API_METADATA) >= METADATA_BY_ID_VERSION &&
+           request_ctx_broker_version(e, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
 }
 
-bool inquest_takes(struct exchange *e, size_t our_count, size_t their_count)
+bool inquest_takes(struct request_ctx *e, size_t our_count, size_t their_count)
 {
     if (our_count > INQUEST_GROUPS_MAX) {
-        exchange_abort(e, "a request describes more than 1,000 of holdfast's share groups");
+        request_ctx_abort(e, "a request describes more than 1,000 of holdfast's share groups");
         return false;
     }
     if (our_count == 0 && their_count > 0) {
@@ -115,8 +115,8 @@ void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_
     struct buffer body = {0};
     admin_request_encode(&request, API_DESCRIBE_GROUPS, GROUPS_VERSION, &body);
     call->next = next;
-    exchange_probe(call->exchange, API_DESCRIBE_GROUPS, GROUPS_VERSION, buffer_slice(&body),
-                   on_groups, q);
+    request_ctx_probe(call->exchange, API_DESCRIBE_GROUPS, GROUPS_VERSION, buffer_slice(&body),
+                      on_groups, q);
     buffer_fini(&body);
 }
 
@@ -333,6 +333,6 @@ void inquest_answer(struct inquest *q)
         give_up(q, TOUR_CANNOT_RELAY);
         return;
     }
-    exchange_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);
+    request_ctx_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);
     buffer_fini(&relayed);
 }

@@ -53,11 +53,11 @@ struct inquest {
 };
 
 /* Whether this broker can be asked about groups, and so whether it could have been offered ours. */
-bool inquest_is_possible(const struct exchange *e);
+bool inquest_is_possible(const struct request_ctx *e);
 
 /* For a request about so many of our groups and of the broker's. False once it has ended the
  * exchange, because none of it is ours or too much is. */
-MUST_USE bool inquest_takes(struct exchange *e, size_t our_count, size_t their_count);
+MUST_USE bool inquest_takes(struct request_ctx *e, size_t our_count, size_t their_count);
 
 /* These ask the broker and call `next`, or abort the call if it does not answer. */
 void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_fn *next);

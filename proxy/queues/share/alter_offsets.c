@@ -105,18 +105,19 @@ static void on_group(struct call *call)
 }
 
 /* False once it has ended the exchange. */
-static bool read_request(struct exchange *e, struct admin_part *request)
+static bool read_request(struct request_ctx *e, struct admin_part *request)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    struct reader r = exchange_reader(e);
-    if (!admin_request_decode(&r, header->api_key, header->version, exchange_arena(e), request)) {
-        exchange_abort_malformed(e, &r);
+    const struct request_header *header = &request_ctx_request(e)->header;
+    struct reader r = request_ctx_reader(e);
+    if (!admin_request_decode(&r, header->api_key, header->version, request_ctx_arena(e),
+                              request)) {
+        request_ctx_abort_malformed(e, &r);
         return false;
     }
     return true;
 }
 
-void share_change_offsets(struct share *share, struct exchange *e)
+void share_change_offsets(struct share *share, struct request_ctx *e)
 {
     struct admin_part request;
     if (!read_request(e, &request)) {
@@ -191,12 +192,12 @@ static void on_deleted(void *context, const struct slice *body)
     }
 }
 
-void share_delete_groups(struct share *share, struct exchange *e)
+void share_delete_groups(struct share *share, struct request_ctx *e)
 {
-    if (exchange_settings(e)->queues.share == SHARE_RELAY || !share_is_open(share)) {
-        exchange_pass(e);
+    if (request_ctx_settings(e)->queues.share == SHARE_RELAY || !share_is_open(share)) {
+        request_ctx_pass(e);
     } else {
-        exchange_forward(e, exchange_request(e)->body, on_deleted,
-                         share_call_new(share, e, sizeof(struct changing)));
+        request_ctx_forward(e, request_ctx_request(e)->body, on_deleted,
+                            share_call_new(share, e, sizeof(struct changing)));
     }
 }

@@ -124,12 +124,12 @@ static void on_groups(struct call *call)
     }
 }
 
-void share_describe(struct share *share, struct exchange *e)
+void share_describe(struct share *share, struct request_ctx *e)
 {
     struct share_describe_request request;
-    struct reader r = exchange_reader(e);
-    if (!share_group_describe_request_decode(&r, exchange_arena(e), &request)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!share_group_describe_request_decode(&r, request_ctx_arena(e), &request)) {
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     struct name_list ours = {0};
@@ -139,7 +139,7 @@ void share_describe(struct share *share, struct exchange *e)
         if (share_is_for_another(share, e, request.group_ids[i])) {
             request.group_ids[request.group_count++] = request.group_ids[i];
         } else {
-            name_list_add(&ours, request.group_ids[i], exchange_arena(e));
+            name_list_add(&ours, request.group_ids[i], request_ctx_arena(e));
         }
     }
     if (!inquest_takes(e, ours.count, request.group_count)) {
@@ -197,8 +197,8 @@ static void on_listed(void *context, const struct slice *body)
 
 static void ask_listing(struct call *call)
 {
-    exchange_forward(call->exchange, exchange_request(call->exchange)->body, on_listed,
-                     describing_of(call));
+    request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_listed,
+                        describing_of(call));
 }
 
 static void screen_ids(struct call *call)
@@ -234,11 +234,11 @@ static void serve_ids(struct call *call)
     call_return(call);
 }
 
-void share_list_groups(struct share *share, struct exchange *e)
+void share_list_groups(struct share *share, struct request_ctx *e)
 {
-    if (exchange_settings(e)->queues.share == SHARE_RELAY || !share_is_open(share) ||
+    if (request_ctx_settings(e)->queues.share == SHARE_RELAY || !share_is_open(share) ||
         !inquest_is_possible(e)) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     struct describing *d = share_call_new(share, e, sizeof *d);

@@ -151,13 +151,13 @@ static void on_groups(struct call *call)
     inquest_ask_topics(&t->q, &topics, on_topics);
 }
 
-void share_describe_offsets(struct share *share, struct exchange *e)
+void share_describe_offsets(struct share *share, struct request_ctx *e)
 {
     struct share_offsets_request request;
-    struct arena *arena = exchange_arena(e);
-    struct reader r = exchange_reader(e);
+    struct arena *arena = request_ctx_arena(e);
+    struct reader r = request_ctx_reader(e);
     if (!describe_share_group_offsets_request_decode(&r, arena, &request)) {
-        exchange_abort_malformed(e, &r);
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     struct name_list ids = {0};

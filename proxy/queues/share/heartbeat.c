@@ -179,12 +179,12 @@ static void on_admitted(struct call *call)
     }
 }
 
-void share_heartbeat(struct share *share, struct exchange *e)
+void share_heartbeat(struct share *share, struct request_ctx *e)
 {
     struct share_heartbeat_request request;
-    struct reader r = exchange_reader(e);
-    if (!share_group_heartbeat_request_decode(&r, exchange_arena(e), &request)) {
-        exchange_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(e);
+    if (!share_group_heartbeat_request_decode(&r, request_ctx_arena(e), &request)) {
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     /* Until the keeper is known, the broker's members carry on and nobody joins. */

@@ -95,7 +95,8 @@ static void on_moved(struct call *call)
     if (is_for_broker) {
         struct buffer body = {0};
         admin_request_encode(&m->request, API_OFFSET_COMMIT, call->header->version, &body);
-        exchange_forward(call->exchange, exchange_keep(call->exchange, &body), on_committed, m);
+        request_ctx_forward(call->exchange, request_ctx_keep(call->exchange, &body), on_committed,
+                            m);
     } else {
         answer(call);
     }
@@ -180,12 +181,12 @@ static void on_admitted(struct call *call)
     }
 }
 
-void share_offset_commit(struct share *share, struct exchange *e)
+void share_offset_commit(struct share *share, struct request_ctx *e)
 {
-    int16_t version = exchange_request(e)->header.version;
-    struct reader r = exchange_reader(e);
+    int16_t version = request_ctx_request(e)->header.version;
+    struct reader r = request_ctx_reader(e);
     if (offset_commit_is_from_member(r, API_OFFSET_COMMIT, version)) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     struct reader head = r;
@@ -195,7 +196,7 @@ void share_offset_commit(struct share *share, struct exchange *e)
     bool is_for_mirror = !has_queue && slice_starts_with(group, prefix) &&
                          share_has_queue(share, slice_skip(group, prefix.size));
     if (!has_queue && !is_for_mirror) {
-        exchange_pass(e);
+        request_ctx_pass(e);
         return;
     }
     struct resetting *m = share_call_new(share, e, sizeof *m);
@@ -203,7 +204,7 @@ void share_offset_commit(struct share *share, struct exchange *e)
     m->is_for_mirror = is_for_mirror;
     if (!admin_request_decode(&r, API_OFFSET_COMMIT, version, &call->arena, &m->request)) {
         call_abort(call, r.error);
-    } else if (!exchange_charge(e, r.allocated_bytes)) {
+    } else if (!request_ctx_charge(e, r.allocated_bytes)) {
         call_abort(call, "limits.memory has no room for the partitions of a commit");
     } else {
         call->needs_owner = true;

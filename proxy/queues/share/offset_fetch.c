@@ -147,25 +147,26 @@ static void on_offsets(void *context, const struct slice *body)
     inquest_ask_topics(&f->q, &topics, visit_next_group);
 }
 
-void share_offset_fetch(struct share *share, struct exchange *e)
+void share_offset_fetch(struct share *share, struct request_ctx *e)
 {
-    int16_t version = exchange_request(e)->header.version;
-    struct reader r = exchange_reader(e);
+    int16_t version = request_ctx_request(e)->header.version;
+    struct reader r = request_ctx_reader(e);
     size_t count = 0;
-    const struct slice *whole = offset_fetch_whole_groups(&r, version, exchange_arena(e), &count);
+    const struct slice *whole =
+        offset_fetch_whole_groups(&r, version, request_ctx_arena(e), &count);
     struct name_list groups = {0};
     for (size_t i = 0; i < count && share_is_open(share); i++) {
         if (share_has_queue(share, whole[i]) &&
             doorway_find_group(share->doorway, whole[i]) != PLACE_THERE) {
-            name_list_add(&groups, whole[i], exchange_arena(e));
+            name_list_add(&groups, whole[i], request_ctx_arena(e));
         }
     }
     if (groups.count == 0) {
-        exchange_pass(e);
+        request_ctx_pass(e);
     } else if (inquest_takes(e, groups.count, 0)) {
         struct fetching *f = share_call_new(share, e, sizeof *f);
         f->groups = groups;
         name_list_settle(&f->groups);
-        exchange_forward(e, exchange_request(e)->body, on_offsets, f);
+        request_ctx_forward(e, request_ctx_request(e)->body, on_offsets, f);
     }
 }

@@ -43,9 +43,9 @@ void share_evict(struct share *share, struct slice group_id)
     }
 }
 
-void *share_call_new(struct share *share, struct exchange *e, size_t size)
+void *share_call_new(struct share *share, struct request_ctx *e, size_t size)
 {
-    struct share_call *c = arena_array(exchange_arena(e), 1, size);
+    struct share_call *c = arena_array(request_ctx_arena(e), 1, size);
     call_init(&c->call, share->doorway, e);
     c->share = share;
     return c;
@@ -65,13 +65,13 @@ bool share_has_queue(const struct share *share, struct slice group)
                                   : runner_knows_group(doorway->runner, group);
 }
 
-enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group)
+enum keeper share_keeper(const struct share *share, const struct request_ctx *e, struct slice group)
 {
-    const struct queue_settings *settings = &exchange_settings(e)->queues;
+    const struct queue_settings *settings = &request_ctx_settings(e)->queues;
     if (settings->share != SHARE_AUTO) {
         return settings->share == SHARE_SERVE ? KEEPER_HOLDFAST : KEEPER_BROKER;
     }
-    if (exchange_share_support(e) == SHARE_SUPPORT_OFF) {
+    if (request_ctx_share_support(e) == SHARE_SUPPORT_OFF) {
         return KEEPER_HOLDFAST;
     }
     for (size_t i = 0; i < settings->rule_count; i++) {
@@ -85,45 +85,46 @@ enum keeper share_keeper(const struct share *share, const struct exchange *e, st
     return share_has_queue(share, group) ? KEEPER_HOLDFAST : KEEPER_BROKER;
 }
 
-bool share_is_for_another(const struct share *share, const struct exchange *e, struct slice group)
+bool share_is_for_another(const struct share *share, const struct request_ctx *e,
+                          struct slice group)
 {
     return share_keeper(share, e, group) == KEEPER_BROKER ||
            doorway_find_group(share->doorway, group) == PLACE_THERE;
 }
 
-void share_relay(struct exchange *e)
+void share_relay(struct request_ctx *e)
 {
     if (!tour_may_relay(e)) {
-        exchange_abort(e, TOUR_CANNOT_RELAY);
+        request_ctx_abort(e, TOUR_CANNOT_RELAY);
     } else {
-        exchange_pass(e);
+        request_ctx_pass(e);
     }
 }
 
 struct arrival {
     struct share *share;
-    struct exchange *exchange;
+    struct request_ctx *exchange;
 };
 
 static void on_support_known(void *context, enum probe_verdict verdict)
 {
     const struct arrival *a = context;
     if (verdict == PROBE_UNANSWERED) {
-        exchange_abort(a->exchange, "the broker did not say whether it has share groups");
+        request_ctx_abort(a->exchange, "the broker did not say whether it has share groups");
     } else {
-        handlers[exchange_request(a->exchange)->header.api_key](a->share, a->exchange);
+        handlers[request_ctx_request(a->exchange)->header.api_key](a->share, a->exchange);
     }
 }
 
-void share_take(struct share *share, struct exchange *e)
+void share_take(struct share *share, struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
+    const struct request_header *header = &request_ctx_request(e)->header;
     int16_t oldest = share_oldest_version(header->api_key);
     if (header->version < oldest) {
         share_relay(e);
-    } else if (oldest >= 0 && exchange_settings(e)->queues.share == SHARE_AUTO &&
-               exchange_share_support(e) == SHARE_SUPPORT_UNKNOWN) {
-        struct arrival *a = arena_array(exchange_arena(e), 1, sizeof *a);
+    } else if (oldest >= 0 && request_ctx_settings(e)->queues.share == SHARE_AUTO &&
+               request_ctx_share_support(e) == SHARE_SUPPORT_UNKNOWN) {
+        struct arrival *a = arena_array(request_ctx_arena(e), 1, sizeof *a);
         *a = (struct arrival){share, e};
         probe_share_support(e, on_support_known, a);
     } else {

@@ -24,4 +24,4 @@ void share_free(struct share *share);
 void share_evict(struct share *share, struct slice group_id);
 
 /* Serves the request, or passes it on to the broker. */
-void share_take(struct share *share, struct exchange *e);
+void share_take(struct share *share, struct request_ctx *e);

@@ -237,7 +237,7 @@ static void settle_topic(struct fetching *f, const struct share_session *session
 
 static void note_lease(struct fetching *f, const char *group, const struct sight *sight)
 {
-    const struct queue_settings *settings = &exchange_settings(f->c.call.exchange)->queues;
+    const struct queue_settings *settings = &request_ctx_settings(f->c.call.exchange)->queues;
     int32_t lease_ms = (int32_t)queue_rule_find(settings, group, sight->name)->lease_ms;
     int32_t *told_ms = &f->head.acquisition_lock_timeout_ms;
     *told_ms = *told_ms == 0 || lease_ms < *told_ms ? lease_ms : *told_ms;
@@ -313,7 +313,7 @@ static void serve_request(struct call *call)
 
 static void visit(struct call *call)
 {
-    fetching_of(call)->has_room = exchange_has_room(call->exchange);
+    fetching_of(call)->has_room = request_ctx_has_room(call->exchange);
     call_on_crowded(call, hurry);
     call_visit(call, serve_request, call_answer);
 }
@@ -364,10 +364,10 @@ static void on_admitted(struct call *call)
     call_answer(call);
 }
 
-void share_fetch(struct share *share, struct exchange *e)
+void share_fetch(struct share *share, struct request_ctx *e)
 {
-    const struct request_header *header = &exchange_request(e)->header;
-    struct reader r = exchange_reader(e);
+    const struct request_header *header = &request_ctx_request(e)->header;
+    struct reader r = request_ctx_reader(e);
     struct reader start = r;
     if (share_keeper(share, e, reader_nullable_string(&start)) != KEEPER_HOLDFAST) {
         share_relay(e);
@@ -376,8 +376,8 @@ void share_fetch(struct share *share, struct exchange *e)
     struct share_request request;
     if (!(header->api_key == API_SHARE_FETCH ? share_fetch_request_decode
                                              : share_acknowledge_request_decode)(
-            &r, header->version, exchange_arena(e), &request)) {
-        exchange_abort_malformed(e, &r);
+            &r, header->version, request_ctx_arena(e), &request)) {
+        request_ctx_abort_malformed(e, &r);
         return;
     }
     struct fetching *f = share_call_new(share, e, sizeof *f);

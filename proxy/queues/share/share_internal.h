@@ -19,7 +19,7 @@ struct share_call {
     struct share *share;
 };
 
-typedef void share_handler(struct share *share, struct exchange *e);
+typedef void share_handler(struct share *share, struct request_ctx *e);
 
 share_handler share_heartbeat;                           /* heartbeat.c */
 share_handler share_fetch;                               /* share_fetch.c */
@@ -30,7 +30,7 @@ share_handler share_offset_commit;                       /* offset_commit.c */
 share_handler share_offset_fetch;                        /* offset_fetch.c */
 
 /* A handler's own struct of `size` bytes, zeroed, which must begin with a share_call. */
-void *share_call_new(struct share *share, struct exchange *e, size_t size);
+void *share_call_new(struct share *share, struct request_ctx *e, size_t size);
 
 enum keeper {
     KEEPER_HOLDFAST,
@@ -42,13 +42,15 @@ enum keeper {
 bool share_has_queue(const struct share *share, struct slice group);
 
 /* Who runs this share group. */
-enum keeper share_keeper(const struct share *share, const struct exchange *e, struct slice group);
+enum keeper share_keeper(const struct share *share, const struct request_ctx *e,
+                         struct slice group);
 
 /* Whether the broker or another instance is to describe the group. */
-bool share_is_for_another(const struct share *share, const struct exchange *e, struct slice group);
+bool share_is_for_another(const struct share *share, const struct request_ctx *e,
+                          struct slice group);
 
 /* Whether the queues can be asked about. */
 bool share_is_open(const struct share *share);
 
-/* exchange_pass, unless the broker would not understand the request. */
-void share_relay(struct exchange *e);
+/* request_ctx_pass, unless the broker would not understand the request. */
+void share_relay(struct request_ctx *e);

@@ -22,13 +22,13 @@ static void check_proxy_header(struct slice bytes)
 
 static void check_login(const char *mechanism, struct slice token)
 {
-    struct login login = {0};
+    struct sasl_observer login = {0};
     char *principal = NULL;
-    login_propose(&login, slice_of(mechanism), 0);
-    CHECK(login_begin(&login, true));
+    sasl_observer_propose(&login, slice_of(mechanism), 0);
+    CHECK(sasl_observer_begin(&login, true));
     do {
-        login_see_client_token(&login, token);
-    } while (!login_see_broker_token(&login, slice_of(""), &principal));
+        sasl_observer_see_client_token(&login, token);
+    } while (!sasl_observer_see_broker_token(&login, slice_of(""), &principal));
     CHECK(principal == NULL || (principal[0] != '\0' && strlen(principal) <= token.size));
     free(principal);
 }
@@ -43,7 +43,8 @@ static void check_directory_file(struct slice bytes)
     size_t count = 0;
     struct failure failure;
     const struct settings settings = {0};
-    if (directory_file_decode(&settings, buffer_slice(&text), &arena, &brokers, &count, &failure)) {
+    if (broker_map_file_decode(&settings, buffer_slice(&text), &arena, &brokers, &count,
+                               &failure)) {
         for (size_t i = 0; i < count; i++) {
             CHECK(brokers[i].node_id >= 0 && brokers[i].address.port != 0);
         }

@@ -3,9 +3,9 @@
 #include "base/random.h"
 #include "tests/support/unit.h"
 
-static enum fate fate_of(int32_t id)
+static enum disposition fate_of(int32_t id)
 {
-    return id % 3 == 0 ? FATE_SWALLOW : FATE_RELAY;
+    return id % 3 == 0 ? DISPOSITION_SWALLOW : DISPOSITION_RELAY;
 }
 
 static void keeps_order_while_it_wraps_and_grows(void **state)
@@ -27,7 +27,7 @@ static void keeps_order_while_it_wraps_and_grows(void **state)
         }
         uint32_t owed = 0;
         for (int32_t id = oldest; id < next; id++) {
-            owed += fate_of(id) == FATE_RELAY;
+            owed += fate_of(id) == DISPOSITION_RELAY;
         }
         assert_int_equal(ring.owed, owed);
     }

@@ -38,10 +38,10 @@ struct end {
 struct rig {
     struct reader script;
     struct rig_totals *totals;
-    struct worker *worker;
+    struct io_thread *worker;
     struct end client;
     struct end broker;
-    struct exchange *pending; /* the stage is taking its time over it */
+    struct request_ctx *pending; /* the stage is taking its time over it */
 
     enum kind kinds[REQUESTS_MAX];
     int32_t asked;
@@ -176,36 +176,36 @@ static bool transmit(struct end *end, size_t size)
     return sent > 0;
 }
 
-static struct exchange *take_pending(struct rig *r)
+static struct request_ctx *take_pending(struct rig *r)
 {
-    struct exchange *e = r->pending;
+    struct request_ctx *e = r->pending;
     r->pending = NULL;
     return e;
 }
 
-static void echo(struct exchange *e)
+static void echo(struct request_ctx *e)
 {
-    exchange_answer(e, exchange_request(e)->body);
+    request_ctx_answer(e, request_ctx_request(e)->body);
 }
 
 static void on_forwarded(void *context, const struct slice *body)
 {
     if (body != NULL) {
-        exchange_answer(context, *body);
+        request_ctx_answer(context, *body);
     } else {
-        exchange_abort(context, "no answer came");
+        request_ctx_abort(context, "no answer came");
     }
 }
 
 static void on_probed(void *context, const struct slice *body)
 {
     (void)body;
-    exchange_pass(context);
+    request_ctx_pass(context);
 }
 
 static void on_turn(void *context)
 {
-    exchange_probe(context, API_HEARTBEAT, 0, SLICE_NULL, on_probed, context);
+    request_ctx_probe(context, API_HEARTBEAT, 0, SLICE_NULL, on_probed, context);
 }
 
 static void on_crowded(void *context)
@@ -213,27 +213,27 @@ static void on_crowded(void *context)
     echo(take_pending(context));
 }
 
-static void deal_with(struct exchange *e)
+static void deal_with(struct request_ctx *e)
 {
-    const struct request *request = exchange_request(e);
+    const struct request *request = request_ctx_request(e);
     enum kind kind = kind_of(&request->header);
     if (request->header.api_key == API_PRODUCE) {
-        exchange_pass_forced(e);
+        request_ctx_pass_forced(e);
     } else if (kind == KIND_ANSWERED || kind == KIND_PARKED) {
         echo(e);
     } else if (kind == KIND_FORWARDED) {
-        exchange_forward(e, request->body, on_forwarded, e);
+        request_ctx_forward(e, request->body, on_forwarded, e);
     } else if (kind == KIND_PROBED) {
-        exchange_await_turn(e, on_turn, e);
+        request_ctx_await_turn(e, on_turn, e);
     } else {
-        exchange_pass(e);
+        request_ctx_pass(e);
     }
 }
 
-static void on_request(void *context, struct exchange *e)
+static void on_request(void *context, struct request_ctx *e)
 {
     struct rig *r = context;
-    const struct request *request = exchange_request(e);
+    const struct request *request = request_ctx_request(e);
     bool parks = kind_of(&request->header) == KIND_PARKED && request->header.api_key != API_PRODUCE;
     if (!parks && request->body.size % 2 == 0) {
         deal_with(e);
@@ -242,7 +242,7 @@ static void on_request(void *context, struct exchange *e)
     CHECK(r->pending == NULL);
     r->pending = e;
     if (parks) {
-        exchange_on_crowded(e, on_crowded, r);
+        request_ctx_on_crowded(e, on_crowded, r);
     }
 }
 
@@ -254,7 +254,7 @@ static enum produce_plan plan_produce(void *context, const struct produce_questi
 
 static bool resume(struct rig *r)
 {
-    struct exchange *e = take_pending(r);
+    struct request_ctx *e = take_pending(r);
     if (e != NULL) {
         deal_with(e);
     }
@@ -290,7 +290,8 @@ static void cause_fault(struct rig *r)
     } else if (fault % 8 == 1) {
         (void)shutdown(end->fd, SHUT_WR);
     } else if (fault % 8 == 2) {
-        worker_stop(r->worker, r->worker->stopping == STOPPING_NO ? STOPPING_DRAIN : STOPPING_NOW);
+        io_thread_stop(r->worker,
+                       r->worker->stopping == STOPPING_NO ? STOPPING_DRAIN : STOPPING_NOW);
     } else if (fault % 8 < 7 && connection_of(r) != NULL) {
         connection_tick(connection_of(r));
     } else if (fault % 8 == 7) {
@@ -389,17 +390,17 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     const union endpoint unused = {0};
     struct shared shared = {
         .env = &env,
-        .directory = directory_new(&env, &main_loop, NULL, &unused),
+        .directory = broker_map_new(&env, &main_loop, NULL, &unused),
         .stages = {{.context = &r,
                     .handles = API_DOORS,
                     .on_request = on_request,
                     .plan_produce = plan_produce}},
-        .stage_count = 1,
+        .request_filter_count = 1,
     };
     budget_init(&shared.budget, env.metrics);
     budget_set_limit(&shared.budget, 4 << 20);
-    tally_init(&shared.tally, &env);
-    r.worker = worker_new(&shared, &setup);
+    relay_metrics_init(&shared.tally, &env);
+    r.worker = io_thread_new(&shared, &setup);
 
     connect_all(&r);
     while (r.script.rest.size > 0 && reader_ok(&r.script)) {
@@ -412,8 +413,8 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_fini(buffers[i]);
     }
-    worker_free(r.worker);
-    directory_free(shared.directory);
+    io_thread_free(r.worker);
+    broker_map_free(shared.directory);
     loop_fini(&main_loop);
     settings_source_free(env.settings);
     metrics_free(env.metrics);

@@ -10,21 +10,21 @@
 #define BEARER_ANN "auth=Bearer e30.eyJzdWIiOiJhbm4ifQ.c2ln"
 #define BEARER_ODD "auth=Bearer e30.eyJzdWIiOiJiPj9-In0."
 
-static struct login begun(const char *mechanism, int16_t version)
+static struct sasl_observer begun(const char *mechanism, int16_t version)
 {
-    struct login login = {0};
-    login_propose(&login, slice_of(mechanism), version);
-    assert_true(login_begin(&login, true));
+    struct sasl_observer login = {0};
+    sasl_observer_propose(&login, slice_of(mechanism), version);
+    assert_true(sasl_observer_begin(&login, true));
     return login;
 }
 
 static void assert_logs_in(const char *mechanism, struct slice token, const char *expected)
 {
-    struct login login = begun(mechanism, 1);
+    struct sasl_observer login = begun(mechanism, 1);
     char *principal = NULL;
-    login_see_client_token(&login, token);
-    while (!login_see_broker_token(&login, slice_of(""), &principal)) {
-        login_see_client_token(&login, slice_of("n,,n=mallory,r=x"));
+    sasl_observer_see_client_token(&login, token);
+    while (!sasl_observer_see_broker_token(&login, slice_of(""), &principal)) {
+        sasl_observer_see_client_token(&login, slice_of("n,,n=mallory,r=x"));
     }
     assert_string_equal(principal != NULL ? principal : "(none)", expected);
     free(principal);
@@ -53,33 +53,34 @@ static void bare_tokens_last_until_the_broker_accepts(void **state)
 {
     (void)state;
     char *principal = NULL;
-    struct login login = begun("SCRAM-SHA-256", 0);
-    assert_false(login_see_broker_token(&login, slice_of("r=x"), &principal));
-    assert_true(login_expects_bare_token(&login));
-    assert_true(login_see_broker_token(&login, slice_of("v=x"), &principal));
-    assert_false(login_expects_bare_token(&login));
+    struct sasl_observer login = begun("SCRAM-SHA-256", 0);
+    assert_false(sasl_observer_see_broker_token(&login, slice_of("r=x"), &principal));
+    assert_true(sasl_observer_expects_bare_token(&login));
+    assert_true(sasl_observer_see_broker_token(&login, slice_of("v=x"), &principal));
+    assert_false(sasl_observer_expects_bare_token(&login));
 
     login = begun("OAUTHBEARER", 0);
-    login_see_client_token(&login, BYTES("n,,\1" BEARER_ANN "\1\1"));
-    assert_false(login_see_broker_token(&login, slice_of("{\"status\":\"bad\"}"), &principal));
-    assert_true(login_expects_bare_token(&login));
+    sasl_observer_see_client_token(&login, BYTES("n,,\1" BEARER_ANN "\1\1"));
+    assert_false(
+        sasl_observer_see_broker_token(&login, slice_of("{\"status\":\"bad\"}"), &principal));
+    assert_true(sasl_observer_expects_bare_token(&login));
     assert_null(principal);
-    login_fini(&login);
+    sasl_observer_fini(&login);
 }
 
 static void a_handshake_that_fails_begins_nothing(void **state)
 {
     (void)state;
-    struct login login = begun("PLAIN", 0);
-    assert_true(login_begin(&login, false));
+    struct sasl_observer login = begun("PLAIN", 0);
+    assert_true(sasl_observer_begin(&login, false));
     char *principal = NULL;
-    login_see_client_token(&login, BYTES("\0ann\0secret"));
-    assert_false(login_expects_bare_token(&login));
-    assert_false(login_see_broker_token(&login, slice_of(""), &principal));
+    sasl_observer_see_client_token(&login, BYTES("\0ann\0secret"));
+    assert_false(sasl_observer_expects_bare_token(&login));
+    assert_false(sasl_observer_see_broker_token(&login, slice_of(""), &principal));
 
-    login_propose(&login, slice_of("GSSAPI"), 0);
-    assert_true(login_begin(&login, false));
-    assert_false(login_begin(&login, true));
+    sasl_observer_propose(&login, slice_of("GSSAPI"), 0);
+    assert_true(sasl_observer_begin(&login, false));
+    assert_false(sasl_observer_begin(&login, true));
 }
 
 int main(void)
