@@ -11,7 +11,7 @@ static struct topic_ref topic_of(const struct admin_part *entry)
 
 static void refuse_write(struct visit *v)
 {
-    struct docket *d = v->message;
+    struct request_items *d = v->message;
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = d->items[i].lead;
         if (item->error_code != ERROR_NONE &&
@@ -34,8 +34,8 @@ void screen_produce(struct visit *v)
             v, admin_request_decode(&v->reader, API_PRODUCE, v->version, v->arena, &request))) {
         return;
     }
-    struct docket *d = v->message = arena_array(v->arena, 1, sizeof *d);
-    if (!docket_init(d, API_PRODUCE, &request, DEPTH_PARTITION, v->arena)) {
+    struct request_items *d = v->message = arena_array(v->arena, 1, sizeof *d);
+    if (!request_items_init(d, API_PRODUCE, &request, DEPTH_PARTITION, v->arena)) {
         request_ctx_abort(v->exchange, "a Produce request has too many partitions");
         return;
     }
@@ -46,7 +46,7 @@ void screen_produce(struct visit *v)
         if (!visit_holds_topic(v, topic_of(item->entry))) {
             continue;
         }
-        docket_withhold(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
+        request_items_withhold(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
         if (i == 0 || item->entry != d->items[i - 1].entry) {
             held[held_count++] = topic_of(item->entry);
         }
@@ -56,7 +56,7 @@ void screen_produce(struct visit *v)
     }
     if (gate_hook_has_lapsed(v->exchange)) {
         request_ctx_abort(v->exchange, "a write would overtake one that the recovery gate held");
-    } else if (docket_select_passing(d) == d->count) {
+    } else if (request_items_select_passing(d) == d->count) {
         request_ctx_pass(v->exchange);
     } else {
         visit_ask_rights(v, held, held_count, refuse_write);

@@ -8,20 +8,20 @@
 
 static const char named_twice[] = "the request names the same thing twice";
 
-static bool is_withheld(const struct review *r, size_t i)
+static bool is_withheld(const struct guarded_request *r, size_t i)
 {
     return r->docket.items[i].lead->error_code != ERROR_NONE;
 }
 
-static struct review *review_of(struct task *task)
+static struct guarded_request *guarded_request_of(struct task *task)
 {
-    return CONTAINER_OF(task, struct review, change_txn.task);
+    return CONTAINER_OF(task, struct guarded_request, change_txn.task);
 }
 
-static void answer(struct review *r)
+static void answer(struct guarded_request *r)
 {
     struct slice body = r->broker_answer;
-    bool whole = docket_select_passing(&r->docket) == r->docket.count;
+    bool whole = request_items_select_passing(&r->docket) == r->docket.count;
     for (size_t i = 0; i < r->docket.count; i++) {
         struct item *item = &r->docket.items[i];
         if (r->matters[i].only_validated) {
@@ -33,7 +33,7 @@ static void answer(struct review *r)
     }
     if (!whole && (body.data != NULL || !r->forwarded)) {
         struct buffer merged = {0};
-        docket_encode_answer(&r->docket, r->version, &merged);
+        request_items_encode_answer(&r->docket, r->version, &merged);
         body = request_ctx_keep(r->exchange, &merged);
     }
     arena_fini(&r->change_txn.arena);
@@ -47,12 +47,12 @@ static void answer(struct review *r)
 
 static void on_closed(struct task *task)
 {
-    answer(review_of(task));
+    answer(guarded_request_of(task));
 }
 
-static struct change_outcome rule(struct review *r, size_t i)
+static struct change_outcome rule(struct guarded_request *r, size_t i)
 {
-    struct matter *m = &r->matters[i];
+    struct item_state *m = &r->matters[i];
     const struct admin_part *row = r->docket.items[i].lead->row;
     struct change_outcome ruling = {
         .change = &m->change,
@@ -62,7 +62,7 @@ static struct change_outcome rule(struct review *r, size_t i)
                        ? refusal_command(&m->verdict, &m->change, r->arena)
                        : "",
         .validate_only = r->docket.request.validate_only != 0,
-        .result = review_result(r, i),
+        .result = guarded_request_result(r, i),
     };
     if (ruling.result == RESULT_DONE && m->change.kind == CHANGE_CREATE_TOPIC && row->count > 0 &&
         row->replication_factor > 0) {
@@ -75,19 +75,20 @@ static struct change_outcome rule(struct review *r, size_t i)
     return ruling;
 }
 
-static void record(struct review *r)
+static void record(struct guarded_request *r)
 {
     struct change_txn *h = &r->change_txn;
     struct change_outcome *rulings = arena_array(r->arena, r->docket.count, sizeof *rulings);
     struct approval_use *returns = arena_array(r->arena, h->use_count, sizeof *returns);
     for (size_t i = 0; i < r->docket.count; i++) {
-        const struct matter *m = &r->matters[i];
+        const struct item_state *m = &r->matters[i];
         if (!m->guarded || m->denied) {
             continue;
         }
         struct change_outcome *ruling = &rulings[h->change_outcome_count];
         *ruling = rule(r, i);
-        if (ruling->result == RESULT_FAILED && !m->reserved && !review_failure_is_audited(r, i)) {
+        if (ruling->result == RESULT_FAILED && !m->reserved &&
+            !guarded_request_failure_is_audited(r, i)) {
             continue; /* it did no harm, and the broker's error would have come before a refusal */
         }
         h->change_outcome_count++;
@@ -116,45 +117,46 @@ static void record(struct review *r)
 
 static void on_forwarded(void *context, const struct slice *body)
 {
-    struct review *r = context;
-    if (docket_read_answer(&r->docket, r->docket.key, r->version, body)) {
+    struct guarded_request *r = context;
+    if (request_items_read_answer(&r->docket, r->docket.key, r->version, body)) {
         r->broker_answer = arena_slice(r->arena, *body);
     }
     record(r);
 }
 
-static void forward(struct review *r)
+static void forward(struct guarded_request *r)
 {
-    size_t passing = docket_select_passing(&r->docket);
+    size_t passing = request_items_select_passing(&r->docket);
     if (passing == 0) {
-        docket_forget_answer(&r->docket);
+        request_items_forget_answer(&r->docket);
         record(r);
         return;
     }
     struct slice body = request_ctx_request(r->exchange)->body;
     if (passing < r->docket.count || r->is_rewritten) {
         struct buffer rest = {0};
-        docket_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
+        request_items_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
         body = request_ctx_keep(r->exchange, &rest);
     }
     r->forwarded = true;
     request_ctx_forward(r->exchange, body, on_forwarded, r);
 }
 
-static void refuse(struct review *r, size_t i)
+static void refuse(struct guarded_request *r, size_t i)
 {
-    const struct matter *m = &r->matters[i];
+    const struct item_state *m = &r->matters[i];
     struct resource resource = m->change.resource;
     uint64_t unfinished =
         resource.kind == RESOURCE_TOPIC
             ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
             : 0;
-    docket_withhold(&r->docket.items[i],
-                    r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
-                    slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
+    request_items_withhold(
+        &r->docket.items[i],
+        r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
+        slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }
 
-static void revoke_approval(struct review *r, size_t i, const char *cause)
+static void revoke_approval(struct guarded_request *r, size_t i, const char *cause)
 {
     struct verdict *v = &r->matters[i].verdict;
     for (struct finding *f = v->findings.items; f < v->findings.items + v->findings.count; f++) {
@@ -170,7 +172,7 @@ static void revoke_approval(struct review *r, size_t i, const char *cause)
     refuse(r, i);
 }
 
-static void take_facts(struct review *r)
+static void take_facts(struct guarded_request *r)
 {
     struct change_txn *h = &r->change_txn;
     r->eval_input = guard_court(r->guard, r->exchange);
@@ -186,7 +188,7 @@ static void take_facts(struct review *r)
 /* Without the lock, another change may have been judged on the same facts. So they are none. */
 static void on_reserved(struct task *task)
 {
-    struct review *r = review_of(task);
+    struct guarded_request *r = guarded_request_of(task);
     struct change_txn *h = &r->change_txn;
     if (h->ok && clock_monotonic_ms() <= h->forward_by_ms) {
         forward(r);
@@ -207,10 +209,10 @@ static void on_reserved(struct task *task)
     }
     h->use_count = 0;
     take_facts(r);
-    review_judge(r);
+    guarded_request_judge(r);
 }
 
-static void reserve(struct review *r)
+static void reserve(struct guarded_request *r)
 {
     struct change_txn *h = &r->change_txn;
     size_t wanted = 0;
@@ -219,7 +221,7 @@ static void reserve(struct review *r)
     }
     struct approval_use *uses = arena_array(r->arena, wanted, sizeof *uses);
     for (size_t i = 0; i < r->docket.count; i++) {
-        struct matter *m = &r->matters[i];
+        struct item_state *m = &r->matters[i];
         if (m->use_count > 0 && is_withheld(r, i)) {
             revoke_approval(r, i, named_twice);
         }
@@ -228,13 +230,14 @@ static void reserve(struct review *r)
         /* A broker that ignores the flag would make the change, and the approval is not spent. */
         m->only_validated = m->use_count > 0 && !is_withheld(r, i) && !m->reserved;
         if (m->only_validated) {
-            docket_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
+            request_items_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
         }
         for (size_t k = 0; m->reserved && k < m->use_count; k++) {
             uses[h->use_count++] = m->uses[k];
         }
     }
-    if (!h->ok || r->docket.request.validate_only != 0 || docket_select_passing(&r->docket) == 0) {
+    if (!h->ok || r->docket.request.validate_only != 0 ||
+        request_items_select_passing(&r->docket) == 0) {
         forward(r);
         return;
     }
@@ -245,12 +248,12 @@ static void reserve(struct review *r)
 
 static void on_rights_known(void *context)
 {
-    struct review *r = context;
+    struct guarded_request *r = context;
     for (size_t i = 0; i < r->docket.count; i++) {
         r->matters[i].denied |= !r->matters[i].settled && is_withheld(r, i);
     }
     for (size_t i = 0; i < r->docket.count; i++) {
-        const struct matter *m = &r->matters[i];
+        const struct item_state *m = &r->matters[i];
         if (!m->denied && !m->settled && m->verdict.decision == DECISION_REFUSED) {
             refuse(r, i);
         }
@@ -258,7 +261,7 @@ static void on_rights_known(void *context)
     reserve(r);
 }
 
-static bool is_refused_with(const struct review *r, struct change c, int32_t partitions,
+static bool is_refused_with(const struct guarded_request *r, struct change c, int32_t partitions,
                             int32_t replicas)
 {
     c.partition_count = partitions;
@@ -268,7 +271,7 @@ static bool is_refused_with(const struct review *r, struct change c, int32_t par
 
 /* A new topic is judged by the brokers' default counts, but gets the controller's, which only a
  * creation reveals. So where another count would be refused, the one that was judged is sent. */
-static void write_default_counts(struct review *r, size_t i)
+static void write_default_counts(struct guarded_request *r, size_t i)
 {
     const struct change *c = &r->matters[i].change;
     struct admin_part *asked = r->docket.items[i].part;
@@ -286,9 +289,9 @@ static void write_default_counts(struct review *r, size_t i)
     }
 }
 
-static void judge_matter(struct review *r, size_t i)
+static void judge_item_state(struct guarded_request *r, size_t i)
 {
-    struct matter *m = &r->matters[i];
+    struct item_state *m = &r->matters[i];
     struct eval_input eval_input = r->eval_input;
     bool is_lead = r->docket.items[i].lead == &r->docket.items[i];
     if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
@@ -312,7 +315,7 @@ static void judge_matter(struct review *r, size_t i)
 
 /* The broker denies a reassignment as a whole, and holdfast by the partition. That form must not
  * tell a stranger how many replicas a partition has, so it does not depend on the verdict. */
-static bool needs_right(const struct review *r, const struct matter *m)
+static bool needs_right(const struct guarded_request *r, const struct item_state *m)
 {
     if (m->verdict.decision == DECISION_REFUSED || m->use_count > 0) {
         return true;
@@ -325,7 +328,7 @@ static bool needs_right(const struct review *r, const struct matter *m)
     return judge(&blind, &m->change).decision == DECISION_REFUSED;
 }
 
-static bool is_known_topic(const struct review *r, const struct matter *m)
+static bool is_known_topic(const struct guarded_request *r, const struct item_state *m)
 {
     if (r->eval_input.live == NULL) {
         return false;
@@ -335,16 +338,16 @@ static bool is_known_topic(const struct review *r, const struct matter *m)
            (recorded != NULL && !recorded->gone);
 }
 
-void review_judge(struct review *r)
+void guarded_request_judge(struct guarded_request *r)
 {
     static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
                                                RESOURCE_GROUP};
-    struct docket *d = &r->docket;
+    struct request_items *d = &r->docket;
     for (size_t k = 0; k < COUNT_OF(order); k++) {
         for (size_t i = 0; i < d->count; i++) {
-            const struct matter *m = &r->matters[i];
+            const struct item_state *m = &r->matters[i];
             if (m->guarded && !m->settled && m->change.resource.kind == order[k]) {
-                judge_matter(r, i);
+                judge_item_state(r, i);
             }
         }
     }
@@ -353,13 +356,13 @@ void review_judge(struct review *r)
     bool *exists = arena_array(r->arena, d->count, sizeof *exists);
     bool any = false;
     for (size_t i = 0; i < d->count; i++) {
-        const struct matter *m = &r->matters[i];
+        const struct item_state *m = &r->matters[i];
         exists[i] = m->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, m);
         bool stopped = m->verdict.decision == DECISION_REFUSED;
         names[i] = m->change.resource.name;
         d->items[i].selected = false;
         if (m->change.name_unknown && stopped && r->change_txn.ok) {
-            docket_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
+            request_items_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
         } else if (!m->change.name_unknown && !m->settled && needs_right(r, m)) {
             d->items[i].lead->selected = any = true;
         }
@@ -368,19 +371,19 @@ void review_judge(struct review *r)
         on_rights_known(r);
         return;
     }
-    r->rights = (struct rights_question){r->exchange,     d, names,           r->route->right,
-                                         on_rights_known, r, .exists = exists};
-    rights_ask(&r->rights);
+    r->rights = (struct authz_question){r->exchange,     d, names,           r->route->right,
+                                        on_rights_known, r, .exists = exists};
+    authz_ask(&r->rights);
 }
 
 static void on_opened(struct task *task)
 {
-    struct review *r = review_of(task);
+    struct guarded_request *r = guarded_request_of(task);
     take_facts(r);
-    review_resolve(r);
+    guarded_request_resolve(r);
 }
 
-void review_hear(struct review *r)
+void guarded_request_hear(struct guarded_request *r)
 {
     r->heard = true;
     r->change_txn.creates_topics = r->docket.key == API_CREATE_TOPICS;
@@ -394,16 +397,16 @@ void review_hear(struct review *r)
  * clients do not log in, none is a stranger. */
 static void on_turn(void *context)
 {
-    struct review *r = context;
+    struct guarded_request *r = context;
     if (r->eval_input.principal != NULL) {
-        review_check_at_door(r);
+        guarded_request_check_at_door(r);
     } else {
-        review_hear(r);
+        guarded_request_hear(r);
     }
 }
 
 /* False once it has ended the exchange. */
-static bool read_request(struct review *r, const struct change *known)
+static bool read_request(struct guarded_request *r, const struct change *known)
 {
     enum api_key key = request_ctx_request(r->exchange)->header.api_key;
     struct reader reader = request_ctx_reader(r->exchange);
@@ -412,17 +415,19 @@ static bool read_request(struct review *r, const struct change *known)
         request_ctx_abort_malformed(r->exchange, &reader);
         return false;
     }
-    if (!docket_init(&r->docket, key, &request, route_depth(r->route, &request), r->arena)) {
+    if (!request_items_init(&r->docket, key, &request, guarded_api_depth(r->route, &request),
+                            r->arena)) {
         request_ctx_abort(r->exchange, "an admin request has more than 50,000 items");
         return false;
     }
-    size_t item_bytes = sizeof(struct item) + sizeof(struct matter) + sizeof(struct change_outcome);
+    size_t item_bytes =
+        sizeof(struct item) + sizeof(struct item_state) + sizeof(struct change_outcome);
     if (!guard_charge(r->exchange, reader.allocated_bytes + r->docket.count * item_bytes)) {
         return false;
     }
     r->matters = arena_array(r->arena, r->docket.count, sizeof *r->matters);
     if (known != NULL) {
-        r->matters[0] = (struct matter){.guarded = true, .change = *known};
+        r->matters[0] = (struct item_state){.guarded = true, .change = *known};
         return true;
     }
     for (size_t i = 0; i < r->docket.count; i++) {
@@ -432,11 +437,11 @@ static bool read_request(struct review *r, const struct change *known)
     return true;
 }
 
-static void begin(const struct guard *g, struct request_ctx *e, const struct route *route,
+static void begin(const struct guard *g, struct request_ctx *e, const struct guarded_api *route,
                   const struct change *known)
 {
     const struct request_header *header = &request_ctx_request(e)->header;
-    struct review *r = arena_array(request_ctx_arena(e), 1, sizeof *r);
+    struct guarded_request *r = arena_array(request_ctx_arena(e), 1, sizeof *r);
     r->guard = g;
     r->exchange = e;
     r->arena = request_ctx_arena(e);
@@ -451,22 +456,23 @@ static void begin(const struct guard *g, struct request_ctx *e, const struct rou
     }
     r->eval_input = guard_court(g, e);
     r->change_txn.actor = guard_actor(request_ctx_peer(e), header->client_id, r->arena);
-    if (review_list_needs(r)) {
+    if (guarded_request_list_needs(r)) {
         request_ctx_await_turn(e, on_turn, r);
     } else {
-        review_judge(r);
+        guarded_request_judge(r);
     }
 }
 
-void review_request(const struct guard *g, struct request_ctx *e)
+void guarded_request_request(const struct guard *g, struct request_ctx *e)
 {
-    const struct route *route = route_find(request_ctx_request(e)->header.api_key);
+    const struct guarded_api *route = guarded_api_find(request_ctx_request(e)->header.api_key);
     CHECK(route != NULL);
     begin(g, e, route, NULL);
 }
 
-void review_commit(const struct guard *g, struct request_ctx *e, const struct change *reset)
+void guarded_request_commit(const struct guard *g, struct request_ctx *e,
+                            const struct change *reset)
 {
-    static const struct route route = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
+    static const struct guarded_api route = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
     begin(g, e, &route, reset);
 }

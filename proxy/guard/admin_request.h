@@ -20,7 +20,7 @@
 #include "proxy/guard/guard_internal.h"
 
 /* What is known and decided about the docket's item of the same index. */
-struct matter {
+struct item_state {
     bool guarded; /* else the rest is unset, and the item passes */
     bool denied;  /* by the broker, which has then had the last word */
     struct change change;
@@ -32,19 +32,19 @@ struct matter {
     bool only_validated; /* it is withheld, and answered as a success */
 };
 
-struct review {
+struct guarded_request {
     const struct guard *guard;
     struct request_ctx *exchange;
     struct arena *arena;
-    const struct route *route;
+    const struct guarded_api *route;
     int16_t version;
-    struct docket docket;
-    struct matter *matters;
+    struct request_items docket;
+    struct item_state *matters;
 
     struct change_txn change_txn;
     bool heard; /* ledger_open was called */
     struct eval_input eval_input;
-    struct rights_question rights;
+    struct authz_question rights;
 
     bool is_rewritten; /* the docket spells out something that the client left to the broker */
     bool forwarded;
@@ -53,24 +53,24 @@ struct review {
 
 /* admin_request_facts.c: fills in what the hearing is to look up. False if it need not be held at
  * all. */
-bool review_list_needs(struct review *r);
+bool guarded_request_list_needs(struct guarded_request *r);
 
 /* Completes the changes, once the hearing is open: names for ids, the counts behind "default",
- * reassignments under way. Then calls review_judge. */
-void review_resolve(struct review *r);
+ * reassignments under way. Then calls guarded_request_judge. */
+void guarded_request_resolve(struct guarded_request *r);
 
-bool review_is_named_by_id(const struct review *r, size_t i);
+bool guarded_request_is_named_by_id(const struct guarded_request *r, size_t i);
 
-/* admin_request_preauth.c: calls review_hear, or review_judge if the client may make none of the
- * changes. */
-void review_check_at_door(struct review *r);
+/* admin_request_preauth.c: calls guarded_request_hear, or guarded_request_judge if the client may
+ * make none of the changes. */
+void guarded_request_check_at_door(struct guarded_request *r);
 
 /* admin_request_outcome.c: what became of an item, by the answer that the docket holds. */
-enum change_result review_result(const struct review *r, size_t i);
+enum change_result guarded_request_result(const struct guarded_request *r, size_t i);
 
 /* Whether an item that failed is audited all the same. */
-bool review_failure_is_audited(const struct review *r, size_t i);
+bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i);
 
 /* admin_request.c */
-void review_hear(struct review *r);
-void review_judge(struct review *r);
+void guarded_request_hear(struct guarded_request *r);
+void guarded_request_judge(struct guarded_request *r);

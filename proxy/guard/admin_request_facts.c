@@ -12,12 +12,12 @@ enum {
     LISTING_TIMEOUT_MS = 10000,
 };
 
-bool review_is_named_by_id(const struct review *r, size_t i)
+bool guarded_request_is_named_by_id(const struct guarded_request *r, size_t i)
 {
     return r->docket.key == API_DELETE_TOPICS && r->docket.items[i].part->name.data == NULL;
 }
 
-bool review_list_needs(struct review *r)
+bool guarded_request_list_needs(struct guarded_request *r)
 {
     struct change_txn *h = &r->change_txn;
     const char **topics = arena_array(r->arena, r->docket.count, sizeof *topics);
@@ -41,7 +41,7 @@ bool review_list_needs(struct review *r)
         h->needs_cluster |= change_is_of_config(c) || c->kind == CHANGE_CREATE_TOPIC;
         if (c->resource.kind != RESOURCE_TOPIC) {
             h->all_topics = true;
-        } else if (review_is_named_by_id(r, i)) {
+        } else if (guarded_request_is_named_by_id(r, i)) {
             ids[h->topic_id_count++] = r->docket.items[i].part->id;
         } else if (h->topic_count == 0 ||
                    strcmp(topics[h->topic_count - 1], c->resource.name) != 0) {
@@ -51,10 +51,10 @@ bool review_list_needs(struct review *r)
     return needs_approvals || !h->needs_no_facts;
 }
 
-static void name_topics(struct review *r)
+static void name_topics(struct guarded_request *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
-        if (!review_is_named_by_id(r, i)) {
+        if (!guarded_request_is_named_by_id(r, i)) {
             continue;
         }
         const char *name =
@@ -93,7 +93,7 @@ static void count_in_sync(struct change *c, const struct metadata_topic *topic,
 
 static void on_in_sync(void *context, const struct metadata_response *answer)
 {
-    struct review *r = context;
+    struct guarded_request *r = context;
     struct topic_index index = topic_index_of(answer, false, r->arena);
     for (size_t i = 0; i < r->docket.count; i++) {
         const struct item *item = &r->docket.items[i];
@@ -104,15 +104,15 @@ static void on_in_sync(void *context, const struct metadata_response *answer)
                           item->lead->row->adding);
         }
     }
-    review_judge(r);
+    guarded_request_judge(r);
 }
 
 /* A cancellation drops the replicas that are being added, so it matters which are in sync. */
 static void on_reassignments(void *context, const struct slice *body)
 {
-    struct review *r = context;
-    struct docket *d = &r->docket;
-    bool answered = docket_read_answer(d, API_LIST_PARTITION_REASSIGNMENTS, 0, body) &&
+    struct guarded_request *r = context;
+    struct request_items *d = &r->docket;
+    bool answered = request_items_read_answer(d, API_LIST_PARTITION_REASSIGNMENTS, 0, body) &&
                     d->answer.error_code == ERROR_NONE;
     struct topic_ref *topics = arena_array(r->arena, d->count, sizeof *topics);
     size_t count = 0;
@@ -133,12 +133,12 @@ static void on_reassignments(void *context, const struct slice *body)
     if (count > 0) {
         probe_topics(r->exchange, topics, count, on_in_sync, r);
     } else {
-        review_judge(r);
+        guarded_request_judge(r);
     }
 }
 
 /* While a partition moves, Metadata lists its old and its new replicas together. */
-static void ask_for_reassignments(struct review *r)
+static void ask_for_reassignments(struct guarded_request *r)
 {
     struct admin_part request = {.timeout_ms = LISTING_TIMEOUT_MS,
                                  .items = r->docket.request.items};
@@ -150,12 +150,12 @@ static void ask_for_reassignments(struct review *r)
 
 static void on_features(void *context, const struct slice *body)
 {
-    struct review *r = context;
+    struct guarded_request *r = context;
     r->eval_input.lacks_elr = body != NULL && !api_versions_has_feature(*body, FEATURE_ELR);
-    review_judge(r);
+    guarded_request_judge(r);
 }
 
-static void ask_for_features(struct review *r)
+static void ask_for_features(struct guarded_request *r)
 {
     struct buffer body = {0};
     features_probe_encode(&body);
@@ -165,7 +165,7 @@ static void ask_for_features(struct review *r)
 
 /* SUBTRACT reports success but takes nothing from a list that was stored with spaces in it, which
  * no look-up shows. So the broker is sent the list that should remain. */
-static void spell_out_subtraction(struct review *r, size_t i)
+static void spell_out_subtraction(struct guarded_request *r, size_t i)
 {
     struct change *c = &r->matters[i].change;
     struct effective_rule terms =
@@ -188,7 +188,7 @@ static void spell_out_subtraction(struct review *r, size_t i)
     r->is_rewritten = true;
 }
 
-void review_resolve(struct review *r)
+void guarded_request_resolve(struct guarded_request *r)
 {
     name_topics(r);
     bool needs_features = false;
@@ -203,6 +203,6 @@ void review_resolve(struct review *r)
     } else if (needs_features) {
         ask_for_features(r);
     } else {
-        review_judge(r);
+        guarded_request_judge(r);
     }
 }

@@ -66,7 +66,7 @@ static void count_endings(const struct admin_part *row, struct endings *n) /* NO
     }
 }
 
-static struct endings endings_of(const struct review *r, size_t i)
+static struct endings endings_of(const struct guarded_request *r, size_t i)
 {
     const struct admin_part *row = r->docket.items[i].lead->row;
     struct endings n = {0};
@@ -78,7 +78,7 @@ static struct endings endings_of(const struct review *r, size_t i)
     return n;
 }
 
-enum change_result review_result(const struct review *r, size_t i)
+enum change_result guarded_request_result(const struct guarded_request *r, size_t i)
 {
     if (r->docket.items[i].lead->error_code != ERROR_NONE || r->docket.request.validate_only != 0) {
         return RESULT_NOT_SENT;
@@ -96,7 +96,7 @@ enum change_result review_result(const struct review *r, size_t i)
 /* Whoever looks for a reset that an operator says was made should find that it failed. A client
  * without the right cannot write to the audit log in this way, and one that must ask again has not
  * failed yet. */
-bool review_failure_is_audited(const struct review *r, size_t i)
+bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i)
 {
     const struct change *c = &r->matters[i].change;
     struct endings n = endings_of(r, i);

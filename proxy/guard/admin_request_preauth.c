@@ -15,7 +15,7 @@ static bool is_denial(int16_t error_code)
            error_code == ERROR_CLUSTER_AUTHORIZATION_FAILED || error_code == ERROR_UNKNOWN_TOPIC_ID;
 }
 
-static bool is_all_denied(const struct review *r)
+static bool is_all_denied(const struct guarded_request *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
         if (r->matters[i].guarded && !is_denial(r->docket.items[i].lead->error_code)) {
@@ -25,22 +25,22 @@ static bool is_all_denied(const struct review *r)
     return true;
 }
 
-static void admit(struct review *r)
+static void admit(struct guarded_request *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
         r->docket.items[i].error_code = ERROR_NONE;
         r->docket.items[i].error_message = SLICE_NULL;
         r->docket.items[i].row = NULL;
     }
-    review_hear(r);
+    guarded_request_hear(r);
 }
 
-static void turn_away(struct review *r)
+static void turn_away(struct guarded_request *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
         r->matters[i].settled = r->matters[i].denied = r->matters[i].guarded;
     }
-    review_judge(r);
+    guarded_request_judge(r);
 }
 
 /* A right on the cluster lets a client delete any topic, and Metadata does not show it. */
@@ -49,7 +49,7 @@ static void on_cluster_right(void *review, enum probe_verdict verdict)
     (verdict == PROBE_DENIED ? turn_away : admit)(review);
 }
 
-static void conclude(struct review *r)
+static void conclude(struct guarded_request *r)
 {
     if (!is_all_denied(r)) {
         admit(r);
@@ -62,30 +62,30 @@ static void conclude(struct review *r)
 
 static void on_ids(void *review, const struct metadata_response *answer)
 {
-    struct review *r = review;
+    struct guarded_request *r = review;
     struct topic_index index = topic_index_of(answer, true, r->arena);
     for (size_t i = 0; i < r->docket.count; i++) {
         struct item *item = &r->docket.items[i];
         const struct metadata_topic *topic =
-            review_is_named_by_id(r, i)
+            guarded_request_is_named_by_id(r, i)
                 ? topic_index_find(&index, (struct topic_ref){.id = item->part->id})
                 : NULL;
         /* The ledger may know of a new topic before this broker does. */
         if (topic != NULL &&
             (topic->error_code != ERROR_UNKNOWN_TOPIC_ID ||
              ledger_peek_name(r->guard->ledger, item->part->id, r->arena) == NULL)) {
-            rights_check_deletion(item, topic);
+            authz_check_deletion(item, topic);
         }
     }
     conclude(r);
 }
 
-static void ask_about_ids(struct review *r)
+static void ask_about_ids(struct guarded_request *r)
 {
     struct topic_ref *topics = arena_array(r->arena, r->docket.count, sizeof *topics);
     size_t count = 0;
     for (size_t i = 0; i < r->docket.count; i++) {
-        if (review_is_named_by_id(r, i)) {
+        if (guarded_request_is_named_by_id(r, i)) {
             topics[count++].id = r->docket.items[i].part->id;
         }
     }
@@ -101,15 +101,15 @@ static void on_names(void *review)
     ask_about_ids(review);
 }
 
-void review_check_at_door(struct review *r)
+void guarded_request_check_at_door(struct guarded_request *r)
 {
-    struct docket *d = &r->docket;
+    struct request_items *d = &r->docket;
     const char **names = arena_array(r->arena, d->count, sizeof *names);
     bool any = false;
     for (size_t i = 0; i < d->count; i++) {
         names[i] = r->matters[i].change.resource.name;
         d->items[i].selected = false;
-        if (r->matters[i].guarded && !review_is_named_by_id(r, i)) {
+        if (r->matters[i].guarded && !guarded_request_is_named_by_id(r, i)) {
             d->items[i].lead->selected = any = true;
         }
     }
@@ -118,6 +118,6 @@ void review_check_at_door(struct review *r)
         return;
     }
     r->rights =
-        (struct rights_question){r->exchange, d, names, r->route->right, on_names, .context = r};
-    rights_ask(&r->rights);
+        (struct authz_question){r->exchange, d, names, r->route->right, on_names, .context = r};
+    authz_ask(&r->rights);
 }

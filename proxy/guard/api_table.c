@@ -4,7 +4,7 @@
 
 #include "policy/format.h"
 
-const char *route_name(struct arena *arena, struct slice name)
+const char *guarded_api_name(struct arena *arena, struct slice name)
 {
     char *text = arena_string(arena, name);
     for (size_t i = 0; i < name.size; i++) {
@@ -15,19 +15,20 @@ const char *route_name(struct arena *arena, struct slice name)
     return text;
 }
 
-bool route_is_internal(struct slice topic)
+bool guarded_api_is_internal(struct slice topic)
 {
     return slice_is(topic, "__consumer_offsets") || slice_is(topic, "__transaction_state") ||
            slice_is(topic, "__share_group_state");
 }
 
-static struct change about(const struct docket *d, const struct item *item, enum change_kind kind,
-                           enum resource_kind resource)
+static struct change about(const struct request_items *d, const struct item *item,
+                           enum change_kind kind, enum resource_kind resource)
 {
     return (struct change){
         .kind = kind,
-        .resource = {resource,
-                     resource == RESOURCE_CLUSTER ? "" : route_name(d->arena, item->entry->name)},
+        .resource = {resource, resource == RESOURCE_CLUSTER
+                                   ? ""
+                                   : guarded_api_name(d->arena, item->entry->name)},
         .partition = d->depth == DEPTH_PARTITION ? (int32_t)item->part->index : NO_PARTITION,
     };
 }
@@ -42,14 +43,14 @@ static bool plain(struct change *c, enum action action, const char *key, const c
 }
 
 /* Takes over the text. */
-static const char *keep(const struct docket *d, struct buffer *text)
+static const char *keep(const struct request_items *d, struct buffer *text)
 {
-    const char *kept = route_name(d->arena, buffer_slice(text));
+    const char *kept = guarded_api_name(d->arena, buffer_slice(text));
     buffer_fini(text);
     return kept;
 }
 
-static void read_edits(const struct docket *d, const struct item *item, struct change *c)
+static void read_edits(const struct request_items *d, const struct item *item, struct change *c)
 {
     struct admin_list configs = item->part->configs;
     struct config_edit *edits = arena_array(d->arena, configs.count, sizeof *edits);
@@ -62,7 +63,8 @@ static void read_edits(const struct docket *d, const struct item *item, struct c
 }
 
 /* These settings make a share group skip records, or give up on them sooner. */
-static bool read_group_config(const struct docket *d, const struct item *item, struct change *c)
+static bool read_group_config(const struct request_items *d, const struct item *item,
+                              struct change *c)
 {
     static const char *const keys[] = {"share.auto.offset.reset", "share.delivery.count.limit",
                                        "share.isolation.level",
@@ -83,7 +85,7 @@ static bool read_group_config(const struct docket *d, const struct item *item, s
     return plain(c, ACTION_RESET_OFFSETS, "settings", keep(d, &text)) && matters;
 }
 
-static bool read_config(const struct docket *d, const struct item *item, struct change *c)
+static bool read_config(const struct request_items *d, const struct item *item, struct change *c)
 {
     enum change_kind kind =
         d->key == API_ALTER_CONFIGS ? CHANGE_REPLACE_CONFIG : CHANGE_EDIT_CONFIG;
@@ -103,7 +105,7 @@ static bool read_config(const struct docket *d, const struct item *item, struct 
     return true;
 }
 
-static bool read_creation(const struct docket *d, const struct item *item, struct change *c)
+static bool read_creation(const struct request_items *d, const struct item *item, struct change *c)
 {
     const struct admin_part *p = item->part;
     *c = about(d, item, CHANGE_CREATE_TOPIC, RESOURCE_TOPIC);
@@ -118,24 +120,25 @@ static bool read_creation(const struct docket *d, const struct item *item, struc
     return true;
 }
 
-static bool read_deletion(const struct docket *d, const struct item *item, struct change *c)
+static bool read_deletion(const struct request_items *d, const struct item *item, struct change *c)
 {
     *c = about(d, item, CHANGE_DELETE_TOPIC, RESOURCE_TOPIC);
     if (item->part->name.data == NULL) {
         char id[UUID_TEXT_SIZE];
-        c->resource.name = route_name(d->arena, slice_of(uuid_format(item->part->id, id)));
+        c->resource.name = guarded_api_name(d->arena, slice_of(uuid_format(item->part->id, id)));
     }
     return true;
 }
 
-static bool read_growth(const struct docket *d, const struct item *item, struct change *c)
+static bool read_growth(const struct request_items *d, const struct item *item, struct change *c)
 {
     *c = about(d, item, CHANGE_ADD_PARTITIONS, RESOURCE_TOPIC);
     c->partition_count = (int32_t)item->part->count;
     return true;
 }
 
-static bool read_truncation(const struct docket *d, const struct item *item, struct change *c)
+static bool read_truncation(const struct request_items *d, const struct item *item,
+                            struct change *c)
 {
     *c = about(d, item, CHANGE_DELETE_RECORDS, RESOURCE_TOPIC);
     c->offset = item->part->offset;
@@ -143,7 +146,8 @@ static bool read_truncation(const struct docket *d, const struct item *item, str
 }
 
 /* A null list cancels, which leaves the partition with the replicas that it had. */
-static bool read_reassignment(const struct docket *d, const struct item *item, struct change *c)
+static bool read_reassignment(const struct request_items *d, const struct item *item,
+                              struct change *c)
 {
     *c = about(d, item, CHANGE_REASSIGN, RESOURCE_TOPIC);
     c->replicas = (int32_t)int32_list_count(item->part->brokers);
@@ -151,7 +155,7 @@ static bool read_reassignment(const struct docket *d, const struct item *item, s
     return true;
 }
 
-static bool read_election(const struct docket *d, const struct item *item, struct change *c)
+static bool read_election(const struct request_items *d, const struct item *item, struct change *c)
 {
     if (d->request.type == ELECTION_PREFERRED) {
         return false;
@@ -161,7 +165,8 @@ static bool read_election(const struct docket *d, const struct item *item, struc
     return plain(c, ACTION_WEAKEN_REPLICATION, "election", "unclean");
 }
 
-static bool read_group_deletion(const struct docket *d, const struct item *item, struct change *c)
+static bool read_group_deletion(const struct request_items *d, const struct item *item,
+                                struct change *c)
 {
     *c = about(d, item, CHANGE_PLAIN, RESOURCE_GROUP);
     return plain(c, ACTION_RESET_OFFSETS, "offsets", "deleted with the group");
@@ -181,7 +186,7 @@ static void list_partitions(struct buffer *text, struct admin_list topics, bool 
     }
 }
 
-static bool read_offsets(const struct docket *d, const struct item *item, struct change *c)
+static bool read_offsets(const struct request_items *d, const struct item *item, struct change *c)
 {
     bool moved = d->key == API_ALTER_SHARE_GROUP_OFFSETS;
     struct buffer text = {0};
@@ -191,7 +196,7 @@ static bool read_offsets(const struct docket *d, const struct item *item, struct
     return plain(c, ACTION_RESET_OFFSETS, "offsets", keep(d, &text));
 }
 
-static bool read_markers(const struct docket *d, const struct item *item, struct change *c)
+static bool read_markers(const struct request_items *d, const struct item *item, struct change *c)
 {
     struct buffer text = {0};
     for (size_t i = 0; i < item->part->items.count; i++) {
@@ -205,7 +210,7 @@ static bool read_markers(const struct docket *d, const struct item *item, struct
 }
 
 /* The controller lowers a feature only if the request says that it may. */
-static bool read_features(const struct docket *d, const struct item *item, struct change *c)
+static bool read_features(const struct request_items *d, const struct item *item, struct change *c)
 {
     struct buffer text = {0};
     *c = about(d, item, CHANGE_EDIT_CONFIG, RESOURCE_CLUSTER);
@@ -224,7 +229,8 @@ static bool read_features(const struct docket *d, const struct item *item, struc
     return c->enables_elr || c->key != NULL;
 }
 
-static bool read_node_removal(const struct docket *d, const struct item *item, struct change *c)
+static bool read_node_removal(const struct request_items *d, const struct item *item,
+                              struct change *c)
 {
     *c = about(d, item, CHANGE_PLAIN, RESOURCE_BROKER);
     c->resource.name = format_number(d->arena, item->part->index);
@@ -232,7 +238,7 @@ static bool read_node_removal(const struct docket *d, const struct item *item, s
                  "removed");
 }
 
-static const struct route routes[API_KEY_COUNT] = {
+static const struct guarded_api routes[API_KEY_COUNT] = {
     [API_ALTER_CONFIGS] = {read_config, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
     [API_INCREMENTAL_ALTER_CONFIGS] = {read_config, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
     [API_CREATE_TOPICS] = {read_creation, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
@@ -253,12 +259,12 @@ static const struct route routes[API_KEY_COUNT] = {
     [API_REMOVE_RAFT_VOTER] = {read_node_removal, DEPTH_REQUEST, RIGHT_TO_ALTER_CLUSTER},
 };
 
-const struct route *route_find(enum api_key key)
+const struct guarded_api *guarded_api_find(enum api_key key)
 {
     return key < API_KEY_COUNT && routes[key].read != NULL ? &routes[key] : NULL;
 }
 
-enum item_depth route_depth(const struct route *route, const struct admin_part *request)
+enum item_depth guarded_api_depth(const struct guarded_api *route, const struct admin_part *request)
 {
     return request->items.parts == NULL ? DEPTH_REQUEST : route->depth;
 }

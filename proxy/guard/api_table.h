@@ -14,21 +14,22 @@ enum right_check {
     RIGHT_TO_READ_GROUP,
 };
 
-struct route {
+struct guarded_api {
     /* False for an item that can do no harm. A topic named by id has the id's text as its name. */
-    bool (*read)(const struct docket *d, const struct item *item, struct change *c);
+    bool (*read)(const struct request_items *d, const struct item *item, struct change *c);
     enum item_depth depth;
     enum right_check right;
 };
 
 /* NULL for an API that has none. */
-const struct route *route_find(enum api_key key);
+const struct guarded_api *guarded_api_find(enum api_key key);
 
 /* The route's depth, unless the request names everything by naming nothing. */
-enum item_depth route_depth(const struct route *route, const struct admin_part *request);
+enum item_depth guarded_api_depth(const struct guarded_api *route,
+                                  const struct admin_part *request);
 
 /* A name from the wire as C text. A NUL becomes DEL, so that no name can pass for a shorter one. */
-const char *route_name(struct arena *arena, struct slice name);
+const char *guarded_api_name(struct arena *arena, struct slice name);
 
 /* Whether this is one of the topics in which coordinators keep offsets and transactions. */
-bool route_is_internal(struct slice topic);
+bool guarded_api_is_internal(struct slice topic);

@@ -11,9 +11,9 @@ static bool is_asked(const struct item *item)
 
 static void deny_unanswered(struct item *item)
 {
-    docket_withhold(item, ERROR_POLICY_VIOLATION,
-                    slice_of("holdfast did not pass this change on: the broker did not say "
-                             "whether this client may make it"));
+    request_items_withhold(item, ERROR_POLICY_VIOLATION,
+                           slice_of("holdfast did not pass this change on: the broker did not say "
+                                    "whether this client may make it"));
 }
 
 /* Kafka checks the right before the counts. */
@@ -22,13 +22,13 @@ static bool is_about_the_trial(int64_t error_code)
     return error_code == ERROR_INVALID_PARTITIONS || error_code == ERROR_INVALID_REPLICATION_FACTOR;
 }
 
-static const struct metadata_topic *topic_of(const struct rights_question *q, size_t i)
+static const struct metadata_topic *topic_of(const struct authz_question *q, size_t i)
 {
     return topic_index_find(&q->topics, (struct topic_ref){.name = slice_of(q->names[i])});
 }
 
 /* Kafka before 2.3 looks at a new topic's counts before it looks for the topic. */
-static bool exists_unreported(const struct rights_question *q, size_t i)
+static bool exists_unreported(const struct authz_question *q, size_t i)
 {
     const struct metadata_topic *topic = q->topics.count > 0 ? topic_of(q, i) : NULL;
     return topic != NULL && topic->error_code == ERROR_NONE && !topic_reports_rights(topic);
@@ -36,9 +36,9 @@ static bool exists_unreported(const struct rights_question *q, size_t i)
 
 static void on_trial(void *context, const struct slice *body)
 {
-    struct rights_question *q = context;
-    struct docket *d = q->docket;
-    bool answered = docket_read_answer(d, q->trial_key, q->trial_version, body);
+    struct authz_question *q = context;
+    struct request_items *d = q->docket;
+    bool answered = request_items_read_answer(d, q->trial_key, q->trial_version, body);
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = &d->items[i];
         if (!is_asked(item)) {
@@ -48,9 +48,9 @@ static void on_trial(void *context, const struct slice *body)
             deny_unanswered(item);
         } else if (item->row->error_code != ERROR_NONE &&
                    !is_about_the_trial(item->row->error_code)) {
-            docket_withhold(item, (int16_t)item->row->error_code, item->row->error_message);
+            request_items_withhold(item, (int16_t)item->row->error_code, item->row->error_message);
         } else if (exists_unreported(q, i)) {
-            docket_withhold(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
+            request_items_withhold(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
         }
     }
     q->done(q->context);
@@ -59,7 +59,7 @@ static void on_trial(void *context, const struct slice *body)
 /* An AlterConfigs with no entries would erase a configuration, so the incremental form stands in
  * for it. A broker that lacks that form is asked for the values, which are all that a refusal
  * reveals. */
-static void choose_trial(struct rights_question *q)
+static void choose_trial(struct authz_question *q)
 {
     const struct request_ctx *e = q->exchange;
     q->trial_key = q->docket->key;
@@ -75,9 +75,9 @@ static void choose_trial(struct rights_question *q)
 
 /* A trial request names each resource, and asks for nothing that could be done to it: no edits, no
  * partitions and no replicas. */
-static void ask_by_trial(struct rights_question *q)
+static void ask_by_trial(struct authz_question *q)
 {
-    struct docket *d = q->docket;
+    struct request_items *d = q->docket;
     struct admin_part request = {.validate_only = true, .timeout_ms = d->request.timeout_ms};
     request.items.parts = arena_array(d->arena, d->count, sizeof request);
     for (const struct item *item = d->items; item < d->items + d->count; item++) {
@@ -101,8 +101,8 @@ static void ask_by_trial(struct rights_question *q)
  * checks nothing might make a topic with no partitions. */
 static void on_new_topics(void *context, const struct metadata_response *answer)
 {
-    struct rights_question *q = context;
-    struct docket *d = q->docket;
+    struct authz_question *q = context;
+    struct request_items *d = q->docket;
     int16_t version = request_ctx_broker_version(q->exchange, API_METADATA);
     bool could_report = version < 0 || version >= METADATA_OPERATIONS_VERSION;
     q->topics = topic_index_of(answer, false, d->arena);
@@ -119,23 +119,24 @@ static void on_new_topics(void *context, const struct metadata_response *answer)
     ask_by_trial(q);
 }
 
-void rights_check_deletion(struct item *item, const struct metadata_topic *topic)
+void authz_check_deletion(struct item *item, const struct metadata_topic *topic)
 {
     int16_t error_code = topic_error_before_refusal(topic, ACL_DELETE);
     if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
         /* The broker's own words, or they would show that a hidden topic exists. */
-        docket_withhold(item, error_code, slice_of("Topic authorization failed."));
+        request_items_withhold(item, error_code, slice_of("Topic authorization failed."));
     } else if (error_code == ERROR_UNKNOWN_TOPIC_ID) {
-        docket_withhold(item, error_code, slice_of("This server does not host this topic ID."));
+        request_items_withhold(item, error_code,
+                               slice_of("This server does not host this topic ID."));
     } else if (error_code != ERROR_NONE) {
-        docket_withhold(item, error_code, SLICE_NULL);
+        request_items_withhold(item, error_code, SLICE_NULL);
     }
 }
 
 static void on_topics(void *context, const struct metadata_response *answer)
 {
-    struct rights_question *q = context;
-    struct docket *d = q->docket;
+    struct authz_question *q = context;
+    struct request_items *d = q->docket;
     struct topic_index index = topic_index_of(answer, false, d->arena);
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = &d->items[i];
@@ -147,15 +148,15 @@ static void on_topics(void *context, const struct metadata_response *answer)
         if (topic == NULL) {
             deny_unanswered(item);
         } else {
-            rights_check_deletion(item, topic);
+            authz_check_deletion(item, topic);
         }
     }
     q->done(q->context);
 }
 
-static void ask_about_topics(struct rights_question *q, probe_topics_fn *done)
+static void ask_about_topics(struct authz_question *q, probe_topics_fn *done)
 {
-    struct docket *d = q->docket;
+    struct request_items *d = q->docket;
     struct topic_ref *topics = arena_array(d->arena, d->count, sizeof *topics);
     size_t count = 0;
     for (size_t i = 0; i < d->count; i++) {
@@ -169,11 +170,11 @@ static void ask_about_topics(struct rights_question *q, probe_topics_fn *done)
 
 static void on_cluster(void *context, enum probe_verdict verdict)
 {
-    struct rights_question *q = context;
-    struct docket *d = q->docket;
+    struct authz_question *q = context;
+    struct request_items *d = q->docket;
     for (struct item *item = d->items; item < d->items + d->count; item++) {
         if (is_asked(item) && verdict == PROBE_DENIED) {
-            docket_withhold(item, ERROR_CLUSTER_AUTHORIZATION_FAILED, SLICE_NULL);
+            request_items_withhold(item, ERROR_CLUSTER_AUTHORIZATION_FAILED, SLICE_NULL);
         } else if (is_asked(item) && verdict == PROBE_UNANSWERED) {
             deny_unanswered(item);
         }
@@ -183,11 +184,11 @@ static void on_cluster(void *context, enum probe_verdict verdict)
 
 static void on_groups(void *context, const struct slice *body)
 {
-    struct rights_question *q = context;
-    struct docket *d = q->docket;
+    struct authz_question *q = context;
+    struct request_items *d = q->docket;
     int16_t version = probe_groups_version(q->exchange);
     bool reports_rights = version >= DESCRIBE_GROUPS_OPERATIONS_VERSION;
-    bool answered = docket_read_answer(d, API_DESCRIBE_GROUPS, version, body);
+    bool answered = request_items_read_answer(d, API_DESCRIBE_GROUPS, version, body);
     enum acl_operation needed = q->check == RIGHT_TO_READ_GROUP ? ACL_READ : ACL_DELETE;
     for (struct item *item = d->items; item < d->items + d->count; item++) {
         if (!is_asked(item)) {
@@ -200,17 +201,17 @@ static void on_groups(void *context, const struct slice *body)
         if (!answered || row == NULL) {
             deny_unanswered(item);
         } else if (row->error_code != ERROR_NONE) {
-            docket_withhold(item, (int16_t)row->error_code, SLICE_NULL);
+            request_items_withhold(item, (int16_t)row->error_code, SLICE_NULL);
         } else if (reports_rights && !acl_allows((int32_t)row->operations, needed)) {
-            docket_withhold(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
+            request_items_withhold(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
         }
     }
     q->done(q->context);
 }
 
-static void ask_about_groups(struct rights_question *q)
+static void ask_about_groups(struct authz_question *q)
 {
-    struct docket *d = q->docket;
+    struct request_items *d = q->docket;
     struct admin_part request = {.flag = true};
     request.items.parts = arena_array(d->arena, d->count, sizeof request);
     for (const struct item *item = d->items; item < d->items + d->count; item++) {
@@ -224,7 +225,7 @@ static void ask_about_groups(struct rights_question *q)
                       request_ctx_keep(q->exchange, &body), on_groups, q);
 }
 
-void rights_ask(struct rights_question *q)
+void authz_ask(struct authz_question *q)
 {
     switch (q->check) {
     case RIGHT_BY_VALIDATING:

@@ -16,10 +16,10 @@
 #include "proxy/relay/topic_index.h"
 
 /* The caller keeps this in the exchange's arena until `done` runs. */
-struct rights_question {
+struct authz_question {
     struct request_ctx *exchange;
-    struct docket *docket;    /* its selected items are asked about */
-    const char *const *names; /* for each item, the name of its resource */
+    struct request_items *docket; /* its selected items are asked about */
+    const char *const *names;     /* for each item, the name of its resource */
     enum right_check check;
     request_ctx_event_fn *done;
     void *context;
@@ -30,7 +30,7 @@ struct rights_question {
     int16_t trial_version;
 };
 
-void rights_ask(struct rights_question *q);
+void authz_ask(struct authz_question *q);
 
 /* Withholds the item unless the client may delete that topic, or records of it. */
-void rights_check_deletion(struct item *item, const struct metadata_topic *topic);
+void authz_check_deletion(struct item *item, const struct metadata_topic *topic);

@@ -41,12 +41,12 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
                                      struct change *change, struct arena *arena)
 {
     *change = (struct change){.kind = CHANGE_CREATE_TOPIC,
-                              .resource = {RESOURCE_TOPIC, route_name(arena, name)},
+                              .resource = {RESOURCE_TOPIC, guarded_api_name(arena, name)},
                               .partition = NO_PARTITION,
                               .partition_count = CLUSTER_DEFAULT,
                               .replicas = CLUSTER_DEFAULT,
                               .is_automatic = true};
-    if (name.data == NULL || route_is_internal(name)) {
+    if (name.data == NULL || guarded_api_is_internal(name)) {
         return (struct verdict){0};
     }
     struct topic_facts record;

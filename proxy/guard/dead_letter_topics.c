@@ -66,7 +66,7 @@ static struct admin_list with_settings(struct admin_list configs, const struct p
 struct amended_creation {
     struct request_ctx *exchange;
     int16_t version;
-    struct docket docket;
+    struct request_items docket;
     struct admin_list *given; /* each item's configs, as the client sent them */
 };
 
@@ -86,14 +86,14 @@ static bool refuses_settings(const struct admin_part *row)
 static void forward_selected(struct amended_creation *a, request_ctx_answer_fn *done)
 {
     struct buffer body = {0};
-    docket_encode(&a->docket, a->version, a->docket.request.validate_only != 0, &body);
+    request_items_encode(&a->docket, a->version, a->docket.request.validate_only != 0, &body);
     request_ctx_forward(a->exchange, request_ctx_keep(a->exchange, &body), done, a);
 }
 
 /* False once it has ended the exchange. */
 static bool read_rows(struct amended_creation *a, const struct slice *body)
 {
-    if (!docket_read_answer(&a->docket, API_CREATE_TOPICS, a->version, body)) {
+    if (!request_items_read_answer(&a->docket, API_CREATE_TOPICS, a->version, body)) {
         request_ctx_abort(a->exchange, "the broker's answer to CreateTopics was lost or malformed");
         return false;
     }
@@ -103,7 +103,7 @@ static bool read_rows(struct amended_creation *a, const struct slice *body)
 static void on_created_as_given(void *context, const struct slice *body)
 {
     struct amended_creation *a = context;
-    struct docket *d = &a->docket;
+    struct request_items *d = &a->docket;
     const struct admin_part **first = arena_array(d->arena, d->count, sizeof(struct admin_part *));
     for (size_t i = 0; i < d->count; i++) {
         first[i] = d->items[i].row;
@@ -115,7 +115,7 @@ static void on_created_as_given(void *context, const struct slice *body)
         d->items[i].row = d->items[i].row != NULL ? d->items[i].row : first[i];
     }
     struct buffer merged = {0};
-    docket_encode_answer(d, a->version, &merged);
+    request_items_encode_answer(d, a->version, &merged);
     request_ctx_answer(a->exchange, request_ctx_keep(a->exchange, &merged));
 }
 
@@ -153,7 +153,7 @@ static void on_request(void *context, struct request_ctx *e)
     struct admin_part request;
     bool has_any = false;
     if (admin_request_decode(&r, API_CREATE_TOPICS, header->version, &scratch, &request) &&
-        request.items.count <= DOCKET_ITEMS_MAX) {
+        request.items.count <= REQUEST_ITEMS_ITEMS_MAX) {
         for (size_t i = 0; i < request.items.count && !has_any; i++) {
             has_any = dead_letter_topics_has(request_ctx_settings(e), request.items.parts[i].name);
         }
@@ -169,7 +169,7 @@ static void on_request(void *context, struct request_ctx *e)
     *a = (struct amended_creation){e, .version = header->version};
     r = request_ctx_reader(e);
     bool is_read = admin_request_decode(&r, API_CREATE_TOPICS, a->version, arena, &request) &&
-                   docket_init(&a->docket, API_CREATE_TOPICS, &request, DEPTH_ENTRY, arena);
+                   request_items_init(&a->docket, API_CREATE_TOPICS, &request, DEPTH_ENTRY, arena);
     CHECK(is_read);
     size_t item_bytes = sizeof(struct item) + LETTER_TOPIC_SETTINGS_MAX * sizeof(struct admin_part);
     if (!guard_charge(e, 2 * r.allocated_bytes + a->docket.count * item_bytes)) {
@@ -183,7 +183,7 @@ static void on_request(void *context, struct request_ctx *e)
             topic->configs = with_settings(topic->configs, letter_topic_retention, arena);
         }
     }
-    docket_select_passing(&a->docket);
+    request_items_select_passing(&a->docket);
     forward_selected(a, on_created_amended);
 }
 

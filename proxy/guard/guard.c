@@ -65,7 +65,7 @@ static void on_request(void *context, struct request_ctx *e)
         offset_reset_request(context, e);
         break;
     default:
-        review_request(context, e);
+        guarded_request_request(context, e);
     }
 }
 
@@ -85,7 +85,7 @@ struct actor guard_actor(const struct peer *peer, struct slice client_id, struct
     bool has_port = address_parse(&address, peer->address, false, &failure);
     return (struct actor){
         .principal = peer->principal != NULL ? peer->principal : "",
-        .client_id = route_name(arena, client_id),
+        .client_id = guarded_api_name(arena, client_id),
         .address = arena_string(arena, slice_of(has_port ? address.host : peer->address)),
     };
 }

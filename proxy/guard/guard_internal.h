@@ -29,9 +29,10 @@ MUST_USE bool guard_charge(struct request_ctx *e, size_t bytes);
 void guard_report(const struct guard *g, const struct actor *actor,
                   const struct change_outcome *ruling);
 
-void review_request(const struct guard *g, struct request_ctx *e);
+void guarded_request_request(const struct guard *g, struct request_ctx *e);
 /* The same for a commit, of which offset_reset_request has found that it is this change. */
-void review_commit(const struct guard *g, struct request_ctx *e, const struct change *reset);
+void guarded_request_commit(const struct guard *g, struct request_ctx *e,
+                            const struct change *reset);
 void offset_reset_request(const struct guard *g, struct request_ctx *e);
 void auto_create_request(const struct guard *g, struct request_ctx *e);
 

@@ -115,7 +115,7 @@ static void add_topic(const struct reset *s, const struct topic_entry *topic, st
 
 static const char *keep(const struct reset *s, struct buffer *text)
 {
-    const char *kept = route_name(s->arena, buffer_slice(text));
+    const char *kept = guarded_api_name(s->arena, buffer_slice(text));
     buffer_fini(text);
     return kept;
 }
@@ -165,7 +165,7 @@ static void review(struct reset *s)
     }
     struct change change = {
         .kind = CHANGE_PLAIN,
-        .resource = {RESOURCE_GROUP, route_name(s->arena, s->request.group_id)},
+        .resource = {RESOURCE_GROUP, guarded_api_name(s->arena, s->request.group_id)},
         .partition = NO_PARTITION,
         .action = ACTION_RESET_OFFSETS,
         .key = "offsets",
@@ -182,7 +182,7 @@ static void review(struct reset *s)
         change.old_value = NULL;
         change.effect = "a client that is no member keeps moving its offsets forward";
     }
-    review_commit(s->guard, s->exchange, &change);
+    guarded_request_commit(s->guard, s->exchange, &change);
 }
 
 static void note_offsets(struct reset *s, const struct topic_list *list)

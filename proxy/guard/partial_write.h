@@ -6,4 +6,4 @@
 
 /* Sends the other partitions to the broker, if there are any, and gives one answer for all. The
  * docket must live as long as the exchange. */
-void partial_write(struct request_ctx *e, struct docket *d, bool forces_acks);
+void partial_write(struct request_ctx *e, struct request_items *d, bool forces_acks);

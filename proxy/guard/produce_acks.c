@@ -25,12 +25,12 @@ enum {
 struct write {
     const struct guard *guard;
     struct request_ctx *exchange;
-    struct producer *producer;
+    struct producer_state *producer;
     struct produce_head head;
     int16_t version;
     uint64_t now_ms;
     struct admin_part request;
-    struct docket docket; /* made only when something may be refused */
+    struct request_items docket; /* made only when something may be refused */
     bool counts[TALLY_KIND_COUNT];
 };
 
@@ -52,7 +52,8 @@ static bool may_refuse(const struct known_topic *t)
 }
 
 /* TREAT_BY_TOPIC unless the request's first topic, which comes before any record, settles it. */
-static enum treatment treat_by_lead(struct producer *p, const struct produce_question *question)
+static enum treatment treat_by_lead(struct producer_state *p,
+                                    const struct produce_question *question)
 {
     struct reader r = *question->topics;
     struct produce_lead lead;
@@ -60,13 +61,14 @@ static enum treatment treat_by_lead(struct producer *p, const struct produce_que
         lead.topic.size > TOPIC_NAME_BYTES_MAX) {
         return TREAT_BY_TOPIC;
     }
-    producer_trim(p);
-    const struct known_topic *t = producer_find(p, (struct topic_ref){lead.topic, lead.topic_id});
+    producer_state_trim(p);
+    const struct known_topic *t =
+        producer_state_find(p, (struct topic_ref){lead.topic, lead.topic_id});
     if (t == NULL || may_refuse(t)) {
         return TREAT_BY_TOPIC;
     }
     enum treatment treatment =
-        is_weak(question->head->acks) ? producer_treatment(&t->terms) : TREAT_KEEP;
+        is_weak(question->head->acks) ? producer_state_treatment(&t->terms) : TREAT_KEEP;
     bool binds_the_rest = treatment == TREAT_FORCE && !p->has_floors && !p->has_rejections;
     return lead.topic_count == 1 || binds_the_rest ? treatment : TREAT_BY_TOPIC;
 }
@@ -80,7 +82,7 @@ enum produce_plan writes_plan(void *guard, const struct produce_question *questi
     if (!weak && question->settings->policy.rule_count == 0) {
         return PRODUCE_KEEP;
     }
-    struct producer *p = producer_of(question);
+    struct producer_state *p = producer_state_of(question);
     enum treatment treatment = weak ? p->treatment : TREAT_KEEP;
     if (p->has_floors || treatment == TREAT_BY_TOPIC) {
         treatment = treat_by_lead(p, question);
@@ -89,13 +91,13 @@ enum produce_plan writes_plan(void *guard, const struct produce_question *questi
     case TREAT_KEEP:
         return PRODUCE_KEEP;
     case TREAT_FORCE:
-        producer_count(p, guard, TALLY_ACKS_FORCED);
+        producer_state_count(p, guard, TALLY_ACKS_FORCED);
         return PRODUCE_FORCE;
     case TREAT_WOULD_FORCE:
-        producer_count(p, guard, TALLY_ACKS_WOULD_FORCE);
+        producer_state_count(p, guard, TALLY_ACKS_WOULD_FORCE);
         return PRODUCE_KEEP;
     case TREAT_WOULD_REJECT:
-        producer_count(p, guard, TALLY_WRITES_WOULD_REFUSE);
+        producer_state_count(p, guard, TALLY_WRITES_WOULD_REFUSE);
         return PRODUCE_KEEP;
     default:
         return PRODUCE_HOLD;
@@ -106,7 +108,7 @@ void writes_close(void *guard, void *connection_state, bool by_client)
 {
     (void)by_client;
     (void)guard;
-    producer_free(connection_state);
+    producer_state_free(connection_state);
 }
 
 static struct topic_ref ref_of(const struct admin_part *topic)
@@ -119,11 +121,11 @@ static struct known_topic *find_topic(struct write *w, const struct admin_part *
     if (topic->name.size > TOPIC_NAME_BYTES_MAX) {
         return NULL;
     }
-    struct known_topic *t = producer_find(w->producer, ref_of(topic));
+    struct known_topic *t = producer_state_find(w->producer, ref_of(topic));
     if (t == NULL) {
         const char *name =
             ledger_peek_name(w->guard->ledger, topic->id, request_ctx_arena(w->exchange));
-        t = name != NULL ? producer_learn(w->producer, slice_of(name), topic->id) : NULL;
+        t = name != NULL ? producer_state_learn(w->producer, slice_of(name), topic->id) : NULL;
     }
     return t;
 }
@@ -174,7 +176,7 @@ static bool is_rejected(const struct write *w, const struct known_topic *t)
 static bool is_forbidden_internal(const struct write *w, const struct known_topic *t)
 {
     return unlocks_internal_topics(&request_ctx_request(w->exchange)->header) &&
-           route_is_internal(slice_of(t->name)) &&
+           guarded_api_is_internal(slice_of(t->name)) &&
            effective_rule_decide(&t->terms, ACTION_ALTER_CLUSTER, false) == DECISION_REFUSED;
 }
 
@@ -186,7 +188,7 @@ static bool is_suspect(struct write *w, const struct admin_part *topic)
     }
     for (size_t i = 0; i < topic->items.count && t->refused_count > 0; i++) {
         const struct admin_part *p = &topic->items.parts[i];
-        if (producer_overtakes(t, (int32_t)p->index, p->value, w->now_ms)) {
+        if (producer_state_overtakes(t, (int32_t)p->index, p->value, w->now_ms)) {
             return true;
         }
     }
@@ -201,7 +203,8 @@ static void treat_acks(struct write *w, const struct admin_part *topic)
         return;
     }
     const struct known_topic *t = find_topic(w, topic);
-    enum treatment treatment = t != NULL ? producer_treatment(&t->terms) : w->producer->treatment;
+    enum treatment treatment =
+        t != NULL ? producer_state_treatment(&t->terms) : w->producer->treatment;
     w->counts[TALLY_ACKS_WOULD_FORCE] |= treatment == TREAT_WOULD_FORCE;
     w->counts[TALLY_WRITES_WOULD_REFUSE] |= treatment == TREAT_WOULD_REJECT;
     w->counts[TALLY_ACKS_FORCED] |=
@@ -211,10 +214,10 @@ static void treat_acks(struct write *w, const struct admin_part *topic)
 /* The last use of the connection's topics for this request. */
 static void count_request(struct write *w)
 {
-    producer_trim(w->producer);
+    producer_state_trim(w->producer);
     for (enum tally_kind kind = 0; kind < TALLY_KIND_COUNT; kind++) {
         if (w->counts[kind]) {
-            producer_count(w->producer, w->guard, kind);
+            producer_state_count(w->producer, w->guard, kind);
         }
     }
 }
@@ -234,8 +237,8 @@ static void pass_whole(struct write *w)
 
 static void write_the_rest(struct write *w)
 {
-    struct docket *d = &w->docket;
-    if (docket_select_passing(d) == d->count) {
+    struct request_items *d = &w->docket;
+    if (request_items_select_passing(d) == d->count) {
         pass_whole(w);
         return;
     }
@@ -290,7 +293,8 @@ static const char *find_fault(struct write *w, struct known_topic *t, const stru
                             int32_list_count(p->isr_nodes), t->terms.rule->min_replicas,
                             t->terms.rule->min_in_sync);
     }
-    if (p != NULL && producer_overtakes(t, p->partition_index, item->part->value, w->now_ms)) {
+    if (p != NULL &&
+        producer_state_overtakes(t, p->partition_index, item->part->value, w->now_ms)) {
         return "it would overtake an earlier batch that was refused";
     }
     return NULL;
@@ -303,7 +307,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
     if (t == NULL || denial != ERROR_NONE) {
         /* Passing it on would race with the topic's creation, or with a new right. */
         if (denial != ERROR_NONE && (t == NULL || !t->terms.observe)) {
-            docket_withhold(item, denial, SLICE_NULL);
+            request_items_withhold(item, denial, SLICE_NULL);
         }
         return;
     }
@@ -322,12 +326,12 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
     log_warn(w->guard->env->log, "refused a write", log_text("topic", t->name),
              log_text("cause", fault), log_text("rule", rule),
              log_text("client_id", w->producer->actor.client_id));
-    docket_withhold(
+    request_items_withhold(
         item, error_code,
         slice_of(arena_format(arena, "holdfast refused a write to topic %s: %s [under %s]", t->name,
                               fault, rule)));
     if (error_code == ERROR_NOT_ENOUGH_REPLICAS) {
-        producer_note_refusal(t, p->partition_index, item->part->value, w->now_ms);
+        producer_state_note_refusal(t, p->partition_index, item->part->value, w->now_ms);
     }
 }
 
@@ -336,7 +340,7 @@ static void learn_topic(struct write *w, const struct metadata_topic *seen)
     if (seen->error_code != ERROR_NONE || seen->name.data == NULL) {
         return;
     }
-    struct known_topic *t = producer_learn(w->producer, seen->name, seen->topic_id);
+    struct known_topic *t = producer_state_learn(w->producer, seen->name, seen->topic_id);
     bool sound = true;
     for (size_t i = 0; i < seen->partition_count && sound; i++) {
         sound = !is_weak_partition(t, &seen->partitions[i]);
@@ -352,7 +356,7 @@ static void on_probed(void *context, const struct metadata_response *seen)
         request_ctx_abort(w->exchange, "the broker did not describe the topics of a write");
         return;
     }
-    if (!docket_init(&w->docket, API_PRODUCE, &w->request, DEPTH_PARTITION, arena)) {
+    if (!request_items_init(&w->docket, API_PRODUCE, &w->request, DEPTH_PARTITION, arena)) {
         request_ctx_abort(w->exchange, "a write has more than 50,000 partitions");
         return;
     }
@@ -386,9 +390,9 @@ void writes_request(const struct guard *g, struct request_ctx *e)
         return;
     }
     w->head.acks = (int16_t)w->request.type;
-    w->producer =
-        producer_of(&(struct produce_question){request_ctx_settings(e), request_ctx_peer(e), header,
-                                               &w->head, request_ctx_connection_state(e), NULL});
+    w->producer = producer_state_of(
+        &(struct produce_question){request_ctx_settings(e), request_ctx_peer(e), header, &w->head,
+                                   request_ctx_connection_state(e), NULL});
 
     struct admin_list topics = w->request.items;
     struct topic_ref *suspects = arena_array(arena, topics.count, sizeof *suspects);
@@ -402,7 +406,7 @@ void writes_request(const struct guard *g, struct request_ctx *e)
         pass_whole(w);
         return;
     }
-    producer_trim(w->producer);
+    producer_state_trim(w->producer);
     if (guard_charge(e, r.allocated_bytes)) {
         probe_topics(e, suspects, count, on_probed, w);
     }

@@ -8,7 +8,7 @@ enum {
     OVERTAKING_MS = 5000,
 };
 
-enum treatment producer_treatment(const struct effective_rule *terms)
+enum treatment producer_state_treatment(const struct effective_rule *terms)
 {
     switch (terms->rule->acks) {
     case ACKS_RULE_KEEP:
@@ -20,12 +20,12 @@ enum treatment producer_treatment(const struct effective_rule *terms)
     }
 }
 
-static const char *principal_of(const struct producer *p)
+static const char *principal_of(const struct producer_state *p)
 {
     return p->actor.principal[0] != '\0' ? p->actor.principal : NULL;
 }
 
-static void forget_topics(struct producer *p)
+static void forget_topics(struct producer_state *p)
 {
     struct known_topic *t = p->by_name;
     HASH_CLEAR(by_id, p->by_id);
@@ -39,7 +39,7 @@ static void forget_topics(struct producer *p)
     }
 }
 
-static void adopt_settings(struct producer *p, const struct settings *settings)
+static void adopt_settings(struct producer_state *p, const struct settings *settings)
 {
     forget_topics(p);
     if (p->settings != NULL) {
@@ -51,7 +51,7 @@ static void adopt_settings(struct producer *p, const struct settings *settings)
     bool first = true;
     for (size_t cursor = 0;
          effective_rule_next(&settings->policy, principal_of(p), &cursor, &terms);) {
-        enum treatment treatment = producer_treatment(&terms);
+        enum treatment treatment = producer_state_treatment(&terms);
         p->treatment = first || treatment == p->treatment ? treatment : TREAT_BY_TOPIC;
         p->has_floors |= terms.rule->refuse_writes_below_floor;
         p->has_rejections |= terms.rule->acks == ACKS_RULE_REJECT;
@@ -60,7 +60,7 @@ static void adopt_settings(struct producer *p, const struct settings *settings)
 }
 
 /* One allocation of just the right size, since every idle producer has one. */
-static struct producer *producer_new(const struct produce_question *question)
+static struct producer_state *producer_state_new(const struct produce_question *question)
 {
     struct arena arena = {0};
     struct actor actor = guard_actor(question->peer, question->header->client_id, &arena);
@@ -69,7 +69,7 @@ static struct producer *producer_new(const struct produce_question *question)
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         size += strlen(*texts[i]) + 1;
     }
-    struct producer *p = mem_alloc(sizeof *p + size);
+    struct producer_state *p = mem_alloc(sizeof *p + size);
     char *next = p->names;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         size = strlen(*texts[i]) + 1;
@@ -81,16 +81,16 @@ static struct producer *producer_new(const struct produce_question *question)
     return p;
 }
 
-struct producer *producer_of(const struct produce_question *question)
+struct producer_state *producer_state_of(const struct produce_question *question)
 {
-    struct producer *p = *question->connection_state;
+    struct producer_state *p = *question->connection_state;
     const char *principal = question->peer->principal;
     if (p != NULL && principal != NULL && strcmp(principal, p->actor.principal) != 0) {
-        producer_free(p);
+        producer_state_free(p);
         p = NULL;
     }
     if (p == NULL) {
-        p = *question->connection_state = producer_new(question);
+        p = *question->connection_state = producer_state_new(question);
     }
     if (p->settings != question->settings) {
         adopt_settings(p, question->settings);
@@ -98,14 +98,14 @@ struct producer *producer_of(const struct produce_question *question)
     return p;
 }
 
-void producer_free(struct producer *p)
+void producer_state_free(struct producer_state *p)
 {
     forget_topics(p);
     settings_release(p->settings);
     free(p);
 }
 
-void producer_count(struct producer *p, const struct guard *g, enum tally_kind kind)
+void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind)
 {
     if (p->tallies[kind] == NULL) {
         p->tallies[kind] = ledger_tally(g->ledger, kind, &p->actor);
@@ -114,7 +114,8 @@ void producer_count(struct producer *p, const struct guard *g, enum tally_kind k
     metric_add(g->writes[kind], 1);
 }
 
-struct known_topic *producer_learn(struct producer *p, struct slice name, struct uuid id)
+struct known_topic *producer_state_learn(struct producer_state *p, struct slice name,
+                                         struct uuid id)
 {
     struct known_topic *t = NULL;
     HASH_FIND(by_name, p->by_name, name.data, name.size, t);
@@ -136,17 +137,17 @@ struct known_topic *producer_learn(struct producer *p, struct slice name, struct
     return t;
 }
 
-struct known_topic *producer_find(struct producer *p, struct topic_ref ref)
+struct known_topic *producer_state_find(struct producer_state *p, struct topic_ref ref)
 {
     if (ref.name.data != NULL) {
-        return producer_learn(p, ref.name, (struct uuid){0});
+        return producer_state_learn(p, ref.name, (struct uuid){0});
     }
     struct known_topic *t = NULL;
     HASH_FIND(by_id, p->by_id, &ref.id, sizeof ref.id, t);
     return t;
 }
 
-void producer_trim(struct producer *p)
+void producer_state_trim(struct producer_state *p)
 {
     if (HASH_CNT(by_name, p->by_name) > KNOWN_TOPICS_MAX) {
         forget_topics(p);
@@ -157,22 +158,22 @@ static bool read_batch(struct slice records, struct refused_batch *batch)
 {
     struct reader r = reader_of(records, false);
     (void)reader_take(&r, BATCH_PRODUCER_ID_OFFSET);
-    batch->producer_id = reader_int64(&r);
-    batch->producer_epoch = reader_int16(&r);
+    batch->producer_state_id = reader_int64(&r);
+    batch->producer_state_epoch = reader_int16(&r);
     batch->base_sequence = reader_int32(&r);
-    return reader_ok(&r) && batch->producer_id >= 0;
+    return reader_ok(&r) && batch->producer_state_id >= 0;
 }
 
-bool producer_overtakes(struct known_topic *t, int32_t partition, struct slice records,
-                        uint64_t now_ms)
+bool producer_state_overtakes(struct known_topic *t, int32_t partition, struct slice records,
+                              uint64_t now_ms)
 {
     struct refused_batch batch;
     if (partition < 0 || (size_t)partition >= t->refused_count || !read_batch(records, &batch)) {
         return false;
     }
     struct refused_batch *first = &t->refused[partition];
-    if (now_ms >= first->until_ms || batch.producer_id != first->producer_id ||
-        batch.producer_epoch != first->producer_epoch) {
+    if (now_ms >= first->until_ms || batch.producer_state_id != first->producer_state_id ||
+        batch.producer_state_epoch != first->producer_state_epoch) {
         return false;
     }
     if (batch.base_sequence == first->base_sequence) {
@@ -182,11 +183,11 @@ bool producer_overtakes(struct known_topic *t, int32_t partition, struct slice r
 }
 
 /* The partition is one that the broker listed, which bounds the array. */
-void producer_note_refusal(struct known_topic *t, int32_t partition, struct slice records,
-                           uint64_t now_ms)
+void producer_state_note_refusal(struct known_topic *t, int32_t partition, struct slice records,
+                                 uint64_t now_ms)
 {
     struct refused_batch batch = {.until_ms = now_ms + OVERTAKING_MS};
-    if (!read_batch(records, &batch) || producer_overtakes(t, partition, records, now_ms)) {
+    if (!read_batch(records, &batch) || producer_state_overtakes(t, partition, records, now_ms)) {
         return;
     }
     if ((size_t)partition >= t->refused_count) {

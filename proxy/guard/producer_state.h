@@ -24,8 +24,8 @@ enum treatment {
 
 /* An idempotent producer's batch that was refused, and that later ones must not overtake. */
 struct refused_batch {
-    int64_t producer_id;
-    int16_t producer_epoch;
+    int64_t producer_state_id;
+    int16_t producer_state_epoch;
     int32_t base_sequence;
     uint64_t until_ms;
 };
@@ -41,7 +41,7 @@ struct known_topic {
     UT_hash_handle by_id;
 };
 
-struct producer {
+struct producer_state {
     const struct settings *settings;
     enum treatment treatment;
     bool has_floors;     /* some topic's writes may be refused below a floor */
@@ -54,24 +54,25 @@ struct producer {
 };
 
 /* Finds or makes the connection's state, and brings it up to date with the settings. */
-struct producer *producer_of(const struct produce_question *question);
-void producer_free(struct producer *p);
+struct producer_state *producer_state_of(const struct produce_question *question);
+void producer_state_free(struct producer_state *p);
 
-enum treatment producer_treatment(const struct effective_rule *terms);
+enum treatment producer_state_treatment(const struct effective_rule *terms);
 
 /* Counts one request, in the metrics and for the audit log. */
-void producer_count(struct producer *p, const struct guard *g, enum tally_kind kind);
+void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind);
 
-/* NULL for an id that was not learnt. Entries stay valid until producer_trim. */
-struct known_topic *producer_find(struct producer *p, struct topic_ref ref);
-struct known_topic *producer_learn(struct producer *p, struct slice name, struct uuid id);
-void producer_trim(struct producer *p);
+/* NULL for an id that was not learnt. Entries stay valid until producer_state_trim. */
+struct known_topic *producer_state_find(struct producer_state *p, struct topic_ref ref);
+struct known_topic *producer_state_learn(struct producer_state *p, struct slice name,
+                                         struct uuid id);
+void producer_state_trim(struct producer_state *p);
 
 /* Remembers that these records were refused retriably. */
-void producer_note_refusal(struct known_topic *t, int32_t partition, struct slice records,
-                           uint64_t now_ms);
+void producer_state_note_refusal(struct known_topic *t, int32_t partition, struct slice records,
+                                 uint64_t now_ms);
 
 /* Whether these records were sent after refused ones that have not yet come again. A broker that
  * has no state for the producer would accept them, out of order. */
-bool producer_overtakes(struct known_topic *t, int32_t partition, struct slice records,
-                        uint64_t now_ms);
+bool producer_state_overtakes(struct known_topic *t, int32_t partition, struct slice records,
+                              uint64_t now_ms);

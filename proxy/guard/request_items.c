@@ -41,26 +41,26 @@ static int compare_key_to_item(const void *key, const void *member)
 }
 
 /* The items within one entry of a request or an answer: itself, or its partitions. */
-static struct admin_list within(const struct docket *d, struct admin_part *entry)
+static struct admin_list within(const struct request_items *d, struct admin_part *entry)
 {
     return d->depth == DEPTH_PARTITION ? entry->items : (struct admin_list){entry, 1};
 }
 
-static struct admin_list entries(const struct docket *d, struct admin_part *message)
+static struct admin_list entries(const struct request_items *d, struct admin_part *message)
 {
     return d->depth == DEPTH_REQUEST ? (struct admin_list){message, 1} : message->items;
 }
 
-bool docket_init(struct docket *d, enum api_key key, const struct admin_part *request,
-                 enum item_depth depth, struct arena *arena)
+bool request_items_init(struct request_items *d, enum api_key key, const struct admin_part *request,
+                        enum item_depth depth, struct arena *arena)
 {
-    *d = (struct docket){.key = key, .depth = depth, .request = *request, .arena = arena};
+    *d = (struct request_items){.key = key, .depth = depth, .request = *request, .arena = arena};
     struct admin_list all = entries(d, &d->request);
     size_t count = 0;
     for (size_t i = 0; i < all.count; i++) {
         count += within(d, &all.parts[i]).count;
     }
-    if (count > DOCKET_ITEMS_MAX) {
+    if (count > REQUEST_ITEMS_ITEMS_MAX) {
         return false;
     }
 
@@ -83,7 +83,7 @@ bool docket_init(struct docket *d, enum api_key key, const struct admin_part *re
     return true;
 }
 
-void docket_withhold(struct item *item, int16_t error_code, struct slice message)
+void request_items_withhold(struct item *item, int16_t error_code, struct slice message)
 {
     CHECK(error_code != ERROR_NONE);
     if (item->lead->error_code == ERROR_NONE) {
@@ -92,7 +92,7 @@ void docket_withhold(struct item *item, int16_t error_code, struct slice message
     }
 }
 
-size_t docket_select_passing(struct docket *d)
+size_t request_items_select_passing(struct request_items *d)
 {
     size_t passing = 0;
     for (size_t i = 0; i < d->count; i++) {
@@ -102,7 +102,8 @@ size_t docket_select_passing(struct docket *d)
     return passing;
 }
 
-void docket_encode(struct docket *d, int16_t version, bool validate_only, struct buffer *out)
+void request_items_encode(struct request_items *d, int16_t version, bool validate_only,
+                          struct buffer *out)
 {
     for (size_t i = 0; i < d->count; i++) {
         d->items[i].entry->omitted = true;
@@ -117,7 +118,7 @@ void docket_encode(struct docket *d, int16_t version, bool validate_only, struct
     admin_request_encode(&request, d->key, version, out);
 }
 
-static void give_row(struct docket *d, struct item_key key, const struct admin_part *row)
+static void give_row(struct request_items *d, struct item_key key, const struct admin_part *row)
 {
     struct item **found =
         bsearch(&key, d->sorted, d->count, sizeof(struct item *), compare_key_to_item);
@@ -127,7 +128,7 @@ static void give_row(struct docket *d, struct item_key key, const struct admin_p
 }
 
 /* A row may have both a name and an id where the request gave only one of them. */
-static void match_row(struct docket *d, struct item_key key, const struct admin_part *row)
+static void match_row(struct request_items *d, struct item_key key, const struct admin_part *row)
 {
     give_row(d, key, row);
     if (key.name.size > 0 && !uuid_is_zero(key.id)) {
@@ -136,7 +137,7 @@ static void match_row(struct docket *d, struct item_key key, const struct admin_
     }
 }
 
-void docket_forget_answer(struct docket *d)
+void request_items_forget_answer(struct request_items *d)
 {
     d->answer = (struct admin_part){.flag = d->request.flag};
     for (size_t i = 0; i < d->count; i++) {
@@ -144,16 +145,16 @@ void docket_forget_answer(struct docket *d)
     }
 }
 
-bool docket_read_answer(struct docket *d, enum api_key key, int16_t version,
-                        const struct slice *body)
+bool request_items_read_answer(struct request_items *d, enum api_key key, int16_t version,
+                               const struct slice *body)
 {
-    docket_forget_answer(d);
+    request_items_forget_answer(d);
     if (body == NULL) {
         return false;
     }
     struct reader r = api_reader(key, version, arena_slice(d->arena, *body));
     if (!admin_response_decode(&r, key, version, d->arena, &d->answer)) {
-        docket_forget_answer(d);
+        request_items_forget_answer(d);
         return false;
     }
     if (d->depth == DEPTH_REQUEST) {
@@ -170,7 +171,7 @@ bool docket_read_answer(struct docket *d, enum api_key key, int16_t version,
     return true;
 }
 
-static struct admin_part final_row(const struct docket *d, const struct item *item)
+static struct admin_part final_row(const struct request_items *d, const struct item *item)
 {
     if (item->lead == item && item->error_code != ERROR_NONE) {
         return admin_failed_row(item->part, item->error_code, item->error_message, d->arena);
@@ -179,7 +180,7 @@ static struct admin_part final_row(const struct docket *d, const struct item *it
 }
 
 /* Rows follow the request's order, with one for each set of twins. */
-void docket_encode_answer(struct docket *d, int16_t version, struct buffer *out)
+void request_items_encode_answer(struct request_items *d, int16_t version, struct buffer *out)
 {
     struct admin_part *rows = arena_array(d->arena, d->count, sizeof *rows);
     for (size_t i = 0; i < d->count; i++) {

@@ -14,7 +14,7 @@
 #include "base/wire/admin.h"
 
 enum {
-    DOCKET_ITEMS_MAX = 50000
+    REQUEST_ITEMS_ITEMS_MAX = 50000
 };
 
 enum item_depth {
@@ -28,13 +28,13 @@ struct item {
     struct admin_part *entry; /* that has its name: `part`, or the topic above a partition */
     struct item *lead;        /* the first of its twins, which alone has the members below */
 
-    bool selected;                /* for docket_encode */
-    const struct admin_part *row; /* from docket_read_answer; NULL if the answer had none */
+    bool selected;                /* for request_items_encode */
+    const struct admin_part *row; /* from request_items_read_answer; NULL if the answer had none */
     int16_t error_code;           /* other than zero once it is withheld */
     struct slice error_message;
 };
 
-struct docket {
+struct request_items {
     enum api_key key;
     enum item_depth depth;
     struct admin_part request;
@@ -45,25 +45,27 @@ struct docket {
     struct arena *arena;
 };
 
-/* Takes `request` as decoded. False if it has more than DOCKET_ITEMS_MAX items. */
-MUST_USE bool docket_init(struct docket *d, enum api_key key, const struct admin_part *request,
-                          enum item_depth depth, struct arena *arena);
+/* Takes `request` as decoded. False if it has more than REQUEST_ITEMS_ITEMS_MAX items. */
+MUST_USE bool request_items_init(struct request_items *d, enum api_key key,
+                                 const struct admin_part *request, enum item_depth depth,
+                                 struct arena *arena);
 
-void docket_withhold(struct item *item, int16_t error_code, struct slice message);
+void request_items_withhold(struct item *item, int16_t error_code, struct slice message);
 
 /* Selects the items that are not withheld, and returns how many those are. */
-size_t docket_select_passing(struct docket *d);
+size_t request_items_select_passing(struct request_items *d);
 
 /* The request with only its selected items. */
-void docket_encode(struct docket *d, int16_t version, bool validate_only, struct buffer *out);
+void request_items_encode(struct request_items *d, int16_t version, bool validate_only,
+                          struct buffer *out);
 
 /* Copies and decodes an answer, and sets each item's row. `key` differs from the docket's own for
  * an answer of the same shape. False, with no rows, if `body` is NULL or malformed. */
-MUST_USE bool docket_read_answer(struct docket *d, enum api_key key, int16_t version,
-                                 const struct slice *body);
+MUST_USE bool request_items_read_answer(struct request_items *d, enum api_key key, int16_t version,
+                                        const struct slice *body);
 
 /* Forgets the latest answer and its rows. */
-void docket_forget_answer(struct docket *d);
+void request_items_forget_answer(struct request_items *d);
 
 /* The latest answer, with rows for the withheld items. */
-void docket_encode_answer(struct docket *d, int16_t version, struct buffer *out);
+void request_items_encode_answer(struct request_items *d, int16_t version, struct buffer *out);

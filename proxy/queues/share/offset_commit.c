@@ -50,9 +50,10 @@ static void on_committed(void *context, const struct slice *body)
 {
     struct resetting *m = context;
     struct call *call = &m->q.c.call;
-    struct docket asked;
-    if (!docket_init(&asked, API_OFFSET_COMMIT, &m->request, DEPTH_PARTITION, &call->arena) ||
-        !docket_read_answer(&asked, API_OFFSET_COMMIT, call->header->version, body)) {
+    struct request_items asked;
+    if (!request_items_init(&asked, API_OFFSET_COMMIT, &m->request, DEPTH_PARTITION,
+                            &call->arena) ||
+        !request_items_read_answer(&asked, API_OFFSET_COMMIT, call->header->version, body)) {
         call_abort(call, "the broker did not answer a commit to a queue's group");
         return;
     }

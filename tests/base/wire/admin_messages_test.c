@@ -96,8 +96,9 @@ static void the_api_table_guards_exactly_what_has_a_route(void **state)
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
         bool guarded = (api_find((int)key)->handling & API_GUARDED) != 0;
         bool is_commit = key == API_OFFSET_COMMIT || key == API_TXN_OFFSET_COMMIT;
-        assert_int_equal(guarded, route_find(key) != NULL || key == API_METADATA || is_commit);
-        assert_true(route_find(key) == NULL || admin_layout(key)->request != NULL);
+        assert_int_equal(guarded,
+                         guarded_api_find(key) != NULL || key == API_METADATA || is_commit);
+        assert_true(guarded_api_find(key) == NULL || admin_layout(key)->request != NULL);
     }
 }
 

@@ -19,7 +19,7 @@ static void check_value(enum setting s, struct slice text)
     }
 }
 
-static void judge_items(struct scene *s, struct docket *d, const struct route *route)
+static void judge_items(struct scene *s, struct request_items *d, const struct guarded_api *route)
 {
     for (size_t i = 0; i < d->count; i++) {
         struct change c;
@@ -28,8 +28,8 @@ static void judge_items(struct scene *s, struct docket *d, const struct route *r
         }
         struct verdict v = judge(&s->eval_input, &c);
         if (v.decision == DECISION_REFUSED) {
-            docket_withhold(&d->items[i], ERROR_POLICY_VIOLATION,
-                            slice_of(refusal_message(&v, &c, 1, &s->arena)));
+            request_items_withhold(&d->items[i], ERROR_POLICY_VIOLATION,
+                                   slice_of(refusal_message(&v, &c, 1, &s->arena)));
         } else {
             eval_input_expose(&s->eval_input, &c);
             scene_apply_to(&s->recorded, c);
@@ -38,23 +38,24 @@ static void judge_items(struct scene *s, struct docket *d, const struct route *r
 }
 
 /* What is sent on has exactly the items that passed, and the answer has a row for each other. */
-static void check_parting(struct docket *d, int16_t version)
+static void check_parting(struct request_items *d, int16_t version)
 {
     struct buffer out = {0};
-    size_t passing = docket_select_passing(d);
+    size_t passing = request_items_select_passing(d);
     if (passing > 0) {
         struct admin_part rest;
-        struct docket sent;
-        docket_encode(d, version, false, &out);
+        struct request_items sent;
+        request_items_encode(d, version, false, &out);
         struct reader r = api_reader(d->key, version, buffer_slice(&out));
         CHECK(admin_request_decode(&r, d->key, version, d->arena, &rest) && r.rest.size == 0);
-        CHECK(docket_init(&sent, d->key, &rest, d->depth, d->arena) && sent.count == passing);
+        CHECK(request_items_init(&sent, d->key, &rest, d->depth, d->arena) &&
+              sent.count == passing);
     }
     out.size = 0;
     if (passing < d->count) {
-        docket_encode_answer(d, version, &out);
+        request_items_encode_answer(d, version, &out);
         struct slice answer = buffer_slice(&out);
-        CHECK(docket_read_answer(d, d->key, version, &answer));
+        CHECK(request_items_read_answer(d, d->key, version, &answer));
     }
     for (size_t i = 0; i < d->count; i++) {
         CHECK(d->items[i].error_code == ERROR_NONE || d->items[i].row != NULL);
@@ -74,13 +75,13 @@ static void check_message(struct scene *s, enum api_key key, int16_t version, st
         buffer_fini(&out);
     }
 
-    const struct route *route = route_find(key);
-    struct docket d;
+    const struct guarded_api *route = guarded_api_find(key);
+    struct request_items d;
     r = api_reader(key, version, body);
     if (admin_request_decode(&r, key, version, &s->arena, &m) && route != NULL &&
-        docket_init(&d, key, &m, route_depth(route, &m), &s->arena)) {
+        request_items_init(&d, key, &m, guarded_api_depth(route, &m), &s->arena)) {
         struct slice as_answer = r.rest;
-        bool answered = docket_read_answer(&d, key, version, &as_answer);
+        bool answered = request_items_read_answer(&d, key, version, &as_answer);
         CHECK(answered || d.answer.items.count == 0);
         judge_items(s, &d, route);
         check_parting(&d, version);
