@@ -29,7 +29,7 @@ static void show_fleet(void *fleet, struct admin_request *request)
 }
 
 struct tally {
-    struct figures figures;
+    struct instance_stats figures;
     json_t *warnings;
 };
 
@@ -61,7 +61,7 @@ static json_t *read_status(void *fleet)
                                           "`holdfast queue list`"));
     }
     runner_summarise(fleet_runner(fleet), add_to_tally, &tally);
-    const struct figures *f = &tally.figures;
+    const struct instance_stats *f = &tally.figures;
     return json_pack("{s:I,s:I,s:I,s:o}", "queues", (json_int_t)f->queues, "workers",
                      (json_int_t)f->workers, "unfinished", (json_int_t)f->unfinished, "warnings",
                      tally.warnings);

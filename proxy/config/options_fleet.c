@@ -63,11 +63,11 @@ static void check_trust(const struct fleet_settings *s, struct option_scope *sco
         option_mistake(scope, "fleet.tls.certificate",
                        "this needs fleet.tls.ca to check the other instances against");
     } else if (option_reads_files(scope)) {
-        struct trust *trust = trust_new(s, &failure);
+        struct peer_tls *trust = peer_tls_new(s, &failure);
         if (trust == NULL) {
             option_mistake(scope, "fleet.tls.certificate", "%s", failure.cause);
         }
-        trust_release(trust);
+        peer_tls_release(trust);
     }
 }
 

@@ -72,9 +72,9 @@ static void find_metrics(struct fleet *fleet)
     m->memory_waits = metrics_limit(fleet->env->metrics, "limits.memory");
 }
 
-struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group)
+struct owned_group *owned_group_find(const struct fleet *fleet, struct slice group)
 {
-    struct tenancy *tenancy = NULL;
+    struct owned_group *tenancy = NULL;
     HASH_FIND(hh, fleet->tenancies, group.data, group.size, tenancy);
     return tenancy;
 }
@@ -84,9 +84,9 @@ static struct term term_of(void *context, const char *group)
     struct fleet *fleet = context;
     struct term term = {0};
     pthread_mutex_lock(&fleet->lock);
-    const struct tenancy *tenancy = tenancy_find(fleet, slice_of(group));
+    const struct owned_group *tenancy = owned_group_find(fleet, slice_of(group));
     if (tenancy != NULL && clock_monotonic_ms() < fleet->lease_end_ms) {
-        term = (struct term){tenancy->term, tenancy->state != TENANCY_KEPT};
+        term = (struct term){tenancy->term, tenancy->state != OWNED_GROUP_KEPT};
     }
     pthread_mutex_unlock(&fleet->lock);
     return term;
@@ -119,7 +119,7 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner)
         CHECK(fleet->wake_fd >= 0);
         find_metrics(fleet);
         budget_init(&fleet->budget, env->metrics);
-        fleet->stock = stock_new(settings->queues.lane_count);
+        fleet->stock = lane_reservations_new(settings->queues.lane_count);
         fleet->resolver = resolver_new();
         fleet->stand_ins = stand_ins_new(env);
         loop_start(stand_ins_loop(fleet->stand_ins), "peers");
@@ -151,7 +151,7 @@ void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char 
 static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
                   struct failure *failure)
 {
-    fleet->trust = trust_new(settings, failure);
+    fleet->trust = peer_tls_new(settings, failure);
     if (fleet->trust == NULL) {
         return failure_wrap(failure, "fleet.tls");
     }
@@ -159,13 +159,13 @@ static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
         settings->peer.port != 0 ? settings->peer : (struct address){"127.0.0.1", 0};
     struct address advertised = settings->advertise.host[0] != '\0' ? settings->advertise : at;
     if (fleet->owns_queues) {
-        fleet->port = port_open(fleet, &at, &at.port, failure);
+        fleet->port = peer_server_open(fleet, &at, &at.port, failure);
         if (fleet->port == NULL) {
             return failure_wrap(failure, "peer");
         }
         advertised.port = advertised.port != 0 ? advertised.port : at.port;
     }
-    fleet->steward = steward_start(fleet, &advertised);
+    fleet->steward = membership_start(fleet, &advertised);
     return true;
 }
 
@@ -189,7 +189,7 @@ static bool is_handing_over(struct fleet *fleet, uint64_t round)
 {
     pthread_mutex_lock(&fleet->lock);
     bool may_have_heir = fleet->round_read <= round ||
-                         badges_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
+                         instances_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
     bool is_busy = fleet->tenancies != NULL && may_have_heir && fleet->round_failed <= round;
     pthread_mutex_unlock(&fleet->lock);
     return is_busy;
@@ -214,9 +214,9 @@ void fleet_close(struct fleet *fleet)
     fleet->is_closed = true;
     pthread_mutex_unlock(&fleet->lock);
     if (fleet->port != NULL) {
-        port_close(fleet->port);
+        peer_server_close(fleet->port);
     }
-    while (fleet->errand_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
+    while (fleet->forward_command_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
         usleep(CLOSING_POLL_US);
     }
 }
@@ -224,7 +224,7 @@ void fleet_close(struct fleet *fleet)
 void fleet_stop(struct fleet *fleet)
 {
     if (fleet->steward != NULL) {
-        steward_stop(fleet->steward);
+        membership_stop(fleet->steward);
     }
     if (fleet->is_shared) {
         loop_stop(stand_ins_loop(fleet->stand_ins));
@@ -236,12 +236,12 @@ void fleet_free(struct fleet *fleet)
     if (fleet->is_shared) {
         stand_ins_free(fleet->stand_ins);
         resolver_free(fleet->resolver);
-        stock_free(fleet->stock);
-        trust_release(fleet->trust);
-        chart_fini(&fleet->chart);
+        lane_reservations_free(fleet->stock);
+        peer_tls_release(fleet->trust);
+        ownership_fini(&fleet->chart);
         free(fleet->badges.items);
         while (fleet->wishes != NULL) {
-            struct wish *wish = fleet->wishes;
+            struct pending_group *wish = fleet->wishes;
             HASH_REMOVE(fleet->wishes, wish);
             free(wish);
         }
@@ -264,19 +264,19 @@ const char *fleet_instance(const struct fleet *fleet)
 
 bool fleet_has_group(struct fleet *fleet, struct slice group)
 {
-    return fleet->is_shared ? fleet_find_group(fleet, group, NULL) != PLACE_NOWHERE
+    return fleet->is_shared ? fleet_find_group(fleet, group, NULL) != FLEET_ROUTE_NOWHERE
                             : runner_knows_group(fleet->runner, group);
 }
 
-struct stock *fleet_stock(struct fleet *fleet)
+struct lane_reservations *fleet_lane_reservations(struct fleet *fleet)
 {
     return fleet->stock;
 }
 
-struct trust *fleet_trust(struct fleet *fleet)
+struct peer_tls *fleet_trust(struct fleet *fleet)
 {
     pthread_mutex_lock(&fleet->lock);
-    struct trust *trust = trust_retain(fleet->trust);
+    struct peer_tls *trust = peer_tls_retain(fleet->trust);
     pthread_mutex_unlock(&fleet->lock);
     return trust;
 }
@@ -288,12 +288,12 @@ void fleet_hurry(struct fleet *fleet)
     }
 }
 
-void fleet_wish(struct fleet *fleet, struct slice group)
+void fleet_pending_group(struct fleet *fleet, struct slice group)
 {
-    struct wish *wish = NULL;
+    struct pending_group *wish = NULL;
     pthread_mutex_lock(&fleet->lock);
     HASH_FIND(hh, fleet->wishes, group.data, group.size, wish);
-    if (wish == NULL && HASH_COUNT(fleet->wishes) < CHART_GROUPS_MAX) {
+    if (wish == NULL && HASH_COUNT(fleet->wishes) < OWNERSHIP_GROUPS_MAX) {
         wish = mem_alloc(sizeof *wish + group.size + 1);
         memcpy(wish->group, group.data, group.size);
         HASH_ADD_KEYPTR(hh, fleet->wishes, wish->group, group.size, wish);
@@ -324,52 +324,53 @@ void backlog_rows_free(struct backlog_row **rows)
 
 /* Look-ups. */
 
-bool fleet_has_chart(struct fleet *fleet)
+bool fleet_has_ownership(struct fleet *fleet)
 {
     pthread_mutex_lock(&fleet->lock);
-    bool has_chart = fleet->round_read > 0;
+    bool has_ownership = fleet->round_read > 0;
     pthread_mutex_unlock(&fleet->lock);
-    return has_chart;
+    return has_ownership;
 }
 
-static enum place there(const struct badge *badge, struct badge *owner)
+static enum fleet_route there(const struct instance *badge, struct instance *owner)
 {
     if (owner != NULL) {
         *owner = *badge;
     }
-    return PLACE_THERE;
+    return FLEET_ROUTE_THERE;
 }
 
-enum place fleet_find_group(struct fleet *fleet, struct slice group, struct badge *owner)
+enum fleet_route fleet_find_group(struct fleet *fleet, struct slice group, struct instance *owner)
 {
     uint64_t now_ms = clock_monotonic_ms();
-    enum place place = PLACE_IN_TRANSIT;
+    enum fleet_route place = FLEET_ROUTE_IN_TRANSIT;
     pthread_mutex_lock(&fleet->lock);
-    struct tenancy *tenancy = group.size > 0 ? tenancy_find(fleet, group) : NULL;
+    struct owned_group *tenancy = group.size > 0 ? owned_group_find(fleet, group) : NULL;
     if (tenancy == NULL) {
-        const struct deed *deed = chart_deed(&fleet->chart, group);
-        const struct badge *badge = deed != NULL ? badges_find(&fleet->badges, deed->owner) : NULL;
+        const struct group_owner *deed = ownership_deed(&fleet->chart, group);
+        const struct instance *badge =
+            deed != NULL ? instances_find(&fleet->badges, deed->owner) : NULL;
         if (deed == NULL) {
-            place = PLACE_NOWHERE;
+            place = FLEET_ROUTE_NOWHERE;
         } else if (badge != NULL && !uuid_equal(badge->pass, fleet->pass)) {
             place = there(badge, owner);
         }
-    } else if (tenancy->state == TENANCY_KEPT && now_ms < fleet->lease_end_ms) {
+    } else if (tenancy->state == OWNED_GROUP_KEPT && now_ms < fleet->lease_end_ms) {
         tenancy->called_ms = now_ms;
-        place = PLACE_HERE;
+        place = FLEET_ROUTE_HERE;
     }
     pthread_mutex_unlock(&fleet->lock);
     return place;
 }
 
-enum place fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
-                           struct badge *owner)
+enum fleet_route fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
+                                 struct instance *owner)
 {
     pthread_mutex_lock(&fleet->lock);
-    const struct badge *badge = chart_lane_owner(&fleet->chart, &fleet->badges, topic, lane);
-    enum place place = badge == NULL                          ? PLACE_NOWHERE
-                       : uuid_equal(badge->pass, fleet->pass) ? PLACE_HERE
-                                                              : there(badge, owner);
+    const struct instance *badge = ownership_lane_owner(&fleet->chart, &fleet->badges, topic, lane);
+    enum fleet_route place = badge == NULL                          ? FLEET_ROUTE_NOWHERE
+                             : uuid_equal(badge->pass, fleet->pass) ? FLEET_ROUTE_HERE
+                                                                    : there(badge, owner);
     pthread_mutex_unlock(&fleet->lock);
     return place;
 }
@@ -380,7 +381,7 @@ struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t
     struct uuid *ids = arena_array(arena, fleet->badges.count, sizeof *ids);
     *count = 0;
     for (size_t i = 0; i < fleet->badges.count; i++) {
-        const struct badge *badge = &fleet->badges.items[i];
+        const struct instance *badge = &fleet->badges.items[i];
         if (badge->group_count > 0 && !uuid_equal(badge->pass, fleet->pass)) {
             ids[(*count)++] = badge->id;
         }
@@ -393,7 +394,7 @@ struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct are
 {
     size_t count = 0;
     pthread_mutex_lock(&fleet->lock);
-    const struct plot *plot = chart_plots(&fleet->chart, topic, &count);
+    const struct lane_block *plot = ownership_plots(&fleet->chart, topic, &count);
     struct slice name = plot != NULL ? arena_slice(arena, plot->name) : SLICE_NULL;
     pthread_mutex_unlock(&fleet->lock);
     return name;

@@ -56,20 +56,20 @@ bool fleet_has_group(struct fleet *fleet, struct slice group);
 
 /* The rest is only for a fleet that is shared. Its knowledge may be a second old. */
 
-enum place {
-    PLACE_HERE,
-    PLACE_THERE,
-    PLACE_NOWHERE,
-    PLACE_IN_TRANSIT, /* its owner has gone, or is handing it over */
+enum fleet_route {
+    FLEET_ROUTE_HERE,
+    FLEET_ROUTE_THERE,
+    FLEET_ROUTE_NOWHERE,
+    FLEET_ROUTE_IN_TRANSIT, /* its owner has gone, or is handing it over */
 };
 
 /* Until it has, every group is nowhere. */
-bool fleet_has_chart(struct fleet *fleet);
+bool fleet_has_ownership(struct fleet *fleet);
 
-/* For PLACE_THERE, these fill in `owner` unless it is NULL. */
-enum place fleet_find_group(struct fleet *fleet, struct slice group, struct badge *owner);
-enum place fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
-                           struct badge *owner);
+/* For FLEET_ROUTE_THERE, these fill in `owner` unless it is NULL. */
+enum fleet_route fleet_find_group(struct fleet *fleet, struct slice group, struct instance *owner);
+enum fleet_route fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
+                                 struct instance *owner);
 
 /* The other instances that own any group. */
 struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t *count);
@@ -77,13 +77,13 @@ struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t
 /* The name of a queue topic of which any instance has lanes, or null. */
 struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct arena *arena);
 
-struct stock *fleet_stock(struct fleet *fleet);
+struct lane_reservations *fleet_lane_reservations(struct fleet *fleet);
 
 /* Has the chart read again, and changed if need be, at once. */
 void fleet_hurry(struct fleet *fleet);
 
 /* What the other instances have in all. */
-struct figures fleet_figures_elsewhere(struct fleet *fleet);
+struct instance_stats fleet_figures_elsewhere(struct fleet *fleet);
 
 /* The "fleet" section of the status: an admin_status_reader, whose context is the fleet. */
 json_t *fleet_status(void *context);

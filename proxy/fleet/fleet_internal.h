@@ -16,17 +16,17 @@
 #include "proxy/fleet/peer_tls.h"
 #include "proxy/relay/remote_conn.h"
 
-enum tenancy_state {
-    TENANCY_KEPT,
-    TENANCY_YIELDED, /* goes to another instance once its queues are saved */
-    TENANCY_UNUSED,  /* has no queue, and goes from the chart */
+enum owned_group_state {
+    OWNED_GROUP_KEPT,
+    OWNED_GROUP_YIELDED, /* goes to another instance once its queues are saved */
+    OWNED_GROUP_UNUSED,  /* has no queue, and goes from the chart */
 };
 
 /* A group that this instance owns. */
-struct tenancy {
+struct owned_group {
     char *group;
     uint64_t term;
-    enum tenancy_state state;
+    enum owned_group_state state;
     uint64_t called_ms;
     UT_hash_handle hh;
 
@@ -39,7 +39,7 @@ struct tenancy {
 };
 
 /* A group that should be given an owner. */
-struct wish {
+struct pending_group {
     UT_hash_handle hh;
     char group[];
 };
@@ -75,27 +75,27 @@ struct fleet {
     void (*evict)(void *context, const char *group);
     void *evict_context;
 
-    struct stock *stock;
+    struct lane_reservations *stock;
     struct stand_ins *stand_ins; /* their loop also runs the port and the errands */
     struct resolver *resolver;
     struct budget budget;
     struct fleet_metrics metrics;
-    struct port *port;       /* or NULL */
-    struct steward *steward; /* or NULL */
-    int wake_fd;             /* the steward's */
+    struct peer_server *port;   /* or NULL */
+    struct membership *steward; /* or NULL */
+    int wake_fd;                /* the steward's */
     atomic_bool is_hurried;
     atomic_bool is_draining;
     atomic_bool is_closed;
-    atomic_size_t errand_count;
+    atomic_size_t forward_command_count;
 
     pthread_mutex_t lock;
-    struct trust *trust;
+    struct peer_tls *trust;
     struct uuid id; /* zero while it has no lease */
     uint64_t lease_end_ms;
-    struct chart chart;
-    struct badges badges;
-    struct tenancy *tenancies;
-    struct wish *wishes;
+    struct ownership chart;
+    struct instances badges;
+    struct owned_group *tenancies;
+    struct pending_group *wishes;
     struct backlog_row *backlogs; /* of the other instances */
 
     /* The steward's rounds are numbered. A negative answer counts only from a round that began
@@ -112,42 +112,43 @@ struct fleet {
 /* fleet.c */
 
 /* With a reference. */
-struct trust *fleet_trust(struct fleet *fleet);
-void fleet_wish(struct fleet *fleet, struct slice group);
+struct peer_tls *fleet_trust(struct fleet *fleet);
+void fleet_pending_group(struct fleet *fleet, struct slice group);
 /* Both hold the lock, or are the steward. */
-struct tenancy *tenancy_find(const struct fleet *fleet, struct slice group);
+struct owned_group *owned_group_find(const struct fleet *fleet, struct slice group);
 struct backlog_row *backlog_row_get(struct backlog_row **rows, struct slice topic);
 void backlog_rows_free(struct backlog_row **rows);
 
 /* membership.c */
 
-struct steward *steward_start(struct fleet *fleet, const struct address *address);
-void steward_stop(struct steward *s);
+struct membership *membership_start(struct fleet *fleet, const struct address *address);
+void membership_stop(struct membership *s);
 
 /* owned_groups.c: the steward's. */
 
 /* Takes up the groups that the chart gives to this instance, and lets go of the others. With
  * `surveys`, also wishes for an owner for each stored queue that has none. */
-MUST_USE enum store_result tenancies_follow(struct fleet *fleet, struct store *store, bool surveys,
-                                            struct failure *failure);
-void tenancies_drop_all(struct fleet *fleet, const char *cause);
-void tenancy_end(struct fleet *fleet, struct tenancy *tenancy, enum tenancy_state state);
-void tenancy_drop(struct fleet *fleet, struct tenancy *tenancy, const char *cause);
-void tenancies_tell_store(struct fleet *fleet, const char *store_id);
+MUST_USE enum store_result owned_groups_follow(struct fleet *fleet, struct store *store,
+                                               bool surveys, struct failure *failure);
+void owned_groups_drop_all(struct fleet *fleet, const char *cause);
+void owned_group_end(struct fleet *fleet, struct owned_group *tenancy,
+                     enum owned_group_state state);
+void owned_group_drop(struct fleet *fleet, struct owned_group *tenancy, const char *cause);
+void owned_groups_tell_store(struct fleet *fleet, const char *store_id);
 /* Looks at the runner's queues, and adds what each topic has unfinished to `backlogs`. */
-struct figures tenancies_count(struct fleet *fleet, struct backlog_row **backlogs);
+struct instance_stats owned_groups_count(struct fleet *fleet, struct backlog_row **backlogs);
 
 /* rebalance.c: the steward's. Returns whether a handover is under way. */
 
-bool plan_changes(struct fleet *fleet, struct amendment *amendment);
+bool rebalance_changes(struct fleet *fleet, struct ownership_txn *amendment);
 
 /* peer_server.c */
 
 /* `bound` gets the port that it listens on. */
-MUST_USE struct port *port_open(struct fleet *fleet, const struct address *at, uint16_t *bound,
-                                struct failure *failure);
+MUST_USE struct peer_server *peer_server_open(struct fleet *fleet, const struct address *at,
+                                              uint16_t *bound, struct failure *failure);
 /* Any thread: has the loop close it with all its connections, and free it. */
-void port_close(struct port *port);
+void peer_server_close(struct peer_server *port);
 
 /* status.c */
 

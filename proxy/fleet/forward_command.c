@@ -34,71 +34,73 @@ static json_t *own_queues(struct fleet *fleet)
 
 /* Sending. */
 
-struct errand {
-    struct pursuit pursuit;
+struct forward_command {
+    struct router pursuit;
     struct task task;
     struct arena arena;
     const char *text;
     void *subject;
     /* `report` is NULL if there is none, and then `end` says why. */
-    void (*done)(struct errand *errand, json_t *report, enum pursuit_end end);
+    void (*done)(struct forward_command *errand, json_t *report, enum router_end end);
 };
 
-static struct errand *errand_of(struct pursuit *p)
+static struct forward_command *forward_command_of(struct router *p)
 {
-    return CONTAINER_OF(p, struct errand, pursuit);
+    return CONTAINER_OF(p, struct forward_command, pursuit);
 }
 
-static void errand_end(struct errand *errand, json_t *report, enum pursuit_end end)
+static void forward_command_end(struct forward_command *errand, json_t *report, enum router_end end)
 {
     struct fleet *fleet = errand->pursuit.fleet;
     errand->done(errand, report, end);
     json_decref(report);
-    couriers_free(errand->pursuit.couriers, false);
+    peer_clients_free(errand->pursuit.couriers, false);
     arena_fini(&errand->arena);
     free(errand);
-    fleet->errand_count--;
+    fleet->forward_command_count--;
 }
 
-static void send_order(struct pursuit *p)
+static void send_order(struct router *p)
 {
-    pursuit_send(p, &(struct message){MESSAGE_ORDER, .body = slice_of(errand_of(p)->text)});
+    router_send(p, &(struct peer_message){PEER_MESSAGE_ORDER,
+                                          .body = slice_of(forward_command_of(p)->text)});
 }
 
-static bool hear_report(struct pursuit *p, const struct message *m)
+static bool hear_report(struct router *p, const struct peer_message *m)
 {
-    json_t *report = m->kind == MESSAGE_REPORT ? json_of(m->body) : NULL;
+    json_t *report = m->kind == PEER_MESSAGE_REPORT ? json_of(m->body) : NULL;
     if (report != NULL) {
-        pursuit_finish(p);
-        errand_end(errand_of(p), report, PURSUIT_ELSEWHERE);
+        router_finish(p);
+        forward_command_end(forward_command_of(p), report, ROUTER_ELSEWHERE);
     }
     return report != NULL;
 }
 
-static void end_unsent(struct pursuit *p, enum pursuit_end end)
+static void end_unsent(struct router *p, enum router_end end)
 {
-    errand_end(errand_of(p), NULL, end);
+    forward_command_end(forward_command_of(p), NULL, end);
 }
 
 static void set_out(struct task *task)
 {
-    pursuit_begin(&CONTAINER_OF(task, struct errand, task)->pursuit);
+    router_begin(&CONTAINER_OF(task, struct forward_command, task)->pursuit);
 }
 
-static void errand_begin(struct errand *errand, struct fleet *fleet, struct quarry quarry)
+static void forward_command_begin(struct forward_command *errand, struct fleet *fleet,
+                                  struct route_key quarry)
 {
-    errand->pursuit = (struct pursuit){fleet,      loop_of(fleet), couriers_new(),   quarry,
-                                       send_order, hear_report,    .end = end_unsent};
-    fleet->errand_count++;
+    errand->pursuit = (struct router){fleet,      loop_of(fleet), peer_clients_new(), quarry,
+                                      send_order, hear_report,    .end = end_unsent};
+    fleet->forward_command_count++;
     mailbox_post(loop_of(fleet)->mailbox, &errand->task, set_out);
 }
 
-static void order_returned(struct errand *errand, json_t *report, enum pursuit_end end)
+static void order_returned(struct forward_command *errand, json_t *report, enum router_end end)
 {
     struct runner_order *order = errand->subject;
     if (report != NULL) {
         order_read_report(order, report);
-    } else if (end == PURSUIT_FAILED) {
+    } else if (end == ROUTER_FAILED) {
         order->outcome = QUEUE_COMMAND_UNAVAILABLE;
         order->failure = errand->pursuit.failure;
     } else {
@@ -114,11 +116,12 @@ void fleet_give(struct fleet *fleet, struct runner_order *order)
         runner_give(fleet->runner, order);
         return;
     }
-    struct errand *errand = mem_alloc(sizeof *errand);
+    struct forward_command *errand = mem_alloc(sizeof *errand);
     errand->text = text_of(order_request_json(order), &errand->arena);
     errand->subject = order;
     errand->done = order_returned;
-    errand_begin(errand, fleet, (struct quarry){QUARRY_GROUP, .group = slice_of(order->group)});
+    forward_command_begin(errand, fleet,
+                          (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(order->group)});
 }
 
 struct gathering {
@@ -138,11 +141,11 @@ static void end_part(struct gathering *g)
     }
 }
 
-static void list_returned(struct errand *errand, json_t *report, enum pursuit_end end)
+static void list_returned(struct forward_command *errand, json_t *report, enum router_end end)
 {
     struct gathering *g = errand->subject;
     json_array_extend(json_object_get(g->listing, "queues"), json_object_get(report, "queues"));
-    if (end == PURSUIT_FAILED) {
+    if (end == ROUTER_FAILED) {
         failure_wrap(&errand->pursuit.failure, "some queues are missing");
         json_array_append_new(json_object_get(g->listing, "warnings"),
                               admin_text(slice_of(errand->pursuit.failure.cause)));
@@ -159,13 +162,14 @@ static void gather(struct task *task)
     const struct uuid *owners = fleet_other_owners(fleet, &arena, &count);
     g->open_count += count;
     for (size_t i = 0; i < count; i++) {
-        struct errand *errand = mem_alloc(sizeof *errand);
-        *errand = (struct errand){.text = LIST_ORDER, .subject = g, .done = list_returned};
-        errand_begin(errand, fleet, (struct quarry){QUARRY_INSTANCE, .id = owners[i]});
+        struct forward_command *errand = mem_alloc(sizeof *errand);
+        *errand = (struct forward_command){.text = LIST_ORDER, .subject = g, .done = list_returned};
+        forward_command_begin(errand, fleet,
+                              (struct route_key){ROUTE_KEY_INSTANCE, .id = owners[i]});
     }
     arena_fini(&arena);
     end_part(g);
-    fleet->errand_count--;
+    fleet->forward_command_count--;
 }
 
 void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *listing),
@@ -179,24 +183,24 @@ void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *
     }
     struct gathering *g = mem_alloc(sizeof *g);
     *g = (struct gathering){{0}, fleet, listing, 1, done, context};
-    fleet->errand_count++;
+    fleet->forward_command_count++;
     mailbox_post(loop_of(fleet)->mailbox, &g->task, gather);
 }
 
 /* Receiving. */
 
-struct duty {
-    struct pursuit pursuit;
+struct peer_command {
+    struct router pursuit;
     struct runner_order order;
     struct task task;
-    struct message message;
-    void (*report)(void *context, const struct message *m); /* NULL once it is abandoned */
+    struct peer_message message;
+    void (*report)(void *context, const struct peer_message *m); /* NULL once it is abandoned */
     void *context;
 };
 
 static void deliver(struct task *task)
 {
-    struct duty *duty = CONTAINER_OF(task, struct duty, task);
+    struct peer_command *duty = CONTAINER_OF(task, struct peer_command, task);
     if (duty->report != NULL) {
         duty->report(duty->context, &duty->message);
     }
@@ -205,9 +209,9 @@ static void deliver(struct task *task)
 }
 
 /* Any thread. Takes over `report`, which is NULL for a group that is not here. */
-static void duty_end(struct duty *duty, json_t *report)
+static void peer_command_end(struct peer_command *duty, json_t *report)
 {
-    duty->message.kind = report != NULL ? MESSAGE_REPORT : MESSAGE_MOVED;
+    duty->message.kind = report != NULL ? PEER_MESSAGE_REPORT : PEER_MESSAGE_MOVED;
     if (report != NULL) {
         duty->message.body = slice_of(text_of(report, &duty->order.arena));
     }
@@ -216,50 +220,51 @@ static void duty_end(struct duty *duty, json_t *report)
 
 static void order_done(struct runner_order *order)
 {
-    struct duty *duty = CONTAINER_OF(order, struct duty, order);
-    duty_end(duty, order_report_json(order, duty->pursuit.fleet->env->instance_id));
+    struct peer_command *duty = CONTAINER_OF(order, struct peer_command, order);
+    peer_command_end(duty, order_report_json(order, duty->pursuit.fleet->env->instance_id));
 }
 
-static void group_found(struct pursuit *p, enum pursuit_end end)
+static void group_found(struct router *p, enum router_end end)
 {
-    struct duty *duty = CONTAINER_OF(p, struct duty, pursuit);
+    struct peer_command *duty = CONTAINER_OF(p, struct peer_command, pursuit);
     struct fleet *fleet = p->fleet;
-    if (end == PURSUIT_HERE) {
+    if (end == ROUTER_HERE) {
         duty->order.done = order_done;
         runner_give(fleet->runner, &duty->order);
     } else {
-        duty_end(duty, NULL);
+        peer_command_end(duty, NULL);
     }
-    fleet->errand_count--;
+    fleet->forward_command_count--;
 }
 
-struct duty *duty_begin(struct fleet *fleet, struct slice text,
-                        void (*report)(void *context, const struct message *m), void *context)
+struct peer_command *peer_command_begin(struct fleet *fleet, struct slice text,
+                                        void (*report)(void *context, const struct peer_message *m),
+                                        void *context)
 {
     json_t *request = json_of(text);
     if (!json_is_object(request)) {
         json_decref(request);
         return NULL;
     }
-    struct duty *duty = mem_alloc(sizeof *duty);
-    duty->pursuit = (struct pursuit){fleet, loop_of(fleet), .end = group_found};
+    struct peer_command *duty = mem_alloc(sizeof *duty);
+    duty->pursuit = (struct router){fleet, loop_of(fleet), .end = group_found};
     duty->report = report;
     duty->context = context;
     if (slice_is(slice_of(json_string_value(json_object_get(request, "order"))), "list")) {
-        duty_end(duty, json_pack("{s:o}", "queues", own_queues(fleet)));
+        peer_command_end(duty, json_pack("{s:o}", "queues", own_queues(fleet)));
     } else if (!order_read_request(&duty->order, request)) {
         order_done(&duty->order);
     } else {
-        duty->pursuit.quarry =
-            (struct quarry){QUARRY_GROUP, .group = slice_of(duty->order.group), .stays = true};
-        fleet->errand_count++;
-        pursuit_begin(&duty->pursuit);
+        duty->pursuit.quarry = (struct route_key){
+            ROUTE_KEY_GROUP, .group = slice_of(duty->order.group), .stays = true};
+        fleet->forward_command_count++;
+        router_begin(&duty->pursuit);
     }
     json_decref(request);
     return duty;
 }
 
-void duty_abandon(struct duty *duty)
+void peer_command_abandon(struct peer_command *duty)
 {
     duty->report = NULL;
 }

@@ -21,8 +21,9 @@ void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *
 
 /* Carries out an ORDER, and later calls `report` with a REPORT or MOVED. NULL if it is malformed.
  */
-struct duty *duty_begin(struct fleet *fleet, struct slice text,
-                        void (*report)(void *context, const struct message *m), void *context);
+struct peer_command *peer_command_begin(struct fleet *fleet, struct slice text,
+                                        void (*report)(void *context, const struct peer_message *m),
+                                        void *context);
 
 /* The order goes on, but `report` is not called. */
-void duty_abandon(struct duty *duty);
+void peer_command_abandon(struct peer_command *duty);

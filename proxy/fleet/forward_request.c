@@ -1,60 +1,61 @@
 #include "proxy/fleet/forward_request.h"
 
-static struct trip *trip_of(struct pursuit *p)
+static struct forward_request *forward_request_of(struct router *p)
 {
-    return CONTAINER_OF(p, struct trip, pursuit);
+    return CONTAINER_OF(p, struct forward_request, pursuit);
 }
 
 static void on_crowded(void *context)
 {
-    pursuit_send(context, &(struct message){.kind = MESSAGE_CROWDED});
+    router_send(context, &(struct peer_message){.kind = PEER_MESSAGE_CROWDED});
 }
 
-static void open_call(struct pursuit *p)
+static void open_call(struct router *p)
 {
-    struct trip *trip = trip_of(p);
+    struct forward_request *trip = forward_request_of(p);
     struct request_ctx *e = trip->exchange;
-    pursuit_send(p, &(struct message){MESSAGE_CALL, .header = request_ctx_request(e)->header,
-                                      .origin = request_ctx_origin(e), .body = trip->body});
+    router_send(p,
+                &(struct peer_message){PEER_MESSAGE_CALL, .header = request_ctx_request(e)->header,
+                                       .origin = request_ctx_origin(e), .body = trip->body});
     request_ctx_on_crowded(e, on_crowded, p);
 }
 
-void trip_reply(void *context, const struct slice *body)
+void forward_request_reply(void *context, const struct slice *body)
 {
-    struct pursuit *p = &((struct trip *)context)->pursuit;
-    struct message reply = {.kind = MESSAGE_REPLY};
+    struct router *p = &((struct forward_request *)context)->pursuit;
+    struct peer_message reply = {.kind = PEER_MESSAGE_REPLY};
     if (body != NULL) {
         reply.body = body->size > 0 ? *body : slice_of("");
     }
     p->is_busy = false;
-    pursuit_send(p, &reply);
+    router_send(p, &reply);
 }
 
-static bool hear(struct pursuit *p, const struct message *m)
+static bool hear(struct router *p, const struct peer_message *m)
 {
-    struct trip *trip = trip_of(p);
+    struct forward_request *trip = forward_request_of(p);
     switch (m->kind) {
-    case MESSAGE_PROBE:
+    case PEER_MESSAGE_PROBE:
         p->is_busy = true;
-        request_ctx_probe(trip->exchange, m->header.api_key, m->header.version, m->body, trip_reply,
-                          trip);
+        request_ctx_probe(trip->exchange, m->header.api_key, m->header.version, m->body,
+                          forward_request_reply, trip);
         return true;
-    case MESSAGE_FORWARD:
+    case PEER_MESSAGE_FORWARD:
         p->is_busy = true;
         if (trip->forward != NULL) {
             trip->forward(trip, m->body);
         } else {
-            request_ctx_forward(trip->exchange, m->body, trip_reply, trip);
+            request_ctx_forward(trip->exchange, m->body, forward_request_reply, trip);
         }
         return true;
-    case MESSAGE_ANSWER:
-    case MESSAGE_PASS:
-    case MESSAGE_ABORT:
-        pursuit_finish(p);
+    case PEER_MESSAGE_ANSWER:
+    case PEER_MESSAGE_PASS:
+    case PEER_MESSAGE_ABORT:
+        router_finish(p);
         trip->done(trip,
-                   m->kind == MESSAGE_ANSWER ? TRIP_ANSWERED
-                   : m->kind == MESSAGE_PASS ? TRIP_PASSED
-                                             : TRIP_ABORTED,
+                   m->kind == PEER_MESSAGE_ANSWER ? FORWARD_REQUEST_ANSWERED
+                   : m->kind == PEER_MESSAGE_PASS ? FORWARD_REQUEST_PASSED
+                                                  : FORWARD_REQUEST_ABORTED,
                    m->body);
         return true;
     default:
@@ -62,21 +63,21 @@ static bool hear(struct pursuit *p, const struct message *m)
     }
 }
 
-static void end(struct pursuit *p, enum pursuit_end how)
+static void end(struct router *p, enum router_end how)
 {
-    static const enum trip_end ends[] = {
-        [PURSUIT_HERE] = TRIP_HERE,
-        [PURSUIT_NOWHERE] = TRIP_NOWHERE,
-        [PURSUIT_ELSEWHERE] = TRIP_ELSEWHERE,
-        [PURSUIT_FAILED] = TRIP_FAILED,
+    static const enum forward_request_end ends[] = {
+        [ROUTER_HERE] = FORWARD_REQUEST_HERE,
+        [ROUTER_NOWHERE] = FORWARD_REQUEST_NOWHERE,
+        [ROUTER_ELSEWHERE] = FORWARD_REQUEST_ELSEWHERE,
+        [ROUTER_FAILED] = FORWARD_REQUEST_FAILED,
     };
-    trip_of(p)->done(trip_of(p), ends[how], slice_of(p->failure.cause));
+    forward_request_of(p)->done(forward_request_of(p), ends[how], slice_of(p->failure.cause));
 }
 
-void trip_begin(struct trip *trip, struct fleet *fleet, struct couriers *couriers,
-                struct quarry quarry)
+void forward_request_begin(struct forward_request *trip, struct fleet *fleet,
+                           struct peer_clients *couriers, struct route_key quarry)
 {
-    trip->pursuit = (struct pursuit){
+    trip->pursuit = (struct router){
         fleet, request_ctx_loop(trip->exchange), couriers, quarry, open_call, hear, .end = end};
-    pursuit_begin(&trip->pursuit);
+    router_begin(&trip->pursuit);
 }

@@ -17,7 +17,7 @@ enum lane_state {
     LANE_FORFEIT, /* in use by a worker that is about to be sent away */
 };
 
-struct shelf {
+struct topic_lanes {
     struct uuid topic;
     char *name;
     bool is_wanted;
@@ -27,44 +27,45 @@ struct shelf {
     uint8_t lanes[]; /* each an enum lane_state */
 };
 
-struct stock {
+struct lane_reservations {
     pthread_mutex_t lock;
     size_t lane_count;
-    struct shelf *shelves;
+    struct topic_lanes *shelves;
 };
 
-struct stock *stock_new(size_t lane_count)
+struct lane_reservations *lane_reservations_new(size_t lane_count)
 {
-    struct stock *stock = mem_alloc(sizeof *stock);
+    struct lane_reservations *stock = mem_alloc(sizeof *stock);
     pthread_mutex_init(&stock->lock, NULL);
     stock->lane_count = lane_count;
     return stock;
 }
 
-static void shelf_free(struct stock *stock, struct shelf *shelf)
+static void topic_lanes_free(struct lane_reservations *stock, struct topic_lanes *shelf)
 {
     HASH_REMOVE(stock->shelves, shelf);
     free(shelf->name);
     free(shelf);
 }
 
-void stock_free(struct stock *stock)
+void lane_reservations_free(struct lane_reservations *stock)
 {
     while (stock->shelves != NULL) {
-        shelf_free(stock, stock->shelves);
+        topic_lanes_free(stock, stock->shelves);
     }
     pthread_mutex_destroy(&stock->lock);
     free(stock);
 }
 
-static struct shelf *shelf_find(const struct stock *stock, struct uuid topic)
+static struct topic_lanes *topic_lanes_find(const struct lane_reservations *stock,
+                                            struct uuid topic)
 {
-    struct shelf *shelf = NULL;
+    struct topic_lanes *shelf = NULL;
     HASH_FIND(hh, stock->shelves, &topic, sizeof topic, shelf);
     return shelf;
 }
 
-static size_t count_lanes(const struct stock *stock, const struct shelf *shelf,
+static size_t count_lanes(const struct lane_reservations *stock, const struct topic_lanes *shelf,
                           enum lane_state state)
 {
     size_t count = 0;
@@ -74,11 +75,11 @@ static size_t count_lanes(const struct stock *stock, const struct shelf *shelf,
     return count;
 }
 
-enum supply_state stock_ask(struct stock *stock, struct uuid topic, struct slice name,
-                            uint64_t since_ms, uint64_t now_ms)
+enum supply_state lane_reservations_ask(struct lane_reservations *stock, struct uuid topic,
+                                        struct slice name, uint64_t since_ms, uint64_t now_ms)
 {
     pthread_mutex_lock(&stock->lock);
-    struct shelf *shelf = shelf_find(stock, topic);
+    struct topic_lanes *shelf = topic_lanes_find(stock, topic);
     if (shelf == NULL) {
         shelf = mem_alloc(sizeof *shelf + stock->lane_count);
         shelf->topic = topic;
@@ -94,12 +95,13 @@ enum supply_state stock_ask(struct stock *stock, struct uuid topic, struct slice
     return state;
 }
 
-int32_t stock_take(struct stock *stock, struct uuid topic,
-                   int32_t (*choose)(void *context, const bool *is_spare), void *context)
+int32_t lane_reservations_take(struct lane_reservations *stock, struct uuid topic,
+                               int32_t (*choose)(void *context, const bool *is_spare),
+                               void *context)
 {
     bool *is_spare = mem_array(stock->lane_count, sizeof *is_spare);
     pthread_mutex_lock(&stock->lock);
-    struct shelf *shelf = shelf_find(stock, topic);
+    struct topic_lanes *shelf = topic_lanes_find(stock, topic);
     int32_t lane = -1;
     if (shelf != NULL) {
         for (size_t i = 0; i < stock->lane_count; i++) {
@@ -115,36 +117,38 @@ int32_t stock_take(struct stock *stock, struct uuid topic,
     return lane;
 }
 
-void stock_give_back(struct stock *stock, struct uuid topic, int32_t lane)
+void lane_reservations_give_back(struct lane_reservations *stock, struct uuid topic, int32_t lane)
 {
     pthread_mutex_lock(&stock->lock);
-    struct shelf *shelf = shelf_find(stock, topic);
+    struct topic_lanes *shelf = topic_lanes_find(stock, topic);
     CHECK(shelf != NULL);
     shelf->lanes[lane] = shelf->lanes[lane] == LANE_IN_USE ? LANE_SPARE : LANE_FOREIGN;
     pthread_mutex_unlock(&stock->lock);
 }
 
 /* With null bits if the chart has none. */
-static struct plot own_plot(const struct chart *chart, const struct shelf *shelf, struct uuid self)
+static struct lane_block own_lane_block(const struct ownership *chart,
+                                        const struct topic_lanes *shelf, struct uuid self)
 {
     size_t count = 0;
-    const struct plot *plots = chart_plots(chart, shelf->topic, &count);
+    const struct lane_block *plots = ownership_plots(chart, shelf->topic, &count);
     for (size_t i = 0; i < count; i++) {
         if (uuid_equal(plots[i].owner, self)) {
             return plots[i];
         }
     }
-    return (struct plot){shelf->topic, self, slice_of(shelf->name), SLICE_NULL};
+    return (struct lane_block){shelf->topic, self, slice_of(shelf->name), SLICE_NULL};
 }
 
-bool stock_follow(struct stock *stock, const struct chart *chart, struct uuid self)
+bool lane_reservations_follow(struct lane_reservations *stock, const struct ownership *chart,
+                              struct uuid self)
 {
     bool is_whole = true;
     pthread_mutex_lock(&stock->lock);
-    for (struct shelf *shelf = stock->shelves; shelf != NULL; shelf = shelf->hh.next) {
-        struct plot plot = own_plot(chart, shelf, self);
+    for (struct topic_lanes *shelf = stock->shelves; shelf != NULL; shelf = shelf->hh.next) {
+        struct lane_block plot = own_lane_block(chart, shelf, self);
         for (size_t i = 0; i < stock->lane_count; i++) {
-            bool is_ours = plot_has(&plot, (int32_t)i);
+            bool is_ours = lane_block_has(&plot, (int32_t)i);
             if (shelf->lanes[i] <= LANE_SPARE) {
                 shelf->lanes[i] = is_ours ? LANE_SPARE : LANE_FOREIGN;
             }
@@ -156,10 +160,10 @@ bool stock_follow(struct stock *stock, const struct chart *chart, struct uuid se
     return is_whole;
 }
 
-void stock_forfeit(struct stock *stock)
+void lane_reservations_forfeit(struct lane_reservations *stock)
 {
     pthread_mutex_lock(&stock->lock);
-    for (struct shelf *shelf = stock->shelves; shelf != NULL; shelf = shelf->hh.next) {
+    for (struct topic_lanes *shelf = stock->shelves; shelf != NULL; shelf = shelf->hh.next) {
         for (size_t i = 0; i < stock->lane_count; i++) {
             shelf->lanes[i] = shelf->lanes[i] <= LANE_SPARE ? LANE_FOREIGN : LANE_FORFEIT;
         }
@@ -168,14 +172,14 @@ void stock_forfeit(struct stock *stock)
 }
 
 struct planning {
-    struct stock *stock;
-    const struct chart *chart;
-    const struct badges *badges;
+    struct lane_reservations *stock;
+    const struct ownership *chart;
+    const struct instances *badges;
     struct uuid self;
     size_t step;
     uint64_t random;
     uint64_t now_ms;
-    struct amendment *amendment;
+    struct ownership_txn *amendment;
 };
 
 static void set_bit(uint8_t *bits, size_t lane)
@@ -184,14 +188,14 @@ static void set_bit(uint8_t *bits, size_t lane)
 }
 
 /* Neighbours, since they have different leaders. They are spare only once the chart shows them. */
-static void plan_more(const struct planning *p, struct shelf *shelf, uint8_t *bits)
+static void rebalance_more(const struct planning *p, struct topic_lanes *shelf, uint8_t *bits)
 {
     size_t lane_count = p->stock->lane_count;
     size_t found = 0;
     for (size_t i = 0; i < lane_count && found < p->step; i++) {
         size_t lane = (p->random % lane_count + i) % lane_count;
         if (shelf->lanes[lane] == LANE_FOREIGN &&
-            chart_lane_owner(p->chart, p->badges, shelf->topic, (int32_t)lane) == NULL) {
+            ownership_lane_owner(p->chart, p->badges, shelf->topic, (int32_t)lane) == NULL) {
             set_bit(bits, lane);
             found++;
         }
@@ -203,7 +207,7 @@ static void plan_more(const struct planning *p, struct shelf *shelf, uint8_t *bi
 }
 
 /* They stop being spare at once, so that none is given out while the commit is on its way. */
-static void plan_fewer(const struct planning *p, struct shelf *shelf)
+static void rebalance_fewer(const struct planning *p, struct topic_lanes *shelf)
 {
     size_t spare = count_lanes(p->stock, shelf, LANE_SPARE);
     bool is_used = count_lanes(p->stock, shelf, LANE_IN_USE) > 0;
@@ -218,44 +222,45 @@ static void plan_fewer(const struct planning *p, struct shelf *shelf)
     }
 }
 
-static void plan_shelf(const struct planning *p, struct shelf *shelf)
+static void rebalance_topic_lanes(const struct planning *p, struct topic_lanes *shelf)
 {
     size_t lane_count = p->stock->lane_count;
     size_t size = (lane_count + 7) / 8;
     uint8_t *bits = arena_array(&p->amendment->arena, size, 1);
     if (shelf->is_wanted) {
-        plan_more(p, shelf, bits);
+        rebalance_more(p, shelf, bits);
     } else {
-        plan_fewer(p, shelf);
+        rebalance_fewer(p, shelf);
     }
-    struct plot plot = own_plot(p->chart, shelf, p->self);
-    struct plot planned = {plot.topic, plot.owner, plot.name, {bits, size}};
+    struct lane_block plot = own_lane_block(p->chart, shelf, p->self);
+    struct lane_block planned = {plot.topic, plot.owner, plot.name, {bits, size}};
     bool has_any = false;
     for (size_t i = 0; i < lane_count; i++) {
         if (shelf->lanes[i] == LANE_SPARE || shelf->lanes[i] == LANE_IN_USE) {
             set_bit(bits, i);
         }
-        has_any |= plot_has(&planned, (int32_t)i);
+        has_any |= lane_block_has(&planned, (int32_t)i);
     }
     planned.bits = has_any ? planned.bits : SLICE_NULL;
     if (!slice_equal(planned.bits, plot.bits)) {
-        amend_plot(p->amendment, &planned);
+        amend_lane_block(p->amendment, &planned);
     } else if (count_lanes(p->stock, shelf, LANE_FOREIGN) == lane_count &&
                p->now_ms >= shelf->asked_ms + KEEP_MS) {
-        shelf_free(p->stock, shelf);
+        topic_lanes_free(p->stock, shelf);
     }
 }
 
-void stock_plan(struct stock *stock, const struct chart *chart, const struct badges *badges,
-                struct uuid self, uint64_t random, uint64_t now_ms, struct amendment *amendment)
+void lane_reservations_plan(struct lane_reservations *stock, const struct ownership *chart,
+                            const struct instances *badges, struct uuid self, uint64_t random,
+                            uint64_t now_ms, struct ownership_txn *amendment)
 {
     size_t step = stock->lane_count / STEP_SHARE;
     step = step > STEP_MAX ? STEP_MAX : step > 0 ? step : 1;
     const struct planning p = {stock, chart, badges, self, step, random, now_ms, amendment};
     pthread_mutex_lock(&stock->lock);
-    struct shelf *shelf, *next;
+    struct topic_lanes *shelf, *next;
     HASH_ITER (hh, stock->shelves, shelf, next) {
-        plan_shelf(&p, shelf);
+        rebalance_topic_lanes(&p, shelf);
     }
     pthread_mutex_unlock(&stock->lock);
 }

@@ -6,14 +6,14 @@
  * instance can tell from there where a Fetch belongs.
  *
  * Limits   Of each topic, an instance keeps at most 16 lanes that it does not use.
- * Threads  Any. stock_follow and stock_plan are the steward's.
+ * Threads  Any. lane_reservations_follow and lane_reservations_plan are the steward's.
  */
 #pragma once
 
 #include "proxy/fleet/ownership.h"
 
-struct stock *stock_new(size_t lane_count);
-void stock_free(struct stock *stock);
+struct lane_reservations *lane_reservations_new(size_t lane_count);
+void lane_reservations_free(struct lane_reservations *stock);
 
 enum supply_state {
     LANES_SPARE,
@@ -23,21 +23,24 @@ enum supply_state {
 
 /* Whether a lane can be taken now. If not, some are asked for. They have run out if the chart has
  * shown none free since `since_ms`. */
-enum supply_state stock_ask(struct stock *stock, struct uuid topic, struct slice name,
-                            uint64_t since_ms, uint64_t now_ms);
+enum supply_state lane_reservations_ask(struct lane_reservations *stock, struct uuid topic,
+                                        struct slice name, uint64_t since_ms, uint64_t now_ms);
 
 /* `choose` is shown which lanes are spare, and returns one of them or -1. So does this. */
-int32_t stock_take(struct stock *stock, struct uuid topic,
-                   int32_t (*choose)(void *context, const bool *is_spare), void *context);
-void stock_give_back(struct stock *stock, struct uuid topic, int32_t lane);
+int32_t lane_reservations_take(struct lane_reservations *stock, struct uuid topic,
+                               int32_t (*choose)(void *context, const bool *is_spare),
+                               void *context);
+void lane_reservations_give_back(struct lane_reservations *stock, struct uuid topic, int32_t lane);
 
 /* Takes up what the chart gives to `self`. False if that lacks a lane which is in use. */
-MUST_USE bool stock_follow(struct stock *stock, const struct chart *chart, struct uuid self);
+MUST_USE bool lane_reservations_follow(struct lane_reservations *stock,
+                                       const struct ownership *chart, struct uuid self);
 
 /* Writes off all lanes, in use or not. */
-void stock_forfeit(struct stock *stock);
+void lane_reservations_forfeit(struct lane_reservations *stock);
 
 /* Adds the changes that get the lanes which were asked for, and return those that are not needed.
  * The search for free ones starts at `random`. */
-void stock_plan(struct stock *stock, const struct chart *chart, const struct badges *badges,
-                struct uuid self, uint64_t random, uint64_t now_ms, struct amendment *amendment);
+void lane_reservations_plan(struct lane_reservations *stock, const struct ownership *chart,
+                            const struct instances *badges, struct uuid self, uint64_t random,
+                            uint64_t now_ms, struct ownership_txn *amendment);

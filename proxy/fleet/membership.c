@@ -32,7 +32,7 @@ enum {
     BACKLOG_LEASE_MS = 3 * BACKLOG_MS,
 };
 
-struct steward {
+struct membership {
     struct fleet *fleet;
     pthread_t thread;
     atomic_bool is_stopping;
@@ -40,7 +40,7 @@ struct steward {
     struct store *store;             /* or NULL */
     struct failure failure;
 
-    struct badge badge;
+    struct instance badge;
     struct uuid former_id; /* whose lease has yet to be released */
     uint64_t renew_ms;
     uint64_t survey_ms;
@@ -48,7 +48,7 @@ struct steward {
     struct backlog_row *backlogs; /* of this instance, during a round */
 };
 
-static bool check(struct steward *s, enum store_result result)
+static bool check(struct membership *s, enum store_result result)
 {
     if (result == STORE_FAILED) {
         store_close(s->store);
@@ -57,31 +57,31 @@ static bool check(struct steward *s, enum store_result result)
     return result != STORE_FAILED;
 }
 
-static bool connect_store(struct steward *s)
+static bool connect_store(struct membership *s)
 {
     if (s->store == NULL && (s->store = store_connect(s->fleet->env, &s->failure)) != NULL) {
-        tenancies_tell_store(s->fleet, store_id(s->store));
+        owned_groups_tell_store(s->fleet, store_id(s->store));
         s->renew_ms = 0;
     }
     return s->store != NULL;
 }
 
-static void follow_settings(struct steward *s)
+static void follow_settings(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
     const struct settings *newest = settings_acquire(fleet->env->settings);
     if (newest != s->settings) {
         struct failure failure;
-        struct trust *trust = trust_new(&newest->fleet, &failure);
+        struct peer_tls *trust = peer_tls_new(&newest->fleet, &failure);
         if (trust == NULL) {
             log_error(fleet->env->log, "kept the peer port's old certificates",
                       log_text("cause", failure.cause));
         } else {
             pthread_mutex_lock(&fleet->lock);
-            struct trust *old = fleet->trust;
+            struct peer_tls *old = fleet->trust;
             fleet->trust = trust;
             pthread_mutex_unlock(&fleet->lock);
-            trust_release(old);
+            peer_tls_release(old);
         }
     }
     settings_release(s->settings);
@@ -90,14 +90,14 @@ static void follow_settings(struct steward *s)
 
 /* The lease. */
 
-static struct slice lease_name(struct uuid id, char text[sizeof BADGE_PREFIX + UUID_TEXT_SIZE])
+static struct slice lease_name(struct uuid id, char text[sizeof INSTANCE_PREFIX + UUID_TEXT_SIZE])
 {
-    memcpy(text, BADGE_PREFIX, sizeof BADGE_PREFIX);
-    uuid_format(id, text + strlen(BADGE_PREFIX));
+    memcpy(text, INSTANCE_PREFIX, sizeof INSTANCE_PREFIX);
+    uuid_format(id, text + strlen(INSTANCE_PREFIX));
     return slice_of(text);
 }
 
-static void resign(struct steward *s, const char *cause)
+static void resign(struct membership *s, const char *cause)
 {
     struct fleet *fleet = s->fleet;
     s->former_id = fleet->id;
@@ -105,11 +105,11 @@ static void resign(struct steward *s, const char *cause)
     fleet->id = (struct uuid){0};
     fleet->lease_end_ms = 0;
     pthread_mutex_unlock(&fleet->lock);
-    stock_forfeit(fleet->stock);
-    tenancies_drop_all(fleet, cause);
+    lane_reservations_forfeit(fleet->stock);
+    owned_groups_drop_all(fleet, cause);
 }
 
-static void lapse(struct steward *s, const char *cause)
+static void lapse(struct membership *s, const char *cause)
 {
     struct fleet *fleet = s->fleet;
     metric_add(fleet->metrics.lapses, 1);
@@ -119,7 +119,7 @@ static void lapse(struct steward *s, const char *cause)
     fleet_hurry(fleet);
 }
 
-static void lapse_if_late(struct steward *s)
+static void lapse_if_late(struct membership *s)
 {
     if (!uuid_is_zero(s->fleet->id) && clock_monotonic_ms() >= s->fleet->lease_end_ms) {
         lapse(s, "it was not renewed within fleet.lease");
@@ -127,9 +127,9 @@ static void lapse_if_late(struct steward *s)
 }
 
 /* So that its groups need not wait for it to run out. */
-static bool release_former(struct steward *s)
+static bool release_former(struct membership *s)
 {
-    char text[sizeof BADGE_PREFIX + UUID_TEXT_SIZE];
+    char text[sizeof INSTANCE_PREFIX + UUID_TEXT_SIZE];
     struct slice name = lease_name(s->former_id, text);
     if (!uuid_is_zero(s->former_id) &&
         !check(s, store_lease_release(s->store, s->badge.name, &name, 1, &s->failure))) {
@@ -139,7 +139,7 @@ static bool release_former(struct steward *s)
     return true;
 }
 
-static bool keep_lease(struct steward *s)
+static bool keep_lease(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
     uint64_t now_ms = clock_monotonic_ms();
@@ -155,9 +155,9 @@ static bool keep_lease(struct steward *s)
         s->former_id = s->badge.id; /* a bid that fails may yet land */
     }
     s->badge.is_leaving = fleet->is_draining;
-    char name[sizeof BADGE_PREFIX + UUID_TEXT_SIZE];
+    char name[sizeof INSTANCE_PREFIX + UUID_TEXT_SIZE];
     char note[STORE_NOTE_SIZE];
-    badge_format(&s->badge, note);
+    instance_format(&s->badge, note);
     struct store_bid bid = {lease_name(s->badge.id, name), note, fleet->lease_ms,
                             .only_renews = !is_new};
     if (!check(s, store_lease_take(s->store, s->badge.name, &bid, 1, &s->failure))) {
@@ -183,16 +183,16 @@ static bool keep_lease(struct steward *s)
 /* The chart. */
 
 struct reading {
-    const struct badges *known;
-    struct badges badges;
+    const struct instances *known;
+    struct instances badges;
 };
 
-static bool read_badge(void *context, struct slice name, const struct store_lease *lease)
+static bool read_instance(void *context, struct slice name, const struct store_lease *lease)
 {
     struct reading *r = context;
-    struct badge badge;
-    if (badge_parse(name, lease, &badge)) {
-        const struct badge *known = badges_find(r->known, badge.id);
+    struct instance badge;
+    if (instance_parse(name, lease, &badge)) {
+        const struct instance *known = instances_find(r->known, badge.id);
         badge.seen_ms = known != NULL ? known->seen_ms : clock_monotonic_ms();
         r->badges.items = mem_resize(r->badges.items, r->badges.count + 1, sizeof badge);
         r->badges.items[r->badges.count++] = badge;
@@ -202,7 +202,7 @@ static bool read_badge(void *context, struct slice name, const struct store_leas
 
 static void set_gauges(struct fleet *fleet)
 {
-    size_t unowned = fleet->chart.deed_count;
+    size_t unowned = fleet->chart.group_owner_count;
     for (size_t i = 0; i < fleet->badges.count; i++) {
         unowned -= fleet->badges.items[i].group_count;
     }
@@ -210,41 +210,43 @@ static void set_gauges(struct fleet *fleet)
     metric_set(fleet->metrics.unowned_groups, (int64_t)unowned);
 }
 
-static bool read_chart(struct steward *s)
+static bool read_ownership(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
-    struct slice space = slice_of(CHART_SPACE);
-    struct chart chart = {0};
+    struct slice space = slice_of(OWNERSHIP_SPACE);
+    struct ownership chart = {0};
     struct reading r = {.known = &fleet->badges};
     bool ok = check(s, store_peek(s->store, &space, &chart.claim, 1, &s->failure));
     bool has_changed = !store_claims_equal(chart.claim, fleet->chart.claim);
     ok = ok &&
          (!has_changed || check(s, store_snapshot(s->store, space, slice_of(""), &chart.claim,
-                                                  chart_add_row, &chart, &s->failure))) &&
-         check(s, store_lease_list(s->store, slice_of(BADGE_PREFIX), read_badge, &r, &s->failure));
+                                                  ownership_add_row, &chart, &s->failure))) &&
+         check(s, store_lease_list(s->store, slice_of(INSTANCE_PREFIX), read_instance, &r,
+                                   &s->failure));
     if (ok) {
-        chart_count(has_changed ? &chart : &fleet->chart, &r.badges);
-        struct chart old_chart = fleet->chart;
-        struct badges old_badges = fleet->badges;
+        ownership_count(has_changed ? &chart : &fleet->chart, &r.badges);
+        struct ownership old_ownership = fleet->chart;
+        struct instances old_instances = fleet->badges;
         pthread_mutex_lock(&fleet->lock);
-        fleet->chart = has_changed ? chart : old_chart;
+        fleet->chart = has_changed ? chart : old_ownership;
         fleet->badges = r.badges;
         pthread_mutex_unlock(&fleet->lock);
-        chart = has_changed ? old_chart : chart;
-        r.badges = old_badges;
+        chart = has_changed ? old_ownership : chart;
+        r.badges = old_instances;
         set_gauges(fleet);
     }
-    chart_fini(&chart);
+    ownership_fini(&chart);
     free(r.badges.items);
     return ok;
 }
 
-static bool follow_chart(struct steward *s)
+static bool follow_ownership(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
-    if (!uuid_is_zero(fleet->id) && badges_find(&fleet->badges, fleet->id) == NULL) {
+    if (!uuid_is_zero(fleet->id) && instances_find(&fleet->badges, fleet->id) == NULL) {
         lapse(s, "the store no longer has it");
-    } else if (!uuid_is_zero(fleet->id) && !stock_follow(fleet->stock, &fleet->chart, fleet->id)) {
+    } else if (!uuid_is_zero(fleet->id) &&
+               !lane_reservations_follow(fleet->stock, &fleet->chart, fleet->id)) {
         lapse(s, "the store was rolled back");
     }
     if (uuid_is_zero(fleet->id)) {
@@ -252,7 +254,7 @@ static bool follow_chart(struct steward *s)
     }
     uint64_t now_ms = clock_monotonic_ms();
     bool surveys = now_ms >= s->survey_ms;
-    if (!check(s, tenancies_follow(fleet, s->store, surveys, &s->failure))) {
+    if (!check(s, owned_groups_follow(fleet, s->store, surveys, &s->failure))) {
         return false;
     }
     s->survey_ms = surveys ? now_ms + SURVEY_MS : s->survey_ms;
@@ -260,25 +262,25 @@ static bool follow_chart(struct steward *s)
 }
 
 /* Whether the commit lands or another's does first, the next round reads the result. */
-static bool write_chart(struct steward *s)
+static bool write_ownership(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
-    struct amendment amendment = {0};
+    struct ownership_txn amendment = {0};
     struct store_claim claim = fleet->chart.claim;
-    bool is_busy = plan_changes(fleet, &amendment);
+    bool is_busy = rebalance_changes(fleet, &amendment);
     bool ok = amendment.count == 0 ||
-              check(s, store_commit(s->store, slice_of(CHART_SPACE), &claim, amendment.changes,
+              check(s, store_commit(s->store, slice_of(OWNERSHIP_SPACE), &claim, amendment.changes,
                                     amendment.count, &s->failure));
     if (is_busy || amendment.count > 0) {
         fleet_hurry(fleet);
     }
-    amendment_fini(&amendment);
+    ownership_txn_fini(&amendment);
     return ok;
 }
 
 /* Backlogs, for the guard to name. Each is a lease, so that none outlives its instance. */
 
-static bool publish_backlogs(struct steward *s)
+static bool publish_backlogs(struct membership *s)
 {
     struct arena arena = {0};
     struct store_bid *bids = arena_array(&arena, HASH_COUNT(s->backlogs), sizeof *bids);
@@ -313,14 +315,14 @@ static bool add_backlog(void *context, struct slice name, const struct store_lea
     int64_t count = 0;
     sum->read_count++;
     if (uuid_parse(slice_split(&topic, '/'), &id) && topic.size > 0 &&
-        !uuid_equal(id, sum->fleet->id) && badges_find(&sum->fleet->badges, id) != NULL &&
+        !uuid_equal(id, sum->fleet->id) && instances_find(&sum->fleet->badges, id) != NULL &&
         slice_to_int64(slice_of(lease->note), &count) && count > 0) {
         backlog_row_get(&sum->rows, topic)->unfinished += (uint64_t)count;
     }
     return true;
 }
 
-static bool share_backlogs(struct steward *s)
+static bool share_backlogs(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
     uint64_t now_ms = clock_monotonic_ms();
@@ -353,18 +355,18 @@ static void note_round(struct fleet *fleet, uint64_t *outcome, const struct fail
     pthread_mutex_unlock(&fleet->lock);
 }
 
-static bool work(struct steward *s)
+static bool work(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
-    if (!connect_store(s) || (fleet->owns_queues && !keep_lease(s)) || !read_chart(s) ||
-        !follow_chart(s)) {
+    if (!connect_store(s) || (fleet->owns_queues && !keep_lease(s)) || !read_ownership(s) ||
+        !follow_ownership(s)) {
         return false;
     }
     note_round(fleet, &fleet->round_read, NULL);
-    return write_chart(s) && share_backlogs(s);
+    return write_ownership(s) && share_backlogs(s);
 }
 
-static bool run_round(struct steward *s)
+static bool run_round(struct membership *s)
 {
     struct fleet *fleet = s->fleet;
     eventfd_t unused = 0;
@@ -376,7 +378,7 @@ static bool run_round(struct steward *s)
 
     follow_settings(s);
     lapse_if_late(s);
-    s->badge.figures = tenancies_count(fleet, &s->backlogs);
+    s->badge.figures = owned_groups_count(fleet, &s->backlogs);
     bool ok = work(s);
     backlog_rows_free(&s->backlogs);
     if (!ok) {
@@ -388,7 +390,7 @@ static bool run_round(struct steward *s)
 
 static void *run(void *context)
 {
-    struct steward *s = context;
+    struct membership *s = context;
     struct fleet *fleet = s->fleet;
     uint64_t renewal_ms = fleet->lease_ms / RENEWALS_PER_LEASE;
     int round_ms = !fleet->owns_queues     ? SIDECAR_ROUND_MS
@@ -409,12 +411,12 @@ static void *run(void *context)
     return NULL;
 }
 
-struct steward *steward_start(struct fleet *fleet, const struct address *address)
+struct membership *membership_start(struct fleet *fleet, const struct address *address)
 {
-    struct steward *s = mem_alloc(sizeof *s);
+    struct membership *s = mem_alloc(sizeof *s);
     s->fleet = fleet;
     s->settings = settings_acquire(fleet->env->settings);
-    s->badge = (struct badge){
+    s->badge = (struct instance){
         .address = *address,
         .pass = fleet->pass,
         .oldest_version = PEER_VERSION_OLDEST,
@@ -429,7 +431,7 @@ struct steward *steward_start(struct fleet *fleet, const struct address *address
     return s;
 }
 
-void steward_stop(struct steward *s)
+void membership_stop(struct membership *s)
 {
     s->is_stopping = true;
     (void)eventfd_write(s->fleet->wake_fd, 1);

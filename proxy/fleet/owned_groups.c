@@ -70,14 +70,14 @@ static void tell(struct fleet *fleet, void (*hear)(struct task *task), struct sl
     }
 }
 
-void tenancies_tell_store(struct fleet *fleet, const char *store_id)
+void owned_groups_tell_store(struct fleet *fleet, const char *store_id)
 {
     pthread_mutex_lock(&fleet->lock);
     tell(fleet, hear_of_store, slice_of(store_id), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
 }
 
-void tenancy_end(struct fleet *fleet, struct tenancy *tenancy, enum tenancy_state state)
+void owned_group_end(struct fleet *fleet, struct owned_group *tenancy, enum owned_group_state state)
 {
     tenancy->ending_ms = clock_monotonic_ms();
     pthread_mutex_lock(&fleet->lock);
@@ -86,7 +86,7 @@ void tenancy_end(struct fleet *fleet, struct tenancy *tenancy, enum tenancy_stat
     pthread_mutex_unlock(&fleet->lock);
 }
 
-void tenancy_drop(struct fleet *fleet, struct tenancy *tenancy, const char *cause)
+void owned_group_drop(struct fleet *fleet, struct owned_group *tenancy, const char *cause)
 {
     pthread_mutex_lock(&fleet->lock);
     HASH_REMOVE(fleet->tenancies, tenancy);
@@ -100,14 +100,14 @@ void tenancy_drop(struct fleet *fleet, struct tenancy *tenancy, const char *caus
     free(tenancy);
 }
 
-void tenancies_drop_all(struct fleet *fleet, const char *cause)
+void owned_groups_drop_all(struct fleet *fleet, const char *cause)
 {
     while (fleet->tenancies != NULL) {
-        tenancy_drop(fleet, fleet->tenancies, cause);
+        owned_group_drop(fleet, fleet->tenancies, cause);
     }
 }
 
-static bool is_ours(const struct fleet *fleet, const struct deed *deed)
+static bool is_ours(const struct fleet *fleet, const struct group_owner *deed)
 {
     return deed != NULL && uuid_equal(deed->owner, fleet->id);
 }
@@ -115,28 +115,28 @@ static bool is_ours(const struct fleet *fleet, const struct deed *deed)
 static void drop_lost(struct fleet *fleet)
 {
     static const char *const causes[] = {
-        [TENANCY_KEPT] = "the store names another owner",
-        [TENANCY_YIELDED] = "it was handed over",
-        [TENANCY_UNUSED] = "it has no queue",
+        [OWNED_GROUP_KEPT] = "the store names another owner",
+        [OWNED_GROUP_YIELDED] = "it was handed over",
+        [OWNED_GROUP_UNUSED] = "it has no queue",
     };
-    struct tenancy *tenancy, *next;
+    struct owned_group *tenancy, *next;
     HASH_ITER (hh, fleet->tenancies, tenancy, next) {
-        if (!is_ours(fleet, chart_deed(&fleet->chart, slice_of(tenancy->group)))) {
-            tenancy_drop(fleet, tenancy, causes[tenancy->state]);
+        if (!is_ours(fleet, ownership_deed(&fleet->chart, slice_of(tenancy->group)))) {
+            owned_group_drop(fleet, tenancy, causes[tenancy->state]);
         }
     }
 }
 
-static bool is_gained(const struct fleet *fleet, const struct deed *deed)
+static bool is_gained(const struct fleet *fleet, const struct group_owner *deed)
 {
-    return is_ours(fleet, deed) && tenancy_find(fleet, deed->group) == NULL &&
+    return is_ours(fleet, deed) && owned_group_find(fleet, deed->group) == NULL &&
            !slice_contains(deed->group, '\0');
 }
 
 /* Under the lock. A group is gained once in a round at most, so the round can number its term. */
-static void tenancy_add(struct fleet *fleet, struct slice group)
+static void owned_group_add(struct fleet *fleet, struct slice group)
 {
-    struct tenancy *tenancy = mem_alloc(sizeof *tenancy);
+    struct owned_group *tenancy = mem_alloc(sizeof *tenancy);
     tenancy->group = slice_to_string(group);
     tenancy->term = fleet->round_begun;
     tenancy->called_ms = clock_monotonic_ms();
@@ -145,7 +145,8 @@ static void tenancy_add(struct fleet *fleet, struct slice group)
 
 static void announce_gains(struct fleet *fleet)
 {
-    for (struct tenancy *tenancy = fleet->tenancies; tenancy != NULL; tenancy = tenancy->hh.next) {
+    for (struct owned_group *tenancy = fleet->tenancies; tenancy != NULL;
+         tenancy = tenancy->hh.next) {
         if (tenancy->gauge == NULL) {
             const char *group = tenancy->group;
             log_info(fleet->env->log, "took a group", log_text("group", group));
@@ -166,21 +167,21 @@ struct stored {
 static void note_queue(void *context, struct slice group, struct slice topic)
 {
     struct stored *stored = context;
-    const struct deed *deed = chart_deed(&stored->fleet->chart, group);
+    const struct group_owner *deed = ownership_deed(&stored->fleet->chart, group);
     if (stored->surveys ? is_ours(stored->fleet, deed) : is_gained(stored->fleet, deed)) {
         queue_rows_add(&stored->ours, group, topic);
     } else if (deed == NULL && stored->surveys) {
-        fleet_wish(stored->fleet, group);
+        fleet_pending_group(stored->fleet, group);
     }
 }
 
-enum store_result tenancies_follow(struct fleet *fleet, struct store *store, bool surveys,
-                                   struct failure *failure)
+enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, bool surveys,
+                                      struct failure *failure)
 {
     drop_lost(fleet);
-    const struct chart *chart = &fleet->chart;
+    const struct ownership *chart = &fleet->chart;
     bool has_gained = false;
-    for (size_t i = 0; i < chart->deed_count; i++) {
+    for (size_t i = 0; i < chart->group_owner_count; i++) {
         has_gained |= is_gained(fleet, &chart->deeds[i]);
     }
     if (!has_gained && !surveys) {
@@ -190,9 +191,9 @@ enum store_result tenancies_follow(struct fleet *fleet, struct store *store, boo
     enum store_result result = owner_epoch_list_queues(store, note_queue, &stored, failure);
     if (result == STORE_OK) {
         pthread_mutex_lock(&fleet->lock);
-        for (size_t i = 0; i < chart->deed_count; i++) {
+        for (size_t i = 0; i < chart->group_owner_count; i++) {
             if (is_gained(fleet, &chart->deeds[i])) {
-                tenancy_add(fleet, chart->deeds[i].group);
+                owned_group_add(fleet, chart->deeds[i].group);
             }
         }
         for (size_t i = 0; i < stored.ours.count; i++) {
@@ -207,14 +208,14 @@ enum store_result tenancies_follow(struct fleet *fleet, struct store *store, boo
 
 struct census {
     struct fleet *fleet;
-    struct figures figures;
+    struct instance_stats figures;
     struct backlog_row **backlogs;
 };
 
 static void count_queue(void *context, const struct queue_summary *summary)
 {
     struct census *census = context;
-    struct tenancy *tenancy = tenancy_find(census->fleet, slice_of(summary->group));
+    struct owned_group *tenancy = owned_group_find(census->fleet, slice_of(summary->group));
     if (tenancy == NULL) {
         return;
     }
@@ -231,9 +232,10 @@ static void count_queue(void *context, const struct queue_summary *summary)
     }
 }
 
-struct figures tenancies_count(struct fleet *fleet, struct backlog_row **backlogs)
+struct instance_stats owned_groups_count(struct fleet *fleet, struct backlog_row **backlogs)
 {
-    for (struct tenancy *tenancy = fleet->tenancies; tenancy != NULL; tenancy = tenancy->hh.next) {
+    for (struct owned_group *tenancy = fleet->tenancies; tenancy != NULL;
+         tenancy = tenancy->hh.next) {
         tenancy->has_queue = false;
         tenancy->workers = 0;
     }

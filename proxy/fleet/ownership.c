@@ -4,16 +4,16 @@
 #include <stdio.h>
 
 enum {
-    DEED_KIND = 'g',
-    PLOT_KIND = 'l',
+    GROUP_OWNER_KIND = 'g',
+    LANE_BLOCK_KIND = 'l',
     ID_BYTES = sizeof(struct uuid),
 };
 
 /* Badges. */
 
-void badge_format(const struct badge *badge, char note[STORE_NOTE_SIZE])
+void instance_format(const struct instance *badge, char note[STORE_NOTE_SIZE])
 {
-    const struct figures *f = &badge->figures;
+    const struct instance_stats *f = &badge->figures;
     char pass[UUID_TEXT_SIZE];
     char address[ADDRESS_TEXT_SIZE];
     snprintf(note, STORE_NOTE_SIZE, "%d %d %s %s %d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
@@ -29,12 +29,13 @@ static uint64_t next_number(struct slice *rest, int64_t most, bool *ok)
     return *ok ? (uint64_t)value : 0;
 }
 
-bool badge_parse(struct slice lease_name, const struct store_lease *lease, struct badge *badge)
+bool instance_parse(struct slice lease_name, const struct store_lease *lease,
+                    struct instance *badge)
 {
-    *badge = (struct badge){0};
+    *badge = (struct instance){0};
     memcpy(badge->name, lease->holder, sizeof badge->name);
-    bool ok = slice_starts_with(lease_name, slice_of(BADGE_PREFIX)) &&
-              uuid_parse(slice_skip(lease_name, strlen(BADGE_PREFIX)), &badge->id) &&
+    bool ok = slice_starts_with(lease_name, slice_of(INSTANCE_PREFIX)) &&
+              uuid_parse(slice_skip(lease_name, strlen(INSTANCE_PREFIX)), &badge->id) &&
               !uuid_is_zero(badge->id);
     struct slice rest = slice_of(lease->note);
     badge->oldest_version = (int16_t)next_number(&rest, INT16_MAX, &ok);
@@ -52,7 +53,7 @@ bool badge_parse(struct slice lease_name, const struct store_lease *lease, struc
     return ok;
 }
 
-struct badge *badges_find(const struct badges *badges, struct uuid id)
+struct instance *instances_find(const struct instances *badges, struct uuid id)
 {
     for (size_t i = 0; i < badges->count; i++) {
         if (uuid_equal(badges->items[i].id, id)) {
@@ -62,12 +63,12 @@ struct badge *badges_find(const struct badges *badges, struct uuid id)
     return NULL;
 }
 
-struct badge *badges_heir(const struct badges *badges, uint64_t seen_by_ms, struct uuid except,
-                          struct uuid favourite)
+struct instance *instances_heir(const struct instances *badges, uint64_t seen_by_ms,
+                                struct uuid except, struct uuid favourite)
 {
-    struct badge *best = NULL;
+    struct instance *best = NULL;
     for (size_t i = 0; i < badges->count; i++) {
-        struct badge *badge = &badges->items[i];
+        struct instance *badge = &badges->items[i];
         if (badge->is_leaving || badge->seen_ms > seen_by_ms || uuid_equal(badge->id, except)) {
             continue;
         }
@@ -79,13 +80,13 @@ struct badge *badges_heir(const struct badges *badges, uint64_t seen_by_ms, stru
     return best;
 }
 
-size_t badges_surplus(const struct badges *badges, uint64_t seen_by_ms, struct uuid id)
+size_t instances_surplus(const struct instances *badges, uint64_t seen_by_ms, struct uuid id)
 {
-    const struct badge *fullest = NULL;
+    const struct instance *fullest = NULL;
     size_t groups = 0;
     size_t owners = 0;
     for (size_t i = 0; i < badges->count; i++) {
-        const struct badge *badge = &badges->items[i];
+        const struct instance *badge = &badges->items[i];
         if (badge->is_leaving) {
             continue;
         }
@@ -95,7 +96,7 @@ size_t badges_surplus(const struct badges *badges, uint64_t seen_by_ms, struct u
             owners++;
         }
     }
-    const struct badge *heir = badges_heir(badges, seen_by_ms, id, id);
+    const struct instance *heir = instances_heir(badges, seen_by_ms, id, id);
     if (heir == NULL || owners == 0 || !uuid_equal(fullest->id, id) ||
         fullest->group_count < heir->group_count + 2) {
         return 0;
@@ -119,39 +120,39 @@ static struct uuid id_at(struct slice bytes, size_t offset)
     return id;
 }
 
-bool chart_add_row(void *context, struct slice key, struct slice value)
+bool ownership_add_row(void *context, struct slice key, struct slice value)
 {
-    struct chart *chart = context;
-    if (key.size > 1 && key.data[0] == DEED_KIND && value.size >= ID_BYTES) {
-        chart->deeds = make_room(chart->deeds, chart->deed_count, sizeof *chart->deeds);
-        chart->deeds[chart->deed_count++] =
-            (struct deed){arena_slice(&chart->arena, slice_skip(key, 1)), id_at(value, 0)};
-    } else if (key.size == 1 + 2 * ID_BYTES && key.data[0] == PLOT_KIND &&
+    struct ownership *chart = context;
+    if (key.size > 1 && key.data[0] == GROUP_OWNER_KIND && value.size >= ID_BYTES) {
+        chart->deeds = make_room(chart->deeds, chart->group_owner_count, sizeof *chart->deeds);
+        chart->deeds[chart->group_owner_count++] =
+            (struct group_owner){arena_slice(&chart->arena, slice_skip(key, 1)), id_at(value, 0)};
+    } else if (key.size == 1 + 2 * ID_BYTES && key.data[0] == LANE_BLOCK_KIND &&
                slice_contains(value, '\0')) {
         struct slice bits = arena_slice(&chart->arena, value);
         struct slice name = slice_split(&bits, '\0');
-        chart->plots = make_room(chart->plots, chart->plot_count, sizeof *chart->plots);
-        chart->plots[chart->plot_count++] =
-            (struct plot){id_at(key, 1), id_at(key, 1 + ID_BYTES), name, bits};
+        chart->plots = make_room(chart->plots, chart->lane_block_count, sizeof *chart->plots);
+        chart->plots[chart->lane_block_count++] =
+            (struct lane_block){id_at(key, 1), id_at(key, 1 + ID_BYTES), name, bits};
     }
     return true;
 }
 
-void chart_fini(struct chart *chart)
+void ownership_fini(struct ownership *chart)
 {
     free(chart->deeds);
     free(chart->plots);
     arena_fini(&chart->arena);
-    *chart = (struct chart){0};
+    *chart = (struct ownership){0};
 }
 
-void chart_count(const struct chart *chart, struct badges *badges)
+void ownership_count(const struct ownership *chart, struct instances *badges)
 {
     for (size_t i = 0; i < badges->count; i++) {
         badges->items[i].group_count = 0;
     }
-    for (size_t i = 0; i < chart->deed_count; i++) {
-        struct badge *badge = badges_find(badges, chart->deeds[i].owner);
+    for (size_t i = 0; i < chart->group_owner_count; i++) {
+        struct instance *badge = instances_find(badges, chart->deeds[i].owner);
         if (badge != NULL) {
             badge->group_count++;
         }
@@ -160,55 +161,57 @@ void chart_count(const struct chart *chart, struct badges *badges)
 
 static int by_group(const void *group, const void *deed)
 {
-    return slice_compare(*(const struct slice *)group, ((const struct deed *)deed)->group);
+    return slice_compare(*(const struct slice *)group, ((const struct group_owner *)deed)->group);
 }
 
-const struct deed *chart_deed(const struct chart *chart, struct slice group)
+const struct group_owner *ownership_deed(const struct ownership *chart, struct slice group)
 {
-    return chart->deed_count == 0
-               ? NULL
-               : bsearch(&group, chart->deeds, chart->deed_count, sizeof *chart->deeds, by_group);
+    return chart->group_owner_count == 0 ? NULL
+                                         : bsearch(&group, chart->deeds, chart->group_owner_count,
+                                                   sizeof *chart->deeds, by_group);
 }
 
 static int by_topic(const void *topic, const void *plot)
 {
-    return memcmp(topic, &((const struct plot *)plot)->topic, ID_BYTES);
+    return memcmp(topic, &((const struct lane_block *)plot)->topic, ID_BYTES);
 }
 
-const struct plot *chart_plots(const struct chart *chart, struct uuid topic, size_t *count)
+const struct lane_block *ownership_plots(const struct ownership *chart, struct uuid topic,
+                                         size_t *count)
 {
     *count = 0;
-    const struct plot *first =
-        chart->plot_count == 0
-            ? NULL
-            : bsearch(&topic, chart->plots, chart->plot_count, sizeof *chart->plots, by_topic);
+    const struct lane_block *first = chart->lane_block_count == 0
+                                         ? NULL
+                                         : bsearch(&topic, chart->plots, chart->lane_block_count,
+                                                   sizeof *chart->plots, by_topic);
     if (first == NULL) {
         return NULL;
     }
     while (first > chart->plots && uuid_equal(first[-1].topic, topic)) {
         first--;
     }
-    while (first + *count < chart->plots + chart->plot_count &&
+    while (first + *count < chart->plots + chart->lane_block_count &&
            uuid_equal(first[*count].topic, topic)) {
         ++*count;
     }
     return first;
 }
 
-bool plot_has(const struct plot *plot, int32_t lane)
+bool lane_block_has(const struct lane_block *plot, int32_t lane)
 {
     return lane >= 0 && (size_t)lane / 8 < plot->bits.size &&
            (plot->bits.data[lane / 8] >> lane % 8 & 1) != 0;
 }
 
-const struct badge *chart_lane_owner(const struct chart *chart, const struct badges *badges,
-                                     struct uuid topic, int32_t lane)
+const struct instance *ownership_lane_owner(const struct ownership *chart,
+                                            const struct instances *badges, struct uuid topic,
+                                            int32_t lane)
 {
     size_t count = 0;
-    const struct plot *plots = chart_plots(chart, topic, &count);
+    const struct lane_block *plots = ownership_plots(chart, topic, &count);
     for (size_t i = 0; i < count; i++) {
-        const struct badge *badge =
-            plot_has(&plots[i], lane) ? badges_find(badges, plots[i].owner) : NULL;
+        const struct instance *badge =
+            lane_block_has(&plots[i], lane) ? instances_find(badges, plots[i].owner) : NULL;
         if (badge != NULL) {
             return badge;
         }
@@ -223,7 +226,7 @@ static struct slice bytes_of(const struct uuid *id)
     return (struct slice){id->bytes, ID_BYTES};
 }
 
-static void amend(struct amendment *a, struct buffer *key, struct slice value)
+static void amend(struct ownership_txn *a, struct buffer *key, struct slice value)
 {
     a->changes = make_room(a->changes, a->count, sizeof *a->changes);
     a->changes[a->count++] = (struct store_change){arena_slice(&a->arena, buffer_slice(key)),
@@ -231,19 +234,19 @@ static void amend(struct amendment *a, struct buffer *key, struct slice value)
     buffer_fini(key);
 }
 
-void amend_deed(struct amendment *a, struct slice group, struct uuid owner)
+void amend_deed(struct ownership_txn *a, struct slice group, struct uuid owner)
 {
     struct buffer key = {0};
-    buffer_append_byte(&key, DEED_KIND);
+    buffer_append_byte(&key, GROUP_OWNER_KIND);
     buffer_append(&key, group);
     amend(a, &key, uuid_is_zero(owner) ? SLICE_NULL : bytes_of(&owner));
 }
 
-void amend_plot(struct amendment *a, const struct plot *plot)
+void amend_lane_block(struct ownership_txn *a, const struct lane_block *plot)
 {
     struct buffer key = {0};
     struct buffer value = {0};
-    buffer_append_byte(&key, PLOT_KIND);
+    buffer_append_byte(&key, LANE_BLOCK_KIND);
     buffer_append(&key, bytes_of(&plot->topic));
     buffer_append(&key, bytes_of(&plot->owner));
     buffer_append(&value, plot->name);
@@ -253,9 +256,9 @@ void amend_plot(struct amendment *a, const struct plot *plot)
     buffer_fini(&value);
 }
 
-void amendment_fini(struct amendment *a)
+void ownership_txn_fini(struct ownership_txn *a)
 {
     free(a->changes);
     arena_fini(&a->arena);
-    *a = (struct amendment){0};
+    *a = (struct ownership_txn){0};
 }

@@ -19,22 +19,22 @@
 #include "base/uuid.h"
 #include "shadow/store/store.h"
 
-#define CHART_SPACE "fleet/chart"
-#define BADGE_PREFIX "fleet/instance/"
+#define OWNERSHIP_SPACE "fleet/chart"
+#define INSTANCE_PREFIX "fleet/instance/"
 
 enum {
-    CHART_GROUPS_MAX = 10000
+    OWNERSHIP_GROUPS_MAX = 10000
 };
 
 /* Of all the queues that an instance runs. */
-struct figures {
+struct instance_stats {
     uint64_t queues;
     uint64_t workers;
     uint64_t unfinished;
     uint64_t warnings;
 };
 
-struct badge {
+struct instance {
     struct uuid id;
     char name[INSTANCE_ID_SIZE]; /* of its process */
     struct address address;
@@ -42,30 +42,30 @@ struct badge {
     int16_t oldest_version; /* of the peer protocol */
     int16_t newest_version;
     bool is_leaving;
-    struct figures figures;
+    struct instance_stats figures;
 
-    size_t group_count; /* by chart_count */
+    size_t group_count; /* by ownership_count */
     uint64_t seen_ms;   /* when the reader first saw it */
 };
 
-void badge_format(const struct badge *badge, char note[STORE_NOTE_SIZE]);
-MUST_USE bool badge_parse(struct slice lease_name, const struct store_lease *lease,
-                          struct badge *badge);
+void instance_format(const struct instance *badge, char note[STORE_NOTE_SIZE]);
+MUST_USE bool instance_parse(struct slice lease_name, const struct store_lease *lease,
+                             struct instance *badge);
 
 /* A zeroed one is empty. */
-struct badges {
-    struct badge *items;
+struct instances {
+    struct instance *items;
     size_t count;
 };
 
-struct badge *badges_find(const struct badges *badges, struct uuid id);
+struct instance *instances_find(const struct instances *badges, struct uuid id);
 
-struct deed {
+struct group_owner {
     struct slice group;
     struct uuid owner;
 };
 
-struct plot {
+struct lane_block {
     struct uuid topic;
     struct uuid owner;
     struct slice name; /* of the queue topic */
@@ -73,51 +73,53 @@ struct plot {
 };
 
 /* A zeroed one is empty. */
-struct chart {
+struct ownership {
     struct store_claim claim;
-    struct deed *deeds;
-    size_t deed_count;
-    struct plot *plots;
-    size_t plot_count;
+    struct group_owner *deeds;
+    size_t group_owner_count;
+    struct lane_block *plots;
+    size_t lane_block_count;
     struct arena arena;
 };
 
 /* A store_visit_fn: takes the rows in key order. */
-bool chart_add_row(void *chart, struct slice key, struct slice value);
-void chart_fini(struct chart *chart);
+bool ownership_add_row(void *chart, struct slice key, struct slice value);
+void ownership_fini(struct ownership *chart);
 
 /* Fills in each badge's count of groups. */
-void chart_count(const struct chart *chart, struct badges *badges);
+void ownership_count(const struct ownership *chart, struct instances *badges);
 
-const struct deed *chart_deed(const struct chart *chart, struct slice group);
+const struct group_owner *ownership_deed(const struct ownership *chart, struct slice group);
 
 /* The first of a topic's plots, which follow each other. */
-const struct plot *chart_plots(const struct chart *chart, struct uuid topic, size_t *count);
-bool plot_has(const struct plot *plot, int32_t lane);
+const struct lane_block *ownership_plots(const struct ownership *chart, struct uuid topic,
+                                         size_t *count);
+bool lane_block_has(const struct lane_block *plot, int32_t lane);
 
 /* The instance with a lease that has this lane, or NULL. */
-const struct badge *chart_lane_owner(const struct chart *chart, const struct badges *badges,
-                                     struct uuid topic, int32_t lane);
+const struct instance *ownership_lane_owner(const struct ownership *chart,
+                                            const struct instances *badges, struct uuid topic,
+                                            int32_t lane);
 
 /* Changes for one commit. A zeroed one is empty. */
-struct amendment {
+struct ownership_txn {
     struct store_change *changes;
     size_t count;
     struct arena arena;
 };
 
 /* A zero `owner` takes the deed away. */
-void amend_deed(struct amendment *a, struct slice group, struct uuid owner);
+void amend_deed(struct ownership_txn *a, struct slice group, struct uuid owner);
 /* A plot with null bits is taken away. */
-void amend_plot(struct amendment *a, const struct plot *plot);
-void amendment_fini(struct amendment *a);
+void amend_lane_block(struct ownership_txn *a, const struct lane_block *plot);
+void ownership_txn_fini(struct ownership_txn *a);
 
 /* Who should be given a group: the instance with the fewest of those that are not leaving, were
  * first seen by `seen_by_ms`, and are not `except`. `favourite` wins a tie. NULL if there is none.
  */
-struct badge *badges_heir(const struct badges *badges, uint64_t seen_by_ms, struct uuid except,
-                          struct uuid favourite);
+struct instance *instances_heir(const struct instances *badges, uint64_t seen_by_ms,
+                                struct uuid except, struct uuid favourite);
 
 /* How many groups this instance should give up now. Only the one with most does, and only to one
  * with at least two fewer. So each move evens the fleet out, and none is ever undone. */
-size_t badges_surplus(const struct badges *badges, uint64_t seen_by_ms, struct uuid id);
+size_t instances_surplus(const struct instances *badges, uint64_t seen_by_ms, struct uuid id);

@@ -16,20 +16,20 @@ enum {
     MEMORY_POLL_MS = 10,
 };
 
-enum channel_phase {
-    CHANNEL_LOOKING_UP,
-    CHANNEL_DIALLING,
-    CHANNEL_SECURING,
-    CHANNEL_OPEN,
-    CHANNEL_LOST,
+enum peer_conn_phase {
+    PEER_CONN_LOOKING_UP,
+    PEER_CONN_DIALLING,
+    PEER_CONN_SECURING,
+    PEER_CONN_OPEN,
+    PEER_CONN_LOST,
 };
 
-struct channel {
+struct peer_conn {
     struct fleet *fleet;
     struct loop *loop;
-    const struct channel_events *events; /* NULL once it is to be freed */
+    const struct peer_conn_events *events; /* NULL once it is to be freed */
     void *context;
-    enum channel_phase phase;
+    enum peer_conn_phase phase;
     bool is_running;
     bool was_malformed;
     bool awaits_memory;
@@ -41,7 +41,7 @@ struct channel {
     size_t endpoints_tried;
     struct event *deadline;    /* of a dial */
     struct event *memory_poll; /* or NULL */
-    struct trust_keys keys;
+    struct peer_tls_keys keys;
     struct transport transport;
 
     size_t frame_bytes_max;
@@ -51,7 +51,7 @@ struct channel {
     size_t charged_bytes;
 };
 
-static void account(struct channel *ch)
+static void account(struct peer_conn *ch)
 {
     if (ch->sent == ch->out.size) {
         buffer_fini(&ch->out);
@@ -68,7 +68,7 @@ static void account(struct channel *ch)
     }
 }
 
-static void stop_dialling(struct channel *ch)
+static void stop_dialling(struct peer_conn *ch)
 {
     if (ch->lookup != NULL) {
         resolver_cancel(ch->fleet->resolver, ch->lookup);
@@ -82,7 +82,7 @@ static void stop_dialling(struct channel *ch)
     ch->endpoints = NULL;
 }
 
-void channel_free(struct channel *ch)
+void peer_conn_free(struct peer_conn *ch)
 {
     ch->events = NULL;
     if (!ch->is_running) {
@@ -98,37 +98,37 @@ void channel_free(struct channel *ch)
     }
 }
 
-static void lose(struct channel *ch, const char *cause)
+static void lose(struct peer_conn *ch, const char *cause)
 {
-    ch->phase = CHANNEL_LOST;
+    ch->phase = PEER_CONN_LOST;
     ch->events->lost(ch->context, cause);
 }
 
-static void reject(struct channel *ch, const char *cause)
+static void reject(struct peer_conn *ch, const char *cause)
 {
     ch->was_malformed = true;
     lose(ch, cause);
 }
 
-bool channel_was_malformed(const struct channel *ch)
+bool peer_conn_was_malformed(const struct peer_conn *ch)
 {
     return ch->was_malformed;
 }
 
 /* A write that fails is not reported here: the next read says why. */
-static void flush(struct channel *ch)
+static void flush(struct peer_conn *ch)
 {
     size_t written = 0;
-    if (ch->phase == CHANNEL_OPEN && ch->transport.writable && ch->sent < ch->out.size) {
+    if (ch->phase == PEER_CONN_OPEN && ch->transport.writable && ch->sent < ch->out.size) {
         bool is_alive = transport_write(
             &ch->transport, slice_skip(buffer_slice(&ch->out), ch->sent), false, &written);
         ch->sent = is_alive ? ch->sent + written : ch->out.size;
     }
 }
 
-void channel_send(struct channel *ch, const struct message *m)
+void peer_conn_send(struct peer_conn *ch, const struct peer_message *m)
 {
-    message_encode(m, &ch->out);
+    peer_message_encode(m, &ch->out);
     flush(ch);
     account(ch);
     if (!ch->is_running) {
@@ -136,25 +136,25 @@ void channel_send(struct channel *ch, const struct message *m)
     }
 }
 
-bool channel_is_flushed(const struct channel *ch)
+bool peer_conn_is_flushed(const struct peer_conn *ch)
 {
     return ch->out.size == 0;
 }
 
-static bool is_open(const struct channel *ch)
+static bool is_open(const struct peer_conn *ch)
 {
-    return ch->phase == CHANNEL_OPEN && ch->events != NULL;
+    return ch->phase == PEER_CONN_OPEN && ch->events != NULL;
 }
 
 /* Hands on each whole frame, and returns how many bytes the next one lacks. */
-static size_t take_frames(struct channel *ch)
+static size_t take_frames(struct peer_conn *ch)
 {
     struct slice rest = buffer_slice(&ch->in);
     size_t lacking = 0;
     while (is_open(ch) && rest.size >= FRAME_PREFIX_BYTES && lacking == 0) {
         struct reader r = reader_of(rest, false);
         size_t size = (uint32_t)reader_int32(&r);
-        struct message m;
+        struct peer_message m;
         if (size > ch->frame_bytes_max) {
             reject(ch, "a message is too large");
         } else if (size > r.rest.size) {
@@ -162,7 +162,7 @@ static size_t take_frames(struct channel *ch)
         } else {
             struct reader frame = reader_of(reader_take(&r, size), true);
             rest = r.rest;
-            if (message_decode(&frame, &m)) {
+            if (peer_message_decode(&frame, &m)) {
                 ch->events->message(ch->context, &m);
             } else {
                 reject(ch, frame.error);
@@ -185,7 +185,7 @@ static void on_memory_poll(evutil_socket_t fd, short events, void *context)
 }
 
 /* A large frame is given all its memory at once, so that frames cannot wait for each other. */
-static bool make_room(struct channel *ch, size_t lacking)
+static bool make_room(struct peer_conn *ch, size_t lacking)
 {
     if (lacking <= BUDGET_SMALL_REQUEST_BYTES || lacking <= ch->in.capacity - ch->in.size) {
         return true;
@@ -205,7 +205,7 @@ static bool make_room(struct channel *ch, size_t lacking)
     return false;
 }
 
-static void receive(struct channel *ch)
+static void receive(struct peer_conn *ch)
 {
     struct transport *t = &ch->transport;
     size_t lacking = take_frames(ch);
@@ -227,17 +227,17 @@ static void receive(struct channel *ch)
     }
 }
 
-static void secure(struct channel *ch, enum trust_role role)
+static void secure(struct peer_conn *ch, enum peer_tls_role role)
 {
-    struct trust *trust = fleet_trust(ch->fleet);
-    transport_secure(&ch->transport, trust_context(trust, role));
-    trust_prepare(trust, ch->transport.tls, ch->pass, &ch->keys);
-    trust_release(trust);
-    ch->phase = CHANNEL_SECURING;
+    struct peer_tls *trust = fleet_trust(ch->fleet);
+    transport_secure(&ch->transport, peer_tls_context(trust, role));
+    peer_tls_prepare(trust, ch->transport.tls, ch->pass, &ch->keys);
+    peer_tls_release(trust);
+    ch->phase = PEER_CONN_SECURING;
 }
 
 /* Goes on to the peer's next IP. With none left, the channel is lost for the last one's `cause`. */
-static void dial_next(struct channel *ch, const char *cause)
+static void dial_next(struct peer_conn *ch, const char *cause)
 {
     struct failure refusal;
     while (ch->endpoints != NULL && ch->endpoints_tried < ch->endpoints->count) {
@@ -246,7 +246,7 @@ static void dial_next(struct channel *ch, const char *cause)
         endpoint_set_port(at, ch->port);
         int fd = endpoint_dial(at, &refusal);
         if (fd >= 0) {
-            ch->phase = CHANNEL_DIALLING;
+            ch->phase = PEER_CONN_DIALLING;
             transport_open(&ch->transport, ch->loop->base, fd, on_ready, ch);
             transport_watch(&ch->transport);
             bool is_last = ch->endpoints_tried == ch->endpoints->count;
@@ -258,22 +258,22 @@ static void dial_next(struct channel *ch, const char *cause)
     lose(ch, cause);
 }
 
-static void establish(struct channel *ch)
+static void establish(struct peer_conn *ch)
 {
     struct failure failure;
-    if (ch->phase == CHANNEL_DIALLING) {
+    if (ch->phase == PEER_CONN_DIALLING) {
         if (!endpoint_dial_succeeded(ch->transport.fd, &failure)) {
             dial_next(ch, failure.cause);
             return;
         }
         loop_timer_set(ch->deadline, DIAL_MS);
         ch->transport.writable = true;
-        secure(ch, TRUST_DIALLER);
+        secure(ch, PEER_TLS_DIALLER);
     }
     enum io_result result = transport_handshake(&ch->transport, ch->loop, &failure);
     if (result == IO_DONE) {
         stop_dialling(ch);
-        ch->phase = CHANNEL_OPEN;
+        ch->phase = PEER_CONN_OPEN;
     } else if (result == IO_TLS_FAILED) {
         failure_wrap(&failure, "the two ends differ in fleet.secret, fleet.tls or their store");
         dial_next(ch, failure.cause);
@@ -284,9 +284,9 @@ static void establish(struct channel *ch)
 
 static void on_ready(void *context)
 {
-    struct channel *ch = context;
+    struct peer_conn *ch = context;
     ch->is_running = true;
-    if (ch->phase < CHANNEL_OPEN) {
+    if (ch->phase < PEER_CONN_OPEN) {
         establish(ch);
     }
     flush(ch);
@@ -294,18 +294,18 @@ static void on_ready(void *context)
     receive(ch);
     ch->is_running = false;
     if (ch->events == NULL) {
-        channel_free(ch);
+        peer_conn_free(ch);
     } else {
         account(ch);
         transport_watch(&ch->transport);
     }
 }
 
-static struct channel *channel_new(struct fleet *fleet, struct loop *loop, struct uuid pass,
-                                   const struct channel_events *events, void *context)
+static struct peer_conn *peer_conn_new(struct fleet *fleet, struct loop *loop, struct uuid pass,
+                                       const struct peer_conn_events *events, void *context)
 {
-    struct channel *ch = mem_alloc(sizeof *ch);
-    *ch = (struct channel){
+    struct peer_conn *ch = mem_alloc(sizeof *ch);
+    *ch = (struct peer_conn){
         .fleet = fleet,
         .loop = loop,
         .events = events,
@@ -316,7 +316,7 @@ static struct channel *channel_new(struct fleet *fleet, struct loop *loop, struc
     return ch;
 }
 
-void channel_allow_all_sizes(struct channel *ch)
+void peer_conn_allow_all_sizes(struct peer_conn *ch)
 {
     const struct settings *settings = settings_acquire(ch->fleet->env->settings);
     size_t frame_bytes = settings->limits.frame_bytes;
@@ -325,13 +325,13 @@ void channel_allow_all_sizes(struct channel *ch)
         ENVELOPE_BYTES_MAX + (frame_bytes > ANSWER_BYTES_MAX ? frame_bytes : ANSWER_BYTES_MAX);
 }
 
-struct channel *channel_accept(struct fleet *fleet, struct loop *loop, int fd,
-                               const struct channel_events *events, void *context)
+struct peer_conn *peer_conn_accept(struct fleet *fleet, struct loop *loop, int fd,
+                                   const struct peer_conn_events *events, void *context)
 {
-    struct channel *ch = channel_new(fleet, loop, fleet->pass, events, context);
+    struct peer_conn *ch = peer_conn_new(fleet, loop, fleet->pass, events, context);
     transport_open(&ch->transport, loop->base, fd, on_ready, ch);
     ch->transport.writable = true;
-    secure(ch, TRUST_LISTENER);
+    secure(ch, PEER_TLS_LISTENER);
     transport_watch(&ch->transport);
     return ch;
 }
@@ -339,7 +339,7 @@ struct channel *channel_accept(struct fleet *fleet, struct loop *loop, int fd,
 static void on_looked_up(void *context, const struct endpoints *found,
                          const struct failure *failure)
 {
-    struct channel *ch = context;
+    struct peer_conn *ch = context;
     ch->lookup = NULL;
     if (found == NULL) {
         lose(ch, failure->cause);
@@ -353,7 +353,7 @@ static void on_looked_up(void *context, const struct endpoints *found,
 static void on_deadline(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct channel *ch = context;
+    struct peer_conn *ch = context;
     if (transport_awaits_turn(&ch->transport)) {
         loop_timer_set(ch->deadline, DIAL_MS);
     } else {
@@ -361,11 +361,12 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
     }
 }
 
-struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,
-                             struct uuid pass, const struct channel_events *events, void *context)
+struct peer_conn *peer_conn_dial(struct fleet *fleet, struct loop *loop,
+                                 const struct address *address, struct uuid pass,
+                                 const struct peer_conn_events *events, void *context)
 {
-    struct channel *ch = channel_new(fleet, loop, pass, events, context);
-    channel_allow_all_sizes(ch);
+    struct peer_conn *ch = peer_conn_new(fleet, loop, pass, events, context);
+    peer_conn_allow_all_sizes(ch);
     ch->port = address->port;
     ch->lookup = resolver_look_up(fleet->resolver, address->host, loop->mailbox, on_looked_up, ch);
     ch->deadline = loop_timer(loop, 0, on_deadline, ch);

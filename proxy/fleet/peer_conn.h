@@ -14,28 +14,29 @@
 
 struct fleet;
 
-struct channel_events {
+struct peer_conn_events {
     /* The message's slices are valid during the call. */
-    void (*message)(void *context, const struct message *m);
+    void (*message)(void *context, const struct peer_message *m);
     /* It is the last event, and the owner frees the channel. */
     void (*lost)(void *context, const char *cause);
 };
 
 /* Tries each of the address's IPs in turn. Messages may be sent at once, and go when the connection
  * is there. */
-struct channel *channel_dial(struct fleet *fleet, struct loop *loop, const struct address *address,
-                             struct uuid pass, const struct channel_events *events, void *context);
+struct peer_conn *peer_conn_dial(struct fleet *fleet, struct loop *loop,
+                                 const struct address *address, struct uuid pass,
+                                 const struct peer_conn_events *events, void *context);
 
 /* Takes over `fd`. At first it takes only frames that are as small as a HELLO. */
-struct channel *channel_accept(struct fleet *fleet, struct loop *loop, int fd,
-                               const struct channel_events *events, void *context);
-void channel_allow_all_sizes(struct channel *ch);
+struct peer_conn *peer_conn_accept(struct fleet *fleet, struct loop *loop, int fd,
+                                   const struct peer_conn_events *events, void *context);
+void peer_conn_allow_all_sizes(struct peer_conn *ch);
 
-void channel_send(struct channel *ch, const struct message *m);
-bool channel_is_flushed(const struct channel *ch);
+void peer_conn_send(struct peer_conn *ch, const struct peer_message *m);
+bool peer_conn_is_flushed(const struct peer_conn *ch);
 
 /* Whether it was lost for what the other end sent. */
-bool channel_was_malformed(const struct channel *ch);
+bool peer_conn_was_malformed(const struct peer_conn *ch);
 
 /* What the socket has not taken is dropped. */
-void channel_free(struct channel *ch);
+void peer_conn_free(struct peer_conn *ch);

@@ -8,17 +8,17 @@ enum field {
     FIELD_BODY = 1 << 4,
 };
 
-static const unsigned fields[MESSAGE_KIND_COUNT] = {
-    [MESSAGE_HELLO] = FIELD_GREETING,
-    [MESSAGE_CALL] = FIELD_HEADER | FIELD_ORIGIN | FIELD_BODY,
-    [MESSAGE_PROBE] = FIELD_HEADER | FIELD_BODY,
-    [MESSAGE_FORWARD] = FIELD_BODY,
-    [MESSAGE_REPLY] = FIELD_BODY,
-    [MESSAGE_ANSWER] = FIELD_BODY,
-    [MESSAGE_ABORT] = FIELD_BODY,
-    [MESSAGE_BYE] = FIELD_BY_CLIENT,
-    [MESSAGE_ORDER] = FIELD_BODY,
-    [MESSAGE_REPORT] = FIELD_BODY,
+static const unsigned fields[PEER_MESSAGE_KIND_COUNT] = {
+    [PEER_MESSAGE_HELLO] = FIELD_GREETING,
+    [PEER_MESSAGE_CALL] = FIELD_HEADER | FIELD_ORIGIN | FIELD_BODY,
+    [PEER_MESSAGE_PROBE] = FIELD_HEADER | FIELD_BODY,
+    [PEER_MESSAGE_FORWARD] = FIELD_BODY,
+    [PEER_MESSAGE_REPLY] = FIELD_BODY,
+    [PEER_MESSAGE_ANSWER] = FIELD_BODY,
+    [PEER_MESSAGE_ABORT] = FIELD_BODY,
+    [PEER_MESSAGE_BYE] = FIELD_BY_CLIENT,
+    [PEER_MESSAGE_ORDER] = FIELD_BODY,
+    [PEER_MESSAGE_REPORT] = FIELD_BODY,
 };
 
 static void write_origin(struct writer *w, const struct client_info *origin)
@@ -32,7 +32,7 @@ static void write_origin(struct writer *w, const struct client_info *origin)
     writer_bool(w, origin->has_room);
 }
 
-void message_encode(const struct message *m, struct buffer *out)
+void peer_message_encode(const struct peer_message *m, struct buffer *out)
 {
     struct writer w = {out, true};
     size_t start = out->size;
@@ -55,7 +55,7 @@ void message_encode(const struct message *m, struct buffer *out)
         writer_bool(&w, m->by_client);
     }
     if (present & FIELD_BODY) {
-        (m->kind == MESSAGE_REPLY ? writer_nullable_bytes : writer_bytes)(&w, m->body);
+        (m->kind == PEER_MESSAGE_REPLY ? writer_nullable_bytes : writer_bytes)(&w, m->body);
     }
     writer_patch_int32(out->data, start, (int32_t)(out->size - start - FRAME_PREFIX_BYTES));
 }
@@ -69,19 +69,19 @@ static bool is_probe(int key)
            key == API_API_VERSIONS;
 }
 
-static void read_header(struct reader *r, struct message *m)
+static void read_header(struct reader *r, struct peer_message *m)
 {
     int16_t key = reader_int16(r);
     m->header.version = reader_int16(r);
     m->header.client_id = reader_nullable_string(r);
     const struct api *api = api_find(key);
     bool is_unknown = api == NULL || m->header.version < 0 || m->header.version > api->max_version;
-    if (is_unknown && m->kind == MESSAGE_CALL) {
+    if (is_unknown && m->kind == PEER_MESSAGE_CALL) {
         m->is_too_new = true;
     } else if (is_unknown) {
         reader_fail(r, "a Kafka request that this release does not know");
-    } else if (m->kind == MESSAGE_PROBE ? !is_probe(key)
-                                        : (api->handling & (API_DOORS | API_SHARED)) == 0) {
+    } else if (m->kind == PEER_MESSAGE_PROBE ? !is_probe(key)
+                                             : (api->handling & (API_DOORS | API_SHARED)) == 0) {
         reader_fail(r, "a Kafka request that has nothing to do with queues");
     } else {
         m->header.api_key = (enum api_key)key;
@@ -111,16 +111,16 @@ static void read_origin(struct reader *r, struct client_info *origin)
     }
 }
 
-bool message_decode(struct reader *r, struct message *m)
+bool peer_message_decode(struct reader *r, struct peer_message *m)
 {
-    *m = (struct message){0};
+    *m = (struct peer_message){0};
     r->flexible = true;
     int8_t kind = reader_int8(r);
-    if (kind < 0 || kind >= MESSAGE_KIND_COUNT) {
+    if (kind < 0 || kind >= PEER_MESSAGE_KIND_COUNT) {
         reader_fail(r, "a kind of message that this release does not know");
         return false;
     }
-    m->kind = (enum message_kind)kind;
+    m->kind = (enum peer_message_kind)kind;
     unsigned present = fields[m->kind];
     if (present & FIELD_GREETING) {
         m->version = reader_int16(r);
@@ -136,12 +136,12 @@ bool message_decode(struct reader *r, struct message *m)
         m->by_client = reader_bool(r);
     }
     if (present & FIELD_BODY) {
-        m->body = m->kind == MESSAGE_REPLY ? reader_nullable_bytes(r) : reader_bytes(r);
+        m->body = m->kind == PEER_MESSAGE_REPLY ? reader_nullable_bytes(r) : reader_bytes(r);
     }
     return reader_ok(r);
 }
 
-int16_t message_common_version(int16_t oldest, int16_t newest)
+int16_t peer_message_common_version(int16_t oldest, int16_t newest)
 {
     int version = newest < PEER_VERSION_NEWEST ? newest : PEER_VERSION_NEWEST;
     return (int16_t)(version >= oldest && version >= PEER_VERSION_OLDEST ? version : -1);

@@ -29,25 +29,25 @@ enum {
 };
 
 /* These numbers are on the wire. */
-enum message_kind {
-    MESSAGE_HELLO = 0,
-    MESSAGE_CALL = 1,
-    MESSAGE_PROBE = 2,
-    MESSAGE_FORWARD = 3,
-    MESSAGE_REPLY = 4,
-    MESSAGE_CROWDED = 5,
-    MESSAGE_ANSWER = 6,
-    MESSAGE_PASS = 7,
-    MESSAGE_ABORT = 8,
-    MESSAGE_MOVED = 9,
-    MESSAGE_BYE = 10,
-    MESSAGE_ORDER = 11,
-    MESSAGE_REPORT = 12,
-    MESSAGE_KIND_COUNT,
+enum peer_message_kind {
+    PEER_MESSAGE_HELLO = 0,
+    PEER_MESSAGE_CALL = 1,
+    PEER_MESSAGE_PROBE = 2,
+    PEER_MESSAGE_FORWARD = 3,
+    PEER_MESSAGE_REPLY = 4,
+    PEER_MESSAGE_CROWDED = 5,
+    PEER_MESSAGE_ANSWER = 6,
+    PEER_MESSAGE_PASS = 7,
+    PEER_MESSAGE_ABORT = 8,
+    PEER_MESSAGE_MOVED = 9,
+    PEER_MESSAGE_BYE = 10,
+    PEER_MESSAGE_ORDER = 11,
+    PEER_MESSAGE_REPORT = 12,
+    PEER_MESSAGE_KIND_COUNT,
 };
 
-struct message {
-    enum message_kind kind;
+struct peer_message {
+    enum peer_message_kind kind;
     int16_t version;              /* HELLO */
     struct uuid pass;             /* HELLO: the listener's */
     struct request_header header; /* CALL and PROBE; it has no correlation id */
@@ -58,11 +58,11 @@ struct message {
 };
 
 /* Appends a whole frame. */
-void message_encode(const struct message *m, struct buffer *out);
+void peer_message_encode(const struct peer_message *m, struct buffer *out);
 
 /* Reads a frame without its size. Slices point into it. A request that is none of the doors' is an
  * error. */
-MUST_USE bool message_decode(struct reader *r, struct message *m);
+MUST_USE bool peer_message_decode(struct reader *r, struct peer_message *m);
 
 /* The newest version in both that range and this release's, or -1. */
-int16_t message_common_version(int16_t oldest, int16_t newest);
+int16_t peer_message_common_version(int16_t oldest, int16_t newest);

@@ -11,7 +11,7 @@ enum {
     KEY_NAME_SIZE = 17,
 };
 
-struct trust {
+struct peer_tls {
     atomic_uint references;
     SSL_CTX *contexts[2]; /* by role */
     char *secrets[2];
@@ -32,7 +32,7 @@ static unsigned offer_key(SSL *session, const char *hint, char *name, unsigned n
                           unsigned char *key, unsigned key_size)
 {
     (void)hint;
-    const struct trust_keys *keys = SSL_get_app_data(session);
+    const struct peer_tls_keys *keys = SSL_get_app_data(session);
     CHECK(name_size >= KEY_NAME_SIZE && key_size >= KEY_BYTES);
     name_key(keys->keys[0], name);
     memcpy(key, keys->keys[0], KEY_BYTES);
@@ -41,7 +41,7 @@ static unsigned offer_key(SSL *session, const char *hint, char *name, unsigned n
 
 static unsigned find_key(SSL *session, const char *wanted, unsigned char *key, unsigned key_size)
 {
-    const struct trust_keys *keys = SSL_get_app_data(session);
+    const struct peer_tls_keys *keys = SSL_get_app_data(session);
     CHECK(key_size >= KEY_BYTES);
     for (size_t i = 0; i < keys->count; i++) {
         char name[KEY_NAME_SIZE];
@@ -55,29 +55,29 @@ static unsigned find_key(SSL *session, const char *wanted, unsigned char *key, u
 }
 
 /* The listener has no certificate and the dialler trusts none, so only the key can succeed. */
-static void use_keys(struct trust *trust, const struct fleet_settings *settings)
+static void use_keys(struct peer_tls *trust, const struct fleet_settings *settings)
 {
     trust->secrets[trust->secret_count++] =
         mem_string(settings->secret != NULL ? settings->secret : "");
     if (settings->other_secret != NULL) {
         trust->secrets[trust->secret_count++] = mem_string(settings->other_secret);
     }
-    SSL_CTX *dialler = trust->contexts[TRUST_DIALLER] = SSL_CTX_new(TLS_client_method());
+    SSL_CTX *dialler = trust->contexts[PEER_TLS_DIALLER] = SSL_CTX_new(TLS_client_method());
     CHECK(dialler != NULL);
     SSL_CTX_set_min_proto_version(dialler, TLS1_3_VERSION);
-    SSL_CTX_set_options(dialler, SSL_CTX_get_options(trust->contexts[TRUST_LISTENER]));
-    SSL_CTX_set_mode(dialler, SSL_CTX_get_mode(trust->contexts[TRUST_LISTENER]));
+    SSL_CTX_set_options(dialler, SSL_CTX_get_options(trust->contexts[PEER_TLS_LISTENER]));
+    SSL_CTX_set_mode(dialler, SSL_CTX_get_mode(trust->contexts[PEER_TLS_LISTENER]));
     SSL_CTX_set_read_ahead(dialler, 1);
     SSL_CTX_set_verify(dialler, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_psk_client_callback(dialler, offer_key);
-    SSL_CTX_set_psk_server_callback(trust->contexts[TRUST_LISTENER], find_key);
+    SSL_CTX_set_psk_server_callback(trust->contexts[PEER_TLS_LISTENER], find_key);
     for (size_t i = 0; i < COUNT_OF(trust->contexts); i++) {
         /* OpenSSL ties a key from these callbacks to SHA-256. */
         CHECK(SSL_CTX_set_ciphersuites(trust->contexts[i], "TLS_AES_128_GCM_SHA256") == 1);
     }
 }
 
-struct trust *trust_new(const struct fleet_settings *settings, struct failure *failure)
+struct peer_tls *peer_tls_new(const struct fleet_settings *settings, struct failure *failure)
 {
     const struct listener_tls_settings listener = {
         .certificate = settings->tls_certificate,
@@ -92,28 +92,28 @@ struct trust *trust_new(const struct fleet_settings *settings, struct failure *f
         .ca = settings->tls_ca,
         .min_version = TLS_VERSION_1_3,
     };
-    struct trust *trust = mem_alloc(sizeof *trust);
+    struct peer_tls *trust = mem_alloc(sizeof *trust);
     trust->references = 1;
-    trust->contexts[TRUST_LISTENER] = tls_listener_context(&listener, failure);
-    if (trust->contexts[TRUST_LISTENER] != NULL && settings->tls_certificate != NULL) {
-        trust->contexts[TRUST_DIALLER] = tls_upstream_context(&dialler, failure);
-    } else if (trust->contexts[TRUST_LISTENER] != NULL) {
+    trust->contexts[PEER_TLS_LISTENER] = tls_listener_context(&listener, failure);
+    if (trust->contexts[PEER_TLS_LISTENER] != NULL && settings->tls_certificate != NULL) {
+        trust->contexts[PEER_TLS_DIALLER] = tls_upstream_context(&dialler, failure);
+    } else if (trust->contexts[PEER_TLS_LISTENER] != NULL) {
         use_keys(trust, settings);
     }
-    if (trust->contexts[TRUST_DIALLER] == NULL) {
-        trust_release(trust);
+    if (trust->contexts[PEER_TLS_DIALLER] == NULL) {
+        peer_tls_release(trust);
         return NULL;
     }
     return trust;
 }
 
-struct trust *trust_retain(struct trust *trust)
+struct peer_tls *peer_tls_retain(struct peer_tls *trust)
 {
     atomic_fetch_add(&trust->references, 1);
     return trust;
 }
 
-void trust_release(struct trust *trust)
+void peer_tls_release(struct peer_tls *trust)
 {
     if (trust == NULL || atomic_fetch_sub(&trust->references, 1) > 1) {
         return;
@@ -127,13 +127,13 @@ void trust_release(struct trust *trust)
     free(trust);
 }
 
-SSL_CTX *trust_context(const struct trust *trust, enum trust_role role)
+SSL_CTX *peer_tls_context(const struct peer_tls *trust, enum peer_tls_role role)
 {
     return trust->contexts[role];
 }
 
-void trust_prepare(const struct trust *trust, SSL *session, struct uuid pass,
-                   struct trust_keys *keys)
+void peer_tls_prepare(const struct peer_tls *trust, SSL *session, struct uuid pass,
+                      struct peer_tls_keys *keys)
 {
     keys->count = trust->secret_count;
     for (size_t i = 0; i < keys->count; i++) {

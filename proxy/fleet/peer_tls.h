@@ -17,24 +17,25 @@
 #include "base/settings.h"
 #include "base/uuid.h"
 
-enum trust_role {
-    TRUST_DIALLER,
-    TRUST_LISTENER,
+enum peer_tls_role {
+    PEER_TLS_DIALLER,
+    PEER_TLS_LISTENER,
 };
 
 /* The keys of one session, which its handshake reads. */
-struct trust_keys {
+struct peer_tls_keys {
     uint8_t keys[2][32];
     size_t count;
 };
 
 /* Reads the certificates, if there are any. */
-MUST_USE struct trust *trust_new(const struct fleet_settings *settings, struct failure *failure);
-struct trust *trust_retain(struct trust *trust);
-void trust_release(struct trust *trust); /* takes NULL */
+MUST_USE struct peer_tls *peer_tls_new(const struct fleet_settings *settings,
+                                       struct failure *failure);
+struct peer_tls *peer_tls_retain(struct peer_tls *trust);
+void peer_tls_release(struct peer_tls *trust); /* takes NULL */
 
-SSL_CTX *trust_context(const struct trust *trust, enum trust_role role);
+SSL_CTX *peer_tls_context(const struct peer_tls *trust, enum peer_tls_role role);
 
 /* Readies a session of that context. `keys` must last until its handshake has ended. */
-void trust_prepare(const struct trust *trust, SSL *session, struct uuid pass,
-                   struct trust_keys *keys);
+void peer_tls_prepare(const struct peer_tls *trust, SSL *session, struct uuid pass,
+                      struct peer_tls_keys *keys);

@@ -17,62 +17,63 @@ enum {
 
 /* Couriers. */
 
-struct courier {
-    struct couriers *all;
-    struct badge owner;
-    struct channel *channel;
-    struct pursuit *pursuit; /* NULL while it is idle */
-    struct courier *next;
+struct peer_client {
+    struct peer_clients *all;
+    struct instance owner;
+    struct peer_conn *channel;
+    struct router *pursuit; /* NULL while it is idle */
+    struct peer_client *next;
 };
 
-struct couriers {
-    struct courier *first;
+struct peer_clients {
+    struct peer_client *first;
 };
 
-struct couriers *couriers_new(void)
+struct peer_clients *peer_clients_new(void)
 {
-    return mem_alloc(sizeof(struct couriers));
+    return mem_alloc(sizeof(struct peer_clients));
 }
 
-static void courier_free(struct courier *courier)
+static void peer_client_free(struct peer_client *courier)
 {
     LL_DELETE(courier->all->first, courier);
-    channel_free(courier->channel);
+    peer_conn_free(courier->channel);
     free(courier);
 }
 
-void couriers_free(struct couriers *couriers, bool by_client)
+void peer_clients_free(struct peer_clients *couriers, bool by_client)
 {
     while (couriers != NULL && couriers->first != NULL) {
-        struct courier *courier = couriers->first;
+        struct peer_client *courier = couriers->first;
         CHECK(courier->pursuit == NULL);
-        channel_send(courier->channel, &(struct message){MESSAGE_BYE, .by_client = by_client});
-        courier_free(courier);
+        peer_conn_send(courier->channel,
+                       &(struct peer_message){PEER_MESSAGE_BYE, .by_client = by_client});
+        peer_client_free(courier);
     }
     free(couriers);
 }
 
-static void doubt(struct pursuit *p)
+static void doubt(struct router *p)
 {
     pthread_mutex_lock(&p->fleet->lock);
     p->round = p->fleet->round_begun;
     pthread_mutex_unlock(&p->fleet->lock);
 }
 
-static void wait_a_little(struct pursuit *p);
+static void wait_a_little(struct router *p);
 
 /* The owner has not taken the call. */
-static void take_back(struct pursuit *p)
+static void take_back(struct router *p)
 {
     p->courier->pursuit = NULL;
     p->courier = NULL;
     p->quarry.is_doubtful = true;
-    p->has_failed |= p->quarry.kind == QUARRY_INSTANCE;
+    p->has_failed |= p->quarry.kind == ROUTE_KEY_INSTANCE;
     doubt(p);
     wait_a_little(p);
 }
 
-static void blame(struct pursuit *p, const struct badge *owner, const char *cause)
+static void blame(struct router *p, const struct instance *owner, const char *cause)
 {
     struct fleet *fleet = p->fleet;
     char address[ADDRESS_TEXT_SIZE];
@@ -90,20 +91,20 @@ static void blame(struct pursuit *p, const struct badge *owner, const char *caus
 
 static void on_lost(void *context, const char *cause)
 {
-    struct courier *courier = context;
-    struct pursuit *p = courier->pursuit;
+    struct peer_client *courier = context;
+    struct router *p = courier->pursuit;
     if (p != NULL) {
         blame(p, &courier->owner, cause);
         take_back(p);
     }
-    courier_free(courier);
+    peer_client_free(courier);
 }
 
-static void on_message(void *context, const struct message *m)
+static void on_message(void *context, const struct peer_message *m)
 {
-    struct courier *courier = context;
-    struct pursuit *p = courier->pursuit;
-    if (p != NULL && !p->is_busy && m->kind == MESSAGE_MOVED) {
+    struct peer_client *courier = context;
+    struct router *p = courier->pursuit;
+    if (p != NULL && !p->is_busy && m->kind == PEER_MESSAGE_MOVED) {
         failure_set(&p->failure, "the group is going to another instance: try again");
         take_back(p);
     } else if (p == NULL || p->is_busy || !p->hear(p, m)) {
@@ -112,14 +113,14 @@ static void on_message(void *context, const struct message *m)
 }
 
 /* NULL when the two have no version in common. */
-static struct courier *courier_to(struct pursuit *p, const struct badge *owner)
+static struct peer_client *peer_client_to(struct router *p, const struct instance *owner)
 {
-    static const struct channel_events events = {on_message, on_lost};
-    struct courier *courier = p->couriers->first;
+    static const struct peer_conn_events events = {on_message, on_lost};
+    struct peer_client *courier = p->couriers->first;
     while (courier != NULL && !uuid_equal(courier->owner.id, owner->id)) {
         courier = courier->next;
     }
-    int16_t version = message_common_version(owner->oldest_version, owner->newest_version);
+    int16_t version = peer_message_common_version(owner->oldest_version, owner->newest_version);
     if (courier != NULL || version < 0) {
         return courier;
     }
@@ -127,23 +128,23 @@ static struct courier *courier_to(struct pursuit *p, const struct badge *owner)
     courier->all = p->couriers;
     courier->owner = *owner;
     courier->channel =
-        channel_dial(p->fleet, p->loop, &owner->address, owner->pass, &events, courier);
-    channel_send(courier->channel,
-                 &(struct message){MESSAGE_HELLO, .version = version, .pass = owner->pass});
+        peer_conn_dial(p->fleet, p->loop, &owner->address, owner->pass, &events, courier);
+    peer_conn_send(courier->channel, &(struct peer_message){PEER_MESSAGE_HELLO, .version = version,
+                                                            .pass = owner->pass});
     LL_PREPEND(p->couriers->first, courier);
     return courier;
 }
 
 /* Pursuits. */
 
-void pursuit_send(struct pursuit *p, const struct message *m)
+void router_send(struct router *p, const struct peer_message *m)
 {
     if (p->courier != NULL) {
-        channel_send(p->courier->channel, m);
+        peer_conn_send(p->courier->channel, m);
     }
 }
 
-void pursuit_finish(struct pursuit *p)
+void router_finish(struct router *p)
 {
     if (p->courier != NULL) {
         p->courier->pursuit = NULL;
@@ -155,16 +156,16 @@ void pursuit_finish(struct pursuit *p)
     }
 }
 
-static void conclude(struct pursuit *p, enum pursuit_end end)
+static void conclude(struct router *p, enum router_end end)
 {
-    pursuit_finish(p);
+    router_finish(p);
     p->end(p, end);
 }
 
-static bool find_badge(struct fleet *fleet, struct uuid id, struct badge *badge)
+static bool find_instance(struct fleet *fleet, struct uuid id, struct instance *badge)
 {
     pthread_mutex_lock(&fleet->lock);
-    const struct badge *found = badges_find(&fleet->badges, id);
+    const struct instance *found = instances_find(&fleet->badges, id);
     if (found != NULL) {
         *badge = *found;
     }
@@ -172,13 +173,13 @@ static bool find_badge(struct fleet *fleet, struct uuid id, struct badge *badge)
     return found != NULL;
 }
 
-static enum place find(const struct pursuit *p, struct badge *owner)
+static enum fleet_route find(const struct router *p, struct instance *owner)
 {
-    const struct quarry *q = &p->quarry;
-    return q->kind == QUARRY_GROUP              ? fleet_find_group(p->fleet, q->group, owner)
-           : q->kind == QUARRY_LANE             ? fleet_find_lane(p->fleet, q->id, q->lane, owner)
-           : find_badge(p->fleet, q->id, owner) ? PLACE_THERE
-                                                : PLACE_NOWHERE;
+    const struct route_key *q = &p->quarry;
+    return q->kind == ROUTE_KEY_GROUP  ? fleet_find_group(p->fleet, q->group, owner)
+           : q->kind == ROUTE_KEY_LANE ? fleet_find_lane(p->fleet, q->id, q->lane, owner)
+           : find_instance(p->fleet, q->id, owner) ? FLEET_ROUTE_THERE
+                                                   : FLEET_ROUTE_NOWHERE;
 }
 
 /* What the steward has done since the chart was doubted. */
@@ -188,7 +189,7 @@ struct progress {
     bool has_candidate;
 };
 
-static struct progress progress_of(struct pursuit *p)
+static struct progress progress_of(struct router *p)
 {
     const struct uuid nobody = {0};
     struct fleet *fleet = p->fleet;
@@ -196,7 +197,7 @@ static struct progress progress_of(struct pursuit *p)
     struct progress progress = {
         .has_read = fleet->round_read > p->round,
         .has_failed = fleet->round_failed > p->round && fleet->round_failed >= fleet->round_read,
-        .has_candidate = badges_heir(&fleet->badges, UINT64_MAX, nobody, nobody) != NULL,
+        .has_candidate = instances_heir(&fleet->badges, UINT64_MAX, nobody, nobody) != NULL,
     };
     if (progress.has_failed) {
         failure_set(&p->failure, "the store cannot say who owns the group: %s",
@@ -208,17 +209,17 @@ static struct progress progress_of(struct pursuit *p)
 
 static void on_timer(evutil_socket_t fd, short events, void *context);
 
-static void set_timer(struct pursuit *p, uint64_t delay_ms)
+static void set_timer(struct router *p, uint64_t delay_ms)
 {
     p->timer = p->timer != NULL ? p->timer : loop_timer(p->loop, 0, on_timer, p);
     loop_timer_set(p->timer, delay_ms);
 }
 
-static void wait_a_little(struct pursuit *p)
+static void wait_a_little(struct router *p)
 {
     if (p->deadline_ms == 0) {
         p->deadline_ms =
-            clock_monotonic_ms() + (p->quarry.kind == QUARRY_GROUP && !p->quarry.is_impatient
+            clock_monotonic_ms() + (p->quarry.kind == ROUTE_KEY_GROUP && !p->quarry.is_impatient
                                         ? p->fleet->lease_ms + GROUP_GRACE_MS
                                         : SHORT_PATIENCE_MS);
     }
@@ -227,12 +228,12 @@ static void wait_a_little(struct pursuit *p)
     set_timer(p, p->pause_ms);
 }
 
-static void send_to(struct pursuit *p, const struct badge *owner)
+static void send_to(struct router *p, const struct instance *owner)
 {
-    p->courier = courier_to(p, owner);
+    p->courier = peer_client_to(p, owner);
     if (p->courier == NULL) {
         blame(p, owner, "its release is too far from this one's: upgrade one release at a time");
-        conclude(p, PURSUIT_FAILED);
+        conclude(p, ROUTER_FAILED);
         return;
     }
     p->courier->pursuit = p;
@@ -242,42 +243,42 @@ static void send_to(struct pursuit *p, const struct badge *owner)
     p->open(p);
 }
 
-static void search(struct pursuit *p)
+static void search(struct router *p)
 {
-    const struct quarry *q = &p->quarry;
+    const struct route_key *q = &p->quarry;
     struct progress progress = progress_of(p); /* first, so that the place is no older than it */
-    struct badge owner;
-    enum place place = find(p, &owner);
+    struct instance owner;
+    enum fleet_route place = find(p, &owner);
     bool is_late = p->has_failed || p->fleet->is_closed ||
                    (p->deadline_ms != 0 && clock_monotonic_ms() > p->deadline_ms);
     bool is_certain = progress.has_read || !q->is_doubtful;
-    if (place == PLACE_HERE && is_certain) {
-        conclude(p, PURSUIT_HERE);
-    } else if (place == PLACE_NOWHERE && progress.has_read && !q->founds) {
-        conclude(p, PURSUIT_NOWHERE);
+    if (place == FLEET_ROUTE_HERE && is_certain) {
+        conclude(p, ROUTER_HERE);
+    } else if (place == FLEET_ROUTE_NOWHERE && progress.has_read && !q->founds) {
+        conclude(p, ROUTER_NOWHERE);
     } else if (q->stays && (progress.has_read || progress.has_failed)) {
-        conclude(p, place == PLACE_HERE ? PURSUIT_HERE : PURSUIT_ELSEWHERE);
-    } else if (place == PLACE_THERE && !q->stays && !is_late &&
+        conclude(p, place == FLEET_ROUTE_HERE ? ROUTER_HERE : ROUTER_ELSEWHERE);
+    } else if (place == FLEET_ROUTE_THERE && !q->stays && !is_late &&
                (is_certain || progress.has_failed)) {
         send_to(p, &owner);
-    } else if (place != PLACE_THERE && progress.has_read && !progress.has_candidate) {
+    } else if (place != FLEET_ROUTE_THERE && progress.has_read && !progress.has_candidate) {
         failure_set(&p->failure, "no instance that can own queues is running");
-        conclude(p, PURSUIT_FAILED);
+        conclude(p, ROUTER_FAILED);
     } else if (is_late || progress.has_failed) {
-        conclude(p, PURSUIT_FAILED);
+        conclude(p, ROUTER_FAILED);
     } else {
-        if (place == PLACE_NOWHERE && q->founds) {
-            fleet_wish(p->fleet, q->group);
+        if (place == FLEET_ROUTE_NOWHERE && q->founds) {
+            fleet_pending_group(p->fleet, q->group);
         }
         wait_a_little(p);
     }
 }
 
 /* A paused or cut-off owner closes nothing, but its lease runs out. */
-static void watch(struct pursuit *p)
+static void watch(struct router *p)
 {
-    struct badge badge;
-    if (!find_badge(p->fleet, p->courier->owner.id, &badge)) {
+    struct instance badge;
+    if (!find_instance(p->fleet, p->courier->owner.id, &badge)) {
         on_lost(p->courier, "its lease has ended");
     } else if (p->fleet->is_closed || clock_monotonic_ms() - p->sent_ms > ANSWER_MS) {
         p->has_failed = true;
@@ -290,7 +291,7 @@ static void watch(struct pursuit *p)
 static void on_timer(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct pursuit *p = context;
+    struct router *p = context;
     if (p->courier != NULL) {
         watch(p);
     } else if (p->is_busy) {
@@ -300,7 +301,7 @@ static void on_timer(evutil_socket_t fd, short events, void *context)
     }
 }
 
-void pursuit_begin(struct pursuit *p)
+void router_begin(struct router *p)
 {
     snprintf(p->failure.cause, sizeof p->failure.cause, "the group has no owner at the moment");
     doubt(p);

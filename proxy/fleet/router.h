@@ -14,18 +14,18 @@
 #include "proxy/fleet/peer_conn.h"
 
 /* What one client connection has open to other instances. */
-struct couriers *couriers_new(void);
+struct peer_clients *peer_clients_new(void);
 /* Tells those instances that the client has gone. No pursuit may be using it. Takes NULL. */
-void couriers_free(struct couriers *couriers, bool by_client);
+void peer_clients_free(struct peer_clients *couriers, bool by_client);
 
-enum quarry_kind {
-    QUARRY_GROUP,
-    QUARRY_LANE,
-    QUARRY_INSTANCE, /* is tried once */
+enum route_key_kind {
+    ROUTE_KEY_GROUP,
+    ROUTE_KEY_LANE,
+    ROUTE_KEY_INSTANCE, /* is tried once */
 };
 
-struct quarry {
-    enum quarry_kind kind;
+struct route_key {
+    enum route_key_kind kind;
     struct slice group;
     struct uuid id; /* of the lane's topic, or of the instance */
     int32_t lane;
@@ -35,31 +35,31 @@ struct quarry {
     bool stays;        /* the call is not to be sent anywhere */
 };
 
-enum pursuit_end {
-    PURSUIT_HERE,
-    PURSUIT_NOWHERE,
-    PURSUIT_ELSEWHERE, /* only for a call that stays */
-    PURSUIT_FAILED,
+enum router_end {
+    ROUTER_HERE,
+    ROUTER_NOWHERE,
+    ROUTER_ELSEWHERE, /* only for a call that stays */
+    ROUTER_FAILED,
 };
 
 /* Its owner fills in the first part, and zeroes the rest. */
-struct pursuit {
+struct router {
     struct fleet *fleet;
     struct loop *loop;
-    struct couriers *couriers;
-    struct quarry quarry;
+    struct peer_clients *couriers;
+    struct route_key quarry;
 
-    /* Sends the call with pursuit_send. */
-    void (*open)(struct pursuit *p);
+    /* Sends the call with router_send. */
+    void (*open)(struct router *p);
     /* The owner's messages. It returns false, having done nothing, for one that is out of turn. */
-    bool (*hear)(struct pursuit *p, const struct message *m);
+    bool (*hear)(struct router *p, const struct peer_message *m);
     /* No other instance takes the call. The pursuit is over, and may be freed. */
-    void (*end)(struct pursuit *p, enum pursuit_end end);
+    void (*end)(struct router *p, enum router_end end);
 
     bool is_busy; /* set by its owner, to put off `open` and `end` */
     struct failure failure;
 
-    struct courier *courier; /* that has the call now */
+    struct peer_client *courier; /* that has the call now */
     struct event *timer;
     uint64_t round; /* the last that had begun when the chart was doubted */
     uint64_t deadline_ms;
@@ -69,10 +69,10 @@ struct pursuit {
 };
 
 /* May call `end` before it returns. */
-void pursuit_begin(struct pursuit *p);
+void router_begin(struct router *p);
 
 /* Does nothing if the connection has been lost since `open`. */
-void pursuit_send(struct pursuit *p, const struct message *m);
+void router_send(struct router *p, const struct peer_message *m);
 
 /* For `hear`, when a message has ended the call. The pursuit may then be freed. */
-void pursuit_finish(struct pursuit *p);
+void router_finish(struct router *p);

@@ -12,7 +12,7 @@ enum {
     OWNERS_ADVISED = 100, /* each reads the leases of all */
 };
 
-static void add_figures(struct figures *sum, const struct figures *more)
+static void add_figures(struct instance_stats *sum, const struct instance_stats *more)
 {
     sum->queues += more->queues;
     sum->workers += more->workers;
@@ -20,9 +20,9 @@ static void add_figures(struct figures *sum, const struct figures *more)
     sum->warnings += more->warnings;
 }
 
-struct figures fleet_figures_elsewhere(struct fleet *fleet)
+struct instance_stats fleet_figures_elsewhere(struct fleet *fleet)
 {
-    struct figures sum = {0};
+    struct instance_stats sum = {0};
     pthread_mutex_lock(&fleet->lock);
     for (size_t i = 0; i < fleet->badges.count; i++) {
         if (!uuid_equal(fleet->badges.items[i].pass, fleet->pass)) {
@@ -62,7 +62,7 @@ json_t *fleet_gaps(struct fleet *fleet)
     return warnings;
 }
 
-static json_t *badge_json(const struct badge *badge)
+static json_t *instance_json(const struct instance *badge)
 {
     char address[ADDRESS_TEXT_SIZE];
     return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", admin_text(slice_of(badge->name)),
@@ -73,7 +73,7 @@ static json_t *badge_json(const struct badge *badge)
 }
 
 /* An instance's name is its host's and a random part. */
-static bool is_on_this_host(const struct fleet *fleet, const struct badge *badge)
+static bool is_on_this_host(const struct fleet *fleet, const struct instance *badge)
 {
     const char *own = fleet->env->instance_id;
     return strncmp(own, badge->name, (size_t)(strrchr(own, '-') - own) + 1) == 0;
@@ -86,9 +86,9 @@ json_t *fleet_status(void *context)
     json_t *instances = json_array();
     pthread_mutex_lock(&fleet->lock);
     for (size_t i = 0; i < fleet->badges.count; i++) {
-        const struct badge *badge = &fleet->badges.items[i];
-        json_array_append_new(instances, badge_json(badge));
-        if (message_common_version(badge->oldest_version, badge->newest_version) < 0) {
+        const struct instance *badge = &fleet->badges.items[i];
+        json_array_append_new(instances, instance_json(badge));
+        if (peer_message_common_version(badge->oldest_version, badge->newest_version) < 0) {
             warn(warnings, "the release of %s is too far from this one's for them to talk",
                  badge->name);
         } else if (address_is_loopback(&badge->address) && !is_on_this_host(fleet, badge)) {
@@ -103,7 +103,7 @@ json_t *fleet_status(void *context)
              OWNERS_ADVISED);
     }
     if (clock_monotonic_ms() - fleet->peer_trouble_ms < TROUBLE_SHOWN_MS &&
-        badges_find(&fleet->badges, fleet->troubled_peer) != NULL) {
+        instances_find(&fleet->badges, fleet->troubled_peer) != NULL) {
         warn(warnings, "%s", fleet->peer_trouble.cause);
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -115,9 +115,9 @@ json_t *fleet_groups(struct fleet *fleet)
 {
     json_t *groups = json_array();
     pthread_mutex_lock(&fleet->lock);
-    for (size_t i = 0; i < fleet->chart.deed_count; i++) {
-        const struct deed *deed = &fleet->chart.deeds[i];
-        const struct badge *badge = badges_find(&fleet->badges, deed->owner);
+    for (size_t i = 0; i < fleet->chart.group_owner_count; i++) {
+        const struct group_owner *deed = &fleet->chart.deeds[i];
+        const struct instance *badge = instances_find(&fleet->badges, deed->owner);
         json_array_append_new(groups,
                               json_pack("{s:o,s:o}", "group", admin_text(deed->group), "owner",
                                         admin_text(slice_of(badge != NULL ? badge->name : NULL))));

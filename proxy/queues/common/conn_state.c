@@ -35,7 +35,7 @@ static void cut_and_free(struct task *task)
 void caller_close(struct caller *caller, bool by_client, struct mailbox *runner_mailbox)
 {
     caller->was_closed_by_client = by_client;
-    couriers_free(caller->couriers, by_client);
+    peer_clients_free(caller->couriers, by_client);
     if (caller->has_visited) {
         mailbox_post(runner_mailbox, &caller->task, cut_and_free);
     } else {

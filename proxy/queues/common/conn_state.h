@@ -25,10 +25,10 @@ struct tie {
 };
 
 struct caller {
-    void *memo;                /* one allocation, freed with the caller */
-    bool has_visited;          /* the runner's thread has seen it, here or on another instance */
-    struct couriers *couriers; /* to the instances that own its groups; or NULL */
-    uint64_t stranded;         /* the speaker of a commit that did not reach its owner, or 0 */
+    void *memo;       /* one allocation, freed with the caller */
+    bool has_visited; /* the runner's thread has seen it, here or on another instance */
+    struct peer_clients *couriers; /* to the instances that own its groups; or NULL */
+    uint64_t stranded;             /* the speaker of a commit that did not reach its owner, or 0 */
 
     struct tie *ties;
     bool awaits_store; /* so its heartbeats cannot get through; the runner's, as the ties are */

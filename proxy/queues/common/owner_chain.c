@@ -12,7 +12,7 @@ struct tour {
 };
 
 struct stop {
-    struct trip trip;
+    struct forward_request trip;
     struct tour *tour;
     size_t index;       /* of its owner */
     struct stop *asker; /* NULL for the exchange itself */
@@ -40,7 +40,7 @@ bool tour_may_relay(const struct request_ctx *e)
 static void give_up(const struct tour *tour, struct stop *asker, const char *cause)
 {
     if (asker != NULL) {
-        trip_reply(&asker->trip, NULL);
+        forward_request_reply(&asker->trip, NULL);
     } else {
         request_ctx_abort(tour->exchange, cause);
     }
@@ -48,22 +48,22 @@ static void give_up(const struct tour *tour, struct stop *asker, const char *cau
 
 static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body);
 
-static void on_forward(struct trip *trip, struct slice body)
+static void on_forward(struct forward_request *trip, struct slice body)
 {
     struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
     stop->has_asked = true;
     go_on(stop->tour, stop->index + 1, stop, arena_slice(request_ctx_arena(trip->exchange), body));
 }
 
-static void on_end(struct trip *trip, enum trip_end end, struct slice text)
+static void on_end(struct forward_request *trip, enum forward_request_end end, struct slice text)
 {
     struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
     bool is_listing = request_ctx_request(trip->exchange)->header.api_key == API_LIST_GROUPS;
-    if (end == TRIP_ANSWERED && stop->asker != NULL) {
-        trip_reply(&stop->asker->trip, &text);
-    } else if (end == TRIP_ANSWERED) {
+    if (end == FORWARD_REQUEST_ANSWERED && stop->asker != NULL) {
+        forward_request_reply(&stop->asker->trip, &text);
+    } else if (end == FORWARD_REQUEST_ANSWERED) {
         request_ctx_answer(trip->exchange, text);
-    } else if (!stop->has_asked && (end == TRIP_PASSED || is_listing)) {
+    } else if (!stop->has_asked && (end == FORWARD_REQUEST_PASSED || is_listing)) {
         go_on(stop->tour, stop->index + 1, stop->asker, trip->body);
     } else {
         struct failure failure;
@@ -77,16 +77,16 @@ static void go_on(struct tour *tour, size_t index, struct stop *asker, struct sl
     struct request_ctx *e = tour->exchange;
     if (index < tour->owner_count) {
         void **couriers = request_ctx_connection_state(e);
-        *couriers = *couriers != NULL ? *couriers : couriers_new();
+        *couriers = *couriers != NULL ? *couriers : peer_clients_new();
         struct stop *stop = arena_array(request_ctx_arena(e), 1, sizeof *stop);
         *stop = (struct stop){{e, body, on_end, .forward = on_forward}, tour, index, asker, false};
-        trip_begin(&stop->trip, tour->fleet, *couriers,
-                   (struct quarry){QUARRY_INSTANCE, .id = tour->owners[index]});
+        forward_request_begin(&stop->trip, tour->fleet, *couriers,
+                              (struct route_key){ROUTE_KEY_INSTANCE, .id = tour->owners[index]});
     } else if (is_share_description(request_ctx_request(e)->header.api_key) &&
                !broker_may_know(e)) {
         give_up(tour, asker, TOUR_CANNOT_RELAY);
     } else if (asker != NULL) {
-        request_ctx_forward(e, body, trip_reply, &asker->trip);
+        request_ctx_forward(e, body, forward_request_reply, &asker->trip);
     } else {
         request_ctx_pass(e);
     }
@@ -95,8 +95,8 @@ static void go_on(struct tour *tour, size_t index, struct stop *asker, struct sl
 /* `tour` lists all other owners, of which the first `*kept` are wanted. */
 static void keep_owner(struct tour *tour, struct slice group, size_t *kept)
 {
-    struct badge owner;
-    if (fleet_find_group(tour->fleet, group, &owner) != PLACE_THERE) {
+    struct instance owner;
+    if (fleet_find_group(tour->fleet, group, &owner) != FLEET_ROUTE_THERE) {
         return;
     }
     for (size_t i = *kept; i < tour->owner_count; i++) {
@@ -156,7 +156,7 @@ static void on_request(void *fleet, struct request_ctx *e)
 static void on_close(void *fleet, void *couriers, bool by_client)
 {
     (void)fleet;
-    couriers_free(couriers, by_client);
+    peer_clients_free(couriers, by_client);
 }
 
 struct request_filter tour_stage(struct fleet *fleet)

@@ -36,7 +36,7 @@ static void on_verdict(void *context, enum probe_verdict verdict)
     if (verdict == PROBE_DENIED) {
         call->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
     }
-    call_place(call, (struct quarry){QUARRY_GROUP, .group = call->group}, call->next);
+    call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = call->group}, call->next);
 }
 
 bool call_group_is_usable(struct slice group)

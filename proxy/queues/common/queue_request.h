@@ -70,15 +70,15 @@ void call_admit(struct call *call, struct slice group, call_fn *next);
 /* Calls `next` unless another instance owns what the call is about. That one's doors then get the
  * whole request, and end the call. A call that has an error stays here. One that founds, or needs
  * its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had. */
-void call_place(struct call *call, struct quarry quarry, call_fn *next);
+void call_place(struct call *call, struct route_key quarry, call_fn *next);
 
 /* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the calls of that
  * member in that generation stay here too, until it joins again: some clients heed only a
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */
 void call_speak_for(struct call *call, struct slice member_id, int32_t generation);
 
-/* PLACE_HERE without a fleet. */
-enum place doorway_find_group(const struct doorway *doorway, struct slice group);
+/* FLEET_ROUTE_HERE without a fleet. */
+enum fleet_route doorway_find_group(const struct doorway *doorway, struct slice group);
 
 /* Runs `serve` on the runner's thread, and `next` here once that has led to call_return. A call
  * that has an error goes straight to `next`. The doors must be open. */

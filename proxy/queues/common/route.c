@@ -5,14 +5,15 @@
 #include "proxy/queues/common/queue_request.h"
 
 struct placing {
-    struct trip trip;
+    struct forward_request trip;
     struct call *call;
     call_fn *next;
 };
 
-enum place doorway_find_group(const struct doorway *doorway, struct slice group)
+enum fleet_route doorway_find_group(const struct doorway *doorway, struct slice group)
 {
-    return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL) : PLACE_HERE;
+    return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL)
+                                  : FLEET_ROUTE_HERE;
 }
 
 void call_speak_for(struct call *call, struct slice member_id, int32_t generation)
@@ -24,11 +25,12 @@ void call_speak_for(struct call *call, struct slice member_id, int32_t generatio
 
 /* A call that stays without an owner finds no member, so its client is told to join again. A failed
  * commit needs just that, or the worker's next one could turn its release into an accept. */
-static void keep(const struct placing *placing, enum trip_end end)
+static void keep(const struct placing *placing, enum forward_request_end end)
 {
     struct call *call = placing->call;
-    bool is_ours = end == TRIP_HERE ||
-                   (end == TRIP_NOWHERE && placing->trip.pursuit.quarry.kind == QUARRY_LANE);
+    bool is_ours =
+        end == FORWARD_REQUEST_HERE ||
+        (end == FORWARD_REQUEST_NOWHERE && placing->trip.pursuit.quarry.kind == ROUTE_KEY_LANE);
     if (!is_ours && request_ctx_is_stood_in(call->exchange)) {
         request_ctx_disown(call->exchange);
         call_abort(call, "this instance is not the owner");
@@ -37,22 +39,22 @@ static void keep(const struct placing *placing, enum trip_end end)
     if (!is_ours && call->header->api_key == API_OFFSET_COMMIT) {
         call->caller->stranded = call->speaker;
     }
-    if (end == TRIP_FAILED && (call->founds || call->needs_owner)) {
+    if (end == FORWARD_REQUEST_FAILED && (call->founds || call->needs_owner)) {
         call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
     }
     placing->next(call);
 }
 
-static void on_end(struct trip *trip, enum trip_end end, struct slice text)
+static void on_end(struct forward_request *trip, enum forward_request_end end, struct slice text)
 {
     const struct placing *placing = CONTAINER_OF(trip, struct placing, trip);
     struct call *call = placing->call;
-    if (end == TRIP_ANSWERED) {
+    if (end == FORWARD_REQUEST_ANSWERED) {
         call->caller->has_visited = true;
         call_answer_with(call, text);
-    } else if (end == TRIP_PASSED) {
+    } else if (end == FORWARD_REQUEST_PASSED) {
         call_pass(call);
-    } else if (end == TRIP_ABORTED) {
+    } else if (end == FORWARD_REQUEST_ABORTED) {
         struct failure failure;
         failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
         call_abort(call, failure.cause);
@@ -61,15 +63,15 @@ static void on_end(struct trip *trip, enum trip_end end, struct slice text)
     }
 }
 
-static bool is_plainly_here(struct fleet *fleet, const struct quarry *quarry)
+static bool is_plainly_here(struct fleet *fleet, const struct route_key *quarry)
 {
     return !quarry->is_doubtful &&
-           (quarry->kind == QUARRY_GROUP
+           (quarry->kind == ROUTE_KEY_GROUP
                 ? fleet_find_group(fleet, quarry->group, NULL)
-                : fleet_find_lane(fleet, quarry->id, quarry->lane, NULL)) == PLACE_HERE;
+                : fleet_find_lane(fleet, quarry->id, quarry->lane, NULL)) == FLEET_ROUTE_HERE;
 }
 
-void call_place(struct call *call, struct quarry quarry, call_fn *next)
+void call_place(struct call *call, struct route_key quarry, call_fn *next)
 {
     struct fleet *fleet = call->doorway->fleet;
     struct caller *caller = call->caller;
@@ -81,12 +83,12 @@ void call_place(struct call *call, struct quarry quarry, call_fn *next)
         return;
     }
     struct request_ctx *e = call->exchange;
-    caller->couriers = caller->couriers != NULL ? caller->couriers : couriers_new();
+    caller->couriers = caller->couriers != NULL ? caller->couriers : peer_clients_new();
     quarry.stays |=
         request_ctx_is_stood_in(e); /* only a client's own instance looks for the owner */
     quarry.is_impatient = call->is_impatient;
     quarry.founds = call->founds && !quarry.stays;
     struct placing *placing = arena_array(request_ctx_arena(e), 1, sizeof *placing);
     *placing = (struct placing){{e, request_ctx_request(e)->body, .done = on_end}, call, next};
-    trip_begin(&placing->trip, fleet, caller->couriers, quarry);
+    forward_request_begin(&placing->trip, fleet, caller->couriers, quarry);
 }

@@ -308,9 +308,9 @@ bool lanes_leave(struct lanes *lanes, struct request_ctx *e)
         has_mark |= is_ours(message.members[i].member_id);
     }
     /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
-    enum place place = doorway_find_group(lanes->doorway, message.group_id);
-    if (!has_mark && place != PLACE_THERE &&
-        (place != PLACE_HERE || lanes->roster.member_count == 0)) {
+    enum fleet_route place = doorway_find_group(lanes->doorway, message.group_id);
+    if (!has_mark && place != FLEET_ROUTE_THERE &&
+        (place != FLEET_ROUTE_HERE || lanes->roster.member_count == 0)) {
         return false;
     }
     struct leaving *l = lane_call_new(lanes, e, sizeof *l);

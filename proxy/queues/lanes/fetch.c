@@ -320,7 +320,7 @@ static void route(struct call *call)
     } else if (!list_wants(f)) {
         call->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
     }
-    lanes_place(&f->c, &f->request.list, (struct quarry){0}, visit);
+    lanes_place(&f->c, &f->request.list, (struct route_key){0}, visit);
 }
 
 bool lanes_fetch(struct lanes *lanes, struct request_ctx *e)

@@ -62,9 +62,10 @@ static bool are_lanes_coming(const struct lane_call *c, uint64_t now_ms)
     bool are_coming = false;
     for (size_t i = 0; i < c->name_count && c->name_count <= QUEUE_TOPICS_MAX; i++) {
         const struct name *name = &c->names[i];
-        are_coming |= name->kind == NAME_QUEUE && name->error_code == ERROR_NONE &&
-                      stock_ask(fleet_stock(c->call.doorway->fleet), name->id, name->text,
-                                c->stock_since_ms, now_ms) == LANES_COMING;
+        are_coming |=
+            name->kind == NAME_QUEUE && name->error_code == ERROR_NONE &&
+            lane_reservations_ask(fleet_lane_reservations(c->call.doorway->fleet), name->id,
+                                  name->text, c->stock_since_ms, now_ms) == LANES_COMING;
     }
     return are_coming;
 }

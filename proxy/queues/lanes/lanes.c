@@ -93,13 +93,13 @@ void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size)
 }
 
 /* A worker's lanes all have one owner, so the first that it may read stands for the rest. */
-void lanes_place(struct lane_call *c, const struct topic_list *list, struct quarry quarry,
+void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
                  call_fn *next)
 {
     for (size_t i = 0; i < list->topic_count; i++) {
         const struct topic_entry *topic = &list->topics[i];
         if (topic->partition_count > 0 && topic->partitions[0].error_code == ERROR_NONE) {
-            quarry.kind = QUARRY_LANE;
+            quarry.kind = ROUTE_KEY_LANE;
             quarry.id = c->names[i].id;
             quarry.lane = topic->partitions[0].index;
             call_place(&c->call, quarry, next);

@@ -37,7 +37,7 @@ void lanes_report(const struct lane_call *c, const char *cause, struct slice gro
                   struct slice topic);
 
 /* call_place, for a request that lists lanes and names no group. */
-void lanes_place(struct lane_call *c, const struct topic_list *list, struct quarry quarry,
+void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
                  call_fn *next);
 
 /* The runner's thread. False when the call's topics each have a lane to give, or will not get one.

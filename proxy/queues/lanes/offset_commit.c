@@ -167,7 +167,8 @@ static void visit(struct call *call)
         call->error_code = ERROR_NONE;
     }
     if (m->refusal != ERROR_NONE && call->caller->has_visited) {
-        call_place(call, (struct quarry){QUARRY_GROUP, .group = m->request.group_id}, serve_here);
+        call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = m->request.group_id},
+                   serve_here);
     } else {
         serve_here(call);
     }

@@ -17,7 +17,7 @@ static int64_t position(const struct locating *l, const struct name *name, int32
     struct slice group = l->message.group_id;
     struct fleet *fleet = l->c.call.doorway->fleet;
     if (grant == NULL && group.data == NULL && fleet != NULL &&
-        fleet_find_lane(fleet, name->id, lane, NULL) == PLACE_THERE) {
+        fleet_find_lane(fleet, name->id, lane, NULL) == FLEET_ROUTE_THERE) {
         return 0; /* which the lane's owner takes for its ack point */
     }
     if (grant == NULL || (group.data != NULL && !slice_is(group, grant_group(grant)))) {
@@ -100,7 +100,7 @@ static void route_list_offsets(struct call *call)
         return;
     }
     /* Some clients ask about all lanes, of whichever owner. */
-    struct quarry quarry = {.is_doubtful = true};
+    struct route_key quarry = {.is_doubtful = true};
     /* DESCRIBE is enough here, as at a broker: monitoring tools often have no more. */
     for (size_t i = 0; i < l->message.list.topic_count; i++) {
         struct topic_entry *topic = &l->message.list.topics[i];

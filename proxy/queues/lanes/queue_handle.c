@@ -77,8 +77,9 @@ int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
     }
     /* If there is none, this has some got for the member's next heartbeat. */
     uint64_t now_ms = clock_monotonic_ms();
-    (void)stock_ask(fleet_stock(fleet), terms->id, slice_of(terms->name), now_ms, now_ms);
-    return stock_take(fleet_stock(fleet), terms->id, choose, &choice);
+    (void)lane_reservations_ask(fleet_lane_reservations(fleet), terms->id, slice_of(terms->name),
+                                now_ms, now_ms);
+    return lane_reservations_take(fleet_lane_reservations(fleet), terms->id, choose, &choice);
 }
 
 void source_give_back(struct source *source, int32_t lane)
@@ -86,6 +87,6 @@ void source_give_back(struct source *source, int32_t lane)
     struct fleet *fleet = source->all->doorway->fleet;
     pool_give_back(&source->topic->pool, lane);
     if (fleet != NULL) {
-        stock_give_back(fleet_stock(fleet), source->topic->id, lane);
+        lane_reservations_give_back(fleet_lane_reservations(fleet), source->topic->id, lane);
     }
 }

@@ -138,7 +138,7 @@ int16_t inquest_group_error(const struct inquest *q, struct slice group, enum ac
     if (!call_group_is_usable(group)) {
         return ERROR_INVALID_GROUP_ID;
     }
-    bool is_in_transit = doorway_find_group(q->c.call.doorway, group) == PLACE_IN_TRANSIT;
+    bool is_in_transit = doorway_find_group(q->c.call.doorway, group) == FLEET_ROUTE_IN_TRANSIT;
     return share_is_open(q->c.share) && !is_in_transit ? ERROR_NONE
                                                        : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
 }

@@ -101,7 +101,7 @@ static void on_group(struct call *call)
     call->error_code = (int16_t)c->answer.error_code;
     call->founds = alters;
     call->needs_owner = true;
-    call_place(call, (struct quarry){QUARRY_GROUP, .group = c->request.name}, on_placed);
+    call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = c->request.name}, on_placed);
 }
 
 /* False once it has ended the exchange. */

@@ -100,7 +100,7 @@ static void on_group(void *context, struct group_state state)
     if (state.error_code != ERROR_NONE) {
         group->error_code = state.error_code;
     } else if (!state.has_members &&
-               doorway_find_group(f->q.c.call.doorway, group->name) != PLACE_HERE) {
+               doorway_find_group(f->q.c.call.doorway, group->name) != FLEET_ROUTE_HERE) {
         group->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
     } else if (!state.has_members) {
         plan_group(f, group);
@@ -157,7 +157,7 @@ void share_offset_fetch(struct share *share, struct request_ctx *e)
     struct name_list groups = {0};
     for (size_t i = 0; i < count && share_is_open(share); i++) {
         if (share_has_queue(share, whole[i]) &&
-            doorway_find_group(share->doorway, whole[i]) != PLACE_THERE) {
+            doorway_find_group(share->doorway, whole[i]) != FLEET_ROUTE_THERE) {
             name_list_add(&groups, whole[i], request_ctx_arena(e));
         }
     }

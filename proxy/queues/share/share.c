@@ -54,7 +54,7 @@ void *share_call_new(struct share *share, struct request_ctx *e, size_t size)
 bool share_is_open(const struct share *share)
 {
     const struct doorway *doorway = share->doorway;
-    return doorway->is_open && (doorway->fleet != NULL ? fleet_has_chart(doorway->fleet)
+    return doorway->is_open && (doorway->fleet != NULL ? fleet_has_ownership(doorway->fleet)
                                                        : runner_has_discovered(doorway->runner));
 }
 
@@ -89,7 +89,7 @@ bool share_is_for_another(const struct share *share, const struct request_ctx *e
                           struct slice group)
 {
     return share_keeper(share, e, group) == KEEPER_BROKER ||
-           doorway_find_group(share->doorway, group) == PLACE_THERE;
+           doorway_find_group(share->doorway, group) == FLEET_ROUTE_THERE;
 }
 
 void share_relay(struct request_ctx *e)

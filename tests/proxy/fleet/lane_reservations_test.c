@@ -13,10 +13,10 @@ static const struct uuid topic = {{7}};
 /* Instances with one topic, and a store in which a commit lands only on the version that it read.
  */
 struct world {
-    struct stock *stocks[OWNERS];
-    struct badge badges[OWNERS];
-    struct amendment rows[OWNERS]; /* each one's last commit */
-    struct amendment planned[OWNERS];
+    struct lane_reservations *stocks[OWNERS];
+    struct instance badges[OWNERS];
+    struct ownership_txn rows[OWNERS]; /* each one's last commit */
+    struct ownership_txn planned[OWNERS];
     uint64_t read_version[OWNERS];
     uint64_t version;
     size_t users[LANES]; /* the instance that has given each lane out, from 1 */
@@ -26,27 +26,27 @@ struct world {
 
 static void read_and_plan(struct world *w, size_t who)
 {
-    struct chart chart = {0};
+    struct ownership chart = {0};
     for (size_t i = 0; i < OWNERS; i++) {
         if (w->rows[i].count > 0 && w->rows[i].changes[0].value.data != NULL) {
-            chart_add_row(&chart, w->rows[i].changes[0].key, w->rows[i].changes[0].value);
+            ownership_add_row(&chart, w->rows[i].changes[0].key, w->rows[i].changes[0].value);
         }
     }
     struct uuid self = w->badges[who].id;
-    assert_true(stock_follow(w->stocks[who], &chart, self));
-    amendment_fini(&w->planned[who]);
-    stock_plan(w->stocks[who], &chart, &(struct badges){w->badges, OWNERS}, self,
-               prng_next(&w->prng), w->now_ms, &w->planned[who]);
+    assert_true(lane_reservations_follow(w->stocks[who], &chart, self));
+    ownership_txn_fini(&w->planned[who]);
+    lane_reservations_plan(w->stocks[who], &chart, &(struct instances){w->badges, OWNERS}, self,
+                           prng_next(&w->prng), w->now_ms, &w->planned[who]);
     w->read_version[who] = w->version;
-    chart_fini(&chart);
+    ownership_fini(&chart);
 }
 
 static void commit(struct world *w, size_t who)
 {
     if (w->planned[who].count > 0 && w->read_version[who] == w->version) {
-        amendment_fini(&w->rows[who]);
+        ownership_txn_fini(&w->rows[who]);
         w->rows[who] = w->planned[who];
-        w->planned[who] = (struct amendment){0};
+        w->planned[who] = (struct ownership_txn){0};
         w->version++;
     }
 }
@@ -65,8 +65,8 @@ static int32_t first_spare(void *context, const bool *is_spare)
 static enum supply_state take(struct world *w, size_t who, uint64_t since_ms)
 {
     enum supply_state supply =
-        stock_ask(w->stocks[who], topic, slice_of("t.queue"), since_ms, w->now_ms);
-    int32_t lane = stock_take(w->stocks[who], topic, first_spare, NULL);
+        lane_reservations_ask(w->stocks[who], topic, slice_of("t.queue"), since_ms, w->now_ms);
+    int32_t lane = lane_reservations_take(w->stocks[who], topic, first_spare, NULL);
     assert_int_equal(lane >= 0, supply == LANES_SPARE);
     if (lane >= 0) {
         assert_int_equal(w->users[lane], 0);
@@ -78,7 +78,7 @@ static enum supply_state take(struct world *w, size_t who, uint64_t since_ms)
 static void give_back(struct world *w, size_t lane)
 {
     if (w->users[lane] != 0) {
-        stock_give_back(w->stocks[w->users[lane] - 1], topic, (int32_t)lane);
+        lane_reservations_give_back(w->stocks[w->users[lane] - 1], topic, (int32_t)lane);
         w->users[lane] = 0;
     }
 }
@@ -107,7 +107,7 @@ static void no_lane_is_given_twice_and_none_is_lost(void **state)
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct world w = {.prng = {seed}};
         for (size_t i = 0; i < OWNERS; i++) {
-            w.stocks[i] = stock_new(LANES);
+            w.stocks[i] = lane_reservations_new(LANES);
             w.badges[i].id.bytes[0] = (uint8_t)(i + 1);
         }
         stir(&w);
@@ -127,13 +127,13 @@ static void no_lane_is_given_twice_and_none_is_lost(void **state)
             assert_int_equal(w.users[lane], 1);
         }
         /* A store that has been rolled back. */
-        assert_false(stock_follow(w.stocks[0], &(struct chart){0}, w.badges[0].id));
-        stock_forfeit(w.stocks[0]);
-        assert_true(stock_follow(w.stocks[0], &(struct chart){0}, w.badges[0].id));
+        assert_false(lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.badges[0].id));
+        lane_reservations_forfeit(w.stocks[0]);
+        assert_true(lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.badges[0].id));
         for (size_t i = 0; i < OWNERS; i++) {
-            stock_free(w.stocks[i]);
-            amendment_fini(&w.rows[i]);
-            amendment_fini(&w.planned[i]);
+            lane_reservations_free(w.stocks[i]);
+            ownership_txn_fini(&w.rows[i]);
+            ownership_txn_fini(&w.planned[i]);
         }
     }
 }

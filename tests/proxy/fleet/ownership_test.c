@@ -13,7 +13,7 @@ static struct uuid id(uint8_t number)
 static void a_badge_comes_back_from_its_lease_whatever_follows_it(void **state)
 {
     (void)state;
-    struct badge badge = {
+    struct instance badge = {
         .address = {"::1", 17090},
         .pass = id(9),
         .oldest_version = 1,
@@ -23,12 +23,12 @@ static void a_badge_comes_back_from_its_lease_whatever_follows_it(void **state)
     };
     struct store_lease lease = {.holder = "host-1"};
     char note[STORE_NOTE_SIZE];
-    badge_format(&badge, note);
+    instance_format(&badge, note);
     snprintf(lease.note, sizeof lease.note, "%.400s and more", note);
-    const char *name = BADGE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA";
+    const char *name = INSTANCE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA";
 
-    struct badge read;
-    assert_true(badge_parse(slice_of(name), &lease, &read));
+    struct instance read;
+    assert_true(instance_parse(slice_of(name), &lease, &read));
     assert_true(uuid_equal(read.id, id(1)) && uuid_equal(read.pass, id(9)));
     assert_string_equal(read.name, "host-1");
     assert_true(address_equal(&read.address, &badge.address) && read.is_leaving);
@@ -36,52 +36,53 @@ static void a_badge_comes_back_from_its_lease_whatever_follows_it(void **state)
     assert_memory_equal(&read.figures, &badge.figures, sizeof read.figures);
 
     lease.note[strlen(note) - 2] = '\0';
-    assert_false(badge_parse(slice_of(name), &lease, &read));
+    assert_false(instance_parse(slice_of(name), &lease, &read));
 }
 
 static void rows_come_back_as_deeds_and_plots_and_count_only_with_a_lease(void **state)
 {
     (void)state;
-    struct amendment a = {0};
+    struct ownership_txn a = {0};
     amend_deed(&a, slice_of("a"), id(1));
     amend_deed(&a, slice_of("b/\xff"), id(2));
-    amend_plot(&a, &(struct plot){id(7), id(1), slice_of("t.queue"), slice_of("\x01\x80")});
-    amend_plot(&a, &(struct plot){id(7), id(2), slice_of("t.queue"), slice_of("\x02")});
-    amend_plot(&a, &(struct plot){id(8), id(1), slice_of("u.queue"), slice_of("\x04")});
-    struct chart chart = {0};
+    amend_lane_block(&a,
+                     &(struct lane_block){id(7), id(1), slice_of("t.queue"), slice_of("\x01\x80")});
+    amend_lane_block(&a, &(struct lane_block){id(7), id(2), slice_of("t.queue"), slice_of("\x02")});
+    amend_lane_block(&a, &(struct lane_block){id(8), id(1), slice_of("u.queue"), slice_of("\x04")});
+    struct ownership chart = {0};
     for (size_t i = 0; i < a.count; i++) {
-        chart_add_row(&chart, a.changes[i].key, a.changes[i].value);
+        ownership_add_row(&chart, a.changes[i].key, a.changes[i].value);
     }
-    chart_add_row(&chart, slice_of("z of a later release"), slice_of("anything"));
-    amendment_fini(&a);
+    ownership_add_row(&chart, slice_of("z of a later release"), slice_of("anything"));
+    ownership_txn_fini(&a);
 
-    struct badges badges = {&(struct badge){.id = id(1)}, 1};
-    chart_count(&chart, &badges);
+    struct instances badges = {&(struct instance){.id = id(1)}, 1};
+    ownership_count(&chart, &badges);
     assert_int_equal(badges.items[0].group_count, 1);
-    assert_true(uuid_equal(chart_deed(&chart, slice_of("b/\xff"))->owner, id(2)));
-    assert_null(chart_deed(&chart, slice_of("b")));
+    assert_true(uuid_equal(ownership_deed(&chart, slice_of("b/\xff"))->owner, id(2)));
+    assert_null(ownership_deed(&chart, slice_of("b")));
     size_t count = 0;
-    assert_slice_is(chart_plots(&chart, id(7), &count)->name, "t.queue");
+    assert_slice_is(ownership_plots(&chart, id(7), &count)->name, "t.queue");
     assert_int_equal(count, 2);
     for (int32_t lane = -1; lane < 20; lane++) {
-        assert_int_equal(chart_lane_owner(&chart, &badges, id(7), lane) != NULL,
+        assert_int_equal(ownership_lane_owner(&chart, &badges, id(7), lane) != NULL,
                          lane == 0 || lane == 15);
     }
-    chart_fini(&chart);
+    ownership_fini(&chart);
 }
 
 static void an_instance_that_is_new_or_leaving_is_handed_nothing(void **state)
 {
     (void)state;
-    struct badge items[] = {
+    struct instance items[] = {
         {.id = id(1), .group_count = 6},
         {.id = id(2), .seen_ms = 100},
         {.id = id(3), .is_leaving = true},
     };
-    struct badges badges = {items, COUNT_OF(items)};
-    assert_int_equal(badges_surplus(&badges, 99, id(1)), 0);
-    assert_int_equal(badges_surplus(&badges, 100, id(1)), 3);
-    assert_ptr_equal(badges_heir(&badges, 100, id(1), id(1)), &items[1]);
+    struct instances badges = {items, COUNT_OF(items)};
+    assert_int_equal(instances_surplus(&badges, 99, id(1)), 0);
+    assert_int_equal(instances_surplus(&badges, 100, id(1)), 3);
+    assert_ptr_equal(instances_heir(&badges, 100, id(1), id(1)), &items[1]);
 }
 
 /* No instance both gives and takes, so no group moves twice. */
@@ -90,8 +91,8 @@ static void any_fleet_evens_out_with_the_fewest_moves(void **state)
     (void)state;
     struct prng prng = {1};
     for (size_t trial = 0; trial < 2000; trial++) {
-        struct badge items[8] = {0};
-        struct badges badges = {items, 1 + prng_below(&prng, COUNT_OF(items))};
+        struct instance items[8] = {0};
+        struct instances badges = {items, 1 + prng_below(&prng, COUNT_OF(items))};
         bool has_given[COUNT_OF(items)] = {false};
         bool has_taken[COUNT_OF(items)] = {false};
         for (size_t i = 0; i < badges.count; i++) {
@@ -99,17 +100,17 @@ static void any_fleet_evens_out_with_the_fewest_moves(void **state)
             items[i].group_count = prng_below(&prng, 30);
         }
         for (size_t i = 0, quiet = 0; quiet < badges.count; i = (i + 1) % badges.count) {
-            size_t surplus = badges_surplus(&badges, 0, items[i].id);
+            size_t surplus = instances_surplus(&badges, 0, items[i].id);
             quiet = surplus == 0 ? quiet + 1 : 0;
             for (; surplus > 0; surplus--) {
-                struct badge *heir = badges_heir(&badges, 0, items[i].id, items[i].id);
+                struct instance *heir = instances_heir(&badges, 0, items[i].id, items[i].id);
                 assert_false(has_taken[i] || has_given[heir - items]);
                 has_given[i] = has_taken[heir - items] = true;
                 items[i].group_count--;
                 heir->group_count++;
             }
         }
-        size_t fewest = badges_heir(&badges, 0, id(0), id(0))->group_count;
+        size_t fewest = instances_heir(&badges, 0, id(0), id(0))->group_count;
         for (size_t i = 0; i < badges.count; i++) {
             assert_in_range(items[i].group_count, fewest, fewest + 1);
         }

@@ -22,16 +22,16 @@ static void read_order(struct slice text)
 static void read_message(struct slice bytes)
 {
     struct reader r = reader_of(bytes, true);
-    struct message m;
-    if (!message_decode(&r, &m) || m.is_too_new) {
+    struct peer_message m;
+    if (!peer_message_decode(&r, &m) || m.is_too_new) {
         return;
     }
     struct buffer first = {0};
     struct buffer second = {0};
-    message_encode(&m, &first);
+    peer_message_encode(&m, &first);
     r = reader_of(slice_skip(buffer_slice(&first), FRAME_PREFIX_BYTES), true);
-    CHECK(message_decode(&r, &m) && r.rest.size == 0);
-    message_encode(&m, &second);
+    CHECK(peer_message_decode(&r, &m) && r.rest.size == 0);
+    peer_message_encode(&m, &second);
     CHECK(slice_equal(buffer_slice(&first), buffer_slice(&second)));
     buffer_fini(&first);
     buffer_fini(&second);
@@ -40,22 +40,22 @@ static void read_message(struct slice bytes)
 static void read_rows(struct slice bytes)
 {
     struct store_lease lease = {.holder = "a holder"};
-    struct badge badge;
+    struct instance badge;
     snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(bytes));
-    (void)badge_parse(slice_of(BADGE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA"), &lease, &badge);
+    (void)instance_parse(slice_of(INSTANCE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA"), &lease, &badge);
 
-    struct chart chart = {0};
+    struct ownership chart = {0};
     while (bytes.data != NULL) {
         struct slice key = slice_split(&bytes, '=');
-        chart_add_row(&chart, key, slice_split(&bytes, ';'));
+        ownership_add_row(&chart, key, slice_split(&bytes, ';'));
     }
-    struct badges badges = {&badge, 1};
-    chart_count(&chart, &badges);
-    for (size_t i = 0; i < chart.plot_count; i++) {
-        (void)chart_lane_owner(&chart, &badges, chart.plots[i].topic, (int32_t)(i * 7));
+    struct instances badges = {&badge, 1};
+    ownership_count(&chart, &badges);
+    for (size_t i = 0; i < chart.lane_block_count; i++) {
+        (void)ownership_lane_owner(&chart, &badges, chart.plots[i].topic, (int32_t)(i * 7));
     }
-    (void)chart_deed(&chart, slice_of("a group"));
-    chart_fini(&chart);
+    (void)ownership_deed(&chart, slice_of("a group"));
+    ownership_fini(&chart);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -3,10 +3,10 @@
 #include "proxy/fleet/command_json.h"
 #include "tests/support/unit.h"
 
-static bool decode(struct slice frame, struct message *m)
+static bool decode(struct slice frame, struct peer_message *m)
 {
     struct reader r = reader_of(slice_skip(frame, FRAME_PREFIX_BYTES), true);
-    return message_decode(&r, m);
+    return peer_message_decode(&r, m);
 }
 
 /* These bytes are version 1 of the protocol. Later releases must still read them. */
@@ -18,9 +18,10 @@ static void a_call_keeps_its_layout(void **state)
                                "\0\0\0\3\2a\2p" /* node, address, principal */
                                "\3\4\377\2\1"   /* versions, share groups, room */
                                "\2b and a later field";
-    struct message m;
+    struct peer_message m;
     assert_true(decode((struct slice){(const uint8_t *)call, sizeof call}, &m));
-    assert_true(m.kind == MESSAGE_CALL && m.header.api_key == API_FETCH && m.header.version == 15);
+    assert_true(m.kind == PEER_MESSAGE_CALL && m.header.api_key == API_FETCH &&
+                m.header.version == 15);
     assert_slice_is(m.header.client_id, "c");
     assert_true(m.origin.node_id == 3 && m.origin.has_room);
     assert_slice_is(m.origin.address, "a");
@@ -37,8 +38,8 @@ static void an_owner_can_ask_a_clients_connection_only_about_rights_and_groups(v
     (void)state;
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
         struct buffer frame = {0};
-        struct message m = {MESSAGE_PROBE, .header.api_key = key};
-        message_encode(&m, &frame);
+        struct peer_message m = {PEER_MESSAGE_PROBE, .header.api_key = key};
+        peer_message_encode(&m, &frame);
         assert_int_equal(decode(buffer_slice(&frame), &m),
                          key == API_METADATA || key == API_HEARTBEAT ||
                              key == API_DESCRIBE_GROUPS || key == API_CONSUMER_GROUP_DESCRIBE ||
@@ -50,9 +51,9 @@ static void an_owner_can_ask_a_clients_connection_only_about_rights_and_groups(v
 static void two_releases_speak_the_newest_version_that_both_have(void **state)
 {
     (void)state;
-    assert_int_equal(message_common_version(0, PEER_VERSION_NEWEST + 1), PEER_VERSION_NEWEST);
-    assert_int_equal(message_common_version(0, PEER_VERSION_OLDEST - 1), -1);
-    assert_int_equal(message_common_version(PEER_VERSION_NEWEST + 1, INT16_MAX), -1);
+    assert_int_equal(peer_message_common_version(0, PEER_VERSION_NEWEST + 1), PEER_VERSION_NEWEST);
+    assert_int_equal(peer_message_common_version(0, PEER_VERSION_OLDEST - 1), -1);
+    assert_int_equal(peer_message_common_version(PEER_VERSION_NEWEST + 1, INT16_MAX), -1);
 }
 
 static void an_order_arrives_as_it_was_given_or_is_refused_by_name(void **state)
