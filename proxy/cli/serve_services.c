@@ -19,8 +19,8 @@ struct services {
     struct ledger *ledger;
     struct gate *gate;
     struct restart_check *restart_check;
-    struct screen *screen;
-    struct office *office;
+    struct gate_filter *screen;
+    struct gate_commands *gate_commands;
     struct guard *guard;
     struct runner *runner;
     struct fleet *fleet;
@@ -37,15 +37,15 @@ struct services *services_new(const struct context *env, const struct topology *
     s->ledger = ledger_new(env, topology);
     s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
     s->restart_check = restart_check_new(env, topology, s->gate);
-    s->screen = screen_new(env, s->gate, s->restart_check);
+    s->screen = gate_filter_new(env, s->gate, s->restart_check);
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
-    s->office = office_new(env, topology, s->gate, s->ledger, s->fleet, admin);
+    s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet, admin);
     s->guard = guard_new(env, s->ledger, s->fleet);
     s->doors = doors_new(env, s->fleet);
 
-    relay_add_gate_hook(relay, screen_checkpoint(s->screen));
+    relay_add_gate_hook(relay, gate_filter_checkpoint(s->screen));
     relay_add_stage(relay, doors_stage(s->doors));
     relay_add_stage(relay, dead_letter_topics_stage());
     relay_add_stage(relay, guard_stage(s->guard));
@@ -68,7 +68,7 @@ bool services_start(struct services *s, struct failure *failure)
         return false;
     }
     doors_start(s->doors);
-    office_start(s->office);
+    gate_commands_start(s->gate_commands);
     return fleet_start(s->fleet, failure);
 }
 
@@ -81,7 +81,7 @@ void services_stop(struct services *s)
 {
     store_monitor_hurry(s->store_monitor);
     restart_check_stop(s->restart_check);
-    office_stop(s->office);
+    gate_commands_stop(s->gate_commands);
     fleet_close(s->fleet);
     runner_stop(s->runner);
     fleet_stop(s->fleet);
@@ -95,8 +95,8 @@ void services_free(struct services *s)
     runner_free(s->runner);
     fleet_free(s->fleet);
     guard_free(s->guard);
-    office_free(s->office);
-    screen_free(s->screen);
+    gate_commands_free(s->gate_commands);
+    gate_filter_free(s->screen);
     restart_check_free(s->restart_check);
     gate_free(s->gate);
     ledger_free(s->ledger);

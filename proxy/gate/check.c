@@ -12,7 +12,7 @@ enum {
     CONFIGS_PER_REQUEST = 200
 };
 
-static void add_verdict(struct inspection *in, struct gate_verdict verdict)
+static void add_verdict(struct cluster_check *in, struct gate_verdict verdict)
 {
     if (in->verdict_count == in->verdict_capacity) {
         in->verdict_capacity = 2 * in->verdict_capacity + 16;
@@ -21,14 +21,14 @@ static void add_verdict(struct inspection *in, struct gate_verdict verdict)
     in->verdicts[in->verdict_count++] = verdict;
 }
 
-static void add_unchecked(struct inspection *in, const char *what, const char *cause)
+static void add_unchecked(struct cluster_check *in, const char *what, const char *cause)
 {
     add_verdict(in, gate_unchecked(SUBJECT_CLUSTER, what, cause, &in->arena));
 }
 
 /* Queues are read first. A queue's own state says more than its mirror, but a queue that has lost
  * its state starts from there. */
-static bool is_idle_mirror(const struct inspection *in, const struct group_facts *group)
+static bool is_idle_mirror(const struct cluster_check *in, const struct group_facts *group)
 {
     if (group->is_queue || !slice_starts_with(slice_of(group->name), slice_of(MIRROR_PREFIX))) {
         return false;
@@ -49,7 +49,7 @@ static bool is_idle_mirror(const struct inspection *in, const struct group_facts
 
 static void add_group(void *inspection, const struct group_facts *group)
 {
-    struct inspection *in = inspection;
+    struct cluster_check *in = inspection;
     if (is_idle_mirror(in, group)) {
         return;
     }
@@ -71,7 +71,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static const struct topic_baseline *find_record(const struct inspection *in, const char *name)
+static const struct topic_baseline *find_record(const struct cluster_check *in, const char *name)
 {
     struct topic_baseline key = {.facts.name = name};
     return bsearch(&key, in->recorded.records, in->recorded.count, sizeof key, compare_records);
@@ -79,7 +79,8 @@ static const struct topic_baseline *find_record(const struct inspection *in, con
 
 /* Recorded topics are asked for by name: a list of all leaves out those that holdfast may not see,
  * which would pass for missing. */
-static bool survey_topics(struct inspection *in, const struct site *site, struct failure *failure)
+static bool survey_topics(struct cluster_check *in, const struct target_cluster *site,
+                          struct failure *failure)
 {
     const struct cluster_snapshot *all = &in->survey;
     const char **names =
@@ -126,7 +127,7 @@ static bool survey_topics(struct inspection *in, const struct site *site, struct
     return true;
 }
 
-static void read_positions(struct inspection *in, struct site *site)
+static void read_positions(struct cluster_check *in, struct target_cluster *site)
 {
     struct failure failure;
     in->knows_all_groups = positions_read(site->home, add_group, in, &in->arena, &failure);
@@ -134,8 +135,8 @@ static void read_positions(struct inspection *in, struct site *site)
         add_unchecked(in, "queues", failure.cause);
     }
     for (size_t i = 0; i < in->survey.node_count; i++) {
-        if (!site_read_groups(site, &in->survey.node_addresses[i], add_group, in, &in->arena,
-                              &failure)) {
+        if (!target_cluster_read_groups(site, &in->survey.node_addresses[i], add_group, in,
+                                        &in->arena, &failure)) {
             in->knows_all_groups = false;
             add_unchecked(in,
                           arena_format(&in->arena, "groups of broker %d", in->survey.node_ids[i]),
@@ -153,7 +154,7 @@ static enum log_evidence evidence_of(const struct topic_baseline *recorded,
     return s->identity == LOG_OTHER || recorded->is_replaced ? EVIDENCE_OTHER_LOG : EVIDENCE_NONE;
 }
 
-static void judge_topics(struct inspection *in, const struct policy_settings *policy)
+static void judge_topics(struct cluster_check *in, const struct policy_settings *policy)
 {
     in->live.topics = arena_array(&in->arena, in->survey.topic_count, sizeof *in->live.topics);
     for (size_t i = 0; i < in->survey.topic_count; i++) {
@@ -174,7 +175,7 @@ static void judge_topics(struct inspection *in, const struct policy_settings *po
 }
 
 /* The gate and the ledger each keep an id, and either may have been lost. */
-static void judge_cluster(struct inspection *in, struct gate *gate)
+static void judge_cluster(struct cluster_check *in, struct gate *gate)
 {
     json_t *state = gate_copy_state(gate);
     const char *accepted_id = field_text(state, "cluster_id");
@@ -186,11 +187,11 @@ static void judge_cluster(struct inspection *in, struct gate *gate)
     json_decref(state);
 }
 
-void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
-                    const struct settings *settings)
+void cluster_check_run(struct cluster_check *in, struct gate *gate, struct target_cluster *site,
+                       const struct settings *settings)
 {
     struct failure failure;
-    *in = (struct inspection){0};
+    *in = (struct cluster_check){0};
     in->has_records = gate_copy_records(gate, &in->recorded, &in->arena, &failure);
     if (!in->has_records) {
         add_unchecked(in, "ledger", failure.cause);
@@ -216,7 +217,7 @@ void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
     gate_sort_verdicts(in->verdicts, in->verdict_count);
 }
 
-void inspection_fini(struct inspection *in)
+void cluster_check_fini(struct cluster_check *in)
 {
     topic_baseline_list_fini(&in->recorded);
     free(in->groups);
@@ -229,14 +230,14 @@ static int compare_sightings(const void *name, const void *sighting)
     return strcmp(name, ((const struct topic_snapshot *)sighting)->facts.name);
 }
 
-bool inspection_missed_topic(const struct inspection *in, const char *name)
+bool cluster_check_missed_topic(const struct cluster_check *in, const char *name)
 {
     const struct topic_snapshot *s =
         bsearch(name, in->survey.topics, in->survey.topic_count, sizeof *s, compare_sightings);
     return s != NULL && s->presence == TOPIC_UNKNOWN;
 }
 
-json_t *inspection_describe(const struct gate_verdict *verdict)
+json_t *cluster_check_describe(const struct gate_verdict *verdict)
 {
     json_t *problems = json_array();
     for (size_t i = 0; i < verdict->problem_count; i++) {

@@ -12,7 +12,7 @@
 #include "shadow/gate/gate.h"
 #include "shadow/ledger/topic_baseline.h"
 
-struct inspection {
+struct cluster_check {
     struct arena arena;
     struct topic_baseline_list recorded; /* sorted by name */
     bool has_records;
@@ -31,11 +31,11 @@ struct inspection {
     size_t verdict_capacity;
 };
 
-void inspection_run(struct inspection *in, struct gate *gate, struct site *site,
-                    const struct settings *settings);
-void inspection_fini(struct inspection *in);
+void cluster_check_run(struct cluster_check *in, struct gate *gate, struct target_cluster *site,
+                       const struct settings *settings);
+void cluster_check_fini(struct cluster_check *in);
 
 /* Whether the cluster would not say if it has that topic. */
-bool inspection_missed_topic(const struct inspection *in, const char *name);
+bool cluster_check_missed_topic(const struct cluster_check *in, const char *name);
 
-MUST_USE json_t *inspection_describe(const struct gate_verdict *verdict);
+MUST_USE json_t *cluster_check_describe(const struct gate_verdict *verdict);

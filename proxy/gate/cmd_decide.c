@@ -22,7 +22,7 @@ enum choice {
 static const char *const choices[CHOICE_COUNT] = {"resume", "replay", "skip"};
 
 struct ruling_on_groups {
-    struct deed *deed;
+    struct gate_command *deed;
     enum choice choice;
     int64_t time_ms; /* to replay from; negative for the start */
     uint64_t deadline_ms;
@@ -32,7 +32,7 @@ struct ruling_on_groups {
 
 /* What is done to one group. */
 struct application {
-    struct mover mover;
+    struct offset_reset mover;
     const json_t *group;
     int64_t moved;
     int64_t unset; /* partitions that hold records, and in which a resumed group has no offset */
@@ -48,7 +48,8 @@ static int64_t clamp(int64_t offset, const struct partition_facts *log)
 /* A waiting group with no offset in an empty log is given one. If producers came in first, its own
  * reset to the latest offset would skip what they wrote. */
 static bool resume_in_topic(const struct ruling_on_groups *r, struct application *a,
-                            enum keeping keeping, const struct topic_facts *topic, int64_t *targets)
+                            enum offset_store keeping, const struct topic_facts *topic,
+                            int64_t *targets)
 {
     const json_t *committed = json_object_get(json_object_get(a->group, "topics"), topic->name);
     bool is_waiting = field_flag(a->group, "is_waiting");
@@ -74,7 +75,7 @@ static bool resume_in_topic(const struct ruling_on_groups *r, struct application
             a->unset += offset == NULL && is_waiting;
         }
     }
-    if (moves + pins == 0 || mover_set(&a->mover, keeping, topic, targets)) {
+    if (moves + pins == 0 || offset_reset_set(&a->mover, keeping, topic, targets)) {
         a->moved += moves + pins;
         return true;
     }
@@ -87,12 +88,13 @@ static bool resume_in_topic(const struct ruling_on_groups *r, struct application
 }
 
 static bool reset_in_topic(const struct ruling_on_groups *r, struct application *a,
-                           enum keeping keeping, const struct topic_facts *topic, int64_t *targets)
+                           enum offset_store keeping, const struct topic_facts *topic,
+                           int64_t *targets)
 {
     for (int32_t i = 0; i < topic->partition_count; i++) {
         targets[i] = r->time_ms;
     }
-    if (r->time_ms >= 0 && !mover_find(&a->mover, topic, targets)) {
+    if (r->time_ms >= 0 && !offset_reset_find(&a->mover, topic, targets)) {
         return false;
     }
     for (int32_t i = 0; i < topic->partition_count; i++) {
@@ -101,7 +103,7 @@ static bool reset_in_topic(const struct ruling_on_groups *r, struct application 
                      : targets[i] >= 0 ? targets[i]
                                        : topic->partitions[i].end_offset;
     }
-    bool ok = mover_set(&a->mover, keeping, topic, targets);
+    bool ok = offset_reset_set(&a->mover, keeping, topic, targets);
     a->moved += ok ? topic->partition_count : 0;
     return ok;
 }
@@ -110,12 +112,12 @@ static bool apply_to_topic(const struct ruling_on_groups *r, struct application 
                            const char *name)
 {
     const struct topic_facts *topic = view_find(&r->deed->inspection.live, name);
-    enum keeping keeping = roster_keeping(r->deed, a->mover.group, a->group, name);
+    enum offset_store keeping = gate_groups_offset_store(r->deed, a->mover.group, a->group, name);
     if (r->choice == CHOICE_RESUME && keeping == KEPT_BY_QUEUE) {
         return true; /* it finds for itself where its log was cut */
     }
     if (topic == NULL) {
-        return r->is_lenient || !inspection_missed_topic(&r->deed->inspection, name) ||
+        return r->is_lenient || !cluster_check_missed_topic(&r->deed->inspection, name) ||
                failure_set(&a->mover.failure, "%s cannot be looked up: see holdfast gate check",
                            name);
     }
@@ -164,19 +166,20 @@ static json_t *apply(const struct ruling_on_groups *r, const char *name, const j
     if (!ok) {
         field_set_text(outcome, "error", a.mover.failure.cause, AUDIT_TEXT_MAX);
     }
-    mover_fini(&a.mover);
+    offset_reset_fini(&a.mover);
     return outcome;
 }
 
-static bool is_decided(const struct deed *d, const char *name)
+static bool is_decided(const struct gate_command *d, const char *name)
 {
     return json_object_get(json_object_get(d->state, "groups"), name) != NULL;
 }
 
 /* A group that was decided while the gate was held may have lost more of its log since. */
-bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided)
+bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json_t *undecided)
 {
-    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, .known = roster_new(d), .is_lenient = true};
+    struct ruling_on_groups r = {d, CHOICE_RESUME, -1, .known = gate_groups_new(d),
+                                 .is_lenient = true};
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     bool ok = true;
     for (void *i = json_object_iter(r.known); ok && i != NULL;
@@ -191,12 +194,12 @@ bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided)
         json_t *outcome = apply(&r, name, json_object_iter_value(i));
         ok = json_object_get(outcome, "error") == NULL;
         if (!ok) {
-            deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "group %s is outside its log: %s", name,
-                        field_text(outcome, "error"));
+            gate_command_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "group %s is outside its log: %s",
+                                name, field_text(outcome, "error"));
         } else if (field_number(outcome, "moved") > 0) {
-            deed_record(d, "gate-moved", name,
-                        mem_format("set %lld offsets that were missing or outside the log",
-                                   (long long)field_number(outcome, "moved")));
+            gate_command_record(d, "gate-moved", name,
+                                mem_format("set %lld offsets that were missing or outside the log",
+                                           (long long)field_number(outcome, "moved")));
         }
         json_decref(outcome);
     }
@@ -204,7 +207,7 @@ bool deed_resume_groups(struct deed *d, enum gate_stage to, json_t *undecided)
     return ok;
 }
 
-static bool read_choice(struct deed *d, struct ruling_on_groups *r)
+static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
 {
     const json_t *request = d->errand.request;
     struct failure *failure = &d->errand.failure;
@@ -236,7 +239,7 @@ static bool read_choice(struct deed *d, struct ruling_on_groups *r)
     for (size_t i = 0; i < json_array_size(topics); i++) {
         const char *name = json_string_value(json_array_get(topics, i));
         if (name == NULL ||
-            (deed_inspect(d)->is_reached && view_find(&d->inspection.live, name) == NULL)) {
+            (gate_command_inspect(d)->is_reached && view_find(&d->inspection.live, name) == NULL)) {
             return failure_set(failure, "there is no topic %s",
                                name != NULL ? name : "without a name");
         }
@@ -259,35 +262,37 @@ static void record_decisions(const struct ruling_on_groups *r, const json_t *out
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
         const json_t *outcome = json_array_get(outcomes, i);
         if (json_object_get(outcome, "error") == NULL) {
-            deed_record(r->deed, "gate-decided", field_text(outcome, "group"),
-                        mem_format("%s%s%s, which set %lld offsets", choices[r->choice],
-                                   r->time_ms >= 0 ? " from " : "",
-                                   r->time_ms >= 0 ? clock_format(r->time_ms, time) : "",
-                                   (long long)field_number(outcome, "moved")));
+            gate_command_record(r->deed, "gate-decided", field_text(outcome, "group"),
+                                mem_format("%s%s%s, which set %lld offsets", choices[r->choice],
+                                           r->time_ms >= 0 ? " from " : "",
+                                           r->time_ms >= 0 ? clock_format(r->time_ms, time) : "",
+                                           (long long)field_number(outcome, "moved")));
         }
     }
 }
 
 /* A pattern decides only the groups that are undecided; a name also changes a decision. */
-json_t *deed_decide(struct deed *d)
+json_t *gate_command_decide(struct gate_command *d)
 {
     struct ruling_on_groups r = {.deed = d};
     if (gate_state_stage(d->state) == GATE_OPEN) {
-        return deed_refuse(d, LEDGER_COMMAND_CONFLICT, "no group is held: the gate is open to all");
+        return gate_command_refuse(d, LEDGER_COMMAND_CONFLICT,
+                                   "no group is held: the gate is open to all");
     }
     if (!read_choice(d, &r)) {
         return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
     }
-    if (!deed_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
-        return deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
-                           d->inspection.is_reached ? "all groups and queues" : "the cluster");
+    if (!gate_command_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
+        return gate_command_refuse(
+            d, LEDGER_COMMAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
+            d->inspection.is_reached ? "all groups and queues" : "the cluster");
     }
     const char *glob = field_text(d->errand.request, "group");
     bool is_pattern = strpbrk(glob, "*?") != NULL;
-    r.known = roster_new(d);
+    r.known = gate_groups_new(d);
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     if (!is_pattern) {
-        roster_child(r.known, glob);
+        gate_groups_child(r.known, glob);
     }
     json_t *outcomes = json_array();
     for (void *i = json_object_iter(r.known); i != NULL; i = json_object_iter_next(r.known, i)) {
@@ -298,7 +303,7 @@ json_t *deed_decide(struct deed *d)
     }
     json_t *answer = NULL;
     if (json_array_size(outcomes) == 0) {
-        deed_refuse(d, LEDGER_COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
+        gate_command_refuse(d, LEDGER_COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
     } else if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
         ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     } else {

@@ -17,12 +17,12 @@ struct adoption {
     bool ok;
 };
 
-static bool is_about_topics(const struct deed *d)
+static bool is_about_topics(const struct gate_command *d)
 {
     return gate_state_stage(d->state) == GATE_OPEN && gate_state_holds(d->state);
 }
 
-static bool matters(const struct deed *d, const struct gate_verdict *v)
+static bool matters(const struct gate_command *d, const struct gate_verdict *v)
 {
     return v->grade != GRADE_PASS &&
            (!is_about_topics(d) || v->kind == SUBJECT_CLUSTER ||
@@ -52,7 +52,7 @@ static json_t *key_of(const struct gate_verdict *v, const struct problem *p)
 }
 
 /* The first problem that has not been accepted, or NULL. */
-static const struct problem *obstacle(const struct deed *d, const struct gate_verdict *v)
+static const struct problem *obstacle(const struct gate_command *d, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         json_t *key = key_of(v, &v->problems[i]);
@@ -66,15 +66,15 @@ static const struct problem *obstacle(const struct deed *d, const struct gate_ve
     return NULL;
 }
 
-json_t *deed_check(struct deed *d)
+json_t *gate_command_check(struct gate_command *d)
 {
-    const struct inspection *in = deed_inspect(d);
+    const struct cluster_check *in = gate_command_inspect(d);
     bool is_own = d->site.cluster_monitor == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
-        json_t *verdict = inspection_describe(v);
+        json_t *verdict = cluster_check_describe(v);
         json_object_set_new(
             verdict, "accepted",
             json_boolean(is_own && v->grade != GRADE_PASS && obstacle(d, v) == NULL));
@@ -85,36 +85,38 @@ json_t *deed_check(struct deed *d)
                      "stage", gate_stage_name(gate_posture(d->gate).stage), "verdicts", verdicts);
 }
 
-static bool passes(struct deed *d)
+static bool passes(struct gate_command *d)
 {
     gate_refresh_ledger(d->gate); /* or an old sighting would close the gate again */
-    const struct inspection *in = deed_inspect(d);
+    const struct cluster_check *in = gate_command_inspect(d);
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
         const struct problem *p = matters(d, v) ? obstacle(d, v) : NULL;
         if (p != NULL) {
-            deed_refuse(d, LEDGER_COMMAND_CONFLICT,
-                        "the check does not pass: see holdfast gate check, or accept the loss with "
-                        "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
-                        subject_kind_name(v->kind), v->name, p->text);
+            gate_command_refuse(
+                d, LEDGER_COMMAND_CONFLICT,
+                "the check does not pass: see holdfast gate check, or accept the loss with "
+                "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
+                subject_kind_name(v->kind), v->name, p->text);
             return false;
         }
     }
     return true;
 }
 
-json_t *deed_open(struct deed *d)
+json_t *gate_command_open(struct gate_command *d)
 {
     enum gate_stage from = gate_state_stage(d->state);
     enum gate_stage to = GATE_HELD;
     if (!gate_stage_find(field_text(d->errand.request, "stage"), &to) || to == GATE_HELD) {
-        return deed_refuse(d, LEDGER_COMMAND_MISTAKE,
-                           "the stages are consumers, producers and all");
+        return gate_command_refuse(d, LEDGER_COMMAND_MISTAKE,
+                                   "the stages are consumers, producers and all");
     }
     if (to < from) {
-        return deed_refuse(d, LEDGER_COMMAND_CONFLICT,
-                           "the gate is open to %s already: to go back, run holdfast gate hold",
-                           gate_stage_name(from));
+        return gate_command_refuse(
+            d, LEDGER_COMMAND_CONFLICT,
+            "the gate is open to %s already: to go back, run holdfast gate hold",
+            gate_stage_name(from));
     }
     json_t *undecided = json_array();
     json_t *answer = json_pack("{s:s,s:o}", "stage", gate_stage_name(to), "undecided", undecided);
@@ -122,7 +124,7 @@ json_t *deed_open(struct deed *d)
         return answer;
     }
     /* Offsets past the end must be back before anything is written, or records would be skipped. */
-    bool ok = passes(d) && (from == GATE_OPEN || deed_resume_groups(d, to, undecided));
+    bool ok = passes(d) && (from == GATE_OPEN || gate_command_resume_groups(d, to, undecided));
     if (ok) {
         gate_state_open(d->state, to);
         d->errand.trouble = LEDGER_COMMAND_UNAVAILABLE;
@@ -132,10 +134,11 @@ json_t *deed_open(struct deed *d)
         json_decref(answer);
         return NULL;
     }
-    deed_record(d, "gate-opened", NULL, mem_format("opened the gate to %s", gate_stage_name(to)));
+    gate_command_record(d, "gate-opened", NULL,
+                        mem_format("opened the gate to %s", gate_stage_name(to)));
     for (size_t i = 0; to == GATE_OPEN && i < json_array_size(undecided); i++) {
-        deed_record(d, "gate-decided", json_string_value(json_array_get(undecided, i)),
-                    mem_string("resume, since the gate opened to all"));
+        gate_command_record(d, "gate-decided", json_string_value(json_array_get(undecided, i)),
+                            mem_string("resume, since the gate opened to all"));
     }
     field_set_word(answer, "next", to != GATE_OPEN ? gate_next_step(d->state) : NULL);
     return answer;
@@ -153,7 +156,7 @@ static void on_revised(void *context, json_t *answer, enum ledger_command_troubl
     sem_post(&a->done);
 }
 
-static bool revise_ledger(struct deed *d, int64_t lost_records)
+static bool revise_ledger(struct gate_command *d, int64_t lost_records)
 {
     const char *id = d->inspection.survey.cluster_id;
     json_t *request = json_copy(d->errand.request);
@@ -171,7 +174,7 @@ static bool revise_ledger(struct deed *d, int64_t lost_records)
     free(text);
 
     struct adoption a = {.errand = &d->errand};
-    const struct inspection *in = &d->inspection;
+    const struct cluster_check *in = &d->inspection;
     struct adopted_view view = {
         &in->survey, in->live.cluster.broker_count > 0 ? &in->live.cluster : NULL, in->began_ms};
     sem_init(&a.done, 0, 0);
@@ -183,7 +186,7 @@ static bool revise_ledger(struct deed *d, int64_t lost_records)
     return a.ok;
 }
 
-static void record_acceptance(struct deed *d, const struct gate_verdict *v)
+static void record_acceptance(struct gate_command *d, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         const struct problem *p = &v->problems[i];
@@ -204,28 +207,28 @@ static void record_acceptance(struct deed *d, const struct gate_verdict *v)
 }
 
 /* Without credentials of its own, holdfast knows the cluster only through its clients. */
-static bool take_cluster_id(struct deed *d)
+static bool take_cluster_id(struct gate_command *d)
 {
-    const struct inspection *in = &d->inspection;
+    const struct cluster_check *in = &d->inspection;
     char *seen_id = gate_copy_seen_cluster(d->gate);
     bool is_blind = in->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
     if (in->is_reached || is_blind) {
         field_set_text(d->state, "cluster_id", in->is_reached ? in->survey.cluster_id : seen_id,
                        AUDIT_NAME_MAX);
     } else {
-        deed_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
-                    in->verdicts[in->verdict_count - 1].problems[0].text);
+        gate_command_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
+                            in->verdicts[in->verdict_count - 1].problems[0].text);
     }
     free(seen_id);
     return in->is_reached || is_blind;
 }
 
-json_t *deed_adopt(struct deed *d)
+json_t *gate_command_adopt(struct gate_command *d)
 {
     if (!permits_check_reason(d->errand.request, &d->errand.failure)) {
         return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
     }
-    const struct inspection *in = deed_inspect(d);
+    const struct cluster_check *in = gate_command_inspect(d);
     int64_t lost_records = 0;
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
@@ -234,10 +237,11 @@ json_t *deed_adopt(struct deed *d)
         }
         if (strcmp(v->problems[0].code, "missing") == 0 &&
             !ledger_command_flag(&d->errand, "drop_missing")) {
-            return deed_refuse(d, LEDGER_COMMAND_CONFLICT,
-                               "topics are missing, such as %s: run holdfast restore first, or add "
-                               "--drop-missing to do without them",
-                               v->name);
+            return gate_command_refuse(
+                d, LEDGER_COMMAND_CONFLICT,
+                "topics are missing, such as %s: run holdfast restore first, or add "
+                "--drop-missing to do without them",
+                v->name);
         }
         lost_records += v->lost_records < INT64_MAX - lost_records ? v->lost_records : 0;
     }
@@ -248,7 +252,7 @@ json_t *deed_adopt(struct deed *d)
     for (size_t i = 0; i < in->verdict_count; i++) {
         if (matters(d, &in->verdicts[i])) {
             record_acceptance(d, &in->verdicts[i]);
-            json_array_append_new(accepted, inspection_describe(&in->verdicts[i]));
+            json_array_append_new(accepted, cluster_check_describe(&in->verdicts[i]));
         }
     }
     if (!gate_replace(d->gate, d->state, &d->errand.failure)) {

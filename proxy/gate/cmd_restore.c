@@ -12,7 +12,7 @@ enum {
 };
 
 struct restoration {
-    struct deed *deed;
+    struct gate_command *deed;
     struct arena arena;
     struct topic_baseline_list recorded;
     const struct topic_baseline **wanted;
@@ -81,7 +81,7 @@ static struct topic_snapshot await_served(struct restoration *r, const char *nam
             seen = survey.topics[0];
         }
     } while ((seen.presence != TOPIC_PRESENT || facts_record_count(&seen.facts) < 0) &&
-             clock_monotonic_ms() < deadline_ms && deed_pause(r->deed, POLL_MS));
+             clock_monotonic_ms() < deadline_ms && gate_command_pause(r->deed, POLL_MS));
     return seen;
 }
 
@@ -100,7 +100,7 @@ static int16_t create(struct restoration *r, const struct topic_facts *facts, js
             (struct admin_part){.name = slice_of(json_object_iter_key(i)),
                                 .value = slice_of(json_string_value(json_object_iter_value(i)))};
     }
-    return site_create_topic(&r->deed->site, &r->survey, &topic, failure);
+    return target_cluster_create_topic(&r->deed->site, &r->survey, &topic, failure);
 }
 
 /* These two return the result's name. */
@@ -141,9 +141,9 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
     if (error_code == ERROR_TOPIC_ALREADY_EXISTS) {
         return report_existing(facts, &seen, failure);
     }
-    deed_record(r->deed, "restored", NULL,
-                mem_format("created %s, empty, with %d partitions of %d replicas", facts->name,
-                           facts->partition_count, facts->replicas));
+    gate_command_record(r->deed, "restored", NULL,
+                        mem_format("created %s, empty, with %d partitions of %d replicas",
+                                   facts->name, facts->partition_count, facts->replicas));
     *failure = (struct failure){""}; /* of brokers that were tried first */
     return "created";
 }
@@ -164,7 +164,7 @@ static json_t *restore_topic(struct restoration *r, const struct topic_baseline 
     return outcome;
 }
 
-json_t *deed_restore(struct deed *d)
+json_t *gate_command_restore(struct gate_command *d)
 {
     struct restoration r = {.deed = d};
     json_t *answer = NULL;

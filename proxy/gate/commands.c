@@ -13,9 +13,9 @@ enum {
     WAITING_MAX = 16
 };
 
-typedef json_t *deed_fn(struct deed *d);
+typedef json_t *gate_command_fn(struct gate_command *d);
 
-struct office {
+struct gate_commands {
     const struct context *env;
     const struct topology *topology;
     struct gate *gate;
@@ -30,26 +30,26 @@ struct office {
 
 struct order {
     struct task task;
-    struct office *office;
+    struct gate_commands *gate_commands;
     struct admin_request *request;
-    deed_fn *handle;
+    gate_command_fn *handle;
 };
 
-const struct inspection *deed_inspect(struct deed *d)
+const struct cluster_check *gate_command_inspect(struct gate_command *d)
 {
     if (!d->was_inspected) {
-        inspection_run(&d->inspection, d->gate, &d->site, d->settings);
+        cluster_check_run(&d->inspection, d->gate, &d->site, d->settings);
         d->was_inspected = true;
     }
     return &d->inspection;
 }
 
-bool deed_pause(const struct deed *d, int ms)
+bool gate_command_pause(const struct gate_command *d, int ms)
 {
     return poll(&(struct pollfd){.fd = d->site.stop_fd, .events = POLLIN}, 1, ms) <= 0;
 }
 
-void deed_record(struct deed *d, const char *verdict, const char *group, char *text)
+void gate_command_record(struct gate_command *d, const char *verdict, const char *group, char *text)
 {
     json_t *line = ledger_command_line(&d->errand, verdict);
     if (group != NULL) {
@@ -63,9 +63,9 @@ void deed_record(struct deed *d, const char *verdict, const char *group, char *t
     free(text);
 }
 
-static json_t *confirm_hold(struct deed *d)
+static json_t *confirm_hold(struct gate_command *d)
 {
-    deed_record(d, "gate-held", NULL, mem_string("held all applications"));
+    gate_command_record(d, "gate-held", NULL, mem_string("held all applications"));
     if (!gate_save(d->gate, &d->errand.failure)) {
         failure_wrap(&d->errand.failure, "the gate is held, but a restart would forget that");
         return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
@@ -78,10 +78,12 @@ static json_t *confirm_hold(struct deed *d)
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
 }
 
-static void warn_if_unshared(struct gate *gate, deed_fn *handle, json_t *answer)
+static void warn_if_unshared(struct gate *gate, gate_command_fn *handle, json_t *answer)
 {
     struct failure failure;
-    if (answer != NULL && (handle == deed_open || handle == deed_decide || handle == deed_adopt) &&
+    if (answer != NULL &&
+        (handle == gate_command_open || handle == gate_command_decide ||
+         handle == gate_command_adopt) &&
         !gate_share(gate, &failure)) {
         failure_wrap(&failure, "the other instances have not been told yet");
         field_set_text(answer, "warning", failure.cause, AUDIT_TEXT_MAX);
@@ -91,8 +93,8 @@ static void warn_if_unshared(struct gate *gate, deed_fn *handle, json_t *answer)
 static void carry_out(struct task *task)
 {
     struct order *order = CONTAINER_OF(task, struct order, task);
-    struct office *o = order->office;
-    struct deed d = {
+    struct gate_commands *o = order->gate_commands;
+    struct gate_command d = {
         .env = o->env,
         .settings = settings_acquire(o->env->settings),
         .gate = o->gate,
@@ -105,18 +107,20 @@ static void carry_out(struct task *task)
     struct address other;
     const json_t *against = json_object_get(d.errand.request, "against");
     json_t *answer = NULL;
-    if (against != NULL && order->handle != deed_check) {
-        deed_refuse(&d, LEDGER_COMMAND_MISTAKE, "only a check can be made against another cluster");
+    if (against != NULL && order->handle != gate_command_check) {
+        gate_command_refuse(&d, LEDGER_COMMAND_MISTAKE,
+                            "only a check can be made against another cluster");
     } else if (against != NULL && !address_parse(&other, field_text(d.errand.request, "against"),
                                                  false, &d.errand.failure)) {
         ledger_command_fail(&d.errand, LEDGER_COMMAND_MISTAKE);
     } else {
-        site_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL, o->stop_fd);
+        target_cluster_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL,
+                            o->stop_fd);
         answer = order->handle(&d);
-        site_fini(&d.site);
+        target_cluster_fini(&d.site);
         warn_if_unshared(o->gate, order->handle, answer);
     }
-    inspection_fini(&d.inspection);
+    cluster_check_fini(&d.inspection);
     json_decref(d.state);
     settings_release(d.settings);
     ledger_routes_answer(order->request, answer, d.errand.trouble, d.errand.failure.cause);
@@ -124,7 +128,7 @@ static void carry_out(struct task *task)
     free(order);
 }
 
-static bool is_turned_away(const struct office *o, struct admin_request *request)
+static bool is_turned_away(const struct gate_commands *o, struct admin_request *request)
 {
     struct failure failure;
     if (!o->is_running) {
@@ -134,7 +138,7 @@ static bool is_turned_away(const struct office *o, struct admin_request *request
     return !o->is_running;
 }
 
-static void enqueue(struct office *o, struct admin_request *request, deed_fn *handle)
+static void enqueue(struct gate_commands *o, struct admin_request *request, gate_command_fn *handle)
 {
     if (is_turned_away(o, request)) {
         return;
@@ -146,14 +150,14 @@ static void enqueue(struct office *o, struct admin_request *request, deed_fn *ha
         return;
     }
     struct order *order = mem_alloc(sizeof *order);
-    *order = (struct order){.office = o, .request = request, .handle = handle};
+    *order = (struct order){.gate_commands = o, .request = request, .handle = handle};
     o->waiting++;
     mailbox_post(o->thread.mailbox, &order->task, carry_out);
 }
 
-static void on_hold(void *office, struct admin_request *request)
+static void on_hold(void *gate_commands, struct admin_request *request)
 {
-    struct office *o = office;
+    struct gate_commands *o = gate_commands;
     if (is_turned_away(o, request)) {
         return;
     }
@@ -168,29 +172,29 @@ static void on_hold(void *office, struct admin_request *request)
     free(cause);
 }
 
-static void on_check(void *office, struct admin_request *request)
+static void on_check(void *gate_commands, struct admin_request *request)
 {
-    enqueue(office, request, deed_check);
+    enqueue(gate_commands, request, gate_command_check);
 }
 
-static void on_open(void *office, struct admin_request *request)
+static void on_open(void *gate_commands, struct admin_request *request)
 {
-    enqueue(office, request, deed_open);
+    enqueue(gate_commands, request, gate_command_open);
 }
 
-static void on_decide(void *office, struct admin_request *request)
+static void on_decide(void *gate_commands, struct admin_request *request)
 {
-    enqueue(office, request, deed_decide);
+    enqueue(gate_commands, request, gate_command_decide);
 }
 
-static void on_adopt(void *office, struct admin_request *request)
+static void on_adopt(void *gate_commands, struct admin_request *request)
 {
-    enqueue(office, request, deed_adopt);
+    enqueue(gate_commands, request, gate_command_adopt);
 }
 
-static void on_restore(void *office, struct admin_request *request)
+static void on_restore(void *gate_commands, struct admin_request *request)
 {
-    enqueue(office, request, deed_restore);
+    enqueue(gate_commands, request, gate_command_restore);
 }
 
 /* A check needs the token too: it can take holdfast's credentials to an address of one's choice. */
@@ -200,18 +204,18 @@ static const struct admin_route routes[] = {
     {ADMIN_POST, "/api/v1/gate/adopt", on_adopt}, {ADMIN_POST, "/api/v1/restore", on_restore},
 };
 
-struct office *office_new(const struct context *env, const struct topology *topology,
-                          struct gate *gate, struct ledger *ledger, struct fleet *fleet,
-                          struct admin *admin)
+struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
+                                        struct gate *gate, struct ledger *ledger,
+                                        struct fleet *fleet, struct admin *admin)
 {
-    struct office *o = mem_alloc(sizeof *o);
-    *o = (struct office){.env = env,
-                         .topology = topology,
-                         .gate = gate,
-                         .ledger = ledger,
-                         .fleet = fleet,
-                         .refused = metrics_limit(env->metrics, "gate.commands"),
-                         .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    struct gate_commands *o = mem_alloc(sizeof *o);
+    *o = (struct gate_commands){.env = env,
+                                .topology = topology,
+                                .gate = gate,
+                                .ledger = ledger,
+                                .fleet = fleet,
+                                .refused = metrics_limit(env->metrics, "gate.commands"),
+                                .stop_fd = eventfd(0, EFD_CLOEXEC)};
     CHECK(o->stop_fd >= 0);
     thread_init(&o->thread);
     admin_add_routes(admin, routes, COUNT_OF(routes), o);
@@ -219,22 +223,22 @@ struct office *office_new(const struct context *env, const struct topology *topo
     return o;
 }
 
-static void *run(void *office)
+static void *run(void *gate_commands)
 {
-    struct office *o = office;
+    struct gate_commands *o = gate_commands;
     while (!o->thread.is_stopping) {
         mailbox_wait(o->thread.mailbox, -1);
     }
     return NULL;
 }
 
-void office_start(struct office *o)
+void gate_commands_start(struct gate_commands *o)
 {
     thread_start(&o->thread, "gate-office", run, o);
     o->is_running = true;
 }
 
-void office_stop(struct office *o)
+void gate_commands_stop(struct gate_commands *o)
 {
     if (o->is_running) {
         o->is_running = false;
@@ -243,7 +247,7 @@ void office_stop(struct office *o)
     }
 }
 
-void office_free(struct office *o)
+void gate_commands_free(struct gate_commands *o)
 {
     thread_fini(&o->thread);
     close(o->stop_fd);

@@ -13,11 +13,11 @@
 
 struct fleet;
 
-struct office *office_new(const struct context *env, const struct topology *topology,
-                          struct gate *gate, struct ledger *ledger, struct fleet *fleet,
-                          struct admin *admin);
-void office_start(struct office *o);
+struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
+                                        struct gate *gate, struct ledger *ledger,
+                                        struct fleet *fleet, struct admin *admin);
+void gate_commands_start(struct gate_commands *o);
 
 /* Answers all that waits. Call it while the ledger and the fleet still run. */
-void office_stop(struct office *o);
-void office_free(struct office *o);
+void gate_commands_stop(struct gate_commands *o);
+void gate_commands_free(struct gate_commands *o);

@@ -7,7 +7,7 @@
 #include "policy/gate_retry_detector.h"
 #include "proxy/gate/held_request.h"
 
-struct screen {
+struct gate_filter {
     const struct context *env;
     struct gate *gate;
     struct restart_check *restart_check;
@@ -22,31 +22,31 @@ struct screen {
 };
 
 static const struct {
-    void (*screen)(struct visit *v);
+    void (*screen)(struct held_request *v);
     enum gate_traffic traffic;
     bool is_of_members; /* that fetch without naming their group */
 } apis[API_KEY_COUNT] = {
-    [API_PRODUCE] = {screen_produce, TRAFFIC_WRITE, false},
-    [API_INIT_PRODUCER_ID] = {screen_transaction, TRAFFIC_WRITE, false},
-    [API_ADD_PARTITIONS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
-    [API_ADD_OFFSETS_TO_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
-    [API_END_TXN] = {screen_transaction, TRAFFIC_WRITE, false},
-    [API_METADATA] = {screen_metadata, TRAFFIC_WRITE, false},
-    [API_FETCH] = {screen_fetch, TRAFFIC_READ, false},
-    [API_LIST_OFFSETS] = {screen_list_offsets, TRAFFIC_READ, false},
-    [API_OFFSET_FOR_LEADER_EPOCH] = {screen_epochs, TRAFFIC_READ, false},
-    [API_OFFSET_COMMIT] = {screen_commit, TRAFFIC_READ, true},
-    [API_TXN_OFFSET_COMMIT] = {screen_commit, TRAFFIC_WRITE, false},
-    [API_OFFSET_FETCH] = {screen_offset_fetch, TRAFFIC_READ, false},
-    [API_JOIN_GROUP] = {screen_join, TRAFFIC_READ, true},
-    [API_SYNC_GROUP] = {screen_member, TRAFFIC_READ, true},
-    [API_HEARTBEAT] = {screen_member, TRAFFIC_READ, true},
-    [API_CONSUMER_GROUP_HEARTBEAT] = {screen_heartbeat, TRAFFIC_READ, true},
-    [API_SHARE_GROUP_HEARTBEAT] = {screen_share_heartbeat, TRAFFIC_READ, false},
-    [API_SHARE_FETCH] = {screen_share_fetch, TRAFFIC_READ, false},
-    [API_SHARE_ACKNOWLEDGE] = {screen_share_acknowledge, TRAFFIC_READ, false},
+    [API_PRODUCE] = {gate_filter_produce, TRAFFIC_WRITE, false},
+    [API_INIT_PRODUCER_ID] = {gate_filter_transaction, TRAFFIC_WRITE, false},
+    [API_ADD_PARTITIONS_TO_TXN] = {gate_filter_transaction, TRAFFIC_WRITE, false},
+    [API_ADD_OFFSETS_TO_TXN] = {gate_filter_transaction, TRAFFIC_WRITE, false},
+    [API_END_TXN] = {gate_filter_transaction, TRAFFIC_WRITE, false},
+    [API_METADATA] = {gate_filter_metadata, TRAFFIC_WRITE, false},
+    [API_FETCH] = {gate_filter_fetch, TRAFFIC_READ, false},
+    [API_LIST_OFFSETS] = {gate_filter_list_offsets, TRAFFIC_READ, false},
+    [API_OFFSET_FOR_LEADER_EPOCH] = {gate_filter_epochs, TRAFFIC_READ, false},
+    [API_OFFSET_COMMIT] = {gate_filter_commit, TRAFFIC_READ, true},
+    [API_TXN_OFFSET_COMMIT] = {gate_filter_commit, TRAFFIC_WRITE, false},
+    [API_OFFSET_FETCH] = {gate_filter_offset_fetch, TRAFFIC_READ, false},
+    [API_JOIN_GROUP] = {gate_filter_join, TRAFFIC_READ, true},
+    [API_SYNC_GROUP] = {gate_filter_member, TRAFFIC_READ, true},
+    [API_HEARTBEAT] = {gate_filter_member, TRAFFIC_READ, true},
+    [API_CONSUMER_GROUP_HEARTBEAT] = {gate_filter_heartbeat, TRAFFIC_READ, true},
+    [API_SHARE_GROUP_HEARTBEAT] = {gate_filter_share_heartbeat, TRAFFIC_READ, false},
+    [API_SHARE_FETCH] = {gate_filter_share_fetch, TRAFFIC_READ, false},
+    [API_SHARE_ACKNOWLEDGE] = {gate_filter_share_acknowledge, TRAFFIC_READ, false},
     /* It makes the broker create the application's internal topics. */
-    [API_STREAMS_GROUP_HEARTBEAT] = {screen_streams_heartbeat, TRAFFIC_WRITE, true},
+    [API_STREAMS_GROUP_HEARTBEAT] = {gate_filter_streams_heartbeat, TRAFFIC_WRITE, true},
 };
 
 static const struct metric_family held_family = {"holdfast_gate_held_requests_total",
@@ -59,10 +59,10 @@ static const struct metric_family lost_family = {
     "Held Produce requests with acks=0, whose producers cannot be told.",
     {0}};
 
-struct screen *screen_new(const struct context *env, struct gate *gate,
-                          struct restart_check *restart_check)
+struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate,
+                                    struct restart_check *restart_check)
 {
-    struct screen *s = mem_alloc(sizeof *s);
+    struct gate_filter *s = mem_alloc(sizeof *s);
     s->env = env;
     s->gate = gate;
     s->restart_check = restart_check;
@@ -77,7 +77,7 @@ struct screen *screen_new(const struct context *env, struct gate *gate,
     return s;
 }
 
-void screen_free(struct screen *s)
+void gate_filter_free(struct gate_filter *s)
 {
     gate_fencing_clear(&s->roll);
     pthread_mutex_destroy(&s->lock);
@@ -92,17 +92,17 @@ static bool screens(enum api_key key)
 /* In observe mode no request waits, and the ledger's own looks are soon enough. */
 static bool wants_cluster_id(void *screen)
 {
-    return !gate_posture(((struct screen *)screen)->gate).is_observing;
+    return !gate_posture(((struct gate_filter *)screen)->gate).is_observing;
 }
 
 static void see_cluster_id(void *screen, struct slice id)
 {
-    gate_see_cluster(((struct screen *)screen)->gate, id);
+    gate_see_cluster(((struct gate_filter *)screen)->gate, id);
 }
 
 static bool await_check(void *screen, const struct settings *settings, struct check_wait *wait)
 {
-    return restart_check_await(((struct screen *)screen)->restart_check, settings, wait);
+    return restart_check_await(((struct gate_filter *)screen)->restart_check, settings, wait);
 }
 
 static bool is_held(struct gate_posture posture, const struct settings *settings,
@@ -112,7 +112,7 @@ static bool is_held(struct gate_posture posture, const struct settings *settings
                             gate_is_connector(&settings->gate, header->client_id, peer->principal));
 }
 
-static bool ask_fencing(struct screen *s, uint64_t closings, fencing_fn *ask,
+static bool ask_fencing(struct gate_filter *s, uint64_t closings, fencing_fn *ask,
                         struct fencing_call call)
 {
     call.now_ms = clock_monotonic_ms();
@@ -133,7 +133,7 @@ static enum gate_decision passage(void *screen, const struct settings *settings,
                                   const struct peer *peer, const struct request_header *header,
                                   uint64_t closings)
 {
-    struct gate_posture posture = gate_posture(((struct screen *)screen)->gate);
+    struct gate_posture posture = gate_posture(((struct gate_filter *)screen)->gate);
     if (posture.stage == GATE_OPEN && !posture.holds_topics) {
         struct fencing_call call = {.settle_time_ms = settings->gate.settle_time_ms,
                                     .is_let_in = true};
@@ -174,7 +174,7 @@ static uint64_t client_of(const struct request_ctx *e, struct slice group)
     return hash_bytes(digests, sizeof digests);
 }
 
-bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice group)
+bool held_request_ask_fencing(const struct held_request *v, fencing_fn *ask, struct slice group)
 {
     struct fencing_call call = {client_of(v->exchange, group),
                                 .settle_time_ms =
@@ -183,7 +183,7 @@ bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice grou
     return ask_fencing(v->screen, v->closings, ask, call);
 }
 
-bool visit_is_insistent(const struct visit *v, struct slice question)
+bool held_request_is_insistent(const struct held_request *v, struct slice question)
 {
     struct slice connection = slice_of(request_ctx_peer(v->exchange)->address);
     const uint64_t digests[] = {hash_bytes(connection.data, connection.size),
@@ -197,12 +197,12 @@ bool visit_is_insistent(const struct visit *v, struct slice question)
 
 static void on_request(void *screen, struct request_ctx *e)
 {
-    struct screen *s = screen;
+    struct gate_filter *s = screen;
     const struct request_header *header = &request_ctx_request(e)->header;
     uint64_t closings = gate_hook_closings(e); /* first, so that the posture is no older */
     struct gate_posture posture = gate_posture(s->gate);
-    struct visit *v = arena_array(request_ctx_arena(e), 1, sizeof *v);
-    *v = (struct visit){
+    struct held_request *v = arena_array(request_ctx_arena(e), 1, sizeof *v);
+    *v = (struct held_request){
         .screen = s,
         .gate = s->gate,
         .exchange = e,
@@ -215,18 +215,19 @@ static void on_request(void *screen, struct request_ctx *e)
         .holds_groups = posture.stage != GATE_OPEN,
         .closings = posture.is_observing ? 0 : closings,
     };
-    v->is_waiting = v->holds_groups && visit_ask_fencing(v, gate_fencing_is_waiting, SLICE_NULL);
+    v->is_waiting =
+        v->holds_groups && held_request_ask_fencing(v, gate_fencing_is_waiting, SLICE_NULL);
     apis[v->key].screen(v);
 }
 
 static void on_dropped(void *screen, bool is_unheard)
 {
-    struct screen *s = screen;
+    struct gate_filter *s = screen;
     metric_add(s->held[API_PRODUCE], 1);
     metric_add(s->lost, is_unheard);
 }
 
-struct gate_hook screen_checkpoint(struct screen *s)
+struct gate_hook gate_filter_checkpoint(struct gate_filter *s)
 {
     return (struct gate_hook){.context = s,
                               .screens = screens,
@@ -238,7 +239,7 @@ struct gate_hook screen_checkpoint(struct screen *s)
                               .on_dropped = on_dropped};
 }
 
-void visit_count(const struct visit *v, bool is_unheard)
+void held_request_count(const struct held_request *v, bool is_unheard)
 {
     metric_add(v->screen->held[v->key], 1);
     metric_add(v->screen->lost, is_unheard);
@@ -246,18 +247,18 @@ void visit_count(const struct visit *v, bool is_unheard)
 
 static void answer(void *visit)
 {
-    struct visit *v = visit;
+    struct held_request *v = visit;
     request_ctx_answer(v->exchange, v->answer);
 }
 
-void visit_refuse(struct visit *v, struct buffer *body)
+void held_request_refuse(struct held_request *v, struct buffer *body)
 {
-    visit_count(v, false);
+    held_request_count(v, false);
     v->answer = request_ctx_keep(v->exchange, body);
     request_ctx_linger(v->exchange, answer, v);
 }
 
-bool visit_is_sound(struct visit *v, bool is_decoded)
+bool held_request_is_sound(struct held_request *v, bool is_decoded)
 {
     if (!is_decoded) {
         request_ctx_abort_malformed(v->exchange, &v->reader);

@@ -20,7 +20,7 @@
 /* Noted among the topics of a waiting share group. No topic can have this name. */
 #define SHARE_GROUP_MARK ":share"
 
-struct screen *screen_new(const struct context *env, struct gate *gate,
-                          struct restart_check *restart_check);
-void screen_free(struct screen *s);
-struct gate_hook screen_checkpoint(struct screen *s);
+struct gate_filter *gate_filter_new(const struct context *env, struct gate *gate,
+                                    struct restart_check *restart_check);
+void gate_filter_free(struct gate_filter *s);
+struct gate_hook gate_filter_checkpoint(struct gate_filter *s);

@@ -17,7 +17,7 @@ enum standing {
 };
 
 /* What a refusal needs of any of them. */
-struct plea {
+struct group_request {
     struct slice group;
     struct slice member; /* empty unless it is to be taken out of the group */
     const struct topic_ref *topics;
@@ -32,7 +32,8 @@ static bool is_share(enum api_key key)
            key == API_SHARE_ACKNOWLEDGE;
 }
 
-static void encode_share_refusal(const struct visit *v, int16_t error_code, struct buffer *out)
+static void encode_share_refusal(const struct held_request *v, int16_t error_code,
+                                 struct buffer *out)
 {
     struct share_response m = {.error_code = error_code};
     if (error_code != ERROR_GROUP_AUTHORIZATION_FAILED) {
@@ -45,9 +46,9 @@ static void encode_share_refusal(const struct visit *v, int16_t error_code, stru
     }
 }
 
-static void encode_refusal(const struct visit *v, int16_t error_code, struct buffer *out)
+static void encode_refusal(const struct held_request *v, int16_t error_code, struct buffer *out)
 {
-    struct plea *p = v->message;
+    struct group_request *p = v->message;
     struct slice message =
         error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? slice_of(HELD_MESSAGE) : SLICE_NULL;
     topic_list_fail(&p->list, error_code);
@@ -90,7 +91,7 @@ static void encode_refusal(const struct visit *v, int16_t error_code, struct buf
     }
 }
 
-static void answer_now(struct visit *v, int16_t error_code)
+static void answer_now(struct held_request *v, int16_t error_code)
 {
     struct buffer body = {0};
     encode_refusal(v, error_code, &body);
@@ -107,7 +108,7 @@ static enum api_key departure_key(enum api_key key)
  * until its session ran out. So it is asked to come again until the coordinator has answered. */
 static void on_departed(void *visit, const struct slice *body)
 {
-    struct visit *v = visit;
+    struct held_request *v = visit;
     enum api_key by = departure_key(v->key);
     struct reader r = api_reader(by, departure_version(by), body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
@@ -118,10 +119,10 @@ static void on_departed(void *visit, const struct slice *body)
 }
 
 /* The broker lets nobody else set a group's offsets while it has members. */
-static void evict(struct visit *v, const struct plea *p)
+static void evict(struct held_request *v, const struct group_request *p)
 {
     enum api_key by = departure_key(v->key);
-    visit_count(v, false);
+    held_request_count(v, false);
     if (is_share(by) && request_ctx_broker_version(v->exchange, by) < departure_version(by)) {
         answer_now(v, ERROR_UNKNOWN_MEMBER_ID); /* the share door's: the broker would hang up */
         return;
@@ -132,7 +133,7 @@ static void evict(struct visit *v, const struct plea *p)
                       request_ctx_keep(v->exchange, &departure), on_departed, v);
 }
 
-static void note_waiting(const struct visit *v, const struct plea *p)
+static void note_waiting(const struct held_request *v, const struct group_request *p)
 {
     gate_note_waiting(v->gate, p->group,
                       is_share(v->key) ? slice_of(SHARE_GROUP_MARK) : SLICE_NULL);
@@ -143,14 +144,14 @@ static void note_waiting(const struct visit *v, const struct plea *p)
         gate_note_waiting(v->gate, p->group, p->list.topics[i].ref.name);
     }
     if (p->is_unattached) {
-        visit_ask_fencing(v, gate_fencing_defer, SLICE_NULL);
+        held_request_ask_fencing(v, gate_fencing_defer, SLICE_NULL);
     }
 }
 
 static void on_rights(void *visit, enum probe_verdict verdict)
 {
-    struct visit *v = visit;
-    const struct plea *p = v->message;
+    struct held_request *v = visit;
+    const struct group_request *p = v->message;
     if (verdict == PROBE_DENIED && v->key == API_OFFSET_FETCH) {
         request_ctx_pass(v->exchange); /* it is no consumer, and Describe is all that this takes */
         return;
@@ -168,49 +169,52 @@ static void on_rights(void *visit, enum probe_verdict verdict)
     }
     struct buffer body = {0};
     encode_refusal(v, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
-    visit_refuse(v, &body);
+    held_request_refuse(v, &body);
 }
 
-static bool is_on_the_fencing(const struct visit *v, struct slice group, enum standing standing)
+static bool is_on_the_fencing(const struct held_request *v, struct slice group,
+                              enum standing standing)
 {
     if (standing == STANDING_NONE || v->closings == 0) {
         return true;
     }
     if (standing == STANDING_MEMBER) {
-        return visit_ask_fencing(v, gate_fencing_keeps, group);
+        return held_request_ask_fencing(v, gate_fencing_keeps, group);
     }
-    return (!v->holds_groups || visit_ask_fencing(v, gate_fencing_start, SLICE_NULL)) &&
-           (standing != STANDING_JOINS || visit_ask_fencing(v, gate_fencing_enrol, group));
+    return (!v->holds_groups || held_request_ask_fencing(v, gate_fencing_start, SLICE_NULL)) &&
+           (standing != STANDING_JOINS || held_request_ask_fencing(v, gate_fencing_enrol, group));
 }
 
-static bool stops(struct visit *v, struct plea p, enum standing standing)
+static bool stops(struct held_request *v, struct group_request p, enum standing standing)
 {
     if (!v->is_held && !gate_holds_group(v->gate, p.group) &&
         is_on_the_fencing(v, p.group, standing)) {
         return false;
     }
-    struct plea *kept = v->message = arena_array(v->arena, 1, sizeof p);
+    struct group_request *kept = v->message = arena_array(v->arena, 1, sizeof p);
     *kept = p;
     probe_group_read(v->exchange, p.group, on_rights, v);
     return true;
 }
 
-static void screen_plea(struct visit *v, struct plea p, enum standing standing)
+static void gate_filter_group_request(struct held_request *v, struct group_request p,
+                                      enum standing standing)
 {
     if (!stops(v, p, standing)) {
         request_ctx_pass(v->exchange);
     }
 }
 
-static void screen_membership(struct visit *v, struct plea p)
+static void gate_filter_membership(struct held_request *v, struct group_request p)
 {
-    screen_plea(v, p, p.member.size > 0 ? STANDING_MEMBER : STANDING_JOINS);
+    gate_filter_group_request(v, p, p.member.size > 0 ? STANDING_MEMBER : STANDING_JOINS);
 }
 
-void screen_join(struct visit *v)
+void gate_filter_join(struct held_request *v)
 {
     struct join_group_request m;
-    if (!visit_is_sound(v, join_group_request_decode(&v->reader, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(v,
+                               join_group_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
     struct subscription s = {0};
@@ -220,98 +224,103 @@ void screen_join(struct visit *v)
             s = (struct subscription){0};
         }
     }
-    screen_membership(
-        v, (struct plea){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
+    gate_filter_membership(
+        v, (struct group_request){m.group_id, m.member_id, s.topics, .topic_count = s.topic_count});
 }
 
-void screen_member(struct visit *v)
+void gate_filter_member(struct held_request *v)
 {
     struct heartbeat_request m;
-    if (visit_is_sound(v, heartbeat_request_decode(&v->reader, v->version, &m))) {
-        screen_plea(v, (struct plea){m.group_id, .member = m.member_id}, STANDING_MEMBER);
+    if (held_request_is_sound(v, heartbeat_request_decode(&v->reader, v->version, &m))) {
+        gate_filter_group_request(v, (struct group_request){m.group_id, .member = m.member_id},
+                                  STANDING_MEMBER);
     }
 }
 
 /* In the three protocols that have only a heartbeat, its epoch says whether it joins or leaves. */
-static void screen_beat(struct visit *v, struct plea p, int32_t member_epoch)
+static void gate_filter_beat(struct held_request *v, struct group_request p, int32_t member_epoch)
 {
     p.member = member_epoch > MEMBER_EPOCH_JOIN ? p.member : SLICE_NULL;
     if (member_epoch < MEMBER_EPOCH_JOIN) {
         request_ctx_pass(v->exchange);
     } else if (is_share(v->key)) {
-        screen_plea(v, p, STANDING_NONE); /* a ShareFetch names its group */
+        gate_filter_group_request(v, p, STANDING_NONE); /* a ShareFetch names its group */
     } else {
-        screen_membership(v, p);
+        gate_filter_membership(v, p);
     }
 }
 
-void screen_heartbeat(struct visit *v)
+void gate_filter_heartbeat(struct held_request *v)
 {
     struct consumer_group_heartbeat_request m;
-    if (visit_is_sound(
+    if (held_request_is_sound(
             v, consumer_group_heartbeat_request_decode(&v->reader, v->version, v->arena, &m))) {
-        struct plea p = {m.group_id, m.member_id, m.subscription.topics,
-                         .topic_count = m.subscription.topic_count};
-        screen_beat(v, p, m.member_epoch);
+        struct group_request p = {m.group_id, m.member_id, m.subscription.topics,
+                                  .topic_count = m.subscription.topic_count};
+        gate_filter_beat(v, p, m.member_epoch);
     }
 }
 
-void screen_streams_heartbeat(struct visit *v)
+void gate_filter_streams_heartbeat(struct held_request *v)
 {
     struct streams_beat m;
-    if (visit_is_sound(v, streams_beat_decode(&v->reader, &m))) {
-        screen_beat(v, (struct plea){m.group_id, .member = m.member_id}, m.member_epoch);
+    if (held_request_is_sound(v, streams_beat_decode(&v->reader, &m))) {
+        gate_filter_beat(v, (struct group_request){m.group_id, .member = m.member_id},
+                         m.member_epoch);
     }
 }
 
-void screen_share_heartbeat(struct visit *v)
+void gate_filter_share_heartbeat(struct held_request *v)
 {
     struct share_heartbeat_request m;
-    if (visit_is_sound(v, share_group_heartbeat_request_decode(&v->reader, v->arena, &m))) {
-        struct plea p = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
-        screen_beat(v, p, m.member_epoch);
+    if (held_request_is_sound(v, share_group_heartbeat_request_decode(&v->reader, v->arena, &m))) {
+        struct group_request p = {m.group_id, m.member_id, m.topics, .topic_count = m.topic_count};
+        gate_filter_beat(v, p, m.member_epoch);
     }
 }
 
-bool visit_stops_share(struct visit *v, struct slice group)
+bool held_request_stops_share(struct held_request *v, struct slice group)
 {
-    return stops(v, (struct plea){.group = group}, STANDING_NONE);
+    return stops(v, (struct group_request){.group = group}, STANDING_NONE);
 }
 
-void screen_share_acknowledge(struct visit *v)
+void gate_filter_share_acknowledge(struct held_request *v)
 {
     struct slice group = reader_nullable_string(&v->reader);
-    if (visit_is_sound(v, reader_ok(&v->reader))) {
-        screen_plea(v, (struct plea){.group = group}, STANDING_NONE);
+    if (held_request_is_sound(v, reader_ok(&v->reader))) {
+        gate_filter_group_request(v, (struct group_request){.group = group}, STANDING_NONE);
     }
 }
 
 /* A consumer that found no offset would reset its position. Tools ask for all topics, and pass. */
-void screen_offset_fetch(struct visit *v)
+void gate_filter_offset_fetch(struct held_request *v)
 {
     struct offset_fetch m;
-    if (!visit_is_sound(v, offset_fetch_request_decode(&v->reader, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(v,
+                               offset_fetch_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
     if (m.list.topic_count == 0) {
         request_ctx_pass(v->exchange);
     } else {
-        screen_plea(v, (struct plea){m.group_id, .list = m.list}, STANDING_STARTS);
+        gate_filter_group_request(v, (struct group_request){m.group_id, .list = m.list},
+                                  STANDING_STARTS);
     }
 }
 
 /* A topic that is held on its own stops no commit: Java's consumers retry one before a rebalance
  * for minutes, and read none of their other topics meanwhile. */
-void screen_commit(struct visit *v)
+void gate_filter_commit(struct held_request *v)
 {
     bool is_plain = v->key == API_OFFSET_COMMIT;
     struct offset_commit_request m;
     bool is_decoded = is_plain
                           ? offset_commit_request_decode(&v->reader, v->version, v->arena, &m)
                           : txn_offset_commit_request_decode(&v->reader, v->version, v->arena, &m);
-    if (visit_is_sound(v, is_decoded)) {
-        struct plea p = {m.group_id, .list = m.list,
-                         .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
-        screen_plea(v, p, is_plain && !p.is_unattached ? STANDING_MEMBER : STANDING_NONE);
+    if (held_request_is_sound(v, is_decoded)) {
+        struct group_request p = {m.group_id, .list = m.list,
+                                  .is_unattached = is_plain && m.generation_id_or_member_epoch < 0};
+        gate_filter_group_request(v, p,
+                                  is_plain && !p.is_unattached ? STANDING_MEMBER : STANDING_NONE);
     }
 }

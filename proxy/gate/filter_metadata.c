@@ -15,7 +15,7 @@
 
 static void pass_answer(void *visit, const struct slice *body)
 {
-    struct visit *v = visit;
+    struct held_request *v = visit;
     if (body != NULL) {
         request_ctx_answer(v->exchange, *body);
     } else {
@@ -25,7 +25,7 @@ static void pass_answer(void *visit, const struct slice *body)
 
 static void encode_answer(void *visit, const struct metadata_response *m)
 {
-    struct visit *v = visit;
+    struct held_request *v = visit;
     if (m == NULL) {
         pass_answer(v, NULL);
         return;
@@ -50,7 +50,7 @@ static void hide_leaders(struct metadata_topic *topic)
 
 static void pass_leaderless(void *visit, const struct slice *body)
 {
-    struct visit *v = visit;
+    struct held_request *v = visit;
     struct reader r = api_reader(API_METADATA, v->version, body != NULL ? *body : SLICE_NULL);
     struct metadata_response m;
     if (!metadata_response_decode(&r, v->version, v->arena, &m) ||
@@ -68,25 +68,25 @@ static void pass_leaderless(void *visit, const struct slice *body)
 }
 
 /* Whoever may not write may not auto-create either. */
-static bool may_create_held_topic(const struct visit *v, const struct metadata_request *m)
+static bool may_create_held_topic(const struct held_request *v, const struct metadata_request *m)
 {
     for (size_t i = 0; i < m->topic_count && m->allow_auto_topic_creation; i++) {
-        if (visit_holds_topic(v, m->topics[i])) {
+        if (held_request_holds_topic(v, m->topics[i])) {
             return true;
         }
     }
     return false;
 }
 
-void screen_metadata(struct visit *v)
+void gate_filter_metadata(struct held_request *v)
 {
     struct slice question = v->reader.rest;
     struct metadata_request m;
-    if (!visit_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(v, metadata_request_decode(&v->reader, v->version, v->arena, &m))) {
         return;
     }
     bool is_risky = may_create_held_topic(v, &m);
-    bool is_leaderless = m.topic_count > 0 && visit_is_insistent(v, question);
+    bool is_leaderless = m.topic_count > 0 && held_request_is_insistent(v, question);
     if (!is_risky && !is_leaderless) {
         request_ctx_pass(v->exchange);
     } else if (is_risky && v->version < METADATA_NO_AUTO_CREATE_VERSION) {

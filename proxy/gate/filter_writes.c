@@ -9,28 +9,28 @@ static struct topic_ref topic_of(const struct admin_part *entry)
     return (struct topic_ref){entry->name, entry->id};
 }
 
-static void refuse_write(struct visit *v)
+static void refuse_write(struct held_request *v)
 {
     struct request_items *d = v->message;
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = d->items[i].lead;
         if (item->error_code != ERROR_NONE &&
-            visit_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
+            held_request_is_denied(v, topic_of(item->entry), ACL_WRITE)) {
             item->error_code = ERROR_TOPIC_AUTHORIZATION_FAILED;
             item->error_message = SLICE_NULL;
         }
     }
-    visit_count(v, d->request.type == ACKS_NONE);
+    held_request_count(v, d->request.type == ACKS_NONE);
     partial_write(v->exchange, d, false);
 }
 
 /* Producers send several batches without waiting. If the gate opened between two, a broker that has
  * lost the producer's state would take the second, and then the first as a duplicate or not at all.
  * A new connection makes the producer send both again, in order. */
-void screen_produce(struct visit *v)
+void gate_filter_produce(struct held_request *v)
 {
     struct admin_part request;
-    if (!visit_is_sound(
+    if (!held_request_is_sound(
             v, admin_request_decode(&v->reader, API_PRODUCE, v->version, v->arena, &request))) {
         return;
     }
@@ -43,7 +43,7 @@ void screen_produce(struct visit *v)
     size_t held_count = 0;
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = &d->items[i];
-        if (!visit_holds_topic(v, topic_of(item->entry))) {
+        if (!held_request_holds_topic(v, topic_of(item->entry))) {
             continue;
         }
         request_items_withhold(item, ERROR_NOT_ENOUGH_REPLICAS, slice_of(HELD_MESSAGE));
@@ -59,16 +59,17 @@ void screen_produce(struct visit *v)
     } else if (request_items_select_passing(d) == d->count) {
         request_ctx_pass(v->exchange);
     } else {
-        visit_ask_rights(v, held, held_count, refuse_write);
+        held_request_ask_rights(v, held, held_count, refuse_write);
     }
 }
 
 /* Each of these ends a transaction, or leads to that. Its markers would go into a log that may have
  * lost the records, and would commit its offsets. The answer is the same for every id. */
-void screen_transaction(struct visit *v)
+void gate_filter_transaction(struct held_request *v)
 {
     struct transaction_step m;
-    if (!visit_is_sound(v, transaction_step_decode(&v->reader, v->key, v->version, v->arena, &m))) {
+    if (!held_request_is_sound(
+            v, transaction_step_decode(&v->reader, v->key, v->version, v->arena, &m))) {
         return;
     }
     if (!v->is_held || (v->key == API_INIT_PRODUCER_ID && m.transactional_id.data == NULL)) {
@@ -77,5 +78,5 @@ void screen_transaction(struct visit *v)
     }
     struct buffer body = {0};
     transaction_refusal_encode(&m, v->key, v->version, ERROR_COORDINATOR_LOAD_IN_PROGRESS, &body);
-    visit_refuse(v, &body);
+    held_request_refuse(v, &body);
 }

@@ -3,7 +3,7 @@
 #include "proxy/gate/filter.h"
 #include "shadow/ledger/json_fields.h"
 
-json_t *roster_child(json_t *object, const char *name)
+json_t *gate_groups_child(json_t *object, const char *name)
 {
     if (json_object_get(object, name) == NULL) {
         json_object_set_new(object, name, json_object());
@@ -13,11 +13,11 @@ json_t *roster_child(json_t *object, const char *name)
 
 static void add_queue(json_t *group, const char *topic)
 {
-    roster_child(roster_child(group, "topics"), topic);
-    roster_child(roster_child(group, "queues"), topic);
+    gate_groups_child(gate_groups_child(group, "topics"), topic);
+    gate_groups_child(gate_groups_child(group, "queues"), topic);
 }
 
-static void add_subscription(const struct deed *d, json_t *group, const char *topic)
+static void add_subscription(const struct gate_command *d, json_t *group, const char *topic)
 {
     struct slice name = slice_of(topic);
     struct slice suffix = slice_of(d->settings->queues.lane_suffix);
@@ -29,7 +29,7 @@ static void add_subscription(const struct deed *d, json_t *group, const char *to
         add_queue(group, source);
         free(source);
     } else {
-        roster_child(roster_child(group, "topics"), topic);
+        gate_groups_child(gate_groups_child(group, "topics"), topic);
     }
 }
 
@@ -48,19 +48,19 @@ static void add_facts(json_t *group, const struct group_facts *facts)
             continue;
         }
         char *partition = mem_format("%d", p->partition);
-        field_set_number(roster_child(roster_child(group, "topics"), p->topic), partition,
+        field_set_number(gate_groups_child(gate_groups_child(group, "topics"), p->topic), partition,
                          p->offset);
         free(partition);
     }
 }
 
-json_t *roster_new(struct deed *d)
+json_t *gate_groups_new(struct gate_command *d)
 {
-    const struct inspection *in = deed_inspect(d);
+    const struct cluster_check *in = gate_command_inspect(d);
     json_t *roster = json_object();
     json_t *waiting = gate_copy_waiting(d->gate);
     for (void *i = json_object_iter(waiting); i != NULL; i = json_object_iter_next(waiting, i)) {
-        json_t *group = roster_child(roster, json_object_iter_key(i));
+        json_t *group = gate_groups_child(roster, json_object_iter_key(i));
         json_t *topics = json_object_iter_value(i);
         json_object_set_new(group, "is_waiting", json_true());
         for (void *k = json_object_iter(topics); k != NULL; k = json_object_iter_next(topics, k)) {
@@ -69,7 +69,7 @@ json_t *roster_new(struct deed *d)
     }
     json_decref(waiting);
     for (size_t i = 0; i < in->group_count; i++) {
-        add_facts(roster_child(roster, in->groups[i].name), &in->groups[i]);
+        add_facts(gate_groups_child(roster, in->groups[i].name), &in->groups[i]);
     }
     return roster;
 }
@@ -84,8 +84,8 @@ static bool is_served_here(const struct queue_settings *settings, const char *na
     return settings->share == SHARE_AUTO ? is_known : settings->share == SHARE_SERVE;
 }
 
-enum keeping roster_keeping(const struct deed *d, const char *name, const json_t *group,
-                            const char *topic)
+enum offset_store gate_groups_offset_store(const struct gate_command *d, const char *name,
+                                           const json_t *group, const char *topic)
 {
     if (json_object_get(json_object_get(group, "queues"), topic) != NULL) {
         return KEPT_BY_QUEUE;

@@ -11,11 +11,11 @@
 
 #include "proxy/gate/reset_offsets.h"
 
-MUST_USE json_t *roster_new(struct deed *d);
+MUST_USE json_t *gate_groups_new(struct gate_command *d);
 
 /* Adds it if it is missing. NULL if the name is not UTF-8. */
-json_t *roster_child(json_t *object, const char *name);
+json_t *gate_groups_child(json_t *object, const char *name);
 
 /* Where the position of that group of the roster in a topic is kept. */
-enum keeping roster_keeping(const struct deed *d, const char *name, const json_t *group,
-                            const char *topic);
+enum offset_store gate_groups_offset_store(const struct gate_command *d, const char *name,
+                                           const json_t *group, const char *topic);

@@ -8,14 +8,14 @@
 
 #define HELD_MESSAGE "held by holdfast's recovery gate: see holdfast status"
 
-struct visit;
+struct held_request;
 
-typedef void visit_fn(struct visit *v);
+typedef void held_request_fn(struct held_request *v);
 typedef bool fencing_fn(struct gate_fencing *roll, struct fencing_call call);
 
 /* It lives in the exchange's arena. */
-struct visit {
-    struct screen *screen;
+struct held_request {
+    struct gate_filter *screen;
     struct gate *gate;
     struct request_ctx *exchange;
     enum api_key key;
@@ -29,58 +29,59 @@ struct visit {
     bool is_waiting; /* its client has tried to read, and still may not */
 
     void *message; /* decoded, for a step that follows a probe */
-    visit_fn *next;
+    held_request_fn *next;
     struct topic_index rights;
     struct slice answer;
 };
 
 /* filter.c */
 
-void visit_count(const struct visit *v, bool is_unheard);
+void held_request_count(const struct held_request *v, bool is_unheard);
 
 /* Counts the request, and answers with `body`, which it frees. It waits a moment, since some
  * clients ask again at once. */
-void visit_refuse(struct visit *v, struct buffer *body);
+void held_request_refuse(struct held_request *v, struct buffer *body);
 
 /* Ends the exchange and returns false, unless the request has been decoded and has room. */
-bool visit_is_sound(struct visit *v, bool is_decoded);
+bool held_request_is_sound(struct held_request *v, bool is_decoded);
 
 /* About the client; or with a group, about its membership of that. */
-bool visit_ask_fencing(const struct visit *v, fencing_fn *ask, struct slice group);
+bool held_request_ask_fencing(const struct held_request *v, fencing_fn *ask, struct slice group);
 
 /* Notes the question. True now and then, for as long as its connection keeps asking it. */
-bool visit_is_insistent(const struct visit *v, struct slice question);
+bool held_request_is_insistent(const struct held_request *v, struct slice question);
 
 /* filter_reads.c */
 
-bool visit_holds_topic(const struct visit *v, struct topic_ref topic);
+bool held_request_holds_topic(const struct held_request *v, struct topic_ref topic);
 
-/* Asks the broker about the client's rights on these topics, for visit_is_denied. */
-void visit_ask_rights(struct visit *v, const struct topic_ref *topics, size_t count,
-                      visit_fn *next);
-bool visit_is_denied(const struct visit *v, struct topic_ref topic, enum acl_operation operation);
+/* Asks the broker about the client's rights on these topics, for held_request_is_denied. */
+void held_request_ask_rights(struct held_request *v, const struct topic_ref *topics, size_t count,
+                             held_request_fn *next);
+bool held_request_is_denied(const struct held_request *v, struct topic_ref topic,
+                            enum acl_operation operation);
 
-void screen_fetch(struct visit *v);
-void screen_epochs(struct visit *v);
-void screen_list_offsets(struct visit *v);
-void screen_share_fetch(struct visit *v);
+void gate_filter_fetch(struct held_request *v);
+void gate_filter_epochs(struct held_request *v);
+void gate_filter_list_offsets(struct held_request *v);
+void gate_filter_share_fetch(struct held_request *v);
 
 /* filter_writes.c */
-void screen_produce(struct visit *v);
-void screen_transaction(struct visit *v);
+void gate_filter_produce(struct held_request *v);
+void gate_filter_transaction(struct held_request *v);
 
 /* filter_metadata.c */
-void screen_metadata(struct visit *v);
+void gate_filter_metadata(struct held_request *v);
 
 /* filter_groups.c */
-void screen_join(struct visit *v);
-void screen_member(struct visit *v);
-void screen_heartbeat(struct visit *v);
-void screen_streams_heartbeat(struct visit *v);
-void screen_share_heartbeat(struct visit *v);
-void screen_share_acknowledge(struct visit *v);
-void screen_offset_fetch(struct visit *v);
-void screen_commit(struct visit *v);
+void gate_filter_join(struct held_request *v);
+void gate_filter_member(struct held_request *v);
+void gate_filter_heartbeat(struct held_request *v);
+void gate_filter_streams_heartbeat(struct held_request *v);
+void gate_filter_share_heartbeat(struct held_request *v);
+void gate_filter_share_acknowledge(struct held_request *v);
+void gate_filter_offset_fetch(struct held_request *v);
+void gate_filter_commit(struct held_request *v);
 
 /* Refuses a ShareFetch or ShareAcknowledge and returns true, if its group is held. */
-bool visit_stops_share(struct visit *v, struct slice group);
+bool held_request_stops_share(struct held_request *v, struct slice group);

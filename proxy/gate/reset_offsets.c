@@ -11,14 +11,14 @@ enum {
     RETRY_MS = 500
 };
 
-void mover_fini(struct mover *m)
+void offset_reset_fini(struct offset_reset *m)
 {
     if (m->inquiry != NULL) {
         queue_admin_free(m->inquiry);
     }
 }
 
-static struct queue_admin *inquiry_of(struct mover *m)
+static struct queue_admin *inquiry_of(struct offset_reset *m)
 {
     m->inquiry = m->inquiry != NULL
                      ? m->inquiry
@@ -26,13 +26,13 @@ static struct queue_admin *inquiry_of(struct mover *m)
     return m->inquiry;
 }
 
-bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times)
+bool offset_reset_find(struct offset_reset *m, const struct topic_facts *topic, int64_t *times)
 {
     return queue_admin_find_offsets(inquiry_of(m), topic->name, (size_t)topic->partition_count,
                                     times, &m->failure);
 }
 
-static enum move_result commit(struct mover *m, struct queue_admin *inquiry,
+static enum move_result commit(struct offset_reset *m, struct queue_admin *inquiry,
                                const struct topic_facts *topic, const int64_t *targets)
 {
     size_t count = (size_t)topic->partition_count;
@@ -52,7 +52,7 @@ static enum move_result commit(struct mover *m, struct queue_admin *inquiry,
 }
 
 /* A queue that has no state yet will start from its mirror. */
-static enum move_result seek_queue(struct mover *m, const struct topic_facts *topic,
+static enum move_result seek_queue(struct offset_reset *m, const struct topic_facts *topic,
                                    const int64_t *targets)
 {
     if (gate_state_stage(m->deed->state) == GATE_HELD) {
@@ -72,11 +72,11 @@ static enum move_result seek_queue(struct mover *m, const struct topic_facts *to
     return result;
 }
 
-static enum move_result alter_share_group(struct mover *m, const struct topic_facts *topic,
+static enum move_result alter_share_group(struct offset_reset *m, const struct topic_facts *topic,
                                           const int64_t *targets)
 {
-    int16_t error_code = site_move_share_group(&m->deed->site, &m->deed->inspection.survey,
-                                               m->group, topic, targets, &m->failure);
+    int16_t error_code = target_cluster_move_share_group(
+        &m->deed->site, &m->deed->inspection.survey, m->group, topic, targets, &m->failure);
     if (error_code == ERROR_NONE) {
         return MOVE_DONE;
     }
@@ -90,7 +90,7 @@ static enum move_result alter_share_group(struct mover *m, const struct topic_fa
     return is_denied ? MOVE_FAILED : MOVE_NOT_YET;
 }
 
-static enum move_result try_once(struct mover *m, enum keeping keeping,
+static enum move_result try_once(struct offset_reset *m, enum offset_store keeping,
                                  const struct topic_facts *topic, const int64_t *targets)
 {
     return keeping == KEPT_BY_QUEUE         ? seek_queue(m, topic, targets)
@@ -98,8 +98,8 @@ static enum move_result try_once(struct mover *m, enum keeping keeping,
                                             : commit(m, inquiry_of(m), topic, targets);
 }
 
-bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *topic,
-               const int64_t *targets)
+bool offset_reset_set(struct offset_reset *m, enum offset_store keeping,
+                      const struct topic_facts *topic, const int64_t *targets)
 {
     enum move_result result = try_once(m, keeping, topic, targets);
     if (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms) {
@@ -107,7 +107,7 @@ bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *
                  log_text("cause", m->failure.cause));
     }
     while (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms &&
-           deed_pause(m->deed, RETRY_MS)) {
+           gate_command_pause(m->deed, RETRY_MS)) {
         result = try_once(m, keeping, topic, targets);
     }
     return result == MOVE_DONE;

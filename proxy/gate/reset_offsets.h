@@ -8,26 +8,27 @@
 #include "proxy/gate/gate_command.h"
 #include "shadow/client/queue_admin.h"
 
-enum keeping {
+enum offset_store {
     KEPT_AS_OFFSETS, /* by a consumer or streams group */
     KEPT_BY_SHARE_GROUP,
     KEPT_BY_QUEUE,
 };
 
 /* Zeroed, but for the first three. */
-struct mover {
-    struct deed *deed;
+struct offset_reset {
+    struct gate_command *deed;
     const char *group;
     uint64_t deadline_ms; /* until which it tries again */
     struct queue_admin *inquiry;
     struct failure failure;
 };
 
-void mover_fini(struct mover *m);
+void offset_reset_fini(struct offset_reset *m);
 
 /* As queue_admin_find_offsets. */
-MUST_USE bool mover_find(struct mover *m, const struct topic_facts *topic, int64_t *times);
+MUST_USE bool offset_reset_find(struct offset_reset *m, const struct topic_facts *topic,
+                                int64_t *times);
 
 /* One target for each partition. A negative one leaves it alone. */
-MUST_USE bool mover_set(struct mover *m, enum keeping keeping, const struct topic_facts *topic,
-                        const int64_t *targets);
+MUST_USE bool offset_reset_set(struct offset_reset *m, enum offset_store keeping,
+                               const struct topic_facts *topic, const int64_t *targets);

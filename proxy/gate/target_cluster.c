@@ -24,10 +24,10 @@ struct question {
     bool is_unsupported;
 };
 
-void site_init(struct site *s, const struct context *env, const struct topology *own,
-               struct address *other, int stop_fd)
+void target_cluster_init(struct target_cluster *s, const struct context *env,
+                         const struct topology *own, struct address *other, int stop_fd)
 {
-    *s = (struct site){.home = env, .topology = own, .stop_fd = stop_fd, .env = *env};
+    *s = (struct target_cluster){.home = env, .topology = own, .stop_fd = stop_fd, .env = *env};
     if (other != NULL) {
         s->borrowed = settings_acquire(env->settings);
         struct settings *aimed = settings_new();
@@ -43,7 +43,7 @@ void site_init(struct site *s, const struct context *env, const struct topology 
     s->pool = broker_pool_new(s->env.settings);
 }
 
-void site_fini(struct site *s)
+void target_cluster_fini(struct target_cluster *s)
 {
     broker_pool_free(s->pool);
     if (s->cluster_monitor != NULL) {
@@ -67,7 +67,7 @@ static bool put(struct broker_conn *link, void *question, struct call_ctx *attem
 }
 
 /* Frees the question's body. */
-static bool ask(struct site *s, const struct address *broker, struct question *q,
+static bool ask(struct target_cluster *s, const struct address *broker, struct question *q,
                 struct failure *failure)
 {
     struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
@@ -104,7 +104,7 @@ static void take_positions(struct group_facts *group, const struct topic_list *l
     }
 }
 
-static bool read_group(struct site *s, const struct address *broker,
+static bool read_group(struct target_cluster *s, const struct address *broker,
                        const struct listed_group *listed, struct group_facts *group,
                        struct arena *arena, struct failure *failure)
 {
@@ -138,8 +138,9 @@ static bool read_group(struct site *s, const struct address *broker,
     return ok;
 }
 
-bool site_read_groups(struct site *s, const struct address *broker, site_group_fn *visit,
-                      void *context, struct arena *arena, struct failure *failure)
+bool target_cluster_read_groups(struct target_cluster *s, const struct address *broker,
+                                target_cluster_group_fn *visit, void *context, struct arena *arena,
+                                struct failure *failure)
 {
     struct question q = {API_LIST_GROUPS, GROUP_LIST_VERSION, .arena = arena};
     struct list_groups_response list;
@@ -179,8 +180,9 @@ static const struct admin_part *find_error(const struct admin_part *part)
 
 /* Only a group's coordinator takes its changes, and with ZooKeeper only the controller creates
  * topics. So each broker is tried. */
-static int16_t change(struct site *s, const struct cluster_snapshot *survey, enum api_key key,
-                      int16_t version, const struct admin_part *request, struct failure *failure)
+static int16_t change(struct target_cluster *s, const struct cluster_snapshot *survey,
+                      enum api_key key, int16_t version, const struct admin_part *request,
+                      struct failure *failure)
 {
     struct arena arena = {0};
     int16_t error_code = ERROR_NOT_CONTROLLER;
@@ -207,8 +209,8 @@ static int16_t change(struct site *s, const struct cluster_snapshot *survey, enu
     return error_code;
 }
 
-int16_t site_create_topic(struct site *s, const struct cluster_snapshot *survey,
-                          struct admin_part *topic, struct failure *failure)
+int16_t target_cluster_create_topic(struct target_cluster *s, const struct cluster_snapshot *survey,
+                                    struct admin_part *topic, struct failure *failure)
 {
     struct admin_part request = {.items = {topic, 1}, .timeout_ms = CREATE_TIMEOUT_MS};
     int16_t error_code =
@@ -219,9 +221,10 @@ int16_t site_create_topic(struct site *s, const struct cluster_snapshot *survey,
     return error_code;
 }
 
-int16_t site_move_share_group(struct site *s, const struct cluster_snapshot *survey,
-                              const char *group, const struct topic_facts *topic,
-                              const int64_t *targets, struct failure *failure)
+int16_t target_cluster_move_share_group(struct target_cluster *s,
+                                        const struct cluster_snapshot *survey, const char *group,
+                                        const struct topic_facts *topic, const int64_t *targets,
+                                        struct failure *failure)
 {
     struct admin_part entry = {.name = slice_of(topic->name)};
     entry.items.parts = mem_array((size_t)topic->partition_count, sizeof entry);

@@ -11,7 +11,7 @@
 #include "policy/gate_check.h"
 #include "shadow/client/topic_facts.h"
 
-struct site {
+struct target_cluster {
     const struct context *home; /* holdfast's own, which knows the store */
     const struct topology *topology;
     struct broker_pool *pool;
@@ -24,23 +24,26 @@ struct site {
 };
 
 /* `other` is NULL for holdfast's own cluster, and else is borrowed. */
-void site_init(struct site *s, const struct context *env, const struct topology *own,
-               struct address *other, int stop_fd);
-void site_fini(struct site *s);
+void target_cluster_init(struct target_cluster *s, const struct context *env,
+                         const struct topology *own, struct address *other, int stop_fd);
+void target_cluster_fini(struct target_cluster *s);
 
-typedef void site_group_fn(void *context, const struct group_facts *group);
+typedef void target_cluster_group_fn(void *context, const struct group_facts *group);
 
 /* Shows each group that one broker coordinates. Its texts live in the arena. */
-MUST_USE bool site_read_groups(struct site *s, const struct address *broker, site_group_fn *visit,
-                               void *context, struct arena *arena, struct failure *failure);
+MUST_USE bool target_cluster_read_groups(struct target_cluster *s, const struct address *broker,
+                                         target_cluster_group_fn *visit, void *context,
+                                         struct arena *arena, struct failure *failure);
 
 /* `topic` is an entry of a CreateTopics request. Returns Kafka's error, which `failure` then puts
  * in words. */
-MUST_USE int16_t site_create_topic(struct site *s, const struct cluster_snapshot *survey,
-                                   struct admin_part *topic, struct failure *failure);
+MUST_USE int16_t target_cluster_create_topic(struct target_cluster *s,
+                                             const struct cluster_snapshot *survey,
+                                             struct admin_part *topic, struct failure *failure);
 
 /* Sets a share group's start in each partition whose target is not negative. Returns Kafka's error,
  * which `failure` then puts in words. */
-MUST_USE int16_t site_move_share_group(struct site *s, const struct cluster_snapshot *survey,
-                                       const char *group, const struct topic_facts *topic,
-                                       const int64_t *targets, struct failure *failure);
+MUST_USE int16_t target_cluster_move_share_group(struct target_cluster *s,
+                                                 const struct cluster_snapshot *survey,
+                                                 const char *group, const struct topic_facts *topic,
+                                                 const int64_t *targets, struct failure *failure);
