@@ -24,7 +24,7 @@ struct services {
     struct guard *guard;
     struct runner *runner;
     struct fleet *fleet;
-    struct doors *doors;
+    struct queue_frontends *doors;
 };
 
 struct services *services_new(const struct context *env, const struct topology *topology,
@@ -43,15 +43,15 @@ struct services *services_new(const struct context *env, const struct topology *
     runner_obey(s->runner, s->gate);
     s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet, admin);
     s->guard = guard_new(env, s->ledger, s->fleet);
-    s->doors = doors_new(env, s->fleet);
+    s->doors = queue_frontends_new(env, s->fleet);
 
     relay_add_gate_hook(relay, gate_filter_checkpoint(s->screen));
-    relay_add_stage(relay, doors_stage(s->doors));
+    relay_add_stage(relay, queue_frontends_stage(s->doors));
     relay_add_stage(relay, dead_letter_topics_stage());
     relay_add_stage(relay, guard_stage(s->guard));
-    relay_add_stage(relay, doors_share_stage(s->doors));
+    relay_add_stage(relay, queue_frontends_share_stage(s->doors));
     if (fleet_is_shared(s->fleet)) {
-        relay_add_stage(relay, tour_stage(s->fleet));
+        relay_add_stage(relay, owner_chain_stage(s->fleet));
     }
     ledger_routes_add(admin, s->ledger);
     queue_routes_add(admin, s->fleet);
@@ -67,7 +67,7 @@ bool services_start(struct services *s, struct failure *failure)
     if (!runner_start(s->runner, s->topology, failure)) {
         return false;
     }
-    doors_start(s->doors);
+    queue_frontends_start(s->doors);
     gate_commands_start(s->gate_commands);
     return fleet_start(s->fleet, failure);
 }
@@ -91,7 +91,7 @@ void services_stop(struct services *s)
 
 void services_free(struct services *s)
 {
-    doors_free(s->doors);
+    queue_frontends_free(s->doors);
     runner_free(s->runner);
     fleet_free(s->fleet);
     guard_free(s->guard);

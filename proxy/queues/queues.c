@@ -4,30 +4,30 @@
 #include "proxy/queues/lanes/lanes.h"
 #include "proxy/queues/share/share.h"
 
-struct doors {
-    struct doorway doorway;
+struct queue_frontends {
+    struct frontend_ctx doorway;
     struct lanes *lanes; /* NULL when that door is off */
     struct share *share;
 };
 
 static void evict(void *context, const char *group)
 {
-    struct doors *doors = context;
+    struct queue_frontends *doors = context;
     if (doors->lanes != NULL) {
         lanes_evict(doors->lanes, slice_of(group));
     }
     share_evict(doors->share, slice_of(group));
 }
 
-struct doors *doors_new(const struct context *env, struct fleet *fleet)
+struct queue_frontends *queue_frontends_new(const struct context *env, struct fleet *fleet)
 {
-    struct doors *doors = mem_alloc(sizeof *doors);
+    struct queue_frontends *doors = mem_alloc(sizeof *doors);
     doors->doorway.env = env;
     doors->doorway.runner = fleet_runner(fleet);
     if (fleet_is_shared(fleet)) {
         doors->doorway.fleet = fleet;
-        fleet_add_stage(fleet, doors_stage(doors));
-        fleet_add_stage(fleet, doors_share_stage(doors));
+        fleet_add_stage(fleet, queue_frontends_stage(doors));
+        fleet_add_stage(fleet, queue_frontends_share_stage(doors));
         fleet_on_loss(fleet, evict, doors);
     }
     doors->lanes = lanes_new(&doors->doorway);
@@ -35,12 +35,12 @@ struct doors *doors_new(const struct context *env, struct fleet *fleet)
     return doors;
 }
 
-void doors_start(struct doors *doors)
+void queue_frontends_start(struct queue_frontends *doors)
 {
     doors->doorway.is_open = true;
 }
 
-void doors_free(struct doors *doors)
+void queue_frontends_free(struct queue_frontends *doors)
 {
     if (doors != NULL) {
         lanes_free(doors->lanes);
@@ -51,7 +51,7 @@ void doors_free(struct doors *doors)
 
 static void on_request(void *context, struct request_ctx *e)
 {
-    struct doors *doors = context;
+    struct queue_frontends *doors = context;
     if (doors->lanes == NULL || !lanes_take(doors->lanes, e)) {
         request_ctx_pass(e);
     }
@@ -59,17 +59,17 @@ static void on_request(void *context, struct request_ctx *e)
 
 static bool amend_produce(void *context, int16_t version, struct slice body, struct buffer *out)
 {
-    struct doors *doors = context;
+    struct queue_frontends *doors = context;
     return doors->lanes != NULL && lanes_amend_produce(doors->lanes, version, body, out);
 }
 
 static void on_close(void *context, void *connection_state, bool by_client)
 {
-    struct doors *doors = context;
-    caller_close(connection_state, by_client, runner_mailbox(doors->doorway.runner));
+    struct queue_frontends *doors = context;
+    conn_state_close(connection_state, by_client, runner_mailbox(doors->doorway.runner));
 }
 
-struct request_filter doors_stage(struct doors *doors)
+struct request_filter queue_frontends_stage(struct queue_frontends *doors)
 {
     return (struct request_filter){
         .context = doors,
@@ -82,10 +82,10 @@ struct request_filter doors_stage(struct doors *doors)
 
 static void on_share_request(void *context, struct request_ctx *e)
 {
-    share_take(((struct doors *)context)->share, e);
+    share_take(((struct queue_frontends *)context)->share, e);
 }
 
-struct request_filter doors_share_stage(struct doors *doors)
+struct request_filter queue_frontends_share_stage(struct queue_frontends *doors)
 {
     return (struct request_filter){
         .context = doors,

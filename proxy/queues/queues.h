@@ -15,16 +15,16 @@
 struct fleet;
 
 /* Also opens the doors to the fleet's other instances. */
-struct doors *doors_new(const struct context *env, struct fleet *fleet);
+struct queue_frontends *queue_frontends_new(const struct context *env, struct fleet *fleet);
 
 /* Call after runner_start(). Until then, workers are told to try again. */
-void doors_start(struct doors *doors);
+void queue_frontends_start(struct queue_frontends *doors);
 
 /* Call when every connection has ended, after runner_stop() and before runner_free(). */
-void doors_free(struct doors *doors);
+void queue_frontends_free(struct queue_frontends *doors);
 
 /* The lanes door's. */
-struct request_filter doors_stage(struct doors *doors);
+struct request_filter queue_frontends_stage(struct queue_frontends *doors);
 
 /* Goes behind the guard, which then judges a change of offsets whoever carries it out. */
-struct request_filter doors_share_stage(struct doors *doors);
+struct request_filter queue_frontends_share_stage(struct queue_frontends *doors);

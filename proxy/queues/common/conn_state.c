@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "proxy/fleet/router.h"
 
-void tie_move(struct tie *tie, struct caller *caller)
+void close_watch_move(struct close_watch *tie, struct conn_state *caller)
 {
     if (tie->caller == caller) {
         return;
@@ -21,9 +21,9 @@ void tie_move(struct tie *tie, struct caller *caller)
 
 static void cut_and_free(struct task *task)
 {
-    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    struct conn_state *caller = CONTAINER_OF(task, struct conn_state, task);
     while (caller->ties != NULL) {
-        struct tie *tie = caller->ties;
+        struct close_watch *tie = caller->ties;
         DL_DELETE(caller->ties, tie);
         tie->caller = NULL;
         tie->cut(tie->context, caller->was_closed_by_client);
@@ -32,7 +32,7 @@ static void cut_and_free(struct task *task)
     free(caller);
 }
 
-void caller_close(struct caller *caller, bool by_client, struct mailbox *runner_mailbox)
+void conn_state_close(struct conn_state *caller, bool by_client, struct mailbox *runner_mailbox)
 {
     caller->was_closed_by_client = by_client;
     peer_clients_free(caller->couriers, by_client);

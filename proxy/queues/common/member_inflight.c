@@ -1,21 +1,21 @@
 #include "proxy/queues/common/member_inflight.h"
 
-bool portion_may_grow(const struct portion *portion)
+bool queue_inflight_may_grow(const struct queue_inflight *portion)
 {
-    const struct workload *workload = portion->workload;
+    const struct member_inflight *workload = portion->workload;
     return !workload->is_shut && (workload->on_trial == NULL || workload->on_trial == portion);
 }
 
-void portion_restart_lease(struct portion *portion)
+void queue_inflight_restart_lease(struct queue_inflight *portion)
 {
     portion->finished_mark = portion->workload->finished;
     portion->is_overdue = false;
 }
 
-void portion_add(struct portion *portion, bool is_on_trial)
+void queue_inflight_add(struct queue_inflight *portion, bool is_on_trial)
 {
     if (portion->held++ == 0) {
-        portion_restart_lease(portion);
+        queue_inflight_restart_lease(portion);
     }
     portion->workload->held++;
     if (is_on_trial) {
@@ -23,9 +23,9 @@ void portion_add(struct portion *portion, bool is_on_trial)
     }
 }
 
-void portion_remove(struct portion *portion, size_t count)
+void queue_inflight_remove(struct queue_inflight *portion, size_t count)
 {
-    struct workload *workload = portion->workload;
+    struct member_inflight *workload = portion->workload;
     CHECK(count <= portion->held);
     portion->held -= count;
     portion->finished_mark += count;
@@ -37,13 +37,14 @@ void portion_remove(struct portion *portion, size_t count)
 }
 
 /* Records that other lanes hold, or have held since this one's lease began. */
-static uint64_t count_elsewhere(const struct portion *portion)
+static uint64_t count_elsewhere(const struct queue_inflight *portion)
 {
-    const struct workload *workload = portion->workload;
+    const struct member_inflight *workload = portion->workload;
     return (workload->held - portion->held) + (workload->finished - portion->finished_mark);
 }
 
-bool portion_has_expired(struct portion *portion, uint64_t lease_ms, size_t most, uint64_t now_ms)
+bool queue_inflight_has_expired(struct queue_inflight *portion, uint64_t lease_ms, size_t most,
+                                uint64_t now_ms)
 {
     if (!portion->is_overdue) {
         portion->is_overdue = true;
@@ -53,8 +54,8 @@ bool portion_has_expired(struct portion *portion, uint64_t lease_ms, size_t most
     return now_ms - portion->overdue_since_ms >= lease_ms * (count < most ? count : most);
 }
 
-enum queue_leave_reason portion_parting(const struct portion *portion,
-                                        enum queue_leave_reason parting)
+enum queue_leave_reason queue_inflight_parting(const struct queue_inflight *portion,
+                                               enum queue_leave_reason parting)
 {
     bool would_be_blamed =
         portion->held == 1 && (parting == QUEUE_DIED || parting == QUEUE_EXPIRED);

@@ -4,7 +4,7 @@
 #include "base/wire/share_offsets.h"
 #include "proxy/fleet/forward_request.h"
 
-struct tour {
+struct owner_chain {
     struct fleet *fleet;
     struct request_ctx *exchange;
     struct uuid *owners;
@@ -13,7 +13,7 @@ struct tour {
 
 struct stop {
     struct forward_request trip;
-    struct tour *tour;
+    struct owner_chain *tour;
     size_t index;       /* of its owner */
     struct stop *asker; /* NULL for the exchange itself */
     bool has_asked;
@@ -31,13 +31,13 @@ static bool broker_may_know(const struct request_ctx *e)
            request_ctx_broker_version(e, header->api_key) >= header->version;
 }
 
-bool tour_may_relay(const struct request_ctx *e)
+bool owner_chain_may_relay(const struct request_ctx *e)
 {
     return broker_may_know(e) || (store_is_shared(request_ctx_settings(e)) &&
                                   is_share_description(request_ctx_request(e)->header.api_key));
 }
 
-static void give_up(const struct tour *tour, struct stop *asker, const char *cause)
+static void give_up(const struct owner_chain *tour, struct stop *asker, const char *cause)
 {
     if (asker != NULL) {
         forward_request_reply(&asker->trip, NULL);
@@ -46,7 +46,7 @@ static void give_up(const struct tour *tour, struct stop *asker, const char *cau
     }
 }
 
-static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body);
+static void go_on(struct owner_chain *tour, size_t index, struct stop *asker, struct slice body);
 
 static void on_forward(struct forward_request *trip, struct slice body)
 {
@@ -72,7 +72,7 @@ static void on_end(struct forward_request *trip, enum forward_request_end end, s
     }
 }
 
-static void go_on(struct tour *tour, size_t index, struct stop *asker, struct slice body)
+static void go_on(struct owner_chain *tour, size_t index, struct stop *asker, struct slice body)
 {
     struct request_ctx *e = tour->exchange;
     if (index < tour->owner_count) {
@@ -84,7 +84,7 @@ static void go_on(struct tour *tour, size_t index, struct stop *asker, struct sl
                               (struct route_key){ROUTE_KEY_INSTANCE, .id = tour->owners[index]});
     } else if (is_share_description(request_ctx_request(e)->header.api_key) &&
                !broker_may_know(e)) {
-        give_up(tour, asker, TOUR_CANNOT_RELAY);
+        give_up(tour, asker, OWNER_CHAIN_CANNOT_RELAY);
     } else if (asker != NULL) {
         request_ctx_forward(e, body, forward_request_reply, &asker->trip);
     } else {
@@ -93,7 +93,7 @@ static void go_on(struct tour *tour, size_t index, struct stop *asker, struct sl
 }
 
 /* `tour` lists all other owners, of which the first `*kept` are wanted. */
-static void keep_owner(struct tour *tour, struct slice group, size_t *kept)
+static void keep_owner(struct owner_chain *tour, struct slice group, size_t *kept)
 {
     struct instance owner;
     if (fleet_find_group(tour->fleet, group, &owner) != FLEET_ROUTE_THERE) {
@@ -109,7 +109,7 @@ static void keep_owner(struct tour *tour, struct slice group, size_t *kept)
 }
 
 /* A malformed request names no group, and is the broker's to refuse. */
-static size_t keep_named_owners(struct tour *tour)
+static size_t keep_named_owners(struct owner_chain *tour)
 {
     struct request_ctx *e = tour->exchange;
     struct reader r = request_ctx_reader(e);
@@ -144,8 +144,8 @@ static void on_request(void *fleet, struct request_ctx *e)
         request_ctx_pass(e);
         return;
     }
-    struct tour *tour = arena_array(request_ctx_arena(e), 1, sizeof *tour);
-    *tour = (struct tour){.fleet = fleet, .exchange = e};
+    struct owner_chain *tour = arena_array(request_ctx_arena(e), 1, sizeof *tour);
+    *tour = (struct owner_chain){.fleet = fleet, .exchange = e};
     tour->owners = fleet_other_owners(fleet, request_ctx_arena(e), &tour->owner_count);
     if (key != API_LIST_GROUPS && tour->owner_count > 0) {
         tour->owner_count = keep_named_owners(tour);
@@ -159,7 +159,7 @@ static void on_close(void *fleet, void *couriers, bool by_client)
     peer_clients_free(couriers, by_client);
 }
 
-struct request_filter tour_stage(struct fleet *fleet)
+struct request_filter owner_chain_stage(struct fleet *fleet)
 {
     return (struct request_filter){
         .context = fleet,

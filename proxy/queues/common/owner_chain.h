@@ -12,11 +12,11 @@
 
 #include "proxy/fleet/fleet.h"
 
-struct request_filter tour_stage(struct fleet *fleet);
+struct request_filter owner_chain_stage(struct fleet *fleet);
 
 /* Whether anyone behind the share door may understand this request: another owner, or the broker.
  */
-bool tour_may_relay(const struct request_ctx *e);
+bool owner_chain_may_relay(const struct request_ctx *e);
 
 /* The cause, when nobody may. */
-#define TOUR_CANNOT_RELAY "a share group is to be relayed, and the broker lacks this request"
+#define OWNER_CHAIN_CANNOT_RELAY "a share group is to be relayed, and the broker lacks this request"

@@ -8,14 +8,15 @@ enum {
     GROUP_ID_BYTES_MAX = 255
 };
 
-void call_init(struct call *call, struct doorway *doorway, struct request_ctx *e)
+void queue_request_init(struct queue_request *call, struct frontend_ctx *doorway,
+                        struct request_ctx *e)
 {
     void **state = request_ctx_connection_state(e);
     if (*state == NULL) {
-        *state = mem_alloc(sizeof(struct caller));
+        *state = mem_alloc(sizeof(struct conn_state));
     }
     const char *principal = request_ctx_peer(e)->principal;
-    *call = (struct call){
+    *call = (struct queue_request){
         .doorway = doorway,
         .exchange = e,
         .header = &request_ctx_request(e)->header,
@@ -28,25 +29,26 @@ void call_init(struct call *call, struct doorway *doorway, struct request_ctx *e
 
 static void on_verdict(void *context, enum probe_verdict verdict)
 {
-    struct call *call = context;
+    struct queue_request *call = context;
     if (verdict == PROBE_UNANSWERED) {
-        call_abort(call, "the broker did not say whether the client may read its group");
+        queue_request_abort(call, "the broker did not say whether the client may read its group");
         return;
     }
     if (verdict == PROBE_DENIED) {
         call->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
     }
-    call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = call->group}, call->next);
+    queue_request_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = call->group},
+                        call->next);
 }
 
-bool call_group_is_usable(struct slice group)
+bool queue_request_group_is_usable(struct slice group)
 {
     return group.size > 0 && group.size <= GROUP_ID_BYTES_MAX && !slice_contains(group, '\0');
 }
 
-void call_admit(struct call *call, struct slice group, call_fn *next)
+void queue_request_admit(struct queue_request *call, struct slice group, queue_request_fn *next)
 {
-    if (!call_group_is_usable(group)) {
+    if (!queue_request_group_is_usable(group)) {
         call->error_code = ERROR_INVALID_GROUP_ID;
         next(call);
     } else if (!call->doorway->is_open) {
@@ -61,12 +63,13 @@ void call_admit(struct call *call, struct slice group, call_fn *next)
 
 static void run_serve(struct task *task)
 {
-    struct call *call = CONTAINER_OF(task, struct call, task);
+    struct queue_request *call = CONTAINER_OF(task, struct queue_request, task);
     call->has_returned = false;
     call->serve(call);
 }
 
-void call_visit(struct call *call, call_fn *serve, call_fn *next)
+void queue_request_visit(struct queue_request *call, queue_request_fn *serve,
+                         queue_request_fn *next)
 {
     if (call->error_code != ERROR_NONE) {
         next(call);
@@ -80,20 +83,21 @@ void call_visit(struct call *call, call_fn *serve, call_fn *next)
     mailbox_post(runner_mailbox(call->doorway->runner), &call->task, run_serve);
 }
 
-static void visit_once_admitted(struct call *call)
+static void visit_once_admitted(struct queue_request *call)
 {
-    call_visit(call, call->serve, call->after_visit);
+    queue_request_visit(call, call->serve, call->after_visit);
 }
 
-void call_visit_group(struct call *call, struct slice group, call_fn *serve, call_fn *next)
+void queue_request_visit_group(struct queue_request *call, struct slice group,
+                               queue_request_fn *serve, queue_request_fn *next)
 {
     call->serve = serve;
     call->after_visit = next;
-    call_admit(call, group, visit_once_admitted);
+    queue_request_admit(call, group, visit_once_admitted);
 }
 
 /* The call may end only when no task of its own is in a mailbox. */
-static void come_home(struct call *call)
+static void come_home(struct queue_request *call)
 {
     if (--call->tasks_away == 0) {
         call->next(call);
@@ -102,10 +106,10 @@ static void come_home(struct call *call)
 
 static void run_return(struct task *task)
 {
-    come_home(CONTAINER_OF(task, struct call, task));
+    come_home(CONTAINER_OF(task, struct queue_request, task));
 }
 
-void call_return(struct call *call)
+void queue_request_return(struct queue_request *call)
 {
     call->has_returned = true;
     mailbox_post(call->home, &call->task, run_return);
@@ -113,12 +117,12 @@ void call_return(struct call *call)
 
 static void run_hurried(struct task *task)
 {
-    come_home(CONTAINER_OF(task, struct call, hurry_task));
+    come_home(CONTAINER_OF(task, struct queue_request, hurry_task));
 }
 
 static void run_hurry(struct task *task)
 {
-    struct call *call = CONTAINER_OF(task, struct call, hurry_task);
+    struct queue_request *call = CONTAINER_OF(task, struct queue_request, hurry_task);
     if (!call->has_returned) {
         call->hurry(call);
     }
@@ -127,20 +131,20 @@ static void run_hurry(struct task *task)
 
 static void on_crowded(void *context)
 {
-    struct call *call = context;
+    struct queue_request *call = context;
     if (call->tasks_away > 0) {
         call->tasks_away++;
         mailbox_post(runner_mailbox(call->doorway->runner), &call->hurry_task, run_hurry);
     }
 }
 
-void call_on_crowded(struct call *call, call_fn *hurry)
+void queue_request_on_crowded(struct queue_request *call, queue_request_fn *hurry)
 {
     call->hurry = hurry;
     request_ctx_on_crowded(call->exchange, on_crowded, call);
 }
 
-void call_expect_answer(struct call *call, size_t size)
+void queue_request_expect_answer(struct queue_request *call, size_t size)
 {
     CHECK(call->answer.size == 0);
     (void)buffer_reserve(&call->answer, REQUEST_CTX_HEAD_ROOM + size);
@@ -148,7 +152,7 @@ void call_expect_answer(struct call *call, size_t size)
     call->has_head_room = true;
 }
 
-void call_answer(struct call *call)
+void queue_request_answer(struct queue_request *call)
 {
     struct buffer answer = call->answer; /* the call goes with its exchange */
     arena_fini(&call->arena);
@@ -160,49 +164,51 @@ void call_answer(struct call *call)
     buffer_fini(&answer);
 }
 
-void call_answer_with(struct call *call, struct slice body)
+void queue_request_answer_with(struct queue_request *call, struct slice body)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
     request_ctx_answer(call->exchange, body);
 }
 
-void call_pass(struct call *call)
+void queue_request_pass(struct queue_request *call)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
     request_ctx_pass(call->exchange);
 }
 
-void call_abort(struct call *call, const char *cause)
+void queue_request_abort(struct queue_request *call, const char *cause)
 {
     buffer_fini(&call->answer);
     arena_fini(&call->arena);
     request_ctx_abort(call->exchange, cause);
 }
 
-bool call_read_answer(struct call *call, const struct slice *body, struct reader *r)
+bool queue_request_read_answer(struct queue_request *call, const struct slice *body,
+                               struct reader *r)
 {
     if (body == NULL) {
-        call_abort(call, "the broker did not answer");
+        queue_request_abort(call, "the broker did not answer");
         return false;
     }
     *r = api_reader(call->header->api_key, call->header->version, arena_slice(&call->arena, *body));
     return true;
 }
 
-bool call_read_listing(struct call *call, const struct slice *body,
-                       struct list_groups_request *request, struct list_groups_response *listing)
+bool queue_request_read_listing(struct queue_request *call, const struct slice *body,
+                                struct list_groups_request *request,
+                                struct list_groups_response *listing)
 {
     int16_t version = call->header->version;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return false;
     }
     struct reader asked = request_ctx_reader(call->exchange);
     if (!list_groups_request_decode(&asked, version, &call->arena, request) ||
         !list_groups_response_decode(&r, version, &call->arena, listing)) {
-        call_abort(call, reader_ok(&asked) ? r.error : asked.error);
+        queue_request_abort(call, reader_ok(&asked) ? r.error : asked.error);
         return false;
     }
     return true;

@@ -3,9 +3,9 @@
  * served on the runner's thread, and answered on the loop again.
  *
  * Ownership  A door embeds a call in its own struct, in the exchange's arena, and ends it exactly
- *            once with call_answer, call_pass or call_abort. That frees both.
- * Threads    The loop, except where a function says otherwise. From call_visit to call_return the
- *            call and all that it points to belong to the runner's thread.
+ *            once with queue_request_answer, queue_request_pass or queue_request_abort. That frees
+ * both. Threads    The loop, except where a function says otherwise. From queue_request_visit to
+ * queue_request_return the call and all that it points to belong to the runner's thread.
  */
 #pragma once
 
@@ -18,95 +18,102 @@
 #include "shadow/runner/runner.h"
 
 /* What all doors stand on. */
-struct doorway {
+struct frontend_ctx {
     const struct context *env;
     struct runner *runner;
     struct fleet *fleet; /* NULL unless the store is shared */
     atomic_bool is_open; /* the runner has started */
 };
 
-struct call;
+struct queue_request;
 
-typedef void call_fn(struct call *call);
+typedef void queue_request_fn(struct queue_request *call);
 
-struct call {
-    struct doorway *doorway;
+struct queue_request {
+    struct frontend_ctx *doorway;
     struct request_ctx *exchange;
     const struct request_header *header;
     const struct peer *peer;
-    struct caller *caller;
+    struct conn_state *caller;
     uint64_t principal; /* a keyed hash of the peer's, or 0 when that is not known */
 
     bool founds;       /* it may begin a group, which must then be given an owner */
     bool is_impatient; /* its client gives up on a heartbeat that is held for an interval */
     bool needs_owner;  /* if its owner is out of reach, it fails rather than find nothing here */
-    uint64_t speaker;  /* see call_speak_for; or 0 */
+    uint64_t speaker;  /* see queue_request_speak_for; or 0 */
 
     int16_t error_code;   /* why the whole request is refused */
     struct arena arena;   /* unlike the exchange's, also for the runner's thread */
-    struct buffer answer; /* the body that call_answer sends */
+    struct buffer answer; /* the body that queue_request_answer sends */
     bool has_head_room;   /* before it, in the same buffer */
 
     struct slice group; /* that it is being admitted to */
     struct mailbox *home;
     struct task task;
     struct task hurry_task;
-    call_fn *serve;
-    call_fn *hurry;
-    call_fn *next;
-    call_fn *after_visit;
+    queue_request_fn *serve;
+    queue_request_fn *hurry;
+    queue_request_fn *next;
+    queue_request_fn *after_visit;
     unsigned tasks_away; /* the loop's */
     bool has_returned;   /* the runner's */
 };
 
-void call_init(struct call *call, struct doorway *doorway, struct request_ctx *e);
+void queue_request_init(struct queue_request *call, struct frontend_ctx *doorway,
+                        struct request_ctx *e);
 
-bool call_group_is_usable(struct slice group);
+bool queue_request_group_is_usable(struct slice group);
 
 /* Sets the call's error unless the doors are open and the client may read the group, then calls
- * `next` by way of call_place. If the broker does not say, the call is aborted instead. */
-void call_admit(struct call *call, struct slice group, call_fn *next);
+ * `next` by way of queue_request_place. If the broker does not say, the call is aborted instead. */
+void queue_request_admit(struct queue_request *call, struct slice group, queue_request_fn *next);
 
 /* Calls `next` unless another instance owns what the call is about. That one's doors then get the
  * whole request, and end the call. A call that has an error stays here. One that founds, or needs
  * its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had. */
-void call_place(struct call *call, struct route_key quarry, call_fn *next);
+void queue_request_place(struct queue_request *call, struct route_key quarry,
+                         queue_request_fn *next);
 
 /* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the calls of that
  * member in that generation stay here too, until it joins again: some clients heed only a
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */
-void call_speak_for(struct call *call, struct slice member_id, int32_t generation);
+void queue_request_speak_for(struct queue_request *call, struct slice member_id,
+                             int32_t generation);
 
 /* FLEET_ROUTE_HERE without a fleet. */
-enum fleet_route doorway_find_group(const struct doorway *doorway, struct slice group);
+enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *doorway, struct slice group);
 
-/* Runs `serve` on the runner's thread, and `next` here once that has led to call_return. A call
- * that has an error goes straight to `next`. The doors must be open. */
-void call_visit(struct call *call, call_fn *serve, call_fn *next);
+/* Runs `serve` on the runner's thread, and `next` here once that has led to queue_request_return. A
+ * call that has an error goes straight to `next`. The doors must be open. */
+void queue_request_visit(struct queue_request *call, queue_request_fn *serve,
+                         queue_request_fn *next);
 
-/* call_admit, then call_visit. */
-void call_visit_group(struct call *call, struct slice group, call_fn *serve, call_fn *next);
+/* queue_request_admit, then queue_request_visit. */
+void queue_request_visit_group(struct queue_request *call, struct slice group,
+                               queue_request_fn *serve, queue_request_fn *next);
 
 /* Before a visit that may be long: `hurry` runs on the runner's thread if the connection has
  * something better to do than wait, and the call has not returned. */
-void call_on_crowded(struct call *call, call_fn *hurry);
+void queue_request_on_crowded(struct queue_request *call, queue_request_fn *hurry);
 
 /* The runner's thread. */
-void call_return(struct call *call);
+void queue_request_return(struct queue_request *call);
 
 /* Before a large answer is written, on either thread: spares it a copy, if it fits in `size`. */
-void call_expect_answer(struct call *call, size_t size);
+void queue_request_expect_answer(struct queue_request *call, size_t size);
 
-void call_answer(struct call *call);
-void call_answer_with(struct call *call, struct slice body); /* which is not the call's own */
-void call_pass(struct call *call);
-void call_abort(struct call *call, const char *cause);
+void queue_request_answer(struct queue_request *call);
+void queue_request_answer_with(struct queue_request *call,
+                               struct slice body); /* which is not the call's own */
+void queue_request_pass(struct queue_request *call);
+void queue_request_abort(struct queue_request *call, const char *cause);
 
 /* Opens a reader on a broker's answer to the call's own API. Without one, it aborts the call and
  * returns false. */
-MUST_USE bool call_read_answer(struct call *call, const struct slice *body, struct reader *r);
+MUST_USE bool queue_request_read_answer(struct queue_request *call, const struct slice *body,
+                                        struct reader *r);
 
 /* The same for ListGroups, whose request and answer it decodes. */
-MUST_USE bool call_read_listing(struct call *call, const struct slice *body,
-                                struct list_groups_request *request,
-                                struct list_groups_response *listing);
+MUST_USE bool queue_request_read_listing(struct queue_request *call, const struct slice *body,
+                                         struct list_groups_request *request,
+                                         struct list_groups_response *listing);

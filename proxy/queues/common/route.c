@@ -6,17 +6,17 @@
 
 struct placing {
     struct forward_request trip;
-    struct call *call;
-    call_fn *next;
+    struct queue_request *call;
+    queue_request_fn *next;
 };
 
-enum fleet_route doorway_find_group(const struct doorway *doorway, struct slice group)
+enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *doorway, struct slice group)
 {
     return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL)
                                   : FLEET_ROUTE_HERE;
 }
 
-void call_speak_for(struct call *call, struct slice member_id, int32_t generation)
+void queue_request_speak_for(struct queue_request *call, struct slice member_id, int32_t generation)
 {
     if (call->doorway->fleet != NULL && member_id.size > 0) {
         call->speaker = hash_bytes(member_id.data, member_id.size) + (uint32_t)generation;
@@ -27,13 +27,13 @@ void call_speak_for(struct call *call, struct slice member_id, int32_t generatio
  * commit needs just that, or the worker's next one could turn its release into an accept. */
 static void keep(const struct placing *placing, enum forward_request_end end)
 {
-    struct call *call = placing->call;
+    struct queue_request *call = placing->call;
     bool is_ours =
         end == FORWARD_REQUEST_HERE ||
         (end == FORWARD_REQUEST_NOWHERE && placing->trip.pursuit.quarry.kind == ROUTE_KEY_LANE);
     if (!is_ours && request_ctx_is_stood_in(call->exchange)) {
         request_ctx_disown(call->exchange);
-        call_abort(call, "this instance is not the owner");
+        queue_request_abort(call, "this instance is not the owner");
         return;
     }
     if (!is_ours && call->header->api_key == API_OFFSET_COMMIT) {
@@ -48,16 +48,16 @@ static void keep(const struct placing *placing, enum forward_request_end end)
 static void on_end(struct forward_request *trip, enum forward_request_end end, struct slice text)
 {
     const struct placing *placing = CONTAINER_OF(trip, struct placing, trip);
-    struct call *call = placing->call;
+    struct queue_request *call = placing->call;
     if (end == FORWARD_REQUEST_ANSWERED) {
         call->caller->has_visited = true;
-        call_answer_with(call, text);
+        queue_request_answer_with(call, text);
     } else if (end == FORWARD_REQUEST_PASSED) {
-        call_pass(call);
+        queue_request_pass(call);
     } else if (end == FORWARD_REQUEST_ABORTED) {
         struct failure failure;
         failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
-        call_abort(call, failure.cause);
+        queue_request_abort(call, failure.cause);
     } else {
         keep(placing, end);
     }
@@ -71,10 +71,11 @@ static bool is_plainly_here(struct fleet *fleet, const struct route_key *quarry)
                 : fleet_find_lane(fleet, quarry->id, quarry->lane, NULL)) == FLEET_ROUTE_HERE;
 }
 
-void call_place(struct call *call, struct route_key quarry, call_fn *next)
+void queue_request_place(struct queue_request *call, struct route_key quarry,
+                         queue_request_fn *next)
 {
     struct fleet *fleet = call->doorway->fleet;
-    struct caller *caller = call->caller;
+    struct conn_state *caller = call->caller;
     caller->stranded = call->founds ? 0 : caller->stranded;
     bool is_stranded = call->speaker != 0 && call->speaker == caller->stranded;
     if (fleet == NULL || call->error_code != ERROR_NONE || is_stranded ||

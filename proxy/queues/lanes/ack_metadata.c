@@ -23,7 +23,7 @@ static bool read_verb(struct slice name, enum queue_ack_type *verb)
     return false;
 }
 
-static bool read_clause(struct slice clause, struct verbs *verbs)
+static bool read_clause(struct slice clause, struct ack_metadata *verbs)
 {
     enum queue_ack_type verb = QUEUE_ACCEPT;
     if (!read_verb(slice_split(&clause, '='), &verb) || clause.data == NULL) {
@@ -31,7 +31,7 @@ static bool read_clause(struct slice clause, struct verbs *verbs)
     }
     while (clause.data != NULL) {
         int64_t offset = 0;
-        if (verbs->count == VERBS_LISTED_MAX ||
+        if (verbs->count == ACK_METADATA_LISTED_MAX ||
             !slice_to_int64(slice_trim(slice_split(&clause, ',')), &offset)) {
             return false;
         }
@@ -47,7 +47,7 @@ static int by_offset(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static bool read_list(struct slice text, struct verbs *verbs)
+static bool read_list(struct slice text, struct ack_metadata *verbs)
 {
     while (text.data != NULL) {
         if (!read_clause(slice_split(&text, ';'), verbs)) {
@@ -63,24 +63,24 @@ static bool read_list(struct slice text, struct verbs *verbs)
     return true;
 }
 
-void verbs_parse(struct slice metadata, struct verbs *verbs)
+void ack_metadata_parse(struct slice metadata, struct ack_metadata *verbs)
 {
     const size_t prefix_size = strlen(PREFIX);
     struct slice text = slice_trim(metadata); /* librdkafka's bindings send a NUL too */
     verbs->last = QUEUE_ACCEPT;
     verbs->count = 0;
     if (text.size < prefix_size || strncasecmp((const char *)text.data, PREFIX, prefix_size) != 0) {
-        verbs->form = VERBS_NONE;
+        verbs->form = ACK_METADATA_NONE;
         return;
     }
-    verbs->form = VERBS_MALFORMED;
+    verbs->form = ACK_METADATA_MALFORMED;
     if (!slice_starts_with(text, slice_of(PREFIX))) {
         return;
     }
     text = slice_skip(text, prefix_size);
     if (read_verb(text, &verbs->last)) {
-        verbs->form = VERBS_LAST;
+        verbs->form = ACK_METADATA_LAST;
     } else if (read_list(text, verbs)) {
-        verbs->form = VERBS_LISTED;
+        verbs->form = ACK_METADATA_LISTED;
     }
 }

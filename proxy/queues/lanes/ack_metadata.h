@@ -14,14 +14,14 @@
 #include "shadow/queue/types.h"
 
 enum {
-    VERBS_LISTED_MAX = 256 /* more than fit in the 4,096 characters that Kafka allows */
+    ACK_METADATA_LISTED_MAX = 256 /* more than fit in the 4,096 characters that Kafka allows */
 };
 
-enum verbs_form {
-    VERBS_NONE,
-    VERBS_LAST,
-    VERBS_LISTED,
-    VERBS_MALFORMED,
+enum ack_metadata_form {
+    ACK_METADATA_NONE,
+    ACK_METADATA_LAST,
+    ACK_METADATA_LISTED,
+    ACK_METADATA_MALFORMED,
 };
 
 struct listed_verb {
@@ -29,11 +29,11 @@ struct listed_verb {
     enum queue_ack_type verb;
 };
 
-struct verbs {
-    enum verbs_form form;
+struct ack_metadata {
+    enum ack_metadata_form form;
     enum queue_ack_type last;
     size_t count;
-    struct listed_verb listed[VERBS_LISTED_MAX]; /* by rising offset, each once */
+    struct listed_verb listed[ACK_METADATA_LISTED_MAX]; /* by rising offset, each once */
 };
 
-void verbs_parse(struct slice metadata, struct verbs *verbs);
+void ack_metadata_parse(struct slice metadata, struct ack_metadata *verbs);

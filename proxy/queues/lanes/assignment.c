@@ -14,7 +14,7 @@ enum {
 
 /* The grace covers one auto-commit interval. A worker that commits only between batches needs a
  * lease for each record, and one that is slow is never sent more than a probe's worth. */
-static const struct queue_lease_shape lease_shape = {5000, WINDOW_PROBE_MIN};
+static const struct queue_lease_shape lease_shape = {5000, PREFETCH_PROBE_MIN};
 
 static const struct metric_family recalls = {
     "holdfast_lane_recalls_total",
@@ -23,7 +23,7 @@ static const struct metric_family recalls = {
     {NULL},
 };
 
-static uint64_t now_ms(const struct grant *grant)
+static uint64_t now_ms(const struct lane_assignment *grant)
 {
     return runner_recent_ms(grant->source->all->doorway->runner);
 }
@@ -33,7 +33,7 @@ struct pace {
     uint64_t lease_ms;
 };
 
-static struct pace pace_of(const struct source *source)
+static struct pace pace_of(const struct queue_handle *source)
 {
     const struct settings *settings = settings_acquire(source->all->doorway->env->settings);
     const struct queue_rule *rule =
@@ -45,29 +45,29 @@ static struct pace pace_of(const struct source *source)
 
 /* Dealing. */
 
-static bool may_take(const struct grant *grant)
+static bool may_take(const struct lane_assignment *grant)
 {
-    return grant->state == GRANT_ACTIVE && grant->holder != NULL &&
-           portion_may_grow(&grant->portion) &&
-           grant->lane.held < window_limit(&grant->window, now_ms(grant));
+    return grant->state == LANE_ASSIGNMENT_ACTIVE && grant->holder != NULL &&
+           queue_inflight_may_grow(&grant->portion) &&
+           grant->lane.held < prefetch_limit(&grant->window, now_ms(grant));
 }
 
-const struct delivery *grant_take(struct grant *grant, size_t max_bytes)
+const struct delivery *lane_assignment_take(struct lane_assignment *grant, size_t max_bytes)
 {
     struct queue_delivery held;
     if (!may_take(grant) || !runner_acquire(grant->holder, max_bytes, &held)) {
         return NULL;
     }
-    struct grants *all = grant->source->all;
+    struct lane_assignments *all = grant->source->all;
     if (all->highest_offset <= grant->lane.end) {
         all->highest_offset = grant->lane.end + 1;
     }
-    portion_add(&grant->portion, runner_is_on_trial(grant->holder));
+    queue_inflight_add(&grant->portion, runner_is_on_trial(grant->holder));
     grant->sent_ms = now_ms(grant);
     return lane_append(&grant->lane, held, grant->sent_ms);
 }
 
-static void move_to(struct grant *grant, struct grant **list)
+static void move_to(struct lane_assignment *grant, struct lane_assignment **list)
 {
     if (grant->hungry_list != NULL) {
         DL_DELETE2(*grant->hungry_list, grant, prev_hungry, next_hungry);
@@ -78,9 +78,9 @@ static void move_to(struct grant *grant, struct grant **list)
     }
 }
 
-static void line_up(struct grant *grant)
+static void line_up(struct lane_assignment *grant)
 {
-    struct source *source = grant->source;
+    struct queue_handle *source = grant->source;
     if (grant->waiter == NULL || !may_take(grant)) {
         move_to(grant, NULL);
     } else {
@@ -88,7 +88,7 @@ static void line_up(struct grant *grant)
     }
 }
 
-static void wake(struct grant *grant)
+static void wake(struct lane_assignment *grant)
 {
     struct waiter *waiter = grant->waiter;
     if (waiter != NULL) {
@@ -98,11 +98,11 @@ static void wake(struct grant *grant)
 }
 
 /* Gives a waiting grant one record. The first always fits. */
-static bool feed(struct grant *grant, struct grant **fed)
+static bool feed(struct lane_assignment *grant, struct lane_assignment **fed)
 {
     struct waiter *waiter = grant->waiter;
     const struct delivery *delivery =
-        grant_take(grant, waiter->is_fed ? waiter->room_bytes : SIZE_MAX);
+        lane_assignment_take(grant, waiter->is_fed ? waiter->room_bytes : SIZE_MAX);
     if (delivery == NULL) {
         return false;
     }
@@ -118,11 +118,11 @@ static bool feed(struct grant *grant, struct grant **fed)
 /* Deals records one at a time, empty hands first, so that a few long jobs spread over workers. */
 static void deal(void *context)
 {
-    struct source *source = context;
-    struct grant *fed = NULL;
-    struct grant *passed_over = NULL;
+    struct queue_handle *source = context;
+    struct lane_assignment *fed = NULL;
+    struct lane_assignment *passed_over = NULL;
     while ((source->idle != NULL || source->busy != NULL) && runner_has_work(source->queue)) {
-        struct grant *grant = source->idle != NULL ? source->idle : source->busy;
+        struct lane_assignment *grant = source->idle != NULL ? source->idle : source->busy;
         if (feed(grant, &fed)) {
             line_up(grant);
         } else {
@@ -140,8 +140,8 @@ static void deal(void *context)
 /* The grant's window may have opened. Those already in line have been offered all there is. */
 static void offer(void *context)
 {
-    struct grant *grant = context;
-    struct grant *fed = NULL;
+    struct lane_assignment *grant = context;
+    struct lane_assignment *fed = NULL;
     if (grant->waiter != NULL && feed(grant, &fed)) {
         wake(grant);
     } else {
@@ -149,7 +149,7 @@ static void offer(void *context)
     }
 }
 
-void grant_wait(struct grant *grant, struct waiter *waiter)
+void lane_assignment_wait(struct lane_assignment *grant, struct waiter *waiter)
 {
     if (grant->waiter != NULL) {
         waiter_cancel(grant->waiter);
@@ -170,7 +170,7 @@ void waiter_cancel(struct waiter *waiter)
 
 /* Endings. */
 
-static void drop_holder(struct grant *grant, enum queue_leave_reason parting)
+static void drop_holder(struct lane_assignment *grant, enum queue_leave_reason parting)
 {
     move_to(grant, NULL);
     if (grant->holder != NULL) {
@@ -179,24 +179,24 @@ static void drop_holder(struct grant *grant, enum queue_leave_reason parting)
     }
 }
 
-static void end(struct grant *grant, enum queue_leave_reason parting)
+static void end(struct lane_assignment *grant, enum queue_leave_reason parting)
 {
-    struct source *source = grant->source;
-    grant->state = GRANT_ENDED;
-    drop_holder(grant, portion_parting(&grant->portion, parting));
-    portion_remove(&grant->portion, grant->lane.held);
+    struct queue_handle *source = grant->source;
+    grant->state = LANE_ASSIGNMENT_ENDED;
+    drop_holder(grant, queue_inflight_parting(&grant->portion, parting));
+    queue_inflight_remove(&grant->portion, grant->lane.held);
     lane_fini(&grant->lane);
-    source_give_back(source, grant->number);
+    queue_handle_give_back(source, grant->number);
     wake(grant);
     runner_timer_free(grant->probe_timer);
     DL_DELETE(source->grants, grant);
     grant->source = NULL;
-    source_release(source);
+    queue_handle_release(source);
 }
 
-static void report(const struct grant *grant, const char *cause)
+static void report(const struct lane_assignment *grant, const char *cause)
 {
-    const struct source *source = grant->source;
+    const struct queue_handle *source = grant->source;
     const struct context *env = source->all->doorway->env;
     metric_add(metrics_series(env->metrics, &recalls, NULL), 1);
     log_warn(env->log, "took a lane back", log_text("group", source->group),
@@ -205,34 +205,35 @@ static void report(const struct grant *grant, const char *cause)
              log_text("cause", cause));
 }
 
-void grant_recall(struct grant *grant, const char *cause)
+void lane_assignment_recall(struct lane_assignment *grant, const char *cause)
 {
-    if (grant->state == GRANT_ACTIVE) {
+    if (grant->state == LANE_ASSIGNMENT_ACTIVE) {
         if (cause != NULL) {
             report(grant, cause);
         }
-        grant->state = GRANT_RECALLED;
+        grant->state = LANE_ASSIGNMENT_RECALLED;
         wake(grant);
     }
 }
 
-void grant_revoke(struct grant *grant, enum queue_leave_reason parting, const char *cause)
+void lane_assignment_revoke(struct lane_assignment *grant, enum queue_leave_reason parting,
+                            const char *cause)
 {
-    if (grant->state != GRANT_ENDED) {
+    if (grant->state != LANE_ASSIGNMENT_ENDED) {
         report(grant, cause);
         end(grant, parting);
     }
 }
 
-void grant_free(struct grant *grant, enum queue_leave_reason parting)
+void lane_assignment_free(struct lane_assignment *grant, enum queue_leave_reason parting)
 {
     if (grant == NULL) {
         return;
     }
-    if (grant->state != GRANT_ENDED) {
+    if (grant->state != LANE_ASSIGNMENT_ENDED) {
         end(grant, parting);
     }
-    tie_move(&grant->fetcher, NULL);
+    close_watch_move(&grant->fetcher, NULL);
     free(grant);
 }
 
@@ -240,14 +241,14 @@ void grant_free(struct grant *grant, enum queue_leave_reason parting)
 
 static void on_expired(void *context)
 {
-    struct grant *grant = context;
-    if (portion_has_expired(&grant->portion, pace_of(grant->source).lease_ms,
-                            lease_shape.max_leases, now_ms(grant))) {
-        grant_revoke(grant, QUEUE_EXPIRED, "the lease ran out");
+    struct lane_assignment *grant = context;
+    if (queue_inflight_has_expired(&grant->portion, pace_of(grant->source).lease_ms,
+                                   lease_shape.max_leases, now_ms(grant))) {
+        lane_assignment_revoke(grant, QUEUE_EXPIRED, "the lease ran out");
     }
 }
 
-static void join_queue(struct grant *grant)
+static void join_queue(struct lane_assignment *grant)
 {
     if (grant->holder == NULL && runner_is_ready(grant->source->queue)) {
         grant->holder = runner_join(grant->source->queue, lease_shape, on_expired, grant);
@@ -258,8 +259,8 @@ static void join_queue(struct grant *grant)
 
 static void on_ready(void *context)
 {
-    struct source *source = context;
-    struct grant *grant;
+    struct queue_handle *source = context;
+    struct lane_assignment *grant;
     DL_FOREACH (source->grants, grant) {
         join_queue(grant);
     }
@@ -271,39 +272,40 @@ static void on_down(void *context, enum runner_trouble trouble, const char *caus
 {
     (void)trouble; /* the runner has logged both */
     (void)cause;
-    struct source *source = context;
-    struct grant *grant;
-    struct grant *next;
+    struct queue_handle *source = context;
+    struct lane_assignment *grant;
+    struct lane_assignment *next;
     source->references++;
     DL_FOREACH_SAFE (source->grants, grant, next) {
         if (grant->lane.end > grant->lane.base) {
-            grant_revoke(grant, QUEUE_RECALLED, "the queue was reloaded");
+            lane_assignment_revoke(grant, QUEUE_RECALLED, "the queue was reloaded");
         } else {
             drop_holder(grant, QUEUE_RECALLED);
         }
     }
-    source_release(source);
+    queue_handle_release(source);
 }
 
 static const struct runner_queue_events queue_events = {on_ready, on_down, deal};
 
 /* Beginnings. */
 
-static void schedule_probe(struct grant *grant)
+static void schedule_probe(struct lane_assignment *grant)
 {
     uint64_t now = now_ms(grant);
-    if (grant->window.probe_ms != WINDOW_NO_PROBE && grant->window.probe_ms > now) {
+    if (grant->window.probe_ms != PREFETCH_NO_PROBE && grant->window.probe_ms > now) {
         runner_timer_set(grant->probe_timer, grant->window.probe_ms - now);
     }
 }
 
-struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
+struct lane_assignment *lane_assignment_new(struct lane_assignments *grants,
+                                            const struct lane_assignment_terms *terms)
 {
-    struct grant *grant = mem_alloc(sizeof *grant);
-    struct source *source = source_acquire(grants, terms, &queue_events);
-    grant->number = source_take_lane(source, terms, grant);
+    struct lane_assignment *grant = mem_alloc(sizeof *grant);
+    struct queue_handle *source = queue_handle_acquire(grants, terms, &queue_events);
+    grant->number = queue_handle_take_lane(source, terms, grant);
     if (grant->number < 0) {
-        source_release(source);
+        queue_handle_release(source);
         free(grant);
         return NULL;
     }
@@ -321,28 +323,29 @@ struct grant *grant_new(struct grants *grants, const struct grant_terms *terms)
     lane_init(&grant->lane, grants->highest_offset);
 
     grant->start_ms = now_ms(grant);
-    window_init(&grant->window, pace_of(source).prefetch, grant->start_ms);
+    prefetch_init(&grant->window, pace_of(source).prefetch, grant->start_ms);
     grant->probe_timer = runner_timer_new(grants->doorway->runner, offer, grant);
     schedule_probe(grant);
     join_queue(grant);
     return grant;
 }
 
-void grant_configure(struct grant *grant)
+void lane_assignment_configure(struct lane_assignment *grant)
 {
-    if (grant->state == GRANT_ACTIVE) {
+    if (grant->state == LANE_ASSIGNMENT_ACTIVE) {
         grant->window.fixed = pace_of(grant->source).prefetch;
         offer(grant);
     }
 }
 
-struct grant *grant_find(const struct grants *grants, struct uuid id, int32_t lane)
+struct lane_assignment *lane_assignment_find(const struct lane_assignments *grants, struct uuid id,
+                                             int32_t lane)
 {
     const struct queue_topic *topic = queue_topic_find(grants, id);
-    return topic != NULL ? pool_owner(&topic->pool, lane) : NULL;
+    return topic != NULL ? lane_allocator_owner(&topic->pool, lane) : NULL;
 }
 
-const char *grant_group(const struct grant *grant)
+const char *lane_assignment_group(const struct lane_assignment *grant)
 {
     return grant->source->group;
 }
@@ -366,35 +369,36 @@ static void settle(void *context, const struct delivery *delivery, enum queue_ac
         return;
     }
     if (s->count == s->capacity) {
-        s->capacity = 2 * s->capacity + WINDOW_PROBE_MIN;
+        s->capacity = 2 * s->capacity + PREFETCH_PROBE_MIN;
         s->sent_ms = mem_resize(s->sent_ms, s->capacity, sizeof *s->sent_ms);
     }
     s->sent_ms[s->count++] = delivery->sent_ms;
 }
 
-static bool is_hoarding(const struct grant *grant)
+static bool is_hoarding(const struct lane_assignment *grant)
 {
     const struct delivery *oldest = lane_seek(&grant->lane, 0);
     return grant->window.fixed == 0 && grant->lane.held > HOARD_WINDOWS * grant->window.size &&
            now_ms(grant) - oldest->sent_ms > HOARD_AGE_MS;
 }
 
-enum commit_verdict grant_commit(struct grant *grant, int64_t offset, const struct verbs *verbs)
+enum commit_verdict lane_assignment_commit(struct lane_assignment *grant, int64_t offset,
+                                           const struct ack_metadata *verbs)
 {
-    CHECK(grant->state != GRANT_ENDED);
+    CHECK(grant->state != LANE_ASSIGNMENT_ENDED);
     struct settling s = {.holder = grant->holder};
     int64_t oldest = lane_ack_point(&grant->lane);
     enum commit_verdict verdict = lane_commit(&grant->lane, offset, verbs, settle, &s);
-    portion_remove(&grant->portion, s.count);
+    queue_inflight_remove(&grant->portion, s.count);
     if (s.has_renewed || lane_ack_point(&grant->lane) != oldest) {
-        portion_restart_lease(&grant->portion);
+        queue_inflight_restart_lease(&grant->portion);
     }
     if (s.count > 0) {
-        window_commit(&grant->window, s.sent_ms, s.count, grant->lane.held == 0, now_ms(grant));
+        prefetch_commit(&grant->window, s.sent_ms, s.count, grant->lane.held == 0, now_ms(grant));
         schedule_probe(grant);
         /* A worker that lists its verbs may well be running all that it holds. */
-        if (verbs->form != VERBS_LISTED && is_hoarding(grant)) {
-            grant_recall(grant, "the worker has slowed down");
+        if (verbs->form != ACK_METADATA_LISTED && is_hoarding(grant)) {
+            lane_assignment_recall(grant, "the worker has slowed down");
         }
         offer(grant);
     }
@@ -404,12 +408,12 @@ enum commit_verdict grant_commit(struct grant *grant, int64_t offset, const stru
 
 static void on_synced(void *context, bool durable)
 {
-    struct grant_sync *sync = context;
-    source_release(sync->source);
+    struct lane_assignment_sync *sync = context;
+    queue_handle_release(sync->source);
     sync->done(sync, durable);
 }
 
-bool grant_sync(struct grant *grant, struct grant_sync *sync)
+bool lane_assignment_sync(struct lane_assignment *grant, struct lane_assignment_sync *sync)
 {
     if (grant->lane.end == grant->lane.base) {
         return false;

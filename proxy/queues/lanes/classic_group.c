@@ -31,31 +31,32 @@ struct joining {
 static struct member *member_for(struct joining *j)
 {
     const struct join_group_request *request = &j->request;
-    struct roster *roster = &j->c.lanes->roster;
-    struct entrance entrance = {
+    struct lane_groups *roster = &j->c.lanes->roster;
+    struct join entrance = {
         .group_id = request->group_id,
         .instance_id = request->group_instance_id,
     };
     struct member *member = NULL;
     if (request->member_id.size > 0) {
-        member = roster_identify(roster, &j->c.call, request->group_id, request->member_id,
-                                 request->group_instance_id);
+        member = lane_groups_identify(roster, &j->c.call, request->group_id, request->member_id,
+                                      request->group_instance_id);
         if (member == NULL) {
             return NULL;
         }
         member_yield(member, &j->subscription.owned);
     }
-    if (names_are_ordinary(&j->c)) {
+    if (topic_authz_are_ordinary(&j->c)) {
         j->c.call.error_code = ERROR_UNKNOWN_MEMBER_ID; /* it then joins afresh, at the broker */
     }
-    if (j->c.call.error_code != ERROR_NONE || !entrance_check(&j->c, &entrance)) {
+    if (j->c.call.error_code != ERROR_NONE || !join_check(&j->c, &entrance)) {
         if (member != NULL) {
             member_free(member, QUEUE_RECALLED);
         }
         return NULL;
     }
     if (member == NULL) {
-        struct member *former = roster_instance(roster, request->group_id, entrance.instance_id);
+        struct member *former =
+            lane_groups_instance(roster, request->group_id, entrance.instance_id);
         if (former != NULL) {
             member_free(former, QUEUE_DIED);
         }
@@ -65,13 +66,13 @@ static struct member *member_for(struct joining *j)
     member->session_ms = (uint64_t)request->session_timeout_ms;
     free(member->protocol);
     member->protocol = slice_to_string(request->protocols[0].name);
-    return entrance_seat(&j->c, &entrance, member, &j->subscription.owned) ? member : NULL;
+    return join_lane_subscription(&j->c, &entrance, member, &j->subscription.owned) ? member : NULL;
 }
 
-static void serve_join(struct call *call)
+static void serve_join(struct queue_request *call)
 {
     struct joining *j = CONTAINER_OF(call, struct joining, c.call);
-    if (entrance_awaits_lanes(&j->c)) {
+    if (join_awaits_lanes(&j->c)) {
         return;
     }
     struct member *member = member_for(j);
@@ -85,23 +86,23 @@ static void serve_join(struct call *call)
             .member_id = arena_slice(&call->arena, slice_of(member->id)),
         };
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_join(struct call *call)
+static void answer_join(struct queue_request *call)
 {
     struct joining *j = CONTAINER_OF(call, struct joining, c.call);
     j->response.error_code = call->error_code;
     join_group_response_encode(&j->response, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static void route_join(struct call *call)
+static void route_join(struct queue_request *call)
 {
     struct joining *j = CONTAINER_OF(call, struct joining, c.call);
     const struct join_group_request *request = &j->request;
-    if (names_are_ordinary(&j->c) && !is_ours(request->member_id)) {
-        call_pass(call);
+    if (topic_authz_are_ordinary(&j->c) && !is_ours(request->member_id)) {
+        queue_request_pass(call);
         return;
     }
     if (request->session_timeout_ms < SESSION_MS_MIN ||
@@ -111,7 +112,7 @@ static void route_join(struct call *call)
         call->error_code = ERROR_INCONSISTENT_GROUP_PROTOCOL;
     }
     call->founds = true;
-    call_visit_group(call, request->group_id, serve_join, answer_join);
+    queue_request_visit_group(call, request->group_id, serve_join, answer_join);
 }
 
 bool lanes_join(struct lanes *lanes, struct request_ctx *e)
@@ -135,7 +136,8 @@ bool lanes_join(struct lanes *lanes, struct request_ctx *e)
     j->request = request;
     j->subscription = subscription;
     j->response.generation_id = -1;
-    names_resolve(&j->c, subscription.topics, subscription.topic_count, NAMES_FRESH, route_join);
+    topic_authz_resolve(&j->c, subscription.topics, subscription.topic_count, TOPIC_AUTHZ_FRESH,
+                        route_join);
     return true;
 }
 
@@ -150,15 +152,17 @@ struct beating {
 
 static struct member *hear(struct beating *b)
 {
-    struct member *member = roster_identify(&b->c.lanes->roster, &b->c.call, b->request.group_id,
-                                            b->request.member_id, b->request.group_instance_id);
+    struct member *member =
+        lane_groups_identify(&b->c.lanes->roster, &b->c.call, b->request.group_id,
+                             b->request.member_id, b->request.group_instance_id);
     if (member != NULL) {
         member_heard(member, b->c.call.caller);
     }
     return member;
 }
 
-static bool take_beat(struct lanes *lanes, struct request_ctx *e, call_fn *serve, call_fn *answer)
+static bool take_beat(struct lanes *lanes, struct request_ctx *e, queue_request_fn *serve,
+                      queue_request_fn *answer)
 {
     struct heartbeat_request request;
     struct reader r = request_ctx_reader(e);
@@ -171,12 +175,12 @@ static bool take_beat(struct lanes *lanes, struct request_ctx *e, call_fn *serve
     }
     struct beating *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
-    call_speak_for(&b->c.call, request.member_id, request.generation_id);
-    call_visit_group(&b->c.call, request.group_id, serve, answer);
+    queue_request_speak_for(&b->c.call, request.member_id, request.generation_id);
+    queue_request_visit_group(&b->c.call, request.group_id, serve, answer);
     return true;
 }
 
-static void serve_sync(struct call *call)
+static void serve_sync(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     struct member *member = hear(b);
@@ -187,15 +191,15 @@ static void serve_sync(struct call *call)
             .assignment = member_assignment_bytes(member, &call->arena),
         };
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_sync(struct call *call)
+static void answer_sync(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     b->sync.error_code = error_for_member(call->error_code);
     sync_group_response_encode(&b->sync, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 bool lanes_sync(struct lanes *lanes, struct request_ctx *e)
@@ -203,38 +207,39 @@ bool lanes_sync(struct lanes *lanes, struct request_ctx *e)
     return take_beat(lanes, e, serve_sync, answer_sync);
 }
 
-static void serve_heartbeat(struct call *call)
+static void serve_heartbeat(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     struct member *member = hear(b);
     bool is_reviewed = b->c.names != NULL;
-    if (member != NULL && (!is_reviewed || entrance_review(&b->c, member))) {
+    if (member != NULL && (!is_reviewed || join_review(&b->c, member))) {
         if (!member_is_settled(member)) {
             call->error_code = ERROR_REBALANCE_IN_PROGRESS;
         } else if (!is_reviewed && member_is_due_for_review(member)) {
             b->to_review = member_subscription(member, &call->arena);
         }
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_heartbeat(struct call *call)
+static void answer_heartbeat(struct queue_request *call)
 {
     heartbeat_response_encode(error_for_member(call->error_code), call->header->version,
                               &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static void revisit(struct call *call)
+static void revisit(struct queue_request *call)
 {
-    call_visit(call, serve_heartbeat, answer_heartbeat);
+    queue_request_visit(call, serve_heartbeat, answer_heartbeat);
 }
 
-static void review_or_answer(struct call *call)
+static void review_or_answer(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     if (b->to_review.topics != NULL) {
-        names_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, NAMES_FRESH, revisit);
+        topic_authz_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, TOPIC_AUTHZ_FRESH,
+                            revisit);
     } else {
         answer_heartbeat(call);
     }
@@ -256,17 +261,17 @@ struct leaving {
 /* An admin client may name a static member by its instance id alone. */
 static struct member *leaver(struct leaving *l, const struct leaving_member *entry)
 {
-    const struct roster *roster = &l->c.lanes->roster;
+    const struct lane_groups *roster = &l->c.lanes->roster;
     struct member *instance =
-        roster_instance(roster, l->message.group_id, entry->group_instance_id);
+        lane_groups_instance(roster, l->message.group_id, entry->group_instance_id);
     if (instance != NULL && entry->member_id.size == 0) {
         return instance;
     }
-    return roster_identify(roster, &l->c.call, l->message.group_id, entry->member_id,
-                           entry->group_instance_id);
+    return lane_groups_identify(roster, &l->c.call, l->message.group_id, entry->member_id,
+                                entry->group_instance_id);
 }
 
-static void serve_leave(struct call *call)
+static void serve_leave(struct queue_request *call)
 {
     struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
     for (size_t i = 0; i < l->message.member_count; i++) {
@@ -279,19 +284,19 @@ static void serve_leave(struct call *call)
         entry->error_code = call->error_code;
         call->error_code = ERROR_NONE;
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_leave(struct call *call)
+static void answer_leave(struct queue_request *call)
 {
     struct leaving *l = CONTAINER_OF(call, struct leaving, c.call);
     if (!l->is_ours) {
-        call_pass(call);
+        queue_request_pass(call);
         return;
     }
     l->message.error_code = call->error_code;
     leave_group_response_encode(&l->message, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 bool lanes_leave(struct lanes *lanes, struct request_ctx *e)
@@ -308,7 +313,7 @@ bool lanes_leave(struct lanes *lanes, struct request_ctx *e)
         has_mark |= is_ours(message.members[i].member_id);
     }
     /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
-    enum fleet_route place = doorway_find_group(lanes->doorway, message.group_id);
+    enum fleet_route place = frontend_ctx_find_group(lanes->doorway, message.group_id);
     if (!has_mark && place != FLEET_ROUTE_THERE &&
         (place != FLEET_ROUTE_HERE || lanes->roster.member_count == 0)) {
         return false;
@@ -316,6 +321,6 @@ bool lanes_leave(struct lanes *lanes, struct request_ctx *e)
     struct leaving *l = lane_call_new(lanes, e, sizeof *l);
     l->message = message;
     l->is_ours = has_mark;
-    call_visit_group(&l->c.call, message.group_id, serve_leave, answer_leave);
+    queue_request_visit_group(&l->c.call, message.group_id, serve_leave, answer_leave);
     return true;
 }

@@ -27,7 +27,7 @@ static void tell(struct beating *b, const struct member *member)
     }
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     /* Clients show the message of only some errors under this protocol. */
@@ -37,22 +37,22 @@ static void answer(struct call *call)
     }
     b->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
     consumer_group_heartbeat_response_encode(&b->response, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* Joining. */
 
-static void enter(struct beating *b, struct entrance *entrance)
+static void enter(struct beating *b, struct join *entrance)
 {
-    struct roster *roster = &b->c.lanes->roster;
-    struct member *former = roster_member(roster, entrance->group_id, entrance->member_id);
+    struct lane_groups *roster = &b->c.lanes->roster;
+    struct member *former = lane_groups_member(roster, entrance->group_id, entrance->member_id);
     if (former != NULL) {
         member_free(former, QUEUE_LEFT);
     }
-    if (!entrance_check(&b->c, entrance)) {
+    if (!join_check(&b->c, entrance)) {
         return;
     }
-    former = roster_instance(roster, entrance->group_id, entrance->instance_id);
+    former = lane_groups_instance(roster, entrance->group_id, entrance->instance_id);
     if (former != NULL && former->coordinator.caller != NULL) {
         b->c.call.error_code = ERROR_UNRELEASED_INSTANCE_ID;
         entrance->cause = "another worker with this group.instance.id is still connected";
@@ -64,18 +64,18 @@ static void enter(struct beating *b, struct entrance *entrance)
     struct member *member = member_new(roster, &b->c.call, entrance->group_id, entrance->member_id,
                                        entrance->instance_id);
     member->session_ms = SESSION_MS;
-    if (entrance_seat(&b->c, entrance, member, &b->request.subscription.owned)) {
+    if (join_lane_subscription(&b->c, entrance, member, &b->request.subscription.owned)) {
         tell(b, member);
     }
 }
 
-static void serve_join(struct call *call)
+static void serve_join(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
-    if (entrance_awaits_lanes(&b->c)) {
+    if (join_awaits_lanes(&b->c)) {
         return;
     }
-    struct entrance entrance = {
+    struct join entrance = {
         .group_id = b->request.group_id,
         .member_id = b->request.member_id,
         .instance_id = b->request.instance_id,
@@ -83,65 +83,65 @@ static void serve_join(struct call *call)
     };
     enter(b, &entrance);
     b->response.error_message = slice_of(entrance.cause);
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void route_newcomer(struct call *call)
+static void route_newcomer(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     bool is_pattern_only = b->c.queue_count == 0 && b->request.subscribed_topic_regex.size > 0;
-    if (names_are_ordinary(&b->c) || is_pattern_only) {
-        call_pass(call);
+    if (topic_authz_are_ordinary(&b->c) || is_pattern_only) {
+        queue_request_pass(call);
         return;
     }
     if (b->request.member_epoch != MEMBER_EPOCH_JOIN) {
         call->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
     }
     call->founds = true;
-    call_visit_group(call, b->request.group_id, serve_join, answer);
+    queue_request_visit_group(call, b->request.group_id, serve_join, answer);
 }
 
 /* Staying. */
 
 static void stay(struct beating *b, struct member *member)
 {
-    struct call *call = &b->c.call;
+    struct queue_request *call = &b->c.call;
     member_heard(member, call->caller);
     if (b->request.subscribed_topic_regex.size > 0) {
         member_free(member, QUEUE_RECALLED);
         call->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
     } else if (b->c.names == NULL && member_is_due_for_review(member)) {
         b->to_review = member_subscription(member, &call->arena);
-    } else if (b->c.names == NULL || entrance_review(&b->c, member)) {
+    } else if (b->c.names == NULL || join_review(&b->c, member)) {
         /* If lanes have run out, it gets one with a later heartbeat. */
         (void)member_reconcile(member, &b->request.subscription.owned);
         tell(b, member);
     }
 }
 
-static void serve_heartbeat(struct call *call)
+static void serve_heartbeat(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
-    struct member *member = roster_identify(&b->c.lanes->roster, call, b->request.group_id,
-                                            b->request.member_id, b->request.instance_id);
+    struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
+                                                 b->request.member_id, b->request.instance_id);
     if (member != NULL) {
         stay(b, member);
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void visit_with_names(struct call *call)
+static void visit_with_names(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
-    call_visit_group(call, b->request.group_id, serve_heartbeat, answer);
+    queue_request_visit_group(call, b->request.group_id, serve_heartbeat, answer);
 }
 
-static void review_or_answer(struct call *call)
+static void review_or_answer(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
     if (b->to_review.topics != NULL) {
-        names_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, NAMES_FRESH,
-                      visit_with_names);
+        topic_authz_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, TOPIC_AUTHZ_FRESH,
+                            visit_with_names);
     } else {
         answer(call);
     }
@@ -149,24 +149,24 @@ static void review_or_answer(struct call *call)
 
 /* Leaving. */
 
-static void serve_leave(struct call *call)
+static void serve_leave(struct queue_request *call)
 {
     struct beating *b = CONTAINER_OF(call, struct beating, c.call);
-    struct member *member = roster_identify(&b->c.lanes->roster, call, b->request.group_id,
-                                            b->request.member_id, SLICE_NULL);
+    struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
+                                                 b->request.member_id, SLICE_NULL);
     if (member != NULL) {
         member_free(member, QUEUE_LEFT);
         b->response.member_epoch = b->request.member_epoch;
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_or_pass(struct call *call)
+static void answer_or_pass(struct queue_request *call)
 {
     if (call->error_code == ERROR_NONE) {
         answer(call);
     } else {
-        call_pass(call);
+        queue_request_pass(call);
     }
 }
 
@@ -175,7 +175,7 @@ static bool may_be_ours(const struct consumer_group_heartbeat_request *request,
                         struct request_ctx *e)
 {
     if (request->member_epoch < MEMBER_EPOCH_JOIN) {
-        const struct caller *caller = *request_ctx_connection_state(e);
+        const struct conn_state *caller = *request_ctx_connection_state(e);
         return caller != NULL && caller->has_visited;
     }
     return request->member_epoch >= MEMBER_EPOCH_MARK || request->subscription.topics != NULL;
@@ -196,16 +196,16 @@ bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *e)
     struct beating *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
     b->c.call.is_impatient = true;
-    call_speak_for(&b->c.call, request.member_id, request.member_epoch);
+    queue_request_speak_for(&b->c.call, request.member_id, request.member_epoch);
     const struct subscription *s = &request.subscription;
     if (request.member_epoch < MEMBER_EPOCH_JOIN) {
-        call_visit_group(&b->c.call, request.group_id, serve_leave, answer_or_pass);
+        queue_request_visit_group(&b->c.call, request.group_id, serve_leave, answer_or_pass);
     } else if (request.member_epoch < MEMBER_EPOCH_MARK) {
-        names_resolve(&b->c, s->topics, s->topic_count, NAMES_FRESH, route_newcomer);
+        topic_authz_resolve(&b->c, s->topics, s->topic_count, TOPIC_AUTHZ_FRESH, route_newcomer);
     } else if (s->topics != NULL) {
-        names_resolve(&b->c, s->topics, s->topic_count, NAMES_FRESH, visit_with_names);
+        topic_authz_resolve(&b->c, s->topics, s->topic_count, TOPIC_AUTHZ_FRESH, visit_with_names);
     } else {
-        call_visit_group(&b->c.call, request.group_id, serve_heartbeat, review_or_answer);
+        queue_request_visit_group(&b->c.call, request.group_id, serve_heartbeat, review_or_answer);
     }
     return true;
 }

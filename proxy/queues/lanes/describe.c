@@ -22,7 +22,7 @@ struct showing {
     size_t id_count;
 };
 
-static struct showing *showing_of(struct call *call)
+static struct showing *showing_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct showing, c.call);
 }
@@ -77,40 +77,40 @@ static void add_members(struct described_group *to, const struct group *group, s
     to->members = members;
 }
 
-static void serve_members(struct call *call)
+static void serve_members(struct queue_request *call)
 {
     struct showing *s = showing_of(call);
     size_t total = 0;
     for (size_t i = 0; i < s->described.group_count && total < DESCRIBED_MEMBERS_MAX; i++) {
         struct described_group *described = &s->described.groups[i];
-        const struct group *group = roster_group(&s->c.lanes->roster, described->group_id);
+        const struct group *group = lane_groups_group(&s->c.lanes->roster, described->group_id);
         if (group != NULL && is_visible(described->error_code)) {
             add_members(described, group, &call->arena);
             total += described->member_count;
         }
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_members(struct call *call)
+static void answer_members(struct queue_request *call)
 {
     describe_groups_response_encode(&showing_of(call)->described, call->header->version,
                                     &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 static void on_described(void *context, const struct slice *body)
 {
     struct showing *s = context;
-    struct call *call = &s->c.call;
+    struct queue_request *call = &s->c.call;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (describe_groups_response_decode(&r, call->header->version, &call->arena, &s->described)) {
-        call_visit(call, serve_members, answer_members);
+        queue_request_visit(call, serve_members, answer_members);
     } else {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
     }
 }
 
@@ -122,40 +122,40 @@ bool lanes_describe_groups(struct lanes *lanes, struct request_ctx *e)
 /* ConsumerGroupDescribe. Clients try it first, and DescribeGroups if it finds no group. An empty
  * group that consumers left at the broker when they became workers must not stop them there. */
 
-static void serve_consumers(struct call *call)
+static void serve_consumers(struct queue_request *call)
 {
     struct showing *s = showing_of(call);
     for (size_t i = 0; i < s->consumers.group_count; i++) {
         struct consumer_group_summary *group = &s->consumers.groups[i];
         if (group->error_code == ERROR_NONE && group->member_count == 0 &&
-            roster_group(&s->c.lanes->roster, group->group_id) != NULL) {
+            lane_groups_group(&s->c.lanes->roster, group->group_id) != NULL) {
             group->error_code = ERROR_GROUP_ID_NOT_FOUND;
             group->error_message = slice_of("the group works a queue: ask DescribeGroups");
         }
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_consumers(struct call *call)
+static void answer_consumers(struct queue_request *call)
 {
     consumer_group_describe_response_encode(&showing_of(call)->consumers, call->header->version,
                                             &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 static void on_consumers(void *context, const struct slice *body)
 {
     struct showing *s = context;
-    struct call *call = &s->c.call;
+    struct queue_request *call = &s->c.call;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (consumer_group_describe_response_decode(&r, call->header->version, &call->arena,
                                                 &s->consumers)) {
-        call_visit(call, serve_consumers, answer_consumers);
+        queue_request_visit(call, serve_consumers, answer_consumers);
     } else {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
     }
 }
 
@@ -195,21 +195,21 @@ static void merge_listing(struct showing *s, const struct list_groups_request *r
 static void on_listed(void *context, const struct slice *body)
 {
     struct showing *s = context;
-    struct call *call = &s->c.call;
+    struct queue_request *call = &s->c.call;
     int16_t version = call->header->version;
     struct list_groups_request request;
     struct list_groups_response listing;
-    if (!call_read_listing(call, body, &request, &listing)) {
+    if (!queue_request_read_listing(call, body, &request, &listing)) {
         return;
     }
     if (listing.error_code == ERROR_NONE) {
         merge_listing(s, &request, &listing);
     }
     list_groups_response_encode(&listing, version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static int16_t probe_version(const struct call *call)
+static int16_t probe_version(const struct queue_request *call)
 {
     int16_t version = request_ctx_broker_version(call->exchange, API_DESCRIBE_GROUPS);
     return (int16_t)(version > 0 ? version : 0);
@@ -219,12 +219,12 @@ static int16_t probe_version(const struct call *call)
 static void on_screened(void *context, const struct slice *body)
 {
     struct showing *s = context;
-    struct call *call = &s->c.call;
+    struct queue_request *call = &s->c.call;
     int16_t version = probe_version(call);
     struct reader r = api_reader(API_DESCRIBE_GROUPS, version,
                                  arena_slice(&call->arena, body != NULL ? *body : SLICE_NULL));
     if (!describe_groups_response_decode(&r, version, &call->arena, &s->described)) {
-        call_abort(call, "the broker did not say which groups the client may see");
+        queue_request_abort(call, "the broker did not say which groups the client may see");
         return;
     }
     size_t asked_count = s->id_count;
@@ -238,7 +238,7 @@ static void on_screened(void *context, const struct slice *body)
     request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_listed, s);
 }
 
-static void screen_ids(struct call *call)
+static void screen_ids(struct queue_request *call)
 {
     struct showing *s = showing_of(call);
     struct buffer body = {0};
@@ -248,7 +248,7 @@ static void screen_ids(struct call *call)
     buffer_fini(&body);
 }
 
-static void serve_ids(struct call *call)
+static void serve_ids(struct queue_request *call)
 {
     struct showing *s = showing_of(call);
     const struct group *groups = s->c.lanes->roster.groups;
@@ -256,12 +256,12 @@ static void serve_ids(struct call *call)
     for (const struct group *group = groups; group != NULL; group = group->hh.next) {
         s->ids[s->id_count++] = arena_slice(&call->arena, slice_of(group->id));
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
 bool lanes_list_groups(struct lanes *lanes, struct request_ctx *e)
 {
     struct showing *s = lane_call_new(lanes, e, sizeof *s);
-    call_visit(&s->c.call, serve_ids, screen_ids);
+    queue_request_visit(&s->c.call, serve_ids, screen_ids);
     return true;
 }

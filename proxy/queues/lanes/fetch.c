@@ -57,10 +57,11 @@ static uint64_t at_least_zero(int32_t value)
 }
 
 /* Fetch names no group to check a right on, so a lane serves only its worker's principal. */
-static struct grant *lane_owner(const struct want *want)
+static struct lane_assignment *lane_owner(const struct want *want)
 {
     const struct lane_call *c = &want->fetching->c;
-    struct grant *grant = grant_find(&c->lanes->roster.grants, want->id, want->entry->index);
+    struct lane_assignment *grant =
+        lane_assignment_find(&c->lanes->roster.grants, want->id, want->entry->index);
     bool is_open = want->entry->error_code == ERROR_NONE;
     return is_open && grant != NULL && grant->principal == c->call.principal ? grant : NULL;
 }
@@ -68,14 +69,15 @@ static struct grant *lane_owner(const struct want *want)
 /* An offset of an earlier grant comes from the lane's former owner, which gets nothing. An error
  * would make it reset its position, and run the new owner's records. Far smaller offsets are a
  * worker's way to say "from the start". */
-static bool is_stray(const struct want *want, const struct grant *grant)
+static bool is_stray(const struct want *want, const struct lane_assignment *grant)
 {
-    return want->entry->offset >= GRANT_DEAD_OFFSET && want->entry->offset < grant->lane.base;
+    return want->entry->offset >= LANE_ASSIGNMENT_DEAD_OFFSET &&
+           want->entry->offset < grant->lane.base;
 }
 
-static struct grant *grant_of(const struct want *want)
+static struct lane_assignment *lane_assignment_of(const struct want *want)
 {
-    struct grant *grant = lane_owner(want);
+    struct lane_assignment *grant = lane_owner(want);
     return grant != NULL && !is_stray(want, grant) ? grant : NULL;
 }
 
@@ -113,7 +115,7 @@ static size_t room_for(const struct want *want, size_t answer_bytes)
 }
 
 /* As at a broker, the first record of an answer goes whatever its size. */
-static void fill(struct want *want, struct grant *grant, size_t answer_bytes)
+static void fill(struct want *want, struct lane_assignment *grant, size_t answer_bytes)
 {
     struct batch_writer batch = batch_writer_start(&want->records);
     size_t room = room_for(want, answer_bytes);
@@ -121,7 +123,7 @@ static void fill(struct want *want, struct grant *grant, size_t answer_bytes)
         size_t max_bytes = room - smaller(want->records.size + ORIGIN_BYTES, room);
         max_bytes = answer_bytes + want->records.size == 0 ? SIZE_MAX : max_bytes;
         const struct delivery *delivery = lane_seek(&grant->lane, offset);
-        delivery = delivery != NULL ? delivery : grant_take(grant, max_bytes);
+        delivery = delivery != NULL ? delivery : lane_assignment_take(grant, max_bytes);
         if (delivery == NULL || delivery->held.record->size > max_bytes ||
             !batch_writer_reaches(&batch, delivery->offset)) {
             break;
@@ -140,7 +142,7 @@ static bool collect(struct fetching *f)
     for (size_t i = 0; i < f->want_count; i++) {
         struct want *want = &f->wants[i];
         struct partition_entry *entry = want->entry;
-        struct grant *grant = grant_of(want);
+        struct lane_assignment *grant = lane_assignment_of(want);
         entry->high_watermark = entry->offset;
         if (grant != NULL && f->has_room) {
             fill(want, grant, answer_bytes);
@@ -163,7 +165,7 @@ static void unpark(void *context)
         waiter_cancel(&f->wants[i].waiter);
     }
     (void)collect(f);
-    call_return(&f->c.call);
+    queue_request_return(&f->c.call);
 }
 
 static void on_wake(struct waiter *waiter)
@@ -171,7 +173,7 @@ static void on_wake(struct waiter *waiter)
     unpark(CONTAINER_OF(waiter, struct want, waiter)->fetching);
 }
 
-static void serve_hurry(struct call *call)
+static void serve_hurry(struct queue_request *call)
 {
     struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
     uint64_t parked_ms = runner_now_ms(call->doorway->runner) - f->start_ms;
@@ -181,9 +183,9 @@ static void serve_hurry(struct call *call)
 
 /* A client that fetches and commits on one connection may not send the commit until the fetch has
  * ended. It is then kept waiting for a small part of the time that its job has taken. */
-static uint64_t park_limit_ms(const struct fetching *f, const struct grant *grant)
+static uint64_t park_limit_ms(const struct fetching *f, const struct lane_assignment *grant)
 {
-    if (grant == NULL || grant->state != GRANT_ACTIVE) {
+    if (grant == NULL || grant->state != LANE_ASSIGNMENT_ACTIVE) {
         return LANELESS_PARK_MS_MAX;
     }
     if (grant->coordinator->caller == f->c.call.caller && grant->lane.held > 0) {
@@ -197,12 +199,12 @@ static void park(struct fetching *f)
     f->park_ms = smaller(at_least_zero(f->request.max_wait_ms), PARK_MS_MAX);
     for (size_t i = 0; i < f->want_count; i++) {
         struct want *want = &f->wants[i];
-        struct grant *grant = grant_of(want);
+        struct lane_assignment *grant = lane_assignment_of(want);
         grant = f->has_room ? grant : NULL;
         f->park_ms = smaller(f->park_ms, park_limit_ms(f, grant));
         if (grant != NULL) {
             want->waiter = (struct waiter){.wake = on_wake, .room_bytes = room_for(want, 0)};
-            grant_wait(grant, &want->waiter);
+            lane_assignment_wait(grant, &want->waiter);
         }
     }
     f->timer = runner_timer_new(f->c.call.doorway->runner, unpark, f);
@@ -211,7 +213,7 @@ static void park(struct fetching *f)
 
 static void check_position(struct fetching *f, struct want *want)
 {
-    struct grant *grant = lane_owner(want);
+    struct lane_assignment *grant = lane_owner(want);
     if (grant == NULL) {
         return;
     }
@@ -219,14 +221,14 @@ static void check_position(struct fetching *f, struct want *want)
         want->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
     } else if (!is_stray(want, grant)) {
         grant->was_fetched = true;
-        tie_move(&grant->fetcher, f->c.call.caller);
+        close_watch_move(&grant->fetcher, f->c.call.caller);
     } else if (!grant->was_fetched && f->start_ms - grant->start_ms > STRAY_MS) {
         /* The owner itself may have kept its position from an earlier grant of this lane. */
-        grant_recall(grant, "the worker fetches from an old position");
+        lane_assignment_recall(grant, "the worker fetches from an old position");
     }
 }
 
-static void serve_fetch(struct call *call)
+static void serve_fetch(struct queue_request *call)
 {
     struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
     f->start_ms = runner_now_ms(call->doorway->runner);
@@ -234,13 +236,13 @@ static void serve_fetch(struct call *call)
         check_position(f, &f->wants[i]);
     }
     if (collect(f) || f->request.max_wait_ms <= 0) {
-        call_return(call);
+        queue_request_return(call);
     } else {
         park(f);
     }
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
     struct fetch_response response = {.error_code = f->session_error};
@@ -256,12 +258,12 @@ static void answer(struct call *call)
     for (size_t i = 0; i < f->want_count; i++) {
         size += f->wants[i].entry->records.size + LANE_BYTES;
     }
-    call_expect_answer(call, size);
+    queue_request_expect_answer(call, size);
     fetch_response_encode(&response, call->header->version, &call->answer);
     for (size_t i = 0; i < f->want_count; i++) {
         buffer_fini(&f->wants[i].records);
     }
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* Returns false for a client that reads lanes as it would partitions, without a group. */
@@ -290,21 +292,21 @@ static bool list_wants(struct fetching *f)
     return true;
 }
 
-static void visit(struct call *call)
+static void visit(struct queue_request *call)
 {
     if (call->error_code == ERROR_NONE) {
         CONTAINER_OF(call, struct fetching, c.call)->has_room =
             request_ctx_has_room(call->exchange);
-        call_on_crowded(call, serve_hurry);
+        queue_request_on_crowded(call, serve_hurry);
     }
-    call_visit(call, serve_fetch, answer);
+    queue_request_visit(call, serve_fetch, answer);
 }
 
-static void route(struct call *call)
+static void route(struct queue_request *call)
 {
     struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
-    if (!names_are_queues(&f->c)) {
-        call_pass(call);
+    if (!topic_authz_are_queues(&f->c)) {
+        queue_request_pass(call);
         return;
     }
     if (f->request.session_epoch > 0) {
@@ -334,6 +336,6 @@ bool lanes_fetch(struct lanes *lanes, struct request_ctx *e)
     }
     struct fetching *f = lane_call_new(lanes, e, sizeof *f);
     f->request = request;
-    names_resolve_list(&f->c, &f->request.list, NAMES_UNTIL_ORDINARY, route);
+    topic_authz_resolve_list(&f->c, &f->request.list, TOPIC_AUTHZ_UNTIL_ORDINARY, route);
     return true;
 }

@@ -21,35 +21,35 @@ static const struct metric_family refusals = {
     "Requests that the lanes door refused for a mistake of the client's, or at a limit.",
     {NULL}};
 
-void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_count)
+void lane_groups_init(struct lane_groups *roster, struct frontend_ctx *doorway, size_t lane_count)
 {
-    roster->grants = (struct grants){
+    roster->grants = (struct lane_assignments){
         .doorway = doorway,
         .lane_count = lane_count,
-        .highest_offset = GRANT_DEAD_OFFSET,
+        .highest_offset = LANE_ASSIGNMENT_DEAD_OFFSET,
     };
     roster->workers = metrics_series(doorway->env->metrics, &workers, NULL);
     roster->refusals = metrics_series(doorway->env->metrics, &refusals, NULL);
 }
 
-void roster_fini(struct roster *roster)
+void lane_groups_fini(struct lane_groups *roster)
 {
     while (roster->groups != NULL) {
         member_free(roster->groups->members, QUEUE_RECALLED);
     }
 }
 
-struct group *roster_group(const struct roster *roster, struct slice group_id)
+struct group *lane_groups_group(const struct lane_groups *roster, struct slice group_id)
 {
     struct group *group = NULL;
     HASH_FIND(hh, roster->groups, group_id.data, group_id.size, group);
     return group;
 }
 
-struct member *roster_member(const struct roster *roster, struct slice group_id,
-                             struct slice member_id)
+struct member *lane_groups_member(const struct lane_groups *roster, struct slice group_id,
+                                  struct slice member_id)
 {
-    struct group *group = roster_group(roster, group_id);
+    struct group *group = lane_groups_group(roster, group_id);
     struct member *member = NULL;
     if (group != NULL && member_id.size > 0) {
         HASH_FIND(hh, group->members, member_id.data, member_id.size, member);
@@ -57,10 +57,10 @@ struct member *roster_member(const struct roster *roster, struct slice group_id,
     return member;
 }
 
-struct member *roster_instance(const struct roster *roster, struct slice group_id,
-                               struct slice instance_id)
+struct member *lane_groups_instance(const struct lane_groups *roster, struct slice group_id,
+                                    struct slice instance_id)
 {
-    struct group *group = roster_group(roster, group_id);
+    struct group *group = lane_groups_group(roster, group_id);
     struct member *member = NULL;
     if (group != NULL && instance_id.size > 0) {
         HASH_FIND(by_instance, group->instances, instance_id.data, instance_id.size, member);
@@ -68,12 +68,12 @@ struct member *roster_instance(const struct roster *roster, struct slice group_i
     return member;
 }
 
-struct member *roster_identify(const struct roster *roster, struct call *call,
-                               struct slice group_id, struct slice member_id,
-                               struct slice instance_id)
+struct member *lane_groups_identify(const struct lane_groups *roster, struct queue_request *call,
+                                    struct slice group_id, struct slice member_id,
+                                    struct slice instance_id)
 {
-    struct member *member = roster_member(roster, group_id, member_id);
-    struct member *instance = roster_instance(roster, group_id, instance_id);
+    struct member *member = lane_groups_member(roster, group_id, member_id);
+    struct member *instance = lane_groups_instance(roster, group_id, instance_id);
     if (instance != NULL && instance != member) {
         call->error_code = ERROR_FENCED_INSTANCE_ID;
         return NULL;
@@ -86,7 +86,7 @@ struct member *roster_identify(const struct roster *roster, struct call *call,
 
 static bool is_orphaned(const struct member *member)
 {
-    const struct seat *seat;
+    const struct lane_subscription *seat;
     DL_FOREACH (member->seats, seat) {
         if (seat->grant != NULL && seat->grant->fetcher.caller != NULL) {
             return false;
@@ -135,11 +135,11 @@ static void on_cut(void *context, bool by_client)
     schedule(member);
 }
 
-void member_heard(struct member *member, struct caller *caller)
+void member_heard(struct member *member, struct conn_state *caller)
 {
     member->heard_ms = member_now_ms(member);
     member->is_excused = false;
-    tie_move(&member->coordinator, caller);
+    close_watch_move(&member->coordinator, caller);
     schedule(member);
 }
 
@@ -155,10 +155,10 @@ static char *new_member_id(void)
     return mem_format("%s" MEMBER_ID_MARK, digits);
 }
 
-struct member *member_new(struct roster *roster, const struct call *call, struct slice group_id,
-                          struct slice member_id, struct slice instance_id)
+struct member *member_new(struct lane_groups *roster, const struct queue_request *call,
+                          struct slice group_id, struct slice member_id, struct slice instance_id)
 {
-    struct group *group = roster_group(roster, group_id);
+    struct group *group = lane_groups_group(roster, group_id);
     if (group == NULL) {
         group = mem_alloc(sizeof *group);
         group->roster = roster;
@@ -182,7 +182,7 @@ struct member *member_new(struct roster *roster, const struct call *call, struct
     snprintf(member->host, sizeof member->host, "%s", call->peer->address);
     member->label = mem_format("%s@%s", member->client_id, member->host);
     member->principal = call->principal;
-    member->coordinator = (struct tie){.cut = on_cut, .context = member};
+    member->coordinator = (struct close_watch){.cut = on_cut, .context = member};
     member->timer = runner_timer_new(call->doorway->runner, on_timer, member);
     metric_set(roster->workers, (int64_t)++roster->member_count);
     return member;
@@ -191,12 +191,12 @@ struct member *member_new(struct roster *roster, const struct call *call, struct
 void member_free(struct member *member, enum queue_leave_reason parting)
 {
     struct group *group = member->group;
-    struct roster *roster = group->roster;
+    struct lane_groups *roster = group->roster;
     member->workload.is_shut = true;
     while (member->seats != NULL) {
-        seat_free(member, member->seats, parting);
+        lane_subscription_free(member, member->seats, parting);
     }
-    tie_move(&member->coordinator, NULL);
+    close_watch_move(&member->coordinator, NULL);
     runner_timer_free(member->timer);
     HASH_REMOVE(group->members, member);
     if (member->instance_id != NULL) {

@@ -27,11 +27,11 @@ struct member {
     uint64_t principal;
     char *protocol; /* the classic protocol's assignor; NULL under KIP-848 */
     int32_t epoch;  /* under KIP-848, it rises with each change of the assignment */
-    struct seat *seats;
-    struct workload workload;
+    struct lane_subscription *seats;
+    struct member_inflight workload;
     struct lane_layout layout;
 
-    struct tie coordinator;
+    struct close_watch coordinator;
     struct runner_timer *timer;
     uint64_t session_ms;
     uint64_t heard_ms;
@@ -43,44 +43,44 @@ struct member {
 };
 
 struct group {
-    struct roster *roster;
+    struct lane_groups *roster;
     char *id;
     struct member *members;
     struct member *instances;
     UT_hash_handle hh;
 };
 
-struct roster {
-    struct grants grants;
+struct lane_groups {
+    struct lane_assignments grants;
     struct group *groups;
-    size_t seat_count;
+    size_t lane_subscription_count;
     atomic_size_t member_count;
     struct metric *workers;
     struct metric *refusals;
 };
 
-void roster_init(struct roster *roster, struct doorway *doorway, size_t lane_count);
-void roster_fini(struct roster *roster);
+void lane_groups_init(struct lane_groups *roster, struct frontend_ctx *doorway, size_t lane_count);
+void lane_groups_fini(struct lane_groups *roster);
 
-struct group *roster_group(const struct roster *roster, struct slice group_id);
-struct member *roster_member(const struct roster *roster, struct slice group_id,
-                             struct slice member_id);
+struct group *lane_groups_group(const struct lane_groups *roster, struct slice group_id);
+struct member *lane_groups_member(const struct lane_groups *roster, struct slice group_id,
+                                  struct slice member_id);
 /* Takes a null `instance_id`. */
-struct member *roster_instance(const struct roster *roster, struct slice group_id,
-                               struct slice instance_id);
+struct member *lane_groups_instance(const struct lane_groups *roster, struct slice group_id,
+                                    struct slice instance_id);
 
 /* The member that a request speaks for. Otherwise NULL, and the call has an error. */
-struct member *roster_identify(const struct roster *roster, struct call *call,
-                               struct slice group_id, struct slice member_id,
-                               struct slice instance_id);
+struct member *lane_groups_identify(const struct lane_groups *roster, struct queue_request *call,
+                                    struct slice group_id, struct slice member_id,
+                                    struct slice instance_id);
 
 /* Neither id may be in use. An empty `member_id` is made up. */
-struct member *member_new(struct roster *roster, const struct call *call, struct slice group_id,
-                          struct slice member_id, struct slice instance_id);
+struct member *member_new(struct lane_groups *roster, const struct queue_request *call,
+                          struct slice group_id, struct slice member_id, struct slice instance_id);
 void member_free(struct member *member, enum queue_leave_reason parting);
 
 /* Restarts its session, which must have been set. */
-void member_heard(struct member *member, struct caller *caller);
+void member_heard(struct member *member, struct conn_state *caller);
 
 void member_advance_epoch(struct member *member);
 

@@ -9,7 +9,7 @@ enum {
     STOCK_PATIENCE_MS = 3000,
 };
 
-static bool refuse(struct lane_call *c, struct entrance *entrance, enum kafka_error error,
+static bool refuse(struct lane_call *c, struct join *entrance, enum kafka_error error,
                    const char *cause, struct slice topic)
 {
     c->call.error_code = (int16_t)error;
@@ -23,7 +23,7 @@ static bool is_usable(struct slice id)
     return id.size <= ID_BYTES_MAX && !slice_contains(id, '\0');
 }
 
-bool entrance_check(struct lane_call *c, struct entrance *entrance)
+bool join_check(struct lane_call *c, struct join *entrance)
 {
     static const char mixed[] = "a consumer cannot subscribe to both queue topics and other topics";
     if (!is_usable(entrance->member_id) || !is_usable(entrance->instance_id)) {
@@ -77,9 +77,9 @@ static void serve_again(void *context)
     c->call.serve(&c->call);
 }
 
-bool entrance_awaits_lanes(struct lane_call *c)
+bool join_awaits_lanes(struct lane_call *c)
 {
-    const struct doorway *doorway = c->call.doorway;
+    const struct frontend_ctx *doorway = c->call.doorway;
     uint64_t now_ms = clock_monotonic_ms();
     c->stock_since_ms = c->stock_since_ms != 0 ? c->stock_since_ms : now_ms;
     if (doorway->fleet == NULL || !are_lanes_coming(c, now_ms)) {
@@ -87,7 +87,7 @@ bool entrance_awaits_lanes(struct lane_call *c)
     }
     if (now_ms - c->stock_since_ms > STOCK_PATIENCE_MS) {
         c->call.error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-        call_return(&c->call);
+        queue_request_return(&c->call);
     } else {
         fleet_hurry(doorway->fleet);
         c->stock_timer = runner_timer_new(doorway->runner, serve_again, c);
@@ -98,15 +98,15 @@ bool entrance_awaits_lanes(struct lane_call *c)
 
 static struct slice topic_without_lane(const struct member *member)
 {
-    const struct seat *seat = member->seats;
+    const struct lane_subscription *seat = member->seats;
     while (seat != NULL && (!seat->is_open || seat->grant != NULL)) {
         seat = seat->next;
     }
     return seat != NULL ? slice_of(seat->name) : SLICE_NULL;
 }
 
-bool entrance_seat(struct lane_call *c, struct entrance *entrance, struct member *member,
-                   const struct assignment *owned)
+bool join_lane_subscription(struct lane_call *c, struct join *entrance, struct member *member,
+                            const struct assignment *owned)
 {
     if (!member_subscribe(member, c)) {
         refuse(c, entrance, ERROR_GROUP_MAX_SIZE_REACHED,
@@ -122,7 +122,7 @@ bool entrance_seat(struct lane_call *c, struct entrance *entrance, struct member
     return false;
 }
 
-bool entrance_review(struct lane_call *c, struct member *member)
+bool join_review(struct lane_call *c, struct member *member)
 {
     if (c->ordinary_count == 0 && c->name_count > 0 && c->name_count <= QUEUE_TOPICS_MAX &&
         member_subscribe(member, c)) {

@@ -4,8 +4,8 @@
 
 enum {
     CAPACITY_MIN = 8,
-    CAPACITY_KEPT = 64,            /* a lane with more gives back what a burst has left it */
-    FAILED_MAX = VERBS_LISTED_MAX, /* enough to know any one commit when it is repeated */
+    CAPACITY_KEPT = 64,                   /* a lane with more gives back what a burst has left it */
+    FAILED_MAX = ACK_METADATA_LISTED_MAX, /* enough to know any one commit when it is repeated */
 };
 
 void lane_init(struct lane *lane, int64_t base)
@@ -140,23 +140,23 @@ static void apply(struct lane *lane, struct listed_verb v, lane_settle_fn *settl
     }
 }
 
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct verbs *verbs,
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *verbs,
                                 lane_settle_fn *settle, void *context)
 {
-    if (verbs->form == VERBS_MALFORMED) {
+    if (verbs->form == ACK_METADATA_MALFORMED) {
         return COMMIT_MALFORMED;
     }
     const struct listed_verb *listed = verbs->listed;
     size_t count = verbs->count;
     int64_t accept_below = lane->base;
     struct listed_verb last = {0};
-    if (verbs->form != VERBS_LISTED) {
+    if (verbs->form != ACK_METADATA_LISTED) {
         if (offset < lane->base || offset > lane->end) {
             return offset < lane->base ? COMMIT_STALE : COMMIT_UNSERVED;
         }
         accept_below = offset;
     }
-    if (verbs->form == VERBS_LAST) {
+    if (verbs->form == ACK_METADATA_LAST) {
         last = (struct listed_verb){--accept_below, verbs->last};
         listed = &last;
         count = 1;

@@ -52,5 +52,5 @@ typedef void lane_settle_fn(void *context, const struct delivery *delivery,
                             enum queue_ack_type verb);
 
 /* Calls `settle` for each delivery that the commit touches, in rising order. */
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct verbs *verbs,
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *verbs,
                                 lane_settle_fn *settle, void *context);

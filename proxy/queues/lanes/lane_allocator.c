@@ -2,27 +2,27 @@
 
 #include "base/mem.h"
 
-void pool_init(struct pool *pool, size_t count, uint64_t start)
+void lane_allocator_init(struct lane_allocator *pool, size_t count, uint64_t start)
 {
     CHECK(count > 0 && count <= INT32_MAX);
-    *pool = (struct pool){.lanes = mem_array(count, sizeof *pool->lanes), .count = count};
+    *pool = (struct lane_allocator){.lanes = mem_array(count, sizeof *pool->lanes), .count = count};
     for (size_t i = 0; i < count; i++) {
         pool->lanes[(start % count + i) % count].freed_turn = pool->turn++;
     }
 }
 
-void pool_fini(struct pool *pool)
+void lane_allocator_fini(struct lane_allocator *pool)
 {
     free(pool->lanes);
 }
 
-int32_t pool_take(struct pool *pool, struct lane_layout layout, void *owner)
+int32_t lane_allocator_take(struct lane_allocator *pool, struct lane_layout layout, void *owner)
 {
-    return pool_take_among(pool, layout, NULL, owner);
+    return lane_allocator_take_among(pool, layout, NULL, owner);
 }
 
-int32_t pool_take_among(struct pool *pool, struct lane_layout layout, const bool *is_offered,
-                        void *owner)
+int32_t lane_allocator_take_among(struct lane_allocator *pool, struct lane_layout layout,
+                                  const bool *is_offered, void *owner)
 {
     int32_t best = -1;
     uint64_t best_rank = UINT64_MAX;
@@ -42,13 +42,13 @@ int32_t pool_take_among(struct pool *pool, struct lane_layout layout, const bool
     return best;
 }
 
-void pool_give_back(struct pool *pool, int32_t lane)
+void lane_allocator_give_back(struct lane_allocator *pool, int32_t lane)
 {
-    CHECK(pool_owner(pool, lane) != NULL);
-    pool->lanes[lane] = (struct pool_lane){.freed_turn = pool->turn++};
+    CHECK(lane_allocator_owner(pool, lane) != NULL);
+    pool->lanes[lane] = (struct lane_allocator_lane){.freed_turn = pool->turn++};
 }
 
-void *pool_owner(const struct pool *pool, int32_t lane)
+void *lane_allocator_owner(const struct lane_allocator *pool, int32_t lane)
 {
     return lane >= 0 && (size_t)lane < pool->count ? pool->lanes[lane].owner : NULL;
 }

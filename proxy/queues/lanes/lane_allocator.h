@@ -18,8 +18,8 @@ struct lane_layout {
     size_t coordinator;
 };
 
-struct pool {
-    struct pool_lane {
+struct lane_allocator {
+    struct lane_allocator_lane {
         void *owner;
         uint64_t freed_turn;
     } * lanes;
@@ -28,15 +28,15 @@ struct pool {
 };
 
 /* Lanes are first given from `start` on. Vary it, so that a restart does not reuse them at once. */
-void pool_init(struct pool *pool, size_t count, uint64_t start);
-void pool_fini(struct pool *pool);
+void lane_allocator_init(struct lane_allocator *pool, size_t count, uint64_t start);
+void lane_allocator_fini(struct lane_allocator *pool);
 
 /* -1 when none is free. */
-int32_t pool_take(struct pool *pool, struct lane_layout layout, void *owner);
+int32_t lane_allocator_take(struct lane_allocator *pool, struct lane_layout layout, void *owner);
 /* The same, of the lanes for which `is_offered` is true. */
-int32_t pool_take_among(struct pool *pool, struct lane_layout layout, const bool *is_offered,
-                        void *owner);
-void pool_give_back(struct pool *pool, int32_t lane);
+int32_t lane_allocator_take_among(struct lane_allocator *pool, struct lane_layout layout,
+                                  const bool *is_offered, void *owner);
+void lane_allocator_give_back(struct lane_allocator *pool, int32_t lane);
 
 /* NULL for a lane that is free, or that does not exist. */
-void *pool_owner(const struct pool *pool, int32_t lane);
+void *lane_allocator_owner(const struct lane_allocator *pool, int32_t lane);

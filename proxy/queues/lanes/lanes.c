@@ -28,7 +28,7 @@ static const struct route {
     [API_LIST_GROUPS] = {lanes_list_groups, SCREEN_MEMBERS},
 };
 
-struct lanes *lanes_new(struct doorway *doorway)
+struct lanes *lanes_new(struct frontend_ctx *doorway)
 {
     const struct settings *settings = settings_acquire(doorway->env->settings);
     struct lanes *lanes = NULL;
@@ -38,7 +38,7 @@ struct lanes *lanes_new(struct doorway *doorway)
         lanes->suffix = mem_string(settings->queues.lane_suffix);
         lanes->lane_count = settings->queues.lane_count;
         lanes->topic_ids = topic_ids_new();
-        roster_init(&lanes->roster, doorway, lanes->lane_count);
+        lane_groups_init(&lanes->roster, doorway, lanes->lane_count);
     }
     settings_release(settings);
     return lanes;
@@ -47,7 +47,7 @@ struct lanes *lanes_new(struct doorway *doorway)
 void lanes_free(struct lanes *lanes)
 {
     if (lanes != NULL) {
-        roster_fini(&lanes->roster);
+        lane_groups_fini(&lanes->roster);
         topic_ids_free(lanes->topic_ids);
         free(lanes->suffix);
         free(lanes);
@@ -56,7 +56,7 @@ void lanes_free(struct lanes *lanes)
 
 void lanes_evict(struct lanes *lanes, struct slice group_id)
 {
-    for (struct group *group; (group = roster_group(&lanes->roster, group_id)) != NULL;) {
+    for (struct group *group; (group = lane_groups_group(&lanes->roster, group_id)) != NULL;) {
         member_free(group->members, QUEUE_RECALLED);
     }
 }
@@ -87,14 +87,14 @@ bool lanes_take(struct lanes *lanes, struct request_ctx *e)
 void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size)
 {
     struct lane_call *c = arena_array(request_ctx_arena(e), 1, size);
-    call_init(&c->call, lanes->doorway, e);
+    queue_request_init(&c->call, lanes->doorway, e);
     c->lanes = lanes;
     return c;
 }
 
 /* A worker's lanes all have one owner, so the first that it may read stands for the rest. */
 void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
-                 call_fn *next)
+                 queue_request_fn *next)
 {
     for (size_t i = 0; i < list->topic_count; i++) {
         const struct topic_entry *topic = &list->topics[i];
@@ -102,7 +102,7 @@ void lanes_place(struct lane_call *c, const struct topic_list *list, struct rout
             quarry.kind = ROUTE_KEY_LANE;
             quarry.id = c->names[i].id;
             quarry.lane = topic->partitions[0].index;
-            call_place(&c->call, quarry, next);
+            queue_request_place(&c->call, quarry, next);
             return;
         }
     }

@@ -19,7 +19,7 @@
 #include "proxy/queues/common/queue_request.h"
 
 /* NULL when the settings turn this door off. */
-struct lanes *lanes_new(struct doorway *doorway);
+struct lanes *lanes_new(struct frontend_ctx *doorway);
 void lanes_free(struct lanes *lanes); /* takes NULL */
 
 /* The runner's thread: frees a group's members, who must then join again. */

@@ -2,7 +2,7 @@
  * lanes_internal: what the lanes door's handlers share.
  *
  * A handler has the contract of lanes_take. It runs on the connection's loop, apart from its
- * functions named `serve_`, which call_visit runs on the runner's thread.
+ * functions named `serve_`, which queue_request_visit runs on the runner's thread.
  */
 #pragma once
 
@@ -11,11 +11,11 @@
 #include "proxy/queues/lanes/topic_ids.h"
 
 struct lanes {
-    struct doorway *doorway;
+    struct frontend_ctx *doorway;
     char *suffix;
     size_t lane_count;
     struct topic_ids *topic_ids;
-    struct roster roster;
+    struct lane_groups roster;
 };
 
 typedef bool lanes_handler(struct lanes *lanes, struct request_ctx *e);
@@ -36,16 +36,16 @@ void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size);
 void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
                   struct slice topic);
 
-/* call_place, for a request that lists lanes and names no group. */
+/* queue_request_place, for a request that lists lanes and names no group. */
 void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
-                 call_fn *next);
+                 queue_request_fn *next);
 
 /* The runner's thread. False when the call's topics each have a lane to give, or will not get one.
  * Otherwise the call is served again once the fleet has supplied some, or returns with an error. */
-MUST_USE bool entrance_awaits_lanes(struct lane_call *c);
+MUST_USE bool join_awaits_lanes(struct lane_call *c);
 
 /* A request to enter a group, under either protocol. */
-struct entrance {
+struct join {
     struct slice group_id;
     struct slice member_id;
     struct slice instance_id;
@@ -56,10 +56,10 @@ struct entrance {
 /* The runner's thread. Each returns false once it has given the call an error and the entrance its
  * cause. The first judges the call's names as a subscription. The second subscribes a member to
  * them and gives it lanes, or frees it. */
-bool entrance_check(struct lane_call *c, struct entrance *entrance);
-bool entrance_seat(struct lane_call *c, struct entrance *entrance, struct member *member,
-                   const struct assignment *owned);
+bool join_check(struct lane_call *c, struct join *entrance);
+bool join_lane_subscription(struct lane_call *c, struct join *entrance, struct member *member,
+                            const struct assignment *owned);
 
 /* The runner's thread. Takes up the call's names as a member's subscription. If they are no longer
  * all queue topics it frees the member, which must join again, and returns false. */
-bool entrance_review(struct lane_call *c, struct member *member);
+bool join_review(struct lane_call *c, struct member *member);

@@ -95,14 +95,14 @@ static struct metadata_topic describe(struct describing *d, const struct name *n
 static void on_metadata(void *context, const struct slice *body)
 {
     struct describing *d = context;
-    struct call *call = &d->c.call;
+    struct queue_request *call = &d->c.call;
     struct metadata_response answer;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (!metadata_response_decode(&r, call->header->version, &call->arena, &answer)) {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
         return;
     }
     /* Version 0 takes a request for no topics as one for all. */
@@ -115,16 +115,16 @@ static void on_metadata(void *context, const struct slice *body)
     answer.topics = topics;
     answer.topic_count = count;
     metadata_response_encode(&answer, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* Our names are left out, or the broker would auto-create them, and the real topics would win. */
-static void forward_metadata(struct call *call)
+static void forward_metadata(struct queue_request *call)
 {
     struct describing *d = CONTAINER_OF(call, struct describing, c.call);
     gather(d);
     if (d->our_count == 0) {
-        call_pass(call);
+        queue_request_pass(call);
         return;
     }
     for (size_t i = 0; i < d->c.name_count; i++) {
@@ -150,7 +150,8 @@ bool lanes_metadata(struct lanes *lanes, struct request_ctx *e)
     }
     struct describing *d = lane_call_new(lanes, e, sizeof *d);
     d->request = request;
-    names_resolve(&d->c, request.topics, request.topic_count, NAMES_FRESH, forward_metadata);
+    topic_authz_resolve(&d->c, request.topics, request.topic_count, TOPIC_AUTHZ_FRESH,
+                        forward_metadata);
     return true;
 }
 
@@ -168,24 +169,24 @@ static bool replace_topic(void *context, struct metadata_topic *topic)
 static void on_partitions(void *context, const struct slice *body)
 {
     struct describing *d = context;
-    struct call *call = &d->c.call;
+    struct queue_request *call = &d->c.call;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (describe_partitions_response_amend(&r, replace_topic, d, &call->answer)) {
-        call_answer(call);
+        queue_request_answer(call);
     } else {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
     }
 }
 
 /* This request creates nothing, so it goes as it is, and the broker keeps its paging right. */
-static void forward_partitions(struct call *call)
+static void forward_partitions(struct queue_request *call)
 {
     struct describing *d = CONTAINER_OF(call, struct describing, c.call);
     if (d->c.queue_count == 0) {
-        call_pass(call);
+        queue_request_pass(call);
         return;
     }
     gather(d);
@@ -204,6 +205,6 @@ bool lanes_describe_partitions(struct lanes *lanes, struct request_ctx *e)
     }
     struct describing *d = lane_call_new(lanes, e, sizeof *d);
     d->request.include_topic_authorized_operations = true;
-    names_resolve(&d->c, topics, count, NAMES_FRESH, forward_partitions);
+    topic_authz_resolve(&d->c, topics, count, TOPIC_AUTHZ_FRESH, forward_partitions);
     return true;
 }

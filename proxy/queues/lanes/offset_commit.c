@@ -13,7 +13,7 @@ struct committing {
 };
 
 struct commit_wait {
-    struct grant_sync sync;
+    struct lane_assignment_sync sync;
     struct committing *committing;
     struct partition_entry *entry;
 };
@@ -27,22 +27,22 @@ static int16_t stale_error(const struct committing *m)
 
 static void end_wait(struct committing *m)
 {
-    struct call *call = &m->c.call;
+    struct queue_request *call = &m->c.call;
     if (--m->waits > 0) {
         return;
     }
     if (call->caller->awaits_store) {
         call->caller->awaits_store = false;
         struct member *member =
-            roster_member(&m->c.lanes->roster, m->request.group_id, m->request.member_id);
+            lane_groups_member(&m->c.lanes->roster, m->request.group_id, m->request.member_id);
         if (member != NULL && member->coordinator.caller == call->caller) {
             member_heard(member, call->caller);
         }
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void on_synced(struct grant_sync *sync, bool durable)
+static void on_synced(struct lane_assignment_sync *sync, bool durable)
 {
     struct commit_wait *wait = CONTAINER_OF(sync, struct commit_wait, sync);
     if (!durable) {
@@ -58,10 +58,10 @@ static int16_t refuse(struct committing *m, const struct name *name, int16_t err
     return error_code;
 }
 
-static int16_t apply(struct committing *m, const struct name *name, struct grant *grant,
-                     struct partition_entry *entry, const struct verbs *verbs)
+static int16_t apply(struct committing *m, const struct name *name, struct lane_assignment *grant,
+                     struct partition_entry *entry, const struct ack_metadata *verbs)
 {
-    switch (grant_commit(grant, entry->offset, verbs)) {
+    switch (lane_assignment_commit(grant, entry->offset, verbs)) {
     case COMMIT_STALE:
         return stale_error(m);
     case COMMIT_UNSERVED:
@@ -77,36 +77,37 @@ static int16_t apply(struct committing *m, const struct name *name, struct grant
     }
     struct commit_wait *wait = arena_array(&m->c.call.arena, 1, sizeof *wait);
     *wait = (struct commit_wait){.sync.done = on_synced, .committing = m, .entry = entry};
-    m->waits += grant_sync(grant, &wait->sync);
+    m->waits += lane_assignment_sync(grant, &wait->sync);
     return ERROR_NONE;
 }
 
 static void commit_lane(struct committing *m, struct member *member, const struct name *name,
                         struct partition_entry *entry)
 {
-    struct seat *seat = member_seat(member, name->id);
-    struct grant *grant = seat != NULL ? seat->grant : NULL;
-    if (grant == NULL || grant->state == GRANT_ENDED || grant->number != entry->index) {
+    struct lane_subscription *seat = member_lane_subscription(member, name->id);
+    struct lane_assignment *grant = seat != NULL ? seat->grant : NULL;
+    if (grant == NULL || grant->state == LANE_ASSIGNMENT_ENDED || grant->number != entry->index) {
         if (entry->error_code == ERROR_NONE) {
             entry->error_code = stale_error(m);
         }
         return;
     }
-    struct verbs verbs;
-    verbs_parse(entry->metadata, &verbs);
+    struct ack_metadata verbs;
+    ack_metadata_parse(entry->metadata, &verbs);
     if (entry->error_code == ERROR_NONE) {
         entry->error_code = apply(m, name, grant, entry, &verbs);
     }
-    if (entry->error_code != ERROR_NONE && verbs.form != VERBS_NONE) {
-        grant_revoke(grant, QUEUE_LEFT, "a commit with a verb failed");
+    if (entry->error_code != ERROR_NONE && verbs.form != ACK_METADATA_NONE) {
+        lane_assignment_revoke(grant, QUEUE_LEFT, "a commit with a verb failed");
     }
 }
 
 static struct member *identify(struct committing *m)
 {
-    struct call *call = &m->c.call;
-    struct member *member = roster_identify(&m->c.lanes->roster, call, m->request.group_id,
-                                            m->request.member_id, m->request.group_instance_id);
+    struct queue_request *call = &m->c.call;
+    struct member *member =
+        lane_groups_identify(&m->c.lanes->roster, call, m->request.group_id, m->request.member_id,
+                             m->request.group_instance_id);
     if (m->refusal != ERROR_NONE) {
         /* A client without rights touches no member but one that it has spoken for before. */
         call->error_code = m->refusal;
@@ -126,7 +127,7 @@ static struct member *identify(struct committing *m)
     return member;
 }
 
-static void serve_commit(struct call *call)
+static void serve_commit(struct queue_request *call)
 {
     struct committing *m = CONTAINER_OF(call, struct committing, c.call);
     struct topic_list *list = &m->request.list;
@@ -142,7 +143,7 @@ static void serve_commit(struct call *call)
     end_wait(m);
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct committing *m = CONTAINER_OF(call, struct committing, c.call);
     topic_list_fail(&m->request.list, call->error_code);
@@ -151,15 +152,15 @@ static void answer(struct call *call)
     } else {
         offset_commit_response_encode(&m->request.list, call->header->version, &call->answer);
     }
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static void serve_here(struct call *call)
+static void serve_here(struct queue_request *call)
 {
-    call_visit(call, serve_commit, answer);
+    queue_request_visit(call, serve_commit, answer);
 }
 
-static void visit(struct call *call)
+static void visit(struct queue_request *call)
 {
     struct committing *m = CONTAINER_OF(call, struct committing, c.call);
     if (call->error_code == ERROR_GROUP_AUTHORIZATION_FAILED) {
@@ -167,22 +168,22 @@ static void visit(struct call *call)
         call->error_code = ERROR_NONE;
     }
     if (m->refusal != ERROR_NONE && call->caller->has_visited) {
-        call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = m->request.group_id},
-                   serve_here);
+        queue_request_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = m->request.group_id},
+                            serve_here);
     } else {
         serve_here(call);
     }
 }
 
-static void route(struct call *call)
+static void route(struct queue_request *call)
 {
     struct committing *m = CONTAINER_OF(call, struct committing, c.call);
     bool is_our_member = slice_ends_with(m->request.member_id, slice_of(MEMBER_ID_MARK)) ||
                          m->request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
-    if (names_are_queues(&m->c) || (is_our_member && m->c.ordinary_count < m->c.name_count)) {
-        call_admit(call, m->request.group_id, visit);
+    if (topic_authz_are_queues(&m->c) || (is_our_member && m->c.ordinary_count < m->c.name_count)) {
+        queue_request_admit(call, m->request.group_id, visit);
     } else {
-        call_pass(call);
+        queue_request_pass(call);
     }
 }
 
@@ -202,7 +203,7 @@ bool lanes_commit(struct lanes *lanes, struct request_ctx *e)
     struct committing *m = lane_call_new(lanes, e, sizeof *m);
     m->request = request;
     m->c.call.is_impatient = request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
-    call_speak_for(&m->c.call, request.member_id, request.generation_id_or_member_epoch);
-    names_resolve_list(&m->c, &m->request.list, NAMES_REMEMBERED, route);
+    queue_request_speak_for(&m->c.call, request.member_id, request.generation_id_or_member_epoch);
+    topic_authz_resolve_list(&m->c, &m->request.list, TOPIC_AUTHZ_REMEMBERED, route);
     return true;
 }

@@ -13,20 +13,21 @@ struct locating {
 
 static int64_t position(const struct locating *l, const struct name *name, int32_t lane)
 {
-    const struct grant *grant = grant_find(&l->c.lanes->roster.grants, name->id, lane);
+    const struct lane_assignment *grant =
+        lane_assignment_find(&l->c.lanes->roster.grants, name->id, lane);
     struct slice group = l->message.group_id;
     struct fleet *fleet = l->c.call.doorway->fleet;
     if (grant == NULL && group.data == NULL && fleet != NULL &&
         fleet_find_lane(fleet, name->id, lane, NULL) == FLEET_ROUTE_THERE) {
         return 0; /* which the lane's owner takes for its ack point */
     }
-    if (grant == NULL || (group.data != NULL && !slice_is(group, grant_group(grant)))) {
-        return GRANT_DEAD_OFFSET;
+    if (grant == NULL || (group.data != NULL && !slice_is(group, lane_assignment_group(grant)))) {
+        return LANE_ASSIGNMENT_DEAD_OFFSET;
     }
     return lane_ack_point(&grant->lane);
 }
 
-static void serve_positions(struct call *call)
+static void serve_positions(struct queue_request *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
     for (size_t i = 0; i < l->message.list.topic_count; i++) {
@@ -38,26 +39,26 @@ static void serve_positions(struct call *call)
             }
         }
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer_offset_fetch(struct call *call)
+static void answer_offset_fetch(struct queue_request *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
     l->message.error_code = call->error_code;
     topic_list_fail(&l->message.list, call->error_code);
     offset_fetch_response_encode(&l->message, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static void route_offset_fetch(struct call *call)
+static void route_offset_fetch(struct queue_request *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
-    if (names_are_queues(&l->c)) {
+    if (topic_authz_are_queues(&l->c)) {
         call->needs_owner = true;
-        call_visit_group(call, l->message.group_id, serve_positions, answer_offset_fetch);
+        queue_request_visit_group(call, l->message.group_id, serve_positions, answer_offset_fetch);
     } else {
-        call_pass(call);
+        queue_request_pass(call);
     }
 }
 
@@ -72,31 +73,32 @@ bool lanes_offset_fetch(struct lanes *lanes, struct request_ctx *e)
     }
     struct locating *l = lane_call_new(lanes, e, sizeof *l);
     l->message = message;
-    names_resolve_list(&l->c, &l->message.list, NAMES_UNTIL_ORDINARY, route_offset_fetch);
+    topic_authz_resolve_list(&l->c, &l->message.list, TOPIC_AUTHZ_UNTIL_ORDINARY,
+                             route_offset_fetch);
     return true;
 }
 
-static void answer_list_offsets(struct call *call)
+static void answer_list_offsets(struct queue_request *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
     topic_list_fail(&l->message.list, call->error_code);
     list_offsets_response_encode(&l->message.list, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
-static void visit_for_offsets(struct call *call)
+static void visit_for_offsets(struct queue_request *call)
 {
     if (call->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
         call->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
     }
-    call_visit(call, serve_positions, answer_list_offsets);
+    queue_request_visit(call, serve_positions, answer_list_offsets);
 }
 
-static void route_list_offsets(struct call *call)
+static void route_list_offsets(struct queue_request *call)
 {
     struct locating *l = CONTAINER_OF(call, struct locating, c.call);
-    if (!names_are_queues(&l->c)) {
-        call_pass(call);
+    if (!topic_authz_are_queues(&l->c)) {
+        queue_request_pass(call);
         return;
     }
     /* Some clients ask about all lanes, of whichever owner. */
@@ -127,6 +129,7 @@ bool lanes_list_offsets(struct lanes *lanes, struct request_ctx *e)
     }
     struct locating *l = lane_call_new(lanes, e, sizeof *l);
     l->message.list = list;
-    names_resolve_list(&l->c, &l->message.list, NAMES_UNTIL_ORDINARY, route_list_offsets);
+    topic_authz_resolve_list(&l->c, &l->message.list, TOPIC_AUTHZ_UNTIL_ORDINARY,
+                             route_list_offsets);
     return true;
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum {
-    WINDOW_MIN = 2, /* one to work on, and one that is on its way */
+    PREFETCH_MIN = 2, /* one to work on, and one that is on its way */
     SPAN_MS_MIN = 20,
     GAP_MS_MIN = 250,
     USUAL_GAP_MS = 5000, /* auto.commit.interval.ms */
@@ -25,17 +25,17 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-void window_init(struct window *window, size_t fixed, uint64_t now_ms)
+void prefetch_init(struct prefetch *window, size_t fixed, uint64_t now_ms)
 {
-    *window = (struct window){
+    *window = (struct prefetch){
         .fixed = fixed,
-        .size = WINDOW_MIN,
+        .size = PREFETCH_MIN,
         .probe_ms = now_ms + FIRST_PROBE_MS,
         .commit_ms = now_ms,
     };
 }
 
-size_t window_limit(const struct window *window, uint64_t now_ms)
+size_t prefetch_limit(const struct prefetch *window, uint64_t now_ms)
 {
     if (window->fixed > 0) {
         return window->fixed;
@@ -43,7 +43,7 @@ size_t window_limit(const struct window *window, uint64_t now_ms)
     if (now_ms < window->probe_ms) {
         return window->size;
     }
-    return smaller(larger(window->size + window->size / 2, WINDOW_PROBE_MIN), WINDOW_MAX);
+    return smaller(larger(window->size + window->size / 2, PREFETCH_PROBE_MIN), PREFETCH_MAX);
 }
 
 /* One record is left out, because some clients commit the one that is still running. */
@@ -52,11 +52,11 @@ static double rate_per_ms(uint64_t settled, uint64_t sent_ms, uint64_t now_ms)
     return (double)(settled - 1) / (double)larger(now_ms - sent_ms, SPAN_MS_MIN);
 }
 
-static uint64_t next_probe_ms(const struct window *window, uint64_t age_ms, uint64_t now_ms)
+static uint64_t next_probe_ms(const struct prefetch *window, uint64_t age_ms, uint64_t now_ms)
 {
     uint64_t gap_ms = now_ms - window->commit_ms;
     if (gap_ms <= PROBE_GAP_MS_MIN || age_ms > PROBE_AGE_MS_MAX) {
-        return WINDOW_NO_PROBE;
+        return PREFETCH_NO_PROBE;
     }
     /* A gap after idleness spans several intervals, and the first starts only at the join. So the
      * usual interval is assumed, unless the records have waited far longer or the gap is shorter.
@@ -68,14 +68,14 @@ static uint64_t next_probe_ms(const struct window *window, uint64_t age_ms, uint
     return now_ms + interval_ms - PROBE_LEAD_MS;
 }
 
-void window_commit(struct window *window, const uint64_t *sent_ms, size_t count, bool is_empty,
-                   uint64_t now_ms)
+void prefetch_commit(struct prefetch *window, const uint64_t *sent_ms, size_t count, bool is_empty,
+                     uint64_t now_ms)
 {
     if (count == 0) {
         return;
     }
-    window->marks[window->commits % WINDOW_MARKS] =
-        (struct window_mark){sent_ms[0], window->settled};
+    window->marks[window->commits % PREFETCH_MARKS] =
+        (struct prefetch_mark){sent_ms[0], window->settled};
     window->settled += count;
 
     double rate = 0;
@@ -84,16 +84,16 @@ void window_commit(struct window *window, const uint64_t *sent_ms, size_t count,
             rate = fmax(rate, rate_per_ms(count - i, sent_ms[i], now_ms));
         }
     }
-    for (size_t i = 0; i < smaller(window->commits + 1, WINDOW_MARKS); i++) {
-        const struct window_mark *mark = &window->marks[i];
+    for (size_t i = 0; i < smaller(window->commits + 1, PREFETCH_MARKS); i++) {
+        const struct prefetch_mark *mark = &window->marks[i];
         rate =
             fmax(rate, rate_per_ms(window->settled - mark->settled_before, mark->sent_ms, now_ms));
     }
     uint64_t gap_ms = smaller(larger(now_ms - window->commit_ms, GAP_MS_MIN), USUAL_GAP_MS);
-    window->size = (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), WINDOW_MIN), WINDOW_MAX);
+    window->size = (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), PREFETCH_MIN), PREFETCH_MAX);
 
     window->probe_ms =
-        is_empty ? next_probe_ms(window, now_ms - sent_ms[0], now_ms) : WINDOW_NO_PROBE;
+        is_empty ? next_probe_ms(window, now_ms - sent_ms[0], now_ms) : PREFETCH_NO_PROBE;
     window->commit_ms = now_ms;
     window->commits++;
 }

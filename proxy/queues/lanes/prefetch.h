@@ -17,15 +17,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WINDOW_NO_PROBE UINT64_MAX
+#define PREFETCH_NO_PROBE UINT64_MAX
 
 enum {
-    WINDOW_PROBE_MIN = 8, /* the most that a worker holds until it has shown some speed */
-    WINDOW_MAX = 50000,
-    WINDOW_MARKS = 8,
+    PREFETCH_PROBE_MIN = 8, /* the most that a worker holds until it has shown some speed */
+    PREFETCH_MAX = 50000,
+    PREFETCH_MARKS = 8,
 };
 
-struct window {
+struct prefetch {
     size_t fixed; /* 0 when the window adapts */
     size_t size;
     uint64_t probe_ms; /* when the probe opens; it stays open until the next commit */
@@ -34,16 +34,16 @@ struct window {
     uint64_t settled;
 
     /* The oldest delivery of each recent commit. */
-    struct window_mark {
+    struct prefetch_mark {
         uint64_t sent_ms;
         uint64_t settled_before;
-    } marks[WINDOW_MARKS];
+    } marks[PREFETCH_MARKS];
 };
 
-void window_init(struct window *window, size_t fixed, uint64_t now_ms);
+void prefetch_init(struct prefetch *window, size_t fixed, uint64_t now_ms);
 
-size_t window_limit(const struct window *window, uint64_t now_ms);
+size_t prefetch_limit(const struct prefetch *window, uint64_t now_ms);
 
 /* A commit has settled `count` deliveries, which were sent at these times, in rising order. */
-void window_commit(struct window *window, const uint64_t *sent_ms, size_t count, bool is_empty,
-                   uint64_t now_ms);
+void prefetch_commit(struct prefetch *window, const uint64_t *sent_ms, size_t count, bool is_empty,
+                     uint64_t now_ms);

@@ -4,25 +4,26 @@
 #include "base/random.h"
 #include "proxy/fleet/lane_reservations.h"
 
-struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id)
+struct queue_topic *queue_topic_find(const struct lane_assignments *all, struct uuid id)
 {
     struct queue_topic *topic = NULL;
     HASH_FIND(hh, all->topics, &id, sizeof id, topic);
     return topic;
 }
 
-struct source *source_acquire(struct grants *all, const struct grant_terms *terms,
-                              const struct runner_queue_events *events)
+struct queue_handle *queue_handle_acquire(struct lane_assignments *all,
+                                          const struct lane_assignment_terms *terms,
+                                          const struct runner_queue_events *events)
 {
     struct queue_topic *topic = queue_topic_find(all, terms->id);
     if (topic == NULL) {
         topic = mem_alloc(sizeof *topic);
         topic->id = terms->id;
         topic->name = mem_string(terms->topic);
-        pool_init(&topic->pool, all->lane_count, random_u64());
+        lane_allocator_init(&topic->pool, all->lane_count, random_u64());
         HASH_ADD(hh, all->topics, id, sizeof topic->id, topic);
     }
-    struct source *source = NULL;
+    struct queue_handle *source = NULL;
     HASH_FIND_STR(topic->sources, terms->group, source);
     if (source == NULL) {
         source = mem_alloc(sizeof *source);
@@ -37,7 +38,7 @@ struct source *source_acquire(struct grants *all, const struct grant_terms *term
     return source;
 }
 
-void source_release(struct source *source)
+void queue_handle_release(struct queue_handle *source)
 {
     if (--source->references > 0) {
         return;
@@ -47,7 +48,7 @@ void source_release(struct source *source)
     HASH_REMOVE(topic->sources, source);
     if (topic->sources == NULL) {
         HASH_REMOVE(source->all->topics, topic);
-        pool_fini(&topic->pool);
+        lane_allocator_fini(&topic->pool);
         free(topic->name);
         free(topic);
     }
@@ -56,24 +57,25 @@ void source_release(struct source *source)
 }
 
 struct choice {
-    struct pool *pool;
+    struct lane_allocator *pool;
     struct lane_layout layout;
-    struct grant *grant;
+    struct lane_assignment *grant;
 };
 
 static int32_t choose(void *context, const bool *is_spare)
 {
     const struct choice *choice = context;
-    return pool_take_among(choice->pool, choice->layout, is_spare, choice->grant);
+    return lane_allocator_take_among(choice->pool, choice->layout, is_spare, choice->grant);
 }
 
-int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
-                         struct grant *grant)
+int32_t queue_handle_take_lane(struct queue_handle *source,
+                               const struct lane_assignment_terms *terms,
+                               struct lane_assignment *grant)
 {
     struct fleet *fleet = source->all->doorway->fleet;
     struct choice choice = {&source->topic->pool, terms->layout, grant};
     if (fleet == NULL) {
-        return pool_take(choice.pool, choice.layout, grant);
+        return lane_allocator_take(choice.pool, choice.layout, grant);
     }
     /* If there is none, this has some got for the member's next heartbeat. */
     uint64_t now_ms = clock_monotonic_ms();
@@ -82,10 +84,10 @@ int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
     return lane_reservations_take(fleet_lane_reservations(fleet), terms->id, choose, &choice);
 }
 
-void source_give_back(struct source *source, int32_t lane)
+void queue_handle_give_back(struct queue_handle *source, int32_t lane)
 {
     struct fleet *fleet = source->all->doorway->fleet;
-    pool_give_back(&source->topic->pool, lane);
+    lane_allocator_give_back(&source->topic->pool, lane);
     if (fleet != NULL) {
         lane_reservations_give_back(fleet_lane_reservations(fleet), source->topic->id, lane);
     }

@@ -13,33 +13,35 @@
 struct queue_topic {
     struct uuid id;
     char *name; /* of the real topic */
-    struct pool pool;
-    struct source *sources;
+    struct lane_allocator pool;
+    struct queue_handle *sources;
     UT_hash_handle hh;
 };
 
-struct source {
-    struct grants *all;
+struct queue_handle {
+    struct lane_assignments *all;
     struct queue_topic *topic;
     char *group;
     struct runner_queue *queue;
     size_t references;
-    struct grant *grants;
+    struct lane_assignment *grants;
 
     /* Those with a parked fetch and an open window, by whether they hold anything. */
-    struct grant *idle;
-    struct grant *busy;
+    struct lane_assignment *idle;
+    struct lane_assignment *busy;
     UT_hash_handle hh;
 };
 
 /* Finds or opens one, and takes a reference. `events` are called with the source. */
-struct source *source_acquire(struct grants *all, const struct grant_terms *terms,
-                              const struct runner_queue_events *events);
-void source_release(struct source *source);
+struct queue_handle *queue_handle_acquire(struct lane_assignments *all,
+                                          const struct lane_assignment_terms *terms,
+                                          const struct runner_queue_events *events);
+void queue_handle_release(struct queue_handle *source);
 
 /* A lane of the source's topic, or -1. In a fleet, it is one that this instance has in stock. */
-int32_t source_take_lane(struct source *source, const struct grant_terms *terms,
-                         struct grant *grant);
-void source_give_back(struct source *source, int32_t lane);
+int32_t queue_handle_take_lane(struct queue_handle *source,
+                               const struct lane_assignment_terms *terms,
+                               struct lane_assignment *grant);
+void queue_handle_give_back(struct queue_handle *source, int32_t lane);
 
-struct queue_topic *queue_topic_find(const struct grants *all, struct uuid id);
+struct queue_topic *queue_topic_find(const struct lane_assignments *all, struct uuid id);

@@ -8,33 +8,35 @@ enum {
 
     /* Only a group's leader rejoins when a topic comes or goes, and no member here is one. */
     REVIEW_MS = 20000,
-    CLOSED_SEAT_REVIEW_MS = 1000,
+    CLOSED_LANE_SUBSCRIPTION_REVIEW_MS = 1000,
 };
 
-static struct seat *seat_new(struct member *member, const struct name *name)
+static struct lane_subscription *lane_subscription_new(struct member *member,
+                                                       const struct name *name)
 {
-    struct seat *seat = mem_alloc(sizeof *seat);
+    struct lane_subscription *seat = mem_alloc(sizeof *seat);
     seat->name = slice_to_string(name->text);
     seat->topic = slice_to_string(name->topic);
     seat->id = name->id;
     DL_APPEND(member->seats, seat);
-    member->group->roster->seat_count++;
+    member->group->roster->lane_subscription_count++;
     return seat;
 }
 
-void seat_free(struct member *member, struct seat *seat, enum queue_leave_reason parting)
+void lane_subscription_free(struct member *member, struct lane_subscription *seat,
+                            enum queue_leave_reason parting)
 {
-    member->group->roster->seat_count--;
+    member->group->roster->lane_subscription_count--;
     DL_DELETE(member->seats, seat);
-    grant_free(seat->grant, parting);
+    lane_assignment_free(seat->grant, parting);
     free(seat->name);
     free(seat->topic);
     free(seat);
 }
 
-struct seat *member_seat(const struct member *member, struct uuid id)
+struct lane_subscription *member_lane_subscription(const struct member *member, struct uuid id)
 {
-    struct seat *seat = member->seats;
+    struct lane_subscription *seat = member->seats;
     while (seat != NULL && !uuid_equal(seat->id, id)) {
         seat = seat->next;
     }
@@ -43,26 +45,27 @@ struct seat *member_seat(const struct member *member, struct uuid id)
 
 bool member_subscribe(struct member *member, const struct lane_call *c)
 {
-    struct seat *seat;
+    struct lane_subscription *seat;
     DL_FOREACH (member->seats, seat) {
         seat->is_subscribed = false;
         seat->is_open = false;
     }
     for (size_t i = 0; i < c->name_count; i++) {
         const struct name *name = &c->names[i];
-        seat = member_seat(member, name->id);
-        if (seat == NULL && member->group->roster->seat_count == SEATS_MAX) {
+        seat = member_lane_subscription(member, name->id);
+        if (seat == NULL && member->group->roster->lane_subscription_count == SEATS_MAX) {
             return false;
         }
-        seat = seat != NULL ? seat : seat_new(member, name);
+        seat = seat != NULL ? seat : lane_subscription_new(member, name);
         seat->is_subscribed = true;
         seat->is_open = name->error_code == ERROR_NONE;
     }
     DL_FOREACH (member->seats, seat) {
         if (seat->grant != NULL && seat->is_open) {
-            grant_configure(seat->grant);
+            lane_assignment_configure(seat->grant);
         } else if (seat->grant != NULL) {
-            grant_recall(seat->grant, seat->is_subscribed ? "the topic is out of reach" : NULL);
+            lane_assignment_recall(seat->grant,
+                                   seat->is_subscribed ? "the topic is out of reach" : NULL);
         }
     }
     member->layout = c->layout;
@@ -72,7 +75,7 @@ bool member_subscribe(struct member *member, const struct lane_call *c)
 
 struct subscription member_subscription(const struct member *member, struct arena *arena)
 {
-    const struct seat *seat;
+    const struct lane_subscription *seat;
     size_t count = 0;
     DL_COUNT(member->seats, seat, count);
     struct subscription s = {.topics = arena_array(arena, count, sizeof *s.topics)};
@@ -87,23 +90,23 @@ struct subscription member_subscription(const struct member *member, struct aren
 bool member_is_due_for_review(const struct member *member)
 {
     uint64_t interval_ms = REVIEW_MS;
-    const struct seat *seat;
+    const struct lane_subscription *seat;
     DL_FOREACH (member->seats, seat) {
         if (seat->is_subscribed && !seat->is_open) {
-            interval_ms = CLOSED_SEAT_REVIEW_MS;
+            interval_ms = CLOSED_LANE_SUBSCRIPTION_REVIEW_MS;
         }
     }
     return member_now_ms(member) - member->reviewed_ms >= interval_ms;
 }
 
-static bool is_active(const struct seat *seat)
+static bool is_active(const struct lane_subscription *seat)
 {
-    return seat->grant != NULL && seat->grant->state == GRANT_ACTIVE;
+    return seat->grant != NULL && seat->grant->state == LANE_ASSIGNMENT_ACTIVE;
 }
 
 bool member_is_settled(const struct member *member)
 {
-    const struct seat *seat;
+    const struct lane_subscription *seat;
     DL_FOREACH (member->seats, seat) {
         if (seat->is_open ? !is_active(seat) : seat->grant != NULL) {
             return false;
@@ -112,7 +115,7 @@ bool member_is_settled(const struct member *member)
     return true;
 }
 
-static bool is_owned(const struct seat *seat, const struct assignment *owned)
+static bool is_owned(const struct lane_subscription *seat, const struct assignment *owned)
 {
     for (size_t i = 0; i < owned->topic_count && i < OWNED_TOPICS_MAX; i++) {
         const struct topic_partitions *t = &owned->topics[i];
@@ -132,31 +135,32 @@ void member_yield(struct member *member, const struct assignment *owned)
 {
     /* Some clients rejoin of their own accord when a handler fails. */
     enum queue_leave_reason parting = member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
-    struct seat *seat;
+    struct lane_subscription *seat;
     member->workload.is_shut = true;
     DL_FOREACH (member->seats, seat) {
         if (seat->grant != NULL && !is_owned(seat, owned)) {
-            grant_free(seat->grant, parting);
+            lane_assignment_free(seat->grant, parting);
             seat->grant = NULL;
         }
     }
     member->workload.is_shut = false;
 }
 
-static bool is_over(const struct seat *seat, const struct assignment *owned)
+static bool is_over(const struct lane_subscription *seat, const struct assignment *owned)
 {
-    const struct grant *grant = seat->grant;
-    if (grant->state != GRANT_RECALLED) {
-        return grant->state == GRANT_ENDED;
+    const struct lane_assignment *grant = seat->grant;
+    if (grant->state != LANE_ASSIGNMENT_RECALLED) {
+        return grant->state == LANE_ASSIGNMENT_ENDED;
     }
     /* Until the member has been told of the recall, what it says of the lane means nothing. */
     return !seat->is_assigned &&
            (grant->lane.held == 0 || (owned->topics != NULL && !is_owned(seat, owned)));
 }
 
-static struct grant *grant_for(struct member *member, const struct seat *seat)
+static struct lane_assignment *lane_assignment_for(struct member *member,
+                                                   const struct lane_subscription *seat)
 {
-    struct grant_terms terms = {
+    struct lane_assignment_terms terms = {
         .group = member->group->id,
         .worker = member->label,
         .topic = seat->topic,
@@ -167,18 +171,18 @@ static struct grant *grant_for(struct member *member, const struct seat *seat)
         .workload = &member->workload,
         .coordinator = &member->coordinator,
     };
-    return grant_new(&member->group->roster->grants, &terms);
+    return lane_assignment_new(&member->group->roster->grants, &terms);
 }
 
 bool member_reconcile(struct member *member, const struct assignment *owned)
 {
     bool has_changed = false;
     bool has_lanes = true;
-    struct seat *seat;
-    struct seat *next;
+    struct lane_subscription *seat;
+    struct lane_subscription *next;
     DL_FOREACH_SAFE (member->seats, seat, next) {
         if (seat->grant != NULL && is_over(seat, owned)) {
-            grant_free(seat->grant, QUEUE_RECALLED);
+            lane_assignment_free(seat->grant, QUEUE_RECALLED);
             seat->grant = NULL;
         }
         if (seat->is_assigned && !is_active(seat)) {
@@ -186,12 +190,12 @@ bool member_reconcile(struct member *member, const struct assignment *owned)
             has_changed = true;
         }
         if (seat->grant == NULL && seat->is_open) {
-            seat->grant = grant_for(member, seat);
+            seat->grant = lane_assignment_for(member, seat);
             seat->is_assigned = seat->grant != NULL;
             has_changed |= seat->is_assigned;
             has_lanes &= seat->is_assigned;
         } else if (seat->grant == NULL && !seat->is_subscribed) {
-            seat_free(member, seat, QUEUE_RECALLED);
+            lane_subscription_free(member, seat, QUEUE_RECALLED);
         }
     }
     if (has_changed) {
@@ -202,7 +206,7 @@ bool member_reconcile(struct member *member, const struct assignment *owned)
 
 struct assignment member_assignment(const struct member *member, struct arena *arena)
 {
-    const struct seat *seat;
+    const struct lane_subscription *seat;
     size_t count = 0;
     DL_COUNT(member->seats, seat, count);
     struct assignment a = {.topics = arena_array(arena, count, sizeof *a.topics)};

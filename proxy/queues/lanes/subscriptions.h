@@ -12,21 +12,22 @@
 #include "proxy/queues/lanes/groups.h"
 #include "proxy/queues/lanes/topic_authz.h"
 
-struct seat {
+struct lane_subscription {
     char *name;  /* orders.queue */
     char *topic; /* orders */
     struct uuid id;
     bool is_subscribed; /* else it stays only until its grant is given up */
     bool is_open;       /* the topic exists, and the member may read it */
     bool is_assigned;   /* the member's assignment has its lane */
-    struct grant *grant;
-    struct seat *prev;
-    struct seat *next;
+    struct lane_assignment *grant;
+    struct lane_subscription *prev;
+    struct lane_subscription *next;
 };
 
-void seat_free(struct member *member, struct seat *seat, enum queue_leave_reason parting);
+void lane_subscription_free(struct member *member, struct lane_subscription *seat,
+                            enum queue_leave_reason parting);
 
-struct seat *member_seat(const struct member *member, struct uuid id);
+struct lane_subscription *member_lane_subscription(const struct member *member, struct uuid id);
 
 /* Replaces the subscription, and recalls lanes that it no longer covers. False past the limit. */
 MUST_USE bool member_subscribe(struct member *member, const struct lane_call *c);

@@ -6,7 +6,7 @@
 enum {
     MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
     MEMO_NAMES_MAX = QUEUE_TOPICS_MAX,
-    NAMES_MAX = 250000,
+    TOPIC_AUTHZ_MAX = 250000,
 };
 
 struct memo {
@@ -18,7 +18,7 @@ struct memo {
     } entries[];
 };
 
-static struct memo_entry *memo_find(const struct caller *caller, struct uuid id)
+static struct memo_entry *memo_find(const struct conn_state *caller, struct uuid id)
 {
     struct memo *memo = caller->memo;
     for (size_t i = 0; memo != NULL && i < memo->count; i++) {
@@ -29,7 +29,7 @@ static struct memo_entry *memo_find(const struct caller *caller, struct uuid id)
     return NULL;
 }
 
-static struct memo_entry *memo_add(struct caller *caller)
+static struct memo_entry *memo_add(struct conn_state *caller)
 {
     struct memo *memo = caller->memo;
     size_t count = memo != NULL && memo->count < MEMO_NAMES_MAX ? memo->count : 0;
@@ -39,7 +39,7 @@ static struct memo_entry *memo_add(struct caller *caller)
     return &memo->entries[count];
 }
 
-static void remember(struct caller *caller, const struct name *name, bool is_real)
+static void remember(struct conn_state *caller, const struct name *name, bool is_real)
 {
     struct memo_entry *entry = memo_find(caller, name->id);
     if (is_real || name->error_code == ERROR_NONE) {
@@ -76,7 +76,7 @@ static struct slice name_in_fleet(struct lane_call *c, struct uuid id)
 }
 
 /* All that can be told without the broker. Returns whether it must be asked. */
-static bool read_name(struct lane_call *c, struct topic_ref ref, enum names_mode mode,
+static bool read_name(struct lane_call *c, struct topic_ref ref, enum topic_authz_mode mode,
                       struct name *name)
 {
     struct slice suffix = slice_of(c->lanes->suffix);
@@ -102,7 +102,7 @@ static bool read_name(struct lane_call *c, struct topic_ref ref, enum names_mode
     name->topic = slice_head(name->text, name->text.size - suffix.size);
 
     const struct memo_entry *entry =
-        mode != NAMES_FRESH ? memo_find(c->call.caller, name->id) : NULL;
+        mode != TOPIC_AUTHZ_FRESH ? memo_find(c->call.caller, name->id) : NULL;
     if (entry == NULL || entry->until_ms <= clock_monotonic_ms()) {
         return true;
     }
@@ -180,7 +180,7 @@ struct inquiry {
     struct topic_list *list; /* may be NULL */
     struct name **asked;
     size_t asked_count;
-    call_fn *next;
+    queue_request_fn *next;
 };
 
 static void conclude(struct inquiry *q)
@@ -200,7 +200,7 @@ static void on_probed(void *context, const struct metadata_response *answer)
     struct inquiry *q = context;
     struct lane_call *c = q->c;
     if (answer == NULL) {
-        call_abort(&c->call, "the broker did not say which topics the client may read");
+        queue_request_abort(&c->call, "the broker did not say which topics the client may read");
         return;
     }
     struct topic_index index = topic_index_of(answer, false, &c->call.arena);
@@ -214,11 +214,12 @@ static void on_probed(void *context, const struct metadata_response *answer)
 }
 
 static void resolve(struct inquiry question, const struct topic_ref *topics, size_t count,
-                    enum names_mode mode)
+                    enum topic_authz_mode mode)
 {
     struct lane_call *c = question.c;
-    if (count > NAMES_MAX) {
-        call_abort(&c->call, "a request that may be for a queue names more than 250,000 topics");
+    if (count > TOPIC_AUTHZ_MAX) {
+        queue_request_abort(&c->call,
+                            "a request that may be for a queue names more than 250,000 topics");
         return;
     }
     struct arena *arena = &c->call.arena;
@@ -233,7 +234,7 @@ static void resolve(struct inquiry question, const struct topic_ref *topics, siz
         }
     }
     count_kinds(c);
-    if (q->asked_count == 0 || (mode == NAMES_UNTIL_ORDINARY && c->ordinary_count > 0)) {
+    if (q->asked_count == 0 || (mode == TOPIC_AUTHZ_UNTIL_ORDINARY && c->ordinary_count > 0)) {
         conclude(q);
         return;
     }
@@ -245,14 +246,14 @@ static void resolve(struct inquiry question, const struct topic_ref *topics, siz
     probe_topics(c->call.exchange, pairs, 2 * q->asked_count, on_probed, q);
 }
 
-void names_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
-                   enum names_mode mode, call_fn *next)
+void topic_authz_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
+                         enum topic_authz_mode mode, queue_request_fn *next)
 {
     resolve((struct inquiry){.c = c, .next = next}, topics, count, mode);
 }
 
-void names_resolve_list(struct lane_call *c, struct topic_list *list, enum names_mode mode,
-                        call_fn *next)
+void topic_authz_resolve_list(struct lane_call *c, struct topic_list *list,
+                              enum topic_authz_mode mode, queue_request_fn *next)
 {
     struct topic_ref *topics = arena_array(&c->call.arena, list->topic_count, sizeof *topics);
     for (size_t i = 0; i < list->topic_count; i++) {

@@ -37,7 +37,7 @@ struct name {
 
 /* A call to the lanes door. */
 struct lane_call {
-    struct call call;
+    struct queue_request call;
     struct lanes *lanes;
 
     struct name *names; /* in the order given */
@@ -45,7 +45,7 @@ struct lane_call {
     size_t queue_count;
     size_t ordinary_count;
 
-    /* Set when the broker was asked, which NAMES_FRESH does if any name has the suffix. */
+    /* Set when the broker was asked, which TOPIC_AUTHZ_FRESH does if any name has the suffix. */
     int32_t *node_ids; /* sorted */
     struct lane_layout layout;
 
@@ -53,29 +53,30 @@ struct lane_call {
     uint64_t stock_since_ms;
 };
 
-enum names_mode {
-    NAMES_FRESH,
-    NAMES_REMEMBERED,
-    NAMES_UNTIL_ORDINARY, /* the same, for a caller that wants none of them if one is ordinary */
+enum topic_authz_mode {
+    TOPIC_AUTHZ_FRESH,
+    TOPIC_AUTHZ_REMEMBERED,
+    TOPIC_AUTHZ_UNTIL_ORDINARY, /* the same, for a caller that wants none of them if one is ordinary
+                                 */
 };
 
 /* Fills in the call's names and calls `next`, or aborts the call if the broker does not answer. */
-void names_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
-                   enum names_mode mode, call_fn *next);
+void topic_authz_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
+                         enum topic_authz_mode mode, queue_request_fn *next);
 
 /* The same for a request that lists partitions, each of which gets its topic's error. */
-void names_resolve_list(struct lane_call *c, struct topic_list *list, enum names_mode mode,
-                        call_fn *next);
+void topic_authz_resolve_list(struct lane_call *c, struct topic_list *list,
+                              enum topic_authz_mode mode, queue_request_fn *next);
 
 /* Whether a request that lists partitions is ours. One that mixes in ordinary topics goes to the
  * broker, which serves those and knows no others. */
-static inline bool names_are_queues(const struct lane_call *c)
+static inline bool topic_authz_are_queues(const struct lane_call *c)
 {
     return c->queue_count > 0 && c->ordinary_count == 0;
 }
 
 /* Whether a subscription is the broker's. One to a queue whose topic is yet to be made is not. */
-static inline bool names_are_ordinary(const struct lane_call *c)
+static inline bool topic_authz_are_ordinary(const struct lane_call *c)
 {
     return c->queue_count == 0 && (c->ordinary_count > 0 || c->name_count == 0);
 }

@@ -40,7 +40,7 @@ const char *acks_find_mistake(const struct share_partition *partition, bool may_
     return NULL;
 }
 
-static bool walk(const struct share_partition *partition, struct hand *hand, bool settles)
+static bool walk(const struct share_partition *partition, struct acquired *hand, bool settles)
 {
     for (size_t i = 0; i < partition->batch_count; i++) {
         const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
@@ -48,9 +48,10 @@ static bool walk(const struct share_partition *partition, struct hand *hand, boo
         for (uint64_t k = 0; k < count_offsets(batch); k++) {
             int64_t offset = batch->first_offset + (int64_t)k;
             if (settles) {
-                hand_settle(hand, partition->partition_index, offset,
-                            verbs[types.data[types.size > 1 ? k : 0]]);
-            } else if (holdings_find(&hand->holdings, partition->partition_index, offset) == NULL) {
+                acquired_settle(hand, partition->partition_index, offset,
+                                verbs[types.data[types.size > 1 ? k : 0]]);
+            } else if (acquired_index_find(&hand->holdings, partition->partition_index, offset) ==
+                       NULL) {
                 return false;
             }
         }
@@ -58,7 +59,7 @@ static bool walk(const struct share_partition *partition, struct hand *hand, boo
     return true;
 }
 
-bool acks_apply(const struct share_partition *partition, struct hand *hand)
+bool acks_apply(const struct share_partition *partition, struct acquired *hand)
 {
     return hand != NULL && walk(partition, hand, false) && walk(partition, hand, true);
 }

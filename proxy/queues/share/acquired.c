@@ -5,17 +5,18 @@
 /* A share consumer is told its lease, and acknowledges or renews within it. */
 static const struct queue_lease_shape lease_shape = {.grace_ms = 0, .max_leases = 1};
 
-struct hand *hand_new(struct supply *supply, const char *label, struct workload *workload)
+struct acquired *acquired_new(struct share_queue *supply, const char *label,
+                              struct member_inflight *workload)
 {
-    struct hand *hand = mem_alloc(sizeof *hand);
-    *hand = (struct hand){.supply = supply, .label = label, .references = 1};
+    struct acquired *hand = mem_alloc(sizeof *hand);
+    *hand = (struct acquired){.supply = supply, .label = label, .references = 1};
     hand->portion.workload = workload;
     DL_APPEND(supply->hands, hand);
-    hand_join(hand);
+    acquired_join(hand);
     return hand;
 }
 
-void hand_release(struct hand *hand)
+void acquired_release(struct acquired *hand)
 {
     if (--hand->references > 0) {
         return;
@@ -25,16 +26,16 @@ void hand_release(struct hand *hand)
         runner_leave(hand->holder, QUEUE_RECALLED);
     }
     DL_DELETE(hand->supply->hands, hand);
-    supply_release(hand->supply);
+    share_queue_release(hand->supply);
     free(hand);
 }
 
 static void on_expired(void *context)
 {
-    hand_empty(context, QUEUE_EXPIRED);
+    acquired_empty(context, QUEUE_EXPIRED);
 }
 
-void hand_join(struct hand *hand)
+void acquired_join(struct acquired *hand)
 {
     if (hand->holder == NULL && runner_is_ready(hand->supply->queue)) {
         hand->holder = runner_join(hand->supply->queue, lease_shape, on_expired, hand);
@@ -42,49 +43,52 @@ void hand_join(struct hand *hand)
     }
 }
 
-void hand_empty(struct hand *hand, enum queue_leave_reason parting)
+void acquired_empty(struct acquired *hand, enum queue_leave_reason parting)
 {
     if (hand->holder != NULL) {
-        runner_leave(hand->holder, portion_parting(&hand->portion, parting));
+        runner_leave(hand->holder, queue_inflight_parting(&hand->portion, parting));
         hand->holder = NULL;
     }
-    portion_remove(&hand->portion, hand->holdings.count);
-    holdings_clear(&hand->holdings);
+    queue_inflight_remove(&hand->portion, hand->holdings.count);
+    acquired_index_clear(&hand->holdings);
     hand->abandoned_count = 0;
-    hand_join(hand);
+    acquired_join(hand);
 }
 
-int32_t hand_partition_of(const struct hand *hand, const struct record *record)
+int32_t acquired_partition_of(const struct acquired *hand, const struct record *record)
 {
     int32_t count = runner_partition_count(hand->supply->queue);
     return record->partition >= count && count > 0 ? record->partition % count : record->partition;
 }
 
-bool hand_take(struct hand *hand, const void *taker, struct queue_filter *sieve, size_t max_bytes,
-               struct queue_delivery *out)
+bool acquired_take(struct acquired *hand, const void *taker, struct queue_filter *sieve,
+                   size_t max_bytes, struct queue_delivery *out)
 {
-    if (hand->holder == NULL || hand->abandoned_count > 0 || !portion_may_grow(&hand->portion) ||
+    if (hand->holder == NULL || hand->abandoned_count > 0 ||
+        !queue_inflight_may_grow(&hand->portion) ||
         !runner_acquire_through(hand->holder, sieve, max_bytes, out)) {
         return false;
     }
-    holdings_add(&hand->holdings, hand_partition_of(hand, out->record), out->record->offset,
-                 (struct holding){out->entry, taker});
-    portion_add(&hand->portion, runner_is_on_trial(hand->holder));
+    acquired_index_add(&hand->holdings, acquired_partition_of(hand, out->record),
+                       out->record->offset, (struct holding){out->entry, taker});
+    queue_inflight_add(&hand->portion, runner_is_on_trial(hand->holder));
     return true;
 }
 
-void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_ack_type verb)
+void acquired_settle(struct acquired *hand, int32_t partition, int64_t offset,
+                     enum queue_ack_type verb)
 {
-    const struct holding *holding = holdings_find(&hand->holdings, partition, offset);
+    const struct holding *holding = acquired_index_find(&hand->holdings, partition, offset);
     runner_settle(hand->holder, holding->entry, verb);
     if (verb != QUEUE_RENEW) {
         hand->abandoned_count -= holding->taker == NULL;
-        portion_remove(&hand->portion, 1);
-        holdings_remove(&hand->holdings, partition, offset);
+        queue_inflight_remove(&hand->portion, 1);
+        acquired_index_remove(&hand->holdings, partition, offset);
     }
 }
 
-void hand_abandon(struct hand *hand, struct holding *holding, enum queue_leave_reason parting)
+void acquired_abandon(struct acquired *hand, struct holding *holding,
+                      enum queue_leave_reason parting)
 {
     if (hand->abandoned_count++ == 0 || parting > hand->parting) {
         hand->parting = parting;
@@ -92,9 +96,9 @@ void hand_abandon(struct hand *hand, struct holding *holding, enum queue_leave_r
     holding->taker = NULL;
 }
 
-void hand_tidy(struct hand *hand)
+void acquired_tidy(struct acquired *hand)
 {
     if (hand->abandoned_count > 0 && hand->abandoned_count == hand->holdings.count) {
-        hand_empty(hand, hand->parting);
+        acquired_empty(hand, hand->parting);
     }
 }

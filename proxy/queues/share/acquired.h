@@ -14,37 +14,40 @@
 #include "proxy/queues/share/acquired_index.h"
 #include "proxy/queues/share/delayed_fetch.h"
 
-struct hand {
-    struct supply *supply;
+struct acquired {
+    struct share_queue *supply;
     const char *label;
     size_t references;
     struct runner_holder *holder; /* NULL while the queue is not ready */
-    struct holdings holdings;
-    struct portion portion;
+    struct acquired_index holdings;
+    struct queue_inflight portion;
     size_t abandoned_count;
     enum queue_leave_reason parting; /* the gravest reason why any was abandoned */
-    struct hand *prev;
-    struct hand *next;
+    struct acquired *prev;
+    struct acquired *next;
 };
 
 /* Takes over a reference to `supply`. `label` is what operators see. It and `workload` are the
  * member's, and outlive the hand. */
-struct hand *hand_new(struct supply *supply, const char *label, struct workload *workload);
+struct acquired *acquired_new(struct share_queue *supply, const char *label,
+                              struct member_inflight *workload);
 /* All that it holds must have been abandoned. */
-void hand_release(struct hand *hand);
+void acquired_release(struct acquired *hand);
 
-void hand_join(struct hand *hand);
-void hand_empty(struct hand *hand, enum queue_leave_reason parting);
+void acquired_join(struct acquired *hand);
+void acquired_empty(struct acquired *hand, enum queue_leave_reason parting);
 
 /* The partition in which a share consumer gets this record. That is its own, unless it is a
  * redriven one and its topic has since been made again with fewer. */
-int32_t hand_partition_of(const struct hand *hand, const struct record *record);
+int32_t acquired_partition_of(const struct acquired *hand, const struct record *record);
 
 /* The sieve must not want a record whose partition and offset the hand has. */
-bool hand_take(struct hand *hand, const void *taker, struct queue_filter *sieve, size_t max_bytes,
-               struct queue_delivery *out);
+bool acquired_take(struct acquired *hand, const void *taker, struct queue_filter *sieve,
+                   size_t max_bytes, struct queue_delivery *out);
 
-/* These two leave abandoned records where they are. Call hand_tidy after a run of them. */
-void hand_settle(struct hand *hand, int32_t partition, int64_t offset, enum queue_ack_type verb);
-void hand_abandon(struct hand *hand, struct holding *holding, enum queue_leave_reason parting);
-void hand_tidy(struct hand *hand);
+/* These two leave abandoned records where they are. Call acquired_tidy after a run of them. */
+void acquired_settle(struct acquired *hand, int32_t partition, int64_t offset,
+                     enum queue_ack_type verb);
+void acquired_abandon(struct acquired *hand, struct holding *holding,
+                      enum queue_leave_reason parting);
+void acquired_tidy(struct acquired *hand);

@@ -1,8 +1,8 @@
 #include "proxy/queues/share/acquired_index.h"
 
-static struct card *find_card(struct holdings *h, int32_t partition, int64_t offset)
+static struct chunk *find_chunk(struct acquired_index *h, int32_t partition, int64_t offset)
 {
-    const struct card_key key = {partition, (uint64_t)offset / CARD_OFFSETS};
+    const struct chunk_key key = {partition, (uint64_t)offset / CHUNK_OFFSETS};
     if (!h->has_recent || h->recent_key.partition != key.partition ||
         h->recent_key.number != key.number) {
         h->has_recent = true;
@@ -12,34 +12,35 @@ static struct card *find_card(struct holdings *h, int32_t partition, int64_t off
     return h->recent;
 }
 
-static struct holding *place_in(struct card *card, int64_t offset)
+static struct holding *place_in(struct chunk *card, int64_t offset)
 {
-    return &card->places[(uint64_t)offset % CARD_OFFSETS];
+    return &card->places[(uint64_t)offset % CHUNK_OFFSETS];
 }
 
-static void drop_card(struct holdings *h, struct card *card)
+static void drop_chunk(struct acquired_index *h, struct chunk *card)
 {
     HASH_REMOVE(h->cards, card);
     free(card);
 }
 
-void holdings_clear(struct holdings *h)
+void acquired_index_clear(struct acquired_index *h)
 {
     while (h->cards != NULL) {
-        drop_card(h, h->cards);
+        drop_chunk(h, h->cards);
     }
-    *h = (struct holdings){0};
+    *h = (struct acquired_index){0};
 }
 
-struct holding *holdings_find(struct holdings *h, int32_t partition, int64_t offset)
+struct holding *acquired_index_find(struct acquired_index *h, int32_t partition, int64_t offset)
 {
-    struct card *card = find_card(h, partition, offset);
+    struct chunk *card = find_chunk(h, partition, offset);
     return card != NULL && place_in(card, offset)->entry != NULL ? place_in(card, offset) : NULL;
 }
 
-void holdings_add(struct holdings *h, int32_t partition, int64_t offset, struct holding holding)
+void acquired_index_add(struct acquired_index *h, int32_t partition, int64_t offset,
+                        struct holding holding)
 {
-    struct card *card = find_card(h, partition, offset);
+    struct chunk *card = find_chunk(h, partition, offset);
     if (card == NULL) {
         card = h->recent = mem_alloc(sizeof *card);
         card->key = h->recent_key;
@@ -51,14 +52,14 @@ void holdings_add(struct holdings *h, int32_t partition, int64_t offset, struct 
     h->count++;
 }
 
-void holdings_remove(struct holdings *h, int32_t partition, int64_t offset)
+void acquired_index_remove(struct acquired_index *h, int32_t partition, int64_t offset)
 {
-    struct card *card = find_card(h, partition, offset);
+    struct chunk *card = find_chunk(h, partition, offset);
     CHECK(card != NULL && place_in(card, offset)->entry != NULL);
     *place_in(card, offset) = (struct holding){0};
     h->count--;
     if (--card->count == 0) {
-        drop_card(h, card);
+        drop_chunk(h, card);
         h->recent = NULL;
     }
 }

@@ -12,7 +12,7 @@
 #include "shadow/queue/types.h"
 
 enum {
-    CARD_OFFSETS = 16
+    CHUNK_OFFSETS = 16
 };
 
 struct holding {
@@ -20,32 +20,33 @@ struct holding {
     const void *taker;         /* NULL once it is abandoned */
 };
 
-struct card_key {
+struct chunk_key {
     int64_t partition;
     uint64_t number;
 };
 
-struct card {
-    struct card_key key;
+struct chunk {
+    struct chunk_key key;
     size_t count;
     UT_hash_handle hh;
-    struct holding places[CARD_OFFSETS];
+    struct holding places[CHUNK_OFFSETS];
 };
 
-struct holdings {
-    struct card *cards;
+struct acquired_index {
+    struct chunk *cards;
     size_t count;
 
     bool has_recent;
-    struct card_key recent_key;
-    struct card *recent; /* NULL when there is no such card */
+    struct chunk_key recent_key;
+    struct chunk *recent; /* NULL when there is no such card */
 };
 
-void holdings_clear(struct holdings *h);
+void acquired_index_clear(struct acquired_index *h);
 
 /* NULL if it is not held. The result lasts until it is removed. */
-struct holding *holdings_find(struct holdings *h, int32_t partition, int64_t offset);
+struct holding *acquired_index_find(struct acquired_index *h, int32_t partition, int64_t offset);
 /* It must not be held yet. */
-void holdings_add(struct holdings *h, int32_t partition, int64_t offset, struct holding holding);
+void acquired_index_add(struct acquired_index *h, int32_t partition, int64_t offset,
+                        struct holding holding);
 /* It must be held. */
-void holdings_remove(struct holdings *h, int32_t partition, int64_t offset);
+void acquired_index_remove(struct acquired_index *h, int32_t partition, int64_t offset);

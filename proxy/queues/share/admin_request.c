@@ -9,9 +9,9 @@ enum {
     GROUPS_VERSION = 5
 };
 
-static struct inquest *inquest_of(struct call *call)
+static struct share_admin *share_admin_of(struct queue_request *call)
 {
-    return CONTAINER_OF(call, struct inquest, c.call);
+    return CONTAINER_OF(call, struct share_admin, c.call);
 }
 
 void name_list_add(struct name_list *list, struct slice name, struct arena *arena)
@@ -55,21 +55,21 @@ bool name_list_has(const struct name_list *settled, struct slice name)
 
 /* Rights. */
 
-static void give_up(struct inquest *q, const char *cause)
+static void give_up(struct share_admin *q, const char *cause)
 {
     buffer_fini(&q->relayed);
-    call_abort(&q->c.call, cause);
+    queue_request_abort(&q->c.call, cause);
 }
 
-bool inquest_is_possible(const struct request_ctx *e)
+bool share_admin_is_possible(const struct request_ctx *e)
 {
     return request_ctx_broker_version(e, API_METADATA) >= METADATA_BY_ID_VERSION &&
            request_ctx_broker_version(e, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
 }
 
-bool inquest_takes(struct request_ctx *e, size_t our_count, size_t their_count)
+bool share_admin_takes(struct request_ctx *e, size_t our_count, size_t their_count)
 {
-    if (our_count > INQUEST_GROUPS_MAX) {
+    if (our_count > SHARE_ADMIN_GROUPS_MAX) {
         request_ctx_abort(e, "a request describes more than 1,000 of holdfast's share groups");
         return false;
     }
@@ -88,8 +88,8 @@ static int by_name(const void *left, const void *right)
 
 static void on_groups(void *context, const struct slice *body)
 {
-    struct inquest *q = context;
-    struct call *call = &q->c.call;
+    struct share_admin *q = context;
+    struct queue_request *call = &q->c.call;
     struct admin_part answer;
     struct reader r = api_reader(API_DESCRIBE_GROUPS, GROUPS_VERSION,
                                  arena_slice(&call->arena, body != NULL ? *body : SLICE_NULL));
@@ -102,9 +102,10 @@ static void on_groups(void *context, const struct slice *body)
     call->next(call);
 }
 
-void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_fn *next)
+void share_admin_ask_groups(struct share_admin *q, const struct name_list *groups,
+                            queue_request_fn *next)
 {
-    struct call *call = &q->c.call;
+    struct queue_request *call = &q->c.call;
     struct admin_part request = {
         .flag = true,
         .items = {arena_array(&call->arena, groups->count, sizeof request), groups->count},
@@ -120,13 +121,14 @@ void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_
     buffer_fini(&body);
 }
 
-static const struct admin_part *find_group(const struct inquest *q, struct slice group)
+static const struct admin_part *find_group(const struct share_admin *q, struct slice group)
 {
     return bsearch(&(struct admin_part){.name = group}, q->groups.parts, q->groups.count,
                    sizeof *q->groups.parts, by_name);
 }
 
-int16_t inquest_group_error(const struct inquest *q, struct slice group, enum acl_operation needed)
+int16_t share_admin_group_error(const struct share_admin *q, struct slice group,
+                                enum acl_operation needed)
 {
     const struct admin_part *row = find_group(q, group);
     if (row != NULL && row->error_code != ERROR_NONE) {
@@ -135,15 +137,16 @@ int16_t inquest_group_error(const struct inquest *q, struct slice group, enum ac
     if (row == NULL || !acl_allows((int32_t)row->operations, needed)) {
         return ERROR_GROUP_AUTHORIZATION_FAILED;
     }
-    if (!call_group_is_usable(group)) {
+    if (!queue_request_group_is_usable(group)) {
         return ERROR_INVALID_GROUP_ID;
     }
-    bool is_in_transit = doorway_find_group(q->c.call.doorway, group) == FLEET_ROUTE_IN_TRANSIT;
+    bool is_in_transit =
+        frontend_ctx_find_group(q->c.call.doorway, group) == FLEET_ROUTE_IN_TRANSIT;
     return share_is_open(q->c.share) && !is_in_transit ? ERROR_NONE
                                                        : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
 }
 
-int32_t inquest_group_operations(const struct inquest *q, struct slice group)
+int32_t share_admin_group_operations(const struct share_admin *q, struct slice group)
 {
     const struct admin_part *row = find_group(q, group);
     return row != NULL ? (int32_t)row->operations : OPERATIONS_OMITTED;
@@ -151,7 +154,7 @@ int32_t inquest_group_operations(const struct inquest *q, struct slice group)
 
 static void on_topics(void *context, const struct metadata_response *answer)
 {
-    struct inquest *q = context;
+    struct share_admin *q = context;
     if (answer == NULL) {
         give_up(q, "the broker did not say which topics the client may see");
         return;
@@ -160,9 +163,9 @@ static void on_topics(void *context, const struct metadata_response *answer)
     q->c.call.next(&q->c.call);
 }
 
-void inquest_ask_topics(struct inquest *q, struct name_list *topics, call_fn *next)
+void share_admin_ask_topics(struct share_admin *q, struct name_list *topics, queue_request_fn *next)
 {
-    struct call *call = &q->c.call;
+    struct queue_request *call = &q->c.call;
     name_list_settle(topics);
     struct topic_ref *refs = arena_array(&call->arena, topics->count, sizeof *refs);
     for (size_t i = 0; i < topics->count; i++) {
@@ -172,7 +175,7 @@ void inquest_ask_topics(struct inquest *q, struct name_list *topics, call_fn *ne
     probe_topics(call->exchange, refs, topics->count, on_topics, q);
 }
 
-const struct metadata_topic *inquest_topic(const struct inquest *q, struct slice name)
+const struct metadata_topic *share_admin_topic(const struct share_admin *q, struct slice name)
 {
     static const struct metadata_topic unanswered = {.error_code =
                                                          ERROR_TOPIC_AUTHORIZATION_FAILED};
@@ -192,7 +195,7 @@ static void gather(void *context, const struct queue_summary *summary)
     }
 }
 
-struct group_queues inquest_queues(struct inquest *q, struct slice group)
+struct group_queues share_admin_queues(struct share_admin *q, struct slice group)
 {
     struct group_queues g = {.group = group, .arena = &q->c.call.arena};
     runner_summarise(q->c.call.doorway->runner, gather, &g);
@@ -202,23 +205,23 @@ struct group_queues inquest_queues(struct inquest *q, struct slice group)
 
 static void on_order_done(struct runner_order *order)
 {
-    struct errand *errand = CONTAINER_OF(order, struct errand, order);
+    struct share_admin_command *errand = CONTAINER_OF(order, struct share_admin_command, order);
     if (errand->supply != NULL) {
-        supply_release(errand->supply);
+        share_queue_release(errand->supply);
     }
     if (--errand->inquest->errands_open == 0) {
-        call_return(&errand->inquest->c.call);
+        queue_request_return(&errand->inquest->c.call);
     }
 }
 
-struct runner_order *inquest_order(struct inquest *q, enum queue_command_kind kind,
-                                   struct slice group, struct slice topic, void *subject)
+struct runner_order *share_admin_order(struct share_admin *q, enum queue_command_kind kind,
+                                       struct slice group, struct slice topic, void *subject)
 {
-    if (q->errand_count == INQUEST_ORDERS_MAX) {
+    if (q->share_admin_command_count == SHARE_ADMIN_ORDERS_MAX) {
         return NULL;
     }
     struct arena *arena = &q->c.call.arena;
-    struct errand *errand = arena_array(arena, 1, sizeof *errand);
+    struct share_admin_command *errand = arena_array(arena, 1, sizeof *errand);
     errand->inquest = q;
     errand->subject = subject;
     errand->order.kind = kind;
@@ -227,11 +230,11 @@ struct runner_order *inquest_order(struct inquest *q, enum queue_command_kind ki
     errand->order.peer = q->c.call.peer->address;
     errand->order.done = on_order_done;
     LL_PREPEND(q->errands, errand);
-    q->errand_count++;
+    q->share_admin_command_count++;
     return &errand->order;
 }
 
-void inquest_fail_row(struct admin_part *row, int16_t error_code, struct slice message)
+void share_admin_fail_row(struct admin_part *row, int16_t error_code, struct slice message)
 {
     if (row->error_code == ERROR_NONE) {
         row->error_code = error_code;
@@ -239,16 +242,17 @@ void inquest_fail_row(struct admin_part *row, int16_t error_code, struct slice m
     }
 }
 
-void inquest_fail_topic(struct admin_part *row, int16_t error_code, struct slice message)
+void share_admin_fail_topic(struct admin_part *row, int16_t error_code, struct slice message)
 {
-    inquest_fail_row(row, error_code, message);
+    share_admin_fail_row(row, error_code, message);
     for (size_t i = 0; i < row->items.count; i++) {
-        inquest_fail_row(&row->items.parts[i], error_code, message);
+        share_admin_fail_row(&row->items.parts[i], error_code, message);
     }
 }
 
-void inquest_plan_seek(struct inquest *q, struct slice group, const struct metadata_topic *topic,
-                       const struct admin_part *asked, struct admin_part *row)
+void share_admin_plan_seek(struct share_admin *q, struct slice group,
+                           const struct metadata_topic *topic, const struct admin_part *asked,
+                           struct admin_part *row)
 {
     int64_t *targets = arena_array(&q->c.call.arena, topic->partition_count, sizeof *targets);
     bool has_target = false;
@@ -259,40 +263,42 @@ void inquest_plan_seek(struct inquest *q, struct slice group, const struct metad
         const struct admin_part *p = &asked->items.parts[i];
         struct admin_part *outcome = &row->items.parts[i];
         if (p->index < 0 || (size_t)p->index >= topic->partition_count) {
-            inquest_fail_row(outcome, ERROR_UNKNOWN_TOPIC_OR_PARTITION, SLICE_NULL);
+            share_admin_fail_row(outcome, ERROR_UNKNOWN_TOPIC_OR_PARTITION, SLICE_NULL);
         } else if (p->offset < 0) {
-            inquest_fail_row(outcome, ERROR_INVALID_REQUEST, slice_of("the offset is negative"));
+            share_admin_fail_row(outcome, ERROR_INVALID_REQUEST,
+                                 slice_of("the offset is negative"));
         } else if (outcome->error_code == ERROR_NONE) {
             targets[p->index] = p->offset;
             has_target = true;
         }
     }
     if (has_target) {
-        struct runner_order *order = inquest_order(q, QUEUE_COMMAND_SEEK, group, topic->name, row);
+        struct runner_order *order =
+            share_admin_order(q, QUEUE_COMMAND_SEEK, group, topic->name, row);
         order->targets = targets;
         order->target_count = topic->partition_count;
     }
 }
 
-void inquest_serve_orders(struct call *call)
+void share_admin_serve_orders(struct queue_request *call)
 {
-    struct inquest *q = inquest_of(call);
-    q->errands_open = q->errand_count;
-    struct errand *errand;
+    struct share_admin *q = share_admin_of(call);
+    q->errands_open = q->share_admin_command_count;
+    struct share_admin_command *errand;
     LL_FOREACH (q->errands, errand) {
         struct runner_order *order = &errand->order;
         if (order->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
             errand->supply =
-                supply_acquire(&q->c.share->teams.supplies, order->group, order->topic);
+                share_queue_acquire(&q->c.share->teams.supplies, order->group, order->topic);
         }
         runner_give(call->doorway->runner, order);
     }
-    if (q->errand_count == 0) {
-        call_return(call);
+    if (q->share_admin_command_count == 0) {
+        queue_request_return(call);
     }
 }
 
-int16_t errand_conclude(struct errand *errand, struct slice *message)
+int16_t share_admin_command_conclude(struct share_admin_command *errand, struct slice *message)
 {
     static const int16_t errors[] = {
         [QUEUE_COMMAND_DONE] = ERROR_NONE,
@@ -310,27 +316,27 @@ int16_t errand_conclude(struct errand *errand, struct slice *message)
 
 static void on_relayed(void *context, const struct slice *body)
 {
-    struct call *call = context;
+    struct queue_request *call = context;
     struct buffer ours = call->answer;
     call->answer = (struct buffer){0};
     bool is_joined = body != NULL && share_answers_join(buffer_slice(&ours), *body, &call->answer);
     buffer_fini(&ours);
     if (is_joined) {
-        call_answer(call);
+        queue_request_answer(call);
     } else {
-        call_abort(call, "the broker did not describe its share groups");
+        queue_request_abort(call, "the broker did not describe its share groups");
     }
 }
 
-void inquest_answer(struct inquest *q)
+void share_admin_answer(struct share_admin *q)
 {
     struct buffer relayed = q->relayed;
     if (relayed.size == 0) {
-        call_answer(&q->c.call);
+        queue_request_answer(&q->c.call);
         return;
     }
-    if (!tour_may_relay(q->c.call.exchange)) {
-        give_up(q, TOUR_CANNOT_RELAY);
+    if (!owner_chain_may_relay(q->c.call.exchange)) {
+        give_up(q, OWNER_CHAIN_CANNOT_RELAY);
         return;
     }
     request_ctx_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);

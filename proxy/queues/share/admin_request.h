@@ -17,9 +17,9 @@
 #include "shadow/runner/commands.h"
 
 enum {
-    INQUEST_GROUPS_MAX = 1000,
-    INQUEST_ORDERS_MAX = 4096,
-    INQUEST_PARTITIONS_MAX = 1 << 18,
+    SHARE_ADMIN_GROUPS_MAX = 1000,
+    SHARE_ADMIN_ORDERS_MAX = 4096,
+    SHARE_ADMIN_PARTITIONS_MAX = 1 << 18,
 };
 
 /* Texts in an arena. A zeroed list is empty. */
@@ -34,40 +34,43 @@ void name_list_add(struct name_list *list, struct slice name, struct arena *aren
 void name_list_settle(struct name_list *list);
 bool name_list_has(const struct name_list *settled, struct slice name);
 
-struct errand {
+struct share_admin_command {
     struct runner_order order;
-    struct inquest *inquest;
-    struct supply *supply;
+    struct share_admin *inquest;
+    struct share_queue *supply;
     void *subject; /* the handler's */
-    struct errand *next;
+    struct share_admin_command *next;
 };
 
-struct inquest {
+struct share_admin {
     struct share_call c;
     struct admin_list groups;
     struct topic_index topics;
-    struct errand *errands;
-    size_t errand_count;
+    struct share_admin_command *errands;
+    size_t share_admin_command_count;
     size_t errands_open;
     struct buffer relayed; /* a request for the groups that are the broker's, if there are any */
 };
 
 /* Whether this broker can be asked about groups, and so whether it could have been offered ours. */
-bool inquest_is_possible(const struct request_ctx *e);
+bool share_admin_is_possible(const struct request_ctx *e);
 
 /* For a request about so many of our groups and of the broker's. False once it has ended the
  * exchange, because none of it is ours or too much is. */
-MUST_USE bool inquest_takes(struct request_ctx *e, size_t our_count, size_t their_count);
+MUST_USE bool share_admin_takes(struct request_ctx *e, size_t our_count, size_t their_count);
 
 /* These ask the broker and call `next`, or abort the call if it does not answer. */
-void inquest_ask_groups(struct inquest *q, const struct name_list *groups, call_fn *next);
-void inquest_ask_topics(struct inquest *q, struct name_list *topics, call_fn *next);
+void share_admin_ask_groups(struct share_admin *q, const struct name_list *groups,
+                            queue_request_fn *next);
+void share_admin_ask_topics(struct share_admin *q, struct name_list *topics,
+                            queue_request_fn *next);
 
 /* Why the client cannot do that with the group here and now, or ERROR_NONE. */
-int16_t inquest_group_error(const struct inquest *q, struct slice group, enum acl_operation needed);
-int32_t inquest_group_operations(const struct inquest *q, struct slice group);
+int16_t share_admin_group_error(const struct share_admin *q, struct slice group,
+                                enum acl_operation needed);
+int32_t share_admin_group_operations(const struct share_admin *q, struct slice group);
 /* A topic that was asked about. */
-const struct metadata_topic *inquest_topic(const struct inquest *q, struct slice name);
+const struct metadata_topic *share_admin_topic(const struct share_admin *q, struct slice name);
 
 struct group_queues {
     struct slice group;
@@ -76,22 +79,23 @@ struct group_queues {
     struct arena *arena;
 };
 
-struct group_queues inquest_queues(struct inquest *q, struct slice group);
+struct group_queues share_admin_queues(struct share_admin *q, struct slice group);
 
 /* Adds an order, whose other members the caller fills in. NULL at the limit. */
-struct runner_order *inquest_order(struct inquest *q, enum queue_command_kind kind,
-                                   struct slice group, struct slice topic, void *subject);
+struct runner_order *share_admin_order(struct share_admin *q, enum queue_command_kind kind,
+                                       struct slice group, struct slice topic, void *subject);
 /* Adds an order that moves a queue to the offsets of `asked`, but for the partitions that have an
  * error in `row`, which lists the same ones. Those that cannot be moved get an error there. */
-void inquest_plan_seek(struct inquest *q, struct slice group, const struct metadata_topic *topic,
-                       const struct admin_part *asked, struct admin_part *row);
+void share_admin_plan_seek(struct share_admin *q, struct slice group,
+                           const struct metadata_topic *topic, const struct admin_part *asked,
+                           struct admin_part *row);
 /* Give a row this error unless it has one. The second does the same for each row within it. */
-void inquest_fail_row(struct admin_part *row, int16_t error_code, struct slice message);
-void inquest_fail_topic(struct admin_part *row, int16_t error_code, struct slice message);
+void share_admin_fail_row(struct admin_part *row, int16_t error_code, struct slice message);
+void share_admin_fail_topic(struct admin_part *row, int16_t error_code, struct slice message);
 /* The runner's thread: gives the orders, and returns the call when the last has ended. */
-void inquest_serve_orders(struct call *call);
+void share_admin_serve_orders(struct queue_request *call);
 /* Frees an errand's order once its outcome is read. Returns its error, and sets its message. */
-int16_t errand_conclude(struct errand *errand, struct slice *message);
+int16_t share_admin_command_conclude(struct share_admin_command *errand, struct slice *message);
 
-/* call_answer, with the broker's answer to `relayed` joined in. */
-void inquest_answer(struct inquest *q);
+/* queue_request_answer, with the broker's answer to `relayed` joined in. */
+void share_admin_answer(struct share_admin *q);

@@ -4,38 +4,38 @@
 #include "proxy/queues/share/admin_request.h"
 
 struct changing {
-    struct inquest q;
+    struct share_admin q;
     struct admin_part request;
     struct admin_part answer;
 };
 
-static struct changing *changing_of(struct call *call)
+static struct changing *changing_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct changing, q.c.call);
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct changing *c = changing_of(call);
-    struct errand *errand;
+    struct share_admin_command *errand;
     LL_FOREACH (c->q.errands, errand) {
         struct slice message;
-        int16_t error_code = errand_conclude(errand, &message);
-        inquest_fail_topic(errand->subject, error_code, message);
+        int16_t error_code = share_admin_command_conclude(errand, &message);
+        share_admin_fail_topic(errand->subject, error_code, message);
     }
     admin_response_encode(&c->answer, call->header->api_key, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* The offsets of some topics. */
 
 static void plan_topics(struct changing *c)
 {
-    struct call *call = &c->q.c.call;
+    struct queue_request *call = &c->q.c.call;
     c->answer.items.count = c->request.items.count;
     for (size_t i = 0; i < c->request.items.count; i++) {
         const struct admin_part *asked = &c->request.items.parts[i];
-        const struct metadata_topic *facts = inquest_topic(&c->q, asked->name);
+        const struct metadata_topic *facts = share_admin_topic(&c->q, asked->name);
         struct admin_part *row = &c->answer.items.parts[i];
         *row = admin_failed_row(asked, topic_error_for(facts, ACL_READ), SLICE_NULL, &call->arena);
         if (row->error_code != ERROR_NONE) {
@@ -43,39 +43,39 @@ static void plan_topics(struct changing *c)
         }
         row->id = facts->topic_id;
         if (call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS) {
-            inquest_plan_seek(&c->q, c->request.name, facts, asked, row);
+            share_admin_plan_seek(&c->q, c->request.name, facts, asked, row);
         } else {
-            (void)inquest_order(&c->q, QUEUE_COMMAND_DELETE, c->request.name, asked->name, row);
+            (void)share_admin_order(&c->q, QUEUE_COMMAND_DELETE, c->request.name, asked->name, row);
         }
     }
 }
 
-static void serve_topics(struct call *call)
+static void serve_topics(struct queue_request *call)
 {
     struct changing *c = changing_of(call);
-    if (teams_find_active(&c->q.c.share->teams, c->request.name) != NULL) {
-        inquest_fail_row(&c->answer, ERROR_NON_EMPTY_GROUP,
-                         slice_of("the group has members: stop them first"));
+    if (share_groups_find_active(&c->q.c.share->teams, c->request.name) != NULL) {
+        share_admin_fail_row(&c->answer, ERROR_NON_EMPTY_GROUP,
+                             slice_of("the group has members: stop them first"));
     } else if (call->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
                !runner_knows_group(call->doorway->runner, c->request.name)) {
-        inquest_fail_row(&c->answer, ERROR_GROUP_ID_NOT_FOUND,
-                         slice_of("holdfast has no such share group"));
+        share_admin_fail_row(&c->answer, ERROR_GROUP_ID_NOT_FOUND,
+                             slice_of("holdfast has no such share group"));
     } else {
         plan_topics(c);
     }
-    inquest_serve_orders(call);
+    share_admin_serve_orders(call);
 }
 
-static void on_topics(struct call *call)
+static void on_topics(struct queue_request *call)
 {
-    call_visit(call, serve_topics, answer);
+    queue_request_visit(call, serve_topics, answer);
 }
 
-static void on_placed(struct call *call)
+static void on_placed(struct queue_request *call)
 {
     struct changing *c = changing_of(call);
     if (call->error_code != ERROR_NONE) {
-        inquest_fail_row(&c->answer, call->error_code, SLICE_NULL);
+        share_admin_fail_row(&c->answer, call->error_code, SLICE_NULL);
         answer(call);
         return;
     }
@@ -83,25 +83,26 @@ static void on_placed(struct call *call)
     for (size_t i = 0; i < c->request.items.count; i++) {
         name_list_add(&topics, c->request.items.parts[i].name, &call->arena);
     }
-    inquest_ask_topics(&c->q, &topics, on_topics);
+    share_admin_ask_topics(&c->q, &topics, on_topics);
 }
 
-static void on_group(struct call *call)
+static void on_group(struct queue_request *call)
 {
     struct changing *c = changing_of(call);
     struct admin_list asked = c->request.items;
     bool alters = call->header->api_key == API_ALTER_SHARE_GROUP_OFFSETS;
     c->answer.error_code =
-        inquest_group_error(&c->q, c->request.name, alters ? ACL_READ : ACL_DELETE);
+        share_admin_group_error(&c->q, c->request.name, alters ? ACL_READ : ACL_DELETE);
     if (asked.count > SHARE_TOPICS_MAX) {
-        inquest_fail_row(&c->answer, ERROR_INVALID_REQUEST,
-                         slice_of("it names more than 256 topics"));
+        share_admin_fail_row(&c->answer, ERROR_INVALID_REQUEST,
+                             slice_of("it names more than 256 topics"));
     }
     c->answer.items.parts = arena_array(&call->arena, SHARE_TOPICS_MAX, sizeof c->answer);
     call->error_code = (int16_t)c->answer.error_code;
     call->founds = alters;
     call->needs_owner = true;
-    call_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = c->request.name}, on_placed);
+    queue_request_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = c->request.name},
+                        on_placed);
 }
 
 /* False once it has ended the exchange. */
@@ -123,13 +124,13 @@ void share_change_offsets(struct share *share, struct request_ctx *e)
     if (!read_request(e, &request)) {
         return;
     }
-    if (share_keeper(share, e, request.name) == KEEPER_BROKER) {
+    if (share_keeper(share, e, request.name) == SERVED_BY_BROKER) {
         share_relay(e);
         return;
     }
     struct changing *c = share_call_new(share, e, sizeof *c);
     c->request = request;
-    inquest_ask_groups(&c->q, &(struct name_list){&c->request.name, 1, 1}, on_group);
+    share_admin_ask_groups(&c->q, &(struct name_list){&c->request.name, 1, 1}, on_group);
 }
 
 /*
@@ -139,11 +140,12 @@ void share_change_offsets(struct share *share, struct request_ctx *e)
 
 static void plan_deletion(struct changing *c, struct admin_part *row)
 {
-    struct group_queues found = inquest_queues(&c->q, row->name);
+    struct group_queues found = share_admin_queues(&c->q, row->name);
     struct name_list queues = found.topics;
-    if (teams_find_active(&c->q.c.share->teams, row->name) != NULL || found.worker_count > 0) {
+    if (share_groups_find_active(&c->q.c.share->teams, row->name) != NULL ||
+        found.worker_count > 0) {
         row->error_code = ERROR_NON_EMPTY_GROUP;
-    } else if (c->q.errand_count + queues.count > INQUEST_ORDERS_MAX) {
+    } else if (c->q.share_admin_command_count + queues.count > SHARE_ADMIN_ORDERS_MAX) {
         row->error_code = ERROR_INVALID_REQUEST;
     } else if (queues.count > 0) {
         row->error_code = ERROR_NONE;
@@ -152,17 +154,17 @@ static void plan_deletion(struct changing *c, struct admin_part *row)
     }
     row->error_message = SLICE_NULL;
     for (size_t i = 0; row->error_code == ERROR_NONE && i < queues.count; i++) {
-        (void)inquest_order(&c->q, QUEUE_COMMAND_DELETE, row->name, queues.items[i], row);
+        (void)share_admin_order(&c->q, QUEUE_COMMAND_DELETE, row->name, queues.items[i], row);
     }
 }
 
-static void serve_groups(struct call *call)
+static void serve_groups(struct queue_request *call)
 {
     struct changing *c = changing_of(call);
     size_t count = 0;
     for (size_t i = 0; i < c->answer.items.count; i++) {
         struct admin_part *row = &c->answer.items.parts[i];
-        if (row->error_code == ERROR_GROUP_ID_NOT_FOUND && count++ < INQUEST_GROUPS_MAX) {
+        if (row->error_code == ERROR_GROUP_ID_NOT_FOUND && count++ < SHARE_ADMIN_GROUPS_MAX) {
             plan_deletion(c, row);
         } else if (row->error_code == ERROR_GROUP_ID_NOT_FOUND) {
             row->error_code = ERROR_INVALID_REQUEST;
@@ -173,22 +175,22 @@ static void serve_groups(struct call *call)
                      log_slice("group", row->name));
         }
     }
-    inquest_serve_orders(call);
+    share_admin_serve_orders(call);
 }
 
 static void on_deleted(void *context, const struct slice *body)
 {
     struct changing *c = context;
-    struct call *call = &c->q.c.call;
+    struct queue_request *call = &c->q.c.call;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (admin_response_decode(&r, API_DELETE_GROUPS, call->header->version, &call->arena,
                               &c->answer)) {
-        call_visit(call, serve_groups, answer);
+        queue_request_visit(call, serve_groups, answer);
     } else {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
     }
 }
 

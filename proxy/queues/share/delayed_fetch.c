@@ -4,7 +4,7 @@
 
 #include "proxy/queues/share/acquired.h"
 
-void spot_move(struct spot *spot, struct spot **line)
+void delayed_fetch_move(struct delayed_fetch *spot, struct delayed_fetch **line)
 {
     if (spot->line != NULL) {
         DL_DELETE(*spot->line, spot);
@@ -17,19 +17,19 @@ void spot_move(struct spot *spot, struct spot **line)
 
 static void deal(void *context)
 {
-    struct supply *supply = context;
-    struct spot *unserved = NULL;
+    struct share_queue *supply = context;
+    struct delayed_fetch *unserved = NULL;
     while (supply->line != NULL && runner_has_work(supply->queue)) {
-        struct spot *spot = supply->line;
-        spot_move(spot, NULL);
+        struct delayed_fetch *spot = supply->line;
+        delayed_fetch_move(spot, NULL);
         if (!spot->offer(spot)) {
-            spot_move(spot, &unserved);
+            delayed_fetch_move(spot, &unserved);
         }
     }
     bool is_work_left = runner_has_work(supply->queue);
     while (unserved != NULL) {
-        struct spot *spot = unserved;
-        spot_move(spot, is_work_left ? NULL : &supply->line);
+        struct delayed_fetch *spot = unserved;
+        delayed_fetch_move(spot, is_work_left ? NULL : &supply->line);
         if (is_work_left) {
             spot->pass_over(spot);
         }
@@ -38,10 +38,10 @@ static void deal(void *context)
 
 static void on_ready(void *context)
 {
-    struct supply *supply = context;
-    struct hand *hand;
+    struct share_queue *supply = context;
+    struct acquired *hand;
     DL_FOREACH (supply->hands, hand) {
-        hand_join(hand);
+        acquired_join(hand);
     }
     deal(supply);
 }
@@ -50,19 +50,20 @@ static void on_down(void *context, enum runner_trouble trouble, const char *caus
 {
     (void)trouble; /* the runner has logged both */
     (void)cause;
-    struct supply *supply = context;
-    struct hand *hand;
+    struct share_queue *supply = context;
+    struct acquired *hand;
     DL_FOREACH (supply->hands, hand) {
-        hand_empty(hand, QUEUE_RECALLED);
+        acquired_empty(hand, QUEUE_RECALLED);
     }
 }
 
 static const struct runner_queue_events events = {on_ready, on_down, deal};
 
-struct supply *supply_acquire(struct supplies *supplies, const char *group, const char *topic)
+struct share_queue *share_queue_acquire(struct share_queues *supplies, const char *group,
+                                        const char *topic)
 {
     char *key = mem_format("%s/%s", topic, group); /* no topic has a slash in its name */
-    struct supply *supply = NULL;
+    struct share_queue *supply = NULL;
     HASH_FIND_STR(supplies->all, key, supply);
     if (supply == NULL) {
         supply = mem_alloc(sizeof *supply);
@@ -77,7 +78,7 @@ struct supply *supply_acquire(struct supplies *supplies, const char *group, cons
     return supply;
 }
 
-void supply_release(struct supply *supply)
+void share_queue_release(struct share_queue *supply)
 {
     if (--supply->references == 0) {
         runner_close(supply->queue);

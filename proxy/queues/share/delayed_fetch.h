@@ -10,33 +10,35 @@
 #include "base/hash.h"
 #include "shadow/runner/runner.h"
 
-struct supplies {
+struct share_queues {
     struct runner *runner;
-    struct supply *all;
+    struct share_queue *all;
 };
 
 /* A place in a supply's line. It has left the line when either function is called. */
-struct spot {
-    bool (*offer)(struct spot *spot);     /* returns whether it took anything */
-    void (*pass_over)(struct spot *spot); /* there is work, and none of it is for this spot */
-    struct spot **line;
-    struct spot *prev;
-    struct spot *next;
+struct delayed_fetch {
+    bool (*offer)(struct delayed_fetch *spot); /* returns whether it took anything */
+    void (*pass_over)(
+        struct delayed_fetch *spot); /* there is work, and none of it is for this spot */
+    struct delayed_fetch **line;
+    struct delayed_fetch *prev;
+    struct delayed_fetch *next;
 };
 
-struct supply {
-    struct supplies *supplies;
+struct share_queue {
+    struct share_queues *supplies;
     char *key;
     struct runner_queue *queue;
     size_t references;
-    struct hand *hands;
-    struct spot *line;
+    struct acquired *hands;
+    struct delayed_fetch *line;
     UT_hash_handle hh;
 };
 
 /* Finds or opens one, and takes a reference. */
-struct supply *supply_acquire(struct supplies *supplies, const char *group, const char *topic);
-void supply_release(struct supply *supply);
+struct share_queue *share_queue_acquire(struct share_queues *supplies, const char *group,
+                                        const char *topic);
+void share_queue_release(struct share_queue *supply);
 
 /* Goes to the end of a line, or leaves the one that it is in when `line` is NULL. */
-void spot_move(struct spot *spot, struct spot **line);
+void delayed_fetch_move(struct delayed_fetch *spot, struct delayed_fetch **line);

@@ -5,19 +5,19 @@
 #include "proxy/queues/share/admin_request.h"
 
 struct telling {
-    struct inquest q;
+    struct share_admin q;
     struct offsets_asked_group *asked;
     struct offsets_group *groups; /* one for each */
     size_t group_count;
     size_t partition_count; /* in the answer so far */
 };
 
-static struct telling *telling_of(struct call *call)
+static struct telling *telling_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct telling, q.c.call);
 }
 
-static void fill_in(struct offsets_topic *topic, struct errand *errand)
+static void fill_in(struct offsets_topic *topic, struct share_admin_command *errand)
 {
     const struct runner_order *order = &errand->order;
     for (size_t i = 0; i < topic->partition_count; i++) {
@@ -33,23 +33,23 @@ static void fill_in(struct offsets_topic *topic, struct errand *errand)
         }
     }
     struct slice message;
-    int16_t error_code = errand_conclude(errand, &message);
+    int16_t error_code = share_admin_command_conclude(errand, &message);
     for (size_t i = 0; error_code != ERROR_NONE && i < topic->partition_count; i++) {
         topic->partitions[i].error_code = error_code;
         topic->partitions[i].error_message = message;
     }
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct telling *t = telling_of(call);
-    struct errand *errand;
+    struct share_admin_command *errand;
     LL_FOREACH (t->q.errands, errand) {
         fill_in(errand->subject, errand);
     }
     describe_share_group_offsets_response_encode(t->groups, t->group_count, call->header->version,
                                                  &call->answer);
-    inquest_answer(&t->q);
+    share_admin_answer(&t->q);
 }
 
 /* With no list of partitions, it is about all of them. */
@@ -80,11 +80,11 @@ static void plan_group(struct telling *t, const struct offsets_asked_group *aske
                        struct offsets_group *group)
 {
     struct arena *arena = &t->q.c.call.arena;
-    struct name_list queues = inquest_queues(&t->q, group->group_id).topics;
+    struct name_list queues = share_admin_queues(&t->q, group->group_id).topics;
     group->topics = arena_array(arena, asked->topic_count, sizeof *group->topics);
     for (size_t i = 0; i < asked->topic_count; i++) {
         struct slice name = asked->topics[i].topic_name;
-        const struct metadata_topic *facts = inquest_topic(&t->q, name);
+        const struct metadata_topic *facts = share_admin_topic(&t->q, name);
         struct offsets_topic *row = &group->topics[group->topic_count];
         *row = blank_row(&asked->topics[i], facts, arena);
         t->partition_count += row->partition_count;
@@ -93,23 +93,24 @@ static void plan_group(struct telling *t, const struct offsets_asked_group *aske
         }
         group->topic_count++;
         if (facts->error_code == ERROR_NONE && name_list_has(&queues, name)) {
-            CHECK(inquest_order(&t->q, QUEUE_COMMAND_SHOW, group->group_id, name, row) != NULL);
+            CHECK(share_admin_order(&t->q, QUEUE_COMMAND_SHOW, group->group_id, name, row) != NULL);
         }
     }
 }
 
-static void on_topics(struct call *call)
+static void on_topics(struct queue_request *call)
 {
     struct telling *t = telling_of(call);
     for (size_t i = 0; i < t->group_count; i++) {
-        if (t->groups[i].error_code == ERROR_NONE && t->partition_count > INQUEST_PARTITIONS_MAX) {
+        if (t->groups[i].error_code == ERROR_NONE &&
+            t->partition_count > SHARE_ADMIN_PARTITIONS_MAX) {
             t->groups[i].error_code = ERROR_INVALID_REQUEST;
         } else if (t->groups[i].error_code == ERROR_NONE) {
             plan_group(t, &t->asked[i], &t->groups[i]);
         }
     }
-    if (t->q.errand_count > 0) {
-        call_visit(call, inquest_serve_orders, answer);
+    if (t->q.share_admin_command_count > 0) {
+        queue_request_visit(call, share_admin_serve_orders, answer);
     } else {
         answer(call);
     }
@@ -117,7 +118,7 @@ static void on_topics(struct call *call)
 
 static void ask_for_all(struct telling *t, struct offsets_asked_group *asked)
 {
-    struct name_list queues = inquest_queues(&t->q, asked->group_id).topics;
+    struct name_list queues = share_admin_queues(&t->q, asked->group_id).topics;
     asked->topic_count = queues.count;
     asked->topics = arena_array(&t->q.c.call.arena, queues.count, sizeof *asked->topics);
     for (size_t i = 0; i < queues.count; i++) {
@@ -125,7 +126,7 @@ static void ask_for_all(struct telling *t, struct offsets_asked_group *asked)
     }
 }
 
-static void on_groups(struct call *call)
+static void on_groups(struct queue_request *call)
 {
     struct telling *t = telling_of(call);
     struct name_list topics = {0};
@@ -135,20 +136,21 @@ static void on_groups(struct call *call)
         struct offsets_asked_group *asked = &t->asked[i];
         struct offsets_group *group = &t->groups[i];
         group->group_id = asked->group_id;
-        group->error_code = inquest_group_error(&t->q, asked->group_id, ACL_DESCRIBE);
+        group->error_code = share_admin_group_error(&t->q, asked->group_id, ACL_DESCRIBE);
         if (group->error_code == ERROR_NONE && asked->topics == NULL) {
             ask_for_all(t, asked);
         }
         for (size_t k = 0; group->error_code == ERROR_NONE && k < asked->topic_count; k++) {
             partition_count += int32_list_count(asked->topics[k].partitions);
-            if (topics.count == INQUEST_ORDERS_MAX || partition_count > INQUEST_PARTITIONS_MAX) {
+            if (topics.count == SHARE_ADMIN_ORDERS_MAX ||
+                partition_count > SHARE_ADMIN_PARTITIONS_MAX) {
                 group->error_code = ERROR_INVALID_REQUEST;
             } else {
                 name_list_add(&topics, asked->topics[k].topic_name, &call->arena);
             }
         }
     }
-    inquest_ask_topics(&t->q, &topics, on_topics);
+    share_admin_ask_topics(&t->q, &topics, on_topics);
 }
 
 void share_describe_offsets(struct share *share, struct request_ctx *e)
@@ -164,7 +166,7 @@ void share_describe_offsets(struct share *share, struct request_ctx *e)
     size_t asked_count = request.group_count;
     struct offsets_asked_group *ours = arena_array(arena, asked_count, sizeof *ours);
     request.group_count = 0;
-    for (size_t i = 0; i < asked_count && ids.count <= INQUEST_GROUPS_MAX; i++) {
+    for (size_t i = 0; i < asked_count && ids.count <= SHARE_ADMIN_GROUPS_MAX; i++) {
         if (share_is_for_another(share, e, request.groups[i].group_id)) {
             request.groups[request.group_count++] = request.groups[i];
         } else {
@@ -172,7 +174,7 @@ void share_describe_offsets(struct share *share, struct request_ctx *e)
             name_list_add(&ids, request.groups[i].group_id, arena);
         }
     }
-    if (!inquest_takes(e, ids.count, request.group_count)) {
+    if (!share_admin_takes(e, ids.count, request.group_count)) {
         return;
     }
     struct telling *t = share_call_new(share, e, sizeof *t);
@@ -182,5 +184,5 @@ void share_describe_offsets(struct share *share, struct request_ctx *e)
         describe_share_group_offsets_request_encode(&request, t->q.c.call.header->version,
                                                     &t->q.relayed);
     }
-    inquest_ask_groups(&t->q, &ids, on_groups);
+    share_admin_ask_groups(&t->q, &ids, on_groups);
 }

@@ -12,68 +12,69 @@ static const struct metric_family members = {
     .help = "Members of the share groups that holdfast runs.",
 };
 
-void teams_init(struct teams *teams, const struct doorway *doorway)
+void share_groups_init(struct share_groups *teams, const struct frontend_ctx *doorway)
 {
     teams->supplies.runner = doorway->runner;
     teams->members = metrics_series(doorway->env->metrics, &members, NULL);
     teams->refusals = metrics_limit(doorway->env->metrics, "share.members");
 }
 
-void teams_fini(struct teams *teams)
+void share_groups_fini(struct share_groups *teams)
 {
     CHECK(teams->session_count == 0);
-    struct team *team, *next_team;
-    HASH_ITER (hh, teams->all, team, next_team) {
-        struct sharer *sharer, *next;
+    struct share_group *team, *next_share_group;
+    HASH_ITER (hh, teams->all, team, next_share_group) {
+        struct share_member *sharer, *next;
         HASH_ITER (hh, team->sharers, sharer, next) {
-            sharer_resign(sharer);
+            share_member_resign(sharer);
         }
     }
 }
 
-struct team *teams_find(const struct teams *teams, struct slice group_id)
+struct share_group *share_groups_find(const struct share_groups *teams, struct slice group_id)
 {
-    struct team *team = NULL;
+    struct share_group *team = NULL;
     HASH_FIND(hh, teams->all, group_id.data, group_id.size, team);
     return team;
 }
 
-const struct team *teams_find_active(const struct teams *teams, struct slice group_id)
+const struct share_group *share_groups_find_active(const struct share_groups *teams,
+                                                   struct slice group_id)
 {
-    const struct team *team = teams_find(teams, group_id);
+    const struct share_group *team = share_groups_find(teams, group_id);
     return team != NULL && team->member_count > 0 ? team : NULL;
 }
 
-struct sharer *teams_find_sharer(const struct teams *teams, struct slice group_id,
-                                 struct slice member_id)
+struct share_member *share_groups_find_share_member(const struct share_groups *teams,
+                                                    struct slice group_id, struct slice member_id)
 {
-    struct team *team = teams_find(teams, group_id);
-    struct sharer *sharer = NULL;
+    struct share_group *team = share_groups_find(teams, group_id);
+    struct share_member *sharer = NULL;
     if (team != NULL) {
         HASH_FIND(hh, team->sharers, member_id.data, member_id.size, sharer);
     }
     return sharer;
 }
 
-bool sharer_id_is_usable(struct slice member_id)
+bool share_member_id_is_usable(struct slice member_id)
 {
-    return member_id.size > 0 && member_id.size <= SHARER_ID_BYTES_MAX &&
+    return member_id.size > 0 && member_id.size <= SHARE_MEMBER_ID_BYTES_MAX &&
            !slice_contains(member_id, '\0');
 }
 
 static void on_silence(void *context)
 {
-    sharer_resign(context);
+    share_member_resign(context);
 }
 
-struct sharer *sharer_get(struct teams *teams, const struct call *call, struct slice group_id,
-                          struct slice member_id)
+struct share_member *share_member_get(struct share_groups *teams, const struct queue_request *call,
+                                      struct slice group_id, struct slice member_id)
 {
-    struct sharer *sharer = teams_find_sharer(teams, group_id, member_id);
-    if (sharer != NULL || teams->sharer_count >= SHARERS_MAX) {
+    struct share_member *sharer = share_groups_find_share_member(teams, group_id, member_id);
+    if (sharer != NULL || teams->share_member_count >= SHARERS_MAX) {
         return sharer;
     }
-    struct team *team = teams_find(teams, group_id);
+    struct share_group *team = share_groups_find(teams, group_id);
     if (team == NULL) {
         team = mem_alloc(sizeof *team);
         team->teams = teams;
@@ -90,17 +91,17 @@ struct sharer *sharer_get(struct teams *teams, const struct call *call, struct s
     sharer->label = mem_format("%s@%s", sharer->client_id, sharer->host);
     sharer->timer = runner_timer_new(teams->supplies.runner, on_silence, sharer);
     HASH_ADD_STR(team->sharers, id, sharer);
-    teams->sharer_count++;
+    teams->share_member_count++;
     return sharer;
 }
 
-void sharer_let_go(struct sharer *sharer)
+void share_member_let_go(struct share_member *sharer)
 {
     if (sharer->epoch != 0 || sharer->sessions != NULL) {
         return;
     }
-    struct team *team = sharer->team;
-    team->teams->sharer_count--;
+    struct share_group *team = sharer->team;
+    team->teams->share_member_count--;
     HASH_REMOVE(team->sharers, sharer);
     if (team->sharers == NULL) {
         HASH_REMOVE(team->teams->all, team);
@@ -114,7 +115,7 @@ void sharer_let_go(struct sharer *sharer)
     free(sharer);
 }
 
-static void unsubscribe(struct sharer *sharer)
+static void unsubscribe(struct share_member *sharer)
 {
     sharer->team->teams->topic_count -= sharer->topic_count;
     for (size_t i = 0; i < sharer->topic_count; i++) {
@@ -125,8 +126,8 @@ static void unsubscribe(struct sharer *sharer)
     sharer->topic_count = 0;
 }
 
-static bool is_subscribed(const struct sharer *sharer, const struct metadata_topic *const *topics,
-                          size_t count)
+static bool is_subscribed(const struct share_member *sharer,
+                          const struct metadata_topic *const *topics, size_t count)
 {
     bool is_same = sharer->epoch != 0 && sharer->topic_count == count;
     for (size_t i = 0; is_same && i < count; i++) {
@@ -138,10 +139,10 @@ static bool is_subscribed(const struct sharer *sharer, const struct metadata_top
     return is_same;
 }
 
-bool sharer_subscribe(struct sharer *sharer, const struct metadata_topic *const *topics,
-                      size_t count)
+bool share_member_subscribe(struct share_member *sharer, const struct metadata_topic *const *topics,
+                            size_t count)
 {
-    struct teams *teams = sharer->team->teams;
+    struct share_groups *teams = sharer->team->teams;
     sharer->reviewed_ms = runner_now_ms(teams->supplies.runner);
     if (is_subscribed(sharer, topics, count)) {
         return true;
@@ -161,12 +162,12 @@ bool sharer_subscribe(struct sharer *sharer, const struct metadata_topic *const 
         sharer->team->member_count++;
         metric_add(teams->members, 1);
     }
-    bool starts_over = sharer->epoch == 0 || sharer->epoch == SHARER_EPOCH_LAST;
-    sharer->epoch = starts_over ? SHARER_EPOCH_FIRST : sharer->epoch + 1;
+    bool starts_over = sharer->epoch == 0 || sharer->epoch == SHARE_MEMBER_EPOCH_LAST;
+    sharer->epoch = starts_over ? SHARE_MEMBER_EPOCH_FIRST : sharer->epoch + 1;
     return true;
 }
 
-void sharer_resign(struct sharer *sharer)
+void share_member_resign(struct share_member *sharer)
 {
     if (sharer->epoch != 0) {
         sharer->team->member_count--;
@@ -175,15 +176,16 @@ void sharer_resign(struct sharer *sharer)
     sharer->epoch = 0;
     unsubscribe(sharer);
     runner_timer_cancel(sharer->timer);
-    sharer_let_go(sharer);
+    share_member_let_go(sharer);
 }
 
-void sharer_heard(struct sharer *sharer)
+void share_member_heard(struct share_member *sharer)
 {
     runner_timer_set(sharer->timer, MEMBER_TIMEOUT_MS);
 }
 
-struct share_assignment sharer_assignment(const struct sharer *sharer, struct arena *arena)
+struct share_assignment share_member_assignment(const struct share_member *sharer,
+                                                struct arena *arena)
 {
     struct share_assignment assignment = {
         arena_array(arena, sharer->topic_count, sizeof *assignment.topic_partitions), 0};

@@ -17,14 +17,14 @@
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
  * be zero: it follows the member id in an answer, and librdkafka 2.16 reads that id up to a NUL. */
 enum {
-    SHARER_EPOCH_FIRST = 0xf00000,
-    SHARER_EPOCH_LAST = 0xffffff,
+    SHARE_MEMBER_EPOCH_FIRST = 0xf00000,
+    SHARE_MEMBER_EPOCH_LAST = 0xffffff,
 };
 
 enum {
     SHARE_TOPICS_MAX = 256, /* in one subscription, or one request */
     SHARE_TOPICS_IN_ALL_MAX = 1 << 18,
-    SHARER_ID_BYTES_MAX = 255,
+    SHARE_MEMBER_ID_BYTES_MAX = 255,
 };
 
 struct subscribed {
@@ -33,8 +33,8 @@ struct subscribed {
     size_t partition_count; /* 0 while the topic does not exist */
 };
 
-struct sharer {
-    struct team *team;
+struct share_member {
+    struct share_group *team;
     char *id;
     char *client_id;
     char host[PEER_ADDRESS_SIZE];
@@ -47,22 +47,22 @@ struct sharer {
     struct runner_timer *timer;
 
     struct share_session *sessions;
-    struct workload workload;
+    struct member_inflight workload;
     UT_hash_handle hh;
 };
 
-struct team {
-    struct teams *teams;
+struct share_group {
+    struct share_groups *teams;
     char *id;
-    struct sharer *sharers;
+    struct share_member *sharers;
     size_t member_count;
     UT_hash_handle hh;
 };
 
-struct teams {
-    struct supplies supplies;
-    struct team *all;
-    size_t sharer_count;
+struct share_groups {
+    struct share_queues supplies;
+    struct share_group *all;
+    size_t share_member_count;
     size_t topic_count;
     size_t session_count;
     size_t partition_count; /* of all sessions */
@@ -70,32 +70,34 @@ struct teams {
     struct metric *refusals;
 };
 
-void teams_init(struct teams *teams, const struct doorway *doorway);
+void share_groups_init(struct share_groups *teams, const struct frontend_ctx *doorway);
 /* Every session must have closed. */
-void teams_fini(struct teams *teams);
+void share_groups_fini(struct share_groups *teams);
 
-struct team *teams_find(const struct teams *teams, struct slice group_id);
+struct share_group *share_groups_find(const struct share_groups *teams, struct slice group_id);
 /* NULL unless the group has a member. */
-const struct team *teams_find_active(const struct teams *teams, struct slice group_id);
-struct sharer *teams_find_sharer(const struct teams *teams, struct slice group_id,
-                                 struct slice member_id);
+const struct share_group *share_groups_find_active(const struct share_groups *teams,
+                                                   struct slice group_id);
+struct share_member *share_groups_find_share_member(const struct share_groups *teams,
+                                                    struct slice group_id, struct slice member_id);
 
-bool sharer_id_is_usable(struct slice member_id);
+bool share_member_id_is_usable(struct slice member_id);
 
 /* Finds or makes one, or returns NULL at the limit. Give it a session or a subscription next, or
- * call sharer_let_go. */
-struct sharer *sharer_get(struct teams *teams, const struct call *call, struct slice group_id,
-                          struct slice member_id);
+ * call share_member_let_go. */
+struct share_member *share_member_get(struct share_groups *teams, const struct queue_request *call,
+                                      struct slice group_id, struct slice member_id);
 /* Frees it if it is no member and has no session. */
-void sharer_let_go(struct sharer *sharer);
+void share_member_let_go(struct share_member *sharer);
 
 /* Makes it a member with these topics, in a new epoch if they differ from those that it had. False
  * at the limit. */
-MUST_USE bool sharer_subscribe(struct sharer *sharer, const struct metadata_topic *const *topics,
-                               size_t count);
+MUST_USE bool share_member_subscribe(struct share_member *sharer,
+                                     const struct metadata_topic *const *topics, size_t count);
 /* Ends its membership, which may free it. */
-void sharer_resign(struct sharer *sharer);
+void share_member_resign(struct share_member *sharer);
 /* Restarts a member's timeout. */
-void sharer_heard(struct sharer *sharer);
+void share_member_heard(struct share_member *sharer);
 
-struct share_assignment sharer_assignment(const struct sharer *sharer, struct arena *arena);
+struct share_assignment share_member_assignment(const struct share_member *sharer,
+                                                struct arena *arena);

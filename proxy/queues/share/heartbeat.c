@@ -17,7 +17,7 @@ struct beating {
     struct topic_index found; /* and what it said */
 };
 
-static struct beating *beating_of(struct call *call)
+static struct beating *beating_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct beating, c.call);
 }
@@ -28,7 +28,7 @@ static void refuse(struct beating *b, enum kafka_error error, const char *cause)
     b->response.error_message = slice_of(cause);
 }
 
-static bool needs_review(const struct sharer *sharer)
+static bool needs_review(const struct share_member *sharer)
 {
     uint64_t now_ms = runner_now_ms(sharer->team->teams->supplies.runner);
     bool is_due = now_ms - sharer->reviewed_ms >= REVIEW_MS;
@@ -38,7 +38,7 @@ static bool needs_review(const struct sharer *sharer)
     return is_due;
 }
 
-static void list_subscription(struct beating *b, const struct sharer *sharer)
+static void list_subscription(struct beating *b, const struct share_member *sharer)
 {
     struct arena *arena = &b->c.call.arena;
     b->asked_count = sharer->topic_count;
@@ -48,37 +48,38 @@ static void list_subscription(struct beating *b, const struct sharer *sharer)
     }
 }
 
-static void admit(struct beating *b, struct sharer *sharer)
+static void admit(struct beating *b, struct share_member *sharer)
 {
-    if (sharer == NULL ||
-        (b->found.topics != NULL && !sharer_subscribe(sharer, b->found.topics, b->found.count))) {
+    if (sharer == NULL || (b->found.topics != NULL &&
+                           !share_member_subscribe(sharer, b->found.topics, b->found.count))) {
         metric_add(b->c.share->teams.refusals, 1);
         refuse(b, ERROR_GROUP_MAX_SIZE_REACHED,
                "holdfast has its limit of 65,536 share consumers, or of 262,144 subscriptions");
         if (sharer != NULL) {
-            sharer_resign(sharer);
+            share_member_resign(sharer);
         }
         return;
     }
-    sharer_heard(sharer);
+    share_member_heard(sharer);
     b->response.member_epoch = sharer->epoch;
     if (b->request.topics != NULL || b->request.member_epoch != sharer->epoch) {
-        b->response.assignment = sharer_assignment(sharer, &b->c.call.arena);
+        b->response.assignment = share_member_assignment(sharer, &b->c.call.arena);
     }
 }
 
-static void serve_heartbeat(struct call *call)
+static void serve_heartbeat(struct queue_request *call)
 {
     struct beating *b = beating_of(call);
     const struct share_heartbeat_request *request = &b->request;
-    struct teams *teams = &b->c.share->teams;
-    struct sharer *sharer = teams_find_sharer(teams, request->group_id, request->member_id);
+    struct share_groups *teams = &b->c.share->teams;
+    struct share_member *sharer =
+        share_groups_find_share_member(teams, request->group_id, request->member_id);
     if (request->member_epoch == SHARE_MEMBER_JOINS) {
-        admit(b, sharer_get(teams, call, request->group_id, request->member_id));
+        admit(b, share_member_get(teams, call, request->group_id, request->member_id));
     } else if (sharer == NULL || sharer->epoch == 0) {
         refuse(b, ERROR_UNKNOWN_MEMBER_ID, "the group has no such member: join again");
     } else if (request->member_epoch == SHARE_MEMBER_LEAVES) {
-        sharer_resign(sharer);
+        share_member_resign(sharer);
         b->response.member_epoch = SHARE_MEMBER_LEAVES;
     } else if (request->member_epoch != sharer->epoch &&
                request->member_epoch != sharer->epoch - 1) {
@@ -88,24 +89,24 @@ static void serve_heartbeat(struct call *call)
     } else {
         admit(b, sharer);
     }
-    call_return(call);
+    queue_request_return(call);
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct share_heartbeat_response *response = &beating_of(call)->response;
     response->error_code = call->error_code;
     response->member_id = beating_of(call)->request.member_id;
     response->heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
     share_group_heartbeat_response_encode(response, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* Java's consumer shows the message of this error, and puts its own in place of that of
  * UNSUPPORTED_VERSION. */
 static void refuse_without_id(struct beating *b, struct slice topic)
 {
-    const struct call *call = &b->c.call;
+    const struct queue_request *call = &b->c.call;
     refuse(b, ERROR_INVALID_REQUEST, SHARE_NEEDS_TOPIC_IDS);
     log_warn(call->doorway->env->log, "refused a share consumer",
              log_text("cause", SHARE_NEEDS_TOPIC_IDS), log_slice("group", b->request.group_id),
@@ -116,7 +117,7 @@ static void on_topics(void *context, const struct metadata_response *topics)
 {
     struct beating *b = context;
     if (topics == NULL) {
-        call_abort(&b->c.call, "the broker did not describe a share consumer's topics");
+        queue_request_abort(&b->c.call, "the broker did not describe a share consumer's topics");
         return;
     }
     b->found = topic_index_of(topics, false, &b->c.call.arena);
@@ -128,10 +129,10 @@ static void on_topics(void *context, const struct metadata_response *topics)
             refuse_without_id(b, topic->name);
         }
     }
-    call_visit(&b->c.call, serve_heartbeat, answer);
+    queue_request_visit(&b->c.call, serve_heartbeat, answer);
 }
 
-static void after_visit(struct call *call)
+static void after_visit(struct queue_request *call)
 {
     struct beating *b = beating_of(call);
     if (call->error_code == ERROR_NONE && b->asked != NULL) {
@@ -143,7 +144,7 @@ static void after_visit(struct call *call)
 
 static const char *find_mistake(const struct share_heartbeat_request *request)
 {
-    if (!sharer_id_is_usable(request->member_id)) {
+    if (!share_member_id_is_usable(request->member_id)) {
         return "a member id must have 1 to 255 bytes, and no NUL";
     }
     if (request->member_epoch < SHARE_MEMBER_LEAVES) {
@@ -163,7 +164,7 @@ static const char *find_mistake(const struct share_heartbeat_request *request)
     return NULL;
 }
 
-static void on_admitted(struct call *call)
+static void on_admitted(struct queue_request *call)
 {
     struct beating *b = beating_of(call);
     const char *mistake = find_mistake(&b->request);
@@ -175,7 +176,7 @@ static void on_admitted(struct call *call)
         b->asked_count = b->request.topic_count;
         after_visit(call);
     } else {
-        call_visit(call, serve_heartbeat, after_visit);
+        queue_request_visit(call, serve_heartbeat, after_visit);
     }
 }
 
@@ -188,22 +189,22 @@ void share_heartbeat(struct share *share, struct request_ctx *e)
         return;
     }
     /* Until the keeper is known, the broker's members carry on and nobody joins. */
-    enum keeper keeper = share_keeper(share, e, request.group_id);
-    bool was_ours =
-        request.member_epoch >= SHARER_EPOCH_FIRST && request.member_epoch <= SHARER_EPOCH_LAST;
-    if (!was_ours && (keeper == KEEPER_BROKER ||
-                      (keeper == KEEPER_UNKNOWN && request.member_epoch != SHARE_MEMBER_JOINS))) {
+    enum served_by keeper = share_keeper(share, e, request.group_id);
+    bool was_ours = request.member_epoch >= SHARE_MEMBER_EPOCH_FIRST &&
+                    request.member_epoch <= SHARE_MEMBER_EPOCH_LAST;
+    if (!was_ours && (keeper == SERVED_BY_BROKER || (keeper == SERVED_BY_UNKNOWN &&
+                                                     request.member_epoch != SHARE_MEMBER_JOINS))) {
         share_relay(e);
         return;
     }
     struct beating *b = share_call_new(share, e, sizeof *b);
     b->request = request;
-    if (keeper == KEEPER_HOLDFAST) {
+    if (keeper == SERVED_BY_HOLDFAST) {
         b->c.call.founds = true;
-        call_admit(&b->c.call, request.group_id, on_admitted);
+        queue_request_admit(&b->c.call, request.group_id, on_admitted);
         return;
     }
-    if (keeper == KEEPER_BROKER) {
+    if (keeper == SERVED_BY_BROKER) {
         refuse(b, ERROR_UNKNOWN_MEMBER_ID, "the cluster now runs this group: join again");
     } else {
         refuse(b, ERROR_COORDINATOR_LOAD_IN_PROGRESS, "holdfast has yet to read its store");

@@ -13,7 +13,7 @@
 #include "shadow/runner/mirror_metadata.h"
 
 struct resetting {
-    struct inquest q;
+    struct share_admin q;
     struct admin_part request;
     struct admin_part answer;
     struct group_state at_broker;
@@ -21,7 +21,7 @@ struct resetting {
     bool is_for_mirror;
 };
 
-static struct resetting *resetting_of(struct call *call)
+static struct resetting *resetting_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct resetting, q.c.call);
 }
@@ -29,32 +29,32 @@ static struct resetting *resetting_of(struct call *call)
 /* The answer has no room for a cause. */
 static void report(const struct resetting *m, struct slice topic, struct slice cause)
 {
-    const struct call *call = &m->q.c.call;
+    const struct queue_request *call = &m->q.c.call;
     log_warn(call->doorway->env->log, "did not move a queue", log_slice("cause", cause),
              log_slice("group", m->request.name), log_slice("topic", topic),
              log_slice("client", call->header->client_id));
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct resetting *m = resetting_of(call);
     if (call->error_code != ERROR_NONE) {
         m->answer = admin_failed_row(&m->request, call->error_code, SLICE_NULL, &call->arena);
     }
     admin_response_encode(&m->answer, API_OFFSET_COMMIT, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 /* The broker's rows come in any order, and count for the topics that have no queue. */
 static void on_committed(void *context, const struct slice *body)
 {
     struct resetting *m = context;
-    struct call *call = &m->q.c.call;
+    struct queue_request *call = &m->q.c.call;
     struct request_items asked;
     if (!request_items_init(&asked, API_OFFSET_COMMIT, &m->request, DEPTH_PARTITION,
                             &call->arena) ||
         !request_items_read_answer(&asked, API_OFFSET_COMMIT, call->header->version, body)) {
-        call_abort(call, "the broker did not answer a commit to a queue's group");
+        queue_request_abort(call, "the broker did not answer a commit to a queue's group");
         return;
     }
     const struct item *item = asked.items;
@@ -72,18 +72,18 @@ static void on_committed(void *context, const struct slice *body)
     answer(call);
 }
 
-static void on_moved(struct call *call)
+static void on_moved(struct queue_request *call)
 {
     struct resetting *m = resetting_of(call);
-    struct errand *errand;
+    struct share_admin_command *errand;
     LL_FOREACH (m->q.errands, errand) {
         struct slice topic = arena_slice(&call->arena, slice_of(errand->order.topic));
         struct slice cause;
-        int16_t error_code = errand_conclude(errand, &cause);
+        int16_t error_code = share_admin_command_conclude(errand, &cause);
         if (error_code != ERROR_NONE) {
             report(m, topic, cause);
         }
-        inquest_fail_topic(errand->subject, error_code, cause);
+        share_admin_fail_topic(errand->subject, error_code, cause);
     }
     bool is_for_broker = false;
     for (size_t i = 0; call->error_code == ERROR_NONE && i < m->request.items.count; i++) {
@@ -103,27 +103,28 @@ static void on_moved(struct call *call)
     }
 }
 
-static void serve_moves(struct call *call)
+static void serve_moves(struct queue_request *call)
 {
     struct resetting *m = resetting_of(call);
-    if (teams_find_active(&m->q.c.share->teams, m->request.name) != NULL) {
+    if (share_groups_find_active(&m->q.c.share->teams, m->request.name) != NULL) {
         report(m, SLICE_NULL, slice_of("the group has members: stop them first"));
         call->error_code = ERROR_UNKNOWN_MEMBER_ID; /* as Kafka says then */
-        call_return(call);
+        queue_request_return(call);
         return;
     }
     m->answer = admin_failed_row(&m->request, ERROR_NONE, SLICE_NULL, &call->arena);
     for (size_t i = 0; i < m->request.items.count; i++) {
         if (m->facts[i] != NULL) {
             struct admin_part *row = &m->answer.items.parts[i];
-            inquest_fail_topic(row, topic_error_for(m->facts[i], ACL_READ), SLICE_NULL);
-            inquest_plan_seek(&m->q, m->request.name, m->facts[i], &m->request.items.parts[i], row);
+            share_admin_fail_topic(row, topic_error_for(m->facts[i], ACL_READ), SLICE_NULL);
+            share_admin_plan_seek(&m->q, m->request.name, m->facts[i], &m->request.items.parts[i],
+                                  row);
         }
     }
-    inquest_serve_orders(call);
+    share_admin_serve_orders(call);
 }
 
-static void on_topics(struct call *call)
+static void on_topics(struct queue_request *call)
 {
     struct resetting *m = resetting_of(call);
     struct admin_list asked = m->request.items;
@@ -140,33 +141,33 @@ static void on_topics(struct call *call)
         }
     }
     if (queue_count == 0) {
-        call_pass(call);
+        queue_request_pass(call);
     } else if (queue_count > SHARE_TOPICS_MAX) {
         report(m, SLICE_NULL, slice_of("the commit names more than 256 queues"));
         call->error_code = ERROR_INVALID_REQUEST;
         answer(call);
     } else {
-        call_visit(call, serve_moves, on_moved);
+        queue_request_visit(call, serve_moves, on_moved);
     }
 }
 
 static void on_group(void *context, struct group_state state)
 {
     struct resetting *m = context;
-    struct call *call = &m->q.c.call;
+    struct queue_request *call = &m->q.c.call;
     m->at_broker = state;
     call->error_code = state.error_code;
     if (state.error_code != ERROR_NONE) {
         answer(call);
     } else if (state.has_members) {
-        call_pass(call);
+        queue_request_pass(call);
     } else {
-        struct name_list queues = inquest_queues(&m->q, m->request.name).topics;
-        inquest_ask_topics(&m->q, &queues, on_topics);
+        struct name_list queues = share_admin_queues(&m->q, m->request.name).topics;
+        share_admin_ask_topics(&m->q, &queues, on_topics);
     }
 }
 
-static void on_admitted(struct call *call)
+static void on_admitted(struct queue_request *call)
 {
     struct resetting *m = resetting_of(call);
     if (call->error_code == ERROR_NONE && m->is_for_mirror) {
@@ -201,14 +202,14 @@ void share_offset_commit(struct share *share, struct request_ctx *e)
         return;
     }
     struct resetting *m = share_call_new(share, e, sizeof *m);
-    struct call *call = &m->q.c.call;
+    struct queue_request *call = &m->q.c.call;
     m->is_for_mirror = is_for_mirror;
     if (!admin_request_decode(&r, API_OFFSET_COMMIT, version, &call->arena, &m->request)) {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
     } else if (!request_ctx_charge(e, r.allocated_bytes)) {
-        call_abort(call, "limits.memory has no room for the partitions of a commit");
+        queue_request_abort(call, "limits.memory has no room for the partitions of a commit");
     } else {
         call->needs_owner = true;
-        call_admit(call, group, on_admitted);
+        queue_request_admit(call, group, on_admitted);
     }
 }

@@ -11,19 +11,19 @@
 #include "proxy/queues/share/admin_request.h"
 
 struct fetching {
-    struct inquest q;
+    struct share_admin q;
     struct admin_part answer;
     struct name_list groups; /* those that have a queue, and no other owner; settled */
     size_t next_row;
     size_t partition_count; /* that the answer has gained */
 };
 
-static struct fetching *fetching_of(struct call *call)
+static struct fetching *fetching_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct fetching, q.c.call);
 }
 
-static void fill_in(struct admin_part *topic, struct errand *errand)
+static void fill_in(struct admin_part *topic, struct share_admin_command *errand)
 {
     const struct runner_order *order = &errand->order;
     bool is_shown = order->outcome == QUEUE_COMMAND_DONE && order->summary.is_loaded;
@@ -36,18 +36,18 @@ static void fill_in(struct admin_part *topic, struct errand *errand)
         }
     }
     struct slice message;
-    (void)errand_conclude(errand, &message);
+    (void)share_admin_command_conclude(errand, &message);
 }
 
-static void answer(struct call *call)
+static void answer(struct queue_request *call)
 {
     struct fetching *f = fetching_of(call);
-    struct errand *errand;
+    struct share_admin_command *errand;
     LL_FOREACH (f->q.errands, errand) {
         fill_in(errand->subject, errand);
     }
     admin_response_encode(&f->answer, API_OFFSET_FETCH, call->header->version, &call->answer);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 static struct admin_part blank_row(const struct metadata_topic *facts, struct arena *arena)
@@ -65,19 +65,19 @@ static struct admin_part blank_row(const struct metadata_topic *facts, struct ar
 static void plan_group(struct fetching *f, struct admin_part *group)
 {
     struct arena *arena = &f->q.c.call.arena;
-    struct name_list queues = inquest_queues(&f->q, group->name).topics;
+    struct name_list queues = share_admin_queues(&f->q, group->name).topics;
     struct admin_list theirs = group->items;
     group->items.parts = arena_array(arena, theirs.count + queues.count, sizeof *group);
     memcpy(group->items.parts, theirs.parts, theirs.count * sizeof *group);
     for (size_t i = 0; i < queues.count; i++) {
-        const struct metadata_topic *facts = inquest_topic(&f->q, queues.items[i]);
+        const struct metadata_topic *facts = share_admin_topic(&f->q, queues.items[i]);
         if (facts->error_code != ERROR_NONE) {
             continue;
         }
         f->partition_count += facts->partition_count;
         struct admin_part *row = &group->items.parts[group->items.count];
-        if (f->partition_count > INQUEST_PARTITIONS_MAX ||
-            inquest_order(&f->q, QUEUE_COMMAND_SHOW, group->name, facts->name, row) == NULL) {
+        if (f->partition_count > SHARE_ADMIN_PARTITIONS_MAX ||
+            share_admin_order(&f->q, QUEUE_COMMAND_SHOW, group->name, facts->name, row) == NULL) {
             group->error_code = ERROR_INVALID_REQUEST;
             return;
         }
@@ -90,7 +90,7 @@ static void plan_group(struct fetching *f, struct admin_part *group)
     }
 }
 
-static void visit_next_group(struct call *call);
+static void visit_next_group(struct queue_request *call);
 
 static void on_group(void *context, struct group_state state)
 {
@@ -100,7 +100,7 @@ static void on_group(void *context, struct group_state state)
     if (state.error_code != ERROR_NONE) {
         group->error_code = state.error_code;
     } else if (!state.has_members &&
-               doorway_find_group(f->q.c.call.doorway, group->name) != FLEET_ROUTE_HERE) {
+               frontend_ctx_find_group(f->q.c.call.doorway, group->name) != FLEET_ROUTE_HERE) {
         group->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
     } else if (!state.has_members) {
         plan_group(f, group);
@@ -109,7 +109,7 @@ static void on_group(void *context, struct group_state state)
 }
 
 /* The broker's own answer has shown whether the client may describe each group. */
-static void visit_next_group(struct call *call)
+static void visit_next_group(struct queue_request *call)
 {
     struct fetching *f = fetching_of(call);
     struct admin_list rows = offset_fetch_groups(&f->answer, call->header->version);
@@ -120,31 +120,31 @@ static void visit_next_group(struct call *call)
             return;
         }
     }
-    call_visit(call, inquest_serve_orders, answer);
+    queue_request_visit(call, share_admin_serve_orders, answer);
 }
 
 static void on_offsets(void *context, const struct slice *body)
 {
     struct fetching *f = context;
-    struct call *call = &f->q.c.call;
+    struct queue_request *call = &f->q.c.call;
     struct reader r;
-    if (!call_read_answer(call, body, &r)) {
+    if (!queue_request_read_answer(call, body, &r)) {
         return;
     }
     if (!admin_response_decode(&r, API_OFFSET_FETCH, call->header->version, &call->arena,
                                &f->answer)) {
-        call_abort(call, r.error);
+        queue_request_abort(call, r.error);
         return;
     }
     f->answer.name = f->groups.items[0]; /* which an answer about one group does not repeat */
     struct name_list topics = {0};
     for (size_t i = 0; i < f->groups.count; i++) {
-        struct name_list queues = inquest_queues(&f->q, f->groups.items[i]).topics;
+        struct name_list queues = share_admin_queues(&f->q, f->groups.items[i]).topics;
         for (size_t k = 0; k < queues.count; k++) {
             name_list_add(&topics, queues.items[k], &call->arena);
         }
     }
-    inquest_ask_topics(&f->q, &topics, visit_next_group);
+    share_admin_ask_topics(&f->q, &topics, visit_next_group);
 }
 
 void share_offset_fetch(struct share *share, struct request_ctx *e)
@@ -157,13 +157,13 @@ void share_offset_fetch(struct share *share, struct request_ctx *e)
     struct name_list groups = {0};
     for (size_t i = 0; i < count && share_is_open(share); i++) {
         if (share_has_queue(share, whole[i]) &&
-            doorway_find_group(share->doorway, whole[i]) != FLEET_ROUTE_THERE) {
+            frontend_ctx_find_group(share->doorway, whole[i]) != FLEET_ROUTE_THERE) {
             name_list_add(&groups, whole[i], request_ctx_arena(e));
         }
     }
     if (groups.count == 0) {
         request_ctx_pass(e);
-    } else if (inquest_takes(e, groups.count, 0)) {
+    } else if (share_admin_takes(e, groups.count, 0)) {
         struct fetching *f = share_call_new(share, e, sizeof *f);
         f->groups = groups;
         name_list_settle(&f->groups);

@@ -9,7 +9,7 @@ enum {
     SKIPS_MAX = 4096,
 };
 
-static struct teams *teams_of(const struct share_session *session)
+static struct share_groups *share_groups_of(const struct share_session *session)
 {
     return session->sharer->team->teams;
 }
@@ -21,25 +21,26 @@ static int by_index(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static int32_t *find_partition(const struct interest *interest, int32_t index)
+static int32_t *find_partition(const struct session_topic *interest, int32_t index)
 {
     return bsearch(&index, interest->partitions, interest->partition_count, sizeof index, by_index);
 }
 
-static struct interest *find_interest(const struct share_session *session, struct uuid topic_id)
+static struct session_topic *find_session_topic(const struct share_session *session,
+                                                struct uuid topic_id)
 {
-    struct interest *interest = session->interests;
+    struct session_topic *interest = session->interests;
     while (interest != NULL && !uuid_equal(interest->topic_id, topic_id)) {
         interest = interest->next;
     }
     return interest;
 }
 
-struct hand *session_find_hand(const struct share_session *session, struct uuid topic_id)
+struct acquired *session_find_hand(const struct share_session *session, struct uuid topic_id)
 {
     const struct share_session *each;
     DL_FOREACH (session->sharer->sessions, each) {
-        const struct interest *interest = find_interest(each, topic_id);
+        const struct session_topic *interest = find_session_topic(each, topic_id);
         if (interest != NULL && interest->hand != NULL) {
             return interest->hand;
         }
@@ -47,39 +48,39 @@ struct hand *session_find_hand(const struct share_session *session, struct uuid 
     return NULL;
 }
 
-void interest_attach(struct interest *interest, const char *topic)
+void session_topic_attach(struct session_topic *interest, const char *topic)
 {
     const struct share_session *session = interest->session;
     interest->hand = session_find_hand(session, interest->topic_id);
     if (interest->hand != NULL) {
         interest->hand->references++;
     } else {
-        struct sharer *sharer = session->sharer;
-        interest->hand =
-            hand_new(supply_acquire(&teams_of(session)->supplies, sharer->team->id, topic),
-                     sharer->label, &sharer->workload);
+        struct share_member *sharer = session->sharer;
+        interest->hand = acquired_new(
+            share_queue_acquire(&share_groups_of(session)->supplies, sharer->team->id, topic),
+            sharer->label, &sharer->workload);
     }
 }
 
-static void abandon(struct interest *interest, bool all, enum queue_leave_reason parting)
+static void abandon(struct session_topic *interest, bool all, enum queue_leave_reason parting)
 {
-    struct hand *hand = interest->hand;
-    for (struct card *card = hand->holdings.cards; card != NULL; card = card->hh.next) {
+    struct acquired *hand = interest->hand;
+    for (struct chunk *card = hand->holdings.cards; card != NULL; card = card->hh.next) {
         bool is_lost = all || find_partition(interest, (int32_t)card->key.partition) == NULL;
-        for (size_t i = 0; is_lost && i < CARD_OFFSETS; i++) {
+        for (size_t i = 0; is_lost && i < CHUNK_OFFSETS; i++) {
             if (card->places[i].taker == interest) {
-                hand_abandon(hand, &card->places[i], parting);
+                acquired_abandon(hand, &card->places[i], parting);
             }
         }
     }
-    hand_tidy(hand);
+    acquired_tidy(hand);
 }
 
-void interest_detach(struct interest *interest, enum queue_leave_reason parting)
+void session_topic_detach(struct session_topic *interest, enum queue_leave_reason parting)
 {
     if (interest->hand != NULL) {
         abandon(interest, true, parting);
-        hand_release(interest->hand);
+        acquired_release(interest->hand);
         interest->hand = NULL;
     }
 }
@@ -87,29 +88,29 @@ void interest_detach(struct interest *interest, enum queue_leave_reason parting)
 /* A redriven record has its original's offset, and an acknowledgement could not tell them apart. */
 static bool wants(void *context, const struct record *record)
 {
-    const struct interest *interest = context;
-    int32_t partition = hand_partition_of(interest->hand, record);
+    const struct session_topic *interest = context;
+    int32_t partition = acquired_partition_of(interest->hand, record);
     return find_partition(interest, partition) != NULL &&
-           holdings_find(&interest->hand->holdings, partition, record->offset) == NULL;
+           acquired_index_find(&interest->hand->holdings, partition, record->offset) == NULL;
 }
 
-struct queue_filter interest_sieve(struct interest *interest)
+struct queue_filter session_topic_sieve(struct session_topic *interest)
 {
     return (struct queue_filter){.wants = wants, .context = interest, .skips_left = SKIPS_MAX};
 }
 
-static void set_partition_count(struct interest *interest, size_t count)
+static void set_partition_count(struct session_topic *interest, size_t count)
 {
     interest->session->partition_count += count - interest->partition_count;
-    teams_of(interest->session)->partition_count += count - interest->partition_count;
+    share_groups_of(interest->session)->partition_count += count - interest->partition_count;
     interest->partition_count = count;
 }
 
-static void interest_free(struct interest *interest, enum queue_leave_reason parting)
+static void session_topic_free(struct session_topic *interest, enum queue_leave_reason parting)
 {
-    interest_detach(interest, parting);
+    session_topic_detach(interest, parting);
     set_partition_count(interest, 0);
-    teams_of(interest->session)->topic_count--;
+    share_groups_of(interest->session)->topic_count--;
     DL_DELETE(interest->session->interests, interest);
     free(interest->partitions);
     free(interest);
@@ -117,14 +118,14 @@ static void interest_free(struct interest *interest, enum queue_leave_reason par
 
 static void add_partitions(struct share_session *session, const struct share_topic *topic)
 {
-    struct interest *interest = find_interest(session, topic->topic_id);
+    struct session_topic *interest = find_session_topic(session, topic->topic_id);
     if (interest == NULL) {
         interest = mem_alloc(sizeof *interest);
         interest->session = session;
         interest->topic_id = topic->topic_id;
         interest->partitions = mem_alloc(sizeof *interest->partitions);
         DL_APPEND(session->interests, interest);
-        teams_of(session)->topic_count++;
+        share_groups_of(session)->topic_count++;
     }
     size_t count = interest->partition_count;
     for (size_t i = 0; i < topic->partition_count; i++) {
@@ -151,7 +152,7 @@ static void add_partitions(struct share_session *session, const struct share_top
     }
 }
 
-static void forget_partitions(struct interest *interest, struct int32_list forgotten)
+static void forget_partitions(struct session_topic *interest, struct int32_list forgotten)
 {
     bool *is_forgotten = mem_array(interest->partition_count + 1, sizeof *is_forgotten);
     for (size_t i = 0; i < int32_list_count(forgotten); i++) {
@@ -169,7 +170,7 @@ static void forget_partitions(struct interest *interest, struct int32_list forgo
     free(is_forgotten);
     set_partition_count(interest, kept);
     if (kept == 0) {
-        interest_free(interest, QUEUE_RECALLED);
+        session_topic_free(interest, QUEUE_RECALLED);
         return;
     }
     interest->partitions = mem_resize(interest->partitions, kept, sizeof(int32_t));
@@ -185,12 +186,12 @@ bool session_update(struct share_session *session, const struct share_request *r
     }
     for (size_t i = 0; i < request->forgotten_count; i++) {
         const struct forgotten_topic *topic = &request->forgotten_topics_data[i];
-        struct interest *interest = find_interest(session, topic->topic_id);
+        struct session_topic *interest = find_session_topic(session, topic->topic_id);
         if (interest != NULL) {
             forget_partitions(interest, topic->partitions);
         }
     }
-    const struct teams *teams = teams_of(session);
+    const struct share_groups *teams = share_groups_of(session);
     return session->partition_count <= SESSION_PARTITIONS_MAX &&
            teams->partition_count <= PARTITIONS_IN_ALL_MAX &&
            teams->topic_count <= SHARE_TOPICS_IN_ALL_MAX;
@@ -198,16 +199,16 @@ bool session_update(struct share_session *session, const struct share_request *r
 
 void session_see_off(struct share_session *session)
 {
-    struct interest *interest;
+    struct session_topic *interest;
     DL_FOREACH (session->interests, interest) {
-        spot_move(&interest->spot, NULL);
+        delayed_fetch_move(&interest->spot, NULL);
     }
     session->guest = NULL;
 }
 
 static void dismiss_guest(struct share_session *session)
 {
-    struct guest *guest = session->guest;
+    struct session_fetch *guest = session->guest;
     if (guest != NULL) {
         session_see_off(session);
         guest->dismiss(guest);
@@ -217,14 +218,14 @@ static void dismiss_guest(struct share_session *session)
 void session_close(struct share_session *session, enum queue_leave_reason parting)
 {
     dismiss_guest(session);
-    struct interest *interest, *next;
+    struct session_topic *interest, *next;
     DL_FOREACH_SAFE (session->interests, interest, next) {
-        interest_free(interest, parting);
+        session_topic_free(interest, parting);
     }
-    tie_move(&session->tie, NULL);
-    teams_of(session)->session_count--;
+    close_watch_move(&session->tie, NULL);
+    share_groups_of(session)->session_count--;
     DL_DELETE(session->sharer->sessions, session);
-    sharer_let_go(session->sharer);
+    share_member_let_go(session->sharer);
     free(session);
 }
 
@@ -233,12 +234,13 @@ static void on_cut(void *context, bool by_client)
     session_close(context, by_client ? QUEUE_DIED : QUEUE_RECALLED);
 }
 
-static struct share_session *session_open(struct teams *teams, struct call *call,
+static struct share_session *session_open(struct share_groups *teams, struct queue_request *call,
                                           const struct share_request *request)
 {
-    struct sharer *sharer = teams->session_count < SESSIONS_MAX
-                                ? sharer_get(teams, call, request->group_id, request->member_id)
-                                : NULL;
+    struct share_member *sharer =
+        teams->session_count < SESSIONS_MAX
+            ? share_member_get(teams, call, request->group_id, request->member_id)
+            : NULL;
     if (sharer == NULL) {
         metric_add(teams->refusals, 1);
         call->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
@@ -248,17 +250,18 @@ static struct share_session *session_open(struct teams *teams, struct call *call
     session->sharer = sharer;
     session->node_id = call->peer->node_id;
     session->next_epoch = 1;
-    session->tie = (struct tie){.cut = on_cut, .context = session};
-    tie_move(&session->tie, call->caller);
+    session->tie = (struct close_watch){.cut = on_cut, .context = session};
+    close_watch_move(&session->tie, call->caller);
     DL_APPEND(sharer->sessions, session);
     teams->session_count++;
     return session;
 }
 
-struct share_session *session_enter(struct teams *teams, struct call *call,
+struct share_session *session_enter(struct share_groups *teams, struct queue_request *call,
                                     const struct share_request *request)
 {
-    const struct sharer *sharer = teams_find_sharer(teams, request->group_id, request->member_id);
+    const struct share_member *sharer =
+        share_groups_find_share_member(teams, request->group_id, request->member_id);
     struct share_session *session = NULL;
     if (sharer != NULL) {
         DL_SEARCH_SCALAR(sharer->sessions, session, node_id, call->peer->node_id);

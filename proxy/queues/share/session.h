@@ -16,37 +16,38 @@ enum {
 };
 
 /* One topic of a session. */
-struct interest {
+struct session_topic {
     struct share_session *session;
     struct uuid topic_id;
     int32_t *partitions; /* sorted */
     size_t partition_count;
-    struct hand *hand; /* NULL unless the client may read the topic */
-    struct spot spot;
-    struct interest *prev;
-    struct interest *next;
+    struct acquired *hand; /* NULL unless the client may read the topic */
+    struct delayed_fetch spot;
+    struct session_topic *prev;
+    struct session_topic *next;
 };
 
 /* The request that a session is serving. */
-struct guest {
-    void (*dismiss)(struct guest *guest); /* the session has ended, or has a newer request */
+struct session_fetch {
+    void (*dismiss)(
+        struct session_fetch *guest); /* the session has ended, or has a newer request */
 };
 
 struct share_session {
-    struct sharer *sharer;
+    struct share_member *sharer;
     int32_t node_id;
     int32_t next_epoch;
-    struct interest *interests;
+    struct session_topic *interests;
     size_t partition_count;
-    struct guest *guest;
-    struct tie tie;
+    struct session_fetch *guest;
+    struct close_watch tie;
     struct share_session *prev;
     struct share_session *next;
 };
 
 /* The session that a request opens or continues, with no guest. Otherwise NULL, and the call has
  * an error. */
-struct share_session *session_enter(struct teams *teams, struct call *call,
+struct share_session *session_enter(struct share_groups *teams, struct queue_request *call,
                                     const struct share_request *request);
 void session_close(struct share_session *session, enum queue_leave_reason parting);
 
@@ -57,11 +58,11 @@ MUST_USE bool session_update(struct share_session *session, const struct share_r
 void session_see_off(struct share_session *session);
 
 /* The member's hand for a topic, from any of its sessions, or NULL. */
-struct hand *session_find_hand(const struct share_session *session, struct uuid topic_id);
+struct acquired *session_find_hand(const struct share_session *session, struct uuid topic_id);
 
 /* Opens the queue of the topic that has this name. */
-void interest_attach(struct interest *interest, const char *topic);
-void interest_detach(struct interest *interest, enum queue_leave_reason parting);
+void session_topic_attach(struct session_topic *interest, const char *topic);
+void session_topic_detach(struct session_topic *interest, enum queue_leave_reason parting);
 
 /* A sieve for the records that this interest can be sent. */
-struct queue_filter interest_sieve(struct interest *interest);
+struct queue_filter session_topic_sieve(struct session_topic *interest);

@@ -18,27 +18,28 @@ static share_handler *const handlers[API_KEY_COUNT] = {
     [API_OFFSET_FETCH] = share_offset_fetch,
 };
 
-struct share *share_new(struct doorway *doorway)
+struct share *share_new(struct frontend_ctx *doorway)
 {
     struct share *share = mem_alloc(sizeof *share);
     share->doorway = doorway;
-    teams_init(&share->teams, doorway);
+    share_groups_init(&share->teams, doorway);
     return share;
 }
 
 void share_free(struct share *share)
 {
-    teams_fini(&share->teams);
+    share_groups_fini(&share->teams);
     free(share);
 }
 
 void share_evict(struct share *share, struct slice group_id)
 {
-    for (const struct team *team; (team = teams_find(&share->teams, group_id)) != NULL;) {
+    for (const struct share_group *team;
+         (team = share_groups_find(&share->teams, group_id)) != NULL;) {
         if (team->sharers->sessions != NULL) {
             session_close(team->sharers->sessions, QUEUE_RECALLED);
         } else {
-            sharer_resign(team->sharers);
+            share_member_resign(team->sharers);
         }
     }
 }
@@ -46,56 +47,57 @@ void share_evict(struct share *share, struct slice group_id)
 void *share_call_new(struct share *share, struct request_ctx *e, size_t size)
 {
     struct share_call *c = arena_array(request_ctx_arena(e), 1, size);
-    call_init(&c->call, share->doorway, e);
+    queue_request_init(&c->call, share->doorway, e);
     c->share = share;
     return c;
 }
 
 bool share_is_open(const struct share *share)
 {
-    const struct doorway *doorway = share->doorway;
+    const struct frontend_ctx *doorway = share->doorway;
     return doorway->is_open && (doorway->fleet != NULL ? fleet_has_ownership(doorway->fleet)
                                                        : runner_has_discovered(doorway->runner));
 }
 
 bool share_has_queue(const struct share *share, struct slice group)
 {
-    const struct doorway *doorway = share->doorway;
+    const struct frontend_ctx *doorway = share->doorway;
     return doorway->fleet != NULL ? fleet_has_group(doorway->fleet, group)
                                   : runner_knows_group(doorway->runner, group);
 }
 
-enum keeper share_keeper(const struct share *share, const struct request_ctx *e, struct slice group)
+enum served_by share_keeper(const struct share *share, const struct request_ctx *e,
+                            struct slice group)
 {
     const struct queue_settings *settings = &request_ctx_settings(e)->queues;
     if (settings->share != SHARE_AUTO) {
-        return settings->share == SHARE_SERVE ? KEEPER_HOLDFAST : KEEPER_BROKER;
+        return settings->share == SHARE_SERVE ? SERVED_BY_HOLDFAST : SERVED_BY_BROKER;
     }
     if (request_ctx_share_support(e) == SHARE_SUPPORT_OFF) {
-        return KEEPER_HOLDFAST;
+        return SERVED_BY_HOLDFAST;
     }
     for (size_t i = 0; i < settings->rule_count; i++) {
         if (slice_is(group, settings->rules[i].group)) {
-            return KEEPER_HOLDFAST;
+            return SERVED_BY_HOLDFAST;
         }
     }
     if (!share_is_open(share)) {
-        return KEEPER_UNKNOWN;
+        return SERVED_BY_UNKNOWN;
     }
-    return share_has_queue(share, group) ? KEEPER_HOLDFAST : KEEPER_BROKER;
+    return share_has_queue(share, group) ? SERVED_BY_HOLDFAST : SERVED_BY_BROKER;
 }
 
 bool share_is_for_another(const struct share *share, const struct request_ctx *e,
                           struct slice group)
 {
-    return share_keeper(share, e, group) == KEEPER_BROKER ||
-           doorway_find_group(share->doorway, group) == FLEET_ROUTE_THERE;
+    return share_keeper(share, e, group) == SERVED_BY_BROKER ||
+           frontend_ctx_find_group(share->doorway, group) == FLEET_ROUTE_THERE;
 }
 
 void share_relay(struct request_ctx *e)
 {
-    if (!tour_may_relay(e)) {
-        request_ctx_abort(e, TOUR_CANNOT_RELAY);
+    if (!owner_chain_may_relay(e)) {
+        request_ctx_abort(e, OWNER_CHAIN_CANNOT_RELAY);
     } else {
         request_ctx_pass(e);
     }

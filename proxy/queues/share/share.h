@@ -17,7 +17,7 @@
 
 #include "proxy/queues/common/queue_request.h"
 
-struct share *share_new(struct doorway *doorway);
+struct share *share_new(struct frontend_ctx *doorway);
 void share_free(struct share *share);
 
 /* The runner's thread: ends a group's sessions and frees its members, who must then join again. */

@@ -25,10 +25,10 @@ struct fetching {
     struct share_call c;
     struct share_request request;
     struct share_response head;
-    struct parcel parcel;
+    struct share_builder parcel;
     bool has_room; /* in limits.memory, for records */
 
-    struct guest guest;
+    struct session_fetch guest;
     struct share_session *session; /* NULL once it is to take no records */
     size_t syncs_open;
     struct runner_timer *timer; /* while it is parked */
@@ -38,28 +38,29 @@ struct fetching {
 /* The store's word on one topic's acknowledgements, whose outcomes are a run of parcel items. */
 struct sync {
     struct fetching *fetching;
-    struct supply *supply;
+    struct share_queue *supply;
     const struct share_topic *topic;
     size_t first_item;
 };
 
-static struct fetching *fetching_of(struct call *call)
+static struct fetching *fetching_of(struct queue_request *call)
 {
     return CONTAINER_OF(call, struct fetching, c.call);
 }
 
-static struct fetching *fetching_at(struct spot *spot)
+static struct fetching *fetching_at(struct delayed_fetch *spot)
 {
-    return CONTAINER_OF(CONTAINER_OF(spot, struct interest, spot)->session->guest, struct fetching,
-                        guest);
+    return CONTAINER_OF(CONTAINER_OF(spot, struct session_topic, spot)->session->guest,
+                        struct fetching, guest);
 }
 
 static void write_answer(struct fetching *f)
 {
-    struct call *call = &f->c.call;
+    struct queue_request *call = &f->c.call;
     f->head.error_code = call->error_code;
-    call_expect_answer(call, 0); /* the parcel reserves the rest */
-    parcel_write(&f->parcel, f->head, call->header->api_key, call->header->version, &call->answer);
+    queue_request_expect_answer(call, 0); /* the parcel reserves the rest */
+    share_builder_write(&f->parcel, f->head, call->header->api_key, call->header->version,
+                        &call->answer);
 }
 
 static void finish(struct fetching *f)
@@ -69,10 +70,10 @@ static void finish(struct fetching *f)
     }
     runner_timer_free(f->timer);
     write_answer(f);
-    call_return(&f->c.call);
+    queue_request_return(&f->c.call);
 }
 
-static void dismiss(struct guest *guest)
+static void dismiss(struct session_fetch *guest)
 {
     struct fetching *f = CONTAINER_OF(guest, struct fetching, guest);
     f->session = NULL;
@@ -81,7 +82,7 @@ static void dismiss(struct guest *guest)
     }
 }
 
-static void hurry(struct call *call)
+static void hurry(struct queue_request *call)
 {
     struct fetching *f = fetching_of(call);
     if (f->session != NULL) {
@@ -103,15 +104,16 @@ static bool take_records(struct fetching *f)
     size_t most = f->has_room ? within(f->request.max_records, ANSWER_RECORDS_MAX) : 0;
     size_t room = within(f->request.max_bytes, ANSWER_BYTES_MAX);
     size_t count = 0;
-    struct interest *first = NULL;
-    struct interest *interest;
+    struct session_topic *first = NULL;
+    struct session_topic *interest;
     DL_FOREACH (f->session->interests, interest) {
-        struct queue_filter sieve = interest_sieve(interest);
+        struct queue_filter sieve = session_topic_sieve(interest);
         struct queue_delivery taken;
-        while (interest->hand != NULL && count < most &&
-               hand_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {
-            parcel_deliver(&f->parcel, interest->topic_id,
-                           hand_partition_of(interest->hand, taken.record), &taken);
+        while (
+            interest->hand != NULL && count < most &&
+            acquired_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {
+            share_builder_deliver(&f->parcel, interest->topic_id,
+                                  acquired_partition_of(interest->hand, taken.record), &taken);
             room -= taken.record->size < room ? taken.record->size : room;
             first = count++ == 0 ? interest : first;
         }
@@ -138,7 +140,7 @@ static void park_for(struct fetching *f, uint64_t most_ms)
     }
 }
 
-static bool on_offer(struct spot *spot)
+static bool on_offer(struct delayed_fetch *spot)
 {
     struct fetching *f = fetching_at(spot);
     bool took = take_records(f);
@@ -148,7 +150,7 @@ static bool on_offer(struct spot *spot)
     return took;
 }
 
-static void on_passed_over(struct spot *spot)
+static void on_passed_over(struct delayed_fetch *spot)
 {
     park_for(fetching_at(spot), BRIEF_PARK_MS);
 }
@@ -162,14 +164,14 @@ static void take_or_park(struct fetching *f)
     f->timer = runner_timer_new(f->c.call.doorway->runner, on_deadline, f);
     f->deadline_ms = UINT64_MAX;
     park_for(f, within(f->request.max_wait_ms, PARK_MS_MAX));
-    struct interest *interest;
+    struct session_topic *interest;
     DL_FOREACH (f->session->interests, interest) {
         if (interest->hand == NULL || runner_has_work(interest->hand->supply->queue)) {
             park_for(f, BRIEF_PARK_MS);
         }
         if (interest->hand != NULL) {
-            interest->spot = (struct spot){.offer = on_offer, .pass_over = on_passed_over};
-            spot_move(&interest->spot, &interest->hand->supply->line);
+            interest->spot = (struct delayed_fetch){.offer = on_offer, .pass_over = on_passed_over};
+            delayed_fetch_move(&interest->spot, &interest->hand->supply->line);
         }
     }
 }
@@ -192,7 +194,7 @@ static void on_synced(void *context, bool durable)
                       "holdfast could not store this, and may deliver the records again");
         }
     }
-    supply_release(sync->supply);
+    share_queue_release(sync->supply);
     if (--f->syncs_open == 0) {
         take_or_park(f);
     }
@@ -201,13 +203,14 @@ static void on_synced(void *context, bool durable)
 static void settle_topic(struct fetching *f, const struct share_session *session,
                          const struct share_topic *topic, size_t *budget)
 {
-    int16_t denial = sights_find(&f->c.call, topic->topic_id)->error_code;
-    struct hand *hand = session_find_hand(session, topic->topic_id);
+    int16_t denial = share_authz_find(&f->c.call, topic->topic_id)->error_code;
+    struct acquired *hand = session_find_hand(session, topic->topic_id);
     size_t first_item = f->parcel.count;
     bool has_settled = false;
     for (size_t i = 0; i < topic->partition_count; i++) {
         const struct share_partition *p = &topic->partitions[i];
-        struct parcel_item *item = parcel_add(&f->parcel, topic->topic_id, p->partition_index);
+        struct share_builder_item *item =
+            share_builder_add(&f->parcel, topic->topic_id, p->partition_index);
         if (p->batch_count == 0) {
             continue;
         }
@@ -224,7 +227,7 @@ static void settle_topic(struct fetching *f, const struct share_session *session
         }
     }
     if (has_settled) {
-        hand_tidy(hand);
+        acquired_tidy(hand);
         struct sync *sync = arena_array(&f->c.call.arena, 1, sizeof *sync);
         *sync = (struct sync){f, hand->supply, topic, first_item};
         hand->supply->references++;
@@ -235,7 +238,7 @@ static void settle_topic(struct fetching *f, const struct share_session *session
 
 /* The session. */
 
-static void note_lease(struct fetching *f, const char *group, const struct sight *sight)
+static void note_lease(struct fetching *f, const char *group, const struct authorized_topic *sight)
 {
     const struct queue_settings *settings = &request_ctx_settings(f->c.call.exchange)->queues;
     int32_t lease_ms = (int32_t)queue_rule_find(settings, group, sight->name)->lease_ms;
@@ -246,19 +249,19 @@ static void note_lease(struct fetching *f, const char *group, const struct sight
 /* False when the session has a topic whose right this connection has not shown. */
 static bool follow_rights(struct fetching *f, struct share_session *session)
 {
-    struct interest *interest;
+    struct session_topic *interest;
     DL_FOREACH (session->interests, interest) {
-        const struct sight *sight = sights_find(&f->c.call, interest->topic_id);
+        const struct authorized_topic *sight = share_authz_find(&f->c.call, interest->topic_id);
         if (sight == NULL) {
             return false;
         }
         if (sight->error_code != ERROR_NONE) {
-            interest_detach(interest, QUEUE_RECALLED);
+            session_topic_detach(interest, QUEUE_RECALLED);
         } else if (interest->hand == NULL) {
-            interest_attach(interest, sight->name);
+            session_topic_attach(interest, sight->name);
         }
         for (size_t i = 0; interest->hand == NULL && i < interest->partition_count; i++) {
-            parcel_add(&f->parcel, interest->topic_id, interest->partitions[i])
+            share_builder_add(&f->parcel, interest->topic_id, interest->partitions[i])
                 ->outcome.error_code = sight->error_code;
         }
         note_lease(f, session->sharer->team->id, sight);
@@ -268,7 +271,7 @@ static bool follow_rights(struct fetching *f, struct share_session *session)
 
 static void continue_session(struct fetching *f, struct share_session *session)
 {
-    struct call *call = &f->c.call;
+    struct queue_request *call = &f->c.call;
     if (!session_update(session, &f->request)) {
         metric_add(f->c.share->teams.refusals, 1);
         call->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
@@ -285,7 +288,7 @@ static void continue_session(struct fetching *f, struct share_session *session)
     }
 }
 
-static void serve_request(struct call *call)
+static void serve_request(struct queue_request *call)
 {
     struct fetching *f = fetching_of(call);
     const struct share_request *request = &f->request;
@@ -297,7 +300,8 @@ static void serve_request(struct call *call)
     size_t budget = ACKNOWLEDGED_MAX;
     for (size_t i = 0; i < request->topic_count; i++) {
         settle_topic(f, session, &request->topics[i], &budget);
-        note_lease(f, session->sharer->team->id, sights_find(call, request->topics[i].topic_id));
+        note_lease(f, session->sharer->team->id,
+                   share_authz_find(call, request->topics[i].topic_id));
     }
     if (request->share_session_epoch == SHARE_EPOCH_CLOSE) {
         session_close(session, QUEUE_LEFT);
@@ -311,11 +315,11 @@ static void serve_request(struct call *call)
 
 /* On the loop. */
 
-static void visit(struct call *call)
+static void visit(struct queue_request *call)
 {
     fetching_of(call)->has_room = request_ctx_has_room(call->exchange);
-    call_on_crowded(call, hurry);
-    call_visit(call, serve_request, call_answer);
+    queue_request_on_crowded(call, hurry);
+    queue_request_visit(call, serve_request, queue_request_answer);
 }
 
 static const char *find_mistake(const struct share_request *request, enum api_key key)
@@ -328,7 +332,7 @@ static const char *find_mistake(const struct share_request *request, enum api_ke
             has_acks |= request->topics[i].partitions[k].batch_count > 0;
         }
     }
-    if (!sharer_id_is_usable(request->member_id)) {
+    if (!share_member_id_is_usable(request->member_id)) {
         return "a member id must have 1 to 255 bytes, and no NUL";
     }
     if (request->topic_count > SHARE_TOPICS_MAX || request->forgotten_count > SHARE_TOPICS_MAX ||
@@ -345,12 +349,12 @@ static const char *find_mistake(const struct share_request *request, enum api_ke
     return NULL;
 }
 
-static void on_admitted(struct call *call)
+static void on_admitted(struct queue_request *call)
 {
     struct fetching *f = fetching_of(call);
     const char *mistake = find_mistake(&f->request, call->header->api_key);
     if (call->error_code == ERROR_NONE && mistake == NULL) {
-        sights_renew(call, &f->request, visit);
+        share_authz_renew(call, &f->request, visit);
         return;
     }
     if (call->error_code == ERROR_NONE) {
@@ -361,7 +365,7 @@ static void on_admitted(struct call *call)
     }
     f->head.throttle_time_ms = REFUSAL_THROTTLE_MS;
     write_answer(f);
-    call_answer(call);
+    queue_request_answer(call);
 }
 
 void share_fetch(struct share *share, struct request_ctx *e)
@@ -369,7 +373,7 @@ void share_fetch(struct share *share, struct request_ctx *e)
     const struct request_header *header = &request_ctx_request(e)->header;
     struct reader r = request_ctx_reader(e);
     struct reader start = r;
-    if (share_keeper(share, e, reader_nullable_string(&start)) != KEEPER_HOLDFAST) {
+    if (share_keeper(share, e, reader_nullable_string(&start)) != SERVED_BY_HOLDFAST) {
         share_relay(e);
         return;
     }
@@ -383,5 +387,5 @@ void share_fetch(struct share *share, struct request_ctx *e)
     struct fetching *f = share_call_new(share, e, sizeof *f);
     f->request = request;
     f->c.call.founds = true;
-    call_admit(&f->c.call, request.group_id, on_admitted);
+    queue_request_admit(&f->c.call, request.group_id, on_admitted);
 }

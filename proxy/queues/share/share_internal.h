@@ -2,7 +2,7 @@
  * share_internal: what the share door's handlers have in common.
  *
  * A handler ends its exchange. It runs on the connection's loop, apart from its functions named
- * `serve_`, which call_visit runs on the runner's thread.
+ * `serve_`, which queue_request_visit runs on the runner's thread.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 #include "proxy/queues/share/share.h"
 
 struct share {
-    struct doorway *doorway;
-    struct teams teams;
+    struct frontend_ctx *doorway;
+    struct share_groups teams;
 };
 
 struct share_call {
-    struct call call;
+    struct queue_request call;
     struct share *share;
 };
 
@@ -32,18 +32,18 @@ share_handler share_offset_fetch;                        /* offset_fetch.c */
 /* A handler's own struct of `size` bytes, zeroed, which must begin with a share_call. */
 void *share_call_new(struct share *share, struct request_ctx *e, size_t size);
 
-enum keeper {
-    KEEPER_HOLDFAST,
-    KEEPER_BROKER,
-    KEEPER_UNKNOWN, /* the store has yet to say whether the group has a queue */
+enum served_by {
+    SERVED_BY_HOLDFAST,
+    SERVED_BY_BROKER,
+    SERVED_BY_UNKNOWN, /* the store has yet to say whether the group has a queue */
 };
 
 /* Whether the group has a queue, on any instance. */
 bool share_has_queue(const struct share *share, struct slice group);
 
 /* Who runs this share group. */
-enum keeper share_keeper(const struct share *share, const struct request_ctx *e,
-                         struct slice group);
+enum served_by share_keeper(const struct share *share, const struct request_ctx *e,
+                            struct slice group);
 
 /* Whether the broker or another instance is to describe the group. */
 bool share_is_for_another(const struct share *share, const struct request_ctx *e,

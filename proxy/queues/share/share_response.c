@@ -13,32 +13,33 @@ enum {
 
 /* One partition's items. */
 struct bundle {
-    const struct parcel *parcel;
-    const struct parcel_item *first;
-    const struct parcel_item *end;
+    const struct share_builder *parcel;
+    const struct share_builder_item *first;
+    const struct share_builder_item *end;
 };
 
-struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition)
+struct share_builder_item *share_builder_add(struct share_builder *parcel, struct uuid topic_id,
+                                             int32_t partition)
 {
     if (parcel->count == parcel->capacity) {
         parcel->capacity = 2 * parcel->capacity + 8;
         parcel->items = mem_resize(parcel->items, parcel->capacity, sizeof *parcel->items);
     }
-    struct parcel_item *item = &parcel->items[parcel->count++];
-    *item = (struct parcel_item){.topic_id = topic_id, .outcome.partition_index = partition};
+    struct share_builder_item *item = &parcel->items[parcel->count++];
+    *item = (struct share_builder_item){.topic_id = topic_id, .outcome.partition_index = partition};
     return item;
 }
 
-void parcel_deliver(struct parcel *parcel, struct uuid topic_id, int32_t partition,
-                    const struct queue_delivery *delivery)
+void share_builder_deliver(struct share_builder *parcel, struct uuid topic_id, int32_t partition,
+                           const struct queue_delivery *delivery)
 {
     const struct record *record = delivery->record;
     int16_t count = (int16_t)(delivery->deliveries < INT16_MAX ? delivery->deliveries : INT16_MAX);
-    struct parcel_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
+    struct share_builder_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
     if (parcel->count == 0 || item->record_count == 0 ||
         item->run.last_offset != record->offset - 1 || item->run.delivery_count != count ||
         item->outcome.partition_index != partition || !uuid_equal(item->topic_id, topic_id)) {
-        item = parcel_add(parcel, topic_id, partition);
+        item = share_builder_add(parcel, topic_id, partition);
         item->run = (struct acquired_records){record->offset, record->offset, count};
         item->first_record = parcel->record_count;
     }
@@ -58,14 +59,14 @@ static int compare_numbers(int64_t a, int64_t b)
     return (a > b) - (a < b);
 }
 
-static int by_partition(const struct parcel_item *a, const struct parcel_item *b)
+static int by_partition(const struct share_builder_item *a, const struct share_builder_item *b)
 {
     int order = memcmp(&a->topic_id, &b->topic_id, sizeof a->topic_id);
     return order != 0 ? order
                       : compare_numbers(a->outcome.partition_index, b->outcome.partition_index);
 }
 
-static int64_t offset_of(const struct parcel_item *item)
+static int64_t offset_of(const struct share_builder_item *item)
 {
     return item->record_count > 0 ? item->run.first_offset : -1;
 }
@@ -114,7 +115,7 @@ static void append_batches(const void *context, struct buffer *out)
 {
     const struct bundle *bundle = context;
     struct batch_writer batch = batch_writer_start(out);
-    for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
+    for (const struct share_builder_item *item = bundle->first; item < bundle->end; item++) {
         for (size_t i = 0; i < item->record_count; i++) {
             const struct record *record = bundle->parcel->records[item->first_record + i];
             if (!batch_writer_reaches(&batch, record->offset) ||
@@ -129,8 +130,8 @@ static void append_batches(const void *context, struct buffer *out)
     batch_writer_finish(&batch);
 }
 
-static struct share_partition_answer merge(const struct parcel *parcel, size_t first, size_t end,
-                                           struct arena *arena)
+static struct share_partition_answer merge(const struct share_builder *parcel, size_t first,
+                                           size_t end, struct arena *arena)
 {
     struct bundle *bundle = arena_array(arena, 1, sizeof *bundle);
     *bundle = (struct bundle){parcel, &parcel->items[first], &parcel->items[end]};
@@ -139,7 +140,7 @@ static struct share_partition_answer merge(const struct parcel *parcel, size_t f
         .records = {append_batches, bundle, 0},
         .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
     };
-    for (const struct parcel_item *item = bundle->first; item < bundle->end; item++) {
+    for (const struct share_builder_item *item = bundle->first; item < bundle->end; item++) {
         if (item->outcome.error_code != ERROR_NONE) {
             p.error_code = item->outcome.error_code;
         }
@@ -155,11 +156,11 @@ static struct share_partition_answer merge(const struct parcel *parcel, size_t f
     return p;
 }
 
-void parcel_write(struct parcel *parcel, struct share_response head, enum api_key key,
-                  int16_t version, struct buffer *out)
+void share_builder_write(struct share_builder *parcel, struct share_response head, enum api_key key,
+                         int16_t version, struct buffer *out)
 {
     struct arena arena = {0};
-    const struct parcel_item *items = parcel->items;
+    const struct share_builder_item *items = parcel->items;
     struct share_partition_answer *next = arena_array(&arena, parcel->count, sizeof *next);
     struct share_topic_answer *topic = NULL;
     head.responses = arena_array(&arena, parcel->count, sizeof *head.responses);
@@ -189,5 +190,5 @@ void parcel_write(struct parcel *parcel, struct share_response head, enum api_ke
     arena_fini(&arena);
     free(parcel->items);
     free(parcel->records);
-    *parcel = (struct parcel){0};
+    *parcel = (struct share_builder){0};
 }

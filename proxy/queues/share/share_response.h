@@ -12,7 +12,7 @@
 #include "shadow/queue/types.h"
 
 /* Something to say about a partition: an outcome, or a run of consecutive records. */
-struct parcel_item {
+struct share_builder_item {
     struct uuid topic_id;
     struct share_partition_answer outcome;
     struct acquired_records run;
@@ -21,8 +21,8 @@ struct parcel_item {
     size_t record_bytes; /* roughly, once written */
 };
 
-struct parcel {
-    struct parcel_item *items;
+struct share_builder {
+    struct share_builder_item *items;
     size_t count;
     size_t capacity;
     const struct record **records;
@@ -31,10 +31,11 @@ struct parcel {
 };
 
 /* The result lasts until the next call. */
-struct parcel_item *parcel_add(struct parcel *parcel, struct uuid topic_id, int32_t partition);
-void parcel_deliver(struct parcel *parcel, struct uuid topic_id, int32_t partition,
-                    const struct queue_delivery *delivery);
+struct share_builder_item *share_builder_add(struct share_builder *parcel, struct uuid topic_id,
+                                             int32_t partition);
+void share_builder_deliver(struct share_builder *parcel, struct uuid topic_id, int32_t partition,
+                           const struct queue_delivery *delivery);
 
 /* Appends `head`, with the items as its topics, as the answer of that API. Empties the parcel. */
-void parcel_write(struct parcel *parcel, struct share_response head, enum api_key key,
-                  int16_t version, struct buffer *out);
+void share_builder_write(struct share_builder *parcel, struct share_response head, enum api_key key,
+                         int16_t version, struct buffer *out);

@@ -11,14 +11,14 @@ enum {
     DENIED_MS = 2000,
 };
 
-struct sights {
+struct share_authz {
     uint64_t principal;
     uint64_t asked_ms;
     size_t count;
-    struct sight items[];
+    struct authorized_topic items[];
 };
 
-static struct sight *find(struct sights *sights, struct uuid id)
+static struct authorized_topic *find(struct share_authz *sights, struct uuid id)
 {
     for (size_t i = 0; i < sights->count; i++) {
         if (uuid_equal(sights->items[i].id, id)) {
@@ -28,16 +28,16 @@ static struct sight *find(struct sights *sights, struct uuid id)
     return NULL;
 }
 
-const struct sight *sights_find(const struct call *call, struct uuid id)
+const struct authorized_topic *share_authz_find(const struct queue_request *call, struct uuid id)
 {
     return find(call->caller->memo, id);
 }
 
 /* False when they do not all fit. */
-static bool add_topics(struct caller *caller, const struct share_request *request)
+static bool add_topics(struct conn_state *caller, const struct share_request *request)
 {
     for (size_t i = 0; i < request->topic_count; i++) {
-        struct sights *sights = caller->memo;
+        struct share_authz *sights = caller->memo;
         struct uuid id = request->topics[i].topic_id;
         if (find(sights, id) != NULL) {
             continue;
@@ -48,22 +48,22 @@ static bool add_topics(struct caller *caller, const struct share_request *reques
         caller->memo = sights =
             mem_resize(sights, 1, sizeof *sights + (sights->count + 1) * sizeof *sights->items);
         /* Metadata takes an id of zero for none, so that one is never asked about. */
-        sights->items[sights->count++] =
-            (struct sight){id, ERROR_UNKNOWN_TOPIC_ID, uuid_is_zero(id) ? UINT64_MAX : 0, ""};
+        sights->items[sights->count++] = (struct authorized_topic){
+            id, ERROR_UNKNOWN_TOPIC_ID, uuid_is_zero(id) ? UINT64_MAX : 0, ""};
     }
     return true;
 }
 
 static void on_topics(void *context, const struct metadata_response *answer)
 {
-    struct call *call = context;
-    struct sights *sights = call->caller->memo;
+    struct queue_request *call = context;
+    struct share_authz *sights = call->caller->memo;
     if (answer == NULL) {
-        call_abort(call, "the broker did not say whether the client may read its topics");
+        queue_request_abort(call, "the broker did not say whether the client may read its topics");
         return;
     }
     struct topic_index index = topic_index_of(answer, true, &call->arena);
-    for (struct sight *s = sights->items; s < sights->items + sights->count; s++) {
+    for (struct authorized_topic *s = sights->items; s < sights->items + sights->count; s++) {
         if (s->until_ms > sights->asked_ms) {
             continue;
         }
@@ -82,16 +82,17 @@ static void on_topics(void *context, const struct metadata_response *answer)
     call->next(call);
 }
 
-void sights_renew(struct call *call, const struct share_request *request, call_fn *next)
+void share_authz_renew(struct queue_request *call, const struct share_request *request,
+                       queue_request_fn *next)
 {
-    struct caller *caller = call->caller;
-    const struct sights *old = caller->memo;
+    struct conn_state *caller = call->caller;
+    const struct share_authz *old = caller->memo;
     if (old == NULL || old->principal != call->principal || !add_topics(caller, request)) {
         free(caller->memo);
-        caller->memo = mem_alloc(sizeof(struct sights));
+        caller->memo = mem_alloc(sizeof(struct share_authz));
         CHECK(add_topics(caller, request));
     }
-    struct sights *sights = caller->memo;
+    struct share_authz *sights = caller->memo;
     sights->principal = call->principal;
     sights->asked_ms = clock_monotonic_ms();
 

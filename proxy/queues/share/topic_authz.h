@@ -13,7 +13,7 @@
 #include "base/wire/share_fetch.h"
 #include "proxy/queues/share/groups.h"
 
-struct sight {
+struct authorized_topic {
     struct uuid id;
     int16_t error_code; /* why the client cannot read it */
     uint64_t until_ms;
@@ -22,7 +22,8 @@ struct sight {
 
 /* Calls `next`, or aborts the call if the broker does not answer. The request has no more than
  * SHARE_TOPICS_MAX topics. */
-void sights_renew(struct call *call, const struct share_request *request, call_fn *next);
+void share_authz_renew(struct queue_request *call, const struct share_request *request,
+                       queue_request_fn *next);
 
 /* NULL for an id that this connection has not named. */
-const struct sight *sights_find(const struct call *call, struct uuid id);
+const struct authorized_topic *share_authz_find(const struct queue_request *call, struct uuid id);

@@ -5,7 +5,7 @@
 
 enum {
     PARTITIONS = 3,
-    OFFSETS = 3 * CARD_OFFSETS,
+    OFFSETS = 3 * CHUNK_OFFSETS,
 };
 
 /* Runs of adding and of removing, so that cards fill and empty. */
@@ -13,7 +13,7 @@ static void holdings_agree_with_a_plain_table(void **state)
 {
     (void)state;
     bool is_held[PARTITIONS][OFFSETS] = {0};
-    struct holdings h = {0};
+    struct acquired_index h = {0};
     struct prng prng = {1};
     size_t count = 0;
     for (int step = 0; step < 50000; step++) {
@@ -21,22 +21,22 @@ static void holdings_agree_with_a_plain_table(void **state)
         size_t index = prng_below(&prng, OFFSETS);
         int64_t offset = INT64_MAX - (int64_t)index;
         bool *expected = &is_held[partition][index];
-        const struct holding *found = holdings_find(&h, partition, offset);
+        const struct holding *found = acquired_index_find(&h, partition, offset);
         assert_ptr_equal(found != NULL ? found->taker : NULL, *expected ? expected : NULL);
         bool is_adding = step / 700 % 2 == 0;
         if (is_adding && !*expected) {
-            holdings_add(&h, partition, offset, (struct holding){(void *)&h, expected});
+            acquired_index_add(&h, partition, offset, (struct holding){(void *)&h, expected});
             count++;
         } else if (!is_adding && *expected) {
-            holdings_remove(&h, partition, offset);
+            acquired_index_remove(&h, partition, offset);
             count--;
         }
         *expected = is_adding;
-        assert_int_equal(holdings_find(&h, partition, offset) != NULL, is_adding);
+        assert_int_equal(acquired_index_find(&h, partition, offset) != NULL, is_adding);
         assert_true(h.count == count && HASH_COUNT(h.cards) <= count);
     }
-    holdings_clear(&h);
-    assert_null(holdings_find(&h, 0, INT64_MAX));
+    acquired_index_clear(&h);
+    assert_null(acquired_index_find(&h, 0, INT64_MAX));
 }
 
 int main(void)

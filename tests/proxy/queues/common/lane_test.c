@@ -27,8 +27,8 @@ static void commit(struct lane *lane, int64_t offset, const char *metadata,
                    enum commit_verdict verdict, const char *settled)
 {
     struct buffer trace = {0};
-    struct verbs verbs;
-    verbs_parse(slice_of(metadata), &verbs);
+    struct ack_metadata verbs;
+    ack_metadata_parse(slice_of(metadata), &verbs);
     assert_int_equal(lane_commit(lane, offset, &verbs, note, &trace), verdict);
     if (settled != NULL) {
         assert_string_equal(buffer_string(&trace), settled);

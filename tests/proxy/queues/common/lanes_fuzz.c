@@ -185,8 +185,8 @@ static void commits(struct trial *t)
         struct reader line = reader_of(slice_split(&rest, '\n'), false);
         int64_t offset = (uint8_t)reader_int8(&line);
         size_t before = settled;
-        struct verbs verbs;
-        verbs_parse(line.rest, &verbs);
+        struct ack_metadata verbs;
+        ack_metadata_parse(line.rest, &verbs);
         if (lane_commit(&lane, offset, &verbs, count_settled, &settled) == COMMIT_APPLIED) {
             before = settled;
             (void)lane_commit(&lane, offset, &verbs, count_settled, &settled);
@@ -201,18 +201,18 @@ static void commits(struct trial *t)
 
 static void answer_acks(struct trial *t, const struct share_request *m, enum api_key key)
 {
-    struct parcel parcel = {0};
+    struct share_builder parcel = {0};
     size_t budget = 1000;
     for (const struct share_topic *topic = m->topics; topic < m->topics + m->topic_count; topic++) {
         for (size_t i = 0; i < topic->partition_count; i++) {
             const struct share_partition *p = &topic->partitions[i];
-            parcel_add(&parcel, topic->topic_id, p->partition_index)
+            share_builder_add(&parcel, topic->topic_id, p->partition_index)
                 ->outcome.acknowledge_error_message =
                 slice_of(acks_find_mistake(p, m->is_renew_ack, &budget));
             CHECK(budget <= 1000);
         }
     }
-    parcel_write(&parcel, (struct share_response){0}, key, t->version, &t->out);
+    share_builder_write(&parcel, (struct share_response){0}, key, t->version, &t->out);
 }
 
 static void share_fetch(struct trial *t)

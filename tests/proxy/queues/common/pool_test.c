@@ -5,34 +5,34 @@
 static void the_lane_that_has_been_free_longest_goes_first(void **state)
 {
     const struct lane_layout anywhere = {0};
-    struct pool pool;
-    pool_init(&pool, 3, 7);
-    assert_int_equal(pool_take(&pool, anywhere, state), 1);
-    assert_int_equal(pool_take(&pool, anywhere, state), 2);
-    pool_give_back(&pool, 2);
-    pool_give_back(&pool, 1);
-    assert_int_equal(pool_take(&pool, anywhere, state), 0);
-    assert_int_equal(pool_take(&pool, anywhere, state), 2);
-    assert_null(pool_owner(&pool, 1));
-    assert_int_equal(pool_take(&pool, anywhere, state), 1);
-    assert_int_equal(pool_take(&pool, anywhere, state), -1);
+    struct lane_allocator pool;
+    lane_allocator_init(&pool, 3, 7);
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), 1);
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), 2);
+    lane_allocator_give_back(&pool, 2);
+    lane_allocator_give_back(&pool, 1);
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), 0);
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), 2);
+    assert_null(lane_allocator_owner(&pool, 1));
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), 1);
+    assert_int_equal(lane_allocator_take(&pool, anywhere, state), -1);
 
-    assert_ptr_equal(pool_owner(&pool, 1), state);
-    assert_null(pool_owner(&pool, -1));
-    assert_null(pool_owner(&pool, 3));
-    pool_fini(&pool);
+    assert_ptr_equal(lane_allocator_owner(&pool, 1), state);
+    assert_null(lane_allocator_owner(&pool, -1));
+    assert_null(lane_allocator_owner(&pool, 3));
+    lane_allocator_fini(&pool);
 }
 
 static void the_lanes_of_the_coordinator_go_last(void **state)
 {
     const struct lane_layout layout = {.broker_count = 3, .coordinator = 1};
     const int32_t expected[] = {0, 2, 3, 5, 1, 4};
-    struct pool pool;
-    pool_init(&pool, COUNT_OF(expected), 0);
+    struct lane_allocator pool;
+    lane_allocator_init(&pool, COUNT_OF(expected), 0);
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        assert_int_equal(pool_take(&pool, layout, state), expected[i]);
+        assert_int_equal(lane_allocator_take(&pool, layout, state), expected[i]);
     }
-    pool_fini(&pool);
+    lane_allocator_fini(&pool);
 }
 
 int main(void)

@@ -3,10 +3,10 @@
 #include "base/buffer.h"
 #include "tests/support/unit.h"
 
-static enum verbs_form form_of(const char *metadata)
+static enum ack_metadata_form form_of(const char *metadata)
 {
-    struct verbs verbs;
-    verbs_parse(slice_of(metadata), &verbs);
+    struct ack_metadata verbs;
+    ack_metadata_parse(slice_of(metadata), &verbs);
     return verbs.form;
 }
 
@@ -16,7 +16,7 @@ static void other_metadata_is_ignored(void **state)
     const char *const texts[] = {
         NULL, "", "release", "holdfast", "1f@holdfast", "x holdfast:reject"};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        assert_int_equal(form_of(texts[i]), VERBS_NONE);
+        assert_int_equal(form_of(texts[i]), ACK_METADATA_NONE);
     }
 }
 
@@ -34,9 +34,9 @@ static void a_bare_verb_is_for_the_last_delivery(void **state)
         {{(const uint8_t *)"holdfast:reject", sizeof "holdfast:reject"}, QUEUE_REJECT},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct verbs verbs;
-        verbs_parse(cases[i].metadata, &verbs);
-        assert_int_equal(verbs.form, VERBS_LAST);
+        struct ack_metadata verbs;
+        ack_metadata_parse(cases[i].metadata, &verbs);
+        assert_int_equal(verbs.form, ACK_METADATA_LAST);
         assert_int_equal(verbs.last, cases[i].verb);
     }
 }
@@ -44,11 +44,11 @@ static void a_bare_verb_is_for_the_last_delivery(void **state)
 static void a_list_is_sorted_by_offset(void **state)
 {
     (void)state;
-    struct verbs verbs;
-    verbs_parse(slice_of("holdfast:release=19, 17;accept=21;renew=18"), &verbs);
+    struct ack_metadata verbs;
+    ack_metadata_parse(slice_of("holdfast:release=19, 17;accept=21;renew=18"), &verbs);
     const struct listed_verb expected[] = {
         {17, QUEUE_RELEASE}, {18, QUEUE_RENEW}, {19, QUEUE_RELEASE}, {21, QUEUE_ACCEPT}};
-    assert_int_equal(verbs.form, VERBS_LISTED);
+    assert_int_equal(verbs.form, ACK_METADATA_LISTED);
     assert_int_equal(verbs.count, COUNT_OF(expected));
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
         assert_int_equal(verbs.listed[i].offset, expected[i].offset);
@@ -73,7 +73,7 @@ static void a_near_miss_is_malformed_and_never_an_accept(void **state)
         "holdfast:release=9223372036854775808",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        assert_int_equal(form_of(texts[i]), VERBS_MALFORMED);
+        assert_int_equal(form_of(texts[i]), ACK_METADATA_MALFORMED);
     }
 }
 
@@ -82,12 +82,12 @@ static void a_list_has_a_limit(void **state)
     (void)state;
     struct buffer text = {0};
     buffer_format(&text, "holdfast:accept=0");
-    for (int i = 1; i < VERBS_LISTED_MAX; i++) {
+    for (int i = 1; i < ACK_METADATA_LISTED_MAX; i++) {
         buffer_format(&text, ",%d", i);
     }
-    assert_int_equal(form_of(buffer_string(&text)), VERBS_LISTED);
+    assert_int_equal(form_of(buffer_string(&text)), ACK_METADATA_LISTED);
     buffer_format(&text, ",999");
-    assert_int_equal(form_of(buffer_string(&text)), VERBS_MALFORMED);
+    assert_int_equal(form_of(buffer_string(&text)), ACK_METADATA_MALFORMED);
     buffer_fini(&text);
 }
 

@@ -16,7 +16,7 @@ struct worker {
     uint64_t interval_ms;
     uint64_t commit_due_ms;
 
-    struct window window;
+    struct prefetch window;
     uint64_t now_ms;
     uint64_t *sent_ms;
     size_t sent;
@@ -31,7 +31,7 @@ static struct worker worker_of(enum style style, uint64_t job_ms, uint64_t first
 {
     struct worker w = {style, job_ms, .interval_ms = 5000, .commit_due_ms = first_commit_ms};
     w.sent_ms = mem_array(1 << 19, sizeof *w.sent_ms);
-    window_init(&w.window, 0, 0);
+    prefetch_init(&w.window, 0, 0);
     return w;
 }
 
@@ -41,8 +41,8 @@ static void step(struct worker *w, bool has_work)
     bool is_polling = is_free && w->started == w->polled;
     bool is_due = w->now_ms >= w->commit_due_ms && (w->style == TIMER || is_polling);
     if (w->style == EACH ? is_free : is_due) {
-        window_commit(&w->window, &w->sent_ms[w->committed], w->started - w->committed,
-                      w->started == w->sent, w->now_ms);
+        prefetch_commit(&w->window, &w->sent_ms[w->committed], w->started - w->committed,
+                        w->started == w->sent, w->now_ms);
         w->committed = w->started;
         w->commit_due_ms = w->now_ms + w->interval_ms;
     }
@@ -53,7 +53,7 @@ static void step(struct worker *w, bool has_work)
         w->started++;
         w->busy_until_ms = w->now_ms + w->job_ms;
     }
-    while (has_work && w->sent - w->committed < window_limit(&w->window, w->now_ms)) {
+    while (has_work && w->sent - w->committed < prefetch_limit(&w->window, w->now_ms)) {
         w->sent_ms[w->sent++] = w->now_ms;
     }
     w->most_held = w->sent - w->committed > w->most_held ? w->sent - w->committed : w->most_held;
@@ -145,7 +145,7 @@ static void a_fixed_window_stays(void **state)
 {
     (void)state;
     struct worker w = worker_of(TIMER, 1, 5000);
-    window_init(&w.window, 3, 0);
+    prefetch_init(&w.window, 3, 0);
     (void)run(&w, 21000, true);
     assert_int_equal(w.most_held, 3);
     assert_int_equal(w.started, 15);
