@@ -37,7 +37,7 @@ struct admin {
     struct metric *denied;
 
     struct evhttp *http;
-    struct peers *peers;
+    struct admin_connections *peers;
     struct mailbox *answers;
     struct event *answers_event;
 
@@ -68,7 +68,8 @@ static void get_metrics(void *context, struct admin_request *request)
 {
     struct admin *admin = context;
     struct failure unready = {""};
-    vitals_measure(admin->env, admin->started_unix_ms, admin->is_ready(admin->context, &unready));
+    process_stats_measure(admin->env, admin->started_unix_ms,
+                          admin->is_ready(admin->context, &unready));
     struct buffer text = {0};
     metrics_render(admin->env->metrics, &text);
     request_answer_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
@@ -91,8 +92,8 @@ static void get_status(void *context, struct admin_request *request)
     if (!is_ready) {
         json_object_set_new(own, "cause", admin_text(slice_of(unready.cause)));
     }
-    json_t *status =
-        json_pack("{s:o,s:o}", "holdfast", own, "traffic", vitals_traffic(admin->env->metrics));
+    json_t *status = json_pack("{s:o,s:o}", "holdfast", own, "traffic",
+                               process_stats_traffic(admin->env->metrics));
     for (size_t i = 0; i < admin->section_count; i++) {
         const struct section *section = &admin->sections[i];
         json_object_set_new(status, section->name, section->read(section->context));
@@ -119,7 +120,7 @@ static bool authorise(struct admin *admin, struct admin_request *request,
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
     const struct access_request asked = {
         .is_change = method == ADMIN_POST,
-        .is_proxied = peers_is_proxied(admin->peers, http),
+        .is_proxied = admin_connections_is_proxied(admin->peers, http),
         .path = path,
         .peer = admin_peer(request),
         .host = evhttp_find_header(headers, "Host"),
@@ -225,7 +226,7 @@ struct admin *admin_new(const struct context *env, struct event_base *base,
                                      on_answers, admin->answers);
     CHECK(admin->http != NULL && admin->answers_event != NULL);
     CHECK(event_add(admin->answers_event, NULL) == 0);
-    admin->peers = peers_new(env, base, admin->http);
+    admin->peers = admin_connections_new(env, base, admin->http);
     evhttp_set_allowed_methods(admin->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);
     evhttp_set_gencb(admin->http, on_request, admin);
     admin_add_routes(admin, own_routes, COUNT_OF(own_routes), admin);
@@ -236,7 +237,7 @@ void admin_free(struct admin *admin)
 {
     mailbox_run(admin->answers);
     evhttp_free(admin->http);
-    peers_free(admin->peers);
+    admin_connections_free(admin->peers);
     event_free(admin->answers_event);
     mailbox_free(admin->answers);
     api_description_free(admin->description);
@@ -271,12 +272,12 @@ bool admin_start(struct admin *admin, int fd, struct failure *failure)
                             : token_ensure(&admin->token, settings->state_dir, failure);
     settings_release(settings);
     if (ok) {
-        peers_accept(admin->peers, fd);
+        admin_connections_accept(admin->peers, fd);
     }
     return ok;
 }
 
 void admin_stop_accepting(struct admin *admin)
 {
-    peers_stop_accepting(admin->peers);
+    admin_connections_stop_accepting(admin->peers);
 }

@@ -135,7 +135,7 @@ struct api_description *api_description_new(void)
         file++;
     }
     struct arena scratch = {0};
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     const struct node *root = document_parse(file->bytes, file->path, &scratch, &mistakes);
     CHECK(mistakes.count == 0);
 

@@ -10,7 +10,7 @@
 #include "base/net/proxy_protocol.h"
 
 enum {
-    PEERS_MAX = 128,
+    ADMIN_CONNECTIONS_MAX = 128,
     HEADER_BYTES_MAX = 16 * 1024,
     BODY_BYTES_MAX = 32 * 1024 * 1024,
     HELD_BYTES_MAX = 2 * BODY_BYTES_MAX,
@@ -47,7 +47,7 @@ static const struct property answer_headers[] = {
 };
 
 struct peer {
-    struct peers *peers;
+    struct admin_connections *peers;
     struct bufferevent *stream;
     struct evhttp_connection *connection; /* NULL until adopted */
     size_t received_bytes;
@@ -57,7 +57,7 @@ struct peer {
     struct peer *prev, *next;
 };
 
-struct peers {
+struct admin_connections {
     const struct context *env;
     struct event_base *base;
     struct evhttp *http;
@@ -111,7 +111,7 @@ static void forget(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
     struct peer *peer = context;
-    struct peers *peers = peer->peers;
+    struct admin_connections *peers = peer->peers;
     DL_DELETE(peers->list, peer);
     peers->count--;
     peers->held_bytes -= peer->received_bytes;
@@ -122,7 +122,7 @@ static void forget(struct evhttp_connection *connection, void *context)
 
 static struct bufferevent *on_accept(struct event_base *base, void *context)
 {
-    struct peers *peers = context;
+    struct admin_connections *peers = context;
     struct peer *peer = mem_alloc(sizeof *peer);
     peer->peers = peers;
     peer->deadline_ms = clock_monotonic_ms() + TRANSFER_MS;
@@ -151,12 +151,13 @@ static void adopt(struct peer *peer)
 }
 
 /* The limit that this peer must give way to. */
-static enum limit limit_passed(const struct peers *peers, const struct peer *peer, uint64_t now_ms)
+static enum limit limit_passed(const struct admin_connections *peers, const struct peer *peer,
+                               uint64_t now_ms)
 {
     if (peer->deadline_ms == NO_DEADLINE) {
         return LIMIT_NONE;
     }
-    if (peers->count > PEERS_MAX) {
+    if (peers->count > ADMIN_CONNECTIONS_MAX) {
         return LIMIT_CONNECTIONS;
     }
     if (peers->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
@@ -168,7 +169,7 @@ static enum limit limit_passed(const struct peers *peers, const struct peer *pee
 static void on_sweep(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct peers *peers = context;
+    struct admin_connections *peers = context;
     uint64_t now_ms = clock_monotonic_ms();
     struct peer *peer, *next;
     DL_FOREACH_SAFE (peers->list, peer, next) {
@@ -197,10 +198,11 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
     evconnlistener_disable(listener);
 }
 
-struct peers *peers_new(const struct context *env, struct event_base *base, struct evhttp *http)
+struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
+                                                struct evhttp *http)
 {
-    struct peers *peers = mem_alloc(sizeof *peers);
-    *peers = (struct peers){.env = env, .base = base, .http = http};
+    struct admin_connections *peers = mem_alloc(sizeof *peers);
+    *peers = (struct admin_connections){.env = env, .base = base, .http = http};
     for (enum limit limit = 0; limit < LIMIT_NONE; limit++) {
         peers->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
     }
@@ -212,7 +214,7 @@ struct peers *peers_new(const struct context *env, struct event_base *base, stru
     return peers;
 }
 
-void peers_free(struct peers *peers)
+void admin_connections_free(struct admin_connections *peers)
 {
     struct peer *peer, *next;
     DL_FOREACH_SAFE (peers->list, peer, next) {
@@ -222,7 +224,7 @@ void peers_free(struct peers *peers)
     free(peers);
 }
 
-void peers_accept(struct peers *peers, int fd)
+void admin_connections_accept(struct admin_connections *peers, int fd)
 {
     CHECK(peers->socket == NULL);
     struct evconnlistener *listener =
@@ -233,7 +235,7 @@ void peers_accept(struct peers *peers, int fd)
     CHECK(peers->socket != NULL);
 }
 
-void peers_stop_accepting(struct peers *peers)
+void admin_connections_stop_accepting(struct admin_connections *peers)
 {
     if (peers->socket != NULL) {
         evhttp_del_accept_socket(peers->http, peers->socket);
@@ -242,7 +244,7 @@ void peers_stop_accepting(struct peers *peers)
 }
 
 /* NULL if the request's connection has gone. */
-static struct peer *peer_of(const struct peers *peers, struct evhttp_request *request)
+static struct peer *peer_of(const struct admin_connections *peers, struct evhttp_request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct peer *peer = NULL;
@@ -250,13 +252,15 @@ static struct peer *peer_of(const struct peers *peers, struct evhttp_request *re
     return connection != NULL ? peer : NULL;
 }
 
-bool peers_is_proxied(const struct peers *peers, struct evhttp_request *request)
+bool admin_connections_is_proxied(const struct admin_connections *peers,
+                                  struct evhttp_request *request)
 {
     const struct peer *peer = peer_of(peers, request);
     return peer != NULL && peer->is_proxied;
 }
 
-static void set_deadline(struct peers *peers, struct evhttp_request *request, uint64_t deadline_ms)
+static void set_deadline(struct admin_connections *peers, struct evhttp_request *request,
+                         uint64_t deadline_ms)
 {
     struct peer *peer = peer_of(peers, request);
     if (peer != NULL) {
@@ -264,13 +268,13 @@ static void set_deadline(struct peers *peers, struct evhttp_request *request, ui
     }
 }
 
-void peers_hold(struct peers *peers, struct evhttp_request *request)
+void admin_connections_hold(struct admin_connections *peers, struct evhttp_request *request)
 {
     set_deadline(peers, request, NO_DEADLINE);
 }
 
-void peers_answer(struct peers *peers, struct evhttp_request *request, int status,
-                  const char *content_type, struct slice body)
+void admin_connections_answer(struct admin_connections *peers, struct evhttp_request *request,
+                              int status, const char *content_type, struct slice body)
 {
     set_deadline(peers, request, clock_monotonic_ms() + TRANSFER_MS);
     /* evhttp keeps an HTTP/1.0 connection alive when asked to, whatever the answer says. */

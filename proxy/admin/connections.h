@@ -16,19 +16,21 @@
 #include "base/context.h"
 
 /* Free `http` first. */
-struct peers *peers_new(const struct context *env, struct event_base *base, struct evhttp *http);
-void peers_free(struct peers *peers);
+struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
+                                                struct evhttp *http);
+void admin_connections_free(struct admin_connections *peers);
 
 /* `fd` stays the caller's. */
-void peers_accept(struct peers *peers, int fd);
-void peers_stop_accepting(struct peers *peers);
+void admin_connections_accept(struct admin_connections *peers, int fd);
+void admin_connections_stop_accepting(struct admin_connections *peers);
 
 /* Whether a load balancer's PROXY header came before the request. */
-bool peers_is_proxied(const struct peers *peers, struct evhttp_request *request);
+bool admin_connections_is_proxied(const struct admin_connections *peers,
+                                  struct evhttp_request *request);
 
-/* Keeps a request's connection open, with no deadline, until peers_answer. */
-void peers_hold(struct peers *peers, struct evhttp_request *request);
+/* Keeps a request's connection open, with no deadline, until admin_connections_answer. */
+void admin_connections_hold(struct admin_connections *peers, struct evhttp_request *request);
 
 /* Sends the answer, after which the request is gone and its connection closes. */
-void peers_answer(struct peers *peers, struct evhttp_request *request, int status,
-                  const char *content_type, struct slice body);
+void admin_connections_answer(struct admin_connections *peers, struct evhttp_request *request,
+                              int status, const char *content_type, struct slice body);

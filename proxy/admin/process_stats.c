@@ -80,7 +80,7 @@ static int64_t descriptor_limit(void)
     return limit.rlim_cur < INT64_MAX ? (int64_t)limit.rlim_cur : INT64_MAX;
 }
 
-void vitals_measure(const struct context *env, int64_t started_unix_ms, bool is_ready)
+void process_stats_measure(const struct context *env, int64_t started_unix_ms, bool is_ready)
 {
     static const char *const version = HOLDFAST_VERSION;
     const struct {
@@ -104,7 +104,7 @@ void vitals_measure(const struct context *env, int64_t started_unix_ms, bool is_
     }
 }
 
-json_t *vitals_traffic(struct metrics *metrics)
+json_t *process_stats_traffic(struct metrics *metrics)
 {
     static const struct {
         const char *member;

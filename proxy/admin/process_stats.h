@@ -10,7 +10,7 @@
 #include "base/context.h"
 
 /* Brings the metrics of the process and of its log up to date. */
-void vitals_measure(const struct context *env, int64_t started_unix_ms, bool is_ready);
+void process_stats_measure(const struct context *env, int64_t started_unix_ms, bool is_ready);
 
 /* The status's section "traffic": sums of other modules' counters since the start. */
-MUST_USE json_t *vitals_traffic(struct metrics *metrics);
+MUST_USE json_t *process_stats_traffic(struct metrics *metrics);

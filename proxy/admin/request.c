@@ -18,7 +18,7 @@ enum {
 struct admin_request {
     struct task task;
     struct mailbox *mailbox;
-    struct peers *peers;
+    struct admin_connections *peers;
     struct evhttp_request *http; /* only the mailbox's thread touches it */
     char *peer;
     struct evkeyvalq query;
@@ -29,7 +29,7 @@ struct admin_request {
     struct buffer answer;
 };
 
-struct admin_request *request_new(struct evhttp_request *http, struct peers *peers,
+struct admin_request *request_new(struct evhttp_request *http, struct admin_connections *peers,
                                   struct mailbox *mailbox)
 {
     char *host = NULL;
@@ -42,7 +42,7 @@ struct admin_request *request_new(struct evhttp_request *http, struct peers *pee
     *request = (struct admin_request){.mailbox = mailbox, .peers = peers, .http = http};
     request->peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
     TAILQ_INIT(&request->query);
-    peers_hold(peers, http);
+    admin_connections_hold(peers, http);
     return request;
 }
 
@@ -115,8 +115,8 @@ const char *admin_peer(const struct admin_request *request)
 static void send_answer(struct task *task)
 {
     struct admin_request *request = CONTAINER_OF(task, struct admin_request, task);
-    peers_answer(request->peers, request->http, (int)request->status, request->content_type,
-                 buffer_slice(&request->answer));
+    admin_connections_answer(request->peers, request->http, (int)request->status,
+                             request->content_type, buffer_slice(&request->answer));
     evhttp_clear_headers(&request->query);
     json_decref(request->body);
     buffer_fini(&request->answer);

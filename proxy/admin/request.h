@@ -54,9 +54,9 @@ MUST_USE json_t *admin_text(struct slice text);
 struct api_description;
 struct evhttp_request;
 struct mailbox;
-struct peers;
+struct admin_connections;
 
-struct admin_request *request_new(struct evhttp_request *http, struct peers *peers,
+struct admin_request *request_new(struct evhttp_request *http, struct admin_connections *peers,
                                   struct mailbox *mailbox);
 
 /* Reads the query and the body, and checks them against the description of the route at `path`. On

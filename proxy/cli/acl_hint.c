@@ -16,7 +16,7 @@ static const char *const kind_names[] = {
     [ACL_ON_CLUSTER] = "cluster",
 };
 
-void grant_describe(const struct grant *grant, struct buffer *out)
+void acl_hint_describe(const struct acl_hint *grant, struct buffer *out)
 {
     for (uint32_t left = grant->rights; left != 0; left &= left - 1) {
         bool is_last = (left & (left - 1)) == 0;
@@ -33,8 +33,8 @@ void grant_describe(const struct grant *grant, struct buffer *out)
     }
 }
 
-void grant_command(const struct grant *grant, const struct address *broker, const char *principal,
-                   struct buffer *out)
+void acl_hint_command(const struct acl_hint *grant, const struct address *broker,
+                      const char *principal, struct buffer *out)
 {
     char text[ADDRESS_TEXT_SIZE];
     buffer_format(out, "kafka-acls.sh --bootstrap-server ");

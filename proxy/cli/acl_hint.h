@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "shadow/client/acls.h"
 
-struct grant {
+struct acl_hint {
     const char *purpose;
     uint32_t rights;
     enum acl_resource kind;
@@ -13,7 +13,7 @@ struct grant {
 };
 
 /* Such as "Read and Write on topic orders". */
-void grant_describe(const struct grant *grant, struct buffer *out);
+void acl_hint_describe(const struct acl_hint *grant, struct buffer *out);
 
-void grant_command(const struct grant *grant, const struct address *broker, const char *principal,
-                   struct buffer *out);
+void acl_hint_command(const struct acl_hint *grant, const struct address *broker,
+                      const char *principal, struct buffer *out);

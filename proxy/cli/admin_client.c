@@ -44,12 +44,12 @@ struct round_trip {
     struct failure text; /* the start of the body, for one that is not JSON */
 };
 
-static bool locate(struct call *call, struct round_trip *trip)
+static bool locate(struct invocation *call, struct round_trip *trip)
 {
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     const struct settings *settings = config_locate(call, &mistakes);
-    mistakes_print(&mistakes);
-    mistakes_fini(&mistakes);
+    config_errors_print(&mistakes);
+    config_errors_fini(&mistakes);
     if (settings == NULL) {
         return false;
     }
@@ -69,7 +69,7 @@ static bool locate(struct call *call, struct round_trip *trip)
     }
     /* So that the command in a refusal works as it is printed, beside the installed service. */
     struct failure ignored;
-    if (trip->token == NULL && call_flag(call, "state-dir") == NULL &&
+    if (trip->token == NULL && invocation_flag(call, "state-dir") == NULL &&
         address_is_loopback(&trip->address) && token_read(&token, SERVICE_STATE_DIR, &ignored)) {
         trip->token = arena_string(&call->arena, slice_of(token.text));
     }
@@ -212,7 +212,7 @@ static enum exit_code explain(const struct round_trip *trip, bool is_change)
     return EXIT_FAILED;
 }
 
-static json_t *ask(struct call *call, const char *target, const char *body)
+static json_t *ask(struct invocation *call, const char *target, const char *body)
 {
     struct round_trip trip = {0};
     if (!locate(call, &trip)) {
@@ -228,7 +228,8 @@ static json_t *ask(struct call *call, const char *target, const char *body)
     return NULL;
 }
 
-enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct failure *cause)
+enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_ms,
+                                        struct failure *cause)
 {
     struct round_trip found = {0};
     if (!locate(call, &found)) {
@@ -256,7 +257,7 @@ enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct fa
                                               : explain(&trip, false);
 }
 
-json_t *remote_get(struct call *call, const char *path, const struct property *query)
+json_t *admin_client_get(struct invocation *call, const char *path, const struct property *query)
 {
     struct buffer target = {0};
     buffer_format(&target, "%s", path);
@@ -274,12 +275,12 @@ json_t *remote_get(struct call *call, const char *path, const struct property *q
     return answer;
 }
 
-json_t *remote_post(struct call *call, const char *path, json_t *body)
+json_t *admin_client_post(struct invocation *call, const char *path, json_t *body)
 {
     char *text = json_dumps(body, JSON_COMPACT);
     json_decref(body);
     if (text == NULL) {
-        call->failure = call_mistake(call, "an argument is not UTF-8 text");
+        call->failure = invocation_mistake(call, "an argument is not UTF-8 text");
         return NULL;
     }
     json_t *answer = ask(call, path, text);
@@ -287,12 +288,13 @@ json_t *remote_post(struct call *call, const char *path, json_t *body)
     return answer;
 }
 
-enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json_t *answer))
+enum exit_code admin_client_show(struct invocation *call, json_t *answer,
+                                 void (*print)(json_t *answer))
 {
     if (answer == NULL) {
         return call->failure;
     }
-    if (call_flag(call, "json") != NULL) {
+    if (invocation_flag(call, "json") != NULL) {
         terminal_json(answer);
     } else {
         print(answer);

@@ -15,13 +15,16 @@
  *
  * `query` ends with a NULL name and may be NULL; a parameter whose value is NULL is left out.
  * `body` is taken over; NULL, which json_pack gives for text that is not UTF-8, is a mistake. */
-MUST_USE json_t *remote_get(struct call *call, const char *path, const struct property *query);
-MUST_USE json_t *remote_post(struct call *call, const char *path, json_t *body);
+MUST_USE json_t *admin_client_get(struct invocation *call, const char *path,
+                                  const struct property *query);
+MUST_USE json_t *admin_client_post(struct invocation *call, const char *path, json_t *body);
 
 /* Asks /readyz until it passes or the time is up. With EXIT_FAILED, `cause` is holdfast's; any
  * other failure has been printed. */
-enum exit_code remote_await_ready(struct call *call, uint64_t wait_ms, struct failure *cause);
+enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_ms,
+                                        struct failure *cause);
 
 /* Ends most commands: prints `answer` as JSON under --json and with `print` otherwise, releases it,
  * and returns the exit code. `answer` may be NULL, from a call that failed. */
-enum exit_code remote_show(struct call *call, json_t *answer, void (*print)(json_t *answer));
+enum exit_code admin_client_show(struct invocation *call, json_t *answer,
+                                 void (*print)(json_t *answer));

@@ -16,16 +16,16 @@ static void print_given(const json_t *given)
     grid_print(grid);
 }
 
-enum exit_code check_run(struct call *call)
+enum exit_code check_run(struct invocation *call)
 {
-    struct mistakes mistakes = {0};
-    json_t *given = call_flag(call, "print") != NULL ? json_array() : NULL;
+    struct config_errors mistakes = {0};
+    json_t *given = invocation_flag(call, "print") != NULL ? json_array() : NULL;
     const struct settings *settings = config_explain(call, &mistakes, given);
     bool is_valid = settings != NULL;
     json_t *warnings = config_warnings(call);
-    if (call_flag(call, "json") != NULL) {
+    if (invocation_flag(call, "json") != NULL) {
         json_t *report = json_pack("{s:b,s:o,s:O*,s:O*}", "valid", is_valid, "mistakes",
-                                   mistakes_json(&mistakes), "settings", given, "warnings",
+                                   config_errors_json(&mistakes), "settings", given, "warnings",
                                    json_array_size(warnings) > 0 ? warnings : NULL);
         terminal_json(report);
         json_decref(report);
@@ -36,7 +36,7 @@ enum exit_code check_run(struct call *call)
         for (size_t i = 0; i < json_array_size(warnings); i++) {
             terminal_error("warning: %s", json_string_value(json_array_get(warnings, i)));
         }
-        mistakes_print(&mistakes);
+        config_errors_print(&mistakes);
         const char *path = config_path(call);
         if (is_valid) {
             terminal_toned_line(TONE_GOOD, "%s is valid",
@@ -46,6 +46,6 @@ enum exit_code check_run(struct call *call)
     json_decref(warnings);
     json_decref(given);
     settings_release(settings);
-    mistakes_fini(&mistakes);
+    config_errors_fini(&mistakes);
     return is_valid ? EXIT_OK : EXIT_MISTAKE;
 }

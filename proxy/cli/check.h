@@ -3,4 +3,4 @@
 
 #include "proxy/cli/command.h"
 
-enum exit_code check_run(struct call *call);
+enum exit_code check_run(struct invocation *call);

@@ -16,7 +16,7 @@ const struct command *command_at(size_t index)
     return *set != NULL ? &(*set)->commands[index] : NULL;
 }
 
-const char *call_flag_at(const struct call *call, const char *name, size_t index)
+const char *invocation_flag_at(const struct invocation *call, const char *name, size_t index)
 {
     for (size_t i = 0; i < call->flag_count; i++) {
         if (strcmp(call->flags[i].name, name) == 0 && index-- == 0) {
@@ -26,35 +26,35 @@ const char *call_flag_at(const struct call *call, const char *name, size_t index
     return NULL;
 }
 
-const char *call_flag(const struct call *call, const char *name)
+const char *invocation_flag(const struct invocation *call, const char *name)
 {
-    return call_flag_at(call, name, 0);
+    return invocation_flag_at(call, name, 0);
 }
 
-static bool read_amount(const struct call *call, const char *name, enum option_type type,
+static bool read_amount(const struct invocation *call, const char *name, enum option_type type,
                         uint64_t *amount)
 {
-    const char *text = call_flag(call, name);
+    const char *text = invocation_flag(call, name);
     struct failure failure;
     struct option row = {.type = type, .size = sizeof *amount};
     if (text != NULL && !value_parse(&row, text, amount, NULL, &failure)) {
-        call_mistake(call, "--%s: %s", name, failure.cause);
+        invocation_mistake(call, "--%s: %s", name, failure.cause);
         return false;
     }
     return true;
 }
 
-bool call_duration(const struct call *call, const char *name, uint64_t *ms)
+bool invocation_duration(const struct invocation *call, const char *name, uint64_t *ms)
 {
     return read_amount(call, name, OPTION_DURATION, ms);
 }
 
-bool call_number(const struct call *call, const char *name, uint64_t *number)
+bool invocation_number(const struct invocation *call, const char *name, uint64_t *number)
 {
     return read_amount(call, name, OPTION_NUMBER, number);
 }
 
-enum exit_code call_mistake(const struct call *call, const char *format, ...)
+enum exit_code invocation_mistake(const struct invocation *call, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -65,19 +65,19 @@ enum exit_code call_mistake(const struct call *call, const char *format, ...)
     return EXIT_MISTAKE;
 }
 
-bool call_time(const struct call *call, const char *name, int64_t *unix_ms)
+bool invocation_time(const struct invocation *call, const char *name, int64_t *unix_ms)
 {
-    const char *text = call_flag(call, name);
+    const char *text = invocation_flag(call, name);
     if (text == NULL || header_value_time(slice_of(text), unix_ms)) {
         return true;
     }
     uint64_t ago_ms = 0;
     struct failure failure;
     if (!units_parse_duration(text, &ago_ms, &failure)) {
-        call_mistake(call,
-                     "--%s takes a duration such as 2h, a time such as "
-                     "2026-01-31T08:00:00Z, or Unix milliseconds",
-                     name);
+        invocation_mistake(call,
+                           "--%s takes a duration such as 2h, a time such as "
+                           "2026-01-31T08:00:00Z, or Unix milliseconds",
+                           name);
         return false;
     }
     int64_t now_ms = clock_unix_ms();

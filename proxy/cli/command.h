@@ -33,11 +33,11 @@ struct command_flag {
 #define COMMAND_FLAGS(...) ((const struct command_flag[]){__VA_ARGS__, {0}})
 
 /* One run of a command. */
-struct call {
+struct invocation {
     const struct command *command;
     const char **arguments; /* the words that are not flags, after the command's name */
     size_t argument_count;
-    struct property *flags; /* in the order given; read them with call_flag */
+    struct property *flags; /* in the order given; read them with invocation_flag */
     size_t flag_count;
     enum exit_code failure; /* why the last call in admin_client.h failed */
     struct arena arena;     /* freed when `run` has returned */
@@ -51,7 +51,7 @@ struct command {
     const char *details;              /* whole sentences, wrapped when printed; or NULL */
     const struct command_flag *flags; /* from COMMAND_FLAGS; or NULL */
     const char *examples;             /* whole command lines, separated by newlines */
-    enum exit_code (*run)(struct call *call);
+    enum exit_code (*run)(struct invocation *call);
 };
 
 struct command_set {
@@ -66,18 +66,19 @@ extern const struct command_set *const command_sets[];
 const struct command *command_at(size_t index);
 
 /* A flag's value, "" for one that takes none, or NULL when it was not given. */
-const char *call_flag(const struct call *call, const char *name);
+const char *invocation_flag(const struct invocation *call, const char *name);
 
 /* The same for a flag that repeats: NULL past its last value. */
-const char *call_flag_at(const struct call *call, const char *name, size_t index);
+const char *invocation_flag_at(const struct invocation *call, const char *name, size_t index);
 
 /* These leave the value alone when the flag was not given. On false they have printed the mistake:
  * return EXIT_MISTAKE. */
-MUST_USE bool call_duration(const struct call *call, const char *name, uint64_t *ms);
-MUST_USE bool call_number(const struct call *call, const char *name, uint64_t *number);
+MUST_USE bool invocation_duration(const struct invocation *call, const char *name, uint64_t *ms);
+MUST_USE bool invocation_number(const struct invocation *call, const char *name, uint64_t *number);
 
 /* The same for a Unix time, which may be given as a duration before now. */
-MUST_USE bool call_time(const struct call *call, const char *name, int64_t *unix_ms);
+MUST_USE bool invocation_time(const struct invocation *call, const char *name, int64_t *unix_ms);
 
 /* Prints a mistake in the command line and where to find help. Returns EXIT_MISTAKE. */
-PRINTF_LIKE(2) enum exit_code call_mistake(const struct call *call, const char *format, ...);
+PRINTF_LIKE(2)
+enum exit_code invocation_mistake(const struct invocation *call, const char *format, ...);

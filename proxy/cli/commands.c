@@ -12,23 +12,23 @@
 #include "proxy/cli/terminal.h"
 
 struct origin {
-    const struct call *call;
+    const struct invocation *call;
     const struct settings *first;
 };
 
 static const struct settings *reload(void *context, struct failure *failure)
 {
     const struct origin *origin = context;
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     const struct settings *next = config_reload(origin->call, origin->first, &mistakes);
     if (next == NULL) {
-        mistakes_summarise(&mistakes, failure);
+        config_errors_summarise(&mistakes, failure);
     }
-    mistakes_fini(&mistakes);
+    config_errors_fini(&mistakes);
     return next;
 }
 
-static enum exit_code run_serve(struct call *call)
+static enum exit_code run_serve(struct invocation *call)
 {
     struct origin origin = {call, config_load_or_print(call)};
     if (origin.first == NULL) {
@@ -37,7 +37,7 @@ static enum exit_code run_serve(struct call *call)
     json_t *warnings = config_warnings(call);
     struct serve_options options = {
         .settings = settings_retain(origin.first),
-        .take_over = call_flag(call, "take-over") != NULL,
+        .take_over = invocation_flag(call, "take-over") != NULL,
         .warnings = warnings,
         .reload = reload,
         .context = &origin,

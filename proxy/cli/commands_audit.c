@@ -111,27 +111,27 @@ static void print_summary(json_t *answer)
     grid_print(grid);
 }
 
-static json_t *search(struct call *call, const char *path, const char *since_ms, const char *limit,
-                      const char *after)
+static json_t *search(struct invocation *call, const char *path, const char *since_ms,
+                      const char *limit, const char *after)
 {
     const struct property query[] = {
-        {"verdict", call_flag(call, "verdict")},
-        {"action", call_flag(call, "action")},
-        {"topic", call_flag(call, "topic")},
-        {"group", call_flag(call, "group")},
-        {"principal", call_flag(call, "principal")},
-        {"client", call_flag(call, "client")},
-        {"instance", call_flag(call, "instance")},
-        {"id", call_flag(call, "id")},
+        {"verdict", invocation_flag(call, "verdict")},
+        {"action", invocation_flag(call, "action")},
+        {"topic", invocation_flag(call, "topic")},
+        {"group", invocation_flag(call, "group")},
+        {"principal", invocation_flag(call, "principal")},
+        {"client", invocation_flag(call, "client")},
+        {"instance", invocation_flag(call, "instance")},
+        {"id", invocation_flag(call, "id")},
         {"since_ms", since_ms},
         {"limit", limit},
         {"after", after},
         {NULL, NULL},
     };
-    return remote_get(call, path, query);
+    return admin_client_get(call, path, query);
 }
 
-static enum exit_code follow(struct call *call, json_t *answer)
+static enum exit_code follow(struct invocation *call, json_t *answer)
 {
     bool was_warned = false;
     bool is_first = true;
@@ -145,8 +145,8 @@ static enum exit_code follow(struct call *call, json_t *answer)
             terminal_error("warning: lines came too fast, and some are not shown");
         }
         for (size_t i = 0; i < json_array_size(lines); i++) {
-            (call_flag(call, "json") != NULL ? terminal_json
-                                             : print_line)(json_array_get(lines, i));
+            (invocation_flag(call, "json") != NULL ? terminal_json
+                                                   : print_line)(json_array_get(lines, i));
         }
         char after[24];
         (void)snprintf(after, sizeof after, "%lld", (long long)field_number(answer, "seq"));
@@ -161,30 +161,31 @@ static enum exit_code follow(struct call *call, json_t *answer)
     return call->failure;
 }
 
-static enum exit_code run_audit(struct call *call)
+static enum exit_code run_audit(struct invocation *call)
 {
     uint64_t since_ms = 0;
     uint64_t limit = 0;
     enum action action = ACTION_COUNT;
-    const char *action_text = call_flag(call, "action");
-    bool follows = call_flag(call, "follow") != NULL;
-    if (!call_duration(call, "since", &since_ms) || !call_number(call, "limit", &limit)) {
+    const char *action_text = invocation_flag(call, "action");
+    bool follows = invocation_flag(call, "follow") != NULL;
+    if (!invocation_duration(call, "since", &since_ms) ||
+        !invocation_number(call, "limit", &limit)) {
         return EXIT_MISTAKE;
     }
     if (action_text != NULL && !action_parse(slice_of(action_text), &action)) {
-        return call_mistake(call, "\"%s\" is not an action", action_text);
+        return invocation_mistake(call, "\"%s\" is not an action", action_text);
     }
-    const char *since = call_flag(call, "since") != NULL
+    const char *since = invocation_flag(call, "since") != NULL
                             ? arena_format(&call->arena, "%llu", (unsigned long long)since_ms)
                             : NULL;
-    if (call_flag(call, "summary") != NULL) {
-        if (follows || call_flag(call, "limit") != NULL) {
-            return call_mistake(call, "--summary goes with neither --follow nor --limit");
+    if (invocation_flag(call, "summary") != NULL) {
+        if (follows || invocation_flag(call, "limit") != NULL) {
+            return invocation_mistake(call, "--summary goes with neither --follow nor --limit");
         }
         return ledger_command_show(call, search(call, "/api/v1/audit/summary", since, NULL, NULL),
                                    print_summary);
     }
-    json_t *answer = search(call, "/api/v1/audit", since, call_flag(call, "limit"), NULL);
+    json_t *answer = search(call, "/api/v1/audit", since, invocation_flag(call, "limit"), NULL);
     return follows ? follow(call, answer) : ledger_command_show(call, answer, print_lines);
 }
 

@@ -14,10 +14,10 @@ enum {
 };
 
 /* The same, and fails unless `passed`. */
-static enum exit_code show_judged(struct call *call, json_t *answer, void (*print)(json_t *answer),
-                                  bool passed)
+static enum exit_code show_judged(struct invocation *call, json_t *answer,
+                                  void (*print)(json_t *answer), bool passed)
 {
-    enum exit_code code = remote_show(call, answer, print);
+    enum exit_code code = admin_client_show(call, answer, print);
     return code == EXIT_OK && !passed ? EXIT_FAILED : code;
 }
 
@@ -75,14 +75,14 @@ static void print_check(json_t *answer)
     }
 }
 
-static enum exit_code run_check(struct call *call)
+static enum exit_code run_check(struct invocation *call)
 {
     json_t *body = json_object();
-    if (call_flag(call, "against") != NULL) {
+    if (invocation_flag(call, "against") != NULL) {
         json_object_set_new(body, "against",
-                            field_string(call_flag(call, "against"), SIZE_MAX / 2));
+                            field_string(invocation_flag(call, "against"), SIZE_MAX / 2));
     }
-    json_t *answer = remote_post(call, ROUTES "/check", body);
+    json_t *answer = admin_client_post(call, ROUTES "/check", body);
     return show_judged(call, answer, print_check, field_flag(answer, "passed"));
 }
 
@@ -92,9 +92,10 @@ static void print_held(json_t *answer)
     terminal_line("All applications are held. Next: holdfast gate check");
 }
 
-static enum exit_code run_hold(struct call *call)
+static enum exit_code run_hold(struct invocation *call)
 {
-    return remote_show(call, ledger_command_post(call, ROUTES "/hold", json_object()), print_held);
+    return admin_client_show(call, ledger_command_post(call, ROUTES "/hold", json_object()),
+                             print_held);
 }
 
 static void print_opened(json_t *answer)
@@ -116,10 +117,10 @@ static void print_opened(json_t *answer)
     }
 }
 
-static enum exit_code run_open(struct call *call)
+static enum exit_code run_open(struct invocation *call)
 {
     json_t *body = json_pack("{s:s}", "stage", call->arguments[0]);
-    return remote_show(call, ledger_command_post(call, ROUTES "/open", body), print_opened);
+    return admin_client_show(call, ledger_command_post(call, ROUTES "/open", body), print_opened);
 }
 
 static void print_decided(json_t *answer)
@@ -142,15 +143,16 @@ static void print_decided(json_t *answer)
     }
 }
 
-static enum exit_code run_decide(struct call *call)
+static enum exit_code run_decide(struct invocation *call)
 {
     int64_t time_ms = -1;
-    if (!call_time(call, "since", &time_ms)) {
+    if (!invocation_time(call, "since", &time_ms)) {
         return EXIT_MISTAKE;
     }
     json_t *topics = json_array();
-    for (size_t i = 0; call_flag_at(call, "topic", i) != NULL; i++) {
-        json_array_append_new(topics, field_string(call_flag_at(call, "topic", i), SIZE_MAX / 2));
+    for (size_t i = 0; invocation_flag_at(call, "topic", i) != NULL; i++) {
+        json_array_append_new(topics,
+                              field_string(invocation_flag_at(call, "topic", i), SIZE_MAX / 2));
     }
     json_t *body =
         json_pack("{s:s,s:s,s:o,s:o*}", "group", call->arguments[0], "decision", call->arguments[1],
@@ -171,10 +173,11 @@ static void print_adopted(json_t *answer)
     }
 }
 
-static enum exit_code run_adopt(struct call *call)
+static enum exit_code run_adopt(struct invocation *call)
 {
-    json_t *body = json_pack("{s:b}", "drop_missing", call_flag(call, "drop-missing") != NULL);
-    return remote_show(call, ledger_command_post(call, ROUTES "/adopt", body), print_adopted);
+    json_t *body =
+        json_pack("{s:b}", "drop_missing", invocation_flag(call, "drop-missing") != NULL);
+    return admin_client_show(call, ledger_command_post(call, ROUTES "/adopt", body), print_adopted);
 }
 
 static bool has_result(const json_t *topic, const char *result)
@@ -221,7 +224,7 @@ static void print_restored(json_t *answer)
 }
 
 /* Creates the next few missing topics from `first` on, and puts their outcomes in their place. */
-static bool restore_some(struct call *call, json_t *topics, size_t first)
+static bool restore_some(struct invocation *call, json_t *topics, size_t first)
 {
     json_t *places = json_object();
     for (size_t i = first;
@@ -245,10 +248,10 @@ static bool restore_some(struct call *call, json_t *topics, size_t first)
     return ok;
 }
 
-static enum exit_code run_restore(struct call *call)
+static enum exit_code run_restore(struct invocation *call)
 {
-    bool is_dry = call_flag(call, "dry-run") != NULL;
-    json_t *plan = remote_post(call, "/api/v1/restore", json_pack("{s:b}", "dry_run", true));
+    bool is_dry = invocation_flag(call, "dry-run") != NULL;
+    json_t *plan = admin_client_post(call, "/api/v1/restore", json_pack("{s:b}", "dry_run", true));
     json_t *topics = json_object_get(plan, "topics");
     for (size_t i = 0; i < json_array_size(topics); i++) {
         if (!is_dry && has_result(json_array_get(topics, i), "missing") &&
@@ -256,7 +259,8 @@ static enum exit_code run_restore(struct call *call)
             json_decref(plan);
             return call->failure;
         }
-        if (call_flag(call, "json") == NULL && !has_result(json_array_get(topics, i), "exists")) {
+        if (invocation_flag(call, "json") == NULL &&
+            !has_result(json_array_get(topics, i), "exists")) {
             print_topic(json_array_get(topics, i), i + 1, json_array_size(topics));
         }
     }

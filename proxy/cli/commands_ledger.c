@@ -14,12 +14,12 @@ enum {
 #define CACHED_FLAG \
     .name = "cached", .help = "Show what holdfast last saw, and do not scan the cluster first."
 
-static const char *truth(const struct call *call, const char *flag, bool when_given)
+static const char *truth(const struct invocation *call, const char *flag, bool when_given)
 {
-    return (call_flag(call, flag) != NULL) == when_given ? "true" : NULL;
+    return (invocation_flag(call, flag) != NULL) == when_given ? "true" : NULL;
 }
 
-static json_t *get_report(struct call *call, const char *path, const char *weak,
+static json_t *get_report(struct invocation *call, const char *path, const char *weak,
                           const char *deleted)
 {
     const struct property query[] = {
@@ -29,7 +29,7 @@ static json_t *get_report(struct call *call, const char *path, const char *weak,
         {"deleted", deleted},
         {NULL, NULL},
     };
-    return remote_get(call, path, query);
+    return admin_client_get(call, path, query);
 }
 
 static void print_topics(json_t *answer)
@@ -53,7 +53,7 @@ static void print_topics(json_t *answer)
     grid_print(grid);
 }
 
-static enum exit_code run_topics(struct call *call)
+static enum exit_code run_topics(struct invocation *call)
 {
     json_t *answer =
         get_report(call, "/api/v1/topics", truth(call, "weak", true), truth(call, "deleted", true));
@@ -88,13 +88,14 @@ static void print_drift(json_t *answer)
                   "holdfast drift accept --topic NAME --reason TEXT");
 }
 
-static enum exit_code run_drift_list(struct call *call)
+static enum exit_code run_drift_list(struct invocation *call)
 {
     json_t *answer = get_report(call, "/api/v1/drift", NULL, NULL);
     bool is_clean = json_array_size(json_object_get(answer, "drift")) == 0 &&
                     json_array_size(json_object_get(answer, "warnings")) == 0;
     enum exit_code code = ledger_command_show(call, answer, print_drift);
-    return code == EXIT_OK && !is_clean && call_flag(call, "check") != NULL ? EXIT_FAILED : code;
+    return code == EXIT_OK && !is_clean && invocation_flag(call, "check") != NULL ? EXIT_FAILED
+                                                                                  : code;
 }
 
 static void print_accepted(json_t *answer)
@@ -102,20 +103,21 @@ static void print_accepted(json_t *answer)
     print_findings(json_object_get(answer, "accepted"), false);
 }
 
-static enum exit_code run_drift_accept(struct call *call)
+static enum exit_code run_drift_accept(struct invocation *call)
 {
-    bool all = call_flag(call, "all") != NULL;
-    bool cluster = call_flag(call, "cluster") != NULL;
-    if (!all && !cluster && call_flag(call, "topic") == NULL) {
-        return call_mistake(call, "say whose drift to accept, with --topic, --cluster or --all");
+    bool all = invocation_flag(call, "all") != NULL;
+    bool cluster = invocation_flag(call, "cluster") != NULL;
+    if (!all && !cluster && invocation_flag(call, "topic") == NULL) {
+        return invocation_mistake(call,
+                                  "say whose drift to accept, with --topic, --cluster or --all");
     }
-    if (all && call_flag(call, "topic") != NULL) {
-        return call_mistake(call,
-                            "--all accepts the drift of every topic: give no --topic with it");
+    if (all && invocation_flag(call, "topic") != NULL) {
+        return invocation_mistake(
+            call, "--all accepts the drift of every topic: give no --topic with it");
     }
     json_t *topics = json_array();
-    for (size_t i = 0; call_flag_at(call, "topic", i) != NULL; i++) {
-        json_array_append_new(topics, field_string(call_flag_at(call, "topic", i), SIZE_MAX));
+    for (size_t i = 0; invocation_flag_at(call, "topic", i) != NULL; i++) {
+        json_array_append_new(topics, field_string(invocation_flag_at(call, "topic", i), SIZE_MAX));
     }
     json_t *body = json_pack("{s:o,s:b,s:b}", "topics", topics, "cluster", cluster, "all", all);
     return ledger_command_show(call, ledger_command_post(call, "/api/v1/drift/accept", body),
@@ -132,7 +134,7 @@ static void print_ledger(json_t *answer)
     buffer_fini(&text);
 }
 
-static enum exit_code run_export(struct call *call)
+static enum exit_code run_export(struct invocation *call)
 {
     return ledger_command_show(call, get_report(call, "/api/v1/ledger", NULL, NULL), print_ledger);
 }
@@ -161,12 +163,12 @@ static void print_imported(json_t *answer)
                                                 : "");
 }
 
-static enum exit_code run_import(struct call *call)
+static enum exit_code run_import(struct invocation *call)
 {
     bool is_input = strcmp(call->arguments[0], "-") == 0;
     struct failure failure;
     struct buffer text = {0};
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     json_t *document = NULL;
     if (file_read(is_input ? "/dev/stdin" : call->arguments[0], IMPORT_BYTES_MAX, &text,
                   &failure)) {
@@ -175,16 +177,16 @@ static enum exit_code run_import(struct call *call)
     } else {
         terminal_error("%s", failure.cause);
     }
-    mistakes_print(&mistakes);
-    mistakes_fini(&mistakes);
+    config_errors_print(&mistakes);
+    config_errors_fini(&mistakes);
     buffer_fini(&text);
     if (document == NULL) {
         terminal_error("nothing was imported");
         return EXIT_MISTAKE;
     }
-    json_t *body =
-        json_pack("{s:o,s:b,s:b}", "ledger", document, "dry_run",
-                  call_flag(call, "dry-run") != NULL, "prune", call_flag(call, "prune") != NULL);
+    json_t *body = json_pack("{s:o,s:b,s:b}", "ledger", document, "dry_run",
+                             invocation_flag(call, "dry-run") != NULL, "prune",
+                             invocation_flag(call, "prune") != NULL);
     return ledger_command_show(call, ledger_command_post(call, "/api/v1/ledger/import", body),
                                print_imported);
 }

@@ -44,14 +44,14 @@ static void print_granted(json_t *permit)
     free(covers);
 }
 
-static enum exit_code grant(struct call *call, const char *path, json_t *body)
+static enum exit_code grant(struct invocation *call, const char *path, json_t *body)
 {
     uint64_t ttl_ms = 0;
-    if (!call_duration(call, "ttl", &ttl_ms)) {
+    if (!invocation_duration(call, "ttl", &ttl_ms)) {
         json_decref(body);
         return EXIT_MISTAKE;
     }
-    if (body != NULL && call_flag(call, "ttl") != NULL) {
+    if (body != NULL && invocation_flag(call, "ttl") != NULL) {
         field_set_number(body, "ttl_ms", ttl_ms < INT64_MAX ? (int64_t)ttl_ms : INT64_MAX);
     }
     return ledger_command_show(call, ledger_command_post(call, path, body), print_granted);
@@ -62,21 +62,21 @@ static bool is_refusal_id(const char *word)
     return strlen(word) == REFUSAL_ID_SIZE - 1 && word[strspn(word, "0123456789abcdef")] == '\0';
 }
 
-static enum exit_code run_approve(struct call *call)
+static enum exit_code run_approve(struct invocation *call)
 {
     const char *word = call->arguments[0];
-    const char *to = call_flag(call, "to");
+    const char *to = invocation_flag(call, "to");
     const char *kind = NULL;
     size_t resources = 0;
     for (enum resource_kind k = RESOURCE_TOPIC; k <= RESOURCE_CLUSTER; k++) {
-        if (call_flag(call, resource_kind_name(k)) != NULL) {
+        if (invocation_flag(call, resource_kind_name(k)) != NULL) {
             kind = resource_kind_name(k);
             resources++;
         }
     }
     if (is_refusal_id(word)) {
         if (resources > 0 || to != NULL) {
-            return call_mistake(
+            return invocation_mistake(
                 call, "an id says exactly what is approved: give no resource and no --to with it");
         }
         return grant(call, "/api/v1/approve", json_pack("{s:s}", "id", word));
@@ -85,28 +85,29 @@ static enum exit_code run_approve(struct call *call)
     if (!action_parse(slice_of(word), &action)) {
         struct buffer choices = {0};
         action_list_names(&choices);
-        call_mistake(call, "\"%s\" is neither a refusal's id nor one of %s", word,
-                     buffer_string(&choices));
+        invocation_mistake(call, "\"%s\" is neither a refusal's id nor one of %s", word,
+                           buffer_string(&choices));
         buffer_fini(&choices);
         return EXIT_MISTAKE;
     }
     if (resources != 1) {
-        return call_mistake(call, "give one of --topic, --group, --broker and --cluster");
+        return invocation_mistake(call, "give one of --topic, --group, --broker and --cluster");
     }
     return grant(call, "/api/v1/approve",
                  json_pack("{s:s,s:s,s:s,s:s*}", "action", word, "kind", kind, "resource",
-                           call_flag(call, kind), "to", to));
+                           invocation_flag(call, kind), "to", to));
 }
 
-static enum exit_code run_override(struct call *call)
+static enum exit_code run_override(struct invocation *call)
 {
     json_t *actions = json_array();
-    for (struct slice rest = slice_of(call_flag(call, "actions")); rest.data != NULL;) {
+    for (struct slice rest = slice_of(invocation_flag(call, "actions")); rest.data != NULL;) {
         json_array_append_new(
             actions, field_string(arena_string(&call->arena, slice_split(&rest, ',')), SIZE_MAX));
     }
-    return grant(call, "/api/v1/override",
-                 json_pack("{s:o,s:s}", "actions", actions, "match", call_flag(call, "match")));
+    return grant(
+        call, "/api/v1/override",
+        json_pack("{s:o,s:s}", "actions", actions, "match", invocation_flag(call, "match")));
 }
 
 static void add_permits(struct grid *grid, const char *kind, const json_t *permits)
@@ -137,9 +138,10 @@ static void print_permits(json_t *answer)
     grid_print(grid);
 }
 
-static enum exit_code run_permits(struct call *call)
+static enum exit_code run_permits(struct invocation *call)
 {
-    return ledger_command_show(call, remote_get(call, "/api/v1/permits", NULL), print_permits);
+    return ledger_command_show(call, admin_client_get(call, "/api/v1/permits", NULL),
+                               print_permits);
 }
 
 static void print_revoked(json_t *answer)
@@ -147,7 +149,7 @@ static void print_revoked(json_t *answer)
     terminal_line("Revoked %s %s.", field_text(answer, "revoked"), field_text(answer, "permit"));
 }
 
-static enum exit_code run_revoke(struct call *call)
+static enum exit_code run_revoke(struct invocation *call)
 {
     json_t *body = json_pack("{s:s}", "permit", call->arguments[0]);
     return ledger_command_show(call, ledger_command_post(call, "/api/v1/revoke", body),

@@ -84,9 +84,9 @@ static void print_list(json_t *answer)
     }
 }
 
-static enum exit_code run_list(struct call *call)
+static enum exit_code run_list(struct invocation *call)
 {
-    return remote_show(call, remote_get(call, ROUTES, NULL), print_list);
+    return admin_client_show(call, admin_client_get(call, ROUTES, NULL), print_list);
 }
 
 static void print_figures(const json_t *queue)
@@ -198,13 +198,13 @@ static void print_letters(json_t *answer)
     }
 }
 
-static const char *topic_of(const struct call *call)
+static const char *topic_of(const struct invocation *call)
 {
     return call->argument_count > 1 ? call->arguments[1] : NULL;
 }
 
 /* Sends the queue's names, the numeric flags that were given, and `time_ms` unless negative. */
-static enum exit_code post(struct call *call, const char *path, int64_t time_ms,
+static enum exit_code post(struct invocation *call, const char *path, int64_t time_ms,
                            void (*print)(json_t *answer))
 {
     static const char *const numbers[] = {"partition", "offset", "limit"};
@@ -213,29 +213,29 @@ static enum exit_code post(struct call *call, const char *path, int64_t time_ms,
                   "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         uint64_t number = 0;
-        if (!call_number(call, numbers[i], &number)) {
+        if (!invocation_number(call, numbers[i], &number)) {
             json_decref(body);
             return EXIT_MISTAKE;
         }
-        if (body != NULL && call_flag(call, numbers[i]) != NULL) {
+        if (body != NULL && invocation_flag(call, numbers[i]) != NULL) {
             json_object_set_new(body, numbers[i],
                                 json_integer(number < INT64_MAX ? (json_int_t)number : INT64_MAX));
         }
     }
-    return remote_show(call, remote_post(call, path, body), print);
+    return admin_client_show(call, admin_client_post(call, path, body), print);
 }
 
-static enum exit_code run_show(struct call *call)
+static enum exit_code run_show(struct invocation *call)
 {
-    if (call_flag(call, "dead-letters") != NULL) {
+    if (invocation_flag(call, "dead-letters") != NULL) {
         return post(call, ROUTES "/dead-letters", -1, print_letters);
     }
-    if (call_flag(call, "offset") != NULL || call_flag(call, "limit") != NULL) {
-        return call_mistake(call, "--offset and --limit go with --dead-letters");
+    if (invocation_flag(call, "offset") != NULL || invocation_flag(call, "limit") != NULL) {
+        return invocation_mistake(call, "--offset and --limit go with --dead-letters");
     }
     const struct property query[] = {
         {"group", call->arguments[0]}, {"topic", topic_of(call)}, {NULL, NULL}};
-    return remote_show(call, remote_get(call, ROUTES "/show", query), print_queue);
+    return admin_client_show(call, admin_client_get(call, ROUTES "/show", query), print_queue);
 }
 
 static void print_paused(json_t *answer)
@@ -244,7 +244,7 @@ static void print_paused(json_t *answer)
                   field_text(answer, "group"), field_text(answer, "topic"));
 }
 
-static enum exit_code run_pause(struct call *call)
+static enum exit_code run_pause(struct invocation *call)
 {
     return post(call, ROUTES "/pause", -1, print_paused);
 }
@@ -255,7 +255,7 @@ static void print_resumed(json_t *answer)
                   field_text(answer, "topic"));
 }
 
-static enum exit_code run_resume(struct call *call)
+static enum exit_code run_resume(struct invocation *call)
 {
     return post(call, ROUTES "/resume", -1, print_resumed);
 }
@@ -271,14 +271,14 @@ static void print_replayed(json_t *answer)
     }
 }
 
-static enum exit_code run_replay(struct call *call)
+static enum exit_code run_replay(struct invocation *call)
 {
-    const char *since = call_flag(call, "since");
-    if ((since != NULL) == (call_flag(call, "offset") != NULL)) {
-        return call_mistake(call, "give either --since or --offset");
+    const char *since = invocation_flag(call, "since");
+    if ((since != NULL) == (invocation_flag(call, "offset") != NULL)) {
+        return invocation_mistake(call, "give either --since or --offset");
     }
     int64_t time_ms = -1;
-    if (!call_time(call, "since", &time_ms)) {
+    if (!invocation_time(call, "since", &time_ms)) {
         return EXIT_MISTAKE;
     }
     return post(call, ROUTES "/replay", time_ms, print_replayed);
@@ -292,7 +292,7 @@ static void print_redriven(json_t *answer)
                   field_text(answer, "topic"));
 }
 
-static enum exit_code run_redrive(struct call *call)
+static enum exit_code run_redrive(struct invocation *call)
 {
     return post(call, ROUTES "/redrive", -1, print_redriven);
 }
@@ -304,7 +304,7 @@ static void print_ejected(json_t *answer)
         field_text(answer, "group"), field_text(answer, "topic"), field_number(answer, "count"));
 }
 
-static enum exit_code run_eject(struct call *call)
+static enum exit_code run_eject(struct invocation *call)
 {
     return post(call, ROUTES "/eject", -1, print_ejected);
 }
@@ -317,7 +317,7 @@ static void print_deleted(json_t *answer)
                   field_number(answer, "count"));
 }
 
-static enum exit_code run_delete(struct call *call)
+static enum exit_code run_delete(struct invocation *call)
 {
     return post(call, ROUTES "/delete", -1, print_deleted);
 }

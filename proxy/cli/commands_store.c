@@ -48,7 +48,7 @@ static bool move_under_lock(const struct settings *settings, struct store_move *
     return ok;
 }
 
-static enum exit_code run_move(struct call *call)
+static enum exit_code run_move(struct invocation *call)
 {
     const struct settings *settings = config_load_or_print(call);
     if (settings == NULL) {
@@ -56,9 +56,10 @@ static enum exit_code run_move(struct call *call)
     }
     if (!store_is_shared(settings)) {
         settings_release(settings);
-        return call_mistake(call, "--store URL is required, or store.url in the configuration");
+        return invocation_mistake(call,
+                                  "--store URL is required, or store.url in the configuration");
     }
-    struct store_move move = {.copies_again = call_flag(call, "again") != NULL,
+    struct store_move move = {.copies_again = invocation_flag(call, "again") != NULL,
                               .show_progress = show_progress};
     struct failure failure;
     bool ok = move_under_lock(settings, &move, &failure);
@@ -68,11 +69,11 @@ static enum exit_code run_move(struct call *call)
         terminal_error("%s", failure.cause);
         return EXIT_FAILED;
     }
-    remote_show(call,
-                json_pack("{s:s, s:b, s:I, s:I, s:I}", "id", move.id, "was_done", move.was_done,
-                          "spaces", (json_int_t)move.spaces, "entries", (json_int_t)move.entries,
-                          "bytes", (json_int_t)move.bytes),
-                print_move);
+    admin_client_show(call,
+                      json_pack("{s:s, s:b, s:I, s:I, s:I}", "id", move.id, "was_done",
+                                move.was_done, "spaces", (json_int_t)move.spaces, "entries",
+                                (json_int_t)move.entries, "bytes", (json_int_t)move.bytes),
+                      print_move);
     return EXIT_OK;
 }
 

@@ -152,7 +152,7 @@ static void complete(const char *const *words, size_t count, const char *typed, 
     }
 }
 
-enum exit_code completion_run(struct call *call)
+enum exit_code completion_run(struct invocation *call)
 {
     size_t count = call->argument_count;
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
@@ -166,5 +166,5 @@ enum exit_code completion_run(struct call *call)
         }
         return EXIT_OK;
     }
-    return call_mistake(call, "SHELL is bash, zsh or fish, not \"%s\"", call->arguments[0]);
+    return invocation_mistake(call, "SHELL is bash, zsh or fish, not \"%s\"", call->arguments[0]);
 }

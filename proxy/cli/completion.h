@@ -8,4 +8,4 @@
 
 #include "proxy/cli/command.h"
 
-enum exit_code completion_run(struct call *call);
+enum exit_code completion_run(struct invocation *call);

@@ -14,9 +14,9 @@ enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024
 };
 
-const char *config_path(const struct call *call)
+const char *config_path(const struct invocation *call)
 {
-    const char *path = call_flag(call, "config");
+    const char *path = invocation_flag(call, "config");
     return path != NULL ? path : value_of_variable(environ, "HOLDFAST_CONFIG");
 }
 
@@ -29,14 +29,14 @@ static const struct node *read_tree(const struct sources *sources)
         root =
             document_parse(buffer_slice(&text), sources->path, sources->scratch, sources->mistakes);
     } else {
-        mistakes_add(sources->mistakes, (struct place){0}, "%s", failure.cause);
+        config_errors_add(sources->mistakes, (struct config_position){0}, "%s", failure.cause);
     }
     buffer_fini(&text);
     return root;
 }
 
 static const struct settings *unless_mistaken(const struct settings *settings,
-                                              const struct mistakes *mistakes)
+                                              const struct config_errors *mistakes)
 {
     if (mistakes->count > 0) {
         settings_release(settings);
@@ -45,8 +45,8 @@ static const struct settings *unless_mistaken(const struct settings *settings,
     return settings;
 }
 
-static const struct settings *load(const struct option_table *table, const struct call *call,
-                                   struct mistakes *mistakes, json_t *given)
+static const struct settings *load(const struct option_table *table, const struct invocation *call,
+                                   struct config_errors *mistakes, json_t *given)
 {
     struct arena scratch = {0};
     struct sources sources = {
@@ -54,7 +54,7 @@ static const struct settings *load(const struct option_table *table, const struc
         .flags = call->flags,
         .flag_count = call->flag_count,
         .environment = environ,
-        .skips_files = call_flag(call, "skip-files") != NULL,
+        .skips_files = invocation_flag(call, "skip-files") != NULL,
         .skips_unknown_keys = table != &settings_options,
         .echo = given,
         .scratch = &scratch,
@@ -69,24 +69,24 @@ static const struct settings *load(const struct option_table *table, const struc
     return unless_mistaken(settings, mistakes);
 }
 
-const struct settings *config_load(const struct call *call, struct mistakes *mistakes)
+const struct settings *config_load(const struct invocation *call, struct config_errors *mistakes)
 {
     return load(&settings_options, call, mistakes, NULL);
 }
 
-const struct settings *config_explain(const struct call *call, struct mistakes *mistakes,
+const struct settings *config_explain(const struct invocation *call, struct config_errors *mistakes,
                                       json_t *given)
 {
     return load(&settings_options, call, mistakes, given);
 }
 
-const struct settings *config_locate(const struct call *call, struct mistakes *mistakes)
+const struct settings *config_locate(const struct invocation *call, struct config_errors *mistakes)
 {
     return load(&location_options, call, mistakes, NULL);
 }
 
-const struct settings *config_reload(const struct call *call, const struct settings *running,
-                                     struct mistakes *mistakes)
+const struct settings *config_reload(const struct invocation *call, const struct settings *running,
+                                     struct config_errors *mistakes)
 {
     const struct settings *next = config_load(call, mistakes);
     struct arena scratch = {0};
@@ -95,8 +95,8 @@ const struct settings *config_reload(const struct call *call, const struct setti
         const struct slot *slot = &layout.slots[i];
         if (slot->row->needs_restart && !value_equal(slot->row, (const char *)running + slot->base,
                                                      (const char *)next + slot->base)) {
-            mistakes_add(mistakes, (struct place){.source = config_path(call)},
-                         "%s cannot change without a restart", slot->name);
+            config_errors_add(mistakes, (struct config_position){.source = config_path(call)},
+                              "%s cannot change without a restart", slot->name);
         }
     }
     arena_fini(&scratch);
@@ -140,7 +140,7 @@ static bool names_setting(const struct layout *layout, struct suggestion *sugges
     return false;
 }
 
-json_t *config_warnings(const struct call *call)
+json_t *config_warnings(const struct invocation *call)
 {
     struct buffer file = {0};
     struct failure reported_by_load;
@@ -168,11 +168,11 @@ json_t *config_warnings(const struct call *call)
     return warnings;
 }
 
-const struct settings *config_load_or_print(const struct call *call)
+const struct settings *config_load_or_print(const struct invocation *call)
 {
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     const struct settings *settings = config_load(call, &mistakes);
-    mistakes_print(&mistakes);
-    mistakes_fini(&mistakes);
+    config_errors_print(&mistakes);
+    config_errors_fini(&mistakes);
     return settings;
 }

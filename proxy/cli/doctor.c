@@ -31,7 +31,7 @@ enum outcome {
 };
 
 struct doctor {
-    struct call *call;
+    struct invocation *call;
     struct arena *arena;
     const struct settings *settings;
     struct context env;
@@ -125,25 +125,25 @@ static void check_brokers(struct doctor *d, const struct metadata_response *clus
 }
 
 /* Notes whether the grant is held, and adds the command for what is not. */
-static void judge(struct doctor *d, struct grant grant, uint32_t allowed)
+static void judge(struct doctor *d, struct acl_hint grant, uint32_t allowed)
 {
     struct buffer text = {0};
     uint32_t missing = grant.rights & ~allowed;
     grant.rights = missing != 0 ? missing : grant.rights;
     buffer_format(&text, missing != 0 ? "lacks " : "has ");
-    grant_describe(&grant, &text);
+    acl_hint_describe(&grant, &text);
     enum outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
     note(d, missing != 0 ? if_missing : OUTCOME_OK, grant.purpose, buffer_string(&text));
     buffer_fini(&text);
     if (missing != 0) {
-        grant_command(&grant, &d->broker, d->principal, &text);
+        acl_hint_command(&grant, &d->broker, d->principal, &text);
         json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
                               admin_text(buffer_slice(&text)));
         buffer_fini(&text);
     }
 }
 
-static void check_grant(struct doctor *d, struct grant grant)
+static void check_grant(struct doctor *d, struct acl_hint grant)
 {
     char unused[17];
     random_hex(unused, sizeof unused);
@@ -197,7 +197,7 @@ static void check_topic_ids(struct doctor *d, const struct topology *topology,
                             const struct cluster_snapshot *survey)
 {
     enum share_mode mode = d->settings->queues.share;
-    if (mode == SHARE_RELAY || call_flag(d->call, "no-queues") != NULL) {
+    if (mode == SHARE_RELAY || invocation_flag(d->call, "no-queues") != NULL) {
         return;
     }
     bool has_topic = false;
@@ -243,8 +243,8 @@ static void check_reading(struct doctor *d, const struct topology *topology)
 
     /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
      */
-    struct grant grant = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                          .kind = ACL_ON_CLUSTER};
+    struct acl_hint grant = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                             .kind = ACL_ON_CLUSTER};
     uint32_t allowed = may_list_moves(topology, d->arena) ? RIGHT(ACL_DESCRIBE) : 0;
     if (lookup_cluster(topology, &survey, d->arena, &cluster, &failure)) {
         allowed |= RIGHT(ACL_DESCRIBE_CONFIGS);
@@ -259,8 +259,8 @@ static void check_guard(struct doctor *d)
     struct cluster_monitor *cluster_monitor = cluster_monitor_new(&d->env, NULL, NULL);
     check_reading(d, cluster_monitor_topology(cluster_monitor));
     cluster_monitor_free(cluster_monitor);
-    check_grant(d, (struct grant){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                                  ACL_ON_TOPIC, .name = "*"});
+    check_grant(d, (struct acl_hint){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                                     ACL_ON_TOPIC, .name = "*"});
 }
 
 /* Queues read and write through librdkafka, which takes the credentials in its own way. */
@@ -292,13 +292,13 @@ static void check_queues(struct doctor *d)
 {
     const uint32_t dead_letters = RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE);
     const char *topic = NULL;
-    for (size_t i = 0; (topic = call_flag_at(d->call, "queue-topic", i)) != NULL; i++) {
-        check_grant(d, (struct grant){"queues", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = topic});
-        check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC,
-                                      .name = arena_format(d->arena, "%s.dlq", topic)});
+    for (size_t i = 0; (topic = invocation_flag_at(d->call, "queue-topic", i)) != NULL; i++) {
+        check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = topic});
+        check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC,
+                                         .name = arena_format(d->arena, "%s.dlq", topic)});
     }
-    if (call_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
-        check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
+    if (invocation_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
+        check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
     }
     const struct queue_settings *queues = &d->settings->queues;
     for (size_t i = 0; i <= queues->rule_count; i++) {
@@ -306,11 +306,11 @@ static void check_queues(struct doctor *d)
         const char *name = i < queues->rule_count ? queues->rules[i].dead_letter_topic : usual;
         if (name != NULL &&
             (i == queues->rule_count || usual == NULL || strcmp(name, usual) != 0)) {
-            check_grant(d, (struct grant){"queues", dead_letters, ACL_ON_TOPIC, .name = name});
+            check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = name});
         }
     }
-    check_grant(d, (struct grant){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
-    check_grant(d, (struct grant){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
+    check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
+    check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
 }
 
 static void check_store(struct doctor *d)
@@ -331,12 +331,12 @@ static void check_store(struct doctor *d)
 static void check_recovery(struct doctor *d)
 {
     d->is_for_recovery = true;
-    check_grant(d, (struct grant){"deleted topics",
-                                  RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE),
-                                  ACL_ON_TOPIC, .name = DELETED_TOPICS_TOPIC});
-    check_grant(d, (struct grant){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
-    check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
-    check_grant(d, (struct grant){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
+    check_grant(d, (struct acl_hint){"deleted topics",
+                                     RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE),
+                                     ACL_ON_TOPIC, .name = DELETED_TOPICS_TOPIC});
+    check_grant(d, (struct acl_hint){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
+    check_grant(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
+    check_grant(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
 }
 
 static bool print_commands(const json_t *commands, const char *heading)
@@ -381,9 +381,9 @@ static void print_report(json_t *report)
     terminal_line("another name than %s, give it as --principal.", field_text(report, "principal"));
 }
 
-static const char *principal_of(struct call *call, const struct settings *settings)
+static const char *principal_of(struct invocation *call, const struct settings *settings)
 {
-    const char *given = call_flag(call, "principal");
+    const char *given = invocation_flag(call, "principal");
     if (slice_starts_with(slice_of(given), slice_of("User:"))) {
         return given;
     }
@@ -393,23 +393,23 @@ static const char *principal_of(struct call *call, const struct settings *settin
     return principal;
 }
 
-static bool check_flags(const struct call *call)
+static bool check_flags(const struct invocation *call)
 {
     const char *topic = NULL;
-    for (size_t i = 0; (topic = call_flag_at(call, "queue-topic", i)) != NULL; i++) {
+    for (size_t i = 0; (topic = invocation_flag_at(call, "queue-topic", i)) != NULL; i++) {
         if (!lookup_is_topic_name(slice_of(topic))) {
-            call_mistake(call, "--queue-topic: \"%s\" is not a topic's name", topic);
+            invocation_mistake(call, "--queue-topic: \"%s\" is not a topic's name", topic);
             return false;
         }
-        if (call_flag(call, "no-queues") != NULL) {
-            call_mistake(call, "give --queue-topic or --no-queues, not both");
+        if (invocation_flag(call, "no-queues") != NULL) {
+            invocation_mistake(call, "give --queue-topic or --no-queues, not both");
             return false;
         }
     }
     return true;
 }
 
-enum exit_code doctor_run(struct call *call)
+enum exit_code doctor_run(struct invocation *call)
 {
     const struct settings *settings = check_flags(call) ? config_load_or_print(call) : NULL;
     if (settings == NULL) {
@@ -436,18 +436,18 @@ enum exit_code doctor_run(struct call *call)
     if (check_bootstrap(&d, &cluster)) {
         check_brokers(&d, &cluster);
         check_guard(&d);
-        if (call_flag(call, "no-queues") == NULL) {
+        if (invocation_flag(call, "no-queues") == NULL) {
             check_librdkafka(&d);
             check_queues(&d);
         }
         check_recovery(&d);
     }
     check_store(&d);
-    remote_show(call,
-                json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
-                          admin_text(slice_of(d.principal)), "checks", d.checks, "commands",
-                          d.commands, "recovery_commands", d.recovery_commands),
-                print_report);
+    admin_client_show(call,
+                      json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                                admin_text(slice_of(d.principal)), "checks", d.checks, "commands",
+                                d.commands, "recovery_commands", d.recovery_commands),
+                      print_report);
 
     broker_pool_free(d.pool);
     producer_conns_free(tunnels);

@@ -3,4 +3,4 @@
 
 #include "proxy/cli/command.h"
 
-enum exit_code doctor_run(struct call *call);
+enum exit_code doctor_run(struct invocation *call);

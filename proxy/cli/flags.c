@@ -64,7 +64,7 @@ struct flag_list flags_of(const struct command *command, struct arena *arena)
     return list;
 }
 
-static const struct flag *find_flag(const struct call *call, struct flag_list list,
+static const struct flag *find_flag(const struct invocation *call, struct flag_list list,
                                     const char *typed)
 {
     struct suggestion suggestion = {.typed = typed + strspn(typed, "-")};
@@ -74,12 +74,12 @@ static const struct flag *find_flag(const struct call *call, struct flag_list li
         }
         suggest_consider(&suggestion, list.items[i].about.name);
     }
-    call_mistake(call, "unknown flag %s%s", typed, suggest_text(&suggestion, "--"));
+    invocation_mistake(call, "unknown flag %s%s", typed, suggest_text(&suggestion, "--"));
     return NULL;
 }
 
 /* Returns how many words the flag took, or 0 after a mistake. `next` may be NULL. */
-static size_t take_flag(struct call *call, struct flag_list list, const char *word,
+static size_t take_flag(struct invocation *call, struct flag_list list, const char *word,
                         const char *next)
 {
     struct slice rest = slice_of(word);
@@ -91,7 +91,7 @@ static size_t take_flag(struct call *call, struct flag_list list, const char *wo
     const char *value = (const char *)rest.data;
     size_t taken = 1;
     if (flag->about.form == NULL && value != NULL) {
-        call_mistake(call, "%s takes no value", typed);
+        invocation_mistake(call, "%s takes no value", typed);
         return 0;
     }
     if (flag->about.form == NULL) {
@@ -102,18 +102,18 @@ static size_t take_flag(struct call *call, struct flag_list list, const char *wo
     } else if (value == NULL && flag->is_switch) {
         value = "true";
     } else if (value == NULL || value[0] == '\0') {
-        call_mistake(call, "%s needs a value: %s", typed, flag->about.form);
+        invocation_mistake(call, "%s needs a value: %s", typed, flag->about.form);
         return 0;
     }
-    if (!flag->about.repeats && call_flag(call, flag->about.name) != NULL) {
-        call_mistake(call, "%s is given twice", typed);
+    if (!flag->about.repeats && invocation_flag(call, flag->about.name) != NULL) {
+        invocation_mistake(call, "%s is given twice", typed);
         return 0;
     }
     call->flags[call->flag_count++] = (struct property){flag->about.name, value};
     return taken;
 }
 
-static bool check_arguments(struct call *call)
+static bool check_arguments(struct invocation *call)
 {
     size_t least = 0;
     size_t most = 0;
@@ -126,14 +126,14 @@ static bool check_arguments(struct call *call)
         most = slice_contains(word, '.') || most == SIZE_MAX ? SIZE_MAX : most + 1;
     }
     if (call->argument_count < least) {
-        call_mistake(call, "%.*s is missing", SLICE_ARGS(missing));
+        invocation_mistake(call, "%.*s is missing", SLICE_ARGS(missing));
     } else if (call->argument_count > most) {
-        call_mistake(call, "unexpected argument \"%s\"", call->arguments[most]);
+        invocation_mistake(call, "unexpected argument \"%s\"", call->arguments[most]);
     }
     return call->argument_count >= least && call->argument_count <= most;
 }
 
-bool flags_parse(struct call *call, char *const *words, size_t count)
+bool flags_parse(struct invocation *call, char *const *words, size_t count)
 {
     struct flag_list list = flags_of(call->command, &call->arena);
     call->arguments = arena_array(&call->arena, count, sizeof *call->arguments);
@@ -155,8 +155,8 @@ bool flags_parse(struct call *call, char *const *words, size_t count)
     }
     for (size_t i = 0; i < list.count; i++) {
         const struct command_flag *flag = &list.items[i].about;
-        if (flag->required && call_flag(call, flag->name) == NULL) {
-            call_mistake(call, "--%s %s is required", flag->name, flag->form);
+        if (flag->required && invocation_flag(call, flag->name) == NULL) {
+            invocation_mistake(call, "--%s %s is required", flag->name, flag->form);
             return false;
         }
     }

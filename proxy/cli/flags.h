@@ -19,4 +19,4 @@ struct flag_list flags_of(const struct command *command, struct arena *arena);
 
 /* Fills in a call, whose command is set, from the words after the command's name. On false it has
  * printed the mistake. */
-MUST_USE bool flags_parse(struct call *call, char *const *words, size_t count);
+MUST_USE bool flags_parse(struct invocation *call, char *const *words, size_t count);

@@ -8,7 +8,7 @@
 #include "proxy/cli/terminal.h"
 #include "shadow/ledger/json_fields.h"
 
-json_t *ledger_command_post(struct call *call, const char *path, json_t *body)
+json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body)
 {
     if (body != NULL) {
         const struct passwd *user = getpwuid(getuid());
@@ -17,9 +17,9 @@ json_t *ledger_command_post(struct call *call, const char *path, json_t *body)
             name = user != NULL ? user->pw_name : arena_format(&call->arena, "uid %u", getuid());
         }
         field_set_word(body, "operator", name);
-        field_set_word(body, "reason", call_flag(call, "reason"));
+        field_set_word(body, "reason", invocation_flag(call, "reason"));
     }
-    return remote_post(call, path, body);
+    return admin_client_post(call, path, body);
 }
 
 void ledger_command_warn(const json_t *answer)
@@ -31,12 +31,13 @@ void ledger_command_warn(const json_t *answer)
     }
 }
 
-enum exit_code ledger_command_show(struct call *call, json_t *answer, void (*print)(json_t *answer))
+enum exit_code ledger_command_show(struct invocation *call, json_t *answer,
+                                   void (*print)(json_t *answer))
 {
-    if (call_flag(call, "json") == NULL) {
+    if (invocation_flag(call, "json") == NULL) {
         ledger_command_warn(answer);
     }
-    return remote_show(call, answer, print);
+    return admin_client_show(call, answer, print);
 }
 
 char *ledger_command_resource(const json_t *item)

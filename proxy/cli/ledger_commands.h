@@ -9,10 +9,10 @@ extern const struct command_set permit_commands;
 extern const struct command_set audit_commands;
 
 /* remote_post, with the user's name and --reason added for the audit log. */
-MUST_USE json_t *ledger_command_post(struct call *call, const char *path, json_t *body);
+MUST_USE json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body);
 
 /* remote_show, after the answer's warnings have gone to standard error. */
-enum exit_code ledger_command_show(struct call *call, json_t *answer,
+enum exit_code ledger_command_show(struct invocation *call, json_t *answer,
                                    void (*print)(json_t *answer));
 void ledger_command_warn(const json_t *answer);
 

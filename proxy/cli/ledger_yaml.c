@@ -188,7 +188,7 @@ static uint32_t line_of(const json_t *wanted, const json_t *value, const struct 
     return 0;
 }
 
-json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes *mistakes)
+json_t *ledger_yaml_read(struct slice text, const char *source, struct config_errors *mistakes)
 {
     struct arena arena = {0};
     const struct node *root = document_parse(text, source, &arena, mistakes);
@@ -197,8 +197,8 @@ json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes 
     if (document != NULL && !check_document(document, &mistake)) {
         uint32_t line = line_of(mistake.where, document, root);
         line = line != 0 ? line : root->line;
-        mistakes_add(mistakes, (struct place){source, line != 0 ? line : 1}, "%s",
-                     mistake.failure.cause);
+        config_errors_add(mistakes, (struct config_position){source, line != 0 ? line : 1}, "%s",
+                          mistake.failure.cause);
         json_decref(document);
         document = NULL;
     }

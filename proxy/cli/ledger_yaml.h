@@ -10,4 +10,5 @@
 void ledger_yaml_write(json_t *document, struct buffer *out);
 
 /* Returns a document that record_list_read accepts, or NULL with the line of the mistake. */
-MUST_USE json_t *ledger_yaml_read(struct slice text, const char *source, struct mistakes *mistakes);
+MUST_USE json_t *ledger_yaml_read(struct slice text, const char *source,
+                                  struct config_errors *mistakes);

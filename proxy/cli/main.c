@@ -68,7 +68,7 @@ static enum exit_code show_help(const struct choice *choice, enum exit_code code
     return code;
 }
 
-static enum exit_code run(struct call *call, char *const *words, size_t count)
+static enum exit_code run(struct invocation *call, char *const *words, size_t count)
 {
     if (count > 0 && (strcmp(words[0], "--version") == 0 || strcmp(words[0], "version") == 0)) {
         terminal_line("holdfast %s", HOLDFAST_VERSION);
@@ -110,7 +110,7 @@ int main(int argc, char **argv)
 {
     /* OpenSSL and libevent write to sockets without MSG_NOSIGNAL. */
     signal(SIGPIPE, SIG_IGN);
-    struct call call = {0};
+    struct invocation call = {0};
     enum exit_code code = run(&call, argv + 1, argc > 0 ? (size_t)argc - 1 : 0);
     arena_fini(&call.arena);
     if (fflush(stdout) != 0 || ferror(stdout)) {

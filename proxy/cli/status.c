@@ -124,22 +124,22 @@ static void print_status(json_t *status)
     }
 }
 
-enum exit_code status_run(struct call *call)
+enum exit_code status_run(struct invocation *call)
 {
-    return remote_show(call, remote_get(call, "/api/v1/status", NULL), print_status);
+    return admin_client_show(call, admin_client_get(call, "/api/v1/status", NULL), print_status);
 }
 
-enum exit_code status_ready(struct call *call)
+enum exit_code status_ready(struct invocation *call)
 {
     uint64_t wait_ms = 0;
     struct failure why;
-    enum exit_code code = call_duration(call, "wait", &wait_ms)
-                              ? remote_await_ready(call, wait_ms, &why)
+    enum exit_code code = invocation_duration(call, "wait", &wait_ms)
+                              ? admin_client_await_ready(call, wait_ms, &why)
                               : EXIT_MISTAKE;
     if (code != EXIT_OK && code != EXIT_FAILED) {
         return code;
     }
-    if (call_flag(call, "json") != NULL) {
+    if (invocation_flag(call, "json") != NULL) {
         json_t *report =
             json_pack("{s:b,s:o*}", "ready", code == EXIT_OK, "cause",
                       code == EXIT_OK ? NULL : field_string(why.cause, sizeof why.cause));

@@ -3,5 +3,5 @@
 
 #include "proxy/cli/command.h"
 
-enum exit_code status_run(struct call *call);
-enum exit_code status_ready(struct call *call);
+enum exit_code status_run(struct invocation *call);
+enum exit_code status_ready(struct invocation *call);

@@ -12,8 +12,8 @@ struct option_scope {
     struct arena *arena;
     const struct layout *layout;
     char *target;
-    const char *path;   /* its name in mistakes: "", or such as "queues[2]." */
-    struct place place; /* of an item */
+    const char *path;             /* its name in mistakes: "", or such as "queues[2]." */
+    struct config_position place; /* of an item */
     bool is_inherited;
     struct given *given;
     const char *prefix; /* of the table being checked */
@@ -22,21 +22,22 @@ struct option_scope {
 /* One value on its way into a field. */
 struct piece {
     const char *text;
-    struct place place;
+    struct config_position place;
 };
 
 static void fill_struct(struct option_scope *scope);
 
-static bool report(const struct option_scope *scope, const char *name, struct place place,
+static bool report(const struct option_scope *scope, const char *name, struct config_position place,
                    const char *cause)
 {
-    struct mistakes *mistakes = scope->sources->mistakes;
+    struct config_errors *mistakes = scope->sources->mistakes;
     if (place.source != NULL && place.line == 0) { /* a flag or a variable names itself */
-        return mistakes_add(mistakes, place, "%s", cause);
+        return config_errors_add(mistakes, place, "%s", cause);
     }
     const char *whole = arena_format(scope->sources->scratch, "%s%s", scope->path, name);
     int length = (int)strlen(whole) - slice_ends_with(slice_of(whole), slice_of("."));
-    return mistakes_add(mistakes, place, "%.*s%s%s", length, whole, length > 0 ? ": " : "", cause);
+    return config_errors_add(mistakes, place, "%.*s%s%s", length, whole, length > 0 ? ": " : "",
+                             cause);
 }
 
 static void echo(const struct option_scope *scope, const char *name, struct piece piece)
@@ -299,7 +300,7 @@ static void fill_slot(const struct option_scope *scope, const struct slot *slot,
 static void fill_struct(struct option_scope *scope)
 {
     const struct layout *layout = scope->layout;
-    const struct mistakes *mistakes = scope->sources->mistakes;
+    const struct config_errors *mistakes = scope->sources->mistakes;
     size_t *mistakes_before = mem_array(layout->count + 1, sizeof *mistakes_before);
     mistakes_before[0] = mistakes->count;
     for (size_t i = 0; i < layout->count; i++) {
@@ -332,8 +333,8 @@ void fill(const struct option_table *table, const struct sources *sources, const
     if (root != NULL && root->kind == NODE_MAP) {
         source_match_file(sources, &layout, root, "", scope.given);
     } else if (root != NULL && root->kind != NODE_NULL) {
-        mistakes_add(sources->mistakes, (struct place){sources->path, root->line},
-                     "the file must hold KEY: VALUE lines");
+        config_errors_add(sources->mistakes, (struct config_position){sources->path, root->line},
+                          "the file must hold KEY: VALUE lines");
         return;
     }
     source_match_outside(sources, &layout, scope.given);

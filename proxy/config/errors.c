@@ -11,12 +11,12 @@ enum {
     TEXT_BYTES_MAX = 1024
 };
 
-static size_t kept_count(const struct mistakes *m)
+static size_t kept_count(const struct config_errors *m)
 {
-    return m->count < MISTAKES_KEPT_MAX ? m->count : MISTAKES_KEPT_MAX;
+    return m->count < CONFIG_ERRORS_KEPT_MAX ? m->count : CONFIG_ERRORS_KEPT_MAX;
 }
 
-void mistakes_fini(struct mistakes *m)
+void config_errors_fini(struct config_errors *m)
 {
     for (size_t i = 0; i < kept_count(m); i++) {
         free(m->kept[i].text);
@@ -24,10 +24,11 @@ void mistakes_fini(struct mistakes *m)
     m->count = 0;
 }
 
-bool mistakes_add(struct mistakes *m, struct place place, const char *format, ...)
+bool config_errors_add(struct config_errors *m, struct config_position place, const char *format,
+                       ...)
 {
     size_t at = m->count++;
-    if (at >= MISTAKES_KEPT_MAX) {
+    if (at >= CONFIG_ERRORS_KEPT_MAX) {
         return false;
     }
     char text[TEXT_BYTES_MAX];
@@ -50,17 +51,17 @@ bool mistakes_add(struct mistakes *m, struct place place, const char *format, ..
     return false;
 }
 
-void mistakes_print(const struct mistakes *m)
+void config_errors_print(const struct config_errors *m)
 {
     for (size_t i = 0; i < kept_count(m); i++) {
         terminal_error("%s", m->kept[i].text);
     }
-    if (m->count > MISTAKES_KEPT_MAX) {
-        terminal_error("and %zu more mistakes", m->count - MISTAKES_KEPT_MAX);
+    if (m->count > CONFIG_ERRORS_KEPT_MAX) {
+        terminal_error("and %zu more mistakes", m->count - CONFIG_ERRORS_KEPT_MAX);
     }
 }
 
-json_t *mistakes_json(const struct mistakes *m)
+json_t *config_errors_json(const struct config_errors *m)
 {
     json_t *all = json_array();
     for (size_t i = 0; i < kept_count(m); i++) {
@@ -69,7 +70,7 @@ json_t *mistakes_json(const struct mistakes *m)
     return all;
 }
 
-void mistakes_summarise(const struct mistakes *m, struct failure *failure)
+void config_errors_summarise(const struct config_errors *m, struct failure *failure)
 {
     CHECK(m->count > 0);
     failure_set(failure, "%s", m->kept[0].text);

@@ -13,32 +13,34 @@
 #include "base/failure.h"
 
 enum {
-    MISTAKES_KEPT_MAX = 50
+    CONFIG_ERRORS_KEPT_MAX = 50
 };
 
-struct place {
+struct config_position {
     const char *source; /* a file, a flag or a variable; or NULL */
     uint32_t line;      /* from 1; or 0 */
 };
 
-struct mistakes {
+struct config_errors {
     size_t count;
     struct {
         uint32_t line;
         char *text;
-    } kept[MISTAKES_KEPT_MAX]; /* in the order of their lines */
+    } kept[CONFIG_ERRORS_KEPT_MAX]; /* in the order of their lines */
 };
 
-void mistakes_fini(struct mistakes *m);
+void config_errors_fini(struct config_errors *m);
 
 /* Adds "SOURCE:LINE: ...", and returns false. */
-PRINTF_LIKE(3) bool mistakes_add(struct mistakes *m, struct place place, const char *format, ...);
+PRINTF_LIKE(3)
+bool config_errors_add(struct config_errors *m, struct config_position place, const char *format,
+                       ...);
 
 /* A line for each on standard error. */
-void mistakes_print(const struct mistakes *m);
+void config_errors_print(const struct config_errors *m);
 
 /* Those that were kept, as an array of their lines of text. */
-MUST_USE json_t *mistakes_json(const struct mistakes *m);
+MUST_USE json_t *config_errors_json(const struct config_errors *m);
 
 /* As many as fit, in one line. */
-void mistakes_summarise(const struct mistakes *m, struct failure *failure);
+void config_errors_summarise(const struct config_errors *m, struct failure *failure);

@@ -28,11 +28,11 @@ static bool is_section(const struct layout *layout, const char *name)
 static void report_unknown(const struct match *m, const char *prefix, const struct entry *entry)
 {
     const struct sources *sources = m->sources;
-    struct place place = {sources->path, entry->line};
+    struct config_position place = {sources->path, entry->line};
     int length = (int)strcspn(entry->key, ":="); /* what follows may be a secret */
-    if (entry->key[length] != '\0' || sources->mistakes->count >= MISTAKES_KEPT_MAX) {
-        mistakes_add(sources->mistakes, place, "%s%s%.*s: write KEY: VALUE, with the space",
-                     m->path, prefix, length, entry->key);
+    if (entry->key[length] != '\0' || sources->mistakes->count >= CONFIG_ERRORS_KEPT_MAX) {
+        config_errors_add(sources->mistakes, place, "%s%s%.*s: write KEY: VALUE, with the space",
+                          m->path, prefix, length, entry->key);
         return;
     }
     struct suggestion suggestion = {.typed = entry->key};
@@ -50,12 +50,12 @@ static void report_unknown(const struct match *m, const char *prefix, const stru
         elsewhere = elsewhere == NULL && strcmp(last, entry->key) == 0 ? name : elsewhere;
     }
     if (elsewhere != NULL && (suggestion.best == NULL || suggestion.distance > 1)) {
-        mistakes_add(sources->mistakes, place,
-                     "unknown key \"%s%s%s\"; did you mean \"%s%s\"? Check the indentation",
-                     m->path, prefix, entry->key, m->path, elsewhere);
+        config_errors_add(sources->mistakes, place,
+                          "unknown key \"%s%s%s\"; did you mean \"%s%s\"? Check the indentation",
+                          m->path, prefix, entry->key, m->path, elsewhere);
     } else {
-        mistakes_add(sources->mistakes, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
-                     entry->key, suggest_text(&suggestion, ""));
+        config_errors_add(sources->mistakes, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
+                          entry->key, suggest_text(&suggestion, ""));
     }
 }
 
@@ -64,11 +64,12 @@ static void match_map(const struct match *m, const struct node *map, const char 
     const struct sources *sources = m->sources;
     for (const struct entry *entry = map->first; entry != NULL; entry = entry->next) {
         const char *name = arena_format(sources->scratch, "%s%s", prefix, entry->key);
-        struct place place = {sources->path, entry->line};
+        struct config_position place = {sources->path, entry->line};
         size_t index = layout_find(m->layout, name);
         if (index < m->layout->count && m->given[index].node != NULL) {
-            mistakes_add(sources->mistakes, place, "\"%s%s\" is repeated; it was first on line %u",
-                         m->path, name, m->given[index].place.line);
+            config_errors_add(sources->mistakes, place,
+                              "\"%s%s\" is repeated; it was first on line %u", m->path, name,
+                              m->given[index].place.line);
         } else if (index < m->layout->count) {
             m->given[index] = (struct given){entry->value, place};
         } else if (!is_section(m->layout, name)) {
@@ -79,8 +80,9 @@ static void match_map(const struct match *m, const struct node *map, const char 
         } else if (entry->value->kind == NODE_MAP) {
             match_map(m, entry->value, arena_format(sources->scratch, "%s.", name));
         } else if (entry->value->kind != NODE_NULL) {
-            mistakes_add(sources->mistakes, place,
-                         "%s%s: this is a section; put KEY: VALUE lines under it", m->path, name);
+            config_errors_add(sources->mistakes, place,
+                              "%s%s: this is a section; put KEY: VALUE lines under it", m->path,
+                              name);
         }
     }
 }

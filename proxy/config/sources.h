@@ -17,12 +17,12 @@ struct sources {
     bool skips_unknown_keys;
     json_t *echo; /* or NULL: gets {"setting", "value", "from"} for each value that is given */
     struct arena *scratch;
-    struct mistakes *mistakes;
+    struct config_errors *mistakes;
 };
 
 struct given {
     const struct node *node; /* NULL when the user gave nothing */
-    struct place place;
+    struct config_position place;
 };
 
 /* Sets `given`, which has an item for each slot, from one map of the file, and reports the keys

@@ -26,7 +26,7 @@ struct parse {
     struct slice text;
     const char *source;
     struct arena *arena;
-    struct mistakes *mistakes;
+    struct config_errors *mistakes;
     struct anchor *anchors;
     size_t weight;       /* of all nodes so far, as if aliases were copies */
     size_t alias_weight; /* the aliases' part of that */
@@ -38,9 +38,9 @@ struct ranked_entry {
     size_t rank;
 };
 
-static struct place here(const struct parse *p)
+static struct config_position here(const struct parse *p)
 {
-    return (struct place){p->source, (uint32_t)p->event.start_mark.line + 1};
+    return (struct config_position){p->source, (uint32_t)p->event.start_mark.line + 1};
 }
 
 static struct slice line_at(struct slice text, size_t index)
@@ -60,13 +60,14 @@ static bool line_has(struct slice line, const char *text)
 static bool report_syntax(const struct parse *p)
 {
     const yaml_parser_t *parser = &p->parser;
-    struct place place = {p->source, (uint32_t)parser->problem_mark.line + 1};
+    struct config_position place = {p->source, (uint32_t)parser->problem_mark.line + 1};
     CHECK(parser->error != YAML_MEMORY_ERROR);
     if (parser->error == YAML_READER_ERROR) {
         for (size_t i = 0; i < parser->problem_offset && i < p->text.size; i++) {
             place.line += p->text.data[i] == '\n';
         }
-        return mistakes_add(p->mistakes, place, "%s; save the file as UTF-8 text", parser->problem);
+        return config_errors_add(p->mistakes, place, "%s; save the file as UTF-8 text",
+                                 parser->problem);
     }
     struct slice line = line_at(p->text, parser->problem_mark.line);
     size_t indent = 0;
@@ -74,32 +75,34 @@ static bool report_syntax(const struct parse *p)
         indent++;
     }
     if (indent < line.size && line.data[indent] == '\t') {
-        return mistakes_add(p->mistakes, place, "YAML is indented with spaces, and this is a tab");
+        return config_errors_add(p->mistakes, place,
+                                 "YAML is indented with spaces, and this is a tab");
     }
     if (slice_starts_with(line, slice_of("```"))) {
-        return mistakes_add(p->mistakes, place, "this is a Markdown code fence; remove it");
+        return config_errors_add(p->mistakes, place, "this is a Markdown code fence; remove it");
     }
     /* A key with one after its colon is taken for a value, and the next line gets the blame. */
     size_t first = parser->context != NULL ? parser->context_mark.line : parser->problem_mark.line;
     for (size_t i = first > 0 ? first - 1 : 0; i <= first; i++) {
         if (line_has(line_at(p->text, i), NO_BREAK_SPACE)) {
             place.line = (uint32_t)i + 1;
-            return mistakes_add(p->mistakes, place,
-                                "not YAML: this line has a no-break space, " PASTED);
+            return config_errors_add(p->mistakes, place,
+                                     "not YAML: this line has a no-break space, " PASTED);
         }
     }
     if (line_has(line, "${") && parser->context != NULL &&
         strstr(parser->context, "flow") != NULL) {
-        return mistakes_add(p->mistakes, place,
-                            "not YAML: inside [...] or {...}, put quotes around a value with ${");
+        return config_errors_add(
+            p->mistakes, place,
+            "not YAML: inside [...] or {...}, put quotes around a value with ${");
     }
     if (parser->context == NULL) {
-        return mistakes_add(p->mistakes, place, "not YAML: %s; check the indentation and quotes",
-                            parser->problem);
+        return config_errors_add(p->mistakes, place,
+                                 "not YAML: %s; check the indentation and quotes", parser->problem);
     }
-    return mistakes_add(p->mistakes, place,
-                        "not YAML: %s, %s from line %zu; check the indentation and quotes",
-                        parser->problem, parser->context, parser->context_mark.line + 1);
+    return config_errors_add(p->mistakes, place,
+                             "not YAML: %s, %s from line %zu; check the indentation and quotes",
+                             parser->problem, parser->context, parser->context_mark.line + 1);
 }
 
 static bool advance(struct parse *p)
@@ -132,9 +135,9 @@ static void drop_repeats(struct parse *p, struct node *map, size_t own_count)
             continue;
         }
         if (sorted[i].rank < own_count) {
-            mistakes_add(p->mistakes, (struct place){p->source, entry->line},
-                         "\"%s\" is repeated; it was first on line %u", entry->key,
-                         sorted[first].entry->line);
+            config_errors_add(p->mistakes, (struct config_position){p->source, entry->line},
+                              "\"%s\" is repeated; it was first on line %u", entry->key,
+                              sorted[first].entry->line);
         }
         entry->value = NULL;
     }
@@ -165,8 +168,8 @@ static bool merge(struct parse *p, struct node *map, struct entry **end, const s
     for (const struct entry *from = merged->kind == NODE_LIST ? merged->first : &only; from != NULL;
          from = from->next) {
         if (from->value->kind != NODE_MAP) {
-            return mistakes_add(p->mistakes, (struct place){p->source, map->line},
-                                "\"<<\" merges only maps");
+            return config_errors_add(p->mistakes, (struct config_position){p->source, map->line},
+                                     "\"<<\" merges only maps");
         }
         for (const struct entry *entry = from->value->first; entry != NULL; entry = entry->next) {
             append(p, map, &end, *entry);
@@ -196,13 +199,13 @@ static bool read_list(struct parse *p, struct node *list, size_t depth)
 
 static bool read_entry(struct parse *p, struct entry *entry, size_t depth)
 {
-    struct place place = here(p);
+    struct config_position place = here(p);
     const struct node *key = read_node(p, depth + 1);
     if (key == NULL) {
         return false;
     }
     if (key->text == NULL) {
-        return mistakes_add(p->mistakes, place, "a key must be a word, not a list or a map");
+        return config_errors_add(p->mistakes, place, "a key must be a word, not a list or a map");
     }
     *entry = (struct entry){.key = key->text, .line = place.line};
     entry->value = advance(p) ? read_node(p, depth + 1) : NULL;
@@ -229,8 +232,8 @@ static bool read_map(struct parse *p, struct node *map, size_t depth)
         } else if (merged == NULL) {
             merged = entry.value;
         } else {
-            return mistakes_add(p->mistakes, (struct place){p->source, entry.line},
-                                "\"<<\" is repeated; write <<: [*first, *second]");
+            return config_errors_add(p->mistakes, (struct config_position){p->source, entry.line},
+                                     "\"<<\" is repeated; write <<: [*first, *second]");
         }
     }
     size_t own_count = map->count;
@@ -253,12 +256,12 @@ static bool read_scalar(struct parse *p, struct node *node)
 {
     struct slice text = {p->event.data.scalar.value, p->event.data.scalar.length};
     if (slice_contains(text, '\0')) {
-        return mistakes_add(p->mistakes, here(p), "a value may not hold a NUL character");
+        return config_errors_add(p->mistakes, here(p), "a value may not hold a NUL character");
     }
     if (p->event.data.scalar.plain_implicit && looks_pasted(text)) {
-        return mistakes_add(p->mistakes, here(p),
-                            "a no-break space or a curly quote, " PASTED
-                            "; retype it, or put straight quotes around it");
+        return config_errors_add(p->mistakes, here(p),
+                                 "a no-break space or a curly quote, " PASTED
+                                 "; retype it, or put straight quotes around it");
     }
     bool is_null = p->event.data.scalar.plain_implicit &&
                    (text.size == 0 || slice_is(text, "~") || slice_is(text, "null") ||
@@ -273,7 +276,7 @@ static bool reach(struct parse *p, size_t depth)
 {
     p->deepest = depth > p->deepest ? depth : p->deepest;
     return depth <= DEPTH_MAX ||
-           mistakes_add(p->mistakes, here(p), "nested deeper than the limit of %d", DEPTH_MAX);
+           config_errors_add(p->mistakes, here(p), "nested deeper than the limit of %d", DEPTH_MAX);
 }
 
 static const struct node *read_alias(struct parse *p, size_t depth)
@@ -283,15 +286,15 @@ static const struct node *read_alias(struct parse *p, size_t depth)
     HASH_FIND_STR(p->anchors, name, anchor);
     if (anchor == NULL) {
         /* The name stays out of the message: it may be a password that starts with a star. */
-        mistakes_add(p->mistakes, here(p),
-                     "this alias has no anchor before it; quote a value that starts with *");
+        config_errors_add(p->mistakes, here(p),
+                          "this alias has no anchor before it; quote a value that starts with *");
         return NULL;
     }
     p->weight += anchor->weight;
     p->alias_weight += anchor->weight;
     if (p->alias_weight > ALIAS_BYTES_MAX) {
-        mistakes_add(p->mistakes, here(p), "aliases repeat more than the limit of %d bytes",
-                     ALIAS_BYTES_MAX);
+        config_errors_add(p->mistakes, here(p), "aliases repeat more than the limit of %d bytes",
+                          ALIAS_BYTES_MAX);
         return NULL;
     }
     return reach(p, depth + anchor->height) ? anchor->node : NULL;
@@ -320,7 +323,8 @@ static const struct node *read_node(struct parse *p, size_t depth)
     const char *anchor = (const char *)p->event.data.scalar.anchor;
     const char *tag = (const char *)p->event.data.scalar.tag;
     if (tag != NULL && strcmp(tag, YAML_STR_TAG) != 0) {
-        mistakes_add(p->mistakes, here(p), "tags are not read; quote a value that starts with !");
+        config_errors_add(p->mistakes, here(p),
+                          "tags are not read; quote a value that starts with !");
         return NULL;
     }
     anchor = anchor != NULL ? arena_string(p->arena, slice_of(anchor)) : NULL;
@@ -358,14 +362,14 @@ static const struct node *read_stream(struct parse *p)
         if (p->event.type != YAML_DOCUMENT_START_EVENT) {
             continue;
         }
-        struct place start = here(p);
+        struct config_position start = here(p);
         const struct node *node = advance(p) ? read_node(p, 0) : NULL;
         if (node == NULL) {
             break;
         }
         if (node->kind != NODE_NULL && root->kind != NODE_NULL) {
-            mistakes_add(p->mistakes, start,
-                         "a second document starts here; there may be only one");
+            config_errors_add(p->mistakes, start,
+                              "a second document starts here; there may be only one");
             break;
         }
         root = node->kind != NODE_NULL ? node : root;
@@ -374,7 +378,7 @@ static const struct node *read_stream(struct parse *p)
 }
 
 const struct node *document_parse(struct slice text, const char *source, struct arena *arena,
-                                  struct mistakes *mistakes)
+                                  struct config_errors *mistakes)
 {
     struct parse p = {.text = text, .source = source, .arena = arena, .mistakes = mistakes};
     CHECK(yaml_parser_initialize(&p.parser) == 1);

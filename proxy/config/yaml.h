@@ -38,4 +38,4 @@ struct entry {
 /* Returns NULL after a mistake that ends the reading. A repeated key is reported and left out.
  * `source` names the file in mistakes. */
 const struct node *document_parse(struct slice text, const char *source, struct arena *arena,
-                                  struct mistakes *mistakes);
+                                  struct config_errors *mistakes);

@@ -23,7 +23,7 @@ static void an_export_reads_back_as_the_same_text(void **state)
                                     "- name: \"010\"\n"
                                     "  partitions: 1\n"
                                     "  replicas: 1\n";
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
     json_t *document = ledger_yaml_read(slice_of(text), "f", &mistakes);
@@ -45,7 +45,7 @@ static void an_export_reads_back_as_the_same_text(void **state)
 static void a_flag_may_be_spelt_as_yaml_allows(void **state)
 {
     (void)state;
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
     json_t *document =
@@ -91,11 +91,11 @@ static void each_mistake_names_its_line(void **state)
         {HEAD TOPIC "<<<<<<< HEAD\n", "f:"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct mistakes mistakes = {0};
+        struct config_errors mistakes = {0};
         assert_null(ledger_yaml_read(slice_of(cases[i].text), "f", &mistakes));
         assert_int_equal(mistakes.count, 1);
         assert_contains(mistakes.kept[0].text, cases[i].message);
-        mistakes_fini(&mistakes);
+        config_errors_fini(&mistakes);
     }
 }
 

@@ -6,7 +6,7 @@ bool loading_read(struct loading *l, struct slice text)
 {
     static char *const home[] = {"HOME=/home/me", NULL};
     struct arena scratch = {0};
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     struct sources sources = {
         .path = "f",
         .flags = l->flags,
@@ -23,10 +23,10 @@ bool loading_read(struct loading *l, struct slice text)
     if (root != NULL) {
         fill(&settings_options, &sources, root, l->settings, &l->settings->arena);
     }
-    for (size_t i = 0; i < mistakes.count && i < MISTAKES_KEPT_MAX; i++) {
+    for (size_t i = 0; i < mistakes.count && i < CONFIG_ERRORS_KEPT_MAX; i++) {
         buffer_format(&l->mistakes, "%s\n", mistakes.kept[i].text);
     }
-    mistakes_fini(&mistakes);
+    config_errors_fini(&mistakes);
     arena_fini(&scratch);
     return l->mistakes.size == 0;
 }

@@ -24,11 +24,11 @@ static void describe(const struct node *node, struct buffer *out)
 static void assert_reads(const char *text, const char *expected)
 {
     struct arena arena = {0};
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     const struct node *root = document_parse(slice_of(text), "f", &arena, &mistakes);
     if (mistakes.count > 0) {
         struct failure failure;
-        mistakes_summarise(&mistakes, &failure);
+        config_errors_summarise(&mistakes, &failure);
         assert_contains(failure.cause, expected);
     } else {
         struct buffer tree = {0};
@@ -36,7 +36,7 @@ static void assert_reads(const char *text, const char *expected)
         assert_string_equal(buffer_string(&tree), expected);
         buffer_fini(&tree);
     }
-    mistakes_fini(&mistakes);
+    config_errors_fini(&mistakes);
     arena_fini(&arena);
 }
 

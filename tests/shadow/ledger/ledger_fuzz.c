@@ -60,7 +60,7 @@ static void read_broker_value(struct slice value)
 /* A file is refused with a line, or it survives an export and another import. */
 static void read_import(struct slice text)
 {
-    struct mistakes mistakes = {0};
+    struct config_errors mistakes = {0};
     json_t *document = ledger_yaml_read(text, "f", &mistakes);
     CHECK((document == NULL) == (mistakes.count > 0));
     if (document != NULL) {
@@ -72,7 +72,7 @@ static void read_import(struct slice text)
         json_decref(document);
         buffer_fini(&exported);
     }
-    mistakes_fini(&mistakes);
+    config_errors_fini(&mistakes);
 }
 
 /* As an operator's request, and as a stored permit. What is granted must be usable. */
