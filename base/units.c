@@ -25,14 +25,14 @@ static const struct unit sizes[] = {
 static const struct unit *const days = &durations[1];
 
 /* A decimal number, as `digits` / `scale`, and the letters after it. */
-struct term {
+struct unit_term {
     uint64_t digits;
     uint64_t scale;
     bool overflowed;
     char unit[8];
 };
 
-static void take_digits(const char **text, struct term *term, bool fraction)
+static void take_digits(const char **text, struct unit_term *term, bool fraction)
 {
     for (; isdigit((unsigned char)**text); (*text)++) {
         term->overflowed |= __builtin_mul_overflow(term->digits, 10, &term->digits) ||
@@ -41,9 +41,9 @@ static void take_digits(const char **text, struct term *term, bool fraction)
     }
 }
 
-static bool take_term(const char **text, struct term *term)
+static bool take_term(const char **text, struct unit_term *term)
 {
-    *term = (struct term){.scale = 1};
+    *term = (struct unit_term){.scale = 1};
     if (!isdigit((unsigned char)**text)) {
         return false;
     }
@@ -60,7 +60,7 @@ static bool take_term(const char **text, struct term *term)
     return true;
 }
 
-static bool add_term(const struct term *term, uint64_t worth, const char *text, uint64_t *sum,
+static bool add_term(const struct unit_term *term, uint64_t worth, const char *text, uint64_t *sum,
                      struct failure *failure)
 {
     uint64_t scaled = 0;
@@ -78,7 +78,7 @@ bool units_parse_duration(const char *text, uint64_t *ms, struct failure *failur
     size_t unit = 0; /* only moves on, so that each term has a smaller unit than the last */
     const char *rest = strcmp(text, "0") == 0 ? "0s" : text;
     do {
-        struct term term;
+        struct unit_term term;
         bool is_number = take_term(&rest, &term);
         if (is_number && unit == 0 && term.unit[0] == '\0' && *rest == '\0') {
             return failure_set(failure, "\"%s\" has no unit; add ms, s, m, h or d", text);
@@ -100,7 +100,7 @@ bool units_parse_duration(const char *text, uint64_t *ms, struct failure *failur
 
 bool units_parse_size(const char *text, uint64_t *bytes, struct failure *failure)
 {
-    struct term term;
+    struct unit_term term;
     const char *rest = text;
     bool is_number = take_term(&rest, &term) && *rest == '\0';
     for (size_t i = 0; is_number && i < COUNT_OF(sizes); i++) {

@@ -16,7 +16,7 @@ struct check {
 };
 
 /* The partitions that have one kind of problem. */
-struct tally {
+struct partition_tally {
     int64_t count;
     int64_t records;
     const char *topic; /* of the first, like the next */
@@ -51,7 +51,7 @@ static int64_t saturated_sum(int64_t a, int64_t b)
     return b > INT64_MAX - a ? INT64_MAX : a + b;
 }
 
-static void count(struct tally *t, const char *topic, int32_t partition, int64_t records)
+static void count(struct partition_tally *t, const char *topic, int32_t partition, int64_t records)
 {
     if (t->count++ == 0) {
         t->topic = topic;
@@ -60,7 +60,7 @@ static void count(struct tally *t, const char *topic, int32_t partition, int64_t
     t->records = saturated_sum(t->records, records);
 }
 
-static const char *where(const struct check *c, const struct tally *t)
+static const char *where(const struct check *c, const struct partition_tally *t)
 {
     const char *first = arena_format(c->arena, "%s-%" PRId32, t->topic, t->partition);
     return t->count == 1 ? first
@@ -123,9 +123,9 @@ static void check_health(struct check *c, const struct effective_rule *terms,
     int64_t wanted = config_get(&live->config, SETTING_MIN_IN_SYNC);
     wanted =
         wanted > (int64_t)terms->rule->min_in_sync ? wanted : (int64_t)terms->rule->min_in_sync;
-    struct tally leaderless = {0};
-    struct tally thin = {0};
-    struct tally silent = {0};
+    struct partition_tally leaderless = {0};
+    struct partition_tally thin = {0};
+    struct partition_tally silent = {0};
     for (int32_t i = 0; i < live->partition_count; i++) {
         const struct partition_facts *p = &live->partitions[i];
         if (!p->has_leader) {
@@ -163,8 +163,8 @@ static void check_same_log(struct check *c, const struct effective_rule *terms,
                            const struct topic_facts *recorded, const struct topic_facts *live,
                            enum log_evidence evidence)
 {
-    struct tally shorter = {0};
-    struct tally unrecorded = {0};
+    struct partition_tally shorter = {0};
+    struct partition_tally unrecorded = {0};
     for (int32_t i = 0; i < recorded->partition_count; i++) {
         if (!is_looked_up(recorded, i)) {
             count(&unrecorded, live->name, i, 0);
@@ -326,9 +326,9 @@ struct gate_verdict gate_check_group(const struct group_facts *group, const stru
         return gate_unchecked(kind, group->name, group->trouble, arena);
     }
     struct check c = {{.kind = kind, .name = group->name}, arena};
-    struct tally past = {0};
-    struct tally behind = {0};
-    struct tally unknown = {0};
+    struct partition_tally past = {0};
+    struct partition_tally behind = {0};
+    struct partition_tally unknown = {0};
     for (size_t i = 0; i < group->position_count; i++) {
         const struct group_position *p = &group->positions[i];
         const struct partition_facts *log = find_log(live, p->topic, p->partition);

@@ -10,7 +10,7 @@ enum {
     REUSE_MS = 2000
 };
 
-struct outcome {
+struct resolve_result {
     bool found;
     struct endpoints endpoints;
     struct failure failure;
@@ -19,26 +19,26 @@ struct outcome {
 struct lookup {
     struct task task;
     struct lookup *prev, *next;
-    struct name *name; /* NULL once it is posted */
+    struct host_name *name; /* NULL once it is posted */
     struct mailbox *mailbox;
     lookup_fn *done; /* NULL once it is cancelled */
     void *context;
-    struct outcome outcome;
+    struct resolve_result outcome;
 };
 
-struct name {
-    struct name *next;
+struct host_name {
+    struct host_name *next;
     struct resolver *resolver;
     char *host;
     bool is_known;
     uint64_t known_at_ms;
-    struct outcome outcome;
+    struct resolve_result outcome;
     struct lookup *waiting;
 };
 
 struct resolver {
     pthread_mutex_t lock;
-    struct name *names;
+    struct host_name *names;
     size_t references; /* the owner's, and one for each thread */
 };
 
@@ -52,8 +52,8 @@ struct resolver *resolver_new(void)
 
 static void forget_names(struct resolver *r, uint64_t known_before_ms)
 {
-    for (struct name **link = &r->names; *link != NULL;) {
-        struct name *name = *link;
+    for (struct host_name **link = &r->names; *link != NULL;) {
+        struct host_name *name = *link;
         if (name->is_known && name->known_at_ms < known_before_ms) {
             *link = name->next;
             free(name->host);
@@ -79,7 +79,7 @@ void resolver_free(struct resolver *r)
 static void deliver(struct task *task)
 {
     struct lookup *lookup = CONTAINER_OF(task, struct lookup, task);
-    const struct outcome *outcome = &lookup->outcome;
+    const struct resolve_result *outcome = &lookup->outcome;
     if (lookup->done != NULL) {
         lookup->done(lookup->context, outcome->found ? &outcome->endpoints : NULL,
                      &outcome->failure);
@@ -87,7 +87,7 @@ static void deliver(struct task *task)
     free(lookup);
 }
 
-static void answer_waiting(struct name *name)
+static void answer_waiting(struct host_name *name)
 {
     while (name->waiting != NULL) {
         struct lookup *lookup = name->waiting;
@@ -100,9 +100,9 @@ static void answer_waiting(struct name *name)
 
 static void *look_up_name(void *context)
 {
-    struct name *name = context;
+    struct host_name *name = context;
     struct resolver *r = name->resolver;
-    struct outcome *outcome = &name->outcome; /* nobody reads it until the name is known */
+    struct resolve_result *outcome = &name->outcome; /* nobody reads it until the name is known */
     outcome->found = endpoints_look_up(name->host, &outcome->endpoints, &outcome->failure);
 
     pthread_mutex_lock(&r->lock);
@@ -114,15 +114,15 @@ static void *look_up_name(void *context)
     return NULL;
 }
 
-static struct name *find_or_start(struct resolver *r, const char *host)
+static struct host_name *find_or_start(struct resolver *r, const char *host)
 {
-    for (struct name *name = r->names; name != NULL; name = name->next) {
+    for (struct host_name *name = r->names; name != NULL; name = name->next) {
         if (strcmp(name->host, host) == 0) {
             return name;
         }
     }
-    struct name *name = mem_alloc(sizeof *name);
-    *name = (struct name){.next = r->names, .resolver = r, .host = mem_string(host)};
+    struct host_name *name = mem_alloc(sizeof *name);
+    *name = (struct host_name){.next = r->names, .resolver = r, .host = mem_string(host)};
     r->names = name;
 
     pthread_t thread;
@@ -146,7 +146,7 @@ struct lookup *resolver_look_up(struct resolver *r, const char *host, struct mai
     pthread_mutex_lock(&r->lock);
     uint64_t now_ms = clock_monotonic_ms();
     forget_names(r, now_ms > REUSE_MS ? now_ms - REUSE_MS : 0);
-    struct name *name = find_or_start(r, host);
+    struct host_name *name = find_or_start(r, host);
     lookup->name = name;
     DL_APPEND(name->waiting, lookup);
     if (name->is_known) {

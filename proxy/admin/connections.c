@@ -46,7 +46,7 @@ static const struct property answer_headers[] = {
     {"Referrer-Policy", "no-referrer"},
 };
 
-struct peer {
+struct admin_connection {
     struct admin_connections *peers;
     struct bufferevent *stream;
     struct evhttp_connection *connection; /* NULL until adopted */
@@ -54,7 +54,7 @@ struct peer {
     uint64_t deadline_ms;
     bool is_past_proxy_header; /* or is known to have none */
     bool is_proxied;
-    struct peer *prev, *next;
+    struct admin_connection *prev, *next;
 };
 
 struct admin_connections {
@@ -63,7 +63,7 @@ struct admin_connections {
     struct evhttp *http;
     struct evhttp_bound_socket *socket;
     struct event *sweep;
-    struct peer *list; /* oldest first */
+    struct admin_connection *list; /* oldest first */
     size_t count;
     size_t held_bytes;
     struct metric *hits[LIMIT_NONE];
@@ -71,7 +71,7 @@ struct admin_connections {
 
 /* Takes a PROXY header off the input before evhttp sees it, and keeps evhttp waiting while one is
  * incomplete. Anything else is evhttp's to read or refuse. */
-static void skip_proxy_header(struct peer *peer, struct evbuffer *input)
+static void skip_proxy_header(struct admin_connection *peer, struct evbuffer *input)
 {
     uint8_t bytes[PROXY_HEADER_BYTES_MAX];
     ssize_t available = evbuffer_copyout(input, bytes, sizeof bytes);
@@ -96,7 +96,7 @@ static void skip_proxy_header(struct peer *peer, struct evbuffer *input)
 
 static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
-    struct peer *peer = context;
+    struct admin_connection *peer = context;
     if (!peer->is_past_proxy_header && change->n_added > 0) {
         skip_proxy_header(peer, input);
     }
@@ -110,7 +110,7 @@ static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *chan
 static void forget(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
-    struct peer *peer = context;
+    struct admin_connection *peer = context;
     struct admin_connections *peers = peer->peers;
     DL_DELETE(peers->list, peer);
     peers->count--;
@@ -123,7 +123,7 @@ static void forget(struct evhttp_connection *connection, void *context)
 static struct bufferevent *on_accept(struct event_base *base, void *context)
 {
     struct admin_connections *peers = context;
-    struct peer *peer = mem_alloc(sizeof *peer);
+    struct admin_connection *peer = mem_alloc(sizeof *peer);
     peer->peers = peers;
     peer->deadline_ms = clock_monotonic_ms() + TRANSFER_MS;
     peer->stream = bufferevent_socket_new(base, -1, 0);
@@ -138,7 +138,7 @@ static struct bufferevent *on_accept(struct event_base *base, void *context)
 
 /* libevent 2.1 shows a connection only once it has a whole request. But as soon as on_accept has
  * returned, the connection is the context of its stream's callbacks. */
-static void adopt(struct peer *peer)
+static void adopt(struct admin_connection *peer)
 {
     void *connection = NULL;
     bufferevent_getcb(peer->stream, NULL, NULL, NULL, &connection);
@@ -151,8 +151,8 @@ static void adopt(struct peer *peer)
 }
 
 /* The limit that this peer must give way to. */
-static enum limit limit_passed(const struct admin_connections *peers, const struct peer *peer,
-                               uint64_t now_ms)
+static enum limit limit_passed(const struct admin_connections *peers,
+                               const struct admin_connection *peer, uint64_t now_ms)
 {
     if (peer->deadline_ms == NO_DEADLINE) {
         return LIMIT_NONE;
@@ -171,7 +171,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct admin_connections *peers = context;
     uint64_t now_ms = clock_monotonic_ms();
-    struct peer *peer, *next;
+    struct admin_connection *peer, *next;
     DL_FOREACH_SAFE (peers->list, peer, next) {
         if (peer->connection == NULL) {
             adopt(peer);
@@ -216,7 +216,7 @@ struct admin_connections *admin_connections_new(const struct context *env, struc
 
 void admin_connections_free(struct admin_connections *peers)
 {
-    struct peer *peer, *next;
+    struct admin_connection *peer, *next;
     DL_FOREACH_SAFE (peers->list, peer, next) {
         forget(NULL, peer);
     }
@@ -244,10 +244,11 @@ void admin_connections_stop_accepting(struct admin_connections *peers)
 }
 
 /* NULL if the request's connection has gone. */
-static struct peer *peer_of(const struct admin_connections *peers, struct evhttp_request *request)
+static struct admin_connection *peer_of(const struct admin_connections *peers,
+                                        struct evhttp_request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    struct peer *peer = NULL;
+    struct admin_connection *peer = NULL;
     DL_SEARCH_SCALAR(peers->list, peer, connection, connection);
     return connection != NULL ? peer : NULL;
 }
@@ -255,14 +256,14 @@ static struct peer *peer_of(const struct admin_connections *peers, struct evhttp
 bool admin_connections_is_proxied(const struct admin_connections *peers,
                                   struct evhttp_request *request)
 {
-    const struct peer *peer = peer_of(peers, request);
+    const struct admin_connection *peer = peer_of(peers, request);
     return peer != NULL && peer->is_proxied;
 }
 
 static void set_deadline(struct admin_connections *peers, struct evhttp_request *request,
                          uint64_t deadline_ms)
 {
-    struct peer *peer = peer_of(peers, request);
+    struct admin_connection *peer = peer_of(peers, request);
     if (peer != NULL) {
         peer->deadline_ms = deadline_ms;
     }

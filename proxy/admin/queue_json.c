@@ -49,20 +49,20 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
     return json;
 }
 
-struct listing {
+struct queue_listing {
     json_t *rows;
     const char *owner;
 };
 
 static void add_row(void *context, const struct queue_summary *summary)
 {
-    const struct listing *listing = context;
+    const struct queue_listing *listing = context;
     json_array_append_new(listing->rows, summary_json(summary, listing->owner));
 }
 
 json_t *queues_json(struct runner *runner, const char *owner)
 {
-    struct listing listing = {json_array(), owner};
+    struct queue_listing listing = {json_array(), owner};
     runner_summarise(runner, add_row, &listing);
     return listing.rows;
 }

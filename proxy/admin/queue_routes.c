@@ -28,14 +28,14 @@ static void show_fleet(void *fleet, struct admin_request *request)
     admin_answer(request, answer);
 }
 
-struct tally {
+struct queue_totals {
     struct instance_stats figures;
     json_t *warnings;
 };
 
 static void add_to_tally(void *context, const struct queue_summary *summary)
 {
-    struct tally *tally = context;
+    struct queue_totals *tally = context;
     tally->figures.queues++;
     tally->figures.workers += summary->workers;
     tally->figures.unfinished += summary->stats.unfinished + summary->unread;
@@ -51,7 +51,7 @@ static void add_to_tally(void *context, const struct queue_summary *summary)
 
 static json_t *read_status(void *fleet)
 {
-    struct tally tally = {.warnings = json_array()};
+    struct queue_totals tally = {.warnings = json_array()};
     if (fleet_is_shared(fleet)) {
         tally.figures = fleet_figures_elsewhere(fleet);
     }

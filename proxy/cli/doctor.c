@@ -24,7 +24,7 @@ enum {
     NAMES_SHOWN_MAX = 5
 };
 
-enum outcome {
+enum check_outcome {
     OUTCOME_OK,
     OUTCOME_WARNING,
     OUTCOME_FAILED,
@@ -45,7 +45,8 @@ struct doctor {
     bool has_failed;
 };
 
-static void note(struct doctor *d, enum outcome outcome, const char *subject, const char *detail)
+static void note(struct doctor *d, enum check_outcome outcome, const char *subject,
+                 const char *detail)
 {
     static const char *const names[] = {"ok", "warning", "failed"};
     d->has_failed |= outcome == OUTCOME_FAILED;
@@ -63,7 +64,7 @@ static struct call_ctx new_attempt(const struct doctor *d)
 
 /* Reaches one address and logs in. `first` is what another address answered, or NULL. */
 static bool visit(struct doctor *d, const char *subject, const struct address *address,
-                  enum outcome if_unreachable, const struct metadata_response *first,
+                  enum check_outcome if_unreachable, const struct metadata_response *first,
                   struct metadata_response *response)
 {
     char text[ADDRESS_TEXT_SIZE];
@@ -132,7 +133,7 @@ static void judge(struct doctor *d, struct acl_hint grant, uint32_t allowed)
     grant.rights = missing != 0 ? missing : grant.rights;
     buffer_format(&text, missing != 0 ? "lacks " : "has ");
     acl_hint_describe(&grant, &text);
-    enum outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
+    enum check_outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
     note(d, missing != 0 ? if_missing : OUTCOME_OK, grant.purpose, buffer_string(&text));
     buffer_fini(&text);
     if (missing != 0) {

@@ -9,7 +9,7 @@
 #include "proxy/config/suggest.h"
 
 /* What the first words of a command line name. */
-struct choice {
+struct command_match {
     const struct command *command;
     size_t word_count;
     const char *family; /* such as "queue ", when the first word starts two-word names; else "" */
@@ -31,10 +31,10 @@ static bool asks_for_help(char *const *words, size_t count)
     return false;
 }
 
-static struct choice choose(const char *first, const char *second, struct arena *arena)
+static struct command_match choose(const char *first, const char *second, struct arena *arena)
 {
     const char *family = arena_format(arena, "%s ", first);
-    struct choice choice = {.family = ""};
+    struct command_match choice = {.family = ""};
     struct suggestion for_first = {.typed = first};
     struct suggestion for_second = {.typed = second};
     const struct command *command = NULL;
@@ -46,7 +46,8 @@ static struct choice choose(const char *first, const char *second, struct arena 
             continue;
         }
         if (tail.data == NULL || slice_is(tail, second)) {
-            return (struct choice){.command = command, .word_count = tail.data == NULL ? 1 : 2};
+            return (struct command_match){.command = command,
+                                          .word_count = tail.data == NULL ? 1 : 2};
         }
         choice.family = family;
         suggest_consider(&for_second, (const char *)tail.data);
@@ -55,7 +56,7 @@ static struct choice choose(const char *first, const char *second, struct arena 
     return choice;
 }
 
-static enum exit_code show_help(const struct choice *choice, enum exit_code code)
+static enum exit_code show_help(const struct command_match *choice, enum exit_code code)
 {
     struct buffer text = {0};
     if (choice->command != NULL) {
@@ -80,7 +81,7 @@ static enum exit_code run(struct invocation *call, char *const *words, size_t co
         words++;
         count--;
     }
-    struct choice choice =
+    struct command_match choice =
         choose(count > 0 ? words[0] : "", count > 1 ? words[1] : "", &call->arena);
     if (choice.command != NULL) {
         call->command = choice.command;

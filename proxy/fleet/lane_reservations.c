@@ -171,7 +171,7 @@ void lane_reservations_forfeit(struct lane_reservations *stock)
     pthread_mutex_unlock(&stock->lock);
 }
 
-struct planning {
+struct reservation_plan {
     struct lane_reservations *stock;
     const struct ownership *chart;
     const struct instances *badges;
@@ -188,7 +188,8 @@ static void set_bit(uint8_t *bits, size_t lane)
 }
 
 /* Neighbours, since they have different leaders. They are spare only once the chart shows them. */
-static void rebalance_more(const struct planning *p, struct topic_lanes *shelf, uint8_t *bits)
+static void rebalance_more(const struct reservation_plan *p, struct topic_lanes *shelf,
+                           uint8_t *bits)
 {
     size_t lane_count = p->stock->lane_count;
     size_t found = 0;
@@ -207,7 +208,7 @@ static void rebalance_more(const struct planning *p, struct topic_lanes *shelf, 
 }
 
 /* They stop being spare at once, so that none is given out while the commit is on its way. */
-static void rebalance_fewer(const struct planning *p, struct topic_lanes *shelf)
+static void rebalance_fewer(const struct reservation_plan *p, struct topic_lanes *shelf)
 {
     size_t spare = count_lanes(p->stock, shelf, LANE_SPARE);
     bool is_used = count_lanes(p->stock, shelf, LANE_IN_USE) > 0;
@@ -222,7 +223,7 @@ static void rebalance_fewer(const struct planning *p, struct topic_lanes *shelf)
     }
 }
 
-static void rebalance_topic_lanes(const struct planning *p, struct topic_lanes *shelf)
+static void rebalance_topic_lanes(const struct reservation_plan *p, struct topic_lanes *shelf)
 {
     size_t lane_count = p->stock->lane_count;
     size_t size = (lane_count + 7) / 8;
@@ -256,7 +257,7 @@ void lane_reservations_plan(struct lane_reservations *stock, const struct owners
 {
     size_t step = stock->lane_count / STEP_SHARE;
     step = step > STEP_MAX ? STEP_MAX : step > 0 ? step : 1;
-    const struct planning p = {stock, chart, badges, self, step, random, now_ms, amendment};
+    const struct reservation_plan p = {stock, chart, badges, self, step, random, now_ms, amendment};
     pthread_mutex_lock(&stock->lock);
     struct topic_lanes *shelf, *next;
     HASH_ITER (hh, stock->shelves, shelf, next) {

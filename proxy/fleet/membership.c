@@ -182,14 +182,14 @@ static bool keep_lease(struct membership *s)
 
 /* The chart. */
 
-struct reading {
+struct ownership_reader {
     const struct instances *known;
     struct instances badges;
 };
 
 static bool read_instance(void *context, struct slice name, const struct store_lease *lease)
 {
-    struct reading *r = context;
+    struct ownership_reader *r = context;
     struct instance badge;
     if (instance_parse(name, lease, &badge)) {
         const struct instance *known = instances_find(r->known, badge.id);
@@ -215,7 +215,7 @@ static bool read_ownership(struct membership *s)
     struct fleet *fleet = s->fleet;
     struct slice space = slice_of(OWNERSHIP_SPACE);
     struct ownership chart = {0};
-    struct reading r = {.known = &fleet->badges};
+    struct ownership_reader r = {.known = &fleet->badges};
     bool ok = check(s, store_peek(s->store, &space, &chart.claim, 1, &s->failure));
     bool has_changed = !store_claims_equal(chart.claim, fleet->chart.claim);
     ok = ok &&

@@ -158,7 +158,7 @@ static void announce_gains(struct fleet *fleet)
     }
 }
 
-struct stored {
+struct stored_groups {
     struct fleet *fleet;
     bool surveys;
     struct queue_rows ours; /* each a group and a topic */
@@ -166,7 +166,7 @@ struct stored {
 
 static void note_queue(void *context, struct slice group, struct slice topic)
 {
-    struct stored *stored = context;
+    struct stored_groups *stored = context;
     const struct group_owner *deed = ownership_deed(&stored->fleet->chart, group);
     if (stored->surveys ? is_ours(stored->fleet, deed) : is_gained(stored->fleet, deed)) {
         queue_rows_add(&stored->ours, group, topic);
@@ -187,7 +187,7 @@ enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, 
     if (!has_gained && !surveys) {
         return STORE_OK;
     }
-    struct stored stored = {.fleet = fleet, .surveys = surveys};
+    struct stored_groups stored = {.fleet = fleet, .surveys = surveys};
     enum store_result result = owner_epoch_list_queues(store, note_queue, &stored, failure);
     if (result == STORE_OK) {
         pthread_mutex_lock(&fleet->lock);

@@ -183,18 +183,18 @@ static enum fleet_route find(const struct router *p, struct instance *owner)
 }
 
 /* What the steward has done since the chart was doubted. */
-struct progress {
+struct route_progress {
     bool has_read;
     bool has_failed;
     bool has_candidate;
 };
 
-static struct progress progress_of(struct router *p)
+static struct route_progress progress_of(struct router *p)
 {
     const struct uuid nobody = {0};
     struct fleet *fleet = p->fleet;
     pthread_mutex_lock(&fleet->lock);
-    struct progress progress = {
+    struct route_progress progress = {
         .has_read = fleet->round_read > p->round,
         .has_failed = fleet->round_failed > p->round && fleet->round_failed >= fleet->round_read,
         .has_candidate = instances_heir(&fleet->badges, UINT64_MAX, nobody, nobody) != NULL,
@@ -246,7 +246,8 @@ static void send_to(struct router *p, const struct instance *owner)
 static void search(struct router *p)
 {
     const struct route_key *q = &p->quarry;
-    struct progress progress = progress_of(p); /* first, so that the place is no older than it */
+    struct route_progress progress =
+        progress_of(p); /* first, so that the place is no older than it */
     struct instance owner;
     enum fleet_route place = find(p, &owner);
     bool is_late = p->has_failed || p->fleet->is_closed ||

@@ -12,7 +12,7 @@ enum {
     PATIENCE_MS = 60 * 1000, /* outlasts a dead member's session, which is 45 s by default */
 };
 
-enum choice {
+enum group_decision {
     CHOICE_RESUME,
     CHOICE_REPLAY,
     CHOICE_SKIP,
@@ -23,7 +23,7 @@ static const char *const choices[CHOICE_COUNT] = {"resume", "replay", "skip"};
 
 struct ruling_on_groups {
     struct gate_command *deed;
-    enum choice choice;
+    enum group_decision choice;
     int64_t time_ms; /* to replay from; negative for the start */
     uint64_t deadline_ms;
     json_t *known;   /* a roster */

@@ -28,7 +28,7 @@ struct gate_commands {
     atomic_int waiting;
 };
 
-struct order {
+struct queued_gate_command {
     struct task task;
     struct gate_commands *gate_commands;
     struct admin_request *request;
@@ -92,7 +92,7 @@ static void warn_if_unshared(struct gate *gate, gate_command_fn *handle, json_t 
 
 static void carry_out(struct task *task)
 {
-    struct order *order = CONTAINER_OF(task, struct order, task);
+    struct queued_gate_command *order = CONTAINER_OF(task, struct queued_gate_command, task);
     struct gate_commands *o = order->gate_commands;
     struct gate_command d = {
         .env = o->env,
@@ -149,8 +149,8 @@ static void enqueue(struct gate_commands *o, struct admin_request *request, gate
                      WAITING_MAX);
         return;
     }
-    struct order *order = mem_alloc(sizeof *order);
-    *order = (struct order){.gate_commands = o, .request = request, .handle = handle};
+    struct queued_gate_command *order = mem_alloc(sizeof *order);
+    *order = (struct queued_gate_command){.gate_commands = o, .request = request, .handle = handle};
     o->waiting++;
     mailbox_post(o->thread.mailbox, &order->task, carry_out);
 }

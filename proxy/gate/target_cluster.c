@@ -15,7 +15,7 @@ enum {
     CREATE_TOPICS_VERSION = 2, /* the oldest that Kafka 4 has */
 };
 
-struct question {
+struct target_request {
     enum api_key key;
     int16_t version;
     struct buffer body;
@@ -56,7 +56,7 @@ void target_cluster_fini(struct target_cluster *s)
 
 static bool put(struct broker_conn *link, void *question, struct call_ctx *attempt)
 {
-    struct question *q = question;
+    struct target_request *q = question;
     if (broker_conn_version(link, q->key, q->version, attempt) < 0) {
         q->is_unsupported = true;
         return false;
@@ -67,7 +67,7 @@ static bool put(struct broker_conn *link, void *question, struct call_ctx *attem
 }
 
 /* Frees the question's body. */
-static bool ask(struct target_cluster *s, const struct address *broker, struct question *q,
+static bool ask(struct target_cluster *s, const struct address *broker, struct target_request *q,
                 struct failure *failure)
 {
     struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
@@ -78,7 +78,7 @@ static bool ask(struct target_cluster *s, const struct address *broker, struct q
                              attempt.failure.cause);
 }
 
-static bool malformed(const struct question *q, struct failure *failure)
+static bool malformed(const struct target_request *q, struct failure *failure)
 {
     return failure_set(failure, "the answer to %s is malformed: %s", api_find((int)q->key)->name,
                        q->answer.error);
@@ -110,9 +110,9 @@ static bool read_group(struct target_cluster *s, const struct address *broker,
 {
     struct arena scratch = {0};
     bool is_share = slice_is(listed->protocol_type, "share");
-    struct question q = {is_share ? API_DESCRIBE_SHARE_GROUP_OFFSETS : API_OFFSET_FETCH,
-                         is_share ? SHARE_OFFSETS_VERSION : GROUP_OFFSETS_VERSION,
-                         .arena = &scratch};
+    struct target_request q = {is_share ? API_DESCRIBE_SHARE_GROUP_OFFSETS : API_OFFSET_FETCH,
+                               is_share ? SHARE_OFFSETS_VERSION : GROUP_OFFSETS_VERSION,
+                               .arena = &scratch};
     struct topic_list list = {0};
     int16_t error_code = ERROR_NONE;
     if (is_share) {
@@ -142,7 +142,7 @@ bool target_cluster_read_groups(struct target_cluster *s, const struct address *
                                 target_cluster_group_fn *visit, void *context, struct arena *arena,
                                 struct failure *failure)
 {
-    struct question q = {API_LIST_GROUPS, GROUP_LIST_VERSION, .arena = arena};
+    struct target_request q = {API_LIST_GROUPS, GROUP_LIST_VERSION, .arena = arena};
     struct list_groups_response list;
     if (!ask(s, broker, &q, failure)) {
         return false;
@@ -190,7 +190,7 @@ static int16_t change(struct target_cluster *s, const struct cluster_snapshot *s
     for (size_t i = 0; i < survey->node_count &&
                        (error_code == ERROR_NOT_CONTROLLER || error_code == ERROR_NOT_COORDINATOR);
          i++) {
-        struct question q = {key, version, .arena = &arena};
+        struct target_request q = {key, version, .arena = &arena};
         struct admin_part answer;
         admin_request_encode(request, key, version, &q.body);
         if (!ask(s, &survey->node_addresses[i], &q, failure)) {

@@ -133,7 +133,7 @@ bool admission_check(struct connection *c, enum api_key key)
     return true;
 }
 
-struct probe {
+struct admission_probe {
     struct request_ctx *exchange;
     int16_t version;
 };
@@ -141,7 +141,7 @@ struct probe {
 /* In the middle of a login a broker answers any request, but with an error, and then closes. */
 static void on_probe_response(void *context, const struct slice *body)
 {
-    const struct probe *probe = context;
+    const struct admission_probe *probe = context;
     struct request_ctx *e = probe->exchange;
     struct connection *c = request_ctx_connection(e);
     if (body != NULL && !c->admission.is_admitted) {
@@ -173,8 +173,8 @@ bool admission_probe(struct connection *c, const struct request_header *header, 
         own.version = newest;
     }
     struct request_ctx *e = request_ctx_open_own(c, &own);
-    struct probe *probe = arena_array(request_ctx_arena(e), 1, sizeof *probe);
-    *probe = (struct probe){e, own.version};
+    struct admission_probe *probe = arena_array(request_ctx_arena(e), 1, sizeof *probe);
+    *probe = (struct admission_probe){e, own.version};
     struct buffer body = {0};
     metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
     request_ctx_probe(e, API_METADATA, own.version, request_ctx_keep(e, &body), on_probe_response,

@@ -15,7 +15,7 @@ enum {
     REMEMBERED_NAME_BYTES_MAX = 255,
 };
 
-enum resource {
+enum probed_resource {
     RESOURCE_GROUP,
     RESOURCE_CLUSTER,
 };
@@ -120,7 +120,7 @@ static void conclude(const struct right_probe *p, enum probe_verdict verdict)
 }
 
 /* Returns NULL after answering from memory. */
-static struct right_probe *recall_or_begin(struct request_ctx *e, enum resource resource,
+static struct right_probe *recall_or_begin(struct request_ctx *e, enum probed_resource resource,
                                            struct slice name, enum acl_operation operation,
                                            probe_verdict_fn *done, void *context)
 {

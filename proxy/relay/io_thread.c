@@ -8,7 +8,7 @@ enum {
 };
 
 /* What the main loop asks of a worker. */
-struct order {
+struct io_thread_command {
     struct task task;
     struct io_thread *worker;
     int fd;
@@ -138,49 +138,50 @@ void io_thread_free(struct io_thread *w)
     free(w);
 }
 
-static void post(struct io_thread *w, struct order order, void (*run)(struct task *task))
+static void post(struct io_thread *w, struct io_thread_command order,
+                 void (*run)(struct task *task))
 {
-    struct order *posted = mem_alloc(sizeof *posted);
+    struct io_thread_command *posted = mem_alloc(sizeof *posted);
     *posted = order;
     posted->worker = w;
     mailbox_post(w->loop.mailbox, &posted->task, run);
 }
 
-static struct order receive(struct task *task)
+static struct io_thread_command receive(struct task *task)
 {
-    struct order *posted = CONTAINER_OF(task, struct order, task);
-    struct order order = *posted;
+    struct io_thread_command *posted = CONTAINER_OF(task, struct io_thread_command, task);
+    struct io_thread_command order = *posted;
     free(posted);
     return order;
 }
 
 static void on_adopt(struct task *task)
 {
-    struct order order = receive(task);
+    struct io_thread_command order = receive(task);
     ticker_start(&order.worker->tick, TICK_MS);
     connection_open(order.worker, order.fd, &order.peer);
 }
 
 void io_thread_adopt(struct io_thread *w, int fd, const struct peer *peer)
 {
-    post(w, (struct order){.fd = fd, .peer = *peer}, on_adopt);
+    post(w, (struct io_thread_command){.fd = fd, .peer = *peer}, on_adopt);
 }
 
 static void on_reload(struct task *task)
 {
-    struct order order = receive(task);
+    struct io_thread_command order = receive(task);
     setup_release(&order.worker->setup);
     order.worker->setup = order.setup;
 }
 
 void io_thread_reload(struct io_thread *w, const struct setup *setup)
 {
-    post(w, (struct order){.setup = setup_retain(setup)}, on_reload);
+    post(w, (struct io_thread_command){.setup = setup_retain(setup)}, on_reload);
 }
 
 static void on_stop(struct task *task)
 {
-    struct order order = receive(task);
+    struct io_thread_command order = receive(task);
     struct io_thread *w = order.worker;
     w->stopping = order.stopping;
     for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
@@ -190,5 +191,5 @@ static void on_stop(struct task *task)
 
 void io_thread_stop(struct io_thread *w, enum stopping how)
 {
-    post(w, (struct order){.stopping = how}, on_stop);
+    post(w, (struct io_thread_command){.stopping = how}, on_stop);
 }

@@ -243,14 +243,14 @@ void audit_load(struct audit *a, struct audit_head head)
     pthread_mutex_unlock(&a->lock);
 }
 
-struct probe {
+struct stored_line_check {
     struct slice key;
     json_t *line;
 };
 
 static bool on_probed(void *context, struct slice key, struct slice value)
 {
-    struct probe *p = context;
+    struct stored_line_check *p = context;
     p->line = slice_equal(key, p->key) ? field_decode(value) : NULL;
     return false;
 }
@@ -266,7 +266,7 @@ bool audit_verify(struct audit *a, struct store *store, struct failure *failure)
             continue;
         }
         uint8_t key[AUDIT_KEY_SIZE];
-        struct probe p = {.key = audit_key(line->ring, position, key)};
+        struct stored_line_check p = {.key = audit_key(line->ring, position, key)};
         pthread_mutex_unlock(&a->lock);
         ok = store_read(store, LEDGER_SPACE, p.key, on_probed, &p, failure) == STORE_OK;
         pthread_mutex_lock(&a->lock);

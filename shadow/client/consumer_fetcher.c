@@ -10,7 +10,7 @@ enum {
 };
 
 /* One fetch. The two arrays have an item for each stream. */
-struct trip {
+struct consumer_fetch {
     struct fetch_buffer *haul;
     struct fetch_conn_read *reads;
     struct partition_data *yields;
@@ -85,10 +85,10 @@ static size_t await_streams(struct fetcher *f)
     return 0;
 }
 
-static struct trip plan_trip(struct fetcher *f, size_t count)
+static struct consumer_fetch plan_trip(struct fetcher *f, size_t count)
 {
     struct consumer *feed = f->feed;
-    struct trip trip = {.haul = mem_alloc(sizeof *trip.haul)};
+    struct consumer_fetch trip = {.haul = mem_alloc(sizeof *trip.haul)};
     trip.reads = arena_array(&trip.haul->arena, count, sizeof *trip.reads);
     trip.yields = arena_array(&trip.haul->arena, count, sizeof *trip.yields);
     count_in(feed, trip.haul, count * (sizeof *trip.reads + sizeof *trip.yields));
@@ -124,7 +124,7 @@ static enum consumer_event event_of(const struct fetch_conn_read *read,
 }
 
 /* Only the first partition that has anything is sure of a whole batch, so each gets to be that. */
-static void unpack_trip(struct fetcher *f, struct trip *trip)
+static void unpack_trip(struct fetcher *f, struct consumer_fetch *trip)
 {
     struct consumer_pool *pool = f->feed->pool;
     size_t room_bytes = within_share(pool, GROWN_BYTES);
@@ -153,7 +153,7 @@ static void unpack_trip(struct fetcher *f, struct trip *trip)
 }
 
 /* With the lock. A stream that was stopped meanwhile gets nothing. */
-static void end_trip(struct consumer *feed, struct trip *trip)
+static void end_trip(struct consumer *feed, struct consumer_fetch *trip)
 {
     for (size_t i = trip->count; i-- > 0;) {
         struct partition_data *yield = &trip->yields[i];
@@ -184,7 +184,7 @@ static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure 
     if (count == 0) {
         return false;
     }
-    struct trip trip = plan_trip(f, count);
+    struct consumer_fetch trip = plan_trip(f, count);
     pthread_mutex_unlock(&feed->lock);
     struct fetch_conn_request request = {.topic = feed->topics[f->is_side],
                                          .reads = trip.reads,

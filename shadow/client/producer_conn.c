@@ -15,7 +15,7 @@ enum {
 };
 
 /* Bytes on their way in one direction. It is filled only when empty. */
-struct flow {
+struct copy_direction {
     uint8_t bytes[FLOW_BYTES];
     size_t start, end;
 };
@@ -37,7 +37,7 @@ struct keeper {
 };
 
 /* Moves the flow's bytes on if it has any, and else takes more in. */
-static struct io_progress advance(struct flow *flow, bool is_outward, int near_fd,
+static struct io_progress advance(struct copy_direction *flow, bool is_outward, int near_fd,
                                   struct broker_conn *far, struct call_ctx *attempt)
 {
     bool is_empty = flow->start == flow->end;
@@ -56,7 +56,7 @@ static struct io_progress advance(struct flow *flow, bool is_outward, int near_f
 
 static void copy(const struct producer_conn *t, struct broker_conn *far, struct call_ctx *attempt)
 {
-    struct flow *flows = mem_array(2, sizeof *flows);
+    struct copy_direction *flows = mem_array(2, sizeof *flows);
     for (;;) {
         struct io_progress out = advance(&flows[0], true, t->near_fd, far, attempt);
         struct io_progress in = advance(&flows[1], false, t->near_fd, far, attempt);

@@ -15,7 +15,7 @@ enum {
     TRIES_MAX = 20,
 };
 
-struct stored {
+struct stored_gate {
     bool is_there;
     bool is_newer; /* in its format, and so to be left untouched */
     json_t *state; /* NULL if it cannot be read */
@@ -30,7 +30,7 @@ static void forget(struct gate *g)
 
 static bool on_stored(void *context, struct slice key, struct slice value)
 {
-    struct stored *s = context;
+    struct stored_gate *s = context;
     s->is_there = slice_equal(key, STATE_KEY);
     s->state = s->is_there ? gate_state_decode(value, &s->failure) : NULL;
     if (s->is_there && s->state == NULL) {
@@ -57,7 +57,7 @@ static bool follow_ledger(struct gate *g, const json_t *state, struct failure *f
 
 static enum store_result read_state(struct gate *g, struct failure *failure)
 {
-    struct stored s = {0};
+    struct stored_gate s = {0};
     enum store_result result =
         store_snapshot(g->store, GATE_SPACE, STATE_KEY, &g->claim, on_stored, &s, failure);
     if (result == STORE_OK && s.state != NULL && !follow_ledger(g, s.state, failure)) {

@@ -11,7 +11,7 @@ enum {
     PAUSE_MS = 50,
 };
 
-struct names {
+struct topic_names {
     const char **items;
     size_t count;
 };
@@ -40,7 +40,7 @@ static int compare_topics(const void *a, const void *b)
 
 /* The ledger is asked too, since a broker may not yet list a topic that was just created. */
 static void add_names_of_ids(struct ledger *l, struct change_txn *h,
-                             const struct cluster_snapshot *all, struct names *names)
+                             const struct cluster_snapshot *all, struct topic_names *names)
 {
     struct uuid *ids = arena_array(&h->arena, h->topic_id_count, sizeof *ids);
     for (size_t i = 0; i < h->topic_id_count; i++) {
@@ -62,7 +62,7 @@ static void add_names_of_ids(struct ledger *l, struct change_txn *h,
 }
 
 /* Sorted and distinct. */
-static bool choose_names(struct ledger *l, struct change_txn *h, struct names *names)
+static bool choose_names(struct ledger *l, struct change_txn *h, struct topic_names *names)
 {
     struct cluster_snapshot all = {0};
     if ((h->all_topics || h->topic_id_count > 0) &&
@@ -97,7 +97,8 @@ bool change_facts_outdates_brokers(struct ledger *l, const struct cluster_snapsh
     return is_outdated;
 }
 
-static bool look(struct ledger *l, struct change_txn *h, struct names names, struct change_facts *e)
+static bool look(struct ledger *l, struct change_txn *h, struct topic_names names,
+                 struct change_facts *e)
 {
     const struct topology *t = l->topology;
     e->began_ms = clock_monotonic_ms();
@@ -120,7 +121,7 @@ static const struct topic_snapshot *first_unknown(const struct cluster_snapshot 
     return NULL;
 }
 
-static bool look_until_settled(struct ledger *l, struct change_txn *h, struct names names,
+static bool look_until_settled(struct ledger *l, struct change_txn *h, struct topic_names names,
                                struct change_facts *e)
 {
     uint64_t began_ms = clock_monotonic_ms();
@@ -157,7 +158,8 @@ static void add_record(struct change_txn *h, const struct catalog_entry *e)
     }
 }
 
-static void fill_recorded(const struct catalog *catalog, struct change_txn *h, struct names names)
+static void fill_recorded(const struct catalog *catalog, struct change_txn *h,
+                          struct topic_names names)
 {
     size_t room = h->all_topics ? HASH_CNT(by_name, catalog->entries) : names.count;
     h->recorded.cluster = catalog_lend_cluster(catalog, &h->arena);
@@ -213,7 +215,7 @@ static void list_unseen(struct ledger *l, struct change_txn *h,
 
 bool change_facts_gather(struct ledger *l, struct change_txn *h)
 {
-    struct names names = {0};
+    struct topic_names names = {0};
     struct change_facts e = {0};
     if (!choose_names(l, h, &names) || !look_until_settled(l, h, names, &e)) {
         return false;

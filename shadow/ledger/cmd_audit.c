@@ -18,7 +18,7 @@ enum {
     EXAMPLES_MAX = 5,
 };
 
-struct search {
+struct audit_search {
     const json_t *filters;
     const char *id;
     int64_t after; /* both are values of `seq`, and exclusive */
@@ -27,7 +27,7 @@ struct search {
     char since[CLOCK_TEXT_SIZE]; /* or empty */
     size_t most_per_ring;
 
-    void (*take)(struct search *s, json_t *line);
+    void (*take)(struct audit_search *s, json_t *line);
     json_t *result;
     int64_t newest_seq;
     struct failure store_trouble; /* or empty */
@@ -37,13 +37,13 @@ struct search {
     size_t taken;
 };
 
-static bool matches_glob(const struct search *s, const char *filter, const char *text)
+static bool matches_glob(const struct audit_search *s, const char *filter, const char *text)
 {
     const char *glob = field_text(s->filters, filter);
     return glob[0] == '\0' || glob_match(glob, slice_of(text));
 }
 
-static bool matches_resource(const struct search *s, const char *kind, const json_t *line)
+static bool matches_resource(const struct audit_search *s, const char *kind, const json_t *line)
 {
     return field_text(s->filters, kind)[0] == '\0' ||
            (strcmp(field_text(line, "kind"), kind) == 0 &&
@@ -56,7 +56,7 @@ static const char *last_time(const json_t *line)
     return last[0] != '\0' ? last : field_text(line, "time");
 }
 
-static bool matches(const struct search *s, const json_t *line)
+static bool matches(const struct audit_search *s, const json_t *line)
 {
     static const char *const plain[] = {"verdict", "action", "principal", "client", "instance"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
@@ -79,7 +79,7 @@ static char *seq_text(const json_t *line)
 
 static bool visit_stored(void *context, struct slice key, struct slice value)
 {
-    struct search *s = context;
+    struct audit_search *s = context;
     if (!slice_starts_with(key, s->ring_prefix)) {
         return false;
     }
@@ -100,7 +100,7 @@ static bool visit_stored(void *context, struct slice key, struct slice value)
     return goes_on && s->taken < s->most_per_ring;
 }
 
-static void search_unsaved(struct ledger *l, struct search *s)
+static void search_unsaved(struct ledger *l, struct audit_search *s)
 {
     /* The book's lock keeps out lines that a failing commit is about to take back. */
     struct failure failure;
@@ -126,7 +126,7 @@ static void search_unsaved(struct ledger *l, struct search *s)
     json_decref(lines);
 }
 
-static void search(struct ledger *l, struct search *s)
+static void search(struct ledger *l, struct audit_search *s)
 {
     s->unsaved = json_object();
     search_unsaved(l, s);
@@ -145,7 +145,7 @@ static void search(struct ledger *l, struct search *s)
     json_decref(s->unsaved);
 }
 
-static bool read_filters(struct ledger_command *e, struct search *s)
+static bool read_filters(struct ledger_command *e, struct audit_search *s)
 {
     int64_t age_ms = -1;
     s->filters = e->request;
@@ -166,7 +166,7 @@ static bool read_filters(struct ledger_command *e, struct search *s)
     return true;
 }
 
-static json_t *with_warnings(const struct search *s, json_t *answer)
+static json_t *with_warnings(const struct audit_search *s, json_t *answer)
 {
     json_t *warnings = json_array();
     if (s->store_trouble.cause[0] != '\0') {
@@ -179,7 +179,7 @@ static json_t *with_warnings(const struct search *s, json_t *answer)
     return answer;
 }
 
-static void take_line(struct search *s, json_t *line)
+static void take_line(struct audit_search *s, json_t *line)
 {
     json_array_append(s->result, line);
 }
@@ -211,7 +211,7 @@ static json_t *sorted_tail(json_t *array, int (*compare)(const void *, const voi
 
 json_t *handle_audit(struct ledger_command *e)
 {
-    struct search s = {.take = take_line};
+    struct audit_search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
     if (!read_filters(e, &s) || !ledger_command_number(e, "limit", LINES_MAX, &limit)) {
         return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
@@ -228,12 +228,12 @@ json_t *handle_audit(struct ledger_command *e)
 json_t *audit_search_refusal(struct ledger_command *e, const char *id)
 {
     json_t *filters = json_pack("{s:s}", "verdict", "*refuse*");
-    struct search s = {filters,
-                       id,
-                       .before = INT64_MAX,
-                       .most_per_ring = REFUSAL_LINES,
-                       .take = take_line,
-                       .result = json_array()};
+    struct audit_search s = {filters,
+                             id,
+                             .before = INT64_MAX,
+                             .most_per_ring = REFUSAL_LINES,
+                             .take = take_line,
+                             .result = json_array()};
     search(e->ledger, &s);
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
@@ -272,7 +272,7 @@ static json_t *summary_row(json_t *rows, const char *principal, const json_t *li
     return row;
 }
 
-static void take_into_summary(struct search *s, json_t *line)
+static void take_into_summary(struct audit_search *s, json_t *line)
 {
     const char *verdict = field_text(line, "verdict");
     if (json_object_get(line, "operator") != NULL || strcmp(verdict, "drift") == 0 ||
@@ -302,7 +302,7 @@ static int compare_rows(const void *a, const void *b)
 
 json_t *handle_summary(struct ledger_command *e)
 {
-    struct search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
+    struct audit_search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
     if (!read_filters(e, &s)) {
         return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
     }

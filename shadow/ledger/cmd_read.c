@@ -10,7 +10,7 @@ struct row {
     struct protection protection;
 };
 
-struct report {
+struct topic_report {
     const struct settings *settings;
     struct arena arena;
     struct row *rows; /* by name */
@@ -25,7 +25,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const struct row *)a)->entry.name, ((const struct row *)b)->entry.name);
 }
 
-static void copy_entry(struct report *r, const struct catalog_entry *e)
+static void copy_entry(struct topic_report *r, const struct catalog_entry *e)
 {
     struct catalog_entry *copy = &r->rows[r->count++].entry;
     *copy = (struct catalog_entry){.record = e->record, .state = e->state};
@@ -37,10 +37,10 @@ static void copy_entry(struct report *r, const struct catalog_entry *e)
     }
 }
 
-static bool report_begin(struct ledger_command *errand, struct report *r)
+static bool report_begin(struct ledger_command *errand, struct topic_report *r)
 {
     struct ledger *l = errand->ledger;
-    *r = (struct report){0};
+    *r = (struct topic_report){0};
     pthread_mutex_lock(&l->memory);
     const struct catalog *c = &l->catalog;
     bool is_loaded = l->is_loaded;
@@ -76,7 +76,7 @@ static bool report_begin(struct ledger_command *errand, struct report *r)
     return true;
 }
 
-static json_t *report_end(struct ledger_command *e, struct report *r, json_t *answer)
+static json_t *report_end(struct ledger_command *e, struct topic_report *r, json_t *answer)
 {
     for (size_t i = 0; i < r->count; i++) {
         json_decref(r->rows[i].entry.record.others);
@@ -143,7 +143,7 @@ static json_t *describe_topic(const struct row *row)
 
 json_t *handle_topics(struct ledger_command *e)
 {
-    struct report r;
+    struct topic_report r;
     int64_t limit = INT64_MAX;
     if (!ledger_command_number(e, "limit", INT64_MAX, &limit)) {
         return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
@@ -186,7 +186,7 @@ static void add_drift(json_t *list, struct resource resource, struct findings fi
 
 json_t *handle_drift(struct ledger_command *e)
 {
-    struct report r;
+    struct topic_report r;
     if (!report_begin(e, &r)) {
         return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
     }
@@ -203,7 +203,7 @@ json_t *handle_drift(struct ledger_command *e)
 
 json_t *handle_export(struct ledger_command *e)
 {
-    struct report r;
+    struct topic_report r;
     if (!report_begin(e, &r)) {
         return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
     }

@@ -24,7 +24,7 @@ static const struct {
     [LEDGER_COMMAND_ADOPT] = {handle_adopt, .needs_lock = true},
 };
 
-struct trip {
+struct pending_command {
     struct ledger_command errand;
     enum ledger_command_kind kind;
     ledger_command_done *done;
@@ -72,7 +72,7 @@ json_t *ledger_command_line(const struct ledger_command *e, const char *verdict)
     return line;
 }
 
-static void end_trip(struct trip *t, json_t *answer)
+static void end_trip(struct pending_command *t, json_t *answer)
 {
     json_decref(t->errand.request);
     t->done(t->context, answer, t->errand.trouble, t->errand.failure.cause);
@@ -81,14 +81,14 @@ static void end_trip(struct trip *t, json_t *answer)
 
 static void refuse_turn(struct lock_waiter *turn, const struct failure *failure)
 {
-    struct trip *t = CONTAINER_OF(turn, struct trip, turn);
+    struct pending_command *t = CONTAINER_OF(turn, struct pending_command, turn);
     end_trip(t,
              ledger_command_refuse(&t->errand, LEDGER_COMMAND_UNAVAILABLE, "%s", failure->cause));
 }
 
 static void run(struct task *task)
 {
-    struct trip *t = CONTAINER_OF(task, struct trip, turn.task);
+    struct pending_command *t = CONTAINER_OF(task, struct pending_command, turn.task);
     if (kinds[t->kind].reads_memory && t->errand.ledger->is_shared) {
         persist_follow(t->errand.ledger);
     }
@@ -97,14 +97,14 @@ static void run(struct task *task)
 
 static bool take_turn(struct lock_waiter *turn)
 {
-    CONTAINER_OF(turn, struct trip, turn)->errand.lock_token = turn->token;
+    CONTAINER_OF(turn, struct pending_command, turn)->errand.lock_token = turn->token;
     run(&turn->task);
     return false;
 }
 
 static void go_to_command_thread(struct scan_wait *scan)
 {
-    struct trip *t = CONTAINER_OF(scan, struct trip, scan);
+    struct pending_command *t = CONTAINER_OF(scan, struct pending_command, scan);
     struct ledger *l = t->errand.ledger;
     struct failure failure;
     if (!ledger_post(l, l->command_thread.mailbox, &t->turn.task, run)) {
@@ -117,8 +117,8 @@ static void dispatch(struct ledger_command errand, enum ledger_command_kind kind
                      ledger_command_done *done, void *context)
 {
     struct ledger *l = errand.ledger;
-    struct trip *t = mem_alloc(sizeof *t);
-    *t = (struct trip){
+    struct pending_command *t = mem_alloc(sizeof *t);
+    *t = (struct pending_command){
         .errand = errand,
         .kind = kind,
         .done = done,

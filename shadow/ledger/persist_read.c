@@ -18,7 +18,7 @@ static const struct metric_family entries_read = {
     "Topics' records that the ledger read from the store.",
     {0}};
 
-struct reading {
+struct ledger_reader {
     struct ledger *ledger;
     struct moment moment;
     bool is_whole;
@@ -83,7 +83,7 @@ static void take_dropped(struct ledger *l, json_t *dropped)
     }
 }
 
-static bool take_value(struct reading *r, struct slice kind, int64_t revision, json_t *value)
+static bool take_value(struct ledger_reader *r, struct slice kind, int64_t revision, json_t *value)
 {
     struct ledger *l = r->ledger;
     if (slice_starts_with(kind, slice_of(PERSIST_TOPIC))) {
@@ -117,7 +117,7 @@ static bool take_value(struct reading *r, struct slice kind, int64_t revision, j
     return true;
 }
 
-static bool take_key(struct reading *r, struct slice key, json_t *value)
+static bool take_key(struct ledger_reader *r, struct slice key, json_t *value)
 {
     struct persist *b = r->ledger->persist;
     struct slice kind = key;
@@ -148,7 +148,7 @@ static bool take_key(struct reading *r, struct slice key, json_t *value)
 
 static bool on_entry(void *context, struct slice key, struct slice bytes)
 {
-    struct reading *r = context;
+    struct ledger_reader *r = context;
     json_t *value = field_decode(bytes);
     r->is_damaged = value != NULL ? !take_key(r, key, value)
                                   : !failure_set(r->failure, "it is not a JSON object");
@@ -222,7 +222,7 @@ static void begin_whole(struct ledger *l)
 }
 
 /* What the store did not have is unsaved. */
-static void end_whole(const struct reading *r)
+static void end_whole(const struct ledger_reader *r)
 {
     struct ledger *l = r->ledger;
     struct catalog *c = &l->catalog;
@@ -242,7 +242,7 @@ static void end_whole(const struct reading *r)
     pthread_mutex_unlock(&l->memory);
 }
 
-static bool take_ends(const struct reading *r)
+static bool take_ends(const struct ledger_reader *r)
 {
     struct ledger *l = r->ledger;
     if (r->head != NULL) {
@@ -266,8 +266,8 @@ static bool take_ends(const struct reading *r)
 static enum store_result read_once(struct ledger *l, struct failure *failure)
 {
     struct persist *b = l->persist;
-    struct reading r = {l, .is_whole = b->is_lost, .in_doubt = b->is_lost && l->is_loaded,
-                        .failure = failure};
+    struct ledger_reader r = {l, .is_whole = b->is_lost, .in_doubt = b->is_lost && l->is_loaded,
+                              .failure = failure};
     const struct settings *settings = ledger_moment(l, &r.moment);
     if (r.is_whole) {
         begin_whole(l);

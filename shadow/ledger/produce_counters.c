@@ -17,7 +17,7 @@ static const char *const verdicts[TALLY_KIND_COUNT] = {
     [TALLY_WRITES_WOULD_REFUSE] = "would-refuse-writes",
 };
 
-struct tally {
+struct produce_counter {
     struct metric counter;
     char *line; /* encoded */
     UT_hash_handle hh;
@@ -25,7 +25,7 @@ struct tally {
 
 struct produce_counters {
     pthread_mutex_t lock;
-    struct tally *all;
+    struct produce_counter *all;
     struct metric *crowded;
 };
 
@@ -39,10 +39,10 @@ struct produce_counters *produce_counters_new(struct metrics *metrics)
 
 void produce_counters_free(struct produce_counters *t)
 {
-    struct tally *tally = t->all;
+    struct produce_counter *tally = t->all;
     HASH_CLEAR(hh, t->all);
     while (tally != NULL) {
-        struct tally *next = tally->hh.next;
+        struct produce_counter *next = tally->hh.next;
         free(tally->line);
         free(tally);
         tally = next;
@@ -52,15 +52,15 @@ void produce_counters_free(struct produce_counters *t)
 }
 
 /* NULL if there is no such tally and there are `most` already. */
-static struct tally *find(struct produce_counters *t, enum tally_kind kind, struct actor actor,
-                          size_t most)
+static struct produce_counter *find(struct produce_counters *t, enum tally_kind kind,
+                                    struct actor actor, size_t most)
 {
     json_t *json = audit_line(verdicts[kind]);
     audit_format_set_actor(json, &actor);
     char *line = field_encode(json);
     json_decref(json);
 
-    struct tally *tally = NULL;
+    struct produce_counter *tally = NULL;
     pthread_mutex_lock(&t->lock);
     HASH_FIND_STR(t->all, line, tally);
     if (tally == NULL && HASH_COUNT(t->all) < most) {
@@ -76,7 +76,7 @@ static struct tally *find(struct produce_counters *t, enum tally_kind kind, stru
 struct metric *produce_counters_find(struct produce_counters *t, enum tally_kind kind,
                                      const struct actor *actor)
 {
-    struct tally *tally = find(t, kind, *actor, CLIENTS_MAX);
+    struct produce_counter *tally = find(t, kind, *actor, CLIENTS_MAX);
     if (tally == NULL) {
         metric_add(t->crowded, 1);
         tally = find(t, kind, (struct actor){actor->principal, "(others)", ""}, 2 * CLIENTS_MAX);
@@ -90,7 +90,7 @@ struct metric *produce_counters_find(struct produce_counters *t, enum tally_kind
 void produce_counters_drain(struct produce_counters *t, struct audit *audit, int64_t unix_ms)
 {
     pthread_mutex_lock(&t->lock);
-    struct tally *tally = t->all;
+    struct produce_counter *tally = t->all;
     while (tally != NULL) {
         int64_t count = atomic_exchange(&tally->counter.value, 0);
         if (count > 0) { /* slow enough that new connections should not wait for it */

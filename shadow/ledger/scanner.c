@@ -59,7 +59,7 @@ struct scanner {
 };
 
 /* What the watcher saw, on its way to the catalog through the clerk. */
-struct report {
+struct scan_result {
     struct lock_waiter turn;
     struct cluster_snapshot survey;
     const struct cluster_facts *cluster;
@@ -109,7 +109,7 @@ static void leave_out_changing(const struct ledger *l, struct cluster_snapshot *
 
 static bool take_report(struct lock_waiter *turn)
 {
-    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    struct scan_result *r = CONTAINER_OF(turn, struct scan_result, turn);
     struct ledger *l = turn->ledger;
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
@@ -130,13 +130,13 @@ static bool take_report(struct lock_waiter *turn)
 
 static void refuse_report(struct lock_waiter *turn, const struct failure *failure)
 {
-    struct report *r = CONTAINER_OF(turn, struct report, turn);
+    struct scan_result *r = CONTAINER_OF(turn, struct scan_result, turn);
     *r->failure = *failure;
     sem_post(&r->done);
 }
 
 /* Between a change's forwarding and its answer, its effect would be taken for drift. */
-static bool hand_in(struct scanner *w, struct report *r)
+static bool hand_in(struct scanner *w, struct scan_result *r)
 {
     r->turn =
         (struct lock_waiter){.only_looks = true, .take = take_report, .refuse = refuse_report};
@@ -187,7 +187,7 @@ static bool look(struct scanner *w, const char *const *names, size_t count, bool
     const struct topology *topology = w->ledger->topology;
     struct arena arena = {0};
     struct cluster_facts cluster;
-    struct report r = {.began_ms = clock_monotonic_ms(), .failure = failure};
+    struct scan_result r = {.began_ms = clock_monotonic_ms(), .failure = failure};
     metric_add(metrics_series(w->ledger->env->metrics, &looks, NULL), (int64_t)count);
     bool ok = lookup_shapes(topology, names, count, &arena, &r.survey, failure) &&
               lookup_configs(topology, &r.survey, &arena, failure);

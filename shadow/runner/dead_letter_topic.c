@@ -171,7 +171,7 @@ bool letter_topic_prepare(struct job *job, const char *name, size_t refused_byte
 
 /* Clients' requests. */
 
-struct planning {
+struct dead_letter_topic_job {
     struct job job;
     struct letter_topic_request *request;
 };
@@ -179,7 +179,7 @@ struct planning {
 /* A source that is not there yet, or that holdfast may not see, leaves the cluster's defaults. */
 static bool plan_for_client(struct job *job)
 {
-    struct letter_topic_request *request = ((struct planning *)job)->request;
+    struct letter_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
     struct runner *runner = job->runner;
     if (clock_monotonic_ms() - request->asked_ms > REQUEST_PATIENCE_MS) {
         return false;
@@ -220,7 +220,7 @@ static void tell_client(struct task *task)
 
 static void planned(struct job *job)
 {
-    struct letter_topic_request *request = ((struct planning *)job)->request;
+    struct letter_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
     request->has_plan = job->ok;
     mailbox_post(request->mailbox, &request->task, tell_client);
 }
@@ -233,7 +233,7 @@ static void begin_planning(struct task *task)
         mailbox_post(request->mailbox, &request->task, tell_client);
         return;
     }
-    struct planning *planning = job_new(runner, NULL, sizeof *planning);
+    struct dead_letter_topic_job *planning = job_new(runner, NULL, sizeof *planning);
     planning->request = request;
     job_run(&planning->job, &runner->letter_executor, plan_for_client, planned);
 }

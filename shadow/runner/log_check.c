@@ -13,7 +13,7 @@ enum {
     EPOCHS_MS = 2000,
 };
 
-struct question {
+struct partition_check {
     bool is_in_doubt;
     int32_t leader_epoch;
     int64_t cursor;
@@ -23,26 +23,26 @@ struct question {
     int64_t stable_end;
 };
 
-struct round {
+struct log_check_round {
     struct job job;
     struct cluster_view view;
-    struct question *questions; /* for the partitions that the queue had */
+    struct partition_check *questions; /* for the partitions that the queue had */
     size_t question_count;
     bool asks_returns;
-    struct question returns;
+    struct partition_check returns;
     struct uuid returns_id;
     int32_t returns_epoch;
     struct retention_check retention;
 };
 
-static size_t asked_count(const struct round *r)
+static size_t asked_count(const struct log_check_round *r)
 {
     size_t count = r->view.topics[0].partition_count;
     return count < r->question_count ? count : r->question_count;
 }
 
-static bool ask_bounds(struct job *job, const struct topic_view *topic, struct question *questions,
-                       size_t count)
+static bool ask_bounds(struct job *job, const struct topic_view *topic,
+                       struct partition_check *questions, size_t count)
 {
     int64_t *starts = job_find_offsets(job, topic, count, QUEUE_ADMIN_START);
     int64_t *ends = starts != NULL ? job_find_offsets(job, topic, count, QUEUE_ADMIN_END) : NULL;
@@ -55,7 +55,7 @@ static bool ask_bounds(struct job *job, const struct topic_view *topic, struct q
 }
 
 static void ask_epoch_end(struct job *job, const struct topic_view *topic, int32_t partition,
-                          struct question *q)
+                          struct partition_check *q)
 {
     const struct topology *topology = job->runner->topology;
     struct epoch_end end = {QUEUE_NO_EPOCH, QUEUE_NO_OFFSET};
@@ -67,11 +67,11 @@ static void ask_epoch_end(struct job *job, const struct topic_view *topic, int32
 
 /* An earlier epoch than the queue has seen means a log that was restored, or a broker that is cut
  * off. To rewind for the latter would deliver confirmed records again. */
-static bool may_believe(struct round *r)
+static bool may_believe(struct log_check_round *r)
 {
     const struct topology *topology = r->job.runner->topology;
     for (size_t i = 0; i < asked_count(r); i++) {
-        const struct question *q = &r->questions[i];
+        const struct partition_check *q = &r->questions[i];
         if (q->is_in_doubt && r->view.topics[0].partitions[i].leader_epoch < q->leader_epoch) {
             return topology->confirm(topology->context, &r->view, &r->job.failure) ||
                    failure_wrap(&r->job.failure, "a broker describes an earlier state of %s",
@@ -81,7 +81,7 @@ static bool may_believe(struct round *r)
     return true;
 }
 
-static void ask_returns(struct round *r)
+static void ask_returns(struct log_check_round *r)
 {
     struct cluster_view view;
     if (!job_describe(&r->job, r->job.queue_instance->letter_topic, &view)) {
@@ -98,11 +98,11 @@ static void ask_returns(struct round *r)
 }
 
 /* A transaction that is open now began before the ends were asked for, or holds nothing back. */
-static void ask_stable_ends(struct round *r)
+static void ask_stable_ends(struct log_check_round *r)
 {
     bool has_unread = false;
     for (size_t i = 0; i < asked_count(r); i++) {
-        struct question *q = &r->questions[i];
+        struct partition_check *q = &r->questions[i];
         q->stable_end = q->facts.end;
         has_unread |= q->facts.end > q->cursor;
     }
@@ -118,11 +118,11 @@ static void ask_stable_ends(struct round *r)
     }
 }
 
-static void ask_epoch_ends(struct round *r)
+static void ask_epoch_ends(struct log_check_round *r)
 {
     uint64_t end_ms = clock_monotonic_ms() + EPOCHS_MS;
     for (size_t i = 0; i < asked_count(r); i++) {
-        struct question *q = &r->questions[i];
+        struct partition_check *q = &r->questions[i];
         if (!q->is_answered || !q->is_in_doubt || q->leader_epoch == QUEUE_NO_EPOCH ||
             q->leader_epoch == q->facts.leader_epoch) {
             continue;
@@ -136,7 +136,7 @@ static void ask_epoch_ends(struct round *r)
 
 static bool ask(struct job *job)
 {
-    struct round *r = (struct round *)job;
+    struct log_check_round *r = (struct log_check_round *)job;
     if (!job_describe(job, job->queue_instance->topic, &r->view)) {
         return false;
     }
@@ -176,7 +176,7 @@ static void settle_doubt(struct queue_instance *s, int32_t partition,
     queue_learn(s->queue, partition, facts);
 }
 
-static void apply(struct queue_instance *s, int32_t partition, const struct question *q)
+static void apply(struct queue_instance *s, int32_t partition, const struct partition_check *q)
 {
     struct track *track = queue_instance_track(s, partition);
     track->has_leader = q->is_answered;
@@ -219,7 +219,7 @@ static void add_partitions(struct queue_instance *s, size_t count)
 
 static void answered(struct job *job)
 {
-    struct round *r = (struct round *)job;
+    struct log_check_round *r = (struct log_check_round *)job;
     struct queue_instance *s = job->queue_instance;
     s->survey.is_running = false;
     s->survey.ended_ms = s->runner->time.now_ms;
@@ -267,9 +267,9 @@ static uint64_t interval_ms(struct queue_instance *s)
     return s->doors.all != NULL ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS;
 }
 
-static struct question question_about(struct queue_instance *s, int32_t partition)
+static struct partition_check question_about(struct queue_instance *s, int32_t partition)
 {
-    return (struct question){
+    return (struct partition_check){
         .is_in_doubt = queue_in_doubt(s->queue, partition),
         .leader_epoch = queue_position(s->queue, partition).leader_epoch,
         .cursor = queue_position(s->queue, partition).cursor,
@@ -281,7 +281,7 @@ void log_check_step(struct queue_instance *s)
     if (s->survey.is_running || !queue_instance_is_due(s, s->survey.ended_ms + interval_ms(s))) {
         return;
     }
-    struct round *r = job_new(s->runner, s, sizeof *r);
+    struct log_check_round *r = job_new(s->runner, s, sizeof *r);
     r->question_count = (size_t)queue_partition_count(s->queue);
     r->questions = arena_array(&r->job.arena, r->question_count, sizeof *r->questions);
     for (size_t i = 0; i < r->question_count; i++) {

@@ -10,7 +10,7 @@ void runner_share(struct runner *runner, struct owner_epoch tenure)
     runner->is_discovered = true;
 }
 
-struct listing {
+struct stored_queue_listing {
     void (*visit)(void *context, struct slice group, struct slice topic);
     void *context;
 };
@@ -18,7 +18,7 @@ struct listing {
 static bool list_space(void *context, struct slice space, struct slice value)
 {
     (void)value;
-    const struct listing *listing = context;
+    const struct stored_queue_listing *listing = context;
     struct slice group = slice_skip(space, strlen(SPACE_PREFIX));
     struct slice topic = slice_split(&group, '/');
     if (group.size > 0) {
@@ -32,8 +32,8 @@ enum store_result owner_epoch_list_queues(struct store *store,
                                                         struct slice topic),
                                           void *context, struct failure *failure)
 {
-    return store_list(store, slice_of(SPACE_PREFIX), list_space, &(struct listing){visit, context},
-                      failure);
+    return store_list(store, slice_of(SPACE_PREFIX), list_space,
+                      &(struct stored_queue_listing){visit, context}, failure);
 }
 
 void runner_adopt(struct runner *runner, const char *group, const char *topic)

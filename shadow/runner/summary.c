@@ -297,14 +297,14 @@ void runner_summarise(struct runner *runner,
     pthread_mutex_unlock(&runner->lock);
 }
 
-struct search {
+struct summary_search {
     struct slice name;
     uint64_t count;
 };
 
 static void add_unfinished(void *context, const struct queue_summary *summary)
 {
-    struct search *search = context;
+    struct summary_search *search = context;
     if (slice_is(search->name, summary->topic)) {
         search->count += summary->stats.unfinished + summary->unread;
     }
@@ -312,7 +312,7 @@ static void add_unfinished(void *context, const struct queue_summary *summary)
 
 uint64_t runner_unfinished(struct runner *runner, struct slice topic)
 {
-    struct search search = {topic, 0};
+    struct summary_search search = {topic, 0};
     runner_summarise(runner, add_unfinished, &search);
     const struct owner_epoch *tenure = &runner->tenure;
     if (tenure->unfinished_elsewhere != NULL) {
@@ -323,13 +323,13 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic)
 
 static void count_of_group(void *context, const struct queue_summary *summary)
 {
-    struct search *search = context;
+    struct summary_search *search = context;
     search->count += slice_is(search->name, summary->group);
 }
 
 bool runner_knows_group(struct runner *runner, struct slice group)
 {
-    struct search search = {group, 0};
+    struct summary_search search = {group, 0};
     runner_summarise(runner, count_of_group, &search);
     return search.count > 0;
 }

@@ -19,7 +19,7 @@ static const struct metric_family durable_family = {
     .help = "0 if Redis is set up so that it could lose what it confirmed."};
 
 /* A thread that does one thing each ROUND_MS. */
-struct round {
+struct monitor_poll {
     struct store_monitor *monitor;
     void (*act)(struct store_monitor *monitor);
     struct thread thread; /* zeroed unless it was started */
@@ -28,8 +28,8 @@ struct round {
 struct store_monitor {
     const struct context *env;
     struct metric *durable;
-    struct round asking;
-    struct round watching;
+    struct monitor_poll asking;
+    struct monitor_poll watching;
 
     pthread_mutex_t lock;
     struct store_warnings warnings;
@@ -142,7 +142,7 @@ static void watch_store(struct store_monitor *m)
 
 static void *run(void *round)
 {
-    struct round *r = round;
+    struct monitor_poll *r = round;
     while (!r->thread.is_stopping) {
         r->act(r->monitor);
         mailbox_wait(r->thread.mailbox, ROUND_MS);
@@ -150,10 +150,10 @@ static void *run(void *round)
     return NULL;
 }
 
-static void start_round(struct store_monitor *m, struct round *r, const char *name,
+static void start_round(struct store_monitor *m, struct monitor_poll *r, const char *name,
                         void (*act)(struct store_monitor *monitor))
 {
-    *r = (struct round){.monitor = m, .act = act};
+    *r = (struct monitor_poll){.monitor = m, .act = act};
     thread_init(&r->thread);
     thread_start(&r->thread, name, run, r);
 }
@@ -186,7 +186,7 @@ void store_monitor_hurry(struct store_monitor *m)
     store_health_hurry(m->env->store_health);
 }
 
-static void end_round(struct round *r)
+static void end_round(struct monitor_poll *r)
 {
     if (r->thread.mailbox != NULL) {
         thread_stop(&r->thread);

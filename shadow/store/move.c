@@ -9,14 +9,14 @@ enum {
     BATCH_BYTES = 1024 * 1024,
 };
 
-struct names {
+struct space_names {
     struct arena arena;
     struct slice *items;
     size_t count;
 };
 
 /* What a space holds, in brief. */
-struct tally {
+struct move_totals {
     uint64_t entries;
     uint64_t bytes;
     uint64_t digest;
@@ -26,7 +26,7 @@ struct copy {
     struct store *to;
     struct slice space;
     struct store_claim claim;
-    struct tally tally;
+    struct move_totals tally;
     struct arena arena;
     struct store_change changes[BATCH_CHANGES];
     size_t count;
@@ -38,7 +38,7 @@ struct copy {
 static bool add_name(void *context, struct slice name, struct slice value)
 {
     (void)value;
-    struct names *names = context;
+    struct space_names *names = context;
     if ((names->count & (names->count - 1)) == 0) {
         names->items = mem_resize(names->items, 2 * names->count + 1, sizeof *names->items);
     }
@@ -46,7 +46,7 @@ static bool add_name(void *context, struct slice name, struct slice value)
     return true;
 }
 
-static void names_fini(struct names *names)
+static void names_fini(struct space_names *names)
 {
     arena_fini(&names->arena);
     free(names->items);
@@ -54,7 +54,7 @@ static void names_fini(struct names *names)
 
 static bool add_to_tally(void *context, struct slice key, struct slice value)
 {
-    struct tally *tally = context;
+    struct move_totals *tally = context;
     tally->entries++;
     tally->bytes += key.size + value.size;
     tally->digest += store_checksum(key, value);
@@ -85,7 +85,7 @@ static bool copy_space(struct store *from, struct store *to, struct slice space,
 {
     struct copy c = {.to = to, .space = space, .failure = failure};
     struct store_claim claim;
-    struct tally copied = {0};
+    struct move_totals copied = {0};
     bool ok =
         store_snapshot(from, space, SLICE_NULL, &claim, copy_entry, &c, failure) == STORE_OK &&
         !c.has_failed && flush(&c) && to->backend->take(to, space, &claim, failure) == STORE_OK &&
@@ -101,7 +101,7 @@ static bool copy_space(struct store *from, struct store *to, struct slice space,
 /* An earlier run may have left part of an older state. */
 static bool empty_out(struct store *to, struct failure *failure)
 {
-    struct names names = {0};
+    struct space_names names = {0};
     bool ok = store_list(to, SLICE_NULL, add_name, &names, failure) == STORE_OK;
     for (size_t i = 0; ok && i < names.count; i++) {
         struct store_claim claim;
@@ -115,7 +115,7 @@ static bool empty_out(struct store *to, struct failure *failure)
 static bool copy_all(struct store *from, struct store *to, struct store_move *move,
                      struct failure *failure)
 {
-    struct names names = {0};
+    struct space_names names = {0};
     bool ok = store_list(from, SLICE_NULL, add_name, &names, failure) == STORE_OK;
     for (; ok && move->spaces < names.count; move->spaces++) {
         move->show_progress(move->spaces, names.count);

@@ -4,7 +4,7 @@
 #include "shadow/store/sqlite_file.h"
 #include "shadow/store/sqlite_leases.h"
 
-enum statement {
+enum sqlite_statement {
     BEGIN_READ,
     BEGIN_WRITE,
     COMMIT,
@@ -69,7 +69,8 @@ static bool step(struct transaction *t, sqlite3_stmt *statement)
     return false;
 }
 
-static struct transaction begin(struct store *store, enum statement how, struct failure *failure)
+static struct transaction begin(struct store *store, enum sqlite_statement how,
+                                struct failure *failure)
 {
     struct sqlite_store *s = CONTAINER_OF(store, struct sqlite_store, store);
     struct transaction t = {s->db, s->statements, STORE_OK, failure};

@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "shadow/store/sqlite_file.h"
 
-enum statement {
+enum lease_statement {
     READ,
     PUT,
     RELEASE,

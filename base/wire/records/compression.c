@@ -15,14 +15,15 @@ enum {
     SNAPPY_GROWTH_MAX = 22, /* three bytes can stand for 64 */
 };
 
-enum progress {
+enum decompress_step {
     PROGRESS_FAILED,
     PROGRESS_WITHIN_FRAME,
     PROGRESS_FRAME_ENDED,
 };
 
 /* Takes some of `packed`, and writes at most STEP_BYTES. */
-typedef enum progress step_fn(struct decompressor *d, struct slice *packed, struct buffer *out);
+typedef enum decompress_step step_fn(struct decompressor *d, struct slice *packed,
+                                     struct buffer *out);
 
 void decompressor_fini(struct decompressor *d)
 {
@@ -35,7 +36,8 @@ void decompressor_fini(struct decompressor *d)
     *d = (struct decompressor){0};
 }
 
-static enum progress step_gzip(struct decompressor *d, struct slice *packed, struct buffer *out)
+static enum decompress_step step_gzip(struct decompressor *d, struct slice *packed,
+                                      struct buffer *out)
 {
     if (d->gzip == NULL) {
         d->gzip = mem_alloc(sizeof *d->gzip);
@@ -56,7 +58,8 @@ static enum progress step_gzip(struct decompressor *d, struct slice *packed, str
     return result == Z_OK ? PROGRESS_WITHIN_FRAME : PROGRESS_FAILED;
 }
 
-static enum progress step_lz4(struct decompressor *d, struct slice *packed, struct buffer *out)
+static enum decompress_step step_lz4(struct decompressor *d, struct slice *packed,
+                                     struct buffer *out)
 {
     CHECK(d->lz4 != NULL || LZ4F_createDecompressionContext(&d->lz4, LZ4F_VERSION) == 0);
     size_t taken = packed->size;
@@ -71,7 +74,8 @@ static enum progress step_lz4(struct decompressor *d, struct slice *packed, stru
     return result == 0 ? PROGRESS_FRAME_ENDED : PROGRESS_WITHIN_FRAME;
 }
 
-static enum progress step_zstd(struct decompressor *d, struct slice *packed, struct buffer *out)
+static enum decompress_step step_zstd(struct decompressor *d, struct slice *packed,
+                                      struct buffer *out)
 {
     d->zstd = d->zstd != NULL ? d->zstd : ZSTD_createDCtx();
     CHECK(d->zstd != NULL);
@@ -169,7 +173,7 @@ static const char *run(struct decompressor *d, step_fn *step, struct slice packe
     for (;;) {
         size_t left = packed.size;
         size_t written = out->size;
-        enum progress progress = step(d, &packed, out);
+        enum decompress_step progress = step(d, &packed, out);
         if (out->size > DECOMPRESSED_BYTES_MAX) {
             return too_large;
         }

@@ -54,7 +54,7 @@ static const struct {
     {"enable.ssl.certificate.verification", LIBRDKAFKA},
 };
 
-struct reading {
+struct client_file_reader {
     struct settings *settings;
     const struct client_file_use *use;
     const struct properties *entries;
@@ -63,33 +63,33 @@ struct reading {
 };
 
 /* NULL when the key is missing or its value is empty. */
-static const char *value_of(const struct reading *r, const char *name)
+static const char *value_of(const struct client_file_reader *r, const char *name)
 {
     const struct properties *entry = properties_find(r->entries, name);
     return entry != NULL && entry->value[0] != '\0' ? entry->value : NULL;
 }
 
 /* Puts a key's place before the cause that is in the failure. Returns false. */
-static bool blame(const struct reading *r, const char *name)
+static bool blame(const struct client_file_reader *r, const char *name)
 {
     return failure_wrap(r->failure, "%s:%u: %s", r->settings->upstream.client_properties,
                         properties_find(r->entries, name)->line, name);
 }
 
-static bool refuse(const struct reading *r, const char *name, const char *cause)
+static bool refuse(const struct client_file_reader *r, const char *name, const char *cause)
 {
     failure_set(r->failure, "%s", cause);
     return blame(r, name);
 }
 
-static bool is_set(const struct reading *r, const char *credential)
+static bool is_set(const struct client_file_reader *r, const char *credential)
 {
     return settings_credential(r->settings, credential) != NULL;
 }
 
 /* Refuses a ${PROVIDER:...} in `text`, which is the value of the key `name`, a part of it, or NULL.
  */
-static bool check_literal(const struct reading *r, const char *name, const char *text)
+static bool check_literal(const struct client_file_reader *r, const char *name, const char *text)
 {
     while (text != NULL && (text = strstr(text, "${")) != NULL) {
         text += strlen("${");
@@ -107,7 +107,7 @@ static bool check_literal(const struct reading *r, const char *name, const char 
 }
 
 /* Checks the values of the keys with this prefix that `upstream.credentials` does not replace. */
-static bool check_literals(const struct reading *r, const char *prefix)
+static bool check_literals(const struct client_file_reader *r, const char *prefix)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *name = keys[i].name;
@@ -119,13 +119,13 @@ static bool check_literals(const struct reading *r, const char *prefix)
     return true;
 }
 
-static const char *keep(const struct reading *r, const char *text)
+static const char *keep(const struct client_file_reader *r, const char *text)
 {
     return arena_string(&r->settings->arena, slice_of(text));
 }
 
 /* Does nothing when `value` is NULL, or the credential is already set. */
-static void give(const struct reading *r, const char *credential, const char *value)
+static void give(const struct client_file_reader *r, const char *credential, const char *value)
 {
     struct upstream_settings *upstream = &r->settings->upstream;
     if (value == NULL || is_set(r, credential)) {
@@ -140,12 +140,12 @@ static void give(const struct reading *r, const char *credential, const char *va
     upstream->credentials = all;
 }
 
-static void pass_on(const struct reading *r, const char *name)
+static void pass_on(const struct client_file_reader *r, const char *name)
 {
     give(r, name, value_of(r, name));
 }
 
-static bool has_key_of(const struct reading *r, enum speaker speaker)
+static bool has_key_of(const struct client_file_reader *r, enum speaker speaker)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (keys[i].speaker == speaker && properties_find(r->entries, keys[i].name) != NULL) {
@@ -156,7 +156,7 @@ static bool has_key_of(const struct reading *r, enum speaker speaker)
 }
 
 /* A backslash in a password means itself to librdkafka, so the keys must tell whose file it is. */
-static bool parse(struct reading *r, struct slice text)
+static bool parse(struct client_file_reader *r, struct slice text)
 {
     const char *path = r->settings->upstream.client_properties;
     bool ok = properties_parse(text, DIALECT_LIBRDKAFKA, &r->scratch, &r->entries, r->failure);
@@ -173,7 +173,7 @@ static bool parse(struct reading *r, struct slice text)
 }
 
 /* Clients pass over a key that they do not know, but one that is nearly a key here is a typo. */
-static bool check_spelling(const struct reading *r)
+static bool check_spelling(const struct client_file_reader *r)
 {
     for (const struct properties *entry = r->entries; entry != NULL; entry = entry->earlier) {
         struct suggestion suggestion = {.typed = entry->name};
@@ -193,7 +193,7 @@ static bool check_spelling(const struct reading *r)
     return true;
 }
 
-static bool take_jaas(struct reading *r)
+static bool take_jaas(struct client_file_reader *r)
 {
     const char *name = "sasl.jaas.config";
     const char *line = value_of(r, name);
@@ -212,7 +212,7 @@ static bool take_jaas(struct reading *r)
            (has_password || check_literal(r, name, login.password));
 }
 
-static bool take_login(struct reading *r)
+static bool take_login(struct client_file_reader *r)
 {
     if (!is_set(r, "sasl.mechanism") && !is_set(r, "sasl.mechanisms")) {
         if (!check_literals(r, "sasl.mechanism")) {
@@ -234,7 +234,7 @@ static bool take_login(struct reading *r)
 }
 
 /* Leaves `store` empty when the file is PEM, which can be used where it is. */
-static bool open_store(struct reading *r, const char *name, const char *password_name,
+static bool open_store(struct client_file_reader *r, const char *name, const char *password_name,
                        struct key_store *store)
 {
     const char *path = value_of(r, name);
@@ -249,13 +249,14 @@ static bool open_store(struct reading *r, const char *name, const char *password
 }
 
 /* A value that holds PEM text, under Java's name or librdkafka's; or NULL. */
-static const char *pem_of(struct reading *r, const char *java_name, const char *other_name)
+static const char *pem_of(struct client_file_reader *r, const char *java_name,
+                          const char *other_name)
 {
     const char *text = value_of(r, value_of(r, java_name) != NULL ? java_name : other_name);
     return text != NULL ? key_store_mend_pem(text, &r->scratch) : NULL;
 }
 
-static bool take_trust(struct reading *r)
+static bool take_trust(struct client_file_reader *r)
 {
     struct upstream_tls_settings *tls = &r->settings->upstream.tls;
     const char *location = value_of(r, "ssl.truststore.location");
@@ -278,7 +279,7 @@ static bool take_trust(struct reading *r)
     return true;
 }
 
-static bool take_certificate(struct reading *r)
+static bool take_certificate(struct client_file_reader *r)
 {
     const char *location = value_of(r, "ssl.keystore.location");
     struct key_store store = {0};
@@ -304,7 +305,7 @@ static bool take_certificate(struct reading *r)
     return true;
 }
 
-static bool take_tls(struct reading *r)
+static bool take_tls(struct client_file_reader *r)
 {
     struct upstream_tls_settings *tls = &r->settings->upstream.tls;
     if (!check_literals(r, "enable.ssl.") || !check_literals(r, "ssl.crl.") ||
@@ -334,7 +335,7 @@ static bool take_tls(struct reading *r)
 }
 
 /* As in a client, the protocol says which of the other keys count. */
-static bool take_all(struct reading *r)
+static bool take_all(struct client_file_reader *r)
 {
     const char *protocol = value_of(r, "security.protocol");
     if (protocol == NULL) {
@@ -367,7 +368,7 @@ static bool take_all(struct reading *r)
 bool client_file_apply(struct settings *settings, const struct client_file_use *use,
                        struct failure *failure)
 {
-    struct reading r = {.settings = settings, .use = use, .failure = failure};
+    struct client_file_reader r = {.settings = settings, .use = use, .failure = failure};
     struct buffer text = {0};
     bool ok = use->read(settings->upstream.client_properties, FILE_BYTES_MAX, &text, failure) &&
               parse(&r, buffer_slice(&text)) && check_spelling(&r) && take_all(&r);

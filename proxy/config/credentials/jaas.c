@@ -8,12 +8,12 @@
 
 #define FORM "write MODULE required username=\"USER\" password=\"PASSWORD\";"
 
-struct scan {
+struct jaas_scanner {
     const char *next;
     struct arena *arena;
 };
 
-static void skip_space(struct scan *s)
+static void skip_space(struct jaas_scanner *s)
 {
     for (;;) {
         if (*s->next != '\0' && (unsigned char)*s->next <= ' ') {
@@ -29,7 +29,7 @@ static void skip_space(struct scan *s)
     }
 }
 
-static bool take_mark(struct scan *s, char mark)
+static bool take_mark(struct jaas_scanner *s, char mark)
 {
     skip_space(s);
     bool found = *s->next == mark;
@@ -38,7 +38,7 @@ static bool take_mark(struct scan *s, char mark)
 }
 
 /* What follows a backslash, as java.io.StreamTokenizer has it. */
-static void take_escape(struct scan *s, struct buffer *out)
+static void take_escape(struct jaas_scanner *s, struct buffer *out)
 {
     static const char letters[] = "abfnrtv";
     static const char meanings[] = "\a\b\f\n\r\t\v";
@@ -57,7 +57,7 @@ static void take_escape(struct scan *s, struct buffer *out)
     }
 }
 
-static const char *take_quoted(struct scan *s)
+static const char *take_quoted(struct jaas_scanner *s)
 {
     char quote = *s->next++;
     struct buffer out = {0};
@@ -76,7 +76,7 @@ static const char *take_quoted(struct scan *s)
 }
 
 /* A word or a quoted string; NULL when neither comes next. */
-static const char *take_word(struct scan *s)
+static const char *take_word(struct jaas_scanner *s)
 {
     skip_space(s);
     if (*s->next == '"' || *s->next == '\'') {
@@ -118,7 +118,7 @@ static bool is_control_flag(const char *word)
 bool jaas_parse(const char *text, struct jaas_login *login, struct arena *arena,
                 struct failure *failure)
 {
-    struct scan s = {text, arena};
+    struct jaas_scanner s = {text, arena};
     *login = (struct jaas_login){0};
     const char *module = take_word(&s);
     if (!check_module(module != NULL ? module : "", failure)) {

@@ -15,7 +15,7 @@ enum {
     SURROGATE_END = 0xe000,
 };
 
-struct scan {
+struct properties_scanner {
     struct slice rest;
     uint32_t line; /* the last that was taken */
     bool is_utf8;
@@ -23,7 +23,7 @@ struct scan {
 };
 
 /* A line ends with LF, CR or both. Blanks at its start are dropped. */
-static struct slice take_line(struct scan *s)
+static struct slice take_line(struct properties_scanner *s)
 {
     size_t end = 0;
     while (end < s->rest.size && s->rest.data[end] != '\n' && s->rest.data[end] != '\r') {
@@ -86,7 +86,8 @@ static bool take_character(const char **text, uint32_t *character)
 }
 
 /* Reads up to the first of `ends` that is not escaped. NULL after a bad \u. */
-static const char *take_escaped(const struct scan *s, const char **text, const char *ends)
+static const char *take_escaped(const struct properties_scanner *s, const char **text,
+                                const char *ends)
 {
     static const char letters[] = "tnrf";
     static const char meanings[] = "\t\n\r\f";
@@ -115,7 +116,7 @@ static const char *take_escaped(const struct scan *s, const char **text, const c
     return result;
 }
 
-static bool read_java(struct scan *s, struct slice line, struct properties *entry)
+static bool read_java(struct properties_scanner *s, struct slice line, struct properties *entry)
 {
     struct buffer whole = {0};
     for (; is_continued(line); line = take_line(s)) {
@@ -135,8 +136,8 @@ bool properties_parse(struct slice text, enum dialect dialect, struct arena *are
                       const struct properties **last, struct failure *failure)
 {
     bool is_marked = slice_starts_with(text, slice_of(BYTE_ORDER_MARK));
-    struct scan s = {slice_skip(text, is_marked ? strlen(BYTE_ORDER_MARK) : 0), 0, is_marked,
-                     arena};
+    struct properties_scanner s = {slice_skip(text, is_marked ? strlen(BYTE_ORDER_MARK) : 0), 0,
+                                   is_marked, arena};
     *last = NULL;
     if (slice_contains(text, '\0')) {
         return failure_set(failure, "1: this is not plain text; save it as ASCII or UTF-8");

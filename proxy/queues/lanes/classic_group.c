@@ -143,14 +143,14 @@ bool lanes_join(struct lanes *lanes, struct request_ctx *e)
 
 /* SyncGroup and Heartbeat. */
 
-struct beating {
+struct classic_heartbeat_req {
     struct lane_call c;
     struct heartbeat_request request;
     struct sync_group_response sync;
     struct subscription to_review;
 };
 
-static struct member *hear(struct beating *b)
+static struct member *hear(struct classic_heartbeat_req *b)
 {
     struct member *member =
         lane_groups_identify(&b->c.lanes->roster, &b->c.call, b->request.group_id,
@@ -173,7 +173,7 @@ static bool take_beat(struct lanes *lanes, struct request_ctx *e, queue_request_
     if (!is_ours(request.member_id)) {
         return false;
     }
-    struct beating *b = lane_call_new(lanes, e, sizeof *b);
+    struct classic_heartbeat_req *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
     queue_request_speak_for(&b->c.call, request.member_id, request.generation_id);
     queue_request_visit_group(&b->c.call, request.group_id, serve, answer);
@@ -182,7 +182,7 @@ static bool take_beat(struct lanes *lanes, struct request_ctx *e, queue_request_
 
 static void serve_sync(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct classic_heartbeat_req *b = CONTAINER_OF(call, struct classic_heartbeat_req, c.call);
     struct member *member = hear(b);
     if (member != NULL) {
         b->sync = (struct sync_group_response){
@@ -196,7 +196,7 @@ static void serve_sync(struct queue_request *call)
 
 static void answer_sync(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct classic_heartbeat_req *b = CONTAINER_OF(call, struct classic_heartbeat_req, c.call);
     b->sync.error_code = error_for_member(call->error_code);
     sync_group_response_encode(&b->sync, call->header->version, &call->answer);
     queue_request_answer(call);
@@ -209,7 +209,7 @@ bool lanes_sync(struct lanes *lanes, struct request_ctx *e)
 
 static void serve_heartbeat(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct classic_heartbeat_req *b = CONTAINER_OF(call, struct classic_heartbeat_req, c.call);
     struct member *member = hear(b);
     bool is_reviewed = b->c.names != NULL;
     if (member != NULL && (!is_reviewed || join_review(&b->c, member))) {
@@ -236,7 +236,7 @@ static void revisit(struct queue_request *call)
 
 static void review_or_answer(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct classic_heartbeat_req *b = CONTAINER_OF(call, struct classic_heartbeat_req, c.call);
     if (b->to_review.topics != NULL) {
         topic_authz_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, TOPIC_AUTHZ_FRESH,
                             revisit);

@@ -6,14 +6,14 @@ enum {
     SESSION_MS = 45000,           /* as a broker's default */
 };
 
-struct beating {
+struct consumer_heartbeat_req {
     struct lane_call c;
     struct consumer_group_heartbeat_request request;
     struct consumer_group_heartbeat_response response;
     struct subscription to_review;
 };
 
-static void tell(struct beating *b, const struct member *member)
+static void tell(struct consumer_heartbeat_req *b, const struct member *member)
 {
     struct arena *arena = &b->c.call.arena;
     /* From version 1 the client has chosen its id. librdkafka would read an echo of it on into the
@@ -29,7 +29,7 @@ static void tell(struct beating *b, const struct member *member)
 
 static void answer(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     /* Clients show the message of only some errors under this protocol. */
     b->response.error_code = call->error_code;
     if (call->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
@@ -42,7 +42,7 @@ static void answer(struct queue_request *call)
 
 /* Joining. */
 
-static void enter(struct beating *b, struct join *entrance)
+static void enter(struct consumer_heartbeat_req *b, struct join *entrance)
 {
     struct lane_groups *roster = &b->c.lanes->roster;
     struct member *former = lane_groups_member(roster, entrance->group_id, entrance->member_id);
@@ -71,7 +71,7 @@ static void enter(struct beating *b, struct join *entrance)
 
 static void serve_join(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     if (join_awaits_lanes(&b->c)) {
         return;
     }
@@ -88,7 +88,7 @@ static void serve_join(struct queue_request *call)
 
 static void route_newcomer(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     bool is_pattern_only = b->c.queue_count == 0 && b->request.subscribed_topic_regex.size > 0;
     if (topic_authz_are_ordinary(&b->c) || is_pattern_only) {
         queue_request_pass(call);
@@ -103,7 +103,7 @@ static void route_newcomer(struct queue_request *call)
 
 /* Staying. */
 
-static void stay(struct beating *b, struct member *member)
+static void stay(struct consumer_heartbeat_req *b, struct member *member)
 {
     struct queue_request *call = &b->c.call;
     member_heard(member, call->caller);
@@ -121,7 +121,7 @@ static void stay(struct beating *b, struct member *member)
 
 static void serve_heartbeat(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
                                                  b->request.member_id, b->request.instance_id);
     if (member != NULL) {
@@ -132,13 +132,13 @@ static void serve_heartbeat(struct queue_request *call)
 
 static void visit_with_names(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     queue_request_visit_group(call, b->request.group_id, serve_heartbeat, answer);
 }
 
 static void review_or_answer(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     if (b->to_review.topics != NULL) {
         topic_authz_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, TOPIC_AUTHZ_FRESH,
                             visit_with_names);
@@ -151,7 +151,7 @@ static void review_or_answer(struct queue_request *call)
 
 static void serve_leave(struct queue_request *call)
 {
-    struct beating *b = CONTAINER_OF(call, struct beating, c.call);
+    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
     struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
                                                  b->request.member_id, SLICE_NULL);
     if (member != NULL) {
@@ -193,7 +193,7 @@ bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *e)
     if (!may_be_ours(&request, e)) {
         return false;
     }
-    struct beating *b = lane_call_new(lanes, e, sizeof *b);
+    struct consumer_heartbeat_req *b = lane_call_new(lanes, e, sizeof *b);
     b->request = request;
     b->c.call.is_impatient = true;
     queue_request_speak_for(&b->c.call, request.member_id, request.member_epoch);

@@ -28,13 +28,13 @@ enum {
 
 struct want {
     struct waiter waiter;
-    struct fetching *fetching;
+    struct fetch_req *fetching;
     struct uuid id;
     struct partition_entry *entry;
     struct buffer records;
 };
 
-struct fetching {
+struct fetch_req {
     struct lane_call c;
     struct fetch_request request;
     int16_t session_error;
@@ -135,7 +135,7 @@ static void fill(struct want *want, struct lane_assignment *grant, size_t answer
 }
 
 /* Returns whether there is anything to tell. */
-static bool collect(struct fetching *f)
+static bool collect(struct fetch_req *f)
 {
     size_t answer_bytes = 0;
     bool has_error = false;
@@ -159,7 +159,7 @@ static bool collect(struct fetching *f)
 
 static void unpark(void *context)
 {
-    struct fetching *f = context;
+    struct fetch_req *f = context;
     runner_timer_free(f->timer);
     for (size_t i = 0; i < f->want_count; i++) {
         waiter_cancel(&f->wants[i].waiter);
@@ -175,7 +175,7 @@ static void on_wake(struct waiter *waiter)
 
 static void serve_hurry(struct queue_request *call)
 {
-    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    struct fetch_req *f = CONTAINER_OF(call, struct fetch_req, c.call);
     uint64_t parked_ms = runner_now_ms(call->doorway->runner) - f->start_ms;
     uint64_t park_ms = smaller(f->park_ms, CROWDED_PARK_MS);
     runner_timer_set(f->timer, park_ms - smaller(parked_ms, park_ms));
@@ -183,7 +183,7 @@ static void serve_hurry(struct queue_request *call)
 
 /* A client that fetches and commits on one connection may not send the commit until the fetch has
  * ended. It is then kept waiting for a small part of the time that its job has taken. */
-static uint64_t park_limit_ms(const struct fetching *f, const struct lane_assignment *grant)
+static uint64_t park_limit_ms(const struct fetch_req *f, const struct lane_assignment *grant)
 {
     if (grant == NULL || grant->state != LANE_ASSIGNMENT_ACTIVE) {
         return LANELESS_PARK_MS_MAX;
@@ -194,7 +194,7 @@ static uint64_t park_limit_ms(const struct fetching *f, const struct lane_assign
     return PARK_MS_MAX;
 }
 
-static void park(struct fetching *f)
+static void park(struct fetch_req *f)
 {
     f->park_ms = smaller(at_least_zero(f->request.max_wait_ms), PARK_MS_MAX);
     for (size_t i = 0; i < f->want_count; i++) {
@@ -211,7 +211,7 @@ static void park(struct fetching *f)
     runner_timer_set(f->timer, f->park_ms);
 }
 
-static void check_position(struct fetching *f, struct want *want)
+static void check_position(struct fetch_req *f, struct want *want)
 {
     struct lane_assignment *grant = lane_owner(want);
     if (grant == NULL) {
@@ -230,7 +230,7 @@ static void check_position(struct fetching *f, struct want *want)
 
 static void serve_fetch(struct queue_request *call)
 {
-    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    struct fetch_req *f = CONTAINER_OF(call, struct fetch_req, c.call);
     f->start_ms = runner_now_ms(call->doorway->runner);
     for (size_t i = 0; i < f->want_count; i++) {
         check_position(f, &f->wants[i]);
@@ -244,7 +244,7 @@ static void serve_fetch(struct queue_request *call)
 
 static void answer(struct queue_request *call)
 {
-    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    struct fetch_req *f = CONTAINER_OF(call, struct fetch_req, c.call);
     struct fetch_response response = {.error_code = f->session_error};
     if (f->session_error == ERROR_NONE) {
         topic_list_fail(&f->request.list, call->error_code);
@@ -267,7 +267,7 @@ static void answer(struct queue_request *call)
 }
 
 /* Returns false for a client that reads lanes as it would partitions, without a group. */
-static bool list_wants(struct fetching *f)
+static bool list_wants(struct fetch_req *f)
 {
     struct topic_list *list = &f->request.list;
     size_t count = 0;
@@ -295,7 +295,7 @@ static bool list_wants(struct fetching *f)
 static void visit(struct queue_request *call)
 {
     if (call->error_code == ERROR_NONE) {
-        CONTAINER_OF(call, struct fetching, c.call)->has_room =
+        CONTAINER_OF(call, struct fetch_req, c.call)->has_room =
             request_ctx_has_room(call->exchange);
         queue_request_on_crowded(call, serve_hurry);
     }
@@ -304,7 +304,7 @@ static void visit(struct queue_request *call)
 
 static void route(struct queue_request *call)
 {
-    struct fetching *f = CONTAINER_OF(call, struct fetching, c.call);
+    struct fetch_req *f = CONTAINER_OF(call, struct fetch_req, c.call);
     if (!topic_authz_are_queues(&f->c)) {
         queue_request_pass(call);
         return;
@@ -334,7 +334,7 @@ bool lanes_fetch(struct lanes *lanes, struct request_ctx *e)
         request_ctx_abort_malformed(e, &r);
         return true;
     }
-    struct fetching *f = lane_call_new(lanes, e, sizeof *f);
+    struct fetch_req *f = lane_call_new(lanes, e, sizeof *f);
     f->request = request;
     topic_authz_resolve_list(&f->c, &f->request.list, TOPIC_AUTHZ_UNTIL_ORDINARY, route);
     return true;

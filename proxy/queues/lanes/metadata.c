@@ -5,7 +5,7 @@
 #include "base/wire/describe_partitions.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
-struct describing {
+struct metadata_req {
     struct lane_call c;
     struct metadata_request request;
     size_t forwarded_count;
@@ -28,7 +28,7 @@ static bool is_ours(const struct name *name)
     return name->kind == NAME_QUEUE || (name->kind == NAME_ABSENT && !name->was_given_by_id);
 }
 
-static void gather(struct describing *d)
+static void gather(struct metadata_req *d)
 {
     struct lane_call *c = &d->c;
     size_t count = 0;
@@ -65,7 +65,7 @@ static struct metadata_partition *lay_out_lanes(struct lane_call *c)
     return lanes;
 }
 
-static struct metadata_topic describe(struct describing *d, const struct name *name)
+static struct metadata_topic describe(struct metadata_req *d, const struct name *name)
 {
     struct lane_call *c = &d->c;
     struct metadata_topic topic = {
@@ -94,7 +94,7 @@ static struct metadata_topic describe(struct describing *d, const struct name *n
 
 static void on_metadata(void *context, const struct slice *body)
 {
-    struct describing *d = context;
+    struct metadata_req *d = context;
     struct queue_request *call = &d->c.call;
     struct metadata_response answer;
     struct reader r;
@@ -121,7 +121,7 @@ static void on_metadata(void *context, const struct slice *body)
 /* Our names are left out, or the broker would auto-create them, and the real topics would win. */
 static void forward_metadata(struct queue_request *call)
 {
-    struct describing *d = CONTAINER_OF(call, struct describing, c.call);
+    struct metadata_req *d = CONTAINER_OF(call, struct metadata_req, c.call);
     gather(d);
     if (d->our_count == 0) {
         queue_request_pass(call);
@@ -148,7 +148,7 @@ bool lanes_metadata(struct lanes *lanes, struct request_ctx *e)
         request_ctx_abort_malformed(e, &r);
         return true;
     }
-    struct describing *d = lane_call_new(lanes, e, sizeof *d);
+    struct metadata_req *d = lane_call_new(lanes, e, sizeof *d);
     d->request = request;
     topic_authz_resolve(&d->c, request.topics, request.topic_count, TOPIC_AUTHZ_FRESH,
                         forward_metadata);
@@ -157,7 +157,7 @@ bool lanes_metadata(struct lanes *lanes, struct request_ctx *e)
 
 static bool replace_topic(void *context, struct metadata_topic *topic)
 {
-    struct describing *d = context;
+    struct metadata_req *d = context;
     const struct name *key = &(struct name){.id = queue_topic_id(topic->name)};
     struct name **found = bsearch(&key, d->ours, d->our_count, sizeof *d->ours, by_id);
     if (found != NULL) {
@@ -168,7 +168,7 @@ static bool replace_topic(void *context, struct metadata_topic *topic)
 
 static void on_partitions(void *context, const struct slice *body)
 {
-    struct describing *d = context;
+    struct metadata_req *d = context;
     struct queue_request *call = &d->c.call;
     struct reader r;
     if (!queue_request_read_answer(call, body, &r)) {
@@ -184,7 +184,7 @@ static void on_partitions(void *context, const struct slice *body)
 /* This request creates nothing, so it goes as it is, and the broker keeps its paging right. */
 static void forward_partitions(struct queue_request *call)
 {
-    struct describing *d = CONTAINER_OF(call, struct describing, c.call);
+    struct metadata_req *d = CONTAINER_OF(call, struct metadata_req, c.call);
     if (d->c.queue_count == 0) {
         queue_request_pass(call);
         return;
@@ -203,7 +203,7 @@ bool lanes_describe_partitions(struct lanes *lanes, struct request_ctx *e)
         request_ctx_abort_malformed(e, &r);
         return true;
     }
-    struct describing *d = lane_call_new(lanes, e, sizeof *d);
+    struct metadata_req *d = lane_call_new(lanes, e, sizeof *d);
     d->request.include_topic_authorized_operations = true;
     topic_authz_resolve(&d->c, topics, count, TOPIC_AUTHZ_FRESH, forward_partitions);
     return true;

@@ -56,7 +56,7 @@ void queue_handle_release(struct queue_handle *source)
     free(source);
 }
 
-struct choice {
+struct lane_choice {
     struct lane_allocator *pool;
     struct lane_layout layout;
     struct lane_assignment *grant;
@@ -64,7 +64,7 @@ struct choice {
 
 static int32_t choose(void *context, const bool *is_spare)
 {
-    const struct choice *choice = context;
+    const struct lane_choice *choice = context;
     return lane_allocator_take_among(choice->pool, choice->layout, is_spare, choice->grant);
 }
 
@@ -73,7 +73,7 @@ int32_t queue_handle_take_lane(struct queue_handle *source,
                                struct lane_assignment *grant)
 {
     struct fleet *fleet = source->all->doorway->fleet;
-    struct choice choice = {&source->topic->pool, terms->layout, grant};
+    struct lane_choice choice = {&source->topic->pool, terms->layout, grant};
     if (fleet == NULL) {
         return lane_allocator_take(choice.pool, choice.layout, grant);
     }

@@ -6,7 +6,7 @@
 #define STATE_STABLE "Stable"
 #define STATE_EMPTY "Empty"
 
-struct describing {
+struct share_describe_req {
     struct share_admin q;
     struct name_list ids;
     bool shows_operations;
@@ -16,14 +16,14 @@ struct describing {
     struct name_list active; /* for ListGroups: those of the ids that have members */
 };
 
-static struct describing *describing_of(struct queue_request *call)
+static struct share_describe_req *describing_of(struct queue_request *call)
 {
-    return CONTAINER_OF(call, struct describing, q.c.call);
+    return CONTAINER_OF(call, struct share_describe_req, q.c.call);
 }
 
 /* ShareGroupDescribe. */
 
-static struct share_described_member describe_member(struct describing *d,
+static struct share_described_member describe_member(struct share_describe_req *d,
                                                      const struct share_member *sharer)
 {
     struct arena *arena = &d->q.c.call.arena;
@@ -45,7 +45,7 @@ static struct share_described_member describe_member(struct describing *d,
 
 static void serve_groups(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     for (struct share_described_group *g = d->groups; g < d->groups + d->ids.count; g++) {
         if (g->error_code != ERROR_NONE) {
             continue;
@@ -72,7 +72,8 @@ static void serve_groups(struct queue_request *call)
     queue_request_return(call);
 }
 
-static bool has_hidden_topic(const struct describing *d, const struct share_described_group *g)
+static bool has_hidden_topic(const struct share_describe_req *d,
+                             const struct share_described_group *g)
 {
     for (size_t i = 0; i < g->member_count; i++) {
         for (size_t k = 0; k < g->members[i].topic_count; k++) {
@@ -87,7 +88,7 @@ static bool has_hidden_topic(const struct describing *d, const struct share_desc
 
 static void answer_groups(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     for (struct share_described_group *g = d->groups; g < d->groups + d->ids.count; g++) {
         if (has_hidden_topic(d, g)) {
             *g = (struct share_described_group){.error_code = ERROR_TOPIC_AUTHORIZATION_FAILED,
@@ -104,13 +105,13 @@ static void answer_groups(struct queue_request *call)
 
 static void ask_topics(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     share_admin_ask_topics(&d->q, &d->topics, answer_groups);
 }
 
 static void on_groups(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     bool has_visible = false;
     d->groups = arena_array(&call->arena, d->ids.count, sizeof *d->groups);
     for (size_t i = 0; i < d->ids.count; i++) {
@@ -146,7 +147,7 @@ void share_describe(struct share *share, struct request_ctx *e)
     if (!share_admin_takes(e, ours.count, request.group_count)) {
         return;
     }
-    struct describing *d = share_call_new(share, e, sizeof *d);
+    struct share_describe_req *d = share_call_new(share, e, sizeof *d);
     name_list_settle(&ours);
     d->ids = ours;
     d->shows_operations = request.include_authorized_operations;
@@ -158,7 +159,7 @@ void share_describe(struct share *share, struct request_ctx *e)
 
 /* ListGroups. Where the broker lists a group of the same id, its row stands. */
 
-static void merge_listing(struct describing *d, const struct list_groups_request *request,
+static void merge_listing(struct share_describe_req *d, const struct list_groups_request *request,
                           struct list_groups_response *listing)
 {
     struct arena *arena = &d->q.c.call.arena;
@@ -184,7 +185,7 @@ static void merge_listing(struct describing *d, const struct list_groups_request
 
 static void on_listed(void *context, const struct slice *body)
 {
-    struct describing *d = context;
+    struct share_describe_req *d = context;
     struct list_groups_request request;
     struct list_groups_response listing;
     if (queue_request_read_listing(&d->q.c.call, body, &request, &listing)) {
@@ -204,7 +205,7 @@ static void ask_listing(struct queue_request *call)
 
 static void screen_ids(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     if (d->ids.count > 0) {
         share_admin_ask_groups(&d->q, &d->ids, ask_listing);
     } else {
@@ -214,7 +215,7 @@ static void screen_ids(struct queue_request *call)
 
 static void add_idle(void *context, const struct queue_summary *summary)
 {
-    struct describing *d = context;
+    struct share_describe_req *d = context;
     if (summary->workers == 0) {
         name_list_add(&d->ids, slice_of(summary->group), &d->q.c.call.arena);
     }
@@ -222,7 +223,7 @@ static void add_idle(void *context, const struct queue_summary *summary)
 
 static void serve_ids(struct queue_request *call)
 {
-    struct describing *d = describing_of(call);
+    struct share_describe_req *d = describing_of(call);
     for (const struct share_group *team = d->q.c.share->teams.all; team != NULL;
          team = team->hh.next) {
         name_list_add(&d->ids, slice_of(team->id), &call->arena);
@@ -243,6 +244,6 @@ void share_list_groups(struct share *share, struct request_ctx *e)
         request_ctx_pass(e);
         return;
     }
-    struct describing *d = share_call_new(share, e, sizeof *d);
+    struct share_describe_req *d = share_call_new(share, e, sizeof *d);
     queue_request_visit(&d->q.c.call, serve_ids, screen_ids);
 }

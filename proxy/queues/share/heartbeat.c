@@ -8,7 +8,7 @@ enum {
     REVIEW_MS = 14000, /* every third heartbeat looks for new partitions */
 };
 
-struct beating {
+struct share_heartbeat_req {
     struct share_call c;
     struct share_heartbeat_request request;
     struct share_heartbeat_response response;
@@ -17,12 +17,12 @@ struct beating {
     struct topic_index found; /* and what it said */
 };
 
-static struct beating *beating_of(struct queue_request *call)
+static struct share_heartbeat_req *beating_of(struct queue_request *call)
 {
-    return CONTAINER_OF(call, struct beating, c.call);
+    return CONTAINER_OF(call, struct share_heartbeat_req, c.call);
 }
 
-static void refuse(struct beating *b, enum kafka_error error, const char *cause)
+static void refuse(struct share_heartbeat_req *b, enum kafka_error error, const char *cause)
 {
     b->c.call.error_code = (int16_t)error;
     b->response.error_message = slice_of(cause);
@@ -38,7 +38,7 @@ static bool needs_review(const struct share_member *sharer)
     return is_due;
 }
 
-static void list_subscription(struct beating *b, const struct share_member *sharer)
+static void list_subscription(struct share_heartbeat_req *b, const struct share_member *sharer)
 {
     struct arena *arena = &b->c.call.arena;
     b->asked_count = sharer->topic_count;
@@ -48,7 +48,7 @@ static void list_subscription(struct beating *b, const struct share_member *shar
     }
 }
 
-static void admit(struct beating *b, struct share_member *sharer)
+static void admit(struct share_heartbeat_req *b, struct share_member *sharer)
 {
     if (sharer == NULL || (b->found.topics != NULL &&
                            !share_member_subscribe(sharer, b->found.topics, b->found.count))) {
@@ -69,7 +69,7 @@ static void admit(struct beating *b, struct share_member *sharer)
 
 static void serve_heartbeat(struct queue_request *call)
 {
-    struct beating *b = beating_of(call);
+    struct share_heartbeat_req *b = beating_of(call);
     const struct share_heartbeat_request *request = &b->request;
     struct share_groups *teams = &b->c.share->teams;
     struct share_member *sharer =
@@ -104,7 +104,7 @@ static void answer(struct queue_request *call)
 
 /* Java's consumer shows the message of this error, and puts its own in place of that of
  * UNSUPPORTED_VERSION. */
-static void refuse_without_id(struct beating *b, struct slice topic)
+static void refuse_without_id(struct share_heartbeat_req *b, struct slice topic)
 {
     const struct queue_request *call = &b->c.call;
     refuse(b, ERROR_INVALID_REQUEST, SHARE_NEEDS_TOPIC_IDS);
@@ -115,7 +115,7 @@ static void refuse_without_id(struct beating *b, struct slice topic)
 
 static void on_topics(void *context, const struct metadata_response *topics)
 {
-    struct beating *b = context;
+    struct share_heartbeat_req *b = context;
     if (topics == NULL) {
         queue_request_abort(&b->c.call, "the broker did not describe a share consumer's topics");
         return;
@@ -134,7 +134,7 @@ static void on_topics(void *context, const struct metadata_response *topics)
 
 static void after_visit(struct queue_request *call)
 {
-    struct beating *b = beating_of(call);
+    struct share_heartbeat_req *b = beating_of(call);
     if (call->error_code == ERROR_NONE && b->asked != NULL) {
         probe_topics(call->exchange, b->asked, b->asked_count, on_topics, b);
     } else {
@@ -166,7 +166,7 @@ static const char *find_mistake(const struct share_heartbeat_request *request)
 
 static void on_admitted(struct queue_request *call)
 {
-    struct beating *b = beating_of(call);
+    struct share_heartbeat_req *b = beating_of(call);
     const char *mistake = find_mistake(&b->request);
     if (call->error_code == ERROR_NONE && mistake != NULL) {
         refuse(b, ERROR_INVALID_REQUEST, mistake);
@@ -197,7 +197,7 @@ void share_heartbeat(struct share *share, struct request_ctx *e)
         share_relay(e);
         return;
     }
-    struct beating *b = share_call_new(share, e, sizeof *b);
+    struct share_heartbeat_req *b = share_call_new(share, e, sizeof *b);
     b->request = request;
     if (keeper == SERVED_BY_HOLDFAST) {
         b->c.call.founds = true;

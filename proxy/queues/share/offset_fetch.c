@@ -10,7 +10,7 @@
 #include "base/wire/offset_fetch.h"
 #include "proxy/queues/share/admin_request.h"
 
-struct fetching {
+struct offset_fetch_req {
     struct share_admin q;
     struct admin_part answer;
     struct name_list groups; /* those that have a queue, and no other owner; settled */
@@ -18,9 +18,9 @@ struct fetching {
     size_t partition_count; /* that the answer has gained */
 };
 
-static struct fetching *fetching_of(struct queue_request *call)
+static struct offset_fetch_req *fetching_of(struct queue_request *call)
 {
-    return CONTAINER_OF(call, struct fetching, q.c.call);
+    return CONTAINER_OF(call, struct offset_fetch_req, q.c.call);
 }
 
 static void fill_in(struct admin_part *topic, struct share_admin_command *errand)
@@ -41,7 +41,7 @@ static void fill_in(struct admin_part *topic, struct share_admin_command *errand
 
 static void answer(struct queue_request *call)
 {
-    struct fetching *f = fetching_of(call);
+    struct offset_fetch_req *f = fetching_of(call);
     struct share_admin_command *errand;
     LL_FOREACH (f->q.errands, errand) {
         fill_in(errand->subject, errand);
@@ -62,7 +62,7 @@ static struct admin_part blank_row(const struct metadata_topic *facts, struct ar
     return row;
 }
 
-static void plan_group(struct fetching *f, struct admin_part *group)
+static void plan_group(struct offset_fetch_req *f, struct admin_part *group)
 {
     struct arena *arena = &f->q.c.call.arena;
     struct name_list queues = share_admin_queues(&f->q, group->name).topics;
@@ -94,7 +94,7 @@ static void visit_next_group(struct queue_request *call);
 
 static void on_group(void *context, struct group_state state)
 {
-    struct fetching *f = context;
+    struct offset_fetch_req *f = context;
     struct admin_list rows = offset_fetch_groups(&f->answer, f->q.c.call.header->version);
     struct admin_part *group = &rows.parts[f->next_row++];
     if (state.error_code != ERROR_NONE) {
@@ -111,7 +111,7 @@ static void on_group(void *context, struct group_state state)
 /* The broker's own answer has shown whether the client may describe each group. */
 static void visit_next_group(struct queue_request *call)
 {
-    struct fetching *f = fetching_of(call);
+    struct offset_fetch_req *f = fetching_of(call);
     struct admin_list rows = offset_fetch_groups(&f->answer, call->header->version);
     for (; f->next_row < rows.count; f->next_row++) {
         const struct admin_part *group = &rows.parts[f->next_row];
@@ -125,7 +125,7 @@ static void visit_next_group(struct queue_request *call)
 
 static void on_offsets(void *context, const struct slice *body)
 {
-    struct fetching *f = context;
+    struct offset_fetch_req *f = context;
     struct queue_request *call = &f->q.c.call;
     struct reader r;
     if (!queue_request_read_answer(call, body, &r)) {
@@ -164,7 +164,7 @@ void share_offset_fetch(struct share *share, struct request_ctx *e)
     if (groups.count == 0) {
         request_ctx_pass(e);
     } else if (share_admin_takes(e, groups.count, 0)) {
-        struct fetching *f = share_call_new(share, e, sizeof *f);
+        struct offset_fetch_req *f = share_call_new(share, e, sizeof *f);
         f->groups = groups;
         name_list_settle(&f->groups);
         request_ctx_forward(e, request_ctx_request(e)->body, on_offsets, f);

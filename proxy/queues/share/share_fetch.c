@@ -21,7 +21,7 @@ enum {
     REFUSAL_THROTTLE_MS = 500, /* clients repeat a refused fetch at once */
 };
 
-struct fetching {
+struct share_fetch_req {
     struct share_call c;
     struct share_request request;
     struct share_response head;
@@ -37,24 +37,24 @@ struct fetching {
 
 /* The store's word on one topic's acknowledgements, whose outcomes are a run of parcel items. */
 struct sync {
-    struct fetching *fetching;
+    struct share_fetch_req *fetching;
     struct share_queue *supply;
     const struct share_topic *topic;
     size_t first_item;
 };
 
-static struct fetching *fetching_of(struct queue_request *call)
+static struct share_fetch_req *fetching_of(struct queue_request *call)
 {
-    return CONTAINER_OF(call, struct fetching, c.call);
+    return CONTAINER_OF(call, struct share_fetch_req, c.call);
 }
 
-static struct fetching *fetching_at(struct delayed_fetch *spot)
+static struct share_fetch_req *fetching_at(struct delayed_fetch *spot)
 {
     return CONTAINER_OF(CONTAINER_OF(spot, struct session_topic, spot)->session->guest,
-                        struct fetching, guest);
+                        struct share_fetch_req, guest);
 }
 
-static void write_answer(struct fetching *f)
+static void write_answer(struct share_fetch_req *f)
 {
     struct queue_request *call = &f->c.call;
     f->head.error_code = call->error_code;
@@ -63,7 +63,7 @@ static void write_answer(struct fetching *f)
                         &call->answer);
 }
 
-static void finish(struct fetching *f)
+static void finish(struct share_fetch_req *f)
 {
     if (f->session != NULL) {
         session_see_off(f->session);
@@ -75,7 +75,7 @@ static void finish(struct fetching *f)
 
 static void dismiss(struct session_fetch *guest)
 {
-    struct fetching *f = CONTAINER_OF(guest, struct fetching, guest);
+    struct share_fetch_req *f = CONTAINER_OF(guest, struct share_fetch_req, guest);
     f->session = NULL;
     if (f->syncs_open == 0) {
         finish(f);
@@ -84,7 +84,7 @@ static void dismiss(struct session_fetch *guest)
 
 static void hurry(struct queue_request *call)
 {
-    struct fetching *f = fetching_of(call);
+    struct share_fetch_req *f = fetching_of(call);
     if (f->session != NULL) {
         session_see_off(f->session);
         dismiss(&f->guest);
@@ -99,7 +99,7 @@ static size_t within(int32_t asked, size_t most)
 }
 
 /* The first record always fits. The topic that was served first goes last the next time. */
-static bool take_records(struct fetching *f)
+static bool take_records(struct share_fetch_req *f)
 {
     size_t most = f->has_room ? within(f->request.max_records, ANSWER_RECORDS_MAX) : 0;
     size_t room = within(f->request.max_bytes, ANSWER_BYTES_MAX);
@@ -131,7 +131,7 @@ static void on_deadline(void *context)
     finish(context);
 }
 
-static void park_for(struct fetching *f, uint64_t most_ms)
+static void park_for(struct share_fetch_req *f, uint64_t most_ms)
 {
     uint64_t deadline_ms = runner_now_ms(f->c.call.doorway->runner) + most_ms;
     if (deadline_ms < f->deadline_ms) {
@@ -142,7 +142,7 @@ static void park_for(struct fetching *f, uint64_t most_ms)
 
 static bool on_offer(struct delayed_fetch *spot)
 {
-    struct fetching *f = fetching_at(spot);
+    struct share_fetch_req *f = fetching_at(spot);
     bool took = take_records(f);
     if (took) {
         finish(f);
@@ -155,7 +155,7 @@ static void on_passed_over(struct delayed_fetch *spot)
     park_for(fetching_at(spot), BRIEF_PARK_MS);
 }
 
-static void take_or_park(struct fetching *f)
+static void take_or_park(struct share_fetch_req *f)
 {
     if (f->session == NULL || take_records(f) || f->request.max_wait_ms <= 0) {
         finish(f);
@@ -187,7 +187,7 @@ static void fail_acks(struct share_partition_answer *outcome, int16_t error_code
 static void on_synced(void *context, bool durable)
 {
     const struct sync *sync = context;
-    struct fetching *f = sync->fetching;
+    struct share_fetch_req *f = sync->fetching;
     for (size_t i = 0; !durable && i < sync->topic->partition_count; i++) {
         if (sync->topic->partitions[i].batch_count > 0) {
             fail_acks(&f->parcel.items[sync->first_item + i].outcome, ERROR_KAFKA_STORAGE_ERROR,
@@ -200,7 +200,7 @@ static void on_synced(void *context, bool durable)
     }
 }
 
-static void settle_topic(struct fetching *f, const struct share_session *session,
+static void settle_topic(struct share_fetch_req *f, const struct share_session *session,
                          const struct share_topic *topic, size_t *budget)
 {
     int16_t denial = share_authz_find(&f->c.call, topic->topic_id)->error_code;
@@ -238,7 +238,8 @@ static void settle_topic(struct fetching *f, const struct share_session *session
 
 /* The session. */
 
-static void note_lease(struct fetching *f, const char *group, const struct authorized_topic *sight)
+static void note_lease(struct share_fetch_req *f, const char *group,
+                       const struct authorized_topic *sight)
 {
     const struct queue_settings *settings = &request_ctx_settings(f->c.call.exchange)->queues;
     int32_t lease_ms = (int32_t)queue_rule_find(settings, group, sight->name)->lease_ms;
@@ -247,7 +248,7 @@ static void note_lease(struct fetching *f, const char *group, const struct autho
 }
 
 /* False when the session has a topic whose right this connection has not shown. */
-static bool follow_rights(struct fetching *f, struct share_session *session)
+static bool follow_rights(struct share_fetch_req *f, struct share_session *session)
 {
     struct session_topic *interest;
     DL_FOREACH (session->interests, interest) {
@@ -269,7 +270,7 @@ static bool follow_rights(struct fetching *f, struct share_session *session)
     return true;
 }
 
-static void continue_session(struct fetching *f, struct share_session *session)
+static void continue_session(struct share_fetch_req *f, struct share_session *session)
 {
     struct queue_request *call = &f->c.call;
     if (!session_update(session, &f->request)) {
@@ -290,7 +291,7 @@ static void continue_session(struct fetching *f, struct share_session *session)
 
 static void serve_request(struct queue_request *call)
 {
-    struct fetching *f = fetching_of(call);
+    struct share_fetch_req *f = fetching_of(call);
     const struct share_request *request = &f->request;
     struct share_session *session = session_enter(&f->c.share->teams, call, request);
     if (session == NULL) {
@@ -351,7 +352,7 @@ static const char *find_mistake(const struct share_request *request, enum api_ke
 
 static void on_admitted(struct queue_request *call)
 {
-    struct fetching *f = fetching_of(call);
+    struct share_fetch_req *f = fetching_of(call);
     const char *mistake = find_mistake(&f->request, call->header->api_key);
     if (call->error_code == ERROR_NONE && mistake == NULL) {
         share_authz_renew(call, &f->request, visit);
@@ -384,7 +385,7 @@ void share_fetch(struct share *share, struct request_ctx *e)
         request_ctx_abort_malformed(e, &r);
         return;
     }
-    struct fetching *f = share_call_new(share, e, sizeof *f);
+    struct share_fetch_req *f = share_call_new(share, e, sizeof *f);
     f->request = request;
     f->c.call.founds = true;
     queue_request_admit(&f->c.call, request.group_id, on_admitted);
