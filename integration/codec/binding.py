@@ -1,4 +1,4 @@
-"""proxy/wire as a shared library, with the types and functions that its headers declare."""
+"""base/wire as a shared library, with the types and functions that its headers declare."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ from cffi import FFI
 
 from harness import ROOT, run
 
-WIRE = ROOT / "proxy" / "wire"
+WIRE = ROOT / "base" / "wire"
 PLUMBING = re.compile(r"struct (reader|arena|buffer) \*\w+|int16_t version")
 
 
@@ -34,7 +34,7 @@ def declarations() -> str:
 
 @functools.cache
 def prototypes() -> Mapping[str, list[str]]:
-    """The parameters of each function in proxy/wire's headers."""
+    """The parameters of each function in base/wire's headers."""
     found = {}
     for header in sorted(WIRE.glob("*.h")):
         text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.DOTALL)

@@ -1,6 +1,6 @@
 """Where holdfast's structs differ from Kafka's messages. views.py has the rules.
 
-A key is a function of proxy/wire, or the start of the names of several; the longest key wins.
+A key is a function of base/wire, or the start of the names of several; the longest key wins.
 """
 
 from collections.abc import Callable, Mapping

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import admin_members
-from binding import WIRE, is_message_function, prototypes
+from binding import is_message_function, prototypes
 from harness import ROOT
 from oracle import Message, Node, snake_case
 from shapes import APIS, SHAPES
@@ -160,7 +160,7 @@ def test_two_answers_about_share_groups_become_one(wire, oracle, name):
 def test_no_function_is_left_out():
     """Whatever reads or writes a message for the rest of holdfast needs a test in this folder."""
     callers = " ".join(
-        file.read_text() for file in (ROOT / "proxy").rglob("*.c") if file.parent != WIRE
+        file.read_text() for top in ("proxy", "shadow") for file in (ROOT / top).rglob("*.c")
     )
     tests = " ".join(file.read_text() for file in Path(__file__).parent.glob("test_*.py"))
     tested = {*MESSAGE_FUNCTIONS, *re.findall(r"lib\.(\w+)", tests)}
