@@ -123,6 +123,10 @@ static void create(struct catalog *c, const struct change_outcome *done, const s
 static void delete_topic(struct catalog *c, struct catalog_entry *e, const struct moment *m)
 {
     if (!is_sealed(c, e) && !proves_loss(e, m)) {
+        /* A record takes on added replicas only once they have settled, which these never will. */
+        if (e->state == CATALOG_ENTRY_LIVE && e->seen.replicas > e->record.facts.replicas) {
+            e->record.facts.replicas = e->seen.replicas;
+        }
         e->record.facts.gone = true;
         e->record.gone_at_ms = m->unix_ms;
         note_easing(e, m);
