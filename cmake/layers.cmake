@@ -13,7 +13,7 @@ set(table
     "shadow/store: shadow/ledger"
     "shadow/client: base/wire base/wire/records base/net policy proxy/admin shadow/queue"
     "shadow/queue: PURE base/wire/records shadow/store"
-    "shadow/audit: shadow/store shadow/ledger"
+    "shadow/audit: policy shadow/store shadow/ledger"
     "shadow/ledger: policy shadow/audit shadow/client shadow/store shadow/gate"
     "shadow/gate: policy shadow/ledger shadow/audit shadow/client shadow/store"
     "shadow/runner: policy shadow/queue shadow/client shadow/store shadow/gate"

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "shadow/audit/audit.h"
 #include "shadow/client/log_marker.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/runner/mirror_metadata.h"
 #include "shadow/runner/positions.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "policy/effective_rule.h"
 #include "proxy/gate/groups.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 
 enum {

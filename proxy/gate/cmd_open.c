@@ -7,8 +7,9 @@
 #include <semaphore.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/ledger/json_fields.h"
+#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/permits.h"
 
 struct adoption {

@@ -1,10 +1,10 @@
 /* Re-creating the topics that the ledger has and the cluster lacks. It only ever creates. */
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/wire/errors.h"
 #include "policy/format.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     SERVED_WITHIN_MS = 3000,

@@ -4,10 +4,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/thread.h"
 #include "proxy/admin/ledger_routes.h"
 #include "proxy/gate/gate_command.h"
-#include "shadow/ledger/json_fields.h"
+#include "shadow/audit/resource_json.h"
 
 enum {
     WAITING_MAX = 16

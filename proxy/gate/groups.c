@@ -1,7 +1,7 @@
 #include "proxy/gate/groups.h"
 
+#include "base/json.h"
 #include "proxy/gate/filter.h"
-#include "shadow/ledger/json_fields.h"
 
 json_t *gate_groups_child(json_t *object, const char *name)
 {

@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "base/hash.h"
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 
 enum {
     REPEAT_GAP_MS = 60 * 1000,

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/mem.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     ROTATE_BYTES = 8 * 1024 * 1024,

@@ -1,8 +1,8 @@
 #include "shadow/gate/gate.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "shadow/gate/gate_internal.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     ALERTS_MAX = 100,

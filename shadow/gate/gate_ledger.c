@@ -2,9 +2,9 @@
 #include <semaphore.h>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "policy/effective_rule.h"
 #include "shadow/gate/gate_internal.h"
-#include "shadow/ledger/json_fields.h"
 
 struct refresh {
     struct scan_wait wait;

@@ -1,9 +1,9 @@
 #include "shadow/gate/gate_state.h"
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/mem.h"
 #include "base/random.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     ID_SHIFT = 11, /* leaves 53 bits, which any reader of JSON can hold */

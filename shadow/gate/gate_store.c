@@ -4,8 +4,8 @@
  * The space "gate" has the state. The space "gate-waiting" has, for each instance, the groups that
  * wait at its gate; it is apart so that a fleet's worth of those writes delays no hold.
  */
+#include "base/json.h"
 #include "shadow/gate/gate_internal.h"
-#include "shadow/ledger/json_fields.h"
 
 #define GATE_SPACE slice_of("gate")
 #define WAITING_SPACE slice_of("gate-waiting")

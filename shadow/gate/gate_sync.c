@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "shadow/gate/gate_internal.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     TICK_NS = 500 * 1000 * 1000,

@@ -1,6 +1,7 @@
 #include "shadow/ledger/audit_format.h"
 
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
+#include "shadow/audit/resource_json.h"
 
 static const char *const result_names[] = {
     [RESULT_NOT_SENT] = "",       [RESULT_DONE] = "done",       [RESULT_FAILED] = "failed",

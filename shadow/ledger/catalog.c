@@ -1,8 +1,8 @@
 #include "shadow/ledger/catalog.h"
 
 #include "base/format.h"
+#include "base/json.h"
 #include "policy/drift.h"
-#include "shadow/ledger/json_fields.h"
 
 void catalog_entry_fini(struct catalog_entry *e)
 {

@@ -7,8 +7,8 @@
  *                 the usual one; missing if the partitions have not been seen
  *     deleted_id  of the topic that the guard last let be deleted
  */
+#include "base/json.h"
 #include "shadow/ledger/catalog.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     UNWELL_NUMBERS = 4,

@@ -1,7 +1,7 @@
 /* How the catalog follows what the cluster shows. */
+#include "base/json.h"
 #include "policy/drift.h"
 #include "shadow/ledger/catalog.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     /* A broker that is restarting still counts, or inherited values would change with it. */

@@ -1,9 +1,10 @@
 /* What `approve ID` finds out about its refusal: what was refused, and whether that still stands.
  */
 #include "base/format.h"
+#include "base/json.h"
 #include "policy/format.h"
+#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/json_fields.h"
 
 /* A change is judged against the record and the live topic, so its old value may be either's. */
 struct old_value {

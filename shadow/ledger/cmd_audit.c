@@ -5,9 +5,9 @@
  * newest line back, and only as far as need be.
  */
 #include "base/clock.h"
+#include "base/json.h"
 #include "policy/effective_rule.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/produce_counters.h"
 
 enum {

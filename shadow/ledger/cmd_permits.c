@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 
 enum {

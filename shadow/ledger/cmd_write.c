@@ -1,10 +1,11 @@
 /* cmd_write: the errands in which an operator replaces records. Each changes all or nothing. */
 #include "base/clock.h"
+#include "base/json.h"
 #include "policy/effective_rule.h"
+#include "shadow/audit/resource_json.h"
 #include "shadow/gate/gate.h"
 #include "shadow/ledger/audit_format.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 
 struct replacement {

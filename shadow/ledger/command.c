@@ -1,8 +1,8 @@
 #include "shadow/ledger/command.h"
 
 #include "base/format.h"
+#include "base/json.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/json_fields.h"
 
 static const struct {
     json_t *(*handle)(struct ledger_command *e);

@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "shadow/client/compacted_topic.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/ledger_internal.h"
 
 enum {

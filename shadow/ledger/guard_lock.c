@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/random.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     BEAT_MS = 2000,

@@ -1,36 +1,5 @@
-/* json_fields: members of the JSON objects in which the ledger keeps and shows things. */
+/* json_fields: the old name of base/json.h. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/slice.h"
-#include "policy/action.h"
-
-/* A user's text, repaired if it is not UTF-8, and cut to `size_max` bytes with "..." added. */
-MUST_USE json_t *field_string(const char *text, size_t size_max);
-
-/* For NULL or an empty text, these set nothing. */
-void field_set_text(json_t *object, const char *key, const char *text, size_t size_max);
-void field_set_word(json_t *object, const char *key, const char *text);
-void field_set_number(json_t *object, const char *key, int64_t number);
-
-/* Times are RFC 3339 in UTC and of one width, so strcmp orders them. */
-void field_set_time(json_t *object, const char *key, int64_t unix_ms);
-
-/* As "kind" and "resource". */
-void field_set_resource(json_t *object, struct resource resource);
-MUST_USE bool field_resource(const json_t *object, struct resource *resource);
-
-/* "", 0 and false stand for a member that is missing or of another type. */
-const char *field_text(const json_t *object, const char *key);
-int64_t field_number(const json_t *object, const char *key);
-bool field_flag(const json_t *object, const char *key);
-
-/* A time or a count that is safe to add to: 0 if it is negative or absurdly large. */
-int64_t field_stamp(const json_t *object, const char *key);
-
-/* Compact text, which the caller frees. */
-MUST_USE char *field_encode(const json_t *value);
-
-/* NULL unless the bytes are a JSON object. */
-MUST_USE json_t *field_decode(struct slice bytes);
+#include "base/json.h"
+#include "shadow/audit/resource_json.h"

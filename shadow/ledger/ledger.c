@@ -1,10 +1,11 @@
 #include "shadow/ledger/ledger.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/random.h"
 #include "shadow/audit/override_log.h"
+#include "shadow/audit/resource_json.h"
 #include "shadow/ledger/audit_format.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
 #include "shadow/ledger/produce_counters.h"

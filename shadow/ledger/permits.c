@@ -2,10 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "base/random.h"
 #include "base/units.h"
+#include "shadow/audit/resource_json.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     MINUTE_MS = 60 * 1000,

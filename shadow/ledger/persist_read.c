@@ -1,6 +1,6 @@
 /* How memory follows the store. */
 #include "base/clock.h"
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 #include "shadow/ledger/permits.h"
 #include "shadow/ledger/persist_internal.h"
 

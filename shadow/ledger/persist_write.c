@@ -1,7 +1,7 @@
 /* How what is unsaved becomes one commit. */
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/random.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/persist_internal.h"
 
 struct writing {

@@ -3,8 +3,8 @@
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "shadow/ledger/audit_format.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     CLIENTS_MAX = 2000,

@@ -1,6 +1,6 @@
 /* status: the ledger's metrics, its section of the status, and the warnings on its answers. */
 #include "base/clock.h"
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 #include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
 

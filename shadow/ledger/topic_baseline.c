@@ -1,7 +1,7 @@
 #include "shadow/ledger/topic_baseline.h"
 
+#include "base/json.h"
 #include "policy/setting_table.h"
-#include "shadow/ledger/json_fields.h"
 
 void topic_baseline_free_facts(struct topic_facts *owned)
 {

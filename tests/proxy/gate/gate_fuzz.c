@@ -1,9 +1,9 @@
 /* A byte that picks a reader, then what that reads: the gate's saved state, and its messages. */
+#include "base/json.h"
 #include "base/wire/fetch.h"
 #include "base/wire/group_offsets.h"
 #include "base/wire/held.h"
 #include "shadow/gate/gate_state.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     READERS = 5,

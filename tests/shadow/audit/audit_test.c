@@ -1,6 +1,6 @@
 #include "shadow/audit/audit.h"
 
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 #include "shadow/ledger/produce_counters.h"
 #include "tests/support/unit.h"
 

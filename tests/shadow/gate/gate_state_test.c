@@ -1,9 +1,9 @@
 /* How copies of the gate's state are joined. */
 #include "shadow/gate/gate_state.h"
 
+#include "base/json.h"
 #include "base/mem.h"
 #include "base/random.h"
-#include "shadow/ledger/json_fields.h"
 #include "tests/support/unit.h"
 
 enum {

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "shadow/ledger/command.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"

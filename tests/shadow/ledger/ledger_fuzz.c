@@ -1,9 +1,9 @@
 /* A byte that picks a reader, then what that reads: all that reaches the ledger from outside. */
+#include "base/json.h"
 #include "base/wire/describe_configs.h"
 #include "base/wire/log_bounds.h"
 #include "proxy/cli/ledger_yaml.h"
 #include "shadow/ledger/catalog.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/ledger/permits.h"
 #include "shadow/ledger/topic_baseline.h"
 

@@ -1,11 +1,19 @@
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 
 #include "base/clock.h"
 #include "base/utf8.h"
 
-enum {
-    RESOURCE_NAME_MAX = 1024,
-};
+json_t *json_text(struct slice text)
+{
+    if (text.data == NULL) {
+        return json_null();
+    }
+    struct buffer clean = {0};
+    utf8_append_repaired(&clean, text);
+    json_t *string = json_string_nocheck(buffer_string(&clean));
+    buffer_fini(&clean);
+    return string;
+}
 
 json_t *field_string(const char *text, size_t size_max)
 {
@@ -41,23 +49,6 @@ void field_set_time(json_t *object, const char *key, int64_t unix_ms)
 {
     char text[CLOCK_TEXT_SIZE];
     field_set_word(object, key, clock_format(unix_ms, text));
-}
-
-void field_set_resource(json_t *object, struct resource resource)
-{
-    field_set_word(object, "kind", resource_kind_name(resource.kind));
-    field_set_text(object, "resource", resource.name, RESOURCE_NAME_MAX);
-}
-
-bool field_resource(const json_t *object, struct resource *resource)
-{
-    for (enum resource_kind kind = RESOURCE_TOPIC; kind <= RESOURCE_CLUSTER; kind++) {
-        if (strcmp(field_text(object, "kind"), resource_kind_name(kind)) == 0) {
-            *resource = (struct resource){kind, field_text(object, "resource")};
-            return true;
-        }
-    }
-    return false;
 }
 
 const char *field_text(const json_t *object, const char *key)
