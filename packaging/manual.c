@@ -44,22 +44,22 @@ static void add_entry(const char *term, const char *meaning)
     add_text("", slice_of(meaning));
 }
 
-static void add_flag(const struct command_flag *flag, struct arena *arena)
+static void add_flag(const struct subcommand_flag *flag, struct arena *arena)
 {
     add_entry(arena_format(arena, "--%s%s%s", flag->name, flag->form != NULL ? " " : "",
                            flag->form != NULL ? flag->form : ""),
               flag->help);
 }
 
-static void add_shared_flags(enum command_kind kind, struct arena *arena)
+static void add_shared_flags(enum subcommand_kind kind, struct arena *arena)
 {
-    struct flag_list flags = flags_of(&(struct command){.kind = kind}, arena);
+    struct flag_list flags = flags_of(&(struct subcommand){.kind = kind}, arena);
     for (size_t i = 0; i < flags.count && !flags.items[i].is_setting; i++) {
         add_flag(&flags.items[i].about, arena);
     }
 }
 
-static void add_command(const struct command *command, struct arena *arena)
+static void add_command(const struct subcommand *command, struct arena *arena)
 {
     struct buffer usage = {0};
     help_usage(command, &usage);
@@ -71,7 +71,7 @@ static void add_command(const struct command *command, struct arena *arena)
     if (command->details != NULL) {
         add_text("", slice_of(command->details));
     }
-    for (const struct command_flag *flag = command->flags; flag != NULL && flag->name != NULL;
+    for (const struct subcommand_flag *flag = command->flags; flag != NULL && flag->name != NULL;
          flag++) {
         add_flag(flag, arena);
     }
@@ -128,12 +128,12 @@ int main(int argc, char **argv)
     for (struct slice rest = buffer_slice(&template); rest.size > 0;) {
         struct slice line = slice_split(&rest, '\n');
         if (slice_is(line, "@CONFIGURED_FLAGS@")) {
-            add_shared_flags(COMMAND_CONFIGURED, &arena);
+            add_shared_flags(SUBCOMMAND_CONFIGURED, &arena);
         } else if (slice_is(line, "@REMOTE_FLAGS@")) {
-            add_shared_flags(COMMAND_REMOTE, &arena);
+            add_shared_flags(SUBCOMMAND_REMOTE, &arena);
         } else if (slice_is(line, "@COMMANDS@")) {
-            for (size_t i = 0; command_at(i) != NULL; i++) {
-                add_command(command_at(i), &arena);
+            for (size_t i = 0; subcommand_at(i) != NULL; i++) {
+                add_command(subcommand_at(i), &arena);
             }
         } else if (slice_is(line, "@SETTINGS@")) {
             add_settings(&settings_options, "", &arena);

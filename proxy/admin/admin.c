@@ -90,7 +90,7 @@ static void get_status(void *context, struct admin_request *request)
                         json_string(settings->policy.mode == MODE_OBSERVE ? "observe" : "enforce"));
     settings_release(settings);
     if (!is_ready) {
-        json_object_set_new(own, "cause", admin_text(slice_of(unready.cause)));
+        json_object_set_new(own, "cause", json_text(slice_of(unready.cause)));
     }
     json_t *status = json_pack("{s:o,s:o}", "holdfast", own, "traffic",
                                process_stats_traffic(admin->env->metrics));

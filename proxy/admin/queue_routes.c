@@ -1,7 +1,7 @@
 #include "proxy/admin/queue_routes.h"
 
-#include "proxy/admin/queue_json.h"
 #include "proxy/fleet/forward_command.h"
+#include "proxy/fleet/queue_json.h"
 
 enum {
     LETTERS_USUAL = 100
@@ -43,7 +43,7 @@ static void add_to_tally(void *context, const struct queue_summary *summary)
         if (summary->alarms[i] != NULL) {
             char *line = mem_format("group %s on %s: %s", summary->group, summary->topic,
                                     summary->alarms[i]);
-            json_array_append_new(tally->warnings, admin_text(slice_of(line)));
+            json_array_append_new(tally->warnings, json_text(slice_of(line)));
             free(line);
         }
     }
@@ -106,7 +106,8 @@ static void give(void *fleet, struct admin_request *request, struct runner_order
 static void show(void *fleet, struct admin_request *request)
 {
     give(fleet, request,
-         (struct runner_order){QUEUE_COMMAND_SHOW, .group = admin_query(request, "group"),
+         (struct runner_order){.kind = QUEUE_COMMAND_SHOW,
+                               .group = admin_query(request, "group"),
                                .topic = admin_query(request, "topic")});
 }
 

@@ -10,6 +10,7 @@
 #include <jansson.h>
 
 #include "base/failure.h"
+#include "base/json.h"
 #include "base/slice.h"
 
 enum admin_status {

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/name_lookup.h"
 #include "proxy/admin/request.h"
 #include "proxy/admin/token.h"
@@ -16,7 +17,6 @@
 #include "proxy/cli/terminal.h"
 #include "proxy/config/value.h"
 #include "shadow/client/connect.h"
-#include "shadow/ledger/json_fields.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"
 

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
 /* These return the answer, which the caller releases. On NULL they have printed the cause: return
  * `call->failure`.

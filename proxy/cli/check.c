@@ -1,8 +1,8 @@
 #include "proxy/cli/check.h"
 
+#include "base/json.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 static void print_given(const json_t *given)
 {

@@ -1,6 +1,6 @@
 /* check: the command that finds the mistakes in a configuration. */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
 enum exit_code check_run(struct invocation *call);

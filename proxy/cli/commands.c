@@ -52,17 +52,17 @@ static enum exit_code run_serve(struct invocation *call)
     return ok ? EXIT_OK : EXIT_FAILED;
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "serve",
-        .kind = COMMAND_CONFIGURED,
+        .kind = SUBCOMMAND_CONFIGURED,
         .summary = "Relay clients to a cluster, guard it, and serve queues",
         .details =
             "SIGHUP reads the configuration again, and keeps the old one if the new one has a "
             "mistake. SIGTERM lets requests in flight finish, and exits.",
-        .flags =
-            COMMAND_FLAGS({"take-over", .help = "Takes the ports from the holdfast that is using "
-                                                "the same state folder, which then exits."}),
+        .flags = SUBCOMMAND_FLAGS(
+            {"take-over", .help = "Takes the ports from the holdfast that is using "
+                                  "the same state folder, which then exits."}),
         .examples =
             "holdfast serve --upstream kafka-1:9092,kafka-2:9092\n"
             "holdfast serve --upstream kafka:9092 --listen 0.0.0.0:9092 --advertise gateway\n"
@@ -71,11 +71,11 @@ static const struct command commands[] = {
     },
     {
         .name = "check",
-        .kind = COMMAND_CONFIGURED,
+        .kind = SUBCOMMAND_CONFIGURED,
         .summary = "Find the mistakes in a configuration",
         .details = "It reads the file, the environment and the flags as serve would, and connects "
                    "to nothing.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"print",
              .help =
                  "Shows each value that was given, as it is understood, and where it came from."},
@@ -87,12 +87,12 @@ static const struct command commands[] = {
     },
     {
         .name = "doctor",
-        .kind = COMMAND_CONFIGURED,
+        .kind = SUBCOMMAND_CONFIGURED,
         .summary = "Find what holdfast cannot reach, log in to or read",
         .details =
             "It uses holdfast's own credentials, changes nothing, and prints the missing ACLs "
             "as kafka-acls commands. holdfast need not be running.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"queue-topic", "TOPIC", .repeats = true,
              .help = "Asks for the rights of queues on this topic, not on all. May be repeated."},
             {"no-queues", .help = "Asks for none of the rights that only queues need."},
@@ -105,7 +105,7 @@ static const struct command commands[] = {
     },
     {
         .name = "status",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Show how a running holdfast is doing",
         .examples = "holdfast status\n"
                     "holdfast status --admin 127.0.0.1:9091 --json",
@@ -113,10 +113,10 @@ static const struct command commands[] = {
     },
     {
         .name = "ready",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Succeed if clients can connect to a running holdfast",
         .details = "It asks /readyz, for health checks and start-up scripts, and needs no token.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"wait", "DURATION", .help = "Keeps asking for so long, also while holdfast starts."}),
         .examples = "holdfast ready --wait 30s",
         .run = status_ready,
@@ -124,7 +124,7 @@ static const struct command commands[] = {
     {
         .name = "completion",
         .arguments = "SHELL [WORD...]",
-        .kind = COMMAND_ALONE,
+        .kind = SUBCOMMAND_ALONE,
         .summary = "Print the completion script for bash, zsh or fish",
         .details = "An installed holdfast has them in place already. The script gives the words "
                    "of a line, and gets the ways to go on.",
@@ -134,9 +134,9 @@ static const struct command commands[] = {
     },
 };
 
-static const struct command_set own_commands = {commands, COUNT_OF(commands)};
+static const struct subcommand_set own_commands = {commands, COUNT_OF(commands)};
 
-const struct command_set *const command_sets[] = {
+const struct subcommand_set *const subcommand_sets[] = {
     &own_commands,   &ledger_commands, &audit_commands, &permit_commands,
     &queue_commands, &gate_commands,   &store_commands, NULL,
 };

@@ -3,10 +3,11 @@
 #include <unistd.h>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "base/shell.h"
+#include "policy/action.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     FOLLOW_PAUSE_US = 500 * 1000,
@@ -189,14 +190,14 @@ static enum exit_code run_audit(struct invocation *call)
     return follows ? follow(call, answer) : ledger_command_show(call, answer, print_lines);
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "audit",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Show what was refused, let through and approved",
         .details = "It prints the newest lines that pass every filter, oldest first. Repeats of "
                    "one event are one line with a count.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {.name = "verdict",
              .form = "GLOB",
              .help = "Such as refused, would-refuse, approved, drift or acks-forced."},
@@ -223,4 +224,4 @@ static const struct command commands[] = {
     },
 };
 
-const struct command_set audit_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set audit_commands = {commands, COUNT_OF(commands)};

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 #define ROUTES "/api/v1/gate"
 
@@ -268,13 +268,13 @@ static enum exit_code run_restore(struct invocation *call)
     return show_judged(call, plan, print_restored, !has_errors(topics));
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "gate check",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Compare the cluster with the ledger, worst first",
         .details = "It changes nothing, and exits with 1 unless everything was checked and passes.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"against", "HOST:PORT", .help = "Checks another cluster, with the same credentials."}),
         .examples = "holdfast gate check\n"
                     "holdfast gate check --against standby-1:9092",
@@ -282,22 +282,22 @@ static const struct command commands[] = {
     },
     {
         .name = "gate hold",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Keep all applications off the log",
         .flags =
-            COMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the status and the audit log."}),
+            SUBCOMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the status and the audit log."}),
         .examples = "holdfast gate hold --reason 'restoring from snapshots'",
         .run = run_hold,
     },
     {
         .name = "gate open",
         .arguments = "STAGE",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Let in consumers, then producers, then all",
         .details =
             "It needs a check that passes, or whose findings were adopted. The stage `all` "
             "also lets in connectors, resumes the undecided groups and releases held topics.",
-        .flags = COMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the audit log."}),
+        .flags = SUBCOMMAND_FLAGS({"reason", "TEXT", .help = "Why, for the audit log."}),
         .examples = "holdfast gate open consumers\n"
                     "holdfast gate open all",
         .run = run_open,
@@ -305,11 +305,11 @@ static const struct command commands[] = {
     {
         .name = "gate decide",
         .arguments = "GROUP DECISION",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Have a held group resume, replay or skip",
         .details = "GROUP may have the wildcards * and ?, and then stands for the undecided groups "
                    "that match. The group's offsets are set at once.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"since", "TIME",
              .help = "Replays from a duration before now, an RFC 3339 time, or Unix milliseconds."},
             {"topic", "TOPIC", .repeats = true, .help = "Replays or skips only this topic."},
@@ -320,11 +320,11 @@ static const struct command commands[] = {
     },
     {
         .name = "gate adopt",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Accept the cluster as it is, and record what was lost",
         .details =
             "The ledger takes it for the new truth. The gate stays as it is, until it is opened.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"drop-missing", .help = "Takes missing topics for deleted, instead of refusing."},
             {"reason", "TEXT", "Why, for the audit log.", .required = true}),
         .examples = "holdfast gate adopt --reason 'rebuilt after the fire; no copy of the data'",
@@ -332,14 +332,14 @@ static const struct command commands[] = {
     },
     {
         .name = "restore",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Re-create the missing topics from the ledger, empty",
         .details = "It restores partitions, replicas and configuration, but no records. It changes "
                    "no topic that exists, and is safe to repeat.",
-        .flags = COMMAND_FLAGS({"dry-run", .help = "Only shows what would be created."}),
+        .flags = SUBCOMMAND_FLAGS({"dry-run", .help = "Only shows what would be created."}),
         .examples = "holdfast restore --dry-run",
         .run = run_restore,
     },
 };
 
-const struct command_set gate_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set gate_commands = {commands, COUNT_OF(commands)};

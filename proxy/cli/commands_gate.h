@@ -1,6 +1,6 @@
 /* commands_gate: the commands of the recovery gate, and `holdfast restore`. */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
-extern const struct command_set gate_commands;
+extern const struct subcommand_set gate_commands;

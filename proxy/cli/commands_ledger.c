@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/ledger_yaml.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     IMPORT_BYTES_MAX = 24 * 1024 * 1024, /* as JSON, it must fit the admin port's limit */
@@ -191,13 +191,13 @@ static enum exit_code run_import(struct invocation *call)
                                print_imported);
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "topics",
         .arguments = "[GLOB]",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Show how well each topic is protected, worst first",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {.name = "weak", .help = "Leave out the topics that are sound."},
             {.name = "deleted", .help = "Show the last records of topics that no longer exist."},
             {CACHED_FLAG}),
@@ -208,9 +208,9 @@ static const struct command commands[] = {
     {
         .name = "drift list",
         .arguments = "[GLOB]",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Show what was weakened behind holdfast's back",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {.name = "check", .help = "Exit with 1 if there is drift, or if holdfast cannot tell."},
             {CACHED_FLAG}),
         .examples = "holdfast drift list\n"
@@ -219,45 +219,45 @@ static const struct command commands[] = {
     },
     {
         .name = "drift accept",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Make drift the new record",
         .details =
             "It accepts what holdfast last saw, prints that, and changes nothing in the cluster.",
-        .flags =
-            COMMAND_FLAGS({"topic", "GLOB", "The topics whose drift to accept.", .repeats = true},
-                          {.name = "cluster", .help = "Accept that the cluster has another id."},
-                          {.name = "all", .help = "Accept all drift."},
-                          {"reason", "TEXT", "Why, for the audit log.", .required = true}),
+        .flags = SUBCOMMAND_FLAGS(
+            {"topic", "GLOB", "The topics whose drift to accept.", .repeats = true},
+            {.name = "cluster", .help = "Accept that the cluster has another id."},
+            {.name = "all", .help = "Accept all drift."},
+            {"reason", "TEXT", "Why, for the audit log.", .required = true}),
         .examples = "holdfast drift accept --topic clicks --reason 'cut to 1 d during the outage'",
         .run = run_drift_accept,
     },
     {
         .name = "ledger export",
         .arguments = "[GLOB]",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Print the ledger as YAML, for version control",
         .details =
             "The text changes only when a record does: it is sorted, and has no dates or offsets.",
-        .flags = COMMAND_FLAGS({CACHED_FLAG}),
+        .flags = SUBCOMMAND_FLAGS({CACHED_FLAG}),
         .examples = "holdfast ledger export > ledger.yaml",
         .run = run_export,
     },
     {
         .name = "ledger import",
         .arguments = "FILE",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Replace records with those of an exported file",
         .details = "FILE may be -, for standard input. Records of other topics stay, and nothing "
                    "changes in the cluster: where that is weaker than the file, it is drift. A "
                    "file with a mistake changes nothing.",
-        .flags =
-            COMMAND_FLAGS({.name = "dry-run", .help = "Only show what would change."},
-                          {.name = "prune",
-                           .help = "Also forget the deleted topics that the file does not list."},
-                          {.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
+        .flags = SUBCOMMAND_FLAGS(
+            {.name = "dry-run", .help = "Only show what would change."},
+            {.name = "prune",
+             .help = "Also forget the deleted topics that the file does not list."},
+            {.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
         .examples = "holdfast ledger import ledger.yaml --dry-run",
         .run = run_import,
     },
 };
 
-const struct command_set ledger_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set ledger_commands = {commands, COUNT_OF(commands)};

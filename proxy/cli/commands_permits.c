@@ -1,8 +1,8 @@
 /* holdfast approve, override, permits and revoke. */
+#include "base/json.h"
 #include "policy/verdict.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 static char *coverage(const json_t *permit)
 {
@@ -156,16 +156,16 @@ static enum exit_code run_revoke(struct invocation *call)
                                print_revoked);
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "approve",
         .arguments = "ID|ACTION",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Let one refused change through",
         .details = "With the id from a refusal, it approves exactly that change. With an action "
                    "and a resource, it approves a change before it is tried. The change spends the "
                    "approval, which comes back only if the broker certainly did not make it.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {.name = "topic", .form = "NAME", .help = "The topic that the action is on."},
             {.name = "group", .form = "NAME", .help = "The group that the action is on."},
             {.name = "broker", .form = "ID", .help = "The broker that the action is on."},
@@ -182,13 +182,13 @@ static const struct command commands[] = {
     },
     {
         .name = "override",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Let all changes of some kinds through, for a while",
         .details =
             "It is for emergencies, and works with the store down, the disk full and no facts "
             "about the cluster. All that it lets through is audited. It binds the whole fleet once "
             "a shared store has it, and until then only the instance that was asked.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"match", "GLOB",
              "The topics and groups that it covers. Only '*' covers brokers and the cluster too.",
              .required = true},
@@ -201,7 +201,7 @@ static const struct command commands[] = {
     },
     {
         .name = "permits",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "Show the approvals and overrides that are in force",
         .examples = "holdfast permits",
         .run = run_permits,
@@ -209,13 +209,13 @@ static const struct command commands[] = {
     {
         .name = "revoke",
         .arguments = "PERMIT",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "End an approval or an override now",
         .flags =
-            COMMAND_FLAGS({.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
+            SUBCOMMAND_FLAGS({.name = "reason", .form = "TEXT", .help = "Why, for the audit log."}),
         .examples = "holdfast revoke 7c01d9e2",
         .run = run_revoke,
     },
 };
 
-const struct command_set permit_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set permit_commands = {commands, COUNT_OF(commands)};

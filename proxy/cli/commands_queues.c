@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 #define ROUTES "/api/v1/queues"
 #define LIST_COLUMNS                              \
@@ -323,12 +323,12 @@ static enum exit_code run_delete(struct invocation *call)
 }
 
 #define QUEUE_COMMAND(word) \
-    .name = "queue " word, .arguments = "GROUP [TOPIC]", .kind = COMMAND_REMOTE
+    .name = "queue " word, .arguments = "GROUP [TOPIC]", .kind = SUBCOMMAND_REMOTE
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "queue list",
-        .kind = COMMAND_REMOTE,
+        .kind = SUBCOMMAND_REMOTE,
         .summary = "List the queues and their backlogs",
         .examples = "holdfast queue list",
         .run = run_list,
@@ -338,7 +338,7 @@ static const struct command commands[] = {
         .summary = "Show a queue's figures and workers, or its dead letters",
         .details = "TOPIC is the real topic. Every queue command needs it only when the group has "
                    "several.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"dead-letters",
              .help = "Lists those that have not been redriven. Needs the admin token."},
             {"offset", "N", .help = "Starts the list at this offset of the dead-letter topic."},
@@ -366,7 +366,7 @@ static const struct command commands[] = {
         .details =
             "Only this group is affected. Its workers rejoin, and what they held is delivered "
             "again too. A replay never skips a record.",
-        .flags = COMMAND_FLAGS(
+        .flags = SUBCOMMAND_FLAGS(
             {"since", "TIME",
              .help = "A duration before now, an RFC 3339 time, or Unix milliseconds."},
             {"offset", "N",
@@ -401,4 +401,4 @@ static const struct command commands[] = {
     },
 };
 
-const struct command_set queue_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set queue_commands = {commands, COUNT_OF(commands)};

@@ -1,6 +1,6 @@
 /* holdfast queue list, show, pause, resume, replay, redrive, eject and delete. */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
-extern const struct command_set queue_commands;
+extern const struct subcommand_set queue_commands;

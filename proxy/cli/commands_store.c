@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/store/move.h"
 
 static void show_progress(size_t spaces_done, size_t spaces)
@@ -77,21 +77,22 @@ static enum exit_code run_move(struct invocation *call)
     return EXIT_OK;
 }
 
-static const struct command commands[] = {
+static const struct subcommand commands[] = {
     {
         .name = "store move",
-        .kind = COMMAND_CONFIGURED,
+        .kind = SUBCOMMAND_CONFIGURED,
         .summary = "Move the embedded store to Redis",
         .details = "It takes the ledger, approvals, audit log, gate and queues from the state "
                    "folder of a stopped holdfast, and marks that copy as moved. If it is cut "
                    "short, run it again.",
-        .flags = COMMAND_FLAGS({"again", .help = "Copies a store that was moved before, as it was "
-                                                 "then, to a Redis that has none."},
-                               {"json", .help = "Prints JSON."}),
+        .flags =
+            SUBCOMMAND_FLAGS({"again", .help = "Copies a store that was moved before, as it was "
+                                               "then, to a Redis that has none."},
+                             {"json", .help = "Prints JSON."}),
         .examples = "holdfast store move --config /etc/holdfast/holdfast.yaml --store "
                     "redis://redis.example",
         .run = run_move,
     },
 };
 
-const struct command_set store_commands = {commands, COUNT_OF(commands)};
+const struct subcommand_set store_commands = {commands, COUNT_OF(commands)};

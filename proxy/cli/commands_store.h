@@ -1,6 +1,6 @@
 /* commands_store: `holdfast store ...`. */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
-extern const struct command_set store_commands;
+extern const struct subcommand_set store_commands;

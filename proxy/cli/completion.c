@@ -65,8 +65,8 @@ static void offer(const char *typed, const char *word, const char *meaning)
 static void offer_commands(const char *before, const char *typed, struct arena *arena)
 {
     const char *last = "";
-    const struct command *command = NULL;
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    const struct subcommand *command = NULL;
+    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
         if (!slice_starts_with(slice_of(command->name), slice_of(before))) {
             continue;
         }
@@ -97,12 +97,12 @@ static void offer_values(const char *form, const char *start, const char *typed,
     }
 }
 
-static void offer_for(const struct command *command, const char *previous, const char *typed,
+static void offer_for(const struct subcommand *command, const char *previous, const char *typed,
                       struct arena *arena)
 {
     struct flag_list flags = flags_of(command, arena);
     for (size_t i = 0; i < flags.count; i++) {
-        const struct command_flag *flag = &flags.items[i].about;
+        const struct subcommand_flag *flag = &flags.items[i].about;
         const char *name = arena_format(arena, "--%s", flag->name);
         const char *start = arena_format(arena, "%s=", name);
         if (flag->form != NULL && slice_starts_with(slice_of(typed), slice_of(start))) {
@@ -119,7 +119,7 @@ static void offer_for(const struct command *command, const char *previous, const
         return;
     }
     for (size_t i = 0; i < flags.count; i++) {
-        const struct command_flag *flag = &flags.items[i].about;
+        const struct subcommand_flag *flag = &flags.items[i].about;
         offer(typed, arena_format(arena, "--%s", flag->name), flag->help);
     }
     offer(typed, "--help", "Describes the command.");
@@ -140,8 +140,8 @@ static void complete(const char *const *words, size_t count, const char *typed, 
     }
     count -= count > 1 && strcmp(words[count - 1], "=") == 0; /* bash makes it a word */
     const char *two = arena_format(arena, "%s %s", words[0], count > 1 ? words[1] : "");
-    const struct command *command = NULL;
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    const struct subcommand *command = NULL;
+    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
         if (strcmp(command->name, words[0]) == 0 || strcmp(command->name, two) == 0) {
             offer_for(command, words[count - 1], typed, arena);
             return;

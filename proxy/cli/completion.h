@@ -6,6 +6,6 @@
  */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
 enum exit_code completion_run(struct invocation *call);

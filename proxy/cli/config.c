@@ -5,10 +5,10 @@
 
 #include "base/file.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "proxy/config/bind.h"
 #include "proxy/config/suggest.h"
 #include "proxy/config/value.h"
-#include "shadow/ledger/json_fields.h"
 
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024

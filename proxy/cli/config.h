@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 #include "proxy/config/errors.h"
 
 /* The file's path, or NULL. */

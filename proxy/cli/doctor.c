@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/random.h"
 #include "base/wire/errors.h"
 #include "base/wire/share_group.h"
@@ -17,7 +18,6 @@
 #include "shadow/client/producer_conn.h"
 #include "shadow/client/security_config.h"
 #include "shadow/client/topic_facts.h"
-#include "shadow/ledger/json_fields.h"
 #include "shadow/store/store.h"
 
 enum {
@@ -51,8 +51,8 @@ static void note(struct doctor *d, enum check_outcome outcome, const char *subje
     static const char *const names[] = {"ok", "warning", "failed"};
     d->has_failed |= outcome == OUTCOME_FAILED;
     json_array_append_new(d->checks, json_pack("{s:s, s:o, s:o}", "outcome", names[outcome],
-                                               "subject", admin_text(slice_of(subject)), "detail",
-                                               admin_text(slice_of(detail))));
+                                               "subject", json_text(slice_of(subject)), "detail",
+                                               json_text(slice_of(detail))));
 }
 
 static struct call_ctx new_attempt(const struct doctor *d)
@@ -139,7 +139,7 @@ static void judge(struct doctor *d, struct acl_hint grant, uint32_t allowed)
     if (missing != 0) {
         acl_hint_command(&grant, &d->broker, d->principal, &text);
         json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
-                              admin_text(buffer_slice(&text)));
+                              json_text(buffer_slice(&text)));
         buffer_fini(&text);
     }
 }
@@ -446,7 +446,7 @@ enum exit_code doctor_run(struct invocation *call)
     check_store(&d);
     admin_client_show(call,
                       json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
-                                admin_text(slice_of(d.principal)), "checks", d.checks, "commands",
+                                json_text(slice_of(d.principal)), "checks", d.checks, "commands",
                                 d.commands, "recovery_commands", d.recovery_commands),
                       print_report);
 

@@ -5,7 +5,7 @@
 #include "proxy/config/flatten.h"
 #include "proxy/config/suggest.h"
 
-static const struct command_flag remote_flags[] = {
+static const struct subcommand_flag remote_flags[] = {
     {"admin", "HOST:PORT", .help = "holdfast's admin port. Without it, 127.0.0.1:17091."},
     {"state-dir", "DIR", .help = "holdfast's state folder, for the admin token."},
     {"config", "FILE", .help = "Takes those two from holdfast's configuration."},
@@ -13,13 +13,13 @@ static const struct command_flag remote_flags[] = {
     {0},
 };
 
-static const struct command_flag configured_flags[] = {
+static const struct subcommand_flag configured_flags[] = {
     {"config", "FILE",
      .help = "A YAML file. Flags beat HOLDFAST_* variables, which beat the file."},
     {0},
 };
 
-static size_t count_flags(const struct command_flag *flags)
+static size_t count_flags(const struct subcommand_flag *flags)
 {
     size_t count = 0;
     while (flags != NULL && flags[count].name != NULL) {
@@ -28,19 +28,19 @@ static size_t count_flags(const struct command_flag *flags)
     return count;
 }
 
-static void add_flags(struct flag_list *list, const struct command_flag *flags)
+static void add_flags(struct flag_list *list, const struct subcommand_flag *flags)
 {
     for (size_t i = 0; flags != NULL && flags[i].name != NULL; i++) {
         list->items[list->count++] = (struct flag){.about = flags[i]};
     }
 }
 
-struct flag_list flags_of(const struct command *command, struct arena *arena)
+struct flag_list flags_of(const struct subcommand *command, struct arena *arena)
 {
-    bool is_configured = command->kind == COMMAND_CONFIGURED;
-    const struct command_flag *shared = is_configured                     ? configured_flags
-                                        : command->kind == COMMAND_REMOTE ? remote_flags
-                                                                          : NULL;
+    bool is_configured = command->kind == SUBCOMMAND_CONFIGURED;
+    const struct subcommand_flag *shared = is_configured                        ? configured_flags
+                                           : command->kind == SUBCOMMAND_REMOTE ? remote_flags
+                                                                                : NULL;
     struct layout settings =
         is_configured ? layout_of(&settings_options, arena) : (struct layout){0};
     struct flag_list list = {
@@ -154,7 +154,7 @@ bool flags_parse(struct invocation *call, char *const *words, size_t count)
         return false;
     }
     for (size_t i = 0; i < list.count; i++) {
-        const struct command_flag *flag = &list.items[i].about;
+        const struct subcommand_flag *flag = &list.items[i].about;
         if (flag->required && invocation_flag(call, flag->name) == NULL) {
             invocation_mistake(call, "--%s %s is required", flag->name, flag->form);
             return false;

@@ -1,10 +1,10 @@
 /* flags: all that a command takes: its own flags, those of its kind, and those of the settings. */
 #pragma once
 
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
 struct flag {
-    struct command_flag about;
+    struct subcommand_flag about;
     const char *fallback; /* a setting's default, or NULL */
     bool is_setting;
     bool is_switch; /* a setting that is true when it has no "=VALUE" */
@@ -15,7 +15,7 @@ struct flag_list {
     size_t count;
 };
 
-struct flag_list flags_of(const struct command *command, struct arena *arena);
+struct flag_list flags_of(const struct subcommand *command, struct arena *arena);
 
 /* Fills in a call, whose command is set, from the words after the command's name. On false it has
  * printed the mistake. */

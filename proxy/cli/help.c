@@ -44,8 +44,8 @@ void help_overview(const char *prefix, struct buffer *out)
                            "topics.\n\n");
     }
     buffer_format(out, "Usage: holdfast %sCOMMAND [flags]\n\nCommands:\n", prefix);
-    const struct command *command = NULL;
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    const struct subcommand *command = NULL;
+    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
         if (slice_starts_with(slice_of(command->name), slice_of(prefix))) {
             buffer_format(out, "  %s", command->name);
             wrap(out, command->summary, 2 + strlen(command->name), NAME_WIDTH);
@@ -61,19 +61,19 @@ void help_overview(const char *prefix, struct buffer *out)
     }
 }
 
-void help_usage(const struct command *command, struct buffer *out)
+void help_usage(const struct subcommand *command, struct buffer *out)
 {
     buffer_format(out, "holdfast %s", command->name);
     if (command->arguments != NULL) {
         buffer_format(out, " %s", command->arguments);
     }
-    for (const struct command_flag *flag = command->flags; flag != NULL && flag->name != NULL;
+    for (const struct subcommand_flag *flag = command->flags; flag != NULL && flag->name != NULL;
          flag++) {
         if (flag->required) {
             buffer_format(out, " --%s %s", flag->name, flag->form);
         }
     }
-    bool has_flags = command->kind != COMMAND_ALONE || command->flags != NULL;
+    bool has_flags = command->kind != SUBCOMMAND_ALONE || command->flags != NULL;
     buffer_format(out, "%s", has_flags ? " [flags]" : "");
 }
 
@@ -92,7 +92,7 @@ static void add_flag(struct buffer *out, const struct flag *flag, struct arena *
     wrap(out, help, out->size - start, FLAG_WIDTH);
 }
 
-void help_command(const struct command *command, struct buffer *out)
+void help_command(const struct subcommand *command, struct buffer *out)
 {
     struct arena arena = {0};
     buffer_format(out, "Usage: ");

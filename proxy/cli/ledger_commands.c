@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "base/shell.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body)
 {

@@ -4,9 +4,9 @@
 
 #include "proxy/cli/admin_client.h"
 
-extern const struct command_set ledger_commands;
-extern const struct command_set permit_commands;
-extern const struct command_set audit_commands;
+extern const struct subcommand_set ledger_commands;
+extern const struct subcommand_set permit_commands;
+extern const struct subcommand_set audit_commands;
 
 /* remote_post, with the user's name and --reason added for the audit log. */
 MUST_USE json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body);

@@ -10,7 +10,7 @@
 
 /* What the first words of a command line name. */
 struct command_match {
-    const struct command *command;
+    const struct subcommand *command;
     size_t word_count;
     const char *family; /* such as "queue ", when the first word starts two-word names; else "" */
     struct suggestion suggestion;
@@ -37,8 +37,8 @@ static struct command_match choose(const char *first, const char *second, struct
     struct command_match choice = {.family = ""};
     struct suggestion for_first = {.typed = first};
     struct suggestion for_second = {.typed = second};
-    const struct command *command = NULL;
-    for (size_t i = 0; (command = command_at(i)) != NULL; i++) {
+    const struct subcommand *command = NULL;
+    for (size_t i = 0; (command = subcommand_at(i)) != NULL; i++) {
         struct slice tail = slice_of(command->name);
         const char *head = arena_string(arena, slice_split(&tail, ' '));
         suggest_consider(&for_first, head);

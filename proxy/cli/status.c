@@ -1,10 +1,10 @@
 #include "proxy/cli/status.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/ledger/json_fields.h"
 
 static bool ends_with(const char *key, const char *suffix)
 {

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "base/format.h"
+#include "base/json.h"
 #include "proxy/config/value.h"
-#include "shadow/ledger/json_fields.h"
 
 /* One struct being filled: the whole configuration, or an item of a list. */
 struct option_scope {

@@ -1,6 +1,6 @@
 #include "proxy/fleet/command_json.h"
 
-#include "proxy/admin/queue_json.h"
+#include "proxy/fleet/queue_json.h"
 
 static const char *const kinds[] = {
     [QUEUE_COMMAND_SHOW] = "show",       [QUEUE_COMMAND_LIST_LETTERS] = "dead-letters",
@@ -53,8 +53,8 @@ json_t *order_request_json(const struct runner_order *order)
         json_array_append_new(targets, json_integer(order->targets[i]));
     }
     return json_pack("{s:s,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[order->kind], "group",
-                     bytes_json(order->group), "topic", admin_text(slice_of(order->topic)), "peer",
-                     admin_text(slice_of(order->peer)), "partition", order->partition, "time_ms",
+                     bytes_json(order->group), "topic", json_text(slice_of(order->topic)), "peer",
+                     json_text(slice_of(order->peer)), "partition", order->partition, "time_ms",
                      (json_int_t)order->time_ms, "offset", (json_int_t)order->offset, "limit",
                      (json_int_t)order->limit, "targets", targets);
 }
@@ -108,10 +108,10 @@ json_t *order_report_json(const struct runner_order *order, const char *owner)
 {
     bool is_done = order->outcome == QUEUE_COMMAND_DONE;
     return json_pack("{s:s,s:o,s:I,s:o}", "outcome", outcomes[order->outcome], "topic",
-                     admin_text(slice_of(order->topic)), "count", (json_int_t)order->count,
+                     json_text(slice_of(order->topic)), "count", (json_int_t)order->count,
                      is_done ? "result" : "cause",
                      is_done ? order_json(order, owner)
-                             : admin_text(slice_of(order->failure.cause)));
+                             : json_text(slice_of(order->failure.cause)));
 }
 
 void order_read_report(struct runner_order *order, json_t *report)

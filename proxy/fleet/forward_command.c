@@ -1,8 +1,8 @@
 #include "proxy/fleet/forward_command.h"
 
-#include "proxy/admin/queue_json.h"
 #include "proxy/fleet/command_json.h"
 #include "proxy/fleet/fleet_internal.h"
+#include "proxy/fleet/queue_json.h"
 #include "proxy/fleet/router.h"
 
 #define LIST_ORDER "{\"order\":\"list\"}"
@@ -148,7 +148,7 @@ static void list_returned(struct forward_command *errand, json_t *report, enum r
     if (end == ROUTER_FAILED) {
         failure_wrap(&errand->pursuit.failure, "some queues are missing");
         json_array_append_new(json_object_get(g->listing, "warnings"),
-                              admin_text(slice_of(errand->pursuit.failure.cause)));
+                              json_text(slice_of(errand->pursuit.failure.cause)));
     }
     end_part(g);
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
-#include "proxy/admin/request.h"
+#include "base/json.h"
 #include "proxy/fleet/fleet_internal.h"
 #include "proxy/fleet/peer_message.h"
 
@@ -39,7 +39,7 @@ PRINTF_LIKE(2) static void warn(json_t *warnings, const char *format, ...)
     va_start(arguments, format);
     struct failure failure = failure_of(format, arguments);
     va_end(arguments);
-    json_array_append_new(warnings, admin_text(slice_of(failure.cause)));
+    json_array_append_new(warnings, json_text(slice_of(failure.cause)));
 }
 
 json_t *fleet_gaps(struct fleet *fleet)
@@ -65,9 +65,9 @@ json_t *fleet_gaps(struct fleet *fleet)
 static json_t *instance_json(const struct instance *badge)
 {
     char address[ADDRESS_TEXT_SIZE];
-    return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", admin_text(slice_of(badge->name)),
-                     "address", admin_text(slice_of(address_format(&badge->address, address))),
-                     "state", badge->is_leaving ? "stopping" : "up", "groups",
+    return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", json_text(slice_of(badge->name)), "address",
+                     json_text(slice_of(address_format(&badge->address, address))), "state",
+                     badge->is_leaving ? "stopping" : "up", "groups",
                      (json_int_t)badge->group_count, "queues", (json_int_t)badge->figures.queues,
                      "workers", (json_int_t)badge->figures.workers);
 }
@@ -119,8 +119,8 @@ json_t *fleet_groups(struct fleet *fleet)
         const struct group_owner *deed = &fleet->chart.deeds[i];
         const struct instance *badge = instances_find(&fleet->badges, deed->owner);
         json_array_append_new(groups,
-                              json_pack("{s:o,s:o}", "group", admin_text(deed->group), "owner",
-                                        admin_text(slice_of(badge != NULL ? badge->name : NULL))));
+                              json_pack("{s:o,s:o}", "group", json_text(deed->group), "owner",
+                                        json_text(slice_of(badge != NULL ? badge->name : NULL))));
     }
     pthread_mutex_unlock(&fleet->lock);
     return groups;

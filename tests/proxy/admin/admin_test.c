@@ -82,7 +82,7 @@ static int ask(struct rig *rig)
 
 static void *answer(void *request)
 {
-    admin_answer(request, json_pack("[o]", admin_text(slice_of(admin_query(request, "match")))));
+    admin_answer(request, json_pack("[o]", json_text(slice_of(admin_query(request, "match")))));
     return NULL;
 }
 

@@ -94,14 +94,14 @@ static void the_configuration_page_is_current(void **state)
     arena_fini(&arena);
 }
 
-static void add_command(struct buffer *out, const struct command *command, struct arena *arena)
+static void add_command(struct buffer *out, const struct subcommand *command, struct arena *arena)
 {
     buffer_format(out, "\n### %s\n\n`", command->name);
     help_usage(command, out);
     buffer_format(out, "`\n\n%s.%s%s\n\n```sh\n%s\n```\n", command->summary,
                   command->details != NULL ? " " : "",
                   command->details != NULL ? command->details : "", command->examples);
-    for (const struct command_flag *flag = command->flags; flag != NULL && flag->name != NULL;
+    for (const struct subcommand_flag *flag = command->flags; flag != NULL && flag->name != NULL;
          flag++) {
         buffer_format(out, flag == command->flags ? "\n| Flag | Meaning |\n|---|---|\n|" : "|");
         add_cell(out, arena_format(arena, "`--%s%s%s`", flag->name, flag->form != NULL ? " " : "",
@@ -111,7 +111,7 @@ static void add_command(struct buffer *out, const struct command *command, struc
     }
 }
 
-static void assert_flags_differ(const struct command *command, struct arena *arena)
+static void assert_flags_differ(const struct subcommand *command, struct arena *arena)
 {
     struct flag_list flags = flags_of(command, arena);
     for (size_t i = 0; i < flags.count; i++) {
@@ -126,7 +126,7 @@ static void the_commands_page_is_current(void **state)
     (void)state;
     struct arena arena = {0};
     struct buffer text = {0};
-    for (const struct command_set *const *set = command_sets; *set != NULL; set++) {
+    for (const struct subcommand_set *const *set = subcommand_sets; *set != NULL; set++) {
         for (size_t i = 0; i < (*set)->count; i++) {
             assert_flags_differ(&(*set)->commands[i], &arena);
             add_command(&text, &(*set)->commands[i], &arena);

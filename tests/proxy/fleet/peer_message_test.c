@@ -60,8 +60,10 @@ static void an_order_arrives_as_it_was_given_or_is_refused_by_name(void **state)
 {
     (void)state;
     const int64_t targets[] = {QUEUE_NO_OFFSET, INT64_MAX};
-    const struct runner_order given = {QUEUE_COMMAND_SEEK, .group = "not UTF-8: \xff",
-                                       .partition = 3, .targets = targets,
+    const struct runner_order given = {.kind = QUEUE_COMMAND_SEEK,
+                                       .group = "not UTF-8: \xff",
+                                       .partition = 3,
+                                       .targets = targets,
                                        .target_count = COUNT_OF(targets)};
     json_t *request = order_request_json(&given);
     struct runner_order read = {0};

@@ -1,4 +1,4 @@
-#include "proxy/cli/command.h"
+#include "proxy/cli/subcommand.h"
 
 #include "base/clock.h"
 #include "base/format.h"
@@ -7,9 +7,9 @@
 #include "proxy/config/value.h"
 #include "shadow/queue/header_value.h"
 
-const struct command *command_at(size_t index)
+const struct subcommand *subcommand_at(size_t index)
 {
-    const struct command_set *const *set = command_sets;
+    const struct subcommand_set *const *set = subcommand_sets;
     for (; *set != NULL && index >= (*set)->count; set++) {
         index -= (*set)->count;
     }

@@ -1,4 +1,4 @@
-#include "proxy/admin/queue_json.h"
+#include "proxy/fleet/queue_json.h"
 
 static json_t *count(uint64_t number)
 {
@@ -7,7 +7,7 @@ static json_t *count(uint64_t number)
 
 static json_t *text(const char *value)
 {
-    return admin_text(slice_of(value));
+    return json_text(slice_of(value));
 }
 
 static json_t *summary_json(const struct queue_summary *summary, const char *owner)
@@ -107,8 +107,8 @@ static json_t *letters_json(const struct runner_order *order)
         json_array_append_new(
             letters, json_pack("{s:I,s:I,s:o,s:o,s:o,s:o}", "offset", (json_int_t)letter->offset,
                                "written_unix_ms", (json_int_t)letter->written_ms, "origin",
-                               record_json(&letter->origin), "cause", admin_text(letter->cause),
-                               "key", admin_text(letter->key), "value", admin_text(letter->value)));
+                               record_json(&letter->origin), "cause", json_text(letter->cause),
+                               "key", json_text(letter->key), "value", json_text(letter->value)));
     }
     return json_pack("{s:o,s:o*}", "dead_letters", letters, "next",
                      order->next_offset != QUEUE_NO_OFFSET ? json_integer(order->next_offset)

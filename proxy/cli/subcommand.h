@@ -1,8 +1,9 @@
 /*
- * command: describes a sub-command, so that parsing, --help and docs/commands.md come from a table.
+ * subcommand: describes a sub-command, so that parsing, --help and docs/commands.md come from a
+ * table.
  *
- * A file of commands exports a command_set, which is listed in commands.c. `run` is called once the
- * arguments have been counted and the flags checked. It prints with terminal.h, and reaches a
+ * A file of commands exports a subcommand_set, which is listed in commands.c. `run` is called once
+ * the arguments have been counted and the flags checked. It prints with terminal.h, and reaches a
  * running holdfast with admin_client.h.
  */
 #pragma once
@@ -16,13 +17,13 @@ enum exit_code {
     EXIT_UNREACHABLE = 3, /* no running holdfast answered */
 };
 
-enum command_kind {
-    COMMAND_REMOTE,     /* also takes --admin, --state-dir, --config and --json */
-    COMMAND_CONFIGURED, /* also takes --config, and a flag for each setting */
-    COMMAND_ALONE,      /* takes only its own flags */
+enum subcommand_kind {
+    SUBCOMMAND_REMOTE,     /* also takes --admin, --state-dir, --config and --json */
+    SUBCOMMAND_CONFIGURED, /* also takes --config, and a flag for each setting */
+    SUBCOMMAND_ALONE,      /* takes only its own flags */
 };
 
-struct command_flag {
+struct subcommand_flag {
     const char *name; /* without its dashes */
     const char *form; /* such as "TEXT"; NULL for a flag that takes no value */
     const char *help;
@@ -30,11 +31,11 @@ struct command_flag {
     bool repeats;
 };
 
-#define COMMAND_FLAGS(...) ((const struct command_flag[]){__VA_ARGS__, {0}})
+#define SUBCOMMAND_FLAGS(...) ((const struct subcommand_flag[]){__VA_ARGS__, {0}})
 
 /* One run of a command. */
 struct invocation {
-    const struct command *command;
+    const struct subcommand *command;
     const char **arguments; /* the words that are not flags, after the command's name */
     size_t argument_count;
     struct property *flags; /* in the order given; read them with invocation_flag */
@@ -43,27 +44,27 @@ struct invocation {
     struct arena arena;     /* freed when `run` has returned */
 };
 
-struct command {
+struct subcommand {
     const char *name;      /* one word or two, such as "queue pause" */
     const char *arguments; /* such as "GROUP [TOPIC]", from which they are counted; or NULL */
-    enum command_kind kind;
-    const char *summary;              /* a few words, with no full stop */
-    const char *details;              /* whole sentences, wrapped when printed; or NULL */
-    const struct command_flag *flags; /* from COMMAND_FLAGS; or NULL */
-    const char *examples;             /* whole command lines, separated by newlines */
+    enum subcommand_kind kind;
+    const char *summary;                 /* a few words, with no full stop */
+    const char *details;                 /* whole sentences, wrapped when printed; or NULL */
+    const struct subcommand_flag *flags; /* from SUBCOMMAND_FLAGS; or NULL */
+    const char *examples;                /* whole command lines, separated by newlines */
     enum exit_code (*run)(struct invocation *call);
 };
 
-struct command_set {
-    const struct command *commands;
+struct subcommand_set {
+    const struct subcommand *commands;
     size_t count;
 };
 
 /* Every set, in the order of --help. Ends with NULL. */
-extern const struct command_set *const command_sets[];
+extern const struct subcommand_set *const subcommand_sets[];
 
 /* The commands of all sets, one after the other; NULL past the last. */
-const struct command *command_at(size_t index);
+const struct subcommand *subcommand_at(size_t index);
 
 /* A flag's value, "" for one that takes none, or NULL when it was not given. */
 const char *invocation_flag(const struct invocation *call, const char *name);

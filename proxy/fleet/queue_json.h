@@ -1,7 +1,7 @@
 /* queue_json: queues and the results of orders, as the admin API shows them. Any thread. */
 #pragma once
 
-#include "proxy/admin/request.h"
+#include "base/json.h"
 #include "shadow/runner/commands.h"
 
 /* `owner` is the name of this instance, or NULL when it is alone. */
