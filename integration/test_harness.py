@@ -5,7 +5,7 @@ import ssl
 import pytest
 from confluent_kafka import Producer
 
-from harness import Holdfast, LogLine, Metrics, PortBlock, raw, secure, unique
+from integration.harness import Holdfast, LogLine, Metrics, PortBlock, raw, secure, unique
 
 TOPIC_AUTHORIZATION_FAILED = 29
 

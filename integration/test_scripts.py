@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Cluster, raw, run, wait_until
-from harness.holdfast import environment
-from harness.ports import is_free
+from integration.harness import ROOT, Cluster, raw, run, wait_until
+from integration.harness.holdfast import environment
+from integration.harness.ports import is_free
 
 SCRIPTS = ROOT / "scripts"
 

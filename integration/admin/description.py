@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import yaml
 from jsonschema import Draft202012Validator
 
-from harness import ROOT, Holdfast
-from scene import call
+from integration.admin.activity import call
+from integration.harness import ROOT, Holdfast
 
 ROUTE = re.compile(r'\{\s*ADMIN_(GET|POST),\s*"([^"]+)"')
 

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from harness import ROOT, run
+from integration.harness import ROOT, run
 
 ALERTS = ROOT / "conf" / "prometheus" / "alerts.yaml"
 MINUTES = 90

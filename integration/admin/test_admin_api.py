@@ -6,11 +6,11 @@ import http.client
 import pytest
 from openapi_spec_validator import validate
 
-from description import Description, routes_in_source
-from harness import run_holdfast, unique, wait_until
-from harness.scripted import ScriptedBroker
-from ledger.ledger_chores import DAY, set_behind_back
-from scene import MARKUP, cut_retention, token_of, wait_for_queue, work
+from integration.admin.activity import MARKUP, cut_retention, token_of, wait_for_queue, work
+from integration.admin.description import Description, routes_in_source
+from integration.harness import run_holdfast, unique, wait_until
+from integration.harness.scripted import ScriptedBroker
+from integration.ledger.changes import DAY, set_behind_back
 
 ELSEWHERE = {"Host": "holdfast.example"}
 HEALTH = {("get", "/healthz"), ("get", "/readyz")}

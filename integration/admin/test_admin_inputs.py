@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from harness import ROOT, unique
-from scene import api, call, token_of, wait_for_queue, work
+from integration.admin.activity import api, call, token_of, wait_for_queue, work
+from integration.harness import ROOT, unique
 
 DOCUMENT = yaml.safe_load((ROOT / "proxy" / "admin" / "openapi.yaml").read_text())
 SAMPLES = {"string": "x", "integer": 1, "boolean": True, "array": ["x"], "object": {}}

@@ -11,9 +11,17 @@ import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import expect
 
-from browser import PATIENCE_MS, chromium
-from harness import unique, wait_until
-from scene import MARKUP, api, cut_retention, open_worker, token_of, wait_for_queue, work
+from integration.admin.activity import (
+    MARKUP,
+    api,
+    cut_retention,
+    open_worker,
+    token_of,
+    wait_for_queue,
+    work,
+)
+from integration.admin.browser import PATIENCE_MS, chromium
+from integration.harness import unique, wait_until
 
 PHONE = {"width": 320, "height": 640}
 VIEWS = ("Overview", "Topics", "Queues", "Refusals", "System")

@@ -15,10 +15,10 @@ import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import expect
 
-from browser import chromium
-from harness import ROOT, wait_until
-from ledger.ledger_chores import DAY, admin_of, outcome
-from scene import api, cut_retention, open_worker, settle
+from integration.admin.activity import api, cut_retention, open_worker, settle
+from integration.admin.browser import chromium
+from integration.harness import ROOT, wait_until
+from integration.ledger.changes import DAY, admin_of, outcome
 
 SOUND = {"min.insync.replicas": 2, "retention.ms": 30 * DAY}
 TOPICS = ("orders", "payments", "invoices", "shipments", "refunds", "emails")

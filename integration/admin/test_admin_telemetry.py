@@ -8,8 +8,16 @@ import pytest
 import yaml
 from confluent_kafka import Consumer, TopicPartition
 
-from harness import ROOT, Redis, raw, run, unique, wait_until
-from scene import MARKUP, api, call, cut_retention, token_of, wait_for_queue, work
+from integration.admin.activity import (
+    MARKUP,
+    api,
+    call,
+    cut_retention,
+    token_of,
+    wait_for_queue,
+    work,
+)
+from integration.harness import ROOT, Redis, raw, run, unique, wait_until
 
 MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
 ALERTS = ROOT / "conf" / "prometheus" / "alerts.yaml"

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from harness import run, run_holdfast, wait_until
-from harness.names import Names
-from harness.scripted import CLUSTER_ID, ScriptedBroker
+from integration.harness import run, run_holdfast, wait_until
+from integration.harness.names import Names
+from integration.harness.scripted import CLUSTER_ID, ScriptedBroker
 
 ELSEWHERE = {"Host": "holdfast.example"}
 
@@ -68,7 +68,7 @@ def test_beyond_loopback_only_health_is_open(tmp_path):
     """In a network namespace of its own, where 192.0.2.1 is a local address."""
     script = f"""
 import subprocess, pathlib, http.client
-from harness import Holdfast
+from integration.harness import Holdfast
 for words in ("link set lo up", "address add 192.0.2.1/32 dev lo"):
     subprocess.run(["ip", *words.split()], check=True)
 holdfast = Holdfast(pathlib.Path("{tmp_path}"), "127.0.0.1:1")

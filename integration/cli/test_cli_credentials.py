@@ -10,8 +10,8 @@ import pytest
 import yaml
 from confluent_kafka import Consumer, TopicPartition
 
-from harness import run, run_holdfast, run_kafka_tool, unique, wait_until
-from harness.holdfast import plain
+from integration.harness import run, run_holdfast, run_kafka_tool, unique, wait_until
+from integration.harness.holdfast import plain
 
 
 def settings(cluster, listener, credentials):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from harness import Authority, run, run_holdfast, run_java, wait_until
-from harness.secure import LOGIN_MODULES
+from integration.harness import Authority, run, run_holdfast, run_java, wait_until
+from integration.harness.secure import LOGIN_MODULES
 
 EXPORT = ["openssl", "pkcs12", "-export", "-passout", "pass:changeit"]
 

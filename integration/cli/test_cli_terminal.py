@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from harness import holdfast_binary, run, run_holdfast, wait_until
-from harness.holdfast import environment
+from integration.harness import holdfast_binary, run, run_holdfast, wait_until
+from integration.harness.holdfast import environment
 
 COLOUR = re.compile(r"\x1b\[\d+m")
 ERASE = "\x1b[K"

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, holdfast_binary, run_holdfast
+from integration.harness import ROOT, holdfast_binary, run_holdfast
 
 
 def rows(text):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import cache_folder, java_command, locked, run
+from integration.harness import ROOT, cache_folder, java_command, locked, run
 
 DRIVERS = Path(__file__).parent / "drivers"
 
@@ -64,7 +64,7 @@ def java() -> list[str]:
 
 
 def python(script: str, interpreter: str = sys.executable) -> Callable[[], list[str]]:
-    return lambda: [interpreter, "-B", str(DRIVERS / script)]
+    return lambda: ["env", f"PYTHONPATH={ROOT}", interpreter, "-B", str(DRIVERS / script)]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from catalog import CLIENTS, Client
-from chores import Topics
-from driver import Driver
-from harness import Cluster, Holdfast
-from scenarios import Route, Scenario
-from tracing import holdfast_addresses
+from integration.clients.catalog import CLIENTS, Client
+from integration.clients.driver import Driver
+from integration.clients.on_cluster import Topics
+from integration.clients.scenarios import Route, Scenario
+from integration.clients.tracing import holdfast_addresses
+from integration.harness import Cluster, Holdfast
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from catalog import Client
-from harness import wait_until
-from tracing import Traced
+from integration.clients.catalog import Client
+from integration.clients.tracing import Traced
+from integration.harness import wait_until
 
 CALL_TIMEOUT_S = 120
 

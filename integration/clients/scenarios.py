@@ -6,10 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-import chores
-from catalog import CODECS
-from driver import Admin, ClientError, Consumer, Driver, Producer, Received, Record
-from harness import Cluster, unique, wait_until
+from integration.clients import on_cluster
+from integration.clients.catalog import CODECS
+from integration.clients.driver import (
+    Admin,
+    ClientError,
+    Consumer,
+    Driver,
+    Producer,
+    Received,
+    Record,
+)
+from integration.harness import Cluster, unique, wait_until
 
 PREFIX = "clients"  # of every topic, group and transactional id, so that one ACL covers them
 
@@ -26,7 +34,7 @@ class Route:
     driver: Driver
     cluster: Cluster
     brokers: Mapping[int, str]
-    topics: chores.Topics
+    topics: on_cluster.Topics
 
     def has(self, feature: str) -> bool:
         return self.driver.client.has(feature)
@@ -68,8 +76,8 @@ def compression(route: Route) -> object:
         records = awkward_records(partition)
         with Producer(route.driver, compression=codec) as producer:
             assert producer.send(topic, records) == list(range(len(records)))
-        kind = chores.Batch(CODECS.index(codec), route.has("idempotence"))
-        assert chores.batches(route.cluster, topic, partition) == {kind}
+        kind = on_cluster.Batch(CODECS.index(codec), route.has("idempotence"))
+        assert on_cluster.batches(route.cluster, topic, partition) == {kind}
         expected += enumerate(records)
     with Consumer(route.driver, name(), topic) as consumer:
         received = sorted(consumer.take(len(expected)), key=lambda item: item.record.partition)
@@ -87,7 +95,7 @@ def weak_acks(route: Route) -> object:
         for wave in range(3):
             producer.send(topic, numbered(f"unanswered {wave}", 10))
         wait_until(lambda: len(route.cluster.read_all(topic)) >= 40, "the records", interval=0.3)
-    stored = chores.values(route.cluster, topic)
+    stored = on_cluster.values(route.cluster, topic)
     assert offsets == list(range(10))
     assert len(stored) == len(set(stored)) == 40
     return offsets, sorted(stored)
@@ -119,10 +127,12 @@ def exactly_once(route: Route) -> object:
         producer.begin()
         producer.send(target, [Record(f"{text}!") for text in texts(received)])
         producer.send_offsets(received[-1])
-        assert chores.values(route.cluster, target) == []
+        assert on_cluster.values(route.cluster, target) == []
         producer.commit()
-    copied = wait_until(lambda: chores.values(route.cluster, target), "the commit", interval=0.3)
-    seen = copied, chores.committed(route.cluster, group, source)
+    copied = wait_until(
+        lambda: on_cluster.values(route.cluster, target), "the commit", interval=0.3
+    )
+    seen = copied, on_cluster.committed(route.cluster, group, source)
     assert seen == (["a!", "b!", "c!"], 3)
     return seen
 
@@ -180,7 +190,7 @@ def rebalancing(route: Route, protocol: str) -> object:
 def sharing(route: Route) -> object:
     """Kafka's own share groups: only a released record comes again."""
     topic, group = route.topic(), name()
-    chores.share_from_start(route.cluster, group)
+    on_cluster.share_from_start(route.cluster, group)
     route.cluster.produce(topic, [b"accept", b"release", b"reject"])
     with Consumer(route.driver, group, topic, protocol="share") as consumer:
         received: list[Received] = []
@@ -202,7 +212,7 @@ def moving_leader(route: Route, protocol: str) -> object:
     """A former leader's refusals carry the address of the new one."""
     topic, group = route.topics.create(name(), replicas=3), name()
     if protocol == "share":
-        chores.share_from_start(route.cluster, group)
+        on_cluster.share_from_start(route.cluster, group)
     sent: list[str | None] = []
     seen: list[str | None] = []
     with (
@@ -211,7 +221,7 @@ def moving_leader(route: Route, protocol: str) -> object:
     ):
         for wave in range(3):
             if wave:
-                chores.move_leader(route.cluster, topic)
+                on_cluster.move_leader(route.cluster, topic)
             records = numbered(f"wave {wave}", 20)
             producer.send(topic, records)
             sent += [record.value for record in records]
@@ -287,7 +297,7 @@ def deleting_records(route: Route) -> object:
     route.cluster.produce(topic, [b"a", b"b", b"c"])
     with Admin(route.driver) as admin:
         admin.call("delete_records", topic=topic, offset=2)
-    assert chores.log_start(route.cluster, topic) == 2
+    assert on_cluster.log_start(route.cluster, topic) == 2
     return None
 
 
@@ -306,7 +316,7 @@ def denied(route: Route) -> object:
         try:
             producer.send(topic, numbered("forbidden", 1))
         except ClientError as error:
-            assert chores.values(route.cluster, topic) == []
+            assert on_cluster.values(route.cluster, topic) == []
             return error.code
     raise AssertionError("the producer was let in")
 

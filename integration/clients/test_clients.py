@@ -2,11 +2,11 @@
 
 import pytest
 
-import chores
-from catalog import CLIENTS
-from comparison import cases, compare
-from driver import Admin, Driver
-from scenarios import ON_THREE_BROKERS
+from integration.clients import on_cluster
+from integration.clients.catalog import CLIENTS
+from integration.clients.comparison import cases, compare
+from integration.clients.driver import Admin, Driver
+from integration.clients.scenarios import ON_THREE_BROKERS
 
 pytestmark = pytest.mark.long
 
@@ -44,4 +44,4 @@ def test_refusals_reach_the_application(client, kafka, relay, tmp_path):
             refusals.append(admin.failure("delete_records", topic=topic, offset=1))
     assert {refusal.code for refusal in refusals} == {POLICY_VIOLATION}, refusals
     assert ("holdfast approve" in str(shrinking)) == client.has("error-messages"), shrinking
-    assert chores.values(kafka, topic) == ["payment"]
+    assert on_cluster.values(kafka, topic) == ["payment"]

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import pytest
 
-from catalog import CLIENTS, NEW_GROUPS
-from comparison import cases, compare
-from driver import ClientError
-from scenarios import ON_THREE_BROKERS
+from integration.clients.catalog import CLIENTS, NEW_GROUPS
+from integration.clients.comparison import cases, compare
+from integration.clients.driver import ClientError
+from integration.clients.scenarios import ON_THREE_BROKERS
 
 pytestmark = pytest.mark.campaign
 

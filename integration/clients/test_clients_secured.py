@@ -2,9 +2,9 @@
 
 import pytest
 
-from catalog import CLIENTS
-from comparison import cases, compare
-from scenarios import PREFIX, UNDER_ACLS
+from integration.clients.catalog import CLIENTS
+from integration.clients.comparison import cases, compare
+from integration.clients.scenarios import PREFIX, UNDER_ACLS
 
 pytestmark = pytest.mark.long
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-import chores
-from harness import java_command, unique, wait_until
-from harness.cluster import assignments
-from tracing import Traced, holdfast_addresses
+from integration.clients import on_cluster
+from integration.clients.tracing import Traced, holdfast_addresses
+from integration.harness import java_command, unique, wait_until
+from integration.harness.cluster import assignments
 
 APPLICATIONS = Path(__file__).parent / "applications"
 
@@ -64,12 +64,12 @@ def test_streams_counts_exactly_once(kafka, route, protocol, tmp_path):
         # Streams says nothing when it cannot purge, and its repartition topics then fill the disk.
         def purged():
             kafka.produce(lines, [b"more"])
-            return chores.log_start(kafka, f"{application}-words-repartition") >= len(expected)
+            return on_cluster.log_start(kafka, f"{application}-words-repartition") >= len(expected)
 
         wait_until(purged, "the repartition topic to be purged", interval=0.5)
         streams.finish()
         streams.assert_dialled_only(allowed)
-    counted = [count for count in chores.values(kafka, counts) if not count.startswith("more")]
+    counted = [count for count in on_cluster.values(kafka, counts) if not count.startswith("more")]
     assert sorted(counted) == sorted(expected)
 
 
@@ -117,4 +117,4 @@ def test_connect_runs_a_source_and_a_sink(kafka, route, ports, tmp_path):
             for number in range(first, last + 1):
                 assert worker.process.stdout.readline() == f"{number}\n", worker.log_tail()
         worker.assert_dialled_only({*allowed, f"127.0.0.1:{ports[0]}"})
-    assert chores.values(kafka, topic) == [str(number) for number in range(1, 41)]
+    assert on_cluster.values(kafka, topic) == [str(number) for number in range(1, 41)]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from harness import Cluster, Holdfast
+from integration.harness import Cluster, Holdfast
 
 # With the filter, a thread stops only at the calls that are traced, but at every call until it has
 # made one of them. So the list has one that each new thread makes at once, under glibc and Go.

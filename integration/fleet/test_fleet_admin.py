@@ -3,10 +3,16 @@
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from engine_rig import keep_working, record, texts
-from fleets import Fleet, get, name_of, owners, wait_for_owner
-from harness import unique, wait_until
-from sharers import GROUP_ID_NOT_FOUND, NON_EMPTY_GROUP, Coordinator, Session, each
+from integration.fleet.instances import Fleet, get, name_of, owners, wait_for_owner
+from integration.harness import unique, wait_until
+from integration.queues.queue_under_test import keep_working, record, texts
+from integration.queues.share.share_requests import (
+    GROUP_ID_NOT_FOUND,
+    NON_EMPTY_GROUP,
+    Coordinator,
+    Session,
+    each,
+)
 
 
 @pytest.fixture(scope="module")

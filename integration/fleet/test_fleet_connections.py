@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from engine_rig import record, texts
-from fleets import Fleet
-from harness import Authority, wait_until
-from harness.names import Names, black_hole
-from harness.observe import serving
-from harness.scripted import ScriptedBroker
+from integration.fleet.instances import Fleet
+from integration.harness import Authority, wait_until
+from integration.harness.names import Names, black_hole
+from integration.harness.observe import serving
+from integration.harness.scripted import ScriptedBroker
+from integration.queues.queue_under_test import record, texts
 
 ESTABLISHED, KEEPALIVE_TIMER = "01", "02"
 

@@ -7,8 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from engine_rig import committed, keep_working, record, texts
-from fleets import (
+from integration.fleet.instances import (
     DOORS,
     SHORT_LEASE,
     Fleet,
@@ -21,10 +20,16 @@ from fleets import (
     runs_queues,
     wait_for_flow,
 )
-from harness import unique, wait_until
-from sharers import SESSION_NOT_FOUND, Session, each
-from wires import Balancer, Link
-from workers import COORDINATOR_LOAD_IN_PROGRESS, ILLEGAL_GENERATION, UNKNOWN_MEMBER_ID, RawWorker
+from integration.fleet.tcp_relays import Balancer, Link
+from integration.harness import unique, wait_until
+from integration.queues.queue_under_test import committed, keep_working, record, texts
+from integration.queues.share.share_requests import SESSION_NOT_FOUND, Session, each
+from integration.queues.workers import (
+    COORDINATOR_LOAD_IN_PROGRESS,
+    ILLEGAL_GENERATION,
+    UNKNOWN_MEMBER_ID,
+    RawWorker,
+)
 
 FAILOVERS = 5
 

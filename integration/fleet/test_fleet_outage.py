@@ -2,10 +2,10 @@
 
 import pytest
 
-from engine_rig import keep_working, record, texts
-from fleets import Fleet
-from wires import Link
-from workers import UNKNOWN_MEMBER_ID, RawConsumerWorker, RawWorker
+from integration.fleet.instances import Fleet
+from integration.fleet.tcp_relays import Link
+from integration.queues.queue_under_test import keep_working, record, texts
+from integration.queues.workers import UNKNOWN_MEMBER_ID, RawConsumerWorker, RawWorker
 
 
 @pytest.mark.parametrize("kind", [RawWorker, RawConsumerWorker])

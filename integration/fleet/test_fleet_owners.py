@@ -2,13 +2,21 @@
 
 import pytest
 
-from engine_rig import keep_working, record, texts
-from fleets import SHORT_LEASE, Fleet, get, name_of, owners, runs_queues, wait_for_owner
-from harness import unique, wait_until
-from harness.holdfast import run_holdfast
-from harness.raw import Connection
-from sharers import Session
-from workers import (
+from integration.fleet.instances import (
+    SHORT_LEASE,
+    Fleet,
+    get,
+    name_of,
+    owners,
+    runs_queues,
+    wait_for_owner,
+)
+from integration.harness import unique, wait_until
+from integration.harness.holdfast import run_holdfast
+from integration.harness.raw import Connection
+from integration.queues.queue_under_test import keep_working, record, texts
+from integration.queues.share.share_requests import Session
+from integration.queues.workers import (
     COORDINATOR_LOAD_IN_PROGRESS,
     GROUP_AUTHORIZATION_FAILED,
     GROUP_MAX_SIZE_REACHED,

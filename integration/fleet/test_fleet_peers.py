@@ -10,15 +10,15 @@ from functools import partial
 
 import pytest
 
-from engine_rig import record, texts
-from fleets import Fleet, get
-from harness import messages, wait_until
-from harness.certificates import Authority
-from harness.holdfast import run_holdfast
-from harness.observe import client_tls, reload, wait_for_metric
-from harness.raw import Connection
-from harness.wire import Reader, Writer
-from wires import Link
+from integration.fleet.instances import Fleet, get
+from integration.fleet.tcp_relays import Link
+from integration.harness import messages, wait_until
+from integration.harness.certificates import Authority
+from integration.harness.holdfast import run_holdfast
+from integration.harness.observe import client_tls, reload, wait_for_metric
+from integration.harness.raw import Connection
+from integration.harness.wire import Reader, Writer
+from integration.queues.queue_under_test import record, texts
 
 SECRET, NEW_SECRET = "a" * 16, "b" * 16
 HELLO, CALL, ABORT, ORDER, REPORT = 0, 1, 8, 11, 12

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from admin_calls import Admin
-from harness import Holdfast
+from integration.guard.admin_requests import Admin
+from integration.harness import Holdfast
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from admin_calls import (
+from integration.guard.admin_requests import (
     APPEND,
     BROKER,
     CLUSTER,
@@ -28,7 +28,7 @@ from admin_calls import (
     Resource,
     Row,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     HOUR,
     assert_passed,
@@ -39,7 +39,7 @@ from guard_chores import (
     refusal_in_audit,
     turn_off_elr,
 )
-from harness import Cluster, Holdfast, unique, wait_until
+from integration.harness import Cluster, Holdfast, unique, wait_until
 
 # Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.
 KEYS: dict[str, tuple[str, Sequence[object]]] = {

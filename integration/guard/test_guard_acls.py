@@ -11,7 +11,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from admin_calls import (
+from integration.guard.admin_requests import (
     CLUSTER,
     CLUSTER_DENIED,
     GROUP_DENIED,
@@ -22,7 +22,7 @@ from admin_calls import (
     TOPIC_DENIED,
     Admin,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     approve,
     assert_passed,
@@ -35,7 +35,7 @@ from guard_chores import (
     example,
     log_range,
 )
-from harness import unique
+from integration.harness import unique
 
 LISTENER = "SASL_PLAINTEXT"
 SECRET = 13 * DAY + 77

@@ -8,12 +8,19 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from admin_calls import Admin
-from guard_chores import assert_refused, audit, audited, example, log_range, partition_count
-from harness import java_command, kafka_classpath, run_kafka_tool, unique, wait_until
-from harness.cluster import assignments
-from harness.java import QUICK_JVM
-from harness.observe import reload
+from integration.guard.admin_requests import Admin
+from integration.guard.checks import (
+    assert_refused,
+    audit,
+    audited,
+    example,
+    log_range,
+    partition_count,
+)
+from integration.harness import java_command, kafka_classpath, run_kafka_tool, unique, wait_until
+from integration.harness.cluster import assignments
+from integration.harness.java import QUICK_JVM
+from integration.harness.observe import reload
 
 MIRROR_VERSION = "3.9.1"
 

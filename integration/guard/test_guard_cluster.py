@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import Producer
 
-import differential
-from admin_calls import (
+from integration.guard import differential
+from integration.guard.admin_requests import (
     APPEND,
     BROKER,
     CLUSTER,
@@ -24,7 +24,7 @@ from admin_calls import (
     TOPIC,
     Admin,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     assert_passed,
     assert_refused,
@@ -35,7 +35,7 @@ from guard_chores import (
     leader_of,
     log_range,
 )
-from harness import messages, unique, wait_until
+from integration.harness import messages, unique, wait_until
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from admin_calls import (
+from integration.guard.admin_requests import (
     APPEND,
     DELETE,
     INVALID_CONFIG,
@@ -16,7 +16,7 @@ from admin_calls import (
     Admin,
     config_request,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     approve,
     assert_passed,
@@ -29,7 +29,7 @@ from guard_chores import (
     follow_advice,
     leader_of,
 )
-from harness import messages, run_kafka_tool, unique
+from integration.harness import messages, run_kafka_tool, unique
 
 EVERY_VERSION = [{"legacy": True, "version": v} for v in range(3)] + [
     {"version": v} for v in range(2)

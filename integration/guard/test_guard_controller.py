@@ -5,8 +5,8 @@ Node 1 begins as a broker too, so it stays registered as one that is down. Broke
 
 import pytest
 
-from admin_calls import CLUSTER, OK, UNKNOWN_TOPIC, Admin
-from guard_chores import (
+from integration.guard.admin_requests import CLUSTER, OK, UNKNOWN_TOPIC, Admin
+from integration.guard.checks import (
     assert_passed,
     assert_refused,
     assert_setting,
@@ -16,7 +16,7 @@ from guard_chores import (
     partition_count,
     turn_off_elr,
 )
-from harness import Cluster, run_kafka_tool, unique, wait_until
+from integration.harness import Cluster, run_kafka_tool, unique, wait_until
 
 MINIMUM = "min.insync.replicas"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from admin_calls import BROKER, CLUSTER, Admin
-from guard_chores import (
+from integration.guard.admin_requests import BROKER, CLUSTER, Admin
+from integration.guard.checks import (
     DAY,
     HOUR,
     assert_passed,
@@ -15,8 +15,8 @@ from guard_chores import (
     follow_advice,
     turn_off_elr,
 )
-from harness import unique, wait_until
-from ledger_chores import Operator
+from integration.harness import unique, wait_until
+from integration.ledger.changes import Operator
 
 # Each outranked key has a value that would give another verdict.
 FILE = {

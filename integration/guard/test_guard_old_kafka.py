@@ -3,10 +3,10 @@
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from admin_calls import ALREADY_EXISTS, OK, REFUSED, TOPIC
-from guard_chores import DAY, approve, assert_passed, assert_refused, follow_advice
-from harness import unique, wait_until
-from workers import RawWorker
+from integration.guard.admin_requests import ALREADY_EXISTS, OK, REFUSED, TOPIC
+from integration.guard.checks import DAY, approve, assert_passed, assert_refused, follow_advice
+from integration.harness import unique, wait_until
+from integration.queues.workers import RawWorker
 
 pytestmark = pytest.mark.campaign
 UNSUPPORTED_VERSION = 35

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from admin_calls import OK, SET, TOPIC, UNKNOWN_TOPIC, Admin, config_request
-from guard_chores import (
+from integration.guard.admin_requests import OK, SET, TOPIC, UNKNOWN_TOPIC, Admin, config_request
+from integration.guard.checks import (
     DAY,
     assert_passed,
     assert_refused,
@@ -16,8 +16,8 @@ from guard_chores import (
     leader_of,
     partition_count,
 )
-from harness import messages, unique, wait_until
-from harness.tap import tap
+from integration.harness import messages, unique, wait_until
+from integration.harness.tap import tap
 
 
 @pytest.fixture

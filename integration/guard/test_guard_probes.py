@@ -2,8 +2,8 @@
 
 import pytest
 
-from admin_calls import ALREADY_EXISTS, CLUSTER, SET, TOPIC, Admin, NewTopic
-from guard_chores import (
+from integration.guard.admin_requests import ALREADY_EXISTS, CLUSTER, SET, TOPIC, Admin, NewTopic
+from integration.guard.checks import (
     DAY,
     assert_passed,
     assert_refused,
@@ -12,10 +12,10 @@ from guard_chores import (
     follow_advice,
     partition_count,
 )
-from harness import unique, wait_until
-from harness.cluster import OLD_VERSION
-from harness.rewriting import rewriting
-from harness.wire import Reader
+from integration.harness import unique, wait_until
+from integration.harness.cluster import OLD_VERSION
+from integration.harness.rewriting import rewriting
+from integration.harness.wire import Reader
 
 # CreateTopics, AlterConfigs, CreatePartitions and IncrementalAlterConfigs end in the flag.
 FIRST_FLEXIBLE = {19: 5, 33: 2, 37: 2, 44: 1}

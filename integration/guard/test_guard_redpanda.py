@@ -5,12 +5,12 @@ It has one partition of three replicas in each topic, and carries out no change.
 
 import pytest
 
-from admin_calls import BROKER, CLUSTER, DELETE, SET, TOPIC, Admin
-from guard_chores import DAY, assert_passed, assert_refused, audit, follow_advice
-from harness import scripted
-from harness.messages import METADATA
-from harness.wire import Reader, Writer
-from ledger_chores import Operator
+from integration.guard.admin_requests import BROKER, CLUSTER, DELETE, SET, TOPIC, Admin
+from integration.guard.checks import DAY, assert_passed, assert_refused, audit, follow_advice
+from integration.harness import scripted
+from integration.harness.messages import METADATA
+from integration.harness.wire import Reader, Writer
+from integration.ledger.changes import Operator
 
 DESCRIBE_CONFIGS, INCREMENTAL_ALTER_CONFIGS = 32, 44
 ON_TOPIC, STATIC, DEFAULT = 1, 4, 5

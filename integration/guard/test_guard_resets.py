@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from admin_calls import GROUP_DENIED, OK, REFUSED, Admin
-from guard_chores import approve, audit, audited, follow_advice, refusal_in_audit
-from harness import run_kafka_tool, unique, wait_until
-from harness.wire import Writer
+from integration.guard.admin_requests import GROUP_DENIED, OK, REFUSED, Admin
+from integration.guard.checks import approve, audit, audited, follow_advice, refusal_in_audit
+from integration.harness import run_kafka_tool, unique, wait_until
+from integration.harness.wire import Writer
 
 RULES = {"policy": {"rules": [{"groups": "settlement-*", "refuse": ["reset-offsets"]}]}}
 UNKNOWN_MEMBER_ID = 25

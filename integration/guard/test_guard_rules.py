@@ -2,8 +2,8 @@
 
 import pytest
 
-import produce_calls
-from admin_calls import (
+from integration.guard import produce_requests
+from integration.guard.admin_requests import (
     ALREADY_EXISTS,
     NOT_ENOUGH_REPLICAS,
     OK,
@@ -12,7 +12,7 @@ from admin_calls import (
     UNKNOWN_TOPIC_ID,
     Admin,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     HOUR,
     assert_passed,
@@ -29,9 +29,9 @@ from guard_chores import (
     log_range,
     partition_count,
 )
-from harness import ROOT, run_holdfast, unique, wait_until
-from harness.messages import record_batch
-from harness.observe import reload
+from integration.harness import ROOT, run_holdfast, unique, wait_until
+from integration.harness.messages import record_batch
+from integration.harness.observe import reload
 
 SOUND = {"min.insync.replicas": 2, "retention.ms": 14 * DAY}
 ON_BROKER_1 = {"assignment": [[1, 2, 3]]}
@@ -151,7 +151,7 @@ def test_acks_by_topic(kafka, guarded, one_of_each, version):
         def write(partitions, acks):
             before = guarded.metric(WRITES, verdict="forced")
             batches = dict.fromkeys(partitions, record_batch([b"x"]))
-            rows = produce_calls.produce(leader, batches, acks, version)
+            rows = produce_requests.produce(leader, batches, acks, version)
             assert set(rows) == set(partitions)
             forced_now = guarded.metric(WRITES, verdict="forced") - before
             return [rows[partition] for partition in partitions], forced_now
@@ -176,7 +176,7 @@ def test_a_refused_write_with_acks_0_gets_no_answer(kafka, guarded, one_of_each)
     with Admin(guarded.broker_address(1)) as leader:
         for partitions in ([(rejected, 0)], [(rejected, 0), (kept, 0)]):
             batches = dict.fromkeys(partitions, record_batch([b"x"]))
-            leader.send(produce_calls.request(batches, 0, 9), answered=False)
+            leader.send(produce_requests.request(batches, 0, 9), answered=False)
         assert leader.metadata().brokers
     wait_until(lambda: log_range(kafka, kept)[1] == ends[1] + 1, "the other topic's record")
     assert log_range(kafka, rejected)[1] == ends[0]
@@ -189,7 +189,7 @@ def test_an_acks_0_write_that_cannot_be_judged_is_counted(kafka, guarded, one_of
     too_wide = {(rejected, index): b"" for index in range(50_001)}
     with Admin(guarded.broker_address(1)) as leader:
         for batches in (too_wide, {(kept, 0): record_batch([b"behind it"])}):
-            leader.send(produce_calls.request(batches, 0, 9), answered=False)
+            leader.send(produce_requests.request(batches, 0, 9), answered=False)
         assert leader.wait_closed() == b""
     wait_until(lambda: log_range(kafka, kept)[1] == end + 1, "the write behind it")
     assert guarded.metric("holdfast_unheard_failures_total", error="DISCONNECTED") == lost + 1
@@ -205,8 +205,8 @@ def test_no_batch_overtakes_one_that_was_refused_below_the_floor(kafka, guarded)
     with leader_of(guarded.bootstrap, topic) as leader, Admin(kafka.bootstrap) as direct:
 
         def write(sequence):
-            batch = produce_calls.idempotent_batch(b"%d" % sequence, 2**40, sequence)
-            return produce_calls.produce(leader, {(topic, 0): batch})[topic, 0]
+            batch = produce_requests.idempotent_batch(b"%d" % sequence, 2**40, sequence)
+            return produce_requests.produce(leader, {(topic, 0): batch})[topic, 0]
 
         def refused_until_grown():
             row = write(1)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from admin_calls import CLUSTER, TOPIC, Admin
-from guard_chores import DAY, HOUR, assert_passed, assert_refused
-from harness import wait_until
-from harness.cluster import OLD_VERSION
-from ledger_chores import Operator
+from integration.guard.admin_requests import CLUSTER, TOPIC, Admin
+from integration.guard.checks import DAY, HOUR, assert_passed, assert_refused
+from integration.harness import wait_until
+from integration.harness.cluster import OLD_VERSION
+from integration.ledger.changes import Operator
 
 KEY = "message.timestamp.difference.max.ms"
 

@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka import Consumer, Producer
 
-from admin_calls import (
+from integration.guard.admin_requests import (
     ALREADY_EXISTS,
     ELECTION_NOT_NEEDED,
     GROUP,
@@ -15,7 +15,7 @@ from admin_calls import (
     Admin,
     NewTopic,
 )
-from guard_chores import (
+from integration.guard.checks import (
     DAY,
     approve,
     assert_passed,
@@ -31,9 +31,9 @@ from guard_chores import (
     partition_count,
     wait_for_record,
 )
-from harness import messages, run_kafka_tool, unique, wait_until
-from harness.observe import closing_for
-from harness.wire import Writer
+from integration.harness import messages, run_kafka_tool, unique, wait_until
+from integration.harness.observe import closing_for
+from integration.harness.wire import Writer
 
 # Requests between brokers and controllers; Envelope can also wrap any other.
 NOT_FOR_CLIENTS = {4, 5, 6, 7, 52, 53, 54, 56, 58, 59, 62, 63, 67, 70, 73, 82, 83, 84, 85, 86, 87}

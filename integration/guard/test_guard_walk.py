@@ -2,7 +2,7 @@
 
 import pytest
 
-import differential
+from integration.guard import differential
 
 
 def test_seeded_walk(disposable_kafka, start_holdfast):

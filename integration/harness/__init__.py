@@ -1,14 +1,14 @@
 """What the integration tests stand on: real Kafka, a holdfast process, and ways to talk to both."""
 
-from harness.certificates import Authority, Certificate
-from harness.cluster import Cluster, kafka_classpath, kafka_tool, run_kafka_tool
-from harness.holdfast import Holdfast, holdfast_binary, run_holdfast
-from harness.java import java_command, run_java
-from harness.ports import PortBlock
-from harness.redis import Redis, SentinelRedis
-from harness.secure import SecureCluster
-from harness.support import ROOT, cache_folder, locked, run, unique, wait_until
-from harness.telemetry import LogLine, Metrics
+from integration.harness.certificates import Authority, Certificate
+from integration.harness.cluster import Cluster, kafka_classpath, kafka_tool, run_kafka_tool
+from integration.harness.holdfast import Holdfast, holdfast_binary, run_holdfast
+from integration.harness.java import java_command, run_java
+from integration.harness.ports import PortBlock
+from integration.harness.redis import Redis, SentinelRedis
+from integration.harness.secure import SecureCluster
+from integration.harness.support import ROOT, cache_folder, locked, run, unique, wait_until
+from integration.harness.telemetry import LogLine, Metrics
 
 __all__ = [
     "ROOT",

@@ -1,10 +1,10 @@
-"""Starts a cluster for several test runs to share: python -m harness (plain | secure) FOLDER."""
+"""Starts a cluster that test runs share: python -m integration.harness (plain | secure) FOLDER."""
 
 import sys
 from pathlib import Path
 
-from harness import Cluster, PortBlock, SecureCluster
-from harness.cluster import DELETED_TOPICS
+from integration.harness import Cluster, PortBlock, SecureCluster
+from integration.harness.cluster import DELETED_TOPICS
 
 kind, folder = sys.argv[1], Path(sys.argv[2]).resolve()
 # The claim ends with this process. Kafka holds some of the ports by then, which keeps the block.

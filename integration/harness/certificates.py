@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.support import run, unique
+from integration.harness.support import run, unique
 
 LOOPBACK = ("DNS:localhost", "IP:127.0.0.1", "IP:::1")
 NEW_KEY = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes")

@@ -4,8 +4,8 @@ import hashlib
 import struct
 from pathlib import Path
 
-from harness.holdfast import SANITIZER_OPTIONS
-from harness.support import cache_folder, locked, run
+from integration.harness.holdfast import SANITIZER_OPTIONS
+from integration.harness.support import cache_folder, locked, run
 
 
 def library() -> Path:

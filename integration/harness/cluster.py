@@ -20,9 +20,9 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, PartitionMetadata
 from confluent_kafka.cimpl import NewTopic
 
-from harness import messages, raw
-from harness.support import ROOT, is_own, run, unique, wait_until
-from harness.wire import Writer
+from integration.harness import messages, raw
+from integration.harness.support import ROOT, is_own, run, unique, wait_until
+from integration.harness.wire import Writer
 
 SCRIPT = ROOT / "scripts" / "kafka"
 VERSION = "4.4.0"

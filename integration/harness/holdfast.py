@@ -13,9 +13,9 @@ from typing import Any, Self
 
 import yaml
 
-from harness.ports import PortBlock
-from harness.support import ROOT, run, wait_until
-from harness.telemetry import LogLine, Metrics, has_all
+from integration.harness.ports import PortBlock
+from integration.harness.support import ROOT, run, wait_until
+from integration.harness.telemetry import LogLine, Metrics, has_all
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|WARNING: ThreadSanitizer|: runtime error: ")
 SANITIZER_OPTIONS = {

@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cluster import VERSION, kafka_classpath
-from harness.support import cache_folder, locked, run
+from integration.harness.cluster import VERSION, kafka_classpath
+from integration.harness.support import cache_folder, locked, run
 
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m")
 

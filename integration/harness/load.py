@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, Message, Producer
 
-from harness.cluster import Cluster
-from harness.support import wait_until
+from integration.harness.cluster import Cluster
+from integration.harness.support import wait_until
 
 
 class Load:

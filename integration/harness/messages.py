@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from crc32c import crc32c
 
-from harness.wire import Reader, Writer
+from integration.harness.wire import Reader, Writer
 
 PRODUCE, FETCH, METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 0, 1, 3, 17, 18, 36
 OFFSET_FETCH, FIND_COORDINATOR = 9, 10

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.holdfast import SANITIZER_OPTIONS
-from harness.support import run
+from integration.harness.holdfast import SANITIZER_OPTIONS
+from integration.harness.support import run
 
 
 class Names:

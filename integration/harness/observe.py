@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.certificates import Authority, Certificate
-from harness.holdfast import SANITIZER_OPTIONS, Holdfast
-from harness.support import wait_until
-from harness.telemetry import LogLine
+from integration.harness.certificates import Authority, Certificate
+from integration.harness.holdfast import SANITIZER_OPTIONS, Holdfast
+from integration.harness.support import wait_until
+from integration.harness.telemetry import LogLine
 
 MIB = 1 << 20
 

@@ -5,9 +5,9 @@ import ssl
 from collections.abc import Sequence
 from typing import Any, Self
 
-from harness import messages
-from harness.messages import Request
-from harness.wire import Reader, Writer
+from integration.harness import messages
+from integration.harness.messages import Request
+from integration.harness.wire import Reader, Writer
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
-from harness.ports import PortBlock
-from harness.support import run, wait_until
+from integration.harness.ports import PortBlock
+from integration.harness.support import run, wait_until
 
 DURABLE = {"appendonly": "yes", "appendfsync": "always", "save": '""'}
 

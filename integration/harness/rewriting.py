@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from harness import messages, raw
+from integration.harness import messages, raw
 
 Rewrite = Callable[[bytes], bytes]
 

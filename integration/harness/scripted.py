@@ -12,10 +12,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from harness import messages
-from harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE
-from harness.raw import Connection
-from harness.wire import Reader, Writer
+from integration.harness import messages
+from integration.harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE
+from integration.harness.raw import Connection
+from integration.harness.wire import Reader, Writer
 
 # An API whose bodies holdfast has no reason to read, so tests may fill them with anything.
 OPAQUE = 72

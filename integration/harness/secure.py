@@ -14,9 +14,9 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from harness.certificates import Authority
-from harness.cluster import Cluster
-from harness.support import wait_until
+from integration.harness.certificates import Authority
+from integration.harness.cluster import Cluster
+from integration.harness.support import wait_until
 
 # In port order. A client that does not log in is ANONYMOUS, and may do everything.
 LISTENERS = {

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.cluster import Cluster
-from harness.holdfast import Holdfast
-from harness.redis import Redis
+from integration.harness.cluster import Cluster
+from integration.harness.holdfast import Holdfast
+from integration.harness.redis import Redis
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from harness import raw
+from integration.harness import raw
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from harness import ROOT, Cluster, Holdfast, run, unique, wait_until
+from integration.harness import ROOT, Cluster, Holdfast, run, unique, wait_until
 
 
 class Installed(Holdfast):

@@ -13,8 +13,16 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from harness import ROOT, cache_folder, holdfast_binary, locked, run, run_holdfast, wait_until
-from installed import assert_does_its_job
+from integration.harness import (
+    ROOT,
+    cache_folder,
+    holdfast_binary,
+    locked,
+    run,
+    run_holdfast,
+    wait_until,
+)
+from integration.install.installed import assert_does_its_job
 
 MANIFESTS = ROOT / "conf" / "kubernetes"
 COMPOSE = ROOT / "conf" / "compose" / "compose.yaml"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, run
-from installed import Installed, assert_does_its_job, need_packages
+from integration.harness import ROOT, run
+from integration.install.installed import Installed, assert_does_its_job, need_packages
 
 pytestmark = [pytest.mark.campaign, pytest.mark.timeout(3600)]
 

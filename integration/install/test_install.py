@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness import ROOT, run
-from installed import Installed, assert_does_its_job, need_packages
+from integration.harness import ROOT, run
+from integration.install.installed import Installed, assert_does_its_job, need_packages
 
 # Any of these may be the first to need the optimised build.
 pytestmark = pytest.mark.timeout(1800)

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from harness import messages, raw, unique, wait_until
-from harness.cluster import DELETED_TOPICS
-from ledger_chores import DAY, Operator, admin_of, create, outcome
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.cluster import DELETED_TOPICS
+from integration.ledger.changes import DAY, Operator, admin_of, create, outcome
 
 
 @pytest.fixture(scope="module")

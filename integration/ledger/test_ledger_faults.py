@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from harness import messages, raw, wait_until
-from harness.wire import Writer
-from ledger_chores import (
+from integration.harness import messages, raw, wait_until
+from integration.harness.wire import Writer
+from integration.ledger.changes import (
     DAY,
     Operator,
     admin_of,

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import messages, raw, unique, wait_until
-from ledger_chores import DAY, admin_of, create, outcome, set_behind_back, start_fleet
+from integration.harness import messages, raw, unique, wait_until
+from integration.ledger.changes import DAY, admin_of, create, outcome, set_behind_back, start_fleet
 
 GLANCES, LOOKS = "holdfast_ledger_metadata_requests_total", "holdfast_ledger_topic_lookups_total"
 RECORDS_READ = "holdfast_ledger_records_read_total"

@@ -4,9 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import raw, wait_until
-from harness.tap import tap
-from ledger_chores import DAY, Operator, Stall, retention_request, set_behind_back, start_fleet
+from integration.harness import raw, wait_until
+from integration.harness.tap import tap
+from integration.ledger.changes import (
+    DAY,
+    Operator,
+    Stall,
+    retention_request,
+    set_behind_back,
+    start_fleet,
+)
 
 WATCHING = "holdfast_ledger_watching"
 

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from harness import raw, unique, wait_until
-from ledger_chores import Operator, start_fleet
+from integration.harness import raw, unique, wait_until
+from integration.ledger.changes import Operator, start_fleet
 
 NOT_ENOUGH_REPLICAS = 19
 

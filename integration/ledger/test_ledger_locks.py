@@ -8,10 +8,10 @@ from contextlib import ExitStack
 import pytest
 from confluent_kafka.admin import ResourceType
 
-from harness import messages, raw, unique, wait_until
-from harness.tap import tap
-from harness.wire import Writer
-from ledger_chores import (
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.tap import tap
+from integration.harness.wire import Writer
+from integration.ledger.changes import (
     DAY,
     Operator,
     Stall,

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import holdfast_binary, raw, run_holdfast, unique, wait_until
-from harness.holdfast import environment
-from ledger_chores import (
+from integration.harness import holdfast_binary, raw, run_holdfast, unique, wait_until
+from integration.harness.holdfast import environment
+from integration.ledger.changes import (
     DAY,
     POLICY_VIOLATION,
     Operator,

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from harness import unique, wait_until
-from ledger_chores import (
+from integration.harness import unique, wait_until
+from integration.ledger.changes import (
     DAY,
     Operator,
     admin_of,

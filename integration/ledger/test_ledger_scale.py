@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from harness import raw
-from ledger_chores import (
+from integration.harness import raw
+from integration.ledger.changes import (
     DAY,
     POLICY_VIOLATION,
     Operator,

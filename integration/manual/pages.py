@@ -10,7 +10,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT
+from integration.harness import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"(?:^ *<!-- ([^\n]*) -->\n\s*?)?^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)

@@ -14,9 +14,9 @@ from contextlib import ExitStack
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from harness import ROOT, holdfast_binary, wait_until
-from harness.holdfast import SANITIZER_REPORT, environment
-from pages import PAGES, commands_to_run
+from integration.harness import ROOT, holdfast_binary, wait_until
+from integration.harness.holdfast import SANITIZER_REPORT, environment
+from integration.manual.pages import PAGES, commands_to_run
 
 # The topics that pages take for granted, and the other names that they use.
 TOPICS = ("orders", "payments", "clicks", "logs.web")

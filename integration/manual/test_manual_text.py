@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 
-from harness import ROOT, run, run_holdfast
-from pages import PAGES, blocks, prose
+from integration.harness import ROOT, run, run_holdfast
+from integration.manual.pages import PAGES, blocks, prose
 
 LANGUAGES = {"sh", "console", "text", "yaml", "json", "nft", "haproxy"}
 LANGUAGES |= {"python", "java", "go", "js"}
@@ -81,7 +81,7 @@ def test_every_flag_of_a_script_exists():
     ]
     assert calls
     for block, name, rest in calls:
-        sources = [ROOT / "scripts" / name, *(ROOT / "integration" / name).glob("*.py")]
+        sources = [ROOT / "scripts" / name, *(ROOT / "tools" / name).glob("*.py")]
         known = {flag for file in sources for flag in re.findall(r"--[\w-]+", file.read_text())}
         assert set(re.findall(r"--[\w-]+", rest)) <= known, block
 
@@ -131,7 +131,7 @@ def test_links_and_paths_lead_somewhere():
             elif test and f"def {test}(" not in file.read_text():
                 faults.append(f"{page.name}: {target} has no {test}")
         paths = re.findall(
-            r"[\s`]((?:scripts|integration|conf)/[\w/.-]*\w)(?![\w*])", page.read_text()
+            r"[\s`]((?:scripts|integration|tools|conf)/[\w/.-]*\w)(?![\w*])", page.read_text()
         )
         faults += [f"{page.name}: {path}" for path in paths if not (ROOT / path).exists()]
     assert not faults, "\n".join(faults)

@@ -13,8 +13,11 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import ConfigResource, ResourceType
 
-import scenes
-from drill import (
+from integration.harness import Cluster, Holdfast, run, wait_until
+from integration.harness.redis import Redis
+from integration.harness.scripted import ScriptedBroker
+from integration.recovery import client_cases
+from integration.recovery.applications import (
     GROUPS,
     PATIENCE,
     QUEUE,
@@ -25,10 +28,7 @@ from drill import (
     runbook,
     stored_values,
 )
-from harness import Cluster, Holdfast, run, wait_until
-from harness.redis import Redis
-from harness.scripted import ScriptedBroker
-from scenes import Stage
+from integration.recovery.client_cases import Stage
 
 pytestmark = pytest.mark.long
 
@@ -46,7 +46,7 @@ def cluster(module_kafka: Callable[..., Cluster]) -> Cluster:
     return module_kafka(settings=SETTINGS)
 
 
-@pytest.mark.parametrize("scene", scenes.ALL, ids=lambda scene: scene.__name__)
+@pytest.mark.parametrize("scene", client_cases.ALL, ids=lambda scene: scene.__name__)
 def test_stage(
     scene: Callable[[Stage], None],
     cluster: Cluster,

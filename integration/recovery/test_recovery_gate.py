@@ -9,11 +9,26 @@ from dataclasses import replace
 import pytest
 from confluent_kafka import Producer
 
-from drill import PATIENCE, Applications, Operator, runbook, stored_values
-from harness import Cluster, Holdfast, SecureCluster, messages, raw, scripted, unique, wait_until
-from harness.redis import Redis
-from harness.scripted import Received, ScriptedBroker, Session
-from harness.wire import Writer
+from integration.harness import (
+    Cluster,
+    Holdfast,
+    SecureCluster,
+    messages,
+    raw,
+    scripted,
+    unique,
+    wait_until,
+)
+from integration.harness.redis import Redis
+from integration.harness.scripted import Received, ScriptedBroker, Session
+from integration.harness.wire import Writer
+from integration.recovery.applications import (
+    PATIENCE,
+    Applications,
+    Operator,
+    runbook,
+    stored_values,
+)
 
 Start = Callable[..., Holdfast]
 

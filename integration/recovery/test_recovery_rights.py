@@ -3,10 +3,18 @@
 import json
 from collections.abc import Callable
 
-from drill import PATIENCE, Operator, commit_request, committed
-from harness import Holdfast, SecureCluster, messages, raw, run_holdfast, unique, wait_until
-from harness.secure import password
-from harness.wire import Writer
+from integration.harness import (
+    Holdfast,
+    SecureCluster,
+    messages,
+    raw,
+    run_holdfast,
+    unique,
+    wait_until,
+)
+from integration.harness.secure import password
+from integration.harness.wire import Writer
+from integration.recovery.applications import PATIENCE, Operator, commit_request, committed
 
 Start = Callable[..., Holdfast]
 

@@ -6,11 +6,11 @@ import shutil
 import pytest
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
-from drill import PATIENCE, Operator, stored_values
-from harness import raw, unique, wait_until
-from harness.cluster import WITHOUT_TOPIC_IDS
-from harness.tap import tap
-from ledger_chores import admin_of, create
+from integration.harness import raw, unique, wait_until
+from integration.harness.cluster import WITHOUT_TOPIC_IDS
+from integration.harness.tap import tap
+from integration.ledger.changes import admin_of, create
+from integration.recovery.applications import PATIENCE, Operator, stored_values
 
 NOT_ENOUGH_REPLICAS = 19
 CREATE_TOPICS = b"\x00\x13"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from harness.scripted import ScriptedBroker
+from integration.harness.scripted import ScriptedBroker
 
 
 @pytest.fixture

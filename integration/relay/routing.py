@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from confluent_kafka import ElectionType, TopicPartition
 
-from harness import Cluster, messages, raw, unique, wait_until
-from harness.wire import Reader, Writer
+from integration.harness import Cluster, messages, raw, unique, wait_until
+from integration.harness.wire import Reader, Writer
 
 FIND_COORDINATOR, REASSIGN, DESCRIBE_QUORUM, DESCRIBE_CLUSTER = 10, 45, 55, 60
 SHARE_FETCH, SHARE_ACKNOWLEDGE = 78, 79

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import routing
-from harness import messages, raw, unique, wait_until
-from harness.load import Load
-from harness.wire import Writer
-from routing import NOT_LEADER_OR_FOLLOWER, Redirect, brokers_at
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.load import Load
+from integration.harness.wire import Writer
+from integration.relay import routing
+from integration.relay.routing import NOT_LEADER_OR_FOLLOWER, Redirect, brokers_at
 
 NODES = (1, 2, 3)
 COORDINATOR_NOT_AVAILABLE = 15

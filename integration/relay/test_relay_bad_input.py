@@ -7,11 +7,17 @@ import struct
 
 import pytest
 
-from harness import messages, raw, wait_until
-from harness.messages import METADATA, PRODUCE, Request, frame
-from harness.observe import MEASURABLE, MIB, closing_for, resident_bytes, wait_for_metric
-from harness.scripted import echoes, metadata_answer, opaque_request
-from harness.wire import Writer
+from integration.harness import messages, raw, wait_until
+from integration.harness.messages import METADATA, PRODUCE, Request, frame
+from integration.harness.observe import (
+    MEASURABLE,
+    MIB,
+    closing_for,
+    resident_bytes,
+    wait_for_metric,
+)
+from integration.harness.scripted import echoes, metadata_answer, opaque_request
+from integration.harness.wire import Writer
 
 HUGE_VARINT = b"\xff\xff\xff\xff\x0f"
 

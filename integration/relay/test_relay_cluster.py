@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import raw, wait_until
-from harness.load import Load
-from routing import brokers_at
+from integration.harness import raw, wait_until
+from integration.harness.load import Load
+from integration.relay.routing import brokers_at
 
 NODES = (1, 100, 1001)
 SETTINGS = {"default.replication.factor": 3, "min.insync.replicas": 2}

@@ -12,10 +12,10 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from harness import messages, raw, wait_until
-from harness.load import Load
-from harness.observe import MEASURABLE, MIB, resident_bytes, wait_for_metric
-from harness.scripted import Received, ScriptedBroker, Session, echoes
+from integration.harness import messages, raw, wait_until
+from integration.harness.load import Load
+from integration.harness.observe import MEASURABLE, MIB, resident_bytes, wait_for_metric
+from integration.harness.scripted import Received, ScriptedBroker, Session, echoes
 
 CROWD = 10_000
 BYTES_EACH = 10_000  # with the padding that ASan adds

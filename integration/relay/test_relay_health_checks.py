@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, raw, wait_until
-from harness.scripted import ScriptedBroker, echoes
+from integration.harness import ROOT, raw, wait_until
+from integration.harness.scripted import ScriptedBroker, echoes
 
 V1 = b"PROXY TCP4 127.0.0.1 127.0.0.1 5555 17091\r\n"
 V2_LOCAL = b"\r\n\r\n\0\r\nQUIT\n\x20\x00\x00\x00"

@@ -11,8 +11,8 @@ from functools import partial
 
 import pytest
 
-from harness import messages, raw, wait_until
-from harness.observe import (
+from integration.harness import messages, raw, wait_until
+from integration.harness.observe import (
     MEASURABLE,
     MIB,
     closing_for,
@@ -20,7 +20,13 @@ from harness.observe import (
     resident_bytes,
     wait_for_metric,
 )
-from harness.scripted import OPAQUE, ScriptedBroker, echoes, metadata_answer, opaque_request
+from integration.harness.scripted import (
+    OPAQUE,
+    ScriptedBroker,
+    echoes,
+    metadata_answer,
+    opaque_request,
+)
 
 # A write that names "other" first must be read whole, since a later topic may force its acks.
 HOLDING = {"rules": [{"topics": "other", "acks": "keep"}]}

@@ -8,10 +8,10 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-import routing
-from harness import messages, raw, unique, wait_until
-from harness.messages import fetch_request, metadata_request, produce_request
-from harness.observe import MIB, client_tls, closing_for, serving, wait_for_metric
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.messages import fetch_request, metadata_request, produce_request
+from integration.harness.observe import MIB, client_tls, closing_for, serving, wait_for_metric
+from integration.relay import routing
 
 POLICY_VIOLATION = 44
 UNHEARD = "holdfast_unheard_failures_total"

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import messages, raw, wait_until
-from harness.observe import client_tls, closing_for, serving
+from integration.harness import messages, raw, wait_until
+from integration.harness.observe import client_tls, closing_for, serving
 
 SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
 PORTS = (5555).to_bytes(2) + (9092).to_bytes(2)

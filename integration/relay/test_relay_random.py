@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import messages, raw
-from harness.messages import Request
-from harness.observe import MIB, client_tls, server_tls, serving, wait_for_metric
-from harness.scripted import (
+from integration.harness import messages, raw
+from integration.harness.messages import Request
+from integration.harness.observe import MIB, client_tls, server_tls, serving, wait_for_metric
+from integration.harness.scripted import (
     TEST_CLIENT,
     Received,
     ScriptedBroker,
@@ -24,7 +24,7 @@ from harness.scripted import (
     opaque_request,
     produce_answer,
 )
-from harness.wire import Writer
+from integration.harness.wire import Writer
 
 SETUPS = {
     "plain": {},

@@ -12,10 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import messages, raw, run_holdfast, wait_until
-from harness.load import Load
-from harness.observe import MIB, client_tls, closing_for, reload, serving, wait_for_metric
-from harness.scripted import echoes, opaque_request
+from integration.harness import messages, raw, run_holdfast, wait_until
+from integration.harness.load import Load
+from integration.harness.observe import (
+    MIB,
+    client_tls,
+    closing_for,
+    reload,
+    serving,
+    wait_for_metric,
+)
+from integration.harness.scripted import echoes, opaque_request
 
 
 class Gate:

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import raw, run, wait_until
-from harness.names import Names, black_hole
-from harness.observe import closing_for, reload, serving
-from harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
-from routing import brokers_at
+from integration.harness import raw, run, wait_until
+from integration.harness.names import Names, black_hole
+from integration.harness.observe import closing_for, reload, serving
+from integration.harness.scripted import ScriptedBroker, echoes, metadata_answer, opaque_request
+from integration.relay.routing import brokers_at
 
 
 def reaches(address):

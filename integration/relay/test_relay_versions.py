@@ -2,11 +2,11 @@
 
 import pytest
 
-from harness import messages, raw
-from harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE, Request
-from harness.observe import closing_for
-from harness.scripted import OPAQUE, UNSUPPORTED_VERSION, echoes
-from harness.wire import Writer
+from integration.harness import messages, raw
+from integration.harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE, Request
+from integration.harness.observe import closing_for
+from integration.harness.scripted import OPAQUE, UNSUPPORTED_VERSION, echoes
+from integration.harness.wire import Writer
 
 REBOOTSTRAP_REQUIRED = 129
 SHARE_KEYS = {76, 77, 78, 79, 90, 91, 92}  # which holdfast serves itself

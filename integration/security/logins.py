@@ -8,8 +8,8 @@ import secrets
 import time
 from collections.abc import Callable
 
-from harness import messages, raw
-from harness.wire import Writer
+from integration.harness import messages, raw
+from integration.harness.wire import Writer
 
 Exchange = Callable[[bytes], bytes]
 

@@ -4,12 +4,19 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-import logins
-from harness import messages, raw, wait_until
-from harness.observe import MIB, client_tls, closing_for, reload, serving, wait_for_metric
-from harness.scripted import ScriptedBroker
-from harness.secure import password
-from harness.wire import Writer
+from integration.harness import messages, raw, wait_until
+from integration.harness.observe import (
+    MIB,
+    client_tls,
+    closing_for,
+    reload,
+    serving,
+    wait_for_metric,
+)
+from integration.harness.scripted import ScriptedBroker
+from integration.harness.secure import password
+from integration.harness.wire import Writer
+from integration.security import logins
 
 MEMORY = "holdfast_memory_bytes"
 CLOSED = "holdfast_connections_closed_total"

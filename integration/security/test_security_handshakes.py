@@ -10,9 +10,9 @@ import socket
 import ssl
 from contextlib import ExitStack, suppress
 
-from harness import messages, raw
-from harness.observe import client_tls, server_tls, serving, wait_for_metric
-from harness.scripted import ScriptedBroker, echoes, opaque_request
+from integration.harness import messages, raw
+from integration.harness.observe import client_tls, server_tls, serving, wait_for_metric
+from integration.harness.scripted import ScriptedBroker, echoes, opaque_request
 
 CROWD = 400
 

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from harness import messages, raw, unique, wait_until
-from harness.secure import password
-from harness.wire import Writer
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.secure import password
+from integration.harness.wire import Writer
 
 JOIN_GROUP, CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 11, 19, 20, 21
 CREATE_PARTITIONS, INCREMENTAL_ALTER_CONFIGS = 37, 44

@@ -10,12 +10,12 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-import logins
-from harness import messages, raw, unique, wait_until
-from harness.load import Load
-from harness.observe import client_tls, reload, serving
-from harness.secure import MECHANISMS, REAUTH_MS, password
-from harness.wire import Writer
+from integration.harness import messages, raw, unique, wait_until
+from integration.harness.load import Load
+from integration.harness.observe import client_tls, reload, serving
+from integration.harness.secure import MECHANISMS, REAUTH_MS, password
+from integration.harness.wire import Writer
+from integration.security import logins
 
 TOPIC_AUTHORIZATION_FAILED, UNSUPPORTED_SASL_MECHANISM = 29, 33
 DEBUG = {"log": {"level": "debug"}}

@@ -7,10 +7,10 @@ import ssl
 
 import pytest
 
-from harness import Authority, messages, raw
-from harness.load import Load
-from harness.observe import client_tls, closing_for, reload, server_tls, serving
-from harness.scripted import ScriptedBroker, echoes, opaque_request
+from integration.harness import Authority, messages, raw
+from integration.harness.load import Load
+from integration.harness.observe import client_tls, closing_for, reload, server_tls, serving
+from integration.harness.scripted import ScriptedBroker, echoes, opaque_request
 
 SNI_HOSTS = ["DNS:kafka.example", "DNS:*.kafka.example", "IP:127.0.0.1"]
 

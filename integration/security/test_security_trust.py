@@ -4,9 +4,9 @@ import ssl
 
 import pytest
 
-from engine_rig import Queue, record
-from harness import Authority, raw
-from harness.observe import client_tls, closing_for, serving
+from integration.harness import Authority, raw
+from integration.harness.observe import client_tls, closing_for, serving
+from integration.queues.queue_under_test import Queue, record
 
 
 @pytest.fixture

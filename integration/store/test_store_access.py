@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import Authority, run_holdfast, unique
-from harness.redis import LEAST_ACL
-from store_chores import PAGE, store_status, wait_for_store, wait_for_warning
+from integration.harness import Authority, run_holdfast, unique
+from integration.harness.redis import LEAST_ACL
+from integration.store.status import PAGE, store_status, wait_for_store, wait_for_warning
 
 SECRET = "s3cr3t/p@ss:%w0rd"
 

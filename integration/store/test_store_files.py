@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import raw, run_holdfast
-from ledger_chores import Operator
-from store_chores import wait_for_store, wait_for_warning
+from integration.harness import raw, run_holdfast
+from integration.ledger.changes import Operator
+from integration.store.status import wait_for_store, wait_for_warning
 
 CUTS = pytest.mark.parametrize("is_empty", [True, False], ids=["empty", "cut short"])
 

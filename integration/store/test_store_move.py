@@ -4,10 +4,10 @@ import json
 import re
 import shutil
 
-from harness import raw, run_holdfast, unique, wait_until
-from ledger_chores import DAY, POLICY_VIOLATION, Operator, set_retention
-from store_chores import PAGE, store_status, wait_for_store, wait_for_warning
-from workers import RawWorker, numbered
+from integration.harness import raw, run_holdfast, unique, wait_until
+from integration.ledger.changes import DAY, POLICY_VIOLATION, Operator, set_retention
+from integration.queues.workers import RawWorker, numbered
+from integration.store.status import PAGE, store_status, wait_for_store, wait_for_warning
 
 
 def configure(holdfast, kafka, store):

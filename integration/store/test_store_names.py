@@ -1,9 +1,9 @@
 """Redis behind a host name: a resolver that hangs, several addresses, and an idle connection."""
 
-from harness import run, wait_until
-from harness.names import Names, black_hole
-from harness.scripted import ScriptedBroker
-from store_chores import wait_for_store, wait_for_warning
+from integration.harness import run, wait_until
+from integration.harness.names import Names, black_hole
+from integration.harness.scripted import ScriptedBroker
+from integration.store.status import wait_for_store, wait_for_warning
 
 
 def start_behind_name(start_holdfast, broker, redis, names):

@@ -7,17 +7,17 @@ from contextlib import closing
 
 import pytest
 
-from harness import Redis, SentinelRedis, raw, unique, wait_until
-from harness.redis import RedisError
-from ledger_chores import DAY, retention_request, small_disk
-from store_chores import store_status, wait_for_store, wait_for_warning
-from workers import (
+from integration.harness import Redis, SentinelRedis, raw, unique, wait_until
+from integration.harness.redis import RedisError
+from integration.ledger.changes import DAY, retention_request, small_disk
+from integration.queues.workers import (
     COORDINATOR_LOAD_IN_PROGRESS,
     ILLEGAL_GENERATION,
     NOT_LEADER_OR_FOLLOWER,
     RawWorker,
     numbered,
 )
+from integration.store.status import store_status, wait_for_store, wait_for_warning
 
 COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR = 15, 16
 RETRIABLE = {COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR}

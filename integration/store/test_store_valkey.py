@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness import ROOT, cache_folder, locked, run
+from integration.harness import ROOT, cache_folder, locked, run
 
 pytestmark = [pytest.mark.campaign, pytest.mark.timeout(1800)]
 

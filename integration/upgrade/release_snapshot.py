@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import Cluster, Holdfast, Redis
-from harness.clock import Clock
+from integration.harness import Cluster, Holdfast, Redis
+from integration.harness.clock import Clock
 
 ARCHIVES = Path(__file__).parent / "f2665e8"
 STORE_KINDS = ("embedded", "redis")

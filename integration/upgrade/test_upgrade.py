@@ -10,10 +10,10 @@ import tarfile
 import pytest
 import yaml
 
-from engine_rig import Queue, record, texts
-from harness import Cluster, PortBlock, raw, wait_until
-from ledger_chores import Operator, admin_of, create
-from release_snapshot import (
+from integration.harness import Cluster, PortBlock, raw, wait_until
+from integration.ledger.changes import Operator, admin_of, create
+from integration.queues.queue_under_test import Queue, record, texts
+from integration.upgrade.release_snapshot import (
     ARCHIVES,
     BEGIN_S,
     BROKER_SETTINGS,

@@ -1,7 +1,6 @@
 """Has a build of f2665e8 write the archives that release_snapshot.py describes. CI does not run it.
 
-    HOLDFAST_BINARY=RELEASE PYTHONPATH=integration:integration/queue \\
-        ~/.cache/holdfast/venv/bin/python integration/upgrade/write_snapshots.py
+    HOLDFAST_BINARY=RELEASE ~/.cache/holdfast/venv/bin/python -m integration.upgrade.write_snapshots
 
 The release's clock is set to a day in the past, so that the tests never see a date in the future.
 """
@@ -14,10 +13,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from engine_rig import Queue, record, texts
-from harness import Cluster, Holdfast, PortBlock, Redis, raw, run, wait_until
-from ledger.ledger_chores import DAY, Operator, admin_of, outcome, set_behind_back
-from release_snapshot import (
+from integration.harness import Cluster, Holdfast, PortBlock, Redis, raw, run, wait_until
+from integration.ledger.changes import DAY, Operator, admin_of, outcome, set_behind_back
+from integration.queues.queue_under_test import Queue, record, texts
+from integration.upgrade.release_snapshot import (
     ARCHIVES,
     BEGIN_S,
     BROKER_SETTINGS,

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A Go that is new enough for every module in integration/.
+# A Go that is new enough for every module in integration/ and tools/.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
@@ -9,7 +9,8 @@ PATH=$cache/go/bin:$PATH
 
 go_is_new_enough() {
     local wanted have
-    wanted=$(find "$root/integration" -name go.mod -exec sed -n 's/^go //p' {} + | sort -V | tail -n 1)
+    wanted=$(find "$root"/{integration,tools} -name go.mod -exec sed -n 's/^go //p' {} + |
+        sort -V | tail -n 1)
     have=$(go env GOVERSION 2>/dev/null) && printf '%s\n' "$wanted" "${have#go}" | sort -VC
 }
 

@@ -10,7 +10,16 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, Records
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import for_code
 from aiokafka.helpers import create_ssl_context
-from serve import HEARTBEAT_INTERVAL_MS, POLL_WAIT_MS, Json, incoming, outgoing, serve, target
+
+from integration.clients.drivers.serve import (
+    HEARTBEAT_INTERVAL_MS,
+    POLL_WAIT_MS,
+    Json,
+    incoming,
+    outgoing,
+    serve,
+    target,
+)
 
 
 def config() -> Json:

@@ -5,7 +5,16 @@ from typing import Any
 import kafka.errors
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
-from serve import HEARTBEAT_INTERVAL_MS, POLL_WAIT_MS, Json, incoming, outgoing, serve, target
+
+from integration.clients.drivers.serve import (
+    HEARTBEAT_INTERVAL_MS,
+    POLL_WAIT_MS,
+    Json,
+    incoming,
+    outgoing,
+    serve,
+    target,
+)
 
 
 def config() -> Json:

@@ -4,7 +4,16 @@ from typing import Any
 
 import confluent_kafka
 import confluent_kafka.admin
-from serve import HEARTBEAT_INTERVAL_MS, POLL_WAIT_MS, Json, incoming, outgoing, serve, target
+
+from integration.clients.drivers.serve import (
+    HEARTBEAT_INTERVAL_MS,
+    POLL_WAIT_MS,
+    Json,
+    incoming,
+    outgoing,
+    serve,
+    target,
+)
 
 # The two releases differ in what they declare, so neither one's types apply.
 rd: Any = confluent_kafka

@@ -1,0 +1,83 @@
+"""The work that relays are given, and one measurement of each kind."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from integration.harness import messages, run, unique
+from tools.bench.backends import SHORT_LIVED, Backend
+from tools.bench.peers import Peer
+from tools.bench.workspace import Rig
+
+# The newest versions that holdfast offers, which the generator and the sink are written for.
+PRODUCE_VERSION, FETCH_VERSION = 13, 15
+
+
+@dataclass(frozen=True)
+class Load:
+    record_bytes: int
+    in_flight: int
+    fetch: bool = False
+
+
+LOADS: Mapping[str, Load] = {
+    "produce-200B": Load(200, in_flight=1),
+    "produce-16KB": Load(16_000, in_flight=5),
+    "produce-1MB": Load(1_000_000, in_flight=5),
+    "fetch-1MB": Load(1_000_000, in_flight=1, fetch=True),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    requests: int
+    bytes: int  # of requests and answers together
+    seconds: float
+    p50_us: float
+    p99_us: float
+    cpu_seconds: float
+
+    @property
+    def cpu_per_gb(self) -> float:
+        return self.cpu_seconds / self.bytes * 1e9
+
+
+def request_for(rig: Rig, backend: Backend, load: Load) -> messages.Request:
+    """Makes the load's topic. A Produce asks for acks=1, which gives the default policy work."""
+    values = [bytes(load.record_bytes)]
+    with rig.connect(backend.ports["plain"], "plain") as connection:
+        topic_id = connection.metadata([backend.new_topic(SHORT_LIVED)]).topics[0].topic_id
+        assert connection.produce(topic_id, values, version=PRODUCE_VERSION).error == 0
+    if load.fetch:
+        return messages.fetch_request(topic_id, version=FETCH_VERSION, max_bytes=load.record_bytes)
+    return messages.produce_request(topic_id, values, version=PRODUCE_VERSION, acks=1)
+
+
+def frame_file(rig: Rig, request: messages.Request) -> Path:
+    file = rig.folder / unique("frame")
+    file.write_bytes(request.frame(client_id="bench"))
+    return file
+
+
+def measure(peer: Peer, command: Sequence[object], seconds: float) -> Sample:
+    before = peer.cpu_seconds()
+    output = run(command, timeout=seconds + 150).stdout
+    return Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)
+
+
+def drive(rig: Rig, peer: Peer, transport: str, load: Load, frame: Path, seconds: float) -> Sample:
+    target = [peer.host, peer.port, transport]
+    sample = measure(
+        peer, [rig.generator, *target, frame, load.in_flight, round(seconds * 1000)], seconds
+    )
+    assert sample.bytes >= sample.requests * load.record_bytes, "the answers lacked their records"
+    return sample
+
+
+def drive_stock(rig: Rig, peer: Peer, seconds: float, **flags: object) -> Sample:
+    """Its `requests` are records."""
+    flags |= {"address": f"{peer.host}:{peer.port}", "duration": f"{seconds:f}s"}
+    return measure(
+        peer, [rig.stock_client, *(f"-{name}={value}" for name, value in flags.items())], seconds
+    )

@@ -1,0 +1,70 @@
+"""The benchmark runs and reports. What it finds on a busy machine means nothing."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from integration.harness import ROOT, holdfast_binary, run
+from tools.bench import chart
+from tools.bench.results import Comparison, interleave
+from tools.bench.workspace import server
+
+
+def bench(output, *arguments):
+    brief = ["--rounds", 1, "--effort", 0.02, "--output", output]
+    env = {"HOLDFAST_BINARY": str(holdfast_binary())}
+    return run([ROOT / "scripts" / "bench", *arguments, *brief], env=env, timeout=1100).stdout
+
+
+def stored(output, part):
+    record = json.loads((output / f"{part}.json").read_text())
+    return {fields["title"]: Comparison(**fields) for fields in record["comparisons"]}
+
+
+def test_relays_are_measured_beside_one_of_the_users(tmp_path, ports):
+    config = tmp_path / "haproxy.cfg"
+    config.write_text(
+        "listen own\n mode tcp\n timeout connect 9s\n timeout client 9s\n timeout server 9s\n"
+        f" bind 127.0.0.1:{ports[0]}\n server broker 127.0.0.1:{ports[1]}\n"
+    )
+    with server(["haproxy", "-db", "-f", config], ports[0]):
+        own = ["--peer", f"own=127.0.0.1:{ports[0]}", "--backend-port", ports[1]]
+        printed = bench(tmp_path, "relay-sink", "memory", *own)
+
+    costs = [found for title, found in stored(tmp_path, "relay-sink").items() if "CPU:" in title]
+    assert len(costs) == 8
+    for found in costs:
+        assert re.search(rf"^\| {found.title} .* \d+\.\d\d +\| ≤ 1: ", printed, re.MULTILINE)
+        assert ("own" in found.samples) == ("plain" in found.title)
+        assert all(value > 0 for values in found.samples.values() for value in values)
+    assert len(stored(tmp_path, "memory")) == 2
+    drawn = {node.text for node in ElementTree.parse(tmp_path / "chart.svg").iter()}
+    assert {found.title for found in costs} < drawn
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize(
+    "part", ["relay-kafka", "relay-stock", "acks", "connections", "topics", "creations"]
+)
+def test_a_part_runs(tmp_path, part):
+    bench(tmp_path, part)
+    assert all(found.ratio for title, found in stored(tmp_path, part).items() if "CPU:" in title)
+    assert f"## {part}" in (tmp_path / "report.md").read_text()
+
+
+def test_a_ratio_is_against_the_best_of_a_family():
+    samples = {"ours": [3, 4, 50], "x slow": [8], "x fast": [2, 2, 9], "other": [1]}
+    cost = Comparison("cost", "s", samples, "ours", "x *", at_most=1)
+    rate = Comparison("<rate>", "/s", samples, "ours", "x *", at_least=0.5, more_is_better=True)
+    assert (cost.rival, cost.ratio, cost.is_met) == ("x fast", 2, False)
+    assert (rate.rival, rate.ratio, rate.is_met) == ("x slow", 0.5, True)
+    bars = ElementTree.fromstring(chart.draw([cost, rate])).findall(".//{*}rect[@y]")
+    assert [bar.get("class") for bar in bars] == ["missed", "met"]
+
+
+def test_the_first_round_is_not_kept():
+    turns = iter(range(6))
+    taken = interleave({"a": lambda: next(turns), "b": lambda: next(turns)}, 2)
+    assert sorted(turn // 2 for turn in taken["a"]) == [1, 2]

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"log"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"holdfast/tools/faults/history"
+)
+
+const (
+	tick              = 125 * time.Millisecond
+	transactionTick   = 500 * time.Millisecond
+	bufferedTicks     = 40
+	producerKinds     = 4
+	abortEvery        = 3
+	recordsInARow     = 30 // to one topic
+	produceTimeout    = 2 * time.Second
+	transactionLength = 8 * time.Second
+)
+
+type producer struct {
+	load
+	journal history.Journal
+	next    history.ID
+
+	lock    sync.Mutex
+	written [len(history.Queues)][]history.Entry
+}
+
+func (l load) producer(kind int, name string) *producer {
+	return &producer{load: l, journal: l.journal(name), next: history.ID(l.life*producerKinds+kind) << 32}
+}
+
+func acks(level kgo.Acks) []kgo.Opt {
+	options := []kgo.Opt{kgo.RequiredAcks(level), kgo.ProduceRequestTimeout(produceTimeout), kgo.MaxBufferedRecords(1 << 20)}
+	if level != kgo.AllISRAcks() {
+		options = append(options, kgo.DisableIdempotentWrite())
+	}
+	return options
+}
+
+func (l load) produce() {
+	l.rate /= producerKinds
+	var all sync.WaitGroup
+	all.Go(func() { l.producer(0, "acks-0").stream(l.throughHoldfast(acks(kgo.NoAck())...), history.Sent) })
+	all.Go(func() { l.producer(1, "acks-1").stream(l.throughHoldfast(acks(kgo.LeaderAck())...), history.Acked) })
+	all.Go(func() { l.producer(2, "acks-all").stream(l.throughHoldfast(acks(kgo.AllISRAcks())...), history.Acked) })
+	all.Go(l.producer(3, "transactions").transact)
+	all.Wait()
+}
+
+// produceDirect is the acks=1 producer of `produce`, without holdfast.
+func (l load) produceDirect() {
+	l.rate /= producerKinds
+	l.producer(0, "acks-1").stream(l.direct(acks(kgo.LeaderAck())...), history.Acked)
+}
+
+func idOf(record *kgo.Record) history.ID {
+	if len(record.Value) != 8 {
+		log.Fatalf("%s has a record that nobody wrote: %x", record.Topic, record.Value)
+	}
+	return history.ID(binary.BigEndian.Uint64(record.Value))
+}
+
+func queueOf(id history.ID) int { return int(uint32(id)) / recordsInARow % len(history.Queues) }
+
+// send hands the client the records of one period.
+func (p *producer) send(client *kgo.Client, period time.Duration) {
+	var topics [len(history.Queues)]string
+	for queue := range topics {
+		topics[queue] = p.topic(queue)
+	}
+	records := make([]kgo.Record, max(1, int(period.Seconds()*float64(p.rate))))
+	promise := p.onWritten
+	for i := range records {
+		key := p.next.Key()
+		bytes := binary.BigEndian.AppendUint64(make([]byte, 0, 10), uint64(p.next))
+		bytes = binary.BigEndian.AppendUint16(bytes, uint16(key))
+		records[i] = kgo.Record{Topic: topics[queueOf(p.next)], Partition: int32(key % history.Partitions), Value: bytes[:8], Key: bytes[8:]}
+		client.Produce(context.Background(), &records[i], promise)
+		p.next++
+	}
+}
+
+func (p *producer) onWritten(record *kgo.Record, err error) {
+	if err == nil {
+		id := idOf(record)
+		p.lock.Lock()
+		p.written[queueOf(id)] = append(p.written[queueOf(id)], history.Entry{Partition: record.Partition, ID: id})
+		p.lock.Unlock()
+	}
+}
+
+// take gives what has been written since the last call.
+func (p *producer) take() (written [len(history.Queues)][]history.Entry) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	written, p.written = p.written, written
+	return written
+}
+
+func (p *producer) record(kind history.Kind) {
+	for queue, entries := range p.take() {
+		if len(entries) > 0 {
+			must(p.journal.Write(history.Event{Kind: kind, Queue: queue, At: history.Now(), Entries: entries}))
+			if kind == history.Acked {
+				p.advance(len(history.Queues)+int(p.next>>32)%producerKinds, history.Now())
+			}
+		}
+	}
+}
+
+func (p *producer) stream(client *kgo.Client, kind history.Kind) {
+	for p.pause(tick) {
+		if float64(client.BufferedProduceRecords()) < bufferedTicks*tick.Seconds()*float64(p.rate) {
+			p.send(client, tick)
+		}
+		p.record(kind)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), p.patience)
+	defer cancel()
+	must(client.Flush(ctx))
+	p.record(kind)
+}
+
+// transact starts afresh after any error, which aborts what the last client left open.
+func (p *producer) transact() {
+	for p.pause(tick) {
+		client := p.throughHoldfast(append(acks(kgo.AllISRAcks()), kgo.TransactionalID(p.prefix), kgo.TransactionTimeout(transactionLength))...)
+		// Its own, so that the late answers to one client are not taken for the next one's.
+		life := &producer{load: p.load, journal: p.journal, next: p.next}
+		for count := 0; p.pause(transactionTick); count++ {
+			if err := life.transaction(client, count%abortEvery != 0); err != nil {
+				log.Println("transaction:", err)
+				break
+			}
+		}
+		client.Close()
+		p.next = life.next
+	}
+}
+
+func (p *producer) transaction(client *kgo.Client, commits bool) error {
+	ctx, cancel := context.WithTimeout(context.Background(), transactionLength)
+	defer cancel()
+	if err := client.BeginTransaction(); err != nil {
+		return err
+	}
+	p.send(client, transactionTick)
+	if err := client.Flush(ctx); err != nil {
+		return err
+	}
+	if !commits {
+		p.record(history.Aborted)
+		return client.EndTransaction(ctx, kgo.TryAbort)
+	}
+	if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return err
+	}
+	p.record(history.Acked)
+	return nil
+}

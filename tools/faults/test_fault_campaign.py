@@ -1,0 +1,101 @@
+"""The checker's own tests, a short campaign, and the two controls that show that it can fail."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from integration.harness import ROOT, holdfast_binary, run
+from tools.faults.schedule import SHAPES, kinds, schedule
+from tools.faults.unfenced import CUTS, cut
+
+pytestmark = pytest.mark.long
+
+LOST_WRITE = "acknowledged write is not in the log"
+
+
+def campaign(folder, *options):
+    """The result of one run, which has gone to its end."""
+    command = [ROOT / "scripts" / "faults", "--runs", 1, "--quick-build", "--out", folder, *options]
+    env = {"HOLDFAST_BINARY": str(holdfast_binary())}
+    script = run(command, check=False, timeout=1500, env=env)
+    print(script.stdout, script.stderr)
+    (file,) = folder.glob("*.json")
+    result = json.loads(file.read_text())
+    assert script.returncode == bool(result["violations"])
+    assert "the run did not finish" not in result["violations"]
+    return result
+
+
+def test_the_checker_finds_what_is_planted():
+    command = ["go", "test", "-vet=off", "-gcflags=all=-N -l -dwarf=false", "./check"]
+    run(command, cwd=Path(__file__).parent, timeout=280)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_seed_fixes_the_schedule_and_no_kind_is_left_out(shape):
+    deck = {kind.name: kind.weight for kind in kinds(shape)}
+    rounds = schedule(7, shape, sum(deck.values()))
+    assert (
+        rounds == schedule(7, shape, sum(deck.values())) != schedule(8, shape, sum(deck.values()))
+    )
+    assert Counter(fault.kind for faults in rounds for fault in faults) == deck
+    assert all(len(faults) == 1 for faults in rounds if any(f.is_alone for f in faults))
+
+
+def test_the_control_still_knows_where_the_fencing_is():
+    for file, _, _ in CUTS:
+        assert cut(file, (ROOT / file).read_text()) != (ROOT / file).read_text()
+
+
+@pytest.mark.timeout(1600)
+@pytest.mark.parametrize(
+    ("shape", "own_kinds"),
+    [
+        ("fleet", "pause-owner,kill-primary,cut-holdfast-holdfast"),
+        pytest.param(
+            "embedded", "pause-holdfast,wipe-store,kill-broker", marks=pytest.mark.campaign
+        ),
+    ],
+)
+def test_a_short_campaign_breaks_no_promise(tmp_path, shape, own_kinds):
+    chosen = (
+        own_kinds + ",kill-holdfast,kill-worker,isolate-broker,step-clock,fill-disk,rewind-store"
+    )
+    count = sum(kind.weight for kind in kinds(shape) if kind.name in chosen.split(","))
+    result = campaign(
+        tmp_path, "--shape", shape, "--kinds", chosen, "--faults", count, "--rate", 1500
+    )
+    assert result["violations"] == {}
+    counts = result["counts"]
+    assert counts["faults"] >= count - 1  # Sentinel may demote a node before its rollback
+    for evidence in ("confirmed acks", "pairs in key order", "forbidden changes refused"):
+        assert counts[evidence] > 0
+    assert counts["written: producer acks-1"] > 0
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1600)
+def test_acks_1_loses_writes_only_without_holdfast(tmp_path):
+    # Two brokers cut off at once leave no quorum to depose either, and then nothing is lost. So
+    # faults of the clients fill the rounds up.
+    chosen = "isolate-broker,pause-worker,kill-worker,pause-admin,kill-admin"
+    options = ["--shape", "embedded", "--kinds", chosen, "--faults", 28]
+    result = campaign(tmp_path, *options, "--direct")
+    assert list(result["violations"]) == [LOST_WRITE]
+    assert result["violations"][LOST_WRITE]["count"] == result["counts"]["lost: direct acks-1"]
+    assert result["counts"]["written: producer acks-1"] > 0
+
+
+@pytest.mark.campaign
+@pytest.mark.timeout(1600)
+def test_a_build_without_fencing_is_caught(tmp_path):
+    chosen = "pause-owner,isolate-owner,kill-holdfast,pause-worker"
+    options = ["--shape", "fleet", "--kinds", chosen, "--faults", 28]
+    assert campaign(tmp_path / "fenced", *options)["violations"] == {}
+    found = campaign(tmp_path / "unfenced", *options, "--unfenced")["violations"]
+    assert found.keys() & {
+        "confirmed ack came back",
+        "record was accepted, but no worker finished it",
+    }
