@@ -214,5 +214,5 @@ static void arrive(struct task *task)
 void runner_give(struct runner *runner, struct runner_order *order)
 {
     order->runner = runner;
-    mailbox_post(runner->mailbox, &order->task, arrive);
+    mailbox_post(runner_mailbox(runner), &order->task, arrive);
 }

@@ -229,7 +229,7 @@ static void store_left(struct queue_command_job *job)
 
 static void cluster_left(struct queue_command_job *job)
 {
-    queue_command_run(job->order, &job->job.runner->store_executor, leave_store, store_left);
+    queue_command_run(job->order, job->job.runner->store_executor, leave_store, store_left);
 }
 
 static void note_position(struct runner_order *order)

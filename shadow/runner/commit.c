@@ -182,7 +182,7 @@ static void begin_commit(struct queue_instance *s, bool mirrors)
     }
     s->saving.begun++;
     s->saving.begun_ms = s->runner->time.now_ms;
-    job_run(&c->job, &s->runner->store_executor, write_rows, commit_ended);
+    job_run(&c->job, s->runner->store_executor, write_rows, commit_ended);
 }
 
 static void part(struct queue_instance *s)

@@ -95,7 +95,7 @@ void outboxes_poll(struct runner *runner)
         struct closing_outbox *closing = job_new(runner, NULL, sizeof *closing);
         closing->outbox = retired->outbox;
         closing->job.outlasts_stop = true;
-        job_run(&closing->job, &runner->letter_executor, close_outbox, NULL);
+        job_run(&closing->job, runner->letter_executor, close_outbox, NULL);
         *link = retired->next;
         free(retired);
     }

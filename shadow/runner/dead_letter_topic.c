@@ -229,13 +229,13 @@ static void begin_planning(struct task *task)
 {
     struct letter_topic_request *request = CONTAINER_OF(task, struct letter_topic_request, task);
     struct runner *runner = request->runner;
-    if (runner->is_stopping || runner->letter_executor.thread.mailbox == NULL) {
+    if (runner->is_stopping || executor_mailbox(runner->letter_executor) == NULL) {
         mailbox_post(request->mailbox, &request->task, tell_client);
         return;
     }
     struct dead_letter_topic_job *planning = job_new(runner, NULL, sizeof *planning);
     planning->request = request;
-    job_run(&planning->job, &runner->letter_executor, plan_for_client, planned);
+    job_run(&planning->job, runner->letter_executor, plan_for_client, planned);
 }
 
 void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request *request)
@@ -243,5 +243,5 @@ void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request
     request->runner = runner;
     request->has_plan = false;
     request->asked_ms = clock_monotonic_ms();
-    mailbox_post(runner->mailbox, &request->task, begin_planning);
+    mailbox_post(runner_mailbox(runner), &request->task, begin_planning);
 }

@@ -159,7 +159,7 @@ static void tick(void *context)
     struct measuring *m = job_new(runner, NULL, sizeof *m);
     m->index = (size_t)(next - f->by_rule);
     m->rule = &queues->rules[m->index];
-    job_run(&m->job, &runner->cluster_crews[m->index % CLUSTER_CREWS], measure, measured);
+    job_run(&m->job, runner->cluster_crews[m->index % CLUSTER_CREWS], measure, measured);
 }
 
 struct initial_lags *initial_lags_new(struct runner *runner)

@@ -3,27 +3,6 @@
 #include "shadow/gate/gate.h"
 #include "shadow/runner/queue_instance.h"
 
-static void *serve(void *context)
-{
-    struct executor *executor = context;
-    while (!executor->thread.is_stopping) {
-        mailbox_wait(executor->thread.mailbox, -1);
-    }
-    return NULL;
-}
-
-void executor_start(struct executor *executor, const char *name)
-{
-    thread_init(&executor->thread);
-    thread_start(&executor->thread, name, serve, executor);
-}
-
-void executor_stop(struct executor *executor)
-{
-    thread_stop(&executor->thread);
-    thread_fini(&executor->thread);
-}
-
 void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size)
 {
     struct job *job = mem_alloc(size);
@@ -32,9 +11,9 @@ void *job_new(struct runner *runner, struct queue_instance *queue_instance, size
     return job;
 }
 
-static void finish(struct task *task)
+static void finish(struct executor_call *call)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct job *job = CONTAINER_OF(call, struct job, call);
     job->is_running = false;
     job->runner->jobs--;
     if (job->queue_instance != NULL) {
@@ -50,14 +29,13 @@ static void finish(struct task *task)
     }
 }
 
-static void carry_out(struct task *task)
+static void carry_out(struct executor_call *call)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct job *job = CONTAINER_OF(call, struct job, call);
     job->trouble = RUNNER_UNAVAILABLE;
     job->ok = job->runner->is_stopping && !job->outlasts_stop
                   ? failure_set(&job->failure, "holdfast is stopping")
                   : job->work(job);
-    mailbox_post(job->runner->mailbox, task, finish);
 }
 
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
@@ -70,7 +48,7 @@ void job_run(struct job *job, struct executor *executor, bool (*work)(struct job
     if (job->queue_instance != NULL) {
         job->queue_instance->jobs++;
     }
-    mailbox_post(executor->thread.mailbox, &job->task, carry_out);
+    executor_call(executor, &job->call, carry_out, runner_mailbox(job->runner), finish);
 }
 
 struct disposal {
@@ -88,8 +66,8 @@ static bool dispose_of(struct job *job)
 
 void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *object)
 {
-    if (s->executor->thread.mailbox == NULL) {
-        dispose(object); /* the runner has stopped */
+    if (s->runner->has_stopped) {
+        dispose(object);
         return;
     }
     struct disposal *disposal = job_new(s->runner, NULL, sizeof *disposal);

@@ -57,7 +57,7 @@ static void spaces_listed(struct job *job)
 void load_discover(void *runner)
 {
     struct job *job = job_new(runner, NULL, sizeof(struct discovery));
-    job_run(job, &job->runner->store_executor, list_spaces, spaces_listed);
+    job_run(job, job->runner->store_executor, list_spaces, spaces_listed);
 }
 
 struct loading {
@@ -274,7 +274,7 @@ static void cluster_answered(struct job *job)
                        time->now_ms - s->saving.predecessor_since_ms < MARK_FRESH_MS &&
                        strcmp(l->mark.store, s->saving.store_id) != 0 &&
                        !owner_epoch_knows_store(s->runner, l->mark.store);
-    job_run(job, &s->runner->store_executor, ask_store, store_answered);
+    job_run(job, s->runner->store_executor, ask_store, store_answered);
 }
 
 static bool is_one_too_many(const struct queue_instance *s)

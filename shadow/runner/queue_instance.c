@@ -60,7 +60,7 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
     s->space = space_of(group, topic);
     letters_init(s);
     s->timer = runner_timer_new(runner, on_timer, s);
-    s->executor = &runner->cluster_crews[runner->executor_turn++ % CLUSTER_CREWS];
+    s->executor = runner->cluster_crews[runner->executor_turn++ % CLUSTER_CREWS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
     s->inquiry = queue_admin_new(runner->env, runner->topology, mirror_group);
     free(mirror_group);

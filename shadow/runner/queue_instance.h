@@ -20,9 +20,11 @@
  */
 #pragma once
 
+#include <pthread.h>
+
+#include "base/executor.h"
 #include "base/hash.h"
 #include "base/heap.h"
-#include "base/thread.h"
 #include "shadow/client/consumer.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/queue_admin.h"
@@ -42,11 +44,6 @@ enum {
     FEEDS_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
 };
 
-/* A thread for calls that block. */
-struct executor {
-    struct thread thread;
-};
-
 struct runner {
     const struct context *env;
     const struct topology *topology;
@@ -55,12 +52,10 @@ struct runner {
     char store_ids[2]
                   [MIRROR_METADATA_STORE_SIZE]; /* of that store, and of the one that it replaced */
     const struct settings *settings;
-    struct mailbox *mailbox;
-    int wake_fd; /* a feed or an outbox has something */
-    pthread_t thread;
-    bool is_started;
-    struct task stop_task;
+    struct executor *executor; /* the queue thread */
+    atomic_bool has_arrivals;  /* a consumer or a producer has something */
     atomic_bool is_stopping;
+    bool has_stopped; /* the executors run no more jobs */
     _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
 
     struct queue_clock time;
@@ -69,12 +64,12 @@ struct runner {
     atomic_bool is_discovered;
     struct initial_lags *forecasts; /* NULL until the thread runs */
 
-    struct executor store_executor;
+    struct executor *store_executor;
     struct store *store; /* or NULL */
-    struct executor cluster_crews[CLUSTER_CREWS];
+    struct executor *cluster_crews[CLUSTER_CREWS];
     size_t executor_turn;
     size_t jobs;
-    struct executor letter_executor; /* for slow calls that no queue may wait behind */
+    struct executor *letter_executor; /* for slow calls that no queue may wait behind */
     struct outboxes *outboxes;
 
     pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
@@ -192,7 +187,7 @@ struct queue_instance {
 
 /* The first member of a larger struct, which is freed after `done` unless that runs it again. */
 struct job {
-    struct task task;
+    struct executor_call call;
     struct runner *runner;
     struct queue_instance *queue_instance; /* or NULL */
     bool (*work)(struct job *job);
@@ -215,8 +210,6 @@ uint64_t runner_stopping_ms(struct runner *runner);
 
 /* jobs.c */
 
-void executor_start(struct executor *executor, const char *name);
-void executor_stop(struct executor *executor);
 void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size);
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));

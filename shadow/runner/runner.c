@@ -1,7 +1,5 @@
 /* The runner's thread: its life, its loop and its timers. */
 #include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "base/clock.h"
@@ -86,15 +84,15 @@ static void fire_timers(struct runner *runner)
     }
 }
 
-void runner_wake(void *runner)
+void runner_wake(void *context)
 {
-    (void)eventfd_write(((struct runner *)runner)->wake_fd, 1);
+    struct runner *runner = context;
+    runner->has_arrivals = true;
+    executor_wake(runner->executor);
 }
 
 static void take_arrivals(struct runner *runner)
 {
-    eventfd_t count = 0;
-    (void)eventfd_read(runner->wake_fd, &count);
     for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
         if (atomic_exchange(&s->reading.has_news, false)) {
             queue_instance_stir(s);
@@ -176,31 +174,45 @@ static bool has_ended(const struct runner *runner)
     return true;
 }
 
-static void *run(void *context)
+static int tick(void *context)
 {
     struct runner *runner = context;
-    pthread_setname_np(pthread_self(), "queues");
-    queue_clock_init(&runner->time, read_clocks());
-    if (!runner->is_discovered) {
-        runner_timer_set(runner->discovery, 0);
+    if (atomic_exchange(&runner->has_arrivals, false)) {
+        take_arrivals(runner);
     }
-    runner->forecasts = initial_lags_new(runner);
-    while (!has_ended(runner)) {
-        struct pollfd fds[] = {{.fd = mailbox_fd(runner->mailbox), .events = POLLIN},
-                               {.fd = runner->wake_fd, .events = POLLIN}};
-        int timeout_ms = sleep_ms(runner);
-        (void)poll(fds, COUNT_OF(fds), timeout_ms);
-        keep_time(runner, timeout_ms < 0 ? UINT64_MAX : (uint64_t)timeout_ms);
-        excuse_stall(runner);
-        follow_settings(runner);
-        mailbox_run(runner->mailbox);
-        if (fds[1].revents != 0) {
-            take_arrivals(runner);
-        }
-        fire_timers(runner);
-        step_queue_instances(runner);
+    fire_timers(runner);
+    step_queue_instances(runner);
+    return sleep_ms(runner);
+}
+
+/* Brings the clock and the settings up to date before any task runs. */
+static void await_work(void *context, int fd, int timeout_ms)
+{
+    struct runner *runner = context;
+    (void)poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms);
+    keep_time(runner, timeout_ms < 0 ? UINT64_MAX : (uint64_t)timeout_ms);
+    excuse_stall(runner);
+    follow_settings(runner);
+}
+
+static void begin_to_stop(struct runner *runner)
+{
+    runner->stop_began_ms = clock_monotonic_ms();
+    runner->is_stopping = true;
+    runner_timer_cancel(runner->discovery);
+    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
+        queue_instance_stir(s);
     }
-    return NULL;
+}
+
+/* Runs on until every queue has made its last commit and every job has ended. */
+static void drain(void *context)
+{
+    struct runner *runner = context;
+    begin_to_stop(runner);
+    for (int timeout_ms = tick(runner); !has_ended(runner); timeout_ms = tick(runner)) {
+        executor_run_once(runner->executor, timeout_ms);
+    }
 }
 
 struct runner *runner_new(const struct context *env)
@@ -208,10 +220,14 @@ struct runner *runner_new(const struct context *env)
     struct runner *runner = mem_alloc(sizeof *runner);
     runner->env = env;
     metrics_limit(env->metrics, "queue_limits.count");
-    runner->mailbox = mailbox_new();
+    runner->executor = executor_new((struct executor_config){
+        .name = "queues", .context = runner, .tick = tick, .wait = await_work, .finish = drain});
+    runner->store_executor = executor_new((struct executor_config){.name = "queue-store"});
+    runner->letter_executor = executor_new((struct executor_config){.name = "queue-dlq"});
+    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
+        runner->cluster_crews[i] = executor_new((struct executor_config){.name = "queue-cluster"});
+    }
     runner->outboxes = outboxes_new();
-    runner->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    CHECK(runner->wake_fd >= 0);
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     queue_clock_init(&runner->time, read_clocks());
@@ -222,16 +238,7 @@ struct runner *runner_new(const struct context *env)
 
 struct mailbox *runner_mailbox(struct runner *runner)
 {
-    return runner->mailbox;
-}
-
-static void stop_crews(struct runner *runner)
-{
-    executor_stop(&runner->store_executor);
-    executor_stop(&runner->letter_executor);
-    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        executor_stop(&runner->cluster_crews[i]);
-    }
+    return executor_mailbox(runner->executor);
 }
 
 void runner_obey(struct runner *runner, struct gate *gate)
@@ -241,18 +248,20 @@ void runner_obey(struct runner *runner, struct gate *gate)
 
 bool runner_start(struct runner *runner, const struct topology *topology, struct failure *failure)
 {
+    (void)failure;
     runner->topology = topology;
-    executor_start(&runner->store_executor, "queue-store");
-    executor_start(&runner->letter_executor, "queue-letters");
+    queue_clock_init(&runner->time, read_clocks());
+    adopt_settings(runner, settings_acquire(runner->env->settings));
+    if (!runner->is_discovered) {
+        runner_timer_set(runner->discovery, 0);
+    }
+    runner->forecasts = initial_lags_new(runner);
+    executor_start(runner->store_executor);
+    executor_start(runner->letter_executor);
     for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        executor_start(&runner->cluster_crews[i], "queue-cluster");
+        executor_start(runner->cluster_crews[i]);
     }
-    int error = pthread_create(&runner->thread, NULL, run, runner);
-    if (error != 0) {
-        stop_crews(runner);
-        return failure_set(failure, "cannot start the queues' thread: %s", strerror(error));
-    }
-    runner->is_started = true;
+    executor_start(runner->executor);
     return true;
 }
 
@@ -261,39 +270,31 @@ uint64_t runner_stopping_ms(struct runner *runner)
     return runner->is_stopping ? clock_monotonic_ms() - runner->stop_began_ms : 0;
 }
 
-static void begin_to_stop(struct task *task)
-{
-    struct runner *runner = CONTAINER_OF(task, struct runner, stop_task);
-    runner->stop_began_ms = clock_monotonic_ms();
-    runner->is_stopping = true;
-    runner_timer_cancel(runner->discovery);
-    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
-        queue_instance_stir(s);
-    }
-}
-
 /* With no thread left, refuses the orders that have come since. */
 static void run_leftovers(struct runner *runner)
 {
-    while (mailbox_run(runner->mailbox) > 0 || runner->stirred != NULL) {
+    while (mailbox_run(runner_mailbox(runner)) > 0 || runner->stirred != NULL) {
         step_queue_instances(runner);
     }
 }
 
 void runner_stop(struct runner *runner)
 {
-    mailbox_post(runner->mailbox, &runner->stop_task, begin_to_stop);
-    if (runner->is_started) {
-        pthread_join(runner->thread, NULL);
-        runner->is_started = false;
-        stop_crews(runner);
+    executor_stop(runner->executor);
+    if (!runner->is_stopping) { /* it was never started */
+        begin_to_stop(runner);
     }
+    executor_stop(runner->store_executor);
+    executor_stop(runner->letter_executor);
+    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
+        executor_stop(runner->cluster_crews[i]);
+    }
+    runner->has_stopped = true;
     run_leftovers(runner);
 }
 
 void runner_free(struct runner *runner)
 {
-    CHECK(!runner->is_started);
     run_leftovers(runner);
     while (runner->queue_instances != NULL) {
         queue_instance_free(runner->queue_instances);
@@ -305,7 +306,11 @@ void runner_free(struct runner *runner)
     heap_fini(&runner->timers);
     settings_release(runner->settings);
     pthread_mutex_destroy(&runner->lock);
-    close(runner->wake_fd);
-    mailbox_free(runner->mailbox);
+    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
+        executor_free(runner->cluster_crews[i]);
+    }
+    executor_free(runner->letter_executor);
+    executor_free(runner->store_executor);
+    executor_free(runner->executor);
     free(runner);
 }
