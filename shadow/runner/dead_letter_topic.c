@@ -229,7 +229,7 @@ static void begin_planning(struct task *task)
 {
     struct letter_topic_request *request = CONTAINER_OF(task, struct letter_topic_request, task);
     struct runner *runner = request->runner;
-    if (runner->is_stopping || executor_mailbox(runner->letter_executor) == NULL) {
+    if (runner->is_stopping || runner->has_stopped) {
         mailbox_post(request->mailbox, &request->task, tell_client);
         return;
     }

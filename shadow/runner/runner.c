@@ -295,6 +295,7 @@ void runner_stop(struct runner *runner)
 
 void runner_free(struct runner *runner)
 {
+    runner->has_stopped = true; /* even if it was neither started nor stopped */
     run_leftovers(runner);
     while (runner->queue_instances != NULL) {
         queue_instance_free(runner->queue_instances);
