@@ -8,11 +8,11 @@ enum {
     WORKERS_SHOWN_MAX = 2000
 };
 
-static void show(struct runner_order *order);
-static void pause_or_resume(struct runner_order *order);
+static void show(struct queue_command *order);
+static void pause_or_resume(struct queue_command *order);
 
 static const struct {
-    void (*begin)(struct runner_order *order);
+    void (*begin)(struct queue_command *order);
     const char *name; /* of those that change something */
 } kinds[] = {
     [QUEUE_COMMAND_SHOW] = {show, NULL},
@@ -26,7 +26,7 @@ static const struct {
     [QUEUE_COMMAND_DELETE] = {queue_command_remove, "delete"},
 };
 
-void queue_command_end(struct runner_order *order)
+void queue_command_end(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (s != NULL) {
@@ -35,42 +35,42 @@ void queue_command_end(struct runner_order *order)
         summary_publish(s);
         queue_instance_stir(s);
     }
-    if (order->outcome == QUEUE_COMMAND_DONE && kinds[order->kind].name != NULL) {
+    if (order->command.status == COMMAND_OK && kinds[order->kind].name != NULL) {
         log_info(order->runner->env->log, "changed a queue",
                  log_text("order", kinds[order->kind].name), log_text("group", order->group),
                  log_text("topic", order->topic), log_number("count", (int64_t)order->count),
-                 log_text("peer", order->peer));
+                 log_text("peer", order->command.peer));
     }
-    order->done(order);
+    order->command.done(&order->command);
 }
 
-void queue_command_fail(struct runner_order *order, enum queue_command_outcome outcome,
+void queue_command_fail(struct queue_command *order, enum command_status outcome,
                         const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    order->failure = failure_of(format, arguments);
+    order->command.failure = failure_of(format, arguments);
     va_end(arguments);
-    order->outcome = outcome;
+    order->command.status = outcome;
     queue_command_end(order);
 }
 
-bool queue_command_has_queue(struct runner_order *order)
+bool queue_command_has_queue(struct queue_command *order)
 {
     const struct queue_instance *s = order->queue_instance;
     if (s->queue != NULL) {
         return true;
     }
     if (s->summary.alarms[ALARM_DOWN] != NULL) {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "the queue is down: %s",
+        queue_command_fail(order, COMMAND_UNAVAILABLE, "the queue is down: %s",
                            s->summary.alarms[ALARM_DOWN]);
     } else if (!s->is_stored && s->doors.all == NULL) {
-        queue_command_fail(order, QUEUE_COMMAND_NO_QUEUE, "the queue has been deleted");
+        queue_command_fail(order, COMMAND_NOT_FOUND, "the queue has been deleted");
     }
     return false;
 }
 
-static void await_saving(struct runner_order *order)
+static void await_saving(struct queue_command *order)
 {
     const struct queue_instance *s = order->queue_instance;
     if (queue_command_has_queue(order) && s->saving.landed >= order->commit && save_is_settled(s)) {
@@ -78,7 +78,7 @@ static void await_saving(struct runner_order *order)
     }
 }
 
-void queue_command_end_when_saved(struct runner_order *order)
+void queue_command_end_when_saved(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     order->commit = s->saving.begun + queue_has_changes(s->queue);
@@ -94,13 +94,13 @@ static void job_ended(struct job *job)
         ended->then(ended);
     } else {
         queue_command_fail(ended->order,
-                           job->trouble == RUNNER_UNAVAILABLE ? QUEUE_COMMAND_UNAVAILABLE
-                                                              : QUEUE_COMMAND_REFUSED,
+                           job->trouble == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE
+                                                              : COMMAND_CONFLICT,
                            "%s", job->failure.cause);
     }
 }
 
-void queue_command_run(struct runner_order *order, struct executor *executor,
+void queue_command_run(struct queue_command *order, struct executor *executor,
                        bool (*work)(struct job *job), void (*then)(struct queue_command_job *job))
 {
     struct queue_instance *s = order->queue_instance;
@@ -113,7 +113,7 @@ void queue_command_run(struct runner_order *order, struct executor *executor,
 
 static void show_worker(void *context, const char *name, const struct queue_consumer *holder)
 {
-    struct runner_order *order = context;
+    struct queue_command *order = context;
     if (order->worker_count == WORKERS_SHOWN_MAX) {
         return;
     }
@@ -127,7 +127,7 @@ static void show_worker(void *context, const char *name, const struct queue_cons
     }
 }
 
-static void show(struct runner_order *order)
+static void show(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (s->queue == NULL && s->jobs > 0 && s->summary.alarms[ALARM_DOWN] == NULL) {
@@ -157,7 +157,7 @@ static void show(struct runner_order *order)
     queue_command_end(order);
 }
 
-static void pause_or_resume(struct runner_order *order)
+static void pause_or_resume(struct queue_command *order)
 {
     if (queue_command_has_queue(order)) {
         queue_pause(order->queue_instance->queue, order->kind == QUEUE_COMMAND_PAUSE);
@@ -167,14 +167,14 @@ static void pause_or_resume(struct runner_order *order)
 
 void orders_step(struct queue_instance *s)
 {
-    struct runner_order *order = s->orders;
+    struct queue_command *order = s->orders;
     if (order == NULL || order->has_job) {
         return;
     }
     if (s->runner->is_stopping) {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "holdfast is stopping");
+        queue_command_fail(order, COMMAND_UNAVAILABLE, "holdfast is stopping");
     } else if (s->tenure.is_away) {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
+        queue_command_fail(order, COMMAND_UNAVAILABLE,
                            "the queue is going to another instance: try again");
     } else {
         order->resume(order);
@@ -183,7 +183,7 @@ void orders_step(struct queue_instance *s)
 
 static void arrive(struct task *task)
 {
-    struct runner_order *order = CONTAINER_OF(task, struct runner_order, task);
+    struct queue_command *order = CONTAINER_OF(task, struct queue_command, task);
     struct queue_instance *found = NULL;
     size_t count = 0;
     for (struct queue_instance *s = order->runner->queue_instances; s != NULL; s = s->hh.next) {
@@ -194,13 +194,12 @@ static void arrive(struct task *task)
         }
     }
     if (count > 1) {
-        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
-                           "the group has %zu queues: name the topic too", count);
+        queue_command_fail(order, COMMAND_CONFLICT, "the group has %zu queues: name the topic too",
+                           count);
     } else if (found == NULL && !order->runner->is_discovered) {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
-                           "the store has not yet listed its queues");
+        queue_command_fail(order, COMMAND_UNAVAILABLE, "the store has not yet listed its queues");
     } else if (found == NULL) {
-        queue_command_fail(order, QUEUE_COMMAND_NO_QUEUE,
+        queue_command_fail(order, COMMAND_NOT_FOUND,
                            "there is no such queue; `holdfast queue list` shows them");
     } else {
         order->topic = arena_string(&order->arena, slice_of(found->topic));
@@ -211,7 +210,7 @@ static void arrive(struct task *task)
     }
 }
 
-void runner_give(struct runner *runner, struct runner_order *order)
+void runner_give(struct runner *runner, struct queue_command *order)
 {
     order->runner = runner;
     mailbox_post(runner_mailbox(runner), &order->task, arrive);

@@ -2,12 +2,13 @@
  * commands: what operators ask of one queue. A queue's orders are carried out one after the other.
  *
  * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
- *             the store. After QUEUE_COMMAND_UNAVAILABLE it may or may not be, and each is safe to
+ *             the store. After COMMAND_UNAVAILABLE it may or may not be, and each is safe to
  * repeat. Ownership   The caller's, who leaves it alone until `done` and then frees its arena.
  * Threads     Any may give one.
  */
 #pragma once
 
+#include "base/command.h"
 #include "base/mailbox.h"
 #include "shadow/queue/ingest.h"
 #include "shadow/runner/summary.h"
@@ -31,12 +32,13 @@ enum queue_command_kind {
     QUEUE_COMMAND_DELETE,
 };
 
-enum queue_command_outcome {
-    QUEUE_COMMAND_DONE,
-    QUEUE_COMMAND_NO_QUEUE,
-    QUEUE_COMMAND_REFUSED,
-    QUEUE_COMMAND_UNAVAILABLE,
-};
+/* The old names, until every caller has moved. */
+#define runner_order queue_command
+#define queue_command_outcome command_status
+#define QUEUE_COMMAND_DONE COMMAND_OK
+#define QUEUE_COMMAND_NO_QUEUE COMMAND_NOT_FOUND
+#define QUEUE_COMMAND_REFUSED COMMAND_CONFLICT
+#define QUEUE_COMMAND_UNAVAILABLE COMMAND_UNAVAILABLE
 
 struct shown_record {
     int32_t partition;
@@ -65,7 +67,18 @@ struct shown_letter {
     struct slice value;
 };
 
-struct runner_order {
+struct queue_command {
+    union {
+        struct command command;
+        struct { /* its members by their old names, until every caller has moved */
+            json_t *unused;
+            const char *peer;
+            void (*done)(struct queue_command *order);
+            void *context;
+            enum command_status outcome;
+            struct failure failure;
+        };
+    };
     enum queue_command_kind kind;
     const char *group;
     const char *topic;      /* may be NULL if the group has one queue, and is then filled in */
@@ -74,12 +87,8 @@ struct runner_order {
     int64_t offset;         /* to replay from, or to list dead letters from */
     const int64_t *targets; /* to seek to, by partition; a negative one leaves it alone */
     size_t target_count;
-    size_t limit;     /* of dead letters to list */
-    const char *peer; /* who gave it, for the log */
-    void (*done)(struct runner_order *order);
+    size_t limit; /* of dead letters to list */
 
-    enum queue_command_outcome outcome;
-    struct failure failure;
     struct arena arena;
     /* Records to be replayed, dead letters to be redriven, duplicates to expect after an eject, or
      * unfinished records that a delete has dropped. Offsets are counted, so there may be fewer. */
@@ -97,11 +106,11 @@ struct runner_order {
     /* The runner's. */
     struct task task;
     struct runner *runner;
-    void (*resume)(struct runner_order *order);
+    void (*resume)(struct queue_command *order);
     struct queue_instance *queue_instance;
     bool has_job;
     uint64_t commit;
-    struct runner_order *prev, *next;
+    struct queue_command *prev, *next;
 };
 
-void runner_give(struct runner *runner, struct runner_order *order);
+void runner_give(struct runner *runner, struct queue_command *order);

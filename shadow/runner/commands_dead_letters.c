@@ -17,7 +17,7 @@ enum {
 
 struct letter_listing {
     struct job job;
-    struct runner_order *order;
+    struct queue_command *order;
     struct letter_topics topics;
     uint64_t end_ms;
 };
@@ -29,7 +29,7 @@ static struct slice excerpt(struct arena *arena, struct slice bytes)
                                                     : QUEUE_COMMAND_SHOWN_BYTES));
 }
 
-static void note_letter(struct runner_order *order, const struct record *record)
+static void note_letter(struct queue_command *order, const struct record *record)
 {
     struct letter letter;
     order->next_offset = record->offset + 1;
@@ -48,7 +48,7 @@ static void note_letter(struct runner_order *order, const struct record *record)
 /* Leaves `next_offset` at QUEUE_NO_OFFSET if it has reached the topic's end. */
 static bool scan(struct letter_listing *l, struct consumer *feed, const char *name)
 {
-    struct runner_order *order = l->order;
+    struct queue_command *order = l->order;
     while (order->letter_count < order->limit && clock_monotonic_ms() < l->end_ms) {
         struct consumer_item item;
         if (!consumer_next(feed, &item)) {
@@ -105,7 +105,7 @@ static bool read_topic(struct letter_listing *l, const struct letter_topic *topi
 static bool read_letters(struct job *job)
 {
     struct letter_listing *l = (struct letter_listing *)job;
-    struct runner_order *order = l->order;
+    struct queue_command *order = l->order;
     int64_t place = order->offset > 0 ? order->offset : 0;
     order->letters = arena_array(&order->arena, order->limit, sizeof *order->letters);
     order->next_offset = QUEUE_NO_OFFSET;
@@ -126,19 +126,18 @@ static bool read_letters(struct job *job)
 
 static void letters_read(struct job *job)
 {
-    struct runner_order *order = ((struct letter_listing *)job)->order;
+    struct queue_command *order = ((struct letter_listing *)job)->order;
     order->has_job = false;
     if (job->ok) {
         queue_command_end(order);
     } else {
-        queue_command_fail(order,
-                           job->trouble == RUNNER_UNAVAILABLE ? QUEUE_COMMAND_UNAVAILABLE
-                                                              : QUEUE_COMMAND_REFUSED,
-                           "%s", job->failure.cause);
+        queue_command_fail(
+            order, job->trouble == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE : COMMAND_CONFLICT,
+            "%s", job->failure.cause);
     }
 }
 
-void queue_command_list_letters(struct runner_order *order)
+void queue_command_list_letters(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (queue_command_has_queue(order)) {
@@ -150,7 +149,7 @@ void queue_command_list_letters(struct runner_order *order)
     }
 }
 
-static void await_count(struct runner_order *order)
+static void await_count(struct queue_command *order)
 {
     if (!queue_command_has_queue(order) || !letter_count_is_fresh(order->queue_instance)) {
         return;
@@ -159,11 +158,11 @@ static void await_count(struct runner_order *order)
     if (letter_count_redrive(order->queue_instance, &order->count, &failure)) {
         queue_command_end_when_saved(order);
     } else {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE, "%s", failure.cause);
+        queue_command_fail(order, COMMAND_UNAVAILABLE, "%s", failure.cause);
     }
 }
 
-void queue_command_redrive(struct runner_order *order)
+void queue_command_redrive(struct queue_command *order)
 {
     if (queue_command_has_queue(order)) {
         letter_count_refresh(order->queue_instance);

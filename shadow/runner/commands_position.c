@@ -26,7 +26,7 @@ static bool find_starts(struct queue_command_job *j)
 static bool find_targets(struct job *job)
 {
     struct queue_command_job *j = (struct queue_command_job *)job;
-    const struct runner_order *order = j->order;
+    const struct queue_command *order = j->order;
     if (!find_starts(j)) {
         return false;
     }
@@ -59,8 +59,7 @@ static bool is_still_apt(struct queue_command_job *job)
         return false;
     }
     if (!queue_instance_is_same_log(job->order->queue_instance->queue, &job->view)) {
-        queue_command_fail(job->order, QUEUE_COMMAND_UNAVAILABLE,
-                           "the topic has just been replaced");
+        queue_command_fail(job->order, COMMAND_UNAVAILABLE, "the topic has just been replaced");
         return false;
     }
     return true;
@@ -68,7 +67,7 @@ static bool is_still_apt(struct queue_command_job *job)
 
 static void targets_found(struct queue_command_job *job)
 {
-    struct runner_order *order = job->order;
+    struct queue_command *order = job->order;
     struct queue_instance *s = order->queue_instance;
     if (!is_still_apt(job)) {
         return;
@@ -88,7 +87,7 @@ static void targets_found(struct queue_command_job *job)
     queue_command_end_when_saved(order);
 }
 
-void queue_command_replay(struct runner_order *order)
+void queue_command_replay(struct queue_command *order)
 {
     if (queue_command_has_queue(order)) {
         queue_command_run(order, order->queue_instance->executor, find_targets, targets_found);
@@ -99,7 +98,7 @@ void queue_command_replay(struct runner_order *order)
 static bool bound_targets(struct job *job)
 {
     struct queue_command_job *j = (struct queue_command_job *)job;
-    const struct runner_order *order = j->order;
+    const struct queue_command *order = j->order;
     if (!find_starts(j)) {
         return false;
     }
@@ -119,19 +118,19 @@ static bool bound_targets(struct job *job)
 
 static void targets_bounded(struct queue_command_job *job)
 {
-    struct runner_order *order = job->order;
+    struct queue_command *order = job->order;
     struct queue_instance *s = order->queue_instance;
     if (!is_still_apt(job)) {
         return;
     }
     size_t count = job->view.topics[0].partition_count;
     if (s->doors.holder_count > 0) {
-        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
-                           "the queue has %zu workers: stop them first", s->doors.holder_count);
+        queue_command_fail(order, COMMAND_CONFLICT, "the queue has %zu workers: stop them first",
+                           s->doors.holder_count);
         return;
     }
     if (count > (size_t)queue_partition_count(s->queue)) {
-        queue_command_fail(order, QUEUE_COMMAND_UNAVAILABLE,
+        queue_command_fail(order, COMMAND_UNAVAILABLE,
                            "the topic has just been given more partitions");
         return;
     }
@@ -145,7 +144,7 @@ static void targets_bounded(struct queue_command_job *job)
     queue_command_end_when_saved(order);
 }
 
-static void seek_when_loaded(struct runner_order *order)
+static void seek_when_loaded(struct queue_command *order)
 {
     if (queue_command_has_queue(order)) {
         queue_command_run(order, order->queue_instance->executor, bound_targets, targets_bounded);
@@ -153,7 +152,7 @@ static void seek_when_loaded(struct runner_order *order)
 }
 
 /* A queue that is down gets another try, since the recovery gate thaws one for this order. */
-void queue_command_seek(struct runner_order *order)
+void queue_command_seek(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (s->queue == NULL) {
@@ -172,7 +171,7 @@ void queue_command_seek(struct runner_order *order)
 static bool hand_back(struct queue_command_job *j)
 {
     struct job *job = &j->job;
-    const struct runner_order *order = j->order;
+    const struct queue_command *order = j->order;
     if (!find_starts(j) || !owner_epoch_check(job)) {
         return false;
     }
@@ -232,7 +231,7 @@ static void cluster_left(struct queue_command_job *job)
     queue_command_run(job->order, job->job.runner->store_executor, leave_store, store_left);
 }
 
-static void note_position(struct runner_order *order)
+static void note_position(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     summary_publish(s);
@@ -252,7 +251,7 @@ static void note_position(struct runner_order *order)
     order->count -= s->summary.stats.unfinished;
 }
 
-static void await_quiet(struct runner_order *order)
+static void await_quiet(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (s->queue != NULL) {
@@ -263,18 +262,18 @@ static void await_quiet(struct runner_order *order)
     }
 }
 
-void queue_command_remove(struct runner_order *order)
+void queue_command_remove(struct queue_command *order)
 {
     struct queue_instance *s = order->queue_instance;
     if (order->kind == QUEUE_COMMAND_EJECT && !queue_command_has_queue(order)) {
         return;
     }
     if (s->doors.holder_count > 0) {
-        queue_command_fail(order, QUEUE_COMMAND_REFUSED,
-                           "the queue has %zu workers: stop them first", s->doors.holder_count);
+        queue_command_fail(order, COMMAND_CONFLICT, "the queue has %zu workers: stop them first",
+                           s->doors.holder_count);
     } else if (order->kind == QUEUE_COMMAND_EJECT && queue_is_redriving(s->queue)) {
         queue_command_fail(
-            order, QUEUE_COMMAND_REFUSED,
+            order, COMMAND_CONFLICT,
             "the plain group would not get the redriven records that are still unfinished: "
             "let a worker finish them first");
     } else {

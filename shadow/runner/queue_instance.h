@@ -175,8 +175,8 @@ struct queue_instance {
         uint64_t strays_ms; /* until then, an outbox may still send some that were abandoned */
     } letters;
 
-    struct runner_order *orders; /* the first is being carried out */
-    bool is_held;                /* by that order: nothing is loaded meanwhile */
+    struct queue_command *orders; /* the first is being carried out */
+    bool is_held;                 /* by that order: nothing is loaded meanwhile */
 
     struct queue_summary summary;
     uint64_t summary_ms;
