@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oracle import Node
+from integration.codec.oracle import Node
 
 FIELDS: Mapping[str, str] = {
     "name": "topic topic_name group_id resource_name feature transactional_id cluster_id",

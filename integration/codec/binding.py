@@ -11,7 +11,7 @@ from typing import Any
 
 from cffi import FFI
 
-from harness import ROOT, run
+from integration.harness import ROOT, run
 
 WIRE = ROOT / "base" / "wire"
 PLUMBING = re.compile(r"struct (reader|arena|buffer) \*\w+|int16_t version")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from binding import Wire
-from oracle import Oracle
+from integration.codec.binding import Wire
+from integration.codec.oracle import Oracle
 
 
 @pytest.fixture(scope="session")

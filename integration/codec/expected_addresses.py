@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oracle import Layout, Node
+from integration.codec.oracle import Layout, Node
 
 COORDINATOR_NOT_AVAILABLE = 15
 ENDPOINT_TYPE_BROKERS = 1

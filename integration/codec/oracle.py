@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import java_command
-from harness.cluster import VERSION
-from harness.wire import Writer
+from integration.harness import java_command
+from integration.harness.cluster import VERSION
+from integration.harness.wire import Writer
 
 # Kafka 4.0 dropped the oldest versions of many messages. holdfast offers them to older brokers.
 OLD_RELEASE = "3.9.1"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from oracle import Node
-from views import Absent, Shape, Source
+from integration.codec.oracle import Node
+from integration.codec.views import Absent, Shape, Source
 
 # Where a function's name does not start with its API's.
 APIS: Mapping[str, str] = {

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-import admin_members
-from binding import is_message_function, prototypes
-from harness import ROOT
-from oracle import Message, Node, snake_case
-from shapes import APIS, SHAPES
-from views import Shape
+from integration.codec import admin_members
+from integration.codec.binding import is_message_function, prototypes
+from integration.codec.oracle import Message, Node, snake_case
+from integration.codec.shapes import APIS, SHAPES
+from integration.codec.views import Shape
+from integration.harness import ROOT
 
 MESSAGE_FUNCTIONS = sorted(filter(is_message_function, prototypes()))
 

@@ -2,7 +2,7 @@
 
 from unittest.mock import ANY
 
-import expected_addresses
+from integration.codec import expected_addresses
 
 
 def test_table_has_kafkas_keys_and_names(wire, oracle):

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from binding import members
-from oracle import Node
+from integration.codec.binding import members
+from integration.codec.oracle import Node
 
 SCALAR_STRUCTS = ("struct slice", "struct uuid", "struct int32_list")
 
