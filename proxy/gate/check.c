@@ -177,14 +177,14 @@ static void judge_topics(struct cluster_check *in, const struct policy_settings 
 /* The gate and the ledger each keep an id, and either may have been lost. */
 static void judge_cluster(struct cluster_check *in, struct gate *gate)
 {
-    json_t *state = gate_copy_state(gate);
-    const char *accepted_id = field_text(state, "cluster_id");
+    struct gate_state *state = gate_copy_state(gate);
+    const char *accepted_id = state->cluster_id;
     const char *live_id = in->survey.cluster_id;
     bool asks_ledger = in->recorded.cluster_id[0] != '\0' &&
                        (accepted_id[0] == '\0' || strcmp(accepted_id, live_id) == 0);
     add_verdict(in, gate_check_cluster(asks_ledger ? in->recorded.cluster_id : accepted_id, live_id,
                                        &in->arena));
-    json_decref(state);
+    gate_state_release(state);
 }
 
 void cluster_check_run(struct cluster_check *in, struct gate *gate, struct target_cluster *site,
@@ -192,7 +192,7 @@ void cluster_check_run(struct cluster_check *in, struct gate *gate, struct targe
 {
     struct failure failure;
     *in = (struct cluster_check){0};
-    in->has_records = gate_copy_records(gate, &in->recorded, &in->arena, &failure);
+    in->has_records = ledger_copy_records(gate_ledger(gate), &in->recorded, &in->arena, &failure);
     if (!in->has_records) {
         add_unchecked(in, "ledger", failure.cause);
     }
@@ -223,6 +223,12 @@ void cluster_check_fini(struct cluster_check *in)
     free(in->groups);
     free(in->verdicts);
     arena_fini(&in->arena);
+}
+
+bool cluster_check_is_internal(const struct cluster_check *in, const char *name)
+{
+    const struct topic_baseline *r = find_record(in, name);
+    return r != NULL && r->is_internal;
 }
 
 static int compare_sightings(const void *name, const void *sighting)

@@ -35,6 +35,9 @@ void cluster_check_run(struct cluster_check *in, struct gate *gate, struct targe
                        const struct settings *settings);
 void cluster_check_fini(struct cluster_check *in);
 
+/* Whether that is one of Kafka's own topics. */
+bool cluster_check_is_internal(const struct cluster_check *in, const char *name);
+
 /* Whether the cluster would not say if it has that topic. */
 bool cluster_check_missed_topic(const struct cluster_check *in, const char *name);
 

@@ -172,7 +172,7 @@ static json_t *apply(const struct ruling_on_groups *r, const char *name, const j
 
 static bool is_decided(const struct gate_command *d, const char *name)
 {
-    return json_object_get(json_object_get(d->state, "groups"), name) != NULL;
+    return name_map_has(&d->state->groups, name);
 }
 
 /* A group that was decided while the gate was held may have lost more of its log since. */
@@ -188,7 +188,7 @@ bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json
         if (!is_decided(d, name)) {
             json_array_append_new(undecided, json_string(name));
         }
-        if (is_decided(d, name) ? gate_state_stage(d->state) != GATE_HELD : to == GATE_CONSUMERS) {
+        if (is_decided(d, name) ? d->state->stage != GATE_HELD : to == GATE_CONSUMERS) {
             continue;
         }
         json_t *outcome = apply(&r, name, json_object_iter_value(i));
@@ -251,7 +251,7 @@ static json_t *decide_one(struct ruling_on_groups *r, const char *name, json_t *
 {
     json_t *outcome = apply(r, name, group);
     if (json_object_get(outcome, "error") == NULL) {
-        field_set_word(json_object_get(r->deed->state, "groups"), name, choices[r->choice]);
+        name_map_put(&r->deed->state->groups, name, choices[r->choice], 0);
     }
     return outcome;
 }
@@ -275,7 +275,7 @@ static void record_decisions(const struct ruling_on_groups *r, const json_t *out
 json_t *gate_command_decide(struct gate_command *d)
 {
     struct ruling_on_groups r = {.deed = d};
-    if (gate_state_stage(d->state) == GATE_OPEN) {
+    if (d->state->stage == GATE_OPEN) {
         return gate_command_refuse(d, LEDGER_COMMAND_CONFLICT,
                                    "no group is held: the gate is open to all");
     }

@@ -20,15 +20,14 @@ struct adoption {
 
 static bool is_about_topics(const struct gate_command *d)
 {
-    return gate_state_stage(d->state) == GATE_OPEN && gate_state_holds(d->state);
+    return d->state->stage == GATE_OPEN && gate_state_holds(d->state);
 }
 
 static bool matters(const struct gate_command *d, const struct gate_verdict *v)
 {
     return v->grade != GRADE_PASS &&
            (!is_about_topics(d) || v->kind == SUBJECT_CLUSTER ||
-            (v->kind == SUBJECT_TOPIC &&
-             json_object_get(json_object_get(d->state, "topics"), v->name) != NULL));
+            (v->kind == SUBJECT_TOPIC && name_map_has(&d->state->topics, v->name)));
 }
 
 /* Adopting writes these into the ledger. If one comes up afterwards, it is a new disaster. */
@@ -57,8 +56,7 @@ static const struct problem *obstacle(const struct gate_command *d, const struct
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         json_t *key = key_of(v, &v->problems[i]);
-        bool is_accepted =
-            json_object_get(json_object_get(d->state, "accepted"), json_string_value(key)) != NULL;
+        bool is_accepted = name_map_has(&d->state->accepted, json_string_value(key));
         json_decref(key);
         if (!is_accepted) {
             return &v->problems[i];
@@ -73,22 +71,28 @@ json_t *gate_command_check(struct gate_command *d)
     bool is_own = d->site.cluster_monitor == NULL;
     json_t *verdicts = json_array();
     int64_t failed = 0;
+    int64_t accepted = 0;
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
         json_t *verdict = cluster_check_describe(v);
-        json_object_set_new(
-            verdict, "accepted",
-            json_boolean(is_own && v->grade != GRADE_PASS && obstacle(d, v) == NULL));
+        bool is_accepted = is_own && v->grade != GRADE_PASS && obstacle(d, v) == NULL;
+        json_object_set_new(verdict, "accepted", json_boolean(is_accepted));
         json_array_append_new(verdicts, verdict);
         failed += v->grade != GRADE_PASS;
+        accepted += is_accepted;
     }
-    return json_pack("{s:b,s:I,s:s,s:o}", "passed", failed == 0, "failed", (json_int_t)failed,
-                     "stage", gate_stage_name(gate_posture(d->gate).stage), "verdicts", verdicts);
+    json_t *answer =
+        json_pack("{s:b,s:I,s:s,s:o}", "passed", failed == 0, "failed", (json_int_t)failed, "stage",
+                  gate_stage_name(gate_posture(d->gate).stage), "verdicts", verdicts);
+    if (failed > 0 && accepted == failed) {
+        field_set_word(answer, "next", gate_next_step(d->state));
+    }
+    return answer;
 }
 
 static bool passes(struct gate_command *d)
 {
-    gate_refresh_ledger(d->gate); /* or an old sighting would close the gate again */
+    ledger_rescan(d->errand.ledger); /* or an old sighting would close the gate again */
     const struct cluster_check *in = gate_command_inspect(d);
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
@@ -107,7 +111,7 @@ static bool passes(struct gate_command *d)
 
 json_t *gate_command_open(struct gate_command *d)
 {
-    enum gate_stage from = gate_state_stage(d->state);
+    enum gate_stage from = d->state->stage;
     enum gate_stage to = GATE_HELD;
     if (!gate_stage_find(field_text(d->errand.request, "stage"), &to) || to == GATE_HELD) {
         return gate_command_refuse(d, LEDGER_COMMAND_MISTAKE,
@@ -162,9 +166,8 @@ static bool revise_ledger(struct gate_command *d, int64_t lost_records)
     const char *id = d->inspection.survey.cluster_id;
     json_t *request = json_copy(d->errand.request);
     json_t *names = json_array();
-    json_t *held = json_object_get(d->state, "topics");
-    for (void *i = json_object_iter(held); i != NULL; i = json_object_iter_next(held, i)) {
-        json_array_append_new(names, json_string(json_object_iter_key(i)));
+    NAME_MAP_EACH (topic, &d->state->topics) {
+        json_array_append_new(names, json_string(topic->name));
     }
     char *text =
         mem_format("adopted %s cluster %s, with %" PRId64 " records lost",
@@ -197,11 +200,10 @@ static void record_acceptance(struct gate_command *d, const struct gate_verdict 
                                                              : RESOURCE_GROUP;
         field_set_resource(line, (struct resource){kind, kind == RESOURCE_CLUSTER ? "" : v->name});
         field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
-        gate_audit(d->gate, line);
+        ledger_audit_line(d->errand.ledger, line);
         if (!is_revised_away(p) && gate_state_holds(d->state)) {
             json_t *key = key_of(v, p);
-            json_object_set_new(json_object_get(d->state, "accepted"), json_string_value(key),
-                                json_true());
+            name_map_put(&d->state->accepted, json_string_value(key), "", 0);
             json_decref(key);
         }
     }
@@ -214,8 +216,7 @@ static bool take_cluster_id(struct gate_command *d)
     char *seen_id = gate_copy_seen_cluster(d->gate);
     bool is_blind = in->recorded.cluster_id[0] == '\0' && seen_id[0] != '\0';
     if (in->is_reached || is_blind) {
-        field_set_text(d->state, "cluster_id", in->is_reached ? in->survey.cluster_id : seen_id,
-                       AUDIT_NAME_MAX);
+        gate_state_set_cluster_id(d->state, in->is_reached ? in->survey.cluster_id : seen_id);
     } else {
         gate_command_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
                             in->verdicts[in->verdict_count - 1].problems[0].text);
@@ -244,7 +245,9 @@ json_t *gate_command_adopt(struct gate_command *d)
                 "--drop-missing to do without them",
                 v->name);
         }
-        lost_records += v->lost_records < INT64_MAX - lost_records ? v->lost_records : 0;
+        if (!cluster_check_is_internal(in, v->name) && v->lost_records < INT64_MAX - lost_records) {
+            lost_records += v->lost_records;
+        }
     }
     if (!take_cluster_id(d) || (in->is_reached && !revise_ledger(d, lost_records))) {
         return NULL;
@@ -256,11 +259,12 @@ json_t *gate_command_adopt(struct gate_command *d)
             json_array_append_new(accepted, cluster_check_describe(&in->verdicts[i]));
         }
     }
+    gate_state_adopt(d->state);
     if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
         json_decref(accepted);
         return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
-                     (json_int_t)lost_records, "stage", field_text(d->state, "stage"), "is_holding",
-                     gate_state_holds(d->state));
+                     (json_int_t)lost_records, "stage", gate_stage_name(d->state->stage),
+                     "is_holding", gate_state_holds(d->state));
 }

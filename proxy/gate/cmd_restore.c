@@ -30,7 +30,7 @@ static bool look(struct restoration *r, struct failure *failure)
 {
     const json_t *chosen = json_object_get(r->deed->errand.request, "topics");
     const struct topology *topology = r->deed->site.topology;
-    if (!gate_copy_records(r->deed->gate, &r->recorded, &r->arena, failure)) {
+    if (!ledger_copy_records(r->deed->errand.ledger, &r->recorded, &r->arena, failure)) {
         return false;
     }
     size_t count = 0;

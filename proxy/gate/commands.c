@@ -60,7 +60,7 @@ void gate_command_record(struct gate_command *d, const char *verdict, const char
     log_info(d->env->log, "an operator worked the recovery gate", log_text("event", verdict),
              log_text("group", group), log_text("text", text),
              log_text("reason", json_string_value(json_object_get(line, "reason"))));
-    gate_audit(d->gate, line);
+    ledger_audit_line(d->errand.ledger, line);
     free(text);
 }
 
@@ -122,7 +122,7 @@ static void carry_out(struct task *task)
         warn_if_unshared(o->gate, order->handle, answer);
     }
     cluster_check_fini(&d.inspection);
-    json_decref(d.state);
+    gate_state_release(d.state);
     settings_release(d.settings);
     ledger_routes_answer(order->request, answer, d.errand.trouble, d.errand.failure.cause);
     o->waiting--;

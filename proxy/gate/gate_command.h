@@ -16,7 +16,7 @@ struct gate_command {
     struct fleet *fleet;
     struct target_cluster site;
     struct ledger_command errand; /* has the request, and takes the cause of a refusal */
-    json_t *state;                /* a copy, to edit and give to gate_replace */
+    struct gate_state *state;     /* a copy, to edit and give to gate_replace */
     struct cluster_check inspection;
     bool was_inspected;
 };

@@ -55,7 +55,7 @@ static enum move_result commit(struct offset_reset *m, struct queue_admin *inqui
 static enum move_result seek_queue(struct offset_reset *m, const struct topic_facts *topic,
                                    const int64_t *targets)
 {
-    if (gate_state_stage(m->deed->state) == GATE_HELD) {
+    if (m->deed->state->stage == GATE_HELD) {
         failure_set(&m->failure, "a queue stands still while the gate is held: run holdfast gate "
                                  "open consumers first");
         return MOVE_FAILED;

@@ -104,7 +104,7 @@ static bool run_round(struct restart_check *r, const struct settings *settings,
     if (!rollback_check_run(&r->comparison, r->topology, round, failure)) {
         return false;
     }
-    if (round->cause == NULL || !gate_follow_ledger(r->gate)) {
+    if (round->cause == NULL || !ledger_follow_store(gate_ledger(r->gate))) {
         return true;
     }
     free(round->cause);
@@ -156,19 +156,19 @@ static void give_up_waiting(struct restart_check *r, const struct failure *failu
 static bool step(struct restart_check *r, const struct settings *settings)
 {
     struct failure failure = {""};
-    enum gate_records records = gate_records(r->gate, &failure);
+    enum ledger_records records = ledger_records(gate_ledger(r->gate), &failure);
     if (r->has_begun && !continuity_is_unbroken(r->continuity, settings)) {
         r->has_begun = false;
         r->broken_at_ms = clock_unix_ms();
         enter(r, CHECK_DUE);
     }
-    if (records == GATE_RECORDS_NONE && !r->has_begun) {
+    if (records == LEDGER_RECORDS_NONE && !r->has_begun) {
         enter(r, CHECK_IDLE);
         return true;
     }
-    bool is_loaded = records == GATE_RECORDS_SOME || records == GATE_RECORDS_NONE;
+    bool is_loaded = records == LEDGER_RECORDS_SOME || records == LEDGER_RECORDS_NONE;
     bool is_done = r->state == CHECK_COMPLETE || (is_loaded && compare(r, settings, &failure));
-    if (r->state == CHECK_DUE && ((records == GATE_RECORDS_UNAVAILABLE && r->waits != NULL) ||
+    if (r->state == CHECK_DUE && ((records == LEDGER_RECORDS_UNAVAILABLE && r->waits != NULL) ||
                                   have_waited(r, is_loaded ? PATIENCE_MS : LEDGER_PATIENCE_MS))) {
         give_up_waiting(r, &failure);
     }
@@ -176,7 +176,8 @@ static bool step(struct restart_check *r, const struct settings *settings)
      */
     return r->state == CHECK_LATE ||
            (is_done && continuity_is_unbroken(r->continuity, settings) &&
-            (gate_knows_deleted_topics(r->gate) || have_waited(r, LEDGER_PATIENCE_MS))) ||
+            (ledger_knows_deleted_topics(gate_ledger(r->gate)) ||
+             have_waited(r, LEDGER_PATIENCE_MS))) ||
            (r->state != CHECK_DUE && have_waited(r, 2 * (uint64_t)PATIENCE_MS));
 }
 

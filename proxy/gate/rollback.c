@@ -9,10 +9,10 @@ bool rollback_check_init(struct rollback_check *check, struct gate *gate,
                          const struct policy_settings *policy, int64_t since_ms,
                          struct failure *failure)
 {
-    *check = (struct rollback_check){.metadata_offset = gate_recorded_metadata_offset(gate),
+    *check = (struct rollback_check){.metadata_offset = ledger_metadata_offset(gate_ledger(gate)),
                                      .since_ms = since_ms};
     struct topic_baseline_list *list = &check->remaining;
-    bool ok = gate_copy_records(gate, list, &check->arena, failure);
+    bool ok = ledger_copy_records(gate_ledger(gate), list, &check->arena, failure);
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct topic_baseline *r = &list->records[i];
@@ -49,7 +49,7 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
                            const struct cluster_snapshot *survey, char **cause,
                            struct failure *failure)
 {
-    const char *first = NULL;
+    const struct topic_baseline *named = NULL; /* an application's topic, if one is lost */
     size_t lost = 0;
     size_t left = 0;
     for (size_t i = 0; i < survey->topic_count; i++) {
@@ -57,7 +57,9 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
         if (is_same_topic(recorded, &survey->topics[i])) {
             left++;
         } else if (survey->topics[i].presence != TOPIC_UNKNOWN && !had_drifted(check, recorded)) {
-            first = lost++ == 0 ? recorded->facts.name : first;
+            lost++;
+            named =
+                named == NULL || (named->is_internal && !recorded->is_internal) ? recorded : named;
         }
     }
     int64_t metadata_offset = -1;
@@ -66,11 +68,12 @@ static bool compare_topics(const struct rollback_check *check, const struct topo
         return false;
     }
     if (lost > 0 && left == 0) {
-        *cause = mem_format("the cluster came back with none of its topics, such as %s", first);
-    } else if (metadata_offset >= 0 && metadata_offset < check->metadata_offset) {
+        *cause = mem_format("the cluster came back with none of its topics, such as %s",
+                            named->facts.name);
+    } else if (lost > 0 && metadata_offset >= 0 && metadata_offset < check->metadata_offset) {
         *cause = mem_format("the cluster came back from an older copy, without topic %s as it was "
                             "recorded",
-                            first);
+                            named->facts.name);
     }
     return true;
 }
@@ -90,7 +93,10 @@ static bool compare_logs(struct topic_baseline *recorded, const struct topic_sna
         } else if (now != NULL && now->end_offset < 0) {
             *(now->has_leader ? &round->unanswered : &round->leaderless) += 1;
             is_open = true;
-        } else if (round->cause == NULL) {
+        } else if (round->cause == NULL ||
+                   (round->blames_internal_topic && !recorded->is_internal)) {
+            free(round->cause);
+            round->blames_internal_topic = recorded->is_internal;
             round->cause =
                 mem_format("the cluster came back with a shorter log: %s-%" PRId32
                            " ends at %" PRId64 ", and ended at %" PRId64,

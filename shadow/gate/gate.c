@@ -29,13 +29,14 @@ struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_lis
     *g = (struct gate){.env = env, .ledger = ledger, .listener = listener, .context = context};
     const struct settings *settings = settings_acquire(env->settings);
     g->path = mem_format("%s/gate.json", settings->state_dir);
+    g->is_shared = store_is_shared(settings);
     settings_release(settings);
     pthread_mutex_init(&g->file_lock, NULL);
     pthread_mutex_init(&g->store_lock, NULL);
     pthread_mutex_init(&g->lock, NULL);
     pthread_cond_init(&g->changed, NULL);
     g->waiting = json_object();
-    g->alerts = json_object();
+
     g->seen_cluster_id = mem_string("");
     metric_add(metrics_series(env->metrics, &alerts_family, NULL), 0);
     gate_publish(g, gate_state_new(), false);
@@ -48,13 +49,13 @@ struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_lis
 void gate_free(struct gate *g)
 {
     store_close(g->store);
-    json_decref(g->in_file);
-    json_decref(g->in_store);
-    json_decref(g->state);
-    json_decref(g->released);
-    json_decref(g->held_ids);
+    gate_state_release(g->in_file);
+    gate_state_release(g->in_store);
+    gate_state_release(g->state);
+    gate_state_release(g->released);
+    name_map_clear(&g->held_ids);
     json_decref(g->waiting);
-    json_decref(g->alerts);
+    name_map_clear(&g->alerts);
     pthread_cond_destroy(&g->changed);
     pthread_mutex_destroy(&g->lock);
     pthread_mutex_destroy(&g->file_lock);
@@ -69,43 +70,41 @@ static struct gate_posture posture_of(const struct gate *g)
     if (g->is_observing) {
         return (struct gate_posture){.stage = GATE_OPEN, .is_observing = true};
     }
-    return (struct gate_posture){.stage = gate_state_stage(g->state),
-                                 .holds_topics =
-                                     json_object_size(json_object_get(g->state, "topics")) > 0,
+    return (struct gate_posture){.stage = g->state->stage,
+                                 .holds_topics = name_map_count(&g->state->topics) > 0,
                                  .closes_by_itself = !g->is_alerting,
+                                 .is_in_doubt = g->is_cluster_in_doubt && !g->is_alerting,
                                  .released_ms = g->released_ms};
 }
 
-void gate_publish(struct gate *g, json_t *next, bool has_closed)
+void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
 {
     if (g->state != NULL && gate_state_holds(g->state) && !gate_state_holds(next)) {
-        json_decref(g->released);
-        g->released = json_incref(g->state);
+        gate_state_release(g->released);
+        g->released = gate_state_retain(g->state);
         g->released_ms = clock_monotonic_ms();
     }
-    json_decref(g->state);
-    json_decref(g->held_ids);
+    gate_state_release(g->state);
     g->state = next;
-    g->held_ids = json_object();
-    json_t *topics = json_object_get(next, "topics");
-    for (void *i = json_object_iter(topics); i != NULL; i = json_object_iter_next(topics, i)) {
-        json_object_set_new(g->held_ids, field_text(json_object_iter_value(i), "id"), json_true());
+    name_map_clear(&g->held_ids);
+    NAME_MAP_EACH (topic, &next->topic_ids) {
+        name_map_put(&g->held_ids, topic->text, "", 0);
     }
     struct gate_posture posture = posture_of(g);
     if (posture.stage == GATE_OPEN) {
         json_object_clear(g->waiting);
         g->waiting_count = 0;
     }
-    pthread_mutex_lock(&g->ledger->memory);
-    g->ledger->catalog.is_frozen = posture.stage == GATE_HELD;
-    json_decref(g->ledger->closed_gate);
-    g->ledger->closed_gate =
-        posture.stage != GATE_OPEN || posture.holds_topics ? json_incref(next) : NULL;
-    g->ledger->gate_closes_by_itself = posture.closes_by_itself;
-    pthread_mutex_unlock(&g->ledger->memory);
+    struct gate_restrictions restrictions = {
+        .is_held = posture.stage == GATE_HELD,
+        .is_closed = posture.stage != GATE_OPEN,
+        .closes_by_itself = posture.closes_by_itself,
+        .topics = posture.holds_topics ? next->topics : (struct name_map){0},
+    };
+    ledger_set_gate(g->ledger, &restrictions);
     metric_set(metrics_series(g->env->metrics, &stage_family, NULL), posture.stage);
     metric_set(metrics_series(g->env->metrics, &topics_family, NULL),
-               posture.holds_topics ? (int64_t)json_object_size(topics) : 0);
+               (int64_t)name_map_count(&restrictions.topics));
     g->listener(g->context, has_closed && posture.stage != GATE_OPEN);
     pthread_cond_signal(&g->changed);
 }
@@ -120,8 +119,8 @@ void gate_follow_settings(struct gate *g)
     if (is_observing != g->is_observing || is_alerting != g->is_alerting) {
         g->is_observing = is_observing;
         g->is_alerting = is_alerting;
-        json_object_clear(g->alerts);
-        gate_publish(g, json_incref(g->state), true);
+        name_map_clear(&g->alerts);
+        gate_publish(g, gate_state_retain(g->state), true);
     }
     pthread_mutex_unlock(&g->lock);
 }
@@ -143,17 +142,17 @@ bool gate_holds_topic(struct gate *g, struct slice name, struct uuid id)
 {
     char text[UUID_TEXT_SIZE];
     pthread_mutex_lock(&g->lock);
-    const json_t *found = name.data != NULL ? member(json_object_get(g->state, "topics"), name)
-                                            : json_object_get(g->held_ids, uuid_format(id, text));
+    const struct name_entry *found =
+        name.data != NULL ? name_map_find(&g->state->topics, name)
+                          : name_map_find(&g->held_ids, slice_of(uuid_format(id, text)));
     bool holds = found != NULL && !g->is_observing;
     pthread_mutex_unlock(&g->lock);
     return holds;
 }
 
-static bool covers(const json_t *state, struct slice topic)
+static bool covers(const struct gate_state *state, struct slice topic)
 {
-    return gate_state_stage(state) != GATE_OPEN ||
-           member(json_object_get(state, "topics"), topic) != NULL;
+    return state->stage != GATE_OPEN || name_map_find(&state->topics, topic) != NULL;
 }
 
 bool gate_has_held_topic(struct gate *g, struct slice name, uint64_t within_ms)
@@ -168,7 +167,7 @@ bool gate_has_held_topic(struct gate *g, struct slice name, uint64_t within_ms)
 bool gate_holds_group(struct gate *g, struct slice group)
 {
     pthread_mutex_lock(&g->lock);
-    bool is_decided = member(json_object_get(g->state, "groups"), group) != NULL;
+    bool is_decided = name_map_find(&g->state->groups, group) != NULL;
     bool holds = !gate_stage_lets_group(posture_of(g).stage, is_decided);
     pthread_mutex_unlock(&g->lock);
     return holds;
@@ -193,15 +192,18 @@ void gate_note_waiting(struct gate *g, struct slice group, struct slice topic)
     pthread_mutex_unlock(&g->lock);
 }
 
-void gate_audit(struct gate *g, json_t *line)
+struct ledger *gate_ledger(const struct gate *g)
 {
-    audit_add(g->ledger->audit, (struct audit_note){line, .ring = RING_PERMITS}, clock_unix_ms());
+    return g->ledger;
 }
 
-const char *gate_next_step(const json_t *state)
+const char *gate_next_step(const struct gate_state *state)
 {
-    switch (gate_state_stage(state)) {
+    switch (state->stage) {
     case GATE_HELD:
+        if (gate_state_is_adopted(state)) {
+            return "run `holdfast gate open consumers`";
+        }
         return "run `holdfast gate check`. If you replaced a test cluster on purpose, run "
                "`holdfast gate adopt --drop-missing --reason test && holdfast gate open all`";
     case GATE_CONSUMERS:
@@ -210,6 +212,9 @@ const char *gate_next_step(const json_t *state)
     case GATE_PRODUCERS:
         return "run `holdfast gate open all` to let in connectors and the undecided groups";
     default:
+        if (gate_state_is_adopted(state)) {
+            return "run `holdfast gate open all`";
+        }
         return !gate_state_holds(state)
                    ? "nothing"
                    : "run `holdfast gate check`. To keep what is there now, run "
@@ -219,7 +224,7 @@ const char *gate_next_step(const json_t *state)
 
 static void hold(struct gate *g, const char *cause, bool is_automatic)
 {
-    json_t *next = json_deep_copy(g->state);
+    struct gate_state *next = gate_state_copy(g->state);
     gate_state_hold(next, cause, clock_unix_ms());
     gate_state_note_hold(next, is_automatic ? cause : NULL, clock_unix_ms());
     gate_publish(g, next, true);
@@ -242,14 +247,14 @@ static void record_alert(struct gate *g, const char *verdict, const char *cause)
 {
     json_t *line = audit_line(verdict);
     field_set_text(line, "text", cause, AUDIT_TEXT_MAX);
-    gate_audit(g, line);
+    ledger_audit_line(g->ledger, line);
     metric_add(metrics_series(g->env->metrics, &alerts_family, NULL), 1);
 }
 
 static void alert(struct gate *g, const char *cause)
 {
-    if (json_object_get(g->alerts, cause) == NULL && json_object_size(g->alerts) < ALERTS_MAX &&
-        json_object_set_new(g->alerts, cause, json_true()) == 0) {
+    if (!name_map_has(&g->alerts, cause) && name_map_count(&g->alerts) < ALERTS_MAX) {
+        name_map_put(&g->alerts, cause, "", 0);
         record_alert(g, "gate-would-hold", cause);
         log_warn(g->env->log, "the recovery gate would close, but is set only to report",
                  log_text("cause", cause));
@@ -260,35 +265,41 @@ void gate_close_by_itself(struct gate *g, const char *cause)
 {
     if (!posture_of(g).closes_by_itself) {
         alert(g, cause);
-    } else if (gate_state_stage(g->state) != GATE_HELD) {
+    } else if (g->state->stage != GATE_HELD) {
         hold(g, cause, true);
         record_alert(g, "gate-held", cause);
     }
 }
 
-/* Following a held topic to its new id is no decision, so the serial stays: it must not overtake
- * the operator who has just restored that topic and is adopting it. */
-void gate_close_topics(struct gate *g, json_t *topics)
+/* A held topic that was made anew stays held, also for the clients that name it by id. Following
+ * it to its new id is no decision, so the serial stays: it must not overtake the operator who has
+ * just restored that topic and is adopting it. */
+void gate_close_topics(struct gate *g, const struct disaster_signs *signs)
 {
-    json_t *next = NULL;
-    for (void *i = json_object_iter(topics); i != NULL; i = json_object_iter_next(topics, i)) {
-        const char *name = json_object_iter_key(i);
-        json_t *topic = json_object_iter_value(i);
-        const json_t *held = json_object_get(json_object_get(g->state, "topics"), name);
-        const char *cause = field_text(topic, "cause");
+    struct gate_state *next = NULL;
+    NAME_MAP_EACH (topic, &signs->topic_ids) {
+        struct slice name = slice_of(topic->name);
+        const struct name_entry *held = name_map_find(&g->state->topics, name);
+        const struct name_entry *misshapen = name_map_find(&signs->misshapen, name);
+        CHECK(misshapen != NULL || held != NULL);
+        const char *cause = misshapen != NULL ? misshapen->text : held->text;
         if (!posture_of(g).closes_by_itself) {
             alert(g, cause);
             continue;
         }
-        if (!json_equal(topic, held)) {
-            next = next != NULL ? next : json_deep_copy(g->state);
-            json_object_set(json_object_get(next, "topics"), name, topic);
+        bool is_new_hold = held == NULL || strcmp(held->text, cause) != 0;
+        if (is_new_hold ||
+            strcmp(name_map_find(&g->state->topic_ids, name)->text, topic->text) != 0) {
+            next = next != NULL ? next : gate_state_copy(g->state);
+            name_map_put(&next->topics, topic->name, cause, 0);
+            name_map_put(&next->topic_ids, topic->name, topic->text, 0);
         }
-        if (held == NULL || strcmp(field_text(held, "cause"), cause) != 0) {
+        if (is_new_hold) {
             gate_state_note_hold(next, cause, clock_unix_ms());
             record_alert(g, "gate-held", cause);
-            log_error(g->env->log, "the recovery gate holds a topic", log_text("topic", name),
-                      log_text("cause", cause), log_text("next", gate_next_step(next)));
+            log_error(g->env->log, "the recovery gate holds a topic",
+                      log_text("topic", topic->name), log_text("cause", cause),
+                      log_text("next", gate_next_step(next)));
         }
     }
     if (next != NULL) {
@@ -299,11 +310,10 @@ void gate_close_topics(struct gate *g, json_t *topics)
 /* This is no decision, so the serial stays: it must not outrank a hold that the store has. */
 static void learn_cluster(struct gate *g, const char *seen_id)
 {
-    json_t *next = json_deep_copy(g->state);
-    pthread_mutex_lock(&g->ledger->memory);
-    const char *recorded_id = g->ledger->catalog.cluster_id;
-    field_set_word(next, "cluster_id", recorded_id != NULL ? recorded_id : seen_id);
-    pthread_mutex_unlock(&g->ledger->memory);
+    struct gate_state *next = gate_state_copy(g->state);
+    char *recorded_id = ledger_copy_cluster_id(g->ledger);
+    gate_state_set_cluster_id(next, recorded_id != NULL ? recorded_id : seen_id);
+    free(recorded_id);
     gate_publish(g, next, false);
 }
 
@@ -317,11 +327,11 @@ void gate_see_cluster(struct gate *g, struct slice id)
     if (seen_id[0] != '\0') {
         free(g->seen_cluster_id);
         g->seen_cluster_id = mem_string(seen_id);
-        if (field_text(g->state, "cluster_id")[0] == '\0') {
+        if (g->state->cluster_id[0] == '\0') {
             learn_cluster(g, seen_id);
         }
-        if (strcmp(field_text(g->state, "cluster_id"), seen_id) != 0) {
-            char *cause = gate_word_other_cluster(field_text(g->state, "cluster_id"), seen_id);
+        if (strcmp(g->state->cluster_id, seen_id) != 0) {
+            char *cause = gate_word_other_cluster(g->state->cluster_id, seen_id);
             gate_close_by_itself(g, cause);
             free(cause);
         }
@@ -330,11 +340,11 @@ void gate_see_cluster(struct gate *g, struct slice id)
     json_decref(repaired);
 }
 
-json_t *gate_copy_state(struct gate *g)
+struct gate_state *gate_copy_state(struct gate *g)
 {
     (void)!gate_share(g, &(struct failure){""});
     pthread_mutex_lock(&g->lock);
-    json_t *copy = json_deep_copy(g->state);
+    struct gate_state *copy = gate_state_copy(g->state);
     pthread_mutex_unlock(&g->lock);
     return copy;
 }
@@ -357,24 +367,24 @@ static void add_warnings(const struct gate *g, json_t *warnings)
 {
     struct gate_posture posture = posture_of(g);
     if (posture.stage != GATE_OPEN) {
-        warn(warnings, mem_format("Applications are held, because %s. Next, %s.",
-                                  field_text(g->state, "cause"), gate_next_step(g->state)));
+        warn(warnings, mem_format("Applications are held, because %s. Next, %s.", g->state->cause,
+                                  gate_next_step(g->state)));
     }
-    json_t *topics = json_object_get(g->state, "topics");
-    void *i = posture.holds_topics ? json_object_iter(topics) : NULL;
-    for (size_t n = 0; i != NULL && n < TOPICS_SHOWN_MAX;
-         n++, i = json_object_iter_next(topics, i)) {
-        warn(warnings,
-             mem_format("A topic is held, because %s. Next, %s.",
-                        field_text(json_object_iter_value(i), "cause"), gate_next_step(g->state)));
+    size_t shown = 0;
+    NAME_MAP_EACH (topic, &g->state->topics) {
+        if (!posture.holds_topics || shown++ == TOPICS_SHOWN_MAX) {
+            break;
+        }
+        warn(warnings, mem_format("A topic is held, because %s. Next, %s.", topic->text,
+                                  gate_next_step(g->state)));
     }
-    for (i = json_object_iter(g->alerts); i != NULL; i = json_object_iter_next(g->alerts, i)) {
-        warn(warnings, mem_format("It would have closed, because %s.", json_object_iter_key(i)));
+    NAME_MAP_EACH (cause, &g->alerts) {
+        warn(warnings, mem_format("It would have closed, because %s.", cause->name));
     }
     if (g->file_trouble.cause[0] != '\0') {
         warn(warnings, mem_format("Its state is not saved: %s.", g->file_trouble.cause));
     }
-    if (g->store_trouble.cause[0] != '\0' && g->ledger->is_shared) {
+    if (g->store_trouble.cause[0] != '\0' && g->is_shared) {
         warn(warnings, mem_format("It neither follows nor reaches the other instances: %s.",
                                   g->store_trouble.cause));
     } else if (g->store_trouble.cause[0] != '\0' && gate_state_holds(g->state)) {
@@ -390,19 +400,18 @@ json_t *gate_status(void *gate)
     struct gate_posture posture = posture_of(g);
     json_t *status = json_pack("{s:s}", "stage", gate_stage_name(posture.stage));
     if (posture.stage != GATE_OPEN) {
-        json_t *decided = json_object_get(g->state, "groups");
+        const struct name_map *decided = &g->state->groups;
         int64_t waiting = 0;
         for (void *i = json_object_iter(g->waiting); i != NULL;
              i = json_object_iter_next(g->waiting, i)) {
-            waiting += json_object_get(decided, json_object_iter_key(i)) == NULL;
+            waiting += !name_map_has(decided, json_object_iter_key(i));
         }
-        field_set_number(status, "closed_unix_ms", field_number(g->state, "since_ms"));
-        field_set_number(status, "decided_groups", (int64_t)json_object_size(decided));
+        field_set_number(status, "closed_unix_ms", g->state->since_ms);
+        field_set_number(status, "decided_groups", (int64_t)name_map_count(decided));
         field_set_number(status, "waiting_groups", waiting);
     }
     if (posture.holds_topics) {
-        field_set_number(status, "held_topics",
-                         (int64_t)json_object_size(json_object_get(g->state, "topics")));
+        field_set_number(status, "held_topics", (int64_t)name_map_count(&g->state->topics));
     }
     add_warnings(g, warnings);
     pthread_mutex_unlock(&g->lock);

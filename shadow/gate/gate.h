@@ -12,9 +12,7 @@
 #pragma once
 
 #include "shadow/gate/gate_state.h"
-#include "shadow/ledger/ledger.h"
-
-struct topic_baseline_list;
+#include "shadow/ledger/recovery.h"
 
 enum {
     GATE_WAITING_MAX = 10 * 1000
@@ -37,6 +35,7 @@ struct gate_posture {
     bool holds_topics;
     bool closes_by_itself;
     bool is_observing;
+    bool is_in_doubt;     /* it would close if the cluster has gone back, which is not known yet */
     uint64_t released_ms; /* when it last stopped holding anything, in monotonic time; or 0 */
 };
 
@@ -63,7 +62,7 @@ void gate_note_waiting(struct gate *g, struct slice group, struct slice topic);
 
 /* The caller's own copies: of the state; of {group: {topic: {}}}; of the id last seen, or "". The
  * first two wait for a shared store, so as to have what every instance knows. */
-MUST_USE json_t *gate_copy_state(struct gate *g);
+MUST_USE struct gate_state *gate_copy_state(struct gate *g);
 MUST_USE json_t *gate_copy_waiting(struct gate *g);
 MUST_USE char *gate_copy_seen_cluster(struct gate *g);
 
@@ -78,35 +77,14 @@ MUST_USE bool gate_share(struct gate *g, struct failure *failure);
 
 /* Saves an edited copy of the state and goes over to it, unless the gate has changed since the copy
  * was taken. It waits for the disk, and tries to share the state. */
-MUST_USE bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure);
+MUST_USE bool gate_replace(struct gate *g, const struct gate_state *edited,
+                           struct failure *failure);
 
-/* Takes over a line for the audit log. */
-void gate_audit(struct gate *g, json_t *line);
-
-enum gate_records {
-    GATE_RECORDS_LOADING,
-    GATE_RECORDS_UNAVAILABLE, /* the store is down, and has been since the start */
-    GATE_RECORDS_NONE,        /* of a topic that exists */
-    GATE_RECORDS_SOME,
-};
-
-/* For the first two, `failure` says why. */
-enum gate_records gate_records(struct gate *g, struct failure *failure);
-bool gate_knows_deleted_topics(struct gate *g);
-int64_t gate_recorded_metadata_offset(struct gate *g); /* 0 if there is none */
-
-/* Waits for what other instances have committed. False if there are none, or the store is down. */
-bool gate_follow_ledger(struct gate *g);
-
-/* Copies the ledger's records, with a cluster id that lives in the arena. */
-MUST_USE bool gate_copy_records(struct gate *g, struct topic_baseline_list *list,
-                                struct arena *arena, struct failure *failure);
-
-/* Waits until the ledger has looked at every topic afresh, or has failed to. */
-void gate_refresh_ledger(struct gate *g);
+/* The ledger that it was made with. */
+struct ledger *gate_ledger(const struct gate *g);
 
 /* The "gate" section of the status: an admin_status_reader. */
 json_t *gate_status(void *gate);
 
 /* The command that moves a recovery on from that state, in a sentence. */
-const char *gate_next_step(const json_t *state);
+const char *gate_next_step(const struct gate_state *state);

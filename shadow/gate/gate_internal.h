@@ -7,8 +7,9 @@
  */
 #pragma once
 
+#include "base/thread.h"
+#include "shadow/audit/audit.h"
 #include "shadow/gate/gate.h"
-#include "shadow/ledger/ledger_internal.h"
 
 struct gate {
     const struct context *env;
@@ -16,9 +17,10 @@ struct gate {
     gate_listener *listener;
     void *context;
     char *path;
+    bool is_shared; /* the store */
 
     pthread_mutex_t file_lock;
-    json_t *in_file; /* the state that is known to be there, or NULL */
+    struct gate_state *in_file; /* the state that is known to be there, or NULL */
 
     pthread_t keeper;
     bool was_started;
@@ -26,22 +28,23 @@ struct gate {
     pthread_mutex_t store_lock; /* for these */
     struct store *store;        /* kept open only if it is shared */
     struct store_claim claim;
-    json_t *in_store;        /* the state as of `claim`; NULL if that is not known */
-    size_t waiting_in_store; /* `waiting_count` when `waiting` was last put there */
+    struct gate_state *in_store; /* the state as of `claim`; NULL if that is not known */
+    size_t waiting_in_store;     /* `waiting_count` when `waiting` was last put there */
 
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t changed;
     bool is_stopping;
-    json_t *state;    /* replaced, never changed */
-    json_t *held_ids; /* the ids of its topics, as keys */
+    struct gate_state *state; /* replaced, never changed */
+    struct name_map held_ids; /* the ids of its topics, as names */
     json_t *waiting;
     size_t waiting_count; /* of groups and their topics */
     bool is_observing;
     bool is_alerting;
-    json_t *released; /* the last state that held anything before an opening; or NULL */
+    bool is_cluster_in_doubt;
+    struct gate_state *released; /* the last state that held anything before an opening; or NULL */
     uint64_t released_ms;
     char *seen_cluster_id;
-    json_t *alerts; /* {cause: true}: what would have closed the gate */
+    struct name_map alerts; /* causes that would have closed the gate */
     struct failure file_trouble;
     struct failure store_trouble;
 };
@@ -49,24 +52,25 @@ struct gate {
 /* gate.c. All but the last need `lock`. */
 
 /* Takes over `next`, and tells the relay, the ledger and the metrics. */
-void gate_publish(struct gate *g, json_t *next, bool has_closed);
+void gate_publish(struct gate *g, struct gate_state *next, bool has_closed);
 
 /* Holds everything, or only reports, as the settings say. */
 void gate_close_by_itself(struct gate *g, const char *cause);
 
-/* The same for {name: {id, cause}}. */
-void gate_close_topics(struct gate *g, json_t *topics);
+/* The same for the misshapen topics. Also follows each held topic to its new id. */
+void gate_close_topics(struct gate *g, const struct disaster_signs *signs);
 
 /* Takes in the newest settings. */
 void gate_follow_settings(struct gate *g);
 
 /* gate_sync.c */
 
-MUST_USE json_t *gate_current_state(struct gate *g); /* a reference */
+MUST_USE struct gate_state *gate_current_state(struct gate *g); /* a reference */
 void gate_set_trouble(struct gate *g, struct failure *trouble, const struct failure *now);
 
 /* Joins a saved copy, which it takes over. NULL is one that cannot be read, for that cause. */
-void gate_take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure);
+void gate_take_in(struct gate *g, struct gate_state *saved, const char *place,
+                  const struct failure *failure);
 void gate_read_file(struct gate *g);
 
 /* gate_store.c: takes in the store's copy, and writes back what that lacks. */

@@ -1,166 +1,182 @@
 #include "shadow/gate/gate_state.h"
 
-#include "base/hash.h"
 #include "base/json.h"
-#include "base/mem.h"
 #include "base/random.h"
 
 enum {
     ID_SHIFT = 11, /* leaves 53 bits, which any reader of JSON can hold */
 };
 
-json_t *gate_state_new(void)
+struct gate_state *gate_state_new(void)
 {
-    return json_pack("{s:i,s:i,s:s,s:{},s:{},s:{},s:[]}", "format", GATE_STATE_FORMAT, "serial", 0,
-                     "stage", gate_stage_name(GATE_OPEN), "topics", "groups", "accepted", "holds");
+    return gate_state_copy(&(struct gate_state){.stage = GATE_OPEN, .cause = "", .cluster_id = ""});
 }
 
-/* 0 before the first. */
-static int64_t last_hold(const json_t *state)
+struct gate_state *gate_state_copy(const struct gate_state *state)
 {
-    const json_t *holds = json_object_get(state, "holds");
-    return json_integer_value(json_array_get(holds, json_array_size(holds) - 1));
+    struct gate_state *copy = mem_alloc(sizeof *copy);
+    *copy = (struct gate_state){
+        .references = 1,
+        .serial = state->serial,
+        .hold_count = state->hold_count,
+        .steps = state->steps,
+        .adopted_hold = state->adopted_hold,
+        .stage = state->stage,
+        .cause = mem_string(state->cause),
+        .since_ms = state->since_ms,
+        .cluster_id = mem_string(state->cluster_id),
+    };
+    memcpy(copy->holds, state->holds, sizeof copy->holds);
+    name_map_add_missing(&copy->topics, &state->topics);
+    name_map_add_missing(&copy->topic_ids, &state->topic_ids);
+    name_map_add_missing(&copy->groups, &state->groups);
+    name_map_add_missing(&copy->accepted, &state->accepted);
+    return copy;
 }
 
-static bool is_sound(json_t *state, struct failure *failure)
+struct gate_state *gate_state_retain(struct gate_state *state)
 {
-    enum gate_stage stage;
-    int64_t serial = field_number(state, "serial");
-    if (field_number(state, "format") > GATE_STATE_FORMAT) {
-        return failure_set(failure, "it was written by a newer holdfast");
-    }
-    bool ok = field_number(state, "format") == GATE_STATE_FORMAT && serial >= 0 &&
-              serial < INT64_MAX / 2 && gate_stage_find(field_text(state, "stage"), &stage) &&
-              json_is_object(json_object_get(state, "topics")) &&
-              json_is_object(json_object_get(state, "groups")) &&
-              json_is_object(json_object_get(state, "accepted")) &&
-              json_is_array(json_object_get(state, "holds")) &&
-              json_array_size(json_object_get(state, "holds")) <= GATE_HOLDS_MAX &&
-              (last_hold(state) != 0 || !gate_state_holds(state));
-    return ok || failure_set(failure, "it is damaged");
-}
-
-json_t *gate_state_decode(struct slice bytes, struct failure *failure)
-{
-    json_t *state = field_decode(bytes);
-    if (!is_sound(state, failure)) {
-        json_decref(state);
-        return NULL;
+    if (state != NULL) {
+        state->references++;
     }
     return state;
 }
 
-enum gate_stage gate_state_stage(const json_t *state)
+static void forget_recovery(struct gate_state *state)
 {
-    enum gate_stage stage = GATE_HELD;
-    CHECK(gate_stage_find(field_text(state, "stage"), &stage));
-    return stage;
+    name_map_clear(&state->groups);
+    name_map_clear(&state->accepted);
 }
 
-bool gate_state_holds(const json_t *state)
+void gate_state_release(struct gate_state *state)
 {
-    return gate_state_stage(state) != GATE_OPEN ||
-           json_object_size(json_object_get(state, "topics")) > 0;
-}
-
-static void forget_recovery(json_t *state)
-{
-    json_object_clear(json_object_get(state, "groups"));
-    json_object_clear(json_object_get(state, "accepted"));
-}
-
-void gate_state_hold(json_t *state, const char *cause, int64_t unix_ms)
-{
-    if (gate_state_stage(state) != GATE_HELD) {
-        field_set_number(state, "since_ms", unix_ms);
+    if (state != NULL && --state->references == 0) {
+        forget_recovery(state);
+        name_map_clear(&state->topics);
+        name_map_clear(&state->topic_ids);
+        free(state->cause);
+        free(state->cluster_id);
+        free(state);
     }
-    field_set_word(state, "stage", gate_stage_name(GATE_HELD));
-    json_object_set_new(state, "cause", field_string(cause, sizeof(struct failure)));
+}
+
+/* The text is cut and repaired, so that it can be stored. */
+static void set_text(char **field, const char *text, size_t size_max)
+{
+    json_t *repaired = field_string(text, size_max);
+    free(*field);
+    *field = mem_string(json_string_value(repaired));
+    json_decref(repaired);
+}
+
+void gate_state_set_cluster_id(struct gate_state *state, const char *id)
+{
+    set_text(&state->cluster_id, id, SIZE_MAX);
+}
+
+/* 0 before the first. */
+static int64_t last_hold(const struct gate_state *state)
+{
+    return state->hold_count > 0 ? state->holds[state->hold_count - 1] : 0;
+}
+
+void gate_state_adopt(struct gate_state *state)
+{
+    state->adopted_hold = gate_state_holds(state) ? last_hold(state) : 0;
+}
+
+bool gate_state_is_adopted(const struct gate_state *state)
+{
+    return state->adopted_hold != 0 && state->adopted_hold == last_hold(state);
+}
+
+bool gate_state_holds(const struct gate_state *state)
+{
+    return state->stage != GATE_OPEN || name_map_count(&state->topics) > 0;
+}
+
+void gate_state_hold(struct gate_state *state, const char *cause, int64_t unix_ms)
+{
+    if (state->stage != GATE_HELD) {
+        state->since_ms = unix_ms;
+    }
+    state->stage = GATE_HELD;
+    set_text(&state->cause, cause, sizeof(struct failure));
     forget_recovery(state);
 }
 
-void gate_state_open(json_t *state, enum gate_stage stage)
+void gate_state_open(struct gate_state *state, enum gate_stage stage)
 {
-    field_set_word(state, "stage", gate_stage_name(stage));
-    json_object_clear(json_object_get(state, "topics"));
+    state->stage = stage;
+    name_map_clear(&state->topics);
+    name_map_clear(&state->topic_ids);
     if (stage == GATE_OPEN) {
-        json_object_del(state, "cause");
-        json_object_del(state, "since_ms");
+        state->cause[0] = '\0';
+        state->since_ms = state->adopted_hold = 0;
         forget_recovery(state);
     }
 }
 
-static void raise_serial(json_t *state, int64_t unix_ms)
+static void raise_serial(struct gate_state *state, int64_t unix_ms)
 {
-    int64_t next = field_number(state, "serial") + 1;
-    field_set_number(state, "serial", next > unix_ms ? next : unix_ms);
+    state->serial = state->serial < unix_ms ? unix_ms : state->serial + 1;
 }
 
-void gate_state_advance(json_t *state, int64_t unix_ms)
+void gate_state_advance(struct gate_state *state, int64_t unix_ms)
 {
     raise_serial(state, unix_ms);
-    field_set_number(state, "steps", field_stamp(state, "steps") + 1);
+    state->steps++;
 }
 
-static bool has_been_through(const json_t *state, int64_t hold)
+static bool has_been_through(const struct gate_state *state, int64_t hold)
 {
-    const json_t *holds = json_object_get(state, "holds");
-    for (size_t i = 0; i < json_array_size(holds); i++) {
-        if (json_integer_value(json_array_get(holds, i)) == hold) {
+    for (size_t i = 0; i < state->hold_count; i++) {
+        if (state->holds[i] == hold) {
             return true;
         }
     }
     return hold == 0;
 }
 
-static void trim_holds(json_t *state)
+/* Puts a hold before the `newer` newest ones. When there is no room, the oldest hold is dropped. */
+static void insert_hold(struct gate_state *state, int64_t hold, size_t newer)
 {
-    json_t *holds = json_object_get(state, "holds");
-    while (json_array_size(holds) > GATE_HOLDS_MAX) {
-        json_array_remove(holds, 0);
+    int64_t *holds = state->holds;
+    if (state->hold_count == GATE_HOLDS_MAX) {
+        memmove(holds, holds + 1, --state->hold_count * sizeof *holds);
     }
+    size_t at = state->hold_count > newer ? state->hold_count - newer : 0;
+    memmove(holds + at + 1, holds + at, (state->hold_count++ - at) * sizeof *holds);
+    holds[at] = hold;
 }
 
-void gate_state_note_hold(json_t *state, const char *cause, int64_t unix_ms)
+void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t unix_ms)
 {
     uint8_t key[16] = {0};
     memcpy(key, &(int64_t){last_hold(state)}, sizeof(int64_t));
     uint64_t id = cause != NULL ? hash_keyed(key, cause, strlen(cause)) : random_u64();
-    json_array_append_new(json_object_get(state, "holds"),
-                          json_integer((json_int_t)(id >> ID_SHIFT | 1)));
-    trim_holds(state);
-    field_set_number(state, "steps", 0);
+    insert_hold(state, (int64_t)(id >> ID_SHIFT | 1), 0);
+    state->steps = 0;
     raise_serial(state, unix_ms);
 }
 
-static bool same_member(const json_t *a, const json_t *b, const char *key)
+bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b)
 {
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
-}
-
-bool gate_state_is_level(const json_t *a, const json_t *b)
-{
-    return last_hold(a) == last_hold(b) && field_number(a, "steps") == field_number(b, "steps") &&
-           same_member(a, b, "stage") && same_member(a, b, "groups") &&
-           same_member(a, b, "accepted");
-}
-
-static void add_missing(json_t *state, const json_t *from, const char *key)
-{
-    json_t *copy = json_deep_copy(json_object_get(from, key));
-    json_object_update_missing(json_object_get(state, key), copy);
-    json_decref(copy);
+    return last_hold(a) == last_hold(b) && a->steps == b->steps && a->stage == b->stage &&
+           name_map_equal(&a->groups, &b->groups) && name_map_equal(&a->accepted, &b->accepted);
 }
 
 /* Operators worked on one recovery through two instances. */
-static json_t *join_decisions(const json_t *own, const json_t *other)
+static struct gate_state *join_decisions(const struct gate_state *own,
+                                         const struct gate_state *other)
 {
-    int64_t lead = (int64_t)gate_state_stage(own) - (int64_t)gate_state_stage(other);
-    lead = lead != 0 ? lead : field_stamp(own, "steps") - field_stamp(other, "steps");
-    json_t *joined = json_deep_copy(lead > 0 ? own : other);
-    if (gate_state_stage(joined) != GATE_OPEN) {
-        add_missing(joined, lead > 0 ? other : own, "groups");
-        add_missing(joined, lead > 0 ? other : own, "accepted");
+    int64_t lead = (int64_t)own->stage - (int64_t)other->stage;
+    lead = lead != 0 ? lead : own->steps - other->steps;
+    const struct gate_state *behind = lead > 0 ? other : own;
+    struct gate_state *joined = gate_state_copy(lead > 0 ? own : other);
+    if (joined->stage != GATE_OPEN) {
+        name_map_add_missing(&joined->groups, &behind->groups);
+        name_map_add_missing(&joined->accepted, &behind->accepted);
     }
     return joined;
 }
@@ -172,62 +188,58 @@ char *gate_word_other_cluster(const char *recorded_id, const char *live_id)
 }
 
 /* An instance that was cut off during a recovery closes for the cluster that the rest adopted. */
-static bool is_answered(const json_t *held, const json_t *by)
+static bool is_answered(const struct gate_state *held, const struct gate_state *by)
 {
-    char *cause =
-        gate_word_other_cluster(field_text(held, "cluster_id"), field_text(by, "cluster_id"));
-    bool is_so =
-        gate_state_stage(held) == GATE_HELD && strcmp(field_text(held, "cause"), cause) == 0;
+    char *cause = gate_word_other_cluster(held->cluster_id, by->cluster_id);
+    bool is_so = held->stage == GATE_HELD && strcmp(held->cause, cause) == 0;
     free(cause);
     return is_so;
 }
 
 /* Each has been through a hold that the other knows nothing of. */
-static json_t *join_holds(const json_t *own, const json_t *other)
+static struct gate_state *join_holds(const struct gate_state *own, const struct gate_state *other)
 {
-    int64_t lead = (int64_t)gate_state_stage(other) - (int64_t)gate_state_stage(own);
+    int64_t lead = (int64_t)other->stage - (int64_t)own->stage;
     lead = lead != 0 ? lead : gate_state_holds(own) - gate_state_holds(other);
-    lead = lead != 0 ? lead : field_number(own, "serial") - field_number(other, "serial");
+    lead = lead != 0 ? lead : own->serial - other->serial;
     int answered = is_answered(other, own) - is_answered(own, other);
     lead = answered != 0 ? answered : lead;
-    const json_t *laxer = lead > 0 ? other : own;
-    json_t *joined = json_deep_copy(lead > 0 ? own : other);
+    const struct gate_state *stricter = lead > 0 ? own : other;
+    const struct gate_state *laxer = lead > 0 ? other : own;
+    struct gate_state *joined = gate_state_copy(stricter);
 
-    /* Recent holds matter most, so those of the two take turns in what room there is. */
-    json_t *holds = json_object_get(joined, "holds");
-    const json_t *more = json_object_get(laxer, "holds");
-    size_t after = 1;
-    for (size_t i = json_array_size(more); i-- > 0 && after < GATE_HOLDS_MAX;) {
-        json_int_t id = json_integer_value(json_array_get(more, i));
-        if (!has_been_through(joined, id)) {
-            size_t count = json_array_size(holds);
-            json_array_insert_new(holds, count > after ? count - after : 0, json_integer(id));
-            after += 2;
+    /* Recent holds matter most, so the holds of the two alternate in what room there is. */
+    size_t newer = 1;
+    for (size_t i = laxer->hold_count; i-- > 0 && newer < GATE_HOLDS_MAX;) {
+        if (!has_been_through(stricter, laxer->holds[i])) {
+            insert_hold(joined, laxer->holds[i], newer);
+            newer += 2;
         }
     }
-    trim_holds(joined);
     if (answered == 0 && gate_state_holds(laxer)) {
-        add_missing(joined, laxer, "topics");
-        if (gate_state_stage(laxer) != GATE_OPEN) {
+        name_map_add_missing(&joined->topics, &laxer->topics);
+        name_map_add_missing(&joined->topic_ids, &laxer->topic_ids);
+        if (laxer->stage != GATE_OPEN) {
             forget_recovery(joined);
         }
-        gate_state_note_hold(joined, NULL, field_number(laxer, "serial"));
+        gate_state_note_hold(joined, NULL, laxer->serial);
     }
     return joined;
 }
 
-json_t *gate_state_join(json_t *own, json_t *other)
+struct gate_state *gate_state_join(struct gate_state *own, struct gate_state *other)
 {
     bool own_follows = has_been_through(own, last_hold(other));
     bool other_follows = has_been_through(other, last_hold(own));
-    json_t *joined = last_hold(own) == last_hold(other) ? join_decisions(own, other)
-                     : own_follows == other_follows     ? join_holds(own, other)
-                                                        : json_deep_copy(own_follows ? own : other);
-    if (gate_state_is_level(joined, own) && has_been_through(own, last_hold(other))) {
-        json_decref(joined);
-        return json_incref(own);
+    struct gate_state *joined = last_hold(own) == last_hold(other) ? join_decisions(own, other)
+                                : own_follows == other_follows
+                                    ? join_holds(own, other)
+                                    : gate_state_copy(own_follows ? own : other);
+    if (gate_state_is_level(joined, own) && own_follows) {
+        gate_state_release(joined);
+        return gate_state_retain(own);
     }
-    if (field_number(joined, "serial") == field_number(own, "serial")) {
+    if (joined->serial == own->serial) {
         raise_serial(joined, 0);
     }
     return joined;

@@ -1,26 +1,16 @@
 /*
- * gate_state: the recovery gate's state, which is the same JSON object in memory, in the state
- * folder and in the store.
- *
- *     serial      changes with each decision, and follows the clock; 0 before the first
- *     holds       the ids of the last GATE_HOLDS_MAX holds that it has been through, oldest first
- *     steps       how many decisions operators have made since the last of those
- *     stage       as gate_stage_name
- *     cause       why it closed
- *     since_ms    when
- *     cluster_id  the cluster that applications may use; missing until one has been seen
- *     topics      {name: {id, cause}}, held on their own
- *     groups      {name: decision}
- *     accepted    {problem: true}, that `gate adopt` accepted and could not make go away
+ * gate_state: the recovery gate's state, and how two copies of it are joined. The state folder and
+ * the store have it as JSON (gate_state_json.c).
  *
  * Copies are compared by their holds, not by any clock. So a hold is ended only by an opening that
  * knew of it, whichever instance made either and whatever the store has lost.
  */
 #pragma once
 
-#include <jansson.h>
+#include <stdatomic.h>
 
 #include "base/failure.h"
+#include "base/name_map.h"
 #include "policy/gate_stage.h"
 
 enum {
@@ -28,36 +18,68 @@ enum {
     GATE_HOLDS_MAX = 100,
 };
 
+/* It is counted, and never changed once it has a second reference. No text is NULL. */
+struct gate_state {
+    atomic_int references;
+    int64_t serial; /* changes with each decision, and follows the clock; 0 before the first */
+    int64_t
+        holds[GATE_HOLDS_MAX]; /* the ids of the last holds that it went through, oldest first */
+    size_t hold_count;
+    int64_t steps;        /* how many decisions operators have made since the last hold */
+    int64_t adopted_hold; /* the last hold at the time of the last `gate adopt`; or 0 */
+    enum gate_stage stage;
+    char *cause;      /* why it closed */
+    int64_t since_ms; /* when it closed; or 0 */
+    char *cluster_id; /* the cluster that applications may use; "" until one has been seen */
+
+    struct name_map topics;    /* held on their own; text: the cause */
+    struct name_map topic_ids; /* the same topics; text: the id */
+    struct name_map groups;    /* text: the decision */
+    struct name_map accepted;  /* problems that `gate adopt` accepted and could not make go away */
+};
+
 /* Open, and older than any other. */
-MUST_USE json_t *gate_state_new(void);
+MUST_USE struct gate_state *gate_state_new(void);
+MUST_USE struct gate_state *gate_state_copy(const struct gate_state *state);
 
-/* NULL unless every member that the functions below rely on is sound. */
-MUST_USE json_t *gate_state_decode(struct slice bytes, struct failure *failure);
+/* Both do nothing for NULL. */
+struct gate_state *gate_state_retain(struct gate_state *state);
+void gate_state_release(struct gate_state *state);
 
-enum gate_stage gate_state_stage(const json_t *state);
+/* NULL unless the bytes are a sound state. */
+MUST_USE struct gate_state *gate_state_decode(struct slice bytes, struct failure *failure);
+
+/* The caller frees the text. */
+MUST_USE char *gate_state_encode(const struct gate_state *state);
+
+void gate_state_set_cluster_id(struct gate_state *state, const char *id);
+
+/* Notes that an operator has adopted the cluster as it is. That lasts until the next hold. */
+void gate_state_adopt(struct gate_state *state);
+bool gate_state_is_adopted(const struct gate_state *state);
 
 /* Whether it holds anything at all. */
-bool gate_state_holds(const json_t *state);
+bool gate_state_holds(const struct gate_state *state);
 
 /* Holds everything. What was decided or accepted for an earlier recovery no longer counts. */
-void gate_state_hold(json_t *state, const char *cause, int64_t unix_ms);
+void gate_state_hold(struct gate_state *state, const char *cause, int64_t unix_ms);
 
 /* Also releases the topics. */
-void gate_state_open(json_t *state, enum gate_stage stage);
+void gate_state_open(struct gate_state *state, enum gate_stage stage);
 
 /* Makes it newer than it was, by an operator's decision. */
-void gate_state_advance(json_t *state, int64_t unix_ms);
+void gate_state_advance(struct gate_state *state, int64_t unix_ms);
 
 /* The same by a hold. Instances that hold for one `cause` from one state make the same hold; with
  * NULL it is like no other. */
-void gate_state_note_hold(json_t *state, const char *cause, int64_t unix_ms);
+void gate_state_note_hold(struct gate_state *state, const char *cause, int64_t unix_ms);
 
 /* The cause, for a cluster that has another id. The caller frees it. */
 MUST_USE char *gate_word_other_cluster(const char *recorded_id, const char *live_id);
 
 /* Whether the two are at the same point of the same recovery. */
-bool gate_state_is_level(const json_t *a, const json_t *b);
+bool gate_state_is_level(const struct gate_state *a, const struct gate_state *b);
 
 /* A state that is behind neither: the later one if it follows from the other, or else one that
  * holds all that either holds. It is a new reference to `own` if that lacks nothing. */
-MUST_USE json_t *gate_state_join(json_t *own, json_t *other);
+MUST_USE struct gate_state *gate_state_join(struct gate_state *own, struct gate_state *other);

@@ -17,14 +17,14 @@ enum {
 
 struct stored_gate {
     bool is_there;
-    bool is_newer; /* in its format, and so to be left untouched */
-    json_t *state; /* NULL if it cannot be read */
+    bool is_newer;            /* in its format, and so to be left untouched */
+    struct gate_state *state; /* NULL if it cannot be read */
     struct failure failure;
 };
 
 static void forget(struct gate *g)
 {
-    json_decref(g->in_store);
+    gate_state_release(g->in_store);
     g->in_store = NULL;
 }
 
@@ -42,16 +42,13 @@ static bool on_stored(void *context, struct slice key, struct slice value)
 }
 
 /* An opening rests on what was adopted. With older records this instance would close it again. */
-static bool follow_ledger(struct gate *g, const json_t *state, struct failure *failure)
+static bool follow_ledger(struct gate *g, const struct gate_state *state, struct failure *failure)
 {
-    struct ledger *l = g->ledger;
-    pthread_mutex_lock(&l->memory);
-    bool may_be_older = l->is_shared && l->is_loaded;
-    pthread_mutex_unlock(&l->memory);
+    bool may_be_older = g->is_shared && ledger_is_loaded(g->ledger);
     pthread_mutex_lock(&g->lock);
-    bool may_open = gate_state_holds(g->state) && gate_state_stage(state) != GATE_HELD;
+    bool may_open = gate_state_holds(g->state) && state->stage != GATE_HELD;
     pthread_mutex_unlock(&g->lock);
-    return !may_be_older || persist_follow(l) || !may_open ||
+    return !may_be_older || ledger_follow_store(g->ledger) || !may_open ||
            failure_set(failure, "the ledger cannot be read from the store");
 }
 
@@ -64,37 +61,35 @@ static enum store_result read_state(struct gate *g, struct failure *failure)
         result = STORE_FAILED;
     }
     if (result == STORE_OK) {
-        g->in_store = s.state != NULL ? json_incref(s.state) : gate_state_new();
+        g->in_store = s.state != NULL ? gate_state_retain(s.state) : gate_state_new();
     }
     if (result == STORE_OK && s.is_there) {
-        gate_take_in(g, json_incref(s.state), "the store", &s.failure);
+        gate_take_in(g, gate_state_retain(s.state), "the store", &s.failure);
     }
     if (s.is_newer) {
         *failure = s.failure;
         result = STORE_FAILED;
     }
-    json_decref(s.state);
+    gate_state_release(s.state);
     return result;
 }
 
 /* A new instance reads the gate before it relays, and the ledger only later. So the gate's copy
  * needs the cluster's id even if it was never held: but only an id that the ledger confirms. */
-static bool lacks_cluster_id(struct gate *g, const json_t *state)
+static bool lacks_cluster_id(struct gate *g, const struct gate_state *state)
 {
-    struct ledger *l = g->ledger;
-    const char *id = field_text(state, "cluster_id");
-    pthread_mutex_lock(&l->memory);
-    bool is_recorded = l->catalog.cluster_id != NULL && strcmp(l->catalog.cluster_id, id) == 0;
-    pthread_mutex_unlock(&l->memory);
-    return l->is_shared && is_recorded && strcmp(field_text(g->in_store, "cluster_id"), id) != 0;
+    char *recorded_id = ledger_copy_cluster_id(g->ledger);
+    bool is_recorded = recorded_id != NULL && strcmp(recorded_id, state->cluster_id) == 0;
+    free(recorded_id);
+    return g->is_shared && is_recorded && strcmp(g->in_store->cluster_id, state->cluster_id) != 0;
 }
 
 static bool is_in_store(struct gate *g)
 {
-    json_t *state = gate_current_state(g);
+    struct gate_state *state = gate_current_state(g);
     bool is_there = g->in_store != NULL && gate_state_is_level(state, g->in_store) &&
                     !lacks_cluster_id(g, state);
-    json_decref(state);
+    gate_state_release(state);
     return is_there;
 }
 
@@ -109,18 +104,17 @@ static enum store_result erase_waiting(struct gate *g, struct failure *failure)
 
 static enum store_result write_state(struct gate *g, struct failure *failure)
 {
-    json_t *state = gate_current_state(g);
-    char *text = field_encode(state);
+    struct gate_state *state = gate_current_state(g);
+    char *text = gate_state_encode(state);
     struct store_change change = {STATE_KEY, slice_of(text)};
-    enum store_result result =
-        gate_state_stage(state) == GATE_OPEN ? erase_waiting(g, failure) : STORE_OK;
+    enum store_result result = state->stage == GATE_OPEN ? erase_waiting(g, failure) : STORE_OK;
     if (result != STORE_FAILED) {
         result = store_commit(g->store, GATE_SPACE, &g->claim, &change, 1, failure);
     }
     forget(g);
-    g->in_store = result == STORE_OK ? json_incref(state) : NULL;
+    g->in_store = result == STORE_OK ? gate_state_retain(state) : NULL;
     free(text);
-    json_decref(state);
+    gate_state_release(state);
     return result;
 }
 
@@ -161,20 +155,19 @@ static bool exchange(struct gate *g, struct failure *failure)
             result = write_state(g, failure);
         }
     }
-    return result == STORE_OK &&
-           (!g->ledger->is_shared || write_waiting(g, failure) != STORE_FAILED);
+    return result == STORE_OK && (!g->is_shared || write_waiting(g, failure) != STORE_FAILED);
 }
 
 bool gate_sync_store(struct gate *g, struct failure *failure)
 {
     pthread_mutex_lock(&g->store_lock);
     /* The embedded store is opened only when there is something to write, which is seldom. */
-    bool ok = !g->ledger->is_shared && is_in_store(g);
+    bool ok = !g->is_shared && is_in_store(g);
     if (!ok) {
         g->store = g->store != NULL ? g->store : store_connect(g->env, failure);
         ok = g->store != NULL && exchange(g, failure);
     }
-    if (!ok || !g->ledger->is_shared) {
+    if (!ok || !g->is_shared) {
         store_close(g->store);
         g->store = NULL;
     }
@@ -198,7 +191,7 @@ static bool is_reachable(struct gate *g, struct failure *failure)
 
 bool gate_share(struct gate *g, struct failure *failure)
 {
-    return !g->ledger->is_shared || (is_reachable(g, failure) && gate_sync_store(g, failure));
+    return !g->is_shared || (is_reachable(g, failure) && gate_sync_store(g, failure));
 }
 
 static bool on_waiting(void *waiting, struct slice key, struct slice value)
@@ -224,7 +217,7 @@ json_t *gate_copy_waiting(struct gate *g)
     json_t *waiting = json_deep_copy(g->waiting);
     pthread_mutex_unlock(&g->lock);
     struct failure failure;
-    if (g->ledger->is_shared && is_reachable(g, &failure)) {
+    if (g->is_shared && is_reachable(g, &failure)) {
         struct store *store = store_connect(g->env, &failure);
         (void)!(store != NULL &&
                 store_read(store, WAITING_SPACE, SLICE_NULL, on_waiting, waiting, &failure));

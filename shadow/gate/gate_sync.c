@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/json.h"
+
 #include "shadow/gate/gate_internal.h"
 
 enum {
@@ -14,32 +14,32 @@ enum {
     STORE_RETRY_MS = 1000,
 };
 
-json_t *gate_current_state(struct gate *g)
+struct gate_state *gate_current_state(struct gate *g)
 {
     pthread_mutex_lock(&g->lock);
-    json_t *state = json_incref(g->state);
+    struct gate_state *state = gate_state_retain(g->state);
     pthread_mutex_unlock(&g->lock);
     return state;
 }
 
-static void replace(json_t **slot, json_t *state)
+static void replace(struct gate_state **slot, struct gate_state *state)
 {
-    json_decref(*slot);
+    gate_state_release(*slot);
     *slot = state;
 }
 
-static bool is_blank(const json_t *state)
+static bool is_blank(const struct gate_state *state)
 {
-    return field_number(state, "serial") == 0 && field_text(state, "cluster_id")[0] == '\0';
+    return state->serial == 0 && state->cluster_id[0] == '\0';
 }
 
-static void log_news(struct gate *g, const json_t *next, const char *place)
+static void log_news(struct gate *g, const struct gate_state *next, const char *place)
 {
-    bool is_whole = gate_state_stage(next) != GATE_OPEN;
+    bool is_whole = next->stage != GATE_OPEN;
     if (gate_state_holds(next) && !g->is_observing) {
         log_error(g->env->log, "the recovery gate is still closed",
-                  log_text("stage", field_text(next, "stage")),
-                  log_text("cause", is_whole ? field_text(next, "cause") : "topics are held"),
+                  log_text("stage", gate_stage_name(next->stage)),
+                  log_text("cause", is_whole ? next->cause : "topics are held"),
                   log_text("next", gate_next_step(next)));
     } else if (gate_state_holds(g->state) && !gate_state_holds(next)) {
         log_info(g->env->log, "the recovery gate has been opened", log_text("seen_in", place));
@@ -47,33 +47,34 @@ static void log_news(struct gate *g, const json_t *next, const char *place)
 }
 
 /* A hold may have come and partly gone since this instance last looked. */
-static bool closes(const json_t *before, const json_t *next)
+static bool closes(const struct gate_state *before, const struct gate_state *next)
 {
-    return gate_state_stage(next) < gate_state_stage(before) ||
-           (gate_state_stage(before) != GATE_HELD &&
-            field_number(next, "since_ms") != field_number(before, "since_ms"));
+    return next->stage < before->stage ||
+           (before->stage != GATE_HELD && next->since_ms != before->since_ms);
 }
 
-void gate_take_in(struct gate *g, json_t *saved, const char *place, const struct failure *failure)
+void gate_take_in(struct gate *g, struct gate_state *saved, const char *place,
+                  const struct failure *failure)
 {
     pthread_mutex_lock(&g->lock);
-    if (saved == NULL && gate_state_stage(g->state) != GATE_HELD) { /* it may have been a hold */
+    if (saved == NULL && g->state->stage != GATE_HELD) { /* it may have been a hold */
         char *cause = mem_format("its state in %s cannot be read: %s", place, failure->cause);
-        saved = json_deep_copy(g->state);
+        saved = gate_state_copy(g->state);
         gate_state_hold(saved, cause, clock_unix_ms());
         gate_state_note_hold(saved, NULL, clock_unix_ms());
         free(cause);
     }
-    json_t *next =
-        saved == NULL || is_blank(g->state) ? json_incref(saved) : gate_state_join(g->state, saved);
+    struct gate_state *next = saved == NULL || is_blank(g->state)
+                                  ? gate_state_retain(saved)
+                                  : gate_state_join(g->state, saved);
     if (next != NULL && next != g->state) {
         log_news(g, next, place);
-        json_object_clear(g->alerts);
-        gate_publish(g, json_incref(next), closes(g->state, next));
+        name_map_clear(&g->alerts);
+        gate_publish(g, gate_state_retain(next), closes(g->state, next));
     }
     pthread_mutex_unlock(&g->lock);
-    json_decref(next);
-    json_decref(saved);
+    gate_state_release(next);
+    gate_state_release(saved);
 }
 
 void gate_read_file(struct gate *g)
@@ -83,11 +84,11 @@ void gate_read_file(struct gate *g)
     }
     struct failure failure;
     struct buffer bytes = {0};
-    json_t *saved = file_read(g->path, STORE_VALUE_MAX, &bytes, &failure)
-                        ? gate_state_decode(buffer_slice(&bytes), &failure)
-                        : NULL;
+    struct gate_state *saved = file_read(g->path, STORE_VALUE_MAX, &bytes, &failure)
+                                   ? gate_state_decode(buffer_slice(&bytes), &failure)
+                                   : NULL;
     buffer_fini(&bytes);
-    replace(&g->in_file, json_incref(saved));
+    replace(&g->in_file, gate_state_retain(saved));
     gate_take_in(g, saved, g->path, &failure);
 }
 
@@ -99,55 +100,57 @@ void gate_set_trouble(struct gate *g, struct failure *trouble, const struct fail
 }
 
 /* With `file_lock`. */
-static bool write_file(struct gate *g, json_t *state, struct failure *failure)
+static bool write_file(struct gate *g, struct gate_state *state, struct failure *failure)
 {
-    if (state == g->in_file || json_equal(state, g->in_file)) {
-        replace(&g->in_file, json_incref(state));
+    if (state == g->in_file) {
         return true;
     }
-    char *text = field_encode(state);
-    bool ok = file_replace(g->path, slice_of(text), failure);
+    char *text = gate_state_encode(state);
+    char *old_text = g->in_file != NULL ? gate_state_encode(g->in_file) : mem_string("");
+    bool ok = strcmp(text, old_text) == 0 || file_replace(g->path, slice_of(text), failure);
+    free(old_text);
     free(text);
-    replace(&g->in_file, ok ? json_incref(state) : NULL);
+    replace(&g->in_file, ok ? gate_state_retain(state) : NULL);
     return ok;
 }
 
 bool gate_save(struct gate *g, struct failure *failure)
 {
     pthread_mutex_lock(&g->file_lock);
-    json_t *state = gate_current_state(g);
+    struct gate_state *state = gate_current_state(g);
     bool ok = is_blank(state) || write_file(g, state, failure);
-    json_decref(state);
+    gate_state_release(state);
     gate_set_trouble(g, &g->file_trouble, ok ? NULL : failure);
     pthread_mutex_unlock(&g->file_lock);
     return ok;
 }
 
-static bool is_overtaken(const json_t *edited, const json_t *state, struct failure *failure)
+static bool is_overtaken(const struct gate_state *edited, const struct gate_state *state,
+                         struct failure *failure)
 {
     failure_set(failure, "the gate was closed or worked by another meanwhile: see holdfast status");
-    return field_number(edited, "serial") != field_number(state, "serial");
+    return edited->serial != state->serial;
 }
 
-bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure)
+bool gate_replace(struct gate *g, const struct gate_state *edited, struct failure *failure)
 {
     struct failure unshared; /* the status tells of that */
     (void)!gate_share(g, &unshared);
-    json_t *next = json_deep_copy(edited);
+    struct gate_state *next = gate_state_copy(edited);
     gate_state_advance(next, clock_unix_ms());
     pthread_mutex_lock(&g->file_lock);
-    json_t *before = gate_current_state(g);
+    struct gate_state *before = gate_current_state(g);
     bool ok = !is_overtaken(edited, before, failure) && write_file(g, next, failure);
     pthread_mutex_lock(&g->lock);
     ok = ok && !is_overtaken(edited, g->state, failure);
     if (ok) {
-        json_object_clear(g->alerts);
-        gate_publish(g, json_incref(next), false);
+        name_map_clear(&g->alerts);
+        gate_publish(g, gate_state_retain(next), false);
     }
     pthread_mutex_unlock(&g->lock);
     pthread_mutex_unlock(&g->file_lock);
-    json_decref(before);
-    json_decref(next);
+    gate_state_release(before);
+    gate_state_release(next);
     if (!ok) { /* the file may have what memory has turned down */
         (void)!gate_save(g, &(struct failure){""});
     }
@@ -156,7 +159,7 @@ bool gate_replace(struct gate *g, const json_t *edited, struct failure *failure)
 }
 
 /* Returns false once it is stopping. */
-static bool pause_for_a_tick(struct gate *g, const json_t *handled)
+static bool pause_for_a_tick(struct gate *g, const struct gate_state *handled)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
@@ -177,7 +180,7 @@ static void *keep(void *gate)
     uint64_t store_due_ms = 0;
     bool was_saved = true;
     for (bool goes_on = true; goes_on;) {
-        json_t *handled = gate_current_state(g);
+        struct gate_state *handled = gate_current_state(g);
         struct failure failure;
         bool is_saved = gate_save(g, &failure);
         if (was_saved && !is_saved) {
@@ -191,15 +194,15 @@ static void *keep(void *gate)
         gate_follow_settings(g);
         gate_watch_ledger(g);
         goes_on = pause_for_a_tick(g, handled);
-        json_decref(handled);
+        gate_state_release(handled);
     }
     return NULL;
 }
 
 void gate_start(struct gate *g)
 {
-    gate_read_file(g);           /* a predecessor may have written it since */
-    if (!g->ledger->is_shared) { /* else gate_new has */
+    gate_read_file(g);   /* a predecessor may have written it since */
+    if (!g->is_shared) { /* else gate_new has */
         (void)!gate_sync_store(g, &(struct failure){""});
     }
     g->keeper = thread_spawn("gate-keeper", keep, g);

@@ -1,7 +1,7 @@
 /* The three steps of a hearing, and the lines that its rulings leave in the audit log. */
 #include "base/clock.h"
 #include "base/json.h"
-#include "shadow/ledger/audit_format.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
 

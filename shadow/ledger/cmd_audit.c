@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "policy/effective_rule.h"
+#include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/command_handlers.h"
-#include "shadow/ledger/produce_counters.h"
 
 enum {
     USUAL_LINES = 100,

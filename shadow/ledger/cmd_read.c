@@ -1,8 +1,8 @@
 /* cmd_read: the errands that only read the catalog. */
 #include "base/json.h"
 #include "policy/effective_rule.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/audit/resource_json.h"
-#include "shadow/ledger/audit_format.h"
 #include "shadow/ledger/command_handlers.h"
 
 /* An entry, copied so that the work on it needs no lock. */

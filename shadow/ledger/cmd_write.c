@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "policy/effective_rule.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/audit/resource_json.h"
 #include "shadow/gate/gate.h"
-#include "shadow/ledger/audit_format.h"
 #include "shadow/ledger/command_handlers.h"
 #include "shadow/ledger/permits.h"
 
@@ -210,12 +210,10 @@ static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
 {
     struct ledger *l = e->ledger;
     pthread_mutex_lock(&l->memory);
-    const json_t *state = l->closed_gate;
-    bool is_held = (l->gate_closes_by_itself && catalog_is_foreign(&l->catalog)) ||
-                   (state != NULL && gate_state_stage(state) != GATE_OPEN);
+    bool is_held =
+        l->gate.is_closed || (l->gate.closes_by_itself && catalog_is_foreign(&l->catalog));
     for (size_t i = 0; i < r->count; i++) {
-        is_held |=
-            json_object_get(json_object_get(state, "topics"), r->items[i].entry->name) != NULL;
+        is_held |= name_map_has(&l->gate.topics, r->items[i].entry->name);
     }
     pthread_mutex_unlock(&l->memory);
     if (is_held) {

@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/random.h"
+#include "shadow/audit/audit_format.h"
 #include "shadow/audit/override_log.h"
+#include "shadow/audit/produce_counters.h"
 #include "shadow/audit/resource_json.h"
-#include "shadow/ledger/audit_format.h"
 #include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
-#include "shadow/ledger/produce_counters.h"
 
 static void report_drift(void *context, struct resource resource, struct findings findings)
 {
@@ -135,7 +135,7 @@ void ledger_free(struct ledger *l)
     audit_free(l->audit);
     catalog_fini(&l->catalog);
     json_decref(l->approvals);
-    json_decref(l->closed_gate);
+    name_map_clear(&l->gate.topics);
     json_decref(l->returns);
     json_decref(l->overrides);
     json_decref(l->stored_overrides);

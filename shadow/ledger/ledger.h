@@ -17,6 +17,8 @@
 #include "base/context.h"
 #include "base/mailbox.h"
 #include "policy/permit.h"
+#include "shadow/audit/change_outcome.h"
+#include "shadow/audit/produce_counters.h"
 #include "shadow/client/topology.h"
 
 struct ledger *ledger_new(const struct context *env, const struct topology *topology);
@@ -27,32 +29,6 @@ void ledger_start(struct ledger *l);
 /* Ends every step and errand under way. It is prompt if the topology has been stopped. */
 void ledger_stop(struct ledger *l);
 void ledger_free(struct ledger *l);
-
-/* Who asked. No text is NULL: an unknown one is empty. */
-struct actor {
-    const char *principal;
-    const char *client_id;
-    const char *address;
-};
-
-enum change_result {
-    RESULT_NOT_SENT, /* refused, or only validated */
-    RESULT_DONE,
-    RESULT_FAILED,  /* the broker certainly did not make it */
-    RESULT_PARTIAL, /* done for some of its partitions, and failed for others */
-    RESULT_UNKNOWN, /* no answer, or a timeout */
-};
-
-/* What became of one change. Each finding above DECISION_ALLOWED is a line of the audit log. */
-struct change_outcome {
-    const struct change *change;
-    const struct verdict *verdict;
-    const char *api;     /* such as "AlterConfigs" */
-    const char *command; /* that would let a refused change through; else empty */
-    bool validate_only;
-    enum change_result result;
-    struct uuid topic_id; /* of a topic that was created, if the answer had it */
-};
 
 enum {
     CHANGE_TXN_FORWARD_MS = 20 * 1000,
@@ -120,14 +96,6 @@ void ledger_audit(struct ledger *l, const struct actor *actor, const struct chan
 
 /* The overrides in force, copied into the arena. They need neither the store nor the cluster. */
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides);
-
-enum tally_kind {
-    TALLY_ACKS_FORCED,
-    TALLY_ACKS_WOULD_FORCE,
-    TALLY_WRITES_REFUSED, /* by `acks: reject`, or below a floor */
-    TALLY_WRITES_WOULD_REFUSE,
-    TALLY_KIND_COUNT,
-};
 
 /* A counter of Produce requests, which the ledger moves into the audit log from time to time. It
  * lives as long as the ledger; past a limit, further actors share one. */

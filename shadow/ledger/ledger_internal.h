@@ -24,6 +24,7 @@
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/command.h"
 #include "shadow/ledger/guard_lock.h"
+#include "shadow/ledger/recovery.h"
 
 struct ledger {
     const struct context *env;
@@ -65,8 +66,7 @@ struct ledger {
     struct failure deleted_topics_trouble;
 
     /* From the recovery gate. */
-    json_t *closed_gate; /* its state, while it holds anything; else NULL */
-    bool gate_closes_by_itself;
+    struct gate_restrictions gate;
     bool is_cluster_in_doubt; /* it may have gone back, and has yet to be compared */
 
     /* With a shared store. */

@@ -72,7 +72,7 @@ static struct snapshot take_snapshot(struct ledger *l)
         .store_trouble = l->store_trouble,
         .cluster_trouble = l->cluster_trouble,
         .deleted_topics_trouble = l->deleted_topics_trouble,
-        .is_gate_closed = l->closed_gate != NULL,
+        .is_gate_closed = l->gate.is_closed || name_map_count(&l->gate.topics) > 0,
     };
     memcpy(s.scanner_id, l->scanner_id, sizeof s.scanner_id);
     pthread_mutex_unlock(&l->memory);

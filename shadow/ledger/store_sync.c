@@ -9,8 +9,8 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "shadow/audit/produce_counters.h"
 #include "shadow/ledger/persist_internal.h"
-#include "shadow/ledger/produce_counters.h"
 
 #define WATCHER_LEASE slice_of("ledger/watcher")
 

@@ -1,4 +1,5 @@
 /* Reads records back. An import is a user's text, and the store's may be damaged: trust neither. */
+#include "base/buffer.h"
 #include "base/json.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/topic_baseline.h"

@@ -1,5 +1,4 @@
 /* A byte that picks a reader, then what that reads: the gate's saved state, and its messages. */
-#include "base/json.h"
 #include "base/wire/fetch.h"
 #include "base/wire/group_offsets.h"
 #include "base/wire/held.h"
@@ -15,24 +14,24 @@ enum {
 static void read_state(struct slice bytes)
 {
     struct failure failure;
-    json_t *state = gate_state_decode(bytes, &failure);
+    struct gate_state *state = gate_state_decode(bytes, &failure);
     if (state == NULL) {
         return;
     }
-    json_t *held = json_deep_copy(state);
+    struct gate_state *held = gate_state_copy(state);
     gate_state_hold(held, "a cause", 1);
     gate_state_note_hold(held, NULL, 1);
-    json_t *joined = gate_state_join(state, held);
-    CHECK(gate_state_stage(joined) == GATE_HELD);
-    json_decref(joined);
+    struct gate_state *joined = gate_state_join(state, held);
+    CHECK(joined->stage == GATE_HELD);
+    gate_state_release(joined);
     gate_state_open(state, GATE_OPEN);
-    char *text = field_encode(state);
-    json_t *again = gate_state_decode(slice_of(text), &failure);
+    char *text = gate_state_encode(state);
+    struct gate_state *again = gate_state_decode(slice_of(text), &failure);
     CHECK(again != NULL && !gate_state_holds(again));
     free(text);
-    json_decref(again);
-    json_decref(held);
-    json_decref(state);
+    gate_state_release(again);
+    gate_state_release(held);
+    gate_state_release(state);
 }
 
 /* What is left of a Fetch without its first topic is a Fetch, outside any session. */

@@ -1,7 +1,7 @@
 #include "shadow/audit/audit.h"
 
 #include "base/json.h"
-#include "shadow/ledger/produce_counters.h"
+#include "shadow/audit/produce_counters.h"
 #include "tests/support/unit.h"
 
 enum {

@@ -1,7 +1,6 @@
 /* How copies of the gate's state are joined. */
 #include "shadow/gate/gate_state.h"
 
-#include "base/json.h"
 #include "base/mem.h"
 #include "base/random.h"
 #include "tests/support/unit.h"
@@ -13,45 +12,45 @@ enum {
     STEPS = 60,
 };
 
-static void edit(json_t **state)
+static void edit(struct gate_state **state)
 {
-    json_t *copy = json_deep_copy(*state);
-    json_decref(*state);
+    struct gate_state *copy = gate_state_copy(*state);
+    gate_state_release(*state);
     *state = copy;
 }
 
-static void hold(json_t **state, const char *cause, int64_t unix_ms)
+static void hold(struct gate_state **state, const char *cause, int64_t unix_ms)
 {
     edit(state);
     gate_state_hold(*state, cause != NULL ? cause : "an operator", unix_ms);
     gate_state_note_hold(*state, cause, unix_ms);
 }
 
-static void open_to(json_t **state, enum gate_stage stage, int64_t unix_ms)
+static void open_to(struct gate_state **state, enum gate_stage stage, int64_t unix_ms)
 {
     edit(state);
     gate_state_open(*state, stage);
     gate_state_advance(*state, unix_ms);
 }
 
-static void join(json_t **own, json_t *other)
+static void join(struct gate_state **own, struct gate_state *other)
 {
-    json_t *joined = gate_state_join(*own, other);
-    json_decref(*own);
+    struct gate_state *joined = gate_state_join(*own, other);
+    gate_state_release(*own);
     *own = joined;
 }
 
 /* What a copy has heard of: the holds, and those of them that an opening knew of, as bits. */
 struct copy {
-    json_t *state;
+    struct gate_state *state;
     uint64_t holds;
     uint64_t ended;
 };
 
 static void copy_over(struct copy *to, const struct copy *from)
 {
-    json_incref(from->state);
-    json_decref(to->state);
+    gate_state_retain(from->state);
+    gate_state_release(to->state);
     *to = *from;
 }
 
@@ -106,40 +105,40 @@ static void no_copy_opens_past_a_hold_that_no_opening_knew_of_and_all_come_to_ag
         for (size_t i = 0; i < STORE; i++) {
             exchange(&copies[i], &copies[STORE]);
             assert_false(gate_state_holds(copies[i].state));
-            json_decref(copies[i].state);
+            gate_state_release(copies[i].state);
         }
-        json_decref(copies[STORE].state);
-        json_decref(backup.state);
+        gate_state_release(copies[STORE].state);
+        gate_state_release(backup.state);
     }
 }
 
 static void decisions_made_through_two_instances_at_once_both_count(void **state)
 {
     (void)state;
-    json_t *a = gate_state_new();
+    struct gate_state *a = gate_state_new();
     hold(&a, NULL, 1);
     open_to(&a, GATE_CONSUMERS, 2);
-    json_t *b = json_deep_copy(a);
-    field_set_word(json_object_get(a, "groups"), "first", "resume");
-    field_set_word(json_object_get(b, "groups"), "second", "skip");
+    struct gate_state *b = gate_state_copy(a);
+    name_map_put(&a->groups, "first", "resume", 0);
+    name_map_put(&b->groups, "second", "skip", 0);
     gate_state_advance(a, 3);
     gate_state_advance(b, 3);
     join(&a, b);
-    assert_int_equal(json_object_size(json_object_get(a, "groups")), 2);
-    assert_int_equal(gate_state_stage(a), GATE_CONSUMERS);
-    json_decref(a);
-    json_decref(b);
+    assert_int_equal(name_map_count(&a->groups), 2);
+    assert_int_equal(a->stage, GATE_CONSUMERS);
+    gate_state_release(a);
+    gate_state_release(b);
 }
 
 static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(void **state)
 {
     (void)state;
     for (int is_adopted = 0; is_adopted <= 1; is_adopted++) {
-        json_t *fleet = gate_state_new();
-        field_set_word(fleet, "cluster_id", "old");
-        json_t *straggler = json_incref(fleet);
+        struct gate_state *fleet = gate_state_new();
+        gate_state_set_cluster_id(fleet, "old");
+        struct gate_state *straggler = gate_state_retain(fleet);
         hold(&fleet, NULL, 1);
-        field_set_word(fleet, "cluster_id", "new");
+        gate_state_set_cluster_id(fleet, "new");
         open_to(&fleet, GATE_OPEN, 2);
 
         char *cause = gate_word_other_cluster("old", is_adopted ? "new" : "a third");
@@ -147,8 +146,8 @@ static void a_straggler_does_not_hold_the_fleet_for_the_cluster_that_it_adopted(
         join(&straggler, fleet);
         assert_int_equal(gate_state_holds(straggler), !is_adopted);
         free(cause);
-        json_decref(straggler);
-        json_decref(fleet);
+        gate_state_release(straggler);
+        gate_state_release(fleet);
     }
 }
 

@@ -9,7 +9,15 @@
 #pragma once
 
 #include "shadow/audit/audit.h"
-#include "shadow/ledger/ledger.h"
+#include "shadow/audit/change_outcome.h"
+
+enum tally_kind {
+    TALLY_ACKS_FORCED,
+    TALLY_ACKS_WOULD_FORCE,
+    TALLY_WRITES_REFUSED, /* by `acks: reject`, or below a floor */
+    TALLY_WRITES_WOULD_REFUSE,
+    TALLY_KIND_COUNT,
+};
 
 struct produce_counters *produce_counters_new(struct metrics *metrics);
 void produce_counters_free(struct produce_counters *t);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shadow/audit/audit.h"
-#include "shadow/ledger/ledger.h"
+#include "shadow/audit/change_outcome.h"
 
 void audit_format_set_actor(json_t *line, const struct actor *actor);
 void audit_format_set_finding(json_t *line, const struct finding *finding);

@@ -1,4 +1,4 @@
-#include "shadow/ledger/audit_format.h"
+#include "shadow/audit/audit_format.h"
 
 #include "base/json.h"
 #include "shadow/audit/resource_json.h"

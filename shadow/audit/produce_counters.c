@@ -1,10 +1,10 @@
-#include "shadow/ledger/produce_counters.h"
+#include "shadow/audit/produce_counters.h"
 
 #include <pthread.h>
 
 #include "base/hash.h"
 #include "base/json.h"
-#include "shadow/ledger/audit_format.h"
+#include "shadow/audit/audit_format.h"
 
 enum {
     CLIENTS_MAX = 2000,

@@ -1,0 +1,65 @@
+/*
+ * recovery: what the recovery gate asks of the ledger, and what it tells the ledger.
+ *
+ * Threads  Any. Only the functions that say so wait for the store or the cluster. The ledger never
+ *          calls the gate, so the gate may hold its own lock during the others.
+ */
+#pragma once
+
+#include "base/name_map.h"
+#include "shadow/ledger/ledger.h"
+#include "shadow/ledger/topic_baseline.h"
+
+struct gate_restrictions {
+    bool is_held;   /* the gate lets nobody in, so no scan may change a record */
+    bool is_closed; /* it is at any stage but the last */
+    bool closes_by_itself;
+    struct name_map topics; /* that are held on their own */
+};
+
+/* Copies the restrictions. */
+void ledger_set_gate(struct ledger *l, const struct gate_restrictions *gate);
+
+/* Whether the cluster may have gone back, and has yet to be compared with the ledger. */
+void ledger_doubt_cluster(struct ledger *l, bool is_in_doubt);
+
+/* What the last scan shows of a disaster. The caller clears the maps. */
+struct disaster_signs {
+    const char *recorded_cluster_id; /* "" if it is not known, like the next */
+    const char *live_cluster_id;
+    bool is_foreign;           /* those two differ */
+    struct name_map misshapen; /* topics re-created with another partition count; text: cause */
+    struct name_map topic_ids; /* text: live id of each misshapen or held topic that exists */
+};
+
+struct disaster_signs ledger_disaster_signs(struct ledger *l, const struct name_map *held,
+                                            struct arena *arena);
+
+/* The recorded cluster id, for the caller to free; or NULL. */
+MUST_USE char *ledger_copy_cluster_id(struct ledger *l);
+
+enum ledger_records {
+    LEDGER_RECORDS_LOADING,
+    LEDGER_RECORDS_UNAVAILABLE, /* the store is down, and has been since the start */
+    LEDGER_RECORDS_NONE,        /* of a topic that exists */
+    LEDGER_RECORDS_SOME,
+};
+
+/* For the first two, `failure` says why. */
+enum ledger_records ledger_records(struct ledger *l, struct failure *failure);
+bool ledger_is_loaded(struct ledger *l);
+bool ledger_knows_deleted_topics(struct ledger *l);
+int64_t ledger_metadata_offset(struct ledger *l); /* as recorded; 0 if there is none */
+
+/* Copies the records, with a cluster id that lives in the arena. */
+MUST_USE bool ledger_copy_records(struct ledger *l, struct topic_baseline_list *list,
+                                  struct arena *arena, struct failure *failure);
+
+/* Waits for what other instances have committed. False if there are none, or the store is down. */
+bool ledger_follow_store(struct ledger *l);
+
+/* Waits until the scanner has looked at every topic afresh, or has failed to. */
+void ledger_rescan(struct ledger *l);
+
+/* Takes over a line for the audit log, which is kept with what operators did. */
+void ledger_audit_line(struct ledger *l, json_t *line);
