@@ -48,14 +48,16 @@ struct admin {
     size_t section_count;
 };
 
-static void get_health(void *context, struct admin_request *request)
+static void get_health(void *context, struct admin_request *request, int kind)
 {
+    (void)kind;
     (void)context;
     request_answer_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
 }
 
-static void get_readiness(void *context, struct admin_request *request)
+static void get_readiness(void *context, struct admin_request *request, int kind)
 {
+    (void)kind;
     struct admin *admin = context;
     struct failure unready = {""};
     bool is_ready = admin->is_ready(admin->context, &unready);
@@ -64,8 +66,9 @@ static void get_readiness(void *context, struct admin_request *request)
     free(line);
 }
 
-static void get_metrics(void *context, struct admin_request *request)
+static void get_metrics(void *context, struct admin_request *request, int kind)
 {
+    (void)kind;
     struct admin *admin = context;
     struct failure unready = {""};
     process_stats_measure(admin->env, admin->started_unix_ms,
@@ -77,8 +80,9 @@ static void get_metrics(void *context, struct admin_request *request)
     buffer_fini(&text);
 }
 
-static void get_status(void *context, struct admin_request *request)
+static void get_status(void *context, struct admin_request *request, int kind)
 {
+    (void)kind;
     struct admin *admin = context;
     struct failure unready = {""};
     bool is_ready = admin->is_ready(admin->context, &unready);
@@ -102,10 +106,10 @@ static void get_status(void *context, struct admin_request *request)
 }
 
 static const struct admin_route own_routes[] = {
-    {ADMIN_GET, "/healthz", get_health},
-    {ADMIN_GET, "/readyz", get_readiness},
-    {ADMIN_GET, "/metrics", get_metrics},
-    {ADMIN_GET, "/api/v1/status", get_status},
+    {ADMIN_GET, "/healthz", get_health, 0},
+    {ADMIN_GET, "/readyz", get_readiness, 0},
+    {ADMIN_GET, "/metrics", get_metrics, 0},
+    {ADMIN_GET, "/api/v1/status", get_status, 0},
 };
 
 /* On false the request has been refused. */
@@ -185,7 +189,7 @@ static void on_request(struct evhttp_request *http, void *context)
         }
         if (binding->route->method == method) {
             if (request_parse(request, admin->description, path)) {
-                binding->route->handle(binding->context, request);
+                binding->route->handle(binding->context, request, binding->route->kind);
             }
             return;
         }

@@ -22,10 +22,14 @@ enum admin_method {
     ADMIN_POST, /* takes a JSON object */
 };
 
+/* `kind` is the route's. */
+typedef void admin_handler(void *context, struct admin_request *request, int kind);
+
 struct admin_route {
     enum admin_method method;
     const char *path; /* whole, such as "/api/v1/queues/pause": names go in the query or body */
-    void (*handle)(void *context, struct admin_request *request);
+    admin_handler *handle;
+    int kind; /* tells apart the routes that share a handler */
 };
 
 /* Whether clients can connect. When they cannot, it fills in the cause. */

@@ -22,12 +22,28 @@ struct admin_request {
     struct evhttp_request *http; /* only the mailbox's thread touches it */
     char *peer;
     struct evkeyvalq query;
-    json_t *body;
+    struct command command;
 
     enum admin_status status;
     const char *content_type;
     struct buffer answer;
 };
+
+static void on_command_done(struct command *command)
+{
+    static const enum admin_status statuses[] = {
+        [COMMAND_INVALID] = ADMIN_BAD_REQUEST,
+        [COMMAND_NOT_FOUND] = ADMIN_NOT_FOUND,
+        [COMMAND_CONFLICT] = ADMIN_CONFLICT,
+        [COMMAND_UNAVAILABLE] = ADMIN_UNAVAILABLE,
+    };
+    struct admin_request *request = CONTAINER_OF(command, struct admin_request, command);
+    if (command->status == COMMAND_OK) {
+        admin_answer(request, command->response);
+    } else {
+        admin_refuse(request, statuses[command->status], "%s", command->failure.cause);
+    }
+}
 
 struct admin_request *request_new(struct evhttp_request *http, struct admin_connections *peers,
                                   struct mailbox *mailbox)
@@ -41,6 +57,7 @@ struct admin_request *request_new(struct evhttp_request *http, struct admin_conn
     struct admin_request *request = mem_alloc(sizeof *request);
     *request = (struct admin_request){.mailbox = mailbox, .peers = peers, .http = http};
     request->peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
+    request->command = (struct command){.peer = request->peer, .done = on_command_done};
     TAILQ_INIT(&request->query);
     admin_connections_hold(peers, http);
     return request;
@@ -60,16 +77,16 @@ static bool parse_body(struct admin_request *request, struct failure *failure)
     struct evbuffer *input = evhttp_request_get_input_buffer(request->http);
     size_t size = evbuffer_get_length(input);
     if (size == 0) {
-        request->body = json_object();
+        request->command.request = json_object();
         return true;
     }
     json_error_t error;
-    request->body =
+    request->command.request =
         json_loadb((const char *)evbuffer_pullup(input, -1), size, JSON_REJECT_DUPLICATES, &error);
     evbuffer_drain(input, size);
-    return json_is_object(request->body) ||
+    return json_is_object(request->command.request) ||
            failure_set(failure, "the body is not a JSON object: %s",
-                       request->body == NULL ? error.text : "it is an array");
+                       request->command.request == NULL ? error.text : "it is an array");
 }
 
 bool request_parse(struct admin_request *request, const struct api_description *description,
@@ -78,23 +95,19 @@ bool request_parse(struct admin_request *request, const struct api_description *
     struct failure failure;
     bool is_post = evhttp_request_get_command(request->http) == EVHTTP_REQ_POST;
     bool ok = parse_query(request, &failure) && parse_body(request, &failure);
-    struct api_call call = {is_post ? "post" : "get", path, &request->query, request->body};
+    struct api_call call = {is_post ? "post" : "get", path, &request->query,
+                            request->command.request};
     if (!ok || !api_description_check(description, &call, &failure)) {
         admin_refuse(request, ADMIN_BAD_REQUEST, "%s", failure.cause);
         return false;
     }
-    return true;
-}
-
-json_t *admin_query_object(const struct admin_request *request)
-{
-    json_t *object = json_object();
     const struct evkeyval *parameter;
     TAILQ_FOREACH(parameter, &request->query, next)
     {
-        json_object_set_new(object, parameter->key, admin_text(slice_of(parameter->value)));
+        json_object_set_new(request->command.request, parameter->key,
+                            json_text(slice_of(parameter->value)));
     }
-    return object;
+    return true;
 }
 
 const char *admin_query(const struct admin_request *request, const char *name)
@@ -102,9 +115,9 @@ const char *admin_query(const struct admin_request *request, const char *name)
     return evhttp_find_header(&request->query, name);
 }
 
-json_t *admin_body(const struct admin_request *request)
+struct command *admin_command(struct admin_request *request)
 {
-    return request->body;
+    return &request->command;
 }
 
 const char *admin_peer(const struct admin_request *request)
@@ -118,7 +131,7 @@ static void send_answer(struct task *task)
     admin_connections_answer(request->peers, request->http, (int)request->status,
                              request->content_type, buffer_slice(&request->answer));
     evhttp_clear_headers(&request->query);
-    json_decref(request->body);
+    json_decref(request->command.request);
     buffer_fini(&request->answer);
     free(request->peer);
     free(request);

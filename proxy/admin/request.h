@@ -9,7 +9,7 @@
 
 #include <jansson.h>
 
-#include "base/failure.h"
+#include "base/command.h"
 #include "base/json.h"
 #include "base/slice.h"
 
@@ -30,11 +30,9 @@ struct admin_request;
 /* A decoded query parameter, or NULL. */
 const char *admin_query(const struct admin_request *request, const char *name);
 
-/* All the query's parameters, as a new object of strings. */
-MUST_USE json_t *admin_query_object(const struct admin_request *request);
-
-/* The body of a POST: always an object, and empty if none was sent. Its strings hold no NUL. */
-json_t *admin_body(const struct admin_request *request);
+/* The request as a command, whose end answers it. Its members are those of the body and, as
+ * strings, the query's parameters. No string holds a NUL. */
+struct command *admin_command(struct admin_request *request);
 
 /* The caller's IP address, for the audit log. */
 const char *admin_peer(const struct admin_request *request);

@@ -1,7 +1,6 @@
 #include "proxy/cli/serve_services.h"
 
-#include "proxy/admin/ledger_routes.h"
-#include "proxy/admin/queue_routes.h"
+#include "proxy/admin/routes.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/gate/commands.h"
 #include "proxy/gate/filter.h"
@@ -9,7 +8,7 @@
 #include "proxy/guard/guard.h"
 #include "proxy/queues/common/owner_chain.h"
 #include "proxy/queues/queues.h"
-#include "shadow/ledger/ledger.h"
+#include "shadow/ledger/command.h"
 #include "shadow/runner/runner.h"
 #include "shadow/store/monitor.h"
 
@@ -25,7 +24,13 @@ struct services {
     struct runner *runner;
     struct fleet *fleet;
     struct queue_frontends *doors;
+    struct admin_services admin_services;
 };
+
+static json_t *read_ledger_status(void *ledger)
+{
+    return ledger_command_status(ledger);
+}
 
 struct services *services_new(const struct context *env, const struct topology *topology,
                               struct relay *relay, struct admin *admin)
@@ -41,7 +46,7 @@ struct services *services_new(const struct context *env, const struct topology *
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
     runner_obey(s->runner, s->gate);
-    s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet, admin);
+    s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet);
     s->guard = guard_new(env, s->ledger, s->fleet);
     s->doors = queue_frontends_new(env, s->fleet);
 
@@ -53,8 +58,15 @@ struct services *services_new(const struct context *env, const struct topology *
     if (fleet_is_shared(s->fleet)) {
         relay_add_stage(relay, owner_chain_stage(s->fleet));
     }
-    ledger_routes_add(admin, s->ledger);
-    queue_routes_add(admin, s->fleet);
+
+    s->admin_services = (struct admin_services){s->ledger, s->gate_commands, s->fleet};
+    admin_routes_add(admin, &s->admin_services);
+    admin_add_status(admin, "gate", gate_status, s->gate);
+    admin_add_status(admin, "ledger", read_ledger_status, s->ledger);
+    admin_add_status(admin, "queues", fleet_queues_status, s->fleet);
+    if (fleet_is_shared(s->fleet)) {
+        admin_add_status(admin, "fleet", fleet_status, s->fleet);
+    }
     return s;
 }
 

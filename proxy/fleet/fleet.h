@@ -90,3 +90,6 @@ json_t *fleet_status(void *context);
 
 /* Each group with its owner's name, which is null while it has none. */
 json_t *fleet_groups(struct fleet *fleet);
+
+/* The "queues" section of the status: totals over every instance. */
+json_t *fleet_queues_status(void *fleet);

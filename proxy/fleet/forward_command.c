@@ -129,14 +129,13 @@ struct gathering {
     struct fleet *fleet;
     json_t *listing;
     size_t open_count;
-    void (*done)(void *context, json_t *listing);
-    void *context;
+    struct command *command;
 };
 
 static void end_part(struct gathering *g)
 {
     if (--g->open_count == 0) {
-        g->done(g->context, g->listing);
+        command_finish(g->command, g->listing);
         free(g);
     }
 }
@@ -172,17 +171,16 @@ static void gather(struct task *task)
     fleet->forward_command_count--;
 }
 
-void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *listing),
-                       void *context)
+void fleet_list_queues(struct fleet *fleet, struct command *command)
 {
     json_t *listing = json_pack("{s:o,s:o}", "queues", own_queues(fleet), "warnings",
                                 fleet->is_shared ? fleet_gaps(fleet) : json_array());
     if (!fleet->is_shared) {
-        done(context, listing);
+        command_finish(command, listing);
         return;
     }
     struct gathering *g = mem_alloc(sizeof *g);
-    *g = (struct gathering){{0}, fleet, listing, 1, done, context};
+    *g = (struct gathering){{0}, fleet, listing, 1, command};
     fleet->forward_command_count++;
     mailbox_post(loop_of(fleet)->mailbox, &g->task, gather);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/command.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/fleet/peer_message.h"
 #include "shadow/runner/commands.h"
@@ -14,10 +15,9 @@
 /* As runner_give. order_json() shows the result, wherever it was made. */
 void fleet_give(struct fleet *fleet, struct runner_order *order);
 
-/* `done` takes over {"queues": [...], "warnings": [...]}, with the queues of every instance that
+/* Responds with {"queues": [...], "warnings": [...]}, with the queues of every instance that
  * has answered, and a warning for each that has not. */
-void fleet_list_queues(struct fleet *fleet, void (*done)(void *context, json_t *listing),
-                       void *context);
+void fleet_list_queues(struct fleet *fleet, struct command *command);
 
 /* Carries out an ORDER, and later calls `report` with a REPORT or MOVED. NULL if it is malformed.
  */

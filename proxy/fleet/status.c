@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "proxy/fleet/fleet_internal.h"
 #include "proxy/fleet/peer_message.h"
+#include "shadow/runner/summary.h"
 
 enum {
     TROUBLE_SHOWN_MS = 30000,
@@ -124,4 +125,43 @@ json_t *fleet_groups(struct fleet *fleet)
     }
     pthread_mutex_unlock(&fleet->lock);
     return groups;
+}
+
+struct queue_totals {
+    struct instance_stats figures;
+    json_t *warnings;
+};
+
+static void add_to_totals(void *context, const struct queue_summary *summary)
+{
+    struct queue_totals *totals = context;
+    totals->figures.queues++;
+    totals->figures.workers += summary->workers;
+    totals->figures.unfinished += summary->stats.unfinished + summary->unread;
+    for (size_t i = 0; i < ALARM_COUNT; i++) {
+        if (summary->alarms[i] != NULL) {
+            char *line = mem_format("group %s on %s: %s", summary->group, summary->topic,
+                                    summary->alarms[i]);
+            json_array_append_new(totals->warnings, json_text(slice_of(line)));
+            free(line);
+        }
+    }
+}
+
+json_t *fleet_queues_status(void *fleet)
+{
+    struct queue_totals totals = {.warnings = json_array()};
+    if (fleet_is_shared(fleet)) {
+        totals.figures = fleet_figures_elsewhere(fleet);
+    }
+    if (totals.figures.warnings > 0) {
+        json_array_append_new(totals.warnings,
+                              json_string("queues that other instances own need attention: see "
+                                          "`holdfast queue list`"));
+    }
+    runner_summarise(fleet_runner(fleet), add_to_totals, &totals);
+    const struct instance_stats *f = &totals.figures;
+    return json_pack("{s:I,s:I,s:I,s:o}", "queues", (json_int_t)f->queues, "workers",
+                     (json_int_t)f->workers, "unfinished", (json_int_t)f->unfinished, "warnings",
+                     totals.warnings);
 }

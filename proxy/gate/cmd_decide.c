@@ -140,7 +140,7 @@ static bool apply_to_topics(const struct ruling_on_groups *r, struct application
         return failure_set(&a->mover.failure, "%s", field_text(a->group, "trouble"));
     }
     const json_t *chosen =
-        r->choice != CHOICE_RESUME ? json_object_get(r->deed->errand.request, "topics") : NULL;
+        r->choice != CHOICE_RESUME ? json_object_get(r->deed->command->request, "topics") : NULL;
     json_t *topics = json_array_size(chosen) > 0 ? NULL : json_object_get(a->group, "topics");
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(chosen); i++) {
@@ -194,8 +194,8 @@ bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json
         json_t *outcome = apply(&r, name, json_object_iter_value(i));
         ok = json_object_get(outcome, "error") == NULL;
         if (!ok) {
-            gate_command_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "group %s is outside its log: %s",
-                                name, field_text(outcome, "error"));
+            command_refuse(d->command, COMMAND_UNAVAILABLE, "group %s is outside its log: %s", name,
+                           field_text(outcome, "error"));
         } else if (field_number(outcome, "moved") > 0) {
             gate_command_record(d, "gate-moved", name,
                                 mem_format("set %lld offsets that were missing or outside the log",
@@ -209,8 +209,8 @@ bool gate_command_resume_groups(struct gate_command *d, enum gate_stage to, json
 
 static bool read_choice(struct gate_command *d, struct ruling_on_groups *r)
 {
-    const json_t *request = d->errand.request;
-    struct failure *failure = &d->errand.failure;
+    const json_t *request = d->command->request;
+    struct failure *failure = &d->command->failure;
     while (r->choice < CHOICE_COUNT &&
            strcmp(choices[r->choice], field_text(request, "decision")) != 0) {
         r->choice++;
@@ -276,18 +276,18 @@ json_t *gate_command_decide(struct gate_command *d)
 {
     struct ruling_on_groups r = {.deed = d};
     if (d->state->stage == GATE_OPEN) {
-        return gate_command_refuse(d, LEDGER_COMMAND_CONFLICT,
-                                   "no group is held: the gate is open to all");
+        return command_refuse(d->command, COMMAND_CONFLICT,
+                              "no group is held: the gate is open to all");
     }
     if (!read_choice(d, &r)) {
-        return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
+        return command_fail(d->command, COMMAND_INVALID);
     }
     if (!gate_command_inspect(d)->is_reached || !d->inspection.knows_all_groups) {
-        return gate_command_refuse(
-            d, LEDGER_COMMAND_UNAVAILABLE, "cannot read %s: see holdfast gate check",
-            d->inspection.is_reached ? "all groups and queues" : "the cluster");
+        return command_refuse(d->command, COMMAND_UNAVAILABLE,
+                              "cannot read %s: see holdfast gate check",
+                              d->inspection.is_reached ? "all groups and queues" : "the cluster");
     }
-    const char *glob = field_text(d->errand.request, "group");
+    const char *glob = field_text(d->command->request, "group");
     bool is_pattern = strpbrk(glob, "*?") != NULL;
     r.known = gate_groups_new(d);
     r.deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
@@ -303,9 +303,9 @@ json_t *gate_command_decide(struct gate_command *d)
     }
     json_t *answer = NULL;
     if (json_array_size(outcomes) == 0) {
-        gate_command_refuse(d, LEDGER_COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
-    } else if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
-        ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
+        command_refuse(d->command, COMMAND_NOT_FOUND, "no undecided group matches %s", glob);
+    } else if (!gate_replace(d->gate, d->state, &d->command->failure)) {
+        command_fail(d->command, COMMAND_UNAVAILABLE);
     } else {
         record_decisions(&r, outcomes);
         answer = json_pack("{s:s,s:O}", "decision", choices[r.choice], "groups", outcomes);

@@ -4,19 +4,12 @@
  * While only topics are held, opening and adopting are about those topics alone.
  */
 #include <inttypes.h>
-#include <semaphore.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "proxy/gate/gate_command.h"
 #include "shadow/audit/resource_json.h"
 #include "shadow/ledger/permits.h"
-
-struct adoption {
-    sem_t done;
-    struct ledger_command *errand;
-    bool ok;
-};
 
 static bool is_about_topics(const struct gate_command *d)
 {
@@ -92,14 +85,14 @@ json_t *gate_command_check(struct gate_command *d)
 
 static bool passes(struct gate_command *d)
 {
-    ledger_rescan(d->errand.ledger); /* or an old sighting would close the gate again */
+    ledger_rescan(d->ledger); /* or an old sighting would close the gate again */
     const struct cluster_check *in = gate_command_inspect(d);
     for (size_t i = 0; i < in->verdict_count; i++) {
         const struct gate_verdict *v = &in->verdicts[i];
         const struct problem *p = matters(d, v) ? obstacle(d, v) : NULL;
         if (p != NULL) {
-            gate_command_refuse(
-                d, LEDGER_COMMAND_CONFLICT,
+            command_refuse(
+                d->command, COMMAND_CONFLICT,
                 "the check does not pass: see holdfast gate check, or accept the loss with "
                 "holdfast gate adopt --reason TEXT. The worst is %s %s: %s",
                 subject_kind_name(v->kind), v->name, p->text);
@@ -113,15 +106,14 @@ json_t *gate_command_open(struct gate_command *d)
 {
     enum gate_stage from = d->state->stage;
     enum gate_stage to = GATE_HELD;
-    if (!gate_stage_find(field_text(d->errand.request, "stage"), &to) || to == GATE_HELD) {
-        return gate_command_refuse(d, LEDGER_COMMAND_MISTAKE,
-                                   "the stages are consumers, producers and all");
+    if (!gate_stage_find(field_text(d->command->request, "stage"), &to) || to == GATE_HELD) {
+        return command_refuse(d->command, COMMAND_INVALID,
+                              "the stages are consumers, producers and all");
     }
     if (to < from) {
-        return gate_command_refuse(
-            d, LEDGER_COMMAND_CONFLICT,
-            "the gate is open to %s already: to go back, run holdfast gate hold",
-            gate_stage_name(from));
+        return command_refuse(d->command, COMMAND_CONFLICT,
+                              "the gate is open to %s already: to go back, run holdfast gate hold",
+                              gate_stage_name(from));
     }
     json_t *undecided = json_array();
     json_t *answer = json_pack("{s:s,s:o}", "stage", gate_stage_name(to), "undecided", undecided);
@@ -132,8 +124,8 @@ json_t *gate_command_open(struct gate_command *d)
     bool ok = passes(d) && (from == GATE_OPEN || gate_command_resume_groups(d, to, undecided));
     if (ok) {
         gate_state_open(d->state, to);
-        d->errand.trouble = LEDGER_COMMAND_UNAVAILABLE;
-        ok = gate_replace(d->gate, d->state, &d->errand.failure);
+        d->command->status = COMMAND_UNAVAILABLE;
+        ok = gate_replace(d->gate, d->state, &d->command->failure);
     }
     if (!ok) {
         json_decref(answer);
@@ -149,22 +141,10 @@ json_t *gate_command_open(struct gate_command *d)
     return answer;
 }
 
-static void on_revised(void *context, json_t *answer, enum ledger_command_trouble trouble,
-                       const char *cause)
-{
-    struct adoption *a = context;
-    a->ok = answer != NULL;
-    if (!a->ok) {
-        ledger_command_refuse(a->errand, trouble, "%s", cause);
-    }
-    json_decref(answer);
-    sem_post(&a->done);
-}
-
 static bool revise_ledger(struct gate_command *d, int64_t lost_records)
 {
     const char *id = d->inspection.survey.cluster_id;
-    json_t *request = json_copy(d->errand.request);
+    json_t *request = json_copy(d->command->request);
     json_t *names = json_array();
     NAME_MAP_EACH (topic, &d->state->topics) {
         json_array_append_new(names, json_string(topic->name));
@@ -177,30 +157,33 @@ static bool revise_ledger(struct gate_command *d, int64_t lost_records)
     field_set_word(request, "text", text);
     free(text);
 
-    struct adoption a = {.errand = &d->errand};
     const struct cluster_check *in = &d->inspection;
     struct adopted_view view = {
         &in->survey, in->live.cluster.broker_count > 0 ? &in->live.cluster : NULL, in->began_ms};
-    sem_init(&a.done, 0, 0);
-    ledger_command_adopt(d->errand.ledger, &view, request, d->errand.address, on_revised, &a);
-    while (sem_wait(&a.done) != 0) {
-        /* a signal */
+    struct command adoption = {.request = request, .peer = d->command->peer};
+    sem_t finished;
+    command_prepare_wait(&adoption, &finished);
+    ledger_command_adopt(d->ledger, &view, &adoption);
+    command_wait(&adoption);
+    json_decref(request);
+    json_decref(adoption.response);
+    if (adoption.status != COMMAND_OK) {
+        command_refuse(d->command, adoption.status, "%s", adoption.failure.cause);
     }
-    sem_destroy(&a.done);
-    return a.ok;
+    return adoption.status == COMMAND_OK;
 }
 
 static void record_acceptance(struct gate_command *d, const struct gate_verdict *v)
 {
     for (size_t i = 0; i < v->problem_count; i++) {
         const struct problem *p = &v->problems[i];
-        json_t *line = ledger_command_line(&d->errand, "gate-accepted");
+        json_t *line = ledger_command_line(d->command, "gate-accepted");
         enum resource_kind kind = v->kind == SUBJECT_CLUSTER ? RESOURCE_CLUSTER
                                   : v->kind == SUBJECT_TOPIC ? RESOURCE_TOPIC
                                                              : RESOURCE_GROUP;
         field_set_resource(line, (struct resource){kind, kind == RESOURCE_CLUSTER ? "" : v->name});
         field_set_text(line, "text", p->text, AUDIT_TEXT_MAX);
-        ledger_audit_line(d->errand.ledger, line);
+        ledger_audit_line(d->ledger, line);
         if (!is_revised_away(p) && gate_state_holds(d->state)) {
             json_t *key = key_of(v, p);
             name_map_put(&d->state->accepted, json_string_value(key), "", 0);
@@ -218,8 +201,8 @@ static bool take_cluster_id(struct gate_command *d)
     if (in->is_reached || is_blind) {
         gate_state_set_cluster_id(d->state, in->is_reached ? in->survey.cluster_id : seen_id);
     } else {
-        gate_command_refuse(d, LEDGER_COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
-                            in->verdicts[in->verdict_count - 1].problems[0].text);
+        command_refuse(d->command, COMMAND_UNAVAILABLE, "there is nothing to adopt: %s",
+                       in->verdicts[in->verdict_count - 1].problems[0].text);
     }
     free(seen_id);
     return in->is_reached || is_blind;
@@ -227,8 +210,8 @@ static bool take_cluster_id(struct gate_command *d)
 
 json_t *gate_command_adopt(struct gate_command *d)
 {
-    if (!permits_check_reason(d->errand.request, &d->errand.failure)) {
-        return ledger_command_fail(&d->errand, LEDGER_COMMAND_MISTAKE);
+    if (!permits_check_reason(d->command->request, &d->command->failure)) {
+        return command_fail(d->command, COMMAND_INVALID);
     }
     const struct cluster_check *in = gate_command_inspect(d);
     int64_t lost_records = 0;
@@ -238,9 +221,9 @@ json_t *gate_command_adopt(struct gate_command *d)
             continue;
         }
         if (strcmp(v->problems[0].code, "missing") == 0 &&
-            !ledger_command_flag(&d->errand, "drop_missing")) {
-            return gate_command_refuse(
-                d, LEDGER_COMMAND_CONFLICT,
+            !command_flag(d->command, "drop_missing")) {
+            return command_refuse(
+                d->command, COMMAND_CONFLICT,
                 "topics are missing, such as %s: run holdfast restore first, or add "
                 "--drop-missing to do without them",
                 v->name);
@@ -260,9 +243,9 @@ json_t *gate_command_adopt(struct gate_command *d)
         }
     }
     gate_state_adopt(d->state);
-    if (!gate_replace(d->gate, d->state, &d->errand.failure)) {
+    if (!gate_replace(d->gate, d->state, &d->command->failure)) {
         json_decref(accepted);
-        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
+        return command_fail(d->command, COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:o,s:I,s:s,s:b}", "verdicts", accepted, "lost_records",
                      (json_int_t)lost_records, "stage", gate_stage_name(d->state->stage),

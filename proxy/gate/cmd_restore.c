@@ -28,9 +28,9 @@ static int compare_wanted(const void *a, const void *b)
 
 static bool look(struct restoration *r, struct failure *failure)
 {
-    const json_t *chosen = json_object_get(r->deed->errand.request, "topics");
+    const json_t *chosen = json_object_get(r->deed->command->request, "topics");
     const struct topology *topology = r->deed->site.topology;
-    if (!ledger_copy_records(r->deed->errand.ledger, &r->recorded, &r->arena, failure)) {
+    if (!ledger_copy_records(r->deed->ledger, &r->recorded, &r->arena, failure)) {
         return false;
     }
     size_t count = 0;
@@ -130,7 +130,7 @@ static const char *restore_missing(struct restoration *r, const struct topic_fac
                     facts->replicas, r->survey.node_count);
         return "failed";
     }
-    if (ledger_command_flag(&r->deed->errand, "dry_run")) {
+    if (command_flag(r->deed->command, "dry_run")) {
         return "missing";
     }
     int16_t error_code = create(r, facts, config, failure);
@@ -168,8 +168,8 @@ json_t *gate_command_restore(struct gate_command *d)
 {
     struct restoration r = {.deed = d};
     json_t *answer = NULL;
-    d->errand.trouble = LEDGER_COMMAND_UNAVAILABLE;
-    if (look(&r, &d->errand.failure)) {
+    d->command->status = COMMAND_UNAVAILABLE;
+    if (look(&r, &d->command->failure)) {
         json_t *outcomes = json_array();
         for (size_t i = 0; i < r.survey.topic_count; i++) {
             json_array_append_new(outcomes, restore_topic(&r, r.wanted[i], &r.survey.topics[i]));

@@ -6,7 +6,6 @@
 
 #include "base/json.h"
 #include "base/thread.h"
-#include "proxy/admin/ledger_routes.h"
 #include "proxy/gate/gate_command.h"
 #include "shadow/audit/resource_json.h"
 
@@ -32,7 +31,7 @@ struct gate_commands {
 struct queued_gate_command {
     struct task task;
     struct gate_commands *gate_commands;
-    struct admin_request *request;
+    struct command *command;
     gate_command_fn *handle;
 };
 
@@ -52,7 +51,7 @@ bool gate_command_pause(const struct gate_command *d, int ms)
 
 void gate_command_record(struct gate_command *d, const char *verdict, const char *group, char *text)
 {
-    json_t *line = ledger_command_line(&d->errand, verdict);
+    json_t *line = ledger_command_line(d->command, verdict);
     if (group != NULL) {
         field_set_resource(line, (struct resource){RESOURCE_GROUP, group});
     }
@@ -60,21 +59,21 @@ void gate_command_record(struct gate_command *d, const char *verdict, const char
     log_info(d->env->log, "an operator worked the recovery gate", log_text("event", verdict),
              log_text("group", group), log_text("text", text),
              log_text("reason", json_string_value(json_object_get(line, "reason"))));
-    ledger_audit_line(d->errand.ledger, line);
+    ledger_audit_line(d->ledger, line);
     free(text);
 }
 
 static json_t *confirm_hold(struct gate_command *d)
 {
     gate_command_record(d, "gate-held", NULL, mem_string("held all applications"));
-    if (!gate_save(d->gate, &d->errand.failure)) {
-        failure_wrap(&d->errand.failure, "the gate is held, but a restart would forget that");
-        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
+    if (!gate_save(d->gate, &d->command->failure)) {
+        failure_wrap(&d->command->failure, "the gate is held, but a restart would forget that");
+        return command_fail(d->command, COMMAND_UNAVAILABLE);
     }
-    if (!gate_share(d->gate, &d->errand.failure)) {
-        failure_wrap(&d->errand.failure,
+    if (!gate_share(d->gate, &d->command->failure)) {
+        failure_wrap(&d->command->failure,
                      "the gate is held here, but the other instances have not been told");
-        return ledger_command_fail(&d->errand, LEDGER_COMMAND_UNAVAILABLE);
+        return command_fail(d->command, COMMAND_UNAVAILABLE);
     }
     return json_pack("{s:s}", "stage", gate_stage_name(GATE_HELD));
 }
@@ -100,20 +99,19 @@ static void carry_out(struct task *task)
         .settings = settings_acquire(o->env->settings),
         .gate = o->gate,
         .fleet = o->fleet,
-        .errand = {.ledger = o->ledger,
-                   .request = admin_body(order->request),
-                   .address = admin_peer(order->request)},
+        .ledger = o->ledger,
+        .command = order->command,
         .state = gate_copy_state(o->gate),
     };
     struct address other;
-    const json_t *against = json_object_get(d.errand.request, "against");
+    const json_t *against = json_object_get(d.command->request, "against");
     json_t *answer = NULL;
     if (against != NULL && order->handle != gate_command_check) {
-        gate_command_refuse(&d, LEDGER_COMMAND_MISTAKE,
-                            "only a check can be made against another cluster");
-    } else if (against != NULL && !address_parse(&other, field_text(d.errand.request, "against"),
-                                                 false, &d.errand.failure)) {
-        ledger_command_fail(&d.errand, LEDGER_COMMAND_MISTAKE);
+        command_refuse(d.command, COMMAND_INVALID,
+                       "only a check can be made against another cluster");
+    } else if (against != NULL && !address_parse(&other, field_text(d.command->request, "against"),
+                                                 false, &d.command->failure)) {
+        command_fail(d.command, COMMAND_INVALID);
     } else {
         target_cluster_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL,
                             o->stop_fd);
@@ -124,90 +122,51 @@ static void carry_out(struct task *task)
     cluster_check_fini(&d.inspection);
     gate_state_release(d.state);
     settings_release(d.settings);
-    ledger_routes_answer(order->request, answer, d.errand.trouble, d.errand.failure.cause);
+    command_finish(order->command, answer);
     o->waiting--;
     free(order);
 }
 
-static bool is_turned_away(const struct gate_commands *o, struct admin_request *request)
+/* Returns false if the gate cannot be held, with the cause in the command. */
+static bool hold_now(struct gate *gate, struct command *command)
 {
-    struct failure failure;
-    if (!o->is_running) {
-        ledger_not_running(&failure);
-        admin_refuse(request, ADMIN_UNAVAILABLE, "%s", failure.cause);
-    }
-    return !o->is_running;
-}
-
-static void enqueue(struct gate_commands *o, struct admin_request *request, gate_command_fn *handle)
-{
-    if (is_turned_away(o, request)) {
-        return;
-    }
-    if (o->waiting >= WAITING_MAX && handle != confirm_hold) {
-        metric_add(o->refused, 1);
-        admin_refuse(request, ADMIN_UNAVAILABLE, "%d commands are waiting for the gate already",
-                     WAITING_MAX);
-        return;
-    }
-    struct queued_gate_command *order = mem_alloc(sizeof *order);
-    *order = (struct queued_gate_command){.gate_commands = o, .request = request, .handle = handle};
-    o->waiting++;
-    mailbox_post(o->thread.mailbox, &order->task, carry_out);
-}
-
-static void on_hold(void *gate_commands, struct admin_request *request)
-{
-    struct gate_commands *o = gate_commands;
-    if (is_turned_away(o, request)) {
-        return;
-    }
-    const char *reason = field_text(admin_body(request), "reason");
+    const char *reason = field_text(command->request, "reason");
     char *cause = mem_format("an operator closed it%s%s", reason[0] != '\0' ? ": " : "", reason);
-    struct failure failure;
-    if (gate_hold(o->gate, cause, &failure)) {
-        enqueue(o, request, confirm_hold);
-    } else {
-        admin_refuse(request, ADMIN_CONFLICT, "%s", failure.cause);
-    }
+    bool is_held = gate_hold(gate, cause, &command->failure);
     free(cause);
+    return is_held;
 }
 
-static void on_check(void *gate_commands, struct admin_request *request)
+void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
+                          struct command *command)
 {
-    enqueue(gate_commands, request, gate_command_check);
+    static gate_command_fn *const handlers[] = {
+        [GATE_COMMAND_CHECK] = gate_command_check, [GATE_COMMAND_HOLD] = confirm_hold,
+        [GATE_COMMAND_OPEN] = gate_command_open,   [GATE_COMMAND_DECIDE] = gate_command_decide,
+        [GATE_COMMAND_ADOPT] = gate_command_adopt, [GATE_COMMAND_RESTORE] = gate_command_restore,
+    };
+    if (!o->is_running) {
+        ledger_not_running(&command->failure);
+        command_finish(command, command_fail(command, COMMAND_UNAVAILABLE));
+    } else if (kind == GATE_COMMAND_HOLD && !hold_now(o->gate, command)) {
+        command_finish(command, command_fail(command, COMMAND_CONFLICT));
+    } else if (kind != GATE_COMMAND_HOLD && o->waiting >= WAITING_MAX) {
+        metric_add(o->refused, 1);
+        command_finish(command,
+                       command_refuse(command, COMMAND_UNAVAILABLE,
+                                      "%d commands are waiting for the gate already", WAITING_MAX));
+    } else {
+        struct queued_gate_command *order = mem_alloc(sizeof *order);
+        *order = (struct queued_gate_command){
+            .gate_commands = o, .command = command, .handle = handlers[kind]};
+        o->waiting++;
+        mailbox_post(o->thread.mailbox, &order->task, carry_out);
+    }
 }
-
-static void on_open(void *gate_commands, struct admin_request *request)
-{
-    enqueue(gate_commands, request, gate_command_open);
-}
-
-static void on_decide(void *gate_commands, struct admin_request *request)
-{
-    enqueue(gate_commands, request, gate_command_decide);
-}
-
-static void on_adopt(void *gate_commands, struct admin_request *request)
-{
-    enqueue(gate_commands, request, gate_command_adopt);
-}
-
-static void on_restore(void *gate_commands, struct admin_request *request)
-{
-    enqueue(gate_commands, request, gate_command_restore);
-}
-
-/* A check needs the token too: it can take holdfast's credentials to an address of one's choice. */
-static const struct admin_route routes[] = {
-    {ADMIN_POST, "/api/v1/gate/check", on_check}, {ADMIN_POST, "/api/v1/gate/hold", on_hold},
-    {ADMIN_POST, "/api/v1/gate/open", on_open},   {ADMIN_POST, "/api/v1/gate/decide", on_decide},
-    {ADMIN_POST, "/api/v1/gate/adopt", on_adopt}, {ADMIN_POST, "/api/v1/restore", on_restore},
-};
 
 struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
                                         struct gate *gate, struct ledger *ledger,
-                                        struct fleet *fleet, struct admin *admin)
+                                        struct fleet *fleet)
 {
     struct gate_commands *o = mem_alloc(sizeof *o);
     *o = (struct gate_commands){.env = env,
@@ -219,8 +178,6 @@ struct gate_commands *gate_commands_new(const struct context *env, const struct 
                                 .stop_fd = eventfd(0, EFD_CLOEXEC)};
     CHECK(o->stop_fd >= 0);
     thread_init(&o->thread);
-    admin_add_routes(admin, routes, COUNT_OF(routes), o);
-    admin_add_status(admin, "gate", gate_status, gate);
     return o;
 }
 

@@ -1,5 +1,5 @@
 /*
- * commands: the gate's admin routes, and the thread that carries them out one after the other.
+ * commands: the gate's commands, and the thread that carries them out one after the other.
  * docs/recovery.md lists their requests and answers.
  *
  * Invariants  A hold takes effect as it arrives, whatever the thread is busy with.
@@ -8,15 +8,27 @@
  */
 #pragma once
 
-#include "proxy/admin/admin.h"
+#include "base/command.h"
 #include "shadow/gate/gate.h"
 
 struct fleet;
 
+enum gate_command_kind {
+    GATE_COMMAND_CHECK,
+    GATE_COMMAND_HOLD,
+    GATE_COMMAND_OPEN,
+    GATE_COMMAND_DECIDE,
+    GATE_COMMAND_ADOPT,
+    GATE_COMMAND_RESTORE,
+};
+
 struct gate_commands *gate_commands_new(const struct context *env, const struct topology *topology,
                                         struct gate *gate, struct ledger *ledger,
-                                        struct fleet *fleet, struct admin *admin);
+                                        struct fleet *fleet);
 void gate_commands_start(struct gate_commands *o);
+
+void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
+                          struct command *command);
 
 /* Answers all that waits. Call it while the ledger and the fleet still run. */
 void gate_commands_stop(struct gate_commands *o);

@@ -1,13 +1,13 @@
 /*
  * gate_command: one request of an operator, on the office's thread.
  *
- * Each handler returns its answer, or gate_command_refuse().
+ * Each handler returns its answer, or command_refuse().
  */
 #pragma once
 
-#include "proxy/admin/request.h"
 #include "proxy/gate/check.h"
-#include "shadow/ledger/command_handlers.h"
+#include "shadow/audit/audit.h"
+#include "shadow/ledger/command.h"
 
 struct gate_command {
     const struct context *env;
@@ -15,13 +15,12 @@ struct gate_command {
     struct gate *gate;
     struct fleet *fleet;
     struct target_cluster site;
-    struct ledger_command errand; /* has the request, and takes the cause of a refusal */
-    struct gate_state *state;     /* a copy, to edit and give to gate_replace */
+    struct ledger *ledger;
+    struct command *command;
+    struct gate_state *state; /* a copy, to edit and give to gate_replace */
     struct cluster_check inspection;
     bool was_inspected;
 };
-
-#define gate_command_refuse(d, ...) ledger_command_refuse(&(d)->errand, __VA_ARGS__)
 
 /* commands.c */
 

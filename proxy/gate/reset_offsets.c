@@ -61,7 +61,7 @@ static enum move_result seek_queue(struct offset_reset *m, const struct topic_fa
         return MOVE_FAILED;
     }
     enum move_result result =
-        move_queue(m->deed->fleet, m->group, topic, targets, m->deed->errand.address, &m->failure);
+        move_queue(m->deed->fleet, m->group, topic, targets, m->deed->command->peer, &m->failure);
     if (result == MOVE_NO_QUEUE) {
         char *name = mem_format(MIRROR_PREFIX "%s", m->group);
         struct queue_admin *mirror = queue_admin_new(m->deed->env, m->deed->site.topology, name);

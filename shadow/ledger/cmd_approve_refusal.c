@@ -131,20 +131,18 @@ static bool still_stands(struct ledger_command *e, const json_t *lines)
         is_compared |= v.now != NULL;
         stands = v.now == NULL || v.stands;
         if (!stands) {
-            ledger_command_refuse(
-                e, LEDGER_COMMAND_CONFLICT,
-                "%s has changed since that refusal: it was %s, and is now %s. If a "
-                "change is still wanted, make it again and approve the new refusal",
-                field_text(v.line, "key"), field_text(v.line, "old"), v.now);
+            command_refuse(e->command, COMMAND_CONFLICT,
+                           "%s has changed since that refusal: it was %s, and is now %s. If a "
+                           "change is still wanted, make it again and approve the new refusal",
+                           field_text(v.line, "key"), field_text(v.line, "old"), v.now);
         }
         arena_fini(&v.arena);
     }
     if (!is_compared && was_let_through(l, json_array_get(lines, count - 1))) {
         stands = false;
-        ledger_command_refuse(
-            e, LEDGER_COMMAND_CONFLICT,
-            "that refusal has been approved, and its change was sent. If it is wanted "
-            "once more, make it again and approve the new refusal");
+        command_refuse(e->command, COMMAND_CONFLICT,
+                       "that refusal has been approved, and its change was sent. If it is wanted "
+                       "once more, make it again and approve the new refusal");
     }
     pthread_mutex_unlock(&l->memory);
     return stands;
@@ -176,10 +174,10 @@ bool refusal_look_up(struct ledger_command *e, json_t *approval)
     const char *id = field_text(approval, "id");
     json_t *lines = audit_search_refusal(e, id);
     if (lines != NULL && json_array_size(lines) == 0) {
-        ledger_command_refuse(e, LEDGER_COMMAND_NOT_FOUND,
-                              "the audit log has no refusal with the id \"%s\": see holdfast audit "
-                              "--verdict refused",
-                              id);
+        command_refuse(e->command, COMMAND_NOT_FOUND,
+                       "the audit log has no refusal with the id \"%s\": see holdfast audit "
+                       "--verdict refused",
+                       id);
     }
     bool ok = json_array_size(lines) > 0 && still_stands(e, lines);
     if (ok) {

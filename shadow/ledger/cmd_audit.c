@@ -148,12 +148,12 @@ static void search(struct ledger *l, struct audit_search *s)
 static bool read_filters(struct ledger_command *e, struct audit_search *s)
 {
     int64_t age_ms = -1;
-    s->filters = e->request;
-    s->id = field_text(e->request, "id");
+    s->filters = e->command->request;
+    s->id = field_text(e->command->request, "id");
     s->before = INT64_MAX;
-    if (!ledger_command_number(e, "after", INT64_MAX, &s->after) ||
-        !ledger_command_number(e, "before", INT64_MAX, &s->before) ||
-        !ledger_command_number(e, "since_ms", INT64_MAX, &age_ms)) {
+    if (!command_number(e->command, "after", INT64_MAX, &s->after) ||
+        !command_number(e->command, "before", INT64_MAX, &s->before) ||
+        !command_number(e->command, "since_ms", INT64_MAX, &age_ms)) {
         return false;
     }
     s->horizon = s->after;
@@ -213,8 +213,8 @@ json_t *handle_audit(struct ledger_command *e)
 {
     struct audit_search s = {.take = take_line};
     int64_t limit = USUAL_LINES;
-    if (!read_filters(e, &s) || !ledger_command_number(e, "limit", LINES_MAX, &limit)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+    if (!read_filters(e, &s) || !command_number(e->command, "limit", LINES_MAX, &limit)) {
+        return command_fail(e->command, COMMAND_INVALID);
     }
     s.result = json_array();
     s.most_per_ring = (size_t)limit + 1;
@@ -238,7 +238,7 @@ json_t *audit_search_refusal(struct ledger_command *e, const char *id)
     json_decref(filters);
     if (s.store_trouble.cause[0] != '\0') {
         json_decref(s.result);
-        return ledger_command_refuse(e, LEDGER_COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
+        return command_refuse(e->command, COMMAND_UNAVAILABLE, "%s", s.store_trouble.cause);
     }
     return sorted_tail(s.result, compare_seq, REFUSAL_LINES);
 }
@@ -304,7 +304,7 @@ json_t *handle_summary(struct ledger_command *e)
 {
     struct audit_search s = {.take = take_into_summary, .most_per_ring = SIZE_MAX};
     if (!read_filters(e, &s)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+        return command_fail(e->command, COMMAND_INVALID);
     }
     s.result = json_object();
     search(e->ledger, &s);

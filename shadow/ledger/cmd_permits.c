@@ -70,7 +70,7 @@ json_t *handle_permits(struct ledger_command *e)
 /* Adds who granted it to the permit, and returns its line for the audit log. */
 static json_t *sign(const struct ledger_command *e, json_t *permit, const char *verdict)
 {
-    json_t *line = ledger_command_line(e, verdict);
+    json_t *line = ledger_command_line(e->command, verdict);
     field_set_word(permit, "operator", field_text(line, "operator"));
     json_t *copy = json_deep_copy(permit);
     json_object_update_missing(line, copy);
@@ -89,7 +89,7 @@ static void log_deed(struct ledger *l, const char *verdict, const json_t *permit
 
 static json_t *revocation(const struct ledger_command *e, const char *verdict, const char *id)
 {
-    json_t *line = ledger_command_line(e, verdict);
+    json_t *line = ledger_command_line(e->command, verdict);
     field_set_word(line, "permit", id);
     return line;
 }
@@ -100,8 +100,8 @@ static json_t *add_approval(struct ledger_command *e, json_t *approvals, json_t 
     permits_tidy(approvals, clock_unix_ms());
     if (json_array_size(approvals) >= APPROVALS_MAX) {
         metric_add(e->ledger->too_many_approvals, 1);
-        return ledger_command_refuse(
-            e, LEDGER_COMMAND_CONFLICT,
+        return command_refuse(
+            e->command, COMMAND_CONFLICT,
             "%d approvals are waiting to be used, which is the limit: revoke some, "
             "or use an override",
             APPROVALS_MAX);
@@ -115,11 +115,11 @@ static json_t *add_approval(struct ledger_command *e, json_t *approvals, json_t 
 
 static json_t *revoke_approval(struct ledger_command *e, json_t *approvals)
 {
-    const char *id = field_text(e->request, "permit");
+    const char *id = field_text(e->command->request, "permit");
     if (!permits_revoke(approvals, id)) {
-        return ledger_command_refuse(
-            e, LEDGER_COMMAND_NOT_FOUND,
-            "there is no approval or override \"%.80s\": see holdfast permits", id);
+        return command_refuse(e->command, COMMAND_NOT_FOUND,
+                              "there is no approval or override \"%.80s\": see holdfast permits",
+                              id);
     }
     return revocation(e, "approval-revoked", id);
 }
@@ -155,9 +155,9 @@ static bool commit_deed(struct deed *d)
 {
     struct ledger_command *e = d->errand;
     d->edit = (struct persist_edit){make, swap};
-    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
-    bool ok =
-        persist_begin(e->ledger, &e->failure) && persist_commit(e->ledger, &d->edit, &e->failure);
+    e->command->status = COMMAND_UNAVAILABLE;
+    bool ok = persist_begin(e->ledger, &e->command->failure) &&
+              persist_commit(e->ledger, &d->edit, &e->command->failure);
     persist_end(e->ledger);
     json_decref(d->approvals);
     return ok;
@@ -165,11 +165,12 @@ static bool commit_deed(struct deed *d)
 
 json_t *handle_approve(struct ledger_command *e)
 {
-    json_t *approval = permits_new_approval(e->request, clock_unix_ms(), &e->failure);
+    json_t *approval =
+        permits_new_approval(e->command->request, clock_unix_ms(), &e->command->failure);
     if (approval == NULL) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+        return command_fail(e->command, COMMAND_INVALID);
     }
-    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+    e->command->status = COMMAND_UNAVAILABLE;
     struct deed d = {.errand = e, .approval = approval};
     if ((field_text(approval, "id")[0] == '\0' || refusal_look_up(e, approval)) &&
         commit_deed(&d)) {
@@ -183,8 +184,9 @@ json_t *handle_approve(struct ledger_command *e)
             json_pack("[o]", json_sprintf("%s has approved this refusal already. There is still "
                                           "one permit, for one change.",
                                           field_text(d.earlier, "operator"))));
-    } else if (e->trouble == LEDGER_COMMAND_UNAVAILABLE) {
-        failure_wrap(&e->failure, "an approval needs the store (holdfast override does not)");
+    } else if (e->command->status == COMMAND_UNAVAILABLE) {
+        failure_wrap(&e->command->failure,
+                     "an approval needs the store (holdfast override does not)");
     }
     return d.earlier;
 }
@@ -231,9 +233,10 @@ static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const c
 json_t *handle_override(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
-    json_t *override = permits_new_override(e->request, clock_unix_ms(), &e->failure);
+    json_t *override =
+        permits_new_override(e->command->request, clock_unix_ms(), &e->command->failure);
     if (override == NULL) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+        return command_fail(e->command, COMMAND_INVALID);
     }
     field_set_word(override, "instance", l->env->instance_id);
     json_t *line = sign(e, override, "override-granted");
@@ -249,9 +252,9 @@ json_t *handle_override(struct ledger_command *e)
         metric_add(l->too_many_overrides, 1);
         json_decref(line);
         json_decref(override);
-        return ledger_command_refuse(e, LEDGER_COMMAND_CONFLICT,
-                                     "%d overrides are in force, which is the limit: revoke some",
-                                     OVERRIDES_MAX);
+        return command_refuse(e->command, COMMAND_CONFLICT,
+                              "%d overrides are in force, which is the limit: revoke some",
+                              OVERRIDES_MAX);
     }
     log_deed(l, "override-granted", override);
     journal_deed(l, line, override,
@@ -278,7 +281,7 @@ static json_t *revoke_override(struct ledger_command *e, const char *id)
 json_t *handle_revoke(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
-    const char *id = field_text(e->request, "permit");
+    const char *id = field_text(e->command->request, "permit");
     json_t *line = revoke_override(e, id);
     if (line == NULL && l->is_shared && persist_follow(l)) {
         line = revoke_override(e, id);

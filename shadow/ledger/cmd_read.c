@@ -45,7 +45,7 @@ static bool report_begin(struct ledger_command *errand, struct topic_report *r)
     pthread_mutex_lock(&l->memory);
     const struct catalog *c = &l->catalog;
     bool is_loaded = l->is_loaded;
-    errand->failure = l->store_trouble;
+    errand->command->failure = l->store_trouble;
     if (is_loaded) {
         r->rows = arena_array(&r->arena, HASH_CNT(by_name, c->entries), sizeof *r->rows);
         for (const struct catalog_entry *e = c->entries; e != NULL; e = catalog_entry_next(e)) {
@@ -62,7 +62,7 @@ static bool report_begin(struct ledger_command *errand, struct topic_report *r)
         return false;
     }
 
-    const char *match = field_text(errand->request, "match");
+    const char *match = field_text(errand->command->request, "match");
     size_t kept = 0;
     for (size_t i = 0; i < r->count; i++) {
         if (match[0] == '\0' || glob_match(match, slice_of(r->rows[i].entry.name))) {
@@ -146,11 +146,11 @@ json_t *handle_topics(struct ledger_command *e)
 {
     struct topic_report r;
     int64_t limit = INT64_MAX;
-    if (!ledger_command_number(e, "limit", INT64_MAX, &limit)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+    if (!command_number(e->command, "limit", INT64_MAX, &limit)) {
+        return command_fail(e->command, COMMAND_INVALID);
     }
     if (!report_begin(e, &r)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
+        return command_fail(e->command, COMMAND_UNAVAILABLE);
     }
     for (size_t i = 0; i < r.count; i++) {
         r.rows[i].protection =
@@ -159,8 +159,8 @@ json_t *handle_topics(struct ledger_command *e)
     qsort(r.rows, r.count, sizeof *r.rows, compare_concern);
 
     json_t *topics = json_array();
-    bool wants_deleted = ledger_command_flag(e, "deleted");
-    bool wants_weak = ledger_command_flag(e, "weak");
+    bool wants_deleted = command_flag(e->command, "deleted");
+    bool wants_weak = command_flag(e->command, "weak");
     int64_t total = 0;
     for (size_t i = 0; i < r.count; i++) {
         if (exists(&r.rows[i].entry) != wants_deleted &&
@@ -189,7 +189,7 @@ json_t *handle_drift(struct ledger_command *e)
 {
     struct topic_report r;
     if (!report_begin(e, &r)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
+        return command_fail(e->command, COMMAND_UNAVAILABLE);
     }
     json_t *drift = json_array();
     add_drift(drift, (struct resource){RESOURCE_CLUSTER, ""}, r.cluster_drift, 0);
@@ -206,11 +206,11 @@ json_t *handle_export(struct ledger_command *e)
 {
     struct topic_report r;
     if (!report_begin(e, &r)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_UNAVAILABLE);
+        return command_fail(e->command, COMMAND_UNAVAILABLE);
     }
     if (!r.was_scanned) { /* half a ledger would look like a whole one in version control */
-        ledger_command_refuse(
-            e, LEDGER_COMMAND_UNAVAILABLE,
+        command_refuse(
+            e->command, COMMAND_UNAVAILABLE,
             "the ledger is not complete, since holdfast has never scanned the cluster to "
             "the end: see holdfast status");
         return report_end(e, &r, NULL);

@@ -135,15 +135,16 @@ static bool commit(struct ledger_command *e, struct revision *r, const char *ver
     r->edit = (struct persist_edit){make, swap};
     r->lock_token = e->lock_token;
     r->sets_cluster_id = r->cluster_id != NULL;
-    r->summary = ledger_command_line(e, verdict);
+    r->summary = ledger_command_line(e->command, verdict);
     field_set_word(r->summary, "text", summary);
-    bool ok = persist_commit(l, &r->edit, &e->failure);
+    bool ok = persist_commit(l, &r->edit, &e->command->failure);
     if (ok) {
         review(l, r);
         log_info(l->env->log, "an operator revised the ledger", log_text("event", verdict),
-                 log_text("text", summary), log_text("reason", field_text(e->request, "reason")));
+                 log_text("text", summary),
+                 log_text("reason", field_text(e->command->request, "reason")));
     } else {
-        e->trouble = LEDGER_COMMAND_UNAVAILABLE;
+        e->command->status = COMMAND_UNAVAILABLE;
     }
     free(summary);
     return ok;
@@ -151,21 +152,21 @@ static bool commit(struct ledger_command *e, struct revision *r, const char *ver
 
 static bool is_chosen(const struct ledger_command *e, const char *name)
 {
-    const json_t *globs = json_object_get(e->request, "topics");
+    const json_t *globs = json_object_get(e->command->request, "topics");
     for (size_t i = 0; i < json_array_size(globs); i++) {
         const char *glob = json_string_value(json_array_get(globs, i));
         if (glob != NULL && glob_match(glob, slice_of(name))) {
             return true;
         }
     }
-    return ledger_command_flag(e, "all");
+    return command_flag(e->command, "all");
 }
 
 static void add_accepted(const struct ledger_command *e, struct revision *r,
                          struct resource resource, struct findings findings)
 {
     for (size_t i = 0; i < findings.count; i++) {
-        json_t *line = ledger_command_line(e, "drift-accepted");
+        json_t *line = ledger_command_line(e->command, "drift-accepted");
         field_set_resource(line, resource);
         audit_format_set_finding(line, &findings.items[i]);
         json_array_append_new(r->lines, line);
@@ -180,7 +181,7 @@ static void plan_acceptance(const struct ledger_command *errand, struct revision
     struct moment m;
     const struct settings *settings = ledger_moment(l, &m);
     pthread_mutex_lock(&l->memory);
-    if ((ledger_command_flag(errand, "all") || ledger_command_flag(errand, "cluster")) &&
+    if ((command_flag(errand->command, "all") || command_flag(errand->command, "cluster")) &&
         catalog_is_foreign(&l->catalog)) {
         add_accepted(errand, r, (struct resource){RESOURCE_CLUSTER, ""},
                      catalog_cluster_drift(&l->catalog, &arena));
@@ -217,8 +218,8 @@ static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
     }
     pthread_mutex_unlock(&l->memory);
     if (is_held) {
-        ledger_command_refuse(
-            e, LEDGER_COMMAND_CONFLICT,
+        command_refuse(
+            e->command, COMMAND_CONFLICT,
             "the recovery gate is closed, and accepting this would erase what the "
             "recovery needs. Run `holdfast gate check`; `holdfast restore` brings missing "
             "topics back, and `holdfast gate adopt --reason TEXT` accepts what is there");
@@ -228,17 +229,17 @@ static bool gate_lets_accept(struct ledger_command *e, const struct revision *r)
 
 json_t *handle_accept(struct ledger_command *e)
 {
-    if (!permits_check_reason(e->request, &e->failure)) {
-        return ledger_command_fail(e, LEDGER_COMMAND_MISTAKE);
+    if (!permits_check_reason(e->command->request, &e->command->failure)) {
+        return command_fail(e->command, COMMAND_INVALID);
     }
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
-    if (persist_begin(e->ledger, &e->failure)) {
+    e->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(e->ledger, &e->command->failure)) {
         plan_acceptance(e, &r);
         if (json_array_size(r.lines) == 0) {
-            ledger_command_refuse(e, LEDGER_COMMAND_NOT_FOUND,
-                                  "no such drift has been seen: see holdfast drift list");
+            command_refuse(e->command, COMMAND_NOT_FOUND,
+                           "no such drift has been seen: see holdfast drift list");
         } else if (gate_lets_accept(e, &r) &&
                    commit(e, &r, "drift-accepted",
                           mem_format("accepted the drift of %zu topic%s%s", r.count,
@@ -277,8 +278,8 @@ json_t *handle_adopt(struct ledger_command *e)
     struct ledger *l = e->ledger;
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
-    if (persist_begin(l, &e->failure)) {
+    e->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(l, &e->command->failure)) {
         pthread_mutex_lock(&l->memory);
         const char *id = e->adopted->survey->cluster_id;
         struct moment m;
@@ -298,7 +299,7 @@ json_t *handle_adopt(struct ledger_command *e)
         }
         pthread_mutex_unlock(&l->memory);
         r.cluster_id = id[0] != '\0' ? mem_string(id) : NULL;
-        if (commit(e, &r, "gate-adopted", mem_string(field_text(e->request, "text")))) {
+        if (commit(e, &r, "gate-adopted", mem_string(field_text(e->command->request, "text")))) {
             answer = json_object();
         }
     }
@@ -328,7 +329,7 @@ static void note_imported(const struct ledger_command *e, struct revision *r, co
 {
     char *old_text = field_encode(before);
     char *new_text = after != NULL ? field_encode(after) : NULL;
-    json_t *line = ledger_command_line(e, "imported");
+    json_t *line = ledger_command_line(e->command, "imported");
     field_set_resource(line, (struct resource){RESOURCE_TOPIC, name});
     field_set_word(line, "text",
                    after != NULL ? "its record was replaced" : "its record was dropped");
@@ -350,7 +351,7 @@ static void plan_record(const struct ledger_command *errand, const struct topic_
     struct ledger *l = errand->ledger;
     const char *name = imported->facts.name;
     pthread_mutex_lock(&l->memory);
-    struct catalog_entry *e = ledger_command_flag(errand, "dry_run")
+    struct catalog_entry *e = command_flag(errand->command, "dry_run")
                                   ? catalog_find(&l->catalog, slice_of(name))
                                   : catalog_find_or_add(&l->catalog, name);
     struct topic_baseline old = e != NULL && catalog_entry_has_record(e)
@@ -408,12 +409,12 @@ static json_t *plan_import(const struct ledger_command *e, const struct topic_ba
 {
     struct ledger *l = e->ledger;
     json_t *answer =
-        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", ledger_command_flag(e, "dry_run"), "added",
-                  "changed", "dropped", "unchanged", 0);
+        json_pack("{s:b,s:[],s:[],s:[],s:i}", "dry_run", command_flag(e->command, "dry_run"),
+                  "added", "changed", "dropped", "unchanged", 0);
     for (size_t i = 0; i < list->count; i++) {
         plan_record(e, &list->records[i], r, answer);
     }
-    if (ledger_command_flag(e, "prune")) {
+    if (command_flag(e->command, "prune")) {
         plan_pruning(e, list, r, answer);
     }
     pthread_mutex_lock(&l->memory);
@@ -430,16 +431,17 @@ json_t *handle_import(struct ledger_command *e)
 {
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
-    if (!topic_baseline_list_read(json_object_get(e->request, "ledger"), &list, &mistake)) {
-        return ledger_command_refuse(e, LEDGER_COMMAND_MISTAKE, "%s", mistake.failure.cause);
+    if (!topic_baseline_list_read(json_object_get(e->command->request, "ledger"), &list,
+                                  &mistake)) {
+        return command_refuse(e->command, COMMAND_INVALID, "%s", mistake.failure.cause);
     }
     struct revision r = {.lines = json_array()};
     json_t *answer = NULL;
-    e->trouble = LEDGER_COMMAND_UNAVAILABLE;
-    if (persist_begin(e->ledger, &e->failure)) {
+    e->command->status = COMMAND_UNAVAILABLE;
+    if (persist_begin(e->ledger, &e->command->failure)) {
         answer = plan_import(e, &list, &r);
     }
-    if (answer != NULL && !ledger_command_flag(e, "dry_run") &&
+    if (answer != NULL && !command_flag(e->command, "dry_run") &&
         (r.count > 0 || r.cluster_id != NULL) &&
         !commit(e, &r, "imported",
                 mem_format("added %zu records, changed %zu and dropped %zu%s",

@@ -1,6 +1,5 @@
 #include "shadow/ledger/command.h"
 
-#include "base/format.h"
 #include "base/json.h"
 #include "shadow/ledger/command_handlers.h"
 
@@ -27,63 +26,30 @@ static const struct {
 struct pending_command {
     struct ledger_command errand;
     enum ledger_command_kind kind;
-    ledger_command_done *done;
-    void *context;
     struct lock_waiter turn;
     struct scan_wait scan;
 };
 
-json_t *ledger_command_fail(struct ledger_command *e, enum ledger_command_trouble trouble)
+json_t *ledger_command_line(const struct command *c, const char *verdict)
 {
-    e->trouble = trouble;
-    return NULL;
-}
-
-json_t *ledger_command_refuse(struct ledger_command *e, enum ledger_command_trouble trouble,
-                              const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    e->failure = failure_of(format, arguments);
-    va_end(arguments);
-    return ledger_command_fail(e, trouble);
-}
-
-bool ledger_command_flag(const struct ledger_command *e, const char *key)
-{
-    return field_flag(e->request, key) || strcmp(field_text(e->request, key), "true") == 0;
-}
-
-bool ledger_command_number(struct ledger_command *e, const char *key, int64_t most, int64_t *number)
-{
-    const char *text = field_text(e->request, key);
-    return text[0] == '\0' ||
-           (slice_to_int64(slice_of(text), number) && *number >= 0 && *number <= most) ||
-           failure_set(&e->failure, "%s must be a number from 0 to %lld", key, (long long)most);
-}
-
-json_t *ledger_command_line(const struct ledger_command *e, const char *verdict)
-{
-    const char *name = field_text(e->request, "operator");
+    const char *name = field_text(c->request, "operator");
     json_t *line = audit_line(verdict);
     field_set_text(line, "operator", name[0] != '\0' ? name : "unknown", AUDIT_NAME_MAX);
-    field_set_word(line, "address", e->address);
-    field_set_text(line, "reason", field_text(e->request, "reason"), AUDIT_TEXT_MAX);
+    field_set_word(line, "address", c->peer);
+    field_set_text(line, "reason", field_text(c->request, "reason"), AUDIT_TEXT_MAX);
     return line;
 }
 
 static void end_trip(struct pending_command *t, json_t *answer)
 {
-    json_decref(t->errand.request);
-    t->done(t->context, answer, t->errand.trouble, t->errand.failure.cause);
+    command_finish(t->errand.command, answer);
     free(t);
 }
 
 static void refuse_turn(struct lock_waiter *turn, const struct failure *failure)
 {
     struct pending_command *t = CONTAINER_OF(turn, struct pending_command, turn);
-    end_trip(t,
-             ledger_command_refuse(&t->errand, LEDGER_COMMAND_UNAVAILABLE, "%s", failure->cause));
+    end_trip(t, command_refuse(t->errand.command, COMMAND_UNAVAILABLE, "%s", failure->cause));
 }
 
 static void run(struct task *task)
@@ -113,38 +79,34 @@ static void go_to_command_thread(struct scan_wait *scan)
     }
 }
 
-static void dispatch(struct ledger_command errand, enum ledger_command_kind kind,
-                     ledger_command_done *done, void *context)
+static void dispatch(struct ledger_command errand, enum ledger_command_kind kind)
 {
     struct ledger *l = errand.ledger;
     struct pending_command *t = mem_alloc(sizeof *t);
     *t = (struct pending_command){
         .errand = errand,
         .kind = kind,
-        .done = done,
-        .context = context,
         .turn = {.scope.is_cluster = true, .take = take_turn, .refuse = refuse_turn},
         .scan = {.done = go_to_command_thread},
     };
     if (kinds[kind].needs_lock) {
         lock_queue_queue(l, &t->turn);
-    } else if ((kinds[kind].may_want_scan && ledger_command_flag(&t->errand, "fresh")) ||
-               (kind == LEDGER_COMMAND_APPROVE && field_text(errand.request, "id")[0] != '\0')) {
+    } else if ((kinds[kind].may_want_scan && command_flag(t->errand.command, "fresh")) ||
+               (kind == LEDGER_COMMAND_APPROVE &&
+                field_text(errand.command->request, "id")[0] != '\0')) {
         scanner_await_scan(l->watcher, &t->scan);
     } else {
         go_to_command_thread(&t->scan);
     }
 }
 
-void ledger_command_send(struct ledger *l, enum ledger_command_kind kind, json_t *request,
-                         const char *address, ledger_command_done *done, void *context)
+void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind, struct command *command)
 {
-    dispatch((struct ledger_command){l, request, .address = address}, kind, done, context);
+    dispatch((struct ledger_command){.ledger = l, .command = command}, kind);
 }
 
-void ledger_command_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
-                          const char *address, ledger_command_done *done, void *context)
+void ledger_command_adopt(struct ledger *l, const struct adopted_view *view,
+                          struct command *command)
 {
-    dispatch((struct ledger_command){l, request, address, .adopted = view}, LEDGER_COMMAND_ADOPT,
-             done, context);
+    dispatch((struct ledger_command){l, command, .adopted = view}, LEDGER_COMMAND_ADOPT);
 }

@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/command.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
 
@@ -27,20 +26,8 @@ enum ledger_command_kind {
     LEDGER_COMMAND_KIND_COUNT,
 };
 
-enum ledger_command_trouble {
-    LEDGER_COMMAND_MISTAKE,
-    LEDGER_COMMAND_NOT_FOUND,
-    LEDGER_COMMAND_CONFLICT,    /* not possible as things stand */
-    LEDGER_COMMAND_UNAVAILABLE, /* the store failed, or the ledger is not running */
-};
-
-/* Takes over `answer`. When that is NULL, the other two say why. */
-typedef void ledger_command_done(void *context, json_t *answer, enum ledger_command_trouble trouble,
-                                 const char *cause);
-
-/* Takes over `request`. `address` is the operator's, and is borrowed until `done` is called. */
-void ledger_command_send(struct ledger *l, enum ledger_command_kind kind, json_t *request,
-                         const char *address, ledger_command_done *done, void *context);
+void ledger_command_submit(struct ledger *l, enum ledger_command_kind kind,
+                           struct command *command);
 
 /* The look at the cluster that an operator was shown, and adopts. */
 struct adopted_view {
@@ -49,10 +36,12 @@ struct adopted_view {
     uint64_t began_ms;
 };
 
-/* Sends LEDGER_COMMAND_ADOPT, which ledger_command_send cannot. `view` is borrowed like `address`.
- */
-void ledger_command_adopt(struct ledger *l, const struct adopted_view *view, json_t *request,
-                          const char *address, ledger_command_done *done, void *context);
+/* Submits LEDGER_COMMAND_ADOPT, which needs `view`. That is borrowed until the command is done. */
+void ledger_command_adopt(struct ledger *l, const struct adopted_view *view,
+                          struct command *command);
+
+/* A line for the audit log, with who gave the command and why. */
+MUST_USE json_t *ledger_command_line(const struct command *c, const char *verdict);
 
 /* The ledger's section of the status. It does not wait. */
 MUST_USE json_t *ledger_command_status(struct ledger *l);

@@ -1,36 +1,15 @@
 /* command_handlers: one function for each kind of errand. Each returns its answer, or
- * ledger_command_fail(). */
+ * command_fail(). */
 #pragma once
 
 #include "shadow/ledger/ledger_internal.h"
 
 struct ledger_command {
     struct ledger *ledger;
-    json_t *request;
-    const char *address;
+    struct command *command;
     const struct adopted_view *adopted;
     int64_t lock_token; /* if it has a guard lock */
-    enum ledger_command_trouble trouble;
-    struct failure failure;
 };
-
-/* command.c */
-
-/* Both return NULL. For the first, the cause is in `e->failure` already. */
-json_t *ledger_command_fail(struct ledger_command *e, enum ledger_command_trouble trouble);
-PRINTF_LIKE(3)
-json_t *ledger_command_refuse(struct ledger_command *e, enum ledger_command_trouble trouble,
-                              const char *format, ...);
-
-/* A member that is true, or the text "true" as it comes from a query. */
-bool ledger_command_flag(const struct ledger_command *e, const char *key);
-
-/* A number from a query. One that is missing leaves `number` as it is. */
-MUST_USE bool ledger_command_number(struct ledger_command *e, const char *key, int64_t most,
-                                    int64_t *number);
-
-/* A line for the audit log, with who did it and why. */
-MUST_USE json_t *ledger_command_line(const struct ledger_command *e, const char *verdict);
 
 /* cmd_read.c */
 json_t *handle_topics(struct ledger_command *e);

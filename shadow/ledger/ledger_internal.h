@@ -81,9 +81,7 @@ struct ledger {
 MUST_USE bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
                           void (*run)(struct task *task));
 bool ledger_is_running(struct ledger *l);
-bool ledger_is_watching(const struct ledger *l); /* with `memory` */
-bool ledger_not_running(struct failure *failure);
-
+bool ledger_is_watching(const struct ledger *l);
 /* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
 

@@ -19,8 +19,9 @@ struct rig {
     struct admin_request *held;
 };
 
-static void hold(void *context, struct admin_request *request)
+static void hold(void *context, struct admin_request *request, int kind)
 {
+    (void)kind;
     ((struct rig *)context)->held = request;
 }
 
@@ -32,7 +33,7 @@ static bool is_ready(void *context, struct failure *cause)
 
 static void rig_init(struct rig *rig, const struct settings *settings)
 {
-    static const struct admin_route route = {ADMIN_GET, "/api/v1/topics", hold};
+    static const struct admin_route route = {ADMIN_GET, "/api/v1/topics", hold, 0};
     *rig = (struct rig){
         .env = {.log = log_new(-1),
                 .metrics = metrics_new(),

@@ -31,7 +31,6 @@ struct bench {
 struct call {
     struct change_txn change_txn;
     bool is_back;
-    json_t *answer;
 };
 
 static bool describe(void *context, const char *const *topics, size_t count, struct arena *arena,
@@ -162,22 +161,16 @@ static bool reserve(struct bench *b, struct call *c, const struct approval_use *
     return await(c);
 }
 
-static void on_answer(void *context, json_t *answer, enum ledger_command_trouble trouble,
-                      const char *cause)
-{
-    (void)trouble, (void)cause;
-    struct call *c = context;
-    c->answer = answer;
-    mailbox_post(c->change_txn.mailbox, &c->change_txn.task, on_back);
-}
-
 static json_t *ask(struct bench *b, enum ledger_command_kind kind, json_t *request)
 {
-    struct call c = {.change_txn = {.mailbox = b->mailbox}};
-    ledger_command_send(b->ledger, kind, request, "127.0.0.1", on_answer, &c);
-    await(&c);
-    assert_non_null(c.answer);
-    return c.answer;
+    struct command command = {.request = request, .peer = "127.0.0.1"};
+    sem_t finished;
+    command_prepare_wait(&command, &finished);
+    ledger_command_submit(b->ledger, kind, &command);
+    command_wait(&command);
+    json_decref(request);
+    assert_non_null(command.response);
+    return command.response;
 }
 
 static const char *approve(struct bench *b)
