@@ -5,74 +5,74 @@
 #include "proxy/queues/share/share.h"
 
 struct queue_frontends {
-    struct frontend_ctx doorway;
-    struct lanes *lanes; /* NULL when that door is off */
+    struct frontend_ctx frontend;
+    struct lanes *lanes; /* NULL when that front end is off */
     struct share *share;
 };
 
 static void evict(void *context, const char *group)
 {
-    struct queue_frontends *doors = context;
-    if (doors->lanes != NULL) {
-        lanes_evict(doors->lanes, slice_of(group));
+    struct queue_frontends *frontends = context;
+    if (frontends->lanes != NULL) {
+        lanes_evict(frontends->lanes, slice_of(group));
     }
-    share_evict(doors->share, slice_of(group));
+    share_evict(frontends->share, slice_of(group));
 }
 
 struct queue_frontends *queue_frontends_new(const struct context *env, struct fleet *fleet)
 {
-    struct queue_frontends *doors = mem_alloc(sizeof *doors);
-    doors->doorway.env = env;
-    doors->doorway.runner = fleet_runner(fleet);
+    struct queue_frontends *frontends = mem_alloc(sizeof *frontends);
+    frontends->frontend.env = env;
+    frontends->frontend.runner = fleet_runner(fleet);
     if (fleet_is_shared(fleet)) {
-        doors->doorway.fleet = fleet;
-        fleet_add_stage(fleet, queue_frontends_stage(doors));
-        fleet_add_stage(fleet, queue_frontends_share_stage(doors));
-        fleet_on_loss(fleet, evict, doors);
+        frontends->frontend.fleet = fleet;
+        fleet_add_stage(fleet, queue_frontends_stage(frontends));
+        fleet_add_stage(fleet, queue_frontends_share_stage(frontends));
+        fleet_on_loss(fleet, evict, frontends);
     }
-    doors->lanes = lanes_new(&doors->doorway);
-    doors->share = share_new(&doors->doorway);
-    return doors;
+    frontends->lanes = lanes_new(&frontends->frontend);
+    frontends->share = share_new(&frontends->frontend);
+    return frontends;
 }
 
-void queue_frontends_start(struct queue_frontends *doors)
+void queue_frontends_start(struct queue_frontends *frontends)
 {
-    doors->doorway.is_open = true;
+    frontends->frontend.is_open = true;
 }
 
-void queue_frontends_free(struct queue_frontends *doors)
+void queue_frontends_free(struct queue_frontends *frontends)
 {
-    if (doors != NULL) {
-        lanes_free(doors->lanes);
-        share_free(doors->share);
-        free(doors);
+    if (frontends != NULL) {
+        lanes_free(frontends->lanes);
+        share_free(frontends->share);
+        free(frontends);
     }
 }
 
-static void on_request(void *context, struct request_ctx *e)
+static void on_request(void *context, struct request_ctx *ctx)
 {
-    struct queue_frontends *doors = context;
-    if (doors->lanes == NULL || !lanes_take(doors->lanes, e)) {
-        request_ctx_pass(e);
+    struct queue_frontends *frontends = context;
+    if (frontends->lanes == NULL || !lanes_take(frontends->lanes, ctx)) {
+        request_ctx_pass(ctx);
     }
 }
 
 static bool amend_produce(void *context, int16_t version, struct slice body, struct buffer *out)
 {
-    struct queue_frontends *doors = context;
-    return doors->lanes != NULL && lanes_amend_produce(doors->lanes, version, body, out);
+    struct queue_frontends *frontends = context;
+    return frontends->lanes != NULL && lanes_amend_produce(frontends->lanes, version, body, out);
 }
 
 static void on_close(void *context, void *connection_state, bool by_client)
 {
-    struct queue_frontends *doors = context;
-    conn_state_close(connection_state, by_client, runner_mailbox(doors->doorway.runner));
+    struct queue_frontends *frontends = context;
+    conn_state_close(connection_state, by_client, runner_mailbox(frontends->frontend.runner));
 }
 
-struct request_filter queue_frontends_stage(struct queue_frontends *doors)
+struct request_filter queue_frontends_stage(struct queue_frontends *frontends)
 {
     return (struct request_filter){
-        .context = doors,
+        .context = frontends,
         .handles = API_DOORS,
         .on_request = on_request,
         .amend_produce = amend_produce,
@@ -80,15 +80,15 @@ struct request_filter queue_frontends_stage(struct queue_frontends *doors)
     };
 }
 
-static void on_share_request(void *context, struct request_ctx *e)
+static void on_share_request(void *context, struct request_ctx *ctx)
 {
-    share_take(((struct queue_frontends *)context)->share, e);
+    share_take(((struct queue_frontends *)context)->share, ctx);
 }
 
-struct request_filter queue_frontends_share_stage(struct queue_frontends *doors)
+struct request_filter queue_frontends_share_stage(struct queue_frontends *frontends)
 {
     return (struct request_filter){
-        .context = doors,
+        .context = frontends,
         .handles = API_SHARED,
         .on_request = on_share_request,
         .on_close = on_close,

@@ -1,10 +1,10 @@
 /*
  * queues: the two relay stages through which workers reach the queues: lanes/ and share/.
  *
- * Each door is shown a request in turn, and decides on the connection's loop whether it is its
+ * Each front end is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.
  *
- * Ownership  `env`, the fleet and its runner outlive the doors.
+ * Ownership  `env`, the fleet and its runner outlive the front ends.
  * Threads    One thread makes, starts and frees them. The stages run on every relay loop.
  */
 #pragma once
@@ -14,17 +14,17 @@
 
 struct fleet;
 
-/* Also opens the doors to the fleet's other instances. */
+/* Also opens the front ends to the fleet's other instances. */
 struct queue_frontends *queue_frontends_new(const struct context *env, struct fleet *fleet);
 
 /* Call after runner_start(). Until then, workers are told to try again. */
-void queue_frontends_start(struct queue_frontends *doors);
+void queue_frontends_start(struct queue_frontends *frontends);
 
 /* Call when every connection has ended, after runner_stop() and before runner_free(). */
-void queue_frontends_free(struct queue_frontends *doors);
+void queue_frontends_free(struct queue_frontends *frontends);
 
-/* The lanes door's. */
-struct request_filter queue_frontends_stage(struct queue_frontends *doors);
+/* The lanes front end's. */
+struct request_filter queue_frontends_stage(struct queue_frontends *frontends);
 
 /* Goes behind the guard, which then judges a change of offsets whoever carries it out. */
-struct request_filter queue_frontends_share_stage(struct queue_frontends *doors);
+struct request_filter queue_frontends_share_stage(struct queue_frontends *frontends);

@@ -5,40 +5,40 @@
 #include "base/mem.h"
 #include "proxy/fleet/router.h"
 
-void close_watch_move(struct close_watch *tie, struct conn_state *caller)
+void close_watch_move(struct close_watch *watch, struct conn_state *conn)
 {
-    if (tie->caller == caller) {
+    if (watch->conn == conn) {
         return;
     }
-    if (tie->caller != NULL) {
-        DL_DELETE(tie->caller->ties, tie);
+    if (watch->conn != NULL) {
+        DL_DELETE(watch->conn->watches, watch);
     }
-    tie->caller = caller;
-    if (caller != NULL) {
-        DL_APPEND(caller->ties, tie);
+    watch->conn = conn;
+    if (conn != NULL) {
+        DL_APPEND(conn->watches, watch);
     }
 }
 
-static void cut_and_free(struct task *task)
+static void notify_and_free(struct task *task)
 {
-    struct conn_state *caller = CONTAINER_OF(task, struct conn_state, task);
-    while (caller->ties != NULL) {
-        struct close_watch *tie = caller->ties;
-        DL_DELETE(caller->ties, tie);
-        tie->caller = NULL;
-        tie->cut(tie->context, caller->was_closed_by_client);
+    struct conn_state *conn = CONTAINER_OF(task, struct conn_state, task);
+    while (conn->watches != NULL) {
+        struct close_watch *watch = conn->watches;
+        DL_DELETE(conn->watches, watch);
+        watch->conn = NULL;
+        watch->on_close(watch->context, conn->was_closed_by_client);
     }
-    free(caller->memo);
-    free(caller);
+    free(conn->memo);
+    free(conn);
 }
 
-void conn_state_close(struct conn_state *caller, bool by_client, struct mailbox *runner_mailbox)
+void conn_state_close(struct conn_state *conn, bool by_client, struct mailbox *runner_mailbox)
 {
-    caller->was_closed_by_client = by_client;
-    peer_clients_free(caller->couriers, by_client);
-    if (caller->has_visited) {
-        mailbox_post(runner_mailbox, &caller->task, cut_and_free);
+    conn->was_closed_by_client = by_client;
+    peer_clients_free(conn->peer_clients, by_client);
+    if (conn->has_dispatched) {
+        mailbox_post(runner_mailbox, &conn->task, notify_and_free);
     } else {
-        cut_and_free(&caller->task);
+        notify_and_free(&conn->task);
     }
 }

@@ -1,8 +1,9 @@
 /*
- * conn_state: what the doors remember of one client connection.
+ * conn_state: what the front ends remember of one client connection.
  *
  * A killed worker says no goodbye, but its connections close at once, long before its session
- * would end. So a door ties a worker to the connections that it uses, and hears when they are cut.
+ * would end. So a front end ties a worker to the connections that it uses, and hears when they are
+ * cut.
  *
  * Ownership  Made on the connection's loop, and freed by conn_state_close.
  * Threads    Ties belong to the runner's thread; the rest to the loop.
@@ -16,28 +17,28 @@
 
 struct close_watch {
     /* `by_client` is false when a broker or holdfast ended the connection. */
-    void (*cut)(void *context, bool by_client);
+    void (*on_close)(void *context, bool by_client);
     void *context;
 
-    struct conn_state *caller; /* NULL when it is tied to none */
+    struct conn_state *conn; /* NULL when it is tied to none */
     struct close_watch *prev;
     struct close_watch *next;
 };
 
 struct conn_state {
-    void *memo;       /* one allocation, freed with the caller */
-    bool has_visited; /* the runner's thread has seen it, here or on another instance */
-    struct peer_clients *couriers; /* to the instances that own its groups; or NULL */
-    uint64_t stranded;             /* the speaker of a commit that did not reach its owner, or 0 */
+    void *memo;          /* one allocation, freed with the caller */
+    bool has_dispatched; /* the runner's thread has seen it, here or on another instance */
+    struct peer_clients *peer_clients; /* to the instances that own its groups; or NULL */
+    uint64_t lost_commit; /* the speaker of a commit that did not reach its owner, or 0 */
 
-    struct close_watch *ties;
+    struct close_watch *watches;
     bool awaits_store; /* so its heartbeats cannot get through; the runner's, as the ties are */
     struct task task;
     bool was_closed_by_client;
 };
 
-/* Moves a tie to `caller`, or unties it when that is NULL. */
-void close_watch_move(struct close_watch *tie, struct conn_state *caller);
+/* Moves a tie to `conn`, or unties it when that is NULL. */
+void close_watch_move(struct close_watch *watch, struct conn_state *conn);
 
 /* For the loop, once the connection is gone. */
-void conn_state_close(struct conn_state *caller, bool by_client, struct mailbox *runner_mailbox);
+void conn_state_close(struct conn_state *conn, bool by_client, struct mailbox *runner_mailbox);

@@ -15,13 +15,13 @@
 struct member_inflight {
     size_t held;
     uint64_t finished;
-    const struct queue_inflight *on_trial; /* it holds a record that is being tried alone */
-    bool is_shut; /* lanes are ending, and that must not feed those that are about to */
+    const struct queue_inflight *isolated; /* it holds a record that is being tried alone */
+    bool is_closing; /* lanes are ending, and that must not feed those that are about to */
 };
 
 /* One lane's part. Zeroed but for its workload, it is empty. */
 struct queue_inflight {
-    struct member_inflight *workload;
+    struct member_inflight *member;
     size_t held;
     uint64_t finished_mark; /* the workload's count is ahead by what other lanes have finished */
     bool is_overdue;
@@ -29,15 +29,15 @@ struct queue_inflight {
 };
 
 /* False while the workload is shut, or another lane has a record on trial. */
-bool queue_inflight_may_grow(const struct queue_inflight *portion);
-void queue_inflight_add(struct queue_inflight *portion, bool is_on_trial);
-void queue_inflight_remove(struct queue_inflight *portion, size_t count);
-void queue_inflight_restart_lease(struct queue_inflight *portion);
+bool queue_inflight_may_grow(const struct queue_inflight *inflight);
+void queue_inflight_add(struct queue_inflight *inflight, bool is_isolated);
+void queue_inflight_remove(struct queue_inflight *inflight, size_t count);
+void queue_inflight_restart_lease(struct queue_inflight *inflight);
 
 /* The queue says that the lease has run out. It is still good for `lease_ms` more for each record
  * that the worker has had on other lanes meanwhile, up to `most`. */
-bool queue_inflight_has_expired(struct queue_inflight *portion, uint64_t lease_ms, size_t most,
+bool queue_inflight_has_expired(struct queue_inflight *inflight, uint64_t lease_ms, size_t most,
                                 uint64_t now_ms);
 /* What to tell the queue, so that it blames a lone record only if it was alone. */
-enum queue_leave_reason queue_inflight_parting(const struct queue_inflight *portion,
-                                               enum queue_leave_reason parting);
+enum queue_leave_reason queue_inflight_leave_reason(const struct queue_inflight *inflight,
+                                                    enum queue_leave_reason reason);

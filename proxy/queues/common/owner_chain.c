@@ -6,16 +6,16 @@
 
 struct owner_chain {
     struct fleet *fleet;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     struct uuid *owners;
     size_t owner_count;
 };
 
-struct stop {
-    struct forward_request trip;
-    struct owner_chain *tour;
-    size_t index;       /* of its owner */
-    struct stop *asker; /* NULL for the exchange itself */
+struct hop {
+    struct forward_request forward;
+    struct owner_chain *chain;
+    size_t index;         /* of its owner */
+    struct hop *previous; /* NULL for the request itself */
     bool has_asked;
 };
 
@@ -24,139 +24,143 @@ static bool is_share_description(enum api_key key)
     return key == API_SHARE_GROUP_DESCRIBE || key == API_DESCRIBE_SHARE_GROUP_OFFSETS;
 }
 
-static bool broker_may_know(const struct request_ctx *e)
+static bool broker_may_know(const struct request_ctx *ctx)
 {
-    const struct request_header *header = &request_ctx_request(e)->header;
-    return request_ctx_broker_version(e, API_METADATA) < 0 ||
-           request_ctx_broker_version(e, header->api_key) >= header->version;
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    return request_ctx_broker_version(ctx, API_METADATA) < 0 ||
+           request_ctx_broker_version(ctx, header->api_key) >= header->version;
 }
 
-bool owner_chain_may_relay(const struct request_ctx *e)
+bool owner_chain_may_relay(const struct request_ctx *ctx)
 {
-    return broker_may_know(e) || (store_is_shared(request_ctx_settings(e)) &&
-                                  is_share_description(request_ctx_request(e)->header.api_key));
+    return broker_may_know(ctx) || (store_is_shared(request_ctx_settings(ctx)) &&
+                                    is_share_description(request_ctx_request(ctx)->header.api_key));
 }
 
-static void give_up(const struct owner_chain *tour, struct stop *asker, const char *cause)
+static void give_up(const struct owner_chain *chain, struct hop *previous, const char *cause)
 {
-    if (asker != NULL) {
-        forward_request_reply(&asker->trip, NULL);
+    if (previous != NULL) {
+        forward_request_reply(&previous->forward, NULL);
     } else {
-        request_ctx_abort(tour->exchange, cause);
+        request_ctx_abort(chain->ctx, cause);
     }
 }
 
-static void go_on(struct owner_chain *tour, size_t index, struct stop *asker, struct slice body);
+static void next_hop(struct owner_chain *chain, size_t index, struct hop *previous,
+                     struct slice body);
 
-static void on_forward(struct forward_request *trip, struct slice body)
+static void on_forward(struct forward_request *forward, struct slice body)
 {
-    struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
-    stop->has_asked = true;
-    go_on(stop->tour, stop->index + 1, stop, arena_slice(request_ctx_arena(trip->exchange), body));
+    struct hop *hop = CONTAINER_OF(forward, struct hop, forward);
+    hop->has_asked = true;
+    next_hop(hop->chain, hop->index + 1, hop,
+             arena_slice(request_ctx_arena(forward->exchange), body));
 }
 
-static void on_end(struct forward_request *trip, enum forward_request_end end, struct slice text)
+static void on_end(struct forward_request *forward, enum forward_request_end end, struct slice text)
 {
-    struct stop *stop = CONTAINER_OF(trip, struct stop, trip);
-    bool is_listing = request_ctx_request(trip->exchange)->header.api_key == API_LIST_GROUPS;
-    if (end == FORWARD_REQUEST_ANSWERED && stop->asker != NULL) {
-        forward_request_reply(&stop->asker->trip, &text);
+    struct hop *hop = CONTAINER_OF(forward, struct hop, forward);
+    bool is_listing = request_ctx_request(forward->exchange)->header.api_key == API_LIST_GROUPS;
+    if (end == FORWARD_REQUEST_ANSWERED && hop->previous != NULL) {
+        forward_request_reply(&hop->previous->forward, &text);
     } else if (end == FORWARD_REQUEST_ANSWERED) {
-        request_ctx_answer(trip->exchange, text);
-    } else if (!stop->has_asked && (end == FORWARD_REQUEST_PASSED || is_listing)) {
-        go_on(stop->tour, stop->index + 1, stop->asker, trip->body);
+        request_ctx_answer(forward->exchange, text);
+    } else if (!hop->has_asked && (end == FORWARD_REQUEST_PASSED || is_listing)) {
+        next_hop(hop->chain, hop->index + 1, hop->previous, forward->body);
     } else {
         struct failure failure;
         failure_set(&failure, "%.*s", SLICE_ARGS(text));
-        give_up(stop->tour, stop->asker, failure.cause);
+        give_up(hop->chain, hop->previous, failure.cause);
     }
 }
 
-static void go_on(struct owner_chain *tour, size_t index, struct stop *asker, struct slice body)
+static void next_hop(struct owner_chain *chain, size_t index, struct hop *previous,
+                     struct slice body)
 {
-    struct request_ctx *e = tour->exchange;
-    if (index < tour->owner_count) {
-        void **couriers = request_ctx_connection_state(e);
-        *couriers = *couriers != NULL ? *couriers : peer_clients_new();
-        struct stop *stop = arena_array(request_ctx_arena(e), 1, sizeof *stop);
-        *stop = (struct stop){{e, body, on_end, .forward = on_forward}, tour, index, asker, false};
-        forward_request_begin(&stop->trip, tour->fleet, *couriers,
-                              (struct route_key){ROUTE_KEY_INSTANCE, .id = tour->owners[index]});
-    } else if (is_share_description(request_ctx_request(e)->header.api_key) &&
-               !broker_may_know(e)) {
-        give_up(tour, asker, OWNER_CHAIN_CANNOT_RELAY);
-    } else if (asker != NULL) {
-        request_ctx_forward(e, body, forward_request_reply, &asker->trip);
+    struct request_ctx *ctx = chain->ctx;
+    if (index < chain->owner_count) {
+        void **peer_clients = request_ctx_connection_state(ctx);
+        *peer_clients = *peer_clients != NULL ? *peer_clients : peer_clients_new();
+        struct hop *hop = arena_array(request_ctx_arena(ctx), 1, sizeof *hop);
+        *hop =
+            (struct hop){{ctx, body, on_end, .forward = on_forward}, chain, index, previous, false};
+        forward_request_begin(&hop->forward, chain->fleet, *peer_clients,
+                              (struct route_key){ROUTE_KEY_INSTANCE, .id = chain->owners[index]});
+    } else if (is_share_description(request_ctx_request(ctx)->header.api_key) &&
+               !broker_may_know(ctx)) {
+        give_up(chain, previous, OWNER_CHAIN_CANNOT_RELAY);
+    } else if (previous != NULL) {
+        request_ctx_forward(ctx, body, forward_request_reply, &previous->forward);
     } else {
-        request_ctx_pass(e);
+        request_ctx_pass(ctx);
     }
 }
 
-/* `tour` lists all other owners, of which the first `*kept` are wanted. */
-static void keep_owner(struct owner_chain *tour, struct slice group, size_t *kept)
+/* `chain` lists all other owners, of which the first `*kept` are wanted. */
+static void keep_owner(struct owner_chain *chain, struct slice group, size_t *kept)
 {
     struct instance owner;
-    if (fleet_find_group(tour->fleet, group, &owner) != FLEET_ROUTE_THERE) {
+    if (fleet_find_group(chain->fleet, group, &owner) != FLEET_ROUTE_THERE) {
         return;
     }
-    for (size_t i = *kept; i < tour->owner_count; i++) {
-        if (uuid_equal(tour->owners[i], owner.id)) {
-            tour->owners[i] = tour->owners[*kept];
-            tour->owners[(*kept)++] = owner.id;
+    for (size_t i = *kept; i < chain->owner_count; i++) {
+        if (uuid_equal(chain->owners[i], owner.id)) {
+            chain->owners[i] = chain->owners[*kept];
+            chain->owners[(*kept)++] = owner.id;
             return;
         }
     }
 }
 
 /* A malformed request names no group, and is the broker's to refuse. */
-static size_t keep_named_owners(struct owner_chain *tour)
+static size_t keep_named_owners(struct owner_chain *chain)
 {
-    struct request_ctx *e = tour->exchange;
-    struct reader r = request_ctx_reader(e);
+    struct request_ctx *ctx = chain->ctx;
+    struct reader r = request_ctx_reader(ctx);
     struct share_offsets_request request;
     size_t kept = 0;
-    const struct request_header *header = &request_ctx_request(e)->header;
+    const struct request_header *header = &request_ctx_request(ctx)->header;
     if (header->api_key == API_OFFSET_FETCH) {
         size_t count = 0;
         const struct slice *groups =
-            offset_fetch_whole_groups(&r, header->version, request_ctx_arena(e), &count);
+            offset_fetch_whole_groups(&r, header->version, request_ctx_arena(ctx), &count);
         for (size_t i = 0; i < count; i++) {
-            keep_owner(tour, groups[i], &kept);
+            keep_owner(chain, groups[i], &kept);
         }
     } else if (header->api_key != API_DESCRIBE_SHARE_GROUP_OFFSETS) {
         for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
-            keep_owner(tour, reader_string(&r), &kept);
+            keep_owner(chain, reader_string(&r), &kept);
         }
-    } else if (describe_share_group_offsets_request_decode(&r, request_ctx_arena(e), &request)) {
+    } else if (describe_share_group_offsets_request_decode(&r, request_ctx_arena(ctx), &request)) {
         for (size_t i = 0; i < request.group_count; i++) {
-            keep_owner(tour, request.groups[i].group_id, &kept);
+            keep_owner(chain, request.groups[i].group_id, &kept);
         }
     }
     return reader_ok(&r) ? kept : 0;
 }
 
-static void on_request(void *fleet, struct request_ctx *e)
+static void on_request(void *fleet, struct request_ctx *ctx)
 {
-    enum api_key key = request_ctx_request(e)->header.api_key;
+    enum api_key key = request_ctx_request(ctx)->header.api_key;
     if (key != API_LIST_GROUPS && key != API_DESCRIBE_GROUPS &&
         key != API_CONSUMER_GROUP_DESCRIBE && key != API_DELETE_GROUPS && key != API_OFFSET_FETCH &&
         !is_share_description(key)) {
-        request_ctx_pass(e);
+        request_ctx_pass(ctx);
         return;
     }
-    struct owner_chain *tour = arena_array(request_ctx_arena(e), 1, sizeof *tour);
-    *tour = (struct owner_chain){.fleet = fleet, .exchange = e};
-    tour->owners = fleet_other_owners(fleet, request_ctx_arena(e), &tour->owner_count);
-    if (key != API_LIST_GROUPS && tour->owner_count > 0) {
-        tour->owner_count = keep_named_owners(tour);
+    struct owner_chain *chain = arena_array(request_ctx_arena(ctx), 1, sizeof *chain);
+    *chain = (struct owner_chain){.fleet = fleet, .ctx = ctx};
+    chain->owners = fleet_other_owners(fleet, request_ctx_arena(ctx), &chain->owner_count);
+    if (key != API_LIST_GROUPS && chain->owner_count > 0) {
+        chain->owner_count = keep_named_owners(chain);
     }
-    go_on(tour, 0, NULL, request_ctx_request(e)->body);
+    next_hop(chain, 0, NULL, request_ctx_request(ctx)->body);
 }
 
-static void on_close(void *fleet, void *couriers, bool by_client)
+static void on_close(void *fleet, void *peer_clients, bool by_client)
 {
     (void)fleet;
-    peer_clients_free(couriers, by_client);
+    peer_clients_free(peer_clients, by_client);
 }
 
 struct request_filter owner_chain_stage(struct fleet *fleet)

@@ -1,9 +1,9 @@
 /*
  * owner_chain: the last stage in a fleet, for admin requests whose groups may have several owners.
  *
- * A door answers these by asking onward and adding its own groups to the answer. So the request
- * goes through each owner's doors in turn, and then to the broker, and gathers its answer on the
- * way back.
+ * A front end answers these by asking onward and adding its own groups to the response. So the
+ * request goes through each owner's front ends in turn, and then to the broker, and gathers its
+ * response on the way back.
  *
  * Invariants  A listing leaves out an owner that cannot be reached. Any other request fails.
  * Threads     As queues.h.
@@ -14,9 +14,10 @@
 
 struct request_filter owner_chain_stage(struct fleet *fleet);
 
-/* Whether anyone behind the share door may understand this request: another owner, or the broker.
+/* Whether anyone behind the share front end may understand this request: another owner, or the
+ * broker.
  */
-bool owner_chain_may_relay(const struct request_ctx *e);
+bool owner_chain_may_relay(const struct request_ctx *ctx);
 
 /* The cause, when nobody may. */
 #define OWNER_CHAIN_CANNOT_RELAY "a share group is to be relayed, and the broker lacks this request"

@@ -8,37 +8,36 @@ enum {
     GROUP_ID_BYTES_MAX = 255
 };
 
-void queue_request_init(struct queue_request *call, struct frontend_ctx *doorway,
-                        struct request_ctx *e)
+void queue_request_init(struct queue_request *req, struct frontend_ctx *frontend,
+                        struct request_ctx *ctx)
 {
-    void **state = request_ctx_connection_state(e);
+    void **state = request_ctx_connection_state(ctx);
     if (*state == NULL) {
         *state = mem_alloc(sizeof(struct conn_state));
     }
-    const char *principal = request_ctx_peer(e)->principal;
-    *call = (struct queue_request){
-        .doorway = doorway,
-        .exchange = e,
-        .header = &request_ctx_request(e)->header,
-        .peer = request_ctx_peer(e),
-        .caller = *state,
+    const char *principal = request_ctx_peer(ctx)->principal;
+    *req = (struct queue_request){
+        .frontend = frontend,
+        .ctx = ctx,
+        .header = &request_ctx_request(ctx)->header,
+        .peer = request_ctx_peer(ctx),
+        .conn = *state,
         .principal = principal != NULL ? hash_bytes(principal, strlen(principal)) : 0,
-        .home = request_ctx_mailbox(e),
+        .loop_mailbox = request_ctx_mailbox(ctx),
     };
 }
 
 static void on_verdict(void *context, enum probe_verdict verdict)
 {
-    struct queue_request *call = context;
+    struct queue_request *req = context;
     if (verdict == PROBE_UNANSWERED) {
-        queue_request_abort(call, "the broker did not say whether the client may read its group");
+        queue_request_abort(req, "the broker did not say whether the client may read its group");
         return;
     }
     if (verdict == PROBE_DENIED) {
-        call->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
+        req->error_code = ERROR_GROUP_AUTHORIZATION_FAILED;
     }
-    queue_request_place(call, (struct route_key){ROUTE_KEY_GROUP, .group = call->group},
-                        call->next);
+    queue_request_route(req, (struct route_key){ROUTE_KEY_GROUP, .group = req->group}, req->next);
 }
 
 bool queue_request_group_is_usable(struct slice group)
@@ -46,169 +45,169 @@ bool queue_request_group_is_usable(struct slice group)
     return group.size > 0 && group.size <= GROUP_ID_BYTES_MAX && !slice_contains(group, '\0');
 }
 
-void queue_request_admit(struct queue_request *call, struct slice group, queue_request_fn *next)
+void queue_request_admit(struct queue_request *req, struct slice group, queue_request_fn *next)
 {
     if (!queue_request_group_is_usable(group)) {
-        call->error_code = ERROR_INVALID_GROUP_ID;
-        next(call);
-    } else if (!call->doorway->is_open) {
-        call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-        next(call);
+        req->error_code = ERROR_INVALID_GROUP_ID;
+        next(req);
+    } else if (!req->frontend->is_open) {
+        req->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+        next(req);
     } else {
-        call->next = next;
-        call->group = group;
-        probe_group_read(call->exchange, group, on_verdict, call);
+        req->next = next;
+        req->group = group;
+        probe_group_read(req->ctx, group, on_verdict, req);
     }
 }
 
 static void run_serve(struct task *task)
 {
-    struct queue_request *call = CONTAINER_OF(task, struct queue_request, task);
-    call->has_returned = false;
-    call->serve(call);
+    struct queue_request *req = CONTAINER_OF(task, struct queue_request, task);
+    req->has_returned = false;
+    req->serve(req);
 }
 
-void queue_request_visit(struct queue_request *call, queue_request_fn *serve,
-                         queue_request_fn *next)
+void queue_request_dispatch(struct queue_request *req, queue_request_fn *serve,
+                            queue_request_fn *next)
 {
-    if (call->error_code != ERROR_NONE) {
-        next(call);
+    if (req->error_code != ERROR_NONE) {
+        next(req);
         return;
     }
-    CHECK(call->doorway->is_open);
-    call->serve = serve;
-    call->next = next;
-    call->tasks_away++;
-    call->caller->has_visited = true;
-    mailbox_post(runner_mailbox(call->doorway->runner), &call->task, run_serve);
+    CHECK(req->frontend->is_open);
+    req->serve = serve;
+    req->next = next;
+    req->tasks_pending++;
+    req->conn->has_dispatched = true;
+    mailbox_post(runner_mailbox(req->frontend->runner), &req->task, run_serve);
 }
 
-static void visit_once_admitted(struct queue_request *call)
+static void dispatch_once_admitted(struct queue_request *req)
 {
-    queue_request_visit(call, call->serve, call->after_visit);
+    queue_request_dispatch(req, req->serve, req->after_dispatch);
 }
 
-void queue_request_visit_group(struct queue_request *call, struct slice group,
-                               queue_request_fn *serve, queue_request_fn *next)
+void queue_request_dispatch_group(struct queue_request *req, struct slice group,
+                                  queue_request_fn *serve, queue_request_fn *next)
 {
-    call->serve = serve;
-    call->after_visit = next;
-    queue_request_admit(call, group, visit_once_admitted);
+    req->serve = serve;
+    req->after_dispatch = next;
+    queue_request_admit(req, group, dispatch_once_admitted);
 }
 
-/* The call may end only when no task of its own is in a mailbox. */
-static void come_home(struct queue_request *call)
+/* The request may end only when no task of its own is in a mailbox. */
+static void end_task(struct queue_request *req)
 {
-    if (--call->tasks_away == 0) {
-        call->next(call);
+    if (--req->tasks_pending == 0) {
+        req->next(req);
     }
 }
 
 static void run_return(struct task *task)
 {
-    come_home(CONTAINER_OF(task, struct queue_request, task));
+    end_task(CONTAINER_OF(task, struct queue_request, task));
 }
 
-void queue_request_return(struct queue_request *call)
+void queue_request_return(struct queue_request *req)
 {
-    call->has_returned = true;
-    mailbox_post(call->home, &call->task, run_return);
+    req->has_returned = true;
+    mailbox_post(req->loop_mailbox, &req->task, run_return);
 }
 
-static void run_hurried(struct task *task)
+static void run_unparked(struct task *task)
 {
-    come_home(CONTAINER_OF(task, struct queue_request, hurry_task));
+    end_task(CONTAINER_OF(task, struct queue_request, unpark_task));
 }
 
-static void run_hurry(struct task *task)
+static void run_unpark(struct task *task)
 {
-    struct queue_request *call = CONTAINER_OF(task, struct queue_request, hurry_task);
-    if (!call->has_returned) {
-        call->hurry(call);
+    struct queue_request *req = CONTAINER_OF(task, struct queue_request, unpark_task);
+    if (!req->has_returned) {
+        req->unpark(req);
     }
-    mailbox_post(call->home, task, run_hurried);
+    mailbox_post(req->loop_mailbox, task, run_unparked);
 }
 
-static void on_crowded(void *context)
+static void on_pipelined(void *context)
 {
-    struct queue_request *call = context;
-    if (call->tasks_away > 0) {
-        call->tasks_away++;
-        mailbox_post(runner_mailbox(call->doorway->runner), &call->hurry_task, run_hurry);
+    struct queue_request *req = context;
+    if (req->tasks_pending > 0) {
+        req->tasks_pending++;
+        mailbox_post(runner_mailbox(req->frontend->runner), &req->unpark_task, run_unpark);
     }
 }
 
-void queue_request_on_crowded(struct queue_request *call, queue_request_fn *hurry)
+void queue_request_on_pipelined(struct queue_request *req, queue_request_fn *unpark)
 {
-    call->hurry = hurry;
-    request_ctx_on_crowded(call->exchange, on_crowded, call);
+    req->unpark = unpark;
+    request_ctx_on_crowded(req->ctx, on_pipelined, req);
 }
 
-void queue_request_expect_answer(struct queue_request *call, size_t size)
+void queue_request_reserve_response(struct queue_request *req, size_t size)
 {
-    CHECK(call->answer.size == 0);
-    (void)buffer_reserve(&call->answer, REQUEST_CTX_HEAD_ROOM + size);
-    call->answer.size = REQUEST_CTX_HEAD_ROOM;
-    call->has_head_room = true;
+    CHECK(req->response.size == 0);
+    (void)buffer_reserve(&req->response, REQUEST_CTX_HEAD_ROOM + size);
+    req->response.size = REQUEST_CTX_HEAD_ROOM;
+    req->has_head_room = true;
 }
 
-void queue_request_answer(struct queue_request *call)
+void queue_request_respond(struct queue_request *req)
 {
-    struct buffer answer = call->answer; /* the call goes with its exchange */
-    arena_fini(&call->arena);
-    if (call->has_head_room) {
-        request_ctx_answer_in_place(call->exchange, &answer);
+    struct buffer response = req->response; /* the request goes with its request */
+    arena_fini(&req->arena);
+    if (req->has_head_room) {
+        request_ctx_answer_in_place(req->ctx, &response);
         return;
     }
-    request_ctx_answer(call->exchange, buffer_slice(&answer));
-    buffer_fini(&answer);
+    request_ctx_answer(req->ctx, buffer_slice(&response));
+    buffer_fini(&response);
 }
 
-void queue_request_answer_with(struct queue_request *call, struct slice body)
+void queue_request_respond_with(struct queue_request *req, struct slice body)
 {
-    buffer_fini(&call->answer);
-    arena_fini(&call->arena);
-    request_ctx_answer(call->exchange, body);
+    buffer_fini(&req->response);
+    arena_fini(&req->arena);
+    request_ctx_answer(req->ctx, body);
 }
 
-void queue_request_pass(struct queue_request *call)
+void queue_request_pass(struct queue_request *req)
 {
-    buffer_fini(&call->answer);
-    arena_fini(&call->arena);
-    request_ctx_pass(call->exchange);
+    buffer_fini(&req->response);
+    arena_fini(&req->arena);
+    request_ctx_pass(req->ctx);
 }
 
-void queue_request_abort(struct queue_request *call, const char *cause)
+void queue_request_abort(struct queue_request *req, const char *cause)
 {
-    buffer_fini(&call->answer);
-    arena_fini(&call->arena);
-    request_ctx_abort(call->exchange, cause);
+    buffer_fini(&req->response);
+    arena_fini(&req->arena);
+    request_ctx_abort(req->ctx, cause);
 }
 
-bool queue_request_read_answer(struct queue_request *call, const struct slice *body,
-                               struct reader *r)
+bool queue_request_read_response(struct queue_request *req, const struct slice *body,
+                                 struct reader *r)
 {
     if (body == NULL) {
-        queue_request_abort(call, "the broker did not answer");
+        queue_request_abort(req, "the broker did not answer");
         return false;
     }
-    *r = api_reader(call->header->api_key, call->header->version, arena_slice(&call->arena, *body));
+    *r = api_reader(req->header->api_key, req->header->version, arena_slice(&req->arena, *body));
     return true;
 }
 
-bool queue_request_read_listing(struct queue_request *call, const struct slice *body,
+bool queue_request_read_listing(struct queue_request *req, const struct slice *body,
                                 struct list_groups_request *request,
                                 struct list_groups_response *listing)
 {
-    int16_t version = call->header->version;
+    int16_t version = req->header->version;
     struct reader r;
-    if (!queue_request_read_answer(call, body, &r)) {
+    if (!queue_request_read_response(req, body, &r)) {
         return false;
     }
-    struct reader asked = request_ctx_reader(call->exchange);
-    if (!list_groups_request_decode(&asked, version, &call->arena, request) ||
-        !list_groups_response_decode(&r, version, &call->arena, listing)) {
-        queue_request_abort(call, reader_ok(&asked) ? r.error : asked.error);
+    struct reader asked = request_ctx_reader(req->ctx);
+    if (!list_groups_request_decode(&asked, version, &req->arena, request) ||
+        !list_groups_response_decode(&r, version, &req->arena, listing)) {
+        queue_request_abort(req, reader_ok(&asked) ? r.error : asked.error);
         return false;
     }
     return true;

@@ -1,11 +1,11 @@
 /*
- * queue_request: one exchange on its way through a door: authorised on the connection's loop,
+ * queue_request: one request on its way through a front end: authorised on the connection's loop,
  * served on the runner's thread, and answered on the loop again.
  *
- * Ownership  A door embeds a call in its own struct, in the exchange's arena, and ends it exactly
- *            once with queue_request_answer, queue_request_pass or queue_request_abort. That frees
- * both. Threads    The loop, except where a function says otherwise. From queue_request_visit to
- * queue_request_return the call and all that it points to belong to the runner's thread.
+ * Ownership  A front end embeds a request in its own struct, in the request's arena, and ends it
+ * exactly once with queue_request_respond, queue_request_pass or queue_request_abort. That frees
+ * both. Threads    The loop, except where a function says otherwise. From queue_request_dispatch to
+ * queue_request_return the request and all that it points to belong to the runner's thread.
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 #include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 
-/* What all doors stand on. */
+/* What all front ends stand on. */
 struct frontend_ctx {
     const struct context *env;
     struct runner *runner;
@@ -27,93 +27,94 @@ struct frontend_ctx {
 
 struct queue_request;
 
-typedef void queue_request_fn(struct queue_request *call);
+typedef void queue_request_fn(struct queue_request *req);
 
 struct queue_request {
-    struct frontend_ctx *doorway;
-    struct request_ctx *exchange;
+    struct frontend_ctx *frontend;
+    struct request_ctx *ctx;
     const struct request_header *header;
     const struct peer *peer;
-    struct conn_state *caller;
+    struct conn_state *conn;
     uint64_t principal; /* a keyed hash of the peer's, or 0 when that is not known */
 
-    bool founds;       /* it may begin a group, which must then be given an owner */
-    bool is_impatient; /* its client gives up on a heartbeat that is held for an interval */
-    bool needs_owner;  /* if its owner is out of reach, it fails rather than find nothing here */
-    uint64_t speaker;  /* see queue_request_speak_for; or 0 */
+    bool creates_group;  /* it may begin a group, which must then be given an owner */
+    bool is_impatient;   /* its client gives up on a heartbeat that is held for an interval */
+    bool needs_owner;    /* if its owner is out of reach, it fails rather than find nothing here */
+    uint64_t member_key; /* see queue_request_set_member; or 0 */
 
-    int16_t error_code;   /* why the whole request is refused */
-    struct arena arena;   /* unlike the exchange's, also for the runner's thread */
-    struct buffer answer; /* the body that queue_request_answer sends */
-    bool has_head_room;   /* before it, in the same buffer */
+    int16_t error_code;     /* why the whole request is refused */
+    struct arena arena;     /* unlike the request's, also for the runner's thread */
+    struct buffer response; /* the body that queue_request_respond sends */
+    bool has_head_room;     /* before it, in the same buffer */
 
     struct slice group; /* that it is being admitted to */
-    struct mailbox *home;
+    struct mailbox *loop_mailbox;
     struct task task;
-    struct task hurry_task;
+    struct task unpark_task;
     queue_request_fn *serve;
-    queue_request_fn *hurry;
+    queue_request_fn *unpark;
     queue_request_fn *next;
-    queue_request_fn *after_visit;
-    unsigned tasks_away; /* the loop's */
-    bool has_returned;   /* the runner's */
+    queue_request_fn *after_dispatch;
+    unsigned tasks_pending; /* the loop's */
+    bool has_returned;      /* the runner's */
 };
 
-void queue_request_init(struct queue_request *call, struct frontend_ctx *doorway,
-                        struct request_ctx *e);
+void queue_request_init(struct queue_request *req, struct frontend_ctx *frontend,
+                        struct request_ctx *ctx);
 
 bool queue_request_group_is_usable(struct slice group);
 
-/* Sets the call's error unless the doors are open and the client may read the group, then calls
- * `next` by way of queue_request_place. If the broker does not say, the call is aborted instead. */
-void queue_request_admit(struct queue_request *call, struct slice group, queue_request_fn *next);
+/* Sets the request's error unless the front ends are open and the client may read the group, then
+ * calls `next` by way of queue_request_route. If the broker does not say, the request is aborted
+ * instead. */
+void queue_request_admit(struct queue_request *req, struct slice group, queue_request_fn *next);
 
-/* Calls `next` unless another instance owns what the call is about. That one's doors then get the
- * whole request, and end the call. A call that has an error stays here. One that founds, or needs
- * its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had. */
-void queue_request_place(struct queue_request *call, struct route_key quarry,
-                         queue_request_fn *next);
+/* Calls `next` unless another instance owns what the request is about. That one's front ends then
+ * get the whole request, and end the request. A request that has an error stays here. One that
+ * founds, or needs its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had.
+ */
+void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next);
 
-/* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the calls of that
- * member in that generation stay here too, until it joins again: some clients heed only a
+/* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the requests of
+ * that member in that generation stay here too, until it joins again: some clients heed only a
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */
-void queue_request_speak_for(struct queue_request *call, struct slice member_id,
-                             int32_t generation);
+void queue_request_set_member(struct queue_request *req, struct slice member_id,
+                              int32_t generation);
 
 /* FLEET_ROUTE_HERE without a fleet. */
-enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *doorway, struct slice group);
+enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *frontend, struct slice group);
 
 /* Runs `serve` on the runner's thread, and `next` here once that has led to queue_request_return. A
- * call that has an error goes straight to `next`. The doors must be open. */
-void queue_request_visit(struct queue_request *call, queue_request_fn *serve,
-                         queue_request_fn *next);
+ * call that has an error goes straight to `next`. The front ends must be open. */
+void queue_request_dispatch(struct queue_request *req, queue_request_fn *serve,
+                            queue_request_fn *next);
 
-/* queue_request_admit, then queue_request_visit. */
-void queue_request_visit_group(struct queue_request *call, struct slice group,
-                               queue_request_fn *serve, queue_request_fn *next);
+/* queue_request_admit, then queue_request_dispatch. */
+void queue_request_dispatch_group(struct queue_request *req, struct slice group,
+                                  queue_request_fn *serve, queue_request_fn *next);
 
-/* Before a visit that may be long: `hurry` runs on the runner's thread if the connection has
- * something better to do than wait, and the call has not returned. */
-void queue_request_on_crowded(struct queue_request *call, queue_request_fn *hurry);
+/* Before a visit that may be long: `unpark` runs on the runner's thread if the connection has
+ * something better to do than wait, and the request has not returned. */
+void queue_request_on_pipelined(struct queue_request *req, queue_request_fn *unpark);
 
 /* The runner's thread. */
-void queue_request_return(struct queue_request *call);
+void queue_request_return(struct queue_request *req);
 
-/* Before a large answer is written, on either thread: spares it a copy, if it fits in `size`. */
-void queue_request_expect_answer(struct queue_request *call, size_t size);
+/* Before a large response is written, on either thread: spares it a copy, if it fits in `size`. */
+void queue_request_reserve_response(struct queue_request *req, size_t size);
 
-void queue_request_answer(struct queue_request *call);
-void queue_request_answer_with(struct queue_request *call,
-                               struct slice body); /* which is not the call's own */
-void queue_request_pass(struct queue_request *call);
-void queue_request_abort(struct queue_request *call, const char *cause);
+void queue_request_respond(struct queue_request *req);
+void queue_request_respond_with(struct queue_request *req,
+                                struct slice body); /* which is not the request's own */
+void queue_request_pass(struct queue_request *req);
+void queue_request_abort(struct queue_request *req, const char *cause);
 
-/* Opens a reader on a broker's answer to the call's own API. Without one, it aborts the call and
- * returns false. */
-MUST_USE bool queue_request_read_answer(struct queue_request *call, const struct slice *body,
-                                        struct reader *r);
+/* Opens a reader on a broker's response to the request's own API. Without one, it aborts the
+ * request and returns false. */
+MUST_USE bool queue_request_read_response(struct queue_request *req, const struct slice *body,
+                                          struct reader *r);
 
 /* The same for ListGroups, whose request and answer it decodes. */
-MUST_USE bool queue_request_read_listing(struct queue_request *call, const struct slice *body,
+MUST_USE bool queue_request_read_listing(struct queue_request *req, const struct slice *body,
                                          struct list_groups_request *request,
                                          struct list_groups_response *listing);

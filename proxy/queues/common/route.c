@@ -1,95 +1,95 @@
-/* Sends a call to the instance that owns its group or its lane. queue_request.h has the contract.
+/* Sends a request to the instance that owns its group or its lane. queue_request.h has the
+ * contract.
  */
 #include "base/hash.h"
 #include "proxy/fleet/forward_request.h"
 #include "proxy/queues/common/queue_request.h"
 
-struct placing {
-    struct forward_request trip;
-    struct queue_request *call;
+struct routing {
+    struct forward_request forward;
+    struct queue_request *req;
     queue_request_fn *next;
 };
 
-enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *doorway, struct slice group)
+enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *frontend, struct slice group)
 {
-    return doorway->fleet != NULL ? fleet_find_group(doorway->fleet, group, NULL)
-                                  : FLEET_ROUTE_HERE;
+    return frontend->fleet != NULL ? fleet_find_group(frontend->fleet, group, NULL)
+                                   : FLEET_ROUTE_HERE;
 }
 
-void queue_request_speak_for(struct queue_request *call, struct slice member_id, int32_t generation)
+void queue_request_set_member(struct queue_request *req, struct slice member_id, int32_t generation)
 {
-    if (call->doorway->fleet != NULL && member_id.size > 0) {
-        call->speaker = hash_bytes(member_id.data, member_id.size) + (uint32_t)generation;
+    if (req->frontend->fleet != NULL && member_id.size > 0) {
+        req->member_key = hash_bytes(member_id.data, member_id.size) + (uint32_t)generation;
     }
 }
 
-/* A call that stays without an owner finds no member, so its client is told to join again. A failed
- * commit needs just that, or the worker's next one could turn its release into an accept. */
-static void keep(const struct placing *placing, enum forward_request_end end)
+/* A request that stays without an owner finds no member, so its client is told to join again. A
+ * failed commit needs just that, or the worker's next one could turn its release into an accept. */
+static void keep(const struct routing *routing, enum forward_request_end end)
 {
-    struct queue_request *call = placing->call;
+    struct queue_request *req = routing->req;
     bool is_ours =
         end == FORWARD_REQUEST_HERE ||
-        (end == FORWARD_REQUEST_NOWHERE && placing->trip.pursuit.quarry.kind == ROUTE_KEY_LANE);
-    if (!is_ours && request_ctx_is_stood_in(call->exchange)) {
-        request_ctx_disown(call->exchange);
-        queue_request_abort(call, "this instance is not the owner");
+        (end == FORWARD_REQUEST_NOWHERE && routing->forward.pursuit.quarry.kind == ROUTE_KEY_LANE);
+    if (!is_ours && request_ctx_is_stood_in(req->ctx)) {
+        request_ctx_disown(req->ctx);
+        queue_request_abort(req, "this instance is not the owner");
         return;
     }
-    if (!is_ours && call->header->api_key == API_OFFSET_COMMIT) {
-        call->caller->stranded = call->speaker;
+    if (!is_ours && req->header->api_key == API_OFFSET_COMMIT) {
+        req->conn->lost_commit = req->member_key;
     }
-    if (end == FORWARD_REQUEST_FAILED && (call->founds || call->needs_owner)) {
-        call->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+    if (end == FORWARD_REQUEST_FAILED && (req->creates_group || req->needs_owner)) {
+        req->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
     }
-    placing->next(call);
+    routing->next(req);
 }
 
-static void on_end(struct forward_request *trip, enum forward_request_end end, struct slice text)
+static void on_end(struct forward_request *forward, enum forward_request_end end, struct slice text)
 {
-    const struct placing *placing = CONTAINER_OF(trip, struct placing, trip);
-    struct queue_request *call = placing->call;
+    const struct routing *routing = CONTAINER_OF(forward, struct routing, forward);
+    struct queue_request *req = routing->req;
     if (end == FORWARD_REQUEST_ANSWERED) {
-        call->caller->has_visited = true;
-        queue_request_answer_with(call, text);
+        req->conn->has_dispatched = true;
+        queue_request_respond_with(req, text);
     } else if (end == FORWARD_REQUEST_PASSED) {
-        queue_request_pass(call);
+        queue_request_pass(req);
     } else if (end == FORWARD_REQUEST_ABORTED) {
         struct failure failure;
         failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
-        queue_request_abort(call, failure.cause);
+        queue_request_abort(req, failure.cause);
     } else {
-        keep(placing, end);
+        keep(routing, end);
     }
 }
 
-static bool is_plainly_here(struct fleet *fleet, const struct route_key *quarry)
+static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
 {
-    return !quarry->is_doubtful &&
-           (quarry->kind == ROUTE_KEY_GROUP
-                ? fleet_find_group(fleet, quarry->group, NULL)
-                : fleet_find_lane(fleet, quarry->id, quarry->lane, NULL)) == FLEET_ROUTE_HERE;
+    return !key->is_doubtful &&
+           (key->kind == ROUTE_KEY_GROUP
+                ? fleet_find_group(fleet, key->group, NULL)
+                : fleet_find_lane(fleet, key->id, key->lane, NULL)) == FLEET_ROUTE_HERE;
 }
 
-void queue_request_place(struct queue_request *call, struct route_key quarry,
-                         queue_request_fn *next)
+void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next)
 {
-    struct fleet *fleet = call->doorway->fleet;
-    struct conn_state *caller = call->caller;
-    caller->stranded = call->founds ? 0 : caller->stranded;
-    bool is_stranded = call->speaker != 0 && call->speaker == caller->stranded;
-    if (fleet == NULL || call->error_code != ERROR_NONE || is_stranded ||
-        is_plainly_here(fleet, &quarry)) {
-        next(call);
+    struct fleet *fleet = req->frontend->fleet;
+    struct conn_state *conn = req->conn;
+    conn->lost_commit = req->creates_group ? 0 : conn->lost_commit;
+    bool has_lost_commit = req->member_key != 0 && req->member_key == conn->lost_commit;
+    if (fleet == NULL || req->error_code != ERROR_NONE || has_lost_commit ||
+        is_plainly_here(fleet, &key)) {
+        next(req);
         return;
     }
-    struct request_ctx *e = call->exchange;
-    caller->couriers = caller->couriers != NULL ? caller->couriers : peer_clients_new();
-    quarry.stays |=
-        request_ctx_is_stood_in(e); /* only a client's own instance looks for the owner */
-    quarry.is_impatient = call->is_impatient;
-    quarry.founds = call->founds && !quarry.stays;
-    struct placing *placing = arena_array(request_ctx_arena(e), 1, sizeof *placing);
-    *placing = (struct placing){{e, request_ctx_request(e)->body, .done = on_end}, call, next};
-    forward_request_begin(&placing->trip, fleet, caller->couriers, quarry);
+    struct request_ctx *ctx = req->ctx;
+    conn->peer_clients = conn->peer_clients != NULL ? conn->peer_clients : peer_clients_new();
+    key.stays |=
+        request_ctx_is_stood_in(ctx); /* only a client's own instance looks for the owner */
+    key.is_impatient = req->is_impatient;
+    key.founds = req->creates_group && !key.stays;
+    struct routing *routing = arena_array(request_ctx_arena(ctx), 1, sizeof *routing);
+    *routing = (struct routing){{ctx, request_ctx_request(ctx)->body, .done = on_end}, req, next};
+    forward_request_begin(&routing->forward, fleet, conn->peer_clients, key);
 }

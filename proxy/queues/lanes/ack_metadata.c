@@ -12,30 +12,30 @@ static const char *const verb_names[] = {
     [QUEUE_RENEW] = "renew",
 };
 
-static bool read_verb(struct slice name, enum queue_ack_type *verb)
+static bool read_verb(struct slice name, enum queue_ack_type *ack_type)
 {
     for (size_t i = 0; i < COUNT_OF(verb_names); i++) {
         if (slice_is(slice_trim(name), verb_names[i])) {
-            *verb = (enum queue_ack_type)i;
+            *ack_type = (enum queue_ack_type)i;
             return true;
         }
     }
     return false;
 }
 
-static bool read_clause(struct slice clause, struct ack_metadata *verbs)
+static bool read_clause(struct slice clause, struct ack_metadata *acks)
 {
-    enum queue_ack_type verb = QUEUE_ACCEPT;
-    if (!read_verb(slice_split(&clause, '='), &verb) || clause.data == NULL) {
+    enum queue_ack_type ack_type = QUEUE_ACCEPT;
+    if (!read_verb(slice_split(&clause, '='), &ack_type) || clause.data == NULL) {
         return false;
     }
     while (clause.data != NULL) {
         int64_t offset = 0;
-        if (verbs->count == ACK_METADATA_LISTED_MAX ||
+        if (acks->count == ACK_METADATA_LISTED_MAX ||
             !slice_to_int64(slice_trim(slice_split(&clause, ',')), &offset)) {
             return false;
         }
-        verbs->listed[verbs->count++] = (struct listed_verb){offset, verb};
+        acks->listed[acks->count++] = (struct listed_verb){offset, ack_type};
     }
     return true;
 }
@@ -47,40 +47,40 @@ static int by_offset(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static bool read_list(struct slice text, struct ack_metadata *verbs)
+static bool read_list(struct slice text, struct ack_metadata *acks)
 {
     while (text.data != NULL) {
-        if (!read_clause(slice_split(&text, ';'), verbs)) {
+        if (!read_clause(slice_split(&text, ';'), acks)) {
             return false;
         }
     }
-    qsort(verbs->listed, verbs->count, sizeof *verbs->listed, by_offset);
-    for (size_t i = 1; i < verbs->count; i++) {
-        if (verbs->listed[i].offset == verbs->listed[i - 1].offset) {
+    qsort(acks->listed, acks->count, sizeof *acks->listed, by_offset);
+    for (size_t i = 1; i < acks->count; i++) {
+        if (acks->listed[i].offset == acks->listed[i - 1].offset) {
             return false;
         }
     }
     return true;
 }
 
-void ack_metadata_parse(struct slice metadata, struct ack_metadata *verbs)
+void ack_metadata_parse(struct slice metadata, struct ack_metadata *acks)
 {
     const size_t prefix_size = strlen(PREFIX);
     struct slice text = slice_trim(metadata); /* librdkafka's bindings send a NUL too */
-    verbs->last = QUEUE_ACCEPT;
-    verbs->count = 0;
+    acks->last = QUEUE_ACCEPT;
+    acks->count = 0;
     if (text.size < prefix_size || strncasecmp((const char *)text.data, PREFIX, prefix_size) != 0) {
-        verbs->form = ACK_METADATA_NONE;
+        acks->form = ACK_METADATA_NONE;
         return;
     }
-    verbs->form = ACK_METADATA_MALFORMED;
+    acks->form = ACK_METADATA_MALFORMED;
     if (!slice_starts_with(text, slice_of(PREFIX))) {
         return;
     }
     text = slice_skip(text, prefix_size);
-    if (read_verb(text, &verbs->last)) {
-        verbs->form = ACK_METADATA_LAST;
-    } else if (read_list(text, verbs)) {
-        verbs->form = ACK_METADATA_LISTED;
+    if (read_verb(text, &acks->last)) {
+        acks->form = ACK_METADATA_LAST;
+    } else if (read_list(text, acks)) {
+        acks->form = ACK_METADATA_LISTED;
     }
 }

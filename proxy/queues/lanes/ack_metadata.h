@@ -26,7 +26,7 @@ enum ack_metadata_form {
 
 struct listed_verb {
     int64_t offset;
-    enum queue_ack_type verb;
+    enum queue_ack_type ack_type;
 };
 
 struct ack_metadata {
@@ -36,4 +36,4 @@ struct ack_metadata {
     struct listed_verb listed[ACK_METADATA_LISTED_MAX]; /* by rising offset, each once */
 };
 
-void ack_metadata_parse(struct slice metadata, struct ack_metadata *verbs);
+void ack_metadata_parse(struct slice metadata, struct ack_metadata *acks);

@@ -3,11 +3,11 @@
  *
  * Offsets start at the Unix time in microseconds, or past every earlier one if that is later. So
  * they never repeat, need no storing and stay below 2^53, and whatever a former owner fetches or
- * commits lies below the grant.
+ * commits lies below the assignment.
  *
- * Invariants  Only an active grant is given records. An ended one holds neither records nor a lane.
- * Ownership   A grant may end by itself, but only its member frees it.
- * Threads     The runner's.
+ * Invariants  Only an active assignment is given records. An ended one holds neither records nor a
+ * lane. Ownership   An assignment may end by itself, but only its member frees it. Threads     The
+ * runner's.
  */
 #pragma once
 
@@ -18,11 +18,11 @@
 #include "proxy/queues/lanes/lane_allocator.h"
 #include "proxy/queues/lanes/prefetch.h"
 
-/* Below every grant: where a lane without an owner starts and ends. */
+/* Below every assignment: where a lane without an owner starts and ends. */
 #define LANE_ASSIGNMENT_DEAD_OFFSET INT64_C(1000000000000000)
 
 struct lane_assignments {
-    struct frontend_ctx *doorway;
+    struct frontend_ctx *frontend;
     size_t lane_count;
     struct queue_topic *topics;
     int64_t highest_offset;
@@ -37,7 +37,7 @@ enum lane_assignment_state {
 /* A parked fetch. `wake` is called when there are deliveries for it, or none can come. */
 struct waiter {
     void (*wake)(struct waiter *waiter);
-    struct lane_assignment *grant; /* NULL when it is not waiting */
+    struct lane_assignment *assignment; /* NULL when it is not waiting */
     size_t room_bytes;
     bool is_fed;
 };
@@ -46,7 +46,7 @@ struct lane_assignment {
     enum lane_assignment_state state;
     int32_t number; /* of its lane */
     struct lane lane;
-    struct queue_inflight portion;
+    struct queue_inflight inflight;
     struct close_watch fetcher;
     const struct close_watch *coordinator; /* its member's */
     uint64_t principal;
@@ -55,9 +55,9 @@ struct lane_assignment {
     bool was_fetched;
 
     const char *worker;
-    struct queue_handle *source;
+    struct queue_handle *handle;
     struct runner_holder *holder; /* NULL while the queue is not ready */
-    struct prefetch window;
+    struct prefetch prefetch;
     struct runner_timer *probe_timer;
     struct waiter *waiter;
     struct lane_assignment **hungry_list; /* the one that it is on, if any */
@@ -70,51 +70,51 @@ struct lane_assignment {
 
 struct lane_assignment_terms {
     const char *group;
-    const char *worker; /* what `holdfast queue show` calls it; outlives the grant */
+    const char *worker; /* what `holdfast queue show` calls it; outlives the assignment */
     const char *topic;  /* the real one */
     const char *name;   /* the queue topic's */
     struct uuid id;     /* the queue topic's */
     uint64_t principal;
     struct lane_layout layout;
-    struct member_inflight *workload;      /* its member's */
+    struct member_inflight *inflight;      /* its member's */
     const struct close_watch *coordinator; /* the fetcher's tie reports to the same place */
 };
 
 /* NULL when the topic has no free lane. */
-struct lane_assignment *lane_assignment_new(struct lane_assignments *grants,
+struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments,
                                             const struct lane_assignment_terms *terms);
 /* Ends it, if it has not ended. Takes NULL. */
-void lane_assignment_free(struct lane_assignment *grant, enum queue_leave_reason parting);
+void lane_assignment_free(struct lane_assignment *assignment, enum queue_leave_reason reason);
 
-/* The grant that has a lane now, or NULL. */
-struct lane_assignment *lane_assignment_find(const struct lane_assignments *grants, struct uuid id,
-                                             int32_t lane);
-const char *lane_assignment_group(const struct lane_assignment *grant);
+/* The assignment that has a lane now, or NULL. */
+struct lane_assignment *lane_assignment_find(const struct lane_assignments *assignments,
+                                             struct uuid id, int32_t lane);
+const char *lane_assignment_group(const struct lane_assignment *assignment);
 
 /* `cause` is a literal, for the log and a metric. A recall that the worker asked for has none. */
-void lane_assignment_recall(struct lane_assignment *grant, const char *cause);
-void lane_assignment_revoke(struct lane_assignment *grant, enum queue_leave_reason parting,
+void lane_assignment_recall(struct lane_assignment *assignment, const char *cause);
+void lane_assignment_revoke(struct lane_assignment *assignment, enum queue_leave_reason reason,
                             const char *cause);
 
 /* Takes up a change of the queue's `prefetch`. */
-void lane_assignment_configure(struct lane_assignment *grant);
+void lane_assignment_configure(struct lane_assignment *assignment);
 
 /* A new delivery, or NULL when there is none, the window is full or it exceeds `max_bytes`. */
-const struct delivery *lane_assignment_take(struct lane_assignment *grant, size_t max_bytes);
+const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes);
 
 /* A newer waiter displaces an older one. */
-void lane_assignment_wait(struct lane_assignment *grant, struct waiter *waiter);
+void lane_assignment_wait(struct lane_assignment *assignment, struct waiter *waiter);
 void waiter_cancel(struct waiter *waiter);
 
-enum commit_verdict lane_assignment_commit(struct lane_assignment *grant, int64_t offset,
-                                           const struct ack_metadata *verbs);
+enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
+                                           const struct ack_metadata *acks);
 
 struct lane_assignment_sync {
     void (*done)(struct lane_assignment_sync *sync, bool durable);
-    struct queue_handle *source;
+    struct queue_handle *handle;
 };
 
-/* Calls back once the commits so far are stored, even if the grant is gone by then. Returns false
- * instead when there is nothing to wait for. */
-MUST_USE bool lane_assignment_sync(struct lane_assignment *grant,
+/* Calls back once the commits so far are stored, even if the assignment is gone by then. Returns
+ * false instead when there is nothing to wait for. */
+MUST_USE bool lane_assignment_sync(struct lane_assignment *assignment,
                                    struct lane_assignment_sync *sync);

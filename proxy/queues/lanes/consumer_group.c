@@ -7,205 +7,221 @@ enum {
 };
 
 struct consumer_heartbeat_req {
-    struct lane_call c;
+    struct lanes_request base;
     struct consumer_group_heartbeat_request request;
     struct consumer_group_heartbeat_response response;
     struct subscription to_review;
 };
 
-static void tell(struct consumer_heartbeat_req *b, const struct member *member)
+static void fill_response(struct consumer_heartbeat_req *heartbeat,
+                          const struct lane_member *member)
 {
-    struct arena *arena = &b->c.call.arena;
+    struct arena *arena = &heartbeat->base.req.arena;
     /* From version 1 the client has chosen its id. librdkafka would read an echo of it on into the
      * epoch that follows, whose first byte is zero only at a broker. */
-    if (b->c.call.header->version == 0 || b->request.member_id.size == 0) {
-        b->response.member_id = arena_slice(arena, slice_of(member->id));
+    if (heartbeat->base.req.header->version == 0 || heartbeat->request.member_id.size == 0) {
+        heartbeat->response.member_id = arena_slice(arena, slice_of(member->id));
     }
-    b->response.member_epoch = member->epoch;
-    if (member->epoch != b->request.member_epoch) {
-        b->response.assignment = member_assignment(member, arena);
+    heartbeat->response.member_epoch = member->epoch;
+    if (member->epoch != heartbeat->request.member_epoch) {
+        heartbeat->response.assignment = member_assignment(member, arena);
     }
 }
 
-static void answer(struct queue_request *call)
+static void respond(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
     /* Clients show the message of only some errors under this protocol. */
-    b->response.error_code = call->error_code;
-    if (call->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
-        b->response.error_code = ERROR_INVALID_REQUEST;
+    heartbeat->response.error_code = req->error_code;
+    if (req->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
+        heartbeat->response.error_code = ERROR_INVALID_REQUEST;
     }
-    b->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
-    consumer_group_heartbeat_response_encode(&b->response, call->header->version, &call->answer);
-    queue_request_answer(call);
+    heartbeat->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
+    consumer_group_heartbeat_response_encode(&heartbeat->response, req->header->version,
+                                             &req->response);
+    queue_request_respond(req);
 }
 
 /* Joining. */
 
-static void enter(struct consumer_heartbeat_req *b, struct join *entrance)
+static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_attempt *attempt)
 {
-    struct lane_groups *roster = &b->c.lanes->roster;
-    struct member *former = lane_groups_member(roster, entrance->group_id, entrance->member_id);
+    struct lane_groups *groups = &heartbeat->base.lanes->groups;
+    struct lane_member *former = lane_member_find(groups, attempt->group_id, attempt->member_id);
     if (former != NULL) {
-        member_free(former, QUEUE_LEFT);
+        lane_member_free(former, QUEUE_LEFT);
     }
-    if (!join_check(&b->c, entrance)) {
+    if (!join_check(&heartbeat->base, attempt)) {
         return;
     }
-    former = lane_groups_instance(roster, entrance->group_id, entrance->instance_id);
-    if (former != NULL && former->coordinator.caller != NULL) {
-        b->c.call.error_code = ERROR_UNRELEASED_INSTANCE_ID;
-        entrance->cause = "another worker with this group.instance.id is still connected";
+    former = lane_member_find_static(groups, attempt->group_id, attempt->instance_id);
+    if (former != NULL && former->coordinator.conn != NULL) {
+        heartbeat->base.req.error_code = ERROR_UNRELEASED_INSTANCE_ID;
+        attempt->cause = "another worker with this group.instance.id is still connected";
         return;
     }
     if (former != NULL) {
-        member_free(former, QUEUE_DIED);
+        lane_member_free(former, QUEUE_DIED);
     }
-    struct member *member = member_new(roster, &b->c.call, entrance->group_id, entrance->member_id,
-                                       entrance->instance_id);
+    struct lane_member *member = lane_member_new(groups, &heartbeat->base.req, attempt->group_id,
+                                                 attempt->member_id, attempt->instance_id);
     member->session_ms = SESSION_MS;
-    if (join_lane_subscription(&b->c, entrance, member, &b->request.subscription.owned)) {
-        tell(b, member);
+    if (join_subscribe(&heartbeat->base, attempt, member, &heartbeat->request.subscription.owned)) {
+        fill_response(heartbeat, member);
     }
 }
 
-static void serve_join(struct queue_request *call)
+static void serve_join(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    if (join_awaits_lanes(&b->c)) {
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    if (join_awaits_lanes(&heartbeat->base)) {
         return;
     }
-    struct join entrance = {
-        .group_id = b->request.group_id,
-        .member_id = b->request.member_id,
-        .instance_id = b->request.instance_id,
-        .has_pattern = b->request.subscribed_topic_regex.size > 0,
+    struct join_attempt attempt = {
+        .group_id = heartbeat->request.group_id,
+        .member_id = heartbeat->request.member_id,
+        .instance_id = heartbeat->request.instance_id,
+        .has_pattern = heartbeat->request.subscribed_topic_regex.size > 0,
     };
-    enter(b, &entrance);
-    b->response.error_message = slice_of(entrance.cause);
-    queue_request_return(call);
+    join_group(heartbeat, &attempt);
+    heartbeat->response.error_message = slice_of(attempt.cause);
+    queue_request_return(req);
 }
 
-static void route_newcomer(struct queue_request *call)
+static void route_join(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    bool is_pattern_only = b->c.queue_count == 0 && b->request.subscribed_topic_regex.size > 0;
-    if (topic_authz_are_ordinary(&b->c) || is_pattern_only) {
-        queue_request_pass(call);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    bool is_pattern_only =
+        heartbeat->base.queue_count == 0 && heartbeat->request.subscribed_topic_regex.size > 0;
+    if (names_are_ordinary(&heartbeat->base) || is_pattern_only) {
+        queue_request_pass(req);
         return;
     }
-    if (b->request.member_epoch != MEMBER_EPOCH_JOIN) {
-        call->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
+    if (heartbeat->request.member_epoch != MEMBER_EPOCH_JOIN) {
+        req->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
     }
-    call->founds = true;
-    queue_request_visit_group(call, b->request.group_id, serve_join, answer);
+    req->creates_group = true;
+    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_join, respond);
 }
 
 /* Staying. */
 
-static void stay(struct consumer_heartbeat_req *b, struct member *member)
+static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct lane_member *member)
 {
-    struct queue_request *call = &b->c.call;
-    member_heard(member, call->caller);
-    if (b->request.subscribed_topic_regex.size > 0) {
-        member_free(member, QUEUE_RECALLED);
-        call->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
-    } else if (b->c.names == NULL && member_is_due_for_review(member)) {
-        b->to_review = member_subscription(member, &call->arena);
-    } else if (b->c.names == NULL || join_review(&b->c, member)) {
+    struct queue_request *req = &heartbeat->base.req;
+    lane_member_refresh(member, req->conn);
+    if (heartbeat->request.subscribed_topic_regex.size > 0) {
+        lane_member_free(member, QUEUE_RECALLED);
+        req->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
+    } else if (heartbeat->base.names == NULL && lane_member_is_due_for_review(member)) {
+        heartbeat->to_review = member_subscription(member, &req->arena);
+    } else if (heartbeat->base.names == NULL || join_review(&heartbeat->base, member)) {
         /* If lanes have run out, it gets one with a later heartbeat. */
-        (void)member_reconcile(member, &b->request.subscription.owned);
-        tell(b, member);
+        (void)lane_member_reconcile(member, &heartbeat->request.subscription.owned);
+        fill_response(heartbeat, member);
     }
 }
 
-static void serve_heartbeat(struct queue_request *call)
+static void serve_heartbeat(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
-                                                 b->request.member_id, b->request.instance_id);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    struct lane_member *member =
+        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
+                             heartbeat->request.member_id, heartbeat->request.instance_id);
     if (member != NULL) {
-        stay(b, member);
+        heartbeat_member(heartbeat, member);
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-static void visit_with_names(struct queue_request *call)
+static void dispatch_reviewed(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    queue_request_visit_group(call, b->request.group_id, serve_heartbeat, answer);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_heartbeat, respond);
 }
 
-static void review_or_answer(struct queue_request *call)
+static void review_or_respond(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    if (b->to_review.topics != NULL) {
-        topic_authz_resolve(&b->c, b->to_review.topics, b->to_review.topic_count, TOPIC_AUTHZ_FRESH,
-                            visit_with_names);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    if (heartbeat->to_review.topics != NULL) {
+        queue_topics_resolve(&heartbeat->base, heartbeat->to_review.topics,
+                             heartbeat->to_review.topic_count, RESOLVE_FRESH, dispatch_reviewed);
     } else {
-        answer(call);
+        respond(req);
     }
 }
 
 /* Leaving. */
 
-static void serve_leave(struct queue_request *call)
+static void serve_leave(struct queue_request *req)
 {
-    struct consumer_heartbeat_req *b = CONTAINER_OF(call, struct consumer_heartbeat_req, c.call);
-    struct member *member = lane_groups_identify(&b->c.lanes->roster, call, b->request.group_id,
-                                                 b->request.member_id, SLICE_NULL);
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    struct lane_member *member =
+        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
+                             heartbeat->request.member_id, SLICE_NULL);
     if (member != NULL) {
-        member_free(member, QUEUE_LEFT);
-        b->response.member_epoch = b->request.member_epoch;
+        lane_member_free(member, QUEUE_LEFT);
+        heartbeat->response.member_epoch = heartbeat->request.member_epoch;
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-static void answer_or_pass(struct queue_request *call)
+static void respond_or_pass(struct queue_request *req)
 {
-    if (call->error_code == ERROR_NONE) {
-        answer(call);
+    if (req->error_code == ERROR_NONE) {
+        respond(req);
     } else {
-        queue_request_pass(call);
+        queue_request_pass(req);
     }
 }
 
 /* A goodbye bears no mark, so it is taken for ours only on a connection that has been here. */
 static bool may_be_ours(const struct consumer_group_heartbeat_request *request,
-                        struct request_ctx *e)
+                        struct request_ctx *ctx)
 {
     if (request->member_epoch < MEMBER_EPOCH_JOIN) {
-        const struct conn_state *caller = *request_ctx_connection_state(e);
-        return caller != NULL && caller->has_visited;
+        const struct conn_state *conn = *request_ctx_connection_state(ctx);
+        return conn != NULL && conn->has_dispatched;
     }
     return request->member_epoch >= MEMBER_EPOCH_MARK || request->subscription.topics != NULL;
 }
 
-bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *e)
+bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *ctx)
 {
     struct consumer_group_heartbeat_request request;
-    struct reader r = request_ctx_reader(e);
-    if (!consumer_group_heartbeat_request_decode(&r, request_ctx_request(e)->header.version,
-                                                 request_ctx_arena(e), &request)) {
-        request_ctx_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(ctx);
+    if (!consumer_group_heartbeat_request_decode(&r, request_ctx_request(ctx)->header.version,
+                                                 request_ctx_arena(ctx), &request)) {
+        request_ctx_abort_malformed(ctx, &r);
         return true;
     }
-    if (!may_be_ours(&request, e)) {
+    if (!may_be_ours(&request, ctx)) {
         return false;
     }
-    struct consumer_heartbeat_req *b = lane_call_new(lanes, e, sizeof *b);
-    b->request = request;
-    b->c.call.is_impatient = true;
-    queue_request_speak_for(&b->c.call, request.member_id, request.member_epoch);
+    struct consumer_heartbeat_req *heartbeat = lanes_request_new(lanes, ctx, sizeof *heartbeat);
+    heartbeat->request = request;
+    heartbeat->base.req.is_impatient = true;
+    queue_request_set_member(&heartbeat->base.req, request.member_id, request.member_epoch);
     const struct subscription *s = &request.subscription;
     if (request.member_epoch < MEMBER_EPOCH_JOIN) {
-        queue_request_visit_group(&b->c.call, request.group_id, serve_leave, answer_or_pass);
+        queue_request_dispatch_group(&heartbeat->base.req, request.group_id, serve_leave,
+                                     respond_or_pass);
     } else if (request.member_epoch < MEMBER_EPOCH_MARK) {
-        topic_authz_resolve(&b->c, s->topics, s->topic_count, TOPIC_AUTHZ_FRESH, route_newcomer);
+        queue_topics_resolve(&heartbeat->base, s->topics, s->topic_count, RESOLVE_FRESH,
+                             route_join);
     } else if (s->topics != NULL) {
-        topic_authz_resolve(&b->c, s->topics, s->topic_count, TOPIC_AUTHZ_FRESH, visit_with_names);
+        queue_topics_resolve(&heartbeat->base, s->topics, s->topic_count, RESOLVE_FRESH,
+                             dispatch_reviewed);
     } else {
-        queue_request_visit_group(&b->c.call, request.group_id, serve_heartbeat, review_or_answer);
+        queue_request_dispatch_group(&heartbeat->base.req, request.group_id, serve_heartbeat,
+                                     review_or_respond);
     }
     return true;
 }

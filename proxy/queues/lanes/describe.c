@@ -14,17 +14,17 @@ enum {
     DESCRIBED_MEMBERS_MAX = 1 << 17 /* twice what there can be: a request may repeat a group */
 };
 
-struct showing {
-    struct lane_call c;
+struct describe_req {
+    struct lanes_request base;
     struct describe_groups_response described;
     struct consumer_group_describe_response consumers;
     struct slice *ids; /* of our groups, for ListGroups */
     size_t id_count;
 };
 
-static struct showing *showing_of(struct queue_request *call)
+static struct describe_req *describe_of(struct queue_request *req)
 {
-    return CONTAINER_OF(call, struct showing, c.call);
+    return CONTAINER_OF(req, struct describe_req, base.req);
 }
 
 static bool is_visible(int16_t error_code)
@@ -32,16 +32,17 @@ static bool is_visible(int16_t error_code)
     return error_code == ERROR_NONE || error_code == ERROR_GROUP_ID_NOT_FOUND;
 }
 
-static bool forward(struct lanes *lanes, struct request_ctx *e, request_ctx_answer_fn *done)
+static bool forward(struct lanes *lanes, struct request_ctx *ctx, request_ctx_answer_fn *done)
 {
-    struct showing *s = lane_call_new(lanes, e, sizeof *s);
-    request_ctx_forward(e, request_ctx_request(e)->body, done, s);
+    struct describe_req *describe = lanes_request_new(lanes, ctx, sizeof *describe);
+    request_ctx_forward(ctx, request_ctx_request(ctx)->body, done, describe);
     return true;
 }
 
 /* DescribeGroups. */
 
-static struct described_member describe_member(const struct member *member, struct arena *arena)
+static struct described_member describe_member(const struct lane_member *member,
+                                               struct arena *arena)
 {
     struct subscription subscription = member_subscription(member, arena);
     struct buffer metadata = {0};
@@ -71,97 +72,100 @@ static void add_members(struct described_group *to, const struct group *group, s
         to->protocol_type = slice_of(CONSUMER_PROTOCOL_TYPE);
         to->protocol_data = slice_of(ASSIGNOR);
     }
-    for (const struct member *member = group->members; member != NULL; member = member->hh.next) {
+    for (const struct lane_member *member = group->members; member != NULL;
+         member = member->hh.next) {
         members[to->member_count++] = describe_member(member, arena);
     }
     to->members = members;
 }
 
-static void serve_members(struct queue_request *call)
+static void serve_members(struct queue_request *req)
 {
-    struct showing *s = showing_of(call);
+    struct describe_req *describe = describe_of(req);
     size_t total = 0;
-    for (size_t i = 0; i < s->described.group_count && total < DESCRIBED_MEMBERS_MAX; i++) {
-        struct described_group *described = &s->described.groups[i];
-        const struct group *group = lane_groups_group(&s->c.lanes->roster, described->group_id);
+    for (size_t i = 0; i < describe->described.group_count && total < DESCRIBED_MEMBERS_MAX; i++) {
+        struct described_group *described = &describe->described.groups[i];
+        const struct group *group =
+            lane_groups_group(&describe->base.lanes->groups, described->group_id);
         if (group != NULL && is_visible(described->error_code)) {
-            add_members(described, group, &call->arena);
+            add_members(described, group, &req->arena);
             total += described->member_count;
         }
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-static void answer_members(struct queue_request *call)
+static void respond_with_members(struct queue_request *req)
 {
-    describe_groups_response_encode(&showing_of(call)->described, call->header->version,
-                                    &call->answer);
-    queue_request_answer(call);
+    describe_groups_response_encode(&describe_of(req)->described, req->header->version,
+                                    &req->response);
+    queue_request_respond(req);
 }
 
 static void on_described(void *context, const struct slice *body)
 {
-    struct showing *s = context;
-    struct queue_request *call = &s->c.call;
+    struct describe_req *describe = context;
+    struct queue_request *req = &describe->base.req;
     struct reader r;
-    if (!queue_request_read_answer(call, body, &r)) {
+    if (!queue_request_read_response(req, body, &r)) {
         return;
     }
-    if (describe_groups_response_decode(&r, call->header->version, &call->arena, &s->described)) {
-        queue_request_visit(call, serve_members, answer_members);
+    if (describe_groups_response_decode(&r, req->header->version, &req->arena,
+                                        &describe->described)) {
+        queue_request_dispatch(req, serve_members, respond_with_members);
     } else {
-        queue_request_abort(call, r.error);
+        queue_request_abort(req, r.error);
     }
 }
 
-bool lanes_describe_groups(struct lanes *lanes, struct request_ctx *e)
+bool lanes_describe_groups(struct lanes *lanes, struct request_ctx *ctx)
 {
-    return forward(lanes, e, on_described);
+    return forward(lanes, ctx, on_described);
 }
 
 /* ConsumerGroupDescribe. Clients try it first, and DescribeGroups if it finds no group. An empty
  * group that consumers left at the broker when they became workers must not stop them there. */
 
-static void serve_consumers(struct queue_request *call)
+static void serve_consumers(struct queue_request *req)
 {
-    struct showing *s = showing_of(call);
-    for (size_t i = 0; i < s->consumers.group_count; i++) {
-        struct consumer_group_summary *group = &s->consumers.groups[i];
+    struct describe_req *describe = describe_of(req);
+    for (size_t i = 0; i < describe->consumers.group_count; i++) {
+        struct consumer_group_summary *group = &describe->consumers.groups[i];
         if (group->error_code == ERROR_NONE && group->member_count == 0 &&
-            lane_groups_group(&s->c.lanes->roster, group->group_id) != NULL) {
+            lane_groups_group(&describe->base.lanes->groups, group->group_id) != NULL) {
             group->error_code = ERROR_GROUP_ID_NOT_FOUND;
             group->error_message = slice_of("the group works a queue: ask DescribeGroups");
         }
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-static void answer_consumers(struct queue_request *call)
+static void respond_with_consumers(struct queue_request *req)
 {
-    consumer_group_describe_response_encode(&showing_of(call)->consumers, call->header->version,
-                                            &call->answer);
-    queue_request_answer(call);
+    consumer_group_describe_response_encode(&describe_of(req)->consumers, req->header->version,
+                                            &req->response);
+    queue_request_respond(req);
 }
 
 static void on_consumers(void *context, const struct slice *body)
 {
-    struct showing *s = context;
-    struct queue_request *call = &s->c.call;
+    struct describe_req *describe = context;
+    struct queue_request *req = &describe->base.req;
     struct reader r;
-    if (!queue_request_read_answer(call, body, &r)) {
+    if (!queue_request_read_response(req, body, &r)) {
         return;
     }
-    if (consumer_group_describe_response_decode(&r, call->header->version, &call->arena,
-                                                &s->consumers)) {
-        queue_request_visit(call, serve_consumers, answer_consumers);
+    if (consumer_group_describe_response_decode(&r, req->header->version, &req->arena,
+                                                &describe->consumers)) {
+        queue_request_dispatch(req, serve_consumers, respond_with_consumers);
     } else {
-        queue_request_abort(call, r.error);
+        queue_request_abort(req, r.error);
     }
 }
 
-bool lanes_describe_consumers(struct lanes *lanes, struct request_ctx *e)
+bool lanes_describe_consumers(struct lanes *lanes, struct request_ctx *ctx)
 {
-    return forward(lanes, e, on_consumers);
+    return forward(lanes, ctx, on_consumers);
 }
 
 /* ListGroups. Clients ask every broker, and each lists the groups that it would coordinate. */
@@ -171,21 +175,22 @@ static int by_text(const void *left, const void *right)
     return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
 }
 
-static void merge_listing(struct showing *s, const struct list_groups_request *request,
+static void merge_listing(struct describe_req *describe, const struct list_groups_request *request,
                           struct list_groups_response *listing)
 {
-    struct listed_group *groups =
-        arena_array(&s->c.call.arena, listing->group_count + s->id_count, sizeof *groups);
+    struct listed_group *groups = arena_array(
+        &describe->base.req.arena, listing->group_count + describe->id_count, sizeof *groups);
     size_t count = 0;
-    qsort(s->ids, s->id_count, sizeof *s->ids, by_text);
+    qsort(describe->ids, describe->id_count, sizeof *describe->ids, by_text);
     for (size_t i = 0; i < listing->group_count; i++) {
-        if (!bsearch(&listing->groups[i].group_id, s->ids, s->id_count, sizeof *s->ids, by_text)) {
+        if (!bsearch(&listing->groups[i].group_id, describe->ids, describe->id_count,
+                     sizeof *describe->ids, by_text)) {
             groups[count++] = listing->groups[i];
         }
     }
     bool is_wanted = list_groups_wants(request, GROUP_STATE, GROUP_TYPE);
-    for (size_t i = 0; is_wanted && i < s->id_count; i++) {
-        groups[count++] = (struct listed_group){s->ids[i], slice_of(CONSUMER_PROTOCOL_TYPE),
+    for (size_t i = 0; is_wanted && i < describe->id_count; i++) {
+        groups[count++] = (struct listed_group){describe->ids[i], slice_of(CONSUMER_PROTOCOL_TYPE),
                                                 slice_of(GROUP_STATE), slice_of(GROUP_TYPE)};
     }
     listing->groups = groups;
@@ -194,74 +199,74 @@ static void merge_listing(struct showing *s, const struct list_groups_request *r
 
 static void on_listed(void *context, const struct slice *body)
 {
-    struct showing *s = context;
-    struct queue_request *call = &s->c.call;
-    int16_t version = call->header->version;
+    struct describe_req *describe = context;
+    struct queue_request *req = &describe->base.req;
+    int16_t version = req->header->version;
     struct list_groups_request request;
     struct list_groups_response listing;
-    if (!queue_request_read_listing(call, body, &request, &listing)) {
+    if (!queue_request_read_listing(req, body, &request, &listing)) {
         return;
     }
     if (listing.error_code == ERROR_NONE) {
-        merge_listing(s, &request, &listing);
+        merge_listing(describe, &request, &listing);
     }
-    list_groups_response_encode(&listing, version, &call->answer);
-    queue_request_answer(call);
+    list_groups_response_encode(&listing, version, &req->response);
+    queue_request_respond(req);
 }
 
-static int16_t probe_version(const struct queue_request *call)
+static int16_t probe_version(const struct queue_request *req)
 {
-    int16_t version = request_ctx_broker_version(call->exchange, API_DESCRIBE_GROUPS);
+    int16_t version = request_ctx_broker_version(req->ctx, API_DESCRIBE_GROUPS);
     return (int16_t)(version > 0 ? version : 0);
 }
 
 /* A group that has consumers at the broker is listed by the broker. */
 static void on_screened(void *context, const struct slice *body)
 {
-    struct showing *s = context;
-    struct queue_request *call = &s->c.call;
-    int16_t version = probe_version(call);
+    struct describe_req *describe = context;
+    struct queue_request *req = &describe->base.req;
+    int16_t version = probe_version(req);
     struct reader r = api_reader(API_DESCRIBE_GROUPS, version,
-                                 arena_slice(&call->arena, body != NULL ? *body : SLICE_NULL));
-    if (!describe_groups_response_decode(&r, version, &call->arena, &s->described)) {
-        queue_request_abort(call, "the broker did not say which groups the client may see");
+                                 arena_slice(&req->arena, body != NULL ? *body : SLICE_NULL));
+    if (!describe_groups_response_decode(&r, version, &req->arena, &describe->described)) {
+        queue_request_abort(req, "the broker did not say which groups the client may see");
         return;
     }
-    size_t asked_count = s->id_count;
-    s->id_count = 0;
-    for (size_t i = 0; i < s->described.group_count && i < asked_count; i++) {
-        const struct described_group *group = &s->described.groups[i];
+    size_t asked_count = describe->id_count;
+    describe->id_count = 0;
+    for (size_t i = 0; i < describe->described.group_count && i < asked_count; i++) {
+        const struct described_group *group = &describe->described.groups[i];
         if (is_visible(group->error_code) && group->member_count == 0) {
-            s->ids[s->id_count++] = group->group_id;
+            describe->ids[describe->id_count++] = group->group_id;
         }
     }
-    request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_listed, s);
+    request_ctx_forward(req->ctx, request_ctx_request(req->ctx)->body, on_listed, describe);
 }
 
-static void screen_ids(struct queue_request *call)
+static void screen_ids(struct queue_request *req)
 {
-    struct showing *s = showing_of(call);
+    struct describe_req *describe = describe_of(req);
     struct buffer body = {0};
-    describe_groups_request_encode(s->ids, s->id_count, probe_version(call), &body);
-    request_ctx_probe(call->exchange, API_DESCRIBE_GROUPS, probe_version(call), buffer_slice(&body),
-                      on_screened, s);
+    describe_groups_request_encode(describe->ids, describe->id_count, probe_version(req), &body);
+    request_ctx_probe(req->ctx, API_DESCRIBE_GROUPS, probe_version(req), buffer_slice(&body),
+                      on_screened, describe);
     buffer_fini(&body);
 }
 
-static void serve_ids(struct queue_request *call)
+static void serve_ids(struct queue_request *req)
 {
-    struct showing *s = showing_of(call);
-    const struct group *groups = s->c.lanes->roster.groups;
-    s->ids = arena_array(&call->arena, HASH_COUNT(groups), sizeof *s->ids);
+    struct describe_req *describe = describe_of(req);
+    const struct group *groups = describe->base.lanes->groups.groups;
+    describe->ids = arena_array(&req->arena, HASH_COUNT(groups), sizeof *describe->ids);
     for (const struct group *group = groups; group != NULL; group = group->hh.next) {
-        s->ids[s->id_count++] = arena_slice(&call->arena, slice_of(group->id));
+        describe->ids[describe->id_count++] = arena_slice(&req->arena, slice_of(group->id));
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-bool lanes_list_groups(struct lanes *lanes, struct request_ctx *e)
+bool lanes_list_groups(struct lanes *lanes, struct request_ctx *ctx)
 {
-    struct showing *s = lane_call_new(lanes, e, sizeof *s);
-    queue_request_visit(&s->c.call, serve_ids, screen_ids);
+    struct describe_req *describe = lanes_request_new(lanes, ctx, sizeof *describe);
+    queue_request_dispatch(&describe->base.req, serve_ids, screen_ids);
     return true;
 }

@@ -5,16 +5,16 @@
 
 enum {
     ID_BYTES_MAX = 255,
-    STOCK_POLL_MS = 5,
-    STOCK_PATIENCE_MS = 3000,
+    RESERVE_POLL_MS = 5,
+    RESERVE_TIMEOUT_MS = 3000,
 };
 
-static bool refuse(struct lane_call *c, struct join *entrance, enum kafka_error error,
+static bool refuse(struct lanes_request *base, struct join_attempt *attempt, enum kafka_error error,
                    const char *cause, struct slice topic)
 {
-    c->call.error_code = (int16_t)error;
-    entrance->cause = cause;
-    lanes_report(c, cause, entrance->group_id, topic);
+    base->req.error_code = (int16_t)error;
+    attempt->cause = cause;
+    lanes_report(base, cause, attempt->group_id, topic);
     return false;
 }
 
@@ -23,32 +23,32 @@ static bool is_usable(struct slice id)
     return id.size <= ID_BYTES_MAX && !slice_contains(id, '\0');
 }
 
-bool join_check(struct lane_call *c, struct join *entrance)
+bool join_check(struct lanes_request *base, struct join_attempt *attempt)
 {
     static const char mixed[] = "a consumer cannot subscribe to both queue topics and other topics";
-    if (!is_usable(entrance->member_id) || !is_usable(entrance->instance_id)) {
-        return refuse(c, entrance, ERROR_INVALID_REQUEST,
+    if (!is_usable(attempt->member_id) || !is_usable(attempt->instance_id)) {
+        return refuse(base, attempt, ERROR_INVALID_REQUEST,
                       "a member or instance id is longer than 255 bytes, or holds a NUL",
                       SLICE_NULL);
     }
-    if (entrance->has_pattern) {
-        return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION, mixed, SLICE_NULL);
+    if (attempt->has_pattern) {
+        return refuse(base, attempt, ERROR_INVALID_TOPIC_EXCEPTION, mixed, SLICE_NULL);
     }
-    if (c->name_count > QUEUE_TOPICS_MAX) {
-        return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION,
+    if (base->name_count > QUEUE_TOPICS_MAX) {
+        return refuse(base, attempt, ERROR_INVALID_TOPIC_EXCEPTION,
                       "a worker subscribes to more than 256 topics", SLICE_NULL);
     }
-    for (size_t i = 0; i < c->name_count; i++) {
-        const struct name *name = &c->names[i];
+    for (size_t i = 0; i < base->name_count; i++) {
+        const struct name *name = &base->names[i];
         if (name->kind == NAME_ORDINARY) {
-            return refuse(c, entrance, ERROR_INVALID_TOPIC_EXCEPTION, mixed, name->text);
+            return refuse(base, attempt, ERROR_INVALID_TOPIC_EXCEPTION, mixed, name->text);
         }
         if (name->error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
-            return refuse(c, entrance, ERROR_TOPIC_AUTHORIZATION_FAILED,
+            return refuse(base, attempt, ERROR_TOPIC_AUTHORIZATION_FAILED,
                           "a worker needs READ on the topic behind its queue topic", name->topic);
         }
         if (name->error_code == ERROR_UNSUPPORTED_VERSION) {
-            return refuse(c, entrance, ERROR_UNSUPPORTED_VERSION,
+            return refuse(base, attempt, ERROR_UNSUPPORTED_VERSION,
                           "queues need brokers that report a client's rights, as Kafka does from "
                           "2.3 on",
                           name->topic);
@@ -57,78 +57,78 @@ bool join_check(struct lane_call *c, struct join *entrance)
     return true;
 }
 
-static bool are_lanes_coming(const struct lane_call *c, uint64_t now_ms)
+static bool are_lanes_coming(const struct lanes_request *base, uint64_t now_ms)
 {
     bool are_coming = false;
-    for (size_t i = 0; i < c->name_count && c->name_count <= QUEUE_TOPICS_MAX; i++) {
-        const struct name *name = &c->names[i];
+    for (size_t i = 0; i < base->name_count && base->name_count <= QUEUE_TOPICS_MAX; i++) {
+        const struct name *name = &base->names[i];
         are_coming |=
             name->kind == NAME_QUEUE && name->error_code == ERROR_NONE &&
-            lane_reservations_ask(fleet_lane_reservations(c->call.doorway->fleet), name->id,
-                                  name->text, c->stock_since_ms, now_ms) == LANES_COMING;
+            lane_reservations_ask(fleet_lane_reservations(base->req.frontend->fleet), name->id,
+                                  name->text, base->reserve_since_ms, now_ms) == LANES_COMING;
     }
     return are_coming;
 }
 
 static void serve_again(void *context)
 {
-    struct lane_call *c = context;
-    runner_timer_free(c->stock_timer);
-    c->call.serve(&c->call);
+    struct lanes_request *base = context;
+    runner_timer_free(base->reserve_timer);
+    base->req.serve(&base->req);
 }
 
-bool join_awaits_lanes(struct lane_call *c)
+bool join_awaits_lanes(struct lanes_request *base)
 {
-    const struct frontend_ctx *doorway = c->call.doorway;
+    const struct frontend_ctx *frontend = base->req.frontend;
     uint64_t now_ms = clock_monotonic_ms();
-    c->stock_since_ms = c->stock_since_ms != 0 ? c->stock_since_ms : now_ms;
-    if (doorway->fleet == NULL || !are_lanes_coming(c, now_ms)) {
+    base->reserve_since_ms = base->reserve_since_ms != 0 ? base->reserve_since_ms : now_ms;
+    if (frontend->fleet == NULL || !are_lanes_coming(base, now_ms)) {
         return false;
     }
-    if (now_ms - c->stock_since_ms > STOCK_PATIENCE_MS) {
-        c->call.error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-        queue_request_return(&c->call);
+    if (now_ms - base->reserve_since_ms > RESERVE_TIMEOUT_MS) {
+        base->req.error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+        queue_request_return(&base->req);
     } else {
-        fleet_hurry(doorway->fleet);
-        c->stock_timer = runner_timer_new(doorway->runner, serve_again, c);
-        runner_timer_set(c->stock_timer, STOCK_POLL_MS);
+        fleet_hurry(frontend->fleet);
+        base->reserve_timer = runner_timer_new(frontend->runner, serve_again, base);
+        runner_timer_set(base->reserve_timer, RESERVE_POLL_MS);
     }
     return true;
 }
 
-static struct slice topic_without_lane(const struct member *member)
+static struct slice topic_without_lane(const struct lane_member *member)
 {
-    const struct lane_subscription *seat = member->seats;
-    while (seat != NULL && (!seat->is_open || seat->grant != NULL)) {
-        seat = seat->next;
+    const struct lane_subscription *sub = member->subscriptions;
+    while (sub != NULL && (!sub->is_open || sub->assignment != NULL)) {
+        sub = sub->next;
     }
-    return seat != NULL ? slice_of(seat->name) : SLICE_NULL;
+    return sub != NULL ? slice_of(sub->name) : SLICE_NULL;
 }
 
-bool join_lane_subscription(struct lane_call *c, struct join *entrance, struct member *member,
-                            const struct assignment *owned)
+bool join_subscribe(struct lanes_request *base, struct join_attempt *attempt,
+                    struct lane_member *member, const struct assignment *owned)
 {
-    if (!member_subscribe(member, c)) {
-        refuse(c, entrance, ERROR_GROUP_MAX_SIZE_REACHED,
+    if (!lane_member_subscribe(member, base)) {
+        refuse(base, attempt, ERROR_GROUP_MAX_SIZE_REACHED,
                "workers have more than 65,536 subscriptions in all", SLICE_NULL);
-    } else if (!member_reconcile(member, owned)) {
-        refuse(c, entrance, ERROR_GROUP_MAX_SIZE_REACHED,
+    } else if (!lane_member_reconcile(member, owned)) {
+        refuse(base, attempt, ERROR_GROUP_MAX_SIZE_REACHED,
                "every lane of the topic is taken: raise lanes.count", topic_without_lane(member));
     } else {
-        member_heard(member, c->call.caller);
+        lane_member_refresh(member, base->req.conn);
         return true;
     }
-    member_free(member, QUEUE_RECALLED);
+    lane_member_free(member, QUEUE_RECALLED);
     return false;
 }
 
-bool join_review(struct lane_call *c, struct member *member)
+bool join_review(struct lanes_request *base, struct lane_member *member)
 {
-    if (c->ordinary_count == 0 && c->name_count > 0 && c->name_count <= QUEUE_TOPICS_MAX &&
-        member_subscribe(member, c)) {
+    if (base->ordinary_count == 0 && base->name_count > 0 && base->name_count <= QUEUE_TOPICS_MAX &&
+        lane_member_subscribe(member, base)) {
         return true;
     }
-    member_free(member, QUEUE_RECALLED);
-    c->call.error_code = ERROR_UNKNOWN_MEMBER_ID;
+    lane_member_free(member, QUEUE_RECALLED);
+    base->req.error_code = ERROR_UNKNOWN_MEMBER_ID;
     return false;
 }

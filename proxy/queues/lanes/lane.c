@@ -87,9 +87,9 @@ static struct delivery *find_held(const struct lane *lane, int64_t offset)
     return is_held ? &lane->items[i] : NULL;
 }
 
-static bool is_failure(enum queue_ack_type verb)
+static bool is_failure(enum queue_ack_type ack_type)
 {
-    return verb == QUEUE_RELEASE || verb == QUEUE_REJECT;
+    return ack_type == QUEUE_RELEASE || ack_type == QUEUE_REJECT;
 }
 
 static bool has_failed(const struct lane *lane, int64_t offset)
@@ -102,7 +102,7 @@ static bool has_failed(const struct lane *lane, int64_t offset)
     return false;
 }
 
-static enum commit_verdict judge(const struct lane *lane, struct listed_verb v)
+static enum commit_verdict classify(const struct lane *lane, struct listed_verb v)
 {
     if (v.offset < lane->base) {
         return COMMIT_STALE;
@@ -111,23 +111,24 @@ static enum commit_verdict judge(const struct lane *lane, struct listed_verb v)
         return COMMIT_UNSERVED;
     }
     /* Auto-commit was left on, most likely. The worker must not think that it will see it again. */
-    if (is_failure(v.verb) && find_held(lane, v.offset) == NULL && !has_failed(lane, v.offset)) {
+    if (is_failure(v.ack_type) && find_held(lane, v.offset) == NULL &&
+        !has_failed(lane, v.offset)) {
         return COMMIT_TOO_LATE;
     }
     return COMMIT_APPLIED;
 }
 
-static void apply(struct lane *lane, struct listed_verb v, lane_settle_fn *settle, void *context)
+static void apply(struct lane *lane, struct listed_verb v, lane_ack_fn *acknowledge, void *context)
 {
     struct delivery *delivery = find_held(lane, v.offset);
     if (delivery == NULL) {
         return;
     }
-    settle(context, delivery, v.verb);
-    if (v.verb == QUEUE_RENEW) {
+    acknowledge(context, delivery, v.ack_type);
+    if (v.ack_type == QUEUE_RENEW) {
         return;
     }
-    if (is_failure(v.verb)) {
+    if (is_failure(v.ack_type)) {
         if (lane->failed == NULL) {
             lane->failed = mem_array(FAILED_MAX, sizeof *lane->failed);
         }
@@ -140,38 +141,38 @@ static void apply(struct lane *lane, struct listed_verb v, lane_settle_fn *settl
     }
 }
 
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *verbs,
-                                lane_settle_fn *settle, void *context)
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *acks,
+                                lane_ack_fn *acknowledge, void *context)
 {
-    if (verbs->form == ACK_METADATA_MALFORMED) {
+    if (acks->form == ACK_METADATA_MALFORMED) {
         return COMMIT_MALFORMED;
     }
-    const struct listed_verb *listed = verbs->listed;
-    size_t count = verbs->count;
+    const struct listed_verb *listed = acks->listed;
+    size_t count = acks->count;
     int64_t accept_below = lane->base;
     struct listed_verb last = {0};
-    if (verbs->form != ACK_METADATA_LISTED) {
+    if (acks->form != ACK_METADATA_LISTED) {
         if (offset < lane->base || offset > lane->end) {
             return offset < lane->base ? COMMIT_STALE : COMMIT_UNSERVED;
         }
         accept_below = offset;
     }
-    if (verbs->form == ACK_METADATA_LAST) {
-        last = (struct listed_verb){--accept_below, verbs->last};
+    if (acks->form == ACK_METADATA_LAST) {
+        last = (struct listed_verb){--accept_below, acks->last};
         listed = &last;
         count = 1;
     }
     for (size_t i = 0; i < count; i++) {
-        enum commit_verdict verdict = judge(lane, listed[i]);
+        enum commit_verdict verdict = classify(lane, listed[i]);
         if (verdict != COMMIT_APPLIED) {
             return verdict;
         }
     }
     while (lane_ack_point(lane) < accept_below) {
-        apply(lane, (struct listed_verb){lane_ack_point(lane), QUEUE_ACCEPT}, settle, context);
+        apply(lane, (struct listed_verb){lane_ack_point(lane), QUEUE_ACCEPT}, acknowledge, context);
     }
     for (size_t i = 0; i < count; i++) {
-        apply(lane, listed[i], settle, context);
+        apply(lane, listed[i], acknowledge, context);
     }
     if (lane->capacity > CAPACITY_KEPT && lane->held < lane->capacity / 8) {
         make_room(lane);

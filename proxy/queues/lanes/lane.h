@@ -48,9 +48,9 @@ const struct delivery *lane_seek(const struct lane *lane, int64_t offset);
 /* Where a worker that starts afresh must fetch from. */
 int64_t lane_ack_point(const struct lane *lane);
 
-typedef void lane_settle_fn(void *context, const struct delivery *delivery,
-                            enum queue_ack_type verb);
+typedef void lane_ack_fn(void *context, const struct delivery *delivery,
+                         enum queue_ack_type ack_type);
 
-/* Calls `settle` for each delivery that the commit touches, in rising order. */
-enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *verbs,
-                                lane_settle_fn *settle, void *context);
+/* Calls `acknowledge` for each delivery that the commit touches, in rising order. */
+enum commit_verdict lane_commit(struct lane *lane, int64_t offset, const struct ack_metadata *acks,
+                                lane_ack_fn *acknowledge, void *context);

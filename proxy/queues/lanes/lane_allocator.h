@@ -28,15 +28,16 @@ struct lane_allocator {
 };
 
 /* Lanes are first given from `start` on. Vary it, so that a restart does not reuse them at once. */
-void lane_allocator_init(struct lane_allocator *pool, size_t count, uint64_t start);
-void lane_allocator_fini(struct lane_allocator *pool);
+void lane_allocator_init(struct lane_allocator *allocator, size_t count, uint64_t start);
+void lane_allocator_fini(struct lane_allocator *allocator);
 
 /* -1 when none is free. */
-int32_t lane_allocator_take(struct lane_allocator *pool, struct lane_layout layout, void *owner);
+int32_t lane_allocator_take(struct lane_allocator *allocator, struct lane_layout layout,
+                            void *owner);
 /* The same, of the lanes for which `is_offered` is true. */
-int32_t lane_allocator_take_among(struct lane_allocator *pool, struct lane_layout layout,
+int32_t lane_allocator_take_among(struct lane_allocator *allocator, struct lane_layout layout,
                                   const bool *is_offered, void *owner);
-void lane_allocator_give_back(struct lane_allocator *pool, int32_t lane);
+void lane_allocator_give_back(struct lane_allocator *allocator, int32_t lane);
 
 /* NULL for a lane that is free, or that does not exist. */
-void *lane_allocator_owner(const struct lane_allocator *pool, int32_t lane);
+void *lane_allocator_owner(const struct lane_allocator *allocator, int32_t lane);

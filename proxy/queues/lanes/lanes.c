@@ -4,7 +4,7 @@
 enum screen {
     SCREEN_NONE,
     SCREEN_MARKS,   /* it cannot be ours unless its bytes hold the suffix or an id of ours */
-    SCREEN_MEMBERS, /* nor while the door has no members */
+    SCREEN_MEMBERS, /* nor while the front end has no members */
 };
 
 static const struct route {
@@ -28,17 +28,17 @@ static const struct route {
     [API_LIST_GROUPS] = {lanes_list_groups, SCREEN_MEMBERS},
 };
 
-struct lanes *lanes_new(struct frontend_ctx *doorway)
+struct lanes *lanes_new(struct frontend_ctx *frontend)
 {
-    const struct settings *settings = settings_acquire(doorway->env->settings);
+    const struct settings *settings = settings_acquire(frontend->env->settings);
     struct lanes *lanes = NULL;
     if (settings->queues.lane_suffix != NULL) {
         lanes = mem_alloc(sizeof *lanes);
-        lanes->doorway = doorway;
+        lanes->frontend = frontend;
         lanes->suffix = mem_string(settings->queues.lane_suffix);
         lanes->lane_count = settings->queues.lane_count;
         lanes->topic_ids = topic_ids_new();
-        lane_groups_init(&lanes->roster, doorway, lanes->lane_count);
+        lane_groups_init(&lanes->groups, frontend, lanes->lane_count);
     }
     settings_release(settings);
     return lanes;
@@ -47,7 +47,7 @@ struct lanes *lanes_new(struct frontend_ctx *doorway)
 void lanes_free(struct lanes *lanes)
 {
     if (lanes != NULL) {
-        lane_groups_fini(&lanes->roster);
+        lane_groups_fini(&lanes->groups);
         topic_ids_free(lanes->topic_ids);
         free(lanes->suffix);
         free(lanes);
@@ -56,8 +56,8 @@ void lanes_free(struct lanes *lanes)
 
 void lanes_evict(struct lanes *lanes, struct slice group_id)
 {
-    for (struct group *group; (group = lane_groups_group(&lanes->roster, group_id)) != NULL;) {
-        member_free(group->members, QUEUE_RECALLED);
+    for (struct group *group; (group = lane_groups_group(&lanes->groups, group_id)) != NULL;) {
+        lane_member_free(group->members, QUEUE_RECALLED);
     }
 }
 
@@ -66,9 +66,9 @@ static bool holds(struct slice body, const char *text)
     return body.size > 0 && memmem(body.data, body.size, text, strlen(text)) != NULL;
 }
 
-bool lanes_take(struct lanes *lanes, struct request_ctx *e)
+bool lanes_take(struct lanes *lanes, struct request_ctx *ctx)
 {
-    const struct request *request = request_ctx_request(e);
+    const struct request *request = request_ctx_request(ctx);
     const struct route *route = &routes[request->header.api_key];
     if (route->handler == NULL) {
         return false;
@@ -78,45 +78,45 @@ bool lanes_take(struct lanes *lanes, struct request_ctx *e)
         !holds(request->body, QUEUE_TOPIC_ID_MARK)) {
         return false;
     }
-    if (route->screen == SCREEN_MEMBERS && lanes->roster.member_count == 0) {
+    if (route->screen == SCREEN_MEMBERS && lanes->groups.member_count == 0) {
         return false;
     }
-    return route->handler(lanes, e);
+    return route->handler(lanes, ctx);
 }
 
-void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size)
+void *lanes_request_new(struct lanes *lanes, struct request_ctx *ctx, size_t size)
 {
-    struct lane_call *c = arena_array(request_ctx_arena(e), 1, size);
-    queue_request_init(&c->call, lanes->doorway, e);
-    c->lanes = lanes;
-    return c;
+    struct lanes_request *base = arena_array(request_ctx_arena(ctx), 1, size);
+    queue_request_init(&base->req, lanes->frontend, ctx);
+    base->lanes = lanes;
+    return base;
 }
 
 /* A worker's lanes all have one owner, so the first that it may read stands for the rest. */
-void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
+void lanes_route(struct lanes_request *base, const struct topic_list *list, struct route_key key,
                  queue_request_fn *next)
 {
     for (size_t i = 0; i < list->topic_count; i++) {
         const struct topic_entry *topic = &list->topics[i];
         if (topic->partition_count > 0 && topic->partitions[0].error_code == ERROR_NONE) {
-            quarry.kind = ROUTE_KEY_LANE;
-            quarry.id = c->names[i].id;
-            quarry.lane = topic->partitions[0].index;
-            queue_request_place(&c->call, quarry, next);
+            key.kind = ROUTE_KEY_LANE;
+            key.id = base->names[i].id;
+            key.lane = topic->partitions[0].index;
+            queue_request_route(&base->req, key, next);
             return;
         }
     }
-    next(&c->call);
+    next(&base->req);
 }
 
-void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
+void lanes_report(const struct lanes_request *base, const char *cause, struct slice group,
                   struct slice topic)
 {
-    metric_add(c->lanes->roster.refusals, 1);
-    log_warn(c->lanes->doorway->env->log, "refused a worker's request", log_text("cause", cause),
-             log_slice("group", group), log_slice("topic", topic),
-             log_slice("client", c->call.header->client_id),
-             log_text("address", c->call.peer->address));
+    metric_add(base->lanes->groups.refusals, 1);
+    log_warn(base->lanes->frontend->env->log, "refused a worker's request",
+             log_text("cause", cause), log_slice("group", group), log_slice("topic", topic),
+             log_slice("client", base->req.header->client_id),
+             log_text("address", base->req.peer->address));
 }
 
 static bool refuse_produce(void *context, struct produce_outcome *outcome)
@@ -136,8 +136,8 @@ static bool refuse_produce(void *context, struct produce_outcome *outcome)
     if (name.data != NULL) {
         outcome->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
         outcome->error_message = slice_of(cause);
-        metric_add(lanes->roster.refusals, 1);
-        log_warn(lanes->doorway->env->log, "refused a write", log_text("cause", cause),
+        metric_add(lanes->groups.refusals, 1);
+        log_warn(lanes->frontend->env->log, "refused a write", log_text("cause", cause),
                  log_slice("topic", name));
     }
     arena_fini(&arena);

@@ -1,5 +1,5 @@
 /*
- * lanes: the door through which any ordinary consumer becomes a worker, by subscribing to
+ * lanes: the front end through which any ordinary consumer becomes a worker, by subscribing to
  * `<topic>.queue`.
  *
  * holdfast coordinates the group, and assigns each member one private partition of that virtual
@@ -18,15 +18,16 @@
 
 #include "proxy/queues/common/queue_request.h"
 
-/* NULL when the settings turn this door off. */
-struct lanes *lanes_new(struct frontend_ctx *doorway);
+/* NULL when the settings turn this front end off. */
+struct lanes *lanes_new(struct frontend_ctx *frontend);
 void lanes_free(struct lanes *lanes); /* takes NULL */
 
 /* The runner's thread: frees a group's members, who must then join again. */
 void lanes_evict(struct lanes *lanes, struct slice group_id);
 
-/* Returns false, with the exchange untouched, when the request is plainly none of this door's. */
-bool lanes_take(struct lanes *lanes, struct request_ctx *e);
+/* Returns false, with the request untouched, when the request is plainly none of this front end's.
+ */
+bool lanes_take(struct lanes *lanes, struct request_ctx *ctx);
 
 /* The stage's `amend_produce`: turns a retriable "unknown topic" into a clear refusal. */
 bool lanes_amend_produce(struct lanes *lanes, int16_t version, struct slice body,

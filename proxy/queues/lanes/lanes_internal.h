@@ -1,8 +1,8 @@
 /*
- * lanes_internal: what the lanes door's handlers share.
+ * lanes_internal: what the lanes' handlers share.
  *
  * A handler has the contract of lanes_take. It runs on the connection's loop, apart from its
- * functions named `serve_`, which queue_request_visit runs on the runner's thread.
+ * functions named `serve_`, which queue_request_dispatch runs on the runner's thread.
  */
 #pragma once
 
@@ -11,14 +11,14 @@
 #include "proxy/queues/lanes/topic_ids.h"
 
 struct lanes {
-    struct frontend_ctx *doorway;
+    struct frontend_ctx *frontend;
     char *suffix;
     size_t lane_count;
     struct topic_ids *topic_ids;
-    struct lane_groups roster;
+    struct lane_groups groups;
 };
 
-typedef bool lanes_handler(struct lanes *lanes, struct request_ctx *e);
+typedef bool lanes_handler(struct lanes *lanes, struct request_ctx *ctx);
 
 lanes_handler lanes_metadata, lanes_describe_partitions;            /* metadata.c */
 lanes_handler lanes_join, lanes_sync, lanes_heartbeat, lanes_leave; /* classic_group.c */
@@ -28,38 +28,39 @@ lanes_handler lanes_commit;                                         /* offset_co
 lanes_handler lanes_offset_fetch, lanes_list_offsets;               /* offsets.c */
 lanes_handler lanes_describe_groups, lanes_describe_consumers, lanes_list_groups; /* describe.c */
 
-/* A handler's own struct of `size` bytes, zeroed, which must begin with a lane_call. */
-void *lane_call_new(struct lanes *lanes, struct request_ctx *e, size_t size);
+/* A handler's own struct of `size` bytes, zeroed, which must begin with a lanes_request. */
+void *lanes_request_new(struct lanes *lanes, struct request_ctx *ctx, size_t size);
 
 /* Any thread. Logs and counts a refusal whose cause the protocol has no room for. `cause` is a
  * literal, and `group` and `topic` may be null. */
-void lanes_report(const struct lane_call *c, const char *cause, struct slice group,
+void lanes_report(const struct lanes_request *base, const char *cause, struct slice group,
                   struct slice topic);
 
-/* queue_request_place, for a request that lists lanes and names no group. */
-void lanes_place(struct lane_call *c, const struct topic_list *list, struct route_key quarry,
+/* queue_request_route, for a request that lists lanes and names no group. */
+void lanes_route(struct lanes_request *base, const struct topic_list *list, struct route_key key,
                  queue_request_fn *next);
 
-/* The runner's thread. False when the call's topics each have a lane to give, or will not get one.
- * Otherwise the call is served again once the fleet has supplied some, or returns with an error. */
-MUST_USE bool join_awaits_lanes(struct lane_call *c);
+/* The runner's thread. False when the request's topics each have a lane to give, or will not get
+ * one. Otherwise the request is served again once the fleet has supplied some, or returns with an
+ * error. */
+MUST_USE bool join_awaits_lanes(struct lanes_request *base);
 
 /* A request to enter a group, under either protocol. */
-struct join {
+struct join_attempt {
     struct slice group_id;
     struct slice member_id;
     struct slice instance_id;
     bool has_pattern;  /* it also subscribes by regular expression */
-    const char *cause; /* of the call's error */
+    const char *cause; /* of the request's error */
 };
 
-/* The runner's thread. Each returns false once it has given the call an error and the entrance its
- * cause. The first judges the call's names as a subscription. The second subscribes a member to
- * them and gives it lanes, or frees it. */
-bool join_check(struct lane_call *c, struct join *entrance);
-bool join_lane_subscription(struct lane_call *c, struct join *entrance, struct member *member,
-                            const struct assignment *owned);
+/* The runner's thread. Each returns false once it has given the request an error and the entrance
+ * its cause. The first judges the request's names as a subscription. The second subscribes a member
+ * to them and gives it lanes, or frees it. */
+bool join_check(struct lanes_request *base, struct join_attempt *attempt);
+bool join_subscribe(struct lanes_request *base, struct join_attempt *attempt,
+                    struct lane_member *member, const struct assignment *owned);
 
-/* The runner's thread. Takes up the call's names as a member's subscription. If they are no longer
- * all queue topics it frees the member, which must join again, and returns false. */
-bool join_review(struct lane_call *c, struct member *member);
+/* The runner's thread. Takes up the request's names as a member's subscription. If they are no
+ * longer all queue topics it frees the member, which must join again, and returns false. */
+bool join_review(struct lanes_request *base, struct lane_member *member);

@@ -6,7 +6,7 @@
 #include "proxy/queues/lanes/lanes_internal.h"
 
 struct metadata_req {
-    struct lane_call c;
+    struct lanes_request base;
     struct metadata_request request;
     size_t forwarded_count;
     struct metadata_partition *lanes; /* the same for every queue topic */
@@ -30,12 +30,12 @@ static bool is_ours(const struct name *name)
 
 static void gather(struct metadata_req *d)
 {
-    struct lane_call *c = &d->c;
+    struct lanes_request *base = &d->base;
     size_t count = 0;
-    d->ours = arena_array(&c->call.arena, c->name_count, sizeof *d->ours);
-    for (size_t i = 0; i < c->name_count; i++) {
-        if (is_ours(&c->names[i])) {
-            d->ours[count++] = &c->names[i];
+    d->ours = arena_array(&base->req.arena, base->name_count, sizeof *d->ours);
+    for (size_t i = 0; i < base->name_count; i++) {
+        if (is_ours(&base->names[i])) {
+            d->ours[count++] = &base->names[i];
         }
     }
     qsort(d->ours, count, sizeof *d->ours, by_id);
@@ -46,16 +46,16 @@ static void gather(struct metadata_req *d)
     }
 }
 
-static struct metadata_partition *lay_out_lanes(struct lane_call *c)
+static struct metadata_partition *lay_out_lanes(struct lanes_request *base)
 {
-    size_t broker_count = c->layout.broker_count;
-    struct arena *arena = &c->call.arena;
-    struct metadata_partition *lanes = arena_array(arena, c->lanes->lane_count, sizeof *lanes);
-    for (size_t i = 0; i < c->lanes->lane_count; i++) {
+    size_t broker_count = base->layout.broker_count;
+    struct arena *arena = &base->req.arena;
+    struct metadata_partition *lanes = arena_array(arena, base->lanes->lane_count, sizeof *lanes);
+    for (size_t i = 0; i < base->lanes->lane_count; i++) {
         if (i < broker_count) {
-            lanes[i].leader_id = c->node_ids[i];
+            lanes[i].leader_id = base->node_ids[i];
             lanes[i].leader_epoch = -1; /* so that clients do not validate their positions */
-            lanes[i].replica_nodes = int32_list_of(arena, &c->node_ids[i], 1);
+            lanes[i].replica_nodes = int32_list_of(arena, &base->node_ids[i], 1);
             lanes[i].isr_nodes = lanes[i].replica_nodes;
         } else {
             lanes[i] = lanes[i % broker_count];
@@ -67,23 +67,23 @@ static struct metadata_partition *lay_out_lanes(struct lane_call *c)
 
 static struct metadata_topic describe(struct metadata_req *d, const struct name *name)
 {
-    struct lane_call *c = &d->c;
+    struct lanes_request *base = &d->base;
     struct metadata_topic topic = {
         .name = name->text,
         .topic_authorized_operations = OPERATIONS_OMITTED,
     };
     if (name->kind != NAME_QUEUE) {
         topic.error_code = name->error_code;
-    } else if (!c->call.doorway->is_open || c->layout.broker_count == 0) {
+    } else if (!base->req.frontend->is_open || base->layout.broker_count == 0) {
         topic.error_code = ERROR_LEADER_NOT_AVAILABLE;
     } else if (++d->described_count > QUEUE_TOPICS_MAX) {
         topic.error_code = ERROR_INVALID_TOPIC_EXCEPTION;
-        lanes_report(c, "a request names more than 256 queue topics", SLICE_NULL, name->text);
+        lanes_report(base, "a request names more than 256 queue topics", SLICE_NULL, name->text);
     } else {
-        d->lanes = d->lanes != NULL ? d->lanes : lay_out_lanes(c);
+        d->lanes = d->lanes != NULL ? d->lanes : lay_out_lanes(base);
         topic.topic_id = name->id;
         topic.partitions = d->lanes;
-        topic.partition_count = c->lanes->lane_count;
+        topic.partition_count = base->lanes->lane_count;
         if (d->request.include_topic_authorized_operations) {
             topic.topic_authorized_operations =
                 name->operations & (1 << ACL_READ | 1 << ACL_DESCRIBE);
@@ -95,63 +95,63 @@ static struct metadata_topic describe(struct metadata_req *d, const struct name 
 static void on_metadata(void *context, const struct slice *body)
 {
     struct metadata_req *d = context;
-    struct queue_request *call = &d->c.call;
-    struct metadata_response answer;
+    struct queue_request *req = &d->base.req;
+    struct metadata_response response;
     struct reader r;
-    if (!queue_request_read_answer(call, body, &r)) {
+    if (!queue_request_read_response(req, body, &r)) {
         return;
     }
-    if (!metadata_response_decode(&r, call->header->version, &call->arena, &answer)) {
-        queue_request_abort(call, r.error);
+    if (!metadata_response_decode(&r, req->header->version, &req->arena, &response)) {
+        queue_request_abort(req, r.error);
         return;
     }
     /* Version 0 takes a request for no topics as one for all. */
-    size_t count = d->forwarded_count > 0 ? answer.topic_count : 0;
-    struct metadata_topic *topics = arena_array(&call->arena, count + d->our_count, sizeof *topics);
-    memcpy(topics, answer.topics, count * sizeof *topics);
+    size_t count = d->forwarded_count > 0 ? response.topic_count : 0;
+    struct metadata_topic *topics = arena_array(&req->arena, count + d->our_count, sizeof *topics);
+    memcpy(topics, response.topics, count * sizeof *topics);
     for (size_t i = 0; i < d->our_count; i++) {
         topics[count++] = describe(d, d->ours[i]);
     }
-    answer.topics = topics;
-    answer.topic_count = count;
-    metadata_response_encode(&answer, call->header->version, &call->answer);
-    queue_request_answer(call);
+    response.topics = topics;
+    response.topic_count = count;
+    metadata_response_encode(&response, req->header->version, &req->response);
+    queue_request_respond(req);
 }
 
 /* Our names are left out, or the broker would auto-create them, and the real topics would win. */
-static void forward_metadata(struct queue_request *call)
+static void forward_metadata(struct queue_request *req)
 {
-    struct metadata_req *d = CONTAINER_OF(call, struct metadata_req, c.call);
+    struct metadata_req *d = CONTAINER_OF(req, struct metadata_req, base.req);
     gather(d);
     if (d->our_count == 0) {
-        queue_request_pass(call);
+        queue_request_pass(req);
         return;
     }
-    for (size_t i = 0; i < d->c.name_count; i++) {
-        if (!is_ours(&d->c.names[i])) {
+    for (size_t i = 0; i < d->base.name_count; i++) {
+        if (!is_ours(&d->base.names[i])) {
             d->request.topics[d->forwarded_count++] = d->request.topics[i];
         }
     }
     d->request.topic_count = d->forwarded_count;
     struct buffer body = {0};
-    metadata_request_encode(&d->request, call->header->version, &body);
-    request_ctx_forward(call->exchange, buffer_slice(&body), on_metadata, d);
+    metadata_request_encode(&d->request, req->header->version, &body);
+    request_ctx_forward(req->ctx, buffer_slice(&body), on_metadata, d);
     buffer_fini(&body);
 }
 
-bool lanes_metadata(struct lanes *lanes, struct request_ctx *e)
+bool lanes_metadata(struct lanes *lanes, struct request_ctx *ctx)
 {
     struct metadata_request request;
-    struct reader r = request_ctx_reader(e);
-    if (!metadata_request_decode(&r, request_ctx_request(e)->header.version, request_ctx_arena(e),
-                                 &request)) {
-        request_ctx_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(ctx);
+    if (!metadata_request_decode(&r, request_ctx_request(ctx)->header.version,
+                                 request_ctx_arena(ctx), &request)) {
+        request_ctx_abort_malformed(ctx, &r);
         return true;
     }
-    struct metadata_req *d = lane_call_new(lanes, e, sizeof *d);
+    struct metadata_req *d = lanes_request_new(lanes, ctx, sizeof *d);
     d->request = request;
-    topic_authz_resolve(&d->c, request.topics, request.topic_count, TOPIC_AUTHZ_FRESH,
-                        forward_metadata);
+    queue_topics_resolve(&d->base, request.topics, request.topic_count, RESOLVE_FRESH,
+                         forward_metadata);
     return true;
 }
 
@@ -169,42 +169,41 @@ static bool replace_topic(void *context, struct metadata_topic *topic)
 static void on_partitions(void *context, const struct slice *body)
 {
     struct metadata_req *d = context;
-    struct queue_request *call = &d->c.call;
+    struct queue_request *req = &d->base.req;
     struct reader r;
-    if (!queue_request_read_answer(call, body, &r)) {
+    if (!queue_request_read_response(req, body, &r)) {
         return;
     }
-    if (describe_partitions_response_amend(&r, replace_topic, d, &call->answer)) {
-        queue_request_answer(call);
+    if (describe_partitions_response_amend(&r, replace_topic, d, &req->response)) {
+        queue_request_respond(req);
     } else {
-        queue_request_abort(call, r.error);
+        queue_request_abort(req, r.error);
     }
 }
 
 /* This request creates nothing, so it goes as it is, and the broker keeps its paging right. */
-static void forward_partitions(struct queue_request *call)
+static void forward_partitions(struct queue_request *req)
 {
-    struct metadata_req *d = CONTAINER_OF(call, struct metadata_req, c.call);
-    if (d->c.queue_count == 0) {
-        queue_request_pass(call);
+    struct metadata_req *d = CONTAINER_OF(req, struct metadata_req, base.req);
+    if (d->base.queue_count == 0) {
+        queue_request_pass(req);
         return;
     }
     gather(d);
-    request_ctx_forward(call->exchange, request_ctx_request(call->exchange)->body, on_partitions,
-                        d);
+    request_ctx_forward(req->ctx, request_ctx_request(req->ctx)->body, on_partitions, d);
 }
 
-bool lanes_describe_partitions(struct lanes *lanes, struct request_ctx *e)
+bool lanes_describe_partitions(struct lanes *lanes, struct request_ctx *ctx)
 {
     struct topic_ref *topics = NULL;
     size_t count = 0;
-    struct reader r = request_ctx_reader(e);
-    if (!describe_partitions_request_decode(&r, request_ctx_arena(e), &topics, &count)) {
-        request_ctx_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(ctx);
+    if (!describe_partitions_request_decode(&r, request_ctx_arena(ctx), &topics, &count)) {
+        request_ctx_abort_malformed(ctx, &r);
         return true;
     }
-    struct metadata_req *d = lane_call_new(lanes, e, sizeof *d);
+    struct metadata_req *d = lanes_request_new(lanes, ctx, sizeof *d);
     d->request.include_topic_authorized_operations = true;
-    topic_authz_resolve(&d->c, topics, count, TOPIC_AUTHZ_FRESH, forward_partitions);
+    queue_topics_resolve(&d->base, topics, count, RESOLVE_FRESH, forward_partitions);
     return true;
 }

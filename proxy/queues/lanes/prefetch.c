@@ -25,9 +25,9 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-void prefetch_init(struct prefetch *window, size_t fixed, uint64_t now_ms)
+void prefetch_init(struct prefetch *prefetch, size_t fixed, uint64_t now_ms)
 {
-    *window = (struct prefetch){
+    *prefetch = (struct prefetch){
         .fixed = fixed,
         .size = PREFETCH_MIN,
         .probe_ms = now_ms + FIRST_PROBE_MS,
@@ -35,26 +35,26 @@ void prefetch_init(struct prefetch *window, size_t fixed, uint64_t now_ms)
     };
 }
 
-size_t prefetch_limit(const struct prefetch *window, uint64_t now_ms)
+size_t prefetch_limit(const struct prefetch *prefetch, uint64_t now_ms)
 {
-    if (window->fixed > 0) {
-        return window->fixed;
+    if (prefetch->fixed > 0) {
+        return prefetch->fixed;
     }
-    if (now_ms < window->probe_ms) {
-        return window->size;
+    if (now_ms < prefetch->probe_ms) {
+        return prefetch->size;
     }
-    return smaller(larger(window->size + window->size / 2, PREFETCH_PROBE_MIN), PREFETCH_MAX);
+    return smaller(larger(prefetch->size + prefetch->size / 2, PREFETCH_PROBE_MIN), PREFETCH_MAX);
 }
 
 /* One record is left out, because some clients commit the one that is still running. */
-static double rate_per_ms(uint64_t settled, uint64_t sent_ms, uint64_t now_ms)
+static double rate_per_ms(uint64_t acknowledged, uint64_t sent_ms, uint64_t now_ms)
 {
-    return (double)(settled - 1) / (double)larger(now_ms - sent_ms, SPAN_MS_MIN);
+    return (double)(acknowledged - 1) / (double)larger(now_ms - sent_ms, SPAN_MS_MIN);
 }
 
-static uint64_t next_probe_ms(const struct prefetch *window, uint64_t age_ms, uint64_t now_ms)
+static uint64_t next_probe_ms(const struct prefetch *prefetch, uint64_t age_ms, uint64_t now_ms)
 {
-    uint64_t gap_ms = now_ms - window->commit_ms;
+    uint64_t gap_ms = now_ms - prefetch->commit_ms;
     if (gap_ms <= PROBE_GAP_MS_MIN || age_ms > PROBE_AGE_MS_MAX) {
         return PREFETCH_NO_PROBE;
     }
@@ -62,21 +62,21 @@ static uint64_t next_probe_ms(const struct prefetch *window, uint64_t age_ms, ui
      * usual interval is assumed, unless the records have waited far longer or the gap is shorter.
      */
     uint64_t interval_ms = age_ms > USUAL_GAP_MS + USUAL_GAP_MS / 2 ? age_ms : USUAL_GAP_MS;
-    if (window->commits > 0 || gap_ms < FIRST_PROBE_MS) {
+    if (prefetch->commits > 0 || gap_ms < FIRST_PROBE_MS) {
         interval_ms = smaller(interval_ms, gap_ms);
     }
     return now_ms + interval_ms - PROBE_LEAD_MS;
 }
 
-void prefetch_commit(struct prefetch *window, const uint64_t *sent_ms, size_t count, bool is_empty,
-                     uint64_t now_ms)
+void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t count,
+                     bool is_empty, uint64_t now_ms)
 {
     if (count == 0) {
         return;
     }
-    window->marks[window->commits % PREFETCH_MARKS] =
-        (struct prefetch_mark){sent_ms[0], window->settled};
-    window->settled += count;
+    prefetch->marks[prefetch->commits % PREFETCH_MARKS] =
+        (struct prefetch_mark){sent_ms[0], prefetch->acknowledged};
+    prefetch->acknowledged += count;
 
     double rate = 0;
     for (size_t i = 0; i < count; i++) {
@@ -84,16 +84,17 @@ void prefetch_commit(struct prefetch *window, const uint64_t *sent_ms, size_t co
             rate = fmax(rate, rate_per_ms(count - i, sent_ms[i], now_ms));
         }
     }
-    for (size_t i = 0; i < smaller(window->commits + 1, PREFETCH_MARKS); i++) {
-        const struct prefetch_mark *mark = &window->marks[i];
-        rate =
-            fmax(rate, rate_per_ms(window->settled - mark->settled_before, mark->sent_ms, now_ms));
+    for (size_t i = 0; i < smaller(prefetch->commits + 1, PREFETCH_MARKS); i++) {
+        const struct prefetch_mark *mark = &prefetch->marks[i];
+        rate = fmax(rate, rate_per_ms(prefetch->acknowledged - mark->settled_before, mark->sent_ms,
+                                      now_ms));
     }
-    uint64_t gap_ms = smaller(larger(now_ms - window->commit_ms, GAP_MS_MIN), USUAL_GAP_MS);
-    window->size = (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), PREFETCH_MIN), PREFETCH_MAX);
+    uint64_t gap_ms = smaller(larger(now_ms - prefetch->commit_ms, GAP_MS_MIN), USUAL_GAP_MS);
+    prefetch->size =
+        (size_t)fmin(fmax(ceil(2 * rate * (double)gap_ms), PREFETCH_MIN), PREFETCH_MAX);
 
-    window->probe_ms =
-        is_empty ? next_probe_ms(window, now_ms - sent_ms[0], now_ms) : PREFETCH_NO_PROBE;
-    window->commit_ms = now_ms;
-    window->commits++;
+    prefetch->probe_ms =
+        is_empty ? next_probe_ms(prefetch, now_ms - sent_ms[0], now_ms) : PREFETCH_NO_PROBE;
+    prefetch->commit_ms = now_ms;
+    prefetch->commits++;
 }

@@ -31,7 +31,7 @@ struct prefetch {
     uint64_t probe_ms; /* when the probe opens; it stays open until the next commit */
     uint64_t commit_ms;
     uint64_t commits;
-    uint64_t settled;
+    uint64_t acknowledged;
 
     /* The oldest delivery of each recent commit. */
     struct prefetch_mark {
@@ -40,10 +40,10 @@ struct prefetch {
     } marks[PREFETCH_MARKS];
 };
 
-void prefetch_init(struct prefetch *window, size_t fixed, uint64_t now_ms);
+void prefetch_init(struct prefetch *prefetch, size_t fixed, uint64_t now_ms);
 
-size_t prefetch_limit(const struct prefetch *window, uint64_t now_ms);
+size_t prefetch_limit(const struct prefetch *prefetch, uint64_t now_ms);
 
 /* A commit has settled `count` deliveries, which were sent at these times, in rising order. */
-void prefetch_commit(struct prefetch *window, const uint64_t *sent_ms, size_t count, bool is_empty,
-                     uint64_t now_ms);
+void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t count,
+                     bool is_empty, uint64_t now_ms);

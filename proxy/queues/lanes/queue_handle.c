@@ -20,62 +20,63 @@ struct queue_handle *queue_handle_acquire(struct lane_assignments *all,
         topic = mem_alloc(sizeof *topic);
         topic->id = terms->id;
         topic->name = mem_string(terms->topic);
-        lane_allocator_init(&topic->pool, all->lane_count, random_u64());
+        lane_allocator_init(&topic->allocator, all->lane_count, random_u64());
         HASH_ADD(hh, all->topics, id, sizeof topic->id, topic);
     }
-    struct queue_handle *source = NULL;
-    HASH_FIND_STR(topic->sources, terms->group, source);
-    if (source == NULL) {
-        source = mem_alloc(sizeof *source);
-        source->all = all;
-        source->topic = topic;
-        source->group = mem_string(terms->group);
-        source->queue =
-            runner_open(all->doorway->runner, source->group, topic->name, events, source);
-        HASH_ADD_STR(topic->sources, group, source);
+    struct queue_handle *handle = NULL;
+    HASH_FIND_STR(topic->sources, terms->group, handle);
+    if (handle == NULL) {
+        handle = mem_alloc(sizeof *handle);
+        handle->all = all;
+        handle->topic = topic;
+        handle->group = mem_string(terms->group);
+        handle->queue =
+            runner_open(all->frontend->runner, handle->group, topic->name, events, handle);
+        HASH_ADD_STR(topic->sources, group, handle);
     }
-    source->references++;
-    return source;
+    handle->references++;
+    return handle;
 }
 
-void queue_handle_release(struct queue_handle *source)
+void queue_handle_release(struct queue_handle *handle)
 {
-    if (--source->references > 0) {
+    if (--handle->references > 0) {
         return;
     }
-    struct queue_topic *topic = source->topic;
-    runner_close(source->queue);
-    HASH_REMOVE(topic->sources, source);
+    struct queue_topic *topic = handle->topic;
+    runner_close(handle->queue);
+    HASH_REMOVE(topic->sources, handle);
     if (topic->sources == NULL) {
-        HASH_REMOVE(source->all->topics, topic);
-        lane_allocator_fini(&topic->pool);
+        HASH_REMOVE(handle->all->topics, topic);
+        lane_allocator_fini(&topic->allocator);
         free(topic->name);
         free(topic);
     }
-    free(source->group);
-    free(source);
+    free(handle->group);
+    free(handle);
 }
 
 struct lane_choice {
-    struct lane_allocator *pool;
+    struct lane_allocator *allocator;
     struct lane_layout layout;
-    struct lane_assignment *grant;
+    struct lane_assignment *assignment;
 };
 
 static int32_t choose(void *context, const bool *is_spare)
 {
     const struct lane_choice *choice = context;
-    return lane_allocator_take_among(choice->pool, choice->layout, is_spare, choice->grant);
+    return lane_allocator_take_among(choice->allocator, choice->layout, is_spare,
+                                     choice->assignment);
 }
 
-int32_t queue_handle_take_lane(struct queue_handle *source,
+int32_t queue_handle_take_lane(struct queue_handle *handle,
                                const struct lane_assignment_terms *terms,
-                               struct lane_assignment *grant)
+                               struct lane_assignment *assignment)
 {
-    struct fleet *fleet = source->all->doorway->fleet;
-    struct lane_choice choice = {&source->topic->pool, terms->layout, grant};
+    struct fleet *fleet = handle->all->frontend->fleet;
+    struct lane_choice choice = {&handle->topic->allocator, terms->layout, assignment};
     if (fleet == NULL) {
-        return lane_allocator_take(choice.pool, choice.layout, grant);
+        return lane_allocator_take(choice.allocator, choice.layout, assignment);
     }
     /* If there is none, this has some got for the member's next heartbeat. */
     uint64_t now_ms = clock_monotonic_ms();
@@ -84,11 +85,11 @@ int32_t queue_handle_take_lane(struct queue_handle *source,
     return lane_reservations_take(fleet_lane_reservations(fleet), terms->id, choose, &choice);
 }
 
-void queue_handle_give_back(struct queue_handle *source, int32_t lane)
+void queue_handle_give_back(struct queue_handle *handle, int32_t lane)
 {
-    struct fleet *fleet = source->all->doorway->fleet;
-    lane_allocator_give_back(&source->topic->pool, lane);
+    struct fleet *fleet = handle->all->frontend->fleet;
+    lane_allocator_give_back(&handle->topic->allocator, lane);
     if (fleet != NULL) {
-        lane_reservations_give_back(fleet_lane_reservations(fleet), source->topic->id, lane);
+        lane_reservations_give_back(fleet_lane_reservations(fleet), handle->topic->id, lane);
     }
 }

@@ -3,127 +3,127 @@
 #include <utlist.h>
 
 enum {
-    SEATS_MAX = 65536,
+    SUBSCRIPTIONS_MAX = 65536,
     OWNED_TOPICS_MAX = 2 * QUEUE_TOPICS_MAX, /* an old subscription's and a new one's */
 
     /* Only a group's leader rejoins when a topic comes or goes, and no member here is one. */
     REVIEW_MS = 20000,
-    CLOSED_LANE_SUBSCRIPTION_REVIEW_MS = 1000,
+    CLOSED_REVIEW_MS = 1000,
 };
 
-static struct lane_subscription *lane_subscription_new(struct member *member,
+static struct lane_subscription *lane_subscription_new(struct lane_member *member,
                                                        const struct name *name)
 {
-    struct lane_subscription *seat = mem_alloc(sizeof *seat);
-    seat->name = slice_to_string(name->text);
-    seat->topic = slice_to_string(name->topic);
-    seat->id = name->id;
-    DL_APPEND(member->seats, seat);
-    member->group->roster->lane_subscription_count++;
-    return seat;
+    struct lane_subscription *sub = mem_alloc(sizeof *sub);
+    sub->name = slice_to_string(name->text);
+    sub->topic = slice_to_string(name->topic);
+    sub->id = name->id;
+    DL_APPEND(member->subscriptions, sub);
+    member->group->groups->subscription_count++;
+    return sub;
 }
 
-void lane_subscription_free(struct member *member, struct lane_subscription *seat,
-                            enum queue_leave_reason parting)
+void lane_subscription_free(struct lane_member *member, struct lane_subscription *sub,
+                            enum queue_leave_reason reason)
 {
-    member->group->roster->lane_subscription_count--;
-    DL_DELETE(member->seats, seat);
-    lane_assignment_free(seat->grant, parting);
-    free(seat->name);
-    free(seat->topic);
-    free(seat);
+    member->group->groups->subscription_count--;
+    DL_DELETE(member->subscriptions, sub);
+    lane_assignment_free(sub->assignment, reason);
+    free(sub->name);
+    free(sub->topic);
+    free(sub);
 }
 
-struct lane_subscription *member_lane_subscription(const struct member *member, struct uuid id)
+struct lane_subscription *lane_subscription_find(const struct lane_member *member, struct uuid id)
 {
-    struct lane_subscription *seat = member->seats;
-    while (seat != NULL && !uuid_equal(seat->id, id)) {
-        seat = seat->next;
+    struct lane_subscription *sub = member->subscriptions;
+    while (sub != NULL && !uuid_equal(sub->id, id)) {
+        sub = sub->next;
     }
-    return seat;
+    return sub;
 }
 
-bool member_subscribe(struct member *member, const struct lane_call *c)
+bool lane_member_subscribe(struct lane_member *member, const struct lanes_request *base)
 {
-    struct lane_subscription *seat;
-    DL_FOREACH (member->seats, seat) {
-        seat->is_subscribed = false;
-        seat->is_open = false;
+    struct lane_subscription *sub;
+    DL_FOREACH (member->subscriptions, sub) {
+        sub->is_subscribed = false;
+        sub->is_open = false;
     }
-    for (size_t i = 0; i < c->name_count; i++) {
-        const struct name *name = &c->names[i];
-        seat = member_lane_subscription(member, name->id);
-        if (seat == NULL && member->group->roster->lane_subscription_count == SEATS_MAX) {
+    for (size_t i = 0; i < base->name_count; i++) {
+        const struct name *name = &base->names[i];
+        sub = lane_subscription_find(member, name->id);
+        if (sub == NULL && member->group->groups->subscription_count == SUBSCRIPTIONS_MAX) {
             return false;
         }
-        seat = seat != NULL ? seat : lane_subscription_new(member, name);
-        seat->is_subscribed = true;
-        seat->is_open = name->error_code == ERROR_NONE;
+        sub = sub != NULL ? sub : lane_subscription_new(member, name);
+        sub->is_subscribed = true;
+        sub->is_open = name->error_code == ERROR_NONE;
     }
-    DL_FOREACH (member->seats, seat) {
-        if (seat->grant != NULL && seat->is_open) {
-            lane_assignment_configure(seat->grant);
-        } else if (seat->grant != NULL) {
-            lane_assignment_recall(seat->grant,
-                                   seat->is_subscribed ? "the topic is out of reach" : NULL);
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->assignment != NULL && sub->is_open) {
+            lane_assignment_configure(sub->assignment);
+        } else if (sub->assignment != NULL) {
+            lane_assignment_recall(sub->assignment,
+                                   sub->is_subscribed ? "the topic is out of reach" : NULL);
         }
     }
-    member->layout = c->layout;
-    member->reviewed_ms = member_now_ms(member);
+    member->layout = base->layout;
+    member->reviewed_ms = lane_member_now_ms(member);
     return true;
 }
 
-struct subscription member_subscription(const struct member *member, struct arena *arena)
+struct subscription member_subscription(const struct lane_member *member, struct arena *arena)
 {
-    const struct lane_subscription *seat;
+    const struct lane_subscription *sub;
     size_t count = 0;
-    DL_COUNT(member->seats, seat, count);
+    DL_COUNT(member->subscriptions, sub, count);
     struct subscription s = {.topics = arena_array(arena, count, sizeof *s.topics)};
-    DL_FOREACH (member->seats, seat) {
-        if (seat->is_subscribed) {
-            s.topics[s.topic_count++].name = arena_slice(arena, slice_of(seat->name));
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->is_subscribed) {
+            s.topics[s.topic_count++].name = arena_slice(arena, slice_of(sub->name));
         }
     }
     return s;
 }
 
-bool member_is_due_for_review(const struct member *member)
+bool lane_member_is_due_for_review(const struct lane_member *member)
 {
     uint64_t interval_ms = REVIEW_MS;
-    const struct lane_subscription *seat;
-    DL_FOREACH (member->seats, seat) {
-        if (seat->is_subscribed && !seat->is_open) {
-            interval_ms = CLOSED_LANE_SUBSCRIPTION_REVIEW_MS;
+    const struct lane_subscription *sub;
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->is_subscribed && !sub->is_open) {
+            interval_ms = CLOSED_REVIEW_MS;
         }
     }
-    return member_now_ms(member) - member->reviewed_ms >= interval_ms;
+    return lane_member_now_ms(member) - member->reviewed_ms >= interval_ms;
 }
 
-static bool is_active(const struct lane_subscription *seat)
+static bool is_active(const struct lane_subscription *sub)
 {
-    return seat->grant != NULL && seat->grant->state == LANE_ASSIGNMENT_ACTIVE;
+    return sub->assignment != NULL && sub->assignment->state == LANE_ASSIGNMENT_ACTIVE;
 }
 
-bool member_is_settled(const struct member *member)
+bool lane_member_is_settled(const struct lane_member *member)
 {
-    const struct lane_subscription *seat;
-    DL_FOREACH (member->seats, seat) {
-        if (seat->is_open ? !is_active(seat) : seat->grant != NULL) {
+    const struct lane_subscription *sub;
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->is_open ? !is_active(sub) : sub->assignment != NULL) {
             return false;
         }
     }
     return true;
 }
 
-static bool is_owned(const struct lane_subscription *seat, const struct assignment *owned)
+static bool is_owned(const struct lane_subscription *sub, const struct assignment *owned)
 {
     for (size_t i = 0; i < owned->topic_count && i < OWNED_TOPICS_MAX; i++) {
         const struct topic_partitions *t = &owned->topics[i];
-        if (!uuid_equal(t->ref.id, seat->id) && !slice_is(t->ref.name, seat->name)) {
+        if (!uuid_equal(t->ref.id, sub->id) && !slice_is(t->ref.name, sub->name)) {
             continue;
         }
         for (size_t j = 0; j < int32_list_count(t->partitions); j++) {
-            if (int32_list_at(t->partitions, j) == seat->grant->number) {
+            if (int32_list_at(t->partitions, j) == sub->assignment->number) {
                 return true;
             }
         }
@@ -131,97 +131,97 @@ static bool is_owned(const struct lane_subscription *seat, const struct assignme
     return false;
 }
 
-void member_yield(struct member *member, const struct assignment *owned)
+void lane_member_yield(struct lane_member *member, const struct assignment *owned)
 {
     /* Some clients rejoin of their own accord when a handler fails. */
-    enum queue_leave_reason parting = member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
-    struct lane_subscription *seat;
-    member->workload.is_shut = true;
-    DL_FOREACH (member->seats, seat) {
-        if (seat->grant != NULL && !is_owned(seat, owned)) {
-            lane_assignment_free(seat->grant, parting);
-            seat->grant = NULL;
+    enum queue_leave_reason reason = lane_member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
+    struct lane_subscription *sub;
+    member->inflight.is_closing = true;
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->assignment != NULL && !is_owned(sub, owned)) {
+            lane_assignment_free(sub->assignment, reason);
+            sub->assignment = NULL;
         }
     }
-    member->workload.is_shut = false;
+    member->inflight.is_closing = false;
 }
 
-static bool is_over(const struct lane_subscription *seat, const struct assignment *owned)
+static bool is_over(const struct lane_subscription *sub, const struct assignment *owned)
 {
-    const struct lane_assignment *grant = seat->grant;
-    if (grant->state != LANE_ASSIGNMENT_RECALLED) {
-        return grant->state == LANE_ASSIGNMENT_ENDED;
+    const struct lane_assignment *assignment = sub->assignment;
+    if (assignment->state != LANE_ASSIGNMENT_RECALLED) {
+        return assignment->state == LANE_ASSIGNMENT_ENDED;
     }
     /* Until the member has been told of the recall, what it says of the lane means nothing. */
-    return !seat->is_assigned &&
-           (grant->lane.held == 0 || (owned->topics != NULL && !is_owned(seat, owned)));
+    return !sub->is_assigned &&
+           (assignment->lane.held == 0 || (owned->topics != NULL && !is_owned(sub, owned)));
 }
 
-static struct lane_assignment *lane_assignment_for(struct member *member,
-                                                   const struct lane_subscription *seat)
+static struct lane_assignment *lane_assignment_for(struct lane_member *member,
+                                                   const struct lane_subscription *sub)
 {
     struct lane_assignment_terms terms = {
         .group = member->group->id,
         .worker = member->label,
-        .topic = seat->topic,
-        .name = seat->name,
-        .id = seat->id,
+        .topic = sub->topic,
+        .name = sub->name,
+        .id = sub->id,
         .principal = member->principal,
         .layout = member->layout,
-        .workload = &member->workload,
+        .inflight = &member->inflight,
         .coordinator = &member->coordinator,
     };
-    return lane_assignment_new(&member->group->roster->grants, &terms);
+    return lane_assignment_new(&member->group->groups->assignments, &terms);
 }
 
-bool member_reconcile(struct member *member, const struct assignment *owned)
+bool lane_member_reconcile(struct lane_member *member, const struct assignment *owned)
 {
     bool has_changed = false;
     bool has_lanes = true;
-    struct lane_subscription *seat;
+    struct lane_subscription *sub;
     struct lane_subscription *next;
-    DL_FOREACH_SAFE (member->seats, seat, next) {
-        if (seat->grant != NULL && is_over(seat, owned)) {
-            lane_assignment_free(seat->grant, QUEUE_RECALLED);
-            seat->grant = NULL;
+    DL_FOREACH_SAFE (member->subscriptions, sub, next) {
+        if (sub->assignment != NULL && is_over(sub, owned)) {
+            lane_assignment_free(sub->assignment, QUEUE_RECALLED);
+            sub->assignment = NULL;
         }
-        if (seat->is_assigned && !is_active(seat)) {
-            seat->is_assigned = false;
+        if (sub->is_assigned && !is_active(sub)) {
+            sub->is_assigned = false;
             has_changed = true;
         }
-        if (seat->grant == NULL && seat->is_open) {
-            seat->grant = lane_assignment_for(member, seat);
-            seat->is_assigned = seat->grant != NULL;
-            has_changed |= seat->is_assigned;
-            has_lanes &= seat->is_assigned;
-        } else if (seat->grant == NULL && !seat->is_subscribed) {
-            lane_subscription_free(member, seat, QUEUE_RECALLED);
+        if (sub->assignment == NULL && sub->is_open) {
+            sub->assignment = lane_assignment_for(member, sub);
+            sub->is_assigned = sub->assignment != NULL;
+            has_changed |= sub->is_assigned;
+            has_lanes &= sub->is_assigned;
+        } else if (sub->assignment == NULL && !sub->is_subscribed) {
+            lane_subscription_free(member, sub, QUEUE_RECALLED);
         }
     }
     if (has_changed) {
-        member_advance_epoch(member);
+        lane_member_advance_epoch(member);
     }
     return has_lanes;
 }
 
-struct assignment member_assignment(const struct member *member, struct arena *arena)
+struct assignment member_assignment(const struct lane_member *member, struct arena *arena)
 {
-    const struct lane_subscription *seat;
+    const struct lane_subscription *sub;
     size_t count = 0;
-    DL_COUNT(member->seats, seat, count);
+    DL_COUNT(member->subscriptions, sub, count);
     struct assignment a = {.topics = arena_array(arena, count, sizeof *a.topics)};
-    DL_FOREACH (member->seats, seat) {
-        if (seat->is_assigned) {
+    DL_FOREACH (member->subscriptions, sub) {
+        if (sub->is_assigned) {
             a.topics[a.topic_count++] = (struct topic_partitions){
-                .ref = {arena_slice(arena, slice_of(seat->name)), seat->id},
-                .partitions = int32_list_of(arena, &seat->grant->number, 1),
+                .ref = {arena_slice(arena, slice_of(sub->name)), sub->id},
+                .partitions = int32_list_of(arena, &sub->assignment->number, 1),
             };
         }
     }
     return a;
 }
 
-struct slice member_assignment_bytes(const struct member *member, struct arena *arena)
+struct slice member_assignment_bytes(const struct lane_member *member, struct arena *arena)
 {
     struct assignment assignment = member_assignment(member, arena);
     struct buffer bytes = {0};

@@ -2,7 +2,7 @@
 
 /* A client reports a gap where it was told of a record and found none. That record exists, so it
  * is to be delivered again. */
-static const enum queue_ack_type verbs[] = {
+static const enum queue_ack_type ack_types[] = {
     [ACKNOWLEDGE_GAP] = QUEUE_RELEASE,     [ACKNOWLEDGE_ACCEPT] = QUEUE_ACCEPT,
     [ACKNOWLEDGE_RELEASE] = QUEUE_RELEASE, [ACKNOWLEDGE_REJECT] = QUEUE_REJECT,
     [ACKNOWLEDGE_RENEW] = QUEUE_RENEW,
@@ -40,17 +40,17 @@ const char *acks_find_mistake(const struct share_partition *partition, bool may_
     return NULL;
 }
 
-static bool walk(const struct share_partition *partition, struct acquired *hand, bool settles)
+static bool walk(const struct share_partition *partition, struct acquired *acquired, bool applies)
 {
     for (size_t i = 0; i < partition->batch_count; i++) {
         const struct acknowledgement_batch *batch = &partition->acknowledgement_batches[i];
         struct slice types = batch->acknowledge_types;
         for (uint64_t k = 0; k < count_offsets(batch); k++) {
             int64_t offset = batch->first_offset + (int64_t)k;
-            if (settles) {
-                acquired_settle(hand, partition->partition_index, offset,
-                                verbs[types.data[types.size > 1 ? k : 0]]);
-            } else if (acquired_index_find(&hand->holdings, partition->partition_index, offset) ==
+            if (applies) {
+                acquired_acknowledge(acquired, partition->partition_index, offset,
+                                     ack_types[types.data[types.size > 1 ? k : 0]]);
+            } else if (acquired_index_find(&acquired->index, partition->partition_index, offset) ==
                        NULL) {
                 return false;
             }
@@ -59,7 +59,7 @@ static bool walk(const struct share_partition *partition, struct acquired *hand,
     return true;
 }
 
-bool acks_apply(const struct share_partition *partition, struct acquired *hand)
+bool acks_apply(const struct share_partition *partition, struct acquired *acquired)
 {
-    return hand != NULL && walk(partition, hand, false) && walk(partition, hand, true);
+    return acquired != NULL && walk(partition, acquired, false) && walk(partition, acquired, true);
 }

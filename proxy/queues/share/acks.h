@@ -14,4 +14,4 @@ const char *acks_find_mistake(const struct share_partition *partition, bool may_
 
 /* Takes well-formed ones and a NULL hand. False, with none applied, unless it holds every offset.
  */
-MUST_USE bool acks_apply(const struct share_partition *partition, struct acquired *hand);
+MUST_USE bool acks_apply(const struct share_partition *partition, struct acquired *acquired);

@@ -15,39 +15,40 @@
 #include "proxy/queues/share/delayed_fetch.h"
 
 struct acquired {
-    struct share_queue *supply;
+    struct share_queue *handle;
     const char *label;
     size_t references;
     struct runner_holder *holder; /* NULL while the queue is not ready */
-    struct acquired_index holdings;
-    struct queue_inflight portion;
+    struct acquired_index index;
+    struct queue_inflight inflight;
     size_t abandoned_count;
-    enum queue_leave_reason parting; /* the gravest reason why any was abandoned */
+    enum queue_leave_reason reason; /* the gravest reason why any was abandoned */
     struct acquired *prev;
     struct acquired *next;
 };
 
-/* Takes over a reference to `supply`. `label` is what operators see. It and `workload` are the
+/* Takes over a reference to `handle`. `label` is what operators see. It and `inflight` are the
  * member's, and outlive the hand. */
-struct acquired *acquired_new(struct share_queue *supply, const char *label,
-                              struct member_inflight *workload);
+struct acquired *acquired_new(struct share_queue *handle, const char *label,
+                              struct member_inflight *inflight);
 /* All that it holds must have been abandoned. */
-void acquired_release(struct acquired *hand);
+void acquired_release(struct acquired *acquired);
 
-void acquired_join(struct acquired *hand);
-void acquired_empty(struct acquired *hand, enum queue_leave_reason parting);
+void acquired_join(struct acquired *acquired);
+void acquired_return_all(struct acquired *acquired, enum queue_leave_reason reason);
 
 /* The partition in which a share consumer gets this record. That is its own, unless it is a
  * redriven one and its topic has since been made again with fewer. */
-int32_t acquired_partition_of(const struct acquired *hand, const struct record *record);
+int32_t acquired_partition_of(const struct acquired *acquired, const struct record *record);
 
-/* The sieve must not want a record whose partition and offset the hand has. */
-bool acquired_take(struct acquired *hand, const void *taker, struct queue_filter *sieve,
-                   size_t max_bytes, struct queue_delivery *out);
+/* The filter must not want a record whose partition and offset the hand has. */
+bool acquired_take(struct acquired *acquired, const void *session_topic,
+                   struct queue_filter *filter, size_t max_bytes, struct queue_delivery *out);
 
-/* These two leave abandoned records where they are. Call acquired_tidy after a run of them. */
-void acquired_settle(struct acquired *hand, int32_t partition, int64_t offset,
-                     enum queue_ack_type verb);
-void acquired_abandon(struct acquired *hand, struct holding *holding,
-                      enum queue_leave_reason parting);
-void acquired_tidy(struct acquired *hand);
+/* These two leave abandoned records where they are. Call acquired_return_abandoned after a run of
+ * them. */
+void acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t offset,
+                          enum queue_ack_type ack_type);
+void acquired_abandon(struct acquired *acquired, struct acquired_record *acquired_record,
+                      enum queue_leave_reason reason);
+void acquired_return_abandoned(struct acquired *acquired);

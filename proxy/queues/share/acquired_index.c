@@ -1,65 +1,67 @@
 #include "proxy/queues/share/acquired_index.h"
 
-static struct chunk *find_chunk(struct acquired_index *h, int32_t partition, int64_t offset)
+static struct chunk *find_chunk(struct acquired_index *index, int32_t partition, int64_t offset)
 {
     const struct chunk_key key = {partition, (uint64_t)offset / CHUNK_OFFSETS};
-    if (!h->has_recent || h->recent_key.partition != key.partition ||
-        h->recent_key.number != key.number) {
-        h->has_recent = true;
-        h->recent_key = key;
-        HASH_FIND(hh, h->cards, &key, sizeof key, h->recent);
+    if (!index->has_recent || index->recent_key.partition != key.partition ||
+        index->recent_key.number != key.number) {
+        index->has_recent = true;
+        index->recent_key = key;
+        HASH_FIND(hh, index->chunks, &key, sizeof key, index->recent);
     }
-    return h->recent;
+    return index->recent;
 }
 
-static struct holding *place_in(struct chunk *card, int64_t offset)
+static struct acquired_record *record_in(struct chunk *chunk, int64_t offset)
 {
-    return &card->places[(uint64_t)offset % CHUNK_OFFSETS];
+    return &chunk->records[(uint64_t)offset % CHUNK_OFFSETS];
 }
 
-static void drop_chunk(struct acquired_index *h, struct chunk *card)
+static void drop_chunk(struct acquired_index *index, struct chunk *chunk)
 {
-    HASH_REMOVE(h->cards, card);
-    free(card);
+    HASH_REMOVE(index->chunks, chunk);
+    free(chunk);
 }
 
-void acquired_index_clear(struct acquired_index *h)
+void acquired_index_clear(struct acquired_index *index)
 {
-    while (h->cards != NULL) {
-        drop_chunk(h, h->cards);
+    while (index->chunks != NULL) {
+        drop_chunk(index, index->chunks);
     }
-    *h = (struct acquired_index){0};
+    *index = (struct acquired_index){0};
 }
 
-struct holding *acquired_index_find(struct acquired_index *h, int32_t partition, int64_t offset)
+struct acquired_record *acquired_index_find(struct acquired_index *index, int32_t partition,
+                                            int64_t offset)
 {
-    struct chunk *card = find_chunk(h, partition, offset);
-    return card != NULL && place_in(card, offset)->entry != NULL ? place_in(card, offset) : NULL;
+    struct chunk *chunk = find_chunk(index, partition, offset);
+    return chunk != NULL && record_in(chunk, offset)->entry != NULL ? record_in(chunk, offset)
+                                                                    : NULL;
 }
 
-void acquired_index_add(struct acquired_index *h, int32_t partition, int64_t offset,
-                        struct holding holding)
+void acquired_index_add(struct acquired_index *index, int32_t partition, int64_t offset,
+                        struct acquired_record acquired_record)
 {
-    struct chunk *card = find_chunk(h, partition, offset);
-    if (card == NULL) {
-        card = h->recent = mem_alloc(sizeof *card);
-        card->key = h->recent_key;
-        HASH_ADD(hh, h->cards, key, sizeof card->key, card);
+    struct chunk *chunk = find_chunk(index, partition, offset);
+    if (chunk == NULL) {
+        chunk = index->recent = mem_alloc(sizeof *chunk);
+        chunk->key = index->recent_key;
+        HASH_ADD(hh, index->chunks, key, sizeof chunk->key, chunk);
     }
-    CHECK(holding.entry != NULL && place_in(card, offset)->entry == NULL);
-    *place_in(card, offset) = holding;
-    card->count++;
-    h->count++;
+    CHECK(acquired_record.entry != NULL && record_in(chunk, offset)->entry == NULL);
+    *record_in(chunk, offset) = acquired_record;
+    chunk->count++;
+    index->count++;
 }
 
-void acquired_index_remove(struct acquired_index *h, int32_t partition, int64_t offset)
+void acquired_index_remove(struct acquired_index *index, int32_t partition, int64_t offset)
 {
-    struct chunk *card = find_chunk(h, partition, offset);
-    CHECK(card != NULL && place_in(card, offset)->entry != NULL);
-    *place_in(card, offset) = (struct holding){0};
-    h->count--;
-    if (--card->count == 0) {
-        drop_chunk(h, card);
-        h->recent = NULL;
+    struct chunk *chunk = find_chunk(index, partition, offset);
+    CHECK(chunk != NULL && record_in(chunk, offset)->entry != NULL);
+    *record_in(chunk, offset) = (struct acquired_record){0};
+    index->count--;
+    if (--chunk->count == 0) {
+        drop_chunk(index, chunk);
+        index->recent = NULL;
     }
 }

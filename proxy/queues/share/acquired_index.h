@@ -1,7 +1,7 @@
 /*
  * acquired_index: what a share consumer holds, by partition and offset. Pure.
  *
- * Offsets mostly come in runs. So they are kept in cards of 16, and the last card that was looked
+ * Offsets mostly come in runs. So they are kept in chunks of 16, and the last chunk that was looked
  * up is remembered: most records then cost neither a hash nor an allocation.
  *
  * Ownership  Zeroed, it is empty and holds no memory.
@@ -15,9 +15,9 @@ enum {
     CHUNK_OFFSETS = 16
 };
 
-struct holding {
-    struct queue_entry *entry; /* NULL in an unused place of a card */
-    const void *taker;         /* NULL once it is abandoned */
+struct acquired_record {
+    struct queue_entry *entry; /* NULL in an unused place of a chunk */
+    const void *session_topic; /* NULL once it is abandoned */
 };
 
 struct chunk_key {
@@ -29,24 +29,25 @@ struct chunk {
     struct chunk_key key;
     size_t count;
     UT_hash_handle hh;
-    struct holding places[CHUNK_OFFSETS];
+    struct acquired_record records[CHUNK_OFFSETS];
 };
 
 struct acquired_index {
-    struct chunk *cards;
+    struct chunk *chunks;
     size_t count;
 
     bool has_recent;
     struct chunk_key recent_key;
-    struct chunk *recent; /* NULL when there is no such card */
+    struct chunk *recent; /* NULL when there is no such chunk */
 };
 
-void acquired_index_clear(struct acquired_index *h);
+void acquired_index_clear(struct acquired_index *index);
 
 /* NULL if it is not held. The result lasts until it is removed. */
-struct holding *acquired_index_find(struct acquired_index *h, int32_t partition, int64_t offset);
+struct acquired_record *acquired_index_find(struct acquired_index *index, int32_t partition,
+                                            int64_t offset);
 /* It must not be held yet. */
-void acquired_index_add(struct acquired_index *h, int32_t partition, int64_t offset,
-                        struct holding holding);
+void acquired_index_add(struct acquired_index *index, int32_t partition, int64_t offset,
+                        struct acquired_record acquired_record);
 /* It must be held. */
-void acquired_index_remove(struct acquired_index *h, int32_t partition, int64_t offset);
+void acquired_index_remove(struct acquired_index *index, int32_t partition, int64_t offset);

@@ -9,9 +9,9 @@ enum {
     GROUPS_VERSION = 5
 };
 
-static struct share_admin *share_admin_of(struct queue_request *call)
+static struct share_admin *share_admin_of(struct queue_request *req)
 {
-    return CONTAINER_OF(call, struct share_admin, c.call);
+    return CONTAINER_OF(req, struct share_admin, base.req);
 }
 
 void name_list_add(struct name_list *list, struct slice name, struct arena *arena)
@@ -32,7 +32,7 @@ static int by_text(const void *left, const void *right)
     return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
 }
 
-void name_list_settle(struct name_list *list)
+void name_list_sort(struct name_list *list)
 {
     if (list->count == 0) {
         return;
@@ -47,34 +47,34 @@ void name_list_settle(struct name_list *list)
     list->count = kept;
 }
 
-bool name_list_has(const struct name_list *settled, struct slice name)
+bool name_list_has(const struct name_list *sorted, struct slice name)
 {
-    return settled->count > 0 &&
-           bsearch(&name, settled->items, settled->count, sizeof name, by_text) != NULL;
+    return sorted->count > 0 &&
+           bsearch(&name, sorted->items, sorted->count, sizeof name, by_text) != NULL;
 }
 
 /* Rights. */
 
-static void give_up(struct share_admin *q, const char *cause)
+static void give_up(struct share_admin *admin, const char *cause)
 {
-    buffer_fini(&q->relayed);
-    queue_request_abort(&q->c.call, cause);
+    buffer_fini(&admin->relayed);
+    queue_request_abort(&admin->base.req, cause);
 }
 
-bool share_admin_is_possible(const struct request_ctx *e)
+bool share_admin_is_possible(const struct request_ctx *ctx)
 {
-    return request_ctx_broker_version(e, API_METADATA) >= METADATA_BY_ID_VERSION &&
-           request_ctx_broker_version(e, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
+    return request_ctx_broker_version(ctx, API_METADATA) >= METADATA_BY_ID_VERSION &&
+           request_ctx_broker_version(ctx, API_DESCRIBE_GROUPS) >= GROUPS_VERSION;
 }
 
-bool share_admin_takes(struct request_ctx *e, size_t our_count, size_t their_count)
+bool share_admin_takes(struct request_ctx *ctx, size_t our_count, size_t their_count)
 {
     if (our_count > SHARE_ADMIN_GROUPS_MAX) {
-        request_ctx_abort(e, "a request describes more than 1,000 of holdfast's share groups");
+        request_ctx_abort(ctx, "a request describes more than 1,000 of holdfast's share groups");
         return false;
     }
     if (our_count == 0 && their_count > 0) {
-        share_relay(e);
+        share_relay(ctx);
         return false;
     }
     return true;
@@ -88,49 +88,49 @@ static int by_name(const void *left, const void *right)
 
 static void on_groups(void *context, const struct slice *body)
 {
-    struct share_admin *q = context;
-    struct queue_request *call = &q->c.call;
-    struct admin_part answer;
+    struct share_admin *admin = context;
+    struct queue_request *req = &admin->base.req;
+    struct admin_part response;
     struct reader r = api_reader(API_DESCRIBE_GROUPS, GROUPS_VERSION,
-                                 arena_slice(&call->arena, body != NULL ? *body : SLICE_NULL));
-    if (!admin_response_decode(&r, API_DESCRIBE_GROUPS, GROUPS_VERSION, &call->arena, &answer)) {
-        give_up(q, "the broker did not say which groups the client may see");
+                                 arena_slice(&req->arena, body != NULL ? *body : SLICE_NULL));
+    if (!admin_response_decode(&r, API_DESCRIBE_GROUPS, GROUPS_VERSION, &req->arena, &response)) {
+        give_up(admin, "the broker did not say which groups the client may see");
         return;
     }
-    q->groups = answer.items;
-    qsort(q->groups.parts, q->groups.count, sizeof *q->groups.parts, by_name);
-    call->next(call);
+    admin->groups = response.items;
+    qsort(admin->groups.parts, admin->groups.count, sizeof *admin->groups.parts, by_name);
+    req->next(req);
 }
 
-void share_admin_ask_groups(struct share_admin *q, const struct name_list *groups,
+void share_admin_ask_groups(struct share_admin *admin, const struct name_list *groups,
                             queue_request_fn *next)
 {
-    struct queue_request *call = &q->c.call;
+    struct queue_request *req = &admin->base.req;
     struct admin_part request = {
         .flag = true,
-        .items = {arena_array(&call->arena, groups->count, sizeof request), groups->count},
+        .items = {arena_array(&req->arena, groups->count, sizeof request), groups->count},
     };
     for (size_t i = 0; i < groups->count; i++) {
         request.items.parts[i].name = groups->items[i];
     }
     struct buffer body = {0};
     admin_request_encode(&request, API_DESCRIBE_GROUPS, GROUPS_VERSION, &body);
-    call->next = next;
-    request_ctx_probe(call->exchange, API_DESCRIBE_GROUPS, GROUPS_VERSION, buffer_slice(&body),
-                      on_groups, q);
+    req->next = next;
+    request_ctx_probe(req->ctx, API_DESCRIBE_GROUPS, GROUPS_VERSION, buffer_slice(&body), on_groups,
+                      admin);
     buffer_fini(&body);
 }
 
-static const struct admin_part *find_group(const struct share_admin *q, struct slice group)
+static const struct admin_part *find_group(const struct share_admin *admin, struct slice group)
 {
-    return bsearch(&(struct admin_part){.name = group}, q->groups.parts, q->groups.count,
-                   sizeof *q->groups.parts, by_name);
+    return bsearch(&(struct admin_part){.name = group}, admin->groups.parts, admin->groups.count,
+                   sizeof *admin->groups.parts, by_name);
 }
 
-int16_t share_admin_group_error(const struct share_admin *q, struct slice group,
+int16_t share_admin_group_error(const struct share_admin *admin, struct slice group,
                                 enum acl_operation needed)
 {
-    const struct admin_part *row = find_group(q, group);
+    const struct admin_part *row = find_group(admin, group);
     if (row != NULL && row->error_code != ERROR_NONE) {
         return (int16_t)row->error_code;
     }
@@ -141,46 +141,47 @@ int16_t share_admin_group_error(const struct share_admin *q, struct slice group,
         return ERROR_INVALID_GROUP_ID;
     }
     bool is_in_transit =
-        frontend_ctx_find_group(q->c.call.doorway, group) == FLEET_ROUTE_IN_TRANSIT;
-    return share_is_open(q->c.share) && !is_in_transit ? ERROR_NONE
-                                                       : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+        frontend_ctx_find_group(admin->base.req.frontend, group) == FLEET_ROUTE_IN_TRANSIT;
+    return share_is_open(admin->base.share) && !is_in_transit ? ERROR_NONE
+                                                              : ERROR_COORDINATOR_LOAD_IN_PROGRESS;
 }
 
-int32_t share_admin_group_operations(const struct share_admin *q, struct slice group)
+int32_t share_admin_group_operations(const struct share_admin *admin, struct slice group)
 {
-    const struct admin_part *row = find_group(q, group);
+    const struct admin_part *row = find_group(admin, group);
     return row != NULL ? (int32_t)row->operations : OPERATIONS_OMITTED;
 }
 
-static void on_topics(void *context, const struct metadata_response *answer)
+static void on_topics(void *context, const struct metadata_response *response)
 {
-    struct share_admin *q = context;
-    if (answer == NULL) {
-        give_up(q, "the broker did not say which topics the client may see");
+    struct share_admin *admin = context;
+    if (response == NULL) {
+        give_up(admin, "the broker did not say which topics the client may see");
         return;
     }
-    q->topics = topic_index_of(answer, false, &q->c.call.arena);
-    q->c.call.next(&q->c.call);
+    admin->topics = topic_index_of(response, false, &admin->base.req.arena);
+    admin->base.req.next(&admin->base.req);
 }
 
-void share_admin_ask_topics(struct share_admin *q, struct name_list *topics, queue_request_fn *next)
+void share_admin_ask_topics(struct share_admin *admin, struct name_list *topics,
+                            queue_request_fn *next)
 {
-    struct queue_request *call = &q->c.call;
-    name_list_settle(topics);
-    struct topic_ref *refs = arena_array(&call->arena, topics->count, sizeof *refs);
+    struct queue_request *req = &admin->base.req;
+    name_list_sort(topics);
+    struct topic_ref *refs = arena_array(&req->arena, topics->count, sizeof *refs);
     for (size_t i = 0; i < topics->count; i++) {
         refs[i].name = topics->items[i];
     }
-    call->next = next;
-    probe_topics(call->exchange, refs, topics->count, on_topics, q);
+    req->next = next;
+    probe_topics(req->ctx, refs, topics->count, on_topics, admin);
 }
 
-const struct metadata_topic *share_admin_topic(const struct share_admin *q, struct slice name)
+const struct metadata_topic *share_admin_topic(const struct share_admin *admin, struct slice name)
 {
     static const struct metadata_topic unanswered = {.error_code =
                                                          ERROR_TOPIC_AUTHORIZATION_FAILED};
     const struct metadata_topic *topic =
-        topic_index_find(&q->topics, (struct topic_ref){.name = name});
+        topic_index_find(&admin->topics, (struct topic_ref){.name = name});
     return topic != NULL ? topic : &unanswered;
 }
 
@@ -195,43 +196,44 @@ static void gather(void *context, const struct queue_summary *summary)
     }
 }
 
-struct group_queues share_admin_queues(struct share_admin *q, struct slice group)
+struct group_queues share_admin_queues(struct share_admin *admin, struct slice group)
 {
-    struct group_queues g = {.group = group, .arena = &q->c.call.arena};
-    runner_summarise(q->c.call.doorway->runner, gather, &g);
-    name_list_settle(&g.topics);
+    struct group_queues g = {.group = group, .arena = &admin->base.req.arena};
+    runner_summarise(admin->base.req.frontend->runner, gather, &g);
+    name_list_sort(&g.topics);
     return g;
 }
 
-static void on_order_done(struct runner_order *order)
+static void on_command_done(struct runner_order *order)
 {
-    struct share_admin_command *errand = CONTAINER_OF(order, struct share_admin_command, order);
-    if (errand->supply != NULL) {
-        share_queue_release(errand->supply);
+    struct share_admin_command *command = CONTAINER_OF(order, struct share_admin_command, order);
+    if (command->handle != NULL) {
+        share_queue_release(command->handle);
     }
-    if (--errand->inquest->errands_open == 0) {
-        queue_request_return(&errand->inquest->c.call);
+    if (--command->admin->commands_open == 0) {
+        queue_request_return(&command->admin->base.req);
     }
 }
 
-struct runner_order *share_admin_order(struct share_admin *q, enum queue_command_kind kind,
-                                       struct slice group, struct slice topic, void *subject)
+struct runner_order *share_admin_add_command(struct share_admin *admin,
+                                             enum queue_command_kind kind, struct slice group,
+                                             struct slice topic, void *subject)
 {
-    if (q->share_admin_command_count == SHARE_ADMIN_ORDERS_MAX) {
+    if (admin->command_count == SHARE_ADMIN_COMMANDS_MAX) {
         return NULL;
     }
-    struct arena *arena = &q->c.call.arena;
-    struct share_admin_command *errand = arena_array(arena, 1, sizeof *errand);
-    errand->inquest = q;
-    errand->subject = subject;
-    errand->order.kind = kind;
-    errand->order.group = arena_string(arena, group);
-    errand->order.topic = arena_string(arena, topic);
-    errand->order.peer = q->c.call.peer->address;
-    errand->order.done = on_order_done;
-    LL_PREPEND(q->errands, errand);
-    q->share_admin_command_count++;
-    return &errand->order;
+    struct arena *arena = &admin->base.req.arena;
+    struct share_admin_command *command = arena_array(arena, 1, sizeof *command);
+    command->admin = admin;
+    command->subject = subject;
+    command->order.kind = kind;
+    command->order.group = arena_string(arena, group);
+    command->order.topic = arena_string(arena, topic);
+    command->order.peer = admin->base.req.peer->address;
+    command->order.done = on_command_done;
+    LL_PREPEND(admin->commands, command);
+    admin->command_count++;
+    return &command->order;
 }
 
 void share_admin_fail_row(struct admin_part *row, int16_t error_code, struct slice message)
@@ -250,11 +252,11 @@ void share_admin_fail_topic(struct admin_part *row, int16_t error_code, struct s
     }
 }
 
-void share_admin_plan_seek(struct share_admin *q, struct slice group,
+void share_admin_plan_seek(struct share_admin *admin, struct slice group,
                            const struct metadata_topic *topic, const struct admin_part *asked,
                            struct admin_part *row)
 {
-    int64_t *targets = arena_array(&q->c.call.arena, topic->partition_count, sizeof *targets);
+    int64_t *targets = arena_array(&admin->base.req.arena, topic->partition_count, sizeof *targets);
     bool has_target = false;
     for (size_t i = 0; i < topic->partition_count; i++) {
         targets[i] = QUEUE_NO_OFFSET;
@@ -274,31 +276,31 @@ void share_admin_plan_seek(struct share_admin *q, struct slice group,
     }
     if (has_target) {
         struct runner_order *order =
-            share_admin_order(q, QUEUE_COMMAND_SEEK, group, topic->name, row);
+            share_admin_add_command(admin, QUEUE_COMMAND_SEEK, group, topic->name, row);
         order->targets = targets;
         order->target_count = topic->partition_count;
     }
 }
 
-void share_admin_serve_orders(struct queue_request *call)
+void share_admin_serve_commands(struct queue_request *req)
 {
-    struct share_admin *q = share_admin_of(call);
-    q->errands_open = q->share_admin_command_count;
-    struct share_admin_command *errand;
-    LL_FOREACH (q->errands, errand) {
-        struct runner_order *order = &errand->order;
+    struct share_admin *admin = share_admin_of(req);
+    admin->commands_open = admin->command_count;
+    struct share_admin_command *command;
+    LL_FOREACH (admin->commands, command) {
+        struct runner_order *order = &command->order;
         if (order->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
-            errand->supply =
-                share_queue_acquire(&q->c.share->teams.supplies, order->group, order->topic);
+            command->handle =
+                share_queue_acquire(&admin->base.share->groups.handles, order->group, order->topic);
         }
-        runner_give(call->doorway->runner, order);
+        runner_give(req->frontend->runner, order);
     }
-    if (q->share_admin_command_count == 0) {
-        queue_request_return(call);
+    if (admin->command_count == 0) {
+        queue_request_return(req);
     }
 }
 
-int16_t share_admin_command_conclude(struct share_admin_command *errand, struct slice *message)
+int16_t share_admin_command_conclude(struct share_admin_command *command, struct slice *message)
 {
     static const int16_t errors[] = {
         [QUEUE_COMMAND_DONE] = ERROR_NONE,
@@ -306,39 +308,39 @@ int16_t share_admin_command_conclude(struct share_admin_command *errand, struct 
         [QUEUE_COMMAND_REFUSED] = ERROR_INVALID_REQUEST,
         [QUEUE_COMMAND_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
     };
-    struct runner_order *order = &errand->order;
+    struct runner_order *order = &command->order;
     arena_fini(&order->arena);
     *message = order->outcome != QUEUE_COMMAND_DONE ? slice_of(order->failure.cause) : SLICE_NULL;
     return errors[order->outcome];
 }
 
-/* The answer. */
+/* The response. */
 
 static void on_relayed(void *context, const struct slice *body)
 {
-    struct queue_request *call = context;
-    struct buffer ours = call->answer;
-    call->answer = (struct buffer){0};
-    bool is_joined = body != NULL && share_answers_join(buffer_slice(&ours), *body, &call->answer);
+    struct queue_request *req = context;
+    struct buffer ours = req->response;
+    req->response = (struct buffer){0};
+    bool is_joined = body != NULL && share_answers_join(buffer_slice(&ours), *body, &req->response);
     buffer_fini(&ours);
     if (is_joined) {
-        queue_request_answer(call);
+        queue_request_respond(req);
     } else {
-        queue_request_abort(call, "the broker did not describe its share groups");
+        queue_request_abort(req, "the broker did not describe its share groups");
     }
 }
 
-void share_admin_answer(struct share_admin *q)
+void share_admin_respond(struct share_admin *admin)
 {
-    struct buffer relayed = q->relayed;
+    struct buffer relayed = admin->relayed;
     if (relayed.size == 0) {
-        queue_request_answer(&q->c.call);
+        queue_request_respond(&admin->base.req);
         return;
     }
-    if (!owner_chain_may_relay(q->c.call.exchange)) {
-        give_up(q, OWNER_CHAIN_CANNOT_RELAY);
+    if (!owner_chain_may_relay(admin->base.req.ctx)) {
+        give_up(admin, OWNER_CHAIN_CANNOT_RELAY);
         return;
     }
-    request_ctx_forward(q->c.call.exchange, buffer_slice(&relayed), on_relayed, &q->c.call);
+    request_ctx_forward(admin->base.req.ctx, buffer_slice(&relayed), on_relayed, &admin->base.req);
     buffer_fini(&relayed);
 }

@@ -1,6 +1,6 @@
 /*
- * delayed_fetch: one group's queue on one topic, as the share door holds it open, and the line of
- * parked fetches that wait for it.
+ * delayed_fetch: one group's queue on one topic, as the share front end holds it open, and the line
+ * of parked fetches that wait for it.
  *
  * Ownership  Counted references.
  * Threads    The runner's.
@@ -26,7 +26,7 @@ struct delayed_fetch {
 };
 
 struct share_queue {
-    struct share_queues *supplies;
+    struct share_queues *handles;
     char *key;
     struct runner_queue *queue;
     size_t references;
@@ -36,9 +36,9 @@ struct share_queue {
 };
 
 /* Finds or opens one, and takes a reference. */
-struct share_queue *share_queue_acquire(struct share_queues *supplies, const char *group,
+struct share_queue *share_queue_acquire(struct share_queues *handles, const char *group,
                                         const char *topic);
-void share_queue_release(struct share_queue *supply);
+void share_queue_release(struct share_queue *handle);
 
 /* Goes to the end of a line, or leaves the one that it is in when `line` is NULL. */
 void delayed_fetch_move(struct delayed_fetch *spot, struct delayed_fetch **line);

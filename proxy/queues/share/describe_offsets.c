@@ -4,22 +4,22 @@
 #include "base/wire/share_offsets.h"
 #include "proxy/queues/share/admin_request.h"
 
-struct telling {
-    struct share_admin q;
+struct describe_offsets_req {
+    struct share_admin admin;
     struct offsets_asked_group *asked;
     struct offsets_group *groups; /* one for each */
     size_t group_count;
-    size_t partition_count; /* in the answer so far */
+    size_t partition_count; /* in the response so far */
 };
 
-static struct telling *telling_of(struct queue_request *call)
+static struct describe_offsets_req *describe_of(struct queue_request *req)
 {
-    return CONTAINER_OF(call, struct telling, q.c.call);
+    return CONTAINER_OF(req, struct describe_offsets_req, admin.base.req);
 }
 
-static void fill_in(struct offsets_topic *topic, struct share_admin_command *errand)
+static void fill_in(struct offsets_topic *topic, struct share_admin_command *command)
 {
-    const struct runner_order *order = &errand->order;
+    const struct runner_order *order = &command->order;
     for (size_t i = 0; i < topic->partition_count; i++) {
         struct offsets_partition *p = &topic->partitions[i];
         if (order->outcome == QUEUE_COMMAND_DONE && !order->summary.is_loaded) {
@@ -33,23 +33,23 @@ static void fill_in(struct offsets_topic *topic, struct share_admin_command *err
         }
     }
     struct slice message;
-    int16_t error_code = share_admin_command_conclude(errand, &message);
+    int16_t error_code = share_admin_command_conclude(command, &message);
     for (size_t i = 0; error_code != ERROR_NONE && i < topic->partition_count; i++) {
         topic->partitions[i].error_code = error_code;
         topic->partitions[i].error_message = message;
     }
 }
 
-static void answer(struct queue_request *call)
+static void respond(struct queue_request *req)
 {
-    struct telling *t = telling_of(call);
-    struct share_admin_command *errand;
-    LL_FOREACH (t->q.errands, errand) {
-        fill_in(errand->subject, errand);
+    struct describe_offsets_req *describe = describe_of(req);
+    struct share_admin_command *command;
+    LL_FOREACH (describe->admin.commands, command) {
+        fill_in(command->subject, command);
     }
-    describe_share_group_offsets_response_encode(t->groups, t->group_count, call->header->version,
-                                                 &call->answer);
-    share_admin_answer(&t->q);
+    describe_share_group_offsets_response_encode(describe->groups, describe->group_count,
+                                                 req->header->version, &req->response);
+    share_admin_respond(&describe->admin);
 }
 
 /* With no list of partitions, it is about all of them. */
@@ -76,90 +76,93 @@ static struct offsets_topic blank_row(const struct offsets_asked_topic *asked,
     return row;
 }
 
-static void plan_group(struct telling *t, const struct offsets_asked_group *asked,
-                       struct offsets_group *group)
+static void plan_group(struct describe_offsets_req *describe,
+                       const struct offsets_asked_group *asked, struct offsets_group *group)
 {
-    struct arena *arena = &t->q.c.call.arena;
-    struct name_list queues = share_admin_queues(&t->q, group->group_id).topics;
+    struct arena *arena = &describe->admin.base.req.arena;
+    struct name_list queues = share_admin_queues(&describe->admin, group->group_id).topics;
     group->topics = arena_array(arena, asked->topic_count, sizeof *group->topics);
     for (size_t i = 0; i < asked->topic_count; i++) {
         struct slice name = asked->topics[i].topic_name;
-        const struct metadata_topic *facts = share_admin_topic(&t->q, name);
+        const struct metadata_topic *facts = share_admin_topic(&describe->admin, name);
         struct offsets_topic *row = &group->topics[group->topic_count];
         *row = blank_row(&asked->topics[i], facts, arena);
-        t->partition_count += row->partition_count;
+        describe->partition_count += row->partition_count;
         if (row->partition_count == 0) {
             continue; /* which keeps a hidden topic's name hidden */
         }
         group->topic_count++;
         if (facts->error_code == ERROR_NONE && name_list_has(&queues, name)) {
-            CHECK(share_admin_order(&t->q, QUEUE_COMMAND_SHOW, group->group_id, name, row) != NULL);
+            CHECK(share_admin_add_command(&describe->admin, QUEUE_COMMAND_SHOW, group->group_id,
+                                          name, row) != NULL);
         }
     }
 }
 
-static void on_topics(struct queue_request *call)
+static void on_topics(struct queue_request *req)
 {
-    struct telling *t = telling_of(call);
-    for (size_t i = 0; i < t->group_count; i++) {
-        if (t->groups[i].error_code == ERROR_NONE &&
-            t->partition_count > SHARE_ADMIN_PARTITIONS_MAX) {
-            t->groups[i].error_code = ERROR_INVALID_REQUEST;
-        } else if (t->groups[i].error_code == ERROR_NONE) {
-            plan_group(t, &t->asked[i], &t->groups[i]);
+    struct describe_offsets_req *describe = describe_of(req);
+    for (size_t i = 0; i < describe->group_count; i++) {
+        if (describe->groups[i].error_code == ERROR_NONE &&
+            describe->partition_count > SHARE_ADMIN_PARTITIONS_MAX) {
+            describe->groups[i].error_code = ERROR_INVALID_REQUEST;
+        } else if (describe->groups[i].error_code == ERROR_NONE) {
+            plan_group(describe, &describe->asked[i], &describe->groups[i]);
         }
     }
-    if (t->q.share_admin_command_count > 0) {
-        queue_request_visit(call, share_admin_serve_orders, answer);
+    if (describe->admin.command_count > 0) {
+        queue_request_dispatch(req, share_admin_serve_commands, respond);
     } else {
-        answer(call);
+        respond(req);
     }
 }
 
-static void ask_for_all(struct telling *t, struct offsets_asked_group *asked)
+static void ask_for_all(struct describe_offsets_req *describe, struct offsets_asked_group *asked)
 {
-    struct name_list queues = share_admin_queues(&t->q, asked->group_id).topics;
+    struct name_list queues = share_admin_queues(&describe->admin, asked->group_id).topics;
     asked->topic_count = queues.count;
-    asked->topics = arena_array(&t->q.c.call.arena, queues.count, sizeof *asked->topics);
+    asked->topics =
+        arena_array(&describe->admin.base.req.arena, queues.count, sizeof *asked->topics);
     for (size_t i = 0; i < queues.count; i++) {
         asked->topics[i].topic_name = queues.items[i];
     }
 }
 
-static void on_groups(struct queue_request *call)
+static void on_groups(struct queue_request *req)
 {
-    struct telling *t = telling_of(call);
+    struct describe_offsets_req *describe = describe_of(req);
     struct name_list topics = {0};
     size_t partition_count = 0;
-    t->groups = arena_array(&call->arena, t->group_count, sizeof *t->groups);
-    for (size_t i = 0; i < t->group_count; i++) {
-        struct offsets_asked_group *asked = &t->asked[i];
-        struct offsets_group *group = &t->groups[i];
+    describe->groups = arena_array(&req->arena, describe->group_count, sizeof *describe->groups);
+    for (size_t i = 0; i < describe->group_count; i++) {
+        struct offsets_asked_group *asked = &describe->asked[i];
+        struct offsets_group *group = &describe->groups[i];
         group->group_id = asked->group_id;
-        group->error_code = share_admin_group_error(&t->q, asked->group_id, ACL_DESCRIBE);
+        group->error_code =
+            share_admin_group_error(&describe->admin, asked->group_id, ACL_DESCRIBE);
         if (group->error_code == ERROR_NONE && asked->topics == NULL) {
-            ask_for_all(t, asked);
+            ask_for_all(describe, asked);
         }
         for (size_t k = 0; group->error_code == ERROR_NONE && k < asked->topic_count; k++) {
             partition_count += int32_list_count(asked->topics[k].partitions);
-            if (topics.count == SHARE_ADMIN_ORDERS_MAX ||
+            if (topics.count == SHARE_ADMIN_COMMANDS_MAX ||
                 partition_count > SHARE_ADMIN_PARTITIONS_MAX) {
                 group->error_code = ERROR_INVALID_REQUEST;
             } else {
-                name_list_add(&topics, asked->topics[k].topic_name, &call->arena);
+                name_list_add(&topics, asked->topics[k].topic_name, &req->arena);
             }
         }
     }
-    share_admin_ask_topics(&t->q, &topics, on_topics);
+    share_admin_ask_topics(&describe->admin, &topics, on_topics);
 }
 
-void share_describe_offsets(struct share *share, struct request_ctx *e)
+void share_describe_offsets(struct share *share, struct request_ctx *ctx)
 {
     struct share_offsets_request request;
-    struct arena *arena = request_ctx_arena(e);
-    struct reader r = request_ctx_reader(e);
+    struct arena *arena = request_ctx_arena(ctx);
+    struct reader r = request_ctx_reader(ctx);
     if (!describe_share_group_offsets_request_decode(&r, arena, &request)) {
-        request_ctx_abort_malformed(e, &r);
+        request_ctx_abort_malformed(ctx, &r);
         return;
     }
     struct name_list ids = {0};
@@ -167,22 +170,22 @@ void share_describe_offsets(struct share *share, struct request_ctx *e)
     struct offsets_asked_group *ours = arena_array(arena, asked_count, sizeof *ours);
     request.group_count = 0;
     for (size_t i = 0; i < asked_count && ids.count <= SHARE_ADMIN_GROUPS_MAX; i++) {
-        if (share_is_for_another(share, e, request.groups[i].group_id)) {
+        if (share_is_for_another(share, ctx, request.groups[i].group_id)) {
             request.groups[request.group_count++] = request.groups[i];
         } else {
             ours[ids.count] = request.groups[i];
             name_list_add(&ids, request.groups[i].group_id, arena);
         }
     }
-    if (!share_admin_takes(e, ids.count, request.group_count)) {
+    if (!share_admin_takes(ctx, ids.count, request.group_count)) {
         return;
     }
-    struct telling *t = share_call_new(share, e, sizeof *t);
-    t->asked = ours;
-    t->group_count = ids.count;
+    struct describe_offsets_req *describe = share_request_new(share, ctx, sizeof *describe);
+    describe->asked = ours;
+    describe->group_count = ids.count;
     if (request.group_count > 0) {
-        describe_share_group_offsets_request_encode(&request, t->q.c.call.header->version,
-                                                    &t->q.relayed);
+        describe_share_group_offsets_request_encode(
+            &request, describe->admin.base.req.header->version, &describe->admin.relayed);
     }
-    share_admin_ask_groups(&t->q, &ids, on_groups);
+    share_admin_ask_groups(&describe->admin, &ids, on_groups);
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 struct share_heartbeat_req {
-    struct share_call c;
+    struct share_request_base base;
     struct share_heartbeat_request request;
     struct share_heartbeat_response response;
     struct topic_ref *asked; /* the subscription, when the broker is to be asked about it */
@@ -17,128 +17,133 @@ struct share_heartbeat_req {
     struct topic_index found; /* and what it said */
 };
 
-static struct share_heartbeat_req *beating_of(struct queue_request *call)
+static struct share_heartbeat_req *heartbeat_of(struct queue_request *req)
 {
-    return CONTAINER_OF(call, struct share_heartbeat_req, c.call);
+    return CONTAINER_OF(req, struct share_heartbeat_req, base.req);
 }
 
-static void refuse(struct share_heartbeat_req *b, enum kafka_error error, const char *cause)
+static void refuse(struct share_heartbeat_req *heartbeat, enum kafka_error error, const char *cause)
 {
-    b->c.call.error_code = (int16_t)error;
-    b->response.error_message = slice_of(cause);
+    heartbeat->base.req.error_code = (int16_t)error;
+    heartbeat->response.error_message = slice_of(cause);
 }
 
-static bool needs_review(const struct share_member *sharer)
+static bool needs_review(const struct share_member *member)
 {
-    uint64_t now_ms = runner_now_ms(sharer->team->teams->supplies.runner);
-    bool is_due = now_ms - sharer->reviewed_ms >= REVIEW_MS;
-    for (size_t i = 0; i < sharer->topic_count; i++) {
-        is_due |= sharer->topics[i].partition_count == 0;
+    uint64_t now_ms = runner_now_ms(member->group->groups->handles.runner);
+    bool is_due = now_ms - member->reviewed_ms >= REVIEW_MS;
+    for (size_t i = 0; i < member->topic_count; i++) {
+        is_due |= member->topics[i].partition_count == 0;
     }
     return is_due;
 }
 
-static void list_subscription(struct share_heartbeat_req *b, const struct share_member *sharer)
+static void list_subscription(struct share_heartbeat_req *heartbeat,
+                              const struct share_member *member)
 {
-    struct arena *arena = &b->c.call.arena;
-    b->asked_count = sharer->topic_count;
-    b->asked = arena_array(arena, b->asked_count, sizeof *b->asked);
-    for (size_t i = 0; i < b->asked_count; i++) {
-        b->asked[i].name = arena_slice(arena, slice_of(sharer->topics[i].name));
+    struct arena *arena = &heartbeat->base.req.arena;
+    heartbeat->asked_count = member->topic_count;
+    heartbeat->asked = arena_array(arena, heartbeat->asked_count, sizeof *heartbeat->asked);
+    for (size_t i = 0; i < heartbeat->asked_count; i++) {
+        heartbeat->asked[i].name = arena_slice(arena, slice_of(member->topics[i].name));
     }
 }
 
-static void admit(struct share_heartbeat_req *b, struct share_member *sharer)
+static void admit(struct share_heartbeat_req *heartbeat, struct share_member *member)
 {
-    if (sharer == NULL || (b->found.topics != NULL &&
-                           !share_member_subscribe(sharer, b->found.topics, b->found.count))) {
-        metric_add(b->c.share->teams.refusals, 1);
-        refuse(b, ERROR_GROUP_MAX_SIZE_REACHED,
+    if (member == NULL ||
+        (heartbeat->found.topics != NULL &&
+         !share_member_subscribe(member, heartbeat->found.topics, heartbeat->found.count))) {
+        metric_add(heartbeat->base.share->groups.refusals, 1);
+        refuse(heartbeat, ERROR_GROUP_MAX_SIZE_REACHED,
                "holdfast has its limit of 65,536 share consumers, or of 262,144 subscriptions");
-        if (sharer != NULL) {
-            share_member_resign(sharer);
+        if (member != NULL) {
+            share_member_leave(member);
         }
         return;
     }
-    share_member_heard(sharer);
-    b->response.member_epoch = sharer->epoch;
-    if (b->request.topics != NULL || b->request.member_epoch != sharer->epoch) {
-        b->response.assignment = share_member_assignment(sharer, &b->c.call.arena);
+    share_member_refresh(member);
+    heartbeat->response.member_epoch = member->epoch;
+    if (heartbeat->request.topics != NULL || heartbeat->request.member_epoch != member->epoch) {
+        heartbeat->response.assignment =
+            share_member_assignment(member, &heartbeat->base.req.arena);
     }
 }
 
-static void serve_heartbeat(struct queue_request *call)
+static void serve_heartbeat(struct queue_request *req)
 {
-    struct share_heartbeat_req *b = beating_of(call);
-    const struct share_heartbeat_request *request = &b->request;
-    struct share_groups *teams = &b->c.share->teams;
-    struct share_member *sharer =
-        share_groups_find_share_member(teams, request->group_id, request->member_id);
+    struct share_heartbeat_req *heartbeat = heartbeat_of(req);
+    const struct share_heartbeat_request *request = &heartbeat->request;
+    struct share_groups *groups = &heartbeat->base.share->groups;
+    struct share_member *member = share_member_find(groups, request->group_id, request->member_id);
     if (request->member_epoch == SHARE_MEMBER_JOINS) {
-        admit(b, share_member_get(teams, call, request->group_id, request->member_id));
-    } else if (sharer == NULL || sharer->epoch == 0) {
-        refuse(b, ERROR_UNKNOWN_MEMBER_ID, "the group has no such member: join again");
+        admit(heartbeat, share_member_get(groups, req, request->group_id, request->member_id));
+    } else if (member == NULL || member->epoch == 0) {
+        refuse(heartbeat, ERROR_UNKNOWN_MEMBER_ID, "the group has no such member: join again");
     } else if (request->member_epoch == SHARE_MEMBER_LEAVES) {
-        share_member_resign(sharer);
-        b->response.member_epoch = SHARE_MEMBER_LEAVES;
-    } else if (request->member_epoch != sharer->epoch &&
-               request->member_epoch != sharer->epoch - 1) {
-        refuse(b, ERROR_FENCED_MEMBER_EPOCH, "the member's epoch is not its last: join again");
-    } else if (b->found.topics == NULL && needs_review(sharer)) {
-        list_subscription(b, sharer);
+        share_member_leave(member);
+        heartbeat->response.member_epoch = SHARE_MEMBER_LEAVES;
+    } else if (request->member_epoch != member->epoch &&
+               request->member_epoch != member->epoch - 1) {
+        refuse(heartbeat, ERROR_FENCED_MEMBER_EPOCH,
+               "the member's epoch is not its last: join again");
+    } else if (heartbeat->found.topics == NULL && needs_review(member)) {
+        list_subscription(heartbeat, member);
     } else {
-        admit(b, sharer);
+        admit(heartbeat, member);
     }
-    queue_request_return(call);
+    queue_request_return(req);
 }
 
-static void answer(struct queue_request *call)
+static void respond(struct queue_request *req)
 {
-    struct share_heartbeat_response *response = &beating_of(call)->response;
-    response->error_code = call->error_code;
-    response->member_id = beating_of(call)->request.member_id;
+    struct share_heartbeat_response *response = &heartbeat_of(req)->response;
+    response->error_code = req->error_code;
+    response->member_id = heartbeat_of(req)->request.member_id;
     response->heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
-    share_group_heartbeat_response_encode(response, call->header->version, &call->answer);
-    queue_request_answer(call);
+    share_group_heartbeat_response_encode(response, req->header->version, &req->response);
+    queue_request_respond(req);
 }
 
 /* Java's consumer shows the message of this error, and puts its own in place of that of
  * UNSUPPORTED_VERSION. */
-static void refuse_without_id(struct share_heartbeat_req *b, struct slice topic)
+static void refuse_without_id(struct share_heartbeat_req *heartbeat, struct slice topic)
 {
-    const struct queue_request *call = &b->c.call;
-    refuse(b, ERROR_INVALID_REQUEST, SHARE_NEEDS_TOPIC_IDS);
-    log_warn(call->doorway->env->log, "refused a share consumer",
-             log_text("cause", SHARE_NEEDS_TOPIC_IDS), log_slice("group", b->request.group_id),
-             log_slice("topic", topic), log_slice("client", call->header->client_id));
+    const struct queue_request *req = &heartbeat->base.req;
+    refuse(heartbeat, ERROR_INVALID_REQUEST, SHARE_NEEDS_TOPIC_IDS);
+    log_warn(req->frontend->env->log, "refused a share consumer",
+             log_text("cause", SHARE_NEEDS_TOPIC_IDS),
+             log_slice("group", heartbeat->request.group_id), log_slice("topic", topic),
+             log_slice("client", req->header->client_id));
 }
 
 static void on_topics(void *context, const struct metadata_response *topics)
 {
-    struct share_heartbeat_req *b = context;
+    struct share_heartbeat_req *heartbeat = context;
     if (topics == NULL) {
-        queue_request_abort(&b->c.call, "the broker did not describe a share consumer's topics");
+        queue_request_abort(&heartbeat->base.req,
+                            "the broker did not describe a share consumer's topics");
         return;
     }
-    b->found = topic_index_of(topics, false, &b->c.call.arena);
+    heartbeat->found = topic_index_of(topics, false, &heartbeat->base.req.arena);
     for (size_t i = 0; i < topics->topic_count; i++) {
         const struct metadata_topic *topic = &topics->topics[i];
         if (topic->error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
-            refuse(b, ERROR_TOPIC_AUTHORIZATION_FAILED, NULL);
+            refuse(heartbeat, ERROR_TOPIC_AUTHORIZATION_FAILED, NULL);
         } else if (topic->error_code == ERROR_NONE && uuid_is_zero(topic->topic_id)) {
-            refuse_without_id(b, topic->name);
+            refuse_without_id(heartbeat, topic->name);
         }
     }
-    queue_request_visit(&b->c.call, serve_heartbeat, answer);
+    queue_request_dispatch(&heartbeat->base.req, serve_heartbeat, respond);
 }
 
-static void after_visit(struct queue_request *call)
+static void after_dispatch(struct queue_request *req)
 {
-    struct share_heartbeat_req *b = beating_of(call);
-    if (call->error_code == ERROR_NONE && b->asked != NULL) {
-        probe_topics(call->exchange, b->asked, b->asked_count, on_topics, b);
+    struct share_heartbeat_req *heartbeat = heartbeat_of(req);
+    if (req->error_code == ERROR_NONE && heartbeat->asked != NULL) {
+        probe_topics(req->ctx, heartbeat->asked, heartbeat->asked_count, on_topics, heartbeat);
     } else {
-        answer(call);
+        respond(req);
     }
 }
 
@@ -164,50 +169,52 @@ static const char *find_mistake(const struct share_heartbeat_request *request)
     return NULL;
 }
 
-static void on_admitted(struct queue_request *call)
+static void on_admitted(struct queue_request *req)
 {
-    struct share_heartbeat_req *b = beating_of(call);
-    const char *mistake = find_mistake(&b->request);
-    if (call->error_code == ERROR_NONE && mistake != NULL) {
-        refuse(b, ERROR_INVALID_REQUEST, mistake);
+    struct share_heartbeat_req *heartbeat = heartbeat_of(req);
+    const char *mistake = find_mistake(&heartbeat->request);
+    if (req->error_code == ERROR_NONE && mistake != NULL) {
+        refuse(heartbeat, ERROR_INVALID_REQUEST, mistake);
     }
-    if (b->request.topics != NULL && b->request.member_epoch != SHARE_MEMBER_LEAVES) {
-        b->asked = b->request.topics;
-        b->asked_count = b->request.topic_count;
-        after_visit(call);
+    if (heartbeat->request.topics != NULL &&
+        heartbeat->request.member_epoch != SHARE_MEMBER_LEAVES) {
+        heartbeat->asked = heartbeat->request.topics;
+        heartbeat->asked_count = heartbeat->request.topic_count;
+        after_dispatch(req);
     } else {
-        queue_request_visit(call, serve_heartbeat, after_visit);
+        queue_request_dispatch(req, serve_heartbeat, after_dispatch);
     }
 }
 
-void share_heartbeat(struct share *share, struct request_ctx *e)
+void share_heartbeat(struct share *share, struct request_ctx *ctx)
 {
     struct share_heartbeat_request request;
-    struct reader r = request_ctx_reader(e);
-    if (!share_group_heartbeat_request_decode(&r, request_ctx_arena(e), &request)) {
-        request_ctx_abort_malformed(e, &r);
+    struct reader r = request_ctx_reader(ctx);
+    if (!share_group_heartbeat_request_decode(&r, request_ctx_arena(ctx), &request)) {
+        request_ctx_abort_malformed(ctx, &r);
         return;
     }
     /* Until the keeper is known, the broker's members carry on and nobody joins. */
-    enum served_by keeper = share_keeper(share, e, request.group_id);
+    enum served_by served_by = share_served_by(share, ctx, request.group_id);
     bool was_ours = request.member_epoch >= SHARE_MEMBER_EPOCH_FIRST &&
                     request.member_epoch <= SHARE_MEMBER_EPOCH_LAST;
-    if (!was_ours && (keeper == SERVED_BY_BROKER || (keeper == SERVED_BY_UNKNOWN &&
-                                                     request.member_epoch != SHARE_MEMBER_JOINS))) {
-        share_relay(e);
+    if (!was_ours &&
+        (served_by == SERVED_BY_BROKER ||
+         (served_by == SERVED_BY_UNKNOWN && request.member_epoch != SHARE_MEMBER_JOINS))) {
+        share_relay(ctx);
         return;
     }
-    struct share_heartbeat_req *b = share_call_new(share, e, sizeof *b);
-    b->request = request;
-    if (keeper == SERVED_BY_HOLDFAST) {
-        b->c.call.founds = true;
-        queue_request_admit(&b->c.call, request.group_id, on_admitted);
+    struct share_heartbeat_req *heartbeat = share_request_new(share, ctx, sizeof *heartbeat);
+    heartbeat->request = request;
+    if (served_by == SERVED_BY_HOLDFAST) {
+        heartbeat->base.req.creates_group = true;
+        queue_request_admit(&heartbeat->base.req, request.group_id, on_admitted);
         return;
     }
-    if (keeper == SERVED_BY_BROKER) {
-        refuse(b, ERROR_UNKNOWN_MEMBER_ID, "the cluster now runs this group: join again");
+    if (served_by == SERVED_BY_BROKER) {
+        refuse(heartbeat, ERROR_UNKNOWN_MEMBER_ID, "the cluster now runs this group: join again");
     } else {
-        refuse(b, ERROR_COORDINATOR_LOAD_IN_PROGRESS, "holdfast has yet to read its store");
+        refuse(heartbeat, ERROR_COORDINATOR_LOAD_IN_PROGRESS, "holdfast has yet to read its store");
     }
-    answer(&b->c.call);
+    respond(&heartbeat->base.req);
 }

@@ -11,7 +11,7 @@ enum {
 
 static struct share_groups *share_groups_of(const struct share_session *session)
 {
-    return session->sharer->team->teams;
+    return session->member->group->groups;
 }
 
 static int by_index(const void *left, const void *right)
@@ -21,161 +21,163 @@ static int by_index(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static int32_t *find_partition(const struct session_topic *interest, int32_t index)
+static int32_t *find_partition(const struct session_topic *session_topic, int32_t index)
 {
-    return bsearch(&index, interest->partitions, interest->partition_count, sizeof index, by_index);
+    return bsearch(&index, session_topic->partitions, session_topic->partition_count, sizeof index,
+                   by_index);
 }
 
 static struct session_topic *find_session_topic(const struct share_session *session,
                                                 struct uuid topic_id)
 {
-    struct session_topic *interest = session->interests;
-    while (interest != NULL && !uuid_equal(interest->topic_id, topic_id)) {
-        interest = interest->next;
+    struct session_topic *session_topic = session->topics;
+    while (session_topic != NULL && !uuid_equal(session_topic->topic_id, topic_id)) {
+        session_topic = session_topic->next;
     }
-    return interest;
+    return session_topic;
 }
 
-struct acquired *session_find_hand(const struct share_session *session, struct uuid topic_id)
+struct acquired *session_find_acquired(const struct share_session *session, struct uuid topic_id)
 {
     const struct share_session *each;
-    DL_FOREACH (session->sharer->sessions, each) {
-        const struct session_topic *interest = find_session_topic(each, topic_id);
-        if (interest != NULL && interest->hand != NULL) {
-            return interest->hand;
+    DL_FOREACH (session->member->sessions, each) {
+        const struct session_topic *session_topic = find_session_topic(each, topic_id);
+        if (session_topic != NULL && session_topic->acquired != NULL) {
+            return session_topic->acquired;
         }
     }
     return NULL;
 }
 
-void session_topic_attach(struct session_topic *interest, const char *topic)
+void session_topic_attach(struct session_topic *session_topic, const char *topic)
 {
-    const struct share_session *session = interest->session;
-    interest->hand = session_find_hand(session, interest->topic_id);
-    if (interest->hand != NULL) {
-        interest->hand->references++;
+    const struct share_session *session = session_topic->session;
+    session_topic->acquired = session_find_acquired(session, session_topic->topic_id);
+    if (session_topic->acquired != NULL) {
+        session_topic->acquired->references++;
     } else {
-        struct share_member *sharer = session->sharer;
-        interest->hand = acquired_new(
-            share_queue_acquire(&share_groups_of(session)->supplies, sharer->team->id, topic),
-            sharer->label, &sharer->workload);
+        struct share_member *member = session->member;
+        session_topic->acquired = acquired_new(
+            share_queue_acquire(&share_groups_of(session)->handles, member->group->id, topic),
+            member->label, &member->inflight);
     }
 }
 
-static void abandon(struct session_topic *interest, bool all, enum queue_leave_reason parting)
+static void abandon(struct session_topic *session_topic, bool all, enum queue_leave_reason reason)
 {
-    struct acquired *hand = interest->hand;
-    for (struct chunk *card = hand->holdings.cards; card != NULL; card = card->hh.next) {
-        bool is_lost = all || find_partition(interest, (int32_t)card->key.partition) == NULL;
+    struct acquired *acquired = session_topic->acquired;
+    for (struct chunk *chunk = acquired->index.chunks; chunk != NULL; chunk = chunk->hh.next) {
+        bool is_lost = all || find_partition(session_topic, (int32_t)chunk->key.partition) == NULL;
         for (size_t i = 0; is_lost && i < CHUNK_OFFSETS; i++) {
-            if (card->places[i].taker == interest) {
-                acquired_abandon(hand, &card->places[i], parting);
+            if (chunk->records[i].session_topic == session_topic) {
+                acquired_abandon(acquired, &chunk->records[i], reason);
             }
         }
     }
-    acquired_tidy(hand);
+    acquired_return_abandoned(acquired);
 }
 
-void session_topic_detach(struct session_topic *interest, enum queue_leave_reason parting)
+void session_topic_detach(struct session_topic *session_topic, enum queue_leave_reason reason)
 {
-    if (interest->hand != NULL) {
-        abandon(interest, true, parting);
-        acquired_release(interest->hand);
-        interest->hand = NULL;
+    if (session_topic->acquired != NULL) {
+        abandon(session_topic, true, reason);
+        acquired_release(session_topic->acquired);
+        session_topic->acquired = NULL;
     }
 }
 
 /* A redriven record has its original's offset, and an acknowledgement could not tell them apart. */
 static bool wants(void *context, const struct record *record)
 {
-    const struct session_topic *interest = context;
-    int32_t partition = acquired_partition_of(interest->hand, record);
-    return find_partition(interest, partition) != NULL &&
-           acquired_index_find(&interest->hand->holdings, partition, record->offset) == NULL;
+    const struct session_topic *session_topic = context;
+    int32_t partition = acquired_partition_of(session_topic->acquired, record);
+    return find_partition(session_topic, partition) != NULL &&
+           acquired_index_find(&session_topic->acquired->index, partition, record->offset) == NULL;
 }
 
-struct queue_filter session_topic_sieve(struct session_topic *interest)
+struct queue_filter session_topic_filter(struct session_topic *session_topic)
 {
-    return (struct queue_filter){.wants = wants, .context = interest, .skips_left = SKIPS_MAX};
+    return (struct queue_filter){.wants = wants, .context = session_topic, .skips_left = SKIPS_MAX};
 }
 
-static void set_partition_count(struct session_topic *interest, size_t count)
+static void set_partition_count(struct session_topic *session_topic, size_t count)
 {
-    interest->session->partition_count += count - interest->partition_count;
-    share_groups_of(interest->session)->partition_count += count - interest->partition_count;
-    interest->partition_count = count;
+    session_topic->session->partition_count += count - session_topic->partition_count;
+    share_groups_of(session_topic->session)->partition_count +=
+        count - session_topic->partition_count;
+    session_topic->partition_count = count;
 }
 
-static void session_topic_free(struct session_topic *interest, enum queue_leave_reason parting)
+static void session_topic_free(struct session_topic *session_topic, enum queue_leave_reason reason)
 {
-    session_topic_detach(interest, parting);
-    set_partition_count(interest, 0);
-    share_groups_of(interest->session)->topic_count--;
-    DL_DELETE(interest->session->interests, interest);
-    free(interest->partitions);
-    free(interest);
+    session_topic_detach(session_topic, reason);
+    set_partition_count(session_topic, 0);
+    share_groups_of(session_topic->session)->topic_count--;
+    DL_DELETE(session_topic->session->topics, session_topic);
+    free(session_topic->partitions);
+    free(session_topic);
 }
 
 static void add_partitions(struct share_session *session, const struct share_topic *topic)
 {
-    struct session_topic *interest = find_session_topic(session, topic->topic_id);
-    if (interest == NULL) {
-        interest = mem_alloc(sizeof *interest);
-        interest->session = session;
-        interest->topic_id = topic->topic_id;
-        interest->partitions = mem_alloc(sizeof *interest->partitions);
-        DL_APPEND(session->interests, interest);
+    struct session_topic *session_topic = find_session_topic(session, topic->topic_id);
+    if (session_topic == NULL) {
+        session_topic = mem_alloc(sizeof *session_topic);
+        session_topic->session = session;
+        session_topic->topic_id = topic->topic_id;
+        session_topic->partitions = mem_alloc(sizeof *session_topic->partitions);
+        DL_APPEND(session->topics, session_topic);
         share_groups_of(session)->topic_count++;
     }
-    size_t count = interest->partition_count;
+    size_t count = session_topic->partition_count;
     for (size_t i = 0; i < topic->partition_count; i++) {
         int32_t index = topic->partitions[i].partition_index;
-        if (find_partition(interest, index) != NULL) {
+        if (find_partition(session_topic, index) != NULL) {
             continue;
         }
-        if (count == interest->partition_count) {
-            interest->partitions =
-                mem_resize(interest->partitions, count + topic->partition_count - i, sizeof index);
+        if (count == session_topic->partition_count) {
+            session_topic->partitions = mem_resize(
+                session_topic->partitions, count + topic->partition_count - i, sizeof index);
         }
-        interest->partitions[count++] = index;
+        session_topic->partitions[count++] = index;
     }
-    if (count > interest->partition_count) {
-        qsort(interest->partitions, count, sizeof(int32_t), by_index);
+    if (count > session_topic->partition_count) {
+        qsort(session_topic->partitions, count, sizeof(int32_t), by_index);
         size_t kept = 1;
         for (size_t i = 1; i < count; i++) {
-            if (interest->partitions[i] != interest->partitions[kept - 1]) {
-                interest->partitions[kept++] = interest->partitions[i];
+            if (session_topic->partitions[i] != session_topic->partitions[kept - 1]) {
+                session_topic->partitions[kept++] = session_topic->partitions[i];
             }
         }
-        interest->partitions = mem_resize(interest->partitions, kept, sizeof(int32_t));
-        set_partition_count(interest, kept);
+        session_topic->partitions = mem_resize(session_topic->partitions, kept, sizeof(int32_t));
+        set_partition_count(session_topic, kept);
     }
 }
 
-static void forget_partitions(struct session_topic *interest, struct int32_list forgotten)
+static void forget_partitions(struct session_topic *session_topic, struct int32_list forgotten)
 {
-    bool *is_forgotten = mem_array(interest->partition_count + 1, sizeof *is_forgotten);
+    bool *is_forgotten = mem_array(session_topic->partition_count + 1, sizeof *is_forgotten);
     for (size_t i = 0; i < int32_list_count(forgotten); i++) {
-        const int32_t *found = find_partition(interest, int32_list_at(forgotten, i));
+        const int32_t *found = find_partition(session_topic, int32_list_at(forgotten, i));
         if (found != NULL) {
-            is_forgotten[found - interest->partitions] = true;
+            is_forgotten[found - session_topic->partitions] = true;
         }
     }
     size_t kept = 0;
-    for (size_t i = 0; i < interest->partition_count; i++) {
+    for (size_t i = 0; i < session_topic->partition_count; i++) {
         if (!is_forgotten[i]) {
-            interest->partitions[kept++] = interest->partitions[i];
+            session_topic->partitions[kept++] = session_topic->partitions[i];
         }
     }
     free(is_forgotten);
-    set_partition_count(interest, kept);
+    set_partition_count(session_topic, kept);
     if (kept == 0) {
-        session_topic_free(interest, QUEUE_RECALLED);
+        session_topic_free(session_topic, QUEUE_RECALLED);
         return;
     }
-    interest->partitions = mem_resize(interest->partitions, kept, sizeof(int32_t));
-    if (interest->hand != NULL) {
-        abandon(interest, false, QUEUE_RECALLED);
+    session_topic->partitions = mem_resize(session_topic->partitions, kept, sizeof(int32_t));
+    if (session_topic->acquired != NULL) {
+        abandon(session_topic, false, QUEUE_RECALLED);
     }
 }
 
@@ -186,22 +188,22 @@ bool session_update(struct share_session *session, const struct share_request *r
     }
     for (size_t i = 0; i < request->forgotten_count; i++) {
         const struct forgotten_topic *topic = &request->forgotten_topics_data[i];
-        struct session_topic *interest = find_session_topic(session, topic->topic_id);
-        if (interest != NULL) {
-            forget_partitions(interest, topic->partitions);
+        struct session_topic *session_topic = find_session_topic(session, topic->topic_id);
+        if (session_topic != NULL) {
+            forget_partitions(session_topic, topic->partitions);
         }
     }
-    const struct share_groups *teams = share_groups_of(session);
+    const struct share_groups *groups = share_groups_of(session);
     return session->partition_count <= SESSION_PARTITIONS_MAX &&
-           teams->partition_count <= PARTITIONS_IN_ALL_MAX &&
-           teams->topic_count <= SHARE_TOPICS_IN_ALL_MAX;
+           groups->partition_count <= PARTITIONS_IN_ALL_MAX &&
+           groups->topic_count <= SHARE_TOPICS_IN_ALL_MAX;
 }
 
 void session_see_off(struct share_session *session)
 {
-    struct session_topic *interest;
-    DL_FOREACH (session->interests, interest) {
-        delayed_fetch_move(&interest->spot, NULL);
+    struct session_topic *session_topic;
+    DL_FOREACH (session->topics, session_topic) {
+        delayed_fetch_move(&session_topic->spot, NULL);
     }
     session->guest = NULL;
 }
@@ -215,70 +217,70 @@ static void dismiss_guest(struct share_session *session)
     }
 }
 
-void session_close(struct share_session *session, enum queue_leave_reason parting)
+void session_close(struct share_session *session, enum queue_leave_reason reason)
 {
     dismiss_guest(session);
-    struct session_topic *interest, *next;
-    DL_FOREACH_SAFE (session->interests, interest, next) {
-        session_topic_free(interest, parting);
+    struct session_topic *session_topic, *next;
+    DL_FOREACH_SAFE (session->topics, session_topic, next) {
+        session_topic_free(session_topic, reason);
     }
-    close_watch_move(&session->tie, NULL);
+    close_watch_move(&session->watch, NULL);
     share_groups_of(session)->session_count--;
-    DL_DELETE(session->sharer->sessions, session);
-    share_member_let_go(session->sharer);
+    DL_DELETE(session->member->sessions, session);
+    share_member_free_if_unused(session->member);
     free(session);
 }
 
-static void on_cut(void *context, bool by_client)
+static void on_conn_closed(void *context, bool by_client)
 {
     session_close(context, by_client ? QUEUE_DIED : QUEUE_RECALLED);
 }
 
-static struct share_session *session_open(struct share_groups *teams, struct queue_request *call,
+static struct share_session *session_open(struct share_groups *groups, struct queue_request *req,
                                           const struct share_request *request)
 {
-    struct share_member *sharer =
-        teams->session_count < SESSIONS_MAX
-            ? share_member_get(teams, call, request->group_id, request->member_id)
+    struct share_member *member =
+        groups->session_count < SESSIONS_MAX
+            ? share_member_get(groups, req, request->group_id, request->member_id)
             : NULL;
-    if (sharer == NULL) {
-        metric_add(teams->refusals, 1);
-        call->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
+    if (member == NULL) {
+        metric_add(groups->refusals, 1);
+        req->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
         return NULL;
     }
     struct share_session *session = mem_alloc(sizeof *session);
-    session->sharer = sharer;
-    session->node_id = call->peer->node_id;
+    session->member = member;
+    session->node_id = req->peer->node_id;
     session->next_epoch = 1;
-    session->tie = (struct close_watch){.cut = on_cut, .context = session};
-    close_watch_move(&session->tie, call->caller);
-    DL_APPEND(sharer->sessions, session);
-    teams->session_count++;
+    session->watch = (struct close_watch){.on_close = on_conn_closed, .context = session};
+    close_watch_move(&session->watch, req->conn);
+    DL_APPEND(member->sessions, session);
+    groups->session_count++;
     return session;
 }
 
-struct share_session *session_enter(struct share_groups *teams, struct queue_request *call,
+struct share_session *session_enter(struct share_groups *groups, struct queue_request *req,
                                     const struct share_request *request)
 {
-    const struct share_member *sharer =
-        share_groups_find_share_member(teams, request->group_id, request->member_id);
+    const struct share_member *member =
+        share_member_find(groups, request->group_id, request->member_id);
     struct share_session *session = NULL;
-    if (sharer != NULL) {
-        DL_SEARCH_SCALAR(sharer->sessions, session, node_id, call->peer->node_id);
+    if (member != NULL) {
+        DL_SEARCH_SCALAR(member->sessions, session, node_id, req->peer->node_id);
     }
     int32_t epoch = request->share_session_epoch;
-    if (epoch == SHARE_EPOCH_OPEN && call->header->api_key == API_SHARE_FETCH) {
+    if (epoch == SHARE_EPOCH_OPEN && req->header->api_key == API_SHARE_FETCH) {
         if (session != NULL) {
             session_close(session, QUEUE_RECALLED);
         }
-        return session_open(teams, call, request);
+        return session_open(groups, req, request);
     }
     if (session == NULL && epoch != SHARE_EPOCH_OPEN) {
-        call->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
+        req->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
         return NULL;
     }
     if (session == NULL || (epoch != session->next_epoch && epoch != SHARE_EPOCH_CLOSE)) {
-        call->error_code = ERROR_INVALID_SHARE_SESSION_EPOCH;
+        req->error_code = ERROR_INVALID_SHARE_SESSION_EPOCH;
         return NULL;
     }
     session->next_epoch = session->next_epoch < INT32_MAX ? session->next_epoch + 1 : 1;

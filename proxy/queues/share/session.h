@@ -9,7 +9,7 @@
 
 #include "base/wire/share_fetch.h"
 #include "proxy/queues/share/acquired.h"
-#include "proxy/queues/share/groups.h"
+#include "proxy/queues/share/members.h"
 
 enum {
     SESSION_PARTITIONS_MAX = 1 << 16
@@ -21,7 +21,7 @@ struct session_topic {
     struct uuid topic_id;
     int32_t *partitions; /* sorted */
     size_t partition_count;
-    struct acquired *hand; /* NULL unless the client may read the topic */
+    struct acquired *acquired; /* NULL unless the client may read the topic */
     struct delayed_fetch spot;
     struct session_topic *prev;
     struct session_topic *next;
@@ -34,22 +34,22 @@ struct session_fetch {
 };
 
 struct share_session {
-    struct share_member *sharer;
+    struct share_member *member;
     int32_t node_id;
     int32_t next_epoch;
-    struct session_topic *interests;
+    struct session_topic *topics;
     size_t partition_count;
     struct session_fetch *guest;
-    struct close_watch tie;
+    struct close_watch watch;
     struct share_session *prev;
     struct share_session *next;
 };
 
-/* The session that a request opens or continues, with no guest. Otherwise NULL, and the call has
+/* The session that a request opens or continues, with no guest. Otherwise NULL, and the request has
  * an error. */
-struct share_session *session_enter(struct share_groups *teams, struct queue_request *call,
+struct share_session *session_enter(struct share_groups *groups, struct queue_request *req,
                                     const struct share_request *request);
-void session_close(struct share_session *session, enum queue_leave_reason parting);
+void session_close(struct share_session *session, enum queue_leave_reason reason);
 
 /* Takes up the partitions that a ShareFetch adds and forgets. False at a limit. */
 MUST_USE bool session_update(struct share_session *session, const struct share_request *request);
@@ -58,11 +58,11 @@ MUST_USE bool session_update(struct share_session *session, const struct share_r
 void session_see_off(struct share_session *session);
 
 /* The member's hand for a topic, from any of its sessions, or NULL. */
-struct acquired *session_find_hand(const struct share_session *session, struct uuid topic_id);
+struct acquired *session_find_acquired(const struct share_session *session, struct uuid topic_id);
 
 /* Opens the queue of the topic that has this name. */
-void session_topic_attach(struct session_topic *interest, const char *topic);
-void session_topic_detach(struct session_topic *interest, enum queue_leave_reason parting);
+void session_topic_attach(struct session_topic *session_topic, const char *topic);
+void session_topic_detach(struct session_topic *session_topic, enum queue_leave_reason reason);
 
-/* A sieve for the records that this interest can be sent. */
-struct queue_filter session_topic_sieve(struct session_topic *interest);
+/* A filter for the records that this interest can be sent. */
+struct queue_filter session_topic_filter(struct session_topic *session_topic);

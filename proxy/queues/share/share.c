@@ -18,62 +18,62 @@ static share_handler *const handlers[API_KEY_COUNT] = {
     [API_OFFSET_FETCH] = share_offset_fetch,
 };
 
-struct share *share_new(struct frontend_ctx *doorway)
+struct share *share_new(struct frontend_ctx *frontend)
 {
     struct share *share = mem_alloc(sizeof *share);
-    share->doorway = doorway;
-    share_groups_init(&share->teams, doorway);
+    share->frontend = frontend;
+    share_groups_init(&share->groups, frontend);
     return share;
 }
 
 void share_free(struct share *share)
 {
-    share_groups_fini(&share->teams);
+    share_groups_fini(&share->groups);
     free(share);
 }
 
 void share_evict(struct share *share, struct slice group_id)
 {
-    for (const struct share_group *team;
-         (team = share_groups_find(&share->teams, group_id)) != NULL;) {
-        if (team->sharers->sessions != NULL) {
-            session_close(team->sharers->sessions, QUEUE_RECALLED);
+    for (const struct share_group *group;
+         (group = share_groups_find(&share->groups, group_id)) != NULL;) {
+        if (group->members->sessions != NULL) {
+            session_close(group->members->sessions, QUEUE_RECALLED);
         } else {
-            share_member_resign(team->sharers);
+            share_member_leave(group->members);
         }
     }
 }
 
-void *share_call_new(struct share *share, struct request_ctx *e, size_t size)
+void *share_request_new(struct share *share, struct request_ctx *ctx, size_t size)
 {
-    struct share_call *c = arena_array(request_ctx_arena(e), 1, size);
-    queue_request_init(&c->call, share->doorway, e);
-    c->share = share;
-    return c;
+    struct share_request_base *base = arena_array(request_ctx_arena(ctx), 1, size);
+    queue_request_init(&base->req, share->frontend, ctx);
+    base->share = share;
+    return base;
 }
 
 bool share_is_open(const struct share *share)
 {
-    const struct frontend_ctx *doorway = share->doorway;
-    return doorway->is_open && (doorway->fleet != NULL ? fleet_has_ownership(doorway->fleet)
-                                                       : runner_has_discovered(doorway->runner));
+    const struct frontend_ctx *frontend = share->frontend;
+    return frontend->is_open && (frontend->fleet != NULL ? fleet_has_ownership(frontend->fleet)
+                                                         : runner_has_discovered(frontend->runner));
 }
 
 bool share_has_queue(const struct share *share, struct slice group)
 {
-    const struct frontend_ctx *doorway = share->doorway;
-    return doorway->fleet != NULL ? fleet_has_group(doorway->fleet, group)
-                                  : runner_knows_group(doorway->runner, group);
+    const struct frontend_ctx *frontend = share->frontend;
+    return frontend->fleet != NULL ? fleet_has_group(frontend->fleet, group)
+                                   : runner_knows_group(frontend->runner, group);
 }
 
-enum served_by share_keeper(const struct share *share, const struct request_ctx *e,
-                            struct slice group)
+enum served_by share_served_by(const struct share *share, const struct request_ctx *ctx,
+                               struct slice group)
 {
-    const struct queue_settings *settings = &request_ctx_settings(e)->queues;
+    const struct queue_settings *settings = &request_ctx_settings(ctx)->queues;
     if (settings->share != SHARE_AUTO) {
         return settings->share == SHARE_SERVE ? SERVED_BY_HOLDFAST : SERVED_BY_BROKER;
     }
-    if (request_ctx_share_support(e) == SHARE_SUPPORT_OFF) {
+    if (request_ctx_share_support(ctx) == SHARE_SUPPORT_OFF) {
         return SERVED_BY_HOLDFAST;
     }
     for (size_t i = 0; i < settings->rule_count; i++) {
@@ -87,49 +87,49 @@ enum served_by share_keeper(const struct share *share, const struct request_ctx 
     return share_has_queue(share, group) ? SERVED_BY_HOLDFAST : SERVED_BY_BROKER;
 }
 
-bool share_is_for_another(const struct share *share, const struct request_ctx *e,
+bool share_is_for_another(const struct share *share, const struct request_ctx *ctx,
                           struct slice group)
 {
-    return share_keeper(share, e, group) == SERVED_BY_BROKER ||
-           frontend_ctx_find_group(share->doorway, group) == FLEET_ROUTE_THERE;
+    return share_served_by(share, ctx, group) == SERVED_BY_BROKER ||
+           frontend_ctx_find_group(share->frontend, group) == FLEET_ROUTE_THERE;
 }
 
-void share_relay(struct request_ctx *e)
+void share_relay(struct request_ctx *ctx)
 {
-    if (!owner_chain_may_relay(e)) {
-        request_ctx_abort(e, OWNER_CHAIN_CANNOT_RELAY);
+    if (!owner_chain_may_relay(ctx)) {
+        request_ctx_abort(ctx, OWNER_CHAIN_CANNOT_RELAY);
     } else {
-        request_ctx_pass(e);
+        request_ctx_pass(ctx);
     }
 }
 
-struct arrival {
+struct support_probe {
     struct share *share;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
 };
 
 static void on_support_known(void *context, enum probe_verdict verdict)
 {
-    const struct arrival *a = context;
+    const struct support_probe *a = context;
     if (verdict == PROBE_UNANSWERED) {
-        request_ctx_abort(a->exchange, "the broker did not say whether it has share groups");
+        request_ctx_abort(a->ctx, "the broker did not say whether it has share groups");
     } else {
-        handlers[request_ctx_request(a->exchange)->header.api_key](a->share, a->exchange);
+        handlers[request_ctx_request(a->ctx)->header.api_key](a->share, a->ctx);
     }
 }
 
-void share_take(struct share *share, struct request_ctx *e)
+void share_take(struct share *share, struct request_ctx *ctx)
 {
-    const struct request_header *header = &request_ctx_request(e)->header;
+    const struct request_header *header = &request_ctx_request(ctx)->header;
     int16_t oldest = share_oldest_version(header->api_key);
     if (header->version < oldest) {
-        share_relay(e);
-    } else if (oldest >= 0 && request_ctx_settings(e)->queues.share == SHARE_AUTO &&
-               request_ctx_share_support(e) == SHARE_SUPPORT_UNKNOWN) {
-        struct arrival *a = arena_array(request_ctx_arena(e), 1, sizeof *a);
-        *a = (struct arrival){share, e};
-        probe_share_support(e, on_support_known, a);
+        share_relay(ctx);
+    } else if (oldest >= 0 && request_ctx_settings(ctx)->queues.share == SHARE_AUTO &&
+               request_ctx_share_support(ctx) == SHARE_SUPPORT_UNKNOWN) {
+        struct support_probe *a = arena_array(request_ctx_arena(ctx), 1, sizeof *a);
+        *a = (struct support_probe){share, ctx};
+        probe_share_support(ctx, on_support_known, a);
     } else {
-        handlers[header->api_key](share, e);
+        handlers[header->api_key](share, ctx);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * share: the door through which Kafka's share consumers (KIP-932) become workers.
+ * share: the front end through which Kafka's share consumers (KIP-932) become workers.
  *
  * Every member is assigned every partition, and fetches each from its leader, as it would from
  * Kafka. All those ports lead here, so one queue serves all of a member's sessions.
@@ -9,7 +9,7 @@
  *     groups.h      groups and their members
  *     session.h   what a member fetches at one broker
  *     acquired.h      what a member holds of one queue; delayed_fetch.h is the queue
- *     admin_request.h   what the admin calls have in common
+ *     admin_request.h   what the admin requests have in common
  *
  * Threads  As queues.h.
  */
@@ -17,11 +17,11 @@
 
 #include "proxy/queues/common/queue_request.h"
 
-struct share *share_new(struct frontend_ctx *doorway);
+struct share *share_new(struct frontend_ctx *frontend);
 void share_free(struct share *share);
 
 /* The runner's thread: ends a group's sessions and frees its members, who must then join again. */
 void share_evict(struct share *share, struct slice group_id);
 
 /* Serves the request, or passes it on to the broker. */
-void share_take(struct share *share, struct request_ctx *e);
+void share_take(struct share *share, struct request_ctx *ctx);

@@ -6,13 +6,13 @@
 
 #include "proxy/queues/share/acks.h"
 #include "proxy/queues/share/session.h"
+#include "proxy/queues/share/share_authz.h"
 #include "proxy/queues/share/share_internal.h"
 #include "proxy/queues/share/share_response.h"
-#include "proxy/queues/share/topic_authz.h"
 
 enum {
-    ANSWER_BYTES_MAX = 8 << 20,
-    ANSWER_RECORDS_MAX = 10000,
+    RESPONSE_BYTES_MAX = 8 << 20,
+    RESPONSE_RECORDS_MAX = 10000,
     ACKNOWLEDGED_MAX = 1 << 20,
     PARK_MS_MAX = 5000,
     /* For a fetch that has an error to report, or that there is work beside: some clients ask one
@@ -22,10 +22,10 @@ enum {
 };
 
 struct share_fetch_req {
-    struct share_call c;
+    struct share_request_base base;
     struct share_request request;
     struct share_response head;
-    struct share_builder parcel;
+    struct share_builder builder;
     bool has_room; /* in limits.memory, for records */
 
     struct session_fetch guest;
@@ -35,17 +35,17 @@ struct share_fetch_req {
     uint64_t deadline_ms;
 };
 
-/* The store's word on one topic's acknowledgements, whose outcomes are a run of parcel items. */
+/* The store's word on one topic's acknowledgements, whose outcomes are a run of builder items. */
 struct sync {
-    struct share_fetch_req *fetching;
-    struct share_queue *supply;
+    struct share_fetch_req *fetch;
+    struct share_queue *handle;
     const struct share_topic *topic;
     size_t first_item;
 };
 
-static struct share_fetch_req *fetching_of(struct queue_request *call)
+static struct share_fetch_req *fetch_of(struct queue_request *req)
 {
-    return CONTAINER_OF(call, struct share_fetch_req, c.call);
+    return CONTAINER_OF(req, struct share_fetch_req, base.req);
 }
 
 static struct share_fetch_req *fetching_at(struct delayed_fetch *spot)
@@ -54,40 +54,40 @@ static struct share_fetch_req *fetching_at(struct delayed_fetch *spot)
                         struct share_fetch_req, guest);
 }
 
-static void write_answer(struct share_fetch_req *f)
+static void write_response(struct share_fetch_req *fetch)
 {
-    struct queue_request *call = &f->c.call;
-    f->head.error_code = call->error_code;
-    queue_request_expect_answer(call, 0); /* the parcel reserves the rest */
-    share_builder_write(&f->parcel, f->head, call->header->api_key, call->header->version,
-                        &call->answer);
+    struct queue_request *req = &fetch->base.req;
+    fetch->head.error_code = req->error_code;
+    queue_request_reserve_response(req, 0); /* the builder reserves the rest */
+    share_builder_write(&fetch->builder, fetch->head, req->header->api_key, req->header->version,
+                        &req->response);
 }
 
-static void finish(struct share_fetch_req *f)
+static void finish(struct share_fetch_req *fetch)
 {
-    if (f->session != NULL) {
-        session_see_off(f->session);
+    if (fetch->session != NULL) {
+        session_see_off(fetch->session);
     }
-    runner_timer_free(f->timer);
-    write_answer(f);
-    queue_request_return(&f->c.call);
+    runner_timer_free(fetch->timer);
+    write_response(fetch);
+    queue_request_return(&fetch->base.req);
 }
 
 static void dismiss(struct session_fetch *guest)
 {
-    struct share_fetch_req *f = CONTAINER_OF(guest, struct share_fetch_req, guest);
-    f->session = NULL;
-    if (f->syncs_open == 0) {
-        finish(f);
+    struct share_fetch_req *fetch = CONTAINER_OF(guest, struct share_fetch_req, guest);
+    fetch->session = NULL;
+    if (fetch->syncs_open == 0) {
+        finish(fetch);
     }
 }
 
-static void hurry(struct queue_request *call)
+static void unpark(struct queue_request *req)
 {
-    struct share_fetch_req *f = fetching_of(call);
-    if (f->session != NULL) {
-        session_see_off(f->session);
-        dismiss(&f->guest);
+    struct share_fetch_req *fetch = fetch_of(req);
+    if (fetch->session != NULL) {
+        session_see_off(fetch->session);
+        dismiss(&fetch->guest);
     }
 }
 
@@ -99,28 +99,29 @@ static size_t within(int32_t asked, size_t most)
 }
 
 /* The first record always fits. The topic that was served first goes last the next time. */
-static bool take_records(struct share_fetch_req *f)
+static bool take_records(struct share_fetch_req *fetch)
 {
-    size_t most = f->has_room ? within(f->request.max_records, ANSWER_RECORDS_MAX) : 0;
-    size_t room = within(f->request.max_bytes, ANSWER_BYTES_MAX);
+    size_t most = fetch->has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
+    size_t room = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX);
     size_t count = 0;
     struct session_topic *first = NULL;
-    struct session_topic *interest;
-    DL_FOREACH (f->session->interests, interest) {
-        struct queue_filter sieve = session_topic_sieve(interest);
+    struct session_topic *session_topic;
+    DL_FOREACH (fetch->session->topics, session_topic) {
+        struct queue_filter filter = session_topic_filter(session_topic);
         struct queue_delivery taken;
-        while (
-            interest->hand != NULL && count < most &&
-            acquired_take(interest->hand, interest, &sieve, count > 0 ? room : SIZE_MAX, &taken)) {
-            share_builder_deliver(&f->parcel, interest->topic_id,
-                                  acquired_partition_of(interest->hand, taken.record), &taken);
+        while (session_topic->acquired != NULL && count < most &&
+               acquired_take(session_topic->acquired, session_topic, &filter,
+                             count > 0 ? room : SIZE_MAX, &taken)) {
+            share_builder_deliver(&fetch->builder, session_topic->topic_id,
+                                  acquired_partition_of(session_topic->acquired, taken.record),
+                                  &taken);
             room -= taken.record->size < room ? taken.record->size : room;
-            first = count++ == 0 ? interest : first;
+            first = count++ == 0 ? session_topic : first;
         }
     }
     if (first != NULL) {
-        DL_DELETE(f->session->interests, first);
-        DL_APPEND(f->session->interests, first);
+        DL_DELETE(fetch->session->topics, first);
+        DL_APPEND(fetch->session->topics, first);
     }
     return count > 0;
 }
@@ -131,21 +132,21 @@ static void on_deadline(void *context)
     finish(context);
 }
 
-static void park_for(struct share_fetch_req *f, uint64_t most_ms)
+static void park_for(struct share_fetch_req *fetch, uint64_t most_ms)
 {
-    uint64_t deadline_ms = runner_now_ms(f->c.call.doorway->runner) + most_ms;
-    if (deadline_ms < f->deadline_ms) {
-        f->deadline_ms = deadline_ms;
-        runner_timer_set(f->timer, most_ms);
+    uint64_t deadline_ms = runner_now_ms(fetch->base.req.frontend->runner) + most_ms;
+    if (deadline_ms < fetch->deadline_ms) {
+        fetch->deadline_ms = deadline_ms;
+        runner_timer_set(fetch->timer, most_ms);
     }
 }
 
 static bool on_offer(struct delayed_fetch *spot)
 {
-    struct share_fetch_req *f = fetching_at(spot);
-    bool took = take_records(f);
+    struct share_fetch_req *fetch = fetching_at(spot);
+    bool took = take_records(fetch);
     if (took) {
-        finish(f);
+        finish(fetch);
     }
     return took;
 }
@@ -155,23 +156,25 @@ static void on_passed_over(struct delayed_fetch *spot)
     park_for(fetching_at(spot), BRIEF_PARK_MS);
 }
 
-static void take_or_park(struct share_fetch_req *f)
+static void take_or_park(struct share_fetch_req *fetch)
 {
-    if (f->session == NULL || take_records(f) || f->request.max_wait_ms <= 0) {
-        finish(f);
+    if (fetch->session == NULL || take_records(fetch) || fetch->request.max_wait_ms <= 0) {
+        finish(fetch);
         return;
     }
-    f->timer = runner_timer_new(f->c.call.doorway->runner, on_deadline, f);
-    f->deadline_ms = UINT64_MAX;
-    park_for(f, within(f->request.max_wait_ms, PARK_MS_MAX));
-    struct session_topic *interest;
-    DL_FOREACH (f->session->interests, interest) {
-        if (interest->hand == NULL || runner_has_work(interest->hand->supply->queue)) {
-            park_for(f, BRIEF_PARK_MS);
+    fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, on_deadline, fetch);
+    fetch->deadline_ms = UINT64_MAX;
+    park_for(fetch, within(fetch->request.max_wait_ms, PARK_MS_MAX));
+    struct session_topic *session_topic;
+    DL_FOREACH (fetch->session->topics, session_topic) {
+        if (session_topic->acquired == NULL ||
+            runner_has_work(session_topic->acquired->handle->queue)) {
+            park_for(fetch, BRIEF_PARK_MS);
         }
-        if (interest->hand != NULL) {
-            interest->spot = (struct delayed_fetch){.offer = on_offer, .pass_over = on_passed_over};
-            delayed_fetch_move(&interest->spot, &interest->hand->supply->line);
+        if (session_topic->acquired != NULL) {
+            session_topic->spot =
+                (struct delayed_fetch){.offer = on_offer, .pass_over = on_passed_over};
+            delayed_fetch_move(&session_topic->spot, &session_topic->acquired->handle->line);
         }
     }
 }
@@ -187,140 +190,144 @@ static void fail_acks(struct share_partition_answer *outcome, int16_t error_code
 static void on_synced(void *context, bool durable)
 {
     const struct sync *sync = context;
-    struct share_fetch_req *f = sync->fetching;
+    struct share_fetch_req *fetch = sync->fetch;
     for (size_t i = 0; !durable && i < sync->topic->partition_count; i++) {
         if (sync->topic->partitions[i].batch_count > 0) {
-            fail_acks(&f->parcel.items[sync->first_item + i].outcome, ERROR_KAFKA_STORAGE_ERROR,
+            fail_acks(&fetch->builder.items[sync->first_item + i].outcome,
+                      ERROR_KAFKA_STORAGE_ERROR,
                       "holdfast could not store this, and may deliver the records again");
         }
     }
-    share_queue_release(sync->supply);
-    if (--f->syncs_open == 0) {
-        take_or_park(f);
+    share_queue_release(sync->handle);
+    if (--fetch->syncs_open == 0) {
+        take_or_park(fetch);
     }
 }
 
-static void settle_topic(struct share_fetch_req *f, const struct share_session *session,
-                         const struct share_topic *topic, size_t *budget)
+static void acknowledge_topic(struct share_fetch_req *fetch, const struct share_session *session,
+                              const struct share_topic *topic, size_t *budget)
 {
-    int16_t denial = share_authz_find(&f->c.call, topic->topic_id)->error_code;
-    struct acquired *hand = session_find_hand(session, topic->topic_id);
-    size_t first_item = f->parcel.count;
-    bool has_settled = false;
+    int16_t denial = share_authz_find(&fetch->base.req, topic->topic_id)->error_code;
+    struct acquired *acquired = session_find_acquired(session, topic->topic_id);
+    size_t first_item = fetch->builder.count;
+    bool has_acknowledged = false;
     for (size_t i = 0; i < topic->partition_count; i++) {
         const struct share_partition *p = &topic->partitions[i];
         struct share_builder_item *item =
-            share_builder_add(&f->parcel, topic->topic_id, p->partition_index);
+            share_builder_add(&fetch->builder, topic->topic_id, p->partition_index);
         if (p->batch_count == 0) {
             continue;
         }
-        const char *mistake = acks_find_mistake(p, f->request.is_renew_ack, budget);
+        const char *mistake = acks_find_mistake(p, fetch->request.is_renew_ack, budget);
         if (denial != ERROR_NONE) {
             fail_acks(&item->outcome, denial, NULL);
         } else if (mistake != NULL) {
             fail_acks(&item->outcome, ERROR_INVALID_REQUEST, mistake);
-        } else if (acks_apply(p, hand)) {
-            has_settled = true;
+        } else if (acks_apply(p, acquired)) {
+            has_acknowledged = true;
         } else {
             fail_acks(&item->outcome, ERROR_INVALID_RECORD_STATE,
                       "this member does not hold all of these records: its lease may have run out");
         }
     }
-    if (has_settled) {
-        acquired_tidy(hand);
-        struct sync *sync = arena_array(&f->c.call.arena, 1, sizeof *sync);
-        *sync = (struct sync){f, hand->supply, topic, first_item};
-        hand->supply->references++;
-        f->syncs_open++;
-        runner_sync(hand->supply->queue, on_synced, sync);
+    if (has_acknowledged) {
+        acquired_return_abandoned(acquired);
+        struct sync *sync = arena_array(&fetch->base.req.arena, 1, sizeof *sync);
+        *sync = (struct sync){fetch, acquired->handle, topic, first_item};
+        acquired->handle->references++;
+        fetch->syncs_open++;
+        runner_sync(acquired->handle->queue, on_synced, sync);
     }
 }
 
 /* The session. */
 
-static void note_lease(struct share_fetch_req *f, const char *group,
-                       const struct authorized_topic *sight)
+static void note_lease(struct share_fetch_req *fetch, const char *group,
+                       const struct authorized_topic *right)
 {
-    const struct queue_settings *settings = &request_ctx_settings(f->c.call.exchange)->queues;
-    int32_t lease_ms = (int32_t)queue_rule_find(settings, group, sight->name)->lease_ms;
-    int32_t *told_ms = &f->head.acquisition_lock_timeout_ms;
+    const struct queue_settings *settings = &request_ctx_settings(fetch->base.req.ctx)->queues;
+    int32_t lease_ms = (int32_t)queue_rule_find(settings, group, right->name)->lease_ms;
+    int32_t *told_ms = &fetch->head.acquisition_lock_timeout_ms;
     *told_ms = *told_ms == 0 || lease_ms < *told_ms ? lease_ms : *told_ms;
 }
 
 /* False when the session has a topic whose right this connection has not shown. */
-static bool follow_rights(struct share_fetch_req *f, struct share_session *session)
+static bool follow_rights(struct share_fetch_req *fetch, struct share_session *session)
 {
-    struct session_topic *interest;
-    DL_FOREACH (session->interests, interest) {
-        const struct authorized_topic *sight = share_authz_find(&f->c.call, interest->topic_id);
-        if (sight == NULL) {
+    struct session_topic *session_topic;
+    DL_FOREACH (session->topics, session_topic) {
+        const struct authorized_topic *right =
+            share_authz_find(&fetch->base.req, session_topic->topic_id);
+        if (right == NULL) {
             return false;
         }
-        if (sight->error_code != ERROR_NONE) {
-            session_topic_detach(interest, QUEUE_RECALLED);
-        } else if (interest->hand == NULL) {
-            session_topic_attach(interest, sight->name);
+        if (right->error_code != ERROR_NONE) {
+            session_topic_detach(session_topic, QUEUE_RECALLED);
+        } else if (session_topic->acquired == NULL) {
+            session_topic_attach(session_topic, right->name);
         }
-        for (size_t i = 0; interest->hand == NULL && i < interest->partition_count; i++) {
-            share_builder_add(&f->parcel, interest->topic_id, interest->partitions[i])
-                ->outcome.error_code = sight->error_code;
+        for (size_t i = 0; session_topic->acquired == NULL && i < session_topic->partition_count;
+             i++) {
+            share_builder_add(&fetch->builder, session_topic->topic_id,
+                              session_topic->partitions[i])
+                ->outcome.error_code = right->error_code;
         }
-        note_lease(f, session->sharer->team->id, sight);
+        note_lease(fetch, session->member->group->id, right);
     }
     return true;
 }
 
-static void continue_session(struct share_fetch_req *f, struct share_session *session)
+static void continue_session(struct share_fetch_req *fetch, struct share_session *session)
 {
-    struct queue_request *call = &f->c.call;
-    if (!session_update(session, &f->request)) {
-        metric_add(f->c.share->teams.refusals, 1);
-        call->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
-    } else if (!follow_rights(f, session)) {
-        call->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
+    struct queue_request *req = &fetch->base.req;
+    if (!session_update(session, &fetch->request)) {
+        metric_add(fetch->base.share->groups.refusals, 1);
+        req->error_code = ERROR_SHARE_SESSION_LIMIT_REACHED;
+    } else if (!follow_rights(fetch, session)) {
+        req->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
     }
-    if (call->error_code != ERROR_NONE) {
-        f->head.throttle_time_ms = REFUSAL_THROTTLE_MS;
+    if (req->error_code != ERROR_NONE) {
+        fetch->head.throttle_time_ms = REFUSAL_THROTTLE_MS;
         session_close(session, QUEUE_RECALLED);
-    } else if (f->request.max_records > 0) {
-        f->guest.dismiss = dismiss;
-        f->session = session;
-        session->guest = &f->guest;
+    } else if (fetch->request.max_records > 0) {
+        fetch->guest.dismiss = dismiss;
+        fetch->session = session;
+        session->guest = &fetch->guest;
     }
 }
 
-static void serve_request(struct queue_request *call)
+static void serve_request(struct queue_request *req)
 {
-    struct share_fetch_req *f = fetching_of(call);
-    const struct share_request *request = &f->request;
-    struct share_session *session = session_enter(&f->c.share->teams, call, request);
+    struct share_fetch_req *fetch = fetch_of(req);
+    const struct share_request *request = &fetch->request;
+    struct share_session *session = session_enter(&fetch->base.share->groups, req, request);
     if (session == NULL) {
-        finish(f);
+        finish(fetch);
         return;
     }
     size_t budget = ACKNOWLEDGED_MAX;
     for (size_t i = 0; i < request->topic_count; i++) {
-        settle_topic(f, session, &request->topics[i], &budget);
-        note_lease(f, session->sharer->team->id,
-                   share_authz_find(call, request->topics[i].topic_id));
+        acknowledge_topic(fetch, session, &request->topics[i], &budget);
+        note_lease(fetch, session->member->group->id,
+                   share_authz_find(req, request->topics[i].topic_id));
     }
     if (request->share_session_epoch == SHARE_EPOCH_CLOSE) {
         session_close(session, QUEUE_LEFT);
-    } else if (call->header->api_key == API_SHARE_FETCH) {
-        continue_session(f, session);
+    } else if (req->header->api_key == API_SHARE_FETCH) {
+        continue_session(fetch, session);
     }
-    if (f->syncs_open == 0) {
-        take_or_park(f);
+    if (fetch->syncs_open == 0) {
+        take_or_park(fetch);
     }
 }
 
 /* On the loop. */
 
-static void visit(struct queue_request *call)
+static void dispatch(struct queue_request *req)
 {
-    fetching_of(call)->has_room = request_ctx_has_room(call->exchange);
-    queue_request_on_crowded(call, hurry);
-    queue_request_visit(call, serve_request, queue_request_answer);
+    fetch_of(req)->has_room = request_ctx_has_room(req->ctx);
+    queue_request_on_pipelined(req, unpark);
+    queue_request_dispatch(req, serve_request, queue_request_respond);
 }
 
 static const char *find_mistake(const struct share_request *request, enum api_key key)
@@ -350,43 +357,43 @@ static const char *find_mistake(const struct share_request *request, enum api_ke
     return NULL;
 }
 
-static void on_admitted(struct queue_request *call)
+static void on_admitted(struct queue_request *req)
 {
-    struct share_fetch_req *f = fetching_of(call);
-    const char *mistake = find_mistake(&f->request, call->header->api_key);
-    if (call->error_code == ERROR_NONE && mistake == NULL) {
-        share_authz_renew(call, &f->request, visit);
+    struct share_fetch_req *fetch = fetch_of(req);
+    const char *mistake = find_mistake(&fetch->request, req->header->api_key);
+    if (req->error_code == ERROR_NONE && mistake == NULL) {
+        share_authz_renew(req, &fetch->request, dispatch);
         return;
     }
-    if (call->error_code == ERROR_NONE) {
-        call->error_code = ERROR_INVALID_REQUEST;
-        f->head.error_message = slice_of(mistake);
-    } else if (call->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
-        call->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
+    if (req->error_code == ERROR_NONE) {
+        req->error_code = ERROR_INVALID_REQUEST;
+        fetch->head.error_message = slice_of(mistake);
+    } else if (req->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
+        req->error_code = ERROR_SHARE_SESSION_NOT_FOUND;
     }
-    f->head.throttle_time_ms = REFUSAL_THROTTLE_MS;
-    write_answer(f);
-    queue_request_answer(call);
+    fetch->head.throttle_time_ms = REFUSAL_THROTTLE_MS;
+    write_response(fetch);
+    queue_request_respond(req);
 }
 
-void share_fetch(struct share *share, struct request_ctx *e)
+void share_fetch(struct share *share, struct request_ctx *ctx)
 {
-    const struct request_header *header = &request_ctx_request(e)->header;
-    struct reader r = request_ctx_reader(e);
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    struct reader r = request_ctx_reader(ctx);
     struct reader start = r;
-    if (share_keeper(share, e, reader_nullable_string(&start)) != SERVED_BY_HOLDFAST) {
-        share_relay(e);
+    if (share_served_by(share, ctx, reader_nullable_string(&start)) != SERVED_BY_HOLDFAST) {
+        share_relay(ctx);
         return;
     }
     struct share_request request;
     if (!(header->api_key == API_SHARE_FETCH ? share_fetch_request_decode
                                              : share_acknowledge_request_decode)(
-            &r, header->version, request_ctx_arena(e), &request)) {
-        request_ctx_abort_malformed(e, &r);
+            &r, header->version, request_ctx_arena(ctx), &request)) {
+        request_ctx_abort_malformed(ctx, &r);
         return;
     }
-    struct share_fetch_req *f = share_call_new(share, e, sizeof *f);
-    f->request = request;
-    f->c.call.founds = true;
-    queue_request_admit(&f->c.call, request.group_id, on_admitted);
+    struct share_fetch_req *fetch = share_request_new(share, ctx, sizeof *fetch);
+    fetch->request = request;
+    fetch->base.req.creates_group = true;
+    queue_request_admit(&fetch->base.req, request.group_id, on_admitted);
 }

@@ -1,25 +1,25 @@
 /*
- * share_internal: what the share door's handlers have in common.
+ * share_internal: what the share front end's handlers have in common.
  *
- * A handler ends its exchange. It runs on the connection's loop, apart from its functions named
- * `serve_`, which queue_request_visit runs on the runner's thread.
+ * A handler ends its request. It runs on the connection's loop, apart from its functions named
+ * `serve_`, which queue_request_dispatch runs on the runner's thread.
  */
 #pragma once
 
-#include "proxy/queues/share/groups.h"
+#include "proxy/queues/share/members.h"
 #include "proxy/queues/share/share.h"
 
 struct share {
-    struct frontend_ctx *doorway;
-    struct share_groups teams;
+    struct frontend_ctx *frontend;
+    struct share_groups groups;
 };
 
-struct share_call {
-    struct queue_request call;
+struct share_request_base {
+    struct queue_request req;
     struct share *share;
 };
 
-typedef void share_handler(struct share *share, struct request_ctx *e);
+typedef void share_handler(struct share *share, struct request_ctx *ctx);
 
 share_handler share_heartbeat;                           /* heartbeat.c */
 share_handler share_fetch;                               /* share_fetch.c */
@@ -29,8 +29,8 @@ share_handler share_change_offsets, share_delete_groups; /* alter_offsets.c */
 share_handler share_offset_commit;                       /* offset_commit.c */
 share_handler share_offset_fetch;                        /* offset_fetch.c */
 
-/* A handler's own struct of `size` bytes, zeroed, which must begin with a share_call. */
-void *share_call_new(struct share *share, struct request_ctx *e, size_t size);
+/* A handler's own struct of `size` bytes, zeroed, which must begin with a share_request_base. */
+void *share_request_new(struct share *share, struct request_ctx *ctx, size_t size);
 
 enum served_by {
     SERVED_BY_HOLDFAST,
@@ -42,15 +42,15 @@ enum served_by {
 bool share_has_queue(const struct share *share, struct slice group);
 
 /* Who runs this share group. */
-enum served_by share_keeper(const struct share *share, const struct request_ctx *e,
-                            struct slice group);
+enum served_by share_served_by(const struct share *share, const struct request_ctx *ctx,
+                               struct slice group);
 
 /* Whether the broker or another instance is to describe the group. */
-bool share_is_for_another(const struct share *share, const struct request_ctx *e,
+bool share_is_for_another(const struct share *share, const struct request_ctx *ctx,
                           struct slice group);
 
 /* Whether the queues can be asked about. */
 bool share_is_open(const struct share *share);
 
 /* request_ctx_pass, unless the broker would not understand the request. */
-void share_relay(struct request_ctx *e);
+void share_relay(struct request_ctx *ctx);

@@ -5,53 +5,54 @@
 #include "base/wire/errors.h"
 #include "base/wire/records/record_batch_writer.h"
 
-/* What an answer has beside its records' own bytes, as a rule. Then its buffer is not moved. */
+/* What a response has beside its records' own bytes, as a rule. Then its buffer is not moved. */
 enum {
     ITEM_BYTES = 160,
     RECORD_BYTES = 16
 };
 
 /* One partition's items. */
-struct bundle {
-    const struct share_builder *parcel;
+struct partition_items {
+    const struct share_builder *builder;
     const struct share_builder_item *first;
     const struct share_builder_item *end;
 };
 
-struct share_builder_item *share_builder_add(struct share_builder *parcel, struct uuid topic_id,
+struct share_builder_item *share_builder_add(struct share_builder *builder, struct uuid topic_id,
                                              int32_t partition)
 {
-    if (parcel->count == parcel->capacity) {
-        parcel->capacity = 2 * parcel->capacity + 8;
-        parcel->items = mem_resize(parcel->items, parcel->capacity, sizeof *parcel->items);
+    if (builder->count == builder->capacity) {
+        builder->capacity = 2 * builder->capacity + 8;
+        builder->items = mem_resize(builder->items, builder->capacity, sizeof *builder->items);
     }
-    struct share_builder_item *item = &parcel->items[parcel->count++];
+    struct share_builder_item *item = &builder->items[builder->count++];
     *item = (struct share_builder_item){.topic_id = topic_id, .outcome.partition_index = partition};
     return item;
 }
 
-void share_builder_deliver(struct share_builder *parcel, struct uuid topic_id, int32_t partition,
+void share_builder_deliver(struct share_builder *builder, struct uuid topic_id, int32_t partition,
                            const struct queue_delivery *delivery)
 {
     const struct record *record = delivery->record;
     int16_t count = (int16_t)(delivery->deliveries < INT16_MAX ? delivery->deliveries : INT16_MAX);
-    struct share_builder_item *item = parcel->count > 0 ? &parcel->items[parcel->count - 1] : NULL;
-    if (parcel->count == 0 || item->record_count == 0 ||
+    struct share_builder_item *item =
+        builder->count > 0 ? &builder->items[builder->count - 1] : NULL;
+    if (builder->count == 0 || item->record_count == 0 ||
         item->run.last_offset != record->offset - 1 || item->run.delivery_count != count ||
         item->outcome.partition_index != partition || !uuid_equal(item->topic_id, topic_id)) {
-        item = share_builder_add(parcel, topic_id, partition);
+        item = share_builder_add(builder, topic_id, partition);
         item->run = (struct acquired_records){record->offset, record->offset, count};
-        item->first_record = parcel->record_count;
+        item->first_record = builder->record_count;
     }
     item->run.last_offset = record->offset;
     item->record_count++;
     item->record_bytes += record->size - sizeof *record + RECORD_BYTES;
-    if (parcel->record_count == parcel->record_capacity) {
-        parcel->record_capacity = 2 * parcel->record_capacity + 8;
-        parcel->records =
-            mem_resize(parcel->records, parcel->record_capacity, sizeof(struct record *));
+    if (builder->record_count == builder->record_capacity) {
+        builder->record_capacity = 2 * builder->record_capacity + 8;
+        builder->records =
+            mem_resize(builder->records, builder->record_capacity, sizeof(struct record *));
     }
-    parcel->records[parcel->record_count++] = record;
+    builder->records[builder->record_count++] = record;
 }
 
 static int compare_numbers(int64_t a, int64_t b)
@@ -113,11 +114,12 @@ static bool shares_timestamp_type(const struct batch_writer *batch, const struct
 
 static void append_batches(const void *context, struct buffer *out)
 {
-    const struct bundle *bundle = context;
+    const struct partition_items *partition_items = context;
     struct batch_writer batch = batch_writer_start(out);
-    for (const struct share_builder_item *item = bundle->first; item < bundle->end; item++) {
+    for (const struct share_builder_item *item = partition_items->first;
+         item < partition_items->end; item++) {
         for (size_t i = 0; i < item->record_count; i++) {
-            const struct record *record = bundle->parcel->records[item->first_record + i];
+            const struct record *record = partition_items->builder->records[item->first_record + i];
             if (!batch_writer_reaches(&batch, record->offset) ||
                 !shares_timestamp_type(&batch, record)) {
                 batch_writer_finish(&batch);
@@ -130,17 +132,19 @@ static void append_batches(const void *context, struct buffer *out)
     batch_writer_finish(&batch);
 }
 
-static struct share_partition_answer merge(const struct share_builder *parcel, size_t first,
+static struct share_partition_answer merge(const struct share_builder *builder, size_t first,
                                            size_t end, struct arena *arena)
 {
-    struct bundle *bundle = arena_array(arena, 1, sizeof *bundle);
-    *bundle = (struct bundle){parcel, &parcel->items[first], &parcel->items[end]};
+    struct partition_items *partition_items = arena_array(arena, 1, sizeof *partition_items);
+    *partition_items =
+        (struct partition_items){builder, &builder->items[first], &builder->items[end]};
     struct share_partition_answer p = {
-        .partition_index = bundle->first->outcome.partition_index,
-        .records = {append_batches, bundle, 0},
+        .partition_index = partition_items->first->outcome.partition_index,
+        .records = {append_batches, partition_items, 0},
         .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
     };
-    for (const struct share_builder_item *item = bundle->first; item < bundle->end; item++) {
+    for (const struct share_builder_item *item = partition_items->first;
+         item < partition_items->end; item++) {
         if (item->outcome.error_code != ERROR_NONE) {
             p.error_code = item->outcome.error_code;
         }
@@ -156,27 +160,27 @@ static struct share_partition_answer merge(const struct share_builder *parcel, s
     return p;
 }
 
-void share_builder_write(struct share_builder *parcel, struct share_response head, enum api_key key,
-                         int16_t version, struct buffer *out)
+void share_builder_write(struct share_builder *builder, struct share_response head,
+                         enum api_key key, int16_t version, struct buffer *out)
 {
     struct arena arena = {0};
-    const struct share_builder_item *items = parcel->items;
-    struct share_partition_answer *next = arena_array(&arena, parcel->count, sizeof *next);
+    const struct share_builder_item *items = builder->items;
+    struct share_partition_answer *next = arena_array(&arena, builder->count, sizeof *next);
     struct share_topic_answer *topic = NULL;
-    head.responses = arena_array(&arena, parcel->count, sizeof *head.responses);
-    if (parcel->count > 0) {
-        qsort(parcel->items, parcel->count, sizeof *items, by_offset);
+    head.responses = arena_array(&arena, builder->count, sizeof *head.responses);
+    if (builder->count > 0) {
+        qsort(builder->items, builder->count, sizeof *items, by_offset);
     }
-    size_t likely_size = (parcel->count + 1) * ITEM_BYTES;
-    for (size_t first = 0, end = 0; first < parcel->count; first = end) {
-        while (end < parcel->count && by_partition(&items[first], &items[end]) == 0) {
+    size_t likely_size = (builder->count + 1) * ITEM_BYTES;
+    for (size_t first = 0, end = 0; first < builder->count; first = end) {
+        while (end < builder->count && by_partition(&items[first], &items[end]) == 0) {
             end++;
         }
         if (topic == NULL || !uuid_equal(topic->topic_id, items[first].topic_id)) {
             topic = &head.responses[head.response_count++];
             *topic = (struct share_topic_answer){items[first].topic_id, next, 0};
         }
-        *next = merge(parcel, first, end, &arena);
+        *next = merge(builder, first, end, &arena);
         likely_size += next->records.likely_size;
         next++;
         topic->partition_count++;
@@ -188,7 +192,7 @@ void share_builder_write(struct share_builder *parcel, struct share_response hea
         share_acknowledge_response_encode(&head, version, out);
     }
     arena_fini(&arena);
-    free(parcel->items);
-    free(parcel->records);
-    *parcel = (struct share_builder){0};
+    free(builder->items);
+    free(builder->records);
+    *builder = (struct share_builder){0};
 }

@@ -1,10 +1,10 @@
 /*
- * share_response: gathers the answer to a ShareFetch or ShareAcknowledge, in any order, and writes
- * it.
+ * share_response: gathers the response to a ShareFetch or ShareAcknowledge, in any order, and
+ * writes it.
  *
- * Invariants  The answer lists as acquired exactly the offsets whose records it holds, because a
+ * Invariants  The response lists as acquired exactly the offsets whose records it holds, because a
  *             client acknowledges any other as a gap.
- * Ownership   A zeroed parcel is empty. Its records must last until it is written.
+ * Ownership   A zeroed builder is empty. Its records must last until it is written.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct share_builder_item {
     struct uuid topic_id;
     struct share_partition_answer outcome;
     struct acquired_records run;
-    size_t first_record; /* in the parcel's */
+    size_t first_record; /* in the builder's */
     size_t record_count;
     size_t record_bytes; /* roughly, once written */
 };
@@ -31,11 +31,12 @@ struct share_builder {
 };
 
 /* The result lasts until the next call. */
-struct share_builder_item *share_builder_add(struct share_builder *parcel, struct uuid topic_id,
+struct share_builder_item *share_builder_add(struct share_builder *builder, struct uuid topic_id,
                                              int32_t partition);
-void share_builder_deliver(struct share_builder *parcel, struct uuid topic_id, int32_t partition,
+void share_builder_deliver(struct share_builder *builder, struct uuid topic_id, int32_t partition,
                            const struct queue_delivery *delivery);
 
-/* Appends `head`, with the items as its topics, as the answer of that API. Empties the parcel. */
-void share_builder_write(struct share_builder *parcel, struct share_response head, enum api_key key,
-                         int16_t version, struct buffer *out);
+/* Appends `head`, with the items as its topics, as the response of that API. Empties the builder.
+ */
+void share_builder_write(struct share_builder *builder, struct share_response head,
+                         enum api_key key, int16_t version, struct buffer *out);

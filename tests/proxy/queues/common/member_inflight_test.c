@@ -7,30 +7,30 @@ enum {
     MOST = 8,
 };
 
-static void add(struct queue_inflight *portion, size_t count)
+static void add(struct queue_inflight *inflight, size_t count)
 {
     while (count-- > 0) {
-        queue_inflight_add(portion, false);
+        queue_inflight_add(inflight, false);
     }
 }
 
 static void one_lane_is_judged_as_its_queue_sees_it(void **state)
 {
     (void)state;
-    struct member_inflight workload = {0};
-    struct queue_inflight only = {.workload = &workload};
+    struct member_inflight member = {0};
+    struct queue_inflight only = {.member = &member};
     add(&only, 3);
     queue_inflight_remove(&only, 2);
     assert_true(queue_inflight_has_expired(&only, LEASE_MS, MOST, 0));
-    assert_int_equal(queue_inflight_parting(&only, QUEUE_DIED), QUEUE_DIED);
-    assert_int_equal(queue_inflight_parting(&only, QUEUE_EXPIRED), QUEUE_EXPIRED);
+    assert_int_equal(queue_inflight_leave_reason(&only, QUEUE_DIED), QUEUE_DIED);
+    assert_int_equal(queue_inflight_leave_reason(&only, QUEUE_EXPIRED), QUEUE_EXPIRED);
 }
 
 static void a_lease_grows_with_the_jobs_of_other_lanes_up_to_a_limit(void **state)
 {
     (void)state;
-    struct member_inflight workload = {0};
-    struct queue_inflight waiting = {.workload = &workload}, busy = waiting;
+    struct member_inflight member = {0};
+    struct queue_inflight waiting = {.member = &member}, busy = waiting;
     add(&waiting, 1);
     add(&busy, 3);
     queue_inflight_remove(&busy, 2);
@@ -49,25 +49,25 @@ static void a_lease_grows_with_the_jobs_of_other_lanes_up_to_a_limit(void **stat
 static void neither_of_two_lone_records_is_blamed(void **state)
 {
     (void)state;
-    struct member_inflight workload = {0};
-    struct queue_inflight first = {.workload = &workload}, second = first;
+    struct member_inflight member = {0};
+    struct queue_inflight first = {.member = &member}, second = first;
     add(&first, 1);
     add(&second, 1);
-    assert_int_equal(queue_inflight_parting(&first, QUEUE_RECALLED), QUEUE_RECALLED);
-    assert_int_equal(queue_inflight_parting(&first, QUEUE_DIED), QUEUE_LEFT);
+    assert_int_equal(queue_inflight_leave_reason(&first, QUEUE_RECALLED), QUEUE_RECALLED);
+    assert_int_equal(queue_inflight_leave_reason(&first, QUEUE_DIED), QUEUE_LEFT);
     queue_inflight_remove(&first, 1);
-    assert_int_equal(queue_inflight_parting(&second, QUEUE_DIED), QUEUE_LEFT);
+    assert_int_equal(queue_inflight_leave_reason(&second, QUEUE_DIED), QUEUE_LEFT);
 }
 
 static void a_record_on_trial_shuts_the_other_lanes_and_is_blamed(void **state)
 {
     (void)state;
-    struct member_inflight workload = {0};
-    struct queue_inflight trying = {.workload = &workload}, other = trying;
+    struct member_inflight member = {0};
+    struct queue_inflight trying = {.member = &member}, other = trying;
     add(&other, 1);
     queue_inflight_add(&trying, true);
     assert_false(queue_inflight_may_grow(&other));
-    assert_int_equal(queue_inflight_parting(&trying, QUEUE_DIED), QUEUE_DIED);
+    assert_int_equal(queue_inflight_leave_reason(&trying, QUEUE_DIED), QUEUE_DIED);
     queue_inflight_remove(&trying, 1);
     assert_true(queue_inflight_may_grow(&other));
 }

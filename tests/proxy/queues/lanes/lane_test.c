@@ -17,21 +17,21 @@ static void deliver(struct lane *lane, size_t count)
     }
 }
 
-static void note(void *context, const struct delivery *delivery, enum queue_ack_type verb)
+static void note(void *context, const struct delivery *delivery, enum queue_ack_type ack_type)
 {
     static const char *const names[] = {"accept", "release", "reject", "renew"};
-    buffer_format(context, "%s %" PRId64 ";", names[verb], delivery->offset);
+    buffer_format(context, "%s %" PRId64 ";", names[ack_type], delivery->offset);
 }
 
 static void commit(struct lane *lane, int64_t offset, const char *metadata,
-                   enum commit_verdict verdict, const char *settled)
+                   enum commit_verdict verdict, const char *sorted)
 {
     struct buffer trace = {0};
-    struct ack_metadata verbs;
-    ack_metadata_parse(slice_of(metadata), &verbs);
-    assert_int_equal(lane_commit(lane, offset, &verbs, note, &trace), verdict);
-    if (settled != NULL) {
-        assert_string_equal(buffer_string(&trace), settled);
+    struct ack_metadata acks;
+    ack_metadata_parse(slice_of(metadata), &acks);
+    assert_int_equal(lane_commit(lane, offset, &acks, note, &trace), verdict);
+    if (sorted != NULL) {
+        assert_string_equal(buffer_string(&trace), sorted);
     }
     buffer_fini(&trace);
 }

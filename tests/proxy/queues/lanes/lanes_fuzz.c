@@ -1,4 +1,4 @@
-/* All that the doors parse. The first byte picks the parser, and the second its version. */
+/* All that the front ends parse. The first byte picks the parser, and the second its version. */
 #include "base/wire/classic_group.h"
 #include "base/wire/consumer_group.h"
 #include "base/wire/describe_groups.h"
@@ -93,8 +93,8 @@ static void consumer_heartbeat(struct trial *t)
 {
     struct consumer_group_heartbeat_request m;
     if (consumer_group_heartbeat_request_decode(&t->r, t->version, &t->arena, &m)) {
-        struct consumer_group_heartbeat_response answer = {.assignment = m.subscription.owned};
-        consumer_group_heartbeat_response_encode(&answer, t->version, &t->out);
+        struct consumer_group_heartbeat_response response = {.assignment = m.subscription.owned};
+        consumer_group_heartbeat_response_encode(&response, t->version, &t->out);
     }
 }
 
@@ -169,29 +169,30 @@ static void produce(struct trial *t)
     }
 }
 
-static void count_settled(void *context, const struct delivery *delivery, enum queue_ack_type verb)
+static void count_settled(void *context, const struct delivery *delivery,
+                          enum queue_ack_type ack_type)
 {
     CHECK(delivery->held.entry != NULL);
-    *(size_t *)context += verb != QUEUE_RENEW;
+    *(size_t *)context += ack_type != QUEUE_RENEW;
 }
 
 /* Each line is a commit, whose first byte is its offset, and is followed by two deliveries. */
 static void commits(struct trial *t)
 {
     struct lane lane;
-    size_t settled = 0;
+    size_t sorted = 0;
     lane_init(&lane, 1);
     for (struct slice rest = t->r.rest; rest.data != NULL;) {
         struct reader line = reader_of(slice_split(&rest, '\n'), false);
         int64_t offset = (uint8_t)reader_int8(&line);
-        size_t before = settled;
-        struct ack_metadata verbs;
-        ack_metadata_parse(line.rest, &verbs);
-        if (lane_commit(&lane, offset, &verbs, count_settled, &settled) == COMMIT_APPLIED) {
-            before = settled;
-            (void)lane_commit(&lane, offset, &verbs, count_settled, &settled);
+        size_t before = sorted;
+        struct ack_metadata acks;
+        ack_metadata_parse(line.rest, &acks);
+        if (lane_commit(&lane, offset, &acks, count_settled, &sorted) == COMMIT_APPLIED) {
+            before = sorted;
+            (void)lane_commit(&lane, offset, &acks, count_settled, &sorted);
         }
-        CHECK(settled == before && (int64_t)(settled + lane.held) == lane.end - lane.base);
+        CHECK(sorted == before && (int64_t)(sorted + lane.held) == lane.end - lane.base);
         for (int i = 0; i < 2; i++) {
             (void)lane_append(&lane, (struct queue_delivery){.entry = (struct queue_entry *)t}, 0);
         }
@@ -201,18 +202,18 @@ static void commits(struct trial *t)
 
 static void answer_acks(struct trial *t, const struct share_request *m, enum api_key key)
 {
-    struct share_builder parcel = {0};
+    struct share_builder builder = {0};
     size_t budget = 1000;
     for (const struct share_topic *topic = m->topics; topic < m->topics + m->topic_count; topic++) {
         for (size_t i = 0; i < topic->partition_count; i++) {
             const struct share_partition *p = &topic->partitions[i];
-            share_builder_add(&parcel, topic->topic_id, p->partition_index)
+            share_builder_add(&builder, topic->topic_id, p->partition_index)
                 ->outcome.acknowledge_error_message =
                 slice_of(acks_find_mistake(p, m->is_renew_ack, &budget));
             CHECK(budget <= 1000);
         }
     }
-    share_builder_write(&parcel, (struct share_response){0}, key, t->version, &t->out);
+    share_builder_write(&builder, (struct share_response){0}, key, t->version, &t->out);
 }
 
 static void share_fetch(struct trial *t)

@@ -16,7 +16,7 @@ struct worker {
     uint64_t interval_ms;
     uint64_t commit_due_ms;
 
-    struct prefetch window;
+    struct prefetch prefetch;
     uint64_t now_ms;
     uint64_t *sent_ms;
     size_t sent;
@@ -31,7 +31,7 @@ static struct worker worker_of(enum style style, uint64_t job_ms, uint64_t first
 {
     struct worker w = {style, job_ms, .interval_ms = 5000, .commit_due_ms = first_commit_ms};
     w.sent_ms = mem_array(1 << 19, sizeof *w.sent_ms);
-    prefetch_init(&w.window, 0, 0);
+    prefetch_init(&w.prefetch, 0, 0);
     return w;
 }
 
@@ -41,7 +41,7 @@ static void step(struct worker *w, bool has_work)
     bool is_polling = is_free && w->started == w->polled;
     bool is_due = w->now_ms >= w->commit_due_ms && (w->style == TIMER || is_polling);
     if (w->style == EACH ? is_free : is_due) {
-        prefetch_commit(&w->window, &w->sent_ms[w->committed], w->started - w->committed,
+        prefetch_commit(&w->prefetch, &w->sent_ms[w->committed], w->started - w->committed,
                         w->started == w->sent, w->now_ms);
         w->committed = w->started;
         w->commit_due_ms = w->now_ms + w->interval_ms;
@@ -53,7 +53,7 @@ static void step(struct worker *w, bool has_work)
         w->started++;
         w->busy_until_ms = w->now_ms + w->job_ms;
     }
-    while (has_work && w->sent - w->committed < prefetch_limit(&w->window, w->now_ms)) {
+    while (has_work && w->sent - w->committed < prefetch_limit(&w->prefetch, w->now_ms)) {
         w->sent_ms[w->sent++] = w->now_ms;
     }
     w->most_held = w->sent - w->committed > w->most_held ? w->sent - w->committed : w->most_held;
@@ -122,7 +122,7 @@ static void a_burst_after_idleness_is_met_as_fast_as_the_first(void **state)
             w.sent_ms[w.sent++] = w.now_ms;
         }
         (void)run(&w, idle_ms, false);
-        assert_int_equal(w.window.size, 2);
+        assert_int_equal(w.prefetch.size, 2);
         (void)run(&w, 15000, true);
         assert_in_range(run(&w, 10000, true), 80, 100);
         free(w.sent_ms);
@@ -134,10 +134,10 @@ static void the_window_of_a_worker_that_turns_slow_closes(void **state)
     (void)state;
     struct worker w = worker_of(TIMER, 1, 5000);
     (void)run(&w, 30000, true);
-    assert_in_range(w.window.size, 8000, 12000);
+    assert_in_range(w.prefetch.size, 8000, 12000);
     w.job_ms = 2000;
     (void)run(&w, 60000, true);
-    assert_in_range(w.window.size, 2, 8);
+    assert_in_range(w.prefetch.size, 2, 8);
     free(w.sent_ms);
 }
 
@@ -145,7 +145,7 @@ static void a_fixed_window_stays(void **state)
 {
     (void)state;
     struct worker w = worker_of(TIMER, 1, 5000);
-    prefetch_init(&w.window, 3, 0);
+    prefetch_init(&w.prefetch, 3, 0);
     (void)run(&w, 21000, true);
     assert_int_equal(w.most_held, 3);
     assert_int_equal(w.started, 15);

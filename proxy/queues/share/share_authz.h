@@ -11,7 +11,7 @@
 #pragma once
 
 #include "base/wire/share_fetch.h"
-#include "proxy/queues/share/groups.h"
+#include "proxy/queues/share/members.h"
 
 struct authorized_topic {
     struct uuid id;
@@ -20,10 +20,10 @@ struct authorized_topic {
     char name[TOPIC_NAME_BYTES_MAX + 1];
 };
 
-/* Calls `next`, or aborts the call if the broker does not answer. The request has no more than
+/* Calls `next`, or aborts the request if the broker does not answer. The request has no more than
  * SHARE_TOPICS_MAX topics. */
-void share_authz_renew(struct queue_request *call, const struct share_request *request,
+void share_authz_renew(struct queue_request *req, const struct share_request *request,
                        queue_request_fn *next);
 
 /* NULL for an id that this connection has not named. */
-const struct authorized_topic *share_authz_find(const struct queue_request *call, struct uuid id);
+const struct authorized_topic *share_authz_find(const struct queue_request *req, struct uuid id);

@@ -1,4 +1,4 @@
-#include "proxy/queues/share/topic_authz.h"
+#include "proxy/queues/share/share_authz.h"
 
 #include <stdio.h>
 
@@ -28,16 +28,16 @@ static struct authorized_topic *find(struct share_authz *sights, struct uuid id)
     return NULL;
 }
 
-const struct authorized_topic *share_authz_find(const struct queue_request *call, struct uuid id)
+const struct authorized_topic *share_authz_find(const struct queue_request *req, struct uuid id)
 {
-    return find(call->caller->memo, id);
+    return find(req->conn->memo, id);
 }
 
 /* False when they do not all fit. */
-static bool add_topics(struct conn_state *caller, const struct share_request *request)
+static bool add_topics(struct conn_state *conn, const struct share_request *request)
 {
     for (size_t i = 0; i < request->topic_count; i++) {
-        struct share_authz *sights = caller->memo;
+        struct share_authz *sights = conn->memo;
         struct uuid id = request->topics[i].topic_id;
         if (find(sights, id) != NULL) {
             continue;
@@ -45,7 +45,7 @@ static bool add_topics(struct conn_state *caller, const struct share_request *re
         if (sights->count == SHARE_TOPICS_MAX) {
             return false;
         }
-        caller->memo = sights =
+        conn->memo = sights =
             mem_resize(sights, 1, sizeof *sights + (sights->count + 1) * sizeof *sights->items);
         /* Metadata takes an id of zero for none, so that one is never asked about. */
         sights->items[sights->count++] = (struct authorized_topic){
@@ -54,15 +54,15 @@ static bool add_topics(struct conn_state *caller, const struct share_request *re
     return true;
 }
 
-static void on_topics(void *context, const struct metadata_response *answer)
+static void on_topics(void *context, const struct metadata_response *response)
 {
-    struct queue_request *call = context;
-    struct share_authz *sights = call->caller->memo;
-    if (answer == NULL) {
-        queue_request_abort(call, "the broker did not say whether the client may read its topics");
+    struct queue_request *req = context;
+    struct share_authz *sights = req->conn->memo;
+    if (response == NULL) {
+        queue_request_abort(req, "the broker did not say whether the client may read its topics");
         return;
     }
-    struct topic_index index = topic_index_of(answer, true, &call->arena);
+    struct topic_index index = topic_index_of(response, true, &req->arena);
     for (struct authorized_topic *s = sights->items; s < sights->items + sights->count; s++) {
         if (s->until_ms > sights->asked_ms) {
             continue;
@@ -79,21 +79,21 @@ static void on_topics(void *context, const struct metadata_response *answer)
         s->error_code = is_plain ? error_code : (int16_t)ERROR_UNKNOWN_TOPIC_ID;
         s->until_ms = sights->asked_ms + (error_code == ERROR_NONE ? ALLOWED_MS : DENIED_MS);
     }
-    call->next(call);
+    req->next(req);
 }
 
-void share_authz_renew(struct queue_request *call, const struct share_request *request,
+void share_authz_renew(struct queue_request *req, const struct share_request *request,
                        queue_request_fn *next)
 {
-    struct conn_state *caller = call->caller;
-    const struct share_authz *old = caller->memo;
-    if (old == NULL || old->principal != call->principal || !add_topics(caller, request)) {
-        free(caller->memo);
-        caller->memo = mem_alloc(sizeof(struct share_authz));
-        CHECK(add_topics(caller, request));
+    struct conn_state *conn = req->conn;
+    const struct share_authz *old = conn->memo;
+    if (old == NULL || old->principal != req->principal || !add_topics(conn, request)) {
+        free(conn->memo);
+        conn->memo = mem_alloc(sizeof(struct share_authz));
+        CHECK(add_topics(conn, request));
     }
-    struct share_authz *sights = caller->memo;
-    sights->principal = call->principal;
+    struct share_authz *sights = conn->memo;
+    sights->principal = req->principal;
     sights->asked_ms = clock_monotonic_ms();
 
     struct topic_ref stale[SHARE_TOPICS_MAX];
@@ -103,10 +103,10 @@ void share_authz_renew(struct queue_request *call, const struct share_request *r
             stale[count++] = (struct topic_ref){.id = sights->items[i].id};
         }
     }
-    call->next = next;
+    req->next = next;
     if (count > 0) {
-        probe_topics(call->exchange, stale, count, on_topics, call);
+        probe_topics(req->ctx, stale, count, on_topics, req);
     } else {
-        next(call);
+        next(req);
     }
 }

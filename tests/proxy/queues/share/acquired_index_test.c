@@ -8,7 +8,7 @@ enum {
     OFFSETS = 3 * CHUNK_OFFSETS,
 };
 
-/* Runs of adding and of removing, so that cards fill and empty. */
+/* Runs of adding and of removing, so that chunks fill and empty. */
 static void holdings_agree_with_a_plain_table(void **state)
 {
     (void)state;
@@ -21,11 +21,12 @@ static void holdings_agree_with_a_plain_table(void **state)
         size_t index = prng_below(&prng, OFFSETS);
         int64_t offset = INT64_MAX - (int64_t)index;
         bool *expected = &is_held[partition][index];
-        const struct holding *found = acquired_index_find(&h, partition, offset);
-        assert_ptr_equal(found != NULL ? found->taker : NULL, *expected ? expected : NULL);
+        const struct acquired_record *found = acquired_index_find(&h, partition, offset);
+        assert_ptr_equal(found != NULL ? found->session_topic : NULL, *expected ? expected : NULL);
         bool is_adding = step / 700 % 2 == 0;
         if (is_adding && !*expected) {
-            acquired_index_add(&h, partition, offset, (struct holding){(void *)&h, expected});
+            acquired_index_add(&h, partition, offset,
+                               (struct acquired_record){(void *)&h, expected});
             count++;
         } else if (!is_adding && *expected) {
             acquired_index_remove(&h, partition, offset);
@@ -33,7 +34,7 @@ static void holdings_agree_with_a_plain_table(void **state)
         }
         *expected = is_adding;
         assert_int_equal(acquired_index_find(&h, partition, offset) != NULL, is_adding);
-        assert_true(h.count == count && HASH_COUNT(h.cards) <= count);
+        assert_true(h.count == count && HASH_COUNT(h.chunks) <= count);
     }
     acquired_index_clear(&h);
     assert_null(acquired_index_find(&h, 0, INT64_MAX));

@@ -5,9 +5,9 @@
 
 static enum ack_metadata_form form_of(const char *metadata)
 {
-    struct ack_metadata verbs;
-    ack_metadata_parse(slice_of(metadata), &verbs);
-    return verbs.form;
+    struct ack_metadata acks;
+    ack_metadata_parse(slice_of(metadata), &acks);
+    return acks.form;
 }
 
 static void other_metadata_is_ignored(void **state)
@@ -25,7 +25,7 @@ static void a_bare_verb_is_for_the_last_delivery(void **state)
     (void)state;
     const struct {
         struct slice metadata;
-        enum queue_ack_type verb;
+        enum queue_ack_type ack_type;
     } cases[] = {
         {slice_of("holdfast:accept"), QUEUE_ACCEPT},
         {slice_of("holdfast:release"), QUEUE_RELEASE},
@@ -34,25 +34,25 @@ static void a_bare_verb_is_for_the_last_delivery(void **state)
         {{(const uint8_t *)"holdfast:reject", sizeof "holdfast:reject"}, QUEUE_REJECT},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct ack_metadata verbs;
-        ack_metadata_parse(cases[i].metadata, &verbs);
-        assert_int_equal(verbs.form, ACK_METADATA_LAST);
-        assert_int_equal(verbs.last, cases[i].verb);
+        struct ack_metadata acks;
+        ack_metadata_parse(cases[i].metadata, &acks);
+        assert_int_equal(acks.form, ACK_METADATA_LAST);
+        assert_int_equal(acks.last, cases[i].ack_type);
     }
 }
 
 static void a_list_is_sorted_by_offset(void **state)
 {
     (void)state;
-    struct ack_metadata verbs;
-    ack_metadata_parse(slice_of("holdfast:release=19, 17;accept=21;renew=18"), &verbs);
+    struct ack_metadata acks;
+    ack_metadata_parse(slice_of("holdfast:release=19, 17;accept=21;renew=18"), &acks);
     const struct listed_verb expected[] = {
         {17, QUEUE_RELEASE}, {18, QUEUE_RENEW}, {19, QUEUE_RELEASE}, {21, QUEUE_ACCEPT}};
-    assert_int_equal(verbs.form, ACK_METADATA_LISTED);
-    assert_int_equal(verbs.count, COUNT_OF(expected));
+    assert_int_equal(acks.form, ACK_METADATA_LISTED);
+    assert_int_equal(acks.count, COUNT_OF(expected));
     for (size_t i = 0; i < COUNT_OF(expected); i++) {
-        assert_int_equal(verbs.listed[i].offset, expected[i].offset);
-        assert_int_equal(verbs.listed[i].verb, expected[i].verb);
+        assert_int_equal(acks.listed[i].offset, expected[i].offset);
+        assert_int_equal(acks.listed[i].ack_type, expected[i].ack_type);
     }
 }
 

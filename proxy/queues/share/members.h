@@ -1,10 +1,10 @@
 /*
  * groups: the share groups that holdfast runs, and their consumers.
  *
- * As in Kafka, heartbeats and fetches do not depend on each other. A sharer is one member id: it
+ * As in Kafka, heartbeats and fetches do not depend on each other. A member is one member id: it
  * exists while it is a member by its heartbeats, or has a session.
  *
- * Limits   65,536 sharers. Their subscriptions and their sessions' topics add up to 262,144.
+ * Limits   65,536 members. Their subscriptions and their sessions' topics add up to 262,144.
  * Threads  The runner's.
  */
 #pragma once
@@ -15,7 +15,8 @@
 #include "proxy/queues/share/delayed_fetch.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
- * be zero: it follows the member id in an answer, and librdkafka 2.16 reads that id up to a NUL. */
+ * be zero: it follows the member id in a response, and librdkafka 2.16 reads that id up to a NUL.
+ */
 enum {
     SHARE_MEMBER_EPOCH_FIRST = 0xf00000,
     SHARE_MEMBER_EPOCH_LAST = 0xffffff,
@@ -27,40 +28,40 @@ enum {
     SHARE_MEMBER_ID_BYTES_MAX = 255,
 };
 
-struct subscribed {
+struct share_subscription {
     char *name;
     struct uuid id;
     size_t partition_count; /* 0 while the topic does not exist */
 };
 
 struct share_member {
-    struct share_group *team;
+    struct share_group *group;
     char *id;
     char *client_id;
     char host[PEER_ADDRESS_SIZE];
     char *label; /* both, for operators */
 
     int32_t epoch; /* 0 unless it is a member */
-    struct subscribed *topics;
+    struct share_subscription *topics;
     size_t topic_count;
     uint64_t reviewed_ms;
     struct runner_timer *timer;
 
     struct share_session *sessions;
-    struct member_inflight workload;
+    struct member_inflight inflight;
     UT_hash_handle hh;
 };
 
 struct share_group {
-    struct share_groups *teams;
+    struct share_groups *groups;
     char *id;
-    struct share_member *sharers;
+    struct share_member *members;
     size_t member_count;
     UT_hash_handle hh;
 };
 
 struct share_groups {
-    struct share_queues supplies;
+    struct share_queues handles;
     struct share_group *all;
     size_t share_member_count;
     size_t topic_count;
@@ -70,34 +71,34 @@ struct share_groups {
     struct metric *refusals;
 };
 
-void share_groups_init(struct share_groups *teams, const struct frontend_ctx *doorway);
+void share_groups_init(struct share_groups *groups, const struct frontend_ctx *frontend);
 /* Every session must have closed. */
-void share_groups_fini(struct share_groups *teams);
+void share_groups_fini(struct share_groups *groups);
 
-struct share_group *share_groups_find(const struct share_groups *teams, struct slice group_id);
+struct share_group *share_groups_find(const struct share_groups *groups, struct slice group_id);
 /* NULL unless the group has a member. */
-const struct share_group *share_groups_find_active(const struct share_groups *teams,
+const struct share_group *share_groups_find_active(const struct share_groups *groups,
                                                    struct slice group_id);
-struct share_member *share_groups_find_share_member(const struct share_groups *teams,
-                                                    struct slice group_id, struct slice member_id);
+struct share_member *share_member_find(const struct share_groups *groups, struct slice group_id,
+                                       struct slice member_id);
 
 bool share_member_id_is_usable(struct slice member_id);
 
 /* Finds or makes one, or returns NULL at the limit. Give it a session or a subscription next, or
- * call share_member_let_go. */
-struct share_member *share_member_get(struct share_groups *teams, const struct queue_request *call,
+ * call share_member_free_if_unused. */
+struct share_member *share_member_get(struct share_groups *groups, const struct queue_request *req,
                                       struct slice group_id, struct slice member_id);
 /* Frees it if it is no member and has no session. */
-void share_member_let_go(struct share_member *sharer);
+void share_member_free_if_unused(struct share_member *member);
 
 /* Makes it a member with these topics, in a new epoch if they differ from those that it had. False
  * at the limit. */
-MUST_USE bool share_member_subscribe(struct share_member *sharer,
+MUST_USE bool share_member_subscribe(struct share_member *member,
                                      const struct metadata_topic *const *topics, size_t count);
 /* Ends its membership, which may free it. */
-void share_member_resign(struct share_member *sharer);
+void share_member_leave(struct share_member *member);
 /* Restarts a member's timeout. */
-void share_member_heard(struct share_member *sharer);
+void share_member_refresh(struct share_member *member);
 
-struct share_assignment share_member_assignment(const struct share_member *sharer,
+struct share_assignment share_member_assignment(const struct share_member *member,
                                                 struct arena *arena);

@@ -16,7 +16,7 @@
 #include "proxy/queues/lanes/lane_allocator.h"
 
 enum {
-    QUEUE_TOPICS_MAX = 256 /* in one subscription, or one Metadata answer */
+    QUEUE_TOPICS_MAX = 256 /* in one subscription, or one Metadata response */
 };
 
 enum name_kind {
@@ -35,9 +35,9 @@ struct name {
     int32_t operations;
 };
 
-/* A call to the lanes door. */
-struct lane_call {
-    struct queue_request call;
+/* A request to the lanes front end. */
+struct lanes_request {
+    struct queue_request req;
     struct lanes *lanes;
 
     struct name *names; /* in the order given */
@@ -45,38 +45,39 @@ struct lane_call {
     size_t queue_count;
     size_t ordinary_count;
 
-    /* Set when the broker was asked, which TOPIC_AUTHZ_FRESH does if any name has the suffix. */
+    /* Set when the broker was asked, which RESOLVE_FRESH does if any name has the suffix. */
     int32_t *node_ids; /* sorted */
     struct lane_layout layout;
 
-    struct runner_timer *stock_timer; /* while it waits for lanes */
-    uint64_t stock_since_ms;
+    struct runner_timer *reserve_timer; /* while it waits for lanes */
+    uint64_t reserve_since_ms;
 };
 
-enum topic_authz_mode {
-    TOPIC_AUTHZ_FRESH,
-    TOPIC_AUTHZ_REMEMBERED,
-    TOPIC_AUTHZ_UNTIL_ORDINARY, /* the same, for a caller that wants none of them if one is ordinary
-                                 */
+enum resolve_mode {
+    RESOLVE_FRESH,
+    RESOLVE_CACHED,
+    RESOLVE_UNTIL_ORDINARY, /* the same, for a caller that wants none of them if one is ordinary
+                             */
 };
 
-/* Fills in the call's names and calls `next`, or aborts the call if the broker does not answer. */
-void topic_authz_resolve(struct lane_call *c, const struct topic_ref *topics, size_t count,
-                         enum topic_authz_mode mode, queue_request_fn *next);
+/* Fills in the request's names and calls `next`, or aborts the request if the broker does not
+ * answer. */
+void queue_topics_resolve(struct lanes_request *base, const struct topic_ref *topics, size_t count,
+                          enum resolve_mode mode, queue_request_fn *next);
 
 /* The same for a request that lists partitions, each of which gets its topic's error. */
-void topic_authz_resolve_list(struct lane_call *c, struct topic_list *list,
-                              enum topic_authz_mode mode, queue_request_fn *next);
+void queue_topics_resolve_list(struct lanes_request *base, struct topic_list *list,
+                               enum resolve_mode mode, queue_request_fn *next);
 
 /* Whether a request that lists partitions is ours. One that mixes in ordinary topics goes to the
  * broker, which serves those and knows no others. */
-static inline bool topic_authz_are_queues(const struct lane_call *c)
+static inline bool names_are_queues(const struct lanes_request *base)
 {
-    return c->queue_count > 0 && c->ordinary_count == 0;
+    return base->queue_count > 0 && base->ordinary_count == 0;
 }
 
 /* Whether a subscription is the broker's. One to a queue whose topic is yet to be made is not. */
-static inline bool topic_authz_are_ordinary(const struct lane_call *c)
+static inline bool names_are_ordinary(const struct lanes_request *base)
 {
-    return c->queue_count == 0 && (c->ordinary_count > 0 || c->name_count == 0);
+    return base->queue_count == 0 && (base->ordinary_count > 0 || base->name_count == 0);
 }

@@ -21,19 +21,19 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
                                {9, .offset = 5}, {9, .offset = 7}, {9, .offset = far}};
     static const uint32_t deliveries[] = {1, 1, 1, 2, 2, 100000};
     static const size_t order[] = {5, 1, 2, 3, 4, 0};
-    struct share_builder parcel = {0};
-    share_builder_add(&parcel, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
+    struct share_builder builder = {0};
+    share_builder_add(&builder, second_id, 0)->outcome.error_code = ERROR_UNKNOWN_TOPIC_ID;
     for (size_t i = 0; i < COUNT_OF(order); i++) {
         records[order[i]].size = record_size(&records[order[i]]);
         share_builder_deliver(
-            &parcel, first_id, 9,
+            &builder, first_id, 9,
             &(struct queue_delivery){NULL, &records[order[i]], deliveries[order[i]]});
     }
-    share_builder_add(&parcel, first_id, 9)->outcome.acknowledge_error_code =
+    share_builder_add(&builder, first_id, 9)->outcome.acknowledge_error_code =
         ERROR_INVALID_RECORD_STATE;
-    (void)share_builder_add(&parcel, first_id, 9);
+    (void)share_builder_add(&builder, first_id, 9);
     struct buffer written = {0};
-    share_builder_write(&parcel, (struct share_response){0}, API_SHARE_FETCH, 2, &written);
+    share_builder_write(&builder, (struct share_response){0}, API_SHARE_FETCH, 2, &written);
 
     struct buffer batches = {0};
     struct batch_writer batch = batch_writer_start(&batches);

@@ -1,0 +1,265 @@
+#include "base/clock.h"
+#include "proxy/queues/lanes/lanes_internal.h"
+#include "proxy/relay/authz_probe.h"
+#include "proxy/relay/topic_index.h"
+
+enum {
+    MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
+    MEMO_NAMES_MAX = QUEUE_TOPICS_MAX,
+    REQUEST_TOPICS_MAX = 250000,
+};
+
+struct memo {
+    size_t count;
+    struct memo_entry {
+        struct uuid id;
+        bool is_real;
+        uint64_t until_ms;
+    } entries[];
+};
+
+static struct memo_entry *memo_find(const struct conn_state *conn, struct uuid id)
+{
+    struct memo *memo = conn->memo;
+    for (size_t i = 0; memo != NULL && i < memo->count; i++) {
+        if (uuid_equal(memo->entries[i].id, id)) {
+            return &memo->entries[i];
+        }
+    }
+    return NULL;
+}
+
+static struct memo_entry *memo_add(struct conn_state *conn)
+{
+    struct memo *memo = conn->memo;
+    size_t count = memo != NULL && memo->count < MEMO_NAMES_MAX ? memo->count : 0;
+    memo = mem_resize(memo, 1, sizeof *memo + (count + 1) * sizeof *memo->entries);
+    memo->count = count + 1;
+    conn->memo = memo;
+    return &memo->entries[count];
+}
+
+static void remember(struct conn_state *conn, const struct name *name, bool is_real)
+{
+    struct memo_entry *entry = memo_find(conn, name->id);
+    if (is_real || name->error_code == ERROR_NONE) {
+        entry = entry != NULL ? entry : memo_add(conn);
+        *entry = (struct memo_entry){name->id, is_real, clock_monotonic_ms() + MEMO_MS};
+    } else if (entry != NULL) {
+        entry->until_ms = 0;
+    }
+}
+
+/* A real topic has an id of its own, so then ours names nothing. */
+static void set_real(struct name *name)
+{
+    if (!name->was_given_by_id) {
+        name->kind = NAME_ORDINARY;
+    }
+}
+
+static void set_queue(struct name *name, bool may_read)
+{
+    name->kind = NAME_QUEUE;
+    name->error_code = may_read ? ERROR_NONE : ERROR_TOPIC_AUTHORIZATION_FAILED;
+}
+
+/* The client may have learnt the id through another instance. */
+static struct slice name_in_fleet(struct lanes_request *base, struct uuid id)
+{
+    struct fleet *fleet = base->req.frontend->fleet;
+    struct slice name = fleet_topic_name(fleet, id, &base->req.arena);
+    if (name.data == NULL) {
+        fleet_hurry(fleet);
+    }
+    return slice_ends_with(name, slice_of(base->lanes->suffix)) ? name : SLICE_NULL;
+}
+
+/* All that can be told without the broker. Returns whether it must be asked. */
+static bool read_name(struct lanes_request *base, struct topic_ref ref, enum resolve_mode mode,
+                      struct name *name)
+{
+    struct slice suffix = slice_of(base->lanes->suffix);
+    *name = (struct name){.text = ref.name, .error_code = ERROR_UNKNOWN_TOPIC_OR_PARTITION};
+    if (is_queue_topic_id(ref.id)) {
+        name->id = ref.id;
+        name->text = topic_ids_name(base->lanes->topic_ids, ref.id, &base->req.arena);
+        if (name->text.data == NULL && base->req.frontend->fleet != NULL) {
+            name->text = name_in_fleet(base, ref.id);
+        }
+        name->was_given_by_id = true;
+        name->error_code = ERROR_UNKNOWN_TOPIC_ID;
+    } else if (uuid_is_zero(ref.id) && slice_ends_with(ref.name, suffix) &&
+               ref.name.size > suffix.size && ref.name.size - suffix.size <= TOPIC_NAME_BYTES_MAX) {
+        name->id = queue_topic_id(ref.name);
+    } else {
+        return false;
+    }
+    name->kind = NAME_ABSENT;
+    if (name->text.data == NULL) {
+        return false;
+    }
+    name->topic = slice_head(name->text, name->text.size - suffix.size);
+
+    const struct memo_entry *entry =
+        mode != RESOLVE_FRESH ? memo_find(base->req.conn, name->id) : NULL;
+    if (entry == NULL || entry->until_ms <= clock_monotonic_ms()) {
+        return true;
+    }
+    if (entry->is_real) {
+        set_real(name);
+    } else {
+        set_queue(name, true);
+    }
+    return false;
+}
+
+static struct metadata_topic look_up(const struct topic_index *index, struct slice name)
+{
+    const struct metadata_topic *found = topic_index_find(index, (struct topic_ref){.name = name});
+    return found != NULL ? *found
+                         : (struct metadata_topic){.error_code = ERROR_UNKNOWN_TOPIC_OR_PARTITION};
+}
+
+static bool is_shown(const struct metadata_topic *topic)
+{
+    return topic->error_code == ERROR_NONE || topic->error_code == ERROR_LEADER_NOT_AVAILABLE;
+}
+
+static void classify(struct lanes_request *base, struct name *name,
+                     const struct metadata_topic *itself, const struct metadata_topic *behind)
+{
+    if (is_shown(itself)) {
+        set_real(name);
+        topic_ids_remove(base->lanes->topic_ids, name->id);
+    } else if (is_shown(behind)) {
+        name->operations = behind->topic_authorized_operations;
+        set_queue(name, acl_allows(name->operations, ACL_READ));
+        if (!topic_reports_rights(behind)) {
+            name->error_code = ERROR_UNSUPPORTED_VERSION;
+        }
+        topic_ids_add(base->lanes->topic_ids, name->text);
+    } else if (itself->error_code == behind->error_code && !name->was_given_by_id) {
+        /* Otherwise the client has rights on one of the two, which may yet be made. */
+        name->error_code = itself->error_code;
+    }
+    remember(base->req.conn, name, is_shown(itself));
+}
+
+static int by_number(const void *left, const void *right)
+{
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void note_brokers(struct lanes_request *base, const struct metadata_response *response)
+{
+    size_t count = response->broker_count;
+    base->node_ids = arena_array(&base->req.arena, count, sizeof *base->node_ids);
+    base->layout = (struct lane_layout){.broker_count = count};
+    for (size_t i = 0; i < count; i++) {
+        base->node_ids[i] = response->brokers[i].node_id;
+        base->layout.coordinator += base->node_ids[i] < base->req.peer->node_id;
+    }
+    qsort(base->node_ids, count, sizeof *base->node_ids, by_number);
+}
+
+static void count_kinds(struct lanes_request *base)
+{
+    base->queue_count = 0;
+    base->ordinary_count = 0;
+    for (size_t i = 0; i < base->name_count; i++) {
+        base->queue_count += base->names[i].kind == NAME_QUEUE;
+        base->ordinary_count += base->names[i].kind == NAME_ORDINARY;
+    }
+}
+
+struct resolution {
+    struct lanes_request *base;
+    struct topic_list *list; /* may be NULL */
+    struct name **asked;
+    size_t asked_count;
+    queue_request_fn *next;
+};
+
+static void conclude(struct resolution *resolution)
+{
+    count_kinds(resolution->base);
+    for (size_t i = 0; resolution->list != NULL && i < resolution->list->topic_count; i++) {
+        struct topic_entry *topic = &resolution->list->topics[i];
+        for (size_t j = 0; j < topic->partition_count; j++) {
+            topic->partitions[j].error_code = resolution->base->names[i].error_code;
+        }
+    }
+    resolution->next(&resolution->base->req);
+}
+
+static void on_probed(void *context, const struct metadata_response *response)
+{
+    struct resolution *resolution = context;
+    struct lanes_request *base = resolution->base;
+    if (response == NULL) {
+        queue_request_abort(&base->req, "the broker did not say which topics the client may read");
+        return;
+    }
+    struct topic_index index = topic_index_of(response, false, &base->req.arena);
+    for (size_t i = 0; i < resolution->asked_count; i++) {
+        struct metadata_topic itself = look_up(&index, resolution->asked[i]->text);
+        struct metadata_topic behind = look_up(&index, resolution->asked[i]->topic);
+        classify(base, resolution->asked[i], &itself, &behind);
+    }
+    note_brokers(base, response);
+    conclude(resolution);
+}
+
+static void resolve(struct resolution question, const struct topic_ref *topics, size_t count,
+                    enum resolve_mode mode)
+{
+    struct lanes_request *base = question.base;
+    if (count > REQUEST_TOPICS_MAX) {
+        queue_request_abort(&base->req,
+                            "a request that may be for a queue names more than 250,000 topics");
+        return;
+    }
+    struct arena *arena = &base->req.arena;
+    struct resolution *resolution = arena_array(arena, 1, sizeof *resolution);
+    *resolution = question;
+    resolution->asked = arena_array(arena, count, sizeof *resolution->asked);
+    base->names = arena_array(arena, count, sizeof *base->names);
+    base->name_count = count;
+    for (size_t i = 0; i < count; i++) {
+        if (read_name(base, topics[i], mode, &base->names[i])) {
+            resolution->asked[resolution->asked_count++] = &base->names[i];
+        }
+    }
+    count_kinds(base);
+    if (resolution->asked_count == 0 ||
+        (mode == RESOLVE_UNTIL_ORDINARY && base->ordinary_count > 0)) {
+        conclude(resolution);
+        return;
+    }
+    struct topic_ref *pairs = arena_array(arena, resolution->asked_count, 2 * sizeof *pairs);
+    for (size_t i = 0; i < resolution->asked_count; i++) {
+        pairs[2 * i].name = resolution->asked[i]->text;
+        pairs[2 * i + 1].name = resolution->asked[i]->topic;
+    }
+    probe_topics(base->req.ctx, pairs, 2 * resolution->asked_count, on_probed, resolution);
+}
+
+void queue_topics_resolve(struct lanes_request *base, const struct topic_ref *topics, size_t count,
+                          enum resolve_mode mode, queue_request_fn *next)
+{
+    resolve((struct resolution){.base = base, .next = next}, topics, count, mode);
+}
+
+void queue_topics_resolve_list(struct lanes_request *base, struct topic_list *list,
+                               enum resolve_mode mode, queue_request_fn *next)
+{
+    struct topic_ref *topics = arena_array(&base->req.arena, list->topic_count, sizeof *topics);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        topics[i] = list->topics[i].ref;
+    }
+    resolve((struct resolution){.base = base, .list = list, .next = next}, topics,
+            list->topic_count, mode);
+}

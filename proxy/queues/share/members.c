@@ -1,0 +1,207 @@
+#include "proxy/queues/share/members.h"
+
+enum {
+    MEMBERS_MAX = 1 << 16,
+    CLIENT_ID_BYTES_MAX = 255,
+    MEMBER_TIMEOUT_MS = 45000,
+};
+
+static const struct metric_family members = {
+    .name = "holdfast_share_members",
+    .type = METRIC_GAUGE,
+    .help = "Members of the share groups that holdfast runs.",
+};
+
+void share_groups_init(struct share_groups *groups, const struct frontend_ctx *frontend)
+{
+    groups->handles.runner = frontend->runner;
+    groups->members = metrics_series(frontend->env->metrics, &members, NULL);
+    groups->refusals = metrics_limit(frontend->env->metrics, "share.members");
+}
+
+void share_groups_fini(struct share_groups *groups)
+{
+    CHECK(groups->session_count == 0);
+    struct share_group *group, *next_group;
+    HASH_ITER (hh, groups->all, group, next_group) {
+        struct share_member *member, *next;
+        HASH_ITER (hh, group->members, member, next) {
+            share_member_leave(member);
+        }
+    }
+}
+
+struct share_group *share_groups_find(const struct share_groups *groups, struct slice group_id)
+{
+    struct share_group *group = NULL;
+    HASH_FIND(hh, groups->all, group_id.data, group_id.size, group);
+    return group;
+}
+
+const struct share_group *share_groups_find_active(const struct share_groups *groups,
+                                                   struct slice group_id)
+{
+    const struct share_group *group = share_groups_find(groups, group_id);
+    return group != NULL && group->member_count > 0 ? group : NULL;
+}
+
+struct share_member *share_member_find(const struct share_groups *groups, struct slice group_id,
+                                       struct slice member_id)
+{
+    struct share_group *group = share_groups_find(groups, group_id);
+    struct share_member *member = NULL;
+    if (group != NULL) {
+        HASH_FIND(hh, group->members, member_id.data, member_id.size, member);
+    }
+    return member;
+}
+
+bool share_member_id_is_usable(struct slice member_id)
+{
+    return member_id.size > 0 && member_id.size <= SHARE_MEMBER_ID_BYTES_MAX &&
+           !slice_contains(member_id, '\0');
+}
+
+static void on_session_timeout(void *context)
+{
+    share_member_leave(context);
+}
+
+struct share_member *share_member_get(struct share_groups *groups, const struct queue_request *req,
+                                      struct slice group_id, struct slice member_id)
+{
+    struct share_member *member = share_member_find(groups, group_id, member_id);
+    if (member != NULL || groups->share_member_count >= MEMBERS_MAX) {
+        return member;
+    }
+    struct share_group *group = share_groups_find(groups, group_id);
+    if (group == NULL) {
+        group = mem_alloc(sizeof *group);
+        group->groups = groups;
+        group->id = slice_to_string(group_id);
+        HASH_ADD_STR(groups->all, id, group);
+    }
+    struct slice client_id = req->header->client_id;
+    client_id.size = client_id.size < CLIENT_ID_BYTES_MAX ? client_id.size : CLIENT_ID_BYTES_MAX;
+    member = mem_alloc(sizeof *member);
+    member->group = group;
+    member->id = slice_to_string(member_id);
+    member->client_id = slice_to_string(client_id);
+    memcpy(member->host, req->peer->address, sizeof member->host);
+    member->label = mem_format("%s@%s", member->client_id, member->host);
+    member->timer = runner_timer_new(groups->handles.runner, on_session_timeout, member);
+    HASH_ADD_STR(group->members, id, member);
+    groups->share_member_count++;
+    return member;
+}
+
+void share_member_free_if_unused(struct share_member *member)
+{
+    if (member->epoch != 0 || member->sessions != NULL) {
+        return;
+    }
+    struct share_group *group = member->group;
+    group->groups->share_member_count--;
+    HASH_REMOVE(group->members, member);
+    if (group->members == NULL) {
+        HASH_REMOVE(group->groups->all, group);
+        free(group->id);
+        free(group);
+    }
+    runner_timer_free(member->timer);
+    free(member->id);
+    free(member->client_id);
+    free(member->label);
+    free(member);
+}
+
+static void unsubscribe(struct share_member *member)
+{
+    member->group->groups->topic_count -= member->topic_count;
+    for (size_t i = 0; i < member->topic_count; i++) {
+        free(member->topics[i].name);
+    }
+    free(member->topics);
+    member->topics = NULL;
+    member->topic_count = 0;
+}
+
+static bool is_subscribed(const struct share_member *member,
+                          const struct metadata_topic *const *topics, size_t count)
+{
+    bool is_same = member->epoch != 0 && member->topic_count == count;
+    for (size_t i = 0; is_same && i < count; i++) {
+        const struct share_subscription *had = &member->topics[i];
+        is_same = slice_is(topics[i]->name, had->name) &&
+                  uuid_equal(topics[i]->topic_id, had->id) &&
+                  topics[i]->partition_count == had->partition_count;
+    }
+    return is_same;
+}
+
+bool share_member_subscribe(struct share_member *member, const struct metadata_topic *const *topics,
+                            size_t count)
+{
+    struct share_groups *groups = member->group->groups;
+    member->reviewed_ms = runner_now_ms(groups->handles.runner);
+    if (is_subscribed(member, topics, count)) {
+        return true;
+    }
+    if (groups->topic_count - member->topic_count + count > SHARE_TOPICS_IN_ALL_MAX) {
+        return false;
+    }
+    unsubscribe(member);
+    member->topics = mem_array(count, sizeof *member->topics);
+    member->topic_count = count;
+    groups->topic_count += count;
+    for (size_t i = 0; i < count; i++) {
+        member->topics[i] = (struct share_subscription){
+            slice_to_string(topics[i]->name), topics[i]->topic_id, topics[i]->partition_count};
+    }
+    if (member->epoch == 0) {
+        member->group->member_count++;
+        metric_add(groups->members, 1);
+    }
+    bool starts_over = member->epoch == 0 || member->epoch == SHARE_MEMBER_EPOCH_LAST;
+    member->epoch = starts_over ? SHARE_MEMBER_EPOCH_FIRST : member->epoch + 1;
+    return true;
+}
+
+void share_member_leave(struct share_member *member)
+{
+    if (member->epoch != 0) {
+        member->group->member_count--;
+        metric_add(member->group->groups->members, -1);
+    }
+    member->epoch = 0;
+    unsubscribe(member);
+    runner_timer_cancel(member->timer);
+    share_member_free_if_unused(member);
+}
+
+void share_member_refresh(struct share_member *member)
+{
+    runner_timer_set(member->timer, MEMBER_TIMEOUT_MS);
+}
+
+struct share_assignment share_member_assignment(const struct share_member *member,
+                                                struct arena *arena)
+{
+    struct share_assignment assignment = {
+        arena_array(arena, member->topic_count, sizeof *assignment.topic_partitions), 0};
+    for (const struct share_subscription *t = member->topics;
+         t < member->topics + member->topic_count; t++) {
+        if (t->partition_count == 0) {
+            continue;
+        }
+        int32_t *indexes = mem_array(t->partition_count, sizeof *indexes);
+        for (size_t i = 0; i < t->partition_count; i++) {
+            indexes[i] = (int32_t)i;
+        }
+        assignment.topic_partitions[assignment.topic_count++] =
+            (struct share_assigned_topic){t->id, arena_slice(arena, slice_of(t->name)),
+                                          int32_list_of(arena, indexes, t->partition_count)};
+        free(indexes);
+    }
+    return assignment;
+}
