@@ -204,36 +204,37 @@ struct group_queues share_admin_queues(struct share_admin *admin, struct slice g
     return g;
 }
 
-static void on_command_done(struct runner_order *order)
+static void on_command_done(struct command *done)
 {
-    struct share_admin_command *command = CONTAINER_OF(order, struct share_admin_command, order);
-    if (command->handle != NULL) {
-        share_queue_release(command->handle);
+    struct share_admin_command *pending =
+        CONTAINER_OF(done, struct share_admin_command, queued.command);
+    if (pending->handle != NULL) {
+        share_queue_release(pending->handle);
     }
-    if (--command->admin->commands_open == 0) {
-        queue_request_return(&command->admin->base.req);
+    if (--pending->admin->commands_open == 0) {
+        queue_request_return(&pending->admin->base.req);
     }
 }
 
-struct runner_order *share_admin_add_command(struct share_admin *admin,
-                                             enum queue_command_kind kind, struct slice group,
-                                             struct slice topic, void *subject)
+struct queue_command *share_admin_add_command(struct share_admin *admin,
+                                              enum queue_command_kind kind, struct slice group,
+                                              struct slice topic, void *subject)
 {
     if (admin->command_count == SHARE_ADMIN_COMMANDS_MAX) {
         return NULL;
     }
     struct arena *arena = &admin->base.req.arena;
-    struct share_admin_command *command = arena_array(arena, 1, sizeof *command);
-    command->admin = admin;
-    command->subject = subject;
-    command->order.kind = kind;
-    command->order.group = arena_string(arena, group);
-    command->order.topic = arena_string(arena, topic);
-    command->order.peer = admin->base.req.peer->address;
-    command->order.done = on_command_done;
-    LL_PREPEND(admin->commands, command);
+    struct share_admin_command *pending = arena_array(arena, 1, sizeof *pending);
+    pending->admin = admin;
+    pending->subject = subject;
+    pending->queued.kind = kind;
+    pending->queued.group = arena_string(arena, group);
+    pending->queued.topic = arena_string(arena, topic);
+    pending->queued.command.peer = admin->base.req.peer->address;
+    pending->queued.command.done = on_command_done;
+    LL_PREPEND(admin->commands, pending);
     admin->command_count++;
-    return &command->order;
+    return &pending->queued;
 }
 
 void share_admin_fail_row(struct admin_part *row, int16_t error_code, struct slice message)
@@ -275,10 +276,10 @@ void share_admin_plan_seek(struct share_admin *admin, struct slice group,
         }
     }
     if (has_target) {
-        struct runner_order *order =
+        struct queue_command *queued =
             share_admin_add_command(admin, QUEUE_COMMAND_SEEK, group, topic->name, row);
-        order->targets = targets;
-        order->target_count = topic->partition_count;
+        queued->targets = targets;
+        queued->target_count = topic->partition_count;
     }
 }
 
@@ -286,32 +287,33 @@ void share_admin_serve_commands(struct queue_request *req)
 {
     struct share_admin *admin = share_admin_of(req);
     admin->commands_open = admin->command_count;
-    struct share_admin_command *command;
-    LL_FOREACH (admin->commands, command) {
-        struct runner_order *order = &command->order;
-        if (order->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
-            command->handle =
-                share_queue_acquire(&admin->base.share->groups.handles, order->group, order->topic);
+    struct share_admin_command *pending;
+    LL_FOREACH (admin->commands, pending) {
+        struct queue_command *queued = &pending->queued;
+        if (queued->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
+            pending->handle = share_queue_acquire(&admin->base.share->groups.handles, queued->group,
+                                                  queued->topic);
         }
-        runner_give(req->frontend->runner, order);
+        runner_give(req->frontend->runner, queued);
     }
     if (admin->command_count == 0) {
         queue_request_return(req);
     }
 }
 
-int16_t share_admin_command_conclude(struct share_admin_command *command, struct slice *message)
+int16_t share_admin_command_conclude(struct share_admin_command *pending, struct slice *message)
 {
     static const int16_t errors[] = {
-        [QUEUE_COMMAND_DONE] = ERROR_NONE,
-        [QUEUE_COMMAND_NO_QUEUE] = ERROR_UNKNOWN_TOPIC_OR_PARTITION,
-        [QUEUE_COMMAND_REFUSED] = ERROR_INVALID_REQUEST,
-        [QUEUE_COMMAND_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
+        [COMMAND_OK] = ERROR_NONE,
+        [COMMAND_NOT_FOUND] = ERROR_UNKNOWN_TOPIC_OR_PARTITION,
+        [COMMAND_CONFLICT] = ERROR_INVALID_REQUEST,
+        [COMMAND_UNAVAILABLE] = ERROR_KAFKA_STORAGE_ERROR,
     };
-    struct runner_order *order = &command->order;
-    arena_fini(&order->arena);
-    *message = order->outcome != QUEUE_COMMAND_DONE ? slice_of(order->failure.cause) : SLICE_NULL;
-    return errors[order->outcome];
+    struct queue_command *queued = &pending->queued;
+    arena_fini(&queued->arena);
+    *message =
+        queued->command.status != COMMAND_OK ? slice_of(queued->command.failure.cause) : SLICE_NULL;
+    return errors[queued->command.status];
 }
 
 /* The response. */

@@ -35,7 +35,7 @@ void name_list_sort(struct name_list *list);
 bool name_list_has(const struct name_list *sorted, struct slice name);
 
 struct share_admin_command {
-    struct runner_order order;
+    struct queue_command queued;
     struct share_admin *admin;
     struct share_queue *handle;
     void *subject; /* the handler's */
@@ -82,9 +82,9 @@ struct group_queues {
 struct group_queues share_admin_queues(struct share_admin *admin, struct slice group);
 
 /* Adds an order, whose other members the caller fills in. NULL at the limit. */
-struct runner_order *share_admin_add_command(struct share_admin *admin,
-                                             enum queue_command_kind kind, struct slice group,
-                                             struct slice topic, void *subject);
+struct queue_command *share_admin_add_command(struct share_admin *admin,
+                                              enum queue_command_kind kind, struct slice group,
+                                              struct slice topic, void *subject);
 /* Adds an order that moves a queue to the offsets of `asked`, but for the partitions that have an
  * error in `row`, which lists the same ones. Those that cannot be moved get an error there. */
 void share_admin_plan_seek(struct share_admin *admin, struct slice group,
@@ -96,7 +96,7 @@ void share_admin_fail_topic(struct admin_part *row, int16_t error_code, struct s
 /* The runner's thread: gives the orders, and returns the request when the last has ended. */
 void share_admin_serve_commands(struct queue_request *req);
 /* Frees an errand's order once its outcome is read. Returns its error, and sets its message. */
-int16_t share_admin_command_conclude(struct share_admin_command *command, struct slice *message);
+int16_t share_admin_command_conclude(struct share_admin_command *pending, struct slice *message);
 
 /* queue_request_respond, with the broker's response to `relayed` joined in. */
 void share_admin_respond(struct share_admin *admin);

@@ -17,11 +17,11 @@ static struct alter_req *alter_of(struct queue_request *req)
 static void respond(struct queue_request *req)
 {
     struct alter_req *alter = alter_of(req);
-    struct share_admin_command *command;
-    LL_FOREACH (alter->admin.commands, command) {
+    struct share_admin_command *pending;
+    LL_FOREACH (alter->admin.commands, pending) {
         struct slice message;
-        int16_t error_code = share_admin_command_conclude(command, &message);
-        share_admin_fail_topic(command->subject, error_code, message);
+        int16_t error_code = share_admin_command_conclude(pending, &message);
+        share_admin_fail_topic(pending->subject, error_code, message);
     }
     admin_response_encode(&alter->response, req->header->api_key, req->header->version,
                           &req->response);

@@ -17,23 +17,23 @@ static struct describe_offsets_req *describe_of(struct queue_request *req)
     return CONTAINER_OF(req, struct describe_offsets_req, admin.base.req);
 }
 
-static void fill_in(struct offsets_topic *topic, struct share_admin_command *command)
+static void fill_in(struct offsets_topic *topic, struct share_admin_command *pending)
 {
-    const struct runner_order *order = &command->order;
+    const struct queue_command *queued = &pending->queued;
     for (size_t i = 0; i < topic->partition_count; i++) {
         struct offsets_partition *p = &topic->partitions[i];
-        if (order->outcome == QUEUE_COMMAND_DONE && !order->summary.is_loaded) {
+        if (queued->command.status == COMMAND_OK && !queued->summary.is_loaded) {
             p->error_code = ERROR_KAFKA_STORAGE_ERROR;
             p->error_message = slice_of("the queue is down: `holdfast queue show` says why");
-        } else if ((size_t)p->partition_index < order->partition_count) {
-            const struct shown_partition *shown = &order->partitions[p->partition_index];
+        } else if ((size_t)p->partition_index < queued->partition_count) {
+            const struct shown_partition *shown = &queued->partitions[p->partition_index];
             p->start_offset = shown->position.floor;
             p->leader_epoch = shown->position.leader_epoch;
             p->lag = shown->end - shown->position.cursor + (int64_t)shown->unfinished;
         }
     }
     struct slice message;
-    int16_t error_code = share_admin_command_conclude(command, &message);
+    int16_t error_code = share_admin_command_conclude(pending, &message);
     for (size_t i = 0; error_code != ERROR_NONE && i < topic->partition_count; i++) {
         topic->partitions[i].error_code = error_code;
         topic->partitions[i].error_message = message;
@@ -43,9 +43,9 @@ static void fill_in(struct offsets_topic *topic, struct share_admin_command *com
 static void respond(struct queue_request *req)
 {
     struct describe_offsets_req *describe = describe_of(req);
-    struct share_admin_command *command;
-    LL_FOREACH (describe->admin.commands, command) {
-        fill_in(command->subject, command);
+    struct share_admin_command *pending;
+    LL_FOREACH (describe->admin.commands, pending) {
+        fill_in(pending->subject, pending);
     }
     describe_share_group_offsets_response_encode(describe->groups, describe->group_count,
                                                  req->header->version, &req->response);

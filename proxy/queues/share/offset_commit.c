@@ -77,15 +77,15 @@ static void on_committed(void *context, const struct slice *body)
 static void on_moved(struct queue_request *req)
 {
     struct reset_req *reset = reset_of(req);
-    struct share_admin_command *command;
-    LL_FOREACH (reset->admin.commands, command) {
-        struct slice topic = arena_slice(&req->arena, slice_of(command->order.topic));
+    struct share_admin_command *pending;
+    LL_FOREACH (reset->admin.commands, pending) {
+        struct slice topic = arena_slice(&req->arena, slice_of(pending->queued.topic));
         struct slice cause;
-        int16_t error_code = share_admin_command_conclude(command, &cause);
+        int16_t error_code = share_admin_command_conclude(pending, &cause);
         if (error_code != ERROR_NONE) {
             report(reset, topic, cause);
         }
-        share_admin_fail_topic(command->subject, error_code, cause);
+        share_admin_fail_topic(pending->subject, error_code, cause);
     }
     bool is_for_broker = false;
     for (size_t i = 0; req->error_code == ERROR_NONE && i < reset->request.items.count; i++) {

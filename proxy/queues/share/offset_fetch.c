@@ -23,28 +23,28 @@ static struct offset_fetch_req *fetch_of(struct queue_request *req)
     return CONTAINER_OF(req, struct offset_fetch_req, admin.base.req);
 }
 
-static void fill_in(struct admin_part *topic, struct share_admin_command *command)
+static void fill_in(struct admin_part *topic, struct share_admin_command *pending)
 {
-    const struct runner_order *order = &command->order;
-    bool is_shown = order->outcome == QUEUE_COMMAND_DONE && order->summary.is_loaded;
+    const struct queue_command *queued = &pending->queued;
+    bool is_shown = queued->command.status == COMMAND_OK && queued->summary.is_loaded;
     for (size_t i = 0; i < topic->items.count; i++) {
         struct admin_part *row = &topic->items.parts[i];
         if (!is_shown) {
             row->error_code = ERROR_KAFKA_STORAGE_ERROR;
-        } else if (i < order->partition_count) {
-            row->offset = order->partitions[i].position.floor;
+        } else if (i < queued->partition_count) {
+            row->offset = queued->partitions[i].position.floor;
         }
     }
     struct slice message;
-    (void)share_admin_command_conclude(command, &message);
+    (void)share_admin_command_conclude(pending, &message);
 }
 
 static void respond(struct queue_request *req)
 {
     struct offset_fetch_req *fetch = fetch_of(req);
-    struct share_admin_command *command;
-    LL_FOREACH (fetch->admin.commands, command) {
-        fill_in(command->subject, command);
+    struct share_admin_command *pending;
+    LL_FOREACH (fetch->admin.commands, pending) {
+        fill_in(pending->subject, pending);
     }
     admin_response_encode(&fetch->response, API_OFFSET_FETCH, req->header->version, &req->response);
     queue_request_respond(req);
