@@ -69,10 +69,10 @@ static int64_t after_timestamp(const struct record *record, uint64_t ms, int64_t
     return sum < CONTROL_HEADERS_TIME_MAX ? (int64_t)sum : CONTROL_HEADERS_TIME_MAX;
 }
 
-static void note_malformed(struct control_headers *steering, enum queue_cause cause)
+static void note_malformed(struct control_headers *controls, enum queue_cause cause)
 {
-    steering->malformed++;
-    steering->cause = steering->cause != QUEUE_CAUSE_NONE ? steering->cause : cause;
+    controls->malformed++;
+    controls->cause = controls->cause != QUEUE_CAUSE_NONE ? controls->cause : cause;
 }
 
 /* As a time or as a duration, 0 means at once. As an expiry it may as well mean never. */
@@ -88,32 +88,32 @@ static bool read_deliver_at(struct slice text, int64_t *unix_ms)
 
 /* `steering` has the times of the queue's rule. */
 static void read_headers(const struct record_header *const found[CONTROL_COUNT],
-                         struct control_headers *steering)
+                         struct control_headers *controls)
 {
     const struct record_header *header = found[CONTROL_DELIVER_AT];
-    if (header != NULL && !read_deliver_at(header->value, &steering->deliver_at_ms)) {
-        note_malformed(steering, QUEUE_CAUSE_MALFORMED_DELIVER_AT);
+    if (header != NULL && !read_deliver_at(header->value, &controls->deliver_at_ms)) {
+        note_malformed(controls, QUEUE_CAUSE_MALFORMED_DELIVER_AT);
     }
     int64_t expires_at_ms = INT64_MAX;
     header = found[CONTROL_EXPIRES_AT];
     if (header != NULL && !header_value_time(header->value, &expires_at_ms)) {
-        note_malformed(steering, QUEUE_CAUSE_MALFORMED_EXPIRES_AT);
+        note_malformed(controls, QUEUE_CAUSE_MALFORMED_EXPIRES_AT);
     }
-    if (expires_at_ms < steering->expires_at_ms) {
-        steering->expires_at_ms = expires_at_ms;
+    if (expires_at_ms < controls->expires_at_ms) {
+        controls->expires_at_ms = expires_at_ms;
     }
     uint64_t priority = 0;
     header = found[CONTROL_PRIORITY];
     if (header != NULL && !header_value_integer(header->value, PRIORITY_LEVELS - 1, &priority)) {
-        note_malformed(steering, QUEUE_CAUSE_MALFORMED_PRIORITY);
+        note_malformed(controls, QUEUE_CAUSE_MALFORMED_PRIORITY);
     }
-    steering->priority = (uint8_t)priority;
+    controls->priority = (uint8_t)priority;
 
     header = found[CONTROL_ID];
     bool is_copy = found[CONTROL_DELIVERIES] != NULL || found[CONTROL_CAUSE] != NULL;
     if (header != NULL && !is_copy) {
-        steering->id = header->value;
-        steering->malformed += header->value.size == 0; /* which can only mean that it has none */
+        controls->id = header->value;
+        controls->malformed += header->value.size == 0; /* which can only mean that it has none */
     }
 }
 
@@ -131,15 +131,15 @@ static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT
 struct control_headers control_headers_of(const struct record *record,
                                           const struct queue_rule *rule)
 {
-    struct control_headers steering = {
+    struct control_headers controls = {
         .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),
         .expires_at_ms = after_timestamp(record, rule->expire_after_ms, INT64_MAX),
     };
     const struct record_header *found[CONTROL_COUNT] = {0};
     if (record->header_count > 0 && find_headers(record, found) && !is_dead_letter(found, rule)) {
-        read_headers(found, &steering);
+        read_headers(found, &controls);
     }
-    return steering;
+    return controls;
 }
 
 /* `*` stands for any bytes. Keys and headers may hold NUL, which rules out fnmatch. */

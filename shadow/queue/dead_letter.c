@@ -14,7 +14,7 @@ enum label {
     LABEL_COUNT,
 };
 
-_Static_assert((int)LABEL_COUNT == (int)LETTER_HEADERS, "readers leave room for every label");
+_Static_assert((int)LABEL_COUNT == (int)DEAD_LETTER_HEADERS, "readers leave room for every label");
 
 static const char *const names[LABEL_COUNT] = {
     [LABEL_GROUP] = "holdfast-group",
@@ -33,7 +33,7 @@ static struct slice number_text(struct arena *arena, int64_t number)
     return arena_slice(arena, slice_of(text));
 }
 
-struct record letter_seal(const struct letter *letter, struct arena *arena)
+struct record dead_letter_encode(const struct dead_letter *letter, struct arena *arena)
 {
     const struct record *original = &letter->original;
     const struct slice values[LABEL_COUNT] = {
@@ -61,20 +61,20 @@ struct record letter_seal(const struct letter *letter, struct arena *arena)
     };
 }
 
-bool letter_open(const struct record *sealed, const char *group, const char *topic,
-                 struct letter *letter)
+bool dead_letter_decode(const struct record *encoded, const char *group, const char *topic,
+                        struct dead_letter *letter)
 {
-    if (sealed->header_count < LABEL_COUNT) {
+    if (encoded->header_count < LABEL_COUNT) {
         return false;
     }
-    const struct record_header *labels = &sealed->headers[sealed->header_count - LABEL_COUNT];
+    const struct record_header *labels = &encoded->headers[encoded->header_count - LABEL_COUNT];
     for (size_t i = 0; i < LABEL_COUNT; i++) {
         if (!slice_is(labels[i].name, names[i])) {
             return false;
         }
     }
-    *letter = (struct letter){
-        .original = *sealed,
+    *letter = (struct dead_letter){
+        .original = *encoded,
         .group = labels[LABEL_GROUP].value,
         .topic = labels[LABEL_TOPIC].value,
         .cause = labels[LABEL_CAUSE].value,

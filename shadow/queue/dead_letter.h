@@ -6,16 +6,20 @@
  */
 #pragma once
 
+/* OLD NAMES, until every caller has moved. */
+#define LETTER_SUFFIX DLQ_SUFFIX
+#define LETTER_HEADERS DEAD_LETTER_HEADERS
+
 #include "base/arena.h"
 #include "base/wire/records/record.h"
 
-#define LETTER_SUFFIX ".dlq"
+#define DLQ_SUFFIX ".dlq"
 
 enum {
-    LETTER_HEADERS = 7
+    DEAD_LETTER_HEADERS = 7
 };
 
-struct letter {
+struct dead_letter {
     struct record original; /* with its own partition, offset and timestamp */
     struct slice group;
     struct slice topic;
@@ -24,8 +28,8 @@ struct letter {
 };
 
 /* The record to write. It borrows from the letter and the arena. */
-struct record letter_seal(const struct letter *letter, struct arena *arena);
+struct record dead_letter_encode(const struct dead_letter *letter, struct arena *arena);
 
 /* False for a record that is not a dead letter of this queue. The letter borrows from `sealed`. */
-MUST_USE bool letter_open(const struct record *sealed, const char *group, const char *topic,
-                          struct letter *letter);
+MUST_USE bool dead_letter_decode(const struct record *encoded, const char *group, const char *topic,
+                                 struct dead_letter *letter);

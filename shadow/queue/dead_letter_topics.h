@@ -5,7 +5,7 @@
  * for as long as it has letters. The counts are brought up to date from the queue's totals, so the
  * list is stored only when a name changes or a count is corrected, and not for each letter.
  *
- * Invariants  QUEUE_RETURNS reads the first topic, whose id, cursor and end the queue itself keeps.
+ * Invariants  QUEUE_REDRIVE reads the first topic, whose id, cursor and end the queue itself keeps.
  *             A list that was never set has no topics, and stands for the default name alone.
  */
 #pragma once
@@ -13,19 +13,19 @@
 #include "shadow/queue/ingest.h"
 
 enum {
-    LETTER_TOPICS_MAX = 8,
-    LETTER_TOPIC_NAME_SIZE = 256,
+    DLQ_TOPICS_MAX = 8,
+    DLQ_TOPIC_NAME_SIZE = 256,
 };
 
-struct letter_topic {
-    char name[LETTER_TOPIC_NAME_SIZE];
+struct dlq_topic {
+    char name[DLQ_TOPIC_NAME_SIZE];
     uint64_t letters; /* of this queue, from the cursor on */
-    struct queue_returns returns;
-    int64_t cursor; /* the letters below it have been redriven */
+    struct queue_redrive_source redrive;
+    int64_t fetch_offset; /* the letters below it have been redriven */
 };
 
-struct letter_topics {
-    struct letter_topic items[LETTER_TOPICS_MAX];
+struct dlq_topics {
+    struct dlq_topic items[DLQ_TOPICS_MAX];
     size_t count;
     size_t current; /* the one that new letters go to */
 
@@ -35,15 +35,15 @@ struct letter_topics {
 };
 
 /* The list as it is now. It has at least one topic. */
-void queue_letter_topics(const struct queue *queue, struct letter_topics *out);
+void queue_dlq_topics(const struct queue *queue, struct dlq_topics *out);
 
-/* Stores a list that queue_letter_topics() has just given, with the caller's changes. The first
+/* Stores a list that queue_dlq_topics() has just given, with the caller's changes. The first
  * topic's place, id and cursor may change only while no redriven record is unfinished and the
- * stream of QUEUE_RETURNS is stopped. */
-void queue_set_letter_topics(struct queue *queue, const struct letter_topics *topics);
+ * stream of QUEUE_REDRIVE is stopped. */
+void queue_set_dlq_topics(struct queue *queue, const struct dlq_topics *topics);
 
 /* Adds letters that their topic no longer has to the total of the gone, or of the skipped. */
-void queue_count_missing_letters(struct queue *queue, enum queue_total total, uint64_t count);
+void queue_count_missing_dead_letters(struct queue *queue, enum queue_total total, uint64_t count);
 
 /* The letters that have been written and not redriven, in all topics. */
-uint64_t queue_letter_count(const struct queue *queue);
+uint64_t queue_dead_letter_count(const struct queue *queue);

@@ -2,49 +2,49 @@
 
 #include <utlist.h>
 
-void dedup_fini(struct dedup *seen)
+void dedup_fini(struct dedup *dedup)
 {
-    HASH_CLEAR(hh, seen->index);
+    HASH_CLEAR(hh, dedup->index);
     struct dedup_chunk *chunk, *next;
-    DL_FOREACH_SAFE (seen->chunks, chunk, next) {
+    DL_FOREACH_SAFE (dedup->chunks, chunk, next) {
         free(chunk);
     }
-    *seen = (struct dedup){0};
+    *dedup = (struct dedup){0};
 }
 
-void dedup_add_chunk(struct dedup *seen, uint64_t number, int64_t read_at_ms)
+void dedup_add_chunk(struct dedup *dedup, uint64_t number, int64_t read_at_ms)
 {
     struct dedup_chunk *chunk = mem_alloc(sizeof *chunk);
     chunk->number = number;
     chunk->read_at_ms = read_at_ms;
-    DL_APPEND(seen->chunks, chunk);
-    seen->chunk_count++;
+    DL_APPEND(dedup->chunks, chunk);
+    dedup->chunk_count++;
 }
 
-static struct dedup_id *find(const struct dedup *seen, const uint64_t hash[2])
+static struct dedup_id *find(const struct dedup *dedup, const uint64_t hash[2])
 {
     struct dedup_id *found = NULL;
-    HASH_FIND(hh, seen->index, hash, sizeof found->hash, found);
+    HASH_FIND(hh, dedup->index, hash, sizeof found->hash, found);
     return found;
 }
 
-static void unindex(struct dedup *seen, struct dedup_id *id)
+static void unindex(struct dedup *dedup, struct dedup_id *id)
 {
     if (id != NULL && id->is_indexed) {
-        CHECK(seen->index != NULL);
-        HASH_REMOVE(seen->index, id);
+        CHECK(dedup->index != NULL);
+        HASH_REMOVE(dedup->index, id);
         id->is_indexed = false;
     }
 }
 
-void dedup_add_id(struct dedup *seen, const uint64_t hash[2], int64_t timestamp_ms)
+void dedup_add_id(struct dedup *dedup, const uint64_t hash[2], int64_t timestamp_ms)
 {
-    struct dedup_chunk *chunk = seen->chunks->prev;
+    struct dedup_chunk *chunk = dedup->chunks->prev;
     CHECK(chunk->count < DEDUP_CHUNK_IDS);
-    unindex(seen, find(seen, hash));
+    unindex(dedup, find(dedup, hash));
     struct dedup_id *id = &chunk->ids[chunk->count++];
     *id = (struct dedup_id){{hash[0], hash[1]}, timestamp_ms, .is_indexed = true};
-    HASH_ADD(hh, seen->index, hash, sizeof id->hash, id);
+    HASH_ADD(hh, dedup->index, hash, sizeof id->hash, id);
 
     /* A producer whose clock is far ahead must not pin the chunk, nor make the others stale. */
     int64_t plausible_ms = timestamp_ms < chunk->read_at_ms ? timestamp_ms : chunk->read_at_ms;
@@ -56,7 +56,7 @@ static bool is_past(int64_t later_ms, int64_t earlier_ms, uint64_t window_ms)
     return later_ms > earlier_ms && (uint64_t)(later_ms - earlier_ms) > window_ms;
 }
 
-bool dedup_admit(struct dedup *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
+bool dedup_admit(struct dedup *dedup, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
                  int64_t unix_ms)
 {
     /* The hashes are stored, so these must never change. */
@@ -64,34 +64,35 @@ bool dedup_admit(struct dedup *seen, struct slice id, int64_t timestamp_ms, uint
     const uint64_t hash[2] = {hash_keyed(keys[0], id.data, id.size),
                               hash_keyed(keys[1], id.data, id.size)};
     timestamp_ms = timestamp_ms > 0 ? timestamp_ms : unix_ms;
-    const struct dedup_id *first = find(seen, hash);
+    const struct dedup_id *first = find(dedup, hash);
     if (first != NULL && !is_past(timestamp_ms, first->timestamp_ms, window_ms) &&
         !is_past(first->timestamp_ms, timestamp_ms, window_ms)) {
         return false;
     }
-    if (seen->chunks == NULL || seen->chunks->prev->count == DEDUP_CHUNK_IDS) {
-        dedup_add_chunk(seen, seen->chunks != NULL ? seen->chunks->prev->number + 1 : 0, unix_ms);
+    if (dedup->chunks == NULL || dedup->chunks->prev->count == DEDUP_CHUNK_IDS) {
+        dedup_add_chunk(dedup, dedup->chunks != NULL ? dedup->chunks->prev->number + 1 : 0,
+                        unix_ms);
     }
-    seen->chunks->prev->read_at_ms = unix_ms;
-    seen->chunks->prev->is_changed = true;
-    dedup_add_id(seen, hash, timestamp_ms);
+    dedup->chunks->prev->read_at_ms = unix_ms;
+    dedup->chunks->prev->is_changed = true;
+    dedup_add_id(dedup, hash, timestamp_ms);
     return true;
 }
 
-bool dedup_oldest_is_stale(const struct dedup *seen, uint64_t window_ms, int64_t unix_ms)
+bool dedup_oldest_is_stale(const struct dedup *dedup, uint64_t window_ms, int64_t unix_ms)
 {
-    const struct dedup_chunk *oldest = seen->chunks;
+    const struct dedup_chunk *oldest = dedup->chunks;
     return is_past(unix_ms, oldest->read_at_ms, window_ms) &&
            is_past(oldest->prev->newest_ms, oldest->newest_ms, window_ms);
 }
 
-void dedup_drop_oldest(struct dedup *seen)
+void dedup_drop_oldest(struct dedup *dedup)
 {
-    struct dedup_chunk *chunk = seen->chunks;
+    struct dedup_chunk *chunk = dedup->chunks;
     for (size_t i = 0; i < chunk->count; i++) {
-        unindex(seen, &chunk->ids[i]);
+        unindex(dedup, &chunk->ids[i]);
     }
-    DL_DELETE(seen->chunks, chunk);
-    seen->chunk_count--;
+    DL_DELETE(dedup->chunks, chunk);
+    dedup->chunk_count--;
     free(chunk);
 }

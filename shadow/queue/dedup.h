@@ -41,16 +41,16 @@ struct dedup {
     size_t chunk_count;
 };
 
-void dedup_fini(struct dedup *seen);
+void dedup_fini(struct dedup *dedup);
 
 /* False for a duplicate. Any other id is remembered. */
-bool dedup_admit(struct dedup *seen, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
+bool dedup_admit(struct dedup *dedup, struct slice id, int64_t timestamp_ms, uint64_t window_ms,
                  int64_t unix_ms);
 
 /* Whether the window has passed the oldest chunk, both in the log and on the clock. */
-bool dedup_oldest_is_stale(const struct dedup *seen, uint64_t window_ms, int64_t unix_ms);
-void dedup_drop_oldest(struct dedup *seen);
+bool dedup_oldest_is_stale(const struct dedup *dedup, uint64_t window_ms, int64_t unix_ms);
+void dedup_drop_oldest(struct dedup *dedup);
 
 /* For loading. An id goes into the last chunk, which must have room. */
-void dedup_add_chunk(struct dedup *seen, uint64_t number, int64_t read_at_ms);
-void dedup_add_id(struct dedup *seen, const uint64_t hash[2], int64_t timestamp_ms);
+void dedup_add_chunk(struct dedup *dedup, uint64_t number, int64_t read_at_ms);
+void dedup_add_id(struct dedup *dedup, const uint64_t hash[2], int64_t timestamp_ms);

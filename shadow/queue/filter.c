@@ -2,14 +2,14 @@
 #include "shadow/queue/dead_letter.h"
 #include "shadow/queue/table_internal.h"
 
-bool filter_unwrap(const struct queue *queue, const struct record *parts, struct record *out)
+bool filter_unwrap(const struct queue *queue, const struct record *fetched, struct record *out)
 {
-    if (parts->partition != QUEUE_RETURNS) {
-        *out = *parts;
+    if (fetched->partition != QUEUE_REDRIVE) {
+        *out = *fetched;
         return true;
     }
-    struct letter letter;
-    if (!letter_open(parts, queue->config.rule.group, queue->config.rule.topic, &letter)) {
+    struct dead_letter letter;
+    if (!dead_letter_decode(fetched, queue->config.rule.group, queue->config.rule.topic, &letter)) {
         return false;
     }
     *out = letter.original;
@@ -22,7 +22,7 @@ static bool is_duplicate(struct queue *queue, const struct record *record, struc
     if (window_ms == 0 || id.size == 0) {
         return false;
     }
-    if (!dedup_admit(&queue->seen, id, record->timestamp_ms, window_ms, queue->unix_ms)) {
+    if (!dedup_admit(&queue->dedup, id, record->timestamp_ms, window_ms, queue->unix_ms)) {
         return true;
     }
     filter_trim_ids(queue);
@@ -31,39 +31,40 @@ static bool is_duplicate(struct queue *queue, const struct record *record, struc
 
 /* Sets `cause` for a record that goes straight to the dead-letter topic. It does not use up its id,
  * so its producer may send it again, corrected. */
-static bool is_welcome(struct queue *queue, const struct record *record, enum queue_cause *cause)
+static bool passes_filters(struct queue *queue, const struct record *record,
+                           enum queue_cause *cause)
 {
     const struct queue_rule *rule = &queue->config.rule;
     if (!control_headers_matches(record, rule)) {
         table_count(queue, QUEUE_TOTAL_FILTERED, 1);
         return false;
     }
-    struct control_headers steering = control_headers_of(record, rule);
-    table_count(queue, QUEUE_TOTAL_MALFORMED, steering.malformed);
-    *cause = steering.cause;
-    if (*cause == QUEUE_CAUSE_NONE && is_duplicate(queue, record, steering.id)) {
+    struct control_headers controls = control_headers_of(record, rule);
+    table_count(queue, QUEUE_TOTAL_MALFORMED, controls.malformed);
+    *cause = controls.cause;
+    if (*cause == QUEUE_CAUSE_NONE && is_duplicate(queue, record, controls.id)) {
         table_count(queue, QUEUE_TOTAL_DUPLICATES, 1);
         return false;
     }
     return true;
 }
 
-void filter_offer(struct queue *queue, struct partition *partition, const struct record *parts)
+void filter_offer(struct queue *queue, struct partition *partition, const struct record *fetched)
 {
     struct record record;
-    if (!filter_unwrap(queue, parts, &record)) {
+    if (!filter_unwrap(queue, fetched, &record)) {
         return;
     }
     struct history history = {0};
-    if (partition->index == QUEUE_RETURNS) {
+    if (partition->index == QUEUE_REDRIVE) {
         table_count(queue, QUEUE_TOTAL_REDRIVEN, 1);
-    } else if (!is_welcome(queue, &record, &history.cause)) {
+    } else if (!passes_filters(queue, &record, &history.cause)) {
         return;
     }
-    struct queue_entry *entry = table_add(queue, partition, parts->offset, history);
-    table_fill(queue, entry, &record);
+    struct queue_entry *entry = table_add(queue, partition, fetched->offset, history);
+    table_set_payload(queue, entry, &record);
     if (history.cause == QUEUE_CAUSE_NONE) {
-        keys_enter(queue, entry, keys_hash(queue, record.key));
+        key_order_add(queue, entry, key_order_hash(queue, record.key));
         table_put_new(queue, entry);
     } else {
         table_put_due(queue, entry);
@@ -73,28 +74,28 @@ void filter_offer(struct queue *queue, struct partition *partition, const struct
 
 static void forget_oldest_ids(struct queue *queue)
 {
-    state_forget_ids(queue, queue->seen.chunks->number);
-    dedup_drop_oldest(&queue->seen);
+    rows_forget_ids(queue, queue->dedup.chunks->number);
+    dedup_drop_oldest(&queue->dedup);
 }
 
 void filter_trim_ids(struct queue *queue)
 {
-    struct dedup *seen = &queue->seen;
+    struct dedup *dedup = &queue->dedup;
     uint64_t window_ms = queue->config.rule.deduplicate_ms;
-    while (seen->chunks != NULL &&
-           (window_ms == 0 || dedup_oldest_is_stale(seen, window_ms, queue->unix_ms))) {
+    while (dedup->chunks != NULL &&
+           (window_ms == 0 || dedup_oldest_is_stale(dedup, window_ms, queue->unix_ms))) {
         forget_oldest_ids(queue);
     }
-    while (seen->chunks != NULL &&
-           seen->chunk_count > queue->config.limits.ids / DEDUP_CHUNK_IDS + 1) {
-        table_count(queue, QUEUE_TOTAL_IDS_EVICTED, seen->chunks->count);
+    while (dedup->chunks != NULL &&
+           dedup->chunk_count > queue->config.limits.ids / DEDUP_CHUNK_IDS + 1) {
+        table_count(queue, QUEUE_TOTAL_IDS_EVICTED, dedup->chunks->count);
         forget_oldest_ids(queue);
     }
 }
 
 void filter_forget_ids(struct queue *queue)
 {
-    while (queue->seen.chunks != NULL) {
+    while (queue->dedup.chunks != NULL) {
         forget_oldest_ids(queue);
     }
 }

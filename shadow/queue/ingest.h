@@ -25,17 +25,23 @@ enum {
     QUEUE_NO_OFFSET = -1,
     QUEUE_NO_EPOCH = -1,
     /* A partition that every queue has: the dead-letter topic, as far as it has been redriven. */
-    QUEUE_RETURNS = -1,
+    QUEUE_REDRIVE = -1,
 };
 
-struct queue_returns {
+struct queue_redrive_source {
     struct uuid topic_id; /* of the dead-letter topic */
     int64_t end;          /* nothing from here on has been redriven */
 };
 
 struct queue_position {
-    int64_t floor;        /* the lowest unfinished offset, or else the cursor */
-    int64_t cursor;       /* the next offset to read */
+    union {
+        int64_t start_offset; /* the lowest unfinished offset, or else the cursor */
+        int64_t floor;        /* OLD NAME */
+    };
+    union {
+        int64_t fetch_offset; /* the next offset to read */
+        int64_t cursor;       /* OLD NAME */
+    };
     int32_t leader_epoch; /* under which the log below the cursor was last checked */
 };
 
@@ -51,7 +57,7 @@ struct queue_log_facts {
 };
 
 /* Adds the next partition, in doubt. With cursor 0 and no epoch, it begins at the log's start. */
-void queue_add_partition(struct queue *queue, int64_t cursor, int32_t leader_epoch);
+void queue_add_partition(struct queue *queue, int64_t fetch_offset, int32_t leader_epoch);
 int32_t queue_partition_count(const struct queue *queue);
 struct queue_position queue_position(const struct queue *queue, int32_t partition);
 
@@ -65,16 +71,16 @@ void queue_replay(struct queue *queue, int32_t partition, int64_t offset);
 /* The same in either direction, and all below `offset` is finished. It must be within the log. */
 void queue_seek(struct queue *queue, int32_t partition, int64_t offset);
 /* The dead-letter topic was replaced: what was being redriven from the old one is gone. */
-void queue_reset_returns(struct queue *queue, struct uuid topic_id);
+void queue_reset_redrive(struct queue *queue, struct uuid topic_id);
 
 /* Takes back this queue's dead letters below `end`. */
 void queue_redrive(struct queue *queue, int64_t end);
-struct queue_returns queue_returns(const struct queue *queue);
+struct queue_redrive_source queue_redrive_source(const struct queue *queue);
 bool queue_is_redriving(const struct queue *queue);
 
 /* Grows with each replay, so that state from before one can be told from its mirror. */
-uint64_t queue_era(const struct queue *queue);
-void queue_set_era(struct queue *queue, uint64_t era);
+uint64_t queue_replay_epoch(const struct queue *queue);
+void queue_set_replay_epoch(struct queue *queue, uint64_t replay_epoch);
 
 /* Streams. When a call returns false, the caller stops the stream and says so. */
 
@@ -91,7 +97,7 @@ void queue_stream_stopped(struct queue *queue, int32_t partition);
  * and aborted records. Any other offset that it steps over was a record that compaction took. */
 void queue_stream_markers(struct queue *queue, int32_t partition, uint64_t count);
 /* The next record, which is copied if it is needed. */
-MUST_USE bool queue_stream_record(struct queue *queue, const struct record *parts);
+MUST_USE bool queue_stream_record(struct queue *queue, const struct record *fetched);
 /* The stream has yielded all that is committed, up to `offset`. */
 MUST_USE bool queue_stream_end(struct queue *queue, int32_t partition, int64_t offset);
 /* The leader does not have the stream's offset. The caller stops the stream. */
@@ -106,9 +112,9 @@ void queue_observe_end(struct queue *queue, int32_t partition, int64_t end);
 
 /* Doubt. Facts must have been asked for after it began. */
 
-bool queue_in_doubt(const struct queue *queue, int32_t partition);
+bool queue_needs_validation(const struct queue *queue, int32_t partition);
 /* Where these facts would take the cursor back to, or QUEUE_NO_OFFSET. */
 int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
                             const struct queue_log_facts *facts);
 /* Ends the doubt. Before a rewind, every holder must have left and every dead letter be done. */
-void queue_learn(struct queue *queue, int32_t partition, const struct queue_log_facts *facts);
+void queue_validate(struct queue *queue, int32_t partition, const struct queue_log_facts *facts);

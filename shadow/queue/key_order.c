@@ -16,15 +16,15 @@ enum {
     REREAD_PER_KEY_MAX = 4096
 };
 
-struct key_line {
+struct key_chain {
     uint64_t hash;
     struct queue_entry *entries;
     UT_hash_handle hh;
     bool is_resting;
-    struct key_line *next_resting;
+    struct key_chain *next_resting;
 };
 
-uint64_t keys_hash(const struct queue *queue, struct slice key)
+uint64_t key_order_hash(const struct queue *queue, struct slice key)
 {
     if (key.data == NULL || queue->config.rule.order != QUEUE_ORDER_KEY) {
         return 0;
@@ -33,90 +33,90 @@ uint64_t keys_hash(const struct queue *queue, struct slice key)
     return hash != 0 ? hash : 1;
 }
 
-uint64_t keys_hash_of(const struct queue_entry *entry)
+uint64_t key_order_hash_of(const struct queue_entry *entry)
 {
-    return entry->line != NULL ? entry->line->hash : 0;
+    return entry->chain != NULL ? entry->chain->hash : 0;
 }
 
-void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash)
+void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash)
 {
-    CHECK(entry->place == PLACE_NONE && entry->line == NULL);
+    CHECK(entry->state == ENTRY_NONE && entry->chain == NULL);
     if (hash == 0) {
         return;
     }
-    struct key_line *line = NULL;
-    HASH_FIND(hh, queue->lines, &hash, sizeof hash, line);
-    if (line == NULL) {
-        line = mem_alloc(sizeof *line);
-        line->hash = hash;
-        HASH_ADD(hh, queue->lines, hash, sizeof hash, line);
+    struct key_chain *chain = NULL;
+    HASH_FIND(hh, queue->chains, &hash, sizeof hash, chain);
+    if (chain == NULL) {
+        chain = mem_alloc(sizeof *chain);
+        chain->hash = hash;
+        HASH_ADD(hh, queue->chains, hash, sizeof hash, chain);
     }
-    entry->line = line;
-    entry->is_blocked = line->entries != NULL || line->is_resting;
+    entry->chain = chain;
+    entry->is_blocked = chain->entries != NULL || chain->is_resting;
     queue->blocked += entry->is_blocked;
-    DL_APPEND2(line->entries, entry, line_prev, line_next);
+    DL_APPEND2(chain->entries, entry, chain_prev, chain_next);
 }
 
 /* A sweep for each record would let a long line move at a few records a second. */
 static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
-    size_t lines = HASH_COUNT(queue->lines);
-    CHECK(lines > 0);
-    size_t count = REFETCH_RECORDS / lines;
+    size_t chains = HASH_COUNT(queue->chains);
+    CHECK(chains > 0);
+    size_t count = REFETCH_RECORDS / chains;
     count = count < REREAD_PER_KEY_MAX ? count : REREAD_PER_KEY_MAX;
-    for (struct queue_entry *entry = first->line_next; entry != NULL && count > 0;
-         entry = entry->line_next, count--) {
-        if (entry->place == PLACE_BLOCKED && entry->record == NULL) {
-            table_lift(queue, entry);
-            table_put(queue, entry, PLACE_COLD);
+    for (struct queue_entry *entry = first->chain_next; entry != NULL && count > 0;
+         entry = entry->chain_next, count--) {
+        if (entry->state == ENTRY_BLOCKED && entry->record == NULL) {
+            table_unlink(queue, entry);
+            table_link(queue, entry, ENTRY_COLD);
         }
     }
 }
 
 static void unblock(struct queue *queue, struct queue_entry *entry)
 {
-    enum place was = entry->place;
-    table_lift(queue, entry);
+    enum entry_state was = entry->state;
+    table_unlink(queue, entry);
     entry->is_blocked = false;
     queue->blocked--;
-    if (was == PLACE_BLOCKED && entry->record == NULL) {
+    if (was == ENTRY_BLOCKED && entry->record == NULL) {
         reread_behind(queue, entry);
     }
-    if (was == PLACE_WANTED) {
-        table_put(queue, entry, PLACE_WANTED);
+    if (was == ENTRY_WANTED) {
+        table_link(queue, entry, ENTRY_WANTED);
     } else {
         table_put_due(queue, entry);
     }
 }
 
-static void move_up(struct queue *queue, struct key_line *line)
+static void move_up(struct queue *queue, struct key_chain *chain)
 {
-    if (line->entries != NULL) {
-        unblock(queue, line->entries);
+    if (chain->entries != NULL) {
+        unblock(queue, chain->entries);
     } else {
-        CHECK(queue->lines != NULL);
-        HASH_REMOVE(queue->lines, line);
-        free(line);
+        CHECK(queue->chains != NULL);
+        HASH_REMOVE(queue->chains, chain);
+        free(chain);
     }
 }
 
-void keys_leave(struct queue *queue, struct queue_entry *entry)
+void key_order_remove(struct queue *queue, struct queue_entry *entry)
 {
-    struct key_line *line = entry->line;
-    if (line == NULL) {
+    struct key_chain *chain = entry->chain;
+    if (chain == NULL) {
         return;
     }
-    CHECK(entry->place == PLACE_NONE);
-    DL_DELETE2(line->entries, entry, line_prev, line_next);
-    entry->line = NULL;
+    CHECK(entry->state == ENTRY_NONE);
+    DL_DELETE2(chain->entries, entry, chain_prev, chain_next);
+    entry->chain = NULL;
     if (entry->is_blocked) {
         entry->is_blocked = false;
         queue->blocked--;
     } else if (entry->history.deliveries == 0) {
-        move_up(queue, line);
+        move_up(queue, chain);
     } else {
-        line->is_resting = true;
-        LL_PREPEND2(queue->resting.unsaved, line, next_resting);
+        chain->is_resting = true;
+        LL_PREPEND2(queue->resting.unsaved, chain, next_resting);
         queue->resting.count++;
     }
 }
@@ -126,40 +126,40 @@ bool queue_awaits_commit(const struct queue *queue)
     return queue->resting.unsaved != NULL;
 }
 
-void keys_begin_commit(struct queue *queue)
+void key_order_begin_commit(struct queue *queue)
 {
     LL_CONCAT2(queue->resting.saving, queue->resting.unsaved, next_resting);
     queue->resting.unsaved = NULL;
 }
 
-void queue_changes_landed(struct queue *queue)
+void queue_changes_committed(struct queue *queue)
 {
     /* The list is newest first, and keys keep their turn. */
-    struct key_line *oldest = NULL;
-    for (struct key_line *line; (line = queue->resting.saving) != NULL;) {
-        queue->resting.saving = line->next_resting;
-        LL_PREPEND2(oldest, line, next_resting);
+    struct key_chain *oldest = NULL;
+    for (struct key_chain *chain; (chain = queue->resting.saving) != NULL;) {
+        queue->resting.saving = chain->next_resting;
+        LL_PREPEND2(oldest, chain, next_resting);
     }
-    for (struct key_line *line; (line = oldest) != NULL;) {
-        oldest = line->next_resting;
-        line->is_resting = false;
+    for (struct key_chain *chain; (chain = oldest) != NULL;) {
+        oldest = chain->next_resting;
+        chain->is_resting = false;
         queue->resting.count--;
-        move_up(queue, line);
+        move_up(queue, chain);
     }
 }
 
-void keys_clear(struct queue *queue)
+void key_order_clear(struct queue *queue)
 {
-    struct key_line *line = queue->lines;
-    HASH_CLEAR(hh, queue->lines);
-    while (line != NULL) {
-        struct key_line *next = line->hh.next;
-        free(line);
-        line = next;
+    struct key_chain *chain = queue->chains;
+    HASH_CLEAR(hh, queue->chains);
+    while (chain != NULL) {
+        struct key_chain *next = chain->hh.next;
+        free(chain);
+        chain = next;
     }
 }
 
-size_t keys_memory_bytes(const struct queue *queue)
+size_t key_order_memory_bytes(const struct queue *queue)
 {
-    return HASH_COUNT(queue->lines) * KEY_LINE_BYTES;
+    return HASH_COUNT(queue->chains) * KEY_CHAIN_BYTES;
 }

@@ -32,22 +32,22 @@ static const struct queue_entry *first_from(const struct partition *p, int64_t o
 
 static struct old_backlog *describe(struct queue *queue, const struct partition *p, int64_t from)
 {
-    ingest_seal_anchor(queue);
+    ingest_update_fingerprint(queue);
     const struct queue_entry *first = first_from(p, from);
-    bool has_unread = p->log_end > p->cursor;
+    bool has_unread = p->log_end > p->fetch_offset;
     if (first == NULL && !has_unread) {
         return NULL;
     }
     struct old_backlog *old = mem_alloc(sizeof *old);
     *old = (struct old_backlog){
-        .floor = first != NULL ? first->offset : p->cursor,
-        .cursor = p->cursor,
-        .end = has_unread ? p->log_end : p->cursor,
+        .start_offset = first != NULL ? first->offset : p->fetch_offset,
+        .fetch_offset = p->fetch_offset,
+        .end = has_unread ? p->log_end : p->fetch_offset,
         .unfinished = p->unfinished - queue_unfinished_below(queue, p->index, from),
-        .first_ms = later(first != NULL ? first->timestamp_ms : p->anchor_content.timestamp_ms, 0),
-        .last_ms = later(p->anchor_content.timestamp_ms, has_unread ? p->log_end_ms : 0),
-        .anchor_fingerprint = p->anchor_fingerprint,
-        .anchor_content = p->anchor_content.fingerprint,
+        .first_ms = later(first != NULL ? first->timestamp_ms : p->last_content.timestamp_ms, 0),
+        .last_ms = later(p->last_content.timestamp_ms, has_unread ? p->log_end_ms : 0),
+        .last_fingerprint = p->last_fingerprint,
+        .last_content = p->last_content.fingerprint,
         .has_markers = p->has_markers,
         .new_end = QUEUE_NO_OFFSET,
     };
@@ -63,7 +63,7 @@ static struct old_backlog *describe(struct queue *queue, const struct partition 
 /* The records that it stands for. */
 static uint64_t size_of(const struct old_backlog *old)
 {
-    return old != NULL ? old->unfinished + (uint64_t)(old->end - old->cursor) : 0;
+    return old != NULL ? old->unfinished + (uint64_t)(old->end - old->fetch_offset) : 0;
 }
 
 struct old_backlog *old_backlog_take(struct queue *queue, struct partition *p, int64_t from)
@@ -78,15 +78,15 @@ struct old_backlog *old_backlog_take(struct queue *queue, struct partition *p, i
     free(latest);
     earlier->new_end = QUEUE_NO_OFFSET;
     earlier->read = earlier->found = 0;
-    earlier->has_found_anchor = false;
+    earlier->has_found_last_record = false;
     return earlier;
 }
 
-void old_backlog_compare(struct old_backlog *old, const struct record *parts)
+void old_backlog_compare(struct old_backlog *old, const struct record *fetched)
 {
-    int64_t timestamp_ms = later(parts->timestamp_ms, 0);
+    int64_t timestamp_ms = later(fetched->timestamp_ms, 0);
     old->read++;
-    if (parts->offset == old->floor && timestamp_ms == old->first_ms) {
+    if (fetched->offset == old->start_offset && timestamp_ms == old->first_ms) {
         old->found = 0; /* the offsets are the same, so those before it had been finished */
     }
     /* Producers' clocks differ, so a later record may have an earlier timestamp. */
@@ -95,16 +95,16 @@ void old_backlog_compare(struct old_backlog *old, const struct record *parts)
     }
 
     /* Any earlier, it would only be a record like the anchor. */
-    if (old->has_found_anchor || old->read < old->unfinished) {
+    if (old->has_found_last_record || old->read < old->unfinished) {
         return;
     }
-    struct record_fingerprint_input gist;
-    record_take_fingerprint_input(parts, &gist);
+    struct record_fingerprint_input input;
+    record_take_fingerprint_input(fetched, &input);
     bool is_restamped =
-        old->found == 0 && record_fingerprint_input_content(&gist) == old->anchor_content;
-    if (is_restamped || record_fingerprint_input_fingerprint(&gist) == old->anchor_fingerprint) {
-        old->has_found_anchor = true;
-        old->found = (uint64_t)(old->cursor - old->floor);
+        old->found == 0 && record_fingerprint_input_content(&input) == old->last_content;
+    if (is_restamped || record_fingerprint_input_fingerprint(&input) == old->last_fingerprint) {
+        old->has_found_last_record = true;
+        old->found = (uint64_t)(old->fetch_offset - old->start_offset);
         old->last_ms = is_restamped ? INT64_MAX : old->last_ms;
     }
 }
@@ -112,8 +112,8 @@ void old_backlog_compare(struct old_backlog *old, const struct record *parts)
 void old_backlog_close(struct queue *queue, struct old_backlog *old)
 {
     /* Where some offsets are markers, the unread ones cannot be counted off one by one. */
-    if (old != NULL && !(old->has_found_anchor && old->has_markers)) {
-        uint64_t offsets = (uint64_t)(old->end - old->floor);
+    if (old != NULL && !(old->has_found_last_record && old->has_markers)) {
+        uint64_t offsets = (uint64_t)(old->end - old->start_offset);
         uint64_t missing = offsets > old->found ? offsets - old->found : 0;
         table_count(queue, QUEUE_TOTAL_GONE, missing < size_of(old) ? missing : size_of(old));
     }
@@ -123,7 +123,7 @@ void old_backlog_close(struct queue *queue, struct old_backlog *old)
 void old_backlog_check(struct queue *queue, struct partition *p)
 {
     struct old_backlog *old = p->old_backlog;
-    if (old != NULL && old->new_end != QUEUE_NO_OFFSET && p->cursor >= old->new_end) {
+    if (old != NULL && old->new_end != QUEUE_NO_OFFSET && p->fetch_offset >= old->new_end) {
         old->has_markers |= p->has_markers;
         old_backlog_close(queue, old);
         p->old_backlog = NULL;

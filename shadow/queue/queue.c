@@ -25,7 +25,7 @@ static size_t within(size_t share, size_t most)
 struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
                                         const struct queue_rule *rule)
 {
-    size_t entry_bytes = TABLE_ENTRY_BYTES + (rule->order == QUEUE_ORDER_KEY ? KEY_LINE_BYTES : 0);
+    size_t entry_bytes = TABLE_ENTRY_BYTES + (rule->order == QUEUE_ORDER_KEY ? KEY_CHAIN_BYTES : 0);
     return (struct queue_limits){
         .unfinished = within(table_bytes / entry_bytes, UNFINISHED_MAX),
         .read_ahead_bytes = within(other_bytes / 4, rule->read_ahead_bytes),
@@ -41,7 +41,7 @@ struct queue *queue_new(const struct queue_identity *identity, const struct queu
     struct queue *queue = mem_alloc(sizeof *queue);
     queue->identity = *identity;
     queue->prng.state = seed;
-    table_add_partition(queue, QUEUE_RETURNS, 0, QUEUE_NO_EPOCH);
+    table_add_partition(queue, QUEUE_REDRIVE, 0, QUEUE_NO_EPOCH);
     queue_configure(queue, config);
     return queue;
 }
@@ -51,9 +51,9 @@ void queue_free(struct queue *queue)
     if (queue == NULL) {
         return;
     }
-    struct queue_consumer *holder, *next;
-    DL_FOREACH_SAFE (queue->holders, holder, next) {
-        free(holder);
+    struct queue_consumer *consumer, *next;
+    DL_FOREACH_SAFE (queue->consumers, consumer, next) {
+        free(consumer);
     }
     heap_fini(&queue->leases);
     table_clear(queue);
@@ -63,7 +63,7 @@ void queue_free(struct queue *queue)
 
 void queue_configure(struct queue *queue, const struct queue_config *config)
 {
-    queue->has_news |= config->limits.held_bytes > queue->config.limits.held_bytes;
+    queue->has_new_work |= config->limits.held_bytes > queue->config.limits.held_bytes;
     queue->config = *config;
 }
 
@@ -82,34 +82,34 @@ static size_t bytes_of_entries(const struct queue *queue)
 struct queue_stats queue_stats(const struct queue *queue)
 {
     struct queue_stats stats = {
-        .held = queue->counts[PLACE_HELD],
-        .waiting = queue->counts[PLACE_WAITING] - queue->waiting_to_die,
-        .delayed = queue->counts[PLACE_DELAYED],
+        .held = queue->counts[ENTRY_HELD],
+        .waiting = queue->counts[ENTRY_WAITING] - queue->waiting_to_die,
+        .delayed = queue->counts[ENTRY_DELAYED],
         .blocked = queue->blocked,
         .dying = queue->dying,
         .is_paused = queue->is_paused,
         .unfinished = queue->unfinished,
-        .table_bytes = bytes_of_entries(queue) + keys_memory_bytes(queue) +
+        .table_bytes = bytes_of_entries(queue) + key_order_memory_bytes(queue) +
                        queue->page_count * sizeof(struct page) +
                        (size_t)queue->partition_count * sizeof(struct partition),
         .table_is_full = queue->unfinished >= queue->config.limits.unfinished,
-        .hands_are_full = queue->bytes[PLACE_HELD] >= queue->config.limits.held_bytes,
+        .inflight_is_full = queue->bytes[ENTRY_HELD] >= queue->config.limits.held_bytes,
     };
     memcpy(stats.totals, queue->totals, sizeof stats.totals);
     stats.ready =
         stats.unfinished - stats.held - stats.waiting - stats.delayed - stats.blocked - stats.dying;
-    for (size_t place = 0; place < PLACE_COUNT; place++) {
-        stats.payload_bytes += queue->bytes[place];
+    for (size_t state = 0; state < ENTRY_STATE_COUNT; state++) {
+        stats.payload_bytes += queue->bytes[state];
     }
     stats.memory_bytes = stats.table_bytes + stats.payload_bytes +
-                         queue->seen.chunk_count * sizeof(struct dedup_chunk);
+                         queue->dedup.chunk_count * sizeof(struct dedup_chunk);
     return stats;
 }
 
 int64_t queue_oldest_timestamp(const struct queue *queue)
 {
     int64_t oldest_ms = -1;
-    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+    for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         const struct queue_entry *first = table_first(table_partition(queue, i));
         if (first != NULL && first->timestamp_ms > 0 &&
             (oldest_ms < 0 || first->timestamp_ms < oldest_ms)) {
@@ -143,10 +143,10 @@ void queue_pause(struct queue *queue, bool is_paused)
 {
     queue->is_paused = is_paused;
     queue->head_is_changed = true;
-    queue->has_news = true;
+    queue->has_new_work = true;
 }
 
-void queue_tell_time(struct queue *queue, int64_t unix_ms)
+void queue_set_wall_clock(struct queue *queue, int64_t unix_ms)
 {
     queue->unix_ms = unix_ms > 0 ? unix_ms : 0;
 }
@@ -155,7 +155,7 @@ static void end_waits(struct queue *queue, struct heap *heap, uint64_t until_ms)
 {
     while (heap_first_key(heap) <= until_ms) {
         struct queue_entry *entry = CONTAINER_OF(heap_first(heap), struct queue_entry, node);
-        table_lift(queue, entry);
+        table_unlink(queue, entry);
         table_put_due(queue, entry);
     }
 }
@@ -194,8 +194,8 @@ bool queue_take_dead_letter(struct queue *queue, struct queue_dead_letter *out)
     if (entry == NULL) {
         return false;
     }
-    table_lift(queue, entry);
-    table_put(queue, entry, PLACE_WRITING);
+    table_unlink(queue, entry);
+    table_link(queue, entry, ENTRY_WRITING);
     *out = (struct queue_dead_letter){
         .delivery = {entry, entry->record, entry->history.deliveries},
         .cause = entry->history.cause,
@@ -207,13 +207,13 @@ bool queue_take_dead_letter(struct queue *queue, struct queue_dead_letter *out)
 void queue_dead_letter_done(struct queue *queue, struct queue_entry *entry, bool written,
                             uint64_t now_ms)
 {
-    CHECK(entry->place == PLACE_WRITING);
+    CHECK(entry->state == ENTRY_WRITING);
     if (written) {
         table_count(queue, QUEUE_TOTAL_DEAD_LETTERED, 1);
         table_remove(queue, entry);
         return;
     }
-    table_lift(queue, entry);
+    table_unlink(queue, entry);
     table_put_waiting(queue, entry, now_ms, (uint64_t)REWRITE_FIRST_MS << entry->failed_writes);
     if (entry->failed_writes < REWRITE_DOUBLINGS) {
         entry->failed_writes++;

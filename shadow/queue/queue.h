@@ -81,7 +81,7 @@ struct queue_stats {
     size_t payload_bytes;
     size_t memory_bytes; /* those two, and the ids */
     bool table_is_full;
-    bool hands_are_full;
+    bool inflight_is_full;
     bool is_paused;
 };
 
@@ -113,7 +113,7 @@ const char *queue_total_name(enum queue_total total);
 /* A paused queue hands out nothing. This is stored. */
 void queue_pause(struct queue *queue, bool is_paused);
 
-void queue_tell_time(struct queue *queue, int64_t unix_ms);
+void queue_set_wall_clock(struct queue *queue, int64_t unix_ms);
 /* Ends waits, expires records and plans re-reads. Call after any change, and again at the time it
  * returns. */
 uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
@@ -121,19 +121,20 @@ uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 /* Holders. The runner's functions of the same names say more. */
 
 struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
-void queue_leave(struct queue_consumer *holder, enum queue_leave_reason parting, uint64_t now_ms);
-bool queue_acquire(struct queue_consumer *holder, struct queue_filter *sieve, size_t max_bytes,
+void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms);
+bool queue_acquire(struct queue_consumer *consumer, struct queue_filter *filter, size_t max_bytes,
                    uint64_t now_ms, struct queue_delivery *out);
-void queue_settle(struct queue_consumer *holder, struct queue_entry *entry,
-                  enum queue_ack_type verb, uint64_t now_ms);
+void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entry,
+                       enum queue_ack_type ack_type, uint64_t now_ms);
 
-bool queue_is_on_trial(const struct queue_consumer *holder);
+bool queue_is_isolated(const struct queue_consumer *consumer);
 /* Fills `out` with up to `most` of its deliveries, oldest first. Returns how many it has. */
-size_t queue_holdings(const struct queue_consumer *holder, struct queue_delivery *out, size_t most);
+size_t queue_inflight(const struct queue_consumer *consumer, struct queue_delivery *out,
+                      size_t most);
 
 bool queue_has_work(const struct queue *queue);
 /* Whether an acquire that found nothing might succeed now. Asking resets the answer. */
-bool queue_take_news(struct queue *queue);
+bool queue_take_new_work(struct queue *queue);
 
 /* The owner of a holder whose lease has run out, or NULL. It is named again a second later. */
 void *queue_take_expired(struct queue *queue, uint64_t now_ms);
@@ -141,7 +142,7 @@ uint64_t queue_next_expiry(const struct queue *queue);
 
 /* holdfast has kept its workers waiting. Restarts every lease, and until a holder next makes
  * progress its death counts against no record: it may only have given up on us. */
-void queue_excuse(struct queue *queue, uint64_t now_ms);
+void queue_excuse_stall(struct queue *queue, uint64_t now_ms);
 
 /* Dead letters. A record that was taken stays unfinished until its write is reported. */
 

@@ -14,10 +14,10 @@ static bool is_past_retention(const struct retention_facts *facts, const struct 
 static int64_t wait_left_ms(const struct queue *queue, const struct queue_entry *entry,
                             uint64_t now_ms)
 {
-    if (entry->place == PLACE_DELAYED) {
+    if (entry->state == ENTRY_DELAYED) {
         return (int64_t)heap_key(&queue->delayed, &entry->node) - queue->unix_ms;
     }
-    if (entry->place == PLACE_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
+    if (entry->state == ENTRY_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
         return (int64_t)(heap_key(&queue->waiting, &entry->node) - now_ms);
     }
     return 0;
@@ -32,7 +32,7 @@ static bool depends_on_log(const struct queue_entry *entry, int64_t wait_ms)
 static bool is_doomed(const struct queue *queue, const struct queue_entry *entry,
                       const struct retention_facts *facts, int64_t wait_ms)
 {
-    if (entry->place == PLACE_DELAYED && entry->has_own_timestamp && wait_ms > SHORT_WAIT_MS &&
+    if (entry->state == ENTRY_DELAYED && entry->has_own_timestamp && wait_ms > SHORT_WAIT_MS &&
         is_past_retention(facts, entry, queue->unix_ms + wait_ms)) {
         return true;
     }
@@ -54,7 +54,7 @@ static void check_page(struct queue *queue, struct page *page, const struct rete
             continue; /* queue_observe_start() counts it */
         }
         if (is_doomed(queue, entry, facts, wait_ms)) {
-            table_condemn(queue, entry, QUEUE_CAUSE_RETENTION);
+            table_dead_letter(queue, entry, QUEUE_CAUSE_RETENTION);
         } else if (is_deleted && depends_on_log(entry, wait_ms)) {
             /* Someone has purged it, and would not want it in another topic. */
             table_count(queue, QUEUE_TOTAL_GONE, 1);

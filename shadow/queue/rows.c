@@ -40,7 +40,7 @@ static void key_append(struct key *key, uint64_t number, size_t size)
 static struct key partition_key(uint8_t kind, int32_t partition)
 {
     struct key key = {{kind}, 1};
-    key_append(&key, (uint64_t)(partition - QUEUE_RETURNS), PARTITION_BYTES);
+    key_append(&key, (uint64_t)(partition - QUEUE_REDRIVE), PARTITION_BYTES);
     return key;
 }
 
@@ -85,11 +85,11 @@ static struct slice encode_head(struct buffer *out, const struct queue *queue)
     buffer_append(out, slice_of(identity->cluster_id));
     buffer_append(out, (struct slice){identity->topic_id.bytes, sizeof identity->topic_id.bytes});
     put(out, (uint64_t)queue->partition_count);
-    put(out, queue->era);
+    put(out, queue->replay_epoch);
     put(out, queue->is_paused);
     buffer_append(
-        out, (struct slice){queue->returns.topic_id.bytes, sizeof queue->returns.topic_id.bytes});
-    put(out, (uint64_t)queue->returns.end);
+        out, (struct slice){queue->redrive.topic_id.bytes, sizeof queue->redrive.topic_id.bytes});
+    put(out, (uint64_t)queue->redrive.end);
     put(out, QUEUE_TOTAL_COUNT);
     for (size_t i = 0; i < QUEUE_TOTAL_COUNT; i++) {
         put(out, queue->totals[i]);
@@ -108,18 +108,18 @@ static struct slice encode_ids(struct buffer *out, const struct dedup_chunk *chu
     return buffer_slice(out);
 }
 
-static struct slice encode_letter_topics(struct buffer *out, const struct letter_topics *topics)
+static struct slice encode_dlq_topics(struct buffer *out, const struct dlq_topics *topics)
 {
     put(out, topics->dead_lettered);
     put(out, topics->redriven);
     put(out, topics->current);
-    for (const struct letter_topic *t = topics->items; t < topics->items + topics->count; t++) {
+    for (const struct dlq_topic *t = topics->items; t < topics->items + topics->count; t++) {
         put(out, strlen(t->name));
         buffer_append(out, slice_of(t->name));
-        buffer_append(out, (struct slice){t->returns.topic_id.bytes, sizeof t->returns.topic_id});
+        buffer_append(out, (struct slice){t->redrive.topic_id.bytes, sizeof t->redrive.topic_id});
         put(out, t->letters);
-        put(out, (uint64_t)t->cursor);
-        put(out, (uint64_t)t->returns.end);
+        put(out, (uint64_t)t->fetch_offset);
+        put(out, (uint64_t)t->redrive.end);
     }
     return buffer_slice(out);
 }
@@ -127,28 +127,28 @@ static struct slice encode_letter_topics(struct buffer *out, const struct letter
 static void put_old_backlog(struct buffer *out, const struct old_backlog *old)
 {
     put(out, (uint64_t)old->end);
-    put(out, (uint64_t)old->cursor);
-    put(out, (uint64_t)old->floor);
+    put(out, (uint64_t)old->fetch_offset);
+    put(out, (uint64_t)old->start_offset);
     put(out, old->unfinished);
     put(out, (uint64_t)old->first_ms);
     put(out, (uint64_t)old->last_ms);
-    put(out, old->anchor_fingerprint);
-    put(out, old->anchor_content);
+    put(out, old->last_fingerprint);
+    put(out, old->last_content);
     put(out, old->has_markers);
     put(out, (uint64_t)old->new_end + 1);
     put(out, old->read);
     put(out, old->found);
-    put(out, old->has_found_anchor);
+    put(out, old->has_found_last_record);
 }
 
 static struct slice encode_partition(struct buffer *out, const struct partition *partition)
 {
-    put(out, (uint64_t)partition->cursor);
+    put(out, (uint64_t)partition->fetch_offset);
     put(out, (uint64_t)partition->leader_epoch + 1);
-    put(out, partition->probation == 0 ? (uint64_t)partition->anchor + 1 : 0);
-    put(out, partition->anchor_fingerprint);
-    put(out, (uint64_t)partition->anchor_content.timestamp_ms);
-    put(out, partition->anchor_content.fingerprint);
+    put(out, partition->epoch_checks_left == 0 ? (uint64_t)partition->last_offset + 1 : 0);
+    put(out, partition->last_fingerprint);
+    put(out, (uint64_t)partition->last_content.timestamp_ms);
+    put(out, partition->last_content.fingerprint);
     put(out, (uint64_t)partition->log_end);
     put(out, (uint64_t)partition->log_end_ms);
     put(out, partition->has_markers);
@@ -165,10 +165,10 @@ static inline struct range range_of(const struct queue *queue, const struct queu
     struct range range = {.first = entry->offset,
                           .count = 1,
                           .history = entry->history,
-                          .key_hash = entry->line != NULL ? keys_hash_of(entry) : 0};
-    if (entry->place == PLACE_DELAYED) {
+                          .key_hash = entry->chain != NULL ? key_order_hash_of(entry) : 0};
+    if (entry->state == ENTRY_DELAYED) {
         range.due_unix_ms = heap_key(&queue->delayed, &entry->node);
-    } else if (entry->place == PLACE_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
+    } else if (entry->state == ENTRY_WAITING && entry->history.cause == QUEUE_CAUSE_NONE) {
         uint64_t due_ms = heap_key(&queue->waiting, &entry->node);
         if (due_ms > moment.now_ms && moment.unix_ms >= 0) {
             range.due_unix_ms = (uint64_t)moment.unix_ms + (due_ms - moment.now_ms);
@@ -181,7 +181,8 @@ static bool continues(const struct range *a, const struct range *b)
 {
     return a->first + a->count == b->first && a->due_unix_ms == b->due_unix_ms &&
            a->history.deliveries == b->history.deliveries &&
-           a->history.failures == b->history.failures && a->history.company == b->history.company &&
+           a->history.failures == b->history.failures &&
+           a->history.isolation_limit == b->history.isolation_limit &&
            a->history.cause == b->history.cause && a->key_hash == b->key_hash;
 }
 
@@ -204,7 +205,7 @@ static struct slice encode_page(struct buffer *out, const struct queue *queue,
         put(out, (uint64_t)range.count);
         put(out, range.history.deliveries);
         put(out, range.history.failures);
-        put(out, range.history.company);
+        put(out, range.history.isolation_limit);
         put(out, range.history.cause);
         put(out, range.due_unix_ms);
         put(out, range.key_hash);
@@ -219,10 +220,10 @@ bool queue_has_changes(const struct queue *queue)
            queue->changed_pages != NULL;
 }
 
-void state_mark_stored(struct queue *queue)
+void rows_mark_stored(struct queue *queue)
 {
     queue->head_is_changed = false;
-    queue->letter_topics_are_changed = false;
+    queue->dlq_topics_are_changed = false;
     for (struct partition *p = queue->changed_partitions; p != NULL; p = p->next_changed) {
         p->is_changed = false;
     }
@@ -238,16 +239,16 @@ void state_mark_stored(struct queue *queue)
     }
 }
 
-void state_forget_ids(struct queue *queue, uint64_t chunk_number)
+void rows_forget_ids(struct queue *queue, uint64_t chunk_number)
 {
     add_row(&queue->obsolete, ids_key(chunk_number), SLICE_NULL);
     queue->head_is_changed = true;
 }
 
 /* Ids come with a cursor that has moved, so they need no mention in queue_has_changes(). */
-static void take_ids(struct dedup *seen, struct buffer *value, struct queue_rows *out)
+static void take_ids(struct dedup *dedup, struct buffer *value, struct queue_rows *out)
 {
-    struct dedup_chunk *chunk = seen->chunks != NULL ? seen->chunks->prev : NULL;
+    struct dedup_chunk *chunk = dedup->chunks != NULL ? dedup->chunks->prev : NULL;
     for (; chunk != NULL && chunk->is_changed; chunk = chunk->prev) {
         add_row(out, ids_key(chunk->number), encode_ids(begin_value(value), chunk));
         chunk->is_changed = false;
@@ -261,15 +262,15 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
     }
     queue_rows_fini(&queue->obsolete);
 
-    ingest_seal_anchor(queue);
-    keys_begin_commit(queue);
+    ingest_update_fingerprint(queue);
+    key_order_begin_commit(queue);
     struct buffer value = {0};
     if (queue->head_is_changed) {
         add_row(out, (struct key){{KEY_HEAD}, 1}, encode_head(begin_value(&value), queue));
     }
-    if (queue->letter_topics_are_changed) {
-        add_row(out, (struct key){{KEY_LETTER_TOPICS}, 1},
-                encode_letter_topics(begin_value(&value), &queue->letter_topics));
+    if (queue->dlq_topics_are_changed) {
+        add_row(out, (struct key){{KEY_DLQ_TOPICS}, 1},
+                encode_dlq_topics(begin_value(&value), &queue->dlq_topics));
     }
     for (struct partition *p = queue->changed_partitions; p != NULL; p = p->next_changed) {
         add_row(out, partition_key(KEY_PARTITION, p->index),
@@ -282,25 +283,25 @@ void queue_take_changes(struct queue *queue, struct queue_moment moment, struct 
             add_row(out, page_key(page), SLICE_NULL);
         }
     }
-    take_ids(&queue->seen, &value, out);
+    take_ids(&queue->dedup, &value, out);
     buffer_fini(&value);
-    state_mark_stored(queue);
+    rows_mark_stored(queue);
 }
 
 void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool is_replaced,
                       const struct queue_position *starts, size_t count)
 {
-    CHECK(queue->holders == NULL);
+    CHECK(queue->consumers == NULL);
     filter_forget_ids(queue);
     struct old_backlog **backlogs = mem_array(count + 1, sizeof(struct old_backlog *));
-    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+    for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         struct partition *p = table_partition(queue, i);
         add_row(&queue->obsolete, partition_key(KEY_PARTITION, i), SLICE_NULL);
         struct page *page;
         DL_FOREACH (p->pages, page) {
             add_row(&queue->obsolete, page_key(page), SLICE_NULL);
         }
-        if (is_replaced && i == QUEUE_RETURNS) {
+        if (is_replaced && i == QUEUE_REDRIVE) {
             table_count(queue, QUEUE_TOTAL_GONE, p->unfinished);
         } else if (is_replaced && (size_t)i < count) {
             backlogs[i] = old_backlog_take(queue, p, 0);
@@ -311,9 +312,9 @@ void queue_start_over(struct queue *queue, const struct queue_identity *identity
     table_count(queue, QUEUE_TOTAL_REWINDS, 1);
     table_clear(queue);
     queue->identity = *identity;
-    table_add_partition(queue, QUEUE_RETURNS, 0, QUEUE_NO_EPOCH);
+    table_add_partition(queue, QUEUE_REDRIVE, 0, QUEUE_NO_EPOCH);
     for (size_t i = 0; i < count; i++) {
-        queue_add_partition(queue, starts[i].cursor, starts[i].leader_epoch);
+        queue_add_partition(queue, starts[i].fetch_offset, starts[i].leader_epoch);
         table_partition(queue, (int32_t)i)->old_backlog = backlogs[i];
     }
     free(backlogs);

@@ -35,7 +35,7 @@ bool queue_has_changes(const struct queue *queue);
 /* Appends what has changed since the last call. */
 void queue_take_changes(struct queue *queue, struct queue_moment moment, struct queue_rows *out);
 /* All that were taken are in the store. */
-void queue_changes_landed(struct queue *queue);
+void queue_changes_committed(struct queue *queue);
 /* Whether a key's next record waits for changes that have yet to be taken. */
 bool queue_awaits_commit(const struct queue *queue);
 

@@ -10,7 +10,7 @@ enum {
     /* A key's first byte. They sort in the order in which a load needs them. */
     KEY_HEAD = 'h',
     KEY_IDS = 'i',
-    KEY_LETTER_TOPICS = 'l',
+    KEY_DLQ_TOPICS = 'l',
     KEY_PARTITION = 'p',
     KEY_PAGE = 'u',
 
@@ -29,4 +29,4 @@ struct range {
 };
 
 /* Forgets what has changed. */
-void state_mark_stored(struct queue *queue);
+void rows_mark_stored(struct queue *queue);

@@ -65,10 +65,10 @@ static void decode_head(struct load *load, struct input *in)
     get_bytes(in, identity->cluster_id, get(in, sizeof identity->cluster_id - 1));
     get_bytes(in, identity->topic_id.bytes, sizeof identity->topic_id.bytes);
     load->partition_count = (int32_t)get(in, QUEUE_PARTITIONS_MAX);
-    queue->era = get(in, INT64_MAX);
+    queue->replay_epoch = get(in, INT64_MAX);
     queue->is_paused = get(in, 1) == 1;
-    get_bytes(in, queue->returns.topic_id.bytes, sizeof queue->returns.topic_id.bytes);
-    queue->returns.end = (int64_t)get(in, INT64_MAX);
+    get_bytes(in, queue->redrive.topic_id.bytes, sizeof queue->redrive.topic_id.bytes);
+    queue->redrive.end = (int64_t)get(in, INT64_MAX);
     uint64_t total_count = get(in, QUEUE_TOTAL_COUNT);
     for (size_t i = 0; i < total_count; i++) {
         queue->totals[i] = get(in, UINT64_MAX);
@@ -77,56 +77,56 @@ static void decode_head(struct load *load, struct input *in)
 
 static void decode_ids(struct load *load, uint64_t number, struct input *in)
 {
-    struct dedup *seen = &load->queue->seen;
+    struct dedup *dedup = &load->queue->dedup;
     require(in, number <= INT64_MAX, "its number is out of range");
-    dedup_add_chunk(seen, number, (int64_t)get(in, INT64_MAX));
-    while (in->error == NULL && in->rest.size > 0 && seen->chunks->prev->count < DEDUP_CHUNK_IDS) {
+    dedup_add_chunk(dedup, number, (int64_t)get(in, INT64_MAX));
+    while (in->error == NULL && in->rest.size > 0 && dedup->chunks->prev->count < DEDUP_CHUNK_IDS) {
         uint64_t hash[2];
         hash[0] = get(in, UINT64_MAX);
         hash[1] = get(in, UINT64_MAX);
-        dedup_add_id(seen, hash, (int64_t)get(in, INT64_MAX));
+        dedup_add_id(dedup, hash, (int64_t)get(in, INT64_MAX));
     }
 }
 
-static void decode_letter_topics(struct queue *queue, struct input *in)
+static void decode_dlq_topics(struct queue *queue, struct input *in)
 {
-    struct letter_topics *topics = &queue->letter_topics;
+    struct dlq_topics *topics = &queue->dlq_topics;
     topics->dead_lettered = get(in, queue->totals[QUEUE_TOTAL_DEAD_LETTERED]);
     topics->redriven = get(in, queue->totals[QUEUE_TOTAL_REDRIVEN]);
-    topics->current = get(in, LETTER_TOPICS_MAX);
-    while (in->error == NULL && in->rest.size > 0 && topics->count < LETTER_TOPICS_MAX) {
-        struct letter_topic *t = &topics->items[topics->count++];
+    topics->current = get(in, DLQ_TOPICS_MAX);
+    while (in->error == NULL && in->rest.size > 0 && topics->count < DLQ_TOPICS_MAX) {
+        struct dlq_topic *t = &topics->items[topics->count++];
         get_bytes(in, t->name, get(in, sizeof t->name - 1));
-        get_bytes(in, t->returns.topic_id.bytes, sizeof t->returns.topic_id);
+        get_bytes(in, t->redrive.topic_id.bytes, sizeof t->redrive.topic_id);
         t->letters = get(in, INT64_MAX);
-        t->cursor = (int64_t)get(in, INT64_MAX);
-        t->returns.end = (int64_t)get(in, INT64_MAX);
+        t->fetch_offset = (int64_t)get(in, INT64_MAX);
+        t->redrive.end = (int64_t)get(in, INT64_MAX);
     }
     require(in, topics->current < topics->count, "the current dead-letter topic is missing");
 }
 
-/* In a key, partitions are counted from QUEUE_RETURNS. */
+/* In a key, partitions are counted from QUEUE_REDRIVE. */
 static struct partition *partition_at(const struct load *load, uint64_t slot)
 {
-    return table_partition(load->queue, (int32_t)slot + QUEUE_RETURNS);
+    return table_partition(load->queue, (int32_t)slot + QUEUE_REDRIVE);
 }
 
 static struct old_backlog *decode_old_backlog(struct input *in)
 {
     struct old_backlog *old = mem_alloc(sizeof *old);
     old->end = (int64_t)get(in, INT64_MAX);
-    old->cursor = (int64_t)get(in, (uint64_t)old->end);
-    old->floor = (int64_t)get(in, (uint64_t)old->cursor);
-    old->unfinished = get(in, (uint64_t)(old->cursor - old->floor));
+    old->fetch_offset = (int64_t)get(in, (uint64_t)old->end);
+    old->start_offset = (int64_t)get(in, (uint64_t)old->fetch_offset);
+    old->unfinished = get(in, (uint64_t)(old->fetch_offset - old->start_offset));
     old->first_ms = (int64_t)get(in, INT64_MAX);
     old->last_ms = (int64_t)get(in, INT64_MAX);
-    old->anchor_fingerprint = get(in, UINT64_MAX);
-    old->anchor_content = get(in, UINT64_MAX);
+    old->last_fingerprint = get(in, UINT64_MAX);
+    old->last_content = get(in, UINT64_MAX);
     old->has_markers = get(in, 1) == 1;
     old->new_end = (int64_t)(get(in, (uint64_t)INT64_MAX + 1) - 1);
     old->read = get(in, UINT64_MAX);
     old->found = get(in, UINT64_MAX);
-    old->has_found_anchor = get(in, 1) == 1;
+    old->has_found_last_record = get(in, 1) == 1;
     return old;
 }
 
@@ -134,9 +134,9 @@ static void decode_partition(struct load *load, uint64_t version, uint64_t slot,
 {
     require(in, slot == load->partition_rows && slot <= (uint64_t)load->partition_count,
             "its partition is out of sequence");
-    uint64_t cursor = get(in, INT64_MAX);
+    uint64_t fetch_offset = get(in, INT64_MAX);
     int32_t leader_epoch = (int32_t)((int64_t)get(in, (uint64_t)INT32_MAX + 1) - 1);
-    int64_t anchor = (int64_t)get(in, cursor) - 1;
+    int64_t last_offset = (int64_t)get(in, fetch_offset) - 1;
     uint64_t fingerprint = get(in, UINT64_MAX);
     if (in->error != NULL) {
         return;
@@ -145,14 +145,14 @@ static void decode_partition(struct load *load, uint64_t version, uint64_t slot,
         queue_add_partition(load->queue, 0, leader_epoch);
     }
     struct partition *partition = partition_at(load, slot);
-    partition->cursor = (int64_t)cursor;
-    partition->anchor = anchor;
-    partition->anchor_fingerprint = fingerprint;
+    partition->fetch_offset = (int64_t)fetch_offset;
+    partition->last_offset = last_offset;
+    partition->last_fingerprint = fingerprint;
     if (version == FORMAT_OLDEST_VERSION) {
         return;
     }
-    partition->anchor_content.timestamp_ms = (int64_t)get(in, INT64_MAX);
-    partition->anchor_content.fingerprint = get(in, UINT64_MAX);
+    partition->last_content.timestamp_ms = (int64_t)get(in, INT64_MAX);
+    partition->last_content.fingerprint = get(in, UINT64_MAX);
     partition->log_end = (int64_t)get(in, INT64_MAX);
     partition->log_end_ms = (int64_t)get(in, INT64_MAX);
     partition->has_markers = get(in, 1) == 1;
@@ -188,7 +188,7 @@ static void restore(struct load *load, struct partition *partition, const struct
         struct queue_entry *entry = table_add(queue, partition, range->first + i, range->history);
         entry->page->is_stored = true;
         entry->timestamp_ms = timestamp_ms;
-        keys_enter(queue, entry, is_ordered ? range->key_hash : 0);
+        key_order_add(queue, entry, is_ordered ? range->key_hash : 0);
         put_restored(load, entry, range->due_unix_ms);
     }
 }
@@ -204,12 +204,13 @@ static void decode_page(struct load *load, uint64_t slot, uint64_t first, struct
         uint64_t start = used + get(in, PAGE_OFFSETS - used);
         used = start + get(in, PAGE_OFFSETS - start);
         require(in, used > start, "a range is empty");
-        require(in, first + used <= (uint64_t)partition->cursor, "a range is past the cursor");
+        require(in, first + used <= (uint64_t)partition->fetch_offset,
+                "a range is past the cursor");
 
         struct range range = {.first = (int64_t)(first + start), .count = (int64_t)(used - start)};
         range.history.deliveries = (uint32_t)get(in, UINT32_MAX);
         range.history.failures = (uint32_t)get(in, UINT32_MAX);
-        range.history.company = (uint32_t)get(in, UINT32_MAX);
+        range.history.isolation_limit = (uint32_t)get(in, UINT32_MAX);
         range.history.cause = (enum queue_cause)get(in, QUEUE_CAUSE_COUNT - 1);
         range.due_unix_ms = get(in, UINT64_MAX);
         range.due_unix_ms = range.due_unix_ms < CONTROL_HEADERS_TIME_MAX ? range.due_unix_ms
@@ -247,8 +248,8 @@ static bool decode_row(struct load *load, const struct queue_rows *rows, size_t 
         decode_head(load, &in);
     } else if (kind == KEY_IDS) {
         decode_ids(load, first, &in);
-    } else if (kind == KEY_LETTER_TOPICS) {
-        decode_letter_topics(load->queue, &in);
+    } else if (kind == KEY_DLQ_TOPICS) {
+        decode_dlq_topics(load->queue, &in);
     } else if (kind == KEY_PARTITION) {
         decode_partition(load, version, partition, &in);
     } else {
@@ -265,7 +266,7 @@ struct queue *queue_load(const struct queue_rows *rows, const struct queue_confi
 {
     struct load load = {queue_new(&(struct queue_identity){.cluster_id = ""}, config, seed),
                         .moment = moment};
-    queue_tell_time(load.queue, moment.unix_ms);
+    queue_set_wall_clock(load.queue, moment.unix_ms);
     bool ok = true;
     for (size_t i = 0; ok && i < rows->count; i++) {
         ok = decode_row(&load, rows, i, failure);
@@ -277,6 +278,6 @@ struct queue *queue_load(const struct queue_rows *rows, const struct queue_confi
         queue_free(load.queue);
         return NULL;
     }
-    state_mark_stored(load.queue);
+    rows_mark_stored(load.queue);
     return load.queue;
 }

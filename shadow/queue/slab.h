@@ -18,7 +18,7 @@ struct slabs {
     size_t bytes;
 };
 
-/* Zeroed, but for its `slab_place`. */
+/* Zeroed, but for its `slab_slot`. */
 struct queue_entry *slabs_take(struct slabs *slabs);
 void slabs_give_back(struct slabs *slabs, struct queue_entry *entry);
 

@@ -27,23 +27,23 @@ enum {
     SHORT_WAIT_MS = 5000, /* such waits have the first claim on the room for payloads */
     REFETCH_RECORDS = 16384,
     TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free places */
-    KEY_LINE_BYTES = 96,
+    KEY_CHAIN_BYTES = 96,
 };
 
-enum place {
-    PLACE_NONE,    /* between two places */
-    PLACE_FRESH,   /* read, and never delivered */
-    PLACE_RETRY,   /* to be delivered again, or after a wait */
-    PLACE_SUSPECT, /* the same, but in limited company */
-    PLACE_DEAD,    /* to be written to the dead-letter topic */
-    PLACE_WRITING, /* being written there */
-    PLACE_HELD,
-    PLACE_WAITING, /* until its back-off ends */
-    PLACE_DELAYED, /* until its time on the wall clock */
-    PLACE_BLOCKED, /* until it is first of its key */
-    PLACE_COLD,    /* due, without its payload */
-    PLACE_WANTED,  /* the same, and part of the sweep that is under way */
-    PLACE_COUNT,
+enum entry_state {
+    ENTRY_NONE,    /* between two places */
+    ENTRY_FRESH,   /* read, and never delivered */
+    ENTRY_RETRY,   /* to be delivered again, or after a wait */
+    ENTRY_SUSPECT, /* the same, but in limited company */
+    ENTRY_DEAD,    /* to be written to the dead-letter topic */
+    ENTRY_WRITING, /* being written there */
+    ENTRY_HELD,
+    ENTRY_WAITING, /* until its back-off ends */
+    ENTRY_DELAYED, /* until its time on the wall clock */
+    ENTRY_BLOCKED, /* until it is first of its key */
+    ENTRY_COLD,    /* due, without its payload */
+    ENTRY_WANTED,  /* the same, and part of the sweep that is under way */
+    ENTRY_STATE_COUNT,
 };
 
 /* Who a payload is read again for. Each has its own room, so none can block another. */
@@ -57,8 +57,8 @@ enum refetch_reason {
 /* What is stored about an unfinished record, apart from its due time. */
 struct history {
     uint32_t deliveries;
-    uint32_t failures; /* those that count towards the limit */
-    uint32_t company;  /* the most records that its holder may have; 0 for any number */
+    uint32_t failures;        /* those that count towards the limit */
+    uint32_t isolation_limit; /* the most records that its holder may have; 0 for any number */
     enum queue_cause cause;
 };
 
@@ -70,16 +70,16 @@ struct queue_entry {
     struct page *page;
     struct queue_entry *page_prev, *page_next;
     struct queue_entry *prev, *next; /* in its place */
-    struct queue_consumer *holder;
-    struct key_line *line; /* NULL unless it is ordered by key */
-    struct queue_entry *line_prev, *line_next;
+    struct queue_consumer *consumer;
+    struct key_chain *chain; /* NULL unless it is ordered by key */
+    struct queue_entry *chain_prev, *chain_next;
     struct heap_node node; /* WAITING, DELAYED: by due time. WANTED: by offset. */
-    uint8_t place;
+    uint8_t state;
     uint8_t priority;
     bool is_blocked;
     bool has_own_timestamp;
     uint8_t failed_writes;
-    uint8_t slab_place;
+    uint8_t slab_slot;
 };
 
 struct page {
@@ -92,48 +92,48 @@ struct page {
     bool is_stored;
 };
 
-enum trust {
-    TRUST_FULL,
-    TRUST_UNCHECKED,       /* the stream has yet to show the anchor */
-    TRUST_DOUBTED,         /* this and the next two wait for facts */
-    TRUST_ANCHOR_MISSING,  /* compacted away, or lost in a truncation */
-    TRUST_ANCHOR_REPLACED, /* another record has its offset */
+enum log_validation {
+    VALIDATION_PASSED,
+    VALIDATION_REREADING,       /* the stream has yet to show the anchor */
+    VALIDATION_NEEDS_LEADER,    /* this and the next two wait for facts */
+    VALIDATION_RECORD_MISSING,  /* compacted away, or lost in a truncation */
+    VALIDATION_RECORD_REPLACED, /* another record has its offset */
 };
 
 /* What tells a record in a copy of its log, where its offset or its timestamp may differ. */
-struct anchor_content {
+struct record_content {
     int64_t timestamp_ms;
     uint64_t fingerprint; /* of its key and value; 0 if unknown */
 };
 
 /* What a partition had yet to finish in a log that was replaced. See old_backlog.c. */
 struct old_backlog {
-    int64_t floor; /* these three are offsets of the old log */
-    int64_t cursor;
+    int64_t start_offset; /* these three are offsets of the old log */
+    int64_t fetch_offset;
     int64_t end;
     uint64_t unfinished; /* records between the first two */
     int64_t first_ms;    /* the timestamps from the floor to the end lie between these */
     int64_t last_ms;
-    uint64_t anchor_fingerprint; /* 0 if unknown */
-    uint64_t anchor_content;     /* the same */
+    uint64_t last_fingerprint; /* 0 if unknown */
+    uint64_t last_content;     /* the same */
     bool has_markers;
 
     int64_t new_end; /* as first seen, or QUEUE_NO_OFFSET */
     uint64_t read;   /* records of the new log */
     uint64_t found;  /* the offsets from the floor on that those stand for */
-    bool has_found_anchor;
+    bool has_found_last_record;
 };
 
 struct partition {
     int32_t index;
-    int64_t cursor;
+    int64_t fetch_offset;
     int32_t leader_epoch;
-    int64_t anchor; /* or QUEUE_NO_OFFSET */
-    uint64_t anchor_fingerprint;
-    struct anchor_content anchor_content;
+    int64_t last_offset; /* or QUEUE_NO_OFFSET */
+    uint64_t last_fingerprint;
+    struct record_content last_content;
     /* Times that the epoch must yet be seen unchanged before the anchor vouches for what is below
      * it. An anchor that had none before it may have come from another log than the facts did. */
-    uint8_t probation;
+    uint8_t epoch_checks_left;
     struct page *pages; /* by offset */
     size_t unfinished;
     int64_t log_end;    /* of what was committed, as last told while the cursor was below it */
@@ -143,7 +143,7 @@ struct partition {
     struct partition *next_changed;
     bool is_changed;
 
-    enum trust trust;
+    enum log_validation validation;
     int32_t observed_epoch; /* becomes `leader_epoch` once the anchor is seen */
     int64_t stream;         /* the next offset that it may yield, or QUEUE_NO_OFFSET */
     uint64_t markers;       /* offsets that it has passed since, which were never a job's */
@@ -155,8 +155,8 @@ struct partition {
 
     struct queue_entry *cold[REFETCH_REASON_COUNT];
     struct queue_entry *wanted[REFETCH_REASON_COUNT];
-    struct heap sweep;      /* all that are wanted */
-    uint64_t next_sweep_ms; /* QUEUE_NEVER from a sweep's start until its end is noticed */
+    struct heap refetch;      /* all that are wanted */
+    uint64_t next_refetch_ms; /* QUEUE_NEVER from a sweep's start until its end is noticed */
 };
 
 struct queue_consumer {
@@ -166,8 +166,8 @@ struct queue_consumer {
     struct queue_entry *entries; /* oldest delivery first */
     size_t count;
     size_t bytes;
-    size_t peak;      /* of `count`, during this lease */
-    uint32_t company; /* the least of what it has taken since its hands were empty */
+    size_t peak;              /* of `count`, during this lease */
+    uint32_t isolation_limit; /* the least of what it has taken since its hands were empty */
     uint64_t lease_start_ms;
     uint64_t oldest_since_ms;
     bool is_excused;
@@ -179,19 +179,19 @@ struct queue {
     struct queue_identity identity;
     struct queue_config config;
     uint64_t totals[QUEUE_TOTAL_COUNT];
-    uint64_t era;
+    uint64_t replay_epoch;
     bool is_paused;
     int64_t unix_ms;
     struct prng prng;
 
-    struct partition **partitions; /* QUEUE_RETURNS comes first, and is not counted */
-    struct queue_returns returns;
-    struct letter_topics letter_topics;
-    bool letter_topics_are_changed; /* then the head is, too */
+    struct partition **partitions; /* QUEUE_REDRIVE comes first, and is not counted */
+    struct queue_redrive_source redrive;
+    struct dlq_topics dlq_topics;
+    bool dlq_topics_are_changed; /* then the head is, too */
     /* Each record is an anchor until the next is read, and most are never asked for. So the last
-     * one's fingerprint is worked out only by ingest_seal_anchor(). */
-    struct partition *unsealed;
-    struct record_fingerprint_input unsealed_gist;
+     * one's fingerprint is worked out only by ingest_update_fingerprint(). */
+    struct partition *unfingerprinted;
+    struct record_fingerprint_input fingerprint_input;
     int32_t partition_count;
     struct slabs slabs;
     size_t page_count;
@@ -199,31 +199,31 @@ struct queue {
     size_t dying;
 
     size_t blocked;
-    struct key_line *lines;
+    struct key_chain *chains;
     struct {
-        struct key_line *unsaved; /* these wait for the next commit */
-        struct key_line *saving;  /* and these for the one under way */
+        struct key_chain *unsaved; /* these wait for the next commit */
+        struct key_chain *saving;  /* and these for the one under way */
         size_t count;
     } resting;
-    struct dedup seen;
+    struct dedup dedup;
 
     struct queue_entry *fresh[PRIORITY_LEVELS];
     struct queue_entry *retries[PRIORITY_LEVELS];
     struct queue_entry *suspects;
     struct queue_entry *dead;
     uint8_t top_priority;   /* no record has had a higher one */
-    uint8_t courtesy_level; /* the priority that last went out of turn */
+    uint8_t fairness_level; /* the priority that last went out of turn */
     struct heap waiting;
     struct heap delayed;
     size_t waiting_to_die;
-    size_t counts[PLACE_COUNT];
-    size_t bytes[PLACE_COUNT];
+    size_t counts[ENTRY_STATE_COUNT];
+    size_t bytes[ENTRY_STATE_COUNT];
     bool read_ahead_is_full;
 
-    struct queue_consumer *holders;
+    struct queue_consumer *consumers;
     size_t consumer_count;
     struct heap leases;
-    bool has_news;
+    bool has_new_work;
     bool has_refused; /* a holder was given nothing although there was work */
 
     bool head_is_changed;
@@ -232,10 +232,11 @@ struct queue {
     struct queue_rows obsolete; /* deletions that come before all other changes */
 };
 
-/* table_internal.c */
+/* table.c */
 
 struct partition *table_partition(const struct queue *queue, int32_t index);
-void table_add_partition(struct queue *queue, int32_t index, int64_t cursor, int32_t leader_epoch);
+void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offset,
+                         int32_t leader_epoch);
 /* NULL when the partition has nothing unfinished. */
 struct queue_entry *table_first(const struct partition *partition);
 void table_count(struct queue *queue, enum queue_total total, uint64_t amount);
@@ -252,9 +253,10 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
 void table_remove(struct queue *queue, struct queue_entry *entry);
 
 /* An entry's payload, holder and cause may change only while it is in no place. */
-void table_lift(struct queue *queue, struct queue_entry *entry);
-void table_put(struct queue *queue, struct queue_entry *entry, enum place place);
-void table_fill(struct queue *queue, struct queue_entry *entry, const struct record *parts);
+void table_unlink(struct queue *queue, struct queue_entry *entry);
+void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state);
+void table_set_payload(struct queue *queue, struct queue_entry *entry,
+                       const struct record *fetched);
 void table_put_new(struct queue *queue, struct queue_entry *entry);
 void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms);
 void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
@@ -262,36 +264,43 @@ void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t 
 /* Puts it where its history says that it goes next. */
 void table_put_due(struct queue *queue, struct queue_entry *entry);
 /* Undoes the move from COLD to WANTED for one errand's entries. */
-void table_cool(struct queue *queue, struct partition *partition, enum refetch_reason errand);
+void table_cancel_refetch(struct queue *queue, struct partition *partition,
+                          enum refetch_reason reason);
 
 /* Sends it on its way to the dead-letter topic, from wherever it is but a holder's hands. */
-void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
+void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
 /* For an entry with its payload. If its time is up, counts it and removes or condemns it. It also
  * condemns a malformed one, which a release that ignored such headers may have stored. */
 bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum refetch_reason table_refetch_reason(const struct queue_entry *entry);
-size_t table_refetch_reason_bytes(const struct queue *queue, enum refetch_reason errand);
+size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason);
+
+/* lease_expiry.c */
+
+void lease_restart(struct queue_consumer *consumer, uint64_t now_ms);
+/* After a change to the consumer's `peak` or `lease_start_ms`. */
+void lease_schedule_expiry(struct queue_consumer *consumer);
 
 /* filter.c */
 
 /* The record that a worker would get. False for another queue's dead letter. */
-MUST_USE bool filter_unwrap(const struct queue *queue, const struct record *parts,
+MUST_USE bool filter_unwrap(const struct queue *queue, const struct record *fetched,
                             struct record *out);
-void filter_offer(struct queue *queue, struct partition *partition, const struct record *parts);
+void filter_offer(struct queue *queue, struct partition *partition, const struct record *fetched);
 void filter_trim_ids(struct queue *queue);
 void filter_forget_ids(struct queue *queue);
 
 /* key_order.c */
 
 /* 0 for a record that is not ordered. */
-uint64_t keys_hash(const struct queue *queue, struct slice key);
-uint64_t keys_hash_of(const struct queue_entry *entry);
+uint64_t key_order_hash(const struct queue *queue, struct slice key);
+uint64_t key_order_hash_of(const struct queue_entry *entry);
 /* Both take an entry that is in no place. */
-void keys_enter(struct queue *queue, struct queue_entry *entry, uint64_t hash);
-void keys_leave(struct queue *queue, struct queue_entry *entry);
-void keys_begin_commit(struct queue *queue);
-void keys_clear(struct queue *queue);
-size_t keys_memory_bytes(const struct queue *queue);
+void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash);
+void key_order_remove(struct queue *queue, struct queue_entry *entry);
+void key_order_begin_commit(struct queue *queue);
+void key_order_clear(struct queue *queue);
+size_t key_order_memory_bytes(const struct queue *queue);
 
 /* old_backlog.c */
 
@@ -300,7 +309,7 @@ size_t keys_memory_bytes(const struct queue *queue);
  */
 struct old_backlog *old_backlog_take(struct queue *queue, struct partition *p, int64_t from);
 /* A record of the new log that is read for the first time. */
-void old_backlog_compare(struct old_backlog *old, const struct record *parts);
+void old_backlog_compare(struct old_backlog *old, const struct record *fetched);
 /* Once the new log has been read far enough, counts what it lacks as gone. */
 void old_backlog_check(struct queue *queue, struct partition *p);
 /* Counts what has not been found as gone, and frees it. Takes NULL. */
@@ -308,7 +317,7 @@ void old_backlog_close(struct queue *queue, struct old_backlog *old);
 
 /* rows.c */
 
-void state_forget_ids(struct queue *queue, uint64_t chunk_number);
+void rows_forget_ids(struct queue *queue, uint64_t chunk_number);
 
 /* refetch.c */
 
@@ -319,5 +328,5 @@ uint64_t refetch_plan(struct queue *queue, struct partition *p, uint64_t now_ms)
 
 /* Returns when to call again. */
 uint64_t ingest_plan(struct queue *queue, uint64_t now_ms);
-/* Before any use of an `anchor_fingerprint`. */
-void ingest_seal_anchor(struct queue *queue);
+/* Before any use of an `last_fingerprint`. */
+void ingest_update_fingerprint(struct queue *queue);

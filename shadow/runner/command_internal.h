@@ -11,29 +11,29 @@
 
 struct queue_command_job {
     struct job job;
-    struct queue_command *order;
+    struct queue_command *cmd;
     void (*then)(struct queue_command_job *job);
     struct cluster_view view;
     int64_t *offsets;
 };
 
-void queue_command_end(struct queue_command *order);
+void queue_command_end(struct queue_command *cmd);
 PRINTF_LIKE(3)
-void queue_command_fail(struct queue_command *order, enum command_status outcome,
-                        const char *format, ...);
+void queue_command_fail(struct queue_command *cmd, enum command_status outcome, const char *format,
+                        ...);
 /* Whether the queue is loaded. If it is down rather than loading, the order has been failed. */
-MUST_USE bool queue_command_has_queue(struct queue_command *order);
+MUST_USE bool queue_command_has_queue(struct queue_command *cmd);
 /* Ends the order once what it has changed is in the store. */
-void queue_command_end_when_saved(struct queue_command *order);
+void queue_command_end_when_saved(struct queue_command *cmd);
 /* If `work` fails, so does the order. Otherwise `then` is called, on the runner's thread. */
-void queue_command_run(struct queue_command *order, struct executor *executor,
+void queue_command_run(struct queue_command *cmd, struct executor *executor,
                        bool (*work)(struct job *job), void (*then)(struct queue_command_job *job));
 
 /* commands_dead_letters.c */
-void queue_command_list_letters(struct queue_command *order);
-void queue_command_redrive(struct queue_command *order);
+void queue_command_list_letters(struct queue_command *cmd);
+void queue_command_redrive(struct queue_command *cmd);
 
 /* commands_position.c */
-void queue_command_replay(struct queue_command *order);
-void queue_command_seek(struct queue_command *order);
-void queue_command_remove(struct queue_command *order);
+void queue_command_replay(struct queue_command *cmd);
+void queue_command_seek(struct queue_command *cmd);
+void queue_command_remove(struct queue_command *cmd);

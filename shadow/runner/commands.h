@@ -73,7 +73,7 @@ struct queue_command {
         struct { /* its members by their old names, until every caller has moved */
             json_t *unused;
             const char *peer;
-            void (*done)(struct queue_command *order);
+            void (*done)(struct queue_command *cmd);
             void *context;
             enum command_status outcome;
             struct failure failure;
@@ -106,11 +106,11 @@ struct queue_command {
     /* The runner's. */
     struct task task;
     struct runner *runner;
-    void (*resume)(struct queue_command *order);
-    struct queue_instance *queue_instance;
+    void (*resume)(struct queue_command *cmd);
+    struct queue_instance *instance;
     bool has_job;
     uint64_t commit;
     struct queue_command *prev, *next;
 };
 
-void runner_give(struct runner *runner, struct queue_command *order);
+void runner_submit_command(struct runner *runner, struct queue_command *cmd);

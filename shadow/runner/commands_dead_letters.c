@@ -8,7 +8,7 @@
 
 enum {
     SCAN_MS = 5000, /* other queues' look-ups wait meanwhile */
-    SCAN_NAP_MS = 5,
+    SCAN_POLL_MS = 5,
 };
 
 /* A place in the list is an offset, plus this for each topic that comes before its own. It keeps
@@ -17,8 +17,8 @@ enum {
 
 struct letter_listing {
     struct job job;
-    struct queue_command *order;
-    struct letter_topics topics;
+    struct queue_command *cmd;
+    struct dlq_topics topics;
     uint64_t end_ms;
 };
 
@@ -29,38 +29,38 @@ static struct slice excerpt(struct arena *arena, struct slice bytes)
                                                     : QUEUE_COMMAND_SHOWN_BYTES));
 }
 
-static void note_letter(struct queue_command *order, const struct record *record)
+static void note_letter(struct queue_command *cmd, const struct record *record)
 {
-    struct letter letter;
-    order->next_offset = record->offset + 1;
-    if (letter_open(record, order->group, order->topic, &letter)) {
-        order->letters[order->letter_count++] = (struct shown_letter){
+    struct dead_letter letter;
+    cmd->next_offset = record->offset + 1;
+    if (dead_letter_decode(record, cmd->group, cmd->topic, &letter)) {
+        cmd->letters[cmd->letter_count++] = (struct shown_letter){
             .origin = {letter.original.partition, letter.original.offset, letter.deliveries},
             .offset = record->offset,
             .written_ms = record->timestamp_ms,
-            .cause = excerpt(&order->arena, letter.cause),
-            .key = excerpt(&order->arena, record->key),
-            .value = excerpt(&order->arena, record->value),
+            .cause = excerpt(&cmd->arena, letter.cause),
+            .key = excerpt(&cmd->arena, record->key),
+            .value = excerpt(&cmd->arena, record->value),
         };
     }
 }
 
 /* Leaves `next_offset` at QUEUE_NO_OFFSET if it has reached the topic's end. */
-static bool scan(struct letter_listing *l, struct consumer *feed, const char *name)
+static bool scan(struct letter_listing *l, struct consumer *kafka_consumer, const char *name)
 {
-    struct queue_command *order = l->order;
-    while (order->letter_count < order->limit && clock_monotonic_ms() < l->end_ms) {
+    struct queue_command *cmd = l->cmd;
+    while (cmd->letter_count < cmd->limit && clock_monotonic_ms() < l->end_ms) {
         struct consumer_item item;
-        if (!consumer_next(feed, &item)) {
-            (void)poll(NULL, 0, SCAN_NAP_MS);
+        if (!consumer_next(kafka_consumer, &item)) {
+            (void)poll(NULL, 0, SCAN_POLL_MS);
         } else if (item.event == CONSUMER_RECORD) {
-            note_letter(order, &item.record);
+            note_letter(cmd, &item.record);
         } else if (item.event == CONSUMER_END || item.event == CONSUMER_OUT_OF_RANGE) {
-            order->next_offset = QUEUE_NO_OFFSET;
+            cmd->next_offset = QUEUE_NO_OFFSET;
             break;
         } else if (item.event == CONSUMER_BROKEN) {
-            consumer_stop(feed, CONSUMER_SIDE);
-            consumer_start(feed, CONSUMER_SIDE, order->next_offset);
+            consumer_stop(kafka_consumer, CONSUMER_SIDE);
+            consumer_start(kafka_consumer, CONSUMER_SIDE, cmd->next_offset);
         } else {
             return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
         }
@@ -68,17 +68,17 @@ static bool scan(struct letter_listing *l, struct consumer *feed, const char *na
     return true;
 }
 
-static bool read_topic(struct letter_listing *l, const struct letter_topic *topic, int64_t from)
+static bool read_topic(struct letter_listing *l, const struct dlq_topic *topic, int64_t from)
 {
     struct job *job = &l->job;
     struct cluster_view view;
-    if (!letter_topic_describe(job, topic->name, &view)) {
+    if (!dlq_topic_describe(job, topic->name, &view)) {
         return false;
     }
     if (view.topics[0].presence == TOPIC_ABSENT) {
         return true;
     }
-    const int64_t *start = job_find_offsets(job, &view.topics[0], 1, QUEUE_ADMIN_START);
+    const int64_t *start = job_list_offsets(job, &view.topics[0], 1, QUEUE_ADMIN_START);
     if (start == NULL) {
         return false;
     }
@@ -86,38 +86,38 @@ static bool read_topic(struct letter_listing *l, const struct letter_topic *topi
         return failure_set(&job->failure, "%s has no leader", topic->name);
     }
     from = from > *start ? from : *start;
-    if (uuid_equal(topic->returns.topic_id, view.topics[0].id) && topic->cursor > from) {
-        from = topic->cursor;
+    if (uuid_equal(topic->redrive.topic_id, view.topics[0].id) && topic->fetch_offset > from) {
+        from = topic->fetch_offset;
     }
-    struct consumer *feed =
-        consumer_open(job->runner->env, job->runner->topology, &job->runner->feeds, topic->name,
-                      topic->name, NULL, NULL, &job->failure);
-    if (feed == NULL) {
+    struct consumer *kafka_consumer =
+        consumer_open(job->runner->env, job->runner->topology, &job->runner->fetch_pool,
+                      topic->name, topic->name, NULL, NULL, &job->failure);
+    if (kafka_consumer == NULL) {
         return false;
     }
-    l->order->next_offset = from;
-    consumer_start(feed, CONSUMER_SIDE, from);
-    bool ok = scan(l, feed, topic->name);
-    consumer_close(feed);
+    l->cmd->next_offset = from;
+    consumer_start(kafka_consumer, CONSUMER_SIDE, from);
+    bool ok = scan(l, kafka_consumer, topic->name);
+    consumer_close(kafka_consumer);
     return ok;
 }
 
 static bool read_letters(struct job *job)
 {
     struct letter_listing *l = (struct letter_listing *)job;
-    struct queue_command *order = l->order;
-    int64_t place = order->offset > 0 ? order->offset : 0;
-    order->letters = arena_array(&order->arena, order->limit, sizeof *order->letters);
-    order->next_offset = QUEUE_NO_OFFSET;
+    struct queue_command *cmd = l->cmd;
+    int64_t position = cmd->offset > 0 ? cmd->offset : 0;
+    cmd->letters = arena_array(&cmd->arena, cmd->limit, sizeof *cmd->letters);
+    cmd->next_offset = QUEUE_NO_OFFSET;
     l->end_ms = clock_monotonic_ms() + SCAN_MS;
-    int64_t from = place % TOPIC_STRIDE;
-    for (size_t i = (size_t)(place / TOPIC_STRIDE); i < l->topics.count; i++, from = 0) {
-        const struct letter_topic *topic = &l->topics.items[i];
+    int64_t from = position % TOPIC_STRIDE;
+    for (size_t i = (size_t)(position / TOPIC_STRIDE); i < l->topics.count; i++, from = 0) {
+        const struct dlq_topic *topic = &l->topics.items[i];
         if ((topic->letters > 0 || i == l->topics.current) && !read_topic(l, topic, from)) {
             return false;
         }
-        if (order->next_offset != QUEUE_NO_OFFSET) {
-            order->next_offset += (int64_t)i * TOPIC_STRIDE;
+        if (cmd->next_offset != QUEUE_NO_OFFSET) {
+            cmd->next_offset += (int64_t)i * TOPIC_STRIDE;
             break;
         }
     }
@@ -126,46 +126,46 @@ static bool read_letters(struct job *job)
 
 static void letters_read(struct job *job)
 {
-    struct queue_command *order = ((struct letter_listing *)job)->order;
-    order->has_job = false;
+    struct queue_command *cmd = ((struct letter_listing *)job)->cmd;
+    cmd->has_job = false;
     if (job->ok) {
-        queue_command_end(order);
+        queue_command_end(cmd);
     } else {
         queue_command_fail(
-            order, job->trouble == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE : COMMAND_CONFLICT,
+            cmd, job->error_kind == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE : COMMAND_CONFLICT,
             "%s", job->failure.cause);
     }
 }
 
-void queue_command_list_letters(struct queue_command *order)
+void queue_command_list_letters(struct queue_command *cmd)
 {
-    struct queue_instance *s = order->queue_instance;
-    if (queue_command_has_queue(order)) {
+    struct queue_instance *s = cmd->instance;
+    if (queue_command_has_queue(cmd)) {
         struct letter_listing *l = job_new(s->runner, s, sizeof *l);
-        l->order = order;
-        queue_letter_topics(s->queue, &l->topics);
-        order->has_job = true;
+        l->cmd = cmd;
+        queue_dlq_topics(s->queue, &l->topics);
+        cmd->has_job = true;
         job_run(&l->job, s->executor, read_letters, letters_read);
     }
 }
 
-static void await_count(struct queue_command *order)
+static void await_count(struct queue_command *cmd)
 {
-    if (!queue_command_has_queue(order) || !letter_count_is_fresh(order->queue_instance)) {
+    if (!queue_command_has_queue(cmd) || !dlq_count_is_fresh(cmd->instance)) {
         return;
     }
     struct failure failure;
-    if (letter_count_redrive(order->queue_instance, &order->count, &failure)) {
-        queue_command_end_when_saved(order);
+    if (dlq_count_redrive(cmd->instance, &cmd->count, &failure)) {
+        queue_command_end_when_saved(cmd);
     } else {
-        queue_command_fail(order, COMMAND_UNAVAILABLE, "%s", failure.cause);
+        queue_command_fail(cmd, COMMAND_UNAVAILABLE, "%s", failure.cause);
     }
 }
 
-void queue_command_redrive(struct queue_command *order)
+void queue_command_redrive(struct queue_command *cmd)
 {
-    if (queue_command_has_queue(order)) {
-        letter_count_refresh(order->queue_instance);
-        order->resume = await_count;
+    if (queue_command_has_queue(cmd)) {
+        dlq_count_refresh(cmd->instance);
+        cmd->resume = await_count;
     }
 }

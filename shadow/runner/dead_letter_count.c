@@ -29,17 +29,17 @@ struct counted_topic {
     bool is_counted; /* else the next round reads from the cursor */
     int64_t start;
     int64_t end;
-    int64_t cursor;
+    int64_t fetch_offset;
     uint64_t dead_lettered; /* the queue's total then */
-    int64_t anchor;         /* the last record read, or QUEUE_NO_OFFSET */
-    uint64_t anchor_fingerprint;
+    int64_t last_offset;    /* the last record read, or QUEUE_NO_OFFSET */
+    uint64_t last_fingerprint;
     int64_t oldest_ms; /* the earliest timestamp of its letters, or 0 if that is unknown */
-    struct letter_retention retention;
+    struct dlq_retention retention;
 
     bool is_suspect; /* of a loss, which the next round must find again */
     bool is_forked;  /* another record has the anchor's offset */
     bool has_failed;
-    bool is_fresh;     /* a round has begun and ended since letter_count_refresh() */
+    bool is_fresh;     /* a round has begun and ended since dlq_count_refresh() */
     uint64_t ended_ms; /* 0 before the first round */
 };
 
@@ -51,11 +51,11 @@ struct topic_lookup {
     struct uuid id;
     int64_t start;
     int64_t end;
-    struct letter_retention retention;
+    struct dlq_retention retention;
 };
 
-struct letter_counter {
-    struct counted_topic topics[LETTER_TOPICS_MAX]; /* in the order of the queue's list */
+struct dlq_counter {
+    struct counted_topic topics[DLQ_TOPICS_MAX]; /* in the order of the queue's list */
     uint64_t tick_ms;
     bool is_awaited;
     struct failure failure; /* of the last round that failed */
@@ -75,45 +75,45 @@ struct letter_counter {
     struct counted_topic next;
     uint64_t expected;
     uint64_t found;
-    struct consumer *feed;
+    struct consumer *kafka_consumer;
     int64_t count_from;
     int64_t read_offset;
     uint64_t progress_ms;
 };
 
-struct letter_counter *letter_count_new(void)
+struct dlq_counter *dlq_count_new(void)
 {
-    return mem_alloc(sizeof(struct letter_counter));
+    return mem_alloc(sizeof(struct dlq_counter));
 }
 
-static void close_feed(void *feed)
+static void close_consumer(void *kafka_consumer)
 {
-    consumer_close(feed);
+    consumer_close(kafka_consumer);
 }
 
-void letters_stop_counting(struct queue_instance *s)
+void dlq_count_stop(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    if (c->feed != NULL) {
-        consumer_mute(c->feed);
-        job_dispose(s, close_feed, c->feed);
-        c->feed = NULL;
+    struct dlq_counter *c = s->dlq.counter;
+    if (c->kafka_consumer != NULL) {
+        consumer_mute(c->kafka_consumer);
+        job_dispose(s, close_consumer, c->kafka_consumer);
+        c->kafka_consumer = NULL;
     }
     c->phase = COUNT_IDLE;
     c->round++;
 }
 
-void letter_count_reset(struct queue_instance *s)
+void dlq_count_reset(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    letters_stop_counting(s);
+    struct dlq_counter *c = s->dlq.counter;
+    dlq_count_stop(s);
     memset(c->topics, 0, sizeof c->topics);
     c->tick_ms = s->runner->time.now_ms + TICK_MS; /* the first delivery goes first */
 }
 
-bool letter_count_holds_letters(const struct queue_instance *s)
+bool dlq_count_blocks_writes(const struct queue_instance *s)
 {
-    const struct letter_counter *c = s->letters.counter;
+    const struct dlq_counter *c = s->dlq.counter;
     return c->phase == COUNT_DRAINING || c->phase == COUNT_LOOKING_UP;
 }
 
@@ -121,25 +121,24 @@ bool letter_count_holds_letters(const struct queue_instance *s)
 
 static void warn(struct queue_instance *s)
 {
-    const struct letter_counter *c = s->letters.counter;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    const struct dlq_counter *c = s->dlq.counter;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     struct failure warning;
     bool has_warning = false;
     bool has_failed = false;
     for (size_t i = 0; i < topics.count; i++) {
-        const struct letter_topic *topic = &topics.items[i];
+        const struct dlq_topic *topic = &topics.items[i];
         const struct counted_topic *t = &c->topics[i];
         int64_t age_ms = t->oldest_ms > 0 ? s->runner->time.unix_ms - t->oldest_ms : 0;
-        bool is_near =
-            topic->letters > 0 && letter_retention_is_near(&t->retention, age_ms, t->start);
+        bool is_near = topic->letters > 0 && dlq_retention_is_near(&t->retention, age_ms, t->start);
         if (topic->letters > 0 || (i == topics.current && !has_warning)) {
-            has_warning |= letter_retention_warn(&t->retention, topic->name, is_near, &warning);
+            has_warning |= dlq_retention_warn(&t->retention, topic->name, is_near, &warning);
         }
         has_failed |= topic->letters > 0 && t->has_failed;
     }
-    summary_alarm(s, ALARM_LETTER_RETENTION, has_warning ? warning.cause : NULL);
-    summary_alarm(s, ALARM_LETTER_COUNT, has_failed ? c->failure.cause : NULL);
+    summary_alarm(s, ALARM_DLQ_RETENTION, has_warning ? warning.cause : NULL);
+    summary_alarm(s, ALARM_DLQ_COUNT, has_failed ? c->failure.cause : NULL);
 }
 
 /* The end of a round. */
@@ -147,8 +146,8 @@ static void warn(struct queue_instance *s)
 /* The topic gets another round at the next tick. */
 static void try_again(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    letters_stop_counting(s);
+    struct dlq_counter *c = s->dlq.counter;
+    dlq_count_stop(s);
     c->topics[c->index].is_counted = false;
     c->topics[c->index].ended_ms = 0;
     c->tick_ms = s->runner->time.now_ms + TICK_MS;
@@ -156,20 +155,20 @@ static void try_again(struct queue_instance *s)
 
 static void end_round(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    letters_stop_counting(s);
+    struct dlq_counter *c = s->dlq.counter;
+    dlq_count_stop(s);
     c->topics[c->index].ended_ms = s->runner->time.now_ms;
     c->topics[c->index].is_fresh = c->began_awaited;
     c->tick_ms = 0;
     warn(s);
-    queue_instance_stir(s);
+    queue_instance_schedule(s);
 }
 
 static void fail_round(struct queue_instance *s, const char *cause)
 {
-    struct letter_counter *c = s->letters.counter;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    struct dlq_counter *c = s->dlq.counter;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     failure_set(&c->failure, "cannot count the dead letters in %s: %s", topics.items[c->index].name,
                 cause);
     c->topics[c->index].has_failed = true;
@@ -179,13 +178,13 @@ static void fail_round(struct queue_instance *s, const char *cause)
 /* Whether the log's start has passed letters that its retention, then or now, would have kept. */
 static bool was_purged(const struct queue_instance *s)
 {
-    const struct letter_counter *c = s->letters.counter;
+    const struct dlq_counter *c = s->dlq.counter;
     const struct counted_topic *last = &c->topics[c->index];
     int64_t age_ms = last->oldest_ms > 0 ? s->runner->time.unix_ms - last->oldest_ms : INT64_MAX;
     return c->is_present && !c->restarts && c->next.end >= last->end &&
-           c->next.start > last->start && c->next.start > c->next.cursor &&
-           !letter_retention_may_delete(&c->next.retention, age_ms) &&
-           !(last->retention.is_known && letter_retention_may_delete(&last->retention, age_ms));
+           c->next.start > last->start && c->next.start > c->next.fetch_offset &&
+           !dlq_retention_may_delete(&c->next.retention, age_ms) &&
+           !(last->retention.is_known && dlq_retention_may_delete(&last->retention, age_ms));
 }
 
 static void report_missing(struct queue_instance *s, const char *name, uint64_t count)
@@ -194,11 +193,11 @@ static void report_missing(struct queue_instance *s, const char *name, uint64_t 
     struct log_field group = log_text("group", s->group);
     struct log_field topic = log_text("topic", name);
     if (was_purged(s)) {
-        queue_count_missing_letters(s->queue, QUEUE_TOTAL_SKIPPED, count);
+        queue_count_missing_dead_letters(s->queue, QUEUE_TOTAL_SKIPPED, count);
         log_warn(log, "dead letters were purged", group, topic,
                  log_number("count", (int64_t)count));
     } else {
-        queue_count_missing_letters(s->queue, QUEUE_TOTAL_GONE, count);
+        queue_count_missing_dead_letters(s->queue, QUEUE_TOTAL_GONE, count);
         s->reported_gone += count;
         log_error(log, "dead letters are gone from the log", group, topic,
                   log_number("count", (int64_t)count));
@@ -207,13 +206,14 @@ static void report_missing(struct queue_instance *s, const char *name, uint64_t 
 
 static void conclude(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     struct counted_topic *t = &c->topics[c->index];
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
-    struct letter_topic *topic = &topics.items[c->index];
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
+    struct dlq_topic *topic = &topics.items[c->index];
     bool ends_redrive = !c->is_present && c->index == 0 && queue_is_redriving(s->queue);
-    bool is_loss = c->found < c->expected || (c->restarts && topic->cursor > 0) || ends_redrive;
+    bool is_loss =
+        c->found < c->expected || (c->restarts && topic->fetch_offset > 0) || ends_redrive;
     if (is_loss && !t->is_suspect) {
         t->is_suspect = true;
         try_again(s);
@@ -222,24 +222,24 @@ static void conclude(struct queue_instance *s)
     if (c->found < c->expected) {
         report_missing(s, topic->name, c->expected - c->found);
     }
-    struct letter_topic before = *topic;
+    struct dlq_topic before = *topic;
     uint64_t with_found = topic->letters + c->found;
     topic->letters = with_found > c->expected ? with_found - c->expected : 0;
     if (c->restarts) {
-        topic->cursor = topic->returns.end = 0;
+        topic->fetch_offset = topic->redrive.end = 0;
     } else if (!c->is_present) {
-        topic->returns.end = topic->cursor;
+        topic->redrive.end = topic->fetch_offset;
     }
-    topic->returns.topic_id = c->id;
-    if (topic->letters != before.letters || topic->cursor != before.cursor ||
-        topic->returns.end != before.returns.end || !uuid_equal(c->id, before.returns.topic_id)) {
+    topic->redrive.topic_id = c->id;
+    if (topic->letters != before.letters || topic->fetch_offset != before.fetch_offset ||
+        topic->redrive.end != before.redrive.end || !uuid_equal(c->id, before.redrive.topic_id)) {
         if (c->index == 0 && !queue_is_redriving(s->queue)) {
-            reading_stop(s, QUEUE_RETURNS);
+            reading_stop(s, QUEUE_REDRIVE);
         }
-        queue_set_letter_topics(s->queue, &topics);
+        queue_set_dlq_topics(s->queue, &topics);
     }
     if (ends_redrive) {
-        queue_observe_start(s->queue, QUEUE_RETURNS, topic->cursor);
+        queue_observe_start(s->queue, QUEUE_REDRIVE, topic->fetch_offset);
     }
     *t = c->next;
     end_round(s);
@@ -249,9 +249,10 @@ static void conclude(struct queue_instance *s)
 
 static void note_record(struct queue_instance *s, const struct record *record)
 {
-    struct letter_counter *c = s->letters.counter;
-    struct letter letter;
-    if (record->offset >= c->count_from && letter_open(record, s->group, s->topic, &letter)) {
+    struct dlq_counter *c = s->dlq.counter;
+    struct dead_letter letter;
+    if (record->offset >= c->count_from &&
+        dead_letter_decode(record, s->group, s->topic, &letter)) {
         c->found++;
         int64_t written_ms = record->timestamp_ms > 0 ? record->timestamp_ms : 1;
         if (c->next.oldest_ms == 0 || written_ms < c->next.oldest_ms) {
@@ -259,14 +260,14 @@ static void note_record(struct queue_instance *s, const struct record *record)
         }
     }
     if (record->offset == c->next.end - 1) {
-        c->next.anchor = record->offset;
-        c->next.anchor_fingerprint = record_fingerprint(record);
+        c->next.last_offset = record->offset;
+        c->next.last_fingerprint = record_fingerprint(record);
     }
 }
 
 static void take_item(struct queue_instance *s, const struct consumer_item *item)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     struct counted_topic *t = &c->topics[c->index];
     int64_t offset = item->record.offset;
     if (item->event == CONSUMER_ERROR) {
@@ -274,10 +275,10 @@ static void take_item(struct queue_instance *s, const struct consumer_item *item
     } else if (item->event == CONSUMER_OUT_OF_RANGE) {
         try_again(s);
     } else if (item->event == CONSUMER_BROKEN) {
-        consumer_stop(c->feed, CONSUMER_SIDE);
-        consumer_start(c->feed, CONSUMER_SIDE, c->read_offset);
-    } else if (item->event == CONSUMER_RECORD && offset == t->anchor && offset < c->count_from &&
-               record_fingerprint(&item->record) != t->anchor_fingerprint) {
+        consumer_stop(c->kafka_consumer, CONSUMER_SIDE);
+        consumer_start(c->kafka_consumer, CONSUMER_SIDE, c->read_offset);
+    } else if (item->event == CONSUMER_RECORD && offset == t->last_offset &&
+               offset < c->count_from && record_fingerprint(&item->record) != t->last_fingerprint) {
         t->is_forked = true;
         try_again(s);
     } else {
@@ -294,44 +295,45 @@ static void take_item(struct queue_instance *s, const struct consumer_item *item
 
 static void read_some(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     size_t taken = 0;
     struct consumer_item item;
-    while (taken < RECORDS_PER_STEP && c->phase == COUNT_READING && consumer_next(c->feed, &item)) {
+    while (taken < RECORDS_PER_STEP && c->phase == COUNT_READING &&
+           consumer_next(c->kafka_consumer, &item)) {
         take_item(s, &item);
         taken++;
     }
     if (taken > 0) {
-        queue_instance_stir(s);
+        queue_instance_schedule(s);
     }
     if (c->phase == COUNT_READING && queue_instance_is_due(s, c->progress_ms + STALL_MS)) {
         fail_round(s, "its leader does not answer, or an open transaction holds it up");
     }
 }
 
-static void on_news(void *context)
+static void on_fetched(void *context)
 {
     struct queue_instance *s = context;
-    s->reading.has_news = true;
+    s->reading.has_fetched = true;
     runner_wake(s->runner);
 }
 
 static void begin_reading(struct queue_instance *s, const char *name)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     struct runner *runner = s->runner;
     struct failure failure;
     if (c->read_offset >= c->next.end) {
         conclude(s);
         return;
     }
-    c->feed = consumer_open(runner->env, runner->topology, &runner->feeds, name, name, on_news, s,
-                            &failure);
-    if (c->feed == NULL) {
+    c->kafka_consumer = consumer_open(runner->env, runner->topology, &runner->fetch_pool, name,
+                                      name, on_fetched, s, &failure);
+    if (c->kafka_consumer == NULL) {
         fail_round(s, failure.cause);
         return;
     }
-    consumer_start(c->feed, CONSUMER_SIDE, c->read_offset);
+    consumer_start(c->kafka_consumer, CONSUMER_SIDE, c->read_offset);
     c->progress_ms = runner->time.now_ms;
     c->phase = COUNT_READING;
 }
@@ -339,43 +341,45 @@ static void begin_reading(struct queue_instance *s, const char *name)
 /* Whether all that the last round counted is still there, and still to be redriven. */
 static bool can_continue(struct queue_instance *s, const struct topic_lookup *l)
 {
-    const struct letter_counter *c = s->letters.counter;
+    const struct dlq_counter *c = s->dlq.counter;
     const struct counted_topic *t = &c->topics[c->index];
     bool is_redriving = c->index == 0 && queue_is_redriving(s->queue);
     return t->is_counted && l->is_present && !c->restarts && !l->retention.is_compacted &&
-           l->end >= t->end && (l->start == t->start || l->start <= t->cursor) &&
-           (c->next.cursor == t->cursor || (is_redriving && c->next.cursor > t->cursor));
+           l->end >= t->end && (l->start == t->start || l->start <= t->fetch_offset) &&
+           (c->next.fetch_offset == t->fetch_offset ||
+            (is_redriving && c->next.fetch_offset > t->fetch_offset));
 }
 
 static void plan_reading(struct queue_instance *s, const struct topic_lookup *l,
-                         const struct letter_topics *topics)
+                         const struct dlq_topics *topics)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     const struct counted_topic *t = &c->topics[c->index];
-    const struct letter_topic *topic = &topics->items[c->index];
+    const struct dlq_topic *topic = &topics->items[c->index];
     c->found = 0;
     c->next = (struct counted_topic){
         .is_counted = true,
         .start = l->start,
         .end = l->end,
-        .cursor = c->restarts ? 0 : topic->cursor,
+        .fetch_offset = c->restarts ? 0 : topic->fetch_offset,
         .dead_lettered = topics->dead_lettered,
-        .anchor = QUEUE_NO_OFFSET,
+        .last_offset = QUEUE_NO_OFFSET,
         .retention = l->retention,
     };
     if (!can_continue(s, l)) {
         c->expected = topic->letters;
-        c->read_offset = c->count_from = l->start > c->next.cursor ? l->start : c->next.cursor;
+        c->read_offset = c->count_from =
+            l->start > c->next.fetch_offset ? l->start : c->next.fetch_offset;
         return;
     }
     c->expected = c->index == topics->current ? topics->dead_lettered - t->dead_lettered : 0;
     c->next.oldest_ms = t->oldest_ms;
-    c->count_from = t->end > c->next.cursor ? t->end : c->next.cursor;
-    bool checks_anchor = t->anchor >= l->start && (l->end > t->end || c->began_awaited);
-    c->read_offset = checks_anchor ? t->anchor : c->count_from;
+    c->count_from = t->end > c->next.fetch_offset ? t->end : c->next.fetch_offset;
+    bool checks_anchor = t->last_offset >= l->start && (l->end > t->end || c->began_awaited);
+    c->read_offset = checks_anchor ? t->last_offset : c->count_from;
     if (l->end == t->end) {
-        c->next.anchor = t->anchor;
-        c->next.anchor_fingerprint = t->anchor_fingerprint;
+        c->next.last_offset = t->last_offset;
+        c->next.last_fingerprint = t->last_fingerprint;
     }
 }
 
@@ -385,15 +389,15 @@ static bool look_up(struct job *job)
 {
     struct topic_lookup *l = (struct topic_lookup *)job;
     struct cluster_view view;
-    if (!letter_topic_describe(job, l->name, &view)) {
+    if (!dlq_topic_describe(job, l->name, &view)) {
         return false;
     }
     const struct topic_view *topic = &view.topics[0];
     if (topic->presence == TOPIC_ABSENT) {
         return true;
     }
-    const int64_t *start = job_find_offsets(job, topic, 1, QUEUE_ADMIN_START);
-    const int64_t *end = start != NULL ? job_find_offsets(job, topic, 1, QUEUE_ADMIN_END) : NULL;
+    const int64_t *start = job_list_offsets(job, topic, 1, QUEUE_ADMIN_START);
+    const int64_t *end = start != NULL ? job_list_offsets(job, topic, 1, QUEUE_ADMIN_END) : NULL;
     if (end == NULL) {
         return false;
     }
@@ -404,14 +408,14 @@ static bool look_up(struct job *job)
     l->id = topic->id;
     l->start = *start;
     l->end = *end;
-    return letter_retention_read(job, l->name, &l->retention);
+    return dlq_retention_read(job, l->name, &l->retention);
 }
 
 static void looked_up(struct job *job)
 {
     const struct topic_lookup *l = (struct topic_lookup *)job;
-    struct queue_instance *s = job->queue_instance;
-    struct letter_counter *c = s->letters.counter;
+    struct queue_instance *s = job->instance;
+    struct dlq_counter *c = s->dlq.counter;
     if (l->round != c->round || s->runner->is_stopping) {
         return;
     }
@@ -419,17 +423,18 @@ static void looked_up(struct job *job)
         fail_round(s, job->failure.cause);
         return;
     }
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
-    const struct letter_topic *topic = &topics.items[c->index];
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
+    const struct dlq_topic *topic = &topics.items[c->index];
     bool is_redriving = c->index == 0 && queue_is_redriving(s->queue);
-    struct uuid known = topic->returns.topic_id;
+    struct uuid known = topic->redrive.topic_id;
     c->is_present = l->is_present;
     c->id = l->is_present ? l->id : known;
-    bool is_another = !uuid_equal(c->id, known) && (!uuid_is_zero(known) || topic->cursor > 0);
+    bool is_another =
+        !uuid_equal(c->id, known) && (!uuid_is_zero(known) || topic->fetch_offset > 0);
     /* Without an id, a topic that comes back cannot be told from the one that went. */
     c->restarts = l->is_present
-                      ? is_another || l->end < topic->cursor || c->topics[c->index].is_forked
+                      ? is_another || l->end < topic->fetch_offset || c->topics[c->index].is_forked
                       : uuid_is_zero(known) && !is_redriving;
     if (is_redriving && (c->restarts || !uuid_equal(c->id, known))) {
         c->topics[0].is_forked = false;
@@ -437,8 +442,8 @@ static void looked_up(struct job *job)
         c->topics[0].is_counted = false; /* the survey takes the queue back */
         return;
     }
-    if (is_redriving && topic->cursor < l->start) {
-        reading_stop(s, QUEUE_RETURNS); /* or letters that it has fetched would count as missing */
+    if (is_redriving && topic->fetch_offset < l->start) {
+        reading_stop(s, QUEUE_REDRIVE); /* or letters that it has fetched would count as missing */
     }
     plan_reading(s, l, &topics);
     begin_reading(s, l->name);
@@ -446,9 +451,9 @@ static void looked_up(struct job *job)
 
 static void begin_lookup(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    struct dlq_counter *c = s->dlq.counter;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     const char *name = topics.items[c->index].name;
     c->began_awaited = c->is_awaited;
     if (s->runner->gate != NULL &&
@@ -466,10 +471,10 @@ static void begin_lookup(struct queue_instance *s)
 /* Takes the topic that has waited longest, among those that are due. */
 static void choose_topic(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
+    struct dlq_counter *c = s->dlq.counter;
     uint64_t now_ms = s->runner->time.now_ms;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     c->tick_ms = now_ms + TICK_MS;
     for (size_t i = 0; i < topics.count; i++) {
         const struct counted_topic *t = &c->topics[i];
@@ -485,39 +490,39 @@ static void choose_topic(struct queue_instance *s)
     }
 }
 
-void letter_count_step(struct queue_instance *s)
+void dlq_count_step(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    c->is_awaited &= s->orders != NULL;
+    struct dlq_counter *c = s->dlq.counter;
+    c->is_awaited &= s->commands != NULL;
     if (c->phase == COUNT_READING) {
         read_some(s);
     } else if (c->phase == COUNT_IDLE && queue_instance_is_due(s, c->tick_ms)) {
         choose_topic(s);
     }
-    if (c->phase == COUNT_DRAINING && s->letters.postings == NULL) {
+    if (c->phase == COUNT_DRAINING && s->dlq.writes == NULL) {
         begin_lookup(s);
     }
 }
 
 /* Redriving. */
 
-void letter_count_refresh(struct queue_instance *s)
+void dlq_count_refresh(struct queue_instance *s)
 {
-    struct letter_counter *c = s->letters.counter;
-    for (size_t i = 0; i < LETTER_TOPICS_MAX; i++) {
+    struct dlq_counter *c = s->dlq.counter;
+    for (size_t i = 0; i < DLQ_TOPICS_MAX; i++) {
         c->topics[i].is_fresh = false;
     }
     c->is_awaited = true;
     c->began_awaited = false;
     c->tick_ms = 0;
-    queue_instance_stir(s);
+    queue_instance_schedule(s);
 }
 
-bool letter_count_is_fresh(const struct queue_instance *s)
+bool dlq_count_is_fresh(const struct queue_instance *s)
 {
-    const struct letter_counter *c = s->letters.counter;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    const struct dlq_counter *c = s->dlq.counter;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     bool is_fresh = true;
     for (size_t i = 0; i < topics.count; i++) {
         is_fresh &= c->topics[i].is_fresh;
@@ -526,30 +531,30 @@ bool letter_count_is_fresh(const struct queue_instance *s)
 }
 
 /* An earlier topic that cannot be read keeps its letters and its warning, and stops no other. */
-bool letter_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure)
+bool dlq_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure)
 {
-    struct letter_counter *c = s->letters.counter;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
-    letters_stop_counting(s);
+    struct dlq_counter *c = s->dlq.counter;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
+    dlq_count_stop(s);
     c->is_awaited = false;
     *count = 0;
     bool has_left_letters = false;
     for (size_t i = 0; i < topics.count; i++) {
         const struct counted_topic *t = &c->topics[i];
-        struct letter_topic *topic = &topics.items[i];
+        struct dlq_topic *topic = &topics.items[i];
         uint64_t later = i == topics.current ? topics.dead_lettered - t->dead_lettered : 0;
         if (t->has_failed) {
             has_left_letters |= topic->letters > 0 || i == topics.current;
         } else if (topic->letters > later) {
             *count += topic->letters - later;
-            topic->returns.end = t->end;
+            topic->redrive.end = t->end;
         }
     }
     if (has_left_letters && *count == 0) {
         *failure = c->failure;
         return false;
     }
-    queue_set_letter_topics(s->queue, &topics);
+    queue_set_dlq_topics(s->queue, &topics);
     return true;
 }

@@ -5,97 +5,97 @@
 #include "shadow/runner/dead_letters.h"
 
 /* It lasts until its letters are answered, which takes at most PRODUCER_WRITE_MS. */
-struct retired_outbox {
-    struct producer *outbox;
-    struct retired_outbox *next;
+struct retired_producer {
+    struct producer *producer;
+    struct retired_producer *next;
 };
 
-struct outboxes {
+struct dlq_producers {
     struct producer *open[PRODUCER_STYLE_COUNT];
-    struct retired_outbox *retired;
+    struct retired_producer *retired;
 };
 
-struct closing_outbox {
+struct close_producer_job {
     struct job job;
-    struct producer *outbox;
+    struct producer *producer;
 };
 
-struct outboxes *outboxes_new(void)
+struct dlq_producers *dlq_producers_new(void)
 {
-    return mem_alloc(sizeof(struct outboxes));
+    return mem_alloc(sizeof(struct dlq_producers));
 }
 
-void outboxes_free(struct outboxes *outboxes)
+void dlq_producers_free(struct dlq_producers *producers)
 {
     for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
-        producer_close(outboxes->open[i]);
+        producer_close(producers->open[i]);
     }
-    struct retired_outbox *retired, *next;
-    LL_FOREACH_SAFE (outboxes->retired, retired, next) {
-        producer_close(retired->outbox);
+    struct retired_producer *retired, *next;
+    LL_FOREACH_SAFE (producers->retired, retired, next) {
+        producer_close(retired->producer);
         free(retired);
     }
-    free(outboxes);
+    free(producers);
 }
 
-struct producer *outboxes_get(struct runner *runner, enum producer_style style,
-                              producer_answer *answer, struct failure *failure)
+struct producer *dlq_producers_get(struct runner *runner, enum producer_style style,
+                                   producer_answer *answer, struct failure *failure)
 {
-    struct producer **outbox = &runner->outboxes->open[style];
-    if (*outbox == NULL) {
-        *outbox = producer_open(runner->env, style, answer, runner_wake, runner, failure);
+    struct producer **producer = &runner->producers->open[style];
+    if (*producer == NULL) {
+        *producer = producer_open(runner->env, style, answer, runner_wake, runner, failure);
     }
-    return *outbox;
+    return *producer;
 }
 
-void outboxes_retire(struct runner *runner)
+void dlq_producers_retire(struct runner *runner)
 {
-    struct outboxes *outboxes = runner->outboxes;
+    struct dlq_producers *producers = runner->producers;
     for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
-        if (outboxes->open[i] != NULL) {
-            struct retired_outbox *retired = mem_alloc(sizeof *retired);
-            retired->outbox = outboxes->open[i];
-            LL_PREPEND(outboxes->retired, retired);
-            outboxes->open[i] = NULL;
+        if (producers->open[i] != NULL) {
+            struct retired_producer *retired = mem_alloc(sizeof *retired);
+            retired->producer = producers->open[i];
+            LL_PREPEND(producers->retired, retired);
+            producers->open[i] = NULL;
             runner_wake(runner);
         }
     }
 }
 
-void runner_close_outboxes(struct runner *runner)
+void dlq_producers_cancel(struct runner *runner)
 {
-    outboxes_retire(runner);
-    struct retired_outbox *retired;
-    LL_FOREACH (runner->outboxes->retired, retired) {
-        producer_cancel(retired->outbox);
+    dlq_producers_retire(runner);
+    struct retired_producer *retired;
+    LL_FOREACH (runner->producers->retired, retired) {
+        producer_cancel(retired->producer);
     }
 }
 
-static bool close_outbox(struct job *job)
+static bool close_producer(struct job *job)
 {
-    producer_close(((struct closing_outbox *)job)->outbox);
+    producer_close(((struct close_producer_job *)job)->producer);
     return true;
 }
 
-void outboxes_poll(struct runner *runner)
+void dlq_producers_poll(struct runner *runner)
 {
-    struct outboxes *outboxes = runner->outboxes;
+    struct dlq_producers *producers = runner->producers;
     for (size_t i = 0; i < PRODUCER_STYLE_COUNT; i++) {
-        if (outboxes->open[i] != NULL) {
-            producer_poll(outboxes->open[i]);
+        if (producers->open[i] != NULL) {
+            producer_poll(producers->open[i]);
         }
     }
-    for (struct retired_outbox **link = &outboxes->retired; *link != NULL;) {
-        struct retired_outbox *retired = *link;
-        producer_poll(retired->outbox);
-        if (!producer_is_idle(retired->outbox)) {
+    for (struct retired_producer **link = &producers->retired; *link != NULL;) {
+        struct retired_producer *retired = *link;
+        producer_poll(retired->producer);
+        if (!producer_is_idle(retired->producer)) {
             link = &retired->next;
             continue;
         }
-        struct closing_outbox *closing = job_new(runner, NULL, sizeof *closing);
-        closing->outbox = retired->outbox;
+        struct close_producer_job *closing = job_new(runner, NULL, sizeof *closing);
+        closing->producer = retired->producer;
         closing->job.outlasts_stop = true;
-        job_run(&closing->job, runner->letter_executor, close_outbox, NULL);
+        job_run(&closing->job, runner->dlq_executor, close_producer, NULL);
         *link = retired->next;
         free(retired);
     }

@@ -4,7 +4,7 @@
 #include "shadow/runner/queue_instance.h"
 
 /* Zeroed, it is unknown. */
-struct letter_retention {
+struct dlq_retention {
     bool is_known;
     bool is_compacted;
     int64_t ms; /* these two are -1 for no limit */
@@ -12,14 +12,14 @@ struct letter_retention {
 };
 
 /* On a job's thread. The retention stays unknown if holdfast may not read the topic's settings. */
-MUST_USE bool letter_retention_read(struct job *job, const char *topic, struct letter_retention *r);
+MUST_USE bool dlq_retention_read(struct job *job, const char *topic, struct dlq_retention *r);
 
 /* Whether it could have deleted a letter of that age. An unknown one could. */
-bool letter_retention_may_delete(const struct letter_retention *r, int64_t age_ms);
+bool dlq_retention_may_delete(const struct dlq_retention *r, int64_t age_ms);
 
 /* Whether it will soon delete a letter of that age, from a log that starts at `log_start`. */
-bool letter_retention_is_near(const struct letter_retention *r, int64_t age_ms, int64_t log_start);
+bool dlq_retention_is_near(const struct dlq_retention *r, int64_t age_ms, int64_t log_start);
 
 /* False, with `warning` untouched, unless it is known to delete letters. */
-bool letter_retention_warn(const struct letter_retention *r, const char *topic, bool is_near,
-                           struct failure *warning);
+bool dlq_retention_warn(const struct dlq_retention *r, const char *topic, bool is_near,
+                        struct failure *warning);

@@ -9,12 +9,12 @@
 #include "shadow/runner/dead_letters.h"
 
 enum {
-    LABEL_ROOM_BYTES = 64 * 1024,          /* a group's name alone may have 32 KiB */
+    HEADER_ROOM_BYTES = 64 * 1024,         /* a group's name alone may have 32 KiB */
     KAFKA_DEFAULT_MESSAGE_BYTES = 1000012, /* the lowest that any release has had */
-    REQUEST_PATIENCE_MS = 5000,
+    REQUEST_TIMEOUT_MS = 5000,
 };
 
-const struct property letter_topic_retention[] = {
+const struct property dlq_topic_retention[] = {
     {"cleanup.policy", "delete"},
     {"retention.ms", "-1"},
     {"retention.bytes", "-1"},
@@ -32,18 +32,18 @@ static const char *size_text(struct arena *arena, int64_t bytes)
 }
 
 /* `copied` has the source's max.message.bytes and then its min.insync.replicas, where known. */
-static struct letter_topic_plan plan_of(int32_t replicas, const struct property *copied,
-                                        struct arena *arena)
+static struct dlq_topic_plan plan_of(int32_t replicas, const struct property *copied,
+                                     struct arena *arena)
 {
-    struct letter_topic_plan plan = {.replicas = replicas};
+    struct dlq_topic_plan plan = {.replicas = replicas};
     struct property *next = plan.settings;
-    for (const struct property *p = letter_topic_retention; p->name != NULL; p++) {
+    for (const struct property *p = dlq_topic_retention; p->name != NULL; p++) {
         *next++ = *p;
     }
     int64_t bytes = 0;
     if (slice_to_int64(slice_of(copied[0].value), &bytes)) {
-        *next++ = (struct property){copied[0].name,
-                                    size_text(arena, smaller(bytes, INT32_MAX) + LABEL_ROOM_BYTES)};
+        *next++ = (struct property){
+            copied[0].name, size_text(arena, smaller(bytes, INT32_MAX) + HEADER_ROOM_BYTES)};
     }
     if (copied[1].value != NULL) {
         *next = (struct property){copied[1].name, arena_string(arena, slice_of(copied[1].value))};
@@ -51,21 +51,21 @@ static struct letter_topic_plan plan_of(int32_t replicas, const struct property 
     return plan;
 }
 
-static bool create(struct job *job, struct queue_admin *inquiry, const char *name,
-                   const struct letter_topic_plan *plan)
+static bool create(struct job *job, struct queue_admin *admin, const char *name,
+                   const struct dlq_topic_plan *plan)
 {
-    if (!queue_admin_create_topic(inquiry, name, plan->replicas, plan->settings, &job->failure)) {
-        return job_blame(job, inquiry, "create it");
+    if (!queue_admin_create_topic(admin, name, plan->replicas, plan->settings, &job->failure)) {
+        return job_fail_request(job, admin, "create it");
     }
-    if (queue_admin_has_created(inquiry)) {
+    if (queue_admin_has_created(admin)) {
         log_info(job->runner->env->log, "created a dead-letter topic", log_text("topic", name));
     }
     return true;
 }
 
-static bool create_for_queue_instance(struct job *job, const char *name)
+static bool create_for_queue(struct job *job, const char *name)
 {
-    struct queue_instance *s = job->queue_instance;
+    struct queue_instance *s = job->instance;
     struct cluster_view view;
     if (!job_describe(job, s->topic, &view)) {
         return false;
@@ -78,12 +78,12 @@ static bool create_for_queue_instance(struct job *job, const char *name)
     if (!job_read_settings(job, s->topic, copied) || !owner_epoch_check(job)) {
         return false;
     }
-    struct letter_topic_plan plan =
+    struct dlq_topic_plan plan =
         plan_of((int32_t)view.topics[0].partitions[0].replica_count, copied, &job->arena);
-    if (create(job, s->inquiry, name, &plan)) {
+    if (create(job, s->admin, name, &plan)) {
         return true;
     }
-    if (queue_admin_was_refused(s->inquiry)) {
+    if (queue_admin_was_refused(s->admin)) {
         struct failure refusal = job->failure;
         failure_set(&job->failure,
                     "%.400s (create it yourself, or set the queue's dead_letter_topic to another "
@@ -100,34 +100,35 @@ static bool create_for_queue_instance(struct job *job, const char *name)
  */
 static bool raise_size_limit(struct job *job, const char *name, int64_t limit, size_t refused_bytes)
 {
-    struct queue_instance *s = job->queue_instance;
+    struct queue_instance *s = job->instance;
     struct property source[] = {{"max.message.bytes", NULL}, {NULL, NULL}};
     int64_t source_limit = 0;
     if (!job_read_settings(job, s->topic, source)) {
         return false;
     }
-    int64_t enough = (int64_t)refused_bytes + LABEL_ROOM_BYTES;
+    int64_t enough = (int64_t)refused_bytes + HEADER_ROOM_BYTES;
     if (!slice_to_int64(slice_of(source[0].value), &source_limit) || limit >= enough ||
         limit < smaller(source_limit, KAFKA_DEFAULT_MESSAGE_BYTES)) {
         return true;
     }
-    int64_t least = smaller(source_limit, INT32_MAX) + LABEL_ROOM_BYTES;
+    int64_t least = smaller(source_limit, INT32_MAX) + HEADER_ROOM_BYTES;
     int64_t doubled = smaller(2 * limit, enough);
     struct property raised = {source[0].name,
                               size_text(&job->arena, doubled > least ? doubled : least)};
-    if (!queue_admin_set_config(s->inquiry, name, raised, &job->failure)) {
-        return job_blame(job, s->inquiry,
-                         arena_format(&job->arena,
-                                      "raise its max.message.bytes to %s for a letter that is "
-                                      "too large",
-                                      raised.value));
+    if (!queue_admin_set_config(s->admin, name, raised, &job->failure)) {
+        return job_fail_request(
+            job, s->admin,
+            arena_format(&job->arena,
+                         "raise its max.message.bytes to %s for a letter that is "
+                         "too large",
+                         raised.value));
     }
     log_info(job->runner->env->log, "raised a dead-letter topic's max.message.bytes",
              log_text("topic", name), log_number("from", limit), log_text("to", raised.value));
     return true;
 }
 
-bool letter_topic_describe(struct job *job, const char *name, struct cluster_view *view)
+bool dlq_topic_describe(struct job *job, const char *name, struct cluster_view *view)
 {
     if (lookup_is_topic_name(slice_of(name))) {
         return job_describe(job, name, view);
@@ -138,7 +139,7 @@ bool letter_topic_describe(struct job *job, const char *name, struct cluster_vie
     return true;
 }
 
-bool letter_topic_prepare(struct job *job, const char *name, size_t refused_bytes)
+bool dlq_topic_prepare(struct job *job, const char *name, size_t refused_bytes)
 {
     if (!lookup_is_topic_name(slice_of(name))) {
         return failure_set(&job->failure, "Kafka allows no topic so long a name: set the queue's "
@@ -149,12 +150,12 @@ bool letter_topic_prepare(struct job *job, const char *name, size_t refused_byte
         return false;
     }
     if (view.topics[0].presence == TOPIC_ABSENT) {
-        return create_for_queue_instance(job, name);
+        return create_for_queue(job, name);
     }
     struct property settings[] = {
         {"cleanup.policy", NULL}, {"max.message.bytes", NULL}, {NULL, NULL}};
     if (!job_read_settings(job, name, settings)) {
-        return job->trouble == RUNNER_REFUSED; /* one that holdfast may not examine is trusted */
+        return job->error_kind == RUNNER_REFUSED; /* one that holdfast may not examine is trusted */
     }
     if (settings[0].value != NULL && strstr(settings[0].value, "compact") != NULL) {
         return failure_set(&job->failure, "it is compacted, so letters of one key would erase each "
@@ -173,15 +174,15 @@ bool letter_topic_prepare(struct job *job, const char *name, size_t refused_byte
 
 struct dead_letter_topic_job {
     struct job job;
-    struct letter_topic_request *request;
+    struct dlq_topic_request *request;
 };
 
 /* A source that is not there yet, or that holdfast may not see, leaves the cluster's defaults. */
 static bool plan_for_client(struct job *job)
 {
-    struct letter_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
+    struct dlq_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
     struct runner *runner = job->runner;
-    if (clock_monotonic_ms() - request->asked_ms > REQUEST_PATIENCE_MS) {
+    if (clock_monotonic_ms() - request->asked_ms > REQUEST_TIMEOUT_MS) {
         return false;
     }
     int32_t replicas = -1;
@@ -196,7 +197,7 @@ static bool plan_for_client(struct job *job)
         if (view.topics[0].presence == TOPIC_PRESENT && view.topics[0].partition_count > 0) {
             replicas = (int32_t)view.topics[0].partitions[0].replica_count;
             if (!job_read_settings(job, request->source, copied) &&
-                job->trouble != RUNNER_REFUSED) {
+                job->error_kind != RUNNER_REFUSED) {
                 return false;
             }
         }
@@ -205,29 +206,29 @@ static bool plan_for_client(struct job *job)
     if (!request->creates) {
         return true;
     }
-    struct queue_admin *inquiry = queue_admin_new(runner->env, runner->topology, "holdfast");
-    bool is_settled = create(job, inquiry, request->name, &request->plan) ||
-                      queue_admin_was_denied(inquiry) || queue_admin_was_refused(inquiry);
-    queue_admin_free(inquiry);
+    struct queue_admin *admin = queue_admin_new(runner->env, runner->topology, "holdfast");
+    bool is_settled = create(job, admin, request->name, &request->plan) ||
+                      queue_admin_was_denied(admin) || queue_admin_was_refused(admin);
+    queue_admin_free(admin);
     return is_settled;
 }
 
 static void tell_client(struct task *task)
 {
-    struct letter_topic_request *request = CONTAINER_OF(task, struct letter_topic_request, task);
+    struct dlq_topic_request *request = CONTAINER_OF(task, struct dlq_topic_request, task);
     request->done(request);
 }
 
 static void planned(struct job *job)
 {
-    struct letter_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
+    struct dlq_topic_request *request = ((struct dead_letter_topic_job *)job)->request;
     request->has_plan = job->ok;
     mailbox_post(request->mailbox, &request->task, tell_client);
 }
 
 static void begin_planning(struct task *task)
 {
-    struct letter_topic_request *request = CONTAINER_OF(task, struct letter_topic_request, task);
+    struct dlq_topic_request *request = CONTAINER_OF(task, struct dlq_topic_request, task);
     struct runner *runner = request->runner;
     if (runner->is_stopping || runner->has_stopped) {
         mailbox_post(request->mailbox, &request->task, tell_client);
@@ -235,10 +236,10 @@ static void begin_planning(struct task *task)
     }
     struct dead_letter_topic_job *planning = job_new(runner, NULL, sizeof *planning);
     planning->request = request;
-    job_run(&planning->job, runner->letter_executor, plan_for_client, planned);
+    job_run(&planning->job, runner->dlq_executor, plan_for_client, planned);
 }
 
-void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request *request)
+void runner_plan_dlq_topic(struct runner *runner, struct dlq_topic_request *request)
 {
     request->runner = runner;
     request->has_plan = false;

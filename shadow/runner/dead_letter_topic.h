@@ -7,6 +7,12 @@
  */
 #pragma once
 
+/* OLD NAMES, until every caller has moved. */
+#define runner_plan_letter_topic runner_plan_dlq_topic
+#define letter_topic_request dlq_topic_request
+#define letter_topic_retention dlq_topic_retention
+#define LETTER_TOPIC_SETTINGS_MAX DLQ_TOPIC_SETTINGS_MAX
+
 #include "base/arena.h"
 #include "base/mailbox.h"
 #include "base/settings.h"
@@ -14,27 +20,27 @@
 struct runner;
 
 enum {
-    LETTER_TOPIC_SETTINGS_MAX = 5
+    DLQ_TOPIC_SETTINGS_MAX = 5
 };
 
 /* What keeps letters until they are redriven. It ends with a NULL name. */
-extern const struct property letter_topic_retention[];
+extern const struct property dlq_topic_retention[];
 
 /* The topic has one partition. */
-struct letter_topic_plan {
-    int32_t replicas;                                        /* -1 for the cluster's default */
-    struct property settings[LETTER_TOPIC_SETTINGS_MAX + 1]; /* ends with a NULL name */
+struct dlq_topic_plan {
+    int32_t replicas;                                     /* -1 for the cluster's default */
+    struct property settings[DLQ_TOPIC_SETTINGS_MAX + 1]; /* ends with a NULL name */
 };
 
-struct letter_topic_request {
+struct dlq_topic_request {
     const char *name;
     const char *source; /* the topic whose replicas and limits it takes after, or NULL */
     bool creates;       /* holdfast also creates it, as itself */
     struct mailbox *mailbox;
-    void (*done)(struct letter_topic_request *request);
+    void (*done)(struct dlq_topic_request *request);
 
     bool has_plan; /* false when the cluster did not answer in time */
-    struct letter_topic_plan plan;
+    struct dlq_topic_plan plan;
     struct arena arena;
 
     /* The runner's. */
@@ -43,4 +49,4 @@ struct letter_topic_request {
     uint64_t asked_ms;
 };
 
-void runner_plan_letter_topic(struct runner *runner, struct letter_topic_request *request);
+void runner_plan_dlq_topic(struct runner *runner, struct dlq_topic_request *request);

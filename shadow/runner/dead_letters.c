@@ -15,10 +15,10 @@ enum {
     ZSTD_FROM_BYTES = 64 << 20,
 };
 
-struct letter_writer {
+struct dlq_writer {
     char *default_topic;
-    char topic[LETTER_TOPIC_NAME_SIZE]; /* the one that new letters go to */
-    size_t topic_count;                 /* in the queue's list */
+    char topic[DLQ_TOPIC_NAME_SIZE]; /* the one that new letters go to */
+    size_t topic_count;              /* in the queue's list */
     bool has_topic;
     bool is_preparing;
     uint64_t prepare_ms;
@@ -27,82 +27,82 @@ struct letter_writer {
 };
 
 /* One write that is under way. */
-struct posting {
-    struct queue_instance *queue_instance; /* NULL once the queue has stopped waiting for it */
+struct dlq_write {
+    struct queue_instance *instance; /* NULL once the queue has stopped waiting for it */
     struct queue_dead_letter dead;
     enum producer_style style;
     size_t bytes;
-    struct posting *prev, *next;
+    struct dlq_write *prev, *next;
 };
 
-struct preparation {
+struct prepare_job {
     struct job job;
     const char *topic;
     size_t refused_bytes;
 };
 
-void letters_init(struct queue_instance *s)
+void dead_letters_init(struct queue_instance *s)
 {
-    s->letters.writer = mem_alloc(sizeof *s->letters.writer);
-    s->letters.writer->default_topic = mem_format("%s" LETTER_SUFFIX, s->topic);
-    s->letters.counter = letter_count_new();
+    s->dlq.writer = mem_alloc(sizeof *s->dlq.writer);
+    s->dlq.writer->default_topic = mem_format("%s" DLQ_SUFFIX, s->topic);
+    s->dlq.counter = dlq_count_new();
 }
 
-void letters_fini(struct queue_instance *s)
+void dead_letters_fini(struct queue_instance *s)
 {
-    free(s->letters.writer->default_topic);
-    free(s->letters.writer);
-    free(s->letters.counter);
-    free(s->letter_topic);
+    free(s->dlq.writer->default_topic);
+    free(s->dlq.writer);
+    free(s->dlq.counter);
+    free(s->dlq_topic);
 }
 
-static void report_trouble(struct queue_instance *s, const char *topic, const char *cause)
+static void report_write_failure(struct queue_instance *s, const char *topic, const char *cause)
 {
     struct failure failure;
     failure_set(&failure, "dead letters wait for %s: %s", topic, cause);
     summary_alarm(s, ALARM_DEAD_LETTERS, failure.cause);
-    s->letters.writer->has_topic = false;
+    s->dlq.writer->has_topic = false;
 }
 
 /* The queue's list of topics. */
 
-void letters_load(struct queue_instance *s)
+void dead_letters_load(struct queue_instance *s)
 {
-    struct letter_writer *w = s->letters.writer;
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    struct dlq_writer *w = s->dlq.writer;
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     memcpy(w->topic, topics.items[topics.current].name, sizeof w->topic);
     w->topic_count = topics.count;
     w->has_topic = false;
-    free(s->letter_topic);
-    s->letter_topic = mem_string(topics.items[0].name);
-    letter_count_reset(s);
+    free(s->dlq_topic);
+    s->dlq_topic = mem_string(topics.items[0].name);
+    dlq_count_reset(s);
 }
 
 /* Letters in a queue's own topic would be delivered again, and fail again, without end. */
 static const char *configured_topic(const struct queue_instance *s)
 {
     const char *name = s->rule->dead_letter_topic;
-    return name != NULL && strcmp(name, s->topic) != 0 ? name : s->letters.writer->default_topic;
+    return name != NULL && strcmp(name, s->topic) != 0 ? name : s->dlq.writer->default_topic;
 }
 
-/* The topic's place in the list, or LETTER_TOPICS_MAX if there is no room. An earlier topic with no
+/* The topic's place in the list, or DLQ_TOPICS_MAX if there is no room. An earlier topic with no
  * letters is kept while there is: its cursor says which of its letters have been redriven. */
-static size_t place_of(struct letter_topics *topics, const char *name)
+static size_t index_of(struct dlq_topics *topics, const char *name)
 {
     size_t spare = topics->count;
     for (size_t i = 0; i < topics->count; i++) {
         if (strcmp(topics->items[i].name, name) == 0) {
             return i;
         }
-        if (spare == LETTER_TOPICS_MAX && i > 0 && topics->items[i].letters == 0) {
+        if (spare == DLQ_TOPICS_MAX && i > 0 && topics->items[i].letters == 0) {
             spare = i;
         }
     }
-    if (spare < LETTER_TOPICS_MAX) {
+    if (spare < DLQ_TOPICS_MAX) {
         topics->count += spare == topics->count;
-        topics->items[spare] = (struct letter_topic){0};
-        snprintf(topics->items[spare].name, LETTER_TOPIC_NAME_SIZE, "%s", name);
+        topics->items[spare] = (struct dlq_topic){0};
+        snprintf(topics->items[spare].name, DLQ_TOPIC_NAME_SIZE, "%s", name);
     }
     return spare;
 }
@@ -110,67 +110,69 @@ static size_t place_of(struct letter_topics *topics, const char *name)
 /* Returns whether letters go to the configured topic now. */
 static bool follow_setting(struct queue_instance *s)
 {
-    struct letter_writer *w = s->letters.writer;
+    struct dlq_writer *w = s->dlq.writer;
     const char *name = configured_topic(s);
     if (strcmp(name, w->topic) == 0) {
         return true;
     }
-    if (s->letters.postings != NULL || w->is_preparing) {
+    if (s->dlq.writes != NULL || w->is_preparing) {
         return false;
     }
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
-    topics.current = place_of(&topics, name);
-    if (topics.current == LETTER_TOPICS_MAX) {
-        report_trouble(s, name,
-                       "the queue has letters in too many earlier topics: redrive them, or set "
-                       "dead_letter_topic back");
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
+    topics.current = index_of(&topics, name);
+    if (topics.current == DLQ_TOPICS_MAX) {
+        report_write_failure(
+            s, name,
+            "the queue has letters in too many earlier topics: redrive them, or set "
+            "dead_letter_topic back");
         return false;
     }
-    queue_set_letter_topics(s->queue, &topics);
+    queue_set_dlq_topics(s->queue, &topics);
     memcpy(w->topic, topics.items[topics.current].name, sizeof w->topic);
     w->topic_count = topics.count;
     w->has_topic = false;
     w->prepare_ms = 0;
-    letter_count_reset(s);
+    dlq_count_reset(s);
     return true;
 }
 
 /* A queue redrives from one topic at a time. This turns to the next once that one is finished. */
 static void follow_redrive(struct queue_instance *s)
 {
-    if (s->letters.writer->topic_count == 1 || queue_is_redriving(s->queue) ||
-        s->survey.is_running) { /* which reads `letter_topic` on its own thread */
+    if (s->dlq.writer->topic_count == 1 || queue_is_redriving(s->queue) ||
+        s->log_check.is_running) { /* which reads `dlq_topic` on its own thread */
         return;
     }
-    struct letter_topics topics;
-    queue_letter_topics(s->queue, &topics);
+    struct dlq_topics topics;
+    queue_dlq_topics(s->queue, &topics);
     for (size_t i = 1; i < topics.count; i++) {
-        struct letter_topic next = topics.items[i];
-        if (next.cursor < next.returns.end) {
+        struct dlq_topic next = topics.items[i];
+        if (next.fetch_offset < next.redrive.end) {
             topics.items[i] = topics.items[0];
             topics.items[0] = next;
             topics.current = topics.current == i ? 0 : topics.current == 0 ? i : topics.current;
             reading_close(s);
-            *queue_instance_track(s, QUEUE_RETURNS) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
-            queue_set_letter_topics(s->queue, &topics);
-            letters_load(s);
-            queue_instance_stir(s);
+            *queue_instance_partition(s, QUEUE_REDRIVE) =
+                (struct partition_io){.stuck_at = QUEUE_NO_OFFSET};
+            queue_set_dlq_topics(s->queue, &topics);
+            dead_letters_load(s);
+            queue_instance_schedule(s);
             return;
         }
     }
 }
 
-bool letters_follow_topic(struct queue_instance *s, struct uuid id)
+bool dead_letters_follow_topic(struct queue_instance *s, struct uuid id)
 {
-    if (uuid_equal(id, queue_returns(s->queue).topic_id)) {
+    if (uuid_equal(id, queue_redrive_source(s->queue).topic_id)) {
         return true;
     }
-    if (queue_position(s->queue, QUEUE_RETURNS).cursor > 0) {
+    if (queue_position(s->queue, QUEUE_REDRIVE).fetch_offset > 0) {
         queue_instance_recall(s, RUNNER_UNAVAILABLE, "the dead-letter topic was replaced");
     }
-    queue_reset_returns(s->queue, id);
-    letter_count_reset(s);
+    queue_reset_redrive(s->queue, id);
+    dlq_count_reset(s);
     return false;
 }
 
@@ -178,29 +180,29 @@ bool letters_follow_topic(struct queue_instance *s, struct uuid id)
 
 static bool prepare_topic(struct job *job)
 {
-    const struct preparation *p = (struct preparation *)job;
-    return letter_topic_prepare(job, p->topic, p->refused_bytes);
+    const struct prepare_job *p = (struct prepare_job *)job;
+    return dlq_topic_prepare(job, p->topic, p->refused_bytes);
 }
 
 static void topic_prepared(struct job *job)
 {
-    struct queue_instance *s = job->queue_instance;
-    struct letter_writer *w = s->letters.writer;
+    struct queue_instance *s = job->instance;
+    struct dlq_writer *w = s->dlq.writer;
     w->is_preparing = false;
     w->has_topic = job->ok;
     w->prepare_ms = s->runner->time.now_ms + PREPARE_RETRY_MS;
-    if (job->ok && ((struct preparation *)job)->refused_bytes > 0) {
+    if (job->ok && ((struct prepare_job *)job)->refused_bytes > 0) {
         w->size_failure = job->failure;
     }
     if (!job->ok && !s->runner->is_stopping) {
-        report_trouble(s, w->topic, job->failure.cause);
+        report_write_failure(s, w->topic, job->failure.cause);
     }
 }
 
 static void begin_preparing(struct queue_instance *s)
 {
-    struct letter_writer *w = s->letters.writer;
-    struct preparation *p = job_new(s->runner, s, sizeof *p);
+    struct dlq_writer *w = s->dlq.writer;
+    struct prepare_job *p = job_new(s->runner, s, sizeof *p);
     p->topic = arena_string(&p->job.arena, slice_of(w->topic));
     p->refused_bytes = w->refused_bytes;
     w->refused_bytes = 0;
@@ -208,95 +210,94 @@ static void begin_preparing(struct queue_instance *s)
     job_run(&p->job, s->executor, prepare_topic, topic_prepared);
 }
 
-static void end_posting(struct queue_instance *s, struct posting *posting, bool written)
+static void end_write(struct queue_instance *s, struct dlq_write *write, bool written)
 {
-    DL_DELETE(s->letters.postings, posting);
-    posting->queue_instance = NULL;
-    queue_dead_letter_done(s->queue, posting->dead.delivery.entry, written,
-                           queue_instance_now_ms(s));
-    queue_instance_stir(s);
+    DL_DELETE(s->dlq.writes, write);
+    write->instance = NULL;
+    queue_dead_letter_done(s->queue, write->dead.delivery.entry, written, queue_instance_now_ms(s));
+    queue_instance_schedule(s);
 }
 
-static void on_answer(void *ticket, enum producer_result result, const char *error);
+static void on_produced(void *context, enum producer_result result, const char *error);
 
 /* On false, no answer follows. */
-static bool send_letter(struct posting *posting, struct failure *failure)
+static bool send_letter(struct dlq_write *write, struct failure *failure)
 {
-    struct queue_instance *s = posting->queue_instance;
-    const struct queue_dead_letter *dead = &posting->dead;
+    struct queue_instance *s = write->instance;
+    const struct queue_dead_letter *dead = &write->dead;
     struct arena arena = {0};
-    struct record sealed = letter_seal(
-        &(struct letter){*dead->delivery.record, slice_of(s->group), slice_of(s->topic),
-                         slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries},
+    struct record encoded = dead_letter_encode(
+        &(struct dead_letter){*dead->delivery.record, slice_of(s->group), slice_of(s->topic),
+                              slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries},
         &arena);
-    posting->bytes = record_size(&sealed);
-    struct producer *outbox = outboxes_get(s->runner, posting->style, on_answer, failure);
-    bool ok = outbox != NULL &&
-              producer_send(outbox, s->letters.writer->topic, &sealed, posting, failure);
+    write->bytes = record_size(&encoded);
+    struct producer *producer = dlq_producers_get(s->runner, write->style, on_produced, failure);
+    bool ok =
+        producer != NULL && producer_send(producer, s->dlq.writer->topic, &encoded, write, failure);
     arena_fini(&arena);
     return ok;
 }
 
 /* A letter that is too large goes out again at once, in the next style. */
-static void on_answer(void *ticket, enum producer_result result, const char *error)
+static void on_produced(void *context, enum producer_result result, const char *error)
 {
-    struct posting *posting = ticket;
-    struct queue_instance *s = posting->queue_instance;
+    struct dlq_write *write = context;
+    struct queue_instance *s = write->instance;
     if (s == NULL) {
-        free(posting);
+        free(write);
         return;
     }
-    struct letter_writer *w = s->letters.writer;
+    struct dlq_writer *w = s->dlq.writer;
     struct failure failure;
-    if (result == PRODUCER_TOO_LARGE && posting->style + 1 < PRODUCER_STYLE_COUNT) {
-        posting->style++;
-        if (owner_epoch_holds(s) && send_letter(posting, &failure)) {
+    if (result == PRODUCER_TOO_LARGE && write->style + 1 < PRODUCER_STYLE_COUNT) {
+        write->style++;
+        if (owner_epoch_holds(s) && send_letter(write, &failure)) {
             return;
         }
     } else if (result == PRODUCER_TOO_LARGE) {
-        w->refused_bytes = posting->bytes > w->refused_bytes ? posting->bytes : w->refused_bytes;
+        w->refused_bytes = write->bytes > w->refused_bytes ? write->bytes : w->refused_bytes;
         error = w->size_failure.cause[0] != '\0' ? w->size_failure.cause : error;
     }
-    end_posting(s, posting, result == PRODUCER_WRITTEN);
+    end_write(s, write, result == PRODUCER_WRITTEN);
     if (result != PRODUCER_WRITTEN) {
-        report_trouble(s, w->topic, error);
+        report_write_failure(s, w->topic, error);
     }
-    free(posting);
+    free(write);
 }
 
-static void post(struct queue_instance *s, const struct queue_dead_letter *dead)
+static void begin_write(struct queue_instance *s, const struct queue_dead_letter *dead)
 {
     size_t bytes = dead->delivery.record->size;
-    struct posting *posting = mem_alloc(sizeof *posting);
-    *posting = (struct posting){.queue_instance = s, .dead = *dead};
-    posting->style = bytes > ZSTD_FROM_BYTES                       ? PRODUCER_ZSTD
-                     : bytes > GZIP_FROM_BYTES || dead->has_failed ? PRODUCER_GZIP
-                                                                   : PRODUCER_BATCHED;
+    struct dlq_write *write = mem_alloc(sizeof *write);
+    *write = (struct dlq_write){.instance = s, .dead = *dead};
+    write->style = bytes > ZSTD_FROM_BYTES                       ? PRODUCER_ZSTD
+                   : bytes > GZIP_FROM_BYTES || dead->has_failed ? PRODUCER_GZIP
+                                                                 : PRODUCER_BATCHED;
     struct failure failure;
-    if (send_letter(posting, &failure)) {
-        DL_APPEND(s->letters.postings, posting);
+    if (send_letter(write, &failure)) {
+        DL_APPEND(s->dlq.writes, write);
         return;
     }
     queue_dead_letter_done(s->queue, dead->delivery.entry, false, queue_instance_now_ms(s));
-    report_trouble(s, s->letters.writer->topic, failure.cause);
-    free(posting);
+    report_write_failure(s, s->dlq.writer->topic, failure.cause);
+    free(write);
 }
 
-void letters_abandon(struct queue_instance *s)
+void dead_letters_abandon(struct queue_instance *s)
 {
-    while (s->letters.postings != NULL) {
-        s->letters.strays_ms = s->runner->time.now_ms + PRODUCER_WRITE_MS;
-        end_posting(s, s->letters.postings, false);
+    while (s->dlq.writes != NULL) {
+        s->dlq.abandoned_until_ms = s->runner->time.now_ms + PRODUCER_WRITE_MS;
+        end_write(s, s->dlq.writes, false);
     }
-    letter_count_reset(s);
+    dlq_count_reset(s);
 }
 
-void letters_step(struct queue_instance *s)
+void dead_letters_step(struct queue_instance *s)
 {
-    struct letter_writer *w = s->letters.writer;
+    struct dlq_writer *w = s->dlq.writer;
     bool has_name = follow_setting(s);
     follow_redrive(s);
-    letter_count_step(s);
+    dlq_count_step(s);
     if (!has_name) {
         return;
     }
@@ -312,10 +313,10 @@ void letters_step(struct queue_instance *s)
     }
     struct queue_dead_letter dead;
     for (size_t i = 0;
-         i < LETTERS_PER_STEP && w->has_topic && !letter_count_holds_letters(s) &&
-         save_is_settled(s) && owner_epoch_holds(s) && queue_take_dead_letter(s->queue, &dead);
+         i < LETTERS_PER_STEP && w->has_topic && !dlq_count_blocks_writes(s) &&
+         commit_is_mirrored(s) && owner_epoch_holds(s) && queue_take_dead_letter(s->queue, &dead);
          i++) {
-        post(s, &dead);
-        queue_instance_stir(s);
+        begin_write(s, &dead);
+        queue_instance_schedule(s);
     }
 }

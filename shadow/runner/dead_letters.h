@@ -12,36 +12,35 @@
 
 /* dead_letter_producers.c */
 
-struct outboxes *outboxes_new(void);
+struct dlq_producers *dlq_producers_new(void);
 /* Once the runner's threads have ended. */
-void outboxes_free(struct outboxes *outboxes);
+void dlq_producers_free(struct dlq_producers *producers);
 /* The outbox of that style, which is opened if need be. NULL after a failure. */
-MUST_USE struct producer *outboxes_get(struct runner *runner, enum producer_style style,
-                                       producer_answer *answer, struct failure *failure);
+MUST_USE struct producer *dlq_producers_get(struct runner *runner, enum producer_style style,
+                                            producer_answer *answer, struct failure *failure);
 /* Later letters get new outboxes. The old ones are closed once they have answered for theirs. */
-void outboxes_retire(struct runner *runner);
-void outboxes_poll(struct runner *runner);
+void dlq_producers_retire(struct runner *runner);
+void dlq_producers_poll(struct runner *runner);
 
 /* dead_letter_topic.c. These are for a job's thread. */
 
 /* As job_describe(). A name that Kafka does not allow is that of an absent topic. */
-MUST_USE bool letter_topic_describe(struct job *job, const char *name, struct cluster_view *view);
+MUST_USE bool dlq_topic_describe(struct job *job, const char *name, struct cluster_view *view);
 /* Makes the topic ready for the letters of the job's station. Unless `refused_bytes` is 0, Kafka
  * has refused a letter of that size, uncompressed, as too large. */
-MUST_USE bool letter_topic_prepare(struct job *job, const char *name, size_t refused_bytes);
+MUST_USE bool dlq_topic_prepare(struct job *job, const char *name, size_t refused_bytes);
 
 /* dead_letter_count.c */
 
-struct letter_counter *letter_count_new(void);
+struct dlq_counter *dlq_count_new(void);
 /* Ends the count that is under way, and forgets how far each topic was counted. */
-void letter_count_reset(struct queue_instance *s);
-void letter_count_step(struct queue_instance *s);
+void dlq_count_reset(struct queue_instance *s);
+void dlq_count_step(struct queue_instance *s);
 /* While this is true, no letter may be sent: the count needs to know which came before it. */
-bool letter_count_holds_letters(const struct queue_instance *s);
+bool dlq_count_blocks_writes(const struct queue_instance *s);
 
 /* Has every topic counted afresh, for a redrive. */
-void letter_count_refresh(struct queue_instance *s);
-bool letter_count_is_fresh(const struct queue_instance *s);
+void dlq_count_refresh(struct queue_instance *s);
+bool dlq_count_is_fresh(const struct queue_instance *s);
 /* After that: redrives the letters that were counted, and says how many they are. */
-MUST_USE bool letter_count_redrive(struct queue_instance *s, uint64_t *count,
-                                   struct failure *failure);
+MUST_USE bool dlq_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure);

@@ -29,7 +29,7 @@ struct initial_lags {
     struct initial_lag *by_rule;
 };
 
-struct measuring {
+struct measure_job {
     struct job job;
     size_t index;
     const struct queue_rule *rule;
@@ -37,7 +37,7 @@ struct measuring {
     uint64_t backlog;
 };
 
-static bool read_starts(struct measuring *m, struct queue_admin *mirror,
+static bool read_starts(struct measure_job *m, struct queue_admin *mirror,
                         const struct topic_view *topic, struct group_offset *starts)
 {
     struct job *job = &m->job;
@@ -45,9 +45,9 @@ static bool read_starts(struct measuring *m, struct queue_admin *mirror,
     if (!queue_admin_read_group(mirror, topic->name, count, starts, &job->arena, &job->failure)) {
         return false;
     }
-    struct mirror_metadata mark = {0};
-    if (load_sift_mirror(topic, starts, &mark)) {
-        m->is_elsewhere = mark.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
+    struct mirror_metadata metadata = {0};
+    if (load_filter_mirror(topic, starts, &metadata)) {
+        m->is_elsewhere = metadata.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
         return true;
     }
     struct queue_admin *plain =
@@ -57,13 +57,14 @@ static bool read_starts(struct measuring *m, struct queue_admin *mirror,
     return ok;
 }
 
-static bool count_backlog(struct measuring *m, struct queue_admin *mirror,
+static bool count_backlog(struct measure_job *m, struct queue_admin *mirror,
                           const struct topic_view *topic, const struct group_offset *starts)
 {
     size_t count = topic->partition_count;
-    const int64_t *firsts = job_ask_offsets(&m->job, mirror, topic, count, QUEUE_ADMIN_START);
+    const int64_t *firsts = job_list_offsets_with(&m->job, mirror, topic, count, QUEUE_ADMIN_START);
     const int64_t *ends =
-        firsts != NULL ? job_ask_offsets(&m->job, mirror, topic, count, OFFSETS_STABLE_END) : NULL;
+        firsts != NULL ? job_list_offsets_with(&m->job, mirror, topic, count, OFFSETS_STABLE_END)
+                       : NULL;
     for (size_t i = 0; ends != NULL && i < count; i++) {
         int64_t from = starts[i].offset > firsts[i] ? starts[i].offset : firsts[i];
         m->backlog += ends[i] > from ? (uint64_t)(ends[i] - from) : 0;
@@ -73,7 +74,7 @@ static bool count_backlog(struct measuring *m, struct queue_admin *mirror,
 
 static bool measure(struct job *job)
 {
-    struct measuring *m = (struct measuring *)job;
+    struct measure_job *m = (struct measure_job *)job;
     struct cluster_view view;
     if (!job_describe(job, m->rule->topic, &view)) {
         return false;
@@ -103,23 +104,22 @@ static bool is_wanted(const struct initial_lags *f, const struct queue_rule *rul
 
 static void measured(struct job *job)
 {
-    const struct measuring *m = (struct measuring *)job;
+    const struct measure_job *m = (struct measure_job *)job;
     struct runner *runner = job->runner;
-    struct initial_lags *f = runner->forecasts;
-    struct initial_lag *forecast = &f->by_rule[m->index];
-    forecast->due_ms =
-        runner->time.now_ms + (m->is_elsewhere ? ELSEWHERE_INTERVAL_MS : INTERVAL_MS);
+    struct initial_lags *f = runner->initial_lags;
+    struct initial_lag *lag = &f->by_rule[m->index];
+    lag->due_ms = runner->time.now_ms + (m->is_elsewhere ? ELSEWHERE_INTERVAL_MS : INTERVAL_MS);
     if (job->ok && !m->is_elsewhere && is_wanted(f, m->rule)) {
-        summary_show_backlog(runner, &forecast->series, m->rule, m->backlog);
+        summary_show_backlog(runner, &lag->series, m->rule, m->backlog);
     } else {
-        summary_hide_backlog(runner, &forecast->series);
+        summary_hide_backlog(runner, &lag->series);
     }
-    if (!job->ok && !forecast->has_failed && !runner->is_stopping) {
+    if (!job->ok && !lag->has_failed && !runner->is_stopping) {
         log_warn(runner->env->log, "cannot measure a queue that has had no worker",
                  log_text("group", m->rule->group), log_text("topic", m->rule->topic),
                  log_text("cause", job->failure.cause));
     }
-    forecast->has_failed = !job->ok;
+    lag->has_failed = !job->ok;
     runner_timer_set(f->timer, 0);
 }
 
@@ -145,21 +145,21 @@ static void tick(void *context)
     const struct queue_settings *queues = &f->settings->queues;
     struct initial_lag *next = NULL;
     for (size_t i = 0; i < queues->rule_count; i++) {
-        struct initial_lag *forecast = &f->by_rule[i];
+        struct initial_lag *lag = &f->by_rule[i];
         if (!is_wanted(f, &queues->rules[i])) {
-            summary_hide_backlog(runner, &forecast->series);
-        } else if (next == NULL || forecast->due_ms < next->due_ms) {
-            next = forecast;
+            summary_hide_backlog(runner, &lag->series);
+        } else if (next == NULL || lag->due_ms < next->due_ms) {
+            next = lag;
         }
     }
     if (next == NULL || next->due_ms > runner->time.now_ms || runner->is_stopping) {
         runner_timer_set(f->timer, TICK_MS);
         return;
     }
-    struct measuring *m = job_new(runner, NULL, sizeof *m);
+    struct measure_job *m = job_new(runner, NULL, sizeof *m);
     m->index = (size_t)(next - f->by_rule);
     m->rule = &queues->rules[m->index];
-    job_run(&m->job, runner->cluster_crews[m->index % CLUSTER_CREWS], measure, measured);
+    job_run(&m->job, runner->cluster_executors[m->index % CLUSTER_EXECUTORS], measure, measured);
 }
 
 struct initial_lags *initial_lags_new(struct runner *runner)

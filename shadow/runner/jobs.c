@@ -3,11 +3,11 @@
 #include "shadow/gate/gate.h"
 #include "shadow/runner/queue_instance.h"
 
-void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size)
+void *job_new(struct runner *runner, struct queue_instance *instance, size_t size)
 {
     struct job *job = mem_alloc(size);
     job->runner = runner;
-    job->queue_instance = queue_instance;
+    job->instance = instance;
     return job;
 }
 
@@ -16,9 +16,9 @@ static void finish(struct executor_call *call)
     struct job *job = CONTAINER_OF(call, struct job, call);
     job->is_running = false;
     job->runner->jobs--;
-    if (job->queue_instance != NULL) {
-        job->queue_instance->jobs--;
-        queue_instance_stir(job->queue_instance);
+    if (job->instance != NULL) {
+        job->instance->jobs--;
+        queue_instance_schedule(job->instance);
     }
     if (job->done != NULL) {
         job->done(job);
@@ -29,10 +29,10 @@ static void finish(struct executor_call *call)
     }
 }
 
-static void carry_out(struct executor_call *call)
+static void run_work(struct executor_call *call)
 {
     struct job *job = CONTAINER_OF(call, struct job, call);
-    job->trouble = RUNNER_UNAVAILABLE;
+    job->error_kind = RUNNER_UNAVAILABLE;
     job->ok = job->runner->is_stopping && !job->outlasts_stop
                   ? failure_set(&job->failure, "holdfast is stopping")
                   : job->work(job);
@@ -45,13 +45,13 @@ void job_run(struct job *job, struct executor *executor, bool (*work)(struct job
     job->done = done;
     job->is_running = true;
     job->runner->jobs++;
-    if (job->queue_instance != NULL) {
-        job->queue_instance->jobs++;
+    if (job->instance != NULL) {
+        job->instance->jobs++;
     }
-    executor_call(executor, &job->call, carry_out, runner_mailbox(job->runner), finish);
+    executor_call(executor, &job->call, run_work, runner_mailbox(job->runner), finish);
 }
 
-struct disposal {
+struct dispose_job {
     struct job job;
     void (*dispose)(void *object);
     void *object;
@@ -59,8 +59,8 @@ struct disposal {
 
 static bool dispose_of(struct job *job)
 {
-    const struct disposal *disposal = (struct disposal *)job;
-    disposal->dispose(disposal->object);
+    const struct dispose_job *dispose_job = (struct dispose_job *)job;
+    dispose_job->dispose(dispose_job->object);
     return true;
 }
 
@@ -70,11 +70,11 @@ void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *
         dispose(object);
         return;
     }
-    struct disposal *disposal = job_new(s->runner, NULL, sizeof *disposal);
-    disposal->job.outlasts_stop = true;
-    disposal->dispose = dispose;
-    disposal->object = object;
-    job_run(&disposal->job, s->executor, dispose_of, NULL);
+    struct dispose_job *dispose_job = job_new(s->runner, NULL, sizeof *dispose_job);
+    dispose_job->job.outlasts_stop = true;
+    dispose_job->dispose = dispose;
+    dispose_job->object = object;
+    job_run(&dispose_job->job, s->executor, dispose_of, NULL);
 }
 
 struct store *job_store(struct job *job)
@@ -119,7 +119,7 @@ bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
                            topic);
     }
     if (found->partition_count > QUEUE_PARTITIONS_MAX) {
-        job->trouble = RUNNER_REFUSED;
+        job->error_kind = RUNNER_REFUSED;
         return failure_set(&job->failure, "%s has more than %d partitions", topic,
                            QUEUE_PARTITIONS_MAX);
     }
@@ -127,9 +127,9 @@ bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
     return true;
 }
 
-bool job_blame(struct job *job, const struct queue_admin *inquiry, const char *attempt)
+bool job_fail_request(struct job *job, const struct queue_admin *admin, const char *attempt)
 {
-    job->trouble = queue_admin_was_denied(inquiry) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
+    job->error_kind = queue_admin_was_denied(admin) ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
     return failure_wrap(&job->failure, "cannot %s", attempt);
 }
 
@@ -140,25 +140,25 @@ bool job_read_settings(struct job *job, const char *topic, struct property *sett
                         &job->failure)) {
         return true;
     }
-    job->trouble = is_forbidden ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
+    job->error_kind = is_forbidden ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
     return failure_wrap(&job->failure, "cannot read the configuration of %s", topic);
 }
 
-int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
+int64_t *job_list_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time)
 {
-    return job_ask_offsets(job, job->queue_instance->inquiry, topic, count, time);
+    return job_list_offsets_with(job, job->instance->admin, topic, count, time);
 }
 
-int64_t *job_ask_offsets(struct job *job, struct queue_admin *inquiry,
-                         const struct topic_view *topic, size_t count, int64_t time)
+int64_t *job_list_offsets_with(struct job *job, struct queue_admin *admin,
+                               const struct topic_view *topic, size_t count, int64_t time)
 {
     int64_t *offsets = arena_array(&job->arena, count, sizeof *offsets);
     for (size_t i = 0; i < count; i++) {
         offsets[i] = topic->partitions[i].leader >= 0 ? time : QUEUE_ADMIN_SKIP;
     }
-    if (!queue_admin_ask_leaders(inquiry, topic, count, offsets, &job->failure)) {
-        job_blame(job, inquiry, "list the log's offsets");
+    if (!queue_admin_ask_leaders(admin, topic, count, offsets, &job->failure)) {
+        job_fail_request(job, admin, "list the log's offsets");
         return NULL;
     }
     return offsets;

@@ -9,12 +9,12 @@
 
 enum {
     DISCOVERY_RETRY_MS = 2000,
-    MARK_FRESH_MS = 30000, /* three mirror intervals */
+    METADATA_FRESH_MS = 30000, /* three mirror intervals */
 };
 
-struct discovery {
+struct discovery_job {
     struct job job;
-    struct queue_rows spaces;
+    struct queue_rows namespaces;
 };
 
 static bool keep_row(void *context, struct slice key, struct slice value)
@@ -28,24 +28,24 @@ static void keep_queue(void *context, struct slice group, struct slice topic)
     queue_rows_add(context, group, topic);
 }
 
-static bool list_spaces(struct job *job)
+static bool list_namespaces(struct job *job)
 {
     struct store *store = job_store(job);
     return store != NULL &&
            job_check_store(job, owner_epoch_list_queues(store, keep_queue,
-                                                        &((struct discovery *)job)->spaces,
+                                                        &((struct discovery_job *)job)->namespaces,
                                                         &job->failure));
 }
 
-static void spaces_listed(struct job *job)
+static void namespaces_listed(struct job *job)
 {
     struct runner *runner = job->runner;
-    struct queue_rows *spaces = &((struct discovery *)job)->spaces;
-    for (size_t i = 0; job->ok && i < spaces->count; i++) {
-        runner_adopt(runner, arena_string(&job->arena, spaces->items[i].key),
-                     arena_string(&job->arena, spaces->items[i].value));
+    struct queue_rows *namespaces = &((struct discovery_job *)job)->namespaces;
+    for (size_t i = 0; job->ok && i < namespaces->count; i++) {
+        runner_adopt(runner, arena_string(&job->arena, namespaces->items[i].key),
+                     arena_string(&job->arena, namespaces->items[i].value));
     }
-    queue_rows_fini(spaces);
+    queue_rows_fini(namespaces);
     runner->is_discovered = job->ok;
     if (!job->ok && !runner->is_stopping) {
         log_debug(runner->env->log, "cannot list the queues",
@@ -56,17 +56,17 @@ static void spaces_listed(struct job *job)
 
 void load_discover(void *runner)
 {
-    struct job *job = job_new(runner, NULL, sizeof(struct discovery));
-    job_run(job, job->runner->store_executor, list_spaces, spaces_listed);
+    struct job *job = job_new(runner, NULL, sizeof(struct discovery_job));
+    job_run(job, job->runner->store_executor, list_namespaces, namespaces_listed);
 }
 
-struct loading {
+struct load_job {
     struct job job;
     struct cluster_view view;
     struct group_offset *starts; /* the mirror's offsets, or else the plain group's */
     bool has_mirror;
-    struct mirror_metadata mark; /* zeroed when the mirror has none */
-    bool is_mark_fresh;
+    struct mirror_metadata metadata; /* zeroed when the mirror has none */
+    bool is_metadata_fresh;
 
     char store_id[MIRROR_METADATA_STORE_SIZE];
     struct store_claim claim;
@@ -74,15 +74,15 @@ struct loading {
 };
 
 /* An offset with no mark was set by an operator, and counts. */
-bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
-                      struct mirror_metadata *found)
+bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
+                        struct mirror_metadata *found)
 {
     bool has_mirror = false;
     for (size_t i = topic->partition_count; i-- > 0;) {
-        struct mirror_metadata mark;
-        if (mirror_metadata_parse(starts[i].metadata, &mark)) {
-            if (uuid_equal(mark.topic_id, topic->id)) {
-                *found = mark;
+        struct mirror_metadata metadata;
+        if (mirror_metadata_parse(starts[i].metadata, &metadata)) {
+            if (uuid_equal(metadata.topic_id, topic->id)) {
+                *found = metadata;
             } else {
                 starts[i].offset = QUEUE_NO_OFFSET;
             }
@@ -92,92 +92,91 @@ bool load_sift_mirror(const struct topic_view *topic, struct group_offset *start
     return has_mirror;
 }
 
-static bool ask_cluster(struct job *job)
+static bool read_cluster(struct job *job)
 {
-    struct loading *l = (struct loading *)job;
-    struct queue_instance *s = job->queue_instance;
+    struct load_job *l = (struct load_job *)job;
+    struct queue_instance *s = job->instance;
     if (!job_describe(job, s->topic, &l->view)) {
         return false;
     }
     if (l->view.topics[0].presence == TOPIC_ABSENT) {
-        job->trouble = RUNNER_NO_TOPIC;
+        job->error_kind = RUNNER_NO_TOPIC;
         return failure_set(&job->failure, "the topic %s does not exist", s->topic);
     }
     size_t count = l->view.topics[0].partition_count;
     l->starts = arena_array(&job->arena, count, sizeof *l->starts);
-    if (!queue_admin_read_group(s->inquiry, s->topic, count, l->starts, &job->arena,
-                                &job->failure)) {
-        return job_blame(job, s->inquiry,
-                         "read the offsets of the queue's " MIRROR_PREFIX "* group");
+    if (!queue_admin_read_group(s->admin, s->topic, count, l->starts, &job->arena, &job->failure)) {
+        return job_fail_request(job, s->admin,
+                                "read the offsets of the queue's " MIRROR_PREFIX "* group");
     }
-    l->has_mirror = load_sift_mirror(&l->view.topics[0], l->starts, &l->mark);
+    l->has_mirror = load_filter_mirror(&l->view.topics[0], l->starts, &l->metadata);
     if (l->has_mirror) {
         return true;
     }
     struct queue_admin *plain = queue_admin_new(job->runner->env, job->runner->topology, s->group);
     bool ok =
         queue_admin_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
-        job_blame(job, plain, "read the offsets of the queue's plain group");
+        job_fail_request(job, plain, "read the offsets of the queue's plain group");
     queue_admin_free(plain);
     return ok;
 }
 
-static bool ask_store(struct job *job)
+static bool read_store(struct job *job)
 {
-    struct loading *l = (struct loading *)job;
+    struct load_job *l = (struct load_job *)job;
     struct store *store = job_store(job);
     if (store == NULL) {
         return false;
     }
     snprintf(l->store_id, sizeof l->store_id, "%s", store_id(store));
-    if (l->is_mark_fresh && strcmp(l->mark.store, l->store_id) != 0) {
-        job->trouble = RUNNER_REFUSED;
+    if (l->is_metadata_fresh && strcmp(l->metadata.store, l->store_id) != 0) {
+        job->error_kind = RUNNER_REFUSED;
         return failure_set(&job->failure,
                            "another holdfast, with store %s, serves this queue. Point all of the "
                            "group's workers at one instance. If that one is gone, this one takes "
                            "over within %d s",
-                           l->mark.store, MARK_FRESH_MS / 1000);
+                           l->metadata.store, METADATA_FRESH_MS / 1000);
     }
     /* Reading takes nothing from another owner. The first commit does, unless that one has
      * committed since: so an instance that was paused in between cannot take the queue back. */
-    return job_check_store(job,
-                           store_snapshot(store, slice_of(job->queue_instance->space), slice_of(""),
-                                          &l->claim, keep_row, &l->rows, &job->failure));
+    return job_check_store(job, store_snapshot(store, slice_of(job->instance->store_namespace),
+                                               slice_of(""), &l->claim, keep_row, &l->rows,
+                                               &job->failure));
 }
 
-static const struct queue_position *find_starts(struct loading *l)
+static const struct queue_position *find_starts(struct load_job *l)
 {
     size_t count = l->view.topics[0].partition_count;
     struct queue_position *starts = arena_array(&l->job.arena, count, sizeof *starts);
     for (size_t i = 0; i < count; i++) {
-        struct mirror_metadata mark;
+        struct mirror_metadata metadata;
         bool has_start = l->starts[i].offset > 0;
-        bool has_mark = has_start && mirror_metadata_parse(l->starts[i].metadata, &mark);
-        starts[i].cursor = has_start ? l->starts[i].offset : 0;
-        starts[i].leader_epoch = has_mark ? (int32_t)mark.leader_epoch : QUEUE_NO_EPOCH;
+        bool has_metadata = has_start && mirror_metadata_parse(l->starts[i].metadata, &metadata);
+        starts[i].fetch_offset = has_start ? l->starts[i].offset : 0;
+        starts[i].leader_epoch = has_metadata ? (int32_t)metadata.leader_epoch : QUEUE_NO_EPOCH;
     }
     return starts;
 }
 
 /* The store was rolled back past a replay, or another store has since taken the queue further. */
-static bool is_outdated(const struct loading *l, const struct queue *queue)
+static bool is_outdated(const struct load_job *l, const struct queue *queue)
 {
-    if ((uint64_t)l->mark.era > queue_era(queue)) {
+    if ((uint64_t)l->metadata.replay_epoch > queue_replay_epoch(queue)) {
         return true;
     }
-    bool is_foreign = l->mark.store[0] != '\0' && strcmp(l->mark.store, l->store_id) != 0;
+    bool is_foreign = l->metadata.store[0] != '\0' && strcmp(l->metadata.store, l->store_id) != 0;
     size_t count = l->view.topics[0].partition_count;
     for (int32_t i = 0; is_foreign && i < queue_partition_count(queue) && (size_t)i < count; i++) {
-        if (l->starts[i].offset > queue_position(queue, i).cursor) {
+        if (l->starts[i].offset > queue_position(queue, i).fetch_offset) {
             return true;
         }
     }
     return false;
 }
 
-static struct queue *build(struct loading *l)
+static struct queue *build(struct load_job *l)
 {
-    struct queue_instance *s = l->job.queue_instance;
+    struct queue_instance *s = l->job.instance;
     struct queue_config config = queue_instance_config(s);
     struct queue_identity identity = {.topic_id = l->view.topics[0].id};
     snprintf(identity.cluster_id, sizeof identity.cluster_id, "%s", l->view.cluster_id);
@@ -189,7 +188,7 @@ static struct queue *build(struct loading *l)
         queue = queue_new(&identity, &config, random_u64());
         const struct queue_position *starts = find_starts(l);
         for (size_t i = 0; i < count; i++) {
-            queue_add_partition(queue, starts[i].cursor, starts[i].leader_epoch);
+            queue_add_partition(queue, starts[i].fetch_offset, starts[i].leader_epoch);
         }
         log_info(s->runner->env->log, "started a queue", log_text("group", s->group),
                  log_text("topic", s->topic), log_text("at", start));
@@ -215,36 +214,37 @@ static struct queue *build(struct loading *l)
                                                : "the store is older than the mirror"));
         queue_start_over(queue, &identity, is_replaced, find_starts(l), count);
     }
-    queue_set_era(queue, (uint64_t)l->mark.era);
+    queue_set_replay_epoch(queue, (uint64_t)l->metadata.replay_epoch);
     return queue;
 }
 
-static void install(struct loading *l, struct queue *queue)
+static void install(struct load_job *l, struct queue *queue)
 {
-    struct queue_instance *s = l->job.queue_instance;
+    struct queue_instance *s = l->job.instance;
     s->queue = queue;
     s->runner->loaded_count++;
-    queue_instance_add_tracks(s, QUEUE_RETURNS);
-    letters_load(s);
-    s->saving.claim = l->claim;
-    memcpy(s->saving.store_id, l->store_id, sizeof l->store_id);
-    s->saving.term++;
-    s->saving.mirror_ms = 0;
-    s->survey.ended_ms = 0;
-    s->survey.retention_ms = 0;
+    queue_instance_add_partitions(s, QUEUE_REDRIVE);
+    dead_letters_load(s);
+    s->commit.claim = l->claim;
+    memcpy(s->commit.store_id, l->store_id, sizeof l->store_id);
+    s->commit.generation++;
+    s->commit.mirror_ms = 0;
+    s->log_check.ended_ms = 0;
+    s->log_check.retention_ms = 0;
 }
 
-static void store_answered(struct job *job)
+static void on_store_read(struct job *job)
 {
-    struct loading *l = (struct loading *)job;
-    struct queue_instance *s = job->queue_instance;
+    struct load_job *l = (struct load_job *)job;
+    struct queue_instance *s = job->instance;
     if (!job->ok) {
-        queue_instance_fail(s, job->trouble, job->failure.cause);
-    } else if (l->rows.count == 0 && s->doors.all == NULL && !l->has_mirror) {
+        queue_instance_fail(s, job->error_kind, job->failure.cause);
+    } else if (l->rows.count == 0 && s->handles.all == NULL && !l->has_mirror) {
         s->is_stored = false;
     } else {
         s->is_stored = true;
-        s->saving.landed = s->saving.begun; /* a commit that failed has stopped the queue's clock */
+        s->commit.durable =
+            s->commit.begun; /* a commit that failed has stopped the queue's clock */
         struct queue *queue = build(l);
         if (queue != NULL) {
             install(l, queue);
@@ -255,32 +255,33 @@ static void store_answered(struct job *job)
     queue_rows_fini(&l->rows);
 }
 
-static void cluster_answered(struct job *job)
+static void on_cluster_read(struct job *job)
 {
-    struct loading *l = (struct loading *)job;
-    struct queue_instance *s = job->queue_instance;
+    struct load_job *l = (struct load_job *)job;
+    struct queue_instance *s = job->instance;
     const struct queue_clock *time = &s->runner->time;
     if (!job->ok) {
-        queue_instance_fail(s, job->trouble, job->failure.cause);
+        queue_instance_fail(s, job->error_kind, job->failure.cause);
         return;
     }
-    if (!mirror_metadata_is_same(&l->mark, &s->saving.predecessor)) {
-        s->saving.predecessor = l->mark;
-        s->saving.predecessor_since_ms = time->now_ms;
+    if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor)) {
+        s->commit.predecessor = l->metadata;
+        s->commit.predecessor_since_ms = time->now_ms;
     }
     /* The writer's clock may be ahead of ours, so a mark that stays the same goes stale too. And
      * one of our own is no rival, even if its store has since been lost. */
-    l->is_mark_fresh = l->mark.is_serving && l->mark.written_ms > time->unix_ms - MARK_FRESH_MS &&
-                       time->now_ms - s->saving.predecessor_since_ms < MARK_FRESH_MS &&
-                       strcmp(l->mark.store, s->saving.store_id) != 0 &&
-                       !owner_epoch_knows_store(s->runner, l->mark.store);
-    job_run(job, s->runner->store_executor, ask_store, store_answered);
+    l->is_metadata_fresh = l->metadata.is_serving &&
+                           l->metadata.written_ms > time->unix_ms - METADATA_FRESH_MS &&
+                           time->now_ms - s->commit.predecessor_since_ms < METADATA_FRESH_MS &&
+                           strcmp(l->metadata.store, s->commit.store_id) != 0 &&
+                           !owner_epoch_knows_store(s->runner, l->metadata.store);
+    job_run(job, s->runner->store_executor, read_store, on_store_read);
 }
 
 static bool is_one_too_many(const struct queue_instance *s)
 {
     size_t count = 0;
-    for (const struct queue_instance *other = s->runner->queue_instances; other != NULL;
+    for (const struct queue_instance *other = s->runner->instances; other != NULL;
          other = other->hh.next) {
         count += other->is_stored || other->jobs > 0;
     }
@@ -289,7 +290,7 @@ static bool is_one_too_many(const struct queue_instance *s)
 
 void load_step(struct queue_instance *s)
 {
-    if (s->jobs > 0 || s->is_held || s->runner->is_stopping ||
+    if (s->jobs > 0 || s->is_being_removed || s->runner->is_stopping ||
         !queue_instance_is_due(s, s->load_ms)) {
         return;
     }
@@ -301,6 +302,6 @@ void load_step(struct queue_instance *s)
             "raise queue_limits.count");
         return;
     }
-    job_run(job_new(s->runner, s, sizeof(struct loading)), s->executor, ask_cluster,
-            cluster_answered);
+    job_run(job_new(s->runner, s, sizeof(struct load_job)), s->executor, read_cluster,
+            on_cluster_read);
 }

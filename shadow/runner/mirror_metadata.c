@@ -5,14 +5,14 @@
 
 #define MAGIC "holdfast/1"
 
-struct slice mirror_metadata_format(const struct mirror_metadata *mark, struct arena *arena)
+struct slice mirror_metadata_format(const struct mirror_metadata *metadata, struct arena *arena)
 {
     char id[UUID_TEXT_SIZE];
     char text[256];
     snprintf(text, sizeof text,
              MAGIC " topic=%s store=%s era=%" PRId64 " epoch=%" PRId64 " at=%" PRId64 " serving=%d",
-             uuid_format(mark->topic_id, id), mark->store, mark->era, mark->leader_epoch,
-             mark->written_ms, mark->is_serving);
+             uuid_format(metadata->topic_id, id), metadata->store, metadata->replay_epoch,
+             metadata->leader_epoch, metadata->written_ms, metadata->is_serving);
     return arena_slice(arena, slice_of(text));
 }
 
@@ -28,9 +28,9 @@ static bool number(struct slice *rest, const char *name, int64_t least, int64_t 
     return slice_to_int64(field(rest, name), out) && *out >= least && *out <= most;
 }
 
-bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark)
+bool mirror_metadata_parse(struct slice text, struct mirror_metadata *metadata)
 {
-    struct mirror_metadata found = {.era = 0};
+    struct mirror_metadata found = {.replay_epoch = 0};
     if (!slice_is(slice_split(&text, ' '), MAGIC) ||
         !uuid_parse(field(&text, "topic"), &found.topic_id)) {
         return false;
@@ -38,7 +38,7 @@ bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark)
     struct slice store = field(&text, "store");
     int64_t serving = 0;
     if (store.size == 0 || store.size >= sizeof found.store || slice_contains(store, '\0') ||
-        !number(&text, "era", 0, INT64_MAX / 2, &found.era) ||
+        !number(&text, "era", 0, INT64_MAX / 2, &found.replay_epoch) ||
         !number(&text, "epoch", -1, INT32_MAX, &found.leader_epoch) ||
         !number(&text, "at", 0, INT64_MAX, &found.written_ms) ||
         !number(&text, "serving", 0, 1, &serving)) {
@@ -46,7 +46,7 @@ bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark)
     }
     memcpy(found.store, store.data, store.size);
     found.is_serving = serving == 1;
-    *mark = found;
+    *metadata = found;
     return true;
 }
 

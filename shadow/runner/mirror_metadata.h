@@ -16,15 +16,15 @@ enum {
 struct mirror_metadata {
     struct uuid topic_id;
     char store[MIRROR_METADATA_STORE_SIZE];
-    int64_t era;
+    int64_t replay_epoch;
     int64_t leader_epoch;
     int64_t written_ms;
     bool is_serving; /* false without workers, and after a clean stop */
 };
 
-struct slice mirror_metadata_format(const struct mirror_metadata *mark, struct arena *arena);
+struct slice mirror_metadata_format(const struct mirror_metadata *metadata, struct arena *arena);
 /* False for metadata that holdfast did not write. */
-MUST_USE bool mirror_metadata_parse(struct slice text, struct mirror_metadata *mark);
+MUST_USE bool mirror_metadata_parse(struct slice text, struct mirror_metadata *metadata);
 
 /* Whether both come from one write. */
 bool mirror_metadata_is_same(const struct mirror_metadata *a, const struct mirror_metadata *b);

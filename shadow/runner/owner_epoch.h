@@ -9,6 +9,9 @@
  */
 #pragma once
 
+/* OLD NAMES, until every caller has moved. */
+#define owner_epoch owner_epoch_source
+
 #include "shadow/runner/runner.h"
 #include "shadow/store/store.h"
 
@@ -18,14 +21,14 @@ struct term {
 };
 
 /* Its functions are called on several threads. */
-struct owner_epoch {
+struct owner_epoch_source {
     void *context;
-    struct term (*term_of)(void *context, const char *group);
+    struct term (*epoch_of)(void *context, const char *group);
     uint64_t (*unfinished_elsewhere)(void *context, struct slice topic);
 };
 
 /* Before the start. The runner then finds no queues by itself, and must be told of them. */
-void runner_share(struct runner *runner, struct owner_epoch tenure);
+void runner_set_ownership(struct runner *runner, struct owner_epoch_source ownership);
 
 /* Visits each queue that the store has. `visit` must not use the handle. */
 MUST_USE enum store_result owner_epoch_list_queues(struct store *store,
@@ -37,7 +40,7 @@ MUST_USE enum store_result owner_epoch_list_queues(struct store *store,
 void runner_adopt(struct runner *runner, const char *group, const char *topic);
 
 /* The runner's thread: this group's term has changed. */
-void runner_review(struct runner *runner, const char *group);
+void runner_recheck_ownership(struct runner *runner, const char *group);
 
 /* The runner's thread: this instance's fleet uses the store with this id. */
-void runner_know_store(struct runner *runner, const char *id);
+void runner_set_store_id(struct runner *runner, const char *id);

@@ -11,9 +11,9 @@ static bool add_row(void *rows, struct slice key, struct slice value)
 }
 
 static struct group_facts read_queue(const struct settings *settings, struct store *store,
-                                     struct slice space, struct arena *arena)
+                                     struct slice store_namespace, struct arena *arena)
 {
-    struct slice rest = slice_skip(space, strlen(SPACE_PREFIX));
+    struct slice rest = slice_skip(store_namespace, strlen(QUEUE_NAMESPACE_PREFIX));
     const char *topic = arena_string(arena, slice_split(&rest, '/'));
     struct group_facts facts = {.name = arena_string(arena, rest), .is_queue = true};
     const struct queue_rule *rule = queue_rule_find(&settings->queues, facts.name, topic);
@@ -25,7 +25,7 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
     struct failure failure;
     struct queue_rows rows = {0};
     struct queue *queue = NULL;
-    if (store_read(store, space, slice_of(""), add_row, &rows, &failure) != STORE_OK ||
+    if (store_read(store, store_namespace, slice_of(""), add_row, &rows, &failure) != STORE_OK ||
         (rows.count > 0 &&
          (queue = queue_load(&rows, &config, 0, (struct queue_moment){1, clock_unix_ms()},
                              &failure)) == NULL)) {
@@ -34,7 +34,8 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
         facts.position_count = (size_t)queue_partition_count(queue);
         facts.positions = arena_array(arena, facts.position_count, sizeof *facts.positions);
         for (int32_t i = 0; i < queue_partition_count(queue); i++) {
-            facts.positions[i] = (struct group_position){topic, i, queue_position(queue, i).cursor};
+            facts.positions[i] =
+                (struct group_position){topic, i, queue_position(queue, i).fetch_offset};
         }
         queue_free(queue);
     }
@@ -45,17 +46,17 @@ static struct group_facts read_queue(const struct settings *settings, struct sto
 bool positions_read(const struct context *env, positions_visit_fn *visit, void *context,
                     struct arena *arena, struct failure *failure)
 {
-    struct queue_rows spaces = {0};
+    struct queue_rows namespaces = {0};
     struct store *store = store_connect(env, failure);
     const struct settings *settings = settings_acquire(env->settings);
-    bool ok = store != NULL &&
-              store_list(store, slice_of(SPACE_PREFIX), add_row, &spaces, failure) == STORE_OK;
-    for (size_t i = 0; ok && i < spaces.count; i++) {
-        struct group_facts facts = read_queue(settings, store, spaces.items[i].key, arena);
+    bool ok = store != NULL && store_list(store, slice_of(QUEUE_NAMESPACE_PREFIX), add_row,
+                                          &namespaces, failure) == STORE_OK;
+    for (size_t i = 0; ok && i < namespaces.count; i++) {
+        struct group_facts facts = read_queue(settings, store, namespaces.items[i].key, arena);
         visit(context, &facts);
     }
     settings_release(settings);
     store_close(store);
-    queue_rows_fini(&spaces);
+    queue_rows_fini(&namespaces);
     return ok;
 }

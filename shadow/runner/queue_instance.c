@@ -7,36 +7,37 @@
 
 enum {
     STEP_MAX_MS = 1000,
-    COMMIT_PATIENCE_MS = 1000,
+    COMMIT_OVERDUE_MS = 1000,
     RELOAD_FIRST_MS = 250,
     RELOAD_DOUBLINGS = 4,
     /* With no worker, a queue reads only enough to know what it has and how old that is. */
     IDLE_READ_AHEAD_BYTES = 64 * 1024,
 };
 
-static char *space_of(const char *group, const char *topic)
+static char *namespace_of(const char *group, const char *topic)
 {
-    return mem_format(SPACE_PREFIX "%s/%s", topic, group); /* no topic has a slash in its name */
+    return mem_format(QUEUE_NAMESPACE_PREFIX "%s/%s", topic,
+                      group); /* no topic has a slash in its name */
 }
 
 struct queue_instance *queue_instance_find(struct runner *runner, const char *group,
                                            const char *topic)
 {
-    char *space = space_of(group, topic);
+    char *store_namespace = namespace_of(group, topic);
     struct queue_instance *s = NULL;
-    HASH_FIND_STR(runner->queue_instances, space, s);
-    free(space);
+    HASH_FIND_STR(runner->instances, store_namespace, s);
+    free(store_namespace);
     return s;
 }
 
 static void on_timer(void *context)
 {
-    queue_instance_stir(context);
+    queue_instance_schedule(context);
 }
 
 static void join_siblings(struct queue_instance *s)
 {
-    struct queue_instance *other = s->runner->queue_instances;
+    struct queue_instance *other = s->runner->instances;
     while (other != NULL && strcmp(other->group, s->group) != 0) {
         other = other->hh.next;
     }
@@ -57,19 +58,19 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
     s->runner = runner;
     s->summary.group = s->group = mem_string(group);
     s->summary.topic = s->topic = mem_string(topic);
-    s->space = space_of(group, topic);
-    letters_init(s);
+    s->store_namespace = namespace_of(group, topic);
+    dead_letters_init(s);
     s->timer = runner_timer_new(runner, on_timer, s);
-    s->executor = runner->cluster_crews[runner->executor_turn++ % CLUSTER_CREWS];
+    s->executor = runner->cluster_executors[runner->executor_turn++ % CLUSTER_EXECUTORS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
-    s->inquiry = queue_admin_new(runner->env, runner->topology, mirror_group);
+    s->admin = queue_admin_new(runner->env, runner->topology, mirror_group);
     free(mirror_group);
     join_siblings(s);
 
     pthread_mutex_lock(&runner->lock);
-    HASH_ADD_KEYPTR(hh, runner->queue_instances, s->space, strlen(s->space), s);
+    HASH_ADD_KEYPTR(hh, runner->instances, s->store_namespace, strlen(s->store_namespace), s);
     pthread_mutex_unlock(&runner->lock);
-    queue_instance_stir(s);
+    queue_instance_schedule(s);
     return s;
 }
 
@@ -79,31 +80,31 @@ static void drop_queue(struct queue_instance *s)
         return;
     }
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        free(queue_instance_track(s, i)->size);
+        free(queue_instance_partition(s, i)->size);
     }
     queue_free(s->queue);
     s->queue = NULL;
-    free(s->tracks);
-    s->tracks = NULL;
+    free(s->partition_states);
+    s->partition_states = NULL;
     s->runner->loaded_count--;
     s->runner->table_bytes -= s->table_bytes;
     s->table_bytes = 0;
 }
 
-static void calm(struct queue_instance *s)
+static void unschedule(struct queue_instance *s)
 {
-    if (s->is_stirred) {
-        DL_DELETE2(s->runner->stirred, s, stirred_prev, stirred_next);
-        s->is_stirred = false;
+    if (s->is_scheduled) {
+        DL_DELETE2(s->runner->scheduled, s, scheduled_prev, scheduled_next);
+        s->is_scheduled = false;
     }
 }
 
 void queue_instance_free(struct queue_instance *s)
 {
     struct runner *runner = s->runner;
-    CHECK(s->jobs == 0 && s->doors.all == NULL && s->orders == NULL);
+    CHECK(s->jobs == 0 && s->handles.all == NULL && s->commands == NULL);
     pthread_mutex_lock(&runner->lock);
-    HASH_REMOVE(runner->queue_instances, s);
+    HASH_REMOVE(runner->instances, s);
     pthread_mutex_unlock(&runner->lock);
     struct queue_instance *before = s;
     while (before->sibling != s) {
@@ -112,26 +113,26 @@ void queue_instance_free(struct queue_instance *s)
     before->sibling = s->sibling;
 
     reading_close(s);
-    letters_abandon(s);
+    dead_letters_abandon(s);
     drop_queue(s);
-    queue_admin_free(s->inquiry);
+    queue_admin_free(s->admin);
 
-    calm(s);
+    unschedule(s);
     summary_clear(s);
     settings_release(s->settings);
     runner_timer_free(s->timer);
     free(s->group);
     free(s->topic);
-    free(s->space);
-    letters_fini(s);
+    free(s->store_namespace);
+    dead_letters_fini(s);
     free(s);
 }
 
-void queue_instance_stir(struct queue_instance *s)
+void queue_instance_schedule(struct queue_instance *s)
 {
-    if (!s->is_stirred) {
-        s->is_stirred = true;
-        DL_APPEND2(s->runner->stirred, s, stirred_prev, stirred_next);
+    if (!s->is_scheduled) {
+        s->is_scheduled = true;
+        DL_APPEND2(s->runner->scheduled, s, scheduled_prev, scheduled_next);
     }
 }
 
@@ -152,9 +153,9 @@ bool queue_instance_is_due(struct queue_instance *s, uint64_t ms)
 uint64_t queue_instance_now_ms(struct queue_instance *s)
 {
     uint64_t now_ms = s->runner->time.now_ms;
-    uint64_t overdue_from_ms = s->saving.begun_ms + COMMIT_PATIENCE_MS;
-    bool is_overdue = s->saving.landed < s->saving.begun && now_ms > overdue_from_ms;
-    return (is_overdue ? overdue_from_ms : now_ms) - s->saving.overdue_ms;
+    uint64_t overdue_from_ms = s->commit.begun_ms + COMMIT_OVERDUE_MS;
+    bool is_overdue = s->commit.durable < s->commit.begun && now_ms > overdue_from_ms;
+    return (is_overdue ? overdue_from_ms : now_ms) - s->commit.overdue_ms;
 }
 
 /* Half of the memory is a pool for the tables, since one queue may need most of it. Its last
@@ -170,7 +171,7 @@ struct queue_config queue_instance_config(struct queue_instance *s)
     }
     size_t half = s->settings->queues.memory_bytes / 2;
     size_t queues = runner->loaded_count > 0 ? runner->loaded_count : 1;
-    size_t share = (half - runner->feeds.limit_bytes) / queues;
+    size_t share = (half - runner->fetch_pool.limit_bytes) / queues;
     size_t least = half / 4 / queues;
     size_t pool = half - half / 4;
     size_t others = runner->table_bytes - s->table_bytes;
@@ -179,24 +180,25 @@ struct queue_config queue_instance_config(struct queue_instance *s)
     struct queue_config config = {*s->rule, queue_limits_within(table_bytes, share, s->rule)};
     config.rule.group = s->group;
     config.rule.topic = s->topic;
-    if (s->doors.all == NULL && config.limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
+    if (s->handles.all == NULL && config.limits.read_ahead_bytes > IDLE_READ_AHEAD_BYTES) {
         config.limits.read_ahead_bytes = IDLE_READ_AHEAD_BYTES;
     }
     return config;
 }
 
-struct track *queue_instance_track(struct queue_instance *s, int32_t partition)
+struct partition_io *queue_instance_partition(struct queue_instance *s, int32_t partition)
 {
-    CHECK(partition >= QUEUE_RETURNS && partition < queue_partition_count(s->queue));
-    return &s->tracks[partition - QUEUE_RETURNS];
+    CHECK(partition >= QUEUE_REDRIVE && partition < queue_partition_count(s->queue));
+    return &s->partition_states[partition - QUEUE_REDRIVE];
 }
 
-void queue_instance_add_tracks(struct queue_instance *s, int32_t first)
+void queue_instance_add_partitions(struct queue_instance *s, int32_t first)
 {
     int32_t count = queue_partition_count(s->queue);
-    s->tracks = mem_resize(s->tracks, (size_t)(count - QUEUE_RETURNS), sizeof *s->tracks);
+    s->partition_states = mem_resize(s->partition_states, (size_t)(count - QUEUE_REDRIVE),
+                                     sizeof *s->partition_states);
     for (int32_t i = first; i < count; i++) {
-        *queue_instance_track(s, i) = (struct track){.stuck_at = QUEUE_NO_OFFSET};
+        *queue_instance_partition(s, i) = (struct partition_io){.stuck_at = QUEUE_NO_OFFSET};
     }
 }
 
@@ -209,22 +211,24 @@ bool queue_instance_is_same_log(const struct queue *queue, const struct cluster_
             uuid_equal(id, identity->topic_id));
 }
 
-void queue_instance_recall(struct queue_instance *s, enum runner_trouble trouble, const char *cause)
+void queue_instance_recall(struct queue_instance *s, enum runner_error error_kind,
+                           const char *cause)
 {
-    s->saving.term++;
-    s->saving.mirror_ms = 0;
-    handles_recall(s, trouble, cause);
-    letters_abandon(s);
+    s->commit.generation++;
+    s->commit.mirror_ms = 0;
+    handles_recall(s, error_kind, cause);
+    dead_letters_abandon(s);
     reading_close(s);
-    queue_instance_stir(s);
+    queue_instance_schedule(s);
 }
 
-void queue_instance_fail(struct queue_instance *s, enum runner_trouble trouble, const char *cause)
+void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause)
 {
-    if (!s->runner->is_stopping && !s->is_held && owner_epoch_holds(s) && !s->tenure.is_away) {
+    if (!s->runner->is_stopping && !s->is_being_removed && owner_epoch_holds(s) &&
+        !s->ownership.is_elsewhere) {
         summary_alarm(s, ALARM_DOWN, cause);
     }
-    queue_instance_recall(s, trouble, cause);
+    queue_instance_recall(s, error_kind, cause);
     drop_queue(s);
     s->load_ms = s->runner->time.now_ms + ((uint64_t)RELOAD_FIRST_MS << s->failed_loads);
     s->failed_loads += s->failed_loads < RELOAD_DOUBLINGS;
@@ -242,11 +246,11 @@ static void serve(struct queue_instance *s)
 {
     struct queue_config config = queue_instance_config(s);
     queue_configure(s->queue, &config);
-    queue_tell_time(s->queue, s->runner->time.unix_ms);
+    queue_set_wall_clock(s->queue, s->runner->time.unix_ms);
     wake_by_queue_time(s, queue_advance(s->queue, queue_instance_now_ms(s)));
     reading_step(s);
     log_check_step(s);
-    letters_step(s);
+    dead_letters_step(s);
     handles_step(s);
     wake_by_queue_time(s, queue_next_expiry(s->queue));
 
@@ -257,8 +261,8 @@ static void serve(struct queue_instance *s)
 
 static bool is_needed(const struct queue_instance *s)
 {
-    return s->queue != NULL || s->is_stored || s->jobs > 0 || s->doors.all != NULL ||
-           s->orders != NULL;
+    return s->queue != NULL || s->is_stored || s->jobs > 0 || s->handles.all != NULL ||
+           s->commands != NULL;
 }
 
 static bool is_gated(const struct queue_instance *s)
@@ -281,32 +285,32 @@ static void freeze(struct queue_instance *s)
 
 void queue_instance_step(struct queue_instance *s)
 {
-    calm(s);
+    unschedule(s);
     uint64_t now_ms = runner_now_ms(s->runner);
     s->wake_ms = now_ms + STEP_MAX_MS;
-    handles_answer_waits(s);
+    handles_complete_waits(s);
     owner_epoch_step(s);
-    orders_step(s);
+    commands_step(s);
     if (!is_needed(s)) {
         queue_instance_free(s);
         return;
     }
     /* A held queue is loaded to be moved, but serves nobody meanwhile. */
     bool is_frozen = !s->runner->is_stopping && is_gated(s);
-    if (s->tenure.is_away) {
+    if (s->ownership.is_elsewhere) {
         reading_close(s);
-    } else if (is_frozen && (s->orders == NULL || s->orders->kind != QUEUE_COMMAND_SEEK)) {
+    } else if (is_frozen && (s->commands == NULL || s->commands->kind != QUEUE_COMMAND_SEEK)) {
         freeze(s);
     } else if (s->queue == NULL) {
         load_step(s);
     } else {
         if (s->runner->is_stopping) {
             reading_close(s);
-            letters_stop_counting(s);
+            dlq_count_stop(s);
         } else if (!is_frozen) {
             serve(s);
         }
-        save_step(s);
+        commit_step(s);
     }
     summary_step(s);
     now_ms = s->runner->time.now_ms;

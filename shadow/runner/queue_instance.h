@@ -36,125 +36,125 @@
 #include "shadow/runner/queue_clock.h"
 #include "shadow/runner/summary.h"
 
-#define SPACE_PREFIX "queue/"
+#define QUEUE_NAMESPACE_PREFIX "queue/"
 
 enum {
-    CLUSTER_CREWS = 4,
+    CLUSTER_EXECUTORS = 4,
     GAUGES_MAX = 40,
-    FEEDS_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
+    FETCH_MEMORY_PART = 8, /* one in so many bytes of queue_limits.memory */
 };
 
 struct runner {
     const struct context *env;
     const struct topology *topology;
-    struct gate *gate;         /* or NULL */
-    struct owner_epoch tenure; /* zeroed unless the store is shared */
+    struct gate *gate;                   /* or NULL */
+    struct owner_epoch_source ownership; /* zeroed unless the store is shared */
     char store_ids[2]
                   [MIRROR_METADATA_STORE_SIZE]; /* of that store, and of the one that it replaced */
     const struct settings *settings;
-    struct executor *executor; /* the queue thread */
-    atomic_bool has_arrivals;  /* a consumer or a producer has something */
+    struct executor *executor;     /* the queue thread */
+    atomic_bool has_client_events; /* a consumer or a producer has something */
     atomic_bool is_stopping;
-    bool has_stopped; /* the executors run no more jobs */
+    bool has_stopped;               /* the executors run no more jobs */
     _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
 
     struct queue_clock time;
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
     atomic_bool is_discovered;
-    struct initial_lags *forecasts; /* NULL until the thread runs */
+    struct initial_lags *initial_lags; /* NULL until the thread runs */
 
     struct executor *store_executor;
     struct store *store; /* or NULL */
-    struct executor *cluster_crews[CLUSTER_CREWS];
+    struct executor *cluster_executors[CLUSTER_EXECUTORS];
     size_t executor_turn;
     size_t jobs;
-    struct executor *letter_executor; /* for slow calls that no queue may wait behind */
-    struct outboxes *outboxes;
+    struct executor *dlq_executor; /* for slow calls that no queue may wait behind */
+    struct dlq_producers *producers;
 
     pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
-    struct queue_instance *queue_instances;
-    struct queue_instance *stirred;
+    struct queue_instance *instances;
+    struct queue_instance *scheduled;
     size_t loaded_count;
     size_t table_bytes; /* of all queues */
-    struct consumer_pool feeds;
+    struct consumer_pool fetch_pool;
 };
 
 /* The runner's side of one partition. */
-struct track {
+struct partition_io {
     bool is_running;
-    bool has_told_epoch;
+    bool has_reported_epoch;
     uint64_t breaks;   /* of its streams, since one last yielded anything */
     uint64_t retry_ms; /* after an error, when the stream may start again */
     int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
     bool has_leader;   /* which told the last survey the next three */
-    int64_t start;     /* of the log, as last seen */
-    int64_t end;
-    int64_t stable_end;     /* below `end` while a transaction is open */
-    uint64_t open_since_ms; /* since when it has been the same, and below `end` */
-    int64_t mirrored_floor; /* as last written */
-    struct log_size *size;  /* NULL until something has been read */
+    int64_t log_start; /* of the log, as last seen */
+    int64_t high_watermark;
+    int64_t last_stable_offset; /* below `end` while a transaction is open */
+    uint64_t open_since_ms;     /* since when it has been the same, and below `end` */
+    int64_t mirrored_offset;    /* as last written */
+    struct log_size *size;      /* NULL until something has been read */
 };
 
 struct queue_instance {
     struct runner *runner;
     char *group;
     char *topic;
-    char *space;
-    char *letter_topic;             /* the one that QUEUE_RETURNS reads */
+    char *store_namespace;
+    char *dlq_topic;                /* the one that QUEUE_REDRIVE reads */
     UT_hash_handle hh;              /* by space */
     struct queue_instance *sibling; /* a ring of the group's stations */
-    struct queue_instance *stirred_prev, *stirred_next;
-    bool is_stirred;
+    struct queue_instance *scheduled_prev, *scheduled_next;
+    bool is_scheduled;
     struct runner_timer *timer;
     uint64_t wake_ms;
     struct executor *executor;
-    struct queue_admin *inquiry; /* as the mirror's group */
+    struct queue_admin *admin; /* as the mirror's group */
     size_t jobs;
 
     struct queue *queue;             /* NULL while it is down */
     bool is_stored;                  /* then it stays, with or without a door */
     const struct settings *settings; /* that `rule` points into */
     const struct queue_rule *rule;
-    struct track *tracks; /* QUEUE_RETURNS first */
+    struct partition_io *partition_states; /* QUEUE_REDRIVE first */
     uint64_t load_ms;
     unsigned failed_loads;
 
     struct {
-        uint64_t term;
-        bool is_away; /* its group is another instance's, or is about to be */
-    } tenure;
+        uint64_t epoch;
+        bool is_elsewhere; /* its group is another instance's, or is about to be */
+    } ownership;
 
     struct {
-        struct runner_queue *all, *cursor;
-        struct runner_holder *holders;
-        size_t holder_count;
+        struct runner_queue *all, *next_visited;
+        struct runner_consumer *consumers;
+        size_t consumer_count;
         struct runner_wait *waits;
         bool is_yielding; /* a worker was turned away for a topic of higher priority */
         unsigned credit;
         uint64_t served_ms;
-    } doors;
+    } handles;
 
     struct {
         struct store_claim claim;
         char store_id[MIRROR_METADATA_STORE_SIZE];
-        uint64_t begun, landed; /* commits */
+        uint64_t begun, durable; /* commits */
         uint64_t begun_ms;
         uint64_t overdue_ms; /* in all: the queue's clock leaves it out */
-        uint64_t term;       /* grows whenever the doors must wait for a new mirror */
-        uint64_t mirrored_term;
+        uint64_t generation; /* grows whenever the doors must wait for a new mirror */
+        uint64_t mirrored_generation;
         bool is_marked_serving;
         bool is_mirroring;
         uint64_t mirror_ms;
         size_t refresh_turn;
         struct mirror_metadata predecessor; /* what the mirror had at the load */
         uint64_t predecessor_since_ms;
-        bool has_parted;
-    } saving;
+        bool has_final_commit;
+    } commit;
 
     struct {
-        struct consumer *feed; /* or NULL */
-        atomic_bool has_news;
+        struct consumer *kafka_consumer; /* or NULL */
+        atomic_bool has_fetched;
         size_t running;
         uint64_t open_ms;
         uint64_t wanted_ms; /* when the queue last wanted records */
@@ -162,21 +162,22 @@ struct queue_instance {
 
     struct {
         bool is_running;
-        bool is_stumped; /* the last round left a doubt unanswered */
+        bool is_unresolved; /* the last round left a doubt unanswered */
         uint64_t ended_ms;
         uint64_t retention_ms; /* when to count what is at risk again */
         uint64_t at_risk;
-    } survey;
+    } log_check;
 
     struct {
-        struct posting *postings;
-        struct letter_writer *writer;   /* dead_letters.c's */
-        struct letter_counter *counter; /* dead_letter_count.c's */
-        uint64_t strays_ms; /* until then, an outbox may still send some that were abandoned */
-    } letters;
+        struct dlq_write *writes;
+        struct dlq_writer *writer;   /* dead_letters.c's */
+        struct dlq_counter *counter; /* dead_letter_count.c's */
+        uint64_t
+            abandoned_until_ms; /* until then, an outbox may still send some that were abandoned */
+    } dlq;
 
-    struct queue_command *orders; /* the first is being carried out */
-    bool is_held;                 /* by that order: nothing is loaded meanwhile */
+    struct queue_command *commands; /* the first is being carried out */
+    bool is_being_removed;          /* by that order: nothing is loaded meanwhile */
 
     struct queue_summary summary;
     uint64_t summary_ms;
@@ -189,13 +190,13 @@ struct queue_instance {
 struct job {
     struct executor_call call;
     struct runner *runner;
-    struct queue_instance *queue_instance; /* or NULL */
+    struct queue_instance *instance; /* or NULL */
     bool (*work)(struct job *job);
     void (*done)(struct job *job);
     bool is_running;
     bool outlasts_stop; /* other jobs fail unstarted once the runner is stopping */
     bool ok;
-    enum runner_trouble trouble;
+    enum runner_error error_kind;
     struct failure failure;
     struct arena arena;
 };
@@ -204,13 +205,13 @@ struct job {
 
 void runner_wake(void *runner);
 /* Fails the dead letters that have yet to be written, which their queues then write again. */
-void runner_close_outboxes(struct runner *runner);
+void dlq_producers_cancel(struct runner *runner);
 /* How long the runner has been stopping. */
 uint64_t runner_stopping_ms(struct runner *runner);
 
 /* jobs.c */
 
-void *job_new(struct runner *runner, struct queue_instance *queue_instance, size_t size);
+void *job_new(struct runner *runner, struct queue_instance *instance, size_t size);
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));
 /* Closes a client on the station's crew, since that waits for threads. The station may go. */
@@ -222,13 +223,13 @@ MUST_USE bool job_check_store(struct job *job, enum store_result result);
 MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
 /* As queue_admin_find_offsets(), for one time. NULL after a failure. A partition with no leader
  * gets -1 unasked, or it would fail them all. */
-int64_t *job_find_offsets(struct job *job, const struct topic_view *topic, size_t count,
+int64_t *job_list_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time);
 /* The same, for a job that has no station. */
-int64_t *job_ask_offsets(struct job *job, struct queue_admin *inquiry,
-                         const struct topic_view *topic, size_t count, int64_t time);
+int64_t *job_list_offsets_with(struct job *job, struct queue_admin *admin,
+                               const struct topic_view *topic, size_t count, int64_t time);
 /* Returns false, with the trouble and cause of a failed inquiry. */
-bool job_blame(struct job *job, const struct queue_admin *inquiry, const char *attempt);
+bool job_fail_request(struct job *job, const struct queue_admin *admin, const char *attempt);
 /* As lookup_settings. For want of a right, the trouble is RUNNER_REFUSED. */
 MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 
@@ -239,28 +240,28 @@ struct queue_instance *queue_instance_find(struct runner *runner, const char *gr
 struct queue_instance *queue_instance_get(struct runner *runner, const char *group,
                                           const char *topic);
 void queue_instance_free(struct queue_instance *s);
-void queue_instance_stir(struct queue_instance *s);
+void queue_instance_schedule(struct queue_instance *s);
 void queue_instance_step(struct queue_instance *s);
 /* Within a step: whether that time, by runner_now_ms(), has come. If not, it steps again then. */
 bool queue_instance_is_due(struct queue_instance *s, uint64_t ms);
 /* The queue's own clock, which also stands still while its store keeps workers waiting. */
 uint64_t queue_instance_now_ms(struct queue_instance *s);
 struct queue_config queue_instance_config(struct queue_instance *s);
-struct track *queue_instance_track(struct queue_instance *s, int32_t partition);
-void queue_instance_add_tracks(struct queue_instance *s, int32_t first);
+struct partition_io *queue_instance_partition(struct queue_instance *s, int32_t partition);
+void queue_instance_add_partitions(struct queue_instance *s, int32_t first);
 /* Takes back every delivery and stops every stream, but keeps the queue. */
-void queue_instance_recall(struct queue_instance *s, enum runner_trouble trouble,
+void queue_instance_recall(struct queue_instance *s, enum runner_error error_kind,
                            const char *cause);
 /* The same, and drops the queue, to be loaded again. */
-void queue_instance_fail(struct queue_instance *s, enum runner_trouble trouble, const char *cause);
+void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause);
 /* Whether a topic that was described is the log that the queue's offsets belong to. */
 bool queue_instance_is_same_log(const struct queue *queue, const struct cluster_view *view);
 
 void load_discover(void *runner);
 void load_step(struct queue_instance *s);
 /* Forgets the mirrored offsets that are of another log. Returns whether any is left. */
-bool load_sift_mirror(const struct topic_view *topic, struct group_offset *starts,
-                      struct mirror_metadata *found);
+bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
+                        struct mirror_metadata *found);
 
 struct initial_lags *initial_lags_new(struct runner *runner);
 void initial_lags_free(struct initial_lags *f);
@@ -272,36 +273,36 @@ MUST_USE bool owner_epoch_check(struct job *job);
 bool owner_epoch_knows_store(const struct runner *runner, const char *id);
 
 void handles_step(struct queue_instance *s);
-void handles_answer_waits(struct queue_instance *s);
-void handles_recall(struct queue_instance *s, enum runner_trouble trouble, const char *cause);
-void handles_visit_holders(struct queue_instance *s,
-                           void (*show)(void *context, const char *name,
-                                        const struct queue_consumer *holder),
-                           void *context);
+void handles_complete_waits(struct queue_instance *s);
+void handles_recall(struct queue_instance *s, enum runner_error error_kind, const char *cause);
+void handles_visit_consumers(struct queue_instance *s,
+                             void (*show)(void *context, const char *name,
+                                          const struct queue_consumer *consumer),
+                             void *context);
 
-void save_step(struct queue_instance *s);
+void commit_step(struct queue_instance *s);
 /* Whether the store and the mirror both have the last load, rewind or replay. */
-bool save_is_settled(const struct queue_instance *s);
+bool commit_is_mirrored(const struct queue_instance *s);
 
 void reading_step(struct queue_instance *s);
 void reading_stop(struct queue_instance *s, int32_t partition);
 /* The partition's epoch according to the cluster's metadata. */
-void reading_hear_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch);
+void reading_observe_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch);
 void reading_close(struct queue_instance *s);
 
 void log_check_step(struct queue_instance *s);
 
-void letters_init(struct queue_instance *s);
-void letters_fini(struct queue_instance *s);
+void dead_letters_init(struct queue_instance *s);
+void dead_letters_fini(struct queue_instance *s);
 /* A queue has just been installed. */
-void letters_load(struct queue_instance *s);
-void letters_step(struct queue_instance *s);
-void letters_abandon(struct queue_instance *s);
-void letters_stop_counting(struct queue_instance *s);
+void dead_letters_load(struct queue_instance *s);
+void dead_letters_step(struct queue_instance *s);
+void dead_letters_abandon(struct queue_instance *s);
+void dlq_count_stop(struct queue_instance *s);
 /* The dead-letter topic has this id now. Returns false if the queue knew another. */
-bool letters_follow_topic(struct queue_instance *s, struct uuid id);
+bool dead_letters_follow_topic(struct queue_instance *s, struct uuid id);
 
-void orders_step(struct queue_instance *s);
+void commands_step(struct queue_instance *s);
 
 void summary_step(struct queue_instance *s);
 void summary_publish(struct queue_instance *s);

@@ -11,143 +11,146 @@ enum {
     UNWANTED_MS = 5000, /* after so long without room, the feed's memory and threads go */
 };
 
-_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_RETURNS, "the feed's side topic holds the returns");
+_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_REDRIVE, "the feed's side topic holds the returns");
 
 void reading_stop(struct queue_instance *s, int32_t partition)
 {
-    struct track *track = queue_instance_track(s, partition);
-    if (track->is_running) {
-        track->is_running = false;
+    struct partition_io *state = queue_instance_partition(s, partition);
+    if (state->is_running) {
+        state->is_running = false;
         s->reading.running--;
-        consumer_stop(s->reading.feed, partition);
+        consumer_stop(s->reading.kafka_consumer, partition);
         queue_stream_stopped(s->queue, partition);
     }
 }
 
-void reading_hear_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch)
+void reading_observe_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch)
 {
-    if (s->reading.feed != NULL && consumer_hear_epoch(s->reading.feed, partition, leader_epoch)) {
+    if (s->reading.kafka_consumer != NULL &&
+        consumer_hear_epoch(s->reading.kafka_consumer, partition, leader_epoch)) {
         reading_stop(s, partition);
     }
 }
 
 static void stop_all(struct queue_instance *s)
 {
-    for (int32_t i = QUEUE_RETURNS; s->reading.running > 0; i++) {
+    for (int32_t i = QUEUE_REDRIVE; s->reading.running > 0; i++) {
         reading_stop(s, i);
     }
 }
 
-static void close_feed(void *feed)
+static void close_consumer(void *kafka_consumer)
 {
-    consumer_close(feed);
+    consumer_close(kafka_consumer);
 }
 
 void reading_close(struct queue_instance *s)
 {
-    if (s->reading.feed == NULL) {
+    if (s->reading.kafka_consumer == NULL) {
         return;
     }
     stop_all(s);
-    consumer_mute(s->reading.feed);
-    job_dispose(s, close_feed, s->reading.feed);
-    s->reading.feed = NULL;
+    consumer_mute(s->reading.kafka_consumer);
+    job_dispose(s, close_consumer, s->reading.kafka_consumer);
+    s->reading.kafka_consumer = NULL;
 }
 
-static void on_news(void *context)
+static void on_fetched(void *context)
 {
     struct queue_instance *s = context;
-    s->reading.has_news = true;
+    s->reading.has_fetched = true;
     runner_wake(s->runner);
 }
 
-static bool open_feed(struct queue_instance *s)
+static bool open_consumer(struct queue_instance *s)
 {
-    if (s->reading.feed == NULL && queue_instance_is_due(s, s->reading.open_ms)) {
+    if (s->reading.kafka_consumer == NULL && queue_instance_is_due(s, s->reading.open_ms)) {
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
-        s->reading.feed = consumer_open(s->runner->env, s->runner->topology, &s->runner->feeds,
-                                        s->topic, s->letter_topic, on_news, s, &failure);
-        if (s->reading.feed == NULL) {
+        s->reading.kafka_consumer =
+            consumer_open(s->runner->env, s->runner->topology, &s->runner->fetch_pool, s->topic,
+                          s->dlq_topic, on_fetched, s, &failure);
+        if (s->reading.kafka_consumer == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);
         }
     }
-    return s->reading.feed != NULL;
+    return s->reading.kafka_consumer != NULL;
 }
 
-static void steer_streams(struct queue_instance *s)
+static void start_and_stop_streams(struct queue_instance *s)
 {
     bool is_stuck = false;
-    for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(s->queue); i++) {
-        struct track *track = queue_instance_track(s, i);
-        is_stuck |= track->stuck_at != QUEUE_NO_OFFSET;
-        if (track->is_running && !queue_stream_is_useful(s->queue, i)) {
+    for (int32_t i = QUEUE_REDRIVE; i < queue_partition_count(s->queue); i++) {
+        struct partition_io *state = queue_instance_partition(s, i);
+        is_stuck |= state->stuck_at != QUEUE_NO_OFFSET;
+        if (state->is_running && !queue_stream_is_useful(s->queue, i)) {
             reading_stop(s, i);
         }
-        int64_t offset = track->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
-        if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, track->retry_ms) &&
-            open_feed(s)) {
-            track->is_running = true;
-            track->has_told_epoch = i == QUEUE_RETURNS; /* which goes by its anchor alone */
+        int64_t offset = state->is_running ? QUEUE_NO_OFFSET : queue_stream_wanted(s->queue, i);
+        if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, state->retry_ms) &&
+            open_consumer(s)) {
+            state->is_running = true;
+            state->has_reported_epoch = i == QUEUE_REDRIVE; /* which goes by its anchor alone */
             s->reading.running++;
-            consumer_start(s->reading.feed, i, offset);
+            consumer_start(s->reading.kafka_consumer, i, offset);
             queue_stream_started(s->queue, i, offset);
         }
     }
-    if (!is_stuck && s->reading.feed != NULL) {
+    if (!is_stuck && s->reading.kafka_consumer != NULL) {
         summary_alarm(s, ALARM_READING, NULL);
     }
 }
 
-static void report_stuck(struct queue_instance *s, struct track *track,
+static void report_stuck(struct queue_instance *s, struct partition_io *state,
                          const struct consumer_item *item)
 {
     int32_t partition = item->record.partition;
-    bool is_returns = partition == QUEUE_RETURNS;
-    track->stuck_at = item->record.offset > 0 ? item->record.offset : 0;
-    track->retry_ms = s->runner->time.now_ms + RETRY_MS;
+    bool is_redrive = partition == QUEUE_REDRIVE;
+    state->stuck_at = item->record.offset > 0 ? item->record.offset : 0;
+    state->retry_ms = s->runner->time.now_ms + RETRY_MS;
     struct failure failure;
     failure_set(&failure, "partition %" PRId32 " of %s is stopped at offset %" PRId64 ": %s",
-                is_returns ? 0 : partition, is_returns ? s->letter_topic : s->topic,
-                track->stuck_at, item->cause);
+                is_redrive ? 0 : partition, is_redrive ? s->dlq_topic : s->topic, state->stuck_at,
+                item->cause);
     summary_alarm(s, ALARM_READING, failure.cause);
 }
 
 /* Returns whether the stream goes on. */
-static bool pass_on(struct queue_instance *s, struct track *track, const struct consumer_item *item)
+static bool ingest_item(struct queue_instance *s, struct partition_io *state,
+                        const struct consumer_item *item)
 {
     const struct record *record = &item->record;
     if (item->event == CONSUMER_ERROR) {
-        report_stuck(s, track, item);
+        report_stuck(s, state, item);
         return false;
     }
     if (item->event == CONSUMER_OUT_OF_RANGE) {
         queue_stream_out_of_range(s->queue, record->partition);
         return false;
     }
-    track->breaks = item->event == CONSUMER_BROKEN ? track->breaks + 1 : 0;
+    state->breaks = item->event == CONSUMER_BROKEN ? state->breaks + 1 : 0;
     if (item->event == CONSUMER_BROKEN) {
-        if (track->breaks >= BREAKS_TO_WARN) {
-            report_stuck(s, track, item);
-            track->retry_ms = 0; /* the feed has a back-off of its own */
+        if (state->breaks >= BREAKS_TO_WARN) {
+            report_stuck(s, state, item);
+            state->retry_ms = 0; /* the feed has a back-off of its own */
         }
         return false;
     }
-    if (!track->has_told_epoch) {
-        track->has_told_epoch = true;
+    if (!state->has_reported_epoch) {
+        state->has_reported_epoch = true;
         if (!queue_observe_epoch(s->queue, record->partition, item->leader_epoch)) {
             return false;
         }
     }
-    if (record->offset >= track->stuck_at) {
-        track->stuck_at = QUEUE_NO_OFFSET;
+    if (record->offset >= state->stuck_at) {
+        state->stuck_at = QUEUE_NO_OFFSET;
     }
     if (item->passed.markers > 0) {
         queue_stream_markers(s->queue, record->partition, item->passed.markers);
     }
-    if (item->passed.bytes > 0 && record->partition != QUEUE_RETURNS) {
-        track->size = track->size != NULL ? track->size : mem_alloc(sizeof *track->size);
-        log_size_add(track->size, record->offset, item->batch_end, item->passed.bytes);
+    if (item->passed.bytes > 0 && record->partition != QUEUE_REDRIVE) {
+        state->size = state->size != NULL ? state->size : mem_alloc(sizeof *state->size);
+        log_size_add(state->size, record->offset, item->batch_end, item->passed.bytes);
     }
     return item->event == CONSUMER_END
                ? queue_stream_end(s->queue, record->partition, record->offset)
@@ -156,24 +159,24 @@ static bool pass_on(struct queue_instance *s, struct track *track, const struct 
 
 static void take(struct queue_instance *s, const struct consumer_item *item)
 {
-    struct track *track = queue_instance_track(s, item->record.partition);
-    if (!pass_on(s, track, item)) {
+    struct partition_io *state = queue_instance_partition(s, item->record.partition);
+    if (!ingest_item(s, state, item)) {
         reading_stop(s, item->record.partition);
     }
 }
 
 void reading_step(struct queue_instance *s)
 {
-    steer_streams(s);
+    start_and_stop_streams(s);
     size_t taken = 0;
     struct consumer_item item;
-    while (taken < ITEMS_PER_STEP && s->reading.feed != NULL && queue_wants_records(s->queue) &&
-           consumer_next(s->reading.feed, &item)) {
+    while (taken < ITEMS_PER_STEP && s->reading.kafka_consumer != NULL &&
+           queue_wants_records(s->queue) && consumer_next(s->reading.kafka_consumer, &item)) {
         take(s, &item);
         taken++;
     }
     if (taken > 0) {
-        queue_instance_stir(s);
+        queue_instance_schedule(s);
     }
     if (queue_wants_records(s->queue)) {
         s->reading.wanted_ms = s->runner->time.now_ms;

@@ -6,7 +6,7 @@
 #include "shadow/runner/dead_letters.h"
 
 enum {
-    NAP_MAX_MS = 500, /* a stall that falls within a sleep goes unnoticed, so they are short */
+    SLEEP_MAX_MS = 500, /* a stall that falls within a sleep goes unnoticed, so they are short */
     EXCUSED_STALL_MS = 2000, /* after a longer one, workers may have given up on us */
 };
 
@@ -87,18 +87,18 @@ static void fire_timers(struct runner *runner)
 void runner_wake(void *context)
 {
     struct runner *runner = context;
-    runner->has_arrivals = true;
+    runner->has_client_events = true;
     executor_wake(runner->executor);
 }
 
-static void take_arrivals(struct runner *runner)
+static void poll_clients(struct runner *runner)
 {
-    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
-        if (atomic_exchange(&s->reading.has_news, false)) {
-            queue_instance_stir(s);
+    for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
+        if (atomic_exchange(&s->reading.has_fetched, false)) {
+            queue_instance_schedule(s);
         }
     }
-    outboxes_poll(runner);
+    dlq_producers_poll(runner);
 }
 
 static void excuse_stall(struct runner *runner)
@@ -110,9 +110,9 @@ static void excuse_stall(struct runner *runner)
     }
     log_warn(runner->env->log, "queues were stalled; that counts against no record",
              log_number("ms", (int64_t)stalled_ms));
-    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
+    for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
         if (s->queue != NULL) {
-            queue_excuse(s->queue, queue_instance_now_ms(s));
+            queue_excuse_stall(s->queue, queue_instance_now_ms(s));
         }
     }
 }
@@ -121,7 +121,7 @@ static void adopt_settings(struct runner *runner, const struct settings *setting
 {
     settings_release(runner->settings);
     runner->settings = settings;
-    runner->feeds.limit_bytes = settings->queues.memory_bytes / FEEDS_MEMORY_PART;
+    runner->fetch_pool.limit_bytes = settings->queues.memory_bytes / FETCH_MEMORY_PART;
 }
 
 /* A reload may have changed the credentials, so the clients are opened afresh. */
@@ -129,10 +129,10 @@ static void follow_settings(struct runner *runner)
 {
     const struct settings *newest = settings_acquire(runner->env->settings);
     if (newest != runner->settings) {
-        outboxes_retire(runner);
-        for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
+        dlq_producers_retire(runner);
+        for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
             reading_close(s);
-            queue_instance_stir(s);
+            queue_instance_schedule(s);
         }
     }
     adopt_settings(runner, newest);
@@ -142,9 +142,9 @@ static void step_queue_instances(struct runner *runner)
 {
     size_t count = 0;
     struct queue_instance *s;
-    DL_COUNT2(runner->stirred, s, count, stirred_next);
-    while (count-- > 0 && runner->stirred != NULL) {
-        queue_instance_step(runner->stirred);
+    DL_COUNT2(runner->scheduled, s, count, scheduled_next);
+    while (count-- > 0 && runner->scheduled != NULL) {
+        queue_instance_step(runner->scheduled);
     }
 }
 
@@ -152,22 +152,22 @@ static int sleep_ms(struct runner *runner)
 {
     uint64_t now_ms = runner_now_ms(runner);
     uint64_t due_ms = heap_first_key(&runner->timers);
-    if (runner->stirred != NULL || due_ms <= now_ms) {
+    if (runner->scheduled != NULL || due_ms <= now_ms) {
         return 0;
     }
     if (runner->timers.count == 0) {
         return -1;
     }
-    return due_ms - now_ms < NAP_MAX_MS ? (int)(due_ms - now_ms) : NAP_MAX_MS;
+    return due_ms - now_ms < SLEEP_MAX_MS ? (int)(due_ms - now_ms) : SLEEP_MAX_MS;
 }
 
 static bool has_ended(const struct runner *runner)
 {
-    if (!runner->is_stopping || runner->jobs > 0 || runner->stirred != NULL) {
+    if (!runner->is_stopping || runner->jobs > 0 || runner->scheduled != NULL) {
         return false;
     }
-    for (const struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
-        if (s->queue != NULL && !s->saving.has_parted) {
+    for (const struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
+        if (s->queue != NULL && !s->commit.has_final_commit) {
             return false;
         }
     }
@@ -177,8 +177,8 @@ static bool has_ended(const struct runner *runner)
 static int tick(void *context)
 {
     struct runner *runner = context;
-    if (atomic_exchange(&runner->has_arrivals, false)) {
-        take_arrivals(runner);
+    if (atomic_exchange(&runner->has_client_events, false)) {
+        poll_clients(runner);
     }
     fire_timers(runner);
     step_queue_instances(runner);
@@ -200,8 +200,8 @@ static void begin_to_stop(struct runner *runner)
     runner->stop_began_ms = clock_monotonic_ms();
     runner->is_stopping = true;
     runner_timer_cancel(runner->discovery);
-    for (struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
-        queue_instance_stir(s);
+    for (struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
+        queue_instance_schedule(s);
     }
 }
 
@@ -223,15 +223,16 @@ struct runner *runner_new(const struct context *env)
     runner->executor = executor_new((struct executor_config){
         .name = "queues", .context = runner, .tick = tick, .wait = await_work, .finish = drain});
     runner->store_executor = executor_new((struct executor_config){.name = "queue-store"});
-    runner->letter_executor = executor_new((struct executor_config){.name = "queue-dlq"});
-    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        runner->cluster_crews[i] = executor_new((struct executor_config){.name = "queue-cluster"});
+    runner->dlq_executor = executor_new((struct executor_config){.name = "queue-dlq"});
+    for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
+        runner->cluster_executors[i] =
+            executor_new((struct executor_config){.name = "queue-cluster"});
     }
-    runner->outboxes = outboxes_new();
+    runner->producers = dlq_producers_new();
     runner->discovery = runner_timer_new(runner, load_discover, runner);
     pthread_mutex_init(&runner->lock, NULL);
     queue_clock_init(&runner->time, read_clocks());
-    runner->feeds.cut_fetches = metrics_limit(env->metrics, "queue_limits.memory");
+    runner->fetch_pool.cut_fetches = metrics_limit(env->metrics, "queue_limits.memory");
     adopt_settings(runner, settings_acquire(env->settings));
     return runner;
 }
@@ -241,7 +242,7 @@ struct mailbox *runner_mailbox(struct runner *runner)
     return executor_mailbox(runner->executor);
 }
 
-void runner_obey(struct runner *runner, struct gate *gate)
+void runner_set_gate(struct runner *runner, struct gate *gate)
 {
     runner->gate = gate;
 }
@@ -255,11 +256,11 @@ bool runner_start(struct runner *runner, const struct topology *topology, struct
     if (!runner->is_discovered) {
         runner_timer_set(runner->discovery, 0);
     }
-    runner->forecasts = initial_lags_new(runner);
+    runner->initial_lags = initial_lags_new(runner);
     executor_start(runner->store_executor);
-    executor_start(runner->letter_executor);
-    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        executor_start(runner->cluster_crews[i]);
+    executor_start(runner->dlq_executor);
+    for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
+        executor_start(runner->cluster_executors[i]);
     }
     executor_start(runner->executor);
     return true;
@@ -273,7 +274,7 @@ uint64_t runner_stopping_ms(struct runner *runner)
 /* With no thread left, refuses the orders that have come since. */
 static void run_leftovers(struct runner *runner)
 {
-    while (mailbox_run(runner_mailbox(runner)) > 0 || runner->stirred != NULL) {
+    while (mailbox_run(runner_mailbox(runner)) > 0 || runner->scheduled != NULL) {
         step_queue_instances(runner);
     }
 }
@@ -285,9 +286,9 @@ void runner_stop(struct runner *runner)
         begin_to_stop(runner);
     }
     executor_stop(runner->store_executor);
-    executor_stop(runner->letter_executor);
-    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        executor_stop(runner->cluster_crews[i]);
+    executor_stop(runner->dlq_executor);
+    for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
+        executor_stop(runner->cluster_executors[i]);
     }
     runner->has_stopped = true;
     run_leftovers(runner);
@@ -297,20 +298,20 @@ void runner_free(struct runner *runner)
 {
     runner->has_stopped = true; /* even if it was neither started nor stopped */
     run_leftovers(runner);
-    while (runner->queue_instances != NULL) {
-        queue_instance_free(runner->queue_instances);
+    while (runner->instances != NULL) {
+        queue_instance_free(runner->instances);
     }
-    outboxes_free(runner->outboxes);
+    dlq_producers_free(runner->producers);
     store_close(runner->store);
-    initial_lags_free(runner->forecasts);
+    initial_lags_free(runner->initial_lags);
     runner_timer_free(runner->discovery);
     heap_fini(&runner->timers);
     settings_release(runner->settings);
     pthread_mutex_destroy(&runner->lock);
-    for (size_t i = 0; i < CLUSTER_CREWS; i++) {
-        executor_free(runner->cluster_crews[i]);
+    for (size_t i = 0; i < CLUSTER_EXECUTORS; i++) {
+        executor_free(runner->cluster_executors[i]);
     }
-    executor_free(runner->letter_executor);
+    executor_free(runner->dlq_executor);
     executor_free(runner->store_executor);
     executor_free(runner->executor);
     free(runner);

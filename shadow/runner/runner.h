@@ -12,6 +12,19 @@
  */
 #pragma once
 
+/* OLD NAMES, until every caller has moved. */
+#define runner_holder runner_consumer
+#define runner_is_on_trial runner_is_isolated
+#define runner_settle runner_acknowledge
+#define runner_acquire_through runner_acquire_filtered
+#define runner_give runner_submit_command
+#define runner_obey runner_set_gate
+#define runner_share runner_set_ownership
+#define runner_review runner_recheck_ownership
+#define runner_know_store runner_set_store_id
+#define runner_name runner_set_consumer_name
+#define runner_trouble runner_error
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,7 +37,7 @@
 struct gate;
 struct mailbox;
 struct runner;
-struct runner_holder;
+struct runner_consumer;
 struct runner_queue;
 struct runner_timer;
 
@@ -33,7 +46,7 @@ struct runner_timer;
 /* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
 struct runner *runner_new(const struct context *env);
 /* Before the start: queues that this gate holds are frozen. */
-void runner_obey(struct runner *runner, struct gate *gate);
+void runner_set_gate(struct runner *runner, struct gate *gate);
 /* Call once the state folder is locked. `topology` must last until runner_stop() returns. */
 MUST_USE bool runner_start(struct runner *runner, const struct topology *topology,
                            struct failure *failure);
@@ -60,7 +73,7 @@ void runner_timer_free(struct runner_timer *timer); /* takes NULL */
 
 /* Queues. */
 
-enum runner_trouble {
+enum runner_error {
     RUNNER_UNAVAILABLE, /* the store or the cluster failed, or the queue is being reloaded */
     RUNNER_NO_TOPIC,    /* the topic does not exist */
     RUNNER_REFUSED,     /* needs an operator: a limit, missing rights, a second store, bad state */
@@ -75,7 +88,7 @@ struct runner_queue_events {
      * more and should be given to runner_leave(). The runner has logged the cause, and keeps
      * trying for as long as the queue is open; each failed try calls this again.
      */
-    void (*down)(void *context, enum runner_trouble trouble, const char *cause);
+    void (*down)(void *context, enum runner_error error_kind, const char *cause);
     /* A runner_acquire() that found nothing may now succeed. */
     void (*work)(void *context);
 };
@@ -102,12 +115,12 @@ bool runner_has_work(const struct runner_queue *queue);
  * after that until the holder makes progress. The records stay held until the door calls
  * runner_leave(), so it may recall the worker softly first, and a late ack has one outcome.
  */
-struct runner_holder *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
-                                  void (*expired)(void *context), void *context);
+struct runner_consumer *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
+                                    void (*expired)(void *context), void *context);
 /* What `holdfast queue show` calls the worker. The text is copied. */
-void runner_name(struct runner_holder *holder, const char *name);
+void runner_set_consumer_name(struct runner_consumer *consumer, const char *name);
 /* Frees the holder, and takes back what it holds. */
-void runner_leave(struct runner_holder *holder, enum queue_leave_reason parting);
+void runner_leave(struct runner_consumer *consumer, enum queue_leave_reason reason);
 
 /*
  * Takes the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of a
@@ -115,16 +128,16 @@ void runner_leave(struct runner_holder *holder, enum queue_leave_reason parting)
  * are served: records that are suspected of killing a worker go only to empty hands, and their
  * holder gets nothing else meanwhile.
  */
-bool runner_acquire(struct runner_holder *holder, size_t max_bytes, struct queue_delivery *out);
-bool runner_acquire_through(struct runner_holder *holder, struct queue_filter *sieve,
-                            size_t max_bytes, struct queue_delivery *out);
+bool runner_acquire(struct runner_consumer *consumer, size_t max_bytes, struct queue_delivery *out);
+bool runner_acquire_filtered(struct runner_consumer *consumer, struct queue_filter *filter,
+                             size_t max_bytes, struct queue_delivery *out);
 
 /* Whether it holds a suspect that is being tried alone, so that its death would be charged. */
-bool runner_is_on_trial(const struct runner_holder *holder);
+bool runner_is_isolated(const struct runner_consumer *consumer);
 
 /* Applies a verb to a delivery that this holder holds. Confirm it only after runner_sync(). */
-void runner_settle(struct runner_holder *holder, struct queue_entry *entry,
-                   enum queue_ack_type verb);
+void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *entry,
+                        enum queue_ack_type ack_type);
 
 /*
  * Calls `done` once, when every verb so far is in the store (true) or may never be (false; `down`

@@ -6,7 +6,7 @@
 
 enum {
     PUBLISH_INTERVAL_MS = 200,
-    TRANSACTION_PATIENCE_MS = 5000, /* most end far sooner, and are no cause for a warning */
+    TRANSACTION_WARNING_MS = 5000, /* most end far sooner, and are no cause for a warning */
 };
 
 enum gauge {
@@ -132,11 +132,13 @@ static void count_unread(struct queue_instance *s, struct queue_summary *summary
 {
     summary->unread = summary->behind_transaction = 0;
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        const struct track *track = queue_instance_track(s, i);
-        int64_t from = higher(queue_position(s->queue, i).cursor, track->start);
-        summary->unread += (uint64_t)higher(track->end - from, 0);
-        if (track->stable_end >= from) { /* or the transaction has ended since it was seen */
-            summary->behind_transaction += (uint64_t)higher(track->end - track->stable_end, 0);
+        const struct partition_io *state = queue_instance_partition(s, i);
+        int64_t from = higher(queue_position(s->queue, i).fetch_offset, state->log_start);
+        summary->unread += (uint64_t)higher(state->high_watermark - from, 0);
+        if (state->last_stable_offset >=
+            from) { /* or the transaction has ended since it was seen */
+            summary->behind_transaction +=
+                (uint64_t)higher(state->high_watermark - state->last_stable_offset, 0);
         }
     }
 }
@@ -144,16 +146,16 @@ static void count_unread(struct queue_instance *s, struct queue_summary *summary
 static void report_transaction(struct queue_instance *s)
 {
     for (int32_t i = 0; i < queue_partition_count(s->queue); i++) {
-        const struct track *track = queue_instance_track(s, i);
-        if (track->stable_end < track->end &&
-            s->survey.ended_ms >= track->open_since_ms + TRANSACTION_PATIENCE_MS &&
-            queue_position(s->queue, i).cursor <= track->stable_end) {
+        const struct partition_io *state = queue_instance_partition(s, i);
+        if (state->last_stable_offset < state->high_watermark &&
+            s->log_check.ended_ms >= state->open_since_ms + TRANSACTION_WARNING_MS &&
+            queue_position(s->queue, i).fetch_offset <= state->last_stable_offset) {
             struct failure failure;
             failure_set(&failure,
                         "records wait behind an open transaction, at offset %" PRId64
                         " of partition %" PRId32 ": they come when its producer ends it or it "
                         "times out. `kafka-transactions.sh describe-producers` names the producer",
-                        track->stable_end, i);
+                        state->last_stable_offset, i);
             summary_alarm(s, ALARM_TRANSACTION, failure.cause);
             return;
         }
@@ -194,7 +196,7 @@ static void set_metrics(struct queue_instance *s)
         [GAUGE_OLDEST_AGE] = summary->oldest_age_ms / 1000,
         [GAUGE_WORKERS] = summary->workers,
         [GAUGE_MEMORY] = summary->is_loaded ? stats->memory_bytes : 0,
-        [GAUGE_FULL] = stats->table_is_full || stats->hands_are_full,
+        [GAUGE_FULL] = stats->table_is_full || stats->inflight_is_full,
         [GAUGE_PAUSED] = stats->is_paused,
         [GAUGE_UP] = summary->is_loaded,
     };
@@ -223,14 +225,14 @@ void summary_publish(struct queue_instance *s)
     }
     struct queue_summary next = s->summary;
     next.is_loaded = s->queue != NULL;
-    next.workers = s->doors.holder_count;
+    next.workers = s->handles.consumer_count;
     if (s->queue != NULL) {
         int64_t oldest_ms = queue_oldest_timestamp(s->queue);
         int64_t unix_ms = s->runner->time.unix_ms;
         next.stats = queue_stats(s->queue);
         count_unread(s, &next);
-        next.dead_letters = queue_letter_count(s->queue);
-        next.at_risk = s->survey.at_risk;
+        next.dead_letters = queue_dead_letter_count(s->queue);
+        next.at_risk = s->log_check.at_risk;
         next.oldest_age_ms =
             oldest_ms > 0 && unix_ms > oldest_ms ? (uint64_t)(unix_ms - oldest_ms) : 0;
     }
@@ -291,7 +293,7 @@ void runner_summarise(struct runner *runner,
                       void *context)
 {
     pthread_mutex_lock(&runner->lock);
-    for (const struct queue_instance *s = runner->queue_instances; s != NULL; s = s->hh.next) {
+    for (const struct queue_instance *s = runner->instances; s != NULL; s = s->hh.next) {
         visit(context, &s->summary);
     }
     pthread_mutex_unlock(&runner->lock);
@@ -314,9 +316,9 @@ uint64_t runner_unfinished(struct runner *runner, struct slice topic)
 {
     struct summary_search search = {topic, 0};
     runner_summarise(runner, add_unfinished, &search);
-    const struct owner_epoch *tenure = &runner->tenure;
-    if (tenure->unfinished_elsewhere != NULL) {
-        search.count += tenure->unfinished_elsewhere(tenure->context, topic);
+    const struct owner_epoch_source *ownership = &runner->ownership;
+    if (ownership->unfinished_elsewhere != NULL) {
+        search.count += ownership->unfinished_elsewhere(ownership->context, topic);
     }
     return search.count;
 }

@@ -31,7 +31,7 @@ static void a_filter_needs_every_header_and_counts_the_rest(void **state)
     world_append(w, 0, NULL, "half", "kind=order.paid");
     world_append(w, 0, NULL, "both", "site=us,kind=order.paid,site=eu");
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 9, "both");
     assert_total(w, FILTERED, 1);
 }
@@ -47,7 +47,7 @@ static void a_delay_ends_on_time_through_a_restart(void **state)
     assert_figure(w, delayed, 2);
     restart(w);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     world_pass(w, 3600000 - 1000);
     assert_takes(&a, 9, "rule");
     world_pass(w, 1);
@@ -64,7 +64,7 @@ static void a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its
     world_append(w, 0, "k", "c", "holdfast-priority=10");
     world_append(w, 0, "k", "mended", "holdfast-id=1,holdfast-deliver-at=0");
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 9, "mended");
     assert_total(w, MALFORMED, 3);
     expect_letter(w, "a", QUEUE_CAUSE_MALFORMED_DELIVER_AT, true);
@@ -72,7 +72,7 @@ static void a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its
     expect_letter(w, "c", QUEUE_CAUSE_MALFORMED_PRIORITY, true);
 }
 
-static void a_letter_is_steered_only_once_it_has_been_published_again(void **state)
+static void a_dead_letters_control_headers_apply_only_once_it_has_been_published_again(void **state)
 {
     struct world *w = *state;
 #define LATER "holdfast-id=1,holdfast-deliver-at=1900000000,"
@@ -82,7 +82,7 @@ static void a_letter_is_steered_only_once_it_has_been_published_again(void **sta
     world_append(w, 0, NULL, "from a lane",
                  LATER "holdfast-origin-topic=other,holdfast-cause=x,holdfast-deliveries=1");
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 9, "letter twin");
     assert_figure(w, delayed, 2);
 }
@@ -102,35 +102,35 @@ static void drain_delayed_backlog(struct world *w, int64_t stride, int64_t sprea
     world_tick(w, 10000 + (uint64_t)spread);
     w->records_read = 0;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     int pauses = 0;
     while (queue_stats(w->queue).unfinished > 0) {
         if (take(&a, TRACE_HELD_MAX)[0] == '\0') {
             world_tick(w, 250);
             pauses++;
         }
-        settle(&a, QUEUE_ACCEPT, a.taken);
+        acknowledge(&a, QUEUE_ACCEPT, a.taken);
     }
     assert_in_range(w->records_read, count / 2, 3 * count);
     assert_in_range(pauses, 1, 10);
 }
 
-static void a_backlog_that_falls_due_out_of_order_takes_few_sweeps(void **state)
+static void a_backlog_that_falls_due_out_of_order_takes_few_refetches(void **state)
 {
     drain_delayed_backlog(*state, 7919, 100);
     drain_delayed_backlog(*state, 999999, 1000000); /* the last first */
 }
 
-static void a_record_expires_in_line_or_in_back_off_but_not_in_hand(void **state)
+static void a_record_expires_when_ready_or_in_back_off_but_not_in_flight(void **state)
 {
     struct world *w = *state;
     w->config.rule.expire_after_ms = 500;
     reconfigure(w);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "held retried unseen");
     take(&a, 2);
-    settle(&a, QUEUE_RELEASE, "retried");
+    acknowledge(&a, QUEUE_RELEASE, "retried");
     world_pass(w, 600);
     assert_total(w, EXPIRED, 1);
 
@@ -138,7 +138,7 @@ static void a_record_expires_in_line_or_in_back_off_but_not_in_hand(void **state
     reconfigure(w);
     world_pass(w, 1000);
     expect_letter(w, "retried", QUEUE_CAUSE_EXPIRED, true);
-    settle(&a, QUEUE_ACCEPT, "held");
+    acknowledge(&a, QUEUE_ACCEPT, "held");
     assert_total(w, EXPIRED, 2);
 }
 
@@ -152,7 +152,7 @@ static void every_eighth_delivery_goes_to_the_lower_priorities_in_turn(void **st
         world_append(w, 0, NULL, "9", "holdfast-priority=9");
     }
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 20, "9 9 9 9 9 9 9 5 9 9 9 9 9 9 9 0 9 9 5 0");
 }
 
@@ -163,26 +163,26 @@ static void a_key_waits_through_retries_departures_and_restarts(void **state)
     reconfigure(w);
     produce(w, "a1 a2 b1 a3 b2");
     struct trace_worker x;
-    hire(&x, w);
+    join_worker(&x, w);
     assert_takes(&x, 9, "a1 b1");
-    settle(&x, QUEUE_RELEASE, "a1");
-    settle(&x, QUEUE_ACCEPT, "b1");
+    acknowledge(&x, QUEUE_RELEASE, "a1");
+    acknowledge(&x, QUEUE_ACCEPT, "b1");
     assert_takes(&x, 9, "b2");
-    settle(&x, QUEUE_ACCEPT, "b2");
+    acknowledge(&x, QUEUE_ACCEPT, "b2");
     restart(w);
-    hire(&x, w);
+    join_worker(&x, w);
     assert_takes(&x, 9, "");
     world_pass(w, 2000);
     assert_takes(&x, 9, "a1");
-    part(&x, QUEUE_LEFT);
+    leave_and_rejoin(&x, QUEUE_LEFT);
     assert_takes(&x, 9, "a1");
-    settle(&x, QUEUE_REJECT, "a1");
+    acknowledge(&x, QUEUE_REJECT, "a1");
     world_pass(w, 1000);
     assert_takes(&x, 9, "a2");
     assert_figure(w, blocked, 1);
 }
 
-static void a_long_line_of_one_key_is_read_again_in_few_sweeps(void **state)
+static void a_long_chain_of_one_key_is_read_again_in_few_refetches(void **state)
 {
     struct world *w = *state;
     w->config.rule.order = QUEUE_ORDER_KEY;
@@ -193,14 +193,14 @@ static void a_long_line_of_one_key_is_read_again_in_few_sweeps(void **state)
     world_settle(w);
     restart(w);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     int pauses = 0;
     while (queue_stats(w->queue).unfinished > 0) {
         if (take(&a, 1)[0] == '\0') {
             world_pass(w, 250);
             pauses++;
         } else {
-            settle(&a, QUEUE_ACCEPT, "key");
+            acknowledge(&a, QUEUE_ACCEPT, "key");
         }
     }
     assert_in_range(pauses, 1, 5);
@@ -221,7 +221,7 @@ static void the_window_for_an_id_is_between_timestamps_and_survives_a_restart(vo
     world_tick(w, 86400000);
     world_restart(w, NULL);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 9, "first beyond other");
     assert_total(w, DUPLICATES, 1);
 }
@@ -267,12 +267,12 @@ int main(void)
         TRACE(a_filter_needs_every_header_and_counts_the_rest),
         TRACE(a_delay_ends_on_time_through_a_restart),
         TRACE(a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its_key),
-        TRACE(a_letter_is_steered_only_once_it_has_been_published_again),
-        TRACE(a_backlog_that_falls_due_out_of_order_takes_few_sweeps),
-        TRACE(a_record_expires_in_line_or_in_back_off_but_not_in_hand),
+        TRACE(a_dead_letters_control_headers_apply_only_once_it_has_been_published_again),
+        TRACE(a_backlog_that_falls_due_out_of_order_takes_few_refetches),
+        TRACE(a_record_expires_when_ready_or_in_back_off_but_not_in_flight),
         TRACE(every_eighth_delivery_goes_to_the_lower_priorities_in_turn),
         TRACE(a_key_waits_through_retries_departures_and_restarts),
-        TRACE(a_long_line_of_one_key_is_read_again_in_few_sweeps),
+        TRACE(a_long_chain_of_one_key_is_read_again_in_few_refetches),
         TRACE(the_window_for_an_id_is_between_timestamps_and_survives_a_restart),
         TRACE(ids_are_forgotten_when_stale_and_counted_when_crowded_out),
     };

@@ -4,10 +4,10 @@
 static void finish(struct world *w, const char *words)
 {
     struct trace_worker worker;
-    hire(&worker, w);
+    join_worker(&worker, w);
     assert_takes(&worker, TRACE_HELD_MAX, words);
-    settle(&worker, QUEUE_ACCEPT, words);
-    queue_leave(worker.holder, QUEUE_LEFT, w->time.now_ms);
+    acknowledge(&worker, QUEUE_ACCEPT, words);
+    queue_leave(worker.consumer, QUEUE_LEFT, w->time.now_ms);
 }
 
 static void reading_waits_at_each_limit_and_goes_on(void **state)
@@ -88,11 +88,11 @@ static void a_clean_election_repeats_nothing(void **state)
     assert_int_equal(queue_position(w->queue, 0).leader_epoch, 1);
 }
 
-static void a_clean_election_repeats_nothing_while_the_anchor_is_new(void **state)
+static void a_clean_election_repeats_nothing_while_the_last_record_is_new(void **state)
 {
     struct world *w = *state;
     produce(w, "a b");
-    world_restart(w, &(struct queue_position){.floor = 1});
+    world_restart(w, &(struct queue_position){.start_offset = 1});
     finish(w, "b");
     world_elect(w, 0, 2);
     produce(w, "c");
@@ -114,7 +114,7 @@ static void a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork(void 
     assert_total(w, REWINDS, 1);
 }
 
-static void a_gap_above_the_anchor_is_read_again(void **state)
+static void a_gap_above_the_last_record_is_read_again(void **state)
 {
     struct world *w = *state;
     produce(w, "a");
@@ -125,11 +125,11 @@ static void a_gap_above_the_anchor_is_read_again(void **state)
     finish(w, "x y");
 }
 
-static void an_anchor_with_none_before_it_does_not_vouch_for_the_log(void **state)
+static void a_last_record_with_none_before_it_does_not_vouch_for_the_log(void **state)
 {
     struct world *w = *state;
     produce(w, "a b c");
-    world_restart(w, &(struct queue_position){.floor = 3, .leader_epoch = 0});
+    world_restart(w, &(struct queue_position){.start_offset = 3, .leader_epoch = 0});
     while (world_answer_doubt(w, 0)) {
     }
     world_elect(w, 0, 1);
@@ -148,10 +148,10 @@ static void a_replay_goes_back_but_never_forward_and_forgets_ids(void **state)
     produce(w, "c");
     world_stop_stream(w, 0);
     queue_replay(w->queue, 0, 3);
-    assert_int_equal(queue_era(w->queue), 0);
+    assert_int_equal(queue_replay_epoch(w->queue), 0);
     queue_replay(w->queue, 0, 1);
     restart(w);
-    assert_int_equal(queue_era(w->queue), 1);
+    assert_int_equal(queue_replay_epoch(w->queue), 1);
     finish(w, "b c");
 }
 
@@ -165,7 +165,7 @@ static void a_seek_goes_either_way_and_counts_what_it_skips(void **state)
     queue_seek(w->queue, 0, 3);
     restart(w);
     assert_total(w, SKIPPED, 3);
-    assert_int_equal(queue_era(w->queue), 1);
+    assert_int_equal(queue_replay_epoch(w->queue), 1);
     finish(w, "d");
     world_stop_stream(w, 0);
     queue_seek(w->queue, 0, 2);
@@ -177,11 +177,11 @@ static void a_redrive_takes_its_own_letters_once_and_survives_a_restart(void **s
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "first");
     world_append(w, 0, NULL, "second", "holdfast-id=1,holdfast-expires-at=1800000000500");
-    world_append(w, QUEUE_RETURNS, NULL, "stranger", NULL);
-    settle(&a, QUEUE_REJECT, take(&a, 2));
+    world_append(w, QUEUE_REDRIVE, NULL, "stranger", NULL);
+    acknowledge(&a, QUEUE_REJECT, take(&a, 2));
     expect_letter(w, "first", QUEUE_CAUSE_REJECTED, true);
     expect_letter(w, "second", QUEUE_CAUSE_REJECTED, true);
     world_delete_below(w, 0, 2);
@@ -191,7 +191,7 @@ static void a_redrive_takes_its_own_letters_once_and_survives_a_restart(void **s
     assert_takes(&a, 9, "first second");
     assert_int_equal(a.held[1].record->offset, 1);
     assert_int_equal(a.held[1].record->header_count, 2);
-    settle(&a, QUEUE_REJECT, "first");
+    acknowledge(&a, QUEUE_REJECT, "first");
     expect_letter(w, "first", QUEUE_CAUSE_REJECTED, true);
     restart(w);
     finish(w, "second");
@@ -215,10 +215,10 @@ static void rows_of_the_first_format_load(void **state)
     struct world *w = *state;
     produce(w, "a b c");
     struct trace_worker worker;
-    hire(&worker, w);
+    join_worker(&worker, w);
     take(&worker, 2);
-    settle(&worker, QUEUE_ACCEPT, "a");
-    settle(&worker, QUEUE_RELEASE, "b");
+    acknowledge(&worker, QUEUE_ACCEPT, "a");
+    acknowledge(&worker, QUEUE_RELEASE, "b");
     world_commit(w);
     for (size_t i = 0; i < w->store.count; i++) {
         struct slice *value = &w->store.items[i].value;
@@ -272,10 +272,10 @@ int main(void)
         TRACE(what_compaction_took_unread_is_counted_once_and_markers_are_not),
         TRACE(retention_takes_the_unfinished_and_the_unread_and_both_are_counted),
         TRACE(a_clean_election_repeats_nothing),
-        TRACE(a_clean_election_repeats_nothing_while_the_anchor_is_new),
+        TRACE(a_clean_election_repeats_nothing_while_the_last_record_is_new),
         TRACE(a_log_that_was_truncated_and_has_regrown_is_read_from_the_fork),
-        TRACE(a_gap_above_the_anchor_is_read_again),
-        TRACE(an_anchor_with_none_before_it_does_not_vouch_for_the_log),
+        TRACE(a_gap_above_the_last_record_is_read_again),
+        TRACE(a_last_record_with_none_before_it_does_not_vouch_for_the_log),
         TRACE(a_replay_goes_back_but_never_forward_and_forgets_ids),
         TRACE(a_seek_goes_either_way_and_counts_what_it_skips),
         TRACE(a_redrive_takes_its_own_letters_once_and_survives_a_restart),

@@ -1,41 +1,41 @@
 /* Verbs, leases, retries and blame. */
 #include "tests/shadow/queue/trace.h"
 
-static void a_stuck_record_holds_the_floor_and_nothing_else(void **state)
+static void a_stuck_record_holds_the_start_offset_and_nothing_else(void **state)
 {
     struct world *w = *state;
     struct trace_worker stuck, busy;
-    hire(&stuck, w);
-    hire(&busy, w);
+    join_worker(&stuck, w);
+    join_worker(&busy, w);
     produce(w, "stuck");
     assert_takes(&stuck, 1, "stuck");
     for (int i = 0; i < 5000; i++) {
         produce(w, "job");
-        settle(&busy, QUEUE_ACCEPT, take(&busy, 1));
+        acknowledge(&busy, QUEUE_ACCEPT, take(&busy, 1));
     }
     world_commit(w);
     assert_total(w, ACCEPTED, 5000);
-    assert_int_equal(queue_position(w->queue, 0).floor, 0);
+    assert_int_equal(queue_position(w->queue, 0).start_offset, 0);
     assert_in_range(queue_stats(w->queue).memory_bytes, 1, 9000); /* one slab */
     assert_int_equal(w->store.count, 4); /* the head, two partitions and one page */
 
-    settle(&stuck, QUEUE_ACCEPT, "stuck");
-    assert_int_equal(queue_position(w->queue, 0).floor, 5001);
+    acknowledge(&stuck, QUEUE_ACCEPT, "stuck");
+    assert_int_equal(queue_position(w->queue, 0).start_offset, 5001);
 }
 
 static void back_off_doubles_until_the_record_is_dead_lettered(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "job");
-    settle(&a, QUEUE_RELEASE, take(&a, 1));
+    acknowledge(&a, QUEUE_RELEASE, take(&a, 1));
     for (uint64_t wait_ms = 1000; wait_ms <= 2000; wait_ms *= 2) {
         world_pass(w, wait_ms - 1);
         assert_takes(&a, 1, "");
         world_pass(w, wait_ms / 4 + 1);
         assert_takes(&a, 1, "job");
-        settle(&a, QUEUE_RELEASE, "job");
+        acknowledge(&a, QUEUE_RELEASE, "job");
     }
     expect_letter(w, "job", QUEUE_CAUSE_RELEASED, true);
     assert_figure(w, unfinished, 0);
@@ -45,10 +45,10 @@ static void jitter_spreads_records_that_failed_together(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     for (int i = 0; i < 200; i++) {
         produce(w, "job");
-        settle(&a, QUEUE_RELEASE, take(&a, 1));
+        acknowledge(&a, QUEUE_RELEASE, take(&a, 1));
     }
     world_pass(w, 1125);
     assert_in_range(queue_stats(w->queue).waiting, 60, 140);
@@ -60,9 +60,9 @@ static void a_back_off_survives_a_restart_and_a_clock_that_was_set_back(void **s
     w->config.rule.backoff_first_ms = 60000;
     reconfigure(w);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "job");
-    settle(&a, QUEUE_RELEASE, take(&a, 1));
+    acknowledge(&a, QUEUE_RELEASE, take(&a, 1));
     world_pass(w, 20000);
     restart(w);
     world_pass(w, 39999);
@@ -71,7 +71,7 @@ static void a_back_off_survives_a_restart_and_a_clock_that_was_set_back(void **s
     w->time.unix_ms -= 86400000;
     world_restart(w, NULL);
     world_pass(w, 60000);
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 1, "job");
     assert_int_equal(a.held[0].deliveries, 2);
 }
@@ -80,16 +80,16 @@ static void a_lease_grows_with_the_batch_and_restarts_with_progress(void **state
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "0 1 2 3 4 5 6 7 8 9");
     take(&a, 10);
     for (char job[] = "0"; job[0] <= '8'; job[0]++) {
         world_pass(w, 15000);
         assert_null(queue_take_expired(w->queue, w->time.now_ms));
-        settle(&a, QUEUE_ACCEPT, job);
+        acknowledge(&a, QUEUE_ACCEPT, job);
     }
     world_pass(w, 29999);
-    settle(&a, QUEUE_RENEW, "9");
+    acknowledge(&a, QUEUE_RENEW, "9");
     world_pass(w, 29999);
     assert_null(queue_take_expired(w->queue, w->time.now_ms));
     world_pass(w, 1);
@@ -100,20 +100,20 @@ static void an_ack_at_the_moment_of_expiry_has_one_outcome(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "job");
     take(&a, 1);
     world_commit(w);
     world_pass(w, 30000);
     assert_ptr_equal(queue_take_expired(w->queue, w->time.now_ms), &a);
-    settle(&a, QUEUE_ACCEPT, "job");
-    part(&a, QUEUE_EXPIRED);
+    acknowledge(&a, QUEUE_ACCEPT, "job");
+    leave_and_rejoin(&a, QUEUE_EXPIRED);
     assert_figure(w, unfinished, 0);
     assert_total(w, FAILURES, 0);
 
     /* Had the store's write failed, the record would be free again. */
     world_restart(w, NULL);
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 1, "job");
 }
 
@@ -121,24 +121,24 @@ static void only_the_record_that_kills_alone_is_charged(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "a poison b");
     assert_takes(&a, 9, "a poison b");
-    assert_false(queue_is_on_trial(a.holder));
-    part(&a, QUEUE_DIED);
+    assert_false(queue_is_isolated(a.consumer));
+    leave_and_rejoin(&a, QUEUE_DIED);
     assert_total(w, FAILURES, 0);
 
     assert_takes(&a, 9, "a");
-    assert_true(queue_is_on_trial(a.holder));
-    settle(&a, QUEUE_ACCEPT, "a");
+    assert_true(queue_is_isolated(a.consumer));
+    acknowledge(&a, QUEUE_ACCEPT, "a");
     assert_takes(&a, 9, "poison");
-    part(&a, QUEUE_DIED);
+    leave_and_rejoin(&a, QUEUE_DIED);
     assert_takes(&a, 9, "b");
-    settle(&a, QUEUE_ACCEPT, "b");
+    acknowledge(&a, QUEUE_ACCEPT, "b");
     for (int i = 0; i < 2; i++) {
         world_pass(w, 3000);
         assert_takes(&a, 9, "poison");
-        part(&a, QUEUE_DIED);
+        leave_and_rejoin(&a, QUEUE_DIED);
     }
     expect_letter(w, "poison", QUEUE_CAUSE_WORKER_DIED, true);
 }
@@ -147,14 +147,14 @@ static void a_recall_and_an_excused_death_count_against_nothing(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "job");
     for (int i = 0; i < 5; i++) {
         assert_takes(&a, 1, "job");
-        part(&a, QUEUE_RECALLED);
+        leave_and_rejoin(&a, QUEUE_RECALLED);
         assert_takes(&a, 1, "job");
-        queue_excuse(w->queue, w->time.now_ms);
-        part(&a, QUEUE_DIED);
+        queue_excuse_stall(w->queue, w->time.now_ms);
+        leave_and_rejoin(&a, QUEUE_DIED);
     }
     assert_total(w, FAILURES, 0);
 }
@@ -163,15 +163,15 @@ static void a_dead_letter_is_unfinished_until_it_is_written(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "bad good");
-    settle(&a, QUEUE_REJECT, take(&a, 1));
+    acknowledge(&a, QUEUE_REJECT, take(&a, 1));
     expect_letter(w, "bad", QUEUE_CAUSE_REJECTED, false);
     assert_takes(&a, 9, "good");
     restart(w);
-    assert_int_equal(queue_position(w->queue, 0).floor, 0);
+    assert_int_equal(queue_position(w->queue, 0).start_offset, 0);
     expect_letter(w, "bad", QUEUE_CAUSE_REJECTED, true);
-    assert_int_equal(queue_position(w->queue, 0).floor, 1);
+    assert_int_equal(queue_position(w->queue, 0).start_offset, 1);
 }
 
 static void a_greedy_worker_leaves_room_for_the_others(void **state)
@@ -181,8 +181,8 @@ static void a_greedy_worker_leaves_room_for_the_others(void **state)
     w->config.limits.held_bytes = 8 * world_log(w, 0)->records[0]->size;
     reconfigure(w);
     struct trace_worker greedy, modest;
-    hire(&greedy, w);
-    hire(&modest, w);
+    join_worker(&greedy, w);
+    join_worker(&modest, w);
     assert_takes(&greedy, 10, "0 1 2 3");
     assert_takes(&modest, 10, "4 5 6");
 }
@@ -194,9 +194,9 @@ static void retries_beyond_the_cache_are_read_again(void **state)
     size_t size = w->config.limits.cache_bytes = 2 * world_log(w, 0)->records[0]->size;
     reconfigure(w);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     take(&a, 4);
-    part(&a, QUEUE_RECALLED);
+    leave_and_rejoin(&a, QUEUE_RECALLED);
     assert_figure(w, payload_bytes, size);
     assert_takes(&a, 4, "0 1");
     assert_takes(&a, 4, "2 3");
@@ -206,17 +206,17 @@ static void a_pause_is_stored_and_lets_workers_finish(void **state)
 {
     struct world *w = *state;
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     produce(w, "a b");
     take(&a, 1);
     queue_pause(w->queue, true);
-    settle(&a, QUEUE_ACCEPT, "a");
+    acknowledge(&a, QUEUE_ACCEPT, "a");
     restart(w);
-    hire(&a, w);
+    join_worker(&a, w);
     assert_takes(&a, 1, "");
-    assert_false(queue_take_news(w->queue));
+    assert_false(queue_take_new_work(w->queue));
     queue_pause(w->queue, false);
-    assert_true(queue_take_news(w->queue));
+    assert_true(queue_take_new_work(w->queue));
     assert_takes(&a, 1, "b");
 }
 
@@ -226,29 +226,29 @@ static bool is_odd(void *context, const struct record *record)
     return record->offset % 2 == 1;
 }
 
-static void a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order(void **state)
+static void a_filter_steps_over_records_up_to_its_limit_and_leaves_them_in_order(void **state)
 {
     struct world *w = *state;
     struct trace_worker picky, other;
-    struct queue_filter sieve = {.wants = is_odd, .skips_left = 2};
+    struct queue_filter filter = {.wants = is_odd, .skips_left = 2};
     struct queue_delivery taken;
-    hire(&picky, w);
-    hire(&other, w);
+    join_worker(&picky, w);
+    join_worker(&other, w);
     produce(w, "a b c d e f");
     world_settle(w);
     for (int64_t offset = 1; offset <= 3; offset += 2) {
-        assert_true(queue_acquire(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+        assert_true(queue_acquire(picky.consumer, &filter, SIZE_MAX, w->time.now_ms, &taken));
         assert_int_equal(taken.record->offset, offset);
     }
-    assert_false(queue_acquire(picky.holder, &sieve, SIZE_MAX, w->time.now_ms, &taken));
+    assert_false(queue_acquire(picky.consumer, &filter, SIZE_MAX, w->time.now_ms, &taken));
     assert_takes(&other, 9, "a c e f");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TRACE(a_sieve_steps_over_records_up_to_its_limit_and_leaves_them_in_order),
-        TRACE(a_stuck_record_holds_the_floor_and_nothing_else),
+        TRACE(a_filter_steps_over_records_up_to_its_limit_and_leaves_them_in_order),
+        TRACE(a_stuck_record_holds_the_start_offset_and_nothing_else),
         TRACE(back_off_doubles_until_the_record_is_dead_lettered),
         TRACE(jitter_spreads_records_that_failed_together),
         TRACE(a_back_off_survives_a_restart_and_a_clock_that_was_set_back),

@@ -6,7 +6,7 @@
 static void leave_backlog(struct world *w)
 {
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     for (int digit = '0'; digit <= '9'; digit++) {
         produce(w, (char[]){(char)digit, '\0'});
         if (digit < '7') {
@@ -16,8 +16,8 @@ static void leave_backlog(struct world *w)
     }
     struct queue_delivery delivery;
     for (int i = 0; i < 2; i++) {
-        assert_true(queue_acquire(a.holder, NULL, SIZE_MAX, w->time.now_ms, &delivery));
-        queue_settle(a.holder, delivery.entry, QUEUE_ACCEPT, w->time.now_ms);
+        assert_true(queue_acquire(a.consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery));
+        queue_acknowledge(a.consumer, delivery.entry, QUEUE_ACCEPT, w->time.now_ms);
     }
     world_survey(w, 0);
     world_commit(w);
@@ -46,7 +46,7 @@ static uint64_t gone_from(const char *digits, bool keeps_timestamps, const char 
     produce(w, new_records);
     world_fail_over(w);
     while (world_answer_doubt(w, 0) || world_read_one(w, 0)) {
-        if (queue_position(w->queue, 0).cursor == 3 && w->records_read < 12) {
+        if (queue_position(w->queue, 0).fetch_offset == 3 && w->records_read < 12) {
             restart(w);
             w->records_read = 12;
         }

@@ -46,17 +46,17 @@ static void edit(struct queue_rows *store, struct slice *rest)
 
 static void run(struct world *w)
 {
-    struct queue_consumer *holder = queue_join(w->queue, (struct queue_lease_shape){0, 1}, w);
+    struct queue_consumer *consumer = queue_join(w->queue, (struct queue_lease_shape){0, 1}, w);
     for (int round = 0; round < 3; round++) {
         queue_advance(w->queue, w->time.now_ms);
-        for (int32_t i = QUEUE_RETURNS; i < 1 && i < queue_partition_count(w->queue); i++) {
+        for (int32_t i = QUEUE_REDRIVE; i < 1 && i < queue_partition_count(w->queue); i++) {
             for (int steps = 0; steps < 8; steps++) {
                 (void)(round == 0 ? world_answer_doubt(w, i) : world_read_one(w, i));
             }
         }
         struct queue_delivery delivery;
-        while (queue_acquire(holder, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
-            queue_settle(holder, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
+        while (queue_acquire(consumer, NULL, SIZE_MAX, w->time.now_ms, &delivery)) {
+            queue_acknowledge(consumer, delivery.entry, QUEUE_RELEASE, w->time.now_ms);
         }
         world_tick(w, 60000);
         if (queue_partition_count(w->queue) > 0) {
@@ -103,17 +103,17 @@ static void try_headers(struct slice rest)
             (struct record_header){slice_of(names[i]), next_piece(&rest)};
     }
     struct queue_rule rule = {.topic = "t", .delay_ms = 1, .match_key = "a*b*a"};
-    struct control_headers steering = control_headers_of(&record, &rule);
-    CHECK(steering.deliver_at_ms >= 0 && steering.deliver_at_ms <= CONTROL_HEADERS_TIME_MAX);
-    CHECK(steering.priority < PRIORITY_LEVELS);
+    struct control_headers controls = control_headers_of(&record, &rule);
+    CHECK(controls.deliver_at_ms >= 0 && controls.deliver_at_ms <= CONTROL_HEADERS_TIME_MAX);
+    CHECK(controls.priority < PRIORITY_LEVELS);
     (void)control_headers_matches(&record, &rule);
 
     struct arena arena = {0};
-    struct letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"), 1};
-    struct record sealed = letter_seal(&letter, &arena);
-    size_t at = next_byte(&rest) % sealed.header_count;
-    ((struct record_header *)sealed.headers)[at].value = rest;
-    CHECK(!letter_open(&sealed, "g", "t", &letter) ||
+    struct dead_letter letter = {record, slice_of("g"), slice_of("t"), slice_of("rejected"), 1};
+    struct record encoded = dead_letter_encode(&letter, &arena);
+    size_t at = next_byte(&rest) % encoded.header_count;
+    ((struct record_header *)encoded.headers)[at].value = rest;
+    CHECK(!dead_letter_decode(&encoded, "g", "t", &letter) ||
           (letter.original.partition >= 0 && letter.original.offset >= 0));
     arena_fini(&arena);
 }

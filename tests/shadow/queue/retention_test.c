@@ -25,7 +25,7 @@ static void a_delay_past_retention_is_dead_lettered_and_kept_by_a_redrive(void *
     restart(w);
     pass_and_survey(w, HOUR_MS - 20000);
     struct trace_worker a;
-    hire(&a, w);
+    join_worker(&a, w);
     world_pass(w, 10000);
     assert_takes(&a, 9, "timely");
     world_delete_below(w, 0, 2);
@@ -56,8 +56,8 @@ static void a_long_back_off_lasts_until_retention_is_near(void **state)
     reconfigure(w);
     produce(w, "a");
     struct trace_worker a;
-    hire(&a, w);
-    settle(&a, QUEUE_RELEASE, take(&a, 1));
+    join_worker(&a, w);
+    acknowledge(&a, QUEUE_RELEASE, take(&a, 1));
     restart(w);
     pass_and_survey(w, HOUR_MS - RETENTION_NOTICE_MS);
     assert_figure(w, waiting, 1);
@@ -72,8 +72,8 @@ static void an_old_record_still_gets_its_short_back_offs(void **state)
     produce(w, "a");
     world_pass(w, 2 * HOUR_MS);
     struct trace_worker a;
-    hire(&a, w);
-    settle(&a, QUEUE_RELEASE, take(&a, 1));
+    join_worker(&a, w);
+    acknowledge(&a, QUEUE_RELEASE, take(&a, 1));
     world_delete_below(w, 0, 1);
     pass_and_survey(w, 0);
     world_pass(w, 2000);

@@ -108,27 +108,27 @@ static void let_go(struct sim *sim, struct sim_worker *worker)
     *worker = (struct sim_worker){0};
 }
 
-static void leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason parting)
+static void leave(struct sim *sim, struct sim_worker *worker, enum queue_leave_reason reason)
 {
-    struct queue_consumer *holder = worker->holder;
-    if (parting != QUEUE_RECALLED && worker->count > 0 &&
-        (worker->count == 1 || parting == QUEUE_LEFT)) {
+    struct queue_consumer *consumer = worker->consumer;
+    if (reason != QUEUE_RECALLED && worker->count > 0 &&
+        (worker->count == 1 || reason == QUEUE_LEFT)) {
         sim_record_of(sim, worker->held[0].record)->failures++;
     }
     let_go(sim, worker);
-    if (holder != NULL) {
-        queue_leave(holder, parting, sim->world.time.now_ms);
+    if (consumer != NULL) {
+        queue_leave(consumer, reason, sim->world.time.now_ms);
     }
 }
 
 static void fetch(struct sim *sim, struct sim_worker *worker)
 {
-    if (worker->holder == NULL) {
-        worker->holder = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
+    if (worker->consumer == NULL) {
+        worker->consumer = queue_join(sim->world.queue, (struct queue_lease_shape){100, 3}, worker);
         worker->window = 1 + below(sim, one_in(sim, 4) ? SIM_WINDOW_MAX : 4);
     }
     while (worker->count < worker->window &&
-           queue_acquire(worker->holder, NULL, SIZE_MAX, sim->world.time.now_ms,
+           queue_acquire(worker->consumer, NULL, SIZE_MAX, sim->world.time.now_ms,
                          &worker->held[worker->count])) {
         sim_check_delivery(sim, &worker->held[worker->count++]);
     }
@@ -146,19 +146,19 @@ static void work(struct sim *sim, struct sim_worker *worker)
         leave(sim, worker, QUEUE_DIED);
         return;
     }
-    enum queue_ack_type verb =
+    enum queue_ack_type ack_type =
         strikes(sim, FAULT_WORKERS, 4) ? (enum queue_ack_type)below(sim, 4) : QUEUE_ACCEPT;
-    if (verb != QUEUE_RENEW) {
+    if (ack_type != QUEUE_RENEW) {
         worker->count--;
         memmove(&worker->held[at], &worker->held[at + 1],
                 (worker->count - at) * sizeof worker->held[0]);
         r->is_held = false;
-        r->failures += verb != QUEUE_ACCEPT;
-        r->is_rejected |= verb == QUEUE_REJECT;
-        r->is_accepted |= verb == QUEUE_ACCEPT;
-        r->accepted_in = verb == QUEUE_ACCEPT ? sim->commits + 1 : r->accepted_in;
+        r->failures += ack_type != QUEUE_ACCEPT;
+        r->is_rejected |= ack_type == QUEUE_REJECT;
+        r->is_accepted |= ack_type == QUEUE_ACCEPT;
+        r->accepted_in = ack_type == QUEUE_ACCEPT ? sim->commits + 1 : r->accepted_in;
     }
-    queue_settle(worker->holder, entry, verb, sim->world.time.now_ms);
+    queue_acknowledge(worker->consumer, entry, ack_type, sim->world.time.now_ms);
 }
 
 /* The runner. */
@@ -194,7 +194,7 @@ static void recall(struct sim *sim)
     while (sim->letter_count > 0) {
         end_letter(sim, one_in(sim, 2), false);
     }
-    for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(sim->world.queue); i++) {
+    for (int32_t i = QUEUE_REDRIVE; i < queue_partition_count(sim->world.queue); i++) {
         world_stop_stream(&sim->world, i);
     }
 }
@@ -212,7 +212,7 @@ static void end_commit(struct sim *sim, bool lands)
 {
     if (lands) {
         world_apply(&sim->world.store, &sim->commit);
-        queue_changes_landed(sim->world.queue);
+        queue_changes_committed(sim->world.queue);
     }
     queue_rows_fini(&sim->commit);
     sim->is_committing = false;
@@ -263,7 +263,7 @@ static void pass_time(struct sim *sim, uint64_t ms)
 
 static void read_some(struct sim *sim)
 {
-    int32_t partition = one_in(sim, 5) ? QUEUE_RETURNS : some_partition(sim);
+    int32_t partition = one_in(sim, 5) ? QUEUE_REDRIVE : some_partition(sim);
     world_answer_doubt(&sim->world, partition);
     for (uint64_t count = below(sim, 12); count > 0; count--) {
         world_read_one(&sim->world, partition);
@@ -329,7 +329,7 @@ static void give_orders(struct sim *sim)
         world_log(w, partition)->has_facts = false;
         sim_forgive(sim, partition);
     } else if (strikes(sim, FAULT_REDRIVE, 5)) {
-        queue_redrive(w->queue, world_log(w, QUEUE_RETURNS)->end);
+        queue_redrive(w->queue, world_log(w, QUEUE_REDRIVE)->end);
         for (size_t i = 0; i < sim->record_count; i++) {
             sim->records[i].may_return |= sim->records[i].is_dead_lettered;
         }

@@ -64,7 +64,7 @@ struct sim_record {
 };
 
 struct sim_worker {
-    struct queue_consumer *holder; /* NULL until it joins */
+    struct queue_consumer *consumer; /* NULL until it joins */
     struct queue_delivery held[SIM_WINDOW_MAX];
     size_t count;
     size_t window;

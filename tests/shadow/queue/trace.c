@@ -37,10 +37,10 @@ void restart(struct world *w)
     world_restart(w, NULL);
 }
 
-void hire(struct trace_worker *worker, struct world *w)
+void join_worker(struct trace_worker *worker, struct world *w)
 {
     *worker = (struct trace_worker){.world = w};
-    worker->holder = queue_join(w->queue, (struct queue_lease_shape){0, 6}, worker);
+    worker->consumer = queue_join(w->queue, (struct queue_lease_shape){0, 6}, worker);
 }
 
 const char *take(struct trace_worker *worker, size_t most)
@@ -52,7 +52,7 @@ const char *take(struct trace_worker *worker, size_t most)
     struct buffer words = {0};
     for (; most > 0 && worker->count < TRACE_HELD_MAX; most--) {
         struct queue_delivery *next = &worker->held[worker->count];
-        if (!queue_acquire(worker->holder, NULL, SIZE_MAX, worker->world->time.now_ms, next)) {
+        if (!queue_acquire(worker->consumer, NULL, SIZE_MAX, worker->world->time.now_ms, next)) {
             break;
         }
         worker->count++;
@@ -63,7 +63,7 @@ const char *take(struct trace_worker *worker, size_t most)
     return worker->taken;
 }
 
-void settle(struct trace_worker *worker, enum queue_ack_type verb, const char *words)
+void acknowledge(struct trace_worker *worker, enum queue_ack_type ack_type, const char *words)
 {
     for (struct slice rest = slice_of(words); rest.size > 0;) {
         struct slice word = slice_split(&rest, ' ');
@@ -72,17 +72,18 @@ void settle(struct trace_worker *worker, enum queue_ack_type verb, const char *w
             at++;
         }
         assert_true(at < worker->count);
-        queue_settle(worker->holder, worker->held[at].entry, verb, worker->world->time.now_ms);
-        if (verb != QUEUE_RENEW) {
+        queue_acknowledge(worker->consumer, worker->held[at].entry, ack_type,
+                          worker->world->time.now_ms);
+        if (ack_type != QUEUE_RENEW) {
             worker->held[at] = worker->held[--worker->count];
         }
     }
 }
 
-void part(struct trace_worker *worker, enum queue_leave_reason parting)
+void leave_and_rejoin(struct trace_worker *worker, enum queue_leave_reason reason)
 {
-    queue_leave(worker->holder, parting, worker->world->time.now_ms);
-    hire(worker, worker->world);
+    queue_leave(worker->consumer, reason, worker->world->time.now_ms);
+    join_worker(worker, worker->world);
 }
 
 void expect_letter(struct world *w, const char *value, enum queue_cause cause, bool is_written)

@@ -11,7 +11,7 @@ enum {
 
 struct trace_worker {
     struct world *world;
-    struct queue_consumer *holder;
+    struct queue_consumer *consumer;
     struct queue_delivery held[TRACE_HELD_MAX];
     size_t count;
     char taken[512];
@@ -26,15 +26,15 @@ int trace_tear_down(void **state);
 void reconfigure(struct world *w);
 /* One record for each word, on partition 0. A word's first letter is its key. */
 void produce(struct world *w, const char *words);
-/* Commits, and loads the queue again. Workers must be hired anew. */
+/* Commits, and loads the queue again. Workers must join again. */
 void restart(struct world *w);
 
-void hire(struct trace_worker *worker, struct world *w);
+void join_worker(struct trace_worker *worker, struct world *w);
 /* Lets the queue read, takes up to `most` records, and returns their values, joined by spaces. */
 const char *take(struct trace_worker *worker, size_t most);
-void settle(struct trace_worker *worker, enum queue_ack_type verb, const char *words);
-/* Leaves, and joins again with empty hands. */
-void part(struct trace_worker *worker, enum queue_leave_reason parting);
+void acknowledge(struct trace_worker *worker, enum queue_ack_type ack_type, const char *words);
+/* Leaves, and joins again with nothing in flight. */
+void leave_and_rejoin(struct trace_worker *worker, enum queue_leave_reason reason);
 
 /* Writes the next dead letter, which must be this one. */
 void expect_letter(struct world *w, const char *value, enum queue_cause cause, bool is_written);

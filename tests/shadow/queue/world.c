@@ -24,7 +24,7 @@ struct queue_config world_config(void)
 
 struct world_log *world_log(struct world *w, int32_t partition)
 {
-    return &w->logs[partition - QUEUE_RETURNS];
+    return &w->logs[partition - QUEUE_REDRIVE];
 }
 
 void world_init(struct world *w, int32_t partition_count, struct queue_config config)
@@ -92,10 +92,10 @@ void world_append(struct world *w, int32_t partition, const char *key, const cha
 void world_write_letter(struct world *w, const struct queue_dead_letter *dead)
 {
     struct arena arena = {0};
-    struct letter letter = {*dead->delivery.record, slice_of(w->config.rule.group),
-                            slice_of(w->config.rule.topic), slice_of(queue_cause_name(dead->cause)),
-                            dead->delivery.deliveries};
-    append(w, QUEUE_RETURNS, letter_seal(&letter, &arena));
+    struct dead_letter letter = {
+        *dead->delivery.record, slice_of(w->config.rule.group), slice_of(w->config.rule.topic),
+        slice_of(queue_cause_name(dead->cause)), dead->delivery.deliveries};
+    append(w, QUEUE_REDRIVE, dead_letter_encode(&letter, &arena));
     arena_fini(&arena);
 }
 
@@ -210,7 +210,7 @@ static struct queue_log_facts facts_for(const struct world_log *log, int32_t epo
 bool world_answer_doubt(struct world *w, int32_t partition)
 {
     struct world_log *log = world_log(w, partition);
-    if (!queue_in_doubt(w->queue, partition)) {
+    if (!queue_needs_validation(w->queue, partition)) {
         return false;
     }
     log->has_facts = !log->has_facts;
@@ -223,7 +223,7 @@ bool world_answer_doubt(struct world *w, int32_t partition)
         queue_rewind_target(w->queue, partition, &log->facts) != QUEUE_NO_OFFSET) {
         w->recall(w, partition);
     }
-    queue_learn(w->queue, partition, &log->facts);
+    queue_validate(w->queue, partition, &log->facts);
     return true;
 }
 
@@ -242,13 +242,13 @@ static int64_t first_kept(const struct world *w, const struct world_log *log)
 void world_survey(struct world *w, int32_t partition)
 {
     const struct world_log *log = world_log(w, partition);
-    if (!queue_in_doubt(w->queue, partition)) {
+    if (!queue_needs_validation(w->queue, partition)) {
         queue_observe_start(w->queue, partition, log->start);
     }
-    if (partition != QUEUE_RETURNS && !queue_in_doubt(w->queue, partition)) {
+    if (partition != QUEUE_REDRIVE && !queue_needs_validation(w->queue, partition)) {
         queue_observe_end(w->queue, partition, log->end);
     }
-    if (partition != QUEUE_RETURNS) {
+    if (partition != QUEUE_REDRIVE) {
         struct retention_facts facts = {w->retention_ms, log->start, first_kept(w, log), 0};
         queue_observe_retention(w->queue, partition, &facts, w->time.now_ms);
     }
@@ -262,7 +262,7 @@ void world_settle(struct world *w)
     for (bool is_busy = true; is_busy;) {
         is_busy = false;
         queue_advance(w->queue, w->time.now_ms);
-        for (int32_t i = QUEUE_RETURNS; i < queue_partition_count(w->queue); i++) {
+        for (int32_t i = QUEUE_REDRIVE; i < queue_partition_count(w->queue); i++) {
             while (world_answer_doubt(w, i) || world_read_one(w, i)) {
                 is_busy = true;
             }
@@ -274,7 +274,7 @@ void world_tick(struct world *w, uint64_t ms)
 {
     w->time.now_ms += ms;
     w->time.unix_ms += (int64_t)ms;
-    queue_tell_time(w->queue, w->time.unix_ms);
+    queue_set_wall_clock(w->queue, w->time.unix_ms);
 }
 
 void world_pass(struct world *w, uint64_t ms)
@@ -319,7 +319,7 @@ void world_commit(struct world *w)
     struct queue_rows changes = {0};
     queue_take_changes(w->queue, w->time, &changes);
     world_apply(&w->store, &changes);
-    queue_changes_landed(w->queue);
+    queue_changes_committed(w->queue);
     queue_rows_fini(&changes);
 }
 
@@ -338,9 +338,9 @@ void world_restart(struct world *w, const struct queue_position *starts)
     }
     queue_rows_fini(&w->store);
     w->queue = queue_new(&(struct queue_identity){"cluster", {{7}}}, &w->config, w->time.now_ms);
-    queue_tell_time(w->queue, w->time.unix_ms);
+    queue_set_wall_clock(w->queue, w->time.unix_ms);
     for (int32_t i = 0; i < w->partition_count; i++) {
-        queue_add_partition(w->queue, starts[i].floor, starts[i].leader_epoch);
+        queue_add_partition(w->queue, starts[i].start_offset, starts[i].leader_epoch);
     }
     world_commit(w);
 }

@@ -6,23 +6,24 @@
 
 struct partition *table_partition(const struct queue *queue, int32_t index)
 {
-    CHECK(index >= QUEUE_RETURNS && index < queue->partition_count);
-    return queue->partitions[index - QUEUE_RETURNS];
+    CHECK(index >= QUEUE_REDRIVE && index < queue->partition_count);
+    return queue->partitions[index - QUEUE_REDRIVE];
 }
 
-void table_add_partition(struct queue *queue, int32_t index, int64_t cursor, int32_t leader_epoch)
+void table_add_partition(struct queue *queue, int32_t index, int64_t fetch_offset,
+                         int32_t leader_epoch)
 {
     struct partition *partition = mem_alloc(sizeof *partition);
     *partition = (struct partition){
         .index = index,
-        .cursor = cursor,
+        .fetch_offset = fetch_offset,
         .leader_epoch = leader_epoch,
-        .anchor = QUEUE_NO_OFFSET,
-        .trust = TRUST_DOUBTED,
+        .last_offset = QUEUE_NO_OFFSET,
+        .validation = VALIDATION_NEEDS_LEADER,
         .observed_epoch = leader_epoch,
         .stream = QUEUE_NO_OFFSET,
     };
-    size_t slot = (size_t)(index - QUEUE_RETURNS);
+    size_t slot = (size_t)(index - QUEUE_REDRIVE);
     if ((slot & (slot - 1)) == 0) {
         queue->partitions = mem_resize(queue->partitions, 2 * slot + 1, sizeof(struct partition *));
     }
@@ -87,31 +88,31 @@ static void free_partition(struct queue *queue, struct partition *partition)
         }
         free(page);
     }
-    heap_fini(&partition->sweep);
+    heap_fini(&partition->refetch);
     free(partition->old_backlog);
     free(partition);
 }
 
 void table_clear(struct queue *queue)
 {
-    for (int32_t i = QUEUE_RETURNS; i < queue->partition_count; i++) {
+    for (int32_t i = QUEUE_REDRIVE; i < queue->partition_count; i++) {
         free_partition(queue, table_partition(queue, i));
     }
-    keys_clear(queue);
-    dedup_fini(&queue->seen);
+    key_order_clear(queue);
+    dedup_fini(&queue->dedup);
     heap_fini(&queue->delayed);
     free(queue->partitions);
     heap_fini(&queue->waiting);
     struct queue kept = {
         .identity = queue->identity,
         .config = queue->config,
-        .era = queue->era,
+        .replay_epoch = queue->replay_epoch,
         .is_paused = queue->is_paused,
         .unix_ms = queue->unix_ms,
         .prng = queue->prng,
         .obsolete = queue->obsolete,
-        .letter_topics = queue->letter_topics,
-        .letter_topics_are_changed = queue->letter_topics_are_changed,
+        .dlq_topics = queue->dlq_topics,
+        .dlq_topics_are_changed = queue->dlq_topics_are_changed,
     };
     memcpy(kept.totals, queue->totals, sizeof kept.totals);
     *queue = kept;
@@ -156,8 +157,8 @@ struct queue_entry *table_add(struct queue *queue, struct partition *partition, 
 
 void table_remove(struct queue *queue, struct queue_entry *entry)
 {
-    table_lift(queue, entry);
-    keys_leave(queue, entry);
+    table_unlink(queue, entry);
+    key_order_remove(queue, entry);
     table_touch(queue, entry);
     DL_DELETE2(entry->page->entries, entry, page_prev, page_next);
     queue->unfinished--;
@@ -166,27 +167,27 @@ void table_remove(struct queue *queue, struct queue_entry *entry)
     free_entry(queue, entry);
 }
 
-void table_condemn(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
+void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause)
 {
     CHECK(entry->history.cause == QUEUE_CAUSE_NONE);
-    table_lift(queue, entry);
+    table_unlink(queue, entry);
     entry->history.cause = cause;
     queue->dying++;
-    keys_leave(queue, entry);
+    key_order_remove(queue, entry);
     table_touch(queue, entry);
     table_put_due(queue, entry);
 }
 
 bool table_expire(struct queue *queue, struct queue_entry *entry)
 {
-    if (entry->page->partition->index == QUEUE_RETURNS) {
+    if (entry->page->partition->index == QUEUE_REDRIVE) {
         return false; /* an operator has asked for it */
     }
     const struct queue_rule *rule = &queue->config.rule;
-    struct control_headers steering = control_headers_of(entry->record, rule);
-    enum queue_cause cause = steering.cause;
+    struct control_headers controls = control_headers_of(entry->record, rule);
+    enum queue_cause cause = controls.cause;
     if (cause == QUEUE_CAUSE_NONE) {
-        if (steering.expires_at_ms > queue->unix_ms) {
+        if (controls.expires_at_ms > queue->unix_ms) {
             return false;
         }
         table_count(queue, QUEUE_TOTAL_EXPIRED, 1);
@@ -195,7 +196,7 @@ bool table_expire(struct queue *queue, struct queue_entry *entry)
     if (cause == QUEUE_CAUSE_EXPIRED && !rule->dead_letter_expired) {
         table_remove(queue, entry);
     } else {
-        table_condemn(queue, entry, cause);
+        table_dead_letter(queue, entry, cause);
     }
     return true;
 }
@@ -209,41 +210,41 @@ enum refetch_reason table_refetch_reason(const struct queue_entry *entry)
                                                     : REFETCH_REASON_DEAD_LETTER;
 }
 
-size_t table_refetch_reason_bytes(const struct queue *queue, enum refetch_reason errand)
+size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason)
 {
-    switch (errand) {
+    switch (reason) {
     case REFETCH_REASON_WORKER:
-        return queue->bytes[PLACE_RETRY] + queue->bytes[PLACE_SUSPECT];
+        return queue->bytes[ENTRY_RETRY] + queue->bytes[ENTRY_SUSPECT];
     case REFETCH_REASON_DEAD_LETTER:
-        return queue->bytes[PLACE_DEAD] + queue->bytes[PLACE_WRITING];
+        return queue->bytes[ENTRY_DEAD] + queue->bytes[ENTRY_WRITING];
     default:
-        return queue->bytes[PLACE_BLOCKED];
+        return queue->bytes[ENTRY_BLOCKED];
     }
 }
 
-static bool has_list(enum place place)
+static bool has_list(enum entry_state state)
 {
-    return place != PLACE_WAITING && place != PLACE_DELAYED && place != PLACE_BLOCKED &&
-           place != PLACE_WRITING;
+    return state != ENTRY_WAITING && state != ENTRY_DELAYED && state != ENTRY_BLOCKED &&
+           state != ENTRY_WRITING;
 }
 
 static struct queue_entry **list_of(struct queue *queue, const struct queue_entry *entry)
 {
-    switch (entry->place) {
-    case PLACE_FRESH:
+    switch (entry->state) {
+    case ENTRY_FRESH:
         return &queue->fresh[entry->priority];
-    case PLACE_RETRY:
+    case ENTRY_RETRY:
         return &queue->retries[entry->priority];
-    case PLACE_SUSPECT:
+    case ENTRY_SUSPECT:
         return &queue->suspects;
-    case PLACE_DEAD:
+    case ENTRY_DEAD:
         return &queue->dead;
-    case PLACE_HELD:
-        return &entry->holder->entries;
-    case PLACE_COLD:
+    case ENTRY_HELD:
+        return &entry->consumer->entries;
+    case ENTRY_COLD:
         return &entry->page->partition->cold[table_refetch_reason(entry)];
     default:
-        CHECK(entry->place == PLACE_WANTED);
+        CHECK(entry->state == ENTRY_WANTED);
         return &entry->page->partition->wanted[table_refetch_reason(entry)];
     }
 }
@@ -253,50 +254,50 @@ static size_t payload_bytes(const struct queue_entry *entry)
     return entry->record != NULL ? entry->record->size : 0;
 }
 
-static void count_in(struct queue *queue, struct queue_entry *entry, enum place place)
+static void count_in(struct queue *queue, struct queue_entry *entry, enum entry_state state)
 {
-    CHECK(entry->place == PLACE_NONE);
-    entry->place = (uint8_t)place;
-    queue->counts[place]++;
-    queue->bytes[place] += payload_bytes(entry);
+    CHECK(entry->state == ENTRY_NONE);
+    entry->state = (uint8_t)state;
+    queue->counts[state]++;
+    queue->bytes[state] += payload_bytes(entry);
 }
 
-void table_lift(struct queue *queue, struct queue_entry *entry)
+void table_unlink(struct queue *queue, struct queue_entry *entry)
 {
-    if (entry->place == PLACE_NONE) {
+    if (entry->state == ENTRY_NONE) {
         return;
     }
-    if (has_list(entry->place)) {
+    if (has_list(entry->state)) {
         struct queue_entry **list = list_of(queue, entry);
         DL_DELETE(*list, entry);
     }
-    if (entry->place == PLACE_DELAYED) {
+    if (entry->state == ENTRY_DELAYED) {
         heap_remove(&queue->delayed, &entry->node);
-    } else if (entry->place == PLACE_WAITING) {
+    } else if (entry->state == ENTRY_WAITING) {
         heap_remove(&queue->waiting, &entry->node);
         queue->waiting_to_die -= entry->history.cause != QUEUE_CAUSE_NONE;
-    } else if (entry->place == PLACE_WANTED) {
-        heap_remove(&entry->page->partition->sweep, &entry->node);
+    } else if (entry->state == ENTRY_WANTED) {
+        heap_remove(&entry->page->partition->refetch, &entry->node);
     }
-    queue->counts[entry->place]--;
-    queue->bytes[entry->place] -= payload_bytes(entry);
-    entry->place = PLACE_NONE;
+    queue->counts[entry->state]--;
+    queue->bytes[entry->state] -= payload_bytes(entry);
+    entry->state = ENTRY_NONE;
 }
 
-void table_put(struct queue *queue, struct queue_entry *entry, enum place place)
+void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state)
 {
-    CHECK(place != PLACE_NONE && place != PLACE_WAITING && place != PLACE_DELAYED);
-    CHECK(place == PLACE_BLOCKED ||
-          (entry->record == NULL) == (place == PLACE_COLD || place == PLACE_WANTED));
-    count_in(queue, entry, place);
-    if (has_list(place)) {
+    CHECK(state != ENTRY_NONE && state != ENTRY_WAITING && state != ENTRY_DELAYED);
+    CHECK(state == ENTRY_BLOCKED ||
+          (entry->record == NULL) == (state == ENTRY_COLD || state == ENTRY_WANTED));
+    count_in(queue, entry, state);
+    if (has_list(state)) {
         struct queue_entry **list = list_of(queue, entry);
         DL_APPEND(*list, entry);
     }
-    if (place == PLACE_WANTED) {
-        heap_set(&entry->page->partition->sweep, &entry->node, (uint64_t)entry->offset);
+    if (state == ENTRY_WANTED) {
+        heap_set(&entry->page->partition->refetch, &entry->node, (uint64_t)entry->offset);
     }
-    queue->has_news |= place == PLACE_FRESH || place == PLACE_RETRY || place == PLACE_SUSPECT;
+    queue->has_new_work |= state == ENTRY_FRESH || state == ENTRY_RETRY || state == ENTRY_SUSPECT;
 }
 
 static void drop_payload(struct queue_entry *entry)
@@ -305,15 +306,15 @@ static void drop_payload(struct queue_entry *entry)
     entry->record = NULL;
 }
 
-void table_fill(struct queue *queue, struct queue_entry *entry, const struct record *parts)
+void table_set_payload(struct queue *queue, struct queue_entry *entry, const struct record *fetched)
 {
-    CHECK(entry->place == PLACE_NONE && entry->record == NULL);
-    entry->record = record_new(parts);
+    CHECK(entry->state == ENTRY_NONE && entry->record == NULL);
+    entry->record = record_new(fetched);
     look_ahead(entry, sizeof *entry);
     look_ahead(entry->record, entry->record->size);
-    entry->timestamp_ms = parts->timestamp_ms;
-    entry->has_own_timestamp = parts->timestamp_ms > 0;
-    entry->priority = control_headers_of(parts, &queue->config.rule).priority;
+    entry->timestamp_ms = fetched->timestamp_ms;
+    entry->has_own_timestamp = fetched->timestamp_ms > 0;
+    entry->priority = control_headers_of(fetched, &queue->config.rule).priority;
     if (entry->priority > queue->top_priority) {
         queue->top_priority = entry->priority;
     }
@@ -322,7 +323,7 @@ void table_fill(struct queue *queue, struct queue_entry *entry, const struct rec
 /* Long waits get half of the room. Their payloads are the last copy if retention comes unseen. */
 static void pack_for_wait(struct queue *queue, struct queue_entry *entry, uint64_t wait_ms)
 {
-    size_t cached = queue->bytes[PLACE_WAITING] + queue->bytes[PLACE_DELAYED];
+    size_t cached = queue->bytes[ENTRY_WAITING] + queue->bytes[ENTRY_DELAYED];
     size_t room = queue->config.limits.cache_bytes;
     if (wait_ms > SHORT_WAIT_MS ? cached + payload_bytes(entry) > room / 2 : cached >= room) {
         drop_payload(entry);
@@ -333,7 +334,7 @@ void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t 
                        uint64_t delay_ms)
 {
     pack_for_wait(queue, entry, delay_ms);
-    count_in(queue, entry, PLACE_WAITING);
+    count_in(queue, entry, ENTRY_WAITING);
     queue->waiting_to_die += entry->history.cause != QUEUE_CAUSE_NONE;
     heap_set(&queue->waiting, &entry->node, now_ms + delay_ms);
 }
@@ -341,7 +342,7 @@ void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t 
 void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms)
 {
     pack_for_wait(queue, entry, (uint64_t)(due_unix_ms - queue->unix_ms));
-    count_in(queue, entry, PLACE_DELAYED);
+    count_in(queue, entry, ENTRY_DELAYED);
     heap_set(&queue->delayed, &entry->node, (uint64_t)due_unix_ms);
     struct partition *p = entry->page->partition;
     p->unchecked_delay = entry->offset < p->unchecked_delay ? entry->offset : p->unchecked_delay;
@@ -367,43 +368,44 @@ void table_put_new(struct queue *queue, struct queue_entry *entry)
 {
     if (entry->is_blocked) {
         /* Most of this room is for the fronts of the lines, and a new record is at the back. */
-        if (queue->bytes[PLACE_BLOCKED] + entry->record->size >
+        if (queue->bytes[ENTRY_BLOCKED] + entry->record->size >
             queue->config.limits.cache_bytes / 4) {
             drop_payload(entry);
         }
-        table_put(queue, entry, PLACE_BLOCKED);
+        table_link(queue, entry, ENTRY_BLOCKED);
     } else if (!delay_if_early(queue, entry)) {
-        table_put(queue, entry, PLACE_FRESH);
+        table_link(queue, entry, ENTRY_FRESH);
     }
 }
 
 void table_put_due(struct queue *queue, struct queue_entry *entry)
 {
-    enum refetch_reason errand = table_refetch_reason(entry);
-    if (errand == REFETCH_REASON_WORKER && delay_if_early(queue, entry)) {
+    enum refetch_reason reason = table_refetch_reason(entry);
+    if (reason == REFETCH_REASON_WORKER && delay_if_early(queue, entry)) {
         return;
     }
-    if (table_refetch_reason_bytes(queue, errand) >= queue->config.limits.cache_bytes) {
+    if (table_refetch_bytes(queue, reason) >= queue->config.limits.cache_bytes) {
         drop_payload(entry);
     }
-    if (errand == REFETCH_REASON_BLOCKED) {
-        table_put(queue, entry, PLACE_BLOCKED);
+    if (reason == REFETCH_REASON_BLOCKED) {
+        table_link(queue, entry, ENTRY_BLOCKED);
     } else if (entry->record == NULL) {
-        table_put(queue, entry, PLACE_COLD);
-    } else if (errand == REFETCH_REASON_DEAD_LETTER) {
-        table_put(queue, entry, PLACE_DEAD);
+        table_link(queue, entry, ENTRY_COLD);
+    } else if (reason == REFETCH_REASON_DEAD_LETTER) {
+        table_link(queue, entry, ENTRY_DEAD);
     } else {
-        table_put(queue, entry, entry->history.company > 0 ? PLACE_SUSPECT : PLACE_RETRY);
+        table_link(queue, entry, entry->history.isolation_limit > 0 ? ENTRY_SUSPECT : ENTRY_RETRY);
     }
 }
 
-void table_cool(struct queue *queue, struct partition *partition, enum refetch_reason errand)
+void table_cancel_refetch(struct queue *queue, struct partition *partition,
+                          enum refetch_reason reason)
 {
     /* Last first and to the front, so that they keep their turn. */
-    while (partition->wanted[errand] != NULL) {
-        struct queue_entry *entry = partition->wanted[errand]->prev;
-        table_lift(queue, entry);
-        count_in(queue, entry, PLACE_COLD);
-        DL_PREPEND(partition->cold[errand], entry);
+    while (partition->wanted[reason] != NULL) {
+        struct queue_entry *entry = partition->wanted[reason]->prev;
+        table_unlink(queue, entry);
+        count_in(queue, entry, ENTRY_COLD);
+        DL_PREPEND(partition->cold[reason], entry);
     }
 }
