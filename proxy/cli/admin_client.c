@@ -12,7 +12,6 @@
 #include "base/name_lookup.h"
 #include "proxy/admin/request.h"
 #include "proxy/admin/token.h"
-#include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/config/value.h"
@@ -47,8 +46,8 @@ struct round_trip {
 static bool locate(struct invocation *call, struct round_trip *trip)
 {
     struct config_errors mistakes = {0};
-    const struct settings *settings = config_locate(call, &mistakes);
-    config_errors_print(&mistakes);
+    const struct settings *settings = config_locate(invocation_config(call), &mistakes);
+    terminal_config_errors(&mistakes);
     config_errors_fini(&mistakes);
     if (settings == NULL) {
         return false;

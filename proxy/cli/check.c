@@ -1,7 +1,6 @@
 #include "proxy/cli/check.h"
 
 #include "base/json.h"
-#include "proxy/cli/config.h"
 #include "proxy/cli/terminal.h"
 
 static void print_given(const json_t *given)
@@ -20,9 +19,14 @@ enum exit_code check_run(struct invocation *call)
 {
     struct config_errors mistakes = {0};
     json_t *given = invocation_flag(call, "print") != NULL ? json_array() : NULL;
-    const struct settings *settings = config_explain(call, &mistakes, given);
+    struct config_input input = invocation_config(call);
+    const struct settings *settings = config_explain(input, &mistakes, given);
     bool is_valid = settings != NULL;
-    json_t *warnings = config_warnings(call);
+    json_t *warnings = json_array();
+    config_warn_of_variables(input, warnings);
+    if (is_valid) {
+        config_warn_of_credentials(settings, warnings);
+    }
     if (invocation_flag(call, "json") != NULL) {
         json_t *report = json_pack("{s:b,s:o,s:O*,s:O*}", "valid", is_valid, "mistakes",
                                    config_errors_json(&mistakes), "settings", given, "warnings",
@@ -36,11 +40,10 @@ enum exit_code check_run(struct invocation *call)
         for (size_t i = 0; i < json_array_size(warnings); i++) {
             terminal_error("warning: %s", json_string_value(json_array_get(warnings, i)));
         }
-        config_errors_print(&mistakes);
-        const char *path = config_path(call);
+        terminal_config_errors(&mistakes);
         if (is_valid) {
             terminal_toned_line(TONE_GOOD, "%s is valid",
-                                path != NULL ? path : "the configuration");
+                                input.path != NULL ? input.path : "the configuration");
         }
     }
     json_decref(warnings);

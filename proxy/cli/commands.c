@@ -4,48 +4,24 @@
 #include "proxy/cli/commands_queues.h"
 #include "proxy/cli/commands_store.h"
 #include "proxy/cli/completion.h"
-#include "proxy/cli/config.h"
 #include "proxy/cli/doctor.h"
 #include "proxy/cli/ledger_commands.h"
 #include "proxy/cli/serve.h"
 #include "proxy/cli/status.h"
 #include "proxy/cli/terminal.h"
 
-struct origin {
-    const struct invocation *call;
-    const struct settings *first;
-};
-
-static const struct settings *reload(void *context, struct failure *failure)
-{
-    const struct origin *origin = context;
-    struct config_errors mistakes = {0};
-    const struct settings *next = config_reload(origin->call, origin->first, &mistakes);
-    if (next == NULL) {
-        config_errors_summarise(&mistakes, failure);
-    }
-    config_errors_fini(&mistakes);
-    return next;
-}
-
 static enum exit_code run_serve(struct invocation *call)
 {
-    struct origin origin = {call, config_load_or_print(call)};
-    if (origin.first == NULL) {
+    struct serve_options options = {
+        .settings = invocation_load_config(call),
+        .config = invocation_config(call),
+        .take_over = invocation_flag(call, "take-over") != NULL,
+    };
+    if (options.settings == NULL) {
         return EXIT_MISTAKE;
     }
-    json_t *warnings = config_warnings(call);
-    struct serve_options options = {
-        .settings = settings_retain(origin.first),
-        .take_over = invocation_flag(call, "take-over") != NULL,
-        .warnings = warnings,
-        .reload = reload,
-        .context = &origin,
-    };
     struct failure failure;
     bool ok = serve_run(&options, &failure);
-    json_decref(warnings);
-    settings_release(origin.first);
     if (!ok) {
         terminal_error("%s", failure.cause);
     }

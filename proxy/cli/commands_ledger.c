@@ -177,7 +177,7 @@ static enum exit_code run_import(struct invocation *call)
     } else {
         terminal_error("%s", failure.cause);
     }
-    config_errors_print(&mistakes);
+    terminal_config_errors(&mistakes);
     config_errors_fini(&mistakes);
     buffer_fini(&text);
     if (document == NULL) {

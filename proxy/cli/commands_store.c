@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "proxy/cli/admin_client.h"
-#include "proxy/cli/config.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/store/move.h"
@@ -50,7 +49,7 @@ static bool move_under_lock(const struct settings *settings, struct store_move *
 
 static enum exit_code run_move(struct invocation *call)
 {
-    const struct settings *settings = config_load_or_print(call);
+    const struct settings *settings = invocation_load_config(call);
     if (settings == NULL) {
         return EXIT_MISTAKE;
     }

@@ -11,7 +11,6 @@
 #include "proxy/admin/request.h"
 #include "proxy/cli/acl_hint.h"
 #include "proxy/cli/admin_client.h"
-#include "proxy/cli/config.h"
 #include "proxy/cli/terminal.h"
 #include "shadow/client/cluster_monitor.h"
 #include "shadow/client/producer_config.h"
@@ -412,7 +411,7 @@ static bool check_flags(const struct invocation *call)
 
 enum exit_code doctor_run(struct invocation *call)
 {
-    const struct settings *settings = check_flags(call) ? config_load_or_print(call) : NULL;
+    const struct settings *settings = check_flags(call) ? invocation_load_config(call) : NULL;
     if (settings == NULL) {
         return EXIT_MISTAKE;
     }

@@ -98,10 +98,26 @@ static void on_replaced(void *context)
     begin_stopping(s);
 }
 
+/* Logs the warnings in the array, and those about the settings. Takes over the array. */
+static void log_config_warnings(struct server *s, const struct settings *settings, json_t *warnings)
+{
+    config_warn_of_credentials(settings, warnings);
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        log_warn(s->env.log, "ignored a part of the configuration",
+                 log_text("cause", json_string_value(json_array_get(warnings, i))));
+    }
+    json_decref(warnings);
+}
+
 static void reload(struct server *s)
 {
     struct failure failure;
-    const struct settings *next = s->options->reload(s->options->context, &failure);
+    struct config_errors errors = {0};
+    const struct settings *next = config_reload(s->options->config, s->settings, &errors);
+    if (next == NULL) {
+        config_errors_summarise(&errors, &failure);
+    }
+    config_errors_fini(&errors);
     if (next == NULL || !relay_reload(s->relay, next, &failure)) {
         settings_release(next);
         log_error(s->env.log, "kept the old configuration", log_text("cause", failure.cause));
@@ -109,6 +125,7 @@ static void reload(struct server *s)
     }
     enum log_level level = next->log_level;
     log_set_format(s->env.log, next->log_format);
+    log_config_warnings(s, next, json_array());
     settings_publish(s->env.settings, next);
     cluster_monitor_hurry(s->cluster_monitor);
     log_info(s->env.log, "reloaded the configuration");
@@ -349,10 +366,9 @@ bool serve_run(const struct serve_options *options, struct failure *failure)
     s.env.store_health = store_health_new(s.env.metrics);
     log_set_level(s.env.log, s.settings->log_level);
     log_set_format(s.env.log, s.settings->log_format);
-    for (size_t i = 0; i < json_array_size(options->warnings); i++) {
-        log_warn(s.env.log, "ignored a part of the configuration",
-                 log_text("cause", json_string_value(json_array_get(options->warnings, i))));
-    }
+    json_t *warnings = json_array();
+    config_warn_of_variables(options->config, warnings);
+    log_config_warnings(&s, s.settings, warnings);
     loop_init(&s.loop);
     s.signals = loop_watch(&s.loop, signals, on_signal, &s);
     s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);

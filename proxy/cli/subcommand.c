@@ -1,5 +1,7 @@
 #include "proxy/cli/subcommand.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/units.h"
@@ -83,4 +85,24 @@ bool invocation_time(const struct invocation *call, const char *name, int64_t *u
     int64_t now_ms = clock_unix_ms();
     *unix_ms = ago_ms < (uint64_t)now_ms ? now_ms - (int64_t)ago_ms : 0;
     return true;
+}
+
+struct config_input invocation_config(const struct invocation *call)
+{
+    const char *path = invocation_flag(call, "config");
+    return (struct config_input){
+        .path = path != NULL ? path : value_of_variable(environ, "HOLDFAST_CONFIG"),
+        .flags = call->flags,
+        .flag_count = call->flag_count,
+        .skips_files = invocation_flag(call, "skip-files") != NULL,
+    };
+}
+
+const struct settings *invocation_load_config(const struct invocation *call)
+{
+    struct config_errors errors = {0};
+    const struct settings *settings = config_load(invocation_config(call), &errors);
+    terminal_config_errors(&errors);
+    config_errors_fini(&errors);
+    return settings;
 }

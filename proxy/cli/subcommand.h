@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "base/settings.h"
+#include "proxy/config/load.h"
 
 enum exit_code {
     EXIT_OK = 0,
@@ -83,3 +83,9 @@ MUST_USE bool invocation_time(const struct invocation *call, const char *name, i
 /* Prints a mistake in the command line and where to find help. Returns EXIT_MISTAKE. */
 PRINTF_LIKE(2)
 enum exit_code invocation_mistake(const struct invocation *call, const char *format, ...);
+
+/* The flags, and the file that --config or HOLDFAST_CONFIG names. */
+struct config_input invocation_config(const struct invocation *call);
+
+/* Loads that configuration. On NULL it has printed the errors: return EXIT_MISTAKE. */
+MUST_USE const struct settings *invocation_load_config(const struct invocation *call);

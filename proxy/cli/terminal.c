@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/utf8.h"
+#include "proxy/config/errors.h"
 
 enum {
     COLUMNS_MAX = 16,
@@ -243,4 +244,14 @@ void grid_print(struct grid *grid)
     buffer_fini(&grid->cells);
     arena_fini(&grid->arena);
     free(grid);
+}
+
+void terminal_config_errors(const struct config_errors *errors)
+{
+    for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_KEPT_MAX; i++) {
+        terminal_error("%s", errors->kept[i].text);
+    }
+    if (errors->count > CONFIG_ERRORS_KEPT_MAX) {
+        terminal_error("and %zu more mistakes", errors->count - CONFIG_ERRORS_KEPT_MAX);
+    }
 }

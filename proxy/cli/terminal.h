@@ -46,3 +46,8 @@ void grid_tone(struct grid *grid, enum tone tone);
 
 /* Prints the grid and frees it. A heading line with no text is left out. */
 void grid_print(struct grid *grid);
+
+struct config_errors;
+
+/* Prints a line for each error on standard error. */
+void terminal_config_errors(const struct config_errors *errors);

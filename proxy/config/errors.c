@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "base/mem.h"
-#include "proxy/cli/terminal.h"
 
 enum {
     TEXT_BYTES_MAX = 1024
@@ -49,16 +48,6 @@ bool config_errors_add(struct config_errors *m, struct config_position place, co
         m->kept[at].text = mem_format("%s:%u: %s", place.source, place.line, text);
     }
     return false;
-}
-
-void config_errors_print(const struct config_errors *m)
-{
-    for (size_t i = 0; i < kept_count(m); i++) {
-        terminal_error("%s", m->kept[i].text);
-    }
-    if (m->count > CONFIG_ERRORS_KEPT_MAX) {
-        terminal_error("and %zu more mistakes", m->count - CONFIG_ERRORS_KEPT_MAX);
-    }
 }
 
 json_t *config_errors_json(const struct config_errors *m)

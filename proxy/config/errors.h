@@ -36,9 +36,6 @@ PRINTF_LIKE(3)
 bool config_errors_add(struct config_errors *m, struct config_position place, const char *format,
                        ...);
 
-/* A line for each on standard error. */
-void config_errors_print(const struct config_errors *m);
-
 /* Those that were kept, as an array of their lines of text. */
 MUST_USE json_t *config_errors_json(const struct config_errors *m);
 

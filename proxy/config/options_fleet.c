@@ -1,6 +1,6 @@
 /* The rows of `peer` and the `fleet:` section. */
+#include "base/net/tls.h"
 #include "proxy/config/option.h"
-#include "proxy/fleet/peer_tls.h"
 
 #define FLEET(member) OPTION_FIELD(struct fleet_settings, member)
 
@@ -63,11 +63,16 @@ static void check_trust(const struct fleet_settings *s, struct option_scope *sco
         option_mistake(scope, "fleet.tls.certificate",
                        "this needs fleet.tls.ca to check the other instances against");
     } else if (option_reads_files(scope)) {
-        struct peer_tls *trust = peer_tls_new(s, &failure);
-        if (trust == NULL) {
+        const struct listener_tls_settings files = {.certificate = s->tls_certificate,
+                                                    .key = s->tls_key,
+                                                    .client_ca = s->tls_ca,
+                                                    .client_auth = CLIENT_AUTH_REQUIRED,
+                                                    .min_version = TLS_VERSION_1_3};
+        SSL_CTX *context = tls_listener_context(&files, &failure);
+        if (context == NULL) {
             option_mistake(scope, "fleet.tls.certificate", "%s", failure.cause);
         }
-        peer_tls_release(trust);
+        SSL_CTX_free(context);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "proxy/cli/config.h"
+#include "proxy/config/load.h"
 
 #include <fnmatch.h>
 #include <unistd.h>
@@ -13,12 +13,6 @@
 enum {
     FILE_BYTES_MAX = 4 * 1024 * 1024
 };
-
-const char *config_path(const struct invocation *call)
-{
-    const char *path = invocation_flag(call, "config");
-    return path != NULL ? path : value_of_variable(environ, "HOLDFAST_CONFIG");
-}
 
 static const struct node *read_tree(const struct sources *sources)
 {
@@ -45,16 +39,16 @@ static const struct settings *unless_mistaken(const struct settings *settings,
     return settings;
 }
 
-static const struct settings *load(const struct option_table *table, const struct invocation *call,
+static const struct settings *load(const struct option_table *table, struct config_input input,
                                    struct config_errors *mistakes, json_t *given)
 {
     struct arena scratch = {0};
     struct sources sources = {
-        .path = config_path(call),
-        .flags = call->flags,
-        .flag_count = call->flag_count,
+        .path = input.path,
+        .flags = input.flags,
+        .flag_count = input.flag_count,
         .environment = environ,
-        .skips_files = invocation_flag(call, "skip-files") != NULL,
+        .skips_files = input.skips_files,
         .skips_unknown_keys = table != &settings_options,
         .echo = given,
         .scratch = &scratch,
@@ -69,33 +63,33 @@ static const struct settings *load(const struct option_table *table, const struc
     return unless_mistaken(settings, mistakes);
 }
 
-const struct settings *config_load(const struct invocation *call, struct config_errors *mistakes)
+const struct settings *config_load(struct config_input input, struct config_errors *mistakes)
 {
-    return load(&settings_options, call, mistakes, NULL);
+    return load(&settings_options, input, mistakes, NULL);
 }
 
-const struct settings *config_explain(const struct invocation *call, struct config_errors *mistakes,
+const struct settings *config_explain(struct config_input input, struct config_errors *mistakes,
                                       json_t *given)
 {
-    return load(&settings_options, call, mistakes, given);
+    return load(&settings_options, input, mistakes, given);
 }
 
-const struct settings *config_locate(const struct invocation *call, struct config_errors *mistakes)
+const struct settings *config_locate(struct config_input input, struct config_errors *mistakes)
 {
-    return load(&location_options, call, mistakes, NULL);
+    return load(&location_options, input, mistakes, NULL);
 }
 
-const struct settings *config_reload(const struct invocation *call, const struct settings *running,
+const struct settings *config_reload(struct config_input input, const struct settings *running,
                                      struct config_errors *mistakes)
 {
-    const struct settings *next = config_load(call, mistakes);
+    const struct settings *next = config_load(input, mistakes);
     struct arena scratch = {0};
     struct layout layout = layout_of(&settings_options, &scratch);
     for (size_t i = 0; next != NULL && i < layout.count; i++) {
         const struct slot *slot = &layout.slots[i];
         if (slot->row->needs_restart && !value_equal(slot->row, (const char *)running + slot->base,
                                                      (const char *)next + slot->base)) {
-            config_errors_add(mistakes, (struct config_position){.source = config_path(call)},
+            config_errors_add(mistakes, (struct config_position){.source = input.path},
                               "%s cannot change without a restart", slot->name);
         }
     }
@@ -103,18 +97,20 @@ const struct settings *config_reload(const struct invocation *call, const struct
     return unless_mistaken(next, mistakes);
 }
 
+/* `patterns` ends with NULL. */
+static bool matches_any(const char *name, const char *const *patterns)
+{
+    while (*patterns != NULL && fnmatch(*patterns, name, 0) != 0) {
+        patterns++;
+    }
+    return *patterns != NULL;
+}
+
 /* Besides the commands' own two, Kubernetes and Docker set these for a service named holdfast. */
 static bool is_for_others(const char *variable)
 {
-    for (const char *const *pattern =
-             OPTION_WORDS("HOLDFAST_CONFIG", "HOLDFAST_TOKEN", "*_SERVICE_HOST", "*_SERVICE_PORT*",
-                          "*_PORT", "*_PORT_[0-9]*_TCP*");
-         *pattern != NULL; pattern++) {
-        if (fnmatch(*pattern, variable, 0) == 0) {
-            return true;
-        }
-    }
-    return false;
+    return matches_any(variable, OPTION_WORDS("HOLDFAST_CONFIG", "HOLDFAST_TOKEN", "*_SERVICE_HOST",
+                                              "*_SERVICE_PORT*", "*_PORT", "*_PORT_[0-9]*_TCP*"));
 }
 
 /* If it does not, `suggestion` has the nearest variable that does. */
@@ -140,16 +136,15 @@ static bool names_setting(const struct layout *layout, struct suggestion *sugges
     return false;
 }
 
-json_t *config_warnings(const struct invocation *call)
+void config_warn_of_variables(struct config_input input, json_t *warnings)
 {
     struct buffer file = {0};
     struct failure reported_by_load;
-    if (config_path(call) != NULL) {
-        (void)!file_read(config_path(call), FILE_BYTES_MAX, &file, &reported_by_load);
+    if (input.path != NULL) {
+        (void)!file_read(input.path, FILE_BYTES_MAX, &file, &reported_by_load);
     }
     struct arena scratch = {0};
     struct layout layout = layout_of(&settings_options, &scratch);
-    json_t *warnings = json_array();
     for (char *const *item = environ; *item != NULL; item++) {
         struct slice value = slice_of(*item);
         const char *name = arena_string(&scratch, slice_split(&value, '='));
@@ -165,14 +160,44 @@ json_t *config_warnings(const struct invocation *call)
     }
     arena_fini(&scratch);
     buffer_fini(&file);
-    return warnings;
 }
 
-const struct settings *config_load_or_print(const struct invocation *call)
+/* The credentials that shadow/client/security_config.c reads for holdfast's own connections, and
+ * then those that librdkafka applies to a connection that it is handed. */
+static const char *const effective_credentials[] = {
+    "security.protocol",
+    "sasl.mechanism",
+    "sasl.mechanisms",
+    "sasl.username",
+    "sasl.password",
+    "ssl.ca.location",
+    "ssl.ca.pem",
+    "ssl.crl.location",
+    "ssl.certificate.location",
+    "ssl.certificate.pem",
+    "ssl.key.*",
+    "ssl.keystore.*",
+    "ssl.endpoint.identification.algorithm",
+    "enable.ssl.certificate.verification",
+
+    "client.id",
+    "client.software.*",
+    "socket.timeout.ms",
+    "socket.max.fails",
+    "socket.connection.setup.timeout.ms",
+    NULL,
+};
+
+void config_warn_of_credentials(const struct settings *settings, json_t *warnings)
 {
-    struct config_errors mistakes = {0};
-    const struct settings *settings = config_load(call, &mistakes);
-    config_errors_print(&mistakes);
-    config_errors_fini(&mistakes);
-    return settings;
+    for (size_t i = 0; i < settings->upstream.credential_count; i++) {
+        const char *name = settings->upstream.credentials[i].name;
+        if (!matches_any(name, effective_credentials)) {
+            char *text = mem_format("%s in upstream.credentials has no effect: holdfast connects "
+                                    "to the brokers itself, and does not apply it",
+                                    name);
+            json_array_append_new(warnings, json_text(slice_of(text)));
+            free(text);
+        }
+    }
 }

@@ -1,0 +1,40 @@
+/*
+ * load: makes settings from a command's flags, the environment and the file that --config or
+ * HOLDFAST_CONFIG names.
+ *
+ * Limits  The file has at most 4 MiB.
+ */
+#pragma once
+
+#include "base/settings.h"
+#include "proxy/config/errors.h"
+
+struct config_input {
+    const char *path; /* of the file, or NULL */
+    const struct property *flags;
+    size_t flag_count;
+    bool skips_files; /* those that the configuration names are not opened */
+};
+
+/* These return a new reference, or NULL when they have added mistakes. */
+MUST_USE const struct settings *config_load(struct config_input input,
+                                            struct config_errors *mistakes);
+
+/* The same. `given` is NULL, or an array for each value that was given: see `echo` in sources.h. */
+MUST_USE const struct settings *config_explain(struct config_input input,
+                                               struct config_errors *mistakes, json_t *given);
+
+/* The same, but a change to a setting that needs a restart is a mistake. */
+MUST_USE const struct settings *config_reload(struct config_input input,
+                                              const struct settings *running,
+                                              struct config_errors *mistakes);
+
+/* Only `admin` and `state_dir` (which may be NULL), so that a command needs none of serve's
+ * secrets. */
+MUST_USE const struct settings *config_locate(struct config_input input,
+                                              struct config_errors *mistakes);
+
+/* These add a sentence to `warnings` for each HOLDFAST_* variable, and for each property of
+ * upstream.credentials, that has no effect. */
+void config_warn_of_variables(struct config_input input, json_t *warnings);
+void config_warn_of_credentials(const struct settings *settings, json_t *warnings);
