@@ -9,7 +9,7 @@ enum control_header {
     CONTROL_EXPIRES_AT,
     CONTROL_PRIORITY,
     CONTROL_ID,
-    CONTROL_DELIVERIES,   /* the doors add this to a delivery */
+    CONTROL_DELIVERIES,   /* the front ends add this to a delivery */
     CONTROL_ORIGIN_TOPIC, /* a dead letter has this and the next */
     CONTROL_CAUSE,
     CONTROL_COUNT,
@@ -86,7 +86,7 @@ static bool read_deliver_at(struct slice text, int64_t *unix_ms)
     return header_value_time(text, unix_ms);
 }
 
-/* `steering` has the times of the queue's rule. */
+/* `controls` starts with the times that the queue's rule gives. */
 static void read_headers(const struct record_header *const found[CONTROL_COUNT],
                          struct control_headers *controls)
 {
@@ -113,12 +113,12 @@ static void read_headers(const struct record_header *const found[CONTROL_COUNT],
     bool is_copy = found[CONTROL_DELIVERIES] != NULL || found[CONTROL_CAUSE] != NULL;
     if (header != NULL && !is_copy) {
         controls->id = header->value;
-        controls->malformed += header->value.size == 0; /* which can only mean that it has none */
+        controls->malformed += header->value.size == 0; /* an empty id can only mean no id */
     }
 }
 
-/* A letter that someone has published again, from a lane or to its own topic, is a job once more.
- */
+/* A dead letter that someone has published again, from a lane or to its own topic, is a job once
+ * more. */
 static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT],
                            const struct queue_rule *rule)
 {

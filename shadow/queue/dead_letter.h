@@ -27,9 +27,10 @@ struct dead_letter {
     int64_t deliveries;
 };
 
-/* The record to write. It borrows from the letter and the arena. */
+/* The record to write. It borrows from the dead letter and the arena. */
 struct record dead_letter_encode(const struct dead_letter *letter, struct arena *arena);
 
-/* False for a record that is not a dead letter of this queue. The letter borrows from `sealed`. */
+/* Returns false for a record that is not a dead letter of this queue. `letter` borrows from
+ * `encoded`. */
 MUST_USE bool dead_letter_decode(const struct record *encoded, const char *group, const char *topic,
                                  struct dead_letter *letter);

@@ -2,11 +2,12 @@
  * dedup: the `holdfast-id` values that a queue has admitted lately. Only shadow/queue includes
  * this.
  *
- * The window is measured between the records' own timestamps, so a backlog or a restart changes
- * no verdict. Ids are kept and stored in chunks, and forgotten a chunk at a time.
+ * The window is measured between the records' own timestamps, so a backlog or a restart changes no
+ * verdict. Ids are kept and stored in chunks, and forgotten a chunk at a time.
  *
- * Invariants  An id is stored in the same commit as the cursor that passed its record. Whenever a
- *             cursor goes back all are forgotten, or records would be duplicates of themselves.
+ * Invariants  An id is stored in the same commit as the fetch offset that passed its record.
+ *             Whenever a fetch offset goes back all are forgotten, or records would be duplicates
+ *             of themselves.
  */
 #pragma once
 

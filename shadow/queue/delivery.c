@@ -1,11 +1,13 @@
 /*
- * Holders: who gets which record, for how long, and what a failure costs it.
+ * Acquiring and acknowledging: which consumer gets which record, and what a failure costs the
+ * record.
  *
- * When a worker dies with several records, any one of them may be the cause, so none is charged.
- * They become suspects instead, each with a limit on its company: up to 16 are retried alone, and
- * more in 16 parts. Retrying thousands one by one would take a commit interval each, and most
- * deaths are nobody's fault. A poison record keeps killing, its company shrinks to nothing, and
- * from then on its failures count.
+ * When a worker dies with several records, any one of them may be the cause, so no failure is
+ * counted. The records become suspects instead. Each gets an isolation limit, which is the most
+ * records that its next consumer may hold: up to 16 suspects are retried alone, and more in 16
+ * batches. Retrying thousands one by one would take a commit interval each, and most deaths are no
+ * record's fault. A poison record keeps crashing workers, its limit shrinks to 1, and from then on
+ * its failures count.
  */
 #include <utlist.h>
 
@@ -14,7 +16,7 @@
 
 enum {
     SUSPECT_PARTS = 16,
-    /* Two usual auto-commit intervals. Hands that take longer to empty are not waited for. */
+    /* Two usual auto-commit intervals. A consumer that takes longer to drain is not waited for. */
     DRAIN_PATIENCE_MS = 10000,
     FAIRNESS_TURN = 8, /* one delivery in so many goes to a lower priority, so that none starves */
 };
@@ -56,7 +58,7 @@ static void reconsider_refusals(struct queue *queue)
     queue->has_refused = false;
 }
 
-/* The upper half of the room is kept for holders with less than an even share of it, so that a
+/* The upper half of the room is kept for consumers with less than an even share of it, so that a
  * slow worker with a large window cannot starve the rest. */
 static bool has_room(const struct queue_consumer *consumer)
 {
@@ -127,8 +129,8 @@ static struct queue_entry *choose(const struct queue_consumer *consumer,
     if (suspect != NULL && consumer->count == 0) {
         return suspect;
     }
-    /* A busy worker's hands are never empty unless they are left to drain, whichever sieve it
-     * holds out: a share consumer has one for each broker. */
+    /* A busy consumer always has records in flight unless it is left to drain, whichever filter it
+     * passes: a share consumer has one filter for each broker. */
     if (consumer->queue->suspects != NULL && consumer->count > 0 &&
         now_ms - consumer->oldest_since_ms < DRAIN_PATIENCE_MS) {
         return NULL;
@@ -270,7 +272,8 @@ void queue_acknowledge(struct queue_consumer *consumer, struct queue_entry *entr
         table_remove(queue, entry);
         return;
     }
-    entry->history.isolation_limit = 0; /* its worker lived to tell */
+    entry->history.isolation_limit =
+        0; /* the worker acknowledged it, so it did not crash the worker */
     count_failure(queue, entry,
                   ack_type == QUEUE_REJECT ? QUEUE_CAUSE_REJECTED : QUEUE_CAUSE_RELEASED, now_ms);
 }
@@ -281,8 +284,9 @@ static void suspect(struct queue *queue, struct queue_entry *entry, size_t isola
     table_touch(queue, entry);
 }
 
-/* Clients that cannot send a verb fail a record by leaving, but so does every deployment. So a
- * goodbye is charged only to a record that was already being tried alone. */
+/* Clients that cannot acknowledge a failure fail a record by leaving, but workers also leave at
+ * every deployment. So a clean leave counts as a failure only of a record that was already
+ * isolated. */
 static void isolate_after_leave(struct queue_consumer *consumer, uint64_t now_ms)
 {
     struct queue_entry *oldest = consumer->entries;

@@ -7,7 +7,7 @@
 
 enum {
     SKIP_BYTES = 2 * 1024 * 1024, /* past this, a seek is cheaper than reading on */
-    EPOCH_CHECKS = 2,             /* the first look may have begun before the anchor was read */
+    EPOCH_CHECKS = 2, /* the first check may have begun before the last record was read */
 };
 
 void queue_add_partition(struct queue *queue, int64_t fetch_offset, int32_t leader_epoch)
@@ -183,7 +183,8 @@ void queue_stream_markers(struct queue *queue, int32_t partition, uint64_t count
     p->has_markers |= count > 0;
 }
 
-/* The dead-letter topic is not compacted, and its gaps need not have been this queue's letters. */
+/* The dead-letter topic is not compacted, and its gaps need not have been this queue's dead
+ * letters. */
 static void count_compacted(struct queue *queue, const struct partition *p, int64_t offset)
 {
     uint64_t gap = (uint64_t)(offset - p->stream);
@@ -236,7 +237,8 @@ static void check_last_record(struct queue *queue, struct partition *p,
     }
     p->validation = VALIDATION_PASSED;
     adopt_epoch(queue, p);
-    /* The anchor cannot vouch for a gap above it, where another log may have records. */
+    /* A matching last record proves nothing about a gap above it, where another log may have
+     * records. */
     if (p->fetch_offset > p->last_offset + 1) {
         p->counted_to = p->fetch_offset > p->counted_to ? p->fetch_offset : p->counted_to;
         p->fetch_offset = p->last_offset + 1;
@@ -335,7 +337,7 @@ void queue_stream_out_of_range(struct queue *queue, int32_t partition)
     }
 }
 
-/* Doubt. */
+/* Validation. */
 
 bool queue_needs_validation(const struct queue *queue, int32_t partition)
 {
@@ -355,7 +357,7 @@ static bool can_check_last_record(const struct partition *p, const struct queue_
            (p->epoch_checks_left == 0 || !epoch_has_changed(p, facts));
 }
 
-/* Where the leader says that its log parts from ours, if that explains a divergence. */
+/* Where the leader says that its log diverges from the one that was read, or QUEUE_NO_OFFSET. */
 static int64_t fork_offset(const struct partition *p, const struct queue_log_facts *facts)
 {
     int64_t last_read =
@@ -370,8 +372,8 @@ int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
                             const struct queue_log_facts *facts)
 {
     const struct partition *p = table_partition(queue, partition);
-    /* A clean election also ends an epoch below the cursor, if reading went on. Only the anchor
-     * tells the two apart; without it, deliver again. */
+    /* A clean election also ends an epoch below the fetch offset, if reading went on. Only the last
+     * record tells the two apart; without it, deliver again. */
     bool may_have_forked = !can_check_last_record(p, facts) && epoch_has_changed(p, facts) &&
                            facts->epoch_end < p->fetch_offset;
     if (p->validation != VALIDATION_RECORD_REPLACED && facts->end >= p->fetch_offset &&
@@ -487,7 +489,7 @@ void queue_validate(struct queue *queue, int32_t partition, const struct queue_l
     }
 }
 
-/* Orders. */
+/* Operators' commands. */
 
 static void start_again(struct queue *queue, struct partition *p, int64_t offset, bool are_gone)
 {

@@ -1,21 +1,22 @@
 /*
  * ingest: feeds a queue from the log, and checks that the log is still the one that it was reading.
  *
- * A partition has one stream of records. It normally runs at the cursor, and goes back for a sweep
- * over records whose payloads are needed again. The caller starts and stops it as it is told, and
- * reports all that it yields, in order.
+ * A partition has one stream of records. It normally runs at the fetch offset, and goes back to
+ * refetch records whose payloads are needed again. The caller starts and stops the stream as it is
+ * told, and reports all that the stream yields, in order.
  *
- * A log that was truncated or restored, and has regrown, may look like any other. Hence the anchor:
- * the offset and fingerprint of the last record read. A stream that restarts must show the anchor
- * again before anything new is admitted. Where it cannot, the partition is in doubt, and waits for
- * facts from its leader.
+ * A log that was truncated or restored, and has regrown, may look like any other. So a partition
+ * keeps the offset and fingerprint of the last record that it read. A stream that restarts must
+ * yield that record again before anything new is admitted. Where it cannot, the partition needs
+ * validation, and waits for facts from its leader.
  *
  * Invariants  The caller stops a stream whenever it may have changed logs: on a new leader, and
  *             after a lost connection.
- *             It tells a stream's epoch before its first record. Or the cursor could pass the end
- *             of the position's epoch, and a clean election would look like a truncation.
- *             A record is gone only when a stream steps over it, or the log starts past it, or
- *             the log that replaced its own has been read without it.
+ *             The caller reports a stream's leader epoch before its first record. Otherwise the
+ *             fetch offset could pass the end of the position's epoch, and a clean election would
+ *             look like a truncation.
+ *             A record is gone only when a stream steps over it, or the log starts past it, or the
+ *             log that replaced its own has been read without it.
  */
 #pragma once
 
@@ -35,17 +36,17 @@ struct queue_redrive_source {
 
 struct queue_position {
     union {
-        int64_t start_offset; /* the lowest unfinished offset, or else the cursor */
+        int64_t start_offset; /* the lowest unfinished offset, or else the fetch offset */
         int64_t floor;        /* OLD NAME */
     };
     union {
         int64_t fetch_offset; /* the next offset to read */
         int64_t cursor;       /* OLD NAME */
     };
-    int32_t leader_epoch; /* under which the log below the cursor was last checked */
+    int32_t leader_epoch; /* under which the log below the fetch offset was last checked */
 };
 
-/* What a partition's leader said while the partition was in doubt. */
+/* What a partition's leader said while the partition needed validation. */
 struct queue_log_facts {
     int64_t start;
     int64_t end;
@@ -56,7 +57,8 @@ struct queue_log_facts {
     bool knows_epoch;
 };
 
-/* Adds the next partition, in doubt. With cursor 0 and no epoch, it begins at the log's start. */
+/* Adds the next partition, which needs validation. With fetch offset 0 and no epoch, it begins at
+ * the log start offset. */
 void queue_add_partition(struct queue *queue, int64_t fetch_offset, int32_t leader_epoch);
 int32_t queue_partition_count(const struct queue *queue);
 struct queue_position queue_position(const struct queue *queue, int32_t partition);
@@ -64,9 +66,10 @@ struct queue_position queue_position(const struct queue *queue, int32_t partitio
 /* Unfinished records below `offset`. The cost grows with the result. */
 size_t queue_unfinished_below(const struct queue *queue, int32_t partition, int64_t offset);
 
-/* Operators' orders. Before any, every holder must have left and every dead letter be done. */
+/* Operators' commands. Before any, every consumer must have left and every dead-letter write have
+ * ended. */
 
-/* Delivers again from `offset` on. A cursor never moves forward this way. */
+/* Delivers again from `offset` on. A fetch offset never moves forward this way. */
 void queue_replay(struct queue *queue, int32_t partition, int64_t offset);
 /* The same in either direction, and all below `offset` is finished. It must be within the log. */
 void queue_seek(struct queue *queue, int32_t partition, int64_t offset);
@@ -104,17 +107,18 @@ MUST_USE bool queue_stream_end(struct queue *queue, int32_t partition, int64_t o
 void queue_stream_out_of_range(struct queue *queue, int32_t partition);
 /* The partition's epoch according to the cluster's metadata, or to a stream's leader. */
 MUST_USE bool queue_observe_epoch(struct queue *queue, int32_t partition, int32_t leader_epoch);
-/* The log's first offset, according to its leader. */
+/* The log start offset, according to the leader. */
 void queue_observe_start(struct queue *queue, int32_t partition, int64_t start);
-/* Where its committed records end. If the log is replaced, the unread ones are accounted for too.
- */
+/* The last stable offset. If the log is replaced, the unread records below it are accounted for
+ * too. */
 void queue_observe_end(struct queue *queue, int32_t partition, int64_t end);
 
-/* Doubt. Facts must have been asked for after it began. */
+/* Validation. The facts must have been requested after the partition came to need it. */
 
 bool queue_needs_validation(const struct queue *queue, int32_t partition);
-/* Where these facts would take the cursor back to, or QUEUE_NO_OFFSET. */
+/* Where these facts would take the fetch offset back to, or QUEUE_NO_OFFSET. */
 int64_t queue_rewind_target(const struct queue *queue, int32_t partition,
                             const struct queue_log_facts *facts);
-/* Ends the doubt. Before a rewind, every holder must have left and every dead letter be done. */
+/* Validates the partition. Before a rewind, every consumer must have left and every dead-letter
+ * write have ended. */
 void queue_validate(struct queue *queue, int32_t partition, const struct queue_log_facts *facts);

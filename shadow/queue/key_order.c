@@ -1,10 +1,11 @@
 /*
- * `order: key`. The unfinished records of one key form a line, and all but the first are blocked.
+ * `order: key`. The unfinished records of one key form a chain, and all but the first are blocked.
  *
- * When the first has been with a worker and leaves, the line rests until that is stored: all are
- * blocked. Or a crash could bring that record back after the next had been worked on.
+ * When the first record has been delivered and is finished, the chain rests until that is stored:
+ * all its records are blocked. Otherwise a crash could bring that record back after the next had
+ * been worked on.
  *
- * A key is known by its hash alone, which is stored, so the lines can be formed again without
+ * A key is known by its hash alone, which is stored, so the chains can be formed again without
  * reading the log. Two keys that collide merely wait for each other.
  */
 #include <utlist.h>
@@ -57,7 +58,7 @@ void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash
     DL_APPEND2(chain->entries, entry, chain_prev, chain_next);
 }
 
-/* A sweep for each record would let a long line move at a few records a second. */
+/* A refetch for each record would let a long chain move at only a few records a second. */
 static void reread_behind(struct queue *queue, struct queue_entry *first)
 {
     size_t chains = HASH_COUNT(queue->chains);

@@ -4,7 +4,8 @@
  * The new log is read from its start. It may be empty, a complete copy, or a copy that lagged, and
  * a copy may have other offsets. So nothing counts as gone until the new log has been read as far
  * as it reached when it was first seen. A copy is taken to hold the old log up to some point, and
- * that point is found by counting the records whose timestamps fit, and by the old log's anchor.
+ * that point is found by counting the records whose timestamps fit, and by the old log's last
+ * record.
  */
 #include <utlist.h>
 
@@ -94,7 +95,7 @@ void old_backlog_compare(struct old_backlog *old, const struct record *fetched)
         old->found++;
     }
 
-    /* Any earlier, it would only be a record like the anchor. */
+    /* An earlier match would only be a record that resembles the old log's last. */
     if (old->has_found_last_record || old->read < old->unfinished) {
         return;
     }

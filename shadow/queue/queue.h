@@ -1,18 +1,19 @@
 /*
  * queue: what one group has still to do with one topic. Pure: it is told the time, and does no I/O.
  *
- * Each partition has a cursor, and a sparse table of the records below it that are unfinished.
- * So state grows with unfinished work and not with distance, and a stuck record stalls nothing.
- * Payloads are only a cache: what does not fit is dropped, and read from the log when it is due.
+ * Each partition has a fetch offset, and a sparse table of the records below it that are
+ * unfinished. So state grows with unfinished work and not with distance, and a stuck record stalls
+ * nothing. Payloads are only a cache: what does not fit is dropped, and read from the log when it
+ * is due.
  *
  * This header has the workers' side. ingest.h feeds a queue from the log, and rows.h stores it.
  *
  * Invariants  A record leaves the table only when it is accepted, when its dead letter has been
  *             acknowledged, when it expires, or when the log is proven not to have it. Each is
  *             counted, and so is each record that a filter or its id keeps out.
- *             A record has at most one holder.
- * Time        Leases and back-offs run on `now_ms`, which never goes back. Delays and expiry run
- *             on the wall clock, as last told.
+ *             A record has at most one consumer.
+ * Time        Leases and back-offs run on `now_ms`, which never goes back. Delays and expiry run on
+ *             the wall clock, as last told.
  * Threads     One.
  */
 #pragma once
@@ -36,11 +37,11 @@ struct queue_identity {
     struct uuid topic_id;
 };
 
-/* Each may be passed by one record, so that no record is too large to flow. */
+/* Each limit may be passed by one record, so that no record is too large to deliver. */
 struct queue_limits {
     size_t unfinished;       /* records; at the cap, no new ones are read */
     size_t read_ahead_bytes; /* never yet delivered; at the cap, reading stops until half is left */
-    size_t held_bytes;       /* with workers; from half on only modest holders get more */
+    size_t held_bytes;       /* in flight; above half, only consumers with few get more */
     size_t cache_bytes;      /* each of: retries, waits, blocked, dead; more are read again */
     size_t ids;              /* for deduplication; at the cap, the oldest are forgotten */
 };
@@ -98,7 +99,7 @@ struct queue_limits queue_limits_within(size_t table_bytes, size_t other_bytes,
 /* A queue with no partitions yet. `seed` drives the jitter. */
 struct queue *queue_new(const struct queue_identity *identity, const struct queue_config *config,
                         uint64_t seed);
-/* Frees its holders too. Takes NULL. */
+/* Frees its consumers too. Takes NULL. */
 void queue_free(struct queue *queue);
 
 void queue_configure(struct queue *queue, const struct queue_config *config);
@@ -118,7 +119,7 @@ void queue_set_wall_clock(struct queue *queue, int64_t unix_ms);
  * returns. */
 uint64_t queue_advance(struct queue *queue, uint64_t now_ms);
 
-/* Holders. The runner's functions of the same names say more. */
+/* Consumers. The runner's functions of the same names say more. */
 
 struct queue_consumer *queue_join(struct queue *queue, struct queue_lease_shape shape, void *owner);
 void queue_leave(struct queue_consumer *consumer, enum queue_leave_reason reason, uint64_t now_ms);
@@ -136,11 +137,12 @@ bool queue_has_work(const struct queue *queue);
 /* Whether an acquire that found nothing might succeed now. Asking resets the answer. */
 bool queue_take_new_work(struct queue *queue);
 
-/* The owner of a holder whose lease has run out, or NULL. It is named again a second later. */
+/* The owner of a consumer whose lease has run out, or NULL. The same owner is returned again a
+ * second later. */
 void *queue_take_expired(struct queue *queue, uint64_t now_ms);
 uint64_t queue_next_expiry(const struct queue *queue);
 
-/* holdfast has kept its workers waiting. Restarts every lease, and until a holder next makes
+/* holdfast has kept its workers waiting. Restarts every lease, and until a consumer next makes
  * progress its death counts against no record: it may only have given up on us. */
 void queue_excuse_stall(struct queue *queue, uint64_t now_ms);
 

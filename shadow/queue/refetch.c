@@ -1,8 +1,8 @@
-/* Chooses the records whose payloads a partition's next sweep reads again. */
+/* Chooses the records whose payloads a partition's next refetch reads again. */
 #include "shadow/queue/table_internal.h"
 
 enum {
-    /* Between two sweeps, so that a trickle of retries cannot starve reading. */
+    /* Between two refetches, so that a trickle of retries cannot starve reading. */
     REFETCH_PAUSE_MS = 250,
 };
 
@@ -30,8 +30,8 @@ static size_t want_page(struct queue *queue, struct page *page, enum refetch_rea
     return count;
 }
 
-/* When more are due than one sweep takes, those that have waited longest may lie all over the log,
- * and every sweep would read it whole. So it takes the first of them and its neighbours. */
+/* When more are due than one refetch takes, those that have waited longest may lie all over the
+ * log, and every refetch would read it whole. So it takes the first of them and its neighbours. */
 static void choose_wanted(struct queue *queue, struct partition *p, enum refetch_reason reason)
 {
     size_t count = 0;

@@ -245,7 +245,7 @@ void rows_forget_ids(struct queue *queue, uint64_t chunk_number)
     queue->head_is_changed = true;
 }
 
-/* Ids come with a cursor that has moved, so they need no mention in queue_has_changes(). */
+/* Ids come with a fetch offset that has moved, so they need no mention in queue_has_changes(). */
 static void take_ids(struct dedup *dedup, struct buffer *value, struct queue_rows *out)
 {
     struct dedup_chunk *chunk = dedup->chunks != NULL ? dedup->chunks->prev : NULL;

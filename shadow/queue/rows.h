@@ -39,12 +39,12 @@ void queue_changes_committed(struct queue *queue);
 /* Whether a key's next record waits for changes that have yet to be taken. */
 bool queue_awaits_commit(const struct queue *queue);
 
-/* From all of a queue's rows, in key order. Every partition starts in doubt. */
+/* From all of a queue's rows, in key order. Every partition needs validation at first. */
 MUST_USE struct queue *queue_load(const struct queue_rows *rows, const struct queue_config *config,
                                   uint64_t seed, struct queue_moment moment,
                                   struct failure *failure);
 
-/* Begins a queue that has just been loaded anew, with a partition at the cursor of each of
+/* Begins a queue that has just been loaded anew, with a partition at the fetch offset of each of
  * `starts`. Its state was out of date, or its log `is_replaced`: then what it had yet to finish
  * counts as gone, as far as the new log turns out to lack it. */
 void queue_start_over(struct queue *queue, const struct queue_identity *identity, bool is_replaced,

@@ -2,7 +2,7 @@
  * slab: memory for a queue's entries, 64 to an allocation.
  *
  * Entries are made, delivered, stored and finished in the order of the log, and this lays them out
- * in that order too. A free place is used before a new slab is made, and an empty slab is freed.
+ * in that order too. A free slot is used before a new slab is made, and an empty slab is freed.
  *
  * Ownership  Zeroed, it is empty. It holds no memory once every entry is given back.
  */
@@ -14,7 +14,7 @@
 struct queue_entry;
 
 struct slabs {
-    struct slab *open; /* those with a free place */
+    struct slab *open; /* the slabs with a free slot */
     size_t bytes;
 };
 

@@ -1,7 +1,7 @@
 /*
  * table_internal: the engine's own structures. Only shadow/queue includes this.
  *
- * An entry is in one page, which is how it is stored, and in one place, which is what it waits for:
+ * An entry is in one page, which is how it is stored, and in one state, which is what it waits for:
  *
  *     log -> FRESH ----------> HELD -> accepted
  *            RETRY, SUSPECT -> HELD -> WAITING -> RETRY, SUSPECT
@@ -26,15 +26,15 @@ enum {
     PAGE_OFFSETS = 512,
     SHORT_WAIT_MS = 5000, /* such waits have the first claim on the room for payloads */
     REFETCH_RECORDS = 16384,
-    TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free places */
+    TABLE_ENTRY_BYTES = 160, /* an entry, with its share of the heaps and of free slots */
     KEY_CHAIN_BYTES = 96,
 };
 
 enum entry_state {
-    ENTRY_NONE,    /* between two places */
+    ENTRY_NONE,    /* unlinked, between two states */
     ENTRY_FRESH,   /* read, and never delivered */
     ENTRY_RETRY,   /* to be delivered again, or after a wait */
-    ENTRY_SUSPECT, /* the same, but in limited company */
+    ENTRY_SUSPECT, /* the same, but with an isolation limit */
     ENTRY_DEAD,    /* to be written to the dead-letter topic */
     ENTRY_WRITING, /* being written there */
     ENTRY_HELD,
@@ -42,11 +42,11 @@ enum entry_state {
     ENTRY_DELAYED, /* until its time on the wall clock */
     ENTRY_BLOCKED, /* until it is first of its key */
     ENTRY_COLD,    /* due, without its payload */
-    ENTRY_WANTED,  /* the same, and part of the sweep that is under way */
+    ENTRY_WANTED,  /* the same, and part of the refetch that is under way */
     ENTRY_STATE_COUNT,
 };
 
-/* Who a payload is read again for. Each has its own room, so none can block another. */
+/* Why a payload is fetched again. Each reason has its own room, so none can block another. */
 enum refetch_reason {
     REFETCH_REASON_WORKER,
     REFETCH_REASON_DEAD_LETTER,
@@ -58,7 +58,7 @@ enum refetch_reason {
 struct history {
     uint32_t deliveries;
     uint32_t failures;        /* those that count towards the limit */
-    uint32_t isolation_limit; /* the most records that its holder may have; 0 for any number */
+    uint32_t isolation_limit; /* the most records that its consumer may have; 0 for any number */
     enum queue_cause cause;
 };
 
@@ -69,7 +69,7 @@ struct queue_entry {
     struct record *record;
     struct page *page;
     struct queue_entry *page_prev, *page_next;
-    struct queue_entry *prev, *next; /* in its place */
+    struct queue_entry *prev, *next; /* in the list of its state */
     struct queue_consumer *consumer;
     struct key_chain *chain; /* NULL unless it is ordered by key */
     struct queue_entry *chain_prev, *chain_next;
@@ -94,13 +94,13 @@ struct page {
 
 enum log_validation {
     VALIDATION_PASSED,
-    VALIDATION_REREADING,       /* the stream has yet to show the anchor */
-    VALIDATION_NEEDS_LEADER,    /* this and the next two wait for facts */
+    VALIDATION_REREADING,       /* the stream has yet to show the last record */
+    VALIDATION_NEEDS_LEADER,    /* this and the next two wait for the leader's facts */
     VALIDATION_RECORD_MISSING,  /* compacted away, or lost in a truncation */
     VALIDATION_RECORD_REPLACED, /* another record has its offset */
 };
 
-/* What tells a record in a copy of its log, where its offset or its timestamp may differ. */
+/* Identifies a record in a copy of its log, where its offset or its timestamp may differ. */
 struct record_content {
     int64_t timestamp_ms;
     uint64_t fingerprint; /* of its key and value; 0 if unknown */
@@ -112,7 +112,7 @@ struct old_backlog {
     int64_t fetch_offset;
     int64_t end;
     uint64_t unfinished; /* records between the first two */
-    int64_t first_ms;    /* the timestamps from the floor to the end lie between these */
+    int64_t first_ms;    /* the timestamps from the start offset to the end lie between these */
     int64_t last_ms;
     uint64_t last_fingerprint; /* 0 if unknown */
     uint64_t last_content;     /* the same */
@@ -120,7 +120,7 @@ struct old_backlog {
 
     int64_t new_end; /* as first seen, or QUEUE_NO_OFFSET */
     uint64_t read;   /* records of the new log */
-    uint64_t found;  /* the offsets from the floor on that those stand for */
+    uint64_t found;  /* the offsets from the start offset on that those stand for */
     bool has_found_last_record;
 };
 
@@ -128,27 +128,28 @@ struct partition {
     int32_t index;
     int64_t fetch_offset;
     int32_t leader_epoch;
-    int64_t last_offset; /* or QUEUE_NO_OFFSET */
+    int64_t last_offset; /* of the last record read, or QUEUE_NO_OFFSET */
     uint64_t last_fingerprint;
     struct record_content last_content;
-    /* Times that the epoch must yet be seen unchanged before the anchor vouches for what is below
-     * it. An anchor that had none before it may have come from another log than the facts did. */
+    /* How often the leader epoch must still be seen unchanged before a matching last record
+     * validates the log below it. A last record with no predecessor may have come from another log
+     * than the leader's facts did. */
     uint8_t epoch_checks_left;
     struct page *pages; /* by offset */
     size_t unfinished;
-    int64_t log_end;    /* of what was committed, as last told while the cursor was below it */
-    int64_t log_end_ms; /* when it was first told */
-    bool has_markers;   /* so not every offset is a record */
+    int64_t log_end; /* of what was committed, as last told while the fetch offset was below it */
+    int64_t log_end_ms;              /* when it was first told */
+    bool has_markers;                /* so not every offset is a record */
     struct old_backlog *old_backlog; /* or NULL */
     struct partition *next_changed;
     bool is_changed;
 
     enum log_validation validation;
-    int32_t observed_epoch; /* becomes `leader_epoch` once the anchor is seen */
+    int32_t observed_epoch; /* becomes `leader_epoch` once the last record is seen */
     int64_t stream;         /* the next offset that it may yield, or QUEUE_NO_OFFSET */
     uint64_t markers;       /* offsets that it has passed since, which were never a job's */
-    int64_t counted_to;     /* gaps below this have been counted, though the cursor went back */
-    size_t skipped_bytes;   /* since it last yielded something useful */
+    int64_t counted_to;   /* gaps below this have been counted, though the fetch offset went back */
+    size_t skipped_bytes; /* since it last yielded something useful */
 
     int64_t retention_ms;    /* as last told */
     int64_t unchecked_delay; /* no delay from this offset on has been held against that */
@@ -156,7 +157,7 @@ struct partition {
     struct queue_entry *cold[REFETCH_REASON_COUNT];
     struct queue_entry *wanted[REFETCH_REASON_COUNT];
     struct heap refetch;      /* all that are wanted */
-    uint64_t next_refetch_ms; /* QUEUE_NEVER from a sweep's start until its end is noticed */
+    uint64_t next_refetch_ms; /* QUEUE_NEVER from a refetch's start until its end is noticed */
 };
 
 struct queue_consumer {
@@ -167,7 +168,7 @@ struct queue_consumer {
     size_t count;
     size_t bytes;
     size_t peak;              /* of `count`, during this lease */
-    uint32_t isolation_limit; /* the least of what it has taken since its hands were empty */
+    uint32_t isolation_limit; /* the lowest among its records since it last had none */
     uint64_t lease_start_ms;
     uint64_t oldest_since_ms;
     bool is_excused;
@@ -188,8 +189,8 @@ struct queue {
     struct queue_redrive_source redrive;
     struct dlq_topics dlq_topics;
     bool dlq_topics_are_changed; /* then the head is, too */
-    /* Each record is an anchor until the next is read, and most are never asked for. So the last
-     * one's fingerprint is worked out only by ingest_update_fingerprint(). */
+    /* Each record is its partition's last until the next is read, and most fingerprints are never
+     * needed. So only ingest_update_fingerprint() computes this partition's. */
     struct partition *unfingerprinted;
     struct record_fingerprint_input fingerprint_input;
     int32_t partition_count;
@@ -224,7 +225,7 @@ struct queue {
     size_t consumer_count;
     struct heap leases;
     bool has_new_work;
-    bool has_refused; /* a holder was given nothing although there was work */
+    bool has_refused; /* a consumer was given nothing although there was work */
 
     bool head_is_changed;
     struct partition *changed_partitions;
@@ -246,13 +247,13 @@ void table_free_page(struct queue *queue, struct page *page);
 /* Frees all partitions and entries, and records no change. */
 void table_clear(struct queue *queue);
 
-/* Adds an entry above all others of the partition, in no place. */
+/* Adds an unlinked entry above all others of the partition. */
 struct queue_entry *table_add(struct queue *queue, struct partition *partition, int64_t offset,
                               struct history history);
 /* Frees an entry, wherever it is. The caller counts it. */
 void table_remove(struct queue *queue, struct queue_entry *entry);
 
-/* An entry's payload, holder and cause may change only while it is in no place. */
+/* An entry's payload, consumer and cause may change only while it is unlinked. */
 void table_unlink(struct queue *queue, struct queue_entry *entry);
 void table_link(struct queue *queue, struct queue_entry *entry, enum entry_state state);
 void table_set_payload(struct queue *queue, struct queue_entry *entry,
@@ -261,16 +262,16 @@ void table_put_new(struct queue *queue, struct queue_entry *entry);
 void table_put_delayed(struct queue *queue, struct queue_entry *entry, int64_t due_unix_ms);
 void table_put_waiting(struct queue *queue, struct queue_entry *entry, uint64_t now_ms,
                        uint64_t delay_ms);
-/* Puts it where its history says that it goes next. */
+/* Links the entry into the state that its history calls for. */
 void table_put_due(struct queue *queue, struct queue_entry *entry);
-/* Undoes the move from COLD to WANTED for one errand's entries. */
+/* Undoes the move from COLD to WANTED for one refetch reason's entries. */
 void table_cancel_refetch(struct queue *queue, struct partition *partition,
                           enum refetch_reason reason);
 
-/* Sends it on its way to the dead-letter topic, from wherever it is but a holder's hands. */
+/* Sends the entry on its way to the dead-letter topic, from any state but HELD. */
 void table_dead_letter(struct queue *queue, struct queue_entry *entry, enum queue_cause cause);
-/* For an entry with its payload. If its time is up, counts it and removes or condemns it. It also
- * condemns a malformed one, which a release that ignored such headers may have stored. */
+/* For an entry with its payload. If its time is up, counts it and removes or dead-letters it. Also
+ * dead-letters a malformed entry, which a release that ignored such headers may have stored. */
 bool table_expire(struct queue *queue, struct queue_entry *entry);
 enum refetch_reason table_refetch_reason(const struct queue_entry *entry);
 size_t table_refetch_bytes(const struct queue *queue, enum refetch_reason reason);
@@ -295,7 +296,7 @@ void filter_forget_ids(struct queue *queue);
 /* 0 for a record that is not ordered. */
 uint64_t key_order_hash(const struct queue *queue, struct slice key);
 uint64_t key_order_hash_of(const struct queue_entry *entry);
-/* Both take an entry that is in no place. */
+/* Both take an unlinked entry. */
 void key_order_add(struct queue *queue, struct queue_entry *entry, uint64_t hash);
 void key_order_remove(struct queue *queue, struct queue_entry *entry);
 void key_order_begin_commit(struct queue *queue);
@@ -328,5 +329,5 @@ uint64_t refetch_plan(struct queue *queue, struct partition *p, uint64_t now_ms)
 
 /* Returns when to call again. */
 uint64_t ingest_plan(struct queue *queue, uint64_t now_ms);
-/* Before any use of an `last_fingerprint`. */
+/* Call before any use of a `last_fingerprint`. */
 void ingest_update_fingerprint(struct queue *queue);

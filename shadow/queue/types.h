@@ -1,6 +1,4 @@
-/*
- * The words that the queue engine shares with the doors in front of it.
- */
+/* The types that the queue engine shares with the protocol front ends. */
 #pragma once
 
 #include <stdint.h>
@@ -10,16 +8,16 @@
 
 struct queue_entry;
 
-/* One record in one holder's hands. Both pointers last until it is settled or the holder goes. */
+/* One record in flight. Both pointers last until it is acknowledged or its consumer leaves. */
 struct queue_delivery {
-    struct queue_entry *entry; /* names the delivery to a verb */
+    struct queue_entry *entry; /* identifies the delivery in an acknowledgement */
     struct record *record;
     uint32_t deliveries; /* 1 the first time */
 };
 
 /*
- * Narrows a run of acquisitions to the records that a door can deliver just now. It remembers what
- * it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
+ * Narrows a run of acquisitions to the records that a front end can deliver just now. It remembers
+ * what it has stepped over, so nothing else may touch the queue during the run. NULL takes all.
  */
 struct queue_filter {
     bool (*wants)(void *context, const struct record *record);
@@ -36,20 +34,20 @@ enum queue_ack_type {
     QUEUE_ACCEPT,  /* done */
     QUEUE_RELEASE, /* failed: deliver again after the back-off, or dead-letter at the limit */
     QUEUE_REJECT,  /* hopeless: dead-letter now */
-    QUEUE_RENEW,   /* still working: restart the holder's lease. The delivery stays held. */
+    QUEUE_RENEW,   /* still working: restart the consumer's lease. The delivery stays held. */
 };
 
-/* Why a holder goes, which decides what counts against the records that it still holds. */
+/* Why a consumer leaves, which decides what counts against the records that it still holds. */
 enum queue_leave_reason {
     QUEUE_RECALLED, /* holdfast's own doing: nothing counts */
-    QUEUE_LEFT,     /* it said goodbye: its oldest record may be why, and is retried alone */
+    QUEUE_LEFT,     /* it left cleanly: its oldest record may be why, and is retried alone */
     QUEUE_DIED,     /* it vanished: a lone record has failed, several are retried apart */
     QUEUE_EXPIRED,  /* its lease ran out: as QUEUE_DIED */
 };
 
 /*
- * A lease covers a holder, because workers commit in batches. It starts when a record becomes the
- * holder's oldest, restarts on a renewal, and lasts
+ * A lease covers a consumer, because workers commit in batches. It starts when a record becomes the
+ * consumer's oldest, restarts on a renewal, and lasts
  *
  *     grace_ms + the queue's lease x min(most records held since it started, max_leases).
  */

@@ -1,8 +1,8 @@
 /*
- * How an order is carried out. Only shadow/runner includes this.
+ * How a command is carried out. Only shadow/runner includes this.
  *
- * The station calls its first order's `resume` at every step, unless that order has a job running.
- * `resume` then waits, moves on by setting another, starts a job, or ends the order.
+ * The queue instance calls its first command's `resume` at every step, unless that command has a
+ * job running. `resume` then waits, moves on by setting another, starts a job, or ends the command.
  */
 #pragma once
 
@@ -19,13 +19,15 @@ struct queue_command_job {
 
 void queue_command_end(struct queue_command *cmd);
 PRINTF_LIKE(3)
-void queue_command_fail(struct queue_command *cmd, enum command_status outcome, const char *format,
+void queue_command_fail(struct queue_command *cmd, enum command_status status, const char *format,
                         ...);
-/* Whether the queue is loaded. If it is down rather than loading, the order has been failed. */
+void queue_command_fail_job(struct queue_command *cmd, const struct job *job);
+/* Returns whether the queue is loaded. If the queue is down rather than loading, this fails the
+ * command. */
 MUST_USE bool queue_command_has_queue(struct queue_command *cmd);
-/* Ends the order once what it has changed is in the store. */
+/* Ends the command once what it has changed is in the store. */
 void queue_command_end_when_saved(struct queue_command *cmd);
-/* If `work` fails, so does the order. Otherwise `then` is called, on the runner's thread. */
+/* If `work` fails, so does the command. Otherwise `then` is called, on the runner's thread. */
 void queue_command_run(struct queue_command *cmd, struct executor *executor,
                        bool (*work)(struct job *job), void (*then)(struct queue_command_job *job));
 

@@ -1,4 +1,4 @@
-/* Takes orders in, and carries out the simple ones. */
+/* Routes each operator command to its queue, and runs show, pause and resume. */
 #include <utlist.h>
 
 #include "base/format.h"
@@ -13,7 +13,7 @@ static void pause_or_resume(struct queue_command *cmd);
 
 static const struct {
     void (*begin)(struct queue_command *cmd);
-    const char *name; /* of those that change something */
+    const char *name; /* for the log; NULL for a command that changes nothing */
 } kinds[] = {
     [QUEUE_COMMAND_SHOW] = {show, NULL},
     [QUEUE_COMMAND_LIST_LETTERS] = {queue_command_list_letters, NULL},
@@ -43,14 +43,14 @@ void queue_command_end(struct queue_command *cmd)
     cmd->command.done(&cmd->command);
 }
 
-void queue_command_fail(struct queue_command *cmd, enum command_status outcome, const char *format,
+void queue_command_fail(struct queue_command *cmd, enum command_status status, const char *format,
                         ...)
 {
     va_list arguments;
     va_start(arguments, format);
     cmd->command.failure = failure_of(format, arguments);
     va_end(arguments);
-    cmd->command.status = outcome;
+    cmd->command.status = status;
     queue_command_end(cmd);
 }
 
@@ -85,6 +85,13 @@ void queue_command_end_when_saved(struct queue_command *cmd)
     queue_instance_schedule(s);
 }
 
+void queue_command_fail_job(struct queue_command *cmd, const struct job *job)
+{
+    bool may_pass = job->error_kind == RUNNER_UNAVAILABLE;
+    queue_command_fail(cmd, may_pass ? COMMAND_UNAVAILABLE : COMMAND_CONFLICT, "%s",
+                       job->failure.cause);
+}
+
 static void job_ended(struct job *job)
 {
     struct queue_command_job *ended = (struct queue_command_job *)job;
@@ -92,10 +99,7 @@ static void job_ended(struct job *job)
     if (job->ok) {
         ended->then(ended);
     } else {
-        queue_command_fail(ended->cmd,
-                           job->error_kind == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE
-                                                                 : COMMAND_CONFLICT,
-                           "%s", job->failure.cause);
+        queue_command_fail_job(ended->cmd, job);
     }
 }
 

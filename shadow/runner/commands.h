@@ -1,10 +1,11 @@
 /*
- * commands: what operators ask of one queue. A queue's orders are carried out one after the other.
+ * commands: what operators ask of one queue. A queue's commands run one after the other.
  *
  * Invariants  `done` is called once, on the runner's thread. Success means that the change is in
- *             the store. After COMMAND_UNAVAILABLE it may or may not be, and each is safe to
- * repeat. Ownership   The caller's, who leaves it alone until `done` and then frees its arena.
- * Threads     Any may give one.
+ *             the store. After COMMAND_UNAVAILABLE the change may or may not be stored, and every
+ *             command is safe to repeat.
+ * Ownership   The caller owns a command, leaves it alone until `done`, and then frees its arena.
+ * Threads     Any thread may submit a command.
  */
 #pragma once
 
@@ -49,13 +50,14 @@ struct shown_record {
 struct shown_worker {
     const char *name;
     size_t held;
-    struct shown_record records[QUEUE_COMMAND_SHOWN_RECORDS]; /* the oldest */
+    struct shown_record
+        records[QUEUE_COMMAND_SHOWN_RECORDS]; /* the oldest records that the worker holds */
 };
 
 struct shown_partition {
     struct queue_position position;
     int64_t end;
-    uint64_t unfinished; /* below the cursor */
+    uint64_t unfinished; /* below the fetch offset */
 };
 
 struct shown_letter {
@@ -103,7 +105,7 @@ struct queue_command {
     int64_t next_offset; /* where the list of dead letters goes on, or QUEUE_NO_OFFSET */
     const char *report;  /* from another instance: JSON, in place of all that follows `count` */
 
-    /* The runner's. */
+    /* Private to the runner. */
     struct task task;
     struct runner *runner;
     void (*resume)(struct queue_command *cmd);

@@ -1,4 +1,4 @@
-/* The orders that list and redrive dead letters. */
+/* The commands that list and redrive dead letters. */
 #include <poll.h>
 
 #include "base/clock.h"
@@ -11,8 +11,8 @@ enum {
     SCAN_POLL_MS = 5,
 };
 
-/* A place in the list is an offset, plus this for each topic that comes before its own. It keeps
- * every place below 2^53, where JavaScript's numbers are exact. */
+/* A position in the list is an offset, plus this stride for each topic that comes before its own.
+ * Every position stays below 2^53, where JavaScript's numbers are exact. */
 #define TOPIC_STRIDE (INT64_C(1) << 48)
 
 struct letter_listing {
@@ -131,9 +131,7 @@ static void letters_read(struct job *job)
     if (job->ok) {
         queue_command_end(cmd);
     } else {
-        queue_command_fail(
-            cmd, job->error_kind == RUNNER_UNAVAILABLE ? COMMAND_UNAVAILABLE : COMMAND_CONFLICT,
-            "%s", job->failure.cause);
+        queue_command_fail_job(cmd, job);
     }
 }
 

@@ -1,9 +1,9 @@
-/* The orders that move a queue's position: replay, seek, eject and delete. */
+/* The commands that move a queue's position: replay, seek, eject and delete. */
 #include <inttypes.h>
 
 #include "shadow/runner/command_internal.h"
 
-/* The start of every partition, and none may be unknown. */
+/* Finds the log start offset of every partition, and fails if any is unknown. */
 static bool find_starts(struct queue_command_job *j)
 {
     struct job *job = &j->job;
@@ -52,7 +52,7 @@ static bool find_targets(struct job *job)
     return true;
 }
 
-/* If not, the order has been failed, or will look again once the queue is loaded. */
+/* On false, the command has failed, or will be resumed once the queue is loaded. */
 static bool is_same_queue(struct queue_command_job *job)
 {
     if (!queue_command_has_queue(job->cmd)) {
@@ -151,7 +151,8 @@ static void seek_when_loaded(struct queue_command *cmd)
     }
 }
 
-/* A queue that is down gets another try, since the recovery gate thaws one for this order. */
+/* A queue that is down is loaded again, because this command may load a queue that the recovery
+ * gate holds. */
 void queue_command_seek(struct queue_command *cmd)
 {
     struct queue_instance *s = cmd->instance;
@@ -164,8 +165,9 @@ void queue_command_seek(struct queue_command *cmd)
 }
 
 /*
- * Removal goes from the least binding position to the most: the plain group is given its offsets,
- * then the mirror goes, then the state. So a queue that is cut off half way is still whole.
+ * Removal goes from the least binding position to the most: it commits the plain group's offsets,
+ * deletes the mirror, and then erases the stored state. So a removal that is interrupted leaves the
+ * queue whole.
  */
 
 static bool commit_to_plain_group(struct queue_command_job *j)
@@ -175,7 +177,8 @@ static bool commit_to_plain_group(struct queue_command_job *j)
     if (!find_starts(j) || !owner_epoch_check(job)) {
         return false;
     }
-    /* An offset that is missing or below the start would let auto.offset.reset skip the backlog. */
+    /* An offset that is missing or below the log start offset would let auto.offset.reset skip the
+     * backlog. */
     size_t count = j->view.topics[0].partition_count;
     struct group_offset *start_offsets = arena_array(&job->arena, count, sizeof *start_offsets);
     for (size_t i = 0; i < count; i++) {
@@ -196,9 +199,9 @@ static bool remove_from_cluster(struct job *job)
 {
     struct queue_command_job *j = (struct queue_command_job *)job;
     struct queue_instance *s = job->instance;
-    if (!(j->cmd->kind == QUEUE_COMMAND_EJECT ? commit_to_plain_group(j)
-                                              : job_describe(job, s->topic, &j->view)) ||
-        !owner_epoch_check(job)) {
+    bool ok = j->cmd->kind == QUEUE_COMMAND_EJECT ? commit_to_plain_group(j)
+                                                  : job_describe(job, s->topic, &j->view);
+    if (!ok || !owner_epoch_check(job)) {
         return false;
     }
     const struct topic_view *topic = &j->view.topics[0];
@@ -213,11 +216,17 @@ static bool remove_from_store(struct job *job)
     struct slice store_namespace = slice_of(job->instance->store_namespace);
     struct store *store = job_store(job);
     struct store_claim claim;
-    return store != NULL &&
-           job_check_store(job, store_peek(store, &store_namespace, &claim, 1, &job->failure)) &&
-           owner_epoch_check(job) &&
-           (claim.token == 0 ||
-            job_check_store(job, store_erase(store, store_namespace, &claim, &job->failure)));
+    if (store == NULL) {
+        return false;
+    }
+    enum store_result peeked = store_peek(store, &store_namespace, &claim, 1, &job->failure);
+    if (!job_check_store(job, peeked) || !owner_epoch_check(job)) {
+        return false;
+    }
+    if (claim.token == 0) {
+        return true;
+    }
+    return job_check_store(job, store_erase(store, store_namespace, &claim, &job->failure));
 }
 
 static void on_removed_from_store(struct queue_command_job *job)

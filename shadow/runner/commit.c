@@ -1,7 +1,9 @@
 /*
- * Commits and the mirror. One commit is under way at a time, and the next takes all that has
- * changed meanwhile. Now and then a commit carries the floors as of its own moment on to the
- * mirror, so the mirror is never ahead of the store, and is written only by the store's owner.
+ * Commits a queue's changes to the store, and mirrors its start offsets to a Kafka group.
+ *
+ * One commit is in flight at a time, and the next takes all that has changed meanwhile.
+ * Periodically a commit goes on to write its own start offsets to the mirror. So the mirror is
+ * never ahead of the store, and only the store's owner writes it.
  */
 #include "shadow/runner/queue_instance.h"
 
@@ -10,8 +12,9 @@ enum {
     EXCUSED_OVERDUE_MS = 4000,
     MIRROR_INTERVAL_MS = 10000,
     MIRROR_RETRY_MS = 1000,
-    /* Partitions whose floors are mirrored though they have not moved, each in its turn. That keeps
-     * their offsets from expiring, without megabytes of writes for a wide topic each time. */
+    /* How many partitions are mirrored each time, in rotation, though their start offsets have not
+     * moved. That keeps their offsets from expiring, without megabytes of writes for a wide
+     * topic. */
     MIRROR_REFRESHES = 1000,
     STOP_DLQ_WRITES_MS = 1000,
     STOP_MIRROR_MS = 3000,
@@ -22,7 +25,7 @@ struct commit_job {
     struct store_claim claim;
     struct queue_rows rows;
 
-    struct group_offset *start_offsets; /* NULL unless it goes on to the mirror */
+    struct group_offset *start_offsets; /* NULL unless the commit is mirrored */
     size_t start_offset_count;
     uint64_t generation;
     struct mirror_metadata metadata;
@@ -30,9 +33,130 @@ struct commit_job {
     bool has_other_writer;
 };
 
-bool commit_is_mirrored(const struct queue_instance *s)
+static void commit_for_stop(struct queue_instance *s);
+static void begin_commit(struct queue_instance *s, bool mirrors);
+static void add_start_offsets(struct queue_instance *s, struct commit_job *c);
+static bool write_rows(struct job *job);
+static void commit_ended(struct job *job);
+static bool write_mirror(struct job *job);
+static void mirror_ended(struct job *job);
+
+void commit_step(struct queue_instance *s)
 {
-    return s->queue != NULL && s->commit.mirrored_generation == s->commit.generation;
+    if (s->commit.durable < s->commit.begun) {
+        return;
+    }
+    if (s->runner->is_stopping) {
+        commit_for_stop(s);
+        return;
+    }
+    bool mirrors = !s->commit.is_mirroring && queue_instance_is_due(s, s->commit.mirror_ms);
+    bool is_awaited = s->handles.waits != NULL || s->commands != NULL ||
+                      s->ownership.is_elsewhere || queue_awaits_commit(s->queue);
+    if (mirrors ||
+        (queue_has_changes(s->queue) &&
+         (is_awaited || queue_instance_is_due(s, s->commit.begun_ms + UNAWAITED_COMMIT_MS)))) {
+        begin_commit(s, mirrors);
+    }
+}
+
+static void commit_for_stop(struct queue_instance *s)
+{
+    bool awaits_letters =
+        s->dlq.writes != NULL && runner_stopping_ms(s->runner) < STOP_DLQ_WRITES_MS;
+    if (!s->commit.has_final_commit && !s->commit.is_mirroring && !awaits_letters) {
+        s->commit.has_final_commit = true;
+        begin_commit(s, true);
+    }
+}
+
+static void begin_commit(struct queue_instance *s, bool mirrors)
+{
+    struct commit_job *c = job_new(s->runner, s, sizeof *c);
+    c->job.outlasts_stop = true;
+    c->claim = s->commit.claim;
+    queue_take_changes(s->queue,
+                       (struct queue_moment){queue_instance_now_ms(s), s->runner->time.unix_ms},
+                       &c->rows);
+    if (mirrors) {
+        add_start_offsets(s, c);
+    }
+    s->commit.begun++;
+    s->commit.begun_ms = s->runner->time.now_ms;
+    job_run(&c->job, s->runner->store_executor, write_rows, commit_ended);
+}
+
+static void add_start_offsets(struct queue_instance *s, struct commit_job *c)
+{
+    int64_t unix_ms = s->runner->time.unix_ms;
+    c->generation = s->commit.generation;
+    c->predecessor = s->commit.predecessor;
+    c->metadata = (struct mirror_metadata){
+        .topic_id = queue_identity(s->queue)->topic_id,
+        .replay_epoch = (int64_t)queue_replay_epoch(s->queue),
+        .written_ms = unix_ms > 0 ? unix_ms : 0,
+        .is_serving = s->handles.all != NULL && !s->runner->is_stopping,
+    };
+    memcpy(c->metadata.store, s->commit.store_id, sizeof c->metadata.store);
+    c->start_offset_count = (size_t)queue_partition_count(s->queue);
+    c->start_offsets = arena_array(&c->job.arena, c->start_offset_count, sizeof *c->start_offsets);
+    for (size_t i = 0; i < c->start_offset_count; i++) {
+        struct queue_position position = queue_position(s->queue, (int32_t)i);
+        size_t turn = (i + c->start_offset_count - s->commit.refresh_turn % c->start_offset_count) %
+                      c->start_offset_count;
+        /* The first partition is always written: its metadata describes the whole queue. */
+        if (i > 0 && turn >= MIRROR_REFRESHES && commit_is_mirrored(s) &&
+            position.start_offset == queue_instance_partition(s, (int32_t)i)->mirrored_offset) {
+            c->start_offsets[i].offset = GROUP_OFFSET_UNCHANGED;
+            continue;
+        }
+        c->metadata.leader_epoch = position.leader_epoch;
+        c->start_offsets[i] = (struct group_offset){
+            position.start_offset, mirror_metadata_format(&c->metadata, &c->job.arena)};
+    }
+    s->commit.is_mirroring = true;
+    s->commit.is_marked_serving &= c->metadata.is_serving;
+}
+
+static bool write_rows(struct job *job)
+{
+    struct commit_job *c = (struct commit_job *)job;
+    struct store *store = job_store(job);
+    bool ok = store != NULL && owner_epoch_check(job);
+    if (ok) {
+        ok = job_check_store(job,
+                             store_commit(store, slice_of(job->instance->store_namespace),
+                                          &c->claim, c->rows.items, c->rows.count, &job->failure));
+    }
+    queue_rows_fini(&c->rows);
+    return ok || failure_wrap(&job->failure, "cannot save the queue");
+}
+
+static void commit_ended(struct job *job)
+{
+    struct commit_job *c = (struct commit_job *)job;
+    struct queue_instance *s = job->instance;
+    if (s->queue != NULL && !job->ok) {
+        queue_instance_fail(s, RUNNER_UNAVAILABLE, job->failure.cause);
+    }
+    if (s->queue == NULL) {
+        s->commit.is_mirroring &= c->start_offsets == NULL;
+        return;
+    }
+    uint64_t now_ms = queue_instance_now_ms(s);
+    s->commit.claim = c->claim;
+    s->commit.durable = s->commit.begun;
+    queue_changes_committed(s->queue);
+    uint64_t overdue_ms = queue_instance_now_ms(s) - now_ms;
+    s->commit.overdue_ms += overdue_ms;
+    if (overdue_ms > EXCUSED_OVERDUE_MS) {
+        log_warn(s->runner->env->log, "the store kept a queue waiting", log_text("group", s->group),
+                 log_text("topic", s->topic), log_number("ms", (int64_t)overdue_ms));
+        queue_excuse_stall(s->queue, now_ms);
+    }
+    if (c->start_offsets != NULL) {
+        job_run(job, s->executor, write_mirror, mirror_ended);
+    }
 }
 
 static bool write_mirror(struct job *job)
@@ -58,7 +182,7 @@ static bool write_mirror(struct job *job)
                                found.store);
         }
         if (!c->metadata.is_serving && c->metadata.replay_epoch == found.replay_epoch) {
-            return true; /* with no worker here, the queue stays the other's */
+            return true; /* no worker is here, so the other instance keeps the queue */
         }
     }
     if (!owner_epoch_check(job)) {
@@ -101,118 +225,7 @@ static void mirror_ended(struct job *job)
     }
 }
 
-static bool write_rows(struct job *job)
+bool commit_is_mirrored(const struct queue_instance *s)
 {
-    struct commit_job *c = (struct commit_job *)job;
-    struct store *store = job_store(job);
-    bool ok =
-        store != NULL && owner_epoch_check(job) &&
-        job_check_store(job, store_commit(store, slice_of(job->instance->store_namespace),
-                                          &c->claim, c->rows.items, c->rows.count, &job->failure));
-    queue_rows_fini(&c->rows);
-    return ok || failure_wrap(&job->failure, "cannot save the queue");
-}
-
-static void commit_ended(struct job *job)
-{
-    struct commit_job *c = (struct commit_job *)job;
-    struct queue_instance *s = job->instance;
-    if (s->queue != NULL && !job->ok) {
-        queue_instance_fail(s, RUNNER_UNAVAILABLE, job->failure.cause);
-    }
-    if (s->queue == NULL) {
-        s->commit.is_mirroring &= c->start_offsets == NULL;
-        return;
-    }
-    uint64_t now_ms = queue_instance_now_ms(s);
-    s->commit.claim = c->claim;
-    s->commit.durable = s->commit.begun;
-    queue_changes_committed(s->queue);
-    uint64_t overdue_ms = queue_instance_now_ms(s) - now_ms;
-    s->commit.overdue_ms += overdue_ms;
-    if (overdue_ms > EXCUSED_OVERDUE_MS) {
-        log_warn(s->runner->env->log, "the store kept a queue waiting", log_text("group", s->group),
-                 log_text("topic", s->topic), log_number("ms", (int64_t)overdue_ms));
-        queue_excuse_stall(s->queue, now_ms);
-    }
-    if (c->start_offsets != NULL) {
-        job_run(job, s->executor, write_mirror, mirror_ended);
-    }
-}
-
-static void add_start_offsets(struct queue_instance *s, struct commit_job *c)
-{
-    int64_t unix_ms = s->runner->time.unix_ms;
-    c->generation = s->commit.generation;
-    c->predecessor = s->commit.predecessor;
-    c->metadata = (struct mirror_metadata){
-        .topic_id = queue_identity(s->queue)->topic_id,
-        .replay_epoch = (int64_t)queue_replay_epoch(s->queue),
-        .written_ms = unix_ms > 0 ? unix_ms : 0,
-        .is_serving = s->handles.all != NULL && !s->runner->is_stopping,
-    };
-    memcpy(c->metadata.store, s->commit.store_id, sizeof c->metadata.store);
-    c->start_offset_count = (size_t)queue_partition_count(s->queue);
-    c->start_offsets = arena_array(&c->job.arena, c->start_offset_count, sizeof *c->start_offsets);
-    for (size_t i = 0; i < c->start_offset_count; i++) {
-        struct queue_position position = queue_position(s->queue, (int32_t)i);
-        size_t turn = (i + c->start_offset_count - s->commit.refresh_turn % c->start_offset_count) %
-                      c->start_offset_count;
-        /* The first partition's mark speaks for the queue. */
-        if (i > 0 && turn >= MIRROR_REFRESHES && commit_is_mirrored(s) &&
-            position.start_offset == queue_instance_partition(s, (int32_t)i)->mirrored_offset) {
-            c->start_offsets[i].offset = GROUP_OFFSET_UNCHANGED;
-            continue;
-        }
-        c->metadata.leader_epoch = position.leader_epoch;
-        c->start_offsets[i] = (struct group_offset){
-            position.start_offset, mirror_metadata_format(&c->metadata, &c->job.arena)};
-    }
-    s->commit.is_mirroring = true;
-    s->commit.is_marked_serving &= c->metadata.is_serving;
-}
-
-static void begin_commit(struct queue_instance *s, bool mirrors)
-{
-    struct commit_job *c = job_new(s->runner, s, sizeof *c);
-    c->job.outlasts_stop = true;
-    c->claim = s->commit.claim;
-    queue_take_changes(s->queue,
-                       (struct queue_moment){queue_instance_now_ms(s), s->runner->time.unix_ms},
-                       &c->rows);
-    if (mirrors) {
-        add_start_offsets(s, c);
-    }
-    s->commit.begun++;
-    s->commit.begun_ms = s->runner->time.now_ms;
-    job_run(&c->job, s->runner->store_executor, write_rows, commit_ended);
-}
-
-static void commit_for_stop(struct queue_instance *s)
-{
-    bool awaits_letters =
-        s->dlq.writes != NULL && runner_stopping_ms(s->runner) < STOP_DLQ_WRITES_MS;
-    if (!s->commit.has_final_commit && !s->commit.is_mirroring && !awaits_letters) {
-        s->commit.has_final_commit = true;
-        begin_commit(s, true);
-    }
-}
-
-void commit_step(struct queue_instance *s)
-{
-    if (s->commit.durable < s->commit.begun) {
-        return;
-    }
-    if (s->runner->is_stopping) {
-        commit_for_stop(s);
-        return;
-    }
-    bool mirrors = !s->commit.is_mirroring && queue_instance_is_due(s, s->commit.mirror_ms);
-    bool is_awaited = s->handles.waits != NULL || s->commands != NULL ||
-                      s->ownership.is_elsewhere || queue_awaits_commit(s->queue);
-    if (mirrors ||
-        (queue_has_changes(s->queue) &&
-         (is_awaited || queue_instance_is_due(s, s->commit.begun_ms + UNAWAITED_COMMIT_MS)))) {
-        begin_commit(s, mirrors);
-    }
+    return s->queue != NULL && s->commit.mirrored_generation == s->commit.generation;
 }

@@ -2,14 +2,16 @@
  * Keeps a queue's count of dead letters equal to what their topics hold, and warns of a retention
  * that would delete them.
  *
- * A topic is shared, so only reading it tells which letters are this queue's. A round looks one
- * topic up, and reads it from where the last round ended. It reads it from the queue's cursor after
- * a load, and whenever the log has lost its start, shrunk or been replaced.
+ * Queues share a dead-letter topic, so only reading it tells which dead letters are this queue's. A
+ * round looks one topic up, and reads it from where the last round ended. After a load, and
+ * whenever the log has lost its start, shrunk or been replaced, it reads from the queue's fetch
+ * offset instead.
  *
- * Invariants  No letter is under way while the topic's end is looked up. So the letters below that
- *             end should number what the queue has counted, and the difference corrects the count.
- *             A loss is believed only when two rounds in a row find it: a broker's metadata may
- * lag.
+ * Invariants  No dead letter is being written while the topic's end is looked up. So the dead
+ *             letters below that end should number what the queue has counted, and the difference
+ *             corrects the count.
+ *             A loss is believed only when two rounds in a row find it, because a broker's metadata
+ *             may lag.
  */
 #include "shadow/gate/gate.h"
 #include "shadow/queue/dead_letter.h"
@@ -19,25 +21,25 @@
 enum {
     TICK_MS = 1000,
     INTERVAL_MS = 5000,
-    EMPTY_INTERVAL_MS = 15000, /* for a topic that has no letters of this queue */
+    EMPTY_INTERVAL_MS = 15000, /* for a topic that has no dead letters of this queue */
     STALL_MS = 10000,
     RECORDS_PER_STEP = 2000,
 };
 
 /* What the last round found in one topic. */
 struct counted_topic {
-    bool is_counted; /* else the next round reads from the cursor */
+    bool is_counted; /* else the next round reads from the fetch offset */
     int64_t start;
     int64_t end;
     int64_t fetch_offset;
-    uint64_t dead_lettered; /* the queue's total then */
+    uint64_t dead_lettered; /* the queue's total at that round */
     int64_t last_offset;    /* the last record read, or QUEUE_NO_OFFSET */
     uint64_t last_fingerprint;
-    int64_t oldest_ms; /* the earliest timestamp of its letters, or 0 if that is unknown */
+    int64_t oldest_ms; /* the earliest timestamp of its dead letters, or 0 if that is unknown */
     struct dlq_retention retention;
 
     bool is_suspect; /* of a loss, which the next round must find again */
-    bool is_forked;  /* another record has the anchor's offset */
+    bool is_forked;  /* a different record is now at `last_offset` */
     bool has_failed;
     bool is_fresh;     /* a round has begun and ended since dlq_count_refresh() */
     uint64_t ended_ms; /* 0 before the first round */
@@ -62,7 +64,7 @@ struct dlq_counter {
 
     enum {
         COUNT_IDLE,
-        COUNT_DRAINING, /* until the letters that are under way have been answered */
+        COUNT_DRAINING, /* until the writes in flight have been acknowledged */
         COUNT_LOOKING_UP,
         COUNT_READING,
     } phase;
@@ -71,7 +73,7 @@ struct dlq_counter {
     bool began_awaited;
     bool is_present;
     struct uuid id;
-    bool restarts; /* it is another log, in which nothing has been redriven */
+    bool restarts; /* the log is a different one, with nothing redriven */
     struct counted_topic next;
     uint64_t expected;
     uint64_t found;
@@ -86,19 +88,10 @@ struct dlq_counter *dlq_count_new(void)
     return mem_alloc(sizeof(struct dlq_counter));
 }
 
-static void close_consumer(void *kafka_consumer)
-{
-    consumer_close(kafka_consumer);
-}
-
 void dlq_count_stop(struct queue_instance *s)
 {
     struct dlq_counter *c = s->dlq.counter;
-    if (c->kafka_consumer != NULL) {
-        consumer_mute(c->kafka_consumer);
-        job_dispose(s, close_consumer, c->kafka_consumer);
-        c->kafka_consumer = NULL;
-    }
+    job_close_consumer(s, &c->kafka_consumer);
     c->phase = COUNT_IDLE;
     c->round++;
 }
@@ -175,7 +168,8 @@ static void fail_round(struct queue_instance *s, const char *cause)
     end_round(s);
 }
 
-/* Whether the log's start has passed letters that its retention, then or now, would have kept. */
+/* Whether the log's start has passed dead letters that its retention, then or now, would have
+ * kept. */
 static bool was_purged(const struct queue_instance *s)
 {
     const struct dlq_counter *c = s->dlq.counter;
@@ -311,13 +305,6 @@ static void read_some(struct queue_instance *s)
     }
 }
 
-static void on_fetched(void *context)
-{
-    struct queue_instance *s = context;
-    s->reading.has_fetched = true;
-    runner_wake(s->runner);
-}
-
 static void begin_reading(struct queue_instance *s, const char *name)
 {
     struct dlq_counter *c = s->dlq.counter;
@@ -328,7 +315,7 @@ static void begin_reading(struct queue_instance *s, const char *name)
         return;
     }
     c->kafka_consumer = consumer_open(runner->env, runner->topology, &runner->fetch_pool, name,
-                                      name, on_fetched, s, &failure);
+                                      name, reading_on_fetched, s, &failure);
     if (c->kafka_consumer == NULL) {
         fail_round(s, failure.cause);
         return;
@@ -439,11 +426,12 @@ static void looked_up(struct job *job)
     if (is_redriving && (c->restarts || !uuid_equal(c->id, known))) {
         c->topics[0].is_forked = false;
         fail_round(s, "it was truncated or replaced while letters were being redriven from it");
-        c->topics[0].is_counted = false; /* the survey takes the queue back */
+        c->topics[0].is_counted = false; /* the log check rewinds the queue */
         return;
     }
     if (is_redriving && topic->fetch_offset < l->start) {
-        reading_stop(s, QUEUE_REDRIVE); /* or letters that it has fetched would count as missing */
+        reading_stop(
+            s, QUEUE_REDRIVE); /* or dead letters that it has fetched would count as missing */
     }
     plan_reading(s, l, &topics);
     begin_reading(s, l->name);
@@ -530,7 +518,8 @@ bool dlq_count_is_fresh(const struct queue_instance *s)
     return is_fresh;
 }
 
-/* An earlier topic that cannot be read keeps its letters and its warning, and stops no other. */
+/* An earlier topic that cannot be read keeps its dead letters and its warning, and stops no
+ * other. */
 bool dlq_count_redrive(struct queue_instance *s, uint64_t *count, struct failure *failure)
 {
     struct dlq_counter *c = s->dlq.counter;

@@ -4,7 +4,7 @@
 
 #include "shadow/runner/dead_letters.h"
 
-/* It lasts until its letters are answered, which takes at most PRODUCER_WRITE_MS. */
+/* A retired producer lasts until its writes have ended, which takes at most PRODUCER_WRITE_MS. */
 struct retired_producer {
     struct producer *producer;
     struct retired_producer *next;

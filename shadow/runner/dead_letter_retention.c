@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 enum {
-    NEAR_PART = 5 /* letters are at risk in the last fifth of their time */
+    NEAR_PART = 5 /* dead letters are at risk in the last fifth of their time */
 };
 
 static int64_t limit_of(const char *text)
@@ -35,7 +35,8 @@ bool dlq_retention_may_delete(const struct dlq_retention *r, int64_t age_ms)
     return !r->is_known || r->is_compacted || r->bytes >= 0 || (r->ms >= 0 && age_ms >= r->ms);
 }
 
-/* A log's size is not to be had, but one that has begun to lose its start may be at its limit. */
+/* Kafka does not tell a log's size, but a log that has begun to lose its start may be at its
+ * limit. */
 bool dlq_retention_is_near(const struct dlq_retention *r, int64_t age_ms, int64_t log_start)
 {
     return (r->ms >= 0 && age_ms >= r->ms - r->ms / NEAR_PART) || (r->bytes >= 0 && log_start > 0);

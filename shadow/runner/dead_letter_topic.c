@@ -1,4 +1,4 @@
-/* Creates a dead-letter topic, and checks that one which exists can take letters. */
+/* Creates a dead-letter topic, and checks that one which exists can take dead letters. */
 #include "shadow/runner/dead_letter_topic.h"
 
 #include <inttypes.h>
@@ -94,9 +94,10 @@ static bool create_for_queue(struct job *job, const char *name)
 }
 
 /*
- * A letter can outgrow its record by any amount: the producer may have compressed better, or the
- * brokers may compress again. So the limit doubles until the letter fits, as it must uncompressed.
- * A limit below both the source's and Kafka's default is somebody's choice, and stays.
+ * A dead letter can outgrow its record by any amount: the producer may have compressed better, or
+ * the brokers may compress again. So the limit doubles until the dead letter fits, as it must
+ * uncompressed. A limit below both the source's and Kafka's default is somebody's choice, and
+ * stays.
  */
 static bool raise_size_limit(struct job *job, const char *name, int64_t limit, size_t refused_bytes)
 {
@@ -155,13 +156,15 @@ bool dlq_topic_prepare(struct job *job, const char *name, size_t refused_bytes)
     struct property settings[] = {
         {"cleanup.policy", NULL}, {"max.message.bytes", NULL}, {NULL, NULL}};
     if (!job_read_settings(job, name, settings)) {
-        return job->error_kind == RUNNER_REFUSED; /* one that holdfast may not examine is trusted */
+        return job->error_kind ==
+               RUNNER_REFUSED; /* a topic that holdfast may not describe is trusted */
     }
     if (settings[0].value != NULL && strstr(settings[0].value, "compact") != NULL) {
         return failure_set(&job->failure, "it is compacted, so letters of one key would erase each "
                                           "other: set its cleanup.policy to delete");
     }
-    /* The other letters can be written even if this fails, so its cause is only passed on. */
+    /* The other dead letters can be written even if raising the limit fails, so that failure is
+     * only reported. */
     int64_t limit = 0;
     if (refused_bytes == 0 || !slice_to_int64(slice_of(settings[1].value), &limit) ||
         raise_size_limit(job, name, smaller(limit, INT32_MAX), refused_bytes)) {
@@ -177,7 +180,8 @@ struct dead_letter_topic_job {
     struct dlq_topic_request *request;
 };
 
-/* A source that is not there yet, or that holdfast may not see, leaves the cluster's defaults. */
+/* If the source topic does not exist yet, or holdfast may not describe it, the cluster's defaults
+ * apply. */
 static bool plan_for_client(struct job *job)
 {
     struct dlq_topic_request *request = ((struct dead_letter_topic_job *)job)->request;

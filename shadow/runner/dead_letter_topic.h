@@ -2,8 +2,8 @@
  * dead_letter_topic: the settings of a new dead-letter topic, for a client whose request creates
  * one.
  *
- * Ownership  The caller's, who leaves the request alone until `done` and then frees its arena.
- * Threads    Any may ask. `done` runs on the thread of the request's mailbox.
+ * Ownership  The caller owns a request, leaves it alone until `done`, and then frees its arena.
+ * Threads    Any thread may call in. `done` runs on the thread that owns the request's mailbox.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ enum {
     DLQ_TOPIC_SETTINGS_MAX = 5
 };
 
-/* What keeps letters until they are redriven. It ends with a NULL name. */
+/* The settings that keep dead letters until they are redriven. The list ends with a NULL name. */
 extern const struct property dlq_topic_retention[];
 
 /* The topic has one partition. */
@@ -34,7 +34,7 @@ struct dlq_topic_plan {
 
 struct dlq_topic_request {
     const char *name;
-    const char *source; /* the topic whose replicas and limits it takes after, or NULL */
+    const char *source; /* the topic to copy replicas and limits from, or NULL */
     bool creates;       /* holdfast also creates it, as itself */
     struct mailbox *mailbox;
     void (*done)(struct dlq_topic_request *request);
@@ -43,7 +43,7 @@ struct dlq_topic_request {
     struct dlq_topic_plan plan;
     struct arena arena;
 
-    /* The runner's. */
+    /* Private to the runner. */
     struct task task;
     struct runner *runner;
     uint64_t asked_ms;

@@ -17,16 +17,16 @@ enum {
 
 struct dlq_writer {
     char *default_topic;
-    char topic[DLQ_TOPIC_NAME_SIZE]; /* the one that new letters go to */
+    char topic[DLQ_TOPIC_NAME_SIZE]; /* the one that new dead letters go to */
     size_t topic_count;              /* in the queue's list */
     bool has_topic;
     bool is_preparing;
     uint64_t prepare_ms;
-    size_t refused_bytes;        /* of the largest letter that did not fit since the last prepare */
+    size_t refused_bytes;        /* the largest write refused since the last prepare */
     struct failure size_failure; /* why the topic's limit could not be raised, or empty */
 };
 
-/* One write that is under way. */
+/* One write that is in flight. */
 struct dlq_write {
     struct queue_instance *instance; /* NULL once the queue has stopped waiting for it */
     struct queue_dead_letter dead;
@@ -79,15 +79,16 @@ void dead_letters_load(struct queue_instance *s)
     dlq_count_reset(s);
 }
 
-/* Letters in a queue's own topic would be delivered again, and fail again, without end. */
+/* Dead letters in a queue's own topic would be delivered again, and fail again, without end. */
 static const char *configured_topic(const struct queue_instance *s)
 {
     const char *name = s->rule->dead_letter_topic;
     return name != NULL && strcmp(name, s->topic) != 0 ? name : s->dlq.writer->default_topic;
 }
 
-/* The topic's place in the list, or DLQ_TOPICS_MAX if there is no room. An earlier topic with no
- * letters is kept while there is: its cursor says which of its letters have been redriven. */
+/* The topic's index in the list, or DLQ_TOPICS_MAX if the list is full. An earlier topic with no
+ * dead letters is kept while there is room: its fetch offset says which of its dead letters have
+ * been redriven. */
 static size_t index_of(struct dlq_topics *topics, const char *name)
 {
     size_t spare = topics->count;
@@ -107,7 +108,7 @@ static size_t index_of(struct dlq_topics *topics, const char *name)
     return spare;
 }
 
-/* Returns whether letters go to the configured topic now. */
+/* Returns whether dead letters go to the configured topic now. */
 static bool follow_setting(struct queue_instance *s)
 {
     struct dlq_writer *w = s->dlq.writer;
@@ -141,7 +142,7 @@ static bool follow_setting(struct queue_instance *s)
 static void follow_redrive(struct queue_instance *s)
 {
     if (s->dlq.writer->topic_count == 1 || queue_is_redriving(s->queue) ||
-        s->log_check.is_running) { /* which reads `dlq_topic` on its own thread */
+        s->log_check.is_running) { /* it reads `dlq_topic` on another thread */
         return;
     }
     struct dlq_topics topics;
@@ -220,7 +221,7 @@ static void end_write(struct queue_instance *s, struct dlq_write *write, bool wr
 
 static void on_produced(void *context, enum producer_result result, const char *error);
 
-/* On false, no answer follows. */
+/* On false, on_produced() will not be called. */
 static bool send_letter(struct dlq_write *write, struct failure *failure)
 {
     struct queue_instance *s = write->instance;
@@ -238,7 +239,7 @@ static bool send_letter(struct dlq_write *write, struct failure *failure)
     return ok;
 }
 
-/* A letter that is too large goes out again at once, in the next style. */
+/* A dead letter that is too large goes out again at once, in the next style. */
 static void on_produced(void *context, enum producer_result result, const char *error)
 {
     struct dlq_write *write = context;
@@ -292,6 +293,12 @@ void dead_letters_abandon(struct queue_instance *s)
     dlq_count_reset(s);
 }
 
+static bool may_write(const struct queue_instance *s)
+{
+    return s->dlq.writer->has_topic && !dlq_count_blocks_writes(s) && commit_is_mirrored(s) &&
+           owner_epoch_holds(s);
+}
+
 void dead_letters_step(struct queue_instance *s)
 {
     struct dlq_writer *w = s->dlq.writer;
@@ -304,18 +311,19 @@ void dead_letters_step(struct queue_instance *s)
     if (queue_stats(s->queue).dying == 0) {
         summary_alarm(s, ALARM_DEAD_LETTERS, NULL);
         w->size_failure.cause[0] = '\0';
-        /* It may be deleted before the next one, and a write would then only time out. */
+        /* The topic may be deleted before the next dead letter, whose write would then only time
+         * out. */
         w->has_topic &= s->runner->time.now_ms < w->prepare_ms;
         return;
     }
     if (!w->has_topic && !w->is_preparing && queue_instance_is_due(s, w->prepare_ms)) {
         begin_preparing(s);
     }
-    struct queue_dead_letter dead;
-    for (size_t i = 0;
-         i < LETTERS_PER_STEP && w->has_topic && !dlq_count_blocks_writes(s) &&
-         commit_is_mirrored(s) && owner_epoch_holds(s) && queue_take_dead_letter(s->queue, &dead);
-         i++) {
+    for (size_t i = 0; i < LETTERS_PER_STEP && may_write(s); i++) {
+        struct queue_dead_letter dead;
+        if (!queue_take_dead_letter(s->queue, &dead)) {
+            break;
+        }
         begin_write(s, &dead);
         queue_instance_schedule(s);
     }

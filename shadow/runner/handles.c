@@ -1,10 +1,12 @@
-/* The doors' side of a station: opens, holders and waits. runner.h has the contract. */
+/* The front ends' side of a queue instance: handles, consumers and waits for a commit. runner.h has
+ * the contract. */
 #include <utlist.h>
 
 #include "shadow/runner/queue_instance.h"
 
 enum {
-    /* An outranked topic gets one delivery for so many of those above it, or one a second. */
+    /* A topic of lower priority gets one delivery for so many of the topics above it, or one a
+     * second. */
     FAIRNESS_PRICE = 7,
     FAIRNESS_MS = 1000,
     CREDIT_MAX = 16 * FAIRNESS_PRICE,
@@ -32,7 +34,7 @@ struct runner_consumer {
 
 struct runner_wait {
     struct runner_queue *handle;
-    uint64_t commit; /* that must have landed */
+    uint64_t commit; /* the commit that must be durable */
     bool has_failed;
     void (*done)(void *context, bool durable);
     void *context;
@@ -229,7 +231,8 @@ void handles_complete_waits(struct queue_instance *s)
     }
 }
 
-/* A callback may close any open, so the place in the list is kept where runner_close() sees it. */
+/* A callback may close any handle, so the next one to visit is kept where runner_close() sees
+ * it. */
 static struct runner_queue *visit(struct queue_instance *s, struct runner_queue *handle)
 {
     s->handles.next_visited = handle != NULL ? handle->next : NULL;
@@ -259,7 +262,7 @@ void handles_recall(struct queue_instance *s, enum runner_error error_kind, cons
             handle->events->down(handle->context, error_kind, cause);
         }
     }
-    /* Only now, so that the doors could still look at what they held. */
+    /* Only now, so that the front ends' `down` callbacks could still look at their deliveries. */
     while (s->handles.consumers != NULL) {
         release_inflight(s->handles.consumers, QUEUE_RECALLED);
     }

@@ -1,9 +1,9 @@
 /*
- * Forecasts: the backlog of a queue that the configuration names and no worker has begun, so that
- * an autoscaler can start the first one.
+ * Measures the backlog of a queue that the configuration names and no worker has started, so that
+ * an autoscaler can start the first worker.
  *
- * They only read. To begin the queue instead would fix its start, and a group that is configured
- * today and leaves its plain consumers next week would then do a week's work again.
+ * Measuring only reads. Starting the queue instead would fix its start offsets, and a group that is
+ * configured today and leaves its plain consumers next week would then do a week's work again.
  */
 #include "base/clock.h"
 #include "base/format.h"
@@ -12,13 +12,13 @@
 enum {
     TICK_MS = 2000,
     INTERVAL_MS = 10 * 1000,
-    MIRROR_KEPT_MS = 60 * 1000,         /* one that is newer has an instance behind it */
-    ELSEWHERE_INTERVAL_MS = 300 * 1000, /* so that a large fleet asks little */
+    MIRROR_KEPT_MS = 60 * 1000,         /* a newer mirror means that an instance runs the queue */
+    ELSEWHERE_INTERVAL_MS = 300 * 1000, /* so that a large fleet sends few requests */
 };
 
 struct initial_lag {
     uint64_t due_ms;
-    bool has_failed; /* and that has been logged */
+    bool has_failed; /* and the failure has been logged */
     struct backlog_series series;
 };
 
@@ -132,7 +132,7 @@ static void drop_all(struct initial_lags *f)
     settings_release(f->settings);
 }
 
-/* Measures the one that is longest overdue. */
+/* Measures the queue that is longest overdue. */
 static void tick(void *context)
 {
     struct initial_lags *f = context;

@@ -1,4 +1,4 @@
-/* Jobs: calls that block, made on a crew's thread and answered on the runner's. */
+/* Jobs: calls that block. Each runs on an executor, and its `done` on the runner's thread. */
 #include "shadow/client/topic_facts.h"
 #include "shadow/gate/gate.h"
 #include "shadow/runner/queue_instance.h"
@@ -51,30 +51,32 @@ void job_run(struct job *job, struct executor *executor, bool (*work)(struct job
     executor_call(executor, &job->call, run_work, runner_mailbox(job->runner), finish);
 }
 
-struct dispose_job {
+struct close_consumer_job {
     struct job job;
-    void (*dispose)(void *object);
-    void *object;
+    struct consumer *consumer;
 };
 
-static bool dispose_of(struct job *job)
+static bool close_consumer(struct job *job)
 {
-    const struct dispose_job *dispose_job = (struct dispose_job *)job;
-    dispose_job->dispose(dispose_job->object);
+    consumer_close(((struct close_consumer_job *)job)->consumer);
     return true;
 }
 
-void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *object)
+void job_close_consumer(struct queue_instance *s, struct consumer **consumer)
 {
-    if (s->runner->has_stopped) {
-        dispose(object);
+    if (*consumer == NULL) {
         return;
     }
-    struct dispose_job *dispose_job = job_new(s->runner, NULL, sizeof *dispose_job);
-    dispose_job->job.outlasts_stop = true;
-    dispose_job->dispose = dispose;
-    dispose_job->object = object;
-    job_run(&dispose_job->job, s->executor, dispose_of, NULL);
+    consumer_mute(*consumer);
+    if (s->runner->has_stopped) {
+        consumer_close(*consumer);
+    } else {
+        struct close_consumer_job *closing = job_new(s->runner, NULL, sizeof *closing);
+        closing->job.outlasts_stop = true;
+        closing->consumer = *consumer;
+        job_run(&closing->job, s->executor, close_consumer, NULL);
+    }
+    *consumer = NULL;
 }
 
 struct store *job_store(struct job *job)

@@ -17,49 +17,6 @@ struct discovery_job {
     struct queue_rows namespaces;
 };
 
-static bool keep_row(void *context, struct slice key, struct slice value)
-{
-    queue_rows_add(context, key, value.data != NULL ? value : slice_of(""));
-    return true;
-}
-
-static void keep_queue(void *context, struct slice group, struct slice topic)
-{
-    queue_rows_add(context, group, topic);
-}
-
-static bool list_namespaces(struct job *job)
-{
-    struct store *store = job_store(job);
-    return store != NULL &&
-           job_check_store(job, owner_epoch_list_queues(store, keep_queue,
-                                                        &((struct discovery_job *)job)->namespaces,
-                                                        &job->failure));
-}
-
-static void namespaces_listed(struct job *job)
-{
-    struct runner *runner = job->runner;
-    struct queue_rows *namespaces = &((struct discovery_job *)job)->namespaces;
-    for (size_t i = 0; job->ok && i < namespaces->count; i++) {
-        runner_adopt(runner, arena_string(&job->arena, namespaces->items[i].key),
-                     arena_string(&job->arena, namespaces->items[i].value));
-    }
-    queue_rows_fini(namespaces);
-    runner->is_discovered = job->ok;
-    if (!job->ok && !runner->is_stopping) {
-        log_debug(runner->env->log, "cannot list the queues",
-                  log_text("cause", job->failure.cause));
-        runner_timer_set(runner->discovery, DISCOVERY_RETRY_MS);
-    }
-}
-
-void load_discover(void *runner)
-{
-    struct job *job = job_new(runner, NULL, sizeof(struct discovery_job));
-    job_run(job, job->runner->store_executor, list_namespaces, namespaces_listed);
-}
-
 struct load_job {
     struct job job;
     struct cluster_view view;
@@ -73,23 +30,46 @@ struct load_job {
     struct queue_rows rows;
 };
 
-/* An offset with no mark was set by an operator, and counts. */
-bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
-                        struct mirror_metadata *found)
+static bool is_one_too_many(const struct queue_instance *s);
+static bool read_cluster(struct job *job);
+static void on_cluster_read(struct job *job);
+static bool read_store(struct job *job);
+static bool keep_row(void *context, struct slice key, struct slice value);
+static void on_store_read(struct job *job);
+static struct queue *build(struct load_job *l);
+static const struct queue_position *find_starts(struct load_job *l);
+static bool is_outdated(const struct load_job *l, const struct queue *queue);
+static void install(struct load_job *l, struct queue *queue);
+static bool list_namespaces(struct job *job);
+static void keep_queue(void *context, struct slice group, struct slice topic);
+static void namespaces_listed(struct job *job);
+
+void load_step(struct queue_instance *s)
 {
-    bool has_mirror = false;
-    for (size_t i = topic->partition_count; i-- > 0;) {
-        struct mirror_metadata metadata;
-        if (mirror_metadata_parse(starts[i].metadata, &metadata)) {
-            if (uuid_equal(metadata.topic_id, topic->id)) {
-                *found = metadata;
-            } else {
-                starts[i].offset = QUEUE_NO_OFFSET;
-            }
-        }
-        has_mirror |= starts[i].offset >= 0;
+    if (s->jobs > 0 || s->is_being_removed || s->runner->is_stopping ||
+        !queue_instance_is_due(s, s->load_ms)) {
+        return;
     }
-    return has_mirror;
+    if (is_one_too_many(s)) {
+        metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
+        queue_instance_fail(
+            s, RUNNER_REFUSED,
+            "there are too many queues: remove one with `holdfast queue delete`, or "
+            "raise queue_limits.count");
+        return;
+    }
+    job_run(job_new(s->runner, s, sizeof(struct load_job)), s->executor, read_cluster,
+            on_cluster_read);
+}
+
+static bool is_one_too_many(const struct queue_instance *s)
+{
+    size_t count = 0;
+    for (const struct queue_instance *other = s->runner->instances; other != NULL;
+         other = other->hh.next) {
+        count += other->is_stored || other->jobs > 0;
+    }
+    return !s->is_stored && count >= s->runner->settings->queues.count_max;
 }
 
 static bool read_cluster(struct job *job)
@@ -121,6 +101,30 @@ static bool read_cluster(struct job *job)
     return ok;
 }
 
+static void on_cluster_read(struct job *job)
+{
+    struct load_job *l = (struct load_job *)job;
+    struct queue_instance *s = job->instance;
+    const struct queue_clock *time = &s->runner->time;
+    if (!job->ok) {
+        queue_instance_fail(s, job->error_kind, job->failure.cause);
+        return;
+    }
+    if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor)) {
+        s->commit.predecessor = l->metadata;
+        s->commit.predecessor_since_ms = time->now_ms;
+    }
+    /* The writer's clock may be ahead of ours, so metadata that stays the same goes stale too.
+     * Metadata that this instance wrote shows no second writer, even if its store has since been
+     * lost. */
+    l->is_metadata_fresh = l->metadata.is_serving &&
+                           l->metadata.written_ms > time->unix_ms - METADATA_FRESH_MS &&
+                           time->now_ms - s->commit.predecessor_since_ms < METADATA_FRESH_MS &&
+                           strcmp(l->metadata.store, s->commit.store_id) != 0 &&
+                           !owner_epoch_knows_store(s->runner, l->metadata.store);
+    job_run(job, s->runner->store_executor, read_store, on_store_read);
+}
+
 static bool read_store(struct job *job)
 {
     struct load_job *l = (struct load_job *)job;
@@ -137,41 +141,40 @@ static bool read_store(struct job *job)
                            "over within %d s",
                            l->metadata.store, METADATA_FRESH_MS / 1000);
     }
-    /* Reading takes nothing from another owner. The first commit does, unless that one has
-     * committed since: so an instance that was paused in between cannot take the queue back. */
+    /* Reading takes nothing from another owner. The first commit takes the queue over, unless that
+     * owner has committed since the read. So an instance that was paused in between cannot take the
+     * queue back. */
     return job_check_store(job, store_snapshot(store, slice_of(job->instance->store_namespace),
                                                slice_of(""), &l->claim, keep_row, &l->rows,
                                                &job->failure));
 }
 
-static const struct queue_position *find_starts(struct load_job *l)
+static bool keep_row(void *context, struct slice key, struct slice value)
 {
-    size_t count = l->view.topics[0].partition_count;
-    struct queue_position *starts = arena_array(&l->job.arena, count, sizeof *starts);
-    for (size_t i = 0; i < count; i++) {
-        struct mirror_metadata metadata;
-        bool has_start = l->starts[i].offset > 0;
-        bool has_metadata = has_start && mirror_metadata_parse(l->starts[i].metadata, &metadata);
-        starts[i].fetch_offset = has_start ? l->starts[i].offset : 0;
-        starts[i].leader_epoch = has_metadata ? (int32_t)metadata.leader_epoch : QUEUE_NO_EPOCH;
-    }
-    return starts;
+    queue_rows_add(context, key, value.data != NULL ? value : slice_of(""));
+    return true;
 }
 
-/* The store was rolled back past a replay, or another store has since taken the queue further. */
-static bool is_outdated(const struct load_job *l, const struct queue *queue)
+static void on_store_read(struct job *job)
 {
-    if ((uint64_t)l->metadata.replay_epoch > queue_replay_epoch(queue)) {
-        return true;
-    }
-    bool is_foreign = l->metadata.store[0] != '\0' && strcmp(l->metadata.store, l->store_id) != 0;
-    size_t count = l->view.topics[0].partition_count;
-    for (int32_t i = 0; is_foreign && i < queue_partition_count(queue) && (size_t)i < count; i++) {
-        if (l->starts[i].offset > queue_position(queue, i).fetch_offset) {
-            return true;
+    struct load_job *l = (struct load_job *)job;
+    struct queue_instance *s = job->instance;
+    if (!job->ok) {
+        queue_instance_fail(s, job->error_kind, job->failure.cause);
+    } else if (l->rows.count == 0 && s->handles.all == NULL && !l->has_mirror) {
+        s->is_stored = false;
+    } else {
+        s->is_stored = true;
+        s->commit.durable =
+            s->commit.begun; /* a commit that failed has stopped the queue's clock */
+        struct queue *queue = build(l);
+        if (queue != NULL) {
+            install(l, queue);
+        } else {
+            queue_instance_fail(s, RUNNER_REFUSED, job->failure.cause);
         }
     }
-    return false;
+    queue_rows_fini(&l->rows);
 }
 
 static struct queue *build(struct load_job *l)
@@ -218,6 +221,36 @@ static struct queue *build(struct load_job *l)
     return queue;
 }
 
+static const struct queue_position *find_starts(struct load_job *l)
+{
+    size_t count = l->view.topics[0].partition_count;
+    struct queue_position *starts = arena_array(&l->job.arena, count, sizeof *starts);
+    for (size_t i = 0; i < count; i++) {
+        struct mirror_metadata metadata;
+        bool has_start = l->starts[i].offset > 0;
+        bool has_metadata = has_start && mirror_metadata_parse(l->starts[i].metadata, &metadata);
+        starts[i].fetch_offset = has_start ? l->starts[i].offset : 0;
+        starts[i].leader_epoch = has_metadata ? (int32_t)metadata.leader_epoch : QUEUE_NO_EPOCH;
+    }
+    return starts;
+}
+
+/* The store was rolled back past a replay, or another store has since taken the queue further. */
+static bool is_outdated(const struct load_job *l, const struct queue *queue)
+{
+    if ((uint64_t)l->metadata.replay_epoch > queue_replay_epoch(queue)) {
+        return true;
+    }
+    bool is_foreign = l->metadata.store[0] != '\0' && strcmp(l->metadata.store, l->store_id) != 0;
+    size_t count = l->view.topics[0].partition_count;
+    for (int32_t i = 0; is_foreign && i < queue_partition_count(queue) && (size_t)i < count; i++) {
+        if (l->starts[i].offset > queue_position(queue, i).fetch_offset) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void install(struct load_job *l, struct queue *queue)
 {
     struct queue_instance *s = l->job.instance;
@@ -233,75 +266,58 @@ static void install(struct load_job *l, struct queue *queue)
     s->log_check.retention_ms = 0;
 }
 
-static void on_store_read(struct job *job)
+void load_discover(void *runner)
 {
-    struct load_job *l = (struct load_job *)job;
-    struct queue_instance *s = job->instance;
-    if (!job->ok) {
-        queue_instance_fail(s, job->error_kind, job->failure.cause);
-    } else if (l->rows.count == 0 && s->handles.all == NULL && !l->has_mirror) {
-        s->is_stored = false;
-    } else {
-        s->is_stored = true;
-        s->commit.durable =
-            s->commit.begun; /* a commit that failed has stopped the queue's clock */
-        struct queue *queue = build(l);
-        if (queue != NULL) {
-            install(l, queue);
-        } else {
-            queue_instance_fail(s, RUNNER_REFUSED, job->failure.cause);
+    struct job *job = job_new(runner, NULL, sizeof(struct discovery_job));
+    job_run(job, job->runner->store_executor, list_namespaces, namespaces_listed);
+}
+
+static bool list_namespaces(struct job *job)
+{
+    struct store *store = job_store(job);
+    return store != NULL &&
+           job_check_store(job, owner_epoch_list_queues(store, keep_queue,
+                                                        &((struct discovery_job *)job)->namespaces,
+                                                        &job->failure));
+}
+
+static void keep_queue(void *context, struct slice group, struct slice topic)
+{
+    queue_rows_add(context, group, topic);
+}
+
+static void namespaces_listed(struct job *job)
+{
+    struct runner *runner = job->runner;
+    struct queue_rows *namespaces = &((struct discovery_job *)job)->namespaces;
+    for (size_t i = 0; job->ok && i < namespaces->count; i++) {
+        runner_adopt(runner, arena_string(&job->arena, namespaces->items[i].key),
+                     arena_string(&job->arena, namespaces->items[i].value));
+    }
+    queue_rows_fini(namespaces);
+    runner->is_discovered = job->ok;
+    if (!job->ok && !runner->is_stopping) {
+        log_debug(runner->env->log, "cannot list the queues",
+                  log_text("cause", job->failure.cause));
+        runner_timer_set(runner->discovery, DISCOVERY_RETRY_MS);
+    }
+}
+
+/* An offset with no metadata was set by an operator, and is kept. */
+bool load_filter_mirror(const struct topic_view *topic, struct group_offset *starts,
+                        struct mirror_metadata *found)
+{
+    bool has_mirror = false;
+    for (size_t i = topic->partition_count; i-- > 0;) {
+        struct mirror_metadata metadata;
+        if (mirror_metadata_parse(starts[i].metadata, &metadata)) {
+            if (uuid_equal(metadata.topic_id, topic->id)) {
+                *found = metadata;
+            } else {
+                starts[i].offset = QUEUE_NO_OFFSET;
+            }
         }
+        has_mirror |= starts[i].offset >= 0;
     }
-    queue_rows_fini(&l->rows);
-}
-
-static void on_cluster_read(struct job *job)
-{
-    struct load_job *l = (struct load_job *)job;
-    struct queue_instance *s = job->instance;
-    const struct queue_clock *time = &s->runner->time;
-    if (!job->ok) {
-        queue_instance_fail(s, job->error_kind, job->failure.cause);
-        return;
-    }
-    if (!mirror_metadata_is_same(&l->metadata, &s->commit.predecessor)) {
-        s->commit.predecessor = l->metadata;
-        s->commit.predecessor_since_ms = time->now_ms;
-    }
-    /* The writer's clock may be ahead of ours, so a mark that stays the same goes stale too. And
-     * one of our own is no rival, even if its store has since been lost. */
-    l->is_metadata_fresh = l->metadata.is_serving &&
-                           l->metadata.written_ms > time->unix_ms - METADATA_FRESH_MS &&
-                           time->now_ms - s->commit.predecessor_since_ms < METADATA_FRESH_MS &&
-                           strcmp(l->metadata.store, s->commit.store_id) != 0 &&
-                           !owner_epoch_knows_store(s->runner, l->metadata.store);
-    job_run(job, s->runner->store_executor, read_store, on_store_read);
-}
-
-static bool is_one_too_many(const struct queue_instance *s)
-{
-    size_t count = 0;
-    for (const struct queue_instance *other = s->runner->instances; other != NULL;
-         other = other->hh.next) {
-        count += other->is_stored || other->jobs > 0;
-    }
-    return !s->is_stored && count >= s->runner->settings->queues.count_max;
-}
-
-void load_step(struct queue_instance *s)
-{
-    if (s->jobs > 0 || s->is_being_removed || s->runner->is_stopping ||
-        !queue_instance_is_due(s, s->load_ms)) {
-        return;
-    }
-    if (is_one_too_many(s)) {
-        metric_add(metrics_limit(s->runner->env->metrics, "queue_limits.count"), 1);
-        queue_instance_fail(
-            s, RUNNER_REFUSED,
-            "there are too many queues: remove one with `holdfast queue delete`, or "
-            "raise queue_limits.count");
-        return;
-    }
-    job_run(job_new(s->runner, s, sizeof(struct load_job)), s->executor, read_cluster,
-            on_cluster_read);
+    return has_mirror;
 }

@@ -8,7 +8,7 @@ static void remove_span(struct log_size *size, size_t at)
     memmove(&size->spans[at], &size->spans[at + 1], (size->count - at) * sizeof size->spans[0]);
 }
 
-/* The smallest neighbours, so that all spans stay of about one size. */
+/* Merges the smallest pair of neighbours, so that all spans stay of about one size. */
 static void merge_two(struct log_size *size)
 {
     struct log_span *spans = size->spans;

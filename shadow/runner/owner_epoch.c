@@ -110,11 +110,12 @@ void owner_epoch_step(struct queue_instance *s)
     /* A commit that failed may have taken the queue down before this step. */
     if (s->runner->time.now_ms < s->dlq.abandoned_until_ms) {
         s->dlq.abandoned_until_ms = 0;
-        dlq_producers_cancel(s->runner); /* or they could still be sent, once a broker is back */
+        dlq_producers_cancel(
+            s->runner); /* or abandoned writes could be sent once a broker is back */
     }
     if (epoch.number == 0 || epoch.is_ending) {
         s->is_stored = false;
-    } else if (s->jobs == 0) { /* which read the term on their own threads */
+    } else if (s->jobs == 0) { /* jobs read the epoch on other threads */
         s->ownership.epoch = epoch.number;
         s->ownership.is_elsewhere = false;
         s->load_ms = 0;

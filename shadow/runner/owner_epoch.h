@@ -2,9 +2,10 @@
  * owner_epoch: which groups' queues a runner may run, when it shares its store with other
  * instances.
  *
- * Invariants  A queue is loaded, saved, mirrored and dead-lettered only within the term in which
- *             its group was gained. That is checked just before each of these. What a pause lets
- *             slip past the check is still fenced in the store, by the queue's claim.
+ * Invariants  A queue is loaded, committed, mirrored and dead-lettered only within the epoch in
+ *             which its group was gained. The epoch is checked just before each of these. A commit
+ *             that a pause lets slip past the check is still fenced in the store, by the version of
+ *             the queue's namespace.
  * Threads     Any, except where a function says otherwise.
  */
 #pragma once
@@ -39,7 +40,7 @@ MUST_USE enum store_result owner_epoch_list_queues(struct store *store,
 /* The runner's thread: the store has this queue. */
 void runner_adopt(struct runner *runner, const char *group, const char *topic);
 
-/* The runner's thread: this group's term has changed. */
+/* The runner's thread: this group's epoch has changed. */
 void runner_recheck_ownership(struct runner *runner, const char *group);
 
 /* The runner's thread: this instance's fleet uses the store with this id. */

@@ -9,7 +9,7 @@
 #include "base/failure.h"
 #include "policy/gate_check.h"
 
-/* Is shown one queue, whose texts live in the arena. */
+/* Is called for each queue. The queue's strings live in the arena. */
 typedef void positions_visit_fn(void *context, const struct group_facts *queue);
 
 MUST_USE bool positions_read(const struct context *env, positions_visit_fn *visit, void *context,

@@ -29,7 +29,7 @@ static void follow_wall_clock(struct queue_clock *t, struct time_reading reading
     if (!t->doubts_wall_clock) {
         t->trusted_offset_ms = offset_ms;
     }
-    /* Either may be right, and the earlier one does no harm. */
+    /* Either time may be right, and the earlier one does no harm. */
     int64_t trusted_ms = (int64_t)reading.monotonic_ms + t->trusted_offset_ms;
     t->unix_ms = trusted_ms < reading.unix_ms ? trusted_ms : reading.unix_ms;
 }

@@ -158,9 +158,9 @@ uint64_t queue_instance_now_ms(struct queue_instance *s)
     return (is_overdue ? overdue_from_ms : now_ms) - s->commit.overdue_ms;
 }
 
-/* Half of the memory is a pool for the tables, since one queue may need most of it. Its last
- * quarter is shared evenly, so that no queue is left with nothing. So is what the feeds leave of
- * the other half. */
+/* Half of the memory is a pool for the tables, since one queue may need most of it. The pool's last
+ * quarter is shared evenly, so that no queue is left with nothing. What the Kafka consumers leave
+ * of the other half is shared evenly too. */
 struct queue_config queue_instance_config(struct queue_instance *s)
 {
     struct runner *runner = s->runner;
@@ -272,8 +272,8 @@ static bool is_gated(const struct queue_instance *s)
                             gate_holds_topic(gate, slice_of(s->topic), (struct uuid){0}));
 }
 
-/* A queue that is down reads, mirrors and dead-letters nothing, and no lease of it runs. When it is
- * loaded again, it doubts its log like any other. */
+/* A queue that is down reads, mirrors and dead-letters nothing, and none of its leases runs. When
+ * it is loaded again, it validates its log like any other queue. */
 static void freeze(struct queue_instance *s)
 {
     if (s->queue != NULL || queue_instance_is_due(s, s->load_ms)) {
@@ -295,7 +295,7 @@ void queue_instance_step(struct queue_instance *s)
         queue_instance_free(s);
         return;
     }
-    /* A held queue is loaded to be moved, but serves nobody meanwhile. */
+    /* A queue that the gate holds is loaded for a seek, but serves nobody meanwhile. */
     bool is_frozen = !s->runner->is_stopping && is_gated(s);
     if (s->ownership.is_elsewhere) {
         reading_close(s);

@@ -1,22 +1,26 @@
 /*
  * queue_instance: one queue with all its I/O. Only shadow/runner includes this.
  *
- * Everything that happens to a station merely changes its state and stirs it. Its next step then
- * looks at that state, starts what is missing and calls the doors. So no callback nests in another.
+ * An event only changes an instance's state and schedules it. Its next step looks at that state,
+ * starts what is missing and calls the front ends. So no callback nests in another.
  *
- *     load.c     cluster + store -> a queue       reading.c  the log -> the queue
- *     commit.c     the queue -> store -> mirror     log_check.c   is it still the same log?
- *     handles.c    the doors' side                  dead_letters.c  the queue -> the dead-letter
- * topic commands.c   the operators' side              summary.c  figures, metrics and alarms
- *     retention_check.c   the survey's part on what the topic's settings will delete
- *     owner_epoch.c   is it still this instance's?     initial_lag.c the backlog before a queue
- * begins
+ *     load.c              the cluster and the store -> a queue
+ *     reading.c           the log -> the queue
+ *     handles.c           the queue -> the front ends
+ *     commit.c            the queue -> the store -> the mirror
+ *     dead_letters.c      the queue -> the dead-letter topic
+ *     log_check.c         is it still the same log?
+ *     retention_check.c   what will the topic's retention delete?
+ *     owner_epoch.c       does this instance still own the queue?
+ *     commands.c          operators' commands
+ *     summary.c           figures, metrics and alarms
+ *     initial_lag.c       the backlog before a queue starts
  *
- * Invariants  Doors are served only after a commit and then a mirror of it have both landed.
+ * Invariants  Front ends are served only after a commit, and then its mirror, have been written.
  *             A queue is loaded only when no job of its predecessor is left, so a job that ends
  *             finds either the queue that started it or none.
- * Threads     The runner's. A job's `work` runs on another, and may use only the job, the
- *             station's names, and its `inquiry` or the runner's `store`.
+ * Threads     The runner's. A job's `work` runs on another thread, and may use only the job, the
+ *             instance's names, and the instance's `admin` or the runner's `store`.
  */
 #pragma once
 
@@ -47,13 +51,12 @@ enum {
 struct runner {
     const struct context *env;
     const struct topology *topology;
-    struct gate *gate;                   /* or NULL */
-    struct owner_epoch_source ownership; /* zeroed unless the store is shared */
-    char store_ids[2]
-                  [MIRROR_METADATA_STORE_SIZE]; /* of that store, and of the one that it replaced */
+    struct gate *gate;                             /* or NULL */
+    struct owner_epoch_source ownership;           /* zeroed unless the store is shared */
+    char store_ids[2][MIRROR_METADATA_STORE_SIZE]; /* of that store and its predecessor */
     const struct settings *settings;
-    struct executor *executor;     /* the queue thread */
-    atomic_bool has_client_events; /* a consumer or a producer has something */
+    struct executor *executor;     /* the runner's thread */
+    atomic_bool has_client_events; /* a Kafka consumer or a producer has an event */
     atomic_bool is_stopping;
     bool has_stopped;               /* the executors run no more jobs */
     _Atomic uint64_t stop_began_ms; /* on the system's monotonic clock */
@@ -62,7 +65,7 @@ struct runner {
     struct heap timers;
     struct runner_timer *discovery; /* of the queues that the store has */
     atomic_bool is_discovered;
-    struct initial_lags *initial_lags; /* NULL until the thread runs */
+    struct initial_lags *initial_lags; /* NULL until the start */
 
     struct executor *store_executor;
     struct store *store; /* or NULL */
@@ -72,7 +75,7 @@ struct runner {
     struct executor *dlq_executor; /* for slow calls that no queue may wait behind */
     struct dlq_producers *producers;
 
-    pthread_mutex_t lock; /* for changes to `stations` and to their summaries */
+    pthread_mutex_t lock; /* for changes to `instances` and to their summaries */
     struct queue_instance *instances;
     struct queue_instance *scheduled;
     size_t loaded_count;
@@ -84,14 +87,14 @@ struct runner {
 struct partition_io {
     bool is_running;
     bool has_reported_epoch;
-    uint64_t breaks;   /* of its streams, since one last yielded anything */
+    uint64_t breaks;   /* of its streams, since one last yielded a record or the end */
     uint64_t retry_ms; /* after an error, when the stream may start again */
     int64_t stuck_at;  /* the offset of that error, or QUEUE_NO_OFFSET */
-    bool has_leader;   /* which told the last survey the next three */
-    int64_t log_start; /* of the log, as last seen */
+    bool has_leader;   /* the last log check got the next three from it */
+    int64_t log_start; /* as last seen */
     int64_t high_watermark;
-    int64_t last_stable_offset; /* below `end` while a transaction is open */
-    uint64_t open_since_ms;     /* since when it has been the same, and below `end` */
+    int64_t last_stable_offset; /* below the high watermark while a transaction is open */
+    uint64_t open_since_ms;     /* since when it has stayed there */
     int64_t mirrored_offset;    /* as last written */
     struct log_size *size;      /* NULL until something has been read */
 };
@@ -102,19 +105,19 @@ struct queue_instance {
     char *topic;
     char *store_namespace;
     char *dlq_topic;                /* the one that QUEUE_REDRIVE reads */
-    UT_hash_handle hh;              /* by space */
-    struct queue_instance *sibling; /* a ring of the group's stations */
+    UT_hash_handle hh;              /* by store_namespace */
+    struct queue_instance *sibling; /* a ring of the group's queue instances */
     struct queue_instance *scheduled_prev, *scheduled_next;
     bool is_scheduled;
     struct runner_timer *timer;
     uint64_t wake_ms;
     struct executor *executor;
-    struct queue_admin *admin; /* as the mirror's group */
+    struct queue_admin *admin; /* acts as the mirror's group */
     size_t jobs;
 
     struct queue *queue;             /* NULL while it is down */
-    bool is_stored;                  /* then it stays, with or without a door */
-    const struct settings *settings; /* that `rule` points into */
+    bool is_stored;                  /* the instance then stays, even with no handle */
+    const struct settings *settings; /* which `rule` points into */
     const struct queue_rule *rule;
     struct partition_io *partition_states; /* QUEUE_REDRIVE first */
     uint64_t load_ms;
@@ -138,10 +141,10 @@ struct queue_instance {
     struct {
         struct store_claim claim;
         char store_id[MIRROR_METADATA_STORE_SIZE];
-        uint64_t begun, durable; /* commits */
+        uint64_t begun, durable; /* counts of commits */
         uint64_t begun_ms;
         uint64_t overdue_ms; /* in all: the queue's clock leaves it out */
-        uint64_t generation; /* grows whenever the doors must wait for a new mirror */
+        uint64_t generation; /* grows whenever the front ends must wait for a new mirror */
         uint64_t mirrored_generation;
         bool is_marked_serving;
         bool is_mirroring;
@@ -162,7 +165,7 @@ struct queue_instance {
 
     struct {
         bool is_running;
-        bool is_unresolved; /* the last round left a doubt unanswered */
+        bool is_unresolved; /* the last round could not validate a partition */
         uint64_t ended_ms;
         uint64_t retention_ms; /* when to count what is at risk again */
         uint64_t at_risk;
@@ -172,12 +175,11 @@ struct queue_instance {
         struct dlq_write *writes;
         struct dlq_writer *writer;   /* dead_letters.c's */
         struct dlq_counter *counter; /* dead_letter_count.c's */
-        uint64_t
-            abandoned_until_ms; /* until then, an outbox may still send some that were abandoned */
+        uint64_t abandoned_until_ms; /* until then, a producer may still send abandoned writes */
     } dlq;
 
-    struct queue_command *commands; /* the first is being carried out */
-    bool is_being_removed;          /* by that order: nothing is loaded meanwhile */
+    struct queue_command *commands; /* the first is running */
+    bool is_being_removed;          /* by that command: nothing is loaded meanwhile */
 
     struct queue_summary summary;
     uint64_t summary_ms;
@@ -214,23 +216,24 @@ uint64_t runner_stopping_ms(struct runner *runner);
 void *job_new(struct runner *runner, struct queue_instance *instance, size_t size);
 void job_run(struct job *job, struct executor *executor, bool (*work)(struct job *job),
              void (*done)(struct job *job));
-/* Closes a client on the station's crew, since that waits for threads. The station may go. */
-void job_dispose(struct queue_instance *s, void (*dispose)(void *object), void *object);
+/* Closes a Kafka consumer, if there is one, and clears the pointer. Closing waits for threads, so
+ * it is done on the instance's executor. The instance may be freed meanwhile. */
+void job_close_consumer(struct queue_instance *s, struct consumer **consumer);
 /* On the store's thread. A store that has failed is opened afresh. */
 MUST_USE struct store *job_store(struct job *job);
 MUST_USE bool job_check_store(struct job *job, enum store_result result);
 /* On a cluster thread. Fails when holdfast may not see the topic, but not when there is none. */
 MUST_USE bool job_describe(struct job *job, const char *topic, struct cluster_view *view);
-/* As queue_admin_find_offsets(), for one time. NULL after a failure. A partition with no leader
- * gets -1 unasked, or it would fail them all. */
+/* As queue_admin_find_offsets(), for one time. Returns NULL after a failure. A partition with no
+ * leader is left out of the request and gets -1, or it would fail all partitions. */
 int64_t *job_list_offsets(struct job *job, const struct topic_view *topic, size_t count,
                           int64_t time);
-/* The same, for a job that has no station. */
+/* The same, for a job that has no queue instance. */
 int64_t *job_list_offsets_with(struct job *job, struct queue_admin *admin,
                                const struct topic_view *topic, size_t count, int64_t time);
-/* Returns false, with the trouble and cause of a failed inquiry. */
+/* Returns false, having set the job's error kind and cause from the failed request. */
 bool job_fail_request(struct job *job, const struct queue_admin *admin, const char *attempt);
-/* As lookup_settings. For want of a right, the trouble is RUNNER_REFUSED. */
+/* As lookup_settings(). If holdfast lacks a right, the error kind is RUNNER_REFUSED. */
 MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 
 /* queue_instance.c */
@@ -242,7 +245,8 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
 void queue_instance_free(struct queue_instance *s);
 void queue_instance_schedule(struct queue_instance *s);
 void queue_instance_step(struct queue_instance *s);
-/* Within a step: whether that time, by runner_now_ms(), has come. If not, it steps again then. */
+/* Within a step: whether that time, by runner_now_ms(), has come. If not, another step is scheduled
+ * for that time. */
 bool queue_instance_is_due(struct queue_instance *s, uint64_t ms);
 /* The queue's own clock, which also stands still while its store keeps workers waiting. */
 uint64_t queue_instance_now_ms(struct queue_instance *s);
@@ -267,7 +271,7 @@ struct initial_lags *initial_lags_new(struct runner *runner);
 void initial_lags_free(struct initial_lags *f);
 
 void owner_epoch_step(struct queue_instance *s);
-/* Any thread: whether the term in which the queue was loaded still lasts. */
+/* Any thread: whether the epoch in which the queue was loaded still lasts. */
 bool owner_epoch_holds(const struct queue_instance *s);
 MUST_USE bool owner_epoch_check(struct job *job);
 bool owner_epoch_knows_store(const struct runner *runner, const char *id);
@@ -289,6 +293,8 @@ void reading_stop(struct queue_instance *s, int32_t partition);
 /* The partition's epoch according to the cluster's metadata. */
 void reading_observe_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch);
 void reading_close(struct queue_instance *s);
+/* The callback of the instance's Kafka consumers, on their threads. */
+void reading_on_fetched(void *context);
 
 void log_check_step(struct queue_instance *s);
 
@@ -299,7 +305,7 @@ void dead_letters_load(struct queue_instance *s);
 void dead_letters_step(struct queue_instance *s);
 void dead_letters_abandon(struct queue_instance *s);
 void dlq_count_stop(struct queue_instance *s);
-/* The dead-letter topic has this id now. Returns false if the queue knew another. */
+/* The dead-letter topic has this id now. Returns false if the queue knew a different id. */
 bool dead_letters_follow_topic(struct queue_instance *s, struct uuid id);
 
 void commands_step(struct queue_instance *s);

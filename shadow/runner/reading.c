@@ -4,14 +4,14 @@
 #include "shadow/runner/queue_instance.h"
 
 enum {
-    ITEMS_PER_STEP = 2000, /* then the doors get their turn */
+    ITEMS_PER_STEP = 2000, /* then the front ends get their turn */
     RETRY_MS = 2000,
     BREAKS_TO_WARN = 10, /* in a row, which takes about five seconds */
     REOPEN_MS = 500,
-    UNWANTED_MS = 5000, /* after so long without room, the feed's memory and threads go */
+    UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory and threads go */
 };
 
-_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_REDRIVE, "the feed's side topic holds the returns");
+_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");
 
 void reading_stop(struct queue_instance *s, int32_t partition)
 {
@@ -39,23 +39,13 @@ static void stop_all(struct queue_instance *s)
     }
 }
 
-static void close_consumer(void *kafka_consumer)
-{
-    consumer_close(kafka_consumer);
-}
-
 void reading_close(struct queue_instance *s)
 {
-    if (s->reading.kafka_consumer == NULL) {
-        return;
-    }
     stop_all(s);
-    consumer_mute(s->reading.kafka_consumer);
-    job_dispose(s, close_consumer, s->reading.kafka_consumer);
-    s->reading.kafka_consumer = NULL;
+    job_close_consumer(s, &s->reading.kafka_consumer);
 }
 
-static void on_fetched(void *context)
+void reading_on_fetched(void *context)
 {
     struct queue_instance *s = context;
     s->reading.has_fetched = true;
@@ -69,7 +59,7 @@ static bool open_consumer(struct queue_instance *s)
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
         s->reading.kafka_consumer =
             consumer_open(s->runner->env, s->runner->topology, &s->runner->fetch_pool, s->topic,
-                          s->dlq_topic, on_fetched, s, &failure);
+                          s->dlq_topic, reading_on_fetched, s, &failure);
         if (s->reading.kafka_consumer == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);
         }
@@ -90,7 +80,7 @@ static void start_and_stop_streams(struct queue_instance *s)
         if (offset != QUEUE_NO_OFFSET && queue_instance_is_due(s, state->retry_ms) &&
             open_consumer(s)) {
             state->is_running = true;
-            state->has_reported_epoch = i == QUEUE_REDRIVE; /* which goes by its anchor alone */
+            state->has_reported_epoch = i == QUEUE_REDRIVE; /* only its last record is checked */
             s->reading.running++;
             consumer_start(s->reading.kafka_consumer, i, offset);
             queue_stream_started(s->queue, i, offset);
@@ -132,7 +122,7 @@ static bool ingest_item(struct queue_instance *s, struct partition_io *state,
     if (item->event == CONSUMER_BROKEN) {
         if (state->breaks >= BREAKS_TO_WARN) {
             report_stuck(s, state, item);
-            state->retry_ms = 0; /* the feed has a back-off of its own */
+            state->retry_ms = 0; /* the Kafka consumer has a back-off of its own */
         }
         return false;
     }

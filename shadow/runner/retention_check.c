@@ -4,7 +4,7 @@
 
 enum {
     RISK_INTERVAL_MS = 30000,
-    RISK_RECOUNT_MS = 5000, /* while any is, so that the warning ends with its cause */
+    RISK_RECOUNT_MS = 5000, /* while any record is at risk, so that the warning ends soon */
     RISK_MARGIN = 5,        /* work is at risk in the last fifth of its time or room */
 };
 

@@ -1,8 +1,9 @@
 /*
- * retention_check: the survey's part on what the topic's own settings will delete. It warns of work
- * that is at risk, and tells the queue which waiting records cannot wait any longer.
+ * retention_check: the log check's part on what the topic's own settings will delete. It warns of
+ * work that is at risk, and tells the queue which waiting records cannot wait any longer.
  *
- * A survey plans one, asks on its job's thread, and applies it once the partitions' bounds are in.
+ * A log check plans one, asks on its job's thread, and applies it once the partitions' bounds are
+ * in.
  */
 #pragma once
 

@@ -6,8 +6,8 @@
 #include "shadow/runner/dead_letters.h"
 
 enum {
-    SLEEP_MAX_MS = 500, /* a stall that falls within a sleep goes unnoticed, so they are short */
-    EXCUSED_STALL_MS = 2000, /* after a longer one, workers may have given up on us */
+    SLEEP_MAX_MS = 500,      /* a stall within a sleep goes unnoticed, so sleeps are short */
+    EXCUSED_STALL_MS = 2000, /* after a longer stall, workers may have given up on us */
 };
 
 struct runner_timer {
@@ -71,7 +71,7 @@ void runner_timer_free(struct runner_timer *timer)
     }
 }
 
-/* Counted, so that a timer that keeps setting itself cannot shut out the mailbox. */
+/* The count is bounded, so that a timer that keeps setting itself cannot starve the tasks. */
 static void fire_timers(struct runner *runner)
 {
     uint64_t now_ms = runner->time.now_ms;
@@ -271,7 +271,7 @@ uint64_t runner_stopping_ms(struct runner *runner)
     return runner->is_stopping ? clock_monotonic_ms() - runner->stop_began_ms : 0;
 }
 
-/* With no thread left, refuses the orders that have come since. */
+/* With no thread left, refuses the commands that have come since. */
 static void run_leftovers(struct runner *runner)
 {
     while (mailbox_run(runner_mailbox(runner)) > 0 || runner->scheduled != NULL) {

@@ -1,12 +1,12 @@
 /*
- * runner: drives the queues on a thread of their own, and is all that a door sees of them.
+ * runner: drives the queues on a thread of their own, and is all that a front end sees of them.
  *
- * A door keeps its groups on that thread too, so nothing here takes a lock. The store and
+ * A front end keeps its groups on that thread too, so nothing here takes a lock. The store and
  * blocking look-ups in Kafka have further threads, and never delay a heartbeat or a fetch.
  *
- * Invariants  No callback runs from inside a call that a door makes, and any function below may
- *             be called from any callback, except the four that start and end the runner.
- * Ownership   A door frees what it made: timers, holders and queues.
+ * Invariants  No callback runs from inside a call that a front end makes, and any function below
+ *             may be called from any callback, except the four that start and end the runner.
+ * Ownership   A front end frees what it made: timers, consumers and queues.
  * Threads     Only the runner's thread may call in, except where a function says otherwise. After
  *             runner_stop() no callback runs, and the thread that stopped it may free things.
  */
@@ -43,7 +43,7 @@ struct runner_timer;
 
 /* Life cycle: called by the runner's owner. */
 
-/* Makes only the mailbox. Tasks that are posted to it wait for runner_start(). */
+/* Starts no thread. Tasks that are posted to the mailbox wait for runner_start(). */
 struct runner *runner_new(const struct context *env);
 /* Before the start: queues that this gate holds are frozen. */
 void runner_set_gate(struct runner *runner, struct gate *gate);
@@ -80,11 +80,12 @@ enum runner_error {
 };
 
 struct runner_queue_events {
-    /* The queue serves: holders may join. Follows runner_open(), and each `down` that heals. */
+    /* The queue is serving: consumers may join. Follows runner_open(), and each recovery from
+     * `down`. */
     void (*ready)(void *context);
     /*
      * The queue could not be loaded, or has dropped its memory (a failed commit, a rewound log).
-     * Every delivery is void already, and every wait has been failed. Its holders acquire nothing
+     * Every delivery is void already, and every wait has been failed. Its consumers acquire nothing
      * more and should be given to runner_leave(). The runner has logged the cause, and keeps
      * trying for as long as the queue is open; each failed try calls this again.
      */
@@ -94,54 +95,58 @@ struct runner_queue_events {
 };
 
 /*
- * Opens the queue of `group` on the real topic `topic`; `ready` or `down` follows. Several opens
- * share one queue, which lasts until an operator deletes it. `events` must outlive the open.
+ * Opens a handle to the queue of `group` on the real topic `topic`; `ready` or `down` follows.
+ * Several handles share one queue, which lasts until an operator deletes it. `events` must outlive
+ * the handle.
  */
 struct runner_queue *runner_open(struct runner *runner, const char *group, const char *topic,
                                  const struct runner_queue_events *events, void *context);
-/* Its holders must have left. Its waits are cancelled. */
+/* The handle's consumers must have left. Its waits are cancelled. */
 void runner_close(struct runner_queue *queue);
 
 bool runner_is_ready(const struct runner_queue *queue);
-/* Of its topic. Only a redriven record can be of a later partition. 0 unless it is ready. */
+/* Of the queue's topic; 0 unless the queue is ready. Only a redriven record can have a higher
+ * partition. */
 int32_t runner_partition_count(const struct runner_queue *queue);
-/* False when no holder could acquire anything: lets `work` stop going through parked fetches. */
+/* False when no consumer could acquire anything: lets `work` stop going through parked fetches. */
 bool runner_has_work(const struct runner_queue *queue);
 
-/* Holders: one for each worker. */
+/* Consumers: one for each worker. */
 
 /*
  * Only while the queue is ready. `expired` is called when the lease runs out, and each second
- * after that until the holder makes progress. The records stay held until the door calls
+ * after that until the consumer makes progress. The records stay held until the front end calls
  * runner_leave(), so it may recall the worker softly first, and a late ack has one outcome.
  */
 struct runner_consumer *runner_join(struct runner_queue *queue, struct queue_lease_shape shape,
                                     void (*expired)(void *context), void *context);
 /* What `holdfast queue show` calls the worker. The text is copied. */
 void runner_set_consumer_name(struct runner_consumer *consumer, const char *name);
-/* Frees the holder, and takes back what it holds. */
+/* Frees the consumer, and takes back what it holds. */
 void runner_leave(struct runner_consumer *consumer, enum queue_leave_reason reason);
 
 /*
- * Takes the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of a
- * response). The window is the door's business. This may find nothing for one holder while others
- * are served: records that are suspected of killing a worker go only to empty hands, and their
- * holder gets nothing else meanwhile.
+ * Acquires the next record, unless its `size` is above `max_bytes` (pass SIZE_MAX for the first of
+ * a response). The front end limits how many are in flight. This may find nothing for one consumer
+ * while others are served: a record that is suspected of crashing a worker goes only to a consumer
+ * with nothing in flight, which then gets nothing else.
  */
 bool runner_acquire(struct runner_consumer *consumer, size_t max_bytes, struct queue_delivery *out);
 bool runner_acquire_filtered(struct runner_consumer *consumer, struct queue_filter *filter,
                              size_t max_bytes, struct queue_delivery *out);
 
-/* Whether it holds a suspect that is being tried alone, so that its death would be charged. */
+/* Whether the consumer holds one isolated record, so that its death counts as that record's
+ * failure. */
 bool runner_is_isolated(const struct runner_consumer *consumer);
 
-/* Applies a verb to a delivery that this holder holds. Confirm it only after runner_sync(). */
+/* Acknowledges a delivery that this consumer holds. Confirm that to the worker only after
+ * runner_sync(). */
 void runner_acknowledge(struct runner_consumer *consumer, struct queue_entry *entry,
                         enum queue_ack_type ack_type);
 
 /*
- * Calls `done` once, when every verb so far is in the store (true) or may never be (false; `down`
- * follows). Waits on one queue end in the order in which they began.
+ * Calls `done` once, when every acknowledgement so far is in the store (true) or may never be
+ * (false; `down` follows). Waits on one queue end in the order in which they began.
  */
 void runner_sync(struct runner_queue *queue, void (*done)(void *context, bool durable),
                  void *context);

@@ -1,4 +1,4 @@
-/* A station's figures, as a summary for other threads and as metrics; and its alarms. */
+/* A queue instance's figures, as a summary for other threads and as metrics; and its alarms. */
 #include <inttypes.h>
 
 #include "shadow/queue/dead_letter_topics.h"
@@ -6,7 +6,7 @@
 
 enum {
     PUBLISH_INTERVAL_MS = 200,
-    TRANSACTION_WARNING_MS = 5000, /* most end far sooner, and are no cause for a warning */
+    TRANSACTION_WARNING_MS = 5000, /* most transactions end far sooner, and need no warning */
 };
 
 enum gauge {
@@ -29,7 +29,7 @@ enum gauge {
     GAUGE_COUNT,
 };
 
-_Static_assert((int)GAUGE_COUNT <= (int)GAUGES_MAX, "a station has room for every series");
+_Static_assert((int)GAUGE_COUNT <= (int)GAUGES_MAX, "an instance has room for every series");
 
 #define FAMILY(name, type, help) \
     {                            \

@@ -27,7 +27,7 @@ struct queue_summary {
     const char *group;
     const char *topic;
     struct queue_stats stats;    /* while it is down, the last that were known */
-    uint64_t unread;             /* offsets past the cursors */
+    uint64_t unread;             /* offsets past the fetch offsets */
     uint64_t behind_transaction; /* of those, past the first record of an open transaction */
     uint64_t at_risk;            /* of the unfinished and the unread: soon deleted by retention */
     uint64_t dead_letters;       /* in their topics, and not yet redriven */

@@ -24,7 +24,7 @@ int trace_tear_down(void **state);
 
 /* Applies `world->config`. */
 void reconfigure(struct world *w);
-/* One record for each word, on partition 0. A word's first letter is its key. */
+/* One record for each word, on partition 0. A word's first dead letter is its key. */
 void produce(struct world *w, const char *words);
 /* Commits, and loads the queue again. Workers must join again. */
 void restart(struct world *w);

@@ -41,7 +41,7 @@ struct world {
     size_t records_read;
     int64_t retention_ms; /* or QUEUE_NO_RETENTION. Nothing deletes by it but the test. */
 
-    /* Is told before a rewind, and must then make every holder leave. */
+    /* Is told before a rewind, and must then make every consumer leave. */
     void (*recall)(struct world *world, int32_t partition);
 };
 
@@ -63,9 +63,9 @@ void world_elect(struct world *w, int32_t partition, int64_t end);
 /* Reading. Each returns whether there was anything to do. */
 void world_stop_stream(struct world *w, int32_t partition);
 bool world_read_one(struct world *w, int32_t partition);
-/* The first call asks for the facts that a doubt needs, and the second delivers them. */
+/* The first call asks for the facts that validation needs, and the second delivers them. */
 bool world_answer_doubt(struct world *w, int32_t partition);
-/* What the runner's survey does for a partition that is not in doubt. */
+/* What the runner's log check does for a partition that needs no validation. */
 void world_survey(struct world *w, int32_t partition);
 /* Reads all that the queue wants now. */
 void world_settle(struct world *w);
@@ -80,7 +80,7 @@ void world_write_letter(struct world *w, const struct queue_dead_letter *dead);
 /* The store. */
 void world_apply(struct queue_rows *store, const struct queue_rows *changes);
 void world_commit(struct world *w);
-/* Drops the queue with its holders, and loads what the store has. With `starts`, one for each
+/* Drops the queue with its consumers, and loads what the store has. With `starts`, one for each
  * partition, it empties the store and starts a new queue there. */
 void world_restart(struct world *w, const struct queue_position *starts);
 /* The same from the store, after which the queue finds that its log is another cluster's. */
