@@ -1,5 +1,5 @@
 /*
- * addresses: replaces every broker address in an answer. All other bytes are kept as they came.
+ * addresses: replaces every broker address in a response. All other bytes are kept as they came.
  *
  * A broker that has no address at holdfast is left out of lists, and a coordinator there becomes
  * COORDINATOR_NOT_AVAILABLE, so that clients retry rather than dial it. Controllers cannot be
@@ -23,9 +23,9 @@ enum rewrite_result {
     REWRITE_MALFORMED,
 };
 
-/* Whether an answer of this API and version can hold an address. */
+/* Whether a response of this API and version can hold an address. */
 bool addresses_possible(enum api_key key, int16_t version);
 
-/* Reads such an answer's body from `r`, and appends the new body to `out`. */
+/* Reads such a response's body from `r`, and appends the new body to `out`. */
 MUST_USE enum rewrite_result addresses_rewrite(struct reader *r, enum api_key key, int16_t version,
                                                const struct address_map *map, struct buffer *out);

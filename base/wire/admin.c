@@ -231,21 +231,22 @@ struct admin_part admin_failed_row(const struct admin_part *asked, int16_t error
     struct admin_part row = {
         .name = asked->name,
         .id = asked->id,
-        .type = asked->type,
+        .resource_type = asked->resource_type,
         .index = asked->index,
-        .flag = asked->flag,
+        .allow_replication_factor_change = asked->allow_replication_factor_change,
         .error_code = error_code,
         .error_message = message,
-        .count = -1,
+        .num_partitions = -1,
         .replication_factor = -1,
         .offset = -1,
-        .other = {-1, -1},
+        .log_append_time_ms = -1,
+        .log_start_offset = -1,
     };
     if (asked->items.count > 0) {
         row.items.count = asked->items.count;
         row.items.parts = arena_array(arena, row.items.count, sizeof row);
     }
-    /* The message is given once: repeating it for each partition would multiply the answer. */
+    /* The message is given once: repeating it for each partition would multiply the response. */
     for (size_t i = 0; i < asked->items.count; i++) {
         row.items.parts[i] = admin_failed_row(&asked->items.parts[i], error_code,
                                               i == 0 ? message : SLICE_NULL, arena);

@@ -1,10 +1,11 @@
 /*
- * admin: the requests that change a cluster, and their answers; and Produce, when it is held whole.
+ * admin: the requests that change a cluster, and their responses; and Produce, when it is held
+ * whole.
  *
  * These messages have one shape: a list of named things, each perhaps with a list of partitions,
- * and an answer that mirrors it with an error for each. So they share one struct, and a table
+ * and a response that mirrors it with an error for each. So they share one struct, and a table
  * (admin_layouts.c) says which member each field of each message goes to. The guard can then take
- * items out of any request, and put rows into any answer, in one way.
+ * items out of any request, and put rows into any response, in one way.
  *
  * Invariants  Encoding what was decoded gives the same message, tagged fields included.
  */
@@ -31,34 +32,66 @@ struct admin_list {
     size_t count;
 };
 
-/* A whole message, or one entry of a list. A member that its layout does not fill is zero. */
+/* A whole message, or one entry of a list. A member that its layout does not fill is zero. The
+ * members of a union belong to different messages: use the name that Kafka has in yours. */
 struct admin_part {
     struct slice name; /* of a topic, group, resource, feature or config key */
     struct uuid id;
-    int64_t type;  /* ResourceType, ConfigOperation, ElectionType, UpgradeType or Acks */
-    int64_t index; /* of a partition; or a broker's, voter's or producer's id */
+    union {
+        int64_t index; /* of a partition */
+        int64_t broker_id, controller_id, voter_id, producer_id;
+    };
 
-    struct admin_list items;
+    struct admin_list items; /* topics, partitions, groups, resources, features or markers */
     struct admin_list configs;
     struct admin_list assignments;
 
-    struct slice value; /* of a config; or a partition's records */
-    int64_t count;      /* of partitions; or a feature's level */
+    union {
+        int64_t resource_type, config_operation, election_type, upgrade_type, acks;
+        int64_t type; /* OLD */
+    };
+    union {
+        struct slice value; /* of a config */
+        struct slice records, committed_metadata, transactional_id;
+    };
+    union {
+        int64_t num_partitions, max_version_level, producer_epoch;
+        int64_t count; /* OLD */
+    };
     int64_t replication_factor;
-    struct int32_list brokers; /* `packed` is null for a null array */
-    struct int32_list adding;
-    int64_t offset;
-    int64_t flag;
+    union { /* `packed` is null for a null array */
+        struct int32_list broker_ids, replicas;
+        struct int32_list brokers; /* OLD */
+    };
+    union {
+        struct int32_list adding_replicas, adding;
+    }; /* OLD adding_replicas */
+    union {
+        int64_t offset, base_offset, committed_offset, start_offset, low_watermark;
+    };
+    union {
+        int64_t include_authorized_operations, require_stable, transaction_result;
+        int64_t allow_replication_factor_change, allow_downgrade;
+        int64_t flag; /* OLD */
+    };
+    union {
+        int64_t log_append_time_ms, committed_leader_epoch, coordinator_epoch, include_synonyms;
+        int64_t other[1]; /* OLD */
+    };
+    union {
+        int64_t log_start_offset, commit_timestamp, transaction_version, include_documentation;
+    };
     int64_t validate_only;
     int64_t timeout_ms;
 
     int64_t throttle_time_ms;
     int64_t error_code;
     struct slice error_message;
-    int64_t operations;
+    union {
+        int64_t authorized_operations, operations;
+    }; /* OLD authorized_operations */
 
-    int64_t other[2];    /* numbers that are only carried along */
-    struct slice unread; /* a run of fields, likewise; when null, they are written empty */
+    struct slice unread; /* fields that are only carried along; when null, written empty */
     struct slice tags;
 
     bool omitted; /* the encoder leaves this entry out of its list */
@@ -75,6 +108,6 @@ MUST_USE bool admin_response_decode(struct reader *r, enum api_key key, int16_t 
 void admin_response_encode(const struct admin_part *m, enum api_key key, int16_t version,
                            struct buffer *out);
 
-/* The row of an answer that fails one part of a request, with a row for each part within it. */
+/* The row of a response that fails one part of a request, with a row for each part within it. */
 struct admin_part admin_failed_row(const struct admin_part *asked, int16_t error_code,
                                    struct slice message, struct arena *arena);

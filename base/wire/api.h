@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/wire/old_names.h"
 #include "base/wire/reader.h"
 #include "base/wire/writer.h"
 
@@ -112,12 +113,12 @@ enum api_key {
 };
 
 enum api_handling {
-    API_RELAYED = 0,        /* streamed both ways, unread */
-    API_REFUSED = 1 << 0,   /* between brokers and controllers, or able to wrap another request */
-    API_ADDRESSES = 1 << 1, /* its answer can hold a broker's address */
-    API_DOORS = 1 << 2,     /* the lanes door sees the request first */
-    API_GUARDED = 1 << 3,   /* the guard sees it next */
-    API_SHARED = 1 << 4,    /* and then the share door */
+    API_RELAYED = 0,          /* streamed both ways, unread */
+    API_REFUSED = 1 << 0,     /* between brokers and controllers, or able to wrap another request */
+    API_ADDRESSES = 1 << 1,   /* its response can hold a broker's address */
+    API_LANE_QUEUES = 1 << 2, /* the lane queues see the request first */
+    API_GUARDED = 1 << 3,     /* the guard sees it next */
+    API_SHARE_QUEUES = 1 << 4, /* and then the share queues */
 };
 
 struct api {

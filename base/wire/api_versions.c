@@ -3,7 +3,8 @@
 #include "base/wire/errors.h"
 
 enum {
-    TAG_FINALIZED_FEATURES = 2
+    TAG_FINALIZED_FEATURES_EPOCH = 1,
+    TAG_FINALIZED_FEATURES = 2,
 };
 
 static void write_row(struct writer *w, int16_t key, int16_t oldest, int16_t newest)
@@ -14,7 +15,16 @@ static void write_row(struct writer *w, int16_t key, int16_t oldest, int16_t new
     writer_tags(w);
 }
 
-/* `r` stands after the rows of a flexible answer. */
+static void skip_rows(struct reader *r)
+{
+    for (size_t left = reader_array(r); left > 0 && reader_ok(r); left--) {
+        (void)reader_int16(r); /* ApiKey */
+        (void)reader_int32(r); /* MinVersion, MaxVersion */
+        reader_tags(r);
+    }
+}
+
+/* `r` stands after the rows of a flexible response. */
 static bool has_feature(struct reader r, const char *feature)
 {
     struct reader features = {0};
@@ -42,11 +52,7 @@ bool api_versions_has_feature(struct slice body, const char *feature)
     if (reader_int16(&r) != ERROR_NONE) {
         return false;
     }
-    for (size_t left = reader_array(&r); left > 0 && reader_ok(&r); left--) {
-        (void)reader_int16(&r); /* ApiKey, MinVersion and MaxVersion */
-        (void)reader_int32(&r);
-        reader_tags(&r);
-    }
+    skip_rows(&r);
     return has_feature(r, feature);
 }
 
@@ -68,7 +74,7 @@ bool api_versions_cut(struct reader *r, struct versions *common, struct buffer *
 {
     int16_t error_code = reader_int16(r);
     if (error_code == ERROR_UNSUPPORTED_VERSION) {
-        r->flexible = false; /* this answer has version 0's layout, whatever was asked */
+        r->flexible = false; /* this response has version 0's layout, whatever was asked */
     }
 
     struct versions found = {0};
@@ -151,4 +157,29 @@ void api_versions_offer_share(struct reader *r, struct buffer *out)
     writer_raw(&w, buffer_slice(&rows));
     writer_raw(&w, r->rest);
     buffer_fini(&rows);
+}
+
+void api_versions_request_encode(struct buffer *out)
+{
+    struct writer w = api_writer(API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION, out);
+    writer_string(&w, slice_of("holdfast"));
+    writer_string(&w, slice_of(HOLDFAST_VERSION));
+    writer_tags(&w);
+}
+
+bool api_versions_features_epoch_decode(struct reader *r, int64_t *epoch)
+{
+    *epoch = -1;
+    if (reader_int16(r) != ERROR_NONE) {
+        return reader_ok(r);
+    }
+    skip_rows(r);
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    for (size_t left = reader_tag_count(r); left > 0 && reader_ok(r); left--) {
+        uint32_t tag = 0;
+        struct reader field = reader_of(reader_tag(r, &tag), true);
+        int64_t value = tag == TAG_FINALIZED_FEATURES_EPOCH ? reader_int64(&field) : *epoch;
+        *epoch = reader_ok(&field) ? value : -1;
+    }
+    return reader_ok(r);
 }

@@ -1,11 +1,15 @@
-/* fetch: Fetch, versions 0-15, as far as a server without fetch sessions needs it. */
+/* fetch: Fetch. holdfast serves versions 0-15 and sends versions 4-12, both without sessions. */
 #pragma once
 
-#include "base/wire/partitions.h"
+#include "base/wire/topic_list.h"
 
 enum {
-    FETCH_RECORD_BATCH_VERSION = 4 /* earlier versions carry messages that have no headers */
+    FETCH_RECORD_BATCH_VERSION = 4, /* earlier versions carry messages that have no headers */
+    FETCH_OLDEST_SENT_VERSION = 4,
+    FETCH_NEWEST_SENT_VERSION = 12,
 };
+
+/* Serving a client. */
 
 struct fetch_request {
     int32_t max_wait_ms;
@@ -22,3 +26,71 @@ struct fetch_response {
 MUST_USE bool fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                    struct fetch_request *m);
 void fetch_response_encode(const struct fetch_response *m, int16_t version, struct buffer *out);
+
+/* Sending as a read_committed consumer. */
+
+struct fetch_request_partition {
+    int32_t partition;
+    int32_t current_leader_epoch;
+    int64_t fetch_offset;
+    int32_t partition_max_bytes;
+};
+
+struct fetch_request_topic {
+    struct slice topic;
+    struct fetch_request_partition *partitions;
+    size_t partition_count;
+};
+
+struct consumer_fetch_request {
+    int32_t max_wait_ms;
+    int32_t max_bytes;
+    struct fetch_request_topic *topics;
+    size_t topic_count;
+};
+
+struct fetch_response_aborted {
+    int64_t producer_id;
+    int64_t first_offset;
+};
+
+struct fetch_response_partition {
+    int32_t partition_index;
+    int16_t error_code;
+    int64_t last_stable_offset;
+    struct fetch_response_aborted *aborted_transactions;
+    size_t aborted_count;
+    struct slice records;
+};
+
+struct fetch_response_topic {
+    struct slice topic;
+    struct fetch_response_partition *partitions;
+    size_t partition_count;
+};
+
+struct consumer_fetch_response {
+    int32_t throttle_time_ms;
+    int16_t error_code;
+    struct fetch_response_topic *responses;
+    size_t response_count;
+};
+
+void fetch_request_encode(const struct consumer_fetch_request *m, int16_t version,
+                          struct buffer *out);
+MUST_USE bool fetch_response_decode(struct reader *r, int16_t version, struct arena *arena,
+                                    struct consumer_fetch_response *m);
+
+/* Relaying some topics, and refusing the others. */
+
+/* Copies a Fetch, OffsetForLeaderEpoch or ShareFetch request whose list was read from `body`, with
+ * only the topics of `kept`. A Fetch is also taken out of any session, since the broker's view of
+ * that session would not be the client's. */
+void fetch_request_keep_topics(enum api_key key, int16_t version, struct slice body,
+                               const struct topic_list *read, const struct topic_list *kept,
+                               struct buffer *out);
+
+/* Copies the broker's Fetch or OffsetForLeaderEpoch response, `theirs`, and adds the topics of the
+ * response `ours`. False if `theirs` is malformed. */
+MUST_USE bool fetch_responses_merge(enum api_key key, int16_t version, struct slice theirs,
+                                    struct slice ours, struct buffer *out);

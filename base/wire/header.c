@@ -15,7 +15,7 @@ void request_header_decode_rest(struct reader *r, struct request_header *header)
     reader_tags(r);
 }
 
-/* A client reads the answer to ApiVersions before it knows which headers the broker has. */
+/* A client reads the response to ApiVersions before it knows which headers the broker has. */
 static bool response_header_has_tags(enum api_key key, int16_t version)
 {
     return key != API_API_VERSIONS && api_is_flexible(key, version);

@@ -1,6 +1,6 @@
 #include "base/wire/offset_commit.h"
 
-static void read_partition(struct reader *r, int16_t version, struct partition_entry *p)
+static void read_request_partition(struct reader *r, int16_t version, struct partition_entry *p)
 {
     p->offset = reader_int64(r);
     if (version >= 6) {
@@ -23,15 +23,17 @@ static void read_txn_partition(struct reader *r, int16_t version, struct partiti
     reader_tags(r);
 }
 
-static void write_partition(struct writer *w, int16_t version, const struct partition_entry *p)
+static void write_response_partition(struct writer *w, int16_t version,
+                                     const struct partition_entry *p)
 {
     (void)version;
     writer_int16(w, p->error_code);
     writer_tags(w);
 }
 
-static const struct partition_format format = {10, read_partition, write_partition};
-static const struct partition_format txn_format = {6, read_txn_partition, write_partition};
+static const struct partition_format served_format = {10, read_request_partition,
+                                                      write_response_partition};
+static const struct partition_format txn_format = {6, read_txn_partition, write_response_partition};
 
 bool offset_commit_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                   struct offset_commit_request *m)
@@ -48,7 +50,7 @@ bool offset_commit_request_decode(struct reader *r, int16_t version, struct aren
     if (version >= 2 && version <= 4) {
         (void)reader_int64(r); /* RetentionTimeMs */
     }
-    topic_list_read(r, version, &format, arena, &m->list);
+    topic_list_read(r, version, &served_format, arena, &m->list);
     reader_tags(r);
     return reader_ok(r);
 }
@@ -59,7 +61,7 @@ void offset_commit_response_encode(const struct topic_list *m, int16_t version, 
     if (version >= 3) {
         writer_int32(&w, 0); /* ThrottleTimeMs */
     }
-    topic_list_write(&w, version, &format, m);
+    topic_list_write(&w, version, &served_format, m);
     writer_tags(&w);
 }
 
@@ -100,4 +102,39 @@ bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t ver
     }
     return version >= (key == API_TXN_OFFSET_COMMIT ? TXN_OFFSET_COMMIT_MEMBER_VERSION : 1) &&
            reader_int32(&r) >= 0 && reader_ok(&r);
+}
+
+static void write_request_partition(struct writer *w, int16_t version,
+                                    const struct partition_entry *p)
+{
+    (void)version;
+    writer_int64(w, p->offset);
+    writer_nullable_string(w, p->metadata);
+}
+
+static void read_response_partition(struct reader *r, int16_t version, struct partition_entry *p)
+{
+    (void)version;
+    p->error_code = reader_int16(r);
+}
+
+static const struct partition_format sent_format = {INT16_MAX, read_response_partition,
+                                                    write_request_partition};
+
+void offset_commit_request_encode(struct slice group_id, const struct topic_list *m,
+                                  struct buffer *out)
+{
+    struct writer w = api_writer(API_OFFSET_COMMIT, OFFSET_COMMIT_SENT_VERSION, out);
+    writer_string(&w, group_id);
+    writer_int32(&w, -1);            /* no generation */
+    writer_string(&w, slice_of("")); /* and no member */
+    writer_int64(&w, -1);            /* RetentionTimeMs: the broker's */
+    topic_list_write(&w, OFFSET_COMMIT_SENT_VERSION, &sent_format, m);
+}
+
+bool offset_commit_response_decode(struct reader *r, struct arena *arena, struct topic_list *m)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    topic_list_read(r, OFFSET_COMMIT_SENT_VERSION, &sent_format, arena, m);
+    return reader_ok(r);
 }

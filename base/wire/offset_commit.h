@@ -1,11 +1,17 @@
-/* offset_commit: OffsetCommit, versions 0-10, and TxnOffsetCommit, versions 0-6. */
+/*
+ * offset_commit: OffsetCommit and TxnOffsetCommit. holdfast serves versions 0-10 of the first and
+ * 0-6 of the second, which share one struct, and sends OffsetCommit.
+ */
 #pragma once
 
-#include "base/wire/partitions.h"
+#include "base/wire/topic_list.h"
 
 enum {
-    TXN_OFFSET_COMMIT_MEMBER_VERSION = 3 /* the first that can name a member */
+    TXN_OFFSET_COMMIT_MEMBER_VERSION = 3, /* the first that can name a member */
+    OFFSET_COMMIT_SENT_VERSION = 3,       /* which every Kafka from 0.11 on takes */
 };
+
+/* Serving a client. */
 
 struct offset_commit_request {
     struct slice group_id;
@@ -28,3 +34,10 @@ void txn_offset_commit_response_encode(const struct topic_list *m, int16_t versi
 /* Reads either request only as far as its generation. Kafka takes a negative one for no member,
  * whatever the member id is. False if it is malformed. */
 bool offset_commit_is_from_member(struct reader r, enum api_key key, int16_t version);
+
+/* Sending as a client that is no member of the group. */
+
+void offset_commit_request_encode(struct slice group_id, const struct topic_list *m,
+                                  struct buffer *out);
+MUST_USE bool offset_commit_response_decode(struct reader *r, struct arena *arena,
+                                            struct topic_list *m);

@@ -1,13 +1,14 @@
 #include "base/wire/offset_fetch.h"
 
-static void read_partition(struct reader *r, int16_t version, struct partition_entry *p)
+static void read_request_partition(struct reader *r, int16_t version, struct partition_entry *p)
 {
     (void)r; /* the request has only the index */
     (void)version;
     p->offset = -1;
 }
 
-static void write_partition(struct writer *w, int16_t version, const struct partition_entry *p)
+static void write_response_partition(struct writer *w, int16_t version,
+                                     const struct partition_entry *p)
 {
     writer_int64(w, p->offset);
     if (version >= 5) {
@@ -18,7 +19,8 @@ static void write_partition(struct writer *w, int16_t version, const struct part
     writer_tags(w);
 }
 
-static const struct partition_format format = {10, read_partition, write_partition};
+static const struct partition_format served_format = {10, read_request_partition,
+                                                      write_response_partition};
 
 bool offset_fetch_request_decode(struct reader *r, int16_t version, struct arena *arena,
                                  struct offset_fetch *m)
@@ -32,7 +34,7 @@ bool offset_fetch_request_decode(struct reader *r, int16_t version, struct arena
         (void)reader_nullable_string(r); /* MemberId */
         (void)reader_int32(r);           /* MemberEpoch */
     }
-    topic_list_read(r, version, &format, arena, &m->list);
+    topic_list_read(r, version, &served_format, arena, &m->list);
     return reader_ok(r);
 }
 
@@ -46,7 +48,7 @@ void offset_fetch_response_encode(const struct offset_fetch *m, int16_t version,
         writer_array(&w, 1);
         writer_string(&w, m->group_id);
     }
-    topic_list_write(&w, version, &format, &m->list);
+    topic_list_write(&w, version, &served_format, &m->list);
     if (version >= 2) {
         writer_int16(&w, m->error_code);
     }
@@ -79,4 +81,54 @@ const struct slice *offset_fetch_whole_groups(struct reader *r, int16_t version,
     }
     arena_fini(&scratch);
     return names;
+}
+
+static void write_request_partition(struct writer *w, int16_t version,
+                                    const struct partition_entry *p)
+{
+    (void)w, (void)version, (void)p; /* the request has only the index */
+}
+
+static void read_response_partition(struct reader *r, int16_t version, struct partition_entry *p)
+{
+    (void)version;
+    p->offset = reader_int64(r);
+    p->metadata = reader_nullable_string(r);
+    p->error_code = reader_int16(r);
+}
+
+static const struct partition_format sent_format = {INT16_MAX, read_response_partition,
+                                                    write_request_partition};
+
+void offset_fetch_request_encode(struct slice group_id, const struct topic_list *m,
+                                 struct buffer *out)
+{
+    struct writer w = api_writer(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, out);
+    writer_string(&w, group_id);
+    topic_list_write(&w, OFFSET_FETCH_SENT_VERSION, &sent_format, m);
+}
+
+bool offset_fetch_response_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                                  int16_t *error_code)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    topic_list_read(r, OFFSET_FETCH_SENT_VERSION, &sent_format, arena, m);
+    *error_code = reader_int16(r);
+    return reader_ok(r);
+}
+
+void offset_fetch_all_encode(struct slice group_id, struct buffer *out)
+{
+    struct writer w = api_writer(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION, out);
+    writer_string(&w, group_id);
+    writer_null_array(&w);
+}
+
+bool offset_fetch_all_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                             int16_t *error_code)
+{
+    if (offset_fetch_response_decode(r, arena, m, error_code)) {
+        *error_code = topic_list_first_error(m, *error_code);
+    }
+    return reader_ok(r);
 }

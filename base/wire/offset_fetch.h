@@ -1,10 +1,16 @@
-/* offset_fetch: OffsetFetch, versions 0-10, for one group at a time, as consumers ask. */
+/* offset_fetch: OffsetFetch. holdfast serves versions 0-10, for one group at a time. */
 #pragma once
 
 #include "base/wire/admin.h"
-#include "base/wire/partitions.h"
+#include "base/wire/topic_list.h"
 
-/* Both the question and its answer. */
+enum {
+    OFFSET_FETCH_SENT_VERSION = 3 /* which every Kafka from 0.11 on takes */
+};
+
+/* Serving a client. */
+
+/* Both the request and its response. */
 struct offset_fetch {
     struct slice group_id;
     struct topic_list list; /* empty when the request is for every topic, or not for one group */
@@ -23,3 +29,17 @@ const struct slice *offset_fetch_whole_groups(struct reader *r, int16_t version,
 
 /* The groups of a message that admin.h has decoded. Before version 8 that is the message itself. */
 struct admin_list offset_fetch_groups(struct admin_part *message, int16_t version);
+
+/* Sending as a client. */
+
+void offset_fetch_request_encode(struct slice group_id, const struct topic_list *m,
+                                 struct buffer *out);
+MUST_USE bool offset_fetch_response_decode(struct reader *r, struct arena *arena,
+                                           struct topic_list *m, int16_t *error_code);
+
+/* Asks for all of a group's offsets. */
+void offset_fetch_all_encode(struct slice group_id, struct buffer *out);
+
+/* `error_code` is the group's, or else the first of a partition. */
+MUST_USE bool offset_fetch_all_decode(struct reader *r, struct arena *arena, struct topic_list *m,
+                                      int16_t *error_code);

@@ -1,5 +1,7 @@
 #include "base/wire/produce.h"
 
+#include "base/wire/errors.h"
+
 enum {
     FORCED_TIMEOUT_MS_MIN = 5000
 };
@@ -14,15 +16,16 @@ bool produce_head_decode(struct reader *r, int16_t version, struct produce_head 
     return reader_ok(r);
 }
 
-bool produce_lead_decode(struct reader *r, int16_t version, struct produce_lead *lead)
+bool produce_first_topic_decode(struct reader *r, int16_t version,
+                                struct produce_first_topic *first)
 {
-    *lead = (struct produce_lead){.topic_count = reader_array(r)};
+    *first = (struct produce_first_topic){.topic_count = reader_array(r)};
     if (version >= 13) {
-        lead->topic_id = reader_uuid(r);
+        first->topic_id = reader_uuid(r);
     } else {
-        lead->topic = reader_string(r);
+        first->topic = reader_string(r);
     }
-    return reader_ok(r) && lead->topic_count > 0;
+    return reader_ok(r) && first->topic_count > 0;
 }
 
 void produce_force_acks(uint8_t *body, const struct produce_head *head)
@@ -79,4 +82,71 @@ bool produce_response_scan(struct reader *r, int16_t version, produce_outcome_fn
         (void)reader_int32(r); /* ThrottleTimeMs */
     }
     return reader_ok(r);
+}
+
+struct amendment {
+    struct reader *reader;
+    struct writer writer;
+    int16_t version;
+    struct slice uncopied;
+    produce_amend_fn *amend;
+    void *context;
+    bool has_changed;
+};
+
+static void write_failure(struct writer *w, int16_t version, const struct produce_outcome *outcome)
+{
+    writer_int32(w, outcome->partition);
+    writer_int16(w, outcome->error_code);
+    writer_int64(w, -1); /* BaseOffset */
+    if (version >= 2) {
+        writer_int64(w, -1); /* LogAppendTimeMs */
+    }
+    if (version >= 5) {
+        writer_int64(w, -1); /* LogStartOffset */
+    }
+    if (version >= 8) {
+        writer_array(w, 0); /* RecordErrors */
+        writer_nullable_string(w, outcome->error_message);
+    }
+    writer_tags(w);
+}
+
+static void amend_partition(void *context, const struct produce_outcome *outcome)
+{
+    struct amendment *a = context;
+    struct produce_outcome changed = *outcome;
+    if (outcome->error_code == ERROR_NONE || !a->amend(a->context, &changed)) {
+        return;
+    }
+    struct slice read = reader_since(a->reader, a->uncopied);
+    writer_raw(&a->writer, slice_head(read, read.size - outcome->wire_bytes));
+    write_failure(&a->writer, a->version, &changed);
+    a->uncopied = a->reader->rest;
+    a->has_changed = true;
+}
+
+bool produce_response_amend(struct reader *r, int16_t version, produce_amend_fn *amend,
+                            void *context, struct buffer *out)
+{
+    struct amendment a = {
+        .reader = r,
+        .writer = api_writer(API_PRODUCE, version, out),
+        .version = version,
+        .uncopied = r->rest,
+        .amend = amend,
+        .context = context,
+    };
+    if (!produce_response_scan(r, version, amend_partition, &a) || !a.has_changed) {
+        return false;
+    }
+    writer_raw(&a.writer, a.uncopied);
+    return true;
+}
+
+bool records_have_sequence(struct slice records)
+{
+    struct reader r = reader_of(records, false);
+    (void)reader_take(&r, BATCH_PRODUCER_ID_OFFSET);
+    return reader_int64(&r) >= 0 && reader_ok(&r);
 }

@@ -172,6 +172,15 @@ void *reader_nullable_items(struct reader *r, struct arena *arena, size_t item_s
     return length == NULL_LENGTH ? NULL : allocate(r, arena, item_size, count);
 }
 
+struct slice *reader_strings(struct reader *r, struct arena *arena, size_t *count)
+{
+    struct slice *strings = reader_items(r, arena, sizeof *strings, count);
+    for (size_t i = 0; i < *count && reader_ok(r); i++) {
+        strings[i] = reader_string(r);
+    }
+    return strings;
+}
+
 struct int32_list reader_int32_list(struct reader *r)
 {
     return (struct int32_list){reader_take(r, reader_array(r) * sizeof(int32_t))};

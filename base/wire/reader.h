@@ -57,6 +57,9 @@ size_t reader_array(struct reader *r);
 void *reader_items(struct reader *r, struct arena *arena, size_t item_size, size_t *count);
 void *reader_nullable_items(struct reader *r, struct arena *arena, size_t item_size, size_t *count);
 
+/* An array of strings. */
+struct slice *reader_strings(struct reader *r, struct arena *arena, size_t *count);
+
 /* An array of int32, left in its wire form. */
 struct int32_list {
     struct slice packed;

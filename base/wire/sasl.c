@@ -11,9 +11,9 @@ void sasl_handshake_request_encode(struct slice mechanism, struct buffer *out)
     writer_string(&(struct writer){out, false}, mechanism);
 }
 
-bool sasl_handshake_response_decode(struct reader *r, struct sasl_answer *answer)
+bool sasl_handshake_response_decode(struct reader *r, struct sasl_response *response)
 {
-    *answer = (struct sasl_answer){.error_code = reader_int16(r)};
+    *response = (struct sasl_response){.error_code = reader_int16(r)};
     return reader_ok(r);
 }
 
@@ -30,10 +30,10 @@ void sasl_authenticate_request_encode(struct slice token, int16_t version, struc
     writer_tags(&w);
 }
 
-bool sasl_authenticate_response_decode(struct reader *r, struct sasl_answer *answer)
+bool sasl_authenticate_response_decode(struct reader *r, struct sasl_response *response)
 {
-    answer->error_code = reader_int16(r);
-    answer->error_message = reader_nullable_string(r);
-    answer->token = reader_bytes(r);
+    response->error_code = reader_int16(r);
+    response->error_message = reader_nullable_string(r);
+    response->token = reader_bytes(r);
     return reader_ok(r);
 }

@@ -72,7 +72,7 @@ bool share_acknowledge_request_decode(struct reader *r, int16_t version, struct 
     return reader_ok(r);
 }
 
-static void write_acknowledged(struct writer *w, const struct share_partition_answer *p)
+static void write_acknowledged(struct writer *w, const struct share_fetch_response_partition *p)
 {
     writer_int16(w, p->acknowledge_error_code);
     writer_nullable_string(w, p->acknowledge_error_message);
@@ -81,7 +81,7 @@ static void write_acknowledged(struct writer *w, const struct share_partition_an
     writer_tags(w);
 }
 
-static void write_fetched(struct writer *w, const struct share_partition_answer *p)
+static void write_fetched(struct writer *w, const struct share_fetch_response_partition *p)
 {
     writer_int16(w, p->error_code);
     writer_nullable_string(w, SLICE_NULL);
@@ -97,7 +97,8 @@ static void write_fetched(struct writer *w, const struct share_partition_answer 
 }
 
 static void write_response(struct writer w, const struct share_response *m, bool has_timeout,
-                           void (*write)(struct writer *w, const struct share_partition_answer *p))
+                           void (*write)(struct writer *w,
+                                         const struct share_fetch_response_partition *p))
 {
     writer_int32(&w, m->throttle_time_ms);
     writer_int16(&w, m->error_code);
@@ -107,7 +108,7 @@ static void write_response(struct writer w, const struct share_response *m, bool
     }
     writer_array(&w, m->response_count);
     for (size_t i = 0; i < m->response_count; i++) {
-        const struct share_topic_answer *t = &m->responses[i];
+        const struct share_fetch_response_topic *t = &m->responses[i];
         writer_uuid(&w, t->topic_id);
         writer_array(&w, t->partition_count);
         for (size_t j = 0; j < t->partition_count; j++) {
@@ -132,4 +133,29 @@ void share_acknowledge_response_encode(const struct share_response *m, int16_t v
 {
     write_response(api_writer(API_SHARE_ACKNOWLEDGE, version, out), m,
                    version >= SHARE_RENEW_VERSION, write_acknowledged);
+}
+
+static void skip_acknowledgements(struct reader *r, int16_t version, struct partition_entry *p)
+{
+    (void)version;
+    (void)p;
+    for (size_t i = 0, count = reader_array(r); i < count && reader_ok(r); i++) {
+        (void)reader_take(r, 2 * sizeof(int64_t)); /* FirstOffset, LastOffset */
+        (void)reader_bytes(r);                     /* AcknowledgeTypes */
+        reader_tags(r);
+    }
+    reader_tags(r);
+}
+
+bool share_fetch_head_decode(struct reader *r, int16_t version, struct arena *arena,
+                             struct share_fetch_head *m)
+{
+    static const struct partition_format format = {0, skip_acknowledgements, NULL};
+    m->group_id = reader_nullable_string(r);
+    (void)reader_nullable_string(r); /* MemberId */
+    m->share_session_epoch = reader_int32(r);
+    (void)reader_take(r, 5 * sizeof(int32_t));  /* MaxWaitMs to BatchSize */
+    (void)reader_take(r, version >= 2 ? 2 : 0); /* ShareAcquireMode, IsRenewAck */
+    topic_list_read(r, version, &format, arena, &m->list);
+    return reader_ok(r);
 }

@@ -2,7 +2,7 @@
  * fields, so they share their structs, and a member that a message lacks is zero. */
 #pragma once
 
-#include "base/wire/api.h"
+#include "base/wire/topic_list.h"
 
 enum {
     SHARE_EPOCH_OPEN = 0,
@@ -62,7 +62,7 @@ struct acquired_records {
     int16_t delivery_count;
 };
 
-struct share_partition_answer {
+struct share_fetch_response_partition {
     int32_t partition_index;
     int16_t error_code;
     int16_t acknowledge_error_code; /* ShareAcknowledge's only error, like the next */
@@ -72,9 +72,9 @@ struct share_partition_answer {
     size_t acquired_count;
 };
 
-struct share_topic_answer {
+struct share_fetch_response_topic {
     struct uuid topic_id;
-    struct share_partition_answer *partitions;
+    struct share_fetch_response_partition *partitions;
     size_t partition_count;
 };
 
@@ -83,7 +83,7 @@ struct share_response {
     int16_t error_code;
     struct slice error_message;
     int32_t acquisition_lock_timeout_ms;
-    struct share_topic_answer *responses;
+    struct share_fetch_response_topic *responses;
     size_t response_count;
 };
 
@@ -96,3 +96,13 @@ MUST_USE bool share_acknowledge_request_decode(struct reader *r, int16_t version
                                                struct arena *arena, struct share_request *m);
 void share_acknowledge_response_encode(const struct share_response *m, int16_t version,
                                        struct buffer *out);
+
+/* A ShareFetch request as far as its topics, for fetch_request_keep_topics. */
+struct share_fetch_head {
+    struct slice group_id;
+    int32_t share_session_epoch;
+    struct topic_list list;
+};
+
+MUST_USE bool share_fetch_head_decode(struct reader *r, int16_t version, struct arena *arena,
+                                      struct share_fetch_head *m);

@@ -130,6 +130,21 @@ void writer_null_array(struct writer *w)
     write_length(w, -1, sizeof(int32_t));
 }
 
+void writer_null_arrays(struct writer *w, int count)
+{
+    for (int i = 0; i < count; i++) {
+        writer_null_array(w);
+    }
+}
+
+void writer_strings(struct writer *w, const struct slice *strings, size_t count)
+{
+    writer_array(w, count);
+    for (size_t i = 0; i < count; i++) {
+        writer_string(w, strings[i]);
+    }
+}
+
 void writer_int32_list(struct writer *w, struct int32_list list)
 {
     writer_array(w, int32_list_count(list));

@@ -37,6 +37,8 @@ void writer_bytes_from(struct writer *w, struct byte_source source);
 
 void writer_array(struct writer *w, size_t count);
 void writer_null_array(struct writer *w);
+void writer_null_arrays(struct writer *w, int count);
+void writer_strings(struct writer *w, const struct slice *strings, size_t count);
 void writer_int32_list(struct writer *w, struct int32_list list);
 
 /* Ends a structure that has no tagged fields. */

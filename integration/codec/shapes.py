@@ -11,17 +11,7 @@ from integration.codec.oracle import Node
 from integration.codec.views import Absent, Shape, Source
 
 # Where a function's name does not start with its API's.
-APIS: Mapping[str, str] = {
-    "describe_partitions": "DescribeTopicPartitions",
-    "finalized_features": "ApiVersions",
-    "leader_epoch": "OffsetForLeaderEpoch",
-    "log_bounds": "ListOffsets",
-    "log_bounds_stable": "ListOffsets",
-    "log_read": "Fetch",
-    "own_commit": "OffsetCommit",
-    "own_coordinator": "FindCoordinator",
-    "own_offsets": "OffsetFetch",
-}
+APIS: Mapping[str, str] = {"list_offsets_stable": "ListOffsets"}
 
 
 def at(*path: str | int) -> Callable[[Node], Any]:
@@ -57,7 +47,7 @@ def asks_for_all_topics(request: Node) -> bool:
 
 
 def partitions(**used: Source) -> dict[str, Source]:
-    """For the topic_list of partitions.h, of which each message uses a part."""
+    """For the topic_list of topic_list.h, of which each message uses a part."""
     unused = (
         "offset",
         "max_bytes",
@@ -72,7 +62,7 @@ def partitions(**used: Source) -> dict[str, Source]:
         "id": at("topic_id"),
         "index": "partition partition_index",
         "topics": "responses",
-        "wire": None,  # test_codec_gate.py checks it, through fetch_keep
+        "wire": None,  # test_codec_gate.py checks it, through fetch_request_keep_topics
         **{f"partition_entry.{member}": used.get(member) for member in unused},
     }
 
@@ -96,16 +86,16 @@ def leaving_members(request: Node) -> Any:
     )
 
 
-def left_members(answer: Node) -> Any:
-    return answer.take("members") if "members" in answer.present else [{}]
+def left_members(response: Node) -> Any:
+    return response.take("members") if "members" in response.present else [{}]
 
 
 def listed_offset(partition: Node) -> Any:
     return first_of(at("old_style_offsets", 0), at("offset"))(partition)
 
 
-def has_offsets(answer: Node) -> bool:
-    found = (partition for topic in answer["topics"] for partition in topic["partitions"])
+def has_offsets(response: Node) -> bool:
+    found = (partition for topic in response["topics"] for partition in topic["partitions"])
     return all(partition.get("old_style_offsets", True) for partition in found)
 
 
@@ -142,7 +132,7 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "consumer_group_heartbeat_response": Shape(
         {
-            "assignment": lambda answer: answer.take("assignment") or {"topics": None},
+            "assignment": lambda response: response.take("assignment") or {"topics": None},
             "topics": "topic_partitions",
             "name": None,
             "id": "topic_id",
@@ -172,18 +162,18 @@ SHAPES: Mapping[str, Shape] = {
         },
         versions=range(1, 5),
     ),
-    "describe_partitions_request": Shape({"id": None}),
-    "fetch_request": Shape(partitions(offset="fetch_offset", max_bytes="partition_max_bytes")),
-    "fetch_response": Shape(
+    "describe_topic_partitions_request": Shape({"id": None}),
+    "fetch_request_decode": Shape(partitions(offset="fetch_offset", max_bytes="partition_max_bytes")),
+    "fetch_response_encode": Shape(
         partitions(error_code="", high_watermark="", records=""),
         constants={"last_stable_offset": lambda p: p["high_watermark"], "log_start_offset": 0},
         null_is_empty=["records"],
     ),
-    "finalized_features_request": Shape(
+    "api_versions_request": Shape(
         constants={"client_software_name": b"holdfast", "client_software_version": b"0"},
         versions=[3],
     ),
-    "leader_epoch_request": replace(
+    "offset_for_leader_epoch_request": replace(
         LEADER_EPOCH,
         sources={
             "topic": at("topics", 0, "topic"),
@@ -191,39 +181,39 @@ SHAPES: Mapping[str, Shape] = {
         },
         constants={"replica_id": -1},
     ),
-    "leader_epoch_response": replace(
+    "offset_for_leader_epoch_response": replace(
         LEADER_EPOCH, sources=of_only_partition("error_code", "leader_epoch", "end_offset")
     ),
     "leave_group_request": Shape({"members": leaving_members, "error_code": None}),
     "leave_group_response": Shape(
         {"members": left_members, "group_id": None},
-        applies=lambda answer: not (answer["error_code"] and answer["members"]),
+        applies=lambda response: not (response["error_code"] and response["members"]),
     ),
-    "list_offsets_request": Shape(partitions()),
-    "list_offsets_response": Shape(
+    "list_offsets_request_decode": Shape(partitions()),
+    "list_offsets_response_encode": Shape(
         partitions(error_code="", offset=listed_offset), applies=has_offsets
     ),
-    "log_bounds_request": Shape(
+    "list_offsets_request_encode": Shape(
         partitions(offset="timestamp"),
         constants={"replica_id": -1, "timeout_ms": 5000},
         versions=range(1, 12),
     ),
-    "log_bounds_response": Shape(
+    "list_offsets_response_decode": Shape(
         partitions(offset="", error_code="", timestamp_ms="timestamp"), versions=range(1, 12)
     ),
-    "log_bounds_stable_request": Shape(
+    "list_offsets_stable_request": Shape(
         partitions(offset="timestamp"),
         constants={"replica_id": -1, "timeout_ms": 5000, "isolation_level": 1},
         versions=range(2, 12),
     ),
-    "log_read_request": Shape(
+    "fetch_request_encode": Shape(
         constants={"min_bytes": 1, "isolation_level": 1}, versions=range(4, 13)
     ),
-    "log_read_response": Shape(versions=range(4, 13)),
-    "own_commit_request": Shape(COMMIT, versions=[3]),
-    "own_commit_response": Shape(partitions(error_code=""), versions=[3]),
-    "own_coordinator": Shape(versions=[1]),
-    "own_offsets_request": Shape(
+    "fetch_response_decode": Shape(versions=range(4, 13)),
+    "offset_commit_request_encode": Shape(COMMIT, versions=[3]),
+    "offset_commit_response_decode": Shape(partitions(error_code=""), versions=[3]),
+    "find_coordinator": Shape(versions=[1]),
+    "offset_fetch_request_encode": Shape(
         {
             **partitions(),
             "topics": "",
@@ -232,13 +222,13 @@ SHAPES: Mapping[str, Shape] = {
         versions=[3],
         applies=lambda request: request["topics"] is not None,
     ),
-    "own_offsets_response": Shape({**COMMIT, "partition_entry.error_code": ""}, versions=[3]),
+    "offset_fetch_response_decode": Shape({**COMMIT, "partition_entry.error_code": ""}, versions=[3]),
     "metadata_request": Shape(
         {"all_topics": asks_for_all_topics, "id": "topic_id"}, null_is_empty=["topics"]
     ),
-    "offset_commit_request": Shape(COMMIT),
-    "offset_commit_response": Shape(partitions(error_code="")),
-    "offset_fetch_request": Shape(
+    "offset_commit_request_decode": Shape(COMMIT),
+    "offset_commit_response_encode": Shape(partitions(error_code="")),
+    "offset_fetch_request_decode": Shape(
         {
             **partitions(),
             **OFFSET_FETCH,
@@ -248,7 +238,7 @@ SHAPES: Mapping[str, Shape] = {
         applies=about_one_group,
         null_is_empty=["topics"],
     ),
-    "offset_fetch_response": Shape(
+    "offset_fetch_response_encode": Shape(
         {
             **partitions(offset="committed_offset", metadata="", error_code=""),
             **OFFSET_FETCH,
@@ -271,7 +261,7 @@ SHAPES: Mapping[str, Shape] = {
         {
             "acknowledge_error_code": "error_code",
             "acknowledge_error_message": "error_message",
-            **dict.fromkeys(["share_partition_answer.error_code", "records", "acquired_records"]),
+            **dict.fromkeys(["share_fetch_response_partition.error_code", "records", "acquired_records"]),
         },
         constants=NO_LEADER_HINT,
         versions=SHARE_VERSIONS,
@@ -284,7 +274,7 @@ SHAPES: Mapping[str, Shape] = {
     ),
     "share_group_heartbeat_response": Shape(
         {
-            "assignment": lambda answer: answer.take("assignment") or {"topic_partitions": None},
+            "assignment": lambda response: response.take("assignment") or {"topic_partitions": None},
             "topic_name": None,
         },
         versions=[1],

@@ -90,7 +90,7 @@ def test_admin_messages_are_understood_and_written_back(wire, oracle, direction)
             assert written == data, where
 
 
-def test_refusals_are_answers_that_kafka_reads(wire, oracle):
+def test_refusals_are_responses_that_kafka_reads(wire, oracle):
     lib, cause = wire.lib, b"against policy"
     for api, version in wire.offered():
         if not lib.admin_layout(api.key).request:
@@ -147,13 +147,13 @@ def test_the_classic_protocols_own_bytes(wire, oracle):
 
 
 @pytest.mark.parametrize("name", ["ShareGroupDescribe", "DescribeShareGroupOffsets"])
-def test_two_answers_about_share_groups_become_one(wire, oracle, name):
+def test_two_responses_about_share_groups_become_one(wire, oracle, name):
     message = oracle.message(name, "response", 1)
     samples = list(message.samples())
     ours, our_node = next(one for one in samples if one[1]["groups"] and not one[1]["$unknown"])
     for theirs, node in samples:
         with wire.output() as (buffer, written):
-            assert wire.lib.share_answers_join(wire.slice(ours), wire.slice(theirs), buffer)
+            assert wire.lib.share_describe_responses_merge(wire.slice(ours), wire.slice(theirs), buffer)
         assert message.read(written) == {**node, "groups": our_node["groups"] + node["groups"]}
 
 

@@ -13,19 +13,19 @@ def our_partition_lists(topics, member):
 
 
 def test_the_request_for_the_list_of_groups_is_empty(wire, oracle):
-    oracle.message("ListGroups", "request", wire.lib.GROUP_LIST_VERSION).read(b"")
+    oracle.message("ListGroups", "request", wire.lib.LIST_GROUPS_SENT_VERSION).read(b"")
 
 
 def test_the_offsets_of_a_group(wire, oracle):
-    version = wire.lib.GROUP_OFFSETS_VERSION
+    version = wire.lib.OFFSET_FETCH_SENT_VERSION
     with wire.output() as (buffer, written):
-        wire.lib.group_offsets_encode(wire.slice(b"mailers"), buffer)
+        wire.lib.offset_fetch_all_encode(wire.slice(b"mailers"), buffer)
     asked = oracle.message("OffsetFetch", "request", version).read(written)
     assert (asked["group_id"], asked["topics"]) == (b"mailers", None)
 
     for data, node in oracle.message("OffsetFetch", "response", version).samples():
         found, error = wire.new("struct topic_list", {}), wire.ffi.new("int16_t *")
-        assert wire.lib.group_offsets_decode(wire.reader(data, False), wire.arena, found, error)
+        assert wire.lib.offset_fetch_all_decode(wire.reader(data, False), wire.arena, found, error)
         assert our_partition_lists(wire.value(found[0])["topics"], "offset") == partition_lists(
             node["topics"], "name", "committed_offset"
         )
@@ -35,11 +35,11 @@ def test_the_offsets_of_a_group(wire, oracle):
 
 def test_the_starts_of_a_share_group(wire, oracle):
     message = oracle.message(
-        "DescribeShareGroupOffsets", "response", wire.lib.SHARE_OFFSETS_VERSION
+        "DescribeShareGroupOffsets", "response", wire.lib.DESCRIBE_SHARE_GROUP_OFFSETS_SENT_VERSION
     )
     for data, node in message.samples():
         found, error = wire.new("struct topic_list", {}), wire.ffi.new("int16_t *")
-        is_read = wire.lib.share_starts_decode(wire.reader(data, True), wire.arena, found, error)
+        is_read = wire.lib.describe_share_group_offsets_first_decode(wire.reader(data, True), wire.arena, found, error)
         assert is_read == bool(node["groups"])
         for group in node["groups"][:1]:
             assert our_partition_lists(wire.value(found[0])["topics"], "offset") == partition_lists(
@@ -54,12 +54,12 @@ def test_a_refusal_to_tell_where_an_epoch_ends(wire, oracle):
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
             asked, reader = wire.new("struct topic_list", {}), wire.body_reader(api, version, data)
-            assert wire.lib.epoch_query_decode(reader, version, wire.arena, asked)
+            assert wire.lib.offset_for_leader_epoch_topics_decode(reader, version, wire.arena, asked)
             for topic in asked.topics[0 : asked.topic_count]:
                 for partition in topic.partitions[0 : topic.partition_count]:
                     partition.error_code = wire.lib.ERROR_NOT_LEADER_OR_FOLLOWER
             with wire.output() as (buffer, written):
-                wire.lib.epoch_refusal_encode(asked, version, buffer)
+                wire.lib.offset_for_leader_epoch_refusal_encode(asked, version, buffer)
             topics = oracle.message(api.name, "response", version).read(written)["topics"]
             assert partition_lists(topics, "topic", "partition") == partition_lists(
                 node["topics"], "topic", "partition"
@@ -74,14 +74,14 @@ def test_a_refusal_to_tell_where_an_epoch_ends(wire, oracle):
 def test_a_member_is_taken_out_of_its_group(wire, oracle, name):
     key = wire.api(name).key
     with wire.output() as (buffer, written):
-        wire.lib.departure_encode(key, wire.slice(b"g"), wire.slice(b"m"), buffer)
-    read = oracle.message(name, "request", wire.lib.departure_version(key)).read(written)
+        wire.lib.member_leave_encode(key, wire.slice(b"g"), wire.slice(b"m"), buffer)
+    read = oracle.message(name, "request", wire.lib.member_leave_version(key)).read(written)
     assert (read["group_id"], read["member_id"]) == (b"g", b"m")
     assert name == "LeaveGroup" or read["member_epoch"] == -1
-    api, version = wire.api(name), wire.lib.departure_version(key)
+    api, version = wire.api(name), wire.lib.member_leave_version(key)
     error = wire.ffi.new("int16_t *")
     for data, node in oracle.message(name, "response", version).samples():
-        assert wire.lib.departure_answer_decode(wire.body_reader(api, version, data), key, error)
+        assert wire.lib.member_leave_response_decode(wire.body_reader(api, version, data), key, error)
         assert error[0] == node["error_code"]
 
 
@@ -89,11 +89,11 @@ def test_a_streams_member_is_refused(wire, oracle):
     api = wire.api("StreamsGroupHeartbeat")
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
-            beat = wire.new("struct streams_beat", {})
-            assert wire.lib.streams_beat_decode(wire.body_reader(api, version, data), beat)
+            beat = wire.new("struct streams_group_heartbeat_head", {})
+            assert wire.lib.streams_group_heartbeat_head_decode(wire.body_reader(api, version, data), beat)
             assert wire.value(beat[0]).items() <= node.items()
         with wire.output() as (buffer, written):
-            wire.lib.streams_refusal_encode(25, wire.slice(b"why"), version, buffer)
+            wire.lib.streams_group_heartbeat_refusal_encode(25, wire.slice(b"why"), version, buffer)
         read = oracle.message(api.name, "response", version).read(written)
         assert (read["error_code"], read["error_message"]) == (25, b"why")
 
@@ -106,9 +106,9 @@ def test_a_step_of_a_transaction_is_refused(wire, oracle, name):
     for version in api.versions:
         lists_topics = name == "AddPartitionsToTxn" and version < 4
         for data, node in oracle.message(name, "request", version).samples():
-            step = wire.new("struct transaction_step", {})
+            step = wire.new("struct transaction_request", {})
             reader = wire.body_reader(api, version, data)
-            assert wire.lib.transaction_step_decode(reader, api.key, version, wire.arena, step)
+            assert wire.lib.transaction_request_decode(reader, api.key, version, wire.arena, step)
             with wire.output() as (buffer, written):
                 wire.lib.transaction_refusal_encode(step, api.key, version, 14, buffer)
             read = oracle.message(name, "response", version).read(written)
@@ -130,13 +130,13 @@ def test_a_share_fetch_loses_its_first_topic(wire, oracle):
         for data, node in (one for one in message.samples() if one[1]["topics"]):
             reader = wire.body_reader(api, version, data)
             body = (reader.rest.data, reader.rest.size)
-            query = wire.new("struct share_query", {})
-            assert wire.lib.share_query_decode(reader, version, wire.arena, query)
+            query = wire.new("struct share_fetch_head", {})
+            assert wire.lib.share_fetch_head_decode(reader, version, wire.arena, query)
             assert query.share_session_epoch == node["share_session_epoch"]
             read = wire.ffi.addressof(query[0], "list")
             kept = wire.ffi.new("struct topic_list *", [read.topics + 1, read.topic_count - 1])
             with wire.output() as (buffer, written):
-                wire.lib.held_keep(api.key, version, body, read, kept, buffer)
+                wire.lib.fetch_request_keep_topics(api.key, version, body, read, kept, buffer)
             assert message.read(written) == {**node, "topics": node["topics"][1:]}
 
 
@@ -152,7 +152,7 @@ def test_a_fetch_loses_its_first_topic_and_its_session(wire, oracle):
             read = wire.ffi.addressof(fetch[0], "list")
             kept = wire.ffi.new("struct topic_list *", [read.topics + 1, read.topic_count - 1])
             with wire.output() as (buffer, written):
-                wire.lib.held_keep(api.key, version, body, read, kept, buffer)
+                wire.lib.fetch_request_keep_topics(api.key, version, body, read, kept, buffer)
             changes = {"topics": node["topics"][1:], "session_id": 0, "session_epoch": -1}
             assert message.read(written) == {**node, **changes}
 
@@ -160,7 +160,7 @@ def test_a_fetch_loses_its_first_topic_and_its_session(wire, oracle):
 @pytest.mark.parametrize(
     ("name", "topics"), [("Fetch", "responses"), ("OffsetForLeaderEpoch", "topics")]
 )
-def test_two_answers_become_one(wire, oracle, name, topics):
+def test_two_responses_become_one(wire, oracle, name, topics):
     api = wire.api(name)
     for version in api.versions:
         message = oracle.message(api.name, "response", version)
@@ -168,7 +168,7 @@ def test_two_answers_become_one(wire, oracle, name, topics):
         ours, our = next(one for one in samples if one[1][topics] and not one[1]["$unknown"])
         for theirs, node in samples:
             with wire.output() as (buffer, written):
-                assert wire.lib.held_merge(
+                assert wire.lib.fetch_responses_merge(
                     api.key, version, wire.slice(theirs), wire.slice(ours), buffer
                 )
             both = our[topics] + node[topics]

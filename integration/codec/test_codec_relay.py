@@ -150,12 +150,12 @@ def test_the_first_topic_of_a_write_is_found(wire, oracle):
     api = wire.api("Produce")
     for version in api.versions:
         for data, node in oracle.message(api.name, "request", version).samples():
-            reader, lead = wire.body_reader(api, version, data), wire.new("struct produce_lead", {})
+            reader, lead = wire.body_reader(api, version, data), wire.new("struct produce_first_topic", {})
             assert wire.lib.produce_head_decode(
                 reader, version, wire.new("struct produce_head", {})
             )
             topics = node["topic_data"]
-            assert wire.lib.produce_lead_decode(reader, version, lead) == bool(topics)
+            assert wire.lib.produce_first_topic_decode(reader, version, lead) == bool(topics)
             if topics:
                 found = wire.value(lead[0])
                 assert found["topic_count"] == len(topics)
@@ -185,7 +185,7 @@ def test_produce_outcomes_are_all_found(wire, oracle):
             ]
 
 
-def test_produce_answers_are_amended_and_nothing_else(wire, oracle):
+def test_produce_responses_are_amended_and_nothing_else(wire, oracle):
     @wire.ffi.callback("produce_amend_fn")
     def amend(_, outcome):
         outcome.error_code, outcome.error_message = 17, wire.slice(b"a better cause")
@@ -239,23 +239,23 @@ def test_described_topics_are_replaced_and_nothing_else(wire, oracle):
 
 def test_probes(wire, oracle):
     with wire.output() as (buffer, written):
-        wire.lib.cluster_probe_encode(buffer)
+        wire.lib.describe_cluster_probe_encode(buffer)
     asked = oracle.message("DescribeCluster", "request", 0).read(written)
     assert asked["include_cluster_authorized_operations"]
     with wire.output() as (buffer, written):
-        wire.lib.group_probe_encode(wire.slice(b"group"), wire.slice(b"member"), buffer)
+        wire.lib.heartbeat_probe_encode(wire.slice(b"group"), wire.slice(b"member"), buffer)
     asked = oracle.message("Heartbeat", "request", 0).read(written)
     assert (asked["group_id"], asked["member_id"]) == (b"group", b"member")
 
     error, operations = wire.new("int16_t", 0), wire.new("int32_t", 0)
     for data, node in oracle.message("DescribeCluster", "response", 0).samples():
-        assert wire.lib.cluster_probe_decode(wire.reader(data, True), error, operations)
+        assert wire.lib.describe_cluster_probe_decode(wire.reader(data, True), error, operations)
         assert (error[0], operations[0]) == (
             node["error_code"],
             node["cluster_authorized_operations"],
         )
     for data, node in oracle.message("Heartbeat", "response", 0).samples():
-        assert wire.lib.group_probe_decode(wire.reader(data, False), error)
+        assert wire.lib.heartbeat_probe_decode(wire.reader(data, False), error)
         assert error[0] == node["error_code"]
 
 
@@ -263,12 +263,12 @@ def test_probes_of_a_group_s_state(wire, oracle):
     error, state = wire.new("int16_t", 0), wire.ffi.new("struct slice *")
     for kind, version in (("Consumer", 0), ("Share", 1), ("Streams", 0)):
         with wire.output() as (buffer, written):
-            wire.lib.state_probe_encode(wire.slice(b"group"), buffer)
+            wire.lib.group_state_probe_encode(wire.slice(b"group"), buffer)
         asked = oracle.message(f"{kind}GroupDescribe", "request", version).read(written)
         assert asked["group_ids"] == [b"group"]
         for data, node in oracle.message(f"{kind}GroupDescribe", "response", version).samples():
             groups = node["groups"]
-            assert wire.lib.state_probe_decode(wire.reader(data, True), error, state) == bool(
+            assert wire.lib.group_state_probe_decode(wire.reader(data, True), error, state) == bool(
                 groups
             )
             if groups:
@@ -277,14 +277,14 @@ def test_probes_of_a_group_s_state(wire, oracle):
 
 
 def test_the_epoch_of_the_finalized_features(wire, oracle):
-    version, epoch = wire.lib.FINALIZED_FEATURES_VERSION, wire.new("int64_t", 0)
+    version, epoch = wire.lib.API_VERSIONS_FEATURES_VERSION, wire.new("int64_t", 0)
     with wire.output() as (buffer, written):
-        wire.lib.features_probe_encode(buffer)
+        wire.lib.api_versions_request_encode(buffer)
     asked = oracle.message("ApiVersions", "request", version).read(written)
     assert asked["client_software_name"] == b"holdfast"
     message = oracle.message("ApiVersions", "response", version)
     for data, node in message.samples():
-        assert wire.lib.finalized_features_epoch_decode(
+        assert wire.lib.api_versions_features_epoch_decode(
             wire.reader(b"\0\0" + data[2:], True), epoch
         )
         assert epoch[0] == node["finalized_features_epoch"]

@@ -1,7 +1,6 @@
 /* What a review must find out before its changes can be judged. */
 #include "base/wire/api_versions.h"
 #include "base/wire/errors.h"
-#include "base/wire/probes.h"
 #include "policy/edits.h"
 #include "policy/effective_rule.h"
 #include "policy/format.h"
@@ -119,8 +118,8 @@ static void on_reassignments(void *context, const struct slice *body)
     for (size_t i = 0; i < d->count; i++) {
         const struct admin_part *row = d->items[i].lead->row;
         struct change *c = &r->matters[i].change;
-        int32_t adding = row != NULL ? (int32_t)int32_list_count(row->adding) : 0;
-        c->moving_from = row != NULL ? (int32_t)int32_list_count(row->brokers) - adding : 0;
+        int32_t adding = row != NULL ? (int32_t)int32_list_count(row->adding_replicas) : 0;
+        c->moving_from = row != NULL ? (int32_t)int32_list_count(row->replicas) - adding : 0;
         if (c->cancels && (adding > 0 || !answered)) {
             c->in_sync = IN_SYNC_UNKNOWN;
         }
@@ -158,8 +157,8 @@ static void on_features(void *context, const struct slice *body)
 static void ask_for_features(struct guarded_request *r)
 {
     struct buffer body = {0};
-    features_probe_encode(&body);
-    request_ctx_probe(r->exchange, API_API_VERSIONS, FEATURES_PROBE_VERSION,
+    api_versions_request_encode(&body);
+    request_ctx_probe(r->exchange, API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION,
                       request_ctx_keep(r->exchange, &body), on_features, r);
 }
 

@@ -202,7 +202,7 @@ static void on_groups(void *context, const struct slice *body)
             deny_unanswered(item);
         } else if (row->error_code != ERROR_NONE) {
             request_items_withhold(item, (int16_t)row->error_code, SLICE_NULL);
-        } else if (reports_rights && !acl_allows((int32_t)row->operations, needed)) {
+        } else if (reports_rights && !acl_allows((int32_t)row->authorized_operations, needed)) {
             request_items_withhold(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
         }
     }
@@ -212,7 +212,7 @@ static void on_groups(void *context, const struct slice *body)
 static void ask_about_groups(struct authz_question *q)
 {
     struct request_items *d = q->docket;
-    struct admin_part request = {.flag = true};
+    struct admin_part request = {.include_authorized_operations = true};
     request.items.parts = arena_array(d->arena, d->count, sizeof request);
     for (const struct item *item = d->items; item < d->items + d->count; item++) {
         if (is_asked(item)) {

@@ -9,8 +9,8 @@
 
 #include "base/hash.h"
 #include "base/wire/errors.h"
-#include "base/wire/group_offsets.h"
 #include "base/wire/offset_commit.h"
+#include "base/wire/offset_fetch.h"
 #include "policy/effective_rule.h"
 #include "policy/format.h"
 #include "proxy/guard/api_table.h"
@@ -205,11 +205,11 @@ static void note_offsets(struct reset *s, const struct topic_list *list)
 static void on_offsets(void *context, const struct slice *body)
 {
     struct reset *s = context;
-    struct reader r = api_reader(API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
+    struct reader r = api_reader(API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION,
                                  arena_slice(s->arena, body != NULL ? *body : SLICE_NULL));
     struct topic_list list = {0};
     int16_t error_code = ERROR_NONE;
-    if (!group_offsets_decode(&r, s->arena, &list, &error_code)) {
+    if (!offset_fetch_all_decode(&r, s->arena, &list, &error_code)) {
         fail(s, ERROR_COORDINATOR_NOT_AVAILABLE);
     } else if (error_is_between_coordinators(error_code)) {
         fail(s, error_code);
@@ -224,9 +224,9 @@ static void on_offsets(void *context, const struct slice *body)
 static void ask_for_offsets(struct reset *s)
 {
     struct buffer body = {0};
-    group_offsets_encode(s->request.group_id, &body);
+    offset_fetch_all_encode(s->request.group_id, &body);
     (s->has_queue ? request_ctx_ask
-                  : request_ctx_probe)(s->exchange, API_OFFSET_FETCH, GROUP_OFFSETS_VERSION,
+                  : request_ctx_probe)(s->exchange, API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION,
                                        request_ctx_keep(s->exchange, &body), on_offsets, s);
 }
 

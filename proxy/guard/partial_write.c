@@ -34,7 +34,7 @@ void partial_write(struct request_ctx *e, struct request_items *d, bool forces_a
         return;
     }
     /* The rows of the rest are needed, and acks=0 would bring none. */
-    d->request.type = d->request.type == ACKS_NONE ? ACKS_LEADER : d->request.type;
+    d->request.acks = d->request.acks == ACKS_NONE ? ACKS_LEADER : d->request.type;
     struct buffer body = {0};
     request_items_encode(d, p->version, false, &body);
     if (forces_acks) {

@@ -56,8 +56,8 @@ static enum treatment treat_by_lead(struct producer_state *p,
                                     const struct produce_question *question)
 {
     struct reader r = *question->topics;
-    struct produce_lead lead;
-    if (!produce_lead_decode(&r, question->header->version, &lead) ||
+    struct produce_first_topic lead;
+    if (!produce_first_topic_decode(&r, question->header->version, &lead) ||
         lead.topic.size > TOPIC_NAME_BYTES_MAX) {
         return TREAT_BY_TOPIC;
     }
@@ -294,7 +294,7 @@ static const char *find_fault(struct write *w, struct known_topic *t, const stru
                             t->terms.rule->min_in_sync);
     }
     if (p != NULL &&
-        producer_state_overtakes(t, p->partition_index, item->part->value, w->now_ms)) {
+        producer_state_overtakes(t, p->partition_index, item->part->records, w->now_ms)) {
         return "it would overtake an earlier batch that was refused";
     }
     return NULL;
@@ -331,7 +331,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
         slice_of(arena_format(arena, "holdfast refused a write to topic %s: %s [under %s]", t->name,
                               fault, rule)));
     if (error_code == ERROR_NOT_ENOUGH_REPLICAS) {
-        producer_state_note_refusal(t, p->partition_index, item->part->value, w->now_ms);
+        producer_state_note_refusal(t, p->partition_index, item->part->records, w->now_ms);
     }
 }
 

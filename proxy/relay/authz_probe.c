@@ -3,9 +3,12 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/wire/api_versions.h"
+#include "base/wire/consumer_group_describe.h"
+#include "base/wire/describe_cluster.h"
 #include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
-#include "base/wire/probes.h"
+#include "base/wire/heartbeat.h"
 #include "proxy/relay/connection.h"
 #include "proxy/relay/topic_index.h"
 
@@ -158,7 +161,8 @@ static void on_cluster(void *context, const struct slice *body)
     struct reader r = api_reader(API_DESCRIBE_CLUSTER, 0, body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
     int32_t operations = 0;
-    bool answered = cluster_probe_decode(&r, &error_code, &operations) && error_code == ERROR_NONE;
+    bool answered =
+        describe_cluster_probe_decode(&r, &error_code, &operations) && error_code == ERROR_NONE;
     conclude(p, answered ? verdict_of(operations, p->operation) : PROBE_UNANSWERED);
 }
 
@@ -179,7 +183,7 @@ void probe_cluster_right(struct request_ctx *e, enum acl_operation operation,
     }
     if (request_ctx_broker_version(e, API_DESCRIBE_CLUSTER) >= 0) {
         struct buffer body = {0};
-        cluster_probe_encode(&body);
+        describe_cluster_probe_encode(&body);
         request_ctx_probe(e, API_DESCRIBE_CLUSTER, 0, buffer_slice(&body), on_cluster, p);
         buffer_fini(&body);
     } else if (metadata_version(e) >= METADATA_OPERATIONS_VERSION) {
@@ -211,8 +215,8 @@ static void on_heartbeat(void *context, const struct slice *body)
 {
     struct reader r = api_reader(API_HEARTBEAT, 0, body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
-    conclude(context, group_probe_decode(&r, &error_code) ? verdict_of_heartbeat(error_code)
-                                                          : PROBE_UNANSWERED);
+    conclude(context, heartbeat_probe_decode(&r, &error_code) ? verdict_of_heartbeat(error_code)
+                                                              : PROBE_UNANSWERED);
 }
 
 void probe_group_read(struct request_ctx *e, struct slice group, probe_verdict_fn *done,
@@ -223,7 +227,7 @@ void probe_group_read(struct request_ctx *e, struct slice group, probe_verdict_f
         char member_id[33];
         random_hex(member_id, sizeof member_id);
         struct buffer body = {0};
-        group_probe_encode(group, slice_of(member_id), &body);
+        heartbeat_probe_encode(group, slice_of(member_id), &body);
         request_ctx_probe(e, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
         buffer_fini(&body);
     }
@@ -275,7 +279,7 @@ static void on_newer_group(void *context, const struct slice *body)
     struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
     int16_t error_code = ERROR_NONE;
     struct slice state = SLICE_NULL;
-    if (!state_probe_decode(&r, &error_code, &state)) {
+    if (!group_state_probe_decode(&r, &error_code, &state)) {
         p->done(p->context, (struct group_state){.error_code = ERROR_COORDINATOR_NOT_AVAILABLE});
     } else if (error_code == ERROR_GROUP_ID_NOT_FOUND || error_code == ERROR_UNSUPPORTED_VERSION) {
         ask_for_newer_group(p);
@@ -295,7 +299,7 @@ static void ask_for_newer_group(struct group_probe *p)
         enum api_key key = newer_group_apis[p->next_kind++];
         if (request_ctx_broker_version(p->exchange, key) >= 0) {
             struct buffer body = {0};
-            state_probe_encode(p->group, &body);
+            group_state_probe_encode(p->group, &body);
             request_ctx_probe(p->exchange, key, 0, request_ctx_keep(p->exchange, &body),
                               on_newer_group, p);
             return;
@@ -357,7 +361,7 @@ static void on_share_group(void *context, const struct slice *body)
     struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
     int16_t error_code = ERROR_NONE;
     struct slice state = SLICE_NULL;
-    if (!state_probe_decode(&r, &error_code, &state)) {
+    if (!group_state_probe_decode(&r, &error_code, &state)) {
         p->done(p->context, PROBE_UNANSWERED);
         return;
     }
@@ -370,7 +374,7 @@ static void on_share_group(void *context, const struct slice *body)
 static void ask_for_share_group(struct share_probe *p)
 {
     struct buffer body = {0};
-    state_probe_encode(slice_of("holdfast.probe"), &body);
+    group_state_probe_encode(slice_of("holdfast.probe"), &body);
     request_ctx_probe(p->exchange, API_SHARE_GROUP_DESCRIBE,
                       share_oldest_version(API_SHARE_GROUP_DESCRIBE),
                       request_ctx_keep(p->exchange, &body), on_share_group, p);
@@ -398,7 +402,7 @@ void probe_share_support(struct request_ctx *e, probe_verdict_fn *done, void *co
     /* A client that has come as far as a share request has logged in, so the broker takes a second
      * ApiVersions. */
     struct buffer body = {0};
-    features_probe_encode(&body);
-    request_ctx_probe(e, API_API_VERSIONS, FEATURES_PROBE_VERSION, request_ctx_keep(e, &body),
-                      on_features, p);
+    api_versions_request_encode(&body);
+    request_ctx_probe(e, API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION,
+                      request_ctx_keep(e, &body), on_features, p);
 }

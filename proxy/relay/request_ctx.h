@@ -64,7 +64,7 @@ struct produce_question {
 /* Its functions are called on every relay loop, so `context` is shared between threads. */
 struct request_filter {
     void *context;
-    enum api_handling handles; /* any of API_DOORS, API_GUARDED and API_SHARED */
+    enum api_handling handles; /* any of API_LANE_QUEUES, API_GUARDED and API_SHARE_QUEUES */
     void (*on_request)(void *context, struct request_ctx *e);
 
     /* Optional, and for one stage at most. The hot path: it sees the head of each Produce. */

@@ -139,7 +139,7 @@ static void see_broker_token(struct connection *c, struct slice token)
 
 static void follow_login(struct connection *c, const struct answer *a, struct reader *r)
 {
-    struct sasl_answer step = {.token = r->rest};
+    struct sasl_response step = {.token = r->rest};
     c->awaits_login_step = false;
     if (a->expected.fate == DISPOSITION_TOKEN) {
         see_broker_token(c, step.token);

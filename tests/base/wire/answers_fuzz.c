@@ -1,8 +1,10 @@
 /* A byte for the API key and one for the version, then a broker's answer without its size. */
 #include "base/wire/addresses.h"
 #include "base/wire/api_versions.h"
+#include "base/wire/consumer_group_describe.h"
+#include "base/wire/describe_cluster.h"
 #include "base/wire/header.h"
-#include "base/wire/probes.h"
+#include "base/wire/heartbeat.h"
 #include "base/wire/produce.h"
 #include "base/wire/sasl.h"
 
@@ -93,7 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_addresses(r, key, version);
     }
 
-    struct sasl_answer answer;
+    struct sasl_response answer;
     int32_t operations = 0;
     switch (key) {
     case API_PRODUCE:
@@ -112,13 +114,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CHECK(sasl_authenticate_response_decode(&r, &answer) == (answer.token.data != NULL));
         break;
     case API_DESCRIBE_CLUSTER:
-        CHECK(cluster_probe_decode(&r, &answer.error_code, &operations) || operations == 0);
+        CHECK(describe_cluster_probe_decode(&r, &answer.error_code, &operations) ||
+              operations == 0);
         break;
     case API_CONSUMER_GROUP_DESCRIBE:
-        CHECK(state_probe_decode(&r, &answer.error_code, &answer.token) == reader_ok(&r));
+        CHECK(group_state_probe_decode(&r, &answer.error_code, &answer.token) == reader_ok(&r));
         break;
     case API_HEARTBEAT:
-        CHECK(group_probe_decode(&r, &answer.error_code) || answer.error_code == 0);
+        CHECK(heartbeat_probe_decode(&r, &answer.error_code) || answer.error_code == 0);
         break;
     default:
         break;

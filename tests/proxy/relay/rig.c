@@ -392,7 +392,7 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
         .env = &env,
         .directory = broker_map_new(&env, &main_loop, NULL, &unused),
         .stages = {{.context = &r,
-                    .handles = API_DOORS,
+                    .handles = API_LANE_QUEUES,
                     .on_request = on_request,
                     .plan_produce = plan_produce}},
         .request_filter_count = 1,

@@ -2,8 +2,10 @@
  * What a queue reads from a leader. The first byte chooses: an answer, a compressed payload,
  * or record batches. The first batch has its checksum mended, or no input would get past it.
  */
-#include "base/wire/log_read.h"
-#include "base/wire/own_group.h"
+#include "base/wire/fetch.h"
+#include "base/wire/find_coordinator.h"
+#include "base/wire/offset_commit.h"
+#include "base/wire/offset_fetch.h"
 #include "base/wire/records/record_batch.h"
 #include "tests/shadow/client/log_bytes.h"
 
@@ -27,16 +29,16 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
 
 static void read_group_answers(struct slice input, struct arena *arena)
 {
-    struct own_coordinator found;
+    struct find_coordinator_response found;
     struct topic_list list;
     int16_t error_code = 0;
     struct reader r = reader_of(input, false);
-    CHECK(!own_coordinator_response_decode(&r, &found) || found.host.size < input.size);
+    CHECK(!find_coordinator_response_decode(&r, &found) || found.host.size < input.size);
     r = reader_of(input, false);
-    CHECK(!own_offsets_response_decode(&r, arena, &list, &error_code) ||
+    CHECK(!offset_fetch_response_decode(&r, arena, &list, &error_code) ||
           list.topic_count < input.size);
     r = reader_of(input, false);
-    CHECK(!own_commit_response_decode(&r, arena, &list) || list.topic_count < input.size);
+    CHECK(!offset_commit_response_decode(&r, arena, &list) || list.topic_count < input.size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -52,11 +54,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CHECK(decompress(&d, data[0], input, &plain) != NULL ||
               plain.size <= DECOMPRESSED_BYTES_MAX);
         buffer_fini(&plain);
-    } else if (data[0] <= LOG_READ_NEWEST_VERSION + 1) {
+    } else if (data[0] <= FETCH_NEWEST_SENT_VERSION + 1) {
         int16_t version = (int16_t)(data[0] - 1);
         struct reader r = api_reader(API_FETCH, version, input);
-        struct log_read_response response;
-        CHECK(!log_read_response_decode(&r, version, &arena, &response) ||
+        struct consumer_fetch_response response;
+        CHECK(!fetch_response_decode(&r, version, &arena, &response) ||
               response.response_count <= size);
     } else if (data[0] == 'g') {
         read_group_answers(input, &arena);

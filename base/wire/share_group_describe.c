@@ -1,75 +1,19 @@
-#include "base/wire/share_group.h"
-
-bool share_group_heartbeat_request_decode(struct reader *r, struct arena *arena,
-                                          struct share_heartbeat_request *m)
-{
-    m->group_id = reader_string(r);
-    m->member_id = reader_string(r);
-    m->member_epoch = reader_int32(r);
-    (void)reader_nullable_string(r); /* RackId */
-    m->topics = topic_names_read(r, arena, &m->topic_count);
-    reader_tags(r);
-    return reader_ok(r);
-}
-
-static void write_assignment(struct writer *w, const struct share_assignment *a, bool with_names)
-{
-    writer_array(w, a->topic_count);
-    for (size_t i = 0; i < a->topic_count; i++) {
-        writer_uuid(w, a->topic_partitions[i].topic_id);
-        if (with_names) {
-            writer_string(w, a->topic_partitions[i].topic_name);
-        }
-        writer_int32_list(w, a->topic_partitions[i].partitions);
-        writer_tags(w);
-    }
-    writer_tags(w);
-}
-
-void share_group_heartbeat_response_encode(const struct share_heartbeat_response *m,
-                                           int16_t version, struct buffer *out)
-{
-    struct writer w = api_writer(API_SHARE_GROUP_HEARTBEAT, version, out);
-    writer_int32(&w, 0); /* ThrottleTimeMs */
-    writer_int16(&w, m->error_code);
-    writer_nullable_string(&w, m->error_message);
-    writer_nullable_string(&w, m->member_id);
-    writer_int32(&w, m->member_epoch);
-    writer_int32(&w, m->heartbeat_interval_ms);
-    if (m->assignment.topic_partitions != NULL) {
-        writer_int8(&w, 1);
-        write_assignment(&w, &m->assignment, false);
-    } else {
-        writer_int8(&w, -1);
-    }
-    writer_tags(&w);
-}
+#include "base/wire/share_group_describe.h"
 
 bool share_group_describe_request_decode(struct reader *r, struct arena *arena,
                                          struct share_describe_request *m)
 {
-    m->group_ids = reader_items(r, arena, sizeof *m->group_ids, &m->group_count);
-    for (size_t i = 0; i < m->group_count && reader_ok(r); i++) {
-        m->group_ids[i] = reader_string(r);
-    }
+    m->group_ids = reader_strings(r, arena, &m->group_count);
     m->include_authorized_operations = reader_bool(r);
     reader_tags(r);
     return reader_ok(r);
-}
-
-static void write_strings(struct writer *w, const struct slice *strings, size_t count)
-{
-    writer_array(w, count);
-    for (size_t i = 0; i < count; i++) {
-        writer_string(w, strings[i]);
-    }
 }
 
 void share_group_describe_request_encode(const struct share_describe_request *m, int16_t version,
                                          struct buffer *out)
 {
     struct writer w = api_writer(API_SHARE_GROUP_DESCRIBE, version, out);
-    write_strings(&w, m->group_ids, m->group_count);
+    writer_strings(&w, m->group_ids, m->group_count);
     writer_bool(&w, m->include_authorized_operations);
     writer_tags(&w);
 }
@@ -81,8 +25,8 @@ static void write_member(struct writer *w, const struct share_described_member *
     writer_int32(w, member->member_epoch);
     writer_string(w, member->client_id);
     writer_string(w, member->client_host);
-    write_strings(w, member->subscribed_topic_names, member->topic_count);
-    write_assignment(w, &member->assignment, true);
+    writer_strings(w, member->subscribed_topic_names, member->topic_count);
+    share_assignment_write(w, &member->assignment, true);
     writer_tags(w);
 }
 
@@ -111,7 +55,7 @@ void share_group_describe_response_encode(const struct share_described_group *gr
     writer_tags(&w);
 }
 
-bool share_answers_join(struct slice ours, struct slice theirs, struct buffer *out)
+bool share_describe_responses_merge(struct slice ours, struct slice theirs, struct buffer *out)
 {
     struct reader first = reader_of(ours, true);
     struct reader second = reader_of(theirs, true);

@@ -1,4 +1,4 @@
-#include "base/wire/share_offsets.h"
+#include "base/wire/describe_share_group_offsets.h"
 
 enum {
     LAG_VERSION = 1
@@ -9,7 +9,7 @@ bool describe_share_group_offsets_request_decode(struct reader *r, struct arena 
 {
     m->groups = reader_items(r, arena, sizeof *m->groups, &m->group_count);
     for (size_t i = 0; i < m->group_count && reader_ok(r); i++) {
-        struct offsets_asked_group *g = &m->groups[i];
+        struct share_offsets_request_group *g = &m->groups[i];
         g->group_id = reader_string(r);
         g->topics = reader_nullable_items(r, arena, sizeof *g->topics, &g->topic_count);
         for (size_t j = 0; j < g->topic_count && reader_ok(r); j++) {
@@ -29,7 +29,7 @@ void describe_share_group_offsets_request_encode(const struct share_offsets_requ
     struct writer w = api_writer(API_DESCRIBE_SHARE_GROUP_OFFSETS, version, out);
     writer_array(&w, m->group_count);
     for (size_t i = 0; i < m->group_count; i++) {
-        const struct offsets_asked_group *g = &m->groups[i];
+        const struct share_offsets_request_group *g = &m->groups[i];
         writer_string(&w, g->group_id);
         if (g->topics != NULL) {
             writer_array(&w, g->topic_count);
@@ -46,13 +46,13 @@ void describe_share_group_offsets_request_encode(const struct share_offsets_requ
     writer_tags(&w);
 }
 
-static void write_topic(struct writer *w, int16_t version, const struct offsets_topic *t)
+static void write_topic(struct writer *w, int16_t version, const struct share_offsets_topic *t)
 {
     writer_string(w, t->topic_name);
     writer_uuid(w, t->topic_id);
     writer_array(w, t->partition_count);
     for (size_t i = 0; i < t->partition_count; i++) {
-        const struct offsets_partition *p = &t->partitions[i];
+        const struct share_offsets_partition *p = &t->partitions[i];
         writer_int32(w, p->partition_index);
         writer_int64(w, p->start_offset);
         writer_int32(w, p->leader_epoch);
@@ -66,7 +66,7 @@ static void write_topic(struct writer *w, int16_t version, const struct offsets_
     writer_tags(w);
 }
 
-void describe_share_group_offsets_response_encode(const struct offsets_group *groups,
+void describe_share_group_offsets_response_encode(const struct share_offsets_group *groups,
                                                   size_t group_count, int16_t version,
                                                   struct buffer *out)
 {
@@ -84,4 +84,39 @@ void describe_share_group_offsets_response_encode(const struct offsets_group *gr
         writer_tags(&w);
     }
     writer_tags(&w);
+}
+
+static void read_response_topic(struct reader *r, struct arena *arena, struct topic_entry *t)
+{
+    t->ref.name = reader_string(r);
+    t->ref.id = reader_uuid(r);
+    t->partitions = reader_items(r, arena, sizeof *t->partitions, &t->partition_count);
+    for (size_t i = 0; i < t->partition_count && reader_ok(r); i++) {
+        t->partitions[i].index = reader_int32(r);
+        t->partitions[i].offset = reader_int64(r);
+        (void)reader_int32(r); /* LeaderEpoch */
+        t->partitions[i].error_code = reader_int16(r);
+        (void)reader_nullable_string(r); /* ErrorMessage */
+        reader_tags(r);
+    }
+    reader_tags(r);
+}
+
+bool describe_share_group_offsets_first_decode(struct reader *r, struct arena *arena,
+                                               struct topic_list *m, int16_t *error_code)
+{
+    (void)reader_int32(r); /* ThrottleTimeMs */
+    if (reader_array(r) == 0) {
+        reader_fail(r, "no group");
+    }
+    (void)reader_string(r); /* GroupId */
+    m->topics = reader_items(r, arena, sizeof *m->topics, &m->topic_count);
+    for (size_t i = 0; i < m->topic_count && reader_ok(r); i++) {
+        read_response_topic(r, arena, &m->topics[i]);
+    }
+    *error_code = reader_int16(r);
+    if (reader_ok(r)) {
+        *error_code = topic_list_first_error(m, *error_code);
+    }
+    return reader_ok(r);
 }

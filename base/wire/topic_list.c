@@ -1,4 +1,4 @@
-#include "base/wire/partitions.h"
+#include "base/wire/topic_list.h"
 
 #include "base/wire/errors.h"
 
@@ -53,6 +53,16 @@ void topic_list_fail(struct topic_list *list, int16_t error_code)
             list->topics[i].partitions[j].error_code = error_code;
         }
     }
+}
+
+int16_t topic_list_first_error(const struct topic_list *list, int16_t error_code)
+{
+    for (size_t i = 0; i < list->topic_count; i++) {
+        for (size_t j = 0; j < list->topics[i].partition_count && error_code == ERROR_NONE; j++) {
+            error_code = list->topics[i].partitions[j].error_code;
+        }
+    }
+    return error_code;
 }
 
 struct topic_ref *topic_names_read(struct reader *r, struct arena *arena, size_t *count)

@@ -1,9 +1,9 @@
-#include "base/wire/describe_partitions.h"
+#include "base/wire/describe_topic_partitions.h"
 
 #include "base/wire/errors.h"
 
-bool describe_partitions_request_decode(struct reader *r, struct arena *arena,
-                                        struct topic_ref **topics, size_t *count)
+bool describe_topic_partitions_request_decode(struct reader *r, struct arena *arena,
+                                              struct topic_ref **topics, size_t *count)
 {
     *topics = reader_items(r, arena, sizeof **topics, count);
     for (size_t i = 0; i < *count && reader_ok(r); i++) {
