@@ -83,7 +83,8 @@ class Wire:
 
     def __init__(self, folder: Path) -> None:
         sources = [*WIRE.glob("*.c"), *(ROOT / "base").glob("*.c")]
-        libraries = run(["pkg-config", "--libs", "libevent", "openssl", "libisal"]).stdout.split()
+        packages = ["libevent", "openssl", "libisal", "jansson"]
+        libraries = run(["pkg-config", "--libs", *packages]).stdout.split()
         run(
             ["gcc", "-shared", "-fPIC", "-std=gnu17", "-D_GNU_SOURCE", "-I", ROOT, *sources]
             + ['-DHOLDFAST_VERSION="0"', *libraries, "-o", folder / "wire.so"]
