@@ -65,8 +65,8 @@ static void write_topic(struct writer *w, const struct metadata_topic *t)
     writer_tags(w);
 }
 
-bool describe_partitions_response_amend(struct reader *r, topic_replace_fn *replace, void *context,
-                                        struct buffer *out)
+bool describe_topic_partitions_response_amend(struct reader *r, topic_replace_fn *replace,
+                                              void *context, struct buffer *out)
 {
     struct writer w = api_writer(API_DESCRIBE_TOPIC_PARTITIONS, 0, out);
     writer_int32(&w, reader_int32(r)); /* ThrottleTimeMs */

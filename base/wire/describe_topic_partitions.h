@@ -13,5 +13,5 @@ MUST_USE bool describe_topic_partitions_request_decode(struct reader *r, struct 
 typedef bool topic_replace_fn(void *context, struct metadata_topic *topic);
 
 /* Copies a response from `r` to `out`, and offers `replace` each topic that has an error. */
-MUST_USE bool describe_partitions_response_amend(struct reader *r, topic_replace_fn *replace,
-                                                 void *context, struct buffer *out);
+MUST_USE bool describe_topic_partitions_response_amend(struct reader *r, topic_replace_fn *replace,
+                                                       void *context, struct buffer *out);

@@ -78,5 +78,6 @@
 #define sasl_answer sasl_response
 #define produce_lead produce_first_topic
 #define produce_lead_decode produce_first_topic_decode
+#define request_items_withhold request_items_reject
 #define API_DOORS API_LANE_QUEUES
 #define API_SHARED API_SHARE_QUEUES

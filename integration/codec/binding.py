@@ -16,6 +16,14 @@ from integration.harness import ROOT, run
 WIRE = ROOT / "base" / "wire"
 PLUMBING = re.compile(r"struct (reader|arena|buffer) \*\w+|int16_t version")
 
+# cffi cannot call a function that returns a struct with unions in it.
+FAILED_ROW = (
+    "void fail_row(struct admin_part *row, int16_t error, struct slice message, struct arena *a)"
+)
+ADAPTER = f"""#include "base/wire/admin.h"
+{FAILED_ROW} {{ *row = admin_failed_row(row, error, message, a); }}
+"""
+
 
 def declarations() -> str:
     """The headers without what cffi cannot read: the C library's own, and inline functions."""
@@ -82,7 +90,8 @@ class Wire:
     """Values cross as bytes, numbers, lists and dicts. None is a null slice or array."""
 
     def __init__(self, folder: Path) -> None:
-        sources = [*WIRE.glob("*.c"), *(ROOT / "base").glob("*.c")]
+        (folder / "adapter.c").write_text(ADAPTER)
+        sources = [folder / "adapter.c", *WIRE.glob("*.c"), *(ROOT / "base").glob("*.c")]
         packages = ["libevent", "openssl", "libisal", "jansson"]
         libraries = run(["pkg-config", "--libs", *packages]).stdout.split()
         run(
@@ -90,7 +99,7 @@ class Wire:
             + ['-DHOLDFAST_VERSION="0"', *libraries, "-o", folder / "wire.so"]
         )
         self.ffi: Any = FFI()
-        self.ffi.cdef(declarations())
+        self.ffi.cdef(f"{declarations()}{FAILED_ROW};")
         self.ffi.cdef("".join(map(payload_struct, filter(is_message_function, prototypes()))))
         self.lib: Any = self.ffi.dlopen(str(folder / "wire.so"))
         self.arena = self.ffi.new("struct arena *")

@@ -99,9 +99,9 @@ def test_refusals_are_responses_that_kafka_reads(wire, oracle):
         data, _ = next(oracle.message(api.name, "request", version).samples(1))
         asked, reader = wire.new("struct admin_part", {}), wire.body_reader(api, version, data)
         assert lib.admin_request_decode(reader, api.key, version, wire.arena, asked)
-        row = lib.admin_failed_row(asked, lib.ERROR_POLICY_VIOLATION, wire.slice(cause), wire.arena)
+        lib.fail_row(asked, lib.ERROR_POLICY_VIOLATION, wire.slice(cause), wire.arena)
         with wire.output() as (buffer, written):
-            lib.admin_response_encode(wire.ffi.addressof(row), api.key, version, buffer)
+            lib.admin_response_encode(asked, api.key, version, buffer)
         answer = response.read(written)
         assert set(everywhere(answer, "error_code")) == {lib.ERROR_POLICY_VIOLATION}, api.name
         messages = list(everywhere(answer, "error_message"))
@@ -171,6 +171,7 @@ def test_no_function_is_left_out():
         and not re.match(r"(reader|writer|api)_", name)
         and re.search(rf"\b{name}\b", callers)
         and name not in tested
+        and not name.startswith("request_items_")  # which only calls admin.h: see guard_fuzz.c
     ]
     assert not left_out
     assert all(any(name.startswith(key) for name in MESSAGE_FUNCTIONS) for key in SHAPES)

@@ -228,7 +228,7 @@ def test_described_topics_are_replaced_and_nothing_else(wire, oracle):
         for data, expected in message.samples(30):
             reader = wire.body_reader(api, version, data)
             with wire.output() as (buffer, written):
-                assert wire.lib.describe_partitions_response_amend(
+                assert wire.lib.describe_topic_partitions_response_amend(
                     reader, replace, wire.ffi.NULL, buffer
                 )
             for topic in expected["topics"]:

@@ -10,7 +10,7 @@ static const char named_twice[] = "the request names the same thing twice";
 
 static bool is_withheld(const struct guarded_request *r, size_t i)
 {
-    return r->docket.items[i].lead->error_code != ERROR_NONE;
+    return r->docket.items[i].first->error_code != ERROR_NONE;
 }
 
 static struct guarded_request *guarded_request_of(struct task *task)
@@ -33,7 +33,7 @@ static void answer(struct guarded_request *r)
     }
     if (!whole && (body.data != NULL || !r->forwarded)) {
         struct buffer merged = {0};
-        request_items_encode_answer(&r->docket, r->version, &merged);
+        request_items_encode_response(&r->docket, r->version, &merged);
         body = request_ctx_keep(r->exchange, &merged);
     }
     arena_fini(&r->change_txn.arena);
@@ -53,7 +53,7 @@ static void on_closed(struct task *task)
 static struct change_outcome rule(struct guarded_request *r, size_t i)
 {
     struct item_state *m = &r->matters[i];
-    const struct admin_part *row = r->docket.items[i].lead->row;
+    const struct admin_part *row = r->docket.items[i].first->row;
     struct change_outcome ruling = {
         .change = &m->change,
         .verdict = &m->verdict,
@@ -118,7 +118,7 @@ static void record(struct guarded_request *r)
 static void on_forwarded(void *context, const struct slice *body)
 {
     struct guarded_request *r = context;
-    if (request_items_read_answer(&r->docket, r->docket.key, r->version, body)) {
+    if (request_items_read_response(&r->docket, r->docket.key, r->version, body)) {
         r->broker_answer = arena_slice(r->arena, *body);
     }
     record(r);
@@ -128,7 +128,7 @@ static void forward(struct guarded_request *r)
 {
     size_t passing = request_items_select_passing(&r->docket);
     if (passing == 0) {
-        request_items_forget_answer(&r->docket);
+        request_items_forget_response(&r->docket);
         record(r);
         return;
     }
@@ -150,10 +150,10 @@ static void refuse(struct guarded_request *r, size_t i)
         resource.kind == RESOURCE_TOPIC
             ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
             : 0;
-    request_items_withhold(
-        &r->docket.items[i],
-        r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
-        slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
+    request_items_reject(&r->docket.items[i],
+                         r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT
+                                                    : ERROR_POLICY_VIOLATION,
+                         slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
 }
 
 static void revoke_approval(struct guarded_request *r, size_t i, const char *cause)
@@ -230,7 +230,7 @@ static void reserve(struct guarded_request *r)
         /* A broker that ignores the flag would make the change, and the approval is not spent. */
         m->only_validated = m->use_count > 0 && !is_withheld(r, i) && !m->reserved;
         if (m->only_validated) {
-            request_items_withhold(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
+            request_items_reject(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
         }
         for (size_t k = 0; m->reserved && k < m->use_count; k++) {
             uses[h->use_count++] = m->uses[k];
@@ -293,7 +293,7 @@ static void judge_item_state(struct guarded_request *r, size_t i)
 {
     struct item_state *m = &r->matters[i];
     struct eval_input eval_input = r->eval_input;
-    bool is_lead = r->docket.items[i].lead == &r->docket.items[i];
+    bool is_lead = r->docket.items[i].first == &r->docket.items[i];
     if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
         /* The broker will refuse it, and judging a default takes a pass over every topic. */
         eval_input.live = eval_input.recorded = NULL;
@@ -362,9 +362,9 @@ void guarded_request_judge(struct guarded_request *r)
         names[i] = m->change.resource.name;
         d->items[i].selected = false;
         if (m->change.name_unknown && stopped && r->change_txn.ok) {
-            request_items_withhold(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
+            request_items_reject(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
         } else if (!m->change.name_unknown && !m->settled && needs_right(r, m)) {
-            d->items[i].lead->selected = any = true;
+            d->items[i].first->selected = any = true;
         }
     }
     if (!any) {

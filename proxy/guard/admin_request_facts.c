@@ -97,10 +97,10 @@ static void on_in_sync(void *context, const struct metadata_response *answer)
     for (size_t i = 0; i < r->docket.count; i++) {
         const struct item *item = &r->docket.items[i];
         struct change *c = &r->matters[i].change;
-        if (c->in_sync == IN_SYNC_UNKNOWN && item->lead->row != NULL) {
+        if (c->in_sync == IN_SYNC_UNKNOWN && item->first->row != NULL) {
             count_in_sync(c,
                           topic_index_find(&index, (struct topic_ref){.name = item->entry->name}),
-                          item->lead->row->adding);
+                          item->first->row->adding);
         }
     }
     guarded_request_judge(r);
@@ -111,12 +111,12 @@ static void on_reassignments(void *context, const struct slice *body)
 {
     struct guarded_request *r = context;
     struct request_items *d = &r->docket;
-    bool answered = request_items_read_answer(d, API_LIST_PARTITION_REASSIGNMENTS, 0, body) &&
-                    d->answer.error_code == ERROR_NONE;
+    bool answered = request_items_read_response(d, API_LIST_PARTITION_REASSIGNMENTS, 0, body) &&
+                    d->response.error_code == ERROR_NONE;
     struct topic_ref *topics = arena_array(r->arena, d->count, sizeof *topics);
     size_t count = 0;
     for (size_t i = 0; i < d->count; i++) {
-        const struct admin_part *row = d->items[i].lead->row;
+        const struct admin_part *row = d->items[i].first->row;
         struct change *c = &r->matters[i].change;
         int32_t adding = row != NULL ? (int32_t)int32_list_count(row->adding_replicas) : 0;
         c->moving_from = row != NULL ? (int32_t)int32_list_count(row->replicas) - adding : 0;
@@ -192,7 +192,7 @@ void guarded_request_resolve(struct guarded_request *r)
     name_topics(r);
     bool needs_features = false;
     for (size_t i = 0; r->change_txn.ok && i < r->docket.count; i++) {
-        if (r->matters[i].guarded && r->docket.items[i].lead == &r->docket.items[i]) {
+        if (r->matters[i].guarded && r->docket.items[i].first == &r->docket.items[i]) {
             spell_out_subtraction(r, i);
             needs_features |= change_may_clear_elr(&r->eval_input, &r->matters[i].change);
         }

@@ -68,10 +68,10 @@ static void count_endings(const struct admin_part *row, struct endings *n) /* NO
 
 static struct endings endings_of(const struct guarded_request *r, size_t i)
 {
-    const struct admin_part *row = r->docket.items[i].lead->row;
+    const struct admin_part *row = r->docket.items[i].first->row;
     struct endings n = {0};
-    if (row != NULL || r->docket.answer.error_code != ERROR_NONE) {
-        count_endings(row != NULL ? row : &r->docket.answer, &n);
+    if (row != NULL || r->docket.response.error_code != ERROR_NONE) {
+        count_endings(row != NULL ? row : &r->docket.response, &n);
     } else {
         n.unknown = 1;
     }
@@ -80,7 +80,8 @@ static struct endings endings_of(const struct guarded_request *r, size_t i)
 
 enum change_result guarded_request_result(const struct guarded_request *r, size_t i)
 {
-    if (r->docket.items[i].lead->error_code != ERROR_NONE || r->docket.request.validate_only != 0) {
+    if (r->docket.items[i].first->error_code != ERROR_NONE ||
+        r->docket.request.validate_only != 0) {
         return RESULT_NOT_SENT;
     }
     struct endings n = endings_of(r, i);

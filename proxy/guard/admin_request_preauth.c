@@ -18,7 +18,7 @@ static bool is_denial(int16_t error_code)
 static bool is_all_denied(const struct guarded_request *r)
 {
     for (size_t i = 0; i < r->docket.count; i++) {
-        if (r->matters[i].guarded && !is_denial(r->docket.items[i].lead->error_code)) {
+        if (r->matters[i].guarded && !is_denial(r->docket.items[i].first->error_code)) {
             return false;
         }
     }
@@ -110,7 +110,7 @@ void guarded_request_check_at_door(struct guarded_request *r)
         names[i] = r->matters[i].change.resource.name;
         d->items[i].selected = false;
         if (r->matters[i].guarded && !guarded_request_is_named_by_id(r, i)) {
-            d->items[i].lead->selected = any = true;
+            d->items[i].first->selected = any = true;
         }
     }
     if (!any) {

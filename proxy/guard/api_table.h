@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "base/wire/request_items.h"
 #include "policy/change.h"
-#include "proxy/guard/request_items.h"
 
 /* How to learn whether the broker would let this client make the change. */
 enum right_check {

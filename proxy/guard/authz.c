@@ -6,14 +6,14 @@
 
 static bool is_asked(const struct item *item)
 {
-    return item->lead == item && item->selected;
+    return item->first == item && item->selected;
 }
 
 static void deny_unanswered(struct item *item)
 {
-    request_items_withhold(item, ERROR_POLICY_VIOLATION,
-                           slice_of("holdfast did not pass this change on: the broker did not say "
-                                    "whether this client may make it"));
+    request_items_reject(item, ERROR_POLICY_VIOLATION,
+                         slice_of("holdfast did not pass this change on: the broker did not say "
+                                  "whether this client may make it"));
 }
 
 /* Kafka checks the right before the counts. */
@@ -38,7 +38,7 @@ static void on_trial(void *context, const struct slice *body)
 {
     struct authz_question *q = context;
     struct request_items *d = q->docket;
-    bool answered = request_items_read_answer(d, q->trial_key, q->trial_version, body);
+    bool answered = request_items_read_response(d, q->trial_key, q->trial_version, body);
     for (size_t i = 0; i < d->count; i++) {
         struct item *item = &d->items[i];
         if (!is_asked(item)) {
@@ -48,9 +48,9 @@ static void on_trial(void *context, const struct slice *body)
             deny_unanswered(item);
         } else if (item->row->error_code != ERROR_NONE &&
                    !is_about_the_trial(item->row->error_code)) {
-            request_items_withhold(item, (int16_t)item->row->error_code, item->row->error_message);
+            request_items_reject(item, (int16_t)item->row->error_code, item->row->error_message);
         } else if (exists_unreported(q, i)) {
-            request_items_withhold(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
+            request_items_reject(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
         }
     }
     q->done(q->context);
@@ -81,7 +81,7 @@ static void ask_by_trial(struct authz_question *q)
     struct admin_part request = {.validate_only = true, .timeout_ms = d->request.timeout_ms};
     request.items.parts = arena_array(d->arena, d->count, sizeof request);
     for (const struct item *item = d->items; item < d->items + d->count; item++) {
-        if (item->lead->selected) {
+        if (item->first->selected) {
             request.items.parts[request.items.count++] =
                 (struct admin_part){.name = item->entry->name, .type = item->entry->type};
         }
@@ -124,12 +124,12 @@ void authz_check_deletion(struct item *item, const struct metadata_topic *topic)
     int16_t error_code = topic_error_before_refusal(topic, ACL_DELETE);
     if (error_code == ERROR_TOPIC_AUTHORIZATION_FAILED) {
         /* The broker's own words, or they would show that a hidden topic exists. */
-        request_items_withhold(item, error_code, slice_of("Topic authorization failed."));
+        request_items_reject(item, error_code, slice_of("Topic authorization failed."));
     } else if (error_code == ERROR_UNKNOWN_TOPIC_ID) {
-        request_items_withhold(item, error_code,
-                               slice_of("This server does not host this topic ID."));
+        request_items_reject(item, error_code,
+                             slice_of("This server does not host this topic ID."));
     } else if (error_code != ERROR_NONE) {
-        request_items_withhold(item, error_code, SLICE_NULL);
+        request_items_reject(item, error_code, SLICE_NULL);
     }
 }
 
@@ -174,7 +174,7 @@ static void on_cluster(void *context, enum probe_verdict verdict)
     struct request_items *d = q->docket;
     for (struct item *item = d->items; item < d->items + d->count; item++) {
         if (is_asked(item) && verdict == PROBE_DENIED) {
-            request_items_withhold(item, ERROR_CLUSTER_AUTHORIZATION_FAILED, SLICE_NULL);
+            request_items_reject(item, ERROR_CLUSTER_AUTHORIZATION_FAILED, SLICE_NULL);
         } else if (is_asked(item) && verdict == PROBE_UNANSWERED) {
             deny_unanswered(item);
         }
@@ -188,7 +188,7 @@ static void on_groups(void *context, const struct slice *body)
     struct request_items *d = q->docket;
     int16_t version = probe_groups_version(q->exchange);
     bool reports_rights = version >= DESCRIBE_GROUPS_OPERATIONS_VERSION;
-    bool answered = request_items_read_answer(d, API_DESCRIBE_GROUPS, version, body);
+    bool answered = request_items_read_response(d, API_DESCRIBE_GROUPS, version, body);
     enum acl_operation needed = q->check == RIGHT_TO_READ_GROUP ? ACL_READ : ACL_DELETE;
     for (struct item *item = d->items; item < d->items + d->count; item++) {
         if (!is_asked(item)) {
@@ -196,14 +196,14 @@ static void on_groups(void *context, const struct slice *body)
         }
         const struct admin_part *row = item->row;
         if (d->depth == DEPTH_REQUEST) {
-            row = d->answer.items.count == 1 ? d->answer.items.parts : NULL;
+            row = d->response.items.count == 1 ? d->response.items.parts : NULL;
         }
         if (!answered || row == NULL) {
             deny_unanswered(item);
         } else if (row->error_code != ERROR_NONE) {
-            request_items_withhold(item, (int16_t)row->error_code, SLICE_NULL);
+            request_items_reject(item, (int16_t)row->error_code, SLICE_NULL);
         } else if (reports_rights && !acl_allows((int32_t)row->authorized_operations, needed)) {
-            request_items_withhold(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
+            request_items_reject(item, ERROR_GROUP_AUTHORIZATION_FAILED, SLICE_NULL);
         }
     }
     q->done(q->context);

@@ -1,8 +1,8 @@
 #include "proxy/guard/dead_letter_topics.h"
 
 #include "base/wire/errors.h"
+#include "base/wire/request_items.h"
 #include "proxy/guard/guard_internal.h"
-#include "proxy/guard/request_items.h"
 #include "proxy/relay/authz_probe.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/queue/dead_letter.h"
@@ -93,7 +93,7 @@ static void forward_selected(struct amended_creation *a, request_ctx_answer_fn *
 /* False once it has ended the exchange. */
 static bool read_rows(struct amended_creation *a, const struct slice *body)
 {
-    if (!request_items_read_answer(&a->docket, API_CREATE_TOPICS, a->version, body)) {
+    if (!request_items_read_response(&a->docket, API_CREATE_TOPICS, a->version, body)) {
         request_ctx_abort(a->exchange, "the broker's answer to CreateTopics was lost or malformed");
         return false;
     }
@@ -115,7 +115,7 @@ static void on_created_as_given(void *context, const struct slice *body)
         d->items[i].row = d->items[i].row != NULL ? d->items[i].row : first[i];
     }
     struct buffer merged = {0};
-    request_items_encode_answer(d, a->version, &merged);
+    request_items_encode_response(d, a->version, &merged);
     request_ctx_answer(a->exchange, request_ctx_keep(a->exchange, &merged));
 }
 
@@ -153,7 +153,7 @@ static void on_request(void *context, struct request_ctx *e)
     struct admin_part request;
     bool has_any = false;
     if (admin_request_decode(&r, API_CREATE_TOPICS, header->version, &scratch, &request) &&
-        request.items.count <= REQUEST_ITEMS_ITEMS_MAX) {
+        request.items.count <= REQUEST_ITEMS_MAX) {
         for (size_t i = 0; i < request.items.count && !has_any; i++) {
             has_any = dead_letter_topics_has(request_ctx_settings(e), request.items.parts[i].name);
         }

@@ -11,14 +11,14 @@ struct partial {
 static void answer(const struct partial *p)
 {
     struct buffer body = {0};
-    request_items_encode_answer(p->docket, p->version, &body);
+    request_items_encode_response(p->docket, p->version, &body);
     request_ctx_answer(p->exchange, request_ctx_keep(p->exchange, &body));
 }
 
 static void on_written(void *partial, const struct slice *body)
 {
     const struct partial *p = partial;
-    if (request_items_read_answer(p->docket, API_PRODUCE, p->version, body)) {
+    if (request_items_read_response(p->docket, API_PRODUCE, p->version, body)) {
         answer(p);
     } else {
         request_ctx_abort(p->exchange, "the broker's answer to a write was lost or malformed");

@@ -1,7 +1,7 @@
 /* partial_write: ends the exchange of a Produce request of which some partitions are withheld. */
 #pragma once
 
-#include "proxy/guard/request_items.h"
+#include "base/wire/request_items.h"
 #include "proxy/relay/request_ctx.h"
 
 /* Sends the other partitions to the broker, if there are any, and gives one answer for all. The

@@ -307,7 +307,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
     if (t == NULL || denial != ERROR_NONE) {
         /* Passing it on would race with the topic's creation, or with a new right. */
         if (denial != ERROR_NONE && (t == NULL || !t->terms.observe)) {
-            request_items_withhold(item, denial, SLICE_NULL);
+            request_items_reject(item, denial, SLICE_NULL);
         }
         return;
     }
@@ -326,7 +326,7 @@ static void judge_item(struct write *w, struct item *item, const struct metadata
     log_warn(w->guard->env->log, "refused a write", log_text("topic", t->name),
              log_text("cause", fault), log_text("rule", rule),
              log_text("client_id", w->producer->actor.client_id));
-    request_items_withhold(
+    request_items_reject(
         item, error_code,
         slice_of(arena_format(arena, "holdfast refused a write to topic %s: %s [under %s]", t->name,
                               fault, rule)));

@@ -8,7 +8,7 @@
 #include <utlist.h>
 
 #include "base/wire/offset_commit.h"
-#include "proxy/guard/request_items.h"
+#include "base/wire/request_items.h"
 #include "proxy/queues/share/admin_request.h"
 #include "shadow/runner/mirror_metadata.h"
 
@@ -55,7 +55,7 @@ static void on_committed(void *context, const struct slice *body)
     struct request_items asked;
     if (!request_items_init(&asked, API_OFFSET_COMMIT, &reset->request, DEPTH_PARTITION,
                             &req->arena) ||
-        !request_items_read_answer(&asked, API_OFFSET_COMMIT, req->header->version, body)) {
+        !request_items_read_response(&asked, API_OFFSET_COMMIT, req->header->version, body)) {
         queue_request_abort(req, "the broker did not answer a commit to a queue's group");
         return;
     }
@@ -63,14 +63,14 @@ static void on_committed(void *context, const struct slice *body)
     for (size_t i = 0; i < reset->response.items.count; i++) {
         struct admin_list rows = reset->response.items.parts[i].items;
         for (size_t k = 0; k < rows.count; k++, item++) {
-            const struct admin_part *theirs = item->lead->row;
+            const struct admin_part *theirs = item->first->row;
             if (reset->facts[i] == NULL) {
                 rows.parts[k].error_code =
                     theirs != NULL ? theirs->error_code : ERROR_UNKNOWN_SERVER_ERROR;
             }
         }
     }
-    reset->response.throttle_time_ms = asked.answer.throttle_time_ms;
+    reset->response.throttle_time_ms = asked.response.throttle_time_ms;
     respond(req);
 }
 

@@ -28,8 +28,8 @@ static void judge_items(struct scene *s, struct request_items *d, const struct g
         }
         struct verdict v = judge(&s->eval_input, &c);
         if (v.decision == DECISION_REFUSED) {
-            request_items_withhold(&d->items[i], ERROR_POLICY_VIOLATION,
-                                   slice_of(refusal_message(&v, &c, 1, &s->arena)));
+            request_items_reject(&d->items[i], ERROR_POLICY_VIOLATION,
+                                 slice_of(refusal_message(&v, &c, 1, &s->arena)));
         } else {
             eval_input_expose(&s->eval_input, &c);
             scene_apply_to(&s->recorded, c);
@@ -53,9 +53,9 @@ static void check_parting(struct request_items *d, int16_t version)
     }
     out.size = 0;
     if (passing < d->count) {
-        request_items_encode_answer(d, version, &out);
+        request_items_encode_response(d, version, &out);
         struct slice answer = buffer_slice(&out);
-        CHECK(request_items_read_answer(d, d->key, version, &answer));
+        CHECK(request_items_read_response(d, d->key, version, &answer));
     }
     for (size_t i = 0; i < d->count; i++) {
         CHECK(d->items[i].error_code == ERROR_NONE || d->items[i].row != NULL);
@@ -81,8 +81,8 @@ static void check_message(struct scene *s, enum api_key key, int16_t version, st
     if (admin_request_decode(&r, key, version, &s->arena, &m) && route != NULL &&
         request_items_init(&d, key, &m, guarded_api_depth(route, &m), &s->arena)) {
         struct slice as_answer = r.rest;
-        bool answered = request_items_read_answer(&d, key, version, &as_answer);
-        CHECK(answered || d.answer.items.count == 0);
+        bool answered = request_items_read_response(&d, key, version, &as_answer);
+        CHECK(answered || d.response.items.count == 0);
         judge_items(s, &d, route);
         check_parting(&d, version);
     }
