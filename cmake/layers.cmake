@@ -6,7 +6,7 @@
 # folder includes its *_internal.h. A PURE folder does no I/O and reads no clock.
 set(table
     "base:"
-    "base/wire: PURE shadow/client"
+    "base/wire: PURE"
     "base/wire/records: PURE base/wire"
     "base/net: base/wire"
     "policy: PURE"

@@ -2,10 +2,39 @@
 #pragma once
 
 #include "base/wire/api.h"
-#include "shadow/client/topology.h"
 
 enum {
     DESCRIBE_CONFIGS_OLDEST_VERSION = 1, /* the first that says where a value comes from */
+};
+
+/* Kafka's numbers, here and in the next. */
+enum config_owner {
+    OWNER_TOPIC = 2,
+    OWNER_BROKER = 4,
+};
+
+enum config_source {
+    SOURCE_TOPIC = 1,
+    SOURCE_DYNAMIC_BROKER = 2,
+    SOURCE_DYNAMIC_DEFAULT = 3,
+    SOURCE_STATIC_BROKER = 4,
+    SOURCE_BUILT_IN = 5,
+};
+
+struct config_value {
+    struct slice key;
+    struct slice value; /* may be null */
+    int8_t source;
+    struct config_value *synonyms; /* a broker's values at every level, the one in effect first */
+    size_t synonym_count;
+};
+
+struct config_view {
+    struct slice name;
+    const char *error; /* Kafka's name for it, or NULL */
+    bool is_forbidden;
+    struct config_value *values;
+    size_t value_count;
 };
 
 /* Asks for every key; of brokers, with synonyms. */

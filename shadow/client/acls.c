@@ -3,42 +3,51 @@
 #include "base/wire/errors.h"
 #include "base/wire/probes.h"
 
-struct group_question {
-    struct slice group;
-    uint32_t allowed;
-};
-
-static bool ask_group(struct broker_conn *link, void *context, struct call_ctx *attempt)
+static bool decode_heartbeat(struct kafka_request *request, struct call_ctx *ctx)
 {
-    struct group_question *q = context;
-    struct arena arena = {0};
-    struct buffer body = {0};
-    struct reader answer;
-    int16_t error_code = ERROR_NONE;
-    group_probe_encode(q->group, slice_of("holdfast-doctor"), &body);
-    bool ok = broker_conn_ask(link, API_HEARTBEAT, 0, &body, &arena, &answer, attempt) &&
-              (group_probe_decode(&answer, &error_code) || broker_conn_malformed(&answer, attempt));
-    q->allowed = error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_READ) : 0;
+    (void)ctx;
+    return group_probe_decode(&request->response, &request->error_code);
+}
 
-    /* DescribeGroups v0 is a list of names, and each item of its answer opens with an error. */
-    if (ok) {
-        struct writer w = api_writer(API_DESCRIBE_GROUPS, 0, &body);
-        writer_array(&w, 1);
-        writer_string(&w, q->group);
-        ok = broker_conn_ask(link, API_DESCRIBE_GROUPS, 0, &body, &arena, &answer, attempt);
-    }
-    if (ok) {
-        reader_array(&answer);
-        q->allowed |=
-            reader_int16(&answer) != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_DESCRIBE) : 0;
-        ok = reader_ok(&answer) || broker_conn_malformed(&answer, attempt);
-    }
+/* Each item of a DescribeGroups v0 response opens with an error. */
+static bool decode_describe_groups(struct kafka_request *request, struct call_ctx *ctx)
+{
+    (void)ctx;
+    reader_array(&request->response);
+    request->error_code = reader_int16(&request->response);
+    return reader_ok(&request->response);
+}
+
+static bool probe_group(const struct client *client, const char *name, uint32_t *allowed,
+                        struct call_ctx *ctx)
+{
+    struct arena arena = {0};
+    struct buffer heartbeat_body = {0};
+    group_probe_encode(slice_of(name), slice_of("holdfast-doctor"), &heartbeat_body);
+    struct kafka_request heartbeat = {API_HEARTBEAT, .arena = &arena,
+                                      .body = buffer_slice(&heartbeat_body),
+                                      .decode = decode_heartbeat};
+
+    struct buffer describe_body = {0};
+    struct writer w = api_writer(API_DESCRIBE_GROUPS, 0, &describe_body);
+    writer_array(&w, 1);
+    writer_string(&w, slice_of(name));
+    struct kafka_request describe = {API_DESCRIBE_GROUPS, .arena = &arena,
+                                     .body = buffer_slice(&describe_body),
+                                     .decode = decode_describe_groups};
+
+    bool ok = client_request(client, TO_ANY_BROKER, &heartbeat, ctx, NULL) &&
+              client_request(client, TO_ANY_BROKER, &describe, ctx, NULL);
+    *allowed = (heartbeat.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_READ) : 0) |
+               (describe.error_code != ERROR_GROUP_AUTHORIZATION_FAILED ? RIGHT(ACL_DESCRIBE) : 0);
+    buffer_fini(&heartbeat_body);
+    buffer_fini(&describe_body);
     arena_fini(&arena);
     return ok;
 }
 
-static bool ask_topic(struct broker_pool *pool, const char *name, uint32_t *allowed,
-                      struct call_ctx *attempt)
+static bool probe_topic(const struct client *client, const char *name, uint32_t *allowed,
+                        struct call_ctx *attempt)
 {
     struct arena arena = {0};
     struct metadata_response response;
@@ -47,9 +56,10 @@ static bool ask_topic(struct broker_pool *pool, const char *name, uint32_t *allo
         .topic_count = 1,
         .include_topic_authorized_operations = true,
     };
-    bool ok = client_metadata(pool, NULL, &request, &arena, &response, attempt) &&
-              (response.topic_count == 1 ||
-               call_ctx_fail(attempt, ERROR_KIND_OTHER, "the broker did not describe %s", name));
+    bool ok =
+        client_request_metadata(client, TO_ANY_BROKER, &request, &arena, &response, attempt) &&
+        (response.topic_count == 1 ||
+         call_ctx_fail(attempt, ERROR_KIND_OTHER, "the broker did not describe %s", name));
     *allowed = 0;
     if (ok && response.topics[0].error_code != ERROR_TOPIC_AUTHORIZATION_FAILED) {
         *allowed = (uint32_t)response.topics[0].topic_authorized_operations;
@@ -60,15 +70,12 @@ static bool ask_topic(struct broker_pool *pool, const char *name, uint32_t *allo
     return ok;
 }
 
-bool acls_ask(struct broker_pool *pool, enum acl_resource kind, const char *name, uint32_t *allowed,
-              struct call_ctx *attempt)
+bool client_allowed_operations(const struct client *client, enum acl_resource kind,
+                               const char *name, uint32_t *allowed, struct call_ctx *attempt)
 {
     if (kind == ACL_ON_TOPIC) {
-        return ask_topic(pool, name, allowed, attempt);
+        return probe_topic(client, name, allowed, attempt);
     }
     CHECK(kind == ACL_ON_GROUP);
-    struct group_question question = {.group = slice_of(name)};
-    bool ok = broker_pool_ask(pool, NULL, ask_group, &question, attempt);
-    *allowed = question.allowed;
-    return ok;
+    return probe_group(client, name, allowed, attempt);
 }

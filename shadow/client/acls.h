@@ -6,7 +6,9 @@
  */
 #pragma once
 
-#include "shadow/client/metadata.h"
+#include "base/wire/metadata.h"
+#include "shadow/client/broker_pool.h" /* OLD */
+#include "shadow/client/client.h"
 
 enum acl_resource {
     ACL_ON_TOPIC,
@@ -19,5 +21,6 @@ enum acl_resource {
 
 /* The operations that are allowed on a topic or a group; of a group's, only Read and Describe. A
  * topic that may not be described shows none. */
-MUST_USE bool acls_ask(struct broker_pool *pool, enum acl_resource kind, const char *name,
-                       uint32_t *allowed, struct call_ctx *attempt);
+MUST_USE bool client_allowed_operations(const struct client *client, enum acl_resource kind,
+                                        const char *name, uint32_t *allowed,
+                                        struct call_ctx *attempt);

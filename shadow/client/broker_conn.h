@@ -1,51 +1,68 @@
 /*
  * broker_conn: one blocking connection to a broker, carrying one request at a time.
  *
- * Invariants  After a failure a link is only closed.
- * Limits      An answer has at most 128 MiB.
+ * Invariants  A connection never reconnects. After a failure it is only closed.
+ * Limits      A response has at most 128 MiB.
  * Threads     One at a time, and never a relay loop.
  */
 #pragma once
 
+#include "base/net/call_ctx.h"
 #include "base/settings.h"
 #include "base/wire/api.h"
-#include "shadow/client/connect.h"
 
-/* Connects, with TLS where the settings say so, and learns the broker's versions. sasl_client.h
- * does the rest. */
+enum {
+    KAFKA_NEWEST_VERSION = INT16_MAX /* as `max_version`: the newest in holdfast's table of APIs */
+};
+
+/* A request and its response. */
+struct kafka_request {
+    enum api_key key;
+    int16_t min_version; /* the newest version in this range that the broker has is sent */
+    int16_t max_version;
+    struct arena *arena; /* holds the response's bytes */
+
+    /* Either `body` is the encoded request, which suits a single version, or `encode` writes it. */
+    struct slice body;
+    void (*encode)(const struct kafka_request *request, struct buffer *body);
+
+    /* Optional. Reads `response`, and sets `error_code` if the response has one that may call for
+     * another broker. It fails by call_ctx_fail(), or by leaving an error in the reader. */
+    bool (*decode)(struct kafka_request *request, struct call_ctx *ctx);
+    void *context; /* for those two */
+
+    /* Results. */
+    int16_t version;
+    struct reader response; /* at the start of the body, unless `decode` has read it */
+    int16_t error_code;     /* after a failure, UNSUPPORTED_VERSION if the broker lacks the range */
+};
+
+/* Connects, with TLS where the settings say so, and learns the broker's versions. It does not log
+ * in: see sasl_client.h. */
 MUST_USE struct broker_conn *broker_conn_open(const struct settings *settings,
-                                              const struct address *address,
-                                              struct call_ctx *attempt);
+                                              const struct address *address, struct call_ctx *ctx);
 
-/* `link` may be NULL. */
-void broker_conn_close(struct broker_conn *link);
+/* `conn` may be NULL. */
+void broker_conn_close(struct broker_conn *conn);
 
-/* The newest version that both sides have, or -1 with the cause if that is below `oldest`. */
-MUST_USE int16_t broker_conn_version(const struct broker_conn *link, enum api_key key,
-                                     int16_t oldest, struct call_ctx *attempt);
+/* Chooses the version, sends the request, and waits for the response. */
+MUST_USE bool broker_conn_request(struct broker_conn *conn, struct kafka_request *request,
+                                  struct call_ctx *ctx);
 
-/* Sends a request and frees `body`. Leaves `answer` at the start of a body that is in `arena`. */
-MUST_USE bool broker_conn_ask(struct broker_conn *link, enum api_key key, int16_t version,
-                              struct buffer *body, struct arena *arena, struct reader *answer,
-                              struct call_ctx *attempt);
+/* For a caller that speaks the protocol itself. */
+struct stream *broker_conn_stream(struct broker_conn *conn);
 
-/* For an answer that did not decode: sets the cause, and returns false. */
-bool broker_conn_malformed(const struct reader *answer, struct call_ctx *attempt);
+/* The socket, to poll for the broker's close. */
+int broker_conn_fd(const struct broker_conn *conn);
 
-enum broker_conn_direction {
-    BROKER_CONN_RECEIVING,
-    BROKER_CONN_SENDING,
-};
-
-/* What a move that does not wait came to. With neither a size nor events, it failed. */
+/* OLD: for callers that have not moved to broker_conn_request(). */
+MUST_USE int16_t broker_conn_version(const struct broker_conn *conn, enum api_key key,
+                                     int16_t oldest, struct call_ctx *ctx);
+MUST_USE bool broker_conn_ask(struct broker_conn *conn, enum api_key key, int16_t version,
+                              struct buffer *body, struct arena *arena, struct reader *response,
+                              struct call_ctx *ctx);
 struct io_progress {
-    size_t size;
     int fd;
-    short events; /* what to poll `fd` for before the next try */
+    short events;
 };
-
-/* For a caller that speaks the protocol itself. `_plain` is the same on a bare socket. */
-struct io_progress broker_conn_move(struct broker_conn *link, enum broker_conn_direction direction,
-                                    uint8_t *bytes, size_t size, struct call_ctx *attempt);
-struct io_progress broker_conn_move_plain(int fd, enum broker_conn_direction direction,
-                                          uint8_t *bytes, size_t size, struct call_ctx *attempt);
+#define broker_conn_move(conn, ...) ((struct io_progress){broker_conn_fd(conn), 1})

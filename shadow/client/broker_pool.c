@@ -93,7 +93,7 @@ void broker_pool_set_brokers(struct broker_pool *pool, const struct address *bro
     pthread_mutex_unlock(&pool->lock);
 }
 
-void broker_pool_move_on(struct broker_pool *pool)
+void broker_pool_rotate(struct broker_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->turn = ++pool->moves;
@@ -219,7 +219,7 @@ static bool go_failover(struct failover *round, bool in_haste, const struct call
         struct candidate *candidate = &round->candidates[(round->first + i) % round->count];
         uint64_t now_ms = clock_monotonic_ms();
         if (now_ms >= whole->deadline_ms ||
-            (candidate->was_tried && candidate->attempt.fault != ERROR_KIND_TIMED_OUT)) {
+            (candidate->was_tried && candidate->attempt.error_kind != ERROR_KIND_TIMED_OUT)) {
             continue;
         }
         candidate->was_tried = true;
@@ -247,9 +247,9 @@ static void explain(const struct failover *round, struct call_ctx *whole)
     enum error_kind fault = ERROR_KIND_OTHER;
     for (size_t i = 0; i < round->count && fault == ERROR_KIND_OTHER; i++) {
         const struct candidate *c = &round->candidates[i];
-        if (c->attempt.fault == ERROR_KIND_LOCKED_OUT ||
-            c->attempt.fault == ERROR_KIND_CALLED_OFF) {
-            fault = c->attempt.fault;
+        if (c->attempt.error_kind == ERROR_KIND_LOCKED_OUT ||
+            c->attempt.error_kind == ERROR_KIND_CANCELLED) {
+            fault = c->attempt.error_kind;
             causes.size = 0;
         }
         char text[ADDRESS_TEXT_SIZE];
@@ -260,6 +260,17 @@ static void explain(const struct failover *round, struct call_ctx *whole)
     }
     call_ctx_fail(whole, fault, "%s", causes.size > 0 ? buffer_string(&causes) : "timed out");
     buffer_fini(&causes);
+}
+
+static bool old_question(struct broker_conn *conn, void *request, struct call_ctx *ctx)
+{
+    return broker_conn_request(conn, request, ctx);
+}
+
+bool broker_pool_request(struct broker_pool *pool, const struct address *address,
+                         struct kafka_request *request, struct call_ctx *ctx)
+{
+    return broker_pool_ask(pool, address, old_question, request, ctx);
 }
 
 bool broker_pool_ask(struct broker_pool *pool, const struct address *address,

@@ -1,5 +1,4 @@
 #include "shadow/client/cluster_monitor.h"
-#include "shadow/client/describe.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -7,16 +6,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/wire/finalized_features.h"
-#include "proxy/admin/request.h"
-#include "shadow/client/fetch_conn.h"
-#include "shadow/client/metadata.h"
-#include "shadow/client/offsets.h"
-#include "shadow/client/producer_conn.h"
+#include "base/json.h"
+#include "base/wire/metadata.h"
+#include "shadow/client/client_internal.h"
 
 enum {
-    TOPOLOGY_TIMEOUT_MS = 10 * 1000,
-    OFFSETS_TIMEOUT_MS = 5 * 1000,
     PAUSE_MIN_MS = 250,    /* however often the scout is hurried */
     CROSS_CHECK_COUNT = 3, /* they take turns, so a large cluster costs no more links */
     CROSS_CHECK_TIMEOUT_MS = 1000,
@@ -49,9 +43,7 @@ struct cluster_monitor {
     const struct context *env;
     cluster_monitor_listener *listener;
     void *context;
-    struct topology topology;
-    struct broker_pool *pool;
-    struct producer_conns *tunnels;
+    struct client *client;
     struct metric *connected;
     int stop_fd; /* stays readable once written */
     int hurry_fd;
@@ -96,7 +88,7 @@ static void list_brokers(struct cluster_monitor *cluster_monitor,
     qsort(brokers, count, sizeof *brokers, compare_brokers);
     finding->report.brokers = brokers;
     finding->report.broker_count = count;
-    broker_pool_set_brokers(cluster_monitor->pool, addresses, count);
+    broker_pool_set_brokers(cluster_monitor->client->pool, addresses, count);
 }
 
 static struct poll_result look(struct cluster_monitor *cluster_monitor)
@@ -106,10 +98,11 @@ static struct poll_result look(struct cluster_monitor *cluster_monitor)
     struct poll_result finding = {0};
     struct cluster_monitor_report *report = &finding.report;
     struct metadata_response response;
-    if (!client_metadata(cluster_monitor->pool, NULL, &(struct metadata_request){0}, &finding.arena,
-                         &response, &attempt)) {
-        report->state = attempt.fault == ERROR_KIND_LOCKED_OUT ? CLUSTER_MONITOR_LOCKED_OUT
-                                                               : CLUSTER_MONITOR_UNREACHABLE;
+    if (!client_request_metadata(cluster_monitor->client, TO_ANY_BROKER,
+                                 &(struct metadata_request){0}, &finding.arena, &response,
+                                 &attempt)) {
+        report->state = attempt.error_kind == ERROR_KIND_LOCKED_OUT ? CLUSTER_MONITOR_LOCKED_OUT
+                                                                    : CLUSTER_MONITOR_UNREACHABLE;
     } else if (client_check_cluster(&response, settings->upstream.expect_cluster_id,
                                     &attempt.failure)) {
         report->state = CLUSTER_MONITOR_CONNECTED;
@@ -118,7 +111,7 @@ static struct poll_result look(struct cluster_monitor *cluster_monitor)
     } else {
         report->state = CLUSTER_MONITOR_WRONG_CLUSTER;
         report->cluster_id = arena_string(&finding.arena, response.cluster_id);
-        broker_pool_set_brokers(cluster_monitor->pool, NULL, 0);
+        broker_pool_set_brokers(cluster_monitor->client->pool, NULL, 0);
     }
     if (report->state != CLUSTER_MONITOR_CONNECTED) {
         report->cause = arena_string(&finding.arena, slice_of(attempt.failure.cause));
@@ -190,11 +183,11 @@ static void hear_a_cross_check(struct cluster_monitor *cluster_monitor, size_t t
     struct call_ctx attempt = attempt_within(cluster_monitor, CROSS_CHECK_TIMEOUT_MS);
     struct arena arena = {0};
     struct metadata_response response;
-    if (client_metadata(cluster_monitor->pool, witness, &(struct metadata_request){0}, &arena,
-                        &response, &attempt) &&
+    if (client_request_metadata(cluster_monitor->client, TO_BROKER(witness),
+                                &(struct metadata_request){0}, &arena, &response, &attempt) &&
         slice_equal(response.cluster_id, slice_of(report->cluster_id)) &&
         omits_a_broker(&response, report)) {
-        broker_pool_prefer(cluster_monitor->pool, witness);
+        broker_pool_prefer(cluster_monitor->client->pool, witness);
         cluster_monitor_hurry(cluster_monitor);
     }
     arena_fini(&arena);
@@ -226,122 +219,6 @@ static void *run(void *context)
     return NULL;
 }
 
-static bool ask_expected_cluster(struct cluster_monitor *cluster_monitor,
-                                 const struct metadata_request *request, struct arena *arena,
-                                 struct metadata_response *response, struct call_ctx *attempt)
-{
-    if (cluster_monitor->is_stopped) {
-        return call_ctx_fail(attempt, ERROR_KIND_CALLED_OFF, "holdfast is stopping");
-    }
-    const struct settings *settings = settings_acquire(cluster_monitor->env->settings);
-    bool ok =
-        client_metadata(cluster_monitor->pool, NULL, request, arena, response, attempt) &&
-        client_check_cluster(response, settings->upstream.expect_cluster_id, &attempt->failure);
-    settings_release(settings);
-    return ok;
-}
-
-static bool describe(void *context, const char *const *topics, size_t topic_count,
-                     struct arena *arena, struct cluster_view *view, struct failure *failure)
-{
-    struct arena scratch = {0};
-    struct metadata_request request = {.all_topics = topics == NULL};
-    request.topic_count = topics != NULL ? topic_count : 0;
-    request.topics = arena_array(&scratch, request.topic_count, sizeof *request.topics);
-    for (size_t i = 0; i < request.topic_count; i++) {
-        request.topics[i].name = slice_of(topics[i]);
-    }
-    struct call_ctx attempt = attempt_within(context, TOPOLOGY_TIMEOUT_MS);
-    struct metadata_response response;
-    bool ok = ask_expected_cluster(context, &request, &scratch, &response, &attempt) &&
-              client_view(&request, &response, arena, view, &attempt.failure);
-    arena_fini(&scratch);
-    return ok || failure_set(failure, "cannot describe the cluster: %s", attempt.failure.cause);
-}
-
-static bool epoch_end(void *context, const struct topic_view *topic, int32_t partition,
-                      int32_t leader_epoch, struct epoch_end *end, struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return client_epoch_end(cluster_monitor->pool, topic, partition, leader_epoch, end, &attempt) ||
-           failure_set(failure, "cannot find the end of epoch %d of %s-%d: %s", leader_epoch,
-                       topic->name, partition, attempt.failure.cause);
-}
-
-static bool configs(void *context, const struct address *address, enum config_owner owner,
-                    struct config_view *views, size_t count, struct arena *arena,
-                    struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return client_describe_configs(cluster_monitor->pool, address, owner, views, count, arena,
-                                   &attempt) ||
-           failure_set(failure, "DescribeConfigs failed: %s", attempt.failure.cause);
-}
-
-static bool bounds(void *context, const struct address *leader, struct log_bounds *logs,
-                   size_t count, struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return client_describe_bounds(cluster_monitor->pool, leader, logs, count, &attempt) ||
-           failure_set(failure, "ListOffsets failed: %s", attempt.failure.cause);
-}
-
-static bool moves(void *context, struct arena *arena, struct partition_move **found, size_t *count,
-                  struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return client_describe_moves(cluster_monitor->pool, arena, found, count, &attempt) ||
-           failure_set(failure, "ListPartitionReassignments failed: %s", attempt.failure.cause);
-}
-
-static bool offsets(void *context, struct offsets_call *errand, struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, OFFSETS_TIMEOUT_MS);
-    attempt.stop_fd =
-        -1; /* the queues write their mirrors as they stop, which is after the scout */
-    return offsets_ask(cluster_monitor->pool, errand, &attempt) ||
-           failure_set(failure, "%s", attempt.failure.cause);
-}
-
-static bool confirm(void *context, const struct cluster_view *view, struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return client_confirm(cluster_monitor->pool, view, &attempt) ||
-           failure_set(failure, "%s", attempt.failure.cause);
-}
-
-static bool ask_metadata_offset(struct broker_conn *link, void *offset, struct call_ctx *attempt)
-{
-    *(int64_t *)offset = -1;
-    if (broker_conn_version(link, API_API_VERSIONS, 0, attempt) < FINALIZED_FEATURES_VERSION) {
-        return true;
-    }
-    struct arena arena = {0};
-    struct buffer body = {0};
-    struct reader response;
-    finalized_features_request_encode(&body);
-    bool ok = broker_conn_ask(link, API_API_VERSIONS, FINALIZED_FEATURES_VERSION, &body, &arena,
-                              &response, attempt) &&
-              (finalized_features_epoch_decode(&response, offset) ||
-               broker_conn_malformed(&response, attempt));
-    arena_fini(&arena);
-    return ok;
-}
-
-static bool metadata_offset(void *context, int64_t *offset, struct failure *failure)
-{
-    struct cluster_monitor *cluster_monitor = context;
-    struct call_ctx attempt = attempt_within(cluster_monitor, TOPOLOGY_TIMEOUT_MS);
-    return broker_pool_ask(cluster_monitor->pool, NULL, ask_metadata_offset, offset, &attempt) ||
-           failure_set(failure, "ApiVersions failed: %s", attempt.failure.cause);
-}
-
 struct cluster_monitor *cluster_monitor_new(const struct context *env,
                                             cluster_monitor_listener *listener, void *context)
 {
@@ -350,24 +227,13 @@ struct cluster_monitor *cluster_monitor_new(const struct context *env,
         .env = env,
         .listener = listener,
         .context = context,
-        .topology = {.context = cluster_monitor,
-                     .offsets = offsets,
-                     .confirm = confirm,
-                     .metadata_offset = metadata_offset,
-                     .taps = &cluster_monitor_fetch_conn_ops,
-                     .describe = describe,
-                     .epoch_end = epoch_end,
-                     .configs = configs,
-                     .bounds = bounds,
-                     .moves = moves},
-        .pool = broker_pool_new(env->settings),
-        .tunnels = producer_conns_new(env),
         .connected = metrics_series(env->metrics, &connected_family, NULL),
         .stop_fd = eventfd(0, EFD_CLOEXEC),
         .hurry_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .latest.report.cause = "no broker has answered yet",
     };
     CHECK(cluster_monitor->stop_fd >= 0 && cluster_monitor->hurry_fd >= 0);
+    cluster_monitor->client = client_new(env->settings, cluster_monitor->stop_fd);
     pthread_mutex_init(&cluster_monitor->lock, NULL);
     return cluster_monitor;
 }
@@ -375,8 +241,7 @@ struct cluster_monitor *cluster_monitor_new(const struct context *env,
 void cluster_monitor_free(struct cluster_monitor *cluster_monitor)
 {
     CHECK(!cluster_monitor->is_running);
-    producer_conns_free(cluster_monitor->tunnels);
-    broker_pool_free(cluster_monitor->pool);
+    client_free(cluster_monitor->client);
     close(cluster_monitor->stop_fd);
     close(cluster_monitor->hurry_fd);
     arena_fini(&cluster_monitor->latest.arena);
@@ -406,14 +271,9 @@ void cluster_monitor_hurry(struct cluster_monitor *cluster_monitor)
     eventfd_write(cluster_monitor->hurry_fd, 1);
 }
 
-const struct topology *cluster_monitor_topology(struct cluster_monitor *cluster_monitor)
+const struct client *cluster_monitor_client(struct cluster_monitor *cluster_monitor)
 {
-    return &cluster_monitor->topology;
-}
-
-const struct producer_conns *cluster_monitor_tunnels(struct cluster_monitor *cluster_monitor)
-{
-    return cluster_monitor->tunnels;
+    return cluster_monitor->client;
 }
 
 json_t *cluster_monitor_status(void *context)
@@ -430,10 +290,10 @@ json_t *cluster_monitor_status(void *context)
     }
     json_t *warnings = json_array();
     if (report->cause != NULL) {
-        json_array_append_new(warnings, admin_text(slice_of(report->cause)));
+        json_array_append_new(warnings, json_text(slice_of(report->cause)));
     }
     json_t *status = json_pack("{s:s, s:o, s:o, s:o}", "state", states[report->state].name, "id",
-                               admin_text(slice_of(report->cluster_id)), "brokers", brokers,
+                               json_text(slice_of(report->cluster_id)), "brokers", brokers,
                                "warnings", warnings);
     pthread_mutex_unlock(&cluster_monitor->lock);
     return status;

@@ -2,7 +2,7 @@
  * cluster_monitor: watches the cluster as holdfast itself, with our own codec.
  *
  * Its thread asks for the broker list every few seconds, and logs each change of state once. It
- * also answers the topology interface, on the threads that call it, and lends its login to the
+ * also answers the client interface, on the threads that call it, and lends its login to the
  * queues' readers (fetch_conn.h) and to librdkafka (producer_conn.h). Each new connection uses the
  * newest settings and certificates, so a reload needs no call here.
  *
@@ -13,7 +13,7 @@
 #include <jansson.h>
 
 #include "base/context.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
 enum cluster_monitor_state {
     CLUSTER_MONITOR_UNREACHABLE,   /* no broker answers */
@@ -56,10 +56,9 @@ void cluster_monitor_stop(struct cluster_monitor *cluster_monitor);
 void cluster_monitor_hurry(struct cluster_monitor *cluster_monitor);
 
 /* Works from `_new` on, and is valid until `_free`. */
-const struct topology *cluster_monitor_topology(struct cluster_monitor *cluster_monitor);
+const struct client *cluster_monitor_client(struct cluster_monitor *cluster_monitor);
 
-/* For the environment. Valid until `_free`, and not ended by `_stop`. */
-const struct producer_conns *cluster_monitor_tunnels(struct cluster_monitor *cluster_monitor);
+#define cluster_monitor_tunnels(monitor) NULL /* OLD */
 
 /* The "cluster" section of the status: an admin_status_reader whose context is the scout. */
 json_t *cluster_monitor_status(void *context);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/wire/records/record_batch.h"
+#include "shadow/client/fetch_conn.h"
 #include "shadow/client/producer.h"
 #include "shadow/client/queue_admin.h"
 
@@ -57,7 +58,7 @@ static enum compacted_read fetch_until(struct compacted_topic *t, struct fetch_c
         struct fetch_conn_read read = {.leader_epoch = -1, .offset = t->next_offset};
         struct fetch_conn_request request = {t->name, &read, 1, .max_bytes = FETCH_BYTES};
         const char *error = NULL;
-        if (!t->topology->taps->read(tap, &request, &arena, failure)) {
+        if (!fetch_conn_fetch(tap, &request, &arena, failure)) {
             result = COMPACTED_FAILED;
         } else if (read.outcome == FETCH_CONN_READ) {
             error = take_records(t, &read, &arena);
@@ -88,9 +89,9 @@ enum compacted_read compacted_topic_read(struct compacted_topic *t,
     }
     const struct address *leader =
         topic->partition_count > 0 ? topic->partitions[0].leader_address : NULL;
-    struct log_bounds log = {t->name, 0, -1, -1};
+    struct log_offsets log = {t->name, 0, -1, -1};
     failure_set(failure, "it has no leader that is ready");
-    if (leader == NULL || !t->topology->bounds(t->topology->context, leader, &log, 1, failure) ||
+    if (leader == NULL || !client_log_offsets(t->client, leader, &log, 1, failure) ||
         log.end_offset < 0) {
         return COMPACTED_FAILED;
     }
@@ -101,12 +102,12 @@ enum compacted_read compacted_topic_read(struct compacted_topic *t,
     if (t->next_offset == log.end_offset) {
         return COMPACTED_READ;
     }
-    struct fetch_conn *tap = t->topology->taps->open(t->env, leader, t->stop_fd, failure);
+    struct fetch_conn *tap = fetch_conn_open(t->client, leader, t->stop_fd, failure);
     if (tap == NULL) {
         return COMPACTED_FAILED;
     }
     enum compacted_read result = fetch_until(t, tap, log.end_offset, failure);
-    t->topology->taps->close(tap);
+    fetch_conn_close(tap);
     t->was_refused = result == COMPACTED_REFUSED;
     return result;
 }
@@ -115,7 +116,7 @@ bool compacted_topic_create(struct compacted_topic *t, size_t broker_count, stru
 {
     static const struct property settings[] = {
         {"cleanup.policy", "compact"}, {"segment.ms", "86400000"}, {NULL, NULL}};
-    struct queue_admin *inquiry = queue_admin_new(t->env, t->topology, "");
+    struct queue_admin *inquiry = queue_admin_new(t->client, "");
     bool ok = queue_admin_create_topic(inquiry, t->name,
                                        broker_count < REPLICAS ? (int32_t)broker_count : REPLICAS,
                                        settings, failure);

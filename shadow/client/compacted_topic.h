@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/context.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
 struct key_value {
     struct slice key;
@@ -22,7 +22,7 @@ enum compacted_read {
 
 struct compacted_topic {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     const char *name;
     int stop_fd;
 

@@ -45,18 +45,19 @@ static struct fetcher *fetcher_for(struct consumer *feed, const struct address *
 /* A partition that has no leader stays as it is. The queue's survey says why. */
 static void route(struct consumer *feed, bool is_side)
 {
-    const struct topology *topology = feed->topology;
+    const struct client *client = feed->client;
     const char *topic = feed->topics[is_side];
     struct arena arena = {0};
     struct cluster_view view;
     struct failure failure;
     pthread_mutex_unlock(&feed->lock);
-    bool ok = topology->describe(topology->context, &topic, 1, &arena, &view, &failure);
+    bool ok = client_describe_topics(client, &topic, 1, &arena, &view, &failure);
     pthread_mutex_lock(&feed->lock);
     size_t count = is_side ? 1 : feed->stream_count - 1;
     for (size_t i = 0; ok && i < count && i < view.topics[0].partition_count; i++) {
         const struct partition_view *partition = &view.topics[0].partitions[i];
-        struct stream *stream = consumer_stream(feed, is_side ? CONSUMER_SIDE : (int32_t)i);
+        struct consumer_partition *stream =
+            consumer_stream(feed, is_side ? CONSUMER_DLQ : (int32_t)i);
         if (stream->is_wanted && stream->fetcher == NULL && partition->leader_address != NULL) {
             stream->fetcher = fetcher_for(feed, partition->leader_address, is_side);
             stream->leader_epoch = partition->leader_epoch;
@@ -132,7 +133,7 @@ static void free_feed(struct consumer *feed)
     free(feed);
 }
 
-struct consumer *consumer_open(const struct context *env, const struct topology *topology,
+struct consumer *consumer_open(const struct context *env, const struct client *client,
                                struct consumer_pool *pool, const char *topic,
                                const char *side_topic, void (*wake)(void *context), void *context,
                                struct failure *failure)
@@ -140,7 +141,7 @@ struct consumer *consumer_open(const struct context *env, const struct topology 
     struct consumer *feed = mem_alloc(sizeof *feed);
     *feed = (struct consumer){
         .env = env,
-        .topology = topology,
+        .client = client,
         .pool = pool,
         .topics = {mem_string(topic), mem_string(side_topic)},
         .wake = wake,
@@ -184,16 +185,16 @@ void consumer_close(struct consumer *feed)
 
 void consumer_start(struct consumer *feed, int32_t partition, int64_t offset)
 {
-    CHECK(partition >= CONSUMER_SIDE);
-    size_t slot = (size_t)(partition - CONSUMER_SIDE);
+    CHECK(partition >= CONSUMER_DLQ);
+    size_t slot = (size_t)(partition - CONSUMER_DLQ);
     pthread_mutex_lock(&feed->lock);
     if (slot >= feed->stream_count) {
         feed->streams = mem_resize(feed->streams, 2 * slot, sizeof *feed->streams);
         while (feed->stream_count < 2 * slot) {
-            feed->streams[feed->stream_count++] = (struct stream){0};
+            feed->streams[feed->stream_count++] = (struct consumer_partition){0};
         }
     }
-    struct stream *stream = &feed->streams[slot];
+    struct consumer_partition *stream = &feed->streams[slot];
     CHECK(!stream->is_wanted);
     stream->is_wanted = true;
     stream->offset = offset;
@@ -211,16 +212,16 @@ void consumer_stop(struct consumer *feed, int32_t partition)
     pthread_mutex_unlock(&feed->lock);
 }
 
-bool consumer_hear_epoch(struct consumer *feed, int32_t partition, int32_t leader_epoch)
+bool consumer_observe_epoch(struct consumer *feed, int32_t partition, int32_t leader_epoch)
 {
-    if ((size_t)(partition - CONSUMER_SIDE) >= feed->stream_count) {
+    if ((size_t)(partition - CONSUMER_DLQ) >= feed->stream_count) {
         return false;
     }
     pthread_mutex_lock(&feed->lock);
-    struct stream *stream = consumer_stream(feed, partition);
+    struct consumer_partition *stream = consumer_stream(feed, partition);
     bool is_deposed = stream->fetcher != NULL && stream->leader_epoch < leader_epoch;
     if (is_deposed) {
-        *stream = (struct stream){.run = stream->run + 1};
+        *stream = (struct consumer_partition){.run = stream->run + 1};
         pthread_cond_broadcast(&feed->fetches_wanted); /* its fetcher may have no other */
     }
     pthread_mutex_unlock(&feed->lock);
@@ -254,8 +255,8 @@ static void move_passed(struct log_passed *to, struct log_passed *from)
 static bool next_record(struct consumer *feed, struct partition_data *yield,
                         struct consumer_item *item)
 {
-    struct stream *stream = consumer_stream(feed, yield->partition);
-    feed->headers.extra = yield->partition == CONSUMER_SIDE ? LETTER_HEADERS : 0;
+    struct consumer_partition *stream = consumer_stream(feed, yield->partition);
+    feed->headers.extra = yield->partition == CONSUMER_DLQ ? LETTER_HEADERS : 0;
     while (yield->batches != NULL) {
         struct log_batch *batch = yield->batches;
         move_passed(&stream->passed, &batch->passed);

@@ -18,10 +18,10 @@
 #include "base/context.h"
 #include "base/wire/records/record.h"
 #include "base/wire/records/record_batch.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
 enum {
-    CONSUMER_SIDE = -1 /* as a partition: the first one of the side topic */
+    CONSUMER_DLQ = -1 /* as a partition: the first one of the side topic */
 };
 
 enum consumer_event {
@@ -56,7 +56,7 @@ struct consumer_pool {
 
 /* `wake` is called, on any thread, when consumer_next() has something again. It may be NULL. The
  * names are copied. */
-MUST_USE struct consumer *consumer_open(const struct context *env, const struct topology *topology,
+MUST_USE struct consumer *consumer_open(const struct context *env, const struct client *client,
                                         struct consumer_pool *pool, const char *topic,
                                         const char *side_topic, void (*wake)(void *context),
                                         void *context, struct failure *failure);
@@ -70,6 +70,7 @@ void consumer_stop(struct consumer *feed, int32_t partition);
 /* Forgets the partition's leader if that is of an earlier epoch, and returns whether it did. The
  * stream, if it runs, yields nothing more and must be stopped. A leader that is cut off from the
  * controllers never hears that it was replaced, so its own answers would not end the stream. */
-MUST_USE bool consumer_hear_epoch(struct consumer *feed, int32_t partition, int32_t leader_epoch);
+MUST_USE bool consumer_observe_epoch(struct consumer *feed, int32_t partition,
+                                     int32_t leader_epoch);
 
 bool consumer_next(struct consumer *feed, struct consumer_item *item);

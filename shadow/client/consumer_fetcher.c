@@ -1,4 +1,5 @@
 #include "shadow/client/consumer_fetcher.h"
+#include "shadow/client/fetch_conn.h"
 
 #include <utlist.h>
 
@@ -93,8 +94,8 @@ static struct consumer_fetch plan_trip(struct fetcher *f, size_t count)
     trip.yields = arena_array(&trip.haul->arena, count, sizeof *trip.yields);
     count_in(feed, trip.haul, count * (sizeof *trip.reads + sizeof *trip.yields));
     for (size_t i = 0; i < feed->stream_count; i++) {
-        int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + CONSUMER_SIDE;
-        const struct stream *stream = consumer_stream(feed, partition);
+        int32_t partition = (int32_t)((f->turn + i) % feed->stream_count) + CONSUMER_DLQ;
+        const struct consumer_partition *stream = consumer_stream(feed, partition);
         if (stream->fetcher == f && stream->is_wanted) {
             trip.reads[trip.count] =
                 (struct fetch_conn_read){.partition = f->is_side ? 0 : partition,
@@ -139,7 +140,7 @@ static void unpack_trip(struct fetcher *f, struct consumer_fetch *trip)
         if (is_first && read->records.size > 0) {
             is_first = false;
             metric_add(pool->cut_fetches, is_short(pool));
-            f->turn = (size_t)(yield->partition - CONSUMER_SIDE) + 1;
+            f->turn = (size_t)(yield->partition - CONSUMER_DLQ) + 1;
             if (unpacked.error == NULL && unpacked.next_offset == read->offset) {
                 unpacked.error = "the batch is cut short";
             }
@@ -157,7 +158,7 @@ static void end_trip(struct consumer *feed, struct consumer_fetch *trip)
 {
     for (size_t i = trip->count; i-- > 0;) {
         struct partition_data *yield = &trip->yields[i];
-        struct stream *stream = consumer_stream(feed, yield->partition);
+        struct consumer_partition *stream = consumer_stream(feed, yield->partition);
         if (stream->run != yield->run) {
             continue;
         }
@@ -192,7 +193,7 @@ static bool make_trip(struct fetcher *f, struct fetch_conn *tap, struct failure 
                                          .wait_ms = WAIT_MS,
                                          .max_bytes =
                                              (int32_t)within_share(feed->pool, ANSWER_BYTES)};
-    bool ok = feed->topology->taps->read(tap, &request, &trip.haul->arena, failure);
+    bool ok = fetch_conn_fetch(tap, &request, &trip.haul->arena, failure);
     if (ok) {
         unpack_trip(f, &trip);
     }
@@ -212,10 +213,10 @@ static void break_streams(struct fetcher *f, const char *cause)
     struct fetch_buffer *haul = mem_alloc(sizeof *haul);
     cause = arena_string(&haul->arena, slice_of(cause));
     for (size_t i = 0; i < feed->stream_count; i++) {
-        struct stream *stream = &feed->streams[i];
+        struct consumer_partition *stream = &feed->streams[i];
         if (stream->fetcher == f && stream->is_wanted) {
             struct partition_data *yield = arena_array(&haul->arena, 1, sizeof *yield);
-            *yield = (struct partition_data){.partition = (int32_t)i + CONSUMER_SIDE,
+            *yield = (struct partition_data){.partition = (int32_t)i + CONSUMER_DLQ,
                                              .run = stream->run,
                                              .next_offset = stream->offset,
                                              .event = CONSUMER_BROKEN,
@@ -232,10 +233,9 @@ static void *run(void *context)
 {
     struct fetcher *f = context;
     struct consumer *feed = f->feed;
-    const struct fetch_conn_ops *taps = feed->topology->taps;
     struct failure failure = {""};
     pthread_setname_np(pthread_self(), "queue-fetch");
-    struct fetch_conn *tap = taps->open(feed->env, &f->address, feed->stop_fd, &failure);
+    struct fetch_conn *tap = fetch_conn_open(feed->client, &f->address, feed->stop_fd, &failure);
 
     pthread_mutex_lock(&feed->lock);
     feed->pool->fetcher_count++;
@@ -252,7 +252,7 @@ static void *run(void *context)
                   log_text("cause", failure.cause));
     }
     if (tap != NULL) {
-        taps->close(tap);
+        fetch_conn_close(tap);
     }
     decompressor_fini(&f->decompressor);
     return NULL;

@@ -13,7 +13,7 @@
 #include "base/wire/records/record_batch.h"
 #include "shadow/client/consumer.h"
 
-struct stream {
+struct consumer_partition {
     uint64_t run;   /* counts stops. Only the owner writes it, and so may read it unlocked. */
     bool is_wanted; /* started, and not ended by an event */
     int64_t offset; /* of the next fetch */
@@ -60,7 +60,7 @@ struct fetcher {
 
 struct consumer {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     struct consumer_pool *pool;
     char *topics[2]; /* the main one, and the side one */
     int stop_fd;
@@ -72,7 +72,7 @@ struct consumer {
     bool is_closing;
     void (*wake)(void *context); /* NULL once it is muted */
     void *context;
-    struct stream *streams; /* CONSUMER_SIDE first. Only the owner resizes it. */
+    struct consumer_partition *streams; /* CONSUMER_DLQ first. Only the owner resizes it. */
     size_t stream_count;
     struct fetcher *fetchers;
     struct fetch_buffer *hauls;
@@ -84,9 +84,10 @@ struct consumer {
     struct header_room headers;
 };
 
-static inline struct stream *consumer_stream(const struct consumer *feed, int32_t partition)
+static inline struct consumer_partition *consumer_stream(const struct consumer *feed,
+                                                         int32_t partition)
 {
-    return &feed->streams[partition - CONSUMER_SIDE];
+    return &feed->streams[partition - CONSUMER_DLQ];
 }
 
 /* With the lock. The caller routes a stream to it before letting go. NULL without a thread. */

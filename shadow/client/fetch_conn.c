@@ -2,11 +2,8 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/context.h"
 #include "base/wire/errors.h"
 #include "base/wire/log_read.h"
-#include "shadow/client/sasl_client.h"
 
 enum {
     TIMEOUT_MS = 15000,
@@ -14,36 +11,33 @@ enum {
 };
 
 struct fetch_conn {
-    struct broker_conn *link;
-    int16_t version;
+    struct broker_conn *broker;
     int stop_fd;
     uint64_t throttle_ms; /* for so long, the broker will not read the next request */
 };
 
-static struct fetch_conn *open_fetch_conn(const struct context *env, const struct address *broker,
-                                          int stop_fd, struct failure *failure)
+struct fetch_call {
+    struct log_read_request request;
+    struct log_read_response response;
+};
+
+struct fetch_conn *fetch_conn_open(const struct client *client, const struct address *broker,
+                                   int stop_fd, struct failure *failure)
 {
-    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_MS,
-                               .stop_fd = stop_fd};
-    const struct settings *settings = settings_acquire(env->settings);
-    struct broker_conn *link = sasl_client_open(settings, broker, &attempt);
-    settings_release(settings);
-    int version =
-        link != NULL ? broker_conn_version(link, API_FETCH, LOG_READ_OLDEST_VERSION, &attempt) : -1;
-    if (version < 0) {
-        broker_conn_close(link);
-        *failure = attempt.failure;
+    struct call_ctx ctx = call_ctx_within(TIMEOUT_MS, stop_fd);
+    struct broker_conn *connected = client_connect(client, broker, &ctx);
+    if (connected == NULL) {
+        *failure = ctx.failure;
         return NULL;
     }
-    version = version < LOG_READ_NEWEST_VERSION ? version : LOG_READ_NEWEST_VERSION;
     struct fetch_conn *tap = mem_alloc(sizeof *tap);
-    *tap = (struct fetch_conn){.link = link, .version = (int16_t)version, .stop_fd = stop_fd};
+    *tap = (struct fetch_conn){.broker = connected, .stop_fd = stop_fd};
     return tap;
 }
 
-static void close_fetch_conn(struct fetch_conn *tap)
+void fetch_conn_close(struct fetch_conn *tap)
 {
-    broker_conn_close(tap->link);
+    broker_conn_close(tap->broker);
     free(tap);
 }
 
@@ -111,26 +105,25 @@ static void take_answer(struct log_read_answer *answer, struct fetch_conn_read *
     }
 }
 
-static bool ask(struct fetch_conn *tap, const struct log_read_request *request, struct arena *arena,
-                struct log_read_response *response, struct call_ctx *attempt)
+static void encode(const struct kafka_request *request, struct buffer *body)
 {
-    struct buffer body = {0};
-    struct reader answer;
-    log_read_request_encode(request, tap->version, &body);
-    if (!broker_conn_ask(tap->link, API_FETCH, tap->version, &body, arena, &answer, attempt)) {
+    const struct fetch_call *call = request->context;
+    log_read_request_encode(&call->request, request->version, body);
+}
+
+static bool decode(struct kafka_request *request, struct call_ctx *ctx)
+{
+    struct log_read_response *response = &((struct fetch_call *)request->context)->response;
+    if (!log_read_response_decode(&request->response, request->version, request->arena, response)) {
         return false;
     }
-    if (!log_read_response_decode(&answer, tap->version, arena, response)) {
-        return broker_conn_malformed(&answer, attempt);
-    }
-    tap->throttle_ms = response->throttle_time_ms > 0 ? (uint64_t)response->throttle_time_ms : 0;
     return response->error_code == ERROR_NONE ||
-           call_ctx_fail(attempt, ERROR_KIND_OTHER, "Fetch failed: %s",
+           call_ctx_fail(ctx, ERROR_KIND_OTHER, "Fetch failed: %s",
                          error_name(response->error_code));
 }
 
-static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_request *request,
-                            struct arena *arena, struct failure *failure)
+bool fetch_conn_fetch(struct fetch_conn *tap, const struct fetch_conn_request *request,
+                      struct arena *arena, struct failure *failure)
 {
     struct fetch_conn_read *reads = request->reads;
     size_t count = request->count;
@@ -142,14 +135,23 @@ static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_requ
         reads[i].outcome = FETCH_CONN_READ;
         reads[i].stable_end = -1;
     }
-    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + tap->throttle_ms + TIMEOUT_MS,
-                               .stop_fd = tap->stop_fd};
-    struct log_read_response response = {0};
-    if (!ask(tap, &(struct log_read_request){request->wait_ms, request->max_bytes, &asked, 1},
-             arena, &response, &attempt)) {
-        *failure = attempt.failure;
+    struct fetch_call call = {.request = {request->wait_ms, request->max_bytes, &asked, 1}};
+    struct kafka_request fetch = {
+        .key = API_FETCH,
+        .min_version = LOG_READ_OLDEST_VERSION,
+        .max_version = LOG_READ_NEWEST_VERSION,
+        .arena = arena,
+        .encode = encode,
+        .decode = decode,
+        .context = &call,
+    };
+    struct call_ctx ctx = call_ctx_within(tap->throttle_ms + TIMEOUT_MS, tap->stop_fd);
+    if (!broker_conn_request(tap->broker, &fetch, &ctx)) {
+        *failure = ctx.failure;
         return false;
     }
+    struct log_read_response response = call.response;
+    tap->throttle_ms = response.throttle_time_ms > 0 ? (uint64_t)response.throttle_time_ms : 0;
     for (size_t i = 0; i < response.response_count; i++) {
         if (slice_equal(response.responses[i].topic, asked.topic)) {
             take_answer(&response.responses[i], reads, count, arena);
@@ -157,6 +159,3 @@ static bool read_fetch_conn(struct fetch_conn *tap, const struct fetch_conn_requ
     }
     return true;
 }
-
-const struct fetch_conn_ops cluster_monitor_fetch_conn_ops = {open_fetch_conn, read_fetch_conn,
-                                                              close_fetch_conn};

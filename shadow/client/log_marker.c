@@ -7,30 +7,24 @@ bool log_marker_is_needed(const struct topic_snapshot *s)
 }
 
 /* The first record from that time on. Its offset is -1 if there is none. */
-static bool find(const struct topology *t, const struct cluster_snapshot *survey,
+static bool find(const struct client *t, const struct cluster_snapshot *survey,
                  const struct topic_snapshot *s, int32_t partition, int64_t time_ms,
                  struct log_marker *found)
 {
-    struct arena arena = {0};
-    struct partition_offset item = {.partition = partition, .offset = time_ms};
-    struct offsets_call errand = {.kind = OFFSETS_BY_TIME,
-                                  .topic = s->facts.name,
-                                  .items = &item,
-                                  .count = 1,
-                                  .arena = &arena};
+    struct offset_query query = {s->facts.name, partition, .time_ms = time_ms};
+    const struct address *leader = NULL;
     for (size_t i = 0; i < survey->node_count; i++) {
         if (survey->node_ids[i] == s->leaders[partition]) {
-            errand.leader = &survey->node_addresses[i];
+            leader = &survey->node_addresses[i];
         }
     }
-    bool ok = errand.leader != NULL && t->offsets(t->context, &errand, &(struct failure){""}) &&
-              errand.error_code == 0;
-    *found = (struct log_marker){errand.timestamp_ms, item.offset, partition};
-    arena_fini(&arena);
+    bool ok = leader != NULL && client_list_offsets(t, leader, &query, 1, &(struct failure){""}) &&
+              query.error_code == 0;
+    *found = (struct log_marker){query.timestamp_ms, query.offset, partition};
     return ok;
 }
 
-static enum log_identity identify(const struct topology *t, const struct cluster_snapshot *survey,
+static enum log_identity identify(const struct client *t, const struct cluster_snapshot *survey,
                                   const struct topic_snapshot *s, struct log_marker recorded)
 {
     if (recorded.timestamp_ms == 0) {
@@ -77,7 +71,7 @@ static int32_t longest_partition(const struct topic_facts *topic)
     return longest;
 }
 
-static bool mark(const struct topology *t, const struct cluster_snapshot *survey,
+static bool mark(const struct client *t, const struct cluster_snapshot *survey,
                  struct topic_snapshot *s, int64_t time_ms)
 {
     int32_t partition = longest_partition(&s->facts);
@@ -88,7 +82,7 @@ static bool mark(const struct topology *t, const struct cluster_snapshot *survey
     return is_found;
 }
 
-void log_marker_compare(const struct topology *t, const struct cluster_snapshot *survey,
+void log_marker_compare(const struct client *t, const struct cluster_snapshot *survey,
                         struct topic_snapshot *s, struct log_marker recorded, int64_t since_ms)
 {
     s->identity = identify(t, survey, s, recorded);

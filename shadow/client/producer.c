@@ -9,6 +9,7 @@ enum {
 };
 
 struct producer {
+    struct producer_conn_set conns;
     rd_kafka_t *client;
     rd_kafka_queue_t *events;
     size_t outstanding;
@@ -49,16 +50,16 @@ struct producer *producer_open(const struct context *env, enum producer_style st
         codecs[style][1],
         {NULL, NULL},
     };
-    rd_kafka_conf_t *conf = producer_config_configure(env, tuning, failure);
-    if (conf != NULL) {
-        rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
-    }
-    rd_kafka_t *client = producer_config_open(RD_KAFKA_PRODUCER, conf, failure);
-    if (client == NULL) {
+    struct producer *outbox = mem_alloc(sizeof *outbox);
+    *outbox = (struct producer){.answer = answer, .wake = wake, .context = context};
+    producer_conn_set_init(&outbox->conns, env);
+    outbox->client = producer_config_new_handle(&outbox->conns, tuning, failure);
+    if (outbox->client == NULL) {
+        producer_conn_set_fini(&outbox->conns);
+        free(outbox);
         return NULL;
     }
-    struct producer *outbox = mem_alloc(sizeof *outbox);
-    *outbox = (struct producer){client, rd_kafka_queue_get_main(client), 0, answer, wake, context};
+    outbox->events = rd_kafka_queue_get_main(outbox->client);
     rd_kafka_queue_cb_event_enable(outbox->events, on_arrival, outbox);
     return outbox;
 }
@@ -117,6 +118,7 @@ void producer_close(struct producer *outbox)
     }
     rd_kafka_queue_destroy(outbox->events);
     rd_kafka_destroy(outbox->client);
+    producer_conn_set_fini(&outbox->conns);
     free(outbox);
 }
 
@@ -141,4 +143,33 @@ bool producer_send(struct producer *outbox, const char *topic, const struct reco
     }
     outbox->outstanding++;
     return true;
+}
+
+bool producer_check_connection(const struct context *env, int timeout_ms, struct failure *failure)
+{
+    struct producer_conn_set conns;
+    producer_conn_set_init(&conns, env);
+    rd_kafka_t *handle = producer_config_new_handle(&conns, &(struct property){0}, failure);
+    const struct rd_kafka_metadata *metadata = NULL;
+    if (handle != NULL) {
+        rd_kafka_resp_err_t error = rd_kafka_metadata(handle, false, NULL, &metadata, timeout_ms);
+        failure_set(failure, "librdkafka cannot connect (%s); --log-level debug shows why",
+                    rd_kafka_err2str(error));
+        if (metadata != NULL) {
+            rd_kafka_metadata_destroy(metadata);
+        }
+        rd_kafka_destroy(handle);
+    }
+    producer_conn_set_fini(&conns);
+    return metadata != NULL;
+}
+
+const char *producer_library_version(void)
+{
+    return rd_kafka_version_str();
+}
+
+const char *producer_error_text(int16_t error_code)
+{
+    return rd_kafka_err2str(error_code);
 }

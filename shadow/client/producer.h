@@ -48,3 +48,11 @@ bool producer_is_idle(const struct producer *outbox);
 MUST_USE bool producer_send(struct producer *outbox, const char *topic, const struct record *record,
                             void *ticket, struct failure *failure);
 void producer_poll(struct producer *outbox);
+
+/* Whether librdkafka takes the credentials, and reaches a broker. Blocks. */
+MUST_USE bool producer_check_connection(const struct context *env, int timeout_ms,
+                                        struct failure *failure);
+const char *producer_library_version(void);
+
+/* librdkafka's words for one of Kafka's error codes, so that a queue's errors all read alike. */
+const char *producer_error_text(int16_t error_code);

@@ -63,8 +63,9 @@ bool producer_config_check_property(const struct property *property, struct fail
 static void forward_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     (void)level;
-    const struct context *env = rd_kafka_opaque(client);
-    log_debug(env->log, "librdkafka", log_text("facility", facility), log_text("text", text));
+    const struct producer_conn_set *conns = rd_kafka_opaque(client);
+    log_debug(conns->env->log, "librdkafka", log_text("facility", facility),
+              log_text("text", text));
 }
 
 static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings *upstream,
@@ -81,12 +82,12 @@ static bool set_bootstrap(rd_kafka_conf_t *conf, const struct upstream_settings 
     return ok;
 }
 
-/* Puts a tunnel in the place of librdkafka's socket. `name` is HOST:PORT, with no brackets. */
-static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, const char *name,
-                             void *context)
+/* Puts a producer_conn in the place of librdkafka's socket. `name` is HOST:PORT, with no brackets.
+ */
+static int on_connect(int fd, const struct sockaddr *resolved, int size, const char *name,
+                      void *context)
 {
     (void)resolved, (void)size;
-    const struct context *env = context;
     const char *colon = strrchr(name, ':');
     struct address broker;
     int64_t port = 0;
@@ -94,22 +95,24 @@ static int connect_by_tunnel(int fd, const struct sockaddr *resolved, int size, 
         !address_init(&broker, slice_head(slice_of(name), (size_t)(colon - name)), port)) {
         return EINVAL;
     }
-    int tunnel = env->tunnels->open(env->tunnels, &broker);
-    if (tunnel < 0) {
+    int conn_fd = producer_conn_open(context, &broker);
+    if (conn_fd < 0) {
         return errno;
     }
-    int error = dup3(tunnel, fd, O_CLOEXEC) < 0 ? errno : 0;
-    close(tunnel);
+    int error = dup3(conn_fd, fd, O_CLOEXEC) < 0 ? errno : 0;
+    close(conn_fd);
     return error;
 }
 
-rd_kafka_conf_t *producer_config_configure(const struct context *env, const struct property *extra,
-                                           struct failure *failure)
+rd_kafka_t *producer_config_new_handle(struct producer_conn_set *conns,
+                                       const struct property *tuning, struct failure *failure)
 {
-    const struct settings *settings = settings_acquire(env->settings);
+    const struct settings *settings = settings_acquire(conns->env->settings);
     const struct upstream_settings *upstream = &settings->upstream;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_conf_set_opaque(conf, (void *)env);
+    rd_kafka_conf_set_opaque(conf, conns);
+    rd_kafka_conf_set_connect_cb(conf, on_connect);
+    rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR);
     rd_kafka_conf_set_log_cb(conf, forward_log);
 
     bool ok = set_bootstrap(conf, upstream, failure) &&
@@ -124,31 +127,21 @@ rd_kafka_conf_t *producer_config_configure(const struct context *env, const stru
     for (size_t i = 0; ok && i < upstream->credential_count; i++) {
         ok = set(conf, upstream->credentials[i].name, upstream->credentials[i].value, failure);
     }
-    if (ok && env->tunnels != NULL) {
-        rd_kafka_conf_set_connect_cb(conf, connect_by_tunnel);
-        ok = set(conf, "security.protocol", "plaintext", failure);
-    }
-    for (; ok && extra != NULL && extra->name != NULL; extra++) {
-        ok = set(conf, extra->name, extra->value, failure);
+    ok = ok && set(conf, "security.protocol", "plaintext", failure); /* producer_conn secures it */
+    for (; ok && tuning->name != NULL; tuning++) {
+        ok = set(conf, tuning->name, tuning->value, failure);
     }
     settings_release(settings);
-    if (!ok) {
-        rd_kafka_conf_destroy(conf);
-        return NULL;
-    }
-    return conf;
-}
 
-rd_kafka_t *producer_config_open(rd_kafka_type_t type, rd_kafka_conf_t *conf,
-                                 struct failure *failure)
-{
-    if (conf == NULL) {
-        return NULL;
+    rd_kafka_t *handle = NULL;
+    if (ok) {
+        handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, failure->cause, sizeof failure->cause);
+        if (handle == NULL) {
+            failure_wrap(failure, "upstream.credentials");
+        }
     }
-    rd_kafka_t *client = rd_kafka_new(type, conf, failure->cause, sizeof failure->cause);
-    if (client == NULL) {
+    if (handle == NULL) {
         rd_kafka_conf_destroy(conf);
-        failure_wrap(failure, "upstream.credentials");
     }
-    return client;
+    return handle;
 }

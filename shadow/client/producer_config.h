@@ -1,15 +1,15 @@
 /*
- * producer_config: makes librdkafka handles that reach the cluster directly, as holdfast itself.
+ * producer_config: configures librdkafka to reach the cluster as holdfast itself.
  *
- * They use `upstream.credentials` and never the relay certificate. Where the credentials do not
- * say, TLS and the CA follow `upstream.tls`, and SASL is on when a mechanism is named.
+ * Its connections use `upstream.credentials` and never the relay certificate. Where the credentials
+ * do not say, TLS and the CA follow `upstream.tls`, and SASL is on when a mechanism is named.
  */
 #pragma once
 
 #include <librdkafka/rdkafka.h>
 
-#include "base/context.h"
 #include "base/failure.h"
+#include "shadow/client/producer_conn.h"
 
 /* The value that holdfast's own connections use for a librdkafka property, or NULL. */
 const char *producer_config_property(const struct settings *settings, const char *name);
@@ -18,12 +18,19 @@ const char *producer_config_property(const struct settings *settings, const char
 MUST_USE bool producer_config_check_property(const struct property *property,
                                              struct failure *failure);
 
-/* A configuration to add callbacks to, for producer_config_open. `extra` ends with a NULL name, and
- * may be NULL. The opaque pointer is taken: librdkafka's own log goes to `env`, at debug level. */
-MUST_USE rd_kafka_conf_t *producer_config_configure(const struct context *env,
-                                                    const struct property *extra,
-                                                    struct failure *failure);
+/* A producer whose connections are made by `conns`, which must outlive it, and whose log goes to
+ * holdfast's at debug level. Its main queue gets the delivery reports. `tuning` ends with a NULL
+ * name. Free with rd_kafka_destroy. */
+MUST_USE rd_kafka_t *producer_config_new_handle(struct producer_conn_set *conns,
+                                                const struct property *tuning,
+                                                struct failure *failure);
 
-/* Takes over `conf`; when that is NULL, so is the result. Free with rd_kafka_destroy. */
-MUST_USE rd_kafka_t *producer_config_open(rd_kafka_type_t type, rd_kafka_conf_t *conf,
-                                          struct failure *failure);
+/* OLD */
+static inline rd_kafka_t *old_open(const struct context *env, struct failure *failure)
+{
+    static struct producer_conn_set conns;
+    producer_conn_set_init(&conns, env);
+    return producer_config_new_handle(&conns, &(struct property){0}, failure);
+}
+#define producer_config_configure(env, extra, failure) (env)
+#define producer_config_open(type, env, failure) old_open(env, failure)

@@ -19,24 +19,42 @@ struct sasl_client {
     struct call_ctx *attempt;
 };
 
-/* True if the broker answered, whatever it said. `offered` gets its mechanisms, as a list. */
-static bool shake_hands(struct sasl_client *l, const char *mechanism, int16_t *error_code,
-                        struct buffer *offered)
+struct sasl_step {
+    struct slice token;
+    struct sasl_answer response;
+};
+
+static bool decode_handshake(struct kafka_request *request, struct call_ctx *ctx)
+{
+    (void)ctx;
+    return sasl_handshake_response_decode(&request->response, request->context);
+}
+
+/* True if the broker responded, also with an error. `offered` gets its mechanisms, as a list. */
+static bool handshake(struct sasl_client *l, const char *mechanism, int16_t *error_code,
+                      struct buffer *offered)
 {
     struct buffer body = {0};
-    struct reader r;
-    struct sasl_answer answer;
+    struct sasl_answer response;
     sasl_handshake_request_encode(slice_of(mechanism), &body);
-    if (!broker_conn_ask(l->link, API_SASL_HANDSHAKE, HANDSHAKE_VERSION, &body, &l->arena, &r,
-                         l->attempt)) {
+    struct kafka_request request = {
+        .key = API_SASL_HANDSHAKE,
+        .min_version = HANDSHAKE_VERSION,
+        .max_version = HANDSHAKE_VERSION,
+        .arena = &l->arena,
+        .body = buffer_slice(&body),
+        .decode = decode_handshake,
+        .context = &response,
+    };
+    bool ok = broker_conn_request(l->link, &request, l->attempt);
+    buffer_fini(&body);
+    if (!ok) {
         return false;
     }
-    if (!sasl_handshake_response_decode(&r, &answer)) {
-        return broker_conn_malformed(&r, l->attempt);
-    }
-    *error_code = answer.error_code;
-    for (size_t i = 0, count = reader_array(&r); i < count && i < MECHANISMS_SHOWN_MAX; i++) {
-        struct slice name = reader_string(&r);
+    *error_code = response.error_code;
+    size_t count = reader_array(&request.response);
+    for (size_t i = 0; i < count && i < MECHANISMS_SHOWN_MAX; i++) {
+        struct slice name = reader_string(&request.response);
         buffer_format(offered, "%s%.*s", i > 0 ? ", " : "", SLICE_ARGS(name));
     }
     return true;
@@ -46,7 +64,7 @@ static bool choose_mechanism(struct sasl_client *l)
 {
     int16_t error_code = ERROR_NONE;
     struct buffer offered = {0};
-    bool ok = shake_hands(l, l->identity.mechanism, &error_code, &offered);
+    bool ok = handshake(l, l->identity.mechanism, &error_code, &offered);
     if (ok && error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
         ok = call_ctx_fail(l->attempt, ERROR_KIND_LOCKED_OUT,
                            "sasl.mechanism under upstream.credentials is %s, but the broker has %s",
@@ -69,29 +87,40 @@ static bool refused(struct sasl_client *l, struct slice reason)
                          l->identity.username, SLICE_ARGS(reason));
 }
 
-/* Sends `token` and empties it. */
-static bool exchange(struct sasl_client *l, struct buffer *token, struct slice *reply)
+static void encode_step(const struct kafka_request *request, struct buffer *body)
 {
-    int16_t version = broker_conn_version(l->link, API_SASL_AUTHENTICATE, 0, l->attempt);
-    if (version < 0) {
-        return false;
-    }
-    struct buffer body = {0};
-    struct reader r;
-    struct sasl_answer answer;
-    sasl_authenticate_request_encode(buffer_slice(token), version, &body);
+    const struct sasl_step *step = request->context;
+    sasl_authenticate_request_encode(step->token, request->version, body);
+}
+
+static bool decode_step(struct kafka_request *request, struct call_ctx *ctx)
+{
+    (void)ctx;
+    struct sasl_step *step = request->context;
+    return sasl_authenticate_response_decode(&request->response, &step->response);
+}
+
+/* Sends `token` in a SaslAuthenticate request, and empties it. */
+static bool authenticate(struct sasl_client *l, struct buffer *token, struct slice *reply)
+{
+    struct sasl_step step = {.token = buffer_slice(token)};
+    struct kafka_request request = {
+        .key = API_SASL_AUTHENTICATE,
+        .max_version = KAFKA_NEWEST_VERSION,
+        .arena = &l->arena,
+        .encode = encode_step,
+        .decode = decode_step,
+        .context = &step,
+    };
+    bool ok = broker_conn_request(l->link, &request, l->attempt);
     buffer_fini(token);
-    if (!broker_conn_ask(l->link, API_SASL_AUTHENTICATE, version, &body, &l->arena, &r,
-                         l->attempt)) {
+    if (!ok) {
         return false;
     }
-    if (!sasl_authenticate_response_decode(&r, &answer)) {
-        return broker_conn_malformed(&r, l->attempt);
-    }
-    *reply = answer.token;
-    return answer.error_code == ERROR_NONE ||
-           refused(l, answer.error_message.size > 0 ? answer.error_message
-                                                    : slice_of(error_name(answer.error_code)));
+    *reply = step.response.token;
+    struct slice message = step.response.error_message;
+    return step.response.error_code == ERROR_NONE ||
+           refused(l, message.size > 0 ? message : slice_of(error_name(step.response.error_code)));
 }
 
 static bool log_in_plain(struct sasl_client *l)
@@ -99,7 +128,7 @@ static bool log_in_plain(struct sasl_client *l)
     struct buffer token = {0};
     struct slice reply = SLICE_NULL;
     buffer_format(&token, "%c%s%c%s", '\0', l->identity.username, '\0', l->identity.password);
-    bool ok = exchange(l, &token, &reply);
+    bool ok = authenticate(l, &token, &reply);
     buffer_fini(&token);
     return ok;
 }
@@ -113,10 +142,10 @@ static bool log_in_scram(struct sasl_client *l)
     struct failure failure;
     struct scram scram;
     scram_init(&scram, l->identity.mechanism, l->identity.username, nonce, &token);
-    bool ok = exchange(l, &token, &reply) &&
+    bool ok = authenticate(l, &token, &reply) &&
               (scram_prove(&scram, reply, l->identity.password, &token, &failure) ||
                refused(l, slice_of(failure.cause))) &&
-              exchange(l, &token, &reply) &&
+              authenticate(l, &token, &reply) &&
               (scram_verify(&scram, reply, &failure) || refused(l, slice_of(failure.cause)));
     scram_fini(&scram);
     buffer_fini(&token);
@@ -152,7 +181,7 @@ void sasl_client_explain_close(const struct settings *settings, const struct add
                             .attempt = &second};
     int16_t error_code = ERROR_NONE;
     struct buffer offered = {0};
-    if (l.link != NULL && shake_hands(&l, "NONE", &error_code, &offered) &&
+    if (l.link != NULL && handshake(&l, "NONE", &error_code, &offered) &&
         error_code == ERROR_UNSUPPORTED_SASL_MECHANISM) {
         call_ctx_fail(attempt, ERROR_KIND_LOCKED_OUT,
                       "the broker wants SASL (%s); set sasl.mechanism, sasl.username and "

@@ -7,7 +7,7 @@ enum {
     OFFSETS_PER_REQUEST = 2000,
 };
 
-bool lookup_is_topic_name(struct slice name)
+bool topic_name_is_valid(struct slice name)
 {
     for (size_t i = 0; i < name.size; i++) {
         uint8_t c = name.data[i];
@@ -52,8 +52,9 @@ static struct topic_snapshot topic_snapshot_of(const struct topic_view *view, st
     return s;
 }
 
-bool lookup_shapes(const struct topology *t, const char *const *names, size_t count,
-                   struct arena *arena, struct cluster_snapshot *survey, struct failure *failure)
+bool topic_facts_read_partitions(const struct client *t, const char *const *names, size_t count,
+                                 struct arena *arena, struct cluster_snapshot *survey,
+                                 struct failure *failure)
 {
     struct cluster_view view = {0};
     if (!t->describe(t->context, names, count, arena, &view, failure)) {
@@ -89,30 +90,30 @@ static bool may_be_moving(const struct cluster_snapshot *survey)
 
 static int compare_names(const void *a, const void *b)
 {
-    return slice_compare(((const struct partition_move *)a)->topic,
-                         ((const struct partition_move *)b)->topic);
+    return slice_compare(((const struct reassignment *)a)->topic,
+                         ((const struct reassignment *)b)->topic);
 }
 
 static int compare_moves(const void *a, const void *b)
 {
     int order = compare_names(a, b);
-    int32_t left = ((const struct partition_move *)a)->old_replicas;
-    int32_t right = ((const struct partition_move *)b)->old_replicas;
+    int32_t left = ((const struct reassignment *)a)->old_replicas;
+    int32_t right = ((const struct reassignment *)b)->old_replicas;
     return order != 0 ? order : (left > right) - (left < right);
 }
 
-void lookup_moves(const struct topology *t, struct cluster_snapshot *survey)
+void topic_facts_read_reassignments(const struct client *t, struct cluster_snapshot *survey)
 {
     struct arena arena = {0};
     struct failure ignored;
-    struct partition_move *moves = NULL;
+    struct reassignment *moves = NULL;
     size_t count = 0;
-    if (may_be_moving(survey) && t->moves(t->context, &arena, &moves, &count, &ignored)) {
+    if (may_be_moving(survey) && client_list_reassignments(t, &arena, &moves, &count, &ignored)) {
         qsort(moves, count, sizeof *moves, compare_moves);
         for (size_t i = 0; i < survey->topic_count; i++) {
             struct topic_facts *topic = &survey->topics[i].facts;
-            struct partition_move name = {.topic = slice_of(topic->name)};
-            const struct partition_move *fewest =
+            struct reassignment name = {.topic = slice_of(topic->name)};
+            const struct reassignment *fewest =
                 bsearch(&name, moves, count, sizeof name, compare_names);
             while (fewest != NULL && fewest > moves && compare_names(fewest - 1, &name) == 0) {
                 fewest--;
@@ -128,17 +129,17 @@ void lookup_moves(const struct topology *t, struct cluster_snapshot *survey)
 
 struct offsets_request {
     const struct address *leader;
-    struct log_bounds logs[OFFSETS_PER_REQUEST];
+    struct log_offsets logs[OFFSETS_PER_REQUEST];
     struct partition_facts *partitions[OFFSETS_PER_REQUEST];
     size_t count;
     bool is_complete; /* so far, of all leaders */
 };
 
 /* Returns whether the leader answered. */
-static bool send_request(const struct topology *t, struct offsets_request *r)
+static bool send_request(const struct client *t, struct offsets_request *r)
 {
     struct failure ignored;
-    bool ok = r->count == 0 || t->bounds(t->context, r->leader, r->logs, r->count, &ignored);
+    bool ok = r->count == 0 || client_log_offsets(t, r->leader, r->logs, r->count, &ignored);
     for (size_t i = 0; i < r->count; i++) {
         if (ok && r->logs[i].start_offset >= 0 &&
             r->logs[i].end_offset >= r->logs[i].start_offset) {
@@ -152,7 +153,7 @@ static bool send_request(const struct topology *t, struct offsets_request *r)
     return ok;
 }
 
-static void ask_leader(const struct topology *t, struct cluster_snapshot *survey, int32_t node_id,
+static void ask_leader(const struct client *t, struct cluster_snapshot *survey, int32_t node_id,
                        struct offsets_request *r)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
@@ -161,7 +162,7 @@ static void ask_leader(const struct topology *t, struct cluster_snapshot *survey
             if (s->leaders[p] != node_id || s->facts.partitions[p].end_offset >= 0) {
                 continue;
             }
-            r->logs[r->count] = (struct log_bounds){s->facts.name, p, -1, -1};
+            r->logs[r->count] = (struct log_offsets){s->facts.name, p, -1, -1};
             r->partitions[r->count++] = &s->facts.partitions[p];
             if (r->count == OFFSETS_PER_REQUEST && !send_request(t, r)) {
                 return;
@@ -171,7 +172,7 @@ static void ask_leader(const struct topology *t, struct cluster_snapshot *survey
     send_request(t, r);
 }
 
-bool lookup_offsets(const struct topology *t, struct cluster_snapshot *survey)
+bool topic_facts_read_offsets(const struct client *t, struct cluster_snapshot *survey)
 {
     struct offsets_request *r = mem_alloc(sizeof *r);
     r->is_complete = true;

@@ -2,13 +2,13 @@
  * topic_facts: reads fresh facts about topics and brokers, as holdfast itself.
  *
  * Ownership  Results live in the arena that the caller gives.
- * Threads    Any but a relay loop. Calls block, for as many of the topology's calls as they take.
+ * Threads    Any but a relay loop. Calls block, for as many of the client's calls as they take.
  */
 #pragma once
 
 #include "base/settings.h"
 #include "policy/facts.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 
 /* A record by which a log is known again on a cluster without topic ids: the first one that has
  * this timestamp or a later one. */
@@ -49,38 +49,39 @@ struct cluster_snapshot {
 };
 
 /* Whether Kafka allows a topic to have this name. */
-bool lookup_is_topic_name(struct slice name);
+bool topic_name_is_valid(struct slice name);
 
 /* Starts a survey of the named topics, in their order, or of all when `names` is NULL. It gives
  * their ids and partitions, for the cost of one Metadata request. Names must be distinct. */
-MUST_USE bool lookup_shapes(const struct topology *t, const char *const *names, size_t count,
-                            struct arena *arena, struct cluster_snapshot *survey,
-                            struct failure *failure);
+MUST_USE bool topic_facts_read_partitions(const struct client *t, const char *const *names,
+                                          size_t count, struct arena *arena,
+                                          struct cluster_snapshot *survey, struct failure *failure);
 
 /* Adds each present topic's configuration. One whose configuration is not to be had becomes
  * TOPIC_UNKNOWN. */
-MUST_USE bool lookup_configs(const struct topology *t, struct cluster_snapshot *survey,
-                             struct arena *arena, struct failure *failure);
+MUST_USE bool topic_facts_read_configs(const struct client *t, struct cluster_snapshot *survey,
+                                       struct arena *arena, struct failure *failure);
 
 /* Fills in the value of each of these settings that the topic has. The list ends with a NULL name.
  * `is_forbidden` says whether a failure was for want of a right. */
-MUST_USE bool lookup_settings(const struct topology *t, const char *topic,
-                              struct property *settings, bool *is_forbidden, struct arena *arena,
-                              struct failure *failure);
+MUST_USE bool topic_facts_read_settings(const struct client *t, const char *topic,
+                                        struct property *settings, bool *is_forbidden,
+                                        struct arena *arena, struct failure *failure);
 
 /* Takes the replicas that a reassignment is still adding off each topic's count, if the cluster
  * will tell. Those of its partitions stay as Metadata has them. */
-void lookup_moves(const struct topology *t, struct cluster_snapshot *survey);
+void topic_facts_read_reassignments(const struct client *t, struct cluster_snapshot *survey);
 
 /* Adds the log offsets that are still missing. Returns false if a partition that has a leader is
  * left without; that may be worth another try. */
-bool lookup_offsets(const struct topology *t, struct cluster_snapshot *survey);
+bool topic_facts_read_offsets(const struct client *t, struct cluster_snapshot *survey);
 
 /* Reads the brokers' configuration. It fails only if none can be read. */
-MUST_USE bool lookup_cluster(const struct topology *t, const struct cluster_snapshot *survey,
-                             struct arena *arena, struct cluster_facts *cluster,
-                             struct failure *failure);
+MUST_USE bool topic_facts_read_brokers(const struct client *t,
+                                       const struct cluster_snapshot *survey, struct arena *arena,
+                                       struct cluster_facts *cluster, struct failure *failure);
 
 /* Whether a topic inherits a value that these brokers do not have. Read them again before the
  * survey is recorded, or the value of one restarted broker is taken for that of all. */
-bool lookup_contradicts(const struct cluster_snapshot *survey, const struct cluster_facts *cluster);
+bool topic_facts_contradict_brokers(const struct cluster_snapshot *survey,
+                                    const struct cluster_facts *cluster);

@@ -20,8 +20,8 @@ static bool check_view(const struct config_view *view, const char *owner, struct
     return view->value_count > 0 || failure_set(failure, "the broker showed no configuration");
 }
 
-bool lookup_settings(const struct topology *t, const char *topic, struct property *settings,
-                     bool *is_forbidden, struct arena *arena, struct failure *failure)
+bool topic_facts_read_settings(const struct client *t, const char *topic, struct property *settings,
+                               bool *is_forbidden, struct arena *arena, struct failure *failure)
 {
     struct config_view view = {.name = slice_of(topic)};
     bool ok = t->configs(t->context, NULL, OWNER_TOPIC, &view, 1, arena, failure) &&
@@ -80,7 +80,7 @@ static bool read_topic(const struct config_view *view, struct topic_snapshot *s,
     return true;
 }
 
-static bool read_topics(const struct topology *t, struct topic_snapshot **topics, size_t count,
+static bool read_topics(const struct client *t, struct topic_snapshot **topics, size_t count,
                         struct arena *arena, struct failure *failure)
 {
     struct arena scratch = {0};
@@ -100,8 +100,8 @@ static bool read_topics(const struct topology *t, struct topic_snapshot **topics
     return ok;
 }
 
-bool lookup_configs(const struct topology *t, struct cluster_snapshot *survey, struct arena *arena,
-                    struct failure *failure)
+bool topic_facts_read_configs(const struct client *t, struct cluster_snapshot *survey,
+                              struct arena *arena, struct failure *failure)
 {
     struct topic_snapshot *batch[TOPICS_PER_REQUEST];
     size_t count = 0;
@@ -277,8 +277,9 @@ static int compare_brokers(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool lookup_cluster(const struct topology *t, const struct cluster_snapshot *survey,
-                    struct arena *arena, struct cluster_facts *cluster, struct failure *failure)
+bool topic_facts_read_brokers(const struct client *t, const struct cluster_snapshot *survey,
+                              struct arena *arena, struct cluster_facts *cluster,
+                              struct failure *failure)
 {
     *cluster = (struct cluster_facts){
         .brokers = arena_array(arena, survey->node_count, sizeof *cluster->brokers),
@@ -304,7 +305,8 @@ bool lookup_cluster(const struct topology *t, const struct cluster_snapshot *sur
            failure_wrap(failure, "cannot read the brokers' configuration");
 }
 
-bool lookup_contradicts(const struct cluster_snapshot *survey, const struct cluster_facts *cluster)
+bool topic_facts_contradict_brokers(const struct cluster_snapshot *survey,
+                                    const struct cluster_facts *cluster)
 {
     for (size_t i = 0; i < survey->topic_count; i++) {
         if (survey->topics[i].presence == TOPIC_PRESENT &&

@@ -1,6 +1,6 @@
 #include "shadow/store/store_txn.h"
 
-#include "shadow/ledger/json_fields.h"
+#include "base/json.h"
 
 void store_txn_fini(struct store_txn *b)
 {

@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "base/wire/records/fetch_types.h"
 #include "tests/shadow/client/log_bytes.h"
+#include "tests/support/fake_client.h"
 #include "tests/support/unit.h"
 
 enum {
@@ -14,12 +14,11 @@ enum {
     VALUE_BYTES = 64 * 1024,
 };
 
-struct fetch_conn {
+struct fake_leader {
     struct context env;
-    struct topology topology;
+    struct fake_client fake;
     atomic_int epoch;
     atomic_bool is_cut_off; /* and so serves any epoch that it has had */
-    atomic_int opens;
     atomic_int reads;
     atomic_int max_bytes; /* of the last */
     struct consumer_pool pool;
@@ -30,7 +29,7 @@ static bool describe(void *context, const char *const *topics, size_t count, str
                      struct cluster_view *view, struct failure *failure)
 {
     (void)topics, (void)count, (void)failure;
-    struct fetch_conn *leader = context;
+    struct fake_leader *leader = context;
     static const struct address address = {"leader", 1};
     *view = (struct cluster_view){.topics = arena_array(arena, 1, sizeof *view->topics)};
     view->topics->partitions = arena_array(arena, PARTITIONS, sizeof(struct partition_view));
@@ -42,20 +41,12 @@ static bool describe(void *context, const char *const *topics, size_t count, str
     return true;
 }
 
-static struct fetch_conn *open_tap(const struct context *env, const struct address *broker,
-                                   int stop_fd, struct failure *failure)
-{
-    (void)broker, (void)stop_fd, (void)failure;
-    struct fetch_conn *leader = CONTAINER_OF(env, struct fetch_conn, env);
-    leader->opens++;
-    return leader;
-}
-
 /* Like a broker whose answer is full, it serves only the first partition. */
-static bool read_tap(struct fetch_conn *leader, const struct fetch_conn_request *request,
-                     struct arena *arena, struct failure *failure)
+static bool fetch(void *context, const struct fetch_conn_request *request, struct arena *arena,
+                  struct failure *failure)
 {
     (void)failure;
+    struct fake_leader *leader = context;
     struct fetch_conn_read *reads = request->reads;
     leader->max_bytes = request->max_bytes;
     leader->reads++;
@@ -77,33 +68,27 @@ static bool read_tap(struct fetch_conn *leader, const struct fetch_conn_request 
     return true;
 }
 
-static void close_tap(struct fetch_conn *leader)
-{
-    (void)leader;
-}
-
-static struct consumer *open_feed(struct fetch_conn *leader)
+static struct consumer *open_feed(struct fake_leader *leader)
 {
     struct failure failure;
-    return consumer_open(&leader->env, &leader->topology, &leader->pool, "t", "t.dlq", NULL, NULL,
-                         &failure);
+    return consumer_open(&leader->env, fake_client_of(&leader->fake), &leader->pool, "t", "t.dlq",
+                         NULL, NULL, &failure);
 }
 
 static int set_up(void **state)
 {
-    static const struct fetch_conn_ops taps = {open_tap, read_tap, close_tap};
-    struct fetch_conn *leader = *state = mem_alloc(sizeof *leader);
+    struct fake_leader *leader = *state = mem_alloc(sizeof *leader);
     leader->env.metrics = metrics_new();
     leader->pool.cut_fetches = metrics_limit(leader->env.metrics, "pool");
     leader->pool.limit_bytes = 1 << 30;
-    leader->topology = (struct topology){.context = leader, .describe = describe, .taps = &taps};
+    leader->fake = (struct fake_client){leader, .describe_topics = describe, .fetch = fetch};
     leader->feed = open_feed(leader);
     return leader->feed == NULL;
 }
 
 static int tear_down(void **state)
 {
-    struct fetch_conn *leader = *state;
+    struct fake_leader *leader = *state;
     consumer_close(leader->feed);
     bool is_all_given_back = leader->pool.held_bytes == 0 && leader->pool.fetcher_count == 0;
     metrics_free(leader->env.metrics);
@@ -121,7 +106,7 @@ static struct consumer_item next(struct consumer *feed)
     return item;
 }
 
-static void expect_reads(struct fetch_conn *leader, int count)
+static void expect_reads(struct fake_leader *leader, int count)
 {
     while (leader->reads < count) {
         (void)poll(NULL, 0, 1);
@@ -132,7 +117,7 @@ static void expect_reads(struct fetch_conn *leader, int count)
 
 static void every_partition_has_its_turn_from_its_own_offset(void **state)
 {
-    struct consumer *feed = ((struct fetch_conn *)*state)->feed;
+    struct consumer *feed = ((struct fake_leader *)*state)->feed;
     int64_t offsets[PARTITIONS] = {0, 6, 13};
     for (int32_t i = 0; i < PARTITIONS; i++) {
         consumer_start(feed, i, offsets[i]);
@@ -146,7 +131,7 @@ static void every_partition_has_its_turn_from_its_own_offset(void **state)
 
 static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void **state)
 {
-    struct fetch_conn *leader = *state;
+    struct fake_leader *leader = *state;
     const int enough = (4 << 20) / (BATCH_RECORDS * VALUE_BYTES);
     consumer_start(leader->feed, 0, 0);
     expect_reads(leader, enough);
@@ -154,12 +139,12 @@ static void an_unread_feed_stops_fetching_and_a_restart_drops_what_it_holds(void
     consumer_stop(leader->feed, 0);
     consumer_start(leader->feed, 0, 1001);
     assert_int_equal(next(leader->feed).record.offset, 1001);
-    assert_int_equal(leader->opens, 1);
+    assert_int_equal(leader->fake.fetch_conns_opened, 1);
 }
 
 static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
 {
-    struct fetch_conn *leader = *state;
+    struct fake_leader *leader = *state;
     const int batches = 4; /* to fill half of it */
     leader->pool.limit_bytes = 2 << 20;
     consumer_start(leader->feed, 0, 0);
@@ -180,7 +165,7 @@ static void a_feed_that_fills_the_pool_leaves_others_a_share(void **state)
 
 static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 {
-    struct fetch_conn *leader = *state;
+    struct fake_leader *leader = *state;
     consumer_start(leader->feed, 2, 0);
     struct consumer_item item = next(leader->feed);
     leader->epoch++;
@@ -198,14 +183,14 @@ static void a_new_epoch_breaks_the_stream_after_what_came_before(void **state)
 
 static void a_leader_that_never_hears_of_its_successor_is_left(void **state)
 {
-    struct fetch_conn *leader = *state;
+    struct fake_leader *leader = *state;
     leader->is_cut_off = true;
     consumer_start(leader->feed, 0, 0);
     assert_int_equal(next(leader->feed).leader_epoch, 0);
-    assert_false(consumer_hear_epoch(leader->feed, 0, 0));
-    assert_false(consumer_hear_epoch(leader->feed, 1000, 1));
+    assert_false(consumer_observe_epoch(leader->feed, 0, 0));
+    assert_false(consumer_observe_epoch(leader->feed, 1000, 1));
     leader->epoch++;
-    assert_true(consumer_hear_epoch(leader->feed, 0, 1));
+    assert_true(consumer_observe_epoch(leader->feed, 0, 1));
     consumer_stop(leader->feed, 0);
     consumer_start(leader->feed, 0, 1);
     struct consumer_item item = next(leader->feed);

@@ -1,6 +1,7 @@
 /* What the scout alone reads from a broker. The first byte picks the message. */
 #include "base/wire/leader_epoch.h"
-#include "shadow/client/metadata.h"
+#include "base/wire/metadata.h"
+#include "shadow/client/cluster_view.h"
 #include "shadow/client/scram.h"
 
 static void read_scram(struct slice message, bool is_challenge)
@@ -29,7 +30,7 @@ static void read_metadata(struct slice message, bool all_topics)
     struct cluster_view view;
     struct failure failure;
     if (metadata_response_decode(&r, METADATA_BY_ID_VERSION, &arena, &response) &&
-        client_view(&request, &response, &arena, &view, &failure)) {
+        cluster_view_init(&view, &request, &response, &arena, &failure)) {
         CHECK(view.topic_count == (all_topics ? response.topic_count : COUNT_OF(asked)));
     }
     arena_fini(&arena);

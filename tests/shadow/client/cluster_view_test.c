@@ -1,6 +1,7 @@
-#include "shadow/client/metadata.h"
+#include "shadow/client/cluster_view.h"
 
 #include "base/wire/errors.h"
+#include "base/wire/metadata.h"
 #include "tests/support/unit.h"
 
 static void topics_come_in_the_order_asked_and_partitions_by_index(void **state)
@@ -29,7 +30,7 @@ static void topics_come_in_the_order_asked_and_partitions_by_index(void **state)
     struct cluster_view view;
     struct failure failure;
 
-    assert_true(client_view(&request, &response, &arena, &view, &failure));
+    assert_true(cluster_view_init(&view, &request, &response, &arena, &failure));
     const enum topic_presence expected[] = {TOPIC_PRESENT, TOPIC_UNKNOWN, TOPIC_UNKNOWN,
                                             TOPIC_ABSENT};
     assert_int_equal(view.topic_count, COUNT_OF(expected));
@@ -44,7 +45,7 @@ static void topics_come_in_the_order_asked_and_partitions_by_index(void **state)
     const int32_t bad_indexes[] = {0, 2, -1};
     for (size_t i = 0; i < COUNT_OF(bad_indexes); i++) {
         partitions[0].partition_index = bad_indexes[i];
-        assert_false(client_view(&request, &response, &arena, &view, &failure));
+        assert_false(cluster_view_init(&view, &request, &response, &arena, &failure));
         assert_contains(failure.cause, "partitions of orders has a gap");
     }
     arena_fini(&arena);

@@ -1,0 +1,10 @@
+/* client_internal: what the files of the client and the cluster monitor share. */
+#pragma once
+
+#include "shadow/client/broker_pool.h"
+#include "shadow/client/client.h"
+
+enum {
+    CLIENT_TIMEOUT_MS = 10 * 1000,
+    CLIENT_OFFSETS_TIMEOUT_MS = 5 * 1000,
+};

@@ -1,0 +1,95 @@
+#include "base/wire/errors.h"
+#include "base/wire/own_group.h"
+#include "shadow/client/client_internal.h"
+
+static void encode(const struct kafka_request *request, struct buffer *body)
+{
+    const struct committed_offsets *offsets = request->context;
+    struct topic_entry topic = {
+        .ref.name = slice_of(offsets->topic),
+        .partitions = arena_array(request->arena, offsets->count, sizeof *topic.partitions),
+        .partition_count = offsets->count,
+    };
+    for (size_t i = 0; i < offsets->count; i++) {
+        const struct partition_offset *item = &offsets->items[i];
+        topic.partitions[i] =
+            (struct partition_entry){item->partition, item->offset, .metadata = item->metadata};
+    }
+    struct topic_list list = {.topics = &topic, .topic_count = 1};
+    if (request->key == API_OFFSET_COMMIT) {
+        own_commit_request_encode(slice_of(offsets->group), &list, body);
+    } else {
+        own_offsets_request_encode(slice_of(offsets->group), &list, body);
+    }
+}
+
+static int compare_partitions(const void *left, const void *right)
+{
+    int32_t a = ((const struct partition_entry *)left)->index;
+    int32_t b = ((const struct partition_entry *)right)->index;
+    return (a > b) - (a < b);
+}
+
+/* Stops at the first error. Returns false if these are not the partitions of the request. */
+static bool take_partitions(struct kafka_request *request, const struct topic_list *list)
+{
+    struct committed_offsets *offsets = request->context;
+    if (list->topic_count != 1 || list->topics[0].partition_count != offsets->count) {
+        return false;
+    }
+    struct partition_entry *entries = list->topics[0].partitions;
+    qsort(entries, offsets->count, sizeof *entries, compare_partitions);
+    for (size_t i = 0; i < offsets->count && request->error_code == ERROR_NONE; i++) {
+        if (entries[i].index != offsets->items[i].partition) {
+            return false;
+        }
+        request->error_code = entries[i].error_code;
+        if (request->key == API_OFFSET_FETCH) {
+            offsets->items[i].offset = entries[i].offset;
+            offsets->items[i].metadata = entries[i].metadata;
+        }
+    }
+    return true;
+}
+
+static bool decode(struct kafka_request *request, struct call_ctx *ctx)
+{
+    struct reader *r = &request->response;
+    struct topic_list list;
+    bool ok = request->key == API_OFFSET_COMMIT
+                  ? own_commit_response_decode(r, request->arena, &list)
+                  : own_offsets_response_decode(r, request->arena, &list, &request->error_code);
+    if (!ok || request->error_code != ERROR_NONE) {
+        return ok;
+    }
+    return take_partitions(request, &list) ||
+           call_ctx_fail(ctx, ERROR_KIND_OTHER, "the broker's answer is not complete");
+}
+
+static bool send_to_coordinator(const struct client *client, enum api_key key, int16_t version,
+                                struct committed_offsets *offsets, struct failure *failure)
+{
+    struct kafka_request request = {key,
+                                    version,
+                                    version,
+                                    offsets->arena,
+                                    .encode = encode,
+                                    .decode = decode,
+                                    .context = offsets};
+    struct call_ctx ctx = call_ctx_within(CLIENT_OFFSETS_TIMEOUT_MS, -1);
+    bool ok = client_request(client, TO_COORDINATOR(offsets->group), &request, &ctx, NULL);
+    offsets->error_code = request.error_code;
+    return ok || failure_set(failure, "%s", ctx.failure.cause);
+}
+
+bool client_fetch_offsets(const struct client *client, struct committed_offsets *offsets,
+                          struct failure *failure)
+{
+    return send_to_coordinator(client, API_OFFSET_FETCH, OWN_OFFSETS_VERSION, offsets, failure);
+}
+
+bool client_commit_offsets(const struct client *client, struct committed_offsets *offsets,
+                           struct failure *failure)
+{
+    return send_to_coordinator(client, API_OFFSET_COMMIT, OWN_COMMIT_VERSION, offsets, failure);
+}
