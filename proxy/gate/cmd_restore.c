@@ -81,7 +81,7 @@ static struct topic_snapshot await_served(struct restoration *r, const char *nam
             seen = survey.topics[0];
         }
     } while ((seen.presence != TOPIC_PRESENT || facts_record_count(&seen.facts) < 0) &&
-             clock_monotonic_ms() < deadline_ms && gate_command_pause(r->deed, POLL_MS));
+             clock_monotonic_ms() < deadline_ms && executor_sleep(r->deed->executor, POLL_MS));
     return seen;
 }
 

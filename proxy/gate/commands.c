@@ -1,11 +1,7 @@
 #include "proxy/gate/commands.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
+#include "base/executor.h"
 #include "base/json.h"
-#include "base/thread.h"
 #include "proxy/gate/gate_command.h"
 #include "shadow/audit/resource_json.h"
 
@@ -22,8 +18,7 @@ struct gate_commands {
     struct ledger *ledger;
     struct fleet *fleet;
     struct metric *refused;
-    struct thread thread;
-    int stop_fd;
+    struct executor *executor;
     bool is_running;
     atomic_int waiting;
 };
@@ -42,11 +37,6 @@ const struct cluster_check *gate_command_inspect(struct gate_command *d)
         d->was_inspected = true;
     }
     return &d->inspection;
-}
-
-bool gate_command_pause(const struct gate_command *d, int ms)
-{
-    return poll(&(struct pollfd){.fd = d->site.stop_fd, .events = POLLIN}, 1, ms) <= 0;
 }
 
 void gate_command_record(struct gate_command *d, const char *verdict, const char *group, char *text)
@@ -99,6 +89,7 @@ static void carry_out(struct task *task)
         .settings = settings_acquire(o->env->settings),
         .gate = o->gate,
         .fleet = o->fleet,
+        .executor = o->executor,
         .ledger = o->ledger,
         .command = order->command,
         .state = gate_copy_state(o->gate),
@@ -114,7 +105,7 @@ static void carry_out(struct task *task)
         command_fail(d.command, COMMAND_INVALID);
     } else {
         target_cluster_init(&d.site, o->env, o->topology, against != NULL ? &other : NULL,
-                            o->stop_fd);
+                            executor_stop_fd(o->executor));
         answer = order->handle(&d);
         target_cluster_fini(&d.site);
         warn_if_unshared(o->gate, order->handle, answer);
@@ -160,7 +151,7 @@ void gate_commands_submit(struct gate_commands *o, enum gate_command_kind kind,
         *order = (struct queued_gate_command){
             .gate_commands = o, .command = command, .handle = handlers[kind]};
         o->waiting++;
-        mailbox_post(o->thread.mailbox, &order->task, carry_out);
+        executor_submit(o->executor, &order->task, carry_out);
     }
 }
 
@@ -175,39 +166,25 @@ struct gate_commands *gate_commands_new(const struct context *env, const struct 
                                 .ledger = ledger,
                                 .fleet = fleet,
                                 .refused = metrics_limit(env->metrics, "gate.commands"),
-                                .stop_fd = eventfd(0, EFD_CLOEXEC)};
-    CHECK(o->stop_fd >= 0);
-    thread_init(&o->thread);
+                                .executor =
+                                    executor_new((struct executor_config){.name = "gate-command"})};
     return o;
-}
-
-static void *run(void *gate_commands)
-{
-    struct gate_commands *o = gate_commands;
-    while (!o->thread.is_stopping) {
-        mailbox_wait(o->thread.mailbox, -1);
-    }
-    return NULL;
 }
 
 void gate_commands_start(struct gate_commands *o)
 {
-    thread_start(&o->thread, "gate-office", run, o);
+    executor_start(o->executor);
     o->is_running = true;
 }
 
 void gate_commands_stop(struct gate_commands *o)
 {
-    if (o->is_running) {
-        o->is_running = false;
-        eventfd_write(o->stop_fd, 1);
-        thread_stop(&o->thread);
-    }
+    o->is_running = false;
+    executor_stop(o->executor);
 }
 
 void gate_commands_free(struct gate_commands *o)
 {
-    thread_fini(&o->thread);
-    close(o->stop_fd);
+    executor_free(o->executor);
     free(o);
 }

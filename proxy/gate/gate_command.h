@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "base/executor.h"
+
 #include "proxy/gate/check.h"
 #include "shadow/audit/audit.h"
 #include "shadow/ledger/command.h"
@@ -14,6 +16,7 @@ struct gate_command {
     const struct settings *settings;
     struct gate *gate;
     struct fleet *fleet;
+    struct executor *executor; /* that runs it */
     struct target_cluster site;
     struct ledger *ledger;
     struct command *command;
@@ -25,9 +28,6 @@ struct gate_command {
 /* commands.c */
 
 const struct cluster_check *gate_command_inspect(struct gate_command *d);
-
-/* Waits, and returns false if holdfast is stopping. */
-bool gate_command_pause(const struct gate_command *d, int ms);
 
 /* Writes the log and the audit log. Frees `text`. */
 void gate_command_record(struct gate_command *d, const char *verdict, const char *group,

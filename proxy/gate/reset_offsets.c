@@ -107,7 +107,7 @@ bool offset_reset_set(struct offset_reset *m, enum offset_store keeping,
                  log_text("cause", m->failure.cause));
     }
     while (result == MOVE_NOT_YET && clock_monotonic_ms() < m->deadline_ms &&
-           gate_command_pause(m->deed, RETRY_MS)) {
+           executor_sleep(m->deed->executor, RETRY_MS)) {
         result = try_once(m, keeping, topic, targets);
     }
     return result == MOVE_DONE;

@@ -1,10 +1,9 @@
 #include "proxy/gate/restart_check.h"
 
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <pthread.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
+#include "base/executor.h"
 #include "proxy/gate/continuity.h"
 #include "proxy/gate/rollback.h"
 
@@ -28,8 +27,7 @@ struct restart_check {
     const struct topology *topology;
     struct gate *gate;
     struct continuity *continuity;
-    struct thread thread;
-    int stop_fd;
+    struct executor *executor;
 
     int64_t broken_at_ms; /* Unix time of the start, or of the last break in continuity */
     bool has_begun;       /* `comparison` has its records, under the present continuity */
@@ -44,15 +42,21 @@ struct restart_check {
     enum check_state state;
 };
 
+static int tick(void *context);
+static void await_break(void *context, int fd, int timeout_ms);
+static void release_waits(void *context);
+
 struct restart_check *restart_check_new(const struct context *env, const struct topology *topology,
                                         struct gate *gate)
 {
     struct restart_check *r = mem_alloc(sizeof *r);
-    *r = (struct restart_check){
-        .env = env, .topology = topology, .gate = gate, .stop_fd = eventfd(0, EFD_CLOEXEC)};
-    CHECK(r->stop_fd >= 0);
-    r->continuity = continuity_new(env, topology, r->stop_fd);
-    thread_init(&r->thread);
+    *r = (struct restart_check){.env = env, .topology = topology, .gate = gate};
+    r->executor = executor_new((struct executor_config){.name = "gate-restart",
+                                                        .context = r,
+                                                        .tick = tick,
+                                                        .wait = await_break,
+                                                        .finish = release_waits});
+    r->continuity = continuity_new(env, topology, executor_stop_fd(r->executor));
     pthread_mutex_init(&r->lock, NULL);
     return r;
 }
@@ -61,9 +65,8 @@ void restart_check_free(struct restart_check *r)
 {
     rollback_check_fini(&r->comparison);
     continuity_free(r->continuity);
-    thread_fini(&r->thread);
+    executor_free(r->executor);
     pthread_mutex_destroy(&r->lock);
-    close(r->stop_fd);
     free(r);
 }
 
@@ -75,8 +78,9 @@ static void enter(struct restart_check *r, enum check_state state)
     gate_doubt_cluster(r->gate, state == CHECK_DUE || state == CHECK_LATE);
 }
 
-static void release_waits(struct restart_check *r)
+static void release_waits(void *context)
 {
+    struct restart_check *r = context;
     while (r->waits != NULL) {
         struct check_wait *wait = r->waits;
         r->waits = wait->next;
@@ -181,31 +185,31 @@ static bool step(struct restart_check *r, const struct settings *settings)
            (r->state != CHECK_DUE && have_waited(r, 2 * (uint64_t)PATIENCE_MS));
 }
 
-static void *run(void *context)
+static int tick(void *context)
 {
     struct restart_check *r = context;
-    while (!r->thread.is_stopping) {
-        const struct settings *settings = settings_acquire(r->env->settings);
-        if (step(r, settings)) {
-            release_waits(r);
-        }
-        settings_release(settings);
-        if (r->waits == NULL) {
-            continuity_maintain(r->continuity);
-        }
-        continuity_wait(r->continuity, mailbox_fd(r->thread.mailbox),
-                        r->waits != NULL ? RETRY_MS : TICK_MS);
-        mailbox_run(r->thread.mailbox);
+    const struct settings *settings = settings_acquire(r->env->settings);
+    if (step(r, settings)) {
+        release_waits(r);
     }
-    release_waits(r);
-    return NULL;
+    settings_release(settings);
+    if (r->waits != NULL) {
+        return RETRY_MS;
+    }
+    continuity_maintain(r->continuity);
+    return TICK_MS;
+}
+
+static void await_break(void *context, int fd, int timeout_ms)
+{
+    continuity_wait(((struct restart_check *)context)->continuity, fd, timeout_ms);
 }
 
 void restart_check_start(struct restart_check *r)
 {
     r->broken_at_ms = clock_unix_ms();
     enter(r, CHECK_DUE);
-    thread_start(&r->thread, "gate-restart", run, r);
+    executor_start(r->executor);
     pthread_mutex_lock(&r->lock);
     r->is_running = true;
     pthread_mutex_unlock(&r->lock);
@@ -214,13 +218,9 @@ void restart_check_start(struct restart_check *r)
 void restart_check_stop(struct restart_check *r)
 {
     pthread_mutex_lock(&r->lock);
-    bool was_running = r->is_running;
     r->is_running = false;
     pthread_mutex_unlock(&r->lock);
-    if (was_running) {
-        eventfd_write(r->stop_fd, 1);
-        thread_stop(&r->thread);
-    }
+    executor_stop(r->executor);
 }
 
 static void on_wait(struct task *task)
@@ -242,7 +242,7 @@ bool restart_check_await(struct restart_check *r, const struct settings *setting
                   (r->state == CHECK_COMPLETE && !continuity_is_unbroken(r->continuity, settings)));
     if (waits) {
         wait->owner = r;
-        mailbox_post(r->thread.mailbox, &wait->task, on_wait);
+        executor_submit(r->executor, &wait->task, on_wait);
     }
     pthread_mutex_unlock(&r->lock);
     return waits;

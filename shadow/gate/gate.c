@@ -34,7 +34,8 @@ struct gate *gate_new(const struct context *env, struct ledger *ledger, gate_lis
     pthread_mutex_init(&g->file_lock, NULL);
     pthread_mutex_init(&g->store_lock, NULL);
     pthread_mutex_init(&g->lock, NULL);
-    pthread_cond_init(&g->changed, NULL);
+    g->executor = executor_new(
+        (struct executor_config){.name = "gate-sync", .context = g, .tick = gate_sync_tick});
     g->waiting = json_object();
 
     g->seen_cluster_id = mem_string("");
@@ -56,7 +57,7 @@ void gate_free(struct gate *g)
     name_map_clear(&g->held_ids);
     json_decref(g->waiting);
     name_map_clear(&g->alerts);
-    pthread_cond_destroy(&g->changed);
+    executor_free(g->executor);
     pthread_mutex_destroy(&g->lock);
     pthread_mutex_destroy(&g->file_lock);
     pthread_mutex_destroy(&g->store_lock);
@@ -106,7 +107,7 @@ void gate_publish(struct gate *g, struct gate_state *next, bool has_closed)
     metric_set(metrics_series(g->env->metrics, &topics_family, NULL),
                (int64_t)name_map_count(&restrictions.topics));
     g->listener(g->context, has_closed && posture.stage != GATE_OPEN);
-    pthread_cond_signal(&g->changed);
+    executor_wake(g->executor);
 }
 
 void gate_follow_settings(struct gate *g)

@@ -7,7 +7,9 @@
  */
 #pragma once
 
-#include "base/thread.h"
+#include <pthread.h>
+
+#include "base/executor.h"
 #include "shadow/audit/audit.h"
 #include "shadow/gate/gate.h"
 
@@ -22,8 +24,10 @@ struct gate {
     pthread_mutex_t file_lock;
     struct gate_state *in_file; /* the state that is known to be there, or NULL */
 
-    pthread_t keeper;
+    struct executor *executor;
     bool was_started;
+    bool has_logged_unsaved; /* the executor's alone, like the next */
+    uint64_t store_due_ms;
 
     pthread_mutex_t store_lock; /* for these */
     struct store *store;        /* kept open only if it is shared */
@@ -31,9 +35,7 @@ struct gate {
     struct gate_state *in_store; /* the state as of `claim`; NULL if that is not known */
     size_t waiting_in_store;     /* `waiting_count` when `waiting` was last put there */
 
-    pthread_mutex_t lock; /* for all that follows */
-    pthread_cond_t changed;
-    bool is_stopping;
+    pthread_mutex_t lock;     /* for all that follows */
     struct gate_state *state; /* replaced, never changed */
     struct name_map held_ids; /* the ids of its topics, as names */
     json_t *waiting;
@@ -72,6 +74,9 @@ void gate_set_trouble(struct gate *g, struct failure *trouble, const struct fail
 void gate_take_in(struct gate *g, struct gate_state *saved, const char *place,
                   const struct failure *failure);
 void gate_read_file(struct gate *g);
+
+/* The executor's tick. */
+int gate_sync_tick(void *gate);
 
 /* gate_store.c: takes in the store's copy, and writes back what that lacks. */
 MUST_USE bool gate_sync_store(struct gate *g, struct failure *failure);

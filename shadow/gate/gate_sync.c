@@ -1,6 +1,6 @@
 /* The gate's local copy, and the thread that keeps both saved copies up and watches the ledger. */
 #include <errno.h>
-#include <time.h>
+
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -9,8 +9,7 @@
 #include "shadow/gate/gate_internal.h"
 
 enum {
-    TICK_NS = 500 * 1000 * 1000,
-    SECOND_NS = 1000 * 1000 * 1000,
+    TICK_MS = 500,
     STORE_RETRY_MS = 1000,
 };
 
@@ -158,45 +157,22 @@ bool gate_replace(struct gate *g, const struct gate_state *edited, struct failur
     return ok;
 }
 
-/* Returns false once it is stopping. */
-static bool pause_for_a_tick(struct gate *g, const struct gate_state *handled)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
-    until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
-    pthread_mutex_lock(&g->lock);
-    if (!g->is_stopping && g->state == handled) {
-        pthread_cond_clockwait(&g->changed, &g->lock, CLOCK_MONOTONIC, &until);
-    }
-    bool goes_on = !g->is_stopping;
-    pthread_mutex_unlock(&g->lock);
-    return goes_on;
-}
-
-static void *keep(void *gate)
+int gate_sync_tick(void *gate)
 {
     struct gate *g = gate;
-    uint64_t store_due_ms = 0;
-    bool was_saved = true;
-    for (bool goes_on = true; goes_on;) {
-        struct gate_state *handled = gate_current_state(g);
-        struct failure failure;
-        bool is_saved = gate_save(g, &failure);
-        if (was_saved && !is_saved) {
-            log_error(g->env->log, "cannot save the recovery gate's state",
-                      log_text("cause", failure.cause));
-        }
-        was_saved = is_saved;
-        if (clock_monotonic_ms() >= store_due_ms && !gate_sync_store(g, &failure)) {
-            store_due_ms = clock_monotonic_ms() + STORE_RETRY_MS;
-        }
-        gate_follow_settings(g);
-        gate_watch_ledger(g);
-        goes_on = pause_for_a_tick(g, handled);
-        gate_state_release(handled);
+    struct failure failure;
+    bool is_saved = gate_save(g, &failure);
+    if (!is_saved && !g->has_logged_unsaved) {
+        log_error(g->env->log, "cannot save the recovery gate's state",
+                  log_text("cause", failure.cause));
     }
-    return NULL;
+    g->has_logged_unsaved = !is_saved;
+    if (clock_monotonic_ms() >= g->store_due_ms && !gate_sync_store(g, &failure)) {
+        g->store_due_ms = clock_monotonic_ms() + STORE_RETRY_MS;
+    }
+    gate_follow_settings(g);
+    gate_watch_ledger(g);
+    return TICK_MS;
 }
 
 void gate_start(struct gate *g)
@@ -205,7 +181,7 @@ void gate_start(struct gate *g)
     if (!g->is_shared) { /* else gate_new has */
         (void)!gate_sync_store(g, &(struct failure){""});
     }
-    g->keeper = thread_spawn("gate-keeper", keep, g);
+    executor_start(g->executor);
     g->was_started = true;
 }
 
@@ -214,11 +190,7 @@ void gate_stop(struct gate *g)
     if (!g->was_started) {
         return;
     }
-    pthread_mutex_lock(&g->lock);
-    g->is_stopping = true;
-    pthread_cond_signal(&g->changed);
-    pthread_mutex_unlock(&g->lock);
-    pthread_join(g->keeper, NULL);
+    executor_stop(g->executor);
     g->was_started = false;
     (void)!gate_save(g, &(struct failure){""});
     if (g->store_trouble.cause[0] == '\0') {

@@ -14,17 +14,24 @@ enum {
     TOPICS_MAX = 2000, /* at which a look-up takes no further hearing */
 };
 
+struct lookup_thread {
+    struct executor *executor;
+    bool is_started; /* when it was first needed */
+    bool is_busy;
+};
+
 struct lookups {
     struct ledger *ledger;
     struct lookup_wait *first;
     struct lookup_wait **end;
     size_t running;
+    struct lookup_thread threads[RUNNING_MAX];
 };
 
 struct lookup_batch {
-    struct task task;
+    struct executor_call call;
     struct lookups *lookups;
-    pthread_t thread;
+    struct lookup_thread *thread;
     struct lookup_wait *waits;
     size_t topic_count;
     bool ok;
@@ -34,7 +41,20 @@ struct lookups *lookups_new(struct ledger *l)
 {
     struct lookups *lookups = mem_alloc(sizeof *lookups);
     *lookups = (struct lookups){.ledger = l, .end = &lookups->first};
+    for (size_t i = 0; i < RUNNING_MAX; i++) {
+        lookups->threads[i].executor =
+            executor_new((struct executor_config){.name = "ledger-lookup"});
+    }
     return lookups;
+}
+
+void lookups_free(struct lookups *lookups)
+{
+    for (size_t i = 0; i < RUNNING_MAX; i++) {
+        executor_stop(lookups->threads[i].executor);
+        executor_free(lookups->threads[i].executor);
+    }
+    free(lookups);
 }
 
 bool lookups_are_running(const struct lookups *lookups)
@@ -144,10 +164,10 @@ static bool gather_together(struct ledger *l, const struct lookup_batch *batch)
     return ok;
 }
 
-static void on_gathered(struct task *task)
+static void on_gathered(struct executor_call *call)
 {
-    struct lookup_batch *batch = CONTAINER_OF(task, struct lookup_batch, task);
-    pthread_join(batch->thread, NULL);
+    struct lookup_batch *batch = CONTAINER_OF(call, struct lookup_batch, call);
+    batch->thread->is_busy = false;
     batch->lookups->running--;
     for (struct lookup_wait *wait = batch->waits, *next; wait != NULL; wait = next) {
         next = wait->next;
@@ -156,14 +176,12 @@ static void on_gathered(struct task *task)
     free(batch);
 }
 
-static void *gather(void *context)
+static void gather(struct executor_call *call)
 {
-    struct lookup_batch *batch = context;
+    struct lookup_batch *batch = CONTAINER_OF(call, struct lookup_batch, call);
     struct ledger *l = batch->lookups->ledger;
     batch->ok = batch->waits->next == NULL ? change_facts_gather(l, batch->waits->change_txn)
                                            : gather_together(l, batch);
-    mailbox_post(lock_queue_mailbox(l->lock_queue), &batch->task, on_gathered);
-    return NULL;
 }
 
 static bool names_its_topics(const struct change_txn *h)
@@ -201,8 +219,19 @@ static struct lookup_batch *take_batch(struct lookups *lookups)
 
 void lookups_start(struct lookups *lookups)
 {
-    for (; lookups->first != NULL && lookups->running < RUNNING_MAX; lookups->running++) {
+    struct mailbox *reply_to = executor_mailbox(lock_queue_executor(lookups->ledger->lock_queue));
+    for (size_t i = 0; i < RUNNING_MAX && lookups->first != NULL; i++) {
+        struct lookup_thread *thread = &lookups->threads[i];
+        if (thread->is_busy) {
+            continue;
+        }
+        if (!thread->is_started) {
+            executor_start(thread->executor);
+        }
+        thread->is_started = thread->is_busy = true;
+        lookups->running++;
         struct lookup_batch *batch = take_batch(lookups);
-        batch->thread = thread_spawn("ledger-lookup", gather, batch);
+        batch->thread = thread;
+        executor_call(thread->executor, &batch->call, gather, reply_to, on_gathered);
     }
 }

@@ -221,7 +221,7 @@ static void on_reserve(struct task *task)
 
 static void post_reserve(struct ledger *l, struct txn_state *s)
 {
-    if (!ledger_post(l, lock_queue_mailbox(l->lock_queue), &s->turn.task, on_reserve)) {
+    if (!ledger_post(l, lock_queue_executor(l->lock_queue), &s->turn.task, on_reserve)) {
         hand_back(s->change_txn, ledger_not_running(&s->change_txn->failure));
     }
 }
@@ -375,7 +375,7 @@ void ledger_close(struct ledger *l, struct change_txn *h)
     for (size_t i = 0; i < h->change_outcome_count; i++) {
         has_work = has_work || may_have_changed(&h->rulings[i]);
     }
-    if (!has_work || !ledger_post(l, lock_queue_mailbox(l->lock_queue), &s->turn.task, on_close)) {
+    if (!has_work || !ledger_post(l, lock_queue_executor(l->lock_queue), &s->turn.task, on_close)) {
         audit_rulings(l, h);
         end_txn_state(s, !has_work || ledger_not_running(&h->failure));
     }

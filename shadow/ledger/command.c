@@ -73,7 +73,7 @@ static void go_to_command_thread(struct scan_wait *scan)
     struct pending_command *t = CONTAINER_OF(scan, struct pending_command, scan);
     struct ledger *l = t->errand.ledger;
     struct failure failure;
-    if (!ledger_post(l, l->command_thread.mailbox, &t->turn.task, run)) {
+    if (!ledger_post(l, l->command_executor, &t->turn.task, run)) {
         ledger_not_running(&failure);
         refuse_turn(&t->turn, &failure);
     }

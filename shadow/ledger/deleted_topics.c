@@ -13,8 +13,6 @@
  *             brokers refuse holdfast that topic does it go ahead without, and the status says so.
  *             Nothing is written to a cluster that the recovery gate has doubts about.
  */
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -31,7 +29,7 @@ enum {
 
 struct deleted_topics {
     struct ledger *ledger;
-    struct thread thread;
+    struct executor *executor;
     struct compacted_topic topic;
     struct deleted_topics_wait *waits;
 
@@ -39,7 +37,11 @@ struct deleted_topics {
     json_t *to_import;  /* {name: value}, until the first whole read; then NULL */
     uint64_t retry_at_ms;
     uint64_t wrote_at_ms;
+    bool has_ticked;
 };
+
+static int tick(void *context);
+static void finish(void *context);
 
 static int64_t digest_of(const struct topic_baseline *r)
 {
@@ -104,22 +106,22 @@ static void on_record(void *context, const struct key_value *found)
 struct deleted_topics *deleted_topics_new(struct ledger *l)
 {
     struct deleted_topics *d = mem_alloc(sizeof *d);
+    struct executor *executor = executor_new((struct executor_config){
+        .name = "ledger-deleted", .context = d, .tick = tick, .finish = finish});
     *d = (struct deleted_topics){
         .ledger = l,
-        .topic = {l->env, l->topology, DELETED_TOPICS_TOPIC, eventfd(0, EFD_CLOEXEC), on_record,
+        .executor = executor,
+        .topic = {l->env, l->topology, DELETED_TOPICS_TOPIC, executor_stop_fd(executor), on_record,
                   .context = d},
         .in_cluster = json_object(),
         .to_import = json_object(),
     };
-    CHECK(d->topic.stop_fd >= 0);
-    thread_init(&d->thread);
     return d;
 }
 
 void deleted_topics_free(struct deleted_topics *d)
 {
-    thread_fini(&d->thread);
-    close(d->topic.stop_fd);
+    executor_free(d->executor);
     json_decref(d->in_cluster);
     json_decref(d->to_import);
     free(d);
@@ -189,7 +191,7 @@ static bool create(struct deleted_topics *d, size_t broker_count, struct failure
         if (clock_monotonic_ms() >= until_ms || !ledger_is_running(d->ledger)) {
             return failure_set(failure, "it was created, but is not served yet");
         }
-        usleep(LEADER_POLL_MS * 1000);
+        executor_sleep(d->executor, LEADER_POLL_MS);
     }
     return true;
 }
@@ -319,41 +321,52 @@ static bool sync_with_cluster(struct deleted_topics *d, struct failure *failure)
     return ok || d->topic.was_refused;
 }
 
-static void *run(void *context)
+static void end_waits(struct deleted_topics *d, bool may_delete, const struct failure *failure)
+{
+    while (d->waits != NULL) {
+        struct deleted_topics_wait *wait = d->waits;
+        d->waits = wait->next;
+        bool ok = wait->doomed != NULL ? may_delete : d->ledger->knows_deleted_topics;
+        wait->done(wait, ok ? NULL : failure);
+    }
+}
+
+static int tick(void *context)
 {
     struct deleted_topics *d = context;
-    struct ledger *l = d->ledger;
-    persist_follow(l); /* waits for the records */
-    for (bool is_last = false; !is_last;) {
-        is_last = d->thread.is_stopping;
-        struct failure failure = {""};
-        ledger_not_running(&failure);
-        bool may_delete = !is_last &&
-                          (d->waits != NULL || clock_monotonic_ms() >= d->retry_at_ms) &&
-                          sync_with_cluster(d, &failure);
-        while (d->waits != NULL) {
-            struct deleted_topics_wait *wait = d->waits;
-            d->waits = wait->next;
-            bool ok = wait->doomed != NULL ? may_delete : l->knows_deleted_topics;
-            wait->done(wait, ok ? NULL : &failure);
-        }
-        if (is_last || clock_monotonic_ms() >= d->wrote_at_ms + PRODUCER_IDLE_MS) {
-            compacted_topic_disconnect(&d->topic);
-        }
-        mailbox_wait(d->thread.mailbox, is_last ? 0 : TICK_MS);
+    if (!d->has_ticked) {
+        persist_follow(d->ledger); /* waits for the records */
+        d->has_ticked = true;
     }
-    return NULL;
+    if (d->waits != NULL || clock_monotonic_ms() >= d->retry_at_ms) {
+        struct failure failure;
+        ledger_not_running(&failure);
+        bool may_delete = sync_with_cluster(d, &failure);
+        end_waits(d, may_delete, &failure);
+    }
+    if (clock_monotonic_ms() >= d->wrote_at_ms + PRODUCER_IDLE_MS) {
+        compacted_topic_disconnect(&d->topic);
+    }
+    return TICK_MS;
+}
+
+static void finish(void *context)
+{
+    struct deleted_topics *d = context;
+    struct failure failure;
+    ledger_not_running(&failure);
+    end_waits(d, false, &failure);
+    compacted_topic_disconnect(&d->topic);
 }
 
 void deleted_topics_start(struct deleted_topics *d)
 {
-    thread_start(&d->thread, "ledger-deleted", run, d);
+    executor_start(d->executor);
 }
 
 void deleted_topics_stop(struct deleted_topics *d)
 {
-    eventfd_write(d->topic.stop_fd, 1);
-    thread_stop(&d->thread);
+    executor_stop(d->executor);
 }
 
 static void on_wait(struct task *task)
@@ -373,7 +386,7 @@ void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *
     wait->owner = d;
     if (is_done) {
         wait->done(wait, NULL);
-    } else if (!ledger_post(l, d->thread.mailbox, &wait->task, on_wait)) {
+    } else if (!ledger_post(l, d->executor, &wait->task, on_wait)) {
         ledger_not_running(&failure);
         wait->done(wait, &failure);
     }

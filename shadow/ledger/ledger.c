@@ -10,6 +10,16 @@
 #include "shadow/ledger/ledger_internal.h"
 #include "shadow/ledger/permits.h"
 
+enum {
+    JOURNAL_FLUSH_MS = 1000,
+};
+
+static int flush_journal(void *ledger)
+{
+    ledger_write_journal(ledger);
+    return JOURNAL_FLUSH_MS;
+}
+
 static void report_drift(void *context, struct resource resource, struct findings findings)
 {
     struct ledger *l = context;
@@ -37,7 +47,8 @@ struct ledger *ledger_new(const struct context *env, const struct topology *topo
     l->lock_queue = lock_queue_new(l);
     l->lookups = lookups_new(l);
     l->watcher = scanner_new(l);
-    thread_init(&l->command_thread);
+    l->command_executor = executor_new(
+        (struct executor_config){.name = "ledger-command", .context = l, .tick = flush_journal});
     l->courier = store_sync_new(l);
     l->deleted_topics = deleted_topics_new(l);
     const struct settings *settings = settings_acquire(env->settings);
@@ -101,7 +112,7 @@ void ledger_start(struct ledger *l)
     store_sync_start(l->courier);
     lock_queue_start(l->lock_queue);
     deleted_topics_start(l->deleted_topics);
-    command_thread_start(l);
+    executor_start(l->command_executor);
     scanner_start(l->watcher);
 }
 
@@ -115,7 +126,7 @@ void ledger_stop(struct ledger *l)
     lock_queue_stop(l->lock_queue); /* first, since the watcher may be waiting for these two */
     deleted_topics_stop(l->deleted_topics);
     scanner_stop(l->watcher);
-    thread_stop(&l->command_thread);
+    executor_stop(l->command_executor);
     ledger_write_journal(l);
     store_sync_stop(l->courier);
 }
@@ -124,9 +135,9 @@ void ledger_free(struct ledger *l)
 {
     deleted_topics_free(l->deleted_topics);
     store_sync_free(l->courier);
-    thread_fini(&l->command_thread);
+    executor_free(l->command_executor);
     scanner_free(l->watcher);
-    free(l->lookups);
+    lookups_free(l->lookups);
     lock_queue_free(l->lock_queue);
     guard_locks_free(l->locks);
     persist_free(l->persist);
@@ -144,13 +155,13 @@ void ledger_free(struct ledger *l)
     free(l);
 }
 
-bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
+bool ledger_post(struct ledger *l, struct executor *executor, struct task *task,
                  void (*run)(struct task *task))
 {
     pthread_mutex_lock(&l->memory);
     bool is_running = l->is_running;
     if (is_running) {
-        mailbox_post(mailbox, task, run);
+        executor_submit(executor, task, run);
     }
     pthread_mutex_unlock(&l->memory);
     return is_running;

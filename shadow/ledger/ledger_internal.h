@@ -19,7 +19,9 @@
  */
 #pragma once
 
-#include "base/thread.h"
+#include <pthread.h>
+
+#include "base/executor.h"
 #include "shadow/audit/audit.h"
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/command.h"
@@ -38,7 +40,7 @@ struct ledger {
     struct txn_state *reserving; /* hearings that wait for its next commit */
     struct txn_state *closing;
     struct scanner *watcher;
-    struct thread command_thread;
+    struct executor *command_executor;
     struct store_sync *courier;
     struct deleted_topics *deleted_topics;
     struct metric *too_many_approvals;
@@ -78,10 +80,11 @@ struct ledger {
 /* ledger.c */
 
 /* Posts to one of the threads, unless they are not running. */
-MUST_USE bool ledger_post(struct ledger *l, struct mailbox *mailbox, struct task *task,
+MUST_USE bool ledger_post(struct ledger *l, struct executor *executor, struct task *task,
                           void (*run)(struct task *task));
 bool ledger_is_running(struct ledger *l);
-bool ledger_is_watching(const struct ledger *l);
+bool ledger_is_watching(const struct ledger *l); /* with `memory` */
+
 /* Sets one of the two troubles, or clears it for NULL. Returns whether it began or ended. */
 bool ledger_set_trouble(struct ledger *l, struct failure *trouble, const struct failure *now);
 
@@ -155,7 +158,7 @@ void lock_queue_start(struct lock_queue *c);
 void lock_queue_stop(struct lock_queue *c);
 void lock_queue_free(struct lock_queue *c);
 void lock_queue_queue(struct ledger *l, struct lock_waiter *turn);
-struct mailbox *lock_queue_mailbox(struct lock_queue *c);
+struct executor *lock_queue_executor(struct lock_queue *c);
 
 /* Only on the clerk's thread, like all that follows of change_txn.c and change_lookups.c. */
 void lock_queue_release(struct lock_queue *c, int64_t token);
@@ -171,7 +174,8 @@ struct lookup_wait {
     struct lookup_wait *next;
 };
 
-struct lookups *lookups_new(struct ledger *l); /* for free() */
+struct lookups *lookups_new(struct ledger *l);
+void lookups_free(struct lookups *lookups);
 void lookups_add(struct lookups *lookups, struct lookup_wait *wait);
 void lookups_start(struct lookups *lookups); /* for those added, as far as there is room */
 bool lookups_are_running(const struct lookups *lookups);
@@ -218,10 +222,6 @@ struct deleted_topics_wait {
 };
 
 void deleted_topics_await(struct deleted_topics *d, struct deleted_topics_wait *wait);
-
-/* command_thread.c */
-
-void command_thread_start(struct ledger *l);
 
 /* store_sync.c */
 

@@ -25,7 +25,7 @@ struct turn_list {
 
 struct lock_queue {
     struct ledger *ledger;
-    struct thread thread;
+    struct executor *executor;
     struct metric *turns;
     struct metric *overdue;
     struct turn_list waiting;
@@ -44,11 +44,15 @@ static void list_append(struct turn_list *list, struct lock_waiter *turn)
     list->end = &turn->next;
 }
 
+static int tick(void *context);
+static void finish(void *context);
+
 struct lock_queue *lock_queue_new(struct ledger *l)
 {
     struct lock_queue *c = mem_alloc(sizeof *c);
     c->ledger = l;
-    thread_init(&c->thread);
+    c->executor = executor_new((struct executor_config){
+        .name = "ledger-locks", .context = c, .tick = tick, .finish = finish});
     c->turns = metrics_series(l->env->metrics, &turns_family, NULL);
     c->overdue = metrics_limit(l->env->metrics, "guard.wait");
     list_init(&c->waiting);
@@ -57,13 +61,13 @@ struct lock_queue *lock_queue_new(struct ledger *l)
 
 void lock_queue_free(struct lock_queue *c)
 {
-    thread_fini(&c->thread);
+    executor_free(c->executor);
     free(c);
 }
 
-struct mailbox *lock_queue_mailbox(struct lock_queue *c)
+struct executor *lock_queue_executor(struct lock_queue *c)
 {
-    return c->thread.mailbox;
+    return c->executor;
 }
 
 void lock_queue_release(struct lock_queue *c, int64_t token)
@@ -90,7 +94,7 @@ void lock_queue_queue(struct ledger *l, struct lock_waiter *turn)
 {
     turn->ledger = l;
     turn->deadline_ms = clock_monotonic_ms() + WAIT_MS;
-    if (!ledger_post(l, l->lock_queue->thread.mailbox, &turn->task, on_queued)) {
+    if (!ledger_post(l, l->lock_queue->executor, &turn->task, on_queued)) {
         ledger_not_running(&turn->failure);
         refuse(turn);
     }
@@ -196,8 +200,9 @@ static void serve_waiting(struct lock_queue *c)
     }
 }
 
-static void step(struct lock_queue *c)
+static int tick(void *context)
 {
+    struct lock_queue *c = context;
     struct ledger *l = c->ledger;
     change_txns_commit(l);
     if (c->has_news && c->waiting.first == NULL) {
@@ -208,43 +213,37 @@ static void step(struct lock_queue *c)
         serve_waiting(c);
     }
     lookups_start(l->lookups);
-}
 
-static int patience_ms(const struct lock_queue *c)
-{
     if (c->has_news) {
         return 0;
     }
     if (c->waiting.first == NULL) {
-        return -1;
+        return EXECUTOR_NO_TIMEOUT;
     }
     return c->ledger->is_shared ? SHARED_POLL_MS : POLL_MS;
 }
 
-static void *run(void *context)
+static void finish(void *context)
 {
     struct lock_queue *c = context;
-    struct ledger *l = c->ledger;
-    while (!c->thread.is_stopping || lookups_are_running(l->lookups)) {
-        mailbox_wait(c->thread.mailbox, patience_ms(c));
-        while (c->thread.is_stopping && c->waiting.first != NULL) {
-            struct lock_waiter *turn = c->waiting.first;
-            c->waiting.first = turn->next;
-            lock_queue_release(c, turn->token);
-            ledger_not_running(&turn->failure);
-            refuse(turn);
-        }
-        step(c);
+    while (c->waiting.first != NULL) {
+        struct lock_waiter *turn = c->waiting.first;
+        c->waiting.first = turn->next;
+        lock_queue_release(c, turn->token);
+        ledger_not_running(&turn->failure);
+        refuse(turn);
     }
-    return NULL;
+    for (int timeout_ms = tick(c); lookups_are_running(c->ledger->lookups); timeout_ms = tick(c)) {
+        executor_run_once(c->executor, timeout_ms);
+    }
 }
 
 void lock_queue_start(struct lock_queue *c)
 {
-    thread_start(&c->thread, "ledger-clerk", run, c);
+    executor_start(c->executor);
 }
 
 void lock_queue_stop(struct lock_queue *c)
 {
-    thread_stop(&c->thread);
+    executor_stop(c->executor);
 }

@@ -1,7 +1,5 @@
 #include "shadow/ledger/recovery.h"
 
-#include <semaphore.h>
-
 #include "base/clock.h"
 #include "base/format.h"
 #include "policy/effective_rule.h"
@@ -9,7 +7,7 @@
 
 struct refresh {
     struct scan_wait wait;
-    sem_t done;
+    struct completion done;
 };
 
 void ledger_set_gate(struct ledger *l, const struct gate_restrictions *gate)
@@ -171,18 +169,15 @@ bool ledger_follow_store(struct ledger *l)
 
 static void on_refreshed(struct scan_wait *wait)
 {
-    sem_post(&CONTAINER_OF(wait, struct refresh, wait)->done);
+    completion_signal(&CONTAINER_OF(wait, struct refresh, wait)->done);
 }
 
 void ledger_rescan(struct ledger *l)
 {
     struct refresh refresh = {.wait.done = on_refreshed};
-    sem_init(&refresh.done, 0, 0);
+    completion_init(&refresh.done);
     scanner_await_scan(l->watcher, &refresh.wait);
-    while (sem_wait(&refresh.done) != 0) {
-        /* a signal */
-    }
-    sem_destroy(&refresh.done);
+    completion_wait(&refresh.done);
 }
 
 void ledger_audit_line(struct ledger *l, json_t *line)

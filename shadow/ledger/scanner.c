@@ -9,7 +9,6 @@
  * Of the instances that share a store, only the one with the lease does that. The others read what
  * it saves, look at the topics that they have changed themselves, and scan when an operator asks.
  */
-#include <semaphore.h>
 
 #include "base/clock.h"
 #include "shadow/client/log_marker.h"
@@ -39,12 +38,12 @@ static const struct metric_family looks = {
 
 struct scanner {
     struct ledger *ledger;
-    struct thread thread;
+    struct executor *executor;
     struct task hurry;
     atomic_bool is_hurried;
     struct scan_wait *waits;
     struct deleted_topics_wait deleted;
-    sem_t deleted_read;
+    struct completion deleted_read;
 
     uint64_t next_tick_ms;
     uint64_t earliest_tick_ms;
@@ -64,7 +63,7 @@ struct scan_result {
     struct cluster_snapshot survey;
     const struct cluster_facts *cluster;
     uint64_t began_ms;
-    sem_t done;
+    struct completion done;
     bool was_taken;
     struct failure *failure;
 };
@@ -76,12 +75,15 @@ struct plan {
     bool ends_pass;
 };
 
+static int tick(void *context);
+static void end_waits(void *context);
+
 struct scanner *scanner_new(struct ledger *l)
 {
     struct scanner *w = mem_alloc(sizeof *w);
     w->ledger = l;
-    thread_init(&w->thread);
-    sem_init(&w->deleted_read, 0, 0);
+    w->executor = executor_new((struct executor_config){
+        .name = "ledger-scanner", .context = w, .tick = tick, .finish = end_waits});
     w->pass_is_over = true;
     metrics_series(l->env->metrics, &glances, NULL);
     metrics_series(l->env->metrics, &looks, NULL);
@@ -90,8 +92,7 @@ struct scanner *scanner_new(struct ledger *l)
 
 void scanner_free(struct scanner *w)
 {
-    sem_destroy(&w->deleted_read);
-    thread_fini(&w->thread);
+    executor_free(w->executor);
     free(w);
 }
 
@@ -124,7 +125,7 @@ static bool take_report(struct lock_waiter *turn)
     settings_release(settings);
     persist_catch_up(l);
     r->was_taken = true;
-    sem_post(&r->done);
+    completion_signal(&r->done);
     return false;
 }
 
@@ -132,7 +133,7 @@ static void refuse_report(struct lock_waiter *turn, const struct failure *failur
 {
     struct scan_result *r = CONTAINER_OF(turn, struct scan_result, turn);
     *r->failure = *failure;
-    sem_post(&r->done);
+    completion_signal(&r->done);
 }
 
 /* Between a change's forwarding and its answer, its effect would be taken for drift. */
@@ -140,12 +141,9 @@ static bool hand_in(struct scanner *w, struct scan_result *r)
 {
     r->turn =
         (struct lock_waiter){.only_looks = true, .take = take_report, .refuse = refuse_report};
-    sem_init(&r->done, 0, 0);
+    completion_init(&r->done);
     lock_queue_queue(w->ledger, &r->turn);
-    while (sem_wait(&r->done) != 0) {
-        /* a signal */
-    }
-    sem_destroy(&r->done);
+    completion_wait(&r->done);
     return r->was_taken;
 }
 
@@ -341,8 +339,9 @@ static bool look_as_due(struct scanner *w, uint64_t began_ms, struct failure *fa
     return ok;
 }
 
-static void end_waits(struct scanner *w)
+static void end_waits(void *context)
 {
+    struct scanner *w = context;
     while (w->waits != NULL) {
         struct scan_wait *wait = w->waits;
         w->waits = wait->next;
@@ -364,7 +363,7 @@ static void log_trouble(struct scanner *w, const struct failure *trouble)
 static void on_deleted_topics_read(struct deleted_topics_wait *wait, const struct failure *failure)
 {
     (void)failure; /* creations are refused with it */
-    sem_post(&CONTAINER_OF(wait, struct scanner, deleted)->deleted_read);
+    completion_signal(&CONTAINER_OF(wait, struct scanner, deleted)->deleted_read);
 }
 
 static void watch(struct scanner *w)
@@ -374,10 +373,9 @@ static void watch(struct scanner *w)
     /* So that once the first scan has ended, the guard can judge any creation. */
     if (!w->has_scanned) {
         w->deleted = (struct deleted_topics_wait){.done = on_deleted_topics_read};
+        completion_init(&w->deleted_read);
         deleted_topics_await(l->deleted_topics, &w->deleted);
-        while (sem_wait(&w->deleted_read) != 0) {
-            /* a signal */
-        }
+        completion_wait(&w->deleted_read);
     }
     uint64_t began_ms = clock_monotonic_ms();
     bool is_reachable = glance(w, began_ms, &failure);
@@ -434,7 +432,7 @@ static void follow(struct scanner *w, bool has_store)
     }
 }
 
-static void tick(struct scanner *w)
+static void refresh(struct scanner *w)
 {
     struct ledger *l = w->ledger;
     pthread_mutex_lock(&l->memory);
@@ -453,31 +451,28 @@ static void tick(struct scanner *w)
     end_waits(w);
 }
 
-static void *run(void *context)
+static int tick(void *context)
 {
     struct scanner *w = context;
-    persist_follow(w->ledger); /* waits for the records */
-    while (!w->thread.is_stopping) {
-        uint64_t now_ms = clock_monotonic_ms();
-        if (w->waits != NULL || now_ms >= w->next_tick_ms) {
-            tick(w);
-            mailbox_run(w->thread.mailbox);
-        } else {
-            mailbox_wait(w->thread.mailbox, (int)(w->next_tick_ms - now_ms));
-        }
+    if (w->next_tick_ms == 0) {
+        persist_follow(w->ledger); /* waits for the records */
     }
-    end_waits(w);
-    return NULL;
+    uint64_t now_ms = clock_monotonic_ms();
+    if (w->waits == NULL && now_ms < w->next_tick_ms) {
+        return (int)(w->next_tick_ms - now_ms);
+    }
+    refresh(w);
+    return 0;
 }
 
 void scanner_start(struct scanner *w)
 {
-    thread_start(&w->thread, "ledger-watcher", run, w);
+    executor_start(w->executor);
 }
 
 void scanner_stop(struct scanner *w)
 {
-    thread_stop(&w->thread);
+    executor_stop(w->executor);
 }
 
 static void on_hurry(struct task *task)
@@ -493,7 +488,7 @@ static void on_hurry(struct task *task)
 void scanner_hurry(struct scanner *w)
 {
     if (!atomic_exchange(&w->is_hurried, true) &&
-        !ledger_post(w->ledger, w->thread.mailbox, &w->hurry, on_hurry)) {
+        !ledger_post(w->ledger, w->executor, &w->hurry, on_hurry)) {
         w->is_hurried = false;
     }
 }
@@ -508,7 +503,7 @@ static void on_wait(struct task *task)
 void scanner_await_scan(struct scanner *w, struct scan_wait *wait)
 {
     wait->watcher = w;
-    if (!ledger_post(w->ledger, w->thread.mailbox, &wait->task, on_wait)) {
+    if (!ledger_post(w->ledger, w->executor, &wait->task, on_wait)) {
         wait->done(wait);
     }
 }

@@ -25,7 +25,7 @@ enum {
 
 struct store_sync {
     struct ledger *ledger;
-    struct thread thread;
+    struct executor *executor;
 
     uint64_t counts_at_ms;
     uint64_t saved_at_ms;
@@ -34,17 +34,20 @@ struct store_sync {
     bool has_lease;
 };
 
+static int tick(void *context);
+
 struct store_sync *store_sync_new(struct ledger *l)
 {
     struct store_sync *c = mem_alloc(sizeof *c);
     c->ledger = l;
-    thread_init(&c->thread);
+    c->executor =
+        executor_new((struct executor_config){.name = "ledger-sync", .context = c, .tick = tick});
     return c;
 }
 
 void store_sync_free(struct store_sync *c)
 {
-    thread_fini(&c->thread);
+    executor_free(c->executor);
     free(c);
 }
 
@@ -108,8 +111,10 @@ static bool bid(struct store_sync *c, struct failure *failure)
     return true;
 }
 
-static void tick(struct store_sync *c)
+/* Runs at least once, which matters: other threads wait for the first try to open the store. */
+static int tick(void *context)
 {
+    struct store_sync *c = context;
     struct ledger *l = c->ledger;
     struct failure failure;
     uint64_t now_ms = clock_monotonic_ms();
@@ -132,27 +137,18 @@ static void tick(struct store_sync *c)
     }
     audit_expire(l->audit, clock_unix_ms());
     persist_end(l);
-}
-
-static void *run(void *context)
-{
-    struct store_sync *c = context;
-    while (!c->thread.is_stopping) { /* at least once, since others wait for its first try */
-        tick(c);
-        mailbox_wait(c->thread.mailbox, TICK_MS);
-    }
-    return NULL;
+    return TICK_MS;
 }
 
 void store_sync_start(struct store_sync *c)
 {
-    thread_start(&c->thread, "ledger-courier", run, c);
+    executor_start(c->executor);
 }
 
 void store_sync_stop(struct store_sync *c)
 {
     struct ledger *l = c->ledger;
-    thread_stop(&c->thread);
+    executor_stop(c->executor);
 
     struct failure failure;
     produce_counters_drain(l->tallies, l->audit, clock_unix_ms());
