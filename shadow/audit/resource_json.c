@@ -12,9 +12,15 @@ void field_set_resource(json_t *object, struct resource resource)
 
 bool field_resource(const json_t *object, struct resource *resource)
 {
-    for (enum resource_kind kind = RESOURCE_TOPIC; kind <= RESOURCE_CLUSTER; kind++) {
-        if (strcmp(field_text(object, "kind"), resource_kind_name(kind)) == 0) {
-            *resource = (struct resource){kind, field_text(object, "resource")};
+    resource->name = field_text(object, "resource");
+    return resource_kind_parse(field_text(object, "kind"), &resource->kind);
+}
+
+bool resource_kind_parse(const char *name, enum resource_kind *kind)
+{
+    for (enum resource_kind k = RESOURCE_TOPIC; k <= RESOURCE_CLUSTER; k++) {
+        if (strcmp(name, resource_kind_name(k)) == 0) {
+            *kind = k;
             return true;
         }
     }

@@ -7,3 +7,5 @@
 /* As "kind" and "resource". */
 void field_set_resource(json_t *object, struct resource resource);
 MUST_USE bool field_resource(const json_t *object, struct resource *resource);
+
+MUST_USE bool resource_kind_parse(const char *name, enum resource_kind *kind);

@@ -22,8 +22,8 @@ void catalog_fini(struct catalog *c)
         free(c->unsaved[i]);
     }
     free(c->unsaved);
-    json_decref(c->dropped);
-    json_decref(c->deletions);
+    name_map_clear(&c->dropped);
+    name_map_clear(&c->deletions);
     free(c->cluster_id);
     free(c->live_cluster_id);
     free(c->cluster.brokers);
@@ -86,14 +86,12 @@ void catalog_mark_unsaved(struct catalog *c, struct catalog_entry *e)
 
 void catalog_note_dropped(struct catalog *c, const char *name, int64_t revision)
 {
-    c->dropped = c->dropped != NULL ? c->dropped : json_object();
-    field_set_number(c->dropped, name, revision);
+    name_map_put(&c->dropped, name, "", revision);
 }
 
 void catalog_note_deletion(struct catalog *c, const char *name)
 {
-    c->deletions = c->deletions != NULL ? c->deletions : json_object();
-    json_object_set_new(c->deletions, name, json_false());
+    name_map_put(&c->deletions, name, "", 0);
 }
 
 void catalog_note_all_deletions(struct catalog *c)

@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "base/hash.h"
+#include "base/name_map.h"
 #include "policy/protection.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/ledger/ledger.h"
@@ -87,9 +87,9 @@ struct catalog {
     char **unsaved; /* names, whose entries may have been removed since */
     size_t unsaved_count;
     size_t unsaved_capacity;
-    json_t *dropped;       /* {name: revision}: removed entries that the store still has; or NULL */
-    json_t *deletions;     /* {name: false}: topics that have gone or were forgotten; or NULL */
-    bool shares_sightings; /* with other instances, which do not look for themselves */
+    struct name_map dropped;   /* removed entries that the store still has; number: revision */
+    struct name_map deletions; /* topics that have gone or were forgotten */
+    bool shares_sightings;     /* with other instances, which do not look for themselves */
 
     char *cluster_id;             /* as recorded; NULL before the first sighting */
     char *live_cluster_id;        /* NULL before the first sighting since holdfast started */

@@ -130,7 +130,7 @@ bool catalog_take_entry(struct catalog *c, json_t *object, int64_t revision, boo
         return false;
     }
     struct catalog_entry *e = catalog_find_or_add(c, stored.record.facts.name);
-    json_object_del(c->dropped, e->name);
+    name_map_remove(&c->dropped, e->name);
     e->revision = revision;
     if (c->shares_sightings) {
         note_news(e, &stored, m);

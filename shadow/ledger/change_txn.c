@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "shadow/audit/audit_format.h"
 #include "shadow/ledger/ledger_internal.h"
-#include "shadow/ledger/permits.h"
 
 /* A hearing's `ledger_state`, from its open to its close. */
 struct txn_state {
@@ -37,7 +36,7 @@ static void on_looked_up(struct lookup_wait *wait, bool ok)
     memcpy(h->id_key, l->id_key, sizeof h->id_key);
     if (ok) {
         h->approval_count =
-            permits_approvals(l->approvals, clock_unix_ms(), &h->arena, &h->approvals);
+            permits_approvals(&l->approvals, clock_unix_ms(), &h->arena, &h->approvals);
     }
     pthread_mutex_unlock(&l->memory);
     if (!ok) {
@@ -105,14 +104,18 @@ void ledger_open(struct ledger *l, struct change_txn *h)
 }
 
 static struct audit_note note_of_use(const struct change_txn *h, const char *verdict,
-                                     const json_t *approvals, struct approval_use use)
+                                     const struct permit_list *approvals, struct approval_use use)
 {
-    static const char *const kept[] = {"permit", "id", "action", "kind", "resource", "reason"};
-    const json_t *approval = permits_find(approvals, use.approval_id);
+    const struct permit *approval = permits_find(approvals, use.approval_id);
     json_t *line = audit_line(verdict);
     audit_format_set_actor(line, &h->actor);
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        field_set_word(line, kept[i], field_text(approval, kept[i]));
+    if (approval != NULL) {
+        field_set_word(line, "permit", approval->id);
+        field_set_word(line, "id", approval->refusal_id);
+        field_set_word(line, "action", approval->action);
+        field_set_word(line, "kind", approval->resource_kind);
+        field_set_word(line, "resource", approval->resource_name);
+        field_set_word(line, "reason", approval->reason);
     }
     if (use.partition != NO_PARTITION) {
         field_set_number(line, "partition", use.partition);
@@ -124,25 +127,27 @@ static struct audit_note note_of_use(const struct change_txn *h, const char *ver
 struct reservation {
     struct persist_edit edit;
     struct txn_state *txn_states;
-    json_t *approvals; /* those that are not in force at the moment; or NULL */
+    struct permit_list approvals; /* those that are not in force at the moment */
+    bool has_spent;               /* else `approvals` is not used */
 };
 
 /* Spends all of a hearing's approvals or none. */
 static bool spend(struct ledger *l, struct reservation *r, const struct txn_state *s)
 {
     struct change_txn *h = s->change_txn;
-    json_t *approvals = json_deep_copy(r->approvals != NULL ? r->approvals : l->approvals);
+    struct permit_list approvals = permits_copy(r->has_spent ? &r->approvals : &l->approvals);
     for (size_t i = 0; i < h->use_count; i++) {
-        if (!permits_spend(approvals, h->uses[i], s->turn.token, &h->failure)) {
-            json_decref(approvals);
+        if (!approval_spend(&approvals, h->uses[i], s->turn.token, &h->failure)) {
+            permits_fini(&approvals);
             return false;
         }
     }
-    json_decref(r->approvals);
+    permits_fini(&r->approvals);
     r->approvals = approvals;
+    r->has_spent = true;
     /* If holdfast dies before the close, these lines are all that tells of the change. */
     for (size_t i = 0; i < h->use_count; i++) {
-        struct audit_note note = note_of_use(h, "approval-spent", approvals, h->uses[i]);
+        struct audit_note note = note_of_use(h, "approval-spent", &approvals, h->uses[i]);
         note.is_provisional = true;
         audit_add(l->audit, note, clock_unix_ms());
     }
@@ -154,8 +159,7 @@ static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure 
 {
     (void)failure; /* each hearing has its own */
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
-    json_decref(r->approvals);
-    r->approvals = NULL;
+    r->has_spent = false;
     for (struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
         struct change_txn *h = s->change_txn;
         h->is_retriable = !guard_lock_check(l->locks, s->turn.token, &h->failure);
@@ -165,7 +169,7 @@ static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure 
             h->forward_by_ms = clock_monotonic_ms() + CHANGE_TXN_FORWARD_MS;
         }
     }
-    if (r->approvals != NULL) {
+    if (r->has_spent) {
         persist_swap_approvals(l, &r->approvals);
     }
     return true;
@@ -174,7 +178,7 @@ static bool reserve(struct ledger *l, struct persist_edit *edit, struct failure 
 static void unreserve(struct ledger *l, struct persist_edit *edit)
 {
     struct reservation *r = CONTAINER_OF(edit, struct reservation, edit);
-    if (r->approvals != NULL) {
+    if (r->has_spent) {
         persist_swap_approvals(l, &r->approvals);
     }
     for (const struct txn_state *s = r->txn_states; s != NULL; s = s->next) {
@@ -188,9 +192,9 @@ static void return_approvals(struct ledger *l, const struct txn_state *s,
 {
     pthread_mutex_lock(&l->memory);
     for (size_t i = 0; i < count; i++) {
-        permits_note_return(l->returns, uses[i], s->turn.token);
+        approval_returns_add(&l->returns, uses[i], s->turn.token);
     }
-    l->permits_are_unsaved |= count > 0 && permits_apply_returns(l->approvals, l->returns);
+    l->permits_are_unsaved |= count > 0 && approval_returns_apply(&l->returns, &l->approvals);
     pthread_mutex_unlock(&l->memory);
 }
 
@@ -209,7 +213,7 @@ static void reserve_all(struct ledger *l, struct txn_state *txn_states)
         hand_back(h, ok && s->is_reserved);
     }
     persist_end(l);
-    json_decref(r.approvals);
+    permits_fini(&r.approvals);
 }
 
 static void on_reserve(struct task *task)
@@ -262,9 +266,10 @@ void ledger_audit(struct ledger *l, const struct actor *actor, const struct chan
         }
         if (finding->decision == DECISION_APPROVED || finding->decision == DECISION_OVERRIDDEN) {
             pthread_mutex_lock(&l->memory);
-            const json_t *list =
-                finding->decision == DECISION_APPROVED ? l->approvals : l->overrides;
-            reason = mem_string(field_text(permits_find(list, finding->permit_id), "reason"));
+            const struct permit *permit =
+                permits_find(finding->decision == DECISION_APPROVED ? &l->approvals : &l->overrides,
+                             finding->permit_id);
+            reason = mem_string(permit != NULL ? permit->reason : "");
             pthread_mutex_unlock(&l->memory);
         }
         audit_add(l->audit, audit_format_of_change_outcome(actor, ruling, finding, reason),
@@ -277,7 +282,7 @@ static void audit_returns(struct ledger *l, const struct change_txn *h)
 {
     for (size_t i = 0; i < h->return_count; i++) {
         pthread_mutex_lock(&l->memory);
-        struct audit_note note = note_of_use(h, "approval-returned", l->approvals, h->returns[i]);
+        struct audit_note note = note_of_use(h, "approval-returned", &l->approvals, h->returns[i]);
         pthread_mutex_unlock(&l->memory);
         audit_add(l->audit, note, clock_unix_ms());
     }

@@ -107,11 +107,11 @@ static bool was_let_through(const struct ledger *l, const json_t *line)
 {
     const char *refused_at =
         field_text(line, field_text(line, "last_time")[0] != '\0' ? "last_time" : "time");
-    for (size_t i = 0; i < json_array_size(l->approvals); i++) {
-        const json_t *approval = json_array_get(l->approvals, i);
-        if (strcmp(field_text(approval, "id"), field_text(line, "id")) == 0 &&
-            field_flag(approval, "spent") &&
-            strcmp(field_text(approval, "granted"), refused_at) > 0) {
+    for (size_t i = 0; i < l->approvals.count; i++) {
+        const struct permit *approval = &l->approvals.items[i];
+        if (strcmp(approval->refusal_id, field_text(line, "id")) == 0 &&
+            permit_spending(approval, NO_PARTITION) != NULL &&
+            strcmp(approval->granted, refused_at) > 0) {
             return true;
         }
     }
@@ -149,29 +149,31 @@ static bool still_stands(struct ledger_command *e, const json_t *lines)
 }
 
 /* Says in the approval what was refused, so that the operator sees what it covers. */
-static void describe(json_t *approval, const json_t *lines)
+static void describe(struct permit *approval, const json_t *lines)
 {
-    json_t *texts = json_object(); /* as a set */
+    struct name_map texts = {0};
     struct buffer text = {0};
     for (size_t i = 0; i < json_array_size(lines); i++) {
         const char *finding = field_text(json_array_get(lines, i), "text");
-        if (json_object_get(texts, finding) == NULL) {
+        if (!name_map_has(&texts, finding)) {
             buffer_format(&text, "%s%s", text.size > 0 ? "; " : "", finding);
-            json_object_set_new(texts, finding, json_true());
+            name_map_put(&texts, finding, "", 0);
         }
     }
-    static const char *const kept[] = {"action", "kind", "resource"};
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        field_set_word(approval, kept[i], field_text(json_array_get(lines, 0), kept[i]));
-    }
-    field_set_text(approval, "text", buffer_string(&text), AUDIT_TEXT_MAX);
+    const json_t *first = json_array_get(lines, 0);
+    json_t *findings = field_string(buffer_string(&text), AUDIT_TEXT_MAX);
+    permit_set_text(&approval->action, field_text(first, "action"));
+    permit_set_text(&approval->resource_kind, field_text(first, "kind"));
+    permit_set_text(&approval->resource_name, field_text(first, "resource"));
+    permit_set_text(&approval->findings, json_string_value(findings));
+    json_decref(findings);
     buffer_fini(&text);
-    json_decref(texts);
+    name_map_clear(&texts);
 }
 
-bool refusal_look_up(struct ledger_command *e, json_t *approval)
+bool refusal_look_up(struct ledger_command *e, struct permit *approval)
 {
-    const char *id = field_text(approval, "id");
+    const char *id = approval->refusal_id;
     json_t *lines = audit_search_refusal(e, id);
     if (lines != NULL && json_array_size(lines) == 0) {
         command_refuse(e->command, COMMAND_NOT_FOUND,

@@ -15,23 +15,16 @@ enum {
 struct deed {
     struct persist_edit edit;
     struct ledger_command *errand;
-    json_t *approval;  /* to add; NULL to revoke the one that the request names */
-    json_t *approvals; /* those that are not in force at the moment */
-    json_t *earlier;   /* an approval of the same refusal that is waiting to be used; or NULL */
+    struct permit *approval;      /* to add; NULL to revoke the one that the request names */
+    struct permit_list approvals; /* those that are not in force at the moment */
+    json_t *earlier; /* an approval of the same refusal that is waiting to be used; or NULL */
 };
 
-/* With `memory`. */
-static bool binds_fleet(const struct ledger *l, const json_t *override)
-{
-    return l->is_shared &&
-           permits_find(l->stored_overrides, field_text(override, "permit")) != NULL;
-}
-
-static json_t *shown(const json_t *permit)
+static json_t *shown(const struct permit *permit)
 {
     /* An override that came back from the journal has the members of a line. */
     static const char *const inner[] = {"verdict", "seq", "count", "spenders", "granted"};
-    json_t *copy = json_deep_copy(permit);
+    json_t *copy = permit_to_json(permit);
     for (size_t i = 0; i < COUNT_OF(inner); i++) {
         json_object_del(copy, inner[i]);
     }
@@ -39,17 +32,19 @@ static json_t *shown(const json_t *permit)
 }
 
 /* With `memory`. */
-static json_t *usable(const struct ledger *l, const json_t *list)
+static json_t *usable(const struct ledger *l, const struct permit_list *list)
 {
     json_t *copies = json_array();
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *permit = json_array_get(list, i);
-        if (!permits_is_usable(permit, clock_unix_ms())) {
+    for (size_t i = 0; i < list->count; i++) {
+        const struct permit *permit = &list->items[i];
+        if (!permit_is_usable(permit, clock_unix_ms())) {
             continue;
         }
         json_t *copy = shown(permit);
-        if (list == l->overrides) {
-            field_set_word(copy, "binds", binds_fleet(l, permit) ? "fleet" : "instance");
+        if (list == &l->overrides) {
+            bool binds_fleet =
+                l->is_shared && permits_find(&l->stored_overrides, permit->id) != NULL;
+            field_set_word(copy, "binds", binds_fleet ? "fleet" : "instance");
         }
         json_array_append_new(copies, copy);
     }
@@ -60,19 +55,19 @@ json_t *handle_permits(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
     pthread_mutex_lock(&l->memory);
-    json_t *answer = json_pack("{s:o,s:o}", "approvals", usable(l, l->approvals), "overrides",
-                               usable(l, l->overrides));
+    json_t *answer = json_pack("{s:o,s:o}", "approvals", usable(l, &l->approvals), "overrides",
+                               usable(l, &l->overrides));
     pthread_mutex_unlock(&l->memory);
     status_add_warnings(l, answer);
     return answer;
 }
 
 /* Adds who granted it to the permit, and returns its line for the audit log. */
-static json_t *sign(const struct ledger_command *e, json_t *permit, const char *verdict)
+static json_t *sign(const struct ledger_command *e, struct permit *permit, const char *verdict)
 {
     json_t *line = ledger_command_line(e->command, verdict);
-    field_set_word(permit, "operator", field_text(line, "operator"));
-    json_t *copy = json_deep_copy(permit);
+    permit_set_text(&permit->operator_name, field_text(line, "operator"));
+    json_t *copy = permit_to_json(permit);
     json_object_update_missing(line, copy);
     json_decref(copy);
     return line;
@@ -95,10 +90,11 @@ static json_t *revocation(const struct ledger_command *e, const char *verdict, c
 }
 
 /* These two return the line for the audit log, or NULL. */
-static json_t *add_approval(struct ledger_command *e, json_t *approvals, json_t *approval)
+static json_t *add_approval(struct ledger_command *e, struct permit_list *approvals,
+                            struct permit *approval)
 {
     permits_tidy(approvals, clock_unix_ms());
-    if (json_array_size(approvals) >= APPROVALS_MAX) {
+    if (approvals->count >= APPROVALS_MAX) {
         metric_add(e->ledger->too_many_approvals, 1);
         return command_refuse(
             e->command, COMMAND_CONFLICT,
@@ -107,13 +103,14 @@ static json_t *add_approval(struct ledger_command *e, json_t *approvals, json_t 
             APPROVALS_MAX);
     }
     json_t *line = sign(e, approval, "approval-granted");
-    json_t *stored = json_deep_copy(approval);
-    field_set_time(stored, "granted", clock_unix_ms());
-    json_array_append_new(approvals, stored);
+    char now[CLOCK_TEXT_SIZE];
+    struct permit stored = permit_copy(approval);
+    permit_set_text(&stored.granted, clock_format(clock_unix_ms(), now));
+    permits_append(approvals, stored);
     return line;
 }
 
-static json_t *revoke_approval(struct ledger_command *e, json_t *approvals)
+static json_t *revoke_approval(struct ledger_command *e, struct permit_list *approvals)
 {
     const char *id = field_text(e->command->request, "permit");
     if (!permits_revoke(approvals, id)) {
@@ -133,15 +130,16 @@ static bool make(struct ledger *l, struct persist_edit *edit, struct failure *fa
 {
     (void)failure; /* it is the errand's */
     struct deed *d = CONTAINER_OF(edit, struct deed, edit);
-    d->earlier = permits_find_refusal(l->approvals, field_text(d->approval, "id"), clock_unix_ms());
-    if (d->earlier != NULL) {
-        d->earlier = shown(d->earlier);
+    const struct permit *earlier = permits_find_refusal(
+        &l->approvals, d->approval != NULL ? d->approval->refusal_id : "", clock_unix_ms());
+    if (earlier != NULL) {
+        d->earlier = shown(earlier);
         return false;
     }
-    json_decref(d->approvals);
-    d->approvals = json_deep_copy(l->approvals);
-    json_t *line = d->approval != NULL ? add_approval(d->errand, d->approvals, d->approval)
-                                       : revoke_approval(d->errand, d->approvals);
+    permits_fini(&d->approvals);
+    d->approvals = permits_copy(&l->approvals);
+    json_t *line = d->approval != NULL ? add_approval(d->errand, &d->approvals, d->approval)
+                                       : revoke_approval(d->errand, &d->approvals);
     if (line == NULL) {
         return false;
     }
@@ -159,25 +157,26 @@ static bool commit_deed(struct deed *d)
     bool ok = persist_begin(e->ledger, &e->command->failure) &&
               persist_commit(e->ledger, &d->edit, &e->command->failure);
     persist_end(e->ledger);
-    json_decref(d->approvals);
+    permits_fini(&d->approvals);
     return ok;
 }
 
 json_t *handle_approve(struct ledger_command *e)
 {
-    json_t *approval =
-        permits_new_approval(e->command->request, clock_unix_ms(), &e->command->failure);
-    if (approval == NULL) {
+    struct permit approval;
+    if (!permit_init_approval(&approval, e->command->request, clock_unix_ms(),
+                              &e->command->failure)) {
         return command_fail(e->command, COMMAND_INVALID);
     }
     e->command->status = COMMAND_UNAVAILABLE;
-    struct deed d = {.errand = e, .approval = approval};
-    if ((field_text(approval, "id")[0] == '\0' || refusal_look_up(e, approval)) &&
-        commit_deed(&d)) {
-        log_deed(e->ledger, "approval-granted", approval);
-        return approval;
+    struct deed d = {.errand = e, .approval = &approval};
+    bool stands = approval.refusal_id[0] == '\0' || refusal_look_up(e, &approval);
+    json_t *answer = stands && commit_deed(&d) ? permit_to_json(&approval) : NULL;
+    permit_fini(&approval);
+    if (answer != NULL) {
+        log_deed(e->ledger, "approval-granted", answer);
+        return answer;
     }
-    json_decref(approval);
     if (d.earlier != NULL) {
         json_object_set_new(
             d.earlier, "warnings",
@@ -196,10 +195,9 @@ static bool reaches_fleet(struct ledger *l, const char *id)
 {
     for (uint64_t until_ms = clock_monotonic_ms() + SHARE_MS;; usleep(SHARE_POLL_MS * 1000)) {
         pthread_mutex_lock(&l->memory);
-        const json_t *stored = permits_find(l->stored_overrides, id);
-        bool is_stored =
-            stored != NULL &&
-            field_flag(stored, "revoked") == field_flag(permits_find(l->overrides, id), "revoked");
+        const struct permit *stored = permits_find(&l->stored_overrides, id);
+        const struct permit *ours = permits_find(&l->overrides, id);
+        bool is_stored = stored != NULL && stored->is_revoked == (ours != NULL && ours->is_revoked);
         bool is_down = l->store_trouble.cause[0] != '\0';
         pthread_mutex_unlock(&l->memory);
         if (is_stored || is_down || clock_monotonic_ms() >= until_ms) {
@@ -233,23 +231,25 @@ static void journal_deed(struct ledger *l, json_t *line, json_t *answer, const c
 json_t *handle_override(struct ledger_command *e)
 {
     struct ledger *l = e->ledger;
-    json_t *override =
-        permits_new_override(e->command->request, clock_unix_ms(), &e->command->failure);
-    if (override == NULL) {
+    struct permit permit;
+    if (!permit_init_override(&permit, e->command->request, clock_unix_ms(),
+                              &e->command->failure)) {
         return command_fail(e->command, COMMAND_INVALID);
     }
-    field_set_word(override, "instance", l->env->instance_id);
-    json_t *line = sign(e, override, "override-granted");
+    permit_set_text(&permit.instance, l->env->instance_id);
+    json_t *line = sign(e, &permit, "override-granted");
+    json_t *override = permit_to_json(&permit);
     pthread_mutex_lock(&l->memory);
-    permits_tidy(l->overrides, clock_unix_ms());
-    bool has_room = permits_count(l->overrides, clock_unix_ms()) < OVERRIDES_MAX;
+    permits_tidy(&l->overrides, clock_unix_ms());
+    bool has_room = permits_count(&l->overrides, clock_unix_ms()) < OVERRIDES_MAX;
     if (has_room) {
-        json_array_append_new(l->overrides, json_deep_copy(override));
+        permits_append(&l->overrides, permit);
         l->permits_are_unsaved = true;
     }
     pthread_mutex_unlock(&l->memory);
     if (!has_room) {
         metric_add(l->too_many_overrides, 1);
+        permit_fini(&permit);
         json_decref(line);
         json_decref(override);
         return command_refuse(e->command, COMMAND_CONFLICT,
@@ -268,11 +268,10 @@ static json_t *revoke_override(struct ledger_command *e, const char *id)
     struct ledger *l = e->ledger;
     json_t *line = NULL;
     pthread_mutex_lock(&l->memory);
-    if (permits_revoke(l->overrides, id)) {
+    if (permits_revoke(&l->overrides, id)) {
         l->permits_are_unsaved = true;
         line = revocation(e, "override-revoked", id);
-        field_set_number(line, "expires_ms",
-                         field_number(permits_find(l->overrides, id), "expires_ms"));
+        field_set_number(line, "expires_ms", permits_find(&l->overrides, id)->expires_ms);
     }
     pthread_mutex_unlock(&l->memory);
     return line;

@@ -24,7 +24,7 @@ json_t *handle_summary(struct ledger_command *e);
 MUST_USE json_t *audit_search_refusal(struct ledger_command *e, const char *id);
 
 /* cmd_approve_refusal.c: describes the refusal in its approval, or refuses the errand. */
-MUST_USE bool refusal_look_up(struct ledger_command *e, json_t *approval);
+MUST_USE bool refusal_look_up(struct ledger_command *e, struct permit *approval);
 
 /* cmd_permits.c */
 json_t *handle_permits(struct ledger_command *e);

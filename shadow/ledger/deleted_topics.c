@@ -235,19 +235,19 @@ static bool plan_write(const struct deleted_topics *d, const char *name, bool is
     return true;
 }
 
-/* `names` is {name: whether its deletion is about to be forwarded}. */
-static bool write_out(struct deleted_topics *d, json_t *names, struct failure *failure)
+/* The number of each name says whether its deletion is about to be forwarded. */
+static bool write_out(struct deleted_topics *d, const struct name_map *names,
+                      struct failure *failure)
 {
     struct ledger *l = d->ledger;
     size_t broker_count = 0;
     enum compacted_read result = catch_up(d, &broker_count, failure);
     struct arena arena = {0};
-    struct key_value *records = arena_array(&arena, json_object_size(names), sizeof *records);
+    struct key_value *records = arena_array(&arena, name_map_count(names), sizeof *records);
     size_t count = 0;
-    for (void *i = json_object_iter(names); i != NULL; i = json_object_iter_next(names, i)) {
+    NAME_MAP_EACH (topic, names) {
         pthread_mutex_lock(&l->memory);
-        count += plan_write(d, json_object_iter_key(i), json_is_true(json_object_iter_value(i)),
-                            &arena, &records[count]);
+        count += plan_write(d, topic->name, topic->number != 0, &arena, &records[count]);
         pthread_mutex_unlock(&l->memory);
     }
     bool ok = result == COMPACTED_READ ||
@@ -261,20 +261,20 @@ static bool write_out(struct deleted_topics *d, json_t *names, struct failure *f
 }
 
 /* With `memory`. */
-static json_t *take_names(struct deleted_topics *d)
+static struct name_map take_names(struct deleted_topics *d)
 {
     struct ledger *l = d->ledger;
-    json_t *names = json_object();
+    struct name_map names = {0};
     if (!l->is_loaded || catalog_is_frozen(&l->catalog)) {
         return names;
     }
-    if (!l->is_cluster_in_doubt && l->catalog.deletions != NULL) {
-        json_object_update(names, l->catalog.deletions);
-        json_object_clear(l->catalog.deletions);
+    if (!l->is_cluster_in_doubt) {
+        names = l->catalog.deletions;
+        l->catalog.deletions = (struct name_map){0};
     }
     for (const struct deleted_topics_wait *w = d->waits; w != NULL; w = w->next) {
         for (size_t i = 0; w->doomed != NULL && i < w->doomed->topic_count; i++) {
-            json_object_set_new(names, w->doomed->topics[i].name, json_true());
+            name_map_put(&names, w->doomed->topics[i].name, "", true);
         }
     }
     return names;
@@ -303,21 +303,22 @@ static bool sync_with_cluster(struct deleted_topics *d, struct failure *failure)
     if (!is_loaded) {
         *failure = l->store_trouble;
     }
-    json_t *names = take_names(d);
+    struct name_map names = take_names(d);
     pthread_mutex_unlock(&l->memory);
     bool ok = true;
-    if (is_loaded && (json_object_size(names) > 0 || d->to_import != NULL)) {
+    if (is_loaded && (name_map_count(&names) > 0 || d->to_import != NULL)) {
         d->topic.was_refused = false;
-        ok = write_out(d, names, failure);
+        ok = write_out(d, &names, failure);
         report(d, ok ? NULL : failure);
         pthread_mutex_lock(&l->memory);
-        for (void *i = ok ? NULL : json_object_iter(names); i != NULL;
-             i = json_object_iter_next(names, i)) {
-            catalog_note_deletion(&l->catalog, json_object_iter_key(i));
+        if (!ok) {
+            NAME_MAP_EACH (topic, &names) {
+                catalog_note_deletion(&l->catalog, topic->name);
+            }
         }
         pthread_mutex_unlock(&l->memory);
     }
-    json_decref(names);
+    name_map_clear(&names);
     return ok || d->topic.was_refused;
 }
 

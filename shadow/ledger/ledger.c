@@ -8,7 +8,6 @@
 #include "shadow/audit/produce_counters.h"
 #include "shadow/audit/resource_json.h"
 #include "shadow/ledger/ledger_internal.h"
-#include "shadow/ledger/permits.h"
 
 enum {
     JOURNAL_FLUSH_MS = 1000,
@@ -60,9 +59,6 @@ struct ledger *ledger_new(const struct context *env, const struct topology *topo
     random_fill(l->id_key, sizeof l->id_key); /* unless the store has one */
     l->too_many_approvals = metrics_limit(env->metrics, "permits.approvals");
     l->too_many_overrides = metrics_limit(env->metrics, "permits.overrides");
-    l->approvals = json_array();
-    l->returns = json_array();
-    l->overrides = json_array();
     return l;
 }
 
@@ -71,20 +67,21 @@ static void replay(void *context, json_t *line)
     struct ledger *l = context;
     const char *verdict = field_text(line, "verdict");
     audit_replay(l->audit, line);
+    struct permit override = permit_from_json(line);
     pthread_mutex_lock(&l->memory);
     bool is_revocation = strcmp(verdict, "override-revoked") == 0;
     if ((is_revocation || strcmp(verdict, "override-granted") == 0) &&
-        permits_is_usable(line, clock_unix_ms())) {
-        const char *id = field_text(line, "permit");
-        if (permits_find(l->overrides, id) == NULL) {
-            json_array_append(l->overrides, line);
+        permit_is_usable(&override, clock_unix_ms())) {
+        if (permits_find(&l->overrides, override.id) == NULL) {
+            permits_append(&l->overrides, permit_copy(&override));
         }
         if (is_revocation) {
-            permits_revoke(l->overrides, id);
+            permits_revoke(&l->overrides, override.id);
         }
         l->permits_are_unsaved = true;
     }
     pthread_mutex_unlock(&l->memory);
+    permit_fini(&override);
 }
 
 static void set_running(struct ledger *l, bool is_running)
@@ -145,11 +142,11 @@ void ledger_free(struct ledger *l)
     produce_counters_free(l->tallies);
     audit_free(l->audit);
     catalog_fini(&l->catalog);
-    json_decref(l->approvals);
+    permits_fini(&l->approvals);
     name_map_clear(&l->gate.topics);
-    json_decref(l->returns);
-    json_decref(l->overrides);
-    json_decref(l->stored_overrides);
+    approval_returns_fini(&l->returns);
+    permits_fini(&l->overrides);
+    permits_fini(&l->stored_overrides);
     pthread_mutex_destroy(&l->journal_lock);
     pthread_mutex_destroy(&l->memory);
     free(l);
@@ -223,7 +220,7 @@ const struct settings *ledger_moment(struct ledger *l, struct moment *m)
 size_t ledger_overrides(struct ledger *l, struct arena *arena, struct override **overrides)
 {
     pthread_mutex_lock(&l->memory);
-    size_t count = permits_overrides(l->overrides, clock_unix_ms(), arena, overrides);
+    size_t count = permits_overrides(&l->overrides, clock_unix_ms(), arena, overrides);
     pthread_mutex_unlock(&l->memory);
     return count;
 }

@@ -23,6 +23,7 @@
 
 #include "base/executor.h"
 #include "shadow/audit/audit.h"
+#include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/catalog.h"
 #include "shadow/ledger/command.h"
 #include "shadow/ledger/guard_lock.h"
@@ -55,10 +56,10 @@ struct ledger {
     bool is_running;
     bool is_loaded; /* from the store, once; it stays so when the store fails later */
     struct catalog catalog;
-    json_t *approvals; /* changed only with the book's lock held too */
-    json_t *returns;   /* spendings of those that came to nothing: see permits_note_return */
-    json_t *overrides;
-    json_t *stored_overrides; /* as the store last had them; or NULL */
+    struct permit_list approvals; /* changed only with the book's lock held too */
+    struct approval_returns returns;
+    struct permit_list overrides;
+    struct permit_list stored_overrides; /* as the store last had them */
     bool permits_are_unsaved;
     uint8_t id_key[REFUSAL_KEY_SIZE];
     struct failure store_trouble;   /* empty while all is well */
@@ -123,7 +124,7 @@ struct persist_edit {
 MUST_USE bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure *failure);
 
 /* For an edit: doing this twice puts the approvals back. */
-void persist_swap_approvals(struct ledger *l, json_t **approvals);
+void persist_swap_approvals(struct ledger *l, struct permit_list *approvals);
 
 /* Both begin and end the book, and the first saves between. */
 bool persist_catch_up(struct ledger *l);

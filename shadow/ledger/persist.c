@@ -143,8 +143,8 @@ static bool is_behind(struct ledger *l, bool with_counts)
 {
     const struct catalog *c = &l->catalog;
     pthread_mutex_lock(&l->memory);
-    bool is_unsaved = c->unsaved_count > 0 || c->dropped != NULL || c->head_is_unsaved ||
-                      c->cluster_is_unsaved || l->permits_are_unsaved;
+    bool is_unsaved = c->unsaved_count > 0 || name_map_count(&c->dropped) > 0 ||
+                      c->head_is_unsaved || c->cluster_is_unsaved || l->permits_are_unsaved;
     pthread_mutex_unlock(&l->memory);
     return is_unsaved || guard_locks_are_unsaved(l->locks) ||
            audit_is_unsaved(l->audit, with_counts);
@@ -191,10 +191,10 @@ bool persist_commit(struct ledger *l, struct persist_edit *edit, struct failure 
     return true;
 }
 
-void persist_swap_approvals(struct ledger *l, json_t **approvals)
+void persist_swap_approvals(struct ledger *l, struct permit_list *approvals)
 {
     pthread_mutex_lock(&l->memory);
-    json_t *old = l->approvals;
+    struct permit_list old = l->approvals;
     l->approvals = *approvals;
     l->permits_are_unsaved = true;
     pthread_mutex_unlock(&l->memory);

@@ -1,7 +1,6 @@
 /* How memory follows the store. */
 #include "base/clock.h"
 #include "base/json.h"
-#include "shadow/ledger/permits.h"
 #include "shadow/ledger/persist_internal.h"
 
 enum {
@@ -34,20 +33,29 @@ struct ledger_reader {
     json_t *locks; /* NULL if they have not changed, or there are none */
 };
 
-static void take_list(json_t **list, const json_t *stored, bool merges, bool are_approvals)
+static void take_list(struct permit_list *list, const json_t *stored, bool merges,
+                      bool are_approvals)
 {
-    json_t *next = json_is_array(stored) ? json_deep_copy(stored) : json_array();
+    struct permit_list next = permits_from_json(stored);
     if (merges) {
-        permits_tidy(*list, clock_unix_ms());
-        permits_merge(next, *list, are_approvals);
+        permits_tidy(list, clock_unix_ms());
+        permits_merge(&next, list, are_approvals);
     }
-    json_decref(*list);
+    permits_fini(list);
     *list = next;
 }
 
-static bool is_as_stored(const json_t *list, const json_t *stored)
+/* Both are written out anew, since other versions write the same permit in other ways. */
+static bool is_as_stored(const struct permit_list *list, const json_t *stored)
 {
-    return stored != NULL ? json_equal(list, stored) : json_array_size(list) == 0;
+    struct permit_list decoded = permits_from_json(stored);
+    json_t *theirs = permits_to_json(&decoded);
+    json_t *ours = permits_to_json(list);
+    bool is_same = json_equal(ours, theirs);
+    json_decref(ours);
+    json_decref(theirs);
+    permits_fini(&decoded);
+    return is_same;
 }
 
 /* `stored` is NULL if the store has none. */
@@ -58,11 +66,11 @@ static void take_permits(struct ledger *l, const json_t *stored, bool in_doubt)
     json_t *overrides = json_object_get(stored, "overrides");
     take_list(&l->approvals, approvals, merges, true);
     take_list(&l->overrides, overrides, merges, false);
-    merges |= permits_apply_returns(l->approvals, l->returns);
-    json_decref(l->stored_overrides);
-    l->stored_overrides = json_incref(overrides);
-    l->permits_are_unsaved =
-        merges && !(is_as_stored(l->approvals, approvals) && is_as_stored(l->overrides, overrides));
+    merges |= approval_returns_apply(&l->returns, &l->approvals);
+    permits_fini(&l->stored_overrides);
+    l->stored_overrides = permits_from_json(overrides);
+    l->permits_are_unsaved = merges && !(is_as_stored(&l->approvals, approvals) &&
+                                         is_as_stored(&l->overrides, overrides));
 }
 
 static void take_dropped(struct ledger *l, json_t *dropped)
@@ -216,8 +224,7 @@ static void begin_whole(struct ledger *l)
     for (struct catalog_entry *e = l->catalog.entries; e != NULL; e = catalog_entry_next(e)) {
         e->revision = 0;
     }
-    json_decref(l->catalog.dropped);
-    l->catalog.dropped = NULL;
+    name_map_clear(&l->catalog.dropped);
     pthread_mutex_unlock(&l->memory);
 }
 

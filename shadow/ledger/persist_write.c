@@ -8,9 +8,9 @@ struct writing {
     struct ledger *ledger;
     struct store_txn batch;
     int64_t revision;
-    json_t *topics;  /* {name: whether it has a record} */
-    json_t *dropped; /* or NULL */
-    json_t *permits; /* or NULL */
+    struct name_map topics;  /* number: whether it has a record */
+    struct name_map dropped; /* as in the catalog */
+    json_t *permits;         /* or NULL */
     bool has_cluster;
     bool has_locks;
     bool has_head;
@@ -53,13 +53,12 @@ static bool collect_topic(struct writing *w)
     pthread_mutex_unlock(&l->memory);
 
     if (value != NULL || from != 0) {
-        json_object_set_new(w->topics, name, json_boolean(value != NULL));
+        name_map_put(&w->topics, name, "", value != NULL);
     }
     if (value != NULL) {
         move(w, from, PERSIST_TOPIC, name, value);
     } else if (from != 0) {
-        w->dropped = w->dropped != NULL ? w->dropped : json_object();
-        field_set_number(w->dropped, name, from);
+        name_map_put(&w->dropped, name, "", from);
     }
     free(name);
     return has_more;
@@ -72,12 +71,12 @@ static void collect_rest(struct writing *w)
     pthread_mutex_lock(&l->memory);
     json_t *cluster = c->cluster_is_unsaved ? catalog_write_cluster(c) : NULL;
     if (l->permits_are_unsaved) {
-        w->permits = json_pack("{s:o,s:o}", "approvals", json_deep_copy(l->approvals), "overrides",
-                               json_deep_copy(l->overrides));
+        w->permits = json_pack("{s:o,s:o}", "approvals", permits_to_json(&l->approvals),
+                               "overrides", permits_to_json(&l->overrides));
     }
     w->dropped = c->dropped;
     w->has_head = c->head_is_unsaved;
-    c->dropped = NULL;
+    c->dropped = (struct name_map){0};
     c->cluster_is_unsaved = c->head_is_unsaved = l->permits_are_unsaved = false;
     pthread_mutex_unlock(&l->memory);
 
@@ -101,12 +100,12 @@ static void collect_head(struct writing *w)
     field_set_number(head, "format", PERSIST_FORMAT);
     field_set_number(head, "stamp", w->stamp);
     field_set_number(head, "born_at", w->born_at_ms);
-    for (void *i = json_object_iter(w->dropped); i != NULL;
-         i = json_object_iter_next(w->dropped, i)) {
-        move(w, json_integer_value(json_object_iter_value(i)), PERSIST_TOPIC,
-             json_object_iter_key(i), NULL);
+    json_t *dropped = name_map_count(&w->dropped) > 0 ? json_object() : NULL;
+    NAME_MAP_EACH (topic, &w->dropped) {
+        move(w, topic->number, PERSIST_TOPIC, topic->name, NULL);
+        field_set_number(dropped, topic->name, topic->number);
     }
-    json_object_set(head, "dropped", w->dropped);
+    json_object_set_new(head, "dropped", dropped);
 
     pthread_mutex_lock(&l->memory);
     memcpy(key.bytes, l->id_key, sizeof key.bytes);
@@ -141,20 +140,19 @@ static void note_saved(struct writing *w)
 {
     struct ledger *l = w->ledger;
     struct persist *b = l->persist;
-    for (void *i = json_object_iter(w->topics); i != NULL;
-         i = json_object_iter_next(w->topics, i)) {
-        struct catalog_entry *e = catalog_find(&l->catalog, slice_of(json_object_iter_key(i)));
-        bool is_stored = json_is_true(json_object_iter_value(i));
+    NAME_MAP_EACH (topic, &w->topics) {
+        struct catalog_entry *e = catalog_find(&l->catalog, slice_of(topic->name));
+        bool is_stored = topic->number != 0;
         if (e != NULL) {
             e->revision = is_stored ? w->revision : 0;
         } else if (is_stored) { /* it was removed during the commit */
-            catalog_note_dropped(&l->catalog, json_object_iter_key(i), w->revision);
+            catalog_note_dropped(&l->catalog, topic->name, w->revision);
         }
     }
     if (w->permits != NULL) {
         b->permits_revision = w->revision;
-        json_decref(l->stored_overrides);
-        l->stored_overrides = json_incref(json_object_get(w->permits, "overrides"));
+        permits_fini(&l->stored_overrides);
+        l->stored_overrides = permits_from_json(json_object_get(w->permits, "overrides"));
     }
     b->cluster_revision = w->has_cluster ? w->revision : b->cluster_revision;
     b->revision = w->revision;
@@ -171,18 +169,15 @@ static void note_unsaved(struct writing *w)
 {
     struct ledger *l = w->ledger;
     struct catalog *c = &l->catalog;
-    for (void *i = json_object_iter(w->topics); i != NULL;
-         i = json_object_iter_next(w->topics, i)) {
-        struct catalog_entry *e = catalog_find(c, slice_of(json_object_iter_key(i)));
+    NAME_MAP_EACH (topic, &w->topics) {
+        struct catalog_entry *e = catalog_find(c, slice_of(topic->name));
         if (e != NULL) {
             catalog_mark_unsaved(c, e);
-            json_object_del(w->dropped, e->name);
+            name_map_remove(&w->dropped, e->name);
         }
     }
-    for (void *i = json_object_iter(w->dropped); i != NULL;
-         i = json_object_iter_next(w->dropped, i)) {
-        catalog_note_dropped(c, json_object_iter_key(i),
-                             json_integer_value(json_object_iter_value(i)));
+    NAME_MAP_EACH (topic, &w->dropped) {
+        catalog_note_dropped(c, topic->name, topic->number);
     }
     c->head_is_unsaved |= w->has_head;
     c->cluster_is_unsaved |= w->has_cluster;
@@ -192,11 +187,11 @@ static void note_unsaved(struct writing *w)
 enum store_result persist_write(struct ledger *l, size_t most, struct failure *failure)
 {
     struct persist *b = l->persist;
-    struct writing w = {l, .revision = b->revision + 1, .topics = json_object()};
+    struct writing w = {l, .revision = b->revision + 1};
     CHECK(b->store != NULL && b->is_current);
     collect_rest(&w);
     bool has_more = true;
-    while (has_more && json_object_size(w.topics) < most) {
+    while (has_more && name_map_count(&w.topics) < most) {
         has_more = collect_topic(&w);
     }
     /* A lock is freed with the last of the records that were changed under it. */
@@ -204,7 +199,7 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
     if (w.has_locks) {
         move(&w, b->locks_revision, PERSIST_LOCKS, "", guard_locks_write(l->locks));
     }
-    bool is_revision = w.has_head || w.batch.count > 0 || w.dropped != NULL;
+    bool is_revision = w.has_head || w.batch.count > 0 || name_map_count(&w.dropped) > 0;
     if (is_revision) {
         collect_head(&w);
     }
@@ -223,8 +218,8 @@ enum store_result persist_write(struct ledger *l, size_t most, struct failure *f
     }
     pthread_mutex_unlock(&l->memory);
     store_txn_fini(&w.batch);
-    json_decref(w.topics);
-    json_decref(w.dropped);
+    name_map_clear(&w.topics);
+    name_map_clear(&w.dropped);
     json_decref(w.permits);
     return result;
 }

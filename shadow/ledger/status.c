@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "shadow/ledger/ledger_internal.h"
-#include "shadow/ledger/permits.h"
 
 static const struct metric_family topics = {
     "holdfast_topics",
@@ -66,8 +65,8 @@ static struct snapshot take_snapshot(struct ledger *l)
         .is_loaded = l->is_loaded,
         .is_foreign = catalog_is_foreign(&l->catalog),
         .counts = catalog_count(&l->catalog),
-        .approvals = permits_count(l->approvals, unix_ms),
-        .overrides = permits_count(l->overrides, unix_ms),
+        .approvals = permits_count(&l->approvals, unix_ms),
+        .overrides = permits_count(&l->overrides, unix_ms),
         .pass_began_at_ms = l->pass_began_at_ms,
         .store_trouble = l->store_trouble,
         .cluster_trouble = l->cluster_trouble,

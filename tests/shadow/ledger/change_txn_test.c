@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/command.h"
-#include "shadow/ledger/permits.h"
 #include "tests/shadow/store/scratch.h"
 #include "tests/support/unit.h"
 
@@ -304,33 +304,60 @@ static void what_either_history_spent_stays_spent(void **state)
 {
     (void)state;
     struct failure failure;
-    json_t *stored = json_pack("[{s:s},{s:s}]", "permit", "whole", "permit", "parts");
-    json_t *known = json_deep_copy(stored);
-    json_t *returns = json_array();
+    json_t *array = json_pack("[{s:s},{s:s}]", "permit", "whole", "permit", "parts");
+    struct permit_list stored = permits_from_json(array);
+    struct permit_list known = permits_copy(&stored);
+    struct approval_returns returns = {0};
     struct approval_use whole = {"whole", NO_PARTITION};
-    assert_true(permits_spend(known, whole, 1, &failure));
-    permits_note_return(returns, whole, 1);
-    assert_true(permits_apply_returns(known, returns));
-    assert_true(permits_spend(stored, whole, 2, &failure));
-    assert_true(permits_spend(known, (struct approval_use){"parts", 0}, 3, &failure));
-    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, 4, &failure));
+    assert_true(approval_spend(&known, whole, 1, &failure));
+    approval_returns_add(&returns, whole, 1);
+    assert_true(approval_returns_apply(&returns, &known));
+    assert_true(approval_spend(&stored, whole, 2, &failure));
+    assert_true(approval_spend(&known, (struct approval_use){"parts", 0}, 3, &failure));
+    assert_true(approval_spend(&stored, (struct approval_use){"parts", 1}, 4, &failure));
 
-    permits_merge(stored, known, true);
-    assert_false(permits_apply_returns(stored, returns));
-    assert_false(permits_spend(stored, whole, 5, &failure));
+    permits_merge(&stored, &known, true);
+    assert_false(approval_returns_apply(&returns, &stored));
+    assert_false(approval_spend(&stored, whole, 5, &failure));
     for (int32_t i = 0; i < 3; i++) {
-        assert_int_equal(permits_spend(stored, (struct approval_use){"parts", i}, 5, &failure),
+        assert_int_equal(approval_spend(&stored, (struct approval_use){"parts", i}, 5, &failure),
                          i == 2);
     }
 
     /* The store shows a spending only after its change has been given up. */
-    permits_note_return(returns, (struct approval_use){"parts", 1}, 4);
-    assert_true(permits_apply_returns(stored, returns));
-    assert_true(permits_spend(stored, (struct approval_use){"parts", 1}, 6, &failure));
-    assert_false(permits_apply_returns(stored, returns));
-    json_decref(returns);
-    json_decref(known);
-    json_decref(stored);
+    approval_returns_add(&returns, (struct approval_use){"parts", 1}, 4);
+    assert_true(approval_returns_apply(&returns, &stored));
+    assert_true(approval_spend(&stored, (struct approval_use){"parts", 1}, 6, &failure));
+    assert_false(approval_returns_apply(&returns, &stored));
+    approval_returns_fini(&returns);
+    permits_fini(&known);
+    permits_fini(&stored);
+    json_decref(array);
+}
+
+static void stored_permits_are_written_back_as_they_were(void **state)
+{
+    (void)state;
+    static const char stored[] =
+        "[{\"permit\":\"a\",\"reason\":\"r\",\"expires\":\"e\",\"expires_ms\":9,"
+        "\"action\":\"delete-records\",\"kind\":\"topic\",\"resource\":\"t\",\"operator\":\"o\","
+        "\"granted\":\"g\",\"spenders\":{\"2\":7},\"spent_partitions\":[2],\"revoked\":true},"
+        "{\"permit\":\"b\",\"expires_ms\":9,\"id\":\"i\",\"text\":\"x\",\"spenders\":{\"-1\":8},"
+        "\"spent\":true},"
+        "{\"permit\":\"c\",\"expires_ms\":9,\"match\":\"*\",\"actions\":[\"delete-records\"],"
+        "\"instance\":\"n\",\"later\":1},"
+        "{\"permit\":\"d\",\"expires_ms\":9,\"match\":\"*\","
+        "\"actions\":[\"delete-records\",\"later\"]}]";
+    json_t *array = json_loads(stored, 0, NULL);
+    struct permit_list list = permits_from_json(array);
+    json_t *again = permits_to_json(&list);
+    char *text = field_encode(again);
+    assert_string_equal(text, stored);
+    assert_int_equal(list.items[3].actions, 0);
+    free(text);
+    json_decref(again);
+    permits_fini(&list);
+    json_decref(array);
 }
 
 static void a_failed_open_names_its_cause_and_holds_no_lock(void **state)
@@ -394,6 +421,7 @@ int main(void)
 {
 #define CASE(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stored_permits_are_written_back_as_they_were),
         CASE(the_next_hearing_waits_and_sees_the_change_past_a_lagging_broker),
         CASE(an_approval_is_spent_for_good_if_holdfast_dies_after_reserving_it),
         CASE(a_reservation_is_all_or_nothing_and_by_partition),

@@ -3,8 +3,8 @@
 #include "base/wire/describe_configs.h"
 #include "base/wire/log_bounds.h"
 #include "proxy/cli/ledger_yaml.h"
+#include "shadow/ledger/approval_spending.h"
 #include "shadow/ledger/catalog.h"
-#include "shadow/ledger/permits.h"
 #include "shadow/ledger/topic_baseline.h"
 
 static void read_stored_record(json_t *stored)
@@ -81,32 +81,41 @@ static void read_permit(json_t *object, struct arena *arena)
     struct failure failure;
     struct approval *approvals = NULL;
     struct override *overrides = NULL;
-    json_t *list = json_array();
-    if (json_array_append_new(list, permits_new_approval(object, 0, &failure)) == 0) {
-        CHECK(permits_approvals(list, 0, arena, &approvals) == 1);
+    struct permit_list list = {0};
+    struct permit permit;
+    if (permit_init_approval(&permit, object, 0, &failure)) {
+        permits_append(&list, permit);
+        CHECK(permits_approvals(&list, 0, arena, &approvals) == 1);
     }
-    if (json_array_append_new(list, permits_new_override(object, 0, &failure)) == 0) {
-        CHECK(permits_overrides(list, 0, arena, &overrides) == 1);
+    if (permit_init_override(&permit, object, 0, &failure)) {
+        permits_append(&list, permit);
+        CHECK(permits_overrides(&list, 0, arena, &overrides) == 1);
     }
-    json_array_append(list, object);
-    permits_overrides(list, 0, arena, &overrides);
-    size_t count = permits_approvals(list, 0, arena, &approvals);
+    permits_append(&list, permit_from_json(object));
+    permits_overrides(&list, 0, arena, &overrides);
+    size_t count = permits_approvals(&list, 0, arena, &approvals);
     for (size_t i = 0; i < count; i++) {
         struct approval_use use = {approvals[i].id, (int32_t)i - 1};
-        if (permits_spend(list, use, 1, &failure)) {
-            CHECK(!permits_spend(list, use, 2, &failure));
-            json_t *returns = json_array();
-            permits_note_return(returns, use, 1);
-            CHECK(permits_apply_returns(list, returns));
-            json_decref(returns);
+        if (approval_spend(&list, use, 1, &failure)) {
+            CHECK(!approval_spend(&list, use, 2, &failure));
+            struct approval_returns returns = {0};
+            approval_returns_add(&returns, use, 1);
+            CHECK(approval_returns_apply(&returns, &list));
+            approval_returns_fini(&returns);
         }
     }
-    json_t *lost = json_array();
-    permits_merge(lost, list, true);
-    CHECK(field_text(object, "permit")[0] == '\0' || permits_count(lost, 0) == 0);
-    json_decref(lost);
-    permits_tidy(list, 1);
-    json_decref(list);
+    json_t *written = permits_to_json(&list);
+    struct permit_list loaded = permits_from_json(written);
+    CHECK(permits_count(&loaded, 0) == permits_count(&list, 0));
+    permits_fini(&loaded);
+    json_decref(written);
+
+    struct permit_list lost = {0};
+    permits_merge(&lost, &list, true);
+    CHECK(field_text(object, "permit")[0] == '\0' || permits_count(&lost, 0) == 0);
+    permits_fini(&lost);
+    permits_tidy(&list, 1);
+    permits_fini(&list);
 }
 
 static void read_answers(struct slice body, int16_t version, struct arena *arena)
