@@ -61,6 +61,7 @@ def test_kafka_configs_is_told_how_to_go_on(kafka, guarded, topic):
 
 
 @pytest.mark.parametrize("how", EVERY_VERSION, ids=str)
+@pytest.mark.quick
 def test_retention_grows_and_does_not_shrink(kafka, admin, topic, how):
     assert_refused(admin.set(topic, "retention.ms", 14 * DAY - 1, **how), 14 * DAY, 14 * DAY - 1)
     limit = [("retention.ms", SET, 14 * DAY), ("retention.bytes", SET, 1 << 40)]
@@ -228,6 +229,7 @@ def test_a_lagging_broker_does_not_undo_a_raise(kafka, guarded):
         broker.close()
 
 
+@pytest.mark.quick
 def test_an_approval_is_for_one_change_once(kafka, guarded, admin, topic):
     follow_advice(guarded, admin.set(topic, "retention.ms", 7 * DAY))
     assert_refused(admin.set(topic, "retention.ms", 1))

@@ -53,6 +53,7 @@ def write(holdfast: Holdfast, client_id: str = "raw") -> int:
         return connection.produce("t", [b"v"]).error
 
 
+@pytest.mark.quick
 def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: str) -> None:
     with raw.connect_to_leader(holdfast.bootstrap, topic) as earlier:
         assert earlier.produce(topic, [b"before"]).error == 0

@@ -72,6 +72,7 @@ def test_a_thousand_unanswered_writes_then_metadata(kafka, relays, path, prefix,
     assert values_in(kafka, topic, 1000) == values
 
 
+@pytest.mark.quick
 def test_answered_and_unanswered_writes_interleave(kafka, relay):
     topics = [topic_on_first_broker(kafka, prefix) for prefix in ("t", "keep")]
     chance = random.Random(1)
@@ -232,6 +233,7 @@ def test_a_client_that_has_finished_writing_still_gets_its_answers(kafka, relay)
         assert connection.wait_closed() == b""
 
 
+@pytest.mark.quick
 def test_large_records_are_intact_both_ways(kafka, relay):
     topic = topic_on_first_broker(kafka, config={"max.message.bytes": 60 * MIB})
     sizes = [10**6 - 1, 10**6 + 1, MIB - 1, MIB + 1, 50 * MIB]

@@ -86,6 +86,7 @@ def dead_letters(kafka, topic, count):
 
 
 @either_protocol
+@pytest.mark.quick
 def test_deliveries_are_numbered_and_name_their_origin(hire, kind):
     before_us = time.time_ns() // 1000
     with hire(kind) as worker:
@@ -134,6 +135,7 @@ def test_a_fetch_from_behind_is_served_again_and_every_position_is_the_ack_point
         assert worker.fetch(worker.position + 1).error == OFFSET_OUT_OF_RANGE
 
 
+@pytest.mark.quick
 def test_a_record_is_released_until_its_limit_and_a_rejected_one_is_not_retried(kafka, hire):
     topic = kafka.create_topic()
     kafka.produce(topic, [b"fine", b"hopeless", b"failing"])

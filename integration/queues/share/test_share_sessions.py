@@ -93,6 +93,7 @@ def test_version_1_keeps_to_the_limit_and_a_gap_is_a_release(door, new_topic, gr
         assert (fetched.ack_error, fetched.deliveries, fetched.lease_ms) == (0, {1: 2}, 30000)
 
 
+@pytest.mark.quick
 def test_a_parked_fetch_gets_a_new_record(kafka, door, new_topic, group):
     topic = new_topic([b"first"])
     with Session(door.bootstrap, group, topic) as session, ThreadPoolExecutor() as threads:
@@ -143,6 +144,7 @@ def test_an_unknown_topic_is_a_partitions_error(door, new_topic, group):
 
 
 @pytest.mark.parametrize("kill", [False, True])
+@pytest.mark.quick
 def test_a_batch_of_100_ack_5_restart(own_door, new_topic, group, kill):
     door, topic = own_door(), new_topic(numbered(100))
     accepted = [0, 1, 40, 98, 99]
