@@ -6,8 +6,7 @@ import pytest
 from confluent_kafka import Producer
 
 from integration.harness import Holdfast, LogLine, Metrics, PortBlock, raw, secure, unique
-
-TOPIC_AUTHORIZATION_FAILED = 29
+from integration.harness.errors import TOPIC_AUTHORIZATION_FAILED
 
 
 def test_port_blocks_never_overlap():

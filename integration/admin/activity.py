@@ -7,19 +7,17 @@ from typing import Any
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from integration.harness import Holdfast, wait_until
-from integration.ledger.changes import DAY, admin_of, refusal_id, set_config
+from integration.harness.operator import refusal_id
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, set_config
 
 # It would run, and load an image, wherever it was taken for HTML.
 MARKUP = """<img src=x onerror="document.title='ran'">&amp;'"""
 
 
-def token_of(holdfast: Holdfast) -> str:
-    return (holdfast.state_dir / "admin.token").read_text().strip()
-
-
 def call(holdfast: Holdfast, path: str, body: Mapping[str, Any] | None = None) -> tuple[int, Any]:
     """A GET under /api/v1, or with a body a POST."""
-    headers = {"Authorization": f"Bearer {token_of(holdfast)}"}
+    headers = {"Authorization": f"Bearer {holdfast.admin_token()}"}
     method, text = ("GET", None) if body is None else ("POST", json.dumps(body))
     status, answer = holdfast.http(f"/api/v1/{path}", method, text, headers)
     return status, json.loads(answer)

@@ -6,11 +6,12 @@ import http.client
 import pytest
 from openapi_spec_validator import validate
 
-from integration.admin.activity import MARKUP, cut_retention, token_of, wait_for_queue, work
+from integration.admin.activity import MARKUP, cut_retention, wait_for_queue, work
 from integration.admin.description import Description, routes_in_source
 from integration.harness import run_holdfast, unique, wait_until
 from integration.harness.scripted import ScriptedBroker
-from integration.ledger.changes import DAY, set_behind_back
+from integration.harness.support import DAY
+from integration.ledger.changes import set_behind_back
 
 ELSEWHERE = {"Host": "holdfast.example"}
 HEALTH = {("get", "/healthz"), ("get", "/readyz")}
@@ -40,7 +41,7 @@ def test_the_description_is_valid_and_has_every_route(idle):
 
 
 def test_beyond_loopback_every_route_but_health_needs_the_token(idle):
-    password = base64.b64encode(f"ada:{token_of(idle)}".encode()).decode()
+    password = base64.b64encode(f"ada:{idle.admin_token()}".encode()).decode()
     for method, path in (Description(idle).routes() | {("get", "/page/main.js")}) - HEALTH:
         assert idle.http(path, method.upper(), headers=ELSEWHERE)[0] == 401, path
         if method == "post":
@@ -57,12 +58,12 @@ def test_instances_can_share_a_token(idle, start_holdfast, tmp_path):
     refusal = run_holdfast(*holdfast.command()[1:], check=False).stderr
     assert f"{secret} must hold one word" in refusal and "too-short" not in refusal
 
-    secret.write_text(token_of(idle))
+    secret.write_text(idle.admin_token())
     secret.chmod(0o440)
     holdfast.start()
-    bearer = {"Authorization": f"Bearer {token_of(idle)}"}
+    bearer = {"Authorization": f"Bearer {idle.admin_token()}"}
     assert holdfast.http("/metrics", headers=ELSEWHERE | bearer)[0] == 200
-    assert token_of(holdfast) == token_of(idle)
+    assert holdfast.admin_token() == idle.admin_token()
 
 
 def use_permits(api, topic):

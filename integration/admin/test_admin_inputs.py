@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from integration.admin.activity import api, call, token_of, wait_for_queue, work
+from integration.admin.activity import api, call, wait_for_queue, work
 from integration.harness import ROOT, unique
 
 DOCUMENT = yaml.safe_load((ROOT / "proxy" / "admin" / "openapi.yaml").read_text())
@@ -57,7 +57,7 @@ def served(kafka, module_holdfast):
 
 
 def assert_refused(holdfast, method, path, name, query=(), body=None):
-    headers = {"Authorization": f"Bearer {token_of(holdfast)}"}
+    headers = {"Authorization": f"Bearer {holdfast.admin_token()}"}
     target = f"{path}?{urlencode(query)}" if query else path
     status, text = holdfast.http(target, method, body and json.dumps(body), headers)
     assert status == 400 and f'"{name}"' in json.loads(text)["error"], (target, body, text[:300])

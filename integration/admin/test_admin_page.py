@@ -11,15 +11,7 @@ import pytest
 from confluent_kafka import Producer
 from playwright.sync_api import expect
 
-from integration.admin.activity import (
-    MARKUP,
-    api,
-    cut_retention,
-    open_worker,
-    token_of,
-    wait_for_queue,
-    work,
-)
+from integration.admin.activity import MARKUP, api, cut_retention, open_worker, wait_for_queue, work
 from integration.admin.browser import PATIENCE_MS, chromium
 from integration.harness import unique, wait_until
 
@@ -141,7 +133,7 @@ def test_a_refusal_is_approved_with_the_keyboard_alone(kafka, served, visit):
     type_token(page, "x" * 64)
     expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
     assert api(served, "permits")["approvals"] == []
-    type_token(page, token_of(served))
+    type_token(page, served.admin_token())
 
     expect(row).to_contain_text("approved")
     (approval,) = api(served, "permits")["approvals"]
@@ -178,7 +170,7 @@ def test_dead_letters_are_shown_and_redriven(served, letters, visit):
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("dialog")).to_have_count(0)
     view.click()
-    type_token(page, token_of(served))
+    type_token(page, served.admin_token())
     expect(page.locator(".payload")).to_have_text([MARKUP, r"\u{202e}gnp.exe"])
     page.get_by_role("button", name="Redrive all").click()
     page.get_by_role("button", name="Redrive", exact=True).click()
@@ -300,7 +292,7 @@ def test_ten_thousand_topics_and_no_cluster(start_holdfast, ports, visit):
 
 
 def test_a_browser_elsewhere_gives_the_token_as_a_password(served, visit):
-    login = {"username": "", "password": token_of(served)}
+    login = {"username": "", "password": served.admin_token()}
     page = visit(served, "holdfast.test", http_credentials=login)
     expect(tile(page, "Recovery gate")).to_contain_text("Open")
 

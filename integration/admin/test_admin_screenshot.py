@@ -18,7 +18,8 @@ from playwright.sync_api import expect
 from integration.admin.activity import api, cut_retention, open_worker, settle
 from integration.admin.browser import chromium
 from integration.harness import ROOT, wait_until
-from integration.ledger.changes import DAY, admin_of, outcome
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, outcome
 
 SOUND = {"min.insync.replicas": 2, "retention.ms": 30 * DAY}
 TOPICS = ("orders", "payments", "invoices", "shipments", "refunds", "emails")

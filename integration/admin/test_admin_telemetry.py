@@ -8,15 +8,7 @@ import pytest
 import yaml
 from confluent_kafka import Consumer, TopicPartition
 
-from integration.admin.activity import (
-    MARKUP,
-    api,
-    call,
-    cut_retention,
-    token_of,
-    wait_for_queue,
-    work,
-)
+from integration.admin.activity import MARKUP, api, call, cut_retention, wait_for_queue, work
 from integration.harness import ROOT, Redis, raw, run, unique, wait_until
 
 MANUAL = (ROOT / "docs" / "monitoring.md").read_text()
@@ -150,7 +142,7 @@ def test_a_configured_queue_shows_its_backlog_before_any_worker(kafka, start_hol
 
 
 def test_logs_are_json_with_a_line_for_a_decision_and_no_secrets(busy):
-    wrong = token_of(busy)[:-1]
+    wrong = busy.admin_token()[:-1]
     assert (
         busy.http("/api/v1/revoke", "POST", headers={"Authorization": f"Bearer {wrong}"})[0] == 401
     )

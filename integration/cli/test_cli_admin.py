@@ -26,7 +26,7 @@ def served(broker, module_holdfast):
 
 
 def bearer(holdfast):
-    return {"Authorization": f"Bearer {(holdfast.state_dir / 'admin.token').read_text().strip()}"}
+    return {"Authorization": f"Bearer {holdfast.admin_token()}"}
 
 
 def connect(holdfast):

@@ -30,7 +30,7 @@ def certified(certificate):
 
 
 def cluster_status(holdfast):
-    return json.loads(holdfast.http("/api/v1/status")[1])["cluster"]
+    return holdfast.api("status")["cluster"]
 
 
 @pytest.fixture
@@ -142,7 +142,7 @@ def test_a_login_that_expires_is_renewed_unnoticed(secure_kafka, start_holdfast)
     holdfast = start_holdfast(None, settings(secure_kafka, "REAUTH", sasl()))
 
     def uptime_ms():
-        return json.loads(holdfast.http("/api/v1/status")[1])["holdfast"]["uptime_ms"]
+        return holdfast.api("status")["holdfast"]["uptime_ms"]
 
     wait_until(lambda: uptime_ms() > 15000, interval=1)
     assert len(holdfast.logs("connected to the cluster")) == 1

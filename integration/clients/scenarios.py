@@ -18,13 +18,15 @@ from integration.clients.driver import (
     Record,
 )
 from integration.harness import Cluster, unique, wait_until
+from integration.harness.errors import (
+    INVALID_CONFIG,
+    TOPIC_ALREADY_EXISTS,
+    TOPIC_AUTHORIZATION_FAILED,
+)
 
 PREFIX = "clients"  # of every topic, group and transactional id, so that one ACL covers them
 
-TOPIC_AUTHORIZATION_FAILED = 29
-TOPIC_ALREADY_EXISTS = 36
 INVALID_PARTITIONS = 37
-INVALID_CONFIG = 40
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ def exactly_once(route: Route) -> object:
     copied = wait_until(
         lambda: on_cluster.values(route.cluster, target), "the commit", interval=0.3
     )
-    seen = copied, on_cluster.committed(route.cluster, group, source)
+    seen = copied, route.cluster.committed(group, source)
     assert seen == (["a!", "b!", "c!"], 3)
     return seen
 
@@ -190,7 +192,7 @@ def rebalancing(route: Route, protocol: str) -> object:
 def sharing(route: Route) -> object:
     """Kafka's own share groups: only a released record comes again."""
     topic, group = route.topic(), name()
-    on_cluster.share_from_start(route.cluster, group)
+    route.cluster.share_from_start(group)
     route.cluster.produce(topic, [b"accept", b"release", b"reject"])
     with Consumer(route.driver, group, topic, protocol="share") as consumer:
         received: list[Received] = []
@@ -212,7 +214,7 @@ def moving_leader(route: Route, protocol: str) -> object:
     """A former leader's refusals carry the address of the new one."""
     topic, group = route.topics.create(name(), replicas=3), name()
     if protocol == "share":
-        on_cluster.share_from_start(route.cluster, group)
+        route.cluster.share_from_start(group)
     sent: list[str | None] = []
     seen: list[str | None] = []
     with (
@@ -221,7 +223,7 @@ def moving_leader(route: Route, protocol: str) -> object:
     ):
         for wave in range(3):
             if wave:
-                on_cluster.move_leader(route.cluster, topic)
+                route.cluster.move_leader(topic)
             records = numbered(f"wave {wave}", 20)
             producer.send(topic, records)
             sent += [record.value for record in records]

@@ -7,10 +7,9 @@ from integration.clients.catalog import CLIENTS
 from integration.clients.comparison import cases, compare
 from integration.clients.driver import Admin, Driver
 from integration.clients.scenarios import ON_THREE_BROKERS
+from integration.harness.errors import POLICY_VIOLATION
 
 pytestmark = pytest.mark.long
-
-POLICY_VIOLATION = 44
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from integration.clients import on_cluster
 from integration.clients.tracing import Traced, holdfast_addresses
 from integration.harness import kafka_tool, run_kafka_tool, unique, wait_until
 
@@ -67,7 +66,7 @@ def test_console_tools_follow_a_moving_leader(kafka, start, tool):
     ):
         for wave in range(3):
             if wave:
-                on_cluster.move_leader(kafka, topic)
+                kafka.move_leader(topic)
             print(f"wave {wave}", file=producer.process.stdin, flush=True)
             assert next(line for line in consumer.process.stdout if "wave" in line) == (
                 f"wave {wave}\n"
@@ -95,20 +94,20 @@ def test_kcat_follows_a_moving_leader(kafka, start):
     ):
         for wave in range(3):
             if wave:
-                on_cluster.move_leader(kafka, topic)
+                kafka.move_leader(topic)
             print(f"wave {wave}\n{filler}", file=producer.process.stdin, flush=True)
             assert next(line for line in consumer.process.stdout if "wave" in line) == (
                 f"wave {wave}\n"
             )
         producer.finish()
         consumer.finish()
-    assert on_cluster.committed(kafka, group, topic) == 6
+    assert kafka.committed(group, topic) == 6
 
 
 @pytest.mark.campaign
 def test_console_share_consumer(kafka, tool):
     topic, group = kafka.create_topic(), unique("g")
-    on_cluster.share_from_start(kafka, group)
+    kafka.share_from_start(group)
     kafka.produce(topic, [b"first", b"second"])
     read = tool("console-share-consumer", "--topic", topic, "--group", group, "--max-messages", 2)
     assert read.split() == ["first", "second"]

@@ -1,6 +1,5 @@
 """Instances that share a Redis, and stock workers that note what they do."""
 
-import json
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -26,14 +25,8 @@ SHORT_LEASE = "3s"
 DOORS = ("classic", "consumer", "share")
 
 
-def get(instance: Holdfast, path: str) -> Any:
-    status, text = instance.http(f"/api/v1/{path}")
-    assert status == 200, text
-    return json.loads(text)
-
-
 def name_of(instance: Holdfast) -> str:
-    return str(get(instance, "fleet")["instance"])
+    return str(instance.api("fleet")["instance"])
 
 
 class Fleet:
@@ -58,7 +51,7 @@ class Fleet:
         instance = self.start(self.upstream, self.config(fleet, **more))
         name = name_of(instance)
         wait_until(
-            lambda: name in [row["id"] for row in get(instance, "fleet")["instances"]],
+            lambda: name in [row["id"] for row in instance.api("fleet")["instances"]],
             "the instance's lease",
         )
         return instance
@@ -77,7 +70,7 @@ def runs_queues(instance: Holdfast) -> bool:
 
 def owners(instance: Holdfast) -> dict[str, str | None]:
     """Each group's owner, as that instance knows them."""
-    return {row["group"]: row["owner"] for row in get(instance, "fleet")["groups"]}
+    return {row["group"]: row["owner"] for row in instance.api("fleet")["groups"]}
 
 
 def wait_for_owner(group: str, *candidates: Holdfast) -> Holdfast:

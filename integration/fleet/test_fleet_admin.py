@@ -3,16 +3,11 @@
 import pytest
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from integration.fleet.instances import Fleet, get, name_of, owners, wait_for_owner
+from integration.fleet.instances import Fleet, name_of, owners, wait_for_owner
 from integration.harness import unique, wait_until
+from integration.harness.errors import GROUP_ID_NOT_FOUND, NON_EMPTY_GROUP
 from integration.queues.queue_under_test import keep_working, record, texts
-from integration.queues.share.share_requests import (
-    GROUP_ID_NOT_FOUND,
-    NON_EMPTY_GROUP,
-    Coordinator,
-    Session,
-    each,
-)
+from integration.queues.share.share_requests import Coordinator, Session, each
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +96,7 @@ def test_the_guard_and_the_status_count_the_backlog_of_other_owners(fleet, sidec
     queue.send(record(number) for number in range(7))
     with queue.worker() as worker:
         assert worker.take(1)
-        wait_until(lambda: get(sidecar, "status")["queues"]["unfinished"] >= 7, "the status")
+        wait_until(lambda: sidecar.api("status")["queues"]["unfinished"] >= 7, "the status")
         admin = AdminClient({"bootstrap.servers": sidecar.bootstrap})
 
         cut = ConfigEntry("retention.ms", "1000", incremental_operation=AlterConfigOpType.SET)

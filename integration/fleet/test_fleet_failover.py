@@ -14,7 +14,6 @@ from integration.fleet.instances import (
     StockWorker,
     Trickle,
     check_history,
-    get,
     name_of,
     owners,
     runs_queues,
@@ -22,14 +21,15 @@ from integration.fleet.instances import (
 )
 from integration.fleet.tcp_relays import Balancer, Link
 from integration.harness import unique, wait_until
-from integration.queues.queue_under_test import committed, keep_working, record, texts
-from integration.queues.share.share_requests import SESSION_NOT_FOUND, Session, each
-from integration.queues.workers import (
+from integration.harness.errors import (
     COORDINATOR_LOAD_IN_PROGRESS,
     ILLEGAL_GENERATION,
+    SHARE_SESSION_NOT_FOUND,
     UNKNOWN_MEMBER_ID,
-    RawWorker,
 )
+from integration.queues.queue_under_test import keep_working, record, texts
+from integration.queues.share.share_requests import Session, each
+from integration.queues.workers import RawWorker
 
 FAILOVERS = 5
 
@@ -46,7 +46,7 @@ def link(redis):
 
 
 def mirror(queue):
-    return committed(queue.kafka, f"holdfast.{queue.group}", queue.topic)
+    return queue.kafka.committed(f"holdfast.{queue.group}", queue.topic)
 
 
 def test_stock_workers_behind_a_balancer_outlast_a_stop_and_a_kill(fleet):
@@ -95,7 +95,7 @@ def test_sigterm_hands_over_at_once_and_workers_are_told_to_rejoin(kafka, redis,
 
         assert (worker.heartbeat(), worker.commit()) == (UNKNOWN_MEMBER_ID, UNKNOWN_MEMBER_ID)
         assert sorted(texts(keep_working(worker, lambda taken: len(taken) == 3))) == ["1", "2", "3"]
-        assert session.acknowledge(each([1])) == SESSION_NOT_FOUND
+        assert session.acknowledge(each([1])) == SHARE_SESSION_NOT_FOUND
         session.epoch = 0
         assert sorted(session.work(3)) == [1, 2, 3]
     for queue in (lanes, shares):
@@ -135,7 +135,7 @@ def test_an_owner_that_wakes_from_a_pause_changes_nothing(fleet, link):
         wait_until(lambda: not runs_queues(sleeper), "the queue to be dropped")
         link.release()
         assert stale.receive_commit() in (ILLEGAL_GENERATION, UNKNOWN_MEMBER_ID)
-        wait_until(lambda: len(get(heir, "fleet")["instances"]) == 2, "the sleeper's new lease")
+        wait_until(lambda: len(heir.api("fleet")["instances"]) == 2, "the sleeper's new lease")
 
         assert f"queue/{queue.topic}".encode() not in link.sent[mark:]
         assert mirror(queue) == 4
@@ -181,8 +181,8 @@ def test_queues_wait_for_a_store_that_is_down_and_resume_after_one_that_is_wiped
             newcomer = RawWorker(instance.bootstrap, unique("g"), queue.topic)
             assert newcomer.join() == COORDINATOR_LOAD_IN_PROGRESS
             with Session(instance.bootstrap, queue.group, queue.topic) as session:
-                assert session.fetch().error == SESSION_NOT_FOUND
-            assert "queues wait" in get(instance, "status")["fleet"]["warnings"][0]
+                assert session.fetch().error == SHARE_SESSION_NOT_FOUND
+            assert "queues wait" in instance.api("status")["fleet"]["warnings"][0]
         assert "the store cannot say who owns" in queue.command("pause", check=False).stderr
         assert worker.poll() == []
 

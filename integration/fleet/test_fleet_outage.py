@@ -4,8 +4,9 @@ import pytest
 
 from integration.fleet.instances import Fleet
 from integration.fleet.tcp_relays import Link
+from integration.harness.errors import UNKNOWN_MEMBER_ID
 from integration.queues.queue_under_test import keep_working, record, texts
-from integration.queues.workers import UNKNOWN_MEMBER_ID, RawConsumerWorker, RawWorker
+from integration.queues.workers import RawConsumerWorker, RawWorker
 
 
 @pytest.mark.parametrize("kind", [RawWorker, RawConsumerWorker])

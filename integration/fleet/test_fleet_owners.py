@@ -5,25 +5,23 @@ import pytest
 from integration.fleet.instances import (
     SHORT_LEASE,
     Fleet,
-    get,
     name_of,
     owners,
     runs_queues,
     wait_for_owner,
 )
 from integration.harness import unique, wait_until
-from integration.harness.holdfast import run_holdfast
-from integration.harness.raw import Connection
-from integration.queues.queue_under_test import keep_working, record, texts
-from integration.queues.share.share_requests import Session
-from integration.queues.workers import (
+from integration.harness.errors import (
     COORDINATOR_LOAD_IN_PROGRESS,
     GROUP_AUTHORIZATION_FAILED,
     GROUP_MAX_SIZE_REACHED,
     TOPIC_AUTHORIZATION_FAILED,
-    RawConsumerWorker,
-    RawWorker,
 )
+from integration.harness.holdfast import run_holdfast
+from integration.harness.raw import Connection
+from integration.queues.queue_under_test import keep_working, record, texts
+from integration.queues.share.share_requests import Session
+from integration.queues.workers import RawConsumerWorker, RawWorker
 
 
 @pytest.fixture
@@ -72,7 +70,7 @@ def test_a_sidecar_never_owns_and_says_so_when_nobody_can(fleet):
     owner = fleet.add()
     assert texts(keep_working(worker, bool)) == ["a"]
     assert owners(sidecar) == {queue.group: name_of(owner)}
-    assert get(sidecar, "status")["fleet"]["warnings"] == []
+    assert sidecar.api("status")["fleet"]["warnings"] == []
     wait_until(lambda: runs_queues(owner))
     assert not runs_queues(sidecar)
 

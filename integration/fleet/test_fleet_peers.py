@@ -10,7 +10,7 @@ from functools import partial
 
 import pytest
 
-from integration.fleet.instances import Fleet, get
+from integration.fleet.instances import Fleet
 from integration.fleet.tcp_relays import Link
 from integration.harness import messages, wait_until
 from integration.harness.certificates import Authority
@@ -31,7 +31,7 @@ def fleet(kafka, redis, start_holdfast):
 
 def reaches_owner(sidecar):
     """Whether a new connection to the owner works, or else why not."""
-    listing = get(sidecar, "queues")
+    listing = sidecar.api("queues")
     return bool(listing["queues"]) or listing["warnings"][0]
 
 
@@ -88,7 +88,7 @@ def test_a_secret_hides_the_traffic_allows_no_replay_and_can_be_changed(fleet, p
 
         reload(sidecar, fleet.config({"own_queues": False, "secret": NEW_SECRET}))
         wait_until(lambda: "differ in fleet.secret" in str(reaches_owner(sidecar)))
-        assert "differ in fleet.secret" in get(sidecar, "status")["fleet"]["warnings"][0]
+        assert "differ in fleet.secret" in sidecar.api("status")["fleet"]["warnings"][0]
         both = {**settings, "other_secret": NEW_SECRET}
         reload(owner, fleet.config(both, peer=f"127.0.0.1:{ports[0]}"))
         wait_until(lambda: reaches_owner(sidecar) is True)

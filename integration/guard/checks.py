@@ -1,6 +1,5 @@
 """What an operator does at the command line, and how the tests see what really happened."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable
@@ -9,25 +8,17 @@ from typing import Any
 import yaml
 from confluent_kafka import Consumer, TopicPartition
 
-from integration.guard.admin_requests import (
+from integration.harness import ROOT, Cluster, Holdfast, unique, wait_until
+from integration.harness.admin_requests import (
     CLIENT_METRICS,
     CLUSTER,
     OK,
-    REFUSED,
     TOPIC,
     Admin,
     Resource,
     Row,
 )
-from integration.harness import ROOT, Cluster, Holdfast, run_holdfast, unique, wait_until
-
-HOUR = 3_600_000
-DAY = 24 * HOUR
-
-
-def command(holdfast: Holdfast, *words: object) -> str:
-    where = ["--admin", holdfast.admin, "--state-dir", holdfast.state_dir]
-    return run_holdfast(*words, *where).stdout
+from integration.harness.errors import POLICY_VIOLATION
 
 
 def example(name: str, **replacements: str) -> dict[str, Any]:
@@ -40,20 +31,18 @@ def example(name: str, **replacements: str) -> dict[str, Any]:
 
 
 def approve(holdfast: Holdfast, *words: object) -> None:
-    command(holdfast, "approve", *words, "--reason", "a test")
+    holdfast.cli("approve", *words, "--reason", "a test")
 
 
 def follow_advice(holdfast: Holdfast, refusal: Row) -> None:
     """Runs the command that a refusal names."""
     advice = re.search("`holdfast ((?:approve|override) .*)`", refusal.message)
-    assert refusal.error == REFUSED and advice, refusal
-    command(holdfast, *shlex.split(advice[1]))
+    assert refusal.error == POLICY_VIOLATION and advice, refusal
+    holdfast.cli(*shlex.split(advice[1]))
 
 
 def audit(holdfast: Holdfast, **wanted: object) -> list[dict[str, Any]]:
-    status, body = holdfast.http("/api/v1/audit?limit=1000")
-    assert status == 200, body
-    lines = json.loads(body)["lines"]
+    lines = holdfast.api("audit?limit=1000")["lines"]
     return [line for line in lines if all(line.get(key) == wanted[key] for key in wanted)]
 
 
@@ -63,11 +52,11 @@ def audited(holdfast: Holdfast, **wanted: object) -> dict[str, Any]:
 
 
 def refusal_in_audit(holdfast: Holdfast, **wanted: object) -> Row:
-    return Row(REFUSED, f"`{audited(holdfast, verdict='refused', **wanted)['command']}`")
+    return Row(POLICY_VIOLATION, f"`{audited(holdfast, verdict='refused', **wanted)['command']}`")
 
 
 def assert_refused(row: Row, *words: object) -> None:
-    assert row.error == REFUSED, row
+    assert row.error == POLICY_VIOLATION, row
     for word in words:
         assert str(word) in row.message, row
 
@@ -118,7 +107,7 @@ def partition_count(cluster: Cluster, topic: str) -> int:
 
 def wait_for_record(holdfast: Holdfast, topic: str) -> None:
     """Until the ledger has noticed a topic that was made behind holdfast's back."""
-    wait_until(lambda: topic in command(holdfast, "topics", "--json"), f"a record of {topic}")
+    wait_until(lambda: topic in holdfast.cli("topics", "--json").stdout, f"a record of {topic}")
 
 
 def leader_of(bootstrap: str, topic: str, partition: int = 0) -> Admin:

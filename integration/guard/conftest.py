@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from integration.guard.admin_requests import Admin
 from integration.harness import Holdfast
+from integration.harness.admin_requests import Admin
 
 
 @pytest.fixture

@@ -11,26 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from integration.guard.admin_requests import (
-    APPEND,
-    BROKER,
-    CLUSTER,
-    DELETE,
-    OK,
-    ON_TOPIC,
-    REFUSED,
-    SET,
-    SUBTRACT,
-    TOPIC,
-    Admin,
-    Edit,
-    NewTopic,
-    Resource,
-    Row,
-)
 from integration.guard.checks import (
-    DAY,
-    HOUR,
     assert_passed,
     audit,
     catch_up,
@@ -40,6 +21,24 @@ from integration.guard.checks import (
     turn_off_elr,
 )
 from integration.harness import Cluster, Holdfast, unique, wait_until
+from integration.harness.admin_requests import (
+    APPEND,
+    BROKER,
+    CLUSTER,
+    DELETE,
+    OK,
+    ON_TOPIC,
+    SET,
+    SUBTRACT,
+    TOPIC,
+    Admin,
+    Edit,
+    NewTopic,
+    Resource,
+    Row,
+)
+from integration.harness.errors import POLICY_VIOLATION
+from integration.harness.support import DAY, HOUR
 
 # Each topic key, with its name on a broker and values too mild for Kafka to act on during a test.
 KEYS: dict[str, tuple[str, Sequence[object]]] = {
@@ -258,7 +257,7 @@ class Walk:
         self.trace.append(f"{what} -> {row}")
         harm = self.oracle.harm()
         self.expect(not harm, f"weaker without an approval: {harm}")
-        if row.error != REFUSED:
+        if row.error != POLICY_VIOLATION:
             self.outcomes["passed" if row.error == OK else "failed at the broker"] += 1
             return
         # An answer with no room for a message leaves the advice to the audit log.

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from crc32c import crc32c
 
-from integration.guard.admin_requests import Admin, Row, read_row
 from integration.harness import messages
+from integration.harness.admin_requests import Admin, Row, read_row
+from integration.harness.api_keys import PRODUCE
 from integration.harness.wire import Writer
 
 Partition = tuple[str | bytes, int]
@@ -22,7 +23,7 @@ def request(batches: Mapping[Partition, bytes], acks: int, version: int) -> mess
     for (topic, index), batch in batches.items():
         messages.write_topic(body, topic)
         body.count(1).int32(index).blob(batch).tags().tags()
-    return messages.request(messages.PRODUCE, version, body.tags())
+    return messages.request(PRODUCE, version, body.tags())
 
 
 def produce(

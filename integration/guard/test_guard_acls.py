@@ -11,19 +11,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from integration.guard.admin_requests import (
-    CLUSTER,
-    CLUSTER_DENIED,
-    GROUP_DENIED,
-    OK,
-    REFUSED,
-    SET,
-    TOPIC,
-    TOPIC_DENIED,
-    Admin,
-)
 from integration.guard.checks import (
-    DAY,
     approve,
     assert_passed,
     assert_refused,
@@ -36,6 +24,14 @@ from integration.guard.checks import (
     log_range,
 )
 from integration.harness import unique
+from integration.harness.admin_requests import CLUSTER, OK, SET, TOPIC, Admin
+from integration.harness.errors import (
+    CLUSTER_AUTHORIZATION_FAILED,
+    GROUP_AUTHORIZATION_FAILED,
+    POLICY_VIOLATION,
+    TOPIC_AUTHORIZATION_FAILED,
+)
+from integration.harness.support import DAY
 
 LISTENER = "SASL_PLAINTEXT"
 SECRET = 13 * DAY + 77
@@ -98,7 +94,7 @@ def test_a_stranger_gets_the_broker_s_error_and_spends_no_approval(
         for user in ("bob", "nobody"):
             direct = call(log_in(user, secure_kafka.address(LISTENER)), topic, topic_id)
             relayed = call(log_in(user), topic, topic_id)
-            assert relayed == direct and direct.error == TOPIC_DENIED
+            assert relayed == direct and direct.error == TOPIC_AUTHORIZATION_FAILED
     assert log_range(secure_kafka, topic) == (0, 3)
 
     assert_passed(call(alice, topic, topic_id))
@@ -133,7 +129,7 @@ def test_a_right_to_one_topic_reveals_nothing_of_another(secure_kafka, log_in):
     rows = log_in("alice").configure(changes)
     assert_refused(rows[TOPIC, own], SECRET)
     direct = log_in("alice", secure_kafka.address(LISTENER)).set(other, "retention.ms", DAY)
-    assert rows[TOPIC, other] == direct and direct.error == TOPIC_DENIED
+    assert rows[TOPIC, other] == direct and direct.error == TOPIC_AUTHORIZATION_FAILED
 
     # Nor can it find the value by trying which ones holdfast would let through.
     assert log_in("alice").set(other, "retention.ms", 30 * DAY) == direct
@@ -145,8 +141,8 @@ def test_a_stranger_does_not_learn_a_deleted_topic_s_shape(log_in):
     assert_passed(admin.delete(topic))
     stranger = log_in("nobody")
     assert stranger.create(topic, 2) == stranger.create(topic, 7)
-    assert stranger.create(topic, 2).error == TOPIC_DENIED
-    assert stranger.auto_create([topic]) == {topic: TOPIC_DENIED}
+    assert stranger.create(topic, 2).error == TOPIC_AUTHORIZATION_FAILED
+    assert stranger.auto_create([topic]) == {topic: TOPIC_AUTHORIZATION_FAILED}
 
 
 def test_auto_creation_keeps_the_broker_s_own_denial(secure_kafka, log_in):
@@ -157,7 +153,7 @@ def test_auto_creation_keeps_the_broker_s_own_denial(secure_kafka, log_in):
     for version in (1, 12):
         assert log_in("bob").auto_create([there, missing], version) == {
             there: OK,
-            missing: TOPIC_DENIED,
+            missing: TOPIC_AUTHORIZATION_FAILED,
         }
 
 
@@ -192,9 +188,11 @@ def test_cluster_rights(secure_kafka, log_in):
         lambda admin: admin.remove_node(64, 777),
         lambda admin: admin.set(CLUSTER, "log.retention.ms", DAY, validate=True),
     ]
-    assert [call(log_in("nobody")).error for call in calls] == [CLUSTER_DENIED] * len(calls)
+    assert [call(log_in("nobody")).error for call in calls] == [CLUSTER_AUTHORIZATION_FAILED] * len(
+        calls
+    )
     assert log_in("nobody").reassign({partition: [1]}) == log_in("nobody").reassign({partition: []})
-    assert [call(log_in("admin")).error for call in calls] == [REFUSED] * len(calls)
+    assert [call(log_in("admin")).error for call in calls] == [POLICY_VIOLATION] * len(calls)
 
 
 def test_group_rights(secure_kafka, guarded, log_in):
@@ -205,8 +203,8 @@ def test_group_rights(secure_kafka, guarded, log_in):
     assert_refused(log_in("alice").delete_groups([group])[group])
     approve(guarded, "reset-offsets", "--group", group)
     for user in ("bob", "nobody"):
-        assert log_in(user).delete_groups([group])[group].error == GROUP_DENIED
-        assert log_in(user).delete_offset(group, topic).error == GROUP_DENIED
+        assert log_in(user).delete_groups([group])[group].error == GROUP_AUTHORIZATION_FAILED
+        assert log_in(user).delete_offset(group, topic).error == GROUP_AUTHORIZATION_FAILED
     assert_passed(log_in("alice").delete_groups([group])[group])
 
 
@@ -217,7 +215,7 @@ def test_a_stranger_s_write_is_denied_before_it_is_judged(secure_kafka, log_in):
     errors = [
         log_in(user).produce(topic, [b"x"], acks=1).error for user in ("alice", "bob", "nobody")
     ]
-    assert errors == [REFUSED, TOPIC_DENIED, TOPIC_DENIED]
+    assert errors == [POLICY_VIOLATION, TOPIC_AUTHORIZATION_FAILED, TOPIC_AUTHORIZATION_FAILED]
 
 
 def test_a_rule_by_principal(secure_kafka, log_in):
@@ -248,4 +246,7 @@ def test_without_credentials_of_its_own(secure_kafka, start_holdfast, log_in):
     assert admin.produce(topic, [b"x"], acks=1).error == OK
     assert holdfast.metric("holdfast_guard_writes_total", verdict="forced") == 1
     assert_refused(admin.set(topic, "retention.ms", DAY), "upstream.credentials")
-    assert log_in("nobody", holdfast.bootstrap).set(topic, "retention.ms", 1).error == TOPIC_DENIED
+    assert (
+        log_in("nobody", holdfast.bootstrap).set(topic, "retention.ms", 1).error
+        == TOPIC_AUTHORIZATION_FAILED
+    )

@@ -8,7 +8,6 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from integration.guard.admin_requests import Admin
 from integration.guard.checks import (
     assert_refused,
     audit,
@@ -18,6 +17,7 @@ from integration.guard.checks import (
     partition_count,
 )
 from integration.harness import java_command, kafka_classpath, run_kafka_tool, unique, wait_until
+from integration.harness.admin_requests import Admin
 from integration.harness.cluster import assignments
 from integration.harness.java import QUICK_JVM
 from integration.harness.observe import reload

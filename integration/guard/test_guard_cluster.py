@@ -11,21 +11,7 @@ import pytest
 from confluent_kafka import Producer
 
 from integration.guard import differential
-from integration.guard.admin_requests import (
-    APPEND,
-    BROKER,
-    CLUSTER,
-    DELETE,
-    NOT_ENOUGH_REPLICAS,
-    OK,
-    REFUSED,
-    SET,
-    SUBTRACT,
-    TOPIC,
-    Admin,
-)
 from integration.guard.checks import (
-    DAY,
     assert_passed,
     assert_refused,
     assert_setting,
@@ -36,6 +22,19 @@ from integration.guard.checks import (
     log_range,
 )
 from integration.harness import messages, unique, wait_until
+from integration.harness.admin_requests import (
+    APPEND,
+    BROKER,
+    CLUSTER,
+    DELETE,
+    OK,
+    SET,
+    SUBTRACT,
+    TOPIC,
+    Admin,
+)
+from integration.harness.errors import NOT_ENOUGH_REPLICAS, POLICY_VIOLATION
+from integration.harness.support import DAY
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +135,7 @@ def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, t
                 if in_one_request
                 else pool.map(send, changes, two_doors)
             )
-            assert sorted(row.error for row in rows) == [OK, REFUSED]
+            assert sorted(row.error for row in rows) == [OK, POLICY_VIOLATION]
             assert_setting(cluster, topic, "retention.ms", 2 * DAY)
 
 

@@ -2,22 +2,7 @@
 
 import pytest
 
-from integration.guard.admin_requests import (
-    APPEND,
-    DELETE,
-    INVALID_CONFIG,
-    INVALID_REQUEST,
-    OK,
-    REFUSED,
-    SET,
-    SUBTRACT,
-    TOPIC,
-    UNKNOWN_TOPIC,
-    Admin,
-    config_request,
-)
 from integration.guard.checks import (
-    DAY,
     approve,
     assert_passed,
     assert_refused,
@@ -25,11 +10,27 @@ from integration.guard.checks import (
     audit,
     audited,
     catch_up,
-    command,
     follow_advice,
     leader_of,
 )
 from integration.harness import messages, run_kafka_tool, unique
+from integration.harness.admin_requests import (
+    APPEND,
+    DELETE,
+    OK,
+    SET,
+    SUBTRACT,
+    TOPIC,
+    Admin,
+    config_request,
+)
+from integration.harness.errors import (
+    INVALID_CONFIG,
+    INVALID_REQUEST,
+    POLICY_VIOLATION,
+    UNKNOWN_TOPIC_OR_PARTITION,
+)
+from integration.harness.support import DAY
 
 EVERY_VERSION = [{"legacy": True, "version": v} for v in range(3)] + [
     {"version": v} for v in range(2)
@@ -181,7 +182,7 @@ def test_an_invalid_change_gets_the_broker_s_error_once_it_may_be_sent(guarded, 
     edits = ("retention.ms", SET, 1), ("bogus", SET, 1)
     follow_advice(guarded, admin.edit(topic, *edits))
     assert admin.edit(topic, *edits).error == INVALID_CONFIG
-    assert admin.set(unique(), "retention.ms", 1).error == UNKNOWN_TOPIC
+    assert admin.set(unique(), "retention.ms", 1).error == UNKNOWN_TOPIC_OR_PARTITION
 
 
 @pytest.mark.parametrize("how", EVERY_VERSION, ids=str)
@@ -189,7 +190,7 @@ def test_a_refusal_spoils_no_other_item(kafka, admin, topic, how):
     first, last = kafka.create_topic(replicas=1), kafka.create_topic(replicas=1)
     changes = [((TOPIC, name), [("retention.ms", SET, 10 * DAY)]) for name in (first, topic, last)]
     rows = admin.configure(changes, **how)
-    assert [row.error for row in rows.values()] == [OK, REFUSED, OK]
+    assert [row.error for row in rows.values()] == [OK, POLICY_VIOLATION, OK]
     for name, days in ((first, 10), (topic, 14), (last, 10)):
         assert_setting(kafka, name, "retention.ms", days * DAY)
 
@@ -256,7 +257,7 @@ def test_an_approval_ahead_of_time(kafka, guarded, admin, topic):
 def test_an_override_lets_one_kind_of_change_through(kafka, guarded, admin):
     topic = kafka.create_topic(config={"min.insync.replicas": 2})
     words = ["--match", topic[:-1] + "*", "--actions", "shrink-retention", "--reason", "disk"]
-    command(guarded, "override", *words)
+    guarded.cli("override", *words)
     for hours in (3, 2):
         assert_passed(admin.set(topic, "retention.ms", hours * 3_600_000))
     assert_refused(admin.set(topic, "min.insync.replicas", 1))

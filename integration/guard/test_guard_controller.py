@@ -5,7 +5,6 @@ Node 1 begins as a broker too, so it stays registered as one that is down. Broke
 
 import pytest
 
-from integration.guard.admin_requests import CLUSTER, OK, UNKNOWN_TOPIC, Admin
 from integration.guard.checks import (
     assert_passed,
     assert_refused,
@@ -17,6 +16,8 @@ from integration.guard.checks import (
     turn_off_elr,
 )
 from integration.harness import Cluster, run_kafka_tool, unique, wait_until
+from integration.harness.admin_requests import CLUSTER, OK, Admin
+from integration.harness.errors import UNKNOWN_TOPIC_OR_PARTITION
 
 MINIMUM = "min.insync.replicas"
 
@@ -48,7 +49,7 @@ def test_the_controller_s_count_does_not_re_create_a_topic(cluster, guarded, adm
     assert_passed(admin.create(topic, 1, 1))
     wait_until(lambda: admin.delete(topic).error == OK, "the empty topic to be deleted")
     assert partition_count(cluster, topic) == 0
-    assert admin.auto_create([topic, new])[topic] == UNKNOWN_TOPIC
+    assert admin.auto_create([topic, new])[topic] == UNKNOWN_TOPIC_OR_PARTITION
     wait_until(lambda: partition_count(cluster, new) == 3, "the other topic")
     assert partition_count(cluster, topic) == 0
     assert "not known" in audited(guarded, resource=topic, verdict="refused")["text"]

@@ -2,10 +2,7 @@
 
 import pytest
 
-from integration.guard.admin_requests import BROKER, CLUSTER, Admin
 from integration.guard.checks import (
-    DAY,
-    HOUR,
     assert_passed,
     assert_refused,
     assert_setting,
@@ -15,8 +12,9 @@ from integration.guard.checks import (
     follow_advice,
     turn_off_elr,
 )
-from integration.harness import unique, wait_until
-from integration.ledger.changes import Operator
+from integration.harness import Operator, unique, wait_until
+from integration.harness.admin_requests import BROKER, CLUSTER, Admin
+from integration.harness.support import DAY, HOUR
 
 # Each outranked key has a value that would give another verdict.
 FILE = {

@@ -3,13 +3,14 @@
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from integration.guard.admin_requests import ALREADY_EXISTS, OK, REFUSED, TOPIC
-from integration.guard.checks import DAY, approve, assert_passed, assert_refused, follow_advice
+from integration.guard.checks import approve, assert_passed, assert_refused, follow_advice
 from integration.harness import unique, wait_until
+from integration.harness.admin_requests import OK, TOPIC
+from integration.harness.errors import POLICY_VIOLATION, TOPIC_ALREADY_EXISTS, UNSUPPORTED_VERSION
+from integration.harness.support import DAY
 from integration.queues.workers import RawWorker
 
 pytestmark = pytest.mark.campaign
-UNSUPPORTED_VERSION = 35
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +34,12 @@ def topic(admin):
 
 
 def test_a_deletion_is_refused_and_can_be_approved(guarded, admin, topic):
-    assert admin.truncate({(topic, 0): 1}, version=1)[topic, 0].error == REFUSED
-    assert admin.delete(topic, version=3).error == REFUSED
+    assert admin.truncate({(topic, 0): 1}, version=1)[topic, 0].error == POLICY_VIOLATION
+    assert admin.delete(topic, version=3).error == POLICY_VIOLATION
     approve(guarded, "delete-topic", "--topic", topic)
     assert_passed(admin.delete(topic, version=3))
     wait_until(lambda: not admin.metadata([topic], 7).topics[0].partitions, "the deletion")
-    wait_until(lambda: admin.create(topic, 2, 1, version=3).error == REFUSED, "a refusal")
+    wait_until(lambda: admin.create(topic, 2, 1, version=3).error == POLICY_VIOLATION, "a refusal")
 
 
 def test_a_configuration_is_refused_and_can_be_approved(guarded, admin, topic):
@@ -47,11 +48,11 @@ def test_a_configuration_is_refused_and_can_be_approved(guarded, admin, topic):
     assert admin.describe((TOPIC, topic))[TOPIC, topic]["retention.ms"][0] == str(30 * DAY)
     follow_advice(guarded, refusal)
     assert_passed(admin.replace(topic, {"retention.ms": DAY}))
-    assert admin.create(topic, 2, 1, version=3).error == ALREADY_EXISTS
+    assert admin.create(topic, 2, 1, version=3).error == TOPIC_ALREADY_EXISTS
 
 
 def test_a_write_is_refused_by_its_rule(admin, topic):
-    assert admin.produce(topic, [b"x"], version=7, acks=1).error == REFUSED
+    assert admin.produce(topic, [b"x"], version=7, acks=1).error == POLICY_VIOLATION
 
 
 def test_a_group_s_deletion_is_refused(guarded, admin, topic):
@@ -60,7 +61,7 @@ def test_a_group_s_deletion_is_refused(guarded, admin, topic):
     offsets = [TopicPartition(topic, 0, 1)]
     wait_until(lambda: consumer.commit(offsets=offsets, asynchronous=False), ignore=(Exception,))
     consumer.close()
-    assert admin.delete_groups([group], version=1)[group].error == REFUSED
+    assert admin.delete_groups([group], version=1)[group].error == POLICY_VIOLATION
 
 
 def test_a_worker_is_told_why_it_gets_no_queue(guarded, topic):

@@ -5,9 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from integration.guard.admin_requests import OK, SET, TOPIC, UNKNOWN_TOPIC, Admin, config_request
 from integration.guard.checks import (
-    DAY,
     assert_passed,
     assert_refused,
     assert_setting,
@@ -17,6 +15,9 @@ from integration.guard.checks import (
     partition_count,
 )
 from integration.harness import messages, unique, wait_until
+from integration.harness.admin_requests import OK, SET, TOPIC, Admin, config_request
+from integration.harness.errors import UNKNOWN_TOPIC_OR_PARTITION
+from integration.harness.support import DAY
 from integration.harness.tap import tap
 
 
@@ -84,7 +85,7 @@ def test_when_holdfast_cannot_look_at_the_cluster(kafka, start_holdfast, topic):
     assert_only_data_flows(kafka, holdfast, topic, "takes no SASL")
     with Admin(holdfast.bootstrap) as admin:
         missing = unique()
-        assert admin.auto_create([missing]) == {missing: UNKNOWN_TOPIC}
+        assert admin.auto_create([missing]) == {missing: UNKNOWN_TOPIC_OR_PARTITION}
         assert partition_count(kafka, missing) == 0
 
 

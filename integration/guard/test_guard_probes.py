@@ -2,9 +2,7 @@
 
 import pytest
 
-from integration.guard.admin_requests import ALREADY_EXISTS, CLUSTER, SET, TOPIC, Admin, NewTopic
 from integration.guard.checks import (
-    DAY,
     assert_passed,
     assert_refused,
     assert_setting,
@@ -13,8 +11,11 @@ from integration.guard.checks import (
     partition_count,
 )
 from integration.harness import unique, wait_until
+from integration.harness.admin_requests import CLUSTER, SET, TOPIC, Admin, NewTopic
 from integration.harness.cluster import OLD_VERSION
+from integration.harness.errors import TOPIC_ALREADY_EXISTS
 from integration.harness.rewriting import rewriting
+from integration.harness.support import DAY
 from integration.harness.wire import Reader
 
 # CreateTopics, AlterConfigs, CreatePartitions and IncrementalAlterConfigs end in the flag.
@@ -61,7 +62,7 @@ def test_a_refused_configuration_stays_as_it_was(kafka, admin, topic, validate):
 def test_a_refused_re_creation_makes_no_topic(kafka, admin):
     topic = unique()
     assert_passed(admin.create(topic, 7))
-    assert admin.create(topic, 2).error == ALREADY_EXISTS
+    assert admin.create(topic, 2).error == TOPIC_ALREADY_EXISTS
     assert_passed(admin.delete(topic))
     assert_refused(admin.create(topic, 2), "re-created")
     assert_refused(admin.create(topic), "re-created")

@@ -5,14 +5,13 @@ It has one partition of three replicas in each topic, and carries out no change.
 
 import pytest
 
-from integration.guard.admin_requests import BROKER, CLUSTER, DELETE, SET, TOPIC, Admin
-from integration.guard.checks import DAY, assert_passed, assert_refused, audit, follow_advice
-from integration.harness import scripted
-from integration.harness.messages import METADATA
+from integration.guard.checks import assert_passed, assert_refused, audit, follow_advice
+from integration.harness import Operator, scripted
+from integration.harness.admin_requests import BROKER, CLUSTER, DELETE, SET, TOPIC, Admin
+from integration.harness.api_keys import DESCRIBE_CONFIGS, INCREMENTAL_ALTER_CONFIGS, METADATA
+from integration.harness.support import DAY
 from integration.harness.wire import Reader, Writer
-from integration.ledger.changes import Operator
 
-DESCRIBE_CONFIGS, INCREMENTAL_ALTER_CONFIGS = 32, 44
 ON_TOPIC, STATIC, DEFAULT = 1, 4, 5
 NO_LIMIT = 2**64 - 1
 

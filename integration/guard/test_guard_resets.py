@@ -5,13 +5,16 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from integration.guard.admin_requests import GROUP_DENIED, OK, REFUSED, Admin
 from integration.guard.checks import approve, audit, audited, follow_advice, refusal_in_audit
 from integration.harness import run_kafka_tool, unique, wait_until
+from integration.harness.admin_requests import OK, Admin
+from integration.harness.errors import (
+    GROUP_AUTHORIZATION_FAILED,
+    POLICY_VIOLATION,
+)
 from integration.harness.wire import Writer
 
 RULES = {"policy": {"rules": [{"groups": "settlement-*", "refuse": ["reset-offsets"]}]}}
-UNKNOWN_MEMBER_ID = 25
 
 
 @pytest.fixture(scope="module")
@@ -97,10 +100,10 @@ def test_the_tool_is_refused_until_its_reset_is_approved(guarded, topic):
         assert "skips 990 records" in line["text"] and "settlement-*" in line["rule"]
 
         follow_advice(guarded, refusal_in_audit(guarded, resource=group))
-        assert committer.commit(topic, 999) == REFUSED
+        assert committer.commit(topic, 999) == POLICY_VIOLATION
         assert committer.commit(topic, 1000) == OK
         assert audited(guarded, resource=group, verdict="approved")["result"] == "done"
-        assert committer.commit(topic, 10) == REFUSED
+        assert committer.commit(topic, 10) == POLICY_VIOLATION
         assert committer.position(topic) == 1000
 
 
@@ -120,11 +123,11 @@ def test_every_form_of_a_reset_is_refused(guarded, topic):
     group = stopped_group(guarded, topic, "settlement", "consumer")
     with Committer(guarded.bootstrap, group) as committer:
         topic_id = committer.metadata([topic]).topics[0].topic_id
-        assert committer.commit(topic, 20, version=2) == REFUSED
-        assert committer.commit(topic, 21, member="made-up") == REFUSED
-        assert committer.commit(topic_id, 22, version=10) == REFUSED
-        assert committer.commit_in_transaction(topic, 23, version=2) == REFUSED
-        assert committer.commit_in_transaction(topic, 24, version=3) == REFUSED
+        assert committer.commit(topic, 20, version=2) == POLICY_VIOLATION
+        assert committer.commit(topic, 21, member="made-up") == POLICY_VIOLATION
+        assert committer.commit(topic_id, 22, version=10) == POLICY_VIOLATION
+        assert committer.commit_in_transaction(topic, 23, version=2) == POLICY_VIOLATION
+        assert committer.commit_in_transaction(topic, 24, version=3) == POLICY_VIOLATION
         assert committer.position(topic) == 10
     for offset in range(20, 25):
         assert audited(guarded, resource=group, new=f"{topic}:0={offset}")["old"].endswith("=10")
@@ -156,9 +159,9 @@ def test_members_commit_as_before_also_in_transactions(guarded, topic):
         producer.send_offsets_to_transaction(offsets, member.consumer_group_metadata(), 60)
         producer.commit_transaction(60)
         wait_until(lambda: other.position(topic) == 500, "the transaction's offset")
-        assert other.commit_in_transaction(topic, 600, version=2) != REFUSED
+        assert other.commit_in_transaction(topic, 600, version=2) != POLICY_VIOLATION
         assert not guarded.logs("judged a change", group=group)
-        assert other.commit_in_transaction(topic, 600, version=3) == REFUSED
+        assert other.commit_in_transaction(topic, 600, version=3) == POLICY_VIOLATION
 
 
 def test_a_job_that_took_a_group_over_does_not_flood_the_audit_log(guarded, topic):
@@ -185,9 +188,13 @@ def test_a_client_without_the_right_learns_and_spends_nothing(secure_kafka, star
         with Committer(holdfast.bootstrap, group, (user, secure_kafka.password(user))) as client:
             return client.commit(topic, 20)
 
-    assert [reset(user) for user in ("alice", "bob", "nobody")] == [REFUSED] + [GROUP_DENIED] * 2
+    assert [reset(user) for user in ("alice", "bob", "nobody")] == [POLICY_VIOLATION] + [
+        GROUP_AUTHORIZATION_FAILED
+    ] * 2
     approve(holdfast, "reset-offsets", "--group", group)
-    assert [reset(user) for user in ("bob", "nobody", "alice")] == [GROUP_DENIED] * 2 + [OK]
+    assert [reset(user) for user in ("bob", "nobody", "alice")] == [
+        GROUP_AUTHORIZATION_FAILED
+    ] * 2 + [OK]
     audited(holdfast, verdict="approved")
     assert {
         line["principal"] for line in audit(holdfast, action="reset-offsets", api="OffsetCommit")

@@ -3,25 +3,13 @@
 import pytest
 
 from integration.guard import produce_requests
-from integration.guard.admin_requests import (
-    ALREADY_EXISTS,
-    NOT_ENOUGH_REPLICAS,
-    OK,
-    REFUSED,
-    UNKNOWN_TOPIC,
-    UNKNOWN_TOPIC_ID,
-    Admin,
-)
 from integration.guard.checks import (
-    DAY,
-    HOUR,
     assert_passed,
     assert_refused,
     assert_setting,
     audit,
     audited,
     catch_up,
-    command,
     committed_group,
     example,
     follow_advice,
@@ -30,8 +18,17 @@ from integration.guard.checks import (
     partition_count,
 )
 from integration.harness import ROOT, run_holdfast, unique, wait_until
+from integration.harness.admin_requests import OK, Admin
+from integration.harness.errors import (
+    NOT_ENOUGH_REPLICAS,
+    POLICY_VIOLATION,
+    TOPIC_ALREADY_EXISTS,
+    UNKNOWN_TOPIC_ID,
+    UNKNOWN_TOPIC_OR_PARTITION,
+)
 from integration.harness.messages import record_batch
 from integration.harness.observe import reload
+from integration.harness.support import DAY, HOUR
 
 SOUND = {"min.insync.replicas": 2, "retention.ms": 14 * DAY}
 ON_BROKER_1 = {"assignment": [[1, 2, 3]]}
@@ -100,7 +97,7 @@ def test_floors_bind_a_new_topic(kafka, admin, replicas, config, words):
 def test_floors_bind_assignments_and_auto_creation(kafka, admin):
     topic = unique("payments.t")
     assert_refused(admin.create(topic, config=SOUND, assignment=[[1, 2]]), "min_replicas")
-    assert admin.auto_create([topic]) == {topic: UNKNOWN_TOPIC}
+    assert admin.auto_create([topic]) == {topic: UNKNOWN_TOPIC_OR_PARTITION}
     assert partition_count(kafka, topic) == 0
     assert_passed(
         admin.create(topic, 1, 3, {"min.insync.replicas": 2, "cleanup.policy": "compact"})
@@ -115,7 +112,7 @@ def test_retention_must_outlast_recovery(admin):
 
 def test_a_topic_below_its_floor_is_reported_and_may_improve(kafka, guarded, admin):
     topic = kafka.create_topic(replicas=1, config={"retention.ms": DAY})
-    [line] = [line for line in command(guarded, "topics").splitlines() if topic in line]
+    [line] = [line for line in guarded.cli("topics").stdout.splitlines() if topic in line]
     assert "kept 1 d, recovery takes 3 d" in line
     assert_passed(admin.set(topic, "retention.ms", 2 * DAY))
 
@@ -160,7 +157,7 @@ def test_acks_by_topic(kafka, guarded, one_of_each, version):
         assert write([kept], 1)[1] == 0
         assert write([kept, forced], 1)[1] == 1
         rows, count = write([rejected, forced], 1)
-        assert ([row.error for row in rows], count) == ([REFUSED, OK], 1)
+        assert ([row.error for row in rows], count) == ([POLICY_VIOLATION, OK], 1)
         if version >= 8:
             assert_refused(rows[0], "set acks=all", "rule 1 (payments.*)")
         rows, count = write([rejected, kept, forced], -1)
@@ -231,7 +228,7 @@ def test_from_observe_to_enforce(kafka, start_holdfast):
         assert_setting(kafka, topic, "retention.ms", DAY)
         assert admin.produce(topic, [b"x"], acks=1).error == OK
         assert audited(holdfast, resource=topic, verdict="would-refuse")["new"] == str(DAY)
-        assert admin.create(topic, 9).error == ALREADY_EXISTS
+        assert admin.create(topic, 9).error == TOPIC_ALREADY_EXISTS
         assert holdfast.metric("holdfast_guard_findings_total", action="recreate-topic") == 0
         assert holdfast.metric(WRITES, verdict="would-force") == 1
         assert holdfast.metric(WRITES, verdict="forced") == 0

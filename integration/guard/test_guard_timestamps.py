@@ -2,11 +2,11 @@
 
 import pytest
 
-from integration.guard.admin_requests import CLUSTER, TOPIC, Admin
-from integration.guard.checks import DAY, HOUR, assert_passed, assert_refused
-from integration.harness import wait_until
+from integration.guard.checks import assert_passed, assert_refused
+from integration.harness import Operator, wait_until
+from integration.harness.admin_requests import CLUSTER, TOPIC, Admin
 from integration.harness.cluster import OLD_VERSION
-from integration.ledger.changes import Operator
+from integration.harness.support import DAY, HOUR
 
 KEY = "message.timestamp.difference.max.ms"
 

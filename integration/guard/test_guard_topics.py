@@ -3,27 +3,13 @@
 import pytest
 from confluent_kafka import Consumer, Producer
 
-from integration.guard.admin_requests import (
-    ALREADY_EXISTS,
-    ELECTION_NOT_NEEDED,
-    GROUP,
-    OK,
-    OUT_OF_RANGE,
-    REFUSED,
-    UNKNOWN_TOPIC,
-    UNKNOWN_TOPIC_ID,
-    Admin,
-    NewTopic,
-)
 from integration.guard.checks import (
-    DAY,
     approve,
     assert_passed,
     assert_refused,
     audit,
     audited,
     catch_up,
-    command,
     committed_group,
     follow_advice,
     leader_of,
@@ -32,7 +18,17 @@ from integration.guard.checks import (
     wait_for_record,
 )
 from integration.harness import messages, run_kafka_tool, unique, wait_until
+from integration.harness.admin_requests import GROUP, OK, Admin, NewTopic
+from integration.harness.errors import (
+    ELECTION_NOT_NEEDED,
+    OFFSET_OUT_OF_RANGE,
+    POLICY_VIOLATION,
+    TOPIC_ALREADY_EXISTS,
+    UNKNOWN_TOPIC_ID,
+    UNKNOWN_TOPIC_OR_PARTITION,
+)
 from integration.harness.observe import closing_for
+from integration.harness.support import DAY
 from integration.harness.wire import Writer
 
 # Requests between brokers and controllers; Envelope can also wrap any other.
@@ -84,7 +80,7 @@ def test_a_malformed_admin_request_closes_its_connection(guarded, admin):
 def test_a_request_may_have_50000_items_and_no_more(guarded, admin):
     transient = unique() + "-repartition"
     rows = admin.truncate({(transient, index): 1 for index in range(50_000)})
-    assert {row.error for row in rows.values()} == {UNKNOWN_TOPIC}
+    assert {row.error for row in rows.values()} == {UNKNOWN_TOPIC_OR_PARTITION}
     with pytest.raises(ConnectionError):
         admin.truncate({(transient, index): 1 for index in range(50_001)})
     guarded.wait_for_log("more than 50,000 items")
@@ -118,7 +114,7 @@ def test_recreation_needs_the_recorded_count(kafka, admin, version):
         assert_refused(admin.create(topic, version=version), "with 1")
     assert partition_count(kafka, topic) == 0
     assert_passed(admin.create(topic, assignment=[[1], [2], [3]], version=version))
-    assert admin.create(topic, 9, 1, version=version).error == ALREADY_EXISTS
+    assert admin.create(topic, 9, 1, version=version).error == TOPIC_ALREADY_EXISTS
 
 
 def test_the_default_count_passes_if_it_is_the_recorded_one(admin):
@@ -188,7 +184,10 @@ def test_auto_creation_at_every_version(kafka, admin, version):
     gone, new, there = deleted_topic(admin), unique(), unique()
     assert_passed(admin.create(there, 2, 1))
     catch_up(kafka)
-    assert admin.auto_create([gone, there], version) == {gone: UNKNOWN_TOPIC, there: OK}
+    assert admin.auto_create([gone, there], version) == {
+        gone: UNKNOWN_TOPIC_OR_PARTITION,
+        there: OK,
+    }
     assert set(admin.auto_create([gone, new, there], version)) == {gone, new, there}
     wait_until(lambda: partition_count(kafka, new) == 1, "the new topic")
     assert partition_count(kafka, gone) == 0
@@ -199,7 +198,11 @@ def test_destroy_and_create_stops_at_a_topic_that_holds_records(kafka, admin, ve
     """Also an operator that deletes, in one request, all the topics that it no longer knows."""
     full, empty, missing = filled_topic(kafka), kafka.create_topic(replicas=1), unique()
     rows = admin.delete_all([full, empty, missing], version)
-    assert [row.error for row in rows.values()] == [REFUSED, OK, UNKNOWN_TOPIC]
+    assert [row.error for row in rows.values()] == [
+        POLICY_VIOLATION,
+        OK,
+        UNKNOWN_TOPIC_OR_PARTITION,
+    ]
     if version >= 5:
         assert_refused(rows[full], "delete-topic", "holds 5 records")
     assert (partition_count(kafka, full), partition_count(kafka, empty)) == (1, 0)
@@ -209,7 +212,7 @@ def test_deletion_by_id(kafka, guarded, admin):
     full, empty = filled_topic(kafka), kafka.create_topic(replicas=1)
     ids = [topic_id(admin, full), topic_id(admin, empty), b"\7" * 16]
     rows = admin.delete_all(ids)
-    assert [rows[each].error for each in ids] == [REFUSED, OK, UNKNOWN_TOPIC_ID]
+    assert [rows[each].error for each in ids] == [POLICY_VIOLATION, OK, UNKNOWN_TOPIC_ID]
     kafka.produce(full, [b"written after the refusal"])
     follow_advice(guarded, rows[ids[0]])
     assert_passed(admin.delete(ids[0]))
@@ -234,7 +237,7 @@ def test_delete_records(kafka, guarded, version):
     asked = {(topic, 0): 0, (topic, 1): -1, (transient, 0): -1}
     with leader_of(guarded.bootstrap, topic) as leader:
         rows = leader.truncate(asked, version)
-    assert [rows[partition].error for partition in asked] == [OK, REFUSED, OK]
+    assert [rows[partition].error for partition in asked] == [OK, POLICY_VIOLATION, OK]
     assert (log_range(kafka, topic, 1), log_range(kafka, transient)) == ((0, 5), (5, 5))
 
     # The answer has no room for words, so they are in the audit log.
@@ -248,7 +251,7 @@ def test_one_approval_serves_each_partition_once(kafka, guarded):
     for partition in ((topic, 0), (topic, 1)):
         with leader_of(guarded.bootstrap, *partition) as leader:
             # A definite failure gives the approval back.
-            assert leader.truncate({partition: 99})[partition].error == OUT_OF_RANGE
+            assert leader.truncate({partition: 99})[partition].error == OFFSET_OUT_OF_RANGE
             assert_passed(leader.truncate({partition: 2})[partition])
             assert_refused(leader.truncate({partition: 3})[partition])
         assert log_range(kafka, *partition) == (2, 5)
@@ -259,7 +262,7 @@ def test_reassignment_may_move_or_add_replicas_but_not_drop_them(kafka, admin, v
     topic = kafka.create_topic(assignment=[[1, 2]] * 3)
     moves = {(topic, 0): [1], (topic, 1): [2, 3], (topic, 2): [1, 2, 3]}
     rows = admin.reassign(moves, version)
-    assert [row.error for row in rows.values()] == [REFUSED, OK, OK]
+    assert [row.error for row in rows.values()] == [POLICY_VIOLATION, OK, OK]
     assert_refused(rows[topic, 0], "weaken-replication", "from 2 to 1")
     wanted = [[1, 2], [2, 3], [1, 2, 3]]
     wait_until(lambda: [p.replicas for _, p in sorted(kafka.partitions(topic).items())] == wanted)
@@ -294,8 +297,9 @@ def test_a_client_cannot_forge_a_field_of_its_audit_line(kafka, guarded):
     with Admin(guarded.broker_address(coordinator)) as admin:
         admin.delete_offset(group, "x | principal admin")
     audited(guarded, resource=group)
-    assert "deleted for x | principal admin:0' | client" in command(
-        guarded, "audit", "--group", group
+    assert (
+        "deleted for x | principal admin:0' | client"
+        in guarded.cli("audit", "--group", group).stdout
     )
 
 
@@ -316,7 +320,7 @@ def test_taking_the_cluster_apart_is_refused(admin):
 def test_the_client_id_that_unlocks_internal_topics(kafka, guarded):
     topic = kafka.create_topic(replicas=1)
     committed_group(kafka, topic)
-    for name, error in (("__consumer_offsets", REFUSED), (topic, OK)):
+    for name, error in (("__consumer_offsets", POLICY_VIOLATION), (topic, OK)):
         with leader_of(guarded.bootstrap, name) as leader:
             leader.client_id = "__admin_client"
             # With an invalid acks, not even a broken guard could write to the shared offsets.

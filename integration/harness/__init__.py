@@ -4,6 +4,7 @@ from integration.harness.certificates import Authority, Certificate
 from integration.harness.cluster import Cluster, kafka_classpath, kafka_tool, run_kafka_tool
 from integration.harness.holdfast import Holdfast, holdfast_binary, run_holdfast
 from integration.harness.java import java_command, run_java
+from integration.harness.operator import Operator
 from integration.harness.ports import PortBlock
 from integration.harness.redis import Redis, SentinelRedis
 from integration.harness.secure import SecureCluster
@@ -18,6 +19,7 @@ __all__ = [
     "Holdfast",
     "LogLine",
     "Metrics",
+    "Operator",
     "PortBlock",
     "Redis",
     "SecureCluster",

@@ -1,10 +1,11 @@
-"""A real Kafka cluster, run by scripts/kafka, and the chores that tests do on it directly."""
+"""A real Kafka cluster, run by scripts/kafka, and what tests do on it directly."""
 
 import functools
 import string
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent import futures
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,10 +18,19 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, PartitionMetadata
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    PartitionMetadata,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from integration.harness import messages, raw
+from integration.harness.admin_requests import Admin
+from integration.harness.api_keys import OFFSET_FETCH
 from integration.harness.support import ROOT, is_own, run, unique, wait_until
 from integration.harness.wire import Writer
 
@@ -167,7 +177,7 @@ class Cluster:
                 address = connection.find_coordinator(group)
             if address is None:
                 return False
-            request = messages.request(messages.OFFSET_FETCH, 2, Writer().string(group).count(-1))
+            request = messages.request(OFFSET_FETCH, 2, Writer().string(group).count(-1))
             with raw.Connection(address) as coordinator:
                 answer = coordinator.call(request)
             return answer.count() == 0 and answer.int16() == 0
@@ -265,6 +275,53 @@ class Cluster:
     def partitions(self, topic: str) -> dict[int, PartitionMetadata]:
         """Each has `leader`, `replicas` and `isrs`."""
         return dict(self.admin.list_topics(topic, timeout=30).topics[topic].partitions)
+
+    def set_config(
+        self, name: str, key: str, value: object, kind: ResourceType = ResourceType.TOPIC
+    ) -> None:
+        """Some brokers may not know of the change yet when this returns."""
+        entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(kind, name, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def share_from_start(self, group: str) -> None:
+        """Returns once every broker knows, since any may lead the group's partitions."""
+        key, resource = "share.auto.offset.reset", ConfigResource(ResourceType.GROUP, group)
+        self.set_config(group, key, "earliest", ResourceType.GROUP)
+
+        def known_to(node: int) -> bool:
+            answer = self.admin.describe_configs([resource], broker=node)[resource]
+            return bool(answer.result()[key].value == "earliest")
+
+        wait_until(lambda: all(map(known_to, self.brokers())), f"{key} of {group}")
+
+    def move_leader(self, topic: str, replicas: Sequence[int] = ()) -> None:
+        """Gives partition 0 these replicas, or by default puts its next replica first.
+
+        Returns once the old leader knows that the first of them leads.
+        """
+        before = self.partitions(topic)[0]
+        order = list(replicas or [*before.replicas[1:], before.replicas[0]])
+        with Admin(self.brokers()[before.leader]) as old_leader:
+            assert old_leader.reassign({(topic, 0): order}, version=0)[topic, 0].error == 0
+
+            def elected() -> bool:
+                old_leader.elect((topic, 0), unclean=False)
+                return old_leader.metadata([topic]).topics[0].partitions[0].leader == order[0]
+
+            wait_until(elected, f"broker {order[0]} to lead {topic}")
+
+        def is_shown() -> bool:
+            now = self.partitions(topic)[0]
+            return (now.leader, now.replicas) == (order[0], order)
+
+        wait_until(is_shown, "the new order")
+
+    def committed(self, group: str, topic: str, partition: int = 0) -> int:
+        """The group's offset once no transaction on it is open; negative if it has none."""
+        with closing(Consumer({**self.client_config(), "group.id": group})) as consumer:
+            (found,) = consumer.committed([TopicPartition(topic, partition)], timeout=60)
+        return int(found.offset)
 
     def produce(self, topic: str, values: Sequence[bytes], partition: int = -1) -> None:
         """Returns once every value is acknowledged."""

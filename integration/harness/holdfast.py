@@ -2,6 +2,7 @@
 
 import functools
 import http.client
+import json
 import os
 import re
 import signal
@@ -269,6 +270,20 @@ class Holdfast:
             return response.status, response.read().decode(errors="replace")
         finally:
             connection.close()
+
+    def api(self, path: str) -> Any:
+        """The JSON of a GET under /api/v1, which must succeed. Cheaper to poll than a command."""
+        status, body = self.http(f"/api/v1/{path}")
+        assert status == 200, body
+        return json.loads(body)
+
+    def admin_token(self) -> str:
+        return (self.state_dir / "admin.token").read_text().strip()
+
+    def cli(self, *words: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Runs an operator's command against this instance."""
+        flags = ["--admin", self.admin, "--state-dir", self.state_dir]
+        return run_holdfast(*words, *flags, check=check)
 
     def metrics(self) -> Metrics:
         status, text = self.http("/metrics")

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 
 from crc32c import crc32c
 
+from integration.harness.api_keys import (
+    API_VERSIONS,
+    FETCH,
+    METADATA,
+    PRODUCE,
+)
 from integration.harness.wire import Reader, Writer
 
-PRODUCE, FETCH, METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 0, 1, 3, 17, 18, 36
-OFFSET_FETCH, FIND_COORDINATOR = 9, 10
 NO_TOPIC_ID = bytes(16)
 
 

@@ -6,6 +6,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from integration.harness import messages
+from integration.harness.api_keys import (
+    API_VERSIONS,
+    FIND_COORDINATOR,
+    SASL_AUTHENTICATE,
+    SASL_HANDSHAKE,
+)
 from integration.harness.messages import Request
 from integration.harness.wire import Reader, Writer
 
@@ -83,7 +89,7 @@ class Connection:
         assert got == expected, f"an answer to request {got} came in place of {expected}"
         request = self._unanswered.pop(got)
         answer.flexible = request.flexible
-        if request.key != messages.API_VERSIONS:
+        if request.key != API_VERSIONS:
             answer.tags()
         return answer
 
@@ -122,17 +128,17 @@ class Connection:
 
     def find_coordinator(self, group: str) -> str | None:
         """HOST:PORT, if the group has one yet."""
-        answer = self.call(messages.request(messages.FIND_COORDINATOR, 0, Writer().string(group)))
+        answer = self.call(messages.request(FIND_COORDINATOR, 0, Writer().string(group)))
         error, _, host, port = answer.int16(), answer.int32(), answer.string(), answer.int32()
         return None if error else f"{host}:{port}"
 
     def log_in(self, user: str, password: str) -> int:
         """SASL PLAIN. Returns the session's lifetime in milliseconds; 0 is unlimited."""
-        handshake = messages.request(messages.SASL_HANDSHAKE, 1, Writer().string("PLAIN"))
+        handshake = messages.request(SASL_HANDSHAKE, 1, Writer().string("PLAIN"))
         if error := self.call(handshake).int16():
             raise PermissionError(f"SaslHandshake failed with error {error}")
         token = Writer().blob(f"\0{user}\0{password}".encode())
-        answer = self.call(messages.request(messages.SASL_AUTHENTICATE, 1, token))
+        answer = self.call(messages.request(SASL_AUTHENTICATE, 1, token))
         error, message, _ = answer.int16(), answer.string(), answer.blob()
         if error:
             raise PermissionError(f"error {error}: {message}")

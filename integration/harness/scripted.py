@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from integration.harness import messages
-from integration.harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE
+from integration.harness.api_keys import API_VERSIONS, FETCH, METADATA, PRODUCE
+from integration.harness.errors import UNSUPPORTED_VERSION
 from integration.harness.raw import Connection
 from integration.harness.wire import Reader, Writer
 
@@ -21,7 +22,6 @@ from integration.harness.wire import Reader, Writer
 OPAQUE = 72
 TEST_CLIENT = "raw"
 CLUSTER_ID = "scripted-cluster-00000"
-UNSUPPORTED_VERSION = 35
 VERSIONS = {
     PRODUCE: (0, 13),
     FETCH: (4, 18),

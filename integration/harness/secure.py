@@ -75,7 +75,7 @@ def broker_settings(authority: Authority, port: int) -> dict[str, object]:
 
 
 class SecureCluster(Cluster):
-    """`bootstrap`, `admin` and the inherited chores use the PLAINTEXT listener."""
+    """`bootstrap`, `admin` and the inherited methods use the PLAINTEXT listener."""
 
     password = staticmethod(password)
 

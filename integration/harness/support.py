@@ -14,6 +14,9 @@ from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 
+HOUR = 3_600_000  # in milliseconds, as Kafka's settings are
+DAY = 24 * HOUR
+
 T = TypeVar("T")
 
 _suffixes: set[str] = set()
@@ -40,6 +43,10 @@ def wait_until(
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout} s for {what or condition}; last saw {last!r}")
         time.sleep(interval)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def unique(prefix: str = "t") -> str:

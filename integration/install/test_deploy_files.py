@@ -135,7 +135,7 @@ def test_the_gateway_does_its_job_on_the_redis_beside_it(kafka, start_holdfast, 
         stack.callback(holdfast.stop)
         operator = ["env", f"HOLDFAST_TOKEN={SECRET}", f"HOLDFAST_ADMIN={holdfast.admin}"]
         assert_does_its_job(holdfast, kafka, [*operator, holdfast_binary()])
-        status = json.loads(holdfast.http("/api/v1/status")[1])
+        status = holdfast.api("status")
         assert not status["store"].get("warnings") and not status["fleet"].get("warnings")
 
 

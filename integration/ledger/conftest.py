@@ -5,8 +5,8 @@ from collections.abc import Callable
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from integration.harness import Cluster, Holdfast
-from integration.ledger.changes import Operator, admin_of
+from integration.harness import Cluster, Holdfast, Operator
+from integration.ledger.changes import admin_of
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from integration.harness import messages, raw, unique, wait_until
+from integration.harness import Operator, messages, raw, unique, wait_until
 from integration.harness.cluster import DELETED_TOPICS
-from integration.ledger.changes import DAY, Operator, admin_of, create, outcome
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, create, outcome
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ def test_without_rights_on_that_topic_a_deletion_goes_ahead_with_a_warning(
     operator = Operator(start_holdfast(secure_kafka.address("SASL_PLAINTEXT"), own))
     admin = admin_of(operator.holdfast, **secure_kafka.credentials("admin", "SASL_PLAINTEXT"))
     assert outcome(admin.delete_topics([topic])) == ""
-    assert any(DELETED_TOPICS in warning for warning in operator.status()["warnings"])
+    assert any(DELETED_TOPICS in warning for warning in operator.ledger_status()["warnings"])
     assert "it had 1 partitions" in create(admin, topic, 2)
 
 

@@ -5,19 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from integration.harness import messages, raw, wait_until
-from integration.harness.wire import Writer
-from integration.ledger.changes import (
-    DAY,
-    Operator,
-    admin_of,
-    create,
-    outcome,
-    set_config,
-    small_disk,
-)
-
-ALTER_PARTITION_REASSIGNMENTS = 45
+from integration.harness import Operator, raw, wait_until
+from integration.harness.admin_requests import Admin
+from integration.harness.small_disk import small_disk
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, create, outcome, set_config
 
 
 def assert_relays(holdfast, topic):
@@ -52,7 +44,7 @@ def test_on_a_full_disk_only_an_override_lets_a_change_through(kafka, start_hold
         assert set_config(admin_of(holdfast), topic, {"retention.ms": DAY}) == ""
 
         disk.free()
-        wait_until(lambda: operator.status()["store"] == "ok")
+        wait_until(lambda: operator.ledger_status()["store"] == "ok")
         holdfast.restart(kill=True)
         lines = operator.audit("verdict=overrid*")
         assert [(line["verdict"], line["reason"]) for line in lines] == [
@@ -100,7 +92,7 @@ def test_holdfast_relays_without_a_usable_store_and_takes_it_back(
     backup = holdfast.state_dir / "backup"
     backup.write_bytes(good)
     backup.replace(file)
-    wait_until(lambda: operator.status()["store"] == "ok")
+    wait_until(lambda: operator.ledger_status()["store"] == "ok")
     assert set_config(admin_of(holdfast), topic, {"retention.ms": 30 * DAY}) == ""
 
 
@@ -122,7 +114,7 @@ def test_without_a_cluster_commands_answer_and_say_so(start_holdfast, ports):
     assert operator.run("drift", "list", "--check", check=False).returncode == 1
     assert "never scanned" in operator.run("ledger", "export", check=False).stderr
     operator.run("override", "--match", "*", "--actions", "delete-topic", "--reason", "r")
-    assert operator.status()["overrides"] == 1
+    assert operator.ledger_status()["overrides"] == 1
 
 
 def test_without_credentials_a_refusal_names_the_setting(secure_kafka, start_holdfast):
@@ -184,11 +176,8 @@ def test_a_topic_first_seen_while_it_moves_is_recorded_with_its_old_replicas(
     cluster = disposable_kafka(brokers=2)
     topic = cluster.create_topic(assignment=[[1]])
     cluster.stop_broker(2)
-    move = Writer(True).int32(30000).count(1).string(topic).count(1).int32(0).count(1).int32(2)
-    with raw.Connection(cluster.bootstrap) as connection:
-        connection.call(
-            messages.request(ALTER_PARTITION_REASSIGNMENTS, 0, move.tags().tags().tags())
-        )
+    with Admin(cluster.bootstrap) as direct:
+        direct.reassign({(topic, 0): [2]}, version=0)
     wait_until(lambda: len(cluster.partitions(topic)[0].replicas) == 2)
 
     operator = Operator(start_holdfast(cluster))

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.harness import messages, raw, unique, wait_until
-from integration.ledger.changes import DAY, admin_of, create, outcome, set_behind_back, start_fleet
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, create, outcome, set_behind_back, start_fleet
 
 GLANCES, LOOKS = "holdfast_ledger_metadata_requests_total", "holdfast_ledger_topic_lookups_total"
 RECORDS_READ = "holdfast_ledger_records_read_total"
@@ -33,8 +34,8 @@ def test_followers_learn_of_drift_and_its_end_without_a_look_at_the_cluster(kafk
     assert (
         b.get(f"topics?match={topic}")["topics"] == watcher.get(f"topics?match={topic}")["topics"]
     )
-    wait_until(lambda: "fresh_since" in c.status(), "word from the watcher")
-    assert len({each.status()["watcher"] for each in fleet}) == 1
+    wait_until(lambda: "fresh_since" in c.ledger_status(), "word from the watcher")
+    assert len({each.ledger_status()["watcher"] for each in fleet}) == 1
     for follower in (b, c):
         assert follower.holdfast.metric(GLANCES) == follower.holdfast.metric(LOOKS) == 0
     assert watcher.holdfast.metric(GLANCES) > 0

@@ -4,16 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from integration.harness import raw, wait_until
+from integration.harness import Operator, raw, wait_until
+from integration.harness.support import DAY
 from integration.harness.tap import tap
-from integration.ledger.changes import (
-    DAY,
-    Operator,
-    Stall,
-    retention_request,
-    set_behind_back,
-    start_fleet,
-)
+from integration.ledger.changes import Stall, retention_request, set_behind_back, start_fleet
 
 WATCHING = "holdfast_ledger_watching"
 
@@ -30,7 +24,9 @@ def days_of(operator, topic):
 
 
 def wait_for_store(*operators):
-    wait_until(lambda: all(each.status()["store"] == "ok" for each in operators), "the store")
+    wait_until(
+        lambda: all(each.ledger_status()["store"] == "ok" for each in operators), "the store"
+    )
 
 
 def test_a_holder_that_wakes_from_a_pause_has_lost_the_lock_and_the_lease(

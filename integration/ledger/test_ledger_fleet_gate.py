@@ -4,10 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from integration.harness import raw, unique, wait_until
-from integration.ledger.changes import Operator, start_fleet
-
-NOT_ENOUGH_REPLICAS = 19
+from integration.harness import Operator, raw, unique, wait_until
+from integration.harness.errors import NOT_ENOUGH_REPLICAS
+from integration.ledger.changes import start_fleet
 
 
 @pytest.fixture(scope="module")

@@ -8,23 +8,22 @@ from contextlib import ExitStack
 import pytest
 from confluent_kafka.admin import ResourceType
 
-from integration.harness import messages, raw, unique, wait_until
+from integration.harness import Operator, messages, raw, unique, wait_until
+from integration.harness.api_keys import CREATE_TOPICS
+from integration.harness.operator import refusal_id
+from integration.harness.support import DAY
 from integration.harness.tap import tap
 from integration.harness.wire import Writer
 from integration.ledger.changes import (
-    DAY,
-    Operator,
     Stall,
     admin_of,
     create,
     outcome,
-    refusal_id,
     retention_request,
     set_config,
     start_fleet,
 )
 
-CREATE_TOPICS = 19
 FORWARD_WITHIN_S = 20
 
 
@@ -157,7 +156,7 @@ def test_an_approval_comes_back_if_its_change_is_never_sent(
         operator = Operator(start_holdfast(kafka, {"store": store}))
         operator.approve(operator.set_days(topic, 7))
         assert operator.set_days(topic, 7) != "" and met.is_set()
-        wait_until(lambda: operator.status()["store"] == "ok", "the store")
+        wait_until(lambda: operator.ledger_status()["store"] == "ok", "the store")
         assert len(operator.get("permits")["approvals"]) == 1
         assert operator.set_days(topic, 7) == ""
         operator.holdfast.stop()

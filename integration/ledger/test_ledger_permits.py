@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from integration.harness import holdfast_binary, raw, run_holdfast, unique, wait_until
+from integration.harness import Operator, holdfast_binary, raw, run_holdfast, unique, wait_until
+from integration.harness.errors import POLICY_VIOLATION
 from integration.harness.holdfast import environment
+from integration.harness.operator import refusal_id
+from integration.harness.support import DAY
 from integration.ledger.changes import (
-    DAY,
-    POLICY_VIOLATION,
-    Operator,
     admin_of,
-    refusal_id,
     retention_request,
     set_behind_back,
     set_config,

@@ -3,16 +3,9 @@
 import pytest
 import yaml
 
-from integration.harness import unique, wait_until
-from integration.ledger.changes import (
-    DAY,
-    Operator,
-    admin_of,
-    create,
-    outcome,
-    set_behind_back,
-    set_config,
-)
+from integration.harness import Operator, unique, wait_until
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, create, outcome, set_behind_back, set_config
 
 
 def test_a_topic_older_than_holdfast_keeps_its_shape_across_a_kill(kafka, start_holdfast):
@@ -58,7 +51,7 @@ def test_the_watcher_finds_drift_which_stays_until_it_is_accepted(kafka, operato
     assert listed.returncode == 1
     assert "retention.ms went from 2592000000 (30 d) to 86400000 (1 d)" in listed.stdout
     assert operator.holdfast.metric("holdfast_drifted_topics") >= 1
-    assert any("drift list" in warning for warning in operator.status()["warnings"])
+    assert any("drift list" in warning for warning in operator.ledger_status()["warnings"])
     assert operator.record(topic)["config"] == {
         "retention.ms": str(30 * DAY),
         "max.message.bytes": "5000",

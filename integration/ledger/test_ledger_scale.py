@@ -4,14 +4,10 @@ import time
 
 import pytest
 
-from integration.harness import raw
-from integration.ledger.changes import (
-    DAY,
-    POLICY_VIOLATION,
-    Operator,
-    set_behind_back,
-    set_retention,
-)
+from integration.harness import Operator, raw
+from integration.harness.errors import POLICY_VIOLATION
+from integration.harness.support import DAY
+from integration.ledger.changes import set_behind_back, set_retention
 
 
 @pytest.mark.campaign

@@ -12,7 +12,6 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from integration.harness import ROOT, holdfast_binary, wait_until
 from integration.harness.holdfast import SANITIZER_REPORT, environment
@@ -111,9 +110,7 @@ class Reader:
 
     def drift(self, topic):
         wait_until(lambda: topic in self.holdfast.http("/api/v1/topics")[1], "the ledger's scan")
-        day = ConfigEntry("retention.ms", "86400000", incremental_operation=AlterConfigOpType.SET)
-        resource = ConfigResource("topic", topic, incremental_configs=[day])
-        self.kafka.admin.incremental_alter_configs([resource])[resource].result()
+        self.kafka.set_config(topic, "retention.ms", 86400000)
         self.holdfast.restart()  # it scans at its start, and then only now and then
         wait_until(lambda: topic in self.holdfast.http("/api/v1/drift")[1], "the drift")
 

@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import Consumer, Message, Producer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka import Message, Producer
 
 from integration.harness import Cluster, Holdfast, unique, wait_until
-from integration.harness.holdfast import run_holdfast
 from integration.queues.workers import Delivery, RawWorker
 
 
-def record(value: object, key: object = None, **steering: object) -> dict[str, Any]:
+def record(value: object, key: object = None, **control: object) -> dict[str, Any]:
     """record("a", deliver_at=5) has the header holdfast-deliver-at."""
-    headers = {f"holdfast-{name.replace('_', '-')}": str(v) for name, v in steering.items()}
+    headers = {f"holdfast-{name.replace('_', '-')}": str(v) for name, v in control.items()}
     return {"value": str(value), "key": None if key is None else str(key), "headers": headers}
 
 
@@ -36,20 +34,6 @@ def causes(letters: Iterable[Message]) -> list[tuple[str, str]]:
         (text(letter.value()), text(dict(letter.headers() or ())["holdfast-cause"]))
         for letter in letters
     )
-
-
-def configure(kafka: Cluster, topic: str, name: str, value: object) -> None:
-    entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=[entry])
-    kafka.admin.incremental_alter_configs([resource])[resource].result()
-
-
-def committed(kafka: Cluster, group: str, topic: str, partition: int = 0) -> int:
-    """The group's offset, from the brokers; negative if it has none."""
-    consumer = Consumer({**kafka.client_config(), "group.id": group})
-    (found,) = consumer.committed([TopicPartition(topic, partition)], timeout=60)
-    consumer.close()
-    return int(found.offset)
 
 
 class Queue:
@@ -82,8 +66,7 @@ class Queue:
         self, verb: str, *flags: object, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
         names = [] if verb == "list" else [self.group, self.topic]
-        where = ["--admin", self.holdfast.admin, "--state-dir", self.holdfast.state_dir]
-        return run_holdfast("queue", verb, *names, *flags, *where, check=check)
+        return self.holdfast.cli("queue", verb, *names, *flags, check=check)
 
     def order(self, verb: str, *flags: object) -> Any:
         return json.loads(self.command(verb, *flags, "--json").stdout)
@@ -128,11 +111,10 @@ class Queue:
 def accept_cluster(holdfast: Holdfast) -> None:
     """Takes the cluster as it is now, once the recovery gate has closed, and opens the gate."""
     holdfast.wait_for_log("the recovery gate is closed")
-    where = ["--admin", holdfast.admin, "--state-dir", holdfast.state_dir]
 
     def opens() -> bool:
-        run_holdfast("gate", "adopt", "--drop-missing", "--reason", "a test", *where, check=False)
-        return run_holdfast("gate", "open", "all", *where, check=False).returncode == 0
+        holdfast.cli("gate", "adopt", "--drop-missing", "--reason", "a test", check=False)
+        return holdfast.cli("gate", "open", "all", check=False).returncode == 0
 
     wait_until(opens, "the gate to open", interval=0.5)
 

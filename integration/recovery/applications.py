@@ -1,7 +1,5 @@
-"""Applications that run through a whole drill, and the operator who works the gate."""
+"""Applications that keep running through a recovery, and what the cluster holds of their work."""
 
-import json
-import os
 import re
 import subprocess
 import threading
@@ -9,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from confluent_kafka import Consumer, Message, Producer
 
@@ -17,23 +14,18 @@ from integration.harness import (
     ROOT,
     Cluster,
     Holdfast,
-    holdfast_binary,
     java_command,
     messages,
     raw,
-    run,
-    run_holdfast,
     wait_until,
     wire,
 )
-from integration.harness.holdfast import SANITIZER_OPTIONS
-
-OFFSET_COMMIT = 8
+from integration.harness.api_keys import OFFSET_COMMIT, OFFSET_FETCH
+from integration.harness.operator import PATIENCE
 
 PRODUCERS = ("java", "rdkafka")
 GROUPS = ("java-classic", "java-consumer", "rdkafka")
 QUEUE = "workers"
-PATIENCE = 180
 
 
 @dataclass(frozen=True)
@@ -214,70 +206,6 @@ def runbook(heading: str) -> list[str]:
     return commands
 
 
-class Operator:
-    def __init__(self, holdfast: Holdfast) -> None:
-        self.holdfast = holdfast
-
-    def run(self, *words: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-        flags = ["--admin", self.holdfast.admin, "--state-dir", self.holdfast.state_dir]
-        return run_holdfast(*words, *flags, check=check)
-
-    def type(self, command: str) -> None:
-        """A line of the runbook, which says so if it fails."""
-        shell = {
-            **SANITIZER_OPTIONS,
-            "PATH": f"{holdfast_binary().parent}:{os.environ['PATH']}",
-            "HOLDFAST_ADMIN": self.holdfast.admin,
-            "HOLDFAST_STATE_DIR": str(self.holdfast.state_dir),
-        }
-        result = run(["env", "-u", "HOLDFAST_BINARY", "sh", "-c", command], check=False, env=shell)
-        assert result.returncode == (1 if "# fails" in command else 0), result
-
-    def refused(self, *words: object) -> str:
-        result = self.run(*words, check=False)
-        assert result.returncode == 1, result
-        return result.stdout + result.stderr
-
-    def get(self, path: str) -> Any:
-        status, body = self.holdfast.http(f"/api/v1/{path}")
-        assert status == 200, body
-        return json.loads(body)
-
-    def scan(self) -> None:
-        self.get("topics?fresh=true&match=none")
-
-    def status(self) -> Any:
-        return self.get("status")["gate"]
-
-    def problems(self, *flags: object) -> dict[str, Any]:
-        """The verdicts that do not pass, by kind and name, each with a set of `codes`."""
-        result = self.run("gate", "check", "--json", *flags, check=False)
-        found = {
-            f"{verdict['kind']} {verdict['name']}": verdict
-            | {"codes": {problem["code"] for problem in verdict["problems"]}}
-            for verdict in json.loads(result.stdout)["verdicts"]
-            if verdict["verdict"] != "pass"
-        }
-        assert result.returncode == (1 if found else 0)
-        return found
-
-    def wait_for_groups(self, count: int) -> None:
-        """Until members of that many undecided groups have come to the gate."""
-        wait_until(
-            lambda: self.status()["waiting_groups"] >= count, "groups to wait", timeout=PATIENCE
-        )
-
-    def wait_to_pass(self) -> None:
-        wait_until(lambda: not self.problems(), "the check to pass", timeout=PATIENCE, interval=1)
-
-    def wait_to_turn_away(self, *apis: str) -> None:
-        """Until clients have tried each of these again, and have been held."""
-        for api in apis:
-            count = partial(self.holdfast.metric, "holdfast_gate_held_requests_total", api=api)
-            enough = count() + 3
-            wait_until(lambda: count() >= enough, api, timeout=PATIENCE, interval=0.2)  # noqa: B023
-
-
 def stored_values(cluster: Cluster, topic: str) -> set[str]:
     return {bytes(message.value() or b"").decode() for message in cluster.read_all(topic)}
 
@@ -290,7 +218,7 @@ def ask_coordinator(cluster: Cluster, group: str, request: messages.Request) -> 
 
 
 def committed(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
-    request = messages.request(messages.OFFSET_FETCH, 2, wire.Writer().string(group).int32(-1))
+    request = messages.request(OFFSET_FETCH, 2, wire.Writer().string(group).int32(-1))
     offsets = {}
 
     def is_answered() -> bool:

@@ -9,22 +9,19 @@ from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
-from integration.harness import Cluster, Holdfast, java_command, messages, raw, wait_until
+from integration.harness import Cluster, Holdfast, Operator, java_command, messages, raw, wait_until
+from integration.harness.api_keys import (
+    ALTER_SHARE_GROUP_OFFSETS,
+    JOIN_GROUP,
+    LIST_OFFSETS,
+    OFFSET_FOR_LEADER_EPOCH,
+)
+from integration.harness.errors import NOT_LEADER_OR_FOLLOWER
+from integration.harness.operator import PATIENCE
 from integration.harness.redis import Redis
 from integration.harness.wire import Writer
-from integration.recovery.applications import (
-    PATIENCE,
-    Operator,
-    Reader,
-    ask_coordinator,
-    commit,
-    committed,
-)
-
-LIST_OFFSETS, JOIN_GROUP, OFFSET_FOR_LEADER_EPOCH, ALTER_SHARE_GROUP_OFFSETS = 2, 11, 23, 91
-NOT_LEADER = 6
+from integration.recovery.applications import Reader, ask_coordinator, commit, committed
 
 
 class Stage(ExitStack):
@@ -139,9 +136,9 @@ def a_reader_with_no_group_waits_for_the_settle_time(stage: Stage) -> None:
     operator.run("gate", "open", "consumers")
     reader = stage.enter_context(raw.Connection(stage.holdfast.bootstrap, client_id="reader"))
     tool = stage.enter_context(raw.Connection(stage.holdfast.bootstrap, client_id="tool"))
-    assert reader.fetch(topic).error == NOT_LEADER
+    assert reader.fetch(topic).error == NOT_LEADER_OR_FOLLOWER
     for key in (LIST_OFFSETS, OFFSET_FOR_LEADER_EPOCH):
-        assert offset_errors(reader, key, topic) == {topic: NOT_LEADER}
+        assert offset_errors(reader, key, topic) == {topic: NOT_LEADER_OR_FOLLOWER}
     assert offset_errors(tool, LIST_OFFSETS, topic) == {topic: 0}
     stage.holdfast.reload({"gate": {"settle_time": "1s"}})
     wait_until(
@@ -205,7 +202,7 @@ def decide_queues(stage: Stage, operator: Operator, topic: str) -> None:
 
     wait_until(have_finished, "both to be acked", timeout=PATIENCE, interval=0.3)
     operator.run("gate", "hold")
-    wait_until(lambda: Operator(stage.holdfast).status()["stage"] == "held", timeout=PATIENCE)
+    wait_until(lambda: Operator(stage.holdfast).gate_status()["stage"] == "held", timeout=PATIENCE)
     newcomer = stage.reader("onward-too", f"{topic}.queue")
     stage.cluster.produce(topic, [b"backlog"])
     Operator(stage.holdfast).wait_for_groups(3)
@@ -283,11 +280,7 @@ def move_share_group(cluster: Cluster, group: str, topic: str, offset: int) -> N
 
 def start_mill(stage: Stage, *topics: str) -> list[str]:
     """Returns the lines that it prints, as they come."""
-    earliest = ConfigEntry(
-        "share.auto.offset.reset", "earliest", incremental_operation=AlterConfigOpType.SET
-    )
-    group = ConfigResource(ResourceType.GROUP, "sharers", incremental_configs=[earliest])
-    stage.cluster.admin.incremental_alter_configs([group])[group].result()
+    stage.cluster.share_from_start("sharers")
     folder = stage.holdfast.folder
     source = Path(__file__).with_name("ShareAndStreamsGroups.java")
     command = java_command(source, stage.holdfast.bootstrap, folder, *topics, jars="streams")
@@ -360,7 +353,7 @@ def share_and_streams_groups_are_held_and_decided(stage: Stage) -> None:
     assert "sharers unread" not in lines
     with raw.Connection(stage.holdfast.bootstrap) as client:
         errors = offset_errors(client, OFFSET_FOR_LEADER_EPOCH, topic, other)
-    assert errors == {topic: 0, other: NOT_LEADER}
+    assert errors == {topic: 0, other: NOT_LEADER_OR_FOLLOWER}
     operator.run("gate", "adopt", "--reason", "test")
     operator.run("gate", "open", "all")
     wait_for("sharers unread")

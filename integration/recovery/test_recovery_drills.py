@@ -13,16 +13,15 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import ConfigResource, ResourceType
 
-from integration.harness import Cluster, Holdfast, run, wait_until
+from integration.harness import Cluster, Holdfast, Operator, run, wait_until
+from integration.harness.operator import PATIENCE
 from integration.harness.redis import Redis
 from integration.harness.scripted import ScriptedBroker
 from integration.recovery import client_cases
 from integration.recovery.applications import (
     GROUPS,
-    PATIENCE,
     QUEUE,
     Applications,
-    Operator,
     Reader,
     committed,
     runbook,
@@ -81,7 +80,7 @@ def running(cluster: Cluster, module_holdfast: Callable[..., Holdfast]) -> Itera
 
 @pytest.fixture
 def site(running: Site) -> Site:
-    assert running.operator.status()["stage"] == "all", "an earlier drill did not finish"
+    assert running.operator.gate_status()["stage"] == "all", "an earlier drill did not finish"
     running.apps.wait_to_flow()
     running.operator.scan()
     return running
@@ -142,7 +141,7 @@ def test_a_topic_that_is_back_in_another_shape_is_held_alone(site: Site) -> None
     site.holdfast.start()
     line = site.holdfast.wait_for_log("the recovery gate holds a topic", topic="clicks")
     assert "came back with 3 partitions, and had 1" in line["cause"]
-    assert operator.status()["stage"] == "all"
+    assert operator.gate_status()["stage"] == "all"
 
     apps.wait_to_flow("orders")
     cluster.produce("clicks", [b"unread"], partition=0)

@@ -12,6 +12,7 @@ from confluent_kafka import Producer
 from integration.harness import (
     Cluster,
     Holdfast,
+    Operator,
     SecureCluster,
     messages,
     raw,
@@ -19,22 +20,29 @@ from integration.harness import (
     unique,
     wait_until,
 )
+from integration.harness.api_keys import (
+    CONSUMER_GROUP_HEARTBEAT,
+    HEARTBEAT,
+    LEAVE_GROUP,
+    PRODUCE,
+    SYNC_GROUP,
+)
+from integration.harness.errors import (
+    COORDINATOR_LOAD_IN_PROGRESS,
+    COORDINATOR_NOT_AVAILABLE,
+    NOT_COORDINATOR,
+    NOT_ENOUGH_REPLICAS,
+    NOT_LEADER_OR_FOLLOWER,
+    UNKNOWN_MEMBER_ID,
+    UNKNOWN_TOPIC_OR_PARTITION,
+)
+from integration.harness.operator import PATIENCE
 from integration.harness.redis import Redis
 from integration.harness.scripted import Received, ScriptedBroker, Session
 from integration.harness.wire import Writer
-from integration.recovery.applications import (
-    PATIENCE,
-    Applications,
-    Operator,
-    runbook,
-    stored_values,
-)
+from integration.recovery.applications import Applications, runbook, stored_values
 
 Start = Callable[..., Holdfast]
-
-PRODUCE, HEARTBEAT, LEAVE_GROUP, SYNC_GROUP, CONSUMER_GROUP_HEARTBEAT = 0, 12, 13, 14, 68
-UNKNOWN_TOPIC, NOT_LEADER, NOT_ENOUGH_REPLICAS = 3, 6, 19
-LOADING, NO_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER = 14, 15, 16, 25
 
 
 @pytest.fixture
@@ -68,11 +76,14 @@ def test_held_requests_reach_no_log(kafka: Cluster, holdfast: Holdfast, topic: s
             assert produced.error == NOT_ENOUGH_REPLICAS
         for version in (11, 12, 15):
             fetched = client.fetch(topic_id if version == 15 else topic, version=version)
-            assert (fetched.error, fetched.values) == (NOT_LEADER, [])
+            assert (fetched.error, fetched.values) == (NOT_LEADER_OR_FOLLOWER, [])
         missing = unique()
         for version in (1, 4, 12):
             answer = client.call(messages.metadata_request([missing], version, auto_create=True))
-            assert messages.parse_metadata(answer, version).topics[0].error == UNKNOWN_TOPIC
+            assert (
+                messages.parse_metadata(answer, version).topics[0].error
+                == UNKNOWN_TOPIC_OR_PARTITION
+            )
         client.send(messages.produce_request(topic, [bytes(20 << 20)]))
         assert client.wait_closed() == b""
 
@@ -103,7 +114,7 @@ def test_a_member_keeps_its_id_until_the_coordinator_has_let_it_go(
         answer.raw(0 if api == HEARTBEAT else 4)
         return answer.int16()
 
-    assert sorted(map(beat, addresses)) == [NOT_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER]
+    assert sorted(map(beat, addresses)) == [NOT_COORDINATOR, NOT_COORDINATOR, UNKNOWN_MEMBER_ID]
 
 
 def test_a_loading_coordinator_is_reported_as_a_broker_would(
@@ -111,7 +122,7 @@ def test_a_loading_coordinator_is_reported_as_a_broker_would(
 ) -> None:
     def script(session: Session, request: Received) -> None:
         if request.key in (HEARTBEAT, LEAVE_GROUP):
-            session.send(request.answer(bytes(Writer().int16(LOADING))))
+            session.send(request.answer(bytes(Writer().int16(COORDINATOR_LOAD_IN_PROGRESS))))
         else:
             broker.behave(session, request)
 
@@ -120,7 +131,9 @@ def test_a_loading_coordinator_is_reported_as_a_broker_would(
     Operator(holdfast).run("gate", "hold")
     body = Writer().string("group").int32(1).string("member").count(0)
     with raw.Connection(holdfast.bootstrap) as member:
-        assert member.call(messages.request(SYNC_GROUP, 0, body)).int16() == NO_COORDINATOR
+        assert (
+            member.call(messages.request(SYNC_GROUP, 0, body)).int16() == COORDINATOR_NOT_AVAILABLE
+        )
 
 
 def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: Start) -> None:
@@ -155,7 +168,7 @@ def test_a_held_gate_outlasts_its_store(broker: ScriptedBroker, start_holdfast: 
         harm()
         holdfast.start()
         assert write(holdfast) == NOT_ENOUGH_REPLICAS
-        assert cause in Operator(holdfast).status()["warnings"][0]
+        assert cause in Operator(holdfast).gate_status()["warnings"][0]
         holdfast.kill()
 
 
@@ -170,7 +183,7 @@ def test_a_restart_with_redis_down_stays_held(
     redis.kill()
     holdfast.restart(kill=True)
     assert write(holdfast) == NOT_ENOUGH_REPLICAS
-    assert "a drill" in operator.status()["warnings"][0]
+    assert "a drill" in operator.gate_status()["warnings"][0]
     assert "cluster queues" in operator.problems()
     assert "does not pass" in operator.refused("gate", "open", "all")
     assert "other instances have not been told" in operator.refused("gate", "hold")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from integration.harness import (
     Holdfast,
+    Operator,
     SecureCluster,
     messages,
     raw,
@@ -12,15 +13,21 @@ from integration.harness import (
     unique,
     wait_until,
 )
+from integration.harness.api_keys import HEARTBEAT, JOIN_GROUP
+from integration.harness.errors import (
+    COORDINATOR_LOAD_IN_PROGRESS,
+    GROUP_AUTHORIZATION_FAILED,
+    NOT_ENOUGH_REPLICAS,
+    NOT_LEADER_OR_FOLLOWER,
+    TOPIC_AUTHORIZATION_FAILED,
+    UNKNOWN_MEMBER_ID,
+)
+from integration.harness.operator import PATIENCE
 from integration.harness.secure import password
 from integration.harness.wire import Writer
-from integration.recovery.applications import PATIENCE, Operator, commit_request, committed
+from integration.recovery.applications import commit_request, committed
 
 Start = Callable[..., Holdfast]
-
-JOIN_GROUP, HEARTBEAT = 11, 12
-NOT_LEADER, LOADING, NOT_ENOUGH_REPLICAS, UNKNOWN_MEMBER = 6, 14, 19, 25
-TOPIC_DENIED, GROUP_DENIED = 29, 30
 
 
 def errors(address: str, user: str, topic: str, group: str) -> list[object]:
@@ -56,18 +63,29 @@ def test_only_a_client_with_rights_hears_what_is_held(
     secure_kafka.allow("bob", ["describe"], topic=topic)
 
     denied = errors(direct, "bob", topic, group)
-    assert denied == [TOPIC_DENIED, denied[1], TOPIC_DENIED, *[GROUP_DENIED] * 3]
+    assert denied == [
+        TOPIC_AUTHORIZATION_FAILED,
+        denied[1],
+        TOPIC_AUTHORIZATION_FAILED,
+        *[GROUP_AUTHORIZATION_FAILED] * 3,
+    ]
     for user in ("bob", "nobody"):
         assert errors(holdfast.bootstrap, user, topic, group) == denied
     operator.run("gate", "hold")
     for user in ("bob", "nobody"):
         assert errors(holdfast.bootstrap, user, topic, group) == denied
-    assert operator.status()["waiting_groups"] == 0
+    assert operator.gate_status()["waiting_groups"] == 0
 
     held = errors(holdfast.bootstrap, "admin", topic, group)
     assert "recovery gate" in str(held.pop(1))
-    assert held == [NOT_ENOUGH_REPLICAS, NOT_LEADER, LOADING, UNKNOWN_MEMBER, LOADING]
-    assert operator.status()["waiting_groups"] == 1
+    assert held == [
+        NOT_ENOUGH_REPLICAS,
+        NOT_LEADER_OR_FOLLOWER,
+        COORDINATOR_LOAD_IN_PROGRESS,
+        UNKNOWN_MEMBER_ID,
+        COORDINATOR_LOAD_IN_PROGRESS,
+    ]
+    assert operator.gate_status()["waiting_groups"] == 1
     secure_kafka.delete_topic(topic)
 
 
@@ -97,7 +115,7 @@ def test_doctor_names_the_rights_that_restore_and_decide_need(
 
     def restore() -> str:
         """Only this topic: other tests delete theirs."""
-        token = (holdfast.state_dir / "admin.token").read_text().strip()
+        token = holdfast.admin_token()
         body = json.dumps({"topics": {topic: 0}})
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         return holdfast.http("/api/v1/restore", "POST", body, headers)[1]

@@ -6,13 +6,14 @@ import shutil
 import pytest
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
-from integration.harness import raw, unique, wait_until
+from integration.harness import Operator, raw, unique, wait_until
 from integration.harness.cluster import WITHOUT_TOPIC_IDS
+from integration.harness.errors import NOT_ENOUGH_REPLICAS
+from integration.harness.operator import PATIENCE
 from integration.harness.tap import tap
 from integration.ledger.changes import admin_of, create
-from integration.recovery.applications import PATIENCE, Operator, stored_values
+from integration.recovery.applications import stored_values
 
-NOT_ENOUGH_REPLICAS = 19
 CREATE_TOPICS = b"\x00\x13"
 
 
@@ -89,7 +90,7 @@ def test_an_older_copy_closes_the_gate_and_an_ordinary_restart_does_not(broker, 
     operator.wait_to_turn_away("Produce")
     producer.purge()
     assert stored_values(cluster, topic) == {"copied"}
-    assert f"{topic}-0 ends at 1, and ended at 3" in operator.status()["warnings"][0]
+    assert f"{topic}-0 ends at 1, and ended at 3" in operator.gate_status()["warnings"][0]
     assert operator.problems()[f"topic {topic}"]["codes"] == {"truncated"}
 
     operator.run("gate", "adopt", "--reason", "test")
@@ -121,7 +122,9 @@ def test_topics_that_were_lost_while_holdfast_was_down_too(broker, start_holdfas
     broker.start()
     holdfast.start(ready=False)
     assert first_answer_to_a_write(holdfast, new) == NOT_ENOUGH_REPLICAS
-    assert ("an older copy" if with_copy else "none of its") in operator.status()["warnings"][0]
+    assert ("an older copy" if with_copy else "none of its") in operator.gate_status()["warnings"][
+        0
+    ]
 
     # What the Topics page suggests for drift would leave nothing to restore.
     operator.scan()

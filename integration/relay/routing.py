@@ -1,16 +1,18 @@
-"""The requests whose answers carry addresses, and the one that moves a partition."""
+"""The requests whose responses carry addresses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from confluent_kafka import ElectionType, TopicPartition
-
-from integration.harness import Cluster, messages, raw, unique, wait_until
+from integration.harness import messages, raw, unique
+from integration.harness.api_keys import (
+    DESCRIBE_CLUSTER,
+    DESCRIBE_QUORUM,
+    FIND_COORDINATOR,
+    SHARE_ACKNOWLEDGE,
+    SHARE_FETCH,
+)
 from integration.harness.wire import Reader, Writer
 
-FIND_COORDINATOR, REASSIGN, DESCRIBE_QUORUM, DESCRIBE_CLUSTER = 10, 45, 55, 60
-SHARE_FETCH, SHARE_ACKNOWLEDGE = 78, 79
-NOT_LEADER_OR_FOLLOWER = 6
 GROUP, TRANSACTION = 0, 1
 
 
@@ -171,18 +173,3 @@ class ShareSession:
 
     def acknowledge(self) -> Redirect:
         return self._call(SHARE_ACKNOWLEDGE, bytes(self.version >= 2), 1, b"")
-
-
-def move_leader(cluster: Cluster, topic: str, replicas: Sequence[int]) -> None:
-    """Reorders partition 0's replicas, and returns once the first of them leads."""
-    body = Writer(True).int32(60000).count(1).string(topic).count(1).int32(0)
-    body.array(replicas, body.int32).tags().tags().tags()
-    with raw.Connection(cluster.bootstrap) as connection:
-        answer = connection.call(messages.request(REASSIGN, 0, body))
-    assert (answer.int32(), answer.int16()) == (0, 0)
-
-    def elected() -> bool:
-        cluster.admin.elect_leaders(ElectionType.PREFERRED, [TopicPartition(topic, 0)]).result()
-        return cluster.partitions(topic)[0].leader == replicas[0]
-
-    wait_until(elected, f"broker {replicas[0]} to lead", interval=0.2)

@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.harness import messages, raw, unique, wait_until
+from integration.harness.api_keys import FETCH, PRODUCE, SHARE_FETCH
+from integration.harness.errors import COORDINATOR_NOT_AVAILABLE, NOT_LEADER_OR_FOLLOWER
 from integration.harness.load import Load
 from integration.harness.wire import Writer
 from integration.relay import routing
-from integration.relay.routing import NOT_LEADER_OR_FOLLOWER, Redirect, brokers_at
+from integration.relay.routing import Redirect, brokers_at
 
 NODES = (1, 2, 3)
-COORDINATOR_NOT_AVAILABLE = 15
 
 
 @pytest.fixture(scope="module")
@@ -125,12 +126,12 @@ def test_a_leader_moves_under_load(kafka, relay):
 
     def keep_asking(node):
         with raw.Connection(relay.broker_address(node)) as connection:
-            share = routing.ShareSession(connection, topic_id, newest[routing.SHARE_FETCH])
+            share = routing.ShareSession(connection, topic_id, newest[SHARE_FETCH])
             while not done.wait(0.05):
-                wrote = routing.produce(connection, topic_id, b"x", newest[messages.PRODUCE])
+                wrote = routing.produce(connection, topic_id, b"x", newest[PRODUCE])
                 hints["produce"].update(dict.fromkeys(wrote.endpoints.items()))
                 hints["share"].update(dict.fromkeys(share.fetch().endpoints.items()))
-                version = newest[messages.FETCH]
+                version = newest[FETCH]
                 answer = connection.call(
                     messages.fetch_request(topic_id, version=version, leader_epoch=0, max_bytes=1)
                 )
@@ -146,7 +147,7 @@ def test_a_leader_moves_under_load(kafka, relay):
         workers = [pool.submit(keep_asking, node) for node in (1, 2)]
         try:
             wait_until(lambda: hinted(1))
-            routing.move_leader(kafka, topic, [2, 1])
+            kafka.move_leader(topic, [2, 1])
             wait_until(lambda: hinted(2) and fetch_errors - {0})
         finally:
             done.set()
@@ -160,7 +161,7 @@ def test_a_real_producer_follows_leaders_without_leaving_holdfast(kafka, relay):
     with Load(relay.bootstrap, topic) as load:
         for replicas in [2, 3, 1], [3, 1, 2]:
             load.wait_for_progress()
-            routing.move_leader(kafka, topic, replicas)
+            kafka.move_leader(topic, replicas)
         load.wait_for_progress()
     load.check_log(kafka)
     assert load.dialled - {relay.bootstrap} == set(mapped(relay).values())

@@ -8,7 +8,8 @@ import struct
 import pytest
 
 from integration.harness import messages, raw, wait_until
-from integration.harness.messages import METADATA, PRODUCE, Request, frame
+from integration.harness.api_keys import METADATA, PRODUCE
+from integration.harness.messages import Request, frame
 from integration.harness.observe import (
     MEASURABLE,
     MIB,

@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 
 from integration.harness import messages, raw, wait_until
+from integration.harness.api_keys import PRODUCE
 from integration.harness.observe import (
     MEASURABLE,
     MIB,
@@ -295,7 +296,7 @@ def test_a_client_that_is_gone_has_its_unanswered_writes_relayed_and_little_else
         wait_for_metric(relay, "holdfast_requests_total", 3)
     gone.set()
     wait_for_metric(relay, "holdfast_connections", 0)
-    assert arrived.count(messages.PRODUCE) == 200
+    assert arrived.count(PRODUCE) == 200
     assert arrived.count(OPAQUE) < 20
 
 

@@ -9,11 +9,10 @@ import pytest
 from confluent_kafka import Producer
 
 from integration.harness import messages, raw, unique, wait_until
+from integration.harness.errors import POLICY_VIOLATION
 from integration.harness.messages import fetch_request, metadata_request, produce_request
 from integration.harness.observe import MIB, client_tls, closing_for, serving, wait_for_metric
-from integration.relay import routing
 
-POLICY_VIOLATION = 44
 UNHEARD = "holdfast_unheard_failures_total"
 UNHEARD_LINE = "a write failed, and its acks=0 producer cannot be told"
 
@@ -145,7 +144,7 @@ def test_a_producer_without_acks_follows_its_leader(kafka, relays):
         return value in [record.value() for record in kafka.read_all(topic)]
 
     wait_until(lambda: arrives(b"before"))
-    routing.move_leader(kafka, topic, [2, 1])
+    kafka.move_leader(topic, [2, 1])
     wait_until(lambda: arrives(b"after"), "a write at the new leader", interval=0.5)
 
 

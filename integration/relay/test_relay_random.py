@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import pytest
 
 from integration.harness import messages, raw
+from integration.harness.api_keys import PRODUCE
 from integration.harness.messages import Request
 from integration.harness.observe import MIB, client_tls, server_tls, serving, wait_for_metric
 from integration.harness.scripted import (
@@ -98,7 +99,7 @@ class Conversation:
             if is_second:  # which has a held policy read it whole
                 body.string("keep").count(0).tags()
             body.string(topic).count(1).int32(0).blob(records).tags().tags().tags()
-            return messages.request(messages.PRODUCE, version, body)
+            return messages.request(PRODUCE, version, body)
 
         forwarded = acks if self.held and topic == "keep" else -1
         answer = produce_answer(version, topic, offset=self.chance.getrandbits(60))

@@ -1,6 +1,5 @@
 """Finding the brokers: dead addresses, names, IPv6, and a cluster that is not there yet."""
 
-import json
 import socket
 from contextlib import ExitStack
 
@@ -63,7 +62,7 @@ def test_bootstrap_outlives_the_broker_that_was_named(broker, start_holdfast):
 @pytest.mark.parametrize("node", [0, 2])
 def test_facts_stop_coming_from_a_broker_that_the_others_have_dropped(broker, start_holdfast, node):
     def listed():
-        status = json.loads(relay.http("/api/v1/status")[1])
+        status = relay.api("status")
         return {each["node"] for each in status["cluster"]["brokers"]}
 
     with ScriptedBroker(node=node) as cut_off:

@@ -3,14 +3,21 @@
 import pytest
 
 from integration.harness import messages, raw
-from integration.harness.messages import API_VERSIONS, FETCH, METADATA, PRODUCE, Request
+from integration.harness.api_keys import (
+    API_VERSIONS,
+    ENVELOPE,
+    FETCH,
+    LEADER_AND_ISR,
+    METADATA,
+    PRODUCE,
+)
+from integration.harness.errors import REBOOTSTRAP_REQUIRED, UNSUPPORTED_VERSION
+from integration.harness.messages import Request
 from integration.harness.observe import closing_for
-from integration.harness.scripted import OPAQUE, UNSUPPORTED_VERSION, echoes
+from integration.harness.scripted import OPAQUE, echoes
 from integration.harness.wire import Writer
 
-REBOOTSTRAP_REQUIRED = 129
 SHARE_KEYS = {76, 77, 78, 79, 90, 91, 92}  # which holdfast serves itself
-LEADER_AND_ISR, ENVELOPE = 4, 58
 SHARE_STATE_KEYS = range(83, 88)
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 
 from integration.harness import messages, raw
+from integration.harness.api_keys import SASL_AUTHENTICATE, SASL_HANDSHAKE
 from integration.harness.wire import Writer
 
 Exchange = Callable[[bytes], bytes]
@@ -50,7 +51,7 @@ def oauthbearer(exchange: Exchange, user: str, valid: bool) -> None:
 
 
 def handshake(connection: raw.Connection, mechanism: str, version: int) -> int:
-    request = messages.request(messages.SASL_HANDSHAKE, version, Writer().string(mechanism))
+    request = messages.request(SASL_HANDSHAKE, version, Writer().string(mechanism))
     return connection.call(request).int16()
 
 
@@ -62,7 +63,7 @@ def framing(connection: raw.Connection, authenticate_version: int | None) -> Exc
             connection.send_bytes(messages.frame(token))
             return connection.read_frame()
         body = Writer(authenticate_version >= 2).blob(token).tags()
-        request = messages.request(messages.SASL_AUTHENTICATE, authenticate_version, body)
+        request = messages.request(SASL_AUTHENTICATE, authenticate_version, body)
         answer = connection.call(request)
         if error := answer.int16():
             raise PermissionError(f"error {error}: {answer.string()}")

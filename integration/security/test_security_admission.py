@@ -5,6 +5,13 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from integration.harness import messages, raw, wait_until
+from integration.harness.api_keys import (
+    ALTER_CONFIGS,
+    METADATA,
+    OFFSET_COMMIT,
+    SASL_AUTHENTICATE,
+    SASL_HANDSHAKE,
+)
 from integration.harness.observe import (
     MIB,
     client_tls,
@@ -21,7 +28,6 @@ from integration.security import logins
 MEMORY = "holdfast_memory_bytes"
 CLOSED = "holdfast_connections_closed_total"
 LOGIN_FRAME_BYTES = 512 * 1024
-OFFSET_COMMIT, ALTER_CONFIGS = 8, 33
 
 
 def start_of(key, size, version=1):
@@ -64,7 +70,7 @@ def start_relay(secure_kafka, start_holdfast):
 @pytest.mark.parametrize("mechanism", [None, "SCRAM-SHA-256"], ids=["no login", "half a login"])
 def test_large_frames_before_a_login_get_no_memory(start_relay, mechanism):
     relay = start_relay()
-    keys = messages.METADATA, OFFSET_COMMIT, ALTER_CONFIGS, messages.SASL_AUTHENTICATE
+    keys = METADATA, OFFSET_COMMIT, ALTER_CONFIGS, SASL_AUTHENTICATE
     with ExitStack() as stack:
         for key in keys:
             for stranger in begin_frames(stack, relay, 7, start_of(key, 90 * MIB), mechanism):
@@ -76,7 +82,7 @@ def test_large_frames_before_a_login_get_no_memory(start_relay, mechanism):
 
 def test_unfinished_logins_share_a_part_of_the_memory_and_delay_nobody(start_relay):
     relay = start_relay(limits={"memory": "16MiB", "frame": "4MiB"})
-    start = start_of(messages.SASL_AUTHENTICATE, LOGIN_FRAME_BYTES - 1000)
+    start = start_of(SASL_AUTHENTICATE, LOGIN_FRAME_BYTES - 1000)
     with ExitStack() as stack:
         begin_frames(stack, relay, 60, start, "PLAIN")
         wait_for_metric(relay, CLOSED, 58, reason="memory")
@@ -89,7 +95,7 @@ def test_small_frames_before_a_login_delay_nobody_however_many(start_relay):
     relay = start_relay(limits={"memory": "1MiB", "frame": "512KiB"})
     with ExitStack() as stack:
         for _ in range(10):  # in waves that fit a broker's backlog
-            begin_frames(stack, relay, 30, start_of(messages.SASL_AUTHENTICATE, 4000), "PLAIN")
+            begin_frames(stack, relay, 30, start_of(SASL_AUTHENTICATE, 4000), "PLAIN")
         wait_until(lambda: relay.metric(MEMORY) > MIB)
         assert_served_at_once(relay, 400_000)
 
@@ -100,7 +106,7 @@ def test_a_login_may_be_as_large_as_a_broker_allows(start_relay):
         client.log_in("alice", "x" * (LOGIN_FRAME_BYTES - 100))
     wait_for_metric(relay, "holdfast_connections", 0)
     with closing_for(relay, "oversized", "logged in"), ExitStack() as stack:
-        start = start_of(messages.SASL_AUTHENTICATE, LOGIN_FRAME_BYTES + 1)
+        start = start_of(SASL_AUTHENTICATE, LOGIN_FRAME_BYTES + 1)
         assert begin_frames(stack, relay, 1, start, "PLAIN")[0].wait_closed() == b""
 
 
@@ -115,12 +121,12 @@ def test_the_broker_says_when_an_unknown_mechanism_is_complete(start_holdfast, s
     taken = []
 
     def behave(session, request):
-        if request.key == messages.SASL_HANDSHAKE:
+        if request.key == SASL_HANDSHAKE:
             session.send(request.answer(bytes(Writer().int16(0).count(0))))
-        elif request.key == messages.SASL_AUTHENTICATE:
+        elif request.key == SASL_AUTHENTICATE:
             taken.append(session)
             session.send(request.answer(bytes(Writer().int16(0).string(None).blob(b"more"))))
-        elif request.key == messages.METADATA and taken.count(session) == 1:
+        elif request.key == METADATA and taken.count(session) == 1:
             empty = Writer().int32(0).count(0).string(None).int32(-1).count(0)
             session.send(request.answer(bytes(empty)))
         else:
@@ -136,7 +142,7 @@ def test_the_broker_says_when_an_unknown_mechanism_is_complete(start_holdfast, s
             if steps == 2:
                 assert client.call(long_metadata_request(MIB))
             else:
-                client.send_bytes(start_of(messages.METADATA, 90 * MIB))
+                client.send_bytes(start_of(METADATA, 90 * MIB))
                 assert client.wait_closed() == b""
 
 

@@ -9,12 +9,24 @@ import time
 import pytest
 
 from integration.harness import messages, raw, unique, wait_until
+from integration.harness.admin_requests import SET, config_request
+from integration.harness.api_keys import (
+    CREATE_PARTITIONS,
+    CREATE_TOPICS,
+    DELETE_RECORDS,
+    DELETE_TOPICS,
+    INCREMENTAL_ALTER_CONFIGS,
+    JOIN_GROUP,
+)
+from integration.harness.errors import (
+    CLUSTER_AUTHORIZATION_FAILED,
+    GROUP_AUTHORIZATION_FAILED,
+    POLICY_VIOLATION,
+    TOPIC_AUTHORIZATION_FAILED,
+)
 from integration.harness.secure import password
 from integration.harness.wire import Writer
 
-JOIN_GROUP, CREATE_TOPICS, DELETE_TOPICS, DELETE_RECORDS = 11, 19, 20, 21
-CREATE_PARTITIONS, INCREMENTAL_ALTER_CONFIGS = 37, 44
-TOPIC_DENIED, GROUP_DENIED, CLUSTER_DENIED, POLICY_VIOLATION = 29, 30, 31, 44
 TOPIC_RESOURCE, BROKER_RESOURCE = 2, 4
 RETENTION_MS = 987654321000
 
@@ -48,8 +60,8 @@ def direct(secure_kafka):
 
 
 def set_config(connection, resource, name, key, value):
-    body = Writer().count(1).int8(resource).string(name).count(1).string(key).int8(0).string(value)
-    answer = connection.call(messages.request(INCREMENTAL_ALTER_CONFIGS, 0, body.int8(False)))
+    change = (resource, name), [(key, SET, value)]
+    answer = connection.call(config_request(INCREMENTAL_ALTER_CONFIGS, 0, [change], validate=False))
     answer.int32(), answer.count()
     return answer.int16(), answer.string()
 
@@ -112,7 +124,7 @@ def test_a_refused_write_needs_the_right_to_write(secure_kafka, relayed, direct)
 def test_a_topics_retention_is_told_only_to_one_who_may_change_it(secure_kafka, relayed, direct):
     topic = secure_kafka.create_topic(config={"retention.ms": RETENTION_MS})
     assert shrink_retention(relayed, topic) == shrink_retention(direct, topic)
-    assert shrink_retention(relayed, topic)[0] == TOPIC_DENIED
+    assert shrink_retention(relayed, topic)[0] == TOPIC_AUTHORIZATION_FAILED
     secure_kafka.allow("carol", ["alter_configs"], topic=topic)
     assert shrink_retention(relayed, topic)[0] == POLICY_VIOLATION
 
@@ -120,7 +132,7 @@ def test_a_topics_retention_is_told_only_to_one_who_may_change_it(secure_kafka, 
 def test_the_clusters_defaults_need_the_clusters_right(relayed, direct):
     shrink = (BROKER_RESOURCE, "", "log.retention.ms", "86400000")
     assert set_config(relayed, *shrink) == set_config(direct, *shrink)
-    assert set_config(relayed, *shrink)[0] == CLUSTER_DENIED
+    assert set_config(relayed, *shrink)[0] == CLUSTER_AUTHORIZATION_FAILED
 
 
 def test_a_hidden_topic_looks_like_one_that_does_not_exist(secure_kafka, relayed, direct):
@@ -128,9 +140,13 @@ def test_a_hidden_topic_looks_like_one_that_does_not_exist(secure_kafka, relayed
     secure_kafka.produce(hidden, [b"x"])
     for ask in delete_topic, shrink_retention, delete_records, add_partitions, create_topic:
         assert ask(relayed, hidden) == ask(relayed, missing), ask.__name__
-        assert ask(relayed, hidden)[0] == ask(direct, hidden)[0] == TOPIC_DENIED, ask.__name__
+        assert ask(relayed, hidden)[0] == ask(direct, hidden)[0] == TOPIC_AUTHORIZATION_FAILED, (
+            ask.__name__
+        )
     lanes = relayed.metadata([f"{hidden}.queue", f"{missing}.queue"]).topics
-    assert [(topic.error, topic.partitions) for topic in lanes] == [(TOPIC_DENIED, [])] * 2
+    assert [(topic.error, topic.partitions) for topic in lanes] == [
+        (TOPIC_AUTHORIZATION_FAILED, [])
+    ] * 2
 
     secure_kafka.allow("carol", ["delete"], topic=hidden)
     assert delete_topic(relayed, hidden)[0] == POLICY_VIOLATION
@@ -139,13 +155,13 @@ def test_a_hidden_topic_looks_like_one_that_does_not_exist(secure_kafka, relayed
 def test_a_queue_needs_its_group_and_a_revoked_right_ends(secure_kafka, relayed):
     topic, group = secure_kafka.create_topic(), unique("group")
     secure_kafka.allow("carol", ["read"], topic=topic)
-    assert join_queue(relayed, group, topic) == GROUP_DENIED
+    assert join_queue(relayed, group, topic) == GROUP_AUTHORIZATION_FAILED
     right = secure_kafka.allow("carol", ["read"], group=group)
     wait_until(lambda: join_queue(relayed, group, topic) == 0, "a place in the group")
 
     secure_kafka.revoke(right)
     time.sleep(30)  # the promise itself, which a slow machine can only make easier to keep
-    assert join_queue(relayed, group, topic) == GROUP_DENIED
+    assert join_queue(relayed, group, topic) == GROUP_AUTHORIZATION_FAILED
 
 
 def test_probes_leave_no_trace_in_a_pipeline(secure_kafka, relayed):
@@ -155,5 +171,5 @@ def test_probes_leave_no_trace_in_a_pipeline(secure_kafka, relayed):
     writes = [messages.produce_request(topic, [b"x"], acks=1) for topic in topics] * 20
     relayed.send_bytes(b"".join(map(relayed.encode, writes)))
     errors = [messages.parse_produce(relayed.receive()).error for _ in writes]
-    assert errors == [TOPIC_DENIED, POLICY_VIOLATION, 0] * 20
+    assert errors == [TOPIC_AUTHORIZATION_FAILED, POLICY_VIOLATION, 0] * 20
     assert relayed.metadata().brokers

@@ -11,13 +11,14 @@ from confluent_kafka.admin import (
 )
 
 from integration.harness import messages, raw, unique, wait_until
+from integration.harness.api_keys import SASL_AUTHENTICATE, SASL_HANDSHAKE
+from integration.harness.errors import TOPIC_AUTHORIZATION_FAILED, UNSUPPORTED_SASL_MECHANISM
 from integration.harness.load import Load
 from integration.harness.observe import client_tls, reload, serving
 from integration.harness.secure import MECHANISMS, REAUTH_MS, password
 from integration.harness.wire import Writer
 from integration.security import logins
 
-TOPIC_AUTHORIZATION_FAILED, UNSUPPORTED_SASL_MECHANISM = 29, 33
 DEBUG = {"log": {"level": "debug"}}
 FRAMINGS = pytest.mark.parametrize("framing", [None, 0, 2], ids=["bare", "v0", "v2"])
 
@@ -88,8 +89,8 @@ def test_an_unknown_mechanism_gets_the_brokers_answer(relay, version):
 @pytest.mark.parametrize("framing", [None, 1], ids=["bare", "v1"])
 def test_a_whole_login_may_be_pipelined_with_what_follows(relay, topics, framing):
     token = f"\0bob\0{password('bob')}".encode()
-    hello = messages.request(messages.SASL_HANDSHAKE, framing or 0, Writer().string("PLAIN"))
-    wrapped = messages.request(messages.SASL_AUTHENTICATE, 1, Writer().blob(token))
+    hello = messages.request(SASL_HANDSHAKE, framing or 0, Writer().string("PLAIN"))
+    wrapped = messages.request(SASL_AUTHENTICATE, 1, Writer().blob(token))
     with raw.Connection(relay.bootstrap) as connection:
         connection.send_bytes(
             connection.encode(hello)

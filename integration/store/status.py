@@ -1,6 +1,5 @@
 """What the store's tests share."""
 
-import json
 from typing import Any
 
 from integration.harness import ROOT, Holdfast, wait_until
@@ -9,7 +8,7 @@ PAGE = ROOT / "docs" / "store.md"
 
 
 def store_status(holdfast: Holdfast) -> Any:
-    return json.loads(holdfast.http("/api/v1/status")[1])["store"]
+    return holdfast.api("status")["store"]
 
 
 def wait_for_store(holdfast: Holdfast, **members: object) -> None:

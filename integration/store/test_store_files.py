@@ -2,8 +2,7 @@
 
 import pytest
 
-from integration.harness import raw, run_holdfast
-from integration.ledger.changes import Operator
+from integration.harness import Operator, raw, run_holdfast
 from integration.store.status import wait_for_store, wait_for_warning
 
 CUTS = pytest.mark.parametrize("is_empty", [True, False], ids=["empty", "cut short"])

@@ -4,8 +4,10 @@ import json
 import re
 import shutil
 
-from integration.harness import raw, run_holdfast, unique, wait_until
-from integration.ledger.changes import DAY, POLICY_VIOLATION, Operator, set_retention
+from integration.harness import Operator, raw, run_holdfast, unique, wait_until
+from integration.harness.errors import POLICY_VIOLATION
+from integration.harness.support import DAY
+from integration.ledger.changes import set_retention
 from integration.queues.workers import RawWorker, numbered
 from integration.store.status import PAGE, store_status, wait_for_store, wait_for_warning
 

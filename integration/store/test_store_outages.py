@@ -8,18 +8,20 @@ from contextlib import closing
 import pytest
 
 from integration.harness import Redis, SentinelRedis, raw, unique, wait_until
-from integration.harness.redis import RedisError
-from integration.ledger.changes import DAY, retention_request, small_disk
-from integration.queues.workers import (
+from integration.harness.errors import (
     COORDINATOR_LOAD_IN_PROGRESS,
+    COORDINATOR_NOT_AVAILABLE,
     ILLEGAL_GENERATION,
+    NOT_COORDINATOR,
     NOT_LEADER_OR_FOLLOWER,
-    RawWorker,
-    numbered,
 )
+from integration.harness.redis import RedisError
+from integration.harness.small_disk import small_disk
+from integration.harness.support import DAY
+from integration.ledger.changes import retention_request
+from integration.queues.workers import RawWorker, numbered
 from integration.store.status import store_status, wait_for_store, wait_for_warning
 
-COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR = 15, 16
 RETRIABLE = {COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR}
 
 

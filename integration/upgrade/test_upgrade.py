@@ -10,8 +10,9 @@ import tarfile
 import pytest
 import yaml
 
-from integration.harness import Cluster, PortBlock, raw, wait_until
-from integration.ledger.changes import Operator, admin_of, create
+from integration.harness import Cluster, Operator, PortBlock, raw, wait_until
+from integration.harness.errors import NOT_ENOUGH_REPLICAS
+from integration.ledger.changes import admin_of, create
 from integration.queues.queue_under_test import Queue, record, texts
 from integration.upgrade.release_snapshot import (
     ARCHIVES,
@@ -25,7 +26,6 @@ from integration.upgrade.release_snapshot import (
     clock_at,
 )
 
-NOT_ENOUGH_REPLICAS = 19
 DEFAULT_RETENTION_MS = BROKER_SETTINGS["log.retention.ms"]
 
 # These members tell of the moment of an answer, or are sentences that a release may reword.
@@ -176,7 +176,7 @@ def test_the_queues_go_on_where_they_were(snapshot, restore):
 
 def test_the_ledger_its_permits_and_its_audit_log_are_kept(snapshot, restore):
     holdfast = restore("stopped")
-    token = (holdfast.state_dir / "admin.token").read_text().strip()
+    token = holdfast.admin_token()
     operator = Operator(holdfast.start())
     released = snapshot.answers
     status = json.loads(

@@ -13,8 +13,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from integration.harness import Cluster, Holdfast, PortBlock, Redis, raw, run, wait_until
-from integration.ledger.changes import DAY, Operator, admin_of, outcome, set_behind_back
+from integration.harness import Cluster, Holdfast, Operator, PortBlock, Redis, raw, run, wait_until
+from integration.harness.support import DAY
+from integration.ledger.changes import admin_of, outcome, set_behind_back
 from integration.queues.queue_under_test import Queue, record, texts
 from integration.upgrade.release_snapshot import (
     ARCHIVES,

@@ -8,6 +8,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from integration.harness import unique, wait_until
 from integration.harness.cluster import OLD_VERSION, kafka_classpath, kafka_tool
+from integration.harness.errors import TOPIC_AUTHORIZATION_FAILED, UNKNOWN_TOPIC_OR_PARTITION
 from integration.harness.messages import metadata_request, parse_metadata
 from integration.harness.raw import Connection
 from integration.harness.secure import password
@@ -15,7 +16,6 @@ from integration.harness.support import run
 from integration.queues.queue_under_test import Queue, record
 
 KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-UNKNOWN_TOPIC, TOPIC_AUTHORIZATION_FAILED = 3, 29
 
 POLICY = """
 import java.util.Map;
@@ -154,7 +154,7 @@ def test_a_cluster_that_creates_nothing_unasked_and_limits_retention(
     assert "create it yourself" in queue.warning("nothing is kept for ever here")
 
     unasked = f"{unique()}.dlq"
-    assert ask_for(queue.holdfast.bootstrap, [unasked]) == {unasked: UNKNOWN_TOPIC}
+    assert ask_for(queue.holdfast.bootstrap, [unasked]) == {unasked: UNKNOWN_TOPIC_OR_PARTITION}
     assert not exists(kafka, unasked)
 
     admin = AdminClient({"bootstrap.servers": queue.holdfast.bootstrap})

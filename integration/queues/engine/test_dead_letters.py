@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import ConfigResource
 
 from integration.harness import unique, wait_until
 from integration.harness.holdfast import run_holdfast
@@ -43,12 +43,6 @@ def listed(queue, *flags):
     return queue.order("show", "--dead-letters", *flags)
 
 
-def configure(kafka, topic, name, value):
-    entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", topic, incremental_configs=[entry])
-    kafka.admin.incremental_alter_configs([resource])[resource].result()
-
-
 def overrides(kafka, topic):
     (future,) = kafka.admin.describe_configs([ConfigResource("topic", topic)]).values()
     return {name: entry.value for name, entry in future.result().items() if entry.source == 1}
@@ -82,10 +76,10 @@ def test_retention_is_warned_of_and_what_it_deletes_is_gone_once(disposable_kafk
     reject(queue, "a", "b")
     queue.wait_for(dead_letters=2)
 
-    configure(kafka, letters, "retention.ms", 1)
+    kafka.set_config(letters, "retention.ms", 1)
     queue.wait_for(dead_letters=0, gone=2)
     queue.holdfast.wait_for_log("dead letters are gone", group=queue.group, count=2)
-    configure(kafka, letters, "retention.ms", -1)
+    kafka.set_config(letters, "retention.ms", -1)
     wait_until(lambda: overrides(kafka, letters) == {"retention.ms": "-1"})
     reject(queue, "c")
     queue.wait_for(dead_letters=1)
@@ -135,10 +129,9 @@ def test_letters_of_a_replaced_cluster_are_gone(disposable_kafka, start_holdfast
     new.create_topic(queue.topic)
     queue.kafka, queue.holdfast.upstream = new, new.bootstrap
     queue.holdfast.start(ready=False)
-    where = ["--admin", queue.holdfast.admin, "--state-dir", queue.holdfast.state_dir]
     wait_until(lambda: "recovery gate" in str(queue.show().get("warnings")))
-    run_holdfast("gate", "adopt", "--drop-missing", "--reason", "a test", *where)
-    run_holdfast("gate", "open", "all", *where)
+    queue.holdfast.cli("gate", "adopt", "--drop-missing", "--reason", "a test")
+    queue.holdfast.cli("gate", "open", "all")
     queue.wait_for(dead_letters=0, gone=2)
     assert queue.order("redrive")["count"] == 0
 

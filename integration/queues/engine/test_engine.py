@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from integration.harness import unique, wait_until
+from integration.harness.support import now_ms
 from integration.queues.queue_under_test import Queue, record, texts
 from integration.queues.workers import RawWorker, Worker
 
@@ -26,10 +27,6 @@ RULES = {
 }
 GROUPS = {name: unique(name) for name in [*RULES, "ranked"]}
 URGENT = unique("urgent")
-
-
-def now_ms():
-    return int(time.time() * 1000)
 
 
 @pytest.fixture(scope="module")

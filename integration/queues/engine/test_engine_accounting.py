@@ -1,20 +1,11 @@
 """What retention, compaction, transactions and a failover do to a queue's records and figures."""
 
-import time
-
 import pytest
 from confluent_kafka import Producer
 
 from integration.harness import unique, wait_until
-from integration.queues.queue_under_test import (
-    Queue,
-    accept_cluster,
-    causes,
-    committed,
-    configure,
-    record,
-    texts,
-)
+from integration.harness.support import now_ms
+from integration.queues.queue_under_test import Queue, accept_cluster, causes, record, texts
 
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": 100, "min.cleanable.dirty.ratio": 0}
 HOUR_MS = 3_600_000
@@ -35,10 +26,6 @@ def broker(module_kafka):
 def holdfast(broker, module_holdfast):
     patient = {"group": "patient", "backoff": {"first": "2h", "max": "2h"}}
     return module_holdfast(broker, {"queues": [patient]})
-
-
-def now_ms():
-    return int(time.time() * 1000)
 
 
 def transactional(cluster):
@@ -83,7 +70,7 @@ def test_a_backlog_that_is_compacted_unread_is_counted_without_its_markers(broke
         end(60)
     sent = 2000 + 200
     for name, value in COMPACTED.items():
-        configure(broker, queue.topic, name, value)
+        broker.set_config(queue.topic, name, value)
 
     def is_compacted():
         nonlocal sent
@@ -116,7 +103,7 @@ def test_a_wait_outlives_a_retention_that_is_cut(broker, holdfast):
     with queue.worker() as worker:
         assert worker.settle(release=worker.take(1)) == 0
         queue.wait_for(delayed=1, retrying=1)
-        configure(broker, queue.topic, "retention.ms", 1)
+        broker.set_config(queue.topic, "retention.ms", 1)
         wait_until(lambda: not broker.read_all(queue.topic), "retention")
         assert causes(queue.dead_letters(2)) == [
             ("delayed", "retention"),
@@ -179,17 +166,17 @@ def work_a_wide_topic(cluster, holdfast, partitions, name_length):
         assert worker.leave() == 0
     holdfast.restart()
     assert len(queue.wait_for(state="up", accepted=partitions)["partitions"]) == partitions
-    assert committed(cluster, f"holdfast.{group}", queue.topic, partitions - 1) == 1
+    assert cluster.committed(f"holdfast.{group}", queue.topic, partitions - 1) == 1
     assert queue.order("replay", "--offset", 0)["count"] == partitions
     queue.command("eject")
-    assert committed(cluster, group, queue.topic, partitions - 1) == 0
-    assert committed(cluster, f"holdfast.{group}", queue.topic, partitions - 1) < 0
+    assert cluster.committed(group, queue.topic, partitions - 1) == 0
+    assert cluster.committed(f"holdfast.{group}", queue.topic, partitions - 1) < 0
 
 
 def test_offsets_that_no_one_batch_can_hold(broker, start_holdfast):
     """Long names and a small limit stand in for thousands of partitions."""
     broker.wait_for_coordinators()
-    configure(broker, "__consumer_offsets", "max.message.bytes", 80_000)
+    broker.set_config("__consumer_offsets", "max.message.bytes", 80_000)
     work_a_wide_topic(broker, start_holdfast(broker), 200, 220)
 
 

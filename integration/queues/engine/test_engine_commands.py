@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 
 from integration.harness import unique, wait_until
 from integration.harness.holdfast import run_holdfast
-from integration.queues.queue_under_test import Queue, committed, keep_working, record, texts
+from integration.queues.queue_under_test import Queue, keep_working, record, texts
 
 CONFIG = {"queue_defaults": {"prefetch": 4, "backoff": {"first": "1h", "max": "1h"}}}
 
@@ -98,7 +98,7 @@ def test_replay_goes_back_for_one_group_by_offset_or_time(kafka, queue):
         assert (bystander.heartbeat(), bystander.poll()) == (0, [])
         assert worker.leave() == 0
     queue.command("replay", "--offset", 1)
-    assert committed(kafka, f"holdfast.{queue.group}", queue.topic) == 1
+    assert kafka.committed(f"holdfast.{queue.group}", queue.topic) == 1
 
 
 def test_dead_letters_are_listed_and_redriven_to_their_group_only(kafka, queue):
@@ -143,8 +143,8 @@ def test_eject_hands_the_floor_to_the_plain_group_and_counts_the_duplicates(kafk
         assert "stop them first" in queue.command("eject", check=False).stderr
         assert worker.leave() == 0
     assert "Expect up to 2 duplicates" in queue.command("eject").stdout
-    assert committed(kafka, queue.group, queue.topic) == 1
-    assert committed(kafka, f"holdfast.{queue.group}", queue.topic) < 0
+    assert kafka.committed(queue.group, queue.topic) == 1
+    assert kafka.committed(f"holdfast.{queue.group}", queue.topic) < 0
     assert queue.show() == {}
 
 
@@ -186,7 +186,7 @@ def test_mistakes_are_named(kafka, queue):
         assert cause in queue.command("replay", *flags, check=False).stderr
 
     body = json.dumps({"group": queue.group, "topic": queue.topic, "offset": 0, "partiton": 0})
-    token = (queue.holdfast.state_dir / "admin.token").read_text().strip()
+    token = queue.holdfast.admin_token()
     allowed = {"Authorization": f"Bearer {token}"}
     assert queue.holdfast.http("/api/v1/queues/replay", "POST", body, allowed)[0] == 400
     nameless = json.dumps({"group": unique()})

@@ -11,14 +11,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from integration.harness import unique, wait_until
 from integration.harness.secure import password
-from integration.queues.queue_under_test import (
-    Queue,
-    configure,
-    keep_working,
-    record,
-    store_of,
-    texts,
-)
+from integration.queues.queue_under_test import Queue, keep_working, record, store_of, texts
 
 DEFAULTS = {"prefetch": 100, "backoff": {"first": "1h", "max": "1h"}}
 
@@ -241,7 +234,7 @@ def test_a_dead_letter_that_does_not_fit_waits_while_the_rest_flows(kafka, make)
         queue.holdfast.restart(kill=True)
     assert queue.wait_for(dead_letters_unwritten=1)["partitions"][0]["floor"] == 0
 
-    configure(kafka, letters, "max.message.bytes", "100000")
+    kafka.set_config(letters, "max.message.bytes", "100000")
     assert {letter.value().decode() for letter in queue.dead_letters(2)} == {"small", large}
     queue.wait_for(warnings=[])
 
@@ -256,7 +249,7 @@ def test_dead_letters_wait_for_a_topic_that_is_compacted_or_cannot_be_named(kafk
             assert worker.settle(reject=worker.take(1)) == 0
         queue.warning(cause)
         queue.wait_for(dead_letters_unwritten=1, dead_lettered=0)
-    configure(kafka, f"{compacted.topic}.dlq", "cleanup.policy", "delete")
+    kafka.set_config(f"{compacted.topic}.dlq", "cleanup.policy", "delete")
     assert len(compacted.dead_letters(1)) == 1
 
 

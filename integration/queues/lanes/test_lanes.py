@@ -7,25 +7,21 @@ from contextlib import ExitStack
 import pytest
 
 from integration.harness import messages, unique, wait_until
-from integration.harness.raw import Connection
-from integration.harness.wire import Writer
-from integration.queues.workers import (
+from integration.harness.api_keys import DESCRIBE_ACLS, LEAVE_GROUP
+from integration.harness.errors import (
     FENCED_INSTANCE_ID,
     ILLEGAL_GENERATION,
     INVALID_REQUEST,
-    LEAVE_GROUP,
     OFFSET_OUT_OF_RANGE,
     REBALANCE_IN_PROGRESS,
     STALE_MEMBER_EPOCH,
     UNKNOWN_MEMBER_ID,
     UNRELEASED_INSTANCE_ID,
-    RawConsumerWorker,
-    RawWorker,
-    numbered,
-    parse_deliveries,
 )
+from integration.harness.raw import Connection
+from integration.harness.wire import Writer
+from integration.queues.workers import RawConsumerWorker, RawWorker, numbered, parse_deliveries
 
-DESCRIBE_ACLS = 29
 BRIEF, WIDE, PATIENT = unique("brief"), unique("wide"), unique("patient")
 CONFIG = {
     "queue_defaults": {"prefetch": 4, "max_deliveries": 3, "backoff": {"first": "10ms"}},

@@ -4,16 +4,13 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from integration.harness import unique, wait_until
-from integration.harness.raw import Connection
-from integration.queues.workers import (
+from integration.harness.errors import (
     GROUP_AUTHORIZATION_FAILED,
     ILLEGAL_GENERATION,
     TOPIC_AUTHORIZATION_FAILED,
-    RawConsumerWorker,
-    RawWorker,
-    Worker,
-    numbered,
 )
+from integration.harness.raw import Connection
+from integration.queues.workers import RawConsumerWorker, RawWorker, Worker, numbered
 
 LISTENER = "SASL_PLAINTEXT"
 

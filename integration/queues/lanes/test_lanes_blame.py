@@ -8,12 +8,13 @@ from contextlib import ExitStack
 import pytest
 
 from integration.harness import messages, wait_until
+from integration.harness.api_keys import FETCH
+from integration.harness.errors import ILLEGAL_GENERATION
 from integration.harness.raw import Connection
 from integration.harness.wire import Writer
 from integration.queues.queue_under_test import Queue, keep_working, record, store_of, texts
-from integration.queues.workers import ILLEGAL_GENERATION, RawWorker
+from integration.queues.workers import RawWorker
 
-FETCH = 1
 CONFIG = {"queue_defaults": {"prefetch": 1, "lease": "1s", "max_deliveries": 1}}
 
 

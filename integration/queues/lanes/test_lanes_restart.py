@@ -5,8 +5,7 @@ import shutil
 import time
 
 from integration.harness import messages, unique, wait_until
-from integration.harness.raw import Connection
-from integration.queues.workers import (
+from integration.harness.errors import (
     COORDINATOR_LOAD_IN_PROGRESS,
     COORDINATOR_NOT_AVAILABLE,
     GROUP_MAX_SIZE_REACHED,
@@ -15,11 +14,9 @@ from integration.queues.workers import (
     NOT_LEADER_OR_FOLLOWER,
     REBALANCE_IN_PROGRESS,
     UNKNOWN_MEMBER_ID,
-    RawConsumerWorker,
-    RawWorker,
-    Worker,
-    numbered,
 )
+from integration.harness.raw import Connection
+from integration.queues.workers import RawConsumerWorker, RawWorker, Worker, numbered
 
 
 def test_after_acking_5_of_a_batch_of_100_the_other_95_come_once(kafka, start_holdfast):

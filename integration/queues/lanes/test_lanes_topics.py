@@ -8,21 +8,17 @@ from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, Prod
 from confluent_kafka.admin import AdminClient
 
 from integration.harness import messages, run, run_kafka_tool, unique, wait_until
-from integration.harness.raw import Connection
-from integration.queues.workers import (
+from integration.harness.errors import (
     INVALID_GROUP_ID,
     INVALID_REQUEST,
-    INVALID_TOPIC,
+    INVALID_TOPIC_EXCEPTION,
     REBALANCE_IN_PROGRESS,
     UNKNOWN_MEMBER_ID,
     UNKNOWN_TOPIC_ID,
     UNKNOWN_TOPIC_OR_PARTITION,
-    RawConsumerWorker,
-    RawWorker,
-    Worker,
-    header,
-    numbered,
 )
+from integration.harness.raw import Connection
+from integration.queues.workers import RawConsumerWorker, RawWorker, Worker, header, numbered
 
 either_protocol = pytest.mark.parametrize("protocol", ["classic", "consumer"])
 
@@ -153,7 +149,7 @@ def test_mixing_queue_topics_with_others_is_refused(kafka, door):
         kind(door.bootstrap, group, topic) for kind in (RawWorker, RawConsumerWorker)
     )
     with classic.connection, modern.connection:
-        assert classic.join([classic.queue, topic]) == INVALID_TOPIC
+        assert classic.join([classic.queue, topic]) == INVALID_TOPIC_EXCEPTION
         assert door.wait_for_log("both queue topics and other topics", group=group, topic=topic)
         assert modern.join([modern.queue, topic]) == INVALID_REQUEST
         assert "both queue topics and other topics" in modern.message
@@ -181,7 +177,7 @@ def test_producing_to_a_queue_topic_fails_at_once(kafka, door):
         topic_id = connection.metadata([queue]).topics[0].topic_id
         for name, version in ((queue, 9), (topic_id, 13)):
             produced = connection.produce(name, [b"x"], version=version)
-            assert produced.error == INVALID_TOPIC
+            assert produced.error == INVALID_TOPIC_EXCEPTION
             assert "without its suffix" in produced.message
         assert connection.produce(f"{unique()}.queue", [b"x"]).error == UNKNOWN_TOPIC_OR_PARTITION
         assert connection.fetch(topic_id[:8] + bytes(8), version=13).error == UNKNOWN_TOPIC_ID

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from integration.harness import run_java, unique, wait_until
-from integration.queues.workers import REBALANCE_IN_PROGRESS, RawWorker, Worker, numbered
+from integration.harness.errors import REBALANCE_IN_PROGRESS
+from integration.queues.workers import RawWorker, Worker, numbered
 
 CLIENTS = [(name, kind) for name in ("librdkafka", "java") for kind in ("classic", "consumer")]
 

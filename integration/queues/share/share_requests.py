@@ -6,34 +6,25 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from integration.harness import messages, unique, wait_until
+from integration.harness.api_keys import (
+    ALTER_SHARE_GROUP_OFFSETS,
+    DELETE_GROUPS,
+    DELETE_SHARE_GROUP_OFFSETS,
+    DESCRIBE_SHARE_GROUP_OFFSETS,
+    LIST_GROUPS,
+    SHARE_ACKNOWLEDGE,
+    SHARE_FETCH,
+    SHARE_GROUP_DESCRIBE,
+    SHARE_GROUP_HEARTBEAT,
+)
 from integration.harness.raw import Connection
 from integration.harness.wire import Reader, Writer
 
-LIST_GROUPS, DELETE_GROUPS = 16, 42
-HEARTBEAT, DESCRIBE, FETCH, ACKNOWLEDGE = 76, 77, 78, 79
-DESCRIBE_OFFSETS, ALTER_OFFSETS, DELETE_OFFSETS = 90, 91, 92
 GAP, ACCEPT, RELEASE, REJECT, RENEW = range(5)
 
-UNKNOWN_TOPIC_OR_PARTITION = 3
-UNKNOWN_MEMBER_ID = 25
-TOPIC_AUTHORIZATION_FAILED = 29
-GROUP_AUTHORIZATION_FAILED = 30
-INVALID_REQUEST = 42
-POLICY_VIOLATION = 44
-NON_EMPTY_GROUP = 68
-GROUP_ID_NOT_FOUND = 69
-UNKNOWN_TOPIC_ID = 100
-FENCED_MEMBER_EPOCH = 110
-INVALID_RECORD_STATE = 121
-SESSION_NOT_FOUND = 122
-INVALID_SESSION_EPOCH = 123
 
 Range = tuple[int, int, Sequence[int]]  # first offset, last offset, types
 Login = tuple[str, str] | None
-
-
-def numbered(count: int) -> list[bytes]:
-    return [b"%d" % number for number in range(count)]
 
 
 def each(offsets: Sequence[int], verdict: int = ACCEPT) -> list[Range]:
@@ -98,10 +89,12 @@ class Session:
         body.raw(bytes(options)).count(1).raw(self.topic_id).count(1).int32(self.partition)
         body.array(acks, lambda a: body.int64(a[0]).int64(a[1]).blob(bytes(a[2])).tags())
         body.tags().tags()
-        answer = call(self.connection, key, self.version, body.count(0) if key == FETCH else body)
+        answer = call(
+            self.connection, key, self.version, body.count(0) if key == SHARE_FETCH else body
+        )
         fetched = Fetched(answer.int16())
         answer.string()
-        if key == FETCH or self.version >= 2:
+        if key == SHARE_FETCH or self.version >= 2:
             fetched.lease_ms = answer.int32()
         for _ in range(answer.count()):
             answer.raw(16)
@@ -114,12 +107,12 @@ class Session:
 
     def _read_partition(self, answer: Reader, key: int, fetched: Fetched) -> None:
         assert answer.int32() == self.partition
-        if key == FETCH:
+        if key == SHARE_FETCH:
             fetched.partition_error, _ = answer.int16(), answer.string()
         fetched.ack_error, _ = answer.int16(), answer.string()
         answer.raw(8)  # current_leader
         answer.tags()
-        if key == FETCH:
+        if key == SHARE_FETCH:
             assert answer.blob() is not None
             for _ in range(answer.count()):
                 offsets = range(answer.int64(), answer.int64() + 1)
@@ -133,7 +126,7 @@ class Session:
         options = Writer().int32(wait_ms).int32(0).int32(most and 1 << 20).int32(most).int32(most)
         if self.version >= 2:
             options.int8(1).int8(renew)  # the strict record limit
-        return self._call(FETCH, options, acks)
+        return self._call(SHARE_FETCH, options, acks)
 
     def take(self, count: int) -> dict[int, int]:
         """Fetches exactly that many records."""
@@ -167,7 +160,7 @@ class Session:
 
     def acknowledge(self, acks: Sequence[Range], renew: bool = False) -> int:
         options = Writer().int8(renew) if self.version >= 2 else Writer()
-        answer = self._call(ACKNOWLEDGE, options, acks)
+        answer = self._call(SHARE_ACKNOWLEDGE, options, acks)
         return answer.error or answer.ack_error
 
     def close(self, acks: Sequence[Range] = ()) -> int:
@@ -203,7 +196,7 @@ class Coordinator:
     def beat(self, topics: Sequence[str] | None = None, epoch: int | None = None) -> int:
         body = Writer(True).string(self.group).string(self.member)
         body.int32(self.epoch if epoch is None else epoch).string(None).array(topics, body.string)
-        answer = call(self.connection, HEARTBEAT, 1, body)
+        answer = call(self.connection, SHARE_GROUP_HEARTBEAT, 1, body)
         error, _, _, told = answer.int16(), answer.string(), answer.string(), answer.int32()
         answer.int32()  # heartbeat_interval_ms
         self.epoch = self.epoch if error else told
@@ -216,7 +209,7 @@ class Coordinator:
         """Each group's error, state and member ids."""
         body = Writer(True)
         body.array([self.group, *others], body.string).int8(False)
-        answer = call(self.connection, DESCRIBE, 1, body)
+        answer = call(self.connection, SHARE_GROUP_DESCRIBE, 1, body)
 
         def member() -> str | None:
             member_id, *_ = answer.string(), answer.string(), answer.int32()
@@ -254,7 +247,7 @@ class Coordinator:
     def offsets(self) -> dict[tuple[str | None, int], tuple[int, int]] | int:
         """The start offset and lag of each partition, or the group's error."""
         body = Writer(True).count(1).string(self.group).count(-1).tags()
-        answer = call(self.connection, DESCRIBE_OFFSETS, 1, body)
+        answer = call(self.connection, DESCRIBE_SHARE_GROUP_OFFSETS, 1, body)
         assert (answer.count(), answer.string()) == (1, self.group)
         found = {}
         for _ in range(answer.count()):
@@ -274,7 +267,7 @@ class Coordinator:
     def alter(self, topic: str, offsets: Mapping[int, int]) -> int:
         body = Writer(True).string(self.group).count(1).string(topic)
         body.array(list(offsets.items()), lambda p: body.int32(p[0]).int64(p[1]).tags()).tags()
-        answer = call(self.connection, ALTER_OFFSETS, 0, body)
+        answer = call(self.connection, ALTER_SHARE_GROUP_OFFSETS, 0, body)
         error, _ = answer.int16(), answer.string()
         if error:
             return error
@@ -286,7 +279,7 @@ class Coordinator:
 
     def delete_offsets(self, topic: str) -> int:
         body = Writer(True).string(self.group).count(1).string(topic).tags()
-        answer = call(self.connection, DELETE_OFFSETS, 0, body)
+        answer = call(self.connection, DELETE_SHARE_GROUP_OFFSETS, 0, body)
         error, _ = answer.int16(), answer.string()
         return error or (answer.count(), answer.string(), answer.raw(16), answer.int16())[3]
 

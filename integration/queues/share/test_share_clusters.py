@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from integration.harness import kafka_tool, run_holdfast, run_kafka_tool, wait_until
+from integration.harness.api_keys import SHARE_FETCH
 from integration.harness.cluster import WITHOUT_TOPIC_IDS
 from integration.harness.rewriting import rewriting
 from integration.queues.share import share_requests
@@ -78,8 +79,8 @@ def test_group_share_enable_decides_who_runs_a_group(
         )
         first = consumer.stdout.read().split()
     # Kafka starts a new group at the log's end.
-    queues = json.loads(holdfast.http("/api/v1/queues")[1])["queues"]
+    queues = holdfast.api("queues")["queues"]
     assert (first, len(queues)) == (([b"new"], 0) if enabled else ([b"old"], 1))
     if not enabled:
         with share_requests.connect(holdfast.bootstrap) as connection:
-            assert connection.api_versions()[share_requests.FETCH] == (1, 2)
+            assert connection.api_versions()[SHARE_FETCH] == (1, 2)

@@ -40,7 +40,7 @@ class Site:
     def new_group(self):
         group = name()
         if self.is_kafka:
-            on_cluster.share_from_start(self.cluster, group)
+            self.cluster.share_from_start(group)
         return group
 
 

@@ -4,9 +4,21 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from integration.harness import unique, wait_until
+from integration.harness.errors import (
+    FENCED_MEMBER_EPOCH,
+    GROUP_AUTHORIZATION_FAILED,
+    GROUP_ID_NOT_FOUND,
+    INVALID_REQUEST,
+    NON_EMPTY_GROUP,
+    POLICY_VIOLATION,
+    TOPIC_AUTHORIZATION_FAILED,
+    UNKNOWN_MEMBER_ID,
+    UNKNOWN_TOPIC_OR_PARTITION,
+)
 from integration.harness.raw import Connection
 from integration.queues.share import share_requests
-from integration.queues.share.share_requests import Coordinator, Session, each, numbered
+from integration.queues.share.share_requests import Coordinator, Session, each
+from integration.queues.workers import numbered
 
 OUR_EPOCHS = 0xF00000
 
@@ -14,15 +26,13 @@ OUR_EPOCHS = 0xF00000
 def test_a_member_joins_follows_its_topics_and_leaves(kafka, door, new_topic, group):
     topic, later = new_topic(partitions=2), unique()
     with Coordinator(door.bootstrap, group) as member:
-        assert member.describe()[group][0] == share_requests.GROUP_ID_NOT_FOUND
-        assert member.beat() == member.beat([]) == share_requests.INVALID_REQUEST
-        assert (
-            member.beat([f"t{number}" for number in range(257)]) == share_requests.INVALID_REQUEST
-        )
-        assert member.beat(epoch=5) == share_requests.UNKNOWN_MEMBER_ID
+        assert member.describe()[group][0] == GROUP_ID_NOT_FOUND
+        assert member.beat() == member.beat([]) == INVALID_REQUEST
+        assert member.beat([f"t{number}" for number in range(257)]) == INVALID_REQUEST
+        assert member.beat(epoch=5) == UNKNOWN_MEMBER_ID
         assert member.beat([topic, later]) == 0
         assert list(member.assignment.values()) == [[0, 1]]
-        assert member.beat(epoch=member.epoch + 1) == share_requests.FENCED_MEMBER_EPOCH
+        assert member.beat(epoch=member.epoch + 1) == FENCED_MEMBER_EPOCH
         assert member.describe() == {group: (0, "Stable", [member.member])}
         assert member.listed() == "Stable"
 
@@ -48,19 +58,19 @@ def test_offsets_are_shown_moved_and_deleted(door, new_topic, group):
 
     with Coordinator(door.bootstrap, group) as admin:
         assert admin.offsets() == {}
-        assert admin.delete_offsets(topic) == admin.delete() == share_requests.GROUP_ID_NOT_FOUND
+        assert admin.delete_offsets(topic) == admin.delete() == GROUP_ID_NOT_FOUND
         assert admin.beat([topic]) == 0
         with Session(door.bootstrap, group, topic) as session:
             session.take(5)
             assert session.close(each([0, 1, 3])) == 0
         wait_until(lambda: admin.offsets() == {(topic, 0): (2, 7)}, "the lag")
         refusals = {admin.alter(topic, {0: 0}), admin.delete_offsets(topic), admin.delete()}
-        assert refusals == {share_requests.NON_EMPTY_GROUP}
+        assert refusals == {NON_EMPTY_GROUP}
         assert admin.beat(epoch=-1) == 0
         assert admin.describe() == {group: (0, "Empty", [])}
         wait_until(lambda: admin.listed() == "Empty", "the empty group")
 
-        assert admin.alter(topic, {1: 0}) == share_requests.UNKNOWN_TOPIC_OR_PARTITION
+        assert admin.alter(topic, {1: 0}) == UNKNOWN_TOPIC_OR_PARTITION
         assert admin.alter(topic, {0: 8}) == 0
         assert next_offset() == 8
         skipped = {"group": group, "topic": topic}
@@ -74,9 +84,7 @@ def test_offsets_are_shown_moved_and_deleted(door, new_topic, group):
         assert admin.delete_offsets(topic) == 0
         assert next_offset() == 0
         wait_until(lambda: admin.delete() == 0, "the last worker to be forgotten")
-        wait_until(
-            lambda: admin.describe()[group][0] == share_requests.GROUP_ID_NOT_FOUND, "no group"
-        )
+        wait_until(lambda: admin.describe()[group][0] == GROUP_ID_NOT_FOUND, "no group")
 
 
 def test_a_move_survives_sigkill_and_the_guard_may_refuse_one(own_door, new_topic, group):
@@ -86,11 +94,7 @@ def test_a_move_survives_sigkill_and_the_guard_may_refuse_one(own_door, new_topi
     door.write_config({"share": "serve", "policy": {"rules": [{"refuse": ["reset-offsets"]}]}})
     door.restart(kill=True)
     with Coordinator(door.bootstrap, group) as admin:
-        assert (
-            admin.alter(topic, {0: 9})
-            == admin.delete_offsets(topic)
-            == share_requests.POLICY_VIOLATION
-        )
+        assert admin.alter(topic, {0: 9}) == admin.delete_offsets(topic) == POLICY_VIOLATION
         with Session(door.bootstrap, group, topic) as session:
             assert session.take(1) == {6: 1}
 
@@ -121,9 +125,7 @@ def test_a_cluster_keeps_its_groups_unless_they_are_listed_or_have_a_queue(
     with Coordinator(door.bootstrap, group) as member:
         assert member.beat([topic]) == 0
         door.reload({"share": "relay"})
-        wait_until(
-            lambda: member.beat() == share_requests.UNKNOWN_MEMBER_ID, "the member to be sent on"
-        )
+        wait_until(lambda: member.beat() == UNKNOWN_MEMBER_ID, "the member to be sent on")
     assert not is_served(group)
 
 
@@ -157,22 +159,22 @@ def test_each_missing_right_keeps_a_client_out(secure_kafka, secured, group):
                 thief.fetch().error or thief.fetch().partition_error,
             }
 
-        assert attempts() == {share_requests.GROUP_AUTHORIZATION_FAILED}
+        assert attempts() == {GROUP_AUTHORIZATION_FAILED}
         changes = {stranger.alter(topic, {0: 5}), stranger.delete_offsets(topic), stranger.delete()}
-        assert changes == {stranger.offsets()} == {share_requests.GROUP_AUTHORIZATION_FAILED}
+        assert changes == {stranger.offsets()} == {GROUP_AUTHORIZATION_FAILED}
         assert stranger.listed() is None
 
         secure_kafka.allow("bob", ["read"], group=group)
-        assert attempts() == {share_requests.TOPIC_AUTHORIZATION_FAILED}
+        assert attempts() == {TOPIC_AUTHORIZATION_FAILED}
         assert stranger.offsets() == {}
         secure_kafka.allow("bob", ["describe"], topic=topic)
-        assert thief.fetch().partition_error == share_requests.TOPIC_AUTHORIZATION_FAILED
+        assert thief.fetch().partition_error == TOPIC_AUTHORIZATION_FAILED
         thief.member, thief.epoch = worker.member, worker.epoch
-        assert thief.acknowledge(each([0])) == share_requests.TOPIC_AUTHORIZATION_FAILED
+        assert thief.acknowledge(each([0])) == TOPIC_AUTHORIZATION_FAILED
         worker.epoch = thief.epoch
         assert worker.close(each([0])) == member.beat(epoch=-1) == 0
-        assert stranger.alter(topic, {0: 5}) == share_requests.TOPIC_AUTHORIZATION_FAILED
-        assert member.delete_offsets(topic) == share_requests.GROUP_AUTHORIZATION_FAILED
+        assert stranger.alter(topic, {0: 5}) == TOPIC_AUTHORIZATION_FAILED
+        assert member.delete_offsets(topic) == GROUP_AUTHORIZATION_FAILED
 
 
 @pytest.mark.campaign

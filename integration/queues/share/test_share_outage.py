@@ -1,21 +1,22 @@
 """The share door while Redis is down."""
 
 from integration.harness import wait_until
-from integration.queues.share.share_requests import (
+from integration.harness.errors import (
+    COORDINATOR_LOAD_IN_PROGRESS,
+    COORDINATOR_NOT_AVAILABLE,
     INVALID_RECORD_STATE,
-    SESSION_NOT_FOUND,
-    Coordinator,
-    Session,
-    each,
-    numbered,
+    KAFKA_STORAGE_ERROR,
+    NOT_COORDINATOR,
+    NOT_LEADER_OR_FOLLOWER,
+    REQUEST_TIMED_OUT,
+    SHARE_SESSION_NOT_FOUND,
 )
-
-NOT_LEADER_OR_FOLLOWER, REQUEST_TIMED_OUT, KAFKA_STORAGE_ERROR = 6, 7, 56
-COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR = 14, 15, 16
+from integration.queues.share.share_requests import Coordinator, Session, each
+from integration.queues.workers import numbered
 
 # After these, a share consumer tries again. Most others end it.
 FOR_A_HEARTBEAT = {0, COORDINATOR_LOAD_IN_PROGRESS, COORDINATOR_NOT_AVAILABLE, NOT_COORDINATOR}
-FOR_A_FETCH = {0, NOT_LEADER_OR_FOLLOWER, KAFKA_STORAGE_ERROR, SESSION_NOT_FOUND}
+FOR_A_FETCH = {0, NOT_LEADER_OR_FOLLOWER, KAFKA_STORAGE_ERROR, SHARE_SESSION_NOT_FOUND}
 FOR_AN_ACK = {*FOR_A_FETCH, REQUEST_TIMED_OUT, INVALID_RECORD_STATE} - {0}
 
 

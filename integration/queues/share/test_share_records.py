@@ -4,7 +4,8 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, ShareConsumer
 
 from integration.harness import wait_until
 from integration.queues.queue_under_test import Queue
-from integration.queues.share.share_requests import REJECT, Session, each, numbered
+from integration.queues.share.share_requests import REJECT, Session, each
+from integration.queues.workers import numbered
 
 
 def test_a_broker_s_timestamps_keep_their_type(kafka, door, new_topic, group):

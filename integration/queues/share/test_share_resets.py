@@ -1,15 +1,14 @@
 """Kafka's tools for consumer groups move a queue, and each reset is audited as it ended."""
 
-import json
-
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from integration.harness import run_kafka_tool, wait_until
-from integration.queues.queue_under_test import Queue, committed, texts
-from integration.queues.share import share_requests
-from integration.queues.share.share_requests import Coordinator, numbered
+from integration.harness.errors import INVALID_REQUEST, NON_EMPTY_GROUP, UNKNOWN_TOPIC_OR_PARTITION
+from integration.queues.queue_under_test import Queue, texts
+from integration.queues.share.share_requests import Coordinator
+from integration.queues.workers import numbered
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +56,7 @@ def audited(holdfast, group, count):
     """The group's lines, oldest first, once it has that many."""
 
     def lines():
-        every = json.loads(holdfast.http("/api/v1/audit?limit=1000")[1])["lines"]
+        every = holdfast.api("audit?limit=1000")["lines"]
         own = [line for line in every if line.get("resource") == group]
         return sorted(own, key=lambda line: line["seq"]) if len(own) >= count else None
 
@@ -77,7 +76,7 @@ def test_the_consumer_groups_tool_moves_a_queue(kafka, holdfast):
     assert listed(holdfast, queue.group) == {(queue.topic, 0): 3}
     assert next_record(queue) == 3
     with Coordinator(holdfast.bootstrap, queue.group) as admin:
-        assert wait_until(lambda: {admin.delete()} - {share_requests.NON_EMPTY_GROUP}) == {0}
+        assert wait_until(lambda: {admin.delete()} - {NON_EMPTY_GROUP}) == {0}
     assert not queue.show()
 
 
@@ -90,7 +89,7 @@ def test_a_group_s_other_topics_and_earlier_offsets_are_the_broker_s(kafka, hold
     errors = reset(holdfast, group, (other, 0, 7), (topic, 0, 60), (topic, 5, 1))
     assert errors == [None, None, "UNKNOWN_TOPIC_OR_PART"]
     assert listed(holdfast, group) == {(topic, 0): 60, (other, 0): 7}
-    assert (next_record(queue), committed(kafka, group, other)) == (60, 7)
+    assert (next_record(queue), kafka.committed(group, other)) == (60, 7)
     assert [line["result"] for line in audited(holdfast, group, 1)] == ["partial"]
     with Coordinator(holdfast.bootstrap, group) as admin:
         assert admin.delete() == 0
@@ -145,11 +144,11 @@ def test_a_share_group_s_reset_is_audited_as_it_ended(door, new_topic, group):
     topic, other = new_topic(numbered(10)), new_topic()
     with Coordinator(door.bootstrap, group) as admin:
         assert admin.alter(topic, {0: 4}) == 0
-        assert admin.alter(topic, {0: -5}) == share_requests.INVALID_REQUEST
-        assert admin.alter(topic, {0: 5, 9: 0}) == share_requests.UNKNOWN_TOPIC_OR_PARTITION
-        assert admin.delete_offsets(other) == share_requests.UNKNOWN_TOPIC_OR_PARTITION
+        assert admin.alter(topic, {0: -5}) == INVALID_REQUEST
+        assert admin.alter(topic, {0: 5, 9: 0}) == UNKNOWN_TOPIC_OR_PARTITION
+        assert admin.delete_offsets(other) == UNKNOWN_TOPIC_OR_PARTITION
         assert admin.beat([topic]) == 0
-        assert {admin.alter(topic, {0: 6}), admin.delete()} == {share_requests.NON_EMPTY_GROUP}
+        assert {admin.alter(topic, {0: 6}), admin.delete()} == {NON_EMPTY_GROUP}
         assert admin.beat(epoch=-1) == 0
     results = [line["result"] for line in audited(door, group, 6)]
     assert results == ["done", "failed", "partial", "failed", "failed", "failed"]

@@ -7,7 +7,13 @@ import pytest
 from confluent_kafka import Consumer
 
 from integration.harness import wait_until
-from integration.queues.share import share_requests
+from integration.harness.errors import (
+    INVALID_RECORD_STATE,
+    INVALID_REQUEST,
+    INVALID_SHARE_SESSION_EPOCH,
+    SHARE_SESSION_NOT_FOUND,
+    UNKNOWN_TOPIC_ID,
+)
 from integration.queues.share.share_requests import (
     ACCEPT,
     GAP,
@@ -17,8 +23,8 @@ from integration.queues.share.share_requests import (
     Coordinator,
     Session,
     each,
-    numbered,
 )
+from integration.queues.workers import numbered
 
 
 @pytest.fixture(params=["holdfast", pytest.param("kafka", marks=pytest.mark.campaign)])
@@ -45,7 +51,7 @@ def test_two_members_hold_parts_of_one_batch_and_one_closes(queue):
 def test_a_partitions_acknowledgements_fail_together(queue):
     mine, theirs = queue(), queue()
     assert (list(mine.take(2)), list(theirs.take(1))) == ([0, 1], [2])
-    assert mine.acknowledge(each([0, 1, 2], RELEASE)) == share_requests.INVALID_RECORD_STATE
+    assert mine.acknowledge(each([0, 1, 2], RELEASE)) == INVALID_RECORD_STATE
     assert mine.acknowledge([(0, 1, [ACCEPT, RELEASE])]) == 0
     assert mine.take(1) == {1: 2}
 
@@ -62,22 +68,22 @@ def test_malformed_acknowledgements_change_nothing(queue):
         [(0, 0, [RENEW])],
         [(0, (1 << 63) - 1, [ACCEPT, ACCEPT])],
     ):
-        assert session.acknowledge(acks) == share_requests.INVALID_REQUEST, acks
+        assert session.acknowledge(acks) == INVALID_REQUEST, acks
     assert session.acknowledge([(0, 2, [ACCEPT])]) == 0
 
 
 def test_one_epoch_counts_both_requests(queue):
     session = queue()
-    assert session.acknowledge([]) == share_requests.INVALID_SESSION_EPOCH
-    assert session.fetch(acks=each([0])).error == share_requests.INVALID_REQUEST
+    assert session.acknowledge([]) == INVALID_SHARE_SESSION_EPOCH
+    assert session.fetch(acks=each([0])).error == INVALID_REQUEST
     session.epoch = 7
-    assert session.fetch().error == share_requests.SESSION_NOT_FOUND
+    assert session.fetch().error == SHARE_SESSION_NOT_FOUND
     session.epoch = 0
     assert session.acknowledge(each(session.take(1))) == 0
     session.epoch -= 1
-    assert session.fetch().error == share_requests.INVALID_SESSION_EPOCH
+    assert session.fetch().error == INVALID_SHARE_SESSION_EPOCH
     assert session.close() == 0
-    assert session.close() == share_requests.SESSION_NOT_FOUND
+    assert session.close() == SHARE_SESSION_NOT_FOUND
 
 
 def test_a_lost_connection_frees_its_records(queue):
@@ -115,7 +121,7 @@ def test_a_renewed_record_is_kept_and_a_silent_members_is_not(own_door, new_topi
         waiting = idle.fetch(wait_ms=0)
         assert (waiting.deliveries, waiting.lease_ms) == ({}, 3000)
         assert idle.take(1) == {0: 2}
-        assert slow.acknowledge(each([0], REJECT)) == share_requests.INVALID_RECORD_STATE
+        assert slow.acknowledge(each([0], REJECT)) == INVALID_RECORD_STATE
         assert idle.acknowledge(each([0])) == 0
 
 
@@ -140,7 +146,7 @@ def test_an_unknown_topic_is_a_partitions_error(door, new_topic, group):
         with Session(door.bootstrap, group, topic) as session:
             session.topic_id = topic_id
             fetched = session.fetch()
-            assert (fetched.error, fetched.partition_error) == (0, share_requests.UNKNOWN_TOPIC_ID)
+            assert (fetched.error, fetched.partition_error) == (0, UNKNOWN_TOPIC_ID)
 
 
 @pytest.mark.parametrize("kill", [False, True])

@@ -5,14 +5,31 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from integration.harness import messages, raw
+from integration.harness.api_keys import (
+    ALTER_CONFIGS,
+    ALTER_PARTITION_REASSIGNMENTS,
+    ALTER_SHARE_GROUP_OFFSETS,
+    CREATE_PARTITIONS,
+    CREATE_TOPICS,
+    DELETE_GROUPS,
+    DELETE_RECORDS,
+    DELETE_SHARE_GROUP_OFFSETS,
+    DELETE_TOPICS,
+    DESCRIBE_CONFIGS,
+    ELECT_LEADERS,
+    INCREMENTAL_ALTER_CONFIGS,
+    LIST_OFFSETS,
+    LIST_PARTITION_REASSIGNMENTS,
+    OFFSET_DELETE,
+    REMOVE_RAFT_VOTER,
+    UPDATE_FEATURES,
+    WRITE_TXN_MARKERS,
+)
 from integration.harness.wire import Reader, Writer
 
 K = TypeVar("K")
 
-OK, OUT_OF_RANGE, UNKNOWN_TOPIC, NOT_ENOUGH_REPLICAS = 0, 1, 3, 19
-TOPIC_DENIED, GROUP_DENIED, CLUSTER_DENIED = 29, 30, 31
-ALREADY_EXISTS, INVALID_CONFIG, INVALID_REQUEST, REFUSED = 36, 40, 42, 44
-ELECTION_NOT_NEEDED, UNKNOWN_TOPIC_ID = 84, 100
+OK = 0
 
 TOPIC, BROKER, CLIENT_METRICS, GROUP = 2, 4, 16, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
@@ -82,12 +99,14 @@ def write_partitions(
 def config_request(
     key: int, version: int, changes: Sequence[tuple[Resource, Sequence[Edit]]], validate: bool
 ) -> messages.Request:
-    body = Writer(version >= (1 if key == 44 else 2))
+    body = Writer(version >= (1 if key == INCREMENTAL_ALTER_CONFIGS else 2))
     body.count(len(changes))
     for (kind, name), edits in changes:
         body.int8(kind).string(name).count(len(edits))
         for setting, operation, value in edits:
-            body.string(setting).raw(bytes([operation]) if key == 44 else b"")
+            body.string(setting).raw(
+                bytes([operation]) if key == INCREMENTAL_ALTER_CONFIGS else b""
+            )
             body.string(text(value)).tags()
         body.tags()
     return messages.request(key, version, body.int8(validate).tags())
@@ -110,7 +129,8 @@ class Admin(raw.Connection):
         version: int = 1,
         validate: bool = False,
     ) -> dict[Resource, Row]:
-        answer = self.call(config_request(33 if legacy else 44, version, changes, validate))
+        key = ALTER_CONFIGS if legacy else INCREMENTAL_ALTER_CONFIGS
+        answer = self.call(config_request(key, version, changes, validate))
         answer.int32()
 
         def read() -> tuple[Resource, Row]:
@@ -137,7 +157,7 @@ class Admin(raw.Connection):
         """Each key's value and its source. A resource that does not exist has no keys."""
         body = Writer()
         body.array(resources, lambda each: body.int8(each[0]).string(each[1]).count(-1))
-        answer = self.ask(32, 1, body.int8(False))
+        answer = self.ask(DESCRIBE_CONFIGS, 1, body.int8(False))
         described = {}
         for _ in range(answer.count()):
             read_row(answer)
@@ -167,7 +187,7 @@ class Admin(raw.Connection):
             for key, value in topic.config.items():
                 body.string(key).string(text(value)).tags()
             body.tags()
-        answer = self.ask(19, version, body.int32(TIMEOUT_MS).int8(validate))
+        answer = self.ask(CREATE_TOPICS, version, body.int32(TIMEOUT_MS).int8(validate))
 
         def read() -> tuple[str, Row]:
             name, _, row = answer.string(), answer.raw(16 * (version >= 7)), read_row(answer)
@@ -193,7 +213,7 @@ class Admin(raw.Connection):
                 body.string(None).raw(topic).tags()
             else:
                 body.string(topic).raw(messages.NO_TOPIC_ID).tags()
-        answer = self.ask(20, version, body.int32(TIMEOUT_MS))
+        answer = self.ask(DELETE_TOPICS, version, body.int32(TIMEOUT_MS))
 
         def read() -> tuple[Any, Row]:
             name, topic_id = answer.string(), answer.raw(16 * (version >= 6))
@@ -206,7 +226,7 @@ class Admin(raw.Connection):
 
     def grow(self, topic: str, count: int, version: int = 3, validate: bool = False) -> Row:
         body = Writer(version >= 2).count(1).string(topic).int32(count).count(-1).tags()
-        answer = self.ask(37, version, body.int32(TIMEOUT_MS).int8(validate))
+        answer = self.ask(CREATE_PARTITIONS, version, body.int32(TIMEOUT_MS).int8(validate))
         return rows_of(answer, lambda: (answer.string(), read_row(answer)))[topic]
 
     def truncate(
@@ -214,7 +234,7 @@ class Admin(raw.Connection):
     ) -> dict[tuple[str, int], Row]:
         body = Writer(version >= 2)
         write_partitions(body, offsets, lambda offset: body.int64(offset).tags())
-        answer = self.ask(21, version, body.int32(TIMEOUT_MS))
+        answer = self.ask(DELETE_RECORDS, version, body.int32(TIMEOUT_MS))
         return partition_rows(answer, lambda: (answer.int64(), read_row(answer, False))[1])
 
     def reassign(
@@ -222,14 +242,14 @@ class Admin(raw.Connection):
     ) -> dict[tuple[str, int], Row]:
         body = Writer(True).int32(TIMEOUT_MS).raw(b"\1" * version)
         write_partitions(body, moves, lambda brokers: body.array(brokers, body.int32).tags())
-        answer = self.ask(45, version, body)
+        answer = self.ask(ALTER_PARTITION_REASSIGNMENTS, version, body)
         answer.raw(version)  # allow_replication_factor_change
         whole = read_row(answer)
         return partition_rows(answer, lambda: read_row(answer)) or dict.fromkeys(moves, whole)
 
     def is_at_rest(self) -> bool:
         """Whether no reassignment is under way."""
-        answer = self.ask(46, 0, Writer(True).int32(TIMEOUT_MS).count(-1))
+        answer = self.ask(LIST_PARTITION_REASSIGNMENTS, 0, Writer(True).int32(TIMEOUT_MS).count(-1))
         return read_row(answer).error == OK and answer.count() == 0
 
     def elect(self, partition: tuple[str, int] | None, *, unclean: bool, version: int = 2) -> Row:
@@ -238,19 +258,19 @@ class Admin(raw.Connection):
             body.count(-1)
         else:
             write_partitions(body, {partition: None}, lambda _: None)
-        answer = self.ask(43, version, body.int32(TIMEOUT_MS))
+        answer = self.ask(ELECT_LEADERS, version, body.int32(TIMEOUT_MS))
         whole = Row(answer.int16() if version >= 1 else OK)
         rows = partition_rows(answer, lambda: read_row(answer))
         return rows.get(partition, whole) if partition else whole
 
     def delete_groups(self, groups: Sequence[str], version: int = 3) -> dict[str | None, Row]:
         body = Writer(version >= 2)
-        answer = self.ask(42, version, body.array(groups, body.string))
+        answer = self.ask(DELETE_GROUPS, version, body.array(groups, body.string))
         return rows_of(answer, lambda: (answer.string(), read_row(answer, version >= 3)))
 
     def delete_offset(self, group: str, topic: str) -> Row:
         body = Writer().string(group).count(1).string(topic).count(1).int32(0)
-        answer = self.ask(47, 0, body, throttled=False)
+        answer = self.ask(OFFSET_DELETE, 0, body, throttled=False)
         error, _ = answer.int16(), answer.int32()
         rows = partition_rows(answer, lambda: read_row(answer, False))
         return Row(error) if error else rows[topic, 0]
@@ -258,15 +278,21 @@ class Admin(raw.Connection):
     def move_share_offset(self, group: str, topic: str, offset: int) -> Row:
         body = Writer(True).string(group)
         write_partitions(body, {(topic, 0): offset}, lambda start: body.int64(start).tags())
-        return read_row(self.ask(91, 0, body))
+        return read_row(self.ask(ALTER_SHARE_GROUP_OFFSETS, 0, body))
 
     def delete_share_offsets(self, group: str, topic: str) -> Row:
-        return read_row(self.ask(92, 0, Writer(True).string(group).count(1).string(topic).tags()))
+        return read_row(
+            self.ask(
+                DELETE_SHARE_GROUP_OFFSETS,
+                0,
+                Writer(True).string(group).count(1).string(topic).tags(),
+            )
+        )
 
     def abort_transaction(self, topic: str, producer: int) -> Row:
         body = Writer(True).count(1).int64(producer).int16(0).int8(False)
         write_partitions(body, {(topic, 0): None}, lambda _: None)
-        answer = self.ask(27, 1, body.int32(0).tags(), throttled=False)
+        answer = self.ask(WRITE_TXN_MARKERS, 1, body.int32(0).tags(), throttled=False)
         assert (answer.count(), answer.int64(), answer.count()) == (1, producer, 1)
         assert (answer.string(), answer.count(), answer.int32()) == (topic, 1, 0)
         return read_row(answer, False)
@@ -274,18 +300,20 @@ class Admin(raw.Connection):
     def update_feature(self, feature: str, level: int, *, downgrade: bool) -> Row:
         """Only validates."""
         body = Writer(True).int32(TIMEOUT_MS).count(1).string(feature).int16(level)
-        return read_row(self.ask(57, 2, body.int8(2 if downgrade else 1).tags().int8(True)))
+        return read_row(
+            self.ask(UPDATE_FEATURES, 2, body.int8(2 if downgrade else 1).tags().int8(True))
+        )
 
     def set_elr(self, is_on: bool) -> Row:
         """Turns eligible leader replicas on or off."""
         body = Writer(True).int32(TIMEOUT_MS).count(1).string("eligible.leader.replicas.version")
         body.int16(is_on).int8(1 if is_on else 2).tags()
-        return read_row(self.ask(57, 2, body.int8(False)))
+        return read_row(self.ask(UPDATE_FEATURES, 2, body.int8(False)))
 
     def remove_node(self, key: int, node: int) -> Row:
         """UnregisterBroker, UnregisterController or RemoveRaftVoter."""
         body = Writer(True)
-        if key == 81:
+        if key == REMOVE_RAFT_VOTER:
             return read_row(self.ask(key, 0, body.string(None).int32(node).raw(b"\1" * 16)))
         return read_row(self.ask(key, 0, body.int32(node)))
 
@@ -294,7 +322,7 @@ class Admin(raw.Connection):
         found = []
         for moment in (-2, -1):
             body = Writer().int32(-1).count(1).string(topic).count(1).int32(partition)
-            answer = self.ask(2, 1, body.int64(moment), throttled=False)
+            answer = self.ask(LIST_OFFSETS, 1, body.int64(moment), throttled=False)
             answer.count(), answer.string(), answer.count(), answer.int32()
             if answer.int16():
                 return None
