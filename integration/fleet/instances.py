@@ -22,7 +22,7 @@ from integration.queues.workers import AckWatch
 # No test that counts on an owner's staying may lose it to a loaded machine.
 LONG_LEASE = "60s"
 SHORT_LEASE = "3s"
-DOORS = ("classic", "consumer", "share")
+PROTOCOLS = ("classic", "consumer", "share")
 
 
 def name_of(instance: Holdfast) -> str:
@@ -94,9 +94,9 @@ class StockWorker:
     """librdkafka with its default timing, on a thread. It accepts all that it gets."""
 
     def __init__(
-        self, door: str, bootstrap: str, group: str, topic: str, events: list[Event]
+        self, protocol: str, bootstrap: str, group: str, topic: str, events: list[Event]
     ) -> None:
-        self.door, self.topic, self.events = door, topic, events
+        self.protocol, self.topic, self.events = protocol, topic, events
         self.config: dict[str, Any] = {
             "bootstrap.servers": bootstrap,
             "group.id": group,
@@ -112,12 +112,12 @@ class StockWorker:
 
     def _run(self) -> None:
         try:
-            self._share() if self.door == "share" else self._lanes()
+            self._share() if self.protocol == "share" else self._lanes()
         except Exception as error:
             self.failure = error
 
     def _lanes(self) -> None:
-        own = {"group.protocol": self.door, "enable.auto.commit": False}
+        own = {"group.protocol": self.protocol, "enable.auto.commit": False}
         consumer = Consumer({**self.config, **own})
         consumer.subscribe([f"{self.topic}.queue"])
         while not self._stop.is_set():

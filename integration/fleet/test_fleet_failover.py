@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from integration.fleet.instances import (
-    DOORS,
+    PROTOCOLS,
     SHORT_LEASE,
     Fleet,
     StockWorker,
@@ -54,16 +54,16 @@ def test_stock_workers_behind_a_balancer_outlast_a_stop_and_a_kill(fleet):
         first, second, third = (fleet.add(advertise=balancer.address) for _ in range(3))
         balancer.instances = [first, second, third]
         topic = fleet.kafka.create_topic(partitions=3)
-        queues = {door: fleet.queue(third, topic=topic) for door in DOORS}
-        events = {door: [] for door in DOORS}
-        for door, queue in [*queues.items()] * 2:
-            worker = StockWorker(door, balancer.address, queue.group, topic, events[door])
+        queues = {protocol: fleet.queue(third, topic=topic) for protocol in PROTOCOLS}
+        events = {protocol: [] for protocol in PROTOCOLS}
+        for protocol, queue in [*queues.items()] * 2:
+            worker = StockWorker(protocol, balancer.address, queue.group, topic, events[protocol])
             stack.enter_context(worker)
 
         def all_flow():
             now = time.monotonic()
-            for door in DOORS:
-                wait_for_flow(events[door], now)
+            for protocol in PROTOCOLS:
+                wait_for_flow(events[protocol], now)
 
         with Trickle(queues["share"]) as trickle:
             all_flow()
@@ -74,9 +74,9 @@ def test_stock_workers_behind_a_balancer_outlast_a_stop_and_a_kill(fleet):
             all_flow()
             second.kill()
             all_flow()
-        for door, queue in queues.items():
+        for protocol, queue in queues.items():
             queue.wait_for(accepted=trickle.count, owner=name_of(third), dead_lettered=0)
-            check_history(events[door], trickle.count)
+            check_history(events[protocol], trickle.count)
 
 
 def test_sigterm_hands_over_at_once_and_workers_are_told_to_rejoin(kafka, redis, start_holdfast):
@@ -204,23 +204,25 @@ def test_how_soon_queues_flow_again(kafka, redis, start_holdfast, how, limit, ca
     fleet = Fleet(kafka, redis, start_holdfast, "5s")
     owner, sidecar = fleet.add(), fleet.add_sidecar()
     topic = kafka.create_topic(partitions=3)
-    events = {door: [] for door in DOORS}
-    gaps = {door: [] for door in DOORS}
+    events = {protocol: [] for protocol in PROTOCOLS}
+    gaps = {protocol: [] for protocol in PROTOCOLS}
     with ExitStack() as stack:
-        for door in DOORS:
-            stack.enter_context(StockWorker(door, sidecar.bootstrap, unique(), topic, events[door]))
+        for protocol in PROTOCOLS:
+            stack.enter_context(
+                StockWorker(protocol, sidecar.bootstrap, unique(), topic, events[protocol])
+            )
         stack.enter_context(Trickle(fleet.queue(sidecar, topic=topic)))
         for _ in range(FAILOVERS):
             time.sleep(random.uniform(0, 3))  # to meet the lease and the heartbeats at any phase
-            for door in DOORS:
-                wait_for_flow(events[door], time.monotonic())
+            for protocol in PROTOCOLS:
+                wait_for_flow(events[protocol], time.monotonic())
             heir = fleet.add()
             start = time.monotonic()
             owner.send_signal(signal.SIGKILL if how == "kill" else signal.SIGTERM)
             wait_until(lambda heir=heir: heir.metric("holdfast_fleet_owned_groups"), interval=0.01)
             taken = time.monotonic()
-            for door in DOORS:
-                gaps[door].append(round(wait_for_flow(events[door], taken) - start, 2))
+            for protocol in PROTOCOLS:
+                gaps[protocol].append(round(wait_for_flow(events[protocol], taken) - start, 2))
             owner.wait_exit(-signal.SIGKILL if how == "kill" else 0)
             owner = heir
     with capsys.disabled():

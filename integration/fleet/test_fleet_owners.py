@@ -130,14 +130,14 @@ def test_the_broker_judges_a_client_on_its_own_connection(secure_kafka, redis, s
     secure_kafka.produce(topic, [b"secret"])
     secure_kafka.allow("alice", ["read"], topic=topic, group=group)
 
-    def hire(user):
+    def new_worker(user):
         login = user, secure_kafka.password(user)
         return RawWorker(sidecar.bootstrap, group, topic, login=login)
 
-    stranger = hire("bob")
+    stranger = new_worker("bob")
     assert stranger.join() == GROUP_AUTHORIZATION_FAILED
     assert owners(owner) == {}
-    with hire("alice") as worker:
+    with new_worker("alice") as worker:
         start = worker.position
         assert texts(worker.take(1)) == ["secret"]
         stranger.lane = worker.lane

@@ -103,7 +103,7 @@ def test_append_starts_from_kafka_s_default_and_not_the_cluster_s(cluster, admin
 
 
 @pytest.fixture(params=["one instance", "two instances"])
-def two_doors(request, cluster, start_redis, start_holdfast):
+def two_addresses(request, cluster, start_redis, start_holdfast):
     """An address for each of the two brokers."""
     if request.param == "one instance":
         instances = [start_holdfast(cluster)] * 2
@@ -113,7 +113,7 @@ def two_doors(request, cluster, start_redis, start_holdfast):
     return [each.broker_address(node) for node, each in enumerate(instances, 1)]
 
 
-def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, two_doors):
+def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, two_addresses):
     topic = cluster.create_topic()
     changes = [
         ((TOPIC, topic), [("retention.ms", DELETE, None)]),
@@ -124,7 +124,7 @@ def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, t
         with Admin(address) as own:
             return own.configure([change])[change[0]]
 
-    with ThreadPoolExecutor(2) as pool, Admin(two_doors[0]) as admin:
+    with ThreadPoolExecutor(2) as pool, Admin(two_addresses[0]) as admin:
         for attempt in range(8):
             assert_passed(admin.set(CLUSTER, "log.retention.ms", 2 * DAY))
             assert_passed(admin.set(topic, "retention.ms", 2 * DAY))
@@ -133,7 +133,7 @@ def test_of_two_changes_that_are_harmless_alone_the_second_is_refused(cluster, t
             rows = (
                 admin.configure(changes).values()
                 if in_one_request
-                else pool.map(send, changes, two_doors)
+                else pool.map(send, changes, two_addresses)
             )
             assert sorted(row.error for row in rows) == [OK, POLICY_VIOLATION]
             assert_setting(cluster, topic, "retention.ms", 2 * DAY)

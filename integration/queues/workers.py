@@ -1,4 +1,4 @@
-"""Workers for the lanes door: one that does only what it is told, and stock librdkafka ones."""
+"""Workers for lanes: one that does only what it is told, and stock librdkafka ones."""
 
 import secrets
 import subprocess

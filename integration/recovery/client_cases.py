@@ -1,4 +1,4 @@
-"""How each kind of client is held and let in. Each scene has a holdfast and topics of its own."""
+"""How each kind of client is held and let in. Each case has a holdfast and topics of its own."""
 
 import subprocess
 import threading
@@ -24,7 +24,7 @@ from integration.harness.wire import Writer
 from integration.recovery.applications import Reader, ask_coordinator, commit, committed
 
 
-class Stage(ExitStack):
+class Setup(ExitStack):
     def __init__(
         self,
         cluster: Cluster,
@@ -61,23 +61,23 @@ class Stage(ExitStack):
         wait_until(has_landed, f"{group} to commit", timeout=PATIENCE, interval=0.3)
 
 
-def a_member_that_has_not_heard_reads_nothing(stage: Stage) -> None:
+def a_member_that_has_not_heard_reads_nothing(setup: Setup) -> None:
     """It shares its host and client id with a member of a decided group, at the same offset."""
-    topic = stage.topic(b"before")
-    operator = stage.start()
-    decided = stage.reader("decided", topic, heartbeat_interval_ms=500)
-    deaf = stage.reader("deaf", topic, heartbeat_interval_ms=12000)
+    topic = setup.topic(b"before")
+    operator = setup.start()
+    decided = setup.reader("decided", topic, heartbeat_interval_ms=500)
+    deaf = setup.reader("deaf", topic, heartbeat_interval_ms=12000)
     for group in ("decided", "deaf"):
-        stage.wait_for_commit(group, topic, 1)
+        setup.wait_for_commit(group, topic, 1)
     operator.run("gate", "hold")
 
     def have_tried_to_read() -> bool:
         """By then a Fetch that was parked at the broker has ended."""
-        count = partial(stage.holdfast.metric, "holdfast_gate_held_requests_total")
+        count = partial(setup.holdfast.metric, "holdfast_gate_held_requests_total")
         return count(api="Fetch") + count(api="OffsetForLeaderEpoch") >= 8
 
     wait_until(have_tried_to_read, "reads to be held", timeout=PATIENCE)
-    stage.cluster.produce(topic, [b"after"])
+    setup.cluster.produce(topic, [b"after"])
     operator.run("gate", "open", "consumers")
     operator.run("gate", "decide", "decided", "resume", "--reason", "test")
     decided.wait_for("after")
@@ -88,27 +88,27 @@ def a_member_that_has_not_heard_reads_nothing(stage: Stage) -> None:
     assert deaf.values == decided.values == ["before", "after"]
 
 
-def a_member_that_has_not_heard_starts_again_from_its_offsets(stage: Stage) -> None:
+def a_member_that_has_not_heard_starts_again_from_its_offsets(setup: Setup) -> None:
     """Even if the gate is open to all before its next heartbeat. Its position might be wrong."""
-    topic = stage.topic(b"uncommitted")
-    operator = stage.start()
-    deaf = stage.reader("unaware", topic, heartbeat_interval_ms=5000, enable_auto_commit=False)
+    topic = setup.topic(b"uncommitted")
+    operator = setup.start()
+    deaf = setup.reader("unaware", topic, heartbeat_interval_ms=5000, enable_auto_commit=False)
     deaf.wait_for("uncommitted")
     operator.run("gate", "hold")
     operator.run("gate", "open", "all")
     deaf.wait_for("uncommitted", times=2)
 
 
-def a_decision_outwaits_a_member_that_has_died(stage: Stage) -> None:
-    topic = stage.topic(b"backlog")
-    operator = stage.start()
+def a_decision_outwaits_a_member_that_has_died(setup: Setup) -> None:
+    topic = setup.topic(b"backlog")
+    operator = setup.start()
     operator.run("gate", "hold")
     body = Writer().string("bereaved").int32(30000).string("").string("consumer")
     join = messages.request(JOIN_GROUP, 0, body.count(1).string("range").blob(bytes(10)))
-    wait_until(lambda: ask_coordinator(stage.cluster, "bereaved", join).int16() == 0, "a member")
+    wait_until(lambda: ask_coordinator(setup.cluster, "bereaved", join).int16() == 0, "a member")
     operator.run("gate", "decide", "bereaved", "skip", "--topic", topic, "--reason", "test")
-    assert committed(stage.cluster, "bereaved") == {(topic, 0): 1}
-    assert len(stage.holdfast.logs("waiting to set a group's offsets")) == 1
+    assert committed(setup.cluster, "bereaved") == {(topic, 0): 1}
+    assert len(setup.holdfast.logs("waiting to set a group's offsets")) == 1
 
 
 def offset_errors(client: raw.Connection, key: int, *topics: str) -> dict[str | None, int]:
@@ -129,31 +129,31 @@ def offset_errors(client: raw.Connection, key: int, *topics: str) -> dict[str | 
     return errors
 
 
-def a_reader_with_no_group_waits_for_the_settle_time(stage: Stage) -> None:
-    topic = stage.topic(b"record")
-    operator = stage.start()
+def a_reader_with_no_group_waits_for_the_settle_time(setup: Setup) -> None:
+    topic = setup.topic(b"record")
+    operator = setup.start()
     operator.run("gate", "hold")
     operator.run("gate", "open", "consumers")
-    reader = stage.enter_context(raw.Connection(stage.holdfast.bootstrap, client_id="reader"))
-    tool = stage.enter_context(raw.Connection(stage.holdfast.bootstrap, client_id="tool"))
+    reader = setup.enter_context(raw.Connection(setup.holdfast.bootstrap, client_id="reader"))
+    tool = setup.enter_context(raw.Connection(setup.holdfast.bootstrap, client_id="tool"))
     assert reader.fetch(topic).error == NOT_LEADER_OR_FOLLOWER
     for key in (LIST_OFFSETS, OFFSET_FOR_LEADER_EPOCH):
         assert offset_errors(reader, key, topic) == {topic: NOT_LEADER_OR_FOLLOWER}
     assert offset_errors(tool, LIST_OFFSETS, topic) == {topic: 0}
-    stage.holdfast.reload({"gate": {"settle_time": "1s"}})
+    setup.holdfast.reload({"gate": {"settle_time": "1s"}})
     wait_until(
         lambda: reader.fetch(topic).values == [b"record"], "the settle time", timeout=PATIENCE
     )
 
 
-def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
-    topic, other = stage.topic(), stage.topic()
-    operator = stage.start()
+def a_client_that_keeps_asking_is_made_to_forget_leaders(setup: Setup) -> None:
+    topic, other = setup.topic(), setup.topic()
+    operator = setup.start()
     true, hidden = [(1, 0)] * 6, [(1, 0), (1, 0), (-1, -1)] * 2
 
     def leaders(name: str) -> list[tuple[int, int]]:
         shown = []
-        with raw.Connection(stage.holdfast.bootstrap) as client:
+        with raw.Connection(setup.holdfast.bootstrap) as client:
             for _ in true:
                 everything = client.metadata(None).topics
                 assert all(
@@ -164,36 +164,36 @@ def a_client_that_keeps_asking_is_made_to_forget_leaders(stage: Stage) -> None:
         return shown
 
     assert leaders(topic) == true
-    stage.cluster.delete_topic(topic)
-    stage.cluster.create_topic(topic, partitions=2)
-    stage.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
+    setup.cluster.delete_topic(topic)
+    setup.cluster.create_topic(topic, partitions=2)
+    setup.holdfast.wait_for_log("the recovery gate holds a topic", topic=topic)
     for command in "adopt --reason test", "open all":
         operator.run("gate", *command.split())
         assert (leaders(topic), leaders(other)) == (hidden, true)
     for command in "hold", "open consumers", "open producers", "open all":
         operator.run("gate", *command.split())
         assert leaders(other) == hidden
-    with raw.Connection(stage.holdfast.bootstrap) as tool:
+    with raw.Connection(setup.holdfast.bootstrap) as tool:
         for names in [topic], [other], [topic, other]:
             assert tool.metadata(names).topics[0].partitions[0].leader == 1
-    stage.holdfast.reload({"gate": {"settle_time": "1s"}})
+    setup.holdfast.reload({"gate": {"settle_time": "1s"}})
     wait_until(lambda: leaders(other) == true, "the settle time", timeout=PATIENCE)
 
 
-def queues_replay_and_skip(stage: Stage) -> None:
-    topic = stage.topic(b"done")
-    decide_queues(stage, stage.start(), topic)
+def queues_replay_and_skip(setup: Setup) -> None:
+    topic = setup.topic(b"done")
+    decide_queues(setup, setup.start(), topic)
 
 
-def queues_are_decided_through_an_instance_that_has_none(stage: Stage) -> None:
-    topic, store = stage.topic(b"done"), stage.start_redis().settings
-    operator = stage.start(store=store, fleet={"own_queues": False})
-    stage.start(store=store)
-    decide_queues(stage, operator, topic)
+def queues_are_decided_through_an_instance_that_has_none(setup: Setup) -> None:
+    topic, store = setup.topic(b"done"), setup.start_redis().settings
+    operator = setup.start(store=store, fleet={"own_queues": False})
+    setup.start(store=store)
+    decide_queues(setup, operator, topic)
 
 
-def decide_queues(stage: Stage, operator: Operator, topic: str) -> None:
-    again, onward = (stage.reader(group, f"{topic}.queue") for group in ("again", "onward"))
+def decide_queues(setup: Setup, operator: Operator, topic: str) -> None:
+    again, onward = (setup.reader(group, f"{topic}.queue") for group in ("again", "onward"))
     for worker in (again, onward):
         worker.wait_for("done")
 
@@ -202,48 +202,48 @@ def decide_queues(stage: Stage, operator: Operator, topic: str) -> None:
 
     wait_until(have_finished, "both to be acked", timeout=PATIENCE, interval=0.3)
     operator.run("gate", "hold")
-    wait_until(lambda: Operator(stage.holdfast).gate_status()["stage"] == "held", timeout=PATIENCE)
-    newcomer = stage.reader("onward-too", f"{topic}.queue")
-    stage.cluster.produce(topic, [b"backlog"])
-    Operator(stage.holdfast).wait_for_groups(3)
+    wait_until(lambda: Operator(setup.holdfast).gate_status()["stage"] == "held", timeout=PATIENCE)
+    newcomer = setup.reader("onward-too", f"{topic}.queue")
+    setup.cluster.produce(topic, [b"backlog"])
+    Operator(setup.holdfast).wait_for_groups(3)
     assert "open consumers first" in operator.refused(
         "gate", "decide", "again", "replay", "--reason", "too soon"
     )
     operator.run("gate", "open", "consumers")
     operator.run("gate", "decide", "again", "replay", "--reason", "test")
     operator.run("gate", "decide", "onward*", "skip", "--reason", "test")
-    stage.cluster.produce(topic, [b"later"])
+    setup.cluster.produce(topic, [b"later"])
     for worker in (again, onward, newcomer):
         worker.wait_for("later")
     assert again.values == ["done", "done", "backlog", "later"]
     assert (onward.values, newcomer.values) == (["done", "later"], ["later"])
 
 
-def no_group_skips_what_producers_write_first(stage: Stage) -> None:
-    empty, short = stage.topic(), stage.topic(b"record")
-    operator = stage.start()
+def no_group_skips_what_producers_write_first(setup: Setup) -> None:
+    empty, short = setup.topic(), setup.topic(b"record")
+    operator = setup.start()
     operator.run("gate", "hold")
-    latest = stage.reader("latest", empty, auto_offset_reset="latest")
+    latest = setup.reader("latest", empty, auto_offset_reset="latest")
     operator.wait_for_groups(1)
     # One was decided before the log was cut, and one is all that is left of a queue.
     operator.run("gate", "decide", "early", "resume", "--reason", "test")
     outside = ("early", "holdfast.stateless")
     for group in outside:
-        commit(stage.cluster, group, short, 9)
+        commit(setup.cluster, group, short, 9)
     assert set(operator.problems()) == {f"group {group}" for group in outside}
     operator.run("gate", "adopt", "--reason", "test")
     operator.run("gate", "open", "producers")
     for group in outside:
-        assert committed(stage.cluster, group) == {(short, 0): 1}
-    stage.cluster.produce(empty, [b"first"])
+        assert committed(setup.cluster, group) == {(short, 0): 1}
+    setup.cluster.produce(empty, [b"first"])
     operator.run("gate", "open", "all")
     latest.wait_for("first")
 
 
-def a_transaction_commits_only_with_the_producers(stage: Stage) -> None:
-    topic = stage.topic()
-    operator = stage.start()
-    config = {"bootstrap.servers": stage.holdfast.bootstrap, "log_level": 0}
+def a_transaction_commits_only_with_the_producers(setup: Setup) -> None:
+    topic = setup.topic()
+    operator = setup.start()
+    config = {"bootstrap.servers": setup.holdfast.bootstrap, "log_level": 0}
     limits = {"transaction.timeout.ms": 600000}
     first, second = (Producer(config | limits | {"transactional.id": name}) for name in "ab")
     with closing(Consumer(config | {"group.id": "copier"})) as consumer:
@@ -260,11 +260,11 @@ def a_transaction_commits_only_with_the_producers(stage: Stage) -> None:
         operator.run("gate", "open", "consumers")
         operator.wait_to_turn_away("EndTxn", "InitProducerId")
         assert not any(end.done() for end in ends)
-        assert committed(stage.cluster, "copier").get((topic, 0), -1) < 0
+        assert committed(setup.cluster, "copier").get((topic, 0), -1) < 0
         operator.run("gate", "open", "producers")
         for end in ends:
             end.result()
-    stage.wait_for_commit("copier", topic, 1)
+    setup.wait_for_commit("copier", topic, 1)
 
 
 def move_share_group(cluster: Cluster, group: str, topic: str, offset: int) -> None:
@@ -278,13 +278,13 @@ def move_share_group(cluster: Cluster, group: str, topic: str, offset: int) -> N
         )
 
 
-def start_mill(stage: Stage, *topics: str) -> list[str]:
+def start_java_groups(setup: Setup, *topics: str) -> list[str]:
     """Returns the lines that it prints, as they come."""
-    stage.cluster.share_from_start("sharers")
-    folder = stage.holdfast.folder
+    setup.cluster.share_from_start("sharers")
+    folder = setup.holdfast.folder
     source = Path(__file__).with_name("ShareAndStreamsGroups.java")
-    command = java_command(source, stage.holdfast.bootstrap, folder, *topics, jars="streams")
-    log = stage.enter_context((folder / "java.log").open("w"))
+    command = java_command(source, setup.holdfast.bootstrap, folder, *topics, jars="streams")
+    log = setup.enter_context((folder / "java.log").open("w"))
     java = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
     )
@@ -296,22 +296,22 @@ def start_mill(stage: Stage, *topics: str) -> list[str]:
 
     follower = threading.Thread(target=follow, daemon=True)
     follower.start()
-    stage.enter_context(java)
-    stage.callback(follower.join)
-    stage.callback(java.kill)
+    setup.enter_context(java)
+    setup.callback(follower.join)
+    setup.callback(java.kill)
     return lines
 
 
-def share_and_streams_groups_are_held_and_decided(stage: Stage) -> None:
-    cluster, topic, other = stage.cluster, stage.topic(b"first"), stage.topic()
-    operator = stage.start()
-    lines = start_mill(stage, topic, other)
+def share_and_streams_groups_are_held_and_decided(setup: Setup) -> None:
+    cluster, topic, other = setup.cluster, setup.topic(b"first"), setup.topic()
+    operator = setup.start()
+    lines = start_java_groups(setup, topic, other)
 
     def wait_for(line: str, times: int = 1) -> None:
         wait_until(lambda: lines.count(line) >= times, line, timeout=PATIENCE)
 
     wait_for("sharers first")
-    stage.wait_for_commit("streamers", topic, 1)
+    setup.wait_for_commit("streamers", topic, 1)
     operator.run("gate", "hold")
     operator.wait_to_turn_away("ShareGroupHeartbeat", "StreamsGroupHeartbeat")
     held = len(lines)
@@ -330,19 +330,19 @@ def share_and_streams_groups_are_held_and_decided(stage: Stage) -> None:
     operator.wait_to_turn_away("StreamsGroupHeartbeat")
     assert lines[held:] == ["sharers first", "sharers backlog", "sharers later"]
     operator.run("gate", "open", "producers")
-    stage.wait_for_commit("streamers", topic, 3)
+    setup.wait_for_commit("streamers", topic, 3)
     assert [line for line in lines[held:] if "streamers" in line] == ["streamers later"]
     operator.run("gate", "open", "all")
 
     # A topic that is held on its own is left out of the share session, until it is released.
     cluster.delete_topic(other)
     cluster.create_topic(other, partitions=2)
-    stage.holdfast.wait_for_log("the recovery gate holds a topic", topic=other)
+    setup.holdfast.wait_for_log("the recovery gate holds a topic", topic=other)
 
     def has_asked_for_it() -> bool:
-        return stage.holdfast.metric("holdfast_gate_held_requests_total", api="ShareFetch") > asked
+        return setup.holdfast.metric("holdfast_gate_held_requests_total", api="ShareFetch") > asked
 
-    asked = stage.holdfast.metric("holdfast_gate_held_requests_total", api="ShareFetch")
+    asked = setup.holdfast.metric("holdfast_gate_held_requests_total", api="ShareFetch")
     cluster.produce(topic, [b"wakes a parked fetch"])
     wait_for("sharers wakes a parked fetch")
     wait_until(has_asked_for_it, "a ShareFetch to be held", timeout=PATIENCE)
@@ -351,7 +351,7 @@ def share_and_streams_groups_are_held_and_decided(stage: Stage) -> None:
         cluster.produce(topic, [value.encode()])
         wait_for(f"sharers {value}")
     assert "sharers unread" not in lines
-    with raw.Connection(stage.holdfast.bootstrap) as client:
+    with raw.Connection(setup.holdfast.bootstrap) as client:
         errors = offset_errors(client, OFFSET_FOR_LEADER_EPOCH, topic, other)
     assert errors == {topic: 0, other: NOT_LEADER_OR_FOLLOWER}
     operator.run("gate", "adopt", "--reason", "test")

@@ -1,6 +1,6 @@
 """Disasters, one after the other, under the same applications, none of which is restarted.
 
-The scenes come first, while the broker has none of those applications' topics and groups.
+The client cases come first, while the broker has none of those applications' topics and groups.
 """
 
 import shutil
@@ -27,7 +27,7 @@ from integration.recovery.applications import (
     runbook,
     stored_values,
 )
-from integration.recovery.client_cases import Stage
+from integration.recovery.client_cases import Setup
 
 pytestmark = pytest.mark.long
 
@@ -45,15 +45,15 @@ def cluster(module_kafka: Callable[..., Cluster]) -> Cluster:
     return module_kafka(settings=SETTINGS)
 
 
-@pytest.mark.parametrize("scene", client_cases.ALL, ids=lambda scene: scene.__name__)
-def test_stage(
-    scene: Callable[[Stage], None],
+@pytest.mark.parametrize("case", client_cases.ALL, ids=lambda case: case.__name__)
+def test_client_case(
+    case: Callable[[Setup], None],
     cluster: Cluster,
     start_redis: Callable[..., Redis],
     start_holdfast: Callable[..., Holdfast],
 ) -> None:
-    with Stage(cluster, start_redis, start_holdfast) as stage:
-        scene(stage)
+    with Setup(cluster, start_redis, start_holdfast) as setup:
+        case(setup)
 
 
 @dataclass

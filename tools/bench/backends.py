@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from integration.harness import Cluster, PortBlock, unique
-from tools.bench.workspace import Rig, server
+from tools.bench.workspace import Workspace, server
 
 NODE_ID = 1
 
@@ -25,7 +25,7 @@ class Backend:
 
 @contextmanager
 def cluster(
-    rig: Rig,
+    workspace: Workspace,
     port: int | None = None,
     brokers: int = 1,
     settings: Mapping[str, object] | None = None,
@@ -35,7 +35,7 @@ def cluster(
         raise SystemExit(f"bench: this part needs {MEMORY_NEEDED >> 30} GiB free in {MEMORY}")
     with ExitStack() as stack:
         port = port or stack.enter_context(PortBlock())[0]
-        folder = (MEMORY if in_memory else rig.folder) / unique("holdfast-kafka")
+        folder = (MEMORY if in_memory else workspace.folder) / unique("holdfast-kafka")
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(Cluster("", folder).kill)
         prompt = {"log.retention.check.interval.ms": 1000, "log.initial.task.delay.ms": 0}
@@ -51,23 +51,26 @@ def cluster(
 
 
 @contextmanager
-def sink(rig: Rig, port: int | None = None) -> Iterator[Backend]:
+def sink(workspace: Workspace, port: int | None = None) -> Iterator[Backend]:
     with PortBlock() as block:
         plain, tls = port or block[0], block[1]
-        with server([rig.sink, plain], plain), server([rig.sink, tls, rig.certificate.bundle], tls):
+        with (
+            server([workspace.sink, plain], plain),
+            server([workspace.sink, tls, workspace.certificate.bundle], tls),
+        ):
             yield Backend({"plain": plain, "tls": tls}, lambda _: "bench")
 
 
 @contextmanager
-def kafka(rig: Rig, port: int | None = None) -> Iterator[Backend]:
+def kafka(workspace: Workspace, port: int | None = None) -> Iterator[Backend]:
     with PortBlock() as block:
         plain, tls = port or block[0], block[1]
         settings = {
             "listeners": f"PLAINTEXT://127.0.0.1:{plain},SSL://127.0.0.1:{tls}",
             "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": rig.certificate.bundle,
+            "ssl.keystore.location": workspace.certificate.bundle,
         }
-        with cluster(rig, plain, settings=settings, in_memory=True) as started:
+        with cluster(workspace, plain, settings=settings, in_memory=True) as started:
             yield Backend(
                 {"plain": plain, "tls": tls},
                 lambda config: started.create_topic(unique("bench"), config=config),

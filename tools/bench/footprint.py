@@ -11,7 +11,7 @@ from tools.bench.backends import cluster, sink
 from tools.bench.loads import LOADS, PRODUCE_VERSION, drive, frame_file, request_for
 from tools.bench.peers import RULES, Launcher, Peer, as_peer, holdfast, launchers, serving
 from tools.bench.results import Comparison, Part, Plan, interleave
-from tools.bench.workspace import TRANSPORTS, Rig
+from tools.bench.workspace import TRANSPORTS, Workspace
 
 WARM_CONNECTIONS = 50
 SPARE_DESCRIPTORS = 1000
@@ -27,12 +27,12 @@ def few_rounds(plan: Plan) -> int:
 
 @contextmanager
 def crowd(
-    rig: Rig, peer: Peer, transport: str, request: messages.Request, count: int
+    workspace: Workspace, peer: Peer, transport: str, request: messages.Request, count: int
 ) -> Iterator[None]:
     """Connections that have each made one request, and then stay open."""
     with ExitStack() as stack:
         for _ in range(count):
-            answer = stack.enter_context(rig.connect(peer.port, transport)).call(request)
+            answer = stack.enter_context(workspace.connect(peer.port, transport)).call(request)
             assert messages.parse_produce(answer, PRODUCE_VERSION).error == 0
         yield
 
@@ -52,17 +52,17 @@ def growth(what: str, samples: Mapping[str, Sequence[Figures]]) -> Iterator[Comp
 
 
 def idle_connections(plan: Plan) -> Iterator[Comparison]:
-    rig, count = Rig(plan.folder), max(1, min(round(500 * plan.effort), 4000))
-    with sink(rig) as backend:
-        request = request_for(rig, backend, LOADS["produce-16KB"])
+    workspace, count = Workspace(plan.folder), max(1, min(round(500 * plan.effort), 4000))
+    with sink(workspace) as backend:
+        request = request_for(workspace, backend, LOADS["produce-16KB"])
 
         def weigh(launch: Launcher, transport: str) -> float:
             with (
-                launch(rig, backend.ports[transport], transport) as peer,
-                crowd(rig, peer, transport, request, WARM_CONNECTIONS),
+                launch(workspace, backend.ports[transport], transport) as peer,
+                crowd(workspace, peer, transport, request, WARM_CONNECTIONS),
             ):
                 before = peer.private_bytes()
-                with crowd(rig, peer, transport, request, count):
+                with crowd(workspace, peer, transport, request, count):
                     return (peer.private_bytes() - before) / count / 1024
 
         for transport in filter(plan.wants, TRANSPORTS):
@@ -77,23 +77,26 @@ def idle_connections(plan: Plan) -> Iterator[Comparison]:
 
 def connections(plan: Plan) -> Iterator[Comparison]:
     allowed = (resource.getrlimit(resource.RLIMIT_NOFILE)[0] - SPARE_DESCRIPTORS) // 2
-    rig, most = Rig(plan.folder), max(10, min(round(10_000 * plan.effort), allowed)) // 10 * 10
+    workspace, most = (
+        Workspace(plan.folder),
+        max(10, min(round(10_000 * plan.effort), allowed)) // 10 * 10,
+    )
     load = LOADS["produce-200B"]
-    with rig.pinned(), sink(rig) as backend:
-        request = request_for(rig, backend, load)
-        frame = frame_file(rig, request)
+    with workspace.pinned(), sink(workspace) as backend:
+        request = request_for(workspace, backend, load)
+        frame = frame_file(workspace, request)
 
         def sample(count: int) -> Figures:
             limits = {"connections": 2 * most + WARM_CONNECTIONS}
             with (
-                holdfast(rig, backend.ports["plain"], "plain", limits=limits) as peer,
-                crowd(rig, peer, "plain", request, WARM_CONNECTIONS),
+                holdfast(workspace, backend.ports["plain"], "plain", limits=limits) as peer,
+                crowd(workspace, peer, "plain", request, WARM_CONNECTIONS),
             ):
                 cpu, memory = peer.cpu_seconds(), peer.private_bytes()
-                with crowd(rig, peer, "plain", request, count):
+                with crowd(workspace, peer, "plain", request, count):
                     opening = peer.cpu_seconds() - cpu
                     idle = idle_percent(peer, plan.effort)
-                    busy = drive(rig, peer, "plain", load, frame, plan.effort / 2)
+                    busy = drive(workspace, peer, "plain", load, frame, plan.effort / 2)
                     return {
                         ("CPU to open each", "µs"): opening / count * 1e6,
                         ("memory of each", "KiB"): (peer.private_bytes() - memory) / count / 1024,
@@ -107,15 +110,15 @@ def connections(plan: Plan) -> Iterator[Comparison]:
 
 def topics(plan: Plan) -> Iterator[Comparison]:
     """A cluster cannot shrink quickly, so the sizes follow one another."""
-    rig, unit = Rig(plan.folder), max(1, round(100 * min(plan.effort, 1)))
-    with cluster(rig, settings={"log.index.size.max.bytes": 4096}) as brokers:
+    workspace, unit = Workspace(plan.folder), max(1, round(100 * min(plan.effort, 1)))
+    with cluster(workspace, settings={"log.index.size.max.bytes": 4096}) as brokers:
 
         def sample(count: int) -> list[tuple[float, float, float]]:
             brokers.grow_to(count)
             with ExitStack() as stack:
                 peers = []
                 for _ in range(few_rounds(plan)):
-                    relay = stack.enter_context(serving(rig, brokers.bootstrap))
+                    relay = stack.enter_context(serving(workspace, brokers.bootstrap))
                     relay.wait_for_log("scanned the cluster", timeout=600, topics=count)
                     peers.append((as_peer(relay), as_peer(relay).cpu_seconds()))
                 seconds = IDLE_SECONDS * plan.effort

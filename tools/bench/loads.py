@@ -8,7 +8,7 @@ from pathlib import Path
 from integration.harness import messages, run, unique
 from tools.bench.backends import SHORT_LIVED, Backend
 from tools.bench.peers import Peer
-from tools.bench.workspace import Rig
+from tools.bench.workspace import Workspace
 
 # The newest versions that holdfast offers, which the generator and the sink are written for.
 PRODUCE_VERSION, FETCH_VERSION = 13, 15
@@ -43,10 +43,10 @@ class Sample:
         return self.cpu_seconds / self.bytes * 1e9
 
 
-def request_for(rig: Rig, backend: Backend, load: Load) -> messages.Request:
+def request_for(workspace: Workspace, backend: Backend, load: Load) -> messages.Request:
     """Makes the load's topic. A Produce asks for acks=1, which gives the default policy work."""
     values = [bytes(load.record_bytes)]
-    with rig.connect(backend.ports["plain"], "plain") as connection:
+    with workspace.connect(backend.ports["plain"], "plain") as connection:
         topic_id = connection.metadata([backend.new_topic(SHORT_LIVED)]).topics[0].topic_id
         assert connection.produce(topic_id, values, version=PRODUCE_VERSION).error == 0
     if load.fetch:
@@ -54,8 +54,8 @@ def request_for(rig: Rig, backend: Backend, load: Load) -> messages.Request:
     return messages.produce_request(topic_id, values, version=PRODUCE_VERSION, acks=1)
 
 
-def frame_file(rig: Rig, request: messages.Request) -> Path:
-    file = rig.folder / unique("frame")
+def frame_file(workspace: Workspace, request: messages.Request) -> Path:
+    file = workspace.folder / unique("frame")
     file.write_bytes(request.frame(client_id="bench"))
     return file
 
@@ -66,18 +66,22 @@ def measure(peer: Peer, command: Sequence[object], seconds: float) -> Sample:
     return Sample(**json.loads(output), cpu_seconds=peer.cpu_seconds() - before)
 
 
-def drive(rig: Rig, peer: Peer, transport: str, load: Load, frame: Path, seconds: float) -> Sample:
+def drive(
+    workspace: Workspace, peer: Peer, transport: str, load: Load, frame: Path, seconds: float
+) -> Sample:
     target = [peer.host, peer.port, transport]
     sample = measure(
-        peer, [rig.generator, *target, frame, load.in_flight, round(seconds * 1000)], seconds
+        peer, [workspace.generator, *target, frame, load.in_flight, round(seconds * 1000)], seconds
     )
     assert sample.bytes >= sample.requests * load.record_bytes, "the answers lacked their records"
     return sample
 
 
-def drive_stock(rig: Rig, peer: Peer, seconds: float, **flags: object) -> Sample:
+def drive_stock(workspace: Workspace, peer: Peer, seconds: float, **flags: object) -> Sample:
     """Its `requests` are records."""
     flags |= {"address": f"{peer.host}:{peer.port}", "duration": f"{seconds:f}s"}
     return measure(
-        peer, [rig.stock_client, *(f"-{name}={value}" for name, value in flags.items())], seconds
+        peer,
+        [workspace.stock_client, *(f"-{name}={value}" for name, value in flags.items())],
+        seconds,
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from integration.harness import Holdfast, PortBlock, raw, run, unique
 from tools.bench.backends import NODE_ID
-from tools.bench.workspace import Rig, server
+from tools.bench.workspace import Workspace, server
 
 CONNECTIONS_MAX = 5000
 RULES = "holdfast, 100 rules"
@@ -52,11 +52,11 @@ class Peer:
         return self._memory("Rss")
 
 
-Launcher = Callable[[Rig, int, str], AbstractContextManager[Peer]]
+Launcher = Callable[[Workspace, int, str], AbstractContextManager[Peer]]
 
 
 @contextmanager
-def direct(_rig: Rig, upstream: int, _transport: str) -> Iterator[Peer]:
+def direct(_workspace: Workspace, upstream: int, _transport: str) -> Iterator[Peer]:
     yield Peer(upstream, None)
 
 
@@ -74,10 +74,10 @@ def hundred_rules() -> list[dict[str, object]]:
 
 @contextmanager
 def serving(
-    rig: Rig, upstream: str, config: Mapping[str, object] | None = None
+    workspace: Workspace, upstream: str, config: Mapping[str, object] | None = None
 ) -> Iterator[Holdfast]:
     with Holdfast(
-        rig.folder / unique("holdfast"), upstream, config, prefix=rig.on_relay_core
+        workspace.folder / unique("holdfast"), upstream, config, prefix=workspace.on_relay_core
     ) as process:
         yield process.start()
 
@@ -87,17 +87,24 @@ def as_peer(process: Holdfast) -> Peer:
 
 
 @contextmanager
-def holdfast(rig: Rig, upstream: int, transport: str, **config: object) -> Iterator[Peer]:
+def holdfast(
+    workspace: Workspace, upstream: int, transport: str, **config: object
+) -> Iterator[Peer]:
     """Every other setting has its default, so the default policy is on."""
     if transport == "tls":
-        config["tls"] = {"certificate": rig.certificate.cert, "key": rig.certificate.key}
-        config["upstream"] = {"tls": {"enabled": True, "ca": rig.authority.cert}}
-    with serving(rig, f"127.0.0.1:{upstream}", config or None) as process:
+        config["tls"] = {
+            "certificate": workspace.certificate.cert,
+            "key": workspace.certificate.key,
+        }
+        config["upstream"] = {"tls": {"enabled": True, "ca": workspace.authority.cert}}
+    with serving(workspace, f"127.0.0.1:{upstream}", config or None) as process:
         yield as_peer(process)
 
 
 @contextmanager
-def foreign(_rig: Rig, upstream: int, _transport: str, *, address: str) -> Iterator[Peer]:
+def foreign(
+    _workspace: Workspace, upstream: int, _transport: str, *, address: str
+) -> Iterator[Peer]:
     """One that the user runs. If it speaks Kafka, its Metadata says where it serves the broker."""
     with raw.Connection(address) as connection:
         broker = connection.metadata().brokers[NODE_ID]
@@ -109,23 +116,28 @@ def foreign(_rig: Rig, upstream: int, _transport: str, *, address: str) -> Itera
 
 @contextmanager
 def haproxy(
-    rig: Rig, upstream: int, transport: str, *, tuning: str = "", options: Sequence[str] = ()
+    workspace: Workspace,
+    upstream: int,
+    transport: str,
+    *,
+    tuning: str = "",
+    options: Sequence[str] = (),
 ) -> Iterator[Peer]:
     tls = transport == "tls"
     with PortBlock() as ports:
-        config = rig.folder / unique("haproxy")
+        config = workspace.folder / unique("haproxy")
         config.write_text(
             HAPROXY_CONFIG.format(
                 connections=CONNECTIONS_MAX,
                 tuning=tuning,
                 options="\n    ".join(f"option {option}" for option in options),
                 port=ports[0],
-                bind=f"ssl crt '{rig.certificate.bundle}'" if tls else "",
+                bind=f"ssl crt '{workspace.certificate.bundle}'" if tls else "",
                 upstream=upstream,
-                server=f"ssl verify required ca-file '{rig.authority.cert}'" if tls else "",
+                server=f"ssl verify required ca-file '{workspace.authority.cert}'" if tls else "",
             )
         )
-        with server([*rig.on_relay_core, "haproxy", "-db", "-f", config], ports[0]) as pid:
+        with server([*workspace.on_relay_core, "haproxy", "-db", "-f", config], ports[0]) as pid:
             yield Peer(ports[0], pid)
 
 
@@ -149,10 +161,10 @@ def launchers(transport: str, others: Mapping[str, str]) -> dict[str, Launcher]:
 
 @contextmanager
 def all_peers(
-    rig: Rig, upstream: int, transport: str, others: Mapping[str, str]
+    workspace: Workspace, upstream: int, transport: str, others: Mapping[str, str]
 ) -> Iterator[dict[str, Peer]]:
     with ExitStack() as stack:
         yield {
-            name: stack.enter_context(launch(rig, upstream, transport))
+            name: stack.enter_context(launch(workspace, upstream, transport))
             for name, launch in launchers(transport, others).items()
         }

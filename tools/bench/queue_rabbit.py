@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from integration.harness import PortBlock, unique, wait_until
-from tools.bench.queue_runs import Load, QueueRig, Sample
+from tools.bench.queue_runs import Load, QueueBench, Sample
 
 
 @contextmanager
@@ -55,9 +55,9 @@ class Rabbit:
 
 
 @contextmanager
-def rabbitmq(rig: QueueRig) -> Iterator[Rabbit]:
+def rabbitmq(bench: QueueBench) -> Iterator[Rabbit]:
     """The one that scripts/bench has installed, with every port on loopback."""
-    folder = rig.folder / "rabbitmq"
+    folder = bench.folder / "rabbitmq"
     folder.mkdir()
     with PortBlock() as ports, ExitStack() as stack:
         (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{ports[0]}\n")
@@ -79,4 +79,4 @@ def rabbitmq(rig: QueueRig) -> Iterator[Rabbit]:
         }
         stack.enter_context(session(["epmd"], env, folder / "output", ports[1]))
         stack.enter_context(session(["rabbitmq-server"], env, folder / "output", ports[0]))
-        yield Rabbit(rig.load, ports[0], int((folder / "pid").read_text()))
+        yield Rabbit(bench.load, ports[0], int((folder / "pid").read_text()))

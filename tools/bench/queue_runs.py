@@ -30,7 +30,7 @@ UNSYNCED = {"flush.messages": 2**63 - 1}
 
 
 @dataclass(frozen=True)
-class Door:
+class QueueKind:
     """A way to work off a Kafka topic."""
 
     protocol: str
@@ -38,10 +38,10 @@ class Door:
     suffix: str = ""
 
 
-SHARE_DOOR = Door("share", by_holdfast=True)
-LANES = Door("group", by_holdfast=True, suffix=".queue")
-SHARE_GROUP = Door("share", by_holdfast=False)
-PLAIN_GROUP = Door("group", by_holdfast=False)
+HOLDFAST_SHARE = QueueKind("share", by_holdfast=True)
+LANES = QueueKind("group", by_holdfast=True, suffix=".queue")
+SHARE_GROUP = QueueKind("share", by_holdfast=False)
+PLAIN_GROUP = QueueKind("group", by_holdfast=False)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Backlog:
     parked: bool = False  # it has as many records again, which are not due
 
 
-class QueueRig:
+class QueueBench:
     """One broker. Each sample has new groups and a new holdfast, so it inherits no queue."""
 
     def __init__(self, folder: Path, cluster: Cluster) -> None:
@@ -130,25 +130,27 @@ class QueueRig:
                 while file.readinto(scratch):
                     pass
 
-    def sample(self, door: Door, backlog: Backlog, **terms: Any) -> Sample:
+    def sample(self, kind: QueueKind, backlog: Backlog, **terms: Any) -> Sample:
         """A rival's failure is shown, and it gets one more try. holdfast's ends the run."""
         try:
-            return self._sample(door, backlog, **terms)
+            return self._sample(kind, backlog, **terms)
         except AssertionError as error:
-            if door.by_holdfast:
+            if kind.by_holdfast:
                 raise
             print(f"bench: trying again, since {error}", file=sys.stderr)
         if terms["action"] != "drain":
             backlog = self.promise(backlog.records, backlog.size)
-        return self._sample(door, backlog, **terms)
+        return self._sample(kind, backlog, **terms)
 
-    def _sample(self, door: Door, backlog: Backlog, *, queues: int = 1, **terms: Any) -> Sample:
+    def _sample(
+        self, kind: QueueKind, backlog: Backlog, *, queues: int = 1, **terms: Any
+    ) -> Sample:
         task = {
-            "protocol": door.protocol,
-            "native": door == SHARE_GROUP,
+            "protocol": kind.protocol,
+            "native": kind == SHARE_GROUP,
             "address": self.cluster.bootstrap,
             "topic": backlog.topic,
-            "subscribe": backlog.topic + door.suffix,
+            "subscribe": backlog.topic + kind.suffix,
             "groups": [unique("g") for _ in range(queues)],
             "records": backlog.records,
             "size": backlog.size,
@@ -156,7 +158,7 @@ class QueueRig:
         }
         self._cache(backlog.topic)
         pids = {"broker": self.broker_pid}
-        if not door.by_holdfast:
+        if not kind.by_holdfast:
             return self.load.measure(pids, task)
         folder = self.folder / unique("holdfast")
         with Holdfast(folder, self.cluster.bootstrap, {"share": "serve"}) as holdfast:
@@ -176,7 +178,7 @@ class QueueRig:
 
 
 @contextmanager
-def queue_rig(scratch: Path) -> Iterator[QueueRig]:
+def queue_bench(scratch: Path) -> Iterator[QueueBench]:
     folder = scratch / unique("queues")
     folder.mkdir()
     with ExitStack() as stack:
@@ -187,4 +189,4 @@ def queue_rig(scratch: Path) -> Iterator[QueueRig]:
             folder / "kafka", ports[0], settings=KAFKA_SETTINGS, options=["--full-jit"]
         )
         stack.callback(cluster.close)
-        yield QueueRig(folder, cluster)
+        yield QueueBench(folder, cluster)

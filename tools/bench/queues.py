@@ -7,20 +7,20 @@ from typing import Any
 
 from tools.bench.queue_rabbit import rabbitmq
 from tools.bench.queue_runs import (
+    HOLDFAST_SHARE,
     LANES,
     PLAIN_GROUP,
-    SHARE_DOOR,
     SHARE_GROUP,
-    Door,
-    QueueRig,
+    QueueBench,
+    QueueKind,
     Sample,
-    queue_rig,
+    queue_bench,
 )
 from tools.bench.results import Comparison, Part, Plan, interleave
 
 KAFKA, PLAIN, RABBIT = "Kafka share group", "plain consumer group", "RabbitMQ quorum queue"
-DOORS = {"share door": SHARE_DOOR, "lanes": LANES}
-SHARERS = {**DOORS, KAFKA: SHARE_GROUP}
+OURS = {"share door": HOLDFAST_SHARE, "lanes": LANES}
+CONTENDERS = {**OURS, KAFKA: SHARE_GROUP}
 
 PARTITIONS = 4
 DRAIN: Mapping[str, Any] = {"action": "drain", "workers": PARTITIONS}
@@ -40,59 +40,61 @@ def figures(taken: Taken, figure: Callable[[Sample], float]) -> dict[str, list[f
     return {name: [figure(sample) for sample in samples] for name, samples in taken.items()}
 
 
-def warm_up(plan: Plan, rig: QueueRig) -> None:
+def warm_up(plan: Plan, bench: QueueBench) -> None:
     """A round has too few share fetches to have the JVM compile the broker's code for them."""
-    backlog = rig.fill(sized(plan, 80_000), 1000, PARTITIONS)
-    rig.sample(SHARE_GROUP, backlog, batch=10, **DRAIN)
+    backlog = bench.fill(sized(plan, 80_000), 1000, PARTITIONS)
+    bench.sample(SHARE_GROUP, backlog, batch=10, **DRAIN)
 
 
 def compare_rates(case: str, taken: Taken) -> Iterator[Comparison]:
     rates = figures(taken, lambda sample: sample.rate)
     cpu = figures(taken, lambda sample: sample.cpu_us("broker", "holdfast"))
-    for door in (name for name in DOORS if name in taken):
+    for kind in (name for name in OURS if name in taken):
         for rival, target in (KAFKA, 2), (RABBIT, 10), (PLAIN, 0.5):
             if rival in taken:
-                title = f"queue rate: {door}, {case}, beside {rival}"
-                shown = {name: rates[name] for name in (door, rival)}
+                title = f"queue rate: {kind}, {case}, beside {rival}"
+                shown = {name: rates[name] for name in (kind, rival)}
                 yield Comparison(
-                    title, "records/s", shown, door, rival, at_least=target, more_is_better=True
+                    title, "records/s", shown, kind, rival, at_least=target, more_is_better=True
                 )
-        shown = {door: cpu[door], KAFKA: cpu[KAFKA]}
-        shown["of that, holdfast"] = [sample.cpu_us("holdfast") for sample in taken[door]]
-        shown["apart from it, the client"] = [sample.cpu_us("client") for sample in taken[door]]
-        title = f"queue CPU: {door}, {case}, with the broker's"
-        yield Comparison(title, "µs/record", shown, door, KAFKA, at_most=0.5)
+        shown = {kind: cpu[kind], KAFKA: cpu[KAFKA]}
+        shown["of that, holdfast"] = [sample.cpu_us("holdfast") for sample in taken[kind]]
+        shown["apart from it, the client"] = [sample.cpu_us("client") for sample in taken[kind]]
+        title = f"queue CPU: {kind}, {case}, with the broker's"
+        yield Comparison(title, "µs/record", shown, kind, KAFKA, at_most=0.5)
 
 
 def rate(plan: Plan) -> Iterator[Comparison]:
     small_polls = "100 B, small polls"
     if not any(plan.wants(f"queue rate: {case}") for case in (*BACKLOGS, small_polls)):
         return
-    with queue_rig(plan.folder) as rig, rabbitmq(rig) as rabbit:
-        warm_up(plan, rig)
+    with queue_bench(plan.folder) as bench, rabbitmq(bench) as rabbit:
+        warm_up(plan, bench)
         for case, (size, records) in BACKLOGS.items():
             if plan.wants(f"queue rate: {case}"):
-                backlog = rig.fill(sized(plan, records), size, PARTITIONS)
+                backlog = bench.fill(sized(plan, records), size, PARTITIONS)
                 peers = {
-                    name: partial(rig.sample, door, backlog, batch=TUNED_POLL, **DRAIN)
-                    for name, door in {**SHARERS, PLAIN: PLAIN_GROUP}.items()
+                    name: partial(bench.sample, kind, backlog, batch=TUNED_POLL, **DRAIN)
+                    for name, kind in {**CONTENDERS, PLAIN: PLAIN_GROUP}.items()
                 }
                 peers[RABBIT] = partial(
                     rabbit.sample, sized(plan, RABBIT_RECORDS), size, batch=RABBIT_PREFETCH, **DRAIN
                 )
                 yield from compare_rates(case, interleave(peers, plan.rounds))
         if plan.wants(f"queue rate: {small_polls}"):
-            backlog = rig.fill(sized(plan, 500_000), 100, PARTITIONS)
+            backlog = bench.fill(sized(plan, 500_000), 100, PARTITIONS)
             peers = {
-                name: partial(rig.sample, SHARERS[name], backlog, batch=DEFAULT_POLL, **DRAIN)
+                name: partial(bench.sample, CONTENDERS[name], backlog, batch=DEFAULT_POLL, **DRAIN)
                 for name in ("share door", KAFKA)
             }
             yield from compare_rates(small_polls, interleave(peers, plan.rounds))
 
 
-def run_jobs(rig: QueueRig, door: Door, workers: int, job_ms: int, jobs_each: int) -> Sample:
-    backlog = rig.promise(workers * jobs_each, 100)
-    return rig.sample(door, backlog, action="burst", workers=workers, batch=1, job_ms=job_ms)
+def run_jobs(
+    bench: QueueBench, kind: QueueKind, workers: int, job_ms: int, jobs_each: int
+) -> Sample:
+    backlog = bench.promise(workers * jobs_each, 100)
+    return bench.sample(kind, backlog, action="burst", workers=workers, batch=1, job_ms=job_ms)
 
 
 def many_workers(plan: Plan) -> Iterator[Comparison]:
@@ -101,16 +103,22 @@ def many_workers(plan: Plan) -> Iterator[Comparison]:
     if not plan.wants(title):
         return
     jobs_each = 10 * max(round(3 * plan.effort), 1)  # so that a tenth is a whole wave of jobs
-    with queue_rig(plan.folder) as rig:
+    with queue_bench(plan.folder) as bench:
         peers = {
-            name: partial(run_jobs, rig, door, count, job_ms, jobs_each)
-            for name, door in DOORS.items()
+            name: partial(run_jobs, bench, kind, count, job_ms, jobs_each)
+            for name, kind in OURS.items()
         }
         rates = figures(interleave(peers, plan.rounds), lambda sample: sample.steady_rate)
-    for door in DOORS:
-        shown = {door: rates[door], "ideal": [count * 1000 / job_ms]}
+    for kind in OURS:
+        shown = {kind: rates[kind], "ideal": [count * 1000 / job_ms]}
         yield Comparison(
-            f"{title}, {door}", "jobs/s", shown, door, "ideal", at_least=0.95, more_is_better=True
+            f"{title}, {kind}",
+            "jobs/s",
+            shown,
+            kind,
+            "ideal",
+            at_least=0.95,
+            more_is_better=True,
         )
 
 
@@ -122,20 +130,20 @@ def latency(plan: Plan) -> Iterator[Comparison]:
     title = "queue latency: produce to idle worker"
     if not plan.wants(title):
         return
-    with queue_rig(plan.folder) as rig:
-        warm_up(plan, rig)
+    with queue_bench(plan.folder) as bench:
+        warm_up(plan, bench)
 
-        def trickle(door: Door) -> Sample:
-            backlog = rig.promise(sized(plan, 330), 100)
-            return rig.sample(door, backlog, action="trickle", workers=4, batch=1)
+        def trickle(kind: QueueKind) -> Sample:
+            backlog = bench.promise(sized(plan, 330), 100)
+            return bench.sample(kind, backlog, action="trickle", workers=4, batch=1)
 
-        peers = {name: partial(trickle, door) for name, door in SHARERS.items()}
+        peers = {name: partial(trickle, kind) for name, kind in CONTENDERS.items()}
         taken = interleave(peers, plan.rounds)
     for rank, target in (50, 1), (99, None):
         times = figures(taken, partial(percentile, rank=rank))
-        for door in DOORS:
-            shown = {name: times[name] for name in (door, KAFKA)}
-            yield Comparison(f"{title}, p{rank}, {door}", "ms", shown, door, KAFKA, at_most=target)
+        for kind in OURS:
+            shown = {name: times[name] for name in (kind, KAFKA)}
+            yield Comparison(f"{title}, p{rank}, {kind}", "ms", shown, kind, KAFKA, at_most=target)
 
 
 def compare_sizes(
@@ -157,25 +165,25 @@ def compare_sizes(
 
 
 def scale(plan: Plan) -> Iterator[Comparison]:
-    with queue_rig(plan.folder) as rig:
+    with queue_bench(plan.folder) as bench:
 
         def unfinished(count: int) -> Callable[[], Sample]:
-            backlog = rig.fill(count, 100, PARTITIONS, parked=True)
-            return partial(rig.sample, SHARE_DOOR, backlog, batch=TUNED_POLL, **DRAIN)
+            backlog = bench.fill(count, 100, PARTITIONS, parked=True)
+            return partial(bench.sample, HOLDFAST_SHARE, backlog, batch=TUNED_POLL, **DRAIN)
 
-        def workers(door: Door, count: int) -> Callable[[], Sample]:
-            return partial(run_jobs, rig, door, count, 250, 10)
+        def workers(kind: QueueKind, count: int) -> Callable[[], Sample]:
+            return partial(run_jobs, bench, kind, count, 250, 10)
 
         def queues(count: int) -> Callable[[], Sample]:
-            backlog = rig.fill(sized(plan, 20_000), 100, 1)
+            backlog = bench.fill(sized(plan, 20_000), 100, 1)
             terms: dict[str, Any] = {"action": "drain", "workers": 1, "batch": TUNED_POLL}
-            return partial(rig.sample, SHARE_DOOR, backlog, queues=count, **terms)
+            return partial(bench.sample, HOLDFAST_SHARE, backlog, queues=count, **terms)
 
         records = sized(plan, 100_000)
         yield from compare_sizes(plan, "unfinished records", "record", records, unfinished)
-        for name, door in DOORS.items():
+        for name, kind in OURS.items():
             yield from compare_sizes(
-                plan, f"workers, {name}", "worker", 100, partial(workers, door)
+                plan, f"workers, {name}", "worker", 100, partial(workers, kind)
             )
         yield from compare_sizes(plan, "queues", "queue", 10, queues)
 

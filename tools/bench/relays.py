@@ -8,7 +8,7 @@ from tools.bench.backends import BACKENDS, SHORT_LIVED, cluster, kafka
 from tools.bench.loads import LOADS, Sample, drive, drive_stock, frame_file, request_for
 from tools.bench.peers import RULES, Peer, all_peers, as_peer, serving
 from tools.bench.results import Comparison, Part, Plan, interleave
-from tools.bench.workspace import TRANSPORTS, Rig
+from tools.bench.workspace import TRANSPORTS, Workspace
 
 Samples = Mapping[str, Sequence[Sample]]
 
@@ -47,20 +47,20 @@ def latencies(case: str, samples: Samples) -> Iterator[Comparison]:
 
 
 def generated(backend_name: str, plan: Plan) -> Iterator[Comparison]:
-    rig, seconds = Rig(plan.folder), SAMPLE_SECONDS * plan.effort
-    with rig.pinned(), BACKENDS[backend_name](rig, plan.backend_port) as backend:
+    workspace, seconds = Workspace(plan.folder), SAMPLE_SECONDS * plan.effort
+    with workspace.pinned(), BACKENDS[backend_name](workspace, plan.backend_port) as backend:
         for transport in TRANSPORTS:
-            with all_peers(rig, backend.ports[transport], transport, plan.peers) as peers:
+            with all_peers(workspace, backend.ports[transport], transport, plan.peers) as peers:
                 for name, load in LOADS.items():
                     case = f"{backend_name}, {transport}, {name}"
                     if not plan.wants(case):
                         continue
-                    frame = frame_file(rig, request_for(rig, backend, load))
+                    frame = frame_file(workspace, request_for(workspace, backend, load))
                     warming = WARMING_SECONDS[backend_name] * plan.effort
                     for peer in peers["direct"], peers["holdfast"]:
-                        drive(rig, peer, transport, load, frame, warming / 2)
+                        drive(workspace, peer, transport, load, frame, warming / 2)
                     turns = {
-                        name: partial(drive, rig, peer, transport, load, frame, seconds)
+                        name: partial(drive, workspace, peer, transport, load, frame, seconds)
                         for name, peer in peers.items()
                     }
                     samples = interleave(turns, plan.rounds * TURNS_A_ROUND)
@@ -70,18 +70,18 @@ def generated(backend_name: str, plan: Plan) -> Iterator[Comparison]:
 
 
 def stock(plan: Plan) -> Iterator[Comparison]:
-    rig, seconds = Rig(plan.folder), STOCK_SECONDS * plan.effort
+    workspace, seconds = Workspace(plan.folder), STOCK_SECONDS * plan.effort
     with (
-        rig.pinned(),
-        kafka(rig, plan.backend_port) as backend,
-        all_peers(rig, backend.ports["plain"], "plain", plan.peers) as peers,
+        workspace.pinned(),
+        kafka(workspace, plan.backend_port) as backend,
+        all_peers(workspace, backend.ports["plain"], "plain", plan.peers) as peers,
     ):
         backlog = backend.new_topic({})
-        drive_stock(rig, peers["direct"], seconds * 6, topic=backlog)
+        drive_stock(workspace, peers["direct"], seconds * 6, topic=backlog)
         for work, topic in ("stream", backend.new_topic(SHORT_LIVED)), ("consume", backlog):
             case = f"franz-go, {'produce' if work == 'stream' else work} 1 KB records"
             if plan.wants(case):
-                run = partial(drive_stock, rig, topic=topic, work=work, acks=1, pinned=True)
+                run = partial(drive_stock, workspace, topic=topic, work=work, acks=1, pinned=True)
                 for peer in peers["direct"], peers["holdfast"]:
                     run(peer, WARMING_SECONDS["kafka"] * plan.effort / 2)
                 turns = {name: partial(run, peer, seconds) for name, peer in peers.items()}
@@ -89,10 +89,10 @@ def stock(plan: Plan) -> Iterator[Comparison]:
 
 
 def forced_acks(plan: Plan) -> Iterator[Comparison]:
-    rig, seconds = Rig(plan.folder), STOCK_SECONDS * plan.effort
+    workspace, seconds = Workspace(plan.folder), STOCK_SECONDS * plan.effort
     with (
-        cluster(rig, brokers=3, in_memory=True) as brokers,
-        serving(rig, brokers.bootstrap) as relay,
+        cluster(workspace, brokers=3, in_memory=True) as brokers,
+        serving(workspace, brokers.bootstrap) as relay,
     ):
         config = {**SHORT_LIVED, "min.insync.replicas": 2}
         topic = brokers.create_topic(config=config, assignment=[[1, 2, 3]])
@@ -101,10 +101,10 @@ def forced_acks(plan: Plan) -> Iterator[Comparison]:
         ways |= {f"holdfast, acks={acks}": (as_peer(relay), acks) for acks in ("0", "1")}
         for asked in "0", "1", "all":
             warming = WARMING_SECONDS["kafka"] * plan.effort
-            drive_stock(rig, direct, warming, topic=topic, acks=asked)
+            drive_stock(workspace, direct, warming, topic=topic, acks=asked)
 
         def take(work: str, *names: str) -> Samples:
-            run = partial(drive_stock, rig, topic=topic, work=work)
+            run = partial(drive_stock, workspace, topic=topic, work=work)
             turns = {
                 name: partial(run, ways[name][0], seconds, acks=ways[name][1]) for name in names
             }

@@ -14,7 +14,7 @@ from integration.harness import ROOT, Authority, raw, run, unique, wait_until
 TRANSPORTS = ("plain", "tls")
 
 
-class Rig:
+class Workspace:
     def __init__(self, scratch: Path) -> None:
         self.folder = folder = scratch / unique("relays")
         folder.mkdir()

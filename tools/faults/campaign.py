@@ -46,11 +46,11 @@ def carry_out(plan: Plan, keep: bool) -> Result:
         str(HERE / "one_run.py"),
         json.dumps(asdict(plan)),
     ]
-    rig = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    process = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     checker = run([Path(plan.load).with_name("check"), folder / "history"], check=False)
     result: Result = json.loads(checker.stdout or '{"violations":{},"counts":{},"outages":{}}')
-    if rig.returncode != 0 or not checker.stdout:
-        cause = (rig.stderr + checker.stderr)[-3000:]
+    if process.returncode != 0 or not checker.stdout:
+        cause = (process.stderr + checker.stderr)[-3000:]
         result["violations"]["the run did not finish"] = {"count": 1, "examples": [cause]}
     result |= {"shape": plan.shape, "seed": plan.seed}
     result["counts"] |= {"runs": 1, "seconds": round(time.monotonic() - started)}

@@ -1,4 +1,4 @@
-"""What the engine does with records, seen through the lanes door on real Kafka."""
+"""What the engine does with records, seen through lanes on real Kafka."""
 
 import random
 import time

@@ -108,7 +108,7 @@ def test_acks_wait_for_a_slow_store_and_no_lease_runs_meanwhile(make):
         acker.take(1)
         waiter.take(1)
         began = time.monotonic()
-        while time.monotonic() - began < 7:  # past the lease and the door's grace
+        while time.monotonic() - began < 7:  # past the lease and the lane's grace
             with store_of(queue) as store:
                 store.execute("BEGIN IMMEDIATE")
                 answer = pool.submit(acker.commit)

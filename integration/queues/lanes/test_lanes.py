@@ -37,7 +37,7 @@ either_protocol = pytest.mark.parametrize("kind", [RawWorker, RawConsumerWorker]
 
 
 @pytest.fixture(scope="module")
-def door(kafka, module_holdfast):
+def server(kafka, module_holdfast):
     return module_holdfast(kafka, CONFIG)
 
 
@@ -50,11 +50,11 @@ def four(kafka):
 
 
 @pytest.fixture
-def hire(door, four):
+def new_worker(server, four):
     group = unique("g")
 
     def make(kind=RawWorker, topic=four, group=group, **options):
-        return kind(door.bootstrap, group, topic, **options)
+        return kind(server.bootstrap, group, topic, **options)
 
     return make
 
@@ -83,9 +83,9 @@ def dead_letters(kafka, topic, count):
 
 @either_protocol
 @pytest.mark.quick
-def test_deliveries_are_numbered_and_name_their_origin(hire, kind):
+def test_deliveries_are_numbered_and_name_their_origin(new_worker, kind):
     before_us = time.time_ns() // 1000
-    with hire(kind) as worker:
+    with new_worker(kind) as worker:
         start = worker.position
         taken = worker.take(4)
     assert before_us <= start < 2**53
@@ -98,17 +98,17 @@ def test_deliveries_are_numbered_and_name_their_origin(hire, kind):
     }
 
 
-def test_each_group_gets_every_record_on_lanes_of_its_own(hire):
-    with hire() as one, hire(group=unique("g")) as other:
+def test_each_group_gets_every_record_on_lanes_of_its_own(new_worker):
+    with new_worker() as one, new_worker(group=unique("g")) as other:
         assert one.lane != other.lane
         assert values(one.take(4)) == values(other.take(4)) == numbered(4)
 
 
 @either_protocol
-def test_a_worker_that_leaves_frees_exactly_what_it_has_not_accepted(kafka, hire, kind):
+def test_a_worker_that_leaves_frees_exactly_what_it_has_not_accepted(kafka, new_worker, kind):
     topic = kafka.create_topic()
     kafka.produce(topic, numbered(8))
-    with hire(kind, topic) as leaver, hire(kind, topic) as stayer:
+    with new_worker(kind, topic) as leaver, new_worker(kind, topic) as stayer:
         held, kept = leaver.take(4), stayer.take(4)
         assert leaver.commit(held[1].offset) == 0
         assert leaver.leave() == 0
@@ -120,8 +120,8 @@ def test_a_worker_that_leaves_frees_exactly_what_it_has_not_accepted(kafka, hire
         assert stayer.poll() == []
 
 
-def test_a_fetch_from_behind_is_served_again_and_every_position_is_the_ack_point(hire):
-    with hire() as worker:
+def test_a_fetch_from_behind_is_served_again_and_every_position_is_the_ack_point(new_worker):
+    with new_worker() as worker:
         taken = worker.take(4)
         assert worker.commit(taken[1].offset) == 0
         for offset in (taken[0].offset, taken[1].offset, 0):
@@ -132,10 +132,10 @@ def test_a_fetch_from_behind_is_served_again_and_every_position_is_the_ack_point
 
 
 @pytest.mark.quick
-def test_a_record_is_released_until_its_limit_and_a_rejected_one_is_not_retried(kafka, hire):
+def test_a_record_is_released_until_its_limit_and_a_rejected_one_is_not_retried(kafka, new_worker):
     topic = kafka.create_topic()
     kafka.produce(topic, [b"fine", b"hopeless", b"failing"])
-    with hire(topic=topic) as worker:
+    with new_worker(topic=topic) as worker:
         taken = worker.take(3)
         assert worker.commit(taken[2].offset, "holdfast:reject\0") == 0
         assert worker.commit(metadata="holdfast:release") == 0
@@ -147,8 +147,8 @@ def test_a_record_is_released_until_its_limit_and_a_rejected_one_is_not_retried(
         assert worker.poll() == []
 
 
-def test_listed_verbs_touch_only_what_they_name(hire):
-    with hire() as worker:
+def test_listed_verbs_touch_only_what_they_name(new_worker):
+    with new_worker() as worker:
         first, second, third, fourth = worker.take(4)
         assert worker.settle(accept=[fourth], release=[second]) == 0
         (again,) = worker.take(1)
@@ -161,8 +161,8 @@ def test_listed_verbs_touch_only_what_they_name(hire):
     ("ahead", "metadata", "error"),
     [(0, "holdfast:relase", INVALID_REQUEST), (1, "holdfast:release", OFFSET_OUT_OF_RANGE)],
 )
-def test_a_failed_verb_is_not_turned_into_an_accept(hire, kind, ahead, metadata, error):
-    with hire(kind) as worker:
+def test_a_failed_verb_is_not_turned_into_an_accept(new_worker, kind, ahead, metadata, error):
+    with new_worker(kind) as worker:
         worker.take(4)
         assert worker.commit(worker.position + ahead, metadata) == error
         assert worker.commit() == STALE[kind]
@@ -170,17 +170,17 @@ def test_a_failed_verb_is_not_turned_into_an_accept(hire, kind, ahead, metadata,
         assert values(worker.drain(4)) == numbered(4)
 
 
-def test_a_release_that_auto_commit_has_overtaken_fails_loudly(door, hire):
-    with hire() as worker:
+def test_a_release_that_auto_commit_has_overtaken_fails_loudly(server, new_worker):
+    with new_worker() as worker:
         worker.take(4)
         assert worker.commit() == 0
         assert worker.commit(metadata="holdfast:release") == INVALID_REQUEST
-        door.wait_for_log("turn auto-commit off", group=worker.group)
+        server.wait_for_log("turn auto-commit off", group=worker.group)
 
 
 @either_protocol
-def test_only_the_owner_commits_and_only_what_it_was_served(hire, kind):
-    with hire(kind) as owner, hire(kind) as other:
+def test_only_the_owner_commits_and_only_what_it_was_served(new_worker, kind):
+    with new_worker(kind) as owner, new_worker(kind) as other:
         start = owner.position
         owner.take(4)
         other.lane, other.position = owner.lane, owner.position
@@ -194,46 +194,49 @@ def test_only_the_owner_commits_and_only_what_it_was_served(hire, kind):
         assert owner.commit() == 0
 
 
-def test_a_worker_whose_connections_close_is_lost_long_before_its_session_ends(door, hire):
-    with hire() as killed:
+def test_a_worker_whose_connections_close_is_lost_long_before_its_session_ends(server, new_worker):
+    with new_worker() as killed:
         killed.take(4)
-    with hire() as heir:
+    with new_worker() as heir:
         assert [delivery.deliveries for delivery in heir.drain(4)] == [2] * 4
-    assert door.logs("lost a worker", member=killed.member, cause="its connections closed")
+    assert server.logs("lost a worker", member=killed.member, cause="its connections closed")
 
 
-def test_a_silent_worker_is_lost_when_its_session_ends(hire):
-    with hire(session_ms=5000) as frozen, hire() as heir:
+def test_a_silent_worker_is_lost_when_its_session_ends(new_worker):
+    with new_worker(session_ms=5000) as frozen, new_worker() as heir:
         wait_until(lambda: frozen.heartbeat() == 0 and frozen.poll())
         assert values(heir.drain(4)) == numbered(4)
         assert frozen.heartbeat() == UNKNOWN_MEMBER_ID
 
 
-def test_a_lease_ends_unless_it_is_renewed(kafka, hire):
+def test_a_lease_ends_unless_it_is_renewed(kafka, new_worker):
     topic = kafka.create_topic()
     kafka.produce(topic, [b"renewed", b"stuck"])
-    with hire(topic=topic, group=BRIEF) as busy, hire(topic=topic, group=BRIEF) as stuck:
+    with (
+        new_worker(topic=topic, group=BRIEF) as busy,
+        new_worker(topic=topic, group=BRIEF) as stuck,
+    ):
         assert values(busy.take(1) + stuck.take(1)) == [b"renewed", b"stuck"]
 
         def inherited():
             assert busy.commit(metadata="holdfast:renew") == 0
             return heir.poll(500)
 
-        with hire(topic=topic, group=BRIEF) as heir:
+        with new_worker(topic=topic, group=BRIEF) as heir:
             assert values(wait_until(inherited, interval=0)) == [b"stuck"]
         assert stuck.commit() == ILLEGAL_GENERATION
         assert busy.commit() == 0
         get_new_lane(stuck)
 
 
-def test_an_ack_at_the_moment_of_expiry_has_one_outcome(kafka, hire):
+def test_an_ack_at_the_moment_of_expiry_has_one_outcome(kafka, new_worker):
     topic = kafka.create_topic()
     # The lease and its grace end after 6 s. The first and last ack are sure of their outcomes.
     delays = [0, *(6 + step / 500 for step in range(-10, 10)), None]
     kafka.produce(topic, numbered(len(delays)))
 
     def race(delay):
-        with hire(topic=topic, group=BRIEF) as worker:
+        with new_worker(topic=topic, group=BRIEF) as worker:
             (job,) = worker.take(1)
             if delay is None:
                 wait_until(worker.heartbeat)
@@ -245,19 +248,19 @@ def test_an_ack_at_the_moment_of_expiry_has_one_outcome(kafka, hire):
         outcomes = list(pool.map(race, delays))
     accepted = [value for value, error in outcomes if error == 0]
     assert {error for _, error in outcomes} == {0, ILLEGAL_GENERATION}
-    with hire(topic=topic, group=BRIEF) as heir:
+    with new_worker(topic=topic, group=BRIEF) as heir:
         rest = values(heir.drain(len(delays) - len(accepted)))
         assert heir.poll() == []
     assert sorted(accepted + rest) == sorted(numbered(len(delays)))
 
 
-def test_released_records_take_no_room_in_the_window(hire):
-    with hire(group=PATIENT) as worker:
+def test_released_records_take_no_room_in_the_window(new_worker):
+    with new_worker(group=PATIENT) as worker:
         assert worker.settle(release=worker.take(2)) == 0
         assert values(worker.take(2)) == [b"2", b"3"]
 
 
-def test_workers_come_and_go_with_commits_pending(kafka, hire):
+def test_workers_come_and_go_with_commits_pending(kafka, new_worker):
     topic = kafka.create_topic()
     kafka.produce(topic, numbered(600))
     seen = set()
@@ -265,7 +268,7 @@ def test_workers_come_and_go_with_commits_pending(kafka, hire):
     def churn(slot):
         while len(seen) < 600:
             # Its successor replaces it, whether or not the commit has been stored by then.
-            with hire(topic=topic, instance=f"pod-{slot}") as worker:
+            with new_worker(topic=topic, instance=f"pod-{slot}") as worker:
                 seen.update(values(worker.poll()))
                 worker.connection.send(worker.commit_request(worker.position))
 
@@ -274,21 +277,21 @@ def test_workers_come_and_go_with_commits_pending(kafka, hire):
     assert seen == set(numbered(600))
 
 
-def test_a_connection_that_the_broker_closes_costs_its_worker_nothing(door, hire):
-    with hire() as worker:
+def test_a_connection_that_the_broker_closes_costs_its_worker_nothing(server, new_worker):
+    with new_worker() as worker:
         worker.take(4)
         worker.connection.send(messages.Request(DESCRIBE_ACLS, 1, b""))
         worker.connection.wait_closed()
         worker.connection.close()
-        with hire() as killed:
+        with new_worker() as killed:
             pass
-        door.wait_for_log("lost a worker", member=killed.member)
-        worker.connection = Connection(door.bootstrap)
+        server.wait_for_log("lost a worker", member=killed.member)
+        worker.connection = Connection(server.bootstrap)
         assert worker.commit() == 0
 
 
-def test_a_cooperative_rejoin_keeps_its_lane_and_an_eager_one_does_not(hire):
-    with hire() as worker:
+def test_a_cooperative_rejoin_keeps_its_lane_and_an_eager_one_does_not(new_worker):
+    with new_worker() as worker:
         lane, taken = worker.lane, worker.take(4)
         assert worker.join(keeping=True) == 0
         assert (worker.lane, worker.take(4)) == (lane, taken)
@@ -297,17 +300,17 @@ def test_a_cooperative_rejoin_keeps_its_lane_and_an_eager_one_does_not(hire):
         assert values(worker.drain(4)) == numbered(4)
 
 
-def test_a_static_member_replaces_its_former_self_at_once(hire):
-    with hire(instance="pod-1") as old:
+def test_a_static_member_replaces_its_former_self_at_once(new_worker):
+    with new_worker(instance="pod-1") as old:
         old.take(4)
-        with hire(instance="pod-1") as new:
+        with new_worker(instance="pod-1") as new:
             assert values(new.drain(4)) == numbered(4)
             assert (old.heartbeat(), old.commit(), old.join()) == (FENCED_INSTANCE_ID,) * 3
 
 
 @either_protocol
-def test_an_admin_client_removes_a_static_member_by_its_instance_id(hire, kind):
-    with hire(kind, instance="pod-1") as worker, hire() as heir:
+def test_an_admin_client_removes_a_static_member_by_its_instance_id(new_worker, kind):
+    with new_worker(kind, instance="pod-1") as worker, new_worker() as heir:
         worker.take(4)
 
         def remove(instance):
@@ -325,9 +328,9 @@ def test_an_admin_client_removes_a_static_member_by_its_instance_id(hire, kind):
         assert values(heir.drain(4)) == numbered(4)
 
 
-def test_under_kip_848_an_instance_id_is_free_once_its_connection_closes(hire):
-    twin = hire(RawConsumerWorker, instance="pod-1")
-    with hire(RawConsumerWorker, instance="pod-1") as old:
+def test_under_kip_848_an_instance_id_is_free_once_its_connection_closes(new_worker):
+    twin = new_worker(RawConsumerWorker, instance="pod-1")
+    with new_worker(RawConsumerWorker, instance="pod-1") as old:
         old.take(4)
         assert twin.join() == UNRELEASED_INSTANCE_ID
     wait_until(lambda: twin.join() == 0)
@@ -335,20 +338,20 @@ def test_under_kip_848_an_instance_id_is_free_once_its_connection_closes(hire):
         assert values(twin.drain(4)) == numbered(4)
 
 
-def test_a_lane_that_is_given_up_under_kip_848_may_still_be_committed(kafka, hire):
-    with hire(RawConsumerWorker) as worker:
+def test_a_lane_that_is_given_up_under_kip_848_may_still_be_committed(kafka, new_worker):
+    with new_worker(RawConsumerWorker) as worker:
         taken = worker.take(4)
         assert worker.heartbeat([f"{unique()}.queue"]) == 0
         assert worker.lanes == {}
         assert worker.commit(taken[2].offset) == 0
         assert worker.heartbeat() == 0
-        with hire() as heir:
+        with new_worker() as heir:
             assert values(heir.drain(2)) == values(taken[2:])
 
 
-def test_a_parked_fetch_ends_for_a_record_and_for_a_request_behind_it(kafka, hire):
+def test_a_parked_fetch_ends_for_a_record_and_for_a_request_behind_it(kafka, new_worker):
     topic = kafka.create_topic()
-    with hire(topic=topic) as worker, hire(topic=topic) as fetcher:
+    with new_worker(topic=topic) as worker, new_worker(topic=topic) as fetcher:
         wait = {"partition": fetcher.lane, "max_wait_ms": 60_000}
         request = messages.fetch_request(fetcher.queue, fetcher.position, **wait)
         fetcher.connection.send(request)
@@ -363,11 +366,11 @@ def test_a_parked_fetch_ends_for_a_record_and_for_a_request_behind_it(kafka, hir
         assert worker.poll() == []
 
 
-def test_an_answer_keeps_to_its_size_but_for_one_large_record(kafka, hire):
+def test_an_answer_keeps_to_its_size_but_for_one_large_record(kafka, new_worker):
     topic = kafka.create_topic()
     sent = [b"x" * 900_000, *[b"y" * 1000] * 30]
     kafka.produce(topic, sent)
-    with hire(topic=topic, group=WIDE) as worker:
+    with new_worker(topic=topic, group=WIDE) as worker:
         assert [len(d.value) for d in wait_until(lambda: worker.poll(max_bytes=10))] == [900_000]
         sizes = []
         while sum(sizes) < 30:
@@ -396,14 +399,14 @@ def test_answers_that_are_not_read_stay_within_the_memory_limit(kafka, start_hol
         assert len(worker.drain(8)) == 8
 
 
-def test_one_record_in_500_kills_its_worker_and_only_that_one_is_dead_lettered(kafka, hire):
+def test_one_record_in_500_kills_its_worker_and_only_that_one_is_dead_lettered(kafka, new_worker):
     topic = kafka.create_topic()
     kafka.produce(topic, numbered(500))
     done = set()
 
     def work_until_killed():
         # A static member's death is known as soon as it starts again.
-        with hire(topic=topic, group=WIDE, instance="pod") as worker:
+        with new_worker(topic=topic, group=WIDE, instance="pod") as worker:
             while batch := worker.poll(500):
                 if b"250" in values(batch):
                     return False

@@ -16,7 +16,7 @@ LISTENER = "SASL_PLAINTEXT"
 
 
 @pytest.fixture(scope="module")
-def door(secure_kafka, module_holdfast):
+def server(secure_kafka, module_holdfast):
     upstream = {"credentials": secure_kafka.credentials("holdfast", LISTENER, "PLAIN")}
     return module_holdfast(secure_kafka.address(LISTENER), {"upstream": upstream})
 
@@ -31,9 +31,9 @@ def queue(secure_kafka):
 
 
 @pytest.fixture
-def hire(secure_kafka, door, queue):
+def new_worker(secure_kafka, server, queue):
     def make(user, kind=RawWorker):
-        return kind(door.bootstrap, *queue, login=(user, secure_kafka.password(user)))
+        return kind(server.bootstrap, *queue, login=(user, secure_kafka.password(user)))
 
     return make
 
@@ -44,9 +44,9 @@ def impersonate(worker, victim):
 
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
-def test_a_reader_works_the_queue_and_may_reject(secure_kafka, door, queue, protocol):
+def test_a_reader_works_the_queue_and_may_reject(secure_kafka, server, queue, protocol):
     config = {**secure_kafka.credentials("alice", LISTENER), "group.protocol": protocol}
-    with Worker(door.bootstrap, *queue, config=config) as worker:
+    with Worker(server.bootstrap, *queue, config=config) as worker:
         worker.settle(worker.take())
         worker.settle(worker.take(), "reject")
     letters = f"{queue[1]}.dlq"
@@ -55,9 +55,9 @@ def test_a_reader_works_the_queue_and_may_reject(secure_kafka, door, queue, prot
 
 
 @pytest.mark.parametrize("kind", [RawWorker, RawConsumerWorker])
-def test_each_missing_right_keeps_a_worker_out(secure_kafka, hire, queue, kind):
+def test_each_missing_right_keeps_a_worker_out(secure_kafka, new_worker, queue, kind):
     group, topic = queue
-    worker = hire("bob", kind)
+    worker = new_worker("bob", kind)
     with worker.connection:
         assert worker.join() == GROUP_AUTHORIZATION_FAILED
         secure_kafka.allow("bob", ["read"], group=group)
@@ -69,10 +69,10 @@ def test_each_missing_right_keeps_a_worker_out(secure_kafka, hire, queue, kind):
         assert worker.join() == 0
 
 
-def test_a_stranger_learns_nothing_and_changes_nothing(secure_kafka, door, hire, queue):
+def test_a_stranger_learns_nothing_and_changes_nothing(secure_kafka, server, new_worker, queue):
     group, topic = queue
-    stranger = hire("nobody")
-    with hire("alice") as worker, stranger.connection:
+    stranger = new_worker("nobody")
+    with new_worker("alice") as worker, stranger.connection:
         start = worker.position
         worker.take(2)
         impersonate(stranger, worker)
@@ -91,7 +91,7 @@ def test_a_stranger_learns_nothing_and_changes_nothing(secure_kafka, door, hire,
 
         def is_listed_for(user):
             config = secure_kafka.credentials(user, LISTENER)
-            admin = AdminClient({**config, "bootstrap.servers": door.bootstrap})
+            admin = AdminClient({**config, "bootstrap.servers": server.bootstrap})
             described = admin.describe_consumer_groups([group])[group].exception() is None
             listed = [found.group_id for found in admin.list_consumer_groups().result().valid]
             assert described == (group in listed)
@@ -101,25 +101,27 @@ def test_a_stranger_learns_nothing_and_changes_nothing(secure_kafka, door, hire,
         assert not is_listed_for("nobody")
 
 
-def test_a_client_that_has_not_logged_in_is_served_nothing(door, hire):
-    with hire("alice") as worker:
+def test_a_client_that_has_not_logged_in_is_served_nothing(server, new_worker):
+    with new_worker("alice") as worker:
         start = worker.position
         worker.take(2)
-        with Connection(door.bootstrap) as connection, pytest.raises(ConnectionError):
+        with Connection(server.bootstrap) as connection, pytest.raises(ConnectionError):
             connection.fetch(worker.queue, start, partition=worker.lane)
 
 
-def test_a_revoked_right_ends_and_the_release_that_it_fails_is_not_lost(secure_kafka, hire, queue):
+def test_a_revoked_right_ends_and_the_release_that_it_fails_is_not_lost(
+    secure_kafka, new_worker, queue
+):
     group, topic = queue
     secure_kafka.allow("carol", ["read", "describe"], group=group)
     secure_kafka.allow("carol", ["describe"], topic=topic)
     right = secure_kafka.allow("carol", ["read"], topic=topic)
-    with hire("carol") as worker:
+    with new_worker("carol") as worker:
         worker.take(2)
         secure_kafka.revoke(right)
         wait_until(lambda: worker.fetch(worker.position).error, timeout=30, interval=0.5)
         assert worker.commit(metadata="holdfast:release") == TOPIC_AUTHORIZATION_FAILED
         secure_kafka.allow("carol", ["read"], topic=topic)
         assert worker.commit() == ILLEGAL_GENERATION
-    with hire("alice") as heir:
+    with new_worker("alice") as heir:
         assert sorted(delivery.value for delivery in heir.drain(2)) == numbered(2)

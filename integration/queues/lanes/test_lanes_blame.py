@@ -19,13 +19,13 @@ CONFIG = {"queue_defaults": {"prefetch": 1, "lease": "1s", "max_deliveries": 1}}
 
 
 @pytest.fixture(scope="module")
-def door(kafka, module_holdfast):
+def server(kafka, module_holdfast):
     return module_holdfast(kafka, CONFIG)
 
 
-def two_queues(kafka, door):
-    first = Queue(kafka, door)
-    return first, Queue(kafka, door, first.group)
+def two_queues(kafka, server):
+    first = Queue(kafka, server)
+    return first, Queue(kafka, server, first.group)
 
 
 def join_both(stack, queues, **options):
@@ -41,8 +41,8 @@ def join_both(stack, queues, **options):
     return views
 
 
-def test_poison_in_one_topic_takes_no_record_of_another_with_it(kafka, door):
-    poisoned, healthy = queues = two_queues(kafka, door)
+def test_poison_in_one_topic_takes_no_record_of_another_with_it(kafka, server):
+    poisoned, healthy = queues = two_queues(kafka, server)
     poisoned.send([record("poison")])
     healthy.send([record("neighbour")])
 
@@ -61,7 +61,7 @@ def test_poison_in_one_topic_takes_no_record_of_another_with_it(kafka, door):
         body = Writer().int32(-1).int32(60_000).int32(1).int32(1 << 20).int8(0).count(2)
         for lane in (first, second):
             body.string(lane.queue).count(1).int32(lane.lane).int64(lane.position).int32(1 << 20)
-        parked = stack.enter_context(Connection(door.bootstrap))
+        parked = stack.enter_context(Connection(server.bootstrap))
         parked.fetch(first.queue, first.position, partition=first.lane, max_wait_ms=0)
         parked.fetch(second.queue, second.position, partition=second.lane, max_wait_ms=0)
         parked.send(messages.request(FETCH, 4, body))
@@ -71,8 +71,8 @@ def test_poison_in_one_topic_takes_no_record_of_another_with_it(kafka, door):
     healthy.wait_for(accepted=1, failures=0)
 
 
-def test_a_lease_allows_for_the_jobs_of_the_workers_other_topics(kafka, door):
-    waiting, busy = queues = two_queues(kafka, door)
+def test_a_lease_allows_for_the_jobs_of_the_workers_other_topics(kafka, server):
+    waiting, busy = queues = two_queues(kafka, server)
     waiting.send([record("waits"), record("witness")])
     busy.send(record(n) for n in range(9))
     with ExitStack() as stack, waiting.worker() as witness:
@@ -86,8 +86,8 @@ def test_a_lease_allows_for_the_jobs_of_the_workers_other_topics(kafka, door):
         assert first.commit() == 0
 
 
-def test_a_session_does_not_end_while_its_heartbeats_wait_behind_the_store(kafka, door):
-    queue = Queue(kafka, door)
+def test_a_session_does_not_end_while_its_heartbeats_wait_behind_the_store(kafka, server):
+    queue = Queue(kafka, server)
     queue.send([record("job")])
     witness = queue.worker(session_ms=2000)
     with queue.worker() as worker, witness.connection, ThreadPoolExecutor() as pool:
@@ -98,9 +98,9 @@ def test_a_session_does_not_end_while_its_heartbeats_wait_behind_the_store(kafka
             assert worker.join(keeping=True) == 0
             answer = pool.submit(worker.commit)
             assert witness.join() == 0
-            door.wait_for_log("lost a worker", member=witness.member)
+            server.wait_for_log("lost a worker", member=witness.member)
         assert answer.result() == 0
-        assert not door.logs("lost a worker", member=worker.member)
+        assert not server.logs("lost a worker", member=worker.member)
 
 
 def test_an_ack_at_expiry_that_the_store_fails_locks_no_record(kafka, start_holdfast):

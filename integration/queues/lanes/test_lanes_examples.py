@@ -14,7 +14,7 @@ PAGE = (ROOT / "docs" / "queues.md").read_text()
 
 
 @pytest.fixture(scope="module")
-def door(kafka, module_holdfast):
+def server(kafka, module_holdfast):
     rule = {"max_deliveries": 2, "backoff": {"first": "10ms"}}
     return module_holdfast(kafka, {"queue_defaults": rule})
 
@@ -72,13 +72,13 @@ PROGRAMS = {
 
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("language", PROGRAMS)
-def test_a_worker_accepts_good_records_and_releases_a_bad_one(kafka, door, tmp_path, language):
+def test_a_worker_accepts_good_records_and_releases_a_bad_one(kafka, server, tmp_path, language):
     topic, group = kafka.create_topic(unique("orders")), unique("mailers")
     kafka.produce(topic, [b"1", b"two", b"3", b"4"])
-    command = PROGRAMS[language](tmp_path, example(language, door.bootstrap, topic, group))
+    command = PROGRAMS[language](tmp_path, example(language, server.bootstrap, topic, group))
 
     def total(name):
-        return door.metric(f"holdfast_queue_{name}_total", group=group)
+        return server.metric(f"holdfast_queue_{name}_total", group=group)
 
     output = tmp_path / "output"
     with output.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as worker:
@@ -95,14 +95,14 @@ def test_a_worker_accepts_good_records_and_releases_a_bad_one(kafka, door, tmp_p
     assert [message.value() for message in kafka.read_all(f"{topic}.dlq")] == [b"two"]
 
 
-def test_request_and_reply(kafka, door, tmp_path):
+def test_request_and_reply(kafka, server, tmp_path):
     topics = [kafka.create_topic(unique(name)) for name in ("orders", "replies")]
-    code = example("Request and reply", door.bootstrap, *topics, unique("mailers"))
+    code = example("Request and reply", server.bootstrap, *topics, unique("mailers"))
     assert run(python_program(tmp_path, code)).stdout == "the answer is 42\n"
 
 
-def test_fan_out(kafka, door):
+def test_fan_out(kafka, server):
     topic = kafka.create_topic(unique("orders"))
     kafka.produce(topic, [b"7"])
-    script = example("Fan-out", door.bootstrap, topic, unique("mailers"), unique("billing"))
+    script = example("Fan-out", server.bootstrap, topic, unique("mailers"), unique("billing"))
     assert run(["sh", "-ec", script]).stdout == "mail 7\nbill 7\n"

@@ -10,12 +10,14 @@ SERVE = {"share": "serve", "queue_defaults": {"backoff": {"first": "0"}}}
 
 
 @pytest.fixture(scope="module")
-def door(kafka: Cluster, module_holdfast: Callable[..., Holdfast]) -> Holdfast:
+def server(kafka: Cluster, module_holdfast: Callable[..., Holdfast]) -> Holdfast:
     return module_holdfast(kafka, SERVE)
 
 
 @pytest.fixture
-def own_door(kafka: Cluster, start_holdfast: Callable[..., Holdfast]) -> Callable[..., Holdfast]:
+def start_server(
+    kafka: Cluster, start_holdfast: Callable[..., Holdfast]
+) -> Callable[..., Holdfast]:
     """Starts a holdfast that serves every share group, with more settings."""
     return lambda **more: start_holdfast(kafka, SERVE | more)
 

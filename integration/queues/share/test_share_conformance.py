@@ -20,7 +20,7 @@ from integration.harness.sidecar import sidecar_of_an_owner
 
 # With no back-off, whatever is to come again comes before any later record, as in Kafka.
 CONFIG = {"queue_defaults": {"backoff": {"first": "0"}}}
-SHARERS = [client.name for client in CLIENTS.values() if client.has("share")]
+SHARE_CLIENTS = [client.name for client in CLIENTS.values() if client.has("share")]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def running(site, tmp_path_factory):
             client: stack.enter_context(
                 Driver(CLIENTS[client], site.bootstrap, tmp_path_factory.mktemp(client))
             )
-            for client in SHARERS
+            for client in SHARE_CLIENTS
         }
 
 
@@ -107,7 +107,7 @@ class Queue:
         return [text for text in texts(work_until(worker, "the end")) if text != "the end"]
 
 
-@pytest.fixture(params=SHARERS)
+@pytest.fixture(params=SHARE_CLIENTS)
 def queue(request, site, running):
     driver = running[request.param]
     yield Queue(site, driver, site.new_group())
@@ -249,7 +249,7 @@ def test_a_killed_workers_records_go_to_another(queue, tmp_path):
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("client", SHARERS)
+@pytest.mark.parametrize("client", SHARE_CLIENTS)
 def test_a_worker_outlives_holdfast(kafka, start_holdfast, tmp_path, client):
     holdfast = start_holdfast(kafka, CONFIG | {"share": "serve"})
 
@@ -303,7 +303,7 @@ def test_a_cluster_that_has_share_groups_switched_off(disposable_kafka, start_ho
     switch_off = ("disable", "--feature", "share.version")
     run_kafka_tool("features", "--bootstrap-server", cluster.bootstrap, *switch_off)
     holdfast = start_holdfast(cluster, CONFIG)
-    for client in SHARERS:
+    for client in SHARE_CLIENTS:
         with Driver(CLIENTS[client], holdfast.bootstrap, tmp_path / client) as driver:
             queue = Queue(Site(cluster, on_cluster.Topics(cluster), holdfast), driver, name()).on()
             queue.add("job")

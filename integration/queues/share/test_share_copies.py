@@ -5,7 +5,7 @@ from confluent_kafka import AcknowledgeType, Producer, ShareConsumer
 from integration.harness import wait_until
 
 
-def test_a_copy_of_a_delivery_is_no_duplicate(kafka, door, new_topic, group):
+def test_a_copy_of_a_delivery_is_no_duplicate(kafka, server, new_topic, group):
     topic = new_topic()
     producer = Producer({**kafka.client_config(), "enable.idempotence": True})
     for value in b"job", b"twin":
@@ -13,7 +13,7 @@ def test_a_copy_of_a_delivery_is_no_duplicate(kafka, door, new_topic, group):
     producer.produce(topic, b"plain", headers={"kind": "other"})
     assert producer.flush(60) == 0
     settings = {"group.id": group, "share.acknowledgement.mode": "explicit"}
-    consumer = ShareConsumer({"bootstrap.servers": door.bootstrap, **settings})
+    consumer = ShareConsumer({"bootstrap.servers": server.bootstrap, **settings})
     consumer.subscribe([topic])
     received = {}
 

@@ -23,9 +23,9 @@ from integration.queues.workers import numbered
 OUR_EPOCHS = 0xF00000
 
 
-def test_a_member_joins_follows_its_topics_and_leaves(kafka, door, new_topic, group):
+def test_a_member_joins_follows_its_topics_and_leaves(kafka, server, new_topic, group):
     topic, later = new_topic(partitions=2), unique()
-    with Coordinator(door.bootstrap, group) as member:
+    with Coordinator(server.bootstrap, group) as member:
         assert member.describe()[group][0] == GROUP_ID_NOT_FOUND
         assert member.beat() == member.beat([]) == INVALID_REQUEST
         assert member.beat([f"t{number}" for number in range(257)]) == INVALID_REQUEST
@@ -47,20 +47,20 @@ def test_a_member_joins_follows_its_topics_and_leaves(kafka, door, new_topic, gr
         assert member.listed() is None
 
 
-def test_offsets_are_shown_moved_and_deleted(door, new_topic, group):
+def test_offsets_are_shown_moved_and_deleted(server, new_topic, group):
     topic = new_topic(numbered(10))
 
     def next_offset():
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             (offset,) = session.take(1)
             assert session.close(each([offset])) == 0
         return offset
 
-    with Coordinator(door.bootstrap, group) as admin:
+    with Coordinator(server.bootstrap, group) as admin:
         assert admin.offsets() == {}
         assert admin.delete_offsets(topic) == admin.delete() == GROUP_ID_NOT_FOUND
         assert admin.beat([topic]) == 0
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             session.take(5)
             assert session.close(each([0, 1, 3])) == 0
         wait_until(lambda: admin.offsets() == {(topic, 0): (2, 7)}, "the lag")
@@ -74,12 +74,12 @@ def test_offsets_are_shown_moved_and_deleted(door, new_topic, group):
         assert admin.alter(topic, {0: 8}) == 0
         assert next_offset() == 8
         skipped = {"group": group, "topic": topic}
-        assert door.metric("holdfast_queue_skipped_total", **skipped) == 5
+        assert server.metric("holdfast_queue_skipped_total", **skipped) == 5
         assert admin.alter(topic, {0: 1}) == 0
         assert next_offset() == 1
         assert admin.alter(topic, {0: 999}) == 0
         assert admin.offsets() == {(topic, 0): (10, 0)}
-        assert door.logs("judged a change", action="reset-offsets", group=group)
+        assert server.logs("judged a change", action="reset-offsets", group=group)
 
         assert admin.delete_offsets(topic) == 0
         assert next_offset() == 0
@@ -87,44 +87,44 @@ def test_offsets_are_shown_moved_and_deleted(door, new_topic, group):
         wait_until(lambda: admin.describe()[group][0] == GROUP_ID_NOT_FOUND, "no group")
 
 
-def test_a_move_survives_sigkill_and_the_guard_may_refuse_one(own_door, new_topic, group):
-    door, topic = own_door(), new_topic(numbered(10))
-    with Coordinator(door.bootstrap, group) as admin:
+def test_a_move_survives_sigkill_and_the_guard_may_refuse_one(start_server, new_topic, group):
+    server, topic = start_server(), new_topic(numbered(10))
+    with Coordinator(server.bootstrap, group) as admin:
         assert admin.alter(topic, {0: 6}) == 0
-    door.write_config({"share": "serve", "policy": {"rules": [{"refuse": ["reset-offsets"]}]}})
-    door.restart(kill=True)
-    with Coordinator(door.bootstrap, group) as admin:
+    server.write_config({"share": "serve", "policy": {"rules": [{"refuse": ["reset-offsets"]}]}})
+    server.restart(kill=True)
+    with Coordinator(server.bootstrap, group) as admin:
         assert admin.alter(topic, {0: 9}) == admin.delete_offsets(topic) == POLICY_VIOLATION
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             assert session.take(1) == {6: 1}
 
 
 def test_a_cluster_keeps_its_groups_unless_they_are_listed_or_have_a_queue(
     kafka, start_holdfast, new_topic, group
 ):
-    door, topic = start_holdfast(kafka, {"queues": [{"group": group}]}), new_topic([b"job"])
+    server, topic = start_holdfast(kafka, {"queues": [{"group": group}]}), new_topic([b"job"])
 
     def is_served(name):
-        with Coordinator(door.bootstrap, name) as member:
+        with Coordinator(server.bootstrap, name) as member:
             wait_until(lambda: member.beat([topic]) == 0, "a member")
             return member.epoch >= OUR_EPOCHS
 
     other = unique("g")
     assert is_served(group)
     assert not is_served(other)
-    with Session(door.bootstrap, group, topic) as session:
+    with Session(server.bootstrap, group, topic) as session:
         session.take(1)
-    with Coordinator(door.bootstrap, other) as admin:
+    with Coordinator(server.bootstrap, other) as admin:
         described = admin.describe(group)
         assert described.keys() == {group, other}
         assert described[other][:2] == (0, "Stable")
 
-    door.write_config({})
-    door.restart()
+    server.write_config({})
+    server.restart()
     assert is_served(group)
-    with Coordinator(door.bootstrap, group) as member:
+    with Coordinator(server.bootstrap, group) as member:
         assert member.beat([topic]) == 0
-        door.reload({"share": "relay"})
+        server.reload({"share": "relay"})
         wait_until(lambda: member.beat() == UNKNOWN_MEMBER_ID, "the member to be sent on")
     assert not is_served(group)
 

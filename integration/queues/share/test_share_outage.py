@@ -1,4 +1,4 @@
-"""The share door while Redis is down."""
+"""Share groups while Redis is down."""
 
 from integration.harness import wait_until
 from integration.harness.errors import (
@@ -42,10 +42,10 @@ def assert_waits(holdfast, group, topic):
     assert {fetched.error, fetched.partition_error} <= FOR_A_FETCH and not fetched.deliveries
 
 
-def test_without_redis_members_wait_and_no_ack_is_confirmed(own_door, redis, new_topic, group):
+def test_without_redis_members_wait_and_no_ack_is_confirmed(start_server, redis, new_topic, group):
     topic = new_topic(numbered(2))
     redis.kill()
-    holdfast = own_door(store=redis.settings)
+    holdfast = start_server(store=redis.settings)
     assert_waits(holdfast, group, topic)
 
     redis.start()

@@ -140,9 +140,9 @@ def test_a_queue_is_moved_through_an_instance_that_does_not_own_it(kafka, redis,
     assert "skips 70 records" in audited(other, queue.group, 1)[0]["text"]
 
 
-def test_a_share_group_s_reset_is_audited_as_it_ended(door, new_topic, group):
+def test_a_share_group_s_reset_is_audited_as_it_ended(server, new_topic, group):
     topic, other = new_topic(numbered(10)), new_topic()
-    with Coordinator(door.bootstrap, group) as admin:
+    with Coordinator(server.bootstrap, group) as admin:
         assert admin.alter(topic, {0: 4}) == 0
         assert admin.alter(topic, {0: -5}) == INVALID_REQUEST
         assert admin.alter(topic, {0: 5, 9: 0}) == UNKNOWN_TOPIC_OR_PARTITION
@@ -150,5 +150,5 @@ def test_a_share_group_s_reset_is_audited_as_it_ended(door, new_topic, group):
         assert admin.beat([topic]) == 0
         assert {admin.alter(topic, {0: 6}), admin.delete()} == {NON_EMPTY_GROUP}
         assert admin.beat(epoch=-1) == 0
-    results = [line["result"] for line in audited(door, group, 6)]
+    results = [line["result"] for line in audited(server, group, 6)]
     assert results == ["done", "failed", "partial", "failed", "failed", "failed"]

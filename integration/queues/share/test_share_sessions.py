@@ -30,7 +30,7 @@ from integration.queues.workers import numbered
 @pytest.fixture(params=["holdfast", pytest.param("kafka", marks=pytest.mark.campaign)])
 def queue(request, kafka, new_topic, group):
     """Opens sessions on one batch of 100 records."""
-    bootstrap = (kafka if request.param == "kafka" else request.getfixturevalue("door")).bootstrap
+    bootstrap = (kafka if request.param == "kafka" else request.getfixturevalue("server")).bootstrap
     topic = new_topic(numbered(100))
     with ExitStack() as stack:
         coordinator = stack.enter_context(Coordinator(bootstrap, group))
@@ -92,29 +92,29 @@ def test_a_lost_connection_frees_its_records(queue):
     assert queue().take(1) == {0: 2}
 
 
-def test_version_1_keeps_to_the_limit_and_a_gap_is_a_release(door, new_topic, group):
-    with Session(door.bootstrap, group, new_topic(numbered(9)), version=1) as session:
+def test_version_1_keeps_to_the_limit_and_a_gap_is_a_release(server, new_topic, group):
+    with Session(server.bootstrap, group, new_topic(numbered(9)), version=1) as session:
         assert session.take(2) == {0: 1, 1: 1}
         fetched = session.fetch(1, [(0, 1, [ACCEPT, GAP])], wait_ms=5000)
         assert (fetched.ack_error, fetched.deliveries, fetched.lease_ms) == (0, {1: 2}, 30000)
 
 
 @pytest.mark.quick
-def test_a_parked_fetch_gets_a_new_record(kafka, door, new_topic, group):
+def test_a_parked_fetch_gets_a_new_record(kafka, server, new_topic, group):
     topic = new_topic([b"first"])
-    with Session(door.bootstrap, group, topic) as session, ThreadPoolExecutor() as threads:
+    with Session(server.bootstrap, group, topic) as session, ThreadPoolExecutor() as threads:
         session.take(1)
         taken = threads.submit(wait_until, lambda: session.fetch(wait_ms=60_000).deliveries)
         kafka.produce(topic, [b"second"])
         assert taken.result() == {1: 1}
 
 
-def test_a_renewed_record_is_kept_and_a_silent_members_is_not(own_door, new_topic, group):
-    door = own_door(queues=[{"group": group, "lease": "3s"}])
+def test_a_renewed_record_is_kept_and_a_silent_members_is_not(start_server, new_topic, group):
+    server = start_server(queues=[{"group": group, "lease": "3s"}])
     topic = new_topic([b"job"])
     with (
-        Session(door.bootstrap, group, topic) as slow,
-        Session(door.bootstrap, group, topic) as idle,
+        Session(server.bootstrap, group, topic) as slow,
+        Session(server.bootstrap, group, topic) as idle,
     ):
         slow.take(1)
         slow.keep(0, seconds=4)
@@ -125,13 +125,13 @@ def test_a_renewed_record_is_kept_and_a_silent_members_is_not(own_door, new_topi
         assert idle.acknowledge(each([0])) == 0
 
 
-def test_each_session_gets_its_own_partitions_and_ends_alone(kafka, door, new_topic, group):
+def test_each_session_gets_its_own_partitions_and_ends_alone(kafka, server, new_topic, group):
     topic = new_topic(numbered(50), assignment=[[1], [2]])
     kafka.produce(topic, numbered(3), partition=1)
     with (
-        Session(door.bootstrap, group, topic, member="m") as first,
-        Session(door.bootstrap, group, topic, member="m", partition=1) as second,
-        Session(door.bootstrap, group, topic) as heir,
+        Session(server.bootstrap, group, topic, member="m") as first,
+        Session(server.bootstrap, group, topic, member="m", partition=1) as second,
+        Session(server.bootstrap, group, topic) as heir,
     ):
         assert list(first.take(2)) == [0, 1]
         assert list(second.take(3)) == [0, 1, 2]
@@ -140,10 +140,10 @@ def test_each_session_gets_its_own_partitions_and_ends_alone(kafka, door, new_to
         assert heir.take(1) == {1: 2}
 
 
-def test_an_unknown_topic_is_a_partitions_error(door, new_topic, group):
+def test_an_unknown_topic_is_a_partitions_error(server, new_topic, group):
     topic = new_topic()
     for topic_id in (bytes(16), b"no such topic id"):
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             session.topic_id = topic_id
             fetched = session.fetch()
             assert (fetched.error, fetched.partition_error) == (0, UNKNOWN_TOPIC_ID)
@@ -151,25 +151,25 @@ def test_an_unknown_topic_is_a_partitions_error(door, new_topic, group):
 
 @pytest.mark.parametrize("kill", [False, True])
 @pytest.mark.quick
-def test_a_batch_of_100_ack_5_restart(own_door, new_topic, group, kill):
-    door, topic = own_door(), new_topic(numbered(100))
+def test_a_batch_of_100_ack_5_restart(start_server, new_topic, group, kill):
+    server, topic = start_server(), new_topic(numbered(100))
     accepted = [0, 1, 40, 98, 99]
-    with Session(door.bootstrap, group, topic) as session:
+    with Session(server.bootstrap, group, topic) as session:
         session.take(100)
         assert session.acknowledge(each(accepted)) == 0
-        door.restart(kill=kill)
-    with Session(door.bootstrap, group, topic) as session:
-        wait_until(lambda: not session.fetch(0).error, "the door to open")
+        server.restart(kill=kill)
+    with Session(server.bootstrap, group, topic) as session:
+        wait_until(lambda: not session.fetch(0).error, "the session to open")
         assert session.work(95).keys() == set(range(100)) - set(accepted)
         assert session.fetch().deliveries == {}
 
 
-def test_no_confirmed_ack_comes_again_after_sigkill_under_load(own_door, new_topic, group):
-    door, topic = own_door(), new_topic(numbered(6000))
+def test_no_confirmed_ack_comes_again_after_sigkill_under_load(start_server, new_topic, group):
+    server, topic = start_server(), new_topic(numbered(6000))
     confirmed, sent, repeated = set(), set(), set()
 
     def work():
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             held = {}
             while True:
                 sent.update(held)
@@ -188,21 +188,21 @@ def test_no_confirmed_ack_comes_again_after_sigkill_under_load(own_door, new_top
             try:
                 wait_until(lambda: len(sent) >= goal, f"{goal} acks", interval=0.005)  # noqa: B023
             finally:
-                door.kill()
+                server.kill()
         for worker in workers:
             worker.result()
-        door.start()
+        server.start()
     assert len(confirmed) > 5000
     assert (sent, repeated) == (set(range(6000)), set())
 
 
-def test_both_doors_share_one_queue(door, new_topic, group):
+def test_lanes_and_share_consumers_share_one_queue(server, new_topic, group):
     topic = new_topic(numbered(20))
     lane = Consumer(
-        {"bootstrap.servers": door.bootstrap, "group.id": group, "enable.auto.commit": False}
+        {"bootstrap.servers": server.bootstrap, "group.id": group, "enable.auto.commit": False}
     )
     try:
-        with Session(door.bootstrap, group, topic) as session:
+        with Session(server.bootstrap, group, topic) as session:
             shared = session.take(10)
             assert session.acknowledge(each([3], RELEASE)) == 0
             lane.subscribe([f"{topic}.queue"])

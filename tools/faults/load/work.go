@@ -25,7 +25,7 @@ const (
 )
 
 // work runs a worker on each queue. Odd and even processes differ in their group protocol, and in
-// their door to the ordered queue.
+// their way to the ordered queue.
 func (l load) work() {
 	process, _, _ := strings.Cut(l.name, ".")
 	isOdd := process[len(process)-1]%2 == 1
