@@ -1,4 +1,4 @@
-"""The fixtures and hooks of every test in integration/ and tools/. pyproject.toml loads them."""
+"""The fixtures and hooks of every test in integration/ and tools/. README.md describes them."""
 
 import os
 from collections.abc import Callable, Generator, Iterator

@@ -122,7 +122,7 @@ def anchors(page):
 def test_links_and_paths_lead_somewhere():
     """A link's title names a test in the file that it leads to."""
     faults = []
-    for page in PAGES:
+    for page in *PAGES, ROOT / "integration" / "README.md":
         for target, test in re.findall(r'\]\((?!https?:)([^) ]+)(?: "(\w+)")?\)', prose(page)):
             path, _, anchor = target.partition("#")
             file = page.parent / path if path else page
