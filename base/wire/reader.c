@@ -1,5 +1,7 @@
 #include "base/wire/reader.h"
 
+#include "base/wire/varint.h"
+
 enum {
     ALLOCATED_BYTES_MAX = 64 * 1024 * 1024,
     NULL_LENGTH = -1
@@ -73,15 +75,12 @@ int64_t reader_int64(struct reader *r)
 uint32_t reader_uvarint(struct reader *r)
 {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 35; shift += 7) {
-        uint64_t byte = big_endian(r, 1);
-        value |= (byte & 0x7f) << shift;
-        if (byte < 0x80 && value <= UINT32_MAX) {
-            return reader_ok(r) ? (uint32_t)value : 0;
-        }
+    size_t size = uvarint_decode(r->rest, VARINT_BYTES_MAX, &value);
+    (void)reader_take(r, size > 0 ? size : VARINT_BYTES_MAX);
+    if (size == 0 || value > UINT32_MAX) {
+        reader_fail(r, "a varint is longer than 32 bits");
     }
-    reader_fail(r, "a varint is longer than 32 bits");
-    return 0;
+    return reader_ok(r) ? (uint32_t)value : 0;
 }
 
 struct uuid reader_uuid(struct reader *r)

@@ -1,5 +1,7 @@
 #include "base/wire/writer.h"
 
+#include "base/wire/varint.h"
+
 static inline void store_big_endian(uint8_t *to, uint64_t value, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
@@ -45,10 +47,9 @@ void writer_int64(struct writer *w, int64_t value)
 
 void writer_uvarint(struct writer *w, uint32_t value)
 {
-    for (; value >= 0x80; value >>= 7) {
-        buffer_append_byte(w->out, (uint8_t)(value | 0x80));
-    }
-    buffer_append_byte(w->out, (uint8_t)value);
+    size_t size = uvarint_size(value);
+    (void)uvarint_encode(buffer_reserve(w->out, size), value);
+    w->out->size += size;
 }
 
 void writer_uuid(struct writer *w, struct uuid id)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/slice.h"
+#include "base/wire/varint.h"
 
 struct batch_reader {
     struct slice rest;
@@ -40,12 +40,10 @@ static inline uint64_t batch_reader_number(struct batch_reader *b, size_t size)
 static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
 {
     uint64_t number = 0;
-    for (size_t i = 0; i < b->rest.size && i < 10; i++) {
-        number |= (uint64_t)(b->rest.data[i] & 0x7f) << (7 * i);
-        if (b->rest.data[i] < 0x80) {
-            b->rest = slice_skip(b->rest, i + 1);
-            return number;
-        }
+    size_t size = uvarint_decode(b->rest, VARLONG_BYTES_MAX, &number);
+    if (size > 0) {
+        b->rest = slice_skip(b->rest, size);
+        return number;
     }
     (void)batch_reader_take(b, UINT64_MAX);
     return 0;
@@ -53,8 +51,7 @@ static inline uint64_t batch_reader_uvarint(struct batch_reader *b)
 
 static inline int64_t batch_reader_varint(struct batch_reader *b)
 {
-    uint64_t zigzag = batch_reader_uvarint(b);
-    return (int64_t)(zigzag >> 1 ^ -(zigzag & 1));
+    return zigzag_decode(batch_reader_uvarint(b));
 }
 
 /* A size of -1 means null. */

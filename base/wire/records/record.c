@@ -67,11 +67,11 @@ static void take_part(struct slice bytes, struct fingerprint_input_part *part)
 }
 
 void record_take_fingerprint_input(const struct record *record,
-                                   struct record_fingerprint_input *gist)
+                                   struct record_fingerprint_input *input)
 {
-    gist->timestamp_ms = record->timestamp_ms;
-    take_part(record->key, &gist->key);
-    take_part(record->value, &gist->value);
+    input->timestamp_ms = record->timestamp_ms;
+    take_part(record->key, &input->key);
+    take_part(record->value, &input->value);
 }
 
 static uint64_t mix(uint64_t sum, const struct fingerprint_input_part *part)
@@ -84,19 +84,19 @@ static uint64_t mix(uint64_t sum, const struct fingerprint_input_part *part)
     return hash_keyed(key, part->start, fingerprint_input_size(part->size));
 }
 
-uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *gist)
+uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *input)
 {
-    return mix(mix((uint64_t)gist->timestamp_ms, &gist->key), &gist->value);
+    return mix(mix((uint64_t)input->timestamp_ms, &input->key), &input->value);
 }
 
-uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *gist)
+uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *input)
 {
-    return mix(mix(0, &gist->key), &gist->value);
+    return mix(mix(0, &input->key), &input->value);
 }
 
 uint64_t record_fingerprint(const struct record *record)
 {
-    struct record_fingerprint_input gist;
-    record_take_fingerprint_input(record, &gist);
-    return record_fingerprint_input_fingerprint(&gist);
+    struct record_fingerprint_input input;
+    record_take_fingerprint_input(record, &input);
+    return record_fingerprint_input_fingerprint(&input);
 }

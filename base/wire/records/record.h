@@ -56,7 +56,7 @@ struct record_fingerprint_input {
 };
 
 void record_take_fingerprint_input(const struct record *record,
-                                   struct record_fingerprint_input *gist);
-uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *gist);
+                                   struct record_fingerprint_input *input);
+uint64_t record_fingerprint_input_fingerprint(const struct record_fingerprint_input *input);
 /* The same without the timestamp, which a copy of the log may have replaced. Stored too. */
-uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *gist);
+uint64_t record_fingerprint_input_content(const struct record_fingerprint_input *input);

@@ -2,6 +2,7 @@
 
 #include <isa-l/crc.h>
 
+#include "base/wire/varint.h"
 #include "base/wire/writer.h"
 
 enum {
@@ -13,26 +14,16 @@ enum {
     ATTRIBUTE_LOG_APPEND_TIME = 1 << 3,
 };
 
-static uint64_t zigzag(int64_t value)
-{
-    return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;
-}
-
 /* A record starts with its size, so it is measured first, and then written with no more checks. */
 
 static size_t varint_size(int64_t value)
 {
-    return (size_t)(63 - __builtin_clzll(zigzag(value) | 1)) / 7 + 1;
+    return uvarint_size(zigzag_encode(value));
 }
 
 static uint8_t *put_varint(uint8_t *at, int64_t value)
 {
-    uint64_t rest = zigzag(value);
-    for (; rest >= 0x80; rest >>= 7) {
-        *at++ = (uint8_t)(rest | 0x80);
-    }
-    *at = (uint8_t)rest;
-    return at + 1;
+    return uvarint_encode(at, zigzag_encode(value));
 }
 
 static size_t bytes_size(struct slice bytes)
