@@ -111,7 +111,7 @@ MUST_USE bool setting_parse(enum setting s, struct slice text, int64_t *value);
 const char *setting_format(enum setting s, int64_t value, char text[SETTING_TEXT_SIZE]);
 
 /*
- * These take one entry of a DescribeConfigs answer. They ignore a key that is not guarded and a
+ * These take one entry of a DescribeConfigs response. They ignore a key that is not guarded and a
  * null value, and return false for a value that cannot be read. A broker's setting that is already
  * present stays, so give it a level's synonyms in their order of precedence.
  */

@@ -5,7 +5,7 @@
 #include "policy/setting_table.h"
 
 struct drift {
-    struct effective_rule terms;
+    struct effective_rule effective;
     uint64_t settings;
     bool records_lost; /* the topic is gone, or is another of the same name */
     bool partitions;
@@ -41,8 +41,8 @@ static struct drift compare(const struct policy_settings *policy,
                             const struct topic_facts *recorded, const struct topic_facts *live)
 {
     struct drift d = {
-        .terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
-    const struct effective_rule *t = &d.terms;
+        .effective = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(recorded->name), NULL)};
+    const struct effective_rule *t = &d.effective;
     bool replaced = live == NULL || recorded->gone || topic_ids_differ(recorded->id, live->id);
     d.records_lost = replaced && !recorded->gone && facts_record_count(recorded) != 0 &&
                      refuses(t, ACTION_DELETE_TOPIC, false);
@@ -71,7 +71,7 @@ static void add(struct findings *list, const struct drift *d, struct finding f, 
     if (f.text == NULL) {
         f.text = arena_format(arena, "%s went from %s to %s", f.key, f.old_value, f.new_value);
     }
-    f.rule = effective_rule_label(&d->terms, arena);
+    f.rule = effective_rule_label(&d->effective, arena);
     f.decision = DECISION_REFUSED;
     findings_add(list, f, arena);
 }

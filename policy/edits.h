@@ -14,8 +14,8 @@ struct edited {
 struct edited edits_apply(const struct change *c, const struct config *level,
                           const struct cluster_facts *cluster);
 
-/* The same, for judging. SUBTRACT takes nothing from a value that was stored with spaces in it,
- * which no look-up shows, so this does not count on one that is sent as it came. */
+/* The same, for evaluating a change. SUBTRACT takes nothing from a value that was stored with
+ * spaces in it, which no look-up shows, so this does not count on one that is sent as it came. */
 struct edited edits_apply_at_worst(const struct change *c, const struct config *level,
                                    const struct cluster_facts *cluster);
 

@@ -22,7 +22,8 @@ struct effective_rule effective_rule_find(const struct policy_settings *policy,
                                           enum resource_kind kind, struct slice name,
                                           const char *principal);
 
-/* Steps through all the terms that some topic could have for this principal, from `*cursor` = 0. */
+/* Steps through all the effective rules that some topic could have for this principal, from
+ * `*cursor` = 0. */
 bool effective_rule_next(const struct policy_settings *policy, const char *principal,
                          size_t *cursor, struct effective_rule *t);
 

@@ -48,7 +48,7 @@ static void evaluate_partition_count(struct eval_state *t, const struct subject 
         return;
     }
     if (count == 0) {
-        eval_state_violation_unverified(
+        eval_state_add_unverified(
             t, ACTION_RECREATE_TOPIC, false,
             "the cluster's default partition count is not known; give a count");
         return;
@@ -62,7 +62,7 @@ static void evaluate_partition_count(struct eval_state *t, const struct subject 
                                   t->change->partition_count == CLUSTER_DEFAULT
                                       ? "; that is the brokers' default, so give a count"
                                       : "");
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 /* 0 if it is not known. */
@@ -87,11 +87,11 @@ static void evaluate_create(struct eval_state *t, const struct subject *s)
     int32_t replicas =
         count_of_new_topic(change->replicas, cluster->default_replicas,
                            change->is_automatic && cluster->controllers_choose_replicas);
-    const char *floor = effective_rule_broken_replica_floor(&t->terms, replicas, t->arena);
+    const char *floor = effective_rule_broken_replica_floor(&t->effective, replicas, t->arena);
     int32_t before = s->live == NULL && s->last != NULL ? s->last->replicas : 0;
     bool must_keep = before > 1 && !eval_state_may_recreate(t);
     if ((floor != NULL || must_keep) && replicas == 0) {
-        eval_state_violation_unverified(
+        eval_state_add_unverified(
             t, ACTION_WEAKEN_REPLICATION, false,
             "the cluster's default replication factor is not known; give one");
     } else if (floor != NULL) {
@@ -99,13 +99,13 @@ static void evaluate_create(struct eval_state *t, const struct subject *s)
                               .floor = floor};
         c.finding.new_value = format_number(t->arena, replicas);
         c.finding.text = arena_format(t->arena, "its replication factor would be %d", replicas);
-        eval_state_violation(t, c);
+        eval_state_add(t, c);
     } else if (must_keep && replicas < before) {
         struct violation c =
             count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, replicas);
         c.finding.text = arena_format(
             t->arena, "it had %d replicas and would be re-created with %d", before, replicas);
-        eval_state_violation(t, c);
+        eval_state_add(t, c);
     }
 }
 
@@ -128,7 +128,7 @@ static void evaluate_delete(struct eval_state *t, const struct subject *s)
                                                 "it holds %" PRId64 " record%s, which would be "
                                                 "deleted",
                                                 records, records == 1 ? "" : "s");
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static bool is_compacted(const struct topic_facts *topic)
@@ -158,7 +158,7 @@ static void evaluate_growth(struct eval_state *t, const struct subject *s)
     c.finding.text = arena_format(t->arena, "partitions would go from %d to %d%s",
                                   topic->partition_count, count, worry != NULL ? worry : "");
     c.grave = worry != NULL;
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static void evaluate_truncation(struct eval_state *t, const struct subject *s)
@@ -176,7 +176,7 @@ static void evaluate_truncation(struct eval_state *t, const struct subject *s)
     c.finding.text = arena_format(t->arena, "the start of partition %d would go from %s to %s",
                                   change->partition, c.finding.old_value,
                                   offset == -1 ? "its end" : format_number(t->arena, offset));
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 /* Kafka drops the replicas that the reassignment was adding, in sync or not. If no other is in
@@ -185,9 +185,8 @@ static void evaluate_cancellation(struct eval_state *t, const struct subject *s)
 {
     const struct change *change = t->change;
     if (change->in_sync == IN_SYNC_UNKNOWN) {
-        eval_state_violation_unverified(
-            t, ACTION_WEAKEN_REPLICATION, false,
-            "the broker did not tell this client which replicas are in sync");
+        eval_state_add_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                  "the broker did not tell this client which replicas are in sync");
         return;
     }
     int64_t needed = s->live != NULL ? config_get(&s->live->config, SETTING_MIN_IN_SYNC) : 1;
@@ -202,7 +201,7 @@ static void evaluate_cancellation(struct eval_state *t, const struct subject *s)
         change->partition, change->in_sync, change->in_sync_kept,
         change->in_sync_kept == 0 ? "since only the new replicas have every record"
                                   : "which is below min.insync.replicas");
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static void evaluate_reassignment(struct eval_state *t, const struct subject *s)
@@ -222,10 +221,10 @@ static void evaluate_reassignment(struct eval_state *t, const struct subject *s)
     }
     struct violation c =
         count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, change->replicas);
-    c.floor = effective_rule_broken_replica_floor(&t->terms, change->replicas, t->arena);
+    c.floor = effective_rule_broken_replica_floor(&t->effective, change->replicas, t->arena);
     c.finding.text = arena_format(t->arena, "the replicas of partition %d would go from %d to %d",
                                   change->partition, before, change->replicas);
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static void evaluate_replication_factor(struct eval_state *t)
@@ -235,10 +234,10 @@ static void evaluate_replication_factor(struct eval_state *t)
         return;
     }
     if (factor == FACTOR_UNREADABLE || t->eval_input->live == NULL) {
-        eval_state_violation_unverified(t, ACTION_WEAKEN_REPLICATION, false,
-                                        factor == FACTOR_UNREADABLE
-                                            ? "the value of replication.factor is not a plain count"
-                                            : t->eval_input->no_facts);
+        eval_state_add_unverified(t, ACTION_WEAKEN_REPLICATION, false,
+                                  factor == FACTOR_UNREADABLE
+                                      ? "the value of replication.factor is not a plain count"
+                                      : t->eval_input->no_facts);
         return;
     }
     struct subject s = find_subject(t);
@@ -250,10 +249,10 @@ static void evaluate_replication_factor(struct eval_state *t)
         return;
     }
     struct violation c = count_violation(t, ACTION_WEAKEN_REPLICATION, "replicas", before, factor);
-    c.floor = effective_rule_broken_replica_floor(&t->terms, factor, t->arena);
+    c.floor = effective_rule_broken_replica_floor(&t->effective, factor, t->arena);
     c.finding.text =
         arena_format(t->arena, "replication.factor would go from %d to %d", before, factor);
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static void evaluate_plain(struct eval_state *t)
@@ -265,15 +264,15 @@ static void evaluate_plain(struct eval_state *t)
                          ? change->effect
                          : arena_format(t->arena, "%s would be %s", change->key, change->value);
     if (change->resource.kind == RESOURCE_CLUSTER && change->action == ACTION_WEAKEN_REPLICATION) {
-        eval_state_violation_any_topic(t, c);
+        eval_state_add_for_any_topic(t, c);
     } else {
-        eval_state_violation(t, c);
+        eval_state_add(t, c);
     }
 }
 
 /* The kinds of change that are about one topic's shape or records. */
 static const struct {
-    void (*judge)(struct eval_state *t, const struct subject *s);
+    void (*evaluate_change)(struct eval_state *t, const struct subject *s);
     enum action action;
 } topic_changes[] = {
     [CHANGE_CREATE_TOPIC] = {evaluate_create, ACTION_RECREATE_TOPIC},
@@ -286,16 +285,16 @@ static const struct {
 static void evaluate_topic_change(struct eval_state *t)
 {
     enum change_kind kind = t->change->kind;
-    CHECK(kind < COUNT_OF(topic_changes) && topic_changes[kind].judge != NULL);
+    CHECK(kind < COUNT_OF(topic_changes) && topic_changes[kind].evaluate_change != NULL);
     if (t->eval_input->live != NULL) {
         struct subject s = find_subject(t);
-        topic_changes[kind].judge(t, &s);
+        topic_changes[kind].evaluate_change(t, &s);
         return;
     }
-    eval_state_violation_unverified(t, topic_changes[kind].action, false, t->eval_input->no_facts);
+    eval_state_add_unverified(t, topic_changes[kind].action, false, t->eval_input->no_facts);
     for (enum action a = 0; a < ACTION_COUNT && kind == CHANGE_CREATE_TOPIC; a++) {
-        if (effective_rule_have_floor(&t->terms, a)) {
-            eval_state_violation_unverified(t, a, false, t->eval_input->no_facts);
+        if (effective_rule_have_floor(&t->effective, a)) {
+            eval_state_add_unverified(t, a, false, t->eval_input->no_facts);
         }
     }
 }
@@ -331,8 +330,8 @@ static void name_refusal(const struct eval_state *t, struct verdict *v)
     (void)snprintf(v->id, sizeof v->id, "%012" PRIx64, sum >> 16);
 }
 
-/* Why the facts that there are do not reach this change, or NULL. */
-static const char *blind_spot(const struct view *live, const struct change *c)
+/* Why the available facts do not cover this change, or NULL. */
+static const char *why_facts_are_missing(const struct view *live, const struct change *c)
 {
     if (c->name_unknown) {
         return "no topic that holdfast can see has this id";
@@ -342,16 +341,17 @@ static const char *blind_spot(const struct view *live, const struct change *c)
     return blind ? live->unseen_cause : NULL;
 }
 
-struct verdict judge(const struct eval_input *eval_input, const struct change *c)
+struct verdict evaluate_change(const struct eval_input *eval_input, const struct change *c)
 {
     struct eval_input own = *eval_input;
-    const char *cause = eval_input->live != NULL ? blind_spot(eval_input->live, c) : NULL;
+    const char *cause =
+        eval_input->live != NULL ? why_facts_are_missing(eval_input->live, c) : NULL;
     if (cause != NULL) {
         own.live = own.recorded = NULL;
         own.no_facts = cause;
     }
     struct eval_state t = {.eval_input = &own, .change = c, .arena = eval_input->arena};
-    eval_state_turn_to(&t, c->resource);
+    eval_state_set_resource(&t, c->resource);
     if (change_is_of_config(c)) {
         if (c->key != NULL) {
             evaluate_plain(&t);
@@ -379,9 +379,9 @@ bool change_needs_facts(const struct eval_input *eval_input, const struct change
                edits_replication_factor(c) != FACTOR_UNCHANGED;
     }
     if (c->kind == CHANGE_DELETE_RECORDS) {
-        struct effective_rule terms = effective_rule_find(
+        struct effective_rule effective = effective_rule_find(
             eval_input->policy, RESOURCE_TOPIC, slice_of(c->resource.name), eval_input->principal);
-        return effective_rule_decide(&terms, ACTION_DELETE_RECORDS, false) != DECISION_ALLOWED;
+        return effective_rule_decide(&effective, ACTION_DELETE_RECORDS, false) != DECISION_ALLOWED;
     }
     return c->kind != CHANGE_PLAIN;
 }

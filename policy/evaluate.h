@@ -30,7 +30,7 @@ struct eval_input {
     struct arena *arena;
 };
 
-struct verdict judge(const struct eval_input *eval_input, const struct change *c);
+struct verdict evaluate_change(const struct eval_input *eval_input, const struct change *c);
 
 /*
  * The items of one request can combine: one lowers a default that no topic inherits, and another

@@ -1,5 +1,5 @@
 /*
- * Judges changes of configuration. Each is turned into pairs of effective configurations, before
+ * Evaluates changes of configuration. Each is turned into pairs of effective configurations, before
  * and after, one for each topic that it reaches on each kind of broker.
  */
 #include "policy/edits.h"
@@ -54,23 +54,24 @@ static const char *broken_floor(const struct eval_state *t, const struct transit
                                 enum setting s)
 {
     if (config_is_unknown(&tr->after, s)) {
-        return effective_rule_have_floor(&t->terms, setting_action(s)) ? "the rule has a floor"
-                                                                       : NULL;
+        return effective_rule_have_floor(&t->effective, setting_action(s)) ? "the rule has a floor"
+                                                                           : NULL;
     }
     if (s != SETTING_CLEANUP_POLICY) {
-        return effective_rule_broken_floor(&t->terms, &tr->after, s, t->arena);
+        return effective_rule_broken_floor(&t->effective, &tr->after, s, t->arena);
     }
     if (config_expires(&tr->before)) {
         return NULL;
     }
     const char *floor =
-        effective_rule_broken_floor(&t->terms, &tr->after, SETTING_RETENTION_MS, t->arena);
+        effective_rule_broken_floor(&t->effective, &tr->after, SETTING_RETENTION_MS, t->arena);
     return floor != NULL ? floor
-                         : effective_rule_broken_floor(&t->terms, &tr->after,
+                         : effective_rule_broken_floor(&t->effective, &tr->after,
                                                        SETTING_RETENTION_BYTES, t->arena);
 }
 
-/* Or the refusal of what looks like a raise would make no sense. */
+/* Says where the old value comes from, or the refusal of what looks like a raise would make no
+ * sense. */
 static const char *whose_value(const struct eval_state *t, enum setting s, int64_t before)
 {
     const struct topic_facts *live = view_find(t->eval_input->live, t->harmed.name);
@@ -119,7 +120,7 @@ static void violation_setting(struct eval_state *t, const struct transition *tr,
         config_is_unknown(&tr->after, s) ? "" : expiry,
         inherited ? " on topics that inherit it" : whose_value(t, s, before), how(t, tr, s));
     c.finding.detail = inherited ? arena_format(arena, "such as %s", t->harmed.name) : "";
-    eval_state_violation(t, c);
+    eval_state_add(t, c);
 }
 
 static void violation_transition(struct eval_state *t, const struct view *view,
@@ -130,7 +131,7 @@ static void violation_transition(struct eval_state *t, const struct view *view,
         weakened &= ~tr->before.unknown; /* the record of a new topic is still to be completed */
     }
     if (weakened != 0 && t->harmed.name != topic->name) {
-        eval_state_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
+        eval_state_set_resource(t, (struct resource){RESOURCE_TOPIC, topic->name});
     }
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(weakened, s)) {
@@ -143,7 +144,7 @@ static void violation_unverified(struct eval_state *t, uint64_t settings, const 
 {
     for (enum setting s = 0; s < SETTING_COUNT; s++) {
         if (has(settings, s)) {
-            eval_state_violation_unverified(t, setting_action(s), setting_row(s)->minor, cause);
+            eval_state_add_unverified(t, setting_action(s), setting_row(s)->minor, cause);
         }
     }
 }
@@ -374,7 +375,7 @@ void evaluate_new_config(struct eval_state *t, const struct cluster_facts *clust
                                            SETTING_RETENTION_BYTES, SETTING_MIN_IN_SYNC};
     for (size_t i = 0; i < COUNT_OF(floored); i++) {
         enum setting s = floored[i];
-        if (effective_rule_have_floor(&t->terms, setting_action(s))) {
+        if (effective_rule_have_floor(&t->effective, setting_action(s))) {
             violation_unreadable(t, e.unreadable & setting_bit(s));
             /* An unknown cleanup.policy reads as `delete`, the worst for a floor. */
             if (config_is_unknown(&config, s) && s != SETTING_CLEANUP_POLICY) {
@@ -382,7 +383,7 @@ void evaluate_new_config(struct eval_state *t, const struct cluster_facts *clust
                 continue;
             }
         }
-        const char *floor = effective_rule_broken_floor(&t->terms, &config, s, t->arena);
+        const char *floor = effective_rule_broken_floor(&t->effective, &config, s, t->arena);
         bool keeps_nothing = s == SETTING_RETENTION_BYTES && config_keeps_nothing(&config);
         if (floor == NULL && !keeps_nothing) {
             continue;
@@ -395,7 +396,7 @@ void evaluate_new_config(struct eval_state *t, const struct cluster_facts *clust
         c.finding.text = arena_format(
             t->arena, "%s would be %s%s", setting_key(s), format_setting(t->arena, s, value),
             keeps_nothing ? ", which keeps next to nothing (-1 is no limit)" : "");
-        eval_state_violation(t, c);
+        eval_state_add(t, c);
     }
     if (last != NULL) {
         compare_with_last(t, last, &config, e.unreadable);

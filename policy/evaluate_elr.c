@@ -1,5 +1,5 @@
 /*
- * Judges changes that erase eligible leader replicas (KIP-966).
+ * Evaluates changes that erase eligible leader replicas (KIP-966).
  *
  * While a partition has fewer replicas in sync than min.insync.replicas, the controller lists those
  * that left the ISR last. They hold every committed record, so they can lead if the last in-sync
@@ -104,7 +104,7 @@ void evaluate_elr(struct eval_state *t)
         if (partition == NO_PARTITION) {
             continue;
         }
-        eval_state_turn_to(t, (struct resource){RESOURCE_TOPIC, topic->name});
+        eval_state_set_resource(t, (struct resource){RESOURCE_TOPIC, topic->name});
         struct violation c = {
             .finding = {ACTION_WEAKEN_REPLICATION, .key = setting_key(min_in_sync)}};
         if (eval_state_has(t, &c)) {
@@ -122,6 +122,6 @@ void evaluate_elr(struct eval_state *t)
             c.finding.old_value);
         c.finding.detail =
             is_named ? "" : arena_format(t->arena, "such as %s-%d", topic->name, partition);
-        eval_state_violation(t, c);
+        eval_state_add(t, c);
     }
 }

@@ -117,12 +117,12 @@ static int64_t known_records(const struct topic_facts *t)
     return records;
 }
 
-static void check_health(struct check *c, const struct effective_rule *terms,
+static void check_health(struct check *c, const struct effective_rule *effective,
                          const struct topic_facts *live)
 {
     int64_t wanted = config_get(&live->config, SETTING_MIN_IN_SYNC);
-    wanted =
-        wanted > (int64_t)terms->rule->min_in_sync ? wanted : (int64_t)terms->rule->min_in_sync;
+    wanted = wanted > (int64_t)effective->rule->min_in_sync ? wanted
+                                                            : (int64_t)effective->rule->min_in_sync;
     struct partition_tally leaderless = {0};
     struct partition_tally thin = {0};
     struct partition_tally silent = {0};
@@ -159,7 +159,7 @@ static void check_health(struct check *c, const struct effective_rule *terms,
     }
 }
 
-static void check_same_log(struct check *c, const struct effective_rule *terms,
+static void check_same_log(struct check *c, const struct effective_rule *effective,
                            const struct topic_facts *recorded, const struct topic_facts *live,
                            enum log_evidence evidence)
 {
@@ -185,13 +185,13 @@ static void check_same_log(struct check *c, const struct effective_rule *terms,
                                           "%" PRId64 " records are missing from the end of %s",
                                           shorter.records, where(c, &shorter)),
                              next});
-    } else if (held > 0 && facts_record_count(live) == 0 && !terms->transient) {
+    } else if (held > 0 && facts_record_count(live) == 0 && !effective->transient) {
         c->verdict.lost_records = held;
         add(c, GRADE_LOST,
             (struct problem){
                 "empty", arena_format(c->arena, "it is empty, and held %" PRId64 " records", held),
                 next});
-    } else if (held > 0 && evidence == EVIDENCE_NONE && !terms->transient) {
+    } else if (held > 0 && evidence == EVIDENCE_NONE && !effective->transient) {
         add(c, GRADE_UNCHECKED,
             (struct problem){"unidentified",
                              "topics have no ids here, and no record that holdfast knows it by "
@@ -249,18 +249,18 @@ static void check_shape(struct check *c, const struct policy_settings *policy,
     }
 }
 
-static void check_retention(struct check *c, const struct effective_rule *terms,
+static void check_retention(struct check *c, const struct effective_rule *effective,
                             const struct topic_facts *live)
 {
     int64_t kept_ms = config_get(&live->config, SETTING_RETENTION_MS);
-    if (config_expires(&live->config) && terms->recovery_time_ms > 0 && !terms->transient &&
-        kept_ms <= (int64_t)terms->recovery_time_ms) {
+    if (config_expires(&live->config) && effective->recovery_time_ms > 0 && !effective->transient &&
+        kept_ms <= (int64_t)effective->recovery_time_ms) {
         add(c, GRADE_WRONG,
             (struct problem){
                 "retention",
                 arena_format(c->arena, "it keeps records for %s, and recovery takes %s",
                              format_duration(c->arena, kept_ms),
-                             format_duration(c->arena, (int64_t)terms->recovery_time_ms)),
+                             format_duration(c->arena, (int64_t)effective->recovery_time_ms)),
                 "raise its retention.ms, before records expire unread"});
     }
 }
@@ -281,18 +281,19 @@ struct gate_verdict gate_check_topic(const struct policy_settings *policy,
                              "holdfast restore brings back its shape, but not its records"});
         return c.verdict;
     }
-    struct effective_rule terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
+    struct effective_rule effective =
+        effective_rule_find(policy, RESOURCE_TOPIC, slice_of(name), NULL);
     if (recorded != NULL) {
         if ((topic_ids_differ(recorded->id, live->id) || evidence == EVIDENCE_OTHER_LOG) &&
             !recorded->gone) {
             check_other_log(&c, recorded, live);
         } else if (!recorded->gone) {
-            check_same_log(&c, &terms, recorded, live, evidence);
+            check_same_log(&c, &effective, recorded, live, evidence);
         }
         check_shape(&c, policy, recorded, live);
     }
-    check_retention(&c, &terms, live);
-    check_health(&c, &terms, live);
+    check_retention(&c, &effective, live);
+    check_health(&c, &effective, live);
     return c.verdict;
 }
 

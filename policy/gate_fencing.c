@@ -13,38 +13,38 @@ struct fencing_entry {
     UT_hash_handle hh;
 };
 
-void gate_fencing_clear(struct gate_fencing *roll)
+void gate_fencing_clear(struct gate_fencing *fencing)
 {
-    struct fencing_entry *entry = roll->entries;
-    HASH_CLEAR(hh, roll->entries);
+    struct fencing_entry *entry = fencing->entries;
+    HASH_CLEAR(hh, fencing->entries);
     while (entry != NULL) {
         struct fencing_entry *next = entry->hh.next;
         free(entry);
         entry = next;
     }
-    *roll = (struct gate_fencing){0};
+    *fencing = (struct gate_fencing){0};
 }
 
-static struct fencing_entry *find(struct gate_fencing *roll, struct fencing_call call)
+static struct fencing_entry *find(struct gate_fencing *fencing, struct fencing_call call)
 {
-    if (call.is_let_in && roll->opened_ms == 0) {
-        roll->opened_ms = call.now_ms;
+    if (call.is_let_in && fencing->opened_ms == 0) {
+        fencing->opened_ms = call.now_ms;
     }
     struct fencing_entry *entry = NULL;
-    HASH_FIND(hh, roll->entries, &call.client, sizeof call.client, entry);
+    HASH_FIND(hh, fencing->entries, &call.client, sizeof call.client, entry);
     return entry;
 }
 
 /* NULL when there is no room. */
-static struct fencing_entry *find_or_add(struct gate_fencing *roll, struct fencing_call call)
+static struct fencing_entry *find_or_add(struct gate_fencing *fencing, struct fencing_call call)
 {
-    struct fencing_entry *entry = find(roll, call);
-    if (entry == NULL && HASH_COUNT(roll->entries) < GATE_FENCING_MAX) {
+    struct fencing_entry *entry = find(fencing, call);
+    if (entry == NULL && HASH_COUNT(fencing->entries) < GATE_FENCING_MAX) {
         entry = mem_alloc(sizeof *entry);
         entry->client = call.client;
-        HASH_ADD(hh, roll->entries, client, sizeof entry->client, entry);
+        HASH_ADD(hh, fencing->entries, client, sizeof entry->client, entry);
     }
-    roll->has_overflowed |= entry == NULL;
+    fencing->has_overflowed |= entry == NULL;
     return entry;
 }
 
@@ -53,77 +53,78 @@ static bool has_lasted(uint64_t since_ms, uint64_t ms, struct fencing_call call)
     return call.now_ms >= since_ms + ms;
 }
 
-static bool is_settled(const struct gate_fencing *roll, struct fencing_call call)
+static bool is_settled(const struct gate_fencing *fencing, struct fencing_call call)
 {
-    return call.is_let_in && has_lasted(roll->opened_ms, call.settle_time_ms, call);
+    return call.is_let_in && has_lasted(fencing->opened_ms, call.settle_time_ms, call);
 }
 
-static bool may_read(const struct gate_fencing *roll, const struct fencing_entry *entry,
+static bool may_read(const struct gate_fencing *fencing, const struct fencing_entry *entry,
                      struct fencing_call call)
 {
     if (entry != NULL && entry->has_started) {
         return call.is_let_in;
     }
-    return is_settled(roll, call) && (entry == NULL || entry->deferred_ms == 0 ||
-                                      has_lasted(entry->deferred_ms, call.settle_time_ms, call));
+    return is_settled(fencing, call) && (entry == NULL || entry->deferred_ms == 0 ||
+                                         has_lasted(entry->deferred_ms, call.settle_time_ms, call));
 }
 
-bool gate_fencing_fetch(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_fetch(struct gate_fencing *fencing, struct fencing_call call)
 {
-    const struct fencing_entry *known = find(roll, call);
-    if (may_read(roll, known, call)) {
+    const struct fencing_entry *known = find(fencing, call);
+    if (may_read(fencing, known, call)) {
         return true;
     }
-    struct fencing_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(fencing, call);
     if (entry != NULL) {
         entry->fetched_ms = call.now_ms;
     }
     return false;
 }
 
-bool gate_fencing_start(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_start(struct gate_fencing *fencing, struct fencing_call call)
 {
-    struct fencing_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(fencing, call);
     if (entry == NULL || !call.is_let_in) {
-        return is_settled(roll, call);
+        return is_settled(fencing, call);
     }
-    uint64_t quiet_ms = entry->fetched_ms > roll->opened_ms ? entry->fetched_ms : roll->opened_ms;
-    entry->has_started |= is_settled(roll, call) || has_lasted(quiet_ms, GATE_QUIET_MS, call);
+    uint64_t quiet_ms =
+        entry->fetched_ms > fencing->opened_ms ? entry->fetched_ms : fencing->opened_ms;
+    entry->has_started |= is_settled(fencing, call) || has_lasted(quiet_ms, GATE_QUIET_MS, call);
     return entry->has_started;
 }
 
-bool gate_fencing_enrol(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_enrol(struct gate_fencing *fencing, struct fencing_call call)
 {
-    struct fencing_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(fencing, call);
     if (entry != NULL) {
         entry->has_started = call.is_let_in;
     }
-    return may_read(roll, entry, call);
+    return may_read(fencing, entry, call);
 }
 
-bool gate_fencing_is_settled(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_is_settled(struct gate_fencing *fencing, struct fencing_call call)
 {
-    find(roll, call);
-    return is_settled(roll, call);
+    find(fencing, call);
+    return is_settled(fencing, call);
 }
 
-bool gate_fencing_keeps(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_keeps(struct gate_fencing *fencing, struct fencing_call call)
 {
-    const struct fencing_entry *entry = find(roll, call);
-    return may_read(roll, entry, call);
+    const struct fencing_entry *entry = find(fencing, call);
+    return may_read(fencing, entry, call);
 }
 
-bool gate_fencing_defer(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_defer(struct gate_fencing *fencing, struct fencing_call call)
 {
-    struct fencing_entry *entry = find_or_add(roll, call);
+    struct fencing_entry *entry = find_or_add(fencing, call);
     if (entry != NULL) {
         entry->deferred_ms = call.now_ms;
     }
     return entry != NULL;
 }
 
-bool gate_fencing_is_waiting(struct gate_fencing *roll, struct fencing_call call)
+bool gate_fencing_is_waiting(struct gate_fencing *fencing, struct fencing_call call)
 {
-    const struct fencing_entry *entry = find(roll, call);
-    return entry != NULL && entry->fetched_ms != 0 && !may_read(roll, entry, call);
+    const struct fencing_entry *entry = find(fencing, call);
+    return entry != NULL && entry->fetched_ms != 0 && !may_read(fencing, entry, call);
 }

@@ -41,24 +41,24 @@ struct fencing_call {
 };
 
 /* Leaves it zeroed. */
-void gate_fencing_clear(struct gate_fencing *roll);
+void gate_fencing_clear(struct gate_fencing *fencing);
 
 /* A Fetch has come. Returns whether it may pass. */
-bool gate_fencing_fetch(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_fetch(struct gate_fencing *fencing, struct fencing_call call);
 
 /* A consumer with no position asks to join a decided group, or for its offsets. Returns whether it
  * may; its client may then read. */
-bool gate_fencing_start(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_start(struct gate_fencing *fencing, struct fencing_call call);
 
 /* For a membership: it begins anew, unless there is no room; and whether it may go on. */
-bool gate_fencing_enrol(struct gate_fencing *roll, struct fencing_call call);
-bool gate_fencing_keeps(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_enrol(struct gate_fencing *fencing, struct fencing_call call);
+bool gate_fencing_keeps(struct gate_fencing *fencing, struct fencing_call call);
 
-bool gate_fencing_is_settled(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_is_settled(struct gate_fencing *fencing, struct fencing_call call);
 
 /* A consumer that assigns itself partitions has tried to commit for a held group. It has no session
  * that could run out, so its settle time starts again. False if there is no room for that. */
-bool gate_fencing_defer(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_defer(struct gate_fencing *fencing, struct fencing_call call);
 
 /* Whether this client has tried to read, and still may not. */
-bool gate_fencing_is_waiting(struct gate_fencing *roll, struct fencing_call call);
+bool gate_fencing_is_waiting(struct gate_fencing *fencing, struct fencing_call call);

@@ -1,7 +1,7 @@
 /*
- * gate_retry_detector: notices a client that asks the same question again and again.
+ * gate_retry_detector: notices a client that sends the same request again and again.
  *
- * Limits   Questions share GATE_REPEAT_SLOTS places. One that loses its place starts afresh.
+ * Limits   Requests share GATE_REPEAT_SLOTS slots. One that loses its slot starts afresh.
  * Threads  One at a time. It is told the time.
  */
 #pragma once
@@ -18,13 +18,13 @@ enum {
 /* Zeroed, it has seen nothing. */
 struct gate_retry_detector {
     struct repeat_slot {
-        uint64_t question;
+        uint64_t request_digest;
         uint64_t asked_ms;
         uint64_t count;
     } slots[GATE_REPEAT_SLOTS];
 };
 
-/* `question` is a digest of who asks what. Returns true every GATE_REPEAT_TURN times in a run with
- * no longer gap than GATE_REPEAT_GAP_MS. */
-bool gate_retry_detector_note(struct gate_retry_detector *repeats, uint64_t question,
+/* `request_digest` is a digest of who asks what. Returns true every GATE_REPEAT_TURN times in a run
+ * with no longer gap than GATE_REPEAT_GAP_MS. */
+bool gate_retry_detector_note(struct gate_retry_detector *detector, uint64_t request_digest,
                               uint64_t now_ms);

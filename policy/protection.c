@@ -11,7 +11,7 @@ enum {
 struct assessment {
     struct protection result;
     const struct topic_facts *topic;
-    struct effective_rule terms;
+    struct effective_rule effective;
     struct arena *arena;
     unsigned weight; /* of the next concern; it halves each time, so earlier ones outrank later */
 };
@@ -79,17 +79,18 @@ static void consider_floors(struct assessment *a, const char *replicas)
     const struct config *config = &a->topic->config;
     struct arena *arena = a->arena;
     const char *time = format_duration(arena, config_get(config, SETTING_RETENTION_MS));
-    consider(a, PROTECTION_BELOW_FLOOR,
-             with_floor(a, replicas,
-                        effective_rule_broken_replica_floor(&a->terms, a->topic->replicas, arena)));
+    consider(
+        a, PROTECTION_BELOW_FLOOR,
+        with_floor(a, replicas,
+                   effective_rule_broken_replica_floor(&a->effective, a->topic->replicas, arena)));
     consider(
         a, PROTECTION_BELOW_FLOOR,
         with_floor(a, arena_format(arena, "%d must confirm", (int)must_confirm(a->topic)),
-                   effective_rule_broken_floor(&a->terms, config, SETTING_MIN_IN_SYNC, arena)));
-    consider(
-        a, PROTECTION_BELOW_FLOOR,
-        with_floor(a, arena_format(arena, "kept %s", time),
-                   effective_rule_broken_floor(&a->terms, config, SETTING_RETENTION_MS, arena)));
+                   effective_rule_broken_floor(&a->effective, config, SETTING_MIN_IN_SYNC, arena)));
+    consider(a, PROTECTION_BELOW_FLOOR,
+             with_floor(
+                 a, arena_format(arena, "kept %s", time),
+                 effective_rule_broken_floor(&a->effective, config, SETTING_RETENTION_MS, arena)));
 }
 
 struct protection protection_assess(const struct policy_settings *policy,
@@ -98,7 +99,7 @@ struct protection protection_assess(const struct policy_settings *policy,
     struct assessment a = {
         .result.concerns = arena_array(arena, CONCERNS_MAX, sizeof(const char *)),
         .topic = topic,
-        .terms = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
+        .effective = effective_rule_find(policy, RESOURCE_TOPIC, slice_of(topic->name), NULL),
         .arena = arena,
         .weight = 1U << (CONCERNS_MAX - 1),
     };

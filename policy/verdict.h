@@ -1,7 +1,7 @@
 /*
  * verdict: what a change would harm, and what is to be done about it.
  *
- * Ownership  Texts are literals or live in the arena that the judging function was given.
+ * Ownership  Texts are literals or live in the arena of the evaluation.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* violations: how the parts of the judge put harm to the rules, and collect the findings. */
+/* violations: how the evaluate*.c files check a harm against the rules, and collect the
+ * findings. */
 #pragma once
 
 #include "policy/effective_rule.h"
@@ -8,7 +9,7 @@ struct eval_state {
     const struct eval_input *eval_input;
     const struct change *change;
     struct arena *arena;
-    struct effective_rule terms; /* of the resource that is harmed */
+    struct effective_rule effective; /* of the resource that is harmed */
     struct resource harmed;
     struct findings findings;
 };
@@ -20,8 +21,8 @@ struct violation {
     bool minor;
 };
 
-/* Sets what the following charges are about. */
-void eval_state_turn_to(struct eval_state *t, struct resource harmed);
+/* Sets the resource that the following violations are about. */
+void eval_state_set_resource(struct eval_state *t, struct resource harmed);
 
 /* Whether the rules let a new topic differ from the last of its name. */
 bool eval_state_may_recreate(const struct eval_state *t);
@@ -30,14 +31,15 @@ bool eval_state_may_recreate(const struct eval_state *t);
 bool eval_state_has(const struct eval_state *t, const struct violation *c);
 
 /* Adds the finding, or replaces a milder one with the same action and key. */
-void eval_state_violation(struct eval_state *t, struct violation c);
+void eval_state_add(struct eval_state *t, struct violation c);
 
-/* The same under the strictest terms that any topic could have, when the harmed are not known. */
-void eval_state_violation_any_topic(struct eval_state *t, struct violation c);
+/* The same under the strictest rule that any topic could have, when the harmed topics are not
+ * known. */
+void eval_state_add_for_any_topic(struct eval_state *t, struct violation c);
 
-/* Charges an action that the change might be, for all that is known. */
-void eval_state_violation_unverified(struct eval_state *t, enum action action, bool minor,
-                                     const char *cause);
+/* Adds a violation for an action that the change might be, for all that is known. */
+void eval_state_add_unverified(struct eval_state *t, enum action action, bool minor,
+                               const char *cause);
 
 /* evaluate_elr.c */
 void evaluate_elr(struct eval_state *t);

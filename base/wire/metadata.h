@@ -72,7 +72,7 @@ struct metadata_topic {
 };
 
 /* Kafka does from 2.3 on. */
-static inline bool topic_reports_rights(const struct metadata_topic *topic)
+static inline bool topic_reports_operations(const struct metadata_topic *topic)
 {
     return topic->topic_authorized_operations != OPERATIONS_OMITTED;
 }

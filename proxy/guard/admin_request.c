@@ -1,4 +1,4 @@
-/* The steps of a review stand here in reverse: each calls, or waits for, the one above it. */
+/* The helpers come first. From guarded_request_start on, the steps stand in the order they run. */
 #include "proxy/guard/admin_request.h"
 
 #include "base/clock.h"
@@ -8,9 +8,25 @@
 
 static const char named_twice[] = "the request names the same thing twice";
 
-static bool is_withheld(const struct guarded_request *r, size_t i)
+static void begin(const struct guard *g, struct request_ctx *ctx, const struct guarded_api *api,
+                  const struct change *known);
+static bool read_request(struct guarded_request *r, const struct change *known);
+static void on_turn(void *context);
+static void on_opened(struct task *task);
+static void evaluate_item(struct guarded_request *r, size_t i);
+static void authorize(struct guarded_request *r);
+static void on_authorized(void *context);
+static void spend_approvals(struct guarded_request *r);
+static void on_reserved(struct task *task);
+static void forward(struct guarded_request *r);
+static void on_forwarded(void *context, const struct slice *body);
+static void record_outcomes(struct guarded_request *r);
+static void on_closed(struct task *task);
+static void respond(struct guarded_request *r);
+
+static bool is_rejected(const struct guarded_request *r, size_t i)
 {
-    return r->docket.items[i].first->error_code != ERROR_NONE;
+    return r->list.items[i].first->error_code != ERROR_NONE;
 }
 
 static struct guarded_request *guarded_request_of(struct task *task)
@@ -18,147 +34,48 @@ static struct guarded_request *guarded_request_of(struct task *task)
     return CONTAINER_OF(task, struct guarded_request, change_txn.task);
 }
 
-static void answer(struct guarded_request *r)
+static struct change_outcome outcome_of(struct guarded_request *r, size_t i)
 {
-    struct slice body = r->broker_answer;
-    bool whole = request_items_select_passing(&r->docket) == r->docket.count;
-    for (size_t i = 0; i < r->docket.count; i++) {
-        struct item *item = &r->docket.items[i];
-        if (r->matters[i].only_validated) {
-            struct admin_part *row = arena_array(r->arena, 1, sizeof *row);
-            *row = admin_failed_row(item->part, ERROR_NONE, SLICE_NULL, r->arena);
-            item->row = row;
-            item->error_code = ERROR_NONE;
-        }
-    }
-    if (!whole && (body.data != NULL || !r->forwarded)) {
-        struct buffer merged = {0};
-        request_items_encode_response(&r->docket, r->version, &merged);
-        body = request_ctx_keep(r->exchange, &merged);
-    }
-    arena_fini(&r->change_txn.arena);
-    if (body.data != NULL) {
-        request_ctx_answer(r->exchange, body);
-    } else {
-        request_ctx_abort(r->exchange,
-                          "the broker's answer to a guarded request was lost or malformed");
-    }
-}
-
-static void on_closed(struct task *task)
-{
-    answer(guarded_request_of(task));
-}
-
-static struct change_outcome rule(struct guarded_request *r, size_t i)
-{
-    struct item_state *m = &r->matters[i];
-    const struct admin_part *row = r->docket.items[i].first->row;
-    struct change_outcome ruling = {
-        .change = &m->change,
-        .verdict = &m->verdict,
-        .api = api_find((int)r->docket.key)->name,
-        .command = m->verdict.decision >= DECISION_OBSERVED
-                       ? refusal_command(&m->verdict, &m->change, r->arena)
+    struct item_state *state = &r->states[i];
+    const struct admin_part *row = r->list.items[i].first->row;
+    struct change_outcome outcome = {
+        .change = &state->change,
+        .verdict = &state->verdict,
+        .api = api_find((int)r->list.key)->name,
+        .command = state->verdict.decision >= DECISION_OBSERVED
+                       ? refusal_command(&state->verdict, &state->change, r->arena)
                        : "",
-        .validate_only = r->docket.request.validate_only != 0,
+        .validate_only = r->list.request.validate_only != 0,
         .result = guarded_request_result(r, i),
     };
-    if (ruling.result == RESULT_DONE && m->change.kind == CHANGE_CREATE_TOPIC && row->count > 0 &&
-        row->replication_factor > 0) {
-        m->change.partition_count = (int32_t)row->count;
-        m->change.replicas = (int32_t)row->replication_factor;
+    if (outcome.result == RESULT_DONE && state->change.kind == CHANGE_CREATE_TOPIC &&
+        row->num_partitions > 0 && row->replication_factor > 0) {
+        state->change.partition_count = (int32_t)row->num_partitions;
+        state->change.replicas = (int32_t)row->replication_factor;
     }
-    if (ruling.result == RESULT_DONE) {
-        ruling.topic_id = row->id;
+    if (outcome.result == RESULT_DONE) {
+        outcome.topic_id = row->id;
     }
-    return ruling;
-}
-
-static void record(struct guarded_request *r)
-{
-    struct change_txn *h = &r->change_txn;
-    struct change_outcome *rulings = arena_array(r->arena, r->docket.count, sizeof *rulings);
-    struct approval_use *returns = arena_array(r->arena, h->use_count, sizeof *returns);
-    for (size_t i = 0; i < r->docket.count; i++) {
-        const struct item_state *m = &r->matters[i];
-        if (!m->guarded || m->denied) {
-            continue;
-        }
-        struct change_outcome *ruling = &rulings[h->change_outcome_count];
-        *ruling = rule(r, i);
-        if (ruling->result == RESULT_FAILED && !m->reserved &&
-            !guarded_request_failure_is_audited(r, i)) {
-            continue; /* it did no harm, and the broker's error would have come before a refusal */
-        }
-        h->change_outcome_count++;
-        guard_report(r->guard, &h->actor, ruling);
-        for (size_t k = 0; m->reserved && ruling->result == RESULT_FAILED && k < m->use_count;
-             k++) {
-            returns[h->return_count++] = m->uses[k];
-        }
-        if (!r->heard && m->verdict.decision > DECISION_ALLOWED) {
-            ledger_audit(r->guard->ledger, &h->actor, ruling);
-        }
-        if (!r->heard && ruling->result == RESULT_DONE && m->change.kind == CHANGE_EDIT_CONFIG &&
-            m->change.resource.kind == RESOURCE_TOPIC) {
-            ledger_notice(r->guard->ledger, slice_of(m->change.resource.name));
-        }
-    }
-    if (!r->heard) {
-        answer(r);
-        return;
-    }
-    h->rulings = rulings;
-    h->returns = h->returns != NULL ? h->returns : returns; /* set after a stall */
-    h->resume = on_closed;
-    ledger_close(r->guard->ledger, h);
-}
-
-static void on_forwarded(void *context, const struct slice *body)
-{
-    struct guarded_request *r = context;
-    if (request_items_read_response(&r->docket, r->docket.key, r->version, body)) {
-        r->broker_answer = arena_slice(r->arena, *body);
-    }
-    record(r);
-}
-
-static void forward(struct guarded_request *r)
-{
-    size_t passing = request_items_select_passing(&r->docket);
-    if (passing == 0) {
-        request_items_forget_response(&r->docket);
-        record(r);
-        return;
-    }
-    struct slice body = request_ctx_request(r->exchange)->body;
-    if (passing < r->docket.count || r->is_rewritten) {
-        struct buffer rest = {0};
-        request_items_encode(&r->docket, r->version, r->docket.request.validate_only != 0, &rest);
-        body = request_ctx_keep(r->exchange, &rest);
-    }
-    r->forwarded = true;
-    request_ctx_forward(r->exchange, body, on_forwarded, r);
+    return outcome;
 }
 
 static void refuse(struct guarded_request *r, size_t i)
 {
-    const struct item_state *m = &r->matters[i];
-    struct resource resource = m->change.resource;
+    const struct item_state *state = &r->states[i];
+    struct resource resource = state->change.resource;
     uint64_t unfinished =
         resource.kind == RESOURCE_TOPIC
             ? runner_unfinished(fleet_runner(r->guard->fleet), slice_of(resource.name))
             : 0;
-    request_items_reject(&r->docket.items[i],
-                         r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT
-                                                    : ERROR_POLICY_VIOLATION,
-                         slice_of(refusal_message(&m->verdict, &m->change, unfinished, r->arena)));
+    request_items_reject(
+        &r->list.items[i],
+        r->change_txn.is_retriable ? ERROR_REQUEST_TIMED_OUT : ERROR_POLICY_VIOLATION,
+        slice_of(refusal_message(&state->verdict, &state->change, unfinished, r->arena)));
 }
 
 static void revoke_approval(struct guarded_request *r, size_t i, const char *cause)
 {
-    struct verdict *v = &r->matters[i].verdict;
+    struct verdict *v = &r->states[i].verdict;
     for (struct finding *f = v->findings.items; f < v->findings.items + v->findings.count; f++) {
         if (f->decision == DECISION_APPROVED) {
             f->decision = DECISION_REFUSED;
@@ -168,97 +85,21 @@ static void revoke_approval(struct guarded_request *r, size_t i, const char *cau
         }
     }
     verdict_conclude(v);
-    r->matters[i].reserved = false;
+    r->states[i].reserved = false;
     refuse(r, i);
 }
 
 static void take_facts(struct guarded_request *r)
 {
-    struct change_txn *h = &r->change_txn;
-    r->eval_input = guard_court(r->guard, r->exchange);
-    if (h->ok) {
-        r->eval_input.live = &h->live;
-        r->eval_input.recorded = &h->recorded;
-        r->eval_input.id_key = h->id_key;
+    struct change_txn *txn = &r->change_txn;
+    r->eval_input = guard_eval_input(r->guard, r->ctx);
+    if (txn->ok) {
+        r->eval_input.live = &txn->live;
+        r->eval_input.recorded = &txn->recorded;
+        r->eval_input.id_key = txn->id_key;
     } else {
-        r->eval_input.no_facts = arena_string(r->arena, slice_of(h->failure.cause));
+        r->eval_input.no_facts = arena_string(r->arena, slice_of(txn->failure.cause));
     }
-}
-
-/* Without the lock, another change may have been judged on the same facts. So they are none. */
-static void on_reserved(struct task *task)
-{
-    struct guarded_request *r = guarded_request_of(task);
-    struct change_txn *h = &r->change_txn;
-    if (h->ok && clock_monotonic_ms() <= h->forward_by_ms) {
-        forward(r);
-        return;
-    }
-    if (h->ok) {
-        h->ok = failure_set(&h->failure, "holdfast stalled after judging the change: try again");
-        h->is_retriable = true;
-        h->returns = h->uses;
-        h->return_count = h->use_count;
-    }
-    for (size_t i = 0; i < r->docket.count; i++) {
-        if (r->matters[i].reserved) {
-            revoke_approval(r, i, h->failure.cause);
-        }
-        r->matters[i].use_count = 0;
-        r->matters[i].settled = is_withheld(r, i);
-    }
-    h->use_count = 0;
-    take_facts(r);
-    guarded_request_judge(r);
-}
-
-static void reserve(struct guarded_request *r)
-{
-    struct change_txn *h = &r->change_txn;
-    size_t wanted = 0;
-    for (size_t i = 0; i < r->docket.count; i++) {
-        wanted += r->matters[i].use_count;
-    }
-    struct approval_use *uses = arena_array(r->arena, wanted, sizeof *uses);
-    for (size_t i = 0; i < r->docket.count; i++) {
-        struct item_state *m = &r->matters[i];
-        if (m->use_count > 0 && is_withheld(r, i)) {
-            revoke_approval(r, i, named_twice);
-        }
-        m->reserved =
-            m->use_count > 0 && !is_withheld(r, i) && r->docket.request.validate_only == 0;
-        /* A broker that ignores the flag would make the change, and the approval is not spent. */
-        m->only_validated = m->use_count > 0 && !is_withheld(r, i) && !m->reserved;
-        if (m->only_validated) {
-            request_items_reject(&r->docket.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
-        }
-        for (size_t k = 0; m->reserved && k < m->use_count; k++) {
-            uses[h->use_count++] = m->uses[k];
-        }
-    }
-    if (!h->ok || r->docket.request.validate_only != 0 ||
-        request_items_select_passing(&r->docket) == 0) {
-        forward(r);
-        return;
-    }
-    h->uses = uses;
-    h->resume = on_reserved;
-    ledger_reserve(r->guard->ledger, h);
-}
-
-static void on_rights_known(void *context)
-{
-    struct guarded_request *r = context;
-    for (size_t i = 0; i < r->docket.count; i++) {
-        r->matters[i].denied |= !r->matters[i].settled && is_withheld(r, i);
-    }
-    for (size_t i = 0; i < r->docket.count; i++) {
-        const struct item_state *m = &r->matters[i];
-        if (!m->denied && !m->settled && m->verdict.decision == DECISION_REFUSED) {
-            refuse(r, i);
-        }
-    }
-    reserve(r);
 }
 
 static bool is_refused_with(const struct guarded_request *r, struct change c, int32_t partitions,
@@ -266,20 +107,20 @@ static bool is_refused_with(const struct guarded_request *r, struct change c, in
 {
     c.partition_count = partitions;
     c.replicas = replicas;
-    return judge(&r->eval_input, &c).decision == DECISION_REFUSED;
+    return evaluate_change(&r->eval_input, &c).decision == DECISION_REFUSED;
 }
 
 /* A new topic is judged by the brokers' default counts, but gets the controller's, which only a
  * creation reveals. So where another count would be refused, the one that was judged is sent. */
 static void write_default_counts(struct guarded_request *r, size_t i)
 {
-    const struct change *c = &r->matters[i].change;
-    struct admin_part *asked = r->docket.items[i].part;
+    const struct change *c = &r->states[i].change;
+    struct admin_part *asked = r->list.items[i].part;
     int32_t partitions = r->eval_input.live->cluster.default_partitions;
     int32_t replicas = r->eval_input.live->cluster.default_replicas;
     if (c->partition_count == CLUSTER_DEFAULT && partitions > 0 &&
         is_refused_with(r, *c, partitions > 1 ? 1 : 2, c->replicas)) {
-        asked->count = partitions;
+        asked->num_partitions = partitions;
         r->is_rewritten = true;
     }
     if (c->replicas == CLUSTER_DEFAULT && replicas > 1 &&
@@ -289,91 +130,124 @@ static void write_default_counts(struct guarded_request *r, size_t i)
     }
 }
 
-static void judge_item_state(struct guarded_request *r, size_t i)
-{
-    struct item_state *m = &r->matters[i];
-    struct eval_input eval_input = r->eval_input;
-    bool is_lead = r->docket.items[i].first == &r->docket.items[i];
-    if (!is_lead && m->change.resource.kind != RESOURCE_TOPIC) {
-        /* The broker will refuse it, and judging a default takes a pass over every topic. */
-        eval_input.live = eval_input.recorded = NULL;
-        eval_input.no_facts = named_twice;
-    }
-    m->verdict = judge(&eval_input, &m->change);
-    if (r->change_txn.ok && is_lead) {
-        m->use_count = permit_approve(&m->verdict, &m->change, r->change_txn.approvals,
-                                      r->change_txn.approval_count, r->arena, &m->uses);
-    }
-    if (m->verdict.decision != DECISION_REFUSED) {
-        eval_input_expose(&r->eval_input, &m->change);
-    }
-    if (m->verdict.decision != DECISION_REFUSED && m->change.kind == CHANGE_CREATE_TOPIC &&
-        eval_input.live != NULL) {
-        write_default_counts(r, i);
-    }
-}
-
 /* The broker denies a reassignment as a whole, and holdfast by the partition. That form must not
- * tell a stranger how many replicas a partition has, so it does not depend on the verdict. */
-static bool needs_right(const struct guarded_request *r, const struct item_state *m)
+ * tell an unauthorised client how many replicas a partition has, so it does not depend on the
+ * verdict. */
+static bool needs_authorization(const struct guarded_request *r, const struct item_state *state)
 {
-    if (m->verdict.decision == DECISION_REFUSED || m->use_count > 0) {
+    if (state->verdict.decision == DECISION_REFUSED || state->use_count > 0) {
         return true;
     }
-    if (!m->guarded || m->change.kind != CHANGE_REASSIGN) {
+    if (!state->guarded || state->change.kind != CHANGE_REASSIGN) {
         return false;
     }
     struct eval_input blind = r->eval_input;
     blind.live = blind.recorded = NULL;
-    return judge(&blind, &m->change).decision == DECISION_REFUSED;
+    return evaluate_change(&blind, &state->change).decision == DECISION_REFUSED;
 }
 
-static bool is_known_topic(const struct guarded_request *r, const struct item_state *m)
+static bool is_known_topic(const struct guarded_request *r, const struct item_state *state)
 {
     if (r->eval_input.live == NULL) {
         return false;
     }
-    const struct topic_facts *recorded = view_find(r->eval_input.recorded, m->change.resource.name);
-    return view_find(r->eval_input.live, m->change.resource.name) != NULL ||
+    const struct topic_facts *recorded =
+        view_find(r->eval_input.recorded, state->change.resource.name);
+    return view_find(r->eval_input.live, state->change.resource.name) != NULL ||
            (recorded != NULL && !recorded->gone);
 }
 
-void guarded_request_judge(struct guarded_request *r)
+void guarded_request_start(const struct guard *g, struct request_ctx *ctx)
 {
-    static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
-                                               RESOURCE_GROUP};
-    struct request_items *d = &r->docket;
-    for (size_t k = 0; k < COUNT_OF(order); k++) {
-        for (size_t i = 0; i < d->count; i++) {
-            const struct item_state *m = &r->matters[i];
-            if (m->guarded && !m->settled && m->change.resource.kind == order[k]) {
-                judge_item_state(r, i);
-            }
-        }
-    }
+    const struct guarded_api *api = guarded_api_find(request_ctx_request(ctx)->header.api_key);
+    CHECK(api != NULL);
+    begin(g, ctx, api, NULL);
+}
 
-    const char **names = arena_array(r->arena, d->count, sizeof *names);
-    bool *exists = arena_array(r->arena, d->count, sizeof *exists);
-    bool any = false;
-    for (size_t i = 0; i < d->count; i++) {
-        const struct item_state *m = &r->matters[i];
-        exists[i] = m->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, m);
-        bool stopped = m->verdict.decision == DECISION_REFUSED;
-        names[i] = m->change.resource.name;
-        d->items[i].selected = false;
-        if (m->change.name_unknown && stopped && r->change_txn.ok) {
-            request_items_reject(&d->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
-        } else if (!m->change.name_unknown && !m->settled && needs_right(r, m)) {
-            d->items[i].first->selected = any = true;
-        }
-    }
-    if (!any) {
-        on_rights_known(r);
+void guarded_request_start_commit(const struct guard *g, struct request_ctx *ctx,
+                                  const struct change *reset)
+{
+    static const struct guarded_api api = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
+    begin(g, ctx, &api, reset);
+}
+
+static void begin(const struct guard *g, struct request_ctx *ctx, const struct guarded_api *api,
+                  const struct change *known)
+{
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    struct guarded_request *r = arena_array(request_ctx_arena(ctx), 1, sizeof *r);
+    r->guard = g;
+    r->ctx = ctx;
+    r->arena = request_ctx_arena(ctx);
+    r->version = header->version;
+    r->api = api;
+    if (!read_request(r, known)) {
         return;
     }
-    r->rights = (struct authz_question){r->exchange,     d, names,           r->route->right,
-                                        on_rights_known, r, .exists = exists};
-    authz_ask(&r->rights);
+    if (r->list.count == 0) {
+        request_ctx_pass(ctx);
+        return;
+    }
+    r->eval_input = guard_eval_input(g, ctx);
+    r->change_txn.actor = guard_actor(request_ctx_peer(ctx), header->client_id, r->arena);
+    if (guarded_request_list_needs(r)) {
+        request_ctx_await_turn(ctx, on_turn, r);
+    } else {
+        guarded_request_evaluate(r);
+    }
+}
+
+/* False once it has ended the request. */
+static bool read_request(struct guarded_request *r, const struct change *known)
+{
+    enum api_key key = request_ctx_request(r->ctx)->header.api_key;
+    struct reader reader = request_ctx_reader(r->ctx);
+    struct admin_part request;
+    if (!admin_request_decode(&reader, key, r->version, r->arena, &request)) {
+        request_ctx_abort_malformed(r->ctx, &reader);
+        return false;
+    }
+    if (!request_items_init(&r->list, key, &request, guarded_api_depth(r->api, &request),
+                            r->arena)) {
+        request_ctx_abort(r->ctx, "an admin request has more than 50,000 items");
+        return false;
+    }
+    size_t item_bytes =
+        sizeof(struct item) + sizeof(struct item_state) + sizeof(struct change_outcome);
+    if (!guard_charge(r->ctx, reader.allocated_bytes + r->list.count * item_bytes)) {
+        return false;
+    }
+    r->states = arena_array(r->arena, r->list.count, sizeof *r->states);
+    if (known != NULL) {
+        r->states[0] = (struct item_state){.guarded = true, .change = *known};
+        return true;
+    }
+    for (size_t i = 0; i < r->list.count; i++) {
+        r->states[i].guarded = r->api->read(&r->list, &r->list.items[i], &r->states[i].change);
+    }
+    return true;
+}
+
+/* The lock is taken only now, so that it is not held while this client's long Fetch waits. Where
+ * clients do not log in, preauth could deny none of them. */
+static void on_turn(void *context)
+{
+    struct guarded_request *r = context;
+    if (r->eval_input.principal != NULL) {
+        guarded_request_preauthorize(r);
+    } else {
+        guarded_request_open_txn(r);
+    }
+}
+
+void guarded_request_open_txn(struct guarded_request *r)
+{
+    r->is_txn_opened = true;
+    r->change_txn.creates_topics = r->list.key == API_CREATE_TOPICS;
+    r->change_txn.deletes_topics = r->list.key == API_DELETE_TOPICS;
+    r->change_txn.mailbox = request_ctx_mailbox(r->ctx);
+    r->change_txn.resume = on_opened;
+    ledger_open(r->guard->ledger, &r->change_txn);
 }
 
 static void on_opened(struct task *task)
@@ -383,96 +257,253 @@ static void on_opened(struct task *task)
     guarded_request_resolve(r);
 }
 
-void guarded_request_hear(struct guarded_request *r)
+void guarded_request_evaluate(struct guarded_request *r)
 {
-    r->heard = true;
-    r->change_txn.creates_topics = r->docket.key == API_CREATE_TOPICS;
-    r->change_txn.deletes_topics = r->docket.key == API_DELETE_TOPICS;
-    r->change_txn.mailbox = request_ctx_mailbox(r->exchange);
-    r->change_txn.resume = on_opened;
-    ledger_open(r->guard->ledger, &r->change_txn);
+    static const enum resource_kind order[] = {RESOURCE_CLUSTER, RESOURCE_BROKER, RESOURCE_TOPIC,
+                                               RESOURCE_GROUP};
+    struct request_items *list = &r->list;
+    for (size_t k = 0; k < COUNT_OF(order); k++) {
+        for (size_t i = 0; i < list->count; i++) {
+            const struct item_state *state = &r->states[i];
+            if (state->guarded && !state->settled && state->change.resource.kind == order[k]) {
+                evaluate_item(r, i);
+            }
+        }
+    }
+    authorize(r);
 }
 
-/* The lock is taken only now, so that it is not held while this client's long Fetch waits. Where
- * clients do not log in, none is a stranger. */
-static void on_turn(void *context)
+static void evaluate_item(struct guarded_request *r, size_t i)
+{
+    struct item_state *state = &r->states[i];
+    struct eval_input eval_input = r->eval_input;
+    bool is_first = r->list.items[i].first == &r->list.items[i];
+    if (!is_first && state->change.resource.kind != RESOURCE_TOPIC) {
+        /* The broker will refuse it, and judging a default takes a pass over every topic. */
+        eval_input.live = eval_input.recorded = NULL;
+        eval_input.no_facts = named_twice;
+    }
+    state->verdict = evaluate_change(&eval_input, &state->change);
+    if (r->change_txn.ok && is_first) {
+        state->use_count = permit_approve(&state->verdict, &state->change, r->change_txn.approvals,
+                                          r->change_txn.approval_count, r->arena, &state->uses);
+    }
+    if (state->verdict.decision != DECISION_REFUSED) {
+        eval_input_expose(&r->eval_input, &state->change);
+    }
+    if (state->verdict.decision != DECISION_REFUSED && state->change.kind == CHANGE_CREATE_TOPIC &&
+        eval_input.live != NULL) {
+        write_default_counts(r, i);
+    }
+}
+
+/* Asks the broker about the items that would be refused or would spend an approval. */
+static void authorize(struct guarded_request *r)
+{
+    struct request_items *list = &r->list;
+    const char **names = arena_array(r->arena, list->count, sizeof *names);
+    bool *exists = arena_array(r->arena, list->count, sizeof *exists);
+    bool any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct item_state *state = &r->states[i];
+        exists[i] = state->change.kind == CHANGE_CREATE_TOPIC && is_known_topic(r, state);
+        bool stopped = state->verdict.decision == DECISION_REFUSED;
+        names[i] = state->change.resource.name;
+        list->items[i].selected = false;
+        if (state->change.name_unknown && stopped && r->change_txn.ok) {
+            request_items_reject(&list->items[i], ERROR_UNKNOWN_TOPIC_ID, SLICE_NULL);
+        } else if (!state->change.name_unknown && !state->settled &&
+                   needs_authorization(r, state)) {
+            list->items[i].first->selected = any = true;
+        }
+    }
+    if (!any) {
+        on_authorized(r);
+        return;
+    }
+    r->authz = (struct authz_check){.ctx = r->ctx,
+                                    .list = list,
+                                    .names = names,
+                                    .check = r->api->right,
+                                    .done = on_authorized,
+                                    .context = r,
+                                    .exists = exists};
+    authz_ask(&r->authz);
+}
+
+static void on_authorized(void *context)
 {
     struct guarded_request *r = context;
-    if (r->eval_input.principal != NULL) {
-        guarded_request_check_at_door(r);
-    } else {
-        guarded_request_hear(r);
+    for (size_t i = 0; i < r->list.count; i++) {
+        r->states[i].denied |= !r->states[i].settled && is_rejected(r, i);
     }
+    for (size_t i = 0; i < r->list.count; i++) {
+        const struct item_state *state = &r->states[i];
+        if (!state->denied && !state->settled && state->verdict.decision == DECISION_REFUSED) {
+            refuse(r, i);
+        }
+    }
+    spend_approvals(r);
 }
 
-/* False once it has ended the exchange. */
-static bool read_request(struct guarded_request *r, const struct change *known)
+static void spend_approvals(struct guarded_request *r)
 {
-    enum api_key key = request_ctx_request(r->exchange)->header.api_key;
-    struct reader reader = request_ctx_reader(r->exchange);
-    struct admin_part request;
-    if (!admin_request_decode(&reader, key, r->version, r->arena, &request)) {
-        request_ctx_abort_malformed(r->exchange, &reader);
-        return false;
+    struct change_txn *txn = &r->change_txn;
+    size_t wanted = 0;
+    for (size_t i = 0; i < r->list.count; i++) {
+        wanted += r->states[i].use_count;
     }
-    if (!request_items_init(&r->docket, key, &request, guarded_api_depth(r->route, &request),
-                            r->arena)) {
-        request_ctx_abort(r->exchange, "an admin request has more than 50,000 items");
-        return false;
+    struct approval_use *uses = arena_array(r->arena, wanted, sizeof *uses);
+    for (size_t i = 0; i < r->list.count; i++) {
+        struct item_state *state = &r->states[i];
+        if (state->use_count > 0 && is_rejected(r, i)) {
+            revoke_approval(r, i, named_twice);
+        }
+        state->reserved =
+            state->use_count > 0 && !is_rejected(r, i) && r->list.request.validate_only == 0;
+        /* A broker that ignores the flag would make the change, and the approval is not spent. */
+        state->only_validated = state->use_count > 0 && !is_rejected(r, i) && !state->reserved;
+        if (state->only_validated) {
+            request_items_reject(&r->list.items[i], ERROR_POLICY_VIOLATION, SLICE_NULL);
+        }
+        for (size_t k = 0; state->reserved && k < state->use_count; k++) {
+            uses[txn->use_count++] = state->uses[k];
+        }
     }
-    size_t item_bytes =
-        sizeof(struct item) + sizeof(struct item_state) + sizeof(struct change_outcome);
-    if (!guard_charge(r->exchange, reader.allocated_bytes + r->docket.count * item_bytes)) {
-        return false;
-    }
-    r->matters = arena_array(r->arena, r->docket.count, sizeof *r->matters);
-    if (known != NULL) {
-        r->matters[0] = (struct item_state){.guarded = true, .change = *known};
-        return true;
-    }
-    for (size_t i = 0; i < r->docket.count; i++) {
-        r->matters[i].guarded =
-            r->route->read(&r->docket, &r->docket.items[i], &r->matters[i].change);
-    }
-    return true;
-}
-
-static void begin(const struct guard *g, struct request_ctx *e, const struct guarded_api *route,
-                  const struct change *known)
-{
-    const struct request_header *header = &request_ctx_request(e)->header;
-    struct guarded_request *r = arena_array(request_ctx_arena(e), 1, sizeof *r);
-    r->guard = g;
-    r->exchange = e;
-    r->arena = request_ctx_arena(e);
-    r->version = header->version;
-    r->route = route;
-    if (!read_request(r, known)) {
+    if (!txn->ok || r->list.request.validate_only != 0 ||
+        request_items_select_passing(&r->list) == 0) {
+        forward(r);
         return;
     }
-    if (r->docket.count == 0) {
-        request_ctx_pass(e);
+    txn->uses = uses;
+    txn->resume = on_reserved;
+    ledger_reserve(r->guard->ledger, txn);
+}
+
+/* Without the lock, another change may have been evaluated on the same facts. So if the lock was
+ * lost, the changes are evaluated again without facts. */
+static void on_reserved(struct task *task)
+{
+    struct guarded_request *r = guarded_request_of(task);
+    struct change_txn *txn = &r->change_txn;
+    if (txn->ok && clock_monotonic_ms() <= txn->forward_by_ms) {
+        forward(r);
         return;
     }
-    r->eval_input = guard_court(g, e);
-    r->change_txn.actor = guard_actor(request_ctx_peer(e), header->client_id, r->arena);
-    if (guarded_request_list_needs(r)) {
-        request_ctx_await_turn(e, on_turn, r);
-    } else {
-        guarded_request_judge(r);
+    if (txn->ok) {
+        txn->ok =
+            failure_set(&txn->failure, "holdfast stalled after judging the change: try again");
+        txn->is_retriable = true;
+        txn->returns = txn->uses;
+        txn->return_count = txn->use_count;
     }
+    for (size_t i = 0; i < r->list.count; i++) {
+        if (r->states[i].reserved) {
+            revoke_approval(r, i, txn->failure.cause);
+        }
+        r->states[i].use_count = 0;
+        r->states[i].settled = is_rejected(r, i);
+    }
+    txn->use_count = 0;
+    take_facts(r);
+    guarded_request_evaluate(r);
 }
 
-void guarded_request_request(const struct guard *g, struct request_ctx *e)
+static void forward(struct guarded_request *r)
 {
-    const struct guarded_api *route = guarded_api_find(request_ctx_request(e)->header.api_key);
-    CHECK(route != NULL);
-    begin(g, e, route, NULL);
+    size_t passing = request_items_select_passing(&r->list);
+    if (passing == 0) {
+        request_items_forget_response(&r->list);
+        record_outcomes(r);
+        return;
+    }
+    struct slice body = request_ctx_request(r->ctx)->body;
+    if (passing < r->list.count || r->is_rewritten) {
+        struct buffer rest = {0};
+        request_items_encode(&r->list, r->version, r->list.request.validate_only != 0, &rest);
+        body = request_ctx_keep(r->ctx, &rest);
+    }
+    r->forwarded = true;
+    request_ctx_forward(r->ctx, body, on_forwarded, r);
 }
 
-void guarded_request_commit(const struct guard *g, struct request_ctx *e,
-                            const struct change *reset)
+static void on_forwarded(void *context, const struct slice *body)
 {
-    static const struct guarded_api route = {.depth = DEPTH_REQUEST, .right = RIGHT_TO_READ_GROUP};
-    begin(g, e, &route, reset);
+    struct guarded_request *r = context;
+    if (request_items_read_response(&r->list, r->list.key, r->version, body)) {
+        r->broker_response = arena_slice(r->arena, *body);
+    }
+    record_outcomes(r);
+}
+
+static void record_outcomes(struct guarded_request *r)
+{
+    struct change_txn *txn = &r->change_txn;
+    struct change_outcome *outcomes = arena_array(r->arena, r->list.count, sizeof *outcomes);
+    struct approval_use *returns = arena_array(r->arena, txn->use_count, sizeof *returns);
+    for (size_t i = 0; i < r->list.count; i++) {
+        const struct item_state *state = &r->states[i];
+        if (!state->guarded || state->denied) {
+            continue;
+        }
+        struct change_outcome *outcome = &outcomes[txn->change_outcome_count];
+        *outcome = outcome_of(r, i);
+        if (outcome->result == RESULT_FAILED && !state->reserved &&
+            !guarded_request_failure_is_audited(r, i)) {
+            continue; /* it did no harm, and the broker's error would have come before a refusal */
+        }
+        txn->change_outcome_count++;
+        guard_report(r->guard, &txn->actor, outcome);
+        for (size_t k = 0;
+             state->reserved && outcome->result == RESULT_FAILED && k < state->use_count; k++) {
+            returns[txn->return_count++] = state->uses[k];
+        }
+        if (!r->is_txn_opened && state->verdict.decision > DECISION_ALLOWED) {
+            ledger_audit(r->guard->ledger, &txn->actor, outcome);
+        }
+        if (!r->is_txn_opened && outcome->result == RESULT_DONE &&
+            state->change.kind == CHANGE_EDIT_CONFIG &&
+            state->change.resource.kind == RESOURCE_TOPIC) {
+            ledger_notice(r->guard->ledger, slice_of(state->change.resource.name));
+        }
+    }
+    if (!r->is_txn_opened) {
+        respond(r);
+        return;
+    }
+    txn->rulings = outcomes;
+    txn->returns = txn->returns != NULL ? txn->returns : returns; /* set after a stall */
+    txn->resume = on_closed;
+    ledger_close(r->guard->ledger, txn);
+}
+
+static void on_closed(struct task *task)
+{
+    respond(guarded_request_of(task));
+}
+
+static void respond(struct guarded_request *r)
+{
+    struct slice body = r->broker_response;
+    bool whole = request_items_select_passing(&r->list) == r->list.count;
+    for (size_t i = 0; i < r->list.count; i++) {
+        struct item *item = &r->list.items[i];
+        if (r->states[i].only_validated) {
+            struct admin_part *row = arena_array(r->arena, 1, sizeof *row);
+            *row = admin_failed_row(item->part, ERROR_NONE, SLICE_NULL, r->arena);
+            item->row = row;
+            item->error_code = ERROR_NONE;
+        }
+    }
+    if (!whole && (body.data != NULL || !r->forwarded)) {
+        struct buffer merged = {0};
+        request_items_encode_response(&r->list, r->version, &merged);
+        body = request_ctx_keep(r->ctx, &merged);
+    }
+    arena_fini(&r->change_txn.arena);
+    if (body.data != NULL) {
+        request_ctx_respond(r->ctx, body);
+    } else {
+        request_ctx_abort(r->ctx, "the broker's answer to a guarded request was lost or malformed");
+    }
 }

@@ -2,24 +2,24 @@
  * admin_request: one admin request on its way through the guard.
  *
  *     1. Read its changes.
- *     2. Turn a stranger away (admin_request_preauth.c).
- *     3. Take the guard lock, get facts, and ask the broker what only it knows
- * (admin_request_facts.c).
- *     4. Judge, and probe the client's rights (authz.c).
- *     5. Confirm the lock, spend approvals, and forward what passes.
- *     6. Record the outcome, free the lock, and answer.
+ *     2. Deny a client that may make none of them (admin_request_preauth.c).
+ *     3. Open a change transaction, which takes the guard lock and gets facts, and ask the broker
+ *        what only it knows (admin_request_facts.c).
+ *     4. Evaluate the changes, and check that the client is authorised (authz.c).
+ *     5. Confirm the lock, spend approvals, and forward the items that pass.
+ *     6. Record the outcomes (admin_request_outcome.c), free the lock, and respond.
  *
- * Invariants  A request from which nothing is withheld reaches the broker byte for byte, and so
- *             does its answer the client. But a default count that a verdict rests on is written
- * in. A hearing that was opened is closed, whatever becomes of the connection. Ownership   A review
- * lives in its exchange's arena.
+ * Invariants  A request of which no item is rejected reaches the broker byte for byte, and so does
+ *             its response the client. But a default count that a verdict rests on is written in.
+ *             A change transaction that was opened is closed, whatever becomes of the connection.
+ * Ownership   A guarded_request lives in the request's arena.
  */
 #pragma once
 
 #include "proxy/guard/authz.h"
 #include "proxy/guard/guard_internal.h"
 
-/* What is known and decided about the docket's item of the same index. */
+/* What is known and decided about the item of the same index in `list`. */
 struct item_state {
     bool guarded; /* else the rest is unset, and the item passes */
     bool denied;  /* by the broker, which has then had the last word */
@@ -28,49 +28,49 @@ struct item_state {
     struct approval_use *uses;
     size_t use_count;
     bool reserved;
-    bool settled; /* it was withheld at the door or before the lock was lost, and is not judged */
-    bool only_validated; /* it is withheld, and answered as a success */
+    bool settled; /* it was rejected by preauth, or before the lock was lost; it is not evaluated */
+    bool only_validated; /* it is rejected, and answered as a success */
 };
 
 struct guarded_request {
     const struct guard *guard;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     struct arena *arena;
-    const struct guarded_api *route;
+    const struct guarded_api *api;
     int16_t version;
-    struct request_items docket;
-    struct item_state *matters;
+    struct request_items list;
+    struct item_state *states;
 
     struct change_txn change_txn;
-    bool heard; /* ledger_open was called */
+    bool is_txn_opened; /* ledger_open was called */
     struct eval_input eval_input;
-    struct authz_question rights;
+    struct authz_check authz;
 
-    bool is_rewritten; /* the docket spells out something that the client left to the broker */
+    bool is_rewritten; /* `list` spells out something that the client left to the broker */
     bool forwarded;
-    struct slice broker_answer; /* null if there is none */
+    struct slice broker_response; /* null if there is none */
 };
 
-/* admin_request_facts.c: fills in what the hearing is to look up. False if it need not be held at
- * all. */
+/* admin_request_facts.c: fills in what the change transaction is to look up. False if it need not
+ * be opened at all. */
 bool guarded_request_list_needs(struct guarded_request *r);
 
-/* Completes the changes, once the hearing is open: names for ids, the counts behind "default",
- * reassignments under way. Then calls guarded_request_judge. */
+/* Completes the changes, once the change transaction is open: names for ids, the counts behind
+ * "default", reassignments under way. Then calls guarded_request_evaluate. */
 void guarded_request_resolve(struct guarded_request *r);
 
 bool guarded_request_is_named_by_id(const struct guarded_request *r, size_t i);
 
-/* admin_request_preauth.c: calls guarded_request_hear, or guarded_request_judge if the client may
- * make none of the changes. */
-void guarded_request_check_at_door(struct guarded_request *r);
+/* admin_request_preauth.c: calls guarded_request_open_txn, or guarded_request_evaluate if the
+ * client may make none of the changes. */
+void guarded_request_preauthorize(struct guarded_request *r);
 
-/* admin_request_outcome.c: what became of an item, by the answer that the docket holds. */
+/* admin_request_outcome.c: what became of an item, by the response that `list` holds. */
 enum change_result guarded_request_result(const struct guarded_request *r, size_t i);
 
 /* Whether an item that failed is audited all the same. */
 bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i);
 
 /* admin_request.c */
-void guarded_request_hear(struct guarded_request *r);
-void guarded_request_judge(struct guarded_request *r);
+void guarded_request_open_txn(struct guarded_request *r);
+void guarded_request_evaluate(struct guarded_request *r);

@@ -1,4 +1,4 @@
-/* What became of the changes that a review sent on. */
+/* What became of the changes that the guard forwarded. */
 #include "base/wire/errors.h"
 #include "proxy/guard/admin_request.h"
 
@@ -49,7 +49,7 @@ struct endings {
     size_t unknown;
 };
 
-/* An error on any level holds for all below it. The recursion follows the answer's layout. */
+/* An error on any level holds for all below it. The recursion follows the response's layout. */
 static void count_endings(const struct admin_part *row, struct endings *n) /* NOLINT(*-recursion) */
 {
     if (row->error_code != ERROR_NONE) {
@@ -68,10 +68,10 @@ static void count_endings(const struct admin_part *row, struct endings *n) /* NO
 
 static struct endings endings_of(const struct guarded_request *r, size_t i)
 {
-    const struct admin_part *row = r->docket.items[i].first->row;
+    const struct admin_part *row = r->list.items[i].first->row;
     struct endings n = {0};
-    if (row != NULL || r->docket.response.error_code != ERROR_NONE) {
-        count_endings(row != NULL ? row : &r->docket.response, &n);
+    if (row != NULL || r->list.response.error_code != ERROR_NONE) {
+        count_endings(row != NULL ? row : &r->list.response, &n);
     } else {
         n.unknown = 1;
     }
@@ -80,8 +80,7 @@ static struct endings endings_of(const struct guarded_request *r, size_t i)
 
 enum change_result guarded_request_result(const struct guarded_request *r, size_t i)
 {
-    if (r->docket.items[i].first->error_code != ERROR_NONE ||
-        r->docket.request.validate_only != 0) {
+    if (r->list.items[i].first->error_code != ERROR_NONE || r->list.request.validate_only != 0) {
         return RESULT_NOT_SENT;
     }
     struct endings n = endings_of(r, i);
@@ -99,7 +98,7 @@ enum change_result guarded_request_result(const struct guarded_request *r, size_
  * failed yet. */
 bool guarded_request_failure_is_audited(const struct guarded_request *r, size_t i)
 {
-    const struct change *c = &r->matters[i].change;
+    const struct change *c = &r->states[i].change;
     struct endings n = endings_of(r, i);
     return c->resource.kind == RESOURCE_GROUP && n.denied < n.failed;
 }

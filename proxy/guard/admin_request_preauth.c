@@ -1,5 +1,5 @@
 /*
- * Turns a stranger away before the guard lock is taken, so that it delays nobody.
+ * Denies an unauthorised client before the guard lock is taken, so that it delays nobody.
  *
  * This only saves work: a request of which the broker might let any guarded item through goes on,
  * and its rights are asked for again where the verdict needs them.
@@ -7,6 +7,14 @@
 #include "base/wire/errors.h"
 #include "proxy/guard/admin_request.h"
 #include "proxy/relay/topic_index.h"
+
+static void on_names(void *context);
+static void ask_about_ids(struct guarded_request *r);
+static void on_ids(void *context, const struct metadata_response *response);
+static void conclude(struct guarded_request *r);
+static void on_cluster_right(void *context, enum probe_verdict verdict);
+static void admit(struct guarded_request *r);
+static void deny_all(struct guarded_request *r);
 
 static bool is_denial(int16_t error_code)
 {
@@ -17,55 +25,61 @@ static bool is_denial(int16_t error_code)
 
 static bool is_all_denied(const struct guarded_request *r)
 {
-    for (size_t i = 0; i < r->docket.count; i++) {
-        if (r->matters[i].guarded && !is_denial(r->docket.items[i].first->error_code)) {
+    for (size_t i = 0; i < r->list.count; i++) {
+        if (r->states[i].guarded && !is_denial(r->list.items[i].first->error_code)) {
             return false;
         }
     }
     return true;
 }
 
-static void admit(struct guarded_request *r)
+void guarded_request_preauthorize(struct guarded_request *r)
 {
-    for (size_t i = 0; i < r->docket.count; i++) {
-        r->docket.items[i].error_code = ERROR_NONE;
-        r->docket.items[i].error_message = SLICE_NULL;
-        r->docket.items[i].row = NULL;
+    struct request_items *list = &r->list;
+    const char **names = arena_array(r->arena, list->count, sizeof *names);
+    bool any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        names[i] = r->states[i].change.resource.name;
+        list->items[i].selected = false;
+        if (r->states[i].guarded && !guarded_request_is_named_by_id(r, i)) {
+            list->items[i].first->selected = any = true;
+        }
     }
-    guarded_request_hear(r);
-}
-
-static void turn_away(struct guarded_request *r)
-{
-    for (size_t i = 0; i < r->docket.count; i++) {
-        r->matters[i].settled = r->matters[i].denied = r->matters[i].guarded;
+    if (!any) {
+        ask_about_ids(r);
+        return;
     }
-    guarded_request_judge(r);
+    r->authz = (struct authz_check){r->ctx, list, names, r->api->right, on_names, .context = r};
+    authz_ask(&r->authz);
 }
 
-/* A right on the cluster lets a client delete any topic, and Metadata does not show it. */
-static void on_cluster_right(void *review, enum probe_verdict verdict)
+static void on_names(void *context)
 {
-    (verdict == PROBE_DENIED ? turn_away : admit)(review);
+    ask_about_ids(context);
 }
 
-static void conclude(struct guarded_request *r)
+static void ask_about_ids(struct guarded_request *r)
 {
-    if (!is_all_denied(r)) {
-        admit(r);
-    } else if (r->docket.key == API_DELETE_TOPICS) {
-        probe_cluster_right(r->exchange, ACL_ALTER, on_cluster_right, r);
+    struct topic_ref *topics = arena_array(r->arena, r->list.count, sizeof *topics);
+    size_t count = 0;
+    for (size_t i = 0; i < r->list.count; i++) {
+        if (guarded_request_is_named_by_id(r, i)) {
+            topics[count++].id = r->list.items[i].part->id;
+        }
+    }
+    if (count > 0) {
+        probe_topics(r->ctx, topics, count, on_ids, r);
     } else {
-        turn_away(r);
+        conclude(r);
     }
 }
 
-static void on_ids(void *review, const struct metadata_response *answer)
+static void on_ids(void *context, const struct metadata_response *response)
 {
-    struct guarded_request *r = review;
-    struct topic_index index = topic_index_of(answer, true, r->arena);
-    for (size_t i = 0; i < r->docket.count; i++) {
-        struct item *item = &r->docket.items[i];
+    struct guarded_request *r = context;
+    struct topic_index index = topic_index_of(response, true, r->arena);
+    for (size_t i = 0; i < r->list.count; i++) {
+        struct item *item = &r->list.items[i];
         const struct metadata_topic *topic =
             guarded_request_is_named_by_id(r, i)
                 ? topic_index_find(&index, (struct topic_ref){.id = item->part->id})
@@ -80,44 +94,37 @@ static void on_ids(void *review, const struct metadata_response *answer)
     conclude(r);
 }
 
-static void ask_about_ids(struct guarded_request *r)
+static void conclude(struct guarded_request *r)
 {
-    struct topic_ref *topics = arena_array(r->arena, r->docket.count, sizeof *topics);
-    size_t count = 0;
-    for (size_t i = 0; i < r->docket.count; i++) {
-        if (guarded_request_is_named_by_id(r, i)) {
-            topics[count++].id = r->docket.items[i].part->id;
-        }
-    }
-    if (count > 0) {
-        probe_topics(r->exchange, topics, count, on_ids, r);
+    if (!is_all_denied(r)) {
+        admit(r);
+    } else if (r->list.key == API_DELETE_TOPICS) {
+        probe_cluster_right(r->ctx, ACL_ALTER, on_cluster_right, r);
     } else {
-        conclude(r);
+        deny_all(r);
     }
 }
 
-static void on_names(void *review)
+/* A right on the cluster lets a client delete any topic, and Metadata does not show it. */
+static void on_cluster_right(void *context, enum probe_verdict verdict)
 {
-    ask_about_ids(review);
+    (verdict == PROBE_DENIED ? deny_all : admit)(context);
 }
 
-void guarded_request_check_at_door(struct guarded_request *r)
+static void admit(struct guarded_request *r)
 {
-    struct request_items *d = &r->docket;
-    const char **names = arena_array(r->arena, d->count, sizeof *names);
-    bool any = false;
-    for (size_t i = 0; i < d->count; i++) {
-        names[i] = r->matters[i].change.resource.name;
-        d->items[i].selected = false;
-        if (r->matters[i].guarded && !guarded_request_is_named_by_id(r, i)) {
-            d->items[i].first->selected = any = true;
-        }
+    for (size_t i = 0; i < r->list.count; i++) {
+        r->list.items[i].error_code = ERROR_NONE;
+        r->list.items[i].error_message = SLICE_NULL;
+        r->list.items[i].row = NULL;
     }
-    if (!any) {
-        ask_about_ids(r);
-        return;
+    guarded_request_open_txn(r);
+}
+
+static void deny_all(struct guarded_request *r)
+{
+    for (size_t i = 0; i < r->list.count; i++) {
+        r->states[i].settled = r->states[i].denied = r->states[i].guarded;
     }
-    r->rights =
-        (struct authz_question){r->exchange, d, names, r->route->right, on_names, .context = r};
-    authz_ask(&r->rights);
+    guarded_request_evaluate(r);
 }

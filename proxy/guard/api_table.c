@@ -21,15 +21,15 @@ bool guarded_api_is_internal(struct slice topic)
            slice_is(topic, "__share_group_state");
 }
 
-static struct change about(const struct request_items *d, const struct item *item,
+static struct change about(const struct request_items *list, const struct item *item,
                            enum change_kind kind, enum resource_kind resource)
 {
     return (struct change){
         .kind = kind,
         .resource = {resource, resource == RESOURCE_CLUSTER
                                    ? ""
-                                   : guarded_api_name(d->arena, item->entry->name)},
-        .partition = d->depth == DEPTH_PARTITION ? (int32_t)item->part->index : NO_PARTITION,
+                                   : guarded_api_name(list->arena, item->entry->name)},
+        .partition = list->depth == DEPTH_PARTITION ? (int32_t)item->part->index : NO_PARTITION,
     };
 }
 
@@ -43,132 +43,137 @@ static bool plain(struct change *c, enum action action, const char *key, const c
 }
 
 /* Takes over the text. */
-static const char *keep(const struct request_items *d, struct buffer *text)
+static const char *keep(const struct request_items *list, struct buffer *text)
 {
-    const char *kept = guarded_api_name(d->arena, buffer_slice(text));
+    const char *kept = guarded_api_name(list->arena, buffer_slice(text));
     buffer_fini(text);
     return kept;
 }
 
-static void read_edits(const struct request_items *d, const struct item *item, struct change *c)
+static void read_edits(const struct request_items *list, const struct item *item, struct change *c)
 {
     struct admin_list configs = item->part->configs;
-    struct config_edit *edits = arena_array(d->arena, configs.count, sizeof *edits);
+    struct config_edit *edits = arena_array(list->arena, configs.count, sizeof *edits);
     for (size_t i = 0; i < configs.count; i++) {
         const struct admin_part *p = &configs.parts[i];
-        edits[i] = (struct config_edit){p->name, p->value, (enum edit_operation)p->type};
+        edits[i] =
+            (struct config_edit){p->name, p->value, (enum edit_operation)p->config_operation};
     }
     c->edits = edits;
     c->edit_count = configs.count;
 }
 
 /* These settings make a share group skip records, or give up on them sooner. */
-static bool read_group_config(const struct request_items *d, const struct item *item,
+static bool read_group_config(const struct request_items *list, const struct item *item,
                               struct change *c)
 {
     static const char *const keys[] = {"share.auto.offset.reset", "share.delivery.count.limit",
                                        "share.isolation.level",
                                        "errors.deadletterqueue.topic.name"};
     struct buffer text = {0};
-    buffer_format(&text, "%s", d->key == API_ALTER_CONFIGS ? "replaced" : "changed");
-    bool matters = d->key == API_ALTER_CONFIGS;
+    buffer_format(&text, "%s", list->key == API_ALTER_CONFIGS ? "replaced" : "changed");
+    bool states = list->key == API_ALTER_CONFIGS;
     for (size_t i = 0; i < item->part->configs.count; i++) {
         const struct admin_part *p = &item->part->configs.parts[i];
         for (size_t k = 0; k < COUNT_OF(keys); k++) {
             if (slice_is(p->name, keys[k])) {
                 buffer_format(&text, " %s=%.*s", keys[k], SLICE_ARGS(p->value));
-                matters = true;
+                states = true;
             }
         }
     }
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_GROUP);
-    return plain(c, ACTION_RESET_OFFSETS, "settings", keep(d, &text)) && matters;
+    *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
+    return plain(c, ACTION_RESET_OFFSETS, "settings", keep(list, &text)) && states;
 }
 
-static bool read_config(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_config(const struct request_items *list, const struct item *item, struct change *c)
 {
     enum change_kind kind =
-        d->key == API_ALTER_CONFIGS ? CHANGE_REPLACE_CONFIG : CHANGE_EDIT_CONFIG;
-    switch (item->part->type) {
+        list->key == API_ALTER_CONFIGS ? CHANGE_REPLACE_CONFIG : CHANGE_EDIT_CONFIG;
+    switch (item->part->resource_type) {
     case CONFIG_OF_TOPIC:
-        *c = about(d, item, kind, RESOURCE_TOPIC);
+        *c = about(list, item, kind, RESOURCE_TOPIC);
         break;
     case CONFIG_OF_BROKER:
-        *c = about(d, item, kind, item->part->name.size > 0 ? RESOURCE_BROKER : RESOURCE_CLUSTER);
+        *c =
+            about(list, item, kind, item->part->name.size > 0 ? RESOURCE_BROKER : RESOURCE_CLUSTER);
         break;
     case CONFIG_OF_GROUP:
-        return read_group_config(d, item, c);
+        return read_group_config(list, item, c);
     default:
         return false;
     }
-    read_edits(d, item, c);
+    read_edits(list, item, c);
     return true;
 }
 
-static bool read_creation(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_creation(const struct request_items *list, const struct item *item,
+                          struct change *c)
 {
     const struct admin_part *p = item->part;
-    *c = about(d, item, CHANGE_CREATE_TOPIC, RESOURCE_TOPIC);
-    read_edits(d, item, c);
-    c->partition_count = (int32_t)p->count;
+    *c = about(list, item, CHANGE_CREATE_TOPIC, RESOURCE_TOPIC);
+    read_edits(list, item, c);
+    c->partition_count = (int32_t)p->num_partitions;
     c->replicas = (int32_t)p->replication_factor;
     for (size_t i = 0; i < p->assignments.count; i++) {
-        int32_t replicas = (int32_t)int32_list_count(p->assignments.parts[i].brokers);
+        int32_t replicas = (int32_t)int32_list_count(p->assignments.parts[i].broker_ids);
         c->partition_count = (int32_t)p->assignments.count;
         c->replicas = i == 0 || replicas < c->replicas ? replicas : c->replicas;
     }
     return true;
 }
 
-static bool read_deletion(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_deletion(const struct request_items *list, const struct item *item,
+                          struct change *c)
 {
-    *c = about(d, item, CHANGE_DELETE_TOPIC, RESOURCE_TOPIC);
+    *c = about(list, item, CHANGE_DELETE_TOPIC, RESOURCE_TOPIC);
     if (item->part->name.data == NULL) {
         char id[UUID_TEXT_SIZE];
-        c->resource.name = guarded_api_name(d->arena, slice_of(uuid_format(item->part->id, id)));
+        c->resource.name = guarded_api_name(list->arena, slice_of(uuid_format(item->part->id, id)));
     }
     return true;
 }
 
-static bool read_growth(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_growth(const struct request_items *list, const struct item *item, struct change *c)
 {
-    *c = about(d, item, CHANGE_ADD_PARTITIONS, RESOURCE_TOPIC);
-    c->partition_count = (int32_t)item->part->count;
+    *c = about(list, item, CHANGE_ADD_PARTITIONS, RESOURCE_TOPIC);
+    c->partition_count = (int32_t)item->part->num_partitions;
     return true;
 }
 
-static bool read_truncation(const struct request_items *d, const struct item *item,
+static bool read_truncation(const struct request_items *list, const struct item *item,
                             struct change *c)
 {
-    *c = about(d, item, CHANGE_DELETE_RECORDS, RESOURCE_TOPIC);
+    *c = about(list, item, CHANGE_DELETE_RECORDS, RESOURCE_TOPIC);
     c->offset = item->part->offset;
     return true;
 }
 
 /* A null list cancels, which leaves the partition with the replicas that it had. */
-static bool read_reassignment(const struct request_items *d, const struct item *item,
+static bool read_reassignment(const struct request_items *list, const struct item *item,
                               struct change *c)
 {
-    *c = about(d, item, CHANGE_REASSIGN, RESOURCE_TOPIC);
-    c->replicas = (int32_t)int32_list_count(item->part->brokers);
-    c->cancels = item->part->brokers.packed.data == NULL;
+    *c = about(list, item, CHANGE_REASSIGN, RESOURCE_TOPIC);
+    c->replicas = (int32_t)int32_list_count(item->part->replicas);
+    c->cancels = item->part->replicas.packed.data == NULL;
     return true;
 }
 
-static bool read_election(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_election(const struct request_items *list, const struct item *item,
+                          struct change *c)
 {
-    if (d->request.type == ELECTION_PREFERRED) {
+    if (list->request.election_type == ELECTION_PREFERRED) {
         return false;
     }
-    *c =
-        about(d, item, CHANGE_PLAIN, d->depth == DEPTH_REQUEST ? RESOURCE_CLUSTER : RESOURCE_TOPIC);
+    *c = about(list, item, CHANGE_PLAIN,
+               list->depth == DEPTH_REQUEST ? RESOURCE_CLUSTER : RESOURCE_TOPIC);
     return plain(c, ACTION_WEAKEN_REPLICATION, "election", "unclean");
 }
 
-static bool read_group_deletion(const struct request_items *d, const struct item *item,
+static bool read_group_deletion(const struct request_items *list, const struct item *item,
                                 struct change *c)
 {
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_GROUP);
+    *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
     return plain(c, ACTION_RESET_OFFSETS, "offsets", "deleted with the group");
 }
 
@@ -180,65 +185,69 @@ static void list_partitions(struct buffer *text, struct admin_list topics, bool 
         for (size_t k = 0; k < topic->items.count; k++) {
             buffer_format(text, "%c%" PRId64, k == 0 ? ':' : ',', topic->items.parts[k].index);
             if (with_offsets) {
-                buffer_format(text, "=%" PRId64, topic->items.parts[k].offset);
+                buffer_format(text, "=%" PRId64, topic->items.parts[k].start_offset);
             }
         }
     }
 }
 
-static bool read_offsets(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_offsets(const struct request_items *list, const struct item *item,
+                         struct change *c)
 {
-    bool moved = d->key == API_ALTER_SHARE_GROUP_OFFSETS;
+    bool moved = list->key == API_ALTER_SHARE_GROUP_OFFSETS;
     struct buffer text = {0};
     buffer_format(&text, "%s", moved ? "moved to" : "deleted for");
     list_partitions(&text, item->part->items, moved);
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_GROUP);
-    return plain(c, ACTION_RESET_OFFSETS, "offsets", keep(d, &text));
+    *c = about(list, item, CHANGE_PLAIN, RESOURCE_GROUP);
+    return plain(c, ACTION_RESET_OFFSETS, "offsets", keep(list, &text));
 }
 
-static bool read_markers(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_markers(const struct request_items *list, const struct item *item,
+                         struct change *c)
 {
     struct buffer text = {0};
     for (size_t i = 0; i < item->part->items.count; i++) {
         const struct admin_part *marker = &item->part->items.parts[i];
         buffer_format(&text, "%s%s for producer %" PRId64 " on", i > 0 ? ", " : "",
-                      marker->flag != 0 ? "committed" : "aborted", marker->index);
+                      marker->transaction_result != 0 ? "committed" : "aborted",
+                      marker->producer_id);
         list_partitions(&text, marker->items, false);
     }
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_CLUSTER);
-    return plain(c, ACTION_END_TRANSACTION, "transaction", keep(d, &text));
+    *c = about(list, item, CHANGE_PLAIN, RESOURCE_CLUSTER);
+    return plain(c, ACTION_END_TRANSACTION, "transaction", keep(list, &text));
 }
 
 /* The controller lowers a feature only if the request says that it may. */
-static bool read_features(const struct request_items *d, const struct item *item, struct change *c)
+static bool read_features(const struct request_items *list, const struct item *item,
+                          struct change *c)
 {
     struct buffer text = {0};
-    *c = about(d, item, CHANGE_EDIT_CONFIG, RESOURCE_CLUSTER);
+    *c = about(list, item, CHANGE_EDIT_CONFIG, RESOURCE_CLUSTER);
     for (size_t i = 0; i < item->part->items.count; i++) {
         const struct admin_part *p = &item->part->items.parts[i];
-        c->enables_elr |= slice_is(p->name, FEATURE_ELR) && p->count > 0;
-        if (p->flag != 0 || p->type > FEATURE_UPGRADE) {
+        c->enables_elr |= slice_is(p->name, FEATURE_ELR) && p->max_version_level > 0;
+        if (p->allow_downgrade != 0 || p->upgrade_type > FEATURE_UPGRADE) {
             buffer_format(&text, "%s %.*s=%" PRId64, text.size == 0 ? "lowered to" : "",
-                          SLICE_ARGS(p->name), p->count);
+                          SLICE_ARGS(p->name), p->max_version_level);
         }
     }
     if (text.size > 0) {
-        plain(c, ACTION_ALTER_CLUSTER, "features", keep(d, &text));
+        plain(c, ACTION_ALTER_CLUSTER, "features", keep(list, &text));
     }
     c->kind = c->enables_elr ? CHANGE_EDIT_CONFIG : CHANGE_PLAIN;
     return c->enables_elr || c->key != NULL;
 }
 
-static bool read_node_removal(const struct request_items *d, const struct item *item,
+static bool read_node_removal(const struct request_items *list, const struct item *item,
                               struct change *c)
 {
-    *c = about(d, item, CHANGE_PLAIN, RESOURCE_BROKER);
-    c->resource.name = format_number(d->arena, item->part->index);
-    return plain(c, ACTION_ALTER_CLUSTER, d->key == API_REMOVE_RAFT_VOTER ? "vote" : "registration",
-                 "removed");
+    *c = about(list, item, CHANGE_PLAIN, RESOURCE_BROKER);
+    c->resource.name = format_number(list->arena, item->part->broker_id);
+    return plain(c, ACTION_ALTER_CLUSTER,
+                 list->key == API_REMOVE_RAFT_VOTER ? "vote" : "registration", "removed");
 }
 
-static const struct guarded_api routes[API_KEY_COUNT] = {
+static const struct guarded_api apis[API_KEY_COUNT] = {
     [API_ALTER_CONFIGS] = {read_config, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
     [API_INCREMENTAL_ALTER_CONFIGS] = {read_config, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
     [API_CREATE_TOPICS] = {read_creation, DEPTH_ENTRY, RIGHT_BY_VALIDATING},
@@ -261,10 +270,10 @@ static const struct guarded_api routes[API_KEY_COUNT] = {
 
 const struct guarded_api *guarded_api_find(enum api_key key)
 {
-    return key < API_KEY_COUNT && routes[key].read != NULL ? &routes[key] : NULL;
+    return key < API_KEY_COUNT && apis[key].read != NULL ? &apis[key] : NULL;
 }
 
-enum item_depth guarded_api_depth(const struct guarded_api *route, const struct admin_part *request)
+enum item_depth guarded_api_depth(const struct guarded_api *api, const struct admin_part *request)
 {
-    return request->items.parts == NULL ? DEPTH_REQUEST : route->depth;
+    return request->items.parts == NULL ? DEPTH_REQUEST : api->depth;
 }

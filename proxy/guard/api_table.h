@@ -16,7 +16,7 @@ enum right_check {
 
 struct guarded_api {
     /* False for an item that can do no harm. A topic named by id has the id's text as its name. */
-    bool (*read)(const struct request_items *d, const struct item *item, struct change *c);
+    bool (*read)(const struct request_items *list, const struct item *item, struct change *c);
     enum item_depth depth;
     enum right_check right;
 };
@@ -24,9 +24,8 @@ struct guarded_api {
 /* NULL for an API that has none. */
 const struct guarded_api *guarded_api_find(enum api_key key);
 
-/* The route's depth, unless the request names everything by naming nothing. */
-enum item_depth guarded_api_depth(const struct guarded_api *route,
-                                  const struct admin_part *request);
+/* The API's depth, unless the request names everything by naming nothing. */
+enum item_depth guarded_api_depth(const struct guarded_api *api, const struct admin_part *request);
 
 /* A name from the wire as C text. A NUL becomes DEL, so that no name can pass for a shorter one. */
 const char *guarded_api_name(struct arena *arena, struct slice name);

@@ -4,6 +4,15 @@
 #include "base/wire/errors.h"
 #include "proxy/guard/guard_internal.h"
 
+static void ask_about_topics(struct authz_check *q, probe_topics_fn *done);
+static void on_topics(void *context, const struct metadata_response *response);
+static void on_new_topics(void *context, const struct metadata_response *response);
+static void send_dry_run(struct authz_check *q);
+static void on_dry_run(void *context, const struct slice *body);
+static void on_cluster(void *context, enum probe_verdict verdict);
+static void ask_about_groups(struct authz_check *q);
+static void on_groups(void *context, const struct slice *body);
+
 static bool is_asked(const struct item *item)
 {
     return item->first == item && item->selected;
@@ -17,106 +26,39 @@ static void deny_unanswered(struct item *item)
 }
 
 /* Kafka checks the right before the counts. */
-static bool is_about_the_trial(int64_t error_code)
+static bool is_about_the_dry_run(int64_t error_code)
 {
     return error_code == ERROR_INVALID_PARTITIONS || error_code == ERROR_INVALID_REPLICATION_FACTOR;
 }
 
-static const struct metadata_topic *topic_of(const struct authz_question *q, size_t i)
+static const struct metadata_topic *topic_of(const struct authz_check *q, size_t i)
 {
     return topic_index_find(&q->topics, (struct topic_ref){.name = slice_of(q->names[i])});
 }
 
 /* Kafka before 2.3 looks at a new topic's counts before it looks for the topic. */
-static bool exists_unreported(const struct authz_question *q, size_t i)
+static bool exists_unreported(const struct authz_check *q, size_t i)
 {
     const struct metadata_topic *topic = q->topics.count > 0 ? topic_of(q, i) : NULL;
-    return topic != NULL && topic->error_code == ERROR_NONE && !topic_reports_rights(topic);
-}
-
-static void on_trial(void *context, const struct slice *body)
-{
-    struct authz_question *q = context;
-    struct request_items *d = q->docket;
-    bool answered = request_items_read_response(d, q->trial_key, q->trial_version, body);
-    for (size_t i = 0; i < d->count; i++) {
-        struct item *item = &d->items[i];
-        if (!is_asked(item)) {
-            continue;
-        }
-        if (!answered || item->row == NULL) {
-            deny_unanswered(item);
-        } else if (item->row->error_code != ERROR_NONE &&
-                   !is_about_the_trial(item->row->error_code)) {
-            request_items_reject(item, (int16_t)item->row->error_code, item->row->error_message);
-        } else if (exists_unreported(q, i)) {
-            request_items_reject(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
-        }
-    }
-    q->done(q->context);
+    return topic != NULL && topic->error_code == ERROR_NONE && !topic_reports_operations(topic);
 }
 
 /* An AlterConfigs with no entries would erase a configuration, so the incremental form stands in
  * for it. A broker that lacks that form is asked for the values, which are all that a refusal
  * reveals. */
-static void choose_trial(struct authz_question *q)
+static void choose_dry_run(struct authz_check *q)
 {
-    const struct request_ctx *e = q->exchange;
-    q->trial_key = q->docket->key;
-    q->trial_version = request_ctx_request(e)->header.version;
-    if (q->trial_key == API_ALTER_CONFIGS && probe_broker_lacks(e, API_INCREMENTAL_ALTER_CONFIGS)) {
-        q->trial_key = API_DESCRIBE_CONFIGS;
-        q->trial_version = 0;
-    } else if (q->trial_key == API_ALTER_CONFIGS) {
-        q->trial_key = API_INCREMENTAL_ALTER_CONFIGS;
-        q->trial_version = 0;
+    const struct request_ctx *ctx = q->ctx;
+    q->dry_run_key = q->list->key;
+    q->dry_run_version = request_ctx_request(ctx)->header.version;
+    if (q->dry_run_key == API_ALTER_CONFIGS &&
+        probe_broker_lacks(ctx, API_INCREMENTAL_ALTER_CONFIGS)) {
+        q->dry_run_key = API_DESCRIBE_CONFIGS;
+        q->dry_run_version = 0;
+    } else if (q->dry_run_key == API_ALTER_CONFIGS) {
+        q->dry_run_key = API_INCREMENTAL_ALTER_CONFIGS;
+        q->dry_run_version = 0;
     }
-}
-
-/* A trial request names each resource, and asks for nothing that could be done to it: no edits, no
- * partitions and no replicas. */
-static void ask_by_trial(struct authz_question *q)
-{
-    struct request_items *d = q->docket;
-    struct admin_part request = {.validate_only = true, .timeout_ms = d->request.timeout_ms};
-    request.items.parts = arena_array(d->arena, d->count, sizeof request);
-    for (const struct item *item = d->items; item < d->items + d->count; item++) {
-        if (item->first->selected) {
-            request.items.parts[request.items.count++] =
-                (struct admin_part){.name = item->entry->name, .type = item->entry->type};
-        }
-    }
-    if (request.items.count == 0) {
-        q->done(q->context);
-        return;
-    }
-    choose_trial(q);
-    struct buffer body = {0};
-    admin_request_encode(&request, q->trial_key, q->trial_version, &body);
-    request_ctx_probe(q->exchange, q->trial_key, q->trial_version,
-                      request_ctx_keep(q->exchange, &body), on_trial, q);
-}
-
-/* Only a broker that enforces rights, or has the topic already, is sent a trial creation: one that
- * checks nothing might make a topic with no partitions. */
-static void on_new_topics(void *context, const struct metadata_response *answer)
-{
-    struct authz_question *q = context;
-    struct request_items *d = q->docket;
-    int16_t version = request_ctx_broker_version(q->exchange, API_METADATA);
-    bool could_report = version < 0 || version >= METADATA_OPERATIONS_VERSION;
-    q->topics = topic_index_of(answer, false, d->arena);
-    for (size_t i = 0; i < d->count; i++) {
-        const struct metadata_topic *topic = is_asked(&d->items[i]) ? topic_of(q, i) : NULL;
-        if (topic != NULL && topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION &&
-            (q->exists == NULL || !q->exists[i]) &&
-            (topic_reports_rights(topic)
-                 ? acl_allows(topic->topic_authorized_operations, ACL_CREATE)
-                 : could_report)) {
-            d->items[i].selected = false;
-        }
-    }
-    ask_by_trial(q);
 }
 
 void authz_check_deletion(struct item *item, const struct metadata_topic *topic)
@@ -133,13 +75,48 @@ void authz_check_deletion(struct item *item, const struct metadata_topic *topic)
     }
 }
 
-static void on_topics(void *context, const struct metadata_response *answer)
+void authz_ask(struct authz_check *q)
 {
-    struct authz_question *q = context;
-    struct request_items *d = q->docket;
-    struct topic_index index = topic_index_of(answer, false, d->arena);
-    for (size_t i = 0; i < d->count; i++) {
-        struct item *item = &d->items[i];
+    switch (q->check) {
+    case RIGHT_BY_VALIDATING:
+        if (q->list->key == API_CREATE_TOPICS) {
+            ask_about_topics(q, on_new_topics);
+        } else {
+            send_dry_run(q);
+        }
+        break;
+    case RIGHT_TO_DELETE_TOPIC:
+        ask_about_topics(q, on_topics);
+        break;
+    case RIGHT_TO_ALTER_CLUSTER:
+        probe_cluster_right(q->ctx, ACL_ALTER, on_cluster, q);
+        break;
+    default:
+        ask_about_groups(q);
+    }
+}
+
+static void ask_about_topics(struct authz_check *q, probe_topics_fn *done)
+{
+    struct request_items *list = q->list;
+    struct topic_ref *topics = arena_array(list->arena, list->count, sizeof *topics);
+    size_t count = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (is_asked(&list->items[i]) &&
+            (count == 0 || !slice_is(topics[count - 1].name, q->names[i]))) {
+            topics[count++].name = slice_of(q->names[i]);
+        }
+    }
+    probe_topics(q->ctx, topics, count, done, q);
+}
+
+static void on_topics(void *context, const struct metadata_response *response)
+{
+    struct authz_check *q = context;
+    struct request_items *list = q->list;
+    struct topic_index index = topic_index_of(response, false, list->arena);
+    for (size_t i = 0; i < list->count; i++) {
+        struct item *item = &list->items[i];
         if (!is_asked(item)) {
             continue;
         }
@@ -154,25 +131,79 @@ static void on_topics(void *context, const struct metadata_response *answer)
     q->done(q->context);
 }
 
-static void ask_about_topics(struct authz_question *q, probe_topics_fn *done)
+/* Only a broker that enforces rights, or has the topic already, is sent a dry run creation: one
+ * that checks nothing might make a topic with no partitions. */
+static void on_new_topics(void *context, const struct metadata_response *response)
 {
-    struct request_items *d = q->docket;
-    struct topic_ref *topics = arena_array(d->arena, d->count, sizeof *topics);
-    size_t count = 0;
-    for (size_t i = 0; i < d->count; i++) {
-        if (is_asked(&d->items[i]) &&
-            (count == 0 || !slice_is(topics[count - 1].name, q->names[i]))) {
-            topics[count++].name = slice_of(q->names[i]);
+    struct authz_check *q = context;
+    struct request_items *list = q->list;
+    int16_t version = request_ctx_broker_version(q->ctx, API_METADATA);
+    bool could_report = version < 0 || version >= METADATA_OPERATIONS_VERSION;
+    q->topics = topic_index_of(response, false, list->arena);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct metadata_topic *topic = is_asked(&list->items[i]) ? topic_of(q, i) : NULL;
+        if (topic != NULL && topic->error_code == ERROR_UNKNOWN_TOPIC_OR_PARTITION &&
+            (q->exists == NULL || !q->exists[i]) &&
+            (topic_reports_operations(topic)
+                 ? acl_allows(topic->topic_authorized_operations, ACL_CREATE)
+                 : could_report)) {
+            list->items[i].selected = false;
         }
     }
-    probe_topics(q->exchange, topics, count, done, q);
+    send_dry_run(q);
+}
+
+/* A dry run request names each resource, and asks for nothing that could be done to it: no edits,
+ * no partitions and no replicas. */
+static void send_dry_run(struct authz_check *q)
+{
+    struct request_items *list = q->list;
+    struct admin_part request = {.validate_only = true, .timeout_ms = list->request.timeout_ms};
+    request.items.parts = arena_array(list->arena, list->count, sizeof request);
+    for (const struct item *item = list->items; item < list->items + list->count; item++) {
+        if (item->first->selected) {
+            request.items.parts[request.items.count++] = (struct admin_part){
+                .name = item->entry->name, .resource_type = item->entry->resource_type};
+        }
+    }
+    if (request.items.count == 0) {
+        q->done(q->context);
+        return;
+    }
+    choose_dry_run(q);
+    struct buffer body = {0};
+    admin_request_encode(&request, q->dry_run_key, q->dry_run_version, &body);
+    request_ctx_probe(q->ctx, q->dry_run_key, q->dry_run_version, request_ctx_keep(q->ctx, &body),
+                      on_dry_run, q);
+}
+
+static void on_dry_run(void *context, const struct slice *body)
+{
+    struct authz_check *q = context;
+    struct request_items *list = q->list;
+    bool answered = request_items_read_response(list, q->dry_run_key, q->dry_run_version, body);
+    for (size_t i = 0; i < list->count; i++) {
+        struct item *item = &list->items[i];
+        if (!is_asked(item)) {
+            continue;
+        }
+        if (!answered || item->row == NULL) {
+            deny_unanswered(item);
+        } else if (item->row->error_code != ERROR_NONE &&
+                   !is_about_the_dry_run(item->row->error_code)) {
+            request_items_reject(item, (int16_t)item->row->error_code, item->row->error_message);
+        } else if (exists_unreported(q, i)) {
+            request_items_reject(item, ERROR_TOPIC_ALREADY_EXISTS, SLICE_NULL);
+        }
+    }
+    q->done(q->context);
 }
 
 static void on_cluster(void *context, enum probe_verdict verdict)
 {
-    struct authz_question *q = context;
-    struct request_items *d = q->docket;
-    for (struct item *item = d->items; item < d->items + d->count; item++) {
+    struct authz_check *q = context;
+    struct request_items *list = q->list;
+    for (struct item *item = list->items; item < list->items + list->count; item++) {
         if (is_asked(item) && verdict == PROBE_DENIED) {
             request_items_reject(item, ERROR_CLUSTER_AUTHORIZATION_FAILED, SLICE_NULL);
         } else if (is_asked(item) && verdict == PROBE_UNANSWERED) {
@@ -182,21 +213,37 @@ static void on_cluster(void *context, enum probe_verdict verdict)
     q->done(q->context);
 }
 
+static void ask_about_groups(struct authz_check *q)
+{
+    struct request_items *list = q->list;
+    struct admin_part request = {.include_authorized_operations = true};
+    request.items.parts = arena_array(list->arena, list->count, sizeof request);
+    for (const struct item *item = list->items; item < list->items + list->count; item++) {
+        if (is_asked(item)) {
+            request.items.parts[request.items.count++].name = item->entry->name;
+        }
+    }
+    struct buffer body = {0};
+    admin_request_encode(&request, API_DESCRIBE_GROUPS, probe_groups_version(q->ctx), &body);
+    request_ctx_probe(q->ctx, API_DESCRIBE_GROUPS, probe_groups_version(q->ctx),
+                      request_ctx_keep(q->ctx, &body), on_groups, q);
+}
+
 static void on_groups(void *context, const struct slice *body)
 {
-    struct authz_question *q = context;
-    struct request_items *d = q->docket;
-    int16_t version = probe_groups_version(q->exchange);
+    struct authz_check *q = context;
+    struct request_items *list = q->list;
+    int16_t version = probe_groups_version(q->ctx);
     bool reports_rights = version >= DESCRIBE_GROUPS_OPERATIONS_VERSION;
-    bool answered = request_items_read_response(d, API_DESCRIBE_GROUPS, version, body);
+    bool answered = request_items_read_response(list, API_DESCRIBE_GROUPS, version, body);
     enum acl_operation needed = q->check == RIGHT_TO_READ_GROUP ? ACL_READ : ACL_DELETE;
-    for (struct item *item = d->items; item < d->items + d->count; item++) {
+    for (struct item *item = list->items; item < list->items + list->count; item++) {
         if (!is_asked(item)) {
             continue;
         }
         const struct admin_part *row = item->row;
-        if (d->depth == DEPTH_REQUEST) {
-            row = d->response.items.count == 1 ? d->response.items.parts : NULL;
+        if (list->depth == DEPTH_REQUEST) {
+            row = list->response.items.count == 1 ? list->response.items.parts : NULL;
         }
         if (!answered || row == NULL) {
             deny_unanswered(item);
@@ -207,41 +254,4 @@ static void on_groups(void *context, const struct slice *body)
         }
     }
     q->done(q->context);
-}
-
-static void ask_about_groups(struct authz_question *q)
-{
-    struct request_items *d = q->docket;
-    struct admin_part request = {.include_authorized_operations = true};
-    request.items.parts = arena_array(d->arena, d->count, sizeof request);
-    for (const struct item *item = d->items; item < d->items + d->count; item++) {
-        if (is_asked(item)) {
-            request.items.parts[request.items.count++].name = item->entry->name;
-        }
-    }
-    struct buffer body = {0};
-    admin_request_encode(&request, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange), &body);
-    request_ctx_probe(q->exchange, API_DESCRIBE_GROUPS, probe_groups_version(q->exchange),
-                      request_ctx_keep(q->exchange, &body), on_groups, q);
-}
-
-void authz_ask(struct authz_question *q)
-{
-    switch (q->check) {
-    case RIGHT_BY_VALIDATING:
-        if (q->docket->key == API_CREATE_TOPICS) {
-            ask_about_topics(q, on_new_topics);
-        } else {
-            ask_by_trial(q);
-        }
-        break;
-    case RIGHT_TO_DELETE_TOPIC:
-        ask_about_topics(q, on_topics);
-        break;
-    case RIGHT_TO_ALTER_CLUSTER:
-        probe_cluster_right(q->exchange, ACL_ALTER, on_cluster, q);
-        break;
-    default:
-        ask_about_groups(q);
-    }
 }

@@ -3,7 +3,7 @@
  * they are judged by what the ledger has in memory, and never wait for it.
  *
  * If creating any of its topics would be refused, the request first goes out with creation off.
- * Usually they all exist, and that answer is the client's. A topic that is missing and refused
+ * Usually they all exist, and that response is the client's. A topic that is missing and refused
  * stays UNKNOWN_TOPIC_OR_PARTITION, as on a cluster that does not auto-create, so clients keep
  * asking until someone creates it properly.
  *
@@ -19,12 +19,12 @@
 #include "proxy/relay/topic_index.h"
 
 enum {
-    LETTER_TOPICS_PER_REQUEST = 8 /* further ones stay unknown until the client asks again */
+    DLQ_TOPICS_PER_REQUEST = 8 /* further ones stay unknown until the client asks again */
 };
 
 struct auto_create {
     const struct guard *guard;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     int16_t version;
     struct metadata_request request;
     struct eval_input eval_input;
@@ -33,12 +33,20 @@ struct auto_create {
     bool knows_cluster;
     struct metadata_request others; /* the missing topics that may be created */
     size_t next_other;              /* the first that may yet need holdfast's settings */
-    size_t letter_topic_count;
+    size_t dlq_topic_count;
 };
 
+static void on_probed(void *context, const struct metadata_response *seen);
+static void on_forwarded(void *context, const struct slice *body);
+static bool create_others(struct auto_create *a);
+static void send_others(struct auto_create *a);
+static void on_dlq_topic(void *context, bool is_settled);
+static void on_others_created(void *context, const struct slice *body);
+static void respond_as_seen(struct auto_create *a);
+
 /* The change and the verdict live in `arena`. */
-static struct verdict judge_creation(const struct auto_create *a, struct slice name,
-                                     struct change *change, struct arena *arena)
+static struct verdict evaluate_creation(const struct auto_create *a, struct slice name,
+                                        struct change *change, struct arena *arena)
 {
     *change = (struct change){.kind = CHANGE_CREATE_TOPIC,
                               .resource = {RESOURCE_TOPIC, guarded_api_name(arena, name)},
@@ -62,13 +70,13 @@ static struct verdict judge_creation(const struct auto_create *a, struct slice n
     eval_input.no_facts =
         "the ledger has not read the cluster; if this lasts, run `holdfast doctor` and "
         "check upstream.credentials";
-    return judge(&eval_input, change);
+    return evaluate_change(&eval_input, change);
 }
 
 /* Only the ledger's facts say whether the brokers auto-create at all. */
-static bool needs_letter_settings(const struct auto_create *a, struct slice name)
+static bool needs_dlq_settings(const struct auto_create *a, struct slice name)
 {
-    return a->knows_cluster && dead_letter_topics_has(request_ctx_settings(a->exchange), name);
+    return a->knows_cluster && dead_letter_topics_has(request_ctx_settings(a->ctx), name);
 }
 
 static bool is_risky(const struct auto_create *a)
@@ -78,8 +86,8 @@ static bool is_risky(const struct auto_create *a)
         struct arena scratch = {0};
         struct change change;
         struct slice name = a->request.topics[i].name;
-        risky = needs_letter_settings(a, name) ||
-                judge_creation(a, name, &change, &scratch).decision > DECISION_ALLOWED;
+        risky = needs_dlq_settings(a, name) ||
+                evaluate_creation(a, name, &change, &scratch).decision > DECISION_ALLOWED;
         arena_fini(&scratch);
     }
     return risky;
@@ -89,64 +97,37 @@ static bool may_create(const struct auto_create *a, struct slice name)
 {
     struct arena scratch = {0};
     struct change change;
-    struct verdict verdict = judge_creation(a, name, &change, &scratch);
+    struct verdict verdict = evaluate_creation(a, name, &change, &scratch);
     bool allowed = verdict.decision != DECISION_REFUSED;
     if (verdict.decision > DECISION_ALLOWED) {
-        struct actor actor =
-            guard_actor(request_ctx_peer(a->exchange),
-                        request_ctx_request(a->exchange)->header.client_id, &scratch);
-        struct change_outcome ruling = {
+        struct actor actor = guard_actor(request_ctx_peer(a->ctx),
+                                         request_ctx_request(a->ctx)->header.client_id, &scratch);
+        struct change_outcome outcome = {
             .change = &change,
             .verdict = &verdict,
             .api = api_find(API_METADATA)->name,
             .command = allowed ? "" : refusal_command(&verdict, &change, &scratch),
             .result = allowed ? RESULT_UNKNOWN : RESULT_NOT_SENT,
         };
-        guard_report(a->guard, &actor, &ruling);
-        ledger_audit(a->guard->ledger, &actor, &ruling);
+        guard_report(a->guard, &actor, &outcome);
+        ledger_audit(a->guard->ledger, &actor, &outcome);
     }
     arena_fini(&scratch);
     return allowed;
 }
 
-static void answer_as_seen(struct auto_create *a)
+/* False once it has ended the request. */
+static bool read_response(struct auto_create *a, const struct slice *body,
+                          struct metadata_response *response)
 {
-    struct buffer body = {0};
-    metadata_response_encode(&a->seen, a->version, &body);
-    request_ctx_answer(a->exchange, request_ctx_keep(a->exchange, &body));
-}
-
-/* False once it has ended the exchange. */
-static bool read_answer(struct auto_create *a, const struct slice *body,
-                        struct metadata_response *answer)
-{
-    struct arena *arena = request_ctx_arena(a->exchange);
+    struct arena *arena = request_ctx_arena(a->ctx);
     struct reader r =
         api_reader(API_METADATA, a->version, arena_slice(arena, body != NULL ? *body : SLICE_NULL));
-    if (!metadata_response_decode(&r, a->version, arena, answer)) {
-        request_ctx_abort(a->exchange, "the broker's answer to Metadata was lost or malformed");
+    if (!metadata_response_decode(&r, a->version, arena, response)) {
+        request_ctx_abort(a->ctx, "the broker's answer to Metadata was lost or malformed");
         return false;
     }
     return true;
-}
-
-static void on_others_created(void *context, const struct slice *body)
-{
-    struct auto_create *a = context;
-    struct metadata_response others;
-    if (!read_answer(a, body, &others)) {
-        return;
-    }
-    struct topic_index index = topic_index_of(&others, false, request_ctx_arena(a->exchange));
-    for (size_t i = 0; i < a->seen.topic_count; i++) {
-        struct metadata_topic *topic = &a->seen.topics[i];
-        const struct metadata_topic *newer =
-            topic_index_find(&index, (struct topic_ref){.name = topic->name});
-        if (newer != NULL) {
-            *topic = *newer;
-        }
-    }
-    answer_as_seen(a);
 }
 
 static void leave_unknown(struct auto_create *a)
@@ -154,40 +135,65 @@ static void leave_unknown(struct auto_create *a)
     a->others.topics[a->next_other] = a->others.topics[--a->others.topic_count];
 }
 
-static void on_letter_topic(void *context, bool is_settled);
-
-/* Creates the dead-letter topics among the others, one by one, and then asks for them all. */
-static void send_others(struct auto_create *a)
+void auto_create_request(const struct guard *g, struct request_ctx *ctx)
 {
-    while (a->next_other < a->others.topic_count) {
-        struct slice name = a->others.topics[a->next_other].name;
-        if (!needs_letter_settings(a, name)) {
-            a->next_other++;
-        } else if (a->letter_topic_count++ >= LETTER_TOPICS_PER_REQUEST) {
-            leave_unknown(a);
-        } else {
-            dead_letter_topics_create(a->guard, a->exchange, name, on_letter_topic, a);
-            return;
-        }
-    }
-    if (a->others.topic_count == 0) {
-        answer_as_seen(a);
+    struct arena *arena = request_ctx_arena(ctx);
+    struct auto_create *a = arena_array(arena, 1, sizeof *a);
+    *a = (struct auto_create){g, ctx, .version = request_ctx_request(ctx)->header.version};
+    struct reader r = request_ctx_reader(ctx);
+    if (!metadata_request_decode(&r, a->version, arena, &a->request)) {
+        request_ctx_abort_malformed(ctx, &r);
         return;
     }
-    struct buffer body = {0};
-    metadata_request_encode(&a->others, a->version, &body);
-    request_ctx_forward(a->exchange, request_ctx_keep(a->exchange, &body), on_others_created, a);
+    if (a->request.all_topics || !a->request.allow_auto_topic_creation) {
+        request_ctx_pass(ctx);
+        return;
+    }
+    a->knows_cluster = ledger_peek_cluster(g->ledger, arena, &a->cluster);
+    if (!a->knows_cluster) {
+        a->cluster = (struct cluster_facts){0};
+    }
+    a->eval_input = guard_eval_input(g, ctx);
+    if (a->cluster.auto_create_disabled || !is_risky(a)) {
+        request_ctx_pass(ctx);
+        return;
+    }
+    if (!guard_charge(ctx, r.allocated_bytes)) {
+        return;
+    }
+    if (a->version < METADATA_NO_AUTO_CREATE_VERSION) {
+        probe_topics(ctx, a->request.topics, a->request.topic_count, on_probed, a);
+    } else {
+        struct metadata_request harmless = a->request;
+        harmless.allow_auto_topic_creation = false;
+        struct buffer body = {0};
+        metadata_request_encode(&harmless, a->version, &body);
+        request_ctx_forward(ctx, request_ctx_keep(ctx, &body), on_forwarded, a);
+    }
 }
 
-static void on_letter_topic(void *context, bool is_settled)
+static void on_probed(void *context, const struct metadata_response *seen)
 {
     struct auto_create *a = context;
-    if (is_settled) {
-        a->next_other++;
-    } else {
-        leave_unknown(a);
+    if (seen == NULL) {
+        request_ctx_abort(a->ctx, "the broker did not say which topics exist");
+        return;
     }
-    send_others(a);
+    a->seen = *seen;
+    if (!create_others(a)) {
+        respond_as_seen(a);
+    }
+}
+
+static void on_forwarded(void *context, const struct slice *body)
+{
+    struct auto_create *a = context;
+    if (!read_response(a, body, &a->seen)) {
+        return;
+    }
+    if (!create_others(a)) {
+        request_ctx_respond(a->ctx, *body);
+    }
 }
 
 /* Only the missing topics go out with creation on: one that exists now may be gone by then. Returns
@@ -197,7 +203,7 @@ static bool create_others(struct auto_create *a)
     struct metadata_request *others = &a->others;
     *others = a->request;
     others->topics =
-        arena_array(request_ctx_arena(a->exchange), a->seen.topic_count, sizeof *others->topics);
+        arena_array(request_ctx_arena(a->ctx), a->seen.topic_count, sizeof *others->topics);
     others->topic_count = 0;
     for (size_t i = 0; i < a->seen.topic_count; i++) {
         const struct metadata_topic *topic = &a->seen.topics[i];
@@ -212,60 +218,62 @@ static bool create_others(struct auto_create *a)
     return true;
 }
 
-static void on_probed(void *context, const struct metadata_response *seen)
+/* Creates the dead-letter topics among the others, one by one, and then asks for them all. */
+static void send_others(struct auto_create *a)
 {
-    struct auto_create *a = context;
-    if (seen == NULL) {
-        request_ctx_abort(a->exchange, "the broker did not say which topics exist");
+    while (a->next_other < a->others.topic_count) {
+        struct slice name = a->others.topics[a->next_other].name;
+        if (!needs_dlq_settings(a, name)) {
+            a->next_other++;
+        } else if (a->dlq_topic_count++ >= DLQ_TOPICS_PER_REQUEST) {
+            leave_unknown(a);
+        } else {
+            dead_letter_topics_create(a->guard, a->ctx, name, on_dlq_topic, a);
+            return;
+        }
+    }
+    if (a->others.topic_count == 0) {
+        respond_as_seen(a);
         return;
     }
-    a->seen = *seen;
-    if (!create_others(a)) {
-        answer_as_seen(a);
-    }
+    struct buffer body = {0};
+    metadata_request_encode(&a->others, a->version, &body);
+    request_ctx_forward(a->ctx, request_ctx_keep(a->ctx, &body), on_others_created, a);
 }
 
-static void on_forwarded(void *context, const struct slice *body)
+static void on_dlq_topic(void *context, bool is_settled)
 {
     struct auto_create *a = context;
-    if (read_answer(a, body, &a->seen) && !create_others(a)) {
-        request_ctx_answer(a->exchange, *body);
-    }
-}
-
-void auto_create_request(const struct guard *g, struct request_ctx *e)
-{
-    struct arena *arena = request_ctx_arena(e);
-    struct auto_create *a = arena_array(arena, 1, sizeof *a);
-    *a = (struct auto_create){g, e, .version = request_ctx_request(e)->header.version};
-    struct reader r = request_ctx_reader(e);
-    if (!metadata_request_decode(&r, a->version, arena, &a->request)) {
-        request_ctx_abort_malformed(e, &r);
-        return;
-    }
-    if (a->request.all_topics || !a->request.allow_auto_topic_creation) {
-        request_ctx_pass(e);
-        return;
-    }
-    a->knows_cluster = ledger_peek_cluster(g->ledger, arena, &a->cluster);
-    if (!a->knows_cluster) {
-        a->cluster = (struct cluster_facts){0};
-    }
-    a->eval_input = guard_court(g, e);
-    if (a->cluster.auto_create_disabled || !is_risky(a)) {
-        request_ctx_pass(e);
-        return;
-    }
-    if (!guard_charge(e, r.allocated_bytes)) {
-        return;
-    }
-    if (a->version < METADATA_NO_AUTO_CREATE_VERSION) {
-        probe_topics(e, a->request.topics, a->request.topic_count, on_probed, a);
+    if (is_settled) {
+        a->next_other++;
     } else {
-        struct metadata_request harmless = a->request;
-        harmless.allow_auto_topic_creation = false;
-        struct buffer body = {0};
-        metadata_request_encode(&harmless, a->version, &body);
-        request_ctx_forward(e, request_ctx_keep(e, &body), on_forwarded, a);
+        leave_unknown(a);
     }
+    send_others(a);
+}
+
+static void on_others_created(void *context, const struct slice *body)
+{
+    struct auto_create *a = context;
+    struct metadata_response others;
+    if (!read_response(a, body, &others)) {
+        return;
+    }
+    struct topic_index index = topic_index_of(&others, false, request_ctx_arena(a->ctx));
+    for (size_t i = 0; i < a->seen.topic_count; i++) {
+        struct metadata_topic *topic = &a->seen.topics[i];
+        const struct metadata_topic *newer =
+            topic_index_find(&index, (struct topic_ref){.name = topic->name});
+        if (newer != NULL) {
+            *topic = *newer;
+        }
+    }
+    respond_as_seen(a);
+}
+
+static void respond_as_seen(struct auto_create *a)
+{
+    struct buffer body = {0};
+    metadata_response_encode(&a->seen, a->version, &body);
+    request_ctx_respond(a->ctx, request_ctx_keep(a->ctx, &body));
 }

@@ -51,31 +51,31 @@ void guard_free(struct guard *g)
     }
 }
 
-static void on_request(void *context, struct request_ctx *e)
+static void on_request(void *context, struct request_ctx *ctx)
 {
-    switch (request_ctx_request(e)->header.api_key) {
+    switch (request_ctx_request(ctx)->header.api_key) {
     case API_PRODUCE:
-        writes_request(context, e);
+        produce_request_start(context, ctx);
         break;
     case API_METADATA:
-        auto_create_request(context, e);
+        auto_create_request(context, ctx);
         break;
     case API_OFFSET_COMMIT:
     case API_TXN_OFFSET_COMMIT:
-        offset_reset_request(context, e);
+        offset_reset_request(context, ctx);
         break;
     default:
-        guarded_request_request(context, e);
+        guarded_request_start(context, ctx);
     }
 }
 
-struct request_filter guard_stage(struct guard *g)
+struct request_filter guard_filter(struct guard *g)
 {
     return (struct request_filter){.context = g,
                                    .handles = API_GUARDED,
                                    .on_request = on_request,
-                                   .plan_produce = writes_plan,
-                                   .on_close = writes_close};
+                                   .plan_produce = force_acks_plan,
+                                   .on_close = produce_on_close};
 }
 
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena)
@@ -90,14 +90,14 @@ struct actor guard_actor(const struct peer *peer, struct slice client_id, struct
     };
 }
 
-struct eval_input guard_court(const struct guard *g, struct request_ctx *e)
+struct eval_input guard_eval_input(const struct guard *g, struct request_ctx *ctx)
 {
     struct eval_input eval_input = {
-        .policy = &request_ctx_settings(e)->policy,
-        .principal = request_ctx_peer(e)->principal,
+        .policy = &request_ctx_settings(ctx)->policy,
+        .principal = request_ctx_peer(ctx)->principal,
         .now_ms = clock_unix_ms(),
         .no_facts = "",
-        .arena = request_ctx_arena(e),
+        .arena = request_ctx_arena(ctx),
     };
     struct override *overrides = NULL;
     eval_input.override_count = ledger_overrides(g->ledger, eval_input.arena, &overrides);
@@ -105,21 +105,21 @@ struct eval_input guard_court(const struct guard *g, struct request_ctx *e)
     return eval_input;
 }
 
-bool guard_charge(struct request_ctx *e, size_t bytes)
+bool guard_charge(struct request_ctx *ctx, size_t bytes)
 {
-    if (!request_ctx_charge(e, bytes)) {
-        request_ctx_abort(e, "limits.memory has no room for the items of a guarded request");
+    if (!request_ctx_charge(ctx, bytes)) {
+        request_ctx_abort(ctx, "limits.memory has no room for the items of a guarded request");
         return false;
     }
     return true;
 }
 
 void guard_report(const struct guard *g, const struct actor *actor,
-                  const struct change_outcome *ruling)
+                  const struct change_outcome *outcome)
 {
-    const struct resource *resource = &ruling->change->resource;
-    for (size_t i = 0; i < ruling->verdict->findings.count; i++) {
-        const struct finding *f = &ruling->verdict->findings.items[i];
+    const struct resource *resource = &outcome->change->resource;
+    for (size_t i = 0; i < outcome->verdict->findings.count; i++) {
+        const struct finding *f = &outcome->verdict->findings.items[i];
         const char *labels[] = {action_name(f->action), decision_name(f->decision)};
         metric_add(metrics_series(g->env->metrics, &findings_family, labels), 1);
         if (f->decision == DECISION_ALLOWED) {
@@ -131,6 +131,6 @@ void guard_report(const struct guard *g, const struct actor *actor,
                log_text("effect", f->text), log_text("rule", f->rule),
                log_text("principal", actor->principal[0] != '\0' ? actor->principal : NULL),
                log_text("client_id", actor->client_id),
-               log_text("command", f->decision == DECISION_REFUSED ? ruling->command : NULL), {0});
+               log_text("command", f->decision == DECISION_REFUSED ? outcome->command : NULL), {0});
     }
 }

@@ -1,13 +1,13 @@
 /*
- * guard: the relay stage that turns requests into questions for the policy, and its verdicts into
- * answers.
+ * guard: the relay filter that has the policy evaluate requests, and turns its verdicts into
+ * responses.
  *
- * Writes go to produce_acks.c, Metadata that may create a topic to auto_create.c, commits to
- * offset_reset.c, and every other guarded request to admin_request.c. Only reviews ever wait for
- * the ledger.
+ * Produce goes to force_acks.c and produce_request.c, Metadata that may create a topic to
+ * auto_create.c, commits to offset_reset.c, and every other guarded request to admin_request.c.
+ * Only admin_request.c ever waits for the ledger.
  *
  * Ownership  The guard, the ledger and the fleet outlive every connection.
- * Threads    The stage runs on every relay loop; only atomic counters of the guard change.
+ * Threads    The filter runs on every relay loop; only atomic counters of the guard change.
  */
 #pragma once
 
@@ -19,4 +19,4 @@
 struct guard *guard_new(const struct context *env, struct ledger *ledger, struct fleet *fleet);
 void guard_free(struct guard *g);
 
-struct request_filter guard_stage(struct guard *g);
+struct request_filter guard_filter(struct guard *g);

@@ -18,24 +18,24 @@ struct guard {
 
 struct actor guard_actor(const struct peer *peer, struct slice client_id, struct arena *arena);
 
-/* A court for this exchange, with the overrides in force and no facts yet. */
-struct eval_input guard_court(const struct guard *g, struct request_ctx *e);
+/* The policy's input for this request, with the overrides in force and no facts yet. */
+struct eval_input guard_eval_input(const struct guard *g, struct request_ctx *ctx);
 
-/* Takes room in the memory budget for a request that will wait. False once it has ended the
- * exchange for want of it. */
-MUST_USE bool guard_charge(struct request_ctx *e, size_t bytes);
+/* Takes room in the memory budget for a request that will wait. False once it has ended the request
+ * for want of it. */
+MUST_USE bool guard_charge(struct request_ctx *ctx, size_t bytes);
 
-/* Counts and logs a ruling. The audit log is the caller's to write. */
+/* Counts and logs an outcome. The audit log is the caller's to write. */
 void guard_report(const struct guard *g, const struct actor *actor,
-                  const struct change_outcome *ruling);
+                  const struct change_outcome *outcome);
 
-void guarded_request_request(const struct guard *g, struct request_ctx *e);
+void guarded_request_start(const struct guard *g, struct request_ctx *ctx);
 /* The same for a commit, of which offset_reset_request has found that it is this change. */
-void guarded_request_commit(const struct guard *g, struct request_ctx *e,
-                            const struct change *reset);
-void offset_reset_request(const struct guard *g, struct request_ctx *e);
-void auto_create_request(const struct guard *g, struct request_ctx *e);
+void guarded_request_start_commit(const struct guard *g, struct request_ctx *ctx,
+                                  const struct change *reset);
+void offset_reset_request(const struct guard *g, struct request_ctx *ctx);
+void auto_create_request(const struct guard *g, struct request_ctx *ctx);
 
-enum produce_plan writes_plan(void *guard, const struct produce_question *question);
-void writes_request(const struct guard *g, struct request_ctx *e);
-void writes_close(void *guard, void *connection_state, bool by_client);
+enum produce_plan force_acks_plan(void *guard, const struct produce_query *query);
+void produce_request_start(const struct guard *g, struct request_ctx *ctx);
+void produce_on_close(void *guard, void *connection_state, bool by_client);

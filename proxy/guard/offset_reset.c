@@ -1,5 +1,5 @@
 /*
- * Finds the commits that reset a group's offsets, and gives them to a review.
+ * Finds the commits that reset a group's offsets, and gives them to admin_request.c.
  *
  * An operator's reset is a commit from no member. So are the commits of Flink, Spark and
  * MirrorMaker, but no consumer subscribes to their groups, and the broker says which groups those
@@ -30,14 +30,14 @@ struct committed {
     int64_t offset;
 };
 
-/* It lives in its exchange's arena. */
+/* It lives in its request's arena. */
 struct reset {
     const struct guard *guard;
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     struct arena *arena;
     const struct request_header *header;
     struct offset_commit_request request;
-    struct effective_rule terms;
+    struct effective_rule effective;
     bool is_refusable; /* by the group's rule */
     bool has_queue;
 
@@ -53,6 +53,13 @@ struct effect {
     size_t moved_count;
 };
 
+static void on_group(void *context, struct group_state state);
+static void ask_for_names(struct reset *s);
+static void on_names(void *context, const struct metadata_response *response);
+static void ask_for_offsets(struct reset *s);
+static void on_offsets(void *context, const struct slice *body);
+static void start_guarded_request(struct reset *s);
+
 static void fail(struct reset *s, int16_t error_code)
 {
     struct buffer body = {0};
@@ -62,7 +69,7 @@ static void fail(struct reset *s, int16_t error_code)
     } else {
         offset_commit_response_encode(&s->request.list, s->header->version, &body);
     }
-    request_ctx_answer(s->exchange, request_ctx_keep(s->exchange, &body));
+    request_ctx_respond(s->ctx, request_ctx_keep(s->ctx, &body));
 }
 
 static int by_partition(const void *left, const void *right)
@@ -120,7 +127,7 @@ static const char *keep(const struct reset *s, struct buffer *text)
     return kept;
 }
 
-static const char *put_in_words(const struct reset *s, struct effect *effect)
+static const char *describe_effect(const struct reset *s, struct effect *effect)
 {
     const char *partitions = keep(s, &effect->partitions);
     if (effect->moved_count == 0) {
@@ -147,7 +154,7 @@ static const char *put_in_words(const struct reset *s, struct effect *effect)
 static bool keeps_advancing(const struct reset *s)
 {
     struct slice group = s->request.group_id;
-    uint64_t id = request_ctx_peer(s->exchange)->connection_id;
+    uint64_t id = request_ctx_peer(s->ctx)->connection_id;
     uint64_t key = hash_bytes(group.data, group.size) ^ hash_bytes(&id, sizeof id);
     _Atomic uint64_t *slot = &s->guard->advances[key % GUARD_ADVANCE_SLOTS];
     uint64_t tag = key & ~(uint64_t)ADVANCE_COUNT_MASK;
@@ -155,34 +162,6 @@ static bool keeps_advancing(const struct reset *s)
     uint64_t count = (seen & ~(uint64_t)ADVANCE_COUNT_MASK) == tag ? seen & ADVANCE_COUNT_MASK : 0;
     *slot = tag | (count < ADVANCES_SHOWN_MAX ? count + 1 : count);
     return count == ADVANCES_SHOWN_MAX;
-}
-
-static void review(struct reset *s)
-{
-    struct effect effect = {0};
-    for (size_t i = 0; i < s->request.list.topic_count; i++) {
-        add_topic(s, &s->request.list.topics[i], &effect);
-    }
-    struct change change = {
-        .kind = CHANGE_PLAIN,
-        .resource = {RESOURCE_GROUP, guarded_api_name(s->arena, s->request.group_id)},
-        .partition = NO_PARTITION,
-        .action = ACTION_RESET_OFFSETS,
-        .key = "offsets",
-        .value = keep(s, &effect.new_value),
-        .old_value = keep(s, &effect.old_value),
-        .effect = put_in_words(s, &effect),
-    };
-    if (effect.moved_count == 0 && !s->has_queue) {
-        request_ctx_pass(s->exchange);
-        return;
-    }
-    if (!s->is_refusable && effect.repeated == 0 && keeps_advancing(s)) {
-        change.value = "further on";
-        change.old_value = NULL;
-        change.effect = "a client that is no member keeps moving its offsets forward";
-    }
-    guarded_request_commit(s->guard, s->exchange, &change);
 }
 
 static void note_offsets(struct reset *s, const struct topic_list *list)
@@ -202,6 +181,99 @@ static void note_offsets(struct reset *s, const struct topic_list *list)
     qsort(s->before, s->before_count, sizeof *s->before, by_partition);
 }
 
+/* While a group has members the broker refuses a commit from no member, unless it is part of a
+ * transaction. That is how older exactly-once applications commit, and before version 3 they have
+ * no other way. So it is judged only for a rule that refuses, lest the last member leave first. */
+static bool is_reset(const struct reset *s, struct group_state state)
+{
+    bool could_name_member = s->header->api_key == API_OFFSET_COMMIT ||
+                             s->header->version >= TXN_OFFSET_COMMIT_MEMBER_VERSION;
+    if (state.has_members) {
+        return s->is_refusable && could_name_member;
+    }
+    return state.subscribes || s->has_queue;
+}
+
+void offset_reset_request(const struct guard *g, struct request_ctx *ctx)
+{
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    if (offset_commit_is_from_member(request_ctx_reader(ctx), header->api_key, header->version)) {
+        request_ctx_pass(ctx);
+        return;
+    }
+    struct reset *s = arena_array(request_ctx_arena(ctx), 1, sizeof *s);
+    *s = (struct reset){g, ctx, request_ctx_arena(ctx), .header = header};
+    struct reader r = request_ctx_reader(ctx);
+    bool is_plain = header->api_key == API_OFFSET_COMMIT;
+    if (!(is_plain ? offset_commit_request_decode : txn_offset_commit_request_decode)(
+            &r, header->version, s->arena, &s->request)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return;
+    }
+    s->effective = effective_rule_find(&request_ctx_settings(ctx)->policy, RESOURCE_GROUP,
+                                       s->request.group_id, request_ctx_peer(ctx)->principal);
+    enum decision decision = effective_rule_decide(&s->effective, ACTION_RESET_OFFSETS, false);
+    if (decision == DECISION_ALLOWED || s->request.list.topic_count == 0) {
+        request_ctx_pass(ctx);
+    } else if (guard_charge(ctx, r.allocated_bytes)) {
+        s->is_refusable = decision == DECISION_REFUSED;
+        s->has_queue = is_plain && fleet_has_group(g->fleet, s->request.group_id);
+        probe_group_state(ctx, s->request.group_id, on_group, s);
+    }
+}
+
+static void on_group(void *context, struct group_state state)
+{
+    struct reset *s = context;
+    bool must_know = s->is_refusable && !s->effective.observe;
+    if (error_is_between_coordinators(state.error_code) ||
+        (state.error_code != ERROR_NONE && must_know)) {
+        fail(s, state.error_code);
+    } else if (state.error_code != ERROR_NONE || !is_reset(s, state)) {
+        request_ctx_pass(s->ctx);
+    } else if (s->request.list.topics[0].ref.name.data == NULL) {
+        ask_for_names(s);
+    } else {
+        ask_for_offsets(s);
+    }
+}
+
+static void ask_for_names(struct reset *s)
+{
+    const struct topic_list *list = &s->request.list;
+    struct topic_ref *refs = arena_array(s->arena, list->topic_count, sizeof *refs);
+    for (size_t i = 0; i < list->topic_count; i++) {
+        refs[i] = list->topics[i].ref;
+    }
+    probe_topics(s->ctx, refs, list->topic_count, on_names, s);
+}
+
+/* A topic that the client may not see goes by its id, and the broker will refuse its offsets. */
+static void on_names(void *context, const struct metadata_response *response)
+{
+    struct reset *s = context;
+    struct topic_index index = topic_index_of(response, true, s->arena);
+    for (size_t i = 0; i < s->request.list.topic_count; i++) {
+        struct topic_ref *ref = &s->request.list.topics[i].ref;
+        const struct metadata_topic *topic = topic_index_find(&index, *ref);
+        char id[UUID_TEXT_SIZE];
+        ref->name = topic != NULL && topic->name.size > 0
+                        ? topic->name
+                        : arena_slice(s->arena, slice_of(uuid_format(ref->id, id)));
+    }
+    ask_for_offsets(s);
+}
+
+/* The share filter puts a queue's position in place of the broker's offsets. */
+static void ask_for_offsets(struct reset *s)
+{
+    struct buffer body = {0};
+    offset_fetch_all_encode(s->request.group_id, &body);
+    (s->has_queue ? request_ctx_ask
+                  : request_ctx_probe)(s->ctx, API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION,
+                                       request_ctx_keep(s->ctx, &body), on_offsets, s);
+}
+
 static void on_offsets(void *context, const struct slice *body)
 {
     struct reset *s = context;
@@ -216,99 +288,34 @@ static void on_offsets(void *context, const struct slice *body)
     } else {
         s->is_before_known = error_code == ERROR_NONE;
         note_offsets(s, &list);
-        review(s);
+        start_guarded_request(s);
     }
 }
 
-/* The share door puts a queue's position in place of the broker's offsets. */
-static void ask_for_offsets(struct reset *s)
+static void start_guarded_request(struct reset *s)
 {
-    struct buffer body = {0};
-    offset_fetch_all_encode(s->request.group_id, &body);
-    (s->has_queue ? request_ctx_ask
-                  : request_ctx_probe)(s->exchange, API_OFFSET_FETCH, OFFSET_FETCH_SENT_VERSION,
-                                       request_ctx_keep(s->exchange, &body), on_offsets, s);
-}
-
-/* A topic that the client may not see goes by its id, and the broker will refuse its offsets. */
-static void on_names(void *context, const struct metadata_response *answer)
-{
-    struct reset *s = context;
-    struct topic_index index = topic_index_of(answer, true, s->arena);
+    struct effect effect = {0};
     for (size_t i = 0; i < s->request.list.topic_count; i++) {
-        struct topic_ref *ref = &s->request.list.topics[i].ref;
-        const struct metadata_topic *topic = topic_index_find(&index, *ref);
-        char id[UUID_TEXT_SIZE];
-        ref->name = topic != NULL && topic->name.size > 0
-                        ? topic->name
-                        : arena_slice(s->arena, slice_of(uuid_format(ref->id, id)));
+        add_topic(s, &s->request.list.topics[i], &effect);
     }
-    ask_for_offsets(s);
-}
-
-static void ask_for_names(struct reset *s)
-{
-    const struct topic_list *list = &s->request.list;
-    struct topic_ref *refs = arena_array(s->arena, list->topic_count, sizeof *refs);
-    for (size_t i = 0; i < list->topic_count; i++) {
-        refs[i] = list->topics[i].ref;
-    }
-    probe_topics(s->exchange, refs, list->topic_count, on_names, s);
-}
-
-/* While a group has members the broker refuses a commit from no member, unless it is part of a
- * transaction. That is how older exactly-once applications commit, and before version 3 they have
- * no other way. So it is judged only for a rule that refuses, lest the last member leave first. */
-static bool is_reset(const struct reset *s, struct group_state state)
-{
-    bool could_name_member = s->header->api_key == API_OFFSET_COMMIT ||
-                             s->header->version >= TXN_OFFSET_COMMIT_MEMBER_VERSION;
-    if (state.has_members) {
-        return s->is_refusable && could_name_member;
-    }
-    return state.subscribes || s->has_queue;
-}
-
-static void on_group(void *context, struct group_state state)
-{
-    struct reset *s = context;
-    bool must_know = s->is_refusable && !s->terms.observe;
-    if (error_is_between_coordinators(state.error_code) ||
-        (state.error_code != ERROR_NONE && must_know)) {
-        fail(s, state.error_code);
-    } else if (state.error_code != ERROR_NONE || !is_reset(s, state)) {
-        request_ctx_pass(s->exchange);
-    } else if (s->request.list.topics[0].ref.name.data == NULL) {
-        ask_for_names(s);
-    } else {
-        ask_for_offsets(s);
-    }
-}
-
-void offset_reset_request(const struct guard *g, struct request_ctx *e)
-{
-    const struct request_header *header = &request_ctx_request(e)->header;
-    if (offset_commit_is_from_member(request_ctx_reader(e), header->api_key, header->version)) {
-        request_ctx_pass(e);
+    struct change change = {
+        .kind = CHANGE_PLAIN,
+        .resource = {RESOURCE_GROUP, guarded_api_name(s->arena, s->request.group_id)},
+        .partition = NO_PARTITION,
+        .action = ACTION_RESET_OFFSETS,
+        .key = "offsets",
+        .value = keep(s, &effect.new_value),
+        .old_value = keep(s, &effect.old_value),
+        .effect = describe_effect(s, &effect),
+    };
+    if (effect.moved_count == 0 && !s->has_queue) {
+        request_ctx_pass(s->ctx);
         return;
     }
-    struct reset *s = arena_array(request_ctx_arena(e), 1, sizeof *s);
-    *s = (struct reset){g, e, request_ctx_arena(e), .header = header};
-    struct reader r = request_ctx_reader(e);
-    bool is_plain = header->api_key == API_OFFSET_COMMIT;
-    if (!(is_plain ? offset_commit_request_decode : txn_offset_commit_request_decode)(
-            &r, header->version, s->arena, &s->request)) {
-        request_ctx_abort_malformed(e, &r);
-        return;
+    if (!s->is_refusable && effect.repeated == 0 && keeps_advancing(s)) {
+        change.value = "further on";
+        change.old_value = NULL;
+        change.effect = "a client that is no member keeps moving its offsets forward";
     }
-    s->terms = effective_rule_find(&request_ctx_settings(e)->policy, RESOURCE_GROUP,
-                                   s->request.group_id, request_ctx_peer(e)->principal);
-    enum decision decision = effective_rule_decide(&s->terms, ACTION_RESET_OFFSETS, false);
-    if (decision == DECISION_ALLOWED || s->request.list.topic_count == 0) {
-        request_ctx_pass(e);
-    } else if (guard_charge(e, r.allocated_bytes)) {
-        s->is_refusable = decision == DECISION_REFUSED;
-        s->has_queue = is_plain && fleet_has_group(g->fleet, s->request.group_id);
-        probe_group_state(e, s->request.group_id, on_group, s);
-    }
+    guarded_request_start_commit(s->guard, s->ctx, &change);
 }

@@ -8,15 +8,15 @@ enum {
     OVERTAKING_MS = 5000,
 };
 
-enum treatment producer_state_treatment(const struct effective_rule *terms)
+enum treatment producer_state_treatment(const struct effective_rule *effective)
 {
-    switch (terms->rule->acks) {
+    switch (effective->rule->acks) {
     case ACKS_RULE_KEEP:
         return TREAT_KEEP;
     case ACKS_RULE_REJECT:
-        return terms->observe ? TREAT_WOULD_REJECT : TREAT_REJECT;
+        return effective->observe ? TREAT_WOULD_REJECT : TREAT_REJECT;
     default:
-        return terms->observe ? TREAT_WOULD_FORCE : TREAT_FORCE;
+        return effective->observe ? TREAT_WOULD_FORCE : TREAT_FORCE;
     }
 }
 
@@ -47,23 +47,23 @@ static void adopt_settings(struct producer_state *p, const struct settings *sett
     }
     p->settings = settings_retain(settings);
     p->has_floors = p->has_rejections = false;
-    struct effective_rule terms;
+    struct effective_rule effective;
     bool first = true;
     for (size_t cursor = 0;
-         effective_rule_next(&settings->policy, principal_of(p), &cursor, &terms);) {
-        enum treatment treatment = producer_state_treatment(&terms);
+         effective_rule_next(&settings->policy, principal_of(p), &cursor, &effective);) {
+        enum treatment treatment = producer_state_treatment(&effective);
         p->treatment = first || treatment == p->treatment ? treatment : TREAT_BY_TOPIC;
-        p->has_floors |= terms.rule->refuse_writes_below_floor;
-        p->has_rejections |= terms.rule->acks == ACKS_RULE_REJECT;
+        p->has_floors |= effective.rule->refuse_writes_below_floor;
+        p->has_rejections |= effective.rule->acks == ACKS_RULE_REJECT;
         first = false;
     }
 }
 
 /* One allocation of just the right size, since every idle producer has one. */
-static struct producer_state *producer_state_new(const struct produce_question *question)
+static struct producer_state *producer_state_new(const struct produce_query *query)
 {
     struct arena arena = {0};
-    struct actor actor = guard_actor(question->peer, question->header->client_id, &arena);
+    struct actor actor = guard_actor(query->peer, query->header->client_id, &arena);
     const char **texts[] = {&actor.principal, &actor.client_id, &actor.address};
     size_t size = 0;
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -81,19 +81,19 @@ static struct producer_state *producer_state_new(const struct produce_question *
     return p;
 }
 
-struct producer_state *producer_state_of(const struct produce_question *question)
+struct producer_state *producer_state_of(const struct produce_query *query)
 {
-    struct producer_state *p = *question->connection_state;
-    const char *principal = question->peer->principal;
+    struct producer_state *p = *query->connection_state;
+    const char *principal = query->peer->principal;
     if (p != NULL && principal != NULL && strcmp(principal, p->actor.principal) != 0) {
         producer_state_free(p);
         p = NULL;
     }
     if (p == NULL) {
-        p = *question->connection_state = producer_state_new(question);
+        p = *query->connection_state = producer_state_new(query);
     }
-    if (p->settings != question->settings) {
-        adopt_settings(p, question->settings);
+    if (p->settings != query->settings) {
+        adopt_settings(p, query->settings);
     }
     return p;
 }
@@ -107,10 +107,10 @@ void producer_state_free(struct producer_state *p)
 
 void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind)
 {
-    if (p->tallies[kind] == NULL) {
-        p->tallies[kind] = ledger_tally(g->ledger, kind, &p->actor);
+    if (p->counters[kind] == NULL) {
+        p->counters[kind] = ledger_tally(g->ledger, kind, &p->actor);
     }
-    metric_add(p->tallies[kind], 1);
+    metric_add(p->counters[kind], 1);
     metric_add(g->writes[kind], 1);
 }
 
@@ -124,7 +124,8 @@ struct known_topic *producer_state_learn(struct producer_state *p, struct slice 
         memcpy(copy, name.data, name.size);
         t = mem_alloc(sizeof *t);
         t->name = copy;
-        t->terms = effective_rule_find(&p->settings->policy, RESOURCE_TOPIC, name, principal_of(p));
+        t->effective =
+            effective_rule_find(&p->settings->policy, RESOURCE_TOPIC, name, principal_of(p));
         HASH_ADD_KEYPTR(by_name, p->by_name, t->name, name.size, t);
     }
     if (!uuid_is_zero(id) && !uuid_equal(id, t->id)) {
@@ -158,10 +159,10 @@ static bool read_batch(struct slice records, struct refused_batch *batch)
 {
     struct reader r = reader_of(records, false);
     (void)reader_take(&r, BATCH_PRODUCER_ID_OFFSET);
-    batch->producer_state_id = reader_int64(&r);
-    batch->producer_state_epoch = reader_int16(&r);
+    batch->producer_id = reader_int64(&r);
+    batch->producer_epoch = reader_int16(&r);
     batch->base_sequence = reader_int32(&r);
-    return reader_ok(&r) && batch->producer_state_id >= 0;
+    return reader_ok(&r) && batch->producer_id >= 0;
 }
 
 bool producer_state_overtakes(struct known_topic *t, int32_t partition, struct slice records,
@@ -172,8 +173,8 @@ bool producer_state_overtakes(struct known_topic *t, int32_t partition, struct s
         return false;
     }
     struct refused_batch *first = &t->refused[partition];
-    if (now_ms >= first->until_ms || batch.producer_state_id != first->producer_state_id ||
-        batch.producer_state_epoch != first->producer_state_epoch) {
+    if (now_ms >= first->until_ms || batch.producer_id != first->producer_id ||
+        batch.producer_epoch != first->producer_epoch) {
         return false;
     }
     if (batch.base_sequence == first->base_sequence) {

@@ -24,8 +24,8 @@ enum treatment {
 
 /* An idempotent producer's batch that was refused, and that later ones must not overtake. */
 struct refused_batch {
-    int64_t producer_state_id;
-    int16_t producer_state_epoch;
+    int64_t producer_id;
+    int16_t producer_epoch;
     int32_t base_sequence;
     uint64_t until_ms;
 };
@@ -33,8 +33,8 @@ struct refused_batch {
 struct known_topic {
     const char *name;
     struct uuid id;
-    struct effective_rule terms;
-    uint64_t sound_until_ms;       /* until then, no partition is taken to be below its floor */
+    struct effective_rule effective;
+    uint64_t healthy_until_ms;     /* until then, no partition is taken to be below its floor */
     struct refused_batch *refused; /* by partition */
     size_t refused_count;
     UT_hash_handle by_name;
@@ -47,17 +47,17 @@ struct producer_state {
     bool has_floors;     /* some topic's writes may be refused below a floor */
     bool has_rejections; /* or for their acks, if only in observe mode */
     struct actor actor;  /* its texts are in `names` */
-    struct metric *tallies[TALLY_KIND_COUNT];
+    struct metric *counters[TALLY_KIND_COUNT];
     struct known_topic *by_name;
     struct known_topic *by_id;
     char names[];
 };
 
 /* Finds or makes the connection's state, and brings it up to date with the settings. */
-struct producer_state *producer_state_of(const struct produce_question *question);
+struct producer_state *producer_state_of(const struct produce_query *query);
 void producer_state_free(struct producer_state *p);
 
-enum treatment producer_state_treatment(const struct effective_rule *terms);
+enum treatment producer_state_treatment(const struct effective_rule *effective);
 
 /* Counts one request, in the metrics and for the audit log. */
 void producer_state_count(struct producer_state *p, const struct guard *g, enum tally_kind kind);

@@ -25,7 +25,7 @@ enum {
 static void set_held_bytes(struct connection *c, size_t bytes)
 {
     struct admission *a = &c->admission;
-    struct io_thread *w = c->worker;
+    struct io_thread *w = c->thread;
     if (bytes == a->held_bytes) {
         return;
     }
@@ -50,7 +50,7 @@ void admission_end(struct connection *c)
 /* Of equals, the one that has held its bytes the longest. NULL if there is none but `spared`. */
 static struct connection *largest_holder(const struct connection *spared)
 {
-    const struct list_link *list = &spared->worker->large_logins;
+    const struct list_link *list = &spared->thread->large_logins;
     struct connection *largest = NULL;
     for (struct list_link *link = list->next; link != list; link = link->next) {
         struct connection *c = CONTAINER_OF(link, struct connection, admission.large);
@@ -80,9 +80,9 @@ void admission_count_memory(struct connection *c)
 {
     set_held_bytes(c, c->client.input.capacity + c->broker.output.capacity +
                           c->client.output.capacity);
-    const struct settings *settings = c->worker->setup.settings;
+    const struct settings *settings = c->thread->setup.settings;
     size_t share = settings->limits.memory_bytes / LOGIN_MEMORY_DIVISOR / settings->threads;
-    while (list_link_is_listed(&c->admission.large) && c->worker->large_login_bytes > share) {
+    while (list_link_is_listed(&c->admission.large) && c->thread->large_login_bytes > share) {
         struct connection *largest = largest_holder(c);
         if (largest == NULL) {
             break;
@@ -108,9 +108,9 @@ void admission_reserve(struct connection *c)
 
 void admission_begin(struct connection *c)
 {
-    SSL_CTX *upstream = c->worker->setup.upstream_tls;
+    SSL_CTX *upstream = c->thread->setup.upstream_tls;
     const SSL *client = c->client.transport.tls;
-    bool is_local = c->worker->shared->listens_on_loopback && !c->admission.has_remote_source;
+    bool is_local = c->thread->shared->listens_on_loopback && !c->admission.has_remote_source;
     c->admission.needs_login = upstream != NULL && SSL_CTX_get0_certificate(upstream) != NULL &&
                                !is_local &&
                                (client == NULL || SSL_get0_peer_certificate(client) == NULL);
@@ -134,7 +134,7 @@ bool admission_check(struct connection *c, enum api_key key)
 }
 
 struct admission_probe {
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     int16_t version;
 };
 
@@ -142,12 +142,12 @@ struct admission_probe {
 static void on_probe_response(void *context, const struct slice *body)
 {
     const struct admission_probe *probe = context;
-    struct request_ctx *e = probe->exchange;
-    struct connection *c = request_ctx_connection(e);
+    struct request_ctx *ctx = probe->ctx;
+    struct connection *c = request_ctx_connection(ctx);
     if (body != NULL && !c->admission.is_admitted) {
         struct reader r = api_reader(API_METADATA, probe->version, *body);
         struct metadata_response response;
-        if (metadata_response_decode(&r, probe->version, request_ctx_arena(e), &response) &&
+        if (metadata_response_decode(&r, probe->version, request_ctx_arena(ctx), &response) &&
             (response.broker_count > 0 || response.cluster_id.data != NULL)) {
             admission_end(c);
         } else {
@@ -155,12 +155,12 @@ static void on_probe_response(void *context, const struct slice *body)
                               "the client sent a request in the middle of its login");
         }
     }
-    request_ctx_end_own(e);
+    request_ctx_end_own(ctx);
 }
 
 bool admission_probe(struct connection *c, const struct request_header *header, size_t frame_size)
 {
-    /* An acks=0 producer may never be sent a response, unless the checkpoint is yet to ask. */
+    /* An acks=0 producer may never be sent a response, unless the gate hook is yet to ask. */
     bool must_know = frame_size > BUDGET_ALLOWANCE_BYTES || c->admission.has_begun_login ||
                      (header->api_key == API_PRODUCE && gate_hook_is_clear(c));
     if (!must_know || precedes_login(header->api_key) || c->broker.ended) {
@@ -172,19 +172,19 @@ bool admission_probe(struct connection *c, const struct request_header *header, 
     if (newest >= 0 && newest < own.version) {
         own.version = newest;
     }
-    struct request_ctx *e = request_ctx_open_own(c, &own);
-    struct admission_probe *probe = arena_array(request_ctx_arena(e), 1, sizeof *probe);
-    *probe = (struct admission_probe){e, own.version};
+    struct request_ctx *ctx = request_ctx_open_own(c, &own);
+    struct admission_probe *probe = arena_array(request_ctx_arena(ctx), 1, sizeof *probe);
+    *probe = (struct admission_probe){ctx, own.version};
     struct buffer body = {0};
     metadata_request_encode(&(struct metadata_request){0}, own.version, &body);
-    request_ctx_probe(e, API_METADATA, own.version, request_ctx_keep(e, &body), on_probe_response,
-                      probe);
+    request_ctx_probe(ctx, API_METADATA, own.version, request_ctx_keep(ctx, &body),
+                      on_probe_response, probe);
     return true;
 }
 
 void admission_see_response(struct connection *c, enum api_key key)
 {
-    c->admission.has_begun_login |= c->login.under_way;
+    c->admission.has_begun_login |= c->sasl.under_way;
     if (!precedes_login(key) && !c->admission.has_begun_login) {
         admission_end(c);
     }

@@ -14,7 +14,7 @@
 
 enum {
     REMEMBER_MS = 20 * 1000,
-    RIGHTS_MAX = 256, /* on one connection; then the oldest goes */
+    ACL_CACHE_MAX = 256, /* on one connection; then the oldest goes */
     REMEMBERED_NAME_BYTES_MAX = 255,
 };
 
@@ -23,22 +23,22 @@ enum probed_resource {
     RESOURCE_CLUSTER,
 };
 
-struct right {
+struct acl_grant {
     UT_hash_handle hh;
     uint64_t until_ms;
     uint8_t key[]; /* resource, operation, name */
 };
 
-/* These live in the exchange's arena. */
+/* These live in the request's arena. */
 struct metadata_probe {
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     int16_t version;
     probe_topics_fn *done;
     void *context;
 };
 
-struct right_probe {
-    struct request_ctx *exchange;
+struct acl_probe {
+    struct request_ctx *ctx;
     enum acl_operation operation;
     struct slice key; /* null if the name is too long to remember */
     uint64_t asked_ms;
@@ -49,39 +49,39 @@ struct right_probe {
 static void on_metadata(void *context, const struct slice *body)
 {
     const struct metadata_probe *p = context;
-    struct arena *arena = request_ctx_arena(p->exchange);
-    struct metadata_response *answer = NULL;
+    struct arena *arena = request_ctx_arena(p->ctx);
+    struct metadata_response *response = NULL;
     if (body != NULL) {
         struct reader r = api_reader(API_METADATA, p->version, arena_slice(arena, *body));
-        answer = arena_array(arena, 1, sizeof *answer);
-        answer = metadata_response_decode(&r, p->version, arena, answer) ? answer : NULL;
+        response = arena_array(arena, 1, sizeof *response);
+        response = metadata_response_decode(&r, p->version, arena, response) ? response : NULL;
     }
-    p->done(p->context, answer);
+    p->done(p->context, response);
 }
 
-static void ask_metadata(struct request_ctx *e, const struct metadata_request *request,
+static void ask_metadata(struct request_ctx *ctx, const struct metadata_request *request,
                          int16_t version, probe_topics_fn *done, void *context)
 {
-    struct metadata_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
-    *p = (struct metadata_probe){e, version, done, context};
+    struct metadata_probe *p = arena_array(request_ctx_arena(ctx), 1, sizeof *p);
+    *p = (struct metadata_probe){ctx, version, done, context};
     struct buffer body = {0};
     metadata_request_encode(request, version, &body);
-    request_ctx_probe(e, API_METADATA, version, buffer_slice(&body), on_metadata, p);
+    request_ctx_probe(ctx, API_METADATA, version, buffer_slice(&body), on_metadata, p);
     buffer_fini(&body);
 }
 
-static int16_t metadata_version(const struct request_ctx *e)
+static int16_t metadata_version(const struct request_ctx *ctx)
 {
-    int16_t version = request_ctx_broker_version(e, API_METADATA);
+    int16_t version = request_ctx_broker_version(ctx, API_METADATA);
     return version >= 0 ? version : (int16_t)METADATA_OPERATIONS_VERSION;
 }
 
-void probe_topics(struct request_ctx *e, const struct topic_ref *topics, size_t count,
+void probe_topics(struct request_ctx *ctx, const struct topic_ref *topics, size_t count,
                   probe_topics_fn *done, void *context)
 {
-    int16_t version = metadata_version(e);
+    int16_t version = metadata_version(ctx);
     bool by_id = count > 0 && topics[0].name.data == NULL;
-    if (by_id && request_ctx_broker_version(e, API_METADATA) < 0) {
+    if (by_id && request_ctx_broker_version(ctx, API_METADATA) < 0) {
         version = METADATA_BY_ID_VERSION; /* a client that knows ids has a broker that does */
     }
     if (version < (by_id ? METADATA_BY_ID_VERSION : METADATA_NO_AUTO_CREATE_VERSION)) {
@@ -91,62 +91,62 @@ void probe_topics(struct request_ctx *e, const struct topic_ref *topics, size_t 
     const struct metadata_request request = {.topics = (struct topic_ref *)topics,
                                              .topic_count = count,
                                              .include_topic_authorized_operations = true};
-    ask_metadata(e, &request, version, done, context);
+    ask_metadata(ctx, &request, version, done, context);
 }
 
-static void forget_right(struct connection *c, struct right *right)
+static void acl_cache_remove(struct connection *c, struct acl_grant *acl_grant)
 {
-    HASH_REMOVE(c->rights, right);
-    free(right);
+    HASH_REMOVE(c->acl_cache, acl_grant);
+    free(acl_grant);
 }
 
 void probe_forget(struct connection *c)
 {
-    while (c->rights != NULL) {
-        forget_right(c, c->rights);
+    while (c->acl_cache != NULL) {
+        acl_cache_remove(c, c->acl_cache);
     }
 }
 
-static void conclude(const struct right_probe *p, enum probe_verdict verdict)
+static void conclude(const struct acl_probe *p, enum probe_verdict verdict)
 {
-    struct connection *c = request_ctx_connection(p->exchange);
+    struct connection *c = request_ctx_connection(p->ctx);
     if (verdict == PROBE_ALLOWED && p->key.data != NULL) {
-        if (HASH_COUNT(c->rights) >= RIGHTS_MAX) {
-            forget_right(c, c->rights);
+        if (HASH_COUNT(c->acl_cache) >= ACL_CACHE_MAX) {
+            acl_cache_remove(c, c->acl_cache);
         }
-        struct right *right = mem_alloc(sizeof *right + p->key.size);
-        right->until_ms = p->asked_ms + REMEMBER_MS;
-        memcpy(right->key, p->key.data, p->key.size);
-        HASH_ADD_KEYPTR(hh, c->rights, right->key, (unsigned)p->key.size, right);
+        struct acl_grant *acl_grant = mem_alloc(sizeof *acl_grant + p->key.size);
+        acl_grant->until_ms = p->asked_ms + REMEMBER_MS;
+        memcpy(acl_grant->key, p->key.data, p->key.size);
+        HASH_ADD_KEYPTR(hh, c->acl_cache, acl_grant->key, (unsigned)p->key.size, acl_grant);
     }
     p->done(p->context, verdict);
 }
 
 /* Returns NULL after answering from memory. */
-static struct right_probe *recall_or_begin(struct request_ctx *e, enum probed_resource resource,
-                                           struct slice name, enum acl_operation operation,
-                                           probe_verdict_fn *done, void *context)
+static struct acl_probe *recall_or_begin(struct request_ctx *ctx, enum probed_resource resource,
+                                         struct slice name, enum acl_operation operation,
+                                         probe_verdict_fn *done, void *context)
 {
-    struct connection *c = request_ctx_connection(e);
+    struct connection *c = request_ctx_connection(ctx);
     uint64_t now_ms = clock_monotonic_ms();
     uint8_t bytes[2 + REMEMBERED_NAME_BYTES_MAX] = {(uint8_t)resource, (uint8_t)operation};
     struct slice key = SLICE_NULL;
-    struct right *right = NULL;
+    struct acl_grant *acl_grant = NULL;
     if (name.size <= REMEMBERED_NAME_BYTES_MAX) {
         memcpy(bytes + 2, name.size > 0 ? name.data : bytes, name.size);
         key = (struct slice){bytes, 2 + name.size};
-        HASH_FIND(hh, c->rights, key.data, (unsigned)key.size, right);
+        HASH_FIND(hh, c->acl_cache, key.data, (unsigned)key.size, acl_grant);
     }
-    if (right != NULL && now_ms < right->until_ms) {
+    if (acl_grant != NULL && now_ms < acl_grant->until_ms) {
         done(context, PROBE_ALLOWED);
         return NULL;
     }
-    if (right != NULL) {
-        forget_right(c, right);
+    if (acl_grant != NULL) {
+        acl_cache_remove(c, acl_grant);
     }
-    struct arena *arena = request_ctx_arena(e);
-    struct right_probe *p = arena_array(arena, 1, sizeof *p);
-    *p = (struct right_probe){e, operation, arena_slice(arena, key), now_ms, done, context};
+    struct arena *arena = request_ctx_arena(ctx);
+    struct acl_probe *p = arena_array(arena, 1, sizeof *p);
+    *p = (struct acl_probe){ctx, operation, arena_slice(arena, key), now_ms, done, context};
     return p;
 }
 
@@ -157,7 +157,7 @@ static enum probe_verdict verdict_of(int32_t operations, enum acl_operation oper
 
 static void on_cluster(void *context, const struct slice *body)
 {
-    const struct right_probe *p = context;
+    const struct acl_probe *p = context;
     struct reader r = api_reader(API_DESCRIBE_CLUSTER, 0, body != NULL ? *body : SLICE_NULL);
     int16_t error_code = ERROR_NONE;
     int32_t operations = 0;
@@ -166,29 +166,29 @@ static void on_cluster(void *context, const struct slice *body)
     conclude(p, answered ? verdict_of(operations, p->operation) : PROBE_UNANSWERED);
 }
 
-static void on_cluster_metadata(void *context, const struct metadata_response *answer)
+static void on_cluster_metadata(void *context, const struct metadata_response *response)
 {
-    const struct right_probe *p = context;
-    conclude(p, answer != NULL ? verdict_of(answer->cluster_authorized_operations, p->operation)
-                               : PROBE_UNANSWERED);
+    const struct acl_probe *p = context;
+    conclude(p, response != NULL ? verdict_of(response->cluster_authorized_operations, p->operation)
+                                 : PROBE_UNANSWERED);
 }
 
-void probe_cluster_right(struct request_ctx *e, enum acl_operation operation,
+void probe_cluster_right(struct request_ctx *ctx, enum acl_operation operation,
                          probe_verdict_fn *done, void *context)
 {
-    struct right_probe *p =
-        recall_or_begin(e, RESOURCE_CLUSTER, SLICE_NULL, operation, done, context);
+    struct acl_probe *p =
+        recall_or_begin(ctx, RESOURCE_CLUSTER, SLICE_NULL, operation, done, context);
     if (p == NULL) {
         return;
     }
-    if (request_ctx_broker_version(e, API_DESCRIBE_CLUSTER) >= 0) {
+    if (request_ctx_broker_version(ctx, API_DESCRIBE_CLUSTER) >= 0) {
         struct buffer body = {0};
         describe_cluster_probe_encode(&body);
-        request_ctx_probe(e, API_DESCRIBE_CLUSTER, 0, buffer_slice(&body), on_cluster, p);
+        request_ctx_probe(ctx, API_DESCRIBE_CLUSTER, 0, buffer_slice(&body), on_cluster, p);
         buffer_fini(&body);
-    } else if (metadata_version(e) >= METADATA_OPERATIONS_VERSION) {
+    } else if (metadata_version(ctx) >= METADATA_OPERATIONS_VERSION) {
         const struct metadata_request request = {.include_cluster_authorized_operations = true};
-        ask_metadata(e, &request, METADATA_OPERATIONS_VERSION, on_cluster_metadata, p);
+        ask_metadata(ctx, &request, METADATA_OPERATIONS_VERSION, on_cluster_metadata, p);
     } else {
         conclude(p, PROBE_UNANSWERED);
     }
@@ -219,37 +219,37 @@ static void on_heartbeat(void *context, const struct slice *body)
                                                               : PROBE_UNANSWERED);
 }
 
-void probe_group_read(struct request_ctx *e, struct slice group, probe_verdict_fn *done,
+void probe_group_read(struct request_ctx *ctx, struct slice group, probe_verdict_fn *done,
                       void *context)
 {
-    struct right_probe *p = recall_or_begin(e, RESOURCE_GROUP, group, ACL_READ, done, context);
+    struct acl_probe *p = recall_or_begin(ctx, RESOURCE_GROUP, group, ACL_READ, done, context);
     if (p != NULL) {
         char member_id[33];
         random_hex(member_id, sizeof member_id);
         struct buffer body = {0};
         heartbeat_probe_encode(group, slice_of(member_id), &body);
-        request_ctx_probe(e, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
+        request_ctx_probe(ctx, API_HEARTBEAT, 0, buffer_slice(&body), on_heartbeat, p);
         buffer_fini(&body);
     }
 }
 
 int16_t topic_error_before_refusal(const struct metadata_topic *topic, enum acl_operation operation)
 {
-    if (!topic_reports_rights(topic)) {
+    if (!topic_reports_operations(topic)) {
         return topic->error_code;
     }
     return topic_error_for(topic, operation);
 }
 
-bool probe_broker_lacks(const struct request_ctx *e, enum api_key key)
+bool probe_broker_lacks(const struct request_ctx *ctx, enum api_key key)
 {
-    return request_ctx_broker_version(e, API_METADATA) >= 0 &&
-           request_ctx_broker_version(e, key) < 0;
+    return request_ctx_broker_version(ctx, API_METADATA) >= 0 &&
+           request_ctx_broker_version(ctx, key) < 0;
 }
 
-int16_t probe_groups_version(const struct request_ctx *e)
+int16_t probe_groups_version(const struct request_ctx *ctx)
 {
-    int16_t newest = request_ctx_broker_version(e, API_DESCRIBE_GROUPS);
+    int16_t newest = request_ctx_broker_version(ctx, API_DESCRIBE_GROUPS);
     if (newest < 0) {
         return DESCRIBE_GROUPS_OPERATIONS_VERSION;
     }
@@ -263,7 +263,7 @@ static const enum api_key newer_group_apis[] = {API_CONSUMER_GROUP_DESCRIBE,
                                                 API_STREAMS_GROUP_DESCRIBE};
 
 struct group_probe {
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     struct slice group;
     int16_t version;  /* of DescribeGroups */
     size_t next_kind; /* in newer_group_apis */
@@ -297,11 +297,10 @@ static void ask_for_newer_group(struct group_probe *p)
 {
     while (p->next_kind < COUNT_OF(newer_group_apis)) {
         enum api_key key = newer_group_apis[p->next_kind++];
-        if (request_ctx_broker_version(p->exchange, key) >= 0) {
+        if (request_ctx_broker_version(p->ctx, key) >= 0) {
             struct buffer body = {0};
             group_state_probe_encode(p->group, &body);
-            request_ctx_probe(p->exchange, key, 0, request_ctx_keep(p->exchange, &body),
-                              on_newer_group, p);
+            request_ctx_probe(p->ctx, key, 0, request_ctx_keep(p->ctx, &body), on_newer_group, p);
             return;
         }
     }
@@ -313,35 +312,35 @@ static void on_classic_group(void *context, const struct slice *body)
     struct group_probe *p = context;
     struct reader r =
         api_reader(API_DESCRIBE_GROUPS, p->version, body != NULL ? *body : SLICE_NULL);
-    struct describe_groups_response answer;
-    if (!describe_groups_response_decode(&r, p->version, request_ctx_arena(p->exchange), &answer) ||
-        answer.group_count != 1) {
+    struct describe_groups_response response;
+    if (!describe_groups_response_decode(&r, p->version, request_ctx_arena(p->ctx), &response) ||
+        response.group_count != 1) {
         p->done(p->context, (struct group_state){.error_code = ERROR_COORDINATOR_NOT_AVAILABLE});
-    } else if (answer.groups->error_code != ERROR_NONE) {
-        p->done(p->context, (struct group_state){.error_code = answer.groups->error_code});
-    } else if (slice_is(answer.groups->group_state, "Dead")) {
+    } else if (response.groups->error_code != ERROR_NONE) {
+        p->done(p->context, (struct group_state){.error_code = response.groups->error_code});
+    } else if (slice_is(response.groups->group_state, "Dead")) {
         ask_for_newer_group(p);
     } else {
         p->done(p->context, (struct group_state){
                                 .exists = true,
-                                .subscribes = answer.groups->protocol_type.size > 0,
-                                .has_members = answer.groups->member_count > 0,
+                                .subscribes = response.groups->protocol_type.size > 0,
+                                .has_members = response.groups->member_count > 0,
                             });
     }
 }
 
-void probe_group_state(struct request_ctx *e, struct slice group, probe_group_fn *done,
+void probe_group_state(struct request_ctx *ctx, struct slice group, probe_group_fn *done,
                        void *context)
 {
-    if (probe_broker_lacks(e, API_DESCRIBE_GROUPS)) {
+    if (probe_broker_lacks(ctx, API_DESCRIBE_GROUPS)) {
         done(context, (struct group_state){.error_code = ERROR_UNSUPPORTED_VERSION});
         return;
     }
-    struct group_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
-    *p = (struct group_probe){e, group, probe_groups_version(e), 0, done, context};
+    struct group_probe *p = arena_array(request_ctx_arena(ctx), 1, sizeof *p);
+    *p = (struct group_probe){ctx, group, probe_groups_version(ctx), 0, done, context};
     struct buffer body = {0};
     describe_groups_request_encode(&group, 1, p->version, &body);
-    request_ctx_probe(e, API_DESCRIBE_GROUPS, p->version, request_ctx_keep(e, &body),
+    request_ctx_probe(ctx, API_DESCRIBE_GROUPS, p->version, request_ctx_keep(ctx, &body),
                       on_classic_group, p);
 }
 
@@ -349,7 +348,7 @@ void probe_group_state(struct request_ctx *e, struct slice group, probe_group_fn
  * only a share request shows that. */
 
 struct share_probe {
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     probe_verdict_fn *done;
     void *context;
 };
@@ -357,7 +356,7 @@ struct share_probe {
 static void on_share_group(void *context, const struct slice *body)
 {
     const struct share_probe *p = context;
-    struct connection *c = request_ctx_connection(p->exchange);
+    struct connection *c = request_ctx_connection(p->ctx);
     struct reader r = reader_of(body != NULL ? *body : SLICE_NULL, true);
     int16_t error_code = ERROR_NONE;
     struct slice state = SLICE_NULL;
@@ -367,7 +366,7 @@ static void on_share_group(void *context, const struct slice *body)
     }
     bool is_enabled = error_code != ERROR_UNSUPPORTED_VERSION;
     c->versions.share_groups = is_enabled ? SHARE_SUPPORT_ON : SHARE_SUPPORT_OFF;
-    c->worker->shared->brokers_enable_share = is_enabled;
+    c->thread->shared->brokers_enable_share = is_enabled;
     p->done(p->context, PROBE_ALLOWED);
 }
 
@@ -375,27 +374,27 @@ static void ask_for_share_group(struct share_probe *p)
 {
     struct buffer body = {0};
     group_state_probe_encode(slice_of("holdfast.probe"), &body);
-    request_ctx_probe(p->exchange, API_SHARE_GROUP_DESCRIBE,
+    request_ctx_probe(p->ctx, API_SHARE_GROUP_DESCRIBE,
                       share_oldest_version(API_SHARE_GROUP_DESCRIBE),
-                      request_ctx_keep(p->exchange, &body), on_share_group, p);
+                      request_ctx_keep(p->ctx, &body), on_share_group, p);
 }
 
-/* The relay has learnt from this answer as from any other. */
+/* The relay has learnt from this response as from any other. */
 static void on_features(void *context, const struct slice *body)
 {
     struct share_probe *p = context;
-    if (body != NULL && request_ctx_connection(p->exchange)->versions.lacks_share_version) {
+    if (body != NULL && request_ctx_connection(p->ctx)->versions.lacks_share_version) {
         ask_for_share_group(p);
     } else {
         p->done(p->context, body != NULL ? PROBE_ALLOWED : PROBE_UNANSWERED);
     }
 }
 
-void probe_share_support(struct request_ctx *e, probe_verdict_fn *done, void *context)
+void probe_share_support(struct request_ctx *ctx, probe_verdict_fn *done, void *context)
 {
-    struct share_probe *p = arena_array(request_ctx_arena(e), 1, sizeof *p);
-    *p = (struct share_probe){e, done, context};
-    if (request_ctx_connection(e)->versions.lacks_share_version) {
+    struct share_probe *p = arena_array(request_ctx_arena(ctx), 1, sizeof *p);
+    *p = (struct share_probe){ctx, done, context};
+    if (request_ctx_connection(ctx)->versions.lacks_share_version) {
         ask_for_share_group(p);
         return;
     }
@@ -403,6 +402,6 @@ void probe_share_support(struct request_ctx *e, probe_verdict_fn *done, void *co
      * ApiVersions. */
     struct buffer body = {0};
     api_versions_request_encode(&body);
-    request_ctx_probe(e, API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION,
-                      request_ctx_keep(e, &body), on_features, p);
+    request_ctx_probe(ctx, API_API_VERSIONS, API_VERSIONS_FEATURES_VERSION,
+                      request_ctx_keep(ctx, &body), on_features, p);
 }

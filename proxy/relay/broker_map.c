@@ -252,8 +252,8 @@ static struct broker *learn(struct broker_map *d, int32_t node_id, const struct 
 static int by_node_id(const void *a, const void *b)
 {
     int32_t left = ((const struct cluster_monitor_broker *)a)->node_id;
-    int32_t right = ((const struct cluster_monitor_broker *)b)->node_id;
-    return (left > right) - (left < right);
+    int32_t acl_grant = ((const struct cluster_monitor_broker *)b)->node_id;
+    return (left > acl_grant) - (left < acl_grant);
 }
 
 void broker_map_list(struct broker_map *d, const struct cluster_monitor_broker *brokers,

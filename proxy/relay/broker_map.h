@@ -1,12 +1,12 @@
 /*
  * broker_map: where each broker really is, and where clients are told that it is.
  *
- * It learns from the scout and from every answer that passes, and binds a broker's port before
- * any client hears of it. What it knows is kept in the state folder, so that a restart binds the
- * same ports even when holdfast has no credentials to list the brokers with.
+ * It learns from the cluster monitor and from every response that passes, and binds a broker's port
+ * before any client hears of it. What it knows is kept in the state folder, so that a restart binds
+ * the same ports even when holdfast has no credentials to list the brokers with.
  *
  * Invariants  A broker's port follows from its id and the settings alone. When that port cannot
- *             be had, the broker has none, and is left out of answers.
+ *             be had, the broker has none, and is left out of responses.
  * Limits      4,096 brokers; those that have left the cluster make room for new ones.
  * Threads     Any, except where a function names the main loop.
  */

@@ -9,7 +9,7 @@
 enum {
     ROUNDS_PER_RUN = 4,
     SILENCE_MS = 10 * 60 * 1000, /* before the first request; the broker's own limit rules after */
-    FAREWELL_QUIET_MS = 2000,
+    HALF_CLOSE_QUIET_MS = 2000,
     /* A drain spares a new connection for a moment, so that its client sees no refusal. */
     DRAIN_GRACE_MS = 1000,
     DRAIN_SILENT_GRACE_MS = 3000,
@@ -23,15 +23,15 @@ static void on_ready(void *context)
 void connection_open(struct io_thread *w, int fd, const struct peer *peer)
 {
     struct connection *c = mem_alloc(sizeof *c);
-    c->worker = w;
+    c->thread = w;
     c->peer = *peer;
-    c->client.commons = c->broker.commons = &w->commons;
-    c->client.written_bytes = w->shared->tally.to_clients;
-    c->broker.written_bytes = w->shared->tally.to_brokers;
+    c->client.commons = c->broker.commons = &w->buffers;
+    c->client.written_bytes = w->shared->metrics.to_clients;
+    c->broker.written_bytes = w->shared->metrics.to_brokers;
     c->requests = (struct flow){
         .connection = c, .rules = &request_rules, .from = &c->client, .to = &c->broker};
-    c->answers = (struct flow){
-        .connection = c, .rules = &answer_rules, .from = &c->broker, .to = &c->client};
+    c->responses = (struct flow){
+        .connection = c, .rules = &response_rules, .from = &c->broker, .to = &c->client};
     list_append(&w->connections, &c->all);
     transport_open(&c->client.transport, w->loop.base, fd, on_ready, c);
     c->client.transport.writable = true;
@@ -39,30 +39,30 @@ void connection_open(struct io_thread *w, int fd, const struct peer *peer)
     connection_run(c);
 }
 
-void connection_leave_stages(struct connection *c)
+void connection_leave_filters(struct connection *c)
 {
-    const struct shared *shared = c->worker->shared;
-    for (size_t i = 0; i < shared->request_filter_count; i++) {
-        const struct request_filter *stage = &shared->stages[i];
-        if (c->request_filter_states[i] != NULL && stage->on_close != NULL) {
-            stage->on_close(stage->context, c->request_filter_states[i], c->client_left_first);
+    const struct shared *shared = c->thread->shared;
+    for (size_t i = 0; i < shared->filter_count; i++) {
+        const struct request_filter *filter = &shared->filters[i];
+        if (c->filter_states[i] != NULL && filter->on_close != NULL) {
+            filter->on_close(filter->context, c->filter_states[i], c->client_left_first);
         }
     }
 }
 
 static void connection_free(struct connection *c)
 {
-    struct shared *shared = c->worker->shared;
-    connection_leave_stages(c);
+    struct shared *shared = c->thread->shared;
+    connection_leave_filters(c);
     list_link_remove(&c->all);
     list_link_remove(&c->woken);
     iobuf_fini(&c->reply, connection_budget(c));
     admission_end(c);
     probe_forget(c);
-    sasl_observer_fini(&c->login);
+    sasl_observer_fini(&c->sasl);
     free(c->peer.principal);
     free(c);
-    metric_add(shared->tally.connections, -1);
+    metric_add(shared->metrics.connections, -1);
 }
 
 void connection_wake(struct connection *c)
@@ -70,18 +70,18 @@ void connection_wake(struct connection *c)
     if (c->is_running) {
         c->runs_again = true;
     } else {
-        io_thread_wake(c->worker, &c->woken);
+        io_thread_wake(c->thread, &c->woken);
     }
 }
 
 void connection_expect(struct connection *c, const struct request_header *header,
-                       enum disposition fate)
+                       enum disposition disposition)
 {
     inflight_push(&c->inflight, (struct expected){header->correlation_id, header->version,
-                                                  (uint8_t)header->api_key, (uint8_t)fate,
+                                                  (uint8_t)header->api_key, (uint8_t)disposition,
                                                   (uint32_t)clock_monotonic_us()});
     if (c->inflight.count == connection_limits(c)->requests_in_flight) {
-        metric_add(c->worker->shared->tally.pipeline_waits, 1);
+        metric_add(c->thread->shared->metrics.pipeline_waits, 1);
     }
 }
 
@@ -93,17 +93,17 @@ static void narrow_intake(struct connection *c, enum intake intake)
     }
 }
 
-void connection_part(struct connection *c)
+void connection_drain(struct connection *c)
 {
     c->spares_collected |= c->intake == INTAKE_OPEN && c->requests.wanted > 0;
-    narrow_intake(c, INTAKE_PARTING);
+    narrow_intake(c, INTAKE_DRAINING);
 }
 
 static void report(struct connection *c, enum log_level level, enum close_reason reason,
                    const char *format, va_list arguments)
 {
     struct failure failure = failure_of(format, arguments);
-    relay_metrics_close(&c->worker->shared->tally, level, &c->peer, reason, failure.cause);
+    relay_metrics_close(&c->thread->shared->metrics, level, &c->peer, reason, failure.cause);
 }
 
 void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...)
@@ -120,13 +120,13 @@ void connection_lose_broker(struct connection *c, enum close_reason reason, cons
 {
     /* Brokers close idle connections as a matter of course. */
     bool is_routine =
-        reason == CLOSE_BROKER_CLOSED && c->inflight.count == 0 && c->answers.body_left == 0;
+        reason == CLOSE_BROKER_CLOSED && c->inflight.count == 0 && c->responses.body_left == 0;
     va_list arguments;
     va_start(arguments, format);
     report(c, is_routine ? LEVEL_DEBUG : LEVEL_WARN, reason, format, arguments);
     va_end(arguments);
     c->broker.ended = true;
-    connection_part(c);
+    connection_drain(c);
     connection_wake(c);
 }
 
@@ -143,20 +143,20 @@ void connection_cut(struct connection *c, enum close_reason reason, const char *
 static void close_broker(struct connection *c)
 {
     upstream_end(c);
-    flow_abandon(&c->answers);
+    flow_abandon(&c->responses);
     conn_side_close(&c->broker);
-    c->responses_are_cut |= c->answers.body_left > 0 || c->inflight.owed > 0;
-    c->answers.body_left = 0;
+    c->responses_are_cut |= c->responses.body_left > 0 || c->inflight.owed > 0;
+    c->responses.body_left = 0;
     c->awaits_login_step = false;
 
-    size_t unheard = 0;
+    size_t acks0 = 0;
     bool was_asked = false;
     while (c->inflight.count > 0) {
-        enum disposition fate = inflight_pop_oldest(&c->inflight).fate;
-        unheard += fate == DISPOSITION_SWALLOW;
-        was_asked |= fate == DISPOSITION_EXCHANGE;
+        enum disposition disposition = inflight_pop_oldest(&c->inflight).disposition;
+        acks0 += disposition == DISPOSITION_SWALLOW;
+        was_asked |= disposition == DISPOSITION_FILTER;
     }
-    responses_report_lost(c, unheard);
+    responses_report_lost(c, acks0);
     if (was_asked) {
         request_ctx_deliver(c, NULL);
     }
@@ -175,8 +175,9 @@ static void abandon_request(struct connection *c)
 
 static bool owes_client(const struct connection *c)
 {
-    return c->exchange != NULL || c->reply.data != NULL || c->inflight.owed > 0 ||
-           c->answers.body_left > 0 || c->requests.wanted > 0 || !conn_side_is_flushed(&c->client);
+    return c->ctx != NULL || c->reply.data != NULL || c->inflight.owed > 0 ||
+           c->responses.body_left > 0 || c->requests.wanted > 0 ||
+           !conn_side_is_flushed(&c->client);
 }
 
 static bool has_finished(const struct connection *c)
@@ -185,26 +186,26 @@ static bool has_finished(const struct connection *c)
            conn_side_is_flushed(&c->broker);
 }
 
-static void heed_stopping(struct connection *c)
+static void apply_stopping(struct connection *c)
 {
-    enum stopping stopping = c->worker->stopping;
+    enum stopping stopping = c->thread->stopping;
     if (stopping == STOPPING_NOW && c->phase != PHASE_CLOSED) {
         connection_cut(c, CLOSE_TIMEOUT, "holdfast is stopping, and limits.drain_timeout is over");
     } else if (stopping == STOPPING_DRAIN &&
-               c->age_ms > (c->has_spoken ? DRAIN_GRACE_MS : DRAIN_SILENT_GRACE_MS)) {
-        connection_part(c);
+               c->age_ms > (c->client_has_sent ? DRAIN_GRACE_MS : DRAIN_SILENT_GRACE_MS)) {
+        connection_drain(c);
     }
 }
 
 static void settle(struct connection *c)
 {
-    heed_stopping(c);
+    apply_stopping(c);
     if (c->client.deaf && c->intake == INTAKE_OPEN) {
         c->client_left_first = true;
-        connection_part(c); /* the broker need not work on answers that nobody will get */
+        connection_drain(c); /* the broker need not work on responses that nobody will get */
     }
     if (c->broker.ended || c->client.ended) {
-        upstream_doubt(c);
+        upstream_skip_silent_bootstrap(c);
     }
     if (c->broker.ended) {
         close_broker(c);
@@ -214,10 +215,10 @@ static void settle(struct connection *c)
     }
     if (c->phase == PHASE_RELAYING && has_finished(c)) {
         c->phase = PHASE_CLOSED;
-    } else if (c->phase == PHASE_RELAYING && c->intake != INTAKE_OPEN && !c->farewell_is_said &&
+    } else if (c->phase == PHASE_RELAYING && c->intake != INTAKE_OPEN && !c->is_half_closed &&
                !owes_client(c)) {
         transport_shut(&c->client.transport);
-        c->client.deaf = c->farewell_is_said = true;
+        c->client.deaf = c->is_half_closed = true;
         c->closing_ms = 0;
     }
     if (c->phase == PHASE_CLOSED) {
@@ -234,12 +235,12 @@ static void step(struct connection *c)
         handshake_step(c);
     }
     if (c->phase == PHASE_RELAYING) {
-        if (c->dial != NULL) {
+        if (c->upstream != NULL) {
             upstream_step(c);
         }
         conn_side_flush(&c->broker, false);
         conn_side_flush(&c->client, false);
-        flow_run(&c->answers);
+        flow_run(&c->responses);
         flow_run(&c->requests);
     }
     settle(c);
@@ -249,8 +250,8 @@ static void step(struct connection *c)
 void connection_run(struct connection *c)
 {
     list_link_remove(&c->woken);
-    if (c->stand_in != NULL) {
-        remote_conn_run(c->stand_in);
+    if (c->remote != NULL) {
+        remote_conn_run(c->remote);
         return;
     }
     c->is_running = c->runs_again = true;
@@ -261,7 +262,7 @@ void connection_run(struct connection *c)
     c->is_running = false;
     if (c->runs_again) {
         connection_wake(c);
-    } else if (c->phase == PHASE_CLOSED && c->exchange == NULL) {
+    } else if (c->phase == PHASE_CLOSED && c->ctx == NULL) {
         connection_free(c);
         return;
     }
@@ -306,7 +307,7 @@ static bool tick_writes(struct connection *c, struct conn_side *s)
 {
     if (expires(&s->stalled_ms, s->connected && !conn_side_is_flushed(s),
                 connection_limits(c)->frame_timeout_ms) &&
-        io_thread_is_pressed(c->worker)) {
+        io_thread_is_pressed(c->thread)) {
         connection_cut(c, CLOSE_MEMORY, "the %s has stopped reading, and limits.memory is short",
                        s == &c->client ? "client" : "broker");
     }
@@ -316,10 +317,10 @@ static bool tick_writes(struct connection *c, struct conn_side *s)
 static void tick_closing(struct connection *c)
 {
     uint64_t limit_ms = connection_limits(c)->frame_timeout_ms;
-    bool is_listening = c->farewell_is_said && flow_can_read(&c->requests);
+    bool is_listening = c->is_half_closed && flow_can_read(&c->requests);
     bool is_quiet = c->intake == INTAKE_DISCARDING || c->requests.body_left == 0;
-    if (expires(&c->farewell_ms, is_listening, limit_ms) ||
-        expires(&c->quiet_ms, is_listening && is_quiet, FAREWELL_QUIET_MS)) {
+    if (expires(&c->half_closed_ms, is_listening, limit_ms) ||
+        expires(&c->quiet_ms, is_listening && is_quiet, HALF_CLOSE_QUIET_MS)) {
         c->client.ended = true;
         c->closing_ms = 0;
         connection_wake(c);
@@ -335,10 +336,10 @@ void connection_tick(struct connection *c)
     if (c->phase == PHASE_CLOSED) {
         return;
     }
-    bool is_greeting = c->phase < PHASE_RELAYING;
+    bool is_in_handshake = c->phase < PHASE_RELAYING;
     if (expires(&c->age_ms, !transport_awaits_turn(&c->client.transport),
-                is_greeting ? connection_limits(c)->handshake_timeout_ms : SILENCE_MS) &&
-        !c->has_spoken) {
+                is_in_handshake ? connection_limits(c)->handshake_timeout_ms : SILENCE_MS) &&
+        !c->client_has_sent) {
         connection_cut(c, CLOSE_TIMEOUT, "%s",
                        c->phase == PHASE_PROXY_HEADER
                            ? "no PROXY header came within limits.handshake_timeout"
@@ -347,13 +348,13 @@ void connection_tick(struct connection *c)
                            : "the client sent no request in ten minutes");
         return;
     }
-    heed_stopping(c);
-    gate_hook_heed(c);
+    apply_stopping(c);
+    gate_hook_drain_if_stale(c);
     request_ctx_tick(c);
-    if (c->dial != NULL) {
+    if (c->upstream != NULL) {
         upstream_tick(c);
     }
-    if (!is_greeting && !tick_flow(c, &c->requests) && !tick_flow(c, &c->answers) &&
+    if (!is_in_handshake && !tick_flow(c, &c->requests) && !tick_flow(c, &c->responses) &&
         !tick_writes(c, &c->client) && !tick_writes(c, &c->broker)) {
         tick_closing(c);
     }

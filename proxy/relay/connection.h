@@ -3,24 +3,24 @@
  *
  * This header is private to the relay, whose files each take one part of the job:
  *
- *     greeting   the PROXY header and TLS, up to the client's first request
- *     dial       reaching the broker
- *     admission  bounds a client until the broker has shown that it serves it
- *     flow       moves frames one way; asks requests or answers what to do with each
- *     checkpoint asks the recovery gate, and tells it which cluster the broker is of
- *     exchange   requests in the hands of a stage
- *     probe      what the broker says that the client may do
- *     stand_in   a connection whose client and broker are on another instance
- *     connection runs the others, and decides when and how to close
+ *     handshake    the PROXY header and TLS, up to the client's first request
+ *     upstream     reaching the broker
+ *     admission    bounds a client until the broker has shown that it serves it
+ *     flow         moves frames one way; asks requests.c or responses.c what to do with each
+ *     gate_hook    asks the recovery gate, and tells it which cluster the broker is of
+ *     request_ctx  requests in the hands of a filter
+ *     authz_probe  what the broker says that the client may do
+ *     remote_conn  a connection whose client and broker are on another instance
+ *     connection   runs the others, and decides when and how to close
  *
  * All work happens in connection_run. Anything else only changes state and calls connection_wake,
  * so no function is ever re-entered, and only connection_run frees a connection.
  *
  * Closing loses nothing that either peer has sent. Requests that were read reach the broker, and
- * their answers the client; then the client is told, and is heard out until it closes too.
- * Closing a socket with unread bytes would reset it, and wipe answers on their way.
+ * their responses the client; then the client's socket is half-closed, and read until it ends.
+ * Closing a socket with unread bytes would reset it, and wipe responses on their way.
  *
- * Threads  Only its worker's loop.
+ * Threads  Only its I/O thread's loop.
  */
 #pragma once
 
@@ -35,18 +35,18 @@ enum phase {
     PHASE_PROXY_HEADER,
     PHASE_TLS,
     PHASE_RELAYING,
-    PHASE_CLOSED, /* both sockets; a stage may still hold an exchange */
+    PHASE_CLOSED, /* both sockets; a filter may still hold a request context */
 };
 
 /* It only ever moves down this list. */
 enum intake {
     INTAKE_OPEN,
-    INTAKE_PARTING, /* takes only acks=0 writes: any other request will be sent again */
+    INTAKE_DRAINING, /* takes only acks=0 writes: any other request will be sent again */
     INTAKE_DISCARDING,
 };
 
 struct admission {
-    struct list_link large; /* in the worker's large_logins */
+    struct list_link large; /* in the I/O thread's large_logins */
     size_t held_bytes;
     bool is_admitted;       /* the broker serves this connection, and the rest no longer counts */
     bool has_remote_source; /* by its PROXY header */
@@ -55,7 +55,7 @@ struct admission {
 };
 
 struct connection {
-    struct io_thread *worker;
+    struct io_thread *thread;
     struct list_link all;
     struct list_link woken;
 
@@ -65,38 +65,38 @@ struct connection {
     struct conn_side client;
     struct conn_side broker;
     struct flow requests;
-    struct flow answers;
+    struct flow responses;
     struct inflight inflight;
 
-    struct remote_conn *stand_in; /* NULL for a connection with sockets */
-    struct upstream *dial;        /* while the broker is being reached */
-    struct request_ctx *exchange; /* the innermost one that is open */
-    struct iobuf reply;           /* a stage's answer, which waits for all earlier ones */
-    void *request_filter_states[STAGES_MAX];
+    struct remote_conn *remote; /* NULL for a connection with sockets */
+    struct upstream *upstream;  /* while the broker is being reached */
+    struct request_ctx *ctx;    /* the innermost one that is open */
+    struct iobuf reply;         /* a filter's response, which waits for all earlier ones */
+    void *filter_states[FILTERS_MAX];
 
     /* Each is a value that its counterpart in `struct shared` has had. */
     uint64_t gate_cleared;    /* when the gate was wholly open to this connection */
     uint64_t gate_identified; /* when its broker last named its cluster */
-    uint64_t gate_bound;      /* when checkpoint_bind was first called; or 0 */
+    uint64_t gate_bound;      /* when gate_hook_bind was first called; or 0 */
     uint64_t gate_closings;
 
     struct admission admission;
-    struct sasl_observer login;
-    struct right *rights; /* what probes have shown the client to have */
+    struct sasl_observer sasl;
+    struct acl_grant *acl_cache; /* what probes have shown the client to have */
     struct versions versions;
 
     uint32_t age_ms;
     uint32_t closing_ms;      /* since a closing connection last made progress */
-    uint32_t farewell_ms;     /* spent listening, since the client was told */
+    uint32_t half_closed_ms;  /* since the client's socket was half-closed */
     uint32_t quiet_ms;        /* of that, since its last acks=0 write */
     uint32_t bootstrap_index; /* which address was dialled */
-    bool has_spoken;
-    bool has_heard;
+    bool client_has_sent;
+    bool broker_has_sent;
     bool awaits_login_step;
     bool expects_streamed;  /* the newest in flight is the request that is being streamed */
-    bool spares_collected;  /* a request was being collected when the parting began */
+    bool spares_collected;  /* a request was being collected when the drain began */
     bool responses_are_cut; /* one was lost, so no later one may be sent */
-    bool farewell_is_said;
+    bool is_half_closed;
     bool client_left_first;
     bool is_running;
     bool runs_again;
@@ -108,8 +108,8 @@ void connection_open(struct io_thread *w, int fd, const struct peer *peer);
 /* Does all that can be done now, and may free the connection. */
 void connection_run(struct connection *c);
 
-/* Tells the stages that it is gone. */
-void connection_leave_stages(struct connection *c);
+/* Tells the filters that it is gone. */
+void connection_leave_filters(struct connection *c);
 
 /* Has connection_run called soon. */
 void connection_wake(struct connection *c);
@@ -119,13 +119,13 @@ void connection_tick(struct connection *c);
 
 /* Notes that the broker is being sent this request, and will answer it. */
 void connection_expect(struct connection *c, const struct request_header *header,
-                       enum disposition fate);
+                       enum disposition disposition);
 
-/* Asks the client to reconnect, once it has its answers. */
-void connection_part(struct connection *c);
+/* Asks the client to reconnect, once it has its responses. */
+void connection_drain(struct connection *c);
 
 /* These three count and log a close. The first ends a client that broke the protocol, the second
- * gives up on the broker, and the third closes both sockets with no courtesy. */
+ * gives up on the broker, and the third closes both sockets without draining. */
 PRINTF_LIKE(3)
 void connection_refuse(struct connection *c, enum close_reason reason, const char *format, ...);
 PRINTF_LIKE(3)
@@ -136,17 +136,17 @@ void connection_cut(struct connection *c, enum close_reason reason, const char *
 
 static inline const struct limit_settings *connection_limits(const struct connection *c)
 {
-    return &c->worker->setup.settings->limits;
+    return &c->thread->setup.settings->limits;
 }
 
 static inline struct log *connection_log(const struct connection *c)
 {
-    return c->worker->shared->env->log;
+    return c->thread->shared->env->log;
 }
 
 static inline struct budget *connection_budget(const struct connection *c)
 {
-    return c->worker->commons.budget;
+    return c->thread->buffers.budget;
 }
 
 /* handshake.c */
@@ -160,7 +160,7 @@ void upstream_tick(struct connection *c);
 void upstream_end(struct connection *c);
 
 /* If a bootstrap address has left this connection unanswered, the next one starts at another. */
-void upstream_doubt(struct connection *c);
+void upstream_skip_silent_bootstrap(struct connection *c);
 
 /* admission.c: all but admission_see_login are for a connection that is not yet admitted. */
 
@@ -187,10 +187,10 @@ void admission_see_login(struct connection *c, enum mechanism mechanism);
 extern const struct flow_rules request_rules;
 
 /* responses.c */
-extern const struct flow_rules answer_rules;
+extern const struct flow_rules response_rules;
 
-/* Counts and logs what went wrong in a Produce answer that the client will not get. */
-void responses_report_unheard(struct connection *c, int16_t version, struct slice body);
+/* Counts and logs what went wrong in a Produce response that the client will not get. */
+void responses_report_acks0(struct connection *c, int16_t version, struct slice body);
 
 /* Counts and logs acks=0 requests whose outcome nobody will learn. */
 void responses_report_lost(struct connection *c, size_t count);
@@ -205,22 +205,22 @@ void request_ctx_open(struct connection *c, struct iobuf frame);
 void request_ctx_open_body(struct connection *c, const struct request_header *header,
                            struct slice body);
 
-/* As request_ctx_open, for the first stage whether it wants the request or not. */
+/* As request_ctx_open, for the first filter whether it wants the request or not. */
 void request_ctx_open_first(struct connection *c, struct iobuf frame);
 
-/* An exchange with no request of the client's, in which the relay may probe for itself. */
+/* A request context with no request of the client's, in which the relay may probe for itself. */
 struct request_ctx *request_ctx_open_own(struct connection *c, const struct request_header *header);
-void request_ctx_end_own(struct request_ctx *e);
+void request_ctx_end_own(struct request_ctx *ctx);
 
 void request_ctx_tick(struct connection *c);
 
-/* Gives the open exchange the answer to its question, or NULL. */
+/* Gives the open request context the response to its forward or probe, or NULL. */
 void request_ctx_deliver(struct connection *c, const struct slice *body);
 
 /* Makes the callbacks that have fallen due, and sends a reply whose turn has come. */
 void request_ctx_step(struct connection *c);
 
-struct connection *request_ctx_connection(const struct request_ctx *e);
+struct connection *request_ctx_connection(const struct request_ctx *ctx);
 
 /* gate_hook.c */
 
@@ -228,11 +228,11 @@ struct connection *request_ctx_connection(const struct request_ctx *e);
 static inline bool gate_hook_is_clear(const struct connection *c)
 {
     return c->gate_cleared ==
-           atomic_load_explicit(&c->worker->shared->gate_changes, memory_order_acquire);
+           atomic_load_explicit(&c->thread->shared->gate_changes, memory_order_acquire);
 }
 
-/* Parts a connection that is older than the gate's last closing, or has lapsed. */
-void gate_hook_heed(struct connection *c);
+/* Drains a connection that is older than the gate's last closing, or has lapsed. */
+void gate_hook_drain_if_stale(struct connection *c);
 
 /* Returns true after asking the broker for its cluster's id: the request must then wait. */
 bool gate_hook_identify(struct connection *c, const struct request_header *header);

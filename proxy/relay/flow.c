@@ -4,7 +4,7 @@
 
 enum {
     READS_PER_RUN = 4,
-    WAITING_HEAD_BYTES = 512,     /* read of a frame that may have to join a line for memory */
+    WAITING_HEAD_BYTES = 512,     /* read of a frame that may have to wait for memory */
     SPLICE_BYTES_MIN = 32 * 1024, /* below this, copying is cheaper */
     LONG_FRAME_BYTES = 2 * SPLICE_BYTES_MIN,
 };
@@ -76,7 +76,7 @@ bool flow_admit(struct flow *f)
     }
     stop_waiting(f);
     iobuf_resize(&f->from->input, budget_of(f), f->wanted);
-    budget_refund(budget_of(f), more); /* the backlog has charged it too */
+    budget_refund(budget_of(f), more); /* the iobuf has charged it too */
     return true;
 }
 
@@ -91,7 +91,7 @@ static void reserve_wanted(struct flow *f)
         admission_reserve(f->connection);
         return;
     }
-    struct io_thread *w = f->connection->worker;
+    struct io_thread *w = f->connection->thread;
     enum claim claim = f->rules->claim_for(f->wanted);
     size_t ceiling = budget_ceiling(budget_of(f), claim);
     if (f->wanted > ceiling) {
@@ -161,7 +161,7 @@ static size_t read_size(const struct flow *f)
     bool is_unadmitted = is_from_unadmitted_client(f);
     if (f->body_left == 0 &&
         (is_unadmitted ||
-         io_thread_has_waiting(f->connection->worker, f->rules->claim_for(SIZE_MAX)))) {
+         io_thread_has_waiting(f->connection->thread, f->rules->claim_for(SIZE_MAX)))) {
         return WAITING_HEAD_BYTES;
     }
     if (is_unadmitted || budget_is_tight(budget_of(f)) || !f->to->connected) {
@@ -237,7 +237,7 @@ void flow_run(struct flow *f)
         }
     }
     if (transport_has_buffered(t)) {
-        io_thread_wake(f->connection->worker, &f->connection->woken);
+        io_thread_wake(f->connection->thread, &f->connection->woken);
     } else {
         t->readable = false; /* the loop will say so again, after the others have had a turn */
     }

@@ -13,7 +13,7 @@ static void begin_relaying(struct connection *c)
 
 static void begin_tls(struct connection *c)
 {
-    SSL_CTX *context = c->worker->setup.listener_tls;
+    SSL_CTX *context = c->thread->setup.listener_tls;
     if (context == NULL) {
         begin_relaying(c);
         return;
@@ -24,7 +24,7 @@ static void begin_tls(struct connection *c)
 
 void handshake_begin(struct connection *c)
 {
-    if (c->worker->setup.settings->proxy_protocol) {
+    if (c->thread->setup.settings->proxy_protocol) {
         c->phase = PHASE_PROXY_HEADER;
     } else {
         begin_tls(c);
@@ -80,7 +80,7 @@ static void shake_hands(struct connection *c)
     struct transport *t = &c->client.transport;
     struct failure failure;
     enum io_result result =
-        t->readable ? transport_handshake(t, &c->worker->loop, &failure) : IO_BLOCKED;
+        t->readable ? transport_handshake(t, &c->thread->loop, &failure) : IO_BLOCKED;
     if (result == IO_BLOCKED) {
         return;
     }
@@ -92,7 +92,7 @@ static void shake_hands(struct connection *c)
     c->peer.principal = tls_peer_subject(t->tls);
     begin_relaying(c);
     const char *name = SSL_get_servername(t->tls, TLSEXT_NAMETYPE_host_name);
-    if (!broker_map_route_name(c->worker->shared->directory, name, &c->peer.node_id)) {
+    if (!broker_map_route_name(c->thread->shared->broker_map, name, &c->peer.node_id)) {
         connection_refuse(c, CLOSE_TLS,
                           "the TLS server name %s is not the advertised host, and does not match "
                           "tls.sni",

@@ -13,7 +13,7 @@ static struct expected *item_at(const struct inflight *ring, uint32_t index)
 
 static uint32_t owed_for(struct expected item)
 {
-    return item.fate == DISPOSITION_RELAY || item.fate == DISPOSITION_TOKEN ? 1 : 0;
+    return item.disposition == DISPOSITION_RELAY || item.disposition == DISPOSITION_TOKEN ? 1 : 0;
 }
 
 static void grow(struct inflight *ring)

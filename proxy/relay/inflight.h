@@ -1,7 +1,7 @@
 /*
- * inflight: what each of the broker's coming answers is for.
+ * inflight: what each of the broker's coming responses is for.
  *
- * An answer names neither its API nor its version, so only its request says how to read it. The
+ * A response names neither its API nor its version, so only its request says how to read it. The
  * broker answers in order, which makes this a ring.
  *
  * Invariants  A zeroed ring is empty, and an empty ring holds no memory.
@@ -14,17 +14,17 @@
 #include "base/wire/api.h"
 
 enum disposition {
-    DISPOSITION_RELAY,    /* the client waits for it */
-    DISPOSITION_SWALLOW,  /* the client sent acks=0, and expects nothing */
-    DISPOSITION_EXCHANGE, /* a stage asked */
-    DISPOSITION_TOKEN,    /* a bare SASL token, with no header, that the client waits for */
+    DISPOSITION_RELAY,   /* the client waits for it */
+    DISPOSITION_SWALLOW, /* the client sent acks=0, and expects nothing */
+    DISPOSITION_FILTER,  /* a filter asked */
+    DISPOSITION_TOKEN,   /* a bare SASL token, with no header, that the client waits for */
 };
 
 struct expected {
     int32_t correlation_id;
     int16_t version;
     uint8_t api_key;
-    uint8_t fate;
+    uint8_t disposition;
     uint32_t sent_us; /* the monotonic clock's low bits */
 };
 

@@ -7,10 +7,10 @@ enum {
     MEMORY_POLL_MS = 5 /* any thread may free memory, and none should pay to announce it */
 };
 
-/* What the main loop asks of a worker. */
+/* What the main loop asks of an I/O thread. */
 struct io_thread_command {
     struct task task;
-    struct io_thread *worker;
+    struct io_thread *thread;
     int fd;
     struct peer peer;
     struct setup setup;
@@ -104,7 +104,7 @@ void io_thread_await_memory(struct io_thread *w, enum claim claim, struct list_l
         loop_timer_set(w->memory_poll, MEMORY_POLL_MS);
     }
     list_append(&w->waiting[claim], waiting);
-    metric_add(w->shared->tally.memory_waits, 1);
+    metric_add(w->shared->metrics.memory_waits, 1);
 }
 
 struct io_thread *io_thread_new(struct shared *shared, const struct setup *setup)
@@ -112,7 +112,7 @@ struct io_thread *io_thread_new(struct shared *shared, const struct setup *setup
     struct io_thread *w = mem_alloc(sizeof *w);
     w->shared = shared;
     w->setup = setup_retain(setup);
-    w->commons.budget = &shared->budget;
+    w->buffers.budget = &shared->budget;
     list_init(&w->connections);
     list_init(&w->woken);
     list_init(&w->large_logins);
@@ -133,7 +133,7 @@ void io_thread_free(struct io_thread *w)
     event_free(w->wake);
     event_free(w->memory_poll);
     loop_fini(&w->loop);
-    thread_buffers_fini(&w->commons);
+    thread_buffers_fini(&w->buffers);
     setup_release(&w->setup);
     free(w);
 }
@@ -143,7 +143,7 @@ static void post(struct io_thread *w, struct io_thread_command order,
 {
     struct io_thread_command *posted = mem_alloc(sizeof *posted);
     *posted = order;
-    posted->worker = w;
+    posted->thread = w;
     mailbox_post(w->loop.mailbox, &posted->task, run);
 }
 
@@ -158,8 +158,8 @@ static struct io_thread_command receive(struct task *task)
 static void on_adopt(struct task *task)
 {
     struct io_thread_command order = receive(task);
-    ticker_start(&order.worker->tick, TICK_MS);
-    connection_open(order.worker, order.fd, &order.peer);
+    ticker_start(&order.thread->tick, TICK_MS);
+    connection_open(order.thread, order.fd, &order.peer);
 }
 
 void io_thread_adopt(struct io_thread *w, int fd, const struct peer *peer)
@@ -170,8 +170,8 @@ void io_thread_adopt(struct io_thread *w, int fd, const struct peer *peer)
 static void on_reload(struct task *task)
 {
     struct io_thread_command order = receive(task);
-    setup_release(&order.worker->setup);
-    order.worker->setup = order.setup;
+    setup_release(&order.thread->setup);
+    order.thread->setup = order.setup;
 }
 
 void io_thread_reload(struct io_thread *w, const struct setup *setup)
@@ -182,7 +182,7 @@ void io_thread_reload(struct io_thread *w, const struct setup *setup)
 static void on_stop(struct task *task)
 {
     struct io_thread_command order = receive(task);
-    struct io_thread *w = order.worker;
+    struct io_thread *w = order.thread;
     w->stopping = order.stopping;
     for (struct list_link *link = w->connections.next; link != &w->connections; link = link->next) {
         connection_wake(CONTAINER_OF(link, struct connection, all));

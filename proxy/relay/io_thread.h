@@ -1,9 +1,9 @@
 /*
  * io_thread: one relay thread, with its loop and its connections.
  *
- * Workers share only what is in `struct shared`, and the hot path takes no lock.
+ * I/O threads share only what is in `struct shared`, and the hot path takes no lock.
  *
- * Threads  Functions that say so are for the main loop; the rest for the worker's own.
+ * Threads  Functions that say so are for the main loop; the rest for the I/O thread's own.
  */
 #pragma once
 
@@ -30,15 +30,15 @@ struct setup {
 
 struct shared {
     const struct context *env;
-    struct broker_map *directory;
+    struct broker_map *broker_map;
     struct resolver *resolver;
     struct cluster_monitor *cluster_monitor;
     struct budget budget;
-    struct relay_metrics tally;
-    struct request_filter stages[STAGES_MAX];
-    size_t request_filter_count;
-    struct gate_hook checkpoint;
-    _Atomic uint64_t gate_changes;  /* stays 0 without a checkpoint */
+    struct relay_metrics metrics;
+    struct request_filter filters[FILTERS_MAX];
+    size_t filter_count;
+    struct gate_hook gate_hook;
+    _Atomic uint64_t gate_changes;  /* stays 0 without a gate hook */
     _Atomic uint64_t gate_closings; /* those of them that end all connections */
     bool listens_on_loopback;
     int descriptor_limit;              /* connections leave the ones from here up to the rest */
@@ -48,7 +48,7 @@ struct shared {
 
 enum stopping {
     STOPPING_NO,
-    STOPPING_DRAIN, /* connections part when they can */
+    STOPPING_DRAIN, /* connections drain when they can */
     STOPPING_NOW,
 };
 
@@ -69,7 +69,7 @@ struct io_thread {
     struct event *wake;
     struct event *memory_poll;
 
-    struct thread_buffers commons;
+    struct thread_buffers buffers;
 };
 
 /* These take and drop a reference to each part. */

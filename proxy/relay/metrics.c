@@ -21,7 +21,7 @@ static const struct metric_family closed_family = {"holdfast_connections_closed_
                                                    METRIC_COUNTER,
                                                    "Connections that holdfast or a broker ended.",
                                                    {"reason"}};
-static const struct metric_family unheard_family = {
+static const struct metric_family acks0_family = {
     "holdfast_unheard_failures_total",
     METRIC_COUNTER,
     "Failed acks=0 writes, of which the producer cannot be told.",
@@ -75,7 +75,7 @@ void relay_metrics_init(struct relay_metrics *t, const struct context *env)
                                                "NOT_LEADER_OR_FOLLOWER", "POLICY_VIOLATION",
                                                "REQUEST_TIMED_OUT"};
     for (size_t i = 0; i < COUNT_OF(usual_errors); i++) {
-        relay_metrics_unheard(t, usual_errors[i], 0);
+        relay_metrics_acks0_failures(t, usual_errors[i], 0);
     }
 }
 
@@ -93,7 +93,7 @@ void relay_metrics_close(struct relay_metrics *t, enum log_level level, const st
            log_text("principal", peer->principal), node, {0});
 }
 
-void relay_metrics_unheard(struct relay_metrics *t, const char *error, size_t count)
+void relay_metrics_acks0_failures(struct relay_metrics *t, const char *error, size_t count)
 {
-    metric_add(metrics_series(t->env->metrics, &unheard_family, &error), (int64_t)count);
+    metric_add(metrics_series(t->env->metrics, &acks0_family, &error), (int64_t)count);
 }

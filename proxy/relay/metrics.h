@@ -41,7 +41,7 @@ void relay_metrics_close(struct relay_metrics *t, enum log_level level, const st
                          enum close_reason reason, const char *cause);
 
 /* Failures of acks=0 writes, by Kafka's name for the error. */
-void relay_metrics_unheard(struct relay_metrics *t, const char *error, size_t count);
+void relay_metrics_acks0_failures(struct relay_metrics *t, const char *error, size_t count);
 
 static inline size_t relay_metrics_connections(const struct relay_metrics *t)
 {

@@ -17,11 +17,11 @@ struct relay {
     struct shared shared;
     struct setup setup;
     struct listeners *listeners;
-    struct io_thread **workers;
+    struct io_thread **threads;
     size_t io_thread_count;
     uint64_t connections_accepted;
 
-    pthread_mutex_t lock; /* over what the scout has said */
+    pthread_mutex_t lock; /* over what the cluster monitor has said */
     enum cluster_monitor_state cluster_state;
     struct failure cluster_trouble;
     bool cluster_is_doubted; /* it may not be the one that upstream.expect_cluster_id names */
@@ -87,43 +87,43 @@ struct relay *relay_new(const struct context *env, struct loop *main_loop,
     r->shared.resolver = resolver_new();
     budget_init(&r->shared.budget, env->metrics);
     budget_set_limit(&r->shared.budget, setup.settings->limits.memory_bytes);
-    relay_metrics_init(&r->shared.tally, env);
-    metric_set(r->shared.tally.connections_limit, (int64_t)setup.settings->limits.connections);
-    r->shared.directory = broker_map_new(env, main_loop, listeners, &listen_at);
-    broker_map_load(r->shared.directory);
+    relay_metrics_init(&r->shared.metrics, env);
+    metric_set(r->shared.metrics.connections_limit, (int64_t)setup.settings->limits.connections);
+    r->shared.broker_map = broker_map_new(env, main_loop, listeners, &listen_at);
+    broker_map_load(r->shared.broker_map);
     return r;
 }
 
 void relay_free(struct relay *r)
 {
     for (size_t i = 0; i < r->io_thread_count; i++) {
-        loop_stop(&r->workers[i]->loop);
-        io_thread_free(r->workers[i]);
+        loop_stop(&r->threads[i]->loop);
+        io_thread_free(r->threads[i]);
     }
-    free(r->workers);
-    broker_map_free(r->shared.directory);
+    free(r->threads);
+    broker_map_free(r->shared.broker_map);
     resolver_free(r->shared.resolver);
     setup_release(&r->setup);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }
 
-void relay_add_stage(struct relay *r, struct request_filter stage)
+void relay_add_filter(struct relay *r, struct request_filter filter)
 {
-    CHECK(r->workers == NULL && r->shared.request_filter_count < STAGES_MAX);
-    r->shared.stages[r->shared.request_filter_count++] = stage;
+    CHECK(r->threads == NULL && r->shared.filter_count < FILTERS_MAX);
+    r->shared.filters[r->shared.filter_count++] = filter;
 }
 
-void relay_add_gate_hook(struct relay *r, struct gate_hook checkpoint)
+void relay_add_gate_hook(struct relay *r, struct gate_hook gate_hook)
 {
-    CHECK(r->shared.request_filter_count == 0);
-    r->shared.checkpoint = checkpoint;
-    relay_add_stage(r, (struct request_filter){.context = checkpoint.context,
-                                               .on_request = checkpoint.on_request});
-    relay_hear_gate(r, false);
+    CHECK(r->shared.filter_count == 0);
+    r->shared.gate_hook = gate_hook;
+    relay_add_filter(r, (struct request_filter){.context = gate_hook.context,
+                                                .on_request = gate_hook.on_request});
+    relay_on_gate_change(r, false);
 }
 
-void relay_hear_gate(void *relay, bool has_closed)
+void relay_on_gate_change(void *relay, bool has_closed)
 {
     struct relay *r = relay;
     atomic_fetch_add(&r->shared.gate_changes, 1);
@@ -132,14 +132,14 @@ void relay_hear_gate(void *relay, bool has_closed)
 
 void relay_keep_state(struct relay *r)
 {
-    broker_map_keep(r->shared.directory);
+    broker_map_keep(r->shared.broker_map);
 }
 
-void relay_hear_scout(void *relay, const struct cluster_monitor_report *report)
+void relay_on_cluster_report(void *relay, const struct cluster_monitor_report *report)
 {
     struct relay *r = relay;
     if (report->state == CLUSTER_MONITOR_CONNECTED) {
-        broker_map_list(r->shared.directory, report->brokers, report->broker_count);
+        broker_map_list(r->shared.broker_map, report->brokers, report->broker_count);
     }
     pthread_mutex_lock(&r->lock);
     r->cluster_state = report->state;
@@ -183,28 +183,28 @@ static void on_accepted(void *context, int fd, uint16_t port, const union endpoi
 {
     struct relay *r = context;
     struct peer peer = {.connection_id = ++r->connections_accepted,
-                        .node_id = broker_map_route_port(r->shared.directory, port)};
+                        .node_id = broker_map_route_port(r->shared.broker_map, port)};
     (void)endpoint_format(from, peer.address);
     enum close_reason reason;
     struct failure failure;
     if (!admit(r, fd, &reason, &failure)) {
-        relay_metrics_close(&r->shared.tally, LEVEL_WARN, &peer, reason, failure.cause);
+        relay_metrics_close(&r->shared.metrics, LEVEL_WARN, &peer, reason, failure.cause);
         close(fd);
         return;
     }
-    metric_add(r->shared.tally.connections, 1);
-    metric_add(r->shared.tally.accepted, 1);
-    io_thread_adopt(r->workers[peer.connection_id % r->io_thread_count], fd, &peer);
+    metric_add(r->shared.metrics.connections, 1);
+    metric_add(r->shared.metrics.accepted, 1);
+    io_thread_adopt(r->threads[peer.connection_id % r->io_thread_count], fd, &peer);
 }
 
 void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor)
 {
     r->shared.cluster_monitor = cluster_monitor;
     r->io_thread_count = r->setup.settings->threads;
-    r->workers = mem_array(r->io_thread_count, sizeof *r->workers);
+    r->threads = mem_array(r->io_thread_count, sizeof *r->threads);
     for (size_t i = 0; i < r->io_thread_count; i++) {
-        r->workers[i] = io_thread_new(&r->shared, &r->setup);
-        loop_start(&r->workers[i]->loop, "relay");
+        r->threads[i] = io_thread_new(&r->shared, &r->setup);
+        loop_start(&r->threads[i]->loop, "relay");
     }
     listeners_start(r->listeners, on_accepted, r);
 }
@@ -218,34 +218,34 @@ bool relay_reload(struct relay *r, const struct settings *settings, struct failu
     setup_release(&r->setup);
     r->setup = setup;
     budget_set_limit(&r->shared.budget, settings->limits.memory_bytes);
-    metric_set(r->shared.tally.connections_limit, (int64_t)settings->limits.connections);
+    metric_set(r->shared.metrics.connections_limit, (int64_t)settings->limits.connections);
     for (size_t i = 0; i < r->io_thread_count; i++) {
-        io_thread_reload(r->workers[i], &r->setup);
+        io_thread_reload(r->threads[i], &r->setup);
     }
     return true;
 }
 
-static void stop_workers(struct relay *r, enum stopping how)
+static void stop_io_threads(struct relay *r, enum stopping how)
 {
     listeners_stop(r->listeners);
     for (size_t i = 0; i < r->io_thread_count; i++) {
-        io_thread_stop(r->workers[i], how);
+        io_thread_stop(r->threads[i], how);
     }
 }
 
 void relay_drain(struct relay *r)
 {
-    stop_workers(r, STOPPING_DRAIN);
+    stop_io_threads(r, STOPPING_DRAIN);
 }
 
 void relay_cut(struct relay *r)
 {
-    stop_workers(r, STOPPING_NOW);
+    stop_io_threads(r, STOPPING_NOW);
 }
 
 size_t relay_connections(const struct relay *r)
 {
-    return relay_metrics_connections(&r->shared.tally);
+    return relay_metrics_connections(&r->shared.metrics);
 }
 
 json_t *relay_status(void *relay)
@@ -257,7 +257,7 @@ json_t *relay_status(void *relay)
         "{s:s, s:b, s:I, s:I}", "bootstrap", address_format(&r->setup.settings->advertise, text),
         "tls", r->setup.listener_tls != NULL, "connections", (json_int_t)relay_connections(r),
         "memory_bytes", (json_int_t)atomic_load(&r->shared.budget.used_bytes->value));
-    broker_map_status(r->shared.directory, section, warnings);
+    broker_map_status(r->shared.broker_map, section, warnings);
     if (budget_is_tight(&r->shared.budget)) {
         json_array_append_new(warnings,
                               json_string("Connections hold more than half of limits.memory, so "

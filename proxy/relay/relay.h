@@ -1,5 +1,5 @@
 /*
- * relay: takes clients' connections and spreads them over the workers that carry them.
+ * relay: takes clients' connections and spreads them over the I/O threads that carry them.
  *
  * Threads  The main loop, except where a function says otherwise.
  */
@@ -16,26 +16,26 @@
 MUST_USE struct relay *relay_new(const struct context *env, struct loop *main_loop,
                                  struct listeners *listeners, struct failure *failure);
 
-/* No connection may be left, and the scout must have stopped. */
+/* No connection may be left, and the cluster monitor must have stopped. */
 void relay_free(struct relay *r);
 
-/* Requests pass the stages in the order in which they are added. */
-void relay_add_stage(struct relay *r, struct request_filter stage);
+/* Requests pass the filters in the order in which they are added. */
+void relay_add_filter(struct relay *r, struct request_filter filter);
 
-/* Before any other stage. */
-void relay_add_gate_hook(struct relay *r, struct gate_hook checkpoint);
+/* Before any other filter. */
+void relay_add_gate_hook(struct relay *r, struct gate_hook gate_hook);
 
 /* The gate has changed. Any thread. */
-void relay_hear_gate(void *relay, bool has_closed);
+void relay_on_gate_change(void *relay, bool has_closed);
 
-/* Starts the workers, and accepts connections. */
+/* Starts the I/O threads, and accepts connections. */
 void relay_start(struct relay *r, struct cluster_monitor *cluster_monitor);
 
 /* Lets the relay write to the state folder, which this process has locked. */
 void relay_keep_state(struct relay *r);
 
-/* The scout's listener, with the relay as its context. The scout's thread. */
-void relay_hear_scout(void *relay, const struct cluster_monitor_report *report);
+/* The cluster monitor's listener, with the relay as its context. The cluster monitor's thread. */
+void relay_on_cluster_report(void *relay, const struct cluster_monitor_report *report);
 
 /* Whether clients can get through to the cluster. */
 MUST_USE bool relay_is_ready(struct relay *r, struct failure *cause);
@@ -45,7 +45,7 @@ MUST_USE bool relay_is_ready(struct relay *r, struct failure *cause);
 MUST_USE bool relay_reload(struct relay *r, const struct settings *settings,
                            struct failure *failure);
 
-/* Stops accepting, and closes each connection once it has its answers; or cuts them all. */
+/* Stops accepting, and closes each connection once it has its responses; or cuts them all. */
 void relay_drain(struct relay *r);
 void relay_cut(struct relay *r);
 

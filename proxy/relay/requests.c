@@ -54,7 +54,7 @@ static bool check_size(struct connection *c, int32_t size, struct slice start)
 {
     uint64_t limit = connection_limits(c)->frame_bytes;
     bool fits = size >= 0 && (uint64_t)size <= limit;
-    const char *advice = !fits || !c->has_spoken ? mistaken_protocol(start) : NULL;
+    const char *advice = !fits || !c->client_has_sent ? mistaken_protocol(start) : NULL;
     if (advice != NULL) {
         connection_refuse(c, CLOSE_MALFORMED, "%s", advice);
     } else if (size < 0) {
@@ -100,18 +100,19 @@ static struct frame_plan plan_unreadable(struct connection *c, const struct fram
 
 static void count(const struct connection *c, const struct frame *f)
 {
-    metric_add(c->worker->shared->tally.requests[f->header.api_key], 1);
+    metric_add(c->thread->shared->metrics.requests[f->header.api_key], 1);
 }
 
-static struct frame_plan stream(struct connection *c, const struct frame *f, enum disposition fate)
+static struct frame_plan stream(struct connection *c, const struct frame *f,
+                                enum disposition disposition)
 {
-    connection_expect(c, &f->header, fate);
+    connection_expect(c, &f->header, disposition);
     c->expects_streamed = true;
     count(c, f);
     return act(f, FRAME_STREAM);
 }
 
-static struct frame_plan hand_to_stages(struct connection *c, const struct frame *f)
+static struct frame_plan hand_to_filters(struct connection *c, const struct frame *f)
 {
     if (!is_whole(f)) {
         return act(f, FRAME_HOLD);
@@ -121,9 +122,9 @@ static struct frame_plan hand_to_stages(struct connection *c, const struct frame
     return act(f, FRAME_DROP);
 }
 
-static bool is_stopped(enum gate_decision passage)
+static bool is_stopped(enum gate_decision decide)
 {
-    return passage == GATE_DECISION_SCREENED || passage == GATE_DECISION_HELD;
+    return decide == GATE_DECISION_SCREENED || decide == GATE_DECISION_HELD;
 }
 
 static enum gate_decision gate_decision_of(struct connection *c, const struct frame *f)
@@ -141,32 +142,32 @@ static struct frame_plan hand_to_gate(struct connection *c, const struct frame *
     return act(f, FRAME_DROP);
 }
 
-/* An answer would take reading all of it. A closed connection makes a producer retry just as well.
+/* A response would take reading all of it. A closed connection makes a producer retry just as well.
  */
-static struct frame_plan drop_held(struct connection *c, const struct frame *f, bool is_unheard)
+static struct frame_plan drop_held(struct connection *c, const struct frame *f, bool is_acks0)
 {
-    const struct gate_hook *checkpoint = &c->worker->shared->checkpoint;
-    checkpoint->on_dropped(checkpoint->context, is_unheard);
-    connection_part(c);
+    const struct gate_hook *gate_hook = &c->thread->shared->gate_hook;
+    gate_hook->on_dropped(gate_hook->context, is_acks0);
+    connection_drain(c);
     return act(f, FRAME_DROP);
 }
 
 static bool is_turned_away(const struct connection *c, const struct frame *f)
 {
-    return c->broker.ended || (c->intake == INTAKE_PARTING && !f->is_spared);
+    return c->broker.ended || (c->intake == INTAKE_DRAINING && !f->is_spared);
 }
 
-static enum produce_plan ask_stage(struct connection *c, const struct frame *f,
-                                   const struct produce_head *head)
+static enum produce_plan ask_filter(struct connection *c, const struct frame *f,
+                                    const struct produce_head *head)
 {
-    const struct shared *shared = c->worker->shared;
-    for (size_t i = 0; i < shared->request_filter_count; i++) {
-        const struct request_filter *stage = &shared->stages[i];
-        if (stage->plan_produce != NULL) {
-            const struct produce_question question = {
-                c->worker->setup.settings,    &c->peer,  &f->header, head,
-                &c->request_filter_states[i], &f->reader};
-            return stage->plan_produce(stage->context, &question);
+    const struct shared *shared = c->thread->shared;
+    for (size_t i = 0; i < shared->filter_count; i++) {
+        const struct request_filter *filter = &shared->filters[i];
+        if (filter->plan_produce != NULL) {
+            const struct produce_query query = {
+                c->thread->setup.settings, &c->peer,  &f->header, head,
+                &c->filter_states[i],      &f->reader};
+            return filter->plan_produce(filter->context, &query);
         }
     }
     return PRODUCE_KEEP;
@@ -179,32 +180,32 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
     if (!produce_head_decode(&f->reader, f->header.version, &head)) {
         return plan_unreadable(c, f);
     }
-    bool is_unheard = head.acks == ACKS_NONE;
-    if (is_unheard && c->broker.ended) {
+    bool is_acks0 = head.acks == ACKS_NONE;
+    if (is_acks0 && c->broker.ended) {
         responses_report_lost(c, 1);
         return act(f, FRAME_DROP);
     }
-    if (!is_unheard && is_turned_away(c, f)) {
+    if (!is_acks0 && is_turned_away(c, f)) {
         return act(f, FRAME_DROP);
     }
     c->closing_ms = c->quiet_ms = 0;
-    enum gate_decision passage = gate_decision_of(c, f);
-    if (passage == GATE_DECISION_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
-        return drop_held(c, f, is_unheard);
+    enum gate_decision decide = gate_decision_of(c, f);
+    if (decide == GATE_DECISION_HELD && f->size > HELD_PRODUCE_BYTES_MAX) {
+        return drop_held(c, f, is_acks0);
     }
-    if (is_stopped(passage)) {
+    if (is_stopped(decide)) {
         return hand_to_gate(c, f);
     }
-    switch (ask_stage(c, f, &head)) {
+    switch (ask_filter(c, f, &head)) {
     case PRODUCE_HOLD:
-        return hand_to_stages(c, f);
+        return hand_to_filters(c, f);
     case PRODUCE_FORCE:
         produce_force_acks(body, &head);
-        return stream(c, f, is_unheard ? DISPOSITION_SWALLOW : DISPOSITION_RELAY);
+        return stream(c, f, is_acks0 ? DISPOSITION_SWALLOW : DISPOSITION_RELAY);
     case PRODUCE_KEEP:
         break;
     }
-    if (!is_unheard) {
+    if (!is_acks0) {
         return stream(c, f, DISPOSITION_RELAY);
     }
     c->expects_streamed = false;
@@ -212,27 +213,27 @@ static struct frame_plan plan_produce(struct connection *c, struct frame *f)
     return act(f, FRAME_STREAM);
 }
 
-/* What the next frame is depends on the broker's answer, so reading pauses until then. */
+/* What the next frame is depends on the broker's response, so reading pauses until then. */
 static struct frame_plan plan_login_step(struct connection *c, struct frame *f,
-                                         enum disposition fate)
+                                         enum disposition disposition)
 {
     if (!is_whole(f)) {
         return act(f, FRAME_HOLD);
     }
     struct slice text = f->reader.rest;
-    bool is_handshake = fate != DISPOSITION_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
-    if (fate != DISPOSITION_TOKEN &&
+    bool is_handshake = disposition != DISPOSITION_TOKEN && f->header.api_key == API_SASL_HANDSHAKE;
+    if (disposition != DISPOSITION_TOKEN &&
         !(is_handshake ? sasl_handshake_request_decode(&f->reader, &text)
                        : sasl_authenticate_request_decode(&f->reader, &text))) {
         return plan_unreadable(c, f);
     }
     if (is_handshake) {
-        sasl_observer_propose(&c->login, text, f->header.version);
+        sasl_observer_propose(&c->sasl, text, f->header.version);
     } else {
-        sasl_observer_see_client_token(&c->login, text);
+        sasl_observer_see_client_token(&c->sasl, text);
     }
     c->awaits_login_step = true;
-    return stream(c, f, fate);
+    return stream(c, f, disposition);
 }
 
 static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
@@ -254,7 +255,7 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
         return act(f, FRAME_WAIT);
     }
     if (is_too_new(&f->header)) {
-        /* No broker has this version of ApiVersions, so each one answers with its range. */
+        /* No broker has this version of ApiVersions, so each one responds with its range. */
         f->header.version = INT16_MAX;
         request_patch_version(f->bytes, f->header.version);
         return stream(c, f, DISPOSITION_RELAY);
@@ -272,7 +273,7 @@ static struct frame_plan plan_by_api(struct connection *c, struct frame *f)
     if (is_stopped(gate_decision_of(c, f))) {
         return hand_to_gate(c, f);
     }
-    return request_ctx_is_wanted(c, key) ? hand_to_stages(c, f) : stream(c, f, DISPOSITION_RELAY);
+    return request_ctx_is_wanted(c, key) ? hand_to_filters(c, f) : stream(c, f, DISPOSITION_RELAY);
 }
 
 static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size_t available)
@@ -296,7 +297,7 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     f.available = available < f.size ? available : f.size;
     f.reader.rest = slice_head(f.reader.rest, f.available - FRAME_PREFIX_BYTES);
 
-    if (sasl_observer_expects_bare_token(&c->login)) {
+    if (sasl_observer_expects_bare_token(&c->sasl)) {
         f.header.api_key = API_SASL_AUTHENTICATE;
         return is_turned_away(c, &f) ? act(&f, FRAME_DROP)
                                      : plan_login_step(c, &f, DISPOSITION_TOKEN);
@@ -308,9 +309,9 @@ static struct frame_plan plan_request(struct connection *c, uint8_t *bytes, size
     if (!check_api(c, &f.header)) {
         return discard;
     }
-    if (!c->has_spoken) {
-        gate_hook_heed(c);
-        c->has_spoken = true;
+    if (!c->client_has_sent) {
+        gate_hook_drain_if_stale(c);
+        c->client_has_sent = true;
         admission_begin(c);
         upstream_begin(c);
     }
@@ -324,9 +325,8 @@ static bool is_discarding(const struct connection *c)
 
 static bool is_paused(const struct connection *c)
 {
-    return !is_discarding(c) &&
-           (c->exchange != NULL || c->reply.data != NULL || c->awaits_login_step ||
-            c->inflight.count >= connection_limits(c)->requests_in_flight);
+    return !is_discarding(c) && (c->ctx != NULL || c->reply.data != NULL || c->awaits_login_step ||
+                                 c->inflight.count >= connection_limits(c)->requests_in_flight);
 }
 
 static void on_end(struct connection *c, enum io_result how, const char *cause)

@@ -6,8 +6,8 @@
 #include "proxy/relay/broker_map.h"
 #include "proxy/relay/connection.h"
 
-/* An answer that has been read whole. */
-struct answer {
+/* A response that has been read whole. */
+struct response {
     struct expected expected;
     enum api_key key;
     struct reader reader; /* at the body */
@@ -15,12 +15,12 @@ struct answer {
     bool is_edited;
 };
 
-static struct slice body_of(const struct answer *a)
+static struct slice body_of(const struct response *a)
 {
     return a->is_edited ? buffer_slice(&a->edited) : a->reader.rest;
 }
 
-struct unheard {
+struct acks0 {
     struct connection *connection;
     bool metadata_is_stale;
 };
@@ -32,18 +32,18 @@ static bool means_unknown_topic(int16_t error_code)
 
 static void report_outcome(void *context, const struct produce_outcome *outcome)
 {
-    struct unheard *unheard = context;
-    struct connection *c = unheard->connection;
+    struct acks0 *acks0 = context;
+    struct connection *c = acks0->connection;
     int16_t code = outcome->error_code;
     if (code == ERROR_NONE) {
         return;
     }
-    unheard->metadata_is_stale |= means_unknown_topic(code) || code == ERROR_LEADER_NOT_AVAILABLE ||
-                                  code == ERROR_NOT_LEADER_OR_FOLLOWER ||
-                                  code == ERROR_KAFKA_STORAGE_ERROR ||
-                                  code == ERROR_FENCED_LEADER_EPOCH;
+    acks0->metadata_is_stale |= means_unknown_topic(code) || code == ERROR_LEADER_NOT_AVAILABLE ||
+                                code == ERROR_NOT_LEADER_OR_FOLLOWER ||
+                                code == ERROR_KAFKA_STORAGE_ERROR ||
+                                code == ERROR_FENCED_LEADER_EPOCH;
     char id[UUID_TEXT_SIZE];
-    relay_metrics_unheard(&c->worker->shared->tally, error_name(code), 1);
+    relay_metrics_acks0_failures(&c->thread->shared->metrics, error_name(code), 1);
     log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
              log_text("error", error_name(code)), log_number("code", code),
              log_slice("cause", outcome->error_message),
@@ -53,22 +53,21 @@ static void report_outcome(void *context, const struct produce_outcome *outcome)
              log_text("principal", c->peer.principal));
 }
 
-void responses_report_unheard(struct connection *c, int16_t version, struct slice body)
+void responses_report_acks0(struct connection *c, int16_t version, struct slice body)
 {
-    struct unheard unheard = {.connection = c};
+    struct acks0 acks0 = {.connection = c};
     struct reader r = api_reader(API_PRODUCE, version, body);
     /* A closed connection is the only thing that makes such a producer look for the new leader,
      * which is why a broker closes it too. */
-    if (!produce_response_scan(&r, version, report_outcome, &unheard) ||
-        unheard.metadata_is_stale) {
-        connection_part(c);
+    if (!produce_response_scan(&r, version, report_outcome, &acks0) || acks0.metadata_is_stale) {
+        connection_drain(c);
     }
 }
 
 void responses_report_lost(struct connection *c, size_t count)
 {
     if (count > 0) {
-        relay_metrics_unheard(&c->worker->shared->tally, "DISCONNECTED", count);
+        relay_metrics_acks0_failures(&c->thread->shared->metrics, "DISCONNECTED", count);
         log_warn(connection_log(c), "a write failed, and its acks=0 producer cannot be told",
                  log_text("error", "DISCONNECTED"), log_number("requests", (int64_t)count),
                  log_text("cause", "the connection ended before the broker confirmed them"),
@@ -83,10 +82,10 @@ static bool advertise(void *context, const struct broker_entry *broker, struct a
            broker_map_advertise(context, broker->node_id, &real, address);
 }
 
-static void rewrite_addresses(struct connection *c, struct answer *a, struct reader *r)
+static void rewrite_addresses(struct connection *c, struct response *a, struct reader *r)
 {
     if (addresses_possible(a->key, a->expected.version)) {
-        const struct address_map map = {c->worker->shared->directory, advertise};
+        const struct address_map map = {c->thread->shared->broker_map, advertise};
         *r = a->reader;
         a->is_edited =
             addresses_rewrite(r, a->key, a->expected.version, &map, &a->edited) == REWRITE_CHANGED;
@@ -98,9 +97,9 @@ static void note_unknown_topic(void *context, const struct produce_outcome *outc
     *(bool *)context |= means_unknown_topic(outcome->error_code);
 }
 
-static void edit_produce(struct connection *c, struct answer *a, struct reader *r)
+static void edit_produce(struct connection *c, struct response *a, struct reader *r)
 {
-    const struct shared *shared = c->worker->shared;
+    const struct shared *shared = c->thread->shared;
     int16_t version = a->expected.version;
     bool has_unknown_topic = false;
     if (!produce_response_scan(r, version, note_unknown_topic, &has_unknown_topic)) {
@@ -109,11 +108,11 @@ static void edit_produce(struct connection *c, struct answer *a, struct reader *
     if (reader_tag_count(r) > 0) {
         rewrite_addresses(c, a, r);
     }
-    for (size_t i = 0; has_unknown_topic && reader_ok(r) && i < shared->request_filter_count; i++) {
-        const struct request_filter *stage = &shared->stages[i];
+    for (size_t i = 0; has_unknown_topic && reader_ok(r) && i < shared->filter_count; i++) {
+        const struct request_filter *filter = &shared->filters[i];
         struct buffer amended = {0};
-        if (stage->amend_produce != NULL &&
-            stage->amend_produce(stage->context, version, body_of(a), &amended)) {
+        if (filter->amend_produce != NULL &&
+            filter->amend_produce(filter->context, version, body_of(a), &amended)) {
             struct buffer replaced = a->edited;
             a->edited = amended;
             a->is_edited = true;
@@ -126,8 +125,8 @@ static void edit_produce(struct connection *c, struct answer *a, struct reader *
 static void see_broker_token(struct connection *c, struct slice token)
 {
     char *principal = NULL;
-    enum mechanism mechanism = c->login.mechanism;
-    if (sasl_observer_see_broker_token(&c->login, token, &principal)) {
+    enum mechanism mechanism = c->sasl.mechanism;
+    if (sasl_observer_see_broker_token(&c->sasl, token, &principal)) {
         free(c->peer.principal);
         c->peer.principal = principal;
         probe_forget(c);
@@ -137,15 +136,15 @@ static void see_broker_token(struct connection *c, struct slice token)
     }
 }
 
-static void follow_login(struct connection *c, const struct answer *a, struct reader *r)
+static void follow_login(struct connection *c, const struct response *a, struct reader *r)
 {
     struct sasl_response step = {.token = r->rest};
     c->awaits_login_step = false;
-    if (a->expected.fate == DISPOSITION_TOKEN) {
+    if (a->expected.disposition == DISPOSITION_TOKEN) {
         see_broker_token(c, step.token);
     } else if (a->key == API_SASL_HANDSHAKE) {
         bool accepted = sasl_handshake_response_decode(r, &step) && step.error_code == ERROR_NONE;
-        if (!sasl_observer_begin(&c->login, accepted)) {
+        if (!sasl_observer_begin(&c->sasl, accepted)) {
             connection_refuse(c, CLOSE_UNSUPPORTED,
                               "SaslHandshake v0 works with PLAIN, SCRAM and OAUTHBEARER; set the "
                               "client to use v1 for any other mechanism");
@@ -153,34 +152,34 @@ static void follow_login(struct connection *c, const struct answer *a, struct re
     } else if (sasl_authenticate_response_decode(r, &step) && step.error_code == ERROR_NONE) {
         see_broker_token(c, step.token);
     } else {
-        sasl_observer_fini(&c->login);
+        sasl_observer_fini(&c->sasl);
     }
 }
 
-static bool is_login_step(struct expected e)
+static bool is_login_step(struct expected ctx)
 {
-    return e.fate == DISPOSITION_TOKEN || e.api_key == API_SASL_HANDSHAKE ||
-           e.api_key == API_SASL_AUTHENTICATE;
+    return ctx.disposition == DISPOSITION_TOKEN || ctx.api_key == API_SASL_HANDSHAKE ||
+           ctx.api_key == API_SASL_AUTHENTICATE;
 }
 
 /* A cluster that has share groups keeps its own rows, since some groups will be relayed to it. The
- * door checks rights by topic id, which an older Metadata cannot be asked for. */
+ * share filter checks rights by topic id, which an older Metadata cannot be asked for. */
 static bool offers_share(const struct connection *c)
 {
-    enum share_mode mode = c->worker->setup.settings->queues.share;
+    enum share_mode mode = c->thread->setup.settings->queues.share;
     bool has_none = c->versions.share_groups == SHARE_SUPPORT_OFF ||
-                    (c->versions.lacks_share_version && !c->worker->shared->brokers_enable_share);
+                    (c->versions.lacks_share_version && !c->thread->shared->brokers_enable_share);
     return request_ctx_is_wanted(c, API_SHARE_FETCH) &&
            versions_newest(&c->versions, API_METADATA) >= METADATA_BY_ID_VERSION &&
            (mode == SHARE_SERVE || (mode == SHARE_AUTO && has_none));
 }
 
-static void edit_versions(struct connection *c, struct answer *a, struct reader *r)
+static void edit_versions(struct connection *c, struct response *a, struct reader *r)
 {
     struct reader start = *r;
     a->is_edited = api_versions_cut(r, &c->versions, &a->edited);
     if (versions_newest(&c->versions, API_METADATA) >= 0) {
-        c->worker->last_versions = c->versions;
+        c->thread->last_versions = c->versions;
     }
     if (a->is_edited && reader_int16(&start) == ERROR_NONE && offers_share(c)) {
         struct buffer cut = a->edited;
@@ -191,8 +190,8 @@ static void edit_versions(struct connection *c, struct answer *a, struct reader 
     }
 }
 
-/* Learns from the answer and changes what must change. Returns why it is malformed, or NULL. */
-static const char *digest(struct connection *c, struct answer *a)
+/* Learns from the response and changes what must change. Returns why it is malformed, or NULL. */
+static const char *digest(struct connection *c, struct response *a)
 {
     struct reader r = a->reader;
     if (is_login_step(a->expected)) {
@@ -207,12 +206,12 @@ static const char *digest(struct connection *c, struct answer *a)
     return r.error;
 }
 
-static enum frame_action dispatch(struct connection *c, const struct answer *a)
+static enum frame_action dispatch(struct connection *c, const struct response *a)
 {
     struct slice body = body_of(a);
-    if (a->expected.fate == DISPOSITION_SWALLOW) {
-        responses_report_unheard(c, a->expected.version, body);
-    } else if (a->expected.fate == DISPOSITION_EXCHANGE) {
+    if (a->expected.disposition == DISPOSITION_SWALLOW) {
+        responses_report_acks0(c, a->expected.version, body);
+    } else if (a->expected.disposition == DISPOSITION_FILTER) {
         request_ctx_deliver(c, &body);
     } else if (a->is_edited) {
         const struct request_header request = {a->key, a->expected.version,
@@ -230,21 +229,21 @@ static enum frame_action dispatch(struct connection *c, const struct answer *a)
 
 static void take_off_ring(struct connection *c)
 {
-    struct expected e = inflight_pop_oldest(&c->inflight);
-    histogram_observe(c->worker->shared->tally.durations[e.api_key],
-                      (uint32_t)clock_monotonic_us() - e.sent_us);
+    struct expected ctx = inflight_pop_oldest(&c->inflight);
+    histogram_observe(c->thread->shared->metrics.durations[ctx.api_key],
+                      (uint32_t)clock_monotonic_us() - ctx.sent_us);
     c->closing_ms = 0;
-    c->has_heard = true;
+    c->broker_has_sent = true;
     if (!c->admission.is_admitted) {
-        admission_see_response(c, e.api_key);
+        admission_see_response(c, ctx.api_key);
     }
 }
 
 static enum frame_action take_whole(struct connection *c, struct expected expected,
                                     struct slice content)
 {
-    struct answer a = {expected, expected.api_key, reader_of(content, false), {0}, false};
-    if (expected.fate != DISPOSITION_TOKEN) {
+    struct response a = {expected, expected.api_key, reader_of(content, false), {0}, false};
+    if (expected.disposition != DISPOSITION_TOKEN) {
         (void)response_header_decode(&a.reader, a.key, expected.version);
     }
     const char *error = reader_ok(&a.reader) ? digest(c, &a) : a.reader.error;
@@ -260,14 +259,14 @@ static enum frame_action take_whole(struct connection *c, struct expected expect
     return action;
 }
 
-static bool must_be_whole(struct expected e)
+static bool must_be_whole(struct expected ctx)
 {
-    return e.fate != DISPOSITION_RELAY || e.api_key == API_PRODUCE ||
-           e.api_key == API_API_VERSIONS || is_login_step(e) ||
-           addresses_possible(e.api_key, e.version);
+    return ctx.disposition != DISPOSITION_RELAY || ctx.api_key == API_PRODUCE ||
+           ctx.api_key == API_API_VERSIONS || is_login_step(ctx) ||
+           addresses_possible(ctx.api_key, ctx.version);
 }
 
-/* Returns why this cannot be the start of the expected answer, or NULL. */
+/* Returns why this cannot be the start of the expected response, or NULL. */
 static const char *check_start(const struct connection *c, struct slice start)
 {
     static const uint8_t tls_alert[] = {0x15, 0x03};
@@ -281,18 +280,19 @@ static const char *check_start(const struct connection *c, struct slice start)
     }
     struct reader r = reader_of(start, false);
     int32_t size = reader_int32(&r);
-    if (size < (expected.fate == DISPOSITION_TOKEN ? 0 : (int32_t)sizeof expected.correlation_id)) {
+    if (size <
+        (expected.disposition == DISPOSITION_TOKEN ? 0 : (int32_t)sizeof expected.correlation_id)) {
         return "the broker's answer has an impossible size";
     }
     int32_t correlation_id = reader_int32(&r);
-    if (expected.fate != DISPOSITION_TOKEN && reader_ok(&r) &&
+    if (expected.disposition != DISPOSITION_TOKEN && reader_ok(&r) &&
         correlation_id != expected.correlation_id) {
         return "the answer's correlation id is not that of the oldest request; is this a broker?";
     }
     return NULL;
 }
 
-static struct frame_plan plan_answer(struct connection *c, uint8_t *bytes, size_t available)
+static struct frame_plan plan_response(struct connection *c, uint8_t *bytes, size_t available)
 {
     struct slice start = {bytes, available};
     struct reader r = reader_of(start, false);
@@ -326,11 +326,11 @@ static bool is_paused(const struct connection *c)
     return false;
 }
 
-/* A stage may hold a lock while it waits, so a client that does not read must not delay it. */
+/* A filter may hold a lock while it waits, so a client that does not read must not delay it. */
 static bool is_urgent(const struct connection *c)
 {
-    return c->answers.body_left == 0 && c->inflight.count > 0 &&
-           inflight_oldest(&c->inflight).fate == DISPOSITION_EXCHANGE;
+    return c->responses.body_left == 0 && c->inflight.count > 0 &&
+           inflight_oldest(&c->inflight).disposition == DISPOSITION_FILTER;
 }
 
 static enum claim claim_for(size_t frame_size)
@@ -362,10 +362,10 @@ static void on_too_large(struct connection *c, size_t frame_size, size_t ceiling
                            frame_size, ceiling);
 }
 
-const struct flow_rules answer_rules = {
+const struct flow_rules response_rules = {
     .is_paused = is_paused,
     .is_urgent = is_urgent,
-    .plan = plan_answer,
+    .plan = plan_response,
     .claim_for = claim_for,
     .on_end = on_end,
     .on_too_large = on_too_large,

@@ -16,13 +16,14 @@ static int compare_ids(const void *a, const void *b)
                   &(*(const struct metadata_topic *const *)b)->topic_id, sizeof(struct uuid));
 }
 
-struct topic_index topic_index_of(const struct metadata_response *answer, bool by_id,
+struct topic_index topic_index_of(const struct metadata_response *response, bool by_id,
                                   struct arena *arena)
 {
-    struct topic_index index = {.count = answer != NULL ? answer->topic_count : 0, .by_id = by_id};
+    struct topic_index index = {.count = response != NULL ? response->topic_count : 0,
+                                .by_id = by_id};
     index.topics = arena_array(arena, index.count, sizeof(struct metadata_topic *));
     for (size_t i = 0; i < index.count; i++) {
-        index.topics[i] = &answer->topics[i];
+        index.topics[i] = &response->topics[i];
     }
     qsort(index.topics, index.count, sizeof(struct metadata_topic *),
           by_id ? compare_ids : compare_names);

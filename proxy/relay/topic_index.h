@@ -1,8 +1,8 @@
 /*
- * topic_index: finds a topic in a Metadata answer, such as a probe's, and tells what the client may
- * do with it.
+ * topic_index: finds a topic in a Metadata response, such as a probe's, and tells what the client
+ * may do with it.
  *
- * Ownership  An index lives in its arena, and points into the answer.
+ * Ownership  An index lives in its arena, and points into the response.
  */
 #pragma once
 
@@ -14,11 +14,11 @@ struct topic_index {
     bool by_id;
 };
 
-/* `answer` may be NULL. */
-struct topic_index topic_index_of(const struct metadata_response *answer, bool by_id,
+/* `response` may be NULL. */
+struct topic_index topic_index_of(const struct metadata_response *response, bool by_id,
                                   struct arena *arena);
 
-/* NULL when the answer lacks it. */
+/* NULL when the response lacks it. */
 const struct metadata_topic *topic_index_find(const struct topic_index *index,
                                               struct topic_ref ref);
 

@@ -30,36 +30,36 @@ struct upstream {
 
 void upstream_begin(struct connection *c)
 {
-    c->dial = mem_alloc(sizeof *c->dial);
-    c->dial->setup = setup_retain(&c->worker->setup);
-    c->bootstrap_index = atomic_load(&c->worker->shared->bootstrap_to_try);
-    c->dial->reason = CLOSE_UNREACHABLE;
+    c->upstream = mem_alloc(sizeof *c->upstream);
+    c->upstream->setup = setup_retain(&c->thread->setup);
+    c->bootstrap_index = atomic_load(&c->thread->shared->bootstrap_to_try);
+    c->upstream->reason = CLOSE_UNREACHABLE;
     connection_wake(c);
 }
 
 static void cancel_lookup(struct connection *c)
 {
-    if (c->dial->lookup != NULL) {
-        resolver_cancel(c->worker->shared->resolver, c->dial->lookup);
-        c->dial->lookup = NULL;
+    if (c->upstream->lookup != NULL) {
+        resolver_cancel(c->thread->shared->resolver, c->upstream->lookup);
+        c->upstream->lookup = NULL;
     }
 }
 
 void upstream_end(struct connection *c)
 {
-    if (c->dial != NULL) {
+    if (c->upstream != NULL) {
         cancel_lookup(c);
-        setup_release(&c->dial->setup);
-        free(c->dial);
-        c->dial = NULL;
+        setup_release(&c->upstream->setup);
+        free(c->upstream);
+        c->upstream = NULL;
     }
 }
 
-void upstream_doubt(struct connection *c)
+void upstream_skip_silent_bootstrap(struct connection *c)
 {
     uint32_t index = c->bootstrap_index;
-    if (c->peer.node_id == BOOTSTRAP_NODE && c->has_spoken && !c->has_heard) {
-        (void)atomic_compare_exchange_strong(&c->worker->shared->bootstrap_to_try, &index,
+    if (c->peer.node_id == BOOTSTRAP_NODE && c->client_has_sent && !c->broker_has_sent) {
+        (void)atomic_compare_exchange_strong(&c->thread->shared->bootstrap_to_try, &index,
                                              index + 1);
     }
 }
@@ -70,43 +70,43 @@ static void enter(struct upstream *d, enum upstream_phase phase)
     d->waited_ms = 0;
 }
 
-/* The cause is in the dial's failure. */
+/* The cause is in the upstream's `failure`. */
 static void fail_try(struct connection *c, enum close_reason reason)
 {
     cancel_lookup(c);
     transport_close(&c->broker.transport);
-    c->dial->reason = reason;
-    enter(c->dial, UPSTREAM_TRYING);
+    c->upstream->reason = reason;
+    enter(c->upstream, UPSTREAM_TRYING);
 }
 
 static void on_resolved(void *context, const struct endpoints *found, const struct failure *failure)
 {
     struct connection *c = context;
-    c->dial->lookup = NULL;
+    c->upstream->lookup = NULL;
     if (found != NULL) {
-        c->dial->endpoints = *found;
+        c->upstream->endpoints = *found;
     } else {
-        c->dial->failure = *failure;
+        c->upstream->failure = *failure;
     }
-    enter(c->dial, UPSTREAM_TRYING);
+    enter(c->upstream, UPSTREAM_TRYING);
     connection_wake(c);
 }
 
 static bool next_address(struct connection *c)
 {
-    struct upstream *d = c->dial;
-    struct shared *shared = c->worker->shared;
+    struct upstream *d = c->upstream;
+    struct shared *shared = c->thread->shared;
     if (c->peer.node_id != BOOTSTRAP_NODE) {
         return d->addresses_tried == 0 &&
-               broker_map_locate(shared->directory, c->peer.node_id, &d->address);
+               broker_map_locate(shared->broker_map, c->peer.node_id, &d->address);
     }
-    const struct upstream_settings *upstream = &c->worker->setup.settings->upstream;
+    const struct upstream_settings *upstream = &c->thread->setup.settings->upstream;
     if (d->addresses_tried > 0) {
-        upstream_doubt(c);
+        upstream_skip_silent_bootstrap(c);
         c->bootstrap_index++;
     }
     if (d->addresses_tried >= upstream->bootstrap_count) {
-        return broker_map_pick(shared->directory, d->addresses_tried - upstream->bootstrap_count,
+        return broker_map_pick(shared->broker_map, d->addresses_tried - upstream->bootstrap_count,
                                &d->address);
     }
     d->address = upstream->bootstrap[c->bootstrap_index % upstream->bootstrap_count];
@@ -115,9 +115,9 @@ static bool next_address(struct connection *c)
 
 static void give_up(struct connection *c)
 {
-    struct upstream *d = c->dial;
+    struct upstream *d = c->upstream;
     char text[ADDRESS_TEXT_SIZE];
-    cluster_monitor_hurry(c->worker->shared->cluster_monitor);
+    cluster_monitor_hurry(c->thread->shared->cluster_monitor);
     if (d->addresses_tried == 0) {
         connection_lose_broker(c, CLOSE_UNREACHABLE, "the cluster has no broker with this id");
     } else {
@@ -128,7 +128,7 @@ static void give_up(struct connection *c)
 
 static void choose(struct connection *c)
 {
-    struct upstream *d = c->dial;
+    struct upstream *d = c->upstream;
     if (!next_address(c)) {
         give_up(c);
         return;
@@ -140,13 +140,13 @@ static void choose(struct connection *c)
         return;
     }
     enter(d, UPSTREAM_RESOLVING);
-    d->lookup = resolver_look_up(c->worker->shared->resolver, d->address.host,
-                                 c->worker->loop.mailbox, on_resolved, c);
+    d->lookup = resolver_look_up(c->thread->shared->resolver, d->address.host,
+                                 c->thread->loop.mailbox, on_resolved, c);
 }
 
 static void try_endpoint(struct connection *c)
 {
-    struct upstream *d = c->dial;
+    struct upstream *d = c->upstream;
     if (d->endpoints_tried == d->endpoints.count) {
         enter(d, UPSTREAM_CHOOSING);
         return;
@@ -156,12 +156,12 @@ static void try_endpoint(struct connection *c)
     int fd = endpoint_dial(at, &d->failure);
     if (fd < 0) {
         fail_try(c, CLOSE_UNREACHABLE);
-    } else if (fd >= c->worker->shared->descriptor_limit) {
+    } else if (fd >= c->thread->shared->descriptor_limit) {
         close(fd);
         connection_lose_broker(c, CLOSE_LIMIT, "out of file descriptors; raise ulimit -n");
     } else {
         const struct transport *client = &c->client.transport;
-        transport_open(&c->broker.transport, c->worker->loop.base, fd, client->on_ready, c);
+        transport_open(&c->broker.transport, c->thread->loop.base, fd, client->on_ready, c);
         enter(d, UPSTREAM_CONNECTING);
     }
 }
@@ -174,7 +174,7 @@ static void succeed(struct connection *c)
 
 static void finish_connecting(struct connection *c)
 {
-    struct upstream *d = c->dial;
+    struct upstream *d = c->upstream;
     struct transport *t = &c->broker.transport;
     const struct setup *setup = &d->setup;
     if (!endpoint_dial_succeeded(t->fd, &d->failure)) {
@@ -198,11 +198,11 @@ static void finish_connecting(struct connection *c)
 static void shake_hands(struct connection *c)
 {
     struct transport *t = &c->broker.transport;
-    enum io_result result = transport_handshake(t, &c->worker->loop, &c->dial->failure);
+    enum io_result result = transport_handshake(t, &c->thread->loop, &c->upstream->failure);
     if (result == IO_DONE) {
         succeed(c);
     } else if (result != IO_BLOCKED) {
-        failure_wrap(&c->dial->failure, "TLS handshake");
+        failure_wrap(&c->upstream->failure, "TLS handshake");
         fail_try(c, CLOSE_TLS);
     }
 }
@@ -210,8 +210,8 @@ static void shake_hands(struct connection *c)
 void upstream_step(struct connection *c)
 {
     const struct transport *t = &c->broker.transport;
-    while (c->dial != NULL && !c->broker.ended) {
-        enum upstream_phase phase = c->dial->phase;
+    while (c->upstream != NULL && !c->broker.ended) {
+        enum upstream_phase phase = c->upstream->phase;
         if (phase == UPSTREAM_CHOOSING) {
             choose(c);
         } else if (phase == UPSTREAM_TRYING) {
@@ -231,7 +231,7 @@ void upstream_step(struct connection *c)
 
 void upstream_tick(struct connection *c)
 {
-    struct upstream *d = c->dial;
+    struct upstream *d = c->upstream;
     const struct limit_settings *limits = connection_limits(c);
     d->waited_ms += transport_awaits_turn(&c->broker.transport) ? 0 : TICK_MS;
     if (d->phase == UPSTREAM_SECURING && d->waited_ms > limits->handshake_timeout_ms) {

@@ -50,7 +50,7 @@ static void a_refusal_names_rule_values_and_command(void **state)
     scene_topic(s, "t", "retention.ms=1209600000;min.insync.replicas=2");
     struct change c = scene_edit(s, "t", "min.insync.replicas=1");
     c.kind = CHANGE_REPLACE_CONFIG;
-    struct verdict v = judge(&s->eval_input, &c);
+    struct verdict v = evaluate_change(&s->eval_input, &c);
     const char *message = refusal_message(&v, &c, 7, &s->arena);
     assert_contains(message, "retention.ms would go from 1209600000 (14 d) to 604800000 (7 d), "
                              "since AlterConfigs erases every key that it omits "
@@ -103,7 +103,7 @@ static void a_removal_is_judged_by_what_its_request_exposes(void **state)
     assert_int_equal(scene_decide(s, removal), DECISION_REFUSED);
 }
 
-static void a_default_is_judged_by_each_heir_s_own_rule(void **state)
+static void a_default_is_judged_by_each_inheriting_topic_s_rule(void **state)
 {
     struct scene *s = *state;
     struct policy_rule rule = {.topics = GLOBS("a*"), .allow = action_bit(ACTION_SHRINK_RETENTION)};
@@ -260,7 +260,7 @@ static void replicas_that_are_being_added_do_not_count(void **state)
 
 static size_t approve(struct scene *s, struct change c, const struct approval *list, size_t count)
 {
-    struct verdict v = judge(&s->eval_input, &c);
+    struct verdict v = evaluate_change(&s->eval_input, &c);
     struct approval_use *uses = NULL;
     size_t used = permit_approve(&v, &c, list, count, &s->arena, &uses);
     assert_int_equal(v.decision, used > 0 ? DECISION_APPROVED : DECISION_REFUSED);
@@ -304,7 +304,7 @@ static void an_id_approves_one_change_to_one_state(void **state)
     scene_topic(s, "t", "");
     scene_topic(s, "u", "");
     struct change c = scene_edit(s, "t", "retention.ms=9;retention.bytes=9");
-    struct verdict v = judge(&s->eval_input, &c);
+    struct verdict v = evaluate_change(&s->eval_input, &c);
     const struct approval a = {.id = "a", .refusal_id = v.id};
     assert_int_equal(approve(s, scene_edit(s, "t", "retention.bytes=+9;retention.ms=9"), &a, 1), 1);
     assert_int_equal(approve(s, scene_edit(s, "t", "retention.ms=8;retention.bytes=9"), &a, 1), 0);
@@ -344,7 +344,7 @@ int main(void)
         SCENE_TEST(whatever_either_view_shows_to_be_weaker_counts),
         SCENE_TEST(a_default_reaches_only_the_brokers_that_do_not_mask_it),
         SCENE_TEST(a_removal_is_judged_by_what_its_request_exposes),
-        SCENE_TEST(a_default_is_judged_by_each_heir_s_own_rule),
+        SCENE_TEST(a_default_is_judged_by_each_inheriting_topic_s_rule),
         SCENE_TEST(floors_bind_what_a_rule_allows),
         SCENE_TEST(without_facts_only_an_override_or_a_rule_helps),
         SCENE_TEST(a_topic_that_cannot_be_seen_stops_only_what_may_reach_it),

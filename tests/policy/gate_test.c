@@ -174,82 +174,82 @@ static struct fencing_call at(int64_t ms, uint64_t client)
 static void a_client_reads_once_it_has_started_afresh(void **state)
 {
     (void)state;
-    struct gate_fencing roll = {0};
-    assert_false(gate_fencing_start(&roll, at(-90000, 1)));
-    assert_false(gate_fencing_fetch(&roll, at(0, 2)));
-    assert_false(gate_fencing_start(&roll, at(GATE_QUIET_MS - 1, 1)));
-    assert_true(gate_fencing_start(&roll, at(GATE_QUIET_MS, 1)));
-    assert_true(gate_fencing_fetch(&roll, at(GATE_QUIET_MS, 1)));
-    assert_false(gate_fencing_fetch(&roll, at(SETTLE_MS - 1, 2)));
-    assert_true(gate_fencing_is_waiting(&roll, at(SETTLE_MS - 1, 2)));
-    assert_false(gate_fencing_is_waiting(&roll, at(SETTLE_MS - 1, 3)));
-    assert_true(gate_fencing_fetch(&roll, at(SETTLE_MS, 2)));
-    gate_fencing_clear(&roll);
-    assert_false(gate_fencing_fetch(&roll, at(SETTLE_MS, 1)));
-    gate_fencing_clear(&roll);
+    struct gate_fencing fencing = {0};
+    assert_false(gate_fencing_start(&fencing, at(-90000, 1)));
+    assert_false(gate_fencing_fetch(&fencing, at(0, 2)));
+    assert_false(gate_fencing_start(&fencing, at(GATE_QUIET_MS - 1, 1)));
+    assert_true(gate_fencing_start(&fencing, at(GATE_QUIET_MS, 1)));
+    assert_true(gate_fencing_fetch(&fencing, at(GATE_QUIET_MS, 1)));
+    assert_false(gate_fencing_fetch(&fencing, at(SETTLE_MS - 1, 2)));
+    assert_true(gate_fencing_is_waiting(&fencing, at(SETTLE_MS - 1, 2)));
+    assert_false(gate_fencing_is_waiting(&fencing, at(SETTLE_MS - 1, 3)));
+    assert_true(gate_fencing_fetch(&fencing, at(SETTLE_MS, 2)));
+    gate_fencing_clear(&fencing);
+    assert_false(gate_fencing_fetch(&fencing, at(SETTLE_MS, 1)));
+    gate_fencing_clear(&fencing);
 }
 
-static void only_a_new_membership_is_kept_until_the_roll_is_settled(void **state)
+static void only_a_new_membership_is_kept_until_fencing_is_settled(void **state)
 {
     (void)state;
-    struct gate_fencing roll = {0};
-    assert_false(gate_fencing_enrol(&roll, at(-1, 1)));
-    assert_false(gate_fencing_keeps(&roll, at(0, 1)));
-    assert_true(gate_fencing_enrol(&roll, at(0, 1)));
-    assert_true(gate_fencing_keeps(&roll, at(0, 1)));
-    assert_false(gate_fencing_keeps(&roll, at(SETTLE_MS - 1, 2)));
-    assert_false(gate_fencing_is_settled(&roll, at(SETTLE_MS - 1, 0)));
-    assert_true(gate_fencing_keeps(&roll, at(SETTLE_MS, 2)));
-    assert_true(gate_fencing_is_settled(&roll, at(SETTLE_MS, 0)));
-    gate_fencing_clear(&roll);
+    struct gate_fencing fencing = {0};
+    assert_false(gate_fencing_enrol(&fencing, at(-1, 1)));
+    assert_false(gate_fencing_keeps(&fencing, at(0, 1)));
+    assert_true(gate_fencing_enrol(&fencing, at(0, 1)));
+    assert_true(gate_fencing_keeps(&fencing, at(0, 1)));
+    assert_false(gate_fencing_keeps(&fencing, at(SETTLE_MS - 1, 2)));
+    assert_false(gate_fencing_is_settled(&fencing, at(SETTLE_MS - 1, 0)));
+    assert_true(gate_fencing_keeps(&fencing, at(SETTLE_MS, 2)));
+    assert_true(gate_fencing_is_settled(&fencing, at(SETTLE_MS, 0)));
+    gate_fencing_clear(&fencing);
 }
 
 static void a_namesake_that_still_fetches_keeps_a_client_out(void **state)
 {
     (void)state;
-    struct gate_fencing roll = {0};
+    struct gate_fencing fencing = {0};
     for (int64_t ms = 0; ms <= 20000; ms += 1000) {
-        assert_false(gate_fencing_fetch(&roll, at(ms, 1)));
-        assert_false(gate_fencing_start(&roll, at(ms + 999, 1)));
+        assert_false(gate_fencing_fetch(&fencing, at(ms, 1)));
+        assert_false(gate_fencing_start(&fencing, at(ms + 999, 1)));
     }
-    assert_true(gate_fencing_start(&roll, at(20000 + GATE_QUIET_MS, 1)));
-    gate_fencing_clear(&roll);
+    assert_true(gate_fencing_start(&fencing, at(20000 + GATE_QUIET_MS, 1)));
+    gate_fencing_clear(&fencing);
 }
 
 static void a_commit_for_a_held_group_keeps_its_client_out(void **state)
 {
     (void)state;
-    struct gate_fencing roll = {0};
-    assert_false(gate_fencing_fetch(&roll, at(0, 1)));
-    assert_true(gate_fencing_defer(&roll, at(40000, 1)));
-    assert_false(gate_fencing_fetch(&roll, at(40000 + SETTLE_MS - 1, 1)));
-    assert_true(gate_fencing_fetch(&roll, at(40000 + SETTLE_MS, 1)));
-    gate_fencing_clear(&roll);
+    struct gate_fencing fencing = {0};
+    assert_false(gate_fencing_fetch(&fencing, at(0, 1)));
+    assert_true(gate_fencing_defer(&fencing, at(40000, 1)));
+    assert_false(gate_fencing_fetch(&fencing, at(40000 + SETTLE_MS - 1, 1)));
+    assert_true(gate_fencing_fetch(&fencing, at(40000 + SETTLE_MS, 1)));
+    gate_fencing_clear(&fencing);
 }
 
-static void a_full_roll_lets_nobody_in_early(void **state)
+static void a_full_table_lets_nobody_in_early(void **state)
 {
     (void)state;
-    struct gate_fencing roll = {0};
+    struct gate_fencing fencing = {0};
     for (uint64_t client = 1; client <= GATE_FENCING_MAX; client++) {
-        gate_fencing_fetch(&roll, at(0, client));
+        gate_fencing_fetch(&fencing, at(0, client));
     }
-    assert_false(gate_fencing_start(&roll, at(SETTLE_MS - 1, 0)));
-    assert_true(roll.has_overflowed);
-    assert_true(gate_fencing_start(&roll, at(SETTLE_MS, 0)));
-    assert_true(gate_fencing_fetch(&roll, at(SETTLE_MS, 0)));
-    gate_fencing_clear(&roll);
+    assert_false(gate_fencing_start(&fencing, at(SETTLE_MS - 1, 0)));
+    assert_true(fencing.has_overflowed);
+    assert_true(gate_fencing_start(&fencing, at(SETTLE_MS, 0)));
+    assert_true(gate_fencing_fetch(&fencing, at(SETTLE_MS, 0)));
+    gate_fencing_clear(&fencing);
 }
 
-static void every_third_of_a_run_of_one_question_is_noticed(void **state)
+static void every_third_retry_of_one_request_is_noticed(void **state)
 {
     (void)state;
-    static struct gate_retry_detector repeats;
+    static struct gate_retry_detector detector;
     const uint64_t gap_ms = GATE_REPEAT_GAP_MS;
     for (uint64_t n = 1; n <= 9; n++) {
-        assert_int_equal(gate_retry_detector_note(&repeats, 1, n * gap_ms), n % 3 == 0);
-        assert_false(gate_retry_detector_note(&repeats, 2, n * (gap_ms + 1)));
-        assert_false(gate_retry_detector_note(&repeats, 3 + n * GATE_REPEAT_SLOTS, n));
+        assert_int_equal(gate_retry_detector_note(&detector, 1, n * gap_ms), n % 3 == 0);
+        assert_false(gate_retry_detector_note(&detector, 2, n * (gap_ms + 1)));
+        assert_false(gate_retry_detector_note(&detector, 3 + n * GATE_REPEAT_SLOTS, n));
     }
 }
 
@@ -266,11 +266,11 @@ int main(void)
         SCENE_TEST(positions_must_be_inside_the_log),
         SCENE_TEST(a_weaker_default_is_overridden_on_restore),
         cmocka_unit_test(a_client_reads_once_it_has_started_afresh),
-        cmocka_unit_test(only_a_new_membership_is_kept_until_the_roll_is_settled),
+        cmocka_unit_test(only_a_new_membership_is_kept_until_fencing_is_settled),
         cmocka_unit_test(a_namesake_that_still_fetches_keeps_a_client_out),
         cmocka_unit_test(a_commit_for_a_held_group_keeps_its_client_out),
-        cmocka_unit_test(a_full_roll_lets_nobody_in_early),
-        cmocka_unit_test(every_third_of_a_run_of_one_question_is_noticed),
+        cmocka_unit_test(a_full_table_lets_nobody_in_early),
+        cmocka_unit_test(every_third_retry_of_one_request_is_noticed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -105,12 +105,12 @@ void scene_apply(struct scene *s, struct change c)
 
 enum decision scene_decide(struct scene *s, struct change c)
 {
-    return judge(&s->eval_input, &c).decision;
+    return evaluate_change(&s->eval_input, &c).decision;
 }
 
 const char *scene_refusal(struct scene *s, struct change c)
 {
-    struct verdict v = judge(&s->eval_input, &c);
+    struct verdict v = evaluate_change(&s->eval_input, &c);
     assert_int_equal(v.decision, DECISION_REFUSED);
     return refusal_message(&v, &c, 0, &s->arena);
 }

@@ -1,4 +1,5 @@
-/* Each answer is built twice from one seed: as the broker sends it, and as a client must get it. */
+/* Each response is built twice from one seed: as the broker sends it, and as a client must get
+ * it. */
 #include "base/wire/addresses.h"
 
 #include "base/wire/errors.h"
@@ -195,7 +196,7 @@ static enum rewrite_result rewrite(enum api_key key, int16_t version, struct sli
     return addresses_rewrite(&r, key, version, &(struct address_map){NULL, advertise}, out);
 }
 
-static void for_every_answer(uint64_t seeds, void (*check)(enum api_key, int16_t, uint64_t))
+static void for_every_response(uint64_t seeds, void (*check)(enum api_key, int16_t, uint64_t))
 {
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
         for (int16_t version = 0; version <= api_find((int)key)->max_version; version++) {
@@ -225,7 +226,7 @@ static void check_whole(enum api_key key, int16_t version, uint64_t seed)
 static void addresses_change_and_nothing_else_does(void **state)
 {
     (void)state;
-    for_every_answer(200, check_whole);
+    for_every_response(200, check_whole);
 }
 
 static void check_truncated(enum api_key key, int16_t version, uint64_t seed)
@@ -244,10 +245,10 @@ static void check_truncated(enum api_key key, int16_t version, uint64_t seed)
     buffer_fini(&given);
 }
 
-static void no_address_escapes_in_a_truncated_answer(void **state)
+static void no_address_escapes_in_a_truncated_response(void **state)
 {
     (void)state;
-    for_every_answer(5, check_truncated);
+    for_every_response(5, check_truncated);
 }
 
 static void a_list_that_outruns_its_tagged_field_is_malformed(void **state)
@@ -263,7 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(addresses_change_and_nothing_else_does),
-        cmocka_unit_test(no_address_escapes_in_a_truncated_answer),
+        cmocka_unit_test(no_address_escapes_in_a_truncated_response),
         cmocka_unit_test(a_list_that_outruns_its_tagged_field_is_malformed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -90,7 +90,7 @@ static void a_null_list_is_not_an_empty_one(void **state)
     arena_fini(&arena);
 }
 
-static void the_api_table_guards_exactly_what_has_a_route(void **state)
+static void the_api_table_guards_exactly_what_the_guard_reads(void **state)
 {
     (void)state;
     for (enum api_key key = 0; key < API_KEY_COUNT; key++) {
@@ -107,7 +107,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_whole_message_comes_back_the_same_and_a_cut_one_fails),
         cmocka_unit_test(a_null_list_is_not_an_empty_one),
-        cmocka_unit_test(the_api_table_guards_exactly_what_has_a_route),
+        cmocka_unit_test(the_api_table_guards_exactly_what_the_guard_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,7 +19,7 @@ static void every_key_has_a_row_of_its_own(void **state)
     assert_null(api_find(API_KEY_COUNT));
 }
 
-static void every_offered_answer_with_an_address_is_rewritten(void **state)
+static void every_offered_response_with_an_address_is_rewritten(void **state)
 {
     (void)state;
     static const int16_t first_with_address[][2] = {
@@ -75,7 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_key_has_a_row_of_its_own),
-        cmocka_unit_test(every_offered_answer_with_an_address_is_rewritten),
+        cmocka_unit_test(every_offered_response_with_an_address_is_rewritten),
         cmocka_unit_test(a_request_cannot_be_wrapped_in_another),
         cmocka_unit_test(readers_and_writers_follow_the_version),
         cmocka_unit_test(errors_have_kafkas_names),

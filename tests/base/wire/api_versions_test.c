@@ -10,8 +10,8 @@ struct row {
     int16_t newest;
 };
 
-static struct buffer answer(int16_t version, int16_t error_code, const struct row *rows,
-                            size_t count)
+static struct buffer response(int16_t version, int16_t error_code, const struct row *rows,
+                              size_t count)
 {
     struct buffer out = {0};
     struct wire_sample s = wire_sample_of(API_API_VERSIONS, version, 1, &out);
@@ -54,8 +54,8 @@ static void only_what_both_know_is_offered(void **state)
     };
     for (int16_t version = 0; version <= api_find(API_API_VERSIONS)->max_version; version++) {
         struct versions common = {.above_newest[API_JOIN_GROUP] = 5};
-        assert_cut(version, answer(version, ERROR_NONE, offered, COUNT_OF(offered)),
-                   answer(version, ERROR_NONE, kept, COUNT_OF(kept)), &common);
+        assert_cut(version, response(version, ERROR_NONE, offered, COUNT_OF(offered)),
+                   response(version, ERROR_NONE, kept, COUNT_OF(kept)), &common);
         for (size_t i = 0; i < COUNT_OF(kept); i++) {
             assert_int_equal(versions_newest(&common, (enum api_key)kept[i].key), kept[i].newest);
         }
@@ -70,15 +70,15 @@ static void unsupported_version_comes_in_the_oldest_layout_and_teaches_nothing(v
     struct row offered = {API_API_VERSIONS, 0, 99};
     struct row kept = {API_API_VERSIONS, 0, api_find(API_API_VERSIONS)->max_version};
     struct versions common = {.above_newest[API_FETCH] = 5};
-    assert_cut(4, answer(0, ERROR_UNSUPPORTED_VERSION, &offered, 1),
-               answer(0, ERROR_UNSUPPORTED_VERSION, &kept, 1), &common);
+    assert_cut(4, response(0, ERROR_UNSUPPORTED_VERSION, &offered, 1),
+               response(0, ERROR_UNSUPPORTED_VERSION, &kept, 1), &common);
     assert_int_equal(versions_newest(&common, API_FETCH), 4);
 }
 
-static void a_truncated_answer_is_refused_and_teaches_nothing(void **state)
+static void a_truncated_response_is_refused_and_teaches_nothing(void **state)
 {
     (void)state;
-    struct buffer whole = answer(0, ERROR_NONE, (struct row[]){{0, 0, 9}, {1, 0, 9}}, 2);
+    struct buffer whole = response(0, ERROR_NONE, (struct row[]){{0, 0, 9}, {1, 0, 9}}, 2);
     for (size_t size = 0; size < whole.size; size++) {
         struct versions common = {0};
         struct buffer out = {0};
@@ -141,7 +141,7 @@ int main(void)
         cmocka_unit_test(only_what_both_know_is_offered),
         cmocka_unit_test(unsupported_version_comes_in_the_oldest_layout_and_teaches_nothing),
         cmocka_unit_test(share_groups_are_certain_only_with_the_keys_and_the_feature),
-        cmocka_unit_test(a_truncated_answer_is_refused_and_teaches_nothing),
+        cmocka_unit_test(a_truncated_response_is_refused_and_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

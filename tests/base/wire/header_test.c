@@ -43,7 +43,7 @@ static void a_flexible_version_has_tags_and_the_old_client_id(void **state)
                  LITERAL_BYTES("\0\0\x01\x05\0\0\0\x07\0"));
 }
 
-static void the_answer_to_api_versions_never_has_tags(void **state)
+static void the_response_to_api_versions_never_has_tags(void **state)
 {
     (void)state;
     assert_heads(API_API_VERSIONS, 3, LITERAL_BYTES("\0\0\x01\x0d\0\x12\0\x03\0\0\0\x07\0\x02id\0"),
@@ -86,7 +86,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_old_version_has_no_tags),
         cmocka_unit_test(a_flexible_version_has_tags_and_the_old_client_id),
-        cmocka_unit_test(the_answer_to_api_versions_never_has_tags),
+        cmocka_unit_test(the_response_to_api_versions_never_has_tags),
         cmocka_unit_test(a_header_is_refused_until_all_of_it_is_there),
         cmocka_unit_test(a_negative_key_is_unknown),
         cmocka_unit_test(the_version_is_patched_in_place),

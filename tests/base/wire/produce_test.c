@@ -47,7 +47,7 @@ static void the_head_needs_its_last_byte_and_no_more(void **state)
     }
 }
 
-static void write_answer(struct wire_sample *s)
+static void write_response(struct wire_sample *s)
 {
     writer_array(&s->w, 2);
     for (uint8_t topic = 0; topic < 2; topic++) {
@@ -84,7 +84,7 @@ static void each_partitions_outcome_is_shown_and_none_from_a_cut_field(void **st
         const char *expected = version >= 8 ? "a0=19! a1=0 b0=19! b1=0 " : "a0=19 a1=0 b0=19 b1=0 ";
         struct buffer body = {0};
         struct wire_sample s = wire_sample_of(API_PRODUCE, version, (uint64_t)version, &body);
-        write_answer(&s);
+        write_response(&s);
         for (size_t size = 0; size <= body.size; size++) {
             struct buffer notes = {0};
             struct reader r = api_reader(API_PRODUCE, version, (struct slice){body.data, size});

@@ -36,8 +36,8 @@ static void check_produce(struct reader *r, int16_t version, struct arena *arena
     CHECK(forced.acks == ACKS_ALL && forced.timeout_ms >= head.timeout_ms);
     CHECK(slice_equal(forced.transactional_id, head.transactional_id));
     CHECK(slice_equal(again.rest, r->rest));
-    struct produce_first_topic lead;
-    CHECK(!produce_first_topic_decode(r, version, &lead) || lead.topic_count <= body.size);
+    struct produce_first_topic first;
+    CHECK(!produce_first_topic_decode(r, version, &first) || first.topic_count <= body.size);
 }
 
 static void check_metadata(struct reader *r, int16_t version, struct arena *arena)

@@ -16,10 +16,10 @@ static void a_handshake_names_its_mechanism(void **state)
     assert_false(sasl_handshake_request_decode(&r, &mechanism));
     buffer_fini(&out);
 
-    struct sasl_response answer;
+    struct sasl_response response;
     r = api_reader(API_SASL_HANDSHAKE, 1, LITERAL_BYTES("\0\x21\0\0\0\0"));
-    assert_true(sasl_handshake_response_decode(&r, &answer));
-    assert_int_equal(answer.error_code, 33);
+    assert_true(sasl_handshake_response_decode(&r, &response));
+    assert_int_equal(response.error_code, 33);
 }
 
 static void a_token_may_hold_nul_in_either_form(void **state)
@@ -45,14 +45,14 @@ static void a_failed_login_has_its_message(void **state)
 {
     (void)state;
     struct slice whole = LITERAL_BYTES("\0\x3a\x03no\x02t");
-    struct sasl_response answer;
+    struct sasl_response response;
     for (size_t size = 0; size <= whole.size; size++) {
         struct reader r = api_reader(API_SASL_AUTHENTICATE, 2, slice_head(whole, size));
-        assert_int_equal(sasl_authenticate_response_decode(&r, &answer), size == whole.size);
+        assert_int_equal(sasl_authenticate_response_decode(&r, &response), size == whole.size);
     }
-    assert_int_equal(answer.error_code, 58);
-    assert_slice_is(answer.error_message, "no");
-    assert_slice_is(answer.token, "t");
+    assert_int_equal(response.error_code, 58);
+    assert_slice_is(response.error_message, "no");
+    assert_slice_is(response.token, "t");
 }
 
 int main(void)

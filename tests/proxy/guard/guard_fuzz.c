@@ -1,6 +1,6 @@
 /*
  * The first byte picks an admin API, or a setting; the second a version. The rest is that API's
- * request, taken all the way to a verdict and an answer, and also its response; or the value.
+ * request, taken all the way to a verdict and a response, and also its response; or the value.
  */
 #include "base/wire/admin_layouts.h"
 #include "base/wire/errors.h"
@@ -19,16 +19,17 @@ static void check_value(enum setting s, struct slice text)
     }
 }
 
-static void judge_items(struct scene *s, struct request_items *d, const struct guarded_api *route)
+static void evaluate_items(struct scene *s, struct request_items *list,
+                           const struct guarded_api *api)
 {
-    for (size_t i = 0; i < d->count; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         struct change c;
-        if (!route->read(d, &d->items[i], &c)) {
+        if (!api->read(list, &list->items[i], &c)) {
             continue;
         }
-        struct verdict v = judge(&s->eval_input, &c);
+        struct verdict v = evaluate_change(&s->eval_input, &c);
         if (v.decision == DECISION_REFUSED) {
-            request_items_reject(&d->items[i], ERROR_POLICY_VIOLATION,
+            request_items_reject(&list->items[i], ERROR_POLICY_VIOLATION,
                                  slice_of(refusal_message(&v, &c, 1, &s->arena)));
         } else {
             eval_input_expose(&s->eval_input, &c);
@@ -37,54 +38,54 @@ static void judge_items(struct scene *s, struct request_items *d, const struct g
     }
 }
 
-/* What is sent on has exactly the items that passed, and the answer has a row for each other. */
-static void check_parting(struct request_items *d, int16_t version)
+/* What is sent on has exactly the items that passed, and the response has a row for each other. */
+static void check_partial_rejection(struct request_items *list, int16_t version)
 {
     struct buffer out = {0};
-    size_t passing = request_items_select_passing(d);
+    size_t passing = request_items_select_passing(list);
     if (passing > 0) {
         struct admin_part rest;
         struct request_items sent;
-        request_items_encode(d, version, false, &out);
-        struct reader r = api_reader(d->key, version, buffer_slice(&out));
-        CHECK(admin_request_decode(&r, d->key, version, d->arena, &rest) && r.rest.size == 0);
-        CHECK(request_items_init(&sent, d->key, &rest, d->depth, d->arena) &&
+        request_items_encode(list, version, false, &out);
+        struct reader r = api_reader(list->key, version, buffer_slice(&out));
+        CHECK(admin_request_decode(&r, list->key, version, list->arena, &rest) && r.rest.size == 0);
+        CHECK(request_items_init(&sent, list->key, &rest, list->depth, list->arena) &&
               sent.count == passing);
     }
     out.size = 0;
-    if (passing < d->count) {
-        request_items_encode_response(d, version, &out);
-        struct slice answer = buffer_slice(&out);
-        CHECK(request_items_read_response(d, d->key, version, &answer));
+    if (passing < list->count) {
+        request_items_encode_response(list, version, &out);
+        struct slice response = buffer_slice(&out);
+        CHECK(request_items_read_response(list, list->key, version, &response));
     }
-    for (size_t i = 0; i < d->count; i++) {
-        CHECK(d->items[i].error_code == ERROR_NONE || d->items[i].row != NULL);
+    for (size_t i = 0; i < list->count; i++) {
+        CHECK(list->items[i].error_code == ERROR_NONE || list->items[i].row != NULL);
     }
     buffer_fini(&out);
 }
 
 static void check_message(struct scene *s, enum api_key key, int16_t version, struct slice body)
 {
-    struct admin_part m;
+    struct admin_part state;
     struct reader r = api_reader(key, version, body);
-    if (admin_response_decode(&r, key, version, &s->arena, &m)) {
+    if (admin_response_decode(&r, key, version, &s->arena, &state)) {
         struct buffer out = {0};
-        admin_response_encode(&m, key, version, &out);
+        admin_response_encode(&state, key, version, &out);
         r = api_reader(key, version, buffer_slice(&out));
-        CHECK(admin_response_decode(&r, key, version, &s->arena, &m) && r.rest.size == 0);
+        CHECK(admin_response_decode(&r, key, version, &s->arena, &state) && r.rest.size == 0);
         buffer_fini(&out);
     }
 
-    const struct guarded_api *route = guarded_api_find(key);
-    struct request_items d;
+    const struct guarded_api *api = guarded_api_find(key);
+    struct request_items list;
     r = api_reader(key, version, body);
-    if (admin_request_decode(&r, key, version, &s->arena, &m) && route != NULL &&
-        request_items_init(&d, key, &m, guarded_api_depth(route, &m), &s->arena)) {
-        struct slice as_answer = r.rest;
-        bool answered = request_items_read_response(&d, key, version, &as_answer);
-        CHECK(answered || d.response.items.count == 0);
-        judge_items(s, &d, route);
-        check_parting(&d, version);
+    if (admin_request_decode(&r, key, version, &s->arena, &state) && api != NULL &&
+        request_items_init(&list, key, &state, guarded_api_depth(api, &state), &s->arena)) {
+        struct slice as_response = r.rest;
+        bool answered = request_items_read_response(&list, key, version, &as_response);
+        CHECK(answered || list.response.items.count == 0);
+        evaluate_items(s, &list, api);
+        check_partial_rejection(&list, version);
     }
 }
 

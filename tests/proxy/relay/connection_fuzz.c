@@ -1,4 +1,4 @@
-/* A whole connection: framing, logins, stages and closing, with garbage from either peer. */
+/* A whole connection: framing, logins, filters and closing, with garbage from either peer. */
 #include "tests/proxy/relay/rig.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -32,22 +32,22 @@ static void every_request_is_answered_once_and_in_order(void **state)
 {
     (void)state;
     struct rig_totals totals = play_seeds(false);
-    assert_true(totals.answers > 0 && totals.swallowed > 0);
+    assert_true(totals.responses > 0 && totals.swallowed > 0);
     assert_int_equal(totals.closed_early, 0);
 }
 
-static void a_fault_cuts_the_answers_short_and_leaves_no_gap(void **state)
+static void a_fault_cuts_the_responses_short_and_leaves_no_gap(void **state)
 {
     (void)state;
     struct rig_totals totals = play_seeds(true);
-    assert_true(totals.answers > 0 && totals.closed_early > 0);
+    assert_true(totals.responses > 0 && totals.closed_early > 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_request_is_answered_once_and_in_order),
-        cmocka_unit_test(a_fault_cuts_the_answers_short_and_leaves_no_gap),
+        cmocka_unit_test(a_fault_cuts_the_responses_short_and_leaves_no_gap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "tests/support/unit.h"
 
-static enum disposition fate_of(int32_t id)
+static enum disposition disposition_of(int32_t id)
 {
     return id % 3 == 0 ? DISPOSITION_SWALLOW : DISPOSITION_RELAY;
 }
@@ -18,7 +18,8 @@ static void keeps_order_while_it_wraps_and_grows(void **state)
     for (int step = 0; step < 3000 || ring.count > 0; step++) {
         uint64_t roll = step < 3000 ? prng_below(&prng, 10) : 9;
         if (roll < 6 || ring.count == 0) {
-            inflight_push(&ring, (struct expected){next, .fate = (uint8_t)fate_of(next)});
+            inflight_push(&ring,
+                          (struct expected){next, .disposition = (uint8_t)disposition_of(next)});
             next++;
         } else if (roll == 6) {
             assert_int_equal(inflight_pop_newest(&ring).correlation_id, --next);
@@ -27,7 +28,7 @@ static void keeps_order_while_it_wraps_and_grows(void **state)
         }
         uint32_t owed = 0;
         for (int32_t id = oldest; id < next; id++) {
-            owed += fate_of(id) == DISPOSITION_RELAY;
+            owed += disposition_of(id) == DISPOSITION_RELAY;
         }
         assert_int_equal(ring.owed, owed);
     }

@@ -18,8 +18,8 @@ enum {
 enum kind {
     KIND_RELAYED,
     KIND_FORCED,
-    KIND_UNHEARD,
-    KIND_HELD_UNHEARD,
+    KIND_ACKS0,
+    KIND_HELD_ACKS0,
     KIND_PASSED,
     KIND_ANSWERED,
     KIND_FORWARDED,
@@ -38,16 +38,16 @@ struct end {
 struct rig {
     struct reader script;
     struct rig_totals *totals;
-    struct io_thread *worker;
+    struct io_thread *thread;
     struct end client;
     struct end broker;
-    struct request_ctx *pending; /* the stage is taking its time over it */
+    struct request_ctx *pending; /* the filter is taking its time over it */
 
     enum kind kinds[REQUESTS_MAX];
     int32_t asked;
-    int32_t next_answer;
+    int32_t next_response;
     int32_t last_seen_by_broker;
-    size_t unheard_left;
+    size_t acks0_left;
     bool is_faulty;
     bool is_garbled; /* nothing can be said of the bytes any more */
 };
@@ -71,14 +71,14 @@ static void check_payload(struct slice payload, int32_t id)
                                 memcmp(payload.data, payload.data + 1, payload.size - 1) == 0));
 }
 
-static bool is_unheard(enum kind kind)
+static bool is_acks0(enum kind kind)
 {
-    return kind == KIND_UNHEARD || kind == KIND_HELD_UNHEARD;
+    return kind == KIND_ACKS0 || kind == KIND_HELD_ACKS0;
 }
 
 static bool is_produce(enum kind kind)
 {
-    return kind == KIND_FORCED || is_unheard(kind);
+    return kind == KIND_FORCED || is_acks0(kind);
 }
 
 static enum kind kind_of(const struct request_header *header)
@@ -100,36 +100,36 @@ static void ask(struct rig *r)
         header.api_key = API_PRODUCE;
         header.version = PRODUCE_VERSION;
         writer_nullable_string(&w, SLICE_NULL);
-        writer_int16(&w, is_unheard(kind) ? ACKS_NONE : ACKS_LEADER);
+        writer_int16(&w, is_acks0(kind) ? ACKS_NONE : ACKS_LEADER);
         writer_int32(&w, 0);
     }
     write_payload(&body, r->asked, choose_size(r));
     request_head_encode(&header, body.size, &r->client.to_send);
     buffer_append(&r->client.to_send, buffer_slice(&body));
     buffer_fini(&body);
-    r->unheard_left += is_unheard(kind);
+    r->acks0_left += is_acks0(kind);
     r->kinds[r->asked++] = kind;
 }
 
-static void skip_unheard(struct rig *r)
+static void skip_acks0(struct rig *r)
 {
-    while (r->next_answer < r->asked && is_unheard(r->kinds[r->next_answer])) {
-        r->next_answer++;
+    while (r->next_response < r->asked && is_acks0(r->kinds[r->next_response])) {
+        r->next_response++;
     }
 }
 
 static void client_sees(struct rig *r, struct reader *frame)
 {
-    skip_unheard(r);
+    skip_acks0(r);
     int32_t id = reader_int32(frame);
-    CHECK(id == r->next_answer++ && id < r->asked);
+    CHECK(id == r->next_response++ && id < r->asked);
     if (!is_produce(r->kinds[id])) {
         check_payload(frame->rest, id);
     }
-    r->totals->answers++;
+    r->totals->responses++;
 }
 
-/* Its answers are as long as the requests, so that both directions see every size. */
+/* Its responses are as long as the requests, so that both directions see every size. */
 static void broker_sees(struct rig *r, struct reader *frame)
 {
     static const uint8_t no_topics[8] = {0};
@@ -138,17 +138,17 @@ static void broker_sees(struct rig *r, struct reader *frame)
     request_header_decode_rest(frame, &header);
     CHECK(header.correlation_id >= r->last_seen_by_broker);
     r->last_seen_by_broker = header.correlation_id;
-    struct slice answer = frame->rest;
+    struct slice response = frame->rest;
     if (header.api_key == API_PRODUCE) {
         struct produce_head head;
         CHECK(produce_head_decode(frame, header.version, &head) && head.acks == ACKS_ALL);
-        answer = (struct slice){no_topics, sizeof no_topics};
-        r->unheard_left -= is_unheard(kind_of(&header));
-        r->totals->swallowed += is_unheard(kind_of(&header));
+        response = (struct slice){no_topics, sizeof no_topics};
+        r->acks0_left -= is_acks0(kind_of(&header));
+        r->totals->swallowed += is_acks0(kind_of(&header));
     }
     check_payload(frame->rest, header.correlation_id);
-    response_head_encode(&header, answer.size, &r->broker.to_send);
-    buffer_append(&r->broker.to_send, answer);
+    response_head_encode(&header, response.size, &r->broker.to_send);
+    buffer_append(&r->broker.to_send, response);
 }
 
 static bool receive(struct rig *r, struct end *end, size_t size)
@@ -178,20 +178,20 @@ static bool transmit(struct end *end, size_t size)
 
 static struct request_ctx *take_pending(struct rig *r)
 {
-    struct request_ctx *e = r->pending;
+    struct request_ctx *ctx = r->pending;
     r->pending = NULL;
-    return e;
+    return ctx;
 }
 
-static void echo(struct request_ctx *e)
+static void echo(struct request_ctx *ctx)
 {
-    request_ctx_answer(e, request_ctx_request(e)->body);
+    request_ctx_respond(ctx, request_ctx_request(ctx)->body);
 }
 
 static void on_forwarded(void *context, const struct slice *body)
 {
     if (body != NULL) {
-        request_ctx_answer(context, *body);
+        request_ctx_respond(context, *body);
     } else {
         request_ctx_abort(context, "no answer came");
     }
@@ -208,67 +208,67 @@ static void on_turn(void *context)
     request_ctx_probe(context, API_HEARTBEAT, 0, SLICE_NULL, on_probed, context);
 }
 
-static void on_crowded(void *context)
+static void on_pipelined(void *context)
 {
     echo(take_pending(context));
 }
 
-static void deal_with(struct request_ctx *e)
+static void deal_with(struct request_ctx *ctx)
 {
-    const struct request *request = request_ctx_request(e);
+    const struct request *request = request_ctx_request(ctx);
     enum kind kind = kind_of(&request->header);
     if (request->header.api_key == API_PRODUCE) {
-        request_ctx_pass_forced(e);
+        request_ctx_pass_forced(ctx);
     } else if (kind == KIND_ANSWERED || kind == KIND_PARKED) {
-        echo(e);
+        echo(ctx);
     } else if (kind == KIND_FORWARDED) {
-        request_ctx_forward(e, request->body, on_forwarded, e);
+        request_ctx_forward(ctx, request->body, on_forwarded, ctx);
     } else if (kind == KIND_PROBED) {
-        request_ctx_await_turn(e, on_turn, e);
+        request_ctx_await_turn(ctx, on_turn, ctx);
     } else {
-        request_ctx_pass(e);
+        request_ctx_pass(ctx);
     }
 }
 
-static void on_request(void *context, struct request_ctx *e)
+static void on_request(void *context, struct request_ctx *ctx)
 {
     struct rig *r = context;
-    const struct request *request = request_ctx_request(e);
+    const struct request *request = request_ctx_request(ctx);
     bool parks = kind_of(&request->header) == KIND_PARKED && request->header.api_key != API_PRODUCE;
     if (!parks && request->body.size % 2 == 0) {
-        deal_with(e);
+        deal_with(ctx);
         return;
     }
     CHECK(r->pending == NULL);
-    r->pending = e;
+    r->pending = ctx;
     if (parks) {
-        request_ctx_on_crowded(e, on_crowded, r);
+        request_ctx_on_pipelined(ctx, on_pipelined, r);
     }
 }
 
-static enum produce_plan plan_produce(void *context, const struct produce_question *question)
+static enum produce_plan plan_produce(void *context, const struct produce_query *query)
 {
     (void)context;
-    return kind_of(question->header) == KIND_HELD_UNHEARD ? PRODUCE_HOLD : PRODUCE_FORCE;
+    return kind_of(query->header) == KIND_HELD_ACKS0 ? PRODUCE_HOLD : PRODUCE_FORCE;
 }
 
 static bool resume(struct rig *r)
 {
-    struct request_ctx *e = take_pending(r);
-    if (e != NULL) {
-        deal_with(e);
+    struct request_ctx *ctx = take_pending(r);
+    if (ctx != NULL) {
+        deal_with(ctx);
     }
-    return e != NULL;
+    return ctx != NULL;
 }
 
 static void run_relay(struct rig *r)
 {
-    CHECK(event_base_loop(r->worker->loop.base, EVLOOP_ONCE | EVLOOP_NONBLOCK) == 0);
+    CHECK(event_base_loop(r->thread->loop.base, EVLOOP_ONCE | EVLOOP_NONBLOCK) == 0);
 }
 
 static struct connection *connection_of(struct rig *r)
 {
-    struct list_link *list = &r->worker->connections;
+    struct list_link *list = &r->thread->connections;
     return list_is_empty(list) ? NULL : CONTAINER_OF(list->next, struct connection, all);
 }
 
@@ -290,8 +290,8 @@ static void cause_fault(struct rig *r)
     } else if (fault % 8 == 1) {
         (void)shutdown(end->fd, SHUT_WR);
     } else if (fault % 8 == 2) {
-        io_thread_stop(r->worker,
-                       r->worker->stopping == STOPPING_NO ? STOPPING_DRAIN : STOPPING_NOW);
+        io_thread_stop(r->thread,
+                       r->thread->stopping == STOPPING_NO ? STOPPING_DRAIN : STOPPING_NOW);
     } else if (fault % 8 < 7 && connection_of(r) != NULL) {
         connection_tick(connection_of(r));
     } else if (fault % 8 == 7) {
@@ -327,7 +327,7 @@ static void run_until_quiet(struct rig *r)
         run_relay(r);
         moved |= receive(r, &r->client, SCRATCH_BYTES);
         moved |= receive(r, &r->broker, SCRATCH_BYTES);
-        moved |= resume(r) || !list_is_empty(&r->worker->woken);
+        moved |= resume(r) || !list_is_empty(&r->thread->woken);
         quiet = moved ? 0 : quiet + 1;
     }
 }
@@ -335,16 +335,16 @@ static void run_until_quiet(struct rig *r)
 static void finish(struct rig *r)
 {
     run_until_quiet(r);
-    skip_unheard(r);
-    CHECK(r->is_faulty || (r->next_answer == r->asked && r->unheard_left == 0));
-    CHECK(r->is_faulty || atomic_load(&r->worker->shared->budget.used_bytes->value) == 0);
-    r->totals->closed_early += r->next_answer < r->asked;
+    skip_acks0(r);
+    CHECK(r->is_faulty || (r->next_response == r->asked && r->acks0_left == 0));
+    CHECK(r->is_faulty || atomic_load(&r->thread->shared->budget.used_bytes->value) == 0);
+    r->totals->closed_early += r->next_response < r->asked;
 
     close_end(&r->client);
     close_end(&r->broker);
     run_until_quiet(r);
     CHECK(connection_of(r) == NULL);
-    CHECK(atomic_load(&r->worker->shared->budget.used_bytes->value) == 0);
+    CHECK(atomic_load(&r->thread->shared->budget.used_bytes->value) == 0);
 }
 
 static int connect_end(struct end *end)
@@ -358,18 +358,18 @@ static int connect_end(struct end *end)
 
 static void connect_all(struct rig *r)
 {
-    connection_open(r->worker, connect_end(&r->client), &(struct peer){.node_id = BOOTSTRAP_NODE});
+    connection_open(r->thread, connect_end(&r->client), &(struct peer){.node_id = BOOTSTRAP_NODE});
     struct connection *c = connection_of(r);
-    transport_open(&c->broker.transport, r->worker->loop.base, connect_end(&r->broker),
+    transport_open(&c->broker.transport, r->thread->loop.base, connect_end(&r->broker),
                    c->client.transport.on_ready, c);
-    c->has_spoken = c->broker.connected = c->admission.is_admitted = true;
+    c->client_has_sent = c->broker.connected = c->admission.is_admitted = true;
     connection_wake(c);
 }
 
 static struct settings *new_settings(void)
 {
     struct settings *s = settings_new();
-    s->tls.sni = "b{id}.example"; /* so that a garbled answer binds no port */
+    s->tls.sni = "b{id}.example"; /* so that a garbled response binds no port */
     s->threads = 1;
     s->limits = (struct limit_settings){
         .frame_bytes = 1 << 20, .requests_in_flight = 4, .frame_timeout_ms = 2 * TICK_MS};
@@ -390,17 +390,17 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     const union endpoint unused = {0};
     struct shared shared = {
         .env = &env,
-        .directory = broker_map_new(&env, &main_loop, NULL, &unused),
-        .stages = {{.context = &r,
-                    .handles = API_LANE_QUEUES,
-                    .on_request = on_request,
-                    .plan_produce = plan_produce}},
-        .request_filter_count = 1,
+        .broker_map = broker_map_new(&env, &main_loop, NULL, &unused),
+        .filters = {{.context = &r,
+                     .handles = API_LANE_QUEUES,
+                     .on_request = on_request,
+                     .plan_produce = plan_produce}},
+        .filter_count = 1,
     };
     budget_init(&shared.budget, env.metrics);
     budget_set_limit(&shared.budget, 4 << 20);
-    relay_metrics_init(&shared.tally, &env);
-    r.worker = io_thread_new(&shared, &setup);
+    relay_metrics_init(&shared.metrics, &env);
+    r.thread = io_thread_new(&shared, &setup);
 
     connect_all(&r);
     while (r.script.rest.size > 0 && reader_ok(&r.script)) {
@@ -413,8 +413,8 @@ void rig_play(struct slice script, bool has_faults, struct rig_totals *totals)
     for (size_t i = 0; i < COUNT_OF(buffers); i++) {
         buffer_fini(buffers[i]);
     }
-    io_thread_free(r.worker);
-    broker_map_free(shared.directory);
+    io_thread_free(r.thread);
+    broker_map_free(shared.broker_map);
     loop_fini(&main_loop);
     settings_source_free(env.settings);
     metrics_free(env.metrics);

@@ -1,8 +1,8 @@
 /*
- * rig: one real connection, between a client, a stage and a broker that all follow a script.
+ * rig: one real connection, between a client, a filter and a broker that all follow a script.
  *
  * Any bytes are a script. They choose what is sent, how it is cut up and who runs when. The rig
- * aborts when an answer is out of order or damaged, when a write reaches the broker without
+ * aborts when a response is out of order or damaged, when a write reaches the broker without
  * acks=all, when work is left undone without a fault, or when memory is not given back.
  */
 #pragma once
@@ -10,7 +10,7 @@
 #include "base/slice.h"
 
 struct rig_totals {
-    size_t answers;
+    size_t responses;
     size_t swallowed;
     size_t closed_early;
 };

@@ -12,19 +12,19 @@
 
 static struct sasl_observer begun(const char *mechanism, int16_t version)
 {
-    struct sasl_observer login = {0};
-    sasl_observer_propose(&login, slice_of(mechanism), version);
-    assert_true(sasl_observer_begin(&login, true));
-    return login;
+    struct sasl_observer sasl = {0};
+    sasl_observer_propose(&sasl, slice_of(mechanism), version);
+    assert_true(sasl_observer_begin(&sasl, true));
+    return sasl;
 }
 
 static void assert_logs_in(const char *mechanism, struct slice token, const char *expected)
 {
-    struct sasl_observer login = begun(mechanism, 1);
+    struct sasl_observer sasl = begun(mechanism, 1);
     char *principal = NULL;
-    sasl_observer_see_client_token(&login, token);
-    while (!sasl_observer_see_broker_token(&login, slice_of(""), &principal)) {
-        sasl_observer_see_client_token(&login, slice_of("n,,n=mallory,r=x"));
+    sasl_observer_see_client_token(&sasl, token);
+    while (!sasl_observer_see_broker_token(&sasl, slice_of(""), &principal)) {
+        sasl_observer_see_client_token(&sasl, slice_of("n,,n=mallory,r=x"));
     }
     assert_string_equal(principal != NULL ? principal : "(none)", expected);
     free(principal);
@@ -53,34 +53,34 @@ static void bare_tokens_last_until_the_broker_accepts(void **state)
 {
     (void)state;
     char *principal = NULL;
-    struct sasl_observer login = begun("SCRAM-SHA-256", 0);
-    assert_false(sasl_observer_see_broker_token(&login, slice_of("r=x"), &principal));
-    assert_true(sasl_observer_expects_bare_token(&login));
-    assert_true(sasl_observer_see_broker_token(&login, slice_of("v=x"), &principal));
-    assert_false(sasl_observer_expects_bare_token(&login));
+    struct sasl_observer sasl = begun("SCRAM-SHA-256", 0);
+    assert_false(sasl_observer_see_broker_token(&sasl, slice_of("r=x"), &principal));
+    assert_true(sasl_observer_expects_bare_token(&sasl));
+    assert_true(sasl_observer_see_broker_token(&sasl, slice_of("v=x"), &principal));
+    assert_false(sasl_observer_expects_bare_token(&sasl));
 
-    login = begun("OAUTHBEARER", 0);
-    sasl_observer_see_client_token(&login, BYTES("n,,\1" BEARER_ANN "\1\1"));
+    sasl = begun("OAUTHBEARER", 0);
+    sasl_observer_see_client_token(&sasl, BYTES("n,,\1" BEARER_ANN "\1\1"));
     assert_false(
-        sasl_observer_see_broker_token(&login, slice_of("{\"status\":\"bad\"}"), &principal));
-    assert_true(sasl_observer_expects_bare_token(&login));
+        sasl_observer_see_broker_token(&sasl, slice_of("{\"status\":\"bad\"}"), &principal));
+    assert_true(sasl_observer_expects_bare_token(&sasl));
     assert_null(principal);
-    sasl_observer_fini(&login);
+    sasl_observer_fini(&sasl);
 }
 
 static void a_handshake_that_fails_begins_nothing(void **state)
 {
     (void)state;
-    struct sasl_observer login = begun("PLAIN", 0);
-    assert_true(sasl_observer_begin(&login, false));
+    struct sasl_observer sasl = begun("PLAIN", 0);
+    assert_true(sasl_observer_begin(&sasl, false));
     char *principal = NULL;
-    sasl_observer_see_client_token(&login, BYTES("\0ann\0secret"));
-    assert_false(sasl_observer_expects_bare_token(&login));
-    assert_false(sasl_observer_see_broker_token(&login, slice_of(""), &principal));
+    sasl_observer_see_client_token(&sasl, BYTES("\0ann\0secret"));
+    assert_false(sasl_observer_expects_bare_token(&sasl));
+    assert_false(sasl_observer_see_broker_token(&sasl, slice_of(""), &principal));
 
-    sasl_observer_propose(&login, slice_of("GSSAPI"), 0);
-    assert_true(sasl_observer_begin(&login, false));
-    assert_false(sasl_observer_begin(&login, true));
+    sasl_observer_propose(&sasl, slice_of("GSSAPI"), 0);
+    assert_true(sasl_observer_begin(&sasl, false));
+    assert_false(sasl_observer_begin(&sasl, true));
 }
 
 int main(void)

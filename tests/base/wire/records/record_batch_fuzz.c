@@ -1,5 +1,5 @@
 /*
- * What a queue reads from a leader. The first byte chooses: an answer, a compressed payload,
+ * What a queue reads from a leader. The first byte chooses: a response, a compressed payload,
  * or record batches. The first batch has its checksum mended, or no input would get past it.
  */
 #include "base/wire/fetch.h"
@@ -27,7 +27,7 @@ static void read_batches(struct slice input, struct decompressor *d, struct aren
     free(room.items);
 }
 
-static void read_group_answers(struct slice input, struct arena *arena)
+static void read_group_responses(struct slice input, struct arena *arena)
 {
     struct find_coordinator_response found;
     struct topic_list list;
@@ -61,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         CHECK(!fetch_response_decode(&r, version, &arena, &response) ||
               response.response_count <= size);
     } else if (data[0] == 'g') {
-        read_group_answers(input, &arena);
+        read_group_responses(input, &arena);
     } else {
         read_batches(input, &d, &arena);
     }

@@ -22,18 +22,18 @@ static void check_proxy_header(struct slice bytes)
 
 static void check_login(const char *mechanism, struct slice token)
 {
-    struct sasl_observer login = {0};
+    struct sasl_observer sasl = {0};
     char *principal = NULL;
-    sasl_observer_propose(&login, slice_of(mechanism), 0);
-    CHECK(sasl_observer_begin(&login, true));
+    sasl_observer_propose(&sasl, slice_of(mechanism), 0);
+    CHECK(sasl_observer_begin(&sasl, true));
     do {
-        sasl_observer_see_client_token(&login, token);
-    } while (!sasl_observer_see_broker_token(&login, slice_of(""), &principal));
+        sasl_observer_see_client_token(&sasl, token);
+    } while (!sasl_observer_see_broker_token(&sasl, slice_of(""), &principal));
     CHECK(principal == NULL || (principal[0] != '\0' && strlen(principal) <= token.size));
     free(principal);
 }
 
-static void check_directory_file(struct slice bytes)
+static void check_broker_map_file(struct slice bytes)
 {
     struct buffer text = {0};
     buffer_format(&text, "holdfast brokers 1\nbootstrap\n");
@@ -60,6 +60,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_login("PLAIN", bytes);
     check_login("SCRAM-SHA-256", bytes);
     check_login("OAUTHBEARER", bytes);
-    check_directory_file(bytes);
+    check_broker_map_file(bytes);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* A byte for the API key and one for the version, then a broker's answer without its size. */
+/* A byte for the API key and one for the version, then a broker's response without its size. */
 #include "base/wire/addresses.h"
 #include "base/wire/api_versions.h"
 #include "base/wire/consumer_group_describe.h"
@@ -95,7 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_addresses(r, key, version);
     }
 
-    struct sasl_response answer;
+    struct sasl_response response;
     int32_t operations = 0;
     switch (key) {
     case API_PRODUCE:
@@ -108,20 +108,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_api_versions(&r, version);
         break;
     case API_SASL_HANDSHAKE:
-        CHECK(sasl_handshake_response_decode(&r, &answer) || answer.error_code == 0);
+        CHECK(sasl_handshake_response_decode(&r, &response) || response.error_code == 0);
         break;
     case API_SASL_AUTHENTICATE:
-        CHECK(sasl_authenticate_response_decode(&r, &answer) == (answer.token.data != NULL));
+        CHECK(sasl_authenticate_response_decode(&r, &response) == (response.token.data != NULL));
         break;
     case API_DESCRIBE_CLUSTER:
-        CHECK(describe_cluster_probe_decode(&r, &answer.error_code, &operations) ||
+        CHECK(describe_cluster_probe_decode(&r, &response.error_code, &operations) ||
               operations == 0);
         break;
     case API_CONSUMER_GROUP_DESCRIBE:
-        CHECK(group_state_probe_decode(&r, &answer.error_code, &answer.token) == reader_ok(&r));
+        CHECK(group_state_probe_decode(&r, &response.error_code, &response.token) == reader_ok(&r));
         break;
     case API_HEARTBEAT:
-        CHECK(heartbeat_probe_decode(&r, &answer.error_code) || answer.error_code == 0);
+        CHECK(heartbeat_probe_decode(&r, &response.error_code) || response.error_code == 0);
         break;
     default:
         break;
