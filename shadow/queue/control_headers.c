@@ -3,6 +3,7 @@
 #include "base/settings.h"
 
 #define PREFIX "holdfast-"
+#define BARE_TIME_AHEAD_MAX_MS (INT64_C(7305) * 24 * 60 * 60 * 1000) /* 20 years */
 
 enum control_header {
     CONTROL_DELIVER_AT,
@@ -75,23 +76,30 @@ static void note_malformed(struct control_headers *controls, enum queue_cause ca
     controls->cause = controls->cause != QUEUE_CAUSE_NONE ? controls->cause : cause;
 }
 
-/* As a time or as a duration, 0 means at once. As an expiry it may as well mean never. */
-static bool read_deliver_at(struct slice text, int64_t *unix_ms)
+/* As a time or as a duration, 0 means at once. As an expiry it may as well mean never.
+ * A bare number that is decades ahead is more likely a duration, or the digits of a date. */
+static bool read_deliver_at(struct slice text, int64_t now_unix_ms, int64_t *unix_ms)
 {
     uint64_t zero = 0;
     if (header_value_integer(text, 0, &zero)) {
         *unix_ms = 0;
         return true;
     }
-    return header_value_time(text, unix_ms);
+    int64_t time_ms = 0;
+    if (!header_value_time(text, &time_ms) ||
+        (time_ms - now_unix_ms > BARE_TIME_AHEAD_MAX_MS && header_value_is_number(text))) {
+        return false;
+    }
+    *unix_ms = time_ms;
+    return true;
 }
 
 /* `controls` starts with the times that the queue's rule gives. */
 static void read_headers(const struct record_header *const found[CONTROL_COUNT],
-                         struct control_headers *controls)
+                         int64_t now_unix_ms, struct control_headers *controls)
 {
     const struct record_header *header = found[CONTROL_DELIVER_AT];
-    if (header != NULL && !read_deliver_at(header->value, &controls->deliver_at_ms)) {
+    if (header != NULL && !read_deliver_at(header->value, now_unix_ms, &controls->deliver_at_ms)) {
         note_malformed(controls, QUEUE_CAUSE_MALFORMED_DELIVER_AT);
     }
     int64_t expires_at_ms = INT64_MAX;
@@ -129,7 +137,7 @@ static bool is_dead_letter(const struct record_header *const found[CONTROL_COUNT
 }
 
 struct control_headers control_headers_of(const struct record *record,
-                                          const struct queue_rule *rule)
+                                          const struct queue_rule *rule, int64_t unix_ms)
 {
     struct control_headers controls = {
         .deliver_at_ms = after_timestamp(record, rule->delay_ms, 0),
@@ -137,7 +145,8 @@ struct control_headers control_headers_of(const struct record *record,
     };
     const struct record_header *found[CONTROL_COUNT] = {0};
     if (record->header_count > 0 && find_headers(record, found) && !is_dead_letter(found, rule)) {
-        read_headers(found, &controls);
+        read_headers(found, unix_ms > record->timestamp_ms ? unix_ms : record->timestamp_ms,
+                     &controls);
     }
     return controls;
 }

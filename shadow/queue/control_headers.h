@@ -44,8 +44,9 @@ struct control_headers {
     enum queue_cause cause; /* unless none, the record is to be dead-lettered undelivered */
 };
 
+/* `unix_ms` is the time now, and is not negative. */
 struct control_headers control_headers_of(const struct record *record,
-                                          const struct queue_rule *rule);
+                                          const struct queue_rule *rule, int64_t unix_ms);
 
 /* Whether the rule's filter lets the record into the queue. */
 bool control_headers_matches(const struct record *record, const struct queue_rule *rule);

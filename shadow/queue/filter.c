@@ -39,7 +39,7 @@ static bool passes_filters(struct queue *queue, const struct record *record,
         table_count(queue, QUEUE_TOTAL_FILTERED, 1);
         return false;
     }
-    struct control_headers controls = control_headers_of(record, rule);
+    struct control_headers controls = control_headers_of(record, rule, queue->unix_ms);
     table_count(queue, QUEUE_TOTAL_MALFORMED, controls.malformed);
     *cause = controls.cause;
     if (*cause == QUEUE_CAUSE_NONE && is_duplicate(queue, record, controls.id)) {

@@ -314,6 +314,12 @@ bool header_value_time(struct slice text, int64_t *unix_ms)
     return ok;
 }
 
+bool header_value_is_number(struct slice text)
+{
+    struct decimal number;
+    return read_decimal(unquote(text), &number);
+}
+
 bool header_value_integer(struct slice text, uint64_t most, uint64_t *value)
 {
     struct decimal number;

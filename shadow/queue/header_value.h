@@ -14,5 +14,8 @@
  * ISO 8601, HTTP, JavaScript or Java date with its offset from UTC. It rounds a finer time up. */
 MUST_USE bool header_value_time(struct slice text, int64_t *unix_ms);
 
+/* Whether the value is a bare number, and not a date. */
+bool header_value_is_number(struct slice text);
+
 /* Reads a whole number from 0 to `most`. */
 MUST_USE bool header_value_integer(struct slice text, uint64_t most, uint64_t *value);

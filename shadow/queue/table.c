@@ -184,7 +184,7 @@ bool table_expire(struct queue *queue, struct queue_entry *entry)
         return false; /* an operator has asked for it */
     }
     const struct queue_rule *rule = &queue->config.rule;
-    struct control_headers controls = control_headers_of(entry->record, rule);
+    struct control_headers controls = control_headers_of(entry->record, rule, queue->unix_ms);
     enum queue_cause cause = controls.cause;
     if (cause == QUEUE_CAUSE_NONE) {
         if (controls.expires_at_ms > queue->unix_ms) {
@@ -314,7 +314,7 @@ void table_set_payload(struct queue *queue, struct queue_entry *entry, const str
     look_ahead(entry->record, entry->record->size);
     entry->timestamp_ms = fetched->timestamp_ms;
     entry->has_own_timestamp = fetched->timestamp_ms > 0;
-    entry->priority = control_headers_of(fetched, &queue->config.rule).priority;
+    entry->priority = control_headers_of(fetched, &queue->config.rule, queue->unix_ms).priority;
     if (entry->priority > queue->top_priority) {
         queue->top_priority = entry->priority;
     }
@@ -355,7 +355,8 @@ static bool delay_if_early(struct queue *queue, struct queue_entry *entry)
     if (entry->record == NULL) {
         return false;
     }
-    int64_t due_unix_ms = control_headers_of(entry->record, &queue->config.rule).deliver_at_ms;
+    int64_t due_unix_ms =
+        control_headers_of(entry->record, &queue->config.rule, queue->unix_ms).deliver_at_ms;
     if (due_unix_ms <= queue->unix_ms) {
         return false;
     }

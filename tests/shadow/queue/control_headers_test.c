@@ -72,6 +72,29 @@ static void a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its
     expect_letter(w, "c", QUEUE_CAUSE_MALFORMED_PRIORITY, true);
 }
 
+static void a_bare_number_over_twenty_years_ahead_is_a_malformed_delivery_time(void **state)
+{
+    struct world *w = *state;
+    world_append(w, 0, NULL, "minutes", "holdfast-deliver-at=202701020800");
+    world_append(w, 0, NULL, "seconds", "holdfast-deliver-at=20270102080000");
+    world_append(w, 0, NULL, "duration", "holdfast-deliver-at=3600000000");
+    world_append(w, 0, NULL, "19 years", "holdfast-deliver-at=2400000000");
+    world_append(w, 0, NULL, "date", "holdfast-deliver-at=2084-01-01T00:00:00Z");
+    world_append(w, 0, NULL, "never expires", "holdfast-expires-at=9999999999");
+    struct trace_worker a;
+    join_worker(&a, w);
+    assert_takes(&a, 9, "never expires");
+    assert_figure(w, delayed, 2);
+    expect_letter(w, "minutes", QUEUE_CAUSE_MALFORMED_DELIVER_AT, true);
+    expect_letter(w, "seconds", QUEUE_CAUSE_MALFORMED_DELIVER_AT, true);
+    expect_letter(w, "duration", QUEUE_CAUSE_MALFORMED_DELIVER_AT, true);
+
+    struct record_header header = {slice_of("holdfast-deliver-at"), slice_of("1900000000")};
+    struct record backfilled = {.timestamp_ms = 1, .headers = &header, .header_count = 1};
+    assert_int_equal(control_headers_of(&backfilled, &w->config.rule, 1800000000000).deliver_at_ms,
+                     1900000000000);
+}
+
 static void a_dead_letters_control_headers_apply_only_once_it_has_been_published_again(void **state)
 {
     struct world *w = *state;
@@ -267,6 +290,7 @@ int main(void)
         TRACE(a_filter_needs_every_header_and_counts_the_rest),
         TRACE(a_delay_ends_on_time_through_a_restart),
         TRACE(a_malformed_record_is_dead_lettered_and_holds_neither_its_id_nor_its_key),
+        TRACE(a_bare_number_over_twenty_years_ahead_is_a_malformed_delivery_time),
         TRACE(a_dead_letters_control_headers_apply_only_once_it_has_been_published_again),
         TRACE(a_backlog_that_falls_due_out_of_order_takes_few_refetches),
         TRACE(a_record_expires_when_ready_or_in_back_off_but_not_in_flight),

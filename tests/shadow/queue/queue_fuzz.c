@@ -103,7 +103,7 @@ static void try_headers(struct slice rest)
             (struct record_header){slice_of(names[i]), next_piece(&rest)};
     }
     struct queue_rule rule = {.topic = "t", .delay_ms = 1, .match_key = "a*b*a"};
-    struct control_headers controls = control_headers_of(&record, &rule);
+    struct control_headers controls = control_headers_of(&record, &rule, 0);
     CHECK(controls.deliver_at_ms >= 0 && controls.deliver_at_ms <= CONTROL_HEADERS_TIME_MAX);
     CHECK(controls.priority < PRIORITY_LEVELS);
     (void)control_headers_matches(&record, &rule);
