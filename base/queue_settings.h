@@ -45,7 +45,7 @@ struct queue_settings {
     size_t rule_count;
     uint64_t count_max;
     uint64_t memory_bytes;   /* of all queues together */
-    const char *lane_suffix; /* NULL when the lanes door is off */
+    const char *lane_suffix; /* NULL when lanes are off */
     uint64_t lane_count;
     enum share_mode share;
 };

@@ -59,8 +59,8 @@ static bool scan(struct letter_listing *l, struct consumer *kafka_consumer, cons
             cmd->next_offset = QUEUE_NO_OFFSET;
             break;
         } else if (item.event == CONSUMER_BROKEN) {
-            consumer_stop(kafka_consumer, CONSUMER_SIDE);
-            consumer_start(kafka_consumer, CONSUMER_SIDE, cmd->next_offset);
+            consumer_stop(kafka_consumer, CONSUMER_DLQ);
+            consumer_start(kafka_consumer, CONSUMER_DLQ, cmd->next_offset);
         } else {
             return failure_set(&l->job.failure, "cannot read %s: %s", name, item.cause);
         }
@@ -90,13 +90,13 @@ static bool read_topic(struct letter_listing *l, const struct dlq_topic *topic, 
         from = topic->fetch_offset;
     }
     struct consumer *kafka_consumer =
-        consumer_open(job->runner->env, job->runner->topology, &job->runner->fetch_pool,
-                      topic->name, topic->name, NULL, NULL, &job->failure);
+        consumer_open(job->runner->env, job->runner->client, &job->runner->fetch_pool, topic->name,
+                      topic->name, NULL, NULL, &job->failure);
     if (kafka_consumer == NULL) {
         return false;
     }
     l->cmd->next_offset = from;
-    consumer_start(kafka_consumer, CONSUMER_SIDE, from);
+    consumer_start(kafka_consumer, CONSUMER_DLQ, from);
     bool ok = scan(l, kafka_consumer, topic->name);
     consumer_close(kafka_consumer);
     return ok;

@@ -186,8 +186,7 @@ static bool commit_to_plain_group(struct queue_command_job *j)
             i < cmd->partition_count ? cmd->partitions[i].position.start_offset : 0;
         start_offsets[i].offset = start_offset > j->offsets[i] ? start_offset : j->offsets[i];
     }
-    struct queue_admin *plain =
-        queue_admin_new(job->runner->env, job->runner->topology, cmd->group);
+    struct queue_admin *plain = queue_admin_new(job->runner->client, cmd->group);
     bool ok = queue_admin_write_group(plain, cmd->topic, count, start_offsets, &job->failure) ||
               job_fail_request(job, plain,
                                "commit offsets for the plain group, which must have no members");

@@ -269,8 +269,8 @@ static void take_item(struct queue_instance *s, const struct consumer_item *item
     } else if (item->event == CONSUMER_OUT_OF_RANGE) {
         try_again(s);
     } else if (item->event == CONSUMER_BROKEN) {
-        consumer_stop(c->kafka_consumer, CONSUMER_SIDE);
-        consumer_start(c->kafka_consumer, CONSUMER_SIDE, c->read_offset);
+        consumer_stop(c->kafka_consumer, CONSUMER_DLQ);
+        consumer_start(c->kafka_consumer, CONSUMER_DLQ, c->read_offset);
     } else if (item->event == CONSUMER_RECORD && offset == t->last_offset &&
                offset < c->count_from && record_fingerprint(&item->record) != t->last_fingerprint) {
         t->is_forked = true;
@@ -314,13 +314,13 @@ static void begin_reading(struct queue_instance *s, const char *name)
         conclude(s);
         return;
     }
-    c->kafka_consumer = consumer_open(runner->env, runner->topology, &runner->fetch_pool, name,
-                                      name, reading_on_fetched, s, &failure);
+    c->kafka_consumer = consumer_open(runner->env, runner->client, &runner->fetch_pool, name, name,
+                                      reading_on_fetched, s, &failure);
     if (c->kafka_consumer == NULL) {
         fail_round(s, failure.cause);
         return;
     }
-    consumer_start(c->kafka_consumer, CONSUMER_SIDE, c->read_offset);
+    consumer_start(c->kafka_consumer, CONSUMER_DLQ, c->read_offset);
     c->progress_ms = runner->time.now_ms;
     c->phase = COUNT_READING;
 }

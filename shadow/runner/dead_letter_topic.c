@@ -131,7 +131,7 @@ static bool raise_size_limit(struct job *job, const char *name, int64_t limit, s
 
 bool dlq_topic_describe(struct job *job, const char *name, struct cluster_view *view)
 {
-    if (lookup_is_topic_name(slice_of(name))) {
+    if (topic_name_is_valid(slice_of(name))) {
         return job_describe(job, name, view);
     }
     struct topic_view *absent = arena_array(&job->arena, 1, sizeof *absent);
@@ -142,7 +142,7 @@ bool dlq_topic_describe(struct job *job, const char *name, struct cluster_view *
 
 bool dlq_topic_prepare(struct job *job, const char *name, size_t refused_bytes)
 {
-    if (!lookup_is_topic_name(slice_of(name))) {
+    if (!topic_name_is_valid(slice_of(name))) {
         return failure_set(&job->failure, "Kafka allows no topic so long a name: set the queue's "
                                           "dead_letter_topic to another");
     }
@@ -194,8 +194,8 @@ static bool plan_for_client(struct job *job)
         {"max.message.bytes", NULL}, {"min.insync.replicas", NULL}, {NULL, NULL}};
     struct cluster_view view;
     if (request->source != NULL) {
-        if (!runner->topology->describe(runner->topology->context, &request->source, 1, &job->arena,
-                                        &view, &job->failure)) {
+        if (!client_describe_topics(runner->client, &request->source, 1, &job->arena, &view,
+                                    &job->failure)) {
             return false;
         }
         if (view.topics[0].presence == TOPIC_PRESENT && view.topics[0].partition_count > 0) {
@@ -210,7 +210,7 @@ static bool plan_for_client(struct job *job)
     if (!request->creates) {
         return true;
     }
-    struct queue_admin *admin = queue_admin_new(runner->env, runner->topology, "holdfast");
+    struct queue_admin *admin = queue_admin_new(runner->client, "holdfast");
     bool is_settled = create(job, admin, request->name, &request->plan) ||
                       queue_admin_was_denied(admin) || queue_admin_was_refused(admin);
     queue_admin_free(admin);

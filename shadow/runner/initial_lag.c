@@ -50,8 +50,7 @@ static bool read_starts(struct measure_job *m, struct queue_admin *mirror,
         m->is_elsewhere = metadata.written_ms > clock_unix_ms() - MIRROR_KEPT_MS;
         return true;
     }
-    struct queue_admin *plain =
-        queue_admin_new(job->runner->env, job->runner->topology, m->rule->group);
+    struct queue_admin *plain = queue_admin_new(job->runner->client, m->rule->group);
     bool ok = queue_admin_read_group(plain, topic->name, count, starts, &job->arena, &job->failure);
     queue_admin_free(plain);
     return ok;
@@ -84,9 +83,8 @@ static bool measure(struct job *job)
         return true;
     }
     struct group_offset *starts = arena_array(&job->arena, topic->partition_count, sizeof *starts);
-    struct queue_admin *mirror =
-        queue_admin_new(job->runner->env, job->runner->topology,
-                        arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
+    struct queue_admin *mirror = queue_admin_new(
+        job->runner->client, arena_format(&job->arena, MIRROR_PREFIX "%s", m->rule->group));
     bool ok = read_starts(m, mirror, topic, starts) &&
               (m->is_elsewhere || count_backlog(m, mirror, topic, starts));
     queue_admin_free(mirror);

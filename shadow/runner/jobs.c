@@ -101,8 +101,8 @@ bool job_check_store(struct job *job, enum store_result result)
 
 bool job_describe(struct job *job, const char *topic, struct cluster_view *view)
 {
-    const struct topology *topology = job->runner->topology;
-    if (!topology->describe(topology->context, &topic, 1, &job->arena, view, &job->failure)) {
+    const struct client *client = job->runner->client;
+    if (!client_describe_topics(client, &topic, 1, &job->arena, view, &job->failure)) {
         return failure_wrap(&job->failure, "cannot describe %s", topic);
     }
     struct gate *gate = job->runner->gate;
@@ -138,8 +138,8 @@ bool job_fail_request(struct job *job, const struct queue_admin *admin, const ch
 bool job_read_settings(struct job *job, const char *topic, struct property *settings)
 {
     bool is_forbidden = false;
-    if (lookup_settings(job->runner->topology, topic, settings, &is_forbidden, &job->arena,
-                        &job->failure)) {
+    if (topic_facts_read_settings(job->runner->client, topic, settings, &is_forbidden, &job->arena,
+                                  &job->failure)) {
         return true;
     }
     job->error_kind = is_forbidden ? RUNNER_REFUSED : RUNNER_UNAVAILABLE;
@@ -159,7 +159,7 @@ int64_t *job_list_offsets_with(struct job *job, struct queue_admin *admin,
     for (size_t i = 0; i < count; i++) {
         offsets[i] = topic->partitions[i].leader >= 0 ? time : QUEUE_ADMIN_SKIP;
     }
-    if (!queue_admin_ask_leaders(admin, topic, count, offsets, &job->failure)) {
+    if (!queue_admin_find_offsets_in_view(admin, topic, count, offsets, &job->failure)) {
         job_fail_request(job, admin, "list the log's offsets");
         return NULL;
     }

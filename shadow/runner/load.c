@@ -93,7 +93,7 @@ static bool read_cluster(struct job *job)
     if (l->has_mirror) {
         return true;
     }
-    struct queue_admin *plain = queue_admin_new(job->runner->env, job->runner->topology, s->group);
+    struct queue_admin *plain = queue_admin_new(job->runner->client, s->group);
     bool ok =
         queue_admin_read_group(plain, s->topic, count, l->starts, &job->arena, &job->failure) ||
         job_fail_request(job, plain, "read the offsets of the queue's plain group");

@@ -124,11 +124,11 @@ static bool query_cluster(struct job *job)
  * is cut off. Rewinding for the latter would redeliver acknowledged records. */
 static bool confirm_older_epochs(struct log_check_round *r)
 {
-    const struct topology *topology = r->job.runner->topology;
+    const struct client *client = r->job.runner->client;
     for (size_t i = 0; i < checked_count(r); i++) {
         const struct partition_check *q = &r->checks[i];
         if (q->needs_validation && r->view.topics[0].partitions[i].leader_epoch < q->leader_epoch) {
-            return topology->confirm(topology->context, &r->view, &r->job.failure) ||
+            return client_confirm_view(client, &r->view, &r->job.failure) ||
                    failure_wrap(&r->job.failure, "a broker describes an earlier state of %s",
                                 r->job.instance->topic);
         }
@@ -196,10 +196,10 @@ static void find_epoch_ends(struct log_check_round *r)
 static void find_epoch_end(struct job *job, const struct topic_view *topic, int32_t partition,
                            struct partition_check *q)
 {
-    const struct topology *topology = job->runner->topology;
+    const struct client *client = job->runner->client;
     struct epoch_end end = {QUEUE_NO_EPOCH, QUEUE_NO_OFFSET};
-    q->is_answered = topology->epoch_end(topology->context, topic, partition, q->leader_epoch, &end,
-                                         &job->failure);
+    q->is_answered =
+        client_epoch_end(client, topic, partition, q->leader_epoch, &end, &job->failure);
     q->facts.epoch_end = end.end_offset;
     q->facts.knows_epoch = end.leader_epoch == q->leader_epoch;
 }

@@ -63,7 +63,7 @@ struct queue_instance *queue_instance_get(struct runner *runner, const char *gro
     s->timer = runner_timer_new(runner, on_timer, s);
     s->executor = runner->cluster_executors[runner->executor_turn++ % CLUSTER_EXECUTORS];
     char *mirror_group = mem_format(MIRROR_PREFIX "%s", group);
-    s->admin = queue_admin_new(runner->env, runner->topology, mirror_group);
+    s->admin = queue_admin_new(runner->client, mirror_group);
     free(mirror_group);
     join_siblings(s);
 

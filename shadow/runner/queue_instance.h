@@ -50,7 +50,7 @@ enum {
 
 struct runner {
     const struct context *env;
-    const struct topology *topology;
+    const struct client *client;
     struct gate *gate;                             /* or NULL */
     struct owner_epoch_source ownership;           /* zeroed unless the store is shared */
     char store_ids[2][MIRROR_METADATA_STORE_SIZE]; /* of that store and its predecessor */
@@ -233,7 +233,7 @@ int64_t *job_list_offsets_with(struct job *job, struct queue_admin *admin,
                                const struct topic_view *topic, size_t count, int64_t time);
 /* Returns false, having set the job's error kind and cause from the failed request. */
 bool job_fail_request(struct job *job, const struct queue_admin *admin, const char *attempt);
-/* As lookup_settings(). If holdfast lacks a right, the error kind is RUNNER_REFUSED. */
+/* As topic_facts_read_settings(). If holdfast lacks a right, the error kind is RUNNER_REFUSED. */
 MUST_USE bool job_read_settings(struct job *job, const char *topic, struct property *settings);
 
 /* queue_instance.c */

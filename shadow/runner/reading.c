@@ -11,7 +11,7 @@ enum {
     UNWANTED_MS = 5000, /* after so long without room, the Kafka consumer's memory and threads go */
 };
 
-_Static_assert((int)CONSUMER_SIDE == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");
+_Static_assert((int)CONSUMER_DLQ == (int)QUEUE_REDRIVE, "the consumer's second topic is redriven");
 
 void reading_stop(struct queue_instance *s, int32_t partition)
 {
@@ -27,7 +27,7 @@ void reading_stop(struct queue_instance *s, int32_t partition)
 void reading_observe_epoch(struct queue_instance *s, int32_t partition, int32_t leader_epoch)
 {
     if (s->reading.kafka_consumer != NULL &&
-        consumer_hear_epoch(s->reading.kafka_consumer, partition, leader_epoch)) {
+        consumer_observe_epoch(s->reading.kafka_consumer, partition, leader_epoch)) {
         reading_stop(s, partition);
     }
 }
@@ -58,7 +58,7 @@ static bool open_consumer(struct queue_instance *s)
         struct failure failure;
         s->reading.open_ms = s->runner->time.now_ms + REOPEN_MS;
         s->reading.kafka_consumer =
-            consumer_open(s->runner->env, s->runner->topology, &s->runner->fetch_pool, s->topic,
+            consumer_open(s->runner->env, s->runner->client, &s->runner->fetch_pool, s->topic,
                           s->dlq_topic, reading_on_fetched, s, &failure);
         if (s->reading.kafka_consumer == NULL) {
             summary_alarm(s, ALARM_READING, failure.cause);

@@ -247,10 +247,10 @@ void runner_set_gate(struct runner *runner, struct gate *gate)
     runner->gate = gate;
 }
 
-bool runner_start(struct runner *runner, const struct topology *topology, struct failure *failure)
+bool runner_start(struct runner *runner, const struct client *client, struct failure *failure)
 {
     (void)failure;
-    runner->topology = topology;
+    runner->client = client;
     queue_clock_init(&runner->time, read_clocks());
     adopt_settings(runner, settings_acquire(runner->env->settings));
     if (!runner->is_discovered) {

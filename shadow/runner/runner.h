@@ -31,7 +31,7 @@
 
 #include "base/context.h"
 #include "base/failure.h"
-#include "shadow/client/topology.h"
+#include "shadow/client/client.h"
 #include "shadow/queue/types.h"
 
 struct gate;
@@ -47,8 +47,8 @@ struct runner_timer;
 struct runner *runner_new(const struct context *env);
 /* Before the start: queues that this gate holds are frozen. */
 void runner_set_gate(struct runner *runner, struct gate *gate);
-/* Call once the state folder is locked. `topology` must last until runner_stop() returns. */
-MUST_USE bool runner_start(struct runner *runner, const struct topology *topology,
+/* Call once the state folder is locked. `client` must last until runner_stop() returns. */
+MUST_USE bool runner_start(struct runner *runner, const struct client *client,
                            struct failure *failure);
 /* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
 void runner_stop(struct runner *runner);
