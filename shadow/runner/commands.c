@@ -166,6 +166,13 @@ static void pause_or_resume(struct queue_command *cmd)
     }
 }
 
+static bool waits_for_restart_check(const struct queue_command *cmd)
+{
+    const struct queue_instance *s = cmd->instance;
+    return s->restart_check.is_late && s->queue != NULL && cmd->kind != QUEUE_COMMAND_SHOW &&
+           (cmd->kind == QUEUE_COMMAND_REDRIVE || !commit_is_mirrored(s));
+}
+
 void commands_step(struct queue_instance *s)
 {
     struct queue_command *cmd = s->commands;
@@ -177,6 +184,8 @@ void commands_step(struct queue_instance *s)
     } else if (s->ownership.is_elsewhere) {
         queue_command_fail(cmd, COMMAND_UNAVAILABLE,
                            "the queue is going to another instance: try again");
+    } else if (waits_for_restart_check(cmd)) {
+        queue_command_fail(cmd, COMMAND_UNAVAILABLE, RESTART_CHECK_CAUSE);
     } else {
         cmd->resume(cmd);
     }

@@ -50,7 +50,8 @@ void commit_step(struct queue_instance *s)
         commit_for_stop(s);
         return;
     }
-    bool mirrors = !s->commit.is_mirroring && queue_instance_is_due(s, s->commit.mirror_ms);
+    bool mirrors = !s->commit.is_mirroring && !s->restart_check.is_pending &&
+                   queue_instance_is_due(s, s->commit.mirror_ms);
     bool is_awaited = s->handles.waits != NULL || s->commands != NULL ||
                       s->ownership.is_elsewhere || queue_awaits_commit(s->queue);
     if (mirrors ||
@@ -66,7 +67,7 @@ static void commit_for_stop(struct queue_instance *s)
         s->dlq.writes != NULL && runner_stopping_ms(s->runner) < STOP_DLQ_WRITES_MS;
     if (!s->commit.has_final_commit && !s->commit.is_mirroring && !awaits_letters) {
         s->commit.has_final_commit = true;
-        begin_commit(s, true);
+        begin_commit(s, !s->restart_check.is_pending);
     }
 }
 

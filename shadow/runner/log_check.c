@@ -226,7 +226,7 @@ static void on_cluster_queried(struct job *job)
     struct queue_instance *s = job->instance;
     s->log_check.is_running = false;
     s->log_check.ended_ms = s->runner->time.now_ms;
-    if (s->queue == NULL || s->runner->is_stopping) {
+    if (s->queue == NULL || s->runner->is_stopping || !queue_instance_trusts_cluster(s)) {
         return;
     }
     bool has_failed = job->failure.cause[0] != '\0';

@@ -10,6 +10,8 @@ enum {
     COMMIT_OVERDUE_MS = 1000,
     RELOAD_FIRST_MS = 250,
     RELOAD_DOUBLINGS = 4,
+    DOUBT_POLL_MS = 50,
+    DOUBT_ALARM_MS = 5000,
     /* With no worker, a queue reads only enough to know what it has and how old that is. */
     IDLE_READ_AHEAD_BYTES = 64 * 1024,
 };
@@ -248,9 +250,11 @@ static void serve(struct queue_instance *s)
     queue_configure(s->queue, &config);
     queue_set_wall_clock(s->queue, s->runner->time.unix_ms);
     wake_by_queue_time(s, queue_advance(s->queue, queue_instance_now_ms(s)));
-    reading_step(s);
-    log_check_step(s);
-    dead_letters_step(s);
+    if (!s->restart_check.is_pending) {
+        reading_step(s);
+        log_check_step(s);
+        dead_letters_step(s);
+    }
     handles_step(s);
     wake_by_queue_time(s, queue_next_expiry(s->queue));
 
@@ -272,6 +276,35 @@ static bool is_gated(const struct queue_instance *s)
                             gate_holds_topic(gate, slice_of(s->topic), (struct uuid){0}));
 }
 
+static bool is_cluster_in_doubt(const struct queue_instance *s)
+{
+    return s->runner->gate != NULL && gate_posture(s->runner->gate).is_in_doubt;
+}
+
+/* The gate closes before the doubt ends, so the doubt is read first. */
+bool queue_instance_trusts_cluster(const struct queue_instance *s)
+{
+    return !is_cluster_in_doubt(s) && !is_gated(s);
+}
+
+/* The cluster may have been restored from a copy. Until the gate knows, the queue must neither
+ * rewind to that copy nor write to it. The gate calls nobody when it knows, so this polls. */
+static void follow_restart_check(struct queue_instance *s, uint64_t now_ms)
+{
+    if (!s->restart_check.is_pending) {
+        s->restart_check.since_ms = now_ms;
+    }
+    s->restart_check.is_pending = is_cluster_in_doubt(s);
+    s->restart_check.is_late =
+        s->restart_check.is_pending && now_ms >= s->restart_check.since_ms + DOUBT_ALARM_MS;
+    if (s->restart_check.is_pending) {
+        wake_by(s, now_ms + DOUBT_POLL_MS);
+    }
+    if (s->restart_check.is_late) {
+        summary_alarm(s, ALARM_CLUSTER, RESTART_CHECK_CAUSE);
+    }
+}
+
 /* A queue that is down reads, mirrors and dead-letters nothing, and none of its leases runs. When
  * it is loaded again, it validates its log like any other queue. */
 static void freeze(struct queue_instance *s)
@@ -288,6 +321,7 @@ void queue_instance_step(struct queue_instance *s)
     unschedule(s);
     uint64_t now_ms = runner_now_ms(s->runner);
     s->wake_ms = now_ms + STEP_MAX_MS;
+    follow_restart_check(s, now_ms);
     handles_complete_waits(s);
     owner_epoch_step(s);
     commands_step(s);

@@ -41,6 +41,8 @@
 #include "shadow/runner/summary.h"
 
 #define QUEUE_NAMESPACE_PREFIX "queue/"
+#define RESTART_CHECK_CAUSE \
+    "reading waits until the cluster can be reached and compared with the ledger"
 
 enum {
     CLUSTER_EXECUTORS = 4,
@@ -178,6 +180,13 @@ struct queue_instance {
         uint64_t abandoned_until_ms; /* until then, a producer may still send abandoned writes */
     } dlq;
 
+    struct {
+        bool is_pending; /* the gate doubts the cluster: no reading, log check, mirror or dead
+                            letter */
+        bool is_late;
+        uint64_t since_ms;
+    } restart_check;
+
     struct queue_command *commands; /* the first is running */
     bool is_being_removed;          /* by that command: nothing is loaded meanwhile */
 
@@ -258,6 +267,8 @@ void queue_instance_recall(struct queue_instance *s, enum runner_error error_kin
                            const char *cause);
 /* The same, and drops the queue, to be loaded again. */
 void queue_instance_fail(struct queue_instance *s, enum runner_error error_kind, const char *cause);
+/* False while the gate holds the queue, or has yet to rule out a restored cluster. */
+bool queue_instance_trusts_cluster(const struct queue_instance *s);
 /* Whether a topic that was described is the log that the queue's offsets belong to. */
 bool queue_instance_is_same_log(const struct queue *queue, const struct cluster_view *view);
 
