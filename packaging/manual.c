@@ -84,9 +84,9 @@ static void add_command(const struct subcommand *command, struct arena *arena)
 
 static void add_settings(const struct option_table *table, const char *prefix, struct arena *arena)
 {
-    struct layout layout = layout_of(table, arena);
-    for (size_t i = 0; i < layout.count; i++) {
-        const struct slot *slot = &layout.slots[i];
+    struct flat_options flat_options = flat_options_of(table, arena);
+    for (size_t i = 0; i < flat_options.count; i++) {
+        const struct slot *slot = &flat_options.slots[i];
         const struct option *row = slot->row;
         const char *name = arena_format(arena, "%s%s", prefix, slot->name);
         add_entry(arena_format(arena, "%s: %s", name, slot_form(slot, arena)), row->help);

@@ -37,9 +37,9 @@ struct admin {
     struct metric *denied;
 
     struct evhttp *http;
-    struct admin_connections *peers;
-    struct mailbox *answers;
-    struct event *answers_event;
+    struct admin_connections *connections;
+    struct mailbox *responses;
+    struct event *responses_event;
 
     struct api_description *description;
     struct binding *bindings;
@@ -52,7 +52,7 @@ static void get_health(void *context, struct admin_request *request, int kind)
 {
     (void)kind;
     (void)context;
-    request_answer_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
+    request_respond_text(request, ADMIN_OK, TEXT, slice_of("ok\n"));
 }
 
 static void get_readiness(void *context, struct admin_request *request, int kind)
@@ -62,7 +62,7 @@ static void get_readiness(void *context, struct admin_request *request, int kind
     struct failure unready = {""};
     bool is_ready = admin->is_ready(admin->context, &unready);
     char *line = is_ready ? mem_string("ready\n") : mem_format("not ready: %s\n", unready.cause);
-    request_answer_text(request, is_ready ? ADMIN_OK : ADMIN_UNAVAILABLE, TEXT, slice_of(line));
+    request_respond_text(request, is_ready ? ADMIN_OK : ADMIN_UNAVAILABLE, TEXT, slice_of(line));
     free(line);
 }
 
@@ -75,8 +75,8 @@ static void get_metrics(void *context, struct admin_request *request, int kind)
                           admin->is_ready(admin->context, &unready));
     struct buffer text = {0};
     metrics_render(admin->env->metrics, &text);
-    request_answer_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
-                        buffer_slice(&text));
+    request_respond_text(request, ADMIN_OK, "text/plain; version=0.0.4; charset=utf-8",
+                         buffer_slice(&text));
     buffer_fini(&text);
 }
 
@@ -102,7 +102,7 @@ static void get_status(void *context, struct admin_request *request, int kind)
         const struct section *section = &admin->sections[i];
         json_object_set_new(status, section->name, section->read(section->context));
     }
-    admin_answer(request, status);
+    admin_respond(request, status);
 }
 
 static const struct admin_route own_routes[] = {
@@ -124,7 +124,7 @@ static bool authorise(struct admin *admin, struct admin_request *request,
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
     const struct access_request asked = {
         .is_change = method == ADMIN_POST,
-        .is_proxied = admin_connections_is_proxied(admin->peers, http),
+        .is_proxied = admin_connections_is_proxied(admin->connections, http),
         .path = path,
         .peer = admin_peer(request),
         .host = evhttp_find_header(headers, "Host"),
@@ -165,7 +165,7 @@ static const struct asset *find_asset(const char *path)
 static void on_request(struct evhttp_request *http, void *context)
 {
     struct admin *admin = context;
-    struct admin_request *request = request_new(http, admin->peers, admin->answers);
+    struct admin_request *request = request_new(http, admin->connections, admin->responses);
     enum admin_method method =
         evhttp_request_get_command(http) == EVHTTP_REQ_POST ? ADMIN_POST : ADMIN_GET;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
@@ -176,7 +176,7 @@ static void on_request(struct evhttp_request *http, void *context)
     const struct asset *asset = find_asset(path);
     if (asset != NULL && method == ADMIN_GET) {
         if (request_parse(request, admin->description, path)) {
-            request_answer_text(request, ADMIN_OK, asset->content_type, asset->bytes);
+            request_respond_text(request, ADMIN_OK, asset->content_type, asset->bytes);
         }
         return;
     }
@@ -205,10 +205,10 @@ static void on_request(struct evhttp_request *http, void *context)
     }
 }
 
-static void on_answers(evutil_socket_t fd, short what, void *answers)
+static void on_responses(evutil_socket_t fd, short what, void *responses)
 {
     (void)fd, (void)what;
-    mailbox_run(answers);
+    mailbox_run(responses);
 }
 
 struct admin *admin_new(const struct context *env, struct event_base *base,
@@ -223,14 +223,14 @@ struct admin *admin_new(const struct context *env, struct event_base *base,
         .started_unix_ms = clock_unix_ms(),
         .denied = metrics_series(env->metrics, &denied_family, NULL),
         .http = evhttp_new(base),
-        .answers = mailbox_new(),
+        .responses = mailbox_new(),
         .description = api_description_new(),
     };
-    admin->answers_event = event_new(base, mailbox_fd(admin->answers), EV_READ | EV_PERSIST,
-                                     on_answers, admin->answers);
-    CHECK(admin->http != NULL && admin->answers_event != NULL);
-    CHECK(event_add(admin->answers_event, NULL) == 0);
-    admin->peers = admin_connections_new(env, base, admin->http);
+    admin->responses_event = event_new(base, mailbox_fd(admin->responses), EV_READ | EV_PERSIST,
+                                       on_responses, admin->responses);
+    CHECK(admin->http != NULL && admin->responses_event != NULL);
+    CHECK(event_add(admin->responses_event, NULL) == 0);
+    admin->connections = admin_connections_new(env, base, admin->http);
     evhttp_set_allowed_methods(admin->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD | EVHTTP_REQ_POST);
     evhttp_set_gencb(admin->http, on_request, admin);
     admin_add_routes(admin, own_routes, COUNT_OF(own_routes), admin);
@@ -239,11 +239,11 @@ struct admin *admin_new(const struct context *env, struct event_base *base,
 
 void admin_free(struct admin *admin)
 {
-    mailbox_run(admin->answers);
+    mailbox_run(admin->responses);
     evhttp_free(admin->http);
-    admin_connections_free(admin->peers);
-    event_free(admin->answers_event);
-    mailbox_free(admin->answers);
+    admin_connections_free(admin->connections);
+    event_free(admin->responses_event);
+    mailbox_free(admin->responses);
     api_description_free(admin->description);
     free(admin->bindings);
     free(admin->sections);
@@ -276,12 +276,12 @@ bool admin_start(struct admin *admin, int fd, struct failure *failure)
                             : token_ensure(&admin->token, settings->state_dir, failure);
     settings_release(settings);
     if (ok) {
-        admin_connections_accept(admin->peers, fd);
+        admin_connections_accept(admin->connections, fd);
     }
     return ok;
 }
 
 void admin_stop_accepting(struct admin *admin)
 {
-    admin_connections_stop_accepting(admin->peers);
+    admin_connections_stop_accepting(admin->connections);
 }

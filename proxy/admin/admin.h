@@ -1,8 +1,8 @@
 /*
  * admin: the HTTP port for health, metrics and the JSON API under /api/v1.
  *
- * It serves /healthz, /readyz, /metrics, /api/v1/status and the status page itself. Other modules
- * add routes and sections of the status; request.h is what their handlers see.
+ * It serves /healthz, /readyz, /metrics, /api/v1/status and the status page itself. routes.c has
+ * the other routes, and `serve` adds sections of the status; request.h is what their handlers see.
  *
  * Invariants  No handler sees a request that access.h has not granted. openapi.yaml describes
  *             every route, and no handler sees a parameter or a member that it does not describe.

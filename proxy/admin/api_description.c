@@ -135,9 +135,9 @@ struct api_description *api_description_new(void)
         file++;
     }
     struct arena scratch = {0};
-    struct config_errors mistakes = {0};
-    const struct node *root = document_parse(file->bytes, file->path, &scratch, &mistakes);
-    CHECK(mistakes.count == 0);
+    struct config_errors errors = {0};
+    const struct node *root = config_parse_yaml(file->bytes, file->path, &scratch, &errors);
+    CHECK(errors.count == 0);
 
     struct api_description *description = mem_alloc(sizeof *description);
     for (const struct entry *path = find(root, root, "paths")->first; path != NULL;

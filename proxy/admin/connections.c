@@ -33,7 +33,7 @@ static const char *const limit_names[LIMIT_NONE] = {
 };
 
 /* The status page runs its own files and no others, writes no markup from text, and is shown in no
- * frame; and no other origin may load an answer, even as an image or a script. */
+ * frame; and no other origin may load a response, even as an image or a script. */
 static const struct property answer_headers[] = {
     {"Connection", "close"},
     {"Cache-Control", "no-store"},
@@ -47,7 +47,7 @@ static const struct property answer_headers[] = {
 };
 
 struct admin_connection {
-    struct admin_connections *peers;
+    struct admin_connections *connections;
     struct bufferevent *stream;
     struct evhttp_connection *connection; /* NULL until adopted */
     size_t received_bytes;
@@ -101,9 +101,9 @@ static void on_bytes(struct evbuffer *input, const struct evbuffer_cb_info *chan
         skip_proxy_header(peer, input);
     }
     peer->received_bytes += change->n_added;
-    peer->peers->held_bytes += change->n_added;
-    if (peer->peers->held_bytes > HELD_BYTES_MAX) {
-        event_active(peer->peers->sweep, EV_TIMEOUT, 0);
+    peer->connections->held_bytes += change->n_added;
+    if (peer->connections->held_bytes > HELD_BYTES_MAX) {
+        event_active(peer->connections->sweep, EV_TIMEOUT, 0);
     }
 }
 
@@ -111,10 +111,10 @@ static void forget(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
     struct admin_connection *peer = context;
-    struct admin_connections *peers = peer->peers;
-    DL_DELETE(peers->list, peer);
-    peers->count--;
-    peers->held_bytes -= peer->received_bytes;
+    struct admin_connections *connections = peer->connections;
+    DL_DELETE(connections->list, peer);
+    connections->count--;
+    connections->held_bytes -= peer->received_bytes;
     evbuffer_remove_cb(bufferevent_get_input(peer->stream), on_bytes, peer);
     bufferevent_decref(peer->stream);
     free(peer);
@@ -122,17 +122,17 @@ static void forget(struct evhttp_connection *connection, void *context)
 
 static struct bufferevent *on_accept(struct event_base *base, void *context)
 {
-    struct admin_connections *peers = context;
+    struct admin_connections *connections = context;
     struct admin_connection *peer = mem_alloc(sizeof *peer);
-    peer->peers = peers;
+    peer->connections = connections;
     peer->deadline_ms = clock_monotonic_ms() + TRANSFER_MS;
     peer->stream = bufferevent_socket_new(base, -1, 0);
     CHECK(peer->stream != NULL);
     bufferevent_incref(peer->stream);
     evbuffer_add_cb(bufferevent_get_input(peer->stream), on_bytes, peer);
-    DL_APPEND(peers->list, peer);
-    peers->count++;
-    event_active(peers->sweep, EV_TIMEOUT, 0);
+    DL_APPEND(connections->list, peer);
+    connections->count++;
+    event_active(connections->sweep, EV_TIMEOUT, 0);
     return peer->stream;
 }
 
@@ -151,16 +151,16 @@ static void adopt(struct admin_connection *peer)
 }
 
 /* The limit that this peer must give way to. */
-static enum limit limit_passed(const struct admin_connections *peers,
+static enum limit limit_passed(const struct admin_connections *connections,
                                const struct admin_connection *peer, uint64_t now_ms)
 {
     if (peer->deadline_ms == NO_DEADLINE) {
         return LIMIT_NONE;
     }
-    if (peers->count > ADMIN_CONNECTIONS_MAX) {
+    if (connections->count > ADMIN_CONNECTIONS_MAX) {
         return LIMIT_CONNECTIONS;
     }
-    if (peers->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
+    if (connections->held_bytes > HELD_BYTES_MAX && peer->received_bytes > HEADER_BYTES_MAX) {
         return LIMIT_MEMORY;
     }
     return now_ms >= peer->deadline_ms ? LIMIT_TIME : LIMIT_NONE;
@@ -169,25 +169,25 @@ static enum limit limit_passed(const struct admin_connections *peers,
 static void on_sweep(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
-    struct admin_connections *peers = context;
+    struct admin_connections *connections = context;
     uint64_t now_ms = clock_monotonic_ms();
     struct admin_connection *peer, *next;
-    DL_FOREACH_SAFE (peers->list, peer, next) {
+    DL_FOREACH_SAFE (connections->list, peer, next) {
         if (peer->connection == NULL) {
             adopt(peer);
         }
     }
-    DL_FOREACH_SAFE (peers->list, peer, next) {
-        enum limit limit = limit_passed(peers, peer, now_ms);
+    DL_FOREACH_SAFE (connections->list, peer, next) {
+        enum limit limit = limit_passed(connections, peer, now_ms);
         if (limit != LIMIT_NONE) {
-            log_warn(peers->env->log, "closed an admin connection",
+            log_warn(connections->env->log, "closed an admin connection",
                      log_text("limit", limit_names[limit]));
-            metric_add(peers->hits[limit], 1);
+            metric_add(connections->hits[limit], 1);
             evhttp_connection_free(peer->connection);
         }
     }
-    if (peers->socket != NULL) {
-        evconnlistener_enable(evhttp_bound_socket_get_listener(peers->socket));
+    if (connections->socket != NULL) {
+        evconnlistener_enable(evhttp_bound_socket_get_listener(connections->socket));
     }
 }
 
@@ -201,84 +201,86 @@ static void on_accept_error(struct evconnlistener *listener, void *context)
 struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
                                                 struct evhttp *http)
 {
-    struct admin_connections *peers = mem_alloc(sizeof *peers);
-    *peers = (struct admin_connections){.env = env, .base = base, .http = http};
+    struct admin_connections *connections = mem_alloc(sizeof *connections);
+    *connections = (struct admin_connections){.env = env, .base = base, .http = http};
     for (enum limit limit = 0; limit < LIMIT_NONE; limit++) {
-        peers->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
+        connections->hits[limit] = metrics_limit(env->metrics, limit_names[limit]);
     }
-    peers->sweep = event_new(base, -1, EV_PERSIST, on_sweep, peers);
-    CHECK(peers->sweep != NULL && event_add(peers->sweep, &(struct timeval){.tv_sec = 1}) == 0);
-    evhttp_set_bevcb(http, on_accept, peers);
+    connections->sweep = event_new(base, -1, EV_PERSIST, on_sweep, connections);
+    CHECK(connections->sweep != NULL &&
+          event_add(connections->sweep, &(struct timeval){.tv_sec = 1}) == 0);
+    evhttp_set_bevcb(http, on_accept, connections);
     evhttp_set_max_headers_size(http, HEADER_BYTES_MAX);
     evhttp_set_max_body_size(http, BODY_BYTES_MAX);
-    return peers;
+    return connections;
 }
 
-void admin_connections_free(struct admin_connections *peers)
+void admin_connections_free(struct admin_connections *connections)
 {
     struct admin_connection *peer, *next;
-    DL_FOREACH_SAFE (peers->list, peer, next) {
+    DL_FOREACH_SAFE (connections->list, peer, next) {
         forget(NULL, peer);
     }
-    event_free(peers->sweep);
-    free(peers);
+    event_free(connections->sweep);
+    free(connections);
 }
 
-void admin_connections_accept(struct admin_connections *peers, int fd)
+void admin_connections_accept(struct admin_connections *connections, int fd)
 {
-    CHECK(peers->socket == NULL);
+    CHECK(connections->socket == NULL);
     struct evconnlistener *listener =
-        evconnlistener_new(peers->base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+        evconnlistener_new(connections->base, NULL, NULL, LEV_OPT_CLOSE_ON_EXEC, 0, fd);
     CHECK(listener != NULL);
     evconnlistener_set_error_cb(listener, on_accept_error);
-    peers->socket = evhttp_bind_listener(peers->http, listener);
-    CHECK(peers->socket != NULL);
+    connections->socket = evhttp_bind_listener(connections->http, listener);
+    CHECK(connections->socket != NULL);
 }
 
-void admin_connections_stop_accepting(struct admin_connections *peers)
+void admin_connections_stop_accepting(struct admin_connections *connections)
 {
-    if (peers->socket != NULL) {
-        evhttp_del_accept_socket(peers->http, peers->socket);
-        peers->socket = NULL;
+    if (connections->socket != NULL) {
+        evhttp_del_accept_socket(connections->http, connections->socket);
+        connections->socket = NULL;
     }
 }
 
 /* NULL if the request's connection has gone. */
-static struct admin_connection *peer_of(const struct admin_connections *peers,
+static struct admin_connection *peer_of(const struct admin_connections *connections,
                                         struct evhttp_request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct admin_connection *peer = NULL;
-    DL_SEARCH_SCALAR(peers->list, peer, connection, connection);
+    DL_SEARCH_SCALAR(connections->list, peer, connection, connection);
     return connection != NULL ? peer : NULL;
 }
 
-bool admin_connections_is_proxied(const struct admin_connections *peers,
+bool admin_connections_is_proxied(const struct admin_connections *connections,
                                   struct evhttp_request *request)
 {
-    const struct admin_connection *peer = peer_of(peers, request);
+    const struct admin_connection *peer = peer_of(connections, request);
     return peer != NULL && peer->is_proxied;
 }
 
-static void set_deadline(struct admin_connections *peers, struct evhttp_request *request,
+static void set_deadline(struct admin_connections *connections, struct evhttp_request *request,
                          uint64_t deadline_ms)
 {
-    struct admin_connection *peer = peer_of(peers, request);
+    struct admin_connection *peer = peer_of(connections, request);
     if (peer != NULL) {
         peer->deadline_ms = deadline_ms;
     }
 }
 
-void admin_connections_hold(struct admin_connections *peers, struct evhttp_request *request)
+void admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request)
 {
-    set_deadline(peers, request, NO_DEADLINE);
+    set_deadline(connections, request, NO_DEADLINE);
 }
 
-void admin_connections_answer(struct admin_connections *peers, struct evhttp_request *request,
-                              int status, const char *content_type, struct slice body)
+void admin_connections_respond(struct admin_connections *connections,
+                               struct evhttp_request *request, int status, const char *content_type,
+                               struct slice body)
 {
-    set_deadline(peers, request, clock_monotonic_ms() + TRANSFER_MS);
-    /* evhttp keeps an HTTP/1.0 connection alive when asked to, whatever the answer says. */
+    set_deadline(connections, request, clock_monotonic_ms() + TRANSFER_MS);
+    /* evhttp keeps an HTTP/1.0 connection alive when asked to, whatever the response says. */
     while (evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection") == 0) {
     }
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);

@@ -6,7 +6,7 @@
  *
  * Limits   128 connections: one more closes the oldest that is not waiting for its handler, so idle
  *          ones cannot keep a health check out. 32 MiB in a body, and twice that in all requests
- *          together. 30 s to send a request, and 30 s to read its answer.
+ *          together. 30 s to send a request, and 30 s to read its response.
  * Threads  The one that runs `base`.
  */
 #pragma once
@@ -18,19 +18,20 @@
 /* Free `http` first. */
 struct admin_connections *admin_connections_new(const struct context *env, struct event_base *base,
                                                 struct evhttp *http);
-void admin_connections_free(struct admin_connections *peers);
+void admin_connections_free(struct admin_connections *connections);
 
 /* `fd` stays the caller's. */
-void admin_connections_accept(struct admin_connections *peers, int fd);
-void admin_connections_stop_accepting(struct admin_connections *peers);
+void admin_connections_accept(struct admin_connections *connections, int fd);
+void admin_connections_stop_accepting(struct admin_connections *connections);
 
 /* Whether a load balancer's PROXY header came before the request. */
-bool admin_connections_is_proxied(const struct admin_connections *peers,
+bool admin_connections_is_proxied(const struct admin_connections *connections,
                                   struct evhttp_request *request);
 
-/* Keeps a request's connection open, with no deadline, until admin_connections_answer. */
-void admin_connections_hold(struct admin_connections *peers, struct evhttp_request *request);
+/* Keeps a request's connection open, with no deadline, until admin_connections_respond. */
+void admin_connections_hold(struct admin_connections *connections, struct evhttp_request *request);
 
-/* Sends the answer, after which the request is gone and its connection closes. */
-void admin_connections_answer(struct admin_connections *peers, struct evhttp_request *request,
-                              int status, const char *content_type, struct slice body);
+/* Sends the response, after which the request is gone and its connection closes. */
+void admin_connections_respond(struct admin_connections *connections,
+                               struct evhttp_request *request, int status, const char *content_type,
+                               struct slice body);

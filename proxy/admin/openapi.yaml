@@ -972,6 +972,7 @@ components:
       properties:
         passed: {type: boolean}
         failed: {type: integer}
+        next: {type: string, description: "What to do, if adopting has accepted every problem."}
         stage: {$ref: "#/components/schemas/Stage"}
         verdicts: {type: array, items: {$ref: "#/components/schemas/Verdict"}}
     Verdict:

@@ -18,7 +18,7 @@ enum {
 struct admin_request {
     struct task task;
     struct mailbox *mailbox;
-    struct admin_connections *peers;
+    struct admin_connections *connections;
     struct evhttp_request *http; /* only the mailbox's thread touches it */
     char *peer;
     struct evkeyvalq query;
@@ -26,7 +26,7 @@ struct admin_request {
 
     enum admin_status status;
     const char *content_type;
-    struct buffer answer;
+    struct buffer response;
 };
 
 static void on_command_done(struct command *command)
@@ -39,14 +39,14 @@ static void on_command_done(struct command *command)
     };
     struct admin_request *request = CONTAINER_OF(command, struct admin_request, command);
     if (command->status == COMMAND_OK) {
-        admin_answer(request, command->response);
+        admin_respond(request, command->response);
     } else {
         admin_refuse(request, statuses[command->status], "%s", command->failure.cause);
     }
 }
 
-struct admin_request *request_new(struct evhttp_request *http, struct admin_connections *peers,
-                                  struct mailbox *mailbox)
+struct admin_request *request_new(struct evhttp_request *http,
+                                  struct admin_connections *connections, struct mailbox *mailbox)
 {
     char *host = NULL;
     uint16_t port = 0;
@@ -55,11 +55,11 @@ struct admin_request *request_new(struct evhttp_request *http, struct admin_conn
     bool is_mapped = slice_starts_with(slice_of(host), slice_of(mapped));
 
     struct admin_request *request = mem_alloc(sizeof *request);
-    *request = (struct admin_request){.mailbox = mailbox, .peers = peers, .http = http};
+    *request = (struct admin_request){.mailbox = mailbox, .connections = connections, .http = http};
     request->peer = mem_string(host + (is_mapped ? strlen(mapped) : 0));
     request->command = (struct command){.peer = request->peer, .done = on_command_done};
     TAILQ_INIT(&request->query);
-    admin_connections_hold(peers, http);
+    admin_connections_hold(connections, http);
     return request;
 }
 
@@ -125,25 +125,25 @@ const char *admin_peer(const struct admin_request *request)
     return request->peer;
 }
 
-static void send_answer(struct task *task)
+static void send_response(struct task *task)
 {
     struct admin_request *request = CONTAINER_OF(task, struct admin_request, task);
-    admin_connections_answer(request->peers, request->http, (int)request->status,
-                             request->content_type, buffer_slice(&request->answer));
+    admin_connections_respond(request->connections, request->http, (int)request->status,
+                              request->content_type, buffer_slice(&request->response));
     evhttp_clear_headers(&request->query);
     json_decref(request->command.request);
-    buffer_fini(&request->answer);
+    buffer_fini(&request->response);
     free(request->peer);
     free(request);
 }
 
-void request_answer_text(struct admin_request *request, enum admin_status status,
-                         const char *content_type, struct slice text)
+void request_respond_text(struct admin_request *request, enum admin_status status,
+                          const char *content_type, struct slice text)
 {
     request->status = status;
     request->content_type = content_type;
-    buffer_append(&request->answer, text);
-    mailbox_post(request->mailbox, &request->task, send_answer);
+    buffer_append(&request->response, text);
+    mailbox_post(request->mailbox, &request->task, send_response);
 }
 
 static int append_json(const char *text, size_t size, void *out)
@@ -152,21 +152,21 @@ static int append_json(const char *text, size_t size, void *out)
     return 0;
 }
 
-static void answer_json(struct admin_request *request, enum admin_status status, json_t *body)
+static void respond_json(struct admin_request *request, enum admin_status status, json_t *body)
 {
     /* json_pack gives NULL for text that is not UTF-8, which must not take the process down. */
-    if (json_dump_callback(body, append_json, &request->answer, JSON_COMPACT) != 0) {
+    if (json_dump_callback(body, append_json, &request->response, JSON_COMPACT) != 0) {
         status = ADMIN_INTERNAL_ERROR;
-        buffer_fini(&request->answer);
-        buffer_format(&request->answer, "{\"error\":\"the answer cannot be written as JSON\"}");
+        buffer_fini(&request->response);
+        buffer_format(&request->response, "{\"error\":\"the answer cannot be written as JSON\"}");
     }
     json_decref(body);
-    request_answer_text(request, status, "application/json", slice_of("\n"));
+    request_respond_text(request, status, "application/json", slice_of("\n"));
 }
 
-void admin_answer(struct admin_request *request, json_t *body)
+void admin_respond(struct admin_request *request, json_t *body)
 {
-    answer_json(request, ADMIN_OK, body);
+    respond_json(request, ADMIN_OK, body);
 }
 
 void admin_refuse(struct admin_request *request, enum admin_status status, const char *format, ...)
@@ -176,7 +176,7 @@ void admin_refuse(struct admin_request *request, enum admin_status status, const
     va_start(arguments, format);
     (void)vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    answer_json(request, status, json_pack("{s:o}", "error", admin_text(slice_of(cause))));
+    respond_json(request, status, json_pack("{s:o}", "error", json_text(slice_of(cause))));
 }
 
 json_t *admin_text(struct slice text)

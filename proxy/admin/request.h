@@ -38,7 +38,7 @@ struct command *admin_command(struct admin_request *request);
 const char *admin_peer(const struct admin_request *request);
 
 /* Answers 200, and takes over `body`. */
-void admin_answer(struct admin_request *request, json_t *body);
+void admin_respond(struct admin_request *request, json_t *body);
 
 /* Answers {"error": "..."}, which commands print. */
 PRINTF_LIKE(3)
@@ -48,20 +48,20 @@ void admin_refuse(struct admin_request *request, enum admin_status status, const
  * json_string would fail. Null gives JSON's null. */
 MUST_USE json_t *admin_text(struct slice text);
 
-/* The rest is for admin.c. The answer travels through `mailbox`, to be sent on its thread. */
+/* The rest is for admin.c. The response travels through `mailbox`, to be sent on its thread. */
 
 struct api_description;
 struct evhttp_request;
 struct mailbox;
 struct admin_connections;
 
-struct admin_request *request_new(struct evhttp_request *http, struct admin_connections *peers,
-                                  struct mailbox *mailbox);
+struct admin_request *request_new(struct evhttp_request *http,
+                                  struct admin_connections *connections, struct mailbox *mailbox);
 
 /* Reads the query and the body, and checks them against the description of the route at `path`. On
  * false the request has been refused. */
 MUST_USE bool request_parse(struct admin_request *request,
                             const struct api_description *description, const char *path);
 
-void request_answer_text(struct admin_request *request, enum admin_status status,
-                         const char *content_type, struct slice text);
+void request_respond_text(struct admin_request *request, enum admin_status status,
+                          const char *content_type, struct slice text);

@@ -89,26 +89,25 @@ static void to_gate(void *services, struct admin_request *request, int kind)
     gate_commands_submit(s->gate_commands, (enum gate_command_kind)kind, admin_command(request));
 }
 
+/* The typed command that a queue executes, on behalf of the request's. */
 struct pending_queue_command {
-    struct runner_order order;
+    struct queue_command queue;
     struct command *command;
     struct fleet *fleet;
 };
 
-static void on_queue_done(struct runner_order *order)
+static void on_queue_done(struct command *done)
 {
-    static const enum command_status statuses[] = {
-        [QUEUE_COMMAND_NO_QUEUE] = COMMAND_NOT_FOUND,
-        [QUEUE_COMMAND_REFUSED] = COMMAND_CONFLICT,
-        [QUEUE_COMMAND_UNAVAILABLE] = COMMAND_UNAVAILABLE,
-    };
-    struct pending_queue_command *p = CONTAINER_OF(order, struct pending_queue_command, order);
-    p->command->status = statuses[order->outcome];
-    p->command->failure = order->failure;
-    p->command->response =
-        p->command->status == COMMAND_OK ? order_json(order, fleet_instance(p->fleet)) : NULL;
+    struct pending_queue_command *p =
+        CONTAINER_OF(done, struct pending_queue_command, queue.command);
+    if (done->status == COMMAND_OK && done->response == NULL) {
+        done->response = queue_command_json(&p->queue, fleet_instance(p->fleet));
+    }
+    p->command->status = done->status;
+    p->command->failure = done->failure;
+    p->command->response = done->response;
     p->command->done(p->command);
-    arena_fini(&order->arena);
+    arena_fini(&p->queue.arena);
     free(p);
 }
 
@@ -128,15 +127,15 @@ static const char *name_in(struct admin_request *request, const char *member)
 }
 
 /* The request has only the members that openapi.yaml gives to the route of this kind. */
-static bool read_queue_arguments(struct admin_request *request, struct runner_order *order)
+static bool read_queue_arguments(struct admin_request *request, struct queue_command *q)
 {
     struct command *c = admin_command(request);
     int64_t partition = number_or(c->request, "partition", QUEUE_COMMAND_ALL_PARTITIONS);
     int64_t limit = number_or(c->request, "limit", DEAD_LETTERS_DEFAULT);
-    order->group = name_in(request, "group");
-    order->topic = name_in(request, "topic");
-    order->time_ms = number_or(c->request, "time_ms", -1);
-    order->offset = number_or(c->request, "offset", -1);
+    q->group = name_in(request, "group");
+    q->topic = name_in(request, "topic");
+    q->time_ms = number_or(c->request, "time_ms", -1);
+    q->offset = number_or(c->request, "offset", -1);
     if (partition > INT32_MAX) {
         return failure_set(&c->failure, "\"partition\" is out of range");
     }
@@ -144,27 +143,27 @@ static bool read_queue_arguments(struct admin_request *request, struct runner_or
         return failure_set(&c->failure, "\"limit\" must be from 1 to %d",
                            QUEUE_COMMAND_LETTERS_MAX);
     }
-    if (order->kind == QUEUE_COMMAND_REPLAY && (order->time_ms >= 0) == (order->offset >= 0)) {
+    if (q->kind == QUEUE_COMMAND_REPLAY && (q->time_ms >= 0) == (q->offset >= 0)) {
         return failure_set(&c->failure, "give either \"time_ms\" or \"offset\"");
     }
-    order->partition = (int32_t)partition;
-    order->limit = (size_t)limit;
-    return order->group != NULL || failure_set(&c->failure, "\"group\" is missing");
+    q->partition = (int32_t)partition;
+    q->limit = (size_t)limit;
+    return q->group != NULL || failure_set(&c->failure, "\"group\" is missing");
 }
 
 static void to_queue(void *services, struct admin_request *request, int kind)
 {
     const struct admin_services *s = services;
     struct command *command = admin_command(request);
-    struct runner_order order = {
-        .kind = (enum queue_command_kind)kind, .peer = command->peer, .done = on_queue_done};
-    if (!read_queue_arguments(request, &order)) {
+    struct queue_command q = {.command = {.peer = command->peer, .done = on_queue_done},
+                              .kind = (enum queue_command_kind)kind};
+    if (!read_queue_arguments(request, &q)) {
         command_finish(command, command_fail(command, COMMAND_INVALID));
         return;
     }
     struct pending_queue_command *pending = mem_alloc(sizeof *pending);
-    *pending = (struct pending_queue_command){order, command, s->fleet};
-    fleet_give(s->fleet, &pending->order);
+    *pending = (struct pending_queue_command){q, command, s->fleet};
+    fleet_submit_command(s->fleet, &pending->queue);
 }
 
 static void list_queues(void *services, struct admin_request *request, int kind)
@@ -184,5 +183,5 @@ static void show_fleet(void *services, struct admin_request *request, int kind)
     }
     json_t *response = fleet_status(s->fleet);
     json_object_set_new(response, "groups", fleet_groups(s->fleet));
-    admin_answer(request, response);
+    admin_respond(request, response);
 }

@@ -16,24 +16,24 @@ static const char *const kind_names[] = {
     [ACL_ON_CLUSTER] = "cluster",
 };
 
-void acl_hint_describe(const struct acl_hint *grant, struct buffer *out)
+void acl_hint_describe(const struct acl_hint *hint, struct buffer *out)
 {
-    for (uint32_t left = grant->rights; left != 0; left &= left - 1) {
+    for (uint32_t left = hint->rights; left != 0; left &= left - 1) {
         bool is_last = (left & (left - 1)) == 0;
-        const char *separator = left == grant->rights ? "" : is_last ? " and " : ", ";
+        const char *separator = left == hint->rights ? "" : is_last ? " and " : ", ";
         buffer_format(out, "%s%s", separator, operation_names[__builtin_ctz(left)]);
     }
-    const char *kind = kind_names[grant->kind];
-    if (grant->name == NULL) {
+    const char *kind = kind_names[hint->kind];
+    if (hint->name == NULL) {
         buffer_format(out, " on the %s", kind);
-    } else if (strcmp(grant->name, "*") == 0) {
+    } else if (strcmp(hint->name, "*") == 0) {
         buffer_format(out, " on every %s", kind);
     } else {
-        buffer_format(out, " on %s %s%s", kind, grant->name, grant->is_prefix ? "*" : "");
+        buffer_format(out, " on %s %s%s", kind, hint->name, hint->is_prefix ? "*" : "");
     }
 }
 
-void acl_hint_command(const struct acl_hint *grant, const struct address *broker,
+void acl_hint_command(const struct acl_hint *hint, const struct address *broker,
                       const char *principal, struct buffer *out)
 {
     char text[ADDRESS_TEXT_SIZE];
@@ -41,15 +41,15 @@ void acl_hint_command(const struct acl_hint *grant, const struct address *broker
     shell_quote(out, address_format(broker, text));
     buffer_format(out, " --command-config admin.properties --add --allow-principal ");
     shell_quote(out, principal);
-    for (uint32_t left = grant->rights; left != 0; left &= left - 1) {
+    for (uint32_t left = hint->rights; left != 0; left &= left - 1) {
         buffer_format(out, " --operation %s", operation_names[__builtin_ctz(left)]);
     }
-    buffer_format(out, " --%s", kind_names[grant->kind]);
-    if (grant->name != NULL) {
+    buffer_format(out, " --%s", kind_names[hint->kind]);
+    if (hint->name != NULL) {
         buffer_append_byte(out, ' ');
-        shell_quote(out, grant->name);
+        shell_quote(out, hint->name);
     }
-    if (grant->is_prefix) {
+    if (hint->is_prefix) {
         buffer_format(out, " --resource-pattern-type prefixed");
     }
 }

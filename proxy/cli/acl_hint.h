@@ -13,7 +13,7 @@ struct acl_hint {
 };
 
 /* Such as "Read and Write on topic orders". */
-void acl_hint_describe(const struct acl_hint *grant, struct buffer *out);
+void acl_hint_describe(const struct acl_hint *hint, struct buffer *out);
 
-void acl_hint_command(const struct acl_hint *grant, const struct address *broker,
+void acl_hint_command(const struct acl_hint *hint, const struct address *broker,
                       const char *principal, struct buffer *out);

@@ -39,16 +39,16 @@ struct round_trip {
 
     bool timed_out;
     int status; /* 0 when nothing answered */
-    json_t *answer;
+    json_t *response;
     struct failure text; /* the start of the body, for one that is not JSON */
 };
 
 static bool locate(struct invocation *call, struct round_trip *trip)
 {
-    struct config_errors mistakes = {0};
-    const struct settings *settings = config_locate(invocation_config(call), &mistakes);
-    terminal_config_errors(&mistakes);
-    config_errors_fini(&mistakes);
+    struct config_errors errors = {0};
+    const struct settings *settings = config_locate(invocation_config(call), &errors);
+    terminal_config_errors(&errors);
+    config_errors_fini(&errors);
     if (settings == NULL) {
         return false;
     }
@@ -99,8 +99,8 @@ static void on_answer(struct evhttp_request *request, void *context)
     if (request != NULL) {
         struct evbuffer *body = evhttp_request_get_input_buffer(request);
         trip->status = evhttp_request_get_response_code(request);
-        trip->answer = json_loadb((const char *)evbuffer_pullup(body, -1),
-                                  evbuffer_get_length(body), JSON_ALLOW_NUL, NULL);
+        trip->response = json_loadb((const char *)evbuffer_pullup(body, -1),
+                                    evbuffer_get_length(body), JSON_ALLOW_NUL, NULL);
         evbuffer_copyout(body, trip->text.cause, sizeof trip->text.cause - 1);
     }
     event_base_loopexit(trip->base, NULL);
@@ -182,7 +182,7 @@ static void travel(struct round_trip *trip, const char *target, const char *body
 static enum exit_code explain(const struct round_trip *trip, bool is_change)
 {
     const char *address = trip->address_text;
-    const char *error = field_text(trip->answer, "error");
+    const char *error = field_text(trip->response, "error");
     if (trip->timed_out) {
         terminal_error("%s did not answer within %d s%s", address, TIMEOUT_S,
                        is_change ? "; the change may still take effect" : "");
@@ -215,15 +215,15 @@ static json_t *ask(struct invocation *call, const char *target, const char *body
 {
     struct round_trip trip = {0};
     if (!locate(call, &trip)) {
-        call->failure = EXIT_MISTAKE;
+        call->failure = EXIT_USAGE;
         return NULL;
     }
     travel(&trip, target, body, &call->arena);
-    if (trip.status == ADMIN_OK && trip.answer != NULL) {
-        return trip.answer;
+    if (trip.status == ADMIN_OK && trip.response != NULL) {
+        return trip.response;
     }
     call->failure = explain(&trip, body != NULL);
-    json_decref(trip.answer);
+    json_decref(trip.response);
     return NULL;
 }
 
@@ -232,7 +232,7 @@ enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_m
 {
     struct round_trip found = {0};
     if (!locate(call, &found)) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     found.token = NULL;
     uint64_t start_ms = clock_monotonic_ms();
@@ -240,8 +240,8 @@ enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_m
     for (;;) {
         trip = found;
         travel(&trip, "/readyz", NULL, &call->arena);
-        json_decref(trip.answer);
-        trip.answer = NULL;
+        json_decref(trip.response);
+        trip.response = NULL;
         uint64_t elapsed_ms = clock_monotonic_ms() - start_ms;
         if (trip.status == ADMIN_OK || elapsed_ms >= wait_ms) {
             break;
@@ -269,9 +269,9 @@ json_t *admin_client_get(struct invocation *call, const char *path, const struct
             free(value);
         }
     }
-    json_t *answer = ask(call, buffer_string(&target), NULL);
+    json_t *response = ask(call, buffer_string(&target), NULL);
     buffer_fini(&target);
-    return answer;
+    return response;
 }
 
 json_t *admin_client_post(struct invocation *call, const char *path, json_t *body)
@@ -279,25 +279,25 @@ json_t *admin_client_post(struct invocation *call, const char *path, json_t *bod
     char *text = json_dumps(body, JSON_COMPACT);
     json_decref(body);
     if (text == NULL) {
-        call->failure = invocation_mistake(call, "an argument is not UTF-8 text");
+        call->failure = invocation_error(call, "an argument is not UTF-8 text");
         return NULL;
     }
-    json_t *answer = ask(call, path, text);
+    json_t *response = ask(call, path, text);
     free(text);
-    return answer;
+    return response;
 }
 
-enum exit_code admin_client_show(struct invocation *call, json_t *answer,
-                                 void (*print)(json_t *answer))
+enum exit_code admin_client_show(struct invocation *call, json_t *response,
+                                 void (*print)(json_t *response))
 {
-    if (answer == NULL) {
+    if (response == NULL) {
         return call->failure;
     }
     if (invocation_flag(call, "json") != NULL) {
-        terminal_json(answer);
+        terminal_json(response);
     } else {
-        print(answer);
+        print(response);
     }
-    json_decref(answer);
+    json_decref(response);
     return EXIT_OK;
 }

@@ -10,11 +10,11 @@
 
 #include "proxy/cli/subcommand.h"
 
-/* These return the answer, which the caller releases. On NULL they have printed the cause: return
+/* These return the response, which the caller releases. On NULL they have printed the cause: return
  * `call->failure`.
  *
  * `query` ends with a NULL name and may be NULL; a parameter whose value is NULL is left out.
- * `body` is taken over; NULL, which json_pack gives for text that is not UTF-8, is a mistake. */
+ * `body` is taken over; NULL, which json_pack gives for text that is not UTF-8, is an error. */
 MUST_USE json_t *admin_client_get(struct invocation *call, const char *path,
                                   const struct property *query);
 MUST_USE json_t *admin_client_post(struct invocation *call, const char *path, json_t *body);
@@ -24,7 +24,7 @@ MUST_USE json_t *admin_client_post(struct invocation *call, const char *path, js
 enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_ms,
                                         struct failure *cause);
 
-/* Ends most commands: prints `answer` as JSON under --json and with `print` otherwise, releases it,
- * and returns the exit code. `answer` may be NULL, from a call that failed. */
-enum exit_code admin_client_show(struct invocation *call, json_t *answer,
-                                 void (*print)(json_t *answer));
+/* Ends most commands: prints `response` as JSON under --json and with `print` otherwise, releases
+ * it, and returns the exit code. `response` may be NULL, from a call that failed. */
+enum exit_code admin_client_show(struct invocation *call, json_t *response,
+                                 void (*print)(json_t *response));

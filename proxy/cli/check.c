@@ -17,10 +17,10 @@ static void print_given(const json_t *given)
 
 enum exit_code check_run(struct invocation *call)
 {
-    struct config_errors mistakes = {0};
+    struct config_errors errors = {0};
     json_t *given = invocation_flag(call, "print") != NULL ? json_array() : NULL;
     struct config_input input = invocation_config(call);
-    const struct settings *settings = config_explain(input, &mistakes, given);
+    const struct settings *settings = config_explain(input, &errors, given);
     bool is_valid = settings != NULL;
     json_t *warnings = json_array();
     config_warn_of_variables(input, warnings);
@@ -29,7 +29,7 @@ enum exit_code check_run(struct invocation *call)
     }
     if (invocation_flag(call, "json") != NULL) {
         json_t *report = json_pack("{s:b,s:o,s:O*,s:O*}", "valid", is_valid, "mistakes",
-                                   config_errors_json(&mistakes), "settings", given, "warnings",
+                                   config_errors_json(&errors), "settings", given, "warnings",
                                    json_array_size(warnings) > 0 ? warnings : NULL);
         terminal_json(report);
         json_decref(report);
@@ -40,7 +40,7 @@ enum exit_code check_run(struct invocation *call)
         for (size_t i = 0; i < json_array_size(warnings); i++) {
             terminal_error("warning: %s", json_string_value(json_array_get(warnings, i)));
         }
-        terminal_config_errors(&mistakes);
+        terminal_config_errors(&errors);
         if (is_valid) {
             terminal_toned_line(TONE_GOOD, "%s is valid",
                                 input.path != NULL ? input.path : "the configuration");
@@ -49,6 +49,6 @@ enum exit_code check_run(struct invocation *call)
     json_decref(warnings);
     json_decref(given);
     settings_release(settings);
-    config_errors_fini(&mistakes);
-    return is_valid ? EXIT_OK : EXIT_MISTAKE;
+    config_errors_fini(&errors);
+    return is_valid ? EXIT_OK : EXIT_USAGE;
 }

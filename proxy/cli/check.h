@@ -1,4 +1,4 @@
-/* check: the command that finds the mistakes in a configuration. */
+/* check: the command that finds the errors in a configuration. */
 #pragma once
 
 #include "proxy/cli/subcommand.h"

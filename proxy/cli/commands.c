@@ -18,7 +18,7 @@ static enum exit_code run_serve(struct invocation *call)
         .take_over = invocation_flag(call, "take-over") != NULL,
     };
     if (options.settings == NULL) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     struct failure failure;
     bool ok = serve_run(&options, &failure);

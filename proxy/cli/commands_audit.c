@@ -22,7 +22,7 @@ static void append_part(struct buffer *out, const json_t *line, const char *labe
     }
 }
 
-/* A finding's words may quote a client's, such as a setting's value. */
+/* The text of a finding may quote a client's text, such as a setting's value. */
 static void append_words(struct buffer *out, const json_t *line, const char *label, const char *key)
 {
     if (strchr(field_text(line, key), '|') == NULL) {
@@ -80,10 +80,10 @@ static void print_line(const json_t *line)
     buffer_fini(&text);
 }
 
-static void print_lines(json_t *answer)
+static void print_lines(json_t *response)
 {
-    const json_t *lines = json_object_get(answer, "lines");
-    if (field_flag(answer, "more")) {
+    const json_t *lines = json_object_get(response, "lines");
+    if (field_flag(response, "more")) {
         terminal_error("older lines match too: raise --limit, or filter");
     }
     for (size_t i = 0; i < json_array_size(lines); i++) {
@@ -91,9 +91,9 @@ static void print_lines(json_t *answer)
     }
 }
 
-static void print_summary(json_t *answer)
+static void print_summary(json_t *response)
 {
-    const json_t *rows = json_object_get(answer, "summary");
+    const json_t *rows = json_object_get(response, "summary");
     if (json_array_size(rows) == 0) {
         terminal_line("The audit log has no such verdicts.");
         return;
@@ -132,17 +132,17 @@ static json_t *search(struct invocation *call, const char *path, const char *sin
     return admin_client_get(call, path, query);
 }
 
-static enum exit_code follow(struct invocation *call, json_t *answer)
+static enum exit_code follow(struct invocation *call, json_t *response)
 {
     bool was_warned = false;
     bool is_first = true;
-    while (answer != NULL) {
-        const json_t *lines = json_object_get(answer, "lines");
+    while (response != NULL) {
+        const json_t *lines = json_object_get(response, "lines");
         if (!was_warned) {
-            ledger_command_warn(answer);
+            ledger_command_warn(response);
         }
-        was_warned = json_array_size(json_object_get(answer, "warnings")) > 0;
-        if (!is_first && field_flag(answer, "more")) {
+        was_warned = json_array_size(json_object_get(response, "warnings")) > 0;
+        if (!is_first && field_flag(response, "more")) {
             terminal_error("warning: lines came too fast, and some are not shown");
         }
         for (size_t i = 0; i < json_array_size(lines); i++) {
@@ -150,13 +150,13 @@ static enum exit_code follow(struct invocation *call, json_t *answer)
                                                    : print_line)(json_array_get(lines, i));
         }
         char after[24];
-        (void)snprintf(after, sizeof after, "%lld", (long long)field_number(answer, "seq"));
-        json_decref(answer);
+        (void)snprintf(after, sizeof after, "%lld", (long long)field_number(response, "seq"));
+        json_decref(response);
         if (fflush(stdout) != 0) {
             return EXIT_FAILED;
         }
         usleep(FOLLOW_PAUSE_US);
-        answer = search(call, "/api/v1/audit", NULL, follow_limit, after);
+        response = search(call, "/api/v1/audit", NULL, follow_limit, after);
         is_first = false;
     }
     return call->failure;
@@ -171,23 +171,23 @@ static enum exit_code run_audit(struct invocation *call)
     bool follows = invocation_flag(call, "follow") != NULL;
     if (!invocation_duration(call, "since", &since_ms) ||
         !invocation_number(call, "limit", &limit)) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     if (action_text != NULL && !action_parse(slice_of(action_text), &action)) {
-        return invocation_mistake(call, "\"%s\" is not an action", action_text);
+        return invocation_error(call, "\"%s\" is not an action", action_text);
     }
     const char *since = invocation_flag(call, "since") != NULL
                             ? arena_format(&call->arena, "%llu", (unsigned long long)since_ms)
                             : NULL;
     if (invocation_flag(call, "summary") != NULL) {
         if (follows || invocation_flag(call, "limit") != NULL) {
-            return invocation_mistake(call, "--summary goes with neither --follow nor --limit");
+            return invocation_error(call, "--summary goes with neither --follow nor --limit");
         }
         return ledger_command_show(call, search(call, "/api/v1/audit/summary", since, NULL, NULL),
                                    print_summary);
     }
-    json_t *answer = search(call, "/api/v1/audit", since, invocation_flag(call, "limit"), NULL);
-    return follows ? follow(call, answer) : ledger_command_show(call, answer, print_lines);
+    json_t *response = search(call, "/api/v1/audit", since, invocation_flag(call, "limit"), NULL);
+    return follows ? follow(call, response) : ledger_command_show(call, response, print_lines);
 }
 
 static const struct subcommand commands[] = {

@@ -14,10 +14,10 @@ enum {
 };
 
 /* The same, and fails unless `passed`. */
-static enum exit_code show_judged(struct invocation *call, json_t *answer,
-                                  void (*print)(json_t *answer), bool passed)
+static enum exit_code show_judged(struct invocation *call, json_t *response,
+                                  void (*print)(json_t *response), bool passed)
 {
-    enum exit_code code = admin_client_show(call, answer, print);
+    enum exit_code code = admin_client_show(call, response, print);
     return code == EXIT_OK && !passed ? EXIT_FAILED : code;
 }
 
@@ -31,16 +31,16 @@ static bool has_errors(const json_t *outcomes)
     return false;
 }
 
-static void print_warning(const json_t *answer)
+static void print_warning(const json_t *response)
 {
-    if (json_object_get(answer, "warning") != NULL) {
-        terminal_toned_line(TONE_WARNING, "WARNING: %s", field_text(answer, "warning"));
+    if (json_object_get(response, "warning") != NULL) {
+        terminal_toned_line(TONE_WARNING, "WARNING: %s", field_text(response, "warning"));
     }
 }
 
-static void print_verdicts(const json_t *answer, bool with_next)
+static void print_verdicts(const json_t *response, bool with_next)
 {
-    const json_t *verdicts = json_object_get(answer, "verdicts");
+    const json_t *verdicts = json_object_get(response, "verdicts");
     for (size_t i = 0; i < json_array_size(verdicts); i++) {
         const json_t *verdict = json_array_get(verdicts, i);
         const json_t *problems = json_object_get(verdict, "problems");
@@ -61,14 +61,19 @@ static void print_verdicts(const json_t *answer, bool with_next)
     }
 }
 
-static void print_check(json_t *answer)
+static void print_check(json_t *response)
 {
-    print_verdicts(answer, true);
+    print_verdicts(response, true);
     terminal_blank_line();
-    size_t count = json_array_size(json_object_get(answer, "verdicts"));
-    if (!field_flag(answer, "passed")) {
-        terminal_line("%lld of %zu do not pass.", (long long)field_number(answer, "failed"), count);
-    } else if (strcmp(field_text(answer, "stage"), "held") == 0) {
+    size_t count = json_array_size(json_object_get(response, "verdicts"));
+    if (!field_flag(response, "passed")) {
+        terminal_line("%lld of %zu do not pass.", (long long)field_number(response, "failed"),
+                      count);
+        if (field_text(response, "next")[0] != '\0') {
+            terminal_line("All of those have been accepted. Next, %s.",
+                          field_text(response, "next"));
+        }
+    } else if (strcmp(field_text(response, "stage"), "held") == 0) {
         terminal_line("All %zu pass. Next: holdfast gate open consumers", count);
     } else {
         terminal_line("All %zu pass.", count);
@@ -82,13 +87,13 @@ static enum exit_code run_check(struct invocation *call)
         json_object_set_new(body, "against",
                             field_string(invocation_flag(call, "against"), SIZE_MAX / 2));
     }
-    json_t *answer = admin_client_post(call, ROUTES "/check", body);
-    return show_judged(call, answer, print_check, field_flag(answer, "passed"));
+    json_t *response = admin_client_post(call, ROUTES "/check", body);
+    return show_judged(call, response, print_check, field_flag(response, "passed"));
 }
 
-static void print_held(json_t *answer)
+static void print_held(json_t *response)
 {
-    (void)answer;
+    (void)response;
     terminal_line("All applications are held. Next: holdfast gate check");
 }
 
@@ -98,12 +103,12 @@ static enum exit_code run_hold(struct invocation *call)
                              print_held);
 }
 
-static void print_opened(json_t *answer)
+static void print_opened(json_t *response)
 {
-    print_warning(answer);
-    const json_t *undecided = json_object_get(answer, "undecided");
-    bool is_open = strcmp(field_text(answer, "stage"), "all") == 0;
-    terminal_line("The gate is open to %s.", field_text(answer, "stage"));
+    print_warning(response);
+    const json_t *undecided = json_object_get(response, "undecided");
+    bool is_open = strcmp(field_text(response, "stage"), "all") == 0;
+    terminal_line("The gate is open to %s.", field_text(response, "stage"));
     if (json_array_size(undecided) > 0) {
         terminal_line(is_open ? "These groups were undecided, and resume:"
                               : "These groups stay held until they are decided:");
@@ -113,7 +118,7 @@ static void print_opened(json_t *answer)
         terminal_line("  %s", name != NULL ? name : "");
     }
     if (!is_open) {
-        terminal_line("Next, %s.", field_text(answer, "next"));
+        terminal_line("Next, %s.", field_text(response, "next"));
     }
 }
 
@@ -123,16 +128,16 @@ static enum exit_code run_open(struct invocation *call)
     return admin_client_show(call, ledger_command_post(call, ROUTES "/open", body), print_opened);
 }
 
-static void print_decided(json_t *answer)
+static void print_decided(json_t *response)
 {
-    print_warning(answer);
-    const json_t *groups = json_object_get(answer, "groups");
+    print_warning(response);
+    const json_t *groups = json_object_get(response, "groups");
     for (size_t i = 0; i < json_array_size(groups); i++) {
         const json_t *group = json_array_get(groups, i);
         if (json_object_get(group, "error") != NULL) {
             terminal_line("failed  %s: %s", field_text(group, "group"), field_text(group, "error"));
         } else {
-            terminal_line("%-7s %s: %lld offsets were set", field_text(answer, "decision"),
+            terminal_line("%-7s %s: %lld offsets were set", field_text(response, "decision"),
                           field_text(group, "group"), (long long)field_number(group, "moved"));
         }
         if (field_number(group, "unset") > 0) {
@@ -147,7 +152,7 @@ static enum exit_code run_decide(struct invocation *call)
 {
     int64_t time_ms = -1;
     if (!invocation_time(call, "since", &time_ms)) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     json_t *topics = json_array();
     for (size_t i = 0; invocation_flag_at(call, "topic", i) != NULL; i++) {
@@ -157,19 +162,20 @@ static enum exit_code run_decide(struct invocation *call)
     json_t *body =
         json_pack("{s:s,s:s,s:o,s:o*}", "group", call->arguments[0], "decision", call->arguments[1],
                   "topics", topics, "time_ms", time_ms >= 0 ? json_integer(time_ms) : NULL);
-    json_t *answer = ledger_command_post(call, ROUTES "/decide", body);
-    return show_judged(call, answer, print_decided, !has_errors(json_object_get(answer, "groups")));
+    json_t *response = ledger_command_post(call, ROUTES "/decide", body);
+    return show_judged(call, response, print_decided,
+                       !has_errors(json_object_get(response, "groups")));
 }
 
-static void print_adopted(json_t *answer)
+static void print_adopted(json_t *response)
 {
-    print_warning(answer);
-    print_verdicts(answer, false);
+    print_warning(response);
+    print_verdicts(response, false);
     terminal_line("Accepted as it is, with at least %lld records lost. The audit log has the list.",
-                  (long long)field_number(answer, "lost_records"));
-    if (field_flag(answer, "is_holding")) {
+                  (long long)field_number(response, "lost_records"));
+    if (field_flag(response, "is_holding")) {
         terminal_line("Next: holdfast gate open %s",
-                      strcmp(field_text(answer, "stage"), "held") == 0 ? "consumers" : "all");
+                      strcmp(field_text(response, "stage"), "held") == 0 ? "consumers" : "all");
     }
 }
 
@@ -205,9 +211,9 @@ static void print_topic(const json_t *topic, size_t number, size_t count)
     (void)fflush(stdout);
 }
 
-static void print_restored(json_t *answer)
+static void print_restored(json_t *response)
 {
-    const json_t *topics = json_object_get(answer, "topics");
+    const json_t *topics = json_object_get(response, "topics");
     size_t created = 0;
     size_t missing = 0;
     size_t existing = 0;
@@ -217,7 +223,7 @@ static void print_restored(json_t *answer)
         existing += has_result(json_array_get(topics, i), "exists");
     }
     terminal_line("%zu %s, %zu there already, %zu could not be restored.", created + missing,
-                  field_flag(answer, "dry_run") ? "would be created" : "created", existing,
+                  field_flag(response, "dry_run") ? "would be created" : "created", existing,
                   json_array_size(topics) - created - missing - existing);
     terminal_line("This restores the shape of topics, not their data: those that it creates are "
                   "empty. Next: holdfast gate check");
@@ -234,16 +240,16 @@ static bool restore_some(struct invocation *call, json_t *topics, size_t first)
         }
     }
     progress_show("restoring", first, json_array_size(topics));
-    json_t *answer =
+    json_t *response =
         ledger_command_post(call, "/api/v1/restore", json_pack("{s:O}", "topics", places));
     progress_end();
-    const json_t *outcomes = json_object_get(answer, "topics");
+    const json_t *outcomes = json_object_get(response, "topics");
     for (size_t i = 0; i < json_array_size(outcomes); i++) {
         json_t *outcome = json_array_get(outcomes, i);
         json_array_set(topics, (size_t)field_number(places, field_text(outcome, "name")), outcome);
     }
-    bool ok = answer != NULL;
-    json_decref(answer);
+    bool ok = response != NULL;
+    json_decref(response);
     json_decref(places);
     return ok;
 }

@@ -32,9 +32,9 @@ static json_t *get_report(struct invocation *call, const char *path, const char 
     return admin_client_get(call, path, query);
 }
 
-static void print_topics(json_t *answer)
+static void print_topics(json_t *response)
 {
-    const json_t *topics = json_object_get(answer, "topics");
+    const json_t *topics = json_object_get(response, "topics");
     if (json_array_size(topics) == 0) {
         terminal_line("No topics to show.");
         return;
@@ -55,9 +55,9 @@ static void print_topics(json_t *answer)
 
 static enum exit_code run_topics(struct invocation *call)
 {
-    json_t *answer =
+    json_t *response =
         get_report(call, "/api/v1/topics", truth(call, "weak", true), truth(call, "deleted", true));
-    return ledger_command_show(call, answer, print_topics);
+    return ledger_command_show(call, response, print_topics);
 }
 
 static void print_findings(const json_t *findings, bool with_since)
@@ -76,13 +76,13 @@ static void print_findings(const json_t *findings, bool with_since)
     grid_print(grid);
 }
 
-static void print_drift(json_t *answer)
+static void print_drift(json_t *response)
 {
-    if (json_array_size(json_object_get(answer, "drift")) == 0) {
+    if (json_array_size(json_object_get(response, "drift")) == 0) {
         terminal_line("No drift has been seen.");
         return;
     }
-    print_findings(json_object_get(answer, "drift"), true);
+    print_findings(json_object_get(response, "drift"), true);
     terminal_blank_line();
     terminal_line("Undo these in the cluster, or make them the record: "
                   "holdfast drift accept --topic NAME --reason TEXT");
@@ -90,17 +90,17 @@ static void print_drift(json_t *answer)
 
 static enum exit_code run_drift_list(struct invocation *call)
 {
-    json_t *answer = get_report(call, "/api/v1/drift", NULL, NULL);
-    bool is_clean = json_array_size(json_object_get(answer, "drift")) == 0 &&
-                    json_array_size(json_object_get(answer, "warnings")) == 0;
-    enum exit_code code = ledger_command_show(call, answer, print_drift);
+    json_t *response = get_report(call, "/api/v1/drift", NULL, NULL);
+    bool is_clean = json_array_size(json_object_get(response, "drift")) == 0 &&
+                    json_array_size(json_object_get(response, "warnings")) == 0;
+    enum exit_code code = ledger_command_show(call, response, print_drift);
     return code == EXIT_OK && !is_clean && invocation_flag(call, "check") != NULL ? EXIT_FAILED
                                                                                   : code;
 }
 
-static void print_accepted(json_t *answer)
+static void print_accepted(json_t *response)
 {
-    print_findings(json_object_get(answer, "accepted"), false);
+    print_findings(json_object_get(response, "accepted"), false);
 }
 
 static enum exit_code run_drift_accept(struct invocation *call)
@@ -108,12 +108,12 @@ static enum exit_code run_drift_accept(struct invocation *call)
     bool all = invocation_flag(call, "all") != NULL;
     bool cluster = invocation_flag(call, "cluster") != NULL;
     if (!all && !cluster && invocation_flag(call, "topic") == NULL) {
-        return invocation_mistake(call,
-                                  "say whose drift to accept, with --topic, --cluster or --all");
+        return invocation_error(call,
+                                "say whose drift to accept, with --topic, --cluster or --all");
     }
     if (all && invocation_flag(call, "topic") != NULL) {
-        return invocation_mistake(
-            call, "--all accepts the drift of every topic: give no --topic with it");
+        return invocation_error(call,
+                                "--all accepts the drift of every topic: give no --topic with it");
     }
     json_t *topics = json_array();
     for (size_t i = 0; invocation_flag_at(call, "topic", i) != NULL; i++) {
@@ -124,12 +124,12 @@ static enum exit_code run_drift_accept(struct invocation *call)
                                print_accepted);
 }
 
-static void print_ledger(json_t *answer)
+static void print_ledger(json_t *response)
 {
     struct buffer text = {0};
     buffer_append(&text, slice_of("# The ledger of holdfast: what each topic should be. "
                                   "`holdfast ledger import` reads it.\n"));
-    ledger_yaml_write(json_object_get(answer, "ledger"), &text);
+    ledger_yaml_write(json_object_get(response, "ledger"), &text);
     (void)fwrite(text.data, 1, text.size, stdout); /* main reports a failure to write */
     buffer_fini(&text);
 }
@@ -139,9 +139,9 @@ static enum exit_code run_export(struct invocation *call)
     return ledger_command_show(call, get_report(call, "/api/v1/ledger", NULL, NULL), print_ledger);
 }
 
-static size_t print_names(const json_t *answer, const char *list)
+static size_t print_names(const json_t *response, const char *list)
 {
-    const json_t *names = json_object_get(answer, list);
+    const json_t *names = json_object_get(response, list);
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         terminal_line("%-8s %s", list, name != NULL ? name : "");
@@ -149,18 +149,18 @@ static size_t print_names(const json_t *answer, const char *list)
     return json_array_size(names);
 }
 
-static void print_imported(json_t *answer)
+static void print_imported(json_t *response)
 {
-    size_t added = print_names(answer, "added");
-    size_t changed = print_names(answer, "changed");
-    size_t dropped = print_names(answer, "dropped");
-    if (field_text(answer, "cluster_id")[0] != '\0') {
-        terminal_line("changed  the cluster's id, to %s", field_text(answer, "cluster_id"));
+    size_t added = print_names(response, "added");
+    size_t changed = print_names(response, "changed");
+    size_t dropped = print_names(response, "dropped");
+    if (field_text(response, "cluster_id")[0] != '\0') {
+        terminal_line("changed  the cluster's id, to %s", field_text(response, "cluster_id"));
     }
     terminal_line("%zu added, %zu changed, %zu dropped, %lld unchanged.%s", added, changed, dropped,
-                  (long long)field_number(answer, "unchanged"),
-                  field_flag(answer, "dry_run") ? " This was a dry run: the ledger is as it was."
-                                                : "");
+                  (long long)field_number(response, "unchanged"),
+                  field_flag(response, "dry_run") ? " This was a dry run: the ledger is as it was."
+                                                  : "");
 }
 
 static enum exit_code run_import(struct invocation *call)
@@ -168,21 +168,21 @@ static enum exit_code run_import(struct invocation *call)
     bool is_input = strcmp(call->arguments[0], "-") == 0;
     struct failure failure;
     struct buffer text = {0};
-    struct config_errors mistakes = {0};
+    struct config_errors errors = {0};
     json_t *document = NULL;
     if (file_read(is_input ? "/dev/stdin" : call->arguments[0], IMPORT_BYTES_MAX, &text,
                   &failure)) {
-        document = ledger_yaml_read(buffer_slice(&text), is_input ? "stdin" : call->arguments[0],
-                                    &mistakes);
+        document =
+            ledger_yaml_read(buffer_slice(&text), is_input ? "stdin" : call->arguments[0], &errors);
     } else {
         terminal_error("%s", failure.cause);
     }
-    terminal_config_errors(&mistakes);
-    config_errors_fini(&mistakes);
+    terminal_config_errors(&errors);
+    config_errors_fini(&errors);
     buffer_fini(&text);
     if (document == NULL) {
         terminal_error("nothing was imported");
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     json_t *body = json_pack("{s:o,s:b,s:b}", "ledger", document, "dry_run",
                              invocation_flag(call, "dry-run") != NULL, "prune",

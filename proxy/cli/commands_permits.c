@@ -49,7 +49,7 @@ static enum exit_code grant(struct invocation *call, const char *path, json_t *b
     uint64_t ttl_ms = 0;
     if (!invocation_duration(call, "ttl", &ttl_ms)) {
         json_decref(body);
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     if (body != NULL && invocation_flag(call, "ttl") != NULL) {
         field_set_number(body, "ttl_ms", ttl_ms < INT64_MAX ? (int64_t)ttl_ms : INT64_MAX);
@@ -76,7 +76,7 @@ static enum exit_code run_approve(struct invocation *call)
     }
     if (is_refusal_id(word)) {
         if (resources > 0 || to != NULL) {
-            return invocation_mistake(
+            return invocation_error(
                 call, "an id says exactly what is approved: give no resource and no --to with it");
         }
         return grant(call, "/api/v1/approve", json_pack("{s:s}", "id", word));
@@ -85,13 +85,13 @@ static enum exit_code run_approve(struct invocation *call)
     if (!action_parse(slice_of(word), &action)) {
         struct buffer choices = {0};
         action_list_names(&choices);
-        invocation_mistake(call, "\"%s\" is neither a refusal's id nor one of %s", word,
-                           buffer_string(&choices));
+        invocation_error(call, "\"%s\" is neither a refusal's id nor one of %s", word,
+                         buffer_string(&choices));
         buffer_fini(&choices);
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     if (resources != 1) {
-        return invocation_mistake(call, "give one of --topic, --group, --broker and --cluster");
+        return invocation_error(call, "give one of --topic, --group, --broker and --cluster");
     }
     return grant(call, "/api/v1/approve",
                  json_pack("{s:s,s:s,s:s,s:s*}", "action", word, "kind", kind, "resource",
@@ -124,10 +124,10 @@ static void add_permits(struct grid *grid, const char *kind, const json_t *permi
     }
 }
 
-static void print_permits(json_t *answer)
+static void print_permits(json_t *response)
 {
-    const json_t *overrides = json_object_get(answer, "overrides");
-    const json_t *approvals = json_object_get(answer, "approvals");
+    const json_t *overrides = json_object_get(response, "overrides");
+    const json_t *approvals = json_object_get(response, "approvals");
     if (json_array_size(overrides) + json_array_size(approvals) == 0) {
         terminal_line("No approval or override is in force.");
         return;
@@ -144,9 +144,10 @@ static enum exit_code run_permits(struct invocation *call)
                                print_permits);
 }
 
-static void print_revoked(json_t *answer)
+static void print_revoked(json_t *response)
 {
-    terminal_line("Revoked %s %s.", field_text(answer, "revoked"), field_text(answer, "permit"));
+    terminal_line("Revoked %s %s.", field_text(response, "revoked"),
+                  field_text(response, "permit"));
 }
 
 static enum exit_code run_revoke(struct invocation *call)

@@ -70,10 +70,10 @@ static void print_queues(const json_t *queues)
     }
 }
 
-static void print_list(json_t *answer)
+static void print_list(json_t *response)
 {
-    const json_t *queues = json_object_get(answer, "queues");
-    const json_t *gaps = json_object_get(answer, "warnings");
+    const json_t *queues = json_object_get(response, "queues");
+    const json_t *gaps = json_object_get(response, "warnings");
     if (json_array_size(queues) > 0) {
         print_queues(queues);
     } else if (json_array_size(gaps) == 0) {
@@ -173,9 +173,9 @@ static void print_queue(json_t *queue)
     }
 }
 
-static void print_letters(json_t *answer)
+static void print_letters(json_t *response)
 {
-    const json_t *letters = json_object_get(answer, "dead_letters");
+    const json_t *letters = json_object_get(response, "dead_letters");
     struct grid *grid = grid_new(">OFFSET\tWRITTEN\tORIGIN\t>DELIVERIES\tCAUSE\tKEY\tVALUE");
     size_t i;
     json_t *letter;
@@ -193,8 +193,8 @@ static void print_letters(json_t *answer)
         grid_cell(grid, "%s", field_text(letter, "value"));
     }
     grid_print(grid);
-    if (json_object_get(answer, "next") != NULL) {
-        terminal_line("There may be more: add --offset %" PRId64, field_number(answer, "next"));
+    if (json_object_get(response, "next") != NULL) {
+        terminal_line("There may be more: add --offset %" PRId64, field_number(response, "next"));
     }
 }
 
@@ -205,7 +205,7 @@ static const char *topic_of(const struct invocation *call)
 
 /* Sends the queue's names, the numeric flags that were given, and `time_ms` unless negative. */
 static enum exit_code post(struct invocation *call, const char *path, int64_t time_ms,
-                           void (*print)(json_t *answer))
+                           void (*print)(json_t *response))
 {
     static const char *const numbers[] = {"partition", "offset", "limit"};
     json_t *body =
@@ -215,7 +215,7 @@ static enum exit_code post(struct invocation *call, const char *path, int64_t ti
         uint64_t number = 0;
         if (!invocation_number(call, numbers[i], &number)) {
             json_decref(body);
-            return EXIT_MISTAKE;
+            return EXIT_USAGE;
         }
         if (body != NULL && invocation_flag(call, numbers[i]) != NULL) {
             json_object_set_new(body, numbers[i],
@@ -231,17 +231,17 @@ static enum exit_code run_show(struct invocation *call)
         return post(call, ROUTES "/dead-letters", -1, print_letters);
     }
     if (invocation_flag(call, "offset") != NULL || invocation_flag(call, "limit") != NULL) {
-        return invocation_mistake(call, "--offset and --limit go with --dead-letters");
+        return invocation_error(call, "--offset and --limit go with --dead-letters");
     }
     const struct property query[] = {
         {"group", call->arguments[0]}, {"topic", topic_of(call)}, {NULL, NULL}};
     return admin_client_show(call, admin_client_get(call, ROUTES "/show", query), print_queue);
 }
 
-static void print_paused(json_t *answer)
+static void print_paused(json_t *response)
 {
     terminal_line("Paused group %s on %s. Its workers may finish what they hold.",
-                  field_text(answer, "group"), field_text(answer, "topic"));
+                  field_text(response, "group"), field_text(response, "topic"));
 }
 
 static enum exit_code run_pause(struct invocation *call)
@@ -249,10 +249,10 @@ static enum exit_code run_pause(struct invocation *call)
     return post(call, ROUTES "/pause", -1, print_paused);
 }
 
-static void print_resumed(json_t *answer)
+static void print_resumed(json_t *response)
 {
-    terminal_line("Resumed group %s on %s.", field_text(answer, "group"),
-                  field_text(answer, "topic"));
+    terminal_line("Resumed group %s on %s.", field_text(response, "group"),
+                  field_text(response, "topic"));
 }
 
 static enum exit_code run_resume(struct invocation *call)
@@ -260,14 +260,14 @@ static enum exit_code run_resume(struct invocation *call)
     return post(call, ROUTES "/resume", -1, print_resumed);
 }
 
-static void print_replayed(json_t *answer)
+static void print_replayed(json_t *response)
 {
-    if (field_number(answer, "count") == 0) {
+    if (field_number(response, "count") == 0) {
         terminal_line("Nothing was changed: the queue has not read past that point.");
     } else {
         terminal_line("Group %s goes back over %" PRId64 " offsets of %s.",
-                      field_text(answer, "group"), field_number(answer, "count"),
-                      field_text(answer, "topic"));
+                      field_text(response, "group"), field_number(response, "count"),
+                      field_text(response, "topic"));
     }
 }
 
@@ -275,21 +275,21 @@ static enum exit_code run_replay(struct invocation *call)
 {
     const char *since = invocation_flag(call, "since");
     if ((since != NULL) == (invocation_flag(call, "offset") != NULL)) {
-        return invocation_mistake(call, "give either --since or --offset");
+        return invocation_error(call, "give either --since or --offset");
     }
     int64_t time_ms = -1;
     if (!invocation_time(call, "since", &time_ms)) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     return post(call, ROUTES "/replay", time_ms, print_replayed);
 }
 
-static void print_redriven(json_t *answer)
+static void print_redriven(json_t *response)
 {
-    int64_t count = field_number(answer, "count");
+    int64_t count = field_number(response, "count");
     terminal_line("Group %s takes back %" PRId64 " dead letter%s of %s.",
-                  field_text(answer, "group"), count, count == 1 ? "" : "s",
-                  field_text(answer, "topic"));
+                  field_text(response, "group"), count, count == 1 ? "" : "s",
+                  field_text(response, "topic"));
 }
 
 static enum exit_code run_redrive(struct invocation *call)
@@ -297,11 +297,12 @@ static enum exit_code run_redrive(struct invocation *call)
     return post(call, ROUTES "/redrive", -1, print_redriven);
 }
 
-static void print_ejected(json_t *answer)
+static void print_ejected(json_t *response)
 {
-    terminal_line(
-        "Group %s now reads %s as a plain consumer group. Expect up to %" PRId64 " duplicates.",
-        field_text(answer, "group"), field_text(answer, "topic"), field_number(answer, "count"));
+    terminal_line("Group %s now reads %s as a plain consumer group. Expect up to %" PRId64
+                  " duplicates.",
+                  field_text(response, "group"), field_text(response, "topic"),
+                  field_number(response, "count"));
 }
 
 static enum exit_code run_eject(struct invocation *call)
@@ -309,12 +310,12 @@ static enum exit_code run_eject(struct invocation *call)
     return post(call, ROUTES "/eject", -1, print_ejected);
 }
 
-static void print_deleted(json_t *answer)
+static void print_deleted(json_t *response)
 {
     terminal_line("Deleted the queue of group %s on %s. It had %" PRId64
                   " unfinished records, which stay in the topic.",
-                  field_text(answer, "group"), field_text(answer, "topic"),
-                  field_number(answer, "count"));
+                  field_text(response, "group"), field_text(response, "topic"),
+                  field_number(response, "count"));
 }
 
 static enum exit_code run_delete(struct invocation *call)

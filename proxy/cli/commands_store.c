@@ -51,12 +51,11 @@ static enum exit_code run_move(struct invocation *call)
 {
     const struct settings *settings = invocation_load_config(call);
     if (settings == NULL) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     if (!store_is_shared(settings)) {
         settings_release(settings);
-        return invocation_mistake(call,
-                                  "--store URL is required, or store.url in the configuration");
+        return invocation_error(call, "--store URL is required, or store.url in the configuration");
     }
     struct store_move move = {.copies_again = invocation_flag(call, "again") != NULL,
                               .show_progress = show_progress};

@@ -166,5 +166,5 @@ enum exit_code completion_run(struct invocation *call)
         }
         return EXIT_OK;
     }
-    return invocation_mistake(call, "SHELL is bash, zsh or fish, not \"%s\"", call->arguments[0]);
+    return invocation_error(call, "SHELL is bash, zsh or fish, not \"%s\"", call->arguments[0]);
 }

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "base/wire/errors.h"
-#include "base/wire/share_group.h"
+#include "base/wire/share_group_heartbeat.h"
 #include "proxy/admin/request.h"
 #include "proxy/cli/acl_hint.h"
 #include "proxy/cli/admin_client.h"
@@ -398,11 +398,11 @@ static bool check_flags(const struct invocation *call)
     const char *topic = NULL;
     for (size_t i = 0; (topic = invocation_flag_at(call, "queue-topic", i)) != NULL; i++) {
         if (!lookup_is_topic_name(slice_of(topic))) {
-            invocation_mistake(call, "--queue-topic: \"%s\" is not a topic's name", topic);
+            invocation_error(call, "--queue-topic: \"%s\" is not a topic's name", topic);
             return false;
         }
         if (invocation_flag(call, "no-queues") != NULL) {
-            invocation_mistake(call, "give --queue-topic or --no-queues, not both");
+            invocation_error(call, "give --queue-topic or --no-queues, not both");
             return false;
         }
     }
@@ -413,7 +413,7 @@ enum exit_code doctor_run(struct invocation *call)
 {
     const struct settings *settings = check_flags(call) ? invocation_load_config(call) : NULL;
     if (settings == NULL) {
-        return EXIT_MISTAKE;
+        return EXIT_USAGE;
     }
     struct doctor d = {
         .call = call,

@@ -41,8 +41,8 @@ struct flag_list flags_of(const struct subcommand *command, struct arena *arena)
     const struct subcommand_flag *shared = is_configured                        ? configured_flags
                                            : command->kind == SUBCOMMAND_REMOTE ? remote_flags
                                                                                 : NULL;
-    struct layout settings =
-        is_configured ? layout_of(&settings_options, arena) : (struct layout){0};
+    struct flat_options settings =
+        is_configured ? flat_options_of(&settings_options, arena) : (struct flat_options){0};
     struct flag_list list = {
         .items =
             arena_array(arena, count_flags(command->flags) + count_flags(shared) + settings.count,
@@ -74,11 +74,11 @@ static const struct flag *find_flag(const struct invocation *call, struct flag_l
         }
         suggest_consider(&suggestion, list.items[i].about.name);
     }
-    invocation_mistake(call, "unknown flag %s%s", typed, suggest_text(&suggestion, "--"));
+    invocation_error(call, "unknown flag %s%s", typed, suggest_text(&suggestion, "--"));
     return NULL;
 }
 
-/* Returns how many words the flag took, or 0 after a mistake. `next` may be NULL. */
+/* Returns how many words the flag took, or 0 after an error. `next` may be NULL. */
 static size_t take_flag(struct invocation *call, struct flag_list list, const char *word,
                         const char *next)
 {
@@ -91,7 +91,7 @@ static size_t take_flag(struct invocation *call, struct flag_list list, const ch
     const char *value = (const char *)rest.data;
     size_t taken = 1;
     if (flag->about.form == NULL && value != NULL) {
-        invocation_mistake(call, "%s takes no value", typed);
+        invocation_error(call, "%s takes no value", typed);
         return 0;
     }
     if (flag->about.form == NULL) {
@@ -102,11 +102,11 @@ static size_t take_flag(struct invocation *call, struct flag_list list, const ch
     } else if (value == NULL && flag->is_switch) {
         value = "true";
     } else if (value == NULL || value[0] == '\0') {
-        invocation_mistake(call, "%s needs a value: %s", typed, flag->about.form);
+        invocation_error(call, "%s needs a value: %s", typed, flag->about.form);
         return 0;
     }
     if (!flag->about.repeats && invocation_flag(call, flag->about.name) != NULL) {
-        invocation_mistake(call, "%s is given twice", typed);
+        invocation_error(call, "%s is given twice", typed);
         return 0;
     }
     call->flags[call->flag_count++] = (struct property){flag->about.name, value};
@@ -126,9 +126,9 @@ static bool check_arguments(struct invocation *call)
         most = slice_contains(word, '.') || most == SIZE_MAX ? SIZE_MAX : most + 1;
     }
     if (call->argument_count < least) {
-        invocation_mistake(call, "%.*s is missing", SLICE_ARGS(missing));
+        invocation_error(call, "%.*s is missing", SLICE_ARGS(missing));
     } else if (call->argument_count > most) {
-        invocation_mistake(call, "unexpected argument \"%s\"", call->arguments[most]);
+        invocation_error(call, "unexpected argument \"%s\"", call->arguments[most]);
     }
     return call->argument_count >= least && call->argument_count <= most;
 }
@@ -156,7 +156,7 @@ bool flags_parse(struct invocation *call, char *const *words, size_t count)
     for (size_t i = 0; i < list.count; i++) {
         const struct subcommand_flag *flag = &list.items[i].about;
         if (flag->required && invocation_flag(call, flag->name) == NULL) {
-            invocation_mistake(call, "--%s %s is required", flag->name, flag->form);
+            invocation_error(call, "--%s %s is required", flag->name, flag->form);
             return false;
         }
     }

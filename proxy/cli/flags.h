@@ -18,5 +18,5 @@ struct flag_list {
 struct flag_list flags_of(const struct subcommand *command, struct arena *arena);
 
 /* Fills in a call, whose command is set, from the words after the command's name. On false it has
- * printed the mistake. */
+ * printed the error. */
 MUST_USE bool flags_parse(struct invocation *call, char *const *words, size_t count);

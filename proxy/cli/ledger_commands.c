@@ -22,22 +22,22 @@ json_t *ledger_command_post(struct invocation *call, const char *path, json_t *b
     return admin_client_post(call, path, body);
 }
 
-void ledger_command_warn(const json_t *answer)
+void ledger_command_warn(const json_t *response)
 {
-    const json_t *warnings = json_object_get(answer, "warnings");
+    const json_t *warnings = json_object_get(response, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *text = json_string_value(json_array_get(warnings, i));
         terminal_error("warning: %s", text != NULL ? text : "");
     }
 }
 
-enum exit_code ledger_command_show(struct invocation *call, json_t *answer,
-                                   void (*print)(json_t *answer))
+enum exit_code ledger_command_show(struct invocation *call, json_t *response,
+                                   void (*print)(json_t *response))
 {
     if (invocation_flag(call, "json") == NULL) {
-        ledger_command_warn(answer);
+        ledger_command_warn(response);
     }
-    return admin_client_show(call, answer, print);
+    return admin_client_show(call, response, print);
 }
 
 char *ledger_command_resource(const json_t *item)

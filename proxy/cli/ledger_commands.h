@@ -8,13 +8,13 @@ extern const struct subcommand_set ledger_commands;
 extern const struct subcommand_set permit_commands;
 extern const struct subcommand_set audit_commands;
 
-/* remote_post, with the user's name and --reason added for the audit log. */
+/* admin_client_post, with the user's name and --reason added for the audit log. */
 MUST_USE json_t *ledger_command_post(struct invocation *call, const char *path, json_t *body);
 
-/* remote_show, after the answer's warnings have gone to standard error. */
-enum exit_code ledger_command_show(struct invocation *call, json_t *answer,
-                                   void (*print)(json_t *answer));
-void ledger_command_warn(const json_t *answer);
+/* admin_client_show, after the response's warnings have gone to standard error. */
+enum exit_code ledger_command_show(struct invocation *call, json_t *response,
+                                   void (*print)(json_t *response));
+void ledger_command_warn(const json_t *response);
 
 /* "topic orders", "topic orders partition 3" or "the cluster"; or "". The caller frees it. */
 MUST_USE char *ledger_command_resource(const json_t *item);

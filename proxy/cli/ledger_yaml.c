@@ -188,16 +188,16 @@ static uint32_t line_of(const json_t *wanted, const json_t *value, const struct 
     return 0;
 }
 
-json_t *ledger_yaml_read(struct slice text, const char *source, struct config_errors *mistakes)
+json_t *ledger_yaml_read(struct slice text, const char *source, struct config_errors *errors)
 {
     struct arena arena = {0};
-    const struct node *root = document_parse(text, source, &arena, mistakes);
-    json_t *document = root != NULL && mistakes->count == 0 ? to_json(root) : NULL;
+    const struct node *root = config_parse_yaml(text, source, &arena, errors);
+    json_t *document = root != NULL && errors->count == 0 ? to_json(root) : NULL;
     struct topic_baseline_mistake mistake;
     if (document != NULL && !check_document(document, &mistake)) {
         uint32_t line = line_of(mistake.where, document, root);
         line = line != 0 ? line : root->line;
-        config_errors_add(mistakes, (struct config_position){source, line != 0 ? line : 1}, "%s",
+        config_errors_add(errors, (struct config_position){source, line != 0 ? line : 1}, "%s",
                           mistake.failure.cause);
         json_decref(document);
         document = NULL;

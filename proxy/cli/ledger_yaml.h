@@ -9,6 +9,6 @@
 /* Appends the document in ASCII, one setting a line, so that a change is a small diff. */
 void ledger_yaml_write(json_t *document, struct buffer *out);
 
-/* Returns a document that record_list_read accepts, or NULL with the line of the mistake. */
+/* Returns a document that record_list_read accepts, or NULL with the line of the error. */
 MUST_USE json_t *ledger_yaml_read(struct slice text, const char *source,
-                                  struct config_errors *mistakes);
+                                  struct config_errors *errors);

@@ -90,12 +90,12 @@ static enum exit_code run(struct invocation *call, char *const *words, size_t co
         }
         return flags_parse(call, words + choice.word_count, count - choice.word_count)
                    ? choice.command->run(call)
-                   : EXIT_MISTAKE;
+                   : EXIT_USAGE;
     }
 
     const char *typed = choice.suggestion.typed;
     if (typed[0] == '\0' || is_help(typed)) {
-        return show_help(&choice, wants_help ? EXIT_OK : EXIT_MISTAKE);
+        return show_help(&choice, wants_help ? EXIT_OK : EXIT_USAGE);
     }
     if (typed[0] == '-') {
         terminal_error("a command must come before %s", typed);
@@ -104,7 +104,7 @@ static enum exit_code run(struct invocation *call, char *const *words, size_t co
                        suggest_text(&choice.suggestion, choice.family));
     }
     terminal_error("see holdfast %s--help", choice.family);
-    return EXIT_MISTAKE;
+    return EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

@@ -16,7 +16,7 @@ enum {
     POLL_MS = 10,
     LOG_FLUSH_MS = 1000,
     TAKE_OVER_MS = 30 * 1000, /* for the new process to reach the cluster */
-    LAST_WAIT_MS = 60 * 1000, /* for stages to let go of connections that have been cut */
+    LAST_WAIT_MS = 60 * 1000, /* for filters to let go of connections that have been cut */
 };
 
 /* A process that takes over goes through all of these; any other starts at SERVING. */
@@ -54,59 +54,241 @@ struct server {
     struct failure *failure;
 };
 
-static void enter(struct server *s, enum state state, uint64_t limit_ms)
+static bool start(struct server *s);
+static bool request_handover(struct server *s);
+static bool create_services(struct server *s);
+static bool own_state_folder(struct server *s);
+static bool begin_accepting(struct server *s);
+static void on_poll(evutil_socket_t fd, short events, void *context);
+static void prepare(struct server *s, bool is_late);
+static void inherit(struct server *s);
+static void on_signal(evutil_socket_t fd, short events, void *context);
+static void reload(struct server *s);
+static void on_replaced(void *context);
+static void begin_stopping(struct server *s);
+static void cut_connections(struct server *s);
+static void fail(struct server *s);
+static void free_services(struct server *s);
+static void enter(struct server *s, enum state state, uint64_t limit_ms);
+static void log_config_warnings(struct server *s, const struct settings *settings,
+                                json_t *warnings);
+static void on_log_flush(evutil_socket_t fd, short events, void *log);
+static int catch_signals(void);
+static bool is_ready(void *context, struct failure *cause);
+static bool try_lock(const struct server *s);
+static void close_if_open(int fd);
+
+bool serve_run(const struct serve_options *options, struct failure *failure)
 {
-    s->state = state;
-    s->deadline_ms = clock_monotonic_ms() + limit_ms;
-    if (state == STATE_SERVING) {
-        event_del(s->poll);
-    } else {
-        loop_timer_set(s->poll, POLL_MS);
+    int signals = catch_signals();
+    struct server s = {
+        .options = options,
+        .settings = settings_retain(options->settings),
+        .env = {.log = log_new(STDERR_FILENO),
+                .metrics = metrics_new(),
+                .settings = settings_source_new(options->settings)},
+        .lock = -1,
+        .predecessor = -1,
+        .failure = failure,
+    };
+    context_draw_instance_id(&s.env);
+    s.env.store_health = store_health_new(s.env.metrics);
+    log_set_level(s.env.log, s.settings->log_level);
+    log_set_format(s.env.log, s.settings->log_format);
+    json_t *warnings = json_array();
+    config_warn_of_variables(options->config, warnings);
+    log_config_warnings(&s, s.settings, warnings);
+    loop_init(&s.loop);
+    s.signals = loop_watch(&s.loop, signals, on_signal, &s);
+    s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
+    s.log_flush = loop_timer(&s.loop, EV_PERSIST, on_log_flush, s.env.log);
+    loop_timer_set(s.log_flush, LOG_FLUSH_MS);
+    s.listeners = listeners_new(&s.loop, s.env.log);
+
+    bool started = start(&s);
+    if (started) {
+        loop_run(&s.loop);
     }
+    free_services(&s);
+    if (started && !s.has_failed) {
+        log_info(s.env.log, "stopped");
+    }
+
+    event_free(s.log_flush);
+    event_free(s.poll);
+    event_free(s.signals);
+    close(signals);
+    loop_fini(&s.loop);
+    settings_release(s.settings);
+    settings_source_free(s.env.settings);
+    store_health_free(s.env.store_health);
+    metrics_free(s.env.metrics);
+    log_free(s.env.log);
+    return started && !s.has_failed;
 }
 
-static void begin_stopping(struct server *s)
+static bool start(struct server *s)
 {
-    handover_free(s->handover);
-    s->handover = NULL;
-    relay_drain(s->relay);
-    services_drain(s->services);
-    const struct settings *settings = settings_acquire(s->env.settings);
-    enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
-    settings_release(settings);
+    s->lock = file_open_lock(s->settings->state_dir, s->failure);
+    if (s->lock < 0) {
+        return false;
+    }
+    if (!try_lock(s) && !request_handover(s)) {
+        return false;
+    }
+    if (!create_services(s)) {
+        return false;
+    }
+    if (s->predecessor < 0) {
+        return own_state_folder(s) && begin_accepting(s);
+    }
+    enter(s, STATE_PREPARING, TAKE_OVER_MS);
+    return true;
 }
 
-static void cut_connections(struct server *s)
+static bool request_handover(struct server *s)
 {
-    relay_cut(s->relay);
-    enter(s, STATE_CUTTING, LAST_WAIT_MS);
+    const char *folder = s->settings->state_dir;
+    if (errno != EWOULDBLOCK) {
+        return failure_set(s->failure, "cannot lock the state folder %s: %s", folder,
+                           strerror(errno));
+    }
+    if (!s->options->take_over) {
+        return failure_set(s->failure,
+                           "the state folder %s is locked by another holdfast; give this one its "
+                           "own --state-dir, or replace that one with --take-over",
+                           folder);
+    }
+    s->predecessor = handover_request(folder, s->listeners, s->failure);
+    return s->predecessor >= 0 || failure_wrap(s->failure, "cannot take over");
 }
 
-static void fail(struct server *s)
+static bool create_services(struct server *s)
 {
-    s->has_failed = true;
-    begin_stopping(s);
+    union endpoint admin_at;
+    if (!endpoint_of_address(&s->settings->admin, &admin_at, s->failure)) {
+        return failure_wrap(s->failure, "admin");
+    }
+    s->admin_socket = listeners_lend(s->listeners, &admin_at, s->failure);
+    if (s->admin_socket < 0) {
+        return failure_wrap(s->failure, "admin");
+    }
+    s->relay = relay_new(&s->env, &s->loop, s->listeners, s->failure);
+    if (s->relay == NULL) {
+        return false;
+    }
+    s->cluster_monitor = cluster_monitor_new(&s->env, relay_hear_scout, s->relay);
+    s->env.tunnels = cluster_monitor_tunnels(s->cluster_monitor);
+    s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
+    admin_add_status(s->admin, "cluster", cluster_monitor_status, s->cluster_monitor);
+    admin_add_status(s->admin, "relay", relay_status, s->relay);
+    s->services =
+        services_new(&s->env, cluster_monitor_topology(s->cluster_monitor), s->relay, s->admin);
+    cluster_monitor_start(s->cluster_monitor);
+    return true;
 }
 
-static void on_replaced(void *context)
+static bool own_state_folder(struct server *s)
 {
+    if (!services_start(s->services, s->failure)) {
+        return false;
+    }
+    relay_keep_state(s->relay);
+    struct failure failure;
+    s->handover = handover_offer(s->settings->state_dir, &s->loop, s->listeners, s->env.log,
+                                 on_replaced, s, &failure);
+    if (s->handover == NULL) {
+        log_warn(s->env.log, "no process will be able to take over from this one",
+                 log_text("cause", failure.cause));
+    }
+    enter(s, STATE_SERVING, 0);
+    return true;
+}
+
+static bool begin_accepting(struct server *s)
+{
+    if (!admin_start(s->admin, s->admin_socket, s->failure)) {
+        return false;
+    }
+    relay_start(s->relay, s->cluster_monitor);
+    char listen[ADDRESS_TEXT_SIZE];
+    char advertise[ADDRESS_TEXT_SIZE];
+    char admin[ADDRESS_TEXT_SIZE];
+    log_info(s->env.log, "listening", log_text("version", HOLDFAST_VERSION),
+             log_text("listen", address_format(&s->settings->listen, listen)),
+             log_text("advertise", address_format(&s->settings->advertise, advertise)),
+             log_text("admin", address_format(&s->settings->admin, admin)),
+             log_text("state_dir", s->settings->state_dir));
+    return true;
+}
+
+static void on_poll(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd, (void)events;
     struct server *s = context;
-    log_info(s->env.log, "a new process has taken over; stopping",
-             log_number("connections", (int64_t)relay_connections(s->relay)));
-    s->is_replaced = true;
-    admin_stop_accepting(s->admin);
-    begin_stopping(s);
+    bool is_late = clock_monotonic_ms() > s->deadline_ms;
+    if (s->state == STATE_PREPARING) {
+        prepare(s, is_late);
+    } else if (s->state == STATE_INHERITING) {
+        inherit(s);
+    } else if (relay_connections(s->relay) == 0) {
+        loop_break(&s->loop);
+    } else if (is_late && s->state == STATE_DRAINING) {
+        cut_connections(s);
+    } else if (is_late) {
+        /* All that was confirmed is durable, so this costs no more than being killed. */
+        log_error(s->env.log, "gave up waiting for requests that are stuck inside holdfast");
+        log_drain(s->env.log);
+        _exit(EXIT_FAILURE);
+    }
 }
 
-/* Logs the warnings in the array, and those about the settings. Takes over the array. */
-static void log_config_warnings(struct server *s, const struct settings *settings, json_t *warnings)
+static void prepare(struct server *s, bool is_late)
 {
-    config_warn_of_credentials(settings, warnings);
-    for (size_t i = 0; i < json_array_size(warnings); i++) {
-        log_warn(s->env.log, "ignored a part of the configuration",
-                 log_text("cause", json_string_value(json_array_get(warnings, i))));
+    if (!relay_is_ready(s->relay, s->failure)) {
+        if (is_late) {
+            failure_wrap(s->failure, "did not take over, and the old process goes on serving");
+            fail(s);
+        }
+    } else if (begin_accepting(s)) {
+        handover_confirm(s->predecessor);
+        s->predecessor = -1;
+        log_info(s->env.log, "took over the ports");
+        enter(s, STATE_INHERITING, 0);
+    } else {
+        fail(s);
     }
-    json_decref(warnings);
+}
+
+static void inherit(struct server *s)
+{
+    if (!try_lock(s)) {
+        return;
+    }
+    if (own_state_folder(s)) {
+        log_info(s->env.log, "took over the state folder");
+    } else {
+        fail(s);
+    }
+}
+
+static void on_signal(evutil_socket_t fd, short events, void *context)
+{
+    (void)events;
+    struct server *s = context;
+    struct signalfd_siginfo info;
+    if (read(fd, &info, sizeof info) != sizeof info) {
+        return;
+    }
+    if (info.ssi_signo == SIGHUP) {
+        reload(s);
+    } else if (s->state < STATE_DRAINING) {
+        log_info(s->env.log, "stopping",
+                 log_number("connections", (int64_t)relay_connections(s->relay)));
+        begin_stopping(s);
+    } else if (s->state == STATE_DRAINING && info.ssi_signo == SIGINT) {
+        cut_connections(s); /* a second Ctrl-C */
+    }
 }
 
 static void reload(struct server *s)
@@ -132,23 +314,76 @@ static void reload(struct server *s)
     log_set_level(s->env.log, level);
 }
 
-static void on_signal(evutil_socket_t fd, short events, void *context)
+static void on_replaced(void *context)
 {
-    (void)events;
     struct server *s = context;
-    struct signalfd_siginfo info;
-    if (read(fd, &info, sizeof info) != sizeof info) {
-        return;
+    log_info(s->env.log, "a new process has taken over; stopping",
+             log_number("connections", (int64_t)relay_connections(s->relay)));
+    s->is_replaced = true;
+    admin_stop_accepting(s->admin);
+    begin_stopping(s);
+}
+
+static void begin_stopping(struct server *s)
+{
+    handover_free(s->handover);
+    s->handover = NULL;
+    relay_drain(s->relay);
+    services_drain(s->services);
+    const struct settings *settings = settings_acquire(s->env.settings);
+    enter(s, STATE_DRAINING, settings->limits.drain_timeout_ms);
+    settings_release(settings);
+}
+
+static void cut_connections(struct server *s)
+{
+    relay_cut(s->relay);
+    enter(s, STATE_CUTTING, LAST_WAIT_MS);
+}
+
+static void fail(struct server *s)
+{
+    s->has_failed = true;
+    begin_stopping(s);
+}
+
+static void free_services(struct server *s)
+{
+    close_if_open(s->predecessor);
+    handover_free(s->handover);
+    if (s->relay != NULL) {
+        /* First, so that no service waits for a cluster that is down. */
+        cluster_monitor_stop(s->cluster_monitor);
+        services_stop(s->services);
+        admin_free(s->admin);
+        relay_free(s->relay);
+        services_free(s->services);
+        cluster_monitor_free(s->cluster_monitor);
     }
-    if (info.ssi_signo == SIGHUP) {
-        reload(s);
-    } else if (s->state < STATE_DRAINING) {
-        log_info(s->env.log, "stopping",
-                 log_number("connections", (int64_t)relay_connections(s->relay)));
-        begin_stopping(s);
-    } else if (s->state == STATE_DRAINING && info.ssi_signo == SIGINT) {
-        cut_connections(s); /* a second Ctrl-C */
+    listeners_free(s->listeners);
+    close_if_open(s->lock);
+}
+
+static void enter(struct server *s, enum state state, uint64_t limit_ms)
+{
+    s->state = state;
+    s->deadline_ms = clock_monotonic_ms() + limit_ms;
+    if (state == STATE_SERVING) {
+        event_del(s->poll);
+    } else {
+        loop_timer_set(s->poll, POLL_MS);
     }
+}
+
+/* Logs the warnings in the array, and those about the settings. Takes over the array. */
+static void log_config_warnings(struct server *s, const struct settings *settings, json_t *warnings)
+{
+    config_warn_of_credentials(settings, warnings);
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        log_warn(s->env.log, "ignored a part of the configuration",
+                 log_text("cause", json_string_value(json_array_get(warnings, i))));
+    }
+    json_decref(warnings);
 }
 
 static void on_log_flush(evutil_socket_t fd, short events, void *log)
@@ -186,214 +421,9 @@ static bool try_lock(const struct server *s)
     return flock(s->lock, LOCK_EX | LOCK_NB) == 0;
 }
 
-static bool meet_predecessor(struct server *s)
-{
-    const char *folder = s->settings->state_dir;
-    if (errno != EWOULDBLOCK) {
-        return failure_set(s->failure, "cannot lock the state folder %s: %s", folder,
-                           strerror(errno));
-    }
-    if (!s->options->take_over) {
-        return failure_set(s->failure,
-                           "the state folder %s is locked by another holdfast; give this one its "
-                           "own --state-dir, or replace that one with --take-over",
-                           folder);
-    }
-    s->predecessor = handover_request(folder, s->listeners, s->failure);
-    return s->predecessor >= 0 || failure_wrap(s->failure, "cannot take over");
-}
-
-static bool assemble(struct server *s)
-{
-    union endpoint admin_at;
-    if (!endpoint_of_address(&s->settings->admin, &admin_at, s->failure)) {
-        return failure_wrap(s->failure, "admin");
-    }
-    s->admin_socket = listeners_lend(s->listeners, &admin_at, s->failure);
-    if (s->admin_socket < 0) {
-        return failure_wrap(s->failure, "admin");
-    }
-    s->relay = relay_new(&s->env, &s->loop, s->listeners, s->failure);
-    if (s->relay == NULL) {
-        return false;
-    }
-    s->cluster_monitor = cluster_monitor_new(&s->env, relay_hear_scout, s->relay);
-    s->env.tunnels = cluster_monitor_tunnels(s->cluster_monitor);
-    s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
-    admin_add_status(s->admin, "cluster", cluster_monitor_status, s->cluster_monitor);
-    admin_add_status(s->admin, "relay", relay_status, s->relay);
-    s->services =
-        services_new(&s->env, cluster_monitor_topology(s->cluster_monitor), s->relay, s->admin);
-    cluster_monitor_start(s->cluster_monitor);
-    return true;
-}
-
-static bool begin_accepting(struct server *s)
-{
-    if (!admin_start(s->admin, s->admin_socket, s->failure)) {
-        return false;
-    }
-    relay_start(s->relay, s->cluster_monitor);
-    char listen[ADDRESS_TEXT_SIZE];
-    char advertise[ADDRESS_TEXT_SIZE];
-    char admin[ADDRESS_TEXT_SIZE];
-    log_info(s->env.log, "listening", log_text("version", HOLDFAST_VERSION),
-             log_text("listen", address_format(&s->settings->listen, listen)),
-             log_text("advertise", address_format(&s->settings->advertise, advertise)),
-             log_text("admin", address_format(&s->settings->admin, admin)),
-             log_text("state_dir", s->settings->state_dir));
-    return true;
-}
-
-static bool own_state_folder(struct server *s)
-{
-    if (!services_start(s->services, s->failure)) {
-        return false;
-    }
-    relay_keep_state(s->relay);
-    struct failure failure;
-    s->handover = handover_offer(s->settings->state_dir, &s->loop, s->listeners, s->env.log,
-                                 on_replaced, s, &failure);
-    if (s->handover == NULL) {
-        log_warn(s->env.log, "no process will be able to take over from this one",
-                 log_text("cause", failure.cause));
-    }
-    enter(s, STATE_SERVING, 0);
-    return true;
-}
-
-static void prepare(struct server *s, bool is_late)
-{
-    if (!relay_is_ready(s->relay, s->failure)) {
-        if (is_late) {
-            failure_wrap(s->failure, "did not take over, and the old process goes on serving");
-            fail(s);
-        }
-    } else if (begin_accepting(s)) {
-        handover_confirm(s->predecessor);
-        s->predecessor = -1;
-        log_info(s->env.log, "took over the ports");
-        enter(s, STATE_INHERITING, 0);
-    } else {
-        fail(s);
-    }
-}
-
-static void inherit(struct server *s)
-{
-    if (!try_lock(s)) {
-        return;
-    }
-    if (own_state_folder(s)) {
-        log_info(s->env.log, "took over the state folder");
-    } else {
-        fail(s);
-    }
-}
-
-static void on_poll(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd, (void)events;
-    struct server *s = context;
-    bool is_late = clock_monotonic_ms() > s->deadline_ms;
-    if (s->state == STATE_PREPARING) {
-        prepare(s, is_late);
-    } else if (s->state == STATE_INHERITING) {
-        inherit(s);
-    } else if (relay_connections(s->relay) == 0) {
-        loop_break(&s->loop);
-    } else if (is_late && s->state == STATE_DRAINING) {
-        cut_connections(s);
-    } else if (is_late) {
-        /* All that was confirmed is durable, so this costs no more than being killed. */
-        log_error(s->env.log, "gave up waiting for requests that are stuck inside holdfast");
-        log_drain(s->env.log);
-        _exit(EXIT_FAILURE);
-    }
-}
-
-static bool start(struct server *s)
-{
-    s->lock = file_open_lock(s->settings->state_dir, s->failure);
-    if (s->lock < 0 || !(try_lock(s) || meet_predecessor(s)) || !assemble(s)) {
-        return false;
-    }
-    if (s->predecessor < 0) {
-        return own_state_folder(s) && begin_accepting(s);
-    }
-    enter(s, STATE_PREPARING, TAKE_OVER_MS);
-    return true;
-}
-
 static void close_if_open(int fd)
 {
     if (fd >= 0) {
         close(fd);
     }
-}
-
-static void dismantle(struct server *s)
-{
-    close_if_open(s->predecessor);
-    handover_free(s->handover);
-    if (s->relay != NULL) {
-        cluster_monitor_stop(
-            s->cluster_monitor); /* first, so that no service waits for a cluster that is down */
-        services_stop(s->services);
-        admin_free(s->admin);
-        relay_free(s->relay);
-        services_free(s->services);
-        cluster_monitor_free(s->cluster_monitor);
-    }
-    listeners_free(s->listeners);
-    close_if_open(s->lock);
-}
-
-bool serve_run(const struct serve_options *options, struct failure *failure)
-{
-    int signals = catch_signals();
-    struct server s = {
-        .options = options,
-        .settings = settings_retain(options->settings),
-        .env = {.log = log_new(STDERR_FILENO),
-                .metrics = metrics_new(),
-                .settings = settings_source_new(options->settings)},
-        .lock = -1,
-        .predecessor = -1,
-        .failure = failure,
-    };
-    context_draw_instance_id(&s.env);
-    s.env.store_health = store_health_new(s.env.metrics);
-    log_set_level(s.env.log, s.settings->log_level);
-    log_set_format(s.env.log, s.settings->log_format);
-    json_t *warnings = json_array();
-    config_warn_of_variables(options->config, warnings);
-    log_config_warnings(&s, s.settings, warnings);
-    loop_init(&s.loop);
-    s.signals = loop_watch(&s.loop, signals, on_signal, &s);
-    s.poll = loop_timer(&s.loop, EV_PERSIST, on_poll, &s);
-    s.log_flush = loop_timer(&s.loop, EV_PERSIST, on_log_flush, s.env.log);
-    loop_timer_set(s.log_flush, LOG_FLUSH_MS);
-    s.listeners = listeners_new(&s.loop, s.env.log);
-
-    bool started = start(&s);
-    if (started) {
-        loop_run(&s.loop);
-    }
-    dismantle(&s);
-    if (started && !s.has_failed) {
-        log_info(s.env.log, "stopped");
-    }
-
-    event_free(s.log_flush);
-    event_free(s.poll);
-    event_free(s.signals);
-    close(signals);
-    loop_fini(&s.loop);
-    settings_release(s.settings);
-    settings_source_free(s.env.settings);
-    store_health_free(s.env.store_health);
-    metrics_free(s.env.metrics);
-    log_free(s.env.log);
-    return started && !s.has_failed;
 }

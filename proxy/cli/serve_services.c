@@ -18,12 +18,12 @@ struct services {
     struct ledger *ledger;
     struct gate *gate;
     struct restart_check *restart_check;
-    struct gate_filter *screen;
+    struct gate_filter *gate_filter;
     struct gate_commands *gate_commands;
     struct guard *guard;
     struct runner *runner;
     struct fleet *fleet;
-    struct queue_frontends *doors;
+    struct queue_frontends *queue_frontends;
     struct admin_services admin_services;
 };
 
@@ -42,19 +42,19 @@ struct services *services_new(const struct context *env, const struct topology *
     s->ledger = ledger_new(env, topology);
     s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
     s->restart_check = restart_check_new(env, topology, s->gate);
-    s->screen = gate_filter_new(env, s->gate, s->restart_check);
+    s->gate_filter = gate_filter_new(env, s->gate, s->restart_check);
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
-    runner_obey(s->runner, s->gate);
+    runner_set_gate(s->runner, s->gate);
     s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet);
     s->guard = guard_new(env, s->ledger, s->fleet);
-    s->doors = queue_frontends_new(env, s->fleet);
+    s->queue_frontends = queue_frontends_new(env, s->fleet);
 
-    relay_add_gate_hook(relay, gate_filter_checkpoint(s->screen));
-    relay_add_stage(relay, queue_frontends_stage(s->doors));
+    relay_add_gate_hook(relay, gate_filter_checkpoint(s->gate_filter));
+    relay_add_stage(relay, queue_frontends_stage(s->queue_frontends));
     relay_add_stage(relay, dead_letter_topics_stage());
     relay_add_stage(relay, guard_stage(s->guard));
-    relay_add_stage(relay, queue_frontends_share_stage(s->doors));
+    relay_add_stage(relay, queue_frontends_share_stage(s->queue_frontends));
     if (fleet_is_shared(s->fleet)) {
         relay_add_stage(relay, owner_chain_stage(s->fleet));
     }
@@ -79,7 +79,7 @@ bool services_start(struct services *s, struct failure *failure)
     if (!runner_start(s->runner, s->topology, failure)) {
         return false;
     }
-    queue_frontends_start(s->doors);
+    queue_frontends_start(s->queue_frontends);
     gate_commands_start(s->gate_commands);
     return fleet_start(s->fleet, failure);
 }
@@ -103,12 +103,12 @@ void services_stop(struct services *s)
 
 void services_free(struct services *s)
 {
-    queue_frontends_free(s->doors);
+    queue_frontends_free(s->queue_frontends);
     runner_free(s->runner);
     fleet_free(s->fleet);
     guard_free(s->guard);
     gate_commands_free(s->gate_commands);
-    gate_filter_free(s->screen);
+    gate_filter_free(s->gate_filter);
     restart_check_free(s->restart_check);
     gate_free(s->gate);
     ledger_free(s->ledger);

@@ -135,7 +135,7 @@ enum exit_code status_ready(struct invocation *call)
     struct failure why;
     enum exit_code code = invocation_duration(call, "wait", &wait_ms)
                               ? admin_client_await_ready(call, wait_ms, &why)
-                              : EXIT_MISTAKE;
+                              : EXIT_USAGE;
     if (code != EXIT_OK && code != EXIT_FAILED) {
         return code;
     }

@@ -40,7 +40,7 @@ static bool read_amount(const struct invocation *call, const char *name, enum op
     struct failure failure;
     struct option row = {.type = type, .size = sizeof *amount};
     if (text != NULL && !value_parse(&row, text, amount, NULL, &failure)) {
-        invocation_mistake(call, "--%s: %s", name, failure.cause);
+        invocation_error(call, "--%s: %s", name, failure.cause);
         return false;
     }
     return true;
@@ -56,7 +56,7 @@ bool invocation_number(const struct invocation *call, const char *name, uint64_t
     return read_amount(call, name, OPTION_NUMBER, number);
 }
 
-enum exit_code invocation_mistake(const struct invocation *call, const char *format, ...)
+enum exit_code invocation_error(const struct invocation *call, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -64,7 +64,7 @@ enum exit_code invocation_mistake(const struct invocation *call, const char *for
     va_end(arguments);
     terminal_error("%s", failure.cause);
     terminal_error("see holdfast %s --help", call->command->name);
-    return EXIT_MISTAKE;
+    return EXIT_USAGE;
 }
 
 bool invocation_time(const struct invocation *call, const char *name, int64_t *unix_ms)
@@ -76,10 +76,10 @@ bool invocation_time(const struct invocation *call, const char *name, int64_t *u
     uint64_t ago_ms = 0;
     struct failure failure;
     if (!units_parse_duration(text, &ago_ms, &failure)) {
-        invocation_mistake(call,
-                           "--%s takes a duration such as 2h, a time such as "
-                           "2026-01-31T08:00:00Z, or Unix milliseconds",
-                           name);
+        invocation_error(call,
+                         "--%s takes a duration such as 2h, a time such as "
+                         "2026-01-31T08:00:00Z, or Unix milliseconds",
+                         name);
         return false;
     }
     int64_t now_ms = clock_unix_ms();

@@ -13,7 +13,7 @@
 enum exit_code {
     EXIT_OK = 0,
     EXIT_FAILED = 1,      /* refused, or a check did not pass */
-    EXIT_MISTAKE = 2,     /* in the command line or the configuration */
+    EXIT_USAGE = 2,       /* in the command line or the configuration */
     EXIT_UNREACHABLE = 3, /* no running holdfast answered */
 };
 
@@ -72,20 +72,20 @@ const char *invocation_flag(const struct invocation *call, const char *name);
 /* The same for a flag that repeats: NULL past its last value. */
 const char *invocation_flag_at(const struct invocation *call, const char *name, size_t index);
 
-/* These leave the value alone when the flag was not given. On false they have printed the mistake:
- * return EXIT_MISTAKE. */
+/* These leave the value alone when the flag was not given. On false they have printed the error:
+ * return EXIT_USAGE. */
 MUST_USE bool invocation_duration(const struct invocation *call, const char *name, uint64_t *ms);
 MUST_USE bool invocation_number(const struct invocation *call, const char *name, uint64_t *number);
 
 /* The same for a Unix time, which may be given as a duration before now. */
 MUST_USE bool invocation_time(const struct invocation *call, const char *name, int64_t *unix_ms);
 
-/* Prints a mistake in the command line and where to find help. Returns EXIT_MISTAKE. */
+/* Prints an error in the command line and where to find help. Returns EXIT_USAGE. */
 PRINTF_LIKE(2)
-enum exit_code invocation_mistake(const struct invocation *call, const char *format, ...);
+enum exit_code invocation_error(const struct invocation *call, const char *format, ...);
 
 /* The flags, and the file that --config or HOLDFAST_CONFIG names. */
 struct config_input invocation_config(const struct invocation *call);
 
-/* Loads that configuration. On NULL it has printed the errors: return EXIT_MISTAKE. */
+/* Loads that configuration. On NULL it has printed the errors: return EXIT_USAGE. */
 MUST_USE const struct settings *invocation_load_config(const struct invocation *call);

@@ -10,9 +10,9 @@
 struct option_scope {
     const struct sources *sources;
     struct arena *arena;
-    const struct layout *layout;
+    const struct flat_options *flat_options;
     char *target;
-    const char *path;             /* its name in mistakes: "", or such as "queues[2]." */
+    const char *path;             /* its name in errors: "", or such as "queues[2]." */
     struct config_position place; /* of an item */
     bool is_inherited;
     struct given *given;
@@ -30,13 +30,13 @@ static void fill_struct(struct option_scope *scope);
 static bool report(const struct option_scope *scope, const char *name, struct config_position place,
                    const char *cause)
 {
-    struct config_errors *mistakes = scope->sources->mistakes;
+    struct config_errors *errors = scope->sources->errors;
     if (place.source != NULL && place.line == 0) { /* a flag or a variable names itself */
-        return config_errors_add(mistakes, place, "%s", cause);
+        return config_errors_add(errors, place, "%s", cause);
     }
     const char *whole = arena_format(scope->sources->scratch, "%s%s", scope->path, name);
     int length = (int)strlen(whole) - slice_ends_with(slice_of(whole), slice_of("."));
-    return config_errors_add(mistakes, place, "%.*s%s%s", length, whole, length > 0 ? ": " : "",
+    return config_errors_add(errors, place, "%.*s%s%s", length, whole, length > 0 ? ": " : "",
                              cause);
 }
 
@@ -198,7 +198,7 @@ static void fill_entry(const struct option_scope *scope, const struct slot *slot
     int key_length = (int)strcspn(entry->key, ":=");
     const char *name = arena_format(scratch, "%s.%.*s", slot->name, key_length, entry->key);
     struct piece piece = {
-        .place = {entry->line > 0 ? scope->sources->path : layout_variable(name, scratch),
+        .place = {entry->line > 0 ? scope->sources->path : flat_options_variable(name, scratch),
                   entry->line}};
     if (!read_text(scope, name, entry->value, &piece)) {
         return;
@@ -235,14 +235,14 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
         report(scope, slot->name, given.place, "this takes a list; start each item with \"- \"");
         return;
     }
-    struct layout layout = layout_of(row->table, sources->scratch);
+    struct flat_options flat_options = flat_options_of(row->table, sources->scratch);
     char *items = new_array(scope, slot, given.node->count);
     size_t index = 0;
     for (const struct entry *entry = given.node->first; entry != NULL; entry = entry->next) {
         struct option_scope item = {
             .sources = sources,
             .arena = scope->arena,
-            .layout = &layout,
+            .flat_options = &flat_options,
             .target = items + index * row->item_size,
             .path = arena_format(sources->scratch, "%s%s[%zu].", scope->path, slot->name, index),
             .place = {sources->path, entry->line},
@@ -256,8 +256,8 @@ static void fill_list(const struct option_scope *scope, const struct slot *slot,
         if (row->inherits) {
             memcpy(item.target, scope->target + slot->base + row->defaults_offset, row->item_size);
         }
-        item.given = mem_array(layout.count, sizeof *item.given);
-        source_match_file(sources, &layout, entry->value, item.path, item.given);
+        item.given = mem_array(flat_options.count, sizeof *item.given);
+        source_match_file(sources, &flat_options, entry->value, item.path, item.given);
         fill_struct(&item);
         free(item.given);
     }
@@ -277,7 +277,7 @@ static void report_missing(const struct option_scope *scope, const struct slot *
 static void fill_slot(const struct option_scope *scope, const struct slot *slot, struct given given)
 {
     const struct option *row = slot->row;
-    /* Also under a given value, so that one mistake does not lead to others. */
+    /* Also under a given value, so that one error does not lead to others. */
     if (row->fallback != NULL && !scope->is_inherited) {
         struct node fallback = {.kind = NODE_TEXT, .text = row->fallback};
         fill_value(scope, slot, (struct given){.node = &fallback});
@@ -299,16 +299,16 @@ static void fill_slot(const struct option_scope *scope, const struct slot *slot,
 
 static void fill_struct(struct option_scope *scope)
 {
-    const struct layout *layout = scope->layout;
-    const struct config_errors *mistakes = scope->sources->mistakes;
-    size_t *mistakes_before = mem_array(layout->count + 1, sizeof *mistakes_before);
-    mistakes_before[0] = mistakes->count;
-    for (size_t i = 0; i < layout->count; i++) {
-        fill_slot(scope, &layout->slots[i], scope->given[i]);
-        mistakes_before[i + 1] = mistakes->count;
+    const struct flat_options *flat_options = scope->flat_options;
+    const struct config_errors *errors = scope->sources->errors;
+    size_t *mistakes_before = mem_array(flat_options->count + 1, sizeof *mistakes_before);
+    mistakes_before[0] = errors->count;
+    for (size_t i = 0; i < flat_options->count; i++) {
+        fill_slot(scope, &flat_options->slots[i], scope->given[i]);
+        mistakes_before[i + 1] = errors->count;
     }
-    for (size_t i = 0; i < layout->span_count; i++) {
-        const struct span *span = &layout->spans[i];
+    for (size_t i = 0; i < flat_options->span_count; i++) {
+        const struct span *span = &flat_options->spans[i];
         if (span->table->check != NULL &&
             mistakes_before[span->first] == mistakes_before[span->end]) {
             scope->prefix = span->prefix;
@@ -318,26 +318,26 @@ static void fill_struct(struct option_scope *scope)
     free(mistakes_before);
 }
 
-void fill(const struct option_table *table, const struct sources *sources, const struct node *root,
-          void *target, struct arena *arena)
+void config_bind(const struct option_table *table, const struct sources *sources,
+                 const struct node *root, void *target, struct arena *arena)
 {
-    struct layout layout = layout_of(table, sources->scratch);
+    struct flat_options flat_options = flat_options_of(table, sources->scratch);
     struct option_scope scope = {
         .sources = sources,
         .arena = arena,
-        .layout = &layout,
+        .flat_options = &flat_options,
         .target = target,
         .path = "",
-        .given = arena_array(sources->scratch, layout.count, sizeof *scope.given),
+        .given = arena_array(sources->scratch, flat_options.count, sizeof *scope.given),
     };
     if (root != NULL && root->kind == NODE_MAP) {
-        source_match_file(sources, &layout, root, "", scope.given);
+        source_match_file(sources, &flat_options, root, "", scope.given);
     } else if (root != NULL && root->kind != NODE_NULL) {
-        config_errors_add(sources->mistakes, (struct config_position){sources->path, root->line},
+        config_errors_add(sources->errors, (struct config_position){sources->path, root->line},
                           "the file must hold KEY: VALUE lines");
         return;
     }
-    source_match_outside(sources, &layout, scope.given);
+    source_match_outside(sources, &flat_options, scope.given);
     fill_struct(&scope);
 }
 
@@ -348,12 +348,12 @@ static const char *whole_name(const struct option_scope *scope, const char *name
 
 bool option_given(const struct option_scope *scope, const char *name)
 {
-    size_t index = layout_find(scope->layout, whole_name(scope, name));
-    CHECK(index < scope->layout->count);
+    size_t index = flat_options_find(scope->flat_options, whole_name(scope, name));
+    CHECK(index < scope->flat_options->count);
     return scope->given[index].node != NULL;
 }
 
-void option_mistake(struct option_scope *scope, const char *name, const char *format, ...)
+void option_error(struct option_scope *scope, const char *name, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -361,8 +361,8 @@ void option_mistake(struct option_scope *scope, const char *name, const char *fo
     va_end(arguments);
 
     name = whole_name(scope, name);
-    size_t index = layout_find(scope->layout, name);
-    bool is_given = index < scope->layout->count && scope->given[index].node != NULL;
+    size_t index = flat_options_find(scope->flat_options, name);
+    bool is_given = index < scope->flat_options->count && scope->given[index].node != NULL;
     report(scope, name, is_given ? scope->given[index].place : scope->place, failure.cause);
 }
 

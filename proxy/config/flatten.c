@@ -17,9 +17,9 @@ static void measure(const struct option_table *table, size_t *slots, size_t *spa
     }
 }
 
-static void unfold(struct layout *layout, struct span span, struct arena *arena)
+static void unfold(struct flat_options *flat_options, struct span span, struct arena *arena)
 {
-    span.first = layout->count;
+    span.first = flat_options->count;
     for (size_t i = 0; i < span.table->count; i++) {
         const struct option *row = &span.table->rows[i];
         bool is_group = row->type == OPTION_GROUP;
@@ -27,34 +27,34 @@ static void unfold(struct layout *layout, struct span span, struct arena *arena)
                                         is_group && row->name[0] != '\0' ? "." : "");
         if (is_group) {
             unfold(
-                layout,
+                flat_options,
                 (struct span){.table = row->table, .prefix = name, .base = span.base + row->offset},
                 arena);
         } else {
-            layout->slots[layout->count++] = (struct slot){row, name, span.base};
+            flat_options->slots[flat_options->count++] = (struct slot){row, name, span.base};
         }
     }
-    span.end = layout->count;
-    layout->spans[layout->span_count++] = span;
+    span.end = flat_options->count;
+    flat_options->spans[flat_options->span_count++] = span;
 }
 
-struct layout layout_of(const struct option_table *table, struct arena *arena)
+struct flat_options flat_options_of(const struct option_table *table, struct arena *arena)
 {
     size_t slots = 0;
     size_t spans = 0;
     measure(table, &slots, &spans);
-    struct layout layout = {
-        .slots = arena_array(arena, slots, sizeof *layout.slots),
-        .spans = arena_array(arena, spans, sizeof *layout.spans),
+    struct flat_options flat_options = {
+        .slots = arena_array(arena, slots, sizeof *flat_options.slots),
+        .spans = arena_array(arena, spans, sizeof *flat_options.spans),
     };
-    unfold(&layout, (struct span){.table = table, .prefix = ""}, arena);
-    return layout;
+    unfold(&flat_options, (struct span){.table = table, .prefix = ""}, arena);
+    return flat_options;
 }
 
-size_t layout_find(const struct layout *layout, const char *name)
+size_t flat_options_find(const struct flat_options *flat_options, const char *name)
 {
     size_t index = 0;
-    while (index < layout->count && strcmp(layout->slots[index].name, name) != 0) {
+    while (index < flat_options->count && strcmp(flat_options->slots[index].name, name) != 0) {
         index++;
     }
     return index;
@@ -73,7 +73,7 @@ const char *slot_flag(const struct slot *slot, struct arena *arena)
     return flag;
 }
 
-const char *layout_variable(const char *name, struct arena *arena)
+const char *flat_options_variable(const char *name, struct arena *arena)
 {
     char *variable = arena_format(arena, "HOLDFAST_%s", name);
     for (char *c = variable; *c != '\0'; c++) {

@@ -20,19 +20,19 @@ static const struct node *read_tree(const struct sources *sources)
     struct failure failure;
     const struct node *root = NULL;
     if (file_read(sources->path, FILE_BYTES_MAX, &text, &failure)) {
-        root =
-            document_parse(buffer_slice(&text), sources->path, sources->scratch, sources->mistakes);
+        root = config_parse_yaml(buffer_slice(&text), sources->path, sources->scratch,
+                                 sources->errors);
     } else {
-        config_errors_add(sources->mistakes, (struct config_position){0}, "%s", failure.cause);
+        config_errors_add(sources->errors, (struct config_position){0}, "%s", failure.cause);
     }
     buffer_fini(&text);
     return root;
 }
 
-static const struct settings *unless_mistaken(const struct settings *settings,
-                                              const struct config_errors *mistakes)
+static const struct settings *unless_errors(const struct settings *settings,
+                                            const struct config_errors *errors)
 {
-    if (mistakes->count > 0) {
+    if (errors->count > 0) {
         settings_release(settings);
         return NULL;
     }
@@ -40,7 +40,7 @@ static const struct settings *unless_mistaken(const struct settings *settings,
 }
 
 static const struct settings *load(const struct option_table *table, struct config_input input,
-                                   struct config_errors *mistakes, json_t *given)
+                                   struct config_errors *errors, json_t *given)
 {
     struct arena scratch = {0};
     struct sources sources = {
@@ -52,49 +52,49 @@ static const struct settings *load(const struct option_table *table, struct conf
         .skips_unknown_keys = table != &settings_options,
         .echo = given,
         .scratch = &scratch,
-        .mistakes = mistakes,
+        .errors = errors,
     };
     struct settings *settings = settings_new();
     const struct node *root = sources.path != NULL ? read_tree(&sources) : NULL;
     if (sources.path == NULL || root != NULL) {
-        fill(table, &sources, root, settings, &settings->arena);
+        config_bind(table, &sources, root, settings, &settings->arena);
     }
     arena_fini(&scratch);
-    return unless_mistaken(settings, mistakes);
+    return unless_errors(settings, errors);
 }
 
-const struct settings *config_load(struct config_input input, struct config_errors *mistakes)
+const struct settings *config_load(struct config_input input, struct config_errors *errors)
 {
-    return load(&settings_options, input, mistakes, NULL);
+    return load(&settings_options, input, errors, NULL);
 }
 
-const struct settings *config_explain(struct config_input input, struct config_errors *mistakes,
+const struct settings *config_explain(struct config_input input, struct config_errors *errors,
                                       json_t *given)
 {
-    return load(&settings_options, input, mistakes, given);
+    return load(&settings_options, input, errors, given);
 }
 
-const struct settings *config_locate(struct config_input input, struct config_errors *mistakes)
+const struct settings *config_locate(struct config_input input, struct config_errors *errors)
 {
-    return load(&location_options, input, mistakes, NULL);
+    return load(&location_options, input, errors, NULL);
 }
 
 const struct settings *config_reload(struct config_input input, const struct settings *running,
-                                     struct config_errors *mistakes)
+                                     struct config_errors *errors)
 {
-    const struct settings *next = config_load(input, mistakes);
+    const struct settings *next = config_load(input, errors);
     struct arena scratch = {0};
-    struct layout layout = layout_of(&settings_options, &scratch);
-    for (size_t i = 0; next != NULL && i < layout.count; i++) {
-        const struct slot *slot = &layout.slots[i];
+    struct flat_options flat_options = flat_options_of(&settings_options, &scratch);
+    for (size_t i = 0; next != NULL && i < flat_options.count; i++) {
+        const struct slot *slot = &flat_options.slots[i];
         if (slot->row->needs_restart && !value_equal(slot->row, (const char *)running + slot->base,
                                                      (const char *)next + slot->base)) {
-            config_errors_add(mistakes, (struct config_position){.source = input.path},
+            config_errors_add(errors, (struct config_position){.source = input.path},
                               "%s cannot change without a restart", slot->name);
         }
     }
     arena_fini(&scratch);
-    return unless_mistaken(next, mistakes);
+    return unless_errors(next, errors);
 }
 
 /* `patterns` ends with NULL. */
@@ -114,20 +114,21 @@ static bool is_for_others(const char *variable)
 }
 
 /* If it does not, `suggestion` has the nearest variable that does. */
-static bool names_setting(const struct layout *layout, struct suggestion *suggestion,
+static bool names_setting(const struct flat_options *flat_options, struct suggestion *suggestion,
                           struct arena *arena)
 {
     const char *typed = suggestion->typed;
-    for (size_t i = 0; i < layout->count; i++) {
-        const struct slot *slot = &layout->slots[i];
-        const char *variable = layout_variable(slot->name, arena);
+    for (size_t i = 0; i < flat_options->count; i++) {
+        const struct slot *slot = &flat_options->slots[i];
+        const char *variable = flat_options_variable(slot->name, arena);
         const char *flag = slot_flag(slot, arena);
         if (flag != NULL) {
-            if (strcmp(typed, variable) == 0 || strcmp(typed, layout_variable(flag, arena)) == 0) {
+            if (strcmp(typed, variable) == 0 ||
+                strcmp(typed, flat_options_variable(flag, arena)) == 0) {
                 return true;
             }
             suggest_consider(suggestion, variable);
-            suggest_consider(suggestion, layout_variable(flag, arena));
+            suggest_consider(suggestion, flat_options_variable(flag, arena));
         } else if (slot->row->type == OPTION_MAP &&
                    fnmatch(arena_format(arena, "%s_*", variable), typed, 0) == 0) {
             return true;
@@ -144,14 +145,14 @@ void config_warn_of_variables(struct config_input input, json_t *warnings)
         (void)!file_read(input.path, FILE_BYTES_MAX, &file, &reported_by_load);
     }
     struct arena scratch = {0};
-    struct layout layout = layout_of(&settings_options, &scratch);
+    struct flat_options flat_options = flat_options_of(&settings_options, &scratch);
     for (char *const *item = environ; *item != NULL; item++) {
         struct slice value = slice_of(*item);
         const char *name = arena_string(&scratch, slice_split(&value, '='));
         struct suggestion suggestion = {.typed = name};
         if (fnmatch("HOLDFAST_*", name, 0) == 0 && value.size > 0 && !is_for_others(name) &&
             strstr(buffer_string(&file), arena_format(&scratch, "${%s", name)) == NULL &&
-            !names_setting(&layout, &suggestion, &scratch)) {
+            !names_setting(&flat_options, &suggestion, &scratch)) {
             const char *text =
                 arena_format(&scratch, "the variable %s names no setting, and has no effect%s",
                              name, suggest_text(&suggestion, ""));

@@ -16,23 +16,23 @@ struct config_input {
     bool skips_files; /* those that the configuration names are not opened */
 };
 
-/* These return a new reference, or NULL when they have added mistakes. */
+/* These return a new reference, or NULL when they have added errors. */
 MUST_USE const struct settings *config_load(struct config_input input,
-                                            struct config_errors *mistakes);
+                                            struct config_errors *errors);
 
 /* The same. `given` is NULL, or an array for each value that was given: see `echo` in sources.h. */
 MUST_USE const struct settings *config_explain(struct config_input input,
-                                               struct config_errors *mistakes, json_t *given);
+                                               struct config_errors *errors, json_t *given);
 
-/* The same, but a change to a setting that needs a restart is a mistake. */
+/* The same, but a change to a setting that needs a restart is an error. */
 MUST_USE const struct settings *config_reload(struct config_input input,
                                               const struct settings *running,
-                                              struct config_errors *mistakes);
+                                              struct config_errors *errors);
 
 /* Only `admin` and `state_dir` (which may be NULL), so that a command needs none of serve's
  * secrets. */
 MUST_USE const struct settings *config_locate(struct config_input input,
-                                              struct config_errors *mistakes);
+                                              struct config_errors *errors);
 
 /* These add a sentence to `warnings` for each HOLDFAST_* variable, and for each property of
  * upstream.credentials, that has no effect. */

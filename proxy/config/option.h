@@ -62,7 +62,7 @@ struct option_table {
     const struct option *rows;
     size_t count;
 
-    /* Optional, for what spans rows. Called if each row was read without a mistake, and may change
+    /* Optional, for what spans rows. Called if each row was read without an error, and may change
      * `target`. */
     void (*check)(void *target, struct option_scope *scope);
 };
@@ -80,7 +80,7 @@ bool option_given(const struct option_scope *scope, const char *name);
 
 /* Reports "FILE:LINE: NAME: ...", at the place where that row was set. `name` may be "". */
 PRINTF_LIKE(3)
-void option_mistake(struct option_scope *scope, const char *name, const char *format, ...);
+void option_error(struct option_scope *scope, const char *name, const char *format, ...);
 
 /* The arena of the settings being made. */
 struct arena *option_arena(struct option_scope *scope);

@@ -66,7 +66,7 @@ static void check_location(void *target, struct option_scope *scope)
 {
     struct settings *s = target;
     if (s->admin.port == 0 && !address_init(&s->admin, slice_of("127.0.0.1"), s->listen.port - 1)) {
-        option_mistake(scope, "listen", "there is no port below this one for admin; set admin");
+        option_error(scope, "listen", "there is no port below this one for admin; set admin");
     }
     if (s->state_dir != NULL) {
         return;
@@ -105,13 +105,13 @@ static void check_ports(struct settings *s, struct option_scope *scope)
     for (size_t i = 0; i < s->port_count; i++) {
         const struct port_setting *p = &s->ports[i];
         if (i > 0 && p->node_id == p[-1].node_id) {
-            option_mistake(scope, "ports", "node %d is repeated", p->node_id);
+            option_error(scope, "ports", "node %d is repeated", p->node_id);
         } else if (p->port == s->listen.port || p->port == s->admin.port) {
-            option_mistake(scope, "ports", "node %d has port %u, which is the %s port", p->node_id,
-                           p->port, p->port == s->listen.port ? "listen" : "admin");
+            option_error(scope, "ports", "node %d has port %u, which is the %s port", p->node_id,
+                         p->port, p->port == s->listen.port ? "listen" : "admin");
         } else if (owners[p->port] != NULL) {
-            option_mistake(scope, "ports", "nodes %d and %d both have port %u",
-                           owners[p->port]->node_id, p->node_id, p->port);
+            option_error(scope, "ports", "nodes %d and %d both have port %u",
+                         owners[p->port]->node_id, p->node_id, p->port);
         }
         owners[p->port] = p;
     }
@@ -122,16 +122,16 @@ static void check_addresses(void *target, struct option_scope *scope)
 {
     struct settings *s = target;
     if (s->state_dir == NULL) {
-        option_mistake(scope, "state_dir", "this is required when HOME is not set");
+        option_error(scope, "state_dir", "this is required when HOME is not set");
     }
     if (s->admin.port == s->listen.port) {
-        option_mistake(scope, "admin", "port %u is the listen port", s->admin.port);
+        option_error(scope, "admin", "port %u is the listen port", s->admin.port);
     }
     if (!option_given(scope, "advertise")) {
         s->advertise = s->listen;
         if (address_is_wildcard(&s->listen)) {
-            option_mistake(scope, "listen",
-                           "a wildcard address needs --advertise HOST, the name that clients dial");
+            option_error(scope, "listen",
+                         "a wildcard address needs --advertise HOST, the name that clients dial");
         }
     } else if (s->advertise.port == 0) {
         s->advertise.port = s->listen.port;
@@ -183,20 +183,19 @@ static void check_tls(void *target, struct option_scope *scope)
         for (const char *const *name = OPTION_WORDS("key", "client_ca", "sni"); *name != NULL;
              name++) {
             if (option_given(scope, *name)) {
-                option_mistake(scope, *name,
-                               "this needs tls.certificate, without which TLS is off");
+                option_error(scope, *name, "this needs tls.certificate, without which TLS is off");
             }
         }
     } else if (option_reads_files(scope)) {
         SSL_CTX *context = tls_listener_context(tls, &failure);
         if (context == NULL) {
-            option_mistake(scope, "certificate", "%s", failure.cause);
+            option_error(scope, "certificate", "%s", failure.cause);
         }
         SSL_CTX_free(context);
     }
     if (option_given(scope, "client_auth") && tls->client_auth == CLIENT_AUTH_REQUIRED &&
         tls->client_ca == NULL) {
-        option_mistake(scope, "client_auth", "this needs tls.client_ca to check clients against");
+        option_error(scope, "client_auth", "this needs tls.client_ca to check clients against");
     }
 }
 
@@ -229,10 +228,10 @@ static void check_limits(void *target, struct option_scope *scope)
     char memory[UNITS_TEXT_SIZE];
     char frame[UNITS_TEXT_SIZE];
     if (limits->memory_bytes < 2 * limits->frame_bytes) {
-        option_mistake(scope, option_given(scope, "memory") ? "memory" : "frame",
-                       "limits.memory (%s) must be at least twice limits.frame (%s)",
-                       units_format_size(limits->memory_bytes, memory),
-                       units_format_size(limits->frame_bytes, frame));
+        option_error(scope, option_given(scope, "memory") ? "memory" : "frame",
+                     "limits.memory (%s) must be at least twice limits.frame (%s)",
+                     units_format_size(limits->memory_bytes, memory),
+                     units_format_size(limits->frame_bytes, frame));
     }
 }
 

@@ -38,9 +38,9 @@ static const struct option rows[] = {
 static void check_secret(struct option_scope *scope, const char *name, const char *secret)
 {
     if (secret != NULL && strlen(secret) < SECRET_BYTES_MIN) {
-        option_mistake(scope, name,
-                       "this needs at least %d bytes, such as `openssl rand -hex 32` gives",
-                       SECRET_BYTES_MIN);
+        option_error(scope, name,
+                     "this needs at least %d bytes, such as `openssl rand -hex 32` gives",
+                     SECRET_BYTES_MIN);
     }
 }
 
@@ -50,18 +50,18 @@ static void check_trust(const struct fleet_settings *s, struct option_scope *sco
     check_secret(scope, "fleet.secret", s->secret);
     check_secret(scope, "fleet.other_secret", s->other_secret);
     if (s->other_secret != NULL && s->secret == NULL) {
-        option_mistake(scope, "fleet.other_secret", "this needs fleet.secret");
+        option_error(scope, "fleet.other_secret", "this needs fleet.secret");
     }
     if (s->tls_certificate == NULL) {
         if (s->tls_ca != NULL || s->tls_key != NULL) {
-            option_mistake(scope, s->tls_ca != NULL ? "fleet.tls.ca" : "fleet.tls.key",
-                           "this needs fleet.tls.certificate");
+            option_error(scope, s->tls_ca != NULL ? "fleet.tls.ca" : "fleet.tls.key",
+                         "this needs fleet.tls.certificate");
         }
     } else if (s->secret != NULL) {
-        option_mistake(scope, "fleet.tls.certificate", "set either this or fleet.secret");
+        option_error(scope, "fleet.tls.certificate", "set either this or fleet.secret");
     } else if (s->tls_ca == NULL) {
-        option_mistake(scope, "fleet.tls.certificate",
-                       "this needs fleet.tls.ca to check the other instances against");
+        option_error(scope, "fleet.tls.certificate",
+                     "this needs fleet.tls.ca to check the other instances against");
     } else if (option_reads_files(scope)) {
         const struct listener_tls_settings files = {.certificate = s->tls_certificate,
                                                     .key = s->tls_key,
@@ -70,7 +70,7 @@ static void check_trust(const struct fleet_settings *s, struct option_scope *sco
                                                     .min_version = TLS_VERSION_1_3};
         SSL_CTX *context = tls_listener_context(&files, &failure);
         if (context == NULL) {
-            option_mistake(scope, "fleet.tls.certificate", "%s", failure.cause);
+            option_error(scope, "fleet.tls.certificate", "%s", failure.cause);
         }
         SSL_CTX_free(context);
     }
@@ -82,18 +82,18 @@ static void check_fleet(void *target, struct option_scope *scope)
     check_trust(s, scope);
     if (!option_given(scope, "peer")) {
         if (option_given(scope, "fleet.advertise")) {
-            option_mistake(scope, "fleet.advertise", "this needs peer, the address to listen on");
+            option_error(scope, "fleet.advertise", "this needs peer, the address to listen on");
         }
         return;
     }
     if (!address_is_loopback(&s->peer) && s->secret == NULL && s->tls_certificate == NULL) {
-        option_mistake(scope, "peer",
-                       "beyond loopback this needs fleet.secret or fleet.tls.certificate");
+        option_error(scope, "peer",
+                     "beyond loopback this needs fleet.secret or fleet.tls.certificate");
     }
     if (address_is_wildcard(&s->peer) && !option_given(scope, "fleet.advertise")) {
-        option_mistake(scope, "peer",
-                       "a wildcard address needs --fleet-advertise HOST, the name that the other "
-                       "instances dial");
+        option_error(scope, "peer",
+                     "a wildcard address needs --fleet-advertise HOST, the name that the other "
+                     "instances dial");
     }
 }
 

@@ -84,11 +84,11 @@ static void check_rule(void *target, struct option_scope *scope)
 
     uint32_t twice = (rule->allow & rule->audit) | ((rule->allow | rule->audit) & rule->refuse);
     if (twice != 0) {
-        option_mistake(scope, "", "%s is under more than one of allow, audit and refuse",
-                       action_name((enum action)__builtin_ctz(twice)));
+        option_error(scope, "", "%s is under more than one of allow, audit and refuse",
+                     action_name((enum action)__builtin_ctz(twice)));
     }
     if (rule->refuse_writes_below_floor && rule->min_replicas == 0 && rule->min_in_sync == 0) {
-        option_mistake(scope, "refuse_writes_below_floor", "needs min_replicas or min_in_sync");
+        option_error(scope, "refuse_writes_below_floor", "needs min_replicas or min_in_sync");
     }
 
     /* Read as "no condition", an empty list would widen the rule to everything. */
@@ -96,7 +96,7 @@ static void check_rule(void *target, struct option_scope *scope)
     const size_t counts[] = {rule->topics.count, rule->groups.count, rule->principals.count};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (option_given(scope, names[i]) && counts[i] == 0) {
-            option_mistake(scope, names[i], "is empty; leave it out for a rule that binds all");
+            option_error(scope, names[i], "is empty; leave it out for a rule that binds all");
         }
     }
 }

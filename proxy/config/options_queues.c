@@ -46,15 +46,15 @@ static void check_behaviour(void *target, struct option_scope *scope)
 {
     const struct queue_rule *filled = target;
     if (filled->backoff_max_ms < filled->backoff_first_ms) {
-        option_mistake(scope, "backoff.first", "must not be longer than backoff.max");
+        option_error(scope, "backoff.first", "must not be longer than backoff.max");
     }
     if (filled->expire_after_ms > 0 && filled->expire_after_ms <= filled->delay_ms) {
-        option_mistake(scope, "expire_after", "must be longer than delay, or every record expires");
+        option_error(scope, "expire_after", "must be longer than delay, or every record expires");
     }
     if (filled->dead_letter_topic != NULL &&
         !lookup_is_topic_name(slice_of(filled->dead_letter_topic))) {
-        option_mistake(scope, "dead_letter_topic",
-                       "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
+        option_error(scope, "dead_letter_topic",
+                     "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
     }
 }
 
@@ -79,7 +79,7 @@ static void check_rule(void *target, struct option_scope *scope)
     const struct queue_rule *filled = target;
     if (filled->topic != NULL && option_given(scope, "dead_letter_topic") &&
         strcmp(filled->topic, filled->dead_letter_topic) == 0) {
-        option_mistake(scope, "dead_letter_topic", "must not be the queue's own topic");
+        option_error(scope, "dead_letter_topic", "must not be the queue's own topic");
     }
 }
 

@@ -63,7 +63,7 @@ static const struct option rows[] = {
 static void require(struct option_scope *scope, const char *name, bool is_met, const char *what)
 {
     if (!is_met && option_given(scope, name)) {
-        option_mistake(scope, name, "this needs %s", what);
+        option_error(scope, name, "this needs %s", what);
     }
 }
 
@@ -81,12 +81,12 @@ static void check_store(void *target, struct option_scope *scope)
         return;
     }
     if (!redis_url_read(s, option_arena(scope), &failure)) {
-        option_mistake(scope, "url", "%s", failure.cause);
+        option_error(scope, "url", "%s", failure.cause);
         return;
     }
     if (s->username != NULL && s->password == NULL) {
-        option_mistake(scope, option_given(scope, "username") ? "username" : "url",
-                       "a user needs store.password");
+        option_error(scope, option_given(scope, "username") ? "username" : "url",
+                     "a user needs store.password");
     }
     require(scope, "sentinel.username", s->sentinel_password != NULL, "store.sentinel.password");
     require(scope, "sentinel.password", s->sentinel_master != NULL, "store.sentinel.master");
@@ -94,7 +94,7 @@ static void check_store(void *target, struct option_scope *scope)
     require(scope, "tls.certificate", s->redis.uses_tls, "a rediss:// URL");
     require(scope, "tls.key", s->tls_certificate != NULL, "store.tls.certificate");
     if (s->redis.uses_tls && option_reads_files(scope) && !redis_tls_check(s, &failure)) {
-        option_mistake(scope, "", "%s", failure.cause);
+        option_error(scope, "", "%s", failure.cause);
     }
 }
 

@@ -108,14 +108,14 @@ static const struct option rows[] = {
 static void check_bootstrap(const struct settings *s, struct option_scope *scope)
 {
     if (s->upstream.bootstrap_count > BOOTSTRAP_MAX) {
-        option_mistake(scope, "upstream.bootstrap", "there are more than the limit of %d addresses",
-                       BOOTSTRAP_MAX);
+        option_error(scope, "upstream.bootstrap", "there are more than the limit of %d addresses",
+                     BOOTSTRAP_MAX);
     }
     for (size_t i = 0; i < s->upstream.bootstrap_count; i++) {
         char text[ADDRESS_TEXT_SIZE];
         if (address_equal(&s->upstream.bootstrap[i], &s->listen)) {
-            option_mistake(scope, "upstream.bootstrap", "%s is holdfast's own listen address",
-                           address_format(&s->listen, text));
+            option_error(scope, "upstream.bootstrap", "%s is holdfast's own listen address",
+                         address_format(&s->listen, text));
         }
     }
 }
@@ -126,11 +126,11 @@ static bool check_files(const struct upstream_tls_settings *tls, const char *sou
     struct failure failure;
     SSL_CTX *context = tls_upstream_context(tls, &failure);
     if (context == NULL) {
-        option_mistake(scope,
-                       option_given(scope, "upstream.tls.ca") ? "upstream.tls.ca"
-                       : tls->certificate != NULL             ? "upstream.tls.certificate"
-                                                              : source,
-                       "%s", failure.cause);
+        option_error(scope,
+                     option_given(scope, "upstream.tls.ca") ? "upstream.tls.ca"
+                     : tls->certificate != NULL             ? "upstream.tls.certificate"
+                                                            : source,
+                     "%s", failure.cause);
     }
     SSL_CTX_free(context);
     return context != NULL;
@@ -160,7 +160,7 @@ static void check_upstream(void *target, struct option_scope *scope)
         tls->enabled = tls->ca != NULL || tls->certificate != NULL;
     }
     if (tls->key != NULL && tls->certificate == NULL) {
-        option_mistake(scope, "upstream.tls.key", "this needs upstream.tls.certificate");
+        option_error(scope, "upstream.tls.key", "this needs upstream.tls.certificate");
     }
 
     bool has_file = s->upstream.client_properties != NULL;
@@ -184,7 +184,7 @@ static void check_upstream(void *target, struct option_scope *scope)
         SSL_CTX_free(own);
     }
     if (!ok) {
-        option_mistake(scope, source, "%s", failure.cause);
+        option_error(scope, source, "%s", failure.cause);
     }
 }
 

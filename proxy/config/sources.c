@@ -8,17 +8,17 @@
 
 struct match {
     const struct sources *sources;
-    const struct layout *layout;
+    const struct flat_options *flat_options;
     const char *path;
     struct given *given;
 };
 
-static bool is_section(const struct layout *layout, const char *name)
+static bool is_section(const struct flat_options *flat_options, const char *name)
 {
     size_t length = strlen(name);
-    for (size_t i = 0; i < layout->count; i++) {
-        if (strncmp(layout->slots[i].name, name, length) == 0 &&
-            layout->slots[i].name[length] == '.') {
+    for (size_t i = 0; i < flat_options->count; i++) {
+        if (strncmp(flat_options->slots[i].name, name, length) == 0 &&
+            flat_options->slots[i].name[length] == '.') {
             return true;
         }
     }
@@ -30,15 +30,15 @@ static void report_unknown(const struct match *m, const char *prefix, const stru
     const struct sources *sources = m->sources;
     struct config_position place = {sources->path, entry->line};
     int length = (int)strcspn(entry->key, ":="); /* what follows may be a secret */
-    if (entry->key[length] != '\0' || sources->mistakes->count >= CONFIG_ERRORS_KEPT_MAX) {
-        config_errors_add(sources->mistakes, place, "%s%s%.*s: write KEY: VALUE, with the space",
+    if (entry->key[length] != '\0' || sources->errors->count >= CONFIG_ERRORS_KEPT_MAX) {
+        config_errors_add(sources->errors, place, "%s%s%.*s: write KEY: VALUE, with the space",
                           m->path, prefix, length, entry->key);
         return;
     }
     struct suggestion suggestion = {.typed = entry->key};
     const char *elsewhere = NULL;
-    for (size_t i = 0; i < m->layout->count; i++) {
-        const char *name = m->layout->slots[i].name;
+    for (size_t i = 0; i < m->flat_options->count; i++) {
+        const char *name = m->flat_options->slots[i].name;
         if (slice_starts_with(slice_of(name), slice_of(prefix))) {
             struct slice rest = slice_of(name + strlen(prefix));
             suggest_consider(&suggestion,
@@ -50,11 +50,11 @@ static void report_unknown(const struct match *m, const char *prefix, const stru
         elsewhere = elsewhere == NULL && strcmp(last, entry->key) == 0 ? name : elsewhere;
     }
     if (elsewhere != NULL && (suggestion.best == NULL || suggestion.distance > 1)) {
-        config_errors_add(sources->mistakes, place,
+        config_errors_add(sources->errors, place,
                           "unknown key \"%s%s%s\"; did you mean \"%s%s\"? Check the indentation",
                           m->path, prefix, entry->key, m->path, elsewhere);
     } else {
-        config_errors_add(sources->mistakes, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
+        config_errors_add(sources->errors, place, "unknown key \"%s%s%s\"%s", m->path, prefix,
                           entry->key, suggest_text(&suggestion, ""));
     }
 }
@@ -65,14 +65,14 @@ static void match_map(const struct match *m, const struct node *map, const char 
     for (const struct entry *entry = map->first; entry != NULL; entry = entry->next) {
         const char *name = arena_format(sources->scratch, "%s%s", prefix, entry->key);
         struct config_position place = {sources->path, entry->line};
-        size_t index = layout_find(m->layout, name);
-        if (index < m->layout->count && m->given[index].node != NULL) {
-            config_errors_add(sources->mistakes, place,
+        size_t index = flat_options_find(m->flat_options, name);
+        if (index < m->flat_options->count && m->given[index].node != NULL) {
+            config_errors_add(sources->errors, place,
                               "\"%s%s\" is repeated; it was first on line %u", m->path, name,
                               m->given[index].place.line);
-        } else if (index < m->layout->count) {
+        } else if (index < m->flat_options->count) {
             m->given[index] = (struct given){entry->value, place};
-        } else if (!is_section(m->layout, name)) {
+        } else if (!is_section(m->flat_options, name)) {
             /* As in Compose files, a key that starts with x- is a place for anchors. */
             if (!sources->skips_unknown_keys && strncmp(name, "x-", 2) != 0) {
                 report_unknown(m, prefix, entry);
@@ -80,17 +80,17 @@ static void match_map(const struct match *m, const struct node *map, const char 
         } else if (entry->value->kind == NODE_MAP) {
             match_map(m, entry->value, arena_format(sources->scratch, "%s.", name));
         } else if (entry->value->kind != NODE_NULL) {
-            config_errors_add(sources->mistakes, place,
+            config_errors_add(sources->errors, place,
                               "%s%s: this is a section; put KEY: VALUE lines under it", m->path,
                               name);
         }
     }
 }
 
-void source_match_file(const struct sources *sources, const struct layout *layout,
+void source_match_file(const struct sources *sources, const struct flat_options *flat_options,
                        const struct node *map, const char *path, struct given *given)
 {
-    match_map(&(struct match){sources, layout, path, given}, map, "");
+    match_map(&(struct match){sources, flat_options, path, given}, map, "");
 }
 
 static const struct node *text_node(const struct sources *sources, const char *text)
@@ -102,7 +102,7 @@ static const struct node *text_node(const struct sources *sources, const char *t
 
 static void match_variable(const struct sources *sources, const char *name, struct given *given)
 {
-    const char *variable = layout_variable(name, sources->scratch);
+    const char *variable = flat_options_variable(name, sources->scratch);
     const char *text = value_of_variable(sources->environment, variable);
     if (text != NULL) {
         *given = (struct given){text_node(sources, text), {.source = variable}};
@@ -133,8 +133,8 @@ static void match_entries(const struct sources *sources, const char *name, struc
     if (given->node != NULL && given->node->kind != NODE_MAP && given->node->kind != NODE_NULL) {
         return;
     }
-    struct slice prefix =
-        slice_of(layout_variable(arena_format(sources->scratch, "%s.", name), sources->scratch));
+    struct slice prefix = slice_of(
+        flat_options_variable(arena_format(sources->scratch, "%s.", name), sources->scratch));
     for (char *const *item = sources->environment; item != NULL && *item != NULL; item++) {
         struct slice value = slice_of(*item);
         struct slice variable = slice_split(&value, '=');
@@ -150,11 +150,11 @@ static void match_entries(const struct sources *sources, const char *name, struc
     }
 }
 
-void source_match_outside(const struct sources *sources, const struct layout *layout,
+void source_match_outside(const struct sources *sources, const struct flat_options *flat_options,
                           struct given *given)
 {
-    for (size_t i = 0; i < layout->count; i++) {
-        const struct slot *slot = &layout->slots[i];
+    for (size_t i = 0; i < flat_options->count; i++) {
+        const struct slot *slot = &flat_options->slots[i];
         const char *flag = slot_flag(slot, sources->scratch);
         if (slot->row->type == OPTION_MAP) {
             match_entries(sources, slot->name, &given[i]);

@@ -1,6 +1,7 @@
 /*
- * sources: finds what the user gave for each slot of a layout. A flag beats a variable, which beats
- * the file. Variables that name no setting are ignored, as Kubernetes makes some of its own.
+ * sources: finds what the user gave for each slot of the flattened options. A flag beats a
+ * variable, which beats the file. Variables that name no setting are ignored, as Kubernetes makes
+ * some of its own.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct sources {
     bool skips_unknown_keys;
     json_t *echo; /* or NULL: gets {"setting", "value", "from"} for each value that is given */
     struct arena *scratch;
-    struct config_errors *mistakes;
+    struct config_errors *errors;
 };
 
 struct given {
@@ -26,11 +27,11 @@ struct given {
 };
 
 /* Sets `given`, which has an item for each slot, from one map of the file, and reports the keys
- * that match no slot. `path` is the map's own name in mistakes: "", or such as "queues[2].". */
-void source_match_file(const struct sources *sources, const struct layout *layout,
+ * that match no slot. `path` is the map's own name in errors: "", or such as "queues[2].". */
+void source_match_file(const struct sources *sources, const struct flat_options *flat_options,
                        const struct node *map, const char *path, struct given *given);
 
 /* Then puts flags and variables over it. Their nodes and entries have line 0. A map takes its
  * entries from variables one by one: HOLDFAST_PORTS_1 is the key 1 of `ports`. */
-void source_match_outside(const struct sources *sources, const struct layout *layout,
+void source_match_outside(const struct sources *sources, const struct flat_options *flat_options,
                           struct given *given);

@@ -26,7 +26,7 @@ struct parse {
     struct slice text;
     const char *source;
     struct arena *arena;
-    struct config_errors *mistakes;
+    struct config_errors *errors;
     struct anchor *anchors;
     size_t weight;       /* of all nodes so far, as if aliases were copies */
     size_t alias_weight; /* the aliases' part of that */
@@ -66,7 +66,7 @@ static bool report_syntax(const struct parse *p)
         for (size_t i = 0; i < parser->problem_offset && i < p->text.size; i++) {
             place.line += p->text.data[i] == '\n';
         }
-        return config_errors_add(p->mistakes, place, "%s; save the file as UTF-8 text",
+        return config_errors_add(p->errors, place, "%s; save the file as UTF-8 text",
                                  parser->problem);
     }
     struct slice line = line_at(p->text, parser->problem_mark.line);
@@ -75,32 +75,31 @@ static bool report_syntax(const struct parse *p)
         indent++;
     }
     if (indent < line.size && line.data[indent] == '\t') {
-        return config_errors_add(p->mistakes, place,
+        return config_errors_add(p->errors, place,
                                  "YAML is indented with spaces, and this is a tab");
     }
     if (slice_starts_with(line, slice_of("```"))) {
-        return config_errors_add(p->mistakes, place, "this is a Markdown code fence; remove it");
+        return config_errors_add(p->errors, place, "this is a Markdown code fence; remove it");
     }
     /* A key with one after its colon is taken for a value, and the next line gets the blame. */
     size_t first = parser->context != NULL ? parser->context_mark.line : parser->problem_mark.line;
     for (size_t i = first > 0 ? first - 1 : 0; i <= first; i++) {
         if (line_has(line_at(p->text, i), NO_BREAK_SPACE)) {
             place.line = (uint32_t)i + 1;
-            return config_errors_add(p->mistakes, place,
+            return config_errors_add(p->errors, place,
                                      "not YAML: this line has a no-break space, " PASTED);
         }
     }
     if (line_has(line, "${") && parser->context != NULL &&
         strstr(parser->context, "flow") != NULL) {
         return config_errors_add(
-            p->mistakes, place,
-            "not YAML: inside [...] or {...}, put quotes around a value with ${");
+            p->errors, place, "not YAML: inside [...] or {...}, put quotes around a value with ${");
     }
     if (parser->context == NULL) {
-        return config_errors_add(p->mistakes, place,
-                                 "not YAML: %s; check the indentation and quotes", parser->problem);
+        return config_errors_add(p->errors, place, "not YAML: %s; check the indentation and quotes",
+                                 parser->problem);
     }
-    return config_errors_add(p->mistakes, place,
+    return config_errors_add(p->errors, place,
                              "not YAML: %s, %s from line %zu; check the indentation and quotes",
                              parser->problem, parser->context, parser->context_mark.line + 1);
 }
@@ -135,7 +134,7 @@ static void drop_repeats(struct parse *p, struct node *map, size_t own_count)
             continue;
         }
         if (sorted[i].rank < own_count) {
-            config_errors_add(p->mistakes, (struct config_position){p->source, entry->line},
+            config_errors_add(p->errors, (struct config_position){p->source, entry->line},
                               "\"%s\" is repeated; it was first on line %u", entry->key,
                               sorted[first].entry->line);
         }
@@ -168,7 +167,7 @@ static bool merge(struct parse *p, struct node *map, struct entry **end, const s
     for (const struct entry *from = merged->kind == NODE_LIST ? merged->first : &only; from != NULL;
          from = from->next) {
         if (from->value->kind != NODE_MAP) {
-            return config_errors_add(p->mistakes, (struct config_position){p->source, map->line},
+            return config_errors_add(p->errors, (struct config_position){p->source, map->line},
                                      "\"<<\" merges only maps");
         }
         for (const struct entry *entry = from->value->first; entry != NULL; entry = entry->next) {
@@ -205,7 +204,7 @@ static bool read_entry(struct parse *p, struct entry *entry, size_t depth)
         return false;
     }
     if (key->text == NULL) {
-        return config_errors_add(p->mistakes, place, "a key must be a word, not a list or a map");
+        return config_errors_add(p->errors, place, "a key must be a word, not a list or a map");
     }
     *entry = (struct entry){.key = key->text, .line = place.line};
     entry->value = advance(p) ? read_node(p, depth + 1) : NULL;
@@ -232,7 +231,7 @@ static bool read_map(struct parse *p, struct node *map, size_t depth)
         } else if (merged == NULL) {
             merged = entry.value;
         } else {
-            return config_errors_add(p->mistakes, (struct config_position){p->source, entry.line},
+            return config_errors_add(p->errors, (struct config_position){p->source, entry.line},
                                      "\"<<\" is repeated; write <<: [*first, *second]");
         }
     }
@@ -256,10 +255,10 @@ static bool read_scalar(struct parse *p, struct node *node)
 {
     struct slice text = {p->event.data.scalar.value, p->event.data.scalar.length};
     if (slice_contains(text, '\0')) {
-        return config_errors_add(p->mistakes, here(p), "a value may not hold a NUL character");
+        return config_errors_add(p->errors, here(p), "a value may not hold a NUL character");
     }
     if (p->event.data.scalar.plain_implicit && looks_pasted(text)) {
-        return config_errors_add(p->mistakes, here(p),
+        return config_errors_add(p->errors, here(p),
                                  "a no-break space or a curly quote, " PASTED
                                  "; retype it, or put straight quotes around it");
     }
@@ -276,7 +275,7 @@ static bool reach(struct parse *p, size_t depth)
 {
     p->deepest = depth > p->deepest ? depth : p->deepest;
     return depth <= DEPTH_MAX ||
-           config_errors_add(p->mistakes, here(p), "nested deeper than the limit of %d", DEPTH_MAX);
+           config_errors_add(p->errors, here(p), "nested deeper than the limit of %d", DEPTH_MAX);
 }
 
 static const struct node *read_alias(struct parse *p, size_t depth)
@@ -286,14 +285,14 @@ static const struct node *read_alias(struct parse *p, size_t depth)
     HASH_FIND_STR(p->anchors, name, anchor);
     if (anchor == NULL) {
         /* The name stays out of the message: it may be a password that starts with a star. */
-        config_errors_add(p->mistakes, here(p),
+        config_errors_add(p->errors, here(p),
                           "this alias has no anchor before it; quote a value that starts with *");
         return NULL;
     }
     p->weight += anchor->weight;
     p->alias_weight += anchor->weight;
     if (p->alias_weight > ALIAS_BYTES_MAX) {
-        config_errors_add(p->mistakes, here(p), "aliases repeat more than the limit of %d bytes",
+        config_errors_add(p->errors, here(p), "aliases repeat more than the limit of %d bytes",
                           ALIAS_BYTES_MAX);
         return NULL;
     }
@@ -323,7 +322,7 @@ static const struct node *read_node(struct parse *p, size_t depth)
     const char *anchor = (const char *)p->event.data.scalar.anchor;
     const char *tag = (const char *)p->event.data.scalar.tag;
     if (tag != NULL && strcmp(tag, YAML_STR_TAG) != 0) {
-        config_errors_add(p->mistakes, here(p),
+        config_errors_add(p->errors, here(p),
                           "tags are not read; quote a value that starts with !");
         return NULL;
     }
@@ -368,7 +367,7 @@ static const struct node *read_stream(struct parse *p)
             break;
         }
         if (node->kind != NODE_NULL && root->kind != NODE_NULL) {
-            config_errors_add(p->mistakes, start,
+            config_errors_add(p->errors, start,
                               "a second document starts here; there may be only one");
             break;
         }
@@ -377,10 +376,10 @@ static const struct node *read_stream(struct parse *p)
     return NULL;
 }
 
-const struct node *document_parse(struct slice text, const char *source, struct arena *arena,
-                                  struct config_errors *mistakes)
+const struct node *config_parse_yaml(struct slice text, const char *source, struct arena *arena,
+                                     struct config_errors *errors)
 {
-    struct parse p = {.text = text, .source = source, .arena = arena, .mistakes = mistakes};
+    struct parse p = {.text = text, .source = source, .arena = arena, .errors = errors};
     CHECK(yaml_parser_initialize(&p.parser) == 1);
     yaml_parser_set_input_string(&p.parser, text.size > 0 ? text.data : (const uint8_t *)"",
                                  text.size);

@@ -35,7 +35,7 @@ struct entry {
     struct entry *next;
 };
 
-/* Returns NULL after a mistake that ends the reading. A repeated key is reported and left out.
- * `source` names the file in mistakes. */
-const struct node *document_parse(struct slice text, const char *source, struct arena *arena,
-                                  struct config_errors *mistakes);
+/* Returns NULL after an error that ends the reading. A repeated key is reported and left out.
+ * `source` names the file in errors. */
+const struct node *config_parse_yaml(struct slice text, const char *source, struct arena *arena,
+                                     struct config_errors *errors);

@@ -11,17 +11,17 @@ static const char *const kinds[] = {
 };
 
 static const char *const outcomes[] = {
-    [QUEUE_COMMAND_DONE] = "done",
-    [QUEUE_COMMAND_NO_QUEUE] = "no-queue",
-    [QUEUE_COMMAND_REFUSED] = "refused",
-    [QUEUE_COMMAND_UNAVAILABLE] = "unavailable",
+    [COMMAND_OK] = "done",
+    [COMMAND_NOT_FOUND] = "no-queue",
+    [COMMAND_CONFLICT] = "refused",
+    [COMMAND_UNAVAILABLE] = "unavailable",
 };
 
-/* `count` if there is no such word. */
+/* Returns `count` if there is no such word. `words` may have gaps. */
 static size_t index_of(const char *word, const char *const *words, size_t count)
 {
     size_t i = 0;
-    while (i < count && !slice_is(slice_of(word), words[i])) {
+    while (i < count && (words[i] == NULL || !slice_is(slice_of(word), words[i]))) {
         i++;
     }
     return i;
@@ -46,17 +46,17 @@ static const char *read_bytes(json_t *bytes, struct arena *arena)
     return (const char *)text;
 }
 
-json_t *order_request_json(const struct runner_order *order)
+json_t *command_json_encode(const struct queue_command *q)
 {
     json_t *targets = json_array();
-    for (size_t i = 0; i < order->target_count; i++) {
-        json_array_append_new(targets, json_integer(order->targets[i]));
+    for (size_t i = 0; i < q->target_count; i++) {
+        json_array_append_new(targets, json_integer(q->targets[i]));
     }
-    return json_pack("{s:s,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[order->kind], "group",
-                     bytes_json(order->group), "topic", json_text(slice_of(order->topic)), "peer",
-                     json_text(slice_of(order->peer)), "partition", order->partition, "time_ms",
-                     (json_int_t)order->time_ms, "offset", (json_int_t)order->offset, "limit",
-                     (json_int_t)order->limit, "targets", targets);
+    return json_pack("{s:s,s:o,s:o,s:o,s:i,s:I,s:I,s:I,s:o}", "order", kinds[q->kind], "group",
+                     bytes_json(q->group), "topic", json_text(slice_of(q->topic)), "peer",
+                     json_text(slice_of(q->command.peer)), "partition", q->partition, "time_ms",
+                     (json_int_t)q->time_ms, "offset", (json_int_t)q->offset, "limit",
+                     (json_int_t)q->limit, "targets", targets);
 }
 
 static const char *text_at(json_t *object, const char *name, struct arena *arena)
@@ -70,28 +70,28 @@ static int64_t number_at(json_t *object, const char *name)
     return json_integer_value(json_object_get(object, name));
 }
 
-bool order_read_request(struct runner_order *order, json_t *request)
+bool command_json_decode(struct queue_command *q, json_t *request)
 {
-    struct arena *arena = &order->arena;
+    struct arena *arena = &q->arena;
     const char *name = text_at(request, "order", arena);
     size_t kind = index_of(name, kinds, COUNT_OF(kinds));
     int64_t partition = number_at(request, "partition");
     int64_t limit = number_at(request, "limit");
     if (kind == COUNT_OF(kinds) || partition < QUEUE_COMMAND_ALL_PARTITIONS ||
         partition > INT32_MAX || limit < 0 || limit > QUEUE_COMMAND_LETTERS_MAX) {
-        order->outcome = QUEUE_COMMAND_REFUSED;
-        return failure_set(&order->failure,
+        q->command.status = COMMAND_CONFLICT;
+        return failure_set(&q->command.failure,
                            "the queue's owner does not know this form of \"%s\": upgrade it first",
                            name != NULL ? name : "");
     }
-    order->kind = (enum queue_command_kind)kind;
-    order->group = read_bytes(json_object_get(request, "group"), arena);
-    order->topic = text_at(request, "topic", arena);
-    order->peer = text_at(request, "peer", arena);
-    order->partition = (int32_t)partition;
-    order->time_ms = number_at(request, "time_ms");
-    order->offset = number_at(request, "offset");
-    order->limit = (size_t)limit;
+    q->kind = (enum queue_command_kind)kind;
+    q->group = read_bytes(json_object_get(request, "group"), arena);
+    q->topic = text_at(request, "topic", arena);
+    q->command.peer = text_at(request, "peer", arena);
+    q->partition = (int32_t)partition;
+    q->time_ms = number_at(request, "time_ms");
+    q->offset = number_at(request, "offset");
+    q->limit = (size_t)limit;
 
     json_t *list = json_object_get(request, "targets");
     int64_t *targets = arena_array(arena, json_array_size(list), sizeof *targets);
@@ -99,34 +99,33 @@ bool order_read_request(struct runner_order *order, json_t *request)
         json_t *target = json_array_get(list, i);
         targets[i] = json_is_integer(target) ? json_integer_value(target) : QUEUE_NO_OFFSET;
     }
-    order->targets = targets;
-    order->target_count = json_array_size(list);
+    q->targets = targets;
+    q->target_count = json_array_size(list);
     return true;
 }
 
-json_t *order_report_json(const struct runner_order *order, const char *owner)
+json_t *command_json_encode_result(const struct queue_command *q, const char *owner)
 {
-    bool is_done = order->outcome == QUEUE_COMMAND_DONE;
-    return json_pack("{s:s,s:o,s:I,s:o}", "outcome", outcomes[order->outcome], "topic",
-                     json_text(slice_of(order->topic)), "count", (json_int_t)order->count,
-                     is_done ? "result" : "cause",
-                     is_done ? order_json(order, owner)
-                             : json_text(slice_of(order->failure.cause)));
+    bool is_done = q->command.status == COMMAND_OK;
+    return json_pack(
+        "{s:s,s:o,s:I,s:o}", "outcome", outcomes[q->command.status], "topic",
+        json_text(slice_of(q->topic)), "count", (json_int_t)q->count, is_done ? "result" : "cause",
+        is_done ? queue_command_json(q, owner) : json_text(slice_of(q->command.failure.cause)));
 }
 
-void order_read_report(struct runner_order *order, json_t *report)
+void command_json_decode_result(struct queue_command *q, json_t *result_json)
 {
-    struct arena *arena = &order->arena;
-    size_t outcome = index_of(text_at(report, "outcome", arena), outcomes, COUNT_OF(outcomes));
-    const char *cause = text_at(report, "cause", arena);
-    const char *topic = text_at(report, "topic", arena);
-    char *result = json_dumps(json_object_get(report, "result"), JSON_COMPACT);
+    struct arena *arena = &q->arena;
+    size_t outcome = index_of(text_at(result_json, "outcome", arena), outcomes, COUNT_OF(outcomes));
+    const char *cause = text_at(result_json, "cause", arena);
+    const char *topic = text_at(result_json, "topic", arena);
+    json_t *result = json_object_get(result_json, "result");
     bool is_known =
-        outcome < COUNT_OF(outcomes) && (outcome != QUEUE_COMMAND_DONE || result != NULL);
-    order->outcome = is_known ? (enum queue_command_outcome)outcome : QUEUE_COMMAND_UNAVAILABLE;
-    failure_set(&order->failure, "%s", cause != NULL ? cause : "the queue's owner gave no reason");
-    order->topic = topic != NULL ? topic : order->topic;
-    order->count = (uint64_t)number_at(report, "count");
-    order->report = arena_string(arena, slice_of(result));
-    free(result);
+        outcome < COUNT_OF(outcomes) && (outcome != COMMAND_OK || json_is_object(result));
+    q->command.status = is_known ? (enum command_status)outcome : COMMAND_UNAVAILABLE;
+    failure_set(&q->command.failure, "%s",
+                cause != NULL ? cause : "the queue's owner gave no reason");
+    q->topic = topic != NULL ? topic : q->topic;
+    q->count = (uint64_t)number_at(result_json, "count");
+    q->command.response = q->command.status == COMMAND_OK ? json_incref(result) : NULL;
 }

@@ -1,8 +1,8 @@
 /*
- * command_json: an order and its outcome as they cross the peer port. Members that a later release
- * adds are skipped, and an order that it adds is refused by name.
+ * command_json: a command and its outcome as they cross the peer port. Members that a later release
+ * adds are skipped, and a command that it adds is refused by name.
  *
- * Ownership  What is read goes into the order's arena.
+ * Ownership  What is read goes into the command's arena, and a result into its `response`.
  */
 #pragma once
 
@@ -10,9 +10,9 @@
 
 #include "shadow/runner/commands.h"
 
-json_t *order_request_json(const struct runner_order *order);
-/* On false, the order has its outcome. */
-MUST_USE bool order_read_request(struct runner_order *order, json_t *request);
+json_t *command_json_encode(const struct queue_command *q);
+/* On false, the command has its status and its cause. */
+MUST_USE bool command_json_decode(struct queue_command *q, json_t *request);
 
-json_t *order_report_json(const struct runner_order *order, const char *owner);
-void order_read_report(struct runner_order *order, json_t *report);
+json_t *command_json_encode_result(const struct queue_command *q, const char *owner);
+void command_json_decode_result(struct queue_command *q, json_t *result_json);

@@ -1,5 +1,4 @@
 /* The fleet's life cycle, and the look-ups in its state. */
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -64,7 +63,7 @@ static void find_metrics(struct fleet *fleet)
     m->takeovers = series(fleet, family++);
     m->handovers = series(fleet, family++);
     m->lapses = series(fleet, family++);
-    m->passed_calls = series(fleet, family++);
+    m->forwarded = series(fleet, family++);
     m->peer_connections = series(fleet, family++);
     m->peer_failures = series(fleet, family++);
     m->peer_refusals = series(fleet, family);
@@ -74,19 +73,19 @@ static void find_metrics(struct fleet *fleet)
 
 struct owned_group *owned_group_find(const struct fleet *fleet, struct slice group)
 {
-    struct owned_group *tenancy = NULL;
-    HASH_FIND(hh, fleet->tenancies, group.data, group.size, tenancy);
-    return tenancy;
+    struct owned_group *owned = NULL;
+    HASH_FIND(hh, fleet->owned_groups, group.data, group.size, owned);
+    return owned;
 }
 
-static struct term term_of(void *context, const char *group)
+static struct group_epoch epoch_of(void *context, const char *group)
 {
     struct fleet *fleet = context;
-    struct term term = {0};
+    struct group_epoch term = {0};
     pthread_mutex_lock(&fleet->lock);
-    const struct owned_group *tenancy = owned_group_find(fleet, slice_of(group));
-    if (tenancy != NULL && clock_monotonic_ms() < fleet->lease_end_ms) {
-        term = (struct term){tenancy->term, tenancy->state != OWNED_GROUP_KEPT};
+    const struct owned_group *owned = owned_group_find(fleet, slice_of(group));
+    if (owned != NULL && clock_monotonic_ms() < fleet->lease_end_ms) {
+        term = (struct group_epoch){owned->term, owned->state != OWNED_GROUP_KEPT};
     }
     pthread_mutex_unlock(&fleet->lock);
     return term;
@@ -113,17 +112,17 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner)
     if (fleet->is_shared) {
         fleet->owns_queues = settings->fleet.owns_queues;
         fleet->lease_ms = settings->fleet.lease_ms;
-        random_fill(&fleet->pass, sizeof fleet->pass);
+        random_fill(&fleet->peer_token, sizeof fleet->peer_token);
         pthread_mutex_init(&fleet->lock, NULL);
-        fleet->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-        CHECK(fleet->wake_fd >= 0);
+        fleet->membership = membership_new(fleet);
         find_metrics(fleet);
         budget_init(&fleet->budget, env->metrics);
-        fleet->stock = lane_reservations_new(settings->queues.lane_count);
+        fleet->reservations = lane_reservations_new(settings->queues.lane_count);
         fleet->resolver = resolver_new();
         fleet->stand_ins = stand_ins_new(env);
         loop_start(stand_ins_loop(fleet->stand_ins), "peers");
-        runner_share(runner, (struct owner_epoch){fleet, term_of, unfinished_elsewhere});
+        runner_set_ownership(runner,
+                             (struct owner_epoch_source){fleet, epoch_of, unfinished_elsewhere});
     } else if (settings->fleet.peer.port != 0 || !settings->fleet.owns_queues) {
         log_warn(env->log, "peer and fleet.own_queues do nothing without store.url");
     }
@@ -151,21 +150,21 @@ void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char 
 static bool begin(struct fleet *fleet, const struct fleet_settings *settings,
                   struct failure *failure)
 {
-    fleet->trust = peer_tls_new(settings, failure);
-    if (fleet->trust == NULL) {
+    fleet->tls = peer_tls_new(settings, failure);
+    if (fleet->tls == NULL) {
         return failure_wrap(failure, "fleet.tls");
     }
     struct address at =
         settings->peer.port != 0 ? settings->peer : (struct address){"127.0.0.1", 0};
     struct address advertised = settings->advertise.host[0] != '\0' ? settings->advertise : at;
     if (fleet->owns_queues) {
-        fleet->port = peer_server_open(fleet, &at, &at.port, failure);
-        if (fleet->port == NULL) {
+        fleet->server = peer_server_open(fleet, &at, &at.port, failure);
+        if (fleet->server == NULL) {
             return failure_wrap(failure, "peer");
         }
         advertised.port = advertised.port != 0 ? advertised.port : at.port;
     }
-    fleet->steward = membership_start(fleet, &advertised);
+    membership_start(fleet->membership, &advertised);
     return true;
 }
 
@@ -188,9 +187,10 @@ void fleet_drain(struct fleet *fleet)
 static bool is_handing_over(struct fleet *fleet, uint64_t round)
 {
     pthread_mutex_lock(&fleet->lock);
-    bool may_have_heir = fleet->round_read <= round ||
-                         instances_heir(&fleet->badges, UINT64_MAX, fleet->id, fleet->id) != NULL;
-    bool is_busy = fleet->tenancies != NULL && may_have_heir && fleet->round_failed <= round;
+    bool may_have_target =
+        fleet->round_read <= round ||
+        instances_least_loaded(&fleet->instances, UINT64_MAX, fleet->id, fleet->id) != NULL;
+    bool is_busy = fleet->owned_groups != NULL && may_have_target && fleet->round_failed <= round;
     pthread_mutex_unlock(&fleet->lock);
     return is_busy;
 }
@@ -213,20 +213,18 @@ void fleet_close(struct fleet *fleet)
     pthread_mutex_lock(&fleet->lock);
     fleet->is_closed = true;
     pthread_mutex_unlock(&fleet->lock);
-    if (fleet->port != NULL) {
-        peer_server_close(fleet->port);
+    if (fleet->server != NULL) {
+        peer_server_close(fleet->server);
     }
-    while (fleet->forward_command_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
+    while (fleet->loop_work_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
         usleep(CLOSING_POLL_US);
     }
 }
 
 void fleet_stop(struct fleet *fleet)
 {
-    if (fleet->steward != NULL) {
-        membership_stop(fleet->steward);
-    }
     if (fleet->is_shared) {
+        membership_stop(fleet->membership);
         loop_stop(stand_ins_loop(fleet->stand_ins));
     }
 }
@@ -236,17 +234,17 @@ void fleet_free(struct fleet *fleet)
     if (fleet->is_shared) {
         stand_ins_free(fleet->stand_ins);
         resolver_free(fleet->resolver);
-        lane_reservations_free(fleet->stock);
-        peer_tls_release(fleet->trust);
-        ownership_fini(&fleet->chart);
-        free(fleet->badges.items);
-        while (fleet->wishes != NULL) {
-            struct pending_group *wish = fleet->wishes;
-            HASH_REMOVE(fleet->wishes, wish);
-            free(wish);
+        lane_reservations_free(fleet->reservations);
+        peer_tls_release(fleet->tls);
+        ownership_fini(&fleet->ownership);
+        free(fleet->instances.items);
+        while (fleet->pending_groups != NULL) {
+            struct pending_group *pending = fleet->pending_groups;
+            HASH_REMOVE(fleet->pending_groups, pending);
+            free(pending);
         }
         backlog_rows_free(&fleet->backlogs);
-        close(fleet->wake_fd);
+        membership_free(fleet->membership);
         pthread_mutex_destroy(&fleet->lock);
     }
     free(fleet);
@@ -270,33 +268,31 @@ bool fleet_has_group(struct fleet *fleet, struct slice group)
 
 struct lane_reservations *fleet_lane_reservations(struct fleet *fleet)
 {
-    return fleet->stock;
+    return fleet->reservations;
 }
 
-struct peer_tls *fleet_trust(struct fleet *fleet)
+struct peer_tls *fleet_tls(struct fleet *fleet)
 {
     pthread_mutex_lock(&fleet->lock);
-    struct peer_tls *trust = peer_tls_retain(fleet->trust);
+    struct peer_tls *tls = peer_tls_retain(fleet->tls);
     pthread_mutex_unlock(&fleet->lock);
-    return trust;
+    return tls;
 }
 
 void fleet_hurry(struct fleet *fleet)
 {
-    if (!atomic_exchange(&fleet->is_hurried, true)) {
-        (void)eventfd_write(fleet->wake_fd, 1);
-    }
+    membership_wake(fleet->membership);
 }
 
-void fleet_pending_group(struct fleet *fleet, struct slice group)
+void fleet_request_owner(struct fleet *fleet, struct slice group)
 {
-    struct pending_group *wish = NULL;
+    struct pending_group *pending = NULL;
     pthread_mutex_lock(&fleet->lock);
-    HASH_FIND(hh, fleet->wishes, group.data, group.size, wish);
-    if (wish == NULL && HASH_COUNT(fleet->wishes) < OWNERSHIP_GROUPS_MAX) {
-        wish = mem_alloc(sizeof *wish + group.size + 1);
-        memcpy(wish->group, group.data, group.size);
-        HASH_ADD_KEYPTR(hh, fleet->wishes, wish->group, group.size, wish);
+    HASH_FIND(hh, fleet->pending_groups, group.data, group.size, pending);
+    if (pending == NULL && HASH_COUNT(fleet->pending_groups) < OWNERSHIP_GROUPS_MAX) {
+        pending = mem_alloc(sizeof *pending + group.size + 1);
+        memcpy(pending->group, group.data, group.size);
+        HASH_ADD_KEYPTR(hh, fleet->pending_groups, pending->group, group.size, pending);
     }
     pthread_mutex_unlock(&fleet->lock);
 }
@@ -332,10 +328,10 @@ bool fleet_has_ownership(struct fleet *fleet)
     return has_ownership;
 }
 
-static enum fleet_route there(const struct instance *badge, struct instance *owner)
+static enum fleet_route there(const struct instance *instance, struct instance *owner)
 {
     if (owner != NULL) {
-        *owner = *badge;
+        *owner = *instance;
     }
     return FLEET_ROUTE_THERE;
 }
@@ -343,47 +339,49 @@ static enum fleet_route there(const struct instance *badge, struct instance *own
 enum fleet_route fleet_find_group(struct fleet *fleet, struct slice group, struct instance *owner)
 {
     uint64_t now_ms = clock_monotonic_ms();
-    enum fleet_route place = FLEET_ROUTE_IN_TRANSIT;
+    enum fleet_route route = FLEET_ROUTE_IN_TRANSIT;
     pthread_mutex_lock(&fleet->lock);
-    struct owned_group *tenancy = group.size > 0 ? owned_group_find(fleet, group) : NULL;
-    if (tenancy == NULL) {
-        const struct group_owner *deed = ownership_deed(&fleet->chart, group);
-        const struct instance *badge =
-            deed != NULL ? instances_find(&fleet->badges, deed->owner) : NULL;
-        if (deed == NULL) {
-            place = FLEET_ROUTE_NOWHERE;
-        } else if (badge != NULL && !uuid_equal(badge->pass, fleet->pass)) {
-            place = there(badge, owner);
+    struct owned_group *owned = group.size > 0 ? owned_group_find(fleet, group) : NULL;
+    if (owned == NULL) {
+        const struct group_owner *group_owner = ownership_find_group(&fleet->ownership, group);
+        const struct instance *instance =
+            group_owner != NULL ? instances_find(&fleet->instances, group_owner->owner) : NULL;
+        if (group_owner == NULL) {
+            route = FLEET_ROUTE_NOWHERE;
+        } else if (instance != NULL && !uuid_equal(instance->peer_token, fleet->peer_token)) {
+            route = there(instance, owner);
         }
-    } else if (tenancy->state == OWNED_GROUP_KEPT && now_ms < fleet->lease_end_ms) {
-        tenancy->called_ms = now_ms;
-        place = FLEET_ROUTE_HERE;
+    } else if (owned->state == OWNED_GROUP_KEPT && now_ms < fleet->lease_end_ms) {
+        owned->requested_ms = now_ms;
+        route = FLEET_ROUTE_HERE;
     }
     pthread_mutex_unlock(&fleet->lock);
-    return place;
+    return route;
 }
 
 enum fleet_route fleet_find_lane(struct fleet *fleet, struct uuid topic, int32_t lane,
                                  struct instance *owner)
 {
     pthread_mutex_lock(&fleet->lock);
-    const struct instance *badge = ownership_lane_owner(&fleet->chart, &fleet->badges, topic, lane);
-    enum fleet_route place = badge == NULL                          ? FLEET_ROUTE_NOWHERE
-                             : uuid_equal(badge->pass, fleet->pass) ? FLEET_ROUTE_HERE
-                                                                    : there(badge, owner);
+    const struct instance *instance =
+        ownership_lane_owner(&fleet->ownership, &fleet->instances, topic, lane);
+    enum fleet_route route = instance == NULL ? FLEET_ROUTE_NOWHERE
+                             : uuid_equal(instance->peer_token, fleet->peer_token)
+                                 ? FLEET_ROUTE_HERE
+                                 : there(instance, owner);
     pthread_mutex_unlock(&fleet->lock);
-    return place;
+    return route;
 }
 
 struct uuid *fleet_other_owners(struct fleet *fleet, struct arena *arena, size_t *count)
 {
     pthread_mutex_lock(&fleet->lock);
-    struct uuid *ids = arena_array(arena, fleet->badges.count, sizeof *ids);
+    struct uuid *ids = arena_array(arena, fleet->instances.count, sizeof *ids);
     *count = 0;
-    for (size_t i = 0; i < fleet->badges.count; i++) {
-        const struct instance *badge = &fleet->badges.items[i];
-        if (badge->group_count > 0 && !uuid_equal(badge->pass, fleet->pass)) {
-            ids[(*count)++] = badge->id;
+    for (size_t i = 0; i < fleet->instances.count; i++) {
+        const struct instance *instance = &fleet->instances.items[i];
+        if (instance->group_count > 0 && !uuid_equal(instance->peer_token, fleet->peer_token)) {
+            ids[(*count)++] = instance->id;
         }
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -394,8 +392,8 @@ struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct are
 {
     size_t count = 0;
     pthread_mutex_lock(&fleet->lock);
-    const struct lane_block *plot = ownership_plots(&fleet->chart, topic, &count);
-    struct slice name = plot != NULL ? arena_slice(arena, plot->name) : SLICE_NULL;
+    const struct lane_block *block = ownership_lane_blocks(&fleet->ownership, topic, &count);
+    struct slice name = block != NULL ? arena_slice(arena, block->name) : SLICE_NULL;
     pthread_mutex_unlock(&fleet->lock);
     return name;
 }

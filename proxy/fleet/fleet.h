@@ -2,15 +2,18 @@
  * fleet: instances that share a store, and give each queue group one owner.
  *
  * The owner runs the group's queues and keeps its members. Any other instance authorises its own
- * clients, and then passes their requests whole to the owner's doors, which ask the broker through
- * the client's own connection as they always do.
+ * clients, and then passes their requests whole to the owner's queue front ends, which ask the
+ * broker through the client's own connection as they always do.
  *
- *     ownership.h    who owns what, as the store has it      lane_reservations.h    this instance's
- * lanes membership.c  keeps the lease and reads the chart     rebalance.c     decides what changes
- * hands router.h  finds an owner and reaches it           forward_request.h     passes it a Kafka
- * request forward_command.h   passes it an operator's order           peer_server.c     the other
- * end of both peer_conn.h  one connection; peer_message.h is what it carries, and peer_tls.h who
- * may be on it
+ * ownership.h        who owns what, as the store has it
+ * lane_reservations  the lanes that this instance may assign
+ * membership.c       keeps the lease and reads the ownership table
+ * rebalance.c        decides which groups change owner
+ * router.h           finds an owner and reaches it
+ * forward_request.h  passes the owner a Kafka request
+ * forward_command.h  passes the owner an operator's command
+ * peer_server.c      receives both
+ * peer_conn.h        one connection; peer_message.h is what it carries, peer_tls.h who may use it
  *
  * With the embedded store there is no fleet: this has no thread, and every group is here.
  *
@@ -30,14 +33,14 @@
 struct fleet *fleet_new(const struct context *env, struct runner *runner);
 bool fleet_is_shared(const struct fleet *fleet);
 
-/* Requests from other instances pass these stages in the order in which they are added. */
+/* Requests from other instances pass these filters in the order in which they are added. */
 void fleet_add_stage(struct fleet *fleet, struct request_filter stage);
 
 /* `evict` runs on the runner's thread, and must send a group's members away. */
 void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char *group),
                    void *context);
 
-/* After the runner and the doors have started. */
+/* After the runner and the queue front ends have started. */
 MUST_USE bool fleet_start(struct fleet *fleet, struct failure *failure);
 
 /* Hands this instance's groups to the others, if there are any. */
@@ -63,7 +66,7 @@ enum fleet_route {
     FLEET_ROUTE_IN_TRANSIT, /* its owner has gone, or is handing it over */
 };
 
-/* Until it has, every group is nowhere. */
+/* Whether the ownership table has been read. Until then, every group is FLEET_ROUTE_NOWHERE. */
 bool fleet_has_ownership(struct fleet *fleet);
 
 /* For FLEET_ROUTE_THERE, these fill in `owner` unless it is NULL. */
@@ -79,11 +82,11 @@ struct slice fleet_topic_name(struct fleet *fleet, struct uuid topic, struct are
 
 struct lane_reservations *fleet_lane_reservations(struct fleet *fleet);
 
-/* Has the chart read again, and changed if need be, at once. */
+/* Has the ownership table read again, and changed if need be, at once. */
 void fleet_hurry(struct fleet *fleet);
 
 /* What the other instances have in all. */
-struct instance_stats fleet_figures_elsewhere(struct fleet *fleet);
+struct instance_stats fleet_stats_elsewhere(struct fleet *fleet);
 
 /* The "fleet" section of the status: an admin_status_reader, whose context is the fleet. */
 json_t *fleet_status(void *context);

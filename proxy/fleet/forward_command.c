@@ -5,7 +5,7 @@
 #include "proxy/fleet/queue_json.h"
 #include "proxy/fleet/router.h"
 
-#define LIST_ORDER "{\"order\":\"list\"}"
+#define LIST_COMMAND "{\"order\":\"list\"}"
 
 static struct loop *loop_of(const struct fleet *fleet)
 {
@@ -32,237 +32,257 @@ static json_t *own_queues(struct fleet *fleet)
     return queues_json(fleet->runner, fleet_instance(fleet));
 }
 
-/* Sending. */
+/* Sending. The callbacks run on the fleet's loop. */
 
-struct forward_command {
-    struct router pursuit;
+/* One command that is sent to another instance. */
+struct forwarded_command {
+    struct router router;
     struct task task;
     struct arena arena;
     const char *text;
-    void *subject;
-    /* `report` is NULL if there is none, and then `end` says why. */
-    void (*done)(struct forward_command *errand, json_t *report, enum router_end end);
+    void *context;
+    /* `result` is NULL if there is none, and then `end` says why. */
+    void (*done)(struct forwarded_command *f, json_t *result, enum router_end end);
 };
 
-static struct forward_command *forward_command_of(struct router *p)
-{
-    return CONTAINER_OF(p, struct forward_command, pursuit);
-}
-
-static void forward_command_end(struct forward_command *errand, json_t *report, enum router_end end)
-{
-    struct fleet *fleet = errand->pursuit.fleet;
-    errand->done(errand, report, end);
-    json_decref(report);
-    peer_clients_free(errand->pursuit.couriers, false);
-    arena_fini(&errand->arena);
-    free(errand);
-    fleet->forward_command_count--;
-}
-
-static void send_order(struct router *p)
-{
-    router_send(p, &(struct peer_message){PEER_MESSAGE_ORDER,
-                                          .body = slice_of(forward_command_of(p)->text)});
-}
-
-static bool hear_report(struct router *p, const struct peer_message *m)
-{
-    json_t *report = m->kind == PEER_MESSAGE_REPORT ? json_of(m->body) : NULL;
-    if (report != NULL) {
-        router_finish(p);
-        forward_command_end(forward_command_of(p), report, ROUTER_ELSEWHERE);
-    }
-    return report != NULL;
-}
-
-static void end_unsent(struct router *p, enum router_end end)
-{
-    forward_command_end(forward_command_of(p), NULL, end);
-}
-
-static void set_out(struct task *task)
-{
-    router_begin(&CONTAINER_OF(task, struct forward_command, task)->pursuit);
-}
-
-static void forward_command_begin(struct forward_command *errand, struct fleet *fleet,
-                                  struct route_key quarry)
-{
-    errand->pursuit = (struct router){fleet,      loop_of(fleet), peer_clients_new(), quarry,
-                                      send_order, hear_report,    .end = end_unsent};
-    fleet->forward_command_count++;
-    mailbox_post(loop_of(fleet)->mailbox, &errand->task, set_out);
-}
-
-static void order_returned(struct forward_command *errand, json_t *report, enum router_end end)
-{
-    struct runner_order *order = errand->subject;
-    if (report != NULL) {
-        order_read_report(order, report);
-    } else if (end == ROUTER_FAILED) {
-        order->outcome = QUEUE_COMMAND_UNAVAILABLE;
-        order->failure = errand->pursuit.failure;
-    } else {
-        runner_give(errand->pursuit.fleet->runner, order); /* which knows of no such queue either */
-        return;
-    }
-    order->done(order);
-}
-
-void fleet_give(struct fleet *fleet, struct runner_order *order)
-{
-    if (!fleet->is_shared) {
-        runner_give(fleet->runner, order);
-        return;
-    }
-    struct forward_command *errand = mem_alloc(sizeof *errand);
-    errand->text = text_of(order_request_json(order), &errand->arena);
-    errand->subject = order;
-    errand->done = order_returned;
-    forward_command_begin(errand, fleet,
-                          (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(order->group)});
-}
-
-struct gathering {
+/* A listing that waits for the queues of the other instances. */
+struct fleet_listing {
     struct task task;
     struct fleet *fleet;
-    json_t *listing;
-    size_t open_count;
+    json_t *json;
+    size_t pending_count;
     struct command *command;
 };
 
-static void end_part(struct gathering *g)
+static void on_command_result(struct forwarded_command *f, json_t *result, enum router_end end);
+static void request_listings(struct task *task);
+static void on_listing_result(struct forwarded_command *f, json_t *result, enum router_end end);
+static void count_listing_done(struct fleet_listing *listing);
+static void forward_begin(struct forwarded_command *f, struct fleet *fleet, struct route_key key);
+static void start_routing(struct task *task);
+static void send_command(struct router *router);
+static bool on_peer_message(struct router *router, const struct peer_message *m);
+static void on_unsent(struct router *router, enum router_end end);
+static void forward_end(struct router *router, json_t *result, enum router_end end);
+
+void fleet_submit_command(struct fleet *fleet, struct queue_command *q)
 {
-    if (--g->open_count == 0) {
-        command_finish(g->command, g->listing);
-        free(g);
+    if (!fleet->is_shared) {
+        runner_submit_command(fleet->runner, q);
+        return;
     }
+    struct forwarded_command *f = mem_alloc(sizeof *f);
+    f->text = text_of(command_json_encode(q), &f->arena);
+    f->context = q;
+    f->done = on_command_result;
+    forward_begin(f, fleet, (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(q->group)});
 }
 
-static void list_returned(struct forward_command *errand, json_t *report, enum router_end end)
+static void on_command_result(struct forwarded_command *f, json_t *result, enum router_end end)
 {
-    struct gathering *g = errand->subject;
-    json_array_extend(json_object_get(g->listing, "queues"), json_object_get(report, "queues"));
-    if (end == ROUTER_FAILED) {
-        failure_wrap(&errand->pursuit.failure, "some queues are missing");
-        json_array_append_new(json_object_get(g->listing, "warnings"),
-                              json_text(slice_of(errand->pursuit.failure.cause)));
+    struct queue_command *q = f->context;
+    if (result != NULL) {
+        command_json_decode_result(q, result);
+        q->command.done(&q->command);
+    } else if (end == ROUTER_FAILED) {
+        q->command.failure = f->router.failure;
+        command_finish(&q->command, command_fail(&q->command, COMMAND_UNAVAILABLE));
+    } else {
+        /* The group is here, or it is nowhere and the runner says so. */
+        runner_submit_command(f->router.fleet->runner, q);
     }
-    end_part(g);
-}
-
-static void gather(struct task *task)
-{
-    struct gathering *g = CONTAINER_OF(task, struct gathering, task);
-    struct fleet *fleet = g->fleet;
-    struct arena arena = {0};
-    size_t count = 0;
-    const struct uuid *owners = fleet_other_owners(fleet, &arena, &count);
-    g->open_count += count;
-    for (size_t i = 0; i < count; i++) {
-        struct forward_command *errand = mem_alloc(sizeof *errand);
-        *errand = (struct forward_command){.text = LIST_ORDER, .subject = g, .done = list_returned};
-        forward_command_begin(errand, fleet,
-                              (struct route_key){ROUTE_KEY_INSTANCE, .id = owners[i]});
-    }
-    arena_fini(&arena);
-    end_part(g);
-    fleet->forward_command_count--;
 }
 
 void fleet_list_queues(struct fleet *fleet, struct command *command)
 {
-    json_t *listing = json_pack("{s:o,s:o}", "queues", own_queues(fleet), "warnings",
-                                fleet->is_shared ? fleet_gaps(fleet) : json_array());
+    json_t *json = json_pack("{s:o,s:o}", "queues", own_queues(fleet), "warnings",
+                             fleet->is_shared ? fleet_gaps(fleet) : json_array());
     if (!fleet->is_shared) {
-        command_finish(command, listing);
+        command_finish(command, json);
         return;
     }
-    struct gathering *g = mem_alloc(sizeof *g);
-    *g = (struct gathering){{0}, fleet, listing, 1, command};
-    fleet->forward_command_count++;
-    mailbox_post(loop_of(fleet)->mailbox, &g->task, gather);
+    struct fleet_listing *listing = mem_alloc(sizeof *listing);
+    *listing = (struct fleet_listing){
+        .fleet = fleet, .json = json, .pending_count = 1, .command = command};
+    fleet->loop_work_count++;
+    mailbox_post(loop_of(fleet)->mailbox, &listing->task, request_listings);
+}
+
+static void request_listings(struct task *task)
+{
+    struct fleet_listing *listing = CONTAINER_OF(task, struct fleet_listing, task);
+    struct fleet *fleet = listing->fleet;
+    struct arena arena = {0};
+    size_t count = 0;
+    const struct uuid *owners = fleet_other_owners(fleet, &arena, &count);
+    listing->pending_count += count;
+    for (size_t i = 0; i < count; i++) {
+        struct forwarded_command *f = mem_alloc(sizeof *f);
+        *f = (struct forwarded_command){
+            .text = LIST_COMMAND, .context = listing, .done = on_listing_result};
+        forward_begin(f, fleet, (struct route_key){ROUTE_KEY_INSTANCE, .id = owners[i]});
+    }
+    arena_fini(&arena);
+    count_listing_done(listing);
+    fleet->loop_work_count--;
+}
+
+static void on_listing_result(struct forwarded_command *f, json_t *result, enum router_end end)
+{
+    struct fleet_listing *listing = f->context;
+    json_array_extend(json_object_get(listing->json, "queues"), json_object_get(result, "queues"));
+    if (end == ROUTER_FAILED) {
+        failure_wrap(&f->router.failure, "some queues are missing");
+        json_array_append_new(json_object_get(listing->json, "warnings"),
+                              json_text(slice_of(f->router.failure.cause)));
+    }
+    count_listing_done(listing);
+}
+
+static void count_listing_done(struct fleet_listing *listing)
+{
+    if (--listing->pending_count == 0) {
+        command_finish(listing->command, listing->json);
+        free(listing);
+    }
+}
+
+static void forward_begin(struct forwarded_command *f, struct fleet *fleet, struct route_key key)
+{
+    f->router = (struct router){.fleet = fleet,
+                                .loop = loop_of(fleet),
+                                .clients = peer_clients_new(),
+                                .key = key,
+                                .open = send_command,
+                                .on_message = on_peer_message,
+                                .end = on_unsent};
+    fleet->loop_work_count++;
+    mailbox_post(loop_of(fleet)->mailbox, &f->task, start_routing);
+}
+
+static void start_routing(struct task *task)
+{
+    router_begin(&CONTAINER_OF(task, struct forwarded_command, task)->router);
+}
+
+static void send_command(struct router *router)
+{
+    const struct forwarded_command *f = CONTAINER_OF(router, struct forwarded_command, router);
+    router_send(router, &(struct peer_message){PEER_MESSAGE_COMMAND, .body = slice_of(f->text)});
+}
+
+static bool on_peer_message(struct router *router, const struct peer_message *m)
+{
+    json_t *result = m->kind == PEER_MESSAGE_RESULT ? json_of(m->body) : NULL;
+    if (result == NULL) {
+        return false;
+    }
+    router_finish(router);
+    forward_end(router, result, ROUTER_ELSEWHERE);
+    return true;
+}
+
+static void on_unsent(struct router *router, enum router_end end)
+{
+    forward_end(router, NULL, end);
+}
+
+/* Takes over `result`. */
+static void forward_end(struct router *router, json_t *result, enum router_end end)
+{
+    struct forwarded_command *f = CONTAINER_OF(router, struct forwarded_command, router);
+    struct fleet *fleet = router->fleet;
+    f->done(f, result, end);
+    json_decref(result);
+    peer_clients_free(router->clients, false);
+    arena_fini(&f->arena);
+    free(f);
+    fleet->loop_work_count--;
 }
 
 /* Receiving. */
 
 struct peer_command {
-    struct router pursuit;
-    struct runner_order order;
+    struct router router;
+    struct queue_command queue;
     struct task task;
     struct peer_message message;
-    void (*report)(void *context, const struct peer_message *m); /* NULL once it is abandoned */
+    void (*respond)(void *context, const struct peer_message *m); /* NULL once it is abandoned */
     void *context;
 };
 
-static void deliver(struct task *task)
-{
-    struct peer_command *duty = CONTAINER_OF(task, struct peer_command, task);
-    if (duty->report != NULL) {
-        duty->report(duty->context, &duty->message);
-    }
-    arena_fini(&duty->order.arena);
-    free(duty);
-}
+static void on_owner_found(struct router *router, enum router_end end);
+static void on_executed(struct command *command);
+static void peer_command_end(struct peer_command *p, json_t *result);
+static void respond_on_loop(struct task *task);
 
-/* Any thread. Takes over `report`, which is NULL for a group that is not here. */
-static void peer_command_end(struct peer_command *duty, json_t *report)
-{
-    duty->message.kind = report != NULL ? PEER_MESSAGE_REPORT : PEER_MESSAGE_MOVED;
-    if (report != NULL) {
-        duty->message.body = slice_of(text_of(report, &duty->order.arena));
-    }
-    mailbox_post(duty->pursuit.loop->mailbox, &duty->task, deliver);
-}
-
-static void order_done(struct runner_order *order)
-{
-    struct peer_command *duty = CONTAINER_OF(order, struct peer_command, order);
-    peer_command_end(duty, order_report_json(order, duty->pursuit.fleet->env->instance_id));
-}
-
-static void group_found(struct router *p, enum router_end end)
-{
-    struct peer_command *duty = CONTAINER_OF(p, struct peer_command, pursuit);
-    struct fleet *fleet = p->fleet;
-    if (end == ROUTER_HERE) {
-        duty->order.done = order_done;
-        runner_give(fleet->runner, &duty->order);
-    } else {
-        peer_command_end(duty, NULL);
-    }
-    fleet->forward_command_count--;
-}
-
-struct peer_command *peer_command_begin(struct fleet *fleet, struct slice text,
-                                        void (*report)(void *context, const struct peer_message *m),
-                                        void *context)
+struct peer_command *
+peer_command_begin(struct fleet *fleet, struct slice text,
+                   void (*respond)(void *context, const struct peer_message *m), void *context)
 {
     json_t *request = json_of(text);
     if (!json_is_object(request)) {
         json_decref(request);
         return NULL;
     }
-    struct peer_command *duty = mem_alloc(sizeof *duty);
-    duty->pursuit = (struct router){fleet, loop_of(fleet), .end = group_found};
-    duty->report = report;
-    duty->context = context;
-    if (slice_is(slice_of(json_string_value(json_object_get(request, "order"))), "list")) {
-        peer_command_end(duty, json_pack("{s:o}", "queues", own_queues(fleet)));
-    } else if (!order_read_request(&duty->order, request)) {
-        order_done(&duty->order);
+    struct peer_command *p = mem_alloc(sizeof *p);
+    p->router = (struct router){fleet, loop_of(fleet), .end = on_owner_found};
+    p->queue.command.done = on_executed;
+    p->respond = respond;
+    p->context = context;
+    if (strcmp(field_text(request, "order"), "list") == 0) {
+        peer_command_end(p, json_pack("{s:o}", "queues", own_queues(fleet)));
+    } else if (!command_json_decode(&p->queue, request)) {
+        on_executed(&p->queue.command);
     } else {
-        duty->pursuit.quarry = (struct route_key){
-            ROUTE_KEY_GROUP, .group = slice_of(duty->order.group), .stays = true};
-        fleet->forward_command_count++;
-        router_begin(&duty->pursuit);
+        p->router.key = (struct route_key){ROUTE_KEY_GROUP, .group = slice_of(p->queue.group),
+                                           .is_local_only = true};
+        fleet->loop_work_count++;
+        router_begin(&p->router);
     }
     json_decref(request);
-    return duty;
+    return p;
 }
 
-void peer_command_abandon(struct peer_command *duty)
+static void on_owner_found(struct router *router, enum router_end end)
 {
-    duty->report = NULL;
+    struct peer_command *p = CONTAINER_OF(router, struct peer_command, router);
+    struct fleet *fleet = router->fleet;
+    if (end == ROUTER_HERE) {
+        runner_submit_command(fleet->runner, &p->queue);
+    } else {
+        peer_command_end(p, NULL);
+    }
+    fleet->loop_work_count--;
+}
+
+static void on_executed(struct command *command)
+{
+    struct peer_command *p = CONTAINER_OF(command, struct peer_command, queue.command);
+    peer_command_end(p, command_json_encode_result(&p->queue, p->router.fleet->env->instance_id));
+}
+
+/* Any thread. Takes over `result`, which is NULL for a group that is not here. */
+static void peer_command_end(struct peer_command *p, json_t *result)
+{
+    p->message.kind = result != NULL ? PEER_MESSAGE_RESULT : PEER_MESSAGE_MOVED;
+    if (result != NULL) {
+        p->message.body = slice_of(text_of(result, &p->queue.arena));
+    }
+    mailbox_post(p->router.loop->mailbox, &p->task, respond_on_loop);
+}
+
+static void respond_on_loop(struct task *task)
+{
+    struct peer_command *p = CONTAINER_OF(task, struct peer_command, task);
+    if (p->respond != NULL) {
+        p->respond(p->context, &p->message);
+    }
+    arena_fini(&p->queue.arena);
+    free(p);
+}
+
+void peer_command_abandon(struct peer_command *p)
+{
+    p->respond = NULL;
 }

@@ -1,69 +1,78 @@
 #include "proxy/fleet/forward_request.h"
 
-static struct forward_request *forward_request_of(struct router *p)
+static void send_request(struct router *router);
+static bool on_peer_message(struct router *router, const struct peer_message *m);
+static void end(struct router *router, enum router_end how);
+static struct forward_request *forward_request_of(struct router *router);
+static void on_pipelined(void *context);
+
+void forward_request_begin(struct forward_request *request, struct fleet *fleet,
+                           struct peer_clients *clients, struct route_key key)
 {
-    return CONTAINER_OF(p, struct forward_request, pursuit);
+    request->router = (struct router){.fleet = fleet,
+                                      .loop = request_ctx_loop(request->exchange),
+                                      .clients = clients,
+                                      .key = key,
+                                      .open = send_request,
+                                      .on_message = on_peer_message,
+                                      .end = end};
+    router_begin(&request->router);
 }
 
-static void on_crowded(void *context)
+static void send_request(struct router *router)
 {
-    router_send(context, &(struct peer_message){.kind = PEER_MESSAGE_CROWDED});
+    struct forward_request *request = forward_request_of(router);
+    struct request_ctx *e = request->exchange;
+    router_send(router, &(struct peer_message){
+                            PEER_MESSAGE_REQUEST, .header = request_ctx_request(e)->header,
+                            .origin = request_ctx_origin(e), .body = request->body});
+    request_ctx_on_crowded(e, on_pipelined, router);
 }
 
-static void open_call(struct router *p)
+static bool on_peer_message(struct router *router, const struct peer_message *m)
 {
-    struct forward_request *trip = forward_request_of(p);
-    struct request_ctx *e = trip->exchange;
-    router_send(p,
-                &(struct peer_message){PEER_MESSAGE_CALL, .header = request_ctx_request(e)->header,
-                                       .origin = request_ctx_origin(e), .body = trip->body});
-    request_ctx_on_crowded(e, on_crowded, p);
-}
-
-void forward_request_reply(void *context, const struct slice *body)
-{
-    struct router *p = &((struct forward_request *)context)->pursuit;
-    struct peer_message reply = {.kind = PEER_MESSAGE_REPLY};
-    if (body != NULL) {
-        reply.body = body->size > 0 ? *body : slice_of("");
-    }
-    p->is_busy = false;
-    router_send(p, &reply);
-}
-
-static bool hear(struct router *p, const struct peer_message *m)
-{
-    struct forward_request *trip = forward_request_of(p);
+    struct forward_request *request = forward_request_of(router);
     switch (m->kind) {
     case PEER_MESSAGE_PROBE:
-        p->is_busy = true;
-        request_ctx_probe(trip->exchange, m->header.api_key, m->header.version, m->body,
-                          forward_request_reply, trip);
+        router->is_busy = true;
+        request_ctx_probe(request->exchange, m->header.api_key, m->header.version, m->body,
+                          forward_request_reply, request);
         return true;
     case PEER_MESSAGE_FORWARD:
-        p->is_busy = true;
-        if (trip->forward != NULL) {
-            trip->forward(trip, m->body);
+        router->is_busy = true;
+        if (request->forward != NULL) {
+            request->forward(request, m->body);
         } else {
-            request_ctx_forward(trip->exchange, m->body, forward_request_reply, trip);
+            request_ctx_forward(request->exchange, m->body, forward_request_reply, request);
         }
         return true;
-    case PEER_MESSAGE_ANSWER:
+    case PEER_MESSAGE_RESPONSE:
     case PEER_MESSAGE_PASS:
     case PEER_MESSAGE_ABORT:
-        router_finish(p);
-        trip->done(trip,
-                   m->kind == PEER_MESSAGE_ANSWER ? FORWARD_REQUEST_ANSWERED
-                   : m->kind == PEER_MESSAGE_PASS ? FORWARD_REQUEST_PASSED
-                                                  : FORWARD_REQUEST_ABORTED,
-                   m->body);
+        router_finish(router);
+        request->done(request,
+                      m->kind == PEER_MESSAGE_RESPONSE ? FORWARD_REQUEST_ANSWERED
+                      : m->kind == PEER_MESSAGE_PASS   ? FORWARD_REQUEST_PASSED
+                                                       : FORWARD_REQUEST_ABORTED,
+                      m->body);
         return true;
     default:
         return false;
     }
 }
 
-static void end(struct router *p, enum router_end how)
+void forward_request_reply(void *context, const struct slice *body)
+{
+    struct router *router = &((struct forward_request *)context)->router;
+    struct peer_message reply = {.kind = PEER_MESSAGE_REPLY};
+    if (body != NULL) {
+        reply.body = body->size > 0 ? *body : slice_of("");
+    }
+    router->is_busy = false;
+    router_send(router, &reply);
+}
+
+static void end(struct router *router, enum router_end how)
 {
     static const enum forward_request_end ends[] = {
         [ROUTER_HERE] = FORWARD_REQUEST_HERE,
@@ -71,13 +80,16 @@ static void end(struct router *p, enum router_end how)
         [ROUTER_ELSEWHERE] = FORWARD_REQUEST_ELSEWHERE,
         [ROUTER_FAILED] = FORWARD_REQUEST_FAILED,
     };
-    forward_request_of(p)->done(forward_request_of(p), ends[how], slice_of(p->failure.cause));
+    forward_request_of(router)->done(forward_request_of(router), ends[how],
+                                     slice_of(router->failure.cause));
 }
 
-void forward_request_begin(struct forward_request *trip, struct fleet *fleet,
-                           struct peer_clients *couriers, struct route_key quarry)
+static struct forward_request *forward_request_of(struct router *router)
 {
-    trip->pursuit = (struct router){
-        fleet, request_ctx_loop(trip->exchange), couriers, quarry, open_call, hear, .end = end};
-    router_begin(&trip->pursuit);
+    return CONTAINER_OF(router, struct forward_request, router);
+}
+
+static void on_pipelined(void *context)
+{
+    router_send(context, &(struct peer_message){.kind = PEER_MESSAGE_PIPELINED});
 }

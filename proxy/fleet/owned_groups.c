@@ -1,8 +1,9 @@
 /*
- * The groups that this instance owns, and what the runner and the doors are told of them.
+ * The groups that this instance owns, and what the runner and the queue front ends are told of
+ * them.
  *
- * News is posted under the same lock as its tenancy changes. So it reaches the runner before any
- * call that has seen the change.
+ * A notice is posted under the same lock as its owned group changes. So it reaches the runner
+ * before any request that has seen the change.
  */
 #include "base/clock.h"
 #include "proxy/fleet/fleet_internal.h"
@@ -10,106 +11,106 @@
 #include "shadow/runner/owner_epoch.h"
 #include "shadow/runner/summary.h"
 
-static const struct metric_family ownership = {
+static const struct metric_family owned_family = {
     "holdfast_fleet_group_owned",
     METRIC_GAUGE,
     "1 for each queue group that this instance owns.",
     {"group"},
 };
 
-struct news {
+struct notice {
     struct task task;
     struct fleet *fleet;
     char *subject;
     char *topic;
 };
 
-static struct news *news_of(struct task *task)
+static struct notice *notice_of(struct task *task)
 {
-    return CONTAINER_OF(task, struct news, task);
+    return CONTAINER_OF(task, struct notice, task);
 }
 
-static void news_free(struct news *news)
+static void notice_free(struct notice *notice)
 {
-    free(news->subject);
-    free(news->topic);
-    free(news);
+    free(notice->subject);
+    free(notice->topic);
+    free(notice);
 }
 
-static void hear_of_queue(struct task *task)
+static void on_queue_gained(struct task *task)
 {
-    struct news *news = news_of(task);
-    runner_adopt(news->fleet->runner, news->subject, news->topic);
-    news_free(news);
+    struct notice *notice = notice_of(task);
+    runner_adopt(notice->fleet->runner, notice->subject, notice->topic);
+    notice_free(notice);
 }
 
-static void hear_of_loss(struct task *task)
+static void on_group_lost(struct task *task)
 {
-    struct news *news = news_of(task);
-    news->fleet->evict(news->fleet->evict_context, news->subject);
-    runner_review(news->fleet->runner, news->subject);
-    news_free(news);
+    struct notice *notice = notice_of(task);
+    notice->fleet->evict(notice->fleet->evict_context, notice->subject);
+    runner_recheck_ownership(notice->fleet->runner, notice->subject);
+    notice_free(notice);
 }
 
-static void hear_of_store(struct task *task)
+static void on_store_id(struct task *task)
 {
-    struct news *news = news_of(task);
-    runner_know_store(news->fleet->runner, news->subject);
-    news_free(news);
+    struct notice *notice = notice_of(task);
+    runner_set_store_id(notice->fleet->runner, notice->subject);
+    notice_free(notice);
 }
 
 /* Under the lock. */
-static void tell(struct fleet *fleet, void (*hear)(struct task *task), struct slice subject,
-                 struct slice topic)
+static void notify_runner(struct fleet *fleet, void (*run)(struct task *task), struct slice subject,
+                          struct slice topic)
 {
     if (!fleet->is_closed) {
-        struct news *news = mem_alloc(sizeof *news);
-        *news = (struct news){
+        struct notice *notice = mem_alloc(sizeof *notice);
+        *notice = (struct notice){
             .fleet = fleet, .subject = slice_to_string(subject), .topic = slice_to_string(topic)};
-        mailbox_post(runner_mailbox(fleet->runner), &news->task, hear);
+        mailbox_post(runner_mailbox(fleet->runner), &notice->task, run);
     }
 }
 
 void owned_groups_tell_store(struct fleet *fleet, const char *store_id)
 {
     pthread_mutex_lock(&fleet->lock);
-    tell(fleet, hear_of_store, slice_of(store_id), SLICE_NULL);
+    notify_runner(fleet, on_store_id, slice_of(store_id), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
 }
 
-void owned_group_end(struct fleet *fleet, struct owned_group *tenancy, enum owned_group_state state)
+void owned_group_end(struct fleet *fleet, struct owned_group *owned, enum owned_group_state state)
 {
-    tenancy->ending_ms = clock_monotonic_ms();
+    owned->ending_ms = clock_monotonic_ms();
     pthread_mutex_lock(&fleet->lock);
-    tenancy->state = state;
-    tell(fleet, hear_of_loss, slice_of(tenancy->group), SLICE_NULL);
+    owned->state = state;
+    notify_runner(fleet, on_group_lost, slice_of(owned->group), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
 }
 
-void owned_group_drop(struct fleet *fleet, struct owned_group *tenancy, const char *cause)
+void owned_group_drop(struct fleet *fleet, struct owned_group *owned, const char *cause)
 {
     pthread_mutex_lock(&fleet->lock);
-    HASH_REMOVE(fleet->tenancies, tenancy);
-    tell(fleet, hear_of_loss, slice_of(tenancy->group), SLICE_NULL);
+    HASH_REMOVE(fleet->owned_groups, owned);
+    notify_runner(fleet, on_group_lost, slice_of(owned->group), SLICE_NULL);
     pthread_mutex_unlock(&fleet->lock);
-    log_info(fleet->env->log, "let go of a group", log_text("group", tenancy->group),
+    log_info(fleet->env->log, "let go of a group", log_text("group", owned->group),
              log_text("cause", cause));
     metric_add(fleet->metrics.owned_groups, -1);
-    metrics_release(fleet->env->metrics, tenancy->gauge);
-    free(tenancy->group);
-    free(tenancy);
+    metrics_release(fleet->env->metrics, owned->gauge);
+    free(owned->group);
+    free(owned);
 }
 
 void owned_groups_drop_all(struct fleet *fleet, const char *cause)
 {
-    while (fleet->tenancies != NULL) {
-        owned_group_drop(fleet, fleet->tenancies, cause);
+    while (fleet->owned_groups != NULL) {
+        owned_group_drop(fleet, fleet->owned_groups, cause);
     }
 }
 
-static bool is_ours(const struct fleet *fleet, const struct group_owner *deed)
+static bool is_ours(const struct fleet *fleet, const struct group_owner *group_owner)
 {
-    return deed != NULL && uuid_equal(deed->owner, fleet->id);
+    return group_owner != NULL && uuid_equal(group_owner->owner, fleet->id);
 }
 
 static void drop_lost(struct fleet *fleet)
@@ -119,85 +120,86 @@ static void drop_lost(struct fleet *fleet)
         [OWNED_GROUP_YIELDED] = "it was handed over",
         [OWNED_GROUP_UNUSED] = "it has no queue",
     };
-    struct owned_group *tenancy, *next;
-    HASH_ITER (hh, fleet->tenancies, tenancy, next) {
-        if (!is_ours(fleet, ownership_deed(&fleet->chart, slice_of(tenancy->group)))) {
-            owned_group_drop(fleet, tenancy, causes[tenancy->state]);
+    struct owned_group *owned, *next;
+    HASH_ITER (hh, fleet->owned_groups, owned, next) {
+        if (!is_ours(fleet, ownership_find_group(&fleet->ownership, slice_of(owned->group)))) {
+            owned_group_drop(fleet, owned, causes[owned->state]);
         }
     }
 }
 
-static bool is_gained(const struct fleet *fleet, const struct group_owner *deed)
+static bool is_gained(const struct fleet *fleet, const struct group_owner *group_owner)
 {
-    return is_ours(fleet, deed) && owned_group_find(fleet, deed->group) == NULL &&
-           !slice_contains(deed->group, '\0');
+    return is_ours(fleet, group_owner) && owned_group_find(fleet, group_owner->group) == NULL &&
+           !slice_contains(group_owner->group, '\0');
 }
 
 /* Under the lock. A group is gained once in a round at most, so the round can number its term. */
 static void owned_group_add(struct fleet *fleet, struct slice group)
 {
-    struct owned_group *tenancy = mem_alloc(sizeof *tenancy);
-    tenancy->group = slice_to_string(group);
-    tenancy->term = fleet->round_begun;
-    tenancy->called_ms = clock_monotonic_ms();
-    HASH_ADD_KEYPTR(hh, fleet->tenancies, tenancy->group, group.size, tenancy);
+    struct owned_group *owned = mem_alloc(sizeof *owned);
+    owned->group = slice_to_string(group);
+    owned->term = fleet->round_begun;
+    owned->requested_ms = clock_monotonic_ms();
+    HASH_ADD_KEYPTR(hh, fleet->owned_groups, owned->group, group.size, owned);
 }
 
 static void announce_gains(struct fleet *fleet)
 {
-    for (struct owned_group *tenancy = fleet->tenancies; tenancy != NULL;
-         tenancy = tenancy->hh.next) {
-        if (tenancy->gauge == NULL) {
-            const char *group = tenancy->group;
+    for (struct owned_group *owned = fleet->owned_groups; owned != NULL; owned = owned->hh.next) {
+        if (owned->gauge == NULL) {
+            const char *group = owned->group;
             log_info(fleet->env->log, "took a group", log_text("group", group));
             metric_add(fleet->metrics.owned_groups, 1);
             metric_add(fleet->metrics.takeovers, 1);
-            tenancy->gauge = metrics_series(fleet->env->metrics, &ownership, &group);
-            metric_set(tenancy->gauge, 1);
+            owned->gauge = metrics_series(fleet->env->metrics, &owned_family, &group);
+            metric_set(owned->gauge, 1);
         }
     }
 }
 
 struct stored_groups {
     struct fleet *fleet;
-    bool surveys;
+    bool lists_all;
     struct queue_rows ours; /* each a group and a topic */
 };
 
 static void note_queue(void *context, struct slice group, struct slice topic)
 {
     struct stored_groups *stored = context;
-    const struct group_owner *deed = ownership_deed(&stored->fleet->chart, group);
-    if (stored->surveys ? is_ours(stored->fleet, deed) : is_gained(stored->fleet, deed)) {
+    const struct group_owner *group_owner = ownership_find_group(&stored->fleet->ownership, group);
+    if (stored->lists_all ? is_ours(stored->fleet, group_owner)
+                          : is_gained(stored->fleet, group_owner)) {
         queue_rows_add(&stored->ours, group, topic);
-    } else if (deed == NULL && stored->surveys) {
-        fleet_pending_group(stored->fleet, group);
+    } else if (group_owner == NULL && stored->lists_all) {
+        fleet_request_owner(stored->fleet, group);
     }
 }
 
-enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, bool surveys,
+enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, bool lists_all,
                                       struct failure *failure)
 {
     drop_lost(fleet);
-    const struct ownership *chart = &fleet->chart;
+    const struct ownership *ownership = &fleet->ownership;
     bool has_gained = false;
-    for (size_t i = 0; i < chart->group_owner_count; i++) {
-        has_gained |= is_gained(fleet, &chart->deeds[i]);
+    for (size_t i = 0; i < ownership->group_owner_count; i++) {
+        has_gained |= is_gained(fleet, &ownership->group_owners[i]);
     }
-    if (!has_gained && !surveys) {
+    if (!has_gained && !lists_all) {
         return STORE_OK;
     }
-    struct stored_groups stored = {.fleet = fleet, .surveys = surveys};
+    struct stored_groups stored = {.fleet = fleet, .lists_all = lists_all};
     enum store_result result = owner_epoch_list_queues(store, note_queue, &stored, failure);
     if (result == STORE_OK) {
         pthread_mutex_lock(&fleet->lock);
-        for (size_t i = 0; i < chart->group_owner_count; i++) {
-            if (is_gained(fleet, &chart->deeds[i])) {
-                owned_group_add(fleet, chart->deeds[i].group);
+        for (size_t i = 0; i < ownership->group_owner_count; i++) {
+            if (is_gained(fleet, &ownership->group_owners[i])) {
+                owned_group_add(fleet, ownership->group_owners[i].group);
             }
         }
         for (size_t i = 0; i < stored.ours.count; i++) {
-            tell(fleet, hear_of_queue, stored.ours.items[i].key, stored.ours.items[i].value);
+            notify_runner(fleet, on_queue_gained, stored.ours.items[i].key,
+                          stored.ours.items[i].value);
         }
         pthread_mutex_unlock(&fleet->lock);
         announce_gains(fleet);
@@ -206,40 +208,39 @@ enum store_result owned_groups_follow(struct fleet *fleet, struct store *store, 
     return result;
 }
 
-struct census {
+struct counter {
     struct fleet *fleet;
-    struct instance_stats figures;
+    struct instance_stats stats;
     struct backlog_row **backlogs;
 };
 
 static void count_queue(void *context, const struct queue_summary *summary)
 {
-    struct census *census = context;
-    struct owned_group *tenancy = owned_group_find(census->fleet, slice_of(summary->group));
-    if (tenancy == NULL) {
+    struct counter *counter = context;
+    struct owned_group *owned = owned_group_find(counter->fleet, slice_of(summary->group));
+    if (owned == NULL) {
         return;
     }
-    tenancy->has_queue = true;
-    tenancy->had_queue |= summary->is_loaded;
-    tenancy->workers += summary->workers;
+    owned->has_queue = true;
+    owned->had_queue |= summary->is_loaded;
+    owned->workers += summary->workers;
     uint64_t unfinished = summary->stats.unfinished + summary->unread;
-    backlog_row_get(census->backlogs, slice_of(summary->topic))->unfinished += unfinished;
-    census->figures.queues++;
-    census->figures.workers += summary->workers;
-    census->figures.unfinished += unfinished;
+    backlog_row_get(counter->backlogs, slice_of(summary->topic))->unfinished += unfinished;
+    counter->stats.queues++;
+    counter->stats.workers += summary->workers;
+    counter->stats.unfinished += unfinished;
     for (size_t i = 0; i < ALARM_COUNT; i++) {
-        census->figures.warnings += summary->alarms[i] != NULL;
+        counter->stats.warnings += summary->alarms[i] != NULL;
     }
 }
 
 struct instance_stats owned_groups_count(struct fleet *fleet, struct backlog_row **backlogs)
 {
-    for (struct owned_group *tenancy = fleet->tenancies; tenancy != NULL;
-         tenancy = tenancy->hh.next) {
-        tenancy->has_queue = false;
-        tenancy->workers = 0;
+    for (struct owned_group *owned = fleet->owned_groups; owned != NULL; owned = owned->hh.next) {
+        owned->has_queue = false;
+        owned->workers = 0;
     }
-    struct census census = {.fleet = fleet, .backlogs = backlogs};
-    runner_summarise(fleet->runner, count_queue, &census);
-    return census.figures;
+    struct counter counter = {.fleet = fleet, .backlogs = backlogs};
+    runner_summarise(fleet->runner, count_queue, &counter);
+    return counter.stats;
 }

@@ -7,7 +7,7 @@
 enum {
     HELLO_BYTES_MAX = 1024,
     ENVELOPE_BYTES_MAX = 256 * 1024, /* what a message adds to a Kafka request */
-    ANSWER_BYTES_MAX = 128 << 20,    /* one record may be larger than limits.frame */
+    RESPONSE_BYTES_MAX = 128 << 20,  /* one record may be larger than limits.frame */
     READ_BYTES_MIN = 4096,
     READ_BYTES_MAX = 256 * 1024,
     READS_PER_WAKE = 8,
@@ -34,7 +34,7 @@ struct peer_conn {
     bool was_malformed;
     bool awaits_memory;
 
-    struct uuid pass;
+    struct uuid peer_token;
     uint16_t port;
     struct lookup *lookup;
     struct endpoints *endpoints; /* while it dials */
@@ -51,127 +51,127 @@ struct peer_conn {
     size_t charged_bytes;
 };
 
-static void account(struct peer_conn *ch)
+static void account(struct peer_conn *conn)
 {
-    if (ch->sent == ch->out.size) {
-        buffer_fini(&ch->out);
-        ch->sent = 0;
+    if (conn->sent == conn->out.size) {
+        buffer_fini(&conn->out);
+        conn->sent = 0;
     }
-    if (ch->in.size == 0 && !ch->is_running) {
-        buffer_fini(&ch->in);
+    if (conn->in.size == 0 && !conn->is_running) {
+        buffer_fini(&conn->in);
     }
-    size_t bytes = ch->in.capacity + ch->out.capacity;
-    if (bytes != ch->charged_bytes) {
-        budget_charge(&ch->fleet->budget, bytes);
-        budget_refund(&ch->fleet->budget, ch->charged_bytes);
-        ch->charged_bytes = bytes;
+    size_t bytes = conn->in.capacity + conn->out.capacity;
+    if (bytes != conn->charged_bytes) {
+        budget_charge(&conn->fleet->budget, bytes);
+        budget_refund(&conn->fleet->budget, conn->charged_bytes);
+        conn->charged_bytes = bytes;
     }
 }
 
-static void stop_dialling(struct peer_conn *ch)
+static void stop_dialling(struct peer_conn *conn)
 {
-    if (ch->lookup != NULL) {
-        resolver_cancel(ch->fleet->resolver, ch->lookup);
-        ch->lookup = NULL;
+    if (conn->lookup != NULL) {
+        resolver_cancel(conn->fleet->resolver, conn->lookup);
+        conn->lookup = NULL;
     }
-    if (ch->deadline != NULL) {
-        event_free(ch->deadline);
-        ch->deadline = NULL;
+    if (conn->deadline != NULL) {
+        event_free(conn->deadline);
+        conn->deadline = NULL;
     }
-    free(ch->endpoints);
-    ch->endpoints = NULL;
+    free(conn->endpoints);
+    conn->endpoints = NULL;
 }
 
-void peer_conn_free(struct peer_conn *ch)
+void peer_conn_free(struct peer_conn *conn)
 {
-    ch->events = NULL;
-    if (!ch->is_running) {
-        stop_dialling(ch);
-        if (ch->memory_poll != NULL) {
-            event_free(ch->memory_poll);
+    conn->events = NULL;
+    if (!conn->is_running) {
+        stop_dialling(conn);
+        if (conn->memory_poll != NULL) {
+            event_free(conn->memory_poll);
         }
-        transport_close(&ch->transport);
-        buffer_fini(&ch->in);
-        buffer_fini(&ch->out);
-        budget_refund(&ch->fleet->budget, ch->charged_bytes);
-        free(ch);
+        transport_close(&conn->transport);
+        buffer_fini(&conn->in);
+        buffer_fini(&conn->out);
+        budget_refund(&conn->fleet->budget, conn->charged_bytes);
+        free(conn);
     }
 }
 
-static void lose(struct peer_conn *ch, const char *cause)
+static void lose(struct peer_conn *conn, const char *cause)
 {
-    ch->phase = PEER_CONN_LOST;
-    ch->events->lost(ch->context, cause);
+    conn->phase = PEER_CONN_LOST;
+    conn->events->lost(conn->context, cause);
 }
 
-static void reject(struct peer_conn *ch, const char *cause)
+static void reject(struct peer_conn *conn, const char *cause)
 {
-    ch->was_malformed = true;
-    lose(ch, cause);
+    conn->was_malformed = true;
+    lose(conn, cause);
 }
 
-bool peer_conn_was_malformed(const struct peer_conn *ch)
+bool peer_conn_was_malformed(const struct peer_conn *conn)
 {
-    return ch->was_malformed;
+    return conn->was_malformed;
 }
 
 /* A write that fails is not reported here: the next read says why. */
-static void flush(struct peer_conn *ch)
+static void flush(struct peer_conn *conn)
 {
     size_t written = 0;
-    if (ch->phase == PEER_CONN_OPEN && ch->transport.writable && ch->sent < ch->out.size) {
+    if (conn->phase == PEER_CONN_OPEN && conn->transport.writable && conn->sent < conn->out.size) {
         bool is_alive = transport_write(
-            &ch->transport, slice_skip(buffer_slice(&ch->out), ch->sent), false, &written);
-        ch->sent = is_alive ? ch->sent + written : ch->out.size;
+            &conn->transport, slice_skip(buffer_slice(&conn->out), conn->sent), false, &written);
+        conn->sent = is_alive ? conn->sent + written : conn->out.size;
     }
 }
 
-void peer_conn_send(struct peer_conn *ch, const struct peer_message *m)
+void peer_conn_send(struct peer_conn *conn, const struct peer_message *m)
 {
-    peer_message_encode(m, &ch->out);
-    flush(ch);
-    account(ch);
-    if (!ch->is_running) {
-        transport_watch(&ch->transport);
+    peer_message_encode(m, &conn->out);
+    flush(conn);
+    account(conn);
+    if (!conn->is_running) {
+        transport_watch(&conn->transport);
     }
 }
 
-bool peer_conn_is_flushed(const struct peer_conn *ch)
+bool peer_conn_is_flushed(const struct peer_conn *conn)
 {
-    return ch->out.size == 0;
+    return conn->out.size == 0;
 }
 
-static bool is_open(const struct peer_conn *ch)
+static bool is_open(const struct peer_conn *conn)
 {
-    return ch->phase == PEER_CONN_OPEN && ch->events != NULL;
+    return conn->phase == PEER_CONN_OPEN && conn->events != NULL;
 }
 
 /* Hands on each whole frame, and returns how many bytes the next one lacks. */
-static size_t take_frames(struct peer_conn *ch)
+static size_t take_frames(struct peer_conn *conn)
 {
-    struct slice rest = buffer_slice(&ch->in);
+    struct slice rest = buffer_slice(&conn->in);
     size_t lacking = 0;
-    while (is_open(ch) && rest.size >= FRAME_PREFIX_BYTES && lacking == 0) {
+    while (is_open(conn) && rest.size >= FRAME_PREFIX_BYTES && lacking == 0) {
         struct reader r = reader_of(rest, false);
         size_t size = (uint32_t)reader_int32(&r);
         struct peer_message m;
-        if (size > ch->frame_bytes_max) {
-            reject(ch, "a message is too large");
+        if (size > conn->frame_bytes_max) {
+            reject(conn, "a message is too large");
         } else if (size > r.rest.size) {
             lacking = size - r.rest.size;
         } else {
             struct reader frame = reader_of(reader_take(&r, size), true);
             rest = r.rest;
             if (peer_message_decode(&frame, &m)) {
-                ch->events->message(ch->context, &m);
+                conn->events->message(conn->context, &m);
             } else {
-                reject(ch, frame.error);
+                reject(conn, frame.error);
             }
         }
     }
-    if (rest.size < ch->in.size) {
-        memmove(ch->in.data, rest.data, rest.size);
-        ch->in.size = rest.size;
+    if (rest.size < conn->in.size) {
+        memmove(conn->in.data, rest.data, rest.size);
+        conn->in.size = rest.size;
     }
     return lacking;
 }
@@ -185,191 +185,194 @@ static void on_memory_poll(evutil_socket_t fd, short events, void *context)
 }
 
 /* A large frame is given all its memory at once, so that frames cannot wait for each other. */
-static bool make_room(struct peer_conn *ch, size_t lacking)
+static bool make_room(struct peer_conn *conn, size_t lacking)
 {
-    if (lacking <= BUDGET_SMALL_REQUEST_BYTES || lacking <= ch->in.capacity - ch->in.size) {
+    if (lacking <= BUDGET_SMALL_REQUEST_BYTES || lacking <= conn->in.capacity - conn->in.size) {
         return true;
     }
-    if (budget_has_room(&ch->fleet->budget, CLAIM_LARGE_REQUEST)) {
-        (void)buffer_reserve(&ch->in, lacking + READ_BYTES_MIN);
-        account(ch);
-        ch->awaits_memory = false;
+    if (budget_has_room(&conn->fleet->budget, CLAIM_LARGE_REQUEST)) {
+        (void)buffer_reserve(&conn->in, lacking + READ_BYTES_MIN);
+        account(conn);
+        conn->awaits_memory = false;
         return true;
     }
-    metric_add(ch->fleet->metrics.memory_waits, !ch->awaits_memory);
-    ch->awaits_memory = true;
-    if (ch->memory_poll == NULL) {
-        ch->memory_poll = loop_timer(ch->loop, 0, on_memory_poll, ch);
+    metric_add(conn->fleet->metrics.memory_waits, !conn->awaits_memory);
+    conn->awaits_memory = true;
+    if (conn->memory_poll == NULL) {
+        conn->memory_poll = loop_timer(conn->loop, 0, on_memory_poll, conn);
     }
-    loop_timer_set(ch->memory_poll, MEMORY_POLL_MS);
+    loop_timer_set(conn->memory_poll, MEMORY_POLL_MS);
     return false;
 }
 
-static void receive(struct peer_conn *ch)
+static void receive(struct peer_conn *conn)
 {
-    struct transport *t = &ch->transport;
-    size_t lacking = take_frames(ch);
-    for (size_t reads = 1; is_open(ch) && t->readable && make_room(ch, lacking); reads++) {
+    struct transport *t = &conn->transport;
+    size_t lacking = take_frames(conn);
+    for (size_t reads = 1; is_open(conn) && t->readable && make_room(conn, lacking); reads++) {
         size_t room = lacking < READ_BYTES_MIN   ? READ_BYTES_MIN
                       : lacking > READ_BYTES_MAX ? READ_BYTES_MAX
                                                  : lacking;
         size_t size = 0;
         struct failure failure;
         enum io_result result =
-            transport_read(t, buffer_reserve(&ch->in, room), room, &size, &failure);
-        ch->in.size += size;
+            transport_read(t, buffer_reserve(&conn->in, room), room, &size, &failure);
+        conn->in.size += size;
         if (result == IO_DONE) {
-            lacking = take_frames(ch);
+            lacking = take_frames(conn);
             t->readable &= reads < READS_PER_WAKE || transport_has_buffered(t);
         } else if (result != IO_BLOCKED) {
-            lose(ch, failure.cause);
+            lose(conn, failure.cause);
         }
     }
 }
 
-static void secure(struct peer_conn *ch, enum peer_tls_role role)
+static void secure(struct peer_conn *conn, enum peer_tls_role role)
 {
-    struct peer_tls *trust = fleet_trust(ch->fleet);
-    transport_secure(&ch->transport, peer_tls_context(trust, role));
-    peer_tls_prepare(trust, ch->transport.tls, ch->pass, &ch->keys);
-    peer_tls_release(trust);
-    ch->phase = PEER_CONN_SECURING;
+    struct peer_tls *tls = fleet_tls(conn->fleet);
+    transport_secure(&conn->transport, peer_tls_context(tls, role));
+    peer_tls_prepare(tls, conn->transport.tls, conn->peer_token, &conn->keys);
+    peer_tls_release(tls);
+    conn->phase = PEER_CONN_SECURING;
 }
 
-/* Goes on to the peer's next IP. With none left, the channel is lost for the last one's `cause`. */
-static void dial_next(struct peer_conn *ch, const char *cause)
+/* Goes on to the peer's next IP. With none left, the connection is lost for the last one's `cause`.
+ */
+static void dial_next(struct peer_conn *conn, const char *cause)
 {
     struct failure refusal;
-    while (ch->endpoints != NULL && ch->endpoints_tried < ch->endpoints->count) {
-        transport_close(&ch->transport);
-        union endpoint *at = &ch->endpoints->items[ch->endpoints_tried++];
-        endpoint_set_port(at, ch->port);
+    while (conn->endpoints != NULL && conn->endpoints_tried < conn->endpoints->count) {
+        transport_close(&conn->transport);
+        union endpoint *at = &conn->endpoints->items[conn->endpoints_tried++];
+        endpoint_set_port(at, conn->port);
         int fd = endpoint_dial(at, &refusal);
         if (fd >= 0) {
-            ch->phase = PEER_CONN_DIALLING;
-            transport_open(&ch->transport, ch->loop->base, fd, on_ready, ch);
-            transport_watch(&ch->transport);
-            bool is_last = ch->endpoints_tried == ch->endpoints->count;
-            loop_timer_set(ch->deadline, is_last ? DIAL_MS : EARLY_DIAL_MS);
+            conn->phase = PEER_CONN_DIALLING;
+            transport_open(&conn->transport, conn->loop->base, fd, on_ready, conn);
+            transport_watch(&conn->transport);
+            bool is_last = conn->endpoints_tried == conn->endpoints->count;
+            loop_timer_set(conn->deadline, is_last ? DIAL_MS : EARLY_DIAL_MS);
             return;
         }
         cause = refusal.cause;
     }
-    lose(ch, cause);
+    lose(conn, cause);
 }
 
-static void establish(struct peer_conn *ch)
+static void establish(struct peer_conn *conn)
 {
     struct failure failure;
-    if (ch->phase == PEER_CONN_DIALLING) {
-        if (!endpoint_dial_succeeded(ch->transport.fd, &failure)) {
-            dial_next(ch, failure.cause);
+    if (conn->phase == PEER_CONN_DIALLING) {
+        if (!endpoint_dial_succeeded(conn->transport.fd, &failure)) {
+            dial_next(conn, failure.cause);
             return;
         }
-        loop_timer_set(ch->deadline, DIAL_MS);
-        ch->transport.writable = true;
-        secure(ch, PEER_TLS_DIALLER);
+        loop_timer_set(conn->deadline, DIAL_MS);
+        conn->transport.writable = true;
+        secure(conn, PEER_TLS_CONNECTOR);
     }
-    enum io_result result = transport_handshake(&ch->transport, ch->loop, &failure);
+    enum io_result result = transport_handshake(&conn->transport, conn->loop, &failure);
     if (result == IO_DONE) {
-        stop_dialling(ch);
-        ch->phase = PEER_CONN_OPEN;
+        stop_dialling(conn);
+        conn->phase = PEER_CONN_OPEN;
     } else if (result == IO_TLS_FAILED) {
         failure_wrap(&failure, "the two ends differ in fleet.secret, fleet.tls or their store");
-        dial_next(ch, failure.cause);
+        dial_next(conn, failure.cause);
     } else if (result != IO_BLOCKED) {
-        dial_next(ch, failure.cause);
+        dial_next(conn, failure.cause);
     }
 }
 
 static void on_ready(void *context)
 {
-    struct peer_conn *ch = context;
-    ch->is_running = true;
-    if (ch->phase < PEER_CONN_OPEN) {
-        establish(ch);
+    struct peer_conn *conn = context;
+    conn->is_running = true;
+    if (conn->phase < PEER_CONN_OPEN) {
+        establish(conn);
     }
-    flush(ch);
-    account(ch);
-    receive(ch);
-    ch->is_running = false;
-    if (ch->events == NULL) {
-        peer_conn_free(ch);
+    flush(conn);
+    account(conn);
+    receive(conn);
+    conn->is_running = false;
+    if (conn->events == NULL) {
+        peer_conn_free(conn);
     } else {
-        account(ch);
-        transport_watch(&ch->transport);
+        account(conn);
+        transport_watch(&conn->transport);
     }
 }
 
-static struct peer_conn *peer_conn_new(struct fleet *fleet, struct loop *loop, struct uuid pass,
+static struct peer_conn *peer_conn_new(struct fleet *fleet, struct loop *loop,
+                                       struct uuid peer_token,
                                        const struct peer_conn_events *events, void *context)
 {
-    struct peer_conn *ch = mem_alloc(sizeof *ch);
-    *ch = (struct peer_conn){
+    struct peer_conn *conn = mem_alloc(sizeof *conn);
+    *conn = (struct peer_conn){
         .fleet = fleet,
         .loop = loop,
         .events = events,
         .context = context,
-        .pass = pass,
+        .peer_token = peer_token,
         .frame_bytes_max = HELLO_BYTES_MAX,
     };
-    return ch;
+    return conn;
 }
 
-void peer_conn_allow_all_sizes(struct peer_conn *ch)
+void peer_conn_allow_all_sizes(struct peer_conn *conn)
 {
-    const struct settings *settings = settings_acquire(ch->fleet->env->settings);
+    const struct settings *settings = settings_acquire(conn->fleet->env->settings);
     size_t frame_bytes = settings->limits.frame_bytes;
     settings_release(settings);
-    ch->frame_bytes_max =
-        ENVELOPE_BYTES_MAX + (frame_bytes > ANSWER_BYTES_MAX ? frame_bytes : ANSWER_BYTES_MAX);
+    conn->frame_bytes_max =
+        ENVELOPE_BYTES_MAX + (frame_bytes > RESPONSE_BYTES_MAX ? frame_bytes : RESPONSE_BYTES_MAX);
 }
 
 struct peer_conn *peer_conn_accept(struct fleet *fleet, struct loop *loop, int fd,
                                    const struct peer_conn_events *events, void *context)
 {
-    struct peer_conn *ch = peer_conn_new(fleet, loop, fleet->pass, events, context);
-    transport_open(&ch->transport, loop->base, fd, on_ready, ch);
-    ch->transport.writable = true;
-    secure(ch, PEER_TLS_LISTENER);
-    transport_watch(&ch->transport);
-    return ch;
+    struct peer_conn *conn = peer_conn_new(fleet, loop, fleet->peer_token, events, context);
+    transport_open(&conn->transport, loop->base, fd, on_ready, conn);
+    conn->transport.writable = true;
+    secure(conn, PEER_TLS_LISTENER);
+    transport_watch(&conn->transport);
+    return conn;
 }
 
 static void on_looked_up(void *context, const struct endpoints *found,
                          const struct failure *failure)
 {
-    struct peer_conn *ch = context;
-    ch->lookup = NULL;
+    struct peer_conn *conn = context;
+    conn->lookup = NULL;
     if (found == NULL) {
-        lose(ch, failure->cause);
+        lose(conn, failure->cause);
         return;
     }
-    ch->endpoints = mem_alloc(sizeof *ch->endpoints);
-    *ch->endpoints = *found;
-    dial_next(ch, "its name has no address");
+    conn->endpoints = mem_alloc(sizeof *conn->endpoints);
+    *conn->endpoints = *found;
+    dial_next(conn, "its name has no address");
 }
 
 static void on_deadline(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct peer_conn *ch = context;
-    if (transport_awaits_turn(&ch->transport)) {
-        loop_timer_set(ch->deadline, DIAL_MS);
+    struct peer_conn *conn = context;
+    if (transport_awaits_turn(&conn->transport)) {
+        loop_timer_set(conn->deadline, DIAL_MS);
     } else {
-        dial_next(ch, "it did not accept a connection within 3 s");
+        dial_next(conn, "it did not accept a connection within 3 s");
     }
 }
 
 struct peer_conn *peer_conn_dial(struct fleet *fleet, struct loop *loop,
-                                 const struct address *address, struct uuid pass,
+                                 const struct address *address, struct uuid peer_token,
                                  const struct peer_conn_events *events, void *context)
 {
-    struct peer_conn *ch = peer_conn_new(fleet, loop, pass, events, context);
-    peer_conn_allow_all_sizes(ch);
-    ch->port = address->port;
-    ch->lookup = resolver_look_up(fleet->resolver, address->host, loop->mailbox, on_looked_up, ch);
-    ch->deadline = loop_timer(loop, 0, on_deadline, ch);
-    loop_timer_set(ch->deadline, DIAL_MS);
-    return ch;
+    struct peer_conn *conn = peer_conn_new(fleet, loop, peer_token, events, context);
+    peer_conn_allow_all_sizes(conn);
+    conn->port = address->port;
+    conn->lookup =
+        resolver_look_up(fleet->resolver, address->host, loop->mailbox, on_looked_up, conn);
+    conn->deadline = loop_timer(loop, 0, on_deadline, conn);
+    loop_timer_set(conn->deadline, DIAL_MS);
+    return conn;
 }

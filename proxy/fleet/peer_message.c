@@ -10,15 +10,15 @@ enum field {
 
 static const unsigned fields[PEER_MESSAGE_KIND_COUNT] = {
     [PEER_MESSAGE_HELLO] = FIELD_GREETING,
-    [PEER_MESSAGE_CALL] = FIELD_HEADER | FIELD_ORIGIN | FIELD_BODY,
+    [PEER_MESSAGE_REQUEST] = FIELD_HEADER | FIELD_ORIGIN | FIELD_BODY,
     [PEER_MESSAGE_PROBE] = FIELD_HEADER | FIELD_BODY,
     [PEER_MESSAGE_FORWARD] = FIELD_BODY,
     [PEER_MESSAGE_REPLY] = FIELD_BODY,
-    [PEER_MESSAGE_ANSWER] = FIELD_BODY,
+    [PEER_MESSAGE_RESPONSE] = FIELD_BODY,
     [PEER_MESSAGE_ABORT] = FIELD_BODY,
     [PEER_MESSAGE_BYE] = FIELD_BY_CLIENT,
-    [PEER_MESSAGE_ORDER] = FIELD_BODY,
-    [PEER_MESSAGE_REPORT] = FIELD_BODY,
+    [PEER_MESSAGE_COMMAND] = FIELD_BODY,
+    [PEER_MESSAGE_RESULT] = FIELD_BODY,
 };
 
 static void write_origin(struct writer *w, const struct client_info *origin)
@@ -41,7 +41,7 @@ void peer_message_encode(const struct peer_message *m, struct buffer *out)
     writer_int8(&w, (int8_t)m->kind);
     if (present & FIELD_GREETING) {
         writer_int16(&w, m->version);
-        writer_uuid(&w, m->pass);
+        writer_uuid(&w, m->peer_token);
     }
     if (present & FIELD_HEADER) {
         writer_int16(&w, (int16_t)m->header.api_key);
@@ -76,12 +76,13 @@ static void read_header(struct reader *r, struct peer_message *m)
     m->header.client_id = reader_nullable_string(r);
     const struct api *api = api_find(key);
     bool is_unknown = api == NULL || m->header.version < 0 || m->header.version > api->max_version;
-    if (is_unknown && m->kind == PEER_MESSAGE_CALL) {
+    if (is_unknown && m->kind == PEER_MESSAGE_REQUEST) {
         m->is_too_new = true;
     } else if (is_unknown) {
         reader_fail(r, "a Kafka request that this release does not know");
-    } else if (m->kind == PEER_MESSAGE_PROBE ? !is_probe(key)
-                                             : (api->handling & (API_DOORS | API_SHARED)) == 0) {
+    } else if (m->kind == PEER_MESSAGE_PROBE
+                   ? !is_probe(key)
+                   : (api->handling & (API_LANE_QUEUES | API_SHARE_QUEUES)) == 0) {
         reader_fail(r, "a Kafka request that has nothing to do with queues");
     } else {
         m->header.api_key = (enum api_key)key;
@@ -124,7 +125,7 @@ bool peer_message_decode(struct reader *r, struct peer_message *m)
     unsigned present = fields[m->kind];
     if (present & FIELD_GREETING) {
         m->version = reader_int16(r);
-        m->pass = reader_uuid(r);
+        m->peer_token = reader_uuid(r);
     }
     if (present & FIELD_HEADER) {
         read_header(r, m);

@@ -1,18 +1,18 @@
 /*
  * peer_message: what instances say to each other on the peer port. Pure.
  *
- * A connection stands for one client's, or carries one order. The dialler says HELLO, and then has
- * one CALL or ORDER open at a time:
+ * A connection stands for one client's, or carries one command. The connector says HELLO, and then
+ * has one REQUEST or COMMAND open at a time:
  *
- *     dialler                              owner
- *     CALL     a client's Kafka request
+ *     connector                            owner
+ *     REQUEST    a client's Kafka request
  *                                          PROBE, FORWARD   for the client's own broker connection
- *     REPLY    the broker's answer
- *     CROWDED  do not keep it parked
- *                                          ANSWER, PASS, ABORT or MOVED ends the call
- *     BYE      the client has gone
+ *     REPLY      the broker's response
+ *     PIPELINED  do not keep it parked
+ *                                          RESPONSE, PASS, ABORT or MOVED ends the request
+ *     BYE        the client has gone
  *
- *     ORDER    JSON                        REPORT, which is JSON, or MOVED
+ *     COMMAND    JSON                      RESULT, which is JSON, or MOVED
  *
  * A frame is an int32 size, a kind, and that kind's fields in Kafka's flexible encoding. A later
  * release may add fields at the end, which are skipped. Any other change takes a new version: each
@@ -31,28 +31,28 @@ enum {
 /* These numbers are on the wire. */
 enum peer_message_kind {
     PEER_MESSAGE_HELLO = 0,
-    PEER_MESSAGE_CALL = 1,
+    PEER_MESSAGE_REQUEST = 1,
     PEER_MESSAGE_PROBE = 2,
     PEER_MESSAGE_FORWARD = 3,
     PEER_MESSAGE_REPLY = 4,
-    PEER_MESSAGE_CROWDED = 5,
-    PEER_MESSAGE_ANSWER = 6,
+    PEER_MESSAGE_PIPELINED = 5,
+    PEER_MESSAGE_RESPONSE = 6,
     PEER_MESSAGE_PASS = 7,
     PEER_MESSAGE_ABORT = 8,
     PEER_MESSAGE_MOVED = 9,
     PEER_MESSAGE_BYE = 10,
-    PEER_MESSAGE_ORDER = 11,
-    PEER_MESSAGE_REPORT = 12,
+    PEER_MESSAGE_COMMAND = 11,
+    PEER_MESSAGE_RESULT = 12,
     PEER_MESSAGE_KIND_COUNT,
 };
 
 struct peer_message {
     enum peer_message_kind kind;
     int16_t version;              /* HELLO */
-    struct uuid pass;             /* HELLO: the listener's */
-    struct request_header header; /* CALL and PROBE; it has no correlation id */
-    bool is_too_new; /* CALL: this release does not know its request, and `header` is void */
-    struct client_info origin; /* CALL */
+    struct uuid peer_token;       /* HELLO: the listener's */
+    struct request_header header; /* REQUEST and PROBE; it has no correlation id */
+    bool is_too_new; /* REQUEST: this release does not know its request, and `header` is void */
+    struct client_info origin; /* REQUEST */
     bool by_client;            /* BYE */
     struct slice body;         /* null only in a REPLY, when the broker gave none */
 };
@@ -60,8 +60,8 @@ struct peer_message {
 /* Appends a whole frame. */
 void peer_message_encode(const struct peer_message *m, struct buffer *out);
 
-/* Reads a frame without its size. Slices point into it. A request that is none of the doors' is an
- * error. */
+/* Reads a frame without its size. Slices point into it. A request that is none of the queue front
+ * ends' is an error. */
 MUST_USE bool peer_message_decode(struct reader *r, struct peer_message *m);
 
 /* The newest version in both that range and this release's, or -1. */

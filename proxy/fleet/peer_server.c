@@ -1,5 +1,5 @@
 /*
- * The peer port: where other instances pass their clients' requests and their operators' orders.
+ * The peer port: where other instances pass their clients' requests and their operators' commands.
  *
  * Limits  limits.connections in all. A connection has limits.handshake_timeout to prove itself and
  *         say HELLO, and the oldest of 1,024 that have not makes room for a new one.
@@ -14,16 +14,16 @@
 #include "proxy/fleet/peer_conn.h"
 
 enum {
-    STRANGERS_MAX = 1024
+    HANDSHAKING_MAX = 1024
 };
 
 struct peer_session {
-    struct peer_server *port;
+    struct peer_server *server;
     char address[ENDPOINT_TEXT_SIZE];
-    struct peer_conn *channel;
-    struct event *deadline;       /* while it is a stranger */
-    struct remote_conn *stand_in; /* from its first call on */
-    struct peer_command *duty;    /* the order that it has open */
+    struct peer_conn *conn;
+    struct event *deadline;          /* until it has said HELLO */
+    struct remote_conn *remote_conn; /* from its first request on */
+    struct peer_command *command;    /* the command that it has open */
     struct peer_session *prev, *next;
 };
 
@@ -31,79 +31,147 @@ struct peer_server {
     struct fleet *fleet;
     struct loop *loop;
     struct listeners *listeners;
-    struct peer_session *strangers; /* oldest first */
+    struct peer_session *handshaking; /* oldest first */
     struct peer_session *peers;
-    size_t stranger_count;
+    size_t handshaking_count;
     size_t count;
     struct task opening;
     struct task closing;
 };
 
-static void forget_deadline(struct peer_session *v)
-{
-    event_free(v->deadline);
-    v->deadline = NULL;
-    DL_DELETE(v->port->strangers, v);
-    v->port->stranger_count--;
-}
+static void begin_accepting(struct task *task);
+static void on_accepted(void *context, int fd, uint16_t port_number, const union endpoint *from);
+static void on_message(void *context, const struct peer_message *m);
+static void on_hello(struct peer_session *session, const struct peer_message *m);
+static bool dispatch_message(struct peer_session *session, const struct peer_message *m);
+static void on_step(void *context, enum remote_conn_step step, const struct request_header *header,
+                    struct slice body);
+static void on_command_result(void *context, const struct peer_message *m);
+static void on_lost(void *context, const char *cause);
+static void on_deadline(evutil_socket_t fd, short events, void *context);
+static void close_all(struct task *task);
+static void forget_deadline(struct peer_session *session);
+static void peer_session_free(struct peer_session *session, bool by_client);
+static void report_refusal(const struct peer_server *server, const char *address,
+                           const char *cause);
+static void refuse(struct peer_session *session, const char *cause);
+static bool read_port(void *port_number, int fd);
 
-static void peer_session_free(struct peer_session *v, bool by_client)
+struct peer_server *peer_server_open(struct fleet *fleet, const struct address *at, uint16_t *bound,
+                                     struct failure *failure)
 {
-    struct peer_server *port = v->port;
-    if (v->deadline != NULL) {
-        forget_deadline(v);
-    } else {
-        DL_DELETE(port->peers, v);
+    struct peer_server *server = mem_alloc(sizeof *server);
+    server->fleet = fleet;
+    server->loop = stand_ins_loop(fleet->stand_ins);
+    server->listeners = listeners_new(server->loop, fleet->env->log);
+    union endpoint endpoint;
+    if (!endpoint_of_address(at, &endpoint, failure) ||
+        !listeners_open(server->listeners, &endpoint, failure)) {
+        peer_server_close(server);
+        return NULL;
     }
-    if (v->stand_in != NULL) {
-        remote_conn_close(v->stand_in, by_client);
+    CHECK(listeners_each(server->listeners, read_port, bound));
+    mailbox_post(server->loop->mailbox, &server->opening, begin_accepting);
+    return server;
+}
+
+static void begin_accepting(struct task *task)
+{
+    struct peer_server *server = CONTAINER_OF(task, struct peer_server, opening);
+    listeners_start(server->listeners, on_accepted, server);
+}
+
+static void on_accepted(void *context, int fd, uint16_t port_number, const union endpoint *from)
+{
+    (void)port_number;
+    static const struct peer_conn_events events = {on_message, on_lost};
+    struct peer_server *server = context;
+    const struct settings *settings = settings_acquire(server->fleet->env->settings);
+    struct limit_settings limits = settings->limits;
+    settings_release(settings);
+    if (server->handshaking_count == HANDSHAKING_MAX ||
+        (server->count >= limits.connections && server->handshaking != NULL)) {
+        refuse(server->handshaking, "too many connections have yet to prove themselves");
     }
-    if (v->duty != NULL) {
-        peer_command_abandon(v->duty);
+    if (server->count >= limits.connections) {
+        char address[ENDPOINT_TEXT_SIZE];
+        metric_add(metrics_limit(server->fleet->env->metrics, "limits.connections"), 1);
+        report_refusal(server, endpoint_format(from, address), "it has limits.connections already");
+        close(fd);
+        return;
     }
-    peer_conn_free(v->channel);
-    metric_set(port->fleet->metrics.peer_connections, (int64_t)--port->count);
-    free(v);
+    struct peer_session *session = mem_alloc(sizeof *session);
+    session->server = server;
+    endpoint_format(from, session->address);
+    session->conn = peer_conn_accept(server->fleet, server->loop, fd, &events, session);
+    session->deadline = loop_timer(server->loop, 0, on_deadline, session);
+    loop_timer_set(session->deadline, limits.handshake_timeout_ms);
+    DL_APPEND(server->handshaking, session);
+    server->handshaking_count++;
+    metric_set(server->fleet->metrics.peer_connections, (int64_t)++server->count);
 }
 
-static void report_refusal(const struct peer_server *port, const char *address, const char *cause)
+static void on_message(void *context, const struct peer_message *m)
 {
-    metric_add(port->fleet->metrics.peer_refusals, 1);
-    log_warn(port->fleet->env->log, "refused a connection on the peer port",
-             log_text("address", address), log_text("cause", cause));
-}
-
-static void refuse(struct peer_session *v, const char *cause)
-{
-    report_refusal(v->port, v->address, cause);
-    peer_session_free(v, false);
-}
-
-/* Without a BYE nothing is known of the client, which may well come back through another instance.
- */
-static void on_lost(void *context, const char *cause)
-{
-    struct peer_session *v = context;
-    if (v->deadline != NULL || peer_conn_was_malformed(v->channel)) {
-        refuse(v, cause);
-    } else {
-        log_debug(v->port->fleet->env->log, "lost a connection on the peer port",
-                  log_text("address", v->address), log_text("cause", cause));
-        peer_session_free(v, false);
+    struct peer_session *session = context;
+    if (session->deadline != NULL) {
+        on_hello(session, m);
+    } else if (m->kind == PEER_MESSAGE_BYE) {
+        peer_session_free(session, m->by_client);
+    } else if (!dispatch_message(session, m)) {
+        refuse(session, "it sent a message that is malformed or out of turn");
     }
 }
 
-static void greet(struct peer_session *v, const struct peer_message *m)
+static void on_hello(struct peer_session *session, const struct peer_message *m)
 {
-    const struct uuid *pass = &v->port->fleet->pass;
-    if (m->kind != PEER_MESSAGE_HELLO || CRYPTO_memcmp(&m->pass, pass, sizeof *pass) != 0) {
-        refuse(v, "it is no instance of this store, or meant one that has gone");
+    const struct uuid *peer_token = &session->server->fleet->peer_token;
+    if (m->kind != PEER_MESSAGE_HELLO ||
+        CRYPTO_memcmp(&m->peer_token, peer_token, sizeof *peer_token) != 0) {
+        refuse(session, "it is no instance of this store, or meant one that has gone");
     } else if (peer_message_common_version(m->version, m->version) < 0) {
-        refuse(v, "this release does not speak its version of the peer protocol");
+        refuse(session, "this release does not speak its version of the peer protocol");
     } else {
-        forget_deadline(v);
-        DL_APPEND(v->port->peers, v);
-        peer_conn_allow_all_sizes(v->channel);
+        forget_deadline(session);
+        DL_APPEND(session->server->peers, session);
+        peer_conn_allow_all_sizes(session->conn);
+    }
+}
+
+/* A peer that had not read its last response could make responses pile up here. */
+static bool dispatch_message(struct peer_session *session, const struct peer_message *m)
+{
+    struct fleet *fleet = session->server->fleet;
+    bool is_idle = peer_conn_is_flushed(session->conn) && session->command == NULL;
+    if (m->is_too_new && is_idle) {
+        struct slice cause =
+            slice_of("its release does not know this version of the request: upgrade it");
+        peer_conn_send(session->conn, &(struct peer_message){PEER_MESSAGE_ABORT, .body = cause});
+        return true;
+    }
+    if (m->kind == PEER_MESSAGE_REQUEST && session->remote_conn == NULL) {
+        session->remote_conn = remote_conn_new(fleet->stand_ins, on_step, session);
+    }
+    switch (m->kind) {
+    case PEER_MESSAGE_REQUEST:
+        return is_idle &&
+               remote_conn_request(session->remote_conn, &m->origin, &m->header, m->body);
+    case PEER_MESSAGE_REPLY:
+        return is_idle && session->remote_conn != NULL &&
+               remote_conn_reply(session->remote_conn, m->body.data != NULL ? &m->body : NULL);
+    case PEER_MESSAGE_PIPELINED:
+        if (session->remote_conn != NULL) {
+            remote_conn_crowd(session->remote_conn);
+        }
+        return true;
+    case PEER_MESSAGE_COMMAND:
+        if (!is_idle) {
+            return false;
+        }
+        session->command = peer_command_begin(fleet, m->body, on_command_result, session);
+        return session->command != NULL;
+    default:
+        return false;
     }
 }
 
@@ -111,63 +179,33 @@ static void on_step(void *context, enum remote_conn_step step, const struct requ
                     struct slice body)
 {
     static const enum peer_message_kind kinds[] = {
-        [REMOTE_CONN_PROBE] = PEER_MESSAGE_PROBE,   [REMOTE_CONN_FORWARD] = PEER_MESSAGE_FORWARD,
-        [REMOTE_CONN_ANSWER] = PEER_MESSAGE_ANSWER, [REMOTE_CONN_PASS] = PEER_MESSAGE_PASS,
-        [REMOTE_CONN_ABORT] = PEER_MESSAGE_ABORT,   [REMOTE_CONN_DISOWN] = PEER_MESSAGE_MOVED,
+        [REMOTE_CONN_PROBE] = PEER_MESSAGE_PROBE,     [REMOTE_CONN_FORWARD] = PEER_MESSAGE_FORWARD,
+        [REMOTE_CONN_ANSWER] = PEER_MESSAGE_RESPONSE, [REMOTE_CONN_PASS] = PEER_MESSAGE_PASS,
+        [REMOTE_CONN_ABORT] = PEER_MESSAGE_ABORT,     [REMOTE_CONN_DISOWN] = PEER_MESSAGE_MOVED,
     };
-    const struct peer_session *v = context;
-    peer_conn_send(v->channel,
+    const struct peer_session *session = context;
+    peer_conn_send(session->conn,
                    &(struct peer_message){kinds[step], .header = *header, .body = body});
 }
 
-static void on_report(void *context, const struct peer_message *m)
+static void on_command_result(void *context, const struct peer_message *m)
 {
-    struct peer_session *v = context;
-    v->duty = NULL;
-    peer_conn_send(v->channel, m);
+    struct peer_session *session = context;
+    session->command = NULL;
+    peer_conn_send(session->conn, m);
 }
 
-/* A peer that had not read its last answer could make answers pile up here. */
-static bool take(struct peer_session *v, const struct peer_message *m)
+/* Without a BYE nothing is known of the client, which may well come back through another instance.
+ */
+static void on_lost(void *context, const char *cause)
 {
-    struct fleet *fleet = v->port->fleet;
-    bool is_idle = peer_conn_is_flushed(v->channel) && v->duty == NULL;
-    if (m->is_too_new && is_idle) {
-        struct slice cause =
-            slice_of("its release does not know this version of the request: upgrade it");
-        peer_conn_send(v->channel, &(struct peer_message){PEER_MESSAGE_ABORT, .body = cause});
-        return true;
-    }
-    if (m->kind == PEER_MESSAGE_CALL && v->stand_in == NULL) {
-        v->stand_in = remote_conn_new(fleet->stand_ins, on_step, v);
-    }
-    switch (m->kind) {
-    case PEER_MESSAGE_CALL:
-        return is_idle && remote_conn_request(v->stand_in, &m->origin, &m->header, m->body);
-    case PEER_MESSAGE_REPLY:
-        return is_idle && v->stand_in != NULL &&
-               remote_conn_reply(v->stand_in, m->body.data != NULL ? &m->body : NULL);
-    case PEER_MESSAGE_CROWDED:
-        if (v->stand_in != NULL) {
-            remote_conn_crowd(v->stand_in);
-        }
-        return true;
-    case PEER_MESSAGE_ORDER:
-        return is_idle && (v->duty = peer_command_begin(fleet, m->body, on_report, v)) != NULL;
-    default:
-        return false;
-    }
-}
-
-static void on_message(void *context, const struct peer_message *m)
-{
-    struct peer_session *v = context;
-    if (v->deadline != NULL) {
-        greet(v, m);
-    } else if (m->kind == PEER_MESSAGE_BYE) {
-        peer_session_free(v, m->by_client);
-    } else if (!take(v, m)) {
-        refuse(v, "it sent a message that is malformed or out of turn");
+    struct peer_session *session = context;
+    if (session->deadline != NULL || peer_conn_was_malformed(session->conn)) {
+        refuse(session, cause);
+    } else {
+        log_debug(session->server->fleet->env->log, "lost a connection on the peer port",
+                  log_text("address", session->address), log_text("cause", cause));
+        peer_session_free(session, false);
     }
 }
 
@@ -177,87 +215,72 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
     refuse(context, "it did not prove itself within limits.handshake_timeout");
 }
 
-static void on_accepted(void *context, int fd, uint16_t peer_server_number,
-                        const union endpoint *from)
+void peer_server_close(struct peer_server *server)
 {
-    (void)peer_server_number;
-    static const struct peer_conn_events events = {on_message, on_lost};
-    struct peer_server *port = context;
-    const struct settings *settings = settings_acquire(port->fleet->env->settings);
-    struct limit_settings limits = settings->limits;
-    settings_release(settings);
-    if (port->stranger_count == STRANGERS_MAX ||
-        (port->count >= limits.connections && port->strangers != NULL)) {
-        refuse(port->strangers, "too many connections have yet to prove themselves");
-    }
-    if (port->count >= limits.connections) {
-        char address[ENDPOINT_TEXT_SIZE];
-        metric_add(metrics_limit(port->fleet->env->metrics, "limits.connections"), 1);
-        report_refusal(port, endpoint_format(from, address), "it has limits.connections already");
-        close(fd);
-        return;
-    }
-    struct peer_session *v = mem_alloc(sizeof *v);
-    v->port = port;
-    endpoint_format(from, v->address);
-    v->channel = peer_conn_accept(port->fleet, port->loop, fd, &events, v);
-    v->deadline = loop_timer(port->loop, 0, on_deadline, v);
-    loop_timer_set(v->deadline, limits.handshake_timeout_ms);
-    DL_APPEND(port->strangers, v);
-    port->stranger_count++;
-    metric_set(port->fleet->metrics.peer_connections, (int64_t)++port->count);
-}
-
-static void begin_accepting(struct task *task)
-{
-    struct peer_server *port = CONTAINER_OF(task, struct peer_server, opening);
-    listeners_start(port->listeners, on_accepted, port);
-}
-
-static bool read_port(void *peer_server_number, int fd)
-{
-    union endpoint at = {0};
-    socklen_t size = sizeof at;
-    CHECK(getsockname(fd, &at.any, &size) == 0);
-    *(uint16_t *)peer_server_number = endpoint_port(&at);
-    return true;
+    server->fleet->loop_work_count++;
+    mailbox_post(server->loop->mailbox, &server->closing, close_all);
 }
 
 static void close_all(struct task *task)
 {
-    struct peer_server *port = CONTAINER_OF(task, struct peer_server, closing);
-    struct peer_session *v, *next;
-    DL_FOREACH_SAFE (port->strangers, v, next) {
-        peer_session_free(v, false);
+    struct peer_server *server = CONTAINER_OF(task, struct peer_server, closing);
+    struct peer_session *session, *next;
+    DL_FOREACH_SAFE (server->handshaking, session, next) {
+        peer_session_free(session, false);
     }
-    DL_FOREACH_SAFE (port->peers, v, next) {
-        peer_session_free(v, false);
+    DL_FOREACH_SAFE (server->peers, session, next) {
+        peer_session_free(session, false);
     }
-    listeners_free(port->listeners);
-    port->fleet->forward_command_count--;
-    free(port);
+    listeners_free(server->listeners);
+    server->fleet->loop_work_count--;
+    free(server);
 }
 
-void peer_server_close(struct peer_server *port)
+static void forget_deadline(struct peer_session *session)
 {
-    port->fleet->forward_command_count++;
-    mailbox_post(port->loop->mailbox, &port->closing, close_all);
+    event_free(session->deadline);
+    session->deadline = NULL;
+    DL_DELETE(session->server->handshaking, session);
+    session->server->handshaking_count--;
 }
 
-struct peer_server *peer_server_open(struct fleet *fleet, const struct address *at, uint16_t *bound,
-                                     struct failure *failure)
+static void peer_session_free(struct peer_session *session, bool by_client)
 {
-    struct peer_server *port = mem_alloc(sizeof *port);
-    port->fleet = fleet;
-    port->loop = stand_ins_loop(fleet->stand_ins);
-    port->listeners = listeners_new(port->loop, fleet->env->log);
-    union endpoint endpoint;
-    if (!endpoint_of_address(at, &endpoint, failure) ||
-        !listeners_open(port->listeners, &endpoint, failure)) {
-        peer_server_close(port);
-        return NULL;
+    struct peer_server *server = session->server;
+    if (session->deadline != NULL) {
+        forget_deadline(session);
+    } else {
+        DL_DELETE(server->peers, session);
     }
-    CHECK(listeners_each(port->listeners, read_port, bound));
-    mailbox_post(port->loop->mailbox, &port->opening, begin_accepting);
-    return port;
+    if (session->remote_conn != NULL) {
+        remote_conn_close(session->remote_conn, by_client);
+    }
+    if (session->command != NULL) {
+        peer_command_abandon(session->command);
+    }
+    peer_conn_free(session->conn);
+    metric_set(server->fleet->metrics.peer_connections, (int64_t)--server->count);
+    free(session);
+}
+
+static void report_refusal(const struct peer_server *server, const char *address, const char *cause)
+{
+    metric_add(server->fleet->metrics.peer_refusals, 1);
+    log_warn(server->fleet->env->log, "refused a connection on the peer port",
+             log_text("address", address), log_text("cause", cause));
+}
+
+static void refuse(struct peer_session *session, const char *cause)
+{
+    report_refusal(session->server, session->address, cause);
+    peer_session_free(session, false);
+}
+
+static bool read_port(void *port_number, int fd)
+{
+    union endpoint at = {0};
+    socklen_t size = sizeof at;
+    CHECK(getsockname(fd, &at.any, &size) == 0);
+    *(uint16_t *)port_number = endpoint_port(&at);
+    return true;
 }

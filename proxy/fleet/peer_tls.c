@@ -18,7 +18,7 @@ struct peer_tls {
     size_t secret_count; /* 0 with certificates */
 };
 
-/* It travels in the clear, and lets the listener tell which of its keys is meant. */
+/* A key's name travels in the clear, and lets the listener tell which of its keys is meant. */
 static void name_key(const uint8_t key[KEY_BYTES], char name[KEY_NAME_SIZE])
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
@@ -54,26 +54,26 @@ static unsigned find_key(SSL *session, const char *wanted, unsigned char *key, u
     return 0;
 }
 
-/* The listener has no certificate and the dialler trusts none, so only the key can succeed. */
-static void use_keys(struct peer_tls *trust, const struct fleet_settings *settings)
+/* The listener has no certificate and the connector trusts none, so only the key can succeed. */
+static void use_keys(struct peer_tls *tls, const struct fleet_settings *settings)
 {
-    trust->secrets[trust->secret_count++] =
+    tls->secrets[tls->secret_count++] =
         mem_string(settings->secret != NULL ? settings->secret : "");
     if (settings->other_secret != NULL) {
-        trust->secrets[trust->secret_count++] = mem_string(settings->other_secret);
+        tls->secrets[tls->secret_count++] = mem_string(settings->other_secret);
     }
-    SSL_CTX *dialler = trust->contexts[PEER_TLS_DIALLER] = SSL_CTX_new(TLS_client_method());
-    CHECK(dialler != NULL);
-    SSL_CTX_set_min_proto_version(dialler, TLS1_3_VERSION);
-    SSL_CTX_set_options(dialler, SSL_CTX_get_options(trust->contexts[PEER_TLS_LISTENER]));
-    SSL_CTX_set_mode(dialler, SSL_CTX_get_mode(trust->contexts[PEER_TLS_LISTENER]));
-    SSL_CTX_set_read_ahead(dialler, 1);
-    SSL_CTX_set_verify(dialler, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_psk_client_callback(dialler, offer_key);
-    SSL_CTX_set_psk_server_callback(trust->contexts[PEER_TLS_LISTENER], find_key);
-    for (size_t i = 0; i < COUNT_OF(trust->contexts); i++) {
+    SSL_CTX *connector = tls->contexts[PEER_TLS_CONNECTOR] = SSL_CTX_new(TLS_client_method());
+    CHECK(connector != NULL);
+    SSL_CTX_set_min_proto_version(connector, TLS1_3_VERSION);
+    SSL_CTX_set_options(connector, SSL_CTX_get_options(tls->contexts[PEER_TLS_LISTENER]));
+    SSL_CTX_set_mode(connector, SSL_CTX_get_mode(tls->contexts[PEER_TLS_LISTENER]));
+    SSL_CTX_set_read_ahead(connector, 1);
+    SSL_CTX_set_verify(connector, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_psk_client_callback(connector, offer_key);
+    SSL_CTX_set_psk_server_callback(tls->contexts[PEER_TLS_LISTENER], find_key);
+    for (size_t i = 0; i < COUNT_OF(tls->contexts); i++) {
         /* OpenSSL ties a key from these callbacks to SHA-256. */
-        CHECK(SSL_CTX_set_ciphersuites(trust->contexts[i], "TLS_AES_128_GCM_SHA256") == 1);
+        CHECK(SSL_CTX_set_ciphersuites(tls->contexts[i], "TLS_AES_128_GCM_SHA256") == 1);
     }
 }
 
@@ -86,59 +86,59 @@ struct peer_tls *peer_tls_new(const struct fleet_settings *settings, struct fail
         .client_auth = CLIENT_AUTH_REQUIRED,
         .min_version = TLS_VERSION_1_3,
     };
-    const struct upstream_tls_settings dialler = {
+    const struct upstream_tls_settings connector = {
         .certificate = settings->tls_certificate,
         .key = settings->tls_key,
         .ca = settings->tls_ca,
         .min_version = TLS_VERSION_1_3,
     };
-    struct peer_tls *trust = mem_alloc(sizeof *trust);
-    trust->references = 1;
-    trust->contexts[PEER_TLS_LISTENER] = tls_listener_context(&listener, failure);
-    if (trust->contexts[PEER_TLS_LISTENER] != NULL && settings->tls_certificate != NULL) {
-        trust->contexts[PEER_TLS_DIALLER] = tls_upstream_context(&dialler, failure);
-    } else if (trust->contexts[PEER_TLS_LISTENER] != NULL) {
-        use_keys(trust, settings);
+    struct peer_tls *tls = mem_alloc(sizeof *tls);
+    tls->references = 1;
+    tls->contexts[PEER_TLS_LISTENER] = tls_listener_context(&listener, failure);
+    if (tls->contexts[PEER_TLS_LISTENER] != NULL && settings->tls_certificate != NULL) {
+        tls->contexts[PEER_TLS_CONNECTOR] = tls_upstream_context(&connector, failure);
+    } else if (tls->contexts[PEER_TLS_LISTENER] != NULL) {
+        use_keys(tls, settings);
     }
-    if (trust->contexts[PEER_TLS_DIALLER] == NULL) {
-        peer_tls_release(trust);
+    if (tls->contexts[PEER_TLS_CONNECTOR] == NULL) {
+        peer_tls_release(tls);
         return NULL;
     }
-    return trust;
+    return tls;
 }
 
-struct peer_tls *peer_tls_retain(struct peer_tls *trust)
+struct peer_tls *peer_tls_retain(struct peer_tls *tls)
 {
-    atomic_fetch_add(&trust->references, 1);
-    return trust;
+    atomic_fetch_add(&tls->references, 1);
+    return tls;
 }
 
-void peer_tls_release(struct peer_tls *trust)
+void peer_tls_release(struct peer_tls *tls)
 {
-    if (trust == NULL || atomic_fetch_sub(&trust->references, 1) > 1) {
+    if (tls == NULL || atomic_fetch_sub(&tls->references, 1) > 1) {
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(trust->contexts); i++) {
-        SSL_CTX_free(trust->contexts[i]);
+    for (size_t i = 0; i < COUNT_OF(tls->contexts); i++) {
+        SSL_CTX_free(tls->contexts[i]);
     }
-    for (size_t i = 0; i < trust->secret_count; i++) {
-        free(trust->secrets[i]);
+    for (size_t i = 0; i < tls->secret_count; i++) {
+        free(tls->secrets[i]);
     }
-    free(trust);
+    free(tls);
 }
 
-SSL_CTX *peer_tls_context(const struct peer_tls *trust, enum peer_tls_role role)
+SSL_CTX *peer_tls_context(const struct peer_tls *tls, enum peer_tls_role role)
 {
-    return trust->contexts[role];
+    return tls->contexts[role];
 }
 
-void peer_tls_prepare(const struct peer_tls *trust, SSL *session, struct uuid pass,
+void peer_tls_prepare(const struct peer_tls *tls, SSL *session, struct uuid peer_token,
                       struct peer_tls_keys *keys)
 {
-    keys->count = trust->secret_count;
+    keys->count = tls->secret_count;
     for (size_t i = 0; i < keys->count; i++) {
-        const char *secret = trust->secrets[i];
-        CHECK(HMAC(EVP_sha256(), pass.bytes, sizeof pass.bytes, (const uint8_t *)secret,
+        const char *secret = tls->secrets[i];
+        CHECK(HMAC(EVP_sha256(), peer_token.bytes, sizeof peer_token.bytes, (const uint8_t *)secret,
                    strlen(secret), keys->keys[i], NULL) != NULL);
     }
     SSL_set_app_data(session, keys);

@@ -3,8 +3,9 @@
  * on it can be read, forged or replayed.
  *
  * With certificates, each end checks the other's against fleet.tls.ca. Otherwise the key is a
- * pre-shared one, made from fleet.secret and the listener's pass. A pass is random and is published
- * only in the store. So even with no secret, a process that cannot read the store is no peer.
+ * pre-shared one, made from fleet.secret and the listener's token. A token is random and is
+ * published only in the store. So even with no secret, a process that cannot read the store is no
+ * peer.
  *
  * Ownership  Counted references. A session keeps what it needs.
  * Threads    Any.
@@ -18,7 +19,7 @@
 #include "base/uuid.h"
 
 enum peer_tls_role {
-    PEER_TLS_DIALLER,
+    PEER_TLS_CONNECTOR,
     PEER_TLS_LISTENER,
 };
 
@@ -31,11 +32,11 @@ struct peer_tls_keys {
 /* Reads the certificates, if there are any. */
 MUST_USE struct peer_tls *peer_tls_new(const struct fleet_settings *settings,
                                        struct failure *failure);
-struct peer_tls *peer_tls_retain(struct peer_tls *trust);
-void peer_tls_release(struct peer_tls *trust); /* takes NULL */
+struct peer_tls *peer_tls_retain(struct peer_tls *tls);
+void peer_tls_release(struct peer_tls *tls); /* takes NULL */
 
-SSL_CTX *peer_tls_context(const struct peer_tls *trust, enum peer_tls_role role);
+SSL_CTX *peer_tls_context(const struct peer_tls *tls, enum peer_tls_role role);
 
 /* Readies a session of that context. `keys` must last until its handshake has ended. */
-void peer_tls_prepare(const struct peer_tls *trust, SSL *session, struct uuid pass,
+void peer_tls_prepare(const struct peer_tls *tls, SSL *session, struct uuid peer_token,
                       struct peer_tls_keys *keys);

@@ -20,7 +20,7 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
     const struct {
         const char *name;
         uint64_t value;
-    } figures[] = {
+    } gauges[] = {
         {"workers", summary->workers},
         {"ready", summary_ready(summary)},
         {"in_flight", summary->is_loaded ? stats->held : 0},
@@ -34,8 +34,8 @@ static json_t *summary_json(const struct queue_summary *summary, const char *own
         {"oldest_age_ms", summary->oldest_age_ms},
         {"memory_bytes", stats->memory_bytes},
     };
-    for (size_t i = 0; i < COUNT_OF(figures); i++) {
-        json_object_set_new(json, figures[i].name, count(figures[i].value));
+    for (size_t i = 0; i < COUNT_OF(gauges); i++) {
+        json_object_set_new(json, gauges[i].name, count(gauges[i].value));
     }
     for (enum queue_total i = 0; i < QUEUE_TOTAL_COUNT; i++) {
         json_object_set_new(json_object_get(json, "totals"), queue_total_name(i),
@@ -73,19 +73,19 @@ static json_t *record_json(const struct shown_record *record)
                      (json_int_t)record->offset, "deliveries", (json_int_t)record->deliveries);
 }
 
-static json_t *shown_json(const struct runner_order *order, const char *owner)
+static json_t *shown_json(const struct queue_command *q, const char *owner)
 {
     json_t *partitions = json_array();
-    for (size_t i = 0; i < order->partition_count; i++) {
-        const struct shown_partition *p = &order->partitions[i];
-        json_array_append_new(partitions,
-                              json_pack("{s:o,s:I,s:I,s:I}", "partition", count(i), "floor",
-                                        (json_int_t)p->position.floor, "cursor",
-                                        (json_int_t)p->position.cursor, "end", (json_int_t)p->end));
+    for (size_t i = 0; i < q->partition_count; i++) {
+        const struct shown_partition *p = &q->partitions[i];
+        json_array_append_new(partitions, json_pack("{s:o,s:I,s:I,s:I}", "partition", count(i),
+                                                    "floor", (json_int_t)p->position.start_offset,
+                                                    "cursor", (json_int_t)p->position.fetch_offset,
+                                                    "end", (json_int_t)p->end));
     }
     json_t *holders = json_array();
-    for (size_t i = 0; i < order->worker_count; i++) {
-        const struct shown_worker *worker = &order->workers[i];
+    for (size_t i = 0; i < q->worker_count; i++) {
+        const struct shown_worker *worker = &q->workers[i];
         json_t *oldest = json_array();
         for (size_t r = 0; r < worker->held && r < QUEUE_COMMAND_SHOWN_RECORDS; r++) {
             json_array_append_new(oldest, record_json(&worker->records[r]));
@@ -93,39 +93,36 @@ static json_t *shown_json(const struct runner_order *order, const char *owner)
         json_array_append_new(holders, json_pack("{s:o,s:o,s:o}", "name", text(worker->name),
                                                  "holds", count(worker->held), "oldest", oldest));
     }
-    json_t *json = summary_json(&order->summary, owner);
+    json_t *json = summary_json(&q->summary, owner);
     json_object_set_new(json, "partitions", partitions);
     json_object_set_new(json, "holders", holders);
     return json;
 }
 
-static json_t *letters_json(const struct runner_order *order)
+static json_t *dead_letters_json(const struct queue_command *q)
 {
-    json_t *letters = json_array();
-    for (size_t i = 0; i < order->letter_count; i++) {
-        const struct shown_letter *letter = &order->letters[i];
+    json_t *dead_letters = json_array();
+    for (size_t i = 0; i < q->letter_count; i++) {
+        const struct shown_letter *dead_letter = &q->letters[i];
         json_array_append_new(
-            letters, json_pack("{s:I,s:I,s:o,s:o,s:o,s:o}", "offset", (json_int_t)letter->offset,
-                               "written_unix_ms", (json_int_t)letter->written_ms, "origin",
-                               record_json(&letter->origin), "cause", json_text(letter->cause),
-                               "key", json_text(letter->key), "value", json_text(letter->value)));
+            dead_letters,
+            json_pack("{s:I,s:I,s:o,s:o,s:o,s:o}", "offset", (json_int_t)dead_letter->offset,
+                      "written_unix_ms", (json_int_t)dead_letter->written_ms, "origin",
+                      record_json(&dead_letter->origin), "cause", json_text(dead_letter->cause),
+                      "key", json_text(dead_letter->key), "value", json_text(dead_letter->value)));
     }
-    return json_pack("{s:o,s:o*}", "dead_letters", letters, "next",
-                     order->next_offset != QUEUE_NO_OFFSET ? json_integer(order->next_offset)
-                                                           : NULL);
+    return json_pack("{s:o,s:o*}", "dead_letters", dead_letters, "next",
+                     q->next_offset != QUEUE_NO_OFFSET ? json_integer(q->next_offset) : NULL);
 }
 
-json_t *order_json(const struct runner_order *order, const char *owner)
+json_t *queue_command_json(const struct queue_command *q, const char *owner)
 {
-    if (order->report != NULL) {
-        return json_loads(order->report, 0, NULL);
+    if (q->kind == QUEUE_COMMAND_SHOW) {
+        return shown_json(q, owner);
     }
-    if (order->kind == QUEUE_COMMAND_SHOW) {
-        return shown_json(order, owner);
+    if (q->kind == QUEUE_COMMAND_LIST_LETTERS) {
+        return dead_letters_json(q);
     }
-    if (order->kind == QUEUE_COMMAND_LIST_LETTERS) {
-        return letters_json(order);
-    }
-    return json_pack("{s:o,s:o,s:o}", "group", text(order->group), "topic", text(order->topic),
-                     "count", count(order->count));
+    return json_pack("{s:o,s:o,s:o}", "group", text(q->group), "topic", text(q->topic), "count",
+                     count(q->count));
 }

@@ -1,4 +1,4 @@
-/* queue_json: queues and the results of orders, as the admin API shows them. Any thread. */
+/* queue_json: queues and the results of commands, as the admin API shows them. Any thread. */
 #pragma once
 
 #include "base/json.h"
@@ -7,5 +7,5 @@
 /* `owner` is the name of this instance, or NULL when it is alone. */
 json_t *queues_json(struct runner *runner, const char *owner);
 
-/* For an order that was done. */
-json_t *order_json(const struct runner_order *order, const char *owner);
+/* The response to a command that succeeded on this instance. */
+json_t *queue_command_json(const struct queue_command *q, const char *owner);

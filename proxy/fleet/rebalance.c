@@ -3,194 +3,210 @@
  * and only an owner gives its own groups away.
  *
  * A handover has two steps. The owner sends the group's members away and saves its queues, and only
- * then names the heir in the chart.
+ * then names the new owner in the ownership table.
  */
 #include "base/clock.h"
 #include "base/random.h"
 #include "proxy/fleet/fleet_internal.h"
 
 enum {
-    SAVING_MS = 3000, /* for a handover's first step; the heir's first commit fences what is left */
+    SAVING_MS =
+        3000, /* for a handover's first step; the new owner's first commit fences what is left */
     UNUSED_MS = 30000,
     SETTLING_LEASES = 2, /* so that an instance which keeps restarting is handed nothing */
 };
 
 struct rebalance {
     struct fleet *fleet;
-    struct ownership_txn *amendment;
-    struct instances badges; /* with the counts that the amendment would leave */
+    struct ownership_txn *txn;
+    struct instances instances; /* with the counts that the transaction would leave */
     size_t group_owner_count;
     uint64_t now_ms;
     uint64_t settled_ms;
 };
 
-static struct instance *heir_of(const struct rebalance *p)
-{
-    const struct fleet *fleet = p->fleet;
-    return instances_heir(&p->badges, fleet->is_draining ? UINT64_MAX : p->settled_ms, fleet->id,
-                          fleet->id);
-}
+static void rebalance_orphans(struct rebalance *r);
+static bool rebalance_owned_groups(struct rebalance *r, struct instance *self);
+static void rebalance_pending_groups(struct rebalance *r);
+static struct instance *handover_target(const struct rebalance *r);
+static void yield(struct rebalance *r, struct owned_group *owned);
+static void yield_some(struct rebalance *r, size_t count);
+static bool is_unused(const struct rebalance *r, const struct owned_group *owned);
+static void assign(struct rebalance *r, struct slice group, struct instance *target);
+static void complete_handover(struct rebalance *r, struct owned_group *owned,
+                              struct instance *self);
+static bool is_orphan(const struct rebalance *r, const struct group_owner *group_owner);
+static struct instance *least_loaded(const struct rebalance *r);
+static bool grant_pending_group(struct rebalance *r, struct slice group);
 
-static void yield(struct rebalance *p, struct owned_group *tenancy)
+bool rebalance_changes(struct fleet *fleet, struct ownership_txn *txn)
 {
-    metric_add(p->fleet->metrics.handovers, 1);
-    log_info(p->fleet->env->log, "handing a group over", log_text("group", tenancy->group),
-             log_text("cause", p->fleet->is_draining ? "holdfast is stopping"
-                                                     : "another instance has fewer"));
-    owned_group_end(p->fleet, tenancy, OWNED_GROUP_YIELDED);
-}
-
-/* The groups that have the fewest workers to disturb go first. */
-static void yield_some(struct rebalance *p, size_t count)
-{
-    for (; count > 0; count--) {
-        struct owned_group *quietest = NULL;
-        for (struct owned_group *h = p->fleet->tenancies; h != NULL; h = h->hh.next) {
-            if (h->state == OWNED_GROUP_KEPT &&
-                (quietest == NULL || h->workers < quietest->workers)) {
-                quietest = h;
-            }
-        }
-        if (quietest == NULL) {
-            return;
-        }
-        yield(p, quietest);
+    uint64_t now_ms = clock_monotonic_ms();
+    uint64_t settling_ms = SETTLING_LEASES * fleet->lease_ms;
+    struct rebalance r = {
+        .fleet = fleet,
+        .txn = txn,
+        .instances = {arena_array(&txn->arena, fleet->instances.count, sizeof(struct instance)),
+                      fleet->instances.count},
+        .group_owner_count = fleet->ownership.group_owner_count,
+        .now_ms = now_ms,
+        .settled_ms = now_ms > settling_ms ? now_ms - settling_ms : 0,
+    };
+    for (size_t i = 0; i < r.instances.count; i++) {
+        r.instances.items[i] = fleet->instances.items[i];
     }
-}
-
-static bool is_unused(const struct rebalance *p, const struct owned_group *tenancy)
-{
-    pthread_mutex_lock(&p->fleet->lock);
-    uint64_t called_ms = tenancy->called_ms;
-    pthread_mutex_unlock(&p->fleet->lock);
-    return !tenancy->has_queue && (tenancy->had_queue || p->now_ms > called_ms + UNUSED_MS);
-}
-
-static void give(struct rebalance *p, struct slice group, struct instance *heir)
-{
-    amend_deed(p->amendment, group, heir->id);
-    heir->group_count++;
-}
-
-static void complete_handover(struct rebalance *p, struct owned_group *tenancy,
-                              struct instance *self)
-{
-    struct instance *heir = heir_of(p);
-    if (heir != NULL && (p->fleet->is_draining || heir->group_count < self->group_count)) {
-        give(p, slice_of(tenancy->group), heir);
-        self->group_count--;
-    } else {
-        owned_group_drop(p->fleet, tenancy, "its heir has gone, so it is taken up afresh");
-    }
-}
-
-static bool rebalance_owned_groups(struct rebalance *p, struct instance *self)
-{
-    struct fleet *fleet = p->fleet;
+    struct instance *self = instances_find(&r.instances, fleet->id);
     bool is_busy = false;
-    struct owned_group *tenancy, *next;
-    HASH_ITER (hh, fleet->tenancies, tenancy, next) {
-        if (tenancy->state == OWNED_GROUP_KEPT && is_unused(p, tenancy)) {
-            owned_group_end(fleet, tenancy, OWNED_GROUP_UNUSED);
-        } else if (tenancy->state == OWNED_GROUP_KEPT && fleet->is_draining && heir_of(p) != NULL) {
-            yield(p, tenancy);
-        } else if (tenancy->state == OWNED_GROUP_KEPT) {
+    if (self != NULL && !fleet->is_closed) {
+        rebalance_orphans(&r);
+        is_busy = rebalance_owned_groups(&r, self);
+        lane_reservations_plan(fleet->reservations, &fleet->ownership, &r.instances, fleet->id,
+                               random_u64(), now_ms, txn);
+    }
+    rebalance_pending_groups(&r);
+    return is_busy;
+}
+
+static void rebalance_orphans(struct rebalance *r)
+{
+    const struct ownership *ownership = &r->fleet->ownership;
+    for (size_t i = 0; i < ownership->group_owner_count && least_loaded(r) != NULL; i++) {
+        if (is_orphan(r, &ownership->group_owners[i])) {
+            assign(r, ownership->group_owners[i].group, least_loaded(r));
+        }
+    }
+    for (size_t i = 0; i < ownership->lane_block_count; i++) {
+        struct lane_block block = ownership->lane_blocks[i];
+        if (instances_find(&r->instances, block.owner) == NULL) {
+            block.bits = SLICE_NULL;
+            ownership_txn_set_lanes(r->txn, &block);
+        }
+    }
+}
+
+static bool rebalance_owned_groups(struct rebalance *r, struct instance *self)
+{
+    struct fleet *fleet = r->fleet;
+    bool is_busy = false;
+    struct owned_group *owned, *next;
+    HASH_ITER (hh, fleet->owned_groups, owned, next) {
+        if (owned->state == OWNED_GROUP_KEPT && is_unused(r, owned)) {
+            owned_group_end(fleet, owned, OWNED_GROUP_UNUSED);
+        } else if (owned->state == OWNED_GROUP_KEPT && fleet->is_draining &&
+                   handover_target(r) != NULL) {
+            yield(r, owned);
+        } else if (owned->state == OWNED_GROUP_KEPT) {
             continue;
-        } else if (tenancy->has_queue && p->now_ms < tenancy->ending_ms + SAVING_MS) {
+        } else if (owned->has_queue && r->now_ms < owned->ending_ms + SAVING_MS) {
             /* not yet saved */
-        } else if (tenancy->state == OWNED_GROUP_UNUSED) {
-            amend_deed(p->amendment, slice_of(tenancy->group), (struct uuid){0});
+        } else if (owned->state == OWNED_GROUP_UNUSED) {
+            ownership_txn_set_owner(r->txn, slice_of(owned->group), (struct uuid){0});
         } else {
-            complete_handover(p, tenancy, self);
+            complete_handover(r, owned, self);
         }
         is_busy = true;
     }
-    size_t surplus = is_busy ? 0 : instances_surplus(&p->badges, p->settled_ms, fleet->id);
-    yield_some(p, surplus);
+    size_t surplus = is_busy ? 0 : instances_surplus(&r->instances, r->settled_ms, fleet->id);
+    yield_some(r, surplus);
     return is_busy || surplus > 0;
 }
 
-static bool is_orphan(const struct rebalance *p, const struct group_owner *deed)
+static void rebalance_pending_groups(struct rebalance *r)
 {
-    return instances_find(&p->badges, deed->owner) == NULL;
-}
-
-static struct instance *least_loaded(const struct rebalance *p)
-{
-    return instances_heir(&p->badges, UINT64_MAX, (struct uuid){0}, p->fleet->id);
-}
-
-static void rebalance_orphans(struct rebalance *p)
-{
-    const struct ownership *chart = &p->fleet->chart;
-    for (size_t i = 0; i < chart->group_owner_count && least_loaded(p) != NULL; i++) {
-        if (is_orphan(p, &chart->deeds[i])) {
-            give(p, chart->deeds[i].group, least_loaded(p));
-        }
-    }
-    for (size_t i = 0; i < chart->lane_block_count; i++) {
-        struct lane_block plot = chart->plots[i];
-        if (instances_find(&p->badges, plot.owner) == NULL) {
-            plot.bits = SLICE_NULL;
-            amend_lane_block(p->amendment, &plot);
-        }
-    }
-}
-
-/* A wish stays until the chart shows it granted, or shows that it cannot be. */
-static bool grant_pending_group(struct rebalance *p, struct slice group)
-{
-    struct instance *heir = least_loaded(p);
-    if (ownership_deed(&p->fleet->chart, group) != NULL || heir == NULL) {
-        return false;
-    }
-    if (p->group_owner_count >= OWNERSHIP_GROUPS_MAX) {
-        metric_add(p->fleet->metrics.group_limit, 1);
-        return false;
-    }
-    p->group_owner_count++;
-    give(p, group, heir);
-    return true;
-}
-
-static void rebalance_wishes(struct rebalance *p)
-{
-    struct fleet *fleet = p->fleet;
+    struct fleet *fleet = r->fleet;
     pthread_mutex_lock(&fleet->lock);
-    struct pending_group *wish, *next;
-    HASH_ITER (hh, fleet->wishes, wish, next) {
-        if (!grant_pending_group(p, slice_of(wish->group))) {
-            HASH_REMOVE(fleet->wishes, wish);
-            free(wish);
+    struct pending_group *pending, *next;
+    HASH_ITER (hh, fleet->pending_groups, pending, next) {
+        if (!grant_pending_group(r, slice_of(pending->group))) {
+            HASH_REMOVE(fleet->pending_groups, pending);
+            free(pending);
         }
     }
     pthread_mutex_unlock(&fleet->lock);
 }
 
-bool rebalance_changes(struct fleet *fleet, struct ownership_txn *amendment)
+static struct instance *handover_target(const struct rebalance *r)
 {
-    uint64_t now_ms = clock_monotonic_ms();
-    uint64_t settling_ms = SETTLING_LEASES * fleet->lease_ms;
-    struct rebalance p = {
-        .fleet = fleet,
-        .amendment = amendment,
-        .badges = {arena_array(&amendment->arena, fleet->badges.count, sizeof(struct instance)),
-                   fleet->badges.count},
-        .group_owner_count = fleet->chart.group_owner_count,
-        .now_ms = now_ms,
-        .settled_ms = now_ms > settling_ms ? now_ms - settling_ms : 0,
-    };
-    for (size_t i = 0; i < p.badges.count; i++) {
-        p.badges.items[i] = fleet->badges.items[i];
+    const struct fleet *fleet = r->fleet;
+    return instances_least_loaded(&r->instances, fleet->is_draining ? UINT64_MAX : r->settled_ms,
+                                  fleet->id, fleet->id);
+}
+
+static void yield(struct rebalance *r, struct owned_group *owned)
+{
+    metric_add(r->fleet->metrics.handovers, 1);
+    log_info(r->fleet->env->log, "handing a group over", log_text("group", owned->group),
+             log_text("cause", r->fleet->is_draining ? "holdfast is stopping"
+                                                     : "another instance has fewer"));
+    owned_group_end(r->fleet, owned, OWNED_GROUP_YIELDED);
+}
+
+/* The groups that have the fewest workers to disturb go first. */
+static void yield_some(struct rebalance *r, size_t count)
+{
+    for (; count > 0; count--) {
+        struct owned_group *quietest = NULL;
+        for (struct owned_group *owned = r->fleet->owned_groups; owned != NULL;
+             owned = owned->hh.next) {
+            if (owned->state == OWNED_GROUP_KEPT &&
+                (quietest == NULL || owned->workers < quietest->workers)) {
+                quietest = owned;
+            }
+        }
+        if (quietest == NULL) {
+            return;
+        }
+        yield(r, quietest);
     }
-    struct instance *self = instances_find(&p.badges, fleet->id);
-    bool is_busy = false;
-    if (self != NULL && !fleet->is_closed) {
-        rebalance_orphans(&p);
-        is_busy = rebalance_owned_groups(&p, self);
-        lane_reservations_plan(fleet->stock, &fleet->chart, &p.badges, fleet->id, random_u64(),
-                               now_ms, amendment);
+}
+
+static bool is_unused(const struct rebalance *r, const struct owned_group *owned)
+{
+    pthread_mutex_lock(&r->fleet->lock);
+    uint64_t requested_ms = owned->requested_ms;
+    pthread_mutex_unlock(&r->fleet->lock);
+    return !owned->has_queue && (owned->had_queue || r->now_ms > requested_ms + UNUSED_MS);
+}
+
+static void assign(struct rebalance *r, struct slice group, struct instance *target)
+{
+    ownership_txn_set_owner(r->txn, group, target->id);
+    target->group_count++;
+}
+
+static void complete_handover(struct rebalance *r, struct owned_group *owned, struct instance *self)
+{
+    struct instance *target = handover_target(r);
+    if (target != NULL && (r->fleet->is_draining || target->group_count < self->group_count)) {
+        assign(r, slice_of(owned->group), target);
+        self->group_count--;
+    } else {
+        owned_group_drop(r->fleet, owned, "its heir has gone, so it is taken up afresh");
     }
-    rebalance_wishes(&p);
-    return is_busy;
+}
+
+static bool is_orphan(const struct rebalance *r, const struct group_owner *group_owner)
+{
+    return instances_find(&r->instances, group_owner->owner) == NULL;
+}
+
+static struct instance *least_loaded(const struct rebalance *r)
+{
+    return instances_least_loaded(&r->instances, UINT64_MAX, (struct uuid){0}, r->fleet->id);
+}
+
+/* A pending group stays until the ownership table shows it granted, or shows that it cannot be. */
+static bool grant_pending_group(struct rebalance *r, struct slice group)
+{
+    struct instance *target = least_loaded(r);
+    if (ownership_find_group(&r->fleet->ownership, group) != NULL || target == NULL) {
+        return false;
+    }
+    if (r->group_owner_count >= OWNERSHIP_GROUPS_MAX) {
+        metric_add(r->fleet->metrics.group_limit, 1);
+        return false;
+    }
+    r->group_owner_count++;
+    assign(r, group, target);
+    return true;
 }

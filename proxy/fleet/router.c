@@ -8,20 +8,18 @@
 
 enum {
     GROUP_GRACE_MS = 2000,
-    SHORT_PATIENCE_MS = 1000,
-    ANSWER_MS = 30000,
+    SHORT_WAIT_MS = 1000,
+    RESPONSE_TIMEOUT_MS = 30000,
     PAUSE_FIRST_MS = 4,
     PAUSE_MAX_MS = 100,
     WATCH_MS = 250,
 };
 
-/* Couriers. */
-
 struct peer_client {
     struct peer_clients *all;
     struct instance owner;
-    struct peer_conn *channel;
-    struct router *pursuit; /* NULL while it is idle */
+    struct peer_conn *conn;
+    struct router *router; /* NULL while it is idle */
     struct peer_client *next;
 };
 
@@ -29,282 +27,302 @@ struct peer_clients {
     struct peer_client *first;
 };
 
-struct peer_clients *peer_clients_new(void)
-{
-    return mem_alloc(sizeof(struct peer_clients));
-}
-
-static void peer_client_free(struct peer_client *courier)
-{
-    LL_DELETE(courier->all->first, courier);
-    peer_conn_free(courier->channel);
-    free(courier);
-}
-
-void peer_clients_free(struct peer_clients *couriers, bool by_client)
-{
-    while (couriers != NULL && couriers->first != NULL) {
-        struct peer_client *courier = couriers->first;
-        CHECK(courier->pursuit == NULL);
-        peer_conn_send(courier->channel,
-                       &(struct peer_message){PEER_MESSAGE_BYE, .by_client = by_client});
-        peer_client_free(courier);
-    }
-    free(couriers);
-}
-
-static void doubt(struct router *p)
-{
-    pthread_mutex_lock(&p->fleet->lock);
-    p->round = p->fleet->round_begun;
-    pthread_mutex_unlock(&p->fleet->lock);
-}
-
-static void wait_a_little(struct router *p);
-
-/* The owner has not taken the call. */
-static void take_back(struct router *p)
-{
-    p->courier->pursuit = NULL;
-    p->courier = NULL;
-    p->quarry.is_doubtful = true;
-    p->has_failed |= p->quarry.kind == ROUTE_KEY_INSTANCE;
-    doubt(p);
-    wait_a_little(p);
-}
-
-static void blame(struct router *p, const struct instance *owner, const char *cause)
-{
-    struct fleet *fleet = p->fleet;
-    char address[ADDRESS_TEXT_SIZE];
-    address_format(&owner->address, address);
-    failure_set(&p->failure, "cannot reach the instance %s at %s: %s", owner->name, address, cause);
-    metric_add(fleet->metrics.peer_failures, 1);
-    log_warn(fleet->env->log, "cannot reach another instance", log_text("instance", owner->name),
-             log_text("address", address), log_text("cause", cause));
-    pthread_mutex_lock(&fleet->lock);
-    fleet->peer_trouble = p->failure;
-    fleet->troubled_peer = owner->id;
-    fleet->peer_trouble_ms = clock_monotonic_ms();
-    pthread_mutex_unlock(&fleet->lock);
-}
-
-static void on_lost(void *context, const char *cause)
-{
-    struct peer_client *courier = context;
-    struct router *p = courier->pursuit;
-    if (p != NULL) {
-        blame(p, &courier->owner, cause);
-        take_back(p);
-    }
-    peer_client_free(courier);
-}
-
-static void on_message(void *context, const struct peer_message *m)
-{
-    struct peer_client *courier = context;
-    struct router *p = courier->pursuit;
-    if (p != NULL && !p->is_busy && m->kind == PEER_MESSAGE_MOVED) {
-        failure_set(&p->failure, "the group is going to another instance: try again");
-        take_back(p);
-    } else if (p == NULL || p->is_busy || !p->hear(p, m)) {
-        on_lost(courier, "it sent a message out of turn");
-    }
-}
-
-/* NULL when the two have no version in common. */
-static struct peer_client *peer_client_to(struct router *p, const struct instance *owner)
-{
-    static const struct peer_conn_events events = {on_message, on_lost};
-    struct peer_client *courier = p->couriers->first;
-    while (courier != NULL && !uuid_equal(courier->owner.id, owner->id)) {
-        courier = courier->next;
-    }
-    int16_t version = peer_message_common_version(owner->oldest_version, owner->newest_version);
-    if (courier != NULL || version < 0) {
-        return courier;
-    }
-    courier = mem_alloc(sizeof *courier);
-    courier->all = p->couriers;
-    courier->owner = *owner;
-    courier->channel =
-        peer_conn_dial(p->fleet, p->loop, &owner->address, owner->pass, &events, courier);
-    peer_conn_send(courier->channel, &(struct peer_message){PEER_MESSAGE_HELLO, .version = version,
-                                                            .pass = owner->pass});
-    LL_PREPEND(p->couriers->first, courier);
-    return courier;
-}
-
-/* Pursuits. */
-
-void router_send(struct router *p, const struct peer_message *m)
-{
-    if (p->courier != NULL) {
-        peer_conn_send(p->courier->channel, m);
-    }
-}
-
-void router_finish(struct router *p)
-{
-    if (p->courier != NULL) {
-        p->courier->pursuit = NULL;
-        p->courier = NULL;
-    }
-    if (p->timer != NULL) {
-        event_free(p->timer);
-        p->timer = NULL;
-    }
-}
-
-static void conclude(struct router *p, enum router_end end)
-{
-    router_finish(p);
-    p->end(p, end);
-}
-
-static bool find_instance(struct fleet *fleet, struct uuid id, struct instance *badge)
-{
-    pthread_mutex_lock(&fleet->lock);
-    const struct instance *found = instances_find(&fleet->badges, id);
-    if (found != NULL) {
-        *badge = *found;
-    }
-    pthread_mutex_unlock(&fleet->lock);
-    return found != NULL;
-}
-
-static enum fleet_route find(const struct router *p, struct instance *owner)
-{
-    const struct route_key *q = &p->quarry;
-    return q->kind == ROUTE_KEY_GROUP  ? fleet_find_group(p->fleet, q->group, owner)
-           : q->kind == ROUTE_KEY_LANE ? fleet_find_lane(p->fleet, q->id, q->lane, owner)
-           : find_instance(p->fleet, q->id, owner) ? FLEET_ROUTE_THERE
-                                                   : FLEET_ROUTE_NOWHERE;
-}
-
-/* What the steward has done since the chart was doubted. */
+/* What the membership thread has done since a fresh round was required. */
 struct route_progress {
     bool has_read;
     bool has_failed;
     bool has_candidate;
 };
 
-static struct route_progress progress_of(struct router *p)
+static void route_request(struct router *router);
+static void send_to(struct router *router, const struct instance *owner);
+static void on_lost(void *context, const char *cause);
+static void retry_elsewhere(struct router *router);
+static void retry_later(struct router *router);
+static void watch_owner(struct router *router);
+static void end_routing(struct router *router, enum router_end end);
+static void peer_client_free(struct peer_client *client);
+static void require_fresh_round(struct router *router);
+static void record_peer_failure(struct router *router, const struct instance *owner,
+                                const char *cause);
+static struct peer_client *peer_client_to(struct router *router, const struct instance *owner);
+static bool find_instance(struct fleet *fleet, struct uuid id, struct instance *instance);
+static enum fleet_route find_route(const struct router *router, struct instance *owner);
+static struct route_progress progress_of(struct router *router);
+static void set_timer(struct router *router, uint64_t delay_ms);
+
+void router_begin(struct router *router)
 {
-    const struct uuid nobody = {0};
-    struct fleet *fleet = p->fleet;
-    pthread_mutex_lock(&fleet->lock);
-    struct route_progress progress = {
-        .has_read = fleet->round_read > p->round,
-        .has_failed = fleet->round_failed > p->round && fleet->round_failed >= fleet->round_read,
-        .has_candidate = instances_heir(&fleet->badges, UINT64_MAX, nobody, nobody) != NULL,
-    };
-    if (progress.has_failed) {
-        failure_set(&p->failure, "the store cannot say who owns the group: %s",
-                    fleet->store_trouble.cause);
+    snprintf(router->failure.cause, sizeof router->failure.cause,
+             "the group has no owner at the moment");
+    require_fresh_round(router);
+    route_request(router);
+}
+
+static void route_request(struct router *router)
+{
+    const struct route_key *key = &router->key;
+    /* First, so that the route is at least as new as the progress. */
+    struct route_progress progress = progress_of(router);
+    struct instance owner;
+    enum fleet_route route = find_route(router, &owner);
+    bool is_late = router->has_failed || router->fleet->is_closed ||
+                   (router->deadline_ms != 0 && clock_monotonic_ms() > router->deadline_ms);
+    bool is_certain = progress.has_read || !key->needs_refresh;
+    if (route == FLEET_ROUTE_HERE && is_certain) {
+        end_routing(router, ROUTER_HERE);
+    } else if (route == FLEET_ROUTE_NOWHERE && progress.has_read && !key->creates_group) {
+        end_routing(router, ROUTER_NOWHERE);
+    } else if (key->is_local_only && (progress.has_read || progress.has_failed)) {
+        end_routing(router, route == FLEET_ROUTE_HERE ? ROUTER_HERE : ROUTER_ELSEWHERE);
+    } else if (route == FLEET_ROUTE_THERE && !key->is_local_only && !is_late &&
+               (is_certain || progress.has_failed)) {
+        send_to(router, &owner);
+    } else if (route != FLEET_ROUTE_THERE && progress.has_read && !progress.has_candidate) {
+        failure_set(&router->failure, "no instance that can own queues is running");
+        end_routing(router, ROUTER_FAILED);
+    } else if (is_late || progress.has_failed) {
+        end_routing(router, ROUTER_FAILED);
+    } else {
+        if (route == FLEET_ROUTE_NOWHERE && key->creates_group) {
+            fleet_request_owner(router->fleet, key->group);
+        }
+        retry_later(router);
     }
-    pthread_mutex_unlock(&fleet->lock);
-    return progress;
 }
 
-static void on_timer(evutil_socket_t fd, short events, void *context);
-
-static void set_timer(struct router *p, uint64_t delay_ms)
+static void send_to(struct router *router, const struct instance *owner)
 {
-    p->timer = p->timer != NULL ? p->timer : loop_timer(p->loop, 0, on_timer, p);
-    loop_timer_set(p->timer, delay_ms);
-}
-
-static void wait_a_little(struct router *p)
-{
-    if (p->deadline_ms == 0) {
-        p->deadline_ms =
-            clock_monotonic_ms() + (p->quarry.kind == ROUTE_KEY_GROUP && !p->quarry.is_impatient
-                                        ? p->fleet->lease_ms + GROUP_GRACE_MS
-                                        : SHORT_PATIENCE_MS);
-    }
-    p->pause_ms += p->pause_ms < PAUSE_MAX_MS ? PAUSE_FIRST_MS + p->pause_ms / 4 : 0;
-    fleet_hurry(p->fleet);
-    set_timer(p, p->pause_ms);
-}
-
-static void send_to(struct router *p, const struct instance *owner)
-{
-    p->courier = peer_client_to(p, owner);
-    if (p->courier == NULL) {
-        blame(p, owner, "its release is too far from this one's: upgrade one release at a time");
-        conclude(p, ROUTER_FAILED);
+    router->client = peer_client_to(router, owner);
+    if (router->client == NULL) {
+        record_peer_failure(
+            router, owner, "its release is too far from this one's: upgrade one release at a time");
+        end_routing(router, ROUTER_FAILED);
         return;
     }
-    p->courier->pursuit = p;
-    p->sent_ms = clock_monotonic_ms();
-    metric_add(p->fleet->metrics.passed_calls, 1);
-    set_timer(p, WATCH_MS);
-    p->open(p);
+    router->client->router = router;
+    router->sent_ms = clock_monotonic_ms();
+    metric_add(router->fleet->metrics.forwarded, 1);
+    set_timer(router, WATCH_MS);
+    router->open(router);
 }
 
-static void search(struct router *p)
+void router_send(struct router *router, const struct peer_message *m)
 {
-    const struct route_key *q = &p->quarry;
-    struct route_progress progress =
-        progress_of(p); /* first, so that the place is no older than it */
-    struct instance owner;
-    enum fleet_route place = find(p, &owner);
-    bool is_late = p->has_failed || p->fleet->is_closed ||
-                   (p->deadline_ms != 0 && clock_monotonic_ms() > p->deadline_ms);
-    bool is_certain = progress.has_read || !q->is_doubtful;
-    if (place == FLEET_ROUTE_HERE && is_certain) {
-        conclude(p, ROUTER_HERE);
-    } else if (place == FLEET_ROUTE_NOWHERE && progress.has_read && !q->founds) {
-        conclude(p, ROUTER_NOWHERE);
-    } else if (q->stays && (progress.has_read || progress.has_failed)) {
-        conclude(p, place == FLEET_ROUTE_HERE ? ROUTER_HERE : ROUTER_ELSEWHERE);
-    } else if (place == FLEET_ROUTE_THERE && !q->stays && !is_late &&
-               (is_certain || progress.has_failed)) {
-        send_to(p, &owner);
-    } else if (place != FLEET_ROUTE_THERE && progress.has_read && !progress.has_candidate) {
-        failure_set(&p->failure, "no instance that can own queues is running");
-        conclude(p, ROUTER_FAILED);
-    } else if (is_late || progress.has_failed) {
-        conclude(p, ROUTER_FAILED);
-    } else {
-        if (place == FLEET_ROUTE_NOWHERE && q->founds) {
-            fleet_pending_group(p->fleet, q->group);
-        }
-        wait_a_little(p);
+    if (router->client != NULL) {
+        peer_conn_send(router->client->conn, m);
     }
 }
 
-/* A paused or cut-off owner closes nothing, but its lease runs out. */
-static void watch(struct router *p)
+static void on_message(void *context, const struct peer_message *m)
 {
-    struct instance badge;
-    if (!find_instance(p->fleet, p->courier->owner.id, &badge)) {
-        on_lost(p->courier, "its lease has ended");
-    } else if (p->fleet->is_closed || clock_monotonic_ms() - p->sent_ms > ANSWER_MS) {
-        p->has_failed = true;
-        on_lost(p->courier, p->fleet->is_closed ? "holdfast is stopping" : "no answer within 30 s");
-    } else {
-        set_timer(p, WATCH_MS);
+    struct peer_client *client = context;
+    struct router *router = client->router;
+    if (router != NULL && !router->is_busy && m->kind == PEER_MESSAGE_MOVED) {
+        failure_set(&router->failure, "the group is going to another instance: try again");
+        retry_elsewhere(router);
+    } else if (router == NULL || router->is_busy || !router->on_message(router, m)) {
+        on_lost(client, "it sent a message out of turn");
     }
+}
+
+static void on_lost(void *context, const char *cause)
+{
+    struct peer_client *client = context;
+    struct router *router = client->router;
+    if (router != NULL) {
+        record_peer_failure(router, &client->owner, cause);
+        retry_elsewhere(router);
+    }
+    peer_client_free(client);
+}
+
+/* The owner has not taken the request. */
+static void retry_elsewhere(struct router *router)
+{
+    router->client->router = NULL;
+    router->client = NULL;
+    router->key.needs_refresh = true;
+    router->has_failed |= router->key.kind == ROUTE_KEY_INSTANCE;
+    require_fresh_round(router);
+    retry_later(router);
+}
+
+static void retry_later(struct router *router)
+{
+    if (router->deadline_ms == 0) {
+        router->deadline_ms =
+            clock_monotonic_ms() + (router->key.kind == ROUTE_KEY_GROUP && !router->key.is_impatient
+                                        ? router->fleet->lease_ms + GROUP_GRACE_MS
+                                        : SHORT_WAIT_MS);
+    }
+    router->pause_ms += router->pause_ms < PAUSE_MAX_MS ? PAUSE_FIRST_MS + router->pause_ms / 4 : 0;
+    fleet_hurry(router->fleet);
+    set_timer(router, router->pause_ms);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct router *p = context;
-    if (p->courier != NULL) {
-        watch(p);
-    } else if (p->is_busy) {
-        set_timer(p, PAUSE_MAX_MS);
+    struct router *router = context;
+    if (router->client != NULL) {
+        watch_owner(router);
+    } else if (router->is_busy) {
+        set_timer(router, PAUSE_MAX_MS);
     } else {
-        search(p);
+        route_request(router);
     }
 }
 
-void router_begin(struct router *p)
+/* A paused or cut-off owner closes nothing, but its lease runs out. */
+static void watch_owner(struct router *router)
 {
-    snprintf(p->failure.cause, sizeof p->failure.cause, "the group has no owner at the moment");
-    doubt(p);
-    search(p);
+    struct instance instance;
+    if (!find_instance(router->fleet, router->client->owner.id, &instance)) {
+        on_lost(router->client, "its lease has ended");
+    } else if (router->fleet->is_closed ||
+               clock_monotonic_ms() - router->sent_ms > RESPONSE_TIMEOUT_MS) {
+        router->has_failed = true;
+        on_lost(router->client,
+                router->fleet->is_closed ? "holdfast is stopping" : "no answer within 30 s");
+    } else {
+        set_timer(router, WATCH_MS);
+    }
+}
+
+static void end_routing(struct router *router, enum router_end end)
+{
+    router_finish(router);
+    router->end(router, end);
+}
+
+void router_finish(struct router *router)
+{
+    if (router->client != NULL) {
+        router->client->router = NULL;
+        router->client = NULL;
+    }
+    if (router->timer != NULL) {
+        event_free(router->timer);
+        router->timer = NULL;
+    }
+}
+
+struct peer_clients *peer_clients_new(void)
+{
+    return mem_alloc(sizeof(struct peer_clients));
+}
+
+static void peer_client_free(struct peer_client *client)
+{
+    LL_DELETE(client->all->first, client);
+    peer_conn_free(client->conn);
+    free(client);
+}
+
+void peer_clients_free(struct peer_clients *clients, bool by_client)
+{
+    while (clients != NULL && clients->first != NULL) {
+        struct peer_client *client = clients->first;
+        CHECK(client->router == NULL);
+        peer_conn_send(client->conn,
+                       &(struct peer_message){PEER_MESSAGE_BYE, .by_client = by_client});
+        peer_client_free(client);
+    }
+    free(clients);
+}
+
+static void require_fresh_round(struct router *router)
+{
+    pthread_mutex_lock(&router->fleet->lock);
+    router->round = router->fleet->round_begun;
+    pthread_mutex_unlock(&router->fleet->lock);
+}
+
+static void record_peer_failure(struct router *router, const struct instance *owner,
+                                const char *cause)
+{
+    struct fleet *fleet = router->fleet;
+    char address[ADDRESS_TEXT_SIZE];
+    address_format(&owner->address, address);
+    failure_set(&router->failure, "cannot reach the instance %s at %s: %s", owner->name, address,
+                cause);
+    metric_add(fleet->metrics.peer_failures, 1);
+    log_warn(fleet->env->log, "cannot reach another instance", log_text("instance", owner->name),
+             log_text("address", address), log_text("cause", cause));
+    pthread_mutex_lock(&fleet->lock);
+    fleet->peer_failure = router->failure;
+    fleet->failed_peer = owner->id;
+    fleet->peer_failure_ms = clock_monotonic_ms();
+    pthread_mutex_unlock(&fleet->lock);
+}
+
+/* NULL when the two have no version in common. */
+static struct peer_client *peer_client_to(struct router *router, const struct instance *owner)
+{
+    static const struct peer_conn_events events = {on_message, on_lost};
+    struct peer_client *client = router->clients->first;
+    while (client != NULL && !uuid_equal(client->owner.id, owner->id)) {
+        client = client->next;
+    }
+    int16_t version = peer_message_common_version(owner->oldest_version, owner->newest_version);
+    if (client != NULL || version < 0) {
+        return client;
+    }
+    client = mem_alloc(sizeof *client);
+    client->all = router->clients;
+    client->owner = *owner;
+    client->conn = peer_conn_dial(router->fleet, router->loop, &owner->address, owner->peer_token,
+                                  &events, client);
+    peer_conn_send(client->conn, &(struct peer_message){PEER_MESSAGE_HELLO, .version = version,
+                                                        .peer_token = owner->peer_token});
+    LL_PREPEND(router->clients->first, client);
+    return client;
+}
+
+static bool find_instance(struct fleet *fleet, struct uuid id, struct instance *instance)
+{
+    pthread_mutex_lock(&fleet->lock);
+    const struct instance *found = instances_find(&fleet->instances, id);
+    if (found != NULL) {
+        *instance = *found;
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return found != NULL;
+}
+
+static enum fleet_route find_route(const struct router *router, struct instance *owner)
+{
+    const struct route_key *key = &router->key;
+    return key->kind == ROUTE_KEY_GROUP  ? fleet_find_group(router->fleet, key->group, owner)
+           : key->kind == ROUTE_KEY_LANE ? fleet_find_lane(router->fleet, key->id, key->lane, owner)
+           : find_instance(router->fleet, key->id, owner) ? FLEET_ROUTE_THERE
+                                                          : FLEET_ROUTE_NOWHERE;
+}
+
+static struct route_progress progress_of(struct router *router)
+{
+    const struct uuid nobody = {0};
+    struct fleet *fleet = router->fleet;
+    pthread_mutex_lock(&fleet->lock);
+    struct route_progress progress = {
+        .has_read = fleet->round_read > router->round,
+        .has_failed =
+            fleet->round_failed > router->round && fleet->round_failed >= fleet->round_read,
+        .has_candidate =
+            instances_least_loaded(&fleet->instances, UINT64_MAX, nobody, nobody) != NULL,
+    };
+    if (progress.has_failed) {
+        failure_set(&router->failure, "the store cannot say who owns the group: %s",
+                    fleet->store_failure.cause);
+    }
+    pthread_mutex_unlock(&fleet->lock);
+    return progress;
+}
+
+static void set_timer(struct router *router, uint64_t delay_ms)
+{
+    router->timer =
+        router->timer != NULL ? router->timer : loop_timer(router->loop, 0, on_timer, router);
+    loop_timer_set(router->timer, delay_ms);
 }

@@ -1,12 +1,12 @@
 /*
- * router: finds the instance that a call belongs to, and keeps the call going until one takes it.
+ * router: finds the instance that a request belongs to, and keeps the request going until one takes
+ * it.
  *
- * A call waits out a failover instead of failing, so its client hears from the new owner as soon as
- * there is one. It is sent again after a lost connection, as its client would send it again.
+ * A request waits out a failover instead of failing, so its client hears from the new owner as soon
+ * as there is one. It is sent again after a lost connection, as its client would send it again.
  *
- * Limits   A group's call waits for fleet.lease and 2 s more, an impatient one or a lane's for 1 s,
- *          and none while the store is failing. An owner has 30 s to answer.
- * Threads  One loop.
+ * Limits   A group's request waits for fleet.lease and 2 s more, an impatient one or a lane's for 1
+ * s, and none while the store is failing. An owner has 30 s to answer. Threads  One loop.
  */
 #pragma once
 
@@ -15,8 +15,8 @@
 
 /* What one client connection has open to other instances. */
 struct peer_clients *peer_clients_new(void);
-/* Tells those instances that the client has gone. No pursuit may be using it. Takes NULL. */
-void peer_clients_free(struct peer_clients *couriers, bool by_client);
+/* Tells those instances that the client has gone. No router may be using it. Takes NULL. */
+void peer_clients_free(struct peer_clients *clients, bool by_client);
 
 enum route_key_kind {
     ROUTE_KEY_GROUP,
@@ -29,16 +29,22 @@ struct route_key {
     struct slice group;
     struct uuid id; /* of the lane's topic, or of the instance */
     int32_t lane;
-    bool founds;       /* a group without an owner is given one */
-    bool is_doubtful;  /* even a known owner counts only once the chart has been read again */
+    union {
+        bool creates_group, founds; /* OLD NAME */
+    };                              /* a group without an owner is given one */
+    union {
+        bool needs_refresh, is_doubtful; /* OLD NAME */
+    }; /* even a known owner counts only once the ownership table has been read again */
     bool is_impatient; /* its client would hang up on a long wait */
-    bool stays;        /* the call is not to be sent anywhere */
+    union {
+        bool is_local_only, stays; /* OLD NAME */
+    };                             /* the request is not to be sent anywhere */
 };
 
 enum router_end {
     ROUTER_HERE,
     ROUTER_NOWHERE,
-    ROUTER_ELSEWHERE, /* only for a call that stays */
+    ROUTER_ELSEWHERE, /* only for a request that is local only */
     ROUTER_FAILED,
 };
 
@@ -46,22 +52,24 @@ enum router_end {
 struct router {
     struct fleet *fleet;
     struct loop *loop;
-    struct peer_clients *couriers;
-    struct route_key quarry;
+    struct peer_clients *clients;
+    union {
+        struct route_key key, quarry; /* OLD NAME */
+    };
 
-    /* Sends the call with router_send. */
-    void (*open)(struct router *p);
+    /* Sends the request with router_send. */
+    void (*open)(struct router *router);
     /* The owner's messages. It returns false, having done nothing, for one that is out of turn. */
-    bool (*hear)(struct router *p, const struct peer_message *m);
-    /* No other instance takes the call. The pursuit is over, and may be freed. */
-    void (*end)(struct router *p, enum router_end end);
+    bool (*on_message)(struct router *router, const struct peer_message *m);
+    /* No other instance takes the request. The router may be freed. */
+    void (*end)(struct router *router, enum router_end end);
 
     bool is_busy; /* set by its owner, to put off `open` and `end` */
     struct failure failure;
 
-    struct peer_client *courier; /* that has the call now */
+    struct peer_client *client; /* that has the request now */
     struct event *timer;
-    uint64_t round; /* the last that had begun when the chart was doubted */
+    uint64_t round; /* only a later membership round counts as fresh */
     uint64_t deadline_ms;
     uint64_t sent_ms;
     uint64_t pause_ms;
@@ -69,10 +77,10 @@ struct router {
 };
 
 /* May call `end` before it returns. */
-void router_begin(struct router *p);
+void router_begin(struct router *router);
 
 /* Does nothing if the connection has been lost since `open`. */
-void router_send(struct router *p, const struct peer_message *m);
+void router_send(struct router *router, const struct peer_message *m);
 
-/* For `hear`, when a message has ended the call. The pursuit may then be freed. */
-void router_finish(struct router *p);
+/* For `on_message`, when a message has ended the request. The router may then be freed. */
+void router_finish(struct router *router);

@@ -9,11 +9,11 @@
 #include "shadow/runner/summary.h"
 
 enum {
-    TROUBLE_SHOWN_MS = 30000,
+    FAILURE_SHOWN_MS = 30000,
     OWNERS_ADVISED = 100, /* each reads the leases of all */
 };
 
-static void add_figures(struct instance_stats *sum, const struct instance_stats *more)
+static void add_stats(struct instance_stats *sum, const struct instance_stats *more)
 {
     sum->queues += more->queues;
     sum->workers += more->workers;
@@ -21,13 +21,13 @@ static void add_figures(struct instance_stats *sum, const struct instance_stats 
     sum->warnings += more->warnings;
 }
 
-struct instance_stats fleet_figures_elsewhere(struct fleet *fleet)
+struct instance_stats fleet_stats_elsewhere(struct fleet *fleet)
 {
     struct instance_stats sum = {0};
     pthread_mutex_lock(&fleet->lock);
-    for (size_t i = 0; i < fleet->badges.count; i++) {
-        if (!uuid_equal(fleet->badges.items[i].pass, fleet->pass)) {
-            add_figures(&sum, &fleet->badges.items[i].figures);
+    for (size_t i = 0; i < fleet->instances.count; i++) {
+        if (!uuid_equal(fleet->instances.items[i].peer_token, fleet->peer_token)) {
+            add_stats(&sum, &fleet->instances.items[i].stats);
         }
     }
     pthread_mutex_unlock(&fleet->lock);
@@ -50,10 +50,10 @@ json_t *fleet_gaps(struct fleet *fleet)
     int64_t unowned = fleet->metrics.unowned_groups->value;
     if (fleet->round_failed > fleet->round_read) {
         warn(warnings, "queues wait, because the store cannot say who owns them: %s",
-             fleet->store_trouble.cause);
+             fleet->store_failure.cause);
     } else if (fleet->round_read == 0) {
         warn(warnings, "the store has yet to say who owns the queues");
-    } else if (fleet->badges.count == 0 && !fleet->owns_queues) {
+    } else if (fleet->instances.count == 0 && !fleet->owns_queues) {
         warn(warnings, "no instance that can own queues is running: start one without "
                        "fleet.own_queues: false");
     } else if (unowned > 0) {
@@ -63,21 +63,22 @@ json_t *fleet_gaps(struct fleet *fleet)
     return warnings;
 }
 
-static json_t *instance_json(const struct instance *badge)
+static json_t *instance_json(const struct instance *instance)
 {
     char address[ADDRESS_TEXT_SIZE];
-    return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", json_text(slice_of(badge->name)), "address",
-                     json_text(slice_of(address_format(&badge->address, address))), "state",
-                     badge->is_leaving ? "stopping" : "up", "groups",
-                     (json_int_t)badge->group_count, "queues", (json_int_t)badge->figures.queues,
-                     "workers", (json_int_t)badge->figures.workers);
+    return json_pack("{s:o,s:o,s:s,s:I,s:I,s:I}", "id", json_text(slice_of(instance->name)),
+                     "address", json_text(slice_of(address_format(&instance->address, address))),
+                     "state", instance->is_leaving ? "stopping" : "up", "groups",
+                     (json_int_t)instance->group_count, "queues",
+                     (json_int_t)instance->stats.queues, "workers",
+                     (json_int_t)instance->stats.workers);
 }
 
 /* An instance's name is its host's and a random part. */
-static bool is_on_this_host(const struct fleet *fleet, const struct instance *badge)
+static bool is_on_this_host(const struct fleet *fleet, const struct instance *instance)
 {
     const char *own = fleet->env->instance_id;
-    return strncmp(own, badge->name, (size_t)(strrchr(own, '-') - own) + 1) == 0;
+    return strncmp(own, instance->name, (size_t)(strrchr(own, '-') - own) + 1) == 0;
 }
 
 json_t *fleet_status(void *context)
@@ -86,26 +87,26 @@ json_t *fleet_status(void *context)
     json_t *warnings = fleet_gaps(fleet);
     json_t *instances = json_array();
     pthread_mutex_lock(&fleet->lock);
-    for (size_t i = 0; i < fleet->badges.count; i++) {
-        const struct instance *badge = &fleet->badges.items[i];
-        json_array_append_new(instances, instance_json(badge));
-        if (peer_message_common_version(badge->oldest_version, badge->newest_version) < 0) {
+    for (size_t i = 0; i < fleet->instances.count; i++) {
+        const struct instance *instance = &fleet->instances.items[i];
+        json_array_append_new(instances, instance_json(instance));
+        if (peer_message_common_version(instance->oldest_version, instance->newest_version) < 0) {
             warn(warnings, "the release of %s is too far from this one's for them to talk",
-                 badge->name);
-        } else if (address_is_loopback(&badge->address) && !is_on_this_host(fleet, badge)) {
+                 instance->name);
+        } else if (address_is_loopback(&instance->address) && !is_on_this_host(fleet, instance)) {
             warn(warnings, "%s is on another host, and its peer port on loopback: give it --peer",
-                 badge->name);
+                 instance->name);
         }
     }
-    if (fleet->badges.count > OWNERS_ADVISED) {
+    if (fleet->instances.count > OWNERS_ADVISED) {
         warn(warnings,
              "over %d instances may own queues, which burdens the store: set "
              "fleet.own_queues: false on sidecars",
              OWNERS_ADVISED);
     }
-    if (clock_monotonic_ms() - fleet->peer_trouble_ms < TROUBLE_SHOWN_MS &&
-        instances_find(&fleet->badges, fleet->troubled_peer) != NULL) {
-        warn(warnings, "%s", fleet->peer_trouble.cause);
+    if (clock_monotonic_ms() - fleet->peer_failure_ms < FAILURE_SHOWN_MS &&
+        instances_find(&fleet->instances, fleet->failed_peer) != NULL) {
+        warn(warnings, "%s", fleet->peer_failure.cause);
     }
     pthread_mutex_unlock(&fleet->lock);
     return json_pack("{s:s,s:b,s:o,s:o}", "instance", fleet->env->instance_id, "owns_queues",
@@ -116,28 +117,28 @@ json_t *fleet_groups(struct fleet *fleet)
 {
     json_t *groups = json_array();
     pthread_mutex_lock(&fleet->lock);
-    for (size_t i = 0; i < fleet->chart.group_owner_count; i++) {
-        const struct group_owner *deed = &fleet->chart.deeds[i];
-        const struct instance *badge = instances_find(&fleet->badges, deed->owner);
-        json_array_append_new(groups,
-                              json_pack("{s:o,s:o}", "group", json_text(deed->group), "owner",
-                                        json_text(slice_of(badge != NULL ? badge->name : NULL))));
+    for (size_t i = 0; i < fleet->ownership.group_owner_count; i++) {
+        const struct group_owner *group_owner = &fleet->ownership.group_owners[i];
+        const struct instance *instance = instances_find(&fleet->instances, group_owner->owner);
+        json_array_append_new(
+            groups, json_pack("{s:o,s:o}", "group", json_text(group_owner->group), "owner",
+                              json_text(slice_of(instance != NULL ? instance->name : NULL))));
     }
     pthread_mutex_unlock(&fleet->lock);
     return groups;
 }
 
 struct queue_totals {
-    struct instance_stats figures;
+    struct instance_stats stats;
     json_t *warnings;
 };
 
 static void add_to_totals(void *context, const struct queue_summary *summary)
 {
     struct queue_totals *totals = context;
-    totals->figures.queues++;
-    totals->figures.workers += summary->workers;
-    totals->figures.unfinished += summary->stats.unfinished + summary->unread;
+    totals->stats.queues++;
+    totals->stats.workers += summary->workers;
+    totals->stats.unfinished += summary->stats.unfinished + summary->unread;
     for (size_t i = 0; i < ALARM_COUNT; i++) {
         if (summary->alarms[i] != NULL) {
             char *line = mem_format("group %s on %s: %s", summary->group, summary->topic,
@@ -152,15 +153,15 @@ json_t *fleet_queues_status(void *fleet)
 {
     struct queue_totals totals = {.warnings = json_array()};
     if (fleet_is_shared(fleet)) {
-        totals.figures = fleet_figures_elsewhere(fleet);
+        totals.stats = fleet_stats_elsewhere(fleet);
     }
-    if (totals.figures.warnings > 0) {
+    if (totals.stats.warnings > 0) {
         json_array_append_new(totals.warnings,
                               json_string("queues that other instances own need attention: see "
                                           "`holdfast queue list`"));
     }
     runner_summarise(fleet_runner(fleet), add_to_totals, &totals);
-    const struct instance_stats *f = &totals.figures;
+    const struct instance_stats *f = &totals.stats;
     return json_pack("{s:I,s:I,s:I,s:o}", "queues", (json_int_t)f->queues, "workers",
                      (json_int_t)f->workers, "unfinished", (json_int_t)f->unfinished, "warnings",
                      totals.warnings);

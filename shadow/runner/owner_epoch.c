@@ -65,7 +65,7 @@ bool owner_epoch_knows_store(const struct runner *runner, const char *id)
     return strcmp(runner->store_ids[0], id) == 0 || strcmp(runner->store_ids[1], id) == 0;
 }
 
-static struct term epoch_of(const struct queue_instance *s)
+static struct group_epoch epoch_of(const struct queue_instance *s)
 {
     const struct owner_epoch_source *ownership = &s->runner->ownership;
     return ownership->epoch_of(ownership->context, s->group);
@@ -94,7 +94,7 @@ void owner_epoch_step(struct queue_instance *s)
     if (s->runner->ownership.epoch_of == NULL) {
         return;
     }
-    struct term epoch = epoch_of(s);
+    struct group_epoch epoch = epoch_of(s);
     bool is_same = epoch.number != 0 && epoch.number == s->ownership.epoch;
     s->ownership.is_elsewhere = !is_same || epoch.is_ending;
     if (!s->ownership.is_elsewhere) {

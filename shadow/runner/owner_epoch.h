@@ -16,7 +16,7 @@
 #include "shadow/runner/runner.h"
 #include "shadow/store/store.h"
 
-struct term {
+struct group_epoch {
     uint64_t number; /* new each time that the group is gained; 0 unless it is owned now */
     bool is_ending;  /* its queues are to be saved and let go */
 };
@@ -24,7 +24,7 @@ struct term {
 /* Its functions are called on several threads. */
 struct owner_epoch_source {
     void *context;
-    struct term (*epoch_of)(void *context, const char *group);
+    struct group_epoch (*epoch_of)(void *context, const char *group);
     uint64_t (*unfinished_elsewhere)(void *context, struct slice topic);
 };
 

@@ -14,7 +14,7 @@ enum {
     TYPO_DISTANCE_MAX = 2,
 };
 
-enum speaker {
+enum client_kind {
     BOTH,
     JAVA,
     LIBRDKAFKA,
@@ -22,7 +22,7 @@ enum speaker {
 
 static const struct {
     const char *name;
-    enum speaker speaker;
+    enum client_kind client_kind;
 } keys[] = {
     {"bootstrap.servers", BOTH},
     {"security.protocol", BOTH},
@@ -145,10 +145,11 @@ static void pass_on(const struct client_file_reader *r, const char *name)
     give(r, name, value_of(r, name));
 }
 
-static bool has_key_of(const struct client_file_reader *r, enum speaker speaker)
+static bool has_key_of(const struct client_file_reader *r, enum client_kind client_kind)
 {
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (keys[i].speaker == speaker && properties_find(r->entries, keys[i].name) != NULL) {
+        if (keys[i].client_kind == client_kind &&
+            properties_find(r->entries, keys[i].name) != NULL) {
             return true;
         }
     }

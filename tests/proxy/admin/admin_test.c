@@ -81,13 +81,13 @@ static int ask(struct rig *rig)
     return fd;
 }
 
-static void *answer(void *request)
+static void *response(void *request)
 {
-    admin_answer(request, json_pack("[o]", json_text(slice_of(admin_query(request, "match")))));
+    admin_respond(request, json_pack("[o]", json_text(slice_of(admin_query(request, "match")))));
     return NULL;
 }
 
-static void assert_answer(struct rig *rig, int fd, const char *part)
+static void assert_response(struct rig *rig, int fd, const char *part)
 {
     char text[1024] = "";
     while (recv(fd, text, sizeof text - 1, MSG_DONTWAIT) < 0) {
@@ -111,8 +111,8 @@ static void another_thread_answers_after_a_crowd_came_and_accepting_stopped(void
     admin_stop_accepting(rig.admin);
 
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, answer, rig.held), 0);
-    assert_answer(&rig, fd, "[\"a&b\\n\xef\xbf\xbd\"]");
+    assert_int_equal(pthread_create(&thread, NULL, response, rig.held), 0);
+    assert_response(&rig, fd, "[\"a&b\\n\xef\xbf\xbd\"]");
     pthread_join(thread, NULL);
     rig_fini(&rig);
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
@@ -126,14 +126,14 @@ static void an_answer_may_find_its_peer_gone_or_the_loop_stopped(void **state)
     rig_init(&rig, *state);
     close(ask(&rig));
     event_base_loop(rig.base, EVLOOP_NONBLOCK);
-    answer(rig.held);
+    response(rig.held);
 
     int fd = ask(&rig);
-    admin_answer(rig.held, NULL);
-    assert_answer(&rig, fd, "HTTP/1.1 500");
+    admin_respond(rig.held, NULL);
+    assert_response(&rig, fd, "HTTP/1.1 500");
 
     close(ask(&rig));
-    answer(rig.held);
+    response(rig.held);
     rig_fini(&rig);
 }
 

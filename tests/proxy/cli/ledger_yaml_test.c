@@ -23,10 +23,10 @@ static void an_export_reads_back_as_the_same_text(void **state)
                                     "- name: \"010\"\n"
                                     "  partitions: 1\n"
                                     "  replicas: 1\n";
-    struct config_errors mistakes = {0};
+    struct config_errors errors = {0};
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
-    json_t *document = ledger_yaml_read(slice_of(text), "f", &mistakes);
+    json_t *document = ledger_yaml_read(slice_of(text), "f", &errors);
     assert_true(topic_baseline_list_read(document, &list, &mistake));
     assert_int_equal(config_get(&list.records[0].facts.config, SETTING_MIN_IN_SYNC), 2);
 
@@ -45,11 +45,11 @@ static void an_export_reads_back_as_the_same_text(void **state)
 static void a_flag_may_be_spelt_as_yaml_allows(void **state)
 {
     (void)state;
-    struct config_errors mistakes = {0};
+    struct config_errors errors = {0};
     struct topic_baseline_list list;
     struct topic_baseline_mistake mistake;
     json_t *document =
-        ledger_yaml_read(slice_of(HEAD TOPIC "  gone: True\n  internal: no\n"), "f", &mistakes);
+        ledger_yaml_read(slice_of(HEAD TOPIC "  gone: True\n  internal: no\n"), "f", &errors);
     assert_true(topic_baseline_list_read(document, &list, &mistake));
     assert_true(list.records[0].facts.gone);
     assert_false(list.records[0].is_internal);
@@ -57,7 +57,7 @@ static void a_flag_may_be_spelt_as_yaml_allows(void **state)
     json_decref(document);
 }
 
-static void each_mistake_names_its_line(void **state)
+static void each_error_names_its_line(void **state)
 {
     (void)state;
     static const struct {
@@ -91,11 +91,11 @@ static void each_mistake_names_its_line(void **state)
         {HEAD TOPIC "<<<<<<< HEAD\n", "f:"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct config_errors mistakes = {0};
-        assert_null(ledger_yaml_read(slice_of(cases[i].text), "f", &mistakes));
-        assert_int_equal(mistakes.count, 1);
-        assert_contains(mistakes.kept[0].text, cases[i].message);
-        config_errors_fini(&mistakes);
+        struct config_errors errors = {0};
+        assert_null(ledger_yaml_read(slice_of(cases[i].text), "f", &errors));
+        assert_int_equal(errors.count, 1);
+        assert_contains(errors.kept[0].text, cases[i].message);
+        config_errors_fini(&errors);
     }
 }
 
@@ -104,7 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_export_reads_back_as_the_same_text),
         cmocka_unit_test(a_flag_may_be_spelt_as_yaml_allows),
-        cmocka_unit_test(each_mistake_names_its_line),
+        cmocka_unit_test(each_error_names_its_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

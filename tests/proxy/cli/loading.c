@@ -6,7 +6,7 @@ bool loading_read(struct loading *l, struct slice text)
 {
     static char *const home[] = {"HOME=/home/me", NULL};
     struct arena scratch = {0};
-    struct config_errors mistakes = {0};
+    struct config_errors errors = {0};
     struct sources sources = {
         .path = "f",
         .flags = l->flags,
@@ -14,26 +14,26 @@ bool loading_read(struct loading *l, struct slice text)
         .environment = l->environment != NULL ? l->environment : home,
         .skips_files = true,
         .scratch = &scratch,
-        .mistakes = &mistakes,
+        .errors = &errors,
     };
     loading_fini(l);
     l->settings = settings_new();
-    const struct node *root = document_parse(text, sources.path, &scratch, &mistakes);
-    CHECK(root != NULL || mistakes.count > 0);
+    const struct node *root = config_parse_yaml(text, sources.path, &scratch, &errors);
+    CHECK(root != NULL || errors.count > 0);
     if (root != NULL) {
-        fill(&settings_options, &sources, root, l->settings, &l->settings->arena);
+        config_bind(&settings_options, &sources, root, l->settings, &l->settings->arena);
     }
-    for (size_t i = 0; i < mistakes.count && i < CONFIG_ERRORS_KEPT_MAX; i++) {
-        buffer_format(&l->mistakes, "%s\n", mistakes.kept[i].text);
+    for (size_t i = 0; i < errors.count && i < CONFIG_ERRORS_KEPT_MAX; i++) {
+        buffer_format(&l->errors, "%s\n", errors.kept[i].text);
     }
-    config_errors_fini(&mistakes);
+    config_errors_fini(&errors);
     arena_fini(&scratch);
-    return l->mistakes.size == 0;
+    return l->errors.size == 0;
 }
 
 void loading_fini(struct loading *l)
 {
     settings_release(l->settings);
     l->settings = NULL;
-    buffer_fini(&l->mistakes);
+    buffer_fini(&l->errors);
 }

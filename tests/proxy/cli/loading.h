@@ -11,9 +11,9 @@ struct loading {
     size_t flag_count;
 
     struct settings *settings;
-    struct buffer mistakes; /* a line for each */
+    struct buffer errors; /* a line for each */
 };
 
-/* Whether there was no mistake. The file is named "f". Replaces the last reading. */
+/* Whether there was no error. The file is named "f". Replaces the last reading. */
 bool loading_read(struct loading *l, struct slice text);
 void loading_fini(struct loading *l);

@@ -56,27 +56,28 @@ static void add_cell(struct buffer *out, const char *text)
 static void add_settings(struct buffer *out, const struct option_table *table, bool inherits,
                          struct arena *arena)
 {
-    struct layout layout = layout_of(table, arena);
+    struct flat_options flat_options = flat_options_of(table, arena);
     buffer_format(out, "\n| Setting | Value | Default | Meaning |\n|---|---|---|---|\n");
-    for (size_t i = 0; i < layout.count; i++) {
-        const struct option *row = layout.slots[i].row;
+    for (size_t i = 0; i < flat_options.count; i++) {
+        const struct option *row = flat_options.slots[i].row;
         assert_non_null(row->help);
-        assert_int_equal(layout_find(&layout, layout.slots[i].name), i);
+        assert_int_equal(flat_options_find(&flat_options, flat_options.slots[i].name), i);
         if (inherits && row->fallback != NULL) {
             continue;
         }
-        buffer_format(out, "| `%s`%s |", layout.slots[i].name, row->needs_restart ? " †" : "");
-        add_cell(out, slot_form(&layout.slots[i], arena));
+        buffer_format(out, "| `%s`%s |", flat_options.slots[i].name,
+                      row->needs_restart ? " †" : "");
+        add_cell(out, slot_form(&flat_options.slots[i], arena));
         add_cell(out, row->required           ? "required"
                       : row->fallback != NULL ? arena_format(arena, "`%s`", row->fallback)
                                               : "");
         add_cell(out, row->help);
         buffer_format(out, "\n");
     }
-    for (size_t i = 0; i < layout.count; i++) {
-        const struct option *row = layout.slots[i].row;
+    for (size_t i = 0; i < flat_options.count; i++) {
+        const struct option *row = flat_options.slots[i].row;
         if (row->type == OPTION_LIST) {
-            buffer_format(out, "\n### An item of `%s`\n%s", layout.slots[i].name,
+            buffer_format(out, "\n### An item of `%s`\n%s", flat_options.slots[i].name,
                           row->inherits ? "\nIt also takes each key of its defaults, above.\n"
                                         : "");
             add_settings(out, row->table, row->inherits, arena);
@@ -139,7 +140,7 @@ static void the_commands_page_is_current(void **state)
 static void read_well(struct loading *l, struct slice text)
 {
     if (!loading_read(l, text)) {
-        fail_msg("%s", buffer_string(&l->mistakes));
+        fail_msg("%s", buffer_string(&l->errors));
     }
 }
 
@@ -152,9 +153,9 @@ static void the_annotated_file_shows_the_defaults(void **state)
     read_well(&annotated, buffer_slice(&text));
     read_well(&bare, slice_of("upstream.bootstrap: kafka-1:9092,kafka-2:9092"));
 
-    struct layout layout = layout_of(&settings_options, &bare.settings->arena);
-    for (size_t i = 0; i < layout.count; i++) {
-        const struct slot *slot = &layout.slots[i];
+    struct flat_options flat_options = flat_options_of(&settings_options, &bare.settings->arena);
+    for (size_t i = 0; i < flat_options.count; i++) {
+        const struct slot *slot = &flat_options.slots[i];
         if (!value_equal(slot->row, (const char *)annotated.settings + slot->base,
                          (const char *)bare.settings + slot->base)) {
             fail_msg("conf/holdfast.yaml does not have the default for %s", slot->name);

@@ -7,7 +7,7 @@
 static const struct settings *read_well(struct loading *l, const char *text)
 {
     if (!loading_read(l, slice_of(text))) {
-        fail_msg("%s", buffer_string(&l->mistakes));
+        fail_msg("%s", buffer_string(&l->errors));
     }
     return l->settings;
 }
@@ -69,7 +69,7 @@ static void flags_beat_variables_which_beat_the_file(void **state)
     l.environment =
         (char *const[]){"HOME=/h", "HOLDFAST_LOG_LEVEL=wran", "HOLDFAST_PORTS_X=1", NULL};
     assert_false(loading_read(&l, slice_of(UPSTREAM)));
-    assert_string_equal(buffer_string(&l.mistakes),
+    assert_string_equal(buffer_string(&l.errors),
                         "HOLDFAST_PORTS_X: the key is not a broker's node id\n"
                         "--threads: 0 is less than the least allowed, 1\n"
                         "HOLDFAST_LOG_LEVEL: \"wran\" is not debug, info, warn or error; "
@@ -110,7 +110,7 @@ static void a_near_miss_is_understood_or_told_what_to_write(void **state)
     struct loading l = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_false(loading_read(&l, slice_of(cases[i].name)));
-        assert_non_null(strstr(buffer_string(&l.mistakes), cases[i].value));
+        assert_non_null(strstr(buffer_string(&l.errors), cases[i].value));
     }
     const struct settings *s = read_well(
         &l, CREDENTIALS "  {sasl.mechanism: scram-sha-512, sasl.username: u, sasl.password: p}");
@@ -139,7 +139,7 @@ static void items_inherit_defaults_wherever_those_stand(void **state)
     loading_fini(&l);
 }
 
-static void each_mistake_is_reported_once_with_its_place(void **state)
+static void each_error_is_reported_once_with_its_position(void **state)
 {
     (void)state;
     const char *const cases[][2] = {
@@ -193,10 +193,10 @@ static void each_mistake_is_reported_once_with_its_place(void **state)
     struct loading l = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         loading_read(&l, slice_of(cases[i][0]));
-        const char *mistakes = buffer_string(&l.mistakes);
-        assert_contains(mistakes, cases[i][1]);
-        assert_string_equal(strchr(mistakes, '\n'), "\n");
-        assert_null(strstr(mistakes, "hunter2"));
+        const char *errors = buffer_string(&l.errors);
+        assert_contains(errors, cases[i][1]);
+        assert_string_equal(strchr(errors, '\n'), "\n");
+        assert_null(strstr(errors, "hunter2"));
     }
     loading_fini(&l);
 }
@@ -209,7 +209,7 @@ int main(void)
         cmocka_unit_test(a_list_of_brokers_may_be_written_in_many_ways),
         cmocka_unit_test(a_near_miss_is_understood_or_told_what_to_write),
         cmocka_unit_test(items_inherit_defaults_wherever_those_stand),
-        cmocka_unit_test(each_mistake_is_reported_once_with_its_place),
+        cmocka_unit_test(each_error_is_reported_once_with_its_position),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

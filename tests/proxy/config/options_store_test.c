@@ -31,7 +31,7 @@ static void a_url_gives_addresses_a_login_and_a_database(void **state)
     loading_fini(&l);
 }
 
-static void each_mistake_is_named_without_the_password(void **state)
+static void each_error_is_named_without_the_password(void **state)
 {
     static const char *const cases[][2] = {
         {"url: 'http://:secret@h'", "must start with redis://"},
@@ -53,8 +53,8 @@ static void each_mistake_is_named_without_the_password(void **state)
     struct loading l = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_false(read_store(&l, cases[i][0]));
-        assert_contains(buffer_string(&l.mistakes), cases[i][1]);
-        assert_null(strstr(buffer_string(&l.mistakes), "secret"));
+        assert_contains(buffer_string(&l.errors), cases[i][1]);
+        assert_null(strstr(buffer_string(&l.errors), "secret"));
     }
     loading_fini(&l);
 }
@@ -63,7 +63,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_url_gives_addresses_a_login_and_a_database),
-        cmocka_unit_test(each_mistake_is_named_without_the_password),
+        cmocka_unit_test(each_error_is_named_without_the_password),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

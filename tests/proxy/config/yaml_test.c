@@ -20,15 +20,15 @@ static void describe(const struct node *node, struct buffer *out)
     buffer_format(out, node->kind == NODE_LIST ? "]" : node->kind == NODE_MAP ? "}" : "");
 }
 
-/* `expected` is the tree, or part of the mistakes. */
+/* `expected` is the tree, or part of the errors. */
 static void assert_reads(const char *text, const char *expected)
 {
     struct arena arena = {0};
-    struct config_errors mistakes = {0};
-    const struct node *root = document_parse(slice_of(text), "f", &arena, &mistakes);
-    if (mistakes.count > 0) {
+    struct config_errors errors = {0};
+    const struct node *root = config_parse_yaml(slice_of(text), "f", &arena, &errors);
+    if (errors.count > 0) {
         struct failure failure;
-        config_errors_summarise(&mistakes, &failure);
+        config_errors_summarise(&errors, &failure);
         assert_contains(failure.cause, expected);
     } else {
         struct buffer tree = {0};
@@ -36,7 +36,7 @@ static void assert_reads(const char *text, const char *expected)
         assert_string_equal(buffer_string(&tree), expected);
         buffer_fini(&tree);
     }
-    config_errors_fini(&mistakes);
+    config_errors_fini(&errors);
     arena_fini(&arena);
 }
 
@@ -58,7 +58,7 @@ static void a_maps_own_keys_beat_merged_ones_and_earlier_merges_beat_later(void 
                  "[@1={a@1='1'} @2={a@1='1'} @3='2' @4='2']");
 }
 
-static void mistakes_name_their_line(void **state)
+static void errors_name_their_line(void **state)
 {
     (void)state;
     assert_reads("a: 1\nb: 2\na: 3\nb: 4",
@@ -111,7 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scalars_stay_text_and_entries_know_their_lines),
         cmocka_unit_test(a_maps_own_keys_beat_merged_ones_and_earlier_merges_beat_later),
-        cmocka_unit_test(mistakes_name_their_line),
+        cmocka_unit_test(errors_name_their_line),
         cmocka_unit_test(depth_and_aliases_are_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

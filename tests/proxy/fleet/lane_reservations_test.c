@@ -14,7 +14,7 @@ static const struct uuid topic = {{7}};
  */
 struct world {
     struct lane_reservations *stocks[OWNERS];
-    struct instance badges[OWNERS];
+    struct instance instances[OWNERS];
     struct ownership_txn rows[OWNERS]; /* each one's last commit */
     struct ownership_txn planned[OWNERS];
     uint64_t read_version[OWNERS];
@@ -26,19 +26,19 @@ struct world {
 
 static void read_and_plan(struct world *w, size_t who)
 {
-    struct ownership chart = {0};
+    struct ownership ownership = {0};
     for (size_t i = 0; i < OWNERS; i++) {
         if (w->rows[i].count > 0 && w->rows[i].changes[0].value.data != NULL) {
-            ownership_add_row(&chart, w->rows[i].changes[0].key, w->rows[i].changes[0].value);
+            ownership_add_row(&ownership, w->rows[i].changes[0].key, w->rows[i].changes[0].value);
         }
     }
-    struct uuid self = w->badges[who].id;
-    assert_true(lane_reservations_follow(w->stocks[who], &chart, self));
+    struct uuid self = w->instances[who].id;
+    assert_true(lane_reservations_follow(w->stocks[who], &ownership, self));
     ownership_txn_fini(&w->planned[who]);
-    lane_reservations_plan(w->stocks[who], &chart, &(struct instances){w->badges, OWNERS}, self,
-                           prng_next(&w->prng), w->now_ms, &w->planned[who]);
+    lane_reservations_plan(w->stocks[who], &ownership, &(struct instances){w->instances, OWNERS},
+                           self, prng_next(&w->prng), w->now_ms, &w->planned[who]);
     w->read_version[who] = w->version;
-    ownership_fini(&chart);
+    ownership_fini(&ownership);
 }
 
 static void commit(struct world *w, size_t who)
@@ -83,7 +83,7 @@ static void give_back(struct world *w, size_t lane)
     }
 }
 
-static void stir(struct world *w)
+static void random_step(struct world *w)
 {
     for (size_t step = 0; step < 3000; step++) {
         size_t who = prng_below(&w->prng, OWNERS);
@@ -108,9 +108,9 @@ static void no_lane_is_given_twice_and_none_is_lost(void **state)
         struct world w = {.prng = {seed}};
         for (size_t i = 0; i < OWNERS; i++) {
             w.stocks[i] = lane_reservations_new(LANES);
-            w.badges[i].id.bytes[0] = (uint8_t)(i + 1);
+            w.instances[i].id.bytes[0] = (uint8_t)(i + 1);
         }
-        stir(&w);
+        random_step(&w);
         for (size_t lane = 0; lane < LANES; lane++) {
             give_back(&w, lane);
         }
@@ -127,9 +127,11 @@ static void no_lane_is_given_twice_and_none_is_lost(void **state)
             assert_int_equal(w.users[lane], 1);
         }
         /* A store that has been rolled back. */
-        assert_false(lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.badges[0].id));
+        assert_false(
+            lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.instances[0].id));
         lane_reservations_forfeit(w.stocks[0]);
-        assert_true(lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.badges[0].id));
+        assert_true(
+            lane_reservations_follow(w.stocks[0], &(struct ownership){0}, w.instances[0].id));
         for (size_t i = 0; i < OWNERS; i++) {
             lane_reservations_free(w.stocks[i]);
             ownership_txn_fini(&w.rows[i]);

@@ -5,16 +5,17 @@
 #include "proxy/fleet/ownership.h"
 #include "proxy/fleet/peer_message.h"
 
-static void read_order(struct slice text)
+static void read_command(struct slice text)
 {
     json_t *json = json_loadb((const char *)text.data, text.size, 0, NULL);
-    struct runner_order order = {0};
-    if (order_read_request(&order, json)) {
-        json_decref(order_request_json(&order));
+    struct queue_command q = {0};
+    if (command_json_decode(&q, json)) {
+        json_decref(command_json_encode(&q));
     }
-    order_read_report(&order, json);
-    json_decref(order_report_json(&order, "an owner"));
-    arena_fini(&order.arena);
+    command_json_decode_result(&q, json);
+    json_decref(command_json_encode_result(&q, "an owner"));
+    json_decref(q.command.response);
+    arena_fini(&q.arena);
     json_decref(json);
 }
 
@@ -40,27 +41,28 @@ static void read_message(struct slice bytes)
 static void read_rows(struct slice bytes)
 {
     struct store_lease lease = {.holder = "a holder"};
-    struct instance badge;
+    struct instance instance;
     snprintf(lease.note, sizeof lease.note, "%.*s", SLICE_ARGS(bytes));
-    (void)instance_parse(slice_of(INSTANCE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA"), &lease, &badge);
+    (void)instance_parse(slice_of(INSTANCE_PREFIX "AQAAAAAAAAAAAAAAAAAAAA"), &lease, &instance);
 
-    struct ownership chart = {0};
+    struct ownership ownership = {0};
     while (bytes.data != NULL) {
         struct slice key = slice_split(&bytes, '=');
-        ownership_add_row(&chart, key, slice_split(&bytes, ';'));
+        ownership_add_row(&ownership, key, slice_split(&bytes, ';'));
     }
-    struct instances badges = {&badge, 1};
-    ownership_count(&chart, &badges);
-    for (size_t i = 0; i < chart.lane_block_count; i++) {
-        (void)ownership_lane_owner(&chart, &badges, chart.plots[i].topic, (int32_t)(i * 7));
+    struct instances instances = {&instance, 1};
+    ownership_count(&ownership, &instances);
+    for (size_t i = 0; i < ownership.lane_block_count; i++) {
+        (void)ownership_lane_owner(&ownership, &instances, ownership.lane_blocks[i].topic,
+                                   (int32_t)(i * 7));
     }
-    (void)ownership_deed(&chart, slice_of("a group"));
-    ownership_fini(&chart);
+    (void)ownership_find_group(&ownership, slice_of("a group"));
+    ownership_fini(&ownership);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const readers[])(struct slice bytes) = {read_message, read_order, read_rows};
+    static void (*const readers[])(struct slice bytes) = {read_message, read_command, read_rows};
     if (size > 0) {
         readers[data[0] % COUNT_OF(readers)]((struct slice){data + 1, size - 1});
     }
