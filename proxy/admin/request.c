@@ -7,7 +7,6 @@
 #include <sys/queue.h>
 
 #include "base/mailbox.h"
-#include "base/utf8.h"
 #include "proxy/admin/api_description.h"
 #include "proxy/admin/connections.h"
 
@@ -177,16 +176,4 @@ void admin_refuse(struct admin_request *request, enum admin_status status, const
     (void)vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     respond_json(request, status, json_pack("{s:o}", "error", json_text(slice_of(cause))));
-}
-
-json_t *admin_text(struct slice text)
-{
-    if (text.data == NULL) {
-        return json_null();
-    }
-    struct buffer clean = {0};
-    utf8_append_repaired(&clean, text);
-    json_t *string = json_string_nocheck(buffer_string(&clean));
-    buffer_fini(&clean);
-    return string;
 }

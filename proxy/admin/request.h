@@ -44,10 +44,6 @@ void admin_respond(struct admin_request *request, json_t *body);
 PRINTF_LIKE(3)
 void admin_refuse(struct admin_request *request, enum admin_status status, const char *format, ...);
 
-/* A JSON string of a user's text, with U+FFFD for each byte that is NUL or not UTF-8, where
- * json_string would fail. Null gives JSON's null. */
-MUST_USE json_t *admin_text(struct slice text);
-
 /* The rest is for admin.c. The response travels through `mailbox`, to be sent on its thread. */
 
 struct api_description;

@@ -10,12 +10,12 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/name_lookup.h"
+#include "base/net/stream.h"
 #include "proxy/admin/request.h"
 #include "proxy/admin/token.h"
 #include "proxy/cli/progress.h"
 #include "proxy/cli/terminal.h"
 #include "proxy/config/value.h"
-#include "shadow/client/connect.h"
 
 #define SERVICE_STATE_DIR "/var/lib/holdfast"
 
@@ -43,7 +43,7 @@ struct round_trip {
     struct failure text; /* the start of the body, for one that is not JSON */
 };
 
-static bool locate(struct invocation *call, struct round_trip *trip)
+static bool locate(struct invocation *call, struct round_trip *http)
 {
     struct config_errors errors = {0};
     const struct settings *settings = config_locate(invocation_config(call), &errors);
@@ -52,25 +52,25 @@ static bool locate(struct invocation *call, struct round_trip *trip)
     if (settings == NULL) {
         return false;
     }
-    trip->address = settings->admin;
-    if (address_is_wildcard(&trip->address)) {
-        const char *loopback = strchr(trip->address.host, ':') != NULL ? "::1" : "127.0.0.1";
-        CHECK(address_init(&trip->address, slice_of(loopback), settings->admin.port));
+    http->address = settings->admin;
+    if (address_is_wildcard(&http->address)) {
+        const char *loopback = strchr(http->address.host, ':') != NULL ? "::1" : "127.0.0.1";
+        CHECK(address_init(&http->address, slice_of(loopback), settings->admin.port));
     }
-    address_format(&trip->address, trip->address_text);
+    address_format(&http->address, http->address_text);
 
     struct token token;
-    trip->token = value_of_variable(environ, "HOLDFAST_TOKEN");
-    failure_set(&trip->why_no_token, "HOME is not set");
-    if (trip->token == NULL && settings->state_dir != NULL &&
-        token_read(&token, settings->state_dir, &trip->why_no_token)) {
-        trip->token = arena_string(&call->arena, slice_of(token.text));
+    http->token = value_of_variable(environ, "HOLDFAST_TOKEN");
+    failure_set(&http->why_no_token, "HOME is not set");
+    if (http->token == NULL && settings->state_dir != NULL &&
+        token_read(&token, settings->state_dir, &http->why_no_token)) {
+        http->token = arena_string(&call->arena, slice_of(token.text));
     }
     /* So that the command in a refusal works as it is printed, beside the installed service. */
     struct failure ignored;
-    if (trip->token == NULL && invocation_flag(call, "state-dir") == NULL &&
-        address_is_loopback(&trip->address) && token_read(&token, SERVICE_STATE_DIR, &ignored)) {
-        trip->token = arena_string(&call->arena, slice_of(token.text));
+    if (http->token == NULL && invocation_flag(call, "state-dir") == NULL &&
+        address_is_loopback(&http->address) && token_read(&token, SERVICE_STATE_DIR, &ignored)) {
+        http->token = arena_string(&call->arena, slice_of(token.text));
     }
     settings_release(settings);
     return true;
@@ -79,52 +79,53 @@ static bool locate(struct invocation *call, struct round_trip *trip)
 static void on_tick(evutil_socket_t fd, short events, void *context)
 {
     (void)fd, (void)events;
-    struct round_trip *trip = context;
-    uint64_t elapsed_ms = clock_monotonic_ms() - trip->start_ms;
+    struct round_trip *http = context;
+    uint64_t elapsed_ms = clock_monotonic_ms() - http->start_ms;
     if (elapsed_ms >= PATIENCE_MS) {
         progress_show_waiting("working", elapsed_ms);
-        trip->shows_wait = true;
+        http->shows_wait = true;
     }
 }
 
 static void on_error(enum evhttp_request_error error, void *context)
 {
-    struct round_trip *trip = context;
-    trip->timed_out = error == EVREQ_HTTP_TIMEOUT;
+    struct round_trip *http = context;
+    http->timed_out = error == EVREQ_HTTP_TIMEOUT;
 }
 
 static void on_answer(struct evhttp_request *request, void *context)
 {
-    struct round_trip *trip = context;
+    struct round_trip *http = context;
     if (request != NULL) {
         struct evbuffer *body = evhttp_request_get_input_buffer(request);
-        trip->status = evhttp_request_get_response_code(request);
-        trip->response = json_loadb((const char *)evbuffer_pullup(body, -1),
+        http->status = evhttp_request_get_response_code(request);
+        http->response = json_loadb((const char *)evbuffer_pullup(body, -1),
                                     evbuffer_get_length(body), JSON_ALLOW_NUL, NULL);
-        evbuffer_copyout(body, trip->text.cause, sizeof trip->text.cause - 1);
+        evbuffer_copyout(body, http->text.cause, sizeof http->text.cause - 1);
     }
-    event_base_loopexit(trip->base, NULL);
+    event_base_loopexit(http->base, NULL);
 }
 
 static bool accepts(const struct address *address)
 {
-    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + DIAL_MS, .stop_fd = -1};
-    int fd = dial(address, &attempt);
-    return fd >= 0 && close(fd) == 0;
+    struct call_ctx ctx = call_ctx_within(DIAL_MS, -1);
+    struct stream stream;
+    bool is_connected = stream_connect(&stream, address, &ctx);
+    stream_close(&stream);
+    return is_connected;
 }
 
 /* evhttp would dial only the first of a name's IP addresses, and localhost may start with ::1. So
  * this chooses the first that accepts, or else the last. */
 static bool choose_ip(const struct address *name, struct address *chosen)
 {
-    struct call_ctx attempt = {.deadline_ms = clock_monotonic_ms() + TIMEOUT_S * 1000ULL,
-                               .stop_fd = -1};
-    struct name_lookup *lookup = name_lookup_start(name, &attempt.failure);
+    struct call_ctx ctx = call_ctx_within(TIMEOUT_S * 1000ULL, -1);
+    struct name_lookup *lookup = name_lookup_start(name, &ctx.failure);
     if (lookup == NULL) {
         return false;
     }
-    const struct addrinfo *target = call_ctx_wait(&attempt, name_lookup_fd(lookup), POLLIN, "DNS")
-                                        ? name_lookup_result(lookup, &attempt.failure)
+    const struct addrinfo *target = call_ctx_wait(&ctx, name_lookup_fd(lookup), POLLIN, "DNS")
+                                        ? name_lookup_result(lookup, &ctx.failure)
                                         : NULL;
     bool is_chosen = false;
     for (*chosen = *name; target != NULL && !is_chosen; target = target->ai_next) {
@@ -137,18 +138,18 @@ static bool choose_ip(const struct address *name, struct address *chosen)
 }
 
 /* `body` is NULL for a GET. */
-static void travel(struct round_trip *trip, const char *target, const char *body,
+static void travel(struct round_trip *http, const char *target, const char *body,
                    struct arena *arena)
 {
     struct address ip;
-    if (!choose_ip(&trip->address, &ip)) {
+    if (!choose_ip(&http->address, &ip)) {
         return;
     }
-    trip->base = event_base_new();
-    CHECK(trip->base != NULL);
+    http->base = event_base_new();
+    CHECK(http->base != NULL);
     struct evhttp_connection *connection =
-        evhttp_connection_base_new(trip->base, NULL, ip.host, ip.port);
-    struct evhttp_request *request = evhttp_request_new(on_answer, trip);
+        evhttp_connection_base_new(http->base, NULL, ip.host, ip.port);
+    struct evhttp_request *request = evhttp_request_new(on_answer, http);
     CHECK(connection != NULL && request != NULL);
     evhttp_connection_set_timeout(connection, TIMEOUT_S);
     evhttp_connection_set_max_body_size(connection, ANSWER_BYTES_MAX);
@@ -156,54 +157,54 @@ static void travel(struct round_trip *trip, const char *target, const char *body
     evhttp_request_set_error_cb(request, on_error);
 
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Host", trip->address_text);
-    if (trip->token != NULL) {
-        evhttp_add_header(headers, "Authorization", arena_format(arena, "Bearer %s", trip->token));
+    evhttp_add_header(headers, "Host", http->address_text);
+    if (http->token != NULL) {
+        evhttp_add_header(headers, "Authorization", arena_format(arena, "Bearer %s", http->token));
     }
     if (body != NULL) {
         evhttp_add_header(headers, "Content-Type", "application/json");
         evbuffer_add(evhttp_request_get_output_buffer(request), body, strlen(body));
     }
-    trip->start_ms = clock_monotonic_ms();
-    struct event *tick = event_new(trip->base, -1, EV_PERSIST, on_tick, trip);
+    http->start_ms = clock_monotonic_ms();
+    struct event *tick = event_new(http->base, -1, EV_PERSIST, on_tick, http);
     CHECK(tick != NULL && event_add(tick, &(struct timeval){.tv_usec = TICK_MS * 1000L}) == 0);
     if (evhttp_make_request(connection, request, body != NULL ? EVHTTP_REQ_POST : EVHTTP_REQ_GET,
                             target) == 0) {
-        event_base_dispatch(trip->base);
+        event_base_dispatch(http->base);
     }
-    if (trip->shows_wait) {
+    if (http->shows_wait) {
         progress_end();
     }
     event_free(tick);
     evhttp_connection_free(connection);
-    event_base_free(trip->base);
+    event_base_free(http->base);
 }
 
-static enum exit_code explain(const struct round_trip *trip, bool is_change)
+static enum exit_code explain(const struct round_trip *http, bool is_change)
 {
-    const char *address = trip->address_text;
-    const char *error = field_text(trip->response, "error");
-    if (trip->timed_out) {
+    const char *address = http->address_text;
+    const char *error = field_text(http->response, "error");
+    if (http->timed_out) {
         terminal_error("%s did not answer within %d s%s", address, TIMEOUT_S,
                        is_change ? "; the change may still take effect" : "");
         return EXIT_UNREACHABLE;
     }
-    if (trip->status == 0) {
+    if (http->status == 0) {
         terminal_error("no holdfast answers at %s; is it running, and is --admin its admin port?",
                        address);
         return EXIT_UNREACHABLE;
     }
-    if (trip->status == TOO_LARGE) {
+    if (http->status == TOO_LARGE) {
         terminal_error("the request is larger than the admin port's limit");
     } else if (error[0] == '\0') {
         terminal_error("%s answered with HTTP status %d, and not as holdfast does; check --admin",
-                       address, trip->status);
+                       address, http->status);
         return EXIT_UNREACHABLE;
-    } else if (trip->status == ADMIN_UNAUTHORIZED) {
+    } else if (http->status == ADMIN_UNAUTHORIZED) {
         terminal_error("%s: give that folder as --state-dir, or the token as HOLDFAST_TOKEN",
                        error);
-        if (trip->token == NULL) {
-            terminal_error("%s", trip->why_no_token.cause);
+        if (http->token == NULL) {
+            terminal_error("%s", http->why_no_token.cause);
         }
     } else {
         terminal_error("%s", error);
@@ -213,17 +214,17 @@ static enum exit_code explain(const struct round_trip *trip, bool is_change)
 
 static json_t *ask(struct invocation *call, const char *target, const char *body)
 {
-    struct round_trip trip = {0};
-    if (!locate(call, &trip)) {
+    struct round_trip http = {0};
+    if (!locate(call, &http)) {
         call->failure = EXIT_USAGE;
         return NULL;
     }
-    travel(&trip, target, body, &call->arena);
-    if (trip.status == ADMIN_OK && trip.response != NULL) {
-        return trip.response;
+    travel(&http, target, body, &call->arena);
+    if (http.status == ADMIN_OK && http.response != NULL) {
+        return http.response;
     }
-    call->failure = explain(&trip, body != NULL);
-    json_decref(trip.response);
+    call->failure = explain(&http, body != NULL);
+    json_decref(http.response);
     return NULL;
 }
 
@@ -236,24 +237,24 @@ enum exit_code admin_client_await_ready(struct invocation *call, uint64_t wait_m
     }
     found.token = NULL;
     uint64_t start_ms = clock_monotonic_ms();
-    struct round_trip trip;
+    struct round_trip http;
     for (;;) {
-        trip = found;
-        travel(&trip, "/readyz", NULL, &call->arena);
-        json_decref(trip.response);
-        trip.response = NULL;
+        http = found;
+        travel(&http, "/readyz", NULL, &call->arena);
+        json_decref(http.response);
+        http.response = NULL;
         uint64_t elapsed_ms = clock_monotonic_ms() - start_ms;
-        if (trip.status == ADMIN_OK || elapsed_ms >= wait_ms) {
+        if (http.status == ADMIN_OK || elapsed_ms >= wait_ms) {
             break;
         }
         progress_show_waiting("waiting", elapsed_ms);
         usleep(TICK_MS * 1000);
     }
     progress_end();
-    failure_set(cause, "%.*s", SLICE_ARGS(slice_trim(slice_of(trip.text.cause))));
-    return trip.status == ADMIN_OK            ? EXIT_OK
-           : trip.status == ADMIN_UNAVAILABLE ? EXIT_FAILED
-                                              : explain(&trip, false);
+    failure_set(cause, "%.*s", SLICE_ARGS(slice_trim(slice_of(http.text.cause))));
+    return http.status == ADMIN_OK            ? EXIT_OK
+           : http.status == ADMIN_UNAVAILABLE ? EXIT_FAILED
+                                              : explain(&http, false);
 }
 
 json_t *admin_client_get(struct invocation *call, const char *path, const struct property *query)

@@ -2,19 +2,15 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/random.h"
 #include "base/wire/errors.h"
 #include "base/wire/share_group_heartbeat.h"
-#include "proxy/admin/request.h"
 #include "proxy/cli/acl_hint.h"
 #include "proxy/cli/admin_client.h"
 #include "proxy/cli/terminal.h"
-#include "shadow/client/cluster_monitor.h"
-#include "shadow/client/producer_config.h"
-#include "shadow/client/producer_conn.h"
+#include "shadow/client/producer.h"
 #include "shadow/client/security_config.h"
 #include "shadow/client/topic_facts.h"
 #include "shadow/store/store.h"
@@ -34,7 +30,7 @@ struct doctor {
     struct arena *arena;
     const struct settings *settings;
     struct context env;
-    struct broker_pool *pool;
+    struct client *client;
     const char *principal;
     struct address broker; /* one that answered */
     json_t *checks;
@@ -44,44 +40,87 @@ struct doctor {
     bool has_failed;
 };
 
+static bool check_flags(const struct invocation *call);
+static bool check_bootstrap(struct doctor *d, struct metadata_response *first);
+static void check_brokers(struct doctor *d, const struct metadata_response *cluster);
+static bool check_address(struct doctor *d, const char *subject, const struct address *address,
+                          enum check_outcome if_unreachable, const struct metadata_response *first,
+                          struct metadata_response *response);
+static void check_guard(struct doctor *d);
+static void check_reading(struct doctor *d);
+static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot);
+static bool predates_topic_ids(struct doctor *d);
+static bool may_list_reassignments(const struct client *client, struct arena *arena);
+static void check_producer(struct doctor *d);
+static void check_queues(struct doctor *d);
+static void check_recovery(struct doctor *d);
+static void check_store(struct doctor *d);
+static void check_acl(struct doctor *d, struct acl_hint hint);
+static void note_rights(struct doctor *d, struct acl_hint hint, uint32_t allowed);
 static void note(struct doctor *d, enum check_outcome outcome, const char *subject,
-                 const char *detail)
+                 const char *detail);
+static struct call_ctx new_call_ctx(const struct doctor *d);
+static void print_report(json_t *report);
+static const char *principal_of(struct invocation *call, const struct settings *settings);
+
+enum exit_code doctor_run(struct invocation *call)
 {
-    static const char *const names[] = {"ok", "warning", "failed"};
-    d->has_failed |= outcome == OUTCOME_FAILED;
-    json_array_append_new(d->checks, json_pack("{s:s, s:o, s:o}", "outcome", names[outcome],
-                                               "subject", json_text(slice_of(subject)), "detail",
-                                               json_text(slice_of(detail))));
+    const struct settings *settings = check_flags(call) ? invocation_load_config(call) : NULL;
+    if (settings == NULL) {
+        return EXIT_USAGE;
+    }
+    struct doctor d = {
+        .call = call,
+        .arena = &call->arena,
+        .settings = settings,
+        .env = {.log = log_new(STDERR_FILENO),
+                .metrics = metrics_new(),
+                .settings = settings_source_new(settings)},
+        .principal = principal_of(call, settings),
+        .checks = json_array(),
+        .commands = json_array(),
+        .recovery_commands = json_array(),
+    };
+    log_set_level(d.env.log, settings->log_level);
+    d.client = client_new(d.env.settings, -1);
+
+    struct metadata_response cluster = {0};
+    if (check_bootstrap(&d, &cluster)) {
+        check_brokers(&d, &cluster);
+        check_guard(&d);
+        if (invocation_flag(call, "no-queues") == NULL) {
+            check_producer(&d);
+            check_queues(&d);
+        }
+        check_recovery(&d);
+    }
+    check_store(&d);
+    admin_client_show(call,
+                      json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
+                                json_text(slice_of(d.principal)), "checks", d.checks, "commands",
+                                d.commands, "recovery_commands", d.recovery_commands),
+                      print_report);
+
+    client_free(d.client);
+    settings_source_free(d.env.settings);
+    metrics_free(d.env.metrics);
+    log_free(d.env.log);
+    return d.has_failed ? EXIT_FAILED : EXIT_OK;
 }
 
-static struct call_ctx new_attempt(const struct doctor *d)
+static bool check_flags(const struct invocation *call)
 {
-    return (struct call_ctx){.deadline_ms =
-                                 clock_monotonic_ms() + d->settings->limits.connect_timeout_ms,
-                             .stop_fd = -1};
-}
-
-/* Reaches one address and logs in. `first` is what another address answered, or NULL. */
-static bool visit(struct doctor *d, const char *subject, const struct address *address,
-                  enum check_outcome if_unreachable, const struct metadata_response *first,
-                  struct metadata_response *response)
-{
-    char text[ADDRESS_TEXT_SIZE];
-    struct call_ctx attempt = new_attempt(d);
-    if (!client_metadata(d->pool, address, &(struct metadata_request){0}, d->arena, response,
-                         &attempt)) {
-        note(d, attempt.fault == ERROR_KIND_LOCKED_OUT ? OUTCOME_FAILED : if_unreachable, subject,
-             attempt.failure.cause);
-        return false;
+    const char *topic = NULL;
+    for (size_t i = 0; (topic = invocation_flag_at(call, "queue-topic", i)) != NULL; i++) {
+        if (!topic_name_is_valid(slice_of(topic))) {
+            invocation_error(call, "--queue-topic: \"%s\" is not a topic's name", topic);
+            return false;
+        }
+        if (invocation_flag(call, "no-queues") != NULL) {
+            invocation_error(call, "give --queue-topic or --no-queues, not both");
+            return false;
+        }
     }
-    address_format(address, text);
-    if (first != NULL && !slice_equal(first->cluster_id, response->cluster_id)) {
-        note(d, OUTCOME_FAILED, subject,
-             arena_format(d->arena, "%s belongs to another cluster, %.*s", text,
-                          SLICE_ARGS(response->cluster_id)));
-        return false;
-    }
-    note(d, OUTCOME_OK, subject, text);
     return true;
 }
 
@@ -91,8 +130,8 @@ static bool check_bootstrap(struct doctor *d, struct metadata_response *first)
     bool is_in = false;
     for (size_t i = 0; i < upstream->bootstrap_count; i++) {
         struct metadata_response response;
-        if (visit(d, "bootstrap", &upstream->bootstrap[i], OUTCOME_WARNING, is_in ? first : NULL,
-                  &response) &&
+        if (check_address(d, "bootstrap", &upstream->bootstrap[i], OUTCOME_WARNING,
+                          is_in ? first : NULL, &response) &&
             !is_in) {
             is_in = true;
             *first = response;
@@ -117,73 +156,118 @@ static void check_brokers(struct doctor *d, const struct metadata_response *clus
         struct address address;
         struct metadata_response response;
         if (address_init(&address, broker->host, broker->port)) {
-            visit(d, subject, &address, OUTCOME_FAILED, cluster, &response);
+            check_address(d, subject, &address, OUTCOME_FAILED, cluster, &response);
         } else {
             note(d, OUTCOME_FAILED, subject, "what it advertises is not a host and a port");
         }
     }
 }
 
-/* Notes whether the grant is held, and adds the command for what is not. */
-static void judge(struct doctor *d, struct acl_hint grant, uint32_t allowed)
+/* Reaches one address and logs in. `first` is what another address answered, or NULL. */
+static bool check_address(struct doctor *d, const char *subject, const struct address *address,
+                          enum check_outcome if_unreachable, const struct metadata_response *first,
+                          struct metadata_response *response)
 {
-    struct buffer text = {0};
-    uint32_t missing = grant.rights & ~allowed;
-    grant.rights = missing != 0 ? missing : grant.rights;
-    buffer_format(&text, missing != 0 ? "lacks " : "has ");
-    acl_hint_describe(&grant, &text);
-    enum check_outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
-    note(d, missing != 0 ? if_missing : OUTCOME_OK, grant.purpose, buffer_string(&text));
-    buffer_fini(&text);
-    if (missing != 0) {
-        acl_hint_command(&grant, &d->broker, d->principal, &text);
-        json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
-                              json_text(buffer_slice(&text)));
-        buffer_fini(&text);
+    char text[ADDRESS_TEXT_SIZE];
+    struct call_ctx ctx = new_call_ctx(d);
+    if (!client_request_metadata(d->client, TO_BROKER(address), &(struct metadata_request){0},
+                                 d->arena, response, &ctx)) {
+        note(d, ctx.error_kind == ERROR_KIND_LOCKED_OUT ? OUTCOME_FAILED : if_unreachable, subject,
+             ctx.failure.cause);
+        return false;
     }
+    address_format(address, text);
+    if (first != NULL && !slice_equal(first->cluster_id, response->cluster_id)) {
+        note(d, OUTCOME_FAILED, subject,
+             arena_format(d->arena, "%s belongs to another cluster, %.*s", text,
+                          SLICE_ARGS(response->cluster_id)));
+        return false;
+    }
+    note(d, OUTCOME_OK, subject, text);
+    return true;
 }
 
-static void check_grant(struct doctor *d, struct acl_hint grant)
+static void check_guard(struct doctor *d)
 {
-    char unused[17];
-    random_hex(unused, sizeof unused);
-    const char *name = grant.name;
-    if (grant.is_prefix || strcmp(name, "*") == 0) {
-        name = arena_format(d->arena, "%s%s", grant.is_prefix ? name : "", unused);
-    }
-    uint32_t allowed = 0;
-    struct call_ctx attempt = new_attempt(d);
-    if (acls_ask(d->pool, grant.kind, name, &allowed, &attempt)) {
-        judge(d, grant, allowed);
-    } else {
-        note(d, OUTCOME_FAILED, grant.purpose, attempt.failure.cause);
-    }
+    check_reading(d);
+    check_acl(d, (struct acl_hint){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                                   ACL_ON_TOPIC, .name = "*"});
 }
 
-/* Any other failure, such as a cluster too old to list them, is not for want of a right. */
-static bool may_list_moves(const struct topology *topology, struct arena *arena)
+/* Reads what the ledger reads, with the same requests. */
+static void check_reading(struct doctor *d)
 {
-    struct partition_move *moves = NULL;
-    size_t count = 0;
+    struct cluster_snapshot snapshot;
+    struct cluster_facts cluster;
     struct failure failure;
-    return topology->moves(topology->context, arena, &moves, &count, &failure) ||
-           strstr(failure.cause, error_name(ERROR_CLUSTER_AUTHORIZATION_FAILED)) == NULL;
+    if (!topic_facts_read_partitions(d->client, NULL, 0, d->arena, &snapshot, &failure) ||
+        !topic_facts_read_configs(d->client, &snapshot, d->arena, &failure)) {
+        note(d, OUTCOME_FAILED, "topics", failure.cause);
+        return;
+    }
+    struct buffer names = {0};
+    size_t unread = 0;
+    for (size_t i = 0; i < snapshot.topic_count; i++) {
+        if (snapshot.topics[i].presence == TOPIC_UNKNOWN &&
+            snapshot.topics[i].facts.partition_count > 0 && unread++ < NAMES_SHOWN_MAX) {
+            buffer_format(&names, "%s%s", unread > 1 ? ", " : ": ", snapshot.topics[i].facts.name);
+        }
+    }
+    note(d, unread > 0 ? OUTCOME_WARNING : OUTCOME_OK, "topics",
+         unread > 0
+             ? arena_format(d->arena, "sees %zu, and cannot read the configuration of %zu%s%s",
+                            snapshot.topic_count, unread, buffer_string(&names),
+                            unread > NAMES_SHOWN_MAX ? ", ..." : "")
+             : arena_format(d->arena, "sees %zu", snapshot.topic_count));
+    buffer_fini(&names);
+    check_topic_ids(d, &snapshot);
+
+    /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
+     */
+    struct acl_hint hint = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
+                            .kind = ACL_ON_CLUSTER};
+    uint32_t allowed = may_list_reassignments(d->client, d->arena) ? RIGHT(ACL_DESCRIBE) : 0;
+    if (topic_facts_read_brokers(d->client, &snapshot, d->arena, &cluster, &failure)) {
+        allowed |= RIGHT(ACL_DESCRIBE_CONFIGS);
+    } else {
+        note(d, OUTCOME_FAILED, "brokers", failure.cause);
+    }
+    note_rights(d, hint, allowed);
+}
+
+static void check_topic_ids(struct doctor *d, const struct cluster_snapshot *snapshot)
+{
+    enum share_mode mode = d->settings->queues.share;
+    if (mode == SHARE_RELAY || invocation_flag(d->call, "no-queues") != NULL) {
+        return;
+    }
+    bool has_topic = false;
+    bool lacks_id = false;
+    for (size_t i = 0; i < snapshot->topic_count; i++) {
+        const struct topic_facts *topic = &snapshot->topics[i].facts;
+        has_topic |= topic->partition_count > 0;
+        lacks_id |= topic->partition_count > 0 && uuid_is_zero(topic->id);
+    }
+    if (has_topic ? lacks_id : predates_topic_ids(d)) {
+        note(d, mode == SHARE_SERVE ? OUTCOME_FAILED : OUTCOME_WARNING, "share groups",
+             SHARE_NEEDS_TOPIC_IDS);
+    }
 }
 
 /* For a cluster that has no topic to show it. Only a broker with ZooKeeper goes by this setting,
  * and only there can it be so low. */
-static bool predates_topic_ids(struct doctor *d, const struct topology *topology)
+static bool predates_topic_ids(struct doctor *d)
 {
     struct cluster_view cluster;
     struct failure failure;
-    if (!topology->describe(topology->context, NULL, 0, d->arena, &cluster, &failure) ||
+    if (!client_describe_topics(d->client, NULL, 0, d->arena, &cluster, &failure) ||
         cluster.node_count == 0) {
         return false;
     }
     struct config_view broker = {slice_of(arena_format(d->arena, "%d", cluster.node_ids[0])),
                                  .error = NULL};
-    bool is_read = topology->configs(topology->context, &cluster.node_addresses[0], OWNER_BROKER,
-                                     &broker, 1, d->arena, &failure);
+    bool is_read = client_describe_configs(d->client, &cluster.node_addresses[0], OWNER_BROKER,
+                                           &broker, 1, d->arena, &failure);
     for (size_t i = 0; is_read && i < broker.value_count; i++) {
         if (slice_is(broker.values[i].key, "inter.broker.protocol.version")) {
             const char *version = arena_string(d->arena, broker.values[i].value);
@@ -193,98 +277,25 @@ static bool predates_topic_ids(struct doctor *d, const struct topology *topology
     return false;
 }
 
-static void check_topic_ids(struct doctor *d, const struct topology *topology,
-                            const struct cluster_snapshot *survey)
+/* Any other failure, such as a cluster too old to list them, is not for want of a right. */
+static bool may_list_reassignments(const struct client *client, struct arena *arena)
 {
-    enum share_mode mode = d->settings->queues.share;
-    if (mode == SHARE_RELAY || invocation_flag(d->call, "no-queues") != NULL) {
-        return;
-    }
-    bool has_topic = false;
-    bool lacks_id = false;
-    for (size_t i = 0; i < survey->topic_count; i++) {
-        const struct topic_facts *topic = &survey->topics[i].facts;
-        has_topic |= topic->partition_count > 0;
-        lacks_id |= topic->partition_count > 0 && uuid_is_zero(topic->id);
-    }
-    if (has_topic ? lacks_id : predates_topic_ids(d, topology)) {
-        note(d, mode == SHARE_SERVE ? OUTCOME_FAILED : OUTCOME_WARNING, "share groups",
-             SHARE_NEEDS_TOPIC_IDS);
-    }
-}
-
-/* With the ledger's own look-ups, which also show that librdkafka can use the credentials. */
-static void check_reading(struct doctor *d, const struct topology *topology)
-{
-    struct cluster_snapshot survey;
-    struct cluster_facts cluster;
+    struct reassignment *reassignments = NULL;
+    size_t count = 0;
     struct failure failure;
-    if (!lookup_shapes(topology, NULL, 0, d->arena, &survey, &failure) ||
-        !lookup_configs(topology, &survey, d->arena, &failure)) {
-        note(d, OUTCOME_FAILED, "topics", failure.cause);
-        return;
-    }
-    struct buffer names = {0};
-    size_t unread = 0;
-    for (size_t i = 0; i < survey.topic_count; i++) {
-        if (survey.topics[i].presence == TOPIC_UNKNOWN &&
-            survey.topics[i].facts.partition_count > 0 && unread++ < NAMES_SHOWN_MAX) {
-            buffer_format(&names, "%s%s", unread > 1 ? ", " : ": ", survey.topics[i].facts.name);
-        }
-    }
-    note(d, unread > 0 ? OUTCOME_WARNING : OUTCOME_OK, "topics",
-         unread > 0
-             ? arena_format(d->arena, "sees %zu, and cannot read the configuration of %zu%s%s",
-                            survey.topic_count, unread, buffer_string(&names),
-                            unread > NAMES_SHOWN_MAX ? ", ..." : "")
-             : arena_format(d->arena, "sees %zu", survey.topic_count));
-    buffer_fini(&names);
-    check_topic_ids(d, topology, &survey);
-
-    /* Brokers tell a user's rights on the cluster only to one who has a right that we do not need.
-     */
-    struct acl_hint grant = {"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                             .kind = ACL_ON_CLUSTER};
-    uint32_t allowed = may_list_moves(topology, d->arena) ? RIGHT(ACL_DESCRIBE) : 0;
-    if (lookup_cluster(topology, &survey, d->arena, &cluster, &failure)) {
-        allowed |= RIGHT(ACL_DESCRIBE_CONFIGS);
-    } else {
-        note(d, OUTCOME_FAILED, "brokers", failure.cause);
-    }
-    judge(d, grant, allowed);
+    return client_list_reassignments(client, arena, &reassignments, &count, &failure) ||
+           strstr(failure.cause, error_name(ERROR_CLUSTER_AUTHORIZATION_FAILED)) == NULL;
 }
 
-static void check_guard(struct doctor *d)
-{
-    struct cluster_monitor *cluster_monitor = cluster_monitor_new(&d->env, NULL, NULL);
-    check_reading(d, cluster_monitor_topology(cluster_monitor));
-    cluster_monitor_free(cluster_monitor);
-    check_grant(d, (struct acl_hint){"guard", RIGHT(ACL_DESCRIBE) | RIGHT(ACL_DESCRIBE_CONFIGS),
-                                     ACL_ON_TOPIC, .name = "*"});
-}
-
-/* Queues read and write through librdkafka, which takes the credentials in its own way. */
-static void check_librdkafka(struct doctor *d)
+/* Dead letters are written with librdkafka. */
+static void check_producer(struct doctor *d)
 {
     struct failure failure;
-    rd_kafka_t *client = producer_config_open(
-        RD_KAFKA_PRODUCER, producer_config_configure(&d->env, NULL, &failure), &failure);
-    const struct rd_kafka_metadata *metadata = NULL;
-    if (client != NULL) {
-        rd_kafka_resp_err_t error = rd_kafka_metadata(client, false, NULL, &metadata,
-                                                      (int)d->settings->limits.connect_timeout_ms);
-        failure_set(&failure, "librdkafka cannot connect (%s); --log-level debug shows why",
-                    rd_kafka_err2str(error));
-    }
-    if (metadata != NULL) {
+    if (producer_check_connection(&d->env, (int)d->settings->limits.connect_timeout_ms, &failure)) {
         note(d, OUTCOME_OK, "queues",
-             arena_format(d->arena, "librdkafka %s connects", rd_kafka_version_str()));
-        rd_kafka_metadata_destroy(metadata);
+             arena_format(d->arena, "librdkafka %s connects", producer_library_version()));
     } else {
         note(d, OUTCOME_FAILED, "queues", failure.cause);
-    }
-    if (client != NULL) {
-        rd_kafka_destroy(client);
     }
 }
 
@@ -293,12 +304,12 @@ static void check_queues(struct doctor *d)
     const uint32_t dead_letters = RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE);
     const char *topic = NULL;
     for (size_t i = 0; (topic = invocation_flag_at(d->call, "queue-topic", i)) != NULL; i++) {
-        check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = topic});
-        check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC,
-                                         .name = arena_format(d->arena, "%s.dlq", topic)});
+        check_acl(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = topic});
+        check_acl(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC,
+                                       .name = arena_format(d->arena, "%s.dlq", topic)});
     }
     if (invocation_flag(d->call, "queue-topic") == NULL) { /* an ACL cannot name a suffix */
-        check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
+        check_acl(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = "*"});
     }
     const struct queue_settings *queues = &d->settings->queues;
     for (size_t i = 0; i <= queues->rule_count; i++) {
@@ -306,11 +317,23 @@ static void check_queues(struct doctor *d)
         const char *name = i < queues->rule_count ? queues->rules[i].dead_letter_topic : usual;
         if (name != NULL &&
             (i == queues->rule_count || usual == NULL || strcmp(name, usual) != 0)) {
-            check_grant(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = name});
+            check_acl(d, (struct acl_hint){"queues", dead_letters, ACL_ON_TOPIC, .name = name});
         }
     }
-    check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
-    check_grant(d, (struct acl_hint){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
+    check_acl(d, (struct acl_hint){"queues", RIGHT(ACL_READ), ACL_ON_GROUP, "holdfast.", true});
+    check_acl(d, (struct acl_hint){"queues", RIGHT(ACL_DESCRIBE), ACL_ON_GROUP, .name = "*"});
+}
+
+/* They are wide, so an operator may prefer to grant them on the day. */
+static void check_recovery(struct doctor *d)
+{
+    d->is_for_recovery = true;
+    check_acl(d, (struct acl_hint){"deleted topics",
+                                   RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE),
+                                   ACL_ON_TOPIC, .name = DELETED_TOPICS_TOPIC});
+    check_acl(d, (struct acl_hint){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
+    check_acl(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
+    check_acl(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
 }
 
 static void check_store(struct doctor *d)
@@ -327,16 +350,55 @@ static void check_store(struct doctor *d)
     }
 }
 
-/* They are wide, so an operator may prefer to grant them on the day. */
-static void check_recovery(struct doctor *d)
+static void check_acl(struct doctor *d, struct acl_hint hint)
 {
-    d->is_for_recovery = true;
-    check_grant(d, (struct acl_hint){"deleted topics",
-                                     RIGHT(ACL_READ) | RIGHT(ACL_WRITE) | RIGHT(ACL_CREATE),
-                                     ACL_ON_TOPIC, .name = DELETED_TOPICS_TOPIC});
-    check_grant(d, (struct acl_hint){"restore", RIGHT(ACL_CREATE), ACL_ON_TOPIC, .name = "*"});
-    check_grant(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_TOPIC, .name = "*"});
-    check_grant(d, (struct acl_hint){"gate decide", RIGHT(ACL_READ), ACL_ON_GROUP, .name = "*"});
+    char unused[17];
+    random_hex(unused, sizeof unused);
+    const char *name = hint.name;
+    if (hint.is_prefix || strcmp(name, "*") == 0) {
+        name = arena_format(d->arena, "%s%s", hint.is_prefix ? name : "", unused);
+    }
+    uint32_t allowed = 0;
+    struct call_ctx ctx = new_call_ctx(d);
+    if (client_allowed_operations(d->client, hint.kind, name, &allowed, &ctx)) {
+        note_rights(d, hint, allowed);
+    } else {
+        note(d, OUTCOME_FAILED, hint.purpose, ctx.failure.cause);
+    }
+}
+
+/* Notes whether the rights are held, and adds the command for what is not. */
+static void note_rights(struct doctor *d, struct acl_hint hint, uint32_t allowed)
+{
+    struct buffer text = {0};
+    uint32_t missing = hint.rights & ~allowed;
+    hint.rights = missing != 0 ? missing : hint.rights;
+    buffer_format(&text, missing != 0 ? "lacks " : "has ");
+    acl_hint_describe(&hint, &text);
+    enum check_outcome if_missing = d->is_for_recovery ? OUTCOME_WARNING : OUTCOME_FAILED;
+    note(d, missing != 0 ? if_missing : OUTCOME_OK, hint.purpose, buffer_string(&text));
+    buffer_fini(&text);
+    if (missing != 0) {
+        acl_hint_command(&hint, &d->broker, d->principal, &text);
+        json_array_append_new(d->is_for_recovery ? d->recovery_commands : d->commands,
+                              json_text(buffer_slice(&text)));
+        buffer_fini(&text);
+    }
+}
+
+static void note(struct doctor *d, enum check_outcome outcome, const char *subject,
+                 const char *detail)
+{
+    static const char *const names[] = {"ok", "warning", "failed"};
+    d->has_failed |= outcome == OUTCOME_FAILED;
+    json_array_append_new(d->checks, json_pack("{s:s, s:o, s:o}", "outcome", names[outcome],
+                                               "subject", json_text(slice_of(subject)), "detail",
+                                               json_text(slice_of(detail))));
+}
+
+static struct call_ctx new_call_ctx(const struct doctor *d)
+{
+    return call_ctx_within(d->settings->limits.connect_timeout_ms, -1);
 }
 
 static bool print_commands(const json_t *commands, const char *heading)
@@ -391,68 +453,4 @@ static const char *principal_of(struct invocation *call, const struct settings *
     const char *principal = arena_format(&call->arena, "User:%s", given != NULL ? given : own);
     free(own);
     return principal;
-}
-
-static bool check_flags(const struct invocation *call)
-{
-    const char *topic = NULL;
-    for (size_t i = 0; (topic = invocation_flag_at(call, "queue-topic", i)) != NULL; i++) {
-        if (!lookup_is_topic_name(slice_of(topic))) {
-            invocation_error(call, "--queue-topic: \"%s\" is not a topic's name", topic);
-            return false;
-        }
-        if (invocation_flag(call, "no-queues") != NULL) {
-            invocation_error(call, "give --queue-topic or --no-queues, not both");
-            return false;
-        }
-    }
-    return true;
-}
-
-enum exit_code doctor_run(struct invocation *call)
-{
-    const struct settings *settings = check_flags(call) ? invocation_load_config(call) : NULL;
-    if (settings == NULL) {
-        return EXIT_USAGE;
-    }
-    struct doctor d = {
-        .call = call,
-        .arena = &call->arena,
-        .settings = settings,
-        .env = {.log = log_new(STDERR_FILENO),
-                .metrics = metrics_new(),
-                .settings = settings_source_new(settings)},
-        .principal = principal_of(call, settings),
-        .checks = json_array(),
-        .commands = json_array(),
-        .recovery_commands = json_array(),
-    };
-    log_set_level(d.env.log, settings->log_level);
-    struct producer_conns *tunnels = producer_conns_new(&d.env);
-    d.env.tunnels = tunnels;
-    d.pool = broker_pool_new(d.env.settings);
-
-    struct metadata_response cluster = {0};
-    if (check_bootstrap(&d, &cluster)) {
-        check_brokers(&d, &cluster);
-        check_guard(&d);
-        if (invocation_flag(call, "no-queues") == NULL) {
-            check_librdkafka(&d);
-            check_queues(&d);
-        }
-        check_recovery(&d);
-    }
-    check_store(&d);
-    admin_client_show(call,
-                      json_pack("{s:b, s:o, s:o, s:o, s:o}", "ok", !d.has_failed, "principal",
-                                json_text(slice_of(d.principal)), "checks", d.checks, "commands",
-                                d.commands, "recovery_commands", d.recovery_commands),
-                      print_report);
-
-    broker_pool_free(d.pool);
-    producer_conns_free(tunnels);
-    settings_source_free(d.env.settings);
-    metrics_free(d.env.metrics);
-    log_free(d.env.log);
-    return d.has_failed ? EXIT_FAILED : EXIT_OK;
 }

@@ -177,13 +177,12 @@ static bool create_services(struct server *s)
     if (s->relay == NULL) {
         return false;
     }
-    s->cluster_monitor = cluster_monitor_new(&s->env, relay_hear_scout, s->relay);
-    s->env.tunnels = cluster_monitor_tunnels(s->cluster_monitor);
+    s->cluster_monitor = cluster_monitor_new(&s->env, relay_on_cluster_report, s->relay);
     s->admin = admin_new(&s->env, s->loop.base, is_ready, s);
     admin_add_status(s->admin, "cluster", cluster_monitor_status, s->cluster_monitor);
     admin_add_status(s->admin, "relay", relay_status, s->relay);
     s->services =
-        services_new(&s->env, cluster_monitor_topology(s->cluster_monitor), s->relay, s->admin);
+        services_new(&s->env, cluster_monitor_client(s->cluster_monitor), s->relay, s->admin);
     cluster_monitor_start(s->cluster_monitor);
     return true;
 }

@@ -13,7 +13,7 @@
 #include "shadow/store/monitor.h"
 
 struct services {
-    const struct topology *topology;
+    const struct client *client;
     struct store_monitor *store_monitor;
     struct ledger *ledger;
     struct gate *gate;
@@ -32,31 +32,31 @@ static json_t *read_ledger_status(void *ledger)
     return ledger_command_status(ledger);
 }
 
-struct services *services_new(const struct context *env, const struct topology *topology,
+struct services *services_new(const struct context *env, const struct client *client,
                               struct relay *relay, struct admin *admin)
 {
     struct services *s = mem_alloc(sizeof *s);
-    s->topology = topology;
+    s->client = client;
     s->store_monitor = store_monitor_new(env);
     admin_add_status(admin, "store", store_monitor_status, s->store_monitor);
-    s->ledger = ledger_new(env, topology);
-    s->gate = gate_new(env, s->ledger, relay_hear_gate, relay);
-    s->restart_check = restart_check_new(env, topology, s->gate);
+    s->ledger = ledger_new(env, client);
+    s->gate = gate_new(env, s->ledger, relay_on_gate_change, relay);
+    s->restart_check = restart_check_new(env, client, s->gate);
     s->gate_filter = gate_filter_new(env, s->gate, s->restart_check);
     s->runner = runner_new(env);
     s->fleet = fleet_new(env, s->runner);
     runner_set_gate(s->runner, s->gate);
-    s->gate_commands = gate_commands_new(env, topology, s->gate, s->ledger, s->fleet);
+    s->gate_commands = gate_commands_new(env, client, s->gate, s->ledger, s->fleet);
     s->guard = guard_new(env, s->ledger, s->fleet);
     s->queue_frontends = queue_frontends_new(env, s->fleet);
 
     relay_add_gate_hook(relay, gate_filter_checkpoint(s->gate_filter));
-    relay_add_stage(relay, queue_frontends_stage(s->queue_frontends));
-    relay_add_stage(relay, dead_letter_topics_stage());
-    relay_add_stage(relay, guard_stage(s->guard));
-    relay_add_stage(relay, queue_frontends_share_stage(s->queue_frontends));
+    relay_add_filter(relay, queue_frontends_stage(s->queue_frontends));
+    relay_add_filter(relay, dead_letter_topics_filter());
+    relay_add_filter(relay, guard_filter(s->guard));
+    relay_add_filter(relay, queue_frontends_share_stage(s->queue_frontends));
     if (fleet_is_shared(s->fleet)) {
-        relay_add_stage(relay, owner_chain_stage(s->fleet));
+        relay_add_filter(relay, owner_chain_stage(s->fleet));
     }
 
     s->admin_services = (struct admin_services){s->ledger, s->gate_commands, s->fleet};
@@ -76,7 +76,7 @@ bool services_start(struct services *s, struct failure *failure)
     gate_start(s->gate);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
-    if (!runner_start(s->runner, s->topology, failure)) {
+    if (!runner_start(s->runner, s->client, failure)) {
         return false;
     }
     queue_frontends_start(s->queue_frontends);

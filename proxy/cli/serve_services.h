@@ -11,7 +11,7 @@
 #include "proxy/admin/admin.h"
 #include "proxy/relay/relay.h"
 
-struct services *services_new(const struct context *env, const struct topology *topology,
+struct services *services_new(const struct context *env, const struct client *client,
                               struct relay *relay, struct admin *admin);
 MUST_USE bool services_start(struct services *s, struct failure *failure);
 

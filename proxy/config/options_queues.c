@@ -52,7 +52,7 @@ static void check_behaviour(void *target, struct option_scope *scope)
         option_error(scope, "expire_after", "must be longer than delay, or every record expires");
     }
     if (filled->dead_letter_topic != NULL &&
-        !lookup_is_topic_name(slice_of(filled->dead_letter_topic))) {
+        !topic_name_is_valid(slice_of(filled->dead_letter_topic))) {
         option_error(scope, "dead_letter_topic",
                      "must be a topic's name: up to 249 letters, digits, '.', '_' and '-'");
     }

@@ -119,8 +119,8 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner)
         budget_init(&fleet->budget, env->metrics);
         fleet->reservations = lane_reservations_new(settings->queues.lane_count);
         fleet->resolver = resolver_new();
-        fleet->stand_ins = stand_ins_new(env);
-        loop_start(stand_ins_loop(fleet->stand_ins), "peers");
+        fleet->remote_conns = remote_conns_new(env);
+        loop_start(remote_conns_loop(fleet->remote_conns), "peers");
         runner_set_ownership(runner,
                              (struct owner_epoch_source){fleet, epoch_of, unfinished_elsewhere});
     } else if (settings->fleet.peer.port != 0 || !settings->fleet.owns_queues) {
@@ -135,9 +135,9 @@ bool fleet_is_shared(const struct fleet *fleet)
     return fleet->is_shared;
 }
 
-void fleet_add_stage(struct fleet *fleet, struct request_filter stage)
+void fleet_add_filter(struct fleet *fleet, struct request_filter filter)
 {
-    stand_ins_add_stage(fleet->stand_ins, stage);
+    remote_conns_add_filter(fleet->remote_conns, filter);
 }
 
 void fleet_on_loss(struct fleet *fleet, void (*evict)(void *context, const char *group),
@@ -216,7 +216,7 @@ void fleet_close(struct fleet *fleet)
     if (fleet->server != NULL) {
         peer_server_close(fleet->server);
     }
-    while (fleet->loop_work_count > 0 || stand_ins_count(fleet->stand_ins) > 0) {
+    while (fleet->loop_work_count > 0 || remote_conns_count(fleet->remote_conns) > 0) {
         usleep(CLOSING_POLL_US);
     }
 }
@@ -225,14 +225,14 @@ void fleet_stop(struct fleet *fleet)
 {
     if (fleet->is_shared) {
         membership_stop(fleet->membership);
-        loop_stop(stand_ins_loop(fleet->stand_ins));
+        loop_stop(remote_conns_loop(fleet->remote_conns));
     }
 }
 
 void fleet_free(struct fleet *fleet)
 {
     if (fleet->is_shared) {
-        stand_ins_free(fleet->stand_ins);
+        remote_conns_free(fleet->remote_conns);
         resolver_free(fleet->resolver);
         lane_reservations_free(fleet->reservations);
         peer_tls_release(fleet->tls);

@@ -76,7 +76,7 @@ struct fleet {
     void *evict_context;
 
     struct lane_reservations *reservations;
-    struct stand_ins *stand_ins; /* their loop also runs the port and forwarded commands */
+    struct remote_conns *remote_conns; /* their loop also runs the port and forwarded commands */
     struct resolver *resolver;
     struct budget budget;
     struct fleet_metrics metrics;

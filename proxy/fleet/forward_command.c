@@ -9,7 +9,7 @@
 
 static struct loop *loop_of(const struct fleet *fleet)
 {
-    return stand_ins_loop(fleet->stand_ins);
+    return remote_conns_loop(fleet->remote_conns);
 }
 
 /* Takes over `json`. */

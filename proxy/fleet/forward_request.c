@@ -25,8 +25,8 @@ static void send_request(struct router *router)
     struct request_ctx *e = request->exchange;
     router_send(router, &(struct peer_message){
                             PEER_MESSAGE_REQUEST, .header = request_ctx_request(e)->header,
-                            .origin = request_ctx_origin(e), .body = request->body});
-    request_ctx_on_crowded(e, on_pipelined, router);
+                            .origin = request_ctx_client_info(e), .body = request->body});
+    request_ctx_on_pipelined(e, on_pipelined, router);
 }
 
 static bool on_peer_message(struct router *router, const struct peer_message *m)

@@ -37,5 +37,5 @@ struct forward_request {
 void forward_request_begin(struct forward_request *request, struct fleet *fleet,
                            struct peer_clients *clients, struct route_key key);
 
-/* A request_ctx_answer_fn, whose context is the forward_request. */
+/* A request_ctx_response_fn, whose context is the forward_request. */
 void forward_request_reply(void *context, const struct slice *body);

@@ -62,7 +62,7 @@ struct peer_server *peer_server_open(struct fleet *fleet, const struct address *
 {
     struct peer_server *server = mem_alloc(sizeof *server);
     server->fleet = fleet;
-    server->loop = stand_ins_loop(fleet->stand_ins);
+    server->loop = remote_conns_loop(fleet->remote_conns);
     server->listeners = listeners_new(server->loop, fleet->env->log);
     union endpoint endpoint;
     if (!endpoint_of_address(at, &endpoint, failure) ||
@@ -150,7 +150,7 @@ static bool dispatch_message(struct peer_session *session, const struct peer_mes
         return true;
     }
     if (m->kind == PEER_MESSAGE_REQUEST && session->remote_conn == NULL) {
-        session->remote_conn = remote_conn_new(fleet->stand_ins, on_step, session);
+        session->remote_conn = remote_conn_new(fleet->remote_conns, on_step, session);
     }
     switch (m->kind) {
     case PEER_MESSAGE_REQUEST:
@@ -161,7 +161,7 @@ static bool dispatch_message(struct peer_session *session, const struct peer_mes
                remote_conn_reply(session->remote_conn, m->body.data != NULL ? &m->body : NULL);
     case PEER_MESSAGE_PIPELINED:
         if (session->remote_conn != NULL) {
-            remote_conn_crowd(session->remote_conn);
+            remote_conn_on_pipelined(session->remote_conn);
         }
         return true;
     case PEER_MESSAGE_COMMAND:
@@ -179,9 +179,12 @@ static void on_step(void *context, enum remote_conn_step step, const struct requ
                     struct slice body)
 {
     static const enum peer_message_kind kinds[] = {
-        [REMOTE_CONN_PROBE] = PEER_MESSAGE_PROBE,     [REMOTE_CONN_FORWARD] = PEER_MESSAGE_FORWARD,
-        [REMOTE_CONN_ANSWER] = PEER_MESSAGE_RESPONSE, [REMOTE_CONN_PASS] = PEER_MESSAGE_PASS,
-        [REMOTE_CONN_ABORT] = PEER_MESSAGE_ABORT,     [REMOTE_CONN_DISOWN] = PEER_MESSAGE_MOVED,
+        [REMOTE_CONN_PROBE] = PEER_MESSAGE_PROBE,
+        [REMOTE_CONN_FORWARD] = PEER_MESSAGE_FORWARD,
+        [REMOTE_CONN_RESPONSE] = PEER_MESSAGE_RESPONSE,
+        [REMOTE_CONN_PASS] = PEER_MESSAGE_PASS,
+        [REMOTE_CONN_ABORT] = PEER_MESSAGE_ABORT,
+        [REMOTE_CONN_DISOWN] = PEER_MESSAGE_MOVED,
     };
     const struct peer_session *session = context;
     peer_conn_send(session->conn,
