@@ -28,7 +28,7 @@ static void notify_and_free(struct task *task)
         watch->conn = NULL;
         watch->on_close(watch->context, conn->was_closed_by_client);
     }
-    free(conn->memo);
+    topic_authz_clear(&conn->authz);
     free(conn);
 }
 

@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #include "base/mailbox.h"
+#include "proxy/queues/common/topic_authz.h"
 
 struct close_watch {
     /* `by_client` is false when a broker or holdfast ended the connection. */
@@ -26,8 +27,9 @@ struct close_watch {
 };
 
 struct conn_state {
-    void *memo;          /* one allocation, freed with the caller */
-    bool has_dispatched; /* the runner's thread has seen it, here or on another instance */
+    struct topic_authz authz;
+    uint64_t authz_principal; /* for share groups: whose rights those are */
+    bool has_dispatched;      /* the runner's thread has seen it, here or on another instance */
     struct peer_clients *peer_clients; /* to the instances that own its groups; or NULL */
     uint64_t lost_commit; /* the speaker of a commit that did not reach its owner, or 0 */
 

@@ -1,20 +1,19 @@
 #include "proxy/queues/lanes/assignment.h"
 
-#include <utlist.h>
-
 #include "base/clock.h"
-#include "proxy/queues/lanes/queue_handle.h"
+#include "proxy/queues/lanes/lane_topic.h"
 
 enum {
     /* A worker that has turned slow is asked for its records back once it has sat on one for this
      * long, and holds this many windows. */
     HOARD_AGE_MS = 60000,
     HOARD_WINDOWS = 8,
-};
 
-/* The grace covers one auto-commit interval. A worker that commits only between batches needs a
- * lease for each record, and one that is slow is never sent more than a probe's worth. */
-static const struct queue_lease_shape lease_shape = {5000, PREFETCH_PROBE_MIN};
+    /* The grace covers one auto-commit interval. A worker that commits only between batches needs a
+     * lease for each record, and one that is slow is never sent more than a probe's worth. */
+    LEASE_GRACE_MS = 5000,
+    LEASES_MAX = PREFETCH_PROBE_MIN,
+};
 
 static const struct metric_family recalls = {
     "holdfast_lane_recalls_total",
@@ -25,7 +24,7 @@ static const struct metric_family recalls = {
 
 static uint64_t now_ms(const struct lane_assignment *assignment)
 {
-    return runner_recent_ms(assignment->handle->all->frontend->runner);
+    return runner_recent_ms(assignment->worker.handle->handles->frontend->runner);
 }
 
 struct pace {
@@ -35,9 +34,9 @@ struct pace {
 
 static struct pace pace_of(const struct queue_handle *handle)
 {
-    const struct settings *settings = settings_acquire(handle->all->frontend->env->settings);
+    const struct settings *settings = settings_acquire(handle->handles->frontend->env->settings);
     const struct queue_rule *rule =
-        queue_rule_find(&settings->queues, handle->group, handle->topic->name);
+        queue_rule_find(&settings->queues, handle->group, handle->topic);
     struct pace pace = {rule->prefetch, rule->lease_ms};
     settings_release(settings);
     return pace;
@@ -47,160 +46,131 @@ static struct pace pace_of(const struct queue_handle *handle)
 
 static bool may_take(const struct lane_assignment *assignment)
 {
-    return assignment->state == LANE_ASSIGNMENT_ACTIVE && assignment->holder != NULL &&
-           queue_inflight_may_grow(&assignment->inflight) &&
+    return assignment->state == LANE_ASSIGNMENT_ACTIVE && assignment->worker.consumer != NULL &&
+           queue_inflight_may_grow(&assignment->worker.inflight) &&
            assignment->lane.held < prefetch_limit(&assignment->prefetch, now_ms(assignment));
 }
 
 const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes)
 {
     struct queue_delivery held;
-    if (!may_take(assignment) || !runner_acquire(assignment->holder, max_bytes, &held)) {
+    if (!may_take(assignment) || !runner_acquire(assignment->worker.consumer, max_bytes, &held)) {
         return NULL;
     }
-    struct lane_assignments *all = assignment->handle->all;
+    struct lane_assignments *all = assignment->topic->all;
     if (all->highest_offset <= assignment->lane.end) {
         all->highest_offset = assignment->lane.end + 1;
     }
-    queue_inflight_add(&assignment->inflight, runner_is_on_trial(assignment->holder));
+    queue_inflight_add(&assignment->worker.inflight,
+                       runner_is_on_trial(assignment->worker.consumer));
     assignment->sent_ms = now_ms(assignment);
     return lane_append(&assignment->lane, held, assignment->sent_ms);
 }
 
-static void move_to(struct lane_assignment *assignment, struct lane_assignment **list)
-{
-    if (assignment->hungry_list != NULL) {
-        DL_DELETE2(*assignment->hungry_list, assignment, prev_hungry, next_hungry);
-    }
-    assignment->hungry_list = list;
-    if (list != NULL) {
-        DL_APPEND2(*list, assignment, prev_hungry, next_hungry);
-    }
-}
-
+/* Workers that hold nothing are served first, so that a few long jobs spread over workers. */
 static void line_up(struct lane_assignment *assignment)
 {
-    struct queue_handle *handle = assignment->handle;
-    if (assignment->waiter == NULL || !may_take(assignment)) {
-        move_to(assignment, NULL);
-    } else {
-        move_to(assignment, assignment->lane.held == 0 ? &handle->idle : &handle->busy);
-    }
+    struct delayed_fetches *fetches = &assignment->worker.handle->fetches;
+    struct delayed_fetch **list = assignment->lane.held == 0 ? &fetches->idle : &fetches->busy;
+    bool is_waiting = assignment->parked != NULL && may_take(assignment);
+    delayed_fetch_move(&assignment->delayed, is_waiting ? list : NULL);
 }
 
 static void wake(struct lane_assignment *assignment)
 {
-    struct waiter *waiter = assignment->waiter;
-    if (waiter != NULL) {
-        waiter_cancel(waiter);
-        waiter->wake(waiter);
+    struct parked_fetch *parked = assignment->parked;
+    if (parked != NULL) {
+        parked_fetch_cancel(parked);
+        parked->wake(parked);
     }
 }
 
-/* Gives a waiting assignment one record. The first always fits. */
-static bool feed(struct lane_assignment *assignment, struct lane_assignment **fed)
+/* Gives an assignment's parked fetch one record, so that workers take turns. The first always fits.
+ */
+static bool on_offer(struct delayed_fetch *delayed)
 {
-    struct waiter *waiter = assignment->waiter;
+    struct lane_assignment *assignment = CONTAINER_OF(delayed, struct lane_assignment, delayed);
+    struct parked_fetch *parked = assignment->parked;
     const struct delivery *delivery =
-        lane_assignment_take(assignment, waiter->is_fed ? waiter->room_bytes : SIZE_MAX);
+        lane_assignment_take(assignment, delayed->is_fed ? parked->room_bytes : SIZE_MAX);
     if (delivery == NULL) {
         return false;
     }
     size_t size = delivery->held.record->size;
-    waiter->room_bytes -= size < waiter->room_bytes ? size : waiter->room_bytes;
-    if (!waiter->is_fed) {
-        waiter->is_fed = true;
-        LL_PREPEND2(*fed, assignment, next_fed);
-    }
+    parked->room_bytes -= size < parked->room_bytes ? size : parked->room_bytes;
+    line_up(assignment);
     return true;
 }
 
-/* Deals records one at a time, empty hands first, so that a few long jobs spread over workers. */
-static void deal(void *context)
+static void on_passed_over(struct delayed_fetch *delayed)
 {
-    struct queue_handle *handle = context;
-    struct lane_assignment *fed = NULL;
-    struct lane_assignment *passed_over = NULL;
-    while ((handle->idle != NULL || handle->busy != NULL) && runner_has_work(handle->queue)) {
-        struct lane_assignment *assignment = handle->idle != NULL ? handle->idle : handle->busy;
-        if (feed(assignment, &fed)) {
-            line_up(assignment);
-        } else {
-            move_to(assignment, &passed_over);
-        }
-    }
-    while (passed_over != NULL) {
-        line_up(passed_over);
-    }
-    for (; fed != NULL; fed = fed->next_fed) {
-        wake(fed);
-    }
+    line_up(CONTAINER_OF(delayed, struct lane_assignment, delayed));
+}
+
+static void on_fed(struct delayed_fetch *delayed)
+{
+    wake(CONTAINER_OF(delayed, struct lane_assignment, delayed));
 }
 
 /* The assignment's window may have opened. Those already in line have been offered all there is. */
 static void offer(void *context)
 {
     struct lane_assignment *assignment = context;
-    struct lane_assignment *fed = NULL;
-    if (assignment->waiter != NULL && feed(assignment, &fed)) {
+    if (assignment->parked != NULL && on_offer(&assignment->delayed)) {
         wake(assignment);
     } else {
         line_up(assignment);
     }
 }
 
-void lane_assignment_wait(struct lane_assignment *assignment, struct waiter *waiter)
+void lane_assignment_park(struct lane_assignment *assignment, struct parked_fetch *parked)
 {
-    if (assignment->waiter != NULL) {
-        waiter_cancel(assignment->waiter);
+    if (assignment->parked != NULL) {
+        parked_fetch_cancel(assignment->parked);
     }
-    assignment->waiter = waiter;
-    waiter->assignment = assignment;
+    assignment->parked = parked;
+    parked->assignment = assignment;
     line_up(assignment);
 }
 
-void waiter_cancel(struct waiter *waiter)
+void parked_fetch_cancel(struct parked_fetch *parked)
 {
-    if (waiter->assignment != NULL) {
-        move_to(waiter->assignment, NULL);
-        waiter->assignment->waiter = NULL;
-        waiter->assignment = NULL;
+    if (parked->assignment != NULL) {
+        delayed_fetch_move(&parked->assignment->delayed, NULL);
+        parked->assignment->parked = NULL;
+        parked->assignment = NULL;
     }
 }
 
 /* Endings. */
 
-static void drop_holder(struct lane_assignment *assignment, enum queue_leave_reason reason)
+static void leave_queue(struct lane_assignment *assignment, enum queue_leave_reason reason)
 {
-    move_to(assignment, NULL);
-    if (assignment->holder != NULL) {
-        runner_leave(assignment->holder, reason);
-        assignment->holder = NULL;
-    }
+    delayed_fetch_move(&assignment->delayed, NULL);
+    queue_worker_leave(&assignment->worker, reason);
 }
 
 static void end(struct lane_assignment *assignment, enum queue_leave_reason reason)
 {
-    struct queue_handle *handle = assignment->handle;
     assignment->state = LANE_ASSIGNMENT_ENDED;
-    drop_holder(assignment, queue_inflight_leave_reason(&assignment->inflight, reason));
-    queue_inflight_remove(&assignment->inflight, assignment->lane.held);
+    leave_queue(assignment, reason);
+    queue_inflight_remove(&assignment->worker.inflight, assignment->lane.held);
     lane_fini(&assignment->lane);
-    queue_handle_give_back(handle, assignment->number);
+    lane_topic_give_back(assignment->topic, assignment->number);
     wake(assignment);
     runner_timer_free(assignment->probe_timer);
-    DL_DELETE(handle->assignments, assignment);
-    assignment->handle = NULL;
-    queue_handle_release(handle);
+    queue_worker_fini(&assignment->worker);
+    lane_topic_release(assignment->topic);
+    assignment->topic = NULL;
 }
 
 static void report(const struct lane_assignment *assignment, const char *cause)
 {
-    const struct queue_handle *handle = assignment->handle;
-    const struct context *env = handle->all->frontend->env;
+    const struct queue_handle *handle = assignment->worker.handle;
+    const struct context *env = handle->handles->frontend->env;
     metric_add(metrics_series(env->metrics, &recalls, NULL), 1);
     log_warn(env->log, "took a lane back", log_text("group", handle->group),
-             log_text("topic", handle->topic->name), log_text("worker", assignment->worker),
+             log_text("topic", handle->topic), log_text("worker", assignment->worker.label),
              log_number("lane", assignment->number),
              log_number("held", (int64_t)assignment->lane.held), log_text("cause", cause));
 }
@@ -239,55 +209,47 @@ void lane_assignment_free(struct lane_assignment *assignment, enum queue_leave_r
 
 /* The queue's events. */
 
-static void on_expired(void *context)
+static void on_lease_expired(void *worker)
 {
-    struct lane_assignment *assignment = context;
-    if (queue_inflight_has_expired(&assignment->inflight, pace_of(assignment->handle).lease_ms,
-                                   lease_shape.max_leases, now_ms(assignment))) {
+    struct lane_assignment *assignment = CONTAINER_OF(worker, struct lane_assignment, worker);
+    if (queue_inflight_has_expired(&assignment->worker.inflight,
+                                   pace_of(assignment->worker.handle).lease_ms, LEASES_MAX,
+                                   now_ms(assignment))) {
         lane_assignment_revoke(assignment, QUEUE_EXPIRED, "the lease ran out");
     }
 }
 
-static void join_queue(struct lane_assignment *assignment)
+static void on_ready(struct queue_worker *worker)
 {
-    if (assignment->holder == NULL && runner_is_ready(assignment->handle->queue)) {
-        assignment->holder =
-            runner_join(assignment->handle->queue, lease_shape, on_expired, assignment);
-        runner_name(assignment->holder, assignment->worker);
-        line_up(assignment);
+    if (worker->consumer == NULL) {
+        queue_worker_join(worker);
+        line_up(CONTAINER_OF(worker, struct lane_assignment, worker));
     }
-}
-
-static void on_ready(void *context)
-{
-    struct queue_handle *handle = context;
-    struct lane_assignment *assignment;
-    DL_FOREACH (handle->assignments, assignment) {
-        join_queue(assignment);
-    }
-    deal(handle);
 }
 
 /* A commit of void deliveries must fail, so a lane that has had any ends. The others can wait. */
-static void on_down(void *context, enum runner_trouble trouble, const char *cause)
+static void on_down(struct queue_worker *worker)
 {
-    (void)trouble; /* the runner has logged both */
-    (void)cause;
-    struct queue_handle *handle = context;
-    struct lane_assignment *assignment;
-    struct lane_assignment *next;
-    handle->references++;
-    DL_FOREACH_SAFE (handle->assignments, assignment, next) {
-        if (assignment->lane.end > assignment->lane.base) {
-            lane_assignment_revoke(assignment, QUEUE_RECALLED, "the queue was reloaded");
-        } else {
-            drop_holder(assignment, QUEUE_RECALLED);
-        }
+    struct lane_assignment *assignment = CONTAINER_OF(worker, struct lane_assignment, worker);
+    if (assignment->lane.end > assignment->lane.base) {
+        lane_assignment_revoke(assignment, QUEUE_RECALLED, "the queue was reloaded");
+    } else {
+        leave_queue(assignment, QUEUE_RECALLED);
     }
-    queue_handle_release(handle);
 }
 
-static const struct runner_queue_events queue_events = {on_ready, on_down, deal};
+void lane_assignments_init(struct lane_assignments *assignments, struct frontend_ctx *frontend,
+                           size_t lane_count)
+{
+    static const struct delayed_fetch_ops fetch_ops = {on_offer, on_passed_over, on_fed};
+    static const struct queue_handle_ops ops = {
+        {LEASE_GRACE_MS, LEASES_MAX}, on_lease_expired, on_ready, on_down, &fetch_ops};
+    *assignments = (struct lane_assignments){
+        .handles = {frontend, &ops, NULL},
+        .lane_count = lane_count,
+        .highest_offset = LANE_ASSIGNMENT_DEAD_OFFSET,
+    };
+}
 
 /* Beginnings. */
 
@@ -303,18 +265,16 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
                                             const struct lane_assignment_terms *terms)
 {
     struct lane_assignment *assignment = mem_alloc(sizeof *assignment);
-    struct queue_handle *handle = queue_handle_acquire(assignments, terms, &queue_events);
-    assignment->number = queue_handle_take_lane(handle, terms, assignment);
+    queue_worker_init(&assignment->worker, &assignments->handles, terms->member, terms->topic);
+    assignment->topic = lane_topic_acquire(assignments, terms->id);
+    assignment->number = lane_topic_take_lane(assignment->topic, terms, assignment);
     if (assignment->number < 0) {
-        queue_handle_release(handle);
+        queue_worker_fini(&assignment->worker);
+        lane_topic_release(assignment->topic);
         free(assignment);
         return NULL;
     }
-    assignment->worker = terms->worker;
     assignment->principal = terms->principal;
-    assignment->inflight.member = terms->inflight;
-    assignment->handle = handle;
-    DL_APPEND(handle->assignments, assignment);
     assignment->coordinator = terms->coordinator;
     assignment->fetcher.on_close = terms->coordinator->on_close;
     assignment->fetcher.context = terms->coordinator->context;
@@ -325,17 +285,19 @@ struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments
     lane_init(&assignment->lane, assignments->highest_offset);
 
     assignment->start_ms = now_ms(assignment);
-    prefetch_init(&assignment->prefetch, pace_of(handle).prefetch, assignment->start_ms);
-    assignment->probe_timer = runner_timer_new(assignments->frontend->runner, offer, assignment);
+    prefetch_init(&assignment->prefetch, pace_of(assignment->worker.handle).prefetch,
+                  assignment->start_ms);
+    assignment->probe_timer =
+        runner_timer_new(assignments->handles.frontend->runner, offer, assignment);
     schedule_probe(assignment);
-    join_queue(assignment);
+    queue_worker_join(&assignment->worker);
     return assignment;
 }
 
 void lane_assignment_configure(struct lane_assignment *assignment)
 {
     if (assignment->state == LANE_ASSIGNMENT_ACTIVE) {
-        assignment->prefetch.fixed = pace_of(assignment->handle).prefetch;
+        assignment->prefetch.fixed = pace_of(assignment->worker.handle).prefetch;
         offer(assignment);
     }
 }
@@ -343,19 +305,14 @@ void lane_assignment_configure(struct lane_assignment *assignment)
 struct lane_assignment *lane_assignment_find(const struct lane_assignments *assignments,
                                              struct uuid id, int32_t lane)
 {
-    const struct queue_topic *topic = queue_topic_find(assignments, id);
+    const struct lane_topic *topic = lane_topic_find(assignments, id);
     return topic != NULL ? lane_allocator_owner(&topic->allocator, lane) : NULL;
-}
-
-const char *lane_assignment_group(const struct lane_assignment *assignment)
-{
-    return assignment->handle->group;
 }
 
 /* Commits. */
 
 struct commit_acks {
-    struct runner_holder *holder;
+    struct runner_holder *consumer;
     uint64_t *sent_ms;
     size_t count;
     size_t capacity;
@@ -365,17 +322,18 @@ struct commit_acks {
 static void acknowledge(void *context, const struct delivery *delivery,
                         enum queue_ack_type ack_type)
 {
-    struct commit_acks *s = context;
-    runner_settle(s->holder, delivery->held.entry, ack_type);
+    struct commit_acks *applied = context;
+    runner_settle(applied->consumer, delivery->held.entry, ack_type);
     if (ack_type == QUEUE_RENEW) {
-        s->has_renewed = true;
+        applied->has_renewed = true;
         return;
     }
-    if (s->count == s->capacity) {
-        s->capacity = 2 * s->capacity + PREFETCH_PROBE_MIN;
-        s->sent_ms = mem_resize(s->sent_ms, s->capacity, sizeof *s->sent_ms);
+    if (applied->count == applied->capacity) {
+        applied->capacity = 2 * applied->capacity + PREFETCH_PROBE_MIN;
+        applied->sent_ms =
+            mem_resize(applied->sent_ms, applied->capacity, sizeof *applied->sent_ms);
     }
-    s->sent_ms[s->count++] = delivery->sent_ms;
+    applied->sent_ms[applied->count++] = delivery->sent_ms;
 }
 
 static bool is_hoarding(const struct lane_assignment *assignment)
@@ -390,16 +348,17 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
                                            const struct ack_metadata *acks)
 {
     CHECK(assignment->state != LANE_ASSIGNMENT_ENDED);
-    struct commit_acks s = {.holder = assignment->holder};
+    struct commit_acks applied = {.consumer = assignment->worker.consumer};
     int64_t oldest = lane_ack_point(&assignment->lane);
-    enum commit_verdict verdict = lane_commit(&assignment->lane, offset, acks, acknowledge, &s);
-    queue_inflight_remove(&assignment->inflight, s.count);
-    if (s.has_renewed || lane_ack_point(&assignment->lane) != oldest) {
-        queue_inflight_restart_lease(&assignment->inflight);
+    enum commit_verdict verdict =
+        lane_commit(&assignment->lane, offset, acks, acknowledge, &applied);
+    queue_inflight_remove(&assignment->worker.inflight, applied.count);
+    if (applied.has_renewed || lane_ack_point(&assignment->lane) != oldest) {
+        queue_inflight_restart_lease(&assignment->worker.inflight);
     }
-    if (s.count > 0) {
-        prefetch_commit(&assignment->prefetch, s.sent_ms, s.count, assignment->lane.held == 0,
-                        now_ms(assignment));
+    if (applied.count > 0) {
+        prefetch_commit(&assignment->prefetch, applied.sent_ms, applied.count,
+                        assignment->lane.held == 0, now_ms(assignment));
         schedule_probe(assignment);
         /* A worker that lists its verbs may well be running all that it holds. */
         if (acks->form != ACK_METADATA_LISTED && is_hoarding(assignment)) {
@@ -407,14 +366,14 @@ enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, i
         }
         offer(assignment);
     }
-    free(s.sent_ms);
+    free(applied.sent_ms);
     return verdict;
 }
 
-static void on_synced(void *context, bool durable)
+static void on_synced(struct queue_sync *stored, bool durable)
 {
-    struct lane_assignment_sync *sync = context;
-    queue_handle_release(sync->handle);
+    struct lane_assignment_sync *sync = CONTAINER_OF(stored, struct lane_assignment_sync, stored);
+    lane_topic_release(sync->topic);
     sync->done(sync, durable);
 }
 
@@ -423,8 +382,9 @@ bool lane_assignment_sync(struct lane_assignment *assignment, struct lane_assign
     if (assignment->lane.end == assignment->lane.base) {
         return false;
     }
-    sync->handle = assignment->handle;
-    sync->handle->references++; /* closing the queue would cancel the wait */
-    runner_sync(sync->handle->queue, on_synced, sync);
+    sync->topic = assignment->topic;
+    sync->topic->references++; /* so that it remembers which lane was freed last */
+    sync->stored.done = on_synced;
+    queue_handle_sync(assignment->worker.handle, &sync->stored);
     return true;
 }

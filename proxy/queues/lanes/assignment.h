@@ -11,9 +11,7 @@
  */
 #pragma once
 
-#include "base/uuid.h"
-#include "proxy/queues/common/member_inflight.h"
-#include "proxy/queues/common/queue_request.h"
+#include "proxy/queues/common/queue_handle.h"
 #include "proxy/queues/lanes/lane.h"
 #include "proxy/queues/lanes/lane_allocator.h"
 #include "proxy/queues/lanes/prefetch.h"
@@ -22,9 +20,9 @@
 #define LANE_ASSIGNMENT_DEAD_OFFSET INT64_C(1000000000000000)
 
 struct lane_assignments {
-    struct frontend_ctx *frontend;
+    struct queue_handles handles;
     size_t lane_count;
-    struct queue_topic *topics;
+    struct lane_topic *topics;
     int64_t highest_offset;
 };
 
@@ -35,18 +33,17 @@ enum lane_assignment_state {
 };
 
 /* A parked fetch. `wake` is called when there are deliveries for it, or none can come. */
-struct waiter {
-    void (*wake)(struct waiter *waiter);
+struct parked_fetch {
+    void (*wake)(struct parked_fetch *parked);
     struct lane_assignment *assignment; /* NULL when it is not waiting */
     size_t room_bytes;
-    bool is_fed;
 };
 
 struct lane_assignment {
     enum lane_assignment_state state;
     int32_t number; /* of its lane */
     struct lane lane;
-    struct queue_inflight inflight;
+    struct queue_worker worker;
     struct close_watch fetcher;
     const struct close_watch *coordinator; /* its member's */
     uint64_t principal;
@@ -54,31 +51,25 @@ struct lane_assignment {
     uint64_t sent_ms; /* of the newest delivery */
     bool was_fetched;
 
-    const char *worker;
-    struct queue_handle *handle;
-    struct runner_holder *holder; /* NULL while the queue is not ready */
+    struct lane_topic *topic;
     struct prefetch prefetch;
     struct runner_timer *probe_timer;
-    struct waiter *waiter;
-    struct lane_assignment **hungry_list; /* the one that it is on, if any */
-    struct lane_assignment *prev_hungry;
-    struct lane_assignment *next_hungry;
-    struct lane_assignment *next_fed;
-    struct lane_assignment *prev;
-    struct lane_assignment *next;
+    struct parked_fetch *parked;
+    struct delayed_fetch delayed; /* listed while it has a parked fetch and room for a record */
 };
 
 struct lane_assignment_terms {
-    const char *group;
-    const char *worker; /* what `holdfast queue show` calls it; outlives the assignment */
-    const char *topic;  /* the real one */
-    const char *name;   /* the queue topic's */
-    struct uuid id;     /* the queue topic's */
+    struct member *member; /* outlives the assignment */
+    const char *topic;     /* the real one */
+    const char *name;      /* the queue topic's */
+    struct uuid id;        /* the queue topic's */
     uint64_t principal;
     struct lane_layout layout;
-    struct member_inflight *inflight;      /* its member's */
     const struct close_watch *coordinator; /* the fetcher's tie reports to the same place */
 };
+
+void lane_assignments_init(struct lane_assignments *assignments, struct frontend_ctx *frontend,
+                           size_t lane_count);
 
 /* NULL when the topic has no free lane. */
 struct lane_assignment *lane_assignment_new(struct lane_assignments *assignments,
@@ -89,7 +80,6 @@ void lane_assignment_free(struct lane_assignment *assignment, enum queue_leave_r
 /* The assignment that has a lane now, or NULL. */
 struct lane_assignment *lane_assignment_find(const struct lane_assignments *assignments,
                                              struct uuid id, int32_t lane);
-const char *lane_assignment_group(const struct lane_assignment *assignment);
 
 /* `cause` is a literal, for the log and a metric. A recall that the worker asked for has none. */
 void lane_assignment_recall(struct lane_assignment *assignment, const char *cause);
@@ -102,16 +92,17 @@ void lane_assignment_configure(struct lane_assignment *assignment);
 /* A new delivery, or NULL when there is none, the window is full or it exceeds `max_bytes`. */
 const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes);
 
-/* A newer waiter displaces an older one. */
-void lane_assignment_wait(struct lane_assignment *assignment, struct waiter *waiter);
-void waiter_cancel(struct waiter *waiter);
+/* A newer parked displaces an older one. */
+void lane_assignment_park(struct lane_assignment *assignment, struct parked_fetch *parked);
+void parked_fetch_cancel(struct parked_fetch *parked);
 
 enum commit_verdict lane_assignment_commit(struct lane_assignment *assignment, int64_t offset,
                                            const struct ack_metadata *acks);
 
 struct lane_assignment_sync {
     void (*done)(struct lane_assignment_sync *sync, bool durable);
-    struct queue_handle *handle;
+    struct queue_sync stored;
+    struct lane_topic *topic;
 };
 
 /* Calls back once the commits so far are stored, even if the assignment is gone by then. Returns

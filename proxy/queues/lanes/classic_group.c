@@ -84,7 +84,7 @@ static void serve_join(struct queue_request *req)
             .protocol_type = join->request.protocol_type,
             .protocol_name = join->request.protocols[0].name,
             .leader = slice_of(LEADER_ID),
-            .member_id = arena_slice(&req->arena, slice_of(member->id)),
+            .member_id = arena_slice(&req->arena, slice_of(member->common.id)),
         };
     }
     queue_request_return(req);
@@ -321,7 +321,7 @@ bool lanes_leave(struct lanes *lanes, struct request_ctx *ctx)
     /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
     enum fleet_route place = frontend_ctx_find_group(lanes->frontend, message.group_id);
     if (!has_mark && place != FLEET_ROUTE_THERE &&
-        (place != FLEET_ROUTE_HERE || lanes->groups.member_count == 0)) {
+        (place != FLEET_ROUTE_HERE || lanes->groups.table.member_count == 0)) {
         return false;
     }
     struct leave_req *leave = lanes_request_new(lanes, ctx, sizeof *leave);

@@ -20,7 +20,7 @@ static void fill_response(struct consumer_heartbeat_req *heartbeat,
     /* From version 1 the client has chosen its id. librdkafka would read an echo of it on into the
      * epoch that follows, whose first byte is zero only at a broker. */
     if (heartbeat->base.req.header->version == 0 || heartbeat->request.member_id.size == 0) {
-        heartbeat->response.member_id = arena_slice(arena, slice_of(member->id));
+        heartbeat->response.member_id = arena_slice(arena, slice_of(member->common.id));
     }
     heartbeat->response.member_epoch = member->epoch;
     if (member->epoch != heartbeat->request.member_epoch) {

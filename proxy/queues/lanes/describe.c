@@ -48,10 +48,10 @@ static struct described_member describe_member(const struct lane_member *member,
     struct buffer metadata = {0};
     subscription_encode(&subscription, &metadata);
     struct described_member described = {
-        .member_id = arena_slice(arena, slice_of(member->id)),
-        .group_instance_id = arena_slice(arena, slice_of(member->instance_id)),
-        .client_id = arena_slice(arena, slice_of(member->client_id)),
-        .client_host = arena_slice(arena, slice_of(member->host)),
+        .member_id = arena_slice(arena, slice_of(member->common.id)),
+        .group_instance_id = arena_slice(arena, slice_of(member->common.instance_id)),
+        .client_id = arena_slice(arena, slice_of(member->common.client_id)),
+        .client_host = arena_slice(arena, slice_of(member->common.host)),
         .member_metadata = arena_slice(arena, buffer_slice(&metadata)),
         .member_assignment = member_assignment_bytes(member, arena),
     };
@@ -72,9 +72,8 @@ static void add_members(struct described_group *to, const struct group *group, s
         to->protocol_type = slice_of(CONSUMER_PROTOCOL_TYPE);
         to->protocol_data = slice_of(ASSIGNOR);
     }
-    for (const struct lane_member *member = group->members; member != NULL;
-         member = member->hh.next) {
-        members[to->member_count++] = describe_member(member, arena);
+    for (const struct member *member = group->members; member != NULL; member = member->hh.next) {
+        members[to->member_count++] = describe_member(lane_member_of(member), arena);
     }
     to->members = members;
 }
@@ -86,7 +85,7 @@ static void serve_members(struct queue_request *req)
     for (size_t i = 0; i < describe->described.group_count && total < DESCRIBED_MEMBERS_MAX; i++) {
         struct described_group *described = &describe->described.groups[i];
         const struct group *group =
-            lane_groups_group(&describe->base.lanes->groups, described->group_id);
+            group_find(&describe->base.lanes->groups.table, described->group_id);
         if (group != NULL && is_visible(described->error_code)) {
             add_members(described, group, &req->arena);
             total += described->member_count;
@@ -132,7 +131,7 @@ static void serve_consumers(struct queue_request *req)
     for (size_t i = 0; i < describe->consumers.group_count; i++) {
         struct consumer_group_summary *group = &describe->consumers.groups[i];
         if (group->error_code == ERROR_NONE && group->member_count == 0 &&
-            lane_groups_group(&describe->base.lanes->groups, group->group_id) != NULL) {
+            group_find(&describe->base.lanes->groups.table, group->group_id) != NULL) {
             group->error_code = ERROR_GROUP_ID_NOT_FOUND;
             group->error_message = slice_of("the group works a queue: ask DescribeGroups");
         }
@@ -256,7 +255,7 @@ static void screen_ids(struct queue_request *req)
 static void serve_ids(struct queue_request *req)
 {
     struct describe_req *describe = describe_of(req);
-    const struct group *groups = describe->base.lanes->groups.groups;
+    const struct group *groups = describe->base.lanes->groups.table.groups;
     describe->ids = arena_array(&req->arena, HASH_COUNT(groups), sizeof *describe->ids);
     for (const struct group *group = groups; group != NULL; group = group->hh.next) {
         describe->ids[describe->id_count++] = arena_slice(&req->arena, slice_of(group->id));

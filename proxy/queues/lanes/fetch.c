@@ -27,7 +27,7 @@ enum {
 };
 
 struct fetch_partition {
-    struct waiter waiter;
+    struct parked_fetch parked;
     struct fetch_req *fetch;
     struct uuid id;
     struct partition_entry *entry;
@@ -165,15 +165,15 @@ static void complete(void *context)
     struct fetch_req *fetch = context;
     runner_timer_free(fetch->timer);
     for (size_t i = 0; i < fetch->part_count; i++) {
-        waiter_cancel(&fetch->parts[i].waiter);
+        parked_fetch_cancel(&fetch->parts[i].parked);
     }
     (void)collect(fetch);
     queue_request_return(&fetch->base.req);
 }
 
-static void on_wake(struct waiter *waiter)
+static void on_wake(struct parked_fetch *parked)
 {
-    complete(CONTAINER_OF(waiter, struct fetch_partition, waiter)->fetch);
+    complete(CONTAINER_OF(parked, struct fetch_partition, parked)->fetch);
 }
 
 static void serve_unpark(struct queue_request *req)
@@ -207,8 +207,8 @@ static void park(struct fetch_req *fetch)
         assignment = fetch->has_room ? assignment : NULL;
         fetch->park_ms = smaller(fetch->park_ms, park_limit_ms(fetch, assignment));
         if (assignment != NULL) {
-            part->waiter = (struct waiter){.wake = on_wake, .room_bytes = room_for(part, 0)};
-            lane_assignment_wait(assignment, &part->waiter);
+            part->parked = (struct parked_fetch){.wake = on_wake, .room_bytes = room_for(part, 0)};
+            lane_assignment_park(assignment, &part->parked);
         }
     }
     fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, complete, fetch);

@@ -56,8 +56,8 @@ void lanes_free(struct lanes *lanes)
 
 void lanes_evict(struct lanes *lanes, struct slice group_id)
 {
-    for (struct group *group; (group = lane_groups_group(&lanes->groups, group_id)) != NULL;) {
-        lane_member_free(group->members, QUEUE_RECALLED);
+    for (struct group *group; (group = group_find(&lanes->groups.table, group_id)) != NULL;) {
+        lane_member_free(lane_member_of(group->members), QUEUE_RECALLED);
     }
 }
 
@@ -78,7 +78,7 @@ bool lanes_take(struct lanes *lanes, struct request_ctx *ctx)
         !holds(request->body, QUEUE_TOPIC_ID_MARK)) {
         return false;
     }
-    if (route->screen == SCREEN_MEMBERS && lanes->groups.member_count == 0) {
+    if (route->screen == SCREEN_MEMBERS && lanes->groups.table.member_count == 0) {
         return false;
     }
     return route->handler(lanes, ctx);

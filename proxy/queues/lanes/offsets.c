@@ -22,7 +22,7 @@ static int64_t position(const struct position_req *query, const struct name *nam
         return 0; /* which the lane's owner takes for its ack point */
     }
     if (assignment == NULL ||
-        (group.data != NULL && !slice_is(group, lane_assignment_group(assignment)))) {
+        (group.data != NULL && !slice_is(group, assignment->worker.handle->group))) {
         return LANE_ASSIGNMENT_DEAD_OFFSET;
     }
     return lane_ack_point(&assignment->lane);

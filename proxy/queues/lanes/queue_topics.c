@@ -4,49 +4,23 @@
 #include "proxy/relay/topic_index.h"
 
 enum {
-    MEMO_MS = 20000, /* with a parked fetch on top, a revoked right still ends within 30 s */
-    MEMO_NAMES_MAX = QUEUE_TOPICS_MAX,
-    REQUEST_TOPICS_MAX = 250000,
+    REQUEST_TOPICS_MAX = 250000
 };
 
-struct memo {
-    size_t count;
-    struct memo_entry {
-        struct uuid id;
-        bool is_real;
-        uint64_t until_ms;
-    } entries[];
-};
-
-static struct memo_entry *memo_find(const struct conn_state *conn, struct uuid id)
+/* A denial is not cached. A full cache starts afresh. */
+static void remember(struct topic_authz *cache, const struct name *name, bool is_real)
 {
-    struct memo *memo = conn->memo;
-    for (size_t i = 0; memo != NULL && i < memo->count; i++) {
-        if (uuid_equal(memo->entries[i].id, id)) {
-            return &memo->entries[i];
+    bool is_allowed = is_real || name->error_code == ERROR_NONE;
+    struct topic_right *right = topic_authz_find(cache, name->id);
+    if (right == NULL && is_allowed) {
+        if (cache->count == TOPIC_AUTHZ_TOPICS_MAX) {
+            topic_authz_clear(cache);
         }
+        right = topic_authz_add(cache, name->id);
     }
-    return NULL;
-}
-
-static struct memo_entry *memo_add(struct conn_state *conn)
-{
-    struct memo *memo = conn->memo;
-    size_t count = memo != NULL && memo->count < MEMO_NAMES_MAX ? memo->count : 0;
-    memo = mem_resize(memo, 1, sizeof *memo + (count + 1) * sizeof *memo->entries);
-    memo->count = count + 1;
-    conn->memo = memo;
-    return &memo->entries[count];
-}
-
-static void remember(struct conn_state *conn, const struct name *name, bool is_real)
-{
-    struct memo_entry *entry = memo_find(conn, name->id);
-    if (is_real || name->error_code == ERROR_NONE) {
-        entry = entry != NULL ? entry : memo_add(conn);
-        *entry = (struct memo_entry){name->id, is_real, clock_monotonic_ms() + MEMO_MS};
-    } else if (entry != NULL) {
-        entry->until_ms = 0;
+    if (right != NULL) {
+        right->is_real = is_real;
+        right->until_ms = is_allowed ? clock_monotonic_ms() + TOPIC_AUTHZ_ALLOWED_MS : 0;
     }
 }
 
@@ -101,12 +75,12 @@ static bool read_name(struct lanes_request *base, struct topic_ref ref, enum res
     }
     name->topic = slice_head(name->text, name->text.size - suffix.size);
 
-    const struct memo_entry *entry =
-        mode != RESOLVE_FRESH ? memo_find(base->req.conn, name->id) : NULL;
-    if (entry == NULL || entry->until_ms <= clock_monotonic_ms()) {
+    const struct topic_right *right =
+        mode != RESOLVE_FRESH ? topic_authz_find(&base->req.conn->authz, name->id) : NULL;
+    if (right == NULL || right->until_ms <= clock_monotonic_ms()) {
         return true;
     }
-    if (entry->is_real) {
+    if (right->is_real) {
         set_real(name);
     } else {
         set_queue(name, true);
@@ -143,7 +117,7 @@ static void classify(struct lanes_request *base, struct name *name,
         /* Otherwise the client has rights on one of the two, which may yet be made. */
         name->error_code = itself->error_code;
     }
-    remember(base->req.conn, name, is_shown(itself));
+    remember(&base->req.conn->authz, name, is_shown(itself));
 }
 
 static int by_number(const void *left, const void *right)

@@ -19,14 +19,14 @@ static struct lane_subscription *lane_subscription_new(struct lane_member *membe
     sub->topic = slice_to_string(name->topic);
     sub->id = name->id;
     DL_APPEND(member->subscriptions, sub);
-    member->group->groups->subscription_count++;
+    lane_groups_of(member)->subscription_count++;
     return sub;
 }
 
 void lane_subscription_free(struct lane_member *member, struct lane_subscription *sub,
                             enum queue_leave_reason reason)
 {
-    member->group->groups->subscription_count--;
+    lane_groups_of(member)->subscription_count--;
     DL_DELETE(member->subscriptions, sub);
     lane_assignment_free(sub->assignment, reason);
     free(sub->name);
@@ -53,7 +53,7 @@ bool lane_member_subscribe(struct lane_member *member, const struct lanes_reques
     for (size_t i = 0; i < base->name_count; i++) {
         const struct name *name = &base->names[i];
         sub = lane_subscription_find(member, name->id);
-        if (sub == NULL && member->group->groups->subscription_count == SUBSCRIPTIONS_MAX) {
+        if (sub == NULL && lane_groups_of(member)->subscription_count == SUBSCRIPTIONS_MAX) {
             return false;
         }
         sub = sub != NULL ? sub : lane_subscription_new(member, name);
@@ -69,7 +69,7 @@ bool lane_member_subscribe(struct lane_member *member, const struct lanes_reques
         }
     }
     member->layout = base->layout;
-    member->reviewed_ms = lane_member_now_ms(member);
+    member->reviewed_ms = member_now_ms(&member->common);
     return true;
 }
 
@@ -96,7 +96,7 @@ bool lane_member_is_due_for_review(const struct lane_member *member)
             interval_ms = CLOSED_REVIEW_MS;
         }
     }
-    return lane_member_now_ms(member) - member->reviewed_ms >= interval_ms;
+    return member_now_ms(&member->common) - member->reviewed_ms >= interval_ms;
 }
 
 static bool is_active(const struct lane_subscription *sub)
@@ -136,14 +136,14 @@ void lane_member_yield(struct lane_member *member, const struct assignment *owne
     /* Some clients rejoin of their own accord when a handler fails. */
     enum queue_leave_reason reason = lane_member_is_settled(member) ? QUEUE_LEFT : QUEUE_RECALLED;
     struct lane_subscription *sub;
-    member->inflight.is_closing = true;
+    member->common.inflight.is_closing = true;
     DL_FOREACH (member->subscriptions, sub) {
         if (sub->assignment != NULL && !is_owned(sub, owned)) {
             lane_assignment_free(sub->assignment, reason);
             sub->assignment = NULL;
         }
     }
-    member->inflight.is_closing = false;
+    member->common.inflight.is_closing = false;
 }
 
 static bool is_over(const struct lane_subscription *sub, const struct assignment *owned)
@@ -161,17 +161,15 @@ static struct lane_assignment *lane_assignment_for(struct lane_member *member,
                                                    const struct lane_subscription *sub)
 {
     struct lane_assignment_terms terms = {
-        .group = member->group->id,
-        .worker = member->label,
+        .member = &member->common,
         .topic = sub->topic,
         .name = sub->name,
         .id = sub->id,
         .principal = member->principal,
         .layout = member->layout,
-        .inflight = &member->inflight,
         .coordinator = &member->coordinator,
     };
-    return lane_assignment_new(&member->group->groups->assignments, &terms);
+    return lane_assignment_new(&lane_groups_of(member)->assignments, &terms);
 }
 
 bool lane_member_reconcile(struct lane_member *member, const struct assignment *owned)

@@ -10,32 +10,24 @@
  */
 #pragma once
 
-#include "proxy/queues/common/member_inflight.h"
+#include "proxy/queues/common/queue_handle.h"
 #include "proxy/queues/share/acquired_index.h"
-#include "proxy/queues/share/delayed_fetch.h"
 
 struct acquired {
-    struct share_queue *handle;
-    const char *label;
+    struct queue_worker worker;
     size_t references;
-    struct runner_holder *holder; /* NULL while the queue is not ready */
     struct acquired_index index;
-    struct queue_inflight inflight;
     size_t abandoned_count;
     enum queue_leave_reason reason; /* the gravest reason why any was abandoned */
-    struct acquired *prev;
-    struct acquired *next;
 };
 
-/* Takes over a reference to `handle`. `label` is what operators see. It and `inflight` are the
- * member's, and outlive the hand. */
-struct acquired *acquired_new(struct share_queue *handle, const char *label,
-                              struct member_inflight *inflight);
+extern const struct queue_handle_ops acquired_queue_ops;
+
+/* Opens the queue of the member's group on `topic`. The member outlives the result. */
+struct acquired *acquired_new(struct queue_handles *handles, struct member *member,
+                              const char *topic);
 /* All that it holds must have been abandoned. */
 void acquired_release(struct acquired *acquired);
-
-void acquired_join(struct acquired *acquired);
-void acquired_return_all(struct acquired *acquired, enum queue_leave_reason reason);
 
 /* The partition in which a share consumer gets this record. That is its own, unless it is a
  * redriven one and its topic has since been made again with fewer. */

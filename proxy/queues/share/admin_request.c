@@ -209,7 +209,7 @@ static void on_command_done(struct command *done)
     struct share_admin_command *pending =
         CONTAINER_OF(done, struct share_admin_command, queued.command);
     if (pending->handle != NULL) {
-        share_queue_release(pending->handle);
+        queue_handle_release(pending->handle);
     }
     if (--pending->admin->commands_open == 0) {
         queue_request_return(&pending->admin->base.req);
@@ -291,8 +291,8 @@ void share_admin_serve_commands(struct queue_request *req)
     LL_FOREACH (admin->commands, pending) {
         struct queue_command *queued = &pending->queued;
         if (queued->kind == QUEUE_COMMAND_SEEK) { /* which makes the queue if there is none */
-            pending->handle = share_queue_acquire(&admin->base.share->groups.handles, queued->group,
-                                                  queued->topic);
+            pending->handle = queue_handle_acquire(&admin->base.share->groups.handles,
+                                                   queued->group, queued->topic);
         }
         runner_give(req->frontend->runner, queued);
     }

@@ -37,7 +37,7 @@ bool name_list_has(const struct name_list *sorted, struct slice name);
 struct share_admin_command {
     struct queue_command queued;
     struct share_admin *admin;
-    struct share_queue *handle;
+    struct queue_handle *handle;
     void *subject; /* the handler's */
     struct share_admin_command *next;
 };

@@ -55,7 +55,8 @@ static void plan_topics(struct alter_req *alter)
 static void serve_topics(struct queue_request *req)
 {
     struct alter_req *alter = alter_of(req);
-    if (share_groups_find_active(&alter->admin.base.share->groups, alter->request.name) != NULL) {
+    if (share_group_is_active(
+            group_find(&alter->admin.base.share->groups.table, alter->request.name))) {
         share_admin_fail_row(&alter->response, ERROR_NON_EMPTY_GROUP,
                              slice_of("the group has members: stop them first"));
     } else if (req->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
@@ -146,7 +147,7 @@ static void plan_deletion(struct alter_req *alter, struct admin_part *row)
 {
     struct group_queues found = share_admin_queues(&alter->admin, row->name);
     struct name_list queues = found.topics;
-    if (share_groups_find_active(&alter->admin.base.share->groups, row->name) != NULL ||
+    if (share_group_is_active(group_find(&alter->admin.base.share->groups.table, row->name)) ||
         found.worker_count > 0) {
         row->error_code = ERROR_NON_EMPTY_GROUP;
     } else if (alter->admin.command_count + queues.count > SHARE_ADMIN_COMMANDS_MAX) {

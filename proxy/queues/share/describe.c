@@ -28,10 +28,10 @@ static struct share_described_member describe_member(struct share_describe_req *
 {
     struct arena *arena = &describe->admin.base.req.arena;
     struct share_described_member described = {
-        .member_id = arena_slice(arena, slice_of(member->id)),
+        .member_id = arena_slice(arena, slice_of(member->common.id)),
         .member_epoch = member->epoch,
-        .client_id = arena_slice(arena, slice_of(member->client_id)),
-        .client_host = arena_slice(arena, slice_of(member->host)),
+        .client_id = arena_slice(arena, slice_of(member->common.client_id)),
+        .client_host = arena_slice(arena, slice_of(member->common.host)),
         .subscribed_topic_names = arena_array(arena, member->topic_count, sizeof(struct slice)),
         .topic_count = member->topic_count,
         .assignment = share_member_assignment(member, arena),
@@ -51,8 +51,9 @@ static void serve_groups(struct queue_request *req)
         if (g->error_code != ERROR_NONE) {
             continue;
         }
-        const struct share_group *group =
-            share_groups_find_active(&describe->admin.base.share->groups, g->group_id);
+        const struct group *group =
+            group_find(&describe->admin.base.share->groups.table, g->group_id);
+        group = share_group_is_active(group) ? group : NULL;
         if (group == NULL && !runner_knows_group(req->frontend->runner, g->group_id)) {
             g->error_code = ERROR_GROUP_ID_NOT_FOUND;
             g->error_message = slice_of("holdfast has no such share group");
@@ -63,10 +64,10 @@ static void serve_groups(struct queue_request *req)
         if (group == NULL) {
             continue;
         }
-        g->members = arena_array(&req->arena, group->member_count, sizeof *g->members);
-        for (const struct share_member *s = group->members; s != NULL; s = s->hh.next) {
-            if (s->epoch != 0) {
-                g->members[g->member_count++] = describe_member(describe, s);
+        g->members = arena_array(&req->arena, HASH_COUNT(group->members), sizeof *g->members);
+        for (const struct member *m = group->members; m != NULL; m = m->hh.next) {
+            if (share_member_of(m)->epoch != 0) {
+                g->members[g->member_count++] = describe_member(describe, share_member_of(m));
             }
         }
     }
@@ -229,10 +230,10 @@ static void add_idle(void *context, const struct queue_summary *summary)
 static void serve_ids(struct queue_request *req)
 {
     struct share_describe_req *describe = describe_of(req);
-    for (const struct share_group *group = describe->admin.base.share->groups.all; group != NULL;
+    for (const struct group *group = describe->admin.base.share->groups.table.groups; group != NULL;
          group = group->hh.next) {
         name_list_add(&describe->ids, slice_of(group->id), &req->arena);
-        if (group->member_count > 0) {
+        if (share_group_is_active(group)) {
             name_list_add(&describe->active, slice_of(group->id), &req->arena);
         }
     }

@@ -30,7 +30,7 @@ static void refuse(struct share_heartbeat_req *heartbeat, enum kafka_error error
 
 static bool needs_review(const struct share_member *member)
 {
-    uint64_t now_ms = runner_now_ms(member->group->groups->handles.runner);
+    uint64_t now_ms = member_now_ms(&member->common);
     bool is_due = now_ms - member->reviewed_ms >= REVIEW_MS;
     for (size_t i = 0; i < member->topic_count; i++) {
         is_due |= member->topics[i].partition_count == 0;

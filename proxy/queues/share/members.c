@@ -1,8 +1,9 @@
 #include "proxy/queues/share/members.h"
 
+#include "proxy/queues/share/acquired.h"
+
 enum {
     MEMBERS_MAX = 1 << 16,
-    CLIENT_ID_BYTES_MAX = 255,
     MEMBER_TIMEOUT_MS = 45000,
 };
 
@@ -12,9 +13,10 @@ static const struct metric_family members = {
     .help = "Members of the share groups that holdfast runs.",
 };
 
-void share_groups_init(struct share_groups *groups, const struct frontend_ctx *frontend)
+void share_groups_init(struct share_groups *groups, struct frontend_ctx *frontend)
 {
-    groups->handles.runner = frontend->runner;
+    groups->table.frontend = frontend;
+    groups->handles = (struct queue_handles){frontend, &acquired_queue_ops, NULL};
     groups->members = metrics_series(frontend->env->metrics, &members, NULL);
     groups->refusals = metrics_limit(frontend->env->metrics, "share.members");
 }
@@ -22,38 +24,24 @@ void share_groups_init(struct share_groups *groups, const struct frontend_ctx *f
 void share_groups_fini(struct share_groups *groups)
 {
     CHECK(groups->session_count == 0);
-    struct share_group *group, *next_group;
-    HASH_ITER (hh, groups->all, group, next_group) {
-        struct share_member *member, *next;
-        HASH_ITER (hh, group->members, member, next) {
-            share_member_leave(member);
-        }
+    while (groups->table.groups != NULL) {
+        share_member_leave(share_member_of(groups->table.groups->members));
     }
 }
 
-struct share_group *share_groups_find(const struct share_groups *groups, struct slice group_id)
+bool share_group_is_active(const struct group *group)
 {
-    struct share_group *group = NULL;
-    HASH_FIND(hh, groups->all, group_id.data, group_id.size, group);
-    return group;
-}
-
-const struct share_group *share_groups_find_active(const struct share_groups *groups,
-                                                   struct slice group_id)
-{
-    const struct share_group *group = share_groups_find(groups, group_id);
-    return group != NULL && group->member_count > 0 ? group : NULL;
+    const struct member *member = group != NULL ? group->members : NULL;
+    while (member != NULL && share_member_of(member)->epoch == 0) {
+        member = member->hh.next;
+    }
+    return member != NULL;
 }
 
 struct share_member *share_member_find(const struct share_groups *groups, struct slice group_id,
                                        struct slice member_id)
 {
-    struct share_group *group = share_groups_find(groups, group_id);
-    struct share_member *member = NULL;
-    if (group != NULL) {
-        HASH_FIND(hh, group->members, member_id.data, member_id.size, member);
-    }
-    return member;
+    return share_member_of(member_find(group_find(&groups->table, group_id), member_id));
 }
 
 bool share_member_id_is_usable(struct slice member_id)
@@ -64,60 +52,32 @@ bool share_member_id_is_usable(struct slice member_id)
 
 static void on_session_timeout(void *context)
 {
-    share_member_leave(context);
+    share_member_leave(share_member_of(context));
 }
 
 struct share_member *share_member_get(struct share_groups *groups, const struct queue_request *req,
                                       struct slice group_id, struct slice member_id)
 {
     struct share_member *member = share_member_find(groups, group_id, member_id);
-    if (member != NULL || groups->share_member_count >= MEMBERS_MAX) {
-        return member;
+    if (member == NULL && groups->table.member_count < MEMBERS_MAX) {
+        member = mem_alloc(sizeof *member);
+        member_init(&member->common, &groups->table, req,
+                    (struct member_ids){group_id, member_id, SLICE_NULL}, on_session_timeout);
     }
-    struct share_group *group = share_groups_find(groups, group_id);
-    if (group == NULL) {
-        group = mem_alloc(sizeof *group);
-        group->groups = groups;
-        group->id = slice_to_string(group_id);
-        HASH_ADD_STR(groups->all, id, group);
-    }
-    struct slice client_id = req->header->client_id;
-    client_id.size = client_id.size < CLIENT_ID_BYTES_MAX ? client_id.size : CLIENT_ID_BYTES_MAX;
-    member = mem_alloc(sizeof *member);
-    member->group = group;
-    member->id = slice_to_string(member_id);
-    member->client_id = slice_to_string(client_id);
-    memcpy(member->host, req->peer->address, sizeof member->host);
-    member->label = mem_format("%s@%s", member->client_id, member->host);
-    member->timer = runner_timer_new(groups->handles.runner, on_session_timeout, member);
-    HASH_ADD_STR(group->members, id, member);
-    groups->share_member_count++;
     return member;
 }
 
 void share_member_free_if_unused(struct share_member *member)
 {
-    if (member->epoch != 0 || member->sessions != NULL) {
-        return;
+    if (member->epoch == 0 && member->sessions == NULL) {
+        member_fini(&member->common);
+        free(member);
     }
-    struct share_group *group = member->group;
-    group->groups->share_member_count--;
-    HASH_REMOVE(group->members, member);
-    if (group->members == NULL) {
-        HASH_REMOVE(group->groups->all, group);
-        free(group->id);
-        free(group);
-    }
-    runner_timer_free(member->timer);
-    free(member->id);
-    free(member->client_id);
-    free(member->label);
-    free(member);
 }
 
 static void unsubscribe(struct share_member *member)
 {
-    member->group->groups->topic_count -= member->topic_count;
+    share_groups_of(member)->topic_count -= member->topic_count;
     for (size_t i = 0; i < member->topic_count; i++) {
         free(member->topics[i].name);
     }
@@ -142,8 +102,8 @@ static bool is_subscribed(const struct share_member *member,
 bool share_member_subscribe(struct share_member *member, const struct metadata_topic *const *topics,
                             size_t count)
 {
-    struct share_groups *groups = member->group->groups;
-    member->reviewed_ms = runner_now_ms(groups->handles.runner);
+    struct share_groups *groups = share_groups_of(member);
+    member->reviewed_ms = member_now_ms(&member->common);
     if (is_subscribed(member, topics, count)) {
         return true;
     }
@@ -159,7 +119,6 @@ bool share_member_subscribe(struct share_member *member, const struct metadata_t
             slice_to_string(topics[i]->name), topics[i]->topic_id, topics[i]->partition_count};
     }
     if (member->epoch == 0) {
-        member->group->member_count++;
         metric_add(groups->members, 1);
     }
     bool starts_over = member->epoch == 0 || member->epoch == SHARE_MEMBER_EPOCH_LAST;
@@ -170,18 +129,17 @@ bool share_member_subscribe(struct share_member *member, const struct metadata_t
 void share_member_leave(struct share_member *member)
 {
     if (member->epoch != 0) {
-        member->group->member_count--;
-        metric_add(member->group->groups->members, -1);
+        metric_add(share_groups_of(member)->members, -1);
     }
     member->epoch = 0;
     unsubscribe(member);
-    runner_timer_cancel(member->timer);
+    runner_timer_cancel(member->common.timer);
     share_member_free_if_unused(member);
 }
 
 void share_member_refresh(struct share_member *member)
 {
-    runner_timer_set(member->timer, MEMBER_TIMEOUT_MS);
+    runner_timer_set(member->common.timer, MEMBER_TIMEOUT_MS);
 }
 
 struct share_assignment share_member_assignment(const struct share_member *member,

@@ -10,9 +10,7 @@
 #pragma once
 
 #include "base/wire/share_group.h"
-#include "proxy/queues/common/member_inflight.h"
-#include "proxy/queues/common/queue_request.h"
-#include "proxy/queues/share/delayed_fetch.h"
+#include "proxy/queues/common/queue_handle.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
  * be zero: it follows the member id in a response, and librdkafka 2.16 reads that id up to a NUL.
@@ -35,35 +33,17 @@ struct share_subscription {
 };
 
 struct share_member {
-    struct share_group *group;
-    char *id;
-    char *client_id;
-    char host[PEER_ADDRESS_SIZE];
-    char *label; /* both, for operators */
-
+    struct member common;
     int32_t epoch; /* 0 unless it is a member */
     struct share_subscription *topics;
     size_t topic_count;
     uint64_t reviewed_ms;
-    struct runner_timer *timer;
-
     struct share_session *sessions;
-    struct member_inflight inflight;
-    UT_hash_handle hh;
-};
-
-struct share_group {
-    struct share_groups *groups;
-    char *id;
-    struct share_member *members;
-    size_t member_count;
-    UT_hash_handle hh;
 };
 
 struct share_groups {
-    struct share_queues handles;
-    struct share_group *all;
-    size_t share_member_count;
+    struct group_table table;
+    struct queue_handles handles;
     size_t topic_count;
     size_t session_count;
     size_t partition_count; /* of all sessions */
@@ -71,14 +51,12 @@ struct share_groups {
     struct metric *refusals;
 };
 
-void share_groups_init(struct share_groups *groups, const struct frontend_ctx *frontend);
+void share_groups_init(struct share_groups *groups, struct frontend_ctx *frontend);
 /* Every session must have closed. */
 void share_groups_fini(struct share_groups *groups);
 
-struct share_group *share_groups_find(const struct share_groups *groups, struct slice group_id);
-/* NULL unless the group has a member. */
-const struct share_group *share_groups_find_active(const struct share_groups *groups,
-                                                   struct slice group_id);
+/* Whether the group, which may be NULL, has a member that has joined by its heartbeats. */
+bool share_group_is_active(const struct group *group);
 struct share_member *share_member_find(const struct share_groups *groups, struct slice group_id,
                                        struct slice member_id);
 
@@ -102,3 +80,14 @@ void share_member_refresh(struct share_member *member);
 
 struct share_assignment share_member_assignment(const struct share_member *member,
                                                 struct arena *arena);
+
+/* Takes NULL. */
+static inline struct share_member *share_member_of(const struct member *member)
+{
+    return member != NULL ? CONTAINER_OF(member, struct share_member, common) : NULL;
+}
+
+static inline struct share_groups *share_groups_of(const struct share_member *member)
+{
+    return CONTAINER_OF(member->common.group->table, struct share_groups, table);
+}

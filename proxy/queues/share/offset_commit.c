@@ -107,7 +107,8 @@ static void on_moved(struct queue_request *req)
 static void serve_moves(struct queue_request *req)
 {
     struct reset_req *reset = reset_of(req);
-    if (share_groups_find_active(&reset->admin.base.share->groups, reset->request.name) != NULL) {
+    if (share_group_is_active(
+            group_find(&reset->admin.base.share->groups.table, reset->request.name))) {
         report(reset, SLICE_NULL, slice_of("the group has members: stop them first"));
         req->error_code = ERROR_UNKNOWN_MEMBER_ID; /* as Kafka says then */
         queue_request_return(req);

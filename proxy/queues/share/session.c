@@ -2,17 +2,14 @@
 
 #include <utlist.h>
 
+#include "proxy/queues/share/delayed_share_fetch.h"
+
 enum {
     SESSIONS_MAX = 1 << 16,
     PARTITIONS_IN_ALL_MAX = 1 << 22,
     /* How far a fetch looks past records of other brokers' partitions. */
     SKIPS_MAX = 4096,
 };
-
-static struct share_groups *share_groups_of(const struct share_session *session)
-{
-    return session->member->group->groups;
-}
 
 static int by_index(const void *left, const void *right)
 {
@@ -56,10 +53,8 @@ void session_topic_attach(struct session_topic *session_topic, const char *topic
     if (session_topic->acquired != NULL) {
         session_topic->acquired->references++;
     } else {
-        struct share_member *member = session->member;
-        session_topic->acquired = acquired_new(
-            share_queue_acquire(&share_groups_of(session)->handles, member->group->id, topic),
-            member->label, &member->inflight);
+        session_topic->acquired = acquired_new(&share_groups_of(session->member)->handles,
+                                               &session->member->common, topic);
     }
 }
 
@@ -103,7 +98,7 @@ struct queue_filter session_topic_filter(struct session_topic *session_topic)
 static void set_partition_count(struct session_topic *session_topic, size_t count)
 {
     session_topic->session->partition_count += count - session_topic->partition_count;
-    share_groups_of(session_topic->session)->partition_count +=
+    share_groups_of(session_topic->session->member)->partition_count +=
         count - session_topic->partition_count;
     session_topic->partition_count = count;
 }
@@ -112,7 +107,7 @@ static void session_topic_free(struct session_topic *session_topic, enum queue_l
 {
     session_topic_detach(session_topic, reason);
     set_partition_count(session_topic, 0);
-    share_groups_of(session_topic->session)->topic_count--;
+    share_groups_of(session_topic->session->member)->topic_count--;
     DL_DELETE(session_topic->session->topics, session_topic);
     free(session_topic->partitions);
     free(session_topic);
@@ -127,7 +122,7 @@ static void add_partitions(struct share_session *session, const struct share_top
         session_topic->topic_id = topic->topic_id;
         session_topic->partitions = mem_alloc(sizeof *session_topic->partitions);
         DL_APPEND(session->topics, session_topic);
-        share_groups_of(session)->topic_count++;
+        share_groups_of(session->member)->topic_count++;
     }
     size_t count = session_topic->partition_count;
     for (size_t i = 0; i < topic->partition_count; i++) {
@@ -193,39 +188,21 @@ bool session_update(struct share_session *session, const struct share_request *r
             forget_partitions(session_topic, topic->partitions);
         }
     }
-    const struct share_groups *groups = share_groups_of(session);
+    const struct share_groups *groups = share_groups_of(session->member);
     return session->partition_count <= SESSION_PARTITIONS_MAX &&
            groups->partition_count <= PARTITIONS_IN_ALL_MAX &&
            groups->topic_count <= SHARE_TOPICS_IN_ALL_MAX;
 }
 
-void session_see_off(struct share_session *session)
-{
-    struct session_topic *session_topic;
-    DL_FOREACH (session->topics, session_topic) {
-        delayed_fetch_move(&session_topic->spot, NULL);
-    }
-    session->guest = NULL;
-}
-
-static void dismiss_guest(struct share_session *session)
-{
-    struct session_fetch *guest = session->guest;
-    if (guest != NULL) {
-        session_see_off(session);
-        guest->dismiss(guest);
-    }
-}
-
 void session_close(struct share_session *session, enum queue_leave_reason reason)
 {
-    dismiss_guest(session);
+    delayed_share_fetch_cancel(session->fetch);
     struct session_topic *session_topic, *next;
     DL_FOREACH_SAFE (session->topics, session_topic, next) {
         session_topic_free(session_topic, reason);
     }
     close_watch_move(&session->watch, NULL);
-    share_groups_of(session)->session_count--;
+    share_groups_of(session->member)->session_count--;
     DL_DELETE(session->member->sessions, session);
     share_member_free_if_unused(session->member);
     free(session);
@@ -284,6 +261,6 @@ struct share_session *session_enter(struct share_groups *groups, struct queue_re
         return NULL;
     }
     session->next_epoch = session->next_epoch < INT32_MAX ? session->next_epoch + 1 : 1;
-    dismiss_guest(session);
+    delayed_share_fetch_cancel(session->fetch);
     return session;
 }

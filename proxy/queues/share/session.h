@@ -21,16 +21,10 @@ struct session_topic {
     struct uuid topic_id;
     int32_t *partitions; /* sorted */
     size_t partition_count;
-    struct acquired *acquired; /* NULL unless the client may read the topic */
-    struct delayed_fetch spot;
+    struct acquired *acquired;    /* NULL unless the client may read the topic */
+    struct delayed_fetch delayed; /* listed while the session's fetch is parked */
     struct session_topic *prev;
     struct session_topic *next;
-};
-
-/* The request that a session is serving. */
-struct session_fetch {
-    void (*dismiss)(
-        struct session_fetch *guest); /* the session has ended, or has a newer request */
 };
 
 struct share_session {
@@ -39,23 +33,20 @@ struct share_session {
     int32_t next_epoch;
     struct session_topic *topics;
     size_t partition_count;
-    struct session_fetch *guest;
+    struct share_fetch_req *fetch; /* the ShareFetch that may acquire records now, or NULL */
     struct close_watch watch;
     struct share_session *prev;
     struct share_session *next;
 };
 
-/* The session that a request opens or continues, with no guest. Otherwise NULL, and the request has
- * an error. */
+/* The session that a request opens or continues. Its earlier fetch is cancelled. Otherwise NULL,
+ * and the request has an error. */
 struct share_session *session_enter(struct share_groups *groups, struct queue_request *req,
                                     const struct share_request *request);
 void session_close(struct share_session *session, enum queue_leave_reason reason);
 
 /* Takes up the partitions that a ShareFetch adds and forgets. False at a limit. */
 MUST_USE bool session_update(struct share_session *session, const struct share_request *request);
-
-/* Has the guest leave every line, and the session. */
-void session_see_off(struct share_session *session);
 
 /* The member's hand for a topic, from any of its sessions, or NULL. */
 struct acquired *session_find_acquired(const struct share_session *session, struct uuid topic_id);

@@ -34,12 +34,12 @@ void share_free(struct share *share)
 
 void share_evict(struct share *share, struct slice group_id)
 {
-    for (const struct share_group *group;
-         (group = share_groups_find(&share->groups, group_id)) != NULL;) {
-        if (group->members->sessions != NULL) {
-            session_close(group->members->sessions, QUEUE_RECALLED);
+    for (const struct group *group; (group = group_find(&share->groups.table, group_id)) != NULL;) {
+        struct share_member *member = share_member_of(group->members);
+        if (member->sessions != NULL) {
+            session_close(member->sessions, QUEUE_RECALLED);
         } else {
-            share_member_leave(group->members);
+            share_member_leave(member);
         }
     }
 }

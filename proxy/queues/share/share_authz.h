@@ -13,17 +13,10 @@
 #include "base/wire/share_fetch.h"
 #include "proxy/queues/share/members.h"
 
-struct authorized_topic {
-    struct uuid id;
-    int16_t error_code; /* why the client cannot read it */
-    uint64_t until_ms;
-    char name[TOPIC_NAME_BYTES_MAX + 1];
-};
-
 /* Calls `next`, or aborts the request if the broker does not answer. The request has no more than
  * SHARE_TOPICS_MAX topics. */
 void share_authz_renew(struct queue_request *req, const struct share_request *request,
                        queue_request_fn *next);
 
 /* NULL for an id that this connection has not named. */
-const struct authorized_topic *share_authz_find(const struct queue_request *req, struct uuid id);
+const struct topic_right *share_authz_find(const struct queue_request *req, struct uuid id);

@@ -1,0 +1,155 @@
+#include "proxy/queues/share/delayed_share_fetch.h"
+
+#include <utlist.h>
+
+enum {
+    RESPONSE_BYTES_MAX = 8 << 20,
+    RESPONSE_RECORDS_MAX = 10000,
+    PARK_MS_MAX = 5000,
+    /* For a fetch that has an error to report, or whose queue has records only in other brokers'
+     * partitions: some clients ask one broker at a time. Not 0, or they would spin. */
+    BRIEF_PARK_MS = 50,
+};
+
+static bool acquire_records(struct share_fetch_req *fetch);
+static void park(struct share_fetch_req *fetch);
+static void on_deadline(void *context);
+static void complete(struct share_fetch_req *fetch);
+
+static size_t within(int32_t asked, size_t most)
+{
+    return asked <= 0 ? 0 : (size_t)asked < most ? (size_t)asked : most;
+}
+
+void delayed_share_fetch_begin(struct share_fetch_req *fetch)
+{
+    bool has_records = fetch->session != NULL && acquire_records(fetch);
+    if (has_records || fetch->session == NULL || fetch->request.max_wait_ms <= 0) {
+        complete(fetch);
+    } else {
+        park(fetch);
+    }
+}
+
+/* The first record always fits. The topic that was served first goes last the next time. */
+static bool acquire_records(struct share_fetch_req *fetch)
+{
+    size_t most = fetch->has_room ? within(fetch->request.max_records, RESPONSE_RECORDS_MAX) : 0;
+    size_t room = within(fetch->request.max_bytes, RESPONSE_BYTES_MAX);
+    size_t count = 0;
+    struct session_topic *first = NULL;
+    struct session_topic *topic;
+    DL_FOREACH (fetch->session->topics, topic) {
+        struct queue_filter filter = session_topic_filter(topic);
+        struct queue_delivery taken;
+        while (
+            topic->acquired != NULL && count < most &&
+            acquired_take(topic->acquired, topic, &filter, count > 0 ? room : SIZE_MAX, &taken)) {
+            share_builder_deliver(&fetch->builder, topic->topic_id,
+                                  acquired_partition_of(topic->acquired, taken.record), &taken);
+            room -= taken.record->size < room ? taken.record->size : room;
+            first = count++ == 0 ? topic : first;
+        }
+    }
+    if (first != NULL) {
+        DL_DELETE(fetch->session->topics, first);
+        DL_APPEND(fetch->session->topics, first);
+    }
+    return count > 0;
+}
+
+static void limit_wait(struct share_fetch_req *fetch, uint64_t most_ms)
+{
+    uint64_t deadline_ms = runner_now_ms(fetch->base.req.frontend->runner) + most_ms;
+    if (deadline_ms < fetch->deadline_ms) {
+        fetch->deadline_ms = deadline_ms;
+        runner_timer_set(fetch->timer, most_ms);
+    }
+}
+
+/* Waits for a record of any of the session's queues, or for the deadline. */
+static void park(struct share_fetch_req *fetch)
+{
+    fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, on_deadline, fetch);
+    fetch->deadline_ms = UINT64_MAX;
+    limit_wait(fetch, within(fetch->request.max_wait_ms, PARK_MS_MAX));
+    struct session_topic *topic;
+    DL_FOREACH (fetch->session->topics, topic) {
+        struct queue_handle *handle =
+            topic->acquired != NULL ? topic->acquired->worker.handle : NULL;
+        if (handle == NULL || runner_has_work(handle->queue)) {
+            limit_wait(fetch, BRIEF_PARK_MS);
+        }
+        if (handle != NULL) {
+            delayed_fetch_move(&topic->delayed, &handle->fetches.idle);
+        }
+    }
+}
+
+static bool on_offer(struct delayed_fetch *delayed)
+{
+    struct share_fetch_req *fetch =
+        CONTAINER_OF(delayed, struct session_topic, delayed)->session->fetch;
+    bool has_records = acquire_records(fetch);
+    if (has_records) {
+        complete(fetch);
+    }
+    return has_records;
+}
+
+static void on_passed_over(struct delayed_fetch *delayed)
+{
+    struct session_topic *topic = CONTAINER_OF(delayed, struct session_topic, delayed);
+    struct queue_handle *handle = topic->acquired->worker.handle;
+    if (runner_has_work(handle->queue)) {
+        limit_wait(topic->session->fetch, BRIEF_PARK_MS);
+    } else {
+        delayed_fetch_move(delayed, &handle->fetches.idle);
+    }
+}
+
+const struct delayed_fetch_ops delayed_share_fetch_ops = {on_offer, on_passed_over, NULL};
+
+static void on_deadline(void *context)
+{
+    (void)acquire_records(context);
+    complete(context);
+}
+
+static void leave_session(struct share_fetch_req *fetch)
+{
+    if (fetch->session != NULL) {
+        struct session_topic *topic;
+        DL_FOREACH (fetch->session->topics, topic) {
+            delayed_fetch_move(&topic->delayed, NULL);
+        }
+        fetch->session->fetch = NULL;
+        fetch->session = NULL;
+    }
+}
+
+void delayed_share_fetch_cancel(struct share_fetch_req *fetch)
+{
+    if (fetch != NULL && fetch->timer != NULL) {
+        complete(fetch);
+    } else if (fetch != NULL) {
+        leave_session(fetch); /* it completes once the store has its acknowledgements */
+    }
+}
+
+static void complete(struct share_fetch_req *fetch)
+{
+    leave_session(fetch);
+    runner_timer_free(fetch->timer);
+    share_fetch_write_response(fetch);
+    queue_request_return(&fetch->base.req);
+}
+
+void share_fetch_write_response(struct share_fetch_req *fetch)
+{
+    struct queue_request *req = &fetch->base.req;
+    fetch->head.error_code = req->error_code;
+    queue_request_reserve_response(req, 0); /* the builder reserves the rest */
+    share_builder_write(&fetch->builder, fetch->head, req->header->api_key, req->header->version,
+                        &req->response);
+}
