@@ -18,7 +18,7 @@ static void on_ready(void *context)
     on_work(handle);
 }
 
-static void on_down(void *context, enum runner_trouble trouble, const char *cause)
+static void on_down(void *context, enum runner_error trouble, const char *cause)
 {
     (void)trouble; /* the runner has logged both */
     (void)cause;
@@ -105,7 +105,7 @@ void queue_worker_join(struct queue_worker *worker)
         const struct queue_handle_ops *ops = handle->handles->ops;
         worker->consumer =
             runner_join(handle->queue, ops->lease_shape, ops->on_lease_expired, worker);
-        runner_name(worker->consumer, worker->label);
+        runner_set_consumer_name(worker->consumer, worker->label);
     }
 }
 

@@ -13,8 +13,8 @@
 /* One member's use of one queue: a lane assignment, or a share consumer's acquired records. */
 struct queue_worker {
     struct queue_handle *handle;
-    const char *label;              /* its member's */
-    struct runner_holder *consumer; /* NULL while the queue is not ready */
+    const char *label;                /* its member's */
+    struct runner_consumer *consumer; /* NULL while the queue is not ready */
     struct queue_inflight inflight;
     struct queue_worker *prev;
     struct queue_worker *next;

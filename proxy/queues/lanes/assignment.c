@@ -62,7 +62,7 @@ const struct delivery *lane_assignment_take(struct lane_assignment *assignment, 
         all->highest_offset = assignment->lane.end + 1;
     }
     queue_inflight_add(&assignment->worker.inflight,
-                       runner_is_on_trial(assignment->worker.consumer));
+                       runner_is_isolated(assignment->worker.consumer));
     assignment->sent_ms = now_ms(assignment);
     return lane_append(&assignment->lane, held, assignment->sent_ms);
 }
@@ -312,7 +312,7 @@ struct lane_assignment *lane_assignment_find(const struct lane_assignments *assi
 /* Commits. */
 
 struct commit_acks {
-    struct runner_holder *consumer;
+    struct runner_consumer *consumer;
     uint64_t *sent_ms;
     size_t count;
     size_t capacity;
@@ -323,7 +323,7 @@ static void acknowledge(void *context, const struct delivery *delivery,
                         enum queue_ack_type ack_type)
 {
     struct commit_acks *applied = context;
-    runner_settle(applied->consumer, delivery->held.entry, ack_type);
+    runner_acknowledge(applied->consumer, delivery->held.entry, ack_type);
     if (ack_type == QUEUE_RENEW) {
         applied->has_renewed = true;
         return;

@@ -62,12 +62,12 @@ bool acquired_take(struct acquired *acquired, const void *session_topic,
 {
     if (acquired->worker.consumer == NULL || acquired->abandoned_count > 0 ||
         !queue_inflight_may_grow(&acquired->worker.inflight) ||
-        !runner_acquire_through(acquired->worker.consumer, filter, max_bytes, out)) {
+        !runner_acquire_filtered(acquired->worker.consumer, filter, max_bytes, out)) {
         return false;
     }
     acquired_index_add(&acquired->index, acquired_partition_of(acquired, out->record),
                        out->record->offset, (struct acquired_record){out->entry, session_topic});
-    queue_inflight_add(&acquired->worker.inflight, runner_is_on_trial(acquired->worker.consumer));
+    queue_inflight_add(&acquired->worker.inflight, runner_is_isolated(acquired->worker.consumer));
     return true;
 }
 
@@ -76,7 +76,7 @@ void acquired_acknowledge(struct acquired *acquired, int32_t partition, int64_t 
 {
     const struct acquired_record *acquired_record =
         acquired_index_find(&acquired->index, partition, offset);
-    runner_settle(acquired->worker.consumer, acquired_record->entry, ack_type);
+    runner_acknowledge(acquired->worker.consumer, acquired_record->entry, ack_type);
     if (ack_type != QUEUE_RENEW) {
         acquired->abandoned_count -= acquired_record->session_topic == NULL;
         queue_inflight_remove(&acquired->worker.inflight, 1);

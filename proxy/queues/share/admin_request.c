@@ -294,7 +294,7 @@ void share_admin_serve_commands(struct queue_request *req)
             pending->handle = queue_handle_acquire(&admin->base.share->groups.handles,
                                                    queued->group, queued->topic);
         }
-        runner_give(req->frontend->runner, queued);
+        runner_submit_command(req->frontend->runner, queued);
     }
     if (admin->command_count == 0) {
         queue_request_return(req);

@@ -27,9 +27,9 @@ static void fill_in(struct offsets_topic *topic, struct share_admin_command *pen
             p->error_message = slice_of("the queue is down: `holdfast queue show` says why");
         } else if ((size_t)p->partition_index < queued->partition_count) {
             const struct shown_partition *shown = &queued->partitions[p->partition_index];
-            p->start_offset = shown->position.floor;
+            p->start_offset = shown->position.start_offset;
             p->leader_epoch = shown->position.leader_epoch;
-            p->lag = shown->end - shown->position.cursor + (int64_t)shown->unfinished;
+            p->lag = shown->end - shown->position.fetch_offset + (int64_t)shown->unfinished;
         }
     }
     struct slice message;

@@ -32,7 +32,7 @@ static void fill_in(struct admin_part *topic, struct share_admin_command *pendin
         if (!is_shown) {
             row->error_code = ERROR_KAFKA_STORAGE_ERROR;
         } else if (i < queued->partition_count) {
-            row->offset = queued->partitions[i].position.floor;
+            row->offset = queued->partitions[i].position.start_offset;
         }
     }
     struct slice message;
