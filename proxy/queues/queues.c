@@ -26,8 +26,8 @@ struct queue_frontends *queue_frontends_new(const struct context *env, struct fl
     frontends->frontend.runner = fleet_runner(fleet);
     if (fleet_is_shared(fleet)) {
         frontends->frontend.fleet = fleet;
-        fleet_add_stage(fleet, queue_frontends_stage(frontends));
-        fleet_add_stage(fleet, queue_frontends_share_stage(frontends));
+        fleet_add_stage(fleet, queue_frontends_lanes_filter(frontends));
+        fleet_add_stage(fleet, queue_frontends_share_filter(frontends));
         fleet_on_loss(fleet, evict, frontends);
     }
     frontends->lanes = lanes_new(&frontends->frontend);
@@ -69,11 +69,11 @@ static void on_close(void *context, void *connection_state, bool by_client)
     conn_state_close(connection_state, by_client, runner_mailbox(frontends->frontend.runner));
 }
 
-struct request_filter queue_frontends_stage(struct queue_frontends *frontends)
+struct request_filter queue_frontends_lanes_filter(struct queue_frontends *frontends)
 {
     return (struct request_filter){
         .context = frontends,
-        .handles = API_DOORS,
+        .handles = API_LANE_QUEUES,
         .on_request = on_request,
         .amend_produce = amend_produce,
         .on_close = on_close,
@@ -85,11 +85,11 @@ static void on_share_request(void *context, struct request_ctx *ctx)
     share_take(((struct queue_frontends *)context)->share, ctx);
 }
 
-struct request_filter queue_frontends_share_stage(struct queue_frontends *frontends)
+struct request_filter queue_frontends_share_filter(struct queue_frontends *frontends)
 {
     return (struct request_filter){
         .context = frontends,
-        .handles = API_SHARED,
+        .handles = API_SHARE_QUEUES,
         .on_request = on_share_request,
         .on_close = on_close,
     };

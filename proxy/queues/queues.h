@@ -1,11 +1,11 @@
 /*
- * queues: the two relay stages through which workers reach the queues: lanes/ and share/.
+ * queues: the two request filters through which workers reach the queues: lanes/ and share/.
  *
  * Each front end is shown a request in turn, and decides on the connection's loop whether it is its
  * own. Everything else goes on to the broker without having left that thread.
  *
  * Ownership  `env`, the fleet and its runner outlive the front ends.
- * Threads    One thread makes, starts and frees them. The stages run on every relay loop.
+ * Threads    One thread makes, starts and frees them. The filters run on every relay loop.
  */
 #pragma once
 
@@ -23,8 +23,11 @@ void queue_frontends_start(struct queue_frontends *frontends);
 /* Call when every connection has ended, after runner_stop() and before runner_free(). */
 void queue_frontends_free(struct queue_frontends *frontends);
 
-/* The lanes front end's. */
-struct request_filter queue_frontends_stage(struct queue_frontends *frontends);
+/* Goes before the guard. */
+struct request_filter queue_frontends_lanes_filter(struct queue_frontends *frontends);
 
-/* Goes behind the guard, which then judges a change of offsets whoever carries it out. */
-struct request_filter queue_frontends_share_stage(struct queue_frontends *frontends);
+/* Goes behind the guard, which then evaluates a change of offsets whoever carries it out. */
+struct request_filter queue_frontends_share_filter(struct queue_frontends *frontends);
+
+#define queue_frontends_stage queue_frontends_lanes_filter       /* OLD NAME */
+#define queue_frontends_share_stage queue_frontends_share_filter /* OLD NAME */

@@ -1,12 +1,11 @@
 /*
- * conn_state: what the front ends remember of one client connection.
+ * conn_state: what a front end remembers of one client connection.
  *
- * A killed worker says no goodbye, but its connections close at once, long before its session
- * would end. So a front end ties a worker to the connections that it uses, and hears when they are
- * cut.
+ * A killed worker does not leave its group, but its connections close at once, long before its
+ * session would time out. So a front end watches the connections that each worker uses.
  *
  * Ownership  Made on the connection's loop, and freed by conn_state_close.
- * Threads    Ties belong to the runner's thread; the rest to the loop.
+ * Threads    `watches` and `awaits_store` belong to the runner's thread; the rest to the loop.
  */
 #pragma once
 
@@ -21,7 +20,7 @@ struct close_watch {
     void (*on_close)(void *context, bool by_client);
     void *context;
 
-    struct conn_state *conn; /* NULL when it is tied to none */
+    struct conn_state *conn; /* NULL when it watches none */
     struct close_watch *prev;
     struct close_watch *next;
 };
@@ -31,15 +30,15 @@ struct conn_state {
     uint64_t authz_principal; /* for share groups: whose rights those are */
     bool has_dispatched;      /* the runner's thread has seen it, here or on another instance */
     struct peer_clients *peer_clients; /* to the instances that own its groups; or NULL */
-    uint64_t lost_commit; /* the speaker of a commit that did not reach its owner, or 0 */
+    uint64_t lost_commit;              /* the member key of a commit that missed its owner, or 0 */
 
     struct close_watch *watches;
-    bool awaits_store; /* so its heartbeats cannot get through; the runner's, as the ties are */
+    bool awaits_store; /* a commit does, so the connection's heartbeats cannot get through */
     struct task task;
     bool was_closed_by_client;
 };
 
-/* Moves a tie to `conn`, or unties it when that is NULL. */
+/* Watches `conn` from now on, or no connection when that is NULL. */
 void close_watch_move(struct close_watch *watch, struct conn_state *conn);
 
 /* For the loop, once the connection is gone. */

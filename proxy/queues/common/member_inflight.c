@@ -59,6 +59,6 @@ enum queue_leave_reason queue_inflight_leave_reason(const struct queue_inflight 
 {
     bool would_be_blamed = inflight->held == 1 && (reason == QUEUE_DIED || reason == QUEUE_EXPIRED);
     bool was_not_alone = inflight->member->isolated != inflight && count_elsewhere(inflight) > 0;
-    /* After a goodbye the record is tried alone, with nothing counted against it yet. */
+    /* After QUEUE_LEFT the record is isolated, with nothing counted against it yet. */
     return would_be_blamed && was_not_alone ? QUEUE_LEFT : reason;
 }

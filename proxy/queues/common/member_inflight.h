@@ -15,20 +15,20 @@
 struct member_inflight {
     size_t held;
     uint64_t finished;
-    const struct queue_inflight *isolated; /* it holds a record that is being tried alone */
-    bool is_closing; /* lanes are ending, and that must not feed those that are about to */
+    const struct queue_inflight *isolated; /* the part that holds an isolated record */
+    bool is_closing; /* its lanes are ending, and must not take each other's records */
 };
 
-/* One lane's part. Zeroed but for its workload, it is empty. */
+/* One lane's part. Zeroed but for `member`, it is empty. */
 struct queue_inflight {
     struct member_inflight *member;
     size_t held;
-    uint64_t finished_mark; /* the workload's count is ahead by what other lanes have finished */
+    uint64_t finished_mark; /* the member's count is ahead by what other lanes have finished */
     bool is_overdue;
     uint64_t overdue_since_ms;
 };
 
-/* False while the workload is shut, or another lane has a record on trial. */
+/* False while the member is closing, or another of its lanes has an isolated record. */
 bool queue_inflight_may_grow(const struct queue_inflight *inflight);
 void queue_inflight_add(struct queue_inflight *inflight, bool is_isolated);
 void queue_inflight_remove(struct queue_inflight *inflight, size_t count);

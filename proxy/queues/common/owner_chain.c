@@ -1,7 +1,7 @@
 #include "proxy/queues/common/owner_chain.h"
 
+#include "base/wire/describe_share_group_offsets.h"
 #include "base/wire/offset_fetch.h"
-#include "base/wire/share_offsets.h"
 #include "proxy/fleet/forward_request.h"
 
 struct owner_chain {
@@ -163,11 +163,11 @@ static void on_close(void *fleet, void *peer_clients, bool by_client)
     peer_clients_free(peer_clients, by_client);
 }
 
-struct request_filter owner_chain_stage(struct fleet *fleet)
+struct request_filter owner_chain_filter(struct fleet *fleet)
 {
     return (struct request_filter){
         .context = fleet,
-        .handles = API_DOORS | API_SHARED,
+        .handles = API_LANE_QUEUES | API_SHARE_QUEUES,
         .on_request = on_request,
         .on_close = on_close,
     };

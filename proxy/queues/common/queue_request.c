@@ -1,6 +1,7 @@
 #include "proxy/queues/common/queue_request.h"
 
 #include "base/hash.h"
+#include "base/wire/list_groups.h"
 #include "proxy/relay/authz_probe.h"
 
 enum {
@@ -153,7 +154,7 @@ void queue_request_reserve_response(struct queue_request *req, size_t size)
 
 void queue_request_respond(struct queue_request *req)
 {
-    struct buffer response = req->response; /* the request goes with its request */
+    struct buffer response = req->response; /* `req` is freed with its context */
     arena_fini(&req->arena);
     if (req->has_head_room) {
         request_ctx_answer_in_place(req->ctx, &response);

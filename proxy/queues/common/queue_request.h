@@ -2,22 +2,22 @@
  * queue_request: one request on its way through a front end: authorised on the connection's loop,
  * served on the runner's thread, and answered on the loop again.
  *
- * Ownership  A front end embeds a request in its own struct, in the request's arena, and ends it
- * exactly once with queue_request_respond, queue_request_pass or queue_request_abort. That frees
- * both. Threads    The loop, except where a function says otherwise. From queue_request_dispatch to
- * queue_request_return the request and all that it points to belong to the runner's thread.
+ * Ownership  A handler embeds it in its own struct, in the arena of the request_ctx. It ends it
+ *            exactly once, with queue_request_respond, _pass or _abort, which frees both.
+ * Threads    The loop, except where a function says otherwise. From queue_request_dispatch to
+ *            queue_request_return the request and all that it points to are the runner's.
  */
 #pragma once
 
 #include "base/context.h"
-#include "base/wire/describe_groups.h"
 #include "base/wire/errors.h"
+#include "base/wire/list_groups.h"
 #include "proxy/fleet/router.h"
 #include "proxy/queues/common/conn_state.h"
 #include "proxy/relay/request_ctx.h"
 #include "shadow/runner/runner.h"
 
-/* What all front ends stand on. */
+/* What both front ends depend on. */
 struct frontend_ctx {
     const struct context *env;
     struct runner *runner;
@@ -43,9 +43,9 @@ struct queue_request {
     uint64_t member_key; /* see queue_request_set_member; or 0 */
 
     int16_t error_code;     /* why the whole request is refused */
-    struct arena arena;     /* unlike the request's, also for the runner's thread */
+    struct arena arena;     /* unlike the context's, also for the runner's thread */
     struct buffer response; /* the body that queue_request_respond sends */
-    bool has_head_room;     /* before it, in the same buffer */
+    bool has_head_room;     /* before the body, in the same buffer */
 
     struct slice group; /* that it is being admitted to */
     struct mailbox *loop_mailbox;
@@ -69,13 +69,14 @@ bool queue_request_group_is_usable(struct slice group);
  * instead. */
 void queue_request_admit(struct queue_request *req, struct slice group, queue_request_fn *next);
 
-/* Calls `next` unless another instance owns what the request is about. That one's front ends then
- * get the whole request, and end the request. A request that has an error stays here. One that
- * founds, or needs its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if there is none to be had.
+/* Calls `next` unless another instance owns what the request is about. That instance then serves
+ * the whole request, and `req` ends with its response. A request that has an error stays here. One
+ * that creates a group, or needs its owner, gets ERROR_COORDINATOR_LOAD_IN_PROGRESS if no owner can
+ * be reached.
  */
 void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next);
 
-/* Before a commit or a heartbeat is placed. Once a commit has missed its owner, the requests of
+/* Before a commit or a heartbeat is routed. Once a commit has missed its owner, the requests of
  * that member in that generation stay here too, until it joins again: some clients heed only a
  * heartbeat, and the owner would take their next commit for an accept of what this one released. */
 void queue_request_set_member(struct queue_request *req, struct slice member_id,
@@ -85,7 +86,7 @@ void queue_request_set_member(struct queue_request *req, struct slice member_id,
 enum fleet_route frontend_ctx_find_group(const struct frontend_ctx *frontend, struct slice group);
 
 /* Runs `serve` on the runner's thread, and `next` here once that has led to queue_request_return. A
- * call that has an error goes straight to `next`. The front ends must be open. */
+ * request that has an error goes straight to `next`. The front ends must be open. */
 void queue_request_dispatch(struct queue_request *req, queue_request_fn *serve,
                             queue_request_fn *next);
 
@@ -93,11 +94,11 @@ void queue_request_dispatch(struct queue_request *req, queue_request_fn *serve,
 void queue_request_dispatch_group(struct queue_request *req, struct slice group,
                                   queue_request_fn *serve, queue_request_fn *next);
 
-/* Before a visit that may be long: `unpark` runs on the runner's thread if the connection has
- * something better to do than wait, and the request has not returned. */
+/* Before dispatching a request that may be parked: `unpark` runs on the runner's thread if the
+ * connection has another request waiting, and this one has not returned. */
 void queue_request_on_pipelined(struct queue_request *req, queue_request_fn *unpark);
 
-/* The runner's thread. */
+/* The runner's thread: hands the request back to its loop. */
 void queue_request_return(struct queue_request *req);
 
 /* Before a large response is written, on either thread: spares it a copy, if it fits in `size`. */
@@ -105,7 +106,7 @@ void queue_request_reserve_response(struct queue_request *req, size_t size);
 
 void queue_request_respond(struct queue_request *req);
 void queue_request_respond_with(struct queue_request *req,
-                                struct slice body); /* which is not the request's own */
+                                struct slice body); /* `body` is not the request's own */
 void queue_request_pass(struct queue_request *req);
 void queue_request_abort(struct queue_request *req, const char *cause);
 
@@ -114,7 +115,7 @@ void queue_request_abort(struct queue_request *req, const char *cause);
 MUST_USE bool queue_request_read_response(struct queue_request *req, const struct slice *body,
                                           struct reader *r);
 
-/* The same for ListGroups, whose request and answer it decodes. */
+/* The same for ListGroups, whose request and response it decodes. */
 MUST_USE bool queue_request_read_listing(struct queue_request *req, const struct slice *body,
                                          struct list_groups_request *request,
                                          struct list_groups_response *listing);

@@ -24,46 +24,6 @@ void queue_request_set_member(struct queue_request *req, struct slice member_id,
     }
 }
 
-/* A request that stays without an owner finds no member, so its client is told to join again. A
- * failed commit needs just that, or the worker's next one could turn its release into an accept. */
-static void keep(const struct routing *routing, enum forward_request_end end)
-{
-    struct queue_request *req = routing->req;
-    bool is_ours =
-        end == FORWARD_REQUEST_HERE ||
-        (end == FORWARD_REQUEST_NOWHERE && routing->forward.pursuit.quarry.kind == ROUTE_KEY_LANE);
-    if (!is_ours && request_ctx_is_stood_in(req->ctx)) {
-        request_ctx_disown(req->ctx);
-        queue_request_abort(req, "this instance is not the owner");
-        return;
-    }
-    if (!is_ours && req->header->api_key == API_OFFSET_COMMIT) {
-        req->conn->lost_commit = req->member_key;
-    }
-    if (end == FORWARD_REQUEST_FAILED && (req->creates_group || req->needs_owner)) {
-        req->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-    }
-    routing->next(req);
-}
-
-static void on_end(struct forward_request *forward, enum forward_request_end end, struct slice text)
-{
-    const struct routing *routing = CONTAINER_OF(forward, struct routing, forward);
-    struct queue_request *req = routing->req;
-    if (end == FORWARD_REQUEST_ANSWERED) {
-        req->conn->has_dispatched = true;
-        queue_request_respond_with(req, text);
-    } else if (end == FORWARD_REQUEST_PASSED) {
-        queue_request_pass(req);
-    } else if (end == FORWARD_REQUEST_ABORTED) {
-        struct failure failure;
-        failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
-        queue_request_abort(req, failure.cause);
-    } else {
-        keep(routing, end);
-    }
-}
-
 static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
 {
     return !key->is_doubtful &&
@@ -71,6 +31,10 @@ static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
                 ? fleet_find_group(fleet, key->group, NULL)
                 : fleet_find_lane(fleet, key->id, key->lane, NULL)) == FLEET_ROUTE_HERE;
 }
+
+static void on_end(struct forward_request *forward, enum forward_request_end end,
+                   struct slice text);
+static void keep(const struct routing *routing, enum forward_request_end end);
 
 void queue_request_route(struct queue_request *req, struct route_key key, queue_request_fn *next)
 {
@@ -92,4 +56,44 @@ void queue_request_route(struct queue_request *req, struct route_key key, queue_
     struct routing *routing = arena_array(request_ctx_arena(ctx), 1, sizeof *routing);
     *routing = (struct routing){{ctx, request_ctx_request(ctx)->body, .done = on_end}, req, next};
     forward_request_begin(&routing->forward, fleet, conn->peer_clients, key);
+}
+
+static void on_end(struct forward_request *forward, enum forward_request_end end, struct slice text)
+{
+    const struct routing *routing = CONTAINER_OF(forward, struct routing, forward);
+    struct queue_request *req = routing->req;
+    if (end == FORWARD_REQUEST_ANSWERED) {
+        req->conn->has_dispatched = true;
+        queue_request_respond_with(req, text);
+    } else if (end == FORWARD_REQUEST_PASSED) {
+        queue_request_pass(req);
+    } else if (end == FORWARD_REQUEST_ABORTED) {
+        struct failure failure;
+        failure_set(&failure, "at the group's owner: %.*s", SLICE_ARGS(text));
+        queue_request_abort(req, failure.cause);
+    } else {
+        keep(routing, end);
+    }
+}
+
+/* A request that stays without an owner finds no member, so its client is told to join again. A
+ * failed commit needs just that, or the worker's next one could turn its release into an accept. */
+static void keep(const struct routing *routing, enum forward_request_end end)
+{
+    struct queue_request *req = routing->req;
+    bool is_ours =
+        end == FORWARD_REQUEST_HERE ||
+        (end == FORWARD_REQUEST_NOWHERE && routing->forward.pursuit.quarry.kind == ROUTE_KEY_LANE);
+    if (!is_ours && request_ctx_is_stood_in(req->ctx)) {
+        request_ctx_disown(req->ctx);
+        queue_request_abort(req, "this instance is not the owner");
+        return;
+    }
+    if (!is_ours && req->header->api_key == API_OFFSET_COMMIT) {
+        req->conn->lost_commit = req->member_key;
+    }
+    if (end == FORWARD_REQUEST_FAILED && (req->creates_group || req->needs_owner)) {
+        req->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+    }
+    routing->next(req);
 }

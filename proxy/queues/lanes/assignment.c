@@ -42,7 +42,7 @@ static struct pace pace_of(const struct queue_handle *handle)
     return pace;
 }
 
-/* Dealing. */
+/* Deliveries and parked fetches. */
 
 static bool may_take(const struct lane_assignment *assignment)
 {
@@ -112,7 +112,8 @@ static void on_fed(struct delayed_fetch *delayed)
     wake(CONTAINER_OF(delayed, struct lane_assignment, delayed));
 }
 
-/* The assignment's window may have opened. Those already in line have been offered all there is. */
+/* The assignment's window may have opened. Fetches that are listed already have been offered all
+ * there is. */
 static void offer(void *context)
 {
     struct lane_assignment *assignment = context;
@@ -142,7 +143,7 @@ void parked_fetch_cancel(struct parked_fetch *parked)
     }
 }
 
-/* Endings. */
+/* Recall and revocation. */
 
 static void leave_queue(struct lane_assignment *assignment, enum queue_leave_reason reason)
 {
@@ -251,7 +252,7 @@ void lane_assignments_init(struct lane_assignments *assignments, struct frontend
     };
 }
 
-/* Beginnings. */
+/* New assignments. */
 
 static void schedule_probe(struct lane_assignment *assignment)
 {
@@ -383,7 +384,7 @@ bool lane_assignment_sync(struct lane_assignment *assignment, struct lane_assign
         return false;
     }
     sync->topic = assignment->topic;
-    sync->topic->references++; /* so that it remembers which lane was freed last */
+    sync->topic->references++; /* so that the allocator remembers which lane was freed last */
     sync->stored.done = on_synced;
     queue_handle_sync(assignment->worker.handle, &sync->stored);
     return true;

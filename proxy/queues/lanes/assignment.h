@@ -1,13 +1,13 @@
 /*
- * assignment: one worker's tenure of one lane, which joins that lane to its group's queue.
+ * assignment: one member's ownership of one lane, which joins that lane to its group's queue.
  *
  * Offsets start at the Unix time in microseconds, or past every earlier one if that is later. So
  * they never repeat, need no storing and stay below 2^53, and whatever a former owner fetches or
  * commits lies below the assignment.
  *
- * Invariants  Only an active assignment is given records. An ended one holds neither records nor a
- * lane. Ownership   An assignment may end by itself, but only its member frees it. Threads     The
- * runner's.
+ * Invariants  Only an active assignment is given records. An ended one has no records and no lane.
+ * Ownership   An assignment may end by itself, but only its member frees it.
+ * Threads     The runner's.
  */
 #pragma once
 
@@ -65,7 +65,7 @@ struct lane_assignment_terms {
     struct uuid id;        /* the queue topic's */
     uint64_t principal;
     struct lane_layout layout;
-    const struct close_watch *coordinator; /* the fetcher's tie reports to the same place */
+    const struct close_watch *coordinator; /* the fetcher's watch gets the same callback */
 };
 
 void lane_assignments_init(struct lane_assignments *assignments, struct frontend_ctx *frontend,
@@ -92,7 +92,7 @@ void lane_assignment_configure(struct lane_assignment *assignment);
 /* A new delivery, or NULL when there is none, the window is full or it exceeds `max_bytes`. */
 const struct delivery *lane_assignment_take(struct lane_assignment *assignment, size_t max_bytes);
 
-/* A newer parked displaces an older one. */
+/* A newer fetch displaces an older one. */
 void lane_assignment_park(struct lane_assignment *assignment, struct parked_fetch *parked);
 void parked_fetch_cancel(struct parked_fetch *parked);
 

@@ -3,7 +3,11 @@
  * every member behaves as a follower and waits for no other. A lane is replaced by asking its one
  * member to rejoin. Generations are not checked: the member's id and its lane's offsets say more.
  */
-#include "base/wire/classic_group.h"
+#include "base/wire/consumer_protocol.h"
+#include "base/wire/heartbeat.h"
+#include "base/wire/join_group.h"
+#include "base/wire/leave_group.h"
+#include "base/wire/sync_group.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
 #define LEADER_ID "holdfast"
@@ -70,6 +74,52 @@ static struct lane_member *member_for(struct join_req *join)
     return join_subscribe(&join->base, &attempt, member, &join->subscription.owned) ? member : NULL;
 }
 
+static queue_request_fn route_join, serve_join, respond_to_join;
+
+bool lanes_join(struct lanes *lanes, struct request_ctx *ctx)
+{
+    struct join_group_request request;
+    struct subscription subscription;
+    struct reader r = request_ctx_reader(ctx);
+    if (!join_group_request_decode(&r, request_ctx_request(ctx)->header.version,
+                                   request_ctx_arena(ctx), &request)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return true;
+    }
+    if (!slice_is(request.protocol_type, CONSUMER_PROTOCOL_TYPE) || request.protocol_count == 0) {
+        return false;
+    }
+    r = reader_of(request.protocols[0].metadata, false);
+    if (!subscription_decode(&r, request_ctx_arena(ctx), &subscription)) {
+        return false; /* these bytes are the clients' own affair */
+    }
+    struct join_req *join = lanes_request_new(lanes, ctx, sizeof *join);
+    join->request = request;
+    join->subscription = subscription;
+    join->response.generation_id = -1;
+    queue_topics_resolve(&join->base, subscription.topics, subscription.topic_count, RESOLVE_FRESH,
+                         route_join);
+    return true;
+}
+
+static void route_join(struct queue_request *req)
+{
+    struct join_req *join = CONTAINER_OF(req, struct join_req, base.req);
+    const struct join_group_request *request = &join->request;
+    if (names_are_ordinary(&join->base) && !is_ours(request->member_id)) {
+        queue_request_pass(req);
+        return;
+    }
+    if (request->session_timeout_ms < SESSION_MS_MIN ||
+        request->session_timeout_ms > SESSION_MS_MAX) {
+        req->error_code = ERROR_INVALID_SESSION_TIMEOUT;
+    } else if (request->protocols[0].name.size > PROTOCOL_NAME_BYTES_MAX) {
+        req->error_code = ERROR_INCONSISTENT_GROUP_PROTOCOL;
+    }
+    req->creates_group = true;
+    queue_request_dispatch_group(req, request->group_id, serve_join, respond_to_join);
+}
+
 static void serve_join(struct queue_request *req)
 {
     struct join_req *join = CONTAINER_OF(req, struct join_req, base.req);
@@ -96,50 +146,6 @@ static void respond_to_join(struct queue_request *req)
     join->response.error_code = req->error_code;
     join_group_response_encode(&join->response, req->header->version, &req->response);
     queue_request_respond(req);
-}
-
-static void route_join(struct queue_request *req)
-{
-    struct join_req *join = CONTAINER_OF(req, struct join_req, base.req);
-    const struct join_group_request *request = &join->request;
-    if (names_are_ordinary(&join->base) && !is_ours(request->member_id)) {
-        queue_request_pass(req);
-        return;
-    }
-    if (request->session_timeout_ms < SESSION_MS_MIN ||
-        request->session_timeout_ms > SESSION_MS_MAX) {
-        req->error_code = ERROR_INVALID_SESSION_TIMEOUT;
-    } else if (request->protocols[0].name.size > PROTOCOL_NAME_BYTES_MAX) {
-        req->error_code = ERROR_INCONSISTENT_GROUP_PROTOCOL;
-    }
-    req->creates_group = true;
-    queue_request_dispatch_group(req, request->group_id, serve_join, respond_to_join);
-}
-
-bool lanes_join(struct lanes *lanes, struct request_ctx *ctx)
-{
-    struct join_group_request request;
-    struct subscription subscription;
-    struct reader r = request_ctx_reader(ctx);
-    if (!join_group_request_decode(&r, request_ctx_request(ctx)->header.version,
-                                   request_ctx_arena(ctx), &request)) {
-        request_ctx_abort_malformed(ctx, &r);
-        return true;
-    }
-    if (!slice_is(request.protocol_type, CONSUMER_PROTOCOL_TYPE) || request.protocol_count == 0) {
-        return false;
-    }
-    r = reader_of(request.protocols[0].metadata, false);
-    if (!subscription_decode(&r, request_ctx_arena(ctx), &subscription)) {
-        return false; /* these bytes are the clients' own affair */
-    }
-    struct join_req *join = lanes_request_new(lanes, ctx, sizeof *join);
-    join->request = request;
-    join->subscription = subscription;
-    join->response.generation_id = -1;
-    queue_topics_resolve(&join->base, subscription.topics, subscription.topic_count, RESOLVE_FRESH,
-                         route_join);
-    return true;
 }
 
 /* SyncGroup and Heartbeat. */
@@ -181,6 +187,13 @@ static bool handle_heartbeat(struct lanes *lanes, struct request_ctx *ctx, queue
     return true;
 }
 
+static queue_request_fn serve_sync, respond_to_sync;
+
+bool lanes_sync(struct lanes *lanes, struct request_ctx *ctx)
+{
+    return handle_heartbeat(lanes, ctx, serve_sync, respond_to_sync);
+}
+
 static void serve_sync(struct queue_request *req)
 {
     struct classic_heartbeat_req *heartbeat =
@@ -205,9 +218,11 @@ static void respond_to_sync(struct queue_request *req)
     queue_request_respond(req);
 }
 
-bool lanes_sync(struct lanes *lanes, struct request_ctx *ctx)
+static queue_request_fn serve_heartbeat, review_or_respond, dispatch_reviewed, respond_to_heartbeat;
+
+bool lanes_heartbeat(struct lanes *lanes, struct request_ctx *ctx)
 {
-    return handle_heartbeat(lanes, ctx, serve_sync, respond_to_sync);
+    return handle_heartbeat(lanes, ctx, serve_heartbeat, review_or_respond);
 }
 
 static void serve_heartbeat(struct queue_request *req)
@@ -226,18 +241,6 @@ static void serve_heartbeat(struct queue_request *req)
     queue_request_return(req);
 }
 
-static void respond_to_heartbeat(struct queue_request *req)
-{
-    heartbeat_response_encode(error_for_member(req->error_code), req->header->version,
-                              &req->response);
-    queue_request_respond(req);
-}
-
-static void dispatch_reviewed(struct queue_request *req)
-{
-    queue_request_dispatch(req, serve_heartbeat, respond_to_heartbeat);
-}
-
 static void review_or_respond(struct queue_request *req)
 {
     struct classic_heartbeat_req *heartbeat =
@@ -250,9 +253,16 @@ static void review_or_respond(struct queue_request *req)
     }
 }
 
-bool lanes_heartbeat(struct lanes *lanes, struct request_ctx *ctx)
+static void dispatch_reviewed(struct queue_request *req)
 {
-    return handle_heartbeat(lanes, ctx, serve_heartbeat, review_or_respond);
+    queue_request_dispatch(req, serve_heartbeat, respond_to_heartbeat);
+}
+
+static void respond_to_heartbeat(struct queue_request *req)
+{
+    heartbeat_response_encode(error_for_member(req->error_code), req->header->version,
+                              &req->response);
+    queue_request_respond(req);
 }
 
 /* LeaveGroup. */
@@ -275,6 +285,34 @@ static struct lane_member *find_leaving_member(struct leave_req *leave,
     }
     return lane_member_identify(groups, &leave->base.req, leave->message.group_id, entry->member_id,
                                 entry->group_instance_id);
+}
+
+static queue_request_fn serve_leave, respond_to_leave;
+
+bool lanes_leave(struct lanes *lanes, struct request_ctx *ctx)
+{
+    struct leave_group message;
+    struct reader r = request_ctx_reader(ctx);
+    if (!leave_group_request_decode(&r, request_ctx_request(ctx)->header.version,
+                                    request_ctx_arena(ctx), &message)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return true;
+    }
+    bool has_mark = false;
+    for (size_t i = 0; i < message.member_count; i++) {
+        has_mark |= is_ours(message.members[i].member_id);
+    }
+    /* Instance ids bear no mark, nor do the ids of KIP-848, so only the group table can tell. */
+    enum fleet_route place = frontend_ctx_find_group(lanes->frontend, message.group_id);
+    if (!has_mark && place != FLEET_ROUTE_THERE &&
+        (place != FLEET_ROUTE_HERE || lanes->groups.table.member_count == 0)) {
+        return false;
+    }
+    struct leave_req *leave = lanes_request_new(lanes, ctx, sizeof *leave);
+    leave->message = message;
+    leave->is_ours = has_mark;
+    queue_request_dispatch_group(&leave->base.req, message.group_id, serve_leave, respond_to_leave);
+    return true;
 }
 
 static void serve_leave(struct queue_request *req)
@@ -303,30 +341,4 @@ static void respond_to_leave(struct queue_request *req)
     leave->message.error_code = req->error_code;
     leave_group_response_encode(&leave->message, req->header->version, &req->response);
     queue_request_respond(req);
-}
-
-bool lanes_leave(struct lanes *lanes, struct request_ctx *ctx)
-{
-    struct leave_group message;
-    struct reader r = request_ctx_reader(ctx);
-    if (!leave_group_request_decode(&r, request_ctx_request(ctx)->header.version,
-                                    request_ctx_arena(ctx), &message)) {
-        request_ctx_abort_malformed(ctx, &r);
-        return true;
-    }
-    bool has_mark = false;
-    for (size_t i = 0; i < message.member_count; i++) {
-        has_mark |= is_ours(message.members[i].member_id);
-    }
-    /* Instance ids bear no mark, nor do the ids of KIP-848, so only the roster can tell. */
-    enum fleet_route place = frontend_ctx_find_group(lanes->frontend, message.group_id);
-    if (!has_mark && place != FLEET_ROUTE_THERE &&
-        (place != FLEET_ROUTE_HERE || lanes->groups.table.member_count == 0)) {
-        return false;
-    }
-    struct leave_req *leave = lanes_request_new(lanes, ctx, sizeof *leave);
-    leave->message = message;
-    leave->is_ours = has_mark;
-    queue_request_dispatch_group(&leave->base.req, message.group_id, serve_leave, respond_to_leave);
-    return true;
 }

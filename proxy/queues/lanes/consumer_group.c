@@ -1,4 +1,6 @@
 /* The consumer group protocol of KIP-848, in which one heartbeat joins, assigns and leaves. */
+#include "base/wire/consumer_group_heartbeat.h"
+#include "base/wire/consumer_protocol.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
 enum {
@@ -28,161 +30,8 @@ static void fill_response(struct consumer_heartbeat_req *heartbeat,
     }
 }
 
-static void respond(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    /* Clients show the message of only some errors under this protocol. */
-    heartbeat->response.error_code = req->error_code;
-    if (req->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
-        heartbeat->response.error_code = ERROR_INVALID_REQUEST;
-    }
-    heartbeat->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
-    consumer_group_heartbeat_response_encode(&heartbeat->response, req->header->version,
-                                             &req->response);
-    queue_request_respond(req);
-}
-
-/* Joining. */
-
-static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_attempt *attempt)
-{
-    struct lane_groups *groups = &heartbeat->base.lanes->groups;
-    struct lane_member *former = lane_member_find(groups, attempt->group_id, attempt->member_id);
-    if (former != NULL) {
-        lane_member_free(former, QUEUE_LEFT);
-    }
-    if (!join_check(&heartbeat->base, attempt)) {
-        return;
-    }
-    former = lane_member_find_static(groups, attempt->group_id, attempt->instance_id);
-    if (former != NULL && former->coordinator.conn != NULL) {
-        heartbeat->base.req.error_code = ERROR_UNRELEASED_INSTANCE_ID;
-        attempt->cause = "another worker with this group.instance.id is still connected";
-        return;
-    }
-    if (former != NULL) {
-        lane_member_free(former, QUEUE_DIED);
-    }
-    struct lane_member *member = lane_member_new(groups, &heartbeat->base.req, attempt->group_id,
-                                                 attempt->member_id, attempt->instance_id);
-    member->session_ms = SESSION_MS;
-    if (join_subscribe(&heartbeat->base, attempt, member, &heartbeat->request.subscription.owned)) {
-        fill_response(heartbeat, member);
-    }
-}
-
-static void serve_join(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    if (join_awaits_lanes(&heartbeat->base)) {
-        return;
-    }
-    struct join_attempt attempt = {
-        .group_id = heartbeat->request.group_id,
-        .member_id = heartbeat->request.member_id,
-        .instance_id = heartbeat->request.instance_id,
-        .has_pattern = heartbeat->request.subscribed_topic_regex.size > 0,
-    };
-    join_group(heartbeat, &attempt);
-    heartbeat->response.error_message = slice_of(attempt.cause);
-    queue_request_return(req);
-}
-
-static void route_join(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    bool is_pattern_only =
-        heartbeat->base.queue_count == 0 && heartbeat->request.subscribed_topic_regex.size > 0;
-    if (names_are_ordinary(&heartbeat->base) || is_pattern_only) {
-        queue_request_pass(req);
-        return;
-    }
-    if (heartbeat->request.member_epoch != MEMBER_EPOCH_JOIN) {
-        req->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
-    }
-    req->creates_group = true;
-    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_join, respond);
-}
-
-/* Staying. */
-
-static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct lane_member *member)
-{
-    struct queue_request *req = &heartbeat->base.req;
-    lane_member_refresh(member, req->conn);
-    if (heartbeat->request.subscribed_topic_regex.size > 0) {
-        lane_member_free(member, QUEUE_RECALLED);
-        req->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
-    } else if (heartbeat->base.names == NULL && lane_member_is_due_for_review(member)) {
-        heartbeat->to_review = member_subscription(member, &req->arena);
-    } else if (heartbeat->base.names == NULL || join_review(&heartbeat->base, member)) {
-        /* If lanes have run out, it gets one with a later heartbeat. */
-        (void)lane_member_reconcile(member, &heartbeat->request.subscription.owned);
-        fill_response(heartbeat, member);
-    }
-}
-
-static void serve_heartbeat(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    struct lane_member *member =
-        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
-                             heartbeat->request.member_id, heartbeat->request.instance_id);
-    if (member != NULL) {
-        heartbeat_member(heartbeat, member);
-    }
-    queue_request_return(req);
-}
-
-static void dispatch_reviewed(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_heartbeat, respond);
-}
-
-static void review_or_respond(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    if (heartbeat->to_review.topics != NULL) {
-        queue_topics_resolve(&heartbeat->base, heartbeat->to_review.topics,
-                             heartbeat->to_review.topic_count, RESOLVE_FRESH, dispatch_reviewed);
-    } else {
-        respond(req);
-    }
-}
-
-/* Leaving. */
-
-static void serve_leave(struct queue_request *req)
-{
-    struct consumer_heartbeat_req *heartbeat =
-        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
-    struct lane_member *member =
-        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
-                             heartbeat->request.member_id, SLICE_NULL);
-    if (member != NULL) {
-        lane_member_free(member, QUEUE_LEFT);
-        heartbeat->response.member_epoch = heartbeat->request.member_epoch;
-    }
-    queue_request_return(req);
-}
-
-static void respond_or_pass(struct queue_request *req)
-{
-    if (req->error_code == ERROR_NONE) {
-        respond(req);
-    } else {
-        queue_request_pass(req);
-    }
-}
-
-/* A goodbye bears no mark, so it is taken for ours only on a connection that has been here. */
+/* A heartbeat that leaves bears no mark, so it is taken for ours only on a connection that has used
+ * lanes. */
 static bool may_be_ours(const struct consumer_group_heartbeat_request *request,
                         struct request_ctx *ctx)
 {
@@ -192,6 +41,11 @@ static bool may_be_ours(const struct consumer_group_heartbeat_request *request,
     }
     return request->member_epoch >= MEMBER_EPOCH_MARK || request->subscription.topics != NULL;
 }
+
+static queue_request_fn route_join, serve_join, serve_heartbeat, review_or_respond,
+    dispatch_reviewed, serve_leave, respond_or_pass, respond;
+static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_attempt *attempt);
+static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct lane_member *member);
 
 bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *ctx)
 {
@@ -224,4 +78,152 @@ bool lanes_consumer_heartbeat(struct lanes *lanes, struct request_ctx *ctx)
                                      review_or_respond);
     }
     return true;
+}
+
+static void route_join(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    bool is_pattern_only =
+        heartbeat->base.queue_count == 0 && heartbeat->request.subscribed_topic_regex.size > 0;
+    if (names_are_ordinary(&heartbeat->base) || is_pattern_only) {
+        queue_request_pass(req);
+        return;
+    }
+    if (heartbeat->request.member_epoch != MEMBER_EPOCH_JOIN) {
+        req->error_code = ERROR_FENCED_MEMBER_EPOCH; /* the broker's member, which must rejoin */
+    }
+    req->creates_group = true;
+    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_join, respond);
+}
+
+static void serve_join(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    if (join_awaits_lanes(&heartbeat->base)) {
+        return;
+    }
+    struct join_attempt attempt = {
+        .group_id = heartbeat->request.group_id,
+        .member_id = heartbeat->request.member_id,
+        .instance_id = heartbeat->request.instance_id,
+        .has_pattern = heartbeat->request.subscribed_topic_regex.size > 0,
+    };
+    join_group(heartbeat, &attempt);
+    heartbeat->response.error_message = slice_of(attempt.cause);
+    queue_request_return(req);
+}
+
+static void join_group(struct consumer_heartbeat_req *heartbeat, struct join_attempt *attempt)
+{
+    struct lane_groups *groups = &heartbeat->base.lanes->groups;
+    struct lane_member *former = lane_member_find(groups, attempt->group_id, attempt->member_id);
+    if (former != NULL) {
+        lane_member_free(former, QUEUE_LEFT);
+    }
+    if (!join_check(&heartbeat->base, attempt)) {
+        return;
+    }
+    former = lane_member_find_static(groups, attempt->group_id, attempt->instance_id);
+    if (former != NULL && former->coordinator.conn != NULL) {
+        heartbeat->base.req.error_code = ERROR_UNRELEASED_INSTANCE_ID;
+        attempt->cause = "another worker with this group.instance.id is still connected";
+        return;
+    }
+    if (former != NULL) {
+        lane_member_free(former, QUEUE_DIED);
+    }
+    struct lane_member *member = lane_member_new(groups, &heartbeat->base.req, attempt->group_id,
+                                                 attempt->member_id, attempt->instance_id);
+    member->session_ms = SESSION_MS;
+    if (join_subscribe(&heartbeat->base, attempt, member, &heartbeat->request.subscription.owned)) {
+        fill_response(heartbeat, member);
+    }
+}
+
+static void serve_heartbeat(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    struct lane_member *member =
+        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
+                             heartbeat->request.member_id, heartbeat->request.instance_id);
+    if (member != NULL) {
+        heartbeat_member(heartbeat, member);
+    }
+    queue_request_return(req);
+}
+
+static void heartbeat_member(struct consumer_heartbeat_req *heartbeat, struct lane_member *member)
+{
+    struct queue_request *req = &heartbeat->base.req;
+    lane_member_refresh(member, req->conn);
+    if (heartbeat->request.subscribed_topic_regex.size > 0) {
+        lane_member_free(member, QUEUE_RECALLED);
+        req->error_code = ERROR_UNKNOWN_MEMBER_ID; /* its next join gets the cause */
+    } else if (heartbeat->base.names == NULL && lane_member_is_due_for_review(member)) {
+        heartbeat->to_review = member_subscription(member, &req->arena);
+    } else if (heartbeat->base.names == NULL || join_review(&heartbeat->base, member)) {
+        /* If lanes have run out, it gets one with a later heartbeat. */
+        (void)lane_member_reconcile(member, &heartbeat->request.subscription.owned);
+        fill_response(heartbeat, member);
+    }
+}
+
+static void review_or_respond(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    if (heartbeat->to_review.topics != NULL) {
+        queue_topics_resolve(&heartbeat->base, heartbeat->to_review.topics,
+                             heartbeat->to_review.topic_count, RESOLVE_FRESH, dispatch_reviewed);
+    } else {
+        respond(req);
+    }
+}
+
+static void dispatch_reviewed(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    queue_request_dispatch_group(req, heartbeat->request.group_id, serve_heartbeat, respond);
+}
+
+static void serve_leave(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    struct lane_member *member =
+        lane_member_identify(&heartbeat->base.lanes->groups, req, heartbeat->request.group_id,
+                             heartbeat->request.member_id, SLICE_NULL);
+    if (member != NULL) {
+        lane_member_free(member, QUEUE_LEFT);
+        heartbeat->response.member_epoch = heartbeat->request.member_epoch;
+    }
+    queue_request_return(req);
+}
+
+static void respond_or_pass(struct queue_request *req)
+{
+    if (req->error_code == ERROR_NONE) {
+        respond(req);
+    } else {
+        queue_request_pass(req);
+    }
+}
+
+static void respond(struct queue_request *req)
+{
+    struct consumer_heartbeat_req *heartbeat =
+        CONTAINER_OF(req, struct consumer_heartbeat_req, base.req);
+    /* Clients show the message of only some errors under this protocol. */
+    heartbeat->response.error_code = req->error_code;
+    if (req->error_code == ERROR_INVALID_TOPIC_EXCEPTION) {
+        heartbeat->response.error_code = ERROR_INVALID_REQUEST;
+    }
+    heartbeat->response.heartbeat_interval_ms = HEARTBEAT_INTERVAL_MS;
+    consumer_group_heartbeat_response_encode(&heartbeat->response, req->header->version,
+                                             &req->response);
+    queue_request_respond(req);
 }

@@ -1,9 +1,15 @@
 /*
- * Fetches. One below a lane's end is served the same deliveries again, because a lost response, a
- * seek and a resumed pause all look alike. One with nothing to serve is parked.
+ * Fetch on lanes. A fetch below a lane's end is served the same deliveries again, because a lost
+ * response, a seek and a resumed pause all look alike. A fetch with nothing to serve is parked.
+ *
+ *     lanes_fetch  loop    decodes, and finds out which topics are queues that the client may read
+ *     route        loop    refuses a bad request, and routes to the lane's owner
+ *     dispatch     loop    passes the request to the runner's thread
+ *     serve_fetch  runner  collects records, or parks the request until `complete` does
+ *     respond      loop    encodes the response
  *
  * Limits  A response holds 8 MiB, or one larger record. A fetch is parked for 5 s at most.
- *         While limits.memory has no room, answers are empty and deliveries wait in their lanes.
+ *         While limits.memory has no room, responses are empty and deliveries wait in their lanes.
  */
 #include "base/wire/fetch.h"
 
@@ -59,11 +65,11 @@ static uint64_t at_least_zero(int32_t value)
 /* Fetch names no group to check a right on, so a lane serves only its worker's principal. */
 static struct lane_assignment *lane_owner(const struct fetch_partition *part)
 {
-    const struct lanes_request *base = &part->fetch->base;
+    const struct lanes_request *lanes_req = &part->fetch->base;
     struct lane_assignment *assignment =
-        lane_assignment_find(&base->lanes->groups.assignments, part->id, part->entry->index);
+        lane_assignment_find(&lanes_req->lanes->groups.assignments, part->id, part->entry->index);
     bool is_open = part->entry->error_code == ERROR_NONE;
-    return is_open && assignment != NULL && assignment->principal == base->req.principal
+    return is_open && assignment != NULL && assignment->principal == lanes_req->req.principal
                ? assignment
                : NULL;
 }
@@ -137,53 +143,6 @@ static void fill(struct fetch_partition *part, struct lane_assignment *assignmen
     batch_writer_finish(&batch);
 }
 
-/* Returns whether there is anything to tell. */
-static bool collect(struct fetch_req *fetch)
-{
-    size_t response_bytes = 0;
-    bool has_error = false;
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        struct fetch_partition *part = &fetch->parts[i];
-        struct partition_entry *entry = part->entry;
-        struct lane_assignment *assignment = lane_assignment_of(part);
-        entry->high_watermark = entry->offset;
-        if (assignment != NULL && fetch->has_room) {
-            fill(part, assignment, response_bytes);
-            response_bytes += part->records.size;
-            entry->records = buffer_slice(&part->records);
-        }
-        if (assignment != NULL) {
-            entry->high_watermark = assignment->lane.end;
-        }
-        has_error |= entry->error_code != ERROR_NONE;
-    }
-    return response_bytes > 0 || has_error;
-}
-
-static void complete(void *context)
-{
-    struct fetch_req *fetch = context;
-    runner_timer_free(fetch->timer);
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        parked_fetch_cancel(&fetch->parts[i].parked);
-    }
-    (void)collect(fetch);
-    queue_request_return(&fetch->base.req);
-}
-
-static void on_wake(struct parked_fetch *parked)
-{
-    complete(CONTAINER_OF(parked, struct fetch_partition, parked)->fetch);
-}
-
-static void serve_unpark(struct queue_request *req)
-{
-    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
-    uint64_t parked_ms = runner_now_ms(req->frontend->runner) - fetch->start_ms;
-    uint64_t park_ms = smaller(fetch->park_ms, PIPELINED_PARK_MS);
-    runner_timer_set(fetch->timer, park_ms - smaller(parked_ms, park_ms));
-}
-
 /* A client that fetches and commits on one connection may not send the commit until the fetch has
  * ended. It is then kept waiting for a small part of the time that its job has taken. */
 static uint64_t park_limit_ms(const struct fetch_req *fetch,
@@ -198,76 +157,50 @@ static uint64_t park_limit_ms(const struct fetch_req *fetch,
     return PARK_MS_MAX;
 }
 
-static void park(struct fetch_req *fetch)
+static queue_request_fn route, dispatch, serve_fetch, serve_unpark, respond;
+static bool list_partitions(struct fetch_req *fetch);
+static void check_position(struct fetch_req *fetch, struct fetch_partition *part);
+static bool collect(struct fetch_req *fetch);
+static void park(struct fetch_req *fetch);
+static void on_wake(struct parked_fetch *parked);
+static void complete(void *context);
+
+bool lanes_fetch(struct lanes *lanes, struct request_ctx *ctx)
 {
-    fetch->park_ms = smaller(at_least_zero(fetch->request.max_wait_ms), PARK_MS_MAX);
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        struct fetch_partition *part = &fetch->parts[i];
-        struct lane_assignment *assignment = lane_assignment_of(part);
-        assignment = fetch->has_room ? assignment : NULL;
-        fetch->park_ms = smaller(fetch->park_ms, park_limit_ms(fetch, assignment));
-        if (assignment != NULL) {
-            part->parked = (struct parked_fetch){.wake = on_wake, .room_bytes = room_for(part, 0)};
-            lane_assignment_park(assignment, &part->parked);
-        }
+    struct fetch_request request;
+    struct reader r = request_ctx_reader(ctx);
+    if (!fetch_request_decode(&r, request_ctx_request(ctx)->header.version, request_ctx_arena(ctx),
+                              &request)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return true;
     }
-    fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, complete, fetch);
-    runner_timer_set(fetch->timer, fetch->park_ms);
+    struct fetch_req *fetch = lanes_request_new(lanes, ctx, sizeof *fetch);
+    fetch->request = request;
+    queue_topics_resolve_list(&fetch->base, &fetch->request.list, RESOLVE_UNTIL_ORDINARY, route);
+    return true;
 }
 
-static void check_position(struct fetch_req *fetch, struct fetch_partition *part)
+static void route(struct queue_request *req)
 {
-    struct lane_assignment *assignment = lane_owner(part);
-    if (assignment == NULL) {
+    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
+    if (!names_are_queues(&fetch->base)) {
+        queue_request_pass(req);
         return;
     }
-    if (part->entry->offset > assignment->lane.end) {
-        part->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
-    } else if (!is_stray(part, assignment)) {
-        assignment->was_fetched = true;
-        close_watch_move(&assignment->fetcher, fetch->base.req.conn);
-    } else if (!assignment->was_fetched && fetch->start_ms - assignment->start_ms > STRAY_MS) {
-        /* The owner itself may have kept its position from an earlier assignment of this lane. */
-        lane_assignment_recall(assignment, "the worker fetches from an old position");
+    if (fetch->request.session_epoch > 0) {
+        /* The broker's session, from an earlier subscription. The client then asks in full. */
+        fetch->session_error = ERROR_FETCH_SESSION_ID_NOT_FOUND;
+        req->error_code = fetch->session_error;
+    } else if (req->header->version < FETCH_RECORD_BATCH_VERSION) {
+        lanes_report(&fetch->base, "a worker must speak the protocol of Kafka 0.11 or later",
+                     SLICE_NULL, fetch->base.names[0].text);
+        req->error_code = ERROR_UNSUPPORTED_VERSION;
+    } else if (!req->frontend->is_open) {
+        req->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
+    } else if (!list_partitions(fetch)) {
+        req->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
     }
-}
-
-static void serve_fetch(struct queue_request *req)
-{
-    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
-    fetch->start_ms = runner_now_ms(req->frontend->runner);
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        check_position(fetch, &fetch->parts[i]);
-    }
-    if (collect(fetch) || fetch->request.max_wait_ms <= 0) {
-        queue_request_return(req);
-    } else {
-        park(fetch);
-    }
-}
-
-static void respond(struct queue_request *req)
-{
-    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
-    struct fetch_response response = {.error_code = fetch->session_error};
-    if (fetch->session_error == ERROR_NONE) {
-        topic_list_fail(&fetch->request.list, req->error_code);
-        response.list = fetch->request.list;
-    }
-    /* Other responses may have taken the room since this one was begun. */
-    for (size_t i = 0; i < fetch->part_count && !request_ctx_has_room(req->ctx); i++) {
-        fetch->parts[i].entry->records = slice_of("");
-    }
-    size_t size = 0;
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        size += fetch->parts[i].entry->records.size + LANE_BYTES;
-    }
-    queue_request_reserve_response(req, size);
-    fetch_response_encode(&response, req->header->version, &req->response);
-    for (size_t i = 0; i < fetch->part_count; i++) {
-        buffer_fini(&fetch->parts[i].records);
-    }
-    queue_request_respond(req);
+    lanes_route(&fetch->base, &fetch->request.list, (struct route_key){0}, dispatch);
 }
 
 /* Returns false for a client that reads lanes as it would partitions, without a group. */
@@ -305,40 +238,121 @@ static void dispatch(struct queue_request *req)
     queue_request_dispatch(req, serve_fetch, respond);
 }
 
-static void route(struct queue_request *req)
+static void serve_fetch(struct queue_request *req)
 {
     struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
-    if (!names_are_queues(&fetch->base)) {
-        queue_request_pass(req);
-        return;
+    fetch->start_ms = runner_now_ms(req->frontend->runner);
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        check_position(fetch, &fetch->parts[i]);
     }
-    if (fetch->request.session_epoch > 0) {
-        /* The broker's session, from an earlier subscription. The client then asks in full. */
-        fetch->session_error = ERROR_FETCH_SESSION_ID_NOT_FOUND;
-        req->error_code = fetch->session_error;
-    } else if (req->header->version < FETCH_RECORD_BATCH_VERSION) {
-        lanes_report(&fetch->base, "a worker must speak the protocol of Kafka 0.11 or later",
-                     SLICE_NULL, fetch->base.names[0].text);
-        req->error_code = ERROR_UNSUPPORTED_VERSION;
-    } else if (!req->frontend->is_open) {
-        req->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
-    } else if (!list_partitions(fetch)) {
-        req->error_code = ERROR_INVALID_TOPIC_EXCEPTION;
+    if (collect(fetch) || fetch->request.max_wait_ms <= 0) {
+        queue_request_return(req);
+    } else {
+        park(fetch);
     }
-    lanes_route(&fetch->base, &fetch->request.list, (struct route_key){0}, dispatch);
 }
 
-bool lanes_fetch(struct lanes *lanes, struct request_ctx *ctx)
+static void check_position(struct fetch_req *fetch, struct fetch_partition *part)
 {
-    struct fetch_request request;
-    struct reader r = request_ctx_reader(ctx);
-    if (!fetch_request_decode(&r, request_ctx_request(ctx)->header.version, request_ctx_arena(ctx),
-                              &request)) {
-        request_ctx_abort_malformed(ctx, &r);
-        return true;
+    struct lane_assignment *assignment = lane_owner(part);
+    if (assignment == NULL) {
+        return;
     }
-    struct fetch_req *fetch = lanes_request_new(lanes, ctx, sizeof *fetch);
-    fetch->request = request;
-    queue_topics_resolve_list(&fetch->base, &fetch->request.list, RESOLVE_UNTIL_ORDINARY, route);
-    return true;
+    if (part->entry->offset > assignment->lane.end) {
+        part->entry->error_code = ERROR_OFFSET_OUT_OF_RANGE;
+    } else if (!is_stray(part, assignment)) {
+        assignment->was_fetched = true;
+        close_watch_move(&assignment->fetcher, fetch->base.req.conn);
+    } else if (!assignment->was_fetched && fetch->start_ms - assignment->start_ms > STRAY_MS) {
+        /* The owner itself may have kept its position from an earlier assignment of this lane. */
+        lane_assignment_recall(assignment, "the worker fetches from an old position");
+    }
+}
+
+/* Fills in each lane's records. Returns whether there is a record or an error to send. */
+static bool collect(struct fetch_req *fetch)
+{
+    size_t response_bytes = 0;
+    bool has_error = false;
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        struct fetch_partition *part = &fetch->parts[i];
+        struct partition_entry *entry = part->entry;
+        struct lane_assignment *assignment = lane_assignment_of(part);
+        entry->high_watermark = entry->offset;
+        if (assignment != NULL && fetch->has_room) {
+            fill(part, assignment, response_bytes);
+            response_bytes += part->records.size;
+            entry->records = buffer_slice(&part->records);
+        }
+        if (assignment != NULL) {
+            entry->high_watermark = assignment->lane.end;
+        }
+        has_error |= entry->error_code != ERROR_NONE;
+    }
+    return response_bytes > 0 || has_error;
+}
+
+static void park(struct fetch_req *fetch)
+{
+    fetch->park_ms = smaller(at_least_zero(fetch->request.max_wait_ms), PARK_MS_MAX);
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        struct fetch_partition *part = &fetch->parts[i];
+        struct lane_assignment *assignment = lane_assignment_of(part);
+        assignment = fetch->has_room ? assignment : NULL;
+        fetch->park_ms = smaller(fetch->park_ms, park_limit_ms(fetch, assignment));
+        if (assignment != NULL) {
+            part->parked = (struct parked_fetch){.wake = on_wake, .room_bytes = room_for(part, 0)};
+            lane_assignment_park(assignment, &part->parked);
+        }
+    }
+    fetch->timer = runner_timer_new(fetch->base.req.frontend->runner, complete, fetch);
+    runner_timer_set(fetch->timer, fetch->park_ms);
+}
+
+static void on_wake(struct parked_fetch *parked)
+{
+    complete(CONTAINER_OF(parked, struct fetch_partition, parked)->fetch);
+}
+
+static void serve_unpark(struct queue_request *req)
+{
+    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
+    uint64_t parked_ms = runner_now_ms(req->frontend->runner) - fetch->start_ms;
+    uint64_t park_ms = smaller(fetch->park_ms, PIPELINED_PARK_MS);
+    runner_timer_set(fetch->timer, park_ms - smaller(parked_ms, park_ms));
+}
+
+static void complete(void *context)
+{
+    struct fetch_req *fetch = context;
+    runner_timer_free(fetch->timer);
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        parked_fetch_cancel(&fetch->parts[i].parked);
+    }
+    (void)collect(fetch);
+    queue_request_return(&fetch->base.req);
+}
+
+static void respond(struct queue_request *req)
+{
+    struct fetch_req *fetch = CONTAINER_OF(req, struct fetch_req, base.req);
+    struct fetch_response response = {.error_code = fetch->session_error};
+    if (fetch->session_error == ERROR_NONE) {
+        topic_list_fail(&fetch->request.list, req->error_code);
+        response.list = fetch->request.list;
+    }
+    /* Other responses may have taken the room since this one was begun. */
+    for (size_t i = 0; i < fetch->part_count && !request_ctx_has_room(req->ctx); i++) {
+        fetch->parts[i].entry->records = slice_of("");
+    }
+    size_t size = 0;
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        size += fetch->parts[i].entry->records.size + LANE_BYTES;
+    }
+    queue_request_reserve_response(req, size);
+    fetch_response_encode(&response, req->header->version, &req->response);
+    for (size_t i = 0; i < fetch->part_count; i++) {
+        buffer_fini(&fetch->parts[i].records);
+    }
+    queue_request_respond(req);
 }

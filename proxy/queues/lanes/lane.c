@@ -44,7 +44,7 @@ const struct delivery *lane_append(struct lane *lane, struct queue_delivery held
     return &lane->items[lane->used++];
 }
 
-/* The index of the first item, settled or not, at or after `offset`. */
+/* The index of the first item, acknowledged or not, at or after `offset`. */
 static size_t position(const struct lane *lane, int64_t offset)
 {
     size_t low = lane->first;

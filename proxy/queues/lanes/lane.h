@@ -1,6 +1,6 @@
 /*
- * lane: the deliveries that one worker has been sent and has not settled, numbered as the offsets
- * of a partition, and what a commit does to them. Pure.
+ * lane: the deliveries that one worker has been sent and has not acknowledged, numbered as the
+ * offsets of a partition, and what a commit does to them. Pure.
  *
  * Invariants  A commit is applied whole or not at all, and repeating one changes nothing.
  *             Memory follows what is held, not how far apart it lies.
@@ -12,7 +12,7 @@
 struct delivery {
     int64_t offset;
     uint64_t sent_ms;
-    struct queue_delivery held; /* its entry is NULL once it is settled */
+    struct queue_delivery held; /* its entry is NULL once it is acknowledged */
 };
 
 struct lane {
@@ -20,7 +20,8 @@ struct lane {
     int64_t end;  /* the next one's */
     size_t held;
 
-    struct delivery *items; /* by offset; those before `first` are settled, and others may be */
+    struct delivery
+        *items; /* by offset; those before `first` are acknowledged, and others may be */
     size_t first;
     size_t used;
     size_t capacity;

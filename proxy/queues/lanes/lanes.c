@@ -1,4 +1,4 @@
-#include "base/wire/produce_amend.h"
+#include "base/wire/produce.h"
 #include "proxy/queues/lanes/lanes_internal.h"
 
 enum screen {
@@ -86,37 +86,37 @@ bool lanes_take(struct lanes *lanes, struct request_ctx *ctx)
 
 void *lanes_request_new(struct lanes *lanes, struct request_ctx *ctx, size_t size)
 {
-    struct lanes_request *base = arena_array(request_ctx_arena(ctx), 1, size);
-    queue_request_init(&base->req, lanes->frontend, ctx);
-    base->lanes = lanes;
-    return base;
+    struct lanes_request *lanes_req = arena_array(request_ctx_arena(ctx), 1, size);
+    queue_request_init(&lanes_req->req, lanes->frontend, ctx);
+    lanes_req->lanes = lanes;
+    return lanes_req;
 }
 
 /* A worker's lanes all have one owner, so the first that it may read stands for the rest. */
-void lanes_route(struct lanes_request *base, const struct topic_list *list, struct route_key key,
-                 queue_request_fn *next)
+void lanes_route(struct lanes_request *lanes_req, const struct topic_list *list,
+                 struct route_key key, queue_request_fn *next)
 {
     for (size_t i = 0; i < list->topic_count; i++) {
         const struct topic_entry *topic = &list->topics[i];
         if (topic->partition_count > 0 && topic->partitions[0].error_code == ERROR_NONE) {
             key.kind = ROUTE_KEY_LANE;
-            key.id = base->names[i].id;
+            key.id = lanes_req->names[i].id;
             key.lane = topic->partitions[0].index;
-            queue_request_route(&base->req, key, next);
+            queue_request_route(&lanes_req->req, key, next);
             return;
         }
     }
-    next(&base->req);
+    next(&lanes_req->req);
 }
 
-void lanes_report(const struct lanes_request *base, const char *cause, struct slice group,
+void lanes_report(const struct lanes_request *lanes_req, const char *cause, struct slice group,
                   struct slice topic)
 {
-    metric_add(base->lanes->groups.refusals, 1);
-    log_warn(base->lanes->frontend->env->log, "refused a worker's request",
+    metric_add(lanes_req->lanes->groups.refusals, 1);
+    log_warn(lanes_req->lanes->frontend->env->log, "refused a worker's request",
              log_text("cause", cause), log_slice("group", group), log_slice("topic", topic),
-             log_slice("client", base->req.header->client_id),
-             log_text("address", base->req.peer->address));
+             log_slice("client", lanes_req->req.header->client_id),
+             log_text("address", lanes_req->req.peer->address));
 }
 
 static bool refuse_produce(void *context, struct produce_outcome *outcome)

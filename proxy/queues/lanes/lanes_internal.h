@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/wire/consumer_protocol.h"
 #include "proxy/queues/lanes/lanes.h"
 #include "proxy/queues/lanes/subscriptions.h"
 #include "proxy/queues/lanes/topic_ids.h"
@@ -33,17 +34,17 @@ void *lanes_request_new(struct lanes *lanes, struct request_ctx *ctx, size_t siz
 
 /* Any thread. Logs and counts a refusal whose cause the protocol has no room for. `cause` is a
  * literal, and `group` and `topic` may be null. */
-void lanes_report(const struct lanes_request *base, const char *cause, struct slice group,
+void lanes_report(const struct lanes_request *lanes_req, const char *cause, struct slice group,
                   struct slice topic);
 
 /* queue_request_route, for a request that lists lanes and names no group. */
-void lanes_route(struct lanes_request *base, const struct topic_list *list, struct route_key key,
-                 queue_request_fn *next);
+void lanes_route(struct lanes_request *lanes_req, const struct topic_list *list,
+                 struct route_key key, queue_request_fn *next);
 
 /* The runner's thread. False when the request's topics each have a lane to give, or will not get
  * one. Otherwise the request is served again once the fleet has supplied some, or returns with an
  * error. */
-MUST_USE bool join_awaits_lanes(struct lanes_request *base);
+MUST_USE bool join_awaits_lanes(struct lanes_request *lanes_req);
 
 /* A request to enter a group, under either protocol. */
 struct join_attempt {
@@ -54,13 +55,13 @@ struct join_attempt {
     const char *cause; /* of the request's error */
 };
 
-/* The runner's thread. Each returns false once it has given the request an error and the entrance
- * its cause. The first judges the request's names as a subscription. The second subscribes a member
+/* The runner's thread. Each returns false once it has given the request an error and the attempt
+ * its cause. The first checks the request's names as a subscription. The second subscribes a member
  * to them and gives it lanes, or frees it. */
-bool join_check(struct lanes_request *base, struct join_attempt *attempt);
-bool join_subscribe(struct lanes_request *base, struct join_attempt *attempt,
+bool join_check(struct lanes_request *lanes_req, struct join_attempt *attempt);
+bool join_subscribe(struct lanes_request *lanes_req, struct join_attempt *attempt,
                     struct lane_member *member, const struct assignment *owned);
 
 /* The runner's thread. Takes up the request's names as a member's subscription. If they are no
  * longer all queue topics it frees the member, which must join again, and returns false. */
-bool join_review(struct lanes_request *base, struct lane_member *member);
+bool join_review(struct lanes_request *lanes_req, struct lane_member *member);

@@ -1,11 +1,11 @@
 /*
- * groups: the groups and members that the lanes front end coordinates, under either group protocol.
+ * members: the members of groups that read lanes, under either group protocol.
  *
  * Members are independent of each other, so no join or death disturbs the rest. A member is dead
  * when its session ends, or soon after it has closed all its connections.
  *
  * Limits   Every member has a subscription, and subscriptions.h limits those.
- * Threads  The runner's, but any may read `member_count`.
+ * Threads  As common/groups.h.
  */
 #pragma once
 

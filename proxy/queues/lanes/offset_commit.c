@@ -1,6 +1,14 @@
 /*
- * Commits. One is confirmed only when the store has it. One that carries a verb and fails ends the
- * assignment, since the worker's next commit would otherwise turn its release into an accept.
+ * OffsetCommit on lanes. A commit is confirmed only when the store has it. A commit that carries a
+ * verb and fails ends the assignment, or the worker's next commit would turn its release into an
+ * accept.
+ *
+ *     lanes_commit  loop    decodes, and finds out which topics are queues that the client may read
+ *     route         loop    checks the right on the group, and routes to its owner
+ *     dispatch      loop    passes the request to the runner's thread, even if that right is denied
+ *     serve_commit  runner  finds the member, and applies each lane's commit
+ *     on_synced     runner  the store has one lane's acknowledgements
+ *     respond       loop    encodes the response
  */
 #include "base/wire/offset_commit.h"
 #include "proxy/queues/lanes/lanes_internal.h"
@@ -8,14 +16,13 @@
 struct commit_req {
     struct lanes_request base;
     struct offset_commit_request request;
-    int16_t
-        refusal; /* what the broker would say of the group; the request still visits the runner */
+    int16_t refusal; /* what the broker would say of the group; the request is still served */
     size_t waits;
 };
 
 struct commit_wait {
     struct lane_assignment_sync sync;
-    struct commit_req *commit_req;
+    struct commit_req *commit;
     struct partition_entry *entry;
 };
 
@@ -27,83 +34,94 @@ static int16_t stale_error(const struct commit_req *commit)
                : ERROR_ILLEGAL_GENERATION;
 }
 
-static void end_wait(struct commit_req *commit)
-{
-    struct queue_request *req = &commit->base.req;
-    if (--commit->waits > 0) {
-        return;
-    }
-    if (req->conn->awaits_store) {
-        req->conn->awaits_store = false;
-        struct lane_member *member = lane_member_find(
-            &commit->base.lanes->groups, commit->request.group_id, commit->request.member_id);
-        if (member != NULL && member->coordinator.conn == req->conn) {
-            lane_member_refresh(member, req->conn);
-        }
-    }
-    queue_request_return(req);
-}
-
-static void on_synced(struct lane_assignment_sync *sync, bool durable)
-{
-    struct commit_wait *wait = CONTAINER_OF(sync, struct commit_wait, sync);
-    if (!durable) {
-        wait->entry->error_code = stale_error(wait->commit_req);
-    }
-    end_wait(wait->commit_req);
-}
-
-static int16_t refuse(struct commit_req *commit, const struct name *name, int16_t error_code,
-                      const char *cause)
+static int16_t refuse(struct commit_req *commit, const struct resolved_name *name,
+                      int16_t error_code, const char *cause)
 {
     lanes_report(&commit->base, cause, commit->request.group_id, name->text);
     return error_code;
 }
 
-static int16_t apply(struct commit_req *commit, const struct name *name,
+static queue_request_fn route, dispatch, serve_here, serve_commit, respond;
+static struct lane_member *identify(struct commit_req *commit);
+static void commit_lane(struct commit_req *commit, struct lane_member *member,
+                        const struct resolved_name *name, struct partition_entry *entry);
+static int16_t apply(struct commit_req *commit, const struct resolved_name *name,
                      struct lane_assignment *assignment, struct partition_entry *entry,
-                     const struct ack_metadata *acks)
+                     const struct ack_metadata *acks);
+static void on_synced(struct lane_assignment_sync *sync, bool durable);
+static void end_wait(struct commit_req *commit);
+
+bool lanes_commit(struct lanes *lanes, struct request_ctx *ctx)
 {
-    switch (lane_assignment_commit(assignment, entry->offset, acks)) {
-    case COMMIT_STALE:
-        return stale_error(commit);
-    case COMMIT_UNSERVED:
-        return refuse(commit, name, ERROR_OFFSET_OUT_OF_RANGE,
-                      "a commit names an offset that has not been delivered");
-    case COMMIT_TOO_LATE:
-        return refuse(commit, name, ERROR_INVALID_REQUEST,
-                      "a verb names a delivery that was accepted already: turn auto-commit off");
-    case COMMIT_MALFORMED:
-        return refuse(commit, name, ERROR_INVALID_REQUEST, "a commit's verb is malformed");
-    case COMMIT_APPLIED:
-        break;
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    struct offset_commit_request request;
+    struct reader r = request_ctx_reader(ctx);
+    bool is_well_formed =
+        header->api_key == API_TXN_OFFSET_COMMIT
+            ? txn_offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx),
+                                               &request)
+            : offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx), &request);
+    if (!is_well_formed) {
+        request_ctx_abort_malformed(ctx, &r);
+        return true;
     }
-    struct commit_wait *wait = arena_array(&commit->base.req.arena, 1, sizeof *wait);
-    *wait = (struct commit_wait){.sync.done = on_synced, .commit_req = commit, .entry = entry};
-    commit->waits += lane_assignment_sync(assignment, &wait->sync);
-    return ERROR_NONE;
+    struct commit_req *commit = lanes_request_new(lanes, ctx, sizeof *commit);
+    commit->request = request;
+    commit->base.req.is_impatient = request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
+    queue_request_set_member(&commit->base.req, request.member_id,
+                             request.generation_id_or_member_epoch);
+    queue_topics_resolve_list(&commit->base, &commit->request.list, RESOLVE_CACHED, route);
+    return true;
 }
 
-static void commit_lane(struct commit_req *commit, struct lane_member *member,
-                        const struct name *name, struct partition_entry *entry)
+static void route(struct queue_request *req)
 {
-    struct lane_subscription *sub = lane_subscription_find(member, name->id);
-    struct lane_assignment *assignment = sub != NULL ? sub->assignment : NULL;
-    if (assignment == NULL || assignment->state == LANE_ASSIGNMENT_ENDED ||
-        assignment->number != entry->index) {
-        if (entry->error_code == ERROR_NONE) {
-            entry->error_code = stale_error(commit);
+    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
+    bool is_our_member = slice_ends_with(commit->request.member_id, slice_of(MEMBER_ID_MARK)) ||
+                         commit->request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
+    if (names_are_queues(&commit->base) ||
+        (is_our_member && commit->base.ordinary_count < commit->base.name_count)) {
+        queue_request_admit(req, commit->request.group_id, dispatch);
+    } else {
+        queue_request_pass(req);
+    }
+}
+
+static void dispatch(struct queue_request *req)
+{
+    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
+    if (req->error_code == ERROR_GROUP_AUTHORIZATION_FAILED) {
+        commit->refusal = req->error_code;
+        req->error_code = ERROR_NONE;
+    }
+    if (commit->refusal != ERROR_NONE && req->conn->has_dispatched) {
+        queue_request_route(req,
+                            (struct route_key){ROUTE_KEY_GROUP, .group = commit->request.group_id},
+                            serve_here);
+    } else {
+        serve_here(req);
+    }
+}
+
+static void serve_here(struct queue_request *req)
+{
+    queue_request_dispatch(req, serve_commit, respond);
+}
+
+static void serve_commit(struct queue_request *req)
+{
+    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
+    struct topic_list *list = &commit->request.list;
+    struct lane_member *member = identify(commit);
+    topic_list_fail(list, req->error_code);
+    commit->waits = 1;
+    for (size_t i = 0; member != NULL && i < list->topic_count; i++) {
+        for (size_t j = 0; j < list->topics[i].partition_count; j++) {
+            commit_lane(commit, member, &commit->base.names[i], &list->topics[i].partitions[j]);
         }
-        return;
     }
-    struct ack_metadata acks;
-    ack_metadata_parse(entry->metadata, &acks);
-    if (entry->error_code == ERROR_NONE) {
-        entry->error_code = apply(commit, name, assignment, entry, &acks);
-    }
-    if (entry->error_code != ERROR_NONE && acks.form != ACK_METADATA_NONE) {
-        lane_assignment_revoke(assignment, QUEUE_LEFT, "a commit with a verb failed");
-    }
+    req->conn->awaits_store = commit->waits > 1;
+    end_wait(commit);
 }
 
 static struct lane_member *identify(struct commit_req *commit)
@@ -131,20 +149,76 @@ static struct lane_member *identify(struct commit_req *commit)
     return member;
 }
 
-static void serve_commit(struct queue_request *req)
+static void commit_lane(struct commit_req *commit, struct lane_member *member,
+                        const struct resolved_name *name, struct partition_entry *entry)
 {
-    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
-    struct topic_list *list = &commit->request.list;
-    struct lane_member *member = identify(commit);
-    topic_list_fail(list, req->error_code);
-    commit->waits = 1;
-    for (size_t i = 0; member != NULL && i < list->topic_count; i++) {
-        for (size_t j = 0; j < list->topics[i].partition_count; j++) {
-            commit_lane(commit, member, &commit->base.names[i], &list->topics[i].partitions[j]);
+    struct lane_subscription *sub = lane_subscription_find(member, name->id);
+    struct lane_assignment *assignment = sub != NULL ? sub->assignment : NULL;
+    if (assignment == NULL || assignment->state == LANE_ASSIGNMENT_ENDED ||
+        assignment->number != entry->index) {
+        if (entry->error_code == ERROR_NONE) {
+            entry->error_code = stale_error(commit);
+        }
+        return;
+    }
+    struct ack_metadata acks;
+    ack_metadata_parse(entry->metadata, &acks);
+    if (entry->error_code == ERROR_NONE) {
+        entry->error_code = apply(commit, name, assignment, entry, &acks);
+    }
+    if (entry->error_code != ERROR_NONE && acks.form != ACK_METADATA_NONE) {
+        lane_assignment_revoke(assignment, QUEUE_LEFT, "a commit with a verb failed");
+    }
+}
+
+static int16_t apply(struct commit_req *commit, const struct resolved_name *name,
+                     struct lane_assignment *assignment, struct partition_entry *entry,
+                     const struct ack_metadata *acks)
+{
+    switch (lane_assignment_commit(assignment, entry->offset, acks)) {
+    case COMMIT_STALE:
+        return stale_error(commit);
+    case COMMIT_UNSERVED:
+        return refuse(commit, name, ERROR_OFFSET_OUT_OF_RANGE,
+                      "a commit names an offset that has not been delivered");
+    case COMMIT_TOO_LATE:
+        return refuse(commit, name, ERROR_INVALID_REQUEST,
+                      "a verb names a delivery that was accepted already: turn auto-commit off");
+    case COMMIT_MALFORMED:
+        return refuse(commit, name, ERROR_INVALID_REQUEST, "a commit's verb is malformed");
+    case COMMIT_APPLIED:
+        break;
+    }
+    struct commit_wait *wait = arena_array(&commit->base.req.arena, 1, sizeof *wait);
+    *wait = (struct commit_wait){.sync.done = on_synced, .commit = commit, .entry = entry};
+    commit->waits += lane_assignment_sync(assignment, &wait->sync);
+    return ERROR_NONE;
+}
+
+static void on_synced(struct lane_assignment_sync *sync, bool durable)
+{
+    struct commit_wait *wait = CONTAINER_OF(sync, struct commit_wait, sync);
+    if (!durable) {
+        wait->entry->error_code = stale_error(wait->commit);
+    }
+    end_wait(wait->commit);
+}
+
+static void end_wait(struct commit_req *commit)
+{
+    struct queue_request *req = &commit->base.req;
+    if (--commit->waits > 0) {
+        return;
+    }
+    if (req->conn->awaits_store) {
+        req->conn->awaits_store = false;
+        struct lane_member *member = lane_member_find(
+            &commit->base.lanes->groups, commit->request.group_id, commit->request.member_id);
+        if (member != NULL && member->coordinator.conn == req->conn) {
+            lane_member_refresh(member, req->conn);
         }
     }
-    req->conn->awaits_store = commit->waits > 1;
-    end_wait(commit);
+    queue_request_return(req);
 }
 
 static void respond(struct queue_request *req)
@@ -158,61 +232,4 @@ static void respond(struct queue_request *req)
         offset_commit_response_encode(&commit->request.list, req->header->version, &req->response);
     }
     queue_request_respond(req);
-}
-
-static void serve_here(struct queue_request *req)
-{
-    queue_request_dispatch(req, serve_commit, respond);
-}
-
-static void dispatch(struct queue_request *req)
-{
-    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
-    if (req->error_code == ERROR_GROUP_AUTHORIZATION_FAILED) {
-        commit->refusal = req->error_code;
-        req->error_code = ERROR_NONE;
-    }
-    if (commit->refusal != ERROR_NONE && req->conn->has_dispatched) {
-        queue_request_route(req,
-                            (struct route_key){ROUTE_KEY_GROUP, .group = commit->request.group_id},
-                            serve_here);
-    } else {
-        serve_here(req);
-    }
-}
-
-static void route(struct queue_request *req)
-{
-    struct commit_req *commit = CONTAINER_OF(req, struct commit_req, base.req);
-    bool is_our_member = slice_ends_with(commit->request.member_id, slice_of(MEMBER_ID_MARK)) ||
-                         commit->request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
-    if (names_are_queues(&commit->base) ||
-        (is_our_member && commit->base.ordinary_count < commit->base.name_count)) {
-        queue_request_admit(req, commit->request.group_id, dispatch);
-    } else {
-        queue_request_pass(req);
-    }
-}
-
-bool lanes_commit(struct lanes *lanes, struct request_ctx *ctx)
-{
-    const struct request_header *header = &request_ctx_request(ctx)->header;
-    struct offset_commit_request request;
-    struct reader r = request_ctx_reader(ctx);
-    bool is_well_formed =
-        header->api_key == API_TXN_OFFSET_COMMIT
-            ? txn_offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx),
-                                               &request)
-            : offset_commit_request_decode(&r, header->version, request_ctx_arena(ctx), &request);
-    if (!is_well_formed) {
-        request_ctx_abort_malformed(ctx, &r);
-        return true;
-    }
-    struct commit_req *commit = lanes_request_new(lanes, ctx, sizeof *commit);
-    commit->request = request;
-    commit->base.req.is_impatient = request.generation_id_or_member_epoch >= MEMBER_EPOCH_MARK;
-    queue_request_set_member(&commit->base.req, request.member_id,
-                             request.generation_id_or_member_epoch);
-    queue_topics_resolve_list(&commit->base, &commit->request.list, RESOLVE_CACHED, route);
-    return true;
 }

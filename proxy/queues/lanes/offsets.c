@@ -11,7 +11,8 @@ struct position_req {
     struct offset_fetch message; /* of which ListOffsets uses the list */
 };
 
-static int64_t position(const struct position_req *query, const struct name *name, int32_t lane)
+static int64_t position(const struct position_req *query, const struct resolved_name *name,
+                        int32_t lane)
 {
     const struct lane_assignment *assignment =
         lane_assignment_find(&query->base.lanes->groups.assignments, name->id, lane);
@@ -43,26 +44,7 @@ static void serve_positions(struct queue_request *req)
     queue_request_return(req);
 }
 
-static void respond_to_offset_fetch(struct queue_request *req)
-{
-    struct position_req *query = CONTAINER_OF(req, struct position_req, base.req);
-    query->message.error_code = req->error_code;
-    topic_list_fail(&query->message.list, req->error_code);
-    offset_fetch_response_encode(&query->message, req->header->version, &req->response);
-    queue_request_respond(req);
-}
-
-static void route_offset_fetch(struct queue_request *req)
-{
-    struct position_req *query = CONTAINER_OF(req, struct position_req, base.req);
-    if (names_are_queues(&query->base)) {
-        req->needs_owner = true;
-        queue_request_dispatch_group(req, query->message.group_id, serve_positions,
-                                     respond_to_offset_fetch);
-    } else {
-        queue_request_pass(req);
-    }
-}
+static queue_request_fn route_offset_fetch, respond_to_offset_fetch;
 
 bool lanes_offset_fetch(struct lanes *lanes, struct request_ctx *ctx)
 {
@@ -80,20 +62,43 @@ bool lanes_offset_fetch(struct lanes *lanes, struct request_ctx *ctx)
     return true;
 }
 
-static void respond_to_list_offsets(struct queue_request *req)
+static void route_offset_fetch(struct queue_request *req)
 {
     struct position_req *query = CONTAINER_OF(req, struct position_req, base.req);
+    if (names_are_queues(&query->base)) {
+        req->needs_owner = true;
+        queue_request_dispatch_group(req, query->message.group_id, serve_positions,
+                                     respond_to_offset_fetch);
+    } else {
+        queue_request_pass(req);
+    }
+}
+
+static void respond_to_offset_fetch(struct queue_request *req)
+{
+    struct position_req *query = CONTAINER_OF(req, struct position_req, base.req);
+    query->message.error_code = req->error_code;
     topic_list_fail(&query->message.list, req->error_code);
-    list_offsets_response_encode(&query->message.list, req->header->version, &req->response);
+    offset_fetch_response_encode(&query->message, req->header->version, &req->response);
     queue_request_respond(req);
 }
 
-static void dispatch_list_offsets(struct queue_request *req)
+static queue_request_fn route_list_offsets, dispatch_list_offsets, respond_to_list_offsets;
+
+bool lanes_list_offsets(struct lanes *lanes, struct request_ctx *ctx)
 {
-    if (req->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
-        req->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
+    struct topic_list list;
+    struct reader r = request_ctx_reader(ctx);
+    if (!list_offsets_request_decode(&r, request_ctx_request(ctx)->header.version,
+                                     request_ctx_arena(ctx), &list)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return true;
     }
-    queue_request_dispatch(req, serve_positions, respond_to_list_offsets);
+    struct position_req *query = lanes_request_new(lanes, ctx, sizeof *query);
+    query->message.list = list;
+    queue_topics_resolve_list(&query->base, &query->message.list, RESOLVE_UNTIL_ORDINARY,
+                              route_list_offsets);
+    return true;
 }
 
 static void route_list_offsets(struct queue_request *req)
@@ -121,18 +126,18 @@ static void route_list_offsets(struct queue_request *req)
     lanes_route(&query->base, &query->message.list, key, dispatch_list_offsets);
 }
 
-bool lanes_list_offsets(struct lanes *lanes, struct request_ctx *ctx)
+static void dispatch_list_offsets(struct queue_request *req)
 {
-    struct topic_list list;
-    struct reader r = request_ctx_reader(ctx);
-    if (!list_offsets_request_decode(&r, request_ctx_request(ctx)->header.version,
-                                     request_ctx_arena(ctx), &list)) {
-        request_ctx_abort_malformed(ctx, &r);
-        return true;
+    if (req->error_code == ERROR_COORDINATOR_LOAD_IN_PROGRESS) {
+        req->error_code = ERROR_NOT_LEADER_OR_FOLLOWER;
     }
-    struct position_req *query = lanes_request_new(lanes, ctx, sizeof *query);
-    query->message.list = list;
-    queue_topics_resolve_list(&query->base, &query->message.list, RESOLVE_UNTIL_ORDINARY,
-                              route_list_offsets);
-    return true;
+    queue_request_dispatch(req, serve_positions, respond_to_list_offsets);
+}
+
+static void respond_to_list_offsets(struct queue_request *req)
+{
+    struct position_req *query = CONTAINER_OF(req, struct position_req, base.req);
+    topic_list_fail(&query->message.list, req->error_code);
+    list_offsets_response_encode(&query->message.list, req->header->version, &req->response);
+    queue_request_respond(req);
 }

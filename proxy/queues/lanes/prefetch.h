@@ -5,8 +5,8 @@
  * a small window starves a fast worker, and a large one lets a slow worker hoard. The adaptive
  * window is twice what the worker can do between two commits.
  *
- * Its speed is known only from below, as records settled over the time since they were sent, and
- * that time includes the wait for the next commit. So when a worker has run dry, it is sent a
+ * Its speed is known only from below, as records acknowledged over the time since they were sent,
+ * and that time includes the wait for the next commit. So when a worker has run dry, it is sent a
  * probe: some extra records just before its next commit is due. A fast worker has finished them by
  * then, and shows its speed. "Grow when a commit empties the lane" would not do, since most
  * clients commit only between batches, however slow they are.
@@ -44,6 +44,6 @@ void prefetch_init(struct prefetch *prefetch, size_t fixed, uint64_t now_ms);
 
 size_t prefetch_limit(const struct prefetch *prefetch, uint64_t now_ms);
 
-/* A commit has settled `count` deliveries, which were sent at these times, in rising order. */
+/* A commit has acknowledged `count` deliveries, which were sent at these times, in rising order. */
 void prefetch_commit(struct prefetch *prefetch, const uint64_t *sent_ms, size_t count,
                      bool is_empty, uint64_t now_ms);

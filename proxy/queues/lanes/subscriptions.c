@@ -1,4 +1,5 @@
 #include "proxy/queues/lanes/subscriptions.h"
+#include "base/wire/consumer_protocol.h"
 
 #include <utlist.h>
 
@@ -12,7 +13,7 @@ enum {
 };
 
 static struct lane_subscription *lane_subscription_new(struct lane_member *member,
-                                                       const struct name *name)
+                                                       const struct resolved_name *name)
 {
     struct lane_subscription *sub = mem_alloc(sizeof *sub);
     sub->name = slice_to_string(name->text);
@@ -43,15 +44,15 @@ struct lane_subscription *lane_subscription_find(const struct lane_member *membe
     return sub;
 }
 
-bool lane_member_subscribe(struct lane_member *member, const struct lanes_request *base)
+bool lane_member_subscribe(struct lane_member *member, const struct lanes_request *lanes_req)
 {
     struct lane_subscription *sub;
     DL_FOREACH (member->subscriptions, sub) {
         sub->is_subscribed = false;
         sub->is_open = false;
     }
-    for (size_t i = 0; i < base->name_count; i++) {
-        const struct name *name = &base->names[i];
+    for (size_t i = 0; i < lanes_req->name_count; i++) {
+        const struct resolved_name *name = &lanes_req->names[i];
         sub = lane_subscription_find(member, name->id);
         if (sub == NULL && lane_groups_of(member)->subscription_count == SUBSCRIPTIONS_MAX) {
             return false;
@@ -68,7 +69,7 @@ bool lane_member_subscribe(struct lane_member *member, const struct lanes_reques
                                    sub->is_subscribed ? "the topic is out of reach" : NULL);
         }
     }
-    member->layout = base->layout;
+    member->layout = lanes_req->layout;
     member->reviewed_ms = member_now_ms(&member->common);
     return true;
 }

@@ -1,15 +1,14 @@
 /*
  * subscriptions: what a member subscribes to, and the lanes that it is assigned for that.
  *
- * A member has a subscription for each of its queue topics, and a subscription has one assignment
- * at a time.
+ * A member has a subscription for each of its queue topics, with one assignment at a time.
  *
  * Limits   65,536 subscriptions in all. Lanes run out first, unless the topics do not exist.
  * Threads  The runner's.
  */
 #pragma once
 
-#include "base/wire/consumer_group.h"
+#include "base/wire/consumer_protocol.h"
 #include "proxy/queues/lanes/members.h"
 #include "proxy/queues/lanes/queue_topics.h"
 
@@ -31,7 +30,8 @@ void lane_subscription_free(struct lane_member *member, struct lane_subscription
 struct lane_subscription *lane_subscription_find(const struct lane_member *member, struct uuid id);
 
 /* Replaces the subscription, and recalls lanes that it no longer covers. False past the limit. */
-MUST_USE bool lane_member_subscribe(struct lane_member *member, const struct lanes_request *base);
+MUST_USE bool lane_member_subscribe(struct lane_member *member,
+                                    const struct lanes_request *lanes_req);
 
 /* Whether it is time to look its topics up again, and to subscribe it to the result. */
 bool lane_member_is_due_for_review(const struct lane_member *member);

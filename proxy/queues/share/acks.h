@@ -12,6 +12,6 @@
 const char *acks_find_mistake(const struct share_partition *partition, bool may_renew,
                               size_t *budget);
 
-/* Takes well-formed ones and a NULL hand. False, with none applied, unless it holds every offset.
+/* They must be well formed. False, with none applied, if `acquired` is NULL or lacks an offset.
  */
 MUST_USE bool acks_apply(const struct share_partition *partition, struct acquired *acquired);

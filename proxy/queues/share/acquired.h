@@ -1,9 +1,10 @@
 /*
  * acquired: the records that one member holds of one queue, through whichever of its sessions.
  *
- * The queue sees one holder for the member, because it blames a death on all that died together.
- * It also takes back only a whole hand. So when one session ends and others go on, its records are
- * abandoned: the hand takes nothing more, and is emptied once it holds nothing else.
+ * The queue sees one consumer for the member, because it blames a death on all records that were
+ * held together. It also takes back only all of a consumer's records at once. So when one session
+ * ends and others go on, its records are abandoned: the member acquires nothing more, and they go
+ * back to the queue once it holds nothing else.
  *
  * Ownership  Counted references, one for each session that fetches the topic.
  * Threads    The runner's.
@@ -33,7 +34,7 @@ void acquired_release(struct acquired *acquired);
  * redriven one and its topic has since been made again with fewer. */
 int32_t acquired_partition_of(const struct acquired *acquired, const struct record *record);
 
-/* The filter must not want a record whose partition and offset the hand has. */
+/* The filter must not want a record whose partition and offset are acquired already. */
 bool acquired_take(struct acquired *acquired, const void *session_topic,
                    struct queue_filter *filter, size_t max_bytes, struct queue_delivery *out);
 

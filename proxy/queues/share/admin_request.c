@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "base/wire/share_group_describe.h"
 #include "proxy/queues/common/owner_chain.h"
 
 enum {
@@ -12,45 +13,6 @@ enum {
 static struct share_admin *share_admin_of(struct queue_request *req)
 {
     return CONTAINER_OF(req, struct share_admin, base.req);
-}
-
-void name_list_add(struct name_list *list, struct slice name, struct arena *arena)
-{
-    if (list->count == list->capacity) {
-        list->capacity = 2 * list->capacity + 8;
-        struct slice *items = arena_array(arena, list->capacity, sizeof *items);
-        for (size_t i = 0; i < list->count; i++) {
-            items[i] = list->items[i];
-        }
-        list->items = items;
-    }
-    list->items[list->count++] = arena_slice(arena, name);
-}
-
-static int by_text(const void *left, const void *right)
-{
-    return slice_compare(*(const struct slice *)left, *(const struct slice *)right);
-}
-
-void name_list_sort(struct name_list *list)
-{
-    if (list->count == 0) {
-        return;
-    }
-    qsort(list->items, list->count, sizeof *list->items, by_text);
-    size_t kept = 1;
-    for (size_t i = 1; i < list->count; i++) {
-        if (!slice_equal(list->items[i], list->items[kept - 1])) {
-            list->items[kept++] = list->items[i];
-        }
-    }
-    list->count = kept;
-}
-
-bool name_list_has(const struct name_list *sorted, struct slice name)
-{
-    return sorted->count > 0 &&
-           bsearch(&name, sorted->items, sorted->count, sizeof name, by_text) != NULL;
 }
 
 /* Rights. */
@@ -107,7 +69,7 @@ void share_admin_ask_groups(struct share_admin *admin, const struct name_list *g
 {
     struct queue_request *req = &admin->base.req;
     struct admin_part request = {
-        .flag = true,
+        .include_authorized_operations = true,
         .items = {arena_array(&req->arena, groups->count, sizeof request), groups->count},
     };
     for (size_t i = 0; i < groups->count; i++) {
@@ -134,7 +96,7 @@ int16_t share_admin_group_error(const struct share_admin *admin, struct slice gr
     if (row != NULL && row->error_code != ERROR_NONE) {
         return (int16_t)row->error_code;
     }
-    if (row == NULL || !acl_allows((int32_t)row->operations, needed)) {
+    if (row == NULL || !acl_allows((int32_t)row->authorized_operations, needed)) {
         return ERROR_GROUP_AUTHORIZATION_FAILED;
     }
     if (!queue_request_group_is_usable(group)) {
@@ -149,7 +111,7 @@ int16_t share_admin_group_error(const struct share_admin *admin, struct slice gr
 int32_t share_admin_group_operations(const struct share_admin *admin, struct slice group)
 {
     const struct admin_part *row = find_group(admin, group);
-    return row != NULL ? (int32_t)row->operations : OPERATIONS_OMITTED;
+    return row != NULL ? (int32_t)row->authorized_operations : OPERATIONS_OMITTED;
 }
 
 static void on_topics(void *context, const struct metadata_response *response)
@@ -185,7 +147,7 @@ const struct metadata_topic *share_admin_topic(const struct share_admin *admin, 
     return topic != NULL ? topic : &unanswered;
 }
 
-/* Queues and orders. */
+/* Queues and commands. */
 
 static void gather(void *context, const struct queue_summary *summary)
 {
@@ -323,7 +285,8 @@ static void on_relayed(void *context, const struct slice *body)
     struct queue_request *req = context;
     struct buffer ours = req->response;
     req->response = (struct buffer){0};
-    bool is_joined = body != NULL && share_answers_join(buffer_slice(&ours), *body, &req->response);
+    bool is_joined =
+        body != NULL && share_describe_responses_merge(buffer_slice(&ours), *body, &req->response);
     buffer_fini(&ours);
     if (is_joined) {
         queue_request_respond(req);

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "base/wire/admin.h"
+#include "proxy/queues/common/name_list.h"
 #include "proxy/queues/share/share_internal.h"
 #include "proxy/relay/authz_probe.h"
 #include "proxy/relay/topic_index.h"
@@ -21,18 +22,6 @@ enum {
     SHARE_ADMIN_COMMANDS_MAX = 4096,
     SHARE_ADMIN_PARTITIONS_MAX = 1 << 18,
 };
-
-/* Texts in an arena. A zeroed list is empty. */
-struct name_list {
-    struct slice *items;
-    size_t count;
-    size_t capacity;
-};
-
-void name_list_add(struct name_list *list, struct slice name, struct arena *arena);
-/* Sorts it, and drops repeats. */
-void name_list_sort(struct name_list *list);
-bool name_list_has(const struct name_list *sorted, struct slice name);
 
 struct share_admin_command {
     struct queue_command queued;
@@ -81,11 +70,11 @@ struct group_queues {
 
 struct group_queues share_admin_queues(struct share_admin *admin, struct slice group);
 
-/* Adds an order, whose other members the caller fills in. NULL at the limit. */
+/* Adds a command, whose other members the caller fills in. NULL at the limit. */
 struct queue_command *share_admin_add_command(struct share_admin *admin,
                                               enum queue_command_kind kind, struct slice group,
                                               struct slice topic, void *subject);
-/* Adds an order that moves a queue to the offsets of `asked`, but for the partitions that have an
+/* Adds a command that moves a queue to the offsets of `asked`, but for the partitions that have an
  * error in `row`, which lists the same ones. Those that cannot be moved get an error there. */
 void share_admin_plan_seek(struct share_admin *admin, struct slice group,
                            const struct metadata_topic *topic, const struct admin_part *asked,
@@ -93,9 +82,9 @@ void share_admin_plan_seek(struct share_admin *admin, struct slice group,
 /* Give a row this error unless it has one. The second does the same for each row within it. */
 void share_admin_fail_row(struct admin_part *row, int16_t error_code, struct slice message);
 void share_admin_fail_topic(struct admin_part *row, int16_t error_code, struct slice message);
-/* The runner's thread: gives the orders, and returns the request when the last has ended. */
+/* The runner's thread: submits the commands, and returns the request when the last has ended. */
 void share_admin_serve_commands(struct queue_request *req);
-/* Frees an errand's order once its outcome is read. Returns its error, and sets its message. */
+/* Frees a command's result once it has been read. Returns its error, and sets its message. */
 int16_t share_admin_command_conclude(struct share_admin_command *pending, struct slice *message);
 
 /* queue_request_respond, with the broker's response to `relayed` joined in. */

@@ -52,41 +52,35 @@ static void plan_topics(struct alter_req *alter)
     }
 }
 
-static void serve_topics(struct queue_request *req)
+/* False once it has ended the request. */
+static bool read_request(struct request_ctx *ctx, struct admin_part *request)
 {
-    struct alter_req *alter = alter_of(req);
-    if (share_group_is_active(
-            group_find(&alter->admin.base.share->groups.table, alter->request.name))) {
-        share_admin_fail_row(&alter->response, ERROR_NON_EMPTY_GROUP,
-                             slice_of("the group has members: stop them first"));
-    } else if (req->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
-               !runner_knows_group(req->frontend->runner, alter->request.name)) {
-        share_admin_fail_row(&alter->response, ERROR_GROUP_ID_NOT_FOUND,
-                             slice_of("holdfast has no such share group"));
-    } else {
-        plan_topics(alter);
+    const struct request_header *header = &request_ctx_request(ctx)->header;
+    struct reader r = request_ctx_reader(ctx);
+    if (!admin_request_decode(&r, header->api_key, header->version, request_ctx_arena(ctx),
+                              request)) {
+        request_ctx_abort_malformed(ctx, &r);
+        return false;
     }
-    share_admin_serve_commands(req);
+    return true;
 }
 
-static void on_topics(struct queue_request *req)
-{
-    queue_request_dispatch(req, serve_topics, respond);
-}
+static queue_request_fn on_group, on_routed, on_topics, serve_topics;
 
-static void on_placed(struct queue_request *req)
+void share_change_offsets(struct share *share, struct request_ctx *ctx)
 {
-    struct alter_req *alter = alter_of(req);
-    if (req->error_code != ERROR_NONE) {
-        share_admin_fail_row(&alter->response, req->error_code, SLICE_NULL);
-        respond(req);
+    struct admin_part request;
+    if (!read_request(ctx, &request)) {
         return;
     }
-    struct name_list topics = {0};
-    for (size_t i = 0; i < alter->request.items.count; i++) {
-        name_list_add(&topics, alter->request.items.parts[i].name, &req->arena);
+    if (share_served_by(share, ctx, request.name) == SERVED_BY_BROKER) {
+        share_relay(ctx);
+        return;
     }
-    share_admin_ask_topics(&alter->admin, &topics, on_topics);
+    struct alter_req *alter = share_request_new(share, ctx, sizeof *alter);
+    alter->request = request;
+    share_admin_ask_groups(&alter->admin, &(struct name_list){&alter->request.name, 1, 1},
+                           on_group);
 }
 
 static void on_group(struct queue_request *req)
@@ -106,36 +100,44 @@ static void on_group(struct queue_request *req)
     req->creates_group = alters;
     req->needs_owner = true;
     queue_request_route(req, (struct route_key){ROUTE_KEY_GROUP, .group = alter->request.name},
-                        on_placed);
+                        on_routed);
 }
 
-/* False once it has ended the request. */
-static bool read_request(struct request_ctx *ctx, struct admin_part *request)
+static void on_routed(struct queue_request *req)
 {
-    const struct request_header *header = &request_ctx_request(ctx)->header;
-    struct reader r = request_ctx_reader(ctx);
-    if (!admin_request_decode(&r, header->api_key, header->version, request_ctx_arena(ctx),
-                              request)) {
-        request_ctx_abort_malformed(ctx, &r);
-        return false;
+    struct alter_req *alter = alter_of(req);
+    if (req->error_code != ERROR_NONE) {
+        share_admin_fail_row(&alter->response, req->error_code, SLICE_NULL);
+        respond(req);
+        return;
     }
-    return true;
+    struct name_list topics = {0};
+    for (size_t i = 0; i < alter->request.items.count; i++) {
+        name_list_add(&topics, alter->request.items.parts[i].name, &req->arena);
+    }
+    share_admin_ask_topics(&alter->admin, &topics, on_topics);
 }
 
-void share_change_offsets(struct share *share, struct request_ctx *ctx)
+static void on_topics(struct queue_request *req)
 {
-    struct admin_part request;
-    if (!read_request(ctx, &request)) {
-        return;
+    queue_request_dispatch(req, serve_topics, respond);
+}
+
+static void serve_topics(struct queue_request *req)
+{
+    struct alter_req *alter = alter_of(req);
+    if (share_group_is_active(
+            group_find(&alter->admin.base.share->groups.table, alter->request.name))) {
+        share_admin_fail_row(&alter->response, ERROR_NON_EMPTY_GROUP,
+                             slice_of("the group has members: stop them first"));
+    } else if (req->header->api_key == API_DELETE_SHARE_GROUP_OFFSETS &&
+               !runner_knows_group(req->frontend->runner, alter->request.name)) {
+        share_admin_fail_row(&alter->response, ERROR_GROUP_ID_NOT_FOUND,
+                             slice_of("holdfast has no such share group"));
+    } else {
+        plan_topics(alter);
     }
-    if (share_served_by(share, ctx, request.name) == SERVED_BY_BROKER) {
-        share_relay(ctx);
-        return;
-    }
-    struct alter_req *alter = share_request_new(share, ctx, sizeof *alter);
-    alter->request = request;
-    share_admin_ask_groups(&alter->admin, &(struct name_list){&alter->request.name, 1, 1},
-                           on_group);
+    share_admin_serve_commands(req);
 }
 
 /*
@@ -164,24 +166,17 @@ static void plan_deletion(struct alter_req *alter, struct admin_part *row)
     }
 }
 
-static void serve_groups(struct queue_request *req)
+static queue_request_fn serve_groups;
+static void on_deleted(void *context, const struct slice *body);
+
+void share_delete_groups(struct share *share, struct request_ctx *ctx)
 {
-    struct alter_req *alter = alter_of(req);
-    size_t count = 0;
-    for (size_t i = 0; i < alter->response.items.count; i++) {
-        struct admin_part *row = &alter->response.items.parts[i];
-        if (row->error_code == ERROR_GROUP_ID_NOT_FOUND && count++ < SHARE_ADMIN_GROUPS_MAX) {
-            plan_deletion(alter, row);
-        } else if (row->error_code == ERROR_GROUP_ID_NOT_FOUND) {
-            row->error_code = ERROR_INVALID_REQUEST;
-        } else if (row->error_code == ERROR_NONE &&
-                   runner_knows_group(req->frontend->runner, row->name)) {
-            log_warn(req->frontend->env->log,
-                     "deleted the broker's group, and kept the queue of the same id",
-                     log_slice("group", row->name));
-        }
+    if (request_ctx_settings(ctx)->queues.share == SHARE_RELAY || !share_is_open(share)) {
+        request_ctx_pass(ctx);
+    } else {
+        request_ctx_forward(ctx, request_ctx_request(ctx)->body, on_deleted,
+                            share_request_new(share, ctx, sizeof(struct alter_req)));
     }
-    share_admin_serve_commands(req);
 }
 
 static void on_deleted(void *context, const struct slice *body)
@@ -200,12 +195,22 @@ static void on_deleted(void *context, const struct slice *body)
     }
 }
 
-void share_delete_groups(struct share *share, struct request_ctx *ctx)
+static void serve_groups(struct queue_request *req)
 {
-    if (request_ctx_settings(ctx)->queues.share == SHARE_RELAY || !share_is_open(share)) {
-        request_ctx_pass(ctx);
-    } else {
-        request_ctx_forward(ctx, request_ctx_request(ctx)->body, on_deleted,
-                            share_request_new(share, ctx, sizeof(struct alter_req)));
+    struct alter_req *alter = alter_of(req);
+    size_t count = 0;
+    for (size_t i = 0; i < alter->response.items.count; i++) {
+        struct admin_part *row = &alter->response.items.parts[i];
+        if (row->error_code == ERROR_GROUP_ID_NOT_FOUND && count++ < SHARE_ADMIN_GROUPS_MAX) {
+            plan_deletion(alter, row);
+        } else if (row->error_code == ERROR_GROUP_ID_NOT_FOUND) {
+            row->error_code = ERROR_INVALID_REQUEST;
+        } else if (row->error_code == ERROR_NONE &&
+                   runner_knows_group(req->frontend->runner, row->name)) {
+            log_warn(req->frontend->env->log,
+                     "deleted the broker's group, and kept the queue of the same id",
+                     log_slice("group", row->name));
+        }
     }
+    share_admin_serve_commands(req);
 }

@@ -1,5 +1,6 @@
 /* ShareGroupDescribe and ListGroups. A group that has a queue and no worker is an empty group. */
-#include "base/wire/describe_groups.h"
+#include "base/wire/list_groups.h"
+#include "base/wire/share_group_describe.h"
 #include "proxy/queues/share/admin_request.h"
 
 #define GROUP_TYPE "share"
@@ -43,37 +44,6 @@ static struct share_described_member describe_member(struct share_describe_req *
     return described;
 }
 
-static void serve_groups(struct queue_request *req)
-{
-    struct share_describe_req *describe = describe_of(req);
-    for (struct share_described_group *g = describe->groups;
-         g < describe->groups + describe->ids.count; g++) {
-        if (g->error_code != ERROR_NONE) {
-            continue;
-        }
-        const struct group *group =
-            group_find(&describe->admin.base.share->groups.table, g->group_id);
-        group = share_group_is_active(group) ? group : NULL;
-        if (group == NULL && !runner_knows_group(req->frontend->runner, g->group_id)) {
-            g->error_code = ERROR_GROUP_ID_NOT_FOUND;
-            g->error_message = slice_of("holdfast has no such share group");
-            continue;
-        }
-        g->group_state = slice_of(group != NULL ? STATE_STABLE : STATE_EMPTY);
-        g->assignor_name = slice_of("holdfast");
-        if (group == NULL) {
-            continue;
-        }
-        g->members = arena_array(&req->arena, HASH_COUNT(group->members), sizeof *g->members);
-        for (const struct member *m = group->members; m != NULL; m = m->hh.next) {
-            if (share_member_of(m)->epoch != 0) {
-                g->members[g->member_count++] = describe_member(describe, share_member_of(m));
-            }
-        }
-    }
-    queue_request_return(req);
-}
-
 static bool has_hidden_topic(const struct share_describe_req *describe,
                              const struct share_described_group *g)
 {
@@ -88,47 +58,7 @@ static bool has_hidden_topic(const struct share_describe_req *describe,
     return false;
 }
 
-static void respond_with_groups(struct queue_request *req)
-{
-    struct share_describe_req *describe = describe_of(req);
-    for (struct share_described_group *g = describe->groups;
-         g < describe->groups + describe->ids.count; g++) {
-        if (has_hidden_topic(describe, g)) {
-            *g = (struct share_described_group){.error_code = ERROR_TOPIC_AUTHORIZATION_FAILED,
-                                                .group_id = g->group_id};
-        }
-        g->authorized_operations = describe->shows_operations && g->error_code == ERROR_NONE
-                                       ? share_admin_group_operations(&describe->admin, g->group_id)
-                                       : OPERATIONS_OMITTED;
-    }
-    share_group_describe_response_encode(describe->groups, describe->ids.count,
-                                         req->header->version, &req->response);
-    share_admin_respond(&describe->admin);
-}
-
-static void ask_topics(struct queue_request *req)
-{
-    struct share_describe_req *describe = describe_of(req);
-    share_admin_ask_topics(&describe->admin, &describe->topics, respond_with_groups);
-}
-
-static void on_groups(struct queue_request *req)
-{
-    struct share_describe_req *describe = describe_of(req);
-    bool has_visible = false;
-    describe->groups = arena_array(&req->arena, describe->ids.count, sizeof *describe->groups);
-    for (size_t i = 0; i < describe->ids.count; i++) {
-        describe->groups[i].group_id = describe->ids.items[i];
-        describe->groups[i].error_code =
-            share_admin_group_error(&describe->admin, describe->ids.items[i], ACL_DESCRIBE);
-        has_visible |= describe->groups[i].error_code == ERROR_NONE;
-    }
-    if (has_visible) {
-        queue_request_dispatch(req, serve_groups, ask_topics);
-    } else {
-        respond_with_groups(req);
-    }
-}
+static queue_request_fn on_groups, serve_groups, ask_topics, respond_with_groups;
 
 void share_describe(struct share *share, struct request_ctx *ctx)
 {
@@ -162,6 +92,79 @@ void share_describe(struct share *share, struct request_ctx *ctx)
     share_admin_ask_groups(&describe->admin, &describe->ids, on_groups);
 }
 
+static void on_groups(struct queue_request *req)
+{
+    struct share_describe_req *describe = describe_of(req);
+    bool has_visible = false;
+    describe->groups = arena_array(&req->arena, describe->ids.count, sizeof *describe->groups);
+    for (size_t i = 0; i < describe->ids.count; i++) {
+        describe->groups[i].group_id = describe->ids.items[i];
+        describe->groups[i].error_code =
+            share_admin_group_error(&describe->admin, describe->ids.items[i], ACL_DESCRIBE);
+        has_visible |= describe->groups[i].error_code == ERROR_NONE;
+    }
+    if (has_visible) {
+        queue_request_dispatch(req, serve_groups, ask_topics);
+    } else {
+        respond_with_groups(req);
+    }
+}
+
+static void serve_groups(struct queue_request *req)
+{
+    struct share_describe_req *describe = describe_of(req);
+    for (struct share_described_group *g = describe->groups;
+         g < describe->groups + describe->ids.count; g++) {
+        if (g->error_code != ERROR_NONE) {
+            continue;
+        }
+        const struct group *group =
+            group_find(&describe->admin.base.share->groups.table, g->group_id);
+        group = share_group_is_active(group) ? group : NULL;
+        if (group == NULL && !runner_knows_group(req->frontend->runner, g->group_id)) {
+            g->error_code = ERROR_GROUP_ID_NOT_FOUND;
+            g->error_message = slice_of("holdfast has no such share group");
+            continue;
+        }
+        g->group_state = slice_of(group != NULL ? STATE_STABLE : STATE_EMPTY);
+        g->assignor_name = slice_of("holdfast");
+        if (group == NULL) {
+            continue;
+        }
+        g->members = arena_array(&req->arena, HASH_COUNT(group->members), sizeof *g->members);
+        for (const struct member *m = group->members; m != NULL; m = m->hh.next) {
+            if (share_member_of(m)->epoch != 0) {
+                g->members[g->member_count++] = describe_member(describe, share_member_of(m));
+            }
+        }
+    }
+    queue_request_return(req);
+}
+
+static void ask_topics(struct queue_request *req)
+{
+    struct share_describe_req *describe = describe_of(req);
+    share_admin_ask_topics(&describe->admin, &describe->topics, respond_with_groups);
+}
+
+static void respond_with_groups(struct queue_request *req)
+{
+    struct share_describe_req *describe = describe_of(req);
+    for (struct share_described_group *g = describe->groups;
+         g < describe->groups + describe->ids.count; g++) {
+        if (has_hidden_topic(describe, g)) {
+            *g = (struct share_described_group){.error_code = ERROR_TOPIC_AUTHORIZATION_FAILED,
+                                                .group_id = g->group_id};
+        }
+        g->authorized_operations = describe->shows_operations && g->error_code == ERROR_NONE
+                                       ? share_admin_group_operations(&describe->admin, g->group_id)
+                                       : OPERATIONS_OMITTED;
+    }
+    share_group_describe_response_encode(describe->groups, describe->ids.count,
+                                         req->header->version, &req->response);
+    share_admin_respond(&describe->admin);
+}
+
 /* ListGroups. Where the broker lists a group of the same id, its row stands. */
 
 static void merge_listing(struct share_describe_req *describe,
@@ -182,40 +185,10 @@ static void merge_listing(struct share_describe_req *describe,
         struct slice id = describe->ids.items[i];
         const char *state = name_list_has(&describe->active, id) ? STATE_STABLE : STATE_EMPTY;
         if (share_admin_group_error(&describe->admin, id, ACL_DESCRIBE) == ERROR_NONE &&
-            !name_list_has(&listed, id) && list_groups_wants(request, state, GROUP_TYPE)) {
+            !name_list_has(&listed, id) && list_groups_filter_matches(request, state, GROUP_TYPE)) {
             groups[listing->group_count++] = (struct listed_group){
                 id, slice_of(GROUP_TYPE), slice_of(state), slice_of(GROUP_TYPE)};
         }
-    }
-}
-
-static void on_listed(void *context, const struct slice *body)
-{
-    struct share_describe_req *describe = context;
-    struct list_groups_request request;
-    struct list_groups_response listing;
-    if (queue_request_read_listing(&describe->admin.base.req, body, &request, &listing)) {
-        if (listing.error_code == ERROR_NONE) {
-            merge_listing(describe, &request, &listing);
-        }
-        list_groups_response_encode(&listing, describe->admin.base.req.header->version,
-                                    &describe->admin.base.req.response);
-        queue_request_respond(&describe->admin.base.req);
-    }
-}
-
-static void ask_listing(struct queue_request *req)
-{
-    request_ctx_forward(req->ctx, request_ctx_request(req->ctx)->body, on_listed, describe_of(req));
-}
-
-static void screen_ids(struct queue_request *req)
-{
-    struct share_describe_req *describe = describe_of(req);
-    if (describe->ids.count > 0) {
-        share_admin_ask_groups(&describe->admin, &describe->ids, ask_listing);
-    } else {
-        queue_request_pass(req);
     }
 }
 
@@ -225,6 +198,20 @@ static void add_idle(void *context, const struct queue_summary *summary)
     if (summary->workers == 0) {
         name_list_add(&describe->ids, slice_of(summary->group), &describe->admin.base.req.arena);
     }
+}
+
+static queue_request_fn serve_ids, screen_ids, ask_listing;
+static void on_listed(void *context, const struct slice *body);
+
+void share_list_groups(struct share *share, struct request_ctx *ctx)
+{
+    if (request_ctx_settings(ctx)->queues.share == SHARE_RELAY || !share_is_open(share) ||
+        !share_admin_is_possible(ctx)) {
+        request_ctx_pass(ctx);
+        return;
+    }
+    struct share_describe_req *describe = share_request_new(share, ctx, sizeof *describe);
+    queue_request_dispatch(&describe->admin.base.req, serve_ids, screen_ids);
 }
 
 static void serve_ids(struct queue_request *req)
@@ -243,13 +230,32 @@ static void serve_ids(struct queue_request *req)
     queue_request_return(req);
 }
 
-void share_list_groups(struct share *share, struct request_ctx *ctx)
+static void screen_ids(struct queue_request *req)
 {
-    if (request_ctx_settings(ctx)->queues.share == SHARE_RELAY || !share_is_open(share) ||
-        !share_admin_is_possible(ctx)) {
-        request_ctx_pass(ctx);
-        return;
+    struct share_describe_req *describe = describe_of(req);
+    if (describe->ids.count > 0) {
+        share_admin_ask_groups(&describe->admin, &describe->ids, ask_listing);
+    } else {
+        queue_request_pass(req);
     }
-    struct share_describe_req *describe = share_request_new(share, ctx, sizeof *describe);
-    queue_request_dispatch(&describe->admin.base.req, serve_ids, screen_ids);
+}
+
+static void ask_listing(struct queue_request *req)
+{
+    request_ctx_forward(req->ctx, request_ctx_request(req->ctx)->body, on_listed, describe_of(req));
+}
+
+static void on_listed(void *context, const struct slice *body)
+{
+    struct share_describe_req *describe = context;
+    struct list_groups_request request;
+    struct list_groups_response listing;
+    if (queue_request_read_listing(&describe->admin.base.req, body, &request, &listing)) {
+        if (listing.error_code == ERROR_NONE) {
+            merge_listing(describe, &request, &listing);
+        }
+        list_groups_response_encode(&listing, describe->admin.base.req.header->version,
+                                    &describe->admin.base.req.response);
+        queue_request_respond(&describe->admin.base.req);
+    }
 }

@@ -1,5 +1,6 @@
 #include "proxy/queues/share/members.h"
 
+#include "base/wire/share_group_heartbeat.h"
 #include "proxy/queues/share/acquired.h"
 
 enum {

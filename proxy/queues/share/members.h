@@ -1,15 +1,15 @@
 /*
- * groups: the share groups that holdfast runs, and their consumers.
+ * members: the consumers of the share groups that holdfast runs.
  *
- * As in Kafka, heartbeats and fetches do not depend on each other. A member is one member id: it
- * exists while it is a member by its heartbeats, or has a session.
+ * As in Kafka, heartbeats and fetches do not depend on each other. A share_member is one member id:
+ * it exists while it has joined by its heartbeats, or has a session.
  *
  * Limits   65,536 members. Their subscriptions and their sessions' topics add up to 262,144.
  * Threads  The runner's.
  */
 #pragma once
 
-#include "base/wire/share_group.h"
+#include "base/wire/share_group_heartbeat.h"
 #include "proxy/queues/common/queue_handle.h"
 
 /* Our epochs lie in this range, which lets a loop tell them from a broker's. Their first byte must
@@ -34,7 +34,7 @@ struct share_subscription {
 
 struct share_member {
     struct member common;
-    int32_t epoch; /* 0 unless it is a member */
+    int32_t epoch; /* 0 unless it has joined */
     struct share_subscription *topics;
     size_t topic_count;
     uint64_t reviewed_ms;
@@ -66,10 +66,10 @@ bool share_member_id_is_usable(struct slice member_id);
  * call share_member_free_if_unused. */
 struct share_member *share_member_get(struct share_groups *groups, const struct queue_request *req,
                                       struct slice group_id, struct slice member_id);
-/* Frees it if it is no member and has no session. */
+/* Frees the member if it has not joined and has no session. */
 void share_member_free_if_unused(struct share_member *member);
 
-/* Makes it a member with these topics, in a new epoch if they differ from those that it had. False
+/* Joins the member with these topics, in a new epoch if they differ from those that it had. False
  * at the limit. */
 MUST_USE bool share_member_subscribe(struct share_member *member,
                                      const struct metadata_topic *const *topics, size_t count);

@@ -13,7 +13,7 @@
 struct offset_fetch_req {
     struct share_admin admin;
     struct admin_part response;
-    struct name_list groups; /* those that have a queue, and no other owner; settled */
+    struct name_list groups; /* those that have a queue, and no other owner; sorted */
     size_t next_row;
     size_t partition_count; /* that the response has gained */
 };
@@ -39,17 +39,6 @@ static void fill_in(struct admin_part *topic, struct share_admin_command *pendin
     (void)share_admin_command_conclude(pending, &message);
 }
 
-static void respond(struct queue_request *req)
-{
-    struct offset_fetch_req *fetch = fetch_of(req);
-    struct share_admin_command *pending;
-    LL_FOREACH (fetch->admin.commands, pending) {
-        fill_in(pending->subject, pending);
-    }
-    admin_response_encode(&fetch->response, API_OFFSET_FETCH, req->header->version, &req->response);
-    queue_request_respond(req);
-}
-
 static struct admin_part blank_row(const struct metadata_topic *facts, struct arena *arena)
 {
     struct admin_part row = {.name = facts->name, .id = facts->topic_id};
@@ -57,7 +46,7 @@ static struct admin_part blank_row(const struct metadata_topic *facts, struct ar
     row.items.parts = arena_array(arena, row.items.count, sizeof row);
     for (size_t i = 0; i < row.items.count; i++) {
         row.items.parts[i] = (struct admin_part){
-            .index = (int64_t)i, .offset = -1, .other = {-1}, .value = slice_of("")};
+            .index = (int64_t)i, .offset = -1, .committed_leader_epoch = -1, .value = slice_of("")};
     }
     return row;
 }
@@ -91,38 +80,32 @@ static void plan_group(struct offset_fetch_req *fetch, struct admin_part *group)
     }
 }
 
-static void check_next_group(struct queue_request *req);
+static queue_request_fn check_next_group, respond;
+static void on_offsets(void *context, const struct slice *body);
+static void on_group(void *context, struct group_state state);
 
-static void on_group(void *context, struct group_state state)
+void share_offset_fetch(struct share *share, struct request_ctx *ctx)
 {
-    struct offset_fetch_req *fetch = context;
-    struct admin_list rows =
-        offset_fetch_groups(&fetch->response, fetch->admin.base.req.header->version);
-    struct admin_part *group = &rows.parts[fetch->next_row++];
-    if (state.error_code != ERROR_NONE) {
-        group->error_code = state.error_code;
-    } else if (!state.has_members && frontend_ctx_find_group(fetch->admin.base.req.frontend,
-                                                             group->name) != FLEET_ROUTE_HERE) {
-        group->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
-    } else if (!state.has_members) {
-        plan_group(fetch, group);
-    }
-    check_next_group(&fetch->admin.base.req);
-}
-
-/* The broker's own response has shown whether the client may describe each group. */
-static void check_next_group(struct queue_request *req)
-{
-    struct offset_fetch_req *fetch = fetch_of(req);
-    struct admin_list rows = offset_fetch_groups(&fetch->response, req->header->version);
-    for (; fetch->next_row < rows.count; fetch->next_row++) {
-        const struct admin_part *group = &rows.parts[fetch->next_row];
-        if (group->error_code == ERROR_NONE && name_list_has(&fetch->groups, group->name)) {
-            probe_group_state(req->ctx, group->name, on_group, fetch);
-            return;
+    int16_t version = request_ctx_request(ctx)->header.version;
+    struct reader r = request_ctx_reader(ctx);
+    size_t count = 0;
+    const struct slice *whole =
+        offset_fetch_whole_groups(&r, version, request_ctx_arena(ctx), &count);
+    struct name_list groups = {0};
+    for (size_t i = 0; i < count && share_is_open(share); i++) {
+        if (share_has_queue(share, whole[i]) &&
+            frontend_ctx_find_group(share->frontend, whole[i]) != FLEET_ROUTE_THERE) {
+            name_list_add(&groups, whole[i], request_ctx_arena(ctx));
         }
     }
-    queue_request_dispatch(req, share_admin_serve_commands, respond);
+    if (groups.count == 0) {
+        request_ctx_pass(ctx);
+    } else if (share_admin_takes(ctx, groups.count, 0)) {
+        struct offset_fetch_req *fetch = share_request_new(share, ctx, sizeof *fetch);
+        fetch->groups = groups;
+        name_list_sort(&fetch->groups);
+        request_ctx_forward(ctx, request_ctx_request(ctx)->body, on_offsets, fetch);
+    }
 }
 
 static void on_offsets(void *context, const struct slice *body)
@@ -150,26 +133,45 @@ static void on_offsets(void *context, const struct slice *body)
     share_admin_ask_topics(&fetch->admin, &topics, check_next_group);
 }
 
-void share_offset_fetch(struct share *share, struct request_ctx *ctx)
+/* The broker's own response has shown whether the client may describe each group. */
+static void check_next_group(struct queue_request *req)
 {
-    int16_t version = request_ctx_request(ctx)->header.version;
-    struct reader r = request_ctx_reader(ctx);
-    size_t count = 0;
-    const struct slice *whole =
-        offset_fetch_whole_groups(&r, version, request_ctx_arena(ctx), &count);
-    struct name_list groups = {0};
-    for (size_t i = 0; i < count && share_is_open(share); i++) {
-        if (share_has_queue(share, whole[i]) &&
-            frontend_ctx_find_group(share->frontend, whole[i]) != FLEET_ROUTE_THERE) {
-            name_list_add(&groups, whole[i], request_ctx_arena(ctx));
+    struct offset_fetch_req *fetch = fetch_of(req);
+    struct admin_list rows = offset_fetch_groups(&fetch->response, req->header->version);
+    for (; fetch->next_row < rows.count; fetch->next_row++) {
+        const struct admin_part *group = &rows.parts[fetch->next_row];
+        if (group->error_code == ERROR_NONE && name_list_has(&fetch->groups, group->name)) {
+            probe_group_state(req->ctx, group->name, on_group, fetch);
+            return;
         }
     }
-    if (groups.count == 0) {
-        request_ctx_pass(ctx);
-    } else if (share_admin_takes(ctx, groups.count, 0)) {
-        struct offset_fetch_req *fetch = share_request_new(share, ctx, sizeof *fetch);
-        fetch->groups = groups;
-        name_list_sort(&fetch->groups);
-        request_ctx_forward(ctx, request_ctx_request(ctx)->body, on_offsets, fetch);
+    queue_request_dispatch(req, share_admin_serve_commands, respond);
+}
+
+static void on_group(void *context, struct group_state state)
+{
+    struct offset_fetch_req *fetch = context;
+    struct admin_list rows =
+        offset_fetch_groups(&fetch->response, fetch->admin.base.req.header->version);
+    struct admin_part *group = &rows.parts[fetch->next_row++];
+    if (state.error_code != ERROR_NONE) {
+        group->error_code = state.error_code;
+    } else if (!state.has_members && frontend_ctx_find_group(fetch->admin.base.req.frontend,
+                                                             group->name) != FLEET_ROUTE_HERE) {
+        group->error_code = ERROR_COORDINATOR_LOAD_IN_PROGRESS;
+    } else if (!state.has_members) {
+        plan_group(fetch, group);
     }
+    check_next_group(&fetch->admin.base.req);
+}
+
+static void respond(struct queue_request *req)
+{
+    struct offset_fetch_req *fetch = fetch_of(req);
+    struct share_admin_command *pending;
+    LL_FOREACH (fetch->admin.commands, pending) {
+        fill_in(pending->subject, pending);
+    }
+    admin_response_encode(&fetch->response, API_OFFSET_FETCH, req->header->version, &req->response);
+    queue_request_respond(req);
 }

@@ -48,12 +48,12 @@ void session_close(struct share_session *session, enum queue_leave_reason reason
 /* Takes up the partitions that a ShareFetch adds and forgets. False at a limit. */
 MUST_USE bool session_update(struct share_session *session, const struct share_request *request);
 
-/* The member's hand for a topic, from any of its sessions, or NULL. */
+/* What the member has acquired of a topic, from any of its sessions, or NULL. */
 struct acquired *session_find_acquired(const struct share_session *session, struct uuid topic_id);
 
 /* Opens the queue of the topic that has this name. */
 void session_topic_attach(struct session_topic *session_topic, const char *topic);
 void session_topic_detach(struct session_topic *session_topic, enum queue_leave_reason reason);
 
-/* A filter for the records that this interest can be sent. */
+/* A filter for the records that this session can be sent of this topic. */
 struct queue_filter session_topic_filter(struct session_topic *session_topic);

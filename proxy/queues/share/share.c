@@ -46,10 +46,10 @@ void share_evict(struct share *share, struct slice group_id)
 
 void *share_request_new(struct share *share, struct request_ctx *ctx, size_t size)
 {
-    struct share_request_base *base = arena_array(request_ctx_arena(ctx), 1, size);
-    queue_request_init(&base->req, share->frontend, ctx);
-    base->share = share;
-    return base;
+    struct share_request_base *share_req = arena_array(request_ctx_arena(ctx), 1, size);
+    queue_request_init(&share_req->req, share->frontend, ctx);
+    share_req->share = share;
+    return share_req;
 }
 
 bool share_is_open(const struct share *share)

@@ -4,12 +4,13 @@
  * Every member is assigned every partition, and fetches each from its leader, as it would from
  * Kafka. All those ports lead here, so one queue serves all of a member's sessions.
  *
- *     share_internal.h      the handlers, and whose group a request is about
- *     topic_authz.h    which topics a connection may read
- *     groups.h      groups and their members
- *     session.h   what a member fetches at one broker
- *     acquired.h      what a member holds of one queue; delayed_fetch.h is the queue
- *     admin_request.h   what the admin requests have in common
+ *     share_internal.h       the handlers, and whose group a request is about
+ *     share_authz.h          which topics a connection may read
+ *     members.h              members and their subscriptions
+ *     session.h              what a member fetches at one broker
+ *     acquired.h             what a member holds of one queue
+ *     delayed_share_fetch.h  where a ShareFetch acquires records, or is parked
+ *     admin_request.h        what the admin requests have in common
  *
  * Threads  As queues.h.
  */

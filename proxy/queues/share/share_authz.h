@@ -1,12 +1,12 @@
 /*
- * topic_authz: the names behind the topic ids that a connection fetches, and whether it may read
+ * share_authz: the names behind the topic ids that a connection fetches, and whether it may read
  * them.
  *
  * A session's later requests need not name its topics again, so each request renews all that its
  * connection has named.
  *
  * Limits   A right is remembered for 20 s. At 256 topics all are forgotten, and their sessions end.
- * Threads  The connection's loop. A visiting call may read them on the runner's thread.
+ * Threads  The connection's loop. A dispatched request may read them on the runner's thread.
  */
 #pragma once
 

@@ -34,7 +34,8 @@ static struct share_fetch_req *fetch_of(struct queue_request *req)
     return CONTAINER_OF(req, struct share_fetch_req, base.req);
 }
 
-static void fail_acks(struct share_partition_answer *outcome, int16_t error_code, const char *cause)
+static void fail_acks(struct share_fetch_response_partition *outcome, int16_t error_code,
+                      const char *cause)
 {
     outcome->acknowledge_error_code = error_code;
     outcome->acknowledge_error_message = slice_of(cause);

@@ -78,7 +78,7 @@ static int by_offset(const void *left, const void *right)
     return order != 0 ? order : compare_numbers(offset_of(left), offset_of(right));
 }
 
-static void add_acquired(struct share_partition_answer *p, struct acquired_records run)
+static void add_acquired(struct share_fetch_response_partition *p, struct acquired_records run)
 {
     struct acquired_records *next = &p->acquired_records[p->acquired_count];
     if (p->acquired_count > 0 && next[-1].last_offset == run.first_offset - 1 &&
@@ -132,13 +132,13 @@ static void append_batches(const void *context, struct buffer *out)
     batch_writer_finish(&batch);
 }
 
-static struct share_partition_answer merge(const struct share_builder *builder, size_t first,
-                                           size_t end, struct arena *arena)
+static struct share_fetch_response_partition merge(const struct share_builder *builder,
+                                                   size_t first, size_t end, struct arena *arena)
 {
     struct partition_items *partition_items = arena_array(arena, 1, sizeof *partition_items);
     *partition_items =
         (struct partition_items){builder, &builder->items[first], &builder->items[end]};
-    struct share_partition_answer p = {
+    struct share_fetch_response_partition p = {
         .partition_index = partition_items->first->outcome.partition_index,
         .records = {append_batches, partition_items, 0},
         .acquired_records = arena_array(arena, end - first, sizeof *p.acquired_records),
@@ -165,8 +165,8 @@ void share_builder_write(struct share_builder *builder, struct share_response he
 {
     struct arena arena = {0};
     const struct share_builder_item *items = builder->items;
-    struct share_partition_answer *next = arena_array(&arena, builder->count, sizeof *next);
-    struct share_topic_answer *topic = NULL;
+    struct share_fetch_response_partition *next = arena_array(&arena, builder->count, sizeof *next);
+    struct share_fetch_response_topic *topic = NULL;
     head.responses = arena_array(&arena, builder->count, sizeof *head.responses);
     if (builder->count > 0) {
         qsort(builder->items, builder->count, sizeof *items, by_offset);
@@ -178,7 +178,7 @@ void share_builder_write(struct share_builder *builder, struct share_response he
         }
         if (topic == NULL || !uuid_equal(topic->topic_id, items[first].topic_id)) {
             topic = &head.responses[head.response_count++];
-            *topic = (struct share_topic_answer){items[first].topic_id, next, 0};
+            *topic = (struct share_fetch_response_topic){items[first].topic_id, next, 0};
         }
         *next = merge(builder, first, end, &arena);
         likely_size += next->records.likely_size;

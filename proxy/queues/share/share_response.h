@@ -14,7 +14,7 @@
 /* Something to say about a partition: an outcome, or a run of consecutive records. */
 struct share_builder_item {
     struct uuid topic_id;
-    struct share_partition_answer outcome;
+    struct share_fetch_response_partition outcome;
     struct acquired_records run;
     size_t first_record; /* in the builder's */
     size_t record_count;

@@ -14,7 +14,7 @@ static void add(struct queue_inflight *inflight, size_t count)
     }
 }
 
-static void one_lane_is_judged_as_its_queue_sees_it(void **state)
+static void one_lane_is_treated_as_its_queue_sees_it(void **state)
 {
     (void)state;
     struct member_inflight member = {0};
@@ -59,7 +59,7 @@ static void neither_of_two_lone_records_is_blamed(void **state)
     assert_int_equal(queue_inflight_leave_reason(&second, QUEUE_DIED), QUEUE_LEFT);
 }
 
-static void a_record_on_trial_shuts_the_other_lanes_and_is_blamed(void **state)
+static void an_isolated_record_closes_the_other_lanes_and_is_blamed(void **state)
 {
     (void)state;
     struct member_inflight member = {0};
@@ -75,10 +75,10 @@ static void a_record_on_trial_shuts_the_other_lanes_and_is_blamed(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_lane_is_judged_as_its_queue_sees_it),
+        cmocka_unit_test(one_lane_is_treated_as_its_queue_sees_it),
         cmocka_unit_test(a_lease_grows_with_the_jobs_of_other_lanes_up_to_a_limit),
         cmocka_unit_test(neither_of_two_lone_records_is_blamed),
-        cmocka_unit_test(a_record_on_trial_shuts_the_other_lanes_and_is_blamed),
+        cmocka_unit_test(an_isolated_record_closes_the_other_lanes_and_is_blamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,16 +1,22 @@
 /* All that the front ends parse. The first byte picks the parser, and the second its version. */
-#include "base/wire/classic_group.h"
-#include "base/wire/consumer_group.h"
+#include "base/wire/consumer_group_describe.h"
+#include "base/wire/consumer_group_heartbeat.h"
+#include "base/wire/consumer_protocol.h"
 #include "base/wire/describe_groups.h"
-#include "base/wire/describe_partitions.h"
+#include "base/wire/describe_share_group_offsets.h"
+#include "base/wire/describe_topic_partitions.h"
 #include "base/wire/errors.h"
 #include "base/wire/fetch.h"
+#include "base/wire/heartbeat.h"
+#include "base/wire/join_group.h"
+#include "base/wire/leave_group.h"
+#include "base/wire/list_groups.h"
 #include "base/wire/list_offsets.h"
 #include "base/wire/offset_commit.h"
 #include "base/wire/offset_fetch.h"
-#include "base/wire/produce_amend.h"
-#include "base/wire/share_group.h"
-#include "base/wire/share_offsets.h"
+#include "base/wire/produce.h"
+#include "base/wire/share_group_describe.h"
+#include "base/wire/share_group_heartbeat.h"
 #include "proxy/queues/lanes/lane.h"
 #include "proxy/queues/share/acks.h"
 #include "proxy/queues/share/share_response.h"
@@ -144,12 +150,14 @@ static void describe_partitions(struct trial *t)
     struct reader r = t->r;
     struct topic_ref *topics = NULL;
     size_t count = 0;
-    CHECK(!describe_partitions_request_decode(&r, &t->arena, &topics, &count) || topics != NULL);
-    if (describe_partitions_response_amend(&t->r, clear_error, &count, &t->out)) {
+    CHECK(!describe_topic_partitions_request_decode(&r, &t->arena, &topics, &count) ||
+          topics != NULL);
+    if (describe_topic_partitions_response_amend(&t->r, clear_error, &count, &t->out)) {
         struct buffer again = {0};
         r = reader_of(buffer_slice(&t->out), true);
         count = 0;
-        CHECK(describe_partitions_response_amend(&r, clear_error, &count, &again) && count == 0);
+        CHECK(describe_topic_partitions_response_amend(&r, clear_error, &count, &again) &&
+              count == 0);
         buffer_fini(&again);
     }
 }
@@ -200,7 +208,7 @@ static void commits(struct trial *t)
     lane_fini(&lane);
 }
 
-static void answer_acks(struct trial *t, const struct share_request *m, enum api_key key)
+static void respond_to_acks(struct trial *t, const struct share_request *m, enum api_key key)
 {
     struct share_builder builder = {0};
     size_t budget = 1000;
@@ -220,7 +228,7 @@ static void share_fetch(struct trial *t)
 {
     struct share_request m;
     if (share_fetch_request_decode(&t->r, t->version, &t->arena, &m)) {
-        answer_acks(t, &m, API_SHARE_FETCH);
+        respond_to_acks(t, &m, API_SHARE_FETCH);
     }
 }
 
@@ -228,7 +236,7 @@ static void share_acknowledge(struct trial *t)
 {
     struct share_request m;
     if (share_acknowledge_request_decode(&t->r, t->version, &t->arena, &m)) {
-        answer_acks(t, &m, API_SHARE_ACKNOWLEDGE);
+        respond_to_acks(t, &m, API_SHARE_ACKNOWLEDGE);
     }
 }
 
@@ -243,7 +251,7 @@ static void share_describe(struct trial *t)
     struct share_describe_request m;
     share_group_describe_response_encode(NULL, 0, t->version, &t->out);
     struct slice empty = arena_slice(&t->arena, buffer_slice(&t->out));
-    if (share_answers_join(empty, t->r.rest, &t->out) &&
+    if (share_describe_responses_merge(empty, t->r.rest, &t->out) &&
         share_group_describe_request_decode(&t->r, &t->arena, &m)) {
         share_group_describe_request_encode(&m, t->version, &t->out);
     }

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Runs of adding and of removing, so that chunks fill and empty. */
-static void holdings_agree_with_a_plain_table(void **state)
+static void the_index_agrees_with_a_plain_table(void **state)
 {
     (void)state;
     bool is_held[PARTITIONS][OFFSETS] = {0};
@@ -42,6 +42,6 @@ static void holdings_agree_with_a_plain_table(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(holdings_agree_with_a_plain_table)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_index_agrees_with_a_plain_table)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

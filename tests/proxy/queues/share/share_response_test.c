@@ -13,7 +13,7 @@ static void append_buffer(const void *context, struct buffer *out)
     buffer_append(out, buffer_slice(context));
 }
 
-static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
+static void a_response_lists_as_acquired_exactly_what_it_holds(void **state)
 {
     (void)state;
     const int64_t far = INT64_C(1) << 40;
@@ -46,7 +46,7 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
     }
     batch_writer_finish(&batch);
     struct acquired_records acquired[] = {{2, 4, 1}, {5, 5, 2}, {7, 7, 2}, {far, far, INT16_MAX}};
-    struct share_partition_answer partitions[] = {
+    struct share_fetch_response_partition partitions[] = {
         {.partition_index = 9,
          .acknowledge_error_code = ERROR_INVALID_RECORD_STATE,
          .records = {append_buffer, &batches, batches.size},
@@ -54,8 +54,8 @@ static void a_parcel_lists_as_acquired_exactly_what_it_holds(void **state)
          .acquired_count = COUNT_OF(acquired)},
         {.error_code = ERROR_UNKNOWN_TOPIC_ID},
     };
-    struct share_topic_answer topics[] = {{first_id, &partitions[0], 1},
-                                          {second_id, &partitions[1], 1}};
+    struct share_fetch_response_topic topics[] = {{first_id, &partitions[0], 1},
+                                                  {second_id, &partitions[1], 1}};
     struct buffer expected = {0};
     share_fetch_response_encode(&(struct share_response){.responses = topics, .response_count = 2},
                                 2, &expected);
@@ -86,7 +86,7 @@ static void a_request_may_acknowledge_only_so_many_offsets(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_parcel_lists_as_acquired_exactly_what_it_holds),
+        cmocka_unit_test(a_response_lists_as_acquired_exactly_what_it_holds),
         cmocka_unit_test(a_request_may_acknowledge_only_so_many_offsets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
