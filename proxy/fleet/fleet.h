@@ -34,7 +34,6 @@ struct fleet *fleet_new(const struct context *env, struct runner *runner);
 bool fleet_is_shared(const struct fleet *fleet);
 
 /* Requests from other instances pass these filters in the order in which they are added. */
-#define fleet_add_stage fleet_add_filter /* OLD NAME */
 void fleet_add_filter(struct fleet *fleet, struct request_filter filter);
 
 /* `evict` runs on the runner's thread, and must send a group's members away. */

@@ -10,7 +10,7 @@ void forward_request_begin(struct forward_request *request, struct fleet *fleet,
                            struct peer_clients *clients, struct route_key key)
 {
     request->router = (struct router){.fleet = fleet,
-                                      .loop = request_ctx_loop(request->exchange),
+                                      .loop = request_ctx_loop(request->ctx),
                                       .clients = clients,
                                       .key = key,
                                       .open = send_request,
@@ -22,7 +22,7 @@ void forward_request_begin(struct forward_request *request, struct fleet *fleet,
 static void send_request(struct router *router)
 {
     struct forward_request *request = forward_request_of(router);
-    struct request_ctx *e = request->exchange;
+    struct request_ctx *e = request->ctx;
     router_send(router, &(struct peer_message){
                             PEER_MESSAGE_REQUEST, .header = request_ctx_request(e)->header,
                             .origin = request_ctx_client_info(e), .body = request->body});
@@ -35,7 +35,7 @@ static bool on_peer_message(struct router *router, const struct peer_message *m)
     switch (m->kind) {
     case PEER_MESSAGE_PROBE:
         router->is_busy = true;
-        request_ctx_probe(request->exchange, m->header.api_key, m->header.version, m->body,
+        request_ctx_probe(request->ctx, m->header.api_key, m->header.version, m->body,
                           forward_request_reply, request);
         return true;
     case PEER_MESSAGE_FORWARD:
@@ -43,7 +43,7 @@ static bool on_peer_message(struct router *router, const struct peer_message *m)
         if (request->forward != NULL) {
             request->forward(request, m->body);
         } else {
-            request_ctx_forward(request->exchange, m->body, forward_request_reply, request);
+            request_ctx_forward(request->ctx, m->body, forward_request_reply, request);
         }
         return true;
     case PEER_MESSAGE_RESPONSE:
@@ -51,7 +51,7 @@ static bool on_peer_message(struct router *router, const struct peer_message *m)
     case PEER_MESSAGE_ABORT:
         router_finish(router);
         request->done(request,
-                      m->kind == PEER_MESSAGE_RESPONSE ? FORWARD_REQUEST_ANSWERED
+                      m->kind == PEER_MESSAGE_RESPONSE ? FORWARD_REQUEST_RESPONDED
                       : m->kind == PEER_MESSAGE_PASS   ? FORWARD_REQUEST_PASSED
                                                        : FORWARD_REQUEST_ABORTED,
                       m->body);

@@ -14,23 +14,21 @@ enum forward_request_end {
     FORWARD_REQUEST_HERE,    /* this instance is the owner */
     FORWARD_REQUEST_NOWHERE, /* none is */
     FORWARD_REQUEST_ELSEWHERE,
-    FORWARD_REQUEST_FAILED,   /* the text is the cause, as for FORWARD_REQUEST_ABORTED */
-    FORWARD_REQUEST_ANSWERED, /* the text is the response's body */
-    FORWARD_REQUEST_PASSED,   /* the owner's queue front ends left it for the broker */
+    FORWARD_REQUEST_FAILED,    /* the text is the cause, as for FORWARD_REQUEST_ABORTED */
+    FORWARD_REQUEST_RESPONDED, /* the text is the response's body */
+    FORWARD_REQUEST_PASSED,    /* the owner's queue front ends left it for the broker */
     FORWARD_REQUEST_ABORTED,
 };
 
 struct forward_request {
-    struct request_ctx *exchange;
+    struct request_ctx *ctx;
     struct slice body; /* of the request, valid until `done` */
     void (*done)(struct forward_request *request, enum forward_request_end end, struct slice text);
 
     /* Optional: takes the place of request_ctx_forward, and must lead to forward_request_reply. */
     void (*forward)(struct forward_request *request, struct slice body);
 
-    union {
-        struct router router, pursuit; /* OLD NAME */
-    };
+    struct router router;
 };
 
 /* The caller has filled in the members above the router. */

@@ -29,16 +29,11 @@ struct route_key {
     struct slice group;
     struct uuid id; /* of the lane's topic, or of the instance */
     int32_t lane;
-    union {
-        bool creates_group, founds; /* OLD NAME */
-    };                              /* a group without an owner is given one */
-    union {
-        bool needs_refresh, is_doubtful; /* OLD NAME */
-    }; /* even a known owner counts only once the ownership table has been read again */
-    bool is_impatient; /* its client would hang up on a long wait */
-    union {
-        bool is_local_only, stays; /* OLD NAME */
-    };                             /* the request is not to be sent anywhere */
+    bool creates_group; /* a group without an owner is given one */
+    bool needs_refresh; /* even a known owner counts only once the ownership table has been read
+                           again */
+    bool is_impatient;  /* its client would hang up on a long wait */
+    bool is_local_only; /* the request is not to be sent anywhere */
 };
 
 enum router_end {
@@ -53,9 +48,7 @@ struct router {
     struct fleet *fleet;
     struct loop *loop;
     struct peer_clients *clients;
-    union {
-        struct route_key key, quarry; /* OLD NAME */
-    };
+    struct route_key key;
 
     /* Sends the request with router_send. */
     void (*open)(struct router *router);

@@ -26,8 +26,8 @@ struct queue_frontends *queue_frontends_new(const struct context *env, struct fl
     frontends->frontend.runner = fleet_runner(fleet);
     if (fleet_is_shared(fleet)) {
         frontends->frontend.fleet = fleet;
-        fleet_add_stage(fleet, queue_frontends_lanes_filter(frontends));
-        fleet_add_stage(fleet, queue_frontends_share_filter(frontends));
+        fleet_add_filter(fleet, queue_frontends_lanes_filter(frontends));
+        fleet_add_filter(fleet, queue_frontends_share_filter(frontends));
         fleet_on_loss(fleet, evict, frontends);
     }
     frontends->lanes = lanes_new(&frontends->frontend);

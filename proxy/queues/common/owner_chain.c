@@ -53,18 +53,17 @@ static void on_forward(struct forward_request *forward, struct slice body)
 {
     struct hop *hop = CONTAINER_OF(forward, struct hop, forward);
     hop->has_asked = true;
-    next_hop(hop->chain, hop->index + 1, hop,
-             arena_slice(request_ctx_arena(forward->exchange), body));
+    next_hop(hop->chain, hop->index + 1, hop, arena_slice(request_ctx_arena(forward->ctx), body));
 }
 
 static void on_end(struct forward_request *forward, enum forward_request_end end, struct slice text)
 {
     struct hop *hop = CONTAINER_OF(forward, struct hop, forward);
-    bool is_listing = request_ctx_request(forward->exchange)->header.api_key == API_LIST_GROUPS;
-    if (end == FORWARD_REQUEST_ANSWERED && hop->previous != NULL) {
+    bool is_listing = request_ctx_request(forward->ctx)->header.api_key == API_LIST_GROUPS;
+    if (end == FORWARD_REQUEST_RESPONDED && hop->previous != NULL) {
         forward_request_reply(&hop->previous->forward, &text);
-    } else if (end == FORWARD_REQUEST_ANSWERED) {
-        request_ctx_answer(forward->exchange, text);
+    } else if (end == FORWARD_REQUEST_RESPONDED) {
+        request_ctx_respond(forward->ctx, text);
     } else if (!hop->has_asked && (end == FORWARD_REQUEST_PASSED || is_listing)) {
         next_hop(hop->chain, hop->index + 1, hop->previous, forward->body);
     } else {

@@ -141,7 +141,7 @@ static void on_pipelined(void *context)
 void queue_request_on_pipelined(struct queue_request *req, queue_request_fn *unpark)
 {
     req->unpark = unpark;
-    request_ctx_on_crowded(req->ctx, on_pipelined, req);
+    request_ctx_on_pipelined(req->ctx, on_pipelined, req);
 }
 
 void queue_request_reserve_response(struct queue_request *req, size_t size)
@@ -157,10 +157,10 @@ void queue_request_respond(struct queue_request *req)
     struct buffer response = req->response; /* `req` is freed with its context */
     arena_fini(&req->arena);
     if (req->has_head_room) {
-        request_ctx_answer_in_place(req->ctx, &response);
+        request_ctx_respond_in_place(req->ctx, &response);
         return;
     }
-    request_ctx_answer(req->ctx, buffer_slice(&response));
+    request_ctx_respond(req->ctx, buffer_slice(&response));
     buffer_fini(&response);
 }
 
@@ -168,7 +168,7 @@ void queue_request_respond_with(struct queue_request *req, struct slice body)
 {
     buffer_fini(&req->response);
     arena_fini(&req->arena);
-    request_ctx_answer(req->ctx, body);
+    request_ctx_respond(req->ctx, body);
 }
 
 void queue_request_pass(struct queue_request *req)

@@ -26,7 +26,7 @@ void queue_request_set_member(struct queue_request *req, struct slice member_id,
 
 static bool is_plainly_here(struct fleet *fleet, const struct route_key *key)
 {
-    return !key->is_doubtful &&
+    return !key->needs_refresh &&
            (key->kind == ROUTE_KEY_GROUP
                 ? fleet_find_group(fleet, key->group, NULL)
                 : fleet_find_lane(fleet, key->id, key->lane, NULL)) == FLEET_ROUTE_HERE;
@@ -49,10 +49,10 @@ void queue_request_route(struct queue_request *req, struct route_key key, queue_
     }
     struct request_ctx *ctx = req->ctx;
     conn->peer_clients = conn->peer_clients != NULL ? conn->peer_clients : peer_clients_new();
-    key.stays |=
-        request_ctx_is_stood_in(ctx); /* only a client's own instance looks for the owner */
+    key.is_local_only |=
+        request_ctx_is_remote(ctx); /* only a client's own instance looks for the owner */
     key.is_impatient = req->is_impatient;
-    key.founds = req->creates_group && !key.stays;
+    key.creates_group = req->creates_group && !key.is_local_only;
     struct routing *routing = arena_array(request_ctx_arena(ctx), 1, sizeof *routing);
     *routing = (struct routing){{ctx, request_ctx_request(ctx)->body, .done = on_end}, req, next};
     forward_request_begin(&routing->forward, fleet, conn->peer_clients, key);
@@ -62,7 +62,7 @@ static void on_end(struct forward_request *forward, enum forward_request_end end
 {
     const struct routing *routing = CONTAINER_OF(forward, struct routing, forward);
     struct queue_request *req = routing->req;
-    if (end == FORWARD_REQUEST_ANSWERED) {
+    if (end == FORWARD_REQUEST_RESPONDED) {
         req->conn->has_dispatched = true;
         queue_request_respond_with(req, text);
     } else if (end == FORWARD_REQUEST_PASSED) {
@@ -83,8 +83,8 @@ static void keep(const struct routing *routing, enum forward_request_end end)
     struct queue_request *req = routing->req;
     bool is_ours =
         end == FORWARD_REQUEST_HERE ||
-        (end == FORWARD_REQUEST_NOWHERE && routing->forward.pursuit.quarry.kind == ROUTE_KEY_LANE);
-    if (!is_ours && request_ctx_is_stood_in(req->ctx)) {
+        (end == FORWARD_REQUEST_NOWHERE && routing->forward.router.key.kind == ROUTE_KEY_LANE);
+    if (!is_ours && request_ctx_is_remote(req->ctx)) {
         request_ctx_disown(req->ctx);
         queue_request_abort(req, "this instance is not the owner");
         return;

@@ -35,7 +35,7 @@ static bool is_visible(int16_t error_code)
     return error_code == ERROR_NONE || error_code == ERROR_GROUP_ID_NOT_FOUND;
 }
 
-static bool forward(struct lanes *lanes, struct request_ctx *ctx, request_ctx_answer_fn *done)
+static bool forward(struct lanes *lanes, struct request_ctx *ctx, request_ctx_response_fn *done)
 {
     struct describe_req *describe = lanes_request_new(lanes, ctx, sizeof *describe);
     request_ctx_forward(ctx, request_ctx_request(ctx)->body, done, describe);

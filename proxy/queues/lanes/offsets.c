@@ -109,11 +109,11 @@ static void route_list_offsets(struct queue_request *req)
         return;
     }
     /* Some clients ask about all lanes, of whichever owner. */
-    struct route_key key = {.is_doubtful = true};
+    struct route_key key = {.needs_refresh = true};
     /* DESCRIBE is enough here, as at a broker: monitoring tools often have no more. */
     for (size_t i = 0; i < query->message.list.topic_count; i++) {
         struct topic_entry *topic = &query->message.list.topics[i];
-        key.stays |= topic->partition_count > 1;
+        key.is_local_only |= topic->partition_count > 1;
         for (size_t j = 0; query->base.names[i].kind == NAME_QUEUE && j < topic->partition_count;
              j++) {
             topic->partitions[j].error_code = ERROR_NONE;

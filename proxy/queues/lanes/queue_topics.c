@@ -110,7 +110,7 @@ static void classify(struct lanes_request *lanes_req, struct resolved_name *name
     } else if (is_shown(behind)) {
         name->operations = behind->topic_authorized_operations;
         set_queue(name, acl_allows(name->operations, ACL_READ));
-        if (!topic_reports_rights(behind)) {
+        if (!topic_reports_operations(behind)) {
             name->error_code = ERROR_UNSUPPORTED_VERSION;
         }
         topic_ids_add(lanes_req->lanes->topic_ids, name->text);
