@@ -36,6 +36,8 @@ static struct front_end {
     struct fake_client client;
     struct runner *runner;
     _Atomic uint64_t owner_epoch;
+    atomic_bool loses_group_before_jobs; /* only the runner's own thread still sees the epoch */
+    pthread_t runner_thread;
 
     struct runner_queue *queue;
     struct runner_consumer *consumer;
@@ -98,6 +100,7 @@ static void on_synced(void *context, bool is_durable)
 static void open_queue(void)
 {
     static const struct runner_queue_events events = {on_ready, on_down, on_work};
+    t.runner_thread = pthread_self();
     t.queue = runner_open(t.runner, GROUP, TOPIC, &events, NULL);
 }
 
@@ -180,10 +183,11 @@ static void configure(uint64_t lease_ms)
     }
 }
 
-static struct term epoch_of(void *context, const char *group)
+static struct group_epoch epoch_of(void *context, const char *group)
 {
     (void)context, (void)group;
-    return (struct term){.number = t.owner_epoch};
+    bool is_lost = t.loses_group_before_jobs && !pthread_equal(pthread_self(), t.runner_thread);
+    return (struct group_epoch){.number = is_lost ? 0 : t.owner_epoch};
 }
 
 static void start(void)
@@ -459,6 +463,19 @@ static void nothing_is_committed_after_the_owner_epoch_has_ended(void **state)
     expect_deliveries("ab");
 }
 
+static void a_commit_checks_the_owner_epoch_again_just_before_the_store(void **state)
+{
+    (void)state;
+    t.owner_epoch = 1;
+    serve("a");
+    acknowledge(QUEUE_RENEW);
+    expect_sync(SYNC_DURABLE);
+    t.loses_group_before_jobs = true;
+    acknowledge(QUEUE_ACCEPT);
+    expect_sync(SYNC_FAILED);
+    expect_down(RUNNER_UNAVAILABLE, "no longer owns");
+}
+
 static void a_commit_of_another_owner_fences_this_one_out(void **state)
 {
     (void)state;
@@ -558,6 +575,7 @@ int main(void)
         TEST(an_expired_lease_is_reported_and_its_record_is_delivered_again),
         TEST(a_rejected_record_is_unfinished_until_it_is_written_and_can_be_redriven),
         TEST(nothing_is_committed_after_the_owner_epoch_has_ended),
+        TEST(a_commit_checks_the_owner_epoch_again_just_before_the_store),
         TEST(a_commit_of_another_owner_fences_this_one_out),
         TEST(a_queue_that_the_gate_holds_is_down_until_it_opens),
         TEST(while_the_cluster_is_in_doubt_only_acknowledgements_go_on),
