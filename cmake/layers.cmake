@@ -12,7 +12,7 @@ set(table
     "policy: PURE"
     "shadow/store: shadow/ledger"
     "shadow/client: base/wire base/wire/records base/net policy proxy/admin shadow/queue"
-    "shadow/queue: PURE base/wire/records shadow/store"
+    "shadow/queue: PURE base/wire base/wire/records shadow/store"
     "shadow/audit: policy shadow/store shadow/ledger"
     "shadow/ledger: policy shadow/audit shadow/client shadow/store shadow/gate"
     "shadow/gate: policy shadow/ledger shadow/audit shadow/client shadow/store"

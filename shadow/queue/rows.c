@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/mem.h"
+#include "base/wire/varint.h"
 #include "shadow/queue/rows_internal.h"
 
 void queue_rows_add(struct queue_rows *rows, struct slice key, struct slice value)
@@ -65,10 +66,8 @@ static void add_row(struct queue_rows *rows, struct key key, struct slice value)
 
 static void put(struct buffer *out, uint64_t number)
 {
-    for (; number >= 0x80; number >>= 7) {
-        buffer_append_byte(out, (uint8_t)(number | 0x80));
-    }
-    buffer_append_byte(out, (uint8_t)number);
+    uint8_t *at = buffer_reserve(out, VARLONG_BYTES_MAX);
+    out->size += (size_t)(uvarint_encode(at, number) - at);
 }
 
 static struct buffer *begin_value(struct buffer *out)

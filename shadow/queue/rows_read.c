@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "base/mem.h"
+#include "base/wire/varint.h"
 #include "shadow/queue/rows_internal.h"
 
 /* Its first error sticks, and it then yields zeros. */
@@ -41,12 +42,11 @@ static uint64_t get_fixed(struct input *in, size_t size)
 static uint64_t get(struct input *in, uint64_t most)
 {
     uint64_t number = 0;
-    uint64_t byte = 0x80;
-    for (unsigned shift = 0; byte >= 0x80 && in->error == NULL; shift += 7) {
-        byte = get_fixed(in, 1);
-        require(in, shift < 63 || byte <= 1, "a number is too long");
-        number |= (byte & 0x7f) << shift;
-    }
+    size_t size = uvarint_decode(in->rest, VARLONG_BYTES_MAX, &number);
+    require(in, size > 0 || in->rest.size >= VARLONG_BYTES_MAX, "it is cut short");
+    require(in, size > 0 && (size < VARLONG_BYTES_MAX || in->rest.data[size - 1] <= 1),
+            "a number is too long");
+    in->rest = slice_skip(in->rest, size);
     require(in, number <= most, "a number is out of range");
     return in->error == NULL ? number : 0;
 }
