@@ -76,9 +76,7 @@ bool services_start(struct services *s, struct failure *failure)
     gate_start(s->gate);
     restart_check_start(s->restart_check);
     ledger_start(s->ledger);
-    if (!runner_start(s->runner, s->client, failure)) {
-        return false;
-    }
+    runner_start(s->runner, s->client);
     queue_frontends_start(s->queue_frontends);
     gate_commands_start(s->gate_commands);
     return fleet_start(s->fleet, failure);

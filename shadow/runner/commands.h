@@ -103,7 +103,6 @@ struct queue_command {
     struct shown_letter *letters;
     size_t letter_count;
     int64_t next_offset; /* where the list of dead letters goes on, or QUEUE_NO_OFFSET */
-    const char *report;  /* from another instance: JSON, in place of all that follows `count` */
 
     /* Private to the runner. */
     struct task task;

@@ -247,9 +247,8 @@ void runner_set_gate(struct runner *runner, struct gate *gate)
     runner->gate = gate;
 }
 
-bool runner_start(struct runner *runner, const struct client *client, struct failure *failure)
+void runner_start(struct runner *runner, const struct client *client)
 {
-    (void)failure;
     runner->client = client;
     queue_clock_init(&runner->time, read_clocks());
     adopt_settings(runner, settings_acquire(runner->env->settings));
@@ -263,7 +262,6 @@ bool runner_start(struct runner *runner, const struct client *client, struct fai
         executor_start(runner->cluster_executors[i]);
     }
     executor_start(runner->executor);
-    return true;
 }
 
 uint64_t runner_stopping_ms(struct runner *runner)

@@ -48,8 +48,7 @@ struct runner *runner_new(const struct context *env);
 /* Before the start: queues that this gate holds are frozen. */
 void runner_set_gate(struct runner *runner, struct gate *gate);
 /* Call once the state folder is locked. `client` must last until runner_stop() returns. */
-MUST_USE bool runner_start(struct runner *runner, const struct client *client,
-                           struct failure *failure);
+void runner_start(struct runner *runner, const struct client *client);
 /* Runs the tasks posted so far, saves every queue and ends the threads. Safe if never started. */
 void runner_stop(struct runner *runner);
 void runner_free(struct runner *runner);

@@ -197,8 +197,7 @@ static void start(void)
     if (t.owner_epoch != 0) {
         runner_set_ownership(t.runner, (struct owner_epoch_source){.epoch_of = epoch_of});
     }
-    struct failure failure;
-    assert_true(runner_start(t.runner, fake_client_of(&t.client), &failure));
+    runner_start(t.runner, fake_client_of(&t.client));
     await(runner_has_discovered(t.runner));
 }
 
